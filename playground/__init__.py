@@ -1,0 +1,41 @@
+"""Step a real language model one token at a time, and see what samplers and their bugs do.
+
+The names exported here are the public interface; everything in the subpackages is private.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from playground.errors import PlaygroundError
+
+if TYPE_CHECKING:
+    from playground.decoding.generate import generate, stream
+    from playground.decoding.run import Run
+    from playground.diagnosis.doctor import doctor
+    from playground.models import Model, load
+    from playground.sampling import Outcome, Settings, apply
+
+__all__ = ["Model", "Outcome", "PlaygroundError", "Run", "Settings", "apply", "doctor", "generate", "load", "stream"]
+
+# Each name is imported on first use, so that `import playground` costs next to nothing.
+_HOMES = {
+    "Model": "models",
+    "load": "models",
+    "Outcome": "sampling",
+    "Settings": "sampling",
+    "apply": "sampling",
+    "Run": "decoding.run",
+    "generate": "decoding.generate",
+    "stream": "decoding.generate",
+    "doctor": "diagnosis.doctor",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'playground' has no attribute {name!r}")
+    return getattr(import_module(f"playground.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""From logits to text: generation strategies, runs and the prefix cache."""

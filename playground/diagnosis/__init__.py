@@ -1,0 +1,1 @@
+"""Finding bugs: the pitfalls, the doctor, logits files and comparisons."""

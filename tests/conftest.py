@@ -1,0 +1,32 @@
+import functools
+
+import pytest
+from hypothesis import settings
+
+import playground
+from tests.support import DISTILGPT2, EXPORTS, SMOL
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def loaded():
+    """`playground.load`, once per source. A model that cannot be fetched fails the test."""
+    return functools.cache(playground.load)
+
+
+@pytest.fixture(scope="session")
+def smol(loaded):
+    return loaded(SMOL)
+
+
+@pytest.fixture(scope="session")
+def distilgpt2(loaded):
+    return loaded(DISTILGPT2)
+
+
+@pytest.fixture(scope="session")
+def tiny(loaded):
+    """A two-layer Llama with random weights and 300 tokens."""
+    return loaded(str(EXPORTS / "safetensors-llama3"))

@@ -1,0 +1,13 @@
+"""Paths and names that tests share."""
+
+import json
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+REFERENCE = ROOT / "tests" / "reference"
+EXPORTS = REFERENCE / "exports"
+MODELS = json.loads((REFERENCE / "models.json").read_text(encoding="utf-8"))
+
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+DISTILGPT2 = "distilbert/distilgpt2"
+GPT2 = "openai-community/gpt2"
