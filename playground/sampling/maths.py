@@ -1,0 +1,89 @@
+"""Distributions over one vocabulary. A token that has been cut has the logit -inf and the probability 0."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Ids = NDArray[np.integer[Any]]
+
+
+def softmax(logits: Floats) -> Floats:
+    """Logits to probabilities along the last axis, in float64."""
+    weights = np.exp(_shifted(logits))
+    return weights / weights.sum(axis=-1, keepdims=True)
+
+
+def log_softmax(logits: Floats) -> Floats:
+    """Logits to log-probabilities along the last axis, in float64."""
+    shifted = _shifted(logits)
+    return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
+
+
+def _shifted(logits: Floats) -> Floats:
+    # Softmax ignores a constant, and with the largest logit at 0 no exponential can overflow.
+    logits = np.asarray(logits, dtype=np.float64)
+    return logits - logits.max(axis=-1, keepdims=True)
+
+
+def log(probs: Floats) -> Floats:
+    """The natural logarithm, with -inf for 0."""
+    with np.errstate(divide="ignore"):
+        return np.log(probs)
+
+
+def entropy(probs: Floats) -> float:
+    """In nats; see `bits`."""
+    possible = probs[probs > 0]
+    return abs(float((possible * np.log(possible)).sum()))
+
+
+def bits(nats: float) -> float:
+    return nats / float(np.log(2))
+
+
+def kl_divergence(probs: Floats, other_probs: Floats) -> float:
+    """KL(probs || other_probs) in nats: infinite if the other rules out a token that `probs` allows."""
+    possible = probs > 0
+    ratios = np.log(probs[possible]) - log(other_probs[possible])
+    return max(float((probs[possible] * ratios).sum()), 0.0)
+
+
+def total_variation(probs: Floats, other_probs: Floats) -> float:
+    """The share of the probability that would have to move to turn one distribution into the other."""
+    return float(np.abs(probs - other_probs).sum() / 2)
+
+
+def descending(values: Floats) -> Floats:
+    return np.sort(values)[::-1]
+
+
+def top_mask(values: Floats, count: int) -> NDArray[np.bool_]:
+    """True for exactly the `count` largest values. Among equals the lower id wins, here and everywhere."""
+    if count >= len(values):
+        return np.ones(len(values), dtype=bool)
+    if count <= 0:
+        return np.zeros(len(values), dtype=bool)
+    last = np.partition(values, -count)[-count]
+    mask = values > last
+    mask[np.flatnonzero(values == last)[: count - np.count_nonzero(mask)]] = True
+    return mask
+
+
+def top_ids(values: Floats, count: int) -> Ids:
+    """The ids of the `count` largest values, best first, without sorting the rest."""
+    ids = np.flatnonzero(top_mask(values, count))
+    return ids[np.argsort(-values[ids], kind="stable")]
+
+
+def above(values: Floats, token: int) -> NDArray[np.bool_]:
+    """True for the tokens that rank before `token`."""
+    mask = values > values[token]
+    mask[:token] |= values[:token] == values[token]
+    return mask
+
+
+def rank(values: Floats, token: int) -> int:
+    """1 for the best token."""
+    return int(np.count_nonzero(above(values, token))) + 1

@@ -1,0 +1,203 @@
+"""Every setting, each declared once. To add a sampler, write its function and its reason, and add a field here."""
+
+import dataclasses
+import difflib
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from playground.errors import PlaygroundError
+from playground.sampling import cuts, penalties, reasons
+from playground.sampling.declare import Spec, Stage, setting
+from playground.sampling.draw import MAX_SEED
+from playground.sampling.engines import ENGINES
+from playground.sampling.values import Biases, BiasTable, Choice, Number, Strings
+
+STRATEGIES = ("sample", "greedy", "beam", "beam-sample", "contrastive")
+_FRACTION = Number(0, 1)
+_COUNT = Number(0, 10_000_000, whole=True)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Settings:
+    """How tokens are chosen. Every field starts as "off", and a value out of range raises `PlaygroundError`."""
+
+    # fmt: off
+    strategy: str = setting(
+        "strategy", "How each token is chosen.",
+        "choice", Choice(STRATEGIES), off="sample")
+    seed: int | None = setting(
+        "seed", "The same seed gives the same draws.",
+        "choice", Number(0, MAX_SEED, whole=True), off=None)
+    preset: str = setting(
+        "engine", "Whose order and conventions to follow.",
+        "chain", Choice(tuple(ENGINES)), off="transformers")
+    order: Sequence[str] = setting(
+        "order", "Stages in the order to run them; those not named keep their places.",
+        "chain", Strings(), off=())
+
+    logit_bias: Mapping[int, float] = setting(
+        "logit bias", "Add to the logits of chosen tokens, or ban them.",
+        "shape", Biases(), off=BiasTable(),
+        stage=Stage(penalties.logit_bias, reasons.logit_bias, adjusts=True))
+    repetition_penalty: float = setting(
+        "repetition penalty", "Above 1, tokens already used are less likely.",
+        "penalties", Number(0, 1000, above=True), off=1.0, slider=(0.5, 2.5, 0.01), common=True,
+        stage=Stage(penalties.repetition_penalty, reasons.repetition_penalty, adjusts=True))
+    frequency_penalty: float = setting(
+        "frequency penalty", "Subtracted for each time a token was used.",
+        "penalties", Number(-1000, 1000), off=0.0, slider=(-2, 2, 0.05),
+        stage=Stage(penalties.frequency_penalty, reasons.counted_penalty, adjusts=True))
+    presence_penalty: float = setting(
+        "presence penalty", "Subtracted once if a token was used at all.",
+        "penalties", Number(-1000, 1000), off=0.0, slider=(-2, 2, 0.05),
+        stage=Stage(penalties.presence_penalty, reasons.counted_penalty, adjusts=True))
+    penalty_window: int = setting(
+        "penalty window", "Tokens that these three penalties look back on. 0: the engine's rule; -1: all.",
+        "penalties", Number(-1, _COUNT.high, whole=True), off=0, slider=(-1, 256, 1), tunes="repetition_penalty")
+    dry_multiplier: float = setting(
+        "DRY multiplier", "Penalises the token that would extend a repeat.",
+        "penalties", Number(0, 1000), off=0.0, slider=(0, 3, 0.05),
+        stage=Stage(penalties.dry, reasons.dry, adjusts=True))
+    dry_base: float = setting(
+        "DRY base", "How fast the penalty grows with the repeat.",
+        "penalties", Number(1, 1000), off=1.75, slider=(1, 4, 0.05), tunes="dry_multiplier")
+    dry_allowed_length: int = setting(
+        "DRY allowed length", "Repeats may grow this long for free.",
+        "penalties", Number(1, _COUNT.high, whole=True), off=2, slider=(1, 10, 1), tunes="dry_multiplier")
+    dry_sequence_breakers: Sequence[str] = setting(
+        "DRY breakers", "A token that contains one of these ends a repeat.",
+        "penalties", Strings(), off=("\n", ":", '"', "*"), tunes="dry_multiplier")
+    no_repeat_ngram_size: int = setting(
+        "no-repeat n-gram", "No run of this many tokens may come twice.",
+        "penalties", _COUNT, off=0, slider=(0, 8, 1),
+        stage=Stage(penalties.no_repeat_ngram, reasons.no_repeat_ngram, adjusts=True))
+
+    min_new_tokens: int = setting(
+        "minimum new tokens", "End of text is banned until this many are written.",
+        "length", _COUNT, off=0, slider=(0, 100, 1),
+        stage=Stage(penalties.min_new_tokens, reasons.min_new_tokens, adjusts=True))
+    min_length: int = setting(
+        "minimum length", "End of text is banned until the text, prompt included, is this long.",
+        "length", _COUNT, off=0, slider=(0, 200, 1),
+        stage=Stage(penalties.min_length, reasons.min_length, adjusts=True))
+    max_length: int = setting(
+        "maximum length", "Stop when the text, prompt included, is this long.",
+        "length", _COUNT, off=0, slider=(0, 500, 1))
+    stop: Sequence[str] = setting(
+        "stop strings", "Stop once the new text contains one of these.",
+        "length", Strings(), off=())
+
+    temperature: float = setting(
+        "temperature", "Below 1 sharpens, above 1 flattens, 0 is greedy.",
+        "shape", Number(0, 1_000_000), off=1.0, slider=(0, 3, 0.01), common=True,
+        stage=Stage(cuts.temperature, reasons.temperature))
+    top_k: int = setting(
+        "top-k", "Keep the k likeliest tokens; 0 keeps all.",
+        "cuts", _COUNT, off=0, slider=(0, 100, 1), common=True,
+        stage=Stage(cuts.top_k, reasons.top_k))
+    top_p: float = setting(
+        "top-p", "Keep the fewest tokens that add up to p.",
+        "cuts", _FRACTION, off=1.0, slider=(0, 1, 0.01), common=True,
+        stage=Stage(cuts.top_p, reasons.top_p))
+    min_p: float = setting(
+        "min-p", "Keep tokens at least p times as likely as the best.",
+        "cuts", _FRACTION, off=0.0, slider=(0, 1, 0.005),
+        stage=Stage(cuts.min_p, reasons.min_p))
+    typical_p: float = setting(
+        "typical-p", "Keep the tokens of most ordinary surprisal, up to p.",
+        "cuts", Number(0, 1, above=True), off=1.0, slider=(0.01, 1, 0.01),
+        stage=Stage(cuts.typical_p, reasons.typical_p))
+    epsilon_cutoff: float = setting(
+        "epsilon cutoff", "Cut tokens less likely than this.",
+        "cuts", _FRACTION, off=0.0, slider=(0, 0.1, 0.0005),
+        stage=Stage(cuts.epsilon_cutoff, reasons.epsilon_cutoff))
+    eta_cutoff: float = setting(
+        "eta cutoff", "Like epsilon, but gentler where the model is unsure.",
+        "cuts", _FRACTION, off=0.0, slider=(0, 0.1, 0.0005),
+        stage=Stage(cuts.eta_cutoff, reasons.eta_cutoff))
+    top_n_sigma: float = setting(
+        "top-n-sigma", "Keep logits within n standard deviations of the best.",
+        "cuts", Number(0, 1000), off=0.0, slider=(0, 5, 0.05),
+        stage=Stage(cuts.top_n_sigma, reasons.top_n_sigma))
+    xtc_probability: float = setting(
+        "XTC probability", "How often the top choices are excluded.",
+        "cuts", _FRACTION, off=0.0, slider=(0, 1, 0.01),
+        stage=Stage(cuts.xtc, reasons.xtc))
+    xtc_threshold: float = setting(
+        "XTC threshold", "A token this likely counts as a top choice.",
+        "cuts", _FRACTION, off=0.1, slider=(0, 0.5, 0.005), tunes="xtc_probability")
+
+    num_beams: int = setting(
+        "beams", "How many texts beam search keeps alive.",
+        "search", Number(1, 256, whole=True), off=1, slider=(1, 8, 1))
+    num_beam_groups: int = setting(
+        "beam groups", "Splits the beams into groups that avoid each other.",
+        "search", Number(1, 256, whole=True), off=1, slider=(1, 8, 1))
+    diversity_penalty: float = setting(
+        "diversity penalty", "Subtracted from tokens that an earlier group just chose.",
+        "search", Number(0, 1000), off=0.0, slider=(0, 5, 0.1))
+    length_penalty: float = setting(
+        "length penalty", "Scores are divided by length to this power; higher favours longer texts.",
+        "search", Number(-20, 20), off=1.0, slider=(-1, 3, 0.1))
+    penalty_alpha: float = setting(
+        "penalty alpha", "Weight of the degeneration penalty among the top-k candidates.",
+        "search", _FRACTION, off=0.0, slider=(0, 1, 0.01))
+    # fmt: on
+
+    def __post_init__(self) -> None:
+        for name, spec in SPECS.items():
+            value = getattr(self, name)
+            if value is not spec.off:
+                object.__setattr__(self, name, spec.off if value is None else spec.kind.check(name, value))
+        object.__setattr__(self, "order", _stage_names(self.order))
+        if self.strategy.startswith("beam") and self.num_beams % self.num_beam_groups:
+            raise PlaygroundError(
+                f"num_beams ({self.num_beams}) must be a multiple of num_beam_groups ({self.num_beam_groups})."
+            )
+
+    def __repr__(self) -> str:
+        return f"Settings({', '.join(f'{name}={getattr(self, name)!r}' for name in self.to_dict())})"
+
+    def is_on(self, name: str) -> bool:
+        return bool(getattr(self, name) != SPECS[name].off)
+
+    def replace(self, **changes: Any) -> Self:
+        return dataclasses.replace(self, **changes)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The settings that are not off, as JSON can hold them."""
+        return {name: _plain(getattr(self, name)) for name in SPECS if self.is_on(name)}
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> Self:
+        for name in values.keys() - SPECS.keys():
+            close = difflib.get_close_matches(str(name), SPECS, n=1)
+            hint = f"Did you mean {close[0]}?" if close else f"The settings are {', '.join(SPECS)}."
+            raise PlaygroundError(f"There is no setting {name!r}. {hint}")
+        return cls(**values)
+
+
+SPECS: Mapping[str, Spec] = {field.name: field.metadata["spec"] for field in dataclasses.fields(Settings)}
+STAGES: Mapping[str, Stage] = {name: spec.stage for name, spec in SPECS.items() if spec.stage}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {str(token): "-inf" if bias == -math.inf else bias for token, bias in value.items()}
+    return list(value) if isinstance(value, tuple) else value
+
+
+def _stage_names(order: Sequence[str]) -> tuple[str, ...]:
+    """Full names for an order that may be written with commas, dashes or a first word, as in "xtc,top-p"."""
+    names: list[str] = []
+    for given in (word.strip() for entry in order for word in entry.split(",")):
+        word = given.lower().replace("-", "_")
+        matches = [name for name in STAGES if name == word or name.startswith(word + "_")]
+        if len(matches) != 1:
+            raise PlaygroundError(f"order names {given!r}, which is not a stage. The stages are {', '.join(STAGES)}.")
+        if matches[0] in names:
+            raise PlaygroundError(f"order names {matches[0]} twice. Name each stage once.")
+        names.append(matches[0])
+    return tuple(names)

@@ -1,0 +1,82 @@
+"""What a stage may know besides its logits and its own setting, and what it leaves behind."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from playground.sampling.engines import ENGINES, Engine
+from playground.sampling.maths import Floats, Ids, softmax
+
+if TYPE_CHECKING:
+    from playground.sampling.settings import Settings
+
+
+@dataclass(frozen=True, eq=False)
+class StageResult:
+    """The logits that one stage was given and those that it returned."""
+
+    name: str
+    before: Floats
+    logits: Floats
+
+    @cached_property
+    def probs(self) -> Floats:
+        return softmax(self.logits)
+
+    @cached_property
+    def probs_before(self) -> Floats:
+        return softmax(self.before)
+
+    @property
+    def survivors(self) -> int:
+        return int(np.count_nonzero(self.logits > -np.inf))
+
+    @property
+    def mass_removed(self) -> float:
+        """The share of the probability that reached this stage which it cut."""
+        return float(self.probs_before[self.logits == -np.inf].sum())
+
+    def cut(self, token: int) -> bool:
+        return bool(self.logits[token] == -np.inf and self.before[token] > -np.inf)
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """One position in a text."""
+
+    settings: "Settings"
+    #: Every token so far, the prompt first.
+    history: Ids
+    prompt_length: int
+    eos_ids: Collection[int] = ()
+    #: Tokens that end a repeat for DRY.
+    breaker_ids: Collection[int] = ()
+    #: The stages that have already run.
+    earlier: tuple[StageResult, ...] = ()
+
+    @property
+    def engine(self) -> Engine:
+        return ENGINES[self.settings.preset]
+
+    @property
+    def recent(self) -> Ids:
+        """The tokens that the repetition penalty sees."""
+        return self.history[self._window_start :]
+
+    @property
+    def counted(self) -> Ids:
+        """The tokens that the frequency and presence penalties see."""
+        if self.engine.counts_prompt:
+            return self.recent
+        return self.history[max(self._window_start, self.prompt_length) :]
+
+    @property
+    def _window_start(self) -> int:
+        window = self.settings.penalty_window or self.engine.penalty_window
+        return 0 if window is None or window < 0 else max(len(self.history) - window, 0)
+
+    def result_of(self, stage: str) -> StageResult | None:
+        return next((result for result in self.earlier if result.name == stage), None)
