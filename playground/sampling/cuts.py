@@ -58,7 +58,7 @@ def typical_p(logits: Floats, p: float, step: Step) -> Floats:
     distance = atypicality(logits)
     nearest_first = np.argsort(distance)
     mass = np.cumsum(softmax(logits)[nearest_first])
-    last = nearest_first[min(np.count_nonzero(mass < p - ROUNDING), len(logits) - 1)]
+    last = nearest_first[min(int(np.count_nonzero(mass < p - ROUNDING)), len(logits) - 1)]
     return keep(logits, distance <= distance[last])
 
 
@@ -94,7 +94,7 @@ def xtc(logits: Floats, probability: float, step: Step) -> Floats:
     if xtc_coin(step) >= probability:
         return logits
     likely = int(np.count_nonzero(softmax(logits) >= step.settings.xtc_threshold))
-    return keep(logits, ~top_mask(logits, min(likely, np.count_nonzero(logits > -np.inf)) - 1))
+    return keep(logits, ~top_mask(logits, min(likely, int(np.count_nonzero(logits > -np.inf))) - 1))
 
 
 def xtc_coin(step: Step) -> float:

@@ -1,0 +1,48 @@
+"""The command line. Each command is a plain function in its own module, which imports what is heavy when it runs."""
+
+import io
+import sys
+from collections.abc import Sequence
+from importlib.metadata import PackageNotFoundError, version
+from typing import Annotated
+
+import typer
+
+from playground.cli.inspect import inspect
+from playground.cli.output import say
+from playground.cli.serve import serve
+from playground.errors import PlaygroundError
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command()(serve)
+app.command()(inspect)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        try:
+            print(version("logit-playground"))
+        except PackageNotFoundError:
+            print("not installed: running from a folder")
+        raise typer.Exit
+
+
+@app.callback(context_settings={"help_option_names": ["-h", "--help"]})
+def _root(
+    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")] = False,
+) -> None:
+    """Step a real language model one token at a time. With no command, opens the page."""
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command. A user's mistake is one message on stderr, and exit code 2."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    if not arguments or (arguments[0].startswith("-") and arguments[0] not in ("-h", "--help", "--version")):
+        arguments.insert(0, "serve")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Tokens come in every script; not every terminal does.
+    try:
+        app(arguments, prog_name="logit-playground")
+    except PlaygroundError as error:
+        say(f"Error: {error}")
+        sys.exit(2)

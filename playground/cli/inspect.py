@@ -1,0 +1,59 @@
+"""`inspect`: the top candidates at every position of a prompt."""
+
+from typing import Annotated
+
+import typer
+
+from playground.cli import options
+from playground.cli.output import print_json, print_table, say
+from playground.sampling import Settings
+from playground.sampling.wording import number, percent
+
+
+@options.with_settings("chain", "shape", "cuts", "penalties")
+def inspect(
+    settings: Settings,
+    prompt: options.PromptOption,
+    model: options.ModelOption = None,
+    top: Annotated[int, typer.Option(help="How many candidates to show at each position.")] = 5,
+    chat: options.ChatOption = False,
+    precision: options.PrecisionOption = "fp32",
+    adapter: options.AdapterOption = None,
+    tokenizer: options.TokenizerOption = None,
+    provider: options.ProviderOption = None,
+    as_json: options.JsonOption = False,
+) -> None:
+    """Show the top candidates, with logits and probabilities, at every position of a prompt."""
+    from dataclasses import asdict
+
+    from playground.decoding.inspection import checked_top, inspect_prompt
+
+    checked_top(top)
+    opened = options.open_model(model, precision, adapter, tokenizer, provider)
+    inspection = inspect_prompt(opened, prompt, settings, top, chat=chat)
+    for note in inspection.notes:
+        say(note)
+    if as_json:
+        print_json(asdict(inspection))
+        return
+
+    headers = ["id", "token", "logit", "probability", *(["sampler"] if settings.to_dict() else []), ""]
+    for position in inspection.positions:
+        rows = [
+            [
+                str(candidate.id),
+                candidate.label,
+                number(candidate.logit),
+                percent(candidate.prob),
+                *([_sampled(candidate.sampler_prob, candidate.cut_by)] if settings.to_dict() else []),
+                "<- next in the prompt" if candidate.id == position.next_id else "",
+            ]
+            for candidate in position.candidates
+        ]
+        title = f"{position.position}: after {position.label}  (entropy {position.entropy_bits:.2f} bits)"
+        print_table(title, headers, rows, left=["token", ""])
+        print()
+
+
+def _sampled(prob: float, cut_by: str | None) -> str:
+    return f"cut by {cut_by}" if cut_by else percent(prob)

@@ -1,0 +1,95 @@
+"""Options that several commands share, and a flag for every setting."""
+
+import functools
+import inspect
+import json
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from playground.cli.output import progress_display
+from playground.errors import PlaygroundError
+from playground.sampling import SPECS, Settings
+from playground.sampling.declare import Spec
+from playground.sampling.values import Biases, Choice, Number
+
+if TYPE_CHECKING:
+    from playground.models import Model
+
+ModelOption = Annotated[
+    str | None,
+    typer.Option("--model", help="A catalogue name, repo id, folder or model file. Default: the catalogue's first."),
+]
+PrecisionOption = Annotated[str, typer.Option("--precision", help="fp32, or int8 for 8-bit weights.")]
+AdapterOption = Annotated[str | None, typer.Option("--adapter", help="A PEFT LoRA adapter to merge in.")]
+TokenizerOption = Annotated[str | None, typer.Option("--tokenizer", help="A tokenizer from elsewhere.")]
+ProviderOption = Annotated[str | None, typer.Option("--provider", help="An onnxruntime execution provider.")]
+PromptOption = Annotated[str, typer.Option("--prompt", help="The text to continue.")]
+ChatOption = Annotated[bool, typer.Option("--chat", help="Send the prompt as a user's turn in the chat template.")]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+
+
+def open_model(
+    source: str | None,
+    precision: str = "fp32",
+    adapter: str | None = None,
+    tokenizer: str | None = None,
+    provider: str | None = None,
+) -> "Model":
+    """Load a model, or the default one, with progress on stderr."""
+    from playground.models import catalogue, load
+
+    with progress_display() as progress:
+        source = catalogue()[0].name if source is None else source
+        return load(source, precision, adapter, tokenizer, provider=provider, progress=progress)
+
+
+def with_settings(*groups: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Replace a command's `settings` parameter by a flag for each setting in these groups, or in all of them."""
+    specs = {name: spec for name, spec in SPECS.items() if not groups or spec.group in groups}
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(command)
+        def with_flags(**arguments: Any) -> None:
+            given = {name: value for name in specs if (value := arguments.pop(name)) is not None}
+            if "logit_bias" in given:
+                given["logit_bias"] = _parse_biases(given["logit_bias"])
+            command(settings=Settings(**given), **arguments)
+
+        own = [parameter for name, parameter in inspect.signature(command).parameters.items() if name != "settings"]
+        parameters = [*own, *(_flag(name, spec) for name, spec in specs.items())]
+        with_flags.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return with_flags
+
+    return decorate
+
+
+def _flag(name: str, spec: Spec) -> inspect.Parameter:
+    kind: Any
+    if isinstance(spec.kind, Number):
+        kind, usage = int if spec.kind.whole else float, ""
+    elif isinstance(spec.kind, Choice):
+        kind, usage = str, f" {spec.kind.accepts[0].upper()}{spec.kind.accepts[1:]}."
+    else:
+        kind, usage = list[str], " ID=BIAS or ID=-inf; repeatable." if isinstance(spec.kind, Biases) else " Repeatable."
+    option = typer.Option(f"--{name.replace('_', '-')}", help=spec.help + usage)
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option]
+    )
+
+
+def _parse_biases(entries: list[str]) -> dict[str, Any]:
+    """From "198=-inf", "198:2,11:-1" or a JSON object."""
+    biases: dict[str, Any] = {}
+    for entry in entries:
+        try:
+            if entry.lstrip().startswith("{"):
+                biases |= json.loads(entry)
+            else:
+                pairs = (pair.replace(":", "=").split("=") for pair in entry.split(","))
+                biases |= {token.strip(): float(bias) for token, bias in pairs}
+        except ValueError:
+            raise PlaygroundError(f"--logit-bias takes ID=BIAS, such as 198=2.5 or 198=-inf, not {entry!r}.") from None
+    return biases

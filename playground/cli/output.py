@@ -1,0 +1,78 @@
+"""Writing to a terminal. Results go to stdout and all else to stderr, and text is never read as markup."""
+
+import json
+import math
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    """Control characters spelt out, so that a token or a file cannot drive the terminal. Tabs and newlines stay."""
+    return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
+
+
+def say(message: str) -> None:
+    """A note or an error, on stderr."""
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+def print_json(document: Any) -> None:
+    """Strict JSON, which has no infinity or NaN: those become null."""
+    print(json.dumps(_finite(document), allow_nan=False))
+
+
+def _finite(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def print_table(title: str, headers: Sequence[str], rows: Iterable[Sequence[str]], left: Sequence[str] = ()) -> None:
+    """Columns are right-aligned, as numbers should be, but for those named in `left`."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=None, padding=(0, 1))
+    for header in headers:
+        table.add_column(Text(printable(header)), justify="left" if header in left else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    console = Console(highlight=False, width=None if sys.stdout.isatty() else 1000)
+    if title:
+        console.print(Text(printable(title), style="bold"))
+    console.print(table)
+
+
+@contextmanager
+def progress_display() -> Iterator[Callable[[str, float | None], None]]:
+    """A progress callback: a bar on a terminal, otherwise a line for each new message."""
+    if not sys.stderr.isatty():
+        seen: set[str] = set()
+
+        def write_line(message: str, fraction: float | None) -> None:
+            if message not in seen:
+                seen.add(message)
+                say(message)
+
+        yield write_line
+        return
+
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, SpinnerColumn, TaskProgressColumn, TextColumn
+
+    columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("", total=1, visible=False)
+        yield lambda message, fraction: bar.update(
+            task, description=printable(message), completed=fraction or 0, visible=True
+        )

@@ -1,0 +1,45 @@
+"""`serve`: the page."""
+
+from typing import Annotated
+
+import typer
+
+from playground.cli import options
+
+
+def serve(
+    model: Annotated[
+        list[str] | None,
+        typer.Option(help="The model to open first. Repeat it to list the models that a hosted page offers."),
+    ] = None,
+    precision: options.PrecisionOption = "fp32",
+    adapter: options.AdapterOption = None,
+    tokenizer: options.TokenizerOption = None,
+    provider: options.ProviderOption = None,
+    host: Annotated[str, typer.Option(help="Any address but loopback turns hosted mode on.")] = "127.0.0.1",
+    port: Annotated[int | None, typer.Option(help="Default: the first free one from 7860.")] = None,
+    no_browser: Annotated[bool, typer.Option("--no-browser", help="Do not open the page in a browser.")] = False,
+    hosted: Annotated[
+        bool, typer.Option("--hosted", help="Offer only the listed models, with stricter limits.")
+    ] = False,
+    password: Annotated[
+        str | None, typer.Option(envvar="LOGIT_PLAYGROUND_PASSWORD", help="Ask visitors for this password.")
+    ] = None,
+    root_path: Annotated[str | None, typer.Option(help="The path prefix that a proxy serves the page under.")] = None,
+) -> None:
+    """Open the page."""
+    from playground.cli.output import progress_display, say
+    from playground.ui.hosting import Hosting, ModelChoice, claim_port
+
+    sources: list[str | None] = [*model] if model else [None]
+    hosting = Hosting.detect(host, hosted, password, provider)
+    port = claim_port(host, port)
+    choices = [ModelChoice.of(sources[0], precision, adapter, tokenizer)]
+    choices += [ModelChoice.of(source, precision) for source in sources[1:]]
+
+    from playground.ui.app import run_server
+
+    with progress_display() as progress:
+        server = run_server(hosting, choices, host, port, root_path, progress, listed_only=model is not None)
+    say(server.greeting)
+    server.wait(open_browser=not no_browser)
