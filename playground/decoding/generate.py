@@ -1,0 +1,165 @@
+"""One entry point for every strategy."""
+
+import time
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from playground.decoding.beam import beam_search
+from playground.decoding.contrastive import MAX_CANDIDATES, contrastive_search, likeness_notes
+from playground.decoding.effects import BEAMS, SAMPLING, idle_settings, running_strategy
+from playground.decoding.record import Advance, Beam, StepRecord
+from playground.decoding.rules import prepare_prompt
+from playground.decoding.run import Run
+from playground.decoding.sample import sample
+from playground.decoding.task import Task
+from playground.errors import PlaygroundError
+from playground.models import Model
+from playground.sampling import CORRECT, Parts, Settings
+from playground.sampling.chain import checked_settings
+from playground.sampling.draw import fresh_seed
+from playground.sampling.maths import Ids
+from playground.sampling.values import Number
+
+MAX_TOP = 1000
+#: A run keeps this much of its logits. The rest are computed again if they are asked for.
+KEPT_BYTES = 256 * 2**20
+
+_SEARCHES: Mapping[str, Callable[[Task], Iterator[Advance]]] = {
+    "sample": sample,
+    "greedy": sample,
+    "beam": beam_search,
+    "beam-sample": beam_search,
+    "contrastive": contrastive_search,
+}
+
+
+def generate(
+    model: Model,
+    prompt: str | Sequence[int] | Ids,
+    settings: Settings | None = None,
+    max_new_tokens: int | None = 20,
+    *,
+    chat: bool = False,
+    top: int = 10,
+    parts: Parts = CORRECT,
+) -> Run:
+    """Continue a prompt, given as text or ids, by the strategy in `settings`.
+
+    With `max_new_tokens=None`, only end of text, `stop`, `max_length` or the model's context ends the run. `top` is
+    how many candidates are recorded for each step and beam. A setting that has no effect draws a warning.
+    """
+    runs = Generation(model, prompt, settings, max_new_tokens, chat=chat, top=top, parts=parts)
+    _warn(runs)
+    return runs.result()
+
+
+def stream(
+    model: Model,
+    prompt: str | Sequence[int] | Ids,
+    settings: Settings | None = None,
+    max_new_tokens: int | None = 20,
+    *,
+    chat: bool = False,
+    top: int = 10,
+    parts: Parts = CORRECT,
+) -> Iterator[Run]:
+    """Like `generate`, but yield the run so far after each step. Only the last has a `finish`."""
+    runs = Generation(model, prompt, settings, max_new_tokens, chat=chat, top=top, parts=parts)
+    _warn(runs)
+    return iter(runs)
+
+
+def _warn(runs: "Generation") -> None:
+    for note in runs.idle:
+        warnings.warn(note, stacklevel=3)
+
+
+class Generation:
+    """A request that has been checked. The model runs only as it is iterated over."""
+
+    def __init__(
+        self,
+        model: Model,
+        prompt: str | Sequence[int] | Ids,
+        settings: Settings | None,
+        max_new_tokens: int | None,
+        *,
+        chat: bool = False,
+        top: int = 10,
+        parts: Parts = CORRECT,
+        kept_bytes: int = KEPT_BYTES,
+    ) -> None:
+        if isinstance(model, str) or not hasattr(model, "start"):
+            raise PlaygroundError(f"model must be what playground.load returns, not a {type(model).__name__}.")
+        settings = checked_settings(settings)
+        if max_new_tokens is not None:
+            max_new_tokens = int(Number(0, 10_000_000, whole=True).check("max_new_tokens", max_new_tokens))
+        top = int(Number(1, MAX_TOP, whole=True).check("top", top))
+        prepared = prepare_prompt(model, prompt, chat)
+        _check_strategy(model, settings)
+        room = _room(model, settings, len(prepared.ids))
+
+        self.idle = tuple(idle_settings(settings, bool(model.eos_ids)))
+        self.notes = (*prepared.notes, *self.idle)
+        if settings.strategy in SAMPLING and settings.seed is None:
+            settings = settings.replace(seed=fresh_seed())
+        self.settings = settings
+        #: The most texts, and the most steps, that the run can come to.
+        self.width = settings.num_beams if settings.strategy in BEAMS else 1
+        self.max_steps = room if max_new_tokens is None else min(room, max_new_tokens)
+        kept_steps = kept_bytes // (4 * model.vocab_size * self.width)
+        running = settings.replace(strategy=running_strategy(settings))
+        self._task = Task(model, running, tuple(prepared.ids), max_new_tokens, parts, top, kept_steps)
+
+    def __iter__(self) -> Iterator[Run]:
+        model, prompt_ids = self._task.model, list(self._task.prompt_ids)
+        if self.max_steps == 0:
+            beams = (Beam(finish="max_new_tokens"),)
+            yield Run(model, self.settings, prompt_ids, beams, (), "max_new_tokens", self.notes, 0.0)
+            return
+        steps: tuple[StepRecord, ...] = ()
+        seconds, resumed = 0.0, time.perf_counter()
+        for advance in _SEARCHES[self._task.settings.strategy](self._task):
+            steps += (advance.record,)
+            finish, notes = advance.beams[0].finish if advance.is_last else None, self.notes
+            if finish and advance.directions is not None:
+                notes += likeness_notes(model.name, advance.directions)
+            seconds += time.perf_counter() - resumed
+            yield Run(
+                model, self.settings, prompt_ids, advance.beams, steps, finish, notes, seconds, advance.directions
+            )
+            # What the caller does between steps is not the search's time.
+            resumed = time.perf_counter()
+
+    def result(self) -> Run:
+        return deque(self, maxlen=1)[0]
+
+
+def _check_strategy(model: Model, settings: Settings) -> None:
+    if settings.strategy != "contrastive":
+        return
+    try:
+        model.require("hidden_states")
+    except PlaygroundError as error:
+        raise PlaygroundError(f"Contrastive search compares hidden states, so it cannot run. {error}") from None
+    if not 1 <= settings.top_k <= MAX_CANDIDATES:
+        raise PlaygroundError(
+            f"Contrastive search runs the model on each of top_k candidates, so top_k must be from 1 to "
+            f"{MAX_CANDIDATES}, not {settings.top_k}. Try top_k 4 with penalty_alpha 0.6."
+        )
+
+
+def _room(model: Model, settings: Settings, prompt_length: int) -> int:
+    """How many tokens can follow the prompt."""
+    if 0 < settings.max_length <= prompt_length:
+        raise PlaygroundError(
+            f"max_length is {settings.max_length:,}, and counts the prompt, which already has {prompt_length:,} "
+            "tokens. Raise max_length, or limit max_new_tokens instead."
+        )
+    if prompt_length >= model.context_length:
+        raise PlaygroundError(
+            f"The prompt has {prompt_length:,} tokens and the context of {model.name} holds {model.context_length:,}, "
+            "so there is no room for a new one. Shorten the prompt."
+        )
+    return min(settings.max_length or model.context_length, model.context_length) - prompt_length

@@ -1,0 +1,108 @@
+"""What every strategy writes down: the texts that it builds, and what it weighed at each step."""
+
+from dataclasses import dataclass, field
+from typing import Literal, Self
+
+import numpy as np
+
+from playground.decoding.rules import Finish
+from playground.sampling.maths import Floats, Ids, top_ids
+
+Ending = Finish | Literal["max_new_tokens"]
+Fate = Literal["kept", "pruned", "finished"]
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """The model's best tokens after one text, best first, before any setting has acted."""
+
+    ids: Ids
+    logits: Floats
+    #: Over the whole vocabulary. A logit less this is a log-probability.
+    logsumexp: float
+
+    @classmethod
+    def of(cls, logits: Floats, count: int) -> Self:
+        ids = top_ids(logits, count)
+        best = logits[ids[0]]
+        # Exponentials in the logits' own float32 are several times quicker; the sum is what needs float64.
+        return cls(ids, logits[ids], float(best) + float(np.log(np.exp(logits - best).sum(dtype=np.float64))))
+
+    @property
+    def logprobs(self) -> Floats:
+        return self.logits.astype(np.float64) - self.logsumexp
+
+
+@dataclass(frozen=True)
+class Move:
+    """A token that a strategy weighed adding to a text."""
+
+    #: Which of the step's texts it extends.
+    source: int
+    token: int
+    logit: float
+    logprob: float
+    #: The sum of log-probabilities so far. In beam search, it is taken after the penalties.
+    running_score: float
+    fate: Fate
+    group: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Contrast:
+    """The two terms of contrastive search, for each of a step's moves."""
+
+    confidence: Floats
+    #: The largest cosine between the candidate's hidden state and an earlier one.
+    penalty: Floats
+    #: The position of that earlier token, counted from the start of the prompt.
+    resembles: Ids
+
+    def scores(self, alpha: float) -> Floats:
+        return (1 - alpha) * self.confidence - alpha * self.penalty
+
+
+@dataclass(frozen=True, eq=False)
+class StepRecord:
+    """One step. Its kept moves, in order, make the texts of the next."""
+
+    #: One for each text that was alive.
+    candidates: tuple[Candidates, ...]
+    moves: tuple[Move, ...]
+    contrast: Contrast | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Beam:
+    """One text. Beam search builds several, and the other strategies one."""
+
+    token_ids: tuple[int, ...] = ()
+    #: The model's own log-probability of the new tokens.
+    logprob: float = 0.0
+    running_score: float = 0.0
+    group: int = 0
+    finish: Ending | None = None
+    #: For each token, its place among the moves of its step.
+    path: tuple[int, ...] = field(default=(), repr=False)
+    #: The logits behind the first tokens, as many as there was room for. Beams share the rows of a common start.
+    rows: tuple[Floats, ...] = field(default=(), repr=False)
+
+    def score(self, length_penalty: float) -> float:
+        return final_score(self.running_score, len(self.token_ids), length_penalty)
+
+
+def final_score(running_score: float, length: int, length_penalty: float) -> float:
+    """What texts of different lengths are compared by."""
+    return running_score / float(max(length, 1)) ** length_penalty
+
+
+@dataclass(frozen=True, eq=False)
+class Advance:
+    """What a strategy reports after each step."""
+
+    record: StepRecord
+    #: Best first.
+    beams: tuple[Beam, ...]
+    is_last: bool
+    #: Contrastive search only: the hidden state of every token so far, scaled to length 1.
+    directions: Floats | None = None

@@ -1,0 +1,86 @@
+"""The result of `generate`."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from playground.decoding.record import Beam, Candidates, Ending, Move, StepRecord
+from playground.models import Model
+from playground.sampling import Settings
+from playground.sampling.maths import Floats
+
+# Logits that were not kept are computed again this many positions at a time, to bound the memory on top of the result.
+_CHUNK = 64
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Run:
+    """The text that a strategy wrote, and the record of how. Its plain attributes describe the best beam."""
+
+    model: Model
+    #: With the seed that was used.
+    settings: Settings
+    prompt_ids: list[int]
+    #: Best first. Beam search leaves up to `num_beams`, and the other strategies one.
+    beams: tuple[Beam, ...]
+    steps: tuple[StepRecord, ...]
+    #: Why the best text ended; None while the run goes on.
+    finish: Ending | None
+    #: Settings that had no effect, and anything else that the user should know.
+    notes: tuple[str, ...]
+    seconds: float
+    #: Contrastive search only: the hidden state of every token, the prompt's too, scaled to length 1.
+    directions: Floats | None = None
+
+    def __repr__(self) -> str:
+        return f"Run(text={self.text!r}, tokens={len(self.token_ids)}, finish={self.finish!r})"
+
+    @property
+    def token_ids(self) -> list[int]:
+        """The new tokens, with the end-of-text token if one was reached."""
+        return list(self.beams[0].token_ids)
+
+    @cached_property
+    def text(self) -> str:
+        return self.text_of(self.beams[0])
+
+    @property
+    def logprob(self) -> float:
+        """The model's own log-probability of the new tokens, whatever the settings."""
+        return self.beams[0].logprob
+
+    @cached_property
+    def logits(self) -> Floats:
+        """Raw, float32 [new tokens, vocab]. Row i is the one that token i was chosen from."""
+        return self.logits_of(self.beams[0])
+
+    def text_of(self, beam: Beam) -> str:
+        """The new text, without the end-of-text token."""
+        ids = list(beam.token_ids[:-1] if beam.finish == "eos" else beam.token_ids)
+        # After the prompt, since some tokenizers drop a leading space from the start of a text.
+        start, whole = self.model.decode(self.prompt_ids), self.model.decode(self.prompt_ids + ids)
+        return whole[len(start) :] if whole.startswith(start) else self.model.decode(ids)
+
+    def logits_of(self, beam: Beam) -> Floats:
+        logits = np.empty((len(beam.token_ids), self.model.vocab_size), dtype=np.float32)
+        for step, row in enumerate(beam.rows):
+            logits[step] = row
+        if len(beam.rows) < len(logits):
+            self._compute_again([*self.prompt_ids, *beam.token_ids[:-1]], logits[len(beam.rows) :])
+        return logits
+
+    def choices_of(self, beam: Beam) -> list[tuple[Move, Candidates]]:
+        """Each token of a text, with the candidates that it was chosen from."""
+        moves = [step.moves[place] for step, place in zip(self.steps, beam.path, strict=False)]
+        return [(move, step.candidates[move.source]) for step, move in zip(self.steps, moves, strict=False)]
+
+    def _compute_again(self, ids: list[int], logits: Floats) -> None:
+        """Fill `logits` with the rows of the last positions of `ids`."""
+        context = self.model.start()
+        known = len(ids) - len(logits)
+        if known:
+            context.feed(ids[:known])
+        for start in range(0, len(logits), _CHUNK):
+            chunk = ids[known + start : known + start + _CHUNK]
+            logits[start : start + _CHUNK] = context.feed(chunk, all_logits=True).logits[0]
