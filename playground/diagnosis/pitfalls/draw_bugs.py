@@ -1,0 +1,92 @@
+"""Bugs in picking a token from the probabilities."""
+
+from math import log
+
+import numpy as np
+
+from playground.diagnosis.pitfalls.record import Pitfall, Probe, Variant
+from playground.diagnosis.pitfalls.textbook import Draw, RandomNumbers
+from playground.sampling import Settings
+from playground.sampling.draw import random_number
+from playground.sampling.maths import Floats
+
+
+def one_hot(token: int | np.integer, like: Floats) -> Floats:
+    return (np.arange(len(like)) == token).astype(np.float64)
+
+
+def last_candidate(probs: Floats) -> int:
+    """The token at the far end of the cumulative bar."""
+    return len(probs) - 1 - int(np.argmin(np.where(probs > 0, probs, np.inf)[::-1]))
+
+
+class TakesTheArgmax(Draw):
+    def chances(self, probs: Floats) -> Floats:
+        return one_hot(probs.argmax(), probs)  # token = argmax(probs)
+
+
+ARGMAX_AFTER_TOP_K = Pitfall(
+    id="argmax-after-top-k",
+    title="Top-k, then argmax",
+    fix="After temperature and the cuts, draw a token from the probabilities instead of taking the largest.",
+    report=None,
+    variants=(
+        Variant(
+            "argmax",
+            "the best token is always taken, so temperature and the cuts do nothing",
+            TakesTheArgmax,
+            Probe((2, 1, 0), Settings(top_k=2), right=(0.731, 0.269, 0), wrong=(1, 0, 0)),
+        ),
+    ),
+)
+
+
+class FallsThrough(Draw):
+    def stretches(self, probs: Floats, mass_kept: float) -> Floats:
+        probs = probs * mass_kept  # as they were before the cuts
+        probs[last_candidate(probs)] += 1 - mass_kept  # the search runs off the end
+        return probs
+
+
+DRAW_FALLS_THROUGH = Pitfall(
+    id="draw-falls-through",
+    title="The draw falls off the end",
+    fix="Renormalise the survivors before the draw, or scale the random number by their total.",
+    report="https://github.com/microsoft/onnxruntime-genai/pull/1363",
+    variants=(
+        Variant(
+            "last",
+            "the survivors are not renormalised, and the last of them takes all the mass that was cut",
+            FallsThrough,
+            Probe(
+                (log(0.3), log(0.2), *[log(0.1)] * 5),
+                Settings(top_k=2),
+                right=(0.6, 0.4, 0, 0, 0, 0, 0),
+                wrong=(0.3, 0.7, 0, 0, 0, 0, 0),
+            ),
+        ),
+    ),
+)
+
+
+class Reseeds(RandomNumbers):
+    def random_number(self, seed: int, position: int) -> float:
+        return random_number(seed, 0)  # a new generator always gives its first number
+
+
+RESEED_EACH_STEP = Pitfall(
+    id="reseed-each-step",
+    title="Reseeding at every step",
+    fix="Seed the generator once for the whole text, outside the loop.",
+    report="https://github.com/vllm-project/vllm-metal/pull/50",
+    variants=(
+        Variant(
+            "same-number",
+            "every step draws with the same random number",
+            Reseeds,
+            Probe((0, 0, 0, 0), Settings(seed=1), (0.25, 0.25, 0.25, 0.25), wrong=(1, 0, 0, 0), over_steps=True),
+        ),
+    ),
+)
+
+PITFALLS = ARGMAX_AFTER_TOP_K, DRAW_FALLS_THROUGH, RESEED_EACH_STEP

@@ -1,0 +1,208 @@
+"""The pieces of a sampler that bugs live in, written for reading and not for speed.
+
+A bug is a subclass that overrides one method. So a lesson's diff is that method against the one here, and two bugs in
+one piece combine by inheritance. Tests hold every piece equal to its stage in `playground.sampling`.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from playground.sampling import STAGES, Parts, cuts
+from playground.sampling.cuts import COLDEST, ROUNDING, keep
+from playground.sampling.declare import StageFunction
+from playground.sampling.draw import random_number
+from playground.sampling.maths import Floats, Ids, descending, top_mask
+from playground.sampling.step import Step
+
+
+class Piece:
+    """Part of a sampler or of a decode loop."""
+
+    def install(self, parts: Parts) -> Parts:
+        """The sampler with this piece in its place."""
+        return parts
+
+
+def _with_stages(parts: Parts, **stages: StageFunction) -> Parts:
+    return replace(parts, stages={**parts.stages, **stages})
+
+
+def _around_stages(parts: Parts, wrap: Callable[[StageFunction], StageFunction]) -> Parts:
+    return _with_stages(parts, **{name: wrap(parts.stages.get(name, stage.run)) for name, stage in STAGES.items()})
+
+
+def _nan_on_overflow(function: Callable[..., Floats], *arguments: Any) -> Floats:
+    """Without a finite best logit, softmax is NaN for every token."""
+    with np.errstate(all="ignore"):
+        logits = function(*arguments)
+    return logits if np.isfinite(logits.max()) else np.full_like(logits, np.nan)
+
+
+def passing_nan(parts: Parts) -> Parts:
+    """The correct stages were not written for NaN, so it goes round them to the draw."""
+
+    def wrap(run: StageFunction) -> StageFunction:
+        return lambda logits, value, step: logits if np.isnan(logits[0]) else run(logits, value, step)
+
+    return _around_stages(parts, wrap)
+
+
+class History(Piece):
+    def remembered(self, prompt: Ids, output: Ids) -> tuple[Ids, Ids]:
+        return prompt, output
+
+    def install(self, parts: Parts) -> Parts:
+        def remember(step: Step) -> Step:
+            prompt, output = self.remembered(step.history[: step.prompt_length], step.history[step.prompt_length :])
+            return replace(step, history=np.concatenate([prompt, output]), prompt_length=len(prompt))
+
+        return replace(parts, remember=remember)
+
+
+class RepetitionPenalty(Piece):
+    def penalise(self, logit: float, penalty: float) -> float:
+        if logit < 0:
+            return logit * penalty
+        return logit / penalty
+
+    def repetition_penalty(self, logits: Floats, penalty: float, step: Step) -> Floats:
+        logits = logits.copy()
+        for token in set(step.recent):
+            logits[token] = self.penalise(logits[token], penalty)
+        return logits
+
+    def install(self, parts: Parts) -> Parts:
+        return _with_stages(parts, repetition_penalty=partial(_nan_on_overflow, self.repetition_penalty))
+
+
+class CountedPenalties(Piece):
+    stages: ClassVar[tuple[str, ...]] = ("frequency_penalty", "presence_penalty")
+
+    def penalise(self, logits: Floats, amounts: Floats) -> Floats:
+        return logits - amounts
+
+    def frequency_penalty(self, logits: Floats, penalty: float, step: Step) -> Floats:
+        return self.penalise(logits, penalty * np.bincount(step.counted, minlength=len(logits)))
+
+    def presence_penalty(self, logits: Floats, penalty: float, step: Step) -> Floats:
+        return self.penalise(logits, penalty * (np.bincount(step.counted, minlength=len(logits)) > 0))
+
+    def install(self, parts: Parts) -> Parts:
+        return _with_stages(parts, **{name: getattr(self, name) for name in self.stages})
+
+
+class Temperature(Piece):
+    def scale(self, logits: Floats, t: float) -> Floats:
+        return logits / t
+
+    def temperature(self, logits: Floats, t: float) -> Floats:
+        if t < COLDEST:  # 0 means greedy
+            return keep(logits, top_mask(logits, 1))
+        return self.scale(logits, t)
+
+    def install(self, parts: Parts) -> Parts:
+        def stage(logits: Floats, t: float, step: Step) -> Floats:
+            # The chain writes the greedy strategy as temperature 0, but a real greedy loop divides by nothing.
+            if step.settings.strategy == "greedy":
+                return cuts.temperature(logits, t, step)
+            return _nan_on_overflow(self.temperature, logits, t)
+
+        return _with_stages(parts, temperature=stage)
+
+
+class TopK(Piece):
+    def last_place(self, k: int) -> int:
+        """The place of the last token that stays."""
+        return k - 1  # the best token is in place 0
+
+    def install(self, parts: Parts) -> Parts:
+        def stage(logits: Floats, k: int, step: Step) -> Floats:
+            return cuts.top_k(logits, max(self.last_place(k), 0) + 1, step)
+
+        return _with_stages(parts, top_k=stage)
+
+
+class TopP(Piece):
+    def measure(self, logits: Floats, step: Step) -> Floats:
+        return cuts.top_p_probs(logits, step)  # a fresh softmax of the survivors
+
+    def nucleus_size(self, probs: Floats, p: float) -> int:
+        mass = np.cumsum(descending(probs))
+        short_of_p = int(np.count_nonzero(mass < p))
+        return short_of_p + 1
+
+    def top_p(self, logits: Floats, p: float, step: Step) -> Floats:
+        probs = self.measure(logits, step)
+        nucleus = top_mask(logits, self.nucleus_size(probs, p))
+        return keep(logits, nucleus)
+
+    def install(self, parts: Parts) -> Parts:
+        def stage(logits: Floats, p: float, step: Step) -> Floats:
+            # The nudge puts a sum that equals p on paper on the side where the engine has it.
+            result = self.top_p(logits, p + ROUNDING if step.engine.top_p_must_exceed else p - ROUNDING, step)
+            return keep(result, logits > -np.inf)
+
+        return _with_stages(parts, top_p=stage)
+
+
+class Draw(Piece):
+    """From the last stage's logits to the chance that each token really has."""
+
+    def softmax(self, logits: Floats) -> Floats:
+        logits = logits - logits.max()
+        weights = np.exp(logits)
+        return weights / weights.sum()
+
+    def probabilities(self, logits: Floats) -> Floats:
+        return self.softmax(logits)
+
+    def stretches(self, probs: Floats, mass_kept: float) -> Floats:
+        """The share of the random numbers in [0, 1) that picks each token."""
+        return probs  # renormalised: the survivors fill [0, 1)
+
+    def chances(self, probs: Floats) -> Floats:
+        return probs  # token = draw(probs, random_number)
+
+    def install(self, parts: Parts) -> Parts:
+        def normalise(logits: Floats, step: Step) -> Floats:
+            cut_stages = (result for result in step.earlier if not STAGES[result.name].adjusts)
+            with np.errstate(all="ignore"):
+                mass_kept = float(np.prod([1 - result.mass_removed for result in cut_stages]))
+                probs = self.probabilities(logits).astype(np.float64)
+                return self.chances(self.stretches(probs, mass_kept))
+
+        return replace(parts, normalise=normalise)
+
+
+class ModelOutput(Piece):
+    """What the sampler is given. It wraps whichever stage runs first, so it is installed after the others."""
+
+    def scores(self, logits: Floats) -> Floats:
+        return logits  # the sampler will apply softmax
+
+    def install(self, parts: Parts) -> Parts:
+        def wrap(run: StageFunction) -> StageFunction:
+            return lambda logits, value, step: run(self._at(logits, step), value, step)
+
+        return replace(
+            _around_stages(parts, wrap), normalise=lambda logits, step: parts.normalise(self._at(logits, step), step)
+        )
+
+    def _at(self, logits: Floats, step: Step) -> Floats:
+        return logits if step.earlier else self.scores(logits)
+
+
+class RandomNumbers(Piece):
+    def random_number(self, seed: int, position: int) -> float:
+        return random_number(seed, position)
+
+    def install(self, parts: Parts) -> Parts:
+        return replace(parts, random_number=self.random_number)
+
+
+#: In the order of installing.
+SAMPLER_PIECES = History, RepetitionPenalty, CountedPenalties, Temperature, TopK, TopP, Draw, ModelOutput, RandomNumbers
