@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from playground.cli.generate import generate
 from playground.cli.inspect import inspect
 from playground.cli.output import say
 from playground.cli.serve import serve
@@ -16,6 +17,7 @@ from playground.errors import PlaygroundError
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(serve)
 app.command()(inspect)
+app.command()(generate)
 
 
 def _show_version(asked: bool) -> None:

@@ -21,7 +21,9 @@ from playground.sampling.draw import fresh_seed
 from playground.sampling.maths import Ids
 from playground.sampling.values import Number
 
-MAX_TOP = 1000
+DEFAULT_NEW_TOKENS = 20
+#: How many candidates may be recorded for each step and beam.
+TOP = Number(1, 1000, whole=True)
 #: A run keeps this much of its logits. The rest are computed again if they are asked for.
 KEPT_BYTES = 256 * 2**20
 
@@ -38,7 +40,7 @@ def generate(
     model: Model,
     prompt: str | Sequence[int] | Ids,
     settings: Settings | None = None,
-    max_new_tokens: int | None = 20,
+    max_new_tokens: int | None = DEFAULT_NEW_TOKENS,
     *,
     chat: bool = False,
     top: int = 10,
@@ -58,7 +60,7 @@ def stream(
     model: Model,
     prompt: str | Sequence[int] | Ids,
     settings: Settings | None = None,
-    max_new_tokens: int | None = 20,
+    max_new_tokens: int | None = DEFAULT_NEW_TOKENS,
     *,
     chat: bool = False,
     top: int = 10,
@@ -95,7 +97,7 @@ class Generation:
         settings = checked_settings(settings)
         if max_new_tokens is not None:
             max_new_tokens = int(Number(0, 10_000_000, whole=True).check("max_new_tokens", max_new_tokens))
-        top = int(Number(1, MAX_TOP, whole=True).check("top", top))
+        top = int(TOP.check("top", top))
         prepared = prepare_prompt(model, prompt, chat)
         _check_strategy(model, settings)
         room = _room(model, settings, len(prepared.ids))

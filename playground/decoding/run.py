@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from playground.decoding.record import Beam, Candidates, Ending, Move, StepRecord
+from playground.decoding.rules import describe_finish
 from playground.models import Model
 from playground.sampling import Settings
 from playground.sampling.maths import Floats
@@ -54,6 +55,14 @@ class Run:
     def logits(self) -> Floats:
         """Raw, float32 [new tokens, vocab]. Row i is the one that token i was chosen from."""
         return self.logits_of(self.beams[0])
+
+    @property
+    def why_it_ended(self) -> str:
+        if self.finish is None:
+            return "The run goes on."
+        if self.finish == "max_new_tokens":
+            return "The text reached the limit on new tokens."
+        return describe_finish(self.finish, self.model, self.settings)
 
     def text_of(self, beam: Beam) -> str:
         """The new text, without the end-of-text token."""

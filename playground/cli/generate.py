@@ -1,0 +1,150 @@
+"""`generate`: continue a prompt by any strategy."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from playground.cli import options
+from playground.cli.output import print_json, print_table, printable, progress_display, say
+from playground.errors import PlaygroundError
+from playground.sampling import Settings
+from playground.sampling.wording import number, plural
+
+if TYPE_CHECKING:
+    from playground.decoding.generate import Generation
+    from playground.decoding.record import Beam
+    from playground.decoding.run import Run
+
+
+@options.with_settings()
+def generate(
+    settings: Settings,
+    prompt: options.PromptOption,
+    model: options.ModelOption = None,
+    max_new_tokens: Annotated[
+        int | None, typer.Option(help="Stop after this many tokens. Default: 20, or no limit with --max-length.")
+    ] = None,
+    chat: options.ChatOption = False,
+    all_beams: Annotated[bool, typer.Option("--all-beams", help="List every beam with its score.")] = False,
+    top: Annotated[int, typer.Option(help="How many candidates --json lists for each step and beam.")] = 5,
+    save_logits: Annotated[
+        Path | None, typer.Option(help="Write the logits [beams, steps, vocab] and the chosen ids to this .npz file.")
+    ] = None,
+    save_top: Annotated[
+        int | None, typer.Option(help="With --save-logits, keep this many candidates, not the whole vocabulary.")
+    ] = None,
+    precision: options.PrecisionOption = "fp32",
+    adapter: options.AdapterOption = None,
+    tokenizer: options.TokenizerOption = None,
+    provider: options.ProviderOption = None,
+    as_json: options.JsonOption = False,
+) -> None:
+    """Continue a prompt by sampling, greedy decoding, beam search or contrastive search."""
+    from playground.decoding import saving
+    from playground.decoding.generate import DEFAULT_NEW_TOKENS, TOP, Generation
+
+    TOP.check("--top", top)
+    if save_top is not None:
+        TOP.check("--save-top", save_top)
+        if save_logits is None:
+            raise PlaygroundError("--save-top needs a file to save in. Add --save-logits FILE.npz.")
+    if save_logits is not None:
+        saving.check_path(save_logits)
+    if max_new_tokens is None and not settings.max_length:
+        max_new_tokens = DEFAULT_NEW_TOKENS
+
+    opened = options.open_model(model, precision, adapter, tokenizer, provider)
+    generation = Generation(opened, prompt, settings, max_new_tokens, chat=chat, top=max(top, save_top or 0))
+    if save_logits is not None:
+        saving.check_size(generation.width, generation.max_steps, opened.vocab_size, save_top)
+    for note in generation.notes:
+        say(note)
+
+    # Beam search may change its mind about any token, so its text cannot be shown until the end.
+    streams = generation.width == 1 and not as_json
+    run = _print_as_written(generation) if streams else _run_with_progress(generation)
+    if not streams and not as_json:
+        print(printable(run.text))
+    for note in run.notes[len(generation.notes) :]:
+        say(note)
+    if save_logits is not None:
+        saving.save_logits(run, save_logits, save_top)
+        say(f"Saved the logits in {save_logits}.")
+    if as_json:
+        print_json(_document(run, top))
+    else:
+        _print_summary(run, all_beams)
+
+
+def _print_as_written(runs: Iterable["Run"]) -> "Run":
+    shown = ""
+    for run in runs:
+        # A character's bytes may be spread over tokens, and it decodes to U+FFFD until the last has come.
+        text = run.text if run.finish else run.text.rstrip("\ufffd")
+        print(printable(text[len(shown) :]), end="", flush=True)
+        shown = max(shown, text, key=len)
+    print()
+    return run
+
+
+def _run_with_progress(generation: "Generation") -> "Run":
+    with progress_display() as progress:
+        for run in generation:
+            progress("Generating", len(run.steps) / max(generation.max_steps, 1))
+    return run
+
+
+def _print_summary(run: "Run", all_beams: bool) -> None:
+    count = len(run.token_ids)
+    seed = "" if run.settings.seed is None else f", seed {run.settings.seed}"
+    print(f"\n{plural(count, 'token')} in {run.seconds:.2f} s{seed}. {run.why_it_ended}")
+    if all_beams:
+        rows = [
+            [
+                str(beam.group),
+                f"{beam.score(run.settings.length_penalty):.4f}",
+                number(beam.logprob),
+                str(len(beam.token_ids)),
+                run.text_of(beam).replace("\n", "↵"),
+            ]
+            for beam in run.beams
+        ]
+        print()
+        print_table("", ["group", "score", "log-probability", "tokens", "text"], rows, left=["text"])
+
+
+def _document(run: "Run", top: int) -> dict[str, Any]:
+    return {
+        "model": run.model.name,
+        "settings": run.settings.to_dict(),
+        "prompt_ids": run.prompt_ids,
+        "text": run.text,
+        "token_ids": run.token_ids,
+        "token_count": len(run.token_ids),
+        "logprob": run.logprob,
+        "finish": run.finish,
+        "seconds": run.seconds,
+        "notes": run.notes,
+        "beams": [_beam_document(run, beam, top) for beam in run.beams],
+    }
+
+
+def _beam_document(run: "Run", beam: "Beam", top: int) -> dict[str, Any]:
+    def token(id: int, logit: float, logprob: float) -> dict[str, Any]:
+        return {"id": id, "token": run.model.tokenizer.label(int(id)), "logit": logit, "logprob": logprob}
+
+    return {
+        "text": run.text_of(beam),
+        "token_ids": beam.token_ids,
+        "logprob": beam.logprob,
+        "score": beam.score(run.settings.length_penalty),
+        "group": beam.group,
+        "finish": beam.finish,
+        "steps": [
+            token(move.token, move.logit, move.logprob)
+            | {"candidates": list(map(token, candidates.ids[:top], candidates.logits, candidates.logprobs))}
+            for move, candidates in run.choices_of(beam)
+        ],
+    }

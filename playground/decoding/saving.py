@@ -1,0 +1,79 @@
+"""A run's logits as an .npz file."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from playground.decoding.run import Run
+from playground.errors import PlaygroundError
+
+VERSION = 1
+MAX_BYTES = 2**30
+#: In the places of ids after a text has ended. Numbers there are NaN.
+NO_TOKEN = -1
+
+
+def check_path(path: Path) -> None:
+    """Refuse before the run what could not be written after it."""
+    if path.is_dir():
+        raise PlaygroundError(f"{path} is a folder. Name a file to save the logits in, such as {path / 'logits.npz'}.")
+    if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+        raise PlaygroundError(f"{path} cannot be written: {path.parent} is not a folder that you may write in.")
+
+
+def check_size(beams: int, steps: int, vocab_size: int, top: int | None) -> None:
+    # A candidate has an int32 id, a logit and a log-probability.
+    size = beams * steps * (4 * vocab_size if top is None else 12 * min(top, vocab_size))
+    if size > MAX_BYTES:
+        way_out = "Add --save-top 50 to keep only the best candidates" if top is None else "Lower --save-top"
+        raise PlaygroundError(
+            f"Logits shaped [{beams}, {steps}, {top or vocab_size}] could take {size / 2**30:.2f} GiB, and the limit "
+            f"is {MAX_BYTES / 2**30:g} GiB. {way_out}, or ask for fewer tokens or beams."
+        )
+
+
+def save_logits(run: Run, path: Path, top: int | None = None) -> None:
+    """Write the whole vocabulary, or the `top` best of the candidates that the run recorded, for every beam."""
+    lengths = [len(beam.token_ids) for beam in run.beams]
+    token_ids = np.full((len(lengths), max(lengths)), NO_TOKEN, dtype=np.int64)
+    for row, beam in enumerate(run.beams):
+        token_ids[row, : lengths[row]] = beam.token_ids
+    arrays: dict[str, Any] = {
+        "version": VERSION,
+        "model": run.model.name,
+        "prompt_ids": run.prompt_ids,
+        "token_ids": token_ids,
+        "lengths": lengths,
+        **(_whole(run, token_ids.shape) if top is None else _best(run, token_ids.shape, top)),
+    }
+    # Written beside its place and then moved, so that a full disk does not ruin an earlier file of that name.
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as file:
+            np.savez(file, **arrays)
+        partial.replace(path)
+    except OSError as error:
+        raise PlaygroundError(f"{path} could not be written: {error.strerror}. Choose another place.") from None
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _whole(run: Run, shape: tuple[int, ...]) -> dict[str, Any]:
+    logits = np.full((*shape, run.model.vocab_size), np.nan, dtype=np.float32)
+    for row, beam in enumerate(run.beams):
+        logits[row, : len(beam.token_ids)] = run.logits_of(beam)
+    return {"logits": logits}
+
+
+def _best(run: Run, shape: tuple[int, ...], top: int) -> dict[str, Any]:
+    top = min(top, run.model.vocab_size)
+    ids = np.full((*shape, top), NO_TOKEN, dtype=np.int32)
+    logits, logprobs = np.full((2, *shape, top), np.nan, dtype=np.float32)
+    for row, beam in enumerate(run.beams):
+        for step, (_, candidates) in enumerate(run.choices_of(beam)):
+            ids[row, step] = candidates.ids[:top]
+            logits[row, step] = candidates.logits[:top]
+            logprobs[row, step] = candidates.logprobs[:top]
+    return {"top_ids": ids, "top_logits": logits, "top_logprobs": logprobs}
