@@ -12,6 +12,5 @@ def assemble(pieces: Collection[type[Piece]]) -> Parts:
     for kind in SAMPLER_PIECES:
         alike = [piece for piece in dict.fromkeys(pieces) if issubclass(piece, kind)]
         if alike:
-            heirs_first = sorted(alike, key=lambda piece: -len(piece.__mro__))
-            parts = type(kind.__name__, tuple(heirs_first), {})().install(parts)
+            parts = type(kind.__name__, tuple(alike), {})().install(parts)
     return parts if parts is CORRECT else passing_nan(parts)

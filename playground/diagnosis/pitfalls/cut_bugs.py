@@ -4,7 +4,7 @@ from math import log
 
 import numpy as np
 
-from playground.diagnosis.pitfalls.record import Pitfall, Probe, Variant
+from playground.diagnosis.pitfalls.record import Lesson, Pitfall, Probe, Variant
 from playground.diagnosis.pitfalls.textbook import TopK, TopP
 from playground.sampling import Settings, cuts
 from playground.sampling.maths import Floats, descending
@@ -31,6 +31,7 @@ TOP_P_DROPS_CROSSING = Pitfall(
             Probe((log(0.5), log(0.3), log(0.2)), Settings(top_p=0.7), right=(0.625, 0.375, 0), wrong=(1, 0, 0)),
         ),
     ),
+    lesson=Lesson(settings=Settings(temperature=0.7, top_p=0.4), sliders=("top_p", "temperature")),
 )
 
 
@@ -59,6 +60,7 @@ NO_RENORMALISE = Pitfall(
             ),
         ),
     ),
+    lesson=Lesson(settings=Settings(top_k=8, top_p=0.6), sliders=("top_k", "top_p")),
 )
 
 
@@ -91,6 +93,7 @@ TOP_K_OFF_BY_ONE = Pitfall(
             Probe((0, 0.8, 0.7), Settings(top_k=2), right=(0, 0.525, 0.475), wrong=(0, 1, 0)),
         ),
     ),
+    lesson=Lesson(settings=Settings(top_k=2), sliders=("top_k",)),
 )
 
 PITFALLS = TOP_P_DROPS_CROSSING, NO_RENORMALISE, TOP_K_OFF_BY_ONE

@@ -4,11 +4,14 @@ from math import log
 
 import numpy as np
 
-from playground.diagnosis.pitfalls.record import Pitfall, Probe, Variant
+from playground.diagnosis.pitfalls.loop import Loop
+from playground.diagnosis.pitfalls.record import Lesson, Pitfall, Probe, Variant
 from playground.diagnosis.pitfalls.textbook import Draw, RandomNumbers
-from playground.sampling import Settings
+from playground.sampling import Outcome, Settings
 from playground.sampling.draw import random_number
-from playground.sampling.maths import Floats
+from playground.sampling.maths import Floats, top_ids
+
+STEPS = 200
 
 
 def one_hot(token: int | np.integer, like: Floats) -> Floats:
@@ -38,6 +41,7 @@ ARGMAX_AFTER_TOP_K = Pitfall(
             Probe((2, 1, 0), Settings(top_k=2), right=(0.731, 0.269, 0), wrong=(1, 0, 0)),
         ),
     ),
+    lesson=Lesson(course=5, settings=Settings(top_k=8), sliders=("top_k", "temperature")),
 )
 
 
@@ -66,12 +70,24 @@ DRAW_FALLS_THROUGH = Pitfall(
             ),
         ),
     ),
+    lesson=Lesson(settings=Settings(top_k=6), sliders=("top_k", "temperature")),
 )
 
 
 class Reseeds(RandomNumbers):
     def random_number(self, seed: int, position: int) -> float:
         return random_number(seed, 0)  # a new generator always gives its first number
+
+
+class Tallying(Loop):
+    """One step's probabilities are right, so chart what many steps would draw from them."""
+
+    def charted(self, outcome: Outcome) -> Floats:
+        numbers = [self.parts.random_number(outcome.step.settings.seed or 0, position) for position in range(STEPS)]
+        candidates = top_ids(outcome.probs, outcome.survivors)
+        ends = np.cumsum(outcome.probs[candidates])
+        drawn = candidates[np.searchsorted(ends[:-1], numbers, side="right")]
+        return np.bincount(drawn, minlength=len(outcome.probs)) / STEPS
 
 
 RESEED_EACH_STEP = Pitfall(
@@ -86,6 +102,12 @@ RESEED_EACH_STEP = Pitfall(
             Reseeds,
             Probe((0, 0, 0, 0), Settings(seed=1), (0.25, 0.25, 0.25, 0.25), wrong=(1, 0, 0, 0), over_steps=True),
         ),
+    ),
+    lesson=Lesson(
+        settings=Settings(top_k=8),
+        sliders=("top_k", "temperature"),
+        loop=Tallying,
+        axis=f"share of {STEPS} steps, all given these logits",
     ),
 )
 

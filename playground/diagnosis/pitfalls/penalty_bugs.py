@@ -4,11 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from playground.diagnosis.pitfalls.record import Pitfall, Probe, Variant
+from playground.diagnosis.pitfalls.evidence import logits_are_positive, penalised_logits
+from playground.diagnosis.pitfalls.record import GPT2_MODEL, Lesson, Pitfall, Probe, Variant
 from playground.diagnosis.pitfalls.textbook import CountedPenalties, History, RepetitionPenalty
 from playground.sampling import Settings
 from playground.sampling.maths import Floats, Ids
 from playground.sampling.step import Step
+
+REFRAIN = "The dog chased the ball, and the dog caught the ball, and then the"
 
 
 class AlwaysDivides(RepetitionPenalty):
@@ -29,6 +32,14 @@ PENALTY_SIGN = Pitfall(
             # The first logit should become -4, and becomes -1.
             Probe((-2, -1.5), Settings(repetition_penalty=2), (0.076, 0.924), wrong=(0.622, 0.378), history=(0,)),
         ),
+    ),
+    lesson=Lesson(
+        course=3,
+        settings=Settings(repetition_penalty=1.2, temperature=0.7),
+        sliders=("repetition_penalty", "temperature"),
+        table=penalised_logits,
+        why_hidden=logits_are_positive,
+        shown_by=GPT2_MODEL,
     ),
 )
 
@@ -61,6 +72,13 @@ HISTORY_LOST = Pitfall(
         Variant("none", "the penalties see no tokens at all", NoHistory, _FORGOTTEN),
         Variant("prompt", "the penalties see the prompt, but no new token is added to it", OnlyThePrompt, _FORGOTTEN),
     ),
+    lesson=Lesson(
+        course=4,
+        prompt=REFRAIN,
+        settings=Settings(repetition_penalty=1.5, temperature=0.3),
+        sliders=("repetition_penalty", "temperature"),
+        table=penalised_logits,
+    ),
 )
 
 
@@ -86,6 +104,12 @@ PENALTY_PER_OCCURRENCE = Pitfall(
             Probe((4, 2), Settings(repetition_penalty=1.5), (0.661, 0.339), wrong=(0.307, 0.693), history=(0, 0, 0)),
         ),
     ),
+    lesson=Lesson(
+        prompt=REFRAIN,
+        settings=Settings(repetition_penalty=1.1, temperature=0.7),
+        sliders=("repetition_penalty", "temperature"),
+        table=penalised_logits,
+    ),
 )
 
 
@@ -94,11 +118,13 @@ class AddsBelowZero(CountedPenalties):
         return np.where(logits >= 0, logits - amounts, logits + amounts)
 
 
-class FrequencyAddsBelowZero(AddsBelowZero):
+class FrequencyAddsBelowZero(CountedPenalties):
+    penalise = AddsBelowZero.penalise
     stages = ("frequency_penalty",)
 
 
-class PresenceAddsBelowZero(AddsBelowZero):
+class PresenceAddsBelowZero(CountedPenalties):
+    penalise = AddsBelowZero.penalise
     stages = ("presence_penalty",)
 
 
@@ -119,6 +145,15 @@ FREQUENCY_SIGN = Pitfall(
             PresenceAddsBelowZero,
             replace(_BELOW_ZERO, settings=Settings(presence_penalty=0.5)),
         ),
+    ),
+    lesson=Lesson(
+        # This preset counts the prompt too, so the penalties have something to act on at the first step.
+        prompt=REFRAIN,
+        settings=Settings(preset="llama.cpp", frequency_penalty=0.8, presence_penalty=0.8),
+        sliders=("frequency_penalty", "presence_penalty"),
+        table=penalised_logits,
+        why_hidden=logits_are_positive,
+        shown_by=GPT2_MODEL,
     ),
 )
 

@@ -1,13 +1,21 @@
 """What is known about one pitfall. The lessons, the doctor and the Explore tab all read these records."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Literal
 
+from playground.diagnosis.pitfalls.evidence import probability_moved
+from playground.diagnosis.pitfalls.loop import Loop
 from playground.diagnosis.pitfalls.textbook import Piece
+from playground.diagnosis.pitfalls.trial import Damage, Side, Table, Trial
 from playground.sampling import Settings
 
 Kind = Literal["sampler", "loop", "surprise"]
+
+STORY = "The lighthouse keeper climbed the stairs and"
+# Names in the catalogue.
+CHAT_MODEL = "SmolLM2-135M-Instruct"
+GPT2_MODEL = "distilgpt2"
 
 
 @dataclass(frozen=True)
@@ -23,14 +31,72 @@ class Probe:
     over_steps: bool = False
 
 
+#: For a pitfall outside the sampler. Its probe needs a model, and is written out in its lesson's Markdown.
+NO_PROBE = Probe((), Settings(), (), ())
+
+
 @dataclass(frozen=True)
 class Variant:
     """One way of making the mistake."""
 
     name: str
     description: str
+    #: A direct subclass of the correct code.
     code: type[Piece]
-    probe: Probe
+    probe: Probe = NO_PROBE
+    #: In place of the lesson's, if this one takes other settings to show.
+    settings: Settings | None = None
+
+    @property
+    def fixed_code(self) -> type[Piece]:
+        return self.code.__bases__[0]
+
+
+@dataclass(frozen=True)
+class Dial:
+    """A slider of the lesson's own. Its loop reads the value as `amount`."""
+
+    label: str
+    help: str
+    low: int
+    high: int
+    start: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lesson:
+    """How to make a pitfall show. The prose is in assets/lessons/<id>.md."""
+
+    prompt: str = STORY
+    chat: bool = False
+    settings: Settings = field(default_factory=Settings)
+    #: The settings that the visitor can move.
+    sliders: tuple[str, ...] = ()
+    dial: Dial | None = None
+    #: Its place in the course, from 1. The rest are the reference.
+    course: int | None = None
+    #: What runs a piece of the sampler.
+    loop: type[Loop] = Loop
+    new_tokens: int = 24
+    #: An ability that not every model has.
+    needs: Literal["positions"] | None = None
+
+    #: `{amount}` stands for the dial's value.
+    sides: tuple[str, str] = ("Right", "Wrong")
+    #: What the bars measure.
+    axis: str = "probability"
+    #: Chart on a log scale, with the line 1/V.
+    against_uniform: bool = False
+    label: Callable[[Side, int], str] = Side.token_label
+    table: Callable[[Trial], Table] | None = None
+    shows_logprob: bool = False
+    damage: Callable[[Trial], Damage] = probability_moved
+    #: The two sides agree, and that is the lesson.
+    harmless: bool = False
+
+    #: Why a model hides the bug, or None if that is not the reason.
+    why_hidden: Callable[[Trial], str | None] = lambda trial: None
+    shown_by: str = CHAT_MODEL
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,10 +110,16 @@ class Pitfall:
     report: str | None
     #: The first is the one that the plain id means.
     variants: tuple[Variant, ...]
+    lesson: Lesson
 
     @property
     def probe(self) -> Probe:
         return self.variants[0].probe
+
+    @property
+    def taught_variants(self) -> tuple[Variant, ...]:
+        """Those that the lesson lets a visitor choose. A dial takes the place of that choice."""
+        return self.variants[:1] if self.lesson.dial else self.variants
 
     @property
     def variant_ids(self) -> Mapping[str, Variant]:

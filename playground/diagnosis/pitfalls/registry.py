@@ -3,15 +3,33 @@
 import difflib
 from collections.abc import Collection, Iterable, Mapping
 
-from playground.diagnosis.pitfalls import cut_bugs, draw_bugs, penalty_bugs, softmax_bugs
+from playground.diagnosis.pitfalls import (
+    cut_bugs,
+    draw_bugs,
+    model_call_bugs,
+    output_bugs,
+    penalty_bugs,
+    prompt_bugs,
+    repeated_softmax,
+    softmax_bugs,
+    surprises,
+)
 from playground.diagnosis.pitfalls.assemble import assemble
 from playground.diagnosis.pitfalls.record import Pitfall, Variant
 from playground.errors import PlaygroundError
 from playground.sampling import Parts
 
-_MODULES = softmax_bugs, penalty_bugs, cut_bugs, draw_bugs
+GROUPS: Mapping[str, tuple[Pitfall, ...]] = {
+    "Softmax and temperature": (*repeated_softmax.PITFALLS, *softmax_bugs.PITFALLS),
+    "Penalties": penalty_bugs.PITFALLS,
+    "Top-k and top-p": cut_bugs.PITFALLS,
+    "The draw": draw_bugs.PITFALLS,
+    "The decode loop": (*model_call_bugs.PITFALLS, *prompt_bugs.PITFALLS, *output_bugs.PITFALLS),
+    "Surprises that are not bugs": surprises.PITFALLS,
+}
 
-PITFALLS: Mapping[str, Pitfall] = {pitfall.id: pitfall for module in _MODULES for pitfall in module.PITFALLS}
+PITFALLS: Mapping[str, Pitfall] = {pitfall.id: pitfall for group in GROUPS.values() for pitfall in group}
+COURSE = tuple(sorted((p for p in PITFALLS.values() if p.lesson.course), key=lambda p: p.lesson.course or 0))
 SAMPLER_BUGS: Mapping[str, Pitfall] = {name: bug for name, bug in PITFALLS.items() if bug.kind == "sampler"}
 
 _VARIANTS: Mapping[str, Variant] = {
@@ -27,6 +45,12 @@ def faulty_parts(ids: Iterable[str]) -> Parts:
         if name not in _VARIANTS:
             raise PlaygroundError(f"{str(name)[:80]!r} is not a sampler bug. {_hint(str(name), SAMPLER_BUGS)}")
     return assemble([_VARIANTS[name].code for name in names])
+
+
+def find_pitfall(name: object) -> Pitfall:
+    if not isinstance(name, str) or name not in PITFALLS:
+        raise PlaygroundError(f"There is no lesson {str(name)[:80]!r}. {_hint(str(name), PITFALLS)}")
+    return PITFALLS[name]
 
 
 def _hint(name: str, known: Collection[str]) -> str:

@@ -5,48 +5,14 @@ from math import nan
 
 import numpy as np
 
-from playground.diagnosis.pitfalls.record import Pitfall, Probe, Variant
-from playground.diagnosis.pitfalls.textbook import Draw, ModelOutput, Temperature, TopP
+from playground.diagnosis.pitfalls.record import Lesson, Pitfall, Probe, Variant
+from playground.diagnosis.pitfalls.textbook import Draw, Temperature, TopP
+from playground.diagnosis.pitfalls.trial import Trial
 from playground.sampling import Settings
 from playground.sampling.cuts import keep
-from playground.sampling.maths import Floats, softmax, top_mask
+from playground.sampling.maths import Floats, top_mask
 from playground.sampling.step import Step
-
-
-class ProbabilitiesAsLogits(ModelOutput):
-    def scores(self, logits: Floats) -> Floats:
-        return softmax(logits)  # the sampler will apply softmax
-
-
-class SoftmaxTwice(Draw):
-    def probabilities(self, logits: Floats) -> Floats:
-        return self.softmax(self.softmax(logits))
-
-
-class SoftmaxTwiceAmongSurvivors(Draw):
-    def probabilities(self, logits: Floats) -> Floats:
-        return self.softmax(keep(self.softmax(logits), logits > -np.inf))
-
-
-_TWICE = Probe((4, 2, 0), Settings(), right=(0.867, 0.117, 0.016), wrong=(0.526, 0.249, 0.225))
-_TWICE_CUT = Probe((4, 2, 0), Settings(top_k=2), right=(0.881, 0.119, 0), wrong=(0.532, 0.248, 0.220))
-
-DOUBLE_SOFTMAX = Pitfall(
-    id="double-softmax",
-    title="Softmax, applied twice",
-    fix="Apply softmax exactly once: hand the sampler logits, and never softmax what is already a probability.",
-    report="https://github.com/openai/gpt-2/issues/51",
-    variants=(
-        Variant("input", "probabilities are handed to a sampler that expects logits", ProbabilitiesAsLogits, _TWICE),
-        Variant("output", "the last softmax runs twice, which also brings cut tokens back", SoftmaxTwice, _TWICE_CUT),
-        Variant(
-            "survivors",
-            "the last softmax runs twice over the tokens that were kept",
-            SoftmaxTwiceAmongSurvivors,
-            replace(_TWICE_CUT, wrong=(0.682, 0.318, 0)),
-        ),
-    ),
-)
+from playground.sampling.wording import number
 
 
 class TopPReturnsProbabilities(TopP):
@@ -69,6 +35,7 @@ TOP_P_SOFTMAX = Pitfall(
             Probe((4, 2, 0), Settings(top_p=0.95), right=(0.881, 0.119, 0), wrong=(0.679, 0.321, 0)),
         ),
     ),
+    lesson=Lesson(course=2, settings=Settings(temperature=0.8, top_p=0.9), sliders=("top_p", "temperature")),
 )
 
 
@@ -100,6 +67,11 @@ class Halves(Draw):
         return weights / weights.sum()
 
 
+def stays_in_range(trial: Trial) -> str:
+    best = trial.right.outcome.logits.max()
+    return f"After temperature its best logit is only {number(best)}, which this arithmetic can still take."
+
+
 _FAR_OUT = Probe((-110, -112), Settings(), right=(0.881, 0.119), wrong=(nan, nan))
 
 SOFTMAX_OVERFLOW = Pitfall(
@@ -114,20 +86,24 @@ SOFTMAX_OVERFLOW = Pitfall(
             "no maximum is subtracted, in float64",
             NoMaximumInDoubles,
             replace(_FAR_OUT, logits=(802, 800)),
+            Settings(temperature=0.01),
         ),
         Variant(
             "no-max-float16",
             "no maximum is subtracted, in float16",
             NoMaximumInHalves,
             replace(_FAR_OUT, logits=(16, 14)),
+            Settings(temperature=0.7),
         ),
         Variant(
             "float16",
             "the logits are float16, which ends at 65,504",
             Halves,
             Probe((100, 98), Settings(temperature=0.001), right=(1, 0), wrong=(nan, nan)),
+            Settings(temperature=0.0001),
         ),
     ),
+    lesson=Lesson(settings=Settings(temperature=0.1), sliders=("temperature",), why_hidden=stays_in_range),
 )
 
 
@@ -141,7 +117,7 @@ TEMPERATURE_TWICE = Pitfall(
     id="temperature-twice",
     title="Temperature, applied twice",
     fix="Divide by the temperature in one place only.",
-    report="https://github.com/RL-Align/RL-Kernel/pull/86",
+    report="https://github.com/RL-Align/RL-Kernel/issues/81",
     variants=(
         Variant(
             "squared",
@@ -150,6 +126,7 @@ TEMPERATURE_TWICE = Pitfall(
             Probe((1, 0), Settings(temperature=0.5), right=(0.881, 0.119), wrong=(0.982, 0.018)),
         ),
     ),
+    lesson=Lesson(settings=Settings(temperature=1.4), sliders=("temperature",)),
 )
 
 
@@ -171,6 +148,7 @@ TEMPERATURE_ZERO = Pitfall(
             Probe((2, 1, 0), Settings(temperature=0), right=(1, 0, 0), wrong=(nan, nan, nan)),
         ),
     ),
+    lesson=Lesson(settings=Settings(temperature=0), sliders=("temperature",)),
 )
 
-PITFALLS = DOUBLE_SOFTMAX, TOP_P_SOFTMAX, SOFTMAX_OVERFLOW, TEMPERATURE_TWICE, TEMPERATURE_ZERO
+PITFALLS = TOP_P_SOFTMAX, SOFTMAX_OVERFLOW, TEMPERATURE_TWICE, TEMPERATURE_ZERO

@@ -182,7 +182,7 @@ class ModelOutput(Piece):
     """What the sampler is given. It wraps whichever stage runs first, so it is installed after the others."""
 
     def scores(self, logits: Floats) -> Floats:
-        return logits  # the sampler will apply softmax
+        return logits  # the sampler applies softmax itself
 
     def install(self, parts: Parts) -> Parts:
         def wrap(run: StageFunction) -> StageFunction:

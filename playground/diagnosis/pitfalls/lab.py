@@ -1,0 +1,127 @@
+"""Running a lesson's right and wrong code on a model."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from playground.diagnosis.pitfalls.loop import Loop, Text
+from playground.diagnosis.pitfalls.record import Lesson, Pitfall, Variant
+from playground.diagnosis.pitfalls.registry import find_pitfall
+from playground.diagnosis.pitfalls.trial import Side, Trial
+from playground.errors import PlaygroundError
+from playground.sampling import Settings
+from playground.sampling.values import Choice, Number
+from playground.sampling.wording import percent
+
+if TYPE_CHECKING:
+    from playground.models import Model
+
+SEED = 7
+#: Damage below this would go unseen on a chart.
+NOTICEABLE = 0.02
+
+Which = Literal["right", "wrong"]
+#: Given a key and a function that runs the model, returns the function's result, perhaps from an earlier call.
+Memory = Callable[[tuple[object, ...], Callable[[], Any]], Any]
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A lesson, with the visitor's choices."""
+
+    pitfall: Pitfall
+    variant: Variant
+    prompt: str
+    settings: Settings
+    amount: int
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        variant: str | None = None,
+        prompt: str | None = None,
+        values: Mapping[str, Any] | None = None,
+        amount: int | None = None,
+    ) -> Self:
+        """Whatever is left out is as the lesson has it. `values` holds the seed and the lesson's sliders."""
+        pitfall = find_pitfall(name)
+        lesson, variants = pitfall.lesson, {variant.name: variant for variant in pitfall.taught_variants}
+        chosen = variants[Choice(tuple(variants)).check("variant", variant)] if variant else pitfall.variants[0]
+        movable = ("seed", *lesson.sliders)
+        for setting in values or ():
+            if setting not in movable:
+                raise PlaygroundError(f"This lesson has no setting {setting[:80]!r}. It has {', '.join(movable)}.")
+        settings = (chosen.settings or lesson.settings).replace(**{"seed": SEED, **(values or {})})
+        return cls(pitfall, chosen, lesson.prompt if prompt is None else prompt, settings, _amount(lesson, amount))
+
+    @property
+    def lesson(self) -> Lesson:
+        return self.pitfall.lesson
+
+    def reset(self) -> Self:
+        return self.of(self.pitfall.id, self.variant.name)
+
+
+def _amount(lesson: Lesson, amount: int | None) -> int:
+    dial = lesson.dial
+    if dial is None:
+        return 0
+    return dial.start if amount is None else int(Number(dial.low, dial.high, whole=True).check(dial.label, amount))
+
+
+@dataclass(frozen=True)
+class Hidden:
+    """Why there is next to no difference to see."""
+
+    by: Literal["settings", "model"]
+    why: str
+    #: The catalogue's name of a model that shows it.
+    shown_by: str | None = None
+
+
+@dataclass(frozen=True)
+class Lab:
+    model: "Model"
+    remember: Memory = lambda key, compute: compute()
+
+    def obstacle(self, setup: Setup) -> Hidden | None:
+        """Why this model cannot run the lesson at all."""
+        reason = self.model.info.missing.get(setup.lesson.needs) if setup.lesson.needs else None
+        if self.model.tokenizer.is_ids_only:
+            reason = "It has no tokenizer, and the lessons start from text."
+        return Hidden("model", f"This model cannot run the lesson. {reason}", setup.lesson.shown_by) if reason else None
+
+    def trial(self, setup: Setup) -> Trial:
+        """Only the prompt and the variant decide what the model is asked: settings and the dial are arithmetic."""
+        return Trial(self.model, setup.settings, self._side(setup, "right"), self._side(setup, "wrong"))
+
+    def text(self, setup: Setup, which: Which) -> Text:
+        if which == "right":  # The dial acts on the wrong side alone.
+            setup = replace(setup, amount=0)
+        arguments = setup.prompt, setup.lesson.chat, setup.settings, setup.lesson.new_tokens
+        key = "text", setup.pitfall.id, setup.variant.name, which, setup.amount, *arguments
+        return self.remember(key, lambda: self.loop(setup, which).write(*arguments))
+
+    def hidden(self, setup: Setup, trial: Trial) -> Hidden | None:
+        """Decided by measurement: the model is to blame if the lesson's own prompt and settings fail too."""
+        lesson = setup.lesson
+        if lesson.harmless or lesson.damage(trial).share >= NOTICEABLE:
+            return None
+        usual = trial if setup == setup.reset() else self.trial(setup.reset())
+        share = lesson.damage(usual).share
+        if share >= NOTICEABLE:
+            return Hidden("settings", "With this prompt and these settings, there is next to nothing to see.")
+        why = lesson.why_hidden(usual) or f"With the lesson's own prompt the damage is only {percent(share)}."
+        return Hidden("model", f"This model hides it. {why}", lesson.shown_by)
+
+    def loop(self, setup: Setup, which: Which) -> Loop:
+        code = setup.variant.fixed_code if which == "right" else setup.variant.code
+        if issubclass(code, Loop):
+            return code(self.model, setup.amount)
+        return setup.lesson.loop(self.model, setup.amount, code)
+
+    def _side(self, setup: Setup, which: Which) -> Side:
+        loop, arguments = self.loop(setup, which), (setup.prompt, setup.lesson.chat)
+        reading = self.remember(("reading", type(loop), *arguments), lambda: loop.read(*arguments))
+        return Side(loop, reading, loop.sample(reading, setup.settings))

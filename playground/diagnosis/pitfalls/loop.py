@@ -1,0 +1,115 @@
+"""A correct decode loop, in small methods so that a bug or a surprise can override one of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from playground.decoding.rules import outcome_at, prepare_prompt
+from playground.diagnosis.pitfalls.assemble import assemble
+from playground.diagnosis.pitfalls.textbook import Piece
+from playground.errors import PlaygroundError
+from playground.sampling import Outcome, Settings
+from playground.sampling.maths import Floats, log
+
+if TYPE_CHECKING:
+    from playground.models import Context, Model
+
+MAX_PROMPT_TOKENS = 512
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """All that a chart needs of the model, so that sliders can move without it."""
+
+    ids: tuple[int, ...]
+    prompt_length: int
+    #: What `Loop.forward` returned after `ids`.
+    rows: Floats
+    #: [positions, softmaxes]: the largest value after softmax is applied 0, 1, 2... times.
+    peaks: Floats | None = None
+
+
+@dataclass(frozen=True)
+class Text:
+    prompt: str
+    written: str
+    token_ids: tuple[int, ...]
+    #: The loop saw the end of the text, and did not just run out of tokens.
+    stopped: bool
+    #: Of the new tokens, by the probabilities that the loop reports.
+    logprob: float
+
+
+class Loop(Piece):
+    """`amount` is the value of the lesson's own slider, and `piece` goes into the sampler."""
+
+    #: Positions that it needs beyond the text's own.
+    spare: ClassVar[int] = 0
+
+    def __init__(self, model: "Model", amount: int = 0, piece: type[Piece] = Piece) -> None:
+        self.model = model
+        self.amount = amount
+        self.parts = assemble([piece])
+
+    def encode(self, prompt: str, chat: bool) -> list[int]:
+        return self.tokenize(prompt, chat=chat)
+
+    def tokenize(self, prompt: str, chat: bool) -> list[int]:
+        ids = prepare_prompt(self.model, prompt, chat and self.model.tokenizer.has_chat_template).ids
+        limit = min(MAX_PROMPT_TOKENS, self.model.context_length - self.spare - 2)
+        if len(ids) > limit:
+            raise PlaygroundError(f"The prompt has {len(ids):,} tokens, but this lesson reads {limit:,}. Shorten it.")
+        return list(ids)
+
+    def forward(self, context: "Context", tokens: Sequence[int]) -> Floats:
+        """[rows, vocab], starting with the last token's logits."""
+        return context.feed(tokens).logits[0]
+
+    def next_logits(self, rows: Floats) -> Floats:
+        return rows[0]
+
+    def scores(self, logits: Floats) -> Floats:
+        return logits
+
+    def order(self) -> tuple[str, ...]:
+        return ()
+
+    def reported(self, outcome: Outcome) -> Floats:
+        return outcome.probs  # after penalties, temperature and cuts
+
+    def charted(self, outcome: Outcome) -> Floats:
+        return self.reported(outcome)
+
+    def stops(self, token: int) -> bool:
+        return token in self.model.eos_ids
+
+    def on_screen(self, ids: Sequence[int]) -> str:
+        text = self.model.decode(ids)
+        return text.rstrip("\ufffd")  # hold back a character that is still incomplete
+
+    def read(self, prompt: str, chat: bool) -> Reading:
+        ids = self.encode(prompt, chat)
+        return Reading(tuple(ids), len(ids), self.forward(self.model.start(), ids))
+
+    def sample(self, reading: Reading, settings: Settings) -> Outcome:
+        logits = self.scores(self.next_logits(reading.rows).astype(np.float64))
+        settings = replace(settings, order=self.order())
+        return outcome_at(self.model, logits, settings, reading.ids, reading.prompt_length, self.parts)
+
+    def write(self, prompt: str, chat: bool, settings: Settings, new_tokens: int) -> Text:
+        ids = self.encode(prompt, chat)
+        start, unread, logprob, stopped = len(ids), list(ids), 0.0, False
+        end = min(start + new_tokens, self.model.context_length - self.spare)
+        context = self.model.start()
+        while len(ids) < end and not stopped:
+            outcome = self.sample(Reading(tuple(ids), start, self.forward(context, unread)), settings)
+            token = outcome.draw(self.parts.random_number(settings.seed or 0, len(ids)))
+            with np.errstate(invalid="ignore"):
+                logprob += float(log(self.reported(outcome)[token]))
+            ids.append(token)
+            unread, stopped = [token], self.stops(token)
+        before = self.on_screen(ids[:start])
+        written = self.on_screen(ids).removeprefix(before)
+        return Text(f"{prompt}\n" if chat else before, written, tuple(ids[start:]), stopped, logprob)

@@ -1,0 +1,66 @@
+"""The right and the wrong code, run at one position of one prompt."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from playground.diagnosis.pitfalls.loop import Loop, Reading
+from playground.sampling import Outcome, Settings
+from playground.sampling.maths import Floats, total_variation
+
+if TYPE_CHECKING:
+    from playground.models import Model
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    loop: Loop
+    reading: Reading
+    outcome: Outcome
+
+    @cached_property
+    def probs(self) -> Floats:
+        return self.loop.charted(self.outcome)
+
+    @cached_property
+    def is_distribution(self) -> bool:
+        """The margin allows for float16."""
+        return bool(self.probs.min() >= 0 and abs(self.probs.sum() - 1) < 0.01)
+
+    @property
+    def survivors(self) -> int:
+        return int(np.count_nonzero(self.probs > 0))
+
+    def token_label(self, token: int) -> str:
+        return self.loop.model.tokenizer.label(token)
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    model: "Model"
+    settings: Settings
+    right: Side
+    wrong: Side
+
+    @cached_property
+    def moved(self) -> float:
+        """The share of the probability that goes to other tokens. All of it, if the wrong code gives none."""
+        return total_variation(self.right.probs, self.wrong.probs) if self.wrong.is_distribution else 1.0
+
+
+@dataclass(frozen=True)
+class Damage:
+    #: From 0, for no difference, to 1.
+    share: float
+    #: The words that follow the share.
+    meaning: str
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: tuple[str, ...]
+    rows: tuple[tuple[str, ...], ...]
+    marked_column: int | None = None
