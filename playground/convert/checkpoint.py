@@ -1,0 +1,70 @@
+"""Safetensors weights, read one tensor at a time so that a whole model is never in memory."""
+
+import math
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes  # noqa: F401  Importing it teaches numpy bfloat16.
+import numpy as np
+from numpy.typing import NDArray
+from safetensors import SafetensorError, safe_open
+
+from playground.convert.files import DOWNLOAD_AGAIN, check_real_file
+from playground.errors import PlaygroundError
+
+Weights = NDArray[np.float32]
+_FLOATS = ("F64", "F32", "F16", "BF16")
+
+
+@dataclass(frozen=True)
+class Stored:
+    """Where one tensor is."""
+
+    path: Path
+    key: str
+    shape: tuple[int, ...]
+    dtype: str
+
+    def read(self) -> Weights:
+        if self.dtype not in _FLOATS:
+            raise PlaygroundError(
+                f"{self.key} in {self.path} is stored as {self.dtype}, so the checkpoint is quantised. "
+                'Load the unquantised model, with precision "int8" if it should be small.'
+            )
+        # Opened afresh each time: a mapping that stayed open would keep every page read so far resident.
+        with _opened(self.path) as file:
+            return file.get_tensor(self.key).astype(np.float32, copy=False)
+
+
+def list_tensors(paths: Iterable[Path]) -> dict[str, Stored]:
+    tensors = {}
+    for path in paths:
+        check_real_file(path)
+        with _opened(path) as file:
+            for key in file.keys():  # noqa: SIM118  It is not a dict.
+                header = file.get_slice(key)
+                tensors[key] = Stored(path, key, tuple(header.get_shape()), header.get_dtype())
+    return tensors
+
+
+def count_parameters(tensors: Iterable[Stored]) -> int:
+    return sum(math.prod(tensor.shape) for tensor in tensors)
+
+
+def short_name(key: str) -> str:
+    """A tensor's name without the wrappers that come and go with the class that saved it."""
+    for prefix in ("_orig_mod.", "base_model.model.", "model.", "transformer."):
+        key = key.removeprefix(prefix)
+    return key
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    try:
+        with safe_open(path, framework="numpy") as file:
+            yield file
+    except SafetensorError as error:
+        raise PlaygroundError(f"{path} is truncated, damaged or not safetensors ({error}). {DOWNLOAD_AGAIN}") from None

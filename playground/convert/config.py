@@ -1,0 +1,59 @@
+"""A checkpoint's config.json. An option that changes the maths is honoured or refused by name."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from playground.errors import PlaygroundError
+
+EXPORT_IT = "Export the model with Optimum (`optimum-cli export onnx --model MODEL DIR`) and load that folder."
+
+# Options that other architectures and forks add, each with the value at which it does nothing.
+_NEUTRAL: Mapping[str, Any] = {
+    "add_cross_attention": False, "alibi": False, "attention_chunk_size": None, "attention_multiplier": None,
+    "attn_logit_softcapping": None, "clip_qkv": None, "dual_chunk_attention_config": None, "embedding_multiplier": 1,
+    "final_logit_softcapping": None, "is_causal": True, "logit_scale": 1, "logits_scaling": 1, "no_rope_layers": None,
+    "num_experts": 0, "num_local_experts": 0, "parallel_attn": False, "partial_rotary_factor": 1, "pruned_heads": {},
+    "qk_layernorm": False, "query_pre_attn_scalar": None, "residual_multiplier": 1, "rope_interleaved": False,
+    "rope_traditional": False, "rotary_pct": 1, "use_bidirectional_attention": False, "use_mrope": False,
+    "use_parallel_residual": False, "use_qk_norm": False,
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Config:
+    options: Mapping[str, Any]
+
+    def get(self, name: str, default: Any = None) -> Any:
+        value = self.options.get(name)
+        return default if value is None else value
+
+    def size(self, name: str, default: int | None = None) -> int:
+        value = self.get(name, default)
+        if type(value) is not int or value < 1:
+            self._invalid(name, "a positive whole number")
+        return value
+
+    def number(self, name: str, default: float | None = None) -> float:
+        value = self.get(name, default)
+        if type(value) not in (int, float) or not value >= 0:
+            self._invalid(name, "a number, 0 or more")
+        return float(value)
+
+    def refuse(self, name: str, way_out: str = EXPORT_IT) -> NoReturn:
+        value = f"{self.options.get(name)!r:.200}"
+        raise PlaygroundError(f"config.json sets {name} = {value}, which conversion does not support. {way_out}")
+
+    def refuse_foreign_options(self) -> None:
+        for name in ("quantization_config", "quantization"):
+            if self.get(name):
+                self.refuse(name, 'Load the unquantised model, with precision "int8" if it should be small.')
+        if any(name.startswith("AutoModel") for name in self.get("auto_map", ())):
+            self.refuse("auto_map", f"It names code of the repo's own, which is never run. {EXPORT_IT}")
+        for name, neutral in _NEUTRAL.items():
+            if self.get(name, neutral) != neutral:
+                self.refuse(name)
+
+    def _invalid(self, name: str, wanted: str) -> NoReturn:
+        found = f"it is {self.options[name]!r}" if name in self.options else "it is missing"
+        raise PlaygroundError(f"{name} in config.json must be {wanted}, but {found}. Correct the file.")

@@ -1,0 +1,157 @@
+"""The libraries that turn text into ids and back, behind one interface."""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Protocol
+
+from playground.errors import PlaygroundError
+
+_BYTE_TOKEN = re.compile(r"<0x([0-9A-Fa-f]{2})>")
+
+
+class Codec(Protocol):
+    @property
+    def ids(self) -> Mapping[str, int]:
+        """Each token's id, under the name that its files give it."""
+
+    @property
+    def special(self) -> frozenset[int]: ...
+
+    @property
+    def pieces(self) -> list[bytes]:
+        """Each id's own bytes."""
+
+    def encode(self, text: str, add_special: bool) -> list[int]: ...
+
+    def decode(self, ids: list[int]) -> str: ...
+
+
+class JsonCodec:
+    """The format of tokenizer.json, under tokenizers 0.23 or 1.0."""
+
+    def __init__(self, spec: dict[str, Any]) -> None:
+        from tokenizers import Tokenizer
+
+        tokenizer = Tokenizer.from_str(json.dumps({**spec, "padding": None, "truncation": None}))
+        self._tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+        self._added = {token["id"]: token["content"] for token in spec.get("added_tokens") or ()}
+        self._steps = list(_steps(spec.get("decoder")))
+        self.ids: Mapping[str, int] = self._tokenizer.get_vocab()
+        self.special = frozenset(token["id"] for token in spec.get("added_tokens") or () if token.get("special"))
+
+    @cached_property
+    def pieces(self) -> list[bytes]:
+        to_bytes = _piece_reader(self._steps)
+        pieces = [b""] * (max(self.ids.values()) + 1)
+        for name, token in self.ids.items():
+            pieces[token] = name.encode() if token in self._added else to_bytes(name)
+        return pieces
+
+    def encode(self, text: str, add_special: bool) -> list[int]:
+        return [int(token) for token in self._tokenizer.encode(text, add_special_tokens=add_special).ids]
+
+    def decode(self, ids: list[int]) -> str:
+        return self._tokenizer.decode(ids, skip_special_tokens=False)
+
+
+class SentencePieceCodec:
+    """A tokenizer.model, with the tokens that transformers adds around it."""
+
+    def __init__(self, path: Path, added: Mapping[int, tuple[str, bool]], config: Mapping[str, Any]) -> None:
+        from sentencepiece import SentencePieceProcessor
+
+        self._model = model = SentencePieceProcessor(model_proto=path.read_bytes())
+        own = range(model.get_piece_size())
+        controls = {
+            token: (model.id_to_piece(token), True)
+            for token in own
+            if model.is_control(token) or model.is_unknown(token)
+        }
+        self._whole = {text: token for token, (text, _) in (controls | dict(added)).items()}
+        self._splitter = re.compile(f"({'|'.join(map(re.escape, sorted(self._whole, key=len, reverse=True)))})")
+        self._before = [model.bos_id()] if config.get("add_bos_token", True) and model.bos_id() >= 0 else []
+        self._after = [model.eos_id()] if config.get("add_eos_token") and model.eos_id() >= 0 else []
+        self._adds_space = model.encode("a", out_type=str)[0].startswith("▁")
+        self._space_first = config.get("add_prefix_space") is not False
+        self._space_later = config.get("legacy") is not False
+        self.ids = {model.id_to_piece(token): token for token in own} | self._whole
+        self.special = frozenset(token for token, (_, special) in (controls | dict(added)).items() if special)
+        self._bare = SentencePieceProcessor(model_proto=path.read_bytes())
+        self._bare.override_normalizer_spec(add_dummy_prefix=False)
+
+    @cached_property
+    def pieces(self) -> list[bytes]:
+        pieces = [b""] * (max(self.ids.values()) + 1)
+        for name, token in self.ids.items():
+            pieces[token] = _sentencepiece_bytes(name)
+        return pieces
+
+    def encode(self, text: str, add_special: bool) -> list[int]:
+        ids = []
+        for index, part in enumerate(self._splitter.split(text)):
+            model = self._model if (self._space_later if index else self._space_first) else self._bare
+            ids += [self._whole[part]] if index % 2 else model.encode(part)
+        return self._before + ids + self._after if add_special else ids
+
+    def decode(self, ids: list[int]) -> str:
+        text = b"".join(self.pieces[token] for token in ids).decode(errors="replace")
+        return text.removeprefix(" ") if self._adds_space and self._space_first else text
+
+
+class IdsCodec:
+    """For a model with no tokenizer: the text is the ids, written out."""
+
+    special: frozenset[int] = frozenset()
+
+    def __init__(self, size: int) -> None:
+        self.ids = {str(token): token for token in range(size)}
+        self.pieces = [f" {token}".encode() for token in range(size)]
+
+    def encode(self, text: str, add_special: bool) -> list[int]:
+        words = re.findall(r"[^\s,\[\]]+", text)
+        if wrong := next((word for word in words if word not in self.ids), None):
+            raise PlaygroundError(
+                f"This model has no tokenizer, so a prompt is token ids from 0 to {len(self.ids) - 1}, such as "
+                f'"1 2 3", and {wrong[:40]!r} is not one. To use text, give it a tokenizer with --tokenizer.'
+            )
+        return [self.ids[word] for word in words]
+
+    def decode(self, ids: list[int]) -> str:
+        return " ".join(map(str, ids))
+
+
+def _steps(decoder: Mapping[str, Any] | None) -> Iterator[Mapping[str, Any]]:
+    if decoder:
+        yield decoder
+        for inner in decoder.get("decoders", ()):
+            yield from _steps(inner)
+
+
+def _piece_reader(steps: list[Mapping[str, Any]]) -> Callable[[str], bytes]:
+    """How a token's name in the vocabulary spells its bytes, going by the tokenizer's decoder."""
+    kinds = {step["type"]: step for step in steps}
+    if "ByteLevel" in kinds:
+        alphabet = _byte_alphabet()
+        return lambda name: bytes(map(alphabet.__getitem__, name)) if alphabet.keys() >= set(name) else name.encode()
+    if "WordPiece" in kinds:
+        prefix = kinds["WordPiece"]["prefix"]
+        return lambda name: (name.removeprefix(prefix) if name.startswith(prefix) else f" {name}").encode()
+    if "BPEDecoder" in kinds:
+        return lambda name: name.replace(kinds["BPEDecoder"]["suffix"], " ").encode()
+    # With no decoder at all, the library joins tokens with spaces.
+    return _sentencepiece_bytes if steps else lambda name: f" {name}".encode()
+
+
+def _byte_alphabet() -> dict[str, int]:
+    """GPT-2 writes printable bytes as themselves, and the others as the characters from U+0100 on."""
+    printable = [byte for byte in range(256) if chr(byte).isprintable() and byte != ord(" ")]
+    others = [byte for byte in range(256) if byte not in printable]
+    return {chr(byte): byte for byte in printable} | {chr(256 + index): byte for index, byte in enumerate(others)}
+
+
+def _sentencepiece_bytes(name: str) -> bytes:
+    byte = _BYTE_TOKEN.fullmatch(name)
+    return bytes.fromhex(byte[1]) if byte else name.replace("▁", " ").encode()

@@ -1,0 +1,45 @@
+"""What is asked of a runtime."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from playground.errors import PlaygroundError
+
+Array = NDArray[Any]
+
+
+class RunError(PlaygroundError):
+    """The runtime refused a graph's inputs, or failed while running it."""
+
+    def __init__(self, error: object) -> None:
+        self.cause = " ".join(str(error).split())[:400]
+        super().__init__(f"The model failed to run: {self.cause} Try a shorter text, or export the model again.")
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or output as the graph declares it. A size that is not fixed is a name, perhaps an empty one."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int | str, ...]
+
+    @property
+    def is_float(self) -> bool:
+        return self.dtype.kind == "f"
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.dtype} [{', '.join(str(size) if size != '' else '?' for size in self.shape)}]"
+
+
+class Session(Protocol):
+    runtime: str
+    provider: str
+    inputs: Mapping[str, Port]
+    outputs: Mapping[str, Port]
+
+    def run(self, feeds: Mapping[str, Array], names: Sequence[str]) -> list[Array]: ...
