@@ -1,5 +1,18 @@
 """The one exception that a user's mistake raises."""
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
 
 class PlaygroundError(Exception):
     """A mistake in what was asked. The message names the cause and the way out."""
+
+
+def describe_invalid(error: "ValidationError") -> str:
+    """The first thing that pydantic found wrong, as one sentence."""
+    first = error.errors(include_url=False, include_input=False)[0]
+    place = ".".join(map(str, first["loc"]))[:100]
+    message = first["msg"].removeprefix("Value error, ").rstrip(".")
+    return f"{place}: {message[0].lower()}{message[1:]}." if place else f"{message}."

@@ -1,5 +1,6 @@
 """Where the files that ship with the package are."""
 
+from importlib.util import find_spec
 from pathlib import Path
 
 _PACKAGE = Path(__file__).resolve().parent
@@ -8,3 +9,10 @@ _ROOT = _PACKAGE if (_PACKAGE / "assets").is_dir() else _PACKAGE.parent
 
 ASSETS = _ROOT / "assets"
 CATALOGUE = _ROOT / "models.yaml"
+
+
+def plotly_script() -> Path:
+    """The copy in Plotly's wheel, found without the half second that importing the package takes."""
+    spec = find_spec("plotly")
+    assert spec and spec.origin
+    return Path(spec.origin).parent / "package_data" / "plotly.min.js"

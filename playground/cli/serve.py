@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from playground.cli import options
+from playground.cli.output import progress_display, say
 
 
 def serve(
@@ -28,18 +29,22 @@ def serve(
     root_path: Annotated[str | None, typer.Option(help="The path prefix that a proxy serves the page under.")] = None,
 ) -> None:
     """Open the page."""
-    from playground.cli.output import progress_display, say
-    from playground.ui.hosting import Hosting, ModelChoice, claim_port
+    from playground.ui.hosting import Hosting, claim_port
 
-    sources: list[str | None] = [*model] if model else [None]
     hosting = Hosting.detect(host, hosted, password, provider)
     port = claim_port(host, port)
-    choices = [ModelChoice.of(sources[0], precision, adapter, tokenizer)]
-    choices += [ModelChoice.of(source, precision) for source in sources[1:]]
 
-    from playground.ui.app import run_server
+    from playground.ui.services import Services
+    from playground.ui.shelf import Choice
 
+    first, *others = model or [None]
+    choices = [Choice.of(first, precision, adapter, tokenizer), *(Choice.of(source, precision) for source in others)]
+    services = Services.create(hosting, choices, with_catalogue=not (hosting.hosted and model))
     with progress_display() as progress:
-        server = run_server(hosting, choices, host, port, root_path, progress, listed_only=model is not None)
-    say(server.greeting)
+        services.shelf.get(services.shelf.default, progress)
+
+    from playground.ui.app import launch
+
+    server = launch(services, host, port, root_path)
+    say(f"Logit Playground is at {server.url}{' in hosted mode' if hosting.hosted else ''}. Ctrl+C stops it.")
     server.wait(open_browser=not no_browser)

@@ -2,10 +2,11 @@
 
 import hashlib
 import secrets
+from collections.abc import Sequence
 
 import numpy as np
 
-from playground.sampling.maths import Floats, descending
+from playground.sampling.maths import Floats, Ids, descending, top_ids
 
 MAX_SEED = 2**53 - 1  # the largest integer that JavaScript, and so the page, holds exactly
 
@@ -34,6 +35,8 @@ def draw(probs: Floats, number: float) -> int:
     return int(equals[place - np.count_nonzero(ranked > ranked[place])])
 
 
-def draw_counts(probs: Floats, draws: int, seed: int) -> Floats:
-    """How often each token comes up in `draws` independent draws."""
-    return np.random.default_rng(seed).multinomial(draws, probs / probs.sum()).astype(np.float64)
+def draw_many(probs: Floats, numbers: Sequence[float]) -> Ids:
+    """`draw` for each of `numbers`."""
+    ranked = top_ids(probs, int(np.count_nonzero(probs > 0)))
+    ends = np.cumsum(probs[ranked])
+    return ranked[np.searchsorted(ends, np.asarray(numbers) * ends[-1], side="right").clip(max=len(ranked) - 1)]

@@ -42,7 +42,7 @@ class Settings:
         "shape", Biases(), off=BiasTable(),
         stage=Stage(penalties.logit_bias, reasons.logit_bias, adjusts=True))
     repetition_penalty: float = setting(
-        "repetition penalty", "Above 1, tokens already used are less likely.",
+        "repetition penalty", "Above 1, used tokens are less likely.",
         "penalties", Number(0, 1000, above=True), off=1.0, slider=(0.5, 2.5, 0.01), common=True,
         stage=Stage(penalties.repetition_penalty, reasons.repetition_penalty, adjusts=True))
     frequency_penalty: float = setting(
@@ -90,7 +90,7 @@ class Settings:
         "length", Strings(), off=())
 
     temperature: float = setting(
-        "temperature", "Below 1 sharpens, above 1 flattens, 0 is greedy.",
+        "temperature", "Low sharpens, high flattens, 0 is greedy.",
         "shape", Number(0, 1_000_000), off=1.0, slider=(0, 3, 0.01), common=True,
         stage=Stage(cuts.temperature, reasons.temperature))
     top_k: int = setting(

@@ -1,0 +1,78 @@
+// Links, files and exports, and presenter mode.
+
+import { call } from "../lib/api.js";
+import { button, copyText, download, h } from "../lib/dom.js";
+import { notify, withProgress } from "../lib/notices.js";
+import { config } from "../lib/shell.js";
+
+const PREFIX = "#run=";
+
+/** Open the run in the address bar, if there is one. It leaves the address bar, so that a reload keeps later work. */
+export async function openLink(session) {
+  if (!location.hash.startsWith(PREFIX)) return false;
+  const link = location.hash.slice(PREFIX.length);
+  history.replaceState(null, "", location.pathname + location.search);
+  await session.restore(await call("explore/open_link", { link }));
+  return true;
+}
+
+export function togglePresenter() {
+  document.body.classList.toggle("presenter");
+  window.scrollTo(0, 0);
+}
+
+export function keepingBar(session) {
+  const run = () => ({ run: session.run.saved });
+  const address = h("input.share-link", {
+    type: "text",
+    readonly: true,
+    hidden: true,
+    "aria-label": "Link to this run",
+  });
+  address.addEventListener("focus", () => address.select());
+  session.on("text sampler", () => (address.hidden = true));
+
+  async function share() {
+    address.value = location.origin + location.pathname + PREFIX + (await call("explore/link", run()));
+    address.hidden = false;
+    const copied = await copyText(address.value);
+    notify(copied ? "The link is copied." : "Copy the link from the box.", { seconds: 4 });
+  }
+
+  async function open(file) {
+    if (file.size > config.limits.upload_bytes) {
+      return notify(`That file is over the ${config.limits.upload_bytes / 2 ** 20} MB that this server opens.`, {
+        kind: "error",
+      });
+    }
+    await session.restore(await call("explore/open_file", {}, { file }));
+  }
+
+  const chooser = h("input", { type: "file", accept: ".json,application/json", hidden: true });
+  chooser.addEventListener("change", () => {
+    const [file] = chooser.files;
+    if (file) (session.stop(), session.act(() => open(file).finally(() => (chooser.value = ""))));
+  });
+
+  const save = async () => download("run.json", await call("explore/save", run()), "application/json");
+  async function csv() {
+    const place = session.run.place(Math.max(session.run.selected, 1));
+    download("candidates.csv", await call("explore/csv", place), "text/csv");
+  }
+  async function html() {
+    download("run.html", await withProgress("Writing the report…", () => call("explore/report", run())), "text/html");
+  }
+
+  const queued = (text, title, action) => button(text, () => session.act(action), { small: true, title });
+  return h(
+    ".row.keeping",
+    queued("Share link", "A link that opens this run, with its branches.", share),
+    queued("Save run", "This run and its branches as a JSON file.", save),
+    button("Open run", () => chooser.click(), { small: true, title: "A file that “Save run” wrote." }),
+    queued("CSV", "The candidates at the selected position.", csv),
+    queued("HTML", "This run as one page that works offline.", html),
+    button("Present", togglePresenter, { small: true, title: "Large type, and only the essentials. Key: P" }),
+    chooser,
+    address,
+  );
+}

@@ -1,0 +1,109 @@
+// The Explore tab: its layout, and how it starts.
+
+import { call, latest } from "../lib/api.js";
+import { button, fill, h } from "../lib/dom.js";
+import { notify, report } from "../lib/notices.js";
+import { prepareModel } from "../lib/picker.js";
+import { samplerPanel } from "../lib/sampler.js";
+import { config, openTab } from "../lib/shell.js";
+import { recall } from "../lib/store.js";
+import { choicePanel } from "./choice.js";
+import { keepingBar, openLink, togglePresenter } from "./keeping.js";
+import { firstExample, promptBar } from "./prompt.js";
+import { Run } from "./run.js";
+import { Session } from "./session.js";
+import { bugControls, statusLine } from "./status.js";
+import { tokenStrip } from "./strip.js";
+import { transport } from "./transport.js";
+import { viewTabs } from "./views/index.js";
+
+const FIRST_SAMPLER = { settings: { temperature: 0.8, top_p: 0.9, seed: 7 }, bugs: [] };
+
+export async function start(root) {
+  const session = new Session();
+  layOut(root, session);
+  root.inert = true;
+  await session.act(() => firstRun(session));
+  root.inert = !session.run;
+  window.addEventListener("hashchange", () => {
+    if (location.hash.startsWith("#run=")) session.act(() => openLink(session).then(() => openTab("explore")));
+  });
+  return (message) => session.act(() => receive(session, message));
+}
+
+function layOut(root, session) {
+  const prompt = promptBar(session);
+  const sampler = samplerPanel({
+    tokenLabel: (id) => session.run.label(id),
+    onInput: (settings) => session.adjust({ settings }),
+    onChange: () => session.release(),
+  });
+  const follow = () =>
+    sampler.get() === session.run.saved.sampler.settings || sampler.set(session.run.saved.sampler.settings);
+  session.on("run sampler", follow);
+  const bugs = bugControls(session);
+  const choice = choicePanel(session);
+  const leave = button("Leave presenter mode", togglePresenter, { small: true });
+  fill(
+    root,
+    bugs.banner,
+    prompt.element,
+    h(
+      ".workbench",
+      h(
+        ".main",
+        tokenStrip(session),
+        statusLine(session, prompt.removeSpace),
+        h(".row.spread", transport(session, { flush: prompt.flush, present: togglePresenter }), choice.controls),
+        choice.element,
+      ),
+      h(".side.stack", h(".card.stack", sampler.element, bugs.switches), keepingBar(session), h(".leave", leave)),
+      h(".below.stack", viewTabs(session, sampler), wholeText(session)),
+    ),
+  );
+}
+
+/** The tokens decoded together, as a reader would see them. */
+function wholeText(session) {
+  const element = h("p.text.whole-text", { "aria-label": "The text so far", tabindex: 0 });
+  let shown = null;
+  const update = latest(async () => {
+    const request = session.run.text();
+    if (shown === JSON.stringify(request)) return;
+    const { prompt, written } = await call("explore/text", request);
+    shown = JSON.stringify(request);
+    fill(element, h("span", prompt), h("strong", written));
+  });
+  session.on("settled", () => update().catch(() => {})); // The chart's own request reports whatever is wrong.
+  return element;
+}
+
+/** The link's run, else the one from before a reload, else the worked example. */
+async function firstRun(session) {
+  const kept = recall("run");
+  if (await openLink(session).catch(report)) return;
+  if (kept) {
+    try {
+      return await session.restore(kept);
+    } catch (error) {
+      const action = ["Try again", () => session.act(() => session.restore(kept))];
+      notify(`The run that you had could not be opened. ${error.message}`, { kind: "error", id: "kept", action });
+    }
+  }
+  const model = await prepareModel(config.models[0].name);
+  await session.begin(model, firstExample(model), structuredClone(FIRST_SAMPLER));
+}
+
+/** From another tab: `{model, prompt: {text, chat}, prompt_ids?, token_ids?, settings?, bugs?}`. */
+async function receive(session, { model: name, prompt, prompt_ids, token_ids = [], settings = {}, bugs = [] }) {
+  const model = await prepareModel(name);
+  prompt = { chat: false, ...prompt };
+  const ids = prompt_ids ?? (await call("explore/prompt", { model: name, ...prompt })).ids;
+  const usable = ([key]) => key === "seed" || !["search", "choice"].includes(config.specs[key].group);
+  const sampler = { settings: Object.fromEntries(Object.entries(settings).filter(usable)), bugs };
+  const { top, scale } = session.run.saved;
+  const run = Run.begin({ model, prompt, ids, labels: {}, sampler, top, scale });
+  token_ids.forEach((id) => run.write(run.selected, { id }, sampler));
+  run.labels = await call("explore/admit", { run: run.saved });
+  session.adopt(run, model);
+}

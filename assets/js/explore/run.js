@@ -1,0 +1,125 @@
+// A run: a tree of tokens, the text in view, and the sampler. `saved` is exactly what a file or a link holds.
+
+const same = (first, second) => JSON.stringify(first) === JSON.stringify(second);
+
+export class Run {
+  #path = null;
+
+  /** `labels` maps token ids to their labels. */
+  constructor(saved, labels) {
+    this.saved = saved;
+    this.labels = labels;
+    /** By node index: the model's `prob`, `surprisal` and `rank` for it. They can always be asked for again. */
+    this.ratings = new Map();
+  }
+
+  static begin({ model, prompt, ids, labels, sampler, top, scale }) {
+    const nodes = ids.map((id, index) => ({ id, parent: index - 1, how: "prompt" }));
+    const place = { leaf: ids.length - 1, selected: ids.length };
+    const saved = { model: model.name, vocab_size: model.vocab_size, prompt, sampler, samplers: [], nodes, top, scale };
+    return new Run({ ...saved, ...place }, labels);
+  }
+
+  /** The node indices of the text in view. */
+  get path() {
+    if (this.#path?.at(-1) !== this.saved.leaf) this.#path = this.pathTo(this.saved.leaf);
+    return this.#path;
+  }
+
+  pathTo(last) {
+    const path = [];
+    for (let index = last; index >= 0; index = this.saved.nodes[index].parent) path.push(index);
+    return path.reverse();
+  }
+
+  nodeAt(position) {
+    return this.saved.nodes[this.path[position]];
+  }
+
+  get selected() {
+    return this.saved.selected;
+  }
+
+  get hasWritten() {
+    return this.saved.nodes.some((node) => node.how !== "prompt");
+  }
+
+  label(id) {
+    return this.labels[id] ?? `#${id}`;
+  }
+
+  /** A request about the first `length` tokens in view. */
+  text(length = this.path.length) {
+    const nodes = this.path.slice(0, length).map((index) => this.saved.nodes[index]);
+    const prompt_length = nodes.filter((node) => node.how === "prompt").length;
+    return { model: this.saved.model, ids: nodes.map((node) => node.id), prompt_length };
+  }
+
+  /** A request about the choice at one position, under the present sampler. */
+  place(position = this.selected) {
+    const { sampler, top, scale } = this.saved;
+    const node = this.nodeAt(position);
+    return { ...this.text(position), ...sampler, top, scale, token: node?.id, number: node?.number };
+  }
+
+  select(position) {
+    this.saved.selected = Math.min(Math.max(position, 0), this.path.length);
+  }
+
+  /** Show the branch through a node, to the end of what was written there most recently, with that node selected. */
+  goTo(index) {
+    if (!this.path.includes(index)) {
+      this.saved.leaf = index;
+      this.saved.nodes.forEach((node, other) => node.parent === this.saved.leaf && (this.saved.leaf = other));
+    }
+    this.select(this.path.indexOf(index));
+  }
+
+  /** Take the last written token back; it stays in the tree. Anywhere else, select the token before. */
+  back() {
+    const last = this.saved.nodes[this.saved.leaf];
+    if (this.selected === this.path.length && last.how !== "prompt") this.saved.leaf = last.parent;
+    this.select(this.selected - 1);
+  }
+
+  rate(index, rating) {
+    this.ratings.set(index, rating);
+    if (this.saved.nodes[index].how !== "prompt") this.saved.nodes[index].prob = rating.prob;
+  }
+
+  /** Put a token at a position. Whatever was there stays in the tree, as another branch. */
+  write(position, { id, label, number, rating }, sampler) {
+    const { nodes, samplers } = this.saved;
+    let samplerIndex = samplers.findLastIndex((other) => same(other, sampler));
+    if (samplerIndex < 0) samplerIndex = samplers.push(structuredClone(sampler)) - 1;
+    const parent = this.path[position - 1];
+    const node = {
+      id,
+      parent,
+      sampler: samplerIndex,
+      ...(number == null ? { how: "forced" } : { how: "drawn", number }),
+    };
+
+    const twins = nodes.flatMap((other, index) => (other.parent === parent && other.id === id ? [index] : []));
+    const isSameChoice = (index) => nodes[index].how === node.how && nodes[index].number === node.number;
+    const isBare = (index) => nodes[index].how !== "prompt" && !nodes.some((other) => other.parent === index);
+    // The same token again is no new branch, unless it would rewrite how an existing text came about.
+    const index =
+      twins.find((twin) => isSameChoice(twin) && nodes[twin].sampler === samplerIndex) ??
+      twins.find(isBare) ??
+      nodes.length;
+    nodes[index] = node;
+    this.labels[id] = label;
+    if (rating) this.rate(index, rating);
+    if (this.path[position] !== index) this.saved.leaf = index;
+    this.select(position + 1);
+  }
+
+  /** The recorded draws of the text in view, for replaying. */
+  draws() {
+    return this.path.flatMap((index, position) => {
+      const { how, number, sampler } = this.saved.nodes[index];
+      return how === "drawn" ? [{ position, number, seed: this.saved.samplers[sampler].settings.seed ?? 0 }] : [];
+    });
+  }
+}

@@ -1,0 +1,228 @@
+// What the visitor can do to a run, and the requests that follow. The parts of the tab listen to its events:
+//   "run"      another run is in view          "text"     the tokens, their ratings or the selection changed
+//   "sampler"  a setting or a bug changed      "view"     the selected position's candidates arrived
+//   "settled"  a change is complete            "whatif"   the replay of the draws has an answer
+//   "running"  Run began or ended
+
+import { call, latest, restartable } from "../lib/api.js";
+import { dismiss, notify, report, withProgress } from "../lib/notices.js";
+import { prepareModel } from "../lib/picker.js";
+import { freshSeed } from "../lib/sampler.js";
+import { remember } from "../lib/store.js";
+import { Run } from "./run.js";
+
+const FIRST_TOKEN = "The first token has no probability: nothing came before it. Select any other token.";
+
+export class Session {
+  run = null;
+  model = null;
+  /** From the `view` route, or `{problem}` if the position has none. */
+  view = null;
+  /** `{position, id, label}` of the first draw that would differ, `{position: null}` if none would, or null. */
+  whatIf = null;
+  running = false;
+  #events = new EventTarget();
+  #queue = Promise.resolve();
+  #shown = "";
+
+  on(names, listener) {
+    for (const name of names.split(" ")) this.#events.addEventListener(name, () => listener());
+  }
+
+  #emit(name) {
+    this.#events.dispatchEvent(new Event(name));
+  }
+
+  /** Actions run one after another, so that five quick clicks on Step take five steps. */
+  act(action) {
+    return (this.#queue = this.#queue.then(() => (dismiss("error"), action())).catch(report));
+  }
+
+  /** Start from a prompt. Resolves to the server's reading of it. */
+  async begin(model, prompt, sampler = this.run.saved.sampler) {
+    const read = await call("explore/prompt", { model: model.name, ...prompt });
+    const { top = 10, scale = "prob" } = this.run?.saved ?? {};
+    if (this.model && model.vocab_size !== this.model.vocab_size) {
+      const { logit_bias, ...settings } = sampler.settings; // Its ids mean other tokens now.
+      sampler = { ...sampler, settings };
+    }
+    const labels = { ...(model.name === this.model?.name && this.run.labels), ...read.labels };
+    this.adopt(Run.begin({ model, prompt, ...read, labels, sampler, top, scale }), model);
+    return read;
+  }
+
+  /** Carry on a saved run. If that fails, the present one stays. */
+  async restore(saved) {
+    const model = await prepareModel(saved.model);
+    this.adopt(new Run(saved, await call("explore/admit", { run: saved })), model);
+  }
+
+  adopt(run, model) {
+    const before = { run: this.run, model: this.model };
+    [this.run, this.model] = [run, model];
+    run.saved.sampler.settings.seed ??= freshSeed();
+    if (before.run?.hasWritten) {
+      const action = ["Undo", () => this.act(() => this.adopt(before.run, before.model))];
+      notify("This replaced the text that you had.", { id: "undo", action, seconds: 30 });
+    }
+    this.#emit("run");
+    this.#textChanged();
+  }
+
+  #textChanged({ keepWhatIf = false } = {}) {
+    if (!keepWhatIf) this.#setWhatIf(null);
+    this.#emit("text");
+    this.#rateAndShow().catch(report);
+  }
+
+  /** Rate the tokens that have no rating yet, a chunk at a time, then show the selected position. */
+  #rateAndShow = restartable(async (signal) => {
+    const { run } = this;
+    const { path } = run;
+    let start = path.findIndex((index, position) => position > 0 && !run.ratings.has(index));
+    if (start > 0) {
+      const text = run.text();
+      await withProgress("Reading the text…", async (update) => {
+        while (start < path.length) {
+          update(`Reading the text: token ${start} of ${path.length}`, start / path.length);
+          for (const rating of await call("explore/score", { ...text, start }, { signal }))
+            run.rate(path[start++], rating);
+          this.#emit("text");
+        }
+      });
+    }
+    await this.#show();
+    if (!signal.aborted) this.#settle();
+  });
+
+  #show = latest(async () => {
+    const { run } = this;
+    const request = run.place();
+    const asked = JSON.stringify(request);
+    if (asked === this.#shown) return;
+    const [selected, leaf] = [run.selected, run.saved.leaf];
+    const view =
+      selected === 0
+        ? { problem: FIRST_TOKEN }
+        : await call("explore/view", request).catch((error) => {
+            if (error.kind !== "invalid") throw error;
+            return { problem: error.message };
+          });
+    // An answer for a slider's earlier value is still worth drawing; one for another position is not.
+    if (run === this.run && selected === run.selected && leaf === run.saved.leaf) this.#setView(view, asked);
+  });
+
+  #setView(view, asked) {
+    [this.view, this.#shown] = [view, asked];
+    this.#emit("view");
+  }
+
+  #settle() {
+    if (!remember("run", this.run.saved)) {
+      notify("This browser has no room to keep the run over a reload. Use “Save run”.", { id: "storage", seconds: 8 });
+    }
+    this.#emit("settled");
+  }
+
+  select(position) {
+    this.run.select(position);
+    this.#textChanged({ keepWhatIf: true });
+  }
+
+  goTo(index) {
+    this.run.goTo(index);
+    this.#textChanged();
+  }
+
+  back() {
+    this.run.back();
+    this.#textChanged();
+  }
+
+  /** While a slider is dragged. `changes` has `settings`, `bugs` or both. */
+  adjust(changes) {
+    this.run.saved.sampler = { ...this.run.saved.sampler, ...changes };
+    this.#setWhatIf(null);
+    this.#emit("sampler");
+    this.#show().catch(report);
+  }
+
+  /** When it is released. The chart comes first, and never waits for the replay. */
+  async release() {
+    await this.#show().catch(report);
+    this.#settle();
+    if (!this.running) await this.#replay().catch((error) => error.kind === "invalid" || report(error));
+  }
+
+  setOptions({ top, scale }) {
+    Object.assign(this.run.saved, { top, scale });
+    this.#show().then(() => this.#settle(), report);
+  }
+
+  #replay = restartable(async (signal) => {
+    const draws = this.run.draws();
+    if (draws.length)
+      this.#setWhatIf(await call("explore/replay", { ...this.run.place(this.run.path.length), draws }, { signal }));
+  });
+
+  #setWhatIf(whatIf) {
+    if (!whatIf) this.#replay.cancel();
+    if (whatIf === this.whatIf) return;
+    this.whatIf = whatIf;
+    this.#emit("whatif");
+  }
+
+  /** Draw a token at a position, or with `force`, put that one there. */
+  async step({ position = this.run.selected, ...how } = {}) {
+    if (position === 0) return notify(FIRST_TOKEN, { seconds: 6 });
+    const { run } = this;
+    const { token, number, ...place } = run.place(position);
+    const sampler = run.saved.sampler;
+    const taken = await call("explore/step", { ...place, ...how });
+    run.write(position, taken, sampler);
+    const next = run.place();
+    const isCurrent =
+      next.token === undefined && sampler === run.saved.sampler && next.top === place.top && next.scale === place.scale;
+    if (taken.view && isCurrent) this.#setView(taken.view, JSON.stringify(next));
+    this.#textChanged();
+    return taken.view && !taken.view.finish;
+  }
+
+  async stepMany(count, first = {}) {
+    this.#setRunning(true);
+    try {
+      const start = first.position ?? this.run.selected;
+      for (let taken = 0; taken < count && this.running; taken++) {
+        if (!(await this.step(taken ? { position: start + taken } : first))) break;
+      }
+    } finally {
+      this.#setRunning(false);
+      this.#settle();
+    }
+  }
+
+  stop() {
+    this.#setRunning(false);
+  }
+
+  #setRunning(running) {
+    this.running = running;
+    this.#emit("running");
+  }
+
+  /** A new seed, and the selected token drawn again; at the end of the text, the last one written. */
+  async reroll() {
+    const { run } = this;
+    const atEnd = run.selected === run.path.length && run.nodeAt(run.selected - 1).how !== "prompt";
+    run.saved.sampler = { ...run.saved.sampler, settings: { ...run.saved.sampler.settings, seed: freshSeed() } };
+    this.#emit("sampler");
+    await this.step({ position: atEnd ? run.selected - 1 : run.selected });
+  }
+
+  /** Take the token that the replay found, and write on to the old text's length. */
+  async continueWhatIf() {
+    const position = this.whatIf?.position;
+    if (position == null) return;
+    await this.stepMany(this.run.path.length - position, { position, redraw: this.run.nodeAt(position).number });
+  }
+}

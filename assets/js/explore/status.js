@@ -1,0 +1,79 @@
+// One line under the strip for what matters most right now, and the banner for bugs.
+
+import { call } from "../lib/api.js";
+import { button, fill, h } from "../lib/dom.js";
+import { report } from "../lib/notices.js";
+
+const LEGEND = "Darker tokens surprised the model more. Click one to see its choice, or a candidate to force it.";
+
+export function statusLine(session, removeSpace) {
+  const element = h(".status", { role: "status" });
+  const carryOn = button("Continue from there", () => session.act(() => session.continueWhatIf()), { small: true });
+  let shown = null;
+
+  function message() {
+    const { run, view, whatIf, model } = session;
+    if (whatIf?.position != null) {
+      const old = run.label(run.nodeAt(whatIf.position).id);
+      return ["warning", `With these settings, the marked ${old} would have been ${whatIf.label}.`, carryOn];
+    }
+    if (view?.finish && run.selected === run.path.length) return ["note", view.finish];
+    if (whatIf) return ["note", "With these settings, the same random numbers write the same text."];
+    if (!run.saved.prompt.chat && !model.ids_only && run.saved.prompt.text.endsWith(" ")) {
+      return [
+        "warning",
+        "The prompt ends in a space. Most words bring their own, so predictions get worse.",
+        removeSpace,
+      ];
+    }
+    return ["help", model.ids_only ? `This model has no tokenizer, so tokens are shown as ids. ${LEGEND}` : LEGEND];
+  }
+
+  session.on("text view whatif", () => {
+    const [kind, text, action] = message();
+    if (text === shown) return;
+    shown = text;
+    element.className = `status ${kind}`;
+    fill(element, h("span", text), action);
+  });
+  return element;
+}
+
+/** Returns `{switches, banner}`: a checkbox for each sampler bug, and the banner that shows while any is on. */
+export function bugControls(session) {
+  const list = h(".bug-list");
+  const banner = h(".bug-banner", { role: "alert", hidden: true });
+  const titles = new Map();
+  let shown = null;
+  const set = (bugs) => (session.adjust({ bugs }), session.release());
+  const toggle = () => set([...list.querySelectorAll(":checked")].map((box) => box.value));
+
+  function update() {
+    const bugs = session.run?.saved.sampler.bugs ?? [];
+    if (shown === String([titles.size, bugs])) return;
+    shown = String([titles.size, bugs]);
+    for (const box of list.querySelectorAll("input")) box.checked = bugs.includes(box.value);
+    banner.hidden = !bugs.length;
+    const links = bugs.map((id) =>
+      h("a", { href: `?lesson=${encodeURIComponent(id.split(":")[0])}` }, titles.get(id) ?? id),
+    );
+    fill(
+      banner,
+      h("strong", "⚠ The sampler is broken on purpose:"),
+      links,
+      button("Switch bugs off", () => set([]), { small: true }),
+    );
+  }
+
+  call("explore/bugs").then((bugs) => {
+    bugs.forEach(({ id, title }) => titles.set(id, title));
+    fill(
+      list,
+      bugs.map(({ id, title }) => h("label", h("input", { type: "checkbox", value: id, onchange: toggle }), title)),
+    );
+    update();
+  }, report);
+  session.on("run sampler", update);
+  const help = h("p.help", "Each runs its faulty code in the chain. Some show only while their setting is on.");
+  return { switches: h("details.bugs", h("summary", "Switch on a bug"), help, list), banner };
+}

@@ -1,0 +1,80 @@
+// The token strip. It changes only the tokens that changed, since a text can have thousands.
+
+import { h } from "../lib/dom.js";
+import { count, percent } from "../lib/format.js";
+
+const DARKEST_BITS = 16;
+const HOW = { prompt: "in the prompt", drawn: "drawn", forced: "forced" };
+
+export function tokenStrip(session) {
+  const next = h("span.token.next", { role: "option", title: "The position that Step fills." }, "next");
+  const element = h(
+    ".strip",
+    { role: "listbox", tabindex: 0, "aria-label": "Tokens", "aria-orientation": "horizontal" },
+    next,
+  );
+  element.addEventListener("click", (event) => {
+    const position = [...element.children].indexOf(event.target.closest(".token"));
+    if (position < 0) return;
+    session.stop();
+    session.act(() => session.select(position));
+  });
+  const drawn = []; // For each position, the node and the rating that its element shows.
+  let selected = null;
+  let marked = null;
+
+  function tokenElement(node, rating, position) {
+    const label = session.run.label(node.id);
+    const facts = rating
+      ? `${percent(rating.prob)}, rank ${count(rating.rank)}, ${rating.surprisal?.toFixed(1) ?? "∞"} bits`
+      : "";
+    const title = [`id ${node.id}, ${HOW[node.how]}`, position ? facts : "the first token has no probability"].join(
+      "; ",
+    );
+    const shade = rating ? Math.min((rating.surprisal ?? DARKEST_BITS) / DARKEST_BITS, 1) : 0;
+    return h(
+      `span.token.${node.how}`,
+      { role: "option", "data-testid": "token", title, style: `--shade: ${shade}` },
+      label,
+    );
+  }
+
+  function update() {
+    const { run } = session;
+    while (drawn.length > run.path.length) (element.children[drawn.length - 1].remove(), drawn.pop());
+    run.path.forEach((index, position) => {
+      const [node, rating] = [run.saved.nodes[index], run.ratings.get(index)];
+      if (drawn[position]?.node === node && drawn[position].rating === rating) return;
+      const token = tokenElement(node, rating, position);
+      if (position < drawn.length) element.children[position].replaceWith(token);
+      else next.before(token);
+      drawn[position] = { node, rating };
+    });
+    selected?.removeAttribute("aria-selected");
+    selected?.removeAttribute("id");
+    selected = element.children[run.selected];
+    selected.setAttribute("aria-selected", "true");
+    selected.id = "selected-token";
+    element.setAttribute("aria-activedescendant", selected.id);
+    mark();
+    requestAnimationFrame(() => reveal(selected));
+  }
+
+  function mark() {
+    marked?.classList.remove("differs");
+    marked = element.children[session.whatIf?.position];
+    marked?.classList.add("differs");
+  }
+
+  /** Scroll the strip alone, never the page. */
+  function reveal(token) {
+    if (!token?.isConnected) return;
+    const [top, bottom] = [token.offsetTop - 6, token.offsetTop + token.offsetHeight + 6];
+    if (top < element.scrollTop) element.scrollTop = top;
+    else if (bottom > element.scrollTop + element.clientHeight) element.scrollTop = bottom - element.clientHeight;
+  }
+
+  session.on("text", update);
+  session.on("whatif", () => (mark(), reveal(marked)));
+  return element;
+}

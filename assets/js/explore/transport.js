@@ -1,0 +1,81 @@
+// Back, Step, Run, Stop and Re-roll, and their keys.
+
+import { button, h } from "../lib/dom.js";
+import { activeTab, config } from "../lib/shell.js";
+
+export const KEYS = [
+  ["S", "Step"],
+  ["B", "Back"],
+  ["R", "Run"],
+  ["Esc", "Stop"],
+  ["N", "Re-roll with a new seed"],
+  ["← →", "Select a token"],
+  ["1 to 9", "Force that candidate"],
+  ["P", "Presenter mode"],
+];
+
+/** `flush()` applies a prompt that is still being typed. */
+export function transport(session, { flush, present }) {
+  const act = (action) => () => (flush(), session.stop(), session.act(action));
+  const limit = config.limits.new_tokens;
+  const length = h("input.short", { type: "number", min: 1, max: limit, value: 20, "aria-label": "Tokens to run" });
+  const count = () => Math.min(Math.max(Math.round(length.value) || 1, 1), limit);
+  length.addEventListener("input", () => (buttons.run.textContent = `Run ${count()}`));
+  length.addEventListener("change", () => (length.value = count()));
+
+  const actions = {
+    back: act(() => session.back()),
+    step: act(() => session.step()),
+    run: act(() => session.stepMany(count())),
+    stop: () => session.stop(),
+    reroll: act(() => session.reroll()),
+  };
+  const make = (name, text, key, help, more) =>
+    button(text, actions[name], { title: `${help} Key: ${key}`, "aria-keyshortcuts": key, ...more });
+  const buttons = {
+    back: make("back", "Back", "B", "Take the last token away; Branches keeps it."),
+    step: make("step", "Step", "S", "Draw one token at the selected position.", { primary: true }),
+    run: make("run", "Run 20", "R", "Draw several tokens, one after another."),
+    stop: make("stop", "Stop", "Escape", "Stop running.", { disabled: true }),
+    reroll: make("reroll", "Re-roll", "N", "Take a new seed and draw the selected token again."),
+  };
+
+  session.on("text view running", () => {
+    const { run, view, running } = session;
+    const isOver = run.selected === 0 || (run.selected === run.path.length && Boolean(view?.finish));
+    buttons.step.disabled = isOver;
+    buttons.run.disabled = isOver || running;
+    buttons.stop.disabled = !running;
+    buttons.back.disabled = buttons.reroll.disabled = run.selected === 0;
+  });
+
+  const press = (name) => () => buttons[name].click();
+  const keys = {
+    s: press("step"),
+    b: press("back"),
+    r: press("run"),
+    n: press("reroll"),
+    p: present,
+    ArrowLeft: act(() => session.select(session.run.selected - 1)),
+    ArrowRight: act(() => session.select(session.run.selected + 1)),
+  };
+  for (let place = 1; place <= 9; place++) {
+    keys[place] = act(() => {
+      const force = session.view?.rows?.[place - 1]?.id;
+      return force == null ? null : session.step({ force });
+    });
+  }
+
+  document.addEventListener("keydown", (event) => {
+    if (activeTab !== "explore" || !session.run || event.ctrlKey || event.metaKey || event.altKey) return;
+    if (event.key === "Escape") return session.stop();
+    const takesText = "textarea, select, dialog *, input:not([type=range], [type=radio], [type=checkbox])";
+    const takesArrows = event.key.startsWith("Arrow") && event.target.matches("input, [role=tab], .scroll");
+    const action = keys[event.key.length === 1 ? event.key.toLowerCase() : event.key];
+    if (!action || takesArrows || event.target.matches(takesText)) return;
+    event.preventDefault();
+    action();
+  });
+
+  return h(".row.transport", buttons.back, buttons.step, buttons.run, length, buttons.stop, buttons.reroll);
+}

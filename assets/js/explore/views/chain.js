@@ -1,0 +1,112 @@
+// Views of the sampler at the selected position: its stages, its draw, one setting swept, and other engines.
+
+import { call } from "../../lib/api.js";
+import { chart } from "../../lib/chart.js";
+import { button, fill, h, select, table } from "../../lib/dom.js";
+import { config } from "../../lib/shell.js";
+
+const DRAWS = 1000;
+
+export function stagesView({ session, ask, refresh }) {
+  const holder = h("div");
+  const sentence = h("p.callout.sentence", { role: "status" });
+  let picked = null;
+  let answer = null;
+
+  function row({ id, label, cells }, chosen) {
+    const pick = () => ((picked = id), refresh());
+    const name = h("th", { scope: "row" }, h("span.pick", { role: "option", tabindex: 0, "data-id": id }, label));
+    const values = cells.map((text) => (text === "cut" ? h("td.cut", "✕ cut") : h("td", text)));
+    const onkeydown = (event) => ["Enter", " "].includes(event.key) && (event.preventDefault(), pick());
+    return h(id === chosen ? "tr.chosen" : "tr", { onclick: pick, onkeydown }, name, values);
+  }
+
+  async function update() {
+    const place = session.run.place();
+    answer = (await ask("stages", place)) ?? answer;
+    const candidate = answer.rows.some(({ id }) => id === picked) ? picked : answer.chosen;
+    const text = await call("explore/explain", { ...place, candidate });
+    const focused = holder.contains(document.activeElement) && document.activeElement.dataset.id;
+    const totals = answer.totals.map(([name, ...cells]) =>
+      h(
+        "tr.total",
+        h("th", { scope: "row" }, name),
+        cells.map((cell) => h("td", cell)),
+      ),
+    );
+    fill(holder, table(["token", ...answer.columns], [...answer.rows.map((one) => row(one, candidate)), ...totals]));
+    if (focused) holder.querySelector(`[data-id="${focused}"]`)?.focus();
+    sentence.textContent = text;
+  }
+
+  const help = h("p.help", "Each column is the value after that stage. Select a row to have it explained.");
+  return { element: h(".stack.stages", help, holder, sentence), update, live: true };
+}
+
+export function drawView({ session, ask, refresh }) {
+  const bar = chart("The draw", { height: "9.5rem" });
+  const counts = chart("Drawn against expected", { height: "18rem" });
+  counts.element.hidden = true;
+  let batch = -1;
+
+  async function update() {
+    const many = batch < 0 ? {} : { draws: DRAWS, batch };
+    const answer = await ask("draw", { ...session.run.place(), ...many });
+    if (!answer) return;
+    bar.draw(answer.bar);
+    counts.element.hidden = !answer.counts;
+    if (answer.counts) counts.draw(answer.counts);
+  }
+
+  const again = button("Draw 1,000 times", () => (batch++, refresh()));
+  const help = h("p.help", "One random number from 0 to 1 picks the token whose stretch it lands in.");
+  return { element: h(".stack", help, bar.element, h(".row", again), counts.element), update, live: true };
+}
+
+export function sweepView({ session, ask, refresh }) {
+  const picture = chart("Sweep");
+  const sweepable = Object.entries(config.specs).filter(([, spec]) => spec.slider && (spec.stage || spec.tunes));
+  const setting = select(
+    sweepable.map(([name, spec]) => [name, spec.label]),
+    "temperature",
+    refresh,
+  );
+
+  async function update() {
+    const figure = await ask("sweep", { ...session.run.place(), setting: setting.value });
+    if (figure) picture.draw(figure);
+  }
+
+  const help = h("span.help", "The other settings stay as they are.");
+  return { element: h(".stack", h("label.row", h("span.label", "Sweep"), setting, help), picture.element), update };
+}
+
+export function enginesView({ session, sampler, ask }) {
+  const holder = h("div");
+
+  function row({ engine, kept, order }) {
+    const isPresent = engine === (sampler.get().preset ?? config.specs.preset.off);
+    const use = button("Use", () => sampler.update({ preset: engine, order: [] }), {
+      small: true,
+      "aria-label": `Use ${engine}`,
+    });
+    return h(
+      isPresent ? "tr.chosen" : "tr",
+      h("th", { scope: "row" }, engine),
+      h("td", kept),
+      h("td.left", order),
+      h("td", use),
+    );
+  }
+
+  async function update() {
+    const rows = await ask("engines", session.run.place());
+    if (rows) fill(holder, table(["engine", "tokens kept", "its order", ""], rows.map(row)));
+  }
+
+  const help = h(
+    "p.help",
+    "The present values under each engine's own order and conventions. * marks a stage that it lacks.",
+  );
+  return { element: h(".stack", help, holder), update, live: true };
+}

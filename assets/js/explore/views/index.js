@@ -1,0 +1,81 @@
+// The views under the chart. None is open at first, and only the open one is ever computed.
+
+import { call, latest } from "../../lib/api.js";
+import { button, fill, h } from "../../lib/dom.js";
+import { recall, remember } from "../../lib/store.js";
+import { branchesView } from "./branches.js";
+import { drawView, enginesView, stagesView, sweepView } from "./chain.js";
+import { findView } from "./find.js";
+import { layersView, modelView } from "./model.js";
+import { alongView, positionsView } from "./text.js";
+
+/**
+ * A view is made by `make({session, sampler, ask, refresh})` and returns `{element, update}`. With `live` it follows a
+ * slider as it moves; otherwise it waits for the release.
+ */
+const VIEWS = {
+  Stages: stagesView,
+  Draw: drawView,
+  Sweep: sweepView,
+  Engines: enginesView,
+  "All positions": positionsView,
+  Surprisal: alongView,
+  Branches: branchesView,
+  Layers: layersView,
+  Find: findView,
+  Model: modelView,
+};
+
+export function viewTabs(session, sampler) {
+  const made = new Map();
+  const problem = h("p.callout", { role: "status", hidden: true });
+  const holder = h("div");
+  const panel = h(".view", { role: "tabpanel", hidden: true }, problem, holder);
+  const tabs = Object.keys(VIEWS).map((name) =>
+    button(name, () => open(name === current ? null : name, true), { role: "tab" }),
+  );
+  let current = null;
+  let asked = null;
+
+  /** The route's answer, or null if it would be the same as last time. */
+  async function ask(route, request) {
+    if ("top" in request && !request.ids.length)
+      throw new Error("The first token has no probability. Select any other.");
+    const key = route + JSON.stringify(request);
+    if (key === asked) return null;
+    const answer = await call(`explore/${route}`, request);
+    if (answer.problem) throw new Error(answer.problem);
+    asked = key;
+    return answer;
+  }
+
+  const refresh = latest(async () => {
+    if (!current || !session.run) return;
+    const name = current;
+    const error = await Promise.resolve(made.get(name).update()).then(
+      () => null,
+      (thrown) => thrown,
+    );
+    if (name !== current) return;
+    if (error) asked = null;
+    [problem.hidden, holder.hidden, problem.textContent] = [!error, Boolean(error), error?.message];
+  });
+
+  async function open(name, reveal) {
+    [current, asked] = [name, null];
+    remember("view", name);
+    tabs.forEach((tab) => tab.setAttribute("aria-selected", tab.textContent === name));
+    [panel.hidden, panel.ariaLabel, problem.hidden, holder.hidden] = [!name, name, true, false];
+    if (!name) return;
+    if (!made.has(name)) made.set(name, VIEWS[name]({ session, sampler, ask, refresh }));
+    fill(holder, made.get(name).element);
+    await refresh();
+    const hidden = panel.getBoundingClientRect().top + Math.min(panel.offsetHeight, innerHeight * 0.55) - innerHeight;
+    if (reveal && hidden > 0) window.scrollBy({ top: hidden + 8, behavior: "smooth" });
+  }
+
+  session.on("view", () => made.get(current)?.live && refresh());
+  session.on("settled", () => (!session.running || made.get(current)?.live) && refresh());
+  open(recall("view") in VIEWS ? recall("view") : null);
+  return h(".views", h(".view-tabs", { role: "tablist", "aria-label": "More views" }, tabs), panel);
+}

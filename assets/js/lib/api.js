@@ -1,0 +1,135 @@
+// Talking to the server's live routes. They keep no state, so any request can simply be sent again.
+
+import { recall, remember } from "./store.js";
+
+const ROOT = new URL("../../../../", import.meta.url); // …/live/, under whatever prefix the page has
+const KEY_HEADER = "x-playground-key";
+const RETRY_DELAYS = [200, 500, 1000, 1500, 2000, 2000, 3000, 3000, 3000];
+let key = "";
+
+export class ApiError extends Error {
+  constructor({ error, kind }) {
+    super(error);
+    this.kind = kind;
+  }
+}
+
+const AWAY = {
+  error: "The server cannot be reached. Nothing on this page is lost: try again when it is back.",
+  kind: "away",
+};
+
+/** Fires "waiting" events whose detail says why a request is being repeated, or is null when that is over. */
+export const connection = new EventTarget();
+const announce = (detail) => connection.dispatchEvent(new CustomEvent("waiting", { detail }));
+
+/** The answer of a route, such as `call("explore/view", {…})`. Throws an ApiError whose message is for the visitor. */
+export function call(route, request = {}, options = {}) {
+  return stream(route, request, () => {}, options);
+}
+
+/** Like `call`, but `onItem` gets each thing that the route yields. The last one is also returned. */
+export async function stream(route, request, onItem, { signal, file } = {}) {
+  let reopened = false;
+  let attempt = 0;
+  try {
+    for (;;) {
+      try {
+        return await read(await send(route, request, signal, file), onItem);
+      } catch (error) {
+        if (error.kind === "unknown-model" && !reopened && (reopened = await reopenOwnModels(request))) continue;
+        if (!["away", "busy"].includes(error.kind) || error.midway || attempt === RETRY_DELAYS.length) throw error;
+        announce(error.kind === "busy" ? "The server is busy. Trying again…" : "Waiting for the server…");
+        await new Promise((resolve) => setTimeout(resolve, RETRY_DELAYS[attempt++] * (0.75 + Math.random() / 2)));
+      }
+    }
+  } finally {
+    if (attempt) announce(null);
+  }
+}
+
+async function send(route, request, signal, file) {
+  const json = JSON.stringify(request, (_, value) => (typeof value === "string" ? wellFormed(value) : value));
+  const url = new URL(file ? `${route}?q=${encodeURIComponent(json)}` : route, ROOT);
+  const headers = { "content-type": file ? "application/octet-stream" : "application/json", [KEY_HEADER]: key };
+  const response = await fetch(url, { method: "POST", headers, body: file ?? json, signal }).catch(rethrowAsAway);
+  key = response.headers.get(KEY_HEADER) ?? key;
+  if (response.ok) return response;
+  const problem = await response.json().catch(() => null);
+  if (problem?.kind) throw new ApiError(problem);
+  throw new ApiError(response.status >= 500 ? AWAY : { error: `The request was refused (${response.status}).` });
+}
+
+const wellFormed = (text) => text.toWellFormed?.() ?? text;
+
+function rethrowAsAway(error) {
+  throw error.name === "AbortError" ? error : new ApiError(AWAY);
+}
+
+async function read(response, onItem) {
+  if (!response.headers.get("content-type").includes("ndjson")) return response.json().catch(rethrowAsAway);
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  let rest = "";
+  let last;
+  for (;;) {
+    const { value, done } = await reader.read().catch((error) => {
+      throw error.name === "AbortError" ? error : Object.assign(new ApiError(AWAY), { midway: last !== undefined });
+    });
+    if (done) return last;
+    const lines = (rest + value).split("\n");
+    rest = lines.pop();
+    for (const line of lines) {
+      last = JSON.parse(line);
+      if (last?.error && last.kind) throw new ApiError(last);
+      onItem(last);
+    }
+  }
+}
+
+/** Note how the user opened a model of their own, so that it can be opened again if the server restarts. */
+export function rememberOwnModel(name, request) {
+  remember("own-models", { ...recall("own-models", {}), [name]: request });
+}
+
+async function reopenOwnModels(request) {
+  const json = JSON.stringify(request);
+  const needed = Object.entries(recall("own-models", {})).filter(([name]) => json.includes(JSON.stringify(name)));
+  for (const [, how] of needed) await call("shell/open_model", how);
+  return needed.length > 0;
+}
+
+/** For sliders: `work` runs once at a time, and calls made meanwhile become one more run, so the newest value wins. */
+export function latest(work) {
+  let running = null;
+  let again = false;
+  return () => {
+    again = true;
+    running ??= (async () => {
+      try {
+        while (again) {
+          again = false;
+          await Promise.resolve(work()).catch((error) => (again ? null : Promise.reject(error)));
+        }
+      } finally {
+        running = null;
+      }
+    })();
+    return running;
+  };
+}
+
+/** For slow work: `start(...args)` aborts the previous `work(signal, ...args)`, and so does `start.cancel()`. */
+export function restartable(work) {
+  let controller = null;
+  const start = async (...args) => {
+    start.cancel();
+    const { signal } = (controller = new AbortController());
+    try {
+      return await work(signal, ...args);
+    } catch (error) {
+      if (!signal.aborted) throw error;
+    }
+  };
+  start.cancel = () => controller?.abort();
+  return start;
+}

@@ -1,0 +1,100 @@
+// The candidates panel: the chart from `views.candidates`, with its scale, its length and its summary.
+
+import { chart } from "./chart.js";
+import { fill, h, segmented } from "./dom.js";
+import { config } from "./shell.js";
+
+const SCALES = [
+  ["prob", "probability"],
+  ["logit", "logit"],
+  ["logprob", "log-prob"],
+];
+const MARGINS = { top: 26, bottom: 4 };
+const MIN_ROW_EM = 1.55;
+
+function fit(layout, width, fontSize) {
+  const narrow = width < 560;
+  layout.margin = { ...layout.margin, l: narrow ? 92 : fontSize * 9.5, t: MARGINS.top, b: MARGINS.bottom };
+  if (!narrow) return layout;
+  layout.font = { size: 11 };
+  for (const axis of [layout.xaxis, layout.xaxis2]) axis.range[1] += (axis.range[1] - axis.range[0]) * 0.25;
+  for (const heading of layout.annotations)
+    heading.text = `<b>${heading.name}</b> ${heading.name === "Model" ? "raw" : "processed"}`;
+  return layout;
+}
+
+/**
+ * `onOptions({top, scale})` fires when the visitor changes either. `onPick(row)` and `onPoint(row or null)` fire when a
+ * candidate is clicked, and when it is pointed at or focused.
+ * Returns `{element, controls, options, setOptions, draw(view)}`; put `controls` where it fits.
+ */
+export function candidatesPanel({ onOptions, onPick, onPoint, testid, hint = "Candidates" }) {
+  const options = { top: 10, scale: "prob" };
+  const change = (changes) => (setOptions(changes), onOptions({ ...options }));
+  const scale = segmented("Show values as", SCALES, options.scale, (value) => change({ scale: value }));
+  const top = h("input.short", {
+    type: "number",
+    min: 1,
+    max: config.limits.top,
+    value: options.top,
+    title: `How many candidates to show, up to ${config.limits.top}.`,
+    oninput: () => top.value && top.validity.valid && change({ top: Number(top.value) }),
+    onchange: () => change({ top: Math.min(Math.max(Math.round(top.value) || 10, 1), config.limits.top) }),
+  });
+  const picture = chart("Top candidates", { height: "100%", testid, adapt: fit, inert: true });
+  // Rows are picked on a layer of their own, so that a cut token with no bar is as easy to hit as any other.
+  const list = h(".candidate-rows", {
+    role: "listbox",
+    "aria-label": hint,
+    style: `inset: ${MARGINS.top}px 0 ${MARGINS.bottom}px`,
+    onmouseleave: () => onPoint?.(null),
+    onfocusout: (event) => list.contains(event.relatedTarget) || onPoint?.(null),
+    onkeydown,
+  });
+  picture.element.append(list);
+  const summary = h("p.summary");
+  let rows = [];
+
+  function setOptions(changes) {
+    Object.assign(options, changes);
+    scale.set(options.scale);
+    top.value = options.top;
+  }
+
+  function onkeydown(event) {
+    const next = { ArrowDown: event.target.nextSibling, ArrowUp: event.target.previousSibling }[event.key];
+    if (next) next.focus();
+    else if (["Enter", " "].includes(event.key)) event.target.click();
+    else return;
+    event.preventDefault();
+    event.stopPropagation();
+  }
+
+  function rowElement(index) {
+    const ifToken = (act) => () => rows[index].id !== null && act?.(rows[index]);
+    const point = () => onPoint?.(rows[index].id === null ? null : rows[index]);
+    const tabindex = index ? -1 : 0;
+    return h("div", { role: "option", tabindex, onclick: ifToken(onPick), onmousemove: point, onfocus: point });
+  }
+
+  function draw(view) {
+    rows = view.rows;
+    if (list.children.length !== rows.length) {
+      fill(
+        list,
+        rows.map((_, index) => rowElement(index)),
+      );
+      picture.element.style.minHeight = `${rows.length * MIN_ROW_EM + 2}em`;
+    }
+    const drawn = picture.draw(view.figure);
+    rows.forEach((row, index) => {
+      list.children[index].ariaLabel = row.text;
+      list.children[index].className = row.id !== null && onPick ? "pickable" : "";
+    });
+    summary.textContent = view.summary;
+    return drawn;
+  }
+
+  const controls = h(".row", scale.element, h("label.row", h("span.help", "top"), top));
+  return { element: h(".candidates", picture.element, summary), controls, options, setOptions, draw };
+}

@@ -1,0 +1,77 @@
+// A Plotly chart that follows the theme and its container's width, and can be saved as a picture.
+
+import { button, h } from "./dom.js";
+
+const charts = new Set();
+
+function template(element) {
+  const style = getComputedStyle(element);
+  const colour = (name) => style.getPropertyValue(name).trim();
+  const axis = { gridcolor: colour("--line"), zerolinecolor: colour("--muted"), linecolor: colour("--line") };
+  return {
+    layout: {
+      font: { family: style.fontFamily, size: parseFloat(style.fontSize), color: colour("--ink") },
+      paper_bgcolor: colour("--paper"),
+      plot_bgcolor: colour("--paper"),
+      xaxis: axis,
+      yaxis: axis,
+      hoverlabel: { bgcolor: colour("--panel"), bordercolor: colour("--muted"), font: { color: colour("--ink") } },
+      annotationdefaults: { arrowcolor: colour("--ink") },
+      shapedefaults: { line: { color: colour("--ink") } },
+      dragmode: false,
+    },
+  };
+}
+
+// Gradio switches theme by a class on the body, and so does presenter mode.
+new MutationObserver(() => charts.forEach((restyle) => restyle())).observe(document.body, {
+  attributeFilter: ["class"],
+});
+
+/**
+ * `name` is its accessible name and the name of its picture file. `height` is any CSS length; a figure's own
+ * `layout.height` wins. `onClick(point)` gets Plotly's point. `adapt(layout, width, fontSize)` returns the layout to use
+ * at that size. `inert` turns Plotly's mouse handling off, which makes a redraw quicker.
+ * Returns `{element, plot, draw(figure)}`.
+ */
+export function chart(name, { height = "22rem", testid, onClick, adapt, inert = false } = {}) {
+  const plot = h(".plot", { role: "img", "aria-label": name, "data-testid": testid, style: `height: ${height}` });
+  const save = (format) => {
+    const size = { width: plot.clientWidth, height: plot.clientHeight, scale: format === "png" ? 2 : 1 };
+    return Plotly.downloadImage(plot, { format, filename: name.toLowerCase().replace(/\W+/g, "-"), ...size });
+  };
+  const tools = ["png", "svg"].map((format) => {
+    const text = format.toUpperCase();
+    return button(text, () => save(format), { small: true, title: `Save this chart as ${text}` });
+  });
+  const element = h("figure.chart", plot, h(".chart-tools", { hidden: true }, tools));
+  let figure = null;
+  let theme = null;
+  let size = null;
+
+  function render() {
+    if (!figure) return;
+    if (figure.layout.height) plot.style.height = `${figure.layout.height}px`;
+    size ??= { width: plot.clientWidth, height: plot.clientHeight };
+    if (!size.width) return; // Hidden: it is drawn when it gets a size.
+    theme ??= template(plot);
+    const own = structuredClone(figure.layout);
+    const layout = adapt ? adapt(own, size.width, theme.layout.font.size) : own;
+    const isFirst = !plot.data;
+    const options = { displayModeBar: false, staticPlot: inert, showTips: false, doubleClick: false };
+    const drawn = Plotly.react(plot, figure.data, { ...size, ...layout, template: theme }, options);
+    if (isFirst) element.lastChild.hidden = false;
+    if (isFirst && onClick) plot.on("plotly_click", (event) => onClick(event.points[0]));
+    return drawn;
+  }
+
+  new ResizeObserver(() => {
+    const [width, height] = [plot.clientWidth, plot.clientHeight];
+    if (width === size?.width && height === size?.height) return;
+    size = { width, height };
+    render();
+  }).observe(plot);
+  charts.add(() => ((theme = null), render()));
+
+  return { element, plot, draw: (next) => ((figure = next), render()) };
+}

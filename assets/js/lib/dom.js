@@ -1,0 +1,121 @@
+// Building the page. A string given to any of these becomes a text node, never markup.
+
+/** An element: `h("p.note.wide", {title: "…", onclick}, "text", child)`. Null and false children are left out. */
+export function h(selector, props, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const element = document.createElement(tag || "div");
+  element.classList.add(...classes);
+  if (props?.constructor !== Object) {
+    children.unshift(props);
+    props = {};
+  }
+  for (const [name, value] of Object.entries(props)) {
+    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    else if (name === "style") element.style.cssText = value;
+    else if (name === "value")
+      continue; // Set last: a range clamps it to the limits, and a select needs its options.
+    else if (name.startsWith("aria-")) element.setAttribute(name, value);
+    else if (value !== false && value != null) element.setAttribute(name, value === true ? "" : value);
+  }
+  fill(element, ...children);
+  if (props.value != null) element.value = props.value;
+  return element;
+}
+
+/** Replace an element's children. */
+export function fill(element, ...children) {
+  element.replaceChildren(...children.flat(Infinity).filter((child) => child != null && child !== false));
+  return element;
+}
+
+export function button(text, onclick, props = {}) {
+  const { primary, small, ...rest } = props;
+  return h(
+    `button.btn${primary ? ".primary" : ""}${small ? ".small" : ""}`,
+    { type: "button", onclick, ...rest },
+    text,
+  );
+}
+
+/** A label above a control, with one line of help below. */
+export function field(label, control, help) {
+  return h("label.field", h("span.label", label), control, help && h("span.help", help));
+}
+
+/** A drop-down of `[value, text]` pairs, or of plain values. */
+export function select(options, value, onChange, props = {}) {
+  const items = options.map((option) => (Array.isArray(option) ? option : [option, option]));
+  const onchange = (event) => onChange(event.target.value);
+  return h(
+    "select",
+    { value, onchange, ...props },
+    items.map(([key, text]) => h("option", { value: key }, text)),
+  );
+}
+
+let groups = 0;
+
+/** A row of exclusive choices, from `[value, text]` pairs. Returns `{element, set, inputs}`. */
+export function segmented(label, options, value, onChange) {
+  const name = `segmented-${groups++}`;
+  const inputs = options.map(([key]) => h("input", { type: "radio", name, onchange: () => onChange(key) }));
+  const labels = options.map(([, text], index) => h("label", inputs[index], h("span", text)));
+  const set = (chosen) => options.forEach(([key], index) => (inputs[index].checked = key === chosen));
+  set(value);
+  return { element: h(".segmented", { role: "radiogroup", "aria-label": label }, labels), set, inputs };
+}
+
+/** A table that scrolls sideways when it must. A row is a list of cells, or a `tr`; a cell is text or an element. */
+export function table(headers, rows) {
+  const cell = (content) => (["TD", "TH"].includes(content?.tagName) ? content : h("td", content));
+  return h(
+    ".scroll",
+    { tabindex: 0 },
+    h(
+      "table.data",
+      h(
+        "thead",
+        h(
+          "tr",
+          headers.map((header) => h("th", { scope: "col" }, header)),
+        ),
+      ),
+      h(
+        "tbody",
+        rows.map((row) => (Array.isArray(row) ? h("tr", row.map(cell)) : row)),
+      ),
+    ),
+  );
+}
+
+/** Hand the visitor a file. `content` is text or a Blob. */
+export function download(name, content, type = "text/plain") {
+  const href = URL.createObjectURL(content instanceof Blob ? content : new Blob([content], { type }));
+  h("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+/** Whether the text reached the clipboard. A classroom's plain-HTTP server has only the old way. */
+export async function copyText(text) {
+  try {
+    await navigator.clipboard.writeText(text);
+    return true;
+  } catch {
+    const area = h("textarea", { value: text, style: "position: fixed; opacity: 0" });
+    document.body.append(area);
+    area.select();
+    const copied = document.execCommand("copy");
+    area.remove();
+    return copied;
+  }
+}
+
+/** Source code with a Copy button. */
+export function codeBlock(code) {
+  const copy = button("Copy", onCopy, { small: true });
+  async function onCopy() {
+    copy.textContent = (await copyText(code)) ? "Copied" : "Select and copy";
+    setTimeout(() => (copy.textContent = "Copy"), 1500);
+  }
+  return h(".code", h("pre", { tabindex: 0 }, h("code", code)), copy);
+}

@@ -1,0 +1,59 @@
+// Errors, notes and progress. They float over the page, so that nothing jumps when one appears.
+
+import { button, fill, h } from "./dom.js";
+
+const tray = h(".lp.notices");
+const shown = new Map();
+document.body.append(tray);
+
+/**
+ * Show a message, in place of any other with the same `id`. `kind` is "error", "note" or "progress"; `action` is
+ * `[text, onClick]`. Returns a function that takes it away.
+ */
+export function notify(message, { kind = "note", id = kind, action, fraction, seconds } = {}) {
+  const element = shown.get(id)?.element ?? tray.appendChild(h("div"));
+  const close = () => shown.get(id) === entry && dismiss(id);
+  const entry = { element };
+  shown.set(id, entry);
+  element.className = `notice ${kind}`;
+  element.setAttribute("role", kind === "error" ? "alert" : "status");
+  fill(
+    element,
+    h("span", message),
+    kind === "progress" && h("progress", { value: fraction, "aria-label": "Progress" }),
+    action && button(action[0], () => (close(), action[1]()), { small: true }),
+    kind !== "progress" && button("✕", close, { small: true, "aria-label": "Dismiss" }),
+  );
+  if (seconds) setTimeout(close, seconds * 1000);
+  return close;
+}
+
+export function dismiss(id) {
+  shown.get(id)?.element.remove();
+  shown.delete(id);
+}
+
+/** The end of every promise chain: `work().catch(report)`. */
+export function report(error) {
+  if (error.name === "AbortError") return;
+  if (!("kind" in error)) console.error(error);
+  notify(error.message, { kind: "error" });
+}
+
+/** Run `work(update)` with a progress notice, which appears only if the work takes a noticeable time. */
+export async function withProgress(message, work) {
+  const id = Symbol();
+  let fraction;
+  let visible = false;
+  const show = () => (visible = Boolean(notify(message, { kind: "progress", id, fraction })));
+  const timer = setTimeout(show, 400);
+  try {
+    return await work((text, done) => {
+      [message, fraction] = [text, done];
+      if (visible) show();
+    });
+  } finally {
+    clearTimeout(timer);
+    dismiss(id);
+  }
+}

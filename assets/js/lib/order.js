@@ -1,0 +1,55 @@
+// The stages that are on, in the order they run. Drag one, or use its arrows, to move it.
+
+import { button, fill, h } from "./dom.js";
+import { config } from "./shell.js";
+
+/** Every stage: the engine's order, with those named in `settings.order` rearranged among their own places. */
+function fullOrder({ preset = config.specs.preset.off, order = [] }) {
+  const named = [...order];
+  return config.engines[preset].order.map((name) => (order.includes(name) ? named.shift() : name));
+}
+
+/** `onChange(order)` gets the new value of the `order` setting. Returns `{element, set(settings)}`. */
+export function orderList(onChange) {
+  const list = h("ol.order", { "aria-label": "Order of the stages" });
+  const help = h("span.help");
+  const reset = button("Engine's order", () => onChange([]), { small: true });
+  let dragged = null;
+
+  function set(settings) {
+    const all = fullOrder(settings);
+    const on = all.filter((name) => name in settings);
+
+    function move(name, to, focus) {
+      const moved = on.filter((other) => other !== name).toSpliced(to, 0, name);
+      const next = all.map((other) => (on.includes(other) ? moved.shift() : other));
+      onChange(String(next) === String(fullOrder({ preset: settings.preset })) ? [] : next);
+      const arrows = list.children[to].querySelectorAll("button");
+      (arrows[focus]?.disabled ? arrows[1 - focus] : arrows[focus])?.focus();
+    }
+
+    function item(name, place) {
+      const { label } = config.specs[name];
+      const arrow = (text, to, way, index) =>
+        button(text, () => move(name, to, index), {
+          small: true,
+          disabled: !(to in on),
+          "aria-label": `Run ${label} ${way}`,
+        });
+      const handlers = {
+        ondragstart: () => (dragged = name),
+        ondragend: () => (dragged = null),
+        ondragover: (event) => dragged && event.preventDefault(),
+        ondrop: () => move(dragged, place),
+      };
+      const arrows = [arrow("↑", place - 1, "earlier", 0), arrow("↓", place + 1, "later", 1)];
+      return h("li", { draggable: "true", ...handlers }, h("span", `${place + 1}. ${label}`), arrows);
+    }
+
+    fill(list, on.map(item));
+    help.textContent = on.length > 1 ? "Drag a stage, or use its arrows." : "Turn on two stages to rearrange them.";
+    reset.hidden = !settings.order;
+  }
+
+  return { element: h(".field", h("h3", "Order"), list, help, reset), set };
+}

@@ -1,0 +1,129 @@
+// Choosing a model. On a local server the list ends with a way to open any folder, file or repo.
+
+import { rememberOwnModel, stream } from "./api.js";
+import { button, field, fill, h, select } from "./dom.js";
+import { report, withProgress } from "./notices.js";
+import { config } from "./shell.js";
+
+const OTHER = "\0other";
+const pickers = new Set();
+
+async function loadWithProgress(route, request, name) {
+  const facts = await withProgress(`Loading ${name}…`, (update) =>
+    stream(route, request, (item) => item.progress && update(item.progress, item.fraction)),
+  );
+  const listed = config.models.findIndex((model) => model.name === facts.name);
+  config.models[listed < 0 ? config.models.length : listed] = facts;
+  pickers.forEach((refresh) => refresh());
+  return facts;
+}
+
+/**
+ * Have the server load a model, with progress. Resolves to its facts: `name`, `description`, `examples`, `precision`,
+ * `vocab_size`, `context_length`, `chat`, `ids_only`, `missing` and `rows`.
+ */
+export function prepareModel(name) {
+  const isLoaded = config.models.find((model) => model.name === name)?.loaded;
+  return loadWithProgress(isLoaded ? "shell/model" : "shell/prepare", { model: name }, name);
+}
+
+/**
+ * `onChange(facts)` fires once the chosen model is loaded. If loading or `onChange` fails, the error is shown and the
+ * picker goes back. Returns `{element, get, set(name)}`.
+ */
+export function modelPicker({ value = config.models[0].name, label = "Model", onChange }) {
+  const list = h("select", { "aria-label": label, onchange: choose });
+
+  function refresh() {
+    const text = (model) =>
+      model.ready ? model.name : `${model.name} – needs preparing${model.size ? `, ${model.size}` : ""}`;
+    const options = config.models.map((model) =>
+      h("option", { value: model.name, title: model.description }, text(model)),
+    );
+    fill(list, options, !config.hosted && h("option", { value: OTHER }, "Open another model…"));
+    list.value = value;
+    list.title = config.models.find((model) => model.name === value)?.description ?? "";
+  }
+
+  async function choose() {
+    list.disabled = true;
+    try {
+      const facts = await (list.value === OTHER ? askForModel() : prepareModel(list.value));
+      if (facts) {
+        await onChange(facts);
+        value = facts.name;
+      }
+    } catch (error) {
+      report(error);
+    }
+    list.disabled = false;
+    refresh();
+  }
+
+  pickers.add(refresh);
+  refresh();
+  return { element: list, get: () => value, set: (name) => ((value = name), refresh()) };
+}
+
+/** Resolves to the facts of the model that the user opened, or to null if they gave up. */
+function askForModel() {
+  const input = (placeholder, more) => h("input", { type: "text", placeholder, spellcheck: "false", ...more });
+  const source = input("./my-export, model.onnx or owner/name", { required: true, autofocus: true });
+  const [adapter, tokenizer] = [input("optional"), input("optional")];
+  const precision = select(
+    [
+      ["fp32", "float32"],
+      ["int8", "8-bit weights"],
+    ],
+    "fp32",
+    () => {},
+  );
+  const outcome = h("p", { role: "alert" });
+  const open = button("Open", null, { primary: true, type: "submit" });
+
+  return new Promise((resolve) => {
+    async function onsubmit(event) {
+      event.preventDefault();
+      const request = {
+        source: source.value,
+        precision: precision.value,
+        adapter: adapter.value,
+        tokenizer: tokenizer.value,
+      };
+      [open.disabled, outcome.className, outcome.textContent] = [true, "help", "Opening…"];
+      try {
+        const facts = await loadWithProgress("shell/open_model", request, source.value);
+        rememberOwnModel(facts.name, request);
+        resolve(facts);
+        dialog.close();
+      } catch (error) {
+        [open.disabled, outcome.className, outcome.textContent] = [false, "problem", error.message];
+      }
+    }
+    const dialog = h(
+      "dialog.lp",
+      { "aria-label": "Open a model", onclose: () => (dialog.remove(), resolve(null)) },
+      h(
+        "form.stack",
+        { onsubmit },
+        h("h2", "Open a model"),
+        field(
+          "Folder, file or Hugging Face repo id",
+          source,
+          "ONNX, OpenVINO or safetensors. Its files are never changed.",
+        ),
+        field("Precision", precision, "For a safetensors checkpoint. An export runs as it is."),
+        field("LoRA adapter", adapter, "A PEFT adapter to merge into a safetensors checkpoint."),
+        field("Tokenizer", tokenizer, "If the model comes without one."),
+        outcome,
+        h(
+          ".row",
+          open,
+          button("Cancel", () => dialog.close()),
+        ),
+      ),
+    );
+    document.body.append(dialog);
+    dialog.showModal();
+  });
+}

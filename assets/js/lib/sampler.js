@@ -1,0 +1,143 @@
+// The sampler's controls, built from the settings' declarations: the common ones in view, and the rest folded away.
+
+import { button, field, fill, h, select } from "./dom.js";
+import { orderList } from "./order.js";
+import { config } from "./shell.js";
+import { refusal, settingSlider } from "./slider.js";
+
+const GROUPS = { cuts: "Cuts", penalties: "Penalties", shape: "Shape", length: "Length" };
+const same = (first, second) => JSON.stringify(first) === JSON.stringify(second);
+
+export const freshSeed = () => Math.floor(Math.random() * 1_000_000);
+
+/** Settings as the server takes them, with some changed. One that is off is left out. */
+export function withChanges(settings, changes) {
+  const entries = Object.entries({ ...settings, ...changes });
+  return Object.fromEntries(entries.filter(([name, value]) => !same(value, config.specs[name].off)));
+}
+
+/**
+ * `onInput(settings)` fires at every move and `onChange(settings)` on release. `groups` picks from cuts, penalties,
+ * shape and length. `tokenLabel(id)` names a biased token. Returns `{element, more, get, set, update}`, where `more` is
+ * the folded part, `set(settings)` is silent and `update(changes)` acts as the visitor would.
+ */
+export function samplerPanel({
+  settings = {},
+  groups = Object.keys(GROUPS),
+  seed = true,
+  tokenLabel,
+  onInput,
+  onChange,
+}) {
+  const setters = [];
+  const valueOf = (name) => settings[name] ?? config.specs[name].off;
+  const follow = (name, setter) => setters.push(() => setter(valueOf(name)));
+  const badge = h("span.badge");
+
+  function set(next) {
+    settings = next;
+    setters.forEach((setter) => setter());
+    const on = Object.keys(settings).filter((name) => folded.includes(name) || name === "order");
+    badge.textContent = on.length ? `${on.length} on` : "";
+  }
+
+  function update(changes) {
+    set(withChanges(settings, changes));
+    onInput?.(settings);
+    onChange?.(settings);
+  }
+
+  function numberControl(name) {
+    const control = settingSlider(name, {
+      onInput: (value) => onInput?.((settings = withChanges(settings, { [name]: value }))),
+      onChange: () => (set(settings), onChange?.(settings)),
+    });
+    follow(name, control.set);
+    const lacking = h("span.lacking");
+    const stage = config.specs[name].stage ? name : config.specs[name].tunes;
+    follow("preset", (preset) => {
+      lacking.textContent = stage && !config.engines[preset].has.includes(stage) ? ` not in ${preset}` : "";
+    });
+    control.element.firstChild.append(lacking);
+    return control.element;
+  }
+
+  function stringsControl(name) {
+    const spelt = (text) => JSON.stringify(text).slice(1, -1).replaceAll('\\"', '"');
+    const read = (line) =>
+      line.replace(/\\([nrt\\])/g, (_, letter) => ({ n: "\n", r: "\r", t: "\t", "\\": "\\" })[letter]);
+    const onchange = () => update({ [name]: area.value.split("\n").filter(Boolean).map(read) });
+    const area = h("textarea.mono", { rows: 2, spellcheck: "false", onchange });
+    follow(name, (strings) => (area.value = strings.map(spelt).join("\n")));
+    return field(config.specs[name].label, area, `${config.specs[name].help} One a line; \\n is a newline.`);
+  }
+
+  function biasControl(name) {
+    const list = h(".row");
+    const without = (id) => Object.fromEntries(Object.entries(valueOf(name)).filter(([other]) => other !== id));
+    const chip = ([id, bias]) => {
+      const text = `${tokenLabel(Number(id))} ${bias === "-inf" ? "banned" : bias > 0 ? `+${bias}` : bias} ✕`;
+      return button(text, () => update({ [name]: without(id) }), { small: true, title: "Remove" });
+    };
+    follow(name, (biases) => fill(list, Object.entries(biases).map(chip)));
+    return h(".field", h("span.label", "logit bias and bans"), list, h("span.help", "Add them in the Find view."));
+  }
+
+  function seedControl() {
+    const { label, help } = config.specs.seed;
+    const input = h("input", { type: "number", min: 0, step: 1 });
+    const element = field(label, input, help);
+    input.addEventListener("change", () => {
+      const message = refusal("seed", input.valueAsNumber);
+      element.lastChild.textContent = message ?? help;
+      element.lastChild.classList.toggle("problem", Boolean(message));
+      if (message) input.value = valueOf("seed");
+      else update({ seed: input.valueAsNumber });
+    });
+    follow("seed", (value) => (input.value = value));
+    element.classList.add("inline");
+    return element;
+  }
+
+  const control = (name) => {
+    if (config.specs[name].slider) return numberControl(name);
+    return name === "logit_bias" ? tokenLabel && biasControl(name) : stringsControl(name);
+  };
+  const names = Object.keys(config.specs).filter((name) => groups.includes(config.specs[name].group));
+  const folded = names.filter((name) => !config.specs[name].common);
+  const allOff = () => Object.fromEntries([...names, "order"].map((name) => [name, config.specs[name].off]));
+
+  const engine = select(Object.keys(config.engines), null, (preset) => update({ preset, order: [] }));
+  follow("preset", (preset) => (engine.value = preset));
+  const engineField = field(config.specs.preset.label, engine, config.specs.preset.help);
+  engineField.classList.add("inline");
+  const loadDefaults = () => update({ ...allOff(), ...config.engines[valueOf("preset")].defaults });
+  const order = orderList((stages) => update({ order: stages }));
+  setters.push(() => order.set(settings));
+
+  const sections = Object.entries(GROUPS).map(([group, title]) => {
+    const controls = folded
+      .filter((name) => config.specs[name].group === group)
+      .map(control)
+      .filter(Boolean);
+    return controls.length > 0 && [h("h3", title), controls];
+  });
+  const more = h("details.more", h("summary", "More samplers ", badge), h(".stack", order.element, sections));
+  const element = h(
+    ".sampler.stack",
+    engineField,
+    names.filter((name) => config.specs[name].common).map(control),
+    seed && seedControl(),
+    h(
+      ".row.resets",
+      button("Engine's defaults", loadDefaults, {
+        small: true,
+        title: "The values that this engine uses if you set none.",
+      }),
+      button("All off", () => update(allOff()), { small: true, title: "Sample from the model's own distribution." }),
+    ),
+    more,
+  );
+  set(settings);
+  return { element, more, get: () => settings, set, update };
+}

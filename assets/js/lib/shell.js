@@ -1,0 +1,88 @@
+// Starts each tab's script when Gradio first shows it, and keeps the address bar on the open tab.
+
+import { call, connection } from "./api.js";
+import { h } from "./dom.js";
+import { dismiss, notify, report } from "./notices.js";
+
+/** What the server offers: `hosted`, `limits`, `models`, `specs` and `engines`. Filled before any tab starts. */
+export const config = {};
+
+const roots = new Map();
+const inboxes = new Map();
+const FIRST_TAB = "explore";
+
+const ready = Promise.all([
+  call("shell/config").then((answer) => Object.assign(config, answer)),
+  new Promise((onload, onerror) => {
+    document.head.append(h("script", { src: new URL("../../plotly.js", import.meta.url), onload, onerror }));
+  }),
+]);
+
+connection.addEventListener("waiting", ({ detail }) => {
+  if (detail) notify(detail, { kind: "progress", id: "connection" });
+  else dismiss("connection");
+});
+
+const tabButton = (id) => document.querySelector(`#tabs [role=tab][data-tab-id="${CSS.escape(id)}"]`);
+
+/** The id of the tab in view. */
+export let activeTab = FIRST_TAB;
+
+function followTabs() {
+  const query = new URLSearchParams(location.search);
+  const wanted = query.has("lesson") ? "pitfalls" : query.get("tab");
+  const left = new Map();
+  new MutationObserver(() => {
+    const id = document.querySelector("#tabs [role=tab][data-tab-id][aria-selected=true]")?.dataset.tabId;
+    if (!id || id === activeTab) return;
+    const url = new URL(location);
+    if (activeTab === "pitfalls") left.set("lesson", url.searchParams.get("lesson"));
+    const lesson = id === "pitfalls" && (url.searchParams.get("lesson") ?? left.get("lesson"));
+    activeTab = id;
+    dismiss("error");
+    setQuery({ tab: id === FIRST_TAB || lesson ? null : id, lesson: lesson || null });
+  }).observe(document.getElementById("tabs"), { subtree: true, attributeFilter: ["aria-selected"] });
+  if (wanted) tabButton(wanted)?.click();
+}
+
+/** Change the address bar without loading anything. A null value removes the parameter. */
+export function setQuery(values) {
+  const url = new URL(location);
+  for (const [name, value] of Object.entries(values)) {
+    if (value === null) url.searchParams.delete(name);
+    else url.searchParams.set(name, value);
+  }
+  history.replaceState(null, "", url);
+}
+
+function inbox(id) {
+  if (!inboxes.has(id)) {
+    const box = {};
+    box.receiver = new Promise((resolve) => (box.resolve = resolve));
+    inboxes.set(id, box);
+  }
+  return inboxes.get(id);
+}
+
+/** Switch to a tab, and hand it `message` if there is one. */
+export async function openTab(id, message) {
+  tabButton(id).click();
+  window.scrollTo(0, 0);
+  if (message) await (await inbox(id).receiver)(message);
+}
+
+/** Called by Gradio. A tab's `main.js` exports `start(root)`, which may return the receiver of its messages. */
+export async function mount(id, host) {
+  const isNew = !roots.has(id);
+  if (isNew) roots.set(id, h(`.lp.tab.${id}`, h("p.help", "Loading…")));
+  host.replaceChildren(roots.get(id));
+  if (!isNew) return;
+  if (roots.size === 1) followTabs();
+  try {
+    const [tab] = await Promise.all([import(`../${id}/main.js`), ready]);
+    roots.get(id).replaceChildren();
+    inbox(id).resolve(await tab.start(roots.get(id)));
+  } catch (error) {
+    report(error instanceof Error ? error : new Error("A script did not load. Reload the page."));
+  }
+}

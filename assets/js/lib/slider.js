@@ -1,0 +1,55 @@
+// A slider with a box for typing an exact value.
+
+import { h } from "./dom.js";
+import { config } from "./shell.js";
+
+/**
+ * `onInput(value)` fires while dragging and `onChange(value)` on release. A typed value may go past the slider's ends
+ * if `refuse(value)` returns no message. Returns `{element, set}`.
+ */
+export function slider({ label, name, help, min, max, step, value, refuse, onInput, onChange }) {
+  const title = name && name !== label ? `${label} (${name})` : label;
+  refuse ??= (typed) => (typed >= min && typed <= max ? null : `Type a number from ${min} to ${max}.`);
+  const range = h("input", { type: "range", min, max, step, "aria-label": title });
+  const box = h("input.short", { type: "number", step, "aria-label": `${title}, exact value` });
+  const note = h("span.help", help);
+
+  function set(next) {
+    value = range.value = box.value = next;
+    complain(null);
+  }
+
+  function complain(message) {
+    note.textContent = message ?? help ?? "";
+    note.classList.toggle("problem", Boolean(message));
+    note.role = message ? "alert" : null;
+  }
+
+  range.addEventListener("input", () => (set(Number(range.value)), onInput?.(value)));
+  range.addEventListener("change", () => onChange?.(value));
+  box.addEventListener("change", () => {
+    const message = refuse(box.valueAsNumber);
+    set(message ? value : box.valueAsNumber);
+    if (message) return complain(message);
+    onInput?.(value);
+    onChange?.(value);
+  });
+  set(value);
+  return { element: h(".slider", h("span.label", label), box, range, note), set };
+}
+
+/** Why a value will not do for a setting, or null. */
+export function refusal(name, value) {
+  const { number, accepts, label } = config.specs[name];
+  const inRange = (number.above ? value > number.low : value >= number.low) && value <= number.high;
+  if (inRange && (!number.whole || Number.isInteger(value))) return null;
+  return `${label} must be ${accepts}${Number.isNaN(value) ? "" : `, not ${value}`}.`;
+}
+
+/** The slider of one of `Settings`' fields. `options` are those of `slider`, and override its declaration. */
+export function settingSlider(name, options = {}) {
+  const { label, help, off, slider: ends } = config.specs[name];
+  const [min, max, step] = ends;
+  const refuse = (value) => refusal(name, value);
+  return slider({ label, name, help, min, max, step, refuse, ...options, value: options.value ?? off });
+}

@@ -1,0 +1,32 @@
+const data = JSON.parse(document.getElementById("data").textContent);
+const byId = (id) => document.getElementById(id);
+const options = { responsive: true, displaylogo: false, displayModeBar: false };
+
+function element(tag, text) {
+  return Object.assign(document.createElement(tag), { textContent: text });
+}
+
+function show(position) {
+  const view = data.views[position] ?? { lines: ["The first token has no probability: nothing came before it."] };
+  [...byId("strip").children].forEach((token, index) => token.setAttribute("aria-pressed", index === position));
+  byId("lines").replaceChildren(...view.lines.map((line) => element("p", line)));
+  byId("candidates").hidden = !view.figure;
+  if (!view.figure) return;
+  const height = 40 + 28 * view.figure.data[0].y.length;
+  Plotly.react("candidates", view.figure.data, { ...view.figure.layout, height }, options);
+}
+
+[...data.tokens, { label: "next", how: "next", surprisal: 0 }].forEach((token, position) => {
+  const button = element("button", token.label);
+  button.className = token.how;
+  button.style.background = `rgb(230 159 0 / ${Math.min(token.surprisal / 16, 1) * 0.8})`;
+  button.onclick = () => show(position);
+  if (position < data.tokens.length) button.dataset.testid = "token";
+  byId("strip").append(button);
+});
+show(data.selected);
+
+if (data.along) {
+  Plotly.newPlot("along", data.along.figure.data, data.along.figure.layout, options);
+  byId("perplexity").textContent = data.along.summary;
+}

@@ -1,0 +1,222 @@
+"""What the server remembers between requests: logits, summaries and KV state, by model and token prefix.
+
+It is all bounded in bytes and shared between visitors. Nothing depends on it: a miss is computed again.
+"""
+
+import hashlib
+import secrets
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Generic, TypeVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from playground.decoding.scores import Score, score_of
+from playground.sampling.maths import Floats, Ids
+
+if TYPE_CHECKING:
+    from playground.models import Context, Model
+
+MEGABYTE = 2**20
+#: Positions in one model call while scoring, and so the most whose full logits are held at once.
+CHUNK = 64
+
+Value = TypeVar("Value")
+
+
+class ByteCache(Generic[Value]):
+    """Forgets what was used longest ago to stay within `budget` bytes. Safe to share between threads."""
+
+    def __init__(self, budget: int) -> None:
+        self.budget = budget
+        self.nbytes = 0
+        self._entries: OrderedDict[Hashable, tuple[Value, int]] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def get(self, key: Hashable) -> Value | None:
+        with self._lock:
+            if key not in self._entries:
+                return None
+            self._entries.move_to_end(key)
+            return self._entries[key][0]
+
+    def put(self, key: Hashable, value: Value, nbytes: int) -> None:
+        with self._lock:
+            self._remove(key)
+            if nbytes <= self.budget:
+                self._entries[key] = value, nbytes
+                self.nbytes += nbytes
+            while self.nbytes > self.budget:
+                self._remove(next(iter(self._entries)))
+
+    def pop(self, key: Hashable) -> Value | None:
+        with self._lock:
+            return self._remove(key)
+
+    def items(self) -> list[tuple[Hashable, Value]]:
+        with self._lock:
+            return [(key, value) for key, (value, _) in self._entries.items()]
+
+    def _remove(self, key: Hashable) -> Value | None:
+        value, nbytes = self._entries.pop(key, (None, 0))
+        self.nbytes -= nbytes
+        return value
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Bytes for each kind of thing kept. With the default model a token has 197 kB of logits and 46 kB of KV state."""
+
+    logits: int = 256 * MEGABYTE
+    contexts: int = 512 * MEGABYTE
+    scores: int = 32 * MEGABYTE
+
+
+class PrefixCache:
+    """One server's memory of what its models have computed."""
+
+    def __init__(self, budget: Budget | None = None) -> None:
+        budget = budget or Budget()
+        self._logits: ByteCache[Floats] = ByteCache(budget.logits)
+        self._scores: ByteCache[Score] = ByteCache(budget.scores)
+        self._contexts: ByteCache[tuple[Model, Context]] = ByteCache(budget.contexts)
+        self._computing: dict[bytes, threading.Event] = {}
+        self._salts: WeakKeyDictionary[Model, bytes] = WeakKeyDictionary()
+        self._lock = threading.Lock()
+
+    @property
+    def nbytes(self) -> int:
+        return self._logits.nbytes + self._scores.nbytes + self._contexts.nbytes
+
+    def cached_logits(self, model: "Model", ids: Sequence[int]) -> Floats | None:
+        return self._logits.get(_key(self._salt(model), ids))
+
+    def logits(self, model: "Model", ids: Sequence[int]) -> Floats:
+        """[vocab], read-only: the scores of the token after `ids`."""
+        key = _key(self._salt(model), ids)
+        with self._alone(key):
+            logits = self._logits.get(key)
+            if logits is None:
+                with self._context(model, ids[:-1]) as context:
+                    logits = self._keep(key, context.feed(list(ids[context.length :])).logits[0, -1])
+        return logits
+
+    def rows(self, model: "Model", ids: Sequence[int], start: int, keep_from: int = 0) -> Iterator[Floats]:
+        """The logits that `ids[start]`, `ids[start + 1]` and so on were chosen from; `start` is at least 1.
+
+        Those that must be computed are kept only from the position `keep_from` on.
+        """
+        keys = _keys(self._salt(model), ids)
+        while start < len(ids) and (logits := self._logits.get(keys[start])) is not None:
+            yield logits
+            start += 1
+        if start >= len(ids):
+            return
+        with self._context(model, ids[: start - 1]) as context:
+            if context.length < start - 1:
+                context.feed(list(ids[context.length : start - 1]))
+            for first in range(start, len(ids), CHUNK):
+                chunk = list(ids[first - 1 : min(first + CHUNK, len(ids)) - 1])
+                for place, logits in enumerate(context.feed(chunk, all_logits=True).logits[0], first):
+                    yield self._keep(keys[place], logits) if place >= keep_from else logits
+
+    def scores(self, model: "Model", ids: Sequence[int], start: int = 1, stop: int | None = None) -> Iterator[Score]:
+        """How the model rated each token of `ids[start:stop]`. Of a long text, only the last logits are kept."""
+        ids, keep_from = ids[:stop], len(ids) - CHUNK
+        keys = _keys(self._salt(model), ids)
+        while start < len(ids) and (score := self._scores.get(keys[start + 1])) is not None:
+            yield score
+            start += 1
+        for place, logits in enumerate(self.rows(model, ids, start, keep_from), start):
+            score = score_of(logits, ids[place])
+            self._scores.put(keys[place + 1], score, score.nbytes)
+            yield score
+
+    def forget(self, model: "Model") -> None:
+        """Let go of a model's KV state, which would otherwise keep the model itself in memory."""
+        for key, (owner, _) in self._contexts.items():
+            if owner is model:
+                self._contexts.pop(key)
+
+    def _salt(self, model: "Model") -> bytes:
+        """What sets one model's keys apart. Names can repeat, and so can the `id` of an object that is gone."""
+        return self._salts.get(model) or self._salts.setdefault(model, secrets.token_bytes(16))
+
+    def _keep(self, key: bytes, logits: Floats) -> Floats:
+        row = logits.copy()  # A view would keep its whole chunk alive.
+        row.flags.writeable = False
+        self._logits.put(key, row, row.nbytes)
+        return row
+
+    @contextmanager
+    def _alone(self, key: bytes) -> Iterator[None]:
+        """Wait for whoever is computing the same thing: a class opens the same example in the same second."""
+        mine = threading.Event()
+        while (theirs := self._computing.setdefault(key, mine)) is not mine:
+            theirs.wait()
+        try:
+            yield
+        finally:
+            del self._computing[key]
+            mine.set()
+
+    @contextmanager
+    def _context(self, model: "Model", ids: Sequence[int]) -> Iterator["Context"]:
+        """A context that holds as long a start of `ids` as can be had. It is the caller's alone until handed back."""
+        context = self._borrow(model, np.asarray(ids))
+        try:
+            yield context
+        except GeneratorExit:  # A reader that stops early leaves the context whole; an error may not.
+            self._hand_back(model, context)
+            raise
+        self._hand_back(model, context)
+
+    def _hand_back(self, model: "Model", context: "Context") -> None:
+        self._contexts.put(
+            _key(self._salt(model), context.ids[0]), (model, context), context.nbytes + context.ids.nbytes + 1024
+        )
+
+    def _borrow(self, model: "Model", ids: Ids) -> "Context":
+        with self._lock:
+            kept = [(key, context) for key, (owner, context) in self._contexts.items() if owner is model]
+            shares = [(_common_length(context.ids[0], ids), -context.length) for _, context in kept]
+            best = max(range(len(kept)), key=shares.__getitem__, default=None)
+            if best is None or shares[best][0] == 0 or not self._contexts.pop(kept[best][0]):
+                return model.start()
+        context, shared = kept[best][1], shares[best][0]
+        if shared == context.length:
+            return context
+        branch = context.copy()  # The longer text may be another visitor's, or this one's way forward again.
+        self._hand_back(model, context)
+        branch.truncate(shared)
+        return branch
+
+
+def _common_length(first: Ids, second: Ids) -> int:
+    length = min(len(first), len(second))
+    differences = np.flatnonzero(first[:length] != second[:length])
+    return int(differences[0]) if len(differences) else length
+
+
+def _hasher(salt: bytes) -> Callable[[bytes], bytes]:
+    state = hashlib.blake2b(salt, digest_size=16)
+
+    def extend(data: bytes) -> bytes:
+        state.update(data)
+        return state.digest()
+
+    return extend
+
+
+def _key(salt: bytes, ids: Sequence[int] | Ids) -> bytes:
+    return _hasher(salt)(np.asarray(ids, dtype="<u4").tobytes())
+
+
+def _keys(salt: bytes, ids: Sequence[int]) -> list[bytes]:
+    """The key of every prefix, by length, in linear time."""
+    extend = _hasher(salt)
+    return [extend(b""), *(extend(int(token).to_bytes(4, "little")) for token in ids)]

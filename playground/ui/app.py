@@ -1,0 +1,105 @@
+"""The page: Gradio's server, tabs, theme, login and API, around one script for each tab."""
+
+import hmac
+import os
+import threading
+import webbrowser
+from dataclasses import dataclass
+
+import gradio as gr
+from starlette.middleware import Middleware
+
+from playground.errors import PlaygroundError
+from playground.resources import ASSETS
+from playground.ui.explore import EXPLORE
+from playground.ui.lanes import Lanes
+from playground.ui.live import LiveRoutes
+from playground.ui.routes import Tab
+from playground.ui.services import Services
+from playground.ui.shell import SHELL
+from playground.ui.size_limit import SizeLimit
+from playground.ui.static import StaticFiles
+
+TITLE = "Logit Playground"
+TABS: tuple[Tab, ...] = (
+    EXPLORE,
+    # PITFALLS
+    # SEARCH
+    # COMPARE
+    # DOCTOR
+)
+
+
+@dataclass(frozen=True)
+class Server:
+    blocks: gr.Blocks
+    url: str
+
+    def wait(self, open_browser: bool) -> None:
+        """Serve until interrupted."""
+        if open_browser:
+            threading.Thread(target=webbrowser.open, args=[self.url], daemon=True).start()
+        self.blocks.block_thread()
+
+    def close(self) -> None:
+        self.blocks.close(verbose=False)
+
+
+def launch(services: Services, host: str, port: int, root_path: str | None = None) -> Server:
+    os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
+    static, lanes, tabs = StaticFiles(), Lanes(), (SHELL, *TABS)
+    uploads = [f"/live/{tab.id}/{route.handler.__name__}" for tab in tabs for route in tab.routes if route.takes_file]
+    password = services.hosting.password
+    blocks = _layout(static)
+    try:
+        _, url, _ = blocks.launch(
+            server_name=f"[{host}]" if ":" in host and not host.startswith("[") else host,
+            server_port=port,
+            root_path=root_path,
+            app_kwargs={
+                "routes": [static.route(), *LiveRoutes(tabs, services, lanes).http_routes()],
+                "middleware": [Middleware(SizeLimit, services.limits, uploads)],
+            },
+            auth=(lambda _, given: hmac.compare_digest(given.encode(), password.encode())) if password else None,
+            auth_message="Type any name, and the password that your host gave you.",
+            theme=gr.themes.Base(primary_hue="sky", font=["system-ui", "sans-serif"], font_mono=["monospace"]),
+            head=_head(static),
+            favicon_path=ASSETS / "icon.svg",
+            footer_links=["api"],
+            max_file_size=1,  # Files go to the tabs' own routes, which keep nothing on disk.
+            run_history=False,
+            enable_monitoring=False,
+            mcp_server=False,
+            ssr_mode=False,
+            pwa=False,
+            share=False,
+            quiet=True,
+            prevent_thread_lock=True,
+        )
+    except OSError:
+        raise PlaygroundError(f"Port {port} is already in use. Choose another with --port.") from None
+    return Server(blocks, url)
+
+
+def _layout(static: StaticFiles) -> gr.Blocks:
+    with gr.Blocks(title=TITLE, analytics_enabled=False, fill_width=True) as blocks:
+        gr.HTML(f"<h1>{TITLE}</h1>", elem_id="masthead", apply_default_css=False)
+        with gr.Tabs(elem_id="tabs", overflow_behavior="wrap"):
+            for tab in TABS:
+                with gr.Tab(tab.title, id=tab.id, elem_id=f"tab-{tab.id}"):
+                    mount = f"import(new URL('{static.url('js/lib/shell.js')}', document.baseURI))"
+                    mount += f".then((shell) => shell.mount('{tab.id}', element));"
+                    gr.HTML(html_template="<div></div>", js_on_load=mount, apply_default_css=False)
+    return blocks
+
+
+def _head(static: StaticFiles) -> str:
+    """Fetch at once what the first screen needs, not one import after another."""
+    modules = [*static.names("js/lib/"), *static.names(f"js/{TABS[0].id}/")]
+    return "".join(
+        [
+            f'<link rel="stylesheet" href="{static.url("page.css")}">',
+            f'<link rel="preload" as="script" href="{static.url("plotly.js")}">',
+            *(f'<link rel="modulepreload" href="{static.url(name)}">' for name in modules),
+        ]
+    )

@@ -1,0 +1,81 @@
+"""How a tab declares its routes.
+
+The page talks to the server by plain POST requests, not through Gradio's queue. A request carries all that is needed
+to answer it, so any instance can answer, before or after a restart, and a slider costs the server one function call.
+"""
+
+import queue
+import threading
+import typing
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from playground.models import Progress
+
+Lane = Literal["quick", "long"]
+Handler = Callable[..., Any]
+
+
+class Request(BaseModel):
+    """The base of every route's input."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+@dataclass(frozen=True)
+class Route:
+    """`handler(request, services)` returns what JSON can hold. In the long lane it may yield such things instead."""
+
+    handler: Handler
+    lane: Lane
+    #: The body is a file, given to the handler as a third argument, and the request is in the query parameter `q`.
+    takes_file: bool = False
+
+    @property
+    def request_type(self) -> type[Request]:
+        return typing.get_type_hints(self.handler)["request"]
+
+
+def quick(handler: Handler) -> Route:
+    """For a slider or a step: a few milliseconds of work, plus whatever `services.model` and `.logits` must do."""
+    return Route(handler, "quick")
+
+
+def long(handler: Handler) -> Route:
+    """For anything slower. A handler that yields is streamed, and stops when the visitor leaves."""
+    return Route(handler, "long")
+
+
+def upload(handler: Handler) -> Route:
+    return Route(handler, "long", takes_file=True)
+
+
+@dataclass(frozen=True)
+class Tab:
+    """Its script is assets/js/<id>/main.js, and its routes are at live/<id>/<the handler's name>."""
+
+    id: str
+    title: str
+    routes: tuple[Route, ...]
+
+
+def with_progress(work: Callable[[Progress], Any]) -> Iterator[Any]:
+    """For work that reports to a callback: `{"progress": text, "fraction": f}` as it goes, and then its result."""
+    events: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
+
+    def run() -> None:
+        try:
+            events.put(("result", work(lambda text, fraction: events.put(("progress", (text, fraction))))))
+        except Exception as error:
+            events.put(("error", error))
+
+    threading.Thread(target=run, daemon=True).start()
+    while (event := events.get())[0] == "progress":
+        if events.empty():
+            yield {"progress": event[1][0], "fraction": event[1][1]}
+    if event[0] == "error":
+        raise event[1]
+    yield event[1]

@@ -1,0 +1,49 @@
+"""The page's scripts and styles, and Plotly from its wheel: compressed once, and cached by browsers for good."""
+
+import gzip
+import hashlib
+import threading
+from functools import cache
+from pathlib import Path
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from playground.resources import ASSETS, plotly_script
+
+_TYPES = {".js": "text/javascript", ".css": "text/css"}
+
+
+class StaticFiles:
+    def __init__(self) -> None:
+        scripts = sorted((ASSETS / "js").rglob("*.js"))
+        # The shared styles come first, so that a tab's own can override them.
+        styles = sorted((ASSETS / "css").glob("*.css"), key=lambda path: (not path.stem.startswith("base"), path.stem))
+        self._files = {path.relative_to(ASSETS).as_posix(): path.read_bytes() for path in scripts}
+        self._files["page.css"] = b"\n".join(path.read_bytes() for path in styles)
+        self._files["plotly.js"] = plotly_script().read_bytes()
+        self._version = hashlib.sha256(b"".join(self._files.values())).hexdigest()[:12]
+        self._compressed = cache(lambda name: gzip.compress(self._files[name], compresslevel=6))
+        threading.Thread(target=self._compressed, args=["plotly.js"], daemon=True).start()
+
+    def url(self, name: str) -> str:
+        """Relative, so that it works behind a path prefix."""
+        return f"live/assets/{self._version}/{name}"
+
+    def names(self, folder: str) -> list[str]:
+        return [name for name in self._files if name.startswith(folder)]
+
+    def route(self) -> Route:
+        return Route("/live/assets/{version}/{name:path}", self._serve)
+
+    def _serve(self, request: Request) -> Response:
+        name = request.path_params["name"]
+        if name not in self._files:
+            return Response("No such file.", 404)
+        current = request.path_params["version"] == self._version
+        headers = {"cache-control": "public, max-age=31536000, immutable" if current else "no-store"}
+        body = self._files[name]
+        if "gzip" in request.headers.get("accept-encoding", ""):
+            body, headers = self._compressed(name), headers | {"content-encoding": "gzip", "vary": "accept-encoding"}
+        return Response(body, headers=headers, media_type=_TYPES[Path(name).suffix])

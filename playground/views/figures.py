@@ -1,0 +1,55 @@
+"""What all figures share. A figure is plain Plotly JSON with no background or text colour, so it suits any theme."""
+
+import html
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import plotly.graph_objects as go
+
+Figure = dict[str, Any]
+
+# Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
+BLUE, ORANGE, GREEN, VERMILION = "#0072b2", "#e69f00", "#009e73", "#d55e00"
+SKY, PURPLE, YELLOW, GREY = "#56b4e9", "#cc79a7", "#f0e442", "#8a8f98"
+MODEL, SAMPLER, RIGHT, WRONG = BLUE, ORANGE, BLUE, VERMILION
+SERIES = (BLUE, ORANGE, GREEN, VERMILION, SKY, PURPLE, GREY, "#b5a800")
+#: To go with SERIES, so that colour alone carries no meaning.
+DASHES = ("solid", "dash", "dot", "dashdot", "longdash", "longdashdot", "6px,2px", "2px,6px")
+#: For heat maps. Dark text can be read on all of it.
+HEAT = [[0, "#f4f8fb"], [0.5, "#a5d3ee"], [1, "#3d9fd6"]]
+
+
+def plain(text: str, width: int | None = None) -> str:
+    """Text that Plotly shows as it is, though it reads tags, entities, `%{...}` and `$...$` in every label."""
+    if width is not None and len(text) > width:
+        text = text[: width - 1] + "…"
+    return html.escape(text, quote=False).replace("%{", "%&#123;").replace("$", "&#36;")
+
+
+def finite(values: Sequence[float] | Any) -> list[float | None]:
+    """Numbers as JSON can hold them: a gap for infinity and NaN."""
+    return [value if math.isfinite(value) else None for value in map(float, values)]
+
+
+def labelled_axis(labels: Sequence[str], **more: Any) -> dict[str, Any]:
+    """An axis whose items sit at 0, 1, 2... Plotly would merge equal labels if they were the values themselves."""
+    return {
+        "tickvals": list(range(len(labels))),
+        "ticktext": list(labels),
+        "showgrid": False,
+        "zeroline": False,
+        **more,
+    }
+
+
+def figure(data: Sequence[dict[str, Any]], **layout: Any) -> Figure:
+    return {"data": list(data), "layout": {"margin": {"l": 56, "r": 12, "t": 12, "b": 44}, **layout}}
+
+
+def to_plotly(definition: Figure) -> "go.Figure":
+    """The same figure for a notebook."""
+    import plotly.graph_objects as go
+
+    return go.Figure(definition["data"], {"template": "plotly_white", **definition["layout"]})

@@ -1,0 +1,63 @@
+import os
+import shutil
+from urllib.parse import urlparse
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.ui.support import serving
+
+expect.set_options(timeout=30_000)
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
+
+@pytest.fixture(scope="session")
+def server():
+    """A local server in this process, with the catalogue's models."""
+    with serving() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def hosted():
+    """A hosted server that lists the default model alone."""
+    with serving(hosted=True) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def browser():
+    """Chromium from PATH, or else Playwright's own. Without either, the tests fail."""
+    names = [os.environ.get("CHROMIUM"), "chromium", "chromium-browser", "google-chrome", "google-chrome-stable"]
+    path = next(filter(None, map(shutil.which, filter(None, names))), None)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=QUIET)
+
+
+@pytest.fixture
+def new_page(browser):
+    """Opens pages, each for a visitor of its own. A script error, a dialog or a request to another host fails the test."""
+    contexts, faults = [], []
+
+    def watch(request):
+        url = urlparse(request.url)
+        if url.scheme in ("http", "https", "ws", "wss") and url.hostname != "127.0.0.1":
+            faults.append(f"contacted {request.url}")
+
+    def open_page(**options):
+        contexts.append(browser.new_context(**{"viewport": {"width": 1366, "height": 768}, **options}))
+        page = contexts[-1].new_page()
+        page.on("request", watch)
+        page.on("pageerror", lambda error: faults.append(f"script error: {error}"))
+        page.on("dialog", lambda dialog: (faults.append(f"dialog: {dialog.message}"), dialog.dismiss()))
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert faults == []
+
+
+@pytest.fixture
+def page(new_page):
+    return new_page()

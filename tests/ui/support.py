@@ -1,0 +1,54 @@
+"""Starting a server and talking to it as the page does."""
+
+import json
+import socket
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import httpx
+
+from playground.ui.app import launch
+from playground.ui.hosting import Hosting
+from playground.ui.services import Services
+from playground.ui.shelf import Choice
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+@dataclass
+class Running:
+    url: str
+    services: Services
+
+    def post(self, route, **request):
+        return httpx.post(f"{self.url}live/{route}", json=request, timeout=120, trust_env=False)
+
+    def items(self, route, **request):
+        """Everything that a route yields."""
+        response = self.post(route, **request)
+        assert response.status_code == 200, response.text
+        return [json.loads(line) for line in response.text.split("\n") if line]
+
+    def call(self, route, **request):
+        """A route's answer, or the last thing that it yields."""
+        return self.items(route, **request)[-1]
+
+    def refusal(self, route, **request):
+        """The message of a route that must refuse, at once or part of the way through."""
+        response = self.post(route, **request)
+        assert response.status_code < 500, response.text
+        return json.loads(response.text.rstrip("\n").split("\n")[-1])["error"]
+
+
+@contextmanager
+def serving(*models, hosted=False, password=None, budget=None):
+    choices = [Choice.of(model) for model in models or [None]]
+    services = Services.create(Hosting(hosted, password), choices, with_catalogue=not hosted, budget=budget)
+    server = launch(services, "127.0.0.1", free_port())
+    try:
+        yield Running(server.url, services)
+    finally:
+        server.close()
