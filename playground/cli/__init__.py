@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from playground.cli.explain import explain
 from playground.cli.generate import generate
 from playground.cli.inspect import inspect
 from playground.cli.output import say
@@ -18,6 +19,7 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_mar
 app.command()(serve)
 app.command()(inspect)
 app.command()(generate)
+app.command()(explain)
 
 
 def _show_version(asked: bool) -> None:

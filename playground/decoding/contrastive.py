@@ -17,7 +17,11 @@ def contrastive_search(task: Task) -> Iterator[Advance]:
     context = task.model.start()
     output = context.feed(list(task.prompt_ids), hidden=True)
     assert output.hidden is not None
-    beam, best, directions = Beam(), 0, unit(output.hidden[0])
+    length, width = output.hidden[0].shape
+    # Pages of memory are taken only as they are written, so room for the longest possible text costs nothing.
+    directions = np.empty((length + task.max_steps, width), dtype=np.float32)
+    directions[:length] = unit(output.hidden[0])
+    beam, best = Beam(), 0
     while not beam.finish:
         branch = task.branch(beam, 0, output.logits[best, -1])
         outcome = task.outcome(beam, branch.logits)
@@ -28,7 +32,7 @@ def contrastive_search(task: Task) -> Iterator[Advance]:
         output = context.feed(tokens[:, None], hidden=True)
         assert output.hidden is not None
         candidate_directions = unit(output.hidden[:, -1])
-        cosines = cosine_matrix(candidate_directions, directions)
+        cosines = cosine_matrix(candidate_directions, directions[:length])
         contrast = Contrast(outcome.probs[tokens], cosines.max(axis=1), cosines.argmax(axis=1))
         best = int(contrast.scores(task.settings.penalty_alpha).argmax())
 
@@ -36,8 +40,10 @@ def contrastive_search(task: Task) -> Iterator[Advance]:
         moves = [branch.move(token, "pruned") for token in tokens.tolist()]
         moves[best] = branch.move(moves[best].token, "finished" if finish else "kept")
         beam = task.extend(branch, moves[best], best, finish)
-        directions = np.concatenate([directions, candidate_directions[best : best + 1]])
-        yield Advance(StepRecord((branch.candidates,), tuple(moves), contrast), (beam,), bool(finish), directions)
+        directions[length] = candidate_directions[best]
+        length += 1
+        record = StepRecord((branch.candidates,), tuple(moves), contrast)
+        yield Advance(record, (beam,), bool(finish), directions[:length])
 
 
 def unit(hidden: Floats) -> Floats:

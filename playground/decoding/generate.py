@@ -9,7 +9,7 @@ from playground.decoding.beam import beam_search
 from playground.decoding.contrastive import MAX_CANDIDATES, contrastive_search, likeness_notes
 from playground.decoding.effects import BEAMS, SAMPLING, idle_settings, running_strategy
 from playground.decoding.record import Advance, Beam, StepRecord
-from playground.decoding.rules import prepare_prompt
+from playground.decoding.rules import Prompt, prepare_prompt
 from playground.decoding.run import Run
 from playground.decoding.sample import sample
 from playground.decoding.task import Task
@@ -83,7 +83,7 @@ class Generation:
     def __init__(
         self,
         model: Model,
-        prompt: str | Sequence[int] | Ids,
+        prompt: str | Sequence[int] | Ids | Prompt,
         settings: Settings | None,
         max_new_tokens: int | None,
         *,
@@ -92,13 +92,13 @@ class Generation:
         parts: Parts = CORRECT,
         kept_bytes: int = KEPT_BYTES,
     ) -> None:
-        if isinstance(model, str) or not hasattr(model, "start"):
+        if not hasattr(model, "start"):
             raise PlaygroundError(f"model must be what playground.load returns, not a {type(model).__name__}.")
         settings = checked_settings(settings)
         if max_new_tokens is not None:
             max_new_tokens = int(Number(0, 10_000_000, whole=True).check("max_new_tokens", max_new_tokens))
         top = int(TOP.check("top", top))
-        prepared = prepare_prompt(model, prompt, chat)
+        prepared = prompt if isinstance(prompt, Prompt) else prepare_prompt(model, prompt, chat)
         _check_strategy(model, settings)
         room = _room(model, settings, len(prepared.ids))
 
@@ -112,7 +112,7 @@ class Generation:
         self.max_steps = room if max_new_tokens is None else min(room, max_new_tokens)
         kept_steps = kept_bytes // (4 * model.vocab_size * self.width)
         running = settings.replace(strategy=running_strategy(settings))
-        self._task = Task(model, running, tuple(prepared.ids), max_new_tokens, parts, top, kept_steps)
+        self._task = Task(model, running, prepared.ids, max_new_tokens, self.max_steps, parts, top, kept_steps)
 
     def __iter__(self) -> Iterator[Run]:
         model, prompt_ids = self._task.model, list(self._task.prompt_ids)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,6 +11,10 @@ from playground.decoding.rules import describe_finish
 from playground.models import Model
 from playground.sampling import Settings
 from playground.sampling.maths import Floats
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import plotly.graph_objects as go
 
 # Logits that were not kept are computed again this many positions at a time, to bound the memory on top of the result.
 _CHUNK = 64
@@ -63,6 +68,19 @@ class Run:
         if self.finish == "max_new_tokens":
             return "The text reached the limit on new tokens."
         return describe_finish(self.finish, self.model, self.settings)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each beam, step and recorded candidate, with the model's raw values."""
+        from playground.views.run import run_frame
+
+        return run_frame(self)
+
+    def plot(self, kind: str | None = None) -> "go.Figure":
+        """The "candidates" at each step, beam search's "tree", or contrastive search's "similarity" of tokens."""
+        from playground.views.figures import to_plotly
+        from playground.views.run import run_figure
+
+        return to_plotly(run_figure(self, kind))
 
     def text_of(self, beam: Beam) -> str:
         """The new text, without the end-of-text token."""

@@ -36,6 +36,8 @@ class Task:
     settings: Settings
     prompt_ids: tuple[int, ...]
     max_new_tokens: int | None
+    #: The most steps that any limit allows.
+    max_steps: int
     parts: Parts
     #: How many candidates to record for each text at each step.
     top: int

@@ -46,7 +46,7 @@ class ToyContext:
 
 
 def garden_path():
-    """After the start, `a` is likeliest but leads nowhere; `b` is followed almost surely by `c`, and that by the end."""
+    """After the start, `a` is likeliest but leads nowhere; `b` leads almost surely to `c`, and that to the end."""
     return Toy(
         {
             EOS: [0.04, 0.5, 0.4, 0.06],

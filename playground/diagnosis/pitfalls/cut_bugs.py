@@ -6,6 +6,7 @@ import numpy as np
 
 from playground.diagnosis.pitfalls.record import Lesson, Pitfall, Probe, Variant
 from playground.diagnosis.pitfalls.textbook import TopK, TopP
+from playground.diagnosis.pitfalls.trial import Trial
 from playground.sampling import Settings, cuts
 from playground.sampling.maths import Floats, descending
 from playground.sampling.step import Step
@@ -16,6 +17,10 @@ class DropsTheCrossingToken(TopP):
         mass = np.cumsum(descending(probs))
         short_of_p = int(np.count_nonzero(mass < p))
         return max(short_of_p, 1)
+
+
+def best_token_suffices(trial: Trial) -> str | None:
+    return "Its best token reaches p alone, and one always stays: raise top-p." if trial.right.survivors == 1 else None
 
 
 TOP_P_DROPS_CROSSING = Pitfall(
@@ -31,7 +36,9 @@ TOP_P_DROPS_CROSSING = Pitfall(
             Probe((log(0.5), log(0.3), log(0.2)), Settings(top_p=0.7), right=(0.625, 0.375, 0), wrong=(1, 0, 0)),
         ),
     ),
-    lesson=Lesson(settings=Settings(temperature=0.7, top_p=0.4), sliders=("top_p", "temperature")),
+    lesson=Lesson(
+        settings=Settings(temperature=0.7, top_p=0.25), sliders=("top_p", "temperature"), why_hidden=best_token_suffices
+    ),
 )
 
 

@@ -54,10 +54,10 @@ def logits_are_positive(trial: Trial) -> str | None:
     mass = float(outcome.raw_probs[negative].sum())
     if outcome.raw_logits.max() < 0 or mass > 0.01:
         return None
+    below = f"those below zero hold only {percent(mass)} of the probability" if len(negative) else "none is below zero"
     return (
-        f"The bug touches only negative logits, and this model's best is {number(outcome.raw_logits.max())}. "
-        f"Of the {plural(len(seen), 'distinct token')} in the prompt, those below zero number {len(negative)} "
-        f"and hold {percent(mass)} of the probability."
+        f"The bug touches only negative logits. Here the best logit is {number(outcome.raw_logits.max())}, and of the "
+        f"prompt's {plural(len(seen), 'distinct token')}, {below}."
     )
 
 

@@ -112,7 +112,7 @@ class Lab:
         share = lesson.damage(usual).share
         if share >= NOTICEABLE:
             return Hidden("settings", "With this prompt and these settings, there is next to nothing to see.")
-        why = lesson.why_hidden(usual) or f"With the lesson's own prompt the damage is only {percent(share)}."
+        why = lesson.why_hidden(usual) or f"Even on the lesson's own prompt, the two sides differ by {percent(share)}."
         return Hidden("model", f"This model hides it. {why}", lesson.shown_by)
 
     def loop(self, setup: Setup, which: Which) -> Loop:

@@ -97,6 +97,10 @@ class PositionsSkip(Cached):
         return [cached_tokens + 1]  # the text's length, new token included
 
 
+def barely_minds(trial: Trial) -> str:
+    return f"It reads a token much the same at either position: only {percent(trial.moved)} of the probability moves."
+
+
 WRONG_POSITION_IDS = Pitfall(
     id="wrong-position-ids",
     kind="loop",
@@ -107,7 +111,9 @@ WRONG_POSITION_IDS = Pitfall(
         Variant("restart", "every cached step starts again at position 0", PositionsRestart),
         Variant("skip", "one position is skipped when the cache takes over", PositionsSkip),
     ),
-    lesson=Lesson(settings=Settings(temperature=0.7), sliders=("temperature",), needs="positions"),
+    lesson=Lesson(
+        settings=Settings(temperature=0.7), sliders=("temperature",), needs="positions", why_hidden=barely_minds
+    ),
 )
 
 PITFALLS = PADDED_POSITION, WRONG_POSITION_IDS

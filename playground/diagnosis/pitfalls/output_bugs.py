@@ -27,7 +27,8 @@ def _printed(side: Side, before: Sequence[int], token: int) -> str:
 
 def printed_next(side: Side, token: int) -> str:
     printed = _printed(side, side.reading.ids, token)
-    return _visible(printed) if printed else f"{side.token_label(token)} held back"
+    is_incomplete = side.loop.model.decode([*side.reading.ids[-_CONTEXT:], token]).endswith("\ufffd")
+    return f"{side.token_label(token)} waits" if is_incomplete and "\ufffd" not in printed else _visible(printed)
 
 
 def _visible(text: str) -> str:
@@ -128,7 +129,7 @@ MISSED_EOS = Pitfall(
     report="https://github.com/vllm-project/vllm/issues/4180",
     variants=(Variant("one-id", "only the end of a document stops the loop, not the end of a turn", KnowsOneEnd),),
     lesson=Lesson(
-        prompt="What is the capital of France?",
+        prompt="Hi!",
         chat=True,
         settings=Settings(temperature=0.7),
         sliders=("temperature",),

@@ -70,7 +70,13 @@ HISTORY_LOST = Pitfall(
     variants=(
         Variant("last", "the penalties see only the last token", OnlyTheLastToken, _FORGOTTEN),
         Variant("none", "the penalties see no tokens at all", NoHistory, _FORGOTTEN),
-        Variant("prompt", "the penalties see the prompt, but no new token is added to it", OnlyThePrompt, _FORGOTTEN),
+        Variant(
+            "prompt",
+            "the penalties see the prompt, but no new token is added to it",
+            OnlyThePrompt,
+            _FORGOTTEN,
+            taught=False,  # The chart is of the first step, when nothing has been lost yet.
+        ),
     ),
     lesson=Lesson(
         course=4,

@@ -68,7 +68,7 @@ class StartMissing(Templating):
 
 def takes_the_prompt_either_way(trial: Trial) -> str | None:
     if trial.right.reading.ids != trial.wrong.reading.ids:
-        return "It was trained in a way that leaves it hardly minding."
+        return None
     return lacks_chat_template(trial) or "Its prompts have no start token."
 
 

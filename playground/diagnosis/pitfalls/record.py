@@ -46,6 +46,8 @@ class Variant:
     probe: Probe = NO_PROBE
     #: In place of the lesson's, if this one takes other settings to show.
     settings: Settings | None = None
+    #: Its lesson offers it. The doctor knows every variant.
+    taught: bool = True
 
     @property
     def fixed_code(self) -> type[Piece]:
@@ -118,8 +120,7 @@ class Pitfall:
 
     @property
     def taught_variants(self) -> tuple[Variant, ...]:
-        """Those that the lesson lets a visitor choose. A dial takes the place of that choice."""
-        return self.variants[:1] if self.lesson.dial else self.variants
+        return tuple(variant for variant in self.variants if variant.taught)
 
     @property
     def variant_ids(self) -> Mapping[str, Variant]:

@@ -113,12 +113,19 @@ DOUBLE_SOFTMAX = Pitfall(
     report="https://github.com/openai/gpt-2/issues/51",
     variants=(
         Variant("input", "probabilities are handed to a sampler that expects logits", ProbabilitiesAsLogits, _TWICE),
-        Variant("output", "the last softmax runs twice, which also brings cut tokens back", SoftmaxTwice, _TWICE_CUT),
+        Variant(
+            "output",
+            "the last softmax runs twice, which also brings cut tokens back",
+            SoftmaxTwice,
+            _TWICE_CUT,
+            taught=False,
+        ),
         Variant(
             "survivors",
             "the last softmax runs twice over the tokens that were kept",
             SoftmaxTwiceAmongSurvivors,
             replace(_TWICE_CUT, wrong=(0.682, 0.318, 0)),
+            taught=False,
         ),
     ),
     lesson=Lesson(
@@ -126,6 +133,7 @@ DOUBLE_SOFTMAX = Pitfall(
         dial=Dial("times softmax is applied", "0 leaves the logits as they are; 1 is right.", 0, MOST, start=2),
         loop=Repeating,
         sides=("Softmax once", "Softmax {amount}×"),
+        axis="log scale",
         against_uniform=True,
         table=largest_values,
         damage=flattening,

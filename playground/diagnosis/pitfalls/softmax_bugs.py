@@ -126,7 +126,7 @@ TEMPERATURE_TWICE = Pitfall(
             Probe((1, 0), Settings(temperature=0.5), right=(0.881, 0.119), wrong=(0.982, 0.018)),
         ),
     ),
-    lesson=Lesson(settings=Settings(temperature=1.4), sliders=("temperature",)),
+    lesson=Lesson(settings=Settings(temperature=0.6), sliders=("temperature",)),
 )
 
 

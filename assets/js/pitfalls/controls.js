@@ -1,0 +1,69 @@
+// What the visitor can change in a lesson.
+
+import { button, field, h, select } from "../lib/dom.js";
+import { report } from "../lib/notices.js";
+import { refusal, settingSlider, slider } from "../lib/slider.js";
+
+const TYPING_PAUSE = 500;
+
+export const variantOf = (lesson, name) => lesson.variants.find((variant) => variant.name === name) ?? lesson.variants[0];
+
+/** The choices that make the bug show, in the shape of a request. */
+export function defaults(lesson, name) {
+  const variant = variantOf(lesson, name);
+  return { variant: variant.name, prompt: lesson.prompt, settings: { ...variant.settings }, amount: lesson.dial?.start ?? null };
+}
+
+/** The controls write into `chosen`, and then call `preview` (while dragging) or `settle`. */
+export function controls(lesson, chosen, { preview, settle, reset, changeVariant }) {
+  const moving = (target, key) => ({
+    value: target[key],
+    onInput: (value) => ((target[key] = value), preview()),
+    onChange: settle,
+  });
+  const variants = lesson.variants.map(({ name, description }) => [name, description]);
+  return h(
+    ".card.stack",
+    lesson.dial && dial(lesson.dial, moving(chosen, "amount")),
+    lesson.sliders.map((name) => settingSlider(name, moving(chosen.settings, name)).element),
+    variants.length > 1 &&
+      field(
+        "form of the mistake",
+        select(variants.map(([name]) => name), chosen.variant, changeVariant),
+        variantOf(lesson, chosen.variant).description,
+      ),
+    field(lesson.chat ? "prompt, as a chat message" : "prompt", promptBox(chosen, settle)),
+    h(".row", seedBox(chosen.settings, settle), button("Reset", reset, { small: true, title: "Go back to the lesson's own prompt and settings" })),
+  );
+}
+
+function dial({ label, help, low, high }, options) {
+  const refuse = (value) => (Number.isInteger(value) && value >= low && value <= high ? null : `Type a whole number from ${low} to ${high}.`);
+  const { element } = slider({ label, help, min: low, max: high, step: 1, refuse, ...options });
+  const stops = Array.from({ length: high - low + 1 }, (_, index) => h("span", low + index));
+  if (stops.length <= 10) element.querySelector("[type=range]").after(h(".stops", { "aria-hidden": true }, stops));
+  element.classList.add("dial");
+  return element;
+}
+
+function promptBox(chosen, settle) {
+  let pause;
+  function oninput(event) {
+    chosen.prompt = event.target.value;
+    clearTimeout(pause);
+    pause = setTimeout(settle, TYPING_PAUSE);
+  }
+  return h("textarea", { rows: 2, spellcheck: "false", value: chosen.prompt, oninput });
+}
+
+function seedBox(settings, settle) {
+  const box = h("input.short", { type: "number", min: 0, value: settings.seed, onchange: () => use(box.valueAsNumber) });
+  function use(seed) {
+    const problem = refusal("seed", seed);
+    box.value = settings.seed = problem ? settings.seed : seed;
+    if (problem) report({ message: problem, kind: "invalid" });
+    else settle();
+  }
+  const another = button("New seed", () => use(Math.floor(Math.random() * 10_000)), { small: true });
+  return [h("label.row", h("span.label", "seed"), box), another];
+}

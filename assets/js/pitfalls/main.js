@@ -1,0 +1,119 @@
+// The Pitfalls tab: which lesson is open, on which model, and when the server is asked.
+
+import { call, latest, restartable, stream } from "../lib/api.js";
+import { fill, h } from "../lib/dom.js";
+import { dismiss, report } from "../lib/notices.js";
+import { modelPicker, prepareModel } from "../lib/picker.js";
+import { activeTab, config, setQuery } from "../lib/shell.js";
+import { recall, remember } from "../lib/store.js";
+import { controls, defaults } from "./controls.js";
+import { navigation } from "./navigation.js";
+import { codeSection, heading, prose } from "./reading.js";
+import { results } from "./results.js";
+
+export async function start(root) {
+  const contents = await call("pitfalls/contents");
+  const saved = recall("pitfalls", {});
+  let ownModel = config.models.some(({ name }) => name === saved.model) ? saved.model : config.models[0].name;
+  // A model taken up on offer serves that lesson alone, so that a class comes back to the same one.
+  let borrowedModel = null;
+  const choices = saved.choices ?? {};
+  let lesson;
+
+  const request = () => ({ lesson: lesson.id, model: borrowedModel ?? ownModel, ...choices[lesson.id] });
+  const nav = navigation(contents, (id) => open(id).catch(report));
+  const shown = results({ onOffer: (name) => borrow(name).catch(report), onReset: reset });
+  const [top, sidebar, why, code] = [h("header.stack"), h("aside.stack"), h("section.why"), h("div")];
+  const picker = modelPicker({
+    value: ownModel,
+    onChange: ({ name }) => {
+      [ownModel, borrowedModel] = [name, null];
+      settle();
+    },
+  });
+
+  const compare = latest(async () => {
+    const asked = request();
+    const answer = await call("pitfalls/compare", asked);
+    if (asked.lesson !== lesson.id) return;
+    dismiss("error");
+    shown.show(answer, lesson);
+  });
+
+  const write = restartable((signal) => stream("pitfalls/texts", request(), shown.showText, { signal }));
+
+  function failed(error) {
+    shown.fail();
+    report(error);
+  }
+
+  /** While a slider moves: the charts only. */
+  function preview() {
+    write.cancel();
+    shown.awaitTexts();
+    return compare().catch(failed);
+  }
+
+  /** Once it is let go: the texts as well. */
+  function settle() {
+    remember("pitfalls", { model: ownModel, choices });
+    picker.set(borrowedModel ?? ownModel);
+    preview();
+    write().catch(failed);
+  }
+
+  async function borrow(name) {
+    const asker = lesson;
+    await prepareModel(name);
+    if (asker !== lesson) return;
+    borrowedModel = name;
+    settle();
+  }
+
+  function reset() {
+    choices[lesson.id] = defaults(lesson, choices[lesson.id]?.variant);
+    layOut();
+  }
+
+  function changeVariant(name) {
+    choices[lesson.id] = { ...defaults(lesson, name), prompt: choices[lesson.id].prompt };
+    layOut();
+    sidebar.querySelector("select").focus();
+  }
+
+  function layOut() {
+    const chosen = (choices[lesson.id] ??= defaults(lesson));
+    const panel = controls(lesson, chosen, { preview, settle, reset, changeVariant });
+    fill(sidebar, panel, prose(lesson.html.lesson));
+    fill(code, codeSection(lesson, chosen.variant));
+    settle();
+  }
+
+  const open = restartable(async (signal, id) => {
+    lesson = await call("pitfalls/lesson", { lesson: id }, { signal });
+    borrowedModel = null;
+    if (activeTab === "pitfalls") setQuery({ lesson: id, tab: null });
+    nav.set(id);
+    fill(top, heading(lesson, nav.place(id)));
+    fill(why, lesson.html.why && [h("h3", "Why it happens"), prose(lesson.html.why)]);
+    shown.clear();
+    layOut();
+  });
+
+  root.append(
+    h(
+      ".stack",
+      h(".row.spread", nav.element, picker.element),
+      top,
+      h(".with-sidebar", sidebar, h(".stack", shown.element, h(".evidence", shown.table, why))),
+      code,
+    ),
+  );
+
+  const first = contents.course[0].id;
+  await open(new URLSearchParams(location.search).get("lesson") || first).catch(async (error) => {
+    await open(first);
+    shown.element.prepend(h("p.callout.warning.unknown-lesson", { role: "alert" }, error.message));
+  });
+  return (message) => open(message.lesson);
+}

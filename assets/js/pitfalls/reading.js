@@ -1,0 +1,46 @@
+// The parts of a lesson that need no model: its question, its prose and its code.
+
+import { codeBlock, h } from "../lib/dom.js";
+import { variantOf } from "./controls.js";
+
+/** Only for HTML made from the lessons' own Markdown. */
+export function prose(html) {
+  const element = h(".lesson-prose");
+  element.innerHTML = html;
+  return element;
+}
+
+export function heading({ title, html }, place) {
+  return [
+    h(".row", h("h2", title), h("span.badge", place)),
+    html.question &&
+      h(".callout.question", prose(html.question), h("details", h("summary", "Show the answer"), prose(html.answer))),
+  ];
+}
+
+const DIFF_LINES = { "-": "del", "+": "ins", " ": "span" };
+
+export function codeSection(lesson, variantName) {
+  const { diff, probe } = variantOf(lesson, variantName);
+  const isBug = lesson.kind !== "surprise";
+  const lines = diff.map(([mark, line]) => h(DIFF_LINES[mark], `${mark} ${line}`));
+  const report = lesson.report && h("a", { href: lesson.report, target: "_blank", rel: "noopener" }, lesson.report.replace("https://", ""));
+  return h(
+    ".halves.code-section",
+    h(
+      "section.stack",
+      h("h3", isBug ? "The fix" : "The difference"),
+      h("p", lesson.fix),
+      h(".code.diff", h("pre", { tabindex: 0 }, h("code", lines))),
+      h("p.help", `This is the source that ran above: − is ${isBug ? "the bug, and + the fix" : "the second side, and + the first"}.`),
+      report && h("p.report", isBug ? "It happened here: " : "Discussed here: ", report),
+    ),
+    h(
+      "section.stack",
+      h("h3", "How to spot it in your code"),
+      prose(lesson.html.spot_it),
+      codeBlock(probe),
+      h("p.help", "Paste this into a unit test, and point each name that starts with your_ at your own code."),
+    ),
+  );
+}

@@ -1,0 +1,95 @@
+"""Reading logits as people really save them. What could mean two things is refused, with the cause."""
+
+import math
+import stat
+import sys
+from dataclasses import replace
+from io import BytesIO
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from playground.diagnosis.logitsfile.binary import read_npy, read_npz, read_raw
+from playground.diagnosis.logitsfile.contents import Contents, Hints, Limits, parse_ids, parse_shape
+from playground.diagnosis.logitsfile.text import encoding_of, parse_text
+from playground.errors import PlaygroundError
+
+__all__ = ["Contents", "Hints", "Limits", "parse_ids", "parse_shape", "read_file", "read_text"]
+
+_RAW_SUFFIXES = (".bin", ".raw", ".f32", ".f16")
+_NO_HINTS = Hints()
+
+
+def read_file(path: str | Path, hints: Hints = _NO_HINTS) -> Contents:
+    """Any supported file, told apart by what is in it. "-" is standard input."""
+    try:
+        if str(path) == "-":
+            return _read_stream(_buffered(sys.stdin.buffer, hints), "", hints)
+        with Path(path).expanduser().open("rb") as file:
+            is_regular = stat.S_ISREG(Path(path).expanduser().stat().st_mode)
+            return _read_stream(file if is_regular else _buffered(file, hints), Path(path).suffix.lower(), hints)
+    except OSError as error:
+        raise PlaygroundError(f"Cannot read {path}: {error.strerror or error}. Give the path of a logits file.") from None
+
+
+def read_text(text: str, hints: Hints = _NO_HINTS) -> Contents:
+    hints.limits.check_text(len(text))
+    return _shaped(parse_text(text, hints), hints)
+
+
+def _buffered(pipe: BinaryIO, hints: Hints) -> BinaryIO:
+    data = pipe.read(hints.limits.text_bytes + 1)
+    if len(data) > hints.limits.text_bytes:
+        raise PlaygroundError(f"The limit for a pipe is {hints.limits.text_bytes / 2**20:g} MB. Save it as a file.")
+    return BytesIO(data)
+
+
+def _read_stream(file: BinaryIO, suffix: str, hints: Hints) -> Contents:
+    size = file.seek(0, 2)
+    file.seek(0)
+    start = file.read(4096)
+    file.seek(0)
+    if start.startswith(b"\x93NUMPY"):
+        return _shaped(Contents(read_npy(file, size, hints.limits)), hints)
+    if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+        return _shaped(read_npz(file, hints), hints)
+    if suffix in (".pkl", ".pickle", ".pt", ".pth"):
+        raise PlaygroundError("This is a pickle, which can run code, so it is never opened. Save with numpy.save.")
+    encoding = encoding_of(start)
+    if encoding is None and suffix in (".npy", ".npz"):
+        raise PlaygroundError(f"This is not a real {suffix} file: it may be damaged, or a pickle. Save with numpy.save.")
+    if encoding is None or (hints.shape and suffix in _RAW_SUFFIXES):
+        return _shaped(read_raw(file, size, hints), hints)
+    hints.limits.check_text(size)
+    # A byte that is not of this encoding can only be in a title or a label: in a number it is refused.
+    return read_text(file.read().decode(encoding, errors="replace"), hints)
+
+
+def _shaped(contents: Contents, hints: Hints) -> Contents:
+    values = contents.values
+    hints.limits.check_values(values.shape)
+    if values.size == 0:
+        raise PlaygroundError(f"There are no numbers in it: its shape is {list(values.shape)}.")
+    if hints.shape:
+        known = abs(math.prod(hints.shape))
+        if values.size % known or (-1 not in hints.shape and known != values.size):
+            raise PlaygroundError(f"There are {values.size:,} numbers, which do not fit the shape {list(hints.shape)}.")
+        values = values.reshape(hints.shape)
+    while values.ndim > 3 and 1 in values.shape[:-1]:
+        values = values.squeeze(values.shape.index(1))
+    if values.ndim > 3:
+        raise PlaygroundError(
+            f"The shape is {list(values.shape)}, but logits are [vocab], [positions, vocab] or "
+            "[batch, positions, vocab]. Is this another of the model's outputs?"
+        )
+    values = values.reshape((1,) * (3 - values.ndim) + values.shape)
+    if hints.transpose or values.shape[2] == 1:
+        values = values.swapaxes(1, 2)
+    if values.shape[2] == 1:
+        raise PlaygroundError("There is only one number for each position, but logits have one for every token.")
+    if values.shape != contents.values.shape and contents.token_ids is not None:
+        contents = replace(contents, token_ids=None)
+    fits = contents.input_ids is not None and values.shape[:2] == (1, len(contents.input_ids))
+    values = values.astype(np.promote_types(values.dtype, np.float32), copy=False)
+    return replace(contents, values=values, input_ids=contents.input_ids if fits else None)

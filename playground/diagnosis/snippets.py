@@ -1,0 +1,60 @@
+"""The present settings as a few lines of numpy or C#, to copy into a decode loop."""
+
+import math
+from collections.abc import Mapping
+from functools import cache
+
+import jinja2
+
+from playground.errors import PlaygroundError
+from playground.resources import ASSETS
+from playground.sampling import Settings
+from playground.sampling.cuts import COLDEST
+from playground.sampling.engines import ENGINES
+from playground.sampling.order import active_stages
+
+LANGUAGES: Mapping[str, str] = {"numpy": "numpy.py.jinja", "csharp": "Sampler.cs.jinja"}
+
+# What a stage needs to be told besides the logits.
+_NEEDS = {
+    "history": (
+        *("repetition_penalty", "frequency_penalty", "presence_penalty", "dry_multiplier"),
+        *("no_repeat_ngram_size", "min_new_tokens", "min_length"),
+    ),
+    "eos_ids": ("min_new_tokens", "min_length"),
+    "breaker_ids": ("dry_multiplier",),
+    "coin": ("xtc_probability",),
+}
+
+
+def snippet(settings: Settings, language: str) -> str:
+    if language not in LANGUAGES:
+        raise PlaygroundError(f"The code comes in {' and '.join(LANGUAGES)}, not {language!r}.")
+    engine = ENGINES[settings.preset]
+    stages = ["greedy" if name == "temperature" and settings.temperature < COLDEST else name for name in active_stages(settings)]
+    stages += ["greedy"] * (settings.strategy == "greedy")
+    counts = [name for name in stages if name in ("frequency_penalty", "presence_penalty")]
+    needs = {need for need, users in _NEEDS.items() if set(users) & set(stages)}
+    if "min_new_tokens" in stages or (counts and not engine.counts_prompt):
+        needs.add("prompt_length")
+    stale_mass = engine.top_p_ignores_min_p and {"min_p", "top_p"} <= set(stages)
+    return (
+        _templates()
+        .get_template(LANGUAGES[language])
+        .render(
+            s=settings,
+            engine=engine,
+            stages=stages,
+            needs=[need for need in ("history", "prompt_length", "eos_ids", "breaker_ids", "coin") if need in needs],
+            first_count=counts[0] if counts else None,
+            window=max(settings.penalty_window or engine.penalty_window or 0, 0),
+            stale_mass=stale_mass and stages.index("min_p") < stages.index("top_p"),
+            ban=-math.inf,
+        )
+    )
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    loader = jinja2.FileSystemLoader(ASSETS / "snippets")
+    return jinja2.Environment(loader=loader, trim_blocks=True, undefined=jinja2.StrictUndefined, keep_trailing_newline=True)

@@ -1,0 +1,134 @@
+"""A lesson's two sides as charts with the same rows and the same scale."""
+
+from typing import Any
+
+import numpy as np
+
+from playground.diagnosis.pitfalls.record import Lesson
+from playground.diagnosis.pitfalls.trial import Side, Trial
+from playground.sampling.maths import bits, entropy, rank, top_ids
+from playground.sampling.wording import number, percent, plural
+from playground.views.figures import GREY, RIGHT, WRONG, Figure, figure, labelled_axis, plain
+
+ROWS = 8
+# Against the line 1/V, tokens from far down the ranking show that the tail rises as the head falls.
+_FAR_RANKS = (100, 1000, 10_000)
+_LABEL_WIDTH = 24
+_MARGIN = {"l": 124, "r": 8, "t": 22, "b": 24}
+
+
+def compared_tokens(trial: Trial) -> list[int]:
+    """The likeliest tokens of each side and those that differ most, in the model's order so that rows stay put."""
+    right, raw = trial.right.probs, trial.right.outcome.raw_logits
+    wrong = trial.wrong.probs if trial.wrong.is_distribution else right
+    # Where a side is nearly flat, its likeliest tokens are the model's, not whichever ids come first.
+    telling = np.maximum(right, wrong) + np.abs(right - wrong) + 1e-9 * trial.right.outcome.raw_probs
+    best = (int(right.argmax()), int(wrong.argmax()))
+    tokens = list(dict.fromkeys([*best, *top_ids(telling, ROWS).tolist()]))[:ROWS]
+    return sorted(tokens, key=lambda token: (-raw[token], token))
+
+
+def spread_tokens(trial: Trial) -> list[int]:
+    raw = trial.right.outcome.raw_logits
+    places = [place - 1 for place in _FAR_RANKS if place <= len(raw)]
+    return [*top_ids(raw, ROWS + 1 - len(places)).tolist(), *np.argpartition(-raw, places or 0)[places].tolist()]
+
+
+def sides_view(trial: Trial, lesson: Lesson) -> list[dict[str, Any]]:
+    sides = trial.right, trial.wrong
+    tokens = spread_tokens(trial) if lesson.against_uniform else compared_tokens(trial)
+    rows = [_rows(side, tokens, lesson) for side in sides]
+    longest = max(value for side, row in zip(sides, rows, strict=True) if side.is_distribution for _, value in row)
+    views = []
+    for side, row, title, colour in zip(sides, rows, lesson.sides, (RIGHT, WRONG), strict=True):
+        labels, values = [label for label, _ in row], [value for _, value in row]
+        texts = [percent(value) if side.is_distribution or np.isnan(value) else number(value) for value in values]
+        colours = [colour] * len(tokens) + [GREY] * (len(row) - len(tokens))
+        are_logits = not side.is_distribution and np.isfinite(values).all()
+        if are_logits:
+            axis = _logit_axis(values)
+        else:
+            axis = _log_axis(trial, tokens) if lesson.against_uniform else _linear_axis(longest)
+        views.append(
+            {
+                "title": title.format(amount=side.loop.amount),
+                "axis": "logit" if are_logits else lesson.axis,
+                "is_right": side is trial.right or (lesson.against_uniform and side.loop.amount == 1),
+                "figure": _bars(labels, values, texts, colours, axis),
+                "spoken": "; ".join(f"{label} {text}" for label, text in zip(labels, texts, strict=True)),
+                "facts": _facts(side, lesson),
+            }
+        )
+    return views
+
+
+def _rows(side: Side, tokens: list[int], lesson: Lesson) -> list[tuple[str, float]]:
+    rows = [(lesson.label(side, token), float(side.probs[token])) for token in tokens]
+    if lesson.against_uniform:
+        ranks = [rank(side.outcome.raw_logits, token) for token in tokens]
+        return [(f"{label}  #{place:,}", value) for (label, value), place in zip(rows, ranks, strict=True)]
+    others = np.delete(side.probs, tokens)
+    return [*rows, (plural(len(others), "other"), float(others.sum()))]
+
+
+def _facts(side: Side, lesson: Lesson) -> str:
+    if not side.is_distribution:
+        return "Not a distribution, so it has no entropy."
+    facts = f"Entropy {bits(entropy(side.probs)):.2f} bits"
+    if lesson.against_uniform:
+        return f"{facts}, of at most {np.log2(len(side.probs)):.2f}"
+    return f"{facts}; {plural(side.survivors, 'token')} possible"
+
+
+def _linear_axis(longest: float) -> Figure:
+    return {
+        "xaxis": {"range": [0, longest * 1.3], "showticklabels": False, "showgrid": False},
+        "margin": {"b": 4, "t": 4},
+    }
+
+
+def _logit_axis(logits: list[float]) -> Figure:
+    low, high = min(*logits, 0), max(*logits, 0)
+    room = 0.25 * (high - low)
+    return {"xaxis": {"range": [low - room * (low < 0), high + room * (high > 0)]}}
+
+
+def _log_axis(trial: Trial, tokens: list[int]) -> Figure:
+    uniform = 1 / len(trial.right.probs)
+    low = max(np.floor(np.log10(max(min(trial.right.probs[tokens].min(), uniform), 1e-300)) - 0.5), -20)
+    powers = range(0, int(low), -2 if low > -10 else -4)
+    ticks = {
+        "tickvals": [10.0**power for power in powers],
+        "ticktext": [f"10<sup>{p}</sup>" if p else "1" for p in powers],
+    }
+    line = {"type": "line", "x0": uniform, "x1": uniform, "yref": "paper", "y0": 0, "y1": 1}
+    caption = {"x": float(np.log10(uniform)), "yref": "paper", "y": 1, "yanchor": "bottom", "showarrow": False}
+    return {
+        "xaxis": {"type": "log", "range": [low, -0.14 * low], "showgrid": False, **ticks},
+        "shapes": [line | {"line": {"color": GREY, "width": 2, "dash": "dash"}}],
+        "annotations": [caption | {"text": f"<b>1/V</b> = 1/{len(trial.right.probs):,}"}],
+    }
+
+
+def _bars(labels: list[str], values: list[float], texts: list[str], colours: list[str], layout: Figure) -> Figure:
+    bars = {
+        "type": "bar",
+        "orientation": "h",
+        "x": np.nan_to_num(values, posinf=0).tolist(),
+        "y": list(range(len(labels))),
+        "text": texts,
+        "textposition": "outside",
+        "constraintext": "none",
+        "cliponaxis": False,
+        "hoverinfo": "skip",
+        "marker": {"color": colours},
+    }
+    names = [plain(label, _LABEL_WIDTH) for label in labels]
+    fixed = {
+        "xaxis": {"type": "linear", "fixedrange": True} | layout["xaxis"],
+        "yaxis": labelled_axis(
+            names, range=[len(labels) - 0.5, -0.5], fixedrange=True, ticklabelstandoff=4, automargin=True
+        ),
+        "margin": _MARGIN | layout.get("margin", {}),
+    }
+    return figure([bars], **layout | fixed, showlegend=False, bargap=0.25)

@@ -1,0 +1,107 @@
+"""A run as a table, a chart or one row of a comparison."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from playground.decoding.effects import BEAMS
+from playground.decoding.run import Run
+from playground.errors import PlaygroundError
+from playground.sampling.values import Choice
+from playground.sampling.wording import number, percent
+from playground.views.beam_tree import tree_figure
+from playground.views.contrast import similarity_figure
+from playground.views.figures import HEAT, VERMILION, Figure, figure, labelled_axis, plain
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_COLUMNS = {
+    "beam": "int64",
+    "step": "int64",
+    "rank": "Int64",
+    "id": "int64",
+    "token": "str",
+    "logit": "float64",
+    "logprob": "float64",
+    "prob": "float64",
+    "chosen": "bool",
+}
+_PLOTTED_RANKS = 8
+
+
+def run_frame(run: Run) -> "pd.DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame(_frame_rows(run), columns=list(_COLUMNS)).astype(_COLUMNS)
+
+
+def _frame_rows(run: Run) -> Iterator[tuple[Any, ...]]:
+    for place, beam in enumerate(run.beams):
+        for step, (move, best) in enumerate(run.choices_of(beam)):
+            listed = zip(best.ids.tolist(), best.logits, best.logprobs, strict=True)
+            rows: list[tuple[int | None, int, float, float]] = [(rank, *row) for rank, row in enumerate(listed, 1)]
+            if move.token not in best.ids:
+                rows.append((None, move.token, move.logit, move.logprob))
+            for rank, token, logit, logprob in rows:
+                label = run.model.tokenizer.label(token)
+                yield place, step, rank, token, label, logit, logprob, np.exp(logprob), token == move.token
+
+
+def run_figure(run: Run, kind: str | None = None) -> Figure:
+    kind = ("tree" if run.settings.strategy in BEAMS else "candidates") if kind is None else kind
+    Choice(("candidates", "tree", "similarity")).check("kind", kind)
+    if not run.steps:
+        raise PlaygroundError("This run has no new tokens to plot. Generate at least one.")
+    if kind == "similarity" and run.directions is None:
+        raise PlaygroundError("Only contrastive search keeps hidden states. Run it with strategy='contrastive'.")
+    if kind == "tree" and run.settings.strategy not in BEAMS:
+        raise PlaygroundError("Only beam search grows a tree. Run it with strategy='beam' and num_beams of 2 or more.")
+    return {"candidates": steps_figure, "tree": tree_figure, "similarity": similarity_figure}[kind](run)
+
+
+def steps_figure(run: Run) -> Figure:
+    """The best text's candidates by step and rank. The chosen token is outlined, and named beside its step."""
+    label, choices = run.model.tokenizer.label, run.choices_of(run.beams[0])
+    ranked = [best.ids[:_PLOTTED_RANKS].tolist() for _, best in choices]
+    heat = {
+        "type": "heatmap",
+        "z": [np.exp(best.logprobs[:_PLOTTED_RANKS]).tolist() for _, best in choices],
+        "text": [[plain(label(token), 12) for token in tokens] for tokens in ranked],
+        "texttemplate": "%{text}",
+        "textfont": {"size": 12, "color": "#1b2430"},
+        "hovertemplate": "%{text} %{z:.2%}<extra></extra>",
+        "colorscale": HEAT,
+        "colorbar": {"title": {"text": "raw<br>probability"}, "tickformat": ".0%", "thickness": 12},
+    }
+    cells = [(at, ranked[at].index(move.token)) for at, (move, _) in enumerate(choices) if move.token in ranked[at]]
+    outline = {"type": "rect", "line": {"color": VERMILION, "width": 2}}
+    names = [f"{plain(label(move.token), 14)} {percent(np.exp(move.logprob))}" for move, _ in choices]
+    return figure(
+        [heat | {"zmin": 0, "zmax": 1, "xgap": 2, "ygap": 2}],
+        xaxis=labelled_axis([f"rank {rank + 1}" for rank in range(len(ranked[0]))], side="top"),
+        yaxis=labelled_axis(names, autorange="reversed", automargin=True, title={"text": "chosen"}),
+        shapes=[outline | {"x0": x - 0.5, "x1": x + 0.5, "y0": y - 0.5, "y1": y + 0.5} for y, x in cells],
+        margin={"l": 56, "r": 12, "t": 30, "b": 8},
+        height=max(40 + 26 * len(choices), 160),
+    )
+
+
+def repetition(token_ids: Sequence[int]) -> float:
+    """The share of adjacent pairs of tokens that have come before: rep-2 in Su et al. 2022."""
+    pairs = list(pairwise(token_ids))
+    return 1 - len(set(pairs)) / len(pairs) if pairs else 0.0
+
+
+def comparison_row(run: Run) -> dict[str, Any]:
+    count = len(run.token_ids)
+    return {
+        "text": run.text,
+        "token_ids": run.token_ids,
+        "logprob": number(run.logprob),
+        "per_token": number(run.logprob / count),
+        "repetition": f"{repetition(run.token_ids):.0%}",
+        "seconds": f"{run.seconds:.2f} s",
+    }

@@ -1,0 +1,100 @@
+import pytest
+
+from playground import PlaygroundError, generate
+from playground.diagnosis.pitfalls import PITFALLS, SAMPLER_BUGS, faulty_parts
+from playground.diagnosis.pitfalls.lab import Lab, Setup
+from playground.models import find_entry
+from playground.views.lessons import sides_view
+from tests.support import EXPORTS
+
+TAUGHT = [(pitfall.id, variant.name) for pitfall in PITFALLS.values() for variant in pitfall.taught_variants]
+
+
+def hidden(model, *arguments):
+    lab, setup = Lab(model), Setup.of(*arguments)
+    return lab.obstacle(setup) or lab.hidden(setup, lab.trial(setup))
+
+
+@pytest.mark.parametrize(("name", "variant"), TAUGHT)
+def test_the_model_on_offer_shows_the_bug(loaded, name, variant):
+    setup = Setup.of(name, variant)
+    share = setup.lesson.damage(Lab(loaded(find_entry(setup.lesson.shown_by).repo)).trial(setup)).share
+    assert share < 1e-9 if setup.lesson.harmless else share > 0.05
+
+
+@pytest.mark.parametrize("name", ["penalty-sign", "frequency-sign"])
+def test_positive_logits_hide_a_sign_bug_and_gpt2_is_offered(smol, name):
+    notice = hidden(smol, name)
+    assert (notice.by, notice.shown_by) == ("model", "distilgpt2")
+    assert "only negative logits" in notice.why and "none is below zero" in notice.why
+
+
+@pytest.mark.parametrize(("name", "why"), [("bos-or-template", "no chat template"), ("missed-eos", "end-of-turn")])
+def test_a_base_model_hides_the_chat_bugs_and_a_chat_model_is_offered(distilgpt2, name, why):
+    notice = hidden(distilgpt2, name)
+    assert (notice.by, notice.shown_by) == ("model", "SmolLM2-135M-Instruct") and why in notice.why
+
+
+def test_the_model_is_not_blamed_for_settings_that_hide_the_bug(smol):
+    notice = hidden(smol, "top-p-softmax", None, None, {"top_p": 1})
+    assert (notice.by, notice.shown_by) == ("settings", None)
+
+
+def test_nothing_is_said_to_be_hidden_when_it_shows_or_is_harmless(smol):
+    assert hidden(smol, "top-p-softmax") is None and hidden(smol, "log-softmax") is None
+
+
+def test_a_graph_without_position_ids_cannot_run_the_lesson_on_them(loaded):
+    notice = hidden(loaded(str(EXPORTS / "static-32")), "wrong-position-ids")
+    assert "cannot run" in notice.why and notice.shown_by == "SmolLM2-135M-Instruct"
+
+
+@pytest.mark.parametrize("export", ["safetensors-gpt2", "static-32", "genai-last-only", "optimum-no-cache"])
+def test_every_lesson_runs_on_a_users_own_model(loaded, export):
+    lab = Lab(loaded(str(EXPORTS / export)))
+    for name, variant in TAUGHT:
+        for prompt in ("a cat", ""):
+            setup = Setup.of(name, variant, prompt)
+            if not lab.obstacle(setup):
+                trial = lab.trial(setup)
+                lab.hidden(setup, trial)
+                assert 0 <= setup.lesson.damage(trial).share <= 1.001 and len(sides_view(trial, setup.lesson)) == 2
+                assert setup.lesson.table is None or setup.lesson.table(trial).header
+                assert lab.text(setup, "wrong").token_ids
+
+
+@pytest.mark.parametrize("name", SAMPLER_BUGS)
+def test_a_lessons_texts_are_those_that_generate_writes(tiny, name):
+    setup = Setup.of(name, prompt="a b a b")
+    for which, bugs in (("right", []), ("wrong", [name])):
+        run = generate(tiny, setup.prompt, setup.settings, setup.lesson.new_tokens, parts=faulty_parts(bugs))
+        assert list(Lab(tiny).text(setup, which).token_ids) == run.token_ids
+
+
+@pytest.mark.parametrize("name", PITFALLS)
+def test_no_slider_asks_anything_new_of_the_model(tiny, name):
+    remembered = {}
+    Lab(tiny, lambda key, compute: remembered.setdefault(key, compute())).trial(setup := Setup.of(name))
+    dial = setup.lesson.dial
+    moved = Setup.of(name, None, None, dict.fromkeys(("seed", *setup.lesson.sliders), 1), dial and dial.high)
+    assert Lab(tiny, lambda key, _: remembered[key]).trial(moved).settings != setup.settings
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["penalty-sine"], "Did you mean penalty-sign"),
+        (["top-k-off-by-one", "many"], "variant must be one of more, fewer"),
+        (["penalty-sign", None, None, {"top_k": 3}], "It has seed, repetition_penalty"),
+        (["top-p-softmax", None, None, {"top_p": 2}], "top_p must be a number from 0 to 1"),
+        (["double-softmax", None, None, {}, 5], "must be a whole number from 0 to 4"),
+    ],
+)
+def test_a_bad_choice_is_refused_with_the_way_out(arguments, message):
+    with pytest.raises(PlaygroundError, match=message):
+        Setup.of(*arguments)
+
+
+def test_a_prompt_past_the_limit_is_refused(smol):
+    with pytest.raises(PlaygroundError, match="has 513 tokens, but this lesson reads 512"):
+        Lab(smol).trial(Setup.of("double-softmax", prompt=" a" * 513))
