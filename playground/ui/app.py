@@ -14,6 +14,7 @@ from playground.resources import ASSETS
 from playground.ui.explore import EXPLORE
 from playground.ui.lanes import Lanes
 from playground.ui.live import LiveRoutes
+from playground.ui.pitfalls import PITFALLS
 from playground.ui.routes import Tab
 from playground.ui.services import Services
 from playground.ui.shell import SHELL
@@ -23,7 +24,7 @@ from playground.ui.static import StaticFiles
 TITLE = "Logit Playground"
 TABS: tuple[Tab, ...] = (
     EXPLORE,
-    # PITFALLS
+    PITFALLS,
     # SEARCH
     # COMPARE
     # DOCTOR
