@@ -1,14 +1,12 @@
-import os
-import shutil
 from urllib.parse import urlparse
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.browser import launch_chromium
 from tests.ui.support import serving
 
 expect.set_options(timeout=30_000)
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
 @pytest.fixture(scope="session")
@@ -27,16 +25,14 @@ def hosted():
 
 @pytest.fixture(scope="session")
 def browser():
-    """Chromium from PATH, or else Playwright's own. Without either, the tests fail."""
-    names = [os.environ.get("CHROMIUM"), "chromium", "chromium-browser", "google-chrome", "google-chrome-stable"]
-    path = next(filter(None, map(shutil.which, filter(None, names))), None)
+    """Without one, the tests fail."""
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=QUIET)
+        yield launch_chromium(playwright)
 
 
 @pytest.fixture
 def new_page(browser):
-    """Opens pages, each for a visitor of its own. A script error, a dialog or a request to another host fails the test."""
+    """Opens a page for a new visitor. A script error, a dialog or a request to another host fails the test."""
     contexts, faults = [], []
 
     def watch(request):

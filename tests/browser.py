@@ -1,0 +1,50 @@
+"""Finding a Chromium for the tests and benchmarks. Run as a module, it installs one if there is none."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+from playwright.sync_api import Error, sync_playwright
+
+NAMES = ["chromium", "chromium-browser", "google-chrome", "google-chrome-stable"]
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
+
+def launch_chromium(playwright):
+    """The one that $CHROMIUM names, or one on PATH, or else Playwright's own."""
+    path = next(filter(None, map(shutil.which, [os.environ.get("CHROMIUM", NAMES[0]), *NAMES])), None)
+    return playwright.chromium.launch(executable_path=path, args=QUIET)
+
+
+def _works():
+    try:
+        with sync_playwright() as playwright:
+            launch_chromium(playwright).close()
+    except Error:
+        return False
+    return True
+
+
+def _run(*command, timeout):
+    print("+", *command, flush=True)
+    try:
+        environment = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
+        return subprocess.run(command, env=environment, timeout=timeout, check=False).returncode == 0
+    except subprocess.TimeoutExpired:
+        return False
+
+
+def _from_playwright():
+    return _run(sys.executable, "-m", "playwright", "install", "--only-shell", "chromium", timeout=300)
+
+
+def _from_debian():
+    if not shutil.which("apt-get") or os.geteuid() != 0:
+        return False
+    _run("apt-get", "update", "-qq", timeout=300)
+    return _run("apt-get", "install", "-y", "-qq", "chromium", "fonts-dejavu-core", timeout=900)
+
+
+if __name__ == "__main__" and not _works() and not any(get() and _works() for get in (_from_playwright, _from_debian)):
+    sys.exit("No working Chromium was found, and none could be installed. Install one, or name it in $CHROMIUM.")
