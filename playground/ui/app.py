@@ -11,11 +11,13 @@ from starlette.middleware import Middleware
 
 from playground.errors import PlaygroundError
 from playground.resources import ASSETS
+from playground.ui import api
 from playground.ui.explore import EXPLORE
 from playground.ui.lanes import Lanes
 from playground.ui.live import LiveRoutes
 from playground.ui.pitfalls import PITFALLS
 from playground.ui.routes import Tab
+from playground.ui.search import SEARCH
 from playground.ui.services import Services
 from playground.ui.shell import SHELL
 from playground.ui.size_limit import SizeLimit
@@ -25,7 +27,7 @@ TITLE = "Logit Playground"
 TABS: tuple[Tab, ...] = (
     EXPLORE,
     PITFALLS,
-    # SEARCH
+    SEARCH,
     # COMPARE
     # DOCTOR
 )
@@ -51,7 +53,7 @@ def launch(services: Services, host: str, port: int, root_path: str | None = Non
     static, lanes, tabs = StaticFiles(), Lanes(), (SHELL, *TABS)
     uploads = [f"/live/{tab.id}/{route.handler.__name__}" for tab in tabs for route in tab.routes if route.takes_file]
     password = services.hosting.password
-    blocks = _layout(static)
+    blocks = _layout(static, services)
     try:
         _, url, _ = blocks.launch(
             server_name=f"[{host}]" if ":" in host and not host.startswith("[") else host,
@@ -82,7 +84,7 @@ def launch(services: Services, host: str, port: int, root_path: str | None = Non
     return Server(blocks, url)
 
 
-def _layout(static: StaticFiles) -> gr.Blocks:
+def _layout(static: StaticFiles, services: Services) -> gr.Blocks:
     with gr.Blocks(title=TITLE, analytics_enabled=False, fill_width=True) as blocks:
         gr.HTML(f"<h1>{TITLE}</h1>", elem_id="masthead", apply_default_css=False)
         with gr.Tabs(elem_id="tabs", overflow_behavior="wrap"):
@@ -91,7 +93,8 @@ def _layout(static: StaticFiles) -> gr.Blocks:
                     mount = f"import(new URL('{static.url('js/lib/shell.js')}', document.baseURI))"
                     mount += f".then((shell) => shell.mount('{tab.id}', element));"
                     gr.HTML(html_template="<div></div>", js_on_load=mount, apply_default_css=False)
-    return blocks
+        api.add_endpoints(services)
+    return blocks.queue(max_size=api.WAITING, api_open=False)
 
 
 def _head(static: StaticFiles) -> str:

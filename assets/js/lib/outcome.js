@@ -1,0 +1,39 @@
+// The part of a tab that shows the result of slow work, with what went wrong in its place.
+
+import { restartable } from "./api.js";
+import { button, fill, h } from "./dom.js";
+
+/**
+ * `run(...args)` aborts the last `work(signal, ...args)` and starts another. The content is dimmed until the work calls
+ * `fresh(notes)`, and is hidden if the work fails, so that an old result is never taken for a new one.
+ * Returns `{element, run, cancel, fresh, fail}`.
+ */
+export function outcomePanel(work, ...content) {
+  const messages = h(".stack.messages");
+  const body = h(".stack.outcome-body", content);
+  const element = h(".stack.outcome", messages, body);
+
+  function fresh(notes = []) {
+    element.classList.remove("stale");
+    body.hidden = false;
+    fill(
+      messages,
+      notes.map((note) => h("p.callout.warning", { role: "status" }, note)),
+    );
+  }
+
+  function fail(error) {
+    if (!("kind" in error)) console.error(error);
+    body.hidden = true;
+    const again = ["away", "busy", "fault"].includes(error.kind) && button("Try again", () => run(), { small: true });
+    fill(messages, h("p.callout.warning", { role: "alert" }, error.message, " ", again));
+  }
+
+  const run = restartable(async (signal, ...args) => {
+    element.classList.add("stale");
+    element.ariaBusy = "true";
+    await work(signal, ...args).catch((error) => signal.aborted || fail(error));
+    if (!signal.aborted) element.ariaBusy = "false";
+  });
+  return { element, run, cancel: run.cancel, fresh, fail };
+}

@@ -1,0 +1,62 @@
+// A prompt with its text-or-chat switch and the model's examples.
+
+import { fill, h, segmented } from "./dom.js";
+
+const PAUSE_MS = 600;
+const MODES = [
+  [false, "text"],
+  [true, "chat"],
+];
+
+export const firstExample = (model) =>
+  model.ids_only ? { text: "1 2 3", chat: false } : (model.examples[0] ?? { text: "Once upon a time", chat: false });
+
+/** The prompt as `model` can read it, if it was typed for `previous`. */
+export const carriedOver = (prompt, previous, model) =>
+  model.ids_only === previous.ids_only ? { text: prompt.text, chat: prompt.chat && model.chat } : firstExample(model);
+
+/** `onChange({text, chat})` fires on Enter and after a pause in typing. Returns `{element, set(prompt, model)}`. */
+export function promptBox(onChange) {
+  let applied = null;
+  let model = null;
+  let timer = null;
+  const area = h("textarea", { rows: 1, spellcheck: "false", "aria-label": "Prompt", placeholder: "Type a prompt" });
+  const mode = segmented("Read the prompt as", MODES, false, apply);
+  const examples = h("select", { "aria-label": "Examples", onchange: useExample });
+
+  function apply() {
+    clearTimeout(timer);
+    const prompt = { text: area.value, chat: mode.inputs[1].checked };
+    if (prompt.text !== applied?.text || prompt.chat !== applied.chat) onChange((applied = prompt));
+  }
+
+  function show({ text, chat }) {
+    area.value = text;
+    mode.set(chat);
+  }
+
+  function useExample() {
+    show(model.examples[examples.value]);
+    examples.value = "";
+    apply();
+  }
+
+  area.addEventListener("input", () => (clearTimeout(timer), (timer = setTimeout(apply, PAUSE_MS))));
+  area.addEventListener("change", apply);
+  area.addEventListener("keydown", (event) => {
+    if (event.key === "Enter" && !event.shiftKey && !event.isComposing) (event.preventDefault(), apply());
+  });
+
+  function set(prompt, facts) {
+    [applied, model] = [prompt, facts];
+    show(prompt);
+    mode.inputs[1].disabled = !model.chat;
+    mode.element.title = model.missing.chat ?? "Chat sends it as a user's turn, in the model's template.";
+    area.title = model.ids_only ? "This model has no tokenizer: type token ids." : "Shift+Enter starts a new line.";
+    const option = ({ text, chat }, index) => h("option", { value: index }, `${chat ? "chat: " : ""}${text}`);
+    fill(examples, h("option", { value: "" }, "Examples"), model.examples.map(option));
+    examples.hidden = !model.examples.length;
+  }
+
+  return { element: h(".prompt-box", area, mode.element, examples), set };
+}

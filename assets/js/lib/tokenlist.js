@@ -1,0 +1,56 @@
+// A text as a row of tokens, of which one is selected by mouse or by the arrow keys.
+
+import { fill, h } from "./dom.js";
+
+let lists = 0;
+
+/**
+ * `set(tokens)` takes `{label, pickable, given, strong, title}` for each: `given` is of the prompt, and `strong` stands
+ * out. `mark(className, position)` moves that class to a token. Returns `{element, set, select, mark}`.
+ */
+export function tokenList(name, onPick) {
+  const id = `token-list-${lists++}`;
+  const element = h(".token-list", {
+    role: "listbox",
+    tabindex: 0,
+    "aria-label": name,
+    "aria-orientation": "horizontal",
+  });
+  let tokens = [];
+  let selected = -1;
+  const pick = (position) => tokens[position]?.pickable && onPick(position);
+
+  element.addEventListener("click", (event) => pick([...element.children].indexOf(event.target)));
+  element.addEventListener("keydown", (event) => {
+    const move = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+    if (move) (event.preventDefault(), pick(selected + move));
+  });
+
+  function set(next) {
+    tokens = next;
+    const chip = ({ label, pickable, given, strong, title }, position) =>
+      h(
+        `span${given ? ".given" : ""}${strong ? ".strong" : ""}`,
+        { role: "option", id: `${id}-${position}`, "aria-disabled": !pickable, title },
+        label,
+      );
+    fill(element, tokens.map(chip));
+  }
+
+  function select(position) {
+    element.children[selected]?.removeAttribute("aria-selected");
+    const chip = element.children[(selected = position)];
+    chip.setAttribute("aria-selected", "true");
+    element.setAttribute("aria-activedescendant", chip.id);
+    // Scrolls the list alone, never the page.
+    const lowest = chip.offsetTop + chip.offsetHeight + 6 - element.clientHeight;
+    element.scrollTop = Math.min(Math.max(element.scrollTop, lowest), chip.offsetTop - 6);
+  }
+
+  function mark(className, position) {
+    element.querySelector(`.${className}`)?.classList.remove(className);
+    element.children[position]?.classList.add(className);
+  }
+
+  return { element, set, select, mark };
+}

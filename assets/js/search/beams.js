@@ -1,0 +1,175 @@
+// Beam search: its controls, the tree, and how the texts rank.
+
+import { call, latest, stream } from "../lib/api.js";
+import { chart } from "../lib/chart.js";
+import { fill, h, table } from "../lib/dom.js";
+import { outcomePanel } from "../lib/outcome.js";
+import { config } from "../lib/shell.js";
+import { controlsFor, pick } from "./controls.js";
+import { exploreButton } from "./state.js";
+import { timeline, treePanel } from "./tree.js";
+
+const SAMPLING = { temperature: 1, top_k: 50, top_p: 1, seed: 7 };
+const PENALTIES = { repetition_penalty: 1, no_repeat_ngram_size: 0, min_new_tokens: 0 };
+const SEARCH = { steps: 12, num_beams: 4, num_beam_groups: 1, diversity_penalty: 1, length_penalty: 1 };
+const DEFAULTS = {
+  ...SEARCH,
+  ...SAMPLING,
+  ...PENALTIES,
+  sentence: true,
+  sampled: false,
+  pruned: true,
+  overview: false,
+};
+
+function settingsOf(values) {
+  return {
+    strategy: values.sampled ? "beam-sample" : "beam",
+    stop: values.sentence ? ["."] : [],
+    ...pick(values, "num_beams", "length_penalty", ...Object.keys(PENALTIES)),
+    ...(values.num_beam_groups > 1 && pick(values, "num_beam_groups", "diversity_penalty")),
+    ...(values.sampled && pick(values, ...Object.keys(SAMPLING))),
+  };
+}
+
+/** Groups are of equal size, so whichever of the two numbers was not just set gives way. */
+function fitGroups(values, changed) {
+  const groups = values.num_beam_groups;
+  if (changed === "num_beam_groups") {
+    values.num_beams =
+      groups * Math.min(Math.ceil(values.num_beams / groups), Math.floor(config.limits.beams / groups));
+  }
+  while (values.num_beams % values.num_beam_groups) values.num_beam_groups--;
+}
+
+export function beamView(state) {
+  const values = state.valuesOf("beams", DEFAULTS);
+  const controls = controlsFor(state, values, (name) => (fitGroups(values, name), showRelevant(), outcome.run()));
+  const tree = treePanel();
+  const ranks = chart("Rank by length penalty", { height: "170px" });
+  const [summary, verdict, texts] = [h("p.step-summary"), h("p.verdict"), h(".beams")];
+  let search = null;
+  let promptIds = null;
+  let isDone = false;
+
+  function draw(view) {
+    summary.textContent = view.summary;
+    verdict.textContent = view.verdict;
+    fill(texts, beamTable(view.beams, search, promptIds));
+    return Promise.all([tree.draw(view.tree), ranks.draw(view.ranks)]);
+  }
+
+  const request = () => ({ search, ...pick(values, "pruned", "overview") });
+
+  async function grow(signal) {
+    [search, isDone] = [state.search(values.steps, settingsOf(values)), false];
+    steps.lock();
+    let newest;
+    const drawNewest = latest(() => draw(newest));
+    const onItem = (view) => {
+      [newest, promptIds] = [view, view.prompt_ids];
+      outcome.fresh(view.notes);
+      steps.reach(view.steps, view.done);
+      drawNewest();
+    };
+    await stream("search/beams", request(), onItem, { signal });
+    await drawNewest();
+    isDone = !signal.aborted;
+  }
+
+  const showStep = latest(async () => {
+    const asked = { ...request(), step: steps.get() };
+    let view = await call("search/beam_step", asked);
+    if (view.forgotten && asked.search === search) {
+      await call("search/beams", request());
+      view = await call("search/beam_step", asked);
+    }
+    if (asked.search === search && !view.forgotten) await draw(view);
+  });
+  const redraw = () => (isDone ? showStep().catch(outcome.fail) : outcome.run());
+  const steps = timeline(redraw);
+
+  const outcome = outcomePanel(
+    grow,
+    h(
+      ".row.spread",
+      steps.element,
+      h(
+        ".row.toggles",
+        controls.toggle("pruned", "show pruned", "Also draw the continuations that were weighed and dropped.", redraw),
+        controls.toggle("overview", "fit to width", "The whole tree's shape. Point at a box to read it.", redraw),
+      ),
+    ),
+    tree.element,
+    summary,
+    h(".ranking", texts, h(".stack", h("h3", "The length penalty"), verdict, ranks.element)),
+  );
+
+  const diversity = controls.setting("diversity_penalty");
+  const sampling = h(
+    ".knobs",
+    ["temperature", "top_k", "top_p"].map((name) => controls.setting(name)),
+    controls.seed(),
+  );
+  function showRelevant() {
+    diversity.inert = values.num_beam_groups === 1;
+    sampling.hidden = !values.sampled;
+  }
+  showRelevant();
+  const panel = h(
+    ".card.stack",
+    h(
+      ".knobs",
+      controls.beams(),
+      controls.steps(),
+      controls.setting("length_penalty"),
+      controls.beams("num_beam_groups"),
+      diversity,
+    ),
+    h(
+      ".row.toggles",
+      controls.toggle("sentence", "end a text at its first full stop", "Texts then finish at different lengths."),
+      controls.toggle("sampled", "sample the beams", "Draw the continuations at random, and not the best ones."),
+      h(
+        "details",
+        { open: Object.entries(PENALTIES).some(([name, off]) => values[name] !== off) },
+        h("summary", "Penalties"),
+        h(
+          ".knobs",
+          Object.keys(PENALTIES).map((name) => controls.setting(name)),
+        ),
+      ),
+    ),
+    sampling,
+  );
+  return {
+    element: h(".stack", panel, outcome.element),
+    run: outcome.run,
+    stop: () => (outcome.cancel(), steps.lock()),
+  };
+}
+
+function beamTable(beams, search, promptIds) {
+  const ifGroups = (cell) => (search.settings.num_beam_groups ? [cell] : []);
+  const rows = beams.map((beam, place) => [
+    `${place + 1}`,
+    h("td.written", beam.text),
+    ...ifGroups(`${beam.group}`),
+    beam.state,
+    beam.running_score,
+    `${beam.length}`,
+    beam.score,
+    exploreButton(search, promptIds, beam.token_ids),
+  ]);
+  const power = search.settings.length_penalty ?? 1;
+  return [
+    table(["", "text", ...ifGroups("group"), "state", "running score", "tokens", "score", ""], rows),
+    h(
+      "p.help",
+      "The running score adds up the tokens' log-probabilities, after any penalty or temperature. ",
+      "Texts are ranked by score = running score ÷ tokens",
+      h("sup", `${power}`),
+      ".",
+    ),
+  ];
+}

@@ -1,0 +1,121 @@
+// Contrastive search: the text, how one step's candidates were weighed, and how alike the tokens are.
+
+import { call, latest, stream } from "../lib/api.js";
+import { chart } from "../lib/chart.js";
+import { fill, h, table } from "../lib/dom.js";
+import { outcomePanel } from "../lib/outcome.js";
+import { settingSlider } from "../lib/slider.js";
+import { tokenList } from "../lib/tokenlist.js";
+import { controlsFor, pick } from "./controls.js";
+import { exploreButton } from "./state.js";
+
+const DEFAULTS = { steps: 24, penalty_alpha: 0.6, top_k: 4, repetition_penalty: 1 };
+const HEADERS = ["candidate", "confidence", "penalty", "most like", "score", "wins at alpha"];
+
+export function contrastiveView(state) {
+  const values = state.valuesOf("contrastive", DEFAULTS);
+  const controls = controlsFor(state, values, () => outcome.run());
+  const weights = chart("Confidence against penalty", { height: "190px", testid: "contrast" });
+  const similarity = chart("Similarity of tokens", { height: "30em", testid: "similarity" });
+  const [heading, summary, rows, likeness, open] = [h("h3"), h("p.verdict"), h(".weighed"), h("p.help"), h("span")];
+  const tokens = tokenList("The text; choose a written token", (position) => select(position - promptLength));
+  let search = null;
+  let promptLength = 0;
+  let step = null;
+  let alpha = values.penalty_alpha;
+
+  const showStep = latest(async () => {
+    const asked = { search, step, alpha };
+    if (step === null) return;
+    let view = await call("search/contrastive_step", asked);
+    if (view.forgotten && asked.search === search) {
+      await call("search/contrastive", search);
+      view = await call("search/contrastive_step", asked);
+    }
+    if (asked.search !== search || view.forgotten) return;
+    heading.textContent = `The choice of new token ${asked.step + 1}`;
+    summary.textContent = view.summary;
+    fill(
+      rows,
+      table(
+        HEADERS,
+        view.rows.map((row, place) => candidateRow(row, place === view.winner)),
+      ),
+    );
+    tokens.mark("resembled", view.rows[view.winner].resembles);
+    await weights.draw(view.figure);
+  });
+
+  function select(chosen) {
+    step = chosen;
+    tokens.select(promptLength + step);
+    return showStep().catch(outcome.fail);
+  }
+
+  const whatIf = settingSlider("penalty_alpha", {
+    label: "alpha for this token",
+    help: "Weighs these candidates again, without running the model.",
+    value: alpha,
+    onInput: (value) => ((alpha = value), showStep().catch(outcome.fail)),
+  });
+  const details = h(
+    ".halves",
+    h(".stack", heading, whatIf.element, weights.element, summary, rows, h("p.help", FORMULA)),
+    h(".stack", h("h3", "How alike the tokens' hidden states are"), likeness, similarity.element),
+  );
+
+  async function write(signal) {
+    const settings = pick(values, "penalty_alpha", "top_k", "repetition_penalty");
+    [search, step] = [state.search(values.steps, { strategy: "contrastive", ...settings }), null];
+    details.inert = true;
+    const onItem = (view) => {
+      promptLength = view.prompt_ids.length;
+      outcome.fresh(view.notes);
+      tokens.set(view.labels.map((label, position) => tokenOf(view, label, position - promptLength)));
+    };
+    const last = await stream("search/contrastive", search, onItem, { signal });
+    fill(open, exploreButton(search, last.prompt_ids, last.token_ids));
+    likeness.textContent = `The mean cosine between two positions is ${last.likeness}. Dotted lines mark the prompt's end.`;
+    similarity.draw(last.similarity);
+    whatIf.set((alpha = values.penalty_alpha));
+    await select(Math.max(last.overruled.indexOf(true), 0));
+    if (!signal.aborted) details.inert = false;
+  }
+
+  const key = h(
+    "p.help",
+    "Shaded and bold: the penalty overruled the likeliest candidate. Dashed: what the winner is most like.",
+  );
+  const outcome = outcomePanel(write, tokens.element, h(".row.spread", key, open), details);
+  const panel = h(
+    ".card.knobs",
+    controls.setting("penalty_alpha", { help: "The weight of the degeneration penalty." }),
+    controls.candidates(),
+    controls.steps(),
+    controls.setting("repetition_penalty"),
+  );
+  return { element: h(".stack", panel, outcome.element), run: outcome.run, stop: outcome.cancel };
+}
+
+const FORMULA =
+  "score = (1 − alpha) × confidence − alpha × penalty. Confidence is the candidate's probability; " +
+  "the penalty is the largest cosine between its hidden state and an earlier token's.";
+
+function tokenOf(view, label, step) {
+  return { label, given: step < 0, pickable: view.done && step >= 0, strong: view.overruled[step] };
+}
+
+function candidateRow(row, wins) {
+  const cells = [
+    row.label,
+    row.confidence,
+    row.penalty,
+    `${row.resembles_label} at ${row.resembles}`,
+    row.score,
+    row.wins,
+  ];
+  return h(
+    wins ? "tr.chosen" : "tr",
+    cells.map((cell) => h("td", cell)),
+  );
+}

@@ -1,0 +1,40 @@
+// What the visitor has chosen on the Search tab. It survives a reload, and the searches are then run again.
+
+import { button } from "../lib/dom.js";
+import { report } from "../lib/notices.js";
+import { withChanges } from "../lib/sampler.js";
+import { openTab } from "../lib/shell.js";
+import { recall, remember } from "../lib/store.js";
+
+export class SearchState {
+  model = null;
+  prompt = null;
+  view = "beams";
+  /** For each view, the values of its controls. */
+  values = {};
+
+  constructor() {
+    Object.assign(this, recall("search"));
+  }
+
+  update(changes) {
+    remember("search", Object.assign(this, changes));
+  }
+
+  valuesOf(view, defaults) {
+    return (this.values[view] = { ...defaults, ...this.values[view] });
+  }
+
+  /** A search, as the routes take it. */
+  search(steps, settings) {
+    const { text, chat } = this.prompt;
+    return { model: this.model, prompt: text, chat, steps, settings: withChanges({}, settings) };
+  }
+}
+
+export function exploreButton(search, prompt_ids, token_ids) {
+  const { stop, ...settings } = search.settings; // Explore could not step past a stop string.
+  const prompt = { text: search.prompt, chat: search.chat };
+  const open = () => openTab("explore", { model: search.model, prompt, prompt_ids, token_ids, settings }).catch(report);
+  return button("Open in Explore", open, { small: true });
+}
