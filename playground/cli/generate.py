@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -14,7 +14,6 @@ from playground.sampling.wording import number, plural
 
 if TYPE_CHECKING:
     from playground.decoding.generate import Generation
-    from playground.decoding.record import Beam
     from playground.decoding.run import Run
 
 
@@ -43,6 +42,7 @@ def generate(
 ) -> None:
     """Continue a prompt by sampling, greedy decoding, beam search or contrastive search."""
     from playground.decoding import saving
+    from playground.decoding.document import run_document
     from playground.decoding.generate import DEFAULT_NEW_TOKENS, TOP, Generation
 
     TOP.check("--top", top)
@@ -73,7 +73,7 @@ def generate(
         saving.save_logits(run, save_logits, save_top)
         say(f"Saved the logits in {save_logits}.")
     if as_json:
-        print_json(_document(run, top))
+        print_json(run_document(run, top))
     else:
         _print_summary(run, all_beams)
 
@@ -113,38 +113,3 @@ def _print_summary(run: "Run", all_beams: bool) -> None:
         ]
         print()
         print_table("", ["group", "score", "log-probability", "tokens", "text"], rows, left=["text"])
-
-
-def _document(run: "Run", top: int) -> dict[str, Any]:
-    return {
-        "model": run.model.name,
-        "settings": run.settings.to_dict(),
-        "prompt_ids": run.prompt_ids,
-        "text": run.text,
-        "token_ids": run.token_ids,
-        "token_count": len(run.token_ids),
-        "logprob": run.logprob,
-        "finish": run.finish,
-        "seconds": run.seconds,
-        "notes": run.notes,
-        "beams": [_beam_document(run, beam, top) for beam in run.beams],
-    }
-
-
-def _beam_document(run: "Run", beam: "Beam", top: int) -> dict[str, Any]:
-    def token(id: int, logit: float, logprob: float) -> dict[str, Any]:
-        return {"id": id, "token": run.model.tokenizer.label(int(id)), "logit": logit, "logprob": logprob}
-
-    return {
-        "text": run.text_of(beam),
-        "token_ids": beam.token_ids,
-        "logprob": beam.logprob,
-        "score": beam.score(run.settings.length_penalty),
-        "group": beam.group,
-        "finish": beam.finish,
-        "steps": [
-            token(move.token, move.logit, move.logprob)
-            | {"candidates": list(map(token, candidates.ids[:top], candidates.logits, candidates.logprobs))}
-            for move, candidates in run.choices_of(beam)
-        ],
-    }

@@ -24,17 +24,16 @@ def inspect(
     as_json: options.JsonOption = False,
 ) -> None:
     """Show the top candidates, with logits and probabilities, at every position of a prompt."""
-    from dataclasses import asdict
-
     from playground.decoding.inspection import checked_top, inspect_prompt
+    from playground.decoding.rules import prepare_prompt
 
     checked_top(top)
     opened = options.open_model(model, precision, adapter, tokenizer, provider)
-    inspection = inspect_prompt(opened, prompt, settings, top, chat=chat)
+    inspection = inspect_prompt(opened, prepare_prompt(opened, prompt, chat), settings, top)
     for note in inspection.notes:
         say(note)
     if as_json:
-        print_json(asdict(inspection))
+        print_json(inspection)
         return
 
     headers = ["id", "token", "logit", "probability", *(["sampler"] if settings.to_dict() else []), ""]

@@ -37,7 +37,7 @@ def serve(
     from playground.ui.services import Services
     from playground.ui.shelf import Choice
 
-    first, *others = model or [None]
+    first, others = (model[0], model[1:]) if model else (None, [])
     choices = [Choice.of(first, precision, adapter, tokenizer), *(Choice.of(source, precision) for source in others)]
     services = Services.create(hosting, choices, with_catalogue=not (hosting.hosted and model))
     with progress_display() as progress:

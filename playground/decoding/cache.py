@@ -15,6 +15,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from playground.decoding.rules import CHUNK
 from playground.decoding.scores import Score, score_of
 from playground.sampling.maths import Floats, Ids
 
@@ -22,8 +23,8 @@ if TYPE_CHECKING:
     from playground.models import Context, Model
 
 MEGABYTE = 2**20
-#: Positions in one model call while scoring, and so the most whose full logits are held at once.
-CHUNK = 64
+# Copying this many tokens' KV state takes about as long as computing one token's.
+_COPIES_PER_TOKEN = 40
 
 Value = TypeVar("Value")
 
@@ -92,12 +93,16 @@ class PrefixCache:
     def nbytes(self) -> int:
         return self._logits.nbytes + self._scores.nbytes + self._contexts.nbytes
 
+    def key(self, model: "Model", ids: Sequence[int] | Ids) -> bytes:
+        """A short name for this text under this very model."""
+        return _hasher(self._salt(model))(np.asarray(ids, dtype="<u4").tobytes())
+
     def cached_logits(self, model: "Model", ids: Sequence[int]) -> Floats | None:
-        return self._logits.get(_key(self._salt(model), ids))
+        return self._logits.get(self.key(model, ids))
 
     def logits(self, model: "Model", ids: Sequence[int]) -> Floats:
         """[vocab], read-only: the scores of the token after `ids`."""
-        key = _key(self._salt(model), ids)
+        key = self.key(model, ids)
         with self._alone(key):
             logits = self._logits.get(key)
             if logits is None:
@@ -176,24 +181,25 @@ class PrefixCache:
         self._hand_back(model, context)
 
     def _hand_back(self, model: "Model", context: "Context") -> None:
-        self._contexts.put(
-            _key(self._salt(model), context.ids[0]), (model, context), context.nbytes + context.ids.nbytes + 1024
-        )
+        self._contexts.put(self.key(model, context.ids[0]), (model, context), context.nbytes + 1024)
 
     def _borrow(self, model: "Model", ids: Ids) -> "Context":
         with self._lock:
             kept = [(key, context) for key, (owner, context) in self._contexts.items() if owner is model]
             shares = [(_common_length(context.ids[0], ids), -context.length) for _, context in kept]
             best = max(range(len(kept)), key=shares.__getitem__, default=None)
-            if best is None or shares[best][0] == 0 or not self._contexts.pop(kept[best][0]):
+            if best is None or shares[best][0] * _COPIES_PER_TOKEN <= kept[best][1].length:
                 return model.start()
-        context, shared = kept[best][1], shares[best][0]
+            if (entry := self._contexts.pop(kept[best][0])) is None:
+                return model.start()
+        context, shared = entry[1], shares[best][0]
         if shared == context.length:
             return context
         branch = context.copy()  # The longer text may be another visitor's, or this one's way forward again.
         self._hand_back(model, context)
+        dropped = branch.length - shared
         branch.truncate(shared)
-        return branch
+        return branch.copy() if dropped > CHUNK else branch  # A copy has no room to spare.
 
 
 def _common_length(first: Ids, second: Ids) -> int:
@@ -210,10 +216,6 @@ def _hasher(salt: bytes) -> Callable[[bytes], bytes]:
         return state.digest()
 
     return extend
-
-
-def _key(salt: bytes, ids: Sequence[int] | Ids) -> bytes:
-    return _hasher(salt)(np.asarray(ids, dtype="<u4").tobytes())
 
 
 def _keys(salt: bytes, ids: Sequence[int]) -> list[bytes]:

@@ -1,19 +1,16 @@
 """The top candidates at every position of a prompt, as the `inspect` command and endpoint report them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from playground.decoding.rules import outcome_at, prepare_prompt
+from playground.decoding.rules import CHUNK, Prompt, outcome_at
 from playground.sampling import Outcome, Settings
 from playground.sampling.maths import Floats, bits, entropy, top_ids
 from playground.sampling.values import Number
 
 if TYPE_CHECKING:
     from playground.models import Model
-
-#: Positions scored in one model call, and so the most whose full logits are held at once.
-CHUNK = 64
 
 
 @dataclass(frozen=True)
@@ -52,12 +49,9 @@ def checked_top(top: int) -> int:
     return int(Number(1, 1_000_000, whole=True).check("top", top))
 
 
-def inspect_prompt(
-    model: "Model", prompt: str | Sequence[int], settings: Settings, top: int, *, chat: bool = False
-) -> Inspection:
+def inspect_prompt(model: "Model", prompt: Prompt, settings: Settings, top: int) -> Inspection:
     top = checked_top(top)
-    prepared = prepare_prompt(model, prompt, chat)
-    ids = list(prepared.ids)
+    ids = list(prompt.ids)
     positions = []
     for place, logits in enumerate(_rows(model, ids)):
         outcome = outcome_at(model, logits, settings, ids[: place + 1], place + 1)
@@ -72,7 +66,7 @@ def inspect_prompt(
                 candidates=[_candidate(model, outcome, int(token)) for token in top_ids(logits, top)],
             )
         )
-    return Inspection(model.name, ids, list(prepared.notes), positions)
+    return Inspection(model.name, ids, list(prompt.notes), positions)
 
 
 def token_text(model: "Model", token: int) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from playground.errors import PlaygroundError
 from playground.sampling import CORRECT, Outcome, Parts, Settings, apply
@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from playground.models import Model
 
 Finish = Literal["eos", "stop", "max_length", "context"]
+
+#: Positions in one model call while scoring, and so the most whose full logits are held at once.
+CHUNK = 64
 
 # No tokenizer packs this many characters into a token on average, so longer text is refused without encoding it.
 _MAX_CHARACTERS_PER_TOKEN = 200
@@ -52,13 +55,13 @@ def _too_long(model: "Model", size: str) -> PlaygroundError:
 
 def checked_ids(model: "Model", ids: Sequence[int] | Ids) -> tuple[int, ...]:
     try:
-        tokens = tuple(ids)
+        tokens: tuple[Any, ...] = tuple(ids)
     except TypeError:
         raise PlaygroundError(f"A prompt is text or a list of token ids, not {type(ids).__name__}.") from None
     for token in tokens:
         if type(token) is not int and (isinstance(token, bool) or not isinstance(token, Integral)):
             raise PlaygroundError(f"A prompt is text or a flat list of token ids, but this one holds {token!r}.")
-        if not 0 <= token < model.vocab_size:
+        if not 0 <= int(token) < model.vocab_size:
             raise PlaygroundError(f"{model.name} has no token {token}: its ids run from 0 to {model.vocab_size - 1}.")
     return tuple(map(int, tokens))
 

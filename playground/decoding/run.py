@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from playground.decoding.record import Beam, Candidates, Ending, Move, StepRecord
-from playground.decoding.rules import describe_finish
+from playground.decoding.rules import CHUNK, describe_finish
 from playground.models import Model
 from playground.sampling import Settings
 from playground.sampling.maths import Floats
@@ -15,9 +15,6 @@ from playground.sampling.maths import Floats
 if TYPE_CHECKING:
     import pandas as pd
     import plotly.graph_objects as go
-
-# Logits that were not kept are computed again this many positions at a time, to bound the memory on top of the result.
-_CHUNK = 64
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -108,6 +105,6 @@ class Run:
         known = len(ids) - len(logits)
         if known:
             context.feed(ids[:known])
-        for start in range(0, len(logits), _CHUNK):
-            chunk = ids[known + start : known + start + _CHUNK]
-            logits[start : start + _CHUNK] = context.feed(chunk, all_logits=True).logits[0]
+        for start in range(0, len(logits), CHUNK):
+            chunk = ids[known + start : known + start + CHUNK]
+            logits[start : start + CHUNK] = context.feed(chunk, all_logits=True).logits[0]

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from playground.sampling.draw import random_number
 from playground.sampling.maths import Floats, descending, entropy, log_softmax, softmax, top_mask
+from playground.sampling.shortcut import clear_nucleus
 from playground.sampling.step import Step
 
 # Sums within this of a threshold count as on it, so that 0.5 + 0.3 reaches 0.8 as it does on paper.
@@ -35,6 +36,8 @@ def top_k(logits: Floats, k: int, step: Step) -> Floats:
 
 def top_p(logits: Floats, p: float, step: Step) -> Floats:
     """Nucleus sampling (Holtzman et al. 2020): the fewest best tokens that hold p of the probability."""
+    if (nucleus := clear_nucleus(logits, p / _share_left(step))) is not None:
+        return nucleus
     mass = np.cumsum(descending(top_p_probs(logits, step)))
     short = mass <= p + ROUNDING if step.engine.top_p_must_exceed else mass < p - ROUNDING
     return keep(logits, top_mask(logits, int(np.count_nonzero(short)) + 1))
@@ -42,10 +45,13 @@ def top_p(logits: Floats, p: float, step: Step) -> Floats:
 
 def top_p_probs(logits: Floats, step: Step) -> Floats:
     """The probabilities that top-p adds up."""
+    return softmax(logits) * _share_left(step)
+
+
+def _share_left(step: Step) -> float:
+    """What the survivors add up to in top-p's eyes: 1, unless the engine does not renormalise after min-p."""
     after_min_p = step.result_of("min_p")
-    if step.engine.top_p_ignores_min_p and after_min_p:
-        return softmax(logits) * (1 - after_min_p.mass_removed)
-    return softmax(logits)
+    return 1 - after_min_p.mass_removed if after_min_p and step.engine.top_p_ignores_min_p else 1.0
 
 
 def min_p(logits: Floats, p: float, step: Step) -> Floats:

@@ -11,6 +11,11 @@ Ids = NDArray[np.integer[Any]]
 
 def softmax(logits: Floats) -> Floats:
     """Logits to probabilities along the last axis, in float64."""
+    logits = np.asarray(logits)
+    if logits.ndim == 1 and logits.min() == -np.inf and len(alive := np.flatnonzero(logits != -np.inf)):
+        probs = np.zeros(len(logits))  # Exponentials are most of the cost, and a cut token needs none.
+        probs[alive] = softmax(logits[alive])
+        return probs
     weights = np.exp(_shifted(logits))
     return weights / weights.sum(axis=-1, keepdims=True)
 

@@ -7,9 +7,9 @@ import socket
 from dataclasses import dataclass
 from typing import Self
 
+from playground.decoding.cache import MEGABYTE
 from playground.errors import PlaygroundError
 
-MEGABYTE = 2**20
 _FIRST_PORT = 7860
 
 

@@ -6,8 +6,9 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from playground.decoding.cache import MEGABYTE
 from playground.errors import PlaygroundError
-from playground.ui.hosting import MEGABYTE, Limits
+from playground.ui.hosting import Limits
 
 
 class TooLargeError(PlaygroundError):

@@ -2,8 +2,10 @@
 
 import html
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
+
+from playground.sampling.wording import number, percent
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go
@@ -46,6 +48,38 @@ def labelled_axis(labels: Sequence[str], **more: Any) -> dict[str, Any]:
 
 def figure(data: Sequence[dict[str, Any]], **layout: Any) -> Figure:
     return {"data": list(data), "layout": {"margin": {"l": 56, "r": 12, "t": 12, "b": 44}, **layout}}
+
+
+def token_heat(
+    tops: Sequence[Sequence[int]],
+    probs: Sequence[Sequence[float]],
+    ticked: Sequence[int],
+    label: Callable[[int], str],
+    logits: Sequence[Sequence[float]] | None = None,
+) -> Figure:
+    """A heat map trace of probabilities with the tokens written in, and a tick on one token of each row."""
+
+    def cell(token: int, is_ticked: bool) -> str:
+        return f"<b>✓{plain(label(token), 11)}</b>" if is_ticked else plain(label(token), 12)
+
+    def hover(row: int, place: int, token: int) -> str:
+        logit = f", logit {number(logits[row][place])}" if logits else ""
+        return f"{plain(label(token))}: {percent(probs[row][place])}{logit}"
+
+    return {
+        "type": "heatmap",
+        "z": probs,
+        "text": [[cell(token, token == tick) for token in top] for top, tick in zip(tops, ticked, strict=True)],
+        "hovertext": [[hover(row, place, token) for place, token in enumerate(top)] for row, top in enumerate(tops)],
+        "hoverinfo": "text",
+        "texttemplate": "%{text}",
+        "textfont": {"color": "#111", "size": 12},
+        "colorscale": HEAT,
+        "zmin": 0,
+        "zmax": 1,
+        "xgap": 2,
+        "ygap": 2,
+    }
 
 
 def to_plotly(definition: Figure) -> "go.Figure":

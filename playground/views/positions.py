@@ -8,7 +8,7 @@ from playground.decoding.scores import Score
 from playground.sampling.maths import bits
 from playground.sampling.wording import number, percent
 from playground.views.candidates import Labeller
-from playground.views.figures import BLUE, HEAT, ORANGE, Figure, figure, labelled_axis, plain
+from playground.views.figures import BLUE, ORANGE, Figure, figure, labelled_axis, plain, token_heat
 
 ROW_HEIGHT = 26
 
@@ -17,23 +17,12 @@ def positions_figure(scores: Sequence[Score], before: Sequence[int], first: int,
     """Position by rank. `scores[i]` is of position `first + i`, which comes after the token `before[i]`."""
     probs = [[math.exp(logit - score.logsumexp) for logit in score.top_logits[:ranks].tolist()] for score in scores]
     tops = [score.top_ids[:ranks].tolist() for score in scores]
-    texts = [
-        [f"<b>✓{plain(label(token), 11)}</b>" if token == score.token else plain(label(token), 12) for token in top]
-        for score, top in zip(scores, tops, strict=True)
-    ]
-    hovers = [
-        [
-            f"{plain(label(token))}: {percent(prob)}, logit {number(logit)}"
-            for token, prob, logit in zip(top, row, score.top_logits.tolist(), strict=False)
-        ]
-        for score, top, row in zip(scores, tops, probs, strict=True)
-    ]
-    heat: Figure = {"type": "heatmap", "z": probs, "text": texts, "hovertext": hovers, "hoverinfo": "text"}
-    heat |= {"texttemplate": "%{text}", "textfont": {"color": "#111", "size": 12}, "xgap": 2, "ygap": 2}
+    logits = [score.top_logits[:ranks].tolist() for score in scores]
+    heat = token_heat(tops, probs, [score.token for score in scores], label, logits)
     scale = {"title": {"text": "raw"}, "tickformat": ".0%", "thickness": 10, "lenmode": "pixels", "len": 150}
     rows = [f"{first + place}: {plain(label(token), 12)} →" for place, token in enumerate(before)]
     return figure(
-        [heat | {"colorscale": HEAT, "zmin": 0, "zmax": 1, "colorbar": scale | {"y": 1, "yanchor": "top"}}],
+        [heat | {"colorbar": scale | {"y": 1, "yanchor": "top"}}],
         xaxis=labelled_axis([f"rank {rank + 1}" for rank in range(ranks)], side="top", fixedrange=True),
         yaxis=labelled_axis(rows, range=[len(rows) - 0.5, -0.5], automargin=True, fixedrange=True),
         margin={"l": 20, "r": 12, "t": 28, "b": 4},

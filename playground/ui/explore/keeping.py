@@ -6,6 +6,7 @@ from playground.decoding.rules import checked_ids
 from playground.decoding.saved import SavedRun, read_file, read_link
 from playground.diagnosis.pitfalls import faulty_parts
 from playground.errors import PlaygroundError
+from playground.sampling import Settings
 from playground.ui.explore.place import Place, PlaceRequest
 from playground.ui.routes import Request, long, quick, upload
 from playground.ui.services import Services
@@ -40,7 +41,7 @@ def open_file(request: Nothing, services: Services, data: bytes) -> dict[str, An
 
 
 def admit(request: RunRequest, services: Services) -> dict[int, str]:
-    """Check that this server can carry a run on, and label its tokens."""
+    """Check that this server can carry a run on, and label its tokens, the biased ones too."""
     run = request.run
     model = services.model(run.model)
     if model.vocab_size != run.vocab_size:
@@ -51,15 +52,8 @@ def admit(request: RunRequest, services: Services) -> dict[int, str]:
     path = run.path()
     services.text(model, [node.id for node in path], sum(node.how == "prompt" for node in path))
     faulty_parts(run.sampler.bugs)
-    return {token: model.tokenizer.label(token) for token in checked_ids(model, [*{node.id for node in run.nodes}])}
-
-
-def labels(request: PlaceRequest, services: Services) -> dict[int, str]:
-    """Of the text's tokens, and of the biased ones."""
-    place = Place.of(request, services)
-    return {
-        token: place.label(token) for token in checked_ids(place.model, [*{*place.ids, *place.settings.logit_bias}])
-    }
+    tokens = {*(node.id for node in run.nodes), *Settings.from_dict(run.sampler.settings).logit_bias}
+    return {token: model.tokenizer.label(token) for token in checked_ids(model, list(tokens))}
 
 
 def csv(request: PlaceRequest, services: Services) -> str:
@@ -73,4 +67,4 @@ def report(request: RunRequest, services: Services) -> str:
     return run_report(request.run, services.model(request.run.model), services.cache)
 
 
-ROUTES = (*map(quick, (link, save, open_link, admit, labels, csv)), upload(open_file), long(report))
+ROUTES = (quick(link), quick(save), quick(open_link), quick(admit), quick(csv), upload(open_file), long(report))

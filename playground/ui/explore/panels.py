@@ -108,7 +108,7 @@ def along(request: TextRequest, services: Services) -> dict[str, Any]:
 
 def layers(request: PlaceRequest, services: Services) -> dict[str, Any]:
     place = Place.of(request, services)
-    key = ("lens", id(place.model), request.model, place.ids)
+    key = ("lens", services.cache.key(place.model, place.ids))
     lens = services.memo.get(key)
     if lens is None:
         lens = place.model.lens(list(place.ids))
@@ -116,4 +116,13 @@ def layers(request: PlaceRequest, services: Services) -> dict[str, Any]:
     return layers_view(lens, place.label, place.chosen)
 
 
-ROUTES = (*map(quick, (stages, engines, draw, find)), *map(long, (sweep, positions, along, layers)))
+ROUTES = (
+    quick(stages),
+    quick(engines),
+    quick(draw),
+    quick(find),
+    long(sweep),
+    long(positions),
+    long(along),
+    long(layers),
+)

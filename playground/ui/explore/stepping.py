@@ -7,8 +7,7 @@ from typing import Any
 
 from pydantic import Field
 
-from playground.decoding.cache import CHUNK
-from playground.decoding.rules import checked_ids, describe_finish, finish_at, outcome_at
+from playground.decoding.rules import CHUNK, checked_ids, describe_finish, finish_at, outcome_at
 from playground.decoding.scores import Score, score_of
 from playground.diagnosis.pitfalls import SAMPLER_BUGS
 from playground.errors import PlaygroundError
@@ -63,12 +62,10 @@ def bugs(request: Nothing, services: Services) -> list[dict[str, str]]:
 def prompt(request: PromptRequest, services: Services) -> dict[str, Any]:
     model = services.model(request.model)
     prepared = services.prompt(model, request.text, request.chat)
-    ends_in_space = not request.chat and request.text.endswith(" ") and not model.tokenizer.is_ids_only
     return {
         "ids": prepared.ids,
         "labels": {token: model.tokenizer.label(token) for token in set(prepared.ids)},
         "notes": prepared.notes,
-        "trailing_space": ends_in_space,
     }
 
 
@@ -100,9 +97,8 @@ def view(request: PlaceRequest, services: Services) -> dict[str, Any]:
 def _view(place: Place) -> dict[str, Any]:
     request = place.request
     finish = _finish(place) if request.token is None else None
-    if request.token is None:
-        mark = "" if finish else "next"
-    else:
+    mark = "" if finish else "next"
+    if request.token is not None:
         mark = "in the text" if request.number is None else "drawn"
     drawn_here = request.token is None or request.number is not None
     sentence = token_sentence(place.outcome, place.label, place.chosen)
@@ -164,4 +160,4 @@ def replay(request: ReplayRequest, services: Services) -> Iterator[dict[str, Any
     yield {"position": None}
 
 
-ROUTES = (*map(quick, (bugs, prompt, text, score, view, explain, step)), long(replay))
+ROUTES = (quick(bugs), quick(prompt), quick(text), quick(score), quick(view), quick(explain), quick(step), long(replay))

@@ -1,0 +1,75 @@
+"""The endpoints that programs call with gradio_client. Their types are published, and checked here: Gradio does not."""
+
+import functools
+import inspect as signatures
+import json
+from collections.abc import Callable
+from typing import Any
+
+import gradio as gr
+from pydantic import ConfigDict, ValidationError, validate_call
+from pydantic_core import to_json
+
+from playground.decoding.document import RunDocument, run_document
+from playground.decoding.generate import DEFAULT_NEW_TOKENS, Generation
+from playground.decoding.inspection import Inspection, inspect_prompt
+from playground.errors import PlaygroundError, describe_invalid
+from playground.ui.services import Services
+
+#: Calls that run at once, and calls that may wait for them.
+AT_ONCE = 2
+WAITING = 64
+
+
+def add_endpoints(services: Services) -> None:
+    """Call this inside the page's `gr.Blocks`."""
+    default = services.shelf.default
+
+    def inspect(
+        prompt: str | list[int],
+        model: str = default,
+        top: int = 5,
+        settings: dict[str, Any] | None = None,
+        chat: bool = False,
+    ) -> Inspection:
+        """The top candidates, with logits and probabilities, at every position of a prompt (text or token ids)."""
+        services.limits.check("top", top)
+        checked, opened = services.settings(settings or {}), services.model(model)
+        return inspect_prompt(opened, services.prompt(opened, prompt, chat), checked, top)
+
+    def generate(
+        prompt: str | list[int],
+        model: str = default,
+        max_new_tokens: int = DEFAULT_NEW_TOKENS,
+        settings: dict[str, Any] | None = None,
+        chat: bool = False,
+        top: int = 5,
+    ) -> RunDocument:
+        """Continue a prompt (text or token ids). `settings` holds fields of playground.Settings."""
+        services.limits.check("top", top)
+        services.limits.check("new_tokens", max_new_tokens)
+        checked, opened = services.settings(settings or {}), services.model(model)
+        prepared = services.prompt(opened, prompt, chat)
+        return run_document(Generation(opened, prepared, checked, max_new_tokens, top=top, kept_bytes=0).result(), top)
+
+    for endpoint in (inspect, generate):
+        gr.api(_checked(endpoint), concurrency_limit=AT_ONCE, concurrency_id="api")
+
+
+def _checked(endpoint: Callable[..., Any]) -> Callable[..., Any]:
+    validated = validate_call(endpoint, config=ConfigDict(strict=True))
+    parameters = signatures.signature(endpoint).parameters.values()
+
+    @functools.wraps(endpoint)
+    def call(*values: Any) -> Any:
+        given = zip(parameters, values, strict=True)
+        try:
+            # A client sends null for what it leaves out.
+            result = validated(**{parameter.name: value for parameter, value in given if value is not None})
+        except ValidationError as error:
+            raise gr.Error(f"The call is not valid: {describe_invalid(error)}", print_exception=False) from None
+        except PlaygroundError as error:
+            raise gr.Error(str(error), print_exception=False) from None
+        return json.loads(to_json(result, inf_nan_mode="null"))
+
+    return call
