@@ -3,9 +3,9 @@
 from importlib.util import find_spec
 from pathlib import Path
 
-_PACKAGE = Path(__file__).resolve().parent
+PACKAGE = Path(__file__).resolve().parent
 # A wheel carries them inside the package; a checkout has them beside it.
-_ROOT = _PACKAGE if (_PACKAGE / "assets").is_dir() else _PACKAGE.parent
+_ROOT = PACKAGE if (PACKAGE / "assets").is_dir() else PACKAGE.parent
 
 ASSETS = _ROOT / "assets"
 CATALOGUE = _ROOT / "models.yaml"

@@ -13,6 +13,7 @@ from playground.cli.generate import generate
 from playground.cli.inspect import inspect
 from playground.cli.output import say
 from playground.cli.serve import serve
+from playground.cli.space import space
 from playground.errors import PlaygroundError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -20,6 +21,7 @@ app.command()(serve)
 app.command()(inspect)
 app.command()(generate)
 app.command()(explain)
+app.command()(space)
 
 
 def _show_version(asked: bool) -> None:

@@ -58,7 +58,7 @@ def catalogue() -> tuple[Entry, ...]:
     """Ours, then the user's own. The first is the default."""
     path = user_catalogue_file()
     is_expected = path.exists() or os.environ.get("LOGIT_PLAYGROUND_MODELS")
-    return _built_in() + (_read(path, taken=_built_in()) if is_expected else ())
+    return shipped_entries() + (_read(path, taken=shipped_entries()) if is_expected else ())
 
 
 def find_entry(name: str) -> Entry | None:
@@ -70,7 +70,7 @@ def find_entry(name: str) -> Entry | None:
         }
         return (by_repo | {entry.name.lower(): entry for entry in entries}).get(name.lower())
 
-    return among(_built_in()) or among(catalogue())
+    return among(shipped_entries()) or among(catalogue())
 
 
 def needs_field(found: str, name: str, example: str) -> PlaygroundError:
@@ -82,7 +82,7 @@ def needs_field(found: str, name: str, example: str) -> PlaygroundError:
 
 
 @functools.cache
-def _built_in() -> tuple[Entry, ...]:
+def shipped_entries() -> tuple[Entry, ...]:
     return _read(CATALOGUE, taken=())
 
 

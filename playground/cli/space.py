@@ -1,0 +1,25 @@
+"""`space`: a folder to push as a Hugging Face Space."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from playground.cli.output import say
+
+
+def space(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new folder, or a clone of your Space.")],
+    model: Annotated[
+        list[str] | None,
+        typer.Option(help="A catalogue name or repo id to offer; repeatable. Default: the whole catalogue."),
+    ] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Replace README.md, app.py, requirements.txt and playground/.")
+    ] = False,
+) -> None:
+    """Write a folder that is ready to push as a Hugging Face Space."""
+    from playground.ui.space import write_space
+
+    write_space(folder, model or (), force)
+    say(f"Wrote {folder}. Try it there with `python app.py`, then commit and push it to a Gradio Space.")

@@ -1,0 +1,78 @@
+"""Writing a folder that runs as a Hugging Face Space."""
+
+import re
+import shutil
+import sys
+from collections.abc import Sequence
+from importlib import metadata
+from pathlib import Path
+
+import jinja2
+
+from playground.errors import PlaygroundError
+from playground.models import find_entry
+from playground.models.entries import shipped_entries
+from playground.resources import ASSETS, CATALOGUE, PACKAGE
+
+_REPO_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
+_WRITTEN = ("README.md", "app.py", "requirements.txt", "playground")
+
+
+def write_space(folder: Path, sources: Sequence[str] = (), force: bool = False) -> None:
+    """With no `sources`, it offers the models that ship in the catalogue."""
+    models = dict(map(_name_and_repo, sources or [entry.name for entry in shipped_entries()]))
+    _check_target(folder, force)
+    facts = {
+        "models": list(models),
+        "repos": list(models.values()),
+        "gradio_version": metadata.version("gradio"),
+        "python_version": f"{sys.version_info.major}.{sys.version_info.minor}",
+    }
+    templates = jinja2.Environment(loader=jinja2.FileSystemLoader(ASSETS / "space"), keep_trailing_newline=True)
+    texts = {name: templates.get_template(f"{name}.jinja").render(facts) for name in ("README.md", "app.py")}
+    texts["requirements.txt"] = _requirements()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, text in texts.items():
+            (folder / name).write_text(text, encoding="utf-8")
+        _copy_package(folder / "playground")
+    except OSError as error:
+        raise PlaygroundError(f"Cannot write to {folder}: {error.strerror or error}. Choose another folder.") from None
+
+
+def _name_and_repo(source: str) -> tuple[str, str]:
+    entry = find_entry(source)
+    if entry in shipped_entries() and entry and entry.repo:
+        return entry.name, entry.repo
+    if not _REPO_ID.fullmatch(source) or Path(source).exists():
+        raise PlaygroundError(
+            f"A Space cannot open {source!r}: it sees neither this machine's files nor your own catalogue. Name one of "
+            f"{', '.join(entry.name for entry in shipped_entries())}, or upload the model and give its repo id."
+        )
+    return source, source
+
+
+def _check_target(folder: Path, force: bool) -> None:
+    target = folder.resolve()
+    if any(target.is_relative_to(own) or own.is_relative_to(target / "playground") for own in (PACKAGE, ASSETS)):
+        raise PlaygroundError(f"{folder} is where Logit Playground itself is. Choose another folder.")
+    if (taken := [name for name in _WRITTEN if (folder / name).exists()]) and not force:
+        raise PlaygroundError(f"{folder} already has {', '.join(taken)}. Add --force to replace, or use a new folder.")
+
+
+def _requirements() -> str:
+    """A Space installs these before it has the folder's other files, so the package itself cannot be among them."""
+    try:
+        needed = metadata.requires("logit-playground") or []
+    except metadata.PackageNotFoundError:
+        raise PlaygroundError("Writing a Space needs the package installed. Run `pip install .` first.") from None
+    return "".join(f"{line}\n" for line in needed if "extra ==" not in line)
+
+
+def _copy_package(target: Path) -> None:
+    """Laid out as in the wheel."""
+    if target.exists():
+        shutil.rmtree(target)
+    shutil.copytree(PACKAGE, target, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(ASSETS, target / "assets", dirs_exist_ok=True)
+    shutil.copyfile(CATALOGUE, target / "models.yaml")
