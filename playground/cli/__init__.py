@@ -11,6 +11,7 @@ import typer
 from playground.cli.explain import explain
 from playground.cli.generate import generate
 from playground.cli.inspect import inspect
+from playground.cli.models import bake, convert, fetch
 from playground.cli.output import say
 from playground.cli.serve import serve
 from playground.cli.space import space
@@ -22,6 +23,9 @@ app.command()(inspect)
 app.command()(generate)
 app.command()(explain)
 app.command()(space)
+app.command()(fetch)
+app.command()(convert)
+app.command()(bake)
 
 
 def _show_version(asked: bool) -> None:

@@ -35,7 +35,7 @@ class WeightsFile:
 class Graph:
     """Values are known by name: `op` takes names and returns the name of its result."""
 
-    def __init__(self, weights: WeightsFile, proto: onnx.GraphProto | None = None, prefix: str = "") -> None:
+    def __init__(self, weights: WeightsFile | None, proto: onnx.GraphProto | None = None, prefix: str = "") -> None:
         self.proto = onnx.GraphProto(name="decoder") if proto is None else proto
         self._weights = weights
         self._prefix = prefix
@@ -53,6 +53,7 @@ class Graph:
         return name
 
     def weight(self, name: str, array: NDArray[Any]) -> str:
+        assert self._weights
         tensor = self.proto.initializer.add(name=name, dims=array.shape, data_type=_element_type(array.dtype))
         self._weights.append(tensor, np.ascontiguousarray(array).data.cast("B"))
         return name

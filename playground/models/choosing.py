@@ -15,6 +15,7 @@ Kind = Literal["safetensors", "onnx", "openvino"]
 SHARD_INDEX = "model.safetensors.index.json"
 ADAPTER_CONFIG, ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 SETTINGS_FILES = ("config.json", "generation_config.json", "genai_config.json")
+ONLY_DECODERS = "Only decoder-only language models, such as GPT-2 or Llama, can be stepped."
 
 # Names decide only which file to open. What it is comes from its graph.
 _USUAL_GRAPHS = ("model", "decoder_model_merged", "decoder_model", "openvino_model")
@@ -75,9 +76,7 @@ def _converts(folder: Folder, prefix: str) -> bool:
 def _best_graph(folder: Folder, graphs: list[str], precision: str) -> str:
     graphs = [name for name in graphs if name.replace(*_WITH_PAST[::-1]) == name or len(graphs) == 1] or graphs
     if encoder := next((name for name in graphs if "encoder_model" in name), None):
-        raise PlaygroundError(
-            f"{folder.label} is an encoder-decoder (it has {encoder}). Only decoder-only language models can be stepped."
-        )
+        raise PlaygroundError(f"{folder.label} is an encoder-decoder (it has {encoder}). {ONLY_DECODERS}")
     if len(graphs) == 1:
         return graphs[0]
     for variant in _VARIANTS[precision]:

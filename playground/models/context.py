@@ -70,9 +70,8 @@ class Context:
             self._state.truncate(self.length)
             raise
         self._ids, self._positions = ids, numbered
-        if self._decoder.traits.gives_probs:
-            found[LOGITS] = np.log(np.maximum(found[LOGITS], np.finfo(np.float32).tiny))
-        return Output(found[LOGITS], found.get(HIDDEN), self._through_lens(found) if lens else None)
+        logits = self._decoder.traits.as_logits(found[LOGITS])
+        return Output(logits, found.get(HIDDEN), self._through_lens(found) if lens else None)
 
     def truncate(self, length: int) -> None:
         """Go back to the first `length` tokens."""

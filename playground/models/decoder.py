@@ -34,6 +34,9 @@ class Traits:
     gives_probs: bool = False
     """It ends in a softmax."""
 
+    def as_logits(self, scores: Array) -> Array:
+        return np.log(np.maximum(scores, np.finfo(np.float32).tiny)) if self.gives_probs else scores
+
 
 class Lens:
     """The final norm and the LM head, in a session that is opened on first use."""
@@ -76,6 +79,8 @@ class Decoder:
         rows, total = positions.shape
         if not self.traits.remembers:
             return total
+        if self.first.fixed_length == 1:
+            return start + 1
         if start:
             # GroupQueryAttention takes several tokens after a past only for one row.
             return min(total, start + (TOKENS_PER_TURN if self.traits.continues and rows == 1 else 1))

@@ -61,7 +61,8 @@ def _missing(decoder: Decoder, tokenizer: Tokenizer) -> dict[str, str]:
         )
     if decoder.lens is None:
         missing["lens"] = (
-            f"The logit lens needs every layer's hidden state, which an exported graph does not give. {_USE_THE_CHECKPOINT} it."
+            "The logit lens needs every layer's hidden state, which an exported graph does not give. "
+            f"{_USE_THE_CHECKPOINT} it."
         )
     if not tokenizer.has_chat_template:
         missing["chat"] = NO_CHAT
@@ -77,14 +78,15 @@ def _missing(decoder: Decoder, tokenizer: Tokenizer) -> dict[str, str]:
 
 def _limits(decoder: Decoder) -> list[str]:
     traits, graph = decoder.traits, decoder.later
-    has_fixed_state = traits.remembers and any(slot.time_axis is None for slot in graph.slots)
+    is_fixed = traits.remembers and any(slot.time_axis is None for slot in graph.slots)
     notes = {
         "It gives logits for the last position only, so scoring a prompt takes a run for each token.": LOGITS
         in traits.last_only,
+        "Its cache gave other logits than a plain run, so it is not used.": bool(graph.slots) and not traits.remembers,
         "Its shape is fixed, so shorter texts are padded.": (decoder.first.fixed_length or 0) > 1,
         "It takes one text at a time, so beams and contrastive candidates run one after another.": not traits.batches,
         "After the prompt, it takes one token at a time.": traits.remembers and not traits.continues,
-        "Part of its state has a fixed size and cannot be cut back, so going back runs the text again.": has_fixed_state,
+        "Part of its state has a fixed size and cannot be cut back, so going back runs the text again.": is_fixed,
         "Its graph ends in a softmax, so the logits shown are log-probabilities.": traits.gives_probs,
     }
     return [note for note, applies in notes.items() if applies]

@@ -30,7 +30,6 @@ class Facts:
     eos_ids: tuple[int, ...] | None
     bos_id: int | None
     is_genai: bool
-    shares_buffer: bool
 
 
 def read_facts(paths: Mapping[str, Path], entry: Entry) -> Facts:
@@ -59,7 +58,6 @@ def read_facts(paths: Mapping[str, Path], entry: Entry) -> Facts:
         eos_ids=eos_ids if entry.eos_ids is None else entry.eos_ids,
         bos_id=bos_ids[0] if bos_ids else None,
         is_genai=bool(genai),
-        shares_buffer=bool(_section(genai, "search").get("past_present_share_buffer")),
     )
 
 

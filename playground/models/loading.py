@@ -1,7 +1,9 @@
 """`load`: from what the user typed to a model."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 
 from playground.convert.names import PRECISIONS, Progress
 from playground.errors import PlaygroundError
@@ -15,7 +17,7 @@ from playground.models.hub import pinned_listing
 from playground.models.model import Model
 from playground.models.onnx_session import find_provider
 from playground.models.opening import open_decoder
-from playground.models.preparing import Conversion, prepare
+from playground.models.preparing import Conversion, Prepared, prepare
 from playground.models.tokenizer import Tokenizer, fits
 from playground.models.tokenizer_files import read_tokenizer, tokenizer_names
 
@@ -39,13 +41,22 @@ def load(
     report = progress or quiet
     entry = entry_for(source, precision, adapter, tokenizer)
     chosen_provider = find_provider(provider)
-    words = load_tokenizer(entry.tokenizer) if entry.tokenizer else None
-    prepared = prepare(entry, precision, report)
-    if words is None and prepared.tokenizer:
-        words = read_tokenizer(prepared.tokenizer)
+    return open_model(entry, fetch(entry, precision, report), precision, chosen_provider, report)
+
+
+def fetch(entry: Entry, precision: str, progress: Progress) -> Prepared:
+    """Download and convert all that loading will need."""
+    # First, since a wrong tokenizer should not cost the download of a model.
+    borrowed = _tokenizer_files(entry.tokenizer) if entry.tokenizer else None
+    prepared = prepare(entry, precision, progress)
+    return replace(prepared, tokenizer=borrowed) if borrowed else prepared
+
+
+def open_model(entry: Entry, prepared: Prepared, precision: str, provider: str, progress: Progress) -> Model:
+    words = read_tokenizer(prepared.tokenizer) if prepared.tokenizer else None
     facts = read_facts(prepared.settings, entry)
-    report("Opening the model", None)
-    opened = open_decoder(prepared, entry, facts, chosen_provider, report)
+    progress("Opening the model", None)
+    opened = open_decoder(prepared, entry, facts, provider)
     if precision == "int8" and opened.precision.startswith("fp"):
         raise PlaygroundError(
             f'Precision "int8" is built from safetensors weights, and {entry.name} is an exported graph in '
@@ -61,6 +72,10 @@ def load(
 
 def load_tokenizer(source: Source) -> Tokenizer:
     """From a catalogue name, a repo id, a folder or a file. No weights are downloaded."""
+    return read_tokenizer(_tokenizer_files(source))
+
+
+def _tokenizer_files(source: Source) -> Mapping[str, Path]:
     entry = resolve(source)
     entry = resolve(entry.tokenizer) if entry.tokenizer else entry
     if conversion := _finished_conversion(entry, *PRECISIONS):
@@ -74,7 +89,7 @@ def load_tokenizer(source: Source) -> Tokenizer:
             f"{source} has no tokenizer. Give a folder or repo with tokenizer.json, vocab.json and merges.txt, "
             "or a SentencePiece tokenizer.model."
         )
-    return read_tokenizer(paths)
+    return paths
 
 
 def is_cached(entry: Entry, precision: str = "fp32") -> bool:

@@ -26,7 +26,7 @@ class Model:
         eos_ids: tuple[int, ...],
         bos_id: int | None,
     ) -> None:
-        self._decoder = decoder
+        self.decoder = decoder
         self.name, self.tokenizer, self.info = name, tokenizer, info
         self.eos_ids, self.bos_id = eos_ids, bos_id
         self.vocab_size = decoder.traits.vocab_size
@@ -54,7 +54,7 @@ class Model:
 
     def start(self) -> Context:
         """An empty text."""
-        return Context(self._decoder, self.require)
+        return Context(self.decoder, self.require)
 
     def require(self, ability: str) -> None:
         """Raise, saying why, if the model lacks "hidden_states", "lens", "chat", "positions" or "cache"."""

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from playground.convert import files
-from playground.convert.names import MODEL_FILE, Progress
+from playground.convert.names import LENS_FILE, MODEL_FILE, WEIGHTS_FILE, Progress
 from playground.errors import PlaygroundError
 from playground.models import choosing
 from playground.models.cache import Cached
-from playground.models.choosing import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Choice, beside, choose
+from playground.models.choosing import ADAPTER_CONFIG, ADAPTER_WEIGHTS, ONLY_DECODERS, Choice, beside, choose
+from playground.models.copies import SMALLER, GraphFile, copy_of
 from playground.models.entries import Entry
 from playground.models.folders import Folder, open_folder, resolve
 from playground.models.machine import check_memory
@@ -33,14 +34,14 @@ _ENCODERS = (
     "roberta",
     "xlm-roberta",
 )
-ONLY_DECODERS = "Only decoder-only language models, such as GPT-2 or Llama, can be stepped."
 
 
 @dataclass(frozen=True)
 class Prepared:
     kind: choosing.Kind
     """What the source was. A checkpoint has become ONNX by now."""
-    graphs: tuple[Path, ...]
+    graphs: tuple[GraphFile, ...]
+    lens: GraphFile | None
     settings: Mapping[str, Path]
     tokenizer: Mapping[str, Path]
     origin: str
@@ -60,7 +61,7 @@ def prepare(entry: Entry, precision: str, progress: Progress) -> Prepared:
                 f"An adapter is merged into safetensors weights, and {entry.name} is an exported graph. "
                 "Load the base model's safetensors checkpoint with the adapter."
             )
-        return _exported(folder, choice)
+        return _exported(folder, choice, progress)
 
 
 class Conversion:
@@ -88,7 +89,8 @@ class Conversion:
         origin = (
             f"{self._folder.label} with the adapter {self._adapter[0].label}" if self._adapter else self._folder.label
         )
-        return Prepared("safetensors", (home / MODEL_FILE,), settings, tokenizer, origin)
+        graph, lens = (GraphFile(home / name, {WEIGHTS_FILE: home / WEIGHTS_FILE}) for name in (MODEL_FILE, LENS_FILE))
+        return Prepared("safetensors", (graph,), lens, settings, tokenizer, origin)
 
     def _write(self, target: Path, progress: Progress) -> None:
         from playground.convert.build import convert_checkpoint, estimate_parameters
@@ -119,19 +121,29 @@ class Conversion:
         return [self._folder.get(name) for name in names]
 
 
-def _exported(folder: Folder, choice: Choice) -> Prepared:
+def _exported(folder: Folder, choice: Choice, progress: Progress) -> Prepared:
     settings = _settings_names(folder, choice)
     _decoder_config(folder, settings)
-    for name in choice.names:
-        check_memory(folder.label, folder.size(name), "Use a quantised variant, or a smaller model.")
-        files.check_real_file(folder.get(name))
+    is_onnx = choice.kind == "onnx"
+    graphs = tuple(copy_of(folder, name, progress) if is_onnx else _openvino(folder, name) for name in choice.names)
+    lens = posixpath.join(posixpath.dirname(choice.names[0]), LENS_FILE)
+    has_lens = lens in folder.names and any(graph.survey and graph.survey.description for graph in graphs)
     return Prepared(
         choice.kind,
-        tuple(map(folder.get, choice.names)),
+        graphs,
+        copy_of(folder, lens, progress) if has_lens else None,
         {name: folder.get(place) for name, place in settings.items()},
         {name: folder.get(place) for name, place in tokenizer_names(folder, choice.names[0]).items()},
         f"{folder.label}/{choice.names[0]}",
     )
+
+
+def _openvino(folder: Folder, name: str) -> GraphFile:
+    weights = choosing.weights_of(name)
+    check_memory(folder.label, folder.size(weights), SMALLER)
+    for needed in (name, weights):
+        files.check_real_file(folder.get(needed))
+    return GraphFile(folder.get(name), {posixpath.basename(weights): folder.get(weights)})
 
 
 def _settings_names(folder: Folder, choice: Choice) -> dict[str, str]:

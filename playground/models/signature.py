@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from playground.convert.names import HIDDEN, LOGITS, RESIDUAL
+from playground.convert.names import HEAD_INPUT, HIDDEN, LOGITS, RESIDUAL, TOP_PROBS, Survey
 from playground.errors import PlaygroundError
 from playground.models.entries import Entry, needs_field
 from playground.models.facts import Facts
@@ -28,19 +28,19 @@ _PRESENT = re.compile(r"present(_key_values)?|(?<![a-z])(out(put)?|new|next)(?![
 _TIME = re.compile(r"past|seq|time|len|token|cache_size")
 
 
-def read_signature(session: Session, entry: Entry, facts: Facts, traced: Mapping[str, str]) -> Graph:
-    """`traced` is the role of each input that was followed through the graph, for those whose names say nothing."""
+def read_signature(session: Session, entry: Entry, facts: Facts, survey: Survey) -> Graph:
     check_decoder(session.inputs)
     _check_named(entry.inputs, session.inputs, "inputs")
     _check_named(entry.outputs, session.outputs, "outputs")
     named = {name: role for role, name in entry.inputs.items()}
     state = [port for port in session.inputs.values() if _is_state(port) and port.name not in named]
-    roles = _roles([port for port in session.inputs.values() if port not in state], named, traced)
+    roles = _roles([port for port in session.inputs.values() if port not in state], named, survey.roles)
     logits = find_logits(session.outputs, entry)
     outputs = {LOGITS: logits} | {name: name for name in session.outputs if re.fullmatch(rf"{RESIDUAL}\.\d+", name)}
-    if hidden := entry.outputs.get(HIDDEN) or traced.get(HIDDEN):
+    if hidden := entry.outputs.get(HIDDEN) or survey.heads.get(logits):
         outputs[HIDDEN] = hidden
-    spare = [port for port in session.outputs.values() if port.is_float and port.name not in outputs.values()]
+    taken = {*outputs.values(), *survey.heads.values()}
+    spare = [port for port in session.outputs.values() if port.is_float and port.name not in taken]
     slots = tuple(_slot(past, present, facts) for past, present in _pairs(state, spare))
     ids = session.inputs[next(name for name, role in roles.items() if role == "input_ids")].shape
     rows, length = (size if isinstance(size, int) else None for size in ("", 1, *ids)[-2:]) if ids else (None, None)
@@ -68,7 +68,7 @@ def find_logits(outputs: Mapping[str, Port], entry: Entry) -> str:
     possible = [
         name
         for name, port in outputs.items()
-        if port.is_float and not re.search("present|past|hidden|pooler|embed", name)
+        if port.is_float and not re.search(f"present|past|hidden|pooler|embed|{HEAD_INPUT}|{TOP_PROBS}", name)
     ]
     for likely in (
         [name for name in possible if name == LOGITS],
@@ -113,6 +113,7 @@ def _role_by_name(name: str) -> str | None:
 
 
 def _roles(ports: list[Port], named: Mapping[str, str], traced: Mapping[str, str]) -> dict[str, str]:
+    """By the catalogue, then by name, then by where each input leads in the graph."""
     roles = dict(named)
     for guess in (_role_by_name, traced.get):
         guesses = {port.name: guess(port.name) for port in ports if port.name not in roles}
