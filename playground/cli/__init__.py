@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from playground.cli.doctor import doctor
 from playground.cli.explain import explain
 from playground.cli.generate import generate
 from playground.cli.inspect import inspect
@@ -22,6 +23,7 @@ app.command()(serve)
 app.command()(inspect)
 app.command()(generate)
 app.command()(explain)
+app.command()(doctor)
 app.command()(space)
 app.command()(fetch)
 app.command()(convert)

@@ -1,0 +1,32 @@
+"""Name my bug: probe someone else's sampler, and say which pitfalls explain what it answers."""
+
+from collections.abc import Callable
+from contextlib import closing
+from typing import Any
+
+from playground.diagnosis.doctor.examination import Examination, Progress
+from playground.diagnosis.doctor.function import Function
+from playground.diagnosis.doctor.program import Program
+from playground.diagnosis.doctor.report import Report
+from playground.sampling.values import Number
+
+__all__ = ["Report", "doctor", "doctor_command"]
+
+_DRAWS = Number(200, 100_000, whole=True)
+_SECONDS = Number(0, 3600, above=True)
+
+
+def doctor(fn: Callable[..., Any], *, draws: int = 1000, timeout: float = 10) -> Report:
+    """Test a sampler: `fn(logits, history, settings)`, or `fn(logits, history, temperature=1.0, top_k=0, ...)`.
+
+    It returns each token's probability, or the id of a drawn token, and raises `NotImplementedError` for a setting
+    that it lacks. If it only draws, each probe is sent `draws` times. `timeout` is the seconds that one call may take.
+    """
+    function = Function(fn, _SECONDS.check("timeout", timeout))
+    return Examination(function, int(_DRAWS.check("draws", draws))).run(lambda message, fraction: None)
+
+
+def doctor_command(command: str, draws: int, timeout: float, progress: Progress) -> Report:
+    """Test the program that a shell command starts."""
+    with closing(Program(command, _SECONDS.check("timeout", timeout))) as program:
+        return Examination(program, int(_DRAWS.check("draws", draws))).run(progress)

@@ -1,0 +1,68 @@
+"""Every way in which a correct sampler may read one case's settings."""
+
+from collections.abc import Iterator
+from itertools import permutations
+from typing import Any
+
+import numpy as np
+
+from playground.diagnosis.doctor.case import Case
+from playground.sampling import ENGINES, STAGES, Settings
+from playground.sampling.order import active_stages, full_order
+
+#: How far rounding may move a running sum, so that a token right at a threshold falls on either side.
+_NUDGE = 1e-4
+_THRESHOLDS = ("top_p", "min_p", "typical_p", "epsilon_cutoff", "eta_cutoff", "top_n_sigma")
+#: With more cuts than this, only the engines' own orders are tried.
+_MOST_PERMUTED = 4
+
+
+def as_engine(settings: Settings, engine: str) -> Settings:
+    """The engine's conventions, without a rule of its own that is a bug."""
+    settings = settings.replace(preset=engine)
+    if not (ENGINES[engine].adds_below_zero and (settings.frequency_penalty or settings.presence_penalty)):
+        return settings
+    # Measuring top-p's mass from before min-p is the same as running top-p first.
+    swap = {"min_p": "top_p", "top_p": "min_p"}
+    order = settings.order or [swap.get(name, name) for name in full_order(settings)]
+    return settings.replace(preset="onnxruntime-genai", order=order)
+
+
+def readings(case: Case) -> list[Settings]:
+    """The engines' conventions, and mixtures of them. The case's own preset is first."""
+    has_ties = len(np.unique(case.logits)) < len(case.logits)
+    distinct: dict[Any, Settings] = {}
+    for settings in _candidates(case):
+        engine, stages = ENGINES[settings.preset], active_stages(settings)
+        window = max(settings.penalty_window or engine.penalty_window or 0, 0)
+        what_matters = (
+            tuple((name, getattr(settings, name)) for name in stages),
+            engine.top_k_keeps_ties and has_ties and "top_k" in stages,
+            engine.top_p_ignores_min_p and {"min_p", "top_p"} <= set(stages),
+            engine.counts_prompt and case.prompt_length > 0,
+            window if window < len(case.history) else 0,
+        )
+        distinct.setdefault(what_matters, settings)
+    return list(distinct.values())
+
+
+def _candidates(case: Case) -> Iterator[Settings]:
+    given = case.settings
+    engines = [as_engine(given, engine) for engine in dict.fromkeys([given.preset, *ENGINES])]
+    yield from engines
+    if case.prompt_length and not given.penalty_window:
+        yield given.replace(preset="llama.cpp", penalty_window=-1)
+
+    cuts = [name for name in active_stages(given) if not STAGES[name].adjusts]
+    if 1 < len(cuts) <= _MOST_PERMUTED and not given.order:
+        for order in permutations(cuts):
+            # Top-p before top-k is no engine's order: it is the no-renormalise bug.
+            if not {"top_k", "top_p"} <= set(order) or order.index("top_k") < order.index("top_p"):
+                yield from (given.replace(preset=engine, order=order) for engine in ("transformers", "llama.cpp"))
+
+    for settings in engines:
+        for factor in (1 - _NUDGE, 1 + _NUDGE):
+            moved = {name: getattr(settings, name) * factor for name in _THRESHOLDS if settings.is_on(name)}
+            yield settings.replace(**{n: v for n, v in moved.items() if v <= 1 or n == "top_n_sigma"})
+        if settings.xtc_probability not in (0, 1):
+            yield from (settings.replace(xtc_probability=toss) for toss in (0, 1))

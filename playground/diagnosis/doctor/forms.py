@@ -1,0 +1,110 @@
+"""Other forms that the pitfalls take in real code. They teach nothing new, so only the doctor knows them."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import takewhile
+from typing import ClassVar
+
+import numpy as np
+
+from playground.diagnosis.pitfalls import Variant
+from playground.diagnosis.pitfalls.textbook import Draw, ModelOutput, RepetitionPenalty, TopP
+from playground.sampling import STAGES, Parts
+from playground.sampling.cuts import keep
+from playground.sampling.declare import StageFunction
+from playground.sampling.maths import Floats, softmax
+from playground.sampling.order import active_stages
+from playground.sampling.step import Step
+
+
+class SoftmaxThreeTimes(ModelOutput):
+    def scores(self, logits: Floats) -> Floats:
+        return softmax(softmax(logits))
+
+
+class SoftmaxAfterPenalties(ModelOutput):
+    #: The stages that still get logits.
+    first: ClassVar[tuple[str, ...]] = tuple(name for name, stage in STAGES.items() if stage.adjusts)
+
+    def install(self, parts: Parts) -> Parts:
+        def given(logits: Floats, step: Step) -> Floats:
+            place = len(list(takewhile(self.first.__contains__, active_stages(step.settings))))
+            return keep(softmax(logits), logits > -np.inf) if len(step.earlier) == place else logits
+
+        def wrap(run: StageFunction) -> StageFunction:
+            return lambda logits, value, step: run(given(logits, step), value, step)
+
+        stages = {name: wrap(parts.stages.get(name, stage.run)) for name, stage in STAGES.items()}
+        return replace(parts, stages=stages, normalise=lambda logits, step: parts.normalise(given(logits, step), step))
+
+
+class SoftmaxAfterTemperature(SoftmaxAfterPenalties):
+    first = (*SoftmaxAfterPenalties.first, "temperature")
+
+
+class TopPReturnsRenormalised(TopP):
+    def top_p(self, logits: Floats, p: float, step: Step) -> Floats:
+        survivors = TopP.top_p(self, logits, p, step)
+        return keep(softmax(survivors), survivors > -np.inf)
+
+
+class TopPReturnsZeros(TopP):
+    def top_p(self, logits: Floats, p: float, step: Step) -> Floats:
+        return np.where(TopP.top_p(self, logits, p, step) > -np.inf, softmax(logits), 0)
+
+
+class TopPReturnsRenormalisedWithZeros(TopP):
+    def top_p(self, logits: Floats, p: float, step: Step) -> Floats:
+        return softmax(TopP.top_p(self, logits, p, step))
+
+
+class AlwaysMultiplies(RepetitionPenalty):
+    def penalise(self, logit: float, penalty: float) -> float:
+        return logit * penalty
+
+
+class FallsToTheLastId(Draw):
+    def heir(self, probs: Floats) -> int:
+        return len(probs) - 1
+
+    def stretches(self, probs: Floats, mass_kept: float) -> Floats:
+        return probs * mass_kept + (np.arange(len(probs)) == self.heir(probs)) * (1 - mass_kept)
+
+
+class FallsToTheLastSurvivingId(FallsToTheLastId):
+    def heir(self, probs: Floats) -> int:
+        return len(probs) - 1 - int(np.argmax(probs[::-1] > 0))
+
+
+class FallsToIdZero(FallsToTheLastId):
+    def heir(self, probs: Floats) -> int:
+        return 0
+
+
+class FallsToTheBest(FallsToTheLastId):
+    def heir(self, probs: Floats) -> int:
+        return int(probs.argmax())
+
+
+_TOP_P = "top-p overwrites the logits with {}, which are softmaxed again"
+_FALLS = "the survivors are not renormalised, and {} takes all the mass that was cut"
+
+FORMS: Mapping[str, tuple[Variant, ...]] = {
+    "double-softmax": (
+        Variant("after-penalties", "an extra softmax follows the penalties", SoftmaxAfterPenalties),
+        Variant("after-temperature", "an extra softmax follows the temperature", SoftmaxAfterTemperature),
+        Variant("three-times", "softmax is applied three times", SoftmaxThreeTimes),
+    ),
+    "top-p-softmax": (
+        Variant("renormalised", _TOP_P.format("renormalised probabilities"), TopPReturnsRenormalised),
+        Variant("zeros", _TOP_P.format("probabilities and zeros"), TopPReturnsZeros),
+        Variant("both", _TOP_P.format("renormalised probabilities and zeros"), TopPReturnsRenormalisedWithZeros),
+    ),
+    "penalty-sign": (Variant("multiplies", "positive logits are multiplied too, which raises them", AlwaysMultiplies),),
+    "draw-falls-through": (
+        Variant("last-survivor", _FALLS.format("the survivor with the highest id"), FallsToTheLastSurvivingId),
+        Variant("last-id", _FALLS.format("the last token of the vocabulary"), FallsToTheLastId),
+        Variant("id-zero", _FALLS.format("token 0"), FallsToIdZero),
+        Variant("best", _FALLS.format("the best token"), FallsToTheBest),
+    ),
+}

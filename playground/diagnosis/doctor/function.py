@@ -1,0 +1,128 @@
+"""A sampler that is a Python function. Its parameters' names say what it is given."""
+
+import copy
+import inspect
+import queue
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from playground.diagnosis.doctor.answers import Fault
+from playground.diagnosis.doctor.protocol import Reply, excerpt, read_reply
+from playground.errors import PlaygroundError
+from playground.sampling import SPECS
+
+_USAGE = "Write it as fn(logits, history, settings), or with keywords, as fn(logits, history, temperature=1.0, top_k=0)."
+_KNOWN = ("history", "settings", "prompt_length", *SPECS)
+
+
+class Function:
+    def __init__(self, function: Callable[..., Any], timeout: float) -> None:
+        try:
+            parameters = list(inspect.signature(function).parameters.values())
+        except (TypeError, ValueError):
+            raise PlaygroundError(f"The doctor needs a function, not {excerpt(function)}. {_USAGE}") from None
+        self._function = function
+        self._timeout = timeout
+        self._takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
+        named = [each for each in parameters if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)]
+        if not named:
+            raise PlaygroundError(f"The function has no parameter for the logits. {_USAGE}")
+        self._roles = _roles(named[1:])
+        self._takes_request = not self._roles and not self._takes_any and named[0].name != "logits"
+        self._wants_lists = False
+
+    def ask(self, requests: Sequence[Mapping[str, Any]]) -> list[Reply]:
+        """In a thread, which is left behind if the function never returns."""
+        replies: list[Reply] = []
+        done: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
+        given_up = threading.Event()
+
+        def work() -> None:
+            try:
+                with np.errstate(all="ignore"):
+                    for request in requests:
+                        replies.append(self._reply(request))
+                        if isinstance(replies[-1], Fault) or given_up.is_set():
+                            break
+            except BaseException as error:  # Such as pytest's own outcomes, which are the caller's to see.
+                done.put(error)
+            else:
+                done.put(None)
+
+        threading.Thread(target=work, daemon=True).start()
+        try:
+            answered = -1
+            while answered < (answered := len(replies)):
+                try:
+                    error = done.get(timeout=self._timeout)
+                except queue.Empty:
+                    continue
+                if error:
+                    raise error
+                return replies
+        finally:
+            given_up.set()
+        return [*replies, Fault("hung", f"It did not return in {self._timeout:g} s. If it is only slow, raise timeout.")]
+
+    def _reply(self, request: Mapping[str, Any]) -> Reply:
+        try:
+            result = self._call(request)
+        except NotImplementedError:
+            return None
+        except (Exception, SystemExit) as error:
+            if isinstance(error, AttributeError) and "ndarray" in str(error) and not self._wants_lists:
+                self._wants_lists = True  # It is written for lists, with `logits.index(...)` or the like.
+                return self._reply(request)
+            return Fault("failed", f"It raised {excerpt(error)}.")
+        if result is None:
+            return Fault("failed", "It returned None. Return the probabilities, or the token that was drawn.")
+        if result is NotImplemented:
+            return None
+        if not isinstance(result, Mapping):
+            result = result.tolist() if hasattr(result, "tolist") else result
+            result = {"token" if isinstance(result, int | float) else "probs": result}
+        return read_reply(result, len(request["logits"]))
+
+    def _call(self, request: Mapping[str, Any]) -> Any:
+        if self._takes_request:
+            return self._function(copy.deepcopy(request))
+        roles, settings = {role for _, role in self._roles}, dict(request["settings"])
+        if "logit_bias" in settings:
+            settings["logit_bias"] = {int(token): bias for token, bias in settings["logit_bias"].items()}
+        loose = {} if "settings" in roles else {name: value for name, value in settings.items() if name not in roles}
+        if request["history"] and "history" not in roles and any(SPECS[n].group == "penalties" for n in settings):
+            loose["history"] = list(request["history"])
+        if loose and not self._takes_any:
+            return NotImplemented
+
+        known = {"history": list(request["history"]), "prompt_length": request.get("prompt_length", 0)}
+        known |= {"settings": settings, **settings}
+        values = [(each, known[role] if role in known else _off(each)) for each, role in self._roles]
+        by_place = [value for each, value in values if each.kind is each.POSITIONAL_ONLY]
+        by_name = {each.name: value for each, value in values if each.kind is not each.POSITIONAL_ONLY}
+        logits = list(request["logits"]) if self._wants_lists else np.array(request["logits"])
+        return self._function(logits, *by_place, **by_name, **loose)
+
+
+def _off(parameter: inspect.Parameter) -> Any:
+    """A default such as temperature=0.8 must not stay in force, but a default of None is the function's own "off"."""
+    return None if parameter.default is None else SPECS[parameter.name].off
+
+
+def _roles(parameters: Sequence[inspect.Parameter]) -> list[tuple[inspect.Parameter, str]]:
+    """Required parameters with other names get the history and the settings, in that order."""
+    names = {parameter.name for parameter in parameters}
+    spare = [role for role in ("history", "settings") if role not in names]
+    spare = spare[:-1] if names & SPECS.keys() and "settings" in spare else spare
+    roles = []
+    for parameter in parameters:
+        if parameter.name in _KNOWN:
+            roles.append((parameter, parameter.name))
+        elif parameter.default is parameter.empty:
+            if not spare:
+                raise PlaygroundError(f"The doctor has nothing to pass for the parameter {parameter.name}. {_USAGE}")
+            roles.append((parameter, spare.pop(0)))
+    return roles

@@ -1,0 +1,140 @@
+"""Turning a sampler's replies into evidence, whether it gives probabilities or can only draw."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from playground.diagnosis.doctor.answers import Answer, Draws, Fault, Pick, Probabilities, StuckNumber
+from playground.diagnosis.doctor.case import Case
+from playground.diagnosis.doctor.protocol import Patient, Reply
+from playground.diagnosis.doctor.suspects import RESEED, Evidence
+from playground.diagnosis.pitfalls import SAMPLER_BUGS
+
+FLAT = Case(np.array(SAMPLER_BUGS[RESEED].probe.logits, dtype=np.float64))
+#: Working draws give one token this often in a row with a chance of 4^-47.
+_STEPS = 48
+#: A sampler with a stuck random number tells little about one case, so it gets this many like it.
+_VARIATIONS = 40
+_MOST_HANGS = 2
+
+
+class CannotGoOnError(Exception):
+    """The sampler failed in a way that says nothing about its arithmetic."""
+
+    def __init__(self, case: Case, fault: Fault) -> None:
+        self.evidence = Evidence(case, fault)
+
+
+class Interview:
+    def __init__(self, patient: Patient, draws: int) -> None:
+        self._patient = patient
+        self._draws = draws
+        self._hangs = 0
+        self._number: StuckNumber | None = None
+        #: Its random number is a function of the position, which is correct, so each draw needs another position.
+        self._by_position = False
+        #: What many steps drew from equal logits, if every step has the same random number.
+        self.stuck: Evidence | None = None
+        self.has_drawn = False
+        self.requests = 0
+
+    def begin(self) -> None:
+        """Learn whether it answers at all, and where its random numbers come from."""
+        first = self._ask(FLAT, [FLAT.request()])[0]
+        if first is None:
+            raise CannotGoOnError(FLAT, Fault("failed", "It answered unsupported, though no setting was on."))
+        if isinstance(first, Fault):
+            raise CannotGoOnError(FLAT, first)
+        if not isinstance(first, int) or len(set(self._tokens(FLAT, [FLAT.request()] * _STEPS))) > 1:
+            return
+        steps = self._tokens(FLAT, [replace(FLAT, history=(first,) * step).request() for step in range(_STEPS)])
+        if len(set(steps)) > 1:
+            self._by_position = True
+        elif self._draws_with_one_number():
+            self.stuck = Evidence(FLAT, Draws(np.bincount(steps, minlength=len(FLAT.logits))))
+
+    def evidence(self, case: Case) -> list[Evidence]:
+        """Empty if the sampler lacks one of the settings."""
+        found = []
+        for each in _variations(case) if self.stuck else [_with_filler(case) if self._by_position else case]:
+            if (answer := self.answer(each)) is None:
+                break
+            found.append(Evidence(each, answer))
+            if isinstance(answer, Fault):
+                break
+        return found
+
+    def answer(self, case: Case) -> Answer | None:
+        if self._by_position and case.history[:1] != (len(case.logits) - 1,):
+            return None  # Without its filler token it cannot be asked at other positions.
+        request = case.request()
+        first = self._ask(case, [request])[0]
+        if first is None or isinstance(first, Fault):
+            return first
+        if not isinstance(first, int):
+            return Probabilities(first)
+        self.has_drawn = True
+        if self.stuck:
+            return Pick(first, len(case.logits), self._number)
+        more = range(1, self._draws)
+        replies = self._ask(case, [_later(case, n) if self._by_position else request for n in more])
+        if isinstance(replies[-1], Fault):
+            return replies[-1]
+        return Draws(np.bincount([first, *_only_tokens(case, replies)], minlength=len(case.logits)))
+
+    def _draws_with_one_number(self) -> bool:
+        """Whether it does, as against taking the argmax. Over many nearly equal logits, the token gives the number."""
+        size = 500
+        falling = Case((-1e-5 * np.arange(size)).round(5))
+        rising = Case(falling.logits[::-1])
+        down, up = (self._tokens(case, [case.request()])[0] for case in (falling, rising))
+        if (down, up) == (0, size - 1):
+            return False
+        same, mirrored = abs(up - down), abs(size - 1 - up - down)
+        if 1 < down < size - 2 and min(same, mirrored) <= 1 < max(same, mirrored):
+            self._number = StuckNumber((down + 0.5) / size, 3 / size, best_first=mirrored < same)
+        return True
+
+    def _tokens(self, case: Case, requests: list[dict[str, Any]]) -> list[int]:
+        return _only_tokens(case, self._ask(case, requests))
+
+    def _ask(self, case: Case, requests: list[dict[str, Any]]) -> list[Reply]:
+        replies = self._patient.ask(requests)
+        self.requests += len(replies)
+        fault = replies[-1]
+        if not isinstance(fault, Fault):
+            return replies
+        self._hangs += fault.kind == "hung"
+        if fault.kind == "rubbish" or self._hangs >= _MOST_HANGS:
+            raise CannotGoOnError(case, fault)
+        if fault.kind != "hung" and self.requests > 1 and not isinstance(self._patient.ask(requests[:1])[0], Fault):
+            advice = "It answered the same input when asked again. It must go on reading until its input ends."
+            raise CannotGoOnError(case, replace(fault, message=f"{fault.message}\n{advice}"))
+        return replies
+
+
+def _only_tokens(case: Case, replies: list[Reply]) -> list[int]:
+    tokens = [reply for reply in replies if isinstance(reply, int)]
+    if len(tokens) < len(replies):
+        mixed = Fault("rubbish", "It drew a token for this input at first, and then gave another kind of answer.")
+        raise CannotGoOnError(case, replies[-1] if isinstance(replies[-1], Fault) else mixed)
+    return tokens
+
+
+def _variations(case: Case) -> Iterator[Case]:
+    rng = np.random.default_rng(0)
+    for _ in range(_VARIATIONS):
+        yield replace(case, logits=(case.logits + rng.normal(0, 0.6, len(case.logits))).round(4))
+
+
+def _with_filler(case: Case) -> Case:
+    """With one more token, too unlikely to matter, at the start of the history."""
+    logits = np.append(case.logits, case.logits.min() - 40)
+    return Case(logits, case.settings, (len(case.logits), *case.history), case.prompt_length + bool(case.prompt_length))
+
+
+def _later(case: Case, steps: int) -> dict[str, Any]:
+    prompt_length = case.prompt_length and case.prompt_length + steps
+    return replace(case, history=case.history[:1] * steps + case.history, prompt_length=prompt_length).request()

@@ -1,0 +1,159 @@
+"""The doctor's verdict, as a value, as JSON and as text."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from playground.diagnosis.doctor.answers import FALSE_ALARM, Draws, Fault, Pick, Probabilities
+from playground.diagnosis.doctor.conventions import as_engine
+from playground.diagnosis.doctor.suspects import Evidence, Suspect, predict
+from playground.diagnosis.pitfalls import SAMPLER_BUGS
+from playground.sampling import ENGINES
+from playground.sampling.wording import plural
+
+Verdict = Literal["correct", "bug", "unknown"]
+
+#: Where `logit-playground` serves the lessons, unless it is told otherwise.
+_PAGE = "http://127.0.0.1:7860/"
+
+
+@dataclass(frozen=True)
+class Disagreement:
+    """One input, with what a correct sampler gives and what this one gave."""
+
+    input: dict[str, Any]
+    expected: list[float]
+    #: Probabilities, or the tokens' shares of the draws. None if there was no answer.
+    actual: list[float] | None
+    remark: str
+
+    @classmethod
+    def of(cls, evidence: Evidence, engine: str) -> Self:
+        case, answer = evidence.case, evidence.answer
+        expected = predict(case, as_engine(case.settings, engine)).probs.tolist()
+        actual = None if isinstance(answer, Fault) else answer.values.tolist()
+        return cls(case.request(), expected, actual, _remark(evidence))
+
+    def to_dict(self) -> dict[str, Any]:
+        actual = self.actual and [value if math.isfinite(value) else None for value in self.actual]
+        return vars(self) | {"actual": actual}
+
+    def lines(self) -> list[str]:
+        actual = " ".join(filter(None, [self.actual and _numbers(self.actual), self.remark]))
+        return [f"input     {json.dumps(self.input)}", f"expected  {_numbers(self.expected)}", f"actual    {actual}"]
+
+
+def _remark(evidence: Evidence) -> str:
+    match evidence.answer:
+        case Fault(message=message):
+            return message
+        case Draws(total=total):
+            return f"Shares of {plural(total, 'draw')}."
+        case Pick(token=token):
+            return f"It always draws token {token}."
+        case Probabilities(values=values) if not np.isfinite(values).all():
+            return "Not all of these are finite numbers."
+        case Probabilities(values=values) if values.min() < 0:
+            return "Some are negative: give probabilities, not logits."
+        case Probabilities(values=values) if abs(values.sum() - 1) > 0.02:
+            return f"They sum to {values.sum():.3g}: give the chance that each token really has."
+    return ""
+
+
+def _numbers(values: Sequence[float]) -> str:
+    return f"[{', '.join(f'{value:.4g}' for value in values)}]"
+
+
+@dataclass(frozen=True)
+class Finding:
+    id: str
+    title: str
+    #: The form that the bug takes here.
+    cause: str
+    fix: str
+    lesson: str
+    report: str | None
+    case: Disagreement
+
+    @classmethod
+    def of(cls, suspect: Suspect, case: Disagreement) -> Self:
+        bug, cause = SAMPLER_BUGS[suspect.pitfall], suspect.variant.description
+        cause = f"{cause[0].upper()}{cause[1:]}."
+        if bug.id == "frequency-sign":
+            cause += "".join(f" {name} does this too." for name, engine in ENGINES.items() if engine.adds_below_zero)
+        return cls(bug.id, bug.title, cause, bug.fix, f"{_PAGE}?lesson={bug.id}", bug.report, case)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "case"} | self.case.to_dict()
+
+    def lines(self) -> list[str]:
+        details = [self.cause, *self.case.lines(), f"fix       {self.fix}", f"lesson    {self.lesson}"]
+        return [f"{self.id}: {self.title}", *(f"  {line}" for line in details)]
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """True if the sampler is correct, so that a test can be `assert playground.doctor(fn)`."""
+
+    findings: list[Finding] = field(default_factory=list)
+    #: The engines whose conventions it follows, its bugs aside.
+    presets: list[str] = field(default_factory=list)
+    #: For each matter on which engines differ, those that it sides with.
+    conventions: Mapping[str, list[str]] = field(default_factory=dict)
+    #: The smallest input that disagrees in a way that no pitfall explains.
+    unexplained: Disagreement | None = None
+    #: Why the examination could not be finished: the sampler hung, crashed or printed rubbish.
+    problem: str | None = None
+    #: Settings that it lacks, and that were not tested.
+    unsupported: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    #: For a sampler that only draws: the chance, at most, that a correct one is found wrong.
+    error_rate: float | None = None
+
+    @property
+    def pitfalls(self) -> list[str]:
+        return [finding.id for finding in self.findings]
+
+    @property
+    def verdict(self) -> Verdict:
+        return "bug" if self.findings else "unknown" if self.unexplained else "correct"
+
+    @property
+    def summary(self) -> str:
+        if self.findings:
+            return f"{plural(len(self.findings), 'bug')} found: {', '.join(self.pitfalls)}."
+        if self.problem:
+            return "Unknown: the sampler could not be tested."
+        if self.unexplained:
+            return "Unknown: it disagrees with every engine, in a way that matches no known pitfall."
+        if not self.presets:
+            return "Correct, though its conventions are a mixture that no single engine has."
+        return f"Correct. It agrees with {', '.join(self.presets)}."
+
+    def to_dict(self) -> dict[str, Any]:
+        verdict = {"verdict": self.verdict, "presets": self.presets, "pitfalls": self.pitfalls, "summary": self.summary}
+        findings = [finding.to_dict() for finding in self.findings]
+        unexplained = self.unexplained and self.unexplained.to_dict()
+        return verdict | vars(self) | {"findings": findings, "unexplained": unexplained}
+
+    def __bool__(self) -> bool:
+        return self.verdict == "correct"
+
+    def __repr__(self) -> str:
+        blocks = [[self.summary], *(finding.lines() for finding in self.findings)]
+        if self.unexplained:
+            heading = "It stopped here:" if self.problem else "The smallest input that no pitfall explains:"
+            blocks.append([heading, *(f"  {line}" for line in self.unexplained.lines())])
+        if self.conventions and self:
+            sides = (f"  {name}: as {', '.join(engines) or 'none'}" for name, engines in self.conventions.items())
+            blocks.append(["Where engines differ:", *sides])
+        untested = [f"Not supported, so not tested: {', '.join(self.unsupported)}."] if self.unsupported else []
+        blocks.append([*untested, *self.notes])
+        return "\n\n".join("\n".join(block) for block in blocks if block)
+
+
+BY_STATISTICS = f"Draws are judged by statistics: a correct sampler is found wrong at most once in {1 / FALSE_ALARM:,.0f} runs."

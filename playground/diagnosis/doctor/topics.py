@@ -1,0 +1,155 @@
+"""What the doctor asks, in order. A topic's cases are explained together, by one set of bugs.
+
+The cases are chosen so that a bug moves a lot of probability, which draws can show, and so that a bug in a penalty
+changes the best token, which even a sampler that takes the argmax shows.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from playground.diagnosis.doctor.case import Case
+from playground.sampling import STAGES, Settings
+
+
+@dataclass(frozen=True)
+class Topic:
+    name: str
+    #: basic: one setting, which later topics rely on. rare: the same, but a sampler may ignore it.
+    #: further: edges and combinations. hairline: rounding decides, so it only tells engines apart.
+    role: Literal["basic", "rare", "further", "hairline"]
+    cases: tuple[Case, ...]
+    #: The pitfalls that it may be the first to show.
+    reveals: tuple[str, ...] = ()
+
+    @property
+    def settings(self) -> frozenset[str]:
+        return frozenset(name for case in self.cases for name in case.settings.to_dict())
+
+    @property
+    def stages(self) -> frozenset[str]:
+        return self.settings.intersection(STAGES)
+
+
+def case(logits: Sequence[float], history: Sequence[int] = (), prompt_length: int = 0, **settings: Any) -> Case:
+    return Case(np.array(logits, dtype=np.float64), Settings(**settings), tuple(history), prompt_length)
+
+
+# Probabilities 0.09, 0.32, 0.03, 0.19, 0.15, 0.05, 0.12, 0.04. Neither end is the best, the worst or a last survivor.
+_GENTLE = (0.25, 1.5, -0.75, 1, 0.75, -0.25, 0.5, -0.5)
+# Probabilities 0.08, 0.60, 0.01, 0.22, 0.05, 0.03.
+_STEEP = (1, 3, -1, 2, 0.5, 0)
+# A long tail under the same head, as a real model has.
+_WIDE = [round(3 - 1.1 * float(np.log(1 + (token * 7 + 150) % 299)), 4) for token in range(299)]
+
+_ARGMAX, _FALLS, _LOST = "argmax-after-top-k", "draw-falls-through", "history-lost"
+
+
+def _counted(name: str) -> tuple[Case, ...]:
+    cases = [((1.5, 2, 0.25), [1]), ((-1.5, -1, -3), [1]), ((2, 3, 1.25, -1), [1, 1, 3]), ((5, 3, 2.5), [0, 0, 0, 2])]
+    return tuple(case(logits, history, 0, **{name: 1.25}) for logits, history in cases)
+
+
+PLAIN = Topic("softmax", "basic", (case((4, 2, 0)), case(_STEEP), case((-3, -1, -6))), ("double-softmax", _ARGMAX))
+
+TOPICS = (
+    PLAIN,
+    Topic(
+        "large and small logits",
+        "further",
+        tuple(case((best - 2, best, best - 3)) for best in (16, -110, 112, 802, -800)),
+        ("softmax-overflow",),
+    ),
+    Topic(
+        "temperature",
+        "basic",
+        (case((1, 0), temperature=0.5), case((0, 10), temperature=4), case(_GENTLE, temperature=0.375)),
+        ("temperature-twice", _ARGMAX),
+    ),
+    Topic(
+        "temperature 0",
+        "further",
+        (case((1, 2, 0.5), temperature=0), case((-2, -1, -3), temperature=0)),
+        ("temperature-zero",),
+    ),
+    Topic("temperature near 0", "further", (case((98, 100, 97), temperature=0.001),), ("softmax-overflow",)),
+    Topic(
+        "top-k",
+        "basic",
+        (case(_GENTLE, top_k=2), case(_GENTLE, top_k=3), case(_STEEP, top_k=4)),
+        ("top-k-off-by-one", _FALLS, _ARGMAX),
+    ),
+    Topic(
+        "top-p",
+        "basic",
+        (case((4, 2, 0), top_p=0.95), case(_GENTLE, top_p=0.6), case(_GENTLE, top_p=0.4), case(_STEEP, top_p=0.93)),
+        ("top-p-drops-crossing", "top-p-softmax", _FALLS),
+    ),
+    Topic("min-p", "basic", (case(_GENTLE, min_p=0.42), case(_STEEP, min_p=0.2)), (_FALLS,)),
+    Topic(
+        "repetition penalty",
+        "basic",
+        (
+            case((3, 2, 0), [0, 2], repetition_penalty=2),
+            case((3, 2), [0], repetition_penalty=2),
+            case((-2, -1.5), [1], repetition_penalty=2),
+            case((4, 2), [0, 0, 0], repetition_penalty=1.5),
+            case((-1, -2.5, -2), [2, 0, 0, 0], repetition_penalty=1.5),
+        ),
+        ("penalty-sign", "penalty-per-occurrence", _LOST),
+    ),
+    Topic("frequency penalty", "basic", _counted("frequency_penalty"), ("frequency-sign", _LOST)),
+    Topic("presence penalty", "basic", _counted("presence_penalty"), ("frequency-sign", _LOST)),
+    Topic("typical-p", "rare", (case(_GENTLE, typical_p=0.4), case(_STEEP, typical_p=0.7))),
+    Topic("epsilon cutoff", "rare", (case(_GENTLE, epsilon_cutoff=0.1),)),
+    Topic("eta cutoff", "rare", (case(_GENTLE, eta_cutoff=0.4),)),
+    Topic("top-n-sigma", "rare", (case(_GENTLE, top_n_sigma=1.1),)),
+    Topic("XTC", "rare", (case(_GENTLE, xtc_probability=1, xtc_threshold=0.17),)),
+    Topic("DRY", "rare", (case(_STEEP, [0, 2, 4, 1, 5, 0, 2, 4], dry_multiplier=1.5),)),
+    Topic("no-repeat n-gram", "rare", (case(_STEEP, [0, 1, 2, 3, 0], no_repeat_ngram_size=2),)),
+    Topic("logit bias", "rare", (case(_STEEP, logit_bias={1: -2.5, 4: 2}),)),
+    Topic("one survivor", "further", (case(_STEEP, top_k=1), case(_STEEP, top_p=0.3))),
+    Topic(
+        "top-k with top-p",
+        "further",
+        (case(_GENTLE, top_k=2, top_p=0.55), case(_GENTLE, top_k=4, top_p=0.6), case(_GENTLE, top_k=5, top_p=0.7)),
+        ("no-renormalise",),
+    ),
+    Topic("temperature with top-k", "further", (case(_GENTLE, temperature=0.5, top_k=3),), ("temperature-twice",)),
+    Topic(
+        "order of temperature and top-p",
+        "further",
+        (case((3, 2, 1), temperature=0.5, top_p=0.8), case(_STEEP, temperature=2, top_p=0.76)),
+        ("temperature-twice",),
+    ),
+    Topic("order of temperature and min-p", "further", (case(_STEEP, temperature=2, min_p=0.32),)),
+    Topic("order of min-p and top-p", "further", (case(_GENTLE, min_p=0.42, top_p=0.72),)),
+    Topic("order of typical-p and top-p", "further", (case(_GENTLE, typical_p=0.4, top_p=0.6),)),
+    Topic("ties at top-k", "further", (case((1, 2, 1, -1, 1), top_k=2),)),
+    Topic("top-p met exactly", "hairline", (case((0, 0), top_p=0.5),)),
+    Topic(
+        "how far back the penalties look",
+        "further",
+        (case((3, 2.5, 2, -4), [0, *[3] * 9, 1, *[3] * 59], repetition_penalty=2),),
+    ),
+    Topic("penalty window", "rare", (case((3, 2.5, 2), [0, 1, 2], repetition_penalty=2, penalty_window=2),)),
+    Topic("repetition in the prompt", "further", (case((3, 2.5, 2), [0, 1], 1, repetition_penalty=2),), (_LOST,)),
+    Topic("frequency in the prompt", "further", (case((4, 3.5, 2.5), [0, 1], 1, frequency_penalty=2),)),
+    Topic(
+        "penalties together",
+        "further",
+        (case((6, 3, 1.5), [0, 1, 0], repetition_penalty=1.5, frequency_penalty=0.5, presence_penalty=0.75),),
+    ),
+    Topic(
+        "penalties before the cuts",
+        "further",
+        (case(_STEEP, [1, 2], repetition_penalty=4, top_k=2), case(_STEEP, [1], frequency_penalty=1.5, temperature=0.5)),
+    ),
+    Topic(
+        "a longer vocabulary",
+        "further",
+        (case(_WIDE), case(_WIDE, [21, 64], repetition_penalty=1.25, temperature=0.75, top_k=12, top_p=0.8)),
+    ),
+)
