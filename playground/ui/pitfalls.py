@@ -14,18 +14,16 @@ from playground.diagnosis.pitfalls.prose import prose_of
 from playground.diagnosis.pitfalls.record import Pitfall, Variant
 from playground.diagnosis.pitfalls.registry import COURSE, GROUPS, find_pitfall
 from playground.diagnosis.pitfalls.source import diff, probe_source
+from playground.sampling import Settings
 from playground.sampling.wording import number, percent, plural
 from playground.ui.routes import Request, Tab, long, quick
 from playground.ui.services import Services
+from playground.ui.shell import Nothing
 from playground.views.lessons import sides_view
 
 _MAX_PROMPT_CHARACTERS = 20_000
 # What an entry costs besides its arrays: its key, its ids and its text.
 _ENTRY_BYTES = 100_000
-
-
-class ContentsRequest(Request):
-    pass
 
 
 class LessonRequest(Request):
@@ -43,7 +41,7 @@ class SetupRequest(LessonRequest):
         return Setup.of(self.lesson, self.variant, self.prompt, self.settings, self.amount)
 
 
-def contents(request: ContentsRequest, services: Services) -> dict[str, Any]:
+def contents(request: Nothing, services: Services) -> dict[str, Any]:
     def entry(pitfall: Pitfall) -> dict[str, str]:
         return {"id": pitfall.id, "title": pitfall.title}
 
@@ -76,9 +74,15 @@ def _variant(pitfall: Pitfall, variant: Variant) -> dict[str, Any]:
         "name": variant.name,
         "description": variant.description,
         "settings": {name: getattr(settings, name) for name in ("seed", *pitfall.lesson.sliders)},
+        "explore": _in_explore(pitfall, variant, settings) if pitfall.kind == "sampler" else None,
         "diff": diff(variant),
         "probe": probe_source(pitfall, variant),
     }
+
+
+def _in_explore(pitfall: Pitfall, variant: Variant, settings: Settings) -> dict[str, Any]:
+    name = pitfall.id if variant is pitfall.variants[0] else f"{pitfall.id}:{variant.name}"
+    return {"bugs": [name], "settings": settings.to_dict()}
 
 
 def compare(request: SetupRequest, services: Services) -> dict[str, Any]:
@@ -100,7 +104,7 @@ def _hidden(hidden: Hidden, model: str, services: Services) -> dict[str, Any]:
     other = hidden.shown_by if hidden.shown_by != model else None
     if other is None or other in services.shelf.names:
         return {"by": hidden.by, "why": hidden.why, "offer": other}
-    return {"by": hidden.by, "why": f"{hidden.why} {other} shows it, but this server does not have it.", "offer": None}
+    return {"by": hidden.by, "why": f"{hidden.why} This server lacks {other}, which shows it.", "offer": None}
 
 
 def texts(request: SetupRequest, services: Services) -> Iterator[dict[str, Any]]:

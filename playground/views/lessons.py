@@ -38,23 +38,26 @@ def sides_view(trial: Trial, lesson: Lesson) -> list[dict[str, Any]]:
     sides = trial.right, trial.wrong
     tokens = spread_tokens(trial) if lesson.against_uniform else compared_tokens(trial)
     rows = [_rows(side, tokens, lesson) for side in sides]
-    longest = max(value for side, row in zip(sides, rows, strict=True) if side.is_distribution for _, value in row)
+    # The row of all other tokens does not set the scale, or it would often leave the rest too small to compare.
+    longest = max(float(side.probs[tokens].max()) for side in sides if side.is_distribution)
     views = []
-    for side, row, title, colour in zip(sides, rows, lesson.sides, (RIGHT, WRONG), strict=True):
+    for side, row, title in zip(sides, rows, lesson.sides, strict=True):
+        is_right = side is trial.right or lesson.is_mended(trial)
         labels, values = [label for label, _ in row], [value for _, value in row]
         texts = [percent(value) if side.is_distribution or np.isnan(value) else number(value) for value in values]
-        colours = [colour] * len(tokens) + [GREY] * (len(row) - len(tokens))
+        colours = [RIGHT if is_right else WRONG] * len(tokens) + [GREY] * (len(row) - len(tokens))
         are_logits = not side.is_distribution and np.isfinite(values).all()
         if are_logits:
             axis = _logit_axis(values)
         else:
             axis = _log_axis(trial, tokens) if lesson.against_uniform else _linear_axis(longest)
+        runs_off = not lesson.against_uniform and values[-1] > longest
         views.append(
             {
                 "title": title.format(amount=side.loop.amount),
                 "axis": "logit" if are_logits else lesson.axis,
-                "is_right": side is trial.right or (lesson.against_uniform and side.loop.amount == 1),
-                "figure": _bars(labels, values, texts, colours, axis),
+                "is_right": is_right,
+                "figure": _bars(labels, values, texts, colours, axis, runs_off),
                 "spoken": "; ".join(f"{label} {text}" for label, text in zip(labels, texts, strict=True)),
                 "facts": _facts(side, lesson),
             }
@@ -105,19 +108,29 @@ def _log_axis(trial: Trial, tokens: list[int]) -> Figure:
     caption = {"x": float(np.log10(uniform)), "yref": "paper", "y": 1, "yanchor": "bottom", "showarrow": False}
     return {
         "xaxis": {"type": "log", "range": [low, -0.14 * low], "showgrid": False, **ticks},
+        "transition": {"duration": 350, "easing": "cubic-out"},
         "shapes": [line | {"line": {"color": GREY, "width": 2, "dash": "dash"}}],
         "annotations": [caption | {"text": f"<b>1/V</b> = 1/{len(trial.right.probs):,}"}],
     }
 
 
-def _bars(labels: list[str], values: list[float], texts: list[str], colours: list[str], layout: Figure) -> Figure:
+def _bars(
+    labels: list[str], values: list[float], texts: list[str], colours: list[str], layout: Figure, runs_off: bool
+) -> Figure:
+    """If the last bar `runs_off`, there is no room beside it, and its number goes inside."""
+    places = ["outside"] * len(labels)
+    if runs_off:
+        places[-1] = "inside"
+        texts = [*texts[:-1], texts[-1] + (" (off the scale)" if values[-1] > layout["xaxis"]["range"][1] else "")]
     bars = {
         "type": "bar",
         "orientation": "h",
         "x": np.nan_to_num(values, posinf=0).tolist(),
         "y": list(range(len(labels))),
         "text": texts,
-        "textposition": "outside",
+        "textposition": places,
+        "insidetextanchor": "start",
+        "insidetextfont": {"color": "black"},
         "constraintext": "none",
         "cliponaxis": False,
         "hoverinfo": "skip",

@@ -6,43 +6,54 @@ import { refusal, settingSlider, slider } from "../lib/slider.js";
 
 const TYPING_PAUSE = 500;
 
-export const variantOf = (lesson, name) => lesson.variants.find((variant) => variant.name === name) ?? lesson.variants[0];
+export const variantOf = (lesson, name) =>
+  lesson.variants.find((variant) => variant.name === name) ?? lesson.variants[0];
 
 /** The choices that make the bug show, in the shape of a request. */
 export function defaults(lesson, name) {
   const variant = variantOf(lesson, name);
-  return { variant: variant.name, prompt: lesson.prompt, settings: { ...variant.settings }, amount: lesson.dial?.start ?? null };
+  return {
+    variant: variant.name,
+    prompt: lesson.prompt,
+    settings: { ...variant.settings },
+    amount: lesson.dial?.start ?? null,
+  };
 }
 
 /** The controls write into `chosen`, and then call `preview` (while dragging) or `settle`. */
-export function controls(lesson, chosen, { preview, settle, reset, changeVariant }) {
+export function controls(lesson, chosen, { preview, settle, reset, changeVariant, explore }) {
   const moving = (target, key) => ({
     value: target[key],
     onInput: (value) => ((target[key] = value), preview()),
     onChange: settle,
   });
-  const variants = lesson.variants.map(({ name, description }) => [name, description]);
-  return h(
-    ".card.stack",
-    lesson.dial && dial(lesson.dial, moving(chosen, "amount")),
-    lesson.sliders.map((name) => settingSlider(name, moving(chosen.settings, name)).element),
-    variants.length > 1 &&
-      field(
-        "form of the mistake",
-        select(variants.map(([name]) => name), chosen.variant, changeVariant),
-        variantOf(lesson, chosen.variant).description,
+  const sliders = lesson.sliders.map((name) => settingSlider(name, moving(chosen.settings, name)).element);
+  if (lesson.dial) sliders[lesson.dial.both_sides ? "push" : "unshift"](dial(lesson.dial, moving(chosen, "amount")));
+  const variant = variantOf(lesson, chosen.variant);
+  const names = lesson.variants.map(({ name }) => name);
+  return [
+    h(".card.stack.knobs", sliders),
+    h(
+      ".card.stack.inputs",
+      names.length > 1 && field("variant", select(names, variant.name, changeVariant), variant.description),
+      field(lesson.chat ? "prompt, as a chat message" : "prompt", promptBox(chosen, settle)),
+      h(".row", seedBox(chosen.settings, settle)),
+      h(
+        ".row",
+        button("Reset", reset, { small: true, title: "Go back to the lesson's own prompt and settings" }),
+        variant.explore &&
+          button("Open in Explore", explore, { small: true, title: "Go token by token, with this bug switched on" }),
       ),
-    field(lesson.chat ? "prompt, as a chat message" : "prompt", promptBox(chosen, settle)),
-    h(".row", seedBox(chosen.settings, settle), button("Reset", reset, { small: true, title: "Go back to the lesson's own prompt and settings" })),
-  );
+    ),
+  ];
 }
 
 function dial({ label, help, low, high }, options) {
-  const refuse = (value) => (Number.isInteger(value) && value >= low && value <= high ? null : `Type a whole number from ${low} to ${high}.`);
+  const refuse = (value) =>
+    Number.isInteger(value) && value >= low && value <= high ? null : `Type a whole number from ${low} to ${high}.`;
   const { element } = slider({ label, help, min: low, max: high, step: 1, refuse, ...options });
   const stops = Array.from({ length: high - low + 1 }, (_, index) => h("span", low + index));
   if (stops.length <= 10) element.querySelector("[type=range]").after(h(".stops", { "aria-hidden": true }, stops));
-  element.classList.add("dial");
   return element;
 }
 
@@ -57,7 +68,12 @@ function promptBox(chosen, settle) {
 }
 
 function seedBox(settings, settle) {
-  const box = h("input.short", { type: "number", min: 0, value: settings.seed, onchange: () => use(box.valueAsNumber) });
+  const box = h("input.short", {
+    type: "number",
+    min: 0,
+    value: settings.seed,
+    onchange: () => use(box.valueAsNumber),
+  });
   function use(seed) {
     const problem = refusal("seed", seed);
     box.value = settings.seed = problem ? settings.seed : seed;

@@ -4,9 +4,9 @@ import { call, latest, restartable, stream } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { dismiss, report } from "../lib/notices.js";
 import { modelPicker, prepareModel } from "../lib/picker.js";
-import { activeTab, config, setQuery } from "../lib/shell.js";
+import { activeTab, config, openTab, setQuery } from "../lib/shell.js";
 import { recall, remember } from "../lib/store.js";
-import { controls, defaults } from "./controls.js";
+import { controls, defaults, variantOf } from "./controls.js";
 import { navigation } from "./navigation.js";
 import { codeSection, heading, prose } from "./reading.js";
 import { results } from "./results.js";
@@ -14,20 +14,22 @@ import { results } from "./results.js";
 export async function start(root) {
   const contents = await call("pitfalls/contents");
   const saved = recall("pitfalls", {});
-  let ownModel = config.models.some(({ name }) => name === saved.model) ? saved.model : config.models[0].name;
+  const listed = (name) => config.models.find((model) => model.name === name)?.name;
+  let ownModel = listed(saved.model) ?? config.models[0].name;
   // A model taken up on offer serves that lesson alone, so that a class comes back to the same one.
-  let borrowedModel = null;
+  let borrowed = saved.borrowed ?? {};
   const choices = saved.choices ?? {};
   let lesson;
 
-  const request = () => ({ lesson: lesson.id, model: borrowedModel ?? ownModel, ...choices[lesson.id] });
+  const model = () => listed(borrowed[lesson.id]) ?? ownModel;
+  const request = () => ({ lesson: lesson.id, model: model(), ...choices[lesson.id] });
   const nav = navigation(contents, (id) => open(id).catch(report));
   const shown = results({ onOffer: (name) => borrow(name).catch(report), onReset: reset });
   const [top, sidebar, why, code] = [h("header.stack"), h("aside.stack"), h("section.why"), h("div")];
   const picker = modelPicker({
     value: ownModel,
     onChange: ({ name }) => {
-      [ownModel, borrowedModel] = [name, null];
+      [ownModel, borrowed] = [name, {}];
       settle();
     },
   });
@@ -56,18 +58,24 @@ export async function start(root) {
 
   /** Once it is let go: the texts as well. */
   function settle() {
-    remember("pitfalls", { model: ownModel, choices });
-    picker.set(borrowedModel ?? ownModel);
+    remember("pitfalls", { model: ownModel, borrowed, choices });
+    picker.set(model());
     preview();
     write().catch(failed);
   }
 
   async function borrow(name) {
-    const asker = lesson;
+    const { id } = lesson;
     await prepareModel(name);
-    if (asker !== lesson) return;
-    borrowedModel = name;
-    settle();
+    borrowed[id] = name;
+    if (id === lesson.id) settle();
+  }
+
+  function explore() {
+    const { variant, prompt, settings } = choices[lesson.id];
+    const { bugs, settings: fixed } = variantOf(lesson, variant).explore;
+    const message = { model: model(), prompt: { text: prompt }, settings: { ...fixed, ...settings }, bugs };
+    openTab("explore", message).catch(report);
   }
 
   function reset() {
@@ -83,15 +91,14 @@ export async function start(root) {
 
   function layOut() {
     const chosen = (choices[lesson.id] ??= defaults(lesson));
-    const panel = controls(lesson, chosen, { preview, settle, reset, changeVariant });
-    fill(sidebar, panel, prose(lesson.html.lesson));
+    const panel = controls(lesson, chosen, { preview, settle, reset, changeVariant, explore });
+    fill(sidebar, panel, lesson.html.question ? prose(lesson.html.lesson) : null);
     fill(code, codeSection(lesson, chosen.variant));
     settle();
   }
 
   const open = restartable(async (signal, id) => {
     lesson = await call("pitfalls/lesson", { lesson: id }, { signal });
-    borrowedModel = null;
     if (activeTab === "pitfalls") setQuery({ lesson: id, tab: null });
     nav.set(id);
     fill(top, heading(lesson, nav.place(id)));
@@ -107,6 +114,7 @@ export async function start(root) {
       top,
       h(".with-sidebar", sidebar, h(".stack", shown.element, h(".evidence", shown.table, why))),
       code,
+      nav.onward,
     ),
   );
 

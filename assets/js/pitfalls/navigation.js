@@ -2,7 +2,7 @@
 
 import { button, h } from "../lib/dom.js";
 
-/** Returns `{element, set(id), place(id)}`. `onOpen(id)` fires when the visitor picks a lesson. */
+/** Returns `{element, onward, set(id), place(id)}`. `onOpen(id)` fires when the visitor picks a lesson. */
 export function navigation({ course, reference }, onOpen) {
   const all = [...course, ...Object.values(reference).flat()];
   let current = 0;
@@ -13,23 +13,38 @@ export function navigation({ course, reference }, onOpen) {
       event.preventDefault();
       onOpen(id);
     }
-    return h("a.btn.step", { href: `?lesson=${id}`, title, "aria-label": `Lesson ${index + 1}: ${title}`, onclick }, index + 1);
+    return h(
+      "a.btn.step",
+      { href: `?lesson=${id}`, title, "aria-label": `Lesson ${index + 1}: ${title}`, onclick },
+      index + 1,
+    );
   });
-  const group = (label, lessons) => h("optgroup", { label }, lessons.map(({ id, title }) => h("option", { value: id }, title)));
+  const group = (label, lessons) =>
+    h(
+      "optgroup",
+      { label },
+      lessons.map(({ id, title }) => h("option", { value: id }, title)),
+    );
   const list = h(
     "select",
     { "aria-label": "Lesson", onchange: () => onOpen(list.value) },
-    group("The course", course.map(({ id, title }, index) => ({ id, title: `${index + 1}. ${title}` }))),
+    group(
+      "The course",
+      course.map(({ id, title }, index) => ({ id, title: `${index + 1}. ${title}` })),
+    ),
     Object.entries(reference).map(([name, lessons]) => group(`Reference: ${name}`, lessons)),
   );
   const previous = button("←", () => onOpen(all[current - 1].id), { "aria-label": "Previous lesson" });
   const next = button("Next →", () => onOpen(all[current + 1].id), { "aria-label": "Next lesson" });
+  const onward = button("", () => (window.scrollTo(0, 0), next.click()), { primary: true });
+  onward.classList.add("onward");
 
   function set(id) {
     current = all.findIndex((lesson) => lesson.id === id);
     steps.forEach((step, index) => (step.ariaCurrent = index === current ? "page" : null));
     list.value = id;
     [previous.disabled, next.disabled] = [current === 0, current === all.length - 1];
+    [onward.hidden, onward.textContent] = [next.disabled, `Next: ${all[current + 1]?.title ?? ""} →`];
   }
 
   function place(id) {
@@ -38,6 +53,13 @@ export function navigation({ course, reference }, onOpen) {
     return Object.keys(reference).find((name) => reference[name].some((lesson) => lesson.id === id));
   }
 
-  const element = h("nav.row", { "aria-label": "Lessons" }, h(".steps", steps), previous, next, h("label.all", `All ${all.length}`, list));
-  return { element, set, place };
+  const element = h(
+    "nav.row",
+    { "aria-label": "Lessons" },
+    h(".steps", steps),
+    previous,
+    next,
+    h("label.all", `All ${all.length}`, list),
+  );
+  return { element, onward, set, place };
 }

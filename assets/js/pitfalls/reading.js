@@ -10,11 +10,13 @@ export function prose(html) {
   return element;
 }
 
+/** The course opens with a question, and keeps its prose for beside the results. */
 export function heading({ title, html }, place) {
   return [
     h(".row", h("h2", title), h("span.badge", place)),
-    html.question &&
-      h(".callout.question", prose(html.question), h("details", h("summary", "Show the answer"), prose(html.answer))),
+    html.question
+      ? h(".callout.question", prose(html.question), h("details", h("summary", "Show the answer"), prose(html.answer)))
+      : prose(html.lesson),
   ];
 }
 
@@ -24,7 +26,9 @@ export function codeSection(lesson, variantName) {
   const { diff, probe } = variantOf(lesson, variantName);
   const isBug = lesson.kind !== "surprise";
   const lines = diff.map(([mark, line]) => h(DIFF_LINES[mark], `${mark} ${line}`));
-  const report = lesson.report && h("a", { href: lesson.report, target: "_blank", rel: "noopener" }, lesson.report.replace("https://", ""));
+  const report =
+    lesson.report &&
+    h("a", { href: lesson.report, target: "_blank", rel: "noopener" }, lesson.report.replace("https://", ""));
   return h(
     ".halves.code-section",
     h(
@@ -32,8 +36,11 @@ export function codeSection(lesson, variantName) {
       h("h3", isBug ? "The fix" : "The difference"),
       h("p", lesson.fix),
       h(".code.diff", h("pre", { tabindex: 0 }, h("code", lines))),
-      h("p.help", `This is the source that ran above: − is ${isBug ? "the bug, and + the fix" : "the second side, and + the first"}.`),
-      report && h("p.report", isBug ? "It happened here: " : "Discussed here: ", report),
+      h(
+        "p.help",
+        `This is the source that ran above: − is ${isBug ? "the bug, and + the fix" : "the second side, and + the first"}.`,
+      ),
+      report && h("p.report", isBug ? "A public report: " : "Discussed here: ", report),
     ),
     h(
       "section.stack",

@@ -6,15 +6,33 @@ import { button, fill, h, table } from "../lib/dom.js";
 const MARKS = ["✓", "✗"];
 
 function side(index) {
-  const [title, facts, text, note] = [h("h3"), h("span.facts"), h("p.text.written"), h("p.help.note")];
-  const bars = chart(index ? "Second side" : "First side", { height: "17.5em", inert: true, adapt, testid: "lesson-chart" });
+  const [title, facts, text, note] = [h("h3"), h("p.facts"), h("p.text.written", { tabindex: 0 }), h("p.help.note")];
+  const bars = chart(index ? "Second side" : "First side", {
+    height: "16.5em",
+    inert: true,
+    adapt,
+    testid: "lesson-chart",
+  });
   const sample = h(".sample", text, note);
-  return { title, facts, text, note, bars, sample, element: h(`section.side.side-${index}`, h(".row.spread", title, facts), bars.element, sample) };
+  const element = h("section.side", title, facts, bars.element, sample);
+  let drawn;
+
+  /** Bars glide only while the axes stay as they are. */
+  function draw({ data, layout }) {
+    const glides = drawn === JSON.stringify(layout) && !matchMedia("(prefers-reduced-motion)").matches;
+    drawn = JSON.stringify(layout);
+    const { transition, ...still } = layout;
+    bars.draw({ data, layout: glides ? layout : still });
+  }
+
+  return { element, title, facts, text, note, sample, plot: bars.plot, draw };
 }
 
 /** Margins are given for 14 px type. */
 function adapt(layout, _, fontSize) {
-  const margin = Object.fromEntries(Object.entries(layout.margin).map(([edge, size]) => [edge, (size * fontSize) / 14]));
+  const margin = Object.fromEntries(
+    Object.entries(layout.margin).map(([edge, size]) => [edge, (size * fontSize) / 14]),
+  );
   return { ...layout, margin };
 }
 
@@ -22,7 +40,10 @@ function adapt(layout, _, fontSize) {
 export function results({ onOffer, onReset }) {
   const sides = [side(0), side(1)];
   const verdict = h(".verdict", { "data-testid": "damage", role: "status" });
-  const pair = h(".halves", sides.map(({ element }) => element));
+  const pair = h(
+    ".halves",
+    sides.map(({ element }) => element),
+  );
   const element = h(".stack.results", verdict, pair);
   const evidence = h("section.lesson-table");
 
@@ -34,16 +55,22 @@ export function results({ onOffer, onReset }) {
     fill(
       verdict,
       damage && h("strong", damage.share),
-      h("p", damage && `${damage.meaning}. `, hidden && h("b", hidden.why)),
+      h("p", hidden?.by !== "model" && `${damage.meaning}. `, hidden?.why),
       hidden?.offer && button(`Show it on ${hidden.offer}`, () => onOffer(hidden.offer), { primary: true }),
       hidden?.by === "settings" && button("Reset the lesson", onReset, { small: true }),
     );
     answers?.forEach((answer, index) => {
-      const { title, facts, bars } = sides[index];
-      fill(title, lesson.kind !== "surprise" && `${MARKS[answer.is_right ? 0 : 1]} `, answer.title, h("span.help", ` ${answer.axis}`));
+      const { element, title, facts, plot, draw } = sides[index];
+      element.classList.toggle("wrong", !answer.is_right);
+      fill(
+        title,
+        lesson.kind !== "surprise" && `${MARKS[answer.is_right ? 0 : 1]} `,
+        answer.title,
+        h("span.help", ` ${answer.axis}`),
+      );
       facts.textContent = answer.facts;
-      bars.plot.ariaLabel = `${answer.title}: ${answer.spoken}`;
-      bars.draw(answer.figure);
+      plot.ariaLabel = `${answer.title}: ${answer.spoken}`;
+      draw(answer.figure);
     });
     const scrolled = evidence.querySelector(".scroll")?.scrollTop ?? 0;
     fill(evidence, rows?.rows.length > 0 && tableOf(rows));
@@ -51,9 +78,11 @@ export function results({ onOffer, onReset }) {
   }
 
   function showText({ side: index, prompt, written, note }) {
-    fill(sides[index].text, h("span.given", prompt), written);
-    sides[index].note.textContent = note;
-    sides[index].sample.ariaBusy = false;
+    const { text, note: footer, sample } = sides[index];
+    fill(text, h("span.given", prompt), h("span.new", written));
+    // After a long prompt, start one line above the new text.
+    text.scrollTop = text.lastChild.offsetTop - 1.5 * parseFloat(getComputedStyle(text).lineHeight);
+    [footer.textContent, sample.ariaBusy] = [note, false];
   }
 
   function awaitTexts() {
@@ -77,6 +106,13 @@ export function results({ onOffer, onReset }) {
 }
 
 function tableOf({ title, header, rows, marked_column: marked }) {
-  const cells = (row) => row.map((text, column) => h(column === marked ? "td.marked" : "td", text));
-  return [h("h3", title), table(header, rows.map(cells))];
+  const element = table(header, rows);
+  header.forEach((_, column) => {
+    const isText = !rows.every((row) => /^-?\d/.test(row[column]));
+    for (const { cells } of element.querySelectorAll("tr")) {
+      cells[column].classList.toggle("left", isText);
+      cells[column].classList.toggle("marked", column === marked);
+    }
+  });
+  return [h("h3", title), element];
 }

@@ -45,8 +45,8 @@ TOP_P_DROPS_CROSSING = Pitfall(
 class MassFromBeforeTopK(TopP):
     def measure(self, logits: Floats, step: Step) -> Floats:
         top_k = step.result_of("top_k")
-        mass_kept = 1 - top_k.mass_removed if top_k else 1
-        return cuts.top_p_probs(logits, step) * mass_kept  # as they were before top-k
+        kept = 1 - top_k.mass_removed if top_k else 1
+        return cuts.top_p_probs(logits, step) * kept  # as before top-k
 
 
 NO_RENORMALISE = Pitfall(

@@ -48,7 +48,7 @@ ARGMAX_AFTER_TOP_K = Pitfall(
 class FallsThrough(Draw):
     def stretches(self, probs: Floats, mass_kept: float) -> Floats:
         probs = probs * mass_kept  # as they were before the cuts
-        probs[last_candidate(probs)] += 1 - mass_kept  # the search runs off the end
+        probs[last_candidate(probs)] += 1 - mass_kept  # runs off the end
         return probs
 
 
@@ -76,7 +76,7 @@ DRAW_FALLS_THROUGH = Pitfall(
 
 class Reseeds(RandomNumbers):
     def random_number(self, seed: int, position: int) -> float:
-        return random_number(seed, 0)  # a new generator always gives its first number
+        return random_number(seed, 0)  # a new generator's first number
 
 
 class Tallying(Loop):

@@ -4,7 +4,7 @@ import numpy as np
 
 from playground.diagnosis.pitfalls.trial import Damage, Side, Table, Trial
 from playground.sampling.maths import top_ids
-from playground.sampling.wording import number, percent, plural
+from playground.sampling.wording import number
 
 TABLE_ROWS = 6
 #: Of a long prompt, this many tokens are shown at each end.
@@ -48,16 +48,12 @@ def _token_list(side: Side) -> str:
 
 
 def logits_are_positive(trial: Trial) -> str | None:
-    outcome = trial.right.outcome
-    seen = np.unique(trial.right.reading.ids)
-    negative = seen[outcome.raw_logits[seen] < 0]
-    mass = float(outcome.raw_probs[negative].sum())
-    if outcome.raw_logits.max() < 0 or mass > 0.01:
+    best = trial.right.outcome.raw_logits[list(trial.right.reading.ids)].max()
+    if best < 0:
         return None
-    below = f"those below zero hold only {percent(mass)} of the probability" if len(negative) else "none is below zero"
     return (
-        f"The bug touches only negative logits. Here the best logit is {number(outcome.raw_logits.max())}, and of the "
-        f"prompt's {plural(len(seen), 'distinct token')}, {below}."
+        f"The bug needs negative logits, and the prompt's likeliest token has {number(best)}. "
+        "The last slider can take it below zero."
     )
 
 

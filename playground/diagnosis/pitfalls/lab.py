@@ -97,8 +97,8 @@ class Lab:
         return Trial(self.model, setup.settings, self._side(setup, "right"), self._side(setup, "wrong"))
 
     def text(self, setup: Setup, which: Which) -> Text:
-        if which == "right":  # The dial acts on the wrong side alone.
-            setup = replace(setup, amount=0)
+        if which == "right" and (dial := setup.lesson.dial) and not dial.both_sides:
+            setup = replace(setup, amount=0)  # So that one text serves every position of the dial.
         arguments = setup.prompt, setup.lesson.chat, setup.settings, setup.lesson.new_tokens
         key = "text", setup.pitfall.id, setup.variant.name, which, setup.amount, *arguments
         return self.remember(key, lambda: self.loop(setup, which).write(*arguments))
@@ -106,13 +106,13 @@ class Lab:
     def hidden(self, setup: Setup, trial: Trial) -> Hidden | None:
         """Decided by measurement: the model is to blame if the lesson's own prompt and settings fail too."""
         lesson = setup.lesson
-        if lesson.harmless or lesson.damage(trial).share >= NOTICEABLE:
+        if lesson.harmless or lesson.is_mended(trial) or lesson.damage(trial).share >= NOTICEABLE:
             return None
         usual = trial if setup == setup.reset() else self.trial(setup.reset())
         share = lesson.damage(usual).share
         if share >= NOTICEABLE:
             return Hidden("settings", "With this prompt and these settings, there is next to nothing to see.")
-        why = lesson.why_hidden(usual) or f"Even on the lesson's own prompt, the two sides differ by {percent(share)}."
+        why = lesson.why_hidden(trial) or f"Even on the lesson's own prompt, the two sides differ by {percent(share)}."
         return Hidden("model", f"This model hides it. {why}", lesson.shown_by)
 
     def loop(self, setup: Setup, which: Which) -> Loop:

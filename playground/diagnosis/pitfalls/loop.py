@@ -112,4 +112,5 @@ class Loop(Piece):
             unread, stopped = [token], self.stops(token)
         before = self.on_screen(ids[:start])
         written = self.on_screen(ids).removeprefix(before)
-        return Text(f"{prompt}\n" if chat else before, written, tuple(ids[start:]), stopped, logprob)
+        is_answer = chat and not before.endswith(prompt)  # A template would crowd out the text.
+        return Text(f"{prompt}\n" if is_answer else before, written, tuple(ids[start:]), stopped, logprob)

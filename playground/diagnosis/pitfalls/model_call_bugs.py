@@ -53,7 +53,8 @@ def rows_returned(trial: Trial) -> Table:
         readers = " and ".join(["right"] * (place == 0) + ["wrong"] * (place == len(tokens) - 1))
         best = f"{side.token_label(int(probs.argmax()))} {percent(probs.max())}"
         rows.append((str(len(side.reading.ids) - 1 + place), side.token_label(token), best, readers))
-    return Table("The last rows of the model's output", ("row", "input", "best next token", "read by"), tuple(rows))
+    header = "row", "input", "best next token", "read by"
+    return Table("The last rows of the model's output, before temperature", header, tuple(rows))
 
 
 PADDED_POSITION = Pitfall(
@@ -67,7 +68,7 @@ PADDED_POSITION = Pitfall(
         course=7,
         settings=Settings(temperature=0.7),
         sliders=("temperature",),
-        dial=Dial("padding tokens", "How much shorter this text is than the batch's longest.", 0, MOST_PADDING, 3),
+        dial=Dial("padding tokens", "As if the batch held a longer text.", 0, MOST_PADDING, 3),
         table=rows_returned,
     ),
 )

@@ -28,7 +28,7 @@ def _printed(side: Side, before: Sequence[int], token: int) -> str:
 def printed_next(side: Side, token: int) -> str:
     printed = _printed(side, side.reading.ids, token)
     is_incomplete = side.loop.model.decode([*side.reading.ids[-_CONTEXT:], token]).endswith("\ufffd")
-    return f"{side.token_label(token)} waits" if is_incomplete and "\ufffd" not in printed else _visible(printed)
+    return f"(waits) {side.token_label(token)}" if is_incomplete and "\ufffd" not in printed else _visible(printed)
 
 
 def _visible(text: str) -> str:

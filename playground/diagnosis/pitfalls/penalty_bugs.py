@@ -5,13 +5,22 @@ from dataclasses import replace
 import numpy as np
 
 from playground.diagnosis.pitfalls.evidence import logits_are_positive, penalised_logits
-from playground.diagnosis.pitfalls.record import GPT2_MODEL, Lesson, Pitfall, Probe, Variant
+from playground.diagnosis.pitfalls.loop import Loop
+from playground.diagnosis.pitfalls.record import GPT2_MODEL, Dial, Lesson, Pitfall, Probe, Variant
 from playground.diagnosis.pitfalls.textbook import CountedPenalties, History, RepetitionPenalty
 from playground.sampling import Settings
 from playground.sampling.maths import Floats, Ids
 from playground.sampling.step import Step
 
 REFRAIN = "The dog chased the ball, and the dog caught the ball, and then the"
+SHIFT = Dial("added to every logit", "Softmax alone would not notice it.", -100, 100, start=0, both_sides=True)
+
+
+class Shifted(Loop):
+    """With `SHIFT`, any model can have logits as negative as GPT-2's."""
+
+    def scores(self, logits: Floats) -> Floats:
+        return logits + self.amount
 
 
 class AlwaysDivides(RepetitionPenalty):
@@ -37,6 +46,8 @@ PENALTY_SIGN = Pitfall(
         course=3,
         settings=Settings(repetition_penalty=1.2, temperature=0.7),
         sliders=("repetition_penalty", "temperature"),
+        dial=SHIFT,
+        loop=Shifted,
         table=penalised_logits,
         why_hidden=logits_are_positive,
         shown_by=GPT2_MODEL,
@@ -157,6 +168,8 @@ FREQUENCY_SIGN = Pitfall(
         prompt=REFRAIN,
         settings=Settings(preset="llama.cpp", frequency_penalty=0.8, presence_penalty=0.8),
         sliders=("frequency_penalty", "presence_penalty"),
+        dial=SHIFT,
+        loop=Shifted,
         table=penalised_logits,
         why_hidden=logits_are_positive,
         shown_by=GPT2_MODEL,

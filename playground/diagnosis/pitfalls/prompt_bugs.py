@@ -57,13 +57,13 @@ class NoTemplate(Templating):
 class StartDoubled(Templating):
     def encode(self, prompt: str, chat: bool) -> list[int]:
         ids = self.tokenize(prompt, chat=True)
-        return [ids[0], *ids] if ids[0] == self.model.bos_id else ids  # the tokenizer adds one too
+        return [ids[0], *ids] if ids[0] == self.model.bos_id else ids
 
 
 class StartMissing(Templating):
     def encode(self, prompt: str, chat: bool) -> list[int]:
         ids = self.tokenize(prompt, chat=True)
-        return ids[1:] if ids[0] == self.model.bos_id and len(ids) > 1 else ids  # nobody adds one
+        return ids[1:] if ids[0] == self.model.bos_id and len(ids) > 1 else ids
 
 
 def takes_the_prompt_either_way(trial: Trial) -> str | None:

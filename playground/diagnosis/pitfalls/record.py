@@ -63,6 +63,10 @@ class Dial:
     low: int
     high: int
     start: int
+    #: It sets the scene for both sides, where the usual dial is the size of the mistake.
+    both_sides: bool = False
+    #: The value at which there is no mistake left.
+    right_at: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,6 +103,10 @@ class Lesson:
     #: Why a model hides the bug, or None if that is not the reason.
     why_hidden: Callable[[Trial], str | None] = lambda trial: None
     shown_by: str = CHAT_MODEL
+
+    def is_mended(self, trial: Trial) -> bool:
+        """The dial has made the wrong side right."""
+        return self.dial is not None and trial.wrong.loop.amount == self.dial.right_at
 
 
 @dataclass(frozen=True, kw_only=True)

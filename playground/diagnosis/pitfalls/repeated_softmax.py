@@ -78,8 +78,8 @@ def largest_values(trial: Trial) -> Table:
         for token, (logit, *probs) in zip(reading.ids, reading.peaks.tolist(), strict=True)
     )
     return Table(
-        f"The largest value at each position, by number of softmaxes. 1/V is {_probability(1 / vocab)}",
-        ("after", "0 (logit)", *map(str, range(1, MOST + 1))),
+        f"The largest value at each position (1/V = {_probability(1 / vocab)})",
+        ("after", "logit", *(f"{times}×" for times in range(1, MOST + 1))),
         rows,
         marked_column=trial.wrong.loop.amount + 1,
     )
@@ -90,16 +90,20 @@ def _probability(prob: float) -> str:
 
 
 def flattening(trial: Trial) -> Damage:
-    times, vocab, best = trial.wrong.loop.amount, trial.model.vocab_size, float(trial.wrong.probs.max())
+    times, vocab, probs = trial.wrong.loop.amount, trial.model.vocab_size, trial.wrong.probs
     if times == 0:
-        return Damage(1.0, f"lost: logits are not probabilities. These add up to {trial.wrong.probs.sum():,.0f}, not 1")
-    damage = probability_moved(trial)
+        return Damage(1.0, f"is lost: logits are not probabilities. These add up to {probs.sum():,.0f}, not to 1")
+    damage, best = probability_moved(trial), float(probs.max())
     if times == 1:
-        return replace(damage, meaning=f"{damage.meaning}: once is right")
-    if times == 2:
-        remark = f"The best keeps {percent(best)}; no prompt could lift it past {percent(e / (vocab - 1 + e))}"
+        remark = "Once is right. Now apply it again"
+    elif times == 2:
+        remark = (
+            f"The best token fell from {percent(trial.right.probs.max())} to {percent(best)}, and is only "
+            f"{best / probs.min():.2f} times as likely as the worst. No prompt could lift it past "
+            f"{percent(e / (vocab - 1 + e))}"
+        )
     else:
-        remark = f"The best is now within {percent(abs(best * vocab - 1))} of 1/V"
+        remark = f"Every token is now within {percent(np.abs(probs * vocab - 1).max())} of 1/V: the prompt is forgotten"
     return replace(damage, meaning=f"{damage.meaning}. {remark}")
 
 
@@ -130,7 +134,7 @@ DOUBLE_SOFTMAX = Pitfall(
     ),
     lesson=Lesson(
         course=1,
-        dial=Dial("times softmax is applied", "0 leaves the logits as they are; 1 is right.", 0, MOST, start=2),
+        dial=Dial("number of softmaxes", "0 leaves the logits as they are; 1 is right.", 0, MOST, start=2, right_at=1),
         loop=Repeating,
         sides=("Softmax once", "Softmax {amount}×"),
         axis="log scale",

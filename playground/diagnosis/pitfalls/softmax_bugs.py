@@ -35,7 +35,12 @@ TOP_P_SOFTMAX = Pitfall(
             Probe((4, 2, 0), Settings(top_p=0.95), right=(0.881, 0.119, 0), wrong=(0.679, 0.321, 0)),
         ),
     ),
-    lesson=Lesson(course=2, settings=Settings(temperature=0.8, top_p=0.9), sliders=("top_p", "temperature")),
+    lesson=Lesson(
+        course=2,
+        prompt="My favourite colour is",
+        settings=Settings(temperature=0.8, top_p=0.9),
+        sliders=("top_p", "temperature"),
+    ),
 )
 
 

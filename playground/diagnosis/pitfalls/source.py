@@ -51,10 +51,12 @@ def _one_step(name: str, probe: Probe) -> str:
     return (
         "from pytest import approx\n\n"
         f"def test_{name}():\n"
+        f"    logits = {_floats(probe.logits)}\n"
         "    # Return the chance that each token really has of being picked.\n"
-        f"    probs = your_sampler({_floats(probe.logits)}{arguments})\n"
+        f"    probs = your_sampler(logits{arguments})\n"
+        f"    right = {_floats(probe.right)}\n"
         f"    # The bug gives {_floats(probe.wrong)}.\n"
-        f"    assert list(probs) == approx({_floats(probe.right)}, abs=0.002)\n"
+        "    assert list(probs) == approx(right, abs=0.002)\n"
     )
 
 

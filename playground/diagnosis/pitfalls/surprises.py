@@ -1,8 +1,10 @@
 """Differences that look like bugs and are not. Neither side is wrong."""
 
+from dataclasses import replace
+
 from playground.diagnosis.pitfalls.loop import Loop
-from playground.diagnosis.pitfalls.penalty_bugs import REFRAIN
-from playground.diagnosis.pitfalls.record import Dial, Lesson, Pitfall, Variant
+from playground.diagnosis.pitfalls.penalty_bugs import REFRAIN, SHIFT, Shifted
+from playground.diagnosis.pitfalls.record import Lesson, Pitfall, Variant
 from playground.sampling import Outcome, Settings
 from playground.sampling.maths import Floats, log, log_softmax, softmax
 
@@ -26,16 +28,12 @@ TEMPERATURE_ORDER = Pitfall(
     variants=(Variant("last", "temperature runs after top-p", TemperatureLast),),
     lesson=Lesson(
         course=6,
+        prompt="It was a dark and",
         settings=Settings(temperature=1.8, top_p=0.7),
         sliders=("temperature", "top_p"),
         sides=("Temperature, then top-p", "Top-p, then temperature"),
     ),
 )
-
-
-class Shifted(Loop):
-    def scores(self, logits: Floats) -> Floats:
-        return logits + self.amount
 
 
 PENALTY_SHIFT = Pitfall(
@@ -49,7 +47,7 @@ PENALTY_SHIFT = Pitfall(
         prompt=REFRAIN,
         settings=Settings(repetition_penalty=1.1, temperature=0.7),
         sliders=("repetition_penalty", "temperature"),
-        dial=Dial("constant added to every logit", "Softmax alone would not notice it.", -100, 100, start=60),
+        dial=replace(SHIFT, start=60, both_sides=False),
         sides=("The model's logits", "The logits {amount:+}"),
     ),
 )

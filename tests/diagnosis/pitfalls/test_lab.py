@@ -26,7 +26,7 @@ def test_the_model_on_offer_shows_the_bug(loaded, name, variant):
 def test_positive_logits_hide_a_sign_bug_and_gpt2_is_offered(smol, name):
     notice = hidden(smol, name)
     assert (notice.by, notice.shown_by) == ("model", "distilgpt2")
-    assert "only negative logits" in notice.why and "none is below zero" in notice.why
+    assert "needs negative logits" in notice.why and hidden(smol, name, None, None, None, -100) is None
 
 
 @pytest.mark.parametrize(("name", "why"), [("bos-or-template", "no chat template"), ("missed-eos", "end-of-turn")])

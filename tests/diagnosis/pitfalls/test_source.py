@@ -101,7 +101,8 @@ def readers_code(loop):
         "your_loop": your_loop,
         "your_next_logits": your_next_logits,
         "your_stream": your_stream,
-        "your_prompt_ids": lambda text: loop.encode(text, False),
+        # The lesson on the trailing space adds one in `encode`, which a reader's code would not.
+        "your_prompt_ids": getattr(loop, "prompt_ids", lambda text: loop.encode(text, False)),
         "your_tokenizer": SimpleNamespace(apply_chat_template=lambda *_, **__: model.encode(HELLO_IN_SMOLS_TEMPLATE)),
         "your_end_ids": [2],
         "your_loop_stops_at": loop.stops,
@@ -122,6 +123,8 @@ def passes(setup, names):
 @pytest.mark.parametrize("setup", TAUGHT)
 def test_a_pasted_probe_passes_on_the_right_code_and_fails_on_the_faulty(setup, smol):
     expected = {"log-softmax": [True, True], "penalty-shift": [False, False]}.get(setup.pitfall.id, [True, False])
+    if setup.pitfall.id == "penalty-shift":  # Its probe brings its own constant.
+        setup = Setup.of("penalty-shift", amount=0)
     assert [passes(setup, readers_code(Lab(smol).loop(setup, which))) for which in ("right", "wrong")] == expected
 
 
