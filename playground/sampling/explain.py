@@ -31,7 +31,8 @@ def explain(outcome: Outcome, token: int) -> str:
         title = stage_title(result.name, outcome)
         if result.cut(token):
             return f"cut by {title}: {reason}"
-        clauses.append(f"{'kept by' if SPECS[result.name].group == 'cuts' else 'under'} {title}: {reason}")
+        if result.name != "temperature":  # It treats all tokens alike, so it says nothing about this one.
+            clauses.append(f"{'under' if stage.adjusts else 'kept by'} {title}: {reason}")
     before, after = percent(outcome.raw_probs[token]), percent(outcome.probs[token])
     return "; ".join([f"{before} from the model and {after} from the sampler", *clauses])
 

@@ -38,9 +38,8 @@ class Case:
 
 
 def temperature(case: Case) -> str:
-    if case.value < cuts.COLDEST:
-        return f"only the best token stays, and it ranks {rank(case.result.before, case.token):,}"
-    return f"its probability goes from {percent(case.prob)} to {percent(case.result.probs[case.token])}"
+    """Only a temperature of 0 cuts."""
+    return f"only the best token stays, and it ranks {rank(case.result.before, case.token):,}"
 
 
 def top_k(case: Case) -> str:

@@ -4,7 +4,7 @@ import math
 
 
 def percent(prob: float) -> str:
-    """Three significant figures, and never 0% or 100% for a probability that is neither."""
+    """Three significant figures, or two below 1%. Never 0% or 100% for a probability that is neither."""
     if math.isnan(prob):
         return "NaN"
     if prob <= 0 or prob >= 1 - 1e-12:
@@ -13,7 +13,8 @@ def percent(prob: float) -> str:
         return ">99.9%"
     if prob < 1e-6:
         return f"{prob * 100:.1e}%"
-    decimals = 1 if prob >= 0.1 else 1 - math.floor(math.log10(prob * 100)) + (prob >= 0.01)
+    rounded = float(f"{prob * 100:.3g}")  # So that 9.999% is written as 10% is.
+    decimals = 1 if rounded >= 10 else 1 - math.floor(math.log10(rounded)) + (rounded >= 1)
     return f"{prob * 100:.{decimals}f}%"
 
 

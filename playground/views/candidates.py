@@ -164,18 +164,18 @@ def _trace(
         "y": list(range(len(rows))),
         "text": texts,
         "hoverinfo": "text",
-        "cliponaxis": False,
     }
     colours = [_REST if row.id is None else colour for row in rows]
     if scale == "prob":
         # The scale suits the single tokens. All the others together may run off it, and then their bar says so.
+        # Bars stay clipped to the axis: otherwise Plotly hides the text of one that runs off it.
         inside = [value > high / _ROOM * 1.001 for value in values]
         trace["text"] = [text + " (off the scale)" * (value > high) for text, value in zip(texts, values, strict=True)]
         trace["textposition"] = ["inside" if is_inside else "outside" for is_inside in inside]
         bars = {"type": "bar", "orientation": "h", "insidetextanchor": "start", "textangle": 0, "constraintext": "none"}
         return trace | bars | {"marker": {"color": colours}, "insidetextfont": {"color": "#111"}}
     sizes = [12 if np.isfinite(value) else 0 for value in values]
-    dots = {"type": "scatter", "mode": "markers+text", "textposition": "middle right"}
+    dots = {"type": "scatter", "mode": "markers+text", "textposition": "middle right", "cliponaxis": False}
     return trace | dots | {"marker": {"color": colours, "size": sizes, "opacity": 1, "line": {"width": 0}}}
 
 

@@ -114,6 +114,6 @@ def _counts(outcome: Outcome, label: Labeller, tokens: list[int], numbers: Seque
             | {"error_y": {"array": spread.tolist(), "color": GREY}},
         ],
         xaxis=labelled_axis([plain(name, 14) for name in names], automargin=True),
-        yaxis={"title": {"text": "times"}, "rangemode": "nonnegative"},
+        yaxis={"title": {"text": "times"}, "rangemode": "nonnegative", "automargin": True},
         legend={"orientation": "h", "y": 1, "yanchor": "bottom"},
     )

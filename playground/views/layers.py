@@ -1,20 +1,20 @@
 """The logit lens: what the model would predict if it stopped after each layer."""
 
+import math
 from typing import Any
 
 from playground.sampling.maths import Floats, rank, softmax, top_ids
 from playground.views.candidates import Labeller
 from playground.views.figures import ORANGE, figure, labelled_axis, plain, token_heat
 
-_RANKS = 5
 _ROW_HEIGHT = 22
 
 
-def layers_view(lens: Floats, label: Labeller, chosen: int) -> dict[str, Any]:
-    """`lens` is [layers, vocab]. The first layer is at the bottom, as networks are drawn."""
+def layers_view(lens: Floats, label: Labeller, chosen: int, shown: int) -> dict[str, Any]:
+    """`lens` is [layers, vocab], and each layer has `shown` tokens. The first layer is at the bottom, as networks are drawn."""
     tops, probs, ranks = [], [], []
     for logits in lens:
-        tops.append(top_ids(logits, _RANKS).tolist())
+        tops.append(top_ids(logits, shown).tolist())
         probs.append(softmax(logits)[tops[-1]].tolist())
         ranks.append(rank(logits, chosen))
     layers = labelled_axis([f"layer {layer + 1}" for layer in range(len(lens))], range=[-0.5, len(lens) - 0.5])
@@ -24,13 +24,19 @@ def layers_view(lens: Floats, label: Labeller, chosen: int) -> dict[str, Any]:
     return {
         "tokens": figure(
             [token_heat(tops, probs, [chosen] * len(lens), label) | {"showscale": False}],
-            xaxis=labelled_axis([f"rank {place + 1}" for place in range(_RANKS)], side="top"),
+            xaxis=labelled_axis([f"rank {place + 1}" for place in range(shown)], side="top"),
             yaxis=layers,
             **frame,
         ),
         "rank": figure(
             [line | {"line": {"color": ORANGE}, "hovertemplate": "rank %{x:,}<extra></extra>"}],
-            xaxis={"type": "log", "side": "top", "title": title, "dtick": 1},
+            xaxis={
+                "type": "log",
+                "side": "top",
+                "title": title,
+                "dtick": 1,
+                "range": [-0.15, math.log10(lens.shape[1]) + 0.15],
+            },
             yaxis=layers,
             **frame,
         ),

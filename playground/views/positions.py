@@ -71,7 +71,7 @@ def along_view(scores: Sequence[Score], prompt_length: int, label: Labeller) -> 
                 common | entropy | {"line": {"color": BLUE}, "mode": "lines+markers" if ticks else "lines"},
             ],
             xaxis=ticks or {"title": {"text": "position"}},
-            yaxis={"title": {"text": "bits"}, "rangemode": "tozero"},
+            yaxis={"title": {"text": "bits"}, "rangemode": "tozero", "automargin": True},
             shapes=[border | {"line": {"dash": "dot", "width": 1}}] if written else [],
             legend={"orientation": "h", "y": 1, "yanchor": "bottom"},
         ),

@@ -12,8 +12,10 @@ const SCALES = [
 const MARGINS = { top: 26, bottom: 4 };
 const MIN_ROW_EM = 1.55;
 
+const NARROW = 560;
+
 function fit(layout, width, fontSize) {
-  const narrow = width < 560;
+  const narrow = width < NARROW;
   layout.margin = { ...layout.margin, l: narrow ? 92 : fontSize * 9.5, t: MARGINS.top, b: MARGINS.bottom };
   if (!narrow) return layout;
   layout.font = { size: 11 };
@@ -21,6 +23,14 @@ function fit(layout, width, fontSize) {
   for (const heading of layout.annotations)
     heading.text = `<b>${heading.name}</b> ${heading.name === "Model" ? "raw" : "processed"}`;
   return layout;
+}
+
+/** A phone has room for the arrow at the chosen token, but not for the words after it. */
+function withBareMark({ data, layout }) {
+  return {
+    layout,
+    data: data.map((trace) => ({ ...trace, text: trace.text.map((text) => text.replace(/◀[^<]*/, "◀")) })),
+  };
 }
 
 /**
@@ -86,7 +96,7 @@ export function candidatesPanel({ onOptions, onPick, onPoint, testid, hint = "Ca
       );
       picture.element.style.minHeight = `${rows.length * MIN_ROW_EM + 2}em`;
     }
-    const drawn = picture.draw(view.figure);
+    const drawn = picture.draw(innerWidth < NARROW ? withBareMark(view.figure) : view.figure);
     rows.forEach((row, index) => {
       list.children[index].ariaLabel = row.text;
       list.children[index].className = row.id !== null && onPick ? "pickable" : "";

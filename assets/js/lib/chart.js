@@ -7,10 +7,12 @@ const charts = new Set();
 function template(element) {
   const style = getComputedStyle(element);
   const colour = (name) => style.getPropertyValue(name).trim();
-  const axis = { gridcolor: colour("--line"), zerolinecolor: colour("--muted"), linecolor: colour("--line") };
+  const size = parseFloat(style.fontSize);
+  const lines = { gridcolor: colour("--line"), zerolinecolor: colour("--muted"), linecolor: colour("--line") };
+  const axis = { ...lines, title: { font: { size } } };
   return {
     layout: {
-      font: { family: style.fontFamily, size: parseFloat(style.fontSize), color: colour("--ink") },
+      font: { family: style.fontFamily, size, color: colour("--ink") },
       paper_bgcolor: colour("--paper"),
       plot_bgcolor: colour("--paper"),
       xaxis: axis,

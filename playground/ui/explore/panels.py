@@ -35,6 +35,10 @@ class FindRequest(PlaceRequest):
     query: str = Field(max_length=200)
 
 
+class LayersRequest(PlaceRequest):
+    ranks: int = Field(5, ge=1, le=TOP)
+
+
 class PositionsRequest(TextRequest):
     first: int = Field(1, ge=1)
     count: int = Field(50, ge=1, le=200)
@@ -106,14 +110,14 @@ def along(request: TextRequest, services: Services) -> dict[str, Any]:
     return along_view(list(services.cache.scores(model, ids)), request.prompt_length, model.tokenizer.label)
 
 
-def layers(request: PlaceRequest, services: Services) -> dict[str, Any]:
+def layers(request: LayersRequest, services: Services) -> dict[str, Any]:
     place = Place.of(request, services)
     key = ("lens", services.cache.key(place.model, place.ids))
     lens = services.memo.get(key)
     if lens is None:
         lens = place.model.lens(list(place.ids))
         services.memo.put(key, lens, lens.nbytes)
-    return layers_view(lens, place.label, place.chosen)
+    return layers_view(lens, place.label, place.chosen, request.ranks)
 
 
 ROUTES = (

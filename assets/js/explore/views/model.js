@@ -11,7 +11,7 @@ export function layersView({ session, ask }) {
 
   async function update() {
     if (session.model.missing.lens) throw new Error(session.model.missing.lens);
-    const answer = await ask("layers", session.run.place());
+    const answer = await ask("layers", { ...session.run.place(), ranks: innerWidth < 560 ? 3 : 5 });
     if (!answer) return;
     tokens.draw(answer.tokens);
     rank.draw(answer.rank);
