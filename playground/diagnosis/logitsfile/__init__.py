@@ -15,7 +15,7 @@ from playground.diagnosis.logitsfile.contents import Contents, Hints, Limits, pa
 from playground.diagnosis.logitsfile.text import encoding_of, parse_text
 from playground.errors import PlaygroundError
 
-__all__ = ["Contents", "Hints", "Limits", "parse_ids", "parse_shape", "read_file", "read_text"]
+__all__ = ["Contents", "Hints", "Limits", "parse_ids", "parse_shape", "read_bytes", "read_file", "read_text"]
 
 _RAW_SUFFIXES = (".bin", ".raw", ".f32", ".f16")
 _NO_HINTS = Hints()
@@ -31,6 +31,11 @@ def read_file(path: str | Path, hints: Hints = _NO_HINTS) -> Contents:
             return _read_stream(file if is_regular else _buffered(file, hints), Path(path).suffix.lower(), hints)
     except OSError as error:
         raise PlaygroundError(f"Cannot read {path}: {error.strerror or error}. Give the path of a logits file.") from None
+
+
+def read_bytes(data: bytes, name: str, hints: Hints = _NO_HINTS) -> Contents:
+    """An upload. Its name is used only for its suffix."""
+    return _read_stream(BytesIO(data), Path(name).suffix.lower(), hints)
 
 
 def read_text(text: str, hints: Hints = _NO_HINTS) -> Contents:
