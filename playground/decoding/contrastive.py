@@ -1,6 +1,6 @@
 """Contrastive search (Su et al. 2022): of the k likeliest tokens, prefer one unlike everything written so far."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -9,8 +9,9 @@ from playground.decoding.task import Task
 from playground.sampling.maths import Floats, top_ids
 
 MAX_CANDIDATES = 256
-# With a mean cosine above this, every candidate gets much the same penalty and the likeliest wins.
-TOO_ALIKE = 0.9
+# With a likeness above this, most candidates get much the same penalty.
+TOO_ALIKE = 0.85
+_LIKENESS_TOKENS = 128
 
 
 def contrastive_search(task: Task) -> Iterator[Advance]:
@@ -56,18 +57,22 @@ def cosine_matrix(directions: Floats, others: Floats) -> Floats:
     return np.einsum("ih,jh->ij", directions, others)
 
 
-def mean_cosine(directions: Floats) -> float:
-    """Over all pairs of different positions. The square of a sum holds every pair, so no matrix is needed."""
-    count = len(directions)
-    all_pairs = np.square(directions.sum(axis=0, dtype=np.float64)).sum()
-    return float((all_pairs - np.square(directions, dtype=np.float64).sum()) / (count * (count - 1)))
+def likeness(ids: Sequence[int], directions: Floats) -> float | None:
+    """The median cosine between different tokens of a text, each where it first comes. None if all are the same.
+
+    Not the mean over all positions: GPT-2 has a few states, as at a newline, that point away from all the rest, and
+    a text that dwells on those would hide how alike the rest are.
+    """
+    firsts = np.sort(np.unique(ids, return_index=True)[1])[-_LIKENESS_TOKENS:]
+    cosines = cosine_matrix(directions[firsts], directions[firsts])[np.triu_indices(len(firsts), 1)]
+    return float(np.median(cosines)) if cosines.size else None
 
 
-def likeness_notes(model_name: str, directions: Floats) -> tuple[str, ...]:
-    likeness = mean_cosine(directions)
-    if likeness < TOO_ALIKE:
+def likeness_notes(model_name: str, ids: Sequence[int], directions: Floats) -> tuple[str, ...]:
+    cosine = likeness(ids, directions)
+    if cosine is None or cosine < TOO_ALIKE:
         return ()
     return (
-        f"The hidden states of {model_name} are too alike for contrastive search: the mean cosine between positions "
-        f"is {likeness:.2f}. Every candidate gets much the same penalty, so the text stays close to greedy.",
+        f"The hidden states of {model_name} are too alike for contrastive search to work: the median cosine between "
+        f"different tokens is {cosine:.2f}. A new word is then penalised about as much as a repeat.",
     )

@@ -126,7 +126,7 @@ class Generation:
             steps += (advance.record,)
             finish, notes = advance.beams[0].finish if advance.is_last else None, self.notes
             if finish and advance.directions is not None:
-                notes += likeness_notes(model.name, advance.directions)
+                notes += likeness_notes(model.name, self._task.history(advance.beams[0]), advance.directions)
             seconds += time.perf_counter() - resumed
             yield Run(
                 model, self.settings, prompt_ids, advance.beams, steps, finish, notes, seconds, advance.directions

@@ -1,5 +1,6 @@
 """The result of `generate`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -15,6 +16,12 @@ from playground.sampling.maths import Floats
 if TYPE_CHECKING:
     import pandas as pd
     import plotly.graph_objects as go
+
+
+def text_after(model: Model, prompt_ids: Sequence[int], ids: Sequence[int]) -> str:
+    """Decoded after the prompt, since some tokenizers drop a leading space from the start of a text."""
+    start, whole = model.decode(prompt_ids), model.decode([*prompt_ids, *ids])
+    return whole[len(start) :] if whole.startswith(start) else model.decode(ids)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -81,10 +88,7 @@ class Run:
 
     def text_of(self, beam: Beam) -> str:
         """The new text, without the end-of-text token."""
-        ids = list(beam.token_ids[:-1] if beam.finish == "eos" else beam.token_ids)
-        # After the prompt, since some tokenizers drop a leading space from the start of a text.
-        start, whole = self.model.decode(self.prompt_ids), self.model.decode(self.prompt_ids + ids)
-        return whole[len(start) :] if whole.startswith(start) else self.model.decode(ids)
+        return text_after(self.model, self.prompt_ids, beam.token_ids[:-1] if beam.finish == "eos" else beam.token_ids)
 
     def logits_of(self, beam: Beam) -> Floats:
         logits = np.empty((len(beam.token_ids), self.model.vocab_size), dtype=np.float32)

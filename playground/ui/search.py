@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import Field
 
-from playground.decoding.contrastive import mean_cosine
+from playground.decoding.contrastive import likeness
 from playground.decoding.effects import BEAMS
 from playground.decoding.generate import Generation
 from playground.decoding.run import Run
@@ -74,7 +74,8 @@ def contrastive(request: Search, services: Services) -> Iterator[Any]:
             "overruled": [place > 0 for place in run.beams[0].path],
         }
         if run.finish and run.directions is not None:
-            view |= {"similarity": similarity_figure(run), "likeness": f"{mean_cosine(run.directions):.2f}"}
+            cosine = likeness(run.prompt_ids + run.token_ids, run.directions)
+            view |= {"similarity": similarity_figure(run), "likeness": cosine}
         yield view
 
 

@@ -18,13 +18,13 @@ def beam_rows(run: Run) -> list[dict[str, Any]]:
     length_penalty = run.settings.length_penalty
     return [
         {
-            "text": run.text_of(beam),
+            "text": run.text_of(beam).replace("\n", "↵"),
             "token_ids": beam.token_ids,
             "group": beam.group + 1,
             "state": _STATES.get(beam.finish, "length limit"),
             "running_score": number(beam.running_score),
             "length": len(beam.token_ids),
-            "score": f"{beam.score(length_penalty):.4g}",
+            "score": f"{beam.score(length_penalty):#.4g}",
         }
         for beam in run.beams
     ]
@@ -75,7 +75,7 @@ def length_penalty_figure(run: Run) -> Figure:
     return figure(
         lines,
         xaxis={"title": {"text": "length penalty"}, "zeroline": False},
-        yaxis={"title": {"text": "rank"}, "range": [len(lines) + 0.5, 0.5], "dtick": 1, "showgrid": False},
+        yaxis={"title": {"text": "rank"}, "range": [len(lines) + 0.5, 0.5], "dtick": 1, "showgrid": False, "ticklabelstandoff": 4},
         shapes=[{"type": "line", "x0": used, "x1": used, "yref": "paper", "y0": 0, "y1": 1, "line": {"width": 1}}],
         annotations=[marker, *(name | {"y": line["y"][-1], "text": line["name"]} for line in lines)],
         margin={"l": 44, "r": 60, "t": 24, "b": 44},

@@ -82,7 +82,7 @@ def contrast_figure(contrast: Contrast, labels: list[str], alpha: float) -> Figu
         xaxis={"range": [-1.03, float(contrast.confidence.max()) + 0.05], "fixedrange": True},
         yaxis=labelled_axis(names, range=[len(rows) - 0.5, -0.5], fixedrange=True, ticklabelstandoff=4),
         shapes=[best | {"line": {"color": GREY, "dash": "dot", "width": 1.5}}],
-        legend={"orientation": "h", "x": 0, "xref": "container", "y": 1, "yanchor": "bottom"},
+        legend={"orientation": "h", "x": 1, "xanchor": "right", "y": 1, "yanchor": "bottom", "font": {"size": 12}},
         margin={"l": 120, "r": 8, "t": 30, "b": 26},
         height=70 + 30 * max(len(rows), 3),
     )

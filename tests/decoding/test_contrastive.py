@@ -1,11 +1,15 @@
+import math
 import re
+import statistics
+from itertools import combinations
 
 import numpy as np
 import pytest
 
 from playground import PlaygroundError, Settings, generate
-from playground.decoding.contrastive import mean_cosine, unit
+from playground.decoding.contrastive import likeness, unit
 from tests.decoding.toy import EOS, A, B, C, Toy
+from tests.support import DISTILGPT2, GPT2
 
 PROMPT = "The lighthouse keeper climbed the stairs and"
 USUAL = Settings(strategy="contrastive", top_k=4, penalty_alpha=0.6)
@@ -36,18 +40,27 @@ def test_a_banned_token_is_no_candidate_however_unlike_the_rest_it_is():
     assert run.token_ids == [A]
 
 
-def test_mean_cosine_leaves_out_each_position_with_itself():
-    assert mean_cosine(unit(np.array([[1.0, 0], [0, 2], [3, 4]]))) == pytest.approx((0 + 0.6 + 0.8) / 3)
+def test_likeness_is_the_median_over_pairs_of_different_tokens():
+    # The first three have the cosines 0, 0.6 and 0.8; the repeats would bring the median down to 0.
+    directions = unit(np.array([[1.0, 0], [0, 2], [3, 4], [-1, 0], [-1, 0]]))
+    assert likeness([A, B, C, B, B], directions) == pytest.approx(0.6)
+    assert likeness([A] * 5, directions) is None
 
 
-def test_hidden_states_that_are_too_alike_are_reported_with_the_figure(distilgpt2, smol):
-    run = generate(distilgpt2, PROMPT, USUAL)
-    hidden = distilgpt2.hidden_states(run.prompt_ids + run.token_ids).astype(np.float64)
-    hidden /= np.linalg.norm(hidden, axis=1, keepdims=True)
-    expected = (hidden @ hidden.T)[np.triu_indices(len(hidden), 1)].mean()
+# After this prompt, both write tokens whose states are unlike the rest, and pull the mean far down.
+@pytest.mark.parametrize("name", [DISTILGPT2, GPT2])
+def test_hidden_states_that_are_too_alike_are_reported_with_the_figure(loaded, name):
+    run = generate(loaded(name), PROMPT, USUAL)
+    ids = run.prompt_ids + run.token_ids
+    hidden = run.model.hidden_states(ids).astype(np.float64)[[ids.index(token) for token in set(ids)]]
+    expected = statistics.median(a @ b / math.sqrt((a @ a) * (b @ b)) for a, b in combinations(hidden, 2))
     (note,) = run.notes
     assert float(re.search(r"too alike.* is (0\.\d\d)", note)[1]) == pytest.approx(expected, abs=0.006)
-    assert generate(smol, PROMPT, USUAL).notes == ()
+
+
+@pytest.mark.parametrize("prompt", [PROMPT, "very, very, very, very, very, very,"])
+def test_a_model_whose_states_differ_draws_no_note_even_in_a_loop(smol, prompt):
+    assert generate(smol, prompt, USUAL, 6).notes == ()
 
 
 @pytest.mark.parametrize("top_k", [0, 257])

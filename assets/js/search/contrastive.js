@@ -75,7 +75,8 @@ export function contrastiveView(state) {
     };
     const last = await stream("search/contrastive", search, onItem, { signal });
     fill(open, exploreButton(search, last.prompt_ids, last.token_ids));
-    likeness.textContent = `The mean cosine between two positions is ${last.likeness}. Dotted lines mark the prompt's end.`;
+    const median = last.likeness === null ? "" : `The median cosine between different tokens is ${last.likeness.toFixed(2)}.`;
+    likeness.textContent = `${median} Dotted lines mark the prompt's end.`;
     similarity.draw(last.similarity);
     whatIf.set((alpha = values.penalty_alpha));
     await select(Math.max(last.overruled.indexOf(true), 0));
