@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from playground.cli.compare import compare
 from playground.cli.doctor import doctor
 from playground.cli.explain import explain
 from playground.cli.generate import generate
@@ -23,6 +24,7 @@ app.command()(serve)
 app.command()(inspect)
 app.command()(generate)
 app.command()(explain)
+app.command()(compare)
 app.command()(doctor)
 app.command()(space)
 app.command()(fetch)

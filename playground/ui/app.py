@@ -12,6 +12,7 @@ from starlette.middleware import Middleware
 from playground.errors import PlaygroundError
 from playground.resources import ASSETS
 from playground.ui import api
+from playground.ui.compare import COMPARE
 from playground.ui.explore import EXPLORE
 from playground.ui.lanes import Lanes
 from playground.ui.live import LiveRoutes
@@ -28,7 +29,7 @@ TABS: tuple[Tab, ...] = (
     EXPLORE,
     PITFALLS,
     SEARCH,
-    # COMPARE
+    COMPARE,
     # DOCTOR
 )
 

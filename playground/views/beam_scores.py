@@ -75,7 +75,13 @@ def length_penalty_figure(run: Run) -> Figure:
     return figure(
         lines,
         xaxis={"title": {"text": "length penalty"}, "zeroline": False},
-        yaxis={"title": {"text": "rank"}, "range": [len(lines) + 0.5, 0.5], "dtick": 1, "showgrid": False, "ticklabelstandoff": 4},
+        yaxis={
+            "title": {"text": "rank"},
+            "range": [len(lines) + 0.5, 0.5],
+            "dtick": 1,
+            "showgrid": False,
+            "ticklabelstandoff": 4,
+        },
         shapes=[{"type": "line", "x0": used, "x1": used, "yref": "paper", "y0": 0, "y1": 1, "line": {"width": 1}}],
         annotations=[marker, *(name | {"y": line["y"][-1], "text": line["name"]} for line in lines)],
         margin={"l": 44, "r": 60, "t": 24, "b": 44},

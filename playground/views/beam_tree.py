@@ -38,7 +38,7 @@ class Node:
 def tree_columns(run: Run, pruned: bool = True) -> list[list[Node]]:
     """Each step's nodes. They are in the order of their parents, so that no two lines in a band cross."""
     standings = {(step, place): "alive" for beam in run.beams for step, place in enumerate(beam.path)}
-    standings |= {(step, place): "best" for step, place in enumerate(run.beams[0].path)}
+    standings |= dict.fromkeys(enumerate(run.beams[0].path), "best")
     columns: list[list[Node]] = []
     parents: list[Node] = []
     for step, record in enumerate(run.steps):
@@ -184,7 +184,9 @@ def _labels(nodes: Sequence[Node], grid: _Grid) -> list[Figure]:
     for is_pruned, look in ((False, {}), (True, {"opacity": 0.62})):
         some = [node for node in nodes if (node.standing == "pruned") == is_pruned]
         labels = [plain(node.label, _LABEL_WIDTH) for node in some]
-        labels = [f"<b>{text}</b>" if node.standing == "best" else text for node, text in zip(some, labels, strict=True)]
+        labels = [
+            f"<b>{text}</b>" if node.standing == "best" else text for node, text in zip(some, labels, strict=True)
+        ]
         scores = [node.score_text for node in some]
         traces.append(_text(some, grid, [grid.left(node) + 4 for node in some], labels, "right") | look)
         traces.append(_text(some, grid, [grid.right(node) - 4 for node in some], scores, "left") | look)

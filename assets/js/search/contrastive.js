@@ -75,7 +75,8 @@ export function contrastiveView(state) {
     };
     const last = await stream("search/contrastive", search, onItem, { signal });
     fill(open, exploreButton(search, last.prompt_ids, last.token_ids));
-    const median = last.likeness === null ? "" : `The median cosine between different tokens is ${last.likeness.toFixed(2)}.`;
+    const median =
+      last.likeness === null ? "" : `The median cosine between different tokens is ${last.likeness.toFixed(2)}.`;
     likeness.textContent = `${median} Dotted lines mark the prompt's end.`;
     similarity.draw(last.similarity);
     whatIf.set((alpha = values.penalty_alpha));

@@ -1,0 +1,75 @@
+// The Compare tab: what is compared on the left, and the result on the right.
+
+import { stream } from "../lib/api.js";
+import { field, fill, h, segmented } from "../lib/dom.js";
+import { report, withProgress } from "../lib/notices.js";
+import { outcomePanel } from "../lib/outcome.js";
+import { modelPicker, prepareModel } from "../lib/picker.js";
+import { carriedOver, firstExample, promptBox } from "../lib/promptbox.js";
+import { config } from "../lib/shell.js";
+import { recall, remember } from "../lib/store.js";
+import { fileMode } from "./file.js";
+import { cacheMode, modelsMode, partnerOf, samplersMode } from "./modes.js";
+import { resultPanel } from "./result.js";
+
+// Each is named after its route, and gives `{element, request()}`; a request is `{body, file}`, or null if none yet.
+const MODES = {
+  models: ["Two models", modelsMode],
+  cache: ["With and without the cache", cacheMode],
+  file: ["Model and logits file", fileMode],
+  samplers: ["Two samplers", samplersMode],
+};
+
+export async function start(root) {
+  const state = { ...recall("compare") };
+  const first = () => prepareModel(config.models[0].name);
+  let model = await (state.model ? prepareModel(state.model).catch((error) => (report(error), first())) : first());
+  // The worked example never waits for a second model to be downloaded or converted.
+  const partner = partnerOf(model.name);
+  state.mode ??= partner.ready && partner.name !== model.name ? "models" : "samplers";
+
+  const modes = {};
+  const options = h(".stack");
+  const result = resultPanel();
+  const outcome = outcomePanel(compare, result.element);
+  const prompt = promptBox((typed) => change({ prompt: typed }));
+
+  async function compare(signal) {
+    const request = await modes[state.mode].request();
+    if (signal.aborted) return;
+    if (!request) return (outcome.fresh(), result.explainFiles());
+    const body = { model: state.model, prompt: state.prompt.text, chat: state.prompt.chat, ...request.body };
+    const view = await withProgress("Comparing…", (update) =>
+      stream(`compare/${state.mode}`, body, (item) => update("Comparing…", item.fraction), {
+        signal,
+        file: request.file,
+      }),
+    );
+    outcome.fresh(view.notes);
+    await result.draw(view, body);
+  }
+
+  function change(changes = {}) {
+    remember("compare", Object.assign(state, changes));
+    const mode = (modes[state.mode] ??= MODES[state.mode][1](state, change));
+    if (options.firstChild !== mode.element) fill(options, mode.element);
+    outcome.run();
+  }
+
+  function useModel(next) {
+    const carried = state.prompt ? carriedOver(state.prompt, model, next) : firstExample(next);
+    model = next;
+    prompt.set(carried, model);
+    change({ model: model.name, prompt: carried });
+  }
+
+  const picker = modelPicker({ value: model.name, label: "Model A", onChange: useModel });
+  const names = Object.entries(MODES).map(([id, [title]]) => [id, title]);
+  const switcher = segmented("Compare", names, state.mode, (mode) => change({ mode }));
+  const side = h(".card.stack", field("Model", picker.element), options);
+  fill(
+    root,
+    h(".stack", h(".row.subject", switcher.element, prompt.element), h(".with-sidebar", side, outcome.element)),
+  );
+  useModel(model);
+}

@@ -1,0 +1,79 @@
+// The controls of the comparisons that need only models. `change(values)` stores values and compares again.
+
+import { field, fill, h, segmented } from "../lib/dom.js";
+import { modelPicker, prepareModel } from "../lib/picker.js";
+import { samplerPanel } from "../lib/sampler.js";
+import { config } from "../lib/shell.js";
+import { refusal, slider } from "../lib/slider.js";
+
+const FIRST_SAMPLERS = [{}, { temperature: 0.6 }];
+
+/** What a model is most usefully compared with: itself in 8 bits, or else any other. */
+export function partnerOf(name) {
+  const named = (wanted) => config.models.find((model) => model.name === wanted);
+  return named(`${name} (int8)`) ?? config.models.find((model) => model.name !== name) ?? named(name);
+}
+
+function newTokens(state, change, key, min, help) {
+  const max = config.limits.new_tokens;
+  const refuse = (typed) =>
+    Number.isInteger(typed) && typed >= min && typed <= max ? null : `Type a whole number from ${min} to ${max}.`;
+  const value = (state[key] ??= 16);
+  return slider({
+    label: "new tokens",
+    help,
+    min,
+    max: 64,
+    step: 1,
+    value,
+    refuse,
+    onChange: (next) => change({ [key]: next }),
+  }).element;
+}
+
+const GREEDY = "Both also read this many of A's top tokens.";
+
+export function modelsMode(state, change) {
+  state.other ??= partnerOf(state.model).name;
+  const picker = modelPicker({ value: state.other, label: "Model B", onChange: ({ name }) => change({ other: name }) });
+  const help = "Such as the first in 8 bits, with a LoRA adapter, or as you exported it. They must share a tokenizer.";
+  return {
+    element: h(".stack", field("Against", picker.element, help), newTokens(state, change, "modelsTokens", 0, GREEDY)),
+    request: async () => ({ body: { new_tokens: state.modelsTokens, other: (await prepareModel(state.other)).name } }),
+  };
+}
+
+export function cacheMode(state, change) {
+  const help =
+    "A cache saves work and should change nothing but rounding. A wrong mask or position id shows from position 1 on.";
+  return {
+    element: h(".stack", h("p.help", help), newTokens(state, change, "cacheTokens", 0, GREEDY)),
+    request: () => ({ body: { new_tokens: state.cacheTokens } }),
+  };
+}
+
+export function samplersMode(state, change) {
+  state.samplers ??= FIRST_SAMPLERS;
+  state.seed ??= 7;
+  const panels = state.samplers.map((settings, side) =>
+    samplerPanel({ settings, seed: false, onChange: (next) => change({ samplers: state.samplers.with(side, next) }) }),
+  );
+  const shown = h("div", panels[1].element);
+  const sides = ["Sampler A", "Sampler B"].map((text, side) => [side, text]);
+  const which = segmented("Sampler to set", sides, 1, (side) => fill(shown, panels[side].element));
+  const seed = slider({
+    ...config.specs.seed,
+    help: "Both get the same random number at each position.",
+    min: 0,
+    max: 100,
+    step: 1,
+    value: state.seed,
+    refuse: (typed) => refusal("seed", typed),
+    onChange: (value) => change({ seed: value }),
+  });
+  const length = newTokens(state, change, "samplersTokens", 1, "Both are compared along A's text.");
+  return {
+    element: h(".stack", length, seed.element, h(".row", which.element), shown),
+    request: () => ({ body: { new_tokens: state.samplersTokens, settings: state.samplers, seed: state.seed } }),
+  };
+}

@@ -1,0 +1,146 @@
+// The result: the verdict, a measure along the text, and the paired candidates of one position.
+
+import { chart } from "../lib/chart.js";
+import { button, codeBlock, fill, h, segmented, table } from "../lib/dom.js";
+import { report } from "../lib/notices.js";
+import { openTab } from "../lib/shell.js";
+
+const MEASURES = [
+  ["kl", "KL", "KL(A ‖ B) in nats: 0 when the two distributions are the same."],
+  ["total_variation", "probability moved", "The share of the probability that B puts on other tokens than A."],
+  ["logit_gap", "logit difference", "The largest, among tokens that both allow."],
+  ["rank_changes", "rank changes", "How many of the first ten places hold a different token."],
+];
+const SAVING =
+  "# ids: the prompt's tokens; logits: [positions, vocab]\nnumpy.savez('mine.npz', logits=logits, input_ids=ids)";
+
+export function resultPanel() {
+  let view = null;
+  let measure = "kl";
+  let selected = 0;
+  const along = chart("Difference by position", {
+    height: "13em",
+    testid: "differences",
+    onClick: (point) => select(point.x),
+  });
+  const paired = chart("Paired candidates", { height: "324px", testid: "paired" });
+  const measures = segmented("Measure", MEASURES, measure, (chosen) => ((measure = chosen), drawAlong()));
+  const [summary, meaning, heading] = [h(".stack.verdict"), h("span.help"), h("h3")];
+  const [numbers, pairs, everywhere] = [h("p.numbers"), h(".pairs"), h(".everywhere")];
+  const move = (text, by) => button(text, () => select(selected + by), { small: true });
+  const [earlier, later] = [move("◀ Earlier", -1), move("Later ▶", 1)];
+  const all = h("details", { ontoggle: listAll }, h("summary", "All positions"), everywhere);
+
+  function drawAlong() {
+    const { data, layout } = view.measures[measure];
+    const frame = {
+      type: "rect",
+      x0: selected - 0.5,
+      x1: selected + 0.5,
+      yref: "paper",
+      y0: 0,
+      y1: 1,
+      line: { width: 1.5 },
+    };
+    meaning.textContent = `${MEASURES.find(([key]) => key === measure)[2]} ≠ marks another top token.`;
+    return along.draw({ data, layout: { ...layout, shapes: [frame] } });
+  }
+
+  function select(position) {
+    const place = position - view.first;
+    const { where, figure, table: candidates } = view.positions[place];
+    const [headers, rows] = view.table;
+    selected = position;
+    heading.textContent = `Candidates at ${where}`;
+    numbers.textContent = [2, 3, 4, 5].map((column) => `${headers[column]} ${rows[place][column]}`).join(" · ");
+    [earlier.disabled, later.disabled] = [place === 0, place === rows.length - 1];
+    fill(pairs, table(...candidates));
+    everywhere.querySelectorAll("tbody tr").forEach((row, index) => row.classList.toggle("chosen", index === place));
+    return Promise.all([drawAlong(), paired.draw(figure)]);
+  }
+
+  function listAll() {
+    const [headers, rows] = view.table;
+    const row = (cells, place) =>
+      h(
+        view.first + place === selected ? "tr.chosen" : "tr",
+        { onclick: () => select(view.first + place) },
+        cells.map((cell) => h("td", cell)),
+      );
+    fill(everywhere, all.open && table(headers, rows.map(row)));
+  }
+
+  const found = h(
+    ".stack",
+    { hidden: true },
+    summary,
+    h(".row", measures.element, meaning),
+    along.element,
+    h(".row.spread", h("div", heading, numbers), h(".row", earlier, later)),
+    h(".paired", paired.element, pairs),
+    all,
+  );
+  const waiting = h(
+    ".stack",
+    { hidden: true },
+    h("h2", "Choose a file of logits"),
+    h(
+      "p",
+      "Run your own program on the prompt above and save its logits, for every position or for the last alone. The model runs on the same tokens here, and the first position where the two part shows where to look.",
+    ),
+    codeBlock(SAVING),
+    h("p", "A file from ", h("code", "generate --save-logits"), " works too. After a reload, choose the file again."),
+  );
+
+  function draw(next, request) {
+    view = next;
+    [found.hidden, waiting.hidden] = [false, true];
+    const isInfinite = view.totals[0][1] === "∞";
+    if (isInfinite && measure === "kl") measures.set((measure = "total_variation"));
+    fill(summary, verdict(view, request));
+    listAll();
+    return select(view.selected);
+  }
+
+  return {
+    element: h("div", found, waiting),
+    draw,
+    explainFiles: () => ([found.hidden, waiting.hidden] = [true, false]),
+  };
+}
+
+function verdict(view, request) {
+  const side = (letter, place) =>
+    h(
+      `.side.side-${place}`,
+      h("strong", letter),
+      request.settings ? written(view, request, place) : h("span", view.names[place]),
+    );
+  return [
+    h(".halves", ["A", "B"].map(side)),
+    h("p.headline", view.headline),
+    view.findings.map((finding) => h("p", finding)),
+    h(
+      ".row.totals",
+      view.totals.map(([name, value]) => h("span", h("strong", value), " ", name)),
+    ),
+  ];
+}
+
+/** A sampler's settings, and the text that it writes by itself. */
+function written({ prompt_ids, written }, { model, prompt, chat, settings, seed }, place) {
+  const { text, token_ids } = written[place];
+  const message = {
+    model,
+    prompt: { text: prompt, chat },
+    prompt_ids,
+    token_ids,
+    settings: { ...settings[place], seed },
+  };
+  const values = Object.entries(settings[place]).map(([name, value]) => `${name} ${JSON.stringify(value)}`);
+  return [
+    h("span", values.join(", ") || "all off: the model's own distribution"),
+    button("Open in Explore", () => openTab("explore", message).catch(report), { small: true }),
+    h("p.text", text),
+  ];
+}

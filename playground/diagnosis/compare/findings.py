@@ -1,0 +1,78 @@
+"""A comparison in words."""
+
+import math
+from collections.abc import Iterator
+from itertools import pairwise
+
+from playground.diagnosis.compare.comparison import Position, Report
+from playground.sampling.wording import plural
+
+
+def amount(value: float | None) -> str:
+    """A KL or a difference, which may lie anywhere from rounding error to infinity."""
+    if value is None:
+        return "–"
+    if math.isinf(value):
+        return "∞"
+    return f"{value:.3g}" if value == 0 or value >= 1e-3 else f"{value:.1e}"
+
+
+def headline(report: Report) -> str:
+    changes, count = report.top_changes, len(report.positions)
+    if not changes:
+        return f"The top token is the same at {'the one position' if count == 1 else f'all {count:,} positions'}."
+    first = changes[0]
+    mine, theirs = map(report.label, first.difference.tops)
+    return (
+        f"The top token first differs at {where(report, first)}: A has {mine} and B has {theirs}. "
+        f"It differs at {len(changes):,} of {plural(count, 'position')}."
+    )
+
+
+def where(report: Report, at: Position) -> str:
+    return f"position {at.index}" + ("" if at.token is None else f", after {report.label(at.token)}")
+
+
+def findings(report: Report) -> Iterator[str]:
+    """What the numbers point to."""
+    differences = [at.difference for at in report.positions]
+    if report.written:
+        yield _draws(report)
+    for place, letter in enumerate("AB"):
+        if broken := [at for at in report.positions if at.difference.broken[place]]:
+            yield (
+                f"{letter} has NaN or +inf, or allows no token, at {plural(len(broken), 'position')}, first at "
+                f"position {broken[0].index}. KL counts as infinite there."
+            )
+    if cut := [each for each in differences if math.isinf(each.kl) and not any(each.broken)]:
+        yield (
+            f"KL is infinite at {plural(len(cut), 'position')}, where B rules out tokens that A allows. "
+            "The probability moved still shows how much that matters."
+        )
+    if all(each.offset is not None for each in differences):
+        yield "At each position the logits differ by a constant, which softmax ignores and a repetition penalty does not."
+    yield from _shifts(report)
+
+
+def _draws(report: Report) -> str:
+    at = report.first_other_draw
+    if at is None or at.drawn is None:
+        return "With the same seed, both draw the same token at every position."
+    mine, theirs = map(report.label, at.drawn)
+    return (
+        f"With the same seed, the draws first differ at {where(report, at)}: A draws {mine} and B draws {theirs}. "
+        "The later positions follow A's text."
+    )
+
+
+def _shifts(report: Report) -> Iterator[str]:
+    tops = [at.difference.tops for at in report.positions]
+    if len(tops) < 4 or len(report.top_changes) < len(tops) / 2:
+        return
+    for when, (early, late) in (("later", (0, 1)), ("earlier", (1, 0))):
+        matches = sum(before[early] == after[late] for before, after in pairwise(tops))
+        if matches >= 0.8 * (len(tops) - 1):
+            yield (
+                f"B has A's top tokens, but one position {when}. Look for a start token on one side only, or rows "
+                "that are off by one: row i scores the token after ids[i]."
+            )

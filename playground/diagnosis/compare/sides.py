@@ -1,0 +1,96 @@
+"""What can be compared: a model, read in one of three ways and perhaps through a sampler, or a file."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import count
+from typing import Self
+
+import numpy as np
+
+from playground.decoding.rules import CHUNK
+from playground.diagnosis.explain import explain, places
+from playground.diagnosis.kinds import Kind
+from playground.diagnosis.logitsfile import Contents
+from playground.models import Model
+from playground.sampling import Settings
+from playground.sampling.maths import Floats, log
+
+#: The logits after `ids[first]`, after `ids[first + 1]` and so on. The caller may add to `ids` between two rows.
+Reader = Callable[[Model, list[int], int], Iterator[Floats]]
+
+
+def in_blocks(model: Model, ids: list[int], first: int, size: int = CHUNK) -> Iterator[Floats]:
+    """As a decode loop reads: the text that is there many tokens at a time, and each new one through the cache."""
+    context = model.start()
+    if first:
+        context.feed(ids[:first])
+    while True:
+        yield from context.feed(ids[context.length : context.length + size], all_logits=True).logits[0]
+
+
+def token_by_token(model: Model, ids: list[int], first: int) -> Iterator[Floats]:
+    model.require("cache")
+    return in_blocks(model, ids, first, size=1)
+
+
+def afresh(model: Model, ids: list[int], first: int) -> Iterator[Floats]:
+    """As a loop with no cache reads: the whole text again for every position."""
+    return (model.start().feed(ids[: position + 1]).logits[0, -1] for position in count(first))
+
+
+@dataclass(frozen=True, eq=False)
+class ModelSide:
+    name: str
+    model: Model
+    reader: Reader = in_blocks
+    #: With settings, it is the sampler's result that is compared.
+    settings: Settings | None = None
+
+    @property
+    def width(self) -> int:
+        return self.model.vocab_size
+
+    def rows(self, ids: list[int], first: int) -> Iterator[Floats]:
+        return self.reader(self.model, ids, first)
+
+
+@dataclass(frozen=True, eq=False)
+class FileSide:
+    name: str
+    #: [positions, vocab]
+    values: Floats
+    kind: Kind = "logits"
+    notes: tuple[str, ...] = ()
+    #: The position of the first row, once it is known.
+    first: int | None = None
+    #: The text, and how much of it is prompt, if the file holds it.
+    ids: tuple[int, ...] | None = None
+    prompt_length: int = 0
+
+    @classmethod
+    def of(cls, name: str, contents: Contents, batch: int = 0, kind: str | None = None) -> Self:
+        explanation = explain(contents, kind=kind)
+        notes = [*explanation.notes, *explanation.warnings]
+        length = len(places(contents, batch))
+        if len(contents.values) > 1:
+            notes.append(f"It holds {len(contents.values):,} texts; the one numbered {batch} is compared.")
+        values, kind_read = contents.values[batch, :length], explanation.kind
+        about = name, values, kind_read, tuple(f"{name}: {note}" for note in notes)
+        history = contents.history(batch, max(length - 1, 0))
+        if history is None:
+            return cls(*about)
+        ids, prompt_length = history
+        return cls(*about, len(ids) - length, tuple(ids), prompt_length)
+
+    @property
+    def width(self) -> int:
+        return self.values.shape[1]
+
+    def rows(self, ids: list[int], first: int) -> Iterator[Floats]:
+        for row in self.values[first - (self.first or 0) :]:
+            with np.errstate(invalid="ignore"):
+                logits = log(row.astype(np.float64)) if self.kind == "probs" else row
+            yield logits
+
+
+Side = ModelSide | FileSide

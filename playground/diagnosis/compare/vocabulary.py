@@ -1,0 +1,39 @@
+"""Whether an id means the same token on both sides."""
+
+from playground.diagnosis.compare.sides import FileSide, ModelSide, Side
+from playground.errors import PlaygroundError
+from playground.models import Tokenizer
+
+_MOST_PADDING = 1024
+_WHY = "An id would mean a different token on each side. Compare two that share a tokenizer."
+
+
+def shared_width(a: Side, b: Side, tokenizer: Tokenizer | None) -> tuple[int, list[str]]:
+    """How many ids are compared, with a note if that is not all of them."""
+    named = [side.model.tokenizer for side in (a, b) if isinstance(side, ModelSide)]
+    named = [each for each in named if not each.is_ids_only]
+    if len(named) == 2 and (reason := named[0].mismatch(named[1])):
+        raise PlaygroundError(f"{a.name} and {b.name} have different tokenizers: {reason}. {_WHY}")
+    narrow, wide = sorted((a, b), key=lambda side: side.width)
+    if narrow.width == wide.width:
+        if tokenizer and isinstance(a, FileSide) and isinstance(b, FileSide) and not _padded(tokenizer.size, a.width):
+            raise PlaygroundError(
+                f"The files have {a.width:,} values at each position, but the tokenizer has {tokenizer.size:,} tokens. "
+                "Give the tokenizer of the model that wrote them, or none."
+            )
+        return a.width, []
+    # Where the tokenizer is known, the narrower side must hold all of it: only padding may be left out.
+    lacks_tokens = tokenizer is not None and not tokenizer.is_ids_only and tokenizer.overflow(narrow.width) > 0
+    if len(named) < 2 and (lacks_tokens or not _padded(narrow.width, wide.width)):
+        is_flat = isinstance(wide, FileSide) and wide.width % narrow.width == 0
+        hint = f"If it holds several positions in a row, give it the shape -1,{narrow.width}." if is_flat else _WHY
+        raise PlaygroundError(
+            f"{wide.name} has {wide.width:,} values at each position and {narrow.name} has {narrow.width:,}, "
+            f"so they come from different tokenizers. {hint}"
+        )
+    extra = wide.width - narrow.width
+    return narrow.width, [f"The last {extra:,} ids of {wide.name} are taken as padding, and are left out."]
+
+
+def _padded(size: int, width: int) -> bool:
+    return size == width or (width % 8 == 0 and 0 < width - size <= min(_MOST_PADDING, size // 10))

@@ -1,0 +1,122 @@
+"""A comparison as tables and charts."""
+
+import math
+
+from playground.diagnosis.compare import Position, Report
+from playground.diagnosis.compare.findings import amount
+from playground.diagnosis.compare.measures import TOP, Rating
+from playground.sampling.wording import percent
+from playground.views.figures import BLUE, ORANGE, VERMILION, Figure, figure, labelled_axis, plain
+
+Table = tuple[list[str], list[list[str]]]
+
+_LABEL_WIDTH = 14
+#: With more positions than this, the axis has their numbers and not their tokens.
+_MOST_LABELS = 48
+MEASURES = {
+    "kl": "KL",
+    "total_variation": "probability moved",
+    "logit_gap": "largest logit difference",
+    "rank_changes": "rank changes",
+}
+
+
+def totals(report: Report) -> list[tuple[str, str]]:
+    return [
+        ("largest KL", amount(report.worst.difference.kl)),
+        ("mean KL", amount(report.mean_kl)),
+        ("most probability moved", percent(max(at.difference.total_variation for at in report.positions))),
+        ("largest logit difference", amount(report.logit_gap)),
+    ]
+
+
+def positions_table(report: Report) -> Table:
+    def row(at: Position) -> list[str]:
+        found = at.difference
+        return [
+            *(str(at.index), report.label(at.token)),
+            *(amount(found.kl), percent(found.total_variation), amount(found.logit_gap), str(found.rank_changes)),
+            *_two(report, *found.tops),
+            *(_two(report, *at.drawn) if at.drawn else ()),
+        ]
+
+    headers = ["position", "after", *MEASURES.values(), "top of A", "top of B"]
+    return headers + ["A draws", "B draws"] * bool(report.written), [row(at) for at in report.positions]
+
+
+def _two(report: Report, mine: int | None, theirs: int | None) -> tuple[str, str]:
+    return report.label(mine), "≠ " * (mine != theirs) + report.label(theirs)
+
+
+def paired_table(report: Report, at: Position) -> Table:
+    def cells(rating: Rating) -> tuple[str, str, str]:
+        if rating.rank is None:
+            return "cut", "0%", "-∞"
+        return f"{rating.rank:,}", percent(rating.prob), f"{rating.logit:.6g}"
+
+    rows = [
+        [report.label(pair.token), *(cell for both in zip(cells(pair.a), cells(pair.b), strict=True) for cell in both)]
+        for pair in at.difference.pairs
+    ]
+    return ["token", *(f"{name} {side}" for name in ("rank", "prob.", "logit") for side in "AB")], rows
+
+
+def paired_figure(report: Report, at: Position) -> Figure:
+    pairs = at.difference.pairs
+    bar = {"type": "bar", "orientation": "h", "hovertemplate": "%{x:.3%}"}
+    names = [plain(report.label(pair.token), _LABEL_WIDTH) for pair in pairs]
+    hatched = {"color": ORANGE, "pattern": {"shape": "/", "size": 5, "fillmode": "overlay", "fgopacity": 0.4}}
+    rows = max(len(pairs), TOP)
+    return figure(
+        [
+            bar | {"name": "A", "x": [pair.a.prob for pair in pairs], "marker": {"color": BLUE}},
+            bar | {"name": "B", "x": [pair.b.prob for pair in pairs], "marker": hatched},
+        ],
+        xaxis={"tickformat": ".3~%", "rangemode": "tozero", "fixedrange": True},
+        yaxis=labelled_axis(names, range=[rows - 0.5, -0.5], fixedrange=True, ticklabelstandoff=4),
+        legend={"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
+        margin={"l": 120, "r": 20, "t": 28, "b": 26},
+        height=54 + 27 * rows,
+    )
+
+
+def measure_figure(report: Report, measure: str) -> Figure:
+    """One measure at every position. An infinite value is a hatched bar that reaches the top."""
+    values = [getattr(at.difference, measure) or 0 for at in report.positions]
+    ceiling = TOP if measure == "rank_changes" else max(filter(math.isfinite, values), default=0) or 1
+    heights = [value if math.isfinite(value) else ceiling * 1.05 for value in values]
+    changed = {at.index for at in report.top_changes}
+    indexes = [at.index for at in report.positions]
+    show = percent if measure == "total_variation" else amount
+    bars = {
+        "type": "bar",
+        "x": indexes,
+        "y": heights,
+        "marker": {
+            "color": [VERMILION if index in changed else BLUE for index in indexes],
+            "pattern": {"shape": ["" if math.isfinite(value) else "x" for value in values]},
+        },
+        "text": [
+            "≠" * (index in changed) + "∞" * math.isinf(value) for index, value in zip(indexes, values, strict=True)
+        ],
+        "textposition": "outside",
+        "cliponaxis": False,
+        "hovertext": [
+            f"{at.index}, after {plain(report.label(at.token))}: {show(value)}"
+            for at, value in zip(report.positions, values, strict=True)
+        ],
+        "hoverinfo": "text",
+    }
+    across = {"title": {"text": "position"}, "tickformat": "d"}
+    if report.ids and len(indexes) <= _MOST_LABELS:
+        labels = [plain(report.label(at.token), 9) for at in report.positions]
+        across = labelled_axis(labels, tickvals=indexes, tickangle=-40, tickfont={"size": 12})
+    up = {"tickformat": ".3~%"} if measure == "total_variation" else {"exponentformat": "e"}
+    return figure(
+        [bars],
+        xaxis=across | {"fixedrange": True},
+        yaxis=up | {"range": [0, ceiling * 1.2], "fixedrange": True, "automargin": True},
+        # By column, so that a position with no bar is as easy to click as any other.
+        hovermode="x",
+        margin={"l": 60, "r": 8, "t": 8, "b": 62},
+    )
