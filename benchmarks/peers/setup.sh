@@ -30,11 +30,9 @@ checkpoint() {
 }
 
 older_transformers() {
-    site='import sysconfig; print(sysconfig.get_path("purelib"))'
-    # It borrows PyTorch from the main environment.
-    "$python" -m venv "$peers/older" &&
-        "$python" -c "$site" >"$("$older" -c "$site")/peers.pth" &&
-        "$older" -m pip install transformers==4.53.3 optimum-onnx==0.1.0
+    "$python" -m venv --clear "$peers/older" &&
+        "$older" -m pip install torch==2.13.0 &&
+        "$older" -m pip install transformers==4.53.3 optimum-onnx==0.1.0 onnxruntime
 }
 
 optimum() {

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path, PureWindowsPath
 
 import onnx
-from google.protobuf.message import DecodeError
 
 from playground.convert.files import DOWNLOAD_AGAIN, check_real_file
 from playground.convert.graph import WeightsFile
@@ -19,10 +18,10 @@ _SMALLEST_MOVED = 4096
 def read_graph(path: Path) -> onnx.ModelProto:
     """Without its external data."""
     check_real_file(path)
-    model = onnx.ModelProto()
+    model, content = onnx.ModelProto(), path.read_bytes()
     try:
-        model.ParseFromString(path.read_bytes())
-    except DecodeError:
+        model.ParseFromString(content)
+    except Exception:  # Which error protobuf raises depends on its build.
         model.Clear()
     if not (model.graph.node and model.graph.output and model.opset_import):
         raise PlaygroundError(f"{path} is truncated, damaged or not an ONNX model. {DOWNLOAD_AGAIN}")

@@ -22,7 +22,7 @@ def rotary_tables(config: Config, head_size: int, context_length: int) -> tuple[
     """cos and sin, each [context_length, head_size / 2], rounded as transformers rounds them."""
     kind, rope = _parameters(config)
     theta = rope.number("rope_theta", config.number("rope_theta", 10_000))
-    frequencies = 1 / theta ** (np.arange(0, head_size, 2, dtype=np.float32) / head_size)
+    frequencies = (1 / theta ** (np.arange(0, head_size, 2, dtype=np.float32) / head_size)).astype(np.float32)
     trained = config.size(
         "original_max_position_embeddings", rope.size("original_max_position_embeddings", context_length)
     )
@@ -59,7 +59,7 @@ def _llama3(frequencies: Weights, rope: Config, trained: int) -> Weights:
     low, high = rope.number("low_freq_factor"), rope.number("high_freq_factor")
     turns = trained * frequencies / (2 * math.pi)
     kept = np.clip((turns - low) / (high - low), 0, 1) if high != low else turns > high
-    return kept * frequencies + (1 - kept) * frequencies / rope.number("factor")
+    return (kept * frequencies + (1 - kept) * frequencies / rope.number("factor")).astype(np.float32)
 
 
 def _yarn(frequencies: Weights, rope: Config, trained: int, theta: float) -> tuple[Weights, float]:

@@ -57,7 +57,7 @@ class Buffer:
         end = self.length
         wanted = self._writers[rows, :end]
         differs = wanted != self._writers[: len(rows), :end]
-        moves = [(lane, int(differs[lane].argmax())) for lane in np.flatnonzero(differs.any(axis=1))]
+        moves = [(lane, int(row.argmax())) for lane, row in enumerate(differs) if row.any()]
         # Read before any is written, since a lane may be both a source and a target.
         tails = [self._cache[:, rows[lane], :, start:end].copy() for lane, start in moves]
         for (lane, start), tail in zip(moves, tails, strict=True):

@@ -90,7 +90,7 @@ class SentencePieceCodec:
         return pieces
 
     def encode(self, text: str, add_special: bool) -> list[int]:
-        ids = []
+        ids: list[int] = []
         for index, part in enumerate(self._splitter.split(text)):
             model = self._model if (self._space_later if index else self._space_first) else self._bare
             ids += [self._whole[part]] if index % 2 else model.encode(part)

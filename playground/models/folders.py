@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
@@ -90,7 +89,7 @@ def resolve(source: str | os.PathLike[str]) -> Entry:
     match = _REPO.fullmatch(text.removeprefix("https://huggingface.co/")) if isinstance(source, str) else None
     if match and not match["repo"].endswith(_FILE_SUFFIXES):
         known = find_entry(match["repo"]) or Entry(text)
-        return replace(Entry(text, **match.groupdict()), examples=known.examples)
+        return Entry(text, match["repo"], match["revision"], file=match["file"], examples=known.examples)
     names = [entry.name for entry in catalogue()]
     close = difflib.get_close_matches(text[:100], names, n=1)
     raise PlaygroundError(

@@ -12,6 +12,7 @@ from playground.models.decoder import Decoder, Lens, Traits
 from playground.models.entries import Entry, needs_field
 from playground.models.facts import Facts
 from playground.models.graph import Graph
+from playground.models.machine import check_memory
 from playground.models.onnx_session import CPU, OnnxSession
 from playground.models.openvino_session import OpenVinoSession
 from playground.models.preparing import Prepared
@@ -43,9 +44,10 @@ def open_decoder(prepared: Prepared, entry: Entry, facts: Facts, provider: str) 
 def _converted(prepared: Prepared, entry: Entry, facts: Facts, provider: str) -> Opened:
     """What was built here needs no probing."""
     (file,) = prepared.graphs
+    nbytes = file.data[names.WEIGHTS_FILE].stat().st_size
+    check_memory(entry.name, nbytes, "Close other programs, or use a smaller model.")
     session = _onnx_session(file, provider)
     description = json.loads(session.metadata[names.DESCRIPTION_KEY])
-    nbytes = file.data[names.WEIGHTS_FILE].stat().st_size
     survey = Survey(description["precision"], nbytes, heads={names.LOGITS: names.HIDDEN})
     graph = read_signature(session, entry, facts, survey)
     traits = Traits(int(session.outputs[names.LOGITS].shape[-1]), in_place=session.provider == CPU)

@@ -121,7 +121,7 @@ def _byte_level_bpe(
         words = {"type": "Split", "pattern": {"Regex": _QWEN2_WORDS}, "behavior": "Isolated", "invert": False}
         spec["normalizer"] = {"type": "NFC"}
         spec["pre_tokenizer"] = {"type": "Sequence", "pretokenizers": [words, byte_level | {"use_regex": False}]}
-    if config.get("add_bos_token") and (bos := named.get("bos_token")) in vocab:
+    if config.get("add_bos_token") and (bos := named.get("bos_token", "")) in vocab:
         single = [{"SpecialToken": {"id": bos, "type_id": 0}}, {"Sequence": {"id": "A", "type_id": 0}}]
         spec["post_processor"] = {
             "type": "TemplateProcessing",

@@ -1,0 +1,54 @@
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import playground
+from playground.models import Example, catalogue, find_entry
+from tests.models.support import expected, refusal, sample
+
+
+def test_the_models_that_ship_are_pinned_and_described():
+    assert [entry.name for entry in catalogue()] == [
+        "SmolLM2-135M-Instruct",
+        "SmolLM2-360M-Instruct",
+        "distilgpt2",
+        "gpt2",
+    ]
+    for entry in catalogue():
+        assert re.fullmatch("[0-9a-f]{40}", entry.revision)
+        assert all((entry.size, entry.licence, entry.description, entry.examples))
+        assert find_entry(entry.repo.upper()) is entry
+
+
+def test_a_version_1_catalogue_is_read(monkeypatch):
+    monkeypatch.setenv("LOGIT_PLAYGROUND_MODELS", str(Path(__file__).with_name("catalogue-v1.yaml")))
+    tuned, remote = catalogue()[-2:]
+    assert tuned.examples == (Example("the cat"), Example("Hello", chat=True))
+    assert (remote.repo, remote.file, remote.outputs) == ("owner/name", "onnx/model_q4.onnx", {"logits": "scores"})
+    model, (ids, logits, _) = playground.load("tuned"), expected("safetensors-lora")
+    np.testing.assert_allclose(model.logits(ids), logits, atol=1e-3)
+    assert (model.eos_ids, model.context_length) == ((0, 7), 64)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("version: 1\nmodels:\n  - name: a\n   path: b", "not valid YAML at line 4"),
+        ("- name: a", "`version: 1`"),
+        ("version: 2\nmodels: []", "version 2"),
+        ("version: 1\nmodels: [{name: a, pth: b}]", "write `path`"),
+        ("version: 1\nmodels: [{name: a}]", "either `repo` or `path`"),
+        ("version: 1\nmodels: [{name: GPT2, path: b}]", "is taken"),
+        ("version: 1\nmodels: [{name: a, path: b, context_length: many}]", "whole numbers"),
+        ("version: 1\nmodels: [{name: a, path: b, inputs: {ids: x}}]", "input_ids"),
+        ("version: 1\nmodels: [{name: a, path: nowhere}]", "does not exist"),
+        ("!!python/name:len", "not valid YAML"),
+    ],
+)
+def test_a_mistake_is_named_and_other_models_still_open(text, words, own_cache):
+    (own_cache.parent / "models.yaml").write_text(text, encoding="utf-8")
+    assert words in refusal("a")
+    assert find_entry("gpt2").repo == "openai-community/gpt2"
+    assert playground.load(str(sample("static-32"))).vocab_size == 300
