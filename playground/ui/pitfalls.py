@@ -9,11 +9,12 @@ from markdown_it import MarkdownIt
 from pydantic import Field
 
 from playground.diagnosis.pitfalls.lab import Hidden, Lab, Setup
-from playground.diagnosis.pitfalls.loop import Reading, Text
+from playground.diagnosis.pitfalls.loop import MAX_PROMPT_TOKENS, Reading, Text
 from playground.diagnosis.pitfalls.prose import prose_of
 from playground.diagnosis.pitfalls.record import Pitfall, Variant
 from playground.diagnosis.pitfalls.registry import COURSE, GROUPS, find_pitfall
 from playground.diagnosis.pitfalls.source import diff, probe_source
+from playground.errors import PlaygroundError
 from playground.sampling import Settings
 from playground.sampling.wording import number, percent, plural
 from playground.ui.routes import Request, Tab, long, quick
@@ -33,11 +34,16 @@ class LessonRequest(Request):
 class SetupRequest(LessonRequest):
     model: str
     variant: str | None = None
-    prompt: str | None = Field(None, max_length=_MAX_PROMPT_CHARACTERS)
+    prompt: str | None = None
     settings: dict[str, Any] = Field(default_factory=dict)
     amount: int | None = None
 
     def setup(self) -> Setup:
+        if self.prompt and len(self.prompt) > _MAX_PROMPT_CHARACTERS:  # Refused without the work of encoding it.
+            raise PlaygroundError(
+                f"The prompt has {len(self.prompt):,} characters, but a lesson reads {_MAX_PROMPT_CHARACTERS:,} "
+                f"at most, and {MAX_PROMPT_TOKENS} tokens. Shorten it."
+            )
         return Setup.of(self.lesson, self.variant, self.prompt, self.settings, self.amount)
 
 

@@ -11,6 +11,7 @@ from playground.sampling.wording import number, percent, plural
 from playground.views.figures import GREY, RIGHT, WRONG, Figure, figure, labelled_axis, plain
 
 ROWS = 8
+_LEADERS = 3
 # Against the line 1/V, tokens from far down the ranking show that the tail rises as the head falls.
 _FAR_RANKS = (100, 1000, 10_000)
 _LABEL_WIDTH = 24
@@ -23,7 +24,7 @@ def compared_tokens(trial: Trial) -> list[int]:
     wrong = trial.wrong.probs if trial.wrong.is_distribution else right
     # Where a side is nearly flat, its likeliest tokens are the model's, not whichever ids come first.
     telling = np.maximum(right, wrong) + np.abs(right - wrong) + 1e-9 * trial.right.outcome.raw_probs
-    best = (int(right.argmax()), int(wrong.argmax()))
+    best = (*top_ids(right + 1e-9 * trial.right.outcome.raw_probs, _LEADERS).tolist(), int(wrong.argmax()))
     tokens = list(dict.fromkeys([*best, *top_ids(telling, ROWS).tolist()]))[:ROWS]
     return sorted(tokens, key=lambda token: (-raw[token], token))
 
@@ -51,13 +52,15 @@ def sides_view(trial: Trial, lesson: Lesson) -> list[dict[str, Any]]:
             axis = _logit_axis(values)
         else:
             axis = _log_axis(trial, tokens) if lesson.against_uniform else _linear_axis(longest)
-        runs_off = not lesson.against_uniform and values[-1] > longest
+        chart = _bars(labels, values, texts, colours, axis)
+        if not lesson.against_uniform and values[-1] > longest:
+            _label_last_bar_inside(chart)
         views.append(
             {
                 "title": title.format(amount=side.loop.amount),
                 "axis": "logit" if are_logits else lesson.axis,
                 "is_right": is_right,
-                "figure": _bars(labels, values, texts, colours, axis, runs_off),
+                "figure": chart,
                 "spoken": "; ".join(f"{label} {text}" for label, text in zip(labels, texts, strict=True)),
                 "facts": _facts(side, lesson),
             }
@@ -85,9 +88,17 @@ def _facts(side: Side, lesson: Lesson) -> str:
 
 def _linear_axis(longest: float) -> Figure:
     return {
-        "xaxis": {"range": [0, longest * 1.3], "showticklabels": False, "showgrid": False},
+        "xaxis": {"range": [0, longest * 1.35], "showticklabels": False, "showgrid": False},
         "margin": {"b": 4, "t": 4},
     }
+
+
+def _label_last_bar_inside(chart: Figure) -> None:
+    (bars,), layout = chart["data"], chart["layout"]
+    text = bars["text"][-1] + (", off the scale" if bars["x"][-1] > layout["xaxis"]["range"][1] else "")
+    bars["text"] = [*bars["text"][:-1], ""]
+    place = {"x": 0, "y": bars["y"][-1], "xanchor": "left", "showarrow": False}
+    layout["annotations"] = [place | {"text": text, "font": {"color": "black"}}]
 
 
 def _logit_axis(logits: list[float]) -> Figure:
@@ -114,23 +125,14 @@ def _log_axis(trial: Trial, tokens: list[int]) -> Figure:
     }
 
 
-def _bars(
-    labels: list[str], values: list[float], texts: list[str], colours: list[str], layout: Figure, runs_off: bool
-) -> Figure:
-    """If the last bar `runs_off`, there is no room beside it, and its number goes inside."""
-    places = ["outside"] * len(labels)
-    if runs_off:
-        places[-1] = "inside"
-        texts = [*texts[:-1], texts[-1] + (" (off the scale)" if values[-1] > layout["xaxis"]["range"][1] else "")]
+def _bars(labels: list[str], values: list[float], texts: list[str], colours: list[str], layout: Figure) -> Figure:
     bars = {
         "type": "bar",
         "orientation": "h",
         "x": np.nan_to_num(values, posinf=0).tolist(),
         "y": list(range(len(labels))),
         "text": texts,
-        "textposition": places,
-        "insidetextanchor": "start",
-        "insidetextfont": {"color": "black"},
+        "textposition": "outside",
         "constraintext": "none",
         "cliponaxis": False,
         "hoverinfo": "skip",

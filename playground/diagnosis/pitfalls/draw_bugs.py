@@ -8,8 +8,8 @@ from playground.diagnosis.pitfalls.loop import Loop
 from playground.diagnosis.pitfalls.record import Lesson, Pitfall, Probe, Variant
 from playground.diagnosis.pitfalls.textbook import Draw, RandomNumbers
 from playground.sampling import Outcome, Settings
-from playground.sampling.draw import random_number
-from playground.sampling.maths import Floats, top_ids
+from playground.sampling.draw import draw_many, random_number
+from playground.sampling.maths import Floats
 
 STEPS = 200
 
@@ -84,10 +84,7 @@ class Tallying(Loop):
 
     def charted(self, outcome: Outcome) -> Floats:
         numbers = [self.parts.random_number(outcome.step.settings.seed or 0, position) for position in range(STEPS)]
-        candidates = top_ids(outcome.probs, outcome.survivors)
-        ends = np.cumsum(outcome.probs[candidates])
-        drawn = candidates[np.searchsorted(ends[:-1], numbers, side="right")]
-        return np.bincount(drawn, minlength=len(outcome.probs)) / STEPS
+        return np.bincount(draw_many(outcome.probs, numbers), minlength=len(outcome.probs)) / STEPS
 
 
 RESEED_EACH_STEP = Pitfall(

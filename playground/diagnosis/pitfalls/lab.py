@@ -16,7 +16,6 @@ from playground.sampling.wording import percent
 if TYPE_CHECKING:
     from playground.models import Model
 
-SEED = 7
 #: Damage below this would go unseen on a chart.
 NOTICEABLE = 0.02
 
@@ -52,7 +51,7 @@ class Setup:
         for setting in values or ():
             if setting not in movable:
                 raise PlaygroundError(f"This lesson has no setting {setting[:80]!r}. It has {', '.join(movable)}.")
-        settings = (chosen.settings or lesson.settings).replace(**{"seed": SEED, **(values or {})})
+        settings = (chosen.settings or lesson.settings).replace(**{"seed": lesson.seed, **(values or {})})
         return cls(pitfall, chosen, lesson.prompt if prompt is None else prompt, settings, _amount(lesson, amount))
 
     @property

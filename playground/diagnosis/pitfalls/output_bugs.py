@@ -13,6 +13,8 @@ from playground.sampling.wording import plural
 # A character has at most four bytes, so a few tokens of context decide how the next one is shown.
 _CONTEXT = 8
 _LONGEST_ANSWER = 40
+# Each takes many decodes, at every move of a slider.
+_TOKENS_TABULATED = 48
 
 
 class DecodesEachToken(Loop):
@@ -38,11 +40,12 @@ def _visible(text: str) -> str:
 def printed_by_token(trial: Trial) -> Table:
     ids = trial.right.reading.ids
     rows = []
-    for place, token in enumerate(ids):
+    for place, token in list(enumerate(ids))[-_TOKENS_TABULATED:]:
         right, wrong = (_visible(_printed(side, ids[:place], token)) for side in (trial.right, trial.wrong))
         if right != wrong:
             rows.append((str(token), trial.right.token_label(token), right or "(waits)", wrong or "(nothing)"))
-    return Table("The prompt's tokens that print differently", ("id", "bytes", "right", "wrong"), tuple(rows))
+    scope = f", of its last {_TOKENS_TABULATED}" if len(ids) > _TOKENS_TABULATED else ""
+    return Table(f"The prompt's tokens that print differently{scope}", ("id", "bytes", "right", "wrong"), tuple(rows))
 
 
 def characters_lost(trial: Trial) -> Damage:

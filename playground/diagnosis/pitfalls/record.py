@@ -76,6 +76,8 @@ class Lesson:
     prompt: str = STORY
     chat: bool = False
     settings: Settings = field(default_factory=Settings)
+    #: Read its texts before choosing one: they go on a projector.
+    seed: int = 7
     #: The settings that the visitor can move.
     sliders: tuple[str, ...] = ()
     dial: Dial | None = None

@@ -134,6 +134,7 @@ DOUBLE_SOFTMAX = Pitfall(
     ),
     lesson=Lesson(
         course=1,
+        seed=3,
         dial=Dial("number of softmaxes", "0 leaves the logits as they are; 1 is right.", 0, MOST, start=2, right_at=1),
         loop=Repeating,
         sides=("Softmax once", "Softmax {amount}×"),

@@ -37,7 +37,7 @@ TOP_P_SOFTMAX = Pitfall(
     ),
     lesson=Lesson(
         course=2,
-        prompt="My favourite colour is",
+        prompt="For breakfast I had a bowl of",
         settings=Settings(temperature=0.8, top_p=0.9),
         sliders=("top_p", "temperature"),
     ),

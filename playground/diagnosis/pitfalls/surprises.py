@@ -29,6 +29,7 @@ TEMPERATURE_ORDER = Pitfall(
     lesson=Lesson(
         course=6,
         prompt="It was a dark and",
+        seed=2,
         settings=Settings(temperature=1.8, top_p=0.7),
         sliders=("temperature", "top_p"),
         sides=("Temperature, then top-p", "Top-p, then temperature"),

@@ -1,0 +1,156 @@
+"""The Pitfalls tab in a browser."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from playground.diagnosis.pitfalls import PITFALLS
+from playground.diagnosis.pitfalls.registry import COURSE
+
+LESSONS = [*COURSE, *(pitfall for pitfall in PITFALLS.values() if pitfall not in COURSE)]
+
+
+def open_lesson(page, server, name):
+    page.goto(f"{server.url}?lesson={name}")
+    return shown(page, name)
+
+
+def shown(page, name):
+    """The tab, once it holds this lesson's charts."""
+    expect(page.locator(f'.pitfalls .results[data-lesson="{name}"]:not(.stale)')).to_be_visible()
+    return page.locator(".lp.pitfalls")
+
+
+def texts(tab):
+    expect(tab.locator(".sample[aria-busy=false]")).to_have_count(2, timeout=90_000)
+    return tab.locator(".sample .new").all_text_contents()
+
+
+def damage(tab):
+    return tab.get_by_test_id("damage").locator("strong")
+
+
+def bar_lengths(chart):
+    return chart.evaluate("plot => [...plot.querySelectorAll('.bars path')].map(bar => bar.getBBox().width)")
+
+
+def overflows(page):
+    return page.evaluate("document.documentElement.scrollWidth > document.documentElement.clientWidth")
+
+
+def test_next_goes_through_every_lesson_and_each_is_whole(page, server):
+    open_lesson(page, server, LESSONS[0].id)
+    for pitfall in LESSONS:
+        tab = shown(page, pitfall.id)
+        expect(tab.get_by_role("heading", level=2)).to_have_text(pitfall.title)
+        assert page.url == f"{server.url}?lesson={pitfall.id}"
+        expect(tab.locator(".question")).to_have_count(int(pitfall in COURSE))
+        expect(damage(tab)).to_have_text(re.compile(r"[\d.]+%$"))
+        assert all(texts(tab)) and not overflows(page)
+        for chart in tab.get_by_test_id("lesson-chart").all():
+            expect(chart.locator(".ytick")).to_have_count(9)
+        expect(tab.locator(".diff :is(del, ins)").first).to_be_visible()
+        expect(tab.get_by_text("def test_")).to_be_visible()
+        links = tab.locator(".report a").evaluate_all("links => links.map(link => link.href)")
+        assert links == [pitfall.report] * bool(pitfall.report)
+        expect(page.locator(".notice.error")).to_have_count(0)
+        if pitfall is not LESSONS[-1]:
+            tab.get_by_role("button", name="Next lesson").click()
+    expect(tab.get_by_role("button", name="Next lesson")).to_be_disabled()
+
+
+def test_the_tab_opens_on_the_softmax_slider_and_its_bars_collapse(page, server):
+    page.goto(server.url)
+    page.get_by_role("tab", name="Pitfalls").click()
+    tab = shown(page, "double-softmax")
+    slider, (right, wrong) = tab.get_by_role("slider", name="softmax"), tab.get_by_test_id("lesson-chart").all()
+    for part in (slider, right, wrong, tab.locator(".sample").last):
+        expect(part).to_be_in_viewport(ratio=1)
+    expect(tab.get_by_text("After two, the best token")).to_be_hidden()  # The question blocks nothing.
+
+    slider.press("ArrowLeft")
+    expect(damage(tab)).to_have_text("0%")
+    once, also_once = texts(tab)
+    assert once == also_once
+
+    slider.press("End")
+    expect(tab.locator("th.marked")).to_have_text("4×")
+    still_once, four_times = texts(tab)
+    assert still_once == once != four_times
+    page.wait_for_function(
+        """plot => [...plot.querySelectorAll('.bars path')].every(bar => Math.abs(
+            bar.getBoundingClientRect().right - plot.querySelector('.shapelayer path').getBoundingClientRect().x) < 2)""",
+        arg=wrong.element_handle(),
+    )
+    assert max(bar_lengths(right)) > 2 * min(bar_lengths(right))
+
+
+def test_the_offered_model_shows_the_bug_for_that_lesson_alone_and_survives_a_reload(page, server):
+    tab = open_lesson(page, server, "penalty-sign")
+    expect(damage(tab)).to_have_text("0%")
+    tab.get_by_role("button", name="Show it on distilgpt2").click()
+    expect(damage(tab)).to_have_text(">99.9%", timeout=90_000)
+    page.reload()
+    expect(damage(shown(page, "penalty-sign"))).to_have_text(">99.9%")
+    expect(tab.get_by_label("Model", exact=True)).to_have_value("distilgpt2")
+    tab.get_by_role("link", name="Lesson 4").click()
+    expect(shown(page, "history-lost").get_by_label("Model", exact=True)).to_have_value("SmolLM2-135M-Instruct")
+
+
+def test_without_that_model_the_last_slider_shows_the_bug(page, hosted):
+    tab = open_lesson(page, hosted, "penalty-sign")
+    expect(tab.get_by_test_id("damage")).to_contain_text("lacks distilgpt2")
+    expect(tab.get_by_role("button", name="Show it on")).to_have_count(0)
+    tab.get_by_role("slider").last.press("Home")
+    expect(damage(tab)).to_have_text(">99.9%")
+
+
+def test_choices_survive_a_reload_and_reset_brings_the_bug_back(page, server):
+    tab = open_lesson(page, server, "top-k-off-by-one")
+    tab.get_by_label("variant").select_option("fewer")
+    expect(tab.locator(".diff del")).to_contain_text("k - 2")
+    tab.get_by_role("textbox", name="prompt").fill("Up and")
+    tab.get_by_role("slider", name="top_k").press("Home")
+    expect(damage(tab)).to_have_text("0%")
+    page.reload()
+    expect(shown(page, "top-k-off-by-one").get_by_role("textbox", name="prompt")).to_have_value("Up and")
+    tab.get_by_role("button", name="Reset the lesson").click()
+    expect(tab.locator(".facts")).to_contain_text(["2 tokens possible", "1 token possible"])
+
+
+def test_a_prompt_stays_text_and_one_too_long_is_kept_and_explained(page, server):
+    tab = open_lesson(page, server, "double-softmax")
+    box, prompt = tab.get_by_role("textbox", name="prompt"), "<img src=x onerror=alert(1)> ${6*7} <b>"
+    box.fill(" a" * 600)
+    expect(page.locator(".notice.error")).to_contain_text("has 600 tokens")
+    expect(box).to_have_value(" a" * 600)
+    expect(tab.locator(".results.stale")).to_be_visible()
+    box.fill(prompt)
+    expect(tab.locator(".sample .given")).to_have_text([prompt, prompt], timeout=90_000)
+    assert "".join(tab.locator("td:first-child").all_text_contents()) == prompt.replace(" ", "·")
+    expect(page.locator(".notice.error, .pitfalls img")).to_have_count(0)
+
+
+def test_an_unknown_lesson_says_so_over_the_first(page, server):
+    page.goto(f"{server.url}?lesson=penalty-sine")
+    expect(shown(page, "double-softmax").get_by_role("alert")).to_contain_text("Did you mean penalty-sign?")
+
+
+def test_a_lesson_opens_in_explore_with_its_bug_switched_on(page, server):
+    tab = open_lesson(page, server, "top-p-softmax")
+    tab.get_by_role("slider", name="top_p").press("ArrowLeft")
+    tab.get_by_role("button", name="Open in Explore").click()
+    expect(page.locator(".bug-banner")).to_contain_text("A second softmax hidden in top-p")
+    expect(page.get_by_role("slider", name="top_p")).to_have_value("0.89")
+    expect(page.get_by_test_id("token").filter(has_text="breakfast")).to_be_visible()
+
+
+@pytest.mark.parametrize("name", ["double-softmax", "bos-or-template"])
+def test_on_a_phone_the_slider_stays_in_view_with_the_chart_that_it_moves(new_page, server, name):
+    page = new_page(viewport={"width": 390, "height": 760}, color_scheme="dark")
+    tab = open_lesson(page, server, name)
+    chart = tab.get_by_test_id("lesson-chart").last
+    chart.evaluate("plot => plot.scrollIntoView({block: 'center'})")
+    expect(tab.get_by_role("slider").first).to_be_in_viewport(ratio=1)
+    assert not overflows(page)
