@@ -8,11 +8,13 @@ import numpy as np
 import pytest
 
 from playground import Settings, apply
-from playground.diagnosis.pitfalls import PITFALLS
+from playground.diagnosis.pitfalls import PITFALLS, softmax_bugs
+from playground.diagnosis.pitfalls.assemble import assemble
 from playground.diagnosis.pitfalls.lab import Lab, Setup
 from playground.diagnosis.pitfalls.prose import LESSONS, prose_of
 from playground.diagnosis.pitfalls.registry import COURSE
 from playground.diagnosis.pitfalls.source import diff, probe_source
+from tests.support import ROOT
 
 TAUGHT = [
     pytest.param(Setup.of(pitfall.id, variant.name), id=f"{pitfall.id}:{variant.name}")
@@ -37,6 +39,23 @@ def test_there_are_fifteen_sampler_bugs_six_loop_bugs_and_four_surprises():
     kinds = [pitfall.kind for pitfall in PITFALLS.values()]
     assert [kinds.count(kind) for kind in ("sampler", "loop", "surprise")] == [15, 6, 4]
     assert {path.stem for path in LESSONS.iterdir()} == set(PITFALLS)
+
+
+def test_the_manual_lists_every_lesson_with_its_title_and_report():
+    rows = (ROOT / "docs" / "pitfalls.md").read_text(encoding="utf-8").splitlines()
+    for pitfall in PITFALLS.values():
+        (row,) = (row for row in rows if f"| `{pitfall.id}` | {pitfall.title} | {pitfall.kind} |" in row)
+        assert (pitfall.report or "none") in row
+
+
+def test_the_manuals_new_pitfall_works_as_written():
+    manual = (ROOT / "docs" / "pitfalls.md").read_text(encoding="utf-8")
+    names = dict(vars(softmax_bugs))
+    exec(manual.split("```python\n")[1].split("```")[0], names)
+    (variant,) = names["TEMPERATURE_INVERTED"].variants
+    for code, expected in ((variant.fixed_code, variant.probe.right), (variant.code, variant.probe.wrong)):
+        probs = apply(variant.probe.logits, variant.probe.settings, parts=assemble([code])).probs
+        assert probs == pytest.approx(expected, abs=1e-3)
 
 
 @pytest.mark.parametrize("name", PITFALLS)
