@@ -1,6 +1,7 @@
 """Every way in which a correct sampler may read one case's settings."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import permutations
 from typing import Any
 
@@ -17,6 +18,7 @@ _THRESHOLDS = ("top_p", "min_p", "typical_p", "epsilon_cutoff", "eta_cutoff", "t
 _MOST_PERMUTED = 4
 
 
+@lru_cache(maxsize=1024)
 def as_engine(settings: Settings, engine: str) -> Settings:
     """The engine's conventions, without a rule of its own that is a bug."""
     settings = settings.replace(preset=engine)
@@ -28,29 +30,33 @@ def as_engine(settings: Settings, engine: str) -> Settings:
     return settings.replace(preset="onnxruntime-genai", order=order)
 
 
-def readings(case: Case) -> list[Settings]:
+def readings(case: Case) -> tuple[Settings, ...]:
     """The engines' conventions, and mixtures of them. The case's own preset is first."""
     has_ties = len(np.unique(case.logits)) < len(case.logits)
+    return _readings(case.settings, has_ties, case.prompt_length > 0, len(case.history))
+
+
+@lru_cache(maxsize=256)
+def _readings(given: Settings, has_ties: bool, has_prompt: bool, history_length: int) -> tuple[Settings, ...]:
     distinct: dict[Any, Settings] = {}
-    for settings in _candidates(case):
+    for settings in _candidates(given):
         engine, stages = ENGINES[settings.preset], active_stages(settings)
         window = max(settings.penalty_window or engine.penalty_window or 0, 0)
         what_matters = (
             tuple((name, getattr(settings, name)) for name in stages),
             engine.top_k_keeps_ties and has_ties and "top_k" in stages,
             engine.top_p_ignores_min_p and {"min_p", "top_p"} <= set(stages),
-            engine.counts_prompt and case.prompt_length > 0,
-            window if window < len(case.history) else 0,
+            engine.counts_prompt and has_prompt,
+            window if window < history_length else 0,
         )
         distinct.setdefault(what_matters, settings)
-    return list(distinct.values())
+    return tuple(distinct.values())
 
 
-def _candidates(case: Case) -> Iterator[Settings]:
-    given = case.settings
+def _candidates(given: Settings) -> Iterator[Settings]:
     engines = [as_engine(given, engine) for engine in dict.fromkeys([given.preset, *ENGINES])]
     yield from engines
-    if case.prompt_length and not given.penalty_window:
+    if not given.penalty_window:
         yield given.replace(preset="llama.cpp", penalty_window=-1)
 
     cuts = [name for name in active_stages(given) if not STAGES[name].adjusts]

@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import takewhile
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from playground.diagnosis.pitfalls import Variant
+from playground.diagnosis.pitfalls.repeated_softmax import ProbabilitiesAsLogits
 from playground.diagnosis.pitfalls.textbook import Draw, ModelOutput, RepetitionPenalty, TopP
-from playground.sampling import STAGES, Parts
+from playground.sampling import STAGES, Parts, Settings
 from playground.sampling.cuts import keep
 from playground.sampling.declare import StageFunction
 from playground.sampling.maths import Floats, softmax
@@ -22,20 +23,26 @@ class SoftmaxThreeTimes(ModelOutput):
         return softmax(softmax(logits))
 
 
-class SoftmaxAfterPenalties(ModelOutput):
+class SoftmaxAfterPenalties(ProbabilitiesAsLogits):
     #: The stages that still get logits.
     first: ClassVar[tuple[str, ...]] = tuple(name for name, stage in STAGES.items() if stage.adjusts)
 
+    @classmethod
+    def place(cls, settings: Settings) -> int:
+        """How many stages run before the extra softmax."""
+        return len(list(takewhile(cls.first.__contains__, active_stages(settings))))
+
     def install(self, parts: Parts) -> Parts:
-        def given(logits: Floats, step: Step) -> Floats:
-            place = len(list(takewhile(self.first.__contains__, active_stages(step.settings))))
-            return keep(softmax(logits), logits > -np.inf) if len(step.earlier) == place else logits
-
         def wrap(run: StageFunction) -> StageFunction:
-            return lambda logits, value, step: run(given(logits, step), value, step)
+            def stage(logits: Floats, value: Any, step: Step) -> Floats:
+                result = run(logits, value, step)
+                is_last = len(step.earlier) + 1 == self.place(step.settings)
+                return keep(self.scores(result), result > -np.inf) if is_last else result
 
-        stages = {name: wrap(parts.stages.get(name, stage.run)) for name, stage in STAGES.items()}
-        return replace(parts, stages=stages, normalise=lambda logits, step: parts.normalise(given(logits, step), step))
+            return stage
+
+        wrapped = {name: wrap(parts.stages.get(name, STAGES[name].run)) for name in self.first}
+        return replace(parts, stages={**parts.stages, **wrapped})
 
 
 class SoftmaxAfterTemperature(SoftmaxAfterPenalties):

@@ -11,12 +11,15 @@ from playground.diagnosis.doctor.case import Case
 from playground.diagnosis.doctor.protocol import Patient, Reply
 from playground.diagnosis.doctor.suspects import RESEED, Evidence
 from playground.diagnosis.pitfalls import SAMPLER_BUGS
+from playground.sampling.maths import Floats
 
 FLAT = Case(np.array(SAMPLER_BUGS[RESEED].probe.logits, dtype=np.float64))
 #: Working draws give one token this often in a row with a chance of 4^-47.
 _STEPS = 48
 #: A sampler with a stuck random number tells little about one case, so it gets this many like it.
-_VARIATIONS = 40
+_VARIATIONS = 24
+#: Tokens among which a stuck random number is located.
+_SLOTS = 500
 _MOST_HANGS = 2
 
 
@@ -67,7 +70,7 @@ class Interview:
         return found
 
     def answer(self, case: Case) -> Answer | None:
-        if self._by_position and case.history[:1] != (len(case.logits) - 1,):
+        if self._by_position and not _has_filler(case):
             return None  # Without its filler token it cannot be asked at other positions.
         request = case.request()
         first = self._ask(case, [request])[0]
@@ -78,7 +81,8 @@ class Interview:
         self.has_drawn = True
         if self.stuck:
             return Pick(first, len(case.logits), self._number)
-        more = range(1, self._draws)
+        # Repeated softmax of two logits is hard to tell from a fair coin, so the simplest case gets more draws.
+        more = range(1, self._draws * (3 if case.size == (0, 2, 0) else 1))
         replies = self._ask(case, [_later(case, n) if self._by_position else request for n in more])
         if isinstance(replies[-1], Fault):
             return replies[-1]
@@ -87,15 +91,20 @@ class Interview:
     def _draws_with_one_number(self) -> bool:
         """Whether it does, as against taking the argmax. Over many nearly equal logits, the token gives the number."""
         size = 500
-        falling = Case((-1e-5 * np.arange(size)).round(5))
-        rising = Case(falling.logits[::-1])
-        down, up = (self._tokens(case, [case.request()])[0] for case in (falling, rising))
-        if (down, up) == (0, size - 1):
+        if self._picks_the_best(_SLOTS, lead=1):
             return False
-        same, mirrored = abs(up - down), abs(size - 1 - up - down)
-        if 1 < down < size - 2 and min(same, mirrored) <= 1 < max(same, mirrored):
-            self._number = StuckNumber((down + 0.5) / size, 3 / size, best_first=mirrored < same)
-        return True
+        falling = (-1e-5 * np.arange(_SLOTS)).round(5)
+        down, up, halved = map(self._token, (falling, falling[::-1], falling[: _SLOTS // 2]))
+        same, mirrored = abs(up - down), abs(_SLOTS - 1 - up - down)
+        if 1 < down < _SLOTS - 2 and abs(down // 2 - halved) <= 1 and min(same, mirrored) <= 1 < max(same, mirrored):
+            self._number = StuckNumber((down + 0.5) / _SLOTS, 3 / _SLOTS, best_first=mirrored < same)
+        return self._number is not None or self._picks_the_best(10, lead=10.5)
+
+    def _picks_the_best(self, size: int, lead: float) -> bool:
+        return all(self._token((np.arange(size) == best) * float(lead)) == best for best in (size // 5, size - 2))
+
+    def _token(self, logits: Floats) -> int:
+        return self._tokens(Case(logits), [Case(logits).request()])[0]
 
     def _tokens(self, case: Case, requests: list[dict[str, Any]]) -> list[int]:
         return _only_tokens(case, self._ask(case, requests))
@@ -110,7 +119,8 @@ class Interview:
         if fault.kind == "rubbish" or self._hangs >= _MOST_HANGS:
             raise CannotGoOnError(case, fault)
         if fault.kind != "hung" and self.requests > 1 and not isinstance(self._patient.ask(requests[:1])[0], Fault):
-            advice = "It answered the same input when asked again. It must go on reading until its input ends."
+            advice = "Asked again, it answered the same input."
+            advice += " It must go on reading until its input ends." * (fault.kind == "crashed")
             raise CannotGoOnError(case, replace(fault, message=f"{fault.message}\n{advice}"))
         return replies
 
@@ -133,6 +143,10 @@ def _with_filler(case: Case) -> Case:
     """With one more token, too unlikely to matter, at the start of the history."""
     logits = np.append(case.logits, case.logits.min() - 40)
     return Case(logits, case.settings, (len(case.logits), *case.history), case.prompt_length + bool(case.prompt_length))
+
+
+def _has_filler(case: Case) -> bool:
+    return case.history[:1] == (len(case.logits) - 1,) and case.logits[-1] < case.logits[:-1].min() - 30
 
 
 def _later(case: Case, steps: int) -> dict[str, Any]:

@@ -148,7 +148,7 @@ class Report:
         if self.unexplained:
             heading = "It stopped here:" if self.problem else "The smallest input that no pitfall explains:"
             blocks.append([heading, *(f"  {line}" for line in self.unexplained.lines())])
-        if self.conventions and self:
+        if self and not self.presets:
             sides = (f"  {name}: as {', '.join(engines) or 'none'}" for name, engines in self.conventions.items())
             blocks.append(["Where engines differ:", *sides])
         untested = [f"Not supported, so not tested: {', '.join(self.unsupported)}."] if self.unsupported else []

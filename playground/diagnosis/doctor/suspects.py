@@ -10,7 +10,7 @@ import numpy as np
 from playground.diagnosis.doctor.answers import Answer, Prediction
 from playground.diagnosis.doctor.case import Case
 from playground.diagnosis.doctor.conventions import readings
-from playground.diagnosis.doctor.forms import FORMS
+from playground.diagnosis.doctor.forms import FORMS, SoftmaxAfterPenalties
 from playground.diagnosis.pitfalls import SAMPLER_BUGS, Variant, textbook
 from playground.diagnosis.pitfalls.assemble import assemble
 from playground.errors import PlaygroundError
@@ -63,10 +63,16 @@ def predict(case: Case, settings: Settings, theory: Theory = ()) -> Prediction:
     # An argmax would hide NaN from the arithmetic before it, though a real program may well crash there.
     if without(theory, ARGMAX) != theory and (before := predict(case, settings, without(theory, ARGMAX))).is_broken:
         return before
-    parts = _parts(tuple(suspect.variant.code for suspect in theory))
+    logits, codes = case.logits, []
+    for code in (suspect.variant.code for suspect in theory):
+        # A softmax before the first stage is done here, so that the mass which that stage cuts is measured after it.
+        if issubclass(code, textbook.ModelOutput) and not (issubclass(code, SoftmaxAfterPenalties) and code.place(settings)):
+            logits = code().scores(logits)
+        else:
+            codes.append(code)
     try:
         with np.errstate(all="ignore"):
-            outcome = apply(case.logits, settings, case.history, case.prompt_length, parts=parts)
+            outcome = apply(logits, settings, case.history, case.prompt_length, parts=_parts(tuple(codes)))
     except PlaygroundError:
         if not theory:
             raise
@@ -83,13 +89,13 @@ class Evidence:
     answer: Answer
 
     @cached_property
-    def readings(self) -> list[Settings]:
+    def readings(self) -> tuple[Settings, ...]:
         return readings(self.case)
 
     def fits(self, theory: Theory, settings: Settings | None = None) -> bool:
         """Under those settings, or else under any convention."""
         theory = tuple(suspect for suspect in theory if suspect.acts_on(self.case.settings))
-        allowed = self.readings if settings is None else [settings]
+        allowed = self.readings if settings is None else (settings,)
         return any(self.answer.fits(predict(self.case, reading, theory)) for reading in allowed)
 
 

@@ -45,6 +45,8 @@ _STEEP = (1, 3, -1, 2, 0.5, 0)
 _WIDE = [round(3 - 1.1 * float(np.log(1 + (token * 7 + 150) % 299)), 4) for token in range(299)]
 
 _ARGMAX, _FALLS, _LOST = "argmax-after-top-k", "draw-falls-through", "history-lost"
+# Behind an argmax it shows only in what the penalties do.
+_TWICE = "double-softmax"
 
 
 def _counted(name: str) -> tuple[Case, ...]:
@@ -52,7 +54,7 @@ def _counted(name: str) -> tuple[Case, ...]:
     return tuple(case(logits, history, 0, **{name: 1.25}) for logits, history in cases)
 
 
-PLAIN = Topic("softmax", "basic", (case((4, 2, 0)), case(_STEEP), case((-3, -1, -6))), ("double-softmax", _ARGMAX))
+PLAIN = Topic("softmax", "basic", (case((4, 2, 0)), case(_STEEP), case((-10, -1))), (_TWICE, _ARGMAX))
 
 TOPICS = (
     PLAIN,
@@ -94,14 +96,15 @@ TOPICS = (
         (
             case((3, 2, 0), [0, 2], repetition_penalty=2),
             case((3, 2), [0], repetition_penalty=2),
+            case((3, 2.75), [0], repetition_penalty=2),
             case((-2, -1.5), [1], repetition_penalty=2),
             case((4, 2), [0, 0, 0], repetition_penalty=1.5),
             case((-1, -2.5, -2), [2, 0, 0, 0], repetition_penalty=1.5),
         ),
-        ("penalty-sign", "penalty-per-occurrence", _LOST),
+        ("penalty-sign", "penalty-per-occurrence", _LOST, _TWICE),
     ),
-    Topic("frequency penalty", "basic", _counted("frequency_penalty"), ("frequency-sign", _LOST)),
-    Topic("presence penalty", "basic", _counted("presence_penalty"), ("frequency-sign", _LOST)),
+    Topic("frequency penalty", "basic", _counted("frequency_penalty"), ("frequency-sign", _LOST, _TWICE)),
+    Topic("presence penalty", "basic", _counted("presence_penalty"), ("frequency-sign", _LOST, _TWICE)),
     Topic("typical-p", "rare", (case(_GENTLE, typical_p=0.4), case(_STEEP, typical_p=0.7))),
     Topic("epsilon cutoff", "rare", (case(_GENTLE, epsilon_cutoff=0.1),)),
     Topic("eta cutoff", "rare", (case(_GENTLE, eta_cutoff=0.4),)),
@@ -150,6 +153,6 @@ TOPICS = (
     Topic(
         "a longer vocabulary",
         "further",
-        (case(_WIDE), case(_WIDE, [21, 64], repetition_penalty=1.25, temperature=0.75, top_k=12, top_p=0.8)),
+        (case(_WIDE), case(_WIDE, [21, 64], repetition_penalty=1.25, top_k=12, top_p=0.8)),
     ),
 )
