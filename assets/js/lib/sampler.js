@@ -49,7 +49,7 @@ export function samplerPanel({
 
   function numberControl(name) {
     const control = settingSlider(name, {
-      onInput: (value) => onInput?.((settings = withChanges(settings, { [name]: value }))),
+      onInput: (value) => ((settings = withChanges(settings, { [name]: value })), onInput?.(settings)),
       onChange: () => (set(settings), onChange?.(settings)),
     });
     follow(name, control.set);
