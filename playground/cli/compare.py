@@ -42,7 +42,7 @@ def compare(
     adapter_b: Annotated[str | None, typer.Option(help="A PEFT LoRA adapter to merge into B.")] = None,
     settings_a: Annotated[str | None, typer.Option(help=f"A's {_SETTINGS}")] = None,
     settings_b: Annotated[str | None, typer.Option(help=f"B's {_SETTINGS}")] = None,
-    seed: Annotated[int, typer.Option(help="Of both samplers.")] = 0,
+    seed: Annotated[int | None, typer.Option(help="Of both samplers. Default: 0.")] = None,
     tokenizer: options.TokenizerOption = None,
     provider: options.ProviderOption = None,
     start: Annotated[
@@ -101,6 +101,8 @@ def compare(
     own_tokenizer = load_tokenizer(tokenizer) if tokenizer and only_files else None
     text, notes = _text(sides, own_tokenizer, prompt, ids, chat)
     new_tokens = DEFAULT_NEW_TOKENS * any(samplers) if max_new_tokens is None else max_new_tokens
+    if seed is None:
+        seed = next((each.seed for each in samplers if each and each.seed is not None), 0)
     report = _run(Comparison(*sides, text, new_tokens=new_tokens, seed=seed, start=start, tokenizer=own_tokenizer))
 
     notes += report.notes

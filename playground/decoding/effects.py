@@ -26,12 +26,6 @@ def strategies_using(name: str) -> tuple[str, ...] | None:
     return SAMPLING if spec.group == "cuts" or name in ("temperature", "seed") else None
 
 
-def only_used(settings: Settings) -> Settings:
-    """The same settings, less those that their strategy has no use for."""
-    unused = (name for name in SPECS if not _is_used(name, settings.strategy))
-    return settings.replace(**dict.fromkeys(unused))
-
-
 def idle_settings(settings: Settings, has_eos: bool) -> list[str]:
     """A sentence for each setting that will change nothing."""
     notes = []

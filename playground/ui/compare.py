@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import Field
 
+from playground.decoding.rules import Prompt
 from playground.diagnosis.compare import Comparison, FileSide, ModelSide, Report, afresh, reader_of, token_by_token
 from playground.diagnosis.compare.findings import findings, headline, where
 from playground.diagnosis.logitsfile import Hints, Limits, parse_ids, parse_shape, read_bytes
@@ -92,14 +93,13 @@ def file(request: FileRequest, services: Services, data: bytes) -> Iterator[Any]
     saved = FileSide.of(request.name, read_bytes(data, request.name, hints), request.batch, request.kind)
     if saved.ids:
         services.text(model, saved.ids, saved.prompt_length)
-        ids, notes = (), ("The file holds its own token ids, which are used in place of the prompt.",)
+        prompt = Prompt((), ("The file holds its own token ids, which are used in place of the prompt.",))
     else:
         prompt = services.prompt(model, parse_ids(request.ids) or request.prompt, request.chat)
-        ids, notes = prompt.ids, prompt.notes
-    comparison = Comparison(ModelSide(request.model, model), saved, ids, start=request.start)
-    if ids:
-        services.limits.check("new_tokens", comparison.positions.stop - len(ids))
-    yield from _progress_then_view(comparison, notes, MAX_POSITIONS)
+    comparison = Comparison(ModelSide(request.model, model), saved, prompt.ids, start=request.start)
+    if prompt.ids:
+        services.limits.check("new_tokens", comparison.positions.stop - len(prompt.ids))
+    yield from _progress_then_view(comparison, prompt.notes, MAX_POSITIONS)
 
 
 def _of_models(

@@ -11,8 +11,6 @@ from playground.views.figures import BLUE, ORANGE, VERMILION, Figure, figure, la
 Table = tuple[list[str], list[list[str]]]
 
 _LABEL_WIDTH = 14
-#: With more positions than this, the axis has their numbers and not their tokens.
-_MOST_LABELS = 48
 MEASURES = {
     "kl": "KL",
     "total_variation": "probability moved",
@@ -52,7 +50,7 @@ def paired_table(report: Report, at: Position) -> Table:
     def cells(rating: Rating) -> tuple[str, str, str]:
         if rating.rank is None:
             return "cut", "0%", "-∞"
-        return f"{rating.rank:,}", percent(rating.prob), f"{rating.logit:.6g}"
+        return f"{rating.rank:,}", percent(rating.prob), f"{rating.logit:#.6g}"
 
     rows = [
         [report.label(pair.token), *(cell for both in zip(cells(pair.a), cells(pair.b), strict=True) for cell in both)]
@@ -108,7 +106,7 @@ def measure_figure(report: Report, measure: str) -> Figure:
         "hoverinfo": "text",
     }
     across = {"title": {"text": "position"}, "tickformat": "d"}
-    if report.ids and len(indexes) <= _MOST_LABELS:
+    if report.ids:
         labels = [plain(report.label(at.token), 9) for at in report.positions]
         across = labelled_axis(labels, tickvals=indexes, tickangle=-40, tickfont={"size": 12})
     up = {"tickformat": ".3~%"} if measure == "total_variation" else {"exponentformat": "e"}

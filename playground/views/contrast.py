@@ -36,10 +36,10 @@ def contrast_view(run: Run, step: int, alpha: float) -> dict[str, Any]:
         }
         for place, move in enumerate(record.moves)
     ]
-    summary = f"At alpha {alpha:g}, {labels[winner]} wins"
-    summary += ", as the likeliest candidate." if winner == 0 else f", though {labels[0]} is likelier."
+    summary = f"At alpha {alpha:g}, “{labels[winner]}” wins"
+    summary += ", as the likeliest candidate." if winner == 0 else f", though “{labels[0]}” is likelier."
     if winner != written:
-        summary += f" The search, at alpha {run.settings.penalty_alpha:g}, wrote {labels[written]}."
+        summary += f" The search, at alpha {run.settings.penalty_alpha:g}, wrote “{labels[written]}”."
     return {"figure": contrast_figure(contrast, labels, alpha), "rows": rows, "winner": winner, "summary": summary}
 
 
@@ -113,5 +113,4 @@ def similarity_figure(run: Run) -> Figure:
         xaxis=axis | {"tickangle": -90},
         yaxis=axis | {"autorange": "reversed"},
         shapes=prompt_end if edge > 0 else [],
-        height=min(max(130 + 16 * len(names), 300), 760),
     )

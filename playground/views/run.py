@@ -1,6 +1,6 @@
 """A run as a table, a chart or one row of a comparison."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -59,7 +59,14 @@ def run_figure(run: Run, kind: str | None = None) -> Figure:
         raise PlaygroundError("Only contrastive search keeps hidden states. Run it with strategy='contrastive'.")
     if kind == "tree" and run.settings.strategy not in BEAMS:
         raise PlaygroundError("Only beam search grows a tree. Run it with strategy='beam' and num_beams of 2 or more.")
-    return {"candidates": steps_figure, "tree": tree_figure, "similarity": similarity_figure}[kind](run)
+    makers: dict[str, Callable[[Run], Figure]] = {
+        "candidates": steps_figure,
+        "tree": tree_figure,
+        "similarity": similarity_figure,
+    }
+    drawn = makers[kind](run)
+    drawn["layout"].setdefault("height", 640)
+    return drawn
 
 
 def steps_figure(run: Run) -> Figure:

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from playground import PlaygroundError, Settings, generate, stream
-from playground.decoding.effects import only_used
 from playground.decoding.generate import Generation
 from playground.sampling import Parts
 from tests.decoding.toy import EOS, A, B, C, Toy, garden_path
@@ -141,11 +140,6 @@ def test_a_setting_without_effect_is_reported_at_the_callers_line(settings, name
 def test_settings_that_act_draw_no_warning(settings):
     with warnings.catch_warnings(action="error"):
         assert generate(garden_path(), [EOS], settings.replace(presence_penalty=1, penalty_window=3), 2).notes == ()
-
-
-def test_only_used_drops_what_the_strategy_ignores():
-    crowded = Settings(strategy="contrastive", top_k=4, top_p=0.9, num_beams=4, seed=1, repetition_penalty=1.2)
-    assert only_used(crowded) == Settings(strategy="contrastive", top_k=4, repetition_penalty=1.2)
 
 
 @pytest.mark.parametrize(

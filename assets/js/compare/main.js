@@ -2,12 +2,10 @@
 
 import { stream } from "../lib/api.js";
 import { field, fill, h, segmented } from "../lib/dom.js";
-import { report, withProgress } from "../lib/notices.js";
+import { withProgress } from "../lib/notices.js";
 import { outcomePanel } from "../lib/outcome.js";
-import { modelPicker, prepareModel } from "../lib/picker.js";
-import { carriedOver, firstExample, promptBox } from "../lib/promptbox.js";
-import { config } from "../lib/shell.js";
 import { recall, remember } from "../lib/store.js";
+import { subjectControls } from "../lib/subject.js";
 import { fileMode } from "./file.js";
 import { cacheMode, modelsMode, partnerOf, samplersMode } from "./modes.js";
 import { resultPanel } from "./result.js";
@@ -22,17 +20,15 @@ const MODES = {
 
 export async function start(root) {
   const state = { ...recall("compare") };
-  const first = () => prepareModel(config.models[0].name);
-  let model = await (state.model ? prepareModel(state.model).catch((error) => (report(error), first())) : first());
+  const subject = await subjectControls(state, "Model A", change);
   // The worked example never waits for a second model to be downloaded or converted.
-  const partner = partnerOf(model.name);
-  state.mode ??= partner.ready && partner.name !== model.name ? "models" : "samplers";
+  const partner = partnerOf(subject.name);
+  state.mode ??= partner.ready && partner.name !== subject.name ? "models" : "samplers";
 
   const modes = {};
   const options = h(".stack");
   const result = resultPanel();
   const outcome = outcomePanel(compare, result.element);
-  const prompt = promptBox((typed) => change({ prompt: typed }));
 
   async function compare(signal) {
     const request = await modes[state.mode].request();
@@ -56,20 +52,12 @@ export async function start(root) {
     outcome.run();
   }
 
-  function useModel(next) {
-    const carried = state.prompt ? carriedOver(state.prompt, model, next) : firstExample(next);
-    model = next;
-    prompt.set(carried, model);
-    change({ model: model.name, prompt: carried });
-  }
-
-  const picker = modelPicker({ value: model.name, label: "Model A", onChange: useModel });
   const names = Object.entries(MODES).map(([id, [title]]) => [id, title]);
   const switcher = segmented("Compare", names, state.mode, (mode) => change({ mode }));
-  const side = h(".card.stack", field("Model", picker.element), options);
+  const side = h(".card.stack", field("Model", subject.picker), options);
   fill(
     root,
-    h(".stack", h(".row.subject", switcher.element, prompt.element), h(".with-sidebar", side, outcome.element)),
+    h(".stack", h(".row.subject", switcher.element, subject.prompt), h(".with-sidebar", side, outcome.element)),
   );
-  useModel(model);
+  subject.begin();
 }

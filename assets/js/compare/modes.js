@@ -1,10 +1,10 @@
 // The controls of the comparisons that need only models. `change(values)` stores values and compares again.
 
+import { newTokensSlider, seedSlider } from "../lib/counts.js";
 import { field, fill, h, segmented } from "../lib/dom.js";
 import { modelPicker, prepareModel } from "../lib/picker.js";
 import { samplerPanel } from "../lib/sampler.js";
 import { config } from "../lib/shell.js";
-import { refusal, slider } from "../lib/slider.js";
 
 const FIRST_SAMPLERS = [{}, { temperature: 0.6 }];
 
@@ -15,20 +15,8 @@ export function partnerOf(name) {
 }
 
 function newTokens(state, change, key, min, help) {
-  const max = config.limits.new_tokens;
-  const refuse = (typed) =>
-    Number.isInteger(typed) && typed >= min && typed <= max ? null : `Type a whole number from ${min} to ${max}.`;
   const value = (state[key] ??= 16);
-  return slider({
-    label: "new tokens",
-    help,
-    min,
-    max: 64,
-    step: 1,
-    value,
-    refuse,
-    onChange: (next) => change({ [key]: next }),
-  }).element;
+  return newTokensSlider({ help, min, value, onChange: (next) => change({ [key]: next }) }).element;
 }
 
 const GREEDY = "Both also read this many of A's top tokens.";
@@ -61,16 +49,8 @@ export function samplersMode(state, change) {
   const shown = h("div", panels[1].element);
   const sides = ["Sampler A", "Sampler B"].map((text, side) => [side, text]);
   const which = segmented("Sampler to set", sides, 1, (side) => fill(shown, panels[side].element));
-  const seed = slider({
-    ...config.specs.seed,
-    help: "Both get the same random number at each position.",
-    min: 0,
-    max: 100,
-    step: 1,
-    value: state.seed,
-    refuse: (typed) => refusal("seed", typed),
-    onChange: (value) => change({ seed: value }),
-  });
+  const help = "Both get the same random number at each position.";
+  const seed = seedSlider({ help, value: state.seed, onChange: (value) => change({ seed: value }) });
   const length = newTokens(state, change, "samplersTokens", 1, "Both are compared along A's text.");
   return {
     element: h(".stack", length, seed.element, h(".row", which.element), shown),

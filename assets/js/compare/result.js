@@ -14,6 +14,11 @@ const MEASURES = [
 const SAVING =
   "# ids: the prompt's tokens; logits: [positions, vocab]\nnumpy.savez('mine.npz', logits=logits, input_ids=ids)";
 
+function numberIfCrowded(layout, width) {
+  if (layout.xaxis.tickvals?.length > width / 22) layout.xaxis = { title: { text: "position" }, fixedrange: true };
+  return layout;
+}
+
 export function resultPanel() {
   let view = null;
   let measure = "kl";
@@ -21,6 +26,7 @@ export function resultPanel() {
   const along = chart("Difference by position", {
     height: "13em",
     testid: "differences",
+    adapt: numberIfCrowded,
     onClick: (point) => select(point.x),
   });
   const paired = chart("Paired candidates", { height: "324px", testid: "paired" });

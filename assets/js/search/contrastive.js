@@ -5,9 +5,9 @@ import { chart } from "../lib/chart.js";
 import { fill, h, table } from "../lib/dom.js";
 import { outcomePanel } from "../lib/outcome.js";
 import { settingSlider } from "../lib/slider.js";
-import { tokenList } from "../lib/tokenlist.js";
 import { controlsFor, pick } from "./controls.js";
 import { exploreButton } from "./state.js";
+import { tokenList } from "./tokens.js";
 
 const DEFAULTS = { steps: 24, penalty_alpha: 0.6, top_k: 4, repetition_penalty: 1 };
 const HEADERS = ["candidate", "confidence", "penalty", "most like", "score", "wins at alpha"];
@@ -16,7 +16,7 @@ export function contrastiveView(state) {
   const values = state.valuesOf("contrastive", DEFAULTS);
   const controls = controlsFor(state, values, () => outcome.run());
   const weights = chart("Confidence against penalty", { height: "190px", testid: "contrast" });
-  const similarity = chart("Similarity of tokens", { height: "30em", testid: "similarity" });
+  const similarity = chart("Similarity of tokens", { height: "min(88vw, 40em)", testid: "similarity" });
   const [heading, summary, rows, likeness, open] = [h("h3"), h("p.verdict"), h(".weighed"), h("p.help"), h("span")];
   const tokens = tokenList("The text; choose a written token", (position) => select(position - promptLength));
   let search = null;

@@ -1,8 +1,9 @@
 // One view's controls. Each writes to `values`, and a search starts when it is let go.
 
+import { newTokensSlider, seedSlider, whole } from "../lib/counts.js";
 import { h } from "../lib/dom.js";
 import { config } from "../lib/shell.js";
-import { refusal, settingSlider, slider } from "../lib/slider.js";
+import { settingSlider } from "../lib/slider.js";
 
 const MAX_STEPS = 128; // As in playground/ui/search.py.
 
@@ -26,8 +27,6 @@ export function controlsFor(state, values, onChange) {
   }
 
   const setting = (name, options) => add(name, (all) => settingSlider(name, all), options);
-  const whole = (low, high) => (typed) =>
-    Number.isInteger(typed) && typed >= low && typed <= high ? null : `Type a whole number from ${low} to ${high}.`;
   /** Beams and candidates run as one batch, which the server limits. */
   const batch = (name, min, options) =>
     setting(name, { min, max: 8, refuse: whole(min, config.limits.beams), ...options });
@@ -36,25 +35,8 @@ export function controlsFor(state, values, onChange) {
     setting,
     beams: (name = "num_beams") => batch(name, name === "num_beams" ? 2 : 1),
     candidates: () => batch("top_k", 1, { label: "candidates", help: "How many of the likeliest tokens are weighed." }),
-    seed: () =>
-      add("seed", slider, {
-        ...config.specs.seed,
-        min: 0,
-        max: 100,
-        step: 1,
-        refuse: (typed) => refusal("seed", typed),
-      }),
-    steps() {
-      const refuse = whole(1, Math.min(MAX_STEPS, config.limits.new_tokens));
-      return add("steps", slider, {
-        label: "new tokens",
-        help: "The most to write.",
-        min: 1,
-        max: 64,
-        step: 1,
-        refuse,
-      });
-    },
+    seed: () => add("seed", seedSlider),
+    steps: () => add("steps", newTokensSlider, { help: "The most to write.", most: MAX_STEPS }),
     /** A check box. `then` takes the place of `onChange`, for one that changes only what is shown. */
     toggle(name, text, title, then) {
       const onchange = (event) => change(name, event.target.checked, then);

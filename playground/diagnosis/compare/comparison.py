@@ -73,6 +73,7 @@ class Comparison:
     """A request that has been checked. The models run only as it is iterated over.
 
     Two models read `ids` and then `new_tokens` more, which A chooses: its top token, or with samplers, its draw.
+    `tokenizer` labels the tokens of two files.
     """
 
     def __init__(
@@ -88,7 +89,7 @@ class Comparison:
     ) -> None:
         Number(0, 10_000_000, whole=True).check("max_new_tokens", new_tokens)
         self._models = [side.model for side in (a, b) if isinstance(side, ModelSide)]
-        self._tokenizer = tokenizer or reader_of(self._models).tokenizer if self._models else tokenizer
+        self._tokenizer = reader_of(self._models).tokenizer if self._models else tokenizer
         self._width, self._notes = shared_width(a, b, self._tokenizer)
         self._samples = any(isinstance(side, ModelSide) and side.settings for side in (a, b))
         self._seed = seed
@@ -96,6 +97,8 @@ class Comparison:
         self._ids, self._prompt_length = tuple(ids), len(ids)
         if isinstance(a, ModelSide) and isinstance(b, ModelSide):
             self._plan_models(a, b, new_tokens)
+            if start is not None:
+                self._notes.append("The start has no effect, as it places the rows of a file.")
         else:
             self._plan_files(new_tokens, start)
         for model in self._models:
@@ -145,7 +148,7 @@ class Comparison:
         self._notes += alignment.notes
         if normalised := self._normalised():
             self._notes.append(
-                f"{normalised.name} holds {KINDS[normalised.kind]}, so log-probabilities stand for logits on both sides."
+                f"{normalised.name} holds {KINDS[normalised.kind]}, so both sides' logits are log-probabilities here."
             )
 
     def _normalised(self) -> FileSide | None:

@@ -7,6 +7,9 @@ from itertools import pairwise
 from playground.diagnosis.compare.comparison import Position, Report
 from playground.sampling.wording import plural
 
+#: Two correct float32 implementations of one model give logits this close.
+_ROUNDING = 2e-3
+
 
 def amount(value: float | None) -> str:
     """A KL or a difference, which may lie anywhere from rounding error to infinity."""
@@ -18,26 +21,30 @@ def amount(value: float | None) -> str:
 
 
 def headline(report: Report) -> str:
+    return _draws(report) if report.written else _tops(report)
+
+
+def _tops(report: Report) -> str:
     changes, count = report.top_changes, len(report.positions)
     if not changes:
         return f"The top token is the same at {'the one position' if count == 1 else f'all {count:,} positions'}."
     first = changes[0]
     mine, theirs = map(report.label, first.difference.tops)
     return (
-        f"The top token first differs at {where(report, first)}: A has {mine} and B has {theirs}. "
+        f"The top token first differs at {where(report, first)}: A has “{mine}” and B has “{theirs}”. "
         f"It differs at {len(changes):,} of {plural(count, 'position')}."
     )
 
 
 def where(report: Report, at: Position) -> str:
-    return f"position {at.index}" + ("" if at.token is None else f", after {report.label(at.token)}")
+    return f"position {at.index}" + ("" if at.token is None else f", after “{report.label(at.token)}”")
 
 
 def findings(report: Report) -> Iterator[str]:
     """What the numbers point to."""
     differences = [at.difference for at in report.positions]
     if report.written:
-        yield _draws(report)
+        yield _tops(report)
     for place, letter in enumerate("AB"):
         if broken := [at for at in report.positions if at.difference.broken[place]]:
             yield (
@@ -50,7 +57,11 @@ def findings(report: Report) -> Iterator[str]:
             "The probability moved still shows how much that matters."
         )
     if all(each.offset is not None for each in differences):
-        yield "At each position the logits differ by a constant, which softmax ignores and a repetition penalty does not."
+        yield "The logits differ by a constant at each position. Softmax ignores that; a repetition penalty does not."
+    gap = report.logit_gap
+    is_close = all(each.kl < _ROUNDING**2 and each.total_variation < _ROUNDING for each in differences)
+    if is_close and gap is not None and gap < _ROUNDING:
+        yield "The two agree, to within float32 rounding." if gap else "The two agree exactly."
     yield from _shifts(report)
 
 
@@ -59,10 +70,7 @@ def _draws(report: Report) -> str:
     if at is None or at.drawn is None:
         return "With the same seed, both draw the same token at every position."
     mine, theirs = map(report.label, at.drawn)
-    return (
-        f"With the same seed, the draws first differ at {where(report, at)}: A draws {mine} and B draws {theirs}. "
-        "The later positions follow A's text."
-    )
+    return f"The draws first differ at {where(report, at)}: A draws “{mine}” and B draws “{theirs}”."
 
 
 def _shifts(report: Report) -> Iterator[str]:

@@ -1,15 +1,12 @@
 // A text as a row of tokens, of which one is selected by mouse or by the arrow keys.
 
-import { fill, h } from "./dom.js";
-
-let lists = 0;
+import { fill, h } from "../lib/dom.js";
 
 /**
- * `set(tokens)` takes `{label, pickable, given, strong, title}` for each: `given` is of the prompt, and `strong` stands
+ * `set(tokens)` takes `{label, pickable, given, strong}` for each: `given` is of the prompt, and `strong` stands
  * out. `mark(className, position)` moves that class to a token. Returns `{element, set, select, mark}`.
  */
 export function tokenList(name, onPick) {
-  const id = `token-list-${lists++}`;
   const element = h(".token-list", {
     role: "listbox",
     tabindex: 0,
@@ -28,10 +25,10 @@ export function tokenList(name, onPick) {
 
   function set(next) {
     tokens = next;
-    const chip = ({ label, pickable, given, strong, title }, position) =>
+    const chip = ({ label, pickable, given, strong }, position) =>
       h(
         `span${given ? ".given" : ""}${strong ? ".strong" : ""}`,
-        { role: "option", id: `${id}-${position}`, "aria-disabled": !pickable, title },
+        { role: "option", id: `search-token-${position}`, "aria-disabled": !pickable },
         label,
       );
     fill(element, tokens.map(chip));

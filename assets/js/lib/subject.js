@@ -1,0 +1,26 @@
+// The model and the prompt that a tab works on.
+
+import { report } from "./notices.js";
+import { modelPicker, prepareModel } from "./picker.js";
+import { carriedOver, firstExample, promptBox } from "./promptbox.js";
+import { config } from "./shell.js";
+
+/**
+ * Loads the model in `kept`, which is `{model, prompt}` from before a reload, or else the first one.
+ * `onChange({model?, prompt})` fires on every change, and once on `begin()`. Resolves to `{name, picker, prompt, begin}`.
+ */
+export async function subjectControls(kept, label, onChange) {
+  const first = () => prepareModel(config.models[0].name);
+  let model = await (kept.model ? prepareModel(kept.model).catch((error) => (report(error), first())) : first());
+  let prompt = kept.prompt ?? firstExample(model);
+  const box = promptBox((typed) => onChange({ prompt: (prompt = typed) }));
+
+  function useModel(next) {
+    [prompt, model] = [carriedOver(prompt, model, next), next];
+    box.set(prompt, model);
+    onChange({ model: model.name, prompt });
+  }
+
+  const picker = modelPicker({ value: model.name, label, onChange: useModel });
+  return { name: model.name, picker: picker.element, prompt: box.element, begin: () => useModel(model) };
+}
