@@ -6,7 +6,6 @@ import typer
 
 from playground.cli import logits_options, options
 from playground.cli.output import print_json, print_table, progress_display, say
-from playground.errors import PlaygroundError
 from playground.sampling import Settings
 from playground.sampling.maths import bits, entropy, top_ids
 from playground.sampling.wording import number, percent
@@ -42,14 +41,15 @@ def explain(
     from playground.diagnosis.snippets import LANGUAGES, snippet
 
     checked_top(top)
-    if settings.strategy not in ("sample", "greedy"):
-        raise PlaygroundError(f"The {settings.strategy} strategy needs a model. Use sample or greedy here.")
+    explaining.checked_strategy(settings)
     lines = snippet(settings, code) if code else None
     ids = None if history is None else parse_ids(history)
     hints = Hints(parse_shape(shape) if shape else None, dtype, key, header, index, decimal_comma, transpose)
     contents = read_file(file, hints)
     explanation = explaining.explain(contents, _open_tokenizer(tokenizer), kind)
-    positions = [_position(explanation, place, settings, ids, top) for place in explaining.places(contents, batch, position)]
+    positions = [
+        _position(explanation, place, settings, ids, top) for place in explaining.places(contents, batch, position)
+    ]
     notes = [*explanation.notes, *filter(None, [explanation.idle_penalties(settings, ids)])]
 
     for note in notes:

@@ -53,12 +53,16 @@ class Explanation:
     def logits(self, place: Place) -> Floats:
         return as_logits(self.contents.values[place], self.kind)
 
-    def outcome(self, place: Place, settings: Settings, history: Sequence[int] | None = None) -> Outcome | None:
+    def outcome(
+        self, place: Place, settings: Settings, history: Sequence[int] | None = None, prompt_length: int = 0
+    ) -> Outcome | None:
         """None where no token is possible. Without a `history`, the file's own is used if it has one."""
         logits = self.logits(place)
         if logits.max() == -np.inf:
             return None
-        ids, prompt_length = (history, 0) if history is not None else self.contents.history(*place) or ((), 0)
+        ids, prompt_length = (
+            (history, prompt_length) if history is not None else self.contents.history(*place) or ((), 0)
+        )
         tokenizer = self.tokenizer if settings.dry_multiplier else None
         breakers = tokenizer.containing(settings.dry_sequence_breakers) if tokenizer else ()
         return apply(logits, settings, ids, prompt_length, breaker_ids=breakers)
@@ -69,6 +73,12 @@ class Explanation:
         if is_on and not history and self.contents.history(0, 0) is None:
             return "The penalties do nothing without a history: give the ids of the tokens so far."
         return None
+
+
+def checked_strategy(settings: Settings) -> Settings:
+    if settings.strategy not in ("sample", "greedy"):
+        raise PlaygroundError(f"The {settings.strategy} strategy needs a model. Use sample or greedy here.")
+    return settings
 
 
 def places(contents: Contents, batch: int | None = None, position: int | None = None) -> list[Place]:
@@ -133,7 +143,9 @@ def _fit(contents: Contents, tokenizer: "Tokenizer | None") -> tuple[list[str], 
     if size == vocab:
         return [], []
     if positions == size or (positions >= 1000 and vocab <= 64):
-        return [f"There are {positions:,} positions of only {vocab:,} tokens. If the axes are swapped, pass --transpose."], []
+        return [
+            f"There are {positions:,} positions of only {vocab:,} tokens. If the axes are swapped, pass --transpose."
+        ], []
     if size is None:
         return [], []
     if 0 < vocab - size <= min(_MOST_PADDING, size // 16) and vocab % 8 == 0:

@@ -63,7 +63,7 @@ def looks_softmaxed_twice(logits: Floats) -> bool:
     """Whether the logits, give or take a constant, are themselves probabilities."""
     if len(logits) < 3 or logits.min() == -np.inf or not 0 < logits.max() - logits.min() <= 1.02:
         return False
-    return len(logits) >= _LARGE_VOCABULARY or 0.8 <= (logits - logits.min()).sum() <= 1.02
+    return len(logits) >= _LARGE_VOCABULARY or 0.85 <= (logits - logits.min()).sum() <= 1.02
 
 
 def troubles(row: Floats, kind: Kind) -> Iterator[tuple[str, str]]:
@@ -72,7 +72,8 @@ def troubles(row: Floats, kind: Kind) -> Iterator[tuple[str, str]]:
         if broken.any():
             count, first = plural(int(broken.sum()), "value"), int(broken.argmax())
             cause = "Look for float16 overflow, a temperature of 0, or a row that is masked entirely."
-            yield name, f"{name} in {count}, first at id {first}. Those tokens are left out here; a sampler would fail. {cause}"
+            effect = "Those tokens are left out here; a sampler would fail."
+            yield name, f"{name} in {count}, first at id {first}. {effect} {cause}"
     finite = row[np.isfinite(row)].astype(np.float64)
     logits = as_logits(row, kind)
     if logits.max() == -np.inf:
@@ -83,7 +84,10 @@ def troubles(row: Floats, kind: Kind) -> Iterator[tuple[str, str]]:
         sentence = "No token is even e = 2.72 times as likely as any other, so these look softmaxed twice."
         yield "twice", f"{sentence} Apply softmax once, to the logits (double-softmax)."
     elif kind == "probs" and abs(finite.sum() - 1) > 0.01:
-        yield "sum", f"They sum to {finite.sum():.3g}, not 1: rounded, or cut and not renormalised. They are rescaled here."
+        yield (
+            "sum",
+            f"They sum to {finite.sum():.3g}, not 1: rounded, or cut and not renormalised. They are rescaled here.",
+        )
     elif kind == "logits" and len(finite) >= _LARGE_VOCABULARY and np.ptp(finite) <= 1:
         yield "narrow", "All values lie within a span of 1. Real logits span tens: are these scaled, or from a sigmoid?"
     if finite.size and finite.max() > 1e6:

@@ -31,7 +31,10 @@ def snippet(settings: Settings, language: str) -> str:
     if language not in LANGUAGES:
         raise PlaygroundError(f"The code comes in {' and '.join(LANGUAGES)}, not {language!r}.")
     engine = ENGINES[settings.preset]
-    stages = ["greedy" if name == "temperature" and settings.temperature < COLDEST else name for name in active_stages(settings)]
+    stages = [
+        "greedy" if name == "temperature" and settings.temperature < COLDEST else name
+        for name in active_stages(settings)
+    ]
     stages += ["greedy"] * (settings.strategy == "greedy")
     counts = [name for name in stages if name in ("frequency_penalty", "presence_penalty")]
     needs = {need for need, users in _NEEDS.items() if set(users) & set(stages)}
@@ -57,4 +60,6 @@ def snippet(settings: Settings, language: str) -> str:
 @cache
 def _templates() -> jinja2.Environment:
     loader = jinja2.FileSystemLoader(ASSETS / "snippets")
-    return jinja2.Environment(loader=loader, trim_blocks=True, undefined=jinja2.StrictUndefined, keep_trailing_newline=True)
+    return jinja2.Environment(
+        loader=loader, trim_blocks=True, undefined=jinja2.StrictUndefined, keep_trailing_newline=True
+    )

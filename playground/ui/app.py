@@ -13,6 +13,7 @@ from playground.errors import PlaygroundError
 from playground.resources import ASSETS
 from playground.ui import api
 from playground.ui.compare import COMPARE
+from playground.ui.doctor import DOCTOR
 from playground.ui.explore import EXPLORE
 from playground.ui.lanes import Lanes
 from playground.ui.live import LiveRoutes
@@ -30,7 +31,7 @@ TABS: tuple[Tab, ...] = (
     PITFALLS,
     SEARCH,
     COMPARE,
-    # DOCTOR
+    DOCTOR,
 )
 
 

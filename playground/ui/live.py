@@ -135,7 +135,7 @@ def _problem(error: Exception) -> tuple[int, dict[str, str]]:
     if isinstance(error, ValidationError):
         return 400, {"error": f"The request is not valid: {describe_invalid(error)}", "kind": "invalid"}
     if isinstance(error, PlaygroundError):
-        status, kind = _KINDS.get(type(error), (getattr(error, "status", 400), "invalid"))
+        status, kind = _KINDS.get(type(error), (getattr(error, "status", 400), getattr(error, "kind", "invalid")))
         return status, {"error": str(error).encode(errors="replace").decode(), "kind": kind}
     _log.error("A request failed.", exc_info=error)
     return 500, {"error": "Something went wrong on the server; its log has the details.", "kind": "fault"}

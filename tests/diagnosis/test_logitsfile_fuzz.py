@@ -93,7 +93,9 @@ def test_a_damaged_binary_file_gives_numbers_or_a_message(tmp_path_factory, data
     file = io.BytesIO()
     save(file, np.arange(6, dtype="<f4").reshape(2, 3))
     content = bytearray(file.getvalue())
-    for place, byte in data.draw(st.lists(st.tuples(st.integers(0, len(content) - 1), st.integers(0, 255)), max_size=3)):
+    for place, byte in data.draw(
+        st.lists(st.tuples(st.integers(0, len(content) - 1), st.integers(0, 255)), max_size=3)
+    ):
         content[place] = byte
     path = tmp_path_factory.getbasetemp() / "damaged"
     path.write_bytes(content[: data.draw(st.none() | st.integers(0, len(content)))])

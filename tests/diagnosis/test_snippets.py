@@ -59,13 +59,15 @@ def test_every_stage_is_among_the_cases():
 
 def test_the_numpy_lines_give_the_chains_probabilities():
     for settings, known, expected in cases(400):
-        np.testing.assert_allclose(call(settings, "probabilities", **known), expected, atol=1e-12, err_msg=str(settings))
+        np.testing.assert_allclose(
+            call(settings, "probabilities", **known), expected, atol=1e-12, err_msg=str(settings)
+        )
 
 
 def test_the_numpy_lines_give_the_real_engines_probabilities():
     for line in (REFERENCE / "samplers.jsonl").read_text().splitlines():
         case = json.loads(line)
-        settings = Settings.from_dict(case["settings"])
+        settings = Settings(preset=case["preset"], **case["settings"])
         known = {"logits": case["logits"], "history": case["history"], "prompt_length": 0, "breaker_ids": (), "coin": 0}
         np.testing.assert_allclose(call(settings, "probabilities", **known), case["probs"], atol=1e-4)
 

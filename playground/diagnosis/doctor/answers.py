@@ -47,7 +47,7 @@ class Probabilities:
     def fits(self, prediction: Prediction) -> bool:
         if prediction.is_broken:
             # NaN comes out as it is, as zeros, or as whichever token a search through it ends on.
-            return not np.isfinite(self.values).all() or np.count_nonzero(self.values) <= 1
+            return bool(not np.isfinite(self.values).all() or np.count_nonzero(self.values) <= 1)
         if not abs(self.values.max() - prediction.probs.max()) <= 0.01 + self.relative_error:
             return False  # Most theories end here, without a sort.
         probs, order = prediction.beside(self.values)

@@ -1,5 +1,6 @@
 """One input for a sampler."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +14,8 @@ class Case:
     settings: Settings = field(default_factory=Settings)
     history: tuple[int, ...] = ()
     prompt_length: int = 0
+    #: Tokens that end a repeat for DRY. Only a tokenizer can tell them, so the protocol has none.
+    breaker_ids: Collection[int] = ()
 
     @property
     def size(self) -> tuple[int, int, int]:

@@ -75,14 +75,16 @@ class Examination:
             name: all(each.fits(theory, as_engine(each.case.settings, name)) for each in evidence) for name in engines
         }
         known = {suspect.pitfall for suspect in self._found}
-        for suspect in (suspect for suspect in theory if suspect.pitfall not in known):
+        for suspect in theory:
+            if suspect.pitfall not in known:
+                self._found[suspect] = self._smallest_showing(suspect, theory, evidence)
 
-            def shows_it(each: Evidence, rest: Theory = without(theory, suspect.pitfall)) -> bool:
-                return each.fits(theory) and not each.fits(rest) and not each.fits(())
+    def _smallest_showing(self, suspect: Suspect, theory: Theory, evidence: Sequence[Evidence]) -> Evidence:
+        def shows_it(each: Evidence) -> bool:
+            return each.fits(theory) and not each.fits(without(theory, suspect.pitfall)) and not each.fits(())
 
-            showing = [*filter(shows_it, evidence)] or [each for each in evidence if not each.fits(())]
-            self._found[suspect] = smallest = min(showing, key=lambda each: each.case.size)
-            self._found[suspect] = shrink(smallest, self._interview.answer, shows_it)
+        showing = [*filter(shows_it, evidence)] or [each for each in evidence if not each.fits(())]
+        return shrink(min(showing, key=lambda each: each.case.size), self._interview.answer, shows_it)
 
     def _is_unexplained(self, evidence: Evidence) -> bool:
         return explain([evidence], tuple(self._found), ()) is None
@@ -123,7 +125,7 @@ class Examination:
             findings,
             presets=[] if unexplained else presets,
             conventions=conventions,
-            unexplained=unexplained and Disagreement.of(unexplained, engine),
+            unexplained=Disagreement.of(unexplained, engine) if unexplained else None,
             problem=_problem(unexplained) if unexplained and PLAIN not in self._agrees else None,
             unsupported=self._unsupported,
             notes=notes,

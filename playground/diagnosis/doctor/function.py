@@ -14,7 +14,9 @@ from playground.diagnosis.doctor.protocol import Reply, excerpt, read_reply
 from playground.errors import PlaygroundError
 from playground.sampling import SPECS
 
-_USAGE = "Write it as fn(logits, history, settings), or with keywords, as fn(logits, history, temperature=1.0, top_k=0)."
+_USAGE = (
+    "Write it as fn(logits, history, settings), or with keywords, as fn(logits, history, temperature=1.0, top_k=0)."
+)
 _KNOWN = ("history", "settings", "prompt_length", *SPECS)
 
 
@@ -65,7 +67,10 @@ class Function:
                 return replies
         finally:
             given_up.set()
-        return [*replies, Fault("hung", f"It did not return in {self._timeout:g} s. If it is only slow, raise timeout.")]
+        return [
+            *replies,
+            Fault("hung", f"It did not return in {self._timeout:g} s. If it is only slow, raise timeout."),
+        ]
 
     def _reply(self, request: Mapping[str, Any]) -> Reply:
         try:

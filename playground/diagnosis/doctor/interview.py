@@ -90,7 +90,6 @@ class Interview:
 
     def _draws_with_one_number(self) -> bool:
         """Whether it does, as against taking the argmax. Over many nearly equal logits, the token gives the number."""
-        size = 500
         if self._picks_the_best(_SLOTS, lead=1):
             return False
         falling = (-1e-5 * np.arange(_SLOTS)).round(5)

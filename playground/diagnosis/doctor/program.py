@@ -79,7 +79,9 @@ class _Process:
 
     def __init__(self, command: str) -> None:
         pipe = subprocess.PIPE
-        self._child = subprocess.Popen(command, shell=True, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True)
+        self._child = subprocess.Popen(
+            command, shell=True, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
+        )
         self._outgoing: queue.SimpleQueue[str | None] = queue.SimpleQueue()
         self._incoming: queue.SimpleQueue[str | None] = queue.SimpleQueue()
         self._owed = threading.Semaphore(0)

@@ -39,11 +39,12 @@ class Disagreement:
         return cls(case.request(), expected, actual, _remark(evidence))
 
     def to_dict(self) -> dict[str, Any]:
-        actual = self.actual and [value if math.isfinite(value) else None for value in self.actual]
-        return vars(self) | {"actual": actual}
+        if self.actual is None:
+            return dict(vars(self))
+        return vars(self) | {"actual": [value if math.isfinite(value) else None for value in self.actual]}
 
     def lines(self) -> list[str]:
-        actual = " ".join(filter(None, [self.actual and _numbers(self.actual), self.remark]))
+        actual = " ".join(filter(None, [_numbers(self.actual) if self.actual else "", self.remark]))
         return [f"input     {json.dumps(self.input)}", f"expected  {_numbers(self.expected)}", f"actual    {actual}"]
 
 
@@ -100,6 +101,8 @@ class Report:
     """True if the sampler is correct, so that a test can be `assert playground.doctor(fn)`."""
 
     findings: list[Finding] = field(default_factory=list)
+    #: Other pitfalls that would give the same output, where there was only one case to go by.
+    alternatives: list[str] = field(default_factory=list)
     #: The engines whose conventions it follows, its bugs aside.
     presets: list[str] = field(default_factory=list)
     #: For each matter on which engines differ, those that it sides with.
@@ -156,4 +159,6 @@ class Report:
         return "\n\n".join("\n".join(block) for block in blocks if block)
 
 
-BY_STATISTICS = f"Draws are judged by statistics: a correct sampler is found wrong at most once in {1 / FALSE_ALARM:,.0f} runs."
+BY_STATISTICS = (
+    f"Draws are judged by statistics: a correct sampler is found wrong at most once in {1 / FALSE_ALARM:,.0f} runs."
+)

@@ -31,7 +31,7 @@ _RUNS_WITH: Mapping[type[textbook.Piece], tuple[str, ...]] = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Suspect:
     pitfall: str
     variant: Variant
@@ -55,24 +55,33 @@ def without(theory: Theory, pitfall: str) -> Theory:
 
 
 @lru_cache(maxsize=4096)
-def _parts(codes: tuple[type[textbook.Piece], ...]) -> Parts:
-    return assemble(codes)
+def _parts(theory: Theory) -> Parts:
+    return assemble([suspect.variant.code for suspect in theory])
 
 
 def predict(case: Case, settings: Settings, theory: Theory = ()) -> Prediction:
     # An argmax would hide NaN from the arithmetic before it, though a real program may well crash there.
     if without(theory, ARGMAX) != theory and (before := predict(case, settings, without(theory, ARGMAX))).is_broken:
         return before
-    logits, codes = case.logits, []
-    for code in (suspect.variant.code for suspect in theory):
+    logits, in_chain = case.logits, []
+    for suspect in theory:
+        code = suspect.variant.code
+        is_later = issubclass(code, SoftmaxAfterPenalties) and code.place(settings) > 0
         # A softmax before the first stage is done here, so that the mass which that stage cuts is measured after it.
-        if issubclass(code, textbook.ModelOutput) and not (issubclass(code, SoftmaxAfterPenalties) and code.place(settings)):
+        if issubclass(code, textbook.ModelOutput) and not is_later:
             logits = code().scores(logits)
         else:
-            codes.append(code)
+            in_chain.append(suspect)
     try:
         with np.errstate(all="ignore"):
-            outcome = apply(logits, settings, case.history, case.prompt_length, parts=_parts(tuple(codes)))
+            outcome = apply(
+                logits,
+                settings,
+                case.history,
+                case.prompt_length,
+                breaker_ids=case.breaker_ids,
+                parts=_parts(tuple(in_chain)),
+            )
     except PlaygroundError:
         if not theory:
             raise

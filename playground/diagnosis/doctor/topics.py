@@ -148,7 +148,10 @@ TOPICS = (
     Topic(
         "penalties before the cuts",
         "further",
-        (case(_STEEP, [1, 2], repetition_penalty=4, top_k=2), case(_STEEP, [1], frequency_penalty=1.5, temperature=0.5)),
+        (
+            case(_STEEP, [1, 2], repetition_penalty=4, top_k=2),
+            case(_STEEP, [1], frequency_penalty=1.5, temperature=0.5),
+        ),
     ),
     Topic(
         "a longer vocabulary",

@@ -30,7 +30,9 @@ def read_file(path: str | Path, hints: Hints = _NO_HINTS) -> Contents:
             is_regular = stat.S_ISREG(Path(path).expanduser().stat().st_mode)
             return _read_stream(file if is_regular else _buffered(file, hints), Path(path).suffix.lower(), hints)
     except OSError as error:
-        raise PlaygroundError(f"Cannot read {path}: {error.strerror or error}. Give the path of a logits file.") from None
+        raise PlaygroundError(
+            f"Cannot read {path}: {error.strerror or error}. Give the path of a logits file."
+        ) from None
 
 
 def read_bytes(data: bytes, name: str, hints: Hints = _NO_HINTS) -> Contents:
@@ -63,7 +65,9 @@ def _read_stream(file: BinaryIO, suffix: str, hints: Hints) -> Contents:
         raise PlaygroundError("This is a pickle, which can run code, so it is never opened. Save with numpy.save.")
     encoding = encoding_of(start)
     if encoding is None and suffix in (".npy", ".npz"):
-        raise PlaygroundError(f"This is not a real {suffix} file: it may be damaged, or a pickle. Save with numpy.save.")
+        raise PlaygroundError(
+            f"This is not a real {suffix} file: it may be damaged, or a pickle. Save with numpy.save."
+        )
     if encoding is None or (hints.shape and suffix in _RAW_SUFFIXES):
         return _shaped(read_raw(file, size, hints), hints)
     hints.limits.check_text(size)

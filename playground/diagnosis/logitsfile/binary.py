@@ -39,7 +39,9 @@ def read_npy(file: IO[bytes], size: int, limits: Limits) -> NDArray[Any]:
     if len(data) < needed:
         raise PlaygroundError(f"The file is cut short: the shape {list(shape)} needs {needed:,} bytes. Save it again.")
     if file.read(1):
-        raise PlaygroundError("More follows the first array, as when numpy.save is called twice. Stack, then save once.")
+        raise PlaygroundError(
+            "More follows the first array, as when numpy.save is called twice. Stack, then save once."
+        )
     return np.frombuffer(data, dtype).reshape(shape, order="F" if fortran_order else "C")
 
 

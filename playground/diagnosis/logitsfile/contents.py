@@ -48,7 +48,7 @@ class Hints:
     decimal_comma: bool | None = None
     #: The vocabulary runs down the rows.
     transpose: bool = False
-    limits: Limits = Limits()  # noqa: RUF009
+    limits: Limits = Limits()
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +82,11 @@ class Contents:
 def parse_shape(text: str) -> tuple[int, ...]:
     """From "1,1,32000", "1x32000" or "[-1, 32000]"."""
     words = [word for word in re.split(r"[\s,x×*\[\]()]+", text.lower()) if word]
-    if not 1 <= len(words) <= 3 or words.count("-1") > 1 or not all(re.fullmatch(r"-1|[1-9]\d{0,17}", w) for w in words):
+    if (
+        not 1 <= len(words) <= 3
+        or words.count("-1") > 1
+        or not all(re.fullmatch(r"-1|[1-9]\d{0,17}", w) for w in words)
+    ):
         raise PlaygroundError(f"A shape is one to three sizes, such as 1,1,32000 or -1,32000, not {quoted(text)}.")
     return tuple(map(int, words))
 

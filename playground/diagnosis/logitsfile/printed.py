@@ -20,7 +20,10 @@ _REMARKS = re.compile(
 )
 _SCALAR = re.compile(r"\b(?:np\.float\d++|tensor)\(([^()\[\],]*+)\)")
 _CALL = re.compile(r"\b(?:(?:np|torch|tf|mx)\.)?(?:tensor|array)\(", re.I)
-_NUMBER_LINE = re.compile(r"^[ \t,;]*+[-+]?\.?\d(?:[^a-df-z\n]|inf(?:inity)?|nan)*+$|^[ \t]*+\d++[,;\t]|[,;\t] *+-?\d++\.\d++ *+$", re.M | re.I)
+_NUMBER_LINE = re.compile(
+    r"^[ \t,;]*+[-+]?\.?\d(?:[^a-df-z\n]|inf(?:inity)?|nan)*+$|^[ \t]*+\d++[,;\t]|[,;\t] *+-?\d++\.\d++ *+$",
+    re.M | re.I,
+)
 _BRACKET = re.compile(r"[\[\]{}]")
 
 

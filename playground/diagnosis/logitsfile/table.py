@@ -176,7 +176,7 @@ def _check_is_title(row: Row, model: Row, body: Sequence[Row], dialect: Dialect,
     named = row.cells if are_numbers[0] else row.cells[1:]
     if named and all(map(is_whole, named)) and len(row.cells) >= len(model.cells) - 1:
         names_columns = counts_up(values[-len(named) :]) and (len(named) > 1 or named == ["0"])
-        if names_columns or not are_numbers[0] and row.cells[0] and len(named) < 4:
+        if names_columns or (not are_numbers[0] and row.cells[0] and len(named) < 4):
             return
     if are_numbers.all():
         if all(map(is_whole, row.cells)) and math.prod(values.tolist()) in (len(body), len(body) * len(model.cells)):

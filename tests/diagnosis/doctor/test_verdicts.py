@@ -107,7 +107,9 @@ def test_each_bug_is_named_from_draws_alone(bug):
     ids=str,
 )
 def test_other_forms_of_a_bug_get_the_same_name(sampler):
-    bug, function = (sampler, ListSampler(sampler).probs) if isinstance(sampler, str) else (*sampler, array_sampler(*sampler))
+    bug, function = (
+        (sampler, ListSampler(sampler).probs) if isinstance(sampler, str) else (*sampler, array_sampler(*sampler))
+    )
     report = doctor(function)
     assert (report.pitfalls, report.unexplained) == ([bug.partition(":")[0]], None)
 
@@ -148,7 +150,11 @@ def test_two_bugs_at_once_from_draws_alone(pair):
 def test_a_reseed_is_named_alone_however_it_draws(how, seed):
     def draw(logits, history, settings):
         probs, rng = np.array(ListSampler().probs(logits, history, settings)).clip(0), np.random.default_rng(seed)
-        return rng.choice(len(probs), p=probs) if how == "by id" else np.argmax(np.log(probs) + rng.gumbel(size=len(probs)))
+        return (
+            rng.choice(len(probs), p=probs)
+            if how == "by id"
+            else np.argmax(np.log(probs) + rng.gumbel(size=len(probs)))
+        )
 
     report = doctor(draw)
     assert (report.pitfalls, report.unexplained) == ([RESEED], None)
@@ -233,7 +239,11 @@ def test_nonsense_is_given_no_pitfalls_name(sampler):
 
 def test_a_rare_setting_may_be_ignored_but_a_common_one_may_not():
     def only(*names):
-        return doctor(lambda logits, history, settings: ListSampler().probs(logits, history, {n: v for n, v in settings.items() if n in names}))
+        return doctor(
+            lambda logits, history, settings: ListSampler().probs(
+                logits, history, {n: v for n, v in settings.items() if n in names}
+            )
+        )
 
     common = [*ORDERS["vllm"], "repetition_penalty", "frequency_penalty", "presence_penalty"]
     assert only(*common).verdict == "correct"

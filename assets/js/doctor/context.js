@@ -1,0 +1,66 @@
+// What the numbers alone do not say: the tokenizer, what kind of numbers they are, and the tokens so far.
+
+import { field, h, select } from "../lib/dom.js";
+import { config } from "../lib/shell.js";
+
+const OTHER = "\0other";
+const KINDS = [
+  ["", "work it out"],
+  ["logits", "logits"],
+  ["logprobs", "log-probabilities"],
+  ["probs", "probabilities"],
+];
+
+/** `onChange(changes)` gets some of `tokenizer`, `kind`, `history` and `prompt_length`. Returns the
+ * two halves of the panel, `top` and `bottom`, and `show(place)`. */
+export function contextPanel(onChange) {
+  const names = config.models.map((model) => model.name).filter((name, _, all) => !isInt8Twin(name, all));
+  const choices = [["", "none: show ids"], ...names, ...(config.hosted ? [] : [[OTHER, "another…"]])];
+  const tokenizer = select(choices, "", (name) => {
+    path.hidden = name !== OTHER;
+    if (path.hidden) onChange({ tokenizer: name });
+    else (usePath(), path.focus());
+  });
+  const usePath = () => onChange({ tokenizer: path.value.trim().replace(/^["']|["']$/g, "") });
+  const path = h("input", {
+    type: "text",
+    placeholder: "./tokenizer.json, a folder or owner/name",
+    "aria-label": "Path or repo id of the tokenizer",
+    onchange: usePath,
+  });
+  const kind = select(KINDS, "", (value) => onChange({ kind: value }));
+  const history = h("input.mono", {
+    type: "text",
+    placeholder: "5, 17, 5",
+    onchange: () => onChange({ history: history.value }),
+  });
+  const promptLength = h("input", {
+    type: "number",
+    min: 0,
+    onchange: () => onChange({ prompt_length: (promptLength.value = Math.max(Math.round(promptLength.value), 0)) }),
+  });
+
+  function show(place) {
+    path.hidden = !place.tokenizer || names.includes(place.tokenizer);
+    [tokenizer.value, path.value] = path.hidden ? [place.tokenizer, ""] : [OTHER, place.tokenizer];
+    [kind.value, history.value, promptLength.value] = [place.kind, place.history, place.prompt_length];
+  }
+
+  const inline = (...parts) => {
+    const element = field(...parts);
+    element.classList.add("inline");
+    return element;
+  };
+  return {
+    top: h(".stack", inline("tokenizer", tokenizer), path),
+    bottom: h(
+      ".stack",
+      inline("history", history, "The ids so far, which the penalties act on."),
+      inline("prompt length", promptLength, "How many of those ids are the prompt."),
+      inline("the input is", kind, "Set this if the guess is wrong."),
+    ),
+    show,
+  };
+}
+
+const isInt8Twin = (name, all) => name.endsWith(" (int8)") && all.includes(name.slice(0, -" (int8)".length));

@@ -1,0 +1,78 @@
+// What the logits are, what is wrong with them, and their candidates.
+
+import { call, restartable } from "../lib/api.js";
+import { candidatesPanel } from "../lib/candidates.js";
+import { fill, h } from "../lib/dom.js";
+import { count } from "../lib/format.js";
+
+/**
+ * `place()` is the request for the position in view. `onMove(changes)` fires for another batch or position, and
+ * `onOptions({top, scale})` for another chart. Returns `{element, setOptions, draw(view), fail(message)}`.
+ */
+export function explanationPanel({ place, onMove, onOptions }) {
+  const explain = restartable(async (signal, candidate) => {
+    why.textContent = await call("doctor/why", { ...place(), candidate }, { signal });
+  });
+  let pointed = null;
+  function onPoint(row) {
+    if ((row?.id ?? null) === pointed) return;
+    pointed = row?.id ?? null;
+    explain.cancel();
+    if (row)
+      explain(row.id).catch(() => {}); // The chart's own request reports whatever is wrong.
+    else why.textContent = "";
+  }
+
+  const panel = candidatesPanel({ testid: "doctor-candidates", onOptions, onPoint });
+  const summary = h("p.label", { role: "status" });
+  const remarks = h(".stack.remarks");
+  const why = h("p.why");
+  const steppers = {
+    batch: stepper("batch", (batch) => onMove({ batch, position: -1 })),
+    position: stepper("position", (position) => onMove({ position })),
+  };
+  const controls = h(".row.spread", h(".row", steppers.batch.element, steppers.position.element), panel.controls);
+  const chart = h("div", panel.element, why);
+
+  function draw(view) {
+    summary.textContent = view.summary;
+    fill(
+      remarks,
+      view.warnings.map((warning) => h("p.callout.warning", warning)),
+      view.notes.map((note) => h("p.help", note)),
+    );
+    for (const [name, control] of Object.entries(steppers)) control.set(view[name]);
+    [controls.hidden, chart.hidden] = [false, !view.candidates];
+    onPoint(null);
+    if (view.candidates) panel.draw(view.candidates);
+  }
+
+  function fail(message, isMistake = true) {
+    summary.textContent = "";
+    fill(remarks, h(isMistake ? "p.callout.warning" : "p.callout", { role: isMistake && "alert" }, message));
+    controls.hidden = chart.hidden = true;
+  }
+
+  const element = h(
+    "section.stack.explanation",
+    { "aria-label": "The logits explained" },
+    summary,
+    remarks,
+    controls,
+    chart,
+  );
+  return { element, setOptions: panel.setOptions, draw, fail };
+}
+
+function stepper(label, onChange) {
+  const oninput = () => input.value !== "" && input.validity.valid && onChange(Number(input.value));
+  const input = h("input.short", { type: "number", min: 0, oninput, onblur: () => (input.value = shown) });
+  const range = h("span.help");
+  const element = h("label.row", { hidden: true }, h("span.label", label), input, range);
+  let shown = 0;
+  function set({ at, count: total }) {
+    [shown, element.hidden, input.max, range.textContent] = [at, total < 2, total - 1, `of 0 to ${count(total - 1)}`];
+    if (document.activeElement !== input) input.value = at;
+  }
+  return { element, set };
+}

@@ -1,0 +1,161 @@
+// The Doctor tab: its state, its layout, and when the server is asked.
+
+import { call, latest } from "../lib/api.js";
+import { codeBlock, fill, h, segmented, select } from "../lib/dom.js";
+import { report } from "../lib/notices.js";
+import { samplerPanel } from "../lib/sampler.js";
+import { recall, remember } from "../lib/store.js";
+import { contextPanel } from "./context.js";
+import { EXAMPLES } from "./examples.js";
+import { explanationPanel } from "./explanation.js";
+import { source, withFiles } from "./source.js";
+import { verdictPanel } from "./verdict.js";
+
+const VERSION = 1;
+const OUTPUTS = [
+  ["probs", "probabilities"],
+  ["logits", "processed logits"],
+  ["tokens", "drawn token ids"],
+];
+const LANGUAGES = [
+  ["numpy", "numpy"],
+  ["csharp", "C#"],
+];
+
+function stateOf({ logits, output = "", outputIs = "probs", history = "", settings = {} }) {
+  const box = (text) => ({ text, file: null, key: null, hints: {} });
+  return {
+    version: VERSION,
+    logits: box(logits),
+    output: box(output),
+    outputIs,
+    place: { kind: "", tokenizer: "", batch: 0, position: -1, settings, history, prompt_length: 0 },
+    chart: { top: 10, scale: "prob" },
+    language: "numpy",
+  };
+}
+
+export function start(root) {
+  let state = recall("doctor")?.version === VERSION ? recall("doctor") : stateOf(EXAMPLES[0]);
+
+  function save() {
+    if (remember("doctor", state)) return;
+    // Text too long for the browser's storage is kept as a file is: by the key under which the server has it.
+    const short = (box) =>
+      box.text.length > 100_000 ? { ...box, text: "", file: box.file ?? "the pasted text" } : box;
+    remember("doctor", { ...state, logits: short(state.logits), output: short(state.output) });
+  }
+
+  const explain = latest(async () => {
+    if (logits.isEmpty()) return explanation.fail("Paste logits, or choose a file of them.", false);
+    const ask = async () => call("doctor/view", { logits: await logits.key(), ...state.place, ...state.chart });
+    await withFiles([logits], ask).then(explanation.draw, (error) => explanation.fail(error.message));
+  });
+
+  const judge = latest(async () => {
+    if (logits.isEmpty() || output.isEmpty()) return verdict.say();
+    verdict.wait();
+    async function ask() {
+      const given = await (state.outputIs === "tokens" ? output.text() : output.key());
+      return call("doctor/verdict", {
+        logits: await logits.key(),
+        ...state.place,
+        output: given,
+        output_is: state.outputIs,
+      });
+    }
+    await withFiles([logits, output], ask).then(verdict.draw, (error) => verdict.say(error.message));
+  });
+
+  const writeCode = latest(async () => {
+    fill(code, codeBlock(await call("doctor/code", { settings: state.place.settings, language: state.language })));
+  });
+
+  const refresh = () => (save(), explain().then(judge).then(save).catch(report));
+  const move = (changes) => (Object.assign(state.place, changes), refresh());
+  const rejudge = () => (save(), judge().then(save).catch(report));
+  const recode = () => (save(), writeCode().catch(report));
+
+  function newLogits() {
+    // The example's output says nothing about the visitor's own logits.
+    const example = EXAMPLES.find(({ output: text }) => text === state.output.text && !state.output.file);
+    if (example && (state.logits.file || state.logits.text !== example.logits)) {
+      output.show(Object.assign(state.output, { text: "", key: null }));
+    }
+    move({ batch: 0, position: -1 });
+  }
+
+  const examples = select(
+    ["Examples…", ...EXAMPLES.map(({ title }) => title)],
+    "Examples…",
+    (title) => {
+      examples.value = "Examples…";
+      state = { ...stateOf(EXAMPLES.find((example) => example.title === title)), language: state.language };
+      show();
+    },
+    { "aria-label": "Examples" },
+  );
+  const outputIs = select(OUTPUTS, null, (value) => ((state.outputIs = value), rejudge()), {
+    "aria-label": "The output is",
+  });
+  const logits = source({
+    label: "Your logits",
+    placeholder: "Paste numbers, CSV, JSON or a printed tensor, or drop a .npy, .npz or raw float32 file here.",
+    controls: examples,
+    onChange: newLogits,
+  });
+  const output = source({
+    label: "Your sampler's output",
+    placeholder: "Optional: one number for each token, or the ids that it drew.",
+    controls: outputIs,
+    onChange: rejudge,
+  });
+  const context = contextPanel(move);
+  const sampler = samplerPanel({
+    groups: ["cuts", "penalties", "shape"],
+    seed: false,
+    onInput: (settings) => ((state.place.settings = settings), explain().catch(report)),
+    onChange: () => (rejudge(), recode()),
+  });
+  const explanation = explanationPanel({
+    place: () => ({ logits: state.logits.key, ...state.place }),
+    onMove: move,
+    onOptions: (chart) => ((state.chart = chart), save(), explain().catch(report)),
+  });
+  const verdict = verdictPanel();
+  const language = segmented("Language", LANGUAGES, state.language, (value) => ((state.language = value), recode()));
+  const code = h("div");
+
+  function show() {
+    logits.show(state.logits);
+    output.show(state.output);
+    outputIs.value = state.outputIs;
+    context.show(state.place);
+    sampler.set(state.place.settings);
+    explanation.setOptions(state.chart);
+    refresh();
+    recode();
+  }
+
+  output.element.append(verdict.headline);
+  fill(
+    root,
+    h(".halves", logits.element, output.element),
+    h(
+      ".workbench",
+      explanation.element,
+      h("aside.card.stack", context.top, sampler.element, context.bottom),
+      h(
+        ".below.stack",
+        verdict.element,
+        h(
+          "section.stack",
+          { "aria-label": "Code" },
+          h(".row.spread", h("h2", "These settings as code"), language.element),
+          code,
+        ),
+      ),
+    ),
+  );
+  show();
+}

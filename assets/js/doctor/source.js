@@ -1,0 +1,133 @@
+// A box for numbers: pasted, chosen as a file, or dropped on it.
+
+import { call } from "../lib/api.js";
+import { button, field, h, select } from "../lib/dom.js";
+import { config } from "../lib/shell.js";
+
+const TYPING_PAUSE = 300;
+
+/**
+ * `saved` is this box's part of the state: `{text, file, key, hints}`, where `file` is only a name. `onChange()` fires
+ * when there is something new to read. Returns `{element, key(), forget(), isEmpty(), text(), show(saved)}`.
+ */
+export function source({ label, placeholder, controls, onChange }) {
+  let saved = null;
+  let file = null;
+  let timer = null;
+
+  const area = h("textarea.mono", { rows: 3, placeholder, spellcheck: "false", "aria-label": label, oninput });
+  const chooser = h("input", { type: "file", hidden: true, onchange: () => take(chooser.files[0]) });
+  const name = h("span.mono");
+  const remove = button("Remove", () => take(null), { small: true, "aria-label": `Remove the file of ${label}` });
+  const chosen = h(".chosen-file.row", name, remove);
+  const options = readingOptions((hints) => (Object.assign(saved, { hints, key: null }), onChange()));
+  const choose = button("Choose a file…", () => chooser.click(), {
+    small: true,
+    "aria-label": `${label}: choose a file`,
+  });
+
+  function oninput() {
+    Object.assign(saved, { text: area.value, key: null });
+    clearTimeout(timer);
+    timer = setTimeout(onChange, TYPING_PAUSE);
+  }
+
+  function take(next) {
+    file = next ?? null;
+    chooser.value = "";
+    Object.assign(saved, { file: file?.name ?? null, key: null });
+    render();
+    onChange();
+  }
+
+  function ondrop(event) {
+    if (!event.dataTransfer.files.length) return;
+    event.preventDefault();
+    take(event.dataTransfer.files[0]);
+  }
+
+  function render() {
+    [area.hidden, chosen.hidden, name.textContent] = [Boolean(saved.file), !saved.file, saved.file];
+  }
+
+  function content() {
+    if (saved.file && !file) throw new Error(`The server no longer has ${saved.file}. Choose it again.`);
+    const blob = file ?? new Blob([saved.text]);
+    const limit = config.limits.upload_bytes;
+    if (blob.size > limit) throw new Error(`This server takes at most ${limit / 2 ** 20} MB. Save fewer positions.`);
+    return blob;
+  }
+
+  /** The name under which the server keeps the numbers. They are sent only if it does not have them yet. */
+  async function key() {
+    if (saved.key) return saved.key;
+    const [box, sent] = [saved, { ...saved, blob: file }];
+    const answer = await call("doctor/read", { name: saved.file ?? "", ...saved.hints }, { file: content() });
+    if (box.text === sent.text && box.hints === sent.hints && file === sent.blob) box.key = answer.key;
+    return answer.key;
+  }
+
+  function show(next) {
+    [saved, file, area.value] = [next, null, next.text];
+    options.set(saved.hints);
+    render();
+  }
+
+  const element = h(
+    ".source",
+    { role: "group", "aria-label": `${label} input`, ondrop, ondragover: (event) => event.preventDefault() },
+    h(".row.spread", h("h3", label), h(".row", controls, choose, chooser)),
+    area,
+    chosen,
+    options.element,
+  );
+  const isEmpty = () => !saved.file && !saved.text.trim();
+  return { element, key, show, isEmpty, text: () => content().text(), forget: () => (saved.key = null) };
+}
+
+/** Answers to what a file may leave open. The reader's messages name the command's flags, so these do too. */
+function readingOptions(onChange) {
+  let hints = {};
+  const setters = [];
+  const change = (name, value) => onChange((hints = { ...hints, [name]: value }));
+
+  function typed(name, label, placeholder) {
+    const input = h("input", { type: "text", placeholder, onchange: () => change(name, input.value) });
+    setters.push(() => (input.value = hints[name] ?? ""));
+    return field(label, input);
+  }
+
+  function chosen(name, label, pairs) {
+    const texts = pairs.map(([, text]) => text);
+    const list = select(texts, texts[0], (text) => change(name, pairs[texts.indexOf(text)][0]));
+    setters.push(() => (list.value = pairs.find(([value]) => value === hints[name])?.[1] ?? texts[0]));
+    return field(label, list);
+  }
+
+  const either = (yes, no) => [[null, "work it out"], [true, yes], [false, no]]; // prettier-ignore
+  const dtypes = ["float32", "float16", "bfloat16", "float64"].map((dtype) => [dtype, dtype]);
+  const fields = [
+    typed("shape", "Shape (--shape)", "1,1,32000"),
+    chosen("dtype", "Raw bytes (--dtype)", dtypes),
+    typed("key", "Array or column (--key)", "logits"),
+    chosen("header", "First row", either("--header", "--no-header")),
+    chosen("index", "First column", either("--index", "--no-index")),
+    chosen("decimal_comma", "Decimals", either("--decimal-comma", "--decimal-point")),
+    chosen("transpose", "Tokens run", [[false, "along the rows"], [true, "down (--transpose)"]]), // prettier-ignore
+  ];
+  return {
+    element: h("details.reading", h("summary.help", "How to read it"), h(".fields", fields)),
+    set: (next) => ((hints = next), setters.forEach((setter) => setter())),
+  };
+}
+
+/** `work()`, and once more with the files sent again if the server has restarted or let go of them. */
+export async function withFiles(sources, work) {
+  try {
+    return await work();
+  } catch (error) {
+    if (error.kind !== "forgotten") throw error;
+    sources.forEach((each) => each.forget());
+    return work();
+  }
+}

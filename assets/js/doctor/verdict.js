@@ -1,0 +1,72 @@
+// The verdict on the visitor's own output.
+
+import { button, codeBlock, fill, h, table } from "../lib/dom.js";
+import { openTab } from "../lib/shell.js";
+
+const INVITATION = "Paste what your sampler made of these logits, and set the sliders as it had them.";
+const WHOLE_TEST = 'logit-playground doctor --command "./my-adapter"';
+
+function lessonLink(id, text) {
+  function onclick(event) {
+    if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    openTab("pitfalls", { lesson: id });
+  }
+  return h("a", { href: `?lesson=${id}`, onclick }, text);
+}
+
+const joined = (items, separator) => items.flatMap((item, index) => (index ? [separator, item] : [item]));
+
+/** `headline` belongs beside the output's box. Returns `{element, headline, draw(view), say(message), wait()}`. */
+export function verdictPanel() {
+  const text = h("span");
+  const more = button("Details", () => element.scrollIntoView({ behavior: "smooth", block: "center" }), {
+    small: true,
+  });
+  const headline = h("p.headline", { role: "status", "data-testid": "verdict" }, text, more);
+  const body = h(".stack");
+  const whole = h("p.help", "One case shows only so much. To probe every setting, run this where your sampler is:");
+  const element = h(
+    "section.stack",
+    { "aria-label": "Verdict" },
+    h("h2", "Name my bug"),
+    body,
+    whole,
+    codeBlock(WHOLE_TEST),
+  );
+
+  function show(kind, message, ...details) {
+    [headline.className, text.textContent, text.title] = [`headline ${kind}`, message, message];
+    more.hidden = kind === "idle";
+    element.ariaBusy = headline.ariaBusy = null;
+    fill(body, h(`p.callout${["bug", "unknown", "problem"].includes(kind) ? ".warning" : ""}`, message), details);
+  }
+
+  function draw(view) {
+    const finding = ({ id, title, cause, fix }) =>
+      h(
+        ".finding",
+        h("h3", title, " ", h("code", id)),
+        h("p", cause),
+        h("p", h("strong", "Fix: "), fix),
+        lessonLink(id, "Open the lesson"),
+      );
+    const theory = (bugs) =>
+      joined(
+        bugs.map(({ id }) => lessonLink(id, id)),
+        " with ",
+      );
+    const others = joined(view.alternatives.map(theory), ", ");
+    show(
+      view.verdict,
+      view.summary + (others.length ? " Others fit too." : ""),
+      view.findings.map(finding),
+      others.length > 0 && h("p", "This one case cannot tell it from ", others, "."),
+      view.rows.length > 0 && table(["token", "expected", "actual"], view.rows),
+      view.notes.map((note) => h("p.help", note)),
+    );
+  }
+
+  const say = (problem) => (problem ? show("problem", problem) : show("idle", INVITATION));
+  return { element, headline, draw, say, wait: () => (element.ariaBusy = headline.ariaBusy = "true") };
+}

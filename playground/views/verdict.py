@@ -1,0 +1,44 @@
+"""The doctor's verdict on one case, as the page shows it."""
+
+from typing import Any
+
+import numpy as np
+
+from playground.diagnosis.doctor.report import Disagreement, Report
+from playground.diagnosis.pitfalls import SAMPLER_BUGS
+from playground.sampling.maths import top_ids
+from playground.sampling.wording import percent
+from playground.views.candidates import Labeller
+
+_ROWS = 8
+
+
+def verdict_view(report: Report, label: Labeller) -> dict[str, Any]:
+    case = report.findings[0].case if report.findings else report.unexplained
+    return {
+        "verdict": report.verdict,
+        "presets": report.presets,
+        "pitfalls": report.pitfalls,
+        "summary": report.summary,
+        "findings": [{"id": f.id, "title": f.title, "cause": f.cause, "fix": f.fix} for f in report.findings],
+        "alternatives": [
+            [{"id": name, "title": SAMPLER_BUGS[name].title} for name in theory.split(" with ")]
+            for theory in report.alternatives
+        ],
+        "rows": _rows(case, label) if case else [],
+        "notes": list(filter(None, [case and case.remark, *report.notes])),
+    }
+
+
+def _rows(case: Disagreement, label: Labeller) -> list[list[str]]:
+    """The tokens on which the two differ most, likeliest first."""
+    expected, actual = np.array(case.expected), np.array(case.actual)
+    tokens = top_ids(np.abs(np.nan_to_num(actual, nan=2, posinf=2, neginf=2) - expected) + expected / 1e3, _ROWS)
+    return [
+        [label(token), percent(expected[token]), _as_given(actual[token])]
+        for token in sorted(tokens.tolist(), key=lambda token: -expected[token])
+    ]
+
+
+def _as_given(value: float) -> str:
+    return f"{value:g}" if value < 0 or value > 1 else percent(value)
