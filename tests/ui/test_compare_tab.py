@@ -1,0 +1,129 @@
+"""The Compare tab's routes, and the tab in a browser."""
+
+import io
+import json
+
+import httpx
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from tests.support import EXPORTS
+from tests.ui.support import serving
+from tests.ui.tab_page import TabPage
+
+TINY, OTHER = "safetensors-llama3", "safetensors-qwen2"
+EXPECTED = np.load(EXPORTS / TINY / "expected.npz")
+TEXT = "the cat sat on the mat and the dog ran to the park"
+EXTRAS = {"models": {"other": OTHER}, "cache": {}, "samplers": {"settings": [{}, {}], "seed": 1}}
+
+
+@pytest.fixture(scope="module")
+def small():
+    with serving(str(EXPORTS / TINY), str(EXPORTS / OTHER), "distilgpt2", hosted=True) as running:
+        yield running
+
+
+def npz(**arrays):
+    file = io.BytesIO()
+    np.savez_compressed(file, **arrays)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("route", EXTRAS)
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"new_tokens": 513}, "allows at most 512"),
+        ({"model": str(EXPORTS / "safetensors-gpt2")}, "no model named"),
+        ({"model": "distilgpt2", "prompt": "cat " * 1100}, "1,024"),
+    ],
+)
+def test_hosted_limits_hold_on_every_route(small, route, changes, message):
+    request = {"model": TINY, "prompt": TEXT, "new_tokens": 1} | EXTRAS[route] | changes
+    assert message in small.refusal(f"compare/{route}", **request)
+
+
+def test_a_long_text_is_not_run_without_a_cache(small):
+    assert "at most 128" in small.refusal("compare/cache", model="distilgpt2", prompt="Hi", new_tokens=128)
+
+
+@pytest.mark.parametrize(
+    ("arrays", "more", "message"),
+    [
+        ({"logits": np.zeros((30_000, 300), np.float16)}, {}, "too large"),
+        ({"logits": np.zeros((1100, 300)), "input_ids": np.ones(1100, int)}, {}, "allows at most 1,024"),
+        ({"logits": EXPECTED["logits"]}, {"ids": "1,two"}, "'two' is not one"),
+        ({"logits": EXPECTED["logits"]}, {"kind": "odds"}, "kind must be"),
+    ],
+)
+def test_an_upload_is_refused_with_the_cause(small, arrays, more, message):
+    query = {"q": json.dumps({"model": TINY, "prompt": TEXT, "name": "mine.npz"} | more)}
+    headers = {"content-type": "application/octet-stream"}
+    url = f"{small.url}live/compare/file"
+    response = httpx.post(url, params=query, content=npz(**arrays), headers=headers, timeout=60, trust_env=False)
+    assert message in response.json()["error"]
+
+
+def test_a_sampler_slider_runs_no_model_while_the_text_stays_the_same(small, monkeypatch):
+    request = {"model": TINY, "prompt": TEXT, "new_tokens": 4, "seed": 1}
+    small.call("compare/samplers", **request, settings=[{"top_k": 1}, {"top_k": 1}])
+    monkeypatch.setattr(type(small.services.model(TINY).start()), "feed", None)
+    view = small.call("compare/samplers", **request, settings=[{"top_k": 1}, {"top_k": 1, "temperature": 2}])
+    assert view["totals"][0] == ["largest KL", "0"]
+
+
+def test_it_opens_on_two_models_and_a_click_shows_that_positions_candidates(small, page):
+    tab = TabPage(page, small, "compare")
+    tab.prompt(TEXT)
+    tab.type("new tokens", 0)
+    page.reload()
+    tab.settle()
+    chart = tab.root.get_by_test_id("differences")
+    bar = chart.locator(".point").nth(7).bounding_box()
+    page.mouse.click(bar["x"] + bar["width"] / 2, chart.bounding_box()["y"] + 14, delay=100)
+    expect(tab.root.get_by_role("heading", name="Candidates at position 7,")).to_be_visible()
+    logits = [np.load(EXPORTS / name / "expected.npz")["logits"][7] for name in (TINY, OTHER)]
+    shown = tab.root.get_by_test_id("paired").evaluate("plot => plot.data.map(trace => trace.x[0])")
+    assert shown == pytest.approx([np.exp(row[logits[0].argmax()]) / np.exp(row).sum() for row in logits], rel=1e-2)
+
+    tab.root.get_by_role("button", name="Later").click()
+    tab.root.get_by_text("All positions").click()
+    expect(tab.root.locator(".everywhere .chosen td").first).to_have_text("8")
+    tab.root.get_by_label("Model B").select_option("distilgpt2")
+    expect(tab.root.get_by_role("alert")).to_contain_text("different tokenizers: one has 300 tokens")
+    expect(chart).to_be_hidden()
+    tab.check("With and without the cache")
+    expect(tab.root.locator(".verdict")).to_contain_text("The two agree")
+
+
+def test_a_file_is_compared_once_its_shape_is_given(small, new_page):
+    tab = TabPage(new_page(viewport={"width": 390, "height": 800}), small, "compare")
+    tab.prompt(TEXT)
+    tab.check("Model and logits file")
+    logits = EXPECTED["logits"].astype("<f4")
+    logits[5, logits[5].argmin()] = 50
+    name = "<img src=x onerror=alert(1)>.bin"
+    tab.root.get_by_label("Logits file").last.set_input_files(
+        {"name": name, "mimeType": "", "buffer": logits.tobytes()}
+    )
+    expect(tab.root.get_by_role("alert")).to_contain_text("give its shape")
+    tab.root.get_by_text("How to read it").click()
+    tab.root.get_by_label("shape").fill("-1,300")
+    tab.page.keyboard.press("Enter")
+    expect(tab.root.locator(".headline")).to_contain_text("first differs at position 5,")
+    expect(tab.root.locator(".side-1")).to_contain_text(name)
+    assert tab.fits()
+
+
+def test_two_samplers_follow_their_sliders_and_open_in_explore(small, page):
+    tab = TabPage(page, small, "compare")
+    tab.check("Two samplers")
+    tab.type("temperature", 1)
+    expect(tab.root.locator(".headline")).to_contain_text("both draw the same token")
+    tab.type("top_k", 2)
+    expect(tab.root.locator(".verdict")).to_contain_text("KL is infinite")
+    expect(tab.root.get_by_role("radio", name="probability moved")).to_be_checked()
+    text = tab.root.locator(".side-1 .text").text_content()
+    tab.root.get_by_role("button", name="Open in Explore").last.click()
+    expect(page.get_by_label("The text so far").locator("strong")).to_have_text(text)
