@@ -9,6 +9,11 @@ from playground.diagnosis.pitfalls import PITFALLS
 from playground.diagnosis.pitfalls.registry import COURSE
 
 LESSONS = [*COURSE, *(pitfall for pitfall in PITFALLS.values() if pitfall not in COURSE)]
+BARS_END_ON_THE_LINE = """plot => {
+    const line = plot.querySelector(".shapelayer path").getBoundingClientRect().x;
+    const ends = [...plot.querySelectorAll(".bars path")].map((bar) => bar.getBoundingClientRect().right);
+    return ends.length === 9 && ends.every((end) => Math.abs(end - line) < 2);
+}"""
 
 
 def open_lesson(page, server, name):
@@ -78,12 +83,8 @@ def test_the_tab_opens_on_the_softmax_slider_and_its_bars_collapse(page, server)
     expect(tab.locator("th.marked")).to_have_text("4×")
     still_once, four_times = texts(tab)
     assert still_once == once != four_times
-    page.wait_for_function(
-        """plot => [...plot.querySelectorAll('.bars path')].every(bar => Math.abs(
-            bar.getBoundingClientRect().right - plot.querySelector('.shapelayer path').getBoundingClientRect().x) < 2)""",
-        arg=wrong.element_handle(),
-    )
-    assert max(bar_lengths(right)) > 2 * min(bar_lengths(right))
+    page.wait_for_function(BARS_END_ON_THE_LINE, arg=wrong.element_handle())
+    assert max(bar_lengths(right)) - min(bar_lengths(right)) > 100
 
 
 def test_the_offered_model_shows_the_bug_for_that_lesson_alone_and_survives_a_reload(page, server):

@@ -26,13 +26,12 @@ def bars(side):
 def calls(monkeypatch):
     """The name of each call in which a lesson goes to the model."""
     made = []
-    for name in ("read", "write"):
 
-        def counted(*arguments, name=name, real=getattr(Loop, name)):
-            made.append(name)
-            return real(*arguments)
+    def counted(method):
+        return lambda *arguments: made.append(method.__name__) or method(*arguments)
 
-        monkeypatch.setattr(Loop, name, counted)
+    for method in (Loop.read, Loop.write):
+        monkeypatch.setattr(Loop, method.__name__, counted(method))
     return made
 
 
@@ -95,12 +94,11 @@ def test_nan_is_shown_as_such(server):
 
 
 def test_sliders_never_run_the_model(server, calls):
-    compare(server, "top-p-softmax")
     shares = {
         compare(server, "top-p-softmax", prompt="Sliders are", settings={"top_p": p})["damage"]["share"]
         for p in (0.5, 0.9, 1)
     }
-    assert len(shares) == 3 and calls.count("read") <= 2 and "write" not in calls
+    assert len(shares) == 3 and calls == ["read"]
 
 
 def test_a_class_that_asks_at_once_shares_one_pair_of_texts(server, calls):
