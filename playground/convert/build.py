@@ -74,14 +74,14 @@ def convert_checkpoint(
         "adapter": adapter is not None,
     }
     save(net.graph.proto, folder / names.MODEL_FILE, {names.DESCRIPTION_KEY: json.dumps(description)})
-    save(_lens(Graph(data), net, norm, head).proto, folder / names.LENS_FILE, {})
+    save(_lens(Graph(data, prefix="lens/"), net, norm, head).proto, folder / names.LENS_FILE, {})
 
 
 def _lens(lens: Graph, net: Layers, norm: Norm, head: Projection) -> Graph:
     """The final norm and the LM head alone, reading the decoder's own weights file."""
-    used = {norm.scale, norm.bias, *head.weights}
+    used = {norm.scale, norm.bias, head.mixing, *head.weights}
     lens.proto.initializer.extend(tensor for tensor in net.graph.proto.initializer if tensor.name in used)
     residual = lens.input(names.RESIDUAL, np.float32, ["layers", net.sizes.hidden])
     head(lens, norm(lens, residual), names.LOGITS)
-    lens.output(names.LOGITS, np.float32, ["layers", net.sizes.vocab])
+    lens.output(names.LOGITS, np.float32, ["layers", *[1] * bool(head.mixing), net.sizes.vocab])
     return lens

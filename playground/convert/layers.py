@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from playground.convert.checkpoint import Weights
 from playground.convert.config import Config
 from playground.convert.graph import CONTRIB, Graph
 from playground.convert.names import HIDDEN, KEEP, LOGITS, RESIDUAL
-from playground.convert.quantise import BLOCK, quantise
+from playground.convert.quantise import BLOCK, mixing_matrix, quantise
 
 _TANH_GELU = ("FastGelu", {"domain": CONTRIB})
 _SILU = ("QuickGelu", {"domain": CONTRIB, "alpha": 1.0})
@@ -83,8 +84,13 @@ class Projection:
     op_type: str
     weights: tuple[str, ...]
     attributes: dict[str, Any]
+    mixing: str | None = None
+    """The matrix that each block of the input is rotated by first, as the 8-bit weights were."""
 
     def __call__(self, graph: Graph, x: str, name: str = "") -> str:
+        if self.mixing:
+            blocks = graph.op("MatMul", graph.op("Reshape", x, graph.constant([0, -1, BLOCK])), self.mixing)
+            x = graph.op("Reshape", blocks, graph.constant([0, -1, self.attributes["K"]]))
         return graph.op(self.op_type, x, *self.weights, name=name, **self.attributes)
 
 
@@ -167,12 +173,17 @@ class Layers:
     def _projection(self, module: str, matrix: Weights) -> Projection:
         if self._precision == "fp32":
             return Projection("MatMul", (self.graph.weight(f"{module}.weight", matrix.T),), {})
-        codes, scales = quantise(matrix)
-        weights = (self.graph.weight(f"{module}.weight_int8", codes), self.graph.weight(f"{module}.scales", scales))
         outputs, inputs = matrix.shape
+        mixing = self._mixing if inputs % BLOCK == 0 else None
+        codes, scales = quantise(matrix, mixed=mixing is not None)
+        weights = (self.graph.weight(f"{module}.weight_int8", codes), self.graph.weight(f"{module}.scales", scales))
         # Level 4 multiplies in int8 too; the other levels unpack every weight at every step.
         attributes = {"K": inputs, "N": outputs, "bits": 8, "block_size": BLOCK, "accuracy_level": 4}
-        return Projection("MatMulNBits", weights, {"domain": CONTRIB, **attributes})
+        return Projection("MatMulNBits", weights, {"domain": CONTRIB, **attributes}, mixing)
+
+    @cached_property
+    def _mixing(self) -> str:
+        return self.graph.weight("mixing", mixing_matrix())
 
 
 def head_size(config: Config, hidden: int, heads_option: str) -> int:

@@ -10,6 +10,8 @@ from typing import Any, Protocol
 from playground.errors import PlaygroundError
 
 _BYTE_TOKEN = re.compile(r"<0x([0-9A-Fa-f]{2})>")
+# normalizer_spec {add_dummy_prefix: false}. In a protobuf, what is appended overrides what came before.
+_NO_DUMMY_PREFIX = b"\x1a\x02\x18\x00"
 
 
 class Codec(Protocol):
@@ -74,13 +76,12 @@ class SentencePieceCodec:
         self._splitter = re.compile(f"({'|'.join(map(re.escape, sorted(self._whole, key=len, reverse=True)))})")
         self._before = [model.bos_id()] if config.get("add_bos_token", True) and model.bos_id() >= 0 else []
         self._after = [model.eos_id()] if config.get("add_eos_token") and model.eos_id() >= 0 else []
-        self._adds_space = model.encode("a", out_type=str)[0].startswith("▁")
+        self._adds_space = model.id_to_piece(model.encode("a")[0]).startswith("▁")
         self._space_first = config.get("add_prefix_space") is not False
         self._space_later = config.get("legacy") is not False
         self.ids = {model.id_to_piece(token): token for token in own} | self._whole
         self.special = frozenset(token for token, (_, special) in (controls | dict(added)).items() if special)
-        self._bare = SentencePieceProcessor(model_proto=path.read_bytes())
-        self._bare.override_normalizer_spec(add_dummy_prefix=False)
+        self._bare = SentencePieceProcessor(model_proto=path.read_bytes() + _NO_DUMMY_PREFIX)
 
     @cached_property
     def pieces(self) -> list[bytes]:

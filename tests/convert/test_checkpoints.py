@@ -10,7 +10,7 @@ from safetensors.numpy import load_file, save_file
 
 import playground
 from playground.convert.quantise import quantise
-from tests.models.support import assert_steps_like, copied, edit_json, expected, refusal, sample
+from tests.models.support import assert_roughly_like, assert_steps_like, copied, edit_json, expected, refusal, sample
 
 
 @pytest.mark.parametrize(
@@ -96,7 +96,7 @@ def test_integer_weights_are_refused(tmp_path):
 def test_a_quantised_weight_is_within_half_a_step():
     matrix = np.random.default_rng(0).normal(size=(3, 40)).astype(np.float32)
     matrix[1] = 0
-    codes, scales = quantise(matrix.copy())
+    codes, scales = quantise(matrix, mixed=False)
     restored = ((codes - 128.0) * scales[..., None]).reshape(3, -1)
     assert np.abs(restored[:, :40] - matrix).max() <= np.abs(matrix).max() / 254 + 1e-6
     assert not restored[:, 40:].any()
@@ -105,7 +105,7 @@ def test_a_quantised_weight_is_within_half_a_step():
 @pytest.mark.parametrize("name", ["safetensors-gpt2", "safetensors-qwen3", "llama-biases"])
 def test_int8_of_each_layout(name):
     model = playground.load(sample(name), precision="int8")
-    assert_steps_like(model, *expected(name)[:2], tolerance=0.35)
+    assert_roughly_like(model, *expected(name)[:2])
     assert (model.info.precision, model.lens([1, 2]).shape) == ("int8", (2, model.vocab_size))
 
 

@@ -52,14 +52,13 @@ MORE_EXPORTS = {
     "codegen": {"rotary_dim": 2, "num_attention_heads": 4},
     "falcon": {},
     "gemma2": GATED | {"head_dim": 12, "final_logit_softcapping": 3.0},
-    "gpt_neo": {"attention_types": [[["global", "local"], 1]], "window_size": 8},
     "gpt_neox": {"intermediate_size": 24},
     "gptj": {"rotary_dim": 4},
     "granite": GATED | {"logits_scaling": 2.0},
     "mistral": GATED | {"sliding_window": 5},
     "mpt": {"max_seq_len": 160},
-    "phi": GATED,
-    "phi3": GATED,
+    "phi": {"intermediate_size": 24},
+    "phi3": {"intermediate_size": 24},
     "qwen3": GATED | {"head_dim": 12},
 }
 

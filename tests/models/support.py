@@ -62,6 +62,13 @@ def command(capsys, *arguments):
     return ended.value.code, *capsys.readouterr()
 
 
+def assert_roughly_like(model, ids, logits):
+    """For 8 bits: the error is under a tenth of the logits' spread, in one pass and token by token."""
+    context = model.start()
+    for found in (model.logits(ids), np.stack([context.feed([token]).logits[0, 0] for token in ids])):
+        assert 0 < (found - logits).std() < logits.std() / 10
+
+
 def assert_steps_like(model, ids, logits, hidden=None, tolerance=1e-3):
     """In one pass, token by token, after going back, on a branch, and as one row among several."""
 

@@ -26,7 +26,7 @@ def run_alone(path, ids, outputs, **more):
     return session.run(outputs, {port.name: feeds[port.name] for port in session.get_inputs()} | more)
 
 
-def assert_samples(path, name, temperature, **more):
+def assert_samples(path, name, temperature, /, **more):
     ids, logits, _ = expected(name)
     token, top_ids, top_probs = run_alone(path, ids, ["next_token", "top_ids", "top_probs"], **more)
     best, weights = np.argsort(-logits[-1])[:4], np.exp(logits[-1].astype(np.float64) / temperature)

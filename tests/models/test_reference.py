@@ -41,5 +41,6 @@ def test_int8_stays_close_to_float32(smol):
         exact, rough = (logits - logsumexp(logits)[:, None] for logits in (exact, rough))
         divergences += list((np.exp(exact) * (exact - rough)).sum(axis=1))
     assert 0 < np.mean(divergences) < 0.01
+    np.testing.assert_array_equal(*(model.lens(case["ids"])[-3:].argmax(axis=1) for model in (smol, small)))
     assert (small.info.precision, smol.info.precision) == ("int8", "fp32")
     assert small.info.nbytes < smol.info.nbytes / 1.8

@@ -64,6 +64,10 @@ def test_sentencepiece(tmp_path):
     assert model.decode(ids[1:]) == "the cat 猫"
     assert [model.tokenizer.label(token) for token in (ids[1], ids[-1])] == ["·the", "<0xAB>"]
     assert model.encode("the</s>")[-1] == library.eos_id()
+    for legacy, text in ((True, " the"), (False, "the")):
+        (folder / "tokenizer_config.json").write_text(json.dumps({"legacy": legacy}))
+        tokenizer = load_tokenizer(folder)
+        assert b"".join(map(tokenizer.piece, tokenizer.encode("</s>the")[2:])).decode() == text
 
 
 def test_with_no_tokenizer_text_is_ids_and_one_can_be_lent(tmp_path):
