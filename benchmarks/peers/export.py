@@ -23,7 +23,9 @@ def gguf(folder: str, target: str) -> None:
     import gguf
 
     config = json.loads(Path(folder, "config.json").read_text(encoding="utf-8"))
-    heads, kv_heads, layers = (config[f"num_{name}"] for name in ("attention_heads", "key_value_heads", "hidden_layers"))
+    heads, kv_heads, layers = (
+        config[f"num_{name}"] for name in ("attention_heads", "key_value_heads", "hidden_layers")
+    )
     head_size = config["hidden_size"] // heads
     writer = gguf.GGUFWriter(target, "llama")
     writer.add_block_count(layers)
