@@ -31,7 +31,7 @@ export function contextPanel(onChange) {
   const kind = select(KINDS, "", (value) => onChange({ kind: value }));
   const history = h("input.mono", {
     type: "text",
-    placeholder: "5, 17, 5",
+    placeholder: "none",
     onchange: () => onChange({ history: history.value }),
   });
   const promptLength = h("input", {
@@ -55,9 +55,9 @@ export function contextPanel(onChange) {
     top: h(".stack", inline("tokenizer", tokenizer), path),
     bottom: h(
       ".stack",
-      inline("history", history, "The ids so far, which the penalties act on."),
-      inline("prompt length", promptLength, "How many of those ids are the prompt."),
-      inline("the input is", kind, "Set this if the guess is wrong."),
+      inline("history", history, "The ids so far, for the penalties: 5, 17, 5."),
+      inline("prompt ids", promptLength, "How many of the history are the prompt."),
+      inline("input is", kind, "Set this if the guess is wrong."),
     ),
     show,
   };

@@ -2,7 +2,7 @@
 
 import { call, latest } from "../lib/api.js";
 import { codeBlock, fill, h, segmented, select } from "../lib/dom.js";
-import { report } from "../lib/notices.js";
+import { notify, report } from "../lib/notices.js";
 import { samplerPanel } from "../lib/sampler.js";
 import { recall, remember } from "../lib/store.js";
 import { contextPanel } from "./context.js";
@@ -90,8 +90,12 @@ export function start(root) {
     "Examples…",
     (title) => {
       examples.value = "Examples…";
-      state = { ...stateOf(EXAMPLES.find((example) => example.title === title)), language: state.language };
-      show();
+      const before = state;
+      const open = (next) => ((state = next), show());
+      open({ ...stateOf(EXAMPLES.find((example) => example.title === title)), language: state.language });
+      if (before.logits.file || !EXAMPLES.some((example) => example.logits === before.logits.text)) {
+        notify("The example has replaced your numbers.", { action: ["Undo", () => open(before)], seconds: 20 });
+      }
     },
     { "aria-label": "Examples" },
   );

@@ -32,7 +32,7 @@ export function verdictPanel() {
     h("h2", "Name my bug"),
     body,
     whole,
-    codeBlock(WHOLE_TEST),
+    h(".command", codeBlock(WHOLE_TEST)),
   );
 
   function show(kind, message, ...details) {

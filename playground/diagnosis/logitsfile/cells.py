@@ -96,11 +96,11 @@ def detect_dialect(lines: Sequence[str], decimal_comma: bool | None, header: str
     if not any("," in line for line in unquoted) or ("," not in header and _mostly_bare(unquoted)):
         return _with_decimal_mark(None, lines, decimal_comma)
     if decimal_comma is not False:
-        for separator in (", ", None):
-            rows = [Dialect(separator).split(line) for line in unquoted]
+        for gap in (", ", None):
+            rows = [Dialect(gap).split(line) for line in unquoted]
             if all(_COMMA_NUMBER.fullmatch(cell) for row in rows for cell in row) and _has_commas(rows):
                 if max(map(len, rows)) > 1 or decimal_comma or _is_comma_column(lines, header):
-                    return Dialect(separator, decimal_comma=True)
+                    return Dialect(gap, decimal_comma=True)
                 break
         _refuse_joined_decimal_commas(unquoted)
     return _with_decimal_mark(",", lines, decimal_comma)

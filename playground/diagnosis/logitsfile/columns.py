@@ -45,7 +45,7 @@ class Table:
 
     def numbers(self, columns: Sequence[int]) -> Floats:
         """[rows, columns]. A cell that is not a number is refused."""
-        values, are_numbers = (array[:, columns] for array in self._parsed)
+        values, are_numbers = self._parsed[0][:, columns], self._parsed[1][:, columns]
         if not are_numbers.all():
             place, column = divmod(int(np.argmin(are_numbers)), len(columns))
             row = self.rows[place]

@@ -2,6 +2,7 @@
 
 from typing import Any, Literal
 
+import numpy as np
 from pydantic import Field
 
 from playground.diagnosis.doctor.answers import Answer
@@ -96,7 +97,8 @@ def _answer(request: VerdictRequest, services: Services, case: Case, explanation
     if values.shape[:2] not in ((1, 1), explanation.contents.values.shape[:2]):
         raise PlaygroundError("Give the output for the chosen position alone, or for every position of the logits.")
     row = values[(0, 0) if values.shape[:2] == (1, 1) else place]
-    return given_probabilities(case, softmax(row) if request.output_is == "logits" else row)
+    with np.errstate(invalid="ignore"):  # NaN is an answer too.
+        return given_probabilities(case, softmax(row) if request.output_is == "logits" else row)
 
 
 def _look(request: PlaceRequest, services: Services) -> tuple[Explanation, Place, Outcome | None]:
@@ -124,4 +126,4 @@ def _settings(values: dict[str, Any], services: Services) -> Settings:
     return checked_strategy(services.settings(values))
 
 
-ROUTES = (*map(quick, (view, why, code)), long(verdict))
+ROUTES = (quick(view), quick(why), quick(code), long(verdict))

@@ -1,0 +1,75 @@
+"""The ways in which a Python function may be written."""
+
+import threading
+
+import numpy as np
+import pytest
+
+from playground import PlaygroundError, doctor
+from tests.diagnosis.doctor.samplers import ListSampler, array_sampler
+
+BUGGY = ListSampler("penalty-sign").probs
+
+
+def with_its_own_defaults(logits, history=(), temperature=0.8, top_k=None, repetition_penalty=1.1, verbose=False):
+    settings = {"temperature": temperature, "repetition_penalty": repetition_penalty}
+    return BUGGY(logits, history, settings | ({} if top_k is None else {"top_k": top_k}))
+
+
+def for_lists(logits, history, settings):
+    logits.index(max(logits))
+    return BUGGY(logits, history, settings)
+
+
+def spoiling_its_input(logits, history, settings):
+    probs = BUGGY(logits, history, settings)
+    logits[:] = 0
+    history.clear()
+    settings.clear()
+    return probs
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda scores, seen, options, /: BUGGY(scores, seen, options),
+        lambda logits, settings, history: np.float32([BUGGY(logits, history, settings)]),
+        lambda logits, history=(), **settings: BUGGY(logits, history, settings),
+        lambda logits, **more: BUGGY(logits, more.pop("history", []), more),
+        lambda request: {"probs": BUGGY(**request)},
+        with_its_own_defaults,
+        for_lists,
+        spoiling_its_input,
+    ],
+)
+def test_each_way_of_writing_it_gets_the_same_verdict(function):
+    report = doctor(function)
+    assert (report.pitfalls, report.unexplained) == (["penalty-sign"], None)
+
+
+def test_a_setting_without_a_parameter_is_unsupported():
+    unsupported = doctor(array_sampler()).unsupported
+    assert "min_p" in unsupported
+    assert "top_p" not in unsupported
+
+
+def test_an_exception_is_reported_with_its_input():
+    report = doctor(lambda logits, history, settings: settings["temperature"])
+    assert (report.verdict, report.problem) == ("unknown", "It raised KeyError('temperature').")
+    assert '"settings": {}' in repr(report)
+
+
+def test_a_function_that_never_returns():
+    release = threading.Event()
+    report = doctor(lambda logits: release.wait(), timeout=0.1)
+    release.set()
+    assert "did not return in 0.1 s" in report.problem
+
+
+@pytest.mark.parametrize(
+    ("function", "cause"),
+    [("./adapter", "needs a function"), (lambda: 0, "no parameter"), (lambda logits, history, settings, rng: 0, "rng")],
+)
+def test_what_cannot_be_called_is_refused(function, cause):
+    with pytest.raises(PlaygroundError, match=cause):
+        doctor(function)

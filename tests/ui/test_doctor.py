@@ -1,0 +1,163 @@
+"""The Doctor tab, by its routes and in a browser."""
+
+import io
+import json
+
+import httpx
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from tests.support import EXPORTS
+
+
+def saved(array, save=np.save):
+    save(file := io.BytesIO(), array)
+    return file.getvalue()
+
+
+def send(server, data, **request):
+    headers = {"content-type": "application/octet-stream"}
+    url = f"{server.url}live/doctor/read"
+    return httpx.post(url, params={"q": json.dumps(request)}, content=data, headers=headers, trust_env=False).json()
+
+
+def test_raw_floats_with_a_shape_at_a_chosen_batch_and_position(server):
+    values = np.zeros((2, 3, 4), np.float32)
+    values[1, 0] = np.log([1, 6, 2, 1]) + 3
+    key = send(server, values.tobytes(), name="out.bin", shape="2,3,4")["key"]
+    rows = server.call("doctor/view", logits=key, batch=1, position=0, settings={"top_k": 2})["candidates"]["rows"]
+    assert [(row["label"], row["sampler_prob"]) for row in rows[:2]] == [
+        ("#1", pytest.approx(0.75)),
+        ("#2", pytest.approx(0.25)),
+    ]
+
+
+def test_the_output_may_cover_every_position_or_be_processed_logits(server):
+    logits = send(server, b"[[2, 2], [2, 1]]")["key"]
+
+    def pitfalls(output, **more):
+        request = {"logits": logits, "output": send(server, output)["key"], "settings": {"temperature": 0.5}}
+        return server.call("doctor/verdict", **request, **more)["pitfalls"]
+
+    assert pitfalls(b"[[0.5, 0.5], [0.982, 0.018]]") == ["temperature-twice"]
+    assert pitfalls(b"[[0.5, 0.5], [0.982, 0.018]]", position=0) == []
+    assert pitfalls(b"[4, 0]", output_is="logits") == ["temperature-twice"]
+
+
+def test_only_a_local_server_opens_a_tokenizer_by_path(server, hosted):
+    path = str(EXPORTS / "safetensors-llama3")
+    view = server.call("doctor/view", logits=send(server, b"1 2 3")["key"], tokenizer=path)
+    assert "do not fit the tokenizer" in view["warnings"][0]
+    assert "no model named" in hosted.refusal("doctor/view", logits=send(hosted, b"1 2 3")["key"], tokenizer=path)
+
+
+def test_a_small_file_that_unpacks_to_too_much_is_refused(hosted):
+    assert "too large" in send(hosted, saved(np.zeros(5_000_000, np.float32), np.savez_compressed))["error"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"position": 1}, "no position 1"),
+        ({"history": "0, 3"}, "ids run from 0 to 2"),
+        ({"history": "the cat"}, "whole numbers"),
+        ({"settings": {"strategy": "beam"}}, "needs a model"),
+        ({"top": 101}, "at most 100"),
+    ],
+)
+def test_a_mistake_is_named(server, changes, cause):
+    assert cause in server.refusal("doctor/view", logits=send(server, b"1 2 3")["key"], **changes)
+
+
+class Doctor:
+    def __init__(self, page, server):
+        page.goto(f"{server.url}?tab=doctor")
+        self.page, self.tab = page, page.locator(".lp.doctor")
+        self.logits = self.tab.get_by_role("textbox", name="Your logits")
+        self.output = self.tab.get_by_role("textbox", name="Your sampler's output")
+        self.verdict = self.tab.get_by_test_id("verdict")
+        self.best = self.tab.get_by_role("listbox").get_by_role("option").first
+        expect(self.verdict).to_contain_text("1 bug found: top-p-softmax.")
+
+    def set(self, name, value):
+        box = self.tab.get_by_role("spinbutton", name=name)
+        box.fill(str(value))
+        box.press("Enter")
+
+    def upload(self, name, data):
+        self.tab.locator("input[type=file]").first.set_input_files({"name": name, "mimeType": "", "buffer": data})
+
+
+@pytest.fixture
+def doctor(page, server):
+    return Doctor(page, server)
+
+
+def test_the_examples_get_their_verdicts_and_a_verdict_leads_to_its_lesson(doctor):
+    examples = doctor.tab.get_by_label("Examples")
+    examples.select_option(index=4)
+    expect(doctor.tab).to_contain_text("look softmaxed twice")
+    doctor.set("position", 0)
+    expect(doctor.best).to_have_accessible_name("#0: model 52.6%, sampler 52.6%")
+    examples.select_option(index=3)
+    expect(doctor.verdict).to_contain_text("top-k-off-by-one")
+    examples.select_option(index=2)
+    expect(doctor.verdict).to_contain_text("penalty-sign")
+    doctor.tab.get_by_role("link", name="Open the lesson").click()
+    expect(doctor.page.locator(".lp.pitfalls h2").first).to_have_text("The penalty that rewards repeats")
+
+
+def test_paste_slide_judge_copy_and_reload(doctor):
+    doctor.logits.fill("tensor([2., 1.])")
+    expect(doctor.output).to_have_value("")
+    doctor.tab.get_by_role("button", name="All off").click()
+    doctor.tab.get_by_role("slider", name="temperature").fill("0.5")
+    expect(doctor.best).to_have_accessible_name("#0: model 73.1%, sampler 88.1%")
+    for output, verdict in (("0.881 0.119", "Correct"), ("0.123 0.877", "Unknown"), ("0.982 0.018", "twice")):
+        doctor.output.fill(output)
+        expect(doctor.verdict).to_contain_text(verdict)
+    expect(doctor.tab.get_by_role("row", name="#0 88.1% 98.2%")).to_be_visible()
+    code = doctor.tab.get_by_role("region", name="Code")
+    expect(code).to_contain_text("0.5")
+    doctor.tab.get_by_role("radio", name="C#").check()
+    expect(code).to_contain_text("public static class Sampler")
+
+    doctor.page.reload()
+    expect(doctor.verdict).to_contain_text("temperature-twice")
+    doctor.tab.get_by_label("Examples").select_option(index=2)
+    doctor.page.get_by_role("button", name="Undo").click()
+    expect(doctor.logits).to_have_value("tensor([2., 1.])")
+
+
+def test_an_upload_shows_tokens_and_outlasts_the_servers_memory(doctor, server, smol):
+    (house,) = smol.encode(" house")
+    logits = np.full((1, 2, smol.vocab_size), -30, np.float32)
+    logits[0, 1, [house, 5]] = np.log([3, 1]) + 2
+    doctor.upload("<b>logits.npy", saved(logits))
+    expect(doctor.tab).to_contain_text("<b>logits.npy")
+    expect(doctor.best).to_have_accessible_name(f"#{house}: model 75.0%, sampler 75.0%")
+    doctor.tab.get_by_role("combobox", name="tokenizer").select_option(index=1)
+    expect(doctor.best).to_have_accessible_name("·house: model 75.0%, sampler 75.0%")
+
+    for key, _ in server.services.memo.items():
+        server.services.memo.pop(key)
+    doctor.set("top_k", 1)
+    expect(doctor.best).to_have_accessible_name("·house: model 75.0%, sampler 100%")
+
+
+def test_what_cannot_be_read_says_why_and_can_be_put_right(doctor):
+    doctor.logits.fill("tensor([1.5, 2.5, ..., 0.5])")
+    expect(doctor.tab.get_by_role("alert")).to_contain_text("shortened")
+    expect(doctor.tab.get_by_test_id("doctor-candidates")).to_be_hidden()
+    doctor.upload("dump.bin", np.float32([0, 0, 2, 1]).tobytes())
+    doctor.tab.get_by_text("How to read it").first.click()
+    shape = doctor.tab.get_by_label("Shape (--shape)").first
+    shape.fill("2,2")
+    shape.press("Enter")
+    expect(doctor.tab).to_contain_text("logits for 2 tokens at 2 positions")
+
+
+def test_it_fits_a_phone(new_page, server):
+    doctor = Doctor(new_page(viewport={"width": 390, "height": 800}), server)
+    assert doctor.page.evaluate("document.documentElement.scrollWidth") <= 390
