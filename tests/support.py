@@ -6,6 +6,7 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 REFERENCE = ROOT / "tests" / "reference"
 EXPORTS = REFERENCE / "exports"
+SAMPLES = ROOT / "tests" / "samples"
 MODELS = json.loads((REFERENCE / "models.json").read_text(encoding="utf-8"))
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -11,7 +11,7 @@ _ROW_HEIGHT = 22
 
 
 def layers_view(lens: Floats, label: Labeller, chosen: int, shown: int) -> dict[str, Any]:
-    """`lens` is [layers, vocab], and each layer has `shown` tokens. The first layer is at the bottom, as networks are drawn."""
+    """`lens` is [layers, vocab]. Each layer has `shown` tokens; the first is at the bottom, as networks are drawn."""
     tops, probs, ranks = [], [], []
     for logits in lens:
         tops.append(top_ids(logits, shown).tolist())

@@ -1,7 +1,6 @@
 """Starting a server and talking to it as the page does."""
 
 import json
-import socket
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -11,11 +10,7 @@ from playground.ui.app import launch
 from playground.ui.hosting import Hosting
 from playground.ui.services import Services
 from playground.ui.shelf import Choice
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+from tests.processes import free_port
 
 
 @dataclass
