@@ -67,3 +67,9 @@ def test_a_model_whose_states_differ_draws_no_note_even_in_a_loop(smol, prompt):
 def test_top_k_must_be_a_batch_that_can_be_run(top_k):
     with pytest.raises(PlaygroundError, match=f"top_k must be from 1 to 256, not {top_k}"):
         generate(toy(), [C], USUAL.replace(top_k=top_k))
+
+
+def test_without_hidden_states_it_says_why_it_cannot_run(tiny, monkeypatch):
+    monkeypatch.setitem(tiny.info.missing, "hidden_states", "The graph has none.")
+    with pytest.raises(PlaygroundError, match=r"compares hidden states, so it cannot run\. The graph has none"):
+        generate(tiny, [17], USUAL)

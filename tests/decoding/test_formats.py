@@ -5,11 +5,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from playground import PlaygroundError, Settings, generate
+from playground import Settings, generate
 from tests.support import EXPORTS
 
 FORMATS = sorted(folder.name for folder in EXPORTS.iterdir())
-CONTRASTIVE = Settings(strategy="contrastive", top_k=3, penalty_alpha=0.5)
 
 
 class Forgetful:
@@ -52,20 +51,9 @@ def assert_same_beams(model, settings):
         Settings(strategy="beam", num_beams=3),
         Settings(strategy="beam", num_beams=4, num_beam_groups=2, diversity_penalty=1, logit_bias={0: 4}),
         Settings(strategy="beam-sample", num_beams=3, top_k=20, seed=1),
+        Settings(strategy="contrastive", top_k=3, penalty_alpha=0.5),
     ],
-    ids=["sample", "beam", "groups", "beam-sample"],
+    ids=["sample", "beam", "groups", "beam-sample", "contrastive"],
 )
-def test_sampling_and_beams_work_on_every_format(loaded, name, settings):
+def test_every_search_gives_the_same_tokens_batched_and_one_at_a_time(loaded, name, settings):
     assert_same_beams(loaded(str(EXPORTS / name)), settings)
-
-
-@pytest.mark.parametrize("name", FORMATS)
-def test_contrastive_search_works_or_says_why_not(loaded, name):
-    model = loaded(str(EXPORTS / name))
-    if "hidden_states" in model.info.missing:
-        assert not name.startswith("safetensors")
-        with pytest.raises(PlaygroundError, match="Contrastive search compares hidden states") as caught:
-            generate(model, [17], CONTRASTIVE)
-        assert model.info.missing["hidden_states"] in str(caught.value)
-    else:
-        assert_same_beams(model, CONTRASTIVE)

@@ -22,7 +22,6 @@ def test_it_opens_on_a_tree_and_every_strategy_writes_transformers_text(server, 
     tab = TabPage(page, server, "search")
     expect(tab.root.get_by_test_id("beam-tree")).to_contain_text("·lighthouse")
     tab.check("Side by side")
-    tab.type("new tokens", CASE["max_new_tokens"])
     rows = tab.root.locator(".strategies tbody tr")
     for row, name in ((0, "greedy"), (2, "beam"), (5, "contrastive")):
         assert rows.nth(row).locator(".written").text_content() == smol.decode(CASE["searches"][name]["token_ids"])
@@ -75,7 +74,8 @@ def test_the_live_alpha_changes_the_winner_and_the_keys_move_along_the_text(smal
     expect(tab.root.get_by_role("heading", name="The choice of new token 6")).to_be_visible()
 
 
-def test_a_model_without_hidden_states_runs_every_other_strategy(small, new_page):
+def test_a_model_without_hidden_states_runs_every_other_strategy(small, new_page, monkeypatch):
+    monkeypatch.setitem(small.services.model("optimum-past").info.missing, "hidden_states", "The graph has none.")
     tab = TabPage(new_page(viewport={"width": 390, "height": 800}), small, "search")
     tab.root.get_by_label("Model").select_option("optimum-past")
     tab.check("Contrastive search")

@@ -55,8 +55,11 @@ def test_a_search_that_was_forgotten_says_so(small, monkeypatch):
     assert small.call("search/beam_step", search=search(BEAM), step=1) == {"forgotten": True}
 
 
-def test_without_hidden_states_contrastive_search_says_why(small):
-    assert "compares hidden states" in small.refusal("search/contrastive", **search(CONTRASTIVE, model="optimum-past"))
+def test_without_hidden_states_contrastive_search_says_why(small, monkeypatch):
+    monkeypatch.setitem(small.services.model("optimum-past").info.missing, "hidden_states", "The graph has none.")
+    assert "cannot run. The graph has none." in small.refusal(
+        "search/contrastive", **search(CONTRASTIVE, model="optimum-past")
+    )
 
 
 @pytest.mark.parametrize("route", ["beams", "contrastive", "result"])

@@ -7,7 +7,7 @@ import { controlsFor, pick } from "./controls.js";
 import { exploreButton } from "./state.js";
 
 const DEFAULTS = {
-  steps: 24,
+  steps: 20,
   temperature: 0.8,
   top_p: 0.9,
   seed: 7,
