@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import gradio as gr
+from gradio.events import api
 from pydantic import ConfigDict, ValidationError, validate_call
 from pydantic_core import to_json
 
@@ -53,11 +54,11 @@ def add_endpoints(services: Services) -> None:
         return run_document(Generation(opened, prepared, checked, max_new_tokens, top=top, kept_bytes=0).result(), top)
 
     for endpoint in (inspect, generate):
-        gr.api(_checked(endpoint), concurrency_limit=AT_ONCE, concurrency_id="api")
+        api(_checked(endpoint), concurrency_limit=AT_ONCE, concurrency_id="api")
 
 
 def _checked(endpoint: Callable[..., Any]) -> Callable[..., Any]:
-    validated = validate_call(endpoint, config=ConfigDict(strict=True))
+    validated = validate_call(config=ConfigDict(strict=True))(endpoint)
     parameters = signatures.signature(endpoint).parameters.values()
 
     @functools.wraps(endpoint)
