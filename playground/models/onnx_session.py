@@ -10,6 +10,7 @@ import numpy as np
 from playground.convert.names import KEEP
 from playground.errors import PlaygroundError
 from playground.models.machine import thread_count
+from playground.models.pages import on_huge_pages
 from playground.models.session import Array, Port, RunError
 
 CPU = "CPUExecutionProvider"
@@ -55,9 +56,9 @@ class OnnxSession:
             )
         try:
             source = path.read_bytes() if weights_folder else str(path)
-            self._session = ort.InferenceSession(
-                source, options, list(dict.fromkeys([provider, CPU])), enable_fallback=False
-            )
+            providers = list(dict.fromkeys([provider, CPU]))
+            with on_huge_pages():
+                self._session = ort.InferenceSession(source, options, providers, enable_fallback=False)
         except Exception as error:  # onnxruntime's errors share no base class.
             raise PlaygroundError(
                 f"onnxruntime cannot open the model on {provider}: {RunError(error).cause} "
