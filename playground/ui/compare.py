@@ -11,12 +11,13 @@ from pydantic import Field
 from playground.decoding.rules import Prompt
 from playground.diagnosis.compare import Comparison, FileSide, ModelSide, Report, afresh, reader_of, token_by_token
 from playground.diagnosis.compare.findings import findings, headline, where
-from playground.diagnosis.logitsfile import Hints, Limits, parse_ids, parse_shape, read_bytes
+from playground.diagnosis.logitsfile import parse_ids
 from playground.errors import PlaygroundError
 from playground.models import Model
 from playground.sampling.draw import MAX_SEED
 from playground.sampling.maths import Floats
-from playground.ui.routes import Request, Tab, long, upload
+from playground.ui.doctor.files import contents_of
+from playground.ui.routes import Request, Tab, long
 from playground.ui.services import Services
 from playground.views.compare import MEASURES, measure_figure, paired_figure, paired_table, positions_table, totals
 
@@ -48,19 +49,14 @@ class SamplersRequest(Continued):
 
 
 class FileRequest(Text):
-    name: str = Field(max_length=255)
+    #: From the route doctor/read.
+    key: str
+    name: str = Field(max_length=1024)
     #: In place of the prompt.
     ids: str = ""
     start: int | None = None
     batch: int = 0
     kind: str | None = None
-    shape: str = ""
-    dtype: str = "float32"
-    key: str | None = None
-    header: bool | None = None
-    index: bool | None = None
-    decimal_comma: bool | None = None
-    transpose: bool = False
 
 
 def models(request: ModelsRequest, services: Services) -> Iterator[Any]:
@@ -84,13 +80,9 @@ def samplers(request: SamplersRequest, services: Services) -> Iterator[Any]:
     yield from _of_models(request, services, a, b)
 
 
-def file(request: FileRequest, services: Services, data: bytes) -> Iterator[Any]:
-    model, size = services.model(request.model), services.limits.upload_bytes
-    layout = request.dtype, request.key, request.header, request.index, request.decimal_comma, request.transpose
-    # An archive may unpack to no more numbers than a plain file of the largest size could hold.
-    limits = Limits(values=size // 2, text_bytes=min(size, Limits().text_bytes))
-    hints = Hints(parse_shape(request.shape) if request.shape.strip() else None, *layout, limits)
-    saved = FileSide.of(request.name, read_bytes(data, request.name, hints), request.batch, request.kind)
+def file(request: FileRequest, services: Services) -> Iterator[Any]:
+    model = services.model(request.model)
+    saved = FileSide.of(request.name, contents_of(request.key, services), request.batch, request.kind)
     if saved.ids:
         services.text(model, saved.ids, saved.prompt_length)
         prompt = Prompt((), ("The file holds its own token ids, which are used in place of the prompt.",))
@@ -156,4 +148,4 @@ def _view(report: Report, notes: tuple[str, ...]) -> dict[str, Any]:
     }
 
 
-COMPARE = Tab("compare", "Compare", (long(models), long(cache), long(samplers), upload(file)))
+COMPARE = Tab("compare", "Compare", (long(models), long(cache), long(samplers), long(file)))

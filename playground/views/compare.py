@@ -109,7 +109,8 @@ def measure_figure(report: Report, measure: str) -> Figure:
     if report.ids:
         labels = [plain(report.label(at.token), 9) for at in report.positions]
         across = labelled_axis(labels, tickvals=indexes, tickangle=-40, tickfont={"size": 12})
-    up = {"tickformat": ".3~%"} if measure == "total_variation" else {"exponentformat": "e"}
+    up: Figure = {"tickformat": ".3~%"} if measure == "total_variation" else {"exponentformat": "e"}
+    up["visible"] = any(map(math.isfinite, values))
     return figure(
         [bars],
         xaxis=across | {"fixedrange": True},

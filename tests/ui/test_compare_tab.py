@@ -1,7 +1,6 @@
 """The Compare tab's routes, and the tab in a browser."""
 
 import io
-import json
 
 import httpx
 import numpy as np
@@ -51,18 +50,15 @@ def test_a_long_text_is_not_run_without_a_cache(small):
 @pytest.mark.parametrize(
     ("arrays", "more", "message"),
     [
-        ({"logits": np.zeros((30_000, 300), np.float16)}, {}, "too large"),
         ({"logits": np.zeros((1100, 300)), "input_ids": np.ones(1100, int)}, {}, "allows at most 1,024"),
         ({"logits": EXPECTED["logits"]}, {"ids": "1,two"}, "'two' is not one"),
         ({"logits": EXPECTED["logits"]}, {"kind": "odds"}, "kind must be"),
     ],
 )
-def test_an_upload_is_refused_with_the_cause(small, arrays, more, message):
-    query = {"q": json.dumps({"model": TINY, "prompt": TEXT, "name": "mine.npz"} | more)}
+def test_a_file_is_refused_with_the_cause(small, arrays, more, message):
     headers = {"content-type": "application/octet-stream"}
-    url = f"{small.url}live/compare/file"
-    response = httpx.post(url, params=query, content=npz(**arrays), headers=headers, timeout=60, trust_env=False)
-    assert message in response.json()["error"]
+    sent = httpx.post(f"{small.url}live/doctor/read", content=npz(**arrays), headers=headers, trust_env=False).json()
+    assert message in small.refusal("compare/file", model=TINY, prompt=TEXT, name="mine", key=sent["key"], **more)
 
 
 def test_a_sampler_slider_runs_no_model_while_the_text_stays_the_same(small, monkeypatch):
@@ -104,16 +100,22 @@ def test_a_file_is_compared_once_its_shape_is_given(small, new_page):
     logits = EXPECTED["logits"].astype("<f4")
     logits[5, logits[5].argmin()] = 50
     name = "<img src=x onerror=alert(1)>.bin"
-    tab.root.get_by_label("Logits file").last.set_input_files(
-        {"name": name, "mimeType": "", "buffer": logits.tobytes()}
-    )
+    tab.root.locator("[type=file]").set_input_files({"name": name, "mimeType": "", "buffer": logits.tobytes()})
     expect(tab.root.get_by_role("alert")).to_contain_text("give its shape")
     tab.root.get_by_text("How to read it").click()
-    tab.root.get_by_label("shape").fill("-1,300")
+    tab.root.get_by_label("Shape").fill("-1,300")
     tab.page.keyboard.press("Enter")
     expect(tab.root.locator(".headline")).to_contain_text("first differs at position 5,")
     expect(tab.root.locator(".side-1")).to_contain_text(name)
     assert tab.fits()
+
+    for key, _ in small.services.memo.items():
+        small.services.memo.pop(key)
+    tab.root.get_by_text("Which text it belongs to").click()
+    tab.type("Start", 1)
+    expect(tab.root.locator(".verdict")).to_contain_text("one position later")
+    tab.page.reload()
+    expect(tab.root.locator(".verdict")).to_contain_text("one position later")
 
 
 def test_two_samplers_follow_their_sliders_and_open_in_explore(small, page):

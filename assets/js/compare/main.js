@@ -1,5 +1,6 @@
 // The Compare tab: what is compared on the left, and the result on the right.
 
+import { withFiles } from "../doctor/source.js";
 import { stream } from "../lib/api.js";
 import { field, fill, h, segmented } from "../lib/dom.js";
 import { withProgress } from "../lib/notices.js";
@@ -10,7 +11,7 @@ import { fileMode } from "./file.js";
 import { cacheMode, modelsMode, partnerOf, samplersMode } from "./modes.js";
 import { resultPanel } from "./result.js";
 
-// Each is named after its route, and gives `{element, request()}`; a request is `{body, file}`, or null if none yet.
+// Each is named after its route, and gives `{element, request(), sources?}`. The request is null until it has a file.
 const MODES = {
   models: ["Two models", modelsMode],
   cache: ["With and without the cache", cacheMode],
@@ -31,18 +32,19 @@ export async function start(root) {
   const outcome = outcomePanel(compare, result.element);
 
   async function compare(signal) {
-    const request = await modes[state.mode].request();
-    if (signal.aborted) return;
-    if (!request) return (outcome.fresh(), result.explainFiles());
-    const body = { model: state.model, prompt: state.prompt.text, chat: state.prompt.chat, ...request.body };
-    const view = await withProgress("Comparing…", (update) =>
-      stream(`compare/${state.mode}`, body, (item) => update("Comparing…", item.fraction), {
-        signal,
-        file: request.file,
-      }),
-    );
-    outcome.fresh(view.notes);
-    await result.draw(view, body);
+    const name = state.mode;
+    await withFiles(modes[name].sources ?? [], async () => {
+      const own = await modes[name].request();
+      if (signal.aborted) return;
+      if (!own) return (outcome.fresh(), result.explainFiles());
+      remember("compare", state); // It now has the key of a file that was just sent.
+      const request = { model: state.model, prompt: state.prompt.text, chat: state.prompt.chat, ...own };
+      const view = await withProgress("Comparing…", (update) =>
+        stream(`compare/${name}`, request, (item) => update("Comparing…", item.fraction), { signal }),
+      );
+      outcome.fresh(view.notes);
+      await result.draw(view, request);
+    });
   }
 
   function change(changes = {}) {

@@ -27,7 +27,7 @@ export function modelsMode(state, change) {
   const help = "Such as the first in 8 bits, with a LoRA adapter, or as you exported it. They must share a tokenizer.";
   return {
     element: h(".stack", field("Against", picker.element, help), newTokens(state, change, "modelsTokens", 0, GREEDY)),
-    request: async () => ({ body: { new_tokens: state.modelsTokens, other: (await prepareModel(state.other)).name } }),
+    request: async () => ({ new_tokens: state.modelsTokens, other: (await prepareModel(state.other)).name }),
   };
 }
 
@@ -36,7 +36,7 @@ export function cacheMode(state, change) {
     "A cache saves work and should change nothing but rounding. A wrong mask or position id shows from position 1 on.";
   return {
     element: h(".stack", h("p.help", help), newTokens(state, change, "cacheTokens", 0, GREEDY)),
-    request: () => ({ body: { new_tokens: state.cacheTokens } }),
+    request: () => ({ new_tokens: state.cacheTokens }),
   };
 }
 
@@ -54,6 +54,6 @@ export function samplersMode(state, change) {
   const length = newTokens(state, change, "samplersTokens", 1, "Both are compared along A's text.");
   return {
     element: h(".stack", length, seed.element, h(".row", which.element), shown),
-    request: () => ({ body: { new_tokens: state.samplersTokens, settings: state.samplers, seed: state.seed } }),
+    request: () => ({ new_tokens: state.samplersTokens, settings: state.samplers, seed: state.seed }),
   };
 }

@@ -95,7 +95,12 @@ export function resultPanel() {
       "Run your own program on the prompt above and save its logits, for every position or for the last alone. The model runs on the same tokens here, and the first position where the two part shows where to look.",
     ),
     codeBlock(SAVING),
-    h("p", "A file from ", h("code", "generate --save-logits"), " works too. After a reload, choose the file again."),
+    h(
+      "p",
+      "A file from ",
+      h("code", "generate --save-logits"),
+      " works too, and so do .npy, JSON, CSV, printed text and raw floats.",
+    ),
   );
 
   function draw(next, request) {
