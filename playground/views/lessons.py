@@ -15,7 +15,7 @@ _LEADERS = 3
 # Against the line 1/V, tokens from far down the ranking show that the tail rises as the head falls.
 _FAR_RANKS = (100, 1000, 10_000)
 _LABEL_WIDTH = 24
-_MARGIN = {"l": 124, "r": 8, "t": 22, "b": 24}
+_MARGIN = {"l": 124, "r": 44, "t": 22, "b": 24}
 
 
 def compared_tokens(trial: Trial) -> list[int]:
@@ -88,7 +88,7 @@ def _facts(side: Side, lesson: Lesson) -> str:
 
 def _linear_axis(longest: float) -> Figure:
     return {
-        "xaxis": {"range": [0, longest * 1.35], "showticklabels": False, "showgrid": False},
+        "xaxis": {"range": [0, longest * 1.12], "showticklabels": False, "showgrid": False},
         "margin": {"b": 4, "t": 4},
     }
 
@@ -112,13 +112,14 @@ def _log_axis(trial: Trial, tokens: list[int]) -> Figure:
     low = max(np.floor(np.log10(max(min(trial.right.probs[tokens].min(), uniform), 1e-300)) - 0.5), -20)
     powers = range(0, int(low), -2 if low > -10 else -4)
     ticks = {
+        "tickangle": 0,
         "tickvals": [10.0**power for power in powers],
         "ticktext": [f"10<sup>{p}</sup>" if p else "1" for p in powers],
     }
     line = {"type": "line", "x0": uniform, "x1": uniform, "yref": "paper", "y0": 0, "y1": 1}
     caption = {"x": float(np.log10(uniform)), "yref": "paper", "y": 1, "yanchor": "bottom", "showarrow": False}
     return {
-        "xaxis": {"type": "log", "range": [low, -0.14 * low], "showgrid": False, **ticks},
+        "xaxis": {"type": "log", "range": [low, -0.05 * low], "showgrid": False, **ticks},
         "transition": {"duration": 350, "easing": "cubic-out"},
         "shapes": [line | {"line": {"color": GREY, "width": 2, "dash": "dash"}}],
         "annotations": [caption | {"text": f"<b>1/V</b> = 1/{len(trial.right.probs):,}"}],

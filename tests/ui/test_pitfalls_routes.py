@@ -94,6 +94,8 @@ def test_nan_is_shown_as_such(server):
 
 
 def test_sliders_never_run_the_model(server, calls):
+    compare(server, "top-p-softmax")  # Where nothing shows, the lesson's own prompt is tried too.
+    calls.clear()
     shares = {
         compare(server, "top-p-softmax", prompt="Sliders are", settings={"top_p": p})["damage"]["share"]
         for p in (0.5, 0.9, 1)

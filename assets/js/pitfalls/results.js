@@ -72,16 +72,17 @@ export function results({ onOffer, onReset }) {
       plot.ariaLabel = `${answer.title}: ${answer.spoken}`;
       draw(answer.figure);
     });
-    const scrolled = evidence.querySelector(".scroll")?.scrollTop ?? 0;
+    const { scrollLeft = 0, scrollTop = 0 } = evidence.querySelector(".scroll") ?? {};
     fill(evidence, rows?.rows.length > 0 && tableOf(rows));
-    evidence.querySelector(".scroll")?.scrollTo({ top: scrolled });
+    evidence.querySelector(".scroll")?.scrollTo(scrollLeft, scrollTop);
   }
 
   function showText({ side: index, prompt, written, note }) {
     const { text, note: footer, sample } = sides[index];
     fill(text, h("span.given", prompt), h("span.new", written));
     // After a long prompt, start one line above the new text.
-    text.scrollTop = text.lastChild.offsetTop - 1.5 * parseFloat(getComputedStyle(text).lineHeight);
+    const line = parseFloat(getComputedStyle(text).lineHeight);
+    text.scrollTop = (Math.round(text.lastChild.offsetTop / line) - 1) * line;
     [footer.textContent, sample.ariaBusy] = [note, false];
   }
 

@@ -107,8 +107,10 @@ class Lab:
         lesson = setup.lesson
         if lesson.harmless or lesson.is_mended(trial) or lesson.damage(trial).share >= NOTICEABLE:
             return None
-        usual = trial if setup == setup.reset() else self.trial(setup.reset())
-        share = lesson.damage(usual).share
+        try:
+            share = lesson.damage(trial if setup == setup.reset() else self.trial(setup.reset())).share
+        except PlaygroundError:  # The lesson's own prompt is too long for this model, which proves nothing.
+            share = 1.0
         if share >= NOTICEABLE:
             return Hidden("settings", "With this prompt and these settings, there is next to nothing to see.")
         why = lesson.why_hidden(trial) or f"Even on the lesson's own prompt, the two sides differ by {percent(share)}."

@@ -53,7 +53,7 @@ def test_a_graph_without_position_ids_cannot_run_the_lesson_on_them(loaded):
 def test_every_lesson_runs_on_a_users_own_model(loaded, export):
     lab = Lab(loaded(str(EXPORTS / export)))
     for name, variant in TAUGHT:
-        for prompt in ("a cat", ""):
+        for prompt in ("a cat", "a" if export == "static-32" else ""):  # That one has no start token.
             setup = Setup.of(name, variant, prompt)
             if not lab.obstacle(setup):
                 trial = lab.trial(setup)
@@ -93,6 +93,13 @@ def test_no_slider_asks_anything_new_of_the_model(tiny, name):
 def test_a_bad_choice_is_refused_with_the_way_out(arguments, message):
     with pytest.raises(PlaygroundError, match=message):
         Setup.of(*arguments)
+
+
+def test_a_model_too_short_for_the_lessons_own_prompt_still_takes_a_shorter_one(loaded):
+    model = loaded(str(EXPORTS / "static-32"))
+    with pytest.raises(PlaygroundError, match="Shorten"):
+        hidden(model, "history-lost")
+    assert hidden(model, "history-lost", None, "a", {"repetition_penalty": 1}).by == "settings"
 
 
 def test_a_prompt_past_the_limit_is_refused(smol):
