@@ -45,5 +45,7 @@ class Survey:
     """The cache inputs that only GroupQueryAttention reads."""
     data: Mapping[str, int] = field(default_factory=dict)
     """Its external data files, and how long each must be."""
+    rounds_by_run: bool = False
+    """It rounds activations by the largest in each run, so a token's logits depend on what is run with it."""
     description: str | None = None
     """If it was converted here."""

@@ -30,8 +30,8 @@ def quantise(matrix: Weights, *, mixed: bool) -> tuple[NDArray[np.uint8], Weight
     step = max(1, _WEIGHTS_AT_ONCE // codes[0].size)
     for start in range(0, rows, step):
         part = slice(start, start + step)
-        blocks = np.pad(matrix[part], ((0, 0), (0, -columns % BLOCK))).reshape(-1, BLOCK)
-        blocks = (blocks @ mixing_matrix() if mixed else blocks).reshape(codes[part].shape)
+        flat = np.pad(matrix[part], ((0, 0), (0, -columns % BLOCK))).reshape(-1, BLOCK)
+        blocks = (flat @ mixing_matrix() if mixed else flat).reshape(codes[part].shape)
         scales[part] = np.abs(blocks).max(axis=-1) / 127
         codes[part] = np.rint(blocks / np.where(scales[part] > 0, scales[part], 1)[..., None]) + _ZERO
     return codes, scales

@@ -1,6 +1,7 @@
 """Hugging Face repos. Files go to the library's own cache, which resumes downloads and shares them with other tools."""
 
 import json
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -60,7 +61,9 @@ def open_repo(repo: str, revision: str | None, progress: Progress) -> Iterator[F
         file = _listing_file(repo, revision)
         with suppress(OSError):  # A read-only cache costs only a look-up next time.
             file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_text(listing, encoding="utf-8")
+            partial = file.with_suffix(f".{os.getpid()}")
+            partial.write_text(listing, encoding="utf-8")
+            partial.replace(file)
 
 
 def pinned_listing(repo: str, revision: str | None, progress: Progress) -> Repo | None:

@@ -21,6 +21,12 @@ from playground.models.session import RunError, Session
 from playground.models.signature import no_head_error, read_signature
 
 _ASSUMED_CONTEXT = 2048
+_NO_CONTEXT = (
+    f"Its files give no context length, so {_ASSUMED_CONTEXT:,} is assumed. Set `context_length` in a catalogue."
+)
+_ROUNDS_BY_RUN = (
+    "It rounds activations by the largest in each run, so a token's logits depend on which tokens are run with it."
+)
 
 
 @dataclass(frozen=True)
@@ -62,17 +68,14 @@ def _exported(prepared: Prepared, entry: Entry, facts: Facts, provider: str) -> 
     first, later, survey = graphs[0], graphs[-1], surveys[0]
     _check_head(first, survey)
     padded_to = first.fixed_length if first.fixed_length != 1 else None
-    known = min(filter(None, (facts.context_length, survey.positions, padded_to)), default=None)
+    known = min(filter(None, (facts.context_length or survey.positions, padded_to)), default=None)
     try:
-        decoder = probe(first, later, survey.precision, known or _ASSUMED_CONTEXT, _may_append(first, later, survey))
+        decoder = probe(first, later, survey, known or _ASSUMED_CONTEXT)
     except RunError as error:
         decoder = _traced_at_one_length(first, entry, survey, error)
-    notes = (
-        f"Its files give no context length, so {_ASSUMED_CONTEXT:,} is assumed. "
-        "The catalogue field `context_length` sets it.",
-    )
+    notes = (_NO_CONTEXT,) * (not known) + (_ROUNDS_BY_RUN,) * survey.rounds_by_run
     nbytes = sum(each.nbytes for each in surveys)
-    return Opened(decoder, _family(decoder, facts, survey), survey.precision, nbytes, () if known else notes)
+    return Opened(decoder, _family(decoder, facts, survey), survey.precision, nbytes, notes)
 
 
 def _session(file: GraphFile, provider: str) -> tuple[Session, Survey]:
@@ -105,16 +108,6 @@ def _check_head(graph: Graph, survey: Survey) -> None:
         raise no_head_error(f"it gives {port}, which is as wide as a token's embedding")
 
 
-def _may_append(first: Graph, later: Graph, survey: Survey) -> bool:
-    layouts = {(slot.shape, slot.row_axis, slot.time_axis, slot.past.dtype.name) for slot in first.slots}
-    return (
-        first is later
-        and first.session.provider == CPU
-        and [layout[1:] for layout in layouts] == [(0, 2, "float32")]
-        and all(slot.past.name in survey.appendable for slot in first.slots)
-    )
-
-
 def _traced_at_one_length(graph: Graph, entry: Entry, survey: Survey, error: RunError) -> Decoder:
     """Tracing often fixes the length inside a graph that still declares it free."""
     if entry.context_length is None or graph.slots:
@@ -123,7 +116,7 @@ def _traced_at_one_length(graph: Graph, entry: Entry, survey: Survey, error: Run
             raise PlaygroundError(found) from None
         raise needs_field(f"{found} It may have been traced at one length.", "context_length", "128") from None
     fixed = replace(graph, fixed_length=entry.context_length)
-    return probe(fixed, fixed, survey.precision, entry.context_length, may_append=False)
+    return probe(fixed, fixed, survey, entry.context_length)
 
 
 def _family(decoder: Decoder, facts: Facts, survey: Survey) -> str:

@@ -1,65 +1,79 @@
 """Short runs that show what an exported graph really does. What it declares may be symbolic or wrong."""
 
-from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from playground.convert.names import HIDDEN, LOGITS
+from playground.convert.names import HIDDEN, LOGITS, Survey
 from playground.errors import PlaygroundError
 from playground.models.context import Context
 from playground.models.decoder import Decoder, Traits
 from playground.models.graph import Call, Graph
+from playground.models.onnx_session import CPU
 from playground.models.session import Array, RunError
 from playground.models.states import Tensors
 
 # Small enough for any vocabulary, and clear of the usual padding ids. The two part after their third token.
 _TEXTS = np.array([[5, 3, 7, 4, 8, 6], [5, 3, 7, 9, 4, 3]])
 _SHARED = 3
-# Two ways to the same logits may differ by this share of what changing the tokens does. Quantised graphs round
-# activations by the largest in the run, so for them it matters a good deal which tokens are run together.
-_TOLERANCES = {"fp64": 1e-3, "fp32": 1e-3, "fp16": 0.05, "bf16": 0.2}
-_QUANTISED_TOLERANCE = 0.5
+# Two ways to the same logits may differ by this share of what changing the tokens does.
+_TOLERANCES = {"fp64": 1e-3, "fp32": 1e-3, "fp16": 0.05}
+_ROUGH_TOLERANCE = 0.25
 
 
-def probe(first: Graph, later: Graph, precision: str, context_length: int, may_append: bool) -> Decoder:
+def probe(first: Graph, later: Graph, survey: Survey, context_length: int) -> Decoder:
     """The decoder with the quickest traits under which it gives the logits of a plain run."""
     texts = _TEXTS[:, :context_length]
-    plain = _plain(first, later, texts, context_length)
-    expected = np.concatenate([_read(plain, text[None], text.size) for text in texts])
+    decoder = _plain(first, later, texts, context_length)
+    expected = np.concatenate([_read(decoder, text[None], text.size) for text in texts])
     if np.isnan(expected).any():
         raise PlaygroundError("The graph gives NaN for logits. If it is float16, export it again in float32.")
-    tolerance = _TOLERANCES.get(precision, _QUANTISED_TOLERANCE) * _distance(*expected[:, _SHARED:])
-    if _distance(*expected[:, :_SHARED]) > tolerance:
+    # Accelerators may multiply float32 with fewer bits.
+    on_cpu = first.session.provider.startswith("CPU")
+    share = _TOLERANCES.get(survey.precision, _ROUGH_TOLERANCE) if on_cpu else _ROUGH_TOLERANCE
+    tolerance = share * _distance(*expected[:, _SHARED:])
+    if _distance(*expected[:, :_SHARED]) > tolerance and not survey.rounds_by_run:
         raise PlaygroundError(
             "The graph is not a causal decoder: its output at one position depends on later tokens. "
             "It is an encoder, or was traced without its causal mask. Export a decoder-only language model."
         )
 
-    def agrees(decoder: Decoder, rows: int, step: int) -> bool:
-        try:
-            found = _read(decoder, texts[:rows], step)
-            # A graph that gives one position's logits has just been run a token at a time, whatever the step.
-            last = _read(decoder, texts[:rows], step, all_logits=False)[:, -1] if decoder.traits.last_only else None
-        except RunError:
-            return False
-        is_close = found.shape == expected[:rows].shape and _distance(found, expected[:rows]) <= tolerance
-        return is_close and (last is None or _distance(last, expected[:rows, -1]) <= tolerance)
+    def improved(trait: str, rows: int, step: int, allowed: float = tolerance) -> Decoder:
+        changes: dict[str, Any] = {trait: True}
+        trial = replace(decoder, traits=replace(decoder.traits, **changes))
+        return trial if _agrees(trial, texts[:rows], step, expected[:rows], allowed) else decoder
 
-    def improved(decoder: Decoder, check: Callable[[Decoder], bool], **traits: bool) -> Decoder:
-        better = replace(decoder, traits=replace(decoder.traits, **traits))  # type: ignore[arg-type]
-        return better if check(better) else decoder
-
-    decoder = plain
-    if later.slots and (plain.first.fixed_length or 1) == 1:
-        decoder = improved(decoder, lambda trial: agrees(trial, 1, 1), remembers=True)
+    if later.slots and (first.fixed_length or 1) == 1:
+        # Rounding by run can move logits as far as other tokens would, so such a cache need only run.
+        decoder = improved("remembers", rows=1, step=1, allowed=np.inf if survey.rounds_by_run else tolerance)
     if decoder.traits.remembers and not later.fixed_length:
-        decoder = improved(decoder, lambda trial: agrees(trial, 1, 3), continues=True)
-    if not (first.fixed_rows or later.fixed_rows) and all(slot.row_axis is not None for slot in later.slots):
-        decoder = improved(decoder, lambda trial: agrees(trial, 2, 1), batches=True)
-    if may_append and decoder.traits.remembers and decoder.traits.batches:
-        decoder = improved(decoder, lambda trial: agrees(trial, 2, 1), in_place=True)
+        decoder = improved("continues", rows=1, step=3)
+    has_rows = not (first.fixed_rows or later.fixed_rows) and all(slot.row_axis is not None for slot in later.slots)
+    if has_rows and not survey.rounds_by_run:
+        decoder = improved("batches", rows=2, step=1)
+    if decoder.traits.remembers and decoder.traits.batches and first is later and _may_append(first, survey):
+        decoder = improved("in_place", rows=2, step=1)
     return decoder
+
+
+def _agrees(decoder: Decoder, texts: Array, step: int, expected: Array, tolerance: float) -> bool:
+    try:
+        pairs = [(_read(decoder, texts, step), expected)]
+        if decoder.traits.last_only:  # It has just been run a token at a time, whatever the step.
+            pairs.append((_read(decoder, texts, step, all_logits=False)[:, -1], expected[:, -1]))
+    except RunError:
+        return False
+    return all(found.shape == wanted.shape and _distance(found, wanted) <= tolerance for found, wanted in pairs)
+
+
+def _may_append(graph: Graph, survey: Survey) -> bool:
+    layouts = {(slot.shape, slot.row_axis, slot.time_axis, slot.past.dtype.name) for slot in graph.slots}
+    return (
+        graph.session.provider == CPU
+        and [layout[1:] for layout in layouts] == [(0, 2, "float32")]
+        and all(slot.past.name in survey.appendable for slot in graph.slots)
+    )
 
 
 def _plain(first: Graph, later: Graph, texts: Array, context_length: int) -> Decoder:

@@ -188,6 +188,19 @@ def test_dynamic_quantisation(tmp_path):
     assert_roughly_like(model, *expected("optimum-past")[:2])
 
 
+def test_rounding_by_a_later_token_is_not_taken_for_an_encoder(tmp_path):
+    def build(graph, x):
+        # Token 9 alone becomes huge, so everything run with it rounds to zero.
+        is_nine = graph.op("Cast", graph.op("Equal", "x", graph.constant(9)), to=TensorProto.FLOAT)
+        spike = graph.op("Mul", graph.op("Unsqueeze", is_nine, graph.constant([2])), graph.constant(1e4, np.float32))
+        rounded = graph.ops("DynamicQuantizeLinear", [graph.op("Add", x, spike)], [None] * 3)
+        head(graph, graph.op("DequantizeLinear", *rounded))
+
+    model = playground.load(toy(tmp_path, build))
+    assert "which tokens are run with it" in " ".join(model.info.notes)
+    np.testing.assert_allclose(model.start().feed([[1, 2], [9, 9]]).logits[0, 0], TABLE[2] @ HEAD, atol=0.1)
+
+
 @pytest.mark.parametrize("name", ["optimum-past", "optimum-merged"])
 def test_external_data_in_several_files_behind_links(name, tmp_path):
     """As in Hugging Face's cache."""
