@@ -16,10 +16,7 @@ export function outcomePanel(work, ...content) {
   function fresh(notes = []) {
     element.classList.remove("stale");
     body.hidden = false;
-    fill(
-      messages,
-      notes.map((note) => h("p.callout.warning", { role: "status" }, note)),
-    );
+    fill(messages, notes.length > 0 && h("p.callout", { role: "status" }, notes.join(" ")));
   }
 
   function fail(error) {
