@@ -104,6 +104,7 @@ def _head(static: StaticFiles) -> str:
     modules = [*static.names("js/lib/"), *static.names(f"js/{TABS[0].id}/")]
     return "".join(
         [
+            '<link rel="icon" href="favicon.ico">',
             f'<link rel="stylesheet" href="{static.url("page.css")}">',
             f'<link rel="preload" as="script" href="{static.url("plotly.js")}">',
             *(f'<link rel="modulepreload" href="{static.url(name)}">' for name in modules),

@@ -97,4 +97,4 @@ def test_a_space_runs_hosted_and_behind_a_path_prefix(install, new_page, tmp_pat
         behind_prefix(port, "/a/b") as (url, strays),
     ):
         expect_a_working_page(new_page(), url)
-    assert strays == []
+    assert set(strays) <= {"/favicon.ico"}  # The browser asks for that before the page can name its own.
