@@ -1,6 +1,7 @@
 """Writes tests/models/samples: tiny models with random weights, and transformers' logits for them.
 
 Run it with transformers 4.53, PEFT and optimum-onnx: `python tests/models/make_samples.py [FOLDER [EXPORTS...]]`.
+`converted-v1` is not made again: it is what `convert` wrote for `mistral-window` in format version 1.
 """
 
 import shutil
