@@ -3,7 +3,6 @@ import json
 import numpy as np
 import pytest
 
-from playground.cli import main
 from tests.support import EXPORTS
 
 TINY, LORA = EXPORTS / "safetensors-llama3", EXPORTS / "safetensors-lora"
@@ -15,13 +14,8 @@ def logits_of(folder):
 
 
 @pytest.fixture
-def command(capsys):
-    def run(*arguments, name="compare"):
-        with pytest.raises(SystemExit) as ended:
-            main([name, *map(str, arguments)])
-        return ended.value.code, *capsys.readouterr()
-
-    return run
+def command(cli):
+    return lambda *arguments, name="compare": cli(name, *arguments)
 
 
 def test_two_models_give_the_figures_of_transformers_logits(command):

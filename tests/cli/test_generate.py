@@ -3,7 +3,6 @@ import json
 import numpy as np
 import pytest
 
-from playground.cli import main
 from playground.cli.generate import _print_as_written
 from playground.decoding.generate import Generation
 from playground.sampling import Parts, Settings
@@ -15,13 +14,8 @@ REAL = ("--model", DISTILGPT2, "--prompt", CASE["prompt"])
 
 
 @pytest.fixture
-def command(capsys):
-    def run(*arguments):
-        with pytest.raises(SystemExit) as ended:
-            main(["generate", *map(str, arguments)])
-        return ended.value.code, *capsys.readouterr()
-
-    return run
+def command(cli):
+    return lambda *arguments: cli("generate", *arguments)
 
 
 def test_it_prints_the_text_the_count_and_the_time(command, distilgpt2):

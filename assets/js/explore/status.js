@@ -46,17 +46,21 @@ export function bugControls(session) {
   const titles = new Map();
   let shown = null;
   const set = (bugs) => (session.adjust({ bugs }), session.release());
-  const toggle = () => set([...list.querySelectorAll(":checked")].map((box) => box.value));
+  const kindOf = (bug) => bug.split(":")[0]; // A lesson may send a variant, such as "top-k-off-by-one:fewer".
+  function toggle({ target }) {
+    const others = session.run.saved.sampler.bugs.filter((bug) => kindOf(bug) !== target.value);
+    set(target.checked ? [...others, target.value] : others);
+  }
 
   function update() {
     const bugs = session.run?.saved.sampler.bugs ?? [];
     if (shown === String([titles.size, bugs])) return;
     shown = String([titles.size, bugs]);
-    for (const box of list.querySelectorAll("input")) box.checked = bugs.includes(box.value);
+    for (const box of list.querySelectorAll("input")) box.checked = bugs.map(kindOf).includes(box.value);
     banner.hidden = !bugs.length;
-    const links = bugs.map((id) =>
-      h("a", { href: `?lesson=${encodeURIComponent(id.split(":")[0])}` }, titles.get(id) ?? id),
-    );
+    const links = bugs
+      .map(kindOf)
+      .map((id) => h("a", { href: `?lesson=${encodeURIComponent(id)}` }, titles.get(id) ?? id));
     fill(
       banner,
       h("strong", "⚠ The sampler is broken on purpose:"),

@@ -15,7 +15,10 @@ export const firstExample = (model) =>
 export const carriedOver = (prompt, previous, model) =>
   model.ids_only === previous.ids_only ? { text: prompt.text, chat: prompt.chat && model.chat } : firstExample(model);
 
-/** `onChange({text, chat})` fires on Enter and after a pause in typing. Returns `{element, set(prompt, model)}`. */
+/**
+ * `onChange({text, chat})` fires on Enter and after a pause in typing.
+ * Returns `{element, get, set(prompt, model), flush}`. `set` never overwrites what is still being typed.
+ */
 export function promptBox(onChange) {
   let applied = null;
   let model = null;
@@ -24,9 +27,12 @@ export function promptBox(onChange) {
   const mode = segmented("Read the prompt as", MODES, false, apply);
   const examples = h("select", { "aria-label": "Examples", onchange: useExample });
 
+  const get = () => ({ text: area.value, chat: mode.inputs[1].checked });
+
   function apply() {
     clearTimeout(timer);
-    const prompt = { text: area.value, chat: mode.inputs[1].checked };
+    timer = null;
+    const prompt = get();
     if (prompt.text !== applied?.text || prompt.chat !== applied.chat) onChange((applied = prompt));
   }
 
@@ -44,12 +50,15 @@ export function promptBox(onChange) {
   area.addEventListener("input", () => (clearTimeout(timer), (timer = setTimeout(apply, PAUSE_MS))));
   area.addEventListener("change", apply);
   area.addEventListener("keydown", (event) => {
-    if (event.key === "Enter" && !event.shiftKey && !event.isComposing) (event.preventDefault(), apply());
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+    event.preventDefault();
+    applied = null; // Enter tries again, in case the last attempt failed.
+    apply();
   });
 
   function set(prompt, facts) {
     [applied, model] = [prompt, facts];
-    show(prompt);
+    if (timer === null) show(prompt);
     mode.inputs[1].disabled = !model.chat;
     mode.element.title = model.missing.chat ?? "Chat sends it as a user's turn, in the model's template.";
     area.title = model.ids_only ? "This model has no tokenizer: type token ids." : "Shift+Enter starts a new line.";
@@ -58,5 +67,5 @@ export function promptBox(onChange) {
     examples.hidden = !model.examples.length;
   }
 
-  return { element: h(".prompt-box", area, mode.element, examples), set };
+  return { element: h(".prompt-box", area, mode.element, examples), get, set, flush: () => timer !== null && apply() };
 }
