@@ -40,7 +40,10 @@ class Examination:
             return replace(self._report(stop.evidence), problem=_problem(stop.evidence), presets=[], conventions={})
 
     def _examine(self, topic: Topic) -> None:
-        evidence = [each for case in topic.cases for each in self._interview.evidence(case)]
+        # A second softmax squeezes all differences, so telling it from chance, or seeing past it, takes more draws.
+        is_flat = topic is PLAIN or any(suspect.pitfall == "double-softmax" for suspect in self._found)
+        efforts = {case: 4 if is_flat and topic.reveals and len(case.logits) <= 3 else 1 for case in topic.cases}
+        evidence = [each for case, effort in efforts.items() for each in self._interview.evidence(case, effort)]
         own = topic.settings - topic.stages if "penalty_window" in topic.settings else topic.stages
         is_ignored = bool(evidence) and topic.role in ("basic", "rare") and self._ignores(evidence, own)
         if not evidence or (is_ignored and topic.role == "rare"):

@@ -58,18 +58,18 @@ class Interview:
         elif self._draws_with_one_number():
             self.stuck = Evidence(FLAT, Draws(np.bincount(steps, minlength=len(FLAT.logits))))
 
-    def evidence(self, case: Case) -> list[Evidence]:
-        """Empty if the sampler lacks one of the settings."""
+    def evidence(self, case: Case, effort: int) -> list[Evidence]:
+        """Empty if the sampler lacks one of the settings. `effort` multiplies the number of draws."""
         found = []
         for each in _variations(case) if self.stuck else [_with_filler(case) if self._by_position else case]:
-            if (answer := self.answer(each)) is None:
+            if (answer := self.answer(each, effort)) is None:
                 break
             found.append(Evidence(each, answer))
             if isinstance(answer, Fault):
                 break
         return found
 
-    def answer(self, case: Case) -> Answer | None:
+    def answer(self, case: Case, effort: int = 1) -> Answer | None:
         if self._by_position and not _has_filler(case):
             return None  # Without its filler token it cannot be asked at other positions.
         request = case.request()
@@ -81,8 +81,7 @@ class Interview:
         self.has_drawn = True
         if self.stuck:
             return Pick(first, len(case.logits), self._number)
-        # Repeated softmax of two logits is hard to tell from a fair coin, so the simplest case gets more draws.
-        more = range(1, self._draws * (3 if case.size == (0, 2, 0) else 1))
+        more = range(1, self._draws * effort)
         replies = self._ask(case, [_later(case, n) if self._by_position else request for n in more])
         if isinstance(replies[-1], Fault):
             return replies[-1]

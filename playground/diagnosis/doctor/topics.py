@@ -41,6 +41,8 @@ def case(logits: Sequence[float], history: Sequence[int] = (), prompt_length: in
 _GENTLE = (0.25, 1.5, -0.75, 1, 0.75, -0.25, 0.5, -0.5)
 # Probabilities 0.08, 0.60, 0.01, 0.22, 0.05, 0.03.
 _STEEP = (1, 3, -1, 2, 0.5, 0)
+# Probabilities 0.33, 0.42, 0.25. So few tokens that a cut still shows after a second softmax.
+_CLOSE = (0, 0.25, -0.25)
 # A long tail under the same head, as a real model has.
 _WIDE = [round(3 - 1.1 * float(np.log(1 + (token * 7 + 150) % 299)), 4) for token in range(299)]
 
@@ -67,7 +69,12 @@ TOPICS = (
     Topic(
         "temperature",
         "basic",
-        (case((1, 0), temperature=0.5), case((0, 10), temperature=4), case(_GENTLE, temperature=0.375)),
+        (
+            case((1, 0), temperature=0.5),
+            case((0, 10), temperature=4),
+            case((4, 0), temperature=0.5),
+            case(_GENTLE, temperature=0.375),
+        ),
         ("temperature-twice", _ARGMAX),
     ),
     Topic(
@@ -80,13 +87,20 @@ TOPICS = (
     Topic(
         "top-k",
         "basic",
-        (case(_GENTLE, top_k=2), case(_GENTLE, top_k=3), case(_STEEP, top_k=4)),
+        (case(_GENTLE, top_k=2), case(_GENTLE, top_k=3), case(_STEEP, top_k=4), case(_CLOSE, top_k=2)),
         ("top-k-off-by-one", _FALLS, _ARGMAX),
     ),
     Topic(
         "top-p",
         "basic",
-        (case((4, 2, 0), top_p=0.95), case(_GENTLE, top_p=0.6), case(_GENTLE, top_p=0.4), case(_STEEP, top_p=0.93)),
+        (
+            case((4, 2, 0), top_p=0.95),
+            case(_GENTLE, top_p=0.6),
+            case(_GENTLE, top_p=0.4),
+            case(_STEEP, top_p=0.93),
+            case((0, 0.25), top_p=0.9),
+            case((0, 2), top_p=0.95),
+        ),
         ("top-p-drops-crossing", "top-p-softmax", _FALLS),
     ),
     Topic("min-p", "basic", (case(_GENTLE, min_p=0.42), case(_STEEP, min_p=0.2)), (_FALLS,)),
@@ -117,7 +131,12 @@ TOPICS = (
     Topic(
         "top-k with top-p",
         "further",
-        (case(_GENTLE, top_k=2, top_p=0.55), case(_GENTLE, top_k=4, top_p=0.6), case(_GENTLE, top_k=5, top_p=0.7)),
+        (
+            case(_GENTLE, top_k=2, top_p=0.55),
+            case(_GENTLE, top_k=4, top_p=0.6),
+            case(_GENTLE, top_k=5, top_p=0.7),
+            case(_CLOSE, top_k=2, top_p=0.5),
+        ),
         ("no-renormalise",),
     ),
     Topic("temperature with top-k", "further", (case(_GENTLE, temperature=0.5, top_k=3),), ("temperature-twice",)),

@@ -1,5 +1,6 @@
 """The doctor against samplers that were written without its code."""
 
+import functools
 import itertools
 import json
 import math
@@ -143,6 +144,19 @@ def test_two_bugs_at_once(pair):
 )
 def test_two_bugs_at_once_from_draws_alone(pair):
     assert set(doctor(ListSampler(*pair).draw).pitfalls) == set(pair)
+
+
+def test_bugs_are_seen_through_a_final_softmax_from_draws_alone():
+    sampler, rng = array_sampler("double-softmax:last"), random.Random(0)
+
+    @functools.cache
+    def probs(logits, temperature, top_k):
+        return sampler(logits, [], temperature**2, top_k + 1 if 0 < top_k < len(logits) else top_k).tolist()
+
+    def draw(logits, temperature=1.0, top_k=0):
+        return rng.choices(range(len(logits)), probs(tuple(logits), temperature, top_k))[0]
+
+    assert doctor(draw).pitfalls == ["double-softmax", "temperature-twice", "top-k-off-by-one"]
 
 
 @pytest.mark.parametrize("seed", range(2))
