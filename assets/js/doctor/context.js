@@ -56,7 +56,7 @@ export function contextPanel(onChange) {
     bottom: h(
       ".stack",
       inline("history", history, "The ids so far, for the penalties: 5, 17, 5."),
-      inline("prompt ids", promptLength, "How many of the history are the prompt."),
+      inline("in prompt", promptLength, "How many of those ids are the prompt."),
       inline("input is", kind, "Set this if the guess is wrong."),
     ),
     show,

@@ -109,7 +109,7 @@ function readingOptions(onChange) {
   const fields = [
     typed("shape", "Shape (--shape)", "1,1,32000"),
     chosen("dtype", "Raw bytes (--dtype)", dtypes),
-    typed("key", "Array or column (--key)", "logits"),
+    typed("key", "Name (--key)", "logits"),
     chosen("header", "First row", either("--header", "--no-header")),
     chosen("index", "First column", either("--index", "--no-index")),
     chosen("decimal_comma", "Decimals", either("--decimal-comma", "--decimal-point")),

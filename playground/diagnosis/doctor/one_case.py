@@ -57,7 +57,8 @@ def diagnose(case: Case, answer: Answer) -> Report:
         )
     fitting = list(_single_bugs(evidence)) or list(islice(_two_bugs(evidence), 8))
     if not fitting:
-        return replace(report, unexplained=disagreement)
+        advice = "Check that the settings and the history here are those that your sampler had."
+        return replace(report, unexplained=disagreement, notes=[advice, *report.notes])
     _, *others = dict.fromkeys(" with ".join(suspect.pitfall for suspect in theory) for theory in fitting)
     return replace(report, findings=[Finding.of(suspect, disagreement) for suspect in fitting[0]], alternatives=others)
 

@@ -132,7 +132,7 @@ class Report:
         if self.problem:
             return "Unknown: the sampler could not be tested."
         if self.unexplained:
-            return "Unknown: it disagrees with every engine, in a way that matches no known pitfall."
+            return "Unknown: no engine and no known pitfall gives this."
         if not self.presets:
             return "Correct, though its conventions are a mixture that no single engine has."
         return f"Correct. It agrees with {', '.join(self.presets)}."

@@ -3,6 +3,7 @@
 import math
 import random
 from collections import Counter
+from itertools import accumulate
 
 import numpy as np
 
@@ -26,7 +27,7 @@ class ListSampler:
 
     def __init__(self, *bugs, engine="transformers", order=None):
         self.bugs, self.engine, self.order = set(bugs), engine, order or ORDERS[engine]
-        self.random = random.Random(5)
+        self.random, self.last = random.Random(5), (None,)
 
     def softmax(self, scores):
         shift = 0 if "softmax-overflow" in self.bugs else max(scores)
@@ -105,7 +106,11 @@ class ListSampler:
     def draw(self, logits, history, settings, prompt_length=0):
         if "reseed-each-step" in self.bugs:
             self.random.seed(42)
-        return self.random.choices(*self.candidates(logits, history, settings, prompt_length))[0]
+        key = logits.tobytes(), *history, *settings.items(), prompt_length
+        if key != self.last[0]:  # The same input comes a thousand times in a row.
+            ids, widths = self.candidates(logits, history, settings, prompt_length)
+            self.last = key, ids, list(accumulate(widths))
+        return self.random.choices(self.last[1], cum_weights=self.last[2])[0]
 
 
 def array_sampler(*bugs, dtype=np.float32):

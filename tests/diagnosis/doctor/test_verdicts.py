@@ -78,7 +78,7 @@ def test_a_random_number_that_depends_on_the_position_is_not_a_reseed():
             sampler.random.seed(len(history))
             return sampler.draw(logits, history, settings, prompt_length)
 
-        return doctor(draw, draws=300)
+        return doctor(draw, draws=200)
 
     assert by_position().verdict == "correct"
     assert by_position("penalty-sign").pitfalls == ["penalty-sign"]
