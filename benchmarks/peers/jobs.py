@@ -19,7 +19,7 @@ import numpy as np
 
 PEERS = Path(__file__).resolve().parents[2] / ".venv-peers"
 THREADS = int(os.environ["LOGIT_PLAYGROUND_THREADS"])
-WARM_UP, STEPS, SAMPLER_CALLS = 2, 12, 30
+WARM_UP, STEPS, SAMPLER_CALLS = 2, 12, 100
 
 Timing = tuple[float, Any]
 
@@ -41,8 +41,8 @@ def time_steps(step: Callable[[int], Any], token: int) -> Timing:
 
 
 def time_sampler(sample: Callable[[], Any]) -> Timing:
-    timings = [timed(sample) for _ in range(SAMPLER_CALLS)]
-    return statistics.median(seconds for seconds, _ in timings), int(timings[0][1].argmax())
+    """Each result is let go at once, as in a decoding loop."""
+    return statistics.median(timed(sample)[0] for _ in range(SAMPLER_CALLS)), int(sample().argmax())
 
 
 @functools.cache

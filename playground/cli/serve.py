@@ -34,9 +34,12 @@ def serve(
     hosting = Hosting.detect(host, hosted, password, provider)
     port = claim_port(host, port)
 
+    from playground.models.machine import leave_a_core
     from playground.ui.services import Services
     from playground.ui.shelf import Choice
 
+    if hosting.hosted:
+        leave_a_core()
     first, others = (model[0], model[1:]) if model else (None, [])
     choices = [Choice.of(first, precision, adapter, tokenizer), *(Choice.of(source, precision) for source in others)]
     services = Services.create(hosting, choices, with_catalogue=not (hosting.hosted and model))

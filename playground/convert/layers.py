@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from playground.convert.config import Config
 from playground.convert.graph import CONTRIB, Graph
 from playground.convert.names import HIDDEN, KEEP, LOGITS, RESIDUAL
 from playground.convert.quantise import BLOCK, mixing_matrix, quantise
+from playground.lazy import lazy
 
 _TANH_GELU = ("FastGelu", {"domain": CONTRIB})
 _SILU = ("QuickGelu", {"domain": CONTRIB, "alpha": 1.0})
@@ -181,7 +181,7 @@ class Layers:
         attributes = {"K": inputs, "N": outputs, "bits": 8, "block_size": BLOCK, "accuracy_level": 4}
         return Projection("MatMulNBits", weights, {"domain": CONTRIB, **attributes}, mixing)
 
-    @cached_property
+    @lazy
     def _mixing(self) -> str:
         return self.graph.weight("mixing", mixing_matrix())
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from playground.errors import PlaygroundError
 from playground.sampling import CORRECT, Outcome, Parts, Settings, apply
+from playground.sampling.distribution import Distribution
 from playground.sampling.maths import Floats, Ids
 
 if TYPE_CHECKING:
@@ -68,7 +69,7 @@ def checked_ids(model: "Model", ids: Sequence[int] | Ids) -> tuple[int, ...]:
 
 def outcome_at(
     model: "Model",
-    logits: Floats,
+    logits: Floats | Distribution,
     settings: Settings,
     history: Sequence[int] | Ids,
     prompt_length: int,

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from playground.decoding.record import Beam, Candidates, Ending, Move, StepRecord
 from playground.decoding.rules import CHUNK, describe_finish
+from playground.lazy import lazy
 from playground.models import Model
 from playground.sampling import Settings
 from playground.sampling.maths import Floats
@@ -51,7 +51,7 @@ class Run:
         """The new tokens, with the end-of-text token if one was reached."""
         return list(self.beams[0].token_ids)
 
-    @cached_property
+    @lazy
     def text(self) -> str:
         return self.text_of(self.beams[0])
 
@@ -60,7 +60,7 @@ class Run:
         """The model's own log-probability of the new tokens, whatever the settings."""
         return self.beams[0].logprob
 
-    @cached_property
+    @lazy
     def logits(self) -> Floats:
         """Raw, float32 [new tokens, vocab]. Row i is the one that token i was chosen from."""
         return self.logits_of(self.beams[0])

@@ -4,10 +4,10 @@ import json
 import re
 from collections.abc import Mapping
 from datetime import datetime
-from functools import cached_property
 from typing import Any, NoReturn
 
 from playground.errors import PlaygroundError
+from playground.lazy import lazy
 
 
 class ChatTemplate:
@@ -27,7 +27,7 @@ class ChatTemplate:
                 f"The model's chat template failed: {error}. Send the prompt as plain text instead."
             ) from None
 
-    @cached_property
+    @lazy
     def _template(self) -> Any:
         from jinja2.sandbox import ImmutableSandboxedEnvironment
 

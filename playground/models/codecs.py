@@ -3,11 +3,11 @@
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
 from playground.errors import PlaygroundError
+from playground.lazy import lazy
 
 _BYTE_TOKEN = re.compile(r"<0x([0-9A-Fa-f]{2})>")
 # normalizer_spec {add_dummy_prefix: false}. In a protobuf, what is appended overrides what came before.
@@ -44,7 +44,7 @@ class JsonCodec:
         self.ids: Mapping[str, int] = self._tokenizer.get_vocab()
         self.special = frozenset(token["id"] for token in spec.get("added_tokens") or () if token.get("special"))
 
-    @cached_property
+    @lazy
     def pieces(self) -> list[bytes]:
         to_bytes = _piece_reader(self._steps)
         pieces = [b""] * (max(self.ids.values()) + 1)
@@ -83,7 +83,7 @@ class SentencePieceCodec:
         self.special = frozenset(token for token, (_, special) in (controls | dict(added)).items() if special)
         self._bare = SentencePieceProcessor(model_proto=path.read_bytes() + _NO_DUMMY_PREFIX)
 
-    @cached_property
+    @lazy
     def pieces(self) -> list[bytes]:
         pieces = [b""] * (max(self.ids.values()) + 1)
         for name, token in self.ids.items():

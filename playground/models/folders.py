@@ -5,13 +5,13 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
 from playground.convert.files import DOWNLOAD_AGAIN
 from playground.convert.names import Progress
 from playground.errors import PlaygroundError
+from playground.lazy import lazy
 from playground.models.cache import file_stamp
 from playground.models.entries import Entry, catalogue, find_entry
 
@@ -44,7 +44,7 @@ class LocalFolder:
         self._root = root
         self.label = str(root)
 
-    @cached_property
+    @lazy
     def names(self) -> frozenset[str]:
         found: set[str] = set()
         for _, (folder, inside, files) in zip(

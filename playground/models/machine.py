@@ -19,7 +19,17 @@ def thread_count(cgroup: Path = _CGROUP) -> int:
         if not chosen.isdecimal() or not 1 <= int(chosen) <= 1024:
             raise PlaygroundError(f"LOGIT_PLAYGROUND_THREADS is {chosen!r}. Set it to a whole number from 1 to 1024.")
         return int(chosen)
-    limits = [_MOST_THREADS, psutil.cpu_count(logical=False) or os.cpu_count() or 1]
+    return min(_MOST_THREADS, psutil.cpu_count(logical=False) or _MOST_THREADS, _usable_cpus(cgroup))
+
+
+def leave_a_core() -> None:
+    """For the models opened from now on, unless the user chose. A model thread that must share its core holds up the
+    others, which spin meanwhile, and a busy server has other work to do."""
+    os.environ.setdefault("LOGIT_PLAYGROUND_THREADS", str(max(1, min(thread_count(), _usable_cpus(_CGROUP) - 1))))
+
+
+def _usable_cpus(cgroup: Path) -> int:
+    limits = [os.cpu_count() or 1]
     if hasattr(os, "sched_getaffinity"):
         limits.append(len(os.sched_getaffinity(0)))
     quota = _numbers(cgroup / "cpu.max") or _numbers(cgroup / "cpu/cpu.cfs_quota_us", cgroup / "cpu/cpu.cfs_period_us")

@@ -4,9 +4,9 @@ import functools
 import hashlib
 import heapq
 from collections.abc import Iterable
-from functools import cached_property
 
 from playground.errors import PlaygroundError
+from playground.lazy import lazy
 from playground.models.chat import ChatTemplate
 from playground.models.codecs import Codec, IdsCodec
 
@@ -81,7 +81,7 @@ class Tokenizer:
         """The tokens whose text holds any of these."""
         return self._containing(frozenset(strings))
 
-    @cached_property
+    @lazy
     def fingerprint(self) -> str:
         """Equal for two tokenizers that give every id the same text."""
         return hashlib.sha256(repr(self._codec.pieces).encode()).hexdigest()[:16]
@@ -109,12 +109,12 @@ class Tokenizer:
             token for needle in needles for token, piece in enumerate(self._codec.pieces) if needle in piece
         )
 
-    @cached_property
+    @lazy
     def _texts(self) -> list[str]:
         texts = (piece.decode(errors="replace") for piece in self._codec.pieces)
         return [self.label(token) if "\ufffd" in text else text for token, text in enumerate(texts)]
 
-    @cached_property
+    @lazy
     def _folded(self) -> list[str]:
         return [text.casefold() for text in self._texts]
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from playground.errors import PlaygroundError
+from playground.lazy import lazy
 from playground.sampling.declare import StageFunction
+from playground.sampling.distribution import Distribution
 from playground.sampling.draw import draw, random_number
 from playground.sampling.maths import Floats, Ids, softmax
 from playground.sampling.order import active_stages
@@ -45,7 +46,7 @@ CORRECT = Parts()
 class Outcome:
     """What the chain made of one position's logits."""
 
-    raw_logits: Floats
+    raw: Distribution
     #: [vocab], exactly 0 where cut.
     probs: Floats
     step: Step
@@ -60,11 +61,15 @@ class Outcome:
         """After the last stage; -inf where cut."""
         return self.stages[-1].logits if self.stages else self.raw_logits
 
-    @cached_property
-    def raw_probs(self) -> Floats:
-        return softmax(self.raw_logits)
+    @property
+    def raw_logits(self) -> Floats:
+        return self.raw.logits
 
     @property
+    def raw_probs(self) -> Floats:
+        return self.raw.probs
+
+    @lazy
     def survivors(self) -> int:
         return int(np.count_nonzero(self.logits > -np.inf))
 
@@ -78,7 +83,7 @@ class Outcome:
 
 
 def apply(
-    logits: ArrayLike,
+    logits: ArrayLike | Distribution,
     settings: Settings | None = None,
     history: Sequence[int] | Ids = (),
     prompt_length: int = 0,
@@ -93,9 +98,9 @@ def apply(
     `eos_ids`, and DRY's breakers need `breaker_ids`; `generate` takes both from the model.
     """
     settings = checked_settings(settings)
-    raw_logits = _checked_logits(logits)
-    ids = _checked_ids("history", history, len(raw_logits))
-    _checked_ids("eos_ids", list(eos_ids), len(raw_logits))
+    raw = logits if isinstance(logits, Distribution) else Distribution(logits)
+    ids = _checked_ids("history", history, len(raw.logits))
+    _checked_ids("eos_ids", list(eos_ids), len(raw.logits))
     if not isinstance(prompt_length, int | np.integer) or not 0 <= prompt_length <= len(ids):
         raise PlaygroundError(f"prompt_length must be from 0 to {len(ids)}, the history's length, not {prompt_length}.")
 
@@ -104,40 +109,20 @@ def apply(
     if settings.strategy == "greedy":
         plan.append(("temperature", 0.0))
 
-    current = raw_logits
+    current = raw.logits
     for name, value in plan:
         result = StageResult(name, current, parts.stages.get(name, STAGES[name].run)(current, value, step))
         if result.logits.max() == -np.inf:
             raise PlaygroundError(f"No token is left after {SPECS[name].label}. Relax {name}, or a stage before it.")
         step = replace(step, earlier=(*step.earlier, result))
         current = result.logits
-    return Outcome(raw_logits, parts.normalise(current, step), step)
+    return Outcome(raw, parts.normalise(current, step), step)
 
 
 def checked_settings(settings: Settings | None) -> Settings:
     if settings is not None and not isinstance(settings, Settings):
         raise PlaygroundError(f"settings must be a playground.Settings, not a {type(settings).__name__}.")
     return settings or Settings()
-
-
-def _checked_logits(logits: ArrayLike) -> Floats:
-    try:
-        row = np.array(logits, dtype=np.float64)
-    except (TypeError, ValueError) as error:
-        raise PlaygroundError(f"logits must be an array of numbers: {error}") from None
-    if row.size == 0 or row.ndim == 0 or row.size != row.shape[-1]:
-        raise PlaygroundError(
-            f"logits must be one position's scores, shaped [vocab], not {list(row.shape)}. "
-            "From [batch, positions, vocab], take logits[0, -1]."
-        )
-    row = row.reshape(-1)
-    best = row.max()
-    if best == -np.inf:
-        raise PlaygroundError("Every logit is -inf, so no token can be chosen.")
-    if not np.isfinite(best):
-        token = int(np.flatnonzero(np.isnan(row) | (row == np.inf))[0])
-        raise PlaygroundError(f"The logit of token {token} is {row[token]}. Logits must be finite, or -inf for a ban.")
-    return row
 
 
 def _checked_ids(name: str, ids: Sequence[int] | Ids, vocab_size: int) -> Ids:

@@ -36,7 +36,7 @@ def top_k(logits: Floats, k: int, step: Step) -> Floats:
 
 def top_p(logits: Floats, p: float, step: Step) -> Floats:
     """Nucleus sampling (Holtzman et al. 2020): the fewest best tokens that hold p of the probability."""
-    if (nucleus := clear_nucleus(logits, p / _share_left(step))) is not None:
+    if (nucleus := clear_nucleus(logits, p / share_left(step))) is not None:
         return nucleus
     mass = np.cumsum(descending(top_p_probs(logits, step)))
     short = mass <= p + ROUNDING if step.engine.top_p_must_exceed else mass < p - ROUNDING
@@ -45,10 +45,10 @@ def top_p(logits: Floats, p: float, step: Step) -> Floats:
 
 def top_p_probs(logits: Floats, step: Step) -> Floats:
     """The probabilities that top-p adds up."""
-    return softmax(logits) * _share_left(step)
+    return softmax(logits) * share_left(step)
 
 
-def _share_left(step: Step) -> float:
+def share_left(step: Step) -> float:
     """What the survivors add up to in top-p's eyes: 1, unless the engine does not renormalise after min-p."""
     after_min_p = step.result_of("min_p")
     return 1 - after_min_p.mass_removed if after_min_p and step.engine.top_p_ignores_min_p else 1.0

@@ -27,4 +27,5 @@ def full_order(settings: Settings) -> tuple[str, ...]:
 def active_stages(settings: Settings) -> tuple[str, ...]:
     """The stages that are on and that the strategy uses: only sampling has a use for temperature and cuts."""
     samples = settings.strategy in ("sample", "beam-sample")
-    return tuple(name for name in full_order(settings) if settings.is_on(name) and (samples or STAGES[name].adjusts))
+    order = full_order(settings) if settings.order else preset_order(settings.preset)
+    return tuple(name for name in order if settings.is_on(name) and (samples or STAGES[name].adjusts))

@@ -7,6 +7,7 @@ import numpy as np
 
 from playground.sampling import cuts, penalties
 from playground.sampling.maths import above, bits, entropy, log_softmax, rank
+from playground.sampling.shortcut import rough_mass
 from playground.sampling.step import StageResult, Step
 from playground.sampling.wording import number, percent, plural
 
@@ -53,7 +54,7 @@ def top_p(case: Case) -> str:
     count = int(np.count_nonzero(better))
     if count == 0:
         return "the best token always stays"
-    mass = float(cuts.top_p_probs(case.result.before, case.step)[better].sum())
+    mass = rough_mass(case.result.before, better) * cuts.share_left(case.step)
     holders = "the token above it" if count == 1 else f"the {count:,} tokens above it"
     hold = "holds" if count == 1 else "hold"
     return f"{holders} already {hold} {percent(mass)}" if case.is_cut else f"{holders} {hold} only {percent(mass)}"

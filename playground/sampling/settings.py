@@ -161,7 +161,8 @@ class Settings:
         return f"Settings({', '.join(f'{name}={getattr(self, name)!r}' for name in self.to_dict())})"
 
     def is_on(self, name: str) -> bool:
-        return bool(getattr(self, name) != SPECS[name].off)
+        value, off = getattr(self, name), SPECS[name].off
+        return value is not off and bool(value != off)
 
     def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)

@@ -2,11 +2,11 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from playground.lazy import lazy
 from playground.sampling.engines import ENGINES, Engine
 from playground.sampling.maths import Floats, Ids, softmax
 
@@ -22,11 +22,11 @@ class StageResult:
     before: Floats
     logits: Floats
 
-    @cached_property
+    @lazy
     def probs(self) -> Floats:
         return softmax(self.logits)
 
-    @cached_property
+    @lazy
     def probs_before(self) -> Floats:
         return softmax(self.before)
 

@@ -9,6 +9,7 @@ from playground.decoding.rules import Prompt, checked_ids, prepare_prompt
 from playground.errors import PlaygroundError
 from playground.models import Model
 from playground.sampling import Settings
+from playground.sampling.distribution import Distribution
 from playground.sampling.maths import Floats
 from playground.ui.hosting import Hosting, Limits
 from playground.ui.shelf import Choice, Shelf
@@ -25,6 +26,8 @@ class Services:
     cache: PrefixCache
     #: For whatever else a tab wants to remember. Any entry may be gone at any time.
     memo: ByteCache[Any] = field(default_factory=lambda: ByteCache(256 * MEGABYTE))
+    #: The positions that visitors have selected.
+    selected: ByteCache[Distribution] = field(default_factory=lambda: ByteCache(32 * MEGABYTE))
     may_wait: bool = True
 
     @classmethod
@@ -56,6 +59,14 @@ class Services:
             self.will_wait()
             logits = self.cache.logits(model, ids)
         return logits
+
+    def distribution(self, model: Model, ids: Sequence[int]) -> Distribution:
+        """`logits`, for a position that a slider may be moved at."""
+        key = self.cache.key(model, ids)
+        if (found := self.selected.get(key)) is None:
+            found = Distribution(self.logits(model, ids))
+            self.selected.put(key, found, 2 * found.logits.nbytes)
+        return found
 
     def prompt(self, model: Model, prompt: str | Sequence[int], chat: bool = False) -> Prompt:
         """A visitor's prompt as ids, within the limits."""

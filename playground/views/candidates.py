@@ -39,7 +39,7 @@ def shown_tokens(outcome: Outcome, top: int, also: Sequence[int] = ()) -> list[i
 
     A token that the sampler lifts from far down, by a bias or because those above it are cut, takes the last places.
     """
-    best = top_ids(outcome.raw_logits, top).tolist()
+    best = outcome.raw.best(top).tolist()
     floor = max(outcome.probs[best].max() / 4, outcome.probs[best].min()) * (1 + 1e-9)
     lifted = np.flatnonzero(outcome.probs > floor)
     lifted = lifted[top_ids(outcome.probs[lifted], top)]
@@ -89,7 +89,7 @@ def candidates_view(
     """All that the page's candidates panel shows. The `chosen` token is always there, with `mark` beside it."""
     rows = candidate_rows(outcome, label, top, () if chosen is None else (chosen,))
     summary = (
-        f"Entropy {bits(entropy(outcome.raw_probs)):.2f} bits from the model, {bits(entropy(outcome.probs)):.2f} from "
+        f"Entropy {bits(outcome.raw.entropy):.2f} bits from the model, {bits(entropy(outcome.probs)):.2f} from "
         f"the sampler. {outcome.survivors:,} of {plural(len(outcome.probs), 'token')} "
         f"{'survives' if outcome.survivors == 1 else 'survive'}."
     )

@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
 from playground.diagnosis.kinds import rounding_error
+from playground.lazy import lazy
 from playground.sampling.maths import Floats, Ids
 
 #: The chance, at most, that a correct sampler's draws are found wrong anywhere in one examination.
@@ -40,7 +40,7 @@ class Probabilities:
     values: Floats
     relative_error: float = RELATIVE_ERROR
 
-    @cached_property
+    @lazy
     def _printing_error(self) -> Floats:
         return rounding_error(self.values)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import combinations, product
 
 import numpy as np
@@ -14,6 +14,7 @@ from playground.diagnosis.doctor.forms import FORMS, SoftmaxAfterPenalties
 from playground.diagnosis.pitfalls import SAMPLER_BUGS, Variant, textbook
 from playground.diagnosis.pitfalls.assemble import assemble
 from playground.errors import PlaygroundError
+from playground.lazy import lazy
 from playground.sampling import STAGES, Parts, Settings, apply
 
 ARGMAX = "argmax-after-top-k"
@@ -97,7 +98,7 @@ class Evidence:
     case: Case
     answer: Answer
 
-    @cached_property
+    @lazy
     def readings(self) -> tuple[Settings, ...]:
         return readings(self.case)
 

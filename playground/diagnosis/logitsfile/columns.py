@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from playground.diagnosis.logitsfile.cells import Dialect, is_missing
 from playground.diagnosis.logitsfile.contents import Contents, Hints, pick_name, plain_name, quoted
 from playground.errors import PlaygroundError
+from playground.lazy import lazy
 from playground.sampling.maths import Floats
 
 _ID_NAMES = ("tokenid", "tokenids", "tokenindex", "vocabid", "id", "ids")
@@ -31,7 +31,7 @@ class Table:
     dialect: Dialect
     row_noun: str = "Line"
 
-    @cached_property
+    @lazy
     def _parsed(self) -> tuple[Floats, NDArray[np.bool_]]:
         values, are_numbers = self.dialect.numbers([cell for row in self.rows for cell in row.cells])
         return values.reshape(len(self.rows), -1), are_numbers.reshape(len(self.rows), -1)

@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import cached_property
 
 from playground.diagnosis.pitfalls.loop import Loop, Reading
 from playground.diagnosis.pitfalls.record import Lesson, Pitfall, Variant
 from playground.diagnosis.pitfalls.trial import Damage, Side, Table, Trial
+from playground.lazy import lazy
 from playground.sampling import Settings
 from playground.sampling.wording import plural
 
@@ -87,7 +87,7 @@ class Answering(Loop):
             rows = self.forward(context, [token])
         return Reading(tuple(ids), start, rows)
 
-    @cached_property
+    @lazy
     def end_of_document(self) -> int | None:
         """The end token of the base model that a chat model was tuned from."""
         tokenizer = self.model.tokenizer

@@ -1,12 +1,12 @@
 """The right and the wrong code, run at one position of one prompt."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from playground.diagnosis.pitfalls.loop import Loop, Reading
+from playground.lazy import lazy
 from playground.sampling import Outcome, Settings
 from playground.sampling.maths import Floats, total_variation
 
@@ -20,11 +20,11 @@ class Side:
     reading: Reading
     outcome: Outcome
 
-    @cached_property
+    @lazy
     def probs(self) -> Floats:
         return self.loop.charted(self.outcome)
 
-    @cached_property
+    @lazy
     def is_distribution(self) -> bool:
         """The margin allows for float16."""
         return bool(self.probs.min() >= 0 and abs(self.probs.sum() - 1) < 0.01)
@@ -44,7 +44,7 @@ class Trial:
     right: Side
     wrong: Side
 
-    @cached_property
+    @lazy
     def moved(self) -> float:
         """The share of the probability that goes to other tokens. All of it, if the wrong code gives none."""
         return total_variation(self.right.probs, self.wrong.probs) if self.wrong.is_distribution else 1.0

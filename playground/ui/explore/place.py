@@ -1,7 +1,6 @@
 """A place in a text and the sampler in force there: what most of Explore's requests carry."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 from pydantic import Field
@@ -9,6 +8,7 @@ from pydantic import Field
 from playground.decoding.rules import checked_ids, outcome_at
 from playground.diagnosis.pitfalls import faulty_parts
 from playground.errors import PlaygroundError
+from playground.lazy import lazy
 from playground.models import Model
 from playground.sampling import Outcome, Parts, Settings
 from playground.ui.routes import Request
@@ -54,13 +54,13 @@ class Place:
         ids = services.text(model, request.ids, request.prompt_length)
         return cls(request, services, model, ids, settings, faulty_parts(request.bugs))
 
-    @cached_property
+    @lazy
     def outcome(self) -> Outcome:
         return self.under(self.settings)
 
     def under(self, settings: Settings) -> Outcome:
-        logits = self.services.logits(self.model, self.ids)
-        return outcome_at(self.model, logits, settings, self.ids, self.request.prompt_length, self.parts)
+        raw = self.services.distribution(self.model, self.ids)
+        return outcome_at(self.model, raw, settings, self.ids, self.request.prompt_length, self.parts)
 
     @property
     def number(self) -> float:
@@ -71,7 +71,7 @@ class Place:
     def fresh_number(self) -> float:
         return self.parts.random_number(self.settings.seed or 0, len(self.ids))
 
-    @cached_property
+    @lazy
     def picked(self) -> int:
         return self.outcome.draw(self.number)
 
