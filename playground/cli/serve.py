@@ -30,24 +30,14 @@ def serve(
 ) -> None:
     """Open the page."""
     from playground.ui.hosting import Hosting, claim_port
+    from playground.ui.shelf import Choice
+    from playground.ui.starting import start
 
     hosting = Hosting.detect(host, hosted, password, provider)
     port = claim_port(host, port)
-
-    from playground.models.machine import leave_a_core
-    from playground.ui.services import Services
-    from playground.ui.shelf import Choice
-
-    if hosting.hosted:
-        leave_a_core()
     first, others = (model[0], model[1:]) if model else (None, [])
     choices = [Choice.of(first, precision, adapter, tokenizer), *(Choice.of(source, precision) for source in others)]
-    services = Services.create(hosting, choices, with_catalogue=not (hosting.hosted and model))
     with progress_display() as progress:
-        services.shelf.get(services.shelf.default, progress)
-
-    from playground.ui.app import launch
-
-    server = launch(services, host, port, root_path)
+        server = start(hosting, choices, not (hosting.hosted and model), (host, port, root_path), progress)
     say(f"Logit Playground is at {server.url}{' in hosted mode' if hosting.hosted else ''}. Ctrl+C stops it.")
     server.wait(open_browser=not no_browser)

@@ -21,6 +21,10 @@ def keep_history(step: Step) -> Step:
     return step
 
 
+def keep_logits(logits: Floats, step: Step) -> Floats:
+    return logits
+
+
 def normalise(logits: Floats, step: Step) -> Floats:
     return softmax(logits)
 
@@ -33,6 +37,8 @@ class Parts:
     stages: Mapping[str, StageFunction] = field(default_factory=dict)
     #: What the stages get to know of the text so far.
     remember: Callable[[Step], Step] = keep_history
+    #: What the first stage gets of the model's logits.
+    receive: Callable[[Floats, Step], Floats] = keep_logits
     #: From the last stage's logits to the probabilities that tokens really come up with.
     normalise: Callable[[Floats, Step], Floats] = normalise
     #: From the seed and the position to the number that picks the token.
@@ -109,7 +115,7 @@ def apply(
     if settings.strategy == "greedy":
         plan.append(("temperature", 0.0))
 
-    current = raw.logits
+    current = parts.receive(raw.logits, step)
     for name, value in plan:
         result = StageResult(name, current, parts.stages.get(name, STAGES[name].run)(current, value, step))
         if result.logits.max() == -np.inf:

@@ -119,8 +119,9 @@ def candidates_figure(rows: Sequence[Row], scale: Scale = "prob", chosen: int | 
 
     tokens = sum(row.id is not None for row in rows)
     low, high = _limits([*raw[:tokens], *processed[:tokens]], scale)
-    axis = {"range": [low, high], "showticklabels": False, "showgrid": False, "zeroline": scale == "prob"}
-    axis |= {"side": "top", "fixedrange": True}
+    # Every axis that Plotly draws, and every label that it measures for overflow, slows a slider down.
+    axis = {"range": [low, high], "visible": False, "fixedrange": True}
+    rows_axis = {"range": [len(rows) - 0.5, -0.5], "ticklabelstandoff": 4, "ticklabeloverflow": "allow"}
     return figure(
         [
             _trace(rows, raw, raw_texts, scale, (low, high), MODEL) | {"name": "model"},
@@ -128,7 +129,7 @@ def candidates_figure(rows: Sequence[Row], scale: Scale = "prob", chosen: int | 
         ],
         xaxis=axis | {"domain": [0, 0.44]},
         xaxis2=axis | {"domain": [0.46, 1], "anchor": "y", "range": [low, low + (high - low) * 54 / 44]},
-        yaxis=labelled_axis(labels, range=[len(rows) - 0.5, -0.5], fixedrange=True, ticklabelstandoff=4),
+        yaxis=labelled_axis(labels, fixedrange=True, **rows_axis),
         annotations=[_heading("Model", f"raw {_UNITS[scale]}", 0), _heading("Sampler", "processed", 0.46)],
         margin={"l": 130, "r": 4, "t": 26, "b": 4},
         showlegend=False,

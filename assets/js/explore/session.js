@@ -11,6 +11,7 @@ import { freshSeed } from "../lib/sampler.js";
 import { remember } from "../lib/store.js";
 import { Run } from "./run.js";
 
+const SETTLE_MS = 300; // While running, what depends on the whole text is done no more often than this.
 const FIRST_TOKEN = "The first token has no probability: nothing came before it. Select any other token.";
 
 export class Session {
@@ -24,6 +25,7 @@ export class Session {
   #events = new EventTarget();
   #queue = Promise.resolve();
   #shown = "";
+  #settledAt = 0;
 
   on(names, listener) {
     for (const name of names.split(" ")) this.#events.addEventListener(name, () => listener());
@@ -92,7 +94,7 @@ export class Session {
       });
     }
     await this.#show();
-    if (!signal.aborted) this.#settle();
+    if (!signal.aborted && !(this.running && performance.now() < this.#settledAt + SETTLE_MS)) this.#settle();
   });
 
   #show = latest(async () => {
@@ -118,6 +120,7 @@ export class Session {
   }
 
   #settle() {
+    this.#settledAt = performance.now();
     if (!remember("run", this.run.saved)) {
       notify("This browser has no room to keep the run over a reload. Use “Save run”.", { id: "storage", seconds: 8 });
     }

@@ -41,8 +41,11 @@ class SoftmaxAfterPenalties(ProbabilitiesAsLogits):
 
             return stage
 
+        def receive(logits: Floats, step: Step) -> Floats:
+            return logits if self.place(step.settings) else self.scores(logits)
+
         wrapped = {name: wrap(parts.stages.get(name, STAGES[name].run)) for name in self.first}
-        return replace(parts, stages={**parts.stages, **wrapped})
+        return replace(parts, stages={**parts.stages, **wrapped}, receive=receive)
 
 
 class SoftmaxAfterTemperature(SoftmaxAfterPenalties):

@@ -10,7 +10,7 @@ import numpy as np
 from playground.diagnosis.doctor.answers import Answer, Prediction
 from playground.diagnosis.doctor.case import Case
 from playground.diagnosis.doctor.conventions import readings
-from playground.diagnosis.doctor.forms import FORMS, SoftmaxAfterPenalties
+from playground.diagnosis.doctor.forms import FORMS
 from playground.diagnosis.pitfalls import SAMPLER_BUGS, Variant, textbook
 from playground.diagnosis.pitfalls.assemble import assemble
 from playground.errors import PlaygroundError
@@ -64,24 +64,15 @@ def predict(case: Case, settings: Settings, theory: Theory = ()) -> Prediction:
     # An argmax would hide NaN from the arithmetic before it, though a real program may well crash there.
     if without(theory, ARGMAX) != theory and (before := predict(case, settings, without(theory, ARGMAX))).is_broken:
         return before
-    logits, in_chain = case.logits, []
-    for suspect in theory:
-        code = suspect.variant.code
-        is_later = issubclass(code, SoftmaxAfterPenalties) and code.place(settings) > 0
-        # A softmax before the first stage is done here, so that the mass which that stage cuts is measured after it.
-        if issubclass(code, textbook.ModelOutput) and not is_later:
-            logits = code().scores(logits)
-        else:
-            in_chain.append(suspect)
     try:
         with np.errstate(all="ignore"):
             outcome = apply(
-                logits,
+                case.logits,
                 settings,
                 case.history,
                 case.prompt_length,
                 breaker_ids=case.breaker_ids,
-                parts=_parts(tuple(in_chain)),
+                parts=_parts(theory),
             )
     except PlaygroundError:
         if not theory:

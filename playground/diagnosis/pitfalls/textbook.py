@@ -31,10 +31,6 @@ def _with_stages(parts: Parts, **stages: StageFunction) -> Parts:
     return replace(parts, stages={**parts.stages, **stages})
 
 
-def _around_stages(parts: Parts, wrap: Callable[[StageFunction], StageFunction]) -> Parts:
-    return _with_stages(parts, **{name: wrap(parts.stages.get(name, stage.run)) for name, stage in STAGES.items()})
-
-
 def _nan_on_overflow(function: Callable[..., Floats], *arguments: Any) -> Floats:
     """Without a finite best logit, softmax is NaN for every token."""
     with np.errstate(all="ignore"):
@@ -48,7 +44,7 @@ def passing_nan(parts: Parts) -> Parts:
     def wrap(run: StageFunction) -> StageFunction:
         return lambda logits, value, step: logits if np.isnan(logits[0]) else run(logits, value, step)
 
-    return _around_stages(parts, wrap)
+    return _with_stages(parts, **{name: wrap(parts.stages.get(name, stage.run)) for name, stage in STAGES.items()})
 
 
 class History(Piece):
@@ -179,21 +175,13 @@ class Draw(Piece):
 
 
 class ModelOutput(Piece):
-    """What the sampler is given. It wraps whichever stage runs first, so it is installed after the others."""
+    """What the sampler is given."""
 
     def scores(self, logits: Floats) -> Floats:
         return logits  # the sampler applies softmax itself
 
     def install(self, parts: Parts) -> Parts:
-        def wrap(run: StageFunction) -> StageFunction:
-            return lambda logits, value, step: run(self._at(logits, step), value, step)
-
-        return replace(
-            _around_stages(parts, wrap), normalise=lambda logits, step: parts.normalise(self._at(logits, step), step)
-        )
-
-    def _at(self, logits: Floats, step: Step) -> Floats:
-        return logits if step.earlier else self.scores(logits)
+        return replace(parts, receive=lambda logits, step: self.scores(logits))
 
 
 class RandomNumbers(Piece):

@@ -1,7 +1,9 @@
 """`doctor --command`, against real processes."""
 
 import json
+import os
 import shlex
+import shutil
 import subprocess
 import sys
 
@@ -65,6 +67,7 @@ def test_the_python_example_is_correct(run, python):
         ("ids.resize(top_k)", "ids.resize(top_k + 1)", ["top-k-off-by-one"]),
     ],
 )
+@pytest.mark.skipif(not shutil.which("c++") and not os.environ.get("CI"), reason="there is no C++ compiler")
 def test_the_compiled_example_which_only_draws(examine, tmp_path, old, new, pitfalls):
     (tmp_path / "adapter.cpp").write_text(changed((ROOT / "examples" / "adapter.cpp").read_text(), old, new))
     subprocess.run(["c++", "-std=c++17", "adapter.cpp", "-o", "adapter"], cwd=tmp_path, check=True)

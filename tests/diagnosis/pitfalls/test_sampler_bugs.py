@@ -122,3 +122,9 @@ def test_no_bugs_is_the_correct_sampler():
 def test_an_unknown_bug_is_refused_with_the_way_out(name, hint):
     with pytest.raises(PlaygroundError, match=hint):
         faulty_parts([name])
+
+
+def test_the_first_stage_is_measured_after_the_extra_softmax():
+    """Softmax of (0.75, 0.25) gives the second token 1 / (1 + e^0.5)."""
+    outcome = apply(np.log([0.75, 0.25]), Settings(top_k=1), parts=faulty_parts(["double-softmax"]))
+    assert outcome.stages[0].mass_removed == pytest.approx(1 / (1 + np.exp(0.5)))
