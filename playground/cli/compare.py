@@ -48,7 +48,7 @@ def compare(
     start: Annotated[
         int | None, typer.Option(help="The position of a file's first row; -1: the prompt's last.")
     ] = None,
-    batch: Annotated[int, typer.Option(help="Which text or beam of a file.")] = 0,
+    batch: Annotated[int | None, typer.Option(help="Which text or beam of a file. Default: the first.")] = None,
     kind: Annotated[str | None, typer.Option(help="What a file holds: logits, logprobs or probs.")] = None,
     shape: logits_options.Shape = None,
     dtype: logits_options.Dtype = "float32",
@@ -156,12 +156,16 @@ def _text(
     sides: tuple["Side", ...], tokenizer: "Tokenizer | None", prompt: str | None, ids: str | None, chat: bool
 ) -> tuple[list[int], list[str]]:
     from playground.decoding.rules import prepare_prompt
-    from playground.diagnosis.compare import ModelSide, reader_of
+    from playground.diagnosis.compare import FileSide, ModelSide, reader_of
     from playground.diagnosis.logitsfile import parse_ids
 
+    models = [side.model for side in sides if isinstance(side, ModelSide)]
     if prompt is None:
+        for side in sides:
+            if models and ids is None and isinstance(side, FileSide) and side.unplaced_ids is not None:
+                return side.unplaced_ids.tolist(), []
         return parse_ids(ids or ""), []
-    if models := [side.model for side in sides if isinstance(side, ModelSide)]:
+    if models:
         prepared = prepare_prompt(reader_of(models), prompt, chat)
         return list(prepared.ids), list(prepared.notes)
     if tokenizer:

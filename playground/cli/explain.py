@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 def explain(
     settings: Settings,
     file: Annotated[str, typer.Argument(help=".npy, .npz, JSON, CSV, printed text or raw floats; - reads stdin.")],
-    tokenizer: Annotated[str | None, typer.Option(help="A catalogue name, repo id, folder or file.")] = None,
+    tokenizer: Annotated[
+        str | None, typer.Option("--tokenizer", "--model", help="A catalogue name, repo id, folder or file.")
+    ] = None,
     top: Annotated[int, typer.Option(help="How many candidates to show at each position.")] = 10,
     position: Annotated[int | None, typer.Option(help="Only this position; -1 is the last.")] = None,
     batch: Annotated[int | None, typer.Option(help="Only this text of the batch.")] = None,

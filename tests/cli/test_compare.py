@@ -65,6 +65,25 @@ def test_text_and_raw_files_compare_too(command, tmp_path):
         assert (code, "same at all 19 positions" in out) == (0, True)
 
 
+def test_a_loops_stacked_outputs_are_all_compared(command, tmp_path):
+    steps = logits_of(TINY)[:, None]
+    steps[-1] *= 2
+    np.save(tmp_path / "steps.npy", steps)
+    code, _, err = command(TINY, tmp_path / "steps.npy", *PROMPT, "--max-kl", 1e-7)
+    assert (code, "at position 18" in err, "read as steps of one text" in err) == (1, True, True)
+    code, _, err = command(TINY, tmp_path / "steps.npy", *PROMPT, "--batch", 0, "--start", 0, "--max-kl", 1e-7)
+    assert (code, "the rest go unchecked" in err) == (0, True)
+
+
+def test_a_file_with_all_ids_and_the_new_tokens_rows_needs_only_a_start(command, tmp_path):
+    ids = np.load(TINY / "expected.npz")["ids"]
+    np.savez(tmp_path / "loop.npz", logits=logits_of(TINY)[4:-1], input_ids=ids[None])
+    code, _, err = command(TINY, tmp_path / "loop.npz")
+    assert (code, "includes the new tokens, that is 4." in err) == (2, True)
+    code, out, _ = command(TINY, tmp_path / "loop.npz", "--start", 4, "--max-kl", 1e-7)
+    assert (code, "same at all 14 positions" in out) == (0, True)
+
+
 def test_a_file_from_generate_compares_with_or_without_its_prompt(command, tmp_path):
     file = tmp_path / "run.npz"
     command("--model", TINY, *PROMPT, "--seed", 1, "--max-new-tokens", 5, "--save-logits", file, name="generate")

@@ -129,6 +129,27 @@ def test_a_known_pattern_is_named_and_no_other(model, values, finding):
     assert finding in only
 
 
+@pytest.mark.parametrize(
+    ("wrong", "finding"),
+    [
+        (slice(1, None), "agree up to position 3, and part at position 4"),
+        (slice(1, None), "first step through its KV cache"),
+        (slice(5, None), "agree up to position 7, and part at position 8"),
+        (slice(5, None), "both read the same token there"),
+        (slice(0, 1), "Only the first row differs"),
+    ],
+)
+def test_the_place_where_a_loop_goes_wrong_is_named(model, wrong, finding):
+    rows = LOGITS[3:].copy()
+    rows[wrong] *= 1.5
+    (only,) = findings(compared(model, saved(rows), IDS, start=3))
+    assert finding in only
+
+
+def test_logits_that_differ_everywhere_are_not_blamed_on_the_loop(model):
+    assert not list(findings(compared(model, saved(LOGITS[3:] * 1.5), IDS, start=3)))
+
+
 def test_padding_is_left_out_with_a_note(model):
     report = compared(model, saved(np.pad(LOGITS, [(0, 0), (0, 20)], constant_values=9)), IDS)
     assert report.logit_gap < 1e-3

@@ -46,7 +46,10 @@ def align(sides: Sequence[Side], given: Sequence[int], start: int | None) -> Ali
     if ids and stop > len(ids):
         last = files[-1]
         ids += tuple(last.values[len(ids) - 1 - placed[last] : stop - 1 - placed[last]].argmax(axis=1).tolist())
-        notes.append(f"The rows run past the text, which is carried on with the top tokens of {last.name}.")
+        notes.append(
+            f"The rows run past the text, which is carried on with the top tokens of {last.name}. That is right only "
+            f"for greedy decoding: if the loop sampled, give all its token ids, and a start of {placed[last]}."
+        )
     aligned = tuple(replace(side, first=placed[side]) if isinstance(side, FileSide) else side for side in sides)
     return Alignment(aligned, ids, prompt_length, range(first, stop), tuple(notes))
 
@@ -87,10 +90,11 @@ def _first_position(
         notes.append(f"{file.name} has one position, which is taken to be the last: that of the next token.")
         return length - 1
     added = " Did your program add a start token, or a chat template?" if rows > length else ""
+    whole = f" If the text includes the new tokens, that is {length - rows - 1}." if rows < length else ""
     raise PlaygroundError(
         f"{file.name} has {plural(rows, 'position')}, but the text has {plural(length, 'token')}.{added} "
         "Give the same token ids, or set the start to the position of the file's first row: "
-        "0 for the first token, or -1 if it has a row for each new token."
+        f"0 for the first token, or the prompt's last (-1) if it has a row for each new token.{whole}"
     )
 
 

@@ -58,11 +58,40 @@ def findings(report: Report) -> Iterator[str]:
         )
     if all(each.offset is not None for each in differences):
         yield "The logits differ by a constant at each position. Softmax ignores that; a repetition penalty does not."
-    gap = report.logit_gap
-    is_close = all(each.kl < _ROUNDING**2 and each.total_variation < _ROUNDING for each in differences)
-    if is_close and gap is not None and gap < _ROUNDING:
-        yield "The two agree, to within float32 rounding." if gap else "The two agree exactly."
+    if all(map(_agrees, report.positions)):
+        yield "The two agree, to within float32 rounding." if report.logit_gap else "The two agree exactly."
+    elif not report.written:
+        yield from _parting(report)
     yield from _shifts(report)
+
+
+def _agrees(at: Position) -> bool:
+    found = at.difference
+    is_close = found.kl < _ROUNDING**2 and found.total_variation < _ROUNDING
+    return is_close and found.logit_gap is not None and found.logit_gap < _ROUNDING
+
+
+def _parting(report: Report) -> Iterator[str]:
+    """Where two sides that agree elsewhere go apart, which tells a fault of the loop from one of the weights."""
+    start, *later = report.positions
+    first, *others = (at for at in report.positions if not _agrees(at))
+    if (first.difference.logit_gap or 0) < 10 * _ROUNDING or any(first.difference.broken):
+        return
+    if first is start:
+        if later and not others and start.index > 0:
+            yield (
+                "Only the first row differs. Check that it is taken from the last position of the prompt's logits, "
+                "as in logits[:, -1]."
+            )
+        return
+    parting = f"The two agree up to position {first.index - 1}, and part at {where(report, first)}."
+    if first.index == report.prompt_length or (first is later[0] and start.index > 0):
+        yield (
+            f"{parting} That is a decode loop's first step through its KV cache: check the token, the position id, "
+            "the attention mask and the cache that it is given."
+        )
+    else:
+        yield f"{parting} Check that both read the same token there."
 
 
 def _draws(report: Report) -> str:

@@ -1,7 +1,7 @@
 """What can be compared: a model, read in one of three ways and perhaps through a sampler, or a file."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import Self
 
@@ -13,7 +13,7 @@ from playground.diagnosis.kinds import Kind
 from playground.diagnosis.logitsfile import Contents
 from playground.models import Model
 from playground.sampling import Settings
-from playground.sampling.maths import Floats, log
+from playground.sampling.maths import Floats, Ids, log
 
 #: The logits after `ids[first]`, after `ids[first + 1]` and so on. The caller may add to `ids` between two rows.
 Reader = Callable[[Model, list[int], int], Iterator[Floats]]
@@ -66,19 +66,28 @@ class FileSide:
     #: The text, and how much of it is prompt, if the file holds it.
     ids: tuple[int, ...] | None = None
     prompt_length: int = 0
+    #: A text that the file holds without saying which of its positions the rows are.
+    unplaced_ids: Ids | None = None
 
     @classmethod
-    def of(cls, name: str, contents: Contents, batch: int = 0, kind: str | None = None) -> Self:
+    def of(cls, name: str, contents: Contents, batch: int | None = None, kind: str | None = None) -> Self:
+        """Without a `batch`, [n, 1, vocab] is n steps of one text, as a loop leaves it that stacks its outputs."""
+        if batch is None and _may_be_steps(contents):
+            note = f"Its {len(contents.values):,} rows are read as steps of one text. If each is a text, pass --batch."
+            contents = replace(contents, values=contents.values.swapaxes(0, 1), notes=(*contents.notes, note))
+        batch = batch or 0
         explanation = explain(contents, kind=kind)
         notes = [*explanation.notes, *explanation.warnings]
         length = len(places(contents, batch))
         if len(contents.values) > 1:
             notes.append(f"It holds {len(contents.values):,} texts; the one numbered {batch} is compared.")
+        if _may_be_steps(contents):
+            notes.append("If they are steps of one text, the rest go unchecked: save them as [steps, vocab].")
         values, kind_read = contents.values[batch, :length], explanation.kind
         about = name, values, kind_read, tuple(f"{name}: {note}" for note in notes)
         history = contents.history(batch, max(length - 1, 0))
         if history is None:
-            return cls(*about)
+            return cls(*about, unplaced_ids=contents.text_ids)
         ids, prompt_length = history
         return cls(*about, len(ids) - length, tuple(ids), prompt_length)
 
@@ -91,6 +100,11 @@ class FileSide:
             with np.errstate(invalid="ignore"):
                 logits = log(row.astype(np.float64)) if self.kind == "probs" else row
             yield logits
+
+
+def _may_be_steps(contents: Contents) -> bool:
+    texts, positions, _ = contents.values.shape
+    return texts > 1 and positions == 1 and contents.token_ids is None
 
 
 Side = ModelSide | FileSide

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
 from playground.diagnosis.doctor.examination import Examination, Progress
@@ -23,7 +24,8 @@ def doctor(fn: Callable[..., Any], *, draws: int = 1000, timeout: float = 10) ->
     that it lacks. If it only draws, each probe is sent `draws` times. `timeout` is the seconds that one call may take.
     """
     function = Function(fn, _SECONDS.check("timeout", timeout))
-    return Examination(function, int(_DRAWS.check("draws", draws))).run(lambda message, fraction: None)
+    report = Examination(function, int(_DRAWS.check("draws", draws))).run(lambda message, fraction: None)
+    return replace(report, notes=[*report.notes, *function.notes(report.verdict == "unknown")])
 
 
 def doctor_command(command: str, draws: int, timeout: float, progress: Progress) -> Report:

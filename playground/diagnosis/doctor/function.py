@@ -35,6 +35,25 @@ class Function:
         self._roles = _roles(named[1:])
         self._takes_request = not self._roles and not self._takes_any and named[0].name != "logits"
         self._wants_lists = False
+        #: Such as temp=0.8: by its default a setting, under a name that the doctor does not know.
+        self._unknown = [
+            each.name for each in named[1:] if each.name not in _KNOWN and type(each.default) in (int, float)
+        ]
+        has_settings = self._takes_any or any(role == "settings" or role in SPECS for _, role in self._roles)
+        if self._unknown and not has_settings and not self._takes_request:
+            raise PlaygroundError(f"No setting would be tested. {self._unknown_names()}")
+
+    def _unknown_names(self) -> str:
+        return (
+            f"The doctor knows no setting named {' or '.join(self._unknown)}: "
+            "it goes by names such as temperature, top_k, top_p and repetition_penalty."
+        )
+
+    def notes(self, has_failed: bool) -> list[str]:
+        """What was made of the parameters with other names."""
+        guesses = [(each.name, role) for each, role in self._roles if has_failed and each.name != role]
+        notes = [f"The parameter {name} was given the {role}." for name, role in guesses]
+        return notes + [self._unknown_names()] * bool(self._unknown)
 
     def ask(self, requests: Sequence[Mapping[str, Any]]) -> list[Reply]:
         """In a thread, which is left behind if the function never returns."""

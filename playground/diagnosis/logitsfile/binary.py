@@ -83,7 +83,10 @@ def _read_archive(archive: zipfile.ZipFile, hints: Hints) -> Contents:
         return Contents(values, prompt_ids=prompt_ids.reshape(-1), token_ids=token_ids)
     input_ids = ids("input_ids", "ids")
     notes = (f"Read the array {quoted(name)}, of {listed(names)}.",) if len(names) > 1 else ()
-    return Contents(values, notes, input_ids=None if input_ids is None else input_ids.reshape(-1))
+    if input_ids is None:
+        return Contents(values, notes)
+    flat = input_ids.reshape(-1)
+    return Contents(values, notes, input_ids=flat, text_ids=flat if input_ids.squeeze().ndim <= 1 else None)
 
 
 def _not_numpy(names: list[str]) -> str:

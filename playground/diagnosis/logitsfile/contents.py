@@ -64,6 +64,8 @@ class Contents:
     token_ids: Ids | None = None
     #: [positions]: the model's input, where row i scores the token after ids[i].
     input_ids: Ids | None = None
+    #: The ids of one text, whether or not there is a row for each.
+    text_ids: Ids | None = None
 
     def history(self, batch: int, position: int) -> tuple[list[int], int] | None:
         """The tokens before this position and how many of them are prompt, if the file says."""

@@ -73,3 +73,15 @@ def test_a_function_that_never_returns():
 def test_what_cannot_be_called_is_refused(function, cause):
     with pytest.raises(PlaygroundError, match=cause):
         doctor(function)
+
+
+def test_settings_under_other_names_are_not_passed_in_silence():
+    with pytest.raises(PlaygroundError, match=r"No setting would be tested.*named temp or k:"):
+        doctor(lambda logits, temp=1.0, k=0, verbose=False: BUGGY(logits, [], {"temperature": temp}))
+    report = doctor(lambda logits, temperature=1.0, k=0: BUGGY(logits, [], {"temperature": temperature}))
+    assert report and "no setting named k:" in repr(report)
+
+
+def test_a_failure_says_what_a_parameter_with_another_name_was_given():
+    report = doctor(lambda logits, rng, temperature=1.0: rng.choice(len(logits)))
+    assert "The parameter rng was given the history." in report.notes
