@@ -47,3 +47,9 @@ def test_a_shortened_print_is_one_message_and_exit_code_2(explain):
     code, out, err = explain(b"tensor([1.5, 2.5, ..., 0.5])")
     assert (code, out, err.count("\n")) == (2, "", 1)
     assert "shortened" in err
+
+
+def test_no_shape_is_suggested_for_bytes_that_cannot_be_floats(cli, tmp_path):
+    (tmp_path / "model.onnx").write_bytes(bytes(range(255)))
+    code, _, err = cli("explain", tmp_path / "model.onnx")
+    assert (code, "255 bytes are no whole number of float32 values" in err) == (2, True)

@@ -103,6 +103,11 @@ def read_raw(file: IO[bytes], size: int, hints: Hints) -> Contents:
         raise PlaygroundError(f"dtype must be one of {', '.join(RAW_WIDTHS)}, not {quoted(hints.dtype)}.")
     width = RAW_WIDTHS[hints.dtype]
     count = size // width
+    if hints.shape is None and size % width:
+        raise PlaygroundError(
+            f"This is neither text, .npy nor .npz, and {size:,} bytes are no whole number of {hints.dtype} values. "
+            "Give a file of logits; if it is raw, pass its --dtype and --shape."
+        )
     if hints.shape is None:
         raise PlaygroundError(
             f"This is neither text, .npy nor .npz. If it is raw {hints.dtype}, give its shape: "
