@@ -48,13 +48,6 @@ def bits(nats: float) -> float:
     return nats / float(np.log(2))
 
 
-def kl_divergence(probs: Floats, other_probs: Floats) -> float:
-    """KL(probs || other_probs) in nats: infinite if the other rules out a token that `probs` allows."""
-    possible = probs > 0
-    ratios = np.log(probs[possible]) - log(other_probs[possible])
-    return max(float((probs[possible] * ratios).sum()), 0.0)
-
-
 def total_variation(probs: Floats, other_probs: Floats) -> float:
     """The share of the probability that would have to move to turn one distribution into the other."""
     return float(np.abs(probs - other_probs).sum() / 2)

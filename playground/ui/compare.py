@@ -3,6 +3,7 @@
 import time
 import weakref
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import count
 from typing import Any
 
@@ -27,6 +28,7 @@ MAX_POSITIONS = 2048
 MAX_UNCACHED = 128
 _BYTES_PER_POSITION = 20_000
 _PROGRESS_SECONDS = 0.1
+_OWN_IDS = "The file holds its own token ids, which are used in place of the prompt."
 
 
 class Text(Request):
@@ -55,7 +57,7 @@ class FileRequest(Text):
     #: In place of the prompt.
     ids: str = ""
     start: int | None = None
-    batch: int = 0
+    batch: int | None = None
     kind: str | None = None
 
 
@@ -85,7 +87,9 @@ def file(request: FileRequest, services: Services) -> Iterator[Any]:
     saved = FileSide.of(request.name, contents_of(request.key, services), request.batch, request.kind)
     if saved.ids:
         services.text(model, saved.ids, saved.prompt_length)
-        prompt = Prompt((), ("The file holds its own token ids, which are used in place of the prompt.",))
+        prompt = Prompt((), (_OWN_IDS,))
+    elif saved.unplaced_ids is not None and not request.ids:
+        prompt = replace(services.prompt(model, saved.unplaced_ids.tolist()), notes=(_OWN_IDS,))
     else:
         prompt = services.prompt(model, parse_ids(request.ids) or request.prompt, request.chat)
     comparison = Comparison(ModelSide(request.model, model), saved, prompt.ids, start=request.start)

@@ -14,7 +14,7 @@ Figure = dict[str, Any]
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 BLUE, ORANGE, GREEN, VERMILION = "#0072b2", "#e69f00", "#009e73", "#d55e00"
-SKY, PURPLE, YELLOW, GREY = "#56b4e9", "#cc79a7", "#f0e442", "#8a8f98"
+SKY, PURPLE, GREY = "#56b4e9", "#cc79a7", "#8a8f98"
 MODEL, SAMPLER, RIGHT, WRONG = BLUE, ORANGE, BLUE, VERMILION
 SERIES = (BLUE, ORANGE, GREEN, VERMILION, SKY, PURPLE, GREY, "#b5a800")
 #: To go with SERIES, so that colour alone carries no meaning.

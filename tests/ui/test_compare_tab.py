@@ -61,6 +61,16 @@ def test_a_file_is_refused_with_the_cause(small, arrays, more, message):
     assert message in small.refusal("compare/file", model=TINY, prompt=TEXT, name="mine", key=sent["key"], **more)
 
 
+def test_stacked_steps_are_all_compared_on_the_files_own_ids(small):
+    ids = small.services.model(TINY).encode(TEXT)
+    content = npz(logits=EXPECTED["logits"][-3:, None], input_ids=np.array(ids))
+    headers = {"content-type": "application/octet-stream"}
+    key = httpx.post(f"{small.url}live/doctor/read", content=content, headers=headers, trust_env=False).json()["key"]
+    view = small.call("compare/file", model=TINY, prompt="other", name="mine", key=key, start=len(ids) - 3)
+    assert len(view["positions"]) == 3
+    assert "agree" in view["headline"]
+
+
 def test_a_sampler_slider_runs_no_model_while_the_text_stays_the_same(small, monkeypatch):
     request = {"model": TINY, "prompt": TEXT, "new_tokens": 4, "seed": 1}
     small.call("compare/samplers", **request, settings=[{"top_k": 1}, {"top_k": 1}])
