@@ -68,7 +68,7 @@ def test_stacked_steps_are_all_compared_on_the_files_own_ids(small):
     key = httpx.post(f"{small.url}live/doctor/read", content=content, headers=headers, trust_env=False).json()["key"]
     view = small.call("compare/file", model=TINY, prompt="other", name="mine", key=key, start=len(ids) - 3)
     assert len(view["positions"]) == 3
-    assert "agree" in view["headline"]
+    assert "float32 rounding" in " ".join(view["findings"])
 
 
 def test_a_sampler_slider_runs_no_model_while_the_text_stays_the_same(small, monkeypatch):
