@@ -2,12 +2,13 @@
 
 import asyncio
 import json
+import os
 import threading
 
 import httpx
 import pytest
 
-from playground.models import Context
+from playground.models import Context, machine
 from playground.ui.app import TABS
 from playground.ui.hosting import HOSTED_LIMITS, Hosting
 from playground.ui.lanes import BusyError, Lane
@@ -143,3 +144,12 @@ def test_a_full_lane_says_that_it_is_busy_and_then_recovers():
     thread.start()
     thread.join()
     assert results == [True, True, 0]
+
+
+@pytest.mark.parametrize(("cpus", "chosen", "threads"), [(1, None, 1), (2, None, 1), (4, None, 3), (2, "2", 2)])
+def test_a_hosted_server_leaves_a_core_unless_told_otherwise(monkeypatch, cpus, chosen, threads):
+    monkeypatch.setattr(os, "environ", {"LOGIT_PLAYGROUND_THREADS": chosen} if chosen else {})
+    monkeypatch.setattr(machine, "_usable_cpus", lambda cgroup: cpus)
+    monkeypatch.setattr(machine.psutil, "cpu_count", lambda logical: cpus)
+    machine.leave_a_core()
+    assert machine.thread_count() == threads
