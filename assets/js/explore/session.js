@@ -183,6 +183,7 @@ export class Session {
     const sampler = run.saved.sampler;
     const taken = await call("explore/step", { ...place, ...how });
     run.write(position, taken, sampler);
+    this.#setWhatIf(null); // Before the view: the position that it marks may no longer be in the text.
     const next = run.place();
     const isCurrent =
       next.token === undefined && sampler === run.saved.sampler && next.top === place.top && next.scale === place.scale;
