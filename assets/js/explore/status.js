@@ -4,7 +4,7 @@ import { call } from "../lib/api.js";
 import { button, fill, h } from "../lib/dom.js";
 import { report } from "../lib/notices.js";
 
-const LEGEND = "Darker tokens surprised the model more. Click one to see its choice, or a candidate to force it.";
+const LEGEND = "Deeper orange surprised the model more. Click a token to see its choice, or a candidate to force it.";
 
 export function statusLine(session, removeSpace) {
   const element = h(".status", { role: "status" });

@@ -25,11 +25,12 @@ function fit(layout, width, fontSize) {
   return layout;
 }
 
-/** A phone has room for the arrow at the chosen token, but not for the words after it. */
+/** A phone has room for the arrow at the chosen token, but not for the words after it, nor for those on a cut bar. */
 function withBareMark({ data, layout }) {
+  const bare = (text) => text.replace(/◀[^<]*/, "◀").replace("(off the scale)", "→");
   return {
     layout,
-    data: data.map((trace) => ({ ...trace, text: trace.text.map((text) => text.replace(/◀[^<]*/, "◀")) })),
+    data: data.map((trace) => ({ ...trace, text: trace.text.map(bare) })),
   };
 }
 
