@@ -5,6 +5,9 @@ import { button, fill, h, table } from "../lib/dom.js";
 
 const MARKS = ["✓", "✗"];
 
+/** A text of nothing but white space would look like no text at all. */
+const spelt = (blank) => blank.replaceAll(" ", "·").replaceAll("\n", "↵").replaceAll("\t", "⇥");
+
 function side(index) {
   const [title, facts, text, note] = [h("h3"), h("p.facts"), h("p.text.written", { tabindex: 0 }), h("p.help.note")];
   const bars = chart(index ? "Second side" : "First side", {
@@ -79,7 +82,7 @@ export function results({ onOffer, onReset }) {
 
   function showText({ side: index, prompt, written, note }) {
     const { text, note: footer, sample } = sides[index];
-    fill(text, h("span.given", prompt), h("span.new", written));
+    fill(text, h("span.given", prompt), h("span.new", written.trim() ? written : spelt(written)));
     // After a long prompt, start one line above the new text.
     const line = parseFloat(getComputedStyle(text).lineHeight);
     text.scrollTop = (Math.round(text.lastChild.offsetTop / line) - 1) * line;
