@@ -17,7 +17,7 @@ _BROKEN = "The sampler returned NaN, so no draw can work: the loop falls back on
 
 
 def token_sentence(outcome: Outcome, label: Labeller, token: int) -> str:
-    return f"{label(token)} {'is' if outcome.logits[token] == -np.inf else 'gets'} {explain(outcome, token)}."
+    return f"“{label(token)}” {'is' if outcome.logits[token] == -np.inf else 'gets'} {explain(outcome, token)}."
 
 
 def draw_sentence(outcome: Outcome, label: Labeller, number: float, recorded: int | None = None) -> str:
@@ -29,15 +29,13 @@ def draw_sentence(outcome: Outcome, label: Labeller, number: float, recorded: in
     digits = int(np.clip(1 - np.floor(np.log10(max(end - start, 1e-12))), 3, 9))
     opening = f"The random number {number:.{digits}f}"
     if recorded not in (None, token):
-        return (
-            f"{opening} picked {label(recorded)} when it was drawn. With the present settings it picks {label(token)}."
-        )
+        return f"{opening} picked “{label(recorded)}” then. With the present settings it picks “{label(token)}”."
     if np.count_nonzero(outcome.probs) == 1:
-        return f"Only {label(token)} is left, so every random number picks it."
-    sentence = f"{opening} falls in the stretch of {label(token)}, {start:.{digits}f} to {end:.{digits}f}"
+        return f"Only “{label(token)}” is left, so every random number picks it."
+    sentence = f"{opening} falls in the stretch of “{label(token)}”, {start:.{digits}f} to {end:.{digits}f}"
     if outcome.probs[token] == outcome.probs[best]:
         return f"{sentence}."
-    return f"{sentence}. The likeliest, {label(best)}, needs a number below {outcome.probs[best]:.3g}."
+    return f"{sentence}. The likeliest, “{label(best)}”, needs a number below {outcome.probs[best]:.3g}."
 
 
 def draw_view(outcome: Outcome, label: Labeller, number: float, top: int, numbers: Sequence[float]) -> dict[str, Any]:

@@ -98,6 +98,17 @@ def test_what_if_marks_the_first_change_and_continues_on_a_branch(explore, page,
     expect(explore.tokens).to_have_text(old)
 
 
+def test_a_step_before_the_what_if_mark_starts_a_branch_and_clears_it(explore):
+    explore.step(6)
+    explore.slide("temperature", 1.3)
+    expect(explore.button("Continue from there")).to_be_visible()
+    explore.tokens.nth(1).click()
+    expect(explore.chart).to_contain_text("in the text")
+    explore.button("Step").click()
+    expect(explore.tokens).to_have_count(2)
+    expect(explore.button("Continue from there")).to_be_hidden()
+
+
 def test_a_token_found_by_text_can_be_biased_and_banned(explore, page):
     panel = explore.view("Find")
     panel.get_by_role("searchbox").fill(" banana")

@@ -15,7 +15,7 @@ export function statusLine(session, removeSpace) {
     const { run, view, whatIf, model } = session;
     if (whatIf?.position != null) {
       const old = run.label(run.nodeAt(whatIf.position).id);
-      return ["warning", `With these settings, the marked ${old} would have been ${whatIf.label}.`, carryOn];
+      return ["warning", `With these settings, the marked “${old}” would have been “${whatIf.label}”.`, carryOn];
     }
     if (view?.finish && run.selected === run.path.length) return ["note", view.finish];
     if (whatIf) return ["note", "With these settings, the same random numbers write the same text."];

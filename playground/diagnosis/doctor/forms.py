@@ -42,6 +42,7 @@ class SoftmaxAfterPenalties(ProbabilitiesAsLogits):
             return stage
 
         def receive(logits: Floats, step: Step) -> Floats:
+            logits = parts.receive(logits, step)
             return logits if self.place(step.settings) else self.scores(logits)
 
         wrapped = {name: wrap(parts.stages.get(name, STAGES[name].run)) for name in self.first}

@@ -181,7 +181,7 @@ class ModelOutput(Piece):
         return logits  # the sampler applies softmax itself
 
     def install(self, parts: Parts) -> Parts:
-        return replace(parts, receive=lambda logits, step: self.scores(logits))
+        return replace(parts, receive=lambda logits, step: self.scores(parts.receive(logits, step)))
 
 
 class RandomNumbers(Piece):
