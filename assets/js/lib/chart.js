@@ -46,7 +46,8 @@ export function chart(name, { height = "22rem", testid, onClick, adapt, inert = 
     const text = format.toUpperCase();
     return button(text, () => save(format), { small: true, title: `Save this chart as ${text}` });
   });
-  const element = h("figure.chart", plot, h(".chart-tools", { hidden: true }, tools));
+  const toolbar = h(".chart-tools", { hidden: true }, tools);
+  const element = h("figure.chart", plot, toolbar);
   let figure = null;
   let theme = null;
   let size = null;
@@ -62,7 +63,7 @@ export function chart(name, { height = "22rem", testid, onClick, adapt, inert = 
     const isFirst = !plot.data;
     const options = { displayModeBar: false, staticPlot: inert, showTips: false, doubleClick: false };
     const drawn = Plotly.react(plot, figure.data, { ...size, ...layout, template: theme }, options);
-    if (isFirst) element.lastChild.hidden = false;
+    if (isFirst) toolbar.hidden = false;
     if (isFirst && onClick) plot.on("plotly_click", (event) => onClick(event.points[0]));
     return drawn;
   }
