@@ -114,20 +114,27 @@ async def lesson(port: int, size: int, seconds: float) -> Record:
     return record
 
 
-async def differences(port: int, record: Record) -> int:
-    """How many answers differ from what the same request gets on a new server, one visitor at a time."""
-    connection, count = Connection(port), 0
+async def differences(port: int, record: Record) -> Counter[str]:
+    """Each answer against what the same request gets on a new server, one visitor at a time."""
+    connection, found = Connection(port), Counter[str]()
     for answers in record.answers.values():
         for route, request, crowded in answers:
-            count += not agree(json.loads(crowded), json.loads((await connection.post(route, request))[1]))
-    return count
+            found[likeness(json.loads(crowded), json.loads((await connection.post(route, request))[1]))] += 1
+    return found
 
 
-def agree(first: dict[str, Any], second: dict[str, Any]) -> bool:
+def likeness(first: dict[str, Any], second: dict[str, Any]) -> str:
+    """Rounding can tip a close call: which of two near equals is listed, or which the next random number would pick."""
     if "view" in first:
-        return first["id"] == second["id"] and agree(first["view"], second["view"])
-    values = [[[row["id"] or 0, row["prob"], row["sampler_prob"]] for row in view["rows"]] for view in (first, second)]
-    return bool(np.allclose(*values, rtol=0, atol=2e-3))
+        return likeness(first["view"], second["view"]) if first["id"] == second["id"] else "unlike"
+    ours, theirs = (
+        {row["id"]: [row["logit"], row["prob"], row["sampler_prob"]] for row in view["rows"] if row["id"] is not None}
+        for view in (first, second)
+    )
+    shared = ours.keys() & theirs.keys()
+    if len(ours) - len(shared) > 1 or not all(np.allclose(ours[id], theirs[id], rtol=0, atol=2e-3) for id in shared):
+        return "unlike"
+    return "same" if len(shared) == len(ours) else "close call"
 
 
 def measure(size: int, seconds: float, has_targets: bool) -> list[list[str]]:
@@ -145,7 +152,9 @@ def measure(size: int, seconds: float, has_targets: bool) -> list[list[str]]:
     rows.append(row("peak resident memory", running.peak_gigabytes, "GB", 2.5))
     if has_targets:
         with server("--hosted") as alone:
-            rows.append(row("answers unlike a lone visitor's", asyncio.run(differences(alone.port, record)), "", 0))
+            found = asyncio.run(differences(alone.port, record))
+        rows.append(row("answers with another token written, or a value off by 0.002", found["unlike"], "", 0))
+        rows.append(row("charts that list one other token", found["close call"], ""))
     return rows
 
 
