@@ -20,7 +20,7 @@ lint: $(VENV)/.installed-dev
 
 bench: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.browser
-	bash benchmarks/peers/setup.sh
+	PYTHON=$(PYTHON) sh benchmarks/peers/setup.sh
 	$(BIN)/python -m benchmarks.engines
 	$(BIN)/python -m benchmarks.page
 	$(BIN)/python -m benchmarks.classroom

@@ -1,4 +1,4 @@
-"""What the page's and the classroom's benchmarks share: a server, its memory, and a table of results."""
+"""What the benchmarks share: a text, a server with its memory watched, and a table of results."""
 
 import threading
 from collections.abc import Iterator, Sequence
@@ -8,6 +8,7 @@ import psutil
 
 from tests.processes import free_port, serve_command, started
 
+HEADERS = ("Measure", "Figure", "Target", "Of the target")
 STORY = (
     "The lighthouse keeper climbed the stairs and looked out over the grey water, where the fishing boats were "
     "turning for home ahead of the storm. He had kept the light for thirty years, and in all that time he had "
@@ -54,6 +55,3 @@ def print_table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     for cells in (headers, ["---"] * len(headers), *rows):
         print(f"| {' | '.join(cells)} |")
     print(flush=True)
-
-
-HEADERS = ("Measure", "Figure", "Target", "Of the target")

@@ -18,17 +18,13 @@ from pathlib import Path
 from typing import Any
 
 import playground
+from benchmarks.common import STORY, print_table
 from playground.models import catalogue
 from playground.models.machine import thread_count
 
 ROOT = Path(__file__).resolve().parent.parent
 PEERS = ROOT / ".venv-peers"
 OURS, CURRENT, OLDER = Path(sys.executable), PEERS / "bin/python", PEERS / "older/bin/python"
-TEXT = (
-    "The lighthouse keeper climbed the stairs and looked out over the grey water, where the fishing boats were "
-    "turning for home ahead of the storm. He had kept the light for thirty years, and in all that time he had "
-    "never once seen the sea so still, or the sky so "
-)
 SEARCH_TOKENS = 32
 # An engine's threads spin for a while after its turn.
 PAUSE = 0.25
@@ -78,7 +74,7 @@ class Row:
 
 
 def step_rows(model: playground.Model) -> Iterator[Row]:
-    ids = model.encode(TEXT * 25)
+    ids = model.encode(STORY * 25)
     near = {"ids": ids[:40]}
     ours = Engine("ours, float32", OURS, "our_step", near)
     small = Engine("ours, int8", OURS, "our_step", near | {"precision": "int8"})
@@ -93,7 +89,7 @@ def step_rows(model: playground.Model) -> Iterator[Row]:
 
 
 def sampler_rows(model: playground.Model) -> Iterator[Row]:
-    ids = model.encode(TEXT)[:40]
+    ids = model.encode(STORY)[:40]
     given = {"ids": ids, "logits": model.logits(ids)[-1].tolist()}
     for temperature, target in ((0.8, 10), (5.0, 1)):
         work = given | {"settings": {"repetition_penalty": 1.2, "temperature": temperature, "top_p": 0.9}}
@@ -102,7 +98,7 @@ def sampler_rows(model: playground.Model) -> Iterator[Row]:
 
 
 def search_rows(model: playground.Model) -> Iterator[Row]:
-    given = {"ids": model.encode(TEXT)[:8], "tokens": SEARCH_TOKENS}
+    given = {"ids": model.encode(STORY)[:8], "tokens": SEARCH_TOKENS}
     # transformers dropped contrastive search after 4.53.
     for name, python, settings in (
         ("transformers, 4 beams", CURRENT, {"num_beams": 4}),
@@ -169,20 +165,19 @@ def versions() -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=TABLES, action="append", help="a table to measure; repeatable")
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=15)
     asked = parser.parse_args()
     if not CURRENT.exists():
         sys.exit("The peers are not set up. Run `sh benchmarks/peers/setup.sh` first.")
     model = playground.load(catalogue()[0].name)
-    print(f"{model.name} on {thread_count()} threads, {asked.rounds} rounds. {versions()}.")
+    print(f"{model.name} on {thread_count()} threads, {asked.rounds} rounds. {versions()}.\n")
     for key in asked.only or TABLES:
         title, make_rows = TABLES[key]
         rows = list(make_rows(model))
         measure(list(dict.fromkeys(engine for row in rows for engine in (row.slow, row.fast))), asked.rounds)
         header = ["A", "ms", "B", "ms", "A / B", "Range", "Target", "Result", "Same tokens"]
-        print(f"\n### {title}\n")
-        for cells in (header, ["---"] * len(header), *(row.cells() for row in rows)):
-            print(f"| {' | '.join(cells)} |", flush=True)
+        print(f"### {title}\n")
+        print_table(header, [row.cells() for row in rows])
 
 
 if __name__ == "__main__":
