@@ -61,8 +61,9 @@ def compare(
 ) -> None:
     """Compare two models, logits files or samplers on the same tokens: KL, logit differences and rank changes."""
     from playground.decoding.generate import DEFAULT_NEW_TOKENS
+    from playground.decoding.rules import in_blocks
     from playground.diagnosis.compare import Comparison, FileSide, ModelSide, afresh, token_by_token
-    from playground.diagnosis.compare.sides import Reader, in_blocks
+    from playground.diagnosis.compare.sides import Reader
     from playground.diagnosis.logitsfile import Hints, parse_shape, read_file
     from playground.models import load_tokenizer
 

@@ -7,7 +7,7 @@ import typer
 from playground.cli import logits_options, options
 from playground.cli.output import print_json, print_table, progress_display, say
 from playground.sampling import Settings
-from playground.sampling.maths import bits, entropy, top_ids
+from playground.sampling.maths import bits
 from playground.sampling.wording import number, percent
 
 if TYPE_CHECKING:
@@ -98,9 +98,9 @@ def _position(
             "sampler_prob": outcome.probs[token],
             "cut_by": outcome.cut_by(token),
         }
-        for token in top_ids(outcome.raw_logits, top).tolist()
+        for token in outcome.raw.best(top).tolist()
     ]
-    return where | {"entropy_bits": bits(entropy(outcome.raw_probs)), "candidates": candidates}
+    return where | {"entropy_bits": bits(outcome.raw.entropy), "candidates": candidates}
 
 
 def _print_position(position: dict[str, Any], is_batched: bool, is_sampled: bool) -> None:

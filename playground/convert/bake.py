@@ -10,10 +10,9 @@ from playground.convert import exported
 from playground.convert.graph import Graph
 from playground.convert.names import NEXT_TOKEN, TEMPERATURE, TOP_IDS, TOP_PROBS
 from playground.errors import PlaygroundError
+from playground.sampling.cuts import COLDEST
 
 _OLDEST_OPSET = 11
-# Dividing by this gives the best token all the probability, as temperature 0 should, and nothing overflows.
-_COLDEST = 1e-30
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,8 @@ def append_sampling(model: onnx.ModelProto, logits: Logits, top: int, temperatur
     gaps = graph.op("Sub", scores, graph.op("Gather", best, graph.constant([0]), axis=1))
     # An input with a default, so a program may change it at each run or leave it out.
     given = graph.constant([temperature], np.float32, name=graph.input(TEMPERATURE, np.float32, [1]))
-    scaled = graph.op("Div", gaps, graph.op("Max", given, graph.constant(_COLDEST, np.float32)))
+    # Dividing by COLDEST gives the best token all the probability, as temperature 0 should, and nothing overflows.
+    scaled = graph.op("Div", gaps, graph.op("Max", given, graph.constant(COLDEST, np.float32)))
     graph.op("GatherElements", graph.op("Softmax", scaled, axis=1), TOP_IDS, axis=1, name=TOP_PROBS)
     graph.op("ArgMax", scores, axis=1, keepdims=0, name=NEXT_TOKEN)
     graph.output(NEXT_TOKEN, np.int64, ["batch_size"])

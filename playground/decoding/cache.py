@@ -15,7 +15,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from playground.decoding.rules import CHUNK
+from playground.decoding.rules import CHUNK, common_length
 from playground.decoding.scores import Score, score_of
 from playground.sampling.maths import Floats, Ids
 
@@ -186,7 +186,7 @@ class PrefixCache:
     def _borrow(self, model: "Model", ids: Ids) -> "Context":
         with self._lock:
             kept = [(key, context) for key, (owner, context) in self._contexts.items() if owner is model]
-            shares = [(_common_length(context.ids[0], ids), -context.length) for _, context in kept]
+            shares = [(common_length(context.ids[0], ids), -context.length) for _, context in kept]
             best = max(range(len(kept)), key=shares.__getitem__, default=None)
             if best is None or shares[best][0] * _COPIES_PER_TOKEN <= kept[best][1].length:
                 return model.start()
@@ -200,12 +200,6 @@ class PrefixCache:
         dropped = branch.length - shared
         branch.truncate(shared)
         return branch.copy() if dropped > CHUNK else branch  # A copy has no room to spare.
-
-
-def _common_length(first: Ids, second: Ids) -> int:
-    length = min(len(first), len(second))
-    differences = np.flatnonzero(first[:length] != second[:length])
-    return int(differences[0]) if len(differences) else length
 
 
 def _hasher(salt: bytes) -> Callable[[bytes], bytes]:

@@ -1,12 +1,12 @@
 """The top candidates at every position of a prompt, as the `inspect` command and endpoint report them."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import TYPE_CHECKING
 
-from playground.decoding.rules import CHUNK, Prompt, outcome_at
+from playground.decoding.rules import Prompt, in_blocks, outcome_at
 from playground.sampling import Outcome, Settings
-from playground.sampling.maths import Floats, bits, entropy, top_ids
+from playground.sampling.maths import bits, top_ids
 from playground.sampling.values import Number
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ def inspect_prompt(model: "Model", prompt: Prompt, settings: Settings, top: int)
     top = checked_top(top)
     ids = list(prompt.ids)
     positions = []
-    for place, logits in enumerate(_rows(model, ids)):
+    for place, logits in enumerate(islice(in_blocks(model, ids, 0), len(ids))):
         outcome = outcome_at(model, logits, settings, ids[: place + 1], place + 1)
         positions.append(
             Position(
@@ -62,7 +62,7 @@ def inspect_prompt(model: "Model", prompt: Prompt, settings: Settings, top: int)
                 token_text(model, ids[place]),
                 model.tokenizer.label(ids[place]),
                 next_id=ids[place + 1] if place + 1 < len(ids) else None,
-                entropy_bits=bits(entropy(outcome.raw_probs)),
+                entropy_bits=bits(outcome.raw.entropy),
                 candidates=[_candidate(model, outcome, int(token)) for token in top_ids(logits, top)],
             )
         )
@@ -72,12 +72,6 @@ def inspect_prompt(model: "Model", prompt: Prompt, settings: Settings, top: int)
 def token_text(model: "Model", token: int) -> str:
     """The token's own text; a part of a character is spelt out as bytes."""
     return model.tokenizer.piece(token).decode(errors="backslashreplace")
-
-
-def _rows(model: "Model", ids: list[int]) -> Iterator[Floats]:
-    context = model.start()
-    for start in range(0, len(ids), CHUNK):
-        yield from context.feed(ids[start : start + CHUNK], all_logits=True).logits[0]
 
 
 def _candidate(model: "Model", outcome: Outcome, token: int) -> Candidate:

@@ -1,9 +1,11 @@
 """What every way of writing text agrees on: how a prompt is read, how a position is sampled, and when to stop."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
 
 from playground.errors import PlaygroundError
 from playground.sampling import CORRECT, Outcome, Parts, Settings, apply
@@ -65,6 +67,22 @@ def checked_ids(model: "Model", ids: Sequence[int] | Ids) -> tuple[int, ...]:
         if not 0 <= int(token) < model.vocab_size:
             raise PlaygroundError(f"{model.name} has no token {token}: its ids run from 0 to {model.vocab_size - 1}.")
     return tuple(map(int, tokens))
+
+
+def common_length(first: Sequence[int] | Ids, second: Sequence[int] | Ids) -> int:
+    """How many tokens two texts share at their start."""
+    length = min(len(first), len(second))
+    differences = np.flatnonzero(np.not_equal(first[:length], second[:length]))
+    return int(differences[0]) if len(differences) else length
+
+
+def in_blocks(model: "Model", ids: list[int], first: int, size: int = CHUNK) -> Iterator[Floats]:
+    """As a decode loop reads: the text that is there many tokens at a time, and each new one through the cache."""
+    context = model.start()
+    if first:
+        context.feed(ids[:first])
+    while True:
+        yield from context.feed(ids[context.length : context.length + size], all_logits=True).logits[0]
 
 
 def outcome_at(

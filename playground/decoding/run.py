@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from playground.decoding.record import Beam, Candidates, Ending, Move, StepRecord
-from playground.decoding.rules import CHUNK, describe_finish
+from playground.decoding.rules import describe_finish, in_blocks
 from playground.lazy import lazy
 from playground.models import Model
 from playground.sampling import Settings
@@ -105,10 +106,5 @@ class Run:
 
     def _compute_again(self, ids: list[int], logits: Floats) -> None:
         """Fill `logits` with the rows of the last positions of `ids`."""
-        context = self.model.start()
-        known = len(ids) - len(logits)
-        if known:
-            context.feed(ids[:known])
-        for start in range(0, len(logits), CHUNK):
-            chunk = ids[known + start : known + start + CHUNK]
-            logits[start : start + CHUNK] = context.feed(chunk, all_logits=True).logits[0]
+        for place, row in enumerate(islice(in_blocks(self.model, ids, len(ids) - len(logits)), len(logits))):
+            logits[place] = row

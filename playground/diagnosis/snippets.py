@@ -12,6 +12,7 @@ from playground.sampling import Settings
 from playground.sampling.cuts import COLDEST
 from playground.sampling.engines import ENGINES
 from playground.sampling.order import active_stages
+from playground.sampling.step import penalty_window
 
 LANGUAGES: Mapping[str, str] = {"numpy": "numpy.py.jinja", "csharp": "Sampler.cs.jinja"}
 
@@ -50,7 +51,7 @@ def snippet(settings: Settings, language: str) -> str:
             stages=stages,
             needs=[need for need in ("history", "prompt_length", "eos_ids", "breaker_ids", "coin") if need in needs],
             first_count=counts[0] if counts else None,
-            window=max(settings.penalty_window or engine.penalty_window or 0, 0),
+            window=penalty_window(settings),
             stale_mass=stale_mass and stages.index("min_p") < stages.index("top_p"),
             ban=-math.inf,
         )

@@ -20,6 +20,8 @@ def preset_order(preset: str) -> tuple[str, ...]:
 
 def full_order(settings: Settings) -> tuple[str, ...]:
     """The preset's order, with the stages named in `settings.order` rearranged among their own places."""
+    if not settings.order:
+        return preset_order(settings.preset)
     named = iter(settings.order)
     return tuple(next(named) if name in settings.order else name for name in preset_order(settings.preset))
 
@@ -27,5 +29,4 @@ def full_order(settings: Settings) -> tuple[str, ...]:
 def active_stages(settings: Settings) -> tuple[str, ...]:
     """The stages that are on and that the strategy uses: only sampling has a use for temperature and cuts."""
     samples = settings.strategy in ("sample", "beam-sample")
-    order = full_order(settings) if settings.order else preset_order(settings.preset)
-    return tuple(name for name in order if settings.is_on(name) and (samples or STAGES[name].adjusts))
+    return tuple(name for name in full_order(settings) if settings.is_on(name) and (samples or STAGES[name].adjusts))

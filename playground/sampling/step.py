@@ -14,6 +14,11 @@ if TYPE_CHECKING:
     from playground.sampling.settings import Settings
 
 
+def penalty_window(settings: "Settings") -> int:
+    """How many tokens back the penalties look, by the setting or else by the engine. 0 for all of them."""
+    return max(settings.penalty_window or ENGINES[settings.preset].penalty_window or 0, 0)
+
+
 @dataclass(frozen=True, eq=False)
 class StageResult:
     """The logits that one stage was given and those that it returned."""
@@ -75,8 +80,8 @@ class Step:
 
     @property
     def _window_start(self) -> int:
-        window = self.settings.penalty_window or self.engine.penalty_window
-        return 0 if window is None or window < 0 else max(len(self.history) - window, 0)
+        window = penalty_window(self.settings)
+        return max(len(self.history) - window, 0) if window else 0
 
     def result_of(self, stage: str) -> StageResult | None:
         return next((result for result in self.earlier if result.name == stage), None)

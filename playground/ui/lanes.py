@@ -10,6 +10,8 @@ from playground.errors import PlaygroundError
 
 
 class BusyError(PlaygroundError):
+    status, kind = 503, "busy"
+
     def __init__(self) -> None:
         super().__init__("The server is busy with other visitors. Try again in a moment.")
 

@@ -18,21 +18,19 @@ from starlette.routing import Route as HttpRoute
 
 from playground.errors import PlaygroundError, describe_invalid
 from playground.ui.hosting import is_loopback
-from playground.ui.lanes import BusyError, Lanes
+from playground.ui.lanes import Lanes
 from playground.ui.routes import Route, Tab
 from playground.ui.services import Services, WouldWaitError
-from playground.ui.shelf import UnknownModelError
 
 KEY_HEADER = "x-playground-key"
 _log = logging.getLogger("playground")
 
 
 class SignInError(PlaygroundError):
+    status, kind = 401, "sign-in"
+
     def __init__(self) -> None:
         super().__init__("This server needs its password. Reload the page to sign in.")
-
-
-_KINDS = {BusyError: (503, "busy"), SignInError: (401, "sign-in"), UnknownModelError: (404, "unknown-model")}
 
 
 class LiveRoutes:
@@ -135,7 +133,7 @@ def _problem(error: Exception) -> tuple[int, dict[str, str]]:
     if isinstance(error, ValidationError):
         return 400, {"error": f"The request is not valid: {describe_invalid(error)}", "kind": "invalid"}
     if isinstance(error, PlaygroundError):
-        status, kind = _KINDS.get(type(error), (getattr(error, "status", 400), getattr(error, "kind", "invalid")))
+        status, kind = getattr(error, "status", 400), getattr(error, "kind", "invalid")
         return status, {"error": str(error).encode(errors="replace").decode(), "kind": kind}
     _log.error("A request failed.", exc_info=error)
     return 500, {"error": "Something went wrong on the server; its log has the details.", "kind": "fault"}

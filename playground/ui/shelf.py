@@ -17,6 +17,8 @@ from playground.ui.hosting import Hosting
 class UnknownModelError(PlaygroundError):
     """The page may be able to put this right, by opening the user's own model again after a restart."""
 
+    status, kind = 404, "unknown-model"
+
 
 @dataclass(frozen=True)
 class Choice:

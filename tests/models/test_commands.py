@@ -67,7 +67,7 @@ def test_a_graph_too_large_for_one_file_is_baked_with_its_data_beside_it(tmp_pat
 
 
 def test_a_baked_graph_that_disagrees_is_not_written(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(bake, "_COLDEST", 3.0)
+    monkeypatch.setattr(bake, "COLDEST", 3.0)
     code, _, message = command(capsys, "bake", sample("genai"), tmp_path / "baked.onnx")
     assert (code, list(tmp_path.iterdir())) == (2, [])
     assert "does not agree" in message

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from playground.decoding.rules import common_length
 from playground.diagnosis.compare.sides import FileSide, Side
 from playground.errors import PlaygroundError
 from playground.sampling.wording import plural
@@ -33,7 +34,7 @@ def align(sides: Sequence[Side], given: Sequence[int], start: int | None) -> Ali
     stop = min(place + len(file.values) for file, place in placed.items())
 
     texts = [file.ids for file in files if file.ids]
-    if len(texts) == 2 and (agreed := _common_length(*texts)) < min(map(len, texts)):
+    if len(texts) == 2 and (agreed := common_length(*texts)) < min(map(len, texts)):
         stop = min(stop, agreed)
         notes.append(f"The files' texts differ from token {agreed} on, so later positions cannot be compared.")
     elif len(files) == 2 and len(files[0].values) != len(files[1].values):
@@ -58,7 +59,7 @@ def _text(files: Sequence[FileSide], given: tuple[int, ...], needed: bool) -> tu
     holders = [file for file in files if file.ids]
     for file in holders:
         own = file.ids or ()
-        agreed = _common_length(own, given)
+        agreed = common_length(own, given)
         if given and agreed < min(len(own), len(given)):
             raise PlaygroundError(
                 f"{file.name} was made from another text: its token {agreed} is id {own[agreed]}, and the prompt's is "
@@ -96,8 +97,3 @@ def _first_position(
         "Give the same token ids, or set the start to the position of the file's first row: "
         f"0 for the first token, or the prompt's last (-1) if it has a row for each new token.{whole}"
     )
-
-
-def _common_length(first: Sequence[int], second: Sequence[int]) -> int:
-    pairs = enumerate(zip(first, second, strict=False))
-    return next((place for place, (mine, theirs) in pairs if mine != theirs), min(len(first), len(second)))

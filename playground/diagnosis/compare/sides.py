@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from playground.decoding.rules import CHUNK
+from playground.decoding.rules import in_blocks
 from playground.diagnosis.explain import explain, places
 from playground.diagnosis.kinds import Kind
 from playground.diagnosis.logitsfile import Contents
@@ -17,15 +17,6 @@ from playground.sampling.maths import Floats, Ids, log
 
 #: The logits after `ids[first]`, after `ids[first + 1]` and so on. The caller may add to `ids` between two rows.
 Reader = Callable[[Model, list[int], int], Iterator[Floats]]
-
-
-def in_blocks(model: Model, ids: list[int], first: int, size: int = CHUNK) -> Iterator[Floats]:
-    """As a decode loop reads: the text that is there many tokens at a time, and each new one through the cache."""
-    context = model.start()
-    if first:
-        context.feed(ids[:first])
-    while True:
-        yield from context.feed(ids[context.length : context.length + size], all_logits=True).logits[0]
 
 
 def token_by_token(model: Model, ids: list[int], first: int) -> Iterator[Floats]:

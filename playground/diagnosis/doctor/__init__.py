@@ -5,7 +5,8 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
-from playground.diagnosis.doctor.examination import Examination, Progress
+from playground.convert.names import Progress
+from playground.diagnosis.doctor.examination import Examination
 from playground.diagnosis.doctor.function import Function
 from playground.diagnosis.doctor.program import Program
 from playground.diagnosis.doctor.report import Report

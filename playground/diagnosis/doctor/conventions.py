@@ -10,6 +10,7 @@ import numpy as np
 from playground.diagnosis.doctor.case import Case
 from playground.sampling import ENGINES, STAGES, Settings
 from playground.sampling.order import active_stages, full_order
+from playground.sampling.step import penalty_window
 
 #: How far rounding may move a running sum, so that a token right at a threshold falls on either side.
 _NUDGE = 1e-4
@@ -41,7 +42,7 @@ def _readings(given: Settings, has_ties: bool, has_prompt: bool, history_length:
     distinct: dict[Any, Settings] = {}
     for settings in _candidates(given):
         engine, stages = ENGINES[settings.preset], active_stages(settings)
-        window = max(settings.penalty_window or engine.penalty_window or 0, 0)
+        window = penalty_window(settings)
         what_matters = (
             tuple((name, getattr(settings, name)) for name in stages),
             engine.top_k_keeps_ties and has_ties and "top_k" in stages,

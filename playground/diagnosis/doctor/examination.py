@@ -1,8 +1,9 @@
 """Going through the topics, and coming to a verdict."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
+from playground.convert.names import Progress
 from playground.diagnosis.doctor.answers import FALSE_ALARM, Fault
 from playground.diagnosis.doctor.conventions import as_engine
 from playground.diagnosis.doctor.interview import CannotGoOnError, Interview
@@ -12,8 +13,6 @@ from playground.diagnosis.doctor.shrink import shrink
 from playground.diagnosis.doctor.suspects import RESEED, SUSPECTS, Evidence, Suspect, Theory, explain, without
 from playground.diagnosis.doctor.topics import PLAIN, TOPICS, Topic
 from playground.sampling import ENGINES, SPECS
-
-Progress = Callable[[str, float | None], None]
 
 
 class Examination:

@@ -61,6 +61,14 @@ class Dialect:
         values = [self.number(cell) for cell in cells]
         return np.array(values, dtype=np.float64), np.array([value is not None for value in values], dtype=bool)
 
+    def items(self, cells: Sequence[str]) -> Floats:
+        """The values of a list. The first item that is not a number is refused."""
+        values, are_numbers = self.numbers(cells)
+        if not are_numbers.all():
+            place = int(np.argmin(are_numbers))
+            raise self.refuse(cells[place], f"Item {place}")
+        return values
+
     def refuse(self, cell: str, where: str) -> PlaygroundError:
         if ELLIPSIS.search(cell) or cell == "..":
             return PlaygroundError(SHORTENED)

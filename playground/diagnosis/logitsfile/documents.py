@@ -101,9 +101,4 @@ def _cell(value: Any) -> str:
 def _row(items: list[Any]) -> Floats:
     if all(type(item) is float for item in items):
         return np.array(items)
-    cells, dialect = [_cell(item) for item in items], Dialect(None)
-    values, are_numbers = dialect.numbers(cells)
-    if not are_numbers.all():
-        place = int(np.argmin(are_numbers))
-        raise dialect.refuse(cells[place], f"Item {place}")
-    return values
+    return Dialect(None).items([_cell(item) for item in items])

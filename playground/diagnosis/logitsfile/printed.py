@@ -113,9 +113,4 @@ def _row(inside: str, hints: Hints) -> Floats:
     if not line:
         return np.zeros(0)
     dialect = detect_dialect([line], hints.decimal_comma)
-    cells = [cell.strip("'") for cell in dialect.split(line)]
-    values, are_numbers = dialect.numbers(cells)
-    if not are_numbers.all():
-        place = int(np.argmin(are_numbers))
-        raise dialect.refuse(cells[place], f"Item {place}")
-    return values
+    return dialect.items([cell.strip("'") for cell in dialect.split(line)])
