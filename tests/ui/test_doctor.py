@@ -161,3 +161,11 @@ def test_what_cannot_be_read_says_why_and_can_be_put_right(doctor):
 def test_it_fits_a_phone(new_page, server):
     doctor = Doctor(new_page(viewport={"width": 390, "height": 800}), server)
     assert doctor.page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_pointing_at_a_candidate_says_why_until_the_pointer_leaves(doctor):
+    why = doctor.tab.locator(".why")
+    doctor.tab.get_by_role("listbox", name="Candidates").get_by_role("option").last.hover()
+    expect(why).to_contain_text("“#5” is cut by top-p 0.9")  # The example's lowest logit.
+    doctor.page.mouse.move(0, 0)
+    expect(why).to_be_empty()

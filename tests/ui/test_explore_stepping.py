@@ -176,3 +176,13 @@ def test_a_phone_never_scrolls_sideways(new_page, server):
     expect(explore.view("All positions").locator(".main-svg").first).to_be_visible()
     assert page.evaluate("document.documentElement.scrollWidth") == 390
     assert explore.chart.evaluate("plot => plot._fullLayout.paper_bgcolor") == "#0f141b"
+
+
+def test_pointing_at_a_candidate_says_why_until_the_pointer_leaves(explore, page):
+    why = page.locator(".explore .why p").first
+    explore.slide("top_k", 1)
+    expect(why).to_contain_text("100% from the sampler")
+    explore.candidates.nth(1).hover()
+    expect(why).to_contain_text("is cut by top-k 1")
+    page.mouse.move(0, 0)
+    expect(why).to_contain_text("100% from the sampler")

@@ -1,9 +1,7 @@
 // A logits file, taken in as on the Doctor tab, and where in the text its rows belong.
 
-import { source } from "../doctor/source.js";
+import { KINDS, source } from "../doctor/source.js";
 import { field, h, select } from "../lib/dom.js";
-
-const KINDS = [["", "work it out"], "logits", ["logprobs", "log-probabilities"], ["probs", "probabilities"]];
 
 export function fileMode(state, change) {
   const saved = (state.source ??= { text: "", file: null, key: null, hints: {} });

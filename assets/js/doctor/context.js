@@ -2,14 +2,9 @@
 
 import { field, h, select } from "../lib/dom.js";
 import { config } from "../lib/shell.js";
+import { KINDS } from "./source.js";
 
 const OTHER = "\0other";
-const KINDS = [
-  ["", "work it out"],
-  ["logits", "logits"],
-  ["logprobs", "log-probabilities"],
-  ["probs", "probabilities"],
-];
 
 /** `onChange(changes)` gets some of `tokenizer`, `kind`, `history` and `prompt_length`. Returns the
  * two halves of the panel, `top` and `bottom`, and `show(place)`. */

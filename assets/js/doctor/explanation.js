@@ -1,7 +1,7 @@
 // What the logits are, what is wrong with them, and their candidates.
 
-import { call, restartable } from "../lib/api.js";
-import { candidatesPanel } from "../lib/candidates.js";
+import { call } from "../lib/api.js";
+import { candidatesPanel, explainPointed } from "../lib/candidates.js";
 import { fill, h } from "../lib/dom.js";
 import { count } from "../lib/format.js";
 
@@ -10,23 +10,12 @@ import { count } from "../lib/format.js";
  * `onOptions({top, scale})` for another chart. Returns `{element, setOptions, draw(view), fail(message)}`.
  */
 export function explanationPanel({ place, onMove, onOptions }) {
-  const explain = restartable(async (signal, candidate) => {
-    why.textContent = await call("doctor/why", { ...place(), candidate }, { signal });
-  });
-  let pointed = null;
-  function onPoint(row) {
-    if ((row?.id ?? null) === pointed) return;
-    pointed = row?.id ?? null;
-    explain.cancel();
-    if (row)
-      explain(row.id).catch(() => {}); // The chart's own request reports whatever is wrong.
-    else why.textContent = "";
-  }
-
+  const why = h("p.why");
+  const ask = (candidate, signal) => call("doctor/why", { ...place(), candidate }, { signal });
+  const onPoint = explainPointed(why, ask);
   const panel = candidatesPanel({ testid: "doctor-candidates", onOptions, onPoint });
   const summary = h("p.label", { role: "status" });
   const remarks = h(".stack.remarks");
-  const why = h("p.why");
   const steppers = {
     batch: stepper("batch", (batch) => onMove({ batch, position: -1 })),
     position: stepper("position", (position) => onMove({ position })),

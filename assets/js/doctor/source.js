@@ -5,6 +5,13 @@ import { button, field, h, select } from "../lib/dom.js";
 import { config } from "../lib/shell.js";
 
 const TYPING_PAUSE = 300;
+/** What the numbers may be, as the options of a `select`. */
+export const KINDS = [
+  ["", "work it out"],
+  ["logits", "logits"],
+  ["logprobs", "log-probabilities"],
+  ["probs", "probabilities"],
+];
 
 /**
  * `saved` is this box's part of the state: `{text, file, key, hints}`, where `file` is only a name. `onChange()` fires

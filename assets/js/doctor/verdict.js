@@ -1,18 +1,14 @@
 // The verdict on the visitor's own output.
 
-import { button, codeBlock, fill, h, table } from "../lib/dom.js";
+import { button, codeBlock, fill, h, inPage, table } from "../lib/dom.js";
 import { openTab } from "../lib/shell.js";
 
 const INVITATION = "Paste what your sampler made of these logits, and set the sliders as it had them.";
 const WHOLE_TEST = 'logit-playground doctor --command "./my-adapter"';
 
 function lessonLink(id, text) {
-  function onclick(event) {
-    if (event.ctrlKey || event.metaKey || event.shiftKey) return;
-    event.preventDefault();
-    openTab("pitfalls", { lesson: id });
-  }
-  return h("a", { href: `?lesson=${id}`, onclick }, text);
+  const link = inPage(`?lesson=${id}`, () => openTab("pitfalls", { lesson: id }));
+  return h("a", link, text);
 }
 
 const joined = (items, separator) => items.flatMap((item, index) => (index ? [separator, item] : [item]));

@@ -1,5 +1,6 @@
 // The candidates panel: the chart from `views.candidates`, with its scale, its length and its summary.
 
+import { restartable } from "./api.js";
 import { chart } from "./chart.js";
 import { fill, h, segmented } from "./dom.js";
 import { config } from "./shell.js";
@@ -12,7 +13,7 @@ const SCALES = [
 const MARGINS = { top: 26, bottom: 4 };
 const MIN_ROW_EM = 1.55;
 
-const NARROW = 560;
+export const NARROW = 560;
 
 function fit(layout, width, fontSize) {
   const narrow = width < NARROW;
@@ -108,4 +109,21 @@ export function candidatesPanel({ onOptions, onPick, onPoint, testid, hint = "Ca
 
   const controls = h(".row", scale.element, h("label.row", h("span.help", "top"), top));
   return { element: h(".candidates", picture.element, summary), controls, options, setOptions, draw };
+}
+
+/**
+ * A panel's `onPoint` that says in `element` why the candidate fares as it does. `ask(id, signal)` fetches the sentence,
+ * and `resting()` is shown while none is pointed at.
+ */
+export function explainPointed(element, ask, resting = () => "") {
+  const explain = restartable(async (signal, id) => (element.textContent = await ask(id, signal)));
+  let pointed = null;
+  return (row) => {
+    if ((row?.id ?? null) === pointed) return;
+    pointed = row?.id ?? null;
+    explain.cancel();
+    if (row)
+      explain(row.id).catch(() => {}); // The chart's own request reports whatever is wrong.
+    else element.textContent = resting();
+  };
 }

@@ -37,6 +37,16 @@ export function button(text, onclick, props = {}) {
   );
 }
 
+/** The props of a link that `open()` follows within the page. With a modifier key, the browser follows it as usual. */
+export function inPage(href, open) {
+  function onclick(event) {
+    if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    open();
+  }
+  return { href, onclick };
+}
+
 /** A label above a control, with one line of help below. */
 export function field(label, control, help) {
   return h("label.field", h("span.label", label), control, help && h("span.help", help));

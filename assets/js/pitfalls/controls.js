@@ -1,5 +1,6 @@
 // What the visitor can change in a lesson.
 
+import { whole } from "../lib/counts.js";
 import { button, field, h, select } from "../lib/dom.js";
 import { report } from "../lib/notices.js";
 import { refusal, settingSlider, slider } from "../lib/slider.js";
@@ -49,9 +50,7 @@ export function controls(lesson, chosen, { preview, settle, reset, changeVariant
 }
 
 function dial({ label, help, low, high }, options) {
-  const refuse = (value) =>
-    Number.isInteger(value) && value >= low && value <= high ? null : `Type a whole number from ${low} to ${high}.`;
-  const { element } = slider({ label, help, min: low, max: high, step: 1, refuse, ...options });
+  const { element } = slider({ label, help, min: low, max: high, step: 1, refuse: whole(low, high), ...options });
   const stops = Array.from({ length: high - low + 1 }, (_, index) => h("span", low + index));
   if (stops.length <= 10) element.querySelector("[type=range]").after(h(".stops", { "aria-hidden": true }, stops));
   return element;

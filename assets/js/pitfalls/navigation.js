@@ -1,6 +1,6 @@
 // The way round the lessons: the course in order, and the reference by group.
 
-import { button, h } from "../lib/dom.js";
+import { button, h, inPage } from "../lib/dom.js";
 
 /** Returns `{element, onward, set(id), place(id)}`. `onOpen(id)` fires when the visitor picks a lesson. */
 export function navigation({ course, reference }, onOpen) {
@@ -8,16 +8,8 @@ export function navigation({ course, reference }, onOpen) {
   let current = 0;
 
   const steps = course.map(({ id, title }, index) => {
-    function onclick(event) {
-      if (event.ctrlKey || event.metaKey || event.shiftKey) return;
-      event.preventDefault();
-      onOpen(id);
-    }
-    return h(
-      "a.btn.step",
-      { href: `?lesson=${id}`, title, "aria-label": `Lesson ${index + 1}: ${title}`, onclick },
-      index + 1,
-    );
+    const link = inPage(`?lesson=${id}`, () => onOpen(id));
+    return h("a.btn.step", { ...link, title, "aria-label": `Lesson ${index + 1}: ${title}` }, index + 1);
   });
   const group = (label, lessons) =>
     h(

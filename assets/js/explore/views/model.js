@@ -1,5 +1,6 @@
 // Views of the model itself: the logit lens, and what it is.
 
+import { NARROW } from "../../lib/candidates.js";
 import { chart } from "../../lib/chart.js";
 import { fill, h } from "../../lib/dom.js";
 import { count } from "../../lib/format.js";
@@ -11,7 +12,7 @@ export function layersView({ session, ask }) {
 
   async function update() {
     if (session.model.missing.lens) throw new Error(session.model.missing.lens);
-    const answer = await ask("layers", { ...session.run.place(), ranks: innerWidth < 560 ? 3 : 5 });
+    const answer = await ask("layers", { ...session.run.place(), ranks: innerWidth < NARROW ? 3 : 5 });
     if (!answer) return;
     tokens.draw(answer.tokens);
     rank.draw(answer.rank);
