@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.common import HEADERS, print_table, row, server
-from playground.models import catalogue
+from playground.models import read_catalogue
 
 MOVE_EVERY, STEP_EVERY = 0.2, 2.0
 WHO = ["baker", "pilot", "judge", "nurse", "sailor", "painter", "farmer", "student", "captain", "detective"]
@@ -59,7 +59,7 @@ class Visitor:
     def __init__(self, number: int, port: int, record: Record) -> None:
         self.number, self.record = number, record
         self.sliding, self.stepping = Connection(port), Connection(port)
-        self.place: dict[str, Any] = {"model": catalogue()[0].name}
+        self.place: dict[str, Any] = {"model": read_catalogue()[0].name}
         self.settings = {"temperature": 0.8, "top_p": 0.9, "seed": number, "min_new_tokens": 500}
         self.draws: list[dict[str, Any]] = []
 

@@ -19,7 +19,7 @@ from typing import Any
 
 import playground
 from benchmarks.common import STORY, print_table
-from playground.models import catalogue
+from playground.models import read_catalogue
 from playground.models.machine import thread_count
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -169,7 +169,7 @@ def main() -> None:
     asked = parser.parse_args()
     if not CURRENT.exists():
         sys.exit("The peers are not set up. Run `sh benchmarks/peers/setup.sh` first.")
-    model = playground.load(catalogue()[0].name)
+    model = playground.load(read_catalogue()[0].name)
     print(f"{model.name} on {thread_count()} threads, {asked.rounds} rounds. {versions()}.\n")
     for key in asked.only or TABLES:
         title, make_rows = TABLES[key]

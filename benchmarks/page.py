@@ -10,7 +10,7 @@ from playwright.sync_api import Browser, Page, expect, sync_playwright
 import playground
 from benchmarks.common import HEADERS, STORY, print_table, row, server
 from playground.decoding.rules import CHUNK
-from playground.models import catalogue
+from playground.models import read_catalogue
 from tests.browser import launch_chromium
 from tests.ui.explore_page import Explore
 
@@ -89,7 +89,7 @@ def reading(browser: Browser, model: playground.Model) -> Iterator[list[str]]:
 
 
 def main() -> None:
-    model = playground.load(catalogue()[0].name)
+    model = playground.load(read_catalogue()[0].name)
     with sync_playwright() as playwright:
         browser = launch_chromium(playwright)
         print_table(HEADERS, [*starts(browser), *writing(browser), *reading(browser, model)])

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from playground.convert.checkpoint import list_tensors
-from playground.models import catalogue
+from playground.convert.weights.safetensors_file import list_tensors
+from playground.models import read_catalogue
 
 
 def checkpoint(folder: str) -> None:
     from huggingface_hub import snapshot_download
 
-    entry = catalogue()[0]
+    entry = read_catalogue()[0]
     wanted = ["*config.json", "tokenizer.json", "special_tokens_map.json", "model.safetensors"]
     snapshot_download(entry.repo, revision=entry.revision, allow_patterns=wanted, local_dir=folder)
 

@@ -48,9 +48,9 @@ def time_sampler(sample: Callable[[], Any]) -> Timing:
 @functools.cache
 def our_model(precision: str) -> Any:
     import playground
-    from playground.models import catalogue
+    from playground.models import read_catalogue
 
-    return playground.load(catalogue()[0].name, precision)
+    return playground.load(read_catalogue()[0].name, precision)
 
 
 @functools.cache
@@ -185,7 +185,7 @@ def llama_cpp_step(ids: list[int], weights: str) -> Timing:
 
 @functools.cache
 def weights() -> Any:
-    from playground.convert.checkpoint import count_parameters, list_tensors
+    from playground.convert.weights.safetensors_file import count_parameters, list_tensors
 
     return np.ones(count_parameters(list_tensors([PEERS / "checkpoint/model.safetensors"]).values()), np.uint32)
 

@@ -7,8 +7,8 @@ import typer
 from playground.cli import logits_options, options
 from playground.cli.output import print_json, print_table, progress_display, say
 from playground.sampling import Settings
+from playground.sampling.formatting import number, percent
 from playground.sampling.maths import bits
-from playground.sampling.wording import number, percent
 
 if TYPE_CHECKING:
     from playground.diagnosis.explain import Explanation, Place

@@ -10,7 +10,7 @@ from playground.cli import options
 from playground.cli.output import print_json, print_table, printable, progress_display, say
 from playground.errors import PlaygroundError
 from playground.sampling import Settings
-from playground.sampling.wording import number, plural
+from playground.sampling.formatting import number, plural
 
 if TYPE_CHECKING:
     from playground.decoding.generate import Generation
@@ -41,8 +41,8 @@ def generate(
     as_json: options.JsonOption = False,
 ) -> None:
     """Continue a prompt by sampling, greedy decoding, beam search or contrastive search."""
-    from playground.decoding import saving
-    from playground.decoding.document import run_document
+    from playground.decoding.formats import logits_npz
+    from playground.decoding.formats.run_json import run_document
     from playground.decoding.generate import DEFAULT_NEW_TOKENS, TOP, Generation
 
     TOP.check("--top", top)
@@ -51,14 +51,14 @@ def generate(
         if save_logits is None:
             raise PlaygroundError("--save-top needs a file to save in. Add --save-logits FILE.npz.")
     if save_logits is not None:
-        saving.check_path(save_logits)
+        logits_npz.check_path(save_logits)
     if max_new_tokens is None and not settings.max_length:
         max_new_tokens = DEFAULT_NEW_TOKENS
 
     opened = options.open_model(model, precision, adapter, tokenizer, provider)
     generation = Generation(opened, prompt, settings, max_new_tokens, chat=chat, top=max(top, save_top or 0))
     if save_logits is not None:
-        saving.check_size(generation.width, generation.max_steps, opened.vocab_size, save_top)
+        logits_npz.check_size(generation.width, generation.max_steps, opened.vocab_size, save_top)
     for note in generation.notes:
         say(note)
 
@@ -70,7 +70,7 @@ def generate(
     for note in run.notes[len(generation.notes) :]:
         say(note)
     if save_logits is not None:
-        saving.save_logits(run, save_logits, save_top)
+        logits_npz.save_logits(run, save_logits, save_top)
         say(f"Saved the logits in {save_logits}.")
     if as_json:
         print_json(run_document(run, top))

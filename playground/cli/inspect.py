@@ -7,7 +7,7 @@ import typer
 from playground.cli import options
 from playground.cli.output import print_json, print_table, say
 from playground.sampling import Settings
-from playground.sampling.wording import number, percent
+from playground.sampling.formatting import number, percent
 
 
 @options.with_settings("chain", "shape", "cuts", "penalties")

@@ -18,16 +18,16 @@ def fetch(
     as_json: options.JsonOption = False,
 ) -> None:
     """Download and convert models now, so that they open later with no network."""
-    from playground.models import catalogue, loading
+    from playground.models import loader, read_catalogue
 
-    sources = models or [entry.name for entry in catalogue()]
-    entries = [loading.entry_for(source, precision, None, None) for source in sources]
+    sources = models or [entry.name for entry in read_catalogue()]
+    entries = [loader.entry_for(source, precision, None, None) for source in sources]
     ready, failed = [], {}
     for number, entry in enumerate(entries, 1):
         say(f"{entry.name} ({number} of {len(entries)}{f', {entry.size}' if entry.size else ''})")
         try:
             with progress_display() as progress:
-                loading.fetch(entry, precision, progress)
+                loader.fetch(entry, precision, progress)
         except PlaygroundError as error:
             failed[entry.name] = str(error)
         else:
@@ -49,10 +49,10 @@ def convert(
     as_json: options.JsonOption = False,
 ) -> None:
     """Write the ONNX model, its tokenizer and its config to a folder."""
-    from playground.models import loading, sharing
+    from playground.models import export, loader
 
     with progress_display() as progress:
-        files = sharing.convert(loading.entry_for(source, precision, adapter, tokenizer), precision, folder, progress)
+        files = export.convert(loader.entry_for(source, precision, adapter, tokenizer), precision, folder, progress)
     _report(files, as_json)
 
 
@@ -66,11 +66,11 @@ def bake(
     as_json: options.JsonOption = False,
 ) -> None:
     """Append sampling to a decoder's graph, as the outputs next_token, top_ids and top_probs."""
-    from playground.models import loading, sharing
+    from playground.models import export, loader
 
-    entry = loading.entry_for(model, precision, adapter, None)
+    entry = loader.entry_for(model, precision, adapter, None)
     with progress_display() as progress:
-        files = sharing.bake(entry, precision, out, top, temperature, progress)
+        files = export.bake(entry, precision, out, top, temperature, progress)
     say("Its outputs next_token, top_ids and top_probs agree with the sampler chain.")
     _report(files, as_json)
 

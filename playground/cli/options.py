@@ -11,7 +11,7 @@ import typer
 from playground.cli.output import progress_display
 from playground.errors import PlaygroundError
 from playground.sampling import SPECS, Settings
-from playground.sampling.declare import Spec
+from playground.sampling.spec import Spec
 from playground.sampling.values import Biases, Choice, Number
 
 if TYPE_CHECKING:
@@ -38,10 +38,10 @@ def open_model(
     provider: str | None = None,
 ) -> "Model":
     """Load a model, or the default one, with progress on stderr."""
-    from playground.models import catalogue, load
+    from playground.models import load, read_catalogue
 
     with progress_display() as progress:
-        source = catalogue()[0].name if source is None else source
+        source = read_catalogue()[0].name if source is None else source
         return load(source, precision, adapter, tokenizer, provider=provider, progress=progress)
 
 

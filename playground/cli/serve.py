@@ -29,9 +29,9 @@ def serve(
     root_path: Annotated[str | None, typer.Option(help="The path prefix that a proxy serves the page under.")] = None,
 ) -> None:
     """Open the page."""
-    from playground.ui.hosting import Hosting, claim_port
-    from playground.ui.shelf import Choice
-    from playground.ui.starting import start
+    from playground.ui.server.hosting import Hosting, claim_port
+    from playground.ui.server.model_pool import Choice
+    from playground.ui.startup import start
 
     hosting = Hosting.detect(host, hosted, password, provider)
     port = claim_port(host, port)

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from playground.convert import gpt2, llama, names
-from playground.convert.checkpoint import list_tensors
-from playground.convert.config import EXPORT_IT, Config
-from playground.convert.graph import Graph, WeightsFile, save
-from playground.convert.layers import Layers, Norm, Projection
-from playground.convert.lora import Adapter
-from playground.convert.weights import Checkpoint
+from playground.convert import names
+from playground.convert.architectures import gpt2, llama
+from playground.convert.architectures.config import EXPORT_IT, Config
+from playground.convert.architectures.layers import Layers, Norm, Projection
+from playground.convert.graph.builder import Graph, WeightsFile, save
+from playground.convert.weights.checkpoint import Checkpoint
+from playground.convert.weights.lora import Adapter
+from playground.convert.weights.safetensors_file import list_tensors
 from playground.errors import PlaygroundError
 
 # transformers reads GPT-2's sizes under Llama's names too, and lets those win.

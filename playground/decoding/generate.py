@@ -5,14 +5,14 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from playground.decoding.beam import beam_search
-from playground.decoding.contrastive import MAX_CANDIDATES, contrastive_search, likeness_notes
-from playground.decoding.effects import BEAMS, SAMPLING, idle_settings, running_strategy
 from playground.decoding.record import Advance, Beam, StepRecord
 from playground.decoding.rules import Prompt, prepare_prompt
 from playground.decoding.run import Run
-from playground.decoding.sample import sample
-from playground.decoding.task import Task
+from playground.decoding.strategies.beam import beam_search
+from playground.decoding.strategies.contrastive import MAX_CANDIDATES, contrastive_search, likeness_notes
+from playground.decoding.strategies.sample import sample
+from playground.decoding.strategies.task import Task
+from playground.decoding.unused_settings import BEAMS, SAMPLING, idle_settings, running_strategy
 from playground.errors import PlaygroundError
 from playground.models import Model
 from playground.sampling import CORRECT, Parts, Settings

@@ -11,9 +11,9 @@ from playground.diagnosis.kinds import KINDS, Kind, as_logits, is_informative, k
 from playground.diagnosis.logitsfile import Contents
 from playground.errors import PlaygroundError
 from playground.sampling import SPECS, Outcome, Settings, apply
+from playground.sampling.formatting import plural
 from playground.sampling.maths import Floats
 from playground.sampling.order import active_stages
-from playground.sampling.wording import plural
 
 if TYPE_CHECKING:
     from playground.models import Tokenizer

@@ -5,8 +5,8 @@ from typing import Literal
 
 import numpy as np
 
+from playground.sampling.formatting import plural
 from playground.sampling.maths import Floats, log
-from playground.sampling.wording import plural
 
 Kind = Literal["logits", "logprobs", "probs"]
 KINDS: dict[Kind, str] = {"logits": "logits", "logprobs": "log-probabilities", "probs": "probabilities"}

@@ -9,10 +9,10 @@ import jinja2
 from playground.errors import PlaygroundError
 from playground.resources import ASSETS
 from playground.sampling import Settings
-from playground.sampling.cuts import COLDEST
-from playground.sampling.engines import ENGINES
+from playground.sampling.context import penalty_window
 from playground.sampling.order import active_stages
-from playground.sampling.step import penalty_window
+from playground.sampling.presets import ENGINES
+from playground.sampling.stages.cuts import COLDEST
 
 LANGUAGES: Mapping[str, str] = {"numpy": "numpy.py.jinja", "csharp": "Sampler.cs.jinja"}
 

@@ -1,12 +1,12 @@
 """Finding, fetching and running decoder models."""
 
 from playground.convert.names import PRECISIONS, Progress
-from playground.models.context import Context, Output
-from playground.models.entries import Entry, Example, catalogue, find_entry
+from playground.models.catalogue import Entry, Example, find_entry, read_catalogue
 from playground.models.info import ModelInfo
-from playground.models.loading import is_cached, load, load_tokenizer
+from playground.models.loader import is_cached, load, load_tokenizer
 from playground.models.model import Model
-from playground.models.tokenizer import Tokenizer
+from playground.models.runtime.context import Context, Output
+from playground.models.tokenization.tokenizer import Tokenizer
 
 __all__ = [
     "PRECISIONS",
@@ -18,9 +18,9 @@ __all__ = [
     "Output",
     "Progress",
     "Tokenizer",
-    "catalogue",
     "find_entry",
     "is_cached",
     "load",
     "load_tokenizer",
+    "read_catalogue",
 ]

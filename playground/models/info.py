@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from playground.convert.files import gigabytes
-from playground.models.session import Port
+from playground.models.runtime.session import Port
 
 ABILITIES = {
     "hidden_states": "No hidden states",

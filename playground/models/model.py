@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from playground.errors import PlaygroundError
-from playground.models.context import Context, as_rows
-from playground.models.decoder import Decoder
 from playground.models.info import ABILITIES, ModelInfo
-from playground.models.session import Array
-from playground.models.tokenizer import Tokenizer
+from playground.models.runtime.context import Context, as_rows
+from playground.models.runtime.decoder import Decoder
+from playground.models.runtime.session import Array
+from playground.models.tokenization.tokenizer import Tokenizer
 
 
 class Model:

@@ -8,13 +8,13 @@ from numpy.typing import ArrayLike
 
 from playground.errors import PlaygroundError
 from playground.lazy import lazy
-from playground.sampling.declare import StageFunction
+from playground.sampling.context import StageResult, Step
 from playground.sampling.distribution import Distribution
 from playground.sampling.draw import draw, random_number
 from playground.sampling.maths import Floats, Ids, softmax
 from playground.sampling.order import active_stages
 from playground.sampling.settings import SPECS, STAGES, Settings
-from playground.sampling.step import StageResult, Step
+from playground.sampling.spec import StageFunction
 
 
 def keep_history(step: Step) -> Step:

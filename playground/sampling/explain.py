@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from playground.sampling.chain import Outcome
+from playground.sampling.formatting import percent
 from playground.sampling.maths import above
-from playground.sampling.reasons import Case
 from playground.sampling.settings import SPECS, STAGES
-from playground.sampling.wording import percent
+from playground.sampling.stages.reasons import Case
 
 
 def stage_title(name: str, outcome: Outcome) -> str:

@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from playground.sampling.engines import ENGINES
+from playground.sampling.presets import ENGINES
 from playground.sampling.settings import SPECS, STAGES, Settings
 
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from playground.errors import PlaygroundError
-from playground.sampling import cuts, penalties, reasons
-from playground.sampling.declare import Spec, Stage, setting
 from playground.sampling.draw import MAX_SEED
-from playground.sampling.engines import ENGINES
+from playground.sampling.presets import ENGINES
+from playground.sampling.spec import Spec, Stage, setting
+from playground.sampling.stages import cuts, penalties, reasons
 from playground.sampling.values import Biases, BiasTable, Choice, Number, Strings
 
 STRATEGIES = ("sample", "greedy", "beam", "beam-sample", "contrastive")

@@ -11,11 +11,11 @@ from gradio.events import api
 from pydantic import ConfigDict, ValidationError, validate_call
 from pydantic_core import to_json
 
-from playground.decoding.document import RunDocument, run_document
+from playground.decoding.formats.run_json import RunDocument, run_document
 from playground.decoding.generate import DEFAULT_NEW_TOKENS, Generation
 from playground.decoding.inspection import Inspection, inspect_prompt
 from playground.errors import PlaygroundError, describe_invalid
-from playground.ui.services import Services
+from playground.ui.server.services import Services
 
 #: Calls that run at once, and calls that may wait for them.
 AT_ONCE = 2

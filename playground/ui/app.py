@@ -12,18 +12,18 @@ from starlette.middleware import Middleware
 from playground.errors import PlaygroundError
 from playground.resources import ASSETS
 from playground.ui import api
-from playground.ui.compare import COMPARE
-from playground.ui.doctor import DOCTOR
-from playground.ui.explore import EXPLORE
-from playground.ui.lanes import Lanes
-from playground.ui.live import LiveRoutes
-from playground.ui.pitfalls import PITFALLS
-from playground.ui.routes import Tab
-from playground.ui.search import SEARCH
-from playground.ui.services import Services
-from playground.ui.shell import SHELL
-from playground.ui.size_limit import SizeLimit
-from playground.ui.static import StaticFiles
+from playground.ui.server.endpoints import LiveRoutes
+from playground.ui.server.routes import Tab
+from playground.ui.server.services import Services
+from playground.ui.server.size_limit import SizeLimit
+from playground.ui.server.static import StaticFiles
+from playground.ui.server.worker_pools import Lanes
+from playground.ui.tabs.compare import COMPARE
+from playground.ui.tabs.doctor import DOCTOR
+from playground.ui.tabs.explore import EXPLORE
+from playground.ui.tabs.pitfalls import PITFALLS
+from playground.ui.tabs.search import SEARCH
+from playground.ui.tabs.shell import SHELL
 
 TITLE = "Logit Playground"
 TABS: tuple[Tab, ...] = (

@@ -11,7 +11,7 @@ import jinja2
 
 from playground.errors import PlaygroundError
 from playground.models import find_entry
-from playground.models.entries import shipped_entries
+from playground.models.catalogue import shipped_entries
 from playground.resources import ASSETS, CATALOGUE, PACKAGE
 
 _REPO_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)

@@ -7,8 +7,8 @@ from typing import Any, Literal
 import numpy as np
 
 from playground.sampling import SPECS, Outcome
+from playground.sampling.formatting import number, percent, plural
 from playground.sampling.maths import Floats, bits, entropy, log, top_ids
-from playground.sampling.wording import number, percent, plural
 from playground.views.figures import MODEL, SAMPLER, Figure, figure, finite, labelled_axis, plain
 
 Scale = Literal["prob", "logit", "logprob"]

@@ -5,7 +5,7 @@ import math
 from playground.diagnosis.compare import Position, Report
 from playground.diagnosis.compare.findings import amount
 from playground.diagnosis.compare.measures import TOP, Rating
-from playground.sampling.wording import percent
+from playground.sampling.formatting import percent
 from playground.views.figures import BLUE, ORANGE, VERMILION, Figure, figure, labelled_axis, plain
 
 Table = tuple[list[str], list[list[str]]]

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from playground.sampling.wording import number, percent
+from playground.sampling.formatting import number, percent
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go

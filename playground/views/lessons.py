@@ -6,8 +6,8 @@ import numpy as np
 
 from playground.diagnosis.pitfalls.record import Lesson
 from playground.diagnosis.pitfalls.trial import Side, Trial
+from playground.sampling.formatting import number, percent, plural
 from playground.sampling.maths import bits, entropy, rank, top_ids
-from playground.sampling.wording import number, percent, plural
 from playground.views.figures import GREY, RIGHT, WRONG, Figure, figure, labelled_axis, plain
 
 ROWS = 8

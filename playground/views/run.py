@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from playground.decoding.effects import BEAMS
 from playground.decoding.run import Run
+from playground.decoding.unused_settings import BEAMS
 from playground.errors import PlaygroundError
+from playground.sampling.formatting import number, percent
 from playground.sampling.values import Choice
-from playground.sampling.wording import number, percent
-from playground.views.beam_tree import tree_figure
-from playground.views.contrast import similarity_figure
 from playground.views.figures import HEAT, VERMILION, Figure, figure, labelled_axis, plain
+from playground.views.search.beam_tree import tree_figure
+from playground.views.search.contrastive import similarity_figure
 
 if TYPE_CHECKING:
     import pandas as pd

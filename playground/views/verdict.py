@@ -6,8 +6,8 @@ import numpy as np
 
 from playground.diagnosis.doctor.report import Disagreement, Report
 from playground.diagnosis.pitfalls import SAMPLER_BUGS
+from playground.sampling.formatting import percent
 from playground.sampling.maths import top_ids
-from playground.sampling.wording import percent
 from playground.views.candidates import Labeller
 
 _ROWS = 8

@@ -9,7 +9,7 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 import playground
-from playground.convert.quantise import quantise
+from playground.convert.weights.int8 import quantise
 from tests.models.support import assert_roughly_like, assert_steps_like, copied, edit_json, expected, refusal, sample
 
 
@@ -119,7 +119,7 @@ def test_conversion_needs_less_than_twice_the_weights_and_half_a_gigabyte(precis
     save_file(weights, folder / "model.safetensors")
     edit_json(folder / "config.json", vocab_size=rows, tie_word_embeddings=True)
     program = (
-        "import sys; from playground.models.loading import *\n"
+        "import sys; from playground.models.loader import *\n"
         "fetch(entry_for(sys.argv[1], sys.argv[2], None, None), sys.argv[2], quiet)\n"
         "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
     )

@@ -6,7 +6,7 @@ import pytest
 from playground import PlaygroundError, Settings, apply
 from playground.diagnosis.snippets import snippet
 from playground.sampling import ENGINES, STAGES
-from playground.sampling.cuts import xtc_coin
+from playground.sampling.stages.cuts import xtc_coin
 from tests.support import REFERENCE
 
 VALUES = {

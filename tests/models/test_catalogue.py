@@ -5,18 +5,18 @@ import numpy as np
 import pytest
 
 import playground
-from playground.models import Example, catalogue, find_entry
+from playground.models import Example, find_entry, read_catalogue
 from tests.models.support import expected, refusal, sample
 
 
 def test_the_models_that_ship_are_pinned_and_described():
-    assert [entry.name for entry in catalogue()] == [
+    assert [entry.name for entry in read_catalogue()] == [
         "SmolLM2-135M-Instruct",
         "SmolLM2-360M-Instruct",
         "distilgpt2",
         "gpt2",
     ]
-    for entry in catalogue():
+    for entry in read_catalogue():
         assert re.fullmatch("[0-9a-f]{40}", entry.revision)
         assert all((entry.size, entry.licence, entry.description, entry.examples))
         assert find_entry(entry.repo.upper()) is entry
@@ -24,7 +24,7 @@ def test_the_models_that_ship_are_pinned_and_described():
 
 def test_a_version_1_catalogue_is_read(monkeypatch):
     monkeypatch.setenv("LOGIT_PLAYGROUND_MODELS", str(Path(__file__).with_name("catalogue-v1.yaml")))
-    tuned, remote = catalogue()[-2:]
+    tuned, remote = read_catalogue()[-2:]
     assert tuned.examples == (Example("the cat"), Example("Hello", chat=True))
     assert (remote.repo, remote.file, remote.outputs) == ("owner/name", "onnx/model_q4.onnx", {"logits": "scores"})
     model, (ids, logits, _) = playground.load("tuned"), expected("safetensors-lora")

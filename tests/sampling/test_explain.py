@@ -7,7 +7,7 @@ import pytest
 
 from playground import Settings, apply
 from playground.sampling.explain import explain
-from playground.sampling.wording import percent
+from playground.sampling.formatting import percent
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from playground import PlaygroundError, Settings, apply
 from playground.sampling import ENGINES, STAGES
 from playground.sampling.explain import explain
-from playground.sampling.shortcut import clear_nucleus
+from playground.sampling.stages.fast_top_p import clear_nucleus
 
 FRACTION = st.floats(0, 1)
 # Every stage but those that ban, which may rightly leave nothing.

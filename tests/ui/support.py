@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import httpx
 
 from playground.ui.app import launch
-from playground.ui.hosting import Hosting
-from playground.ui.services import Services
-from playground.ui.shelf import Choice
+from playground.ui.server.hosting import Hosting
+from playground.ui.server.model_pool import Choice
+from playground.ui.server.services import Services
 from tests.processes import free_port
 
 

@@ -7,8 +7,8 @@ import pytest
 
 from playground import Settings, apply
 from playground.views.candidates import candidate_rows
+from playground.views.explore.spreadsheet import as_text
 from playground.views.figures import plain
-from playground.views.spreadsheet import as_text
 
 
 @pytest.mark.parametrize("label", ["=1+1", "+1", "-", "@a", "007", "1/2", "TRUE", "MAR1", "'a", ".5"])

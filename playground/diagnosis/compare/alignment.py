@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from playground.decoding.rules import common_length
 from playground.diagnosis.compare.sides import FileSide, Side
 from playground.errors import PlaygroundError
-from playground.sampling.wording import plural
+from playground.sampling.formatting import plural
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from playground.decoding.effects import idle_settings
 from playground.decoding.rules import checked_ids, finish_at, outcome_at
 from playground.decoding.run import text_after
+from playground.decoding.unused_settings import idle_settings
 from playground.diagnosis.compare.alignment import align
 from playground.diagnosis.compare.measures import Difference, difference
 from playground.diagnosis.compare.sides import FileSide, ModelSide, Side

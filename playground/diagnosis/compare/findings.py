@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from playground.diagnosis.compare.comparison import Position, Report
-from playground.sampling.wording import plural
+from playground.sampling.formatting import plural
 
 #: Two correct float32 implementations of one model give logits this close.
 _ROUNDING = 2e-3

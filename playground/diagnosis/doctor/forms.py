@@ -8,14 +8,14 @@ from typing import Any, ClassVar
 import numpy as np
 
 from playground.diagnosis.pitfalls import Variant
-from playground.diagnosis.pitfalls.repeated_softmax import ProbabilitiesAsLogits
+from playground.diagnosis.pitfalls.bugs.repeated_softmax import ProbabilitiesAsLogits
 from playground.diagnosis.pitfalls.textbook import Draw, ModelOutput, RepetitionPenalty, TopP
 from playground.sampling import STAGES, Parts, Settings
-from playground.sampling.cuts import keep
-from playground.sampling.declare import StageFunction
+from playground.sampling.context import Step
 from playground.sampling.maths import Floats, softmax
 from playground.sampling.order import active_stages
-from playground.sampling.step import Step
+from playground.sampling.spec import StageFunction
+from playground.sampling.stages.cuts import keep
 
 
 class SoftmaxThreeTimes(ModelOutput):

@@ -13,7 +13,7 @@ from playground.diagnosis.doctor.conventions import as_engine
 from playground.diagnosis.doctor.suspects import Evidence, Suspect, predict
 from playground.diagnosis.pitfalls import SAMPLER_BUGS
 from playground.sampling import ENGINES
-from playground.sampling.wording import plural
+from playground.sampling.formatting import plural
 
 Verdict = Literal["correct", "bug", "unknown"]
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from playground.diagnosis.pitfalls.trial import Damage, Side, Table, Trial
+from playground.sampling.formatting import number
 from playground.sampling.maths import top_ids
-from playground.sampling.wording import number
 
 TABLE_ROWS = 6
 #: Of a long prompt, this many tokens are shown at each end.

@@ -10,8 +10,8 @@ from playground.diagnosis.pitfalls.registry import find_pitfall
 from playground.diagnosis.pitfalls.trial import Side, Trial
 from playground.errors import PlaygroundError
 from playground.sampling import Settings
+from playground.sampling.formatting import percent
 from playground.sampling.values import Choice, Number
-from playground.sampling.wording import percent
 
 if TYPE_CHECKING:
     from playground.models import Model

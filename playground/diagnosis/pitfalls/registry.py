@@ -3,28 +3,28 @@
 import difflib
 from collections.abc import Collection, Iterable, Mapping
 
-from playground.diagnosis.pitfalls import (
-    cut_bugs,
-    draw_bugs,
-    model_call_bugs,
-    output_bugs,
-    penalty_bugs,
-    prompt_bugs,
+from playground.diagnosis.pitfalls.assemble import assemble
+from playground.diagnosis.pitfalls.bugs import (
+    cuts,
+    draw,
+    model_call,
+    output,
+    penalties,
+    prompt,
     repeated_softmax,
-    softmax_bugs,
+    softmax,
     surprises,
 )
-from playground.diagnosis.pitfalls.assemble import assemble
 from playground.diagnosis.pitfalls.record import Pitfall, Variant
 from playground.errors import PlaygroundError
 from playground.sampling import Parts
 
 GROUPS: Mapping[str, tuple[Pitfall, ...]] = {
-    "Softmax and temperature": (*repeated_softmax.PITFALLS, *softmax_bugs.PITFALLS),
-    "Penalties": penalty_bugs.PITFALLS,
-    "Top-k and top-p": cut_bugs.PITFALLS,
-    "The draw": draw_bugs.PITFALLS,
-    "The decode loop": (*model_call_bugs.PITFALLS, *prompt_bugs.PITFALLS, *output_bugs.PITFALLS),
+    "Softmax and temperature": (*repeated_softmax.PITFALLS, *softmax.PITFALLS),
+    "Penalties": penalties.PITFALLS,
+    "Top-k and top-p": cuts.PITFALLS,
+    "The draw": draw.PITFALLS,
+    "The decode loop": (*model_call.PITFALLS, *prompt.PITFALLS, *output.PITFALLS),
     "Surprises that are not bugs": surprises.PITFALLS,
 }
 

@@ -11,12 +11,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from playground.sampling import STAGES, Parts, cuts
-from playground.sampling.cuts import COLDEST, ROUNDING, keep
-from playground.sampling.declare import StageFunction
+from playground.sampling import STAGES, Parts
+from playground.sampling.context import Step
 from playground.sampling.draw import random_number
 from playground.sampling.maths import Floats, Ids, descending, top_mask
-from playground.sampling.step import Step
+from playground.sampling.spec import StageFunction
+from playground.sampling.stages import cuts
+from playground.sampling.stages.cuts import COLDEST, ROUNDING, keep
 
 
 class Piece:

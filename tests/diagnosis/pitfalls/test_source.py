@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 from playground import Settings, apply
-from playground.diagnosis.pitfalls import PITFALLS, softmax_bugs
+from playground.diagnosis.pitfalls import PITFALLS
 from playground.diagnosis.pitfalls.assemble import assemble
+from playground.diagnosis.pitfalls.bugs import softmax
 from playground.diagnosis.pitfalls.lab import Lab, Setup
 from playground.diagnosis.pitfalls.prose import LESSONS, prose_of
 from playground.diagnosis.pitfalls.registry import COURSE
@@ -50,7 +51,7 @@ def test_the_manual_lists_every_lesson_with_its_title_and_report():
 
 def test_the_manuals_new_pitfall_works_as_written():
     manual = (ROOT / "docs" / "pitfalls.md").read_text(encoding="utf-8")
-    names = dict(vars(softmax_bugs))
+    names = dict(vars(softmax))
     exec(manual.split("```python\n")[1].split("```")[0], names)
     (variant,) = names["TEMPERATURE_INVERTED"].variants
     for code, expected in ((variant.fixed_code, variant.probe.right), (variant.code, variant.probe.wrong)):

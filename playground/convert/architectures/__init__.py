@@ -1,0 +1,1 @@
+"""The model families that can be converted, one file each."""

@@ -1,0 +1,1 @@
+"""Writing, reading and editing ONNX graphs."""

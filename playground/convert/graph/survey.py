@@ -1,0 +1,108 @@
+"""What an exported graph's nodes and weights show of it, whatever its file and its inputs are called."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+
+import onnx
+
+from playground.convert.graph import onnx_file
+from playground.convert.graph.lm_head import expose_head_inputs
+from playground.convert.names import DESCRIPTION_KEY, Survey
+
+_PRECISIONS = {
+    "FLOAT": "fp32", "FLOAT16": "fp16", "BFLOAT16": "bf16", "DOUBLE": "fp64",
+    "INT8": "int8", "UINT8": "int8", "INT4": "int4", "UINT4": "int4",
+}  # fmt: skip
+_RESHAPING = {"Cast", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Expand", "Slice", "Transpose"}
+_ROTARY = _RESHAPING | {"MatMul", "Mul", "Einsum", "Concat"}
+_LOOK_UPS = ("Gather", "GatherBlockQuantized")
+
+Readers = Mapping[str, list[onnx.NodeProto]]
+Shapes = Mapping[str, tuple[int, ...]]
+
+
+def survey_and_expose(model: onnx.ModelProto) -> Survey:
+    """Also adds the LM head's input to the graph's outputs."""
+    nodes = onnx_file.nodes(model)
+    readers = defaultdict(list)
+    for node in nodes:
+        for name in node.input:
+            readers[name].append(node)
+    shapes = {name: tuple(tensor.dims) for name, tensor in onnx_file.tensors(model)}
+    inputs = [port for port in model.graph.input if port.name not in shapes]
+    tables = {port.name: _table(port.name, readers, shapes) for port in inputs}
+    widths = {size.dim_value for port in model.graph.output for size in port.type.tensor_type.shape.dim[-1:]}
+    # The token table has a row for each logit. Failing that, it is the largest.
+    ranked = sorted(filter(None, tables.values()), key=lambda shape: (shape[0] in widths, shape[0]))
+    embedding = ranked[-1] if ranked else ()
+    return Survey(
+        precision=_precision(model, nodes),
+        nbytes=onnx_file.weight_bytes(model),
+        roles={port.name: role for port in inputs if (role := _role(port, tables[port.name], embedding, readers))},
+        embedding=embedding,
+        positions=min(_position_limits(nodes, shapes, embedding), default=None),
+        appendable=tuple(
+            port.name for port in inputs if {node.op_type for node in readers[port.name]} == {"GroupQueryAttention"}
+        ),
+        data=onnx_file.data_files(model),
+        rounds_by_run=any(node.op_type.startswith("DynamicQuantize") for node in nodes),
+        description=next((pair.value for pair in model.metadata_props if pair.key == DESCRIPTION_KEY), None),
+        heads=expose_head_inputs(model),
+    )
+
+
+def _precision(model: onnx.ModelProto, nodes: list[onnx.NodeProto]) -> str:
+    """Quantised graphs keep much in floats, such as the embeddings, so any quantised matrix decides."""
+    packed = Counter(
+        next((attribute.i for attribute in node.attribute if attribute.name == "bits"), 4)
+        for node in nodes
+        if node.op_type in ("MatMulNBits", "MatMulBnb4")
+    )
+    if packed:
+        return f"int{packed.most_common(1)[0][0]}"
+    counts: Counter[str] = Counter()
+    for _, tensor in onnx_file.tensors(model):
+        kind = _PRECISIONS.get(onnx.TensorProto.DataType.Name(tensor.data_type))
+        if kind and len(tensor.dims) == 2:
+            counts[kind] += math.prod(tensor.dims)
+    return max(counts, key=lambda kind: (kind.startswith("int"), counts[kind]), default="fp32")
+
+
+def _downstream(name: str, readers: Readers, through: set[str]) -> Iterator[tuple[str, onnx.NodeProto]]:
+    """Each value made from `name` by these operators alone, with each node that reads it."""
+    waiting, seen = [name], {name}
+    while waiting:
+        value = waiting.pop()
+        for node in readers.get(value, ()):
+            yield value, node
+            if node.op_type in through and node.output[0] not in seen:
+                seen.add(node.output[0])
+                waiting.append(node.output[0])
+
+
+def _table(name: str, readers: Readers, shapes: Shapes) -> tuple[int, ...]:
+    """The shape of the table in which an input looks rows up."""
+    for value, node in _downstream(name, readers, _RESHAPING):
+        if node.op_type in _LOOK_UPS and node.input[1] == value and len(shapes.get(node.input[0], ())) == 2:
+            return shapes[node.input[0]]
+    return ()
+
+
+def _role(port: onnx.ValueInfoProto, table: tuple[int, ...], embedding: tuple[int, ...], readers: Readers) -> str:
+    if table:
+        return "input_ids" if table == embedding else "position_ids" if table[0] > 2 else "token_type_ids"
+    if not embedding or len(port.type.tensor_type.shape.dim) != 2:
+        return ""
+    rotates = any(node.op_type in ("Cos", "RotaryEmbedding") for _, node in _downstream(port.name, readers, _ROTARY))
+    return "position_ids" if rotates else "attention_mask"
+
+
+def _position_limits(nodes: list[onnx.NodeProto], shapes: Shapes, embedding: tuple[int, ...]) -> Iterator[int]:
+    """The rows of each table of learnt positions or rotations."""
+    for node in nodes:
+        if node.op_type == "GroupQueryAttention" and len(node.input) > 7 and node.input[7] in shapes:
+            yield shapes[node.input[7]][0]
+        table = shapes.get(node.input[0], ()) if node.op_type == "Gather" else ()
+        if embedding and len(table) == 2 and table[1] == embedding[1] and 2 < table[0] != embedding[0]:
+            yield table[0]

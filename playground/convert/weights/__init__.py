@@ -1,0 +1,1 @@
+"""Reading a checkpoint's weights, merging a LoRA adapter into them, and quantising them."""

@@ -1,0 +1,79 @@
+"""A checkpoint's weights as a graph asks for them: by name and shape, with any adapter merged in."""
+
+import re
+from collections.abc import Mapping
+
+import numpy as np
+
+from playground.convert.names import Progress
+from playground.convert.weights.lora import Adapter
+from playground.convert.weights.safetensors_file import Stored, Weights, count_parameters, short_name
+from playground.errors import PlaygroundError
+
+# Older checkpoints store masks and rotary frequencies, which follow from the config.
+_BUFFERS = re.compile(r"(\.attn\.bias|\.attn\.masked_bias|rotary_emb\.inv_freq)$")
+_HEAD = "lm_head"
+
+
+class Checkpoint:
+    """Keeps account of what was read, because a weight left over means maths left out."""
+
+    def __init__(self, tensors: Mapping[str, Stored], adapter: Adapter | None, progress: Progress) -> None:
+        self._tensors = {short_name(key): tensor for key, tensor in tensors.items() if not _BUFFERS.search(key)}
+        self._unread = set(self._tensors)
+        self._adapter = adapter
+        self._progress = progress
+        self._sizes = {name: count_parameters([tensor]) for name, tensor in self._tensors.items()}
+
+    def vector(self, name: str, size: int) -> Weights:
+        return self._adapted(name, self._read(name, (size,)))
+
+    def matrix(self, module: str, rows: int, columns: int, *, transposed: bool = False) -> Weights:
+        """[rows, columns]. GPT-2 stores its linear layers `transposed`."""
+        name = f"{module}.weight"
+        stored = self._read(name, (columns, rows) if transposed else (rows, columns))
+        return self._adapted(name, stored.T if transposed else stored, transposed=transposed)
+
+    def embedding_and_head(self, module: str, rows: int, columns: int, *, tied: bool) -> tuple[Weights, Weights]:
+        """Both [vocab, hidden], and one array when they are equal."""
+        table, head = f"{module}.weight", f"{_HEAD}.weight"
+        # A tied pair is saved under either name, or both.
+        stored_table = self._read(head if tied and table not in self._tensors else table, (rows, columns))
+        stored_head = stored_table if tied and head not in self._tensors else self._read(head, (rows, columns))
+        if tied and not np.array_equal(stored_table, stored_head):
+            raise PlaygroundError(
+                f"config.json sets tie_word_embeddings, but the checkpoint's {head} differs from its {table}. "
+                "Set tie_word_embeddings to false to use both."
+            )
+        embedding = self._adapted(table, stored_table)
+        return embedding, self._adapted(head, stored_table if tied else stored_head)
+
+    def check_all_read(self) -> None:
+        if self._unread:
+            raise PlaygroundError(
+                f"The checkpoint has {len(self._unread)} weights that its config.json does not account for, such as "
+                f"{', '.join(sorted(self._unread)[:3])}. Leaving them out would change the logits. "
+                "Use the config.json saved with these weights, or export the model to ONNX with Optimum."
+            )
+        if self._adapter:
+            self._adapter.check_all_merged()
+
+    def _read(self, name: str, shape: tuple[int, ...]) -> Weights:
+        if name not in self._tensors:
+            raise PlaygroundError(
+                f"The checkpoint has no {name}, which its config.json calls for. "
+                "Check that every shard is there, and that the config was saved with these weights."
+            )
+        tensor = self._tensors[name]
+        if tensor.shape != shape:
+            raise PlaygroundError(
+                f"{name} has the shape {list(tensor.shape)}, but config.json calls for {list(shape)}. "
+                "Use the config.json saved with these weights."
+            )
+        left = sum(self._sizes[unread] for unread in self._unread)
+        self._progress("Converting to ONNX", 1 - left / sum(self._sizes.values()))
+        self._unread.discard(name)
+        return tensor.read()
+
+    def _adapted(self, name: str, weights: Weights, *, transposed: bool = False) -> Weights:
+        return self._adapter.merge(name, weights, transposed=transposed) if self._adapter else weights

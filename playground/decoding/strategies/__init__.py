@@ -1,0 +1,1 @@
+"""The decoding strategies: sampling, beam search and contrastive search."""

@@ -1,0 +1,131 @@
+"""Beam search: plain, in diverse groups (Vijayakumar et al. 2018), and sampled. The rules are transformers' 4.53."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from playground.decoding.record import Advance, Beam, Fate, Move, StepRecord, final_score
+from playground.decoding.strategies.task import Branch, Task
+from playground.sampling.maths import Floats, Ids, top_ids
+from playground.sampling.order import active_stages
+
+
+@dataclass(eq=False)
+class Group:
+    """Beams that compete with each other. Plain beam search has one group."""
+
+    number: int
+    size: int
+    #: The best texts that have ended, best first.
+    finished: list[Beam] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class Frontier:
+    """What the groups have chosen so far in one step."""
+
+    moves: list[Move] = field(default_factory=list)
+    live: list[Beam] = field(default_factory=list)
+    #: The tokens that later groups are penalised for choosing too.
+    taken: list[int] = field(default_factory=list)
+
+
+def beam_search(task: Task) -> Iterator[Advance]:
+    # The settings act on log-probabilities, which are then added up as they are: no softmax follows.
+    task = replace(task, parts=replace(task.parts, normalise=lambda scores, step: scores))
+    settings = task.settings
+    size = settings.num_beams // settings.num_beam_groups
+    groups = [Group(number, size) for number in range(settings.num_beam_groups)]
+    context = task.model.start()
+    live, logits = [Beam()], context.feed(list(task.prompt_ids)).logits
+    while True:
+        branches = [task.branch(beam, row, logits[row, -1]) for row, beam in enumerate(live)]
+        frontier = Frontier()
+        for group in groups:
+            # Every group starts from the one empty text.
+            own = [branch for branch in branches if branch.beam.group == group.number or not branch.beam.token_ids]
+            if own:
+                advance(task, group, own, frontier)
+            else:
+                # transformers pads a group that is done with end-of-text, and later groups pay for choosing it.
+                frontier.taken += task.model.eos_ids[:1] * size
+
+        live = frontier.live
+        record = StepRecord(tuple(branch.candidates for branch in branches), tuple(frontier.moves))
+        beams = ranked(task, [*live, *(beam for group in groups for beam in group.finished)])
+        yield Advance(record, tuple(beams[: settings.num_beams]), is_last=not live)
+        if not live:
+            return
+        context.select([move.source for move in frontier.moves if move.fate == "kept"])
+        logits = context.feed([beam.token_ids[-1:] for beam in live]).logits
+
+
+def advance(task: Task, group: Group, branches: Sequence[Branch], frontier: Frontier) -> None:
+    """One step of one group."""
+    scores = np.stack([running_scores(task, branch, frontier.taken) for branch in branches])
+    # Enough to fill the beam even if every text is offered every end-of-text token.
+    count = group.size * max(2, 1 + len(task.model.eos_ids))
+    picks = pick(task, scores.ravel(), count, group, len(task.history(branches[0].beam)))
+    sources, tokens = (array.tolist() for array in np.divmod(picks, scores.shape[1]))
+    totals = scores.ravel()[picks].tolist()
+    endings = [task.ending(branches[source].beam, token) for source, token in zip(sources, tokens, strict=True)]
+
+    # A text may end only from among the first picks. The others are spares, to take the places of those that do.
+    ends = [place for place in range(min(group.size, len(picks))) if endings[place]]
+    best_first = sorted(range(len(picks)), key=lambda place: -totals[place])
+    going_on = [place for place in best_first if endings[place] not in ("eos", "stop")][: group.size]
+    frontier.taken += [tokens[place] for place in going_on]
+    kept = [place for place in going_on if not endings[place]]
+
+    def settle(place: int, fate: Fate) -> Beam:
+        branch = branches[sources[place]]
+        frontier.moves.append(branch.move(tokens[place], fate, totals[place], group.number))
+        return task.extend(branch, frontier.moves[-1], len(frontier.moves) - 1, endings[place])
+
+    ended = [settle(place, "finished") for place in ends]
+    group.finished = ranked(task, group.finished + ended)[: group.size]
+    # transformers' group search judges by its best pick of all, and its plain search by the best that goes on.
+    judged = best_first if task.settings.num_beam_groups > 1 else kept
+    if kept and cannot_improve(task, group, totals[judged[0]], len(branches[0].beam.token_ids) + 1):
+        kept = []
+    frontier.live += [settle(place, "kept") for place in kept]
+    for place in best_first:
+        if place not in kept and place not in ends:
+            frontier.moves.append(branches[sources[place]].move(tokens[place], "pruned", totals[place], group.number))
+
+
+def running_scores(task: Task, branch: Branch, taken: Sequence[int]) -> Floats:
+    """For each token, the score that the text would have with it."""
+    logprobs = np.subtract(branch.logits, branch.candidates.logsumexp, dtype=np.float64)
+    np.subtract.at(logprobs, list(taken), task.settings.diversity_penalty)
+    if active_stages(task.settings):
+        logprobs = task.outcome(branch.beam, logprobs).logits
+    return logprobs + branch.beam.running_score
+
+
+def pick(task: Task, scores: Floats, count: int, group: Group, position: int) -> Ids:
+    """The best `count` scores, or as many draws without replacement from their softmax. Never a token that was cut."""
+    if task.settings.strategy == "beam-sample":
+        scores = scores + gumbel_noise(len(scores), task.settings.seed or 0, position, group.number)
+    picks = top_ids(scores, count)
+    return picks[scores[picks] > -np.inf]
+
+
+def gumbel_noise(count: int, *key: int) -> Floats:
+    """Ranking scores plus this noise is drawing from their softmax without replacement (Kool et al. 2019)."""
+    # numpy promises that a bit generator's stream never changes, and does not promise it of `Generator.gumbel`.
+    uniform = ((np.random.PCG64(key).random_raw(count) >> 12) + 0.5) / 2**52
+    return -np.log(-np.log(uniform))
+
+
+def cannot_improve(task: Task, group: Group, best_running_score: float, length: int) -> bool:
+    """Whether the group has its fill of finished texts, and its best live one would beat none by ending now."""
+    length_penalty = task.settings.length_penalty
+    return len(group.finished) == group.size and (
+        final_score(best_running_score, length, length_penalty) <= group.finished[-1].score(length_penalty)
+    )
+
+
+def ranked(task: Task, beams: Sequence[Beam]) -> list[Beam]:
+    return sorted(beams, key=lambda beam: -beam.score(task.settings.length_penalty))

@@ -1,0 +1,1 @@
+"""One record for each pitfall: its faulty code, its probe and its lesson."""

@@ -1,0 +1,169 @@
+"""The catalogue: the models that ship in models.yaml, then those in the user's own file."""
+
+import difflib
+import functools
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+import yaml
+
+from playground.errors import PlaygroundError
+from playground.resources import CATALOGUE
+
+VERSION = 1
+INPUT_ROLES = ("input_ids", "attention_mask", "position_ids", "token_type_ids", "cache_position")
+OUTPUT_ROLES = ("logits", "hidden_states")
+
+
+@dataclass(frozen=True)
+class Example:
+    text: str
+    chat: bool = False
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A model, and whatever cannot be worked out from its files."""
+
+    name: str
+    repo: str | None = None
+    revision: str | None = None
+    path: str | None = None
+    file: str | None = None
+    adapter: str | None = None
+    tokenizer: str | None = None
+    size: str = ""
+    licence: str = ""
+    description: str = ""
+    examples: tuple[Example, ...] = ()
+    context_length: int | None = None
+    eos_ids: tuple[int, ...] | None = None
+    kv_heads: int | None = None
+    head_size: int | None = None
+    inputs: Mapping[str, str] = field(default_factory=dict, hash=False)
+    outputs: Mapping[str, str] = field(default_factory=dict, hash=False)
+
+
+def user_catalogue_file() -> Path:
+    chosen = os.environ.get("LOGIT_PLAYGROUND_MODELS")
+    usual = platformdirs.user_config_path("logit-playground", appauthor=False) / "models.yaml"
+    return Path(chosen).expanduser() if chosen else usual
+
+
+def read_catalogue() -> tuple[Entry, ...]:
+    """Ours, then the user's own. The first is the default."""
+    path = user_catalogue_file()
+    is_expected = path.exists() or os.environ.get("LOGIT_PLAYGROUND_MODELS")
+    return shipped_entries() + (_read(path, taken=shipped_entries()) if is_expected else ())
+
+
+def find_entry(name: str) -> Entry | None:
+    """By name or repo id, in any case. A mistake in the user's file does not hide the models that ship."""
+
+    def among(entries: tuple[Entry, ...]) -> Entry | None:
+        by_repo = {
+            entry.repo.lower(): entry for entry in entries[::-1] if entry.repo and not (entry.adapter or entry.file)
+        }
+        return (by_repo | {entry.name.lower(): entry for entry in entries}).get(name.lower())
+
+    return among(shipped_entries()) or among(read_catalogue())
+
+
+def needs_field(found: str, name: str, example: str) -> PlaygroundError:
+    """Detection has no single answer: say what was found, and which catalogue field settles it."""
+    return PlaygroundError(
+        f"{found} Settle it with the field `{name}` of an entry for this model in {user_catalogue_file()}, "
+        f"such as `{name}: {example}`."
+    )
+
+
+@functools.cache
+def shipped_entries() -> tuple[Entry, ...]:
+    return _read(CATALOGUE, taken=())
+
+
+def _read(path: Path, taken: tuple[Entry, ...]) -> tuple[Entry, ...]:
+    try:
+        return _entries(yaml.safe_load(path.read_bytes()), path.parent, taken)
+    except OSError as error:
+        raise PlaygroundError(f"The catalogue {path} cannot be read: {error.strerror}. Check the path.") from None
+    except yaml.MarkedYAMLError as error:
+        line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise PlaygroundError(f"The catalogue {path} is not valid YAML{line}: {error.problem}. Correct it.") from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise PlaygroundError(f"The catalogue {path} has a mistake: {error}.") from None
+
+
+def _entries(document: Any, folder: Path, taken: tuple[Entry, ...]) -> tuple[Entry, ...]:
+    if document is None:
+        return ()
+    if not isinstance(document, dict) or set(document) != {"version", "models"}:
+        raise ValueError(f"it must hold exactly `version: {VERSION}` and `models:`, a list of entries")
+    if document["version"] != VERSION:
+        raise ValueError(f"it is version {document['version']!r}, and this release reads {VERSION}; upgrade to read it")
+    if not isinstance(document["models"] or [], list):
+        raise ValueError("`models` must be a list, with a dash before each entry")
+    entries: list[Entry] = []
+    for number, given in enumerate(document["models"] or [], 1):
+        try:
+            entry = _entry(given, folder)
+        except ValueError as error:
+            raise ValueError(f"in entry {number}, {error}") from None
+        if any(entry.name.lower() == other.name.lower() for other in (*taken, *entries)):
+            raise ValueError(f"the name {entry.name!r} of entry {number} is taken; choose another")
+        entries.append(entry)
+    return tuple(entries)
+
+
+def _entry(given: Any, folder: Path) -> Entry:
+    if not isinstance(given, dict) or not given.get("name"):
+        raise ValueError("`name` is missing")
+    values = {name: _value(str(name), value) for name, value in given.items() if value is not None}
+    if ("repo" in values) == ("path" in values):
+        raise ValueError("give either `repo` or `path`")
+    for name in ("path", "adapter", "tokenizer"):
+        # Relative to the catalogue. An adapter or tokenizer that is not there is taken for a repo id.
+        local = folder / os.path.expanduser(values.get(name, ""))  # noqa: PTH111  Path's raises on an unknown user.
+        if name in values and (name == "path" or local.exists()):
+            values[name] = str(local)
+    return Entry(**values)
+
+
+def _value(name: str, value: Any) -> Any:
+    known = [declared.name for declared in fields(Entry)]
+    if name not in known:
+        close = difflib.get_close_matches(name, known, n=1)
+        raise ValueError(f"`{name}` is not a field; " + (f"write `{close[0]}`" if close else f"use {', '.join(known)}"))
+    if name == "examples":
+        return tuple(_example(example) for example in (value if isinstance(value, list) else [value]))
+    if name == "eos_ids":
+        return tuple(_whole(name, token, least=0) for token in (value if isinstance(value, list) else [value]))
+    if name in ("context_length", "kv_heads", "head_size"):
+        return _whole(name, value, least=1)
+    if name in ("inputs", "outputs"):
+        roles = INPUT_ROLES if name == "inputs" else OUTPUT_ROLES
+        if not isinstance(value, dict) or not set(value) <= set(roles):
+            raise ValueError(f"`{name}` must map some of {', '.join(roles)} to names in the graph")
+        return {role: str(port) for role, port in value.items()}
+    if isinstance(value, list | dict):
+        raise ValueError(f"`{name}` must be text")
+    return str(value)
+
+
+def _whole(name: str, value: Any, least: int) -> int:
+    if type(value) is not int or value < least:
+        raise ValueError(f"`{name}` takes whole numbers from {least} up, not {value!r}")
+    return value
+
+
+def _example(given: Any) -> Example:
+    match given:
+        case str(text):
+            return Example(text)
+        case {"text": str(text), **rest} if set(rest) <= {"chat"} and isinstance(rest.get("chat", False), bool):
+            return Example(text, bool(rest.get("chat")))
+    raise ValueError(f"the example {given!r} must be quoted text, or have `text` and perhaps `chat: true`")

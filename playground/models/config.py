@@ -1,0 +1,70 @@
+"""What a model's config files say, under the many names that they say it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from playground.convert.files import read_json
+from playground.models.catalogue import Entry
+
+_CONTEXT = (
+    "max_position_embeddings",
+    "n_positions",
+    "context_length",
+    "max_seq_len",
+    "max_sequence_length",
+    "n_ctx",
+    "seq_length",
+)
+
+
+@dataclass(frozen=True)
+class Facts:
+    """None where the files are silent. The catalogue entry overrules them."""
+
+    architecture: str | None
+    context_length: int | None
+    kv_heads: int | None
+    head_size: int | None
+    eos_ids: tuple[int, ...] | None
+    bos_id: int | None
+    is_genai: bool
+
+
+def read_facts(paths: Mapping[str, Path], entry: Entry) -> Facts:
+    config, generation, genai = (
+        read_json(paths[name]) if name in paths else {}
+        for name in ("config.json", "generation_config.json", "genai_config.json")
+    )
+    genai_model = _section(genai, "model")
+    options = _section(genai_model, "decoder") | genai_model | config | _section(config, "text_config")
+
+    def size(*names: str) -> int | None:
+        return next((options[name] for name in names if type(options.get(name)) is int and options[name] > 0), None)
+
+    hidden, heads = (
+        size("hidden_size", "n_embd", "d_model"),
+        size("num_attention_heads", "n_head", "num_heads", "n_heads"),
+    )
+    eos_ids = _ids(generation.get("eos_token_id")) or _ids(options.get("eos_token_id")) or None
+    # onnxruntime-genai invents a bos_token_id for a model that has none.
+    bos_ids = _ids(generation.get("bos_token_id")) or _ids(config.get("bos_token_id"))
+    return Facts(
+        architecture=options.get("model_type") or options.get("type"),
+        context_length=entry.context_length or size(*_CONTEXT),
+        kv_heads=entry.kv_heads or size("num_key_value_heads", "num_kv_heads") or heads,
+        head_size=entry.head_size or size("head_dim", "head_size") or (hidden // heads if hidden and heads else None),
+        eos_ids=eos_ids if entry.eos_ids is None else entry.eos_ids,
+        bos_id=bos_ids[0] if bos_ids else None,
+        is_genai=bool(genai),
+    )
+
+
+def _section(options: Mapping[str, Any], name: str) -> dict[str, Any]:
+    section = options.get(name)
+    return section if isinstance(section, dict) else {}
+
+
+def _ids(value: Any) -> tuple[int, ...]:
+    return tuple(token for token in (value if isinstance(value, list) else [value]) if type(token) is int)

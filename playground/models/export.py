@@ -1,0 +1,142 @@
+"""Writing a model out for other people and other programs: `convert` and `bake`."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from playground.convert.graph import onnx_file
+from playground.convert.graph.bake import Logits, append_sampling
+from playground.convert.graph.builder import WeightsFile
+from playground.convert.names import LOGITS, NEXT_TOKEN, TOP_IDS, TOP_PROBS, Progress
+from playground.errors import PlaygroundError
+from playground.models.catalogue import Entry
+from playground.models.loader import fetch, open_model
+from playground.models.model import Model
+from playground.models.runtime.decoder import Decoder
+from playground.models.runtime.graph import Call, Graph
+from playground.models.runtime.kv_cache import Tensors
+from playground.models.runtime.onnx_session import CPU, OnnxSession
+from playground.models.sources.graph_copies import GraphFile
+from playground.sampling import Settings, apply
+
+# A protobuf ends at 2 GiB.
+LARGEST_SINGLE_FILE = 2_000_000_000
+_BAKED = (LOGITS, NEXT_TOKEN, TOP_IDS, TOP_PROBS)
+_TRIAL_TEXT = np.array([[8, 5, 9, 3, 7]])
+_TOLERANCE = 1e-4
+
+
+def convert(entry: Entry, precision: str, target: Path, progress: Progress) -> list[Path]:
+    """A folder that holds all that the model needs. Returns its files."""
+    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+        raise PlaygroundError(f"{target} already exists and is not an empty folder. Name a new one.")
+    prepared = fetch(entry, precision, progress)
+    open_model(entry, prepared, precision, CPU, progress)  # What cannot be opened is not worth handing on.
+    files = {**prepared.settings, **prepared.tokenizer}
+    for graph in filter(None, (*prepared.graphs, prepared.lens)):
+        files |= {graph.path.name: graph.path, **graph.data}
+    progress(f"Writing {target}", None)
+    with _aside(target) as aside:
+        folder = aside / "model"
+        for name, path in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, folder / name)
+        if target.exists():
+            for written in folder.iterdir():
+                shutil.move(written, target)
+        else:
+            folder.rename(target)
+    return sorted(target / name for name in files)
+
+
+def bake(entry: Entry, precision: str, target: Path, top: int, temperature: float, progress: Progress) -> list[Path]:
+    """The model's graph with sampling appended, written only if it agrees with our own chain. Returns the files."""
+    settings = Settings(temperature=temperature)
+    if target.suffix != ".onnx" or target.is_dir():
+        raise PlaygroundError(f"{target} is not the name of an ONNX file. Give one that ends in .onnx.")
+    prepared = fetch(entry, precision, progress)
+    if prepared.kind == "openvino":
+        raise PlaygroundError(f"{entry.name} is OpenVINO IR. Bake an ONNX export or a safetensors checkpoint.")
+    targets = [target, target.with_stem(f"{target.stem}_with_past")][: len(prepared.graphs)]
+    own = {path.resolve() for graph in prepared.graphs for path in (graph.path, *graph.data.values())}
+    if any(Path(f"{path}{ending}").resolve() in own for path in targets for ending in ("", ".data")):
+        raise PlaygroundError(f"Writing {target} would replace the model's own files. Give another name.")
+    model = open_model(entry, prepared, precision, CPU, progress)
+    if not 1 <= top <= model.vocab_size:
+        raise PlaygroundError(f"--top must be from 1 to {model.vocab_size:,}, the size of the vocabulary, not {top}.")
+
+    with _aside(target) as aside:
+        progress("Appending the sampler", None)
+        baked = []
+        for file, graph, path in zip(
+            prepared.graphs, (model.decoder.first, model.decoder.later), targets, strict=False
+        ):
+            _write(file, _logits(model.decoder, graph), top, temperature, aside / path.name)
+            outputs = {name: name for name in _BAKED} | {LOGITS: graph.outputs[LOGITS]}
+            baked.append(replace(graph, session=OnnxSession(aside / path.name, CPU), outputs=outputs))
+        progress("Checking it against the sampler chain", None)
+        _check(model, Tensors(baked[0], baked[-1], model.decoder.traits.remembers), settings)
+        del baked  # Windows does not move a file that is mapped.
+        return [file.replace(target.with_name(file.name)) for file in sorted(aside.iterdir())]
+
+
+def _logits(decoder: Decoder, graph: Graph) -> Logits:
+    is_padded = (graph.fixed_length or 1) > 1 and not graph.pads_left
+    mask = next((name for name, role in graph.roles.items() if role == "attention_mask"), None)
+    if is_padded and mask is None:
+        raise PlaygroundError(
+            "The graph has a fixed length and no attention mask, so it cannot tell where a text ends. "
+            "Export it with a mask, or with a free length."
+        )
+    traits = decoder.traits
+    return Logits(graph.outputs[LOGITS], traits.vocab_size, traits.gives_probs, mask if is_padded else None)
+
+
+def _write(file: GraphFile, logits: Logits, top: int, temperature: float, path: Path) -> None:
+    model = onnx_file.read_graph(file.path)
+    append_sampling(model, logits, top, temperature)
+    if onnx_file.inlined_bytes(model) <= LARGEST_SINGLE_FILE:
+        onnx_file.move_weights(model, file.data, None)
+    else:
+        with Path(f"{path}.data").open("wb") as data:
+            onnx_file.move_weights(model, file.data, WeightsFile(data, f"{path.name}.data"))
+    path.write_bytes(model.SerializeToString())
+
+
+def _check(model: Model, state: Tensors, settings: Settings) -> None:
+    """A prompt, then steps from its cache, beside the same calls to the graph as it was."""
+    decoder = model.decoder
+    original = Tensors(decoder.first, decoder.later, decoder.traits.remembers)
+    text = _TRIAL_TEXT[:, : model.context_length]
+    for end in range(1 if decoder.first.fixed_length == 1 else min(3, text.size), text.size + 1):
+        call = Call(text[:, :end], np.arange(end)[None], _BAKED, all_logits=False)
+        scores, token, ids, probs = (output[0, -1] for output in state.advance(call))
+        before = original.advance(replace(call, outputs=(LOGITS,)))[0][0, -1]
+        logits = decoder.traits.as_logits(scores)
+        expected = apply(logits, settings).probs
+        if not (
+            np.allclose(scores, before, atol=1e-3 if model.info.precision == "fp32" else 0.1 * before.std())
+            and token.item() == logits.argmax()
+            and np.array_equal(logits[ids.astype(int)], np.sort(logits)[::-1][: len(ids)])
+            and np.allclose(probs, expected[ids.astype(int)], atol=_TOLERANCE)
+        ):
+            raise PlaygroundError(
+                "The baked graph does not agree with the sampler chain, so nothing was written. "
+                "Export the model again in float32 and bake that."
+            )
+
+
+@contextmanager
+def _aside(target: Path) -> Iterator[Path]:
+    """A folder beside the target, from which finished files can be renamed into place."""
+    try:
+        target.absolute().parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".partial-", dir=target.absolute().parent) as folder:
+            yield Path(folder)
+    except OSError as error:
+        raise PlaygroundError(f"{target} cannot be written: {error.strerror or error}. Choose another place.") from None

@@ -1,0 +1,144 @@
+"""`load`: from what the user typed to a model."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from playground.convert.names import PRECISIONS, Progress
+from playground.errors import PlaygroundError
+from playground.models.catalogue import Entry
+from playground.models.config import Facts, read_facts
+from playground.models.description import describe
+from playground.models.model import Model
+from playground.models.runtime.decoder_loader import open_decoder
+from playground.models.runtime.onnx_session import find_provider
+from playground.models.sources.artifacts import Conversion, Prepared, prepare
+from playground.models.sources.detection import choose
+from playground.models.sources.folders import open_folder, resolve
+from playground.models.sources.hub import pinned_listing
+from playground.models.tokenization.codecs import IdsCodec
+from playground.models.tokenization.tokenizer import Tokenizer, fits
+from playground.models.tokenization.tokenizer_files import read_tokenizer, tokenizer_names
+
+Source = str | os.PathLike[str]
+
+
+def load(
+    source: Source,
+    precision: str = "fp32",
+    adapter: Source | None = None,
+    tokenizer: Source | None = None,
+    *,
+    provider: str | None = None,
+    progress: Progress | None = None,
+) -> Model:
+    """Open a catalogue name, a Hugging Face repo id, a folder or a model file.
+
+    A safetensors checkpoint is converted to ONNX once, at `precision` ("fp32" or "int8") and with the LoRA `adapter`
+    merged in. `tokenizer` replaces the model's own, and `provider` is an onnxruntime execution provider.
+    """
+    report = progress or quiet
+    entry = entry_for(source, precision, adapter, tokenizer)
+    chosen_provider = find_provider(provider)
+    return open_model(entry, fetch(entry, precision, report), precision, chosen_provider, report)
+
+
+def fetch(entry: Entry, precision: str, progress: Progress) -> Prepared:
+    """Download and convert all that loading will need."""
+    # First, since a wrong tokenizer should not cost the download of a model.
+    borrowed = _tokenizer_files(entry.tokenizer) if entry.tokenizer else None
+    prepared = prepare(entry, precision, progress)
+    return replace(prepared, tokenizer=borrowed) if borrowed else prepared
+
+
+def open_model(entry: Entry, prepared: Prepared, precision: str, provider: str, progress: Progress) -> Model:
+    words = read_tokenizer(prepared.tokenizer) if prepared.tokenizer else None
+    facts = read_facts(prepared.settings, entry)
+    progress("Opening the model", None)
+    opened = open_decoder(prepared, entry, facts, provider)
+    if precision == "int8" and opened.precision.startswith("fp"):
+        raise PlaygroundError(
+            f'Precision "int8" is built from safetensors weights, and {entry.name} is an exported graph in '
+            f"{opened.precision}. Load it as it is, or load its checkpoint or a quantised export."
+        )
+    width = opened.decoder.traits.vocab_size
+    words = words or Tokenizer(IdsCodec(width))
+    notes = _check_fit(words, width)
+    eos_ids, bos_id = _special_ids(facts, words, width)
+    info = describe(prepared.origin, opened, words, eos_ids, notes)
+    return Model(entry.name, opened.decoder, words, info, eos_ids, bos_id)
+
+
+def load_tokenizer(source: Source) -> Tokenizer:
+    """From a catalogue name, a repo id, a folder or a file. No weights are downloaded."""
+    return read_tokenizer(_tokenizer_files(source))
+
+
+def _tokenizer_files(source: Source) -> Mapping[str, Path]:
+    entry = resolve(source)
+    entry = resolve(entry.tokenizer) if entry.tokenizer else entry
+    if conversion := _finished_conversion(entry, *PRECISIONS):
+        paths = conversion.prepared(quiet).tokenizer
+    else:
+        with open_folder(entry, quiet) as (folder, named):
+            near = named or "" if named is None or named in folder.names else f"{named}/"
+            paths = {name: folder.get(place) for name, place in tokenizer_names(folder, near, named).items()}
+    if not paths:
+        raise PlaygroundError(
+            f"{source} has no tokenizer. Give a folder or repo with tokenizer.json, vocab.json and merges.txt, "
+            "or a SentencePiece tokenizer.model."
+        )
+    return paths
+
+
+def is_cached(entry: Entry, precision: str = "fp32") -> bool:
+    """Whether loading it is sure to download nothing. The network is not asked."""
+    return entry.repo is None or _finished_conversion(entry, precision) is not None
+
+
+def entry_for(source: Source, precision: str, adapter: Source | None, tokenizer: Source | None) -> Entry:
+    if precision not in PRECISIONS:
+        raise PlaygroundError(f"The precision {precision!r} is not known. Choose {' or '.join(PRECISIONS)}.")
+    entry = resolve(source)
+    return replace(
+        entry,
+        adapter=os.fspath(adapter) if adapter else entry.adapter,
+        tokenizer=os.fspath(tokenizer) if tokenizer else entry.tokenizer,
+    )
+
+
+def quiet(text: str, fraction: float | None) -> None:
+    """Progress that nobody is watching."""
+
+
+def _finished_conversion(entry: Entry, *precisions: str) -> Conversion | None:
+    repo = pinned_listing(entry.repo, entry.revision, quiet) if entry.repo and not entry.adapter else None
+    if repo is None or not any(name.endswith(".safetensors") for name in repo.names):
+        return None
+    conversions = (Conversion(repo, choose(repo, entry.file, each, wants_checkpoint=True), each) for each in precisions)
+    return next((conversion for conversion in conversions if conversion.cached.is_ready), None)
+
+
+def _check_fit(tokenizer: Tokenizer, width: int) -> list[str]:
+    """Notes on how the tokenizer suits logits of this width."""
+    if tokenizer.is_ids_only:
+        return ["No tokenizer was found, so prompts and output are token ids. Give one with --tokenizer."]
+    if tokenizer.overflow(width) or not fits(min(tokenizer.size, width), width):
+        raise PlaygroundError(
+            f"The tokenizer does not fit the model: it has {tokenizer.size:,} tokens, and the model scores {width:,}. "
+            "Give the tokenizer that the model was trained with, as --tokenizer."
+        )
+    if width > tokenizer.size:
+        return [f"The last {width - tokenizer.size:,} logits are padding: no token has those ids."]
+    return []
+
+
+def _special_ids(facts: Facts, tokenizer: Tokenizer, width: int) -> tuple[tuple[int, ...], int | None]:
+    """The ids that end a text, and the one that starts it."""
+
+    def valid(*ids: int | None) -> tuple[int, ...]:
+        return tuple(dict.fromkeys(token for token in ids if token is not None and 0 <= token < width))
+
+    eos_ids = valid(tokenizer.eos_id) if facts.eos_ids is None else valid(*facts.eos_ids)
+    return eos_ids, next(iter(valid(facts.bos_id, tokenizer.bos_id)), None)

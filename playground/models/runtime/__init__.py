@@ -1,0 +1,1 @@
+"""Running a decoder's graph on onnxruntime or OpenVINO, with its KV cache."""

@@ -1,0 +1,160 @@
+"""Texts that a model is reading, with what it remembers of them."""
+
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from playground.convert.names import HIDDEN, LOGITS
+from playground.errors import PlaygroundError
+from playground.models.runtime.decoder import Decoder
+from playground.models.runtime.graph import Call
+from playground.models.runtime.session import Array
+
+
+@dataclass(frozen=True)
+class Output:
+    logits: NDArray[np.float32]
+    """[rows, new tokens or 1, vocab]"""
+    hidden: NDArray[np.float32] | None = None
+    """[rows, new tokens, hidden]"""
+    lens: NDArray[np.float32] | None = None
+    """[rows, layers, vocab] at the last position"""
+
+
+class Context:
+    """Rows of equal length. It works alike on every format, and serves one caller at a time."""
+
+    def __init__(self, decoder: Decoder, require: Callable[[str], None]) -> None:
+        self._decoder, self._require = decoder, require
+        self._state = decoder.new_state()
+        self._ids = self._positions = np.zeros((1, 0), np.int64)
+
+    @property
+    def ids(self) -> NDArray[np.int64]:
+        """[rows, length]"""
+        return self._ids.copy()
+
+    @property
+    def rows(self) -> int:
+        return self._ids.shape[0]
+
+    @property
+    def length(self) -> int:
+        return self._ids.shape[1]
+
+    @property
+    def nbytes(self) -> int:
+        return self._state.nbytes + self._ids.nbytes + self._positions.nbytes
+
+    def feed(
+        self, tokens: Any, *, all_logits: bool = False, hidden: bool = False, positions: Any = None, lens: bool = False
+    ) -> Output:
+        """Add `tokens`, [rows, n] or a flat list for one row. If that fails, the texts are as they were."""
+        new = self._checked(tokens)
+        for ability, wanted in (("hidden_states", hidden), ("lens", lens), ("positions", positions is not None)):
+            if wanted:
+                self._require(ability)
+        numbered = self._numbered(positions, new.shape)
+        if self.length == 0 and len(new) != self.rows:
+            self.select([0] * len(new))
+        ids, numbered = np.hstack([self._ids, new]), np.hstack([self._positions, numbered])
+        everywhere = (LOGITS,) * all_logits + (HIDDEN,) * hidden
+        at_the_end = (LOGITS,) * (not all_logits) + (self._decoder.residuals if lens else ())
+        try:
+            found = self._run(ids, numbered, everywhere, at_the_end)
+        except BaseException:
+            self._state.truncate(self.length)
+            raise
+        self._ids, self._positions = ids, numbered
+        logits = self._decoder.traits.as_logits(found[LOGITS])
+        return Output(logits, found.get(HIDDEN), self._through_lens(found) if lens else None)
+
+    def truncate(self, length: int) -> None:
+        """Go back to the first `length` tokens."""
+        if not 0 <= length <= self.length:
+            raise PlaygroundError(f"A text of {self.length:,} tokens cannot go back to {length:,}.")
+        self._state.truncate(length)
+        self._ids, self._positions = self._ids[:, :length], self._positions[:, :length]
+
+    def select(self, rows: Sequence[int] | Array) -> None:
+        """Keep, reorder or repeat rows."""
+        chosen = [int(row) for row in rows]
+        if not chosen or min(chosen) < 0 or max(chosen) >= self.rows:
+            raise PlaygroundError(f"Select one or more of the rows 0 to {self.rows - 1}, not {chosen}.")
+        self._state.select(chosen)
+        self._ids, self._positions = self._ids[chosen], self._positions[chosen]
+
+    def copy(self) -> "Context":
+        twin = copy.copy(self)
+        twin._state = self._state.copy()
+        return twin
+
+    def _run(
+        self, ids: Array, positions: Array, everywhere: tuple[str, ...], at_the_end: tuple[str, ...]
+    ) -> dict[str, Array]:
+        decoder, old, (rows, total) = self._decoder, self.length, ids.shape
+        one_by_one = not decoder.traits.last_only.isdisjoint(everywhere)
+        found: dict[str, Array] = {}
+        done = old
+        while done < total:
+            end = min(decoder.reach(self._state.length, positions), done + 1 if one_by_one else total)
+            call = Call(ids[:, :end], positions[:, :end], everywhere + at_the_end, LOGITS in everywhere)
+            with decoder.turns.take():
+                outputs = dict(zip(call.outputs, self._state.advance(call), strict=True))
+            # A state that had to start again first catches up on tokens that nobody is asking about.
+            if end > done:
+                for name in everywhere:
+                    if name not in found:
+                        found[name] = np.empty((rows, total - old, outputs[name].shape[-1]), np.float32)
+                    found[name][:, done - old : end - old] = outputs[name][:, done - end :]
+                done = end
+        # A view would keep the logits of every position alive.
+        return found | {name: outputs[name][:, -1:].copy() for name in at_the_end}
+
+    def _through_lens(self, found: dict[str, Array]) -> Array | None:
+        decoder = self._decoder
+        if decoder.lens is None:
+            return None
+        with decoder.turns.take():
+            logits = decoder.lens(np.hstack([found[name] for name in decoder.residuals]))
+        logits[:, -1] = found[LOGITS][:, -1]
+        return logits
+
+    def _checked(self, tokens: Any) -> Array:
+        new = as_rows(tokens, "Token ids", self._decoder.traits.vocab_size)
+        if self.length and len(new) != self.rows:
+            raise PlaygroundError(f"The context has {self.rows} rows, but was given tokens for {len(new)}.")
+        length, limit = self.length + new.shape[1], self._decoder.context_length
+        if length > limit:
+            raise PlaygroundError(
+                f"The text has {length:,} tokens, and this model reads at most {limit:,}. Shorten it."
+            )
+        return new
+
+    def _numbered(self, positions: Any, shape: tuple[int, ...]) -> Array:
+        if positions is None:
+            return np.arange(self.length, self.length + shape[1])[None].repeat(shape[0], axis=0)
+        given = as_rows(positions, "Positions", self._decoder.context_length)
+        if given.shape not in (shape, (1, shape[1])):
+            raise PlaygroundError(f"Give one position for each token: {list(shape)}, not {list(given.shape)}.")
+        return np.broadcast_to(given, shape)
+
+
+def as_rows(values: Any, what: str, limit: int) -> Array:
+    """int64 [rows, n], each value below `limit`."""
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise PlaygroundError(f"{what} must come in rows of equal length.") from None
+    if array.size == 0:
+        raise PlaygroundError(f"{what} are missing: give at least one.")
+    if array.dtype.kind not in "iu" or array.ndim not in (1, 2):
+        raise PlaygroundError(f"{what} must be a list of whole numbers. For text, call `encode` first.")
+    if array.min() < 0 or array.max() >= limit:
+        wrong = array[(array < 0) | (array >= limit)][0]
+        raise PlaygroundError(f"{what} run from 0 to {limit - 1:,} in this model, so {wrong} is not one.")
+    return array.astype(np.int64, copy=False).reshape(-1, array.shape[-1])

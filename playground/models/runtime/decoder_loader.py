@@ -1,0 +1,137 @@
+"""Prepared files to a decoder that runs."""
+
+import json
+from dataclasses import dataclass, replace
+from functools import partial
+
+from playground.convert import names
+from playground.convert.names import Survey
+from playground.errors import PlaygroundError
+from playground.models.catalogue import Entry, needs_field
+from playground.models.config import Facts
+from playground.models.machine import check_memory
+from playground.models.runtime.decoder import Decoder, Lens, Traits
+from playground.models.runtime.graph import Graph
+from playground.models.runtime.onnx_session import CPU, OnnxSession
+from playground.models.runtime.openvino_session import OpenVinoSession
+from playground.models.runtime.probe import probe
+from playground.models.runtime.session import RunError, Session
+from playground.models.runtime.signature import no_head_error, read_signature
+from playground.models.sources.artifacts import Prepared
+from playground.models.sources.graph_copies import GraphFile
+
+_ASSUMED_CONTEXT = 2048
+_NO_CONTEXT = (
+    f"Its files give no context length, so {_ASSUMED_CONTEXT:,} is assumed. Set `context_length` in a catalogue."
+)
+_ROUNDS_BY_RUN = (
+    "It rounds activations by the largest in each run, so a token's logits depend on which tokens are run with it."
+)
+
+
+@dataclass(frozen=True)
+class Opened:
+    decoder: Decoder
+    family: str
+    precision: str
+    nbytes: int
+    notes: tuple[str, ...] = ()
+
+
+def open_decoder(prepared: Prepared, entry: Entry, facts: Facts, provider: str) -> Opened:
+    opened = (_converted if prepared.kind == "safetensors" else _exported)(prepared, entry, facts, provider)
+    session, notes = opened.decoder.first.session, opened.notes
+    if provider not in (CPU, session.provider):
+        notes += (f"{provider} cannot run this model, so {session.runtime} runs it on {session.provider}.",)
+    lens = Lens(partial(_onnx_session, prepared.lens, provider)) if prepared.lens else None
+    return replace(opened, decoder=replace(opened.decoder, lens=lens), notes=notes)
+
+
+def _converted(prepared: Prepared, entry: Entry, facts: Facts, provider: str) -> Opened:
+    """What was built here needs no probing."""
+    (file,) = prepared.graphs
+    nbytes = file.data[names.WEIGHTS_FILE].stat().st_size
+    check_memory(entry.name, nbytes, "Close other programs, or use a smaller model.")
+    session = _onnx_session(file, provider)
+    description = json.loads(session.metadata[names.DESCRIPTION_KEY])
+    survey = Survey(description["precision"], nbytes, heads={names.LOGITS: names.HIDDEN})
+    graph = read_signature(session, entry, facts, survey)
+    traits = Traits(int(session.outputs[names.LOGITS].shape[-1]), in_place=session.provider == CPU)
+    context_length = min(filter(None, (description["context_length"], entry.context_length)))
+    family = f"safetensors ({facts.architecture}), converted to ONNX"
+    return Opened(Decoder(graph, graph, traits, context_length), family, survey.precision, nbytes)
+
+
+def _exported(prepared: Prepared, entry: Entry, facts: Facts, provider: str) -> Opened:
+    sessions, surveys = zip(*(_session(file, provider) for file in prepared.graphs), strict=True)
+    graphs = [read_signature(session, entry, facts, survey) for session, survey in zip(sessions, surveys, strict=True)]
+    first, later, survey = graphs[0], graphs[-1], surveys[0]
+    _check_head(first, survey)
+    padded_to = first.fixed_length if first.fixed_length != 1 else None
+    known = min(filter(None, (facts.context_length or survey.positions, padded_to)), default=None)
+    try:
+        decoder = probe(first, later, survey, known or _ASSUMED_CONTEXT)
+    except RunError as error:
+        decoder = _traced_at_one_length(first, entry, survey, error)
+    notes = (_NO_CONTEXT,) * (not known) + (_ROUNDS_BY_RUN,) * survey.rounds_by_run
+    nbytes = sum(each.nbytes for each in surveys)
+    return Opened(decoder, _family(decoder, facts, survey), survey.precision, nbytes, notes)
+
+
+def _session(file: GraphFile, provider: str) -> tuple[Session, Survey]:
+    if file.survey is None:
+        session = OpenVinoSession(file.path, *file.data.values())
+        return session, session.survey
+    _check_version(file.survey)
+    return _onnx_session(file, provider), file.survey
+
+
+def _onnx_session(file: GraphFile, provider: str) -> OnnxSession:
+    return OnnxSession(file.copy or file.path, provider, file.weights_folder)
+
+
+def _check_version(survey: Survey) -> None:
+    try:
+        version = json.loads(survey.description)["version"] if survey.description else names.FORMAT_VERSION
+    except (ValueError, KeyError, TypeError):
+        version = "unknown"
+    if version != names.FORMAT_VERSION:
+        raise PlaygroundError(
+            f"The model was converted to format version {version}, and this release reads {names.FORMAT_VERSION}. "
+            "Upgrade, or convert its checkpoint again."
+        )
+
+
+def _check_head(graph: Graph, survey: Survey) -> None:
+    port = graph.session.outputs[graph.outputs[names.LOGITS]]
+    if port.name not in survey.heads and survey.embedding and port.shape[-1:] == (survey.embedding[1],):
+        raise no_head_error(f"it gives {port}, which is as wide as a token's embedding")
+
+
+def _traced_at_one_length(graph: Graph, entry: Entry, survey: Survey, error: RunError) -> Decoder:
+    """Tracing often fixes the length inside a graph that still declares it free."""
+    if entry.context_length is None or graph.slots:
+        found = f"The graph failed a trial run on a few tokens: {error.cause} Export it again."
+        if graph.slots or graph.fixed_length:
+            raise PlaygroundError(found) from None
+        raise needs_field(f"{found} It may have been traced at one length.", "context_length", "128") from None
+    fixed = replace(graph, fixed_length=entry.context_length)
+    return probe(fixed, fixed, survey, entry.context_length)
+
+
+def _family(decoder: Decoder, facts: Facts, survey: Survey) -> str:
+    first, later = decoder.first, decoder.later
+    session = first.session
+    kinds = {
+        "converted by Logit Playground": survey.description,
+        "stateful": isinstance(session, OpenVinoSession) and session.was_stateful,
+        "a pair of graphs, for the prompt and for later tokens": first.session is not later.session,
+        "merged decoder": "use_cache_branch" in first.roles.values(),
+        "onnxruntime-genai": facts.is_genai,
+        "static shape": (first.fixed_length or 1) > 1,
+        "with past inputs": later.slots,
+        "no cache": True,
+    }
+    kind = next(kind for kind, applies in kinds.items() if applies)
+    name = "OpenVINO IR" if isinstance(session, OpenVinoSession) else "ONNX"
+    return f"{name}{f' ({facts.architecture})' if facts.architecture else ''}, {kind}"

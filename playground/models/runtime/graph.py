@@ -1,0 +1,115 @@
+"""One graph, and how to call it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from playground.models.runtime.session import Array, Port, RunError, Session
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One tensor of the cache: it goes in as `past` and comes back as `present`."""
+
+    past: Port
+    present: str
+    shape: tuple[int, ...]
+    """For one row and no tokens."""
+    row_axis: int | None
+    time_axis: int | None
+    """None for a state of fixed size, such as a convolution's or an SSM's."""
+
+    def empty(self, rows: int) -> Array:
+        shape = [size * rows if axis == self.row_axis else size for axis, size in enumerate(self.shape)]
+        return np.zeros(shape, self.past.dtype)
+
+
+@dataclass(frozen=True)
+class Call:
+    """Texts from their first token. The state that is given the call knows how much of them it has seen."""
+
+    ids: Array
+    positions: Array
+    outputs: tuple[str, ...]
+    all_logits: bool
+
+    def row(self, index: int) -> "Call":
+        return replace(self, ids=self.ids[index : index + 1], positions=self.positions[index : index + 1])
+
+
+@dataclass(frozen=True)
+class Graph:
+    session: Session
+    roles: Mapping[str, str]
+    """What each input is for, the cache aside."""
+    outputs: Mapping[str, str]
+    """The names of the logits and of whatever else the graph can give."""
+    slots: tuple[Slot, ...]
+    fixed_rows: int | None = None
+    fixed_length: int | None = None
+    pads_left: bool = False
+
+    def feeds(self, call: Call, start: int) -> dict[str, Array]:
+        """Every input but the cache, to run the tokens from `start` on."""
+        rows, end = call.ids.shape
+        tokens = {
+            "input_ids": call.ids[:, start:],
+            "position_ids": call.positions[:, start:],
+            "attention_mask": np.ones((rows, end), np.int64),
+        }
+        if self.fixed_length or self.fixed_rows:
+            tokens = {role: self._padded(values, end - start) for role, values in tokens.items()}
+        return {
+            name: _fitted(
+                self.session.inputs[name], tokens[role] if role in tokens else _derived(role, tokens, call, start)
+            )
+            for name, role in self.roles.items()
+        }
+
+    def names(self, call: Call) -> tuple[str, ...]:
+        return tuple(self.outputs[output] for output in call.outputs)
+
+    def cropped(self, output: Array, call: Call, start: int) -> Array:
+        """As float32 [rows, positions, width], without the padding."""
+        rows, end = call.ids.shape
+        if output.ndim == 0 or output.size == 0 or output.size // output.shape[-1] % (self.fixed_rows or rows):
+            raise RunError(f"an output has the shape {list(output.shape)} for {rows} rows.")
+        output = output.reshape(self.fixed_rows or rows, -1, output.shape[-1])[:rows]
+        if self.fixed_length:
+            output = output[:, start - end :] if self.pads_left else output[:, : end - start]
+        return output.astype(np.float32, copy=False)
+
+    def _padded(self, values: Array, count: int) -> Array:
+        spare = (self.fixed_length or count) - count
+        padded = np.pad(values, ((0, 0), (spare, 0) if self.pads_left else (0, spare)))
+        return np.repeat(padded, self.fixed_rows or 1, axis=0)
+
+
+def _derived(role: str, tokens: Mapping[str, Array], call: Call, start: int) -> Array:
+    rows, count = tokens["input_ids"].shape
+    match role:
+        case "num_logits_to_keep":
+            return np.array(0 if call.all_logits else 1)
+        case "use_cache_branch":
+            return np.array(start > 0)
+        case "beam_idx":
+            return np.arange(rows)
+        case "cache_position":
+            return np.arange(start, start + count)
+        case "past_length":
+            return np.array(start)
+        case "total_length":
+            return np.array(start + count)
+        case "last_index":
+            return np.full(rows, start + count - 1)
+        case _:
+            return np.zeros((rows, count))
+
+
+def _fitted(port: Port, values: Array) -> Array:
+    """In the dtype and rank that the graph declares. A graph may declare no rank at all."""
+    rank = len(port.shape)
+    if rank and rank != values.ndim:
+        values = values.reshape(-1, *[1] * (rank - 1))
+    return np.asarray(values, port.dtype, order="C")

@@ -1,0 +1,79 @@
+"""A KV cache in one buffer that the graph appends to in place, so that a step never copies it."""
+
+import copy
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+
+from playground.models.runtime.graph import Call, Graph
+from playground.models.runtime.onnx_session import Binding, OnnxSession
+from playground.models.runtime.session import Array
+
+_GRAIN = 64
+
+
+class Buffer:
+    """For graphs built on GroupQueryAttention, which is told how much of the buffer is filled."""
+
+    def __init__(self, graph: Graph, session: OnnxSession, most_tokens: int) -> None:
+        self._graph, self._session, self._most_tokens = graph, session, most_tokens
+        _, heads, _, head_size = graph.slots[0].shape
+        # [tensor, lane, head, token, feature]. The first lanes are the rows; the others are kept for reuse.
+        self._cache = np.zeros((len(graph.slots), 1, heads, 0, head_size), graph.slots[0].past.dtype)
+        # Which run of which row wrote each token. Where two lanes agree on that, they hold the same values.
+        self._writers = np.zeros((1, 0), np.int64)
+        self._writes = 0
+        self._binding: Binding | None = None
+        self._bound_rows = 0
+        self.length = 0
+
+    @property
+    def nbytes(self) -> int:
+        return self._cache.nbytes
+
+    def advance(self, call: Call) -> list[Array]:
+        start, (rows, end) = self.length, call.ids.shape
+        if end > self._writers.shape[1]:
+            self._resize(rows, min(end + end // 4, self._most_tokens))
+        names = self._graph.names(call)
+        if self._binding is None or (self._bound_rows, self._binding.names) != (rows, names):
+            tensors = zip(self._graph.slots, self._cache[:, :rows], strict=True)
+            buffers = [(slot.past.name, slot.present, tensor) for slot, tensor in tensors]
+            self._binding, self._bound_rows = self._session.bind(names, buffers), rows
+        self._writers[:rows, start:end] = self._writes + np.arange(1, rows + 1)[:, None]
+        self._writes += rows
+        outputs = self._binding.run(self._graph.feeds(call, start))
+        self.length = end
+        return [self._graph.cropped(output, call, start) for output in outputs]
+
+    def truncate(self, length: int) -> None:
+        self.length = min(self.length, length)
+
+    def select(self, rows: Sequence[int]) -> None:
+        """Beams share most of their past, so only the tokens after they parted are moved."""
+        if len(rows) > len(self._writers):
+            self._resize(len(rows), self._writers.shape[1])
+        end = self.length
+        wanted = self._writers[rows, :end]
+        differs = wanted != self._writers[: len(rows), :end]
+        moves = [(lane, int(row.argmax())) for lane, row in enumerate(differs) if row.any()]
+        # Read before any is written, since a lane may be both a source and a target.
+        tails = [self._cache[:, rows[lane], :, start:end].copy() for lane, start in moves]
+        for (lane, start), tail in zip(moves, tails, strict=True):
+            self._cache[:, lane, :, start:end] = tail
+        self._writers[: len(rows), :end] = wanted
+
+    def copy(self) -> Self:
+        twin = copy.copy(self)
+        twin._resize(len(self._writers), self.length + 1)
+        return twin
+
+    def _resize(self, lanes: int, tokens: int) -> None:
+        tensors, held, heads, _, head_size = self._cache.shape
+        capacity, kept, end = -(-tokens // _GRAIN) * _GRAIN, min(lanes, held), self.length
+        cache = np.zeros((tensors, lanes, heads, capacity, head_size), self._cache.dtype)
+        writers = np.zeros((lanes, capacity), np.int64)
+        cache[:, :kept, :, :end] = self._cache[:, :kept, :, :end]
+        writers[:kept, :end] = self._writers[:kept, :end]
+        self._cache, self._writers, self._binding = cache, writers, None

@@ -1,0 +1,107 @@
+"""What a model remembers of the texts that it has read, in the ways that graphs keep it."""
+
+import copy
+from collections.abc import Sequence
+from typing import Protocol, Self
+
+import numpy as np
+
+from playground.models.runtime.graph import Call, Graph
+from playground.models.runtime.session import Array
+
+
+class State(Protocol):
+    @property
+    def length(self) -> int:
+        """How many tokens need not be run again. A state that cannot go back part of the way falls to 0."""
+
+    @property
+    def nbytes(self) -> int: ...
+
+    def advance(self, call: Call) -> list[Array]:
+        """Run the tokens from `length` on. Each output is [rows, positions, width]."""
+
+    def truncate(self, length: int) -> None: ...
+
+    def select(self, rows: Sequence[int]) -> None: ...
+
+    def copy(self) -> Self: ...
+
+
+class Tensors:
+    """A cache that each run returns anew, or none. Its arrays are never written to, so copies share them."""
+
+    def __init__(self, first: Graph, later: Graph, remembers: bool) -> None:
+        self._first, self._later, self._remembers = first, later, remembers
+        self._past: list[Array] = []
+        self.length = 0
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self._past)
+
+    def advance(self, call: Call) -> list[Array]:
+        start, (rows, end) = self.length, call.ids.shape
+        graph = self._later if start else self._first
+        past = self._past or [slot.empty(rows) for slot in graph.slots]
+        feeds = graph.feeds(call, start)
+        feeds.update(
+            (slot.past.name, np.ascontiguousarray(array)) for slot, array in zip(graph.slots, past, strict=True)
+        )
+        names = graph.names(call)
+        presents = [slot.present for slot in self._later.slots] if self._remembers else []
+        results = graph.session.run(feeds, [*names, *presents])
+        outputs = [graph.cropped(output, call, start) for output in results[: len(names)]]
+        if self._remembers:
+            self._past, self.length = results[len(names) :], end
+        return outputs
+
+    def truncate(self, length: int) -> None:
+        if length >= self.length:
+            return
+        axes = [(slot.time_axis, array) for slot, array in zip(self._later.slots, self._past, strict=True)]
+        growing = [(axis, array) for axis, array in axes if axis is not None and array.shape[axis] == self.length]
+        if length and len(growing) == len(axes):
+            self._past, self.length = [array.take(range(length), axis) for axis, array in growing], length
+        else:
+            self._past, self.length = [], 0
+
+    def select(self, rows: Sequence[int]) -> None:
+        self._past = [
+            array.take(rows, slot.row_axis) for slot, array in zip(self._later.slots, self._past, strict=False)
+        ]
+
+    def copy(self) -> Self:
+        return copy.copy(self)
+
+
+class RowByRow:
+    """Several texts on a graph that takes one."""
+
+    def __init__(self, rows: list[State]) -> None:
+        self._rows = rows
+
+    @property
+    def length(self) -> int:
+        return self._rows[0].length
+
+    @property
+    def nbytes(self) -> int:
+        return sum(row.nbytes for row in self._rows)
+
+    def advance(self, call: Call) -> list[Array]:
+        # Kept only if every row runs, so that the rows stay the same length.
+        rows = [row.copy() for row in self._rows]
+        outputs = [row.advance(call.row(index)) for index, row in enumerate(rows)]
+        self._rows = rows
+        return [np.concatenate(output) for output in zip(*outputs, strict=True)]
+
+    def truncate(self, length: int) -> None:
+        for row in self._rows:
+            row.truncate(length)
+
+    def select(self, rows: Sequence[int]) -> None:
+        self._rows = [self._rows[row].copy() for row in rows]
+
+    def copy(self) -> Self:
+        return type(self)([row.copy() for row in self._rows])

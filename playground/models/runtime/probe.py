@@ -1,0 +1,117 @@
+"""Short runs that show what an exported graph really does. What it declares may be symbolic or wrong."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from playground.convert.names import HIDDEN, LOGITS, Survey
+from playground.errors import PlaygroundError
+from playground.models.runtime.context import Context
+from playground.models.runtime.decoder import Decoder, Traits
+from playground.models.runtime.graph import Call, Graph
+from playground.models.runtime.kv_cache import Tensors
+from playground.models.runtime.onnx_session import CPU
+from playground.models.runtime.session import Array, RunError
+
+# Small enough for any vocabulary, and clear of the usual padding ids. The two part after their third token.
+_TEXTS = np.array([[5, 3, 7, 4, 8, 6], [5, 3, 7, 9, 4, 3]])
+_SHARED = 3
+# Two ways to the same logits may differ by this share of what changing the tokens does.
+_TOLERANCES = {"fp64": 1e-3, "fp32": 1e-3, "fp16": 0.05}
+_ROUGH_TOLERANCE = 0.25
+
+
+def probe(first: Graph, later: Graph, survey: Survey, context_length: int) -> Decoder:
+    """The decoder with the quickest traits under which it gives the logits of a plain run."""
+    texts = _TEXTS[:, :context_length]
+    decoder = _plain(first, later, texts, context_length)
+    expected = np.concatenate([_read(decoder, text[None], text.size) for text in texts])
+    if np.isnan(expected).any():
+        raise PlaygroundError("The graph gives NaN for logits. If it is float16, export it again in float32.")
+    # Accelerators may multiply float32 with fewer bits.
+    on_cpu = first.session.provider.startswith("CPU")
+    share = _TOLERANCES.get(survey.precision, _ROUGH_TOLERANCE) if on_cpu else _ROUGH_TOLERANCE
+    tolerance = share * _distance(*expected[:, _SHARED:])
+    if _distance(*expected[:, :_SHARED]) > tolerance and not survey.rounds_by_run:
+        raise PlaygroundError(
+            "The graph is not a causal decoder: its output at one position depends on later tokens. "
+            "It is an encoder, or was traced without its causal mask. Export a decoder-only language model."
+        )
+
+    def improved(trait: str, rows: int, step: int, allowed: float = tolerance) -> Decoder:
+        changes: dict[str, Any] = {trait: True}
+        trial = replace(decoder, traits=replace(decoder.traits, **changes))
+        return trial if _agrees(trial, texts[:rows], step, expected[:rows], allowed) else decoder
+
+    if later.slots and (first.fixed_length or 1) == 1:
+        # Rounding by run can move logits as far as other tokens would, so such a cache need only run.
+        decoder = improved("remembers", rows=1, step=1, allowed=np.inf if survey.rounds_by_run else tolerance)
+    if decoder.traits.remembers and not later.fixed_length:
+        decoder = improved("continues", rows=1, step=3)
+    has_rows = not (first.fixed_rows or later.fixed_rows) and all(slot.row_axis is not None for slot in later.slots)
+    if has_rows and not survey.rounds_by_run:
+        decoder = improved("batches", rows=2, step=1)
+    if decoder.traits.remembers and decoder.traits.batches and first is later and _may_append(first, survey):
+        decoder = improved("in_place", rows=2, step=1)
+    return decoder
+
+
+def _agrees(decoder: Decoder, texts: Array, step: int, expected: Array, tolerance: float) -> bool:
+    try:
+        pairs = [(_read(decoder, texts, step), expected)]
+        if decoder.traits.last_only:  # It has just been run a token at a time, whatever the step.
+            pairs.append((_read(decoder, texts, step, all_logits=False)[:, -1], expected[:, -1]))
+    except RunError:
+        return False
+    return all(found.shape == wanted.shape and _distance(found, wanted) <= tolerance for found, wanted in pairs)
+
+
+def _may_append(graph: Graph, survey: Survey) -> bool:
+    layouts = {(slot.shape, slot.row_axis, slot.time_axis, slot.past.dtype.name) for slot in graph.slots}
+    return (
+        graph.session.provider == CPU
+        and [layout[1:] for layout in layouts] == [(0, 2, "float32")]
+        and all(slot.past.name in survey.appendable for slot in graph.slots)
+    )
+
+
+def _plain(first: Graph, later: Graph, texts: Array, context_length: int) -> Decoder:
+    """One text at a time, from its start at every step: the least that can be asked of a graph."""
+    one_at_a_time = first.fixed_length == 1
+    ids = texts[:1, : 1 if one_at_a_time else None]
+    wanted = tuple(name for name in (LOGITS, HIDDEN) if name in first.outputs)
+    call = Call(ids, np.arange(ids.shape[1])[None], wanted, all_logits=True)
+    outputs = dict(zip(wanted, Tensors(first, later, remembers=False).advance(call), strict=True))
+    last_only = frozenset(name for name, output in outputs.items() if output.shape[1] < ids.shape[1])
+    if first.fixed_length and last_only:
+        first = later = replace(first, pads_left=True)
+    row = outputs[LOGITS][0, -1]
+    traits = Traits(
+        vocab_size=len(row),
+        remembers=one_at_a_time and bool(later.slots),
+        continues=False,
+        batches=False,
+        last_only=last_only,
+        gives_probs=bool(row.min() >= 0 and abs(row.sum() - 1) < 0.01),
+    )
+    if len(row) <= texts.max():
+        raise PlaygroundError(
+            f"The graph gives {len(row)} scores, so it is a classifier. Export a decoder with its LM head."
+        )
+    return Decoder(first, later, traits, context_length)
+
+
+def _read(decoder: Decoder, texts: Array, step: int, all_logits: bool = True) -> Array:
+    """The logits of the first `_SHARED` tokens at once, then of `step` at a time."""
+    context = Context(decoder, lambda ability: None)
+    ends = range(_SHARED, texts.shape[1], step) if step < texts.shape[1] else ()
+    return np.hstack([context.feed(part, all_logits=all_logits).logits for part in np.split(texts, list(ends), axis=1)])
+
+
+def _distance(one: Array, other: Array) -> float:
+    """The root mean square, leaving out bans and any shift of a whole row, which changes no probability."""
+    if one.size == 0:
+        return 0.0
+    difference = np.maximum(one, -1e4).astype(np.float64) - np.maximum(other, -1e4)
+    return float(np.sqrt(difference.var(axis=-1).mean()))

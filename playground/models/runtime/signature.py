@@ -1,0 +1,190 @@
+"""What a graph's inputs and outputs are for, going by what it declares. Probing then confirms it."""
+
+import re
+from collections.abc import Mapping
+
+from playground.convert.names import HEAD_INPUT, HIDDEN, LOGITS, RESIDUAL, TOP_PROBS, Survey
+from playground.errors import PlaygroundError
+from playground.models.catalogue import Entry, needs_field
+from playground.models.config import Facts
+from playground.models.runtime.graph import Graph, Slot
+from playground.models.runtime.session import Port, Session
+
+_ROLES = {
+    "use_cache_branch": r"use_cache(_branch)?",
+    "num_logits_to_keep": r"(num_)?logits_to_keep",
+    "beam_idx": r"beam_idx",
+    "cache_position": r"cache_positions?",
+    "token_type_ids": r"(token_type|segment)_ids",
+    "past_length": r"past_seq(uence)?_len(gth)?",
+    "total_length": r"total_seq(uence)?_len(gth)?",
+    "last_index": r"seqlens_k",
+    "attention_mask": r".*mask.*",
+    "position_ids": r"(.*_)?pos(itions?)?(_.*)?",
+    "input_ids": r"(input_?)?(ids|tokens?(_ids)?)",
+}
+_PAST = re.compile(r"past_key_values|past|(?<![a-z])in(put)?(?![a-z])")
+_PRESENT = re.compile(r"present(_key_values)?|(?<![a-z])(out(put)?|new|next)(?![a-z])")
+_TIME = re.compile(r"past|seq|time|len|token|cache_size")
+
+
+def read_signature(session: Session, entry: Entry, facts: Facts, survey: Survey) -> Graph:
+    check_decoder(session.inputs)
+    _check_named(entry.inputs, session.inputs, "inputs")
+    _check_named(entry.outputs, session.outputs, "outputs")
+    named = {name: role for role, name in entry.inputs.items()}
+    state = [port for port in session.inputs.values() if _is_state(port) and port.name not in named]
+    roles = _roles([port for port in session.inputs.values() if port not in state], named, survey.roles)
+    logits = find_logits(session.outputs, entry)
+    outputs = {LOGITS: logits} | {name: name for name in session.outputs if re.fullmatch(rf"{RESIDUAL}\.\d+", name)}
+    if hidden := entry.outputs.get(HIDDEN) or survey.heads.get(logits):
+        outputs[HIDDEN] = hidden
+    taken = {*outputs.values(), *survey.heads.values()}
+    spare = [port for port in session.outputs.values() if port.is_float and port.name not in taken]
+    slots = tuple(_slot(past, present, facts) for past, present in _pairs(state, spare))
+    ids = session.inputs[next(name for name, role in roles.items() if role == "input_ids")].shape
+    rows, length = (size if isinstance(size, int) else None for size in ("", 1, *ids)[-2:]) if ids else (None, None)
+    return Graph(session, roles, outputs, slots, fixed_rows=rows, fixed_length=length)
+
+
+def check_decoder(inputs: Mapping[str, Port]) -> None:
+    names = " ".join(inputs).lower()
+    export = "Export a decoder-only model with Optimum's task text-generation-with-past."
+    if re.search(r"encoder_|decoder_input_ids|\.encoder\.|cross", names):
+        raise PlaygroundError(f"The graph is part of an encoder-decoder: it takes {_listed(inputs)}. {export}")
+    if re.search(r"block_(table|indices)|slot_mapping|cumulative_seq|subsequence_begins", names):
+        raise PlaygroundError(f"The graph uses paged attention, which needs a server's block scheduler. {export}")
+    if "inputs_embeds" in inputs:
+        raise PlaygroundError(f"The graph takes inputs_embeds, so its token embeddings are in another file. {export}")
+    if all(port.dtype.kind not in "iu" for port in inputs.values()):
+        raise PlaygroundError(
+            f"The graph is not a language model: it takes {_listed(inputs)}, and no token ids. {export}"
+        )
+
+
+def find_logits(outputs: Mapping[str, Port], entry: Entry) -> str:
+    if LOGITS in entry.outputs:
+        return entry.outputs[LOGITS]
+    possible = [
+        name
+        for name, port in outputs.items()
+        if port.is_float and not re.search(f"present|past|hidden|pooler|embed|{HEAD_INPUT}|{TOP_PROBS}", name)
+    ]
+    for likely in (
+        [name for name in possible if name == LOGITS],
+        [name for name in possible if "logit" in name.lower()],
+        possible,
+        [name for name in possible if len(outputs[name].shape) in (2, 3)],
+    ):
+        if len(likely) == 1:
+            return likely[0]
+    if not possible:
+        raise no_head_error(f"it gives {_listed(outputs)}")
+    raise needs_field(
+        f"Any of the outputs {', '.join(possible[:8])} could be the logits.", "outputs", f"{{logits: {possible[0]}}}"
+    )
+
+
+def no_head_error(evidence: str) -> PlaygroundError:
+    return PlaygroundError(
+        f"The graph has no LM head: {evidence}, and no logits. It is an encoder or a bare base model. "
+        "Export a decoder with its head (Optimum's task text-generation-with-past)."
+    )
+
+
+def _check_named(given: Mapping[str, str], ports: Mapping[str, Port], field: str) -> None:
+    if wrong := [name for name in given.values() if name not in ports]:
+        raise PlaygroundError(
+            f"The catalogue field `{field}` names {wrong[0]}, but the graph has {_listed(ports)}. Correct it."
+        )
+
+
+def _is_state(port: Port) -> bool:
+    return (
+        port.is_float
+        and len(port.shape) != 1
+        and _role_by_name(port.name) not in ("attention_mask", "position_ids")
+        and (len(port.shape) != 2 or bool(re.search("past|state|cache", port.name)))
+    )
+
+
+def _role_by_name(name: str) -> str | None:
+    return next((role for role, pattern in _ROLES.items() if re.fullmatch(pattern, name.lower())), None)
+
+
+def _roles(ports: list[Port], named: Mapping[str, str], traced: Mapping[str, str]) -> dict[str, str]:
+    """By the catalogue, then by name, then by where each input leads in the graph."""
+    roles = dict(named)
+    for guess in (_role_by_name, traced.get):
+        guesses = {port.name: guess(port.name) for port in ports if port.name not in roles}
+        for name, role in guesses.items():
+            if role and role not in roles.values() and list(guesses.values()).count(role) == 1:
+                roles[name] = role
+    unknown = [port for port in ports if port.name not in roles]
+    if len(unknown) == 1 and "input_ids" not in roles.values():
+        roles[unknown.pop().name] = "input_ids"
+    if unknown or "input_ids" not in roles.values():
+        role = "attention_mask" if "input_ids" in roles.values() else "input_ids"
+        found = f"It is not clear what the graph's inputs {'; '.join(map(str, unknown or ports))} are for."
+        raise needs_field(found, "inputs", f"{{{role}: {(unknown or ports)[0].name}}}")
+    if wide := next((port for port in ports if roles[port.name] == "attention_mask" and len(port.shape) > 2), None):
+        raise PlaygroundError(f"The graph takes a ready-made mask, {wide}. Export it with a mask of [batch, tokens].")
+    return roles
+
+
+def _pairs(state: list[Port], spare: list[Port]) -> list[tuple[Port, Port]]:
+    """Each cache input with the output that continues it: by name, or else in the order declared."""
+
+    def stem(pattern: re.Pattern[str], port: Port) -> str:
+        return re.sub(r"[\W_]+", ".", pattern.sub("", port.name.lower())).strip(".")
+
+    by_stem = {stem(_PRESENT, port): port for port in spare}
+    if all(stem(_PAST, port) in by_stem for port in state):
+        return [(port, by_stem[stem(_PAST, port)]) for port in state]
+    alike = [port for port in spare if len(port.shape) in {0, *(len(past.shape) for past in state)}]
+    if len(alike) != len(state):
+        raise PlaygroundError(
+            f"The graph takes {len(state)} tensors that look like a cache, such as {state[0]}, but gives back "
+            f"{len(alike)}. Export it with a `present` output for each `past` input, or with no cache."
+        )
+    return list(zip(state, alike, strict=True))
+
+
+def _slot(past: Port, present: Port, facts: Facts) -> Slot:
+    sizes = list(past.shape)
+    if not sizes:
+        raise PlaygroundError(f"The graph declares no shape for {past.name}. Export it again with input shapes.")
+    free = [axis for axis, size in enumerate(sizes) if isinstance(size, str)]
+    # onnxruntime's GPT-2 converter stacks keys on values, in front of the batch.
+    row_axis = 1 if len(sizes) == 5 and sizes[0] == 2 else 0
+    row_axis = next((axis for axis in free if "batch" in str(sizes[axis]).lower()), row_axis)
+    others = [axis for axis in free if axis != row_axis]
+    timed = [axis for axis in others if _TIME.search(str(sizes[axis]).lower())]
+    usual = [axis for axis in others if axis == len(sizes) - 2]
+    time_axis = next(iter(timed or usual or others), None)
+    shape = []
+    for axis, size in enumerate(sizes):
+        declared = present.shape[axis] if len(present.shape) == len(sizes) else ""
+        if isinstance(size, int) or axis == time_axis:
+            shape.append(size if isinstance(size, int) else 0)
+        elif axis == row_axis and "head" not in size:
+            shape.append(1)
+        else:
+            shape.append(declared if isinstance(declared, int) else _configured(past, axis, facts))
+    is_batched = row_axis in free and shape[row_axis] == 1
+    return Slot(past, present.name, tuple(shape), row_axis if is_batched else None, time_axis)
+
+
+def _configured(past: Port, axis: int, facts: Facts) -> int:
+    name, size = ("head_size", facts.head_size) if axis == len(past.shape) - 1 else ("kv_heads", facts.kv_heads)
+    if size is None:
+        raise needs_field(
+            f"Neither the graph nor a config gives the size of axis {axis} of {past}.",
+            name,
+            "64" if name == "head_size" else "8",
+        )
+    return size
+
+
+def _listed(ports: Mapping[str, Port]) -> str:
+    return ", ".join(list(ports)[:6]) + (", ..." if len(ports) > 6 else "")

@@ -1,0 +1,194 @@
+"""From an entry to files on this machine that a runtime can open: choosing, downloading and converting."""
+
+import posixpath
+import shutil
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from playground.convert import files
+from playground.convert.names import LENS_FILE, MODEL_FILE, WEIGHTS_FILE, Progress
+from playground.errors import PlaygroundError
+from playground.models.catalogue import Entry
+from playground.models.machine import check_memory
+from playground.models.sources import detection
+from playground.models.sources.detection import ADAPTER_CONFIG, ADAPTER_WEIGHTS, ONLY_DECODERS, Choice, beside, choose
+from playground.models.sources.disk_cache import Cached
+from playground.models.sources.folders import Folder, open_folder, resolve
+from playground.models.sources.graph_copies import SMALLER, GraphFile, copy_of
+from playground.models.tokenization.tokenizer_files import tokenizer_names
+
+_BYTES_PER_WEIGHT = {"fp32": 4.0, "int8": 1.25}
+_NOT_LANGUAGE_MODELS = ("ForMaskedLM", "Classification", "ForQuestionAnswering", "ForPreTraining", "ForMultipleChoice")
+_ENCODERS = (
+    "albert",
+    "bert",
+    "deberta",
+    "deberta-v2",
+    "distilbert",
+    "electra",
+    "modernbert",
+    "mpnet",
+    "roberta",
+    "xlm-roberta",
+)
+
+
+@dataclass(frozen=True)
+class Prepared:
+    kind: detection.Kind
+    """What the source was. A checkpoint has become ONNX by now."""
+    graphs: tuple[GraphFile, ...]
+    lens: GraphFile | None
+    settings: Mapping[str, Path]
+    tokenizer: Mapping[str, Path]
+    origin: str
+
+
+def prepare(entry: Entry, precision: str, progress: Progress) -> Prepared:
+    with ExitStack() as stack:
+        folder, named = stack.enter_context(open_folder(entry, progress))
+        if base := _base_of_adapter(folder, named, entry):
+            return prepare(base, precision, progress)
+        choice = choose(folder, named, precision, wants_checkpoint=entry.adapter is not None)
+        if choice.kind == "safetensors":
+            adapter = stack.enter_context(open_folder(resolve(entry.adapter), progress)) if entry.adapter else None
+            return Conversion(folder, choice, precision, adapter).prepared(progress)
+        if entry.adapter:
+            raise PlaygroundError(
+                f"An adapter is merged into safetensors weights, and {entry.name} is an exported graph. "
+                "Load the base model's safetensors checkpoint with the adapter."
+            )
+        return _exported(folder, choice, progress)
+
+
+class Conversion:
+    """A checkpoint, and its place in the cache. That holds all it needs, so the source may be deleted or offline."""
+
+    def __init__(
+        self, folder: Folder, choice: Choice, precision: str, adapter: tuple[Folder, str | None] | None = None
+    ) -> None:
+        self._folder, self._choice, self._precision = folder, choice, precision
+        self._adapter = (adapter[0], _adapter_names(*adapter)) if adapter else None
+        self._settings = _settings_names(folder, choice)
+        self._tokenizer = tokenizer_names(folder, choice.names[0])
+        place = posixpath.dirname(choice.names[0])
+        shards = [name for name in folder.names if name.endswith(".safetensors") and posixpath.dirname(name) == place]
+        identity: list[Any] = [folder.label, choice.names, precision]
+        stamps = [folder.stamp([*choice.names, *shards, *self._settings.values(), *self._tokenizer.values()])]
+        if self._adapter:
+            identity.append([self._adapter[0].label, self._adapter[1]])
+            stamps.append(self._adapter[0].stamp(self._adapter[1]))
+        self.cached = Cached(f"{folder.label} {precision}", identity, stamps)
+
+    def prepared(self, progress: Progress) -> Prepared:
+        home = self.cached.ensure(lambda target: self._write(target, progress), progress)
+        settings, tokenizer = ({name: home / name for name in names} for names in (self._settings, self._tokenizer))
+        origin = (
+            f"{self._folder.label} with the adapter {self._adapter[0].label}" if self._adapter else self._folder.label
+        )
+        graph, lens = (GraphFile(home / name, {WEIGHTS_FILE: home / WEIGHTS_FILE}) for name in (MODEL_FILE, LENS_FILE))
+        return Prepared("safetensors", (graph,), lens, settings, tokenizer, origin)
+
+    def _write(self, target: Path, progress: Progress) -> None:
+        from playground.convert.build import convert_checkpoint, estimate_parameters
+        from playground.convert.weights.lora import Adapter
+
+        folder = self._folder
+        if "config.json" not in self._settings:
+            raise PlaygroundError(
+                f"{folder.label} has safetensors weights but no config.json to say what they are. "
+                "Put the model's config.json beside them."
+            )
+        options = _decoder_config(folder, self._settings)
+        smaller = 'Use precision "int8", or a smaller model.' if self._precision == "fp32" else "Use a smaller model."
+        check_memory(folder.label, int(estimate_parameters(options) * _BYTES_PER_WEIGHT[self._precision]), smaller)
+        adapter = Adapter(*map(self._adapter[0].get, self._adapter[1])) if self._adapter else None
+        for name, place in (self._settings | self._tokenizer).items():
+            shutil.copyfile(folder.get(place), target / name)
+        convert_checkpoint(options, self._shards(), adapter, self._precision, target, progress)
+
+    def _shards(self) -> list[Path]:
+        names = self._choice.names
+        if names[0].endswith(".json"):
+            index = self._folder.get(names[0])
+            homes = files.read_json(index).get("weight_map")
+            if not isinstance(homes, dict) or any(posixpath.basename(str(home)) != home for home in homes.values()):
+                raise PlaygroundError(f"{index} needs a weight_map that names files beside it. {files.DOWNLOAD_AGAIN}")
+            names = tuple(posixpath.join(posixpath.dirname(names[0]), home) for home in sorted(set(homes.values())))
+        return [self._folder.get(name) for name in names]
+
+
+def _exported(folder: Folder, choice: Choice, progress: Progress) -> Prepared:
+    settings = _settings_names(folder, choice)
+    _decoder_config(folder, settings)
+    is_onnx = choice.kind == "onnx"
+    graphs = tuple(copy_of(folder, name, progress) if is_onnx else _openvino(folder, name) for name in choice.names)
+    lens = posixpath.join(posixpath.dirname(choice.names[0]), LENS_FILE)
+    has_lens = lens in folder.names and any(graph.survey and graph.survey.description for graph in graphs)
+    return Prepared(
+        choice.kind,
+        graphs,
+        copy_of(folder, lens, progress) if has_lens else None,
+        {name: folder.get(place) for name, place in settings.items()},
+        {name: folder.get(place) for name, place in tokenizer_names(folder, choice.names[0]).items()},
+        f"{folder.label}/{choice.names[0]}",
+    )
+
+
+def _openvino(folder: Folder, name: str) -> GraphFile:
+    weights = detection.weights_of(name)
+    check_memory(folder.label, folder.size(weights), SMALLER)
+    for needed in (name, weights):
+        files.check_real_file(folder.get(needed))
+    return GraphFile(folder.get(name), {posixpath.basename(weights): folder.get(weights)})
+
+
+def _settings_names(folder: Folder, choice: Choice) -> dict[str, str]:
+    return {name: place for name in detection.SETTINGS_FILES if (place := beside(folder, choice.names[0], name))}
+
+
+def _decoder_config(folder: Folder, settings: Mapping[str, str]) -> dict[str, Any]:
+    """config.json, unless it shows that the weights are not worth fetching."""
+    config = files.read_json(folder.get(settings["config.json"])) if "config.json" in settings else {}
+    family, classes = config.get("model_type"), str(config.get("architectures"))
+    if config.get("is_encoder_decoder"):
+        raise PlaygroundError(f"{folder.label} is an encoder-decoder ({family}). {ONLY_DECODERS}")
+    if family in _ENCODERS and not config.get("is_decoder"):
+        raise PlaygroundError(f"{folder.label} is an encoder ({family}), which predicts no next token. {ONLY_DECODERS}")
+    if any(ending in classes for ending in _NOT_LANGUAGE_MODELS):
+        raise PlaygroundError(f"{folder.label} is {classes}, which has no LM head for the next token. {ONLY_DECODERS}")
+    return config
+
+
+def _adapter_names(folder: Folder, named: str | None) -> tuple[str, str]:
+    """The adapter's config and weights."""
+    place = posixpath.dirname(named) if named in folder.names else named
+    config, weights, pickled = (
+        posixpath.join(place or "", name) for name in (ADAPTER_CONFIG, ADAPTER_WEIGHTS, "adapter_model.bin")
+    )
+    if named and named.endswith(".safetensors"):
+        weights = named
+    if weights not in folder.names and pickled in folder.names:
+        raise files.pickle_error(f"{folder.label}/{pickled}")
+    if missing := [name for name in (config, weights) if name not in folder.names]:
+        raise PlaygroundError(
+            f"{folder.label} is not a PEFT adapter: it has no {' or '.join(missing)}. "
+            "Give the folder that PEFT's `save_pretrained` wrote."
+        )
+    return config, weights
+
+
+def _base_of_adapter(folder: Folder, named: str | None, entry: Entry) -> Entry | None:
+    """For an adapter given as the model: its base, with the adapter on it."""
+    is_adapter = named in (ADAPTER_CONFIG, ADAPTER_WEIGHTS) or (named is None and "config.json" not in folder.names)
+    if not is_adapter or ADAPTER_CONFIG not in folder.names:
+        return None
+    base = files.read_json(folder.get(ADAPTER_CONFIG)).get("base_model_name_or_path")
+    if not base or entry.adapter:
+        raise PlaygroundError(
+            f"{folder.label} is a LoRA adapter, not a whole model. Load its base model and give this as --adapter."
+        )
+    return replace(resolve(base), adapter=entry.path or f"{entry.repo}@{entry.revision or 'main'}")

@@ -1,0 +1,116 @@
+"""Which of a folder's files are the model."""
+
+import posixpath
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from playground.convert import files
+from playground.convert.names import ARCHITECTURES
+from playground.errors import PlaygroundError
+from playground.models.catalogue import needs_field
+from playground.models.sources.folders import Folder
+
+Kind = Literal["safetensors", "onnx", "openvino"]
+SHARD_INDEX = "model.safetensors.index.json"
+ADAPTER_CONFIG, ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
+SETTINGS_FILES = ("config.json", "generation_config.json", "genai_config.json")
+ONLY_DECODERS = "Only decoder-only language models, such as GPT-2 or Llama, can be stepped."
+
+# Names decide only which file to open. What it is comes from its graph.
+_USUAL_GRAPHS = ("model", "decoder_model_merged", "decoder_model", "openvino_model")
+_VARIANTS = {"fp32": ("", "_fp32"), "int8": ("_int8", "_quantized", "_q8", "_uint8")}
+_NOT_THE_MODEL = re.compile(r"(^|/)(lens\.onnx|openvino_(de)?tokenizer\.xml)$")
+_WITH_PAST = ("decoder_model", "decoder_with_past_model")
+
+
+@dataclass(frozen=True)
+class Choice:
+    kind: Kind
+    names: tuple[str, ...]
+    """The checkpoint or its index; or the graph, then the one for later tokens if they are a pair."""
+
+
+def choose(folder: Folder, named: str | None, precision: str, wants_checkpoint: bool) -> Choice:
+    if named and not any(name.startswith(f"{named.rstrip('/')}/") for name in folder.names):
+        return _named(folder, named)
+    prefix = f"{named.rstrip('/')}/" if named else ""
+    names = sorted(name for name in folder.names if name.startswith(prefix) and not _NOT_THE_MODEL.search(name))
+    top = [name.removeprefix(prefix) for name in names if "/" not in name.removeprefix(prefix)]
+    graphs = [name for name in names if name.endswith(".onnx") or (name.endswith(".xml") and weights_of(name) in names)]
+    shards = [name for name in top if name.endswith(".safetensors") and name != ADAPTER_WEIGHTS]
+    # A checkpoint converts to a graph that is quicker and has the logit lens, if its architecture is known.
+    if (shards or SHARD_INDEX in top) and (wants_checkpoint or not graphs or _converts(folder, prefix)):
+        usual = [name for name in (SHARD_INDEX, "model.safetensors") if name in top][:1]
+        return Choice("safetensors", tuple(prefix + name for name in usual or shards))
+    if graphs:
+        return _named(folder, _best_graph(folder, graphs, precision))
+    if gguf := next((name for name in names if name.endswith(".gguf")), None):
+        raise files.gguf_error(f"{folder.label}/{gguf}")
+    if xml := next((name for name in top if name.endswith("model.xml")), None):
+        return _named(folder, prefix + xml)
+    if pickled := next((name for name in top if name.endswith(files.PICKLE_SUFFIXES)), None):
+        raise files.pickle_error(f"{folder.label}/{pickled}")
+    found = f"It has {', '.join(names[:6])}{', ...' if len(names) > 6 else ''}" if names else "It is empty"
+    raise PlaygroundError(
+        f"{folder.label} holds no model. {found}. Give a folder with .safetensors, .onnx or OpenVINO .xml files."
+    )
+
+
+def beside(folder: Folder, model: str, name: str) -> str | None:
+    """A file that goes with a model: in the model's own folder, or the nearest above it."""
+    parts = model.split("/")[:-1]
+    places = ("/".join([*parts[:depth], name]) for depth in range(len(parts), -1, -1))
+    return next((place for place in places if place in folder.names), None)
+
+
+def weights_of(xml: str) -> str:
+    return f"{xml.removesuffix('.xml')}.bin"
+
+
+def _converts(folder: Folder, prefix: str) -> bool:
+    config = beside(folder, prefix, "config.json")
+    return config is not None and files.read_json(folder.get(config)).get("model_type") in ARCHITECTURES
+
+
+def _best_graph(folder: Folder, graphs: list[str], precision: str) -> str:
+    graphs = [name for name in graphs if name.replace(*_WITH_PAST[::-1]) == name or len(graphs) == 1] or graphs
+    if encoder := next((name for name in graphs if "encoder_model" in name), None):
+        raise PlaygroundError(f"{folder.label} is an encoder-decoder (it has {encoder}). {ONLY_DECODERS}")
+    if len(graphs) == 1:
+        return graphs[0]
+    for variant in _VARIANTS[precision]:
+        for stem in _USUAL_GRAPHS:
+            found = [name for name in graphs if posixpath.splitext(posixpath.basename(name))[0] == stem + variant]
+            nearest = [name for name in found if "/" not in name] or [
+                name for name in found if name.startswith("onnx/")
+            ]
+            if len(nearest or found) == 1:
+                return (nearest or found)[0]
+    found_text = (
+        f"{folder.label} has several graphs and none is plainly the {precision} one: {', '.join(graphs[:20])}. "
+        f"Load one by name, as {folder.label}/{graphs[0]}."
+    )
+    raise needs_field(found_text, "file", graphs[0])
+
+
+def _named(folder: Folder, name: str) -> Choice:
+    place, base = posixpath.split(name)
+    suffix = posixpath.splitext(base)[1].lower()
+    if suffix == ".gguf":
+        raise files.gguf_error(f"{folder.label}/{name}")
+    if suffix == ".bin" and (xml := f"{name.removesuffix('.bin')}.xml") in folder.names:
+        return Choice("openvino", (xml,))
+    if suffix in files.PICKLE_SUFFIXES:
+        raise files.pickle_error(f"{folder.label}/{name}")
+    if suffix == ".safetensors" or base == SHARD_INDEX:
+        index = posixpath.join(place, SHARD_INDEX)
+        is_shard = re.search(r"-\d+-of-\d+", base) and index in folder.names
+        return Choice("safetensors", (index if is_shard else name,))
+    if base in SETTINGS_FILES:
+        return choose(folder, place or None, "fp32", wants_checkpoint=False)
+    if suffix == ".xml":
+        return Choice("openvino", (name,))
+    first = base.replace(*_WITH_PAST[::-1])
+    pair = tuple(posixpath.join(place, graph) for graph in (first, first.replace(*_WITH_PAST)))
+    return Choice("onnx", pair if pair[0] != pair[1] and set(pair) <= folder.names else (name,))

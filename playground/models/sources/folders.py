@@ -1,0 +1,119 @@
+"""A model's files, on disk or in a Hugging Face repo, behind one interface."""
+
+import difflib
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Protocol
+
+from playground.convert.files import DOWNLOAD_AGAIN
+from playground.convert.names import Progress
+from playground.errors import PlaygroundError
+from playground.lazy import lazy
+from playground.models.catalogue import Entry, find_entry, read_catalogue
+from playground.models.sources.disk_cache import file_stamp
+
+_REPO = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(@(?P<revision>[\w./-]+))?([:/](?P<file>.+))?", re.ASCII)
+_FILE_SUFFIXES = (".onnx", ".xml", ".safetensors", ".json", ".model")
+# Deep enough for onnxruntime-genai's cpu_and_mobile/cpu-int4/model.onnx, and quick on a folder given by mistake.
+_DEEPEST, _MOST_FOLDERS = 2, 200
+
+
+class Folder(Protocol):
+    @property
+    def label(self) -> str: ...
+
+    @property
+    def names(self) -> frozenset[str]:
+        """Relative paths, with forward slashes."""
+
+    def get(self, name: str) -> Path:
+        """The file on this machine, downloaded if need be."""
+
+    def size(self, name: str) -> int:
+        """In bytes; 0 if that is not known before downloading."""
+
+    def stamp(self, names: Iterable[str]) -> Any:
+        """Changes whenever one of these files does."""
+
+
+class LocalFolder:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self.label = str(root)
+
+    @lazy
+    def names(self) -> frozenset[str]:
+        found: set[str] = set()
+        for _, (folder, inside, files) in zip(
+            range(_MOST_FOLDERS), os.walk(self._root, followlinks=True), strict=False
+        ):
+            relative = Path(folder).relative_to(self._root)
+            visible = sorted((name for name in inside if not name.startswith(".")), key=lambda name: name != "onnx")
+            inside[:] = visible if len(relative.parts) < _DEEPEST else []
+            found.update((relative / file).as_posix() for file in files)
+        return frozenset(found)
+
+    def get(self, name: str) -> Path:
+        path = self._root / name
+        if not path.is_file():
+            raise PlaygroundError(f"{path} is missing. {DOWNLOAD_AGAIN}")
+        return path
+
+    def size(self, name: str) -> int:
+        return self.get(name).stat().st_size
+
+    def stamp(self, names: Iterable[str]) -> Any:
+        return {name: file_stamp(self.get(name)) for name in names}
+
+
+def resolve(source: str | os.PathLike[str]) -> Entry:
+    """What the user typed, as an entry. Text is a catalogue name first, then a path, then a repo id."""
+    if not isinstance(source, str | os.PathLike) or not str(source).strip():
+        raise PlaygroundError(f"{source!r} names no model. Give a catalogue name, a repo id, a folder or a file.")
+    text = os.fspath(source)
+    path = os.path.abspath(os.path.expanduser(text))  # noqa: PTH100, PTH111  These never raise, unlike Path's.
+    exists = os.path.exists(path)  # noqa: PTH110
+    try:
+        entry = find_entry(text) if isinstance(source, str) else None
+    except PlaygroundError:
+        if not exists:
+            raise
+        entry = None
+    if entry:
+        return entry
+    if exists:
+        return Entry(name="/".join(Path(path).parts[-1 if Path(path).is_dir() else -2 :]), path=path)
+    match = _REPO.fullmatch(text.removeprefix("https://huggingface.co/")) if isinstance(source, str) else None
+    if match and not match["repo"].endswith(_FILE_SUFFIXES):
+        known = find_entry(match["repo"]) or Entry(text)
+        return Entry(text, match["repo"], match["revision"], file=match["file"], examples=known.examples)
+    names = [entry.name for entry in read_catalogue()]
+    close = difflib.get_close_matches(text[:100], names, n=1)
+    raise PlaygroundError(
+        f"There is no model, folder or file called {text[:300]!r}. {f'Did you mean {close[0]}? ' if close else ''}"
+        f"Give a folder, a model file, a Hugging Face repo id (owner/name), or one of {', '.join(names)}."
+    )
+
+
+@contextmanager
+def open_folder(entry: Entry, progress: Progress) -> Iterator[tuple[Folder, str | None]]:
+    """The entry's folder, and the file in it if one was named."""
+    if entry.repo:
+        from playground.models.sources.hub import open_repo
+
+        with open_repo(entry.repo, entry.revision, progress) as folder:
+            yield folder, entry.file
+        return
+    path = Path(entry.path or "")
+    if path.is_dir():
+        yield LocalFolder(path), entry.file
+    elif not path.exists():
+        raise PlaygroundError(f"{path}, the path of {entry.name}, does not exist. Correct it in the catalogue.")
+    elif path.parent.name in ("onnx", "openvino"):
+        # The tokenizer and config of such a file are one folder up.
+        yield LocalFolder(path.parent.parent), f"{path.parent.name}/{path.name}"
+    else:
+        yield LocalFolder(path.parent), path.name

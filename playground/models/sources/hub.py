@@ -1,0 +1,144 @@
+"""Hugging Face repos. Files go to the library's own cache, which resumes downloads and shares them with other tools."""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from playground.convert.names import Progress
+from playground.errors import PlaygroundError
+from playground.models.sources.disk_cache import Cached, cache_folder
+from playground.models.sources.folders import Folder, LocalFolder
+
+_LISTING_SECONDS = 10
+
+
+class Repo:
+    """One commit of a repo."""
+
+    def __init__(self, repo: str, commit: str, sizes: Mapping[str, int], progress: Progress) -> None:
+        self.label, self.commit, self.sizes, self._progress = repo, commit, sizes, progress
+        self.names = frozenset(sizes)
+
+    def get(self, name: str) -> Path:
+        from huggingface_hub import hf_hub_download
+
+        if name not in self.names:
+            raise PlaygroundError(f"{self.label} has no file {name}. Check the name against the repo's page.")
+        bar = _progress_bar(f"Downloading {name} from {self.label}", self._progress)
+        try:
+            return Path(hf_hub_download(self.label, name, revision=self.commit, tqdm_class=bar))
+        except Exception as error:  # The library passes on the errors of whichever HTTP client it uses.
+            raise _refusal(self.label, error) or _unreachable(self.label, error) from None
+
+    def size(self, name: str) -> int:
+        return self.sizes.get(name, 0)
+
+    def stamp(self, names: Iterable[str]) -> Any:
+        return self.commit
+
+
+@contextmanager
+def open_repo(repo: str, revision: str | None, progress: Progress) -> Iterator[Folder]:
+    """The repo as it is now, or as it was when it last loaded if Hugging Face cannot be reached."""
+    if seen := pinned_listing(repo, revision, progress):
+        yield seen
+        return
+    progress(f"Looking up {repo}", None)
+    try:
+        folder: Folder = _list(repo, revision, progress)
+    except Exception as error:
+        earlier = _last_listing(repo, revision, progress) or _snapshot(repo, revision)
+        if earlier is None:
+            raise _refusal(repo, error) or _unreachable(repo, error) from None
+        folder = earlier
+    yield folder
+    if isinstance(folder, Repo):
+        listing = json.dumps({"commit": folder.commit, "sizes": folder.sizes})
+        file = _listing_file(repo, revision)
+        with suppress(OSError):  # A read-only cache costs only a look-up next time.
+            file.parent.mkdir(parents=True, exist_ok=True)
+            partial = file.with_suffix(f".{os.getpid()}")
+            partial.write_text(listing, encoding="utf-8")
+            partial.replace(file)
+
+
+def pinned_listing(repo: str, revision: str | None, progress: Progress) -> Repo | None:
+    """A commit never changes, so one that was listed before needs no network."""
+    return _last_listing(repo, revision, progress) if re.fullmatch(r"[0-9a-f]{40}", revision or "") else None
+
+
+def _list(repo: str, revision: str | None, progress: Progress) -> Repo:
+    from huggingface_hub import HfApi
+
+    info = HfApi().model_info(repo, revision=revision, files_metadata=True, timeout=_LISTING_SECONDS)
+    sizes = {file.rfilename: file.size or 0 for file in info.siblings or ()}
+    return Repo(repo, info.sha or revision or "main", sizes, progress)
+
+
+def _listing_file(repo: str, revision: str | None) -> Path:
+    return cache_folder() / "repos" / f"{Cached(repo, [repo, revision], None).folder.parent.name}.json"
+
+
+def _last_listing(repo: str, revision: str | None, progress: Progress) -> Repo | None:
+    try:
+        listing = json.loads(_listing_file(repo, revision).read_bytes())
+        return Repo(repo, listing["commit"], listing["sizes"], progress)
+    except (OSError, ValueError, KeyError):
+        return None
+
+
+def _snapshot(repo: str, revision: str | None) -> Folder | None:
+    """What another tool has downloaded."""
+    from huggingface_hub import try_to_load_from_cache
+
+    with suppress(ValueError):
+        if isinstance(config := try_to_load_from_cache(repo, "config.json", revision=revision), str):
+            folder = LocalFolder(Path(config).parent)
+            return folder if any(name.endswith((".safetensors", ".onnx", ".xml")) for name in folder.names) else None
+    return None
+
+
+def _refusal(repo: str, error: BaseException) -> PlaygroundError | None:
+    from huggingface_hub import errors
+
+    log_in = "log in with `hf auth login` or set HF_TOKEN"
+    status = getattr(getattr(error, "response", None), "status_code", None)
+    if isinstance(error, errors.GatedRepoError):
+        return PlaygroundError(f"{repo} is gated. Accept its terms at https://huggingface.co/{repo}, then {log_in}.")
+    if isinstance(error, errors.RevisionNotFoundError):
+        return PlaygroundError(f"{repo} has no such revision. Give a branch, tag or commit that its page lists.")
+    if isinstance(error, errors.HFValidationError) or status in (401, 403, 404):
+        return PlaygroundError(
+            f"{repo} is not a folder here, and Hugging Face has no such repo that is open to you. "
+            f"Check the spelling; if it is private or gated, {log_in}."
+        )
+    if isinstance(error, OSError) and error.filename:
+        return PlaygroundError(f"{repo} cannot be saved: {error}. Make room, or set HF_HOME to another folder.")
+    return _refusal(repo, error.__cause__) if error.__cause__ else None
+
+
+def _unreachable(repo: str, error: Exception) -> PlaygroundError:
+    return PlaygroundError(
+        f"{repo} is not in the cache, and Hugging Face cannot be reached ({type(error).__name__}). Connect to the "
+        f"network (with HF_HUB_OFFLINE unset) and try again, or run `logit-playground convert {repo} DIR` on a "
+        "machine that is online, copy DIR here and load that."
+    )
+
+
+def _progress_bar(text: str, progress: Progress) -> Any:
+    from tqdm import tqdm
+
+    class Reporting(tqdm):  # type: ignore[misc]
+        def __init__(self, *args: Any, **options: Any) -> None:
+            super().__init__(total=options.get("total"), initial=options.get("initial", 0), disable=True)
+            self.update(0)
+
+        def update(self, n: float | None = 1) -> None:
+            self.n += n or 0
+            progress(text, min(self.n / self.total, 1.0) if self.total else None)
+
+    return Reporting

@@ -1,0 +1,132 @@
+"""Text to ids and back, and what each token looks like."""
+
+import functools
+import hashlib
+import heapq
+from collections.abc import Iterable
+
+from playground.errors import PlaygroundError
+from playground.lazy import lazy
+from playground.models.tokenization.chat_template import ChatTemplate
+from playground.models.tokenization.codecs import Codec, IdsCodec
+
+NO_CHAT = "This model has no chat template. Send the prompt as plain text, or choose an instruct model."
+_VISIBLE = {" ": "·", "\n": "↵", "\t": "⇥"}
+
+
+class Tokenizer:
+    """Ids from `size` up are a model's padding: they have a label and no text."""
+
+    def __init__(
+        self, codec: Codec, template: ChatTemplate | None = None, bos_id: int | None = None, eos_id: int | None = None
+    ) -> None:
+        self._codec, self._template = codec, template
+        self.bos_id, self.eos_id = bos_id, eos_id
+        self.size = max(codec.ids.values()) + 1
+        self.has_chat_template = template is not None
+        self.is_ids_only = isinstance(codec, IdsCodec)
+        self._containing = functools.lru_cache(maxsize=32)(self._find_containing)
+
+    def encode(self, text: str, chat: bool = False) -> list[int]:
+        if not isinstance(text, str):
+            raise PlaygroundError(f"Only text can be encoded, not {type(text).__name__}.")
+        try:
+            text.encode()
+        except UnicodeEncodeError as error:
+            raise PlaygroundError(f"Character {error.start + 1} of the text is not valid Unicode. Remove it.") from None
+        if not chat:
+            return self._codec.encode(text, add_special=True)
+        if self._template is None:
+            raise PlaygroundError(NO_CHAT)
+        # The template writes the special tokens itself.
+        return self._codec.encode(self._template.render(text), add_special=False)
+
+    def decode(self, ids: Iterable[int], skip_special: bool = False) -> str:
+        hidden = self._codec.special if skip_special else ()
+        return self._codec.decode([token for token in map(int, ids) if 0 <= token < self.size and token not in hidden])
+
+    def piece(self, token: int) -> bytes:
+        """The token's own bytes, a leading space included."""
+        return self._codec.pieces[token] if 0 <= token < self.size else b""
+
+    def label(self, token: int) -> str:
+        """For display: blanks are made visible, and part of a character is shown as its bytes."""
+        if self.is_ids_only:
+            return str(token)
+        text = self.piece(token).decode(errors="surrogateescape")
+        return "".join(map(_shown, text)) or f"<unused {token}>"
+
+    def is_special(self, token: int) -> bool:
+        return token in self._codec.special
+
+    def search(self, query: str, limit: int = 20) -> list[int]:
+        """By id, text or label. Exact matches come first, then those that start with the query, shortest first."""
+        if not query:
+            return []
+        number = query.strip().removeprefix("#")
+        by_id = [int(number)] if number.isdecimal() and len(number) < 10 and int(number) < self.size else []
+        for blank, mark in _VISIBLE.items():
+            query = query.replace(mark, blank)
+        needle = (query.strip(" ") or query).casefold()
+
+        def rank(token: int) -> tuple[bool, bool, bool, bool, int]:
+            text, bare = self._texts[token], self._folded[token].lstrip(" ")
+            return text != query, text.strip() != query.strip(), bare != needle, not bare.startswith(needle), len(text)
+
+        found = heapq.nsmallest(limit, (token for token, text in enumerate(self._folded) if needle in text), key=rank)
+        exact = [token for token in found if self._texts[token] == query]
+        return list(dict.fromkeys(exact + by_id + found))[:limit]
+
+    def containing(self, strings: Iterable[str]) -> frozenset[int]:
+        """The tokens whose text holds any of these."""
+        return self._containing(frozenset(strings))
+
+    @lazy
+    def fingerprint(self) -> str:
+        """Equal for two tokenizers that give every id the same text."""
+        return hashlib.sha256(repr(self._codec.pieces).encode()).hexdigest()[:16]
+
+    def mismatch(self, other: "Tokenizer") -> str | None:
+        """Why the two are not the same vocabulary. Bare ids agree with any text, and may include padding."""
+        if self.is_ids_only != other.is_ids_only:
+            bare, named = (self, other) if self.is_ids_only else (other, self)
+            if fits(named.size, bare.size):
+                return None
+        if self.size != other.size:
+            return f"one has {self.size:,} tokens and the other {other.size:,}"
+        if self.fingerprint == other.fingerprint:
+            return None
+        token = next(token for token in range(self.size) if self.piece(token) != other.piece(token))
+        return f"id {token} is {self.label(token)!r} in one and {other.label(token)!r} in the other"
+
+    def overflow(self, width: int) -> int:
+        """How many ordinary tokens lie beyond a model's logits. A padding token added later does no harm."""
+        return sum(not self.is_special(token) for token in range(width, self.size))
+
+    def _find_containing(self, strings: frozenset[str]) -> frozenset[int]:
+        needles = [string.encode(errors="replace") for string in strings if string]
+        return frozenset(
+            token for needle in needles for token, piece in enumerate(self._codec.pieces) if needle in piece
+        )
+
+    @lazy
+    def _texts(self) -> list[str]:
+        texts = (piece.decode(errors="replace") for piece in self._codec.pieces)
+        return [self.label(token) if "\ufffd" in text else text for token, text in enumerate(texts)]
+
+    @lazy
+    def _folded(self) -> list[str]:
+        return [text.casefold() for text in self._texts]
+
+
+def fits(size: int, width: int) -> bool:
+    """Whether logits this wide can be a vocabulary of `size` with padding, which rounds up by hundreds of ids."""
+    return size <= width <= size + max(1024, size // 10)
+
+
+def _shown(character: str) -> str:
+    if character in _VISIBLE:
+        return _VISIBLE[character]
+    if character.isprintable() and character != "\ufffd":
+        return character
+    return "".join(f"<0x{byte:02X}>" for byte in character.encode(errors="surrogateescape"))

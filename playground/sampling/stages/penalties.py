@@ -1,0 +1,106 @@
+"""The stages that adjust or ban particular tokens. They read the history and keep no state, so undo is free."""
+
+from collections.abc import Collection, Mapping
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from playground.errors import PlaygroundError
+from playground.sampling.context import Step
+from playground.sampling.maths import Floats, Ids
+
+# DRY grows exponentially; past this it is as good as a ban, and it stays finite.
+MAX_DRY_PENALTY = 1e30
+
+
+def logit_bias(logits: Floats, biases: Mapping[int, float], step: Step) -> Floats:
+    result = logits.copy()
+    for token, bias in biases.items():
+        if token >= len(logits):
+            raise PlaygroundError(f"logit_bias names token {token}, but ids end at {len(logits) - 1}. Remove it.")
+        result[token] += bias
+    return result
+
+
+def repetition_penalty(logits: Floats, penalty: float, step: Step) -> Floats:
+    """Push each token seen so far down once, whichever its sign (Keskar et al. 2019, corrected)."""
+    result = logits.copy()
+    seen = np.unique(step.recent)
+    result[seen] = np.where(logits[seen] > 0, logits[seen] / penalty, logits[seen] * penalty)
+    return result
+
+
+def frequency_penalty(logits: Floats, penalty: float, step: Step) -> Floats:
+    counts = np.bincount(step.counted, minlength=len(logits))
+    return subtract(logits, penalty * counts, step)
+
+
+def presence_penalty(logits: Floats, penalty: float, step: Step) -> Floats:
+    counts = np.bincount(step.counted, minlength=len(logits))
+    return subtract(logits, penalty * (counts > 0), step)
+
+
+def subtract(logits: Floats, amounts: Floats, step: Step) -> Floats:
+    if step.engine.adds_below_zero:
+        return np.where(logits >= 0, logits - amounts, logits + amounts)
+    return logits - amounts
+
+
+def dry(logits: Floats, multiplier: float, step: Step) -> Floats:
+    """Don't repeat yourself: penalise the token that would extend a repeat, exponentially in the repeat's length."""
+    result = logits.copy()
+    for token, length in repeat_lengths(step).items():
+        excess = length - step.settings.dry_allowed_length
+        if excess >= 0:
+            with np.errstate(over="ignore"):
+                result[token] -= min(multiplier * np.float64(step.settings.dry_base) ** excess, MAX_DRY_PENALTY)
+    return result
+
+
+def repeat_lengths(step: Step) -> dict[int, int]:
+    """For each token, the length of the longest ending of the text that it has followed before."""
+    backwards = step.history[::-1].tolist()
+    since_breaker = next((back for back, token in enumerate(backwards) if token in step.breaker_ids), len(backwards))
+    lengths: dict[int, int] = {}
+    for back, matched in enumerate(_common_prefix_lengths(backwards)):
+        follower = backwards[back - 1]
+        if matched and follower not in step.breaker_ids:
+            lengths[follower] = max(lengths.get(follower, 0), min(matched, since_breaker))
+    return lengths
+
+
+def _common_prefix_lengths(items: list[int]) -> list[int]:
+    """The Z algorithm: how far `items[i:]` agrees with `items`, for every i but 0, in linear time."""
+    lengths = [0] * len(items)
+    left = right = 0
+    for i in range(1, len(items)):
+        length = min(right - i, lengths[i - left]) if i < right else 0
+        while i + length < len(items) and items[length] == items[i + length]:
+            length += 1
+        lengths[i] = length
+        if i + length > right:
+            left, right = i, i + length
+    return lengths
+
+
+def no_repeat_ngram(logits: Floats, n: int, step: Step) -> Floats:
+    if len(step.history) < n:
+        return logits
+    ngrams = sliding_window_view(step.history, n)
+    ending = step.history[len(step.history) - n + 1 :]
+    repeats = (ngrams[:, :-1] == ending).all(axis=1)
+    return ban(logits, ngrams[repeats, -1])
+
+
+def min_new_tokens(logits: Floats, minimum: int, step: Step) -> Floats:
+    return ban(logits, step.eos_ids) if len(step.history) - step.prompt_length < minimum else logits
+
+
+def min_length(logits: Floats, minimum: int, step: Step) -> Floats:
+    return ban(logits, step.eos_ids) if len(step.history) < minimum else logits
+
+
+def ban(logits: Floats, tokens: Ids | Collection[int]) -> Floats:
+    result = logits.copy()
+    result[list(tokens)] = -np.inf
+    return result

@@ -1,0 +1,1 @@
+"""What every tab relies on: routes, worker pools, the model pool and the limits."""

@@ -1,0 +1,139 @@
+"""The tabs' routes as HTTP endpoints: the password, validation, lanes, streaming and errors, in one place."""
+
+import asyncio
+import hashlib
+import hmac
+import logging
+from collections.abc import AsyncIterator, Callable, Generator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import to_json
+from starlette.requests import ClientDisconnect
+from starlette.requests import Request as HttpRequest
+from starlette.responses import Response, StreamingResponse
+from starlette.routing import Route as HttpRoute
+
+from playground.errors import PlaygroundError, describe_invalid
+from playground.ui.server.hosting import is_loopback
+from playground.ui.server.routes import Route, Tab
+from playground.ui.server.services import Services, WouldWaitError
+from playground.ui.server.worker_pools import Lanes
+
+KEY_HEADER = "x-playground-key"
+_log = logging.getLogger("playground")
+
+
+class SignInError(PlaygroundError):
+    status, kind = 401, "sign-in"
+
+    def __init__(self) -> None:
+        super().__init__("This server needs its password. Reload the page to sign in.")
+
+
+class LiveRoutes:
+    def __init__(self, tabs: Sequence[Tab], services: Services, lanes: Lanes) -> None:
+        self._tabs = tabs
+        self._services = services
+        self._cached_only = replace(services, may_wait=False)
+        self._lanes = lanes
+        # Gradio's login cookie dies with its process. A page that has signed in is handed this key, which does not.
+        password = services.hosting.password
+        self._key = hashlib.pbkdf2_hmac("sha256", password.encode(), b"playground", 100_000).hex() if password else ""
+
+    def http_routes(self) -> list[HttpRoute]:
+        return [
+            HttpRoute(f"/live/{tab.id}/{route.handler.__name__}", self._endpoint(route), methods=["POST"])
+            for tab in self._tabs
+            for route in tab.routes
+        ]
+
+    def _endpoint(self, route: Route) -> Callable[[HttpRequest], Any]:
+        request_type = route.request_type
+
+        async def endpoint(http: HttpRequest) -> Response:
+            try:
+                await self._admit(http)
+                text = http.query_params.get("q", "{}") if route.takes_file else await http.body()
+                call = partial(route.handler, request_type.model_validate_json(text))
+                response = await self._answer(route, call, http)
+            except ClientDisconnect:
+                return Response(status_code=400)
+            except Exception as error:
+                status, problem = _problem(error)
+                return Response(_encode(problem), status, media_type="application/json")
+            if self._key:
+                response.headers[KEY_HEADER] = self._key
+            return response
+
+        return endpoint
+
+    async def _admit(self, http: HttpRequest) -> None:
+        # A browser sends these types to another site only with that site's leave, which keeps other pages out.
+        if not http.headers.get("content-type", "").startswith(("application/json", "application/octet-stream")):
+            raise PlaygroundError("Send the request as application/json.")
+        if not self._services.hosting.hosted and not is_loopback(http.url.hostname or ""):
+            raise PlaygroundError(
+                f"This server is for its own machine, but was reached as {http.url.hostname}. "
+                "To serve it through a proxy or to others, start it with --hosted."
+            )
+        has_key = hmac.compare_digest(http.headers.get(KEY_HEADER, "").encode(), self._key.encode())
+        if self._key and not has_key and not await http.app.is_authenticated(http):
+            raise SignInError
+
+    async def _answer(self, route: Route, call: Callable[..., Any], http: HttpRequest) -> Response:
+        if route.lane == "long":
+            return await self._long(route, call, http)
+        try:
+            body = await self._lanes.quick.run(lambda: _encode(call(self._cached_only)))
+        except WouldWaitError:
+            body = await self._lanes.step.run(lambda: _encode(call(self._services)))
+        return Response(body, media_type="application/json")
+
+    async def _long(self, route: Route, call: Callable[..., Any], http: HttpRequest) -> Response:
+        lines = self._lines(route, call, http)
+        first = await anext(lines, b"")  # Until it is in hand, an error can still have its own status code.
+
+        async def body() -> AsyncIterator[bytes]:
+            try:
+                yield first
+                async for line in lines:
+                    yield line
+            except Exception as error:
+                yield _encode(_problem(error)[1]) + b"\n"
+            finally:
+                await lines.aclose()
+
+        return StreamingResponse(body(), media_type="application/x-ndjson", headers={"x-accel-buffering": "no"})
+
+    async def _lines(self, route: Route, call: Callable[..., Any], http: HttpRequest) -> Any:
+        async with self._lanes.long.place():
+            # A file is read only once it has a place, so that a crowd's uploads are not all in memory at once.
+            files = [await asyncio.wait_for(http.body(), 300)] if route.takes_file else []
+            if await http.is_disconnected():
+                return
+            lines = _results(call, self._services, *files)
+            while line := await self._lanes.long.start(next, lines, None):
+                yield line
+
+
+def _results(call: Callable[..., Any], *arguments: Any) -> Generator[bytes, None, None]:
+    result = call(*arguments)
+    for item in result if isinstance(result, Generator) else [result]:
+        yield _encode(item) + b"\n"
+
+
+def _encode(value: Any) -> bytes:
+    return to_json(value, inf_nan_mode="null", fallback=lambda array: array.tolist())
+
+
+def _problem(error: Exception) -> tuple[int, dict[str, str]]:
+    if isinstance(error, ValidationError):
+        return 400, {"error": f"The request is not valid: {describe_invalid(error)}", "kind": "invalid"}
+    if isinstance(error, PlaygroundError):
+        status, kind = getattr(error, "status", 400), getattr(error, "kind", "invalid")
+        return status, {"error": str(error).encode(errors="replace").decode(), "kind": kind}
+    _log.error("A request failed.", exc_info=error)
+    return 500, {"error": "Something went wrong on the server; its log has the details.", "kind": "fault"}

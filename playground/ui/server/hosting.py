@@ -1,0 +1,81 @@
+"""Who the page is served to, and what they may ask of it."""
+
+import errno
+import ipaddress
+import os
+import socket
+from dataclasses import dataclass
+from typing import Self
+
+from playground.decoding.prefix_cache import MEGABYTE
+from playground.errors import PlaygroundError
+
+_FIRST_PORT = 7860
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Every route checks these. The model's own context length applies as well."""
+
+    prompt_tokens: int
+    new_tokens: int
+    beams: int
+    upload_bytes: int
+    request_bytes: int
+    #: Candidates shown for one position.
+    top: int = 100
+
+    def check(self, name: str, asked: int) -> None:
+        """Refuse more than the limit of that name allows."""
+        limit = getattr(self, name)
+        if asked > limit:
+            what = name.replace("_", " ").replace("top", "candidates")
+            raise PlaygroundError(f"That is {asked:,} {what}, but this server allows at most {limit:,}. Ask for fewer.")
+
+
+LOCAL_LIMITS = Limits(131_072, new_tokens=8192, beams=32, upload_bytes=256 * MEGABYTE, request_bytes=32 * MEGABYTE)
+HOSTED_LIMITS = Limits(1024, new_tokens=512, beams=8, upload_bytes=16 * MEGABYTE, request_bytes=2 * MEGABYTE)
+
+
+@dataclass(frozen=True)
+class Hosting:
+    #: Visitors are strangers: they get the listed models only, and the stricter limits.
+    hosted: bool = False
+    password: str | None = None
+    provider: str | None = None
+
+    @classmethod
+    def detect(cls, host: str, hosted: bool, password: str | None, provider: str | None) -> Self:
+        on_space = "SPACE_ID" in os.environ or os.environ.get("SYSTEM") == "spaces"
+        return cls(hosted or on_space or not is_loopback(host), password or None, provider)
+
+    @property
+    def limits(self) -> Limits:
+        return HOSTED_LIMITS if self.hosted else LOCAL_LIMITS
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def claim_port(host: str, port: int | None) -> int:
+    """The port asked for, or the first free one. Checked before a model is loaded, so that a mistake shows at once."""
+    if port is not None and not 1 <= port <= 65535:
+        raise PlaygroundError(f"--port must be from 1 to 65535, not {port}.")
+    for candidate in range(_FIRST_PORT, _FIRST_PORT + 100) if port is None else [port]:
+        try:
+            family = socket.AF_INET6 if ":" in host else socket.AF_INET
+            socket.create_server((host.strip("[]"), candidate), family=family).close()
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE:
+                reason = (error.strerror or str(error)).split(" (")[0]
+                raise PlaygroundError(
+                    f"Cannot listen on {host}:{candidate}: {reason}. Check --host and --port."
+                ) from None
+        else:
+            return candidate
+    taken = f"Port {port} is" if port else f"Ports {_FIRST_PORT} to {_FIRST_PORT + 99} are"
+    raise PlaygroundError(f"{taken} already in use. Stop the program that holds it, or choose another with --port.")

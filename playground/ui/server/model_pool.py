@@ -1,0 +1,144 @@
+"""The models that a page may use, each under a name. A request holds only that name, never a path or a repo id."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import psutil
+
+from playground.errors import PlaygroundError
+from playground.models import Model, Progress, find_entry, is_cached, load, read_catalogue
+from playground.ui.server.hosting import Hosting
+
+
+class UnknownModelError(PlaygroundError):
+    """The page may be able to put this right, by opening the user's own model again after a restart."""
+
+    status, kind = 404, "unknown-model"
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The arguments of `load`."""
+
+    source: str
+    precision: str = "fp32"
+    adapter: str | None = None
+    tokenizer: str | None = None
+
+    @classmethod
+    def of(
+        cls, source: str | None, precision: str = "fp32", adapter: str | None = None, tokenizer: str | None = None
+    ) -> Self:
+        entry = read_catalogue()[0] if source is None else find_entry(source)
+        return cls(entry.name if entry else str(source), precision, adapter or None, tokenizer or None)
+
+    @property
+    def name(self) -> str:
+        """It goes into links, so it holds no more of a path than the last part."""
+        name = self.source if find_entry(self.source) else _last_part(self.source)
+        name += f" + {_last_part(self.adapter)}" if self.adapter else ""
+        name += f" with {_last_part(self.tokenizer)}" if self.tokenizer else ""
+        return name if self.precision == "fp32" else f"{name} ({self.precision})"
+
+
+def _last_part(source: str) -> str:
+    path = Path(source)
+    return f"{path.parent.name}/{path.name}".lstrip("/") if path.suffix in (".onnx", ".xml") else path.name or source
+
+
+class Shelf:
+    """Loads a model when it is first asked for, and lets go of those unused for longest when memory runs short."""
+
+    def __init__(
+        self, hosting: Hosting, first: Sequence[Choice], with_catalogue: bool, on_unload: Callable[[Model], None]
+    ) -> None:
+        self._hosting = hosting
+        self._on_unload = on_unload
+        self._budget = psutil.virtual_memory().total // 3
+        self._choices: dict[str, Choice] = {}
+        self._loaded: OrderedDict[Choice, Model] = OrderedDict()
+        self._lock = threading.Lock()
+        self._loading = threading.Lock()
+        entries = read_catalogue() if with_catalogue else ()
+        listed = [Choice(entry.name, precision) for precision in ("fp32", "int8") for entry in entries]
+        for choice in (*first, *listed):
+            self._add(choice)
+
+    @property
+    def default(self) -> str:
+        return next(iter(self._choices))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self._choices)
+
+    def loaded(self, name: str) -> Model | None:
+        """The model, if it can be had without waiting."""
+        choice = self._choice(name)
+        with self._lock:
+            if choice in self._loaded:
+                self._loaded.move_to_end(choice)
+            return self._loaded.get(choice)
+
+    def get(self, name: str, progress: Progress | None = None) -> Model:
+        return self.loaded(name) or self._load(self._choice(name), progress)
+
+    def open(self, choice: Choice, progress: Progress | None = None) -> str:
+        """Load the user's own model and give it a name. Only a local server does this."""
+        if self._hosting.hosted:
+            raise PlaygroundError("This server offers only the models in its list. Run your own to open any other.")
+        self._load(choice, progress, afresh=find_entry(choice.source) is None)
+        return self._add(choice)
+
+    def describe(self, name: str) -> dict[str, Any]:
+        """What the picker shows before a model is loaded."""
+        choice = self._choice(name)
+        entry = find_entry(choice.source)
+        basics = {"name": name, "loaded": choice in self._loaded}
+        if entry is None:
+            return basics | {"description": "", "ready": True, "examples": []}
+        return basics | {
+            "description": entry.description,
+            "size": entry.size,
+            "ready": choice in self._loaded or is_cached(entry, choice.precision),
+            "examples": [{"text": example.text, "chat": example.chat} for example in entry.examples],
+        }
+
+    def _choice(self, name: str) -> Choice:
+        entry = None if name in self._choices else find_entry(name)
+        choice = self._choices.get(entry.name if entry else name)
+        if choice is None:
+            way_out = "" if self._hosting.hosted else " To use your own, choose “Open another model…” in the picker."
+            raise UnknownModelError(
+                f"This server has no model named {name[:100]!r}. It has {', '.join(self._choices)}.{way_out}"
+            )
+        return choice
+
+    def _add(self, choice: Choice) -> str:
+        with self._lock:
+            name, number = choice.name, 1
+            while self._choices.get(name, choice) != choice:
+                number += 1
+                name = f"{choice.name} #{number}"
+            self._choices = self._choices | {name: choice}  # A new dict, since readers take no lock.
+            return name
+
+    def _load(self, choice: Choice, progress: Progress | None, afresh: bool = False) -> Model:
+        """`afresh` reads the files again, since people export over a model that they are debugging."""
+        with self._loading:
+            if not afresh and (model := self._loaded.get(choice)):
+                return model
+            arguments = choice.source, choice.precision, choice.adapter, choice.tokenizer
+            model = load(*arguments, provider=self._hosting.provider, progress=progress)
+            with self._lock:
+                if replaced := self._loaded.pop(choice, None):
+                    self._on_unload(replaced)
+                self._loaded[choice] = model
+                # Two always stay, for Compare.
+                while len(self._loaded) > 2 and sum(kept.info.nbytes for kept in self._loaded.values()) > self._budget:
+                    self._on_unload(self._loaded.popitem(last=False)[1])
+            return model

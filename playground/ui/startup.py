@@ -1,0 +1,54 @@
+"""Starting a server in a process of its own, as quickly as can be."""
+
+import gc
+import threading
+from collections.abc import Sequence
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from playground.models import Progress
+from playground.models.machine import leave_a_core
+from playground.ui.server.hosting import Hosting
+from playground.ui.server.model_pool import Choice
+from playground.ui.server.services import Services
+
+if TYPE_CHECKING:
+    from playground.ui.app import Server
+
+# Both threads need these. Their modules import one another, which two threads cannot safely do at once.
+_SHARED = ("huggingface_hub.hf_api", "huggingface_hub.file_download", "jinja2.sandbox", "tqdm.auto")
+
+
+def start(
+    hosting: Hosting,
+    choices: Sequence[Choice],
+    with_catalogue: bool,
+    address: tuple[str, int, str | None],
+    progress: Progress,
+) -> "Server":
+    """`address` is the host, the port and the path prefix. The first model is open before the page is served."""
+    if hosting.hosted:
+        leave_a_core()
+    services = Services.create(hosting, choices, with_catalogue)
+    for name in _SHARED:
+        import_module(name)
+    importing = threading.Thread(target=_import_the_page)  # It takes seconds, and the model can open meanwhile.
+    importing.start()
+    try:
+        services.shelf.get(services.shelf.default, progress)
+    finally:
+        importing.join()
+
+    from playground.ui.app import launch
+
+    return launch(services, *address)
+
+
+def _import_the_page() -> None:
+    """Without the collector, which would go over Gradio's lasting objects again and again."""
+    gc.disable()
+    try:
+        import_module("playground.ui.app")
+        gc.freeze()
+    finally:
+        gc.enable()

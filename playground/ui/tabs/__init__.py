@@ -1,0 +1,1 @@
+"""The routes behind each tab of the page."""

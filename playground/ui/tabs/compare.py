@@ -1,0 +1,155 @@
+"""The Compare tab's routes. One answer holds every position's candidates, so a click asks nothing of the server."""
+
+import time
+import weakref
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import count
+from typing import Any
+
+from pydantic import Field
+
+from playground.decoding.rules import Prompt
+from playground.diagnosis.compare import Comparison, FileSide, ModelSide, Report, afresh, reader_of, token_by_token
+from playground.diagnosis.compare.findings import findings, headline, where
+from playground.diagnosis.logitsfile import parse_ids
+from playground.errors import PlaygroundError
+from playground.models import Model
+from playground.sampling.draw import MAX_SEED
+from playground.sampling.maths import Floats
+from playground.ui.server.routes import Request, Tab, long
+from playground.ui.server.services import Services
+from playground.ui.tabs.doctor.files import contents_of
+from playground.views.compare import MEASURES, measure_figure, paired_figure, paired_table, positions_table, totals
+
+#: More than this makes an answer of many megabytes. The command has no limit.
+MAX_POSITIONS = 2048
+#: Without a cache, the work grows with the square of the length.
+MAX_UNCACHED = 128
+_BYTES_PER_POSITION = 20_000
+_PROGRESS_SECONDS = 0.1
+_OWN_IDS = "The file holds its own token ids, which are used in place of the prompt."
+
+
+class Text(Request):
+    model: str
+    prompt: str
+    chat: bool = False
+
+
+class Continued(Text):
+    new_tokens: int = Field(0, ge=0)
+
+
+class ModelsRequest(Continued):
+    other: str
+
+
+class SamplersRequest(Continued):
+    settings: tuple[dict[str, Any], dict[str, Any]]
+    seed: int = Field(ge=0, le=MAX_SEED)
+
+
+class FileRequest(Text):
+    #: From the route doctor/read.
+    key: str
+    name: str = Field(max_length=1024)
+    #: In place of the prompt.
+    ids: str = ""
+    start: int | None = None
+    batch: int | None = None
+    kind: str | None = None
+
+
+def models(request: ModelsRequest, services: Services) -> Iterator[Any]:
+    a, b = (ModelSide(name, services.model(name)) for name in (request.model, request.other))
+    yield from _of_models(request, services, a, b)
+
+
+def cache(request: Continued, services: Services) -> Iterator[Any]:
+    model = services.model(request.model)
+    a = ModelSide("one token at a time, through the KV cache", model, token_by_token)
+    b = ModelSide("the whole text afresh for every position", model, afresh)
+    yield from _of_models(request, services, a, b, MAX_UNCACHED)
+
+
+def samplers(request: SamplersRequest, services: Services) -> Iterator[Any]:
+    def kept_logits(model: Model, ids: list[int], first: int) -> Iterator[Floats]:
+        return (services.logits(model, ids[: position + 1]) for position in count(first))
+
+    model = services.model(request.model)
+    a, b = (ModelSide(request.model, model, kept_logits, services.settings(each)) for each in request.settings)
+    yield from _of_models(request, services, a, b)
+
+
+def file(request: FileRequest, services: Services) -> Iterator[Any]:
+    model = services.model(request.model)
+    saved = FileSide.of(request.name, contents_of(request.key, services), request.batch, request.kind)
+    if saved.ids:
+        services.text(model, saved.ids, saved.prompt_length)
+        prompt = Prompt((), (_OWN_IDS,))
+    elif saved.unplaced_ids is not None and not request.ids:
+        prompt = replace(services.prompt(model, saved.unplaced_ids.tolist()), notes=(_OWN_IDS,))
+    else:
+        prompt = services.prompt(model, parse_ids(request.ids) or request.prompt, request.chat)
+    comparison = Comparison(ModelSide(request.model, model), saved, prompt.ids, start=request.start)
+    if prompt.ids:
+        services.limits.check("new_tokens", comparison.positions.stop - len(prompt.ids))
+    yield from _progress_then_view(comparison, prompt.notes, MAX_POSITIONS)
+
+
+def _of_models(
+    request: Continued, services: Services, a: ModelSide, b: ModelSide, most: int = MAX_POSITIONS
+) -> Iterator[Any]:
+    """The answer is remembered, since a class opens the same example."""
+    key = "compare", weakref.ref(a.model), weakref.ref(b.model), request.model_dump_json()
+    if (view := services.memo.get(key)) is not None:
+        yield view
+        return
+    services.limits.check("new_tokens", request.new_tokens)
+    prompt = services.prompt(reader_of([a.model, b.model]), request.prompt, request.chat)
+    comparison = Comparison(a, b, prompt.ids, new_tokens=request.new_tokens, seed=getattr(request, "seed", 0))
+    for item in _progress_then_view(comparison, prompt.notes, most):
+        if "positions" in item:
+            services.memo.put(key, item, _BYTES_PER_POSITION * len(item["positions"]))
+        yield item
+
+
+def _progress_then_view(comparison: Comparison, notes: tuple[str, ...], most: int) -> Iterator[dict[str, Any]]:
+    planned = len(comparison.positions)
+    if planned > most:
+        raise PlaygroundError(
+            f"That is {planned:,} positions, and this page compares at most {most:,} in this way. "
+            "Shorten the text, or use the compare command, which has no limit."
+        )
+    positions, due = [], 0.0
+    for at in comparison:
+        positions.append(at)
+        if time.monotonic() >= due:
+            yield {"fraction": len(positions) / planned}
+            due = time.monotonic() + _PROGRESS_SECONDS
+    yield _view(comparison.report(positions), notes)
+
+
+def _view(report: Report, notes: tuple[str, ...]) -> dict[str, Any]:
+    of_interest = report.first_other_draw or next(iter(report.top_changes), report.worst)
+    return {
+        "names": report.names,
+        "notes": (*notes, *report.notes),
+        "headline": headline(report),
+        "findings": list(findings(report)),
+        "totals": totals(report),
+        "prompt_ids": report.ids[: report.prompt_length],
+        "written": [{"token_ids": token_ids, "text": text} for token_ids, text in report.written],
+        "measures": {measure: measure_figure(report, measure) for measure in MEASURES},
+        "table": positions_table(report),
+        "first": report.positions[0].index,
+        "selected": of_interest.index,
+        "positions": [
+            {"where": where(report, at), "figure": paired_figure(report, at), "table": paired_table(report, at)}
+            for at in report.positions
+        ],
+    }
+
+
+COMPARE = Tab("compare", "Compare", (long(models), long(cache), long(samplers), long(file)))

@@ -1,0 +1,74 @@
+"""Reading what a visitor uploads or pastes. It is kept in memory under its hash, so that a slider need not send it."""
+
+import hashlib
+from typing import Any
+
+from pydantic import Field
+
+from playground.diagnosis.logitsfile import Contents, Hints, Limits, parse_shape, read_bytes
+from playground.errors import PlaygroundError
+from playground.models import Tokenizer, find_entry, load_tokenizer
+from playground.ui.server.routes import Request, upload
+from playground.ui.server.services import Services
+
+#: About what the largest tokenizers take for each token.
+_TOKEN_BYTES = 300
+
+
+class FileRequest(Request):
+    name: str = Field("", max_length=1024)
+    shape: str = Field("", max_length=100)
+    dtype: str = Field("float32", max_length=20)
+    key: str = Field("", max_length=1024)
+    header: bool | None = None
+    index: bool | None = None
+    decimal_comma: bool | None = None
+    transpose: bool = False
+
+
+class ForgottenError(PlaygroundError):
+    """The page answers this by sending the file again."""
+
+    status, kind = 410, "forgotten"
+
+    def __init__(self) -> None:
+        super().__init__("The server no longer has that file. Choose it again.")
+
+
+def read(request: FileRequest, services: Services, data: bytes) -> dict[str, Any]:
+    # No more than the largest upload holds as float32, however well it is compressed, and two files fit in the memo.
+    room = min(services.limits.upload_bytes, services.memo.budget // 2)
+    limits = Limits(room // 4, min(room, Limits().text_bytes))
+    shape = parse_shape(request.shape) if request.shape.strip() else None
+    layout = request.header, request.index, request.decimal_comma, request.transpose
+    contents = read_bytes(data, request.name, Hints(shape, request.dtype, request.key or None, *layout, limits))
+    key = hashlib.sha256(hashlib.sha256(data).digest() + request.model_dump_json().encode()).hexdigest()
+    services.memo.put(("doctor file", key), contents, contents.values.nbytes)
+    return {"key": key}
+
+
+def contents_of(key: str, services: Services) -> Contents:
+    contents = services.memo.get(("doctor file", key))
+    if contents is None:
+        raise ForgottenError
+    return contents
+
+
+def tokenizer_of(name: str, services: Services) -> Tokenizer | None:
+    """A listed model's, without its weights if they are not loaded. A local server also takes a path or a repo id."""
+    if not name:
+        return None
+    if name in services.shelf.names or services.hosting.hosted:
+        if model := services.shelf.loaded(name):
+            return model.tokenizer
+        if find_entry(name) is None:
+            return services.model(name).tokenizer
+    tokenizer = services.memo.get(("doctor tokenizer", name))
+    if tokenizer is None:
+        services.will_wait()
+        tokenizer = load_tokenizer(name)
+        services.memo.put(("doctor tokenizer", name), tokenizer, tokenizer.size * _TOKEN_BYTES)
+    return tokenizer
+
+
+ROUTES = (upload(read),)

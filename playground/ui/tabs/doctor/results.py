@@ -1,0 +1,129 @@
+"""What the Doctor tab shows for a file: its candidates, the code for the settings, and the verdict."""
+
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from playground.diagnosis.doctor.answers import Answer
+from playground.diagnosis.doctor.case import Case
+from playground.diagnosis.doctor.one_case import diagnose, given_probabilities, given_tokens
+from playground.diagnosis.explain import Explanation, Place, checked_strategy, explain, places
+from playground.diagnosis.logitsfile import parse_ids
+from playground.diagnosis.snippets import snippet
+from playground.errors import PlaygroundError
+from playground.sampling import Outcome, Settings
+from playground.sampling.maths import softmax
+from playground.ui.server.routes import Request, long, quick
+from playground.ui.server.services import Services
+from playground.ui.tabs.doctor.files import contents_of, tokenizer_of
+from playground.views.candidates import Scale, candidates_view
+from playground.views.explore.draw import token_sentence
+from playground.views.verdict import verdict_view
+
+
+class PlaceRequest(Request):
+    #: The key that `read` gave.
+    logits: str = Field(max_length=64)
+    kind: str = Field("", max_length=20)
+    tokenizer: str = Field("", max_length=4096)
+    batch: int = 0
+    position: int = -1
+    settings: dict[str, Any] = Field(default_factory=dict)
+    #: Token ids, as typed. If there are none, the file's own are used.
+    history: str = ""
+    prompt_length: int = Field(0, ge=0)
+
+
+class ViewRequest(PlaceRequest):
+    top: int = Field(10, ge=1)
+    scale: Scale = "prob"
+
+
+class WhyRequest(PlaceRequest):
+    candidate: int = Field(ge=0)
+
+
+class VerdictRequest(PlaceRequest):
+    output_is: Literal["probs", "logits", "tokens"] = "probs"
+    #: The key that `read` gave, or the ids of drawn tokens as typed.
+    output: str
+
+
+class CodeRequest(Request):
+    settings: dict[str, Any] = Field(default_factory=dict)
+    language: str = Field(max_length=20)
+
+
+def view(request: ViewRequest, services: Services) -> dict[str, Any]:
+    services.limits.check("top", request.top)
+    explanation, (batch, position), outcome = _look(request, services)
+    idle = outcome and explanation.idle_penalties(outcome.step.settings, outcome.step.history.tolist())
+    return {
+        "kind": explanation.kind,
+        "summary": explanation.summary,
+        "warnings": explanation.warnings,
+        "notes": [*explanation.notes, *filter(None, [idle])],
+        "batch": {"at": batch, "count": len(explanation.contents.values)},
+        "position": {"at": position, "count": explanation.contents.length(batch)},
+        "candidates": outcome and candidates_view(outcome, explanation.label, request.top, request.scale),
+    }
+
+
+def why(request: WhyRequest, services: Services) -> str:
+    explanation, _, outcome = _look(request, services)
+    if outcome is None or request.candidate >= len(outcome.probs):
+        raise PlaygroundError(f"Token {request.candidate} is not a candidate here.")
+    return token_sentence(outcome, explanation.label, request.candidate)
+
+
+def code(request: CodeRequest, services: Services) -> str:
+    return snippet(_settings(request.settings, services), request.language)
+
+
+def verdict(request: VerdictRequest, services: Services) -> dict[str, Any]:
+    explanation, place, outcome = _look(request, services)
+    if outcome is None:
+        raise PlaygroundError("No token is possible at this position, so there is nothing to judge. Choose another.")
+    step = outcome.step
+    case = Case(outcome.raw_logits, step.settings, tuple(step.history.tolist()), step.prompt_length, step.breaker_ids)
+    return verdict_view(diagnose(case, _answer(request, services, case, explanation, place)), explanation.label)
+
+
+def _answer(request: VerdictRequest, services: Services, case: Case, explanation: Explanation, place: Place) -> Answer:
+    if request.output_is == "tokens":
+        return given_tokens(case, parse_ids(request.output))
+    values = contents_of(request.output, services).values
+    if values.shape[:2] not in ((1, 1), explanation.contents.values.shape[:2]):
+        raise PlaygroundError("Give the output for the chosen position alone, or for every position of the logits.")
+    row = values[(0, 0) if values.shape[:2] == (1, 1) else place]
+    with np.errstate(invalid="ignore"):  # NaN is an answer too.
+        return given_probabilities(case, softmax(row) if request.output_is == "logits" else row)
+
+
+def _look(request: PlaceRequest, services: Services) -> tuple[Explanation, Place, Outcome | None]:
+    contents = contents_of(request.logits, services)
+    key = "doctor explanation", request.logits, request.kind, request.tokenizer
+    tokenizer = tokenizer_of(request.tokenizer, services)
+    # Only the findings are kept under this key: the numbers and the tokenizer are counted under their own.
+    findings = services.memo.get(key)
+    if findings is None:
+        services.will_wait()
+        first = explain(contents, tokenizer, request.kind or None)
+        services.memo.put(key, findings := (first.kind, first.warnings, first.notes), 4096)
+    kind, warnings, notes = findings
+    explanation = Explanation(contents, kind, warnings, notes, tokenizer)
+    (place,) = places(contents, request.batch, request.position)
+    history = parse_ids(request.history) or None
+    longest = services.limits.prompt_tokens + services.limits.new_tokens
+    if history and len(history) > longest:
+        raise PlaygroundError(f"The history has {len(history):,} tokens. This server allows at most {longest:,}.")
+    settings = _settings(request.settings, services)
+    return explanation, place, explanation.outcome(place, settings, history, request.prompt_length)
+
+
+def _settings(values: dict[str, Any], services: Services) -> Settings:
+    return checked_strategy(services.settings(values))
+
+
+ROUTES = (quick(view), quick(why), quick(code), long(verdict))

@@ -1,0 +1,6 @@
+"""The Explore tab. The page owns the run; these routes answer questions about one place in it."""
+
+from playground.ui.server.routes import Tab
+from playground.ui.tabs.explore import panels, share, steps
+
+EXPLORE = Tab("explore", "Explore", (*steps.ROUTES, *panels.ROUTES, *share.ROUTES))

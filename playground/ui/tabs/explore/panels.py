@@ -1,0 +1,132 @@
+"""The views under the chart. Each is asked for only while it is open."""
+
+from dataclasses import replace
+from typing import Any
+
+from pydantic import Field
+
+from playground.decoding.scores import TOP, score_of
+from playground.sampling.formatting import number, percent
+from playground.sampling.maths import rank
+from playground.ui.server.routes import long, quick
+from playground.ui.server.services import Services
+from playground.ui.tabs.explore.position import Place, PlaceRequest, TextRequest
+from playground.views.candidates import shown_tokens, token_row
+from playground.views.explore.draw import draw_view
+from playground.views.explore.layers import layers_view
+from playground.views.explore.positions import along_view, positions_figure, positions_table
+from playground.views.explore.stages import engines_table, stages_table, sweep_figure
+
+_SWEPT_TOKENS = 6
+_FOUND_TOKENS = 12
+
+
+class DrawRequest(PlaceRequest):
+    draws: int = Field(0, ge=0, le=10_000)
+    #: Each batch of draws has random numbers of its own.
+    batch: int = Field(0, ge=0, le=1_000_000)
+
+
+class SweepRequest(PlaceRequest):
+    setting: str
+
+
+class FindRequest(PlaceRequest):
+    query: str = Field(max_length=200)
+
+
+class LayersRequest(PlaceRequest):
+    ranks: int = Field(5, ge=1, le=TOP)
+
+
+class PositionsRequest(TextRequest):
+    first: int = Field(1, ge=1)
+    count: int = Field(50, ge=1, le=200)
+    ranks: int = Field(5, ge=1, le=TOP)
+
+
+def stages(request: PlaceRequest, services: Services) -> dict[str, Any]:
+    place = Place.of(request, services)
+    tokens = shown_tokens(place.outcome, request.top, [place.chosen])
+    return stages_table(place.outcome, place.label, tokens, request.scale) | {"chosen": place.chosen}
+
+
+def engines(request: PlaceRequest, services: Services) -> list[dict[str, Any]]:
+    place = Place.of(request, services)
+    return engines_table(place.under, place.settings)
+
+
+def draw(request: DrawRequest, services: Services) -> dict[str, Any]:
+    place = Place.of(request, services)
+    first = len(place.ids) + request.batch * request.draws
+    numbers = [place.parts.random_number(place.settings.seed or 0, first + turn) for turn in range(request.draws)]
+    return draw_view(place.outcome, place.label, place.number, request.top, numbers)
+
+
+def sweep(request: SweepRequest, services: Services) -> dict[str, Any]:
+    place = Place.of(request, services)
+    tokens = shown_tokens(place.outcome, _SWEPT_TOKENS)
+    return sweep_figure(place.under, place.settings, request.setting, place.label, tokens)
+
+
+def find(request: FindRequest, services: Services) -> list[dict[str, Any]]:
+    services.will_wait()
+    place = Place.of(request, services)
+    found = place.model.tokenizer.search(request.query, _FOUND_TOKENS)
+    rows = [token_row(place.outcome, place.label, token) for token in found if token < place.model.vocab_size]
+    return [
+        {
+            "id": row.id,
+            "label": row.label,
+            "rank": f"{rank(place.outcome.raw_logits, row.id):,}",
+            "logit": number(row.logit),
+            "prob": percent(row.prob),
+            "sampler": row.cut_by or percent(row.sampler_prob),
+        }
+        for row in rows
+        if row.id is not None
+    ]
+
+
+def positions(request: PositionsRequest, services: Services) -> dict[str, Any]:
+    """One page of positions. The last position of all is the next one, which has no token yet."""
+    model = services.model(request.model)
+    ids = services.text(model, request.ids, request.prompt_length)
+    first = min(request.first, len(ids))
+    scores = list(services.cache.scores(model, ids, first, first + request.count))
+    if len(scores) < request.count:
+        scores.append(replace(score_of(services.logits(model, ids), 0), token=-1, rank=0))
+    before, label = ids[first - 1 : first - 1 + len(scores)], model.tokenizer.label
+    return {"figure": positions_figure(scores, before, first, label, request.ranks)} | positions_table(
+        scores, first, label
+    )
+
+
+def along(request: TextRequest, services: Services) -> dict[str, Any]:
+    model = services.model(request.model)
+    ids = services.text(model, request.ids, request.prompt_length)
+    if len(ids) == 1:
+        return {"problem": "The first token has no probability. Take a step to have something to show."}
+    return along_view(list(services.cache.scores(model, ids)), request.prompt_length, model.tokenizer.label)
+
+
+def layers(request: LayersRequest, services: Services) -> dict[str, Any]:
+    place = Place.of(request, services)
+    key = ("lens", services.cache.key(place.model, place.ids))
+    lens = services.memo.get(key)
+    if lens is None:
+        lens = place.model.lens(list(place.ids))
+        services.memo.put(key, lens, lens.nbytes)
+    return layers_view(lens, place.label, place.chosen, request.ranks)
+
+
+ROUTES = (
+    quick(stages),
+    quick(engines),
+    quick(draw),
+    quick(find),
+    long(sweep),
+    long(positions),
+    long(along),
+    long(layers),
+)

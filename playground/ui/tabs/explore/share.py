@@ -1,0 +1,70 @@
+"""Taking a run away, as a link, a file, a table or a report, and bringing one back."""
+
+from typing import Any
+
+from playground.decoding.formats.run_file import SavedRun, read_file, read_link
+from playground.decoding.rules import checked_ids
+from playground.diagnosis.pitfalls import faulty_parts
+from playground.errors import PlaygroundError
+from playground.sampling import Settings
+from playground.ui.server.routes import Request, long, quick, upload
+from playground.ui.server.services import Services
+from playground.ui.tabs.explore.position import Place, PlaceRequest
+from playground.ui.tabs.shell import Nothing
+from playground.views.candidates import shown_tokens
+from playground.views.explore.report import run_report
+from playground.views.explore.spreadsheet import candidates_csv
+
+
+class RunRequest(Request):
+    run: SavedRun
+
+
+class LinkRequest(Request):
+    link: str
+
+
+def link(request: RunRequest, services: Services) -> str:
+    return request.run.to_link()
+
+
+def save(request: RunRequest, services: Services) -> str:
+    return request.run.to_json()
+
+
+def open_link(request: LinkRequest, services: Services) -> dict[str, Any]:
+    return read_link(request.link, services.limits.request_bytes).model_dump(exclude_none=True)
+
+
+def open_file(request: Nothing, services: Services, data: bytes) -> dict[str, Any]:
+    return read_file(data).model_dump(exclude_none=True)
+
+
+def admit(request: RunRequest, services: Services) -> dict[int, str]:
+    """Check that this server can carry a run on, and label its tokens, the biased ones too."""
+    run = request.run
+    model = services.model(run.model)
+    if model.vocab_size != run.vocab_size:
+        raise PlaygroundError(
+            f"That run was made with a model of {run.vocab_size:,} tokens, but {run.model} here has "
+            f"{model.vocab_size:,}. Open it where it was made."
+        )
+    path = run.path()
+    services.text(model, [node.id for node in path], sum(node.how == "prompt" for node in path))
+    faulty_parts(run.sampler.bugs)
+    tokens = {*(node.id for node in run.nodes), *Settings.from_dict(run.sampler.settings).logit_bias}
+    return {token: model.tokenizer.label(token) for token in checked_ids(model, list(tokens))}
+
+
+def csv(request: PlaceRequest, services: Services) -> str:
+    place = Place.of(request, services)
+    tokens = shown_tokens(place.outcome, request.top, [place.chosen])
+    return candidates_csv(place.outcome, place.label, tokens, position=len(place.ids))
+
+
+def report(request: RunRequest, services: Services) -> str:
+    admit(request, services)
+    return run_report(request.run, services.model(request.run.model), services.cache)
+
+
+ROUTES = (quick(link), quick(save), quick(open_link), quick(admit), quick(csv), upload(open_file), long(report))

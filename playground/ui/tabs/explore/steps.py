@@ -1,0 +1,163 @@
+"""Reading a prompt, showing one position, and taking a step."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from pydantic import Field
+
+from playground.decoding.rules import CHUNK, checked_ids, describe_finish, finish_at, outcome_at
+from playground.decoding.scores import Score, score_of
+from playground.diagnosis.pitfalls import SAMPLER_BUGS
+from playground.errors import PlaygroundError
+from playground.sampling.maths import bits
+from playground.ui.server.routes import Request, long, quick
+from playground.ui.server.services import Services
+from playground.ui.tabs.explore.position import Place, PlaceRequest, TextRequest
+from playground.ui.tabs.shell import Nothing
+from playground.views.candidates import candidates_view
+from playground.views.explore.draw import draw_sentence, token_sentence
+
+
+class PromptRequest(Request):
+    model: str
+    text: str
+    chat: bool = False
+
+
+class ScoreRequest(TextRequest):
+    start: int = Field(ge=1)
+
+
+class StepRequest(PlaceRequest):
+    """With neither of these, the token is drawn with the seed's random number for the position."""
+
+    force: int | None = None
+    #: A recorded random number to use again.
+    redraw: float | None = Field(None, ge=0, lt=1)
+
+
+class ExplainRequest(PlaceRequest):
+    candidate: int
+
+
+class Draw(Request):
+    position: int = Field(ge=1)
+    number: float = Field(ge=0, lt=1)
+    #: XTC's coin was tossed with it.
+    seed: int = 0
+
+
+class ReplayRequest(PlaceRequest):
+    """`ids` are the whole text."""
+
+    draws: list[Draw]
+
+
+def bugs(request: Nothing, services: Services) -> list[dict[str, str]]:
+    return [{"id": bug.id, "title": bug.title} for bug in SAMPLER_BUGS.values()]
+
+
+def prompt(request: PromptRequest, services: Services) -> dict[str, Any]:
+    model = services.model(request.model)
+    prepared = services.prompt(model, request.text, request.chat)
+    return {
+        "ids": prepared.ids,
+        "labels": {token: model.tokenizer.label(token) for token in set(prepared.ids)},
+        "notes": prepared.notes,
+    }
+
+
+def text(request: TextRequest, services: Services) -> dict[str, str]:
+    """Decoded as a whole, since a character may span tokens, and then split where the prompt ends."""
+    model = services.model(request.model)
+    ids = services.text(model, request.ids, request.prompt_length)
+    whole, start = model.decode(ids), model.decode(ids[: request.prompt_length])
+    start = start if whole.startswith(start) else start.rstrip("\ufffd")
+    return {"prompt": whole[: len(start)], "written": whole[len(start) :]}
+
+
+def score(request: ScoreRequest, services: Services) -> list[dict[str, float]]:
+    """One chunk of tokens from `start` on. The page asks again for the next, so a long prompt takes turns."""
+    services.will_wait()
+    model = services.model(request.model)
+    ids = services.text(model, request.ids, request.prompt_length)
+    return [_rating(found) for found in services.cache.scores(model, ids, request.start, request.start + CHUNK)]
+
+
+def _rating(found: Score) -> dict[str, float]:
+    return {"prob": math.exp(found.logprob), "surprisal": bits(abs(found.logprob)), "rank": found.rank}
+
+
+def view(request: PlaceRequest, services: Services) -> dict[str, Any]:
+    return _view(Place.of(request, services))
+
+
+def _view(place: Place) -> dict[str, Any]:
+    request = place.request
+    finish = _finish(place) if request.token is None else None
+    mark = "" if finish else "next"
+    if request.token is not None:
+        mark = "in the text" if request.number is None else "drawn"
+    drawn_here = request.token is None or request.number is not None
+    sentence = token_sentence(place.outcome, place.label, place.chosen)
+    return candidates_view(place.outcome, place.label, request.top, request.scale, place.chosen, mark) | {
+        "sentence": sentence,
+        "draw": draw_sentence(place.outcome, place.label, place.number, request.token) if drawn_here else "",
+        "finish": finish,
+    }
+
+
+def _finish(place: Place) -> str | None:
+    prompt_length = place.request.prompt_length
+    if finish := finish_at(place.model, place.settings, place.ids, prompt_length):
+        return describe_finish(finish, place.model, place.settings)
+    limit = place.services.limits.new_tokens
+    return f"This server writes at most {limit:,} new tokens." if len(place.ids) - prompt_length >= limit else None
+
+
+def explain(request: ExplainRequest, services: Services) -> str:
+    place = Place.of(request, services)
+    return token_sentence(place.outcome, place.label, *checked_ids(place.model, [request.candidate]))
+
+
+def step(request: StepRequest, services: Services) -> dict[str, Any]:
+    """Draw or force one token, and show the position after it."""
+    place = Place.of(request, services)
+    if finish := _finish(place):
+        raise PlaygroundError(f"{finish} Select an earlier token, or go back, to try another way.")
+    if request.force is None:
+        number = place.fresh_number if request.redraw is None else request.redraw
+        token = place.outcome.draw(number)
+    else:
+        number, (token,) = None, checked_ids(place.model, [request.force])
+    after = replace(place, ids=(*place.ids, token), request=request.model_copy(update={"token": None, "number": None}))
+    services.logits(place.model, after.ids)
+    try:
+        next_view = _view(after)
+    except PlaygroundError:
+        next_view = None  # The step stands, even if the settings leave no token to follow it.
+    rating = _rating(score_of(services.logits(place.model, place.ids), token))
+    return {"id": token, "label": place.label(token), "number": number, "rating": rating, "view": next_view}
+
+
+def replay(request: ReplayRequest, services: Services) -> Iterator[dict[str, Any]]:
+    """What if: the first recorded draw that picks another token under the present settings."""
+    place = Place.of(request, services)
+    draws = {draw.position: draw for draw in request.draws}
+    first = min(draws, default=len(place.ids))
+    for position, logits in enumerate(services.cache.rows(place.model, place.ids, first), first):
+        if position % 16 == 0:
+            yield {"checked": position}  # A chance to stop, if the slider has moved on.
+        if draw := draws.get(position):
+            settings = place.settings.replace(seed=draw.seed) if place.settings.xtc_probability else place.settings
+            prompt_length = min(request.prompt_length, position)
+            outcome = outcome_at(place.model, logits, settings, place.ids[:position], prompt_length, place.parts)
+            if (token := outcome.draw(draw.number)) != place.ids[position]:
+                yield {"position": position, "id": token, "label": place.label(token)}
+                return
+    yield {"position": None}
+
+
+ROUTES = (quick(bugs), quick(prompt), quick(text), quick(score), quick(view), quick(explain), quick(step), long(replay))

@@ -1,0 +1,145 @@
+"""The Search tab's routes. A search is run once in the long lane; its sliders then read it from the memo."""
+
+import json
+import time
+import weakref
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+from pydantic import Field
+
+from playground.decoding.generate import Generation
+from playground.decoding.run import Run
+from playground.decoding.strategies.contrastive import likeness
+from playground.decoding.unused_settings import BEAMS
+from playground.errors import PlaygroundError
+from playground.ui.server.routes import Request, Tab, long, quick
+from playground.ui.server.services import Services
+from playground.views.run import comparison_row
+from playground.views.search.beam_scores import beam_rows, length_penalty_figure, length_penalty_summary, step_summary
+from playground.views.search.beam_tree import tree_figure
+from playground.views.search.contrastive import contrast_view, similarity_figure
+
+#: A longer tree is more than a browser draws quickly. `generate` has no such limit.
+MAX_STEPS = 128
+#: The answer of a quick route when the search has left the memo. The page then runs it again.
+FORGOTTEN = {"forgotten": True}
+# Each frame of a growing tree holds the whole tree, so frames come less often as it grows.
+_SECONDS_PER_NODE = 0.0005
+
+
+class Search(Request):
+    model: str
+    prompt: str
+    chat: bool = False
+    settings: dict[str, Any]
+    steps: int = Field(ge=1, le=MAX_STEPS)
+
+
+class TreeRequest(Request):
+    search: Search
+    pruned: bool = True
+    overview: bool = False
+
+
+class TreeStepRequest(TreeRequest):
+    step: int = Field(ge=1)
+
+
+class ContrastStepRequest(Request):
+    search: Search
+    step: int = Field(ge=0)
+    alpha: float = Field(ge=0, le=1)
+
+
+def beams(request: TreeRequest, services: Services) -> Iterator[Any]:
+    due = 0.0
+    for run in _runs(request.search, services, BEAMS):
+        if run.finish or time.monotonic() >= due:
+            yield _tree_view(run, request) | _basics(run)
+            due = time.monotonic() + _SECONDS_PER_NODE * sum(len(step.moves) for step in run.steps)
+
+
+def beam_step(request: TreeStepRequest, services: Services) -> dict[str, Any]:
+    runs = _remembered(request.search, services, BEAMS)
+    return _tree_view(runs[min(request.step, len(runs)) - 1], request) if runs else FORGOTTEN
+
+
+def contrastive(request: Search, services: Services) -> Iterator[Any]:
+    for run in _runs(request, services, ("contrastive",)):
+        label = run.model.tokenizer.label
+        view = _basics(run) | {
+            "labels": [label(token) for token in run.prompt_ids + run.token_ids],
+            "token_ids": run.token_ids,
+            "overruled": [place > 0 for place in run.beams[0].path],
+        }
+        if run.finish and run.directions is not None:
+            cosine = likeness(run.prompt_ids + run.token_ids, run.directions)
+            view |= {"similarity": similarity_figure(run), "likeness": cosine}
+        yield view
+
+
+def contrastive_step(request: ContrastStepRequest, services: Services) -> dict[str, Any]:
+    runs = _remembered(request.search, services, ("contrastive",))
+    return contrast_view(runs[-1], min(request.step, len(runs) - 1), request.alpha) if runs else FORGOTTEN
+
+
+def result(request: Search, services: Services) -> Iterator[Any]:
+    for run in _runs(request, services):
+        yield _basics(run) | (comparison_row(run) if run.finish else {"text": run.text})
+
+
+def _basics(run: Run) -> dict[str, Any]:
+    return {"prompt_ids": run.prompt_ids, "notes": run.notes, "steps": len(run.steps), "done": bool(run.finish)}
+
+
+def _tree_view(run: Run, request: TreeRequest) -> dict[str, Any]:
+    return {
+        "step": len(run.steps),
+        "tree": tree_figure(run, request.pruned, request.overview),
+        "summary": step_summary(run),
+        "beams": beam_rows(run),
+        "ranks": length_penalty_figure(run),
+        "verdict": length_penalty_summary(run),
+    }
+
+
+def _runs(search: Search, services: Services, strategies: tuple[str, ...] | None = None) -> Iterator[Run]:
+    """The run after each step, or only the last if it is remembered, as the worked example is for a whole class."""
+    model = services.model(search.model)
+    if remembered := _remembered(search, services, strategies):
+        yield remembered[-1]
+        return
+    services.limits.check("new_tokens", search.steps)
+    settings, prompt = services.settings(search.settings), services.prompt(model, search.prompt, search.chat)
+    runs = []
+    # By proxy, so that a run in the memo does not keep a model in memory once the shelf has let it go.
+    for run in Generation(weakref.proxy(model), prompt, settings, search.steps, top=1, kept_bytes=0):
+        runs.append(run)
+        if run.finish:
+            services.memo.put(_key(search, services), runs, _size(runs))
+        yield run
+
+
+def _remembered(search: Search, services: Services, strategies: tuple[str, ...] | None) -> list[Run] | None:
+    if strategies and search.settings.get("strategy") not in strategies:
+        raise PlaygroundError(f"This view needs the strategy {' or '.join(strategies)}.")
+    return services.memo.get(_key(search, services))
+
+
+def _key(search: Search, services: Services) -> Hashable:
+    # The model itself and not its name, which a file that is opened afresh keeps.
+    return "search", weakref.ref(services.model(search.model)), json.dumps(search.model_dump(), sort_keys=True)
+
+
+def _size(runs: list[Run]) -> int:
+    """Roughly, in bytes. All the steps' hidden states are views of one array."""
+    last = runs[-1]
+    moves = sum(len(step.moves) for step in last.steps)
+    hidden = 0 if last.directions is None else last.directions.nbytes
+    return hidden + 40 * len(last.prompt_ids) + moves * (600 + 8 * len(runs))
+
+
+SEARCH = Tab(
+    "search", "Search", (long(beams), quick(beam_step), long(contrastive), quick(contrastive_step), long(result))
+)

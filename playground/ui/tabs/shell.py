@@ -1,0 +1,102 @@
+"""The routes that every tab uses: what the server offers, and opening a model."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import Field
+
+from playground.models import Progress
+from playground.sampling import ENGINES, SPECS, STAGES
+from playground.sampling.order import preset_order
+from playground.sampling.spec import Spec
+from playground.sampling.values import Choice as OneOf
+from playground.sampling.values import Number
+from playground.ui.server.model_pool import Choice
+from playground.ui.server.routes import Request, Tab, long, quick, with_progress
+from playground.ui.server.services import Services
+
+
+class Nothing(Request):
+    pass
+
+
+class ModelRequest(Request):
+    model: str
+
+
+class OpenRequest(Request):
+    source: str = Field(max_length=4096)
+    precision: str = "fp32"
+    adapter: str = Field("", max_length=4096)
+    tokenizer: str = Field("", max_length=4096)
+
+
+def config(request: Nothing, services: Services) -> dict[str, Any]:
+    engines = {
+        name: {"order": preset_order(name), "has": engine.stages, "defaults": dict(engine.defaults)}
+        for name, engine in ENGINES.items()
+    }
+    return {
+        "hosted": services.hosting.hosted,
+        "limits": services.limits,
+        "models": [services.shelf.describe(name) for name in services.shelf.names],
+        "specs": {name: _control(name, spec) for name, spec in SPECS.items()},
+        "engines": engines,
+    }
+
+
+def _control(name: str, spec: Spec) -> dict[str, Any]:
+    return {
+        "label": spec.label,
+        "help": spec.help,
+        "group": spec.group,
+        "off": {} if name == "logit_bias" else spec.off,
+        "slider": spec.slider,
+        "common": spec.common,
+        "tunes": spec.tunes,
+        "stage": name in STAGES,
+        "accepts": spec.kind.accepts,
+        "number": spec.kind if isinstance(spec.kind, Number) else None,
+        "options": spec.kind.options if isinstance(spec.kind, OneOf) else None,
+    }
+
+
+def model(request: ModelRequest, services: Services) -> dict[str, Any]:
+    """The facts about a model. It must be loaded to know them; `prepare` does that with progress."""
+    opened = services.model(request.model)
+    info = opened.info
+    return services.shelf.describe(request.model) | {
+        "precision": info.precision,
+        "vocab_size": opened.vocab_size,
+        "context_length": opened.context_length,
+        "chat": opened.tokenizer.has_chat_template,
+        "ids_only": opened.tokenizer.is_ids_only,
+        "missing": dict(info.missing),
+        # Where the host keeps its files is no business of a visitor's.
+        "rows": [row for row in info.rows() if not (services.hosting.hosted and row[1] == info.source)],
+    }
+
+
+def prepare(request: ModelRequest, services: Services) -> Iterator[Any]:
+    def work(progress: Progress) -> dict[str, Any]:
+        services.shelf.get(request.model, progress)
+        return model(request, services)
+
+    yield from with_progress(work)
+
+
+def open_model(request: OpenRequest, services: Services) -> Iterator[Any]:
+    def work(progress: Progress) -> dict[str, Any]:
+        source, adapter, tokenizer = map(_unquoted, (request.source, request.adapter, request.tokenizer))
+        name = services.shelf.open(Choice.of(source, request.precision, adapter, tokenizer), progress)
+        return model(ModelRequest(model=name), services)
+
+    yield from with_progress(work)
+
+
+def _unquoted(path: str) -> str:
+    """File managers put quotes around a copied path."""
+    return path.strip().strip("\"'")
+
+
+SHELL = Tab("shell", "", (quick(config), quick(model), long(prepare), long(open_model)))

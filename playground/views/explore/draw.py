@@ -1,0 +1,117 @@
+"""The draw: which token a random number picks and why, and how often each comes up in many draws."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from playground.sampling import Outcome
+from playground.sampling.draw import draw_many
+from playground.sampling.explain import explain, stretch
+from playground.sampling.formatting import percent, plural
+from playground.sampling.maths import top_ids
+from playground.views.candidates import Labeller
+from playground.views.figures import BLUE, GREY, ORANGE, SKY, Figure, figure, labelled_axis, plain
+
+_BROKEN = "The sampler returned NaN, so no draw can work: the loop falls back on token 0."
+
+
+def token_sentence(outcome: Outcome, label: Labeller, token: int) -> str:
+    return f"“{label(token)}” {'is' if outcome.logits[token] == -np.inf else 'gets'} {explain(outcome, token)}."
+
+
+def draw_sentence(outcome: Outcome, label: Labeller, number: float, recorded: int | None = None) -> str:
+    """Why this token and not the likeliest. `recorded` is the token that the number picked when it was drawn."""
+    if not np.isfinite(outcome.probs.sum()):
+        return _BROKEN
+    token, best = outcome.draw(number), int(outcome.probs.argmax())
+    start, end = stretch(outcome, token)
+    digits = int(np.clip(1 - np.floor(np.log10(max(end - start, 1e-12))), 3, 9))
+    opening = f"The random number {number:.{digits}f}"
+    if recorded not in (None, token):
+        return f"{opening} picked “{label(recorded)}” then. With the present settings it picks “{label(token)}”."
+    if np.count_nonzero(outcome.probs) == 1:
+        return f"Only “{label(token)}” is left, so every random number picks it."
+    sentence = f"{opening} falls in the stretch of “{label(token)}”, {start:.{digits}f} to {end:.{digits}f}"
+    if outcome.probs[token] == outcome.probs[best]:
+        return f"{sentence}."
+    return f"{sentence}. The likeliest, “{label(best)}”, needs a number below {outcome.probs[best]:.3g}."
+
+
+def draw_view(outcome: Outcome, label: Labeller, number: float, top: int, numbers: Sequence[float]) -> dict[str, Any]:
+    """The cumulative bar, and with `numbers`, how often they pick each token."""
+    if not np.isfinite(outcome.probs.sum()):
+        return {"problem": _BROKEN}
+    tokens = [int(token) for token in top_ids(outcome.probs, top) if outcome.probs[token] > 0]
+    view: dict[str, Any] = {"bar": _cumulative_bar(outcome, label, number, tokens)}
+    if numbers:
+        view["counts"] = _counts(outcome, label, tokens, numbers)
+    return view
+
+
+def _cumulative_bar(outcome: Outcome, label: Labeller, number: float, tokens: list[int]) -> Figure:
+    picked = outcome.draw(number)
+    spans = [(label(token), *stretch(outcome, token), token == picked) for token in tokens]
+    others = int(np.count_nonzero(outcome.probs)) - len(tokens)
+    colours = [(SKY, "#a5d3ee")[place % 2] for place in range(len(spans))]
+    if others:
+        spans.append((plural(others, "other"), spans[-1][2], 1.0, False))
+        colours.append("#c4c9d1")
+    if picked not in tokens:
+        spans.append((label(picked), *stretch(outcome, picked), True))
+        colours.append(ORANGE)
+    bar = {
+        "type": "bar",
+        "orientation": "h",
+        "y": [0] * len(spans),
+        "base": [start for _, start, _, _ in spans],
+        "x": [end - start for _, start, end, _ in spans],
+        "text": [plain(name, 16) for name, *_ in spans],
+        "hovertext": [
+            f"{plain(name)}: {percent(end - start)}, {start:.4f} to {end:.4f}" for name, start, end, _ in spans
+        ],
+        "hoverinfo": "text",
+        "textposition": "inside",
+        "insidetextanchor": "middle",
+        "textangle": 0,
+        "textfont": {"color": "#111"},
+        "marker": {"color": [ORANGE if span[3] else colour for span, colour in zip(spans, colours, strict=True)]},
+    }
+    anchor = "left" if number < 0.25 else "right" if number > 0.75 else "center"
+    pointer = {"x": number, "y": 1, "yref": "paper", "yanchor": "bottom", "xanchor": anchor, "showarrow": False}
+    return figure(
+        [bar],
+        xaxis={"range": [0, 1], "title": {"text": "the sampler's probabilities, end to end"}, "showgrid": False},
+        yaxis={"visible": False},
+        shapes=[{"type": "line", "x0": number, "x1": number, "y0": 0, "y1": 1, "yref": "paper", "line": {"width": 3}}],
+        annotations=[pointer | {"text": f"<b>{number:.3f} picks {plain(label(picked), 24)}</b>"}],
+        uniformtext={"mode": "hide", "minsize": 11},
+        margin={"l": 10, "r": 10, "t": 26, "b": 48},
+    )
+
+
+def _counts(outcome: Outcome, label: Labeller, tokens: list[int], numbers: Sequence[float]) -> Figure:
+    drawn = np.bincount(draw_many(outcome.probs, numbers), minlength=len(outcome.probs))
+    names, counts, probs = [label(token) for token in tokens], drawn[tokens].tolist(), outcome.probs[tokens].tolist()
+    if others := int(np.count_nonzero(outcome.probs)) - len(tokens):
+        names, counts, probs = (
+            [*names, plural(others, "other")],
+            [*counts, len(numbers) - sum(counts)],
+            [*probs, 1 - sum(probs)],
+        )
+    expected = np.clip(probs, 0, 1) * len(numbers)
+    spread = 2 * np.sqrt(expected * (1 - expected / len(numbers)))
+    places = list(range(len(names)))
+    bars = {"type": "bar", "name": f"drawn, of {len(numbers):,}", "x": places, "y": counts, "hoverinfo": "y"}
+    marks = {"type": "scatter", "mode": "markers", "name": "expected, ± 2σ", "x": places, "y": expected.tolist()}
+    return figure(
+        [
+            bars | {"marker": {"color": ORANGE}},
+            marks
+            | {"marker": {"color": BLUE, "symbol": "diamond", "size": 9}, "hovertemplate": "%{y:.1f}<extra></extra>"}
+            | {"error_y": {"array": spread.tolist(), "color": GREY}},
+        ],
+        xaxis=labelled_axis([plain(name, 14) for name in names], automargin=True),
+        yaxis={"title": {"text": "times"}, "rangemode": "nonnegative", "automargin": True},
+        legend={"orientation": "h", "y": 1, "yanchor": "bottom"},
+    )

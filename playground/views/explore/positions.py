@@ -1,0 +1,86 @@
+"""A text as a whole: the model's best tokens at every position, and how surprising each token was."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from playground.decoding.scores import Score
+from playground.sampling.formatting import number, percent
+from playground.sampling.maths import bits
+from playground.views.candidates import Labeller
+from playground.views.figures import BLUE, ORANGE, Figure, figure, labelled_axis, plain, token_heat
+
+ROW_HEIGHT = 26
+
+
+def positions_figure(scores: Sequence[Score], before: Sequence[int], first: int, label: Labeller, ranks: int) -> Figure:
+    """Position by rank. `scores[i]` is of position `first + i`, which comes after the token `before[i]`."""
+    probs = [[math.exp(logit - score.logsumexp) for logit in score.top_logits[:ranks].tolist()] for score in scores]
+    tops = [score.top_ids[:ranks].tolist() for score in scores]
+    logits = [score.top_logits[:ranks].tolist() for score in scores]
+    heat = token_heat(tops, probs, [score.token for score in scores], label, logits)
+    scale = {"title": {"text": "raw"}, "tickformat": ".0%", "thickness": 10, "lenmode": "pixels", "len": 150}
+    rows = [f"{first + place}: {plain(label(token), 12)} →" for place, token in enumerate(before)]
+    return figure(
+        [heat | {"colorbar": scale | {"y": 1, "yanchor": "top"}}],
+        xaxis=labelled_axis([f"rank {rank + 1}" for rank in range(ranks)], side="top", fixedrange=True),
+        yaxis=labelled_axis(rows, range=[len(rows) - 0.5, -0.5], automargin=True, fixedrange=True),
+        margin={"l": 20, "r": 12, "t": 28, "b": 4},
+        height=max(ROW_HEIGHT * len(rows) + 32, 190),
+    )
+
+
+def positions_table(scores: Sequence[Score], first: int, label: Labeller) -> dict[str, Any]:
+    def row(position: int, score: Score) -> list[str]:
+        best_logit = float(score.top_logits[0])
+        own = [label(score.token), f"{score.rank:,}", number(score.logit), percent(math.exp(score.logprob))]
+        best = [label(int(score.top_ids[0])), number(best_logit), percent(math.exp(best_logit - score.logsumexp))]
+        return [str(position), *(own if score.rank else ["(next)", "", "", ""]), *best, f"{bits(score.entropy):.2f}"]
+
+    return {
+        "headers": [
+            "position",
+            "token",
+            "rank",
+            "logit",
+            "probability",
+            "best",
+            "logit",
+            "probability",
+            "entropy, bits",
+        ],
+        "rows": [row(position, score) for position, score in enumerate(scores, first)],
+    }
+
+
+def along_view(scores: Sequence[Score], prompt_length: int, label: Labeller) -> dict[str, Any]:
+    """Entropy and surprisal at positions 1, 2, 3..., and the perplexity."""
+    positions = list(range(1, len(scores) + 1))
+    labels = [plain(label(score.token), 16) for score in scores]
+    common = {"x": positions, "text": labels, "hovertemplate": "%{text}: %{y:.2f} bits"}
+    surprisal = {"type": "bar", "name": "surprisal of the token", "y": [bits(abs(score.logprob)) for score in scores]}
+    entropy = {"type": "scatter", "name": "entropy of the choice", "y": [bits(score.entropy) for score in scores]}
+    ticks = {"tickvals": positions, "ticktext": labels, "automargin": True} if len(scores) <= 40 else {}
+    border = {"type": "line", "x0": prompt_length - 0.5, "x1": prompt_length - 0.5, "y0": 0, "y1": 1, "yref": "paper"}
+    written = scores[prompt_length - 1 :]
+    parts = [("the whole text", scores), *([("the new tokens", written)] if 0 < len(written) < len(scores) else [])]
+    return {
+        "figure": figure(
+            [
+                common | surprisal | {"marker": {"color": ORANGE}, "textposition": "none"},
+                common | entropy | {"line": {"color": BLUE}, "mode": "lines+markers" if ticks else "lines"},
+            ],
+            xaxis=ticks or {"title": {"text": "position"}},
+            yaxis={"title": {"text": "bits"}, "rangemode": "tozero", "automargin": True},
+            shapes=[border | {"line": {"dash": "dot", "width": 1}}] if written else [],
+            legend={"orientation": "h", "y": 1, "yanchor": "bottom"},
+        ),
+        "summary": "Perplexity under the raw model: "
+        + ", ".join(f"{perplexity(part):,.2f} over {name}" for name, part in parts)
+        + ".",
+    }
+
+
+def perplexity(scores: Sequence[Score]) -> float:
+    mean_surprisal = -sum(score.logprob for score in scores) / len(scores)
+    return math.exp(mean_surprisal) if mean_surprisal < 700 else math.inf

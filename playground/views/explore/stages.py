@@ -1,0 +1,118 @@
+"""The chain taken apart: candidates against stages, one setting swept across its range, and the engines compared."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from playground.errors import PlaygroundError
+from playground.sampling import ENGINES, SPECS, Outcome, Settings
+from playground.sampling.explain import stage_title
+from playground.sampling.formatting import number, percent
+from playground.sampling.maths import Floats, bits, entropy, log
+from playground.sampling.order import active_stages
+from playground.views.candidates import Labeller, Scale
+from playground.views.figures import DASHES, SERIES, Figure, figure, finite, plain
+
+Sampler = Callable[[Settings], Outcome]
+_SWEEP_POINTS = 41
+
+
+def stages_table(outcome: Outcome, label: Labeller, tokens: Sequence[int], scale: Scale) -> dict[str, Any]:
+    """A column for the model and one for each stage. A cell is the value after it, "cut", or empty once cut."""
+    columns = [("model", outcome.raw_logits, outcome.raw_probs, "")]
+    columns += [
+        (stage_title(stage.name, outcome), stage.logits, stage.probs, percent(stage.mass_removed))
+        for stage in outcome.stages
+    ]
+    if not np.allclose(columns[-1][2], outcome.probs, rtol=1e-6, atol=0):  # A bug in the last softmax or the draw.
+        columns.append(("as drawn", outcome.logits, outcome.probs, ""))
+
+    def cells(token: int) -> list[str]:
+        gone = [logits[token] == -np.inf for _, logits, _, _ in columns]
+        return [
+            _cell(logits, probs, token, scale) if not gone[place] else "" if place and gone[place - 1] else "cut"
+            for place, (_, logits, probs, _) in enumerate(columns)
+        ]
+
+    return {
+        "columns": [title for title, *_ in columns],
+        "rows": [{"id": token, "label": label(token), "cells": cells(token)} for token in tokens],
+        "totals": [
+            ["survivors", *(f"{np.count_nonzero(logits > -np.inf):,}" for _, logits, _, _ in columns)],
+            ["mass removed", *(removed for *_, removed in columns)],
+            ["entropy, bits", *(f"{bits(entropy(probs)):.2f}" for _, _, probs, _ in columns)],
+        ],
+    }
+
+
+def _cell(logits: Floats, probs: Floats, token: int, scale: Scale) -> str:
+    if scale == "prob":
+        return percent(probs[token])
+    return number(float(logits[token] if scale == "logit" else log(probs[token])))
+
+
+def engines_table(sample: Sampler, settings: Settings) -> list[dict[str, Any]]:
+    """How many tokens each engine keeps with these values, in its own order."""
+    rows = []
+    for name, engine in ENGINES.items():
+        theirs = settings.replace(preset=name, order=())
+        stages = active_stages(theirs)
+        try:
+            kept = f"{sample(theirs).survivors:,}"
+        except PlaygroundError:
+            kept = "0"
+        order = " → ".join(SPECS[stage].label + ("" if stage in engine.stages else "*") for stage in stages)
+        rows.append({"engine": name, "kept": kept, "order": order or "no stage is on"})
+    return rows
+
+
+def sweep_figure(sample: Sampler, settings: Settings, name: str, label: Labeller, tokens: Sequence[int]) -> Figure:
+    """The tokens' probabilities as one setting crosses its slider's range, with the others as they are."""
+    spec = SPECS.get(name)
+    if spec is None or spec.slider is None or not (spec.stage or spec.tunes):
+        raise PlaygroundError(f"{name[:40]!r} is not a sampler setting with a range to sweep.")
+    present = getattr(settings, name)
+    low, high, step = spec.slider
+    low, high = min(low, present), max(high, present)
+    if isinstance(spec.off, int):
+        grid = np.concatenate([low + np.arange(min(high - low, 20)), np.linspace(low, high, 21)]).round()
+    else:
+        grid = (np.linspace(low, high, _SWEEP_POINTS) / step).round() * step
+    values = sorted({present, *np.clip(grid, low, high).tolist()})
+    probs = np.array([_probs_or_gap(sample, settings.replace(**{name: value}), tokens) for value in values])
+    lines = [
+        {
+            "type": "scatter",
+            "mode": "lines",
+            "name": plain(label(token), 16),
+            "x": values,
+            "y": finite(probs[:, place]),
+            "line": {"color": SERIES[place % len(SERIES)], "dash": DASHES[place % len(DASHES)], "width": 2.5},
+        }
+        for place, token in enumerate(tokens)
+    ]
+    now = {"x": present, "y": 1, "yref": "paper", "yanchor": "bottom", "showarrow": False, "text": f"now {present:g}"}
+    return figure(
+        lines,
+        xaxis={"title": {"text": spec.label}},
+        yaxis={
+            "title": {"text": "sampler's probability"},
+            "tickformat": ".3~%",
+            "rangemode": "tozero",
+            "automargin": True,
+        },
+        shapes=[
+            {"type": "line", "x0": present, "x1": present, "y0": 0, "y1": 1, "yref": "paper", "line": {"width": 1}}
+        ],
+        annotations=[now],
+        hovermode="x unified",
+        margin={"l": 64, "r": 12, "t": 26, "b": 48},
+    )
+
+
+def _probs_or_gap(sample: Sampler, settings: Settings, tokens: Sequence[int]) -> Floats:
+    try:
+        return sample(settings).probs[list(tokens)]
+    except PlaygroundError:  # This value leaves no token.
+        return np.full(len(tokens), np.nan)

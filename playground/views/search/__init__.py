@@ -1,0 +1,1 @@
+"""The views of beam search and contrastive search."""

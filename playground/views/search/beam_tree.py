@@ -1,0 +1,216 @@
+"""Beam search as a tree: a column for each step, a band for each group, and a box for each text that was weighed."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from playground.decoding.record import Move, final_score
+from playground.decoding.run import Run
+from playground.sampling.formatting import number
+from playground.views.figures import GREY, SERIES, Figure, figure, plain
+
+# In pixels, for 12-pixel monospace type.
+_CHARACTER, _ROW, _GAP, _TOP = 7.3, 23, 28, 26
+_LABEL_WIDTH = 14
+_MARKS = {"kept": "", "pruned": "✕", "finished": "■"}
+#: By a node's standing: the opacity of its box, and the width of the line to it.
+_WEIGHTS = {"best": (0.55, 3.5), "alive": (0.22, 1.6), "dead end": (0.07, 0.9), "pruned": (0.0, 0.5)}
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    move: Move
+    #: 1 for the first new token.
+    step: int
+    #: From the top of its group's band.
+    row: int
+    parent: "Node | None"
+    label: str
+    #: On the way to the best text or to another of the present beams; or else a dead end, or pruned.
+    standing: str
+
+    @property
+    def score_text(self) -> str:
+        return f"{number(self.move.running_score)}{_MARKS[self.move.fate]}"
+
+
+def tree_columns(run: Run, pruned: bool = True) -> list[list[Node]]:
+    """Each step's nodes. They are in the order of their parents, so that no two lines in a band cross."""
+    standings = {(step, place): "alive" for beam in run.beams for step, place in enumerate(beam.path)}
+    standings |= dict.fromkeys(enumerate(run.beams[0].path), "best")
+    columns: list[list[Node]] = []
+    parents: list[Node] = []
+    for step, record in enumerate(run.steps):
+        order = sorted(
+            (move.group, parents[move.source].row if step else 0, -move.running_score, place)
+            for place, move in enumerate(record.moves)
+            if pruned or move.fate != "pruned"
+        )
+        nodes: dict[int, Node] = {}
+        filled: Counter[int] = Counter()
+        for group, *_, place in order:
+            move = record.moves[place]
+            standing = standings.get((step, place), "pruned" if move.fate == "pruned" else "dead end")
+            label = run.model.tokenizer.label(move.token)
+            nodes[place] = Node(move, step + 1, filled[group], parents[move.source] if step else None, label, standing)
+            filled[group] += 1
+        columns.append(list(nodes.values()))
+        parents = [nodes[place] for place, move in enumerate(record.moves) if move.fate == "kept"]
+    return columns
+
+
+@dataclass(frozen=True)
+class _Grid:
+    """Where things go, in pixels across and in rows down."""
+
+    lefts: Sequence[float]
+    widths: Sequence[float]
+    band_rows: int
+    groups: int
+
+    @property
+    def band(self) -> float:
+        return self.band_rows + (0.9 if self.groups > 1 else 0)
+
+    def y(self, node: Node) -> float:
+        return (node.move.group + 1) * self.band - self.band_rows + node.row + 0.5
+
+    def left(self, node: Node) -> float:
+        return self.lefts[node.step - 1]
+
+    def right(self, node: Node) -> float:
+        return self.left(node) + self.widths[node.step - 1]
+
+
+def _grid(run: Run, columns: list[list[Node]], pruned: bool) -> _Grid:
+    lefts, widths = [], []
+    left = float(_GAP)
+    for column in columns:
+        characters = max(min(len(node.label), _LABEL_WIDTH) + len(node.score_text) for node in column)
+        lefts.append(left)
+        widths.append(round((characters + 2.6) * _CHARACTER))
+        left += widths[-1] + _GAP
+    groups = run.settings.num_beam_groups
+    # At least the usual number of rows, so that the tree keeps its height as it grows.
+    usual = run.settings.num_beams // groups * (2 if pruned else 1)
+    return _Grid(lefts, widths, max([usual, *(node.row + 1 for column in columns for node in column)]), groups)
+
+
+def tree_figure(run: Run, pruned: bool = True, overview: bool = False) -> Figure:
+    """As wide as its labels need; or as an `overview`, without them and at any width."""
+    columns = tree_columns(run, pruned)
+    grid = _grid(run, columns, pruned)
+    nodes = [node for column in columns for node in column]
+    width = max((grid.right(node) for node in nodes), default=100) + 8
+    rows = grid.band * grid.groups
+    steps = {
+        "tickvals": [left + wide / 2 for left, wide in zip(grid.lefts, grid.widths, strict=True)],
+        "ticktext": [str(step) if overview else f"step {step}" for step in range(1, len(columns) + 1)],
+    }
+    fixed = {"showgrid": False, "zeroline": False, "fixedrange": True}
+    layout = {
+        "xaxis": fixed | steps | {"range": [0, width], "side": "top", "tickangle": 0},
+        "yaxis": fixed | {"range": [rows, 0], "visible": False},
+        "height": round(rows * _ROW) + _TOP + 4,
+        "margin": {"l": 0, "r": 0, "t": _TOP, "b": 4},
+        "font": {"family": "ui-monospace, Menlo, Consolas, 'DejaVu Sans Mono', monospace", "size": 12},
+        "showlegend": False,
+        "hovermode": "closest",
+    }
+    traces = [*_edges(nodes, grid), _boxes(nodes, grid, run.settings.length_penalty)]
+    if overview:
+        return figure([*traces, _marks(nodes, grid)], **layout, **_bands(grid, grid.lefts[:1]))
+    return figure([*traces, *_labels(nodes, grid)], **layout, **_bands(grid, grid.lefts[::3]), width=round(width))
+
+
+def _colour(node: Node, opacity: float = 1.0) -> str:
+    colour = GREY if node.standing == "pruned" else SERIES[node.move.group % len(SERIES)]
+    return f"rgba({','.join(str(int(colour[at : at + 2], 16)) for at in (1, 3, 5))},{opacity})"
+
+
+def _edges(nodes: Sequence[Node], grid: _Grid) -> list[Figure]:
+    """One trace for each look, with gaps between its lines: thousands of traces would be slow to draw."""
+    traces: dict[tuple[float, str], Figure] = {}
+    for node in nodes:
+        width, colour = look = _WEIGHTS[node.standing][1], _colour(node)
+        line = {"type": "scatter", "mode": "lines", "line": {"width": width, "color": colour}, "hoverinfo": "skip"}
+        trace = traces.setdefault(look, line | {"x": [], "y": []})
+        start = (grid.right(node.parent), grid.y(node.parent)) if node.parent else (2, grid.y(node) - node.row)
+        trace["x"] += [start[0], grid.left(node), None]
+        trace["y"] += [start[1], grid.y(node), None]
+    return [traces[look] for look in sorted(traces)]
+
+
+def _boxes(nodes: Sequence[Node], grid: _Grid, length_penalty: float) -> Figure:
+    return {
+        "type": "bar",
+        "orientation": "h",
+        "base": [grid.left(node) for node in nodes],
+        "x": [grid.right(node) - grid.left(node) for node in nodes],
+        "y": [grid.y(node) for node in nodes],
+        "width": 0.82,
+        "marker": {
+            "color": [_colour(node, _WEIGHTS[node.standing][0]) for node in nodes],
+            "line": {
+                "color": [_colour(node, 0.3 if node.standing in ("pruned", "dead end") else 1) for node in nodes],
+                "width": [2.5 if node.move.fate == "finished" else 1 for node in nodes],
+            },
+        },
+        "hovertext": [_hover(node, length_penalty) for node in nodes],
+        "hoverinfo": "text",
+    }
+
+
+def _hover(node: Node, length_penalty: float) -> str:
+    ending, earlier = node.label, node.parent
+    while earlier and len(ending) < 36:
+        ending, earlier = earlier.label + ending, earlier.parent
+    move = node.move
+    return (
+        f"{'…' if earlier else ''}{plain(ending)}<br>{move.fate}; the token's log-probability {number(move.logprob)}"
+        f"<br>running score {number(move.running_score)}, "
+        f"after the length penalty {final_score(move.running_score, node.step, length_penalty):.3f}"
+    )
+
+
+def _text(nodes: Sequence[Node], grid: _Grid, x: list[float], texts: list[str], side: str) -> Figure:
+    trace = {"type": "scatter", "mode": "text", "textposition": f"middle {side}", "hoverinfo": "skip"}
+    return trace | {"x": x, "y": [grid.y(node) for node in nodes], "text": texts}
+
+
+def _labels(nodes: Sequence[Node], grid: _Grid) -> list[Figure]:
+    traces = []
+    for is_pruned, look in ((False, {}), (True, {"opacity": 0.62})):
+        some = [node for node in nodes if (node.standing == "pruned") == is_pruned]
+        labels = [plain(node.label, _LABEL_WIDTH) for node in some]
+        labels = [
+            f"<b>{text}</b>" if node.standing == "best" else text for node, text in zip(some, labels, strict=True)
+        ]
+        scores = [node.score_text for node in some]
+        traces.append(_text(some, grid, [grid.left(node) + 4 for node in some], labels, "right") | look)
+        traces.append(_text(some, grid, [grid.right(node) - 4 for node in some], scores, "left") | look)
+    return traces
+
+
+def _marks(nodes: Sequence[Node], grid: _Grid) -> Figure:
+    finished = [node for node in nodes if node.move.fate == "finished"]
+    middles = [(grid.left(node) + grid.right(node)) / 2 for node in finished]
+    return _text(finished, grid, middles, [_MARKS["finished"]] * len(finished), "center")
+
+
+def _bands(grid: _Grid, named_at: Sequence[float]) -> dict[str, Any]:
+    """A rule above each group, and its name often enough to be in view however far the tree is scrolled."""
+    if grid.groups == 1:
+        return {}
+    rule = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "line": {"color": GREY, "width": 1, "dash": "dot"}}
+    name = {"showarrow": False, "xanchor": "left", "yanchor": "top"}
+    tops = [group * grid.band + 0.08 for group in range(grid.groups)]
+    return {
+        "shapes": [rule | {"y0": top, "y1": top} for top in tops],
+        "annotations": [
+            name | {"x": x, "y": top, "text": f"<i>group {group}</i>"}
+            for group, top in enumerate(tops, 1)
+            for x in named_at
+        ],
+    }

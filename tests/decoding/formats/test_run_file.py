@@ -1,0 +1,90 @@
+"""Saved runs and links."""
+
+import base64
+import contextlib
+import json
+import zlib
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from playground import PlaygroundError
+from playground.decoding.formats.run_file import read_file, read_link
+from tests.support import SAMPLES
+
+FILE = (SAMPLES / "run-v1.json").read_bytes()
+LINK = (SAMPLES / "link-v1.txt").read_text().strip()
+
+
+def link_of(text):
+    return "1." + base64.urlsafe_b64encode(zlib.compress(text.encode())).decode().rstrip("=")
+
+
+def without_probs(run):
+    """A link keeps three figures of them."""
+    return run.model_dump(exclude={"nodes": {"__all__": {"prob"}}})
+
+
+def test_the_version_1_file_opens_whole():
+    run = read_file(FILE)
+    assert json.loads(run.to_json()) == json.loads(FILE)
+    assert [node.id for node in run.path()] == [1212, 318, 257, 1332, 286, 1771, 262]
+
+
+def test_the_version_1_link_holds_the_same_run():
+    assert without_probs(read_link(LINK)) == without_probs(read_file(FILE))
+
+
+def test_a_link_keeps_a_random_number_that_its_seed_does_not_give():
+    document = json.loads(FILE)
+    document["nodes"][4]["number"] = 0.25
+    assert read_link(read_file(json.dumps(document).encode()).to_link()).nodes[4].number == 0.25
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_that_an_editor_saved_again_opens(encoding):
+    assert read_file(FILE.decode().replace("\n", "\r\n").encode(encoding)) == read_file(FILE)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda run: run.update(version=2), "newer Logit Playground.*version 2"),
+        (lambda run: run.pop("version"), "no version"),
+        (lambda run: run.pop("format"), "not a saved run"),
+        (lambda run: run.update(leaf=99), "selected position"),
+        (lambda run: run["nodes"][2].update(parent=5), "node 2 does not follow"),
+        (lambda run: run["nodes"][2].update(id=50257), "past the vocabulary"),
+        (lambda run: run["nodes"][4].update(sampler=7), "not there"),
+        (lambda run: run["sampler"]["settings"].update(top_p=3), "top_p must be"),
+    ],
+)
+def test_a_damaged_file_is_refused_with_the_cause(change, message):
+    document = json.loads(FILE)
+    change(document)
+    with pytest.raises(PlaygroundError, match=message):
+        read_file(json.dumps(document).encode())
+
+
+@pytest.mark.parametrize(
+    ("link", "message"),
+    [
+        ("", "damaged"),
+        (LINK[:-5], "cut short"),
+        ("2" + LINK[1:], "newer"),
+        (link_of("[]"), "damaged"),
+        (link_of("[" * 100_000), "damaged"),
+        (link_of(" " * 3_000_000), "more than the 2 MB"),
+    ],
+    ids=lambda value: value[:12],
+)
+def test_a_damaged_link_is_refused_with_the_cause(link, message):
+    with pytest.raises(PlaygroundError, match=message):
+        read_link(link, 2 * 2**20)
+
+
+@given(st.integers(0, len(LINK) - 1), st.text(max_size=2))
+def test_a_mistyped_link_never_opens_as_another_run(place, text):
+    with contextlib.suppress(PlaygroundError):
+        assert read_link(LINK[:place] + text + LINK[place + 1 :]) == read_link(LINK)

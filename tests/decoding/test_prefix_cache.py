@@ -1,0 +1,87 @@
+"""The server's cache: what it saves, what it holds, and that it changes no answer."""
+
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from playground.decoding.prefix_cache import Budget, ByteCache, PrefixCache
+from playground.decoding.rules import CHUNK
+from playground.models import Context
+from tests.support import EXPORTS, MODELS, SMOL
+
+
+@pytest.fixture
+def fed(monkeypatch):
+    """For each model call, how many tokens went in and how many rows of logits came out."""
+    calls, feed = [], Context.feed
+
+    def recording(self, tokens, **options):
+        output = feed(self, tokens, **options)
+        calls.append((len(tokens), output.logits.shape[1]))
+        return output
+
+    monkeypatch.setattr(Context, "feed", recording)
+    return calls
+
+
+def test_the_entry_unused_for_longest_goes_first():
+    cache = ByteCache(10)
+    cache.put("a", 1, 4)
+    cache.put("b", 2, 4)
+    cache.get("a")
+    cache.put("c", 3, 4)
+    cache.put("too large", 4, 11)
+    assert (dict(cache.items()), cache.nbytes) == ({"a": 1, "c": 3}, 8)
+
+
+def test_a_step_feeds_one_token_and_going_back_feeds_none(tiny, fed):
+    cache = PrefixCache()
+    for ids in ([1, 2, 3], [1, 2, 3, 4], [1, 2, 3, 4, 5], [1, 2, 3], [1, 2, 3, 9], [1, 2, 3, 4, 5, 6]):
+        cache.logits(tiny, ids)
+    assert [tokens for tokens, _ in fed] == [3, 1, 1, 1, 1]
+
+
+def test_a_long_text_is_read_once_and_never_held_whole(smol, fed):
+    cache, ids = PrefixCache(), list(range(100, 300))
+    for start in range(1, len(ids), CHUNK):
+        list(cache.scores(smol, ids, start, start + CHUNK))
+    assert fed == [(64, 64), (64, 64), (64, 64), (7, 7)]
+    assert sum(cache.cached_logits(smol, ids[:length]) is not None for length in range(1, 201)) == CHUNK
+
+
+def test_scores_match_transformers(smol):
+    case = MODELS[SMOL][0]
+    scores = list(PrefixCache().scores(smol, case["ids"]))
+    assert [score.top_ids[:5].tolist() for score in scores] == case["top_ids"][:-1]
+    np.testing.assert_allclose([score.logsumexp for score in scores], case["logsumexp"][:-1], atol=2e-3)
+
+
+def test_a_crowd_that_asks_the_same_costs_one_call(smol, fed):
+    cache = PrefixCache()
+    with ThreadPoolExecutor(8) as threads:
+        list(threads.map(lambda _: cache.logits(smol, [5, 6, 7]), range(8)))
+    assert len(fed) == 1
+
+
+@pytest.mark.parametrize("export", ["safetensors-llama3", "genai-last-only", "optimum-merged", "openvino-stateful"])
+@pytest.mark.parametrize("budget", [Budget(0, 0, 0), Budget(5000, 100_000, 3000), Budget()], ids=["none", "few", "all"])
+def test_visitors_who_step_go_back_and_branch_get_what_they_would_get_alone(loaded, export, budget):
+    model, cache = loaded(str(EXPORTS / export)), PrefixCache(budget)
+
+    def visit(seed):
+        chance, ids = random.Random(seed), [1, 2]
+        for _ in range(25):
+            ids = [*ids[: max(len(ids) - chance.choice([0, 0, 0, 1, 3]), 1)], chance.randrange(3, 6)]
+            np.testing.assert_allclose(cache.logits(model, ids), model.logits(ids)[-1], atol=2e-3)
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(visit, range(4)))
+    assert cache.nbytes <= budget.logits + budget.contexts + budget.scores
+
+
+def test_models_do_not_share_entries(tiny, loaded):
+    cache = PrefixCache()
+    cache.logits(tiny, [1, 2])
+    assert cache.cached_logits(loaded(str(EXPORTS / "genai")), [1, 2]) is None

@@ -1,0 +1,155 @@
+"""Hosted mode: what visitors may ask, the password, and fair shares."""
+
+import asyncio
+import json
+import os
+import threading
+
+import httpx
+import pytest
+
+from playground.models import Context, machine
+from playground.ui.app import TABS
+from playground.ui.server.hosting import HOSTED_LIMITS, Hosting
+from playground.ui.server.worker_pools import BusyError, Lane
+from playground.ui.tabs.shell import SHELL
+from tests.support import EXPORTS, SAMPLES
+from tests.ui.support import serving
+
+MODEL = "SmolLM2-135M-Instruct"
+PLACE = {"model": MODEL, "ids": [504, 1033], "prompt_length": 2}
+ROUTES = {f"{tab.id}/{route.handler.__name__}": route for tab in (SHELL, *TABS) for route in tab.routes}
+EXTRAS = {"start": 1, "candidate": 0, "draws": [], "setting": "top_p", "query": "a"}
+TEXT_ROUTES = [
+    name for name, route in ROUTES.items() if name.startswith("explore") and "ids" in route.request_type.model_fields
+]
+
+
+def request_for(name, **changes):
+    fields = ROUTES[name].request_type.model_fields
+    return (
+        PLACE | {key: value for key, value in EXTRAS.items() if key in fields and fields[key].is_required()} | changes
+    )
+
+
+@pytest.mark.parametrize(
+    ("host", "on_space", "hosted"),
+    [("127.0.0.1", False, False), ("localhost", False, False), ("::1", False, False), ("0.0.0.0", False, True),
+     ("classroom.example", False, True), ("127.0.0.1", True, True)],
+)  # fmt: skip
+def test_hosted_mode_turns_itself_on(monkeypatch, host, on_space, hosted):
+    if on_space:
+        monkeypatch.setenv("SPACE_ID", "someone/playground")
+    assert Hosting.detect(host, False, None, None).hosted is hosted
+
+
+@pytest.mark.parametrize("name", TEXT_ROUTES)
+def test_every_route_that_takes_a_text_enforces_the_limits(hosted, name):
+    assert hosted.post(name, **request_for(name)).status_code == 200
+    assert "at most 1,024" in hosted.refusal(name, **request_for(name, ids=[5] * 1025, prompt_length=1025))
+    assert "at most 512" in hosted.refusal(name, **request_for(name, ids=[5] * 515))
+    assert "no token 49152" in hosted.refusal(name, **request_for(name, ids=[5, 49152]))
+    assert "no model named" in hosted.refusal(name, **request_for(name, model=str(EXPORTS / "genai")))
+
+
+def test_a_visitor_gets_only_the_listed_models(hosted):
+    assert [model["name"] for model in hosted.call("shell/config")["models"]] == [MODEL]
+    for source in (str(EXPORTS / "genai"), "distilbert/distilgpt2"):
+        assert "only the models in its list" in hosted.refusal("shell/open_model", source=source)
+        assert "no model named" in hosted.refusal("shell/prepare", model=source)
+
+
+def test_a_run_cannot_name_a_path_even_on_a_local_server(server):
+    run = json.loads((SAMPLES / "run-v1.json").read_bytes()) | {"model": str(EXPORTS / "optimum-merged")}
+    assert "no model named" in server.refusal("explore/admit", run=run)
+    assert "no model named" in server.refusal("shell/prepare", model=run["model"])
+
+
+def test_a_step_stops_at_the_limit_on_new_tokens(hosted):
+    assert "at most 512 new tokens" in hosted.refusal("explore/step", **PLACE | {"ids": [5] * 514})
+
+
+def test_oversized_requests_are_refused_on_every_route(hosted):
+    with httpx.Client(base_url=hosted.url, trust_env=False, headers={"content-type": "application/json"}) as client:
+        for name, route in ROUTES.items():
+            limit = HOSTED_LIMITS.upload_bytes if route.takes_file else HOSTED_LIMITS.request_bytes
+            assert client.post(f"live/{name}", content=b" " * (limit + 1)).status_code == 413, name
+        assert client.post("gradio_api/queue/join", content=b" " * 3 * 2**20).status_code == 413
+        undeclared = client.post("live/explore/view", content=iter([b" " * 2**20] * 3))
+        assert "larger than the 2 MB" in undeclared.json()["error"]
+
+
+def test_rubbish_gets_a_message_on_every_route(hosted):
+    for name in ROUTES:
+        assert "not valid" in hosted.refusal(name, rubbish=True) or ROUTES[name].takes_file
+
+
+def test_a_local_server_answers_only_its_own_page(server):
+    url = f"{server.url}live/shell/config"
+    assert httpx.post(url, content="{}", headers={"content-type": "text/plain"}, trust_env=False).status_code == 400
+    assert "--hosted" in httpx.post(url, json={}, headers={"host": "elsewhere.example"}, trust_env=False).text
+
+
+def test_the_password_covers_every_live_route_and_the_api():
+    with (
+        serving(hosted=True, password="sesame") as locked,
+        httpx.Client(base_url=locked.url, trust_env=False) as client,
+    ):
+        assert {client.post(f"live/{name}", json={}).status_code for name in ROUTES} == {401}
+        assert client.post("gradio_api/call/inspect", json={"data": ["a"]}).status_code == 401
+        client.post("login", data={"username": "anyone", "password": "wrong"})
+        assert client.post("live/shell/config", json={}).status_code == 401
+        client.post("login", data={"username": "anyone", "password": "sesame"})
+        assert client.post("live/shell/config", json={}).status_code == 200
+
+
+def test_sliders_and_steps_are_answered_while_a_long_job_is_under_way(hosted, monkeypatch):
+    begun, may_finish, feed = threading.Event(), threading.Event(), Context.feed
+
+    def held_up(self, tokens, **options):
+        if options.get("lens"):
+            begun.set()
+            may_finish.wait(120)
+        return feed(self, tokens, **options)
+
+    monkeypatch.setattr(Context, "feed", held_up)
+    job = threading.Thread(target=hosted.post, args=["explore/layers"], kwargs=PLACE | {"ids": [7, 8]})
+    job.start()
+    assert begun.wait(120)
+    assert hosted.call("explore/step", **PLACE, force=9)["id"] == 9
+    assert job.is_alive()
+    may_finish.set()
+    job.join()
+
+
+def test_a_slider_never_runs_the_model(hosted, monkeypatch):
+    hosted.call("explore/view", **PLACE)
+    monkeypatch.delattr(Context, "feed")
+    assert "3 of 49,152" in hosted.call("explore/view", **PLACE, settings={"top_k": 3})["summary"]
+
+
+def test_a_full_lane_says_that_it_is_busy_and_then_recovers():
+    async def crowd():
+        lane, go = Lane("test", width=1, line=1), threading.Event()
+        admitted = [asyncio.create_task(lane.run(go.wait)) for _ in range(2)]
+        await asyncio.sleep(0)
+        with pytest.raises(BusyError):
+            await lane.run(int)
+        go.set()
+        return [*await asyncio.gather(*admitted), await lane.run(int)]
+
+    # On a thread of its own, since Playwright may have a loop running on this one.
+    results = []
+    thread = threading.Thread(target=lambda: results.extend(asyncio.run(crowd())))
+    thread.start()
+    thread.join()
+    assert results == [True, True, 0]
+
+
+@pytest.mark.parametrize(("cpus", "chosen", "threads"), [(1, None, 1), (2, None, 1), (4, None, 3), (2, "2", 2)])
+def test_a_hosted_server_leaves_a_core_unless_told_otherwise(monkeypatch, cpus, chosen, threads):
+    monkeypatch.setattr(os, "environ", {"LOGIT_PLAYGROUND_THREADS": chosen} if chosen else {})
+    monkeypatch.setattr(machine, "_usable_cpus", lambda cgroup: cpus)
+    monkeypatch.setattr(machine.psutil, "cpu_count", lambda logical: cpus)
+    machine.leave_a_core()
+    assert machine.thread_count() == threads

@@ -1,0 +1,87 @@
+import pytest
+
+from playground.decoding.prefix_cache import ByteCache
+from tests.support import DISTILGPT2, EXPORTS, MODELS
+from tests.ui.support import serving
+
+CASE = MODELS[DISTILGPT2][1]
+BEAM = {"strategy": "beam", "num_beams": 2}
+CONTRASTIVE = {"strategy": "contrastive", "top_k": 3, "penalty_alpha": 0.6}
+
+
+@pytest.fixture(scope="module")
+def small():
+    with serving(str(EXPORTS / "safetensors-llama3"), str(EXPORTS / "optimum-past"), hosted=True) as running:
+        yield running
+
+
+def search(settings, **more):
+    return {"model": "safetensors-llama3", "prompt": "the cat", "settings": settings, "steps": 4} | more
+
+
+def reference(name, strategy):
+    settings = CASE["searches"][name]["settings"] | {"strategy": strategy}
+    return search(settings, model="distilgpt2", prompt=CASE["prompt"], steps=CASE["max_new_tokens"])
+
+
+def test_the_tree_grows_to_transformers_tokens_and_any_step_can_be_seen_again(server):
+    request = reference("beam", "beam")
+    frames = server.items("search/beams", search=request)
+    assert (frames[0]["step"], frames[0]["done"], frames[-1]["done"]) == (1, False, True)
+    assert frames[-1]["beams"][0]["token_ids"] == CASE["searches"]["beam"]["token_ids"]
+    first = server.call("search/beam_step", search=request, step=1)
+    assert [beam["token_ids"] for beam in first["beams"]] == [[token] for token in CASE["top_ids"][-1][:4]]
+
+
+def test_gpt2s_states_are_reported_as_too_alike(server):
+    view = server.call("search/contrastive", **reference("contrastive", "contrastive"))
+    assert view["token_ids"] == CASE["searches"]["contrastive"]["token_ids"]
+    assert f"different tokens is {view['likeness']:.2f}" in view["notes"][0]
+
+
+def test_alpha_is_weighed_again_without_the_model(small, monkeypatch):
+    small.call("search/contrastive", **search(CONTRASTIVE))
+    monkeypatch.setattr(small.services.model("safetensors-llama3"), "start", None)
+    confident, unlike = (
+        small.call("search/contrastive_step", search=search(CONTRASTIVE), step=2, alpha=a) for a in (0, 1)
+    )
+    penalties = [float(row["penalty"]) for row in unlike["rows"]]
+    assert (confident["winner"], unlike["winner"]) == (0, penalties.index(min(penalties)))
+
+
+def test_a_search_that_was_forgotten_says_so(small, monkeypatch):
+    small.call("search/beams", search=search(BEAM))
+    monkeypatch.setattr(small.services.memo, "get", ByteCache(0).get)
+    assert small.call("search/beam_step", search=search(BEAM), step=1) == {"forgotten": True}
+
+
+def test_without_hidden_states_contrastive_search_says_why(small, monkeypatch):
+    monkeypatch.setitem(small.services.model("optimum-past").info.missing, "hidden_states", "The graph has none.")
+    assert "cannot run. The graph has none." in small.refusal(
+        "search/contrastive", **search(CONTRASTIVE, model="optimum-past")
+    )
+
+
+@pytest.mark.parametrize("route", ["beams", "contrastive", "result"])
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"num_beams": 9, "top_k": 9}, "9 beams, but this server allows at most 8"),
+        ({"steps": 129}, "steps"),
+        ({"prompt": "cat " * 1100}, "tokens"),
+        ({"model": str(EXPORTS / "safetensors-gpt2")}, "no model named"),
+    ],
+)
+def test_hosted_limits_hold_on_every_route(small, route, changes, message):
+    settings = CONTRASTIVE if route == "contrastive" else BEAM
+    request = search(settings | changes) if "top_k" in changes else search(settings) | changes
+    assert message in small.refusal(f"search/{route}", **({"search": request} if route == "beams" else request))
+
+
+def test_a_hosted_prompt_is_limited_before_the_models_context_is(hosted):
+    request = search(BEAM, model=hosted.services.shelf.default, prompt="cat " * 1100)
+    assert "allows at most 1,024" in hosted.refusal("search/result", **request)
+
+
+def test_a_view_refuses_another_views_strategy(small):
+    assert "needs the strategy contrastive" in small.refusal("search/contrastive", **search(BEAM))
