@@ -9,7 +9,7 @@ from playwright.sync_api import Browser, Page, expect, sync_playwright
 
 import playground
 from benchmarks.common import HEADERS, STORY, print_table, row, server
-from playground.decoding.rules import CHUNK
+from playground.decoding.prefill import CHUNK
 from playground.models import read_catalogue
 from tests.browser import launch_chromium
 from tests.ui.explore_page import Explore

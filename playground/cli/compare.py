@@ -16,7 +16,7 @@ from playground.sampling import Settings
 from playground.sampling.values import Number
 
 if TYPE_CHECKING:
-    from playground.diagnosis.compare import Comparison, Position, Report, Side
+    from playground.diagnosis.compare import ComparedPosition, Comparison, ComparisonReport, Side
     from playground.models import Tokenizer
 
 _MODEL_FILES = (".onnx", ".ort", ".xml", ".safetensors", ".gguf")
@@ -61,7 +61,7 @@ def compare(
 ) -> None:
     """Compare two models, logits files or samplers on the same tokens: KL, logit differences and rank changes."""
     from playground.decoding.generate import DEFAULT_NEW_TOKENS
-    from playground.decoding.rules import in_blocks
+    from playground.decoding.prefill import logits_by_position
     from playground.diagnosis.compare import Comparison, FileSide, ModelSide, afresh, token_by_token
     from playground.diagnosis.compare.sides import Reader
     from playground.diagnosis.logitsfile import Hints, parse_shape, read_file
@@ -95,8 +95,8 @@ def compare(
             raise PlaygroundError(f"{source}: {error}") from None
 
     sides = (
-        open_side(a, precision_a, adapter_a, samplers[0], token_by_token if cache else in_blocks),
-        open_side(a if b is None else b, precision_b, adapter_b, samplers[1], afresh if cache else in_blocks),
+        open_side(a, precision_a, adapter_a, samplers[0], token_by_token if cache else logits_by_position),
+        open_side(a if b is None else b, precision_b, adapter_b, samplers[1], afresh if cache else logits_by_position),
     )
     only_files = all(isinstance(side, FileSide) for side in sides)
     own_tokenizer = load_tokenizer(tokenizer) if tokenizer and only_files else None
@@ -156,7 +156,7 @@ def _value(text: str) -> Any:
 def _text(
     sides: tuple["Side", ...], tokenizer: "Tokenizer | None", prompt: str | None, ids: str | None, chat: bool
 ) -> tuple[list[int], list[str]]:
-    from playground.decoding.rules import prepare_prompt
+    from playground.decoding.prompt import prepare_prompt
     from playground.diagnosis.compare import FileSide, ModelSide, reader_of
     from playground.diagnosis.logitsfile import parse_ids
 
@@ -174,7 +174,7 @@ def _text(
     return [], ["--prompt has no effect on two files without --tokenizer."]
 
 
-def _run(comparison: "Comparison") -> "Report":
+def _run(comparison: "Comparison") -> "ComparisonReport":
     positions = []
     with progress_display() as progress:
         for at in comparison:
@@ -183,7 +183,7 @@ def _run(comparison: "Comparison") -> "Report":
         return comparison.report(positions)
 
 
-def _find(report: "Report", position: int) -> "Position":
+def _find(report: "ComparisonReport", position: int) -> "ComparedPosition":
     first, last = report.positions[0].index, report.positions[-1].index
     index = position if position >= 0 else last + 1 + position
     if not first <= index <= last:
@@ -191,7 +191,7 @@ def _find(report: "Report", position: int) -> "Position":
     return report.positions[index - first]
 
 
-def _print_report(report: "Report", detailed: "Position | None") -> None:
+def _print_report(report: "ComparisonReport", detailed: "ComparedPosition | None") -> None:
     from playground.diagnosis.compare.findings import findings, headline, where
     from playground.views.compare import paired_table, positions_table, totals
 
@@ -205,10 +205,10 @@ def _print_report(report: "Report", detailed: "Position | None") -> None:
     print(printable("\n".join(["", *lines])))
 
 
-def _document(report: "Report") -> dict[str, Any]:
+def _document(report: "ComparisonReport") -> dict[str, Any]:
     from playground.diagnosis.compare.findings import findings
 
-    def position(at: "Position") -> dict[str, Any]:
+    def position(at: "ComparedPosition") -> dict[str, Any]:
         found = at.difference
         return {
             "position": at.index,

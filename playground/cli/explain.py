@@ -11,7 +11,7 @@ from playground.sampling.formatting import number, percent
 from playground.sampling.maths import bits
 
 if TYPE_CHECKING:
-    from playground.diagnosis.explain import Explanation, Place
+    from playground.diagnosis.explain import Explanation, RowIndex
 
 
 @options.with_settings("choice", "chain", "shape", "cuts", "penalties")
@@ -82,7 +82,7 @@ def _open_tokenizer(source: str | None) -> Any:
 
 
 def _position(
-    explanation: "Explanation", place: "Place", settings: Settings, history: list[int] | None, top: int
+    explanation: "Explanation", place: "RowIndex", settings: Settings, history: list[int] | None, top: int
 ) -> dict[str, Any]:
     where = {"batch": place[0], "position": place[1]}
     outcome = explanation.outcome(place, settings, history)

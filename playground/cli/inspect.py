@@ -25,7 +25,7 @@ def inspect(
 ) -> None:
     """Show the top candidates, with logits and probabilities, at every position of a prompt."""
     from playground.decoding.inspection import checked_top, inspect_prompt
-    from playground.decoding.rules import prepare_prompt
+    from playground.decoding.prompt import prepare_prompt
 
     checked_top(top)
     opened = options.open_model(model, precision, adapter, tokenizer, provider)

@@ -12,7 +12,7 @@ from playground.cli.output import progress_display
 from playground.errors import PlaygroundError
 from playground.sampling import SPECS, Settings
 from playground.sampling.spec import Spec
-from playground.sampling.values import Biases, Choice, Number
+from playground.sampling.values import Biases, Number, OneOf
 
 if TYPE_CHECKING:
     from playground.models import Model
@@ -70,7 +70,7 @@ def _flag(name: str, spec: Spec) -> inspect.Parameter:
     kind: Any
     if isinstance(spec.kind, Number):
         kind, usage = int if spec.kind.whole else float, ""
-    elif isinstance(spec.kind, Choice):
+    elif isinstance(spec.kind, OneOf):
         kind, usage = str, f" {spec.kind.accepts[0].upper()}{spec.kind.accepts[1:]}."
     else:
         kind, usage = list[str], " ID=BIAS or ID=-inf; repeatable." if isinstance(spec.kind, Biases) else " Repeatable."

@@ -30,13 +30,16 @@ def serve(
 ) -> None:
     """Open the page."""
     from playground.ui.server.hosting import Hosting, claim_port
-    from playground.ui.server.model_pool import Choice
+    from playground.ui.server.model_pool import ModelSpec
     from playground.ui.startup import start
 
     hosting = Hosting.detect(host, hosted, password, provider)
     port = claim_port(host, port)
     first, others = (model[0], model[1:]) if model else (None, [])
-    choices = [Choice.of(first, precision, adapter, tokenizer), *(Choice.of(source, precision) for source in others)]
+    choices = [
+        ModelSpec.of(first, precision, adapter, tokenizer),
+        *(ModelSpec.of(source, precision) for source in others),
+    ]
     with progress_display() as progress:
         server = start(hosting, choices, not (hosting.hosted and model), (host, port, root_path), progress)
     say(f"Logit Playground is at {server.url}{' in hosted mode' if hosting.hosted else ''}. Ctrl+C stops it.")

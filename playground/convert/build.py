@@ -12,7 +12,7 @@ from playground.convert import names
 from playground.convert.architectures import gpt2, llama
 from playground.convert.architectures.config import EXPORT_IT, Config
 from playground.convert.architectures.layers import Layers, Norm, Projection
-from playground.convert.graph.builder import Graph, WeightsFile, save
+from playground.convert.graph.builder import GraphBuilder, WeightsFile, save
 from playground.convert.weights.checkpoint import Checkpoint
 from playground.convert.weights.lora import Adapter
 from playground.convert.weights.safetensors_file import list_tensors
@@ -64,7 +64,7 @@ def convert_checkpoint(
     weights = Checkpoint(list_tensors(shards), adapter, progress)
     with (folder / names.WEIGHTS_FILE).open("wb") as file:
         data = WeightsFile(file, names.WEIGHTS_FILE)
-        net = Layers(Graph(data), sizes, precision)
+        net = Layers(GraphBuilder(data), sizes, precision)
         norm, head = architecture.build(net, config, weights)
         net.finish(head)
     weights.check_all_read()
@@ -75,10 +75,10 @@ def convert_checkpoint(
         "adapter": adapter is not None,
     }
     save(net.graph.proto, folder / names.MODEL_FILE, {names.DESCRIPTION_KEY: json.dumps(description)})
-    save(_lens(Graph(data, prefix="lens/"), net, norm, head).proto, folder / names.LENS_FILE, {})
+    save(_lens(GraphBuilder(data, prefix="lens/"), net, norm, head).proto, folder / names.LENS_FILE, {})
 
 
-def _lens(lens: Graph, net: Layers, norm: Norm, head: Projection) -> Graph:
+def _lens(lens: GraphBuilder, net: Layers, norm: Norm, head: Projection) -> GraphBuilder:
     """The final norm and the LM head alone, reading the decoder's own weights file."""
     used = {norm.scale, norm.bias, head.mixing, *head.weights}
     lens.proto.initializer.extend(tensor for tensor in net.graph.proto.initializer if tensor.name in used)

@@ -28,7 +28,7 @@ FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
-class Survey:
+class GraphSurvey:
     """What was found inside an exported graph."""
 
     precision: str

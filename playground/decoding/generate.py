@@ -5,17 +5,17 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from playground.decoding.record import Advance, Beam, StepRecord
-from playground.decoding.rules import Prompt, prepare_prompt
+from playground.decoding.prompt import Prompt, prepare_prompt
+from playground.decoding.record import Beam, SearchUpdate, StepRecord
 from playground.decoding.run import Run
 from playground.decoding.strategies.beam import beam_search
 from playground.decoding.strategies.contrastive import MAX_CANDIDATES, contrastive_search, likeness_notes
 from playground.decoding.strategies.sample import sample
-from playground.decoding.strategies.task import Task
+from playground.decoding.strategies.task import DecodeTask
 from playground.decoding.unused_settings import BEAMS, SAMPLING, idle_settings, running_strategy
 from playground.errors import PlaygroundError
 from playground.models import Model
-from playground.sampling import CORRECT, Parts, Settings
+from playground.sampling import CORRECT, SamplerHooks, Settings
 from playground.sampling.chain import checked_settings
 from playground.sampling.draw import fresh_seed
 from playground.sampling.maths import Ids
@@ -27,7 +27,7 @@ TOP = Number(1, 1000, whole=True)
 #: A run keeps this much of its logits. The rest are computed again if they are asked for.
 KEPT_BYTES = 256 * 2**20
 
-_SEARCHES: Mapping[str, Callable[[Task], Iterator[Advance]]] = {
+_SEARCHES: Mapping[str, Callable[[DecodeTask], Iterator[SearchUpdate]]] = {
     "sample": sample,
     "greedy": sample,
     "beam": beam_search,
@@ -44,7 +44,7 @@ def generate(
     *,
     chat: bool = False,
     top: int = 10,
-    parts: Parts = CORRECT,
+    parts: SamplerHooks = CORRECT,
 ) -> Run:
     """Continue a prompt, given as text or ids, by the strategy in `settings`.
 
@@ -64,7 +64,7 @@ def stream(
     *,
     chat: bool = False,
     top: int = 10,
-    parts: Parts = CORRECT,
+    parts: SamplerHooks = CORRECT,
 ) -> Iterator[Run]:
     """Like `generate`, but yield the run so far after each step. Only the last has a `finish`."""
     runs = Generation(model, prompt, settings, max_new_tokens, chat=chat, top=top, parts=parts)
@@ -89,7 +89,7 @@ class Generation:
         *,
         chat: bool = False,
         top: int = 10,
-        parts: Parts = CORRECT,
+        parts: SamplerHooks = CORRECT,
         kept_bytes: int = KEPT_BYTES,
     ) -> None:
         if not hasattr(model, "start"):
@@ -112,7 +112,7 @@ class Generation:
         self.max_steps = room if max_new_tokens is None else min(room, max_new_tokens)
         kept_steps = kept_bytes // (4 * model.vocab_size * self.width)
         running = settings.replace(strategy=running_strategy(settings))
-        self._task = Task(model, running, prepared.ids, max_new_tokens, self.max_steps, parts, top, kept_steps)
+        self._task = DecodeTask(model, running, prepared.ids, max_new_tokens, self.max_steps, parts, top, kept_steps)
 
     def __iter__(self) -> Iterator[Run]:
         model, prompt_ids = self._task.model, list(self._task.prompt_ids)

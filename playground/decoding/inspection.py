@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from playground.decoding.rules import Prompt, in_blocks, outcome_at
+from playground.decoding.prefill import logits_by_position
+from playground.decoding.prompt import Prompt
+from playground.decoding.step import outcome_at
 from playground.sampling import Outcome, Settings
 from playground.sampling.maths import bits, top_ids
 from playground.sampling.values import Number
@@ -25,7 +27,7 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class Position:
+class InspectedPosition:
     """The token at `position`, and the candidates for the one after it."""
 
     position: int
@@ -42,7 +44,7 @@ class Inspection:
     model: str
     prompt_ids: list[int]
     notes: list[str]
-    positions: list[Position]
+    positions: list[InspectedPosition]
 
 
 def checked_top(top: int) -> int:
@@ -53,10 +55,10 @@ def inspect_prompt(model: "Model", prompt: Prompt, settings: Settings, top: int)
     top = checked_top(top)
     ids = list(prompt.ids)
     positions = []
-    for place, logits in enumerate(islice(in_blocks(model, ids, 0), len(ids))):
+    for place, logits in enumerate(islice(logits_by_position(model, ids, 0), len(ids))):
         outcome = outcome_at(model, logits, settings, ids[: place + 1], place + 1)
         positions.append(
-            Position(
+            InspectedPosition(
                 place,
                 ids[place],
                 token_text(model, ids[place]),

@@ -15,8 +15,8 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from playground.decoding.rules import CHUNK, common_length
-from playground.decoding.scores import Score, score_of
+from playground.decoding.prefill import CHUNK, common_length
+from playground.decoding.scores import TokenScore, score_of
 from playground.sampling.maths import Floats, Ids
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ _COPIES_PER_TOKEN = 40
 Value = TypeVar("Value")
 
 
-class ByteCache(Generic[Value]):
+class LRUCache(Generic[Value]):
     """Forgets what was used longest ago to stay within `budget` bytes. Safe to share between threads."""
 
     def __init__(self, budget: int) -> None:
@@ -69,7 +69,7 @@ class ByteCache(Generic[Value]):
 
 
 @dataclass(frozen=True)
-class Budget:
+class CacheBudget:
     """Bytes for each kind of thing kept. With the default model a token has 197 kB of logits and 46 kB of KV state."""
 
     logits: int = 256 * MEGABYTE
@@ -80,11 +80,11 @@ class Budget:
 class PrefixCache:
     """One server's memory of what its models have computed."""
 
-    def __init__(self, budget: Budget | None = None) -> None:
-        budget = budget or Budget()
-        self._logits: ByteCache[Floats] = ByteCache(budget.logits)
-        self._scores: ByteCache[Score] = ByteCache(budget.scores)
-        self._contexts: ByteCache[tuple[Model, Context]] = ByteCache(budget.contexts)
+    def __init__(self, budget: CacheBudget | None = None) -> None:
+        budget = budget or CacheBudget()
+        self._logits: LRUCache[Floats] = LRUCache(budget.logits)
+        self._scores: LRUCache[TokenScore] = LRUCache(budget.scores)
+        self._contexts: LRUCache[tuple[Model, Context]] = LRUCache(budget.contexts)
         self._computing: dict[bytes, threading.Event] = {}
         self._salts: WeakKeyDictionary[Model, bytes] = WeakKeyDictionary()
         self._lock = threading.Lock()
@@ -129,7 +129,9 @@ class PrefixCache:
                 for place, logits in enumerate(context.feed(chunk, all_logits=True).logits[0], first):
                     yield self._keep(keys[place], logits) if place >= keep_from else logits
 
-    def scores(self, model: "Model", ids: Sequence[int], start: int = 1, stop: int | None = None) -> Iterator[Score]:
+    def scores(
+        self, model: "Model", ids: Sequence[int], start: int = 1, stop: int | None = None
+    ) -> Iterator[TokenScore]:
         """How the model rated each token of `ids[start:stop]`. Of a long text, only the last logits are kept."""
         ids, keep_from = ids[:stop], len(ids) - CHUNK
         keys = _keys(self._salt(model), ids)

@@ -5,15 +5,15 @@ from typing import Literal, Self
 
 import numpy as np
 
-from playground.decoding.rules import Finish
+from playground.decoding.stopping import StopReason
 from playground.sampling.maths import Floats, Ids, top_ids
 
-Ending = Finish | Literal["max_new_tokens"]
-Fate = Literal["kept", "pruned", "finished"]
+FinishReason = StopReason | Literal["max_new_tokens"]
+BeamStatus = Literal["kept", "pruned", "finished"]
 
 
 @dataclass(frozen=True, eq=False)
-class Candidates:
+class TopLogits:
     """The model's best tokens after one text, best first, before any setting has acted."""
 
     ids: Ids
@@ -34,7 +34,7 @@ class Candidates:
 
 
 @dataclass(frozen=True)
-class Move:
+class Expansion:
     """A token that a strategy weighed adding to a text."""
 
     #: Which of the step's texts it extends.
@@ -44,13 +44,13 @@ class Move:
     logprob: float
     #: The sum of log-probabilities so far. In beam search, it is taken after the penalties.
     running_score: float
-    fate: Fate
+    status: BeamStatus
     group: int = 0
 
 
 @dataclass(frozen=True, eq=False)
 class Contrast:
-    """The two terms of contrastive search, for each of a step's moves."""
+    """The two terms of contrastive search, for each of a step's expansions."""
 
     confidence: Floats
     #: The largest cosine between the candidate's hidden state and an earlier one.
@@ -64,11 +64,11 @@ class Contrast:
 
 @dataclass(frozen=True, eq=False)
 class StepRecord:
-    """One step. Its kept moves, in order, make the texts of the next."""
+    """One step. Its kept expansions, in order, make the texts of the next."""
 
     #: One for each text that was alive.
-    candidates: tuple[Candidates, ...]
-    moves: tuple[Move, ...]
+    candidates: tuple[TopLogits, ...]
+    expansions: tuple[Expansion, ...]
     contrast: Contrast | None = None
 
 
@@ -81,8 +81,8 @@ class Beam:
     logprob: float = 0.0
     running_score: float = 0.0
     group: int = 0
-    finish: Ending | None = None
-    #: For each token, its place among the moves of its step.
+    finish: FinishReason | None = None
+    #: For each token, its place among the expansions of its step.
     path: tuple[int, ...] = field(default=(), repr=False)
     #: The logits behind the first tokens, as many as there was room for. Beams share the rows of a common start.
     rows: tuple[Floats, ...] = field(default=(), repr=False)
@@ -97,7 +97,7 @@ def final_score(running_score: float, length: int, length_penalty: float) -> flo
 
 
 @dataclass(frozen=True, eq=False)
-class Advance:
+class SearchUpdate:
     """What a strategy reports after each step."""
 
     record: StepRecord

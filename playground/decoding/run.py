@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from playground.decoding.record import Beam, Candidates, Ending, Move, StepRecord
-from playground.decoding.rules import describe_finish, in_blocks
+from playground.decoding.prefill import logits_by_position
+from playground.decoding.record import Beam, Expansion, FinishReason, StepRecord, TopLogits
+from playground.decoding.stopping import describe_finish
 from playground.lazy import lazy
 from playground.models import Model
 from playground.sampling import Settings
@@ -37,7 +38,7 @@ class Run:
     beams: tuple[Beam, ...]
     steps: tuple[StepRecord, ...]
     #: Why the best text ended; None while the run goes on.
-    finish: Ending | None
+    finish: FinishReason | None
     #: Settings that had no effect, and anything else that the user should know.
     notes: tuple[str, ...]
     seconds: float
@@ -99,12 +100,15 @@ class Run:
             self._compute_again([*self.prompt_ids, *beam.token_ids[:-1]], logits[len(beam.rows) :])
         return logits
 
-    def choices_of(self, beam: Beam) -> list[tuple[Move, Candidates]]:
+    def choices_of(self, beam: Beam) -> list[tuple[Expansion, TopLogits]]:
         """Each token of a text, with the candidates that it was chosen from."""
-        moves = [step.moves[place] for step, place in zip(self.steps, beam.path, strict=False)]
-        return [(move, step.candidates[move.source]) for step, move in zip(self.steps, moves, strict=False)]
+        expansions = [step.expansions[place] for step, place in zip(self.steps, beam.path, strict=False)]
+        return [
+            (expansion, step.candidates[expansion.source])
+            for step, expansion in zip(self.steps, expansions, strict=False)
+        ]
 
     def _compute_again(self, ids: list[int], logits: Floats) -> None:
         """Fill `logits` with the rows of the last positions of `ids`."""
-        for place, row in enumerate(islice(in_blocks(self.model, ids, len(ids) - len(logits)), len(logits))):
+        for place, row in enumerate(islice(logits_by_position(self.model, ids, len(ids) - len(logits)), len(logits))):
             logits[place] = row

@@ -12,7 +12,7 @@ TOP = 10
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Score:
+class TokenScore:
     """How the model rated one token of a text, and what it rated best there."""
 
     token: int
@@ -34,7 +34,7 @@ class Score:
         return self.top_ids.nbytes + self.top_logits.nbytes + 640  # 640: the objects themselves, and a cache's entry
 
 
-def score_of(logits: Floats, token: int) -> Score:
+def score_of(logits: Floats, token: int) -> TokenScore:
     best = float(logits.max())
     if not np.isfinite(best):
         raise PlaygroundError(f"The model returned a logit of {best}. If it is a float16 export, try a float32 one.")
@@ -45,4 +45,4 @@ def score_of(logits: Floats, token: int) -> Score:
     entropy = max(np.log(total) - float((weights * shifted).sum()) / total, 0.0)
     top = top_ids(logits, TOP)
     logsumexp = best + float(np.log(total))
-    return Score(token, float(logits[token]), rank(logits, token), logsumexp, float(entropy), top, logits[top])
+    return TokenScore(token, float(logits[token]), rank(logits, token), logsumexp, float(entropy), top, logits[top])

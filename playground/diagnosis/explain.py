@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from playground.diagnosis.kinds import KINDS, Kind, as_logits, is_informative, kind_of_row, troubles
+from playground.diagnosis.kinds import KINDS, ScoreKind, as_logits, is_informative, kind_of_row, troubles
 from playground.diagnosis.logitsfile import Contents
 from playground.errors import PlaygroundError
 from playground.sampling import SPECS, Outcome, Settings, apply
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from playground.models import Tokenizer
 
 #: (batch, position)
-Place = tuple[int, int]
+RowIndex = tuple[int, int]
 
 #: Positions that are looked at to tell the kind.
 _SAMPLE = 32
@@ -30,7 +30,7 @@ _MOST_PADDING = 1024
 @dataclass(frozen=True, eq=False)
 class Explanation:
     contents: Contents
-    kind: Kind
+    kind: ScoreKind
     warnings: tuple[str, ...]
     notes: tuple[str, ...]
     tokenizer: "Tokenizer | None"
@@ -50,11 +50,11 @@ class Explanation:
             return self.tokenizer.piece(token).decode(errors="backslashreplace")
         return str(token)
 
-    def logits(self, place: Place) -> Floats:
+    def logits(self, place: RowIndex) -> Floats:
         return as_logits(self.contents.values[place], self.kind)
 
     def outcome(
-        self, place: Place, settings: Settings, history: Sequence[int] | None = None, prompt_length: int = 0
+        self, place: RowIndex, settings: Settings, history: Sequence[int] | None = None, prompt_length: int = 0
     ) -> Outcome | None:
         """None where no token is possible. Without a `history`, the file's own is used if it has one."""
         logits = self.logits(place)
@@ -81,7 +81,7 @@ def checked_strategy(settings: Settings) -> Settings:
     return settings
 
 
-def places(contents: Contents, batch: int | None = None, position: int | None = None) -> list[Place]:
+def places(contents: Contents, batch: int | None = None, position: int | None = None) -> list[RowIndex]:
     """All real positions, or those asked for. A negative number counts from the end."""
     return [
         (row, column)
@@ -103,7 +103,7 @@ def explain(contents: Contents, tokenizer: "Tokenizer | None" = None, kind: str 
     kinds = Counter(kind_of_row(row) for row in sample if is_informative(row))
     warnings = []
     if kind is None:
-        chosen: Kind = next(iter(kinds)) if len(kinds) == 1 else "logits"
+        chosen: ScoreKind = next(iter(kinds)) if len(kinds) == 1 else "logits"
         if len(kinds) > 1:
             warnings.append(f"The positions differ: {' and '.join(KINDS[k] for k in kinds)}. All are read as logits.")
     else:
@@ -113,7 +113,7 @@ def explain(contents: Contents, tokenizer: "Tokenizer | None" = None, kind: str 
     return Explanation(contents, chosen, (*warnings, *misfits), (*contents.notes, *remarks), tokenizer)
 
 
-def _checked_kind(kind: str, contents: Contents) -> Kind:
+def _checked_kind(kind: str, contents: Contents) -> ScoreKind:
     known = next((name for name in KINDS if name == kind), None)
     if known is None:
         raise PlaygroundError(f"kind must be one of {', '.join(KINDS)}, not {kind!r}.")
@@ -122,9 +122,9 @@ def _checked_kind(kind: str, contents: Contents) -> Kind:
     return known
 
 
-def _troubles(contents: Contents, everywhere: Sequence[Place], kind: Kind) -> Iterator[str]:
+def _troubles(contents: Contents, everywhere: Sequence[RowIndex], kind: ScoreKind) -> Iterator[str]:
     """Each kind of trouble once, where it first shows."""
-    first: dict[str, tuple[Place, str]] = {}
+    first: dict[str, tuple[RowIndex, str]] = {}
     counts: Counter[str] = Counter()
     for place in everywhere:
         for name, sentence in troubles(contents.values[place], kind):

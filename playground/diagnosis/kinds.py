@@ -8,8 +8,8 @@ import numpy as np
 from playground.sampling.formatting import plural
 from playground.sampling.maths import Floats, log
 
-Kind = Literal["logits", "logprobs", "probs"]
-KINDS: dict[Kind, str] = {"logits": "logits", "logprobs": "log-probabilities", "probs": "probabilities"}
+ScoreKind = Literal["logits", "logprobs", "probs"]
+KINDS: dict[ScoreKind, str] = {"logits": "logits", "logprobs": "log-probabilities", "probs": "probabilities"}
 
 #: How far from 1 float32 can leave the sum over a large vocabulary.
 _SUM_ERROR = 1e-3
@@ -32,7 +32,7 @@ def rounding_error(row: Floats) -> Floats:
     return np.zeros(row.shape)
 
 
-def kind_of_row(row: Floats) -> Kind:
+def kind_of_row(row: Floats) -> ScoreKind:
     row = row[~np.isnan(row)].astype(np.float64)
     if row.min() >= 0 and row.max() <= 1 + 1e-6:
         total = row.sum()
@@ -52,7 +52,7 @@ def is_informative(row: Floats) -> bool:
     return bool(np.any(np.isfinite(row) & (row != 0)) or (np.any(row == 0) and np.any(row == -np.inf)))
 
 
-def as_logits(row: Floats, kind: Kind) -> Floats:
+def as_logits(row: Floats, kind: ScoreKind) -> Floats:
     """Numbers that softmax turns into the row's probabilities. NaN and +inf become -inf."""
     with np.errstate(invalid="ignore"):
         logits = log(row.astype(np.float64)) if kind == "probs" else row.astype(np.float64)
@@ -66,7 +66,7 @@ def looks_softmaxed_twice(logits: Floats) -> bool:
     return len(logits) >= _LARGE_VOCABULARY or 0.85 <= (logits - logits.min()).sum() <= 1.02
 
 
-def troubles(row: Floats, kind: Kind) -> Iterator[tuple[str, str]]:
+def troubles(row: Floats, kind: ScoreKind) -> Iterator[tuple[str, str]]:
     """What is wrong with one position: the kind of trouble, and a sentence."""
     for name, broken in (("NaN", np.isnan(row)), ("+inf", row == np.inf)):
         if broken.any():

@@ -26,7 +26,7 @@ class Example:
 
 
 @dataclass(frozen=True)
-class Entry:
+class CatalogueEntry:
     """A model, and whatever cannot be worked out from its files."""
 
     name: str
@@ -54,17 +54,17 @@ def user_catalogue_file() -> Path:
     return Path(chosen).expanduser() if chosen else usual
 
 
-def read_catalogue() -> tuple[Entry, ...]:
+def read_catalogue() -> tuple[CatalogueEntry, ...]:
     """Ours, then the user's own. The first is the default."""
     path = user_catalogue_file()
     is_expected = path.exists() or os.environ.get("LOGIT_PLAYGROUND_MODELS")
     return shipped_entries() + (_read(path, taken=shipped_entries()) if is_expected else ())
 
 
-def find_entry(name: str) -> Entry | None:
+def find_entry(name: str) -> CatalogueEntry | None:
     """By name or repo id, in any case. A mistake in the user's file does not hide the models that ship."""
 
-    def among(entries: tuple[Entry, ...]) -> Entry | None:
+    def among(entries: tuple[CatalogueEntry, ...]) -> CatalogueEntry | None:
         by_repo = {
             entry.repo.lower(): entry for entry in entries[::-1] if entry.repo and not (entry.adapter or entry.file)
         }
@@ -82,11 +82,11 @@ def needs_field(found: str, name: str, example: str) -> PlaygroundError:
 
 
 @functools.cache
-def shipped_entries() -> tuple[Entry, ...]:
+def shipped_entries() -> tuple[CatalogueEntry, ...]:
     return _read(CATALOGUE, taken=())
 
 
-def _read(path: Path, taken: tuple[Entry, ...]) -> tuple[Entry, ...]:
+def _read(path: Path, taken: tuple[CatalogueEntry, ...]) -> tuple[CatalogueEntry, ...]:
     try:
         return _entries(yaml.safe_load(path.read_bytes()), path.parent, taken)
     except OSError as error:
@@ -98,7 +98,7 @@ def _read(path: Path, taken: tuple[Entry, ...]) -> tuple[Entry, ...]:
         raise PlaygroundError(f"The catalogue {path} has a mistake: {error}.") from None
 
 
-def _entries(document: Any, folder: Path, taken: tuple[Entry, ...]) -> tuple[Entry, ...]:
+def _entries(document: Any, folder: Path, taken: tuple[CatalogueEntry, ...]) -> tuple[CatalogueEntry, ...]:
     if document is None:
         return ()
     if not isinstance(document, dict) or set(document) != {"version", "models"}:
@@ -107,7 +107,7 @@ def _entries(document: Any, folder: Path, taken: tuple[Entry, ...]) -> tuple[Ent
         raise ValueError(f"it is version {document['version']!r}, and this release reads {VERSION}; upgrade to read it")
     if not isinstance(document["models"] or [], list):
         raise ValueError("`models` must be a list, with a dash before each entry")
-    entries: list[Entry] = []
+    entries: list[CatalogueEntry] = []
     for number, given in enumerate(document["models"] or [], 1):
         try:
             entry = _entry(given, folder)
@@ -119,7 +119,7 @@ def _entries(document: Any, folder: Path, taken: tuple[Entry, ...]) -> tuple[Ent
     return tuple(entries)
 
 
-def _entry(given: Any, folder: Path) -> Entry:
+def _entry(given: Any, folder: Path) -> CatalogueEntry:
     if not isinstance(given, dict) or not given.get("name"):
         raise ValueError("`name` is missing")
     values = {name: _value(str(name), value) for name, value in given.items() if value is not None}
@@ -130,11 +130,11 @@ def _entry(given: Any, folder: Path) -> Entry:
         local = folder / os.path.expanduser(values.get(name, ""))  # noqa: PTH111  Path's raises on an unknown user.
         if name in values and (name == "path" or local.exists()):
             values[name] = str(local)
-    return Entry(**values)
+    return CatalogueEntry(**values)
 
 
 def _value(name: str, value: Any) -> Any:
-    known = [declared.name for declared in fields(Entry)]
+    known = [declared.name for declared in fields(CatalogueEntry)]
     if name not in known:
         close = difflib.get_close_matches(name, known, n=1)
         raise ValueError(f"`{name}` is not a field; " + (f"write `{close[0]}`" if close else f"use {', '.join(known)}"))

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from playground.convert.files import read_json
-from playground.models.catalogue import Entry
+from playground.models.catalogue import CatalogueEntry
 
 _CONTEXT = (
     "max_position_embeddings",
@@ -20,7 +20,7 @@ _CONTEXT = (
 
 
 @dataclass(frozen=True)
-class Facts:
+class ModelConfig:
     """None where the files are silent. The catalogue entry overrules them."""
 
     architecture: str | None
@@ -32,7 +32,7 @@ class Facts:
     is_genai: bool
 
 
-def read_facts(paths: Mapping[str, Path], entry: Entry) -> Facts:
+def read_config(paths: Mapping[str, Path], entry: CatalogueEntry) -> ModelConfig:
     config, generation, genai = (
         read_json(paths[name]) if name in paths else {}
         for name in ("config.json", "generation_config.json", "genai_config.json")
@@ -50,7 +50,7 @@ def read_facts(paths: Mapping[str, Path], entry: Entry) -> Facts:
     eos_ids = _ids(generation.get("eos_token_id")) or _ids(options.get("eos_token_id")) or None
     # onnxruntime-genai invents a bos_token_id for a model that has none.
     bos_ids = _ids(generation.get("bos_token_id")) or _ids(config.get("bos_token_id"))
-    return Facts(
+    return ModelConfig(
         architecture=options.get("model_type") or options.get("type"),
         context_length=entry.context_length or size(*_CONTEXT),
         kv_heads=entry.kv_heads or size("num_key_value_heads", "num_kv_heads") or heads,

@@ -3,14 +3,14 @@
 from playground.convert.names import HIDDEN, LOGITS
 from playground.models.info import ModelInfo, summarise
 from playground.models.runtime.decoder import Decoder
-from playground.models.runtime.decoder_loader import Opened
+from playground.models.runtime.decoder_loader import LoadedDecoder
 from playground.models.tokenization.tokenizer import NO_CHAT, Tokenizer
 
 _USE_THE_CHECKPOINT = "Load the model's safetensors checkpoint (GPT-2, Llama, Mistral, Qwen2 or Qwen3) to have"
 
 
 def describe(
-    source: str, opened: Opened, tokenizer: Tokenizer, eos_ids: tuple[int, ...], notes: list[str]
+    source: str, opened: LoadedDecoder, tokenizer: Tokenizer, eos_ids: tuple[int, ...], notes: list[str]
 ) -> ModelInfo:
     decoder = opened.decoder
     session = decoder.later.session
@@ -24,7 +24,7 @@ def describe(
         outputs=summarise(session.outputs.values()),
         cache_layout=_cache_layout(decoder),
         nbytes=opened.nbytes,
-        vocabulary=_vocabulary(decoder.traits.vocab_size, tokenizer, eos_ids),
+        vocabulary=_vocabulary(decoder.capabilities.vocab_size, tokenizer, eos_ids),
         context_length=decoder.context_length,
         missing=_missing(decoder, tokenizer),
         notes=(*notes, *opened.notes, *_limits(decoder)),
@@ -40,7 +40,7 @@ def _vocabulary(width: int, tokenizer: Tokenizer, eos_ids: tuple[int, ...]) -> s
 
 
 def _cache_layout(decoder: Decoder) -> str:
-    if not decoder.traits.remembers:
+    if not decoder.capabilities.has_kv_cache:
         return "None: the whole text is run at each step"
     groups: dict[str, int] = {}
     for slot in decoder.later.slots:
@@ -48,7 +48,7 @@ def _cache_layout(decoder: Decoder) -> str:
         shape = f"{slot.past.dtype} [{', '.join(axes.get(axis, str(size)) for axis, size in enumerate(slot.shape))}]"
         groups[shape] = groups.get(shape, 0) + 1
     layout = " and ".join(f"{count} × {shape}" for shape, count in groups.items())
-    return f"{layout}, {'appended to in place' if decoder.traits.in_place else 'returned anew by each step'}"
+    return f"{layout}, {'appended to in place' if decoder.capabilities.in_place else 'returned anew by each step'}"
 
 
 def _missing(decoder: Decoder, tokenizer: Tokenizer) -> dict[str, str]:
@@ -68,7 +68,7 @@ def _missing(decoder: Decoder, tokenizer: Tokenizer) -> dict[str, str]:
         missing["chat"] = NO_CHAT
     if any("position_ids" not in graph.roles.values() for graph in graphs):
         missing["positions"] = f"This graph takes no position ids: it counts them itself. {_USE_THE_CHECKPOINT} them."
-    if not decoder.traits.remembers:
+    if not decoder.capabilities.has_kv_cache:
         missing["cache"] = (
             "This model has no usable KV cache, so every step runs the whole text. "
             "Export it with one (Optimum's task text-generation-with-past) for quicker steps."
@@ -77,16 +77,20 @@ def _missing(decoder: Decoder, tokenizer: Tokenizer) -> dict[str, str]:
 
 
 def _limits(decoder: Decoder) -> list[str]:
-    traits, graph = decoder.traits, decoder.later
-    is_fixed = traits.remembers and any(slot.time_axis is None for slot in graph.slots)
+    capabilities, graph = decoder.capabilities, decoder.later
+    is_fixed = capabilities.has_kv_cache and any(slot.time_axis is None for slot in graph.slots)
     notes = {
         "It gives logits for the last position only, so scoring a prompt takes a run for each token.": LOGITS
-        in traits.last_only,
-        "Its cache gave other logits than a plain run, so it is not used.": bool(graph.slots) and not traits.remembers,
+        in capabilities.last_only,
+        "Its cache gave other logits than a plain run, so it is not used.": bool(graph.slots)
+        and not capabilities.has_kv_cache,
         "Its shape is fixed, so shorter texts are padded.": (decoder.first.fixed_length or 0) > 1,
-        "It takes one text at a time, so beams and contrastive candidates run one after another.": not traits.batches,
-        "After the prompt, it takes one token at a time.": traits.remembers and not traits.continues,
+        "It takes one text at a time, so beams and contrastive candidates run one after another.": (
+            not capabilities.supports_batch
+        ),
+        "After the prompt, it takes one token at a time.": capabilities.has_kv_cache
+        and not capabilities.prefills_after_cache,
         "Part of its state has a fixed size and cannot be cut back, so going back runs the text again.": is_fixed,
-        "Its graph ends in a softmax, so the logits shown are log-probabilities.": traits.gives_probs,
+        "Its graph ends in a softmax, so the logits shown are log-probabilities.": capabilities.gives_probs,
     }
     return [note for note, applies in notes.items() if applies]

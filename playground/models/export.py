@@ -14,12 +14,12 @@ from playground.convert.graph.bake import Logits, append_sampling
 from playground.convert.graph.builder import WeightsFile
 from playground.convert.names import LOGITS, NEXT_TOKEN, TOP_IDS, TOP_PROBS, Progress
 from playground.errors import PlaygroundError
-from playground.models.catalogue import Entry
+from playground.models.catalogue import CatalogueEntry
 from playground.models.loader import fetch, open_model
 from playground.models.model import Model
 from playground.models.runtime.decoder import Decoder
-from playground.models.runtime.graph import Call, Graph
-from playground.models.runtime.kv_cache import Tensors
+from playground.models.runtime.graph import ForwardCall, Graph
+from playground.models.runtime.kv_cache import ConcatKVCache
 from playground.models.runtime.onnx_session import CPU, OnnxSession
 from playground.models.sources.graph_copies import GraphFile
 from playground.sampling import Settings, apply
@@ -31,7 +31,7 @@ _TRIAL_TEXT = np.array([[8, 5, 9, 3, 7]])
 _TOLERANCE = 1e-4
 
 
-def convert(entry: Entry, precision: str, target: Path, progress: Progress) -> list[Path]:
+def convert(entry: CatalogueEntry, precision: str, target: Path, progress: Progress) -> list[Path]:
     """A folder that holds all that the model needs. Returns its files."""
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise PlaygroundError(f"{target} already exists and is not an empty folder. Name a new one.")
@@ -54,7 +54,9 @@ def convert(entry: Entry, precision: str, target: Path, progress: Progress) -> l
     return sorted(target / name for name in files)
 
 
-def bake(entry: Entry, precision: str, target: Path, top: int, temperature: float, progress: Progress) -> list[Path]:
+def bake(
+    entry: CatalogueEntry, precision: str, target: Path, top: int, temperature: float, progress: Progress
+) -> list[Path]:
     """The model's graph with sampling appended, written only if it agrees with our own chain. Returns the files."""
     settings = Settings(temperature=temperature)
     if target.suffix != ".onnx" or target.is_dir():
@@ -80,7 +82,7 @@ def bake(entry: Entry, precision: str, target: Path, top: int, temperature: floa
             outputs = {name: name for name in _BAKED} | {LOGITS: graph.outputs[LOGITS]}
             baked.append(replace(graph, session=OnnxSession(aside / path.name, CPU), outputs=outputs))
         progress("Checking it against the sampler chain", None)
-        _check(model, Tensors(baked[0], baked[-1], model.decoder.traits.remembers), settings)
+        _check(model, ConcatKVCache(baked[0], baked[-1], model.decoder.capabilities.has_kv_cache), settings)
         del baked  # Windows does not move a file that is mapped.
         return [file.replace(target.with_name(file.name)) for file in sorted(aside.iterdir())]
 
@@ -93,8 +95,8 @@ def _logits(decoder: Decoder, graph: Graph) -> Logits:
             "The graph has a fixed length and no attention mask, so it cannot tell where a text ends. "
             "Export it with a mask, or with a free length."
         )
-    traits = decoder.traits
-    return Logits(graph.outputs[LOGITS], traits.vocab_size, traits.gives_probs, mask if is_padded else None)
+    capabilities = decoder.capabilities
+    return Logits(graph.outputs[LOGITS], capabilities.vocab_size, capabilities.gives_probs, mask if is_padded else None)
 
 
 def _write(file: GraphFile, logits: Logits, top: int, temperature: float, path: Path) -> None:
@@ -108,16 +110,16 @@ def _write(file: GraphFile, logits: Logits, top: int, temperature: float, path: 
     path.write_bytes(model.SerializeToString())
 
 
-def _check(model: Model, state: Tensors, settings: Settings) -> None:
+def _check(model: Model, state: ConcatKVCache, settings: Settings) -> None:
     """A prompt, then steps from its cache, beside the same calls to the graph as it was."""
     decoder = model.decoder
-    original = Tensors(decoder.first, decoder.later, decoder.traits.remembers)
+    original = ConcatKVCache(decoder.first, decoder.later, decoder.capabilities.has_kv_cache)
     text = _TRIAL_TEXT[:, : model.context_length]
     for end in range(1 if decoder.first.fixed_length == 1 else min(3, text.size), text.size + 1):
-        call = Call(text[:, :end], np.arange(end)[None], _BAKED, all_logits=False)
+        call = ForwardCall(text[:, :end], np.arange(end)[None], _BAKED, all_logits=False)
         scores, token, ids, probs = (output[0, -1] for output in state.advance(call))
         before = original.advance(replace(call, outputs=(LOGITS,)))[0][0, -1]
-        logits = decoder.traits.as_logits(scores)
+        logits = decoder.capabilities.as_logits(scores)
         expected = apply(logits, settings).probs
         if not (
             np.allclose(scores, before, atol=1e-3 if model.info.precision == "fp32" else 0.1 * before.std())

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from playground.convert.files import gigabytes
-from playground.models.runtime.session import Port
+from playground.models.runtime.session import TensorSpec
 
 ABILITIES = {
     "hidden_states": "No hidden states",
@@ -52,9 +52,11 @@ class ModelInfo:
         ]
 
 
-def summarise(ports: Iterable[Port]) -> tuple[str, ...]:
+def summarise(ports: Iterable[TensorSpec]) -> tuple[str, ...]:
     """One line for the ports that differ only in their layer's number."""
-    groups: dict[str, list[Port]] = {}
+    groups: dict[str, list[TensorSpec]] = {}
     for port in ports:
-        groups.setdefault(str(Port(re.sub(r"\d+", "N", port.name, count=1), port.dtype, port.shape)), []).append(port)
+        groups.setdefault(str(TensorSpec(re.sub(r"\d+", "N", port.name, count=1), port.dtype, port.shape)), []).append(
+            port
+        )
     return tuple(f"{line} × {len(group)}" if len(group) > 1 else str(group[0]) for line, group in groups.items())

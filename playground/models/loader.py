@@ -7,14 +7,14 @@ from pathlib import Path
 
 from playground.convert.names import PRECISIONS, Progress
 from playground.errors import PlaygroundError
-from playground.models.catalogue import Entry
-from playground.models.config import Facts, read_facts
+from playground.models.catalogue import CatalogueEntry
+from playground.models.config import ModelConfig, read_config
 from playground.models.description import describe
 from playground.models.model import Model
 from playground.models.runtime.decoder_loader import open_decoder
 from playground.models.runtime.onnx_session import find_provider
-from playground.models.sources.artifacts import Conversion, Prepared, prepare
-from playground.models.sources.detection import choose
+from playground.models.sources.artifacts import Conversion, ModelArtifacts, prepare
+from playground.models.sources.detection import detect_model_files
 from playground.models.sources.folders import open_folder, resolve
 from playground.models.sources.hub import pinned_listing
 from playground.models.tokenization.codecs import IdsCodec
@@ -44,7 +44,7 @@ def load(
     return open_model(entry, fetch(entry, precision, report), precision, chosen_provider, report)
 
 
-def fetch(entry: Entry, precision: str, progress: Progress) -> Prepared:
+def fetch(entry: CatalogueEntry, precision: str, progress: Progress) -> ModelArtifacts:
     """Download and convert all that loading will need."""
     # First, since a wrong tokenizer should not cost the download of a model.
     borrowed = _tokenizer_files(entry.tokenizer) if entry.tokenizer else None
@@ -52,20 +52,22 @@ def fetch(entry: Entry, precision: str, progress: Progress) -> Prepared:
     return replace(prepared, tokenizer=borrowed) if borrowed else prepared
 
 
-def open_model(entry: Entry, prepared: Prepared, precision: str, provider: str, progress: Progress) -> Model:
+def open_model(
+    entry: CatalogueEntry, prepared: ModelArtifacts, precision: str, provider: str, progress: Progress
+) -> Model:
     words = read_tokenizer(prepared.tokenizer) if prepared.tokenizer else None
-    facts = read_facts(prepared.settings, entry)
+    config = read_config(prepared.settings, entry)
     progress("Opening the model", None)
-    opened = open_decoder(prepared, entry, facts, provider)
+    opened = open_decoder(prepared, entry, config, provider)
     if precision == "int8" and opened.precision.startswith("fp"):
         raise PlaygroundError(
             f'Precision "int8" is built from safetensors weights, and {entry.name} is an exported graph in '
             f"{opened.precision}. Load it as it is, or load its checkpoint or a quantised export."
         )
-    width = opened.decoder.traits.vocab_size
+    width = opened.decoder.capabilities.vocab_size
     words = words or Tokenizer(IdsCodec(width))
     notes = _check_fit(words, width)
-    eos_ids, bos_id = _special_ids(facts, words, width)
+    eos_ids, bos_id = _special_ids(config, words, width)
     info = describe(prepared.origin, opened, words, eos_ids, notes)
     return Model(entry.name, opened.decoder, words, info, eos_ids, bos_id)
 
@@ -92,12 +94,12 @@ def _tokenizer_files(source: Source) -> Mapping[str, Path]:
     return paths
 
 
-def is_cached(entry: Entry, precision: str = "fp32") -> bool:
+def is_cached(entry: CatalogueEntry, precision: str = "fp32") -> bool:
     """Whether loading it is sure to download nothing. The network is not asked."""
     return entry.repo is None or _finished_conversion(entry, precision) is not None
 
 
-def entry_for(source: Source, precision: str, adapter: Source | None, tokenizer: Source | None) -> Entry:
+def entry_for(source: Source, precision: str, adapter: Source | None, tokenizer: Source | None) -> CatalogueEntry:
     if precision not in PRECISIONS:
         raise PlaygroundError(f"The precision {precision!r} is not known. Choose {' or '.join(PRECISIONS)}.")
     entry = resolve(source)
@@ -112,11 +114,13 @@ def quiet(text: str, fraction: float | None) -> None:
     """Progress that nobody is watching."""
 
 
-def _finished_conversion(entry: Entry, *precisions: str) -> Conversion | None:
+def _finished_conversion(entry: CatalogueEntry, *precisions: str) -> Conversion | None:
     repo = pinned_listing(entry.repo, entry.revision, quiet) if entry.repo and not entry.adapter else None
     if repo is None or not any(name.endswith(".safetensors") for name in repo.names):
         return None
-    conversions = (Conversion(repo, choose(repo, entry.file, each, wants_checkpoint=True), each) for each in precisions)
+    conversions = (
+        Conversion(repo, detect_model_files(repo, entry.file, each, wants_checkpoint=True), each) for each in precisions
+    )
     return next((conversion for conversion in conversions if conversion.cached.is_ready), None)
 
 
@@ -134,11 +138,11 @@ def _check_fit(tokenizer: Tokenizer, width: int) -> list[str]:
     return []
 
 
-def _special_ids(facts: Facts, tokenizer: Tokenizer, width: int) -> tuple[tuple[int, ...], int | None]:
+def _special_ids(config: ModelConfig, tokenizer: Tokenizer, width: int) -> tuple[tuple[int, ...], int | None]:
     """The ids that end a text, and the one that starts it."""
 
     def valid(*ids: int | None) -> tuple[int, ...]:
         return tuple(dict.fromkeys(token for token in ids if token is not None and 0 <= token < width))
 
-    eos_ids = valid(tokenizer.eos_id) if facts.eos_ids is None else valid(*facts.eos_ids)
-    return eos_ids, next(iter(valid(facts.bos_id, tokenizer.bos_id)), None)
+    eos_ids = valid(tokenizer.eos_id) if config.eos_ids is None else valid(*config.eos_ids)
+    return eos_ids, next(iter(valid(config.bos_id, tokenizer.bos_id)), None)

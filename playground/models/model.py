@@ -29,7 +29,7 @@ class Model:
         self.decoder = decoder
         self.name, self.tokenizer, self.info = name, tokenizer, info
         self.eos_ids, self.bos_id = eos_ids, bos_id
-        self.vocab_size = decoder.traits.vocab_size
+        self.vocab_size = decoder.capabilities.vocab_size
         self.context_length = decoder.context_length
 
     def encode(self, text: str, chat: bool = False) -> list[int]:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from playground.errors import PlaygroundError
 from playground.lazy import lazy
-from playground.sampling.context import StageResult, Step
+from playground.sampling.context import SamplerContext, StageResult
 from playground.sampling.distribution import Distribution
 from playground.sampling.draw import draw, random_number
 from playground.sampling.maths import Floats, Ids, softmax
@@ -17,35 +17,35 @@ from playground.sampling.settings import SPECS, STAGES, Settings
 from playground.sampling.spec import StageFunction
 
 
-def keep_history(step: Step) -> Step:
+def keep_history(step: SamplerContext) -> SamplerContext:
     return step
 
 
-def keep_logits(logits: Floats, step: Step) -> Floats:
+def keep_logits(logits: Floats, step: SamplerContext) -> Floats:
     return logits
 
 
-def normalise(logits: Floats, step: Step) -> Floats:
+def normalise(logits: Floats, step: SamplerContext) -> Floats:
     return softmax(logits)
 
 
 @dataclass(frozen=True, eq=False)
-class Parts:
+class SamplerHooks:
     """The pieces of a sampler, so that one can be swapped for a faulty twin while the rest stay as they are."""
 
     #: Functions to run in place of the stages of these names.
     stages: Mapping[str, StageFunction] = field(default_factory=dict)
     #: What the stages get to know of the text so far.
-    remember: Callable[[Step], Step] = keep_history
+    remember: Callable[[SamplerContext], SamplerContext] = keep_history
     #: What the first stage gets of the model's logits.
-    receive: Callable[[Floats, Step], Floats] = keep_logits
+    receive: Callable[[Floats, SamplerContext], Floats] = keep_logits
     #: From the last stage's logits to the probabilities that tokens really come up with.
-    normalise: Callable[[Floats, Step], Floats] = normalise
+    normalise: Callable[[Floats, SamplerContext], Floats] = normalise
     #: From the seed and the position to the number that picks the token.
     random_number: Callable[[int, int], float] = random_number
 
 
-CORRECT = Parts()
+CORRECT = SamplerHooks()
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +55,7 @@ class Outcome:
     raw: Distribution
     #: [vocab], exactly 0 where cut.
     probs: Floats
-    step: Step
+    step: SamplerContext
 
     @property
     def stages(self) -> tuple[StageResult, ...]:
@@ -96,7 +96,7 @@ def apply(
     *,
     eos_ids: Collection[int] = (),
     breaker_ids: Collection[int] = (),
-    parts: Parts = CORRECT,
+    parts: SamplerHooks = CORRECT,
 ) -> Outcome:
     """Run the sampler chain on one position's logits.
 
@@ -110,7 +110,7 @@ def apply(
     if not isinstance(prompt_length, int | np.integer) or not 0 <= prompt_length <= len(ids):
         raise PlaygroundError(f"prompt_length must be from 0 to {len(ids)}, the history's length, not {prompt_length}.")
 
-    step = parts.remember(Step(settings, ids, prompt_length, eos_ids, breaker_ids))
+    step = parts.remember(SamplerContext(settings, ids, prompt_length, eos_ids, breaker_ids))
     plan = [(name, getattr(settings, name)) for name in active_stages(settings)]
     if settings.strategy == "greedy":
         plan.append(("temperature", 0.0))

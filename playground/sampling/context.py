@@ -49,7 +49,7 @@ class StageResult:
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class SamplerContext:
     """One position in a text."""
 
     settings: "Settings"

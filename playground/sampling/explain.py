@@ -8,7 +8,7 @@ from playground.sampling.chain import Outcome
 from playground.sampling.formatting import percent
 from playground.sampling.maths import above
 from playground.sampling.settings import SPECS, STAGES
-from playground.sampling.stages.reasons import Case
+from playground.sampling.stages.reasons import TokenAtStage
 
 
 def stage_title(name: str, outcome: Outcome) -> str:
@@ -27,7 +27,7 @@ def explain(outcome: Outcome, token: int) -> str:
         if stage.adjusts and result.before[token] == result.logits[token]:
             continue
         step = replace(outcome.step, earlier=outcome.stages[:place])
-        reason = stage.reason(Case(token, result, _value(result.name, outcome), step))
+        reason = stage.reason(TokenAtStage(token, result, _value(result.name, outcome), step))
         title = stage_title(result.name, outcome)
         if result.cut(token):
             return f"cut by {title}: {reason}"

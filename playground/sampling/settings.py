@@ -10,9 +10,9 @@ from typing import Any, Self
 from playground.errors import PlaygroundError
 from playground.sampling.draw import MAX_SEED
 from playground.sampling.presets import ENGINES
-from playground.sampling.spec import Spec, Stage, setting
+from playground.sampling.spec import Spec, StageSpec, setting
 from playground.sampling.stages import cuts, penalties, reasons
-from playground.sampling.values import Biases, BiasTable, Choice, Number, Strings
+from playground.sampling.values import Biases, BiasTable, Number, OneOf, Strings
 
 STRATEGIES = ("sample", "greedy", "beam", "beam-sample", "contrastive")
 _FRACTION = Number(0, 1)
@@ -26,13 +26,13 @@ class Settings:
     # fmt: off
     strategy: str = setting(
         "strategy", "How each token is chosen.",
-        "choice", Choice(STRATEGIES), off="sample")
+        "choice", OneOf(STRATEGIES), off="sample")
     seed: int | None = setting(
         "seed", "The same seed gives the same draws.",
         "choice", Number(0, MAX_SEED, whole=True), off=None)
     preset: str = setting(
         "engine", "Whose order and conventions to follow.",
-        "chain", Choice(tuple(ENGINES)), off="transformers")
+        "chain", OneOf(tuple(ENGINES)), off="transformers")
     order: Sequence[str] = setting(
         "order", "Stages in the order to run them; those not named keep their places.",
         "chain", Strings(), off=())
@@ -40,26 +40,26 @@ class Settings:
     logit_bias: Mapping[int, float] = setting(
         "logit bias", "Add to the logits of chosen tokens, or ban them.",
         "shape", Biases(), off=BiasTable(),
-        stage=Stage(penalties.logit_bias, reasons.logit_bias, adjusts=True))
+        stage=StageSpec(penalties.logit_bias, reasons.logit_bias, adjusts=True))
     repetition_penalty: float = setting(
         "repetition penalty", "Above 1, used tokens are less likely.",
         "penalties", Number(0, 1000, above=True), off=1.0, slider=(0.5, 2.5, 0.01), common=True,
-        stage=Stage(penalties.repetition_penalty, reasons.repetition_penalty, adjusts=True))
+        stage=StageSpec(penalties.repetition_penalty, reasons.repetition_penalty, adjusts=True))
     frequency_penalty: float = setting(
         "frequency penalty", "Subtracted for each time a token was used.",
         "penalties", Number(-1000, 1000), off=0.0, slider=(-2, 2, 0.05),
-        stage=Stage(penalties.frequency_penalty, reasons.counted_penalty, adjusts=True))
+        stage=StageSpec(penalties.frequency_penalty, reasons.counted_penalty, adjusts=True))
     presence_penalty: float = setting(
         "presence penalty", "Subtracted once if a token was used at all.",
         "penalties", Number(-1000, 1000), off=0.0, slider=(-2, 2, 0.05),
-        stage=Stage(penalties.presence_penalty, reasons.counted_penalty, adjusts=True))
+        stage=StageSpec(penalties.presence_penalty, reasons.counted_penalty, adjusts=True))
     penalty_window: int = setting(
         "penalty window", "Tokens that these three penalties look back on. 0: the engine's rule; -1: all.",
         "penalties", Number(-1, _COUNT.high, whole=True), off=0, slider=(-1, 256, 1), tunes="repetition_penalty")
     dry_multiplier: float = setting(
         "DRY multiplier", "Penalises the token that would extend a repeat.",
         "penalties", Number(0, 1000), off=0.0, slider=(0, 3, 0.05),
-        stage=Stage(penalties.dry, reasons.dry, adjusts=True))
+        stage=StageSpec(penalties.dry, reasons.dry, adjusts=True))
     dry_base: float = setting(
         "DRY base", "How fast the penalty grows with the repeat.",
         "penalties", Number(1, 1000), off=1.75, slider=(1, 4, 0.05), tunes="dry_multiplier")
@@ -72,16 +72,16 @@ class Settings:
     no_repeat_ngram_size: int = setting(
         "no-repeat n-gram", "No run of this many tokens may come twice.",
         "penalties", _COUNT, off=0, slider=(0, 8, 1),
-        stage=Stage(penalties.no_repeat_ngram, reasons.no_repeat_ngram, adjusts=True))
+        stage=StageSpec(penalties.no_repeat_ngram, reasons.no_repeat_ngram, adjusts=True))
 
     min_new_tokens: int = setting(
         "minimum new tokens", "End of text is banned until this many are written.",
         "length", _COUNT, off=0, slider=(0, 100, 1),
-        stage=Stage(penalties.min_new_tokens, reasons.min_new_tokens, adjusts=True))
+        stage=StageSpec(penalties.min_new_tokens, reasons.min_new_tokens, adjusts=True))
     min_length: int = setting(
         "minimum length", "End of text is banned until the text, prompt included, is this long.",
         "length", _COUNT, off=0, slider=(0, 200, 1),
-        stage=Stage(penalties.min_length, reasons.min_length, adjusts=True))
+        stage=StageSpec(penalties.min_length, reasons.min_length, adjusts=True))
     max_length: int = setting(
         "maximum length", "Stop when the text, prompt included, is this long.",
         "length", _COUNT, off=0, slider=(0, 500, 1))
@@ -92,39 +92,39 @@ class Settings:
     temperature: float = setting(
         "temperature", "Low sharpens, high flattens, 0 is greedy.",
         "shape", Number(0, 1_000_000), off=1.0, slider=(0, 3, 0.01), common=True,
-        stage=Stage(cuts.temperature, reasons.temperature))
+        stage=StageSpec(cuts.temperature, reasons.temperature))
     top_k: int = setting(
         "top-k", "Keep the k likeliest tokens; 0 keeps all.",
         "cuts", _COUNT, off=0, slider=(0, 100, 1), common=True,
-        stage=Stage(cuts.top_k, reasons.top_k))
+        stage=StageSpec(cuts.top_k, reasons.top_k))
     top_p: float = setting(
         "top-p", "Keep the fewest tokens that add up to p.",
         "cuts", _FRACTION, off=1.0, slider=(0, 1, 0.01), common=True,
-        stage=Stage(cuts.top_p, reasons.top_p))
+        stage=StageSpec(cuts.top_p, reasons.top_p))
     min_p: float = setting(
         "min-p", "Keep tokens at least p times as likely as the best.",
         "cuts", _FRACTION, off=0.0, slider=(0, 1, 0.005),
-        stage=Stage(cuts.min_p, reasons.min_p))
+        stage=StageSpec(cuts.min_p, reasons.min_p))
     typical_p: float = setting(
         "typical-p", "Keep the tokens of most ordinary surprisal, up to p.",
         "cuts", Number(0, 1, above=True), off=1.0, slider=(0.01, 1, 0.01),
-        stage=Stage(cuts.typical_p, reasons.typical_p))
+        stage=StageSpec(cuts.typical_p, reasons.typical_p))
     epsilon_cutoff: float = setting(
         "epsilon cutoff", "Cut tokens less likely than this.",
         "cuts", _FRACTION, off=0.0, slider=(0, 0.1, 0.0005),
-        stage=Stage(cuts.epsilon_cutoff, reasons.epsilon_cutoff))
+        stage=StageSpec(cuts.epsilon_cutoff, reasons.epsilon_cutoff))
     eta_cutoff: float = setting(
         "eta cutoff", "Like epsilon, but gentler where the model is unsure.",
         "cuts", _FRACTION, off=0.0, slider=(0, 0.1, 0.0005),
-        stage=Stage(cuts.eta_cutoff, reasons.eta_cutoff))
+        stage=StageSpec(cuts.eta_cutoff, reasons.eta_cutoff))
     top_n_sigma: float = setting(
         "top-n-sigma", "Keep logits within n standard deviations of the best.",
         "cuts", Number(0, 1000), off=0.0, slider=(0, 5, 0.05),
-        stage=Stage(cuts.top_n_sigma, reasons.top_n_sigma))
+        stage=StageSpec(cuts.top_n_sigma, reasons.top_n_sigma))
     xtc_probability: float = setting(
         "XTC probability", "How often the top choices are excluded.",
         "cuts", _FRACTION, off=0.0, slider=(0, 1, 0.01),
-        stage=Stage(cuts.xtc, reasons.xtc))
+        stage=StageSpec(cuts.xtc, reasons.xtc))
     xtc_threshold: float = setting(
         "XTC threshold", "A token this likely counts as a top choice.",
         "cuts", _FRACTION, off=0.1, slider=(0, 0.5, 0.005), tunes="xtc_probability")
@@ -181,7 +181,7 @@ class Settings:
 
 
 SPECS: Mapping[str, Spec] = {field.name: field.metadata["spec"] for field in dataclasses.fields(Settings)}
-STAGES: Mapping[str, Stage] = {name: spec.stage for name, spec in SPECS.items() if spec.stage}
+STAGES: Mapping[str, StageSpec] = {name: spec.stage for name, spec in SPECS.items() if spec.stage}
 
 
 def _plain(value: Any) -> Any:

@@ -4,21 +4,21 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from playground.sampling.context import Step
+from playground.sampling.context import SamplerContext
 from playground.sampling.maths import Floats
-from playground.sampling.stages.reasons import Case
-from playground.sampling.values import Kind
+from playground.sampling.stages.reasons import TokenAtStage
+from playground.sampling.values import ValueType
 
-StageFunction = Callable[[Floats, Any, Step], Floats]
-Group = Literal["choice", "chain", "shape", "cuts", "penalties", "length", "search"]
+StageFunction = Callable[[Floats, Any, SamplerContext], Floats]
+SettingGroup = Literal["choice", "chain", "shape", "cuts", "penalties", "length", "search"]
 
 
 @dataclass(frozen=True)
-class Stage:
+class StageSpec:
     """A link of the chain. It has its setting's name, and runs whenever that setting is not off."""
 
     run: StageFunction
-    reason: Callable[[Case], str]
+    reason: Callable[[TokenAtStage], str]
     #: It looks at particular tokens, not at the distribution, and so applies under every strategy.
     adjusts: bool = False
 
@@ -27,10 +27,10 @@ class Stage:
 class Spec:
     label: str
     help: str
-    group: Group
-    kind: Kind
+    group: SettingGroup
+    kind: ValueType
     off: Any
-    stage: Stage | None = None
+    stage: StageSpec | None = None
     #: The stage that this setting tunes, if it is not a stage itself.
     tunes: str | None = None
     #: The lowest value, highest value and step of its slider. Typed values may go as far as `kind` allows.
@@ -39,6 +39,6 @@ class Spec:
     common: bool = False
 
 
-def setting(label: str, help: str, group: Group, kind: Kind, *, off: Any, **more: Any) -> Any:
+def setting(label: str, help: str, group: SettingGroup, kind: ValueType, *, off: Any, **more: Any) -> Any:
     """A field of `Settings`."""
     return field(default=off, metadata={"spec": Spec(label, help, group, kind, off, **more)})

@@ -42,7 +42,7 @@ class Number:
 
 
 @dataclass(frozen=True)
-class Choice:
+class OneOf:
     options: tuple[str, ...]
 
     @property
@@ -109,4 +109,4 @@ class Biases:
         return int(token), Number(-MAX_BIAS, MAX_BIAS).check(f"{name} for token {token}", bias)
 
 
-Kind = Number | Choice | Strings | Biases
+ValueType = Number | OneOf | Strings | Biases

@@ -24,7 +24,7 @@ WAITING = 64
 
 def add_endpoints(services: Services) -> None:
     """Call this inside the page's `gr.Blocks`."""
-    default = services.shelf.default
+    default = services.models.default
 
     def inspect(
         prompt: str | list[int],

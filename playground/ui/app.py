@@ -17,7 +17,7 @@ from playground.ui.server.routes import Tab
 from playground.ui.server.services import Services
 from playground.ui.server.size_limit import SizeLimit
 from playground.ui.server.static import StaticFiles
-from playground.ui.server.worker_pools import Lanes
+from playground.ui.server.worker_pools import WorkerPools
 from playground.ui.tabs.compare import COMPARE
 from playground.ui.tabs.doctor import DOCTOR
 from playground.ui.tabs.explore import EXPLORE
@@ -52,7 +52,7 @@ class Server:
 
 def launch(services: Services, host: str, port: int, root_path: str | None = None) -> Server:
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
-    static, lanes, tabs = StaticFiles(), Lanes(), (SHELL, *TABS)
+    static, pools, tabs = StaticFiles(), WorkerPools(), (SHELL, *TABS)
     uploads = [f"/live/{tab.id}/{route.handler.__name__}" for tab in tabs for route in tab.routes if route.takes_file]
     password = services.hosting.password
     blocks = _layout(static, services)
@@ -62,7 +62,7 @@ def launch(services: Services, host: str, port: int, root_path: str | None = Non
             server_port=port,
             root_path=root_path,
             app_kwargs={
-                "routes": [static.route(), *LiveRoutes(tabs, services, lanes).http_routes()],
+                "routes": [static.route(), *LiveRoutes(tabs, services, pools).http_routes()],
                 "middleware": [Middleware(SizeLimit, services.limits, uploads)],
             },
             auth=(lambda _, given: hmac.compare_digest(given.encode(), password.encode())) if password else None,

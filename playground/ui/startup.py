@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from playground.models import Progress
 from playground.models.machine import leave_a_core
 from playground.ui.server.hosting import Hosting
-from playground.ui.server.model_pool import Choice
+from playground.ui.server.model_pool import ModelSpec
 from playground.ui.server.services import Services
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ _SHARED = ("huggingface_hub.hf_api", "huggingface_hub.file_download", "jinja2.sa
 
 def start(
     hosting: Hosting,
-    choices: Sequence[Choice],
+    choices: Sequence[ModelSpec],
     with_catalogue: bool,
     address: tuple[str, int, str | None],
     progress: Progress,
@@ -35,7 +35,7 @@ def start(
     importing = threading.Thread(target=_import_the_page)  # It takes seconds, and the model can open meanwhile.
     importing.start()
     try:
-        services.shelf.get(services.shelf.default, progress)
+        services.models.get(services.models.default, progress)
     finally:
         importing.join()
 

@@ -2,13 +2,13 @@
 
 import math
 
-from playground.diagnosis.compare import Position, Report
+from playground.diagnosis.compare import ComparedPosition, ComparisonReport
 from playground.diagnosis.compare.findings import amount
 from playground.diagnosis.compare.measures import TOP, Rating
 from playground.sampling.formatting import percent
 from playground.views.figures import BLUE, ORANGE, VERMILION, Figure, figure, labelled_axis, plain
 
-Table = tuple[list[str], list[list[str]]]
+TextTable = tuple[list[str], list[list[str]]]
 
 _LABEL_WIDTH = 14
 MEASURES = {
@@ -19,7 +19,7 @@ MEASURES = {
 }
 
 
-def totals(report: Report) -> list[tuple[str, str]]:
+def totals(report: ComparisonReport) -> list[tuple[str, str]]:
     return [
         ("largest KL", amount(report.worst.difference.kl)),
         ("mean KL", amount(report.mean_kl)),
@@ -28,8 +28,8 @@ def totals(report: Report) -> list[tuple[str, str]]:
     ]
 
 
-def positions_table(report: Report) -> Table:
-    def row(at: Position) -> list[str]:
+def positions_table(report: ComparisonReport) -> TextTable:
+    def row(at: ComparedPosition) -> list[str]:
         found = at.difference
         return [
             *(str(at.index), report.label(at.token)),
@@ -42,11 +42,11 @@ def positions_table(report: Report) -> Table:
     return headers + ["A draws", "B draws"] * bool(report.written), [row(at) for at in report.positions]
 
 
-def _two(report: Report, mine: int | None, theirs: int | None) -> tuple[str, str]:
+def _two(report: ComparisonReport, mine: int | None, theirs: int | None) -> tuple[str, str]:
     return report.label(mine), "≠ " * (mine != theirs) + report.label(theirs)
 
 
-def paired_table(report: Report, at: Position) -> Table:
+def paired_table(report: ComparisonReport, at: ComparedPosition) -> TextTable:
     def cells(rating: Rating) -> tuple[str, str, str]:
         if rating.rank is None:
             return "cut", "0%", "-∞"
@@ -59,7 +59,7 @@ def paired_table(report: Report, at: Position) -> Table:
     return ["token", *(f"{name} {side}" for name in ("rank", "prob.", "logit") for side in "AB")], rows
 
 
-def paired_figure(report: Report, at: Position) -> Figure:
+def paired_figure(report: ComparisonReport, at: ComparedPosition) -> Figure:
     pairs = at.difference.pairs
     bar = {"type": "bar", "orientation": "h", "hovertemplate": "%{x:.3%}"}
     names = [plain(report.label(pair.token), _LABEL_WIDTH) for pair in pairs]
@@ -78,7 +78,7 @@ def paired_figure(report: Report, at: Position) -> Figure:
     )
 
 
-def measure_figure(report: Report, measure: str) -> Figure:
+def measure_figure(report: ComparisonReport, measure: str) -> Figure:
     """One measure at every position. An infinite value is a hatched bar that reaches the top."""
     values = [getattr(at.difference, measure) or 0 for at in report.positions]
     ceiling = TOP if measure == "rank_changes" else max(filter(math.isfinite, values), default=0) or 1

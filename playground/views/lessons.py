@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from playground.diagnosis.pitfalls.record import Lesson
-from playground.diagnosis.pitfalls.trial import Side, Trial
+from playground.diagnosis.pitfalls.trial import Trial, TrialSide
 from playground.sampling.formatting import number, percent, plural
 from playground.sampling.maths import bits, entropy, rank, top_ids
 from playground.views.figures import GREY, RIGHT, WRONG, Figure, figure, labelled_axis, plain
@@ -68,7 +68,7 @@ def sides_view(trial: Trial, lesson: Lesson) -> list[dict[str, Any]]:
     return views
 
 
-def _rows(side: Side, tokens: list[int], lesson: Lesson) -> list[tuple[str, float]]:
+def _rows(side: TrialSide, tokens: list[int], lesson: Lesson) -> list[tuple[str, float]]:
     rows = [(lesson.label(side, token), float(side.probs[token])) for token in tokens]
     if lesson.against_uniform:
         ranks = [rank(side.outcome.raw_logits, token) for token in tokens]
@@ -77,7 +77,7 @@ def _rows(side: Side, tokens: list[int], lesson: Lesson) -> list[tuple[str, floa
     return [*rows, (plural(len(others), "other"), float(others.sum()))]
 
 
-def _facts(side: Side, lesson: Lesson) -> str:
+def _facts(side: TrialSide, lesson: Lesson) -> str:
     if not side.is_distribution:
         return "Not a distribution, so it has no entropy."
     facts = f"Entropy {bits(entropy(side.probs)):.2f} bits"

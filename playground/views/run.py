@@ -10,7 +10,7 @@ from playground.decoding.run import Run
 from playground.decoding.unused_settings import BEAMS
 from playground.errors import PlaygroundError
 from playground.sampling.formatting import number, percent
-from playground.sampling.values import Choice
+from playground.sampling.values import OneOf
 from playground.views.figures import HEAT, VERMILION, Figure, figure, labelled_axis, plain
 from playground.views.search.beam_tree import tree_figure
 from playground.views.search.contrastive import similarity_figure
@@ -52,7 +52,7 @@ def _frame_rows(run: Run) -> Iterator[tuple[Any, ...]]:
 
 def run_figure(run: Run, kind: str | None = None) -> Figure:
     kind = ("tree" if run.settings.strategy in BEAMS else "candidates") if kind is None else kind
-    Choice(("candidates", "tree", "similarity")).check("kind", kind)
+    OneOf(("candidates", "tree", "similarity")).check("kind", kind)
     if not run.steps:
         raise PlaygroundError("This run has no new tokens to plot. Generate at least one.")
     if kind == "similarity" and run.directions is None:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from playground.diagnosis.doctor.report import Disagreement, Report
+from playground.diagnosis.doctor.report import Disagreement, DoctorReport
 from playground.diagnosis.pitfalls import SAMPLER_BUGS
 from playground.sampling.formatting import percent
 from playground.sampling.maths import top_ids
@@ -13,7 +13,7 @@ from playground.views.candidates import Labeller
 _ROWS = 8
 
 
-def verdict_view(report: Report, label: Labeller) -> dict[str, Any]:
+def verdict_view(report: DoctorReport, label: Labeller) -> dict[str, Any]:
     case = report.findings[0].case if report.findings else report.unexplained
     return {
         "verdict": report.verdict,

@@ -5,7 +5,7 @@ import pytest
 
 from playground.cli.generate import _print_as_written
 from playground.decoding.generate import Generation
-from playground.sampling import Parts, Settings
+from playground.sampling import SamplerHooks, Settings
 from tests.support import DISTILGPT2, EXPORTS, MODELS
 
 TINY = ("--model", str(EXPORTS / "safetensors-llama3"), "--prompt", "the cat")
@@ -60,7 +60,7 @@ def test_max_length_alone_lifts_the_default_limit(command):
 def test_a_character_spread_over_tokens_is_printed_whole_and_an_escape_is_spelt_out(distilgpt2, capsys):
     # GPT-2 writes a closing quote mark as 447, 251; 215 is the escape character.
     forced = iter([447, 251, 215])
-    parts = Parts(normalise=lambda logits, step: np.eye(1, len(logits), next(forced))[0])
+    parts = SamplerHooks(normalise=lambda logits, step: np.eye(1, len(logits), next(forced))[0])
     _print_as_written(Generation(distilgpt2, "Hi", Settings(), 3, parts=parts))
     assert capsys.readouterr().out == "”\\x1b\n"
 

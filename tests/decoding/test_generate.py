@@ -5,7 +5,7 @@ import pytest
 
 from playground import PlaygroundError, Settings, generate, stream
 from playground.decoding.generate import Generation
-from playground.sampling import Parts
+from playground.sampling import SamplerHooks
 from tests.decoding.toy import EOS, A, B, C, Toy, garden_path
 
 EVERY_STRATEGY = pytest.mark.parametrize(
@@ -24,7 +24,7 @@ EVERY_STRATEGY = pytest.mark.parametrize(
 
 @pytest.mark.parametrize(("number", "token"), [(0.49, A), (0.51, B), (0.95, C), (0.97, EOS)])
 def test_the_random_number_of_the_seed_and_position_picks_the_token(number, token):
-    parts = Parts(random_number=lambda seed, position: {(9, 2): number}[seed, position])
+    parts = SamplerHooks(random_number=lambda seed, position: {(9, 2): number}[seed, position])
     assert generate(garden_path(), [A, EOS], Settings(seed=9), 1, parts=parts).token_ids == [token]
 
 

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from playground.decoding.prefix_cache import Budget, ByteCache, PrefixCache
-from playground.decoding.rules import CHUNK
+from playground.decoding.prefill import CHUNK
+from playground.decoding.prefix_cache import CacheBudget, LRUCache, PrefixCache
 from playground.models import Context
 from tests.support import EXPORTS, MODELS, SMOL
 
@@ -27,7 +27,7 @@ def fed(monkeypatch):
 
 
 def test_the_entry_unused_for_longest_goes_first():
-    cache = ByteCache(10)
+    cache = LRUCache(10)
     cache.put("a", 1, 4)
     cache.put("b", 2, 4)
     cache.get("a")
@@ -66,7 +66,9 @@ def test_a_crowd_that_asks_the_same_costs_one_call(smol, fed):
 
 
 @pytest.mark.parametrize("export", ["safetensors-llama3", "genai-last-only", "optimum-merged", "openvino-stateful"])
-@pytest.mark.parametrize("budget", [Budget(0, 0, 0), Budget(5000, 100_000, 3000), Budget()], ids=["none", "few", "all"])
+@pytest.mark.parametrize(
+    "budget", [CacheBudget(0, 0, 0), CacheBudget(5000, 100_000, 3000), CacheBudget()], ids=["none", "few", "all"]
+)
 def test_visitors_who_step_go_back_and_branch_get_what_they_would_get_alone(loaded, export, budget):
     model, cache = loaded(str(EXPORTS / export)), PrefixCache(budget)
 

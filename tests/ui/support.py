@@ -8,7 +8,7 @@ import httpx
 
 from playground.ui.app import launch
 from playground.ui.server.hosting import Hosting
-from playground.ui.server.model_pool import Choice
+from playground.ui.server.model_pool import ModelSpec
 from playground.ui.server.services import Services
 from tests.processes import free_port
 
@@ -40,7 +40,7 @@ class Running:
 
 @contextmanager
 def serving(*models, hosted=False, password=None, budget=None):
-    choices = [Choice.of(model) for model in models or [None]]
+    choices = [ModelSpec.of(model) for model in models or [None]]
     services = Services.create(Hosting(hosted, password), choices, with_catalogue=not hosted, budget=budget)
     server = launch(services, "127.0.0.1", free_port())
     try:

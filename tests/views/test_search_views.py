@@ -19,7 +19,7 @@ BEAMS = Settings(strategy="beam", num_beams=2)
 def test_the_tree_joins_each_token_to_the_text_that_it_extends():
     first, second = tree_columns(generate(garden_path(), [EOS], BEAMS, 3))[:2]
     assert [(node.label, node.standing) for node in first[:3]] == [("a", "alive"), ("b", "best"), ("c", "pruned")]
-    found = {node.parent.label + node.label: (math.exp(node.move.running_score), node.move.fate) for node in second}
+    found = {node.parent.label + node.label: (math.exp(node.move.running_score), node.move.status) for node in second}
     assert found == {
         "bc": (pytest.approx(0.4 * 0.9), "kept"),
         "aa": (pytest.approx(0.5 * 0.35), "kept"),

@@ -8,7 +8,7 @@ import numpy as np
 from onnx import TensorProto
 
 from playground.convert.architectures.config import Config
-from playground.convert.graph.builder import CONTRIB, Graph
+from playground.convert.graph.builder import CONTRIB, GraphBuilder
 from playground.convert.names import HIDDEN, KEEP, LOGITS, RESIDUAL
 from playground.convert.weights.int8 import BLOCK, mixing_matrix, quantise
 from playground.convert.weights.safetensors_file import Weights
@@ -61,12 +61,14 @@ class Norm:
     scale: str
     bias: str | None = None
 
-    def __call__(self, graph: Graph, x: str, name: str = "") -> str:
+    def __call__(self, graph: GraphBuilder, x: str, name: str = "") -> str:
         if self.bias:
             return graph.op("LayerNormalization", x, self.scale, self.bias, epsilon=self.epsilon, name=name)
         return graph.op("SimplifiedLayerNormalization", x, self.scale, epsilon=self.epsilon, axis=-1, name=name)
 
-    def after_adding(self, graph: Graph, x: str, update: str, normed: str | None, total: str | None) -> tuple[str, str]:
+    def after_adding(
+        self, graph: GraphBuilder, x: str, update: str, normed: str | None, total: str | None
+    ) -> tuple[str, str]:
         """norm(x + update) and x + update, under the names given."""
         if self.bias:
             # The fused LayerNorm subtracts squares, which loses digits on GPT-2's outlying features.
@@ -87,7 +89,7 @@ class Projection:
     mixing: str | None = None
     """The matrix that each block of the input is rotated by first, as the 8-bit weights were."""
 
-    def __call__(self, graph: Graph, x: str, name: str = "") -> str:
+    def __call__(self, graph: GraphBuilder, x: str, name: str = "") -> str:
         if self.mixing:
             blocks = graph.op("MatMul", graph.op("Reshape", x, graph.constant([0, -1, BLOCK])), self.mixing)
             x = graph.op("Reshape", blocks, graph.constant([0, -1, self.attributes["K"]]))
@@ -97,7 +99,7 @@ class Projection:
 class Layers:
     """A decoder under construction, with the inputs and outputs that Optimum's exports have."""
 
-    def __init__(self, graph: Graph, sizes: Sizes, precision: str) -> None:
+    def __init__(self, graph: GraphBuilder, sizes: Sizes, precision: str) -> None:
         self.graph, self.sizes, self._precision = graph, sizes, precision
         self.ids = graph.input("input_ids", np.int64, ["batch_size", "sequence_length"])
         mask = graph.input("attention_mask", np.int64, ["batch_size", "total_sequence_length"])

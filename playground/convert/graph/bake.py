@@ -7,7 +7,7 @@ import onnx
 from onnx import TensorProto
 
 from playground.convert.graph import onnx_file
-from playground.convert.graph.builder import Graph
+from playground.convert.graph.builder import GraphBuilder
 from playground.convert.names import NEXT_TOKEN, TEMPERATURE, TOP_IDS, TOP_PROBS
 from playground.errors import PlaygroundError
 from playground.sampling.stages.cuts import COLDEST
@@ -28,7 +28,7 @@ class Logits:
 
 def append_sampling(model: onnx.ModelProto, logits: Logits, top: int, temperature: float) -> None:
     _check(model)
-    graph = Graph(None, model.graph, prefix="sampling/")
+    graph = GraphBuilder(None, model.graph, prefix="sampling/")
     scores = graph.op("Cast", _last_row(graph, logits), to=TensorProto.FLOAT)
     if logits.are_probs:
         scores = graph.op("Log", graph.op("Max", scores, graph.constant(np.finfo(np.float32).tiny, np.float32)))
@@ -45,7 +45,7 @@ def append_sampling(model: onnx.ModelProto, logits: Logits, top: int, temperatur
     graph.output(TOP_PROBS, np.float32, ["batch_size", top])
 
 
-def _last_row(graph: Graph, logits: Logits) -> str:
+def _last_row(graph: GraphBuilder, logits: Logits) -> str:
     """[batch, vocab]"""
     last, width = graph.constant(-1), logits.width
     rows = graph.op("Reshape", logits.name, graph.constant([0, -1, width]))

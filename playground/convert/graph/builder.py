@@ -32,7 +32,7 @@ class WeightsFile:
             tensor.external_data.add(key=key, value=str(value))
 
 
-class Graph:
+class GraphBuilder:
     """Values are known by name: `op` takes names and returns the name of its result."""
 
     def __init__(self, weights: WeightsFile | None, proto: onnx.GraphProto | None = None, prefix: str = "") -> None:

@@ -21,9 +21,9 @@ _BEFORE = {
 _AFTER = _BEFORE | {"Reshape", "Flatten", "Add", "Mul", "Div", "Tanh", "Softmax", "LogSoftmax"}
 _MOST_STEPS = 12
 
-Place = tuple[onnx.GraphProto, "str | Fork"]
+GraphValue = tuple[onnx.GraphProto, "str | Fork"]
 """A value in a graph."""
-Fork = tuple[onnx.NodeProto, list[Place]]
+Fork = tuple[onnx.NodeProto, list[GraphValue]]
 """An `If`, and the value in each of its branches."""
 
 
@@ -49,7 +49,7 @@ def _varying(graph: onnx.GraphProto) -> set[str]:
     return varying
 
 
-def _find(graph: onnx.GraphProto, output: str, varying: set[str]) -> Place | None:
+def _find(graph: onnx.GraphProto, output: str, varying: set[str]) -> GraphValue | None:
     makers = {name: node for node in graph.node for name in node.output}
 
     def upstream(name: str, steps: int) -> Iterator[tuple[str, onnx.NodeProto]]:
@@ -74,7 +74,7 @@ def _find(graph: onnx.GraphProto, output: str, varying: set[str]) -> Place | Non
     return None
 
 
-def _expose(place: Place, name: str) -> None:
+def _expose(place: GraphValue, name: str) -> None:
     graph, value = place
     if isinstance(value, str):
         graph.node.append(helper.make_node("Cast", [value], [name], name=name, to=onnx.TensorProto.FLOAT))

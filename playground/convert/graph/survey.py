@@ -8,7 +8,7 @@ import onnx
 
 from playground.convert.graph import onnx_file
 from playground.convert.graph.lm_head import expose_head_inputs
-from playground.convert.names import DESCRIPTION_KEY, Survey
+from playground.convert.names import DESCRIPTION_KEY, GraphSurvey
 
 _PRECISIONS = {
     "FLOAT": "fp32", "FLOAT16": "fp16", "BFLOAT16": "bf16", "DOUBLE": "fp64",
@@ -22,7 +22,7 @@ Readers = Mapping[str, list[onnx.NodeProto]]
 Shapes = Mapping[str, tuple[int, ...]]
 
 
-def survey_and_expose(model: onnx.ModelProto) -> Survey:
+def survey_and_expose(model: onnx.ModelProto) -> GraphSurvey:
     """Also adds the LM head's input to the graph's outputs."""
     nodes = onnx_file.nodes(model)
     readers = defaultdict(list)
@@ -36,7 +36,7 @@ def survey_and_expose(model: onnx.ModelProto) -> Survey:
     # The token table has a row for each logit. Failing that, it is the largest.
     ranked = sorted(filter(None, tables.values()), key=lambda shape: (shape[0] in widths, shape[0]))
     embedding = ranked[-1] if ranked else ()
-    return Survey(
+    return GraphSurvey(
         precision=_precision(model, nodes),
         nbytes=onnx_file.weight_bytes(model),
         roles={port.name: role for port in inputs if (role := _role(port, tables[port.name], embedding, readers))},

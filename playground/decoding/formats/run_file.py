@@ -25,7 +25,7 @@ class _Stored(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, extra="forbid")
 
 
-class Sampler(_Stored):
+class SavedSampler(_Stored):
     """Settings that are not off, and the ids of the bugs that are switched on."""
 
     settings: dict[str, Any] = Field(default_factory=dict)
@@ -40,7 +40,7 @@ class Sampler(_Stored):
         return self
 
 
-class Node(_Stored):
+class SavedNode(_Stored):
     id: int = Field(ge=0)
     #: The index of an earlier node, or -1 for the first.
     parent: int = Field(ge=-1)
@@ -64,9 +64,9 @@ class SavedRun(_Stored):
     model: str = Field(max_length=1000)
     vocab_size: int = Field(ge=1)
     prompt: SavedPrompt
-    sampler: Sampler
-    samplers: list[Sampler] = Field(max_length=MAX_NODES)
-    nodes: list[Node] = Field(min_length=1, max_length=MAX_NODES)
+    sampler: SavedSampler
+    samplers: list[SavedSampler] = Field(max_length=MAX_NODES)
+    nodes: list[SavedNode] = Field(min_length=1, max_length=MAX_NODES)
     #: The last node of the text in view.
     leaf: int = Field(ge=0)
     #: The selected position in that text; its length means the next one.
@@ -93,7 +93,7 @@ class SavedRun(_Stored):
             raise ValueError("the selected position is not in the text")
         return self
 
-    def path(self, last: int | None = None) -> list[Node]:
+    def path(self, last: int | None = None) -> list[SavedNode]:
         """The text that ends at the node `last`, or the text in view."""
         nodes = [self.nodes[self.leaf if last is None else last]]
         while nodes[-1].parent >= 0:

@@ -68,10 +68,10 @@ def _beam(run: Run, beam: Beam, top: int) -> BeamDocument:
 
     steps = [
         StepDocument(
-            **vars(token(move.token, move.logit, move.logprob)),
+            **vars(token(expansion.token, expansion.logit, expansion.logprob)),
             candidates=list(map(token, candidates.ids[:top], candidates.logits, candidates.logprobs)),
         )
-        for move, candidates in run.choices_of(beam)
+        for expansion, candidates in run.choices_of(beam)
     ]
     score = beam.score(run.settings.length_penalty)
     return BeamDocument(run.text_of(beam), list(beam.token_ids), beam.logprob, score, beam.group, beam.finish, steps)

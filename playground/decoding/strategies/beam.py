@@ -5,14 +5,14 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from playground.decoding.record import Advance, Beam, Fate, Move, StepRecord, final_score
-from playground.decoding.strategies.task import Branch, Task
+from playground.decoding.record import Beam, BeamStatus, Expansion, SearchUpdate, StepRecord, final_score
+from playground.decoding.strategies.task import DecodeTask, LiveBeam
 from playground.sampling.maths import Floats, Ids, top_ids
 from playground.sampling.order import active_stages
 
 
 @dataclass(eq=False)
-class Group:
+class BeamGroup:
     """Beams that compete with each other. Plain beam search has one group."""
 
     number: int
@@ -25,18 +25,18 @@ class Group:
 class Frontier:
     """What the groups have chosen so far in one step."""
 
-    moves: list[Move] = field(default_factory=list)
+    expansions: list[Expansion] = field(default_factory=list)
     live: list[Beam] = field(default_factory=list)
     #: The tokens that later groups are penalised for choosing too.
     taken: list[int] = field(default_factory=list)
 
 
-def beam_search(task: Task) -> Iterator[Advance]:
+def beam_search(task: DecodeTask) -> Iterator[SearchUpdate]:
     # The settings act on log-probabilities, which are then added up as they are: no softmax follows.
-    task = replace(task, parts=replace(task.parts, normalise=lambda scores, step: scores))
+    task = replace(task, hooks=replace(task.hooks, normalise=lambda scores, step: scores))
     settings = task.settings
     size = settings.num_beams // settings.num_beam_groups
-    groups = [Group(number, size) for number in range(settings.num_beam_groups)]
+    groups = [BeamGroup(number, size) for number in range(settings.num_beam_groups)]
     context = task.model.start()
     live, logits = [Beam()], context.feed(list(task.prompt_ids)).logits
     while True:
@@ -52,16 +52,16 @@ def beam_search(task: Task) -> Iterator[Advance]:
                 frontier.taken += task.model.eos_ids[:1] * size
 
         live = frontier.live
-        record = StepRecord(tuple(branch.candidates for branch in branches), tuple(frontier.moves))
+        record = StepRecord(tuple(branch.candidates for branch in branches), tuple(frontier.expansions))
         beams = ranked(task, [*live, *(beam for group in groups for beam in group.finished)])
-        yield Advance(record, tuple(beams[: settings.num_beams]), is_last=not live)
+        yield SearchUpdate(record, tuple(beams[: settings.num_beams]), is_last=not live)
         if not live:
             return
-        context.select([move.source for move in frontier.moves if move.fate == "kept"])
+        context.select([expansion.source for expansion in frontier.expansions if expansion.status == "kept"])
         logits = context.feed([beam.token_ids[-1:] for beam in live]).logits
 
 
-def advance(task: Task, group: Group, branches: Sequence[Branch], frontier: Frontier) -> None:
+def advance(task: DecodeTask, group: BeamGroup, branches: Sequence[LiveBeam], frontier: Frontier) -> None:
     """One step of one group."""
     scores = np.stack([running_scores(task, branch, frontier.taken) for branch in branches])
     # Enough to fill the beam even if every text is offered every end-of-text token.
@@ -78,10 +78,10 @@ def advance(task: Task, group: Group, branches: Sequence[Branch], frontier: Fron
     frontier.taken += [tokens[place] for place in going_on]
     kept = [place for place in going_on if not endings[place]]
 
-    def settle(place: int, fate: Fate) -> Beam:
+    def settle(place: int, status: BeamStatus) -> Beam:
         branch = branches[sources[place]]
-        frontier.moves.append(branch.move(tokens[place], fate, totals[place], group.number))
-        return task.extend(branch, frontier.moves[-1], len(frontier.moves) - 1, endings[place])
+        frontier.expansions.append(branch.expand(tokens[place], status, totals[place], group.number))
+        return task.extend(branch, frontier.expansions[-1], len(frontier.expansions) - 1, endings[place])
 
     ended = [settle(place, "finished") for place in ends]
     group.finished = ranked(task, group.finished + ended)[: group.size]
@@ -92,10 +92,12 @@ def advance(task: Task, group: Group, branches: Sequence[Branch], frontier: Fron
     frontier.live += [settle(place, "kept") for place in kept]
     for place in best_first:
         if place not in kept and place not in ends:
-            frontier.moves.append(branches[sources[place]].move(tokens[place], "pruned", totals[place], group.number))
+            frontier.expansions.append(
+                branches[sources[place]].expand(tokens[place], "pruned", totals[place], group.number)
+            )
 
 
-def running_scores(task: Task, branch: Branch, taken: Sequence[int]) -> Floats:
+def running_scores(task: DecodeTask, branch: LiveBeam, taken: Sequence[int]) -> Floats:
     """For each token, the score that the text would have with it."""
     logprobs = np.subtract(branch.logits, branch.candidates.logsumexp, dtype=np.float64)
     np.subtract.at(logprobs, list(taken), task.settings.diversity_penalty)
@@ -104,7 +106,7 @@ def running_scores(task: Task, branch: Branch, taken: Sequence[int]) -> Floats:
     return logprobs + branch.beam.running_score
 
 
-def pick(task: Task, scores: Floats, count: int, group: Group, position: int) -> Ids:
+def pick(task: DecodeTask, scores: Floats, count: int, group: BeamGroup, position: int) -> Ids:
     """The best `count` scores, or as many draws without replacement from their softmax. Never a token that was cut."""
     if task.settings.strategy == "beam-sample":
         scores = scores + gumbel_noise(len(scores), task.settings.seed or 0, position, group.number)
@@ -119,7 +121,7 @@ def gumbel_noise(count: int, *key: int) -> Floats:
     return -np.log(-np.log(uniform))
 
 
-def cannot_improve(task: Task, group: Group, best_running_score: float, length: int) -> bool:
+def cannot_improve(task: DecodeTask, group: BeamGroup, best_running_score: float, length: int) -> bool:
     """Whether the group has its fill of finished texts, and its best live one would beat none by ending now."""
     length_penalty = task.settings.length_penalty
     return len(group.finished) == group.size and (
@@ -127,5 +129,5 @@ def cannot_improve(task: Task, group: Group, best_running_score: float, length: 
     )
 
 
-def ranked(task: Task, beams: Sequence[Beam]) -> list[Beam]:
+def ranked(task: DecodeTask, beams: Sequence[Beam]) -> list[Beam]:
     return sorted(beams, key=lambda beam: -beam.score(task.settings.length_penalty))

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from playground.decoding.record import Advance, Beam, Contrast, StepRecord
-from playground.decoding.strategies.task import Task
+from playground.decoding.record import Beam, Contrast, SearchUpdate, StepRecord
+from playground.decoding.strategies.task import DecodeTask
 from playground.sampling.maths import Floats, top_ids
 
 MAX_CANDIDATES = 256
@@ -14,7 +14,7 @@ TOO_ALIKE = 0.85
 _LIKENESS_TOKENS = 128
 
 
-def contrastive_search(task: Task) -> Iterator[Advance]:
+def contrastive_search(task: DecodeTask) -> Iterator[SearchUpdate]:
     context = task.model.start()
     output = context.feed(list(task.prompt_ids), hidden=True)
     assert output.hidden is not None
@@ -38,13 +38,13 @@ def contrastive_search(task: Task) -> Iterator[Advance]:
         best = int(contrast.scores(task.settings.penalty_alpha).argmax())
 
         finish = task.ending(beam, int(tokens[best]))
-        moves = [branch.move(token, "pruned") for token in tokens.tolist()]
-        moves[best] = branch.move(moves[best].token, "finished" if finish else "kept")
-        beam = task.extend(branch, moves[best], best, finish)
+        expansions = [branch.expand(token, "pruned") for token in tokens.tolist()]
+        expansions[best] = branch.expand(expansions[best].token, "finished" if finish else "kept")
+        beam = task.extend(branch, expansions[best], best, finish)
         directions[length] = candidate_directions[best]
         length += 1
-        record = StepRecord((branch.candidates,), tuple(moves), contrast)
-        yield Advance(record, (beam,), bool(finish), directions[:length])
+        record = StepRecord((branch.candidates,), tuple(expansions), contrast)
+        yield SearchUpdate(record, (beam,), bool(finish), directions[:length])
 
 
 def unit(hidden: Floats) -> Floats:

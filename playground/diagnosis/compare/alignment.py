@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from playground.decoding.rules import common_length
+from playground.decoding.prefill import common_length
 from playground.diagnosis.compare.sides import FileSide, Side
 from playground.errors import PlaygroundError
 from playground.sampling.formatting import plural

@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from playground.decoding.rules import checked_ids, finish_at, outcome_at
+from playground.decoding.prompt import checked_ids
 from playground.decoding.run import text_after
+from playground.decoding.step import outcome_at
+from playground.decoding.stopping import finish_at
 from playground.decoding.unused_settings import idle_settings
 from playground.diagnosis.compare.alignment import align
 from playground.diagnosis.compare.measures import Difference, difference
@@ -22,7 +24,7 @@ from playground.sampling.values import Number
 
 
 @dataclass(frozen=True, slots=True)
-class Position:
+class ComparedPosition:
     #: The logits here score the token after ids[index].
     index: int
     #: That is ids[index], if the text is known.
@@ -33,11 +35,11 @@ class Position:
 
 
 @dataclass(frozen=True, eq=False)
-class Report:
+class ComparisonReport:
     names: tuple[str, str]
     ids: tuple[int, ...]
     prompt_length: int
-    positions: tuple[Position, ...]
+    positions: tuple[ComparedPosition, ...]
     notes: tuple[str, ...]
     tokenizer: Tokenizer | None
     #: For samplers: the new tokens that each writes by itself, and their text.
@@ -49,7 +51,7 @@ class Report:
         return self.tokenizer.label(token) if self.tokenizer else f"#{token}"
 
     @property
-    def worst(self) -> Position:
+    def worst(self) -> ComparedPosition:
         return max(self.positions, key=lambda at: (at.difference.kl, at.difference.total_variation))
 
     @property
@@ -61,11 +63,11 @@ class Report:
         return max((gap for at in self.positions if (gap := at.difference.logit_gap) is not None), default=None)
 
     @property
-    def top_changes(self) -> list[Position]:
+    def top_changes(self) -> list[ComparedPosition]:
         return [at for at in self.positions if at.difference.tops[0] != at.difference.tops[1]]
 
     @property
-    def first_other_draw(self) -> Position | None:
+    def first_other_draw(self) -> ComparedPosition | None:
         return next((at for at in self.positions if at.drawn and at.drawn[0] != at.drawn[1]), None)
 
 
@@ -154,7 +156,7 @@ class Comparison:
     def _normalised(self) -> FileSide | None:
         return next((side for side in self._sides if isinstance(side, FileSide) and side.kind != "logits"), None)
 
-    def __iter__(self) -> Iterator[Position]:
+    def __iter__(self) -> Iterator[ComparedPosition]:
         ids, leader = list(self._ids), self._sides[0]
         readers = [side.rows(ids, self.positions.start) for side in self._sides]
         for index in self.positions:
@@ -165,7 +167,7 @@ class Comparison:
                 drawn = mine, theirs
             elif self._normalised():
                 rows = [log_softmax(row) if np.isfinite(row.max()) else row for row in rows]
-            yield Position(index, ids[index] if ids else None, difference(*rows), drawn)
+            yield ComparedPosition(index, ids[index] if ids else None, difference(*rows), drawn)
             if isinstance(leader, ModelSide) and index + 1 == len(ids) < self.positions.stop:
                 ids.append(drawn[0] if drawn else int(as_logits(rows[0], "logits").argmax()))
                 if self._has_ended(leader, ids):
@@ -180,15 +182,15 @@ class Comparison:
         # A full context still has logits at its last position.
         return finish_at(side.model, side.settings or Settings(), ids, self._prompt_length) not in (None, "context")
 
-    def report(self, positions: Sequence[Position]) -> Report:
+    def report(self, positions: Sequence[ComparedPosition]) -> ComparisonReport:
         """From all that iterating gave."""
         later = [at.token for at in positions if at.index >= len(self._ids) and at.token is not None]
         a, b = self._sides
         written = tuple(self._own_text(place, positions) for place in (0, 1)) if self._samples else ()
         about = (a.name, b.name), (*self._ids, *later), self._prompt_length
-        return Report(*about, tuple(positions), tuple(self._notes), self._tokenizer, written)
+        return ComparisonReport(*about, tuple(positions), tuple(self._notes), self._tokenizer, written)
 
-    def _own_text(self, place: int, positions: Sequence[Position]) -> tuple[tuple[int, ...], str]:
+    def _own_text(self, place: int, positions: Sequence[ComparedPosition]) -> tuple[tuple[int, ...], str]:
         """A side's draws hold for as long as the shared text is its own. From there it writes on alone."""
         side, ids = self._sides[place], list(self._ids)
         assert isinstance(side, ModelSide)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from itertools import pairwise
 
-from playground.diagnosis.compare.comparison import Position, Report
+from playground.diagnosis.compare.comparison import ComparedPosition, ComparisonReport
 from playground.sampling.formatting import plural
 
 #: Two correct float32 implementations of one model give logits this close.
@@ -20,11 +20,11 @@ def amount(value: float | None) -> str:
     return f"{value:.3g}" if value == 0 or value >= 1e-3 else f"{value:.1e}"
 
 
-def headline(report: Report) -> str:
+def headline(report: ComparisonReport) -> str:
     return _draws(report) if report.written else _tops(report)
 
 
-def _tops(report: Report) -> str:
+def _tops(report: ComparisonReport) -> str:
     changes, count = report.top_changes, len(report.positions)
     if not changes:
         return f"The top token is the same at {'the one position' if count == 1 else f'all {count:,} positions'}."
@@ -36,11 +36,11 @@ def _tops(report: Report) -> str:
     )
 
 
-def where(report: Report, at: Position) -> str:
+def where(report: ComparisonReport, at: ComparedPosition) -> str:
     return f"position {at.index}" + ("" if at.token is None else f", after “{report.label(at.token)}”")
 
 
-def findings(report: Report) -> Iterator[str]:
+def findings(report: ComparisonReport) -> Iterator[str]:
     """What the numbers point to."""
     differences = [at.difference for at in report.positions]
     if report.written:
@@ -65,13 +65,13 @@ def findings(report: Report) -> Iterator[str]:
     yield from _shifts(report)
 
 
-def _agrees(at: Position) -> bool:
+def _agrees(at: ComparedPosition) -> bool:
     found = at.difference
     is_close = found.kl < _ROUNDING**2 and found.total_variation < _ROUNDING
     return is_close and found.logit_gap is not None and found.logit_gap < _ROUNDING
 
 
-def _parting(report: Report) -> Iterator[str]:
+def _parting(report: ComparisonReport) -> Iterator[str]:
     """Where two sides that agree elsewhere go apart, which tells a fault of the loop from one of the weights."""
     start, *later = report.positions
     first, *others = (at for at in report.positions if not _agrees(at))
@@ -94,7 +94,7 @@ def _parting(report: Report) -> Iterator[str]:
         yield f"{parting} Check that both read the same token there."
 
 
-def _draws(report: Report) -> str:
+def _draws(report: ComparisonReport) -> str:
     at = report.first_other_draw
     if at is None or at.drawn is None:
         return "With the same seed, both draw the same token at every position."
@@ -102,7 +102,7 @@ def _draws(report: Report) -> str:
     return f"The draws first differ at {where(report, at)}: A draws “{mine}” and B draws “{theirs}”."
 
 
-def _shifts(report: Report) -> Iterator[str]:
+def _shifts(report: ComparisonReport) -> Iterator[str]:
     tops = [at.difference.tops for at in report.positions]
     if len(tops) < 4 or len(report.top_changes) < len(tops) / 2:
         return

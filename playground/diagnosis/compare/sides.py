@@ -7,9 +7,9 @@ from typing import Self
 
 import numpy as np
 
-from playground.decoding.rules import in_blocks
+from playground.decoding.prefill import logits_by_position
 from playground.diagnosis.explain import explain, places
-from playground.diagnosis.kinds import Kind
+from playground.diagnosis.kinds import ScoreKind
 from playground.diagnosis.logitsfile import Contents
 from playground.models import Model
 from playground.sampling import Settings
@@ -21,7 +21,7 @@ Reader = Callable[[Model, list[int], int], Iterator[Floats]]
 
 def token_by_token(model: Model, ids: list[int], first: int) -> Iterator[Floats]:
     model.require("cache")
-    return in_blocks(model, ids, first, size=1)
+    return logits_by_position(model, ids, first, size=1)
 
 
 def afresh(model: Model, ids: list[int], first: int) -> Iterator[Floats]:
@@ -33,7 +33,7 @@ def afresh(model: Model, ids: list[int], first: int) -> Iterator[Floats]:
 class ModelSide:
     name: str
     model: Model
-    reader: Reader = in_blocks
+    reader: Reader = logits_by_position
     #: With settings, it is the sampler's result that is compared.
     settings: Settings | None = None
 
@@ -50,7 +50,7 @@ class FileSide:
     name: str
     #: [positions, vocab]
     values: Floats
-    kind: Kind = "logits"
+    kind: ScoreKind = "logits"
     notes: tuple[str, ...] = ()
     #: The position of the first row, once it is known.
     first: int | None = None

@@ -9,16 +9,16 @@ from playground.convert.names import Progress
 from playground.diagnosis.doctor.examination import Examination
 from playground.diagnosis.doctor.function import Function
 from playground.diagnosis.doctor.program import Program
-from playground.diagnosis.doctor.report import Report
+from playground.diagnosis.doctor.report import DoctorReport
 from playground.sampling.values import Number
 
-__all__ = ["Report", "doctor", "doctor_command"]
+__all__ = ["DoctorReport", "doctor", "doctor_command"]
 
 _DRAWS = Number(200, 100_000, whole=True)
 _SECONDS = Number(0, 3600, above=True)
 
 
-def doctor(fn: Callable[..., Any], *, draws: int = 1000, timeout: float = 10) -> Report:
+def doctor(fn: Callable[..., Any], *, draws: int = 1000, timeout: float = 10) -> DoctorReport:
     """Test a sampler: `fn(logits, history, settings)`, or `fn(logits, history, temperature=1.0, top_k=0, ...)`.
 
     It returns each token's probability, or the id of a drawn token, and raises `NotImplementedError` for a setting
@@ -29,7 +29,7 @@ def doctor(fn: Callable[..., Any], *, draws: int = 1000, timeout: float = 10) ->
     return replace(report, notes=[*report.notes, *function.notes(report.verdict == "unknown")])
 
 
-def doctor_command(command: str, draws: int, timeout: float, progress: Progress) -> Report:
+def doctor_command(command: str, draws: int, timeout: float, progress: Progress) -> DoctorReport:
     """Test the program that a shell command starts."""
     with closing(Program(command, _SECONDS.check("timeout", timeout))) as program:
         return Examination(program, int(_DRAWS.check("draws", draws))).run(progress)

@@ -7,8 +7,8 @@ from playground.convert.names import Progress
 from playground.diagnosis.doctor.answers import FALSE_ALARM, Fault
 from playground.diagnosis.doctor.conventions import as_engine
 from playground.diagnosis.doctor.interview import CannotGoOnError, Interview
-from playground.diagnosis.doctor.protocol import Patient
-from playground.diagnosis.doctor.report import BY_STATISTICS, Disagreement, Finding, Report
+from playground.diagnosis.doctor.protocol import SamplerUnderTest
+from playground.diagnosis.doctor.report import BY_STATISTICS, Disagreement, DoctorReport, Finding
 from playground.diagnosis.doctor.shrink import shrink
 from playground.diagnosis.doctor.suspects import RESEED, SUSPECTS, Evidence, Suspect, Theory, explain, without
 from playground.diagnosis.doctor.topics import PLAIN, TOPICS, Topic
@@ -16,7 +16,7 @@ from playground.sampling import ENGINES, SPECS
 
 
 class Examination:
-    def __init__(self, patient: Patient, draws: int) -> None:
+    def __init__(self, patient: SamplerUnderTest, draws: int) -> None:
         self._interview = Interview(patient, draws)
         self._found: dict[Suspect, Evidence] = {}
         self._unexplained: list[tuple[Topic, Evidence]] = []
@@ -27,7 +27,7 @@ class Examination:
         self._unusable: set[str] = set()
         self._notes: list[str] = []
 
-    def run(self, progress: Progress) -> Report:
+    def run(self, progress: Progress) -> DoctorReport:
         try:
             self._interview.begin()
             for done, topic in enumerate(TOPICS):
@@ -109,7 +109,7 @@ class Examination:
 
         return agreeing([*self._agrees]) or agreeing([topic for topic in self._agrees if topic.role != "hairline"])
 
-    def _report(self, unexplained: Evidence | None) -> Report:
+    def _report(self, unexplained: Evidence | None) -> DoctorReport:
         presets = self._presets()
         engine = (presets or [*ENGINES])[0]
         found = dict(self._found)
@@ -123,7 +123,7 @@ class Examination:
         }
         notes = self._notes + [BY_STATISTICS] * self._interview.has_drawn
         notes += ["One bug can hide another, so run the doctor again after the fix."] * bool(findings)
-        return Report(
+        return DoctorReport(
             findings,
             presets=[] if unexplained else presets,
             conventions=conventions,

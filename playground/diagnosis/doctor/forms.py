@@ -9,16 +9,16 @@ import numpy as np
 
 from playground.diagnosis.pitfalls import Variant
 from playground.diagnosis.pitfalls.bugs.repeated_softmax import ProbabilitiesAsLogits
-from playground.diagnosis.pitfalls.textbook import Draw, ModelOutput, RepetitionPenalty, TopP
-from playground.sampling import STAGES, Parts, Settings
-from playground.sampling.context import Step
+from playground.diagnosis.pitfalls.textbook import Draw, RepetitionPenalty, SamplerInput, TopP
+from playground.sampling import STAGES, SamplerHooks, Settings
+from playground.sampling.context import SamplerContext
 from playground.sampling.maths import Floats, softmax
 from playground.sampling.order import active_stages
 from playground.sampling.spec import StageFunction
 from playground.sampling.stages.cuts import keep
 
 
-class SoftmaxThreeTimes(ModelOutput):
+class SoftmaxThreeTimes(SamplerInput):
     def scores(self, logits: Floats) -> Floats:
         return softmax(softmax(logits))
 
@@ -32,18 +32,18 @@ class SoftmaxAfterPenalties(ProbabilitiesAsLogits):
         """How many stages run before the extra softmax."""
         return len(list(takewhile(cls.first.__contains__, active_stages(settings))))
 
-    def install(self, parts: Parts) -> Parts:
+    def install(self, parts: SamplerHooks) -> SamplerHooks:
         def wrap(run: StageFunction) -> StageFunction:
-            def stage(logits: Floats, value: Any, step: Step) -> Floats:
-                result = run(logits, value, step)
-                is_last = len(step.earlier) + 1 == self.place(step.settings)
+            def stage(logits: Floats, value: Any, context: SamplerContext) -> Floats:
+                result = run(logits, value, context)
+                is_last = len(context.earlier) + 1 == self.place(context.settings)
                 return keep(self.scores(result), result > -np.inf) if is_last else result
 
             return stage
 
-        def receive(logits: Floats, step: Step) -> Floats:
-            logits = parts.receive(logits, step)
-            return logits if self.place(step.settings) else self.scores(logits)
+        def receive(logits: Floats, context: SamplerContext) -> Floats:
+            logits = parts.receive(logits, context)
+            return logits if self.place(context.settings) else self.scores(logits)
 
         wrapped = {name: wrap(parts.stages.get(name, STAGES[name].run)) for name in self.first}
         return replace(parts, stages={**parts.stages, **wrapped}, receive=receive)
@@ -54,19 +54,19 @@ class SoftmaxAfterTemperature(SoftmaxAfterPenalties):
 
 
 class TopPReturnsRenormalised(TopP):
-    def top_p(self, logits: Floats, p: float, step: Step) -> Floats:
-        survivors = TopP.top_p(self, logits, p, step)
+    def top_p(self, logits: Floats, p: float, context: SamplerContext) -> Floats:
+        survivors = TopP.top_p(self, logits, p, context)
         return keep(softmax(survivors), survivors > -np.inf)
 
 
 class TopPReturnsZeros(TopP):
-    def top_p(self, logits: Floats, p: float, step: Step) -> Floats:
-        return np.where(TopP.top_p(self, logits, p, step) > -np.inf, softmax(logits), 0)
+    def top_p(self, logits: Floats, p: float, context: SamplerContext) -> Floats:
+        return np.where(TopP.top_p(self, logits, p, context) > -np.inf, softmax(logits), 0)
 
 
 class TopPReturnsRenormalisedWithZeros(TopP):
-    def top_p(self, logits: Floats, p: float, step: Step) -> Floats:
-        return softmax(TopP.top_p(self, logits, p, step))
+    def top_p(self, logits: Floats, p: float, context: SamplerContext) -> Floats:
+        return softmax(TopP.top_p(self, logits, p, context))
 
 
 class AlwaysMultiplies(RepetitionPenalty):

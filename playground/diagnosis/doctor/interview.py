@@ -8,7 +8,7 @@ import numpy as np
 
 from playground.diagnosis.doctor.answers import Answer, Draws, Fault, Pick, Probabilities, StuckNumber
 from playground.diagnosis.doctor.case import Case
-from playground.diagnosis.doctor.protocol import Patient, Reply
+from playground.diagnosis.doctor.protocol import Reply, SamplerUnderTest
 from playground.diagnosis.doctor.suspects import RESEED, Evidence
 from playground.diagnosis.pitfalls import SAMPLER_BUGS
 from playground.sampling.maths import Floats
@@ -31,7 +31,7 @@ class CannotGoOnError(Exception):
 
 
 class Interview:
-    def __init__(self, patient: Patient, draws: int) -> None:
+    def __init__(self, patient: SamplerUnderTest, draws: int) -> None:
         self._patient = patient
         self._draws = draws
         self._hangs = 0

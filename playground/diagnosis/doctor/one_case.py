@@ -9,7 +9,7 @@ import numpy as np
 from playground.diagnosis.doctor.answers import FALSE_ALARM, RELATIVE_ERROR, Answer, Draws, Probabilities
 from playground.diagnosis.doctor.case import Case
 from playground.diagnosis.doctor.conventions import as_engine
-from playground.diagnosis.doctor.report import BY_STATISTICS, Disagreement, Finding, Report
+from playground.diagnosis.doctor.report import BY_STATISTICS, Disagreement, DoctorReport, Finding
 from playground.diagnosis.doctor.suspects import RESEED, SUSPECTS, Evidence, Theory, predict, theories
 from playground.diagnosis.kinds import rounding_error
 from playground.errors import PlaygroundError
@@ -41,10 +41,10 @@ def given_tokens(case: Case, tokens: Sequence[int]) -> Draws:
     return Draws(np.bincount(tokens, minlength=len(case.logits)))
 
 
-def diagnose(case: Case, answer: Answer) -> Report:
+def diagnose(case: Case, answer: Answer) -> DoctorReport:
     evidence = Evidence(case, answer)
     drawn = isinstance(answer, Draws)
-    report = Report(error_rate=FALSE_ALARM if drawn else None, notes=[BY_STATISTICS] * drawn)
+    report = DoctorReport(error_rate=FALSE_ALARM if drawn else None, notes=[BY_STATISTICS] * drawn)
     if evidence.fits(()):
         presets = [engine for engine in ENGINES if evidence.fits((), as_engine(case.settings, engine))]
         caveat = "That holds for this one case. A bug may show only with other logits or settings"

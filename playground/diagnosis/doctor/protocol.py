@@ -19,7 +19,7 @@ _FORMS = '{"probs": [...]}, {"token": 3} or {"unsupported": true}'
 _NOT_FINITE = re.compile(r'(?<=[\[,:\s])"?[-+]?(?:nan(?:\(\w*\))?|inf(?:inity)?|∞)"?(?=\s*[,\]}])', re.IGNORECASE)
 
 
-class Patient(Protocol):
+class SamplerUnderTest(Protocol):
     def ask(self, requests: Sequence[Mapping[str, Any]]) -> list[Reply]:
         """A reply to each request, all of one vocabulary, up to and including the first fault."""
 

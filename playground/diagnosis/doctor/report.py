@@ -97,7 +97,7 @@ class Finding:
 
 
 @dataclass(frozen=True, repr=False)
-class Report:
+class DoctorReport:
     """True if the sampler is correct, so that a test can be `assert playground.doctor(fn)`."""
 
     findings: list[Finding] = field(default_factory=list)

@@ -15,7 +15,7 @@ from playground.diagnosis.pitfalls import SAMPLER_BUGS, Variant, textbook
 from playground.diagnosis.pitfalls.assemble import assemble
 from playground.errors import PlaygroundError
 from playground.lazy import lazy
-from playground.sampling import STAGES, Parts, Settings, apply
+from playground.sampling import STAGES, SamplerHooks, Settings, apply
 
 ARGMAX = "argmax-after-top-k"
 RESEED = "reseed-each-step"
@@ -56,7 +56,7 @@ def without(theory: Theory, pitfall: str) -> Theory:
 
 
 @lru_cache(maxsize=4096)
-def _parts(theory: Theory) -> Parts:
+def _parts(theory: Theory) -> SamplerHooks:
     return assemble([suspect.variant.code for suspect in theory])
 
 

@@ -11,11 +11,11 @@ from typing import BinaryIO
 import numpy as np
 
 from playground.diagnosis.logitsfile.binary import read_npy, read_npz, read_raw
-from playground.diagnosis.logitsfile.contents import Contents, Hints, Limits, parse_ids, parse_shape
+from playground.diagnosis.logitsfile.contents import Contents, Hints, ReadLimits, parse_ids, parse_shape
 from playground.diagnosis.logitsfile.text import encoding_of, parse_text
 from playground.errors import PlaygroundError
 
-__all__ = ["Contents", "Hints", "Limits", "parse_ids", "parse_shape", "read_bytes", "read_file", "read_text"]
+__all__ = ["Contents", "Hints", "ReadLimits", "parse_ids", "parse_shape", "read_bytes", "read_file", "read_text"]
 
 _RAW_SUFFIXES = (".bin", ".raw", ".f32", ".f16")
 _NO_HINTS = Hints()

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from playground.diagnosis.logitsfile.contents import Contents, Hints, Limits, listed, pick_name, quoted
+from playground.diagnosis.logitsfile.contents import Contents, Hints, ReadLimits, listed, pick_name, quoted
 from playground.errors import PlaygroundError
 
 RAW_WIDTHS = {"float32": 4, "float16": 2, "bfloat16": 2, "float64": 8}
@@ -18,7 +18,7 @@ RAW_WIDTHS = {"float32": 4, "float16": 2, "bfloat16": 2, "float64": 8}
 VERSION = 1
 
 
-def read_npy(file: IO[bytes], size: int, limits: Limits) -> NDArray[Any]:
+def read_npy(file: IO[bytes], size: int, limits: ReadLimits) -> NDArray[Any]:
     try:
         read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
         shape, fortran_order, dtype = read_header(file)

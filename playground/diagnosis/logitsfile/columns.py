@@ -19,15 +19,15 @@ _INDEX_NAMES = ("", "index", "idx", "i", "row", "unnamed0", "no", "n", "token", 
 
 
 @dataclass(frozen=True)
-class Row:
+class CellRow:
     line: int
     cells: list[str]
 
 
 @dataclass(frozen=True)
-class Table:
+class CellTable:
     header: list[str] | None
-    rows: Sequence[Row]
+    rows: Sequence[CellRow]
     dialect: Dialect
     row_noun: str = "Line"
 
@@ -71,7 +71,7 @@ def counts_up(values: Floats) -> bool:
     return bool(values[0] in (0, 1) and np.array_equal(values, values[0] + np.arange(len(values))))
 
 
-def read_columns(table: Table, hints: Hints) -> Contents:
+def read_columns(table: CellTable, hints: Hints) -> Contents:
     if table.width == 0:
         raise PlaygroundError("There are no numbers in it. Give one number for each token.")
     _refuse_totals(table)
@@ -81,18 +81,18 @@ def read_columns(table: Table, hints: Hints) -> Contents:
     return _read_unnamed(table, hints)
 
 
-def _is_titled_row(table: Table, hints: Hints) -> bool:
+def _is_titled_row(table: CellTable, hints: Hints) -> bool:
     """One row of numbers whose title happens to have as many words, "logits" among them."""
     return hints.key is None and len(table.rows) == 1 and table.width > 1
 
 
-def _refuse_totals(table: Table) -> None:
+def _refuse_totals(table: CellTable) -> None:
     last = table.rows[-1]
     if table.width > 1 and last.cells[0].rstrip(":") in ("Total", "TOTAL", "Sum", "Average", "Mean"):
         raise PlaygroundError(f"{table.row_noun} {last.line} is a {quoted(last.cells[0])} row, not logits. Remove it.")
 
 
-def _read_named(table: Table, column: int, hints: Hints) -> Contents:
+def _read_named(table: CellTable, column: int, hints: Hints) -> Contents:
     """One score in each row, as in "position,id,token,logit"."""
     values = table.column(column)
     ids = table.named(_ID_NAMES) if hints.index is not False else None
@@ -116,7 +116,7 @@ def _read_named(table: Table, column: int, hints: Hints) -> Contents:
     return Contents(np.stack(rows), (*notes, *_numbering_note(numbers)))
 
 
-def _read_unnamed(table: Table, hints: Hints) -> Contents:
+def _read_unnamed(table: CellTable, hints: Hints) -> Contents:
     if table.width == 1 and table.named(_ID_NAMES) is not None:
         raise PlaygroundError("The only column holds token ids. Add a column of logits.")
     columns = list(range(table.width))
@@ -139,7 +139,7 @@ def _read_unnamed(table: Table, hints: Hints) -> Contents:
     return Contents(values, tuple(notes))
 
 
-def _label_columns(table: Table) -> list[int]:
+def _label_columns(table: CellTable) -> list[int]:
     """A first column of names, or the tokens' text beside an index and a score. Any other text is refused."""
     if table.width == 3 and len(table.rows) > 2:
         wordy = [column for column in range(3) if not table.is_numeric(column)]
@@ -151,7 +151,7 @@ def _label_columns(table: Table) -> list[int]:
     return [0] if len(table.rows) > 2 or re.fullmatch(r"[^\W\d][\w ]*(?<! \d)", first) else []
 
 
-def _index_column(table: Table, columns: Sequence[int], hints: Hints) -> int | None:
+def _index_column(table: CellTable, columns: Sequence[int], hints: Hints) -> int | None:
     if len(columns) == 1 or hints.index is False:
         return None
     if hints.index:

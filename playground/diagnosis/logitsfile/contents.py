@@ -16,7 +16,7 @@ SCORE_NAMES = (
 
 
 @dataclass(frozen=True)
-class Limits:
+class ReadLimits:
     values: int = 2**28
     text_bytes: int = 2**26
 
@@ -48,7 +48,7 @@ class Hints:
     decimal_comma: bool | None = None
     #: The vocabulary runs down the rows.
     transpose: bool = False
-    limits: Limits = Limits()
+    limits: ReadLimits = ReadLimits()
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from playground.diagnosis.logitsfile.cells import ELLIPSIS, SHORTENED, Dialect, detect_dialect, is_missing
-from playground.diagnosis.logitsfile.columns import Row, Table, counts_up, is_whole, read_columns
+from playground.diagnosis.logitsfile.columns import CellRow, CellTable, counts_up, is_whole, read_columns
 from playground.diagnosis.logitsfile.contents import Contents, Hints, quoted
 from playground.errors import PlaygroundError
 
@@ -31,7 +31,7 @@ def read_table(text: str, hints: Hints) -> Contents:
         raise PlaygroundError("There are no numbers in it. Give one number for each token.")
     lines = [(place, line) for place, line in _without_labels(lines) if line.strip()] or lines
     dialect = _dialect([line for _, line in lines], hints)
-    rows = _trimmed([Row(place, dialect.split(line)) for place, line in lines])
+    rows = _trimmed([CellRow(place, dialect.split(line)) for place, line in lines])
     if hints.shape and all(dialect.numbers(row.cells)[1].all() for row in rows) and _is_ragged(rows):
         return Contents(dialect.numbers([cell for row in rows for cell in row.cells])[0])
 
@@ -43,7 +43,7 @@ def read_table(text: str, hints: Hints) -> Contents:
     header = above[-1].cells if above else []
     if len(header) == len(body[0].cells) - 1 > 0 and all(map(is_whole, header)):
         header = ["", *header]  # Printed tables leave the corner out.
-    contents = read_columns(Table(header if len(header) == len(body[0].cells) else None, body, dialect), hints)
+    contents = read_columns(CellTable(header if len(header) == len(body[0].cells) else None, body, dialect), hints)
     notes = [f"Line {row.line} is a title or header: {quoted(' '.join(row.cells[:9]).strip())}." for row in above[-5:]]
     notes += ["Commas are read as decimal marks."] * dialect.decimal_comma
     return replace(contents, notes=(*notes, *contents.notes))
@@ -51,7 +51,9 @@ def read_table(text: str, hints: Hints) -> Contents:
 
 def read_records(names: list[str], records: Sequence[list[str]], hints: Hints) -> Contents:
     """A table that needs no splitting."""
-    return read_columns(Table(names, [Row(*row) for row in enumerate(records, 1)], Dialect(None), "Record"), hints)
+    return read_columns(
+        CellTable(names, [CellRow(*row) for row in enumerate(records, 1)], Dialect(None), "Record"), hints
+    )
 
 
 def _records(text: str) -> Iterator[tuple[int, str]]:
@@ -90,7 +92,7 @@ def _dialect(lines: list[str], hints: Hints) -> Dialect:
     return detect_dialect(sample, hints.decimal_comma, header)
 
 
-def _trimmed(rows: list[Row]) -> list[Row]:
+def _trimmed(rows: list[CellRow]) -> list[CellRow]:
     """Without the empty columns that a separator at either end of every line leaves."""
     if len(rows) > 2 and len(rows[-1].cells) == 1 and all(row.cells[1:] == [""] for row in rows[-_SAMPLE:-1][1:]):
         rows[-1].cells.append("")  # A list, one item to a line, has no comma after the last.
@@ -107,11 +109,11 @@ def _trimmed(rows: list[Row]) -> list[Row]:
     return rows
 
 
-def _is_ragged(rows: Sequence[Row]) -> bool:
+def _is_ragged(rows: Sequence[CellRow]) -> bool:
     return any(len(row.cells) != len(rows[0].cells) for row in rows)
 
 
-def _ragged(row: Row, other: Row) -> PlaygroundError:
+def _ragged(row: CellRow, other: CellRow) -> PlaygroundError:
     if any(ELLIPSIS.fullmatch(cell) for cell in (*row.cells, *other.cells)):
         return PlaygroundError(SHORTENED)
     first, second = sorted((row, other), key=lambda each: each.line)
@@ -122,7 +124,7 @@ def _ragged(row: Row, other: Row) -> PlaygroundError:
     )
 
 
-def _first_data_row(rows: list[Row], dialect: Dialect, hints: Hints) -> int:
+def _first_data_row(rows: list[CellRow], dialect: Dialect, hints: Hints) -> int:
     sample = [(row, dialect.numbers(row.cells)[1]) for row in rows[-_SAMPLE:]]
     sample = [(row, mask) for row, mask in sample if mask.any()]
     if not sample:
@@ -146,7 +148,7 @@ def _first_data_row(rows: list[Row], dialect: Dialect, hints: Hints) -> int:
     return start
 
 
-def _is_numeric_header(row: Row, below: Sequence[Row]) -> bool:
+def _is_numeric_header(row: CellRow, below: Sequence[CellRow]) -> bool:
     """Columns named 0, 1, 2 as pandas names them, or a count above a column."""
     cells = row.cells[1:] if len(row.cells) > 1 and not is_whole(row.cells[0]) else row.cells
     if not below or not all(map(is_whole, cells)):
@@ -170,7 +172,7 @@ def _is_numeric_header(row: Row, below: Sequence[Row]) -> bool:
     )
 
 
-def _check_is_title(row: Row, model: Row, body: Sequence[Row], dialect: Dialect, is_last: bool) -> None:
+def _check_is_title(row: CellRow, model: CellRow, body: Sequence[CellRow], dialect: Dialect, is_last: bool) -> None:
     """Skipping a damaged first row as a title would shift every id."""
     values, are_numbers = dialect.numbers(row.cells)
     named = row.cells if are_numbers[0] else row.cells[1:]

@@ -3,14 +3,14 @@
 from collections.abc import Collection
 
 from playground.diagnosis.pitfalls.textbook import SAMPLER_PIECES, Piece, passing_nan
-from playground.sampling import CORRECT, Parts
+from playground.sampling import CORRECT, SamplerHooks
 
 
-def assemble(pieces: Collection[type[Piece]]) -> Parts:
+def assemble(pieces: Collection[type[Piece]]) -> SamplerHooks:
     """The correct sampler with these pieces in it. Those of one kind are merged by inheritance."""
-    parts = CORRECT
+    hooks = CORRECT
     for kind in SAMPLER_PIECES:
         alike = [piece for piece in dict.fromkeys(pieces) if issubclass(piece, kind)]
         if alike:
-            parts = type(kind.__name__, tuple(alike), {})().install(parts)
-    return parts if parts is CORRECT else passing_nan(parts)
+            hooks = type(kind.__name__, tuple(alike), {})().install(hooks)
+    return hooks if hooks is CORRECT else passing_nan(hooks)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from playground.diagnosis.pitfalls.trial import Damage, Side, Table, Trial
+from playground.diagnosis.pitfalls.trial import Damage, EvidenceTable, Trial, TrialSide
 from playground.sampling.formatting import number
 from playground.sampling.maths import top_ids
 
@@ -17,7 +17,7 @@ def probability_moved(trial: Trial) -> Damage:
     return Damage(trial.moved, "of the probability goes to other tokens")
 
 
-def penalised_logits(trial: Trial) -> Table:
+def penalised_logits(trial: Trial) -> EvidenceTable:
     """The prompt's likeliest tokens, after each side's penalty."""
     raw, seen = trial.right.outcome.raw_logits, np.array(trial.right.reading.ids)
     distinct = np.unique(seen)
@@ -26,23 +26,23 @@ def penalised_logits(trial: Trial) -> Table:
         (trial.right.token_label(token), str(np.count_nonzero(seen == token)), *(number(c[token]) for c in columns))
         for token in distinct[top_ids(raw[distinct], TABLE_ROWS)].tolist()
     )
-    return Table("Logits of tokens in the prompt", ("token", "uses", "model", "right", "wrong"), tuple(rows))
+    return EvidenceTable("Logits of tokens in the prompt", ("token", "uses", "model", "right", "wrong"), tuple(rows))
 
 
-def _after_penalty(side: Side) -> np.ndarray:
+def _after_penalty(side: TrialSide) -> np.ndarray:
     penalties = [result for result in side.outcome.stages if result.name.endswith("_penalty")]
     return penalties[-1].logits if penalties else side.outcome.raw_logits
 
 
-def tokens_read(trial: Trial) -> Table:
+def tokens_read(trial: Trial) -> EvidenceTable:
     rows = tuple(
         (name, str(len(side.reading.ids)), _token_list(side))
         for name, side in (("right", trial.right), ("wrong", trial.wrong))
     )
-    return Table("What the model reads", ("", "count", "tokens"), rows)
+    return EvidenceTable("What the model reads", ("", "count", "tokens"), rows)
 
 
-def _token_list(side: Side) -> str:
+def _token_list(side: TrialSide) -> str:
     labels = [side.token_label(token) for token in side.reading.ids]
     return " | ".join([*labels[:ENDS], "…", *labels[-ENDS:]] if len(labels) > 2 * ENDS + 1 else labels)
 

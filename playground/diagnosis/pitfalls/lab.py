@@ -4,14 +4,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from playground.diagnosis.pitfalls.loop import Loop, Text
+from playground.diagnosis.pitfalls.loop import GeneratedText, Loop
 from playground.diagnosis.pitfalls.record import Lesson, Pitfall, Variant
 from playground.diagnosis.pitfalls.registry import find_pitfall
-from playground.diagnosis.pitfalls.trial import Side, Trial
+from playground.diagnosis.pitfalls.trial import Trial, TrialSide
 from playground.errors import PlaygroundError
 from playground.sampling import Settings
 from playground.sampling.formatting import percent
-from playground.sampling.values import Choice, Number
+from playground.sampling.values import Number, OneOf
 
 if TYPE_CHECKING:
     from playground.models import Model
@@ -46,7 +46,7 @@ class Setup:
         """Whatever is left out is as the lesson has it. `values` holds the seed and the lesson's sliders."""
         pitfall = find_pitfall(name)
         lesson, variants = pitfall.lesson, {variant.name: variant for variant in pitfall.taught_variants}
-        chosen = variants[Choice(tuple(variants)).check("variant", variant)] if variant else pitfall.variants[0]
+        chosen = variants[OneOf(tuple(variants)).check("variant", variant)] if variant else pitfall.variants[0]
         movable = ("seed", *lesson.sliders)
         for setting in values or ():
             if setting not in movable:
@@ -95,7 +95,7 @@ class Lab:
         """Only the prompt and the variant decide what the model is asked: settings and the dial are arithmetic."""
         return Trial(self.model, setup.settings, self._side(setup, "right"), self._side(setup, "wrong"))
 
-    def text(self, setup: Setup, which: Which) -> Text:
+    def text(self, setup: Setup, which: Which) -> GeneratedText:
         if which == "right" and (dial := setup.lesson.dial) and not dial.both_sides:
             setup = replace(setup, amount=0)  # So that one text serves every position of the dial.
         arguments = setup.prompt, setup.lesson.chat, setup.settings, setup.lesson.new_tokens
@@ -122,7 +122,7 @@ class Lab:
             return code(self.model, setup.amount)
         return setup.lesson.loop(self.model, setup.amount, code)
 
-    def _side(self, setup: Setup, which: Which) -> Side:
+    def _side(self, setup: Setup, which: Which) -> TrialSide:
         loop, arguments = self.loop(setup, which), (setup.prompt, setup.lesson.chat)
         reading = self.remember(("reading", type(loop), *arguments), lambda: loop.read(*arguments))
-        return Side(loop, reading, loop.sample(reading, setup.settings))
+        return TrialSide(loop, reading, loop.sample(reading, setup.settings))

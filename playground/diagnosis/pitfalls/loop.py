@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from playground.decoding.rules import outcome_at, prepare_prompt
+from playground.decoding.prompt import prepare_prompt
+from playground.decoding.step import outcome_at
 from playground.diagnosis.pitfalls.assemble import assemble
 from playground.diagnosis.pitfalls.textbook import Piece
 from playground.errors import PlaygroundError
@@ -32,7 +33,7 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Text:
+class GeneratedText:
     prompt: str
     written: str
     token_ids: tuple[int, ...]
@@ -51,7 +52,7 @@ class Loop(Piece):
     def __init__(self, model: "Model", amount: int = 0, piece: type[Piece] = Piece) -> None:
         self.model = model
         self.amount = amount
-        self.parts = assemble([piece])
+        self.hooks = assemble([piece])
 
     def encode(self, prompt: str, chat: bool) -> list[int]:
         return self.tokenize(prompt, chat=chat)
@@ -96,16 +97,16 @@ class Loop(Piece):
     def sample(self, reading: Reading, settings: Settings) -> Outcome:
         logits = self.scores(self.next_logits(reading.rows).astype(np.float64))
         settings = replace(settings, order=self.order())
-        return outcome_at(self.model, logits, settings, reading.ids, reading.prompt_length, self.parts)
+        return outcome_at(self.model, logits, settings, reading.ids, reading.prompt_length, self.hooks)
 
-    def write(self, prompt: str, chat: bool, settings: Settings, new_tokens: int) -> Text:
+    def write(self, prompt: str, chat: bool, settings: Settings, new_tokens: int) -> GeneratedText:
         ids = self.encode(prompt, chat)
         start, unread, logprob, stopped = len(ids), list(ids), 0.0, False
         end = min(start + new_tokens, self.model.context_length - self.spare)
         context = self.model.start()
         while len(ids) < end and not stopped:
             outcome = self.sample(Reading(tuple(ids), start, self.forward(context, unread)), settings)
-            token = outcome.draw(self.parts.random_number(settings.seed or 0, len(ids)))
+            token = outcome.draw(self.hooks.random_number(settings.seed or 0, len(ids)))
             with np.errstate(invalid="ignore"):
                 logprob += float(log(self.reported(outcome)[token]))
             ids.append(token)
@@ -113,4 +114,4 @@ class Loop(Piece):
         before = self.on_screen(ids[:start])
         written = self.on_screen(ids).removeprefix(before)
         is_answer = chat and not before.endswith(prompt)  # A template would crowd out the text.
-        return Text(f"{prompt}\n" if is_answer else before, written, tuple(ids[start:]), stopped, logprob)
+        return GeneratedText(f"{prompt}\n" if is_answer else before, written, tuple(ids[start:]), stopped, logprob)

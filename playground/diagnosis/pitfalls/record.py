@@ -7,10 +7,10 @@ from typing import Literal
 from playground.diagnosis.pitfalls.evidence import probability_moved
 from playground.diagnosis.pitfalls.loop import Loop
 from playground.diagnosis.pitfalls.textbook import Piece
-from playground.diagnosis.pitfalls.trial import Damage, Side, Table, Trial
+from playground.diagnosis.pitfalls.trial import Damage, EvidenceTable, Trial, TrialSide
 from playground.sampling import Settings
 
-Kind = Literal["sampler", "loop", "surprise"]
+PitfallKind = Literal["sampler", "loop", "surprise"]
 
 STORY = "The lighthouse keeper climbed the stairs and"
 # Names in the catalogue.
@@ -95,8 +95,8 @@ class Lesson:
     axis: str = "probability"
     #: Chart on a log scale, with the line 1/V.
     against_uniform: bool = False
-    label: Callable[[Side, int], str] = Side.token_label
-    table: Callable[[Trial], Table] | None = None
+    label: Callable[[TrialSide, int], str] = TrialSide.token_label
+    table: Callable[[Trial], EvidenceTable] | None = None
     shows_logprob: bool = False
     damage: Callable[[Trial], Damage] = probability_moved
     #: The two sides agree, and that is the lesson.
@@ -114,7 +114,7 @@ class Lesson:
 @dataclass(frozen=True, kw_only=True)
 class Pitfall:
     id: str
-    kind: Kind = "sampler"
+    kind: PitfallKind = "sampler"
     title: str
     #: One sentence.
     fix: str
@@ -134,5 +134,5 @@ class Pitfall:
 
     @property
     def variant_ids(self) -> Mapping[str, Variant]:
-        """By the ids that `faulty_parts` takes, such as "top-k-off-by-one:fewer"."""
+        """By the ids that `faulty_hooks` takes, such as "top-k-off-by-one:fewer"."""
         return {f"{self.id}:{variant.name}": variant for variant in self.variants}

@@ -17,7 +17,7 @@ from playground.diagnosis.pitfalls.bugs import (
 )
 from playground.diagnosis.pitfalls.record import Pitfall, Variant
 from playground.errors import PlaygroundError
-from playground.sampling import Parts
+from playground.sampling import SamplerHooks
 
 GROUPS: Mapping[str, tuple[Pitfall, ...]] = {
     "Softmax and temperature": (*repeated_softmax.PITFALLS, *softmax.PITFALLS),
@@ -38,7 +38,7 @@ _VARIANTS: Mapping[str, Variant] = {
 }
 
 
-def faulty_parts(ids: Iterable[str]) -> Parts:
+def faulty_hooks(ids: Iterable[str]) -> SamplerHooks:
     """A sampler with all of these bugs. An id may name a variant, as in "top-k-off-by-one:fewer"."""
     names = [ids] if isinstance(ids, str) else list(ids)
     for name in names:

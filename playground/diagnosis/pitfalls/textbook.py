@@ -11,8 +11,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from playground.sampling import STAGES, Parts
-from playground.sampling.context import Step
+from playground.sampling import STAGES, SamplerHooks
+from playground.sampling.context import SamplerContext
 from playground.sampling.draw import random_number
 from playground.sampling.maths import Floats, Ids, descending, top_mask
 from playground.sampling.spec import StageFunction
@@ -23,13 +23,13 @@ from playground.sampling.stages.cuts import COLDEST, ROUNDING, keep
 class Piece:
     """Part of a sampler or of a decode loop."""
 
-    def install(self, parts: Parts) -> Parts:
+    def install(self, hooks: SamplerHooks) -> SamplerHooks:
         """The sampler with this piece in its place."""
-        return parts
+        return hooks
 
 
-def _with_stages(parts: Parts, **stages: StageFunction) -> Parts:
-    return replace(parts, stages={**parts.stages, **stages})
+def _with_stages(hooks: SamplerHooks, **stages: StageFunction) -> SamplerHooks:
+    return replace(hooks, stages={**hooks.stages, **stages})
 
 
 def _nan_on_overflow(function: Callable[..., Floats], *arguments: Any) -> Floats:
@@ -39,25 +39,27 @@ def _nan_on_overflow(function: Callable[..., Floats], *arguments: Any) -> Floats
     return logits if np.isfinite(logits.max()) else np.full_like(logits, np.nan)
 
 
-def passing_nan(parts: Parts) -> Parts:
+def passing_nan(hooks: SamplerHooks) -> SamplerHooks:
     """The correct stages were not written for NaN, so it goes round them to the draw."""
 
     def wrap(run: StageFunction) -> StageFunction:
-        return lambda logits, value, step: logits if np.isnan(logits[0]) else run(logits, value, step)
+        return lambda logits, value, context: logits if np.isnan(logits[0]) else run(logits, value, context)
 
-    return _with_stages(parts, **{name: wrap(parts.stages.get(name, stage.run)) for name, stage in STAGES.items()})
+    return _with_stages(hooks, **{name: wrap(hooks.stages.get(name, stage.run)) for name, stage in STAGES.items()})
 
 
 class History(Piece):
     def remembered(self, prompt: Ids, output: Ids) -> tuple[Ids, Ids]:
         return prompt, output
 
-    def install(self, parts: Parts) -> Parts:
-        def remember(step: Step) -> Step:
-            prompt, output = self.remembered(step.history[: step.prompt_length], step.history[step.prompt_length :])
-            return replace(step, history=np.concatenate([prompt, output]), prompt_length=len(prompt))
+    def install(self, hooks: SamplerHooks) -> SamplerHooks:
+        def remember(context: SamplerContext) -> SamplerContext:
+            prompt, output = self.remembered(
+                context.history[: context.prompt_length], context.history[context.prompt_length :]
+            )
+            return replace(context, history=np.concatenate([prompt, output]), prompt_length=len(prompt))
 
-        return replace(parts, remember=remember)
+        return replace(hooks, remember=remember)
 
 
 class RepetitionPenalty(Piece):
@@ -66,14 +68,14 @@ class RepetitionPenalty(Piece):
             return logit * penalty
         return logit / penalty
 
-    def repetition_penalty(self, logits: Floats, penalty: float, step: Step) -> Floats:
+    def repetition_penalty(self, logits: Floats, penalty: float, context: SamplerContext) -> Floats:
         logits = logits.copy()
-        for token in set(step.recent):
+        for token in set(context.recent):
             logits[token] = self.penalise(logits[token], penalty)
         return logits
 
-    def install(self, parts: Parts) -> Parts:
-        return _with_stages(parts, repetition_penalty=partial(_nan_on_overflow, self.repetition_penalty))
+    def install(self, hooks: SamplerHooks) -> SamplerHooks:
+        return _with_stages(hooks, repetition_penalty=partial(_nan_on_overflow, self.repetition_penalty))
 
 
 class CountedPenalties(Piece):
@@ -82,14 +84,14 @@ class CountedPenalties(Piece):
     def penalise(self, logits: Floats, amounts: Floats) -> Floats:
         return logits - amounts
 
-    def frequency_penalty(self, logits: Floats, penalty: float, step: Step) -> Floats:
-        return self.penalise(logits, penalty * np.bincount(step.counted, minlength=len(logits)))
+    def frequency_penalty(self, logits: Floats, penalty: float, context: SamplerContext) -> Floats:
+        return self.penalise(logits, penalty * np.bincount(context.counted, minlength=len(logits)))
 
-    def presence_penalty(self, logits: Floats, penalty: float, step: Step) -> Floats:
-        return self.penalise(logits, penalty * (np.bincount(step.counted, minlength=len(logits)) > 0))
+    def presence_penalty(self, logits: Floats, penalty: float, context: SamplerContext) -> Floats:
+        return self.penalise(logits, penalty * (np.bincount(context.counted, minlength=len(logits)) > 0))
 
-    def install(self, parts: Parts) -> Parts:
-        return _with_stages(parts, **{name: getattr(self, name) for name in self.stages})
+    def install(self, hooks: SamplerHooks) -> SamplerHooks:
+        return _with_stages(hooks, **{name: getattr(self, name) for name in self.stages})
 
 
 class Temperature(Piece):
@@ -101,14 +103,14 @@ class Temperature(Piece):
             return keep(logits, top_mask(logits, 1))
         return self.scale(logits, t)
 
-    def install(self, parts: Parts) -> Parts:
-        def stage(logits: Floats, t: float, step: Step) -> Floats:
+    def install(self, hooks: SamplerHooks) -> SamplerHooks:
+        def stage(logits: Floats, t: float, context: SamplerContext) -> Floats:
             # The chain writes the greedy strategy as temperature 0, but a real greedy loop divides by nothing.
-            if step.settings.strategy == "greedy":
-                return cuts.temperature(logits, t, step)
+            if context.settings.strategy == "greedy":
+                return cuts.temperature(logits, t, context)
             return _nan_on_overflow(self.temperature, logits, t)
 
-        return _with_stages(parts, temperature=stage)
+        return _with_stages(hooks, temperature=stage)
 
 
 class TopK(Piece):
@@ -116,34 +118,34 @@ class TopK(Piece):
         """The place of the last token that stays."""
         return k - 1  # the best token is in place 0
 
-    def install(self, parts: Parts) -> Parts:
-        def stage(logits: Floats, k: int, step: Step) -> Floats:
-            return cuts.top_k(logits, max(self.last_place(k), 0) + 1, step)
+    def install(self, hooks: SamplerHooks) -> SamplerHooks:
+        def stage(logits: Floats, k: int, context: SamplerContext) -> Floats:
+            return cuts.top_k(logits, max(self.last_place(k), 0) + 1, context)
 
-        return _with_stages(parts, top_k=stage)
+        return _with_stages(hooks, top_k=stage)
 
 
 class TopP(Piece):
-    def measure(self, logits: Floats, step: Step) -> Floats:
-        return cuts.top_p_probs(logits, step)  # a fresh softmax of the survivors
+    def measure(self, logits: Floats, context: SamplerContext) -> Floats:
+        return cuts.top_p_probs(logits, context)  # a fresh softmax of the survivors
 
     def nucleus_size(self, probs: Floats, p: float) -> int:
         mass = np.cumsum(descending(probs))
         short_of_p = int(np.count_nonzero(mass < p))
         return short_of_p + 1
 
-    def top_p(self, logits: Floats, p: float, step: Step) -> Floats:
-        probs = self.measure(logits, step)
+    def top_p(self, logits: Floats, p: float, context: SamplerContext) -> Floats:
+        probs = self.measure(logits, context)
         nucleus = top_mask(logits, self.nucleus_size(probs, p))
         return keep(logits, nucleus)
 
-    def install(self, parts: Parts) -> Parts:
-        def stage(logits: Floats, p: float, step: Step) -> Floats:
+    def install(self, hooks: SamplerHooks) -> SamplerHooks:
+        def stage(logits: Floats, p: float, context: SamplerContext) -> Floats:
             # The nudge puts a sum that equals p on paper on the side where the engine has it.
-            result = self.top_p(logits, p + ROUNDING if step.engine.top_p_must_exceed else p - ROUNDING, step)
+            result = self.top_p(logits, p + ROUNDING if context.engine.top_p_must_exceed else p - ROUNDING, context)
             return keep(result, logits > -np.inf)
 
-        return _with_stages(parts, top_p=stage)
+        return _with_stages(hooks, top_p=stage)
 
 
 class Draw(Piece):
@@ -164,34 +166,44 @@ class Draw(Piece):
     def chances(self, probs: Floats) -> Floats:
         return probs  # token = draw(probs, random_number)
 
-    def install(self, parts: Parts) -> Parts:
-        def normalise(logits: Floats, step: Step) -> Floats:
-            cut_stages = (result for result in step.earlier if not STAGES[result.name].adjusts)
+    def install(self, hooks: SamplerHooks) -> SamplerHooks:
+        def normalise(logits: Floats, context: SamplerContext) -> Floats:
+            cut_stages = (result for result in context.earlier if not STAGES[result.name].adjusts)
             with np.errstate(all="ignore"):
                 mass_kept = float(np.prod([1 - result.mass_removed for result in cut_stages]))
                 probs = self.probabilities(logits).astype(np.float64)
                 return self.chances(self.stretches(probs, mass_kept))
 
-        return replace(parts, normalise=normalise)
+        return replace(hooks, normalise=normalise)
 
 
-class ModelOutput(Piece):
+class SamplerInput(Piece):
     """What the sampler is given."""
 
     def scores(self, logits: Floats) -> Floats:
         return logits  # the sampler applies softmax itself
 
-    def install(self, parts: Parts) -> Parts:
-        return replace(parts, receive=lambda logits, step: self.scores(parts.receive(logits, step)))
+    def install(self, hooks: SamplerHooks) -> SamplerHooks:
+        return replace(hooks, receive=lambda logits, context: self.scores(hooks.receive(logits, context)))
 
 
 class RandomNumbers(Piece):
     def random_number(self, seed: int, position: int) -> float:
         return random_number(seed, position)
 
-    def install(self, parts: Parts) -> Parts:
-        return replace(parts, random_number=self.random_number)
+    def install(self, hooks: SamplerHooks) -> SamplerHooks:
+        return replace(hooks, random_number=self.random_number)
 
 
 #: In the order of installing.
-SAMPLER_PIECES = History, RepetitionPenalty, CountedPenalties, Temperature, TopK, TopP, Draw, ModelOutput, RandomNumbers
+SAMPLER_PIECES = (
+    History,
+    RepetitionPenalty,
+    CountedPenalties,
+    Temperature,
+    TopK,
+    TopP,
+    Draw,
+    SamplerInput,
+    RandomNumbers,
+)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False)
-class Side:
+class TrialSide:
     loop: Loop
     reading: Reading
     outcome: Outcome
@@ -41,8 +41,8 @@ class Side:
 class Trial:
     model: "Model"
     settings: Settings
-    right: Side
-    wrong: Side
+    right: TrialSide
+    wrong: TrialSide
 
     @lazy
     def moved(self) -> float:
@@ -59,7 +59,7 @@ class Damage:
 
 
 @dataclass(frozen=True)
-class Table:
+class EvidenceTable:
     title: str
     header: tuple[str, ...]
     rows: tuple[tuple[str, ...], ...]

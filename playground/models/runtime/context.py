@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from playground.convert.names import HIDDEN, LOGITS
 from playground.errors import PlaygroundError
 from playground.models.runtime.decoder import Decoder
-from playground.models.runtime.graph import Call
+from playground.models.runtime.graph import ForwardCall
 from playground.models.runtime.session import Array
 
 
 @dataclass(frozen=True)
-class Output:
+class ModelOutput:
     logits: NDArray[np.float32]
     """[rows, new tokens or 1, vocab]"""
     hidden: NDArray[np.float32] | None = None
@@ -52,7 +52,7 @@ class Context:
 
     def feed(
         self, tokens: Any, *, all_logits: bool = False, hidden: bool = False, positions: Any = None, lens: bool = False
-    ) -> Output:
+    ) -> ModelOutput:
         """Add `tokens`, [rows, n] or a flat list for one row. If that fails, the texts are as they were."""
         new = self._checked(tokens)
         for ability, wanted in (("hidden_states", hidden), ("lens", lens), ("positions", positions is not None)):
@@ -70,8 +70,8 @@ class Context:
             self._state.truncate(self.length)
             raise
         self._ids, self._positions = ids, numbered
-        logits = self._decoder.traits.as_logits(found[LOGITS])
-        return Output(logits, found.get(HIDDEN), self._through_lens(found) if lens else None)
+        logits = self._decoder.capabilities.as_logits(found[LOGITS])
+        return ModelOutput(logits, found.get(HIDDEN), self._through_lens(found) if lens else None)
 
     def truncate(self, length: int) -> None:
         """Go back to the first `length` tokens."""
@@ -97,13 +97,13 @@ class Context:
         self, ids: Array, positions: Array, everywhere: tuple[str, ...], at_the_end: tuple[str, ...]
     ) -> dict[str, Array]:
         decoder, old, (rows, total) = self._decoder, self.length, ids.shape
-        one_by_one = not decoder.traits.last_only.isdisjoint(everywhere)
+        one_by_one = not decoder.capabilities.last_only.isdisjoint(everywhere)
         found: dict[str, Array] = {}
         done = old
         while done < total:
             end = min(decoder.reach(self._state.length, positions), done + 1 if one_by_one else total)
-            call = Call(ids[:, :end], positions[:, :end], everywhere + at_the_end, LOGITS in everywhere)
-            with decoder.turns.take():
+            call = ForwardCall(ids[:, :end], positions[:, :end], everywhere + at_the_end, LOGITS in everywhere)
+            with decoder.lock.hold():
                 outputs = dict(zip(call.outputs, self._state.advance(call), strict=True))
             # A state that had to start again first catches up on tokens that nobody is asking about.
             if end > done:
@@ -119,13 +119,13 @@ class Context:
         decoder = self._decoder
         if decoder.lens is None:
             return None
-        with decoder.turns.take():
+        with decoder.lock.hold():
             logits = decoder.lens(np.hstack([found[name] for name in decoder.residuals]))
         logits[:, -1] = found[LOGITS][:, -1]
         return logits
 
     def _checked(self, tokens: Any) -> Array:
-        new = as_rows(tokens, "Token ids", self._decoder.traits.vocab_size)
+        new = as_rows(tokens, "Token ids", self._decoder.capabilities.vocab_size)
         if self.length and len(new) != self.rows:
             raise PlaygroundError(f"The context has {self.rows} rows, but was given tokens for {len(new)}.")
         length, limit = self.length + new.shape[1], self._decoder.context_length

@@ -7,26 +7,26 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from playground.convert.names import LOGITS, RESIDUAL
-from playground.models.runtime.fifo_lock import Turns
+from playground.models.runtime.fifo_lock import FifoLock
 from playground.models.runtime.graph import Graph
-from playground.models.runtime.in_place_kv_cache import Buffer
-from playground.models.runtime.kv_cache import RowByRow, State, Tensors
+from playground.models.runtime.in_place_kv_cache import InPlaceKVCache
+from playground.models.runtime.kv_cache import ConcatKVCache, KVCache, PerRowKVCache
 from playground.models.runtime.onnx_session import OnnxSession
 from playground.models.runtime.session import Array, Session
 
-TOKENS_PER_TURN = 64
+PREFILL_CHUNK = 64
 
 
 @dataclass(frozen=True)
-class Traits:
+class Capabilities:
     """Known for a graph converted here, and found by probing for any other."""
 
     vocab_size: int
-    remembers: bool = True
+    has_kv_cache: bool = True
     """It has a cache that works."""
-    continues: bool = True
+    prefills_after_cache: bool = True
     """It can add several tokens at once to a cache."""
-    batches: bool = True
+    supports_batch: bool = True
     in_place: bool = False
     """Its past and present can be one buffer."""
     last_only: frozenset[str] = frozenset()
@@ -59,31 +59,31 @@ class Decoder:
     """Starts a text."""
     later: Graph
     """Continues one. It is the same graph except in Optimum's pairs."""
-    traits: Traits
+    capabilities: Capabilities
     context_length: int
     lens: Lens | None = None
-    turns: Turns = field(default_factory=Turns)
+    lock: FifoLock = field(default_factory=FifoLock)
 
     @property
     def residuals(self) -> tuple[str, ...]:
         return tuple(output for output in self.first.outputs if output.startswith(RESIDUAL))
 
-    def new_state(self) -> State:
-        if self.traits.in_place and isinstance(self.first.session, OnnxSession):
-            return Buffer(self.first, self.first.session, self.context_length)
-        state = Tensors(self.first, self.later, self.traits.remembers)
-        return state if self.traits.batches else RowByRow([state])
+    def new_state(self) -> KVCache:
+        if self.capabilities.in_place and isinstance(self.first.session, OnnxSession):
+            return InPlaceKVCache(self.first, self.first.session, self.context_length)
+        state = ConcatKVCache(self.first, self.later, self.capabilities.has_kv_cache)
+        return state if self.capabilities.supports_batch else PerRowKVCache([state])
 
     def reach(self, start: int, positions: Array) -> int:
         """How far one run may go, from `start` towards the end of `positions`."""
         rows, total = positions.shape
-        if not self.traits.remembers:
+        if not self.capabilities.has_kv_cache:
             return total
         if self.first.fixed_length == 1:
             return start + 1
         if start:
             # GroupQueryAttention takes several tokens after a past only for one row.
-            return min(total, start + (TOKENS_PER_TURN if self.traits.continues and rows == 1 else 1))
-        end = min(total, max(1, TOKENS_PER_TURN // rows)) if self.traits.continues else total
+            return min(total, start + (PREFILL_CHUNK if self.capabilities.prefills_after_cache and rows == 1 else 1))
+        end = min(total, max(1, PREFILL_CHUNK // rows)) if self.capabilities.prefills_after_cache else total
         # It also numbers a text's first run by itself, from the first position on.
         return end if np.all(positions[:, :end] == np.arange(end)) else 1

@@ -5,19 +5,19 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from playground.convert import names
-from playground.convert.names import Survey
+from playground.convert.names import GraphSurvey
 from playground.errors import PlaygroundError
-from playground.models.catalogue import Entry, needs_field
-from playground.models.config import Facts
+from playground.models.catalogue import CatalogueEntry, needs_field
+from playground.models.config import ModelConfig
 from playground.models.machine import check_memory
-from playground.models.runtime.decoder import Decoder, Lens, Traits
+from playground.models.runtime.decoder import Capabilities, Decoder, Lens
 from playground.models.runtime.graph import Graph
 from playground.models.runtime.onnx_session import CPU, OnnxSession
 from playground.models.runtime.openvino_session import OpenVinoSession
 from playground.models.runtime.probe import probe
 from playground.models.runtime.session import RunError, Session
 from playground.models.runtime.signature import no_head_error, read_signature
-from playground.models.sources.artifacts import Prepared
+from playground.models.sources.artifacts import ModelArtifacts
 from playground.models.sources.graph_copies import GraphFile
 
 _ASSUMED_CONTEXT = 2048
@@ -30,7 +30,7 @@ _ROUNDS_BY_RUN = (
 
 
 @dataclass(frozen=True)
-class Opened:
+class LoadedDecoder:
     decoder: Decoder
     family: str
     precision: str
@@ -38,8 +38,8 @@ class Opened:
     notes: tuple[str, ...] = ()
 
 
-def open_decoder(prepared: Prepared, entry: Entry, facts: Facts, provider: str) -> Opened:
-    opened = (_converted if prepared.kind == "safetensors" else _exported)(prepared, entry, facts, provider)
+def open_decoder(prepared: ModelArtifacts, entry: CatalogueEntry, config: ModelConfig, provider: str) -> LoadedDecoder:
+    opened = (_converted if prepared.kind == "safetensors" else _exported)(prepared, entry, config, provider)
     session, notes = opened.decoder.first.session, opened.notes
     if provider not in (CPU, session.provider):
         notes += (f"{provider} cannot run this model, so {session.runtime} runs it on {session.provider}.",)
@@ -47,38 +47,38 @@ def open_decoder(prepared: Prepared, entry: Entry, facts: Facts, provider: str) 
     return replace(opened, decoder=replace(opened.decoder, lens=lens), notes=notes)
 
 
-def _converted(prepared: Prepared, entry: Entry, facts: Facts, provider: str) -> Opened:
+def _converted(prepared: ModelArtifacts, entry: CatalogueEntry, config: ModelConfig, provider: str) -> LoadedDecoder:
     """What was built here needs no probing."""
     (file,) = prepared.graphs
     nbytes = file.data[names.WEIGHTS_FILE].stat().st_size
     check_memory(entry.name, nbytes, "Close other programs, or use a smaller model.")
     session = _onnx_session(file, provider)
     description = json.loads(session.metadata[names.DESCRIPTION_KEY])
-    survey = Survey(description["precision"], nbytes, heads={names.LOGITS: names.HIDDEN})
-    graph = read_signature(session, entry, facts, survey)
-    traits = Traits(int(session.outputs[names.LOGITS].shape[-1]), in_place=session.provider == CPU)
+    survey = GraphSurvey(description["precision"], nbytes, heads={names.LOGITS: names.HIDDEN})
+    graph = read_signature(session, entry, config, survey)
+    capabilities = Capabilities(int(session.outputs[names.LOGITS].shape[-1]), in_place=session.provider == CPU)
     context_length = min(filter(None, (description["context_length"], entry.context_length)))
-    family = f"safetensors ({facts.architecture}), converted to ONNX"
-    return Opened(Decoder(graph, graph, traits, context_length), family, survey.precision, nbytes)
+    family = f"safetensors ({config.architecture}), converted to ONNX"
+    return LoadedDecoder(Decoder(graph, graph, capabilities, context_length), family, survey.precision, nbytes)
 
 
-def _exported(prepared: Prepared, entry: Entry, facts: Facts, provider: str) -> Opened:
+def _exported(prepared: ModelArtifacts, entry: CatalogueEntry, config: ModelConfig, provider: str) -> LoadedDecoder:
     sessions, surveys = zip(*(_session(file, provider) for file in prepared.graphs), strict=True)
-    graphs = [read_signature(session, entry, facts, survey) for session, survey in zip(sessions, surveys, strict=True)]
+    graphs = [read_signature(session, entry, config, survey) for session, survey in zip(sessions, surveys, strict=True)]
     first, later, survey = graphs[0], graphs[-1], surveys[0]
     _check_head(first, survey)
     padded_to = first.fixed_length if first.fixed_length != 1 else None
-    known = min(filter(None, (facts.context_length or survey.positions, padded_to)), default=None)
+    known = min(filter(None, (config.context_length or survey.positions, padded_to)), default=None)
     try:
         decoder = probe(first, later, survey, known or _ASSUMED_CONTEXT)
     except RunError as error:
         decoder = _traced_at_one_length(first, entry, survey, error)
     notes = (_NO_CONTEXT,) * (not known) + (_ROUNDS_BY_RUN,) * survey.rounds_by_run
     nbytes = sum(each.nbytes for each in surveys)
-    return Opened(decoder, _family(decoder, facts, survey), survey.precision, nbytes, notes)
+    return LoadedDecoder(decoder, _family(decoder, config, survey), survey.precision, nbytes, notes)
 
 
-def _session(file: GraphFile, provider: str) -> tuple[Session, Survey]:
+def _session(file: GraphFile, provider: str) -> tuple[Session, GraphSurvey]:
     if file.survey is None:
         session = OpenVinoSession(file.path, *file.data.values())
         return session, session.survey
@@ -90,7 +90,7 @@ def _onnx_session(file: GraphFile, provider: str) -> OnnxSession:
     return OnnxSession(file.copy or file.path, provider, file.weights_folder)
 
 
-def _check_version(survey: Survey) -> None:
+def _check_version(survey: GraphSurvey) -> None:
     try:
         version = json.loads(survey.description)["version"] if survey.description else names.FORMAT_VERSION
     except (ValueError, KeyError, TypeError):
@@ -102,13 +102,13 @@ def _check_version(survey: Survey) -> None:
         )
 
 
-def _check_head(graph: Graph, survey: Survey) -> None:
+def _check_head(graph: Graph, survey: GraphSurvey) -> None:
     port = graph.session.outputs[graph.outputs[names.LOGITS]]
     if port.name not in survey.heads and survey.embedding and port.shape[-1:] == (survey.embedding[1],):
         raise no_head_error(f"it gives {port}, which is as wide as a token's embedding")
 
 
-def _traced_at_one_length(graph: Graph, entry: Entry, survey: Survey, error: RunError) -> Decoder:
+def _traced_at_one_length(graph: Graph, entry: CatalogueEntry, survey: GraphSurvey, error: RunError) -> Decoder:
     """Tracing often fixes the length inside a graph that still declares it free."""
     if entry.context_length is None or graph.slots:
         found = f"The graph failed a trial run on a few tokens: {error.cause} Export it again."
@@ -119,7 +119,7 @@ def _traced_at_one_length(graph: Graph, entry: Entry, survey: Survey, error: Run
     return probe(fixed, fixed, survey, entry.context_length)
 
 
-def _family(decoder: Decoder, facts: Facts, survey: Survey) -> str:
+def _family(decoder: Decoder, config: ModelConfig, survey: GraphSurvey) -> str:
     first, later = decoder.first, decoder.later
     session = first.session
     kinds = {
@@ -127,11 +127,11 @@ def _family(decoder: Decoder, facts: Facts, survey: Survey) -> str:
         "stateful": isinstance(session, OpenVinoSession) and session.was_stateful,
         "a pair of graphs, for the prompt and for later tokens": first.session is not later.session,
         "merged decoder": "use_cache_branch" in first.roles.values(),
-        "onnxruntime-genai": facts.is_genai,
+        "onnxruntime-genai": config.is_genai,
         "static shape": (first.fixed_length or 1) > 1,
         "with past inputs": later.slots,
         "no cache": True,
     }
     kind = next(kind for kind, applies in kinds.items() if applies)
     name = "OpenVINO IR" if isinstance(session, OpenVinoSession) else "ONNX"
-    return f"{name}{f' ({facts.architecture})' if facts.architecture else ''}, {kind}"
+    return f"{name}{f' ({config.architecture})' if config.architecture else ''}, {kind}"

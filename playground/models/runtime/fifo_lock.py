@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 
-class Turns:
+class FifoLock:
     """With a plain lock, a long job that lets go and asks again at once would keep everyone else out."""
 
     def __init__(self) -> None:
@@ -14,7 +14,7 @@ class Turns:
         self._queue: deque[object] = deque()
 
     @contextmanager
-    def take(self) -> Iterator[None]:
+    def hold(self) -> Iterator[None]:
         ticket = object()
         try:
             with self._changed:

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from playground.models.runtime.session import Array, Port, RunError, Session
+from playground.models.runtime.session import Array, RunError, Session, TensorSpec
 
 
 @dataclass(frozen=True)
-class Slot:
+class CacheSlot:
     """One tensor of the cache: it goes in as `past` and comes back as `present`."""
 
-    past: Port
+    past: TensorSpec
     present: str
     shape: tuple[int, ...]
     """For one row and no tokens."""
@@ -26,7 +26,7 @@ class Slot:
 
 
 @dataclass(frozen=True)
-class Call:
+class ForwardCall:
     """Texts from their first token. The state that is given the call knows how much of them it has seen."""
 
     ids: Array
@@ -34,7 +34,7 @@ class Call:
     outputs: tuple[str, ...]
     all_logits: bool
 
-    def row(self, index: int) -> "Call":
+    def row(self, index: int) -> "ForwardCall":
         return replace(self, ids=self.ids[index : index + 1], positions=self.positions[index : index + 1])
 
 
@@ -45,12 +45,12 @@ class Graph:
     """What each input is for, the cache aside."""
     outputs: Mapping[str, str]
     """The names of the logits and of whatever else the graph can give."""
-    slots: tuple[Slot, ...]
+    slots: tuple[CacheSlot, ...]
     fixed_rows: int | None = None
     fixed_length: int | None = None
     pads_left: bool = False
 
-    def feeds(self, call: Call, start: int) -> dict[str, Array]:
+    def feeds(self, call: ForwardCall, start: int) -> dict[str, Array]:
         """Every input but the cache, to run the tokens from `start` on."""
         rows, end = call.ids.shape
         tokens = {
@@ -67,10 +67,10 @@ class Graph:
             for name, role in self.roles.items()
         }
 
-    def names(self, call: Call) -> tuple[str, ...]:
+    def names(self, call: ForwardCall) -> tuple[str, ...]:
         return tuple(self.outputs[output] for output in call.outputs)
 
-    def cropped(self, output: Array, call: Call, start: int) -> Array:
+    def cropped(self, output: Array, call: ForwardCall, start: int) -> Array:
         """As float32 [rows, positions, width], without the padding."""
         rows, end = call.ids.shape
         if output.ndim == 0 or output.size == 0 or output.size // output.shape[-1] % (self.fixed_rows or rows):
@@ -86,7 +86,7 @@ class Graph:
         return np.repeat(padded, self.fixed_rows or 1, axis=0)
 
 
-def _derived(role: str, tokens: Mapping[str, Array], call: Call, start: int) -> Array:
+def _derived(role: str, tokens: Mapping[str, Array], call: ForwardCall, start: int) -> Array:
     rows, count = tokens["input_ids"].shape
     match role:
         case "num_logits_to_keep":
@@ -107,7 +107,7 @@ def _derived(role: str, tokens: Mapping[str, Array], call: Call, start: int) -> 
             return np.zeros((rows, count))
 
 
-def _fitted(port: Port, values: Array) -> Array:
+def _fitted(port: TensorSpec, values: Array) -> Array:
     """In the dtype and rank that the graph declares. A graph may declare no rank at all."""
     rank = len(port.shape)
     if rank and rank != values.ndim:

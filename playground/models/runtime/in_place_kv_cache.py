@@ -6,14 +6,14 @@ from typing import Self
 
 import numpy as np
 
-from playground.models.runtime.graph import Call, Graph
+from playground.models.runtime.graph import ForwardCall, Graph
 from playground.models.runtime.onnx_session import Binding, OnnxSession
 from playground.models.runtime.session import Array
 
 _GRAIN = 64
 
 
-class Buffer:
+class InPlaceKVCache:
     """For graphs built on GroupQueryAttention, which is told how much of the buffer is filled."""
 
     def __init__(self, graph: Graph, session: OnnxSession, most_tokens: int) -> None:
@@ -32,7 +32,7 @@ class Buffer:
     def nbytes(self) -> int:
         return self._cache.nbytes
 
-    def advance(self, call: Call) -> list[Array]:
+    def advance(self, call: ForwardCall) -> list[Array]:
         start, (rows, end) = self.length, call.ids.shape
         if end > self._writers.shape[1]:
             self._resize(rows, min(end + end // 4, self._most_tokens))

@@ -6,11 +6,11 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from playground.models.runtime.graph import Call, Graph
+from playground.models.runtime.graph import ForwardCall, Graph
 from playground.models.runtime.session import Array
 
 
-class State(Protocol):
+class KVCache(Protocol):
     @property
     def length(self) -> int:
         """How many tokens need not be run again. A state that cannot go back part of the way falls to 0."""
@@ -18,7 +18,7 @@ class State(Protocol):
     @property
     def nbytes(self) -> int: ...
 
-    def advance(self, call: Call) -> list[Array]:
+    def advance(self, call: ForwardCall) -> list[Array]:
         """Run the tokens from `length` on. Each output is [rows, positions, width]."""
 
     def truncate(self, length: int) -> None: ...
@@ -28,11 +28,11 @@ class State(Protocol):
     def copy(self) -> Self: ...
 
 
-class Tensors:
+class ConcatKVCache:
     """A cache that each run returns anew, or none. Its arrays are never written to, so copies share them."""
 
-    def __init__(self, first: Graph, later: Graph, remembers: bool) -> None:
-        self._first, self._later, self._remembers = first, later, remembers
+    def __init__(self, first: Graph, later: Graph, has_kv_cache: bool) -> None:
+        self._first, self._later, self._has_kv_cache = first, later, has_kv_cache
         self._past: list[Array] = []
         self.length = 0
 
@@ -40,7 +40,7 @@ class Tensors:
     def nbytes(self) -> int:
         return sum(array.nbytes for array in self._past)
 
-    def advance(self, call: Call) -> list[Array]:
+    def advance(self, call: ForwardCall) -> list[Array]:
         start, (rows, end) = self.length, call.ids.shape
         graph = self._later if start else self._first
         past = self._past or [slot.empty(rows) for slot in graph.slots]
@@ -49,10 +49,10 @@ class Tensors:
             (slot.past.name, np.ascontiguousarray(array)) for slot, array in zip(graph.slots, past, strict=True)
         )
         names = graph.names(call)
-        presents = [slot.present for slot in self._later.slots] if self._remembers else []
+        presents = [slot.present for slot in self._later.slots] if self._has_kv_cache else []
         results = graph.session.run(feeds, [*names, *presents])
         outputs = [graph.cropped(output, call, start) for output in results[: len(names)]]
-        if self._remembers:
+        if self._has_kv_cache:
             self._past, self.length = results[len(names) :], end
         return outputs
 
@@ -75,10 +75,10 @@ class Tensors:
         return copy.copy(self)
 
 
-class RowByRow:
+class PerRowKVCache:
     """Several texts on a graph that takes one."""
 
-    def __init__(self, rows: list[State]) -> None:
+    def __init__(self, rows: list[KVCache]) -> None:
         self._rows = rows
 
     @property
@@ -89,7 +89,7 @@ class RowByRow:
     def nbytes(self) -> int:
         return sum(row.nbytes for row in self._rows)
 
-    def advance(self, call: Call) -> list[Array]:
+    def advance(self, call: ForwardCall) -> list[Array]:
         # Kept only if every row runs, so that the rows stay the same length.
         rows = [row.copy() for row in self._rows]
         outputs = [row.advance(call.row(index)) for index, row in enumerate(rows)]

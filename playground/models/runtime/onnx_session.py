@@ -11,7 +11,7 @@ from playground.convert.names import KEEP
 from playground.errors import PlaygroundError
 from playground.models.machine import thread_count
 from playground.models.runtime.hugepages import on_huge_pages
-from playground.models.runtime.session import Array, Port, RunError
+from playground.models.runtime.session import Array, RunError, TensorSpec
 
 CPU = "CPUExecutionProvider"
 _FATAL_ONLY = 4
@@ -67,8 +67,8 @@ class OnnxSession:
         # A provider whose libraries are missing is dropped without an error.
         self.provider: str = self._session.get_providers()[0]
         optional = [port for port in self._session.get_overridable_initializers() if port.name == KEEP]
-        self.inputs: Mapping[str, Port] = _ports([*self._session.get_inputs(), *optional])
-        self.outputs: Mapping[str, Port] = _ports(self._session.get_outputs())
+        self.inputs: Mapping[str, TensorSpec] = _ports([*self._session.get_inputs(), *optional])
+        self.outputs: Mapping[str, TensorSpec] = _ports(self._session.get_outputs())
         self.metadata: Mapping[str, str] = self._session.get_modelmeta().custom_metadata_map
 
     def run(self, feeds: Mapping[str, Array], names: Sequence[str]) -> list[Array]:
@@ -116,7 +116,7 @@ def _place(array: Array) -> tuple[Any, ...]:
     return "cpu", 0, array.dtype.type, array.shape, array.ctypes.data
 
 
-def _ports(declared: Sequence[Any]) -> dict[str, Port]:
+def _ports(declared: Sequence[Any]) -> dict[str, TensorSpec]:
     ports = {}
     for port in declared:
         element = port.type.removeprefix("tensor(").removesuffix(")")
@@ -124,5 +124,5 @@ def _ports(declared: Sequence[Any]) -> dict[str, Port]:
             dtype = np.dtype(_DTYPES.get(element, element))
         except TypeError:
             dtype = np.dtype(object)
-        ports[port.name] = Port(port.name, dtype, tuple("" if size is None else size for size in port.shape))
+        ports[port.name] = TensorSpec(port.name, dtype, tuple("" if size is None else size for size in port.shape))
     return ports

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from playground.convert.files import DOWNLOAD_AGAIN
-from playground.convert.names import HEAD_INPUT, Survey
+from playground.convert.names import HEAD_INPUT, GraphSurvey
 from playground.errors import PlaygroundError
 from playground.models.machine import thread_count
-from playground.models.runtime.session import Array, Port, RunError
+from playground.models.runtime.session import Array, RunError, TensorSpec
 
 _CONVERTER = "openvino.tools.ovc"
 # Left to itself, it computes in bfloat16 where the processor can, and keeps the cache and activations in 8 bits.
@@ -57,14 +57,14 @@ class OpenVinoSession:
         try:
             _name_ports(model)
             self.was_stateful = bool(model.get_sinks())
-            self.survey = Survey(_precision(model), weights.stat().st_size, heads=_expose_head_inputs(ov, model))
+            self.survey = GraphSurvey(_precision(model), weights.stat().st_size, heads=_expose_head_inputs(ov, model))
             _take_state_out(ov, model)
             compiled = core.compile_model(model, self.provider, _EXACT | {"INFERENCE_NUM_THREADS": thread_count()})
         except RuntimeError as error:
             raise PlaygroundError(f"OpenVINO cannot compile {path} ({_cause(error)}). Export it again.") from None
         self._request = compiled.create_infer_request()
-        self.inputs: Mapping[str, Port] = _ports(model.inputs)
-        self.outputs: Mapping[str, Port] = _ports(model.outputs)
+        self.inputs: Mapping[str, TensorSpec] = _ports(model.inputs)
+        self.outputs: Mapping[str, TensorSpec] = _ports(model.outputs)
 
     def run(self, feeds: Mapping[str, Array], names: Sequence[str]) -> list[Array]:
         try:
@@ -125,14 +125,14 @@ def _precision(model: Any) -> str:
     return max(counts, key=counts.__getitem__, default="fp32")
 
 
-def _ports(declared: Sequence[Any]) -> dict[str, Port]:
+def _ports(declared: Sequence[Any]) -> dict[str, TensorSpec]:
     ports = {}
     for port in declared:
         # A port has many names, and tracing leaves numbers among them.
         name = min(port.get_names(), key=lambda name: (name.isdecimal(), name != "logits", -len(name), name))
         shape = port.get_partial_shape()
         sizes = tuple(size.get_length() if size.is_static else "" for size in shape) if shape.rank.is_static else ()
-        ports[name] = Port(name, np.dtype(port.get_element_type().to_dtype()), sizes)
+        ports[name] = TensorSpec(name, np.dtype(port.get_element_type().to_dtype()), sizes)
     return ports
 
 

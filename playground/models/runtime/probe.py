@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from playground.convert.names import HIDDEN, LOGITS, Survey
+from playground.convert.names import HIDDEN, LOGITS, GraphSurvey
 from playground.errors import PlaygroundError
 from playground.models.runtime.context import Context
-from playground.models.runtime.decoder import Decoder, Traits
-from playground.models.runtime.graph import Call, Graph
-from playground.models.runtime.kv_cache import Tensors
+from playground.models.runtime.decoder import Capabilities, Decoder
+from playground.models.runtime.graph import ForwardCall, Graph
+from playground.models.runtime.kv_cache import ConcatKVCache
 from playground.models.runtime.onnx_session import CPU
 from playground.models.runtime.session import Array, RunError
 
@@ -22,8 +22,8 @@ _TOLERANCES = {"fp64": 1e-3, "fp32": 1e-3, "fp16": 0.05}
 _ROUGH_TOLERANCE = 0.25
 
 
-def probe(first: Graph, later: Graph, survey: Survey, context_length: int) -> Decoder:
-    """The decoder with the quickest traits under which it gives the logits of a plain run."""
+def probe(first: Graph, later: Graph, survey: GraphSurvey, context_length: int) -> Decoder:
+    """The decoder with the quickest capabilities under which it gives the logits of a plain run."""
     texts = _TEXTS[:, :context_length]
     decoder = _plain(first, later, texts, context_length)
     expected = np.concatenate([_read(decoder, text[None], text.size) for text in texts])
@@ -41,18 +41,23 @@ def probe(first: Graph, later: Graph, survey: Survey, context_length: int) -> De
 
     def improved(trait: str, rows: int, step: int, allowed: float = tolerance) -> Decoder:
         changes: dict[str, Any] = {trait: True}
-        trial = replace(decoder, traits=replace(decoder.traits, **changes))
+        trial = replace(decoder, capabilities=replace(decoder.capabilities, **changes))
         return trial if _agrees(trial, texts[:rows], step, expected[:rows], allowed) else decoder
 
     if later.slots and (first.fixed_length or 1) == 1:
         # Rounding by run can move logits as far as other tokens would, so such a cache need only run.
-        decoder = improved("remembers", rows=1, step=1, allowed=np.inf if survey.rounds_by_run else tolerance)
-    if decoder.traits.remembers and not later.fixed_length:
-        decoder = improved("continues", rows=1, step=3)
+        decoder = improved("has_kv_cache", rows=1, step=1, allowed=np.inf if survey.rounds_by_run else tolerance)
+    if decoder.capabilities.has_kv_cache and not later.fixed_length:
+        decoder = improved("prefills_after_cache", rows=1, step=3)
     has_rows = not (first.fixed_rows or later.fixed_rows) and all(slot.row_axis is not None for slot in later.slots)
     if has_rows and not survey.rounds_by_run:
-        decoder = improved("batches", rows=2, step=1)
-    if decoder.traits.remembers and decoder.traits.batches and first is later and _may_append(first, survey):
+        decoder = improved("supports_batch", rows=2, step=1)
+    if (
+        decoder.capabilities.has_kv_cache
+        and decoder.capabilities.supports_batch
+        and first is later
+        and _may_append(first, survey)
+    ):
         decoder = improved("in_place", rows=2, step=1)
     return decoder
 
@@ -60,14 +65,14 @@ def probe(first: Graph, later: Graph, survey: Survey, context_length: int) -> De
 def _agrees(decoder: Decoder, texts: Array, step: int, expected: Array, tolerance: float) -> bool:
     try:
         pairs = [(_read(decoder, texts, step), expected)]
-        if decoder.traits.last_only:  # It has just been run a token at a time, whatever the step.
+        if decoder.capabilities.last_only:  # It has just been run a token at a time, whatever the step.
             pairs.append((_read(decoder, texts, step, all_logits=False)[:, -1], expected[:, -1]))
     except RunError:
         return False
     return all(found.shape == wanted.shape and _distance(found, wanted) <= tolerance for found, wanted in pairs)
 
 
-def _may_append(graph: Graph, survey: Survey) -> bool:
+def _may_append(graph: Graph, survey: GraphSurvey) -> bool:
     layouts = {(slot.shape, slot.row_axis, slot.time_axis, slot.past.dtype.name) for slot in graph.slots}
     return (
         graph.session.provider == CPU
@@ -81,17 +86,17 @@ def _plain(first: Graph, later: Graph, texts: Array, context_length: int) -> Dec
     one_at_a_time = first.fixed_length == 1
     ids = texts[:1, : 1 if one_at_a_time else None]
     wanted = tuple(name for name in (LOGITS, HIDDEN) if name in first.outputs)
-    call = Call(ids, np.arange(ids.shape[1])[None], wanted, all_logits=True)
-    outputs = dict(zip(wanted, Tensors(first, later, remembers=False).advance(call), strict=True))
+    call = ForwardCall(ids, np.arange(ids.shape[1])[None], wanted, all_logits=True)
+    outputs = dict(zip(wanted, ConcatKVCache(first, later, has_kv_cache=False).advance(call), strict=True))
     last_only = frozenset(name for name, output in outputs.items() if output.shape[1] < ids.shape[1])
     if first.fixed_length and last_only:
         first = later = replace(first, pads_left=True)
     row = outputs[LOGITS][0, -1]
-    traits = Traits(
+    capabilities = Capabilities(
         vocab_size=len(row),
-        remembers=one_at_a_time and bool(later.slots),
-        continues=False,
-        batches=False,
+        has_kv_cache=one_at_a_time and bool(later.slots),
+        prefills_after_cache=False,
+        supports_batch=False,
         last_only=last_only,
         gives_probs=bool(row.min() >= 0 and abs(row.sum() - 1) < 0.01),
     )
@@ -99,7 +104,7 @@ def _plain(first: Graph, later: Graph, texts: Array, context_length: int) -> Dec
         raise PlaygroundError(
             f"The graph gives {len(row)} scores, so it is a classifier. Export a decoder with its LM head."
         )
-    return Decoder(first, later, traits, context_length)
+    return Decoder(first, later, capabilities, context_length)
 
 
 def _read(decoder: Decoder, texts: Array, step: int, all_logits: bool = True) -> Array:

@@ -21,7 +21,7 @@ class RunError(PlaygroundError):
 
 
 @dataclass(frozen=True)
-class Port:
+class TensorSpec:
     """An input or output as the graph declares it. A size that is not fixed is a name, perhaps an empty one."""
 
     name: str
@@ -39,7 +39,7 @@ class Port:
 class Session(Protocol):
     runtime: str
     provider: str
-    inputs: Mapping[str, Port]
-    outputs: Mapping[str, Port]
+    inputs: Mapping[str, TensorSpec]
+    outputs: Mapping[str, TensorSpec]
 
     def run(self, feeds: Mapping[str, Array], names: Sequence[str]) -> list[Array]: ...

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Mapping
 
-from playground.convert.names import HEAD_INPUT, HIDDEN, LOGITS, RESIDUAL, TOP_PROBS, Survey
+from playground.convert.names import HEAD_INPUT, HIDDEN, LOGITS, RESIDUAL, TOP_PROBS, GraphSurvey
 from playground.errors import PlaygroundError
-from playground.models.catalogue import Entry, needs_field
-from playground.models.config import Facts
-from playground.models.runtime.graph import Graph, Slot
-from playground.models.runtime.session import Port, Session
+from playground.models.catalogue import CatalogueEntry, needs_field
+from playground.models.config import ModelConfig
+from playground.models.runtime.graph import CacheSlot, Graph
+from playground.models.runtime.session import Session, TensorSpec
 
 _ROLES = {
     "use_cache_branch": r"use_cache(_branch)?",
@@ -28,7 +28,7 @@ _PRESENT = re.compile(r"present(_key_values)?|(?<![a-z])(out(put)?|new|next)(?![
 _TIME = re.compile(r"past|seq|time|len|token|cache_size")
 
 
-def read_signature(session: Session, entry: Entry, facts: Facts, survey: Survey) -> Graph:
+def read_signature(session: Session, entry: CatalogueEntry, config: ModelConfig, survey: GraphSurvey) -> Graph:
     check_decoder(session.inputs)
     _check_named(entry.inputs, session.inputs, "inputs")
     _check_named(entry.outputs, session.outputs, "outputs")
@@ -41,13 +41,13 @@ def read_signature(session: Session, entry: Entry, facts: Facts, survey: Survey)
         outputs[HIDDEN] = hidden
     taken = {*outputs.values(), *survey.heads.values()}
     spare = [port for port in session.outputs.values() if port.is_float and port.name not in taken]
-    slots = tuple(_slot(past, present, facts) for past, present in _pairs(state, spare))
+    slots = tuple(_slot(past, present, config) for past, present in _pairs(state, spare))
     ids = session.inputs[next(name for name, role in roles.items() if role == "input_ids")].shape
     rows, length = (size if isinstance(size, int) else None for size in ("", 1, *ids)[-2:]) if ids else (None, None)
     return Graph(session, roles, outputs, slots, fixed_rows=rows, fixed_length=length)
 
 
-def check_decoder(inputs: Mapping[str, Port]) -> None:
+def check_decoder(inputs: Mapping[str, TensorSpec]) -> None:
     names = " ".join(inputs).lower()
     export = "Export a decoder-only model with Optimum's task text-generation-with-past."
     if re.search(r"encoder_|decoder_input_ids|\.encoder\.|cross", names):
@@ -62,7 +62,7 @@ def check_decoder(inputs: Mapping[str, Port]) -> None:
         )
 
 
-def find_logits(outputs: Mapping[str, Port], entry: Entry) -> str:
+def find_logits(outputs: Mapping[str, TensorSpec], entry: CatalogueEntry) -> str:
     if LOGITS in entry.outputs:
         return entry.outputs[LOGITS]
     possible = [
@@ -92,14 +92,14 @@ def no_head_error(evidence: str) -> PlaygroundError:
     )
 
 
-def _check_named(given: Mapping[str, str], ports: Mapping[str, Port], field: str) -> None:
+def _check_named(given: Mapping[str, str], ports: Mapping[str, TensorSpec], field: str) -> None:
     if wrong := [name for name in given.values() if name not in ports]:
         raise PlaygroundError(
             f"The catalogue field `{field}` names {wrong[0]}, but the graph has {_listed(ports)}. Correct it."
         )
 
 
-def _is_state(port: Port) -> bool:
+def _is_state(port: TensorSpec) -> bool:
     return (
         port.is_float
         and len(port.shape) != 1
@@ -112,7 +112,7 @@ def _role_by_name(name: str) -> str | None:
     return next((role for role, pattern in _ROLES.items() if re.fullmatch(pattern, name.lower())), None)
 
 
-def _roles(ports: list[Port], named: Mapping[str, str], traced: Mapping[str, str]) -> dict[str, str]:
+def _roles(ports: list[TensorSpec], named: Mapping[str, str], traced: Mapping[str, str]) -> dict[str, str]:
     """By the catalogue, then by name, then by where each input leads in the graph."""
     roles = dict(named)
     for guess in (_role_by_name, traced.get):
@@ -132,10 +132,10 @@ def _roles(ports: list[Port], named: Mapping[str, str], traced: Mapping[str, str
     return roles
 
 
-def _pairs(state: list[Port], spare: list[Port]) -> list[tuple[Port, Port]]:
+def _pairs(state: list[TensorSpec], spare: list[TensorSpec]) -> list[tuple[TensorSpec, TensorSpec]]:
     """Each cache input with the output that continues it: by name, or else in the order declared."""
 
-    def stem(pattern: re.Pattern[str], port: Port) -> str:
+    def stem(pattern: re.Pattern[str], port: TensorSpec) -> str:
         return re.sub(r"[\W_]+", ".", pattern.sub("", port.name.lower())).strip(".")
 
     by_stem = {stem(_PRESENT, port): port for port in spare}
@@ -150,7 +150,7 @@ def _pairs(state: list[Port], spare: list[Port]) -> list[tuple[Port, Port]]:
     return list(zip(state, alike, strict=True))
 
 
-def _slot(past: Port, present: Port, facts: Facts) -> Slot:
+def _slot(past: TensorSpec, present: TensorSpec, config: ModelConfig) -> CacheSlot:
     sizes = list(past.shape)
     if not sizes:
         raise PlaygroundError(f"The graph declares no shape for {past.name}. Export it again with input shapes.")
@@ -170,13 +170,13 @@ def _slot(past: Port, present: Port, facts: Facts) -> Slot:
         elif axis == row_axis and "head" not in size:
             shape.append(1)
         else:
-            shape.append(declared if isinstance(declared, int) else _configured(past, axis, facts))
+            shape.append(declared if isinstance(declared, int) else _configured(past, axis, config))
     is_batched = row_axis in free and shape[row_axis] == 1
-    return Slot(past, present.name, tuple(shape), row_axis if is_batched else None, time_axis)
+    return CacheSlot(past, present.name, tuple(shape), row_axis if is_batched else None, time_axis)
 
 
-def _configured(past: Port, axis: int, facts: Facts) -> int:
-    name, size = ("head_size", facts.head_size) if axis == len(past.shape) - 1 else ("kv_heads", facts.kv_heads)
+def _configured(past: TensorSpec, axis: int, config: ModelConfig) -> int:
+    name, size = ("head_size", config.head_size) if axis == len(past.shape) - 1 else ("kv_heads", config.kv_heads)
     if size is None:
         raise needs_field(
             f"Neither the graph nor a config gives the size of axis {axis} of {past}.",
@@ -186,5 +186,5 @@ def _configured(past: Port, axis: int, facts: Facts) -> int:
     return size
 
 
-def _listed(ports: Mapping[str, Port]) -> str:
+def _listed(ports: Mapping[str, TensorSpec]) -> str:
     return ", ".join(list(ports)[:6]) + (", ..." if len(ports) > 6 else "")

@@ -11,11 +11,18 @@ from typing import Any
 from playground.convert import files
 from playground.convert.names import LENS_FILE, MODEL_FILE, WEIGHTS_FILE, Progress
 from playground.errors import PlaygroundError
-from playground.models.catalogue import Entry
+from playground.models.catalogue import CatalogueEntry
 from playground.models.machine import check_memory
 from playground.models.sources import detection
-from playground.models.sources.detection import ADAPTER_CONFIG, ADAPTER_WEIGHTS, ONLY_DECODERS, Choice, beside, choose
-from playground.models.sources.disk_cache import Cached
+from playground.models.sources.detection import (
+    ADAPTER_CONFIG,
+    ADAPTER_WEIGHTS,
+    ONLY_DECODERS,
+    ModelFiles,
+    beside,
+    detect_model_files,
+)
+from playground.models.sources.disk_cache import CachedFolder
 from playground.models.sources.folders import Folder, open_folder, resolve
 from playground.models.sources.graph_copies import SMALLER, GraphFile, copy_of
 from playground.models.tokenization.tokenizer_files import tokenizer_names
@@ -37,8 +44,8 @@ _ENCODERS = (
 
 
 @dataclass(frozen=True)
-class Prepared:
-    kind: detection.Kind
+class ModelArtifacts:
+    kind: detection.FileFormat
     """What the source was. A checkpoint has become ONNX by now."""
     graphs: tuple[GraphFile, ...]
     lens: GraphFile | None
@@ -47,12 +54,12 @@ class Prepared:
     origin: str
 
 
-def prepare(entry: Entry, precision: str, progress: Progress) -> Prepared:
+def prepare(entry: CatalogueEntry, precision: str, progress: Progress) -> ModelArtifacts:
     with ExitStack() as stack:
         folder, named = stack.enter_context(open_folder(entry, progress))
         if base := _base_of_adapter(folder, named, entry):
             return prepare(base, precision, progress)
-        choice = choose(folder, named, precision, wants_checkpoint=entry.adapter is not None)
+        choice = detect_model_files(folder, named, precision, wants_checkpoint=entry.adapter is not None)
         if choice.kind == "safetensors":
             adapter = stack.enter_context(open_folder(resolve(entry.adapter), progress)) if entry.adapter else None
             return Conversion(folder, choice, precision, adapter).prepared(progress)
@@ -68,7 +75,7 @@ class Conversion:
     """A checkpoint, and its place in the cache. That holds all it needs, so the source may be deleted or offline."""
 
     def __init__(
-        self, folder: Folder, choice: Choice, precision: str, adapter: tuple[Folder, str | None] | None = None
+        self, folder: Folder, choice: ModelFiles, precision: str, adapter: tuple[Folder, str | None] | None = None
     ) -> None:
         self._folder, self._choice, self._precision = folder, choice, precision
         self._adapter = (adapter[0], _adapter_names(*adapter)) if adapter else None
@@ -81,16 +88,16 @@ class Conversion:
         if self._adapter:
             identity.append([self._adapter[0].label, self._adapter[1]])
             stamps.append(self._adapter[0].stamp(self._adapter[1]))
-        self.cached = Cached(f"{folder.label} {precision}", identity, stamps)
+        self.cached = CachedFolder(f"{folder.label} {precision}", identity, stamps)
 
-    def prepared(self, progress: Progress) -> Prepared:
+    def prepared(self, progress: Progress) -> ModelArtifacts:
         home = self.cached.ensure(lambda target: self._write(target, progress), progress)
         settings, tokenizer = ({name: home / name for name in names} for names in (self._settings, self._tokenizer))
         origin = (
             f"{self._folder.label} with the adapter {self._adapter[0].label}" if self._adapter else self._folder.label
         )
         graph, lens = (GraphFile(home / name, {WEIGHTS_FILE: home / WEIGHTS_FILE}) for name in (MODEL_FILE, LENS_FILE))
-        return Prepared("safetensors", (graph,), lens, settings, tokenizer, origin)
+        return ModelArtifacts("safetensors", (graph,), lens, settings, tokenizer, origin)
 
     def _write(self, target: Path, progress: Progress) -> None:
         from playground.convert.build import convert_checkpoint, estimate_parameters
@@ -121,14 +128,14 @@ class Conversion:
         return [self._folder.get(name) for name in names]
 
 
-def _exported(folder: Folder, choice: Choice, progress: Progress) -> Prepared:
+def _exported(folder: Folder, choice: ModelFiles, progress: Progress) -> ModelArtifacts:
     settings = _settings_names(folder, choice)
     _decoder_config(folder, settings)
     is_onnx = choice.kind == "onnx"
     graphs = tuple(copy_of(folder, name, progress) if is_onnx else _openvino(folder, name) for name in choice.names)
     lens = posixpath.join(posixpath.dirname(choice.names[0]), LENS_FILE)
     has_lens = lens in folder.names and any(graph.survey and graph.survey.description for graph in graphs)
-    return Prepared(
+    return ModelArtifacts(
         choice.kind,
         graphs,
         copy_of(folder, lens, progress) if has_lens else None,
@@ -146,7 +153,7 @@ def _openvino(folder: Folder, name: str) -> GraphFile:
     return GraphFile(folder.get(name), {posixpath.basename(weights): folder.get(weights)})
 
 
-def _settings_names(folder: Folder, choice: Choice) -> dict[str, str]:
+def _settings_names(folder: Folder, choice: ModelFiles) -> dict[str, str]:
     return {name: place for name in detection.SETTINGS_FILES if (place := beside(folder, choice.names[0], name))}
 
 
@@ -181,7 +188,7 @@ def _adapter_names(folder: Folder, named: str | None) -> tuple[str, str]:
     return config, weights
 
 
-def _base_of_adapter(folder: Folder, named: str | None, entry: Entry) -> Entry | None:
+def _base_of_adapter(folder: Folder, named: str | None, entry: CatalogueEntry) -> CatalogueEntry | None:
     """For an adapter given as the model: its base, with the adapter on it."""
     is_adapter = named in (ADAPTER_CONFIG, ADAPTER_WEIGHTS) or (named is None and "config.json" not in folder.names)
     if not is_adapter or ADAPTER_CONFIG not in folder.names:

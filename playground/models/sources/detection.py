@@ -11,7 +11,7 @@ from playground.errors import PlaygroundError
 from playground.models.catalogue import needs_field
 from playground.models.sources.folders import Folder
 
-Kind = Literal["safetensors", "onnx", "openvino"]
+FileFormat = Literal["safetensors", "onnx", "openvino"]
 SHARD_INDEX = "model.safetensors.index.json"
 ADAPTER_CONFIG, ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 SETTINGS_FILES = ("config.json", "generation_config.json", "genai_config.json")
@@ -25,13 +25,13 @@ _WITH_PAST = ("decoder_model", "decoder_with_past_model")
 
 
 @dataclass(frozen=True)
-class Choice:
-    kind: Kind
+class ModelFiles:
+    kind: FileFormat
     names: tuple[str, ...]
     """The checkpoint or its index; or the graph, then the one for later tokens if they are a pair."""
 
 
-def choose(folder: Folder, named: str | None, precision: str, wants_checkpoint: bool) -> Choice:
+def detect_model_files(folder: Folder, named: str | None, precision: str, wants_checkpoint: bool) -> ModelFiles:
     if named and not any(name.startswith(f"{named.rstrip('/')}/") for name in folder.names):
         return _named(folder, named)
     prefix = f"{named.rstrip('/')}/" if named else ""
@@ -42,7 +42,7 @@ def choose(folder: Folder, named: str | None, precision: str, wants_checkpoint: 
     # A checkpoint converts to a graph that is quicker and has the logit lens, if its architecture is known.
     if (shards or SHARD_INDEX in top) and (wants_checkpoint or not graphs or _converts(folder, prefix)):
         usual = [name for name in (SHARD_INDEX, "model.safetensors") if name in top][:1]
-        return Choice("safetensors", tuple(prefix + name for name in usual or shards))
+        return ModelFiles("safetensors", tuple(prefix + name for name in usual or shards))
     if graphs:
         return _named(folder, _best_graph(folder, graphs, precision))
     if gguf := next((name for name in names if name.endswith(".gguf")), None):
@@ -94,23 +94,23 @@ def _best_graph(folder: Folder, graphs: list[str], precision: str) -> str:
     raise needs_field(found_text, "file", graphs[0])
 
 
-def _named(folder: Folder, name: str) -> Choice:
+def _named(folder: Folder, name: str) -> ModelFiles:
     place, base = posixpath.split(name)
     suffix = posixpath.splitext(base)[1].lower()
     if suffix == ".gguf":
         raise files.gguf_error(f"{folder.label}/{name}")
     if suffix == ".bin" and (xml := f"{name.removesuffix('.bin')}.xml") in folder.names:
-        return Choice("openvino", (xml,))
+        return ModelFiles("openvino", (xml,))
     if suffix in files.PICKLE_SUFFIXES:
         raise files.pickle_error(f"{folder.label}/{name}")
     if suffix == ".safetensors" or base == SHARD_INDEX:
         index = posixpath.join(place, SHARD_INDEX)
         is_shard = re.search(r"-\d+-of-\d+", base) and index in folder.names
-        return Choice("safetensors", (index if is_shard else name,))
+        return ModelFiles("safetensors", (index if is_shard else name,))
     if base in SETTINGS_FILES:
-        return choose(folder, place or None, "fp32", wants_checkpoint=False)
+        return detect_model_files(folder, place or None, "fp32", wants_checkpoint=False)
     if suffix == ".xml":
-        return Choice("openvino", (name,))
+        return ModelFiles("openvino", (name,))
     first = base.replace(*_WITH_PAST[::-1])
     pair = tuple(posixpath.join(place, graph) for graph in (first, first.replace(*_WITH_PAST)))
-    return Choice("onnx", pair if pair[0] != pair[1] and set(pair) <= folder.names else (name,))
+    return ModelFiles("onnx", pair if pair[0] != pair[1] and set(pair) <= folder.names else (name,))

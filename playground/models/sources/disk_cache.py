@@ -25,7 +25,7 @@ def cache_folder() -> Path:
 
 
 @dataclass(frozen=True)
-class Cached:
+class CachedFolder:
     """A folder made from a source. `identity` says which source, and `stamp` which state of it."""
 
     label: str

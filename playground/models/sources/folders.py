@@ -12,7 +12,7 @@ from playground.convert.files import DOWNLOAD_AGAIN
 from playground.convert.names import Progress
 from playground.errors import PlaygroundError
 from playground.lazy import lazy
-from playground.models.catalogue import Entry, find_entry, read_catalogue
+from playground.models.catalogue import CatalogueEntry, find_entry, read_catalogue
 from playground.models.sources.disk_cache import file_stamp
 
 _REPO = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(@(?P<revision>[\w./-]+))?([:/](?P<file>.+))?", re.ASCII)
@@ -69,7 +69,7 @@ class LocalFolder:
         return {name: file_stamp(self.get(name)) for name in names}
 
 
-def resolve(source: str | os.PathLike[str]) -> Entry:
+def resolve(source: str | os.PathLike[str]) -> CatalogueEntry:
     """What the user typed, as an entry. Text is a catalogue name first, then a path, then a repo id."""
     if not isinstance(source, str | os.PathLike) or not str(source).strip():
         raise PlaygroundError(f"{source!r} names no model. Give a catalogue name, a repo id, a folder or a file.")
@@ -85,11 +85,11 @@ def resolve(source: str | os.PathLike[str]) -> Entry:
     if entry:
         return entry
     if exists:
-        return Entry(name="/".join(Path(path).parts[-1 if Path(path).is_dir() else -2 :]), path=path)
+        return CatalogueEntry(name="/".join(Path(path).parts[-1 if Path(path).is_dir() else -2 :]), path=path)
     match = _REPO.fullmatch(text.removeprefix("https://huggingface.co/")) if isinstance(source, str) else None
     if match and not match["repo"].endswith(_FILE_SUFFIXES):
-        known = find_entry(match["repo"]) or Entry(text)
-        return Entry(text, match["repo"], match["revision"], file=match["file"], examples=known.examples)
+        known = find_entry(match["repo"]) or CatalogueEntry(text)
+        return CatalogueEntry(text, match["repo"], match["revision"], file=match["file"], examples=known.examples)
     names = [entry.name for entry in read_catalogue()]
     close = difflib.get_close_matches(text[:100], names, n=1)
     raise PlaygroundError(
@@ -99,7 +99,7 @@ def resolve(source: str | os.PathLike[str]) -> Entry:
 
 
 @contextmanager
-def open_folder(entry: Entry, progress: Progress) -> Iterator[tuple[Folder, str | None]]:
+def open_folder(entry: CatalogueEntry, progress: Progress) -> Iterator[tuple[Folder, str | None]]:
     """The entry's folder, and the file in it if one was named."""
     if entry.repo:
         from playground.models.sources.hub import open_repo

@@ -8,10 +8,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from playground.convert.files import DOWNLOAD_AGAIN, check_real_file, gigabytes
-from playground.convert.names import MODEL_FILE, WEIGHTS_FILE, Progress, Survey
+from playground.convert.names import MODEL_FILE, WEIGHTS_FILE, GraphSurvey, Progress
 from playground.errors import PlaygroundError
 from playground.models.machine import check_memory
-from playground.models.sources.disk_cache import Cached
+from playground.models.sources.disk_cache import CachedFolder
 from playground.models.sources.folders import Folder
 
 SMALLER = "Use a quantised variant, or a smaller model."
@@ -25,7 +25,7 @@ class GraphFile:
     """The files that hold its weights, by the names that it gives them."""
     copy: Path | None = None
     """What to run instead."""
-    survey: Survey | None = None
+    survey: GraphSurvey | None = None
 
     @property
     def weights_folder(self) -> Path | None:
@@ -39,9 +39,9 @@ def copy_of(folder: Folder, name: str, progress: Progress) -> GraphFile:
     links = sorted(str(file.resolve()) for file in path.parent.iterdir() if file.is_symlink())
     # A repo's links multiply as its files are downloaded, and its commit already says where they lead.
     stamp = [folder.stamp([name]), links if Path(folder.label).is_absolute() else None]
-    cached = Cached(f"{folder.label} {name}", [folder.label, name], stamp)
+    cached = CachedFolder(f"{folder.label} {name}", [folder.label, name], stamp)
     home = cached.ensure(lambda target: _write(folder, name, target, progress), progress)
-    survey = Survey(**json.loads((home / _SURVEY_FILE).read_bytes()))
+    survey = GraphSurvey(**json.loads((home / _SURVEY_FILE).read_bytes()))
     return GraphFile(path, _data(folder, name, survey), home / MODEL_FILE, survey)
 
 
@@ -65,7 +65,7 @@ def _write(folder: Folder, name: str, target: Path, progress: Progress) -> None:
     (target / _SURVEY_FILE).write_text(json.dumps(asdict(survey)), encoding="utf-8")
 
 
-def _data(folder: Folder, graph: str, survey: Survey) -> dict[str, Path]:
+def _data(folder: Folder, graph: str, survey: GraphSurvey) -> dict[str, Path]:
     check_memory(folder.label, survey.nbytes, SMALLER)
     paths = {}
     for location, length in survey.data.items():

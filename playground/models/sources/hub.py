@@ -10,7 +10,7 @@ from typing import Any
 
 from playground.convert.names import Progress
 from playground.errors import PlaygroundError
-from playground.models.sources.disk_cache import Cached, cache_folder
+from playground.models.sources.disk_cache import CachedFolder, cache_folder
 from playground.models.sources.folders import Folder, LocalFolder
 
 _LISTING_SECONDS = 10
@@ -80,7 +80,7 @@ def _list(repo: str, revision: str | None, progress: Progress) -> Repo:
 
 
 def _listing_file(repo: str, revision: str | None) -> Path:
-    return cache_folder() / "repos" / f"{Cached(repo, [repo, revision], None).folder.parent.name}.json"
+    return cache_folder() / "repos" / f"{CachedFolder(repo, [repo, revision], None).folder.parent.name}.json"
 
 
 def _last_listing(repo: str, revision: str | None, progress: Progress) -> Repo | None:

@@ -1,12 +1,12 @@
 """Temperature, and the stages that cut unlikely tokens.
 
-Every stage takes logits, its setting and the step, and returns new logits in the same order. None changes its input.
+Every stage takes logits, its setting and the context, and returns new logits in the same order. None changes its input.
 """
 
 import numpy as np
 from numpy.typing import NDArray
 
-from playground.sampling.context import Step
+from playground.sampling.context import SamplerContext
 from playground.sampling.draw import random_number
 from playground.sampling.maths import Floats, descending, entropy, log_softmax, softmax, top_mask
 from playground.sampling.stages.fast_top_p import clear_nucleus
@@ -21,45 +21,45 @@ def keep(logits: Floats, mask: NDArray[np.bool_]) -> Floats:
     return np.where(mask, logits, -np.inf)
 
 
-def temperature(logits: Floats, t: float, step: Step) -> Floats:
+def temperature(logits: Floats, t: float, context: SamplerContext) -> Floats:
     if t < COLDEST:
         return keep(logits, top_mask(logits, 1))
     return logits / t
 
 
-def top_k(logits: Floats, k: int, step: Step) -> Floats:
+def top_k(logits: Floats, k: int, context: SamplerContext) -> Floats:
     best = top_mask(logits, k)
-    if step.engine.top_k_keeps_ties:
+    if context.engine.top_k_keeps_ties:
         best = logits >= logits[best].min()
     return keep(logits, best)
 
 
-def top_p(logits: Floats, p: float, step: Step) -> Floats:
+def top_p(logits: Floats, p: float, context: SamplerContext) -> Floats:
     """Nucleus sampling (Holtzman et al. 2020): the fewest best tokens that hold p of the probability."""
-    if (nucleus := clear_nucleus(logits, p / share_left(step))) is not None:
+    if (nucleus := clear_nucleus(logits, p / share_left(context))) is not None:
         return nucleus
-    mass = np.cumsum(descending(top_p_probs(logits, step)))
-    short = mass <= p + ROUNDING if step.engine.top_p_must_exceed else mass < p - ROUNDING
+    mass = np.cumsum(descending(top_p_probs(logits, context)))
+    short = mass <= p + ROUNDING if context.engine.top_p_must_exceed else mass < p - ROUNDING
     return keep(logits, top_mask(logits, int(np.count_nonzero(short)) + 1))
 
 
-def top_p_probs(logits: Floats, step: Step) -> Floats:
+def top_p_probs(logits: Floats, context: SamplerContext) -> Floats:
     """The probabilities that top-p adds up."""
-    return softmax(logits) * share_left(step)
+    return softmax(logits) * share_left(context)
 
 
-def share_left(step: Step) -> float:
+def share_left(context: SamplerContext) -> float:
     """What the survivors add up to in top-p's eyes: 1, unless the engine does not renormalise after min-p."""
-    after_min_p = step.result_of("min_p")
-    return 1 - after_min_p.mass_removed if after_min_p and step.engine.top_p_ignores_min_p else 1.0
+    after_min_p = context.result_of("min_p")
+    return 1 - after_min_p.mass_removed if after_min_p and context.engine.top_p_ignores_min_p else 1.0
 
 
-def min_p(logits: Floats, p: float, step: Step) -> Floats:
+def min_p(logits: Floats, p: float, context: SamplerContext) -> Floats:
     """Tokens at least p times as likely as the best one (Nguyen et al. 2025)."""
     return keep(logits, logits >= logits.max() + np.log(p) - ROUNDING)
 
 
-def typical_p(logits: Floats, p: float, step: Step) -> Floats:
+def typical_p(logits: Floats, p: float, context: SamplerContext) -> Floats:
     """The tokens whose surprisal is nearest the entropy, until they hold p (Meister et al. 2023)."""
     distance = atypicality(logits)
     nearest_first = np.argsort(distance)
@@ -72,21 +72,21 @@ def atypicality(logits: Floats) -> Floats:
     return np.abs(-log_softmax(logits) - entropy(softmax(logits)))
 
 
-def epsilon_cutoff(logits: Floats, epsilon: float, step: Step) -> Floats:
+def epsilon_cutoff(logits: Floats, epsilon: float, context: SamplerContext) -> Floats:
     """Tokens with a probability of at least epsilon, and always the best one (Hewitt et al. 2022)."""
     return keep(logits, (softmax(logits) >= epsilon - ROUNDING * epsilon) | (logits == logits.max()))
 
 
-def eta_cutoff(logits: Floats, eta: float, step: Step) -> Floats:
+def eta_cutoff(logits: Floats, eta: float, context: SamplerContext) -> Floats:
     """An epsilon that falls as the entropy rises (Hewitt et al. 2022)."""
-    return epsilon_cutoff(logits, eta_threshold(logits, eta), step)
+    return epsilon_cutoff(logits, eta_threshold(logits, eta), context)
 
 
 def eta_threshold(logits: Floats, eta: float) -> float:
     return min(eta, float(np.sqrt(eta) * np.exp(-entropy(softmax(logits)))))
 
 
-def top_n_sigma(logits: Floats, n: float, step: Step) -> Floats:
+def top_n_sigma(logits: Floats, n: float, context: SamplerContext) -> Floats:
     """Tokens within n standard deviations of the best logit (Tang et al. 2024)."""
     return keep(logits, logits >= sigma_threshold(logits, n))
 
@@ -95,13 +95,13 @@ def sigma_threshold(logits: Floats, n: float) -> float:
     return float(logits.max() - n * logits[logits > -np.inf].std())
 
 
-def xtc(logits: Floats, probability: float, step: Step) -> Floats:
+def xtc(logits: Floats, probability: float, context: SamplerContext) -> Floats:
     """Exclude top choices: when its coin says so, cut every token above the threshold but the least likely."""
-    if xtc_coin(step) >= probability:
+    if xtc_coin(context) >= probability:
         return logits
-    likely = int(np.count_nonzero(softmax(logits) >= step.settings.xtc_threshold))
+    likely = int(np.count_nonzero(softmax(logits) >= context.settings.xtc_threshold))
     return keep(logits, ~top_mask(logits, min(likely, int(np.count_nonzero(logits > -np.inf))) - 1))
 
 
-def xtc_coin(step: Step) -> float:
-    return random_number(step.settings.seed or 0, len(step.history), "xtc")
+def xtc_coin(context: SamplerContext) -> float:
+    return random_number(context.settings.seed or 0, len(context.history), "xtc")

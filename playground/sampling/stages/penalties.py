@@ -6,14 +6,14 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from playground.errors import PlaygroundError
-from playground.sampling.context import Step
+from playground.sampling.context import SamplerContext
 from playground.sampling.maths import Floats, Ids
 
 # DRY grows exponentially; past this it is as good as a ban, and it stays finite.
 MAX_DRY_PENALTY = 1e30
 
 
-def logit_bias(logits: Floats, biases: Mapping[int, float], step: Step) -> Floats:
+def logit_bias(logits: Floats, biases: Mapping[int, float], context: SamplerContext) -> Floats:
     result = logits.copy()
     for token, bias in biases.items():
         if token >= len(logits):
@@ -22,49 +22,49 @@ def logit_bias(logits: Floats, biases: Mapping[int, float], step: Step) -> Float
     return result
 
 
-def repetition_penalty(logits: Floats, penalty: float, step: Step) -> Floats:
+def repetition_penalty(logits: Floats, penalty: float, context: SamplerContext) -> Floats:
     """Push each token seen so far down once, whichever its sign (Keskar et al. 2019, corrected)."""
     result = logits.copy()
-    seen = np.unique(step.recent)
+    seen = np.unique(context.recent)
     result[seen] = np.where(logits[seen] > 0, logits[seen] / penalty, logits[seen] * penalty)
     return result
 
 
-def frequency_penalty(logits: Floats, penalty: float, step: Step) -> Floats:
-    counts = np.bincount(step.counted, minlength=len(logits))
-    return subtract(logits, penalty * counts, step)
+def frequency_penalty(logits: Floats, penalty: float, context: SamplerContext) -> Floats:
+    counts = np.bincount(context.counted, minlength=len(logits))
+    return subtract(logits, penalty * counts, context)
 
 
-def presence_penalty(logits: Floats, penalty: float, step: Step) -> Floats:
-    counts = np.bincount(step.counted, minlength=len(logits))
-    return subtract(logits, penalty * (counts > 0), step)
+def presence_penalty(logits: Floats, penalty: float, context: SamplerContext) -> Floats:
+    counts = np.bincount(context.counted, minlength=len(logits))
+    return subtract(logits, penalty * (counts > 0), context)
 
 
-def subtract(logits: Floats, amounts: Floats, step: Step) -> Floats:
-    if step.engine.adds_below_zero:
+def subtract(logits: Floats, amounts: Floats, context: SamplerContext) -> Floats:
+    if context.engine.adds_below_zero:
         return np.where(logits >= 0, logits - amounts, logits + amounts)
     return logits - amounts
 
 
-def dry(logits: Floats, multiplier: float, step: Step) -> Floats:
+def dry(logits: Floats, multiplier: float, context: SamplerContext) -> Floats:
     """Don't repeat yourself: penalise the token that would extend a repeat, exponentially in the repeat's length."""
     result = logits.copy()
-    for token, length in repeat_lengths(step).items():
-        excess = length - step.settings.dry_allowed_length
+    for token, length in repeat_lengths(context).items():
+        excess = length - context.settings.dry_allowed_length
         if excess >= 0:
             with np.errstate(over="ignore"):
-                result[token] -= min(multiplier * np.float64(step.settings.dry_base) ** excess, MAX_DRY_PENALTY)
+                result[token] -= min(multiplier * np.float64(context.settings.dry_base) ** excess, MAX_DRY_PENALTY)
     return result
 
 
-def repeat_lengths(step: Step) -> dict[int, int]:
+def repeat_lengths(context: SamplerContext) -> dict[int, int]:
     """For each token, the length of the longest ending of the text that it has followed before."""
-    backwards = step.history[::-1].tolist()
-    since_breaker = next((back for back, token in enumerate(backwards) if token in step.breaker_ids), len(backwards))
+    backwards = context.history[::-1].tolist()
+    since_breaker = next((back for back, token in enumerate(backwards) if token in context.breaker_ids), len(backwards))
     lengths: dict[int, int] = {}
     for back, matched in enumerate(_common_prefix_lengths(backwards)):
         follower = backwards[back - 1]
-        if matched and follower not in step.breaker_ids:
+        if matched and follower not in context.breaker_ids:
             lengths[follower] = max(lengths.get(follower, 0), min(matched, since_breaker))
     return lengths
 
@@ -83,21 +83,21 @@ def _common_prefix_lengths(items: list[int]) -> list[int]:
     return lengths
 
 
-def no_repeat_ngram(logits: Floats, n: int, step: Step) -> Floats:
-    if len(step.history) < n:
+def no_repeat_ngram(logits: Floats, n: int, context: SamplerContext) -> Floats:
+    if len(context.history) < n:
         return logits
-    ngrams = sliding_window_view(step.history, n)
-    ending = step.history[len(step.history) - n + 1 :]
+    ngrams = sliding_window_view(context.history, n)
+    ending = context.history[len(context.history) - n + 1 :]
     repeats = (ngrams[:, :-1] == ending).all(axis=1)
     return ban(logits, ngrams[repeats, -1])
 
 
-def min_new_tokens(logits: Floats, minimum: int, step: Step) -> Floats:
-    return ban(logits, step.eos_ids) if len(step.history) - step.prompt_length < minimum else logits
+def min_new_tokens(logits: Floats, minimum: int, context: SamplerContext) -> Floats:
+    return ban(logits, context.eos_ids) if len(context.history) - context.prompt_length < minimum else logits
 
 
-def min_length(logits: Floats, minimum: int, step: Step) -> Floats:
-    return ban(logits, step.eos_ids) if len(step.history) < minimum else logits
+def min_length(logits: Floats, minimum: int, context: SamplerContext) -> Floats:
+    return ban(logits, context.eos_ids) if len(context.history) < minimum else logits
 
 
 def ban(logits: Floats, tokens: Ids | Collection[int]) -> Floats:

@@ -1,4 +1,4 @@
-"""The tabs' routes as HTTP endpoints: the password, validation, lanes, streaming and errors, in one place."""
+"""The tabs' routes as HTTP endpoints: the password, validation, pools, streaming and errors, in one place."""
 
 import asyncio
 import hashlib
@@ -20,7 +20,7 @@ from playground.errors import PlaygroundError, describe_invalid
 from playground.ui.server.hosting import is_loopback
 from playground.ui.server.routes import Route, Tab
 from playground.ui.server.services import Services, WouldWaitError
-from playground.ui.server.worker_pools import Lanes
+from playground.ui.server.worker_pools import WorkerPools
 
 KEY_HEADER = "x-playground-key"
 _log = logging.getLogger("playground")
@@ -34,11 +34,11 @@ class SignInError(PlaygroundError):
 
 
 class LiveRoutes:
-    def __init__(self, tabs: Sequence[Tab], services: Services, lanes: Lanes) -> None:
+    def __init__(self, tabs: Sequence[Tab], services: Services, pools: WorkerPools) -> None:
         self._tabs = tabs
         self._services = services
         self._cached_only = replace(services, may_wait=False)
-        self._lanes = lanes
+        self._pools = pools
         # Gradio's login cookie dies with its process. A page that has signed in is handed this key, which does not.
         password = services.hosting.password
         self._key = hashlib.pbkdf2_hmac("sha256", password.encode(), b"playground", 100_000).hex() if password else ""
@@ -84,12 +84,12 @@ class LiveRoutes:
             raise SignInError
 
     async def _answer(self, route: Route, call: Callable[..., Any], http: HttpRequest) -> Response:
-        if route.lane == "long":
+        if route.pool == "long":
             return await self._long(route, call, http)
         try:
-            body = await self._lanes.quick.run(lambda: _encode(call(self._cached_only)))
+            body = await self._pools.quick.run(lambda: _encode(call(self._cached_only)))
         except WouldWaitError:
-            body = await self._lanes.step.run(lambda: _encode(call(self._services)))
+            body = await self._pools.step.run(lambda: _encode(call(self._services)))
         return Response(body, media_type="application/json")
 
     async def _long(self, route: Route, call: Callable[..., Any], http: HttpRequest) -> Response:
@@ -109,13 +109,13 @@ class LiveRoutes:
         return StreamingResponse(body(), media_type="application/x-ndjson", headers={"x-accel-buffering": "no"})
 
     async def _lines(self, route: Route, call: Callable[..., Any], http: HttpRequest) -> Any:
-        async with self._lanes.long.place():
+        async with self._pools.long.place():
             # A file is read only once it has a place, so that a crowd's uploads are not all in memory at once.
             files = [await asyncio.wait_for(http.body(), 300)] if route.takes_file else []
             if await http.is_disconnected():
                 return
             lines = _results(call, self._services, *files)
-            while line := await self._lanes.long.start(next, lines, None):
+            while line := await self._pools.long.start(next, lines, None):
                 yield line
 
 

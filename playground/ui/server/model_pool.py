@@ -21,7 +21,7 @@ class UnknownModelError(PlaygroundError):
 
 
 @dataclass(frozen=True)
-class Choice:
+class ModelSpec:
     """The arguments of `load`."""
 
     source: str
@@ -50,21 +50,21 @@ def _last_part(source: str) -> str:
     return f"{path.parent.name}/{path.name}".lstrip("/") if path.suffix in (".onnx", ".xml") else path.name or source
 
 
-class Shelf:
+class ModelPool:
     """Loads a model when it is first asked for, and lets go of those unused for longest when memory runs short."""
 
     def __init__(
-        self, hosting: Hosting, first: Sequence[Choice], with_catalogue: bool, on_unload: Callable[[Model], None]
+        self, hosting: Hosting, first: Sequence[ModelSpec], with_catalogue: bool, on_unload: Callable[[Model], None]
     ) -> None:
         self._hosting = hosting
         self._on_unload = on_unload
         self._budget = psutil.virtual_memory().total // 3
-        self._choices: dict[str, Choice] = {}
-        self._loaded: OrderedDict[Choice, Model] = OrderedDict()
+        self._choices: dict[str, ModelSpec] = {}
+        self._loaded: OrderedDict[ModelSpec, Model] = OrderedDict()
         self._lock = threading.Lock()
         self._loading = threading.Lock()
         entries = read_catalogue() if with_catalogue else ()
-        listed = [Choice(entry.name, precision) for precision in ("fp32", "int8") for entry in entries]
+        listed = [ModelSpec(entry.name, precision) for precision in ("fp32", "int8") for entry in entries]
         for choice in (*first, *listed):
             self._add(choice)
 
@@ -87,7 +87,7 @@ class Shelf:
     def get(self, name: str, progress: Progress | None = None) -> Model:
         return self.loaded(name) or self._load(self._choice(name), progress)
 
-    def open(self, choice: Choice, progress: Progress | None = None) -> str:
+    def open(self, choice: ModelSpec, progress: Progress | None = None) -> str:
         """Load the user's own model and give it a name. Only a local server does this."""
         if self._hosting.hosted:
             raise PlaygroundError("This server offers only the models in its list. Run your own to open any other.")
@@ -108,7 +108,7 @@ class Shelf:
             "examples": [{"text": example.text, "chat": example.chat} for example in entry.examples],
         }
 
-    def _choice(self, name: str) -> Choice:
+    def _choice(self, name: str) -> ModelSpec:
         entry = None if name in self._choices else find_entry(name)
         choice = self._choices.get(entry.name if entry else name)
         if choice is None:
@@ -118,7 +118,7 @@ class Shelf:
             )
         return choice
 
-    def _add(self, choice: Choice) -> str:
+    def _add(self, choice: ModelSpec) -> str:
         with self._lock:
             name, number = choice.name, 1
             while self._choices.get(name, choice) != choice:
@@ -127,7 +127,7 @@ class Shelf:
             self._choices = self._choices | {name: choice}  # A new dict, since readers take no lock.
             return name
 
-    def _load(self, choice: Choice, progress: Progress | None, afresh: bool = False) -> Model:
+    def _load(self, choice: ModelSpec, progress: Progress | None, afresh: bool = False) -> Model:
         """`afresh` reads the files again, since people export over a model that they are debugging."""
         with self._loading:
             if not afresh and (model := self._loaded.get(choice)):

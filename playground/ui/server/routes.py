@@ -15,7 +15,7 @@ from pydantic import BaseModel, ConfigDict
 
 from playground.models import Progress
 
-Lane = Literal["quick", "long"]
+PoolName = Literal["quick", "long"]
 Handler = Callable[..., Any]
 
 
@@ -30,7 +30,7 @@ class Route:
     """`handler(request, services)` returns what JSON can hold. In the long lane it may yield such things instead."""
 
     handler: Handler
-    lane: Lane
+    pool: PoolName
     #: The body is a file, given to the handler as a third argument, and the request is in the query parameter `q`.
     takes_file: bool = False
 

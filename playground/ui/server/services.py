@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from playground.decoding.prefix_cache import MEGABYTE, Budget, ByteCache, PrefixCache
-from playground.decoding.rules import Prompt, checked_ids, prepare_prompt
+from playground.decoding.prefix_cache import MEGABYTE, CacheBudget, LRUCache, PrefixCache
+from playground.decoding.prompt import Prompt, checked_ids, prepare_prompt
 from playground.errors import PlaygroundError
 from playground.models import Model
 from playground.sampling import Settings
 from playground.sampling.distribution import Distribution
 from playground.sampling.maths import Floats
 from playground.ui.server.hosting import Hosting, Limits
-from playground.ui.server.model_pool import Choice, Shelf
+from playground.ui.server.model_pool import ModelPool, ModelSpec
 
 
 class WouldWaitError(Exception):
@@ -22,20 +22,24 @@ class WouldWaitError(Exception):
 @dataclass(frozen=True)
 class Services:
     hosting: Hosting
-    shelf: Shelf
+    models: ModelPool
     cache: PrefixCache
     #: For whatever else a tab wants to remember. Any entry may be gone at any time.
-    memo: ByteCache[Any] = field(default_factory=lambda: ByteCache(256 * MEGABYTE))
+    memo: LRUCache[Any] = field(default_factory=lambda: LRUCache(256 * MEGABYTE))
     #: The positions that visitors have selected.
-    selected: ByteCache[Distribution] = field(default_factory=lambda: ByteCache(32 * MEGABYTE))
+    selected: LRUCache[Distribution] = field(default_factory=lambda: LRUCache(32 * MEGABYTE))
     may_wait: bool = True
 
     @classmethod
     def create(
-        cls, hosting: Hosting, first: Sequence[Choice], with_catalogue: bool = True, budget: Budget | None = None
+        cls,
+        hosting: Hosting,
+        first: Sequence[ModelSpec],
+        with_catalogue: bool = True,
+        budget: CacheBudget | None = None,
     ) -> Self:
         cache = PrefixCache(budget)
-        return cls(hosting, Shelf(hosting, first, with_catalogue, cache.forget), cache)
+        return cls(hosting, ModelPool(hosting, first, with_catalogue, cache.forget), cache)
 
     @property
     def limits(self) -> Limits:
@@ -47,10 +51,10 @@ class Services:
             raise WouldWaitError
 
     def model(self, name: str) -> Model:
-        if model := self.shelf.loaded(name):
+        if model := self.models.loaded(name):
             return model
         self.will_wait()
-        return self.shelf.get(name)
+        return self.models.get(name)
 
     def logits(self, model: Model, ids: Sequence[int]) -> Floats:
         """[vocab], read-only: the scores of the token after `ids`, from the cache if they are there."""

@@ -16,7 +16,7 @@ class BusyError(PlaygroundError):
         super().__init__("The server is busy with other visitors. Try again in a moment.")
 
 
-class Lane:
+class WorkerPool:
     """At most `width` jobs at once, in order of arrival. With `line` more waiting, the next is turned away."""
 
     def __init__(self, name: str, width: int, line: int) -> None:
@@ -44,11 +44,11 @@ class Lane:
             return await self.start(work, *arguments)
 
 
-class Lanes:
+class WorkerPools:
     def __init__(self) -> None:
         #: Arithmetic on kept logits.
-        self.quick = Lane("quick", width=2, line=512)
+        self.quick = WorkerPool("quick", width=2, line=512)
         #: A step, or logits that were evicted. The model takes these by turns.
-        self.step = Lane("step", width=8, line=96)
+        self.step = WorkerPool("step", width=8, line=96)
         #: Searches, lessons, long prompts and uploads. Its width bounds their memory, and their share of the turns.
-        self.long = Lane("long", width=4, line=96)
+        self.long = WorkerPool("long", width=4, line=96)

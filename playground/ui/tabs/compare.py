@@ -9,8 +9,16 @@ from typing import Any
 
 from pydantic import Field
 
-from playground.decoding.rules import Prompt
-from playground.diagnosis.compare import Comparison, FileSide, ModelSide, Report, afresh, reader_of, token_by_token
+from playground.decoding.prompt import Prompt
+from playground.diagnosis.compare import (
+    Comparison,
+    ComparisonReport,
+    FileSide,
+    ModelSide,
+    afresh,
+    reader_of,
+    token_by_token,
+)
 from playground.diagnosis.compare.findings import findings, headline, where
 from playground.diagnosis.logitsfile import parse_ids
 from playground.errors import PlaygroundError
@@ -31,26 +39,26 @@ _PROGRESS_SECONDS = 0.1
 _OWN_IDS = "The file holds its own token ids, which are used in place of the prompt."
 
 
-class Text(Request):
+class PromptedRequest(Request):
     model: str
     prompt: str
     chat: bool = False
 
 
-class Continued(Text):
+class ContinuedRequest(PromptedRequest):
     new_tokens: int = Field(0, ge=0)
 
 
-class ModelsRequest(Continued):
+class ModelsRequest(ContinuedRequest):
     other: str
 
 
-class SamplersRequest(Continued):
+class SamplersRequest(ContinuedRequest):
     settings: tuple[dict[str, Any], dict[str, Any]]
     seed: int = Field(ge=0, le=MAX_SEED)
 
 
-class FileRequest(Text):
+class FileRequest(PromptedRequest):
     #: From the route doctor/read.
     key: str
     name: str = Field(max_length=1024)
@@ -66,7 +74,7 @@ def models(request: ModelsRequest, services: Services) -> Iterator[Any]:
     yield from _of_models(request, services, a, b)
 
 
-def cache(request: Continued, services: Services) -> Iterator[Any]:
+def cache(request: ContinuedRequest, services: Services) -> Iterator[Any]:
     model = services.model(request.model)
     a = ModelSide("one token at a time, through the KV cache", model, token_by_token)
     b = ModelSide("the whole text afresh for every position", model, afresh)
@@ -99,7 +107,7 @@ def file(request: FileRequest, services: Services) -> Iterator[Any]:
 
 
 def _of_models(
-    request: Continued, services: Services, a: ModelSide, b: ModelSide, most: int = MAX_POSITIONS
+    request: ContinuedRequest, services: Services, a: ModelSide, b: ModelSide, most: int = MAX_POSITIONS
 ) -> Iterator[Any]:
     """The answer is remembered, since a class opens the same example."""
     key = "compare", weakref.ref(a.model), weakref.ref(b.model), request.model_dump_json()
@@ -131,7 +139,7 @@ def _progress_then_view(comparison: Comparison, notes: tuple[str, ...], most: in
     yield _view(comparison.report(positions), notes)
 
 
-def _view(report: Report, notes: tuple[str, ...]) -> dict[str, Any]:
+def _view(report: ComparisonReport, notes: tuple[str, ...]) -> dict[str, Any]:
     of_interest = report.first_other_draw or next(iter(report.top_changes), report.worst)
     return {
         "names": report.names,

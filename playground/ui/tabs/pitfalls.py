@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 from pydantic import Field
 
 from playground.diagnosis.pitfalls.lab import Hidden, Lab, Setup
-from playground.diagnosis.pitfalls.loop import MAX_PROMPT_TOKENS, Reading, Text
+from playground.diagnosis.pitfalls.loop import MAX_PROMPT_TOKENS, GeneratedText, Reading
 from playground.diagnosis.pitfalls.prose import prose_of
 from playground.diagnosis.pitfalls.record import Pitfall, Variant
 from playground.diagnosis.pitfalls.registry import COURSE, GROUPS, find_pitfall
@@ -19,7 +19,7 @@ from playground.sampling import Settings
 from playground.sampling.formatting import number, percent, plural
 from playground.ui.server.routes import Request, Tab, long, quick
 from playground.ui.server.services import Services
-from playground.ui.tabs.shell import Nothing
+from playground.ui.tabs.shell import EmptyRequest
 from playground.views.lessons import sides_view
 
 _MAX_PROMPT_CHARACTERS = 20_000
@@ -47,7 +47,7 @@ class SetupRequest(LessonRequest):
         return Setup.of(self.lesson, self.variant, self.prompt, self.settings, self.amount)
 
 
-def contents(request: Nothing, services: Services) -> dict[str, Any]:
+def contents(request: EmptyRequest, services: Services) -> dict[str, Any]:
     def entry(pitfall: Pitfall) -> dict[str, str]:
         return {"id": pitfall.id, "title": pitfall.title}
 
@@ -108,7 +108,7 @@ def compare(request: SetupRequest, services: Services) -> dict[str, Any]:
 
 def _hidden(hidden: Hidden, model: str, services: Services) -> dict[str, Any]:
     other = hidden.shown_by if hidden.shown_by != model else None
-    if other is None or other in services.shelf.names:
+    if other is None or other in services.models.names:
         return {"by": hidden.by, "why": hidden.why, "offer": other}
     return {"by": hidden.by, "why": f"{hidden.why} This server lacks {other}, which shows it.", "offer": None}
 
@@ -122,7 +122,7 @@ def texts(request: SetupRequest, services: Services) -> Iterator[dict[str, Any]]
     yield _text(lab.text(setup, "wrong"), setup, right) | {"side": 1}
 
 
-def _text(text: Text, setup: Setup, other: Text | None = None) -> dict[str, Any]:
+def _text(text: GeneratedText, setup: Setup, other: GeneratedText | None = None) -> dict[str, Any]:
     notes = [plural(len(text.token_ids), "token") + (", then it stopped" if text.stopped else "")]
     if other and other.token_ids == text.token_ids:
         notes.append("the same tokens as on the other side")
@@ -136,7 +136,7 @@ class _Slot:
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.value: Reading | Text | None = None
+        self.value: Reading | GeneratedText | None = None
 
 
 def _lab(name: str, services: Services) -> Lab:

@@ -57,7 +57,7 @@ def beams(request: TreeRequest, services: Services) -> Iterator[Any]:
     for run in _runs(request.search, services, BEAMS):
         if run.finish or time.monotonic() >= due:
             yield _tree_view(run, request) | _basics(run)
-            due = time.monotonic() + _SECONDS_PER_NODE * sum(len(step.moves) for step in run.steps)
+            due = time.monotonic() + _SECONDS_PER_NODE * sum(len(step.expansions) for step in run.steps)
 
 
 def beam_step(request: TreeStepRequest, services: Services) -> dict[str, Any]:
@@ -113,7 +113,7 @@ def _runs(search: Search, services: Services, strategies: tuple[str, ...] | None
     services.limits.check("new_tokens", search.steps)
     settings, prompt = services.settings(search.settings), services.prompt(model, search.prompt, search.chat)
     runs = []
-    # By proxy, so that a run in the memo does not keep a model in memory once the shelf has let it go.
+    # By proxy, so that a run in the memo does not keep a model in memory once the pool has let it go.
     for run in Generation(weakref.proxy(model), prompt, settings, search.steps, top=1, kept_bytes=0):
         runs.append(run)
         if run.finish:
@@ -135,7 +135,7 @@ def _key(search: Search, services: Services) -> Hashable:
 def _size(runs: list[Run]) -> int:
     """Roughly, in bytes. All the steps' hidden states are views of one array."""
     last = runs[-1]
-    moves = sum(len(step.moves) for step in last.steps)
+    moves = sum(len(step.expansions) for step in last.steps)
     hidden = 0 if last.directions is None else last.directions.nbytes
     return hidden + 40 * len(last.prompt_ids) + moves * (600 + 8 * len(runs))
 

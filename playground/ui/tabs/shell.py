@@ -9,14 +9,13 @@ from playground.models import Progress
 from playground.sampling import ENGINES, SPECS, STAGES
 from playground.sampling.order import preset_order
 from playground.sampling.spec import Spec
-from playground.sampling.values import Choice as OneOf
-from playground.sampling.values import Number
-from playground.ui.server.model_pool import Choice
+from playground.sampling.values import Number, OneOf
+from playground.ui.server.model_pool import ModelSpec
 from playground.ui.server.routes import Request, Tab, long, quick, with_progress
 from playground.ui.server.services import Services
 
 
-class Nothing(Request):
+class EmptyRequest(Request):
     pass
 
 
@@ -31,7 +30,7 @@ class OpenRequest(Request):
     tokenizer: str = Field("", max_length=4096)
 
 
-def config(request: Nothing, services: Services) -> dict[str, Any]:
+def config(request: EmptyRequest, services: Services) -> dict[str, Any]:
     engines = {
         name: {"order": preset_order(name), "has": engine.stages, "defaults": dict(engine.defaults)}
         for name, engine in ENGINES.items()
@@ -39,7 +38,7 @@ def config(request: Nothing, services: Services) -> dict[str, Any]:
     return {
         "hosted": services.hosting.hosted,
         "limits": services.limits,
-        "models": [services.shelf.describe(name) for name in services.shelf.names],
+        "models": [services.models.describe(name) for name in services.models.names],
         "specs": {name: _control(name, spec) for name, spec in SPECS.items()},
         "engines": engines,
     }
@@ -65,7 +64,7 @@ def model(request: ModelRequest, services: Services) -> dict[str, Any]:
     """The facts about a model. It must be loaded to know them; `prepare` does that with progress."""
     opened = services.model(request.model)
     info = opened.info
-    return services.shelf.describe(request.model) | {
+    return services.models.describe(request.model) | {
         "precision": info.precision,
         "vocab_size": opened.vocab_size,
         "context_length": opened.context_length,
@@ -79,7 +78,7 @@ def model(request: ModelRequest, services: Services) -> dict[str, Any]:
 
 def prepare(request: ModelRequest, services: Services) -> Iterator[Any]:
     def work(progress: Progress) -> dict[str, Any]:
-        services.shelf.get(request.model, progress)
+        services.models.get(request.model, progress)
         return model(request, services)
 
     yield from with_progress(work)
@@ -88,7 +87,7 @@ def prepare(request: ModelRequest, services: Services) -> Iterator[Any]:
 def open_model(request: OpenRequest, services: Services) -> Iterator[Any]:
     def work(progress: Progress) -> dict[str, Any]:
         source, adapter, tokenizer = map(_unquoted, (request.source, request.adapter, request.tokenizer))
-        name = services.shelf.open(Choice.of(source, request.precision, adapter, tokenizer), progress)
+        name = services.models.open(ModelSpec.of(source, request.precision, adapter, tokenizer), progress)
         return model(ModelRequest(model=name), services)
 
     yield from with_progress(work)

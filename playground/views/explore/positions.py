@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from playground.decoding.scores import Score
+from playground.decoding.scores import TokenScore
 from playground.sampling.formatting import number, percent
 from playground.sampling.maths import bits
 from playground.views.candidates import Labeller
@@ -13,7 +13,9 @@ from playground.views.figures import BLUE, ORANGE, Figure, figure, labelled_axis
 ROW_HEIGHT = 26
 
 
-def positions_figure(scores: Sequence[Score], before: Sequence[int], first: int, label: Labeller, ranks: int) -> Figure:
+def positions_figure(
+    scores: Sequence[TokenScore], before: Sequence[int], first: int, label: Labeller, ranks: int
+) -> Figure:
     """Position by rank. `scores[i]` is of position `first + i`, which comes after the token `before[i]`."""
     probs = [[math.exp(logit - score.logsumexp) for logit in score.top_logits[:ranks].tolist()] for score in scores]
     tops = [score.top_ids[:ranks].tolist() for score in scores]
@@ -30,8 +32,8 @@ def positions_figure(scores: Sequence[Score], before: Sequence[int], first: int,
     )
 
 
-def positions_table(scores: Sequence[Score], first: int, label: Labeller) -> dict[str, Any]:
-    def row(position: int, score: Score) -> list[str]:
+def positions_table(scores: Sequence[TokenScore], first: int, label: Labeller) -> dict[str, Any]:
+    def row(position: int, score: TokenScore) -> list[str]:
         best_logit = float(score.top_logits[0])
         own = [label(score.token), f"{score.rank:,}", number(score.logit), percent(math.exp(score.logprob))]
         best = [label(int(score.top_ids[0])), number(best_logit), percent(math.exp(best_logit - score.logsumexp))]
@@ -53,7 +55,7 @@ def positions_table(scores: Sequence[Score], first: int, label: Labeller) -> dic
     }
 
 
-def along_view(scores: Sequence[Score], prompt_length: int, label: Labeller) -> dict[str, Any]:
+def along_view(scores: Sequence[TokenScore], prompt_length: int, label: Labeller) -> dict[str, Any]:
     """Entropy and surprisal at positions 1, 2, 3..., and the perplexity."""
     positions = list(range(1, len(scores) + 1))
     labels = [plain(label(score.token), 16) for score in scores]
@@ -81,6 +83,6 @@ def along_view(scores: Sequence[Score], prompt_length: int, label: Labeller) -> 
     }
 
 
-def perplexity(scores: Sequence[Score]) -> float:
+def perplexity(scores: Sequence[TokenScore]) -> float:
     mean_surprisal = -sum(score.logprob for score in scores) / len(scores)
     return math.exp(mean_surprisal) if mean_surprisal < 700 else math.inf

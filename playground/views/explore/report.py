@@ -6,10 +6,10 @@ from typing import Any
 
 import jinja2
 
-from playground.decoding.formats.run_file import Node, SavedRun
+from playground.decoding.formats.run_file import SavedNode, SavedRun
 from playground.decoding.prefix_cache import PrefixCache
-from playground.decoding.rules import outcome_at
-from playground.diagnosis.pitfalls import faulty_parts
+from playground.decoding.step import outcome_at
+from playground.diagnosis.pitfalls import faulty_hooks
 from playground.errors import PlaygroundError
 from playground.models import Model
 from playground.resources import ASSETS, plotly_script
@@ -50,14 +50,14 @@ def run_report(run: SavedRun, model: Model, cache: PrefixCache) -> str:
     )
 
 
-def _views(run: SavedRun, model: Model, cache: PrefixCache, path: list[Node], prompt_length: int) -> Iterator[Any]:
+def _views(run: SavedRun, model: Model, cache: PrefixCache, path: list[SavedNode], prompt_length: int) -> Iterator[Any]:
     """A drawn token is shown under the sampler that drew it, and any other position under the present one."""
     ids, label = [node.id for node in path], model.tokenizer.label
 
     def view(position: int, logits: Floats) -> dict[str, Any]:
         node = path[position] if position < len(path) else None
         sampler = run.sampler if node is None or node.sampler is None else run.samplers[node.sampler]
-        settings, parts = Settings.from_dict(sampler.settings), faulty_parts(sampler.bugs)
+        settings, parts = Settings.from_dict(sampler.settings), faulty_hooks(sampler.bugs)
         try:
             outcome = outcome_at(model, logits, settings, ids[:position], min(prompt_length, position), parts)
         except PlaygroundError as error:

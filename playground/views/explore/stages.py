@@ -14,7 +14,7 @@ from playground.sampling.order import active_stages
 from playground.views.candidates import Labeller, Scale
 from playground.views.figures import DASHES, SERIES, Figure, figure, finite, plain
 
-Sampler = Callable[[Settings], Outcome]
+OutcomeFor = Callable[[Settings], Outcome]
 _SWEEP_POINTS = 41
 
 
@@ -52,7 +52,7 @@ def _cell(logits: Floats, probs: Floats, token: int, scale: Scale) -> str:
     return number(float(logits[token] if scale == "logit" else log(probs[token])))
 
 
-def engines_table(sample: Sampler, settings: Settings) -> list[dict[str, Any]]:
+def engines_table(sample: OutcomeFor, settings: Settings) -> list[dict[str, Any]]:
     """How many tokens each engine keeps with these values, in its own order."""
     rows = []
     for name, engine in ENGINES.items():
@@ -67,7 +67,7 @@ def engines_table(sample: Sampler, settings: Settings) -> list[dict[str, Any]]:
     return rows
 
 
-def sweep_figure(sample: Sampler, settings: Settings, name: str, label: Labeller, tokens: Sequence[int]) -> Figure:
+def sweep_figure(sample: OutcomeFor, settings: Settings, name: str, label: Labeller, tokens: Sequence[int]) -> Figure:
     """The tokens' probabilities as one setting crosses its slider's range, with the others as they are."""
     spec = SPECS.get(name)
     if spec is None or spec.slider is None or not (spec.stage or spec.tunes):
@@ -111,7 +111,7 @@ def sweep_figure(sample: Sampler, settings: Settings, name: str, label: Labeller
     )
 
 
-def _probs_or_gap(sample: Sampler, settings: Settings, tokens: Sequence[int]) -> Floats:
+def _probs_or_gap(sample: OutcomeFor, settings: Settings, tokens: Sequence[int]) -> Floats:
     try:
         return sample(settings).probs[list(tokens)]
     except PlaygroundError:  # This value leaves no token.

@@ -31,7 +31,7 @@ def beam_rows(run: Run) -> list[dict[str, Any]]:
 
 
 def step_summary(run: Run) -> str:
-    fates = Counter(move.fate for move in run.steps[-1].moves)
+    fates = Counter(move.status for move in run.steps[-1].expansions)
     summary = f"Step {len(run.steps)}: {fates['kept']} kept, {fates['pruned']} pruned, {fates['finished']} finished."
     if run.finish and all(beam.finish in ("eos", "stop") for beam in run.beams):
         return f"{summary} The search stops, as no live text scores above the finished ones."

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from playground.decoding.record import Move, final_score
+from playground.decoding.record import Expansion, final_score
 from playground.decoding.run import Run
 from playground.sampling.formatting import number
 from playground.views.figures import GREY, SERIES, Figure, figure, plain
@@ -19,44 +19,46 @@ _WEIGHTS = {"best": (0.55, 3.5), "alive": (0.22, 1.6), "dead end": (0.07, 0.9), 
 
 
 @dataclass(frozen=True, eq=False)
-class Node:
-    move: Move
+class TreeNode:
+    move: Expansion
     #: 1 for the first new token.
     step: int
     #: From the top of its group's band.
     row: int
-    parent: "Node | None"
+    parent: "TreeNode | None"
     label: str
     #: On the way to the best text or to another of the present beams; or else a dead end, or pruned.
     standing: str
 
     @property
     def score_text(self) -> str:
-        return f"{number(self.move.running_score)}{_MARKS[self.move.fate]}"
+        return f"{number(self.move.running_score)}{_MARKS[self.move.status]}"
 
 
-def tree_columns(run: Run, pruned: bool = True) -> list[list[Node]]:
+def tree_columns(run: Run, pruned: bool = True) -> list[list[TreeNode]]:
     """Each step's nodes. They are in the order of their parents, so that no two lines in a band cross."""
     standings = {(step, place): "alive" for beam in run.beams for step, place in enumerate(beam.path)}
     standings |= dict.fromkeys(enumerate(run.beams[0].path), "best")
-    columns: list[list[Node]] = []
-    parents: list[Node] = []
+    columns: list[list[TreeNode]] = []
+    parents: list[TreeNode] = []
     for step, record in enumerate(run.steps):
         order = sorted(
             (move.group, parents[move.source].row if step else 0, -move.running_score, place)
-            for place, move in enumerate(record.moves)
-            if pruned or move.fate != "pruned"
+            for place, move in enumerate(record.expansions)
+            if pruned or move.status != "pruned"
         )
-        nodes: dict[int, Node] = {}
+        nodes: dict[int, TreeNode] = {}
         filled: Counter[int] = Counter()
         for group, *_, place in order:
-            move = record.moves[place]
-            standing = standings.get((step, place), "pruned" if move.fate == "pruned" else "dead end")
+            move = record.expansions[place]
+            standing = standings.get((step, place), "pruned" if move.status == "pruned" else "dead end")
             label = run.model.tokenizer.label(move.token)
-            nodes[place] = Node(move, step + 1, filled[group], parents[move.source] if step else None, label, standing)
+            nodes[place] = TreeNode(
+                move, step + 1, filled[group], parents[move.source] if step else None, label, standing
+            )
             filled[group] += 1
         columns.append(list(nodes.values()))
-        parents = [nodes[place] for place, move in enumerate(record.moves) if move.fate == "kept"]
+        parents = [nodes[place] for place, move in enumerate(record.expansions) if move.status == "kept"]
     return columns
 
 
@@ -73,17 +75,17 @@ class _Grid:
     def band(self) -> float:
         return self.band_rows + (0.9 if self.groups > 1 else 0)
 
-    def y(self, node: Node) -> float:
+    def y(self, node: TreeNode) -> float:
         return (node.move.group + 1) * self.band - self.band_rows + node.row + 0.5
 
-    def left(self, node: Node) -> float:
+    def left(self, node: TreeNode) -> float:
         return self.lefts[node.step - 1]
 
-    def right(self, node: Node) -> float:
+    def right(self, node: TreeNode) -> float:
         return self.left(node) + self.widths[node.step - 1]
 
 
-def _grid(run: Run, columns: list[list[Node]], pruned: bool) -> _Grid:
+def _grid(run: Run, columns: list[list[TreeNode]], pruned: bool) -> _Grid:
     lefts, widths = [], []
     left = float(_GAP)
     for column in columns:
@@ -124,12 +126,12 @@ def tree_figure(run: Run, pruned: bool = True, overview: bool = False) -> Figure
     return figure([*traces, *_labels(nodes, grid)], **layout, **_bands(grid, grid.lefts[::3]), width=round(width))
 
 
-def _colour(node: Node, opacity: float = 1.0) -> str:
+def _colour(node: TreeNode, opacity: float = 1.0) -> str:
     colour = GREY if node.standing == "pruned" else SERIES[node.move.group % len(SERIES)]
     return f"rgba({','.join(str(int(colour[at : at + 2], 16)) for at in (1, 3, 5))},{opacity})"
 
 
-def _edges(nodes: Sequence[Node], grid: _Grid) -> list[Figure]:
+def _edges(nodes: Sequence[TreeNode], grid: _Grid) -> list[Figure]:
     """One trace for each look, with gaps between its lines: thousands of traces would be slow to draw."""
     traces: dict[tuple[float, str], Figure] = {}
     for node in nodes:
@@ -142,7 +144,7 @@ def _edges(nodes: Sequence[Node], grid: _Grid) -> list[Figure]:
     return [traces[look] for look in sorted(traces)]
 
 
-def _boxes(nodes: Sequence[Node], grid: _Grid, length_penalty: float) -> Figure:
+def _boxes(nodes: Sequence[TreeNode], grid: _Grid, length_penalty: float) -> Figure:
     return {
         "type": "bar",
         "orientation": "h",
@@ -154,7 +156,7 @@ def _boxes(nodes: Sequence[Node], grid: _Grid, length_penalty: float) -> Figure:
             "color": [_colour(node, _WEIGHTS[node.standing][0]) for node in nodes],
             "line": {
                 "color": [_colour(node, 0.3 if node.standing in ("pruned", "dead end") else 1) for node in nodes],
-                "width": [2.5 if node.move.fate == "finished" else 1 for node in nodes],
+                "width": [2.5 if node.move.status == "finished" else 1 for node in nodes],
             },
         },
         "hovertext": [_hover(node, length_penalty) for node in nodes],
@@ -162,24 +164,24 @@ def _boxes(nodes: Sequence[Node], grid: _Grid, length_penalty: float) -> Figure:
     }
 
 
-def _hover(node: Node, length_penalty: float) -> str:
+def _hover(node: TreeNode, length_penalty: float) -> str:
     ending, earlier = node.label, node.parent
     while earlier and len(ending) < 36:
         ending, earlier = earlier.label + ending, earlier.parent
     move = node.move
     return (
-        f"{'…' if earlier else ''}{plain(ending)}<br>{move.fate}; the token's log-probability {number(move.logprob)}"
+        f"{'…' if earlier else ''}{plain(ending)}<br>{move.status}; the token's log-probability {number(move.logprob)}"
         f"<br>running score {number(move.running_score)}, "
         f"after the length penalty {final_score(move.running_score, node.step, length_penalty):.3f}"
     )
 
 
-def _text(nodes: Sequence[Node], grid: _Grid, x: list[float], texts: list[str], side: str) -> Figure:
+def _text(nodes: Sequence[TreeNode], grid: _Grid, x: list[float], texts: list[str], side: str) -> Figure:
     trace = {"type": "scatter", "mode": "text", "textposition": f"middle {side}", "hoverinfo": "skip"}
     return trace | {"x": x, "y": [grid.y(node) for node in nodes], "text": texts}
 
 
-def _labels(nodes: Sequence[Node], grid: _Grid) -> list[Figure]:
+def _labels(nodes: Sequence[TreeNode], grid: _Grid) -> list[Figure]:
     traces = []
     for is_pruned, look in ((False, {}), (True, {"opacity": 0.62})):
         some = [node for node in nodes if (node.standing == "pruned") == is_pruned]
@@ -193,8 +195,8 @@ def _labels(nodes: Sequence[Node], grid: _Grid) -> list[Figure]:
     return traces
 
 
-def _marks(nodes: Sequence[Node], grid: _Grid) -> Figure:
-    finished = [node for node in nodes if node.move.fate == "finished"]
+def _marks(nodes: Sequence[TreeNode], grid: _Grid) -> Figure:
+    finished = [node for node in nodes if node.move.status == "finished"]
     middles = [(grid.left(node) + grid.right(node)) / 2 for node in finished]
     return _text(finished, grid, middles, [_MARKS["finished"]] * len(finished), "center")
 

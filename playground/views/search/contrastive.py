@@ -22,7 +22,7 @@ def contrast_view(run: Run, step: int, alpha: float) -> dict[str, Any]:
     assert contrast is not None
     scores = contrast.scores(alpha)
     winner, written = int(scores.argmax()), run.beams[0].path[step]
-    labels = [label(move.token) for move in record.moves]
+    labels = [label(move.token) for move in record.expansions]
     rows = [
         {
             "id": move.token,
@@ -34,7 +34,7 @@ def contrast_view(run: Run, step: int, alpha: float) -> dict[str, Any]:
             "score": f"{scores[place]:.3f}",
             "wins": _span_text(winning_alphas(contrast, place)),
         }
-        for place, move in enumerate(record.moves)
+        for place, move in enumerate(record.expansions)
     ]
     summary = f"At alpha {alpha:g}, “{labels[winner]}” wins"
     summary += ", as the likeliest candidate." if winner == 0 else f", though “{labels[0]}” is likelier."

@@ -22,18 +22,18 @@ def test_beam_search_finds_the_text_that_greedy_misses():
 
 def test_each_step_records_what_was_kept_pruned_and_finished():
     _, second, third = beam(garden_path(), 3).steps
-    assert [(move.source, move.token, move.fate) for move in second.moves] == [
+    assert [(move.source, move.token, move.status) for move in second.expansions] == [
         (1, C, "kept"),
         (0, A, "kept"),
         (0, B, "pruned"),
         (0, C, "pruned"),
     ]
-    assert np.exp([move.running_score for move in second.moves]) == pytest.approx([0.36, 0.175, 0.15, 0.125])
+    assert np.exp([move.running_score for move in second.expansions]) == pytest.approx([0.36, 0.175, 0.15, 0.125])
     after_a, after_b = second.candidates
     assert after_a.ids.tolist() == [A, B, C, EOS]
     assert after_b.logprobs == pytest.approx(np.log([0.9, 0.05, 0.03, 0.02]), abs=1e-6)
     assert after_b.logits == pytest.approx(np.log([0.9, 0.05, 0.03, 0.02]) + 7)
-    assert [move.fate for move in third.moves] == ["finished", "finished", "pruned", "pruned"]
+    assert [move.status for move in third.expansions] == ["finished", "finished", "pruned", "pruned"]
 
 
 def test_the_beams_run_as_one_batch_and_the_prompt_only_once():
@@ -101,7 +101,7 @@ def test_sampled_groups_follow_the_seed_and_avoid_each_other(tiny):
             strategy="beam-sample", num_beams=6, num_beam_groups=3, diversity_penalty=100, top_k=4, seed=seed
         )
         run = generate(tiny, [5, 6], settings, 4)
-        return [(move.group, move.token) for move in run.steps[0].moves if move.fate == "kept"], run.token_ids
+        return [(move.group, move.token) for move in run.steps[0].expansions if move.status == "kept"], run.token_ids
 
     kept, _ = first_tokens(1)
     assert [group for group, _ in kept] == [0, 0, 1, 1, 2, 2]

@@ -36,7 +36,7 @@ def test_alpha_weighs_confidence_against_likeness(alpha, token):
 
 def test_a_banned_token_is_no_candidate_however_unlike_the_rest_it_is():
     run = generate(toy(), [EOS, C], USUAL.replace(penalty_alpha=1, logit_bias={B: -np.inf}), 1)
-    assert [move.token for move in run.steps[0].moves] == [A, C, EOS]
+    assert [move.token for move in run.steps[0].expansions] == [A, C, EOS]
     assert run.token_ids == [A]
 
 

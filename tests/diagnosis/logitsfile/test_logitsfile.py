@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from playground import PlaygroundError
-from playground.diagnosis.logitsfile import Hints, Limits, parse_ids, parse_shape, read_file, read_text
+from playground.diagnosis.logitsfile import Hints, ReadLimits, parse_ids, parse_shape, read_file, read_text
 
 ROW = [1.5, -2.25, -inf, 0.125]
 GRID = [[1.5, -2.25, 0.5], [0.25, 3.75, -1.0]]
@@ -281,7 +281,7 @@ def test_limits_hold_for_every_format(read):
     zeros = np.zeros(1001, "<f4")
     for data in (saved(np.savez_compressed, zeros), zeros.tobytes(), json.dumps(zeros.tolist()).encode()):
         with pytest.raises(PlaygroundError, match="too large"):
-            read(data, shape=(-1,), limits=Limits(values=1000, text_bytes=1000))
+            read(data, shape=(-1,), limits=ReadLimits(values=1000, text_bytes=1000))
 
 
 def test_two_arrays_saved_into_one_npy_are_refused(read):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from playground import Settings, generate
-from playground.diagnosis.pitfalls import PITFALLS, faulty_parts
+from playground.diagnosis.pitfalls import PITFALLS, faulty_hooks
 from playground.diagnosis.pitfalls.lab import Lab, Setup
 from playground.sampling.maths import bits, entropy
 from tests.support import DISTILGPT2, MODELS, SMOL
@@ -92,7 +92,7 @@ def test_softmax_inside_top_p_is_wilder_at_99_than_at_100_percent(smol):
 
 def test_a_greedy_test_cannot_catch_softmax_inside_top_p(smol):
     settings = Settings(temperature=0, top_p=0.9, order=("top_p", "temperature"))
-    faulty = generate(smol, "This is a test", settings, 12, parts=faulty_parts(["top-p-softmax"]))
+    faulty = generate(smol, "This is a test", settings, 12, parts=faulty_hooks(["top-p-softmax"]))
     assert faulty.token_ids == generate(smol, "This is a test", Settings(strategy="greedy"), 12).token_ids
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from playground import PlaygroundError, generate
-from playground.diagnosis.pitfalls import PITFALLS, SAMPLER_BUGS, faulty_parts
+from playground.diagnosis.pitfalls import PITFALLS, SAMPLER_BUGS, faulty_hooks
 from playground.diagnosis.pitfalls.lab import Lab, Setup
 from playground.models import find_entry
 from playground.views.lessons import sides_view
@@ -67,7 +67,7 @@ def test_every_lesson_runs_on_a_users_own_model(loaded, export):
 def test_a_lessons_texts_are_those_that_generate_writes(tiny, name):
     setup = Setup.of(name, prompt="a b a b")
     for which, bugs in (("right", []), ("wrong", [name])):
-        run = generate(tiny, setup.prompt, setup.settings, setup.lesson.new_tokens, parts=faulty_parts(bugs))
+        run = generate(tiny, setup.prompt, setup.settings, setup.lesson.new_tokens, parts=faulty_hooks(bugs))
         assert list(Lab(tiny).text(setup, which).token_ids) == run.token_ids
 
 

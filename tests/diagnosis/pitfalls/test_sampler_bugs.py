@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from playground import PlaygroundError, Settings, apply
-from playground.diagnosis.pitfalls import SAMPLER_BUGS, faulty_parts
+from playground.diagnosis.pitfalls import SAMPLER_BUGS, faulty_hooks
 from playground.diagnosis.pitfalls.assemble import assemble
 from playground.diagnosis.pitfalls.textbook import SAMPLER_PIECES
 from playground.sampling import CORRECT, ENGINES
@@ -25,7 +25,7 @@ def answer(probe, parts):
 
 
 def probs_with(bugs, logits, history=(), **settings):
-    return apply(logits, Settings(**settings), history, parts=faulty_parts(bugs)).probs
+    return apply(logits, Settings(**settings), history, parts=faulty_hooks(bugs)).probs
 
 
 def test_there_are_fifteen_sampler_bugs():
@@ -37,7 +37,7 @@ def test_a_probe_gives_the_values_worked_out_by_hand(name):
     probe = VARIANTS[name].probe
     tolerance = 0.03 if probe.over_steps else 6e-4
     np.testing.assert_allclose(answer(probe, CORRECT), probe.right, atol=tolerance)
-    np.testing.assert_allclose(answer(probe, faulty_parts([name])), probe.wrong, atol=tolerance)
+    np.testing.assert_allclose(answer(probe, faulty_hooks([name])), probe.wrong, atol=tolerance)
     assert not np.allclose(probe.right, probe.wrong, atol=0.04)
 
 
@@ -105,7 +105,7 @@ def test_every_pair_of_bugs_gives_a_distribution_or_nan(logits, temperature):
     ("variant", "penalised"), [("last", [False, False, True]), ("none", [False] * 3), ("prompt", [True, False, False])]
 )
 def test_each_way_of_losing_the_history_keeps_its_own_part(variant, penalised):
-    parts = faulty_parts([f"history-lost:{variant}"])
+    parts = faulty_hooks([f"history-lost:{variant}"])
     outcome = apply([2, 2, 2], Settings(repetition_penalty=2), [0, 1, 2], prompt_length=1, parts=parts)
     assert (outcome.logits == 1).tolist() == penalised
 
@@ -115,16 +115,16 @@ def test_greedy_decoding_never_divides_by_zero():
 
 
 def test_no_bugs_is_the_correct_sampler():
-    assert faulty_parts([]) is CORRECT
+    assert faulty_hooks([]) is CORRECT
 
 
 @pytest.mark.parametrize(("name", "hint"), [("double-softmx", "Did you mean double-softmax"), ("?", "penalty-sign")])
 def test_an_unknown_bug_is_refused_with_the_way_out(name, hint):
     with pytest.raises(PlaygroundError, match=hint):
-        faulty_parts([name])
+        faulty_hooks([name])
 
 
 def test_the_first_stage_is_measured_after_the_extra_softmax():
     """Softmax of (0.75, 0.25) gives the second token 1 / (1 + e^0.5)."""
-    outcome = apply(np.log([0.75, 0.25]), Settings(top_k=1), parts=faulty_parts(["double-softmax"]))
+    outcome = apply(np.log([0.75, 0.25]), Settings(top_k=1), parts=faulty_hooks(["double-softmax"]))
     assert outcome.stages[0].mass_removed == pytest.approx(1 / (1 + np.exp(0.5)))

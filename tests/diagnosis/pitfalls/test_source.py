@@ -103,10 +103,10 @@ def readers_code(loop):
 
     def your_sampler(logits, history=(), **settings):
         settings = Settings(**settings, order=loop.order())
-        return apply(loop.scores(np.array(logits)), settings, history, parts=loop.parts).probs
+        return apply(loop.scores(np.array(logits)), settings, history, parts=loop.hooks).probs
 
     def your_loop(logits, steps, seed):
-        return [apply(logits).draw(loop.parts.random_number(seed, step)) for step in range(steps)]
+        return [apply(logits).draw(loop.hooks.random_number(seed, step)) for step in range(steps)]
 
     def your_next_logits(prompt, padding=0, cache=True):
         if not cache:

@@ -6,7 +6,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import playground
-from playground.convert.graph.builder import Graph, port, save
+from playground.convert.graph.builder import GraphBuilder, port, save
 from playground.convert.graph.onnx_file import graphs
 from tests.models.support import add_entry, assert_roughly_like, assert_steps_like, copied, expected, refusal, sample
 
@@ -40,13 +40,13 @@ def prepend(model, *nodes):
 
 def after_logits(model, shape, build):
     rename(model, {"logits": "scores"}, ports=False)
-    build(Graph(None, model.graph, "test/"))
+    build(GraphBuilder(None, model.graph, "test/"))
     model.graph.output[0].CopyFrom(port("logits", np.float32, shape))
 
 
 def toy(folder, build, shape=("batch", "tokens")):
     """Embeddings, then whatever `build` adds."""
-    graph = Graph(None)
+    graph = GraphBuilder(None)
     x = graph.op("Gather", graph.constant(TABLE, np.float32), graph.input("x", np.int64, shape))
     build(graph, x)
     save(graph.proto, folder / "toy.onnx", {})
@@ -126,7 +126,7 @@ def test_int32_inputs_and_keys_stacked_on_values(tmp_path):
     """As onnxruntime's GPT-2 converter writes them."""
     model = read("optimum-past")
     del model.graph.input[:], model.graph.output[1:]
-    graph, before = Graph(None, model.graph, "test/"), []
+    graph, before = GraphBuilder(None, model.graph, "test/"), []
     for name in ("input_ids", "position_ids", "attention_mask"):
         rename(model, {name: f"wide_{name}"}, ports=False)
         graph.input(name, np.int32, ["batch_size", f"{name}_len"])
@@ -154,7 +154,7 @@ def test_num_logits_to_keep(tmp_path):
     model = read("optimum-past")
     after_logits(model, ["batch_size", "kept", 300], build)
     loaded = opened(model, tmp_path)
-    assert not loaded.decoder.traits.last_only
+    assert not loaded.decoder.capabilities.last_only
     assert_steps_like(loaded, *expected("optimum-past"))
 
 

@@ -11,7 +11,7 @@ import pytest
 from playground.models import Context, machine
 from playground.ui.app import TABS
 from playground.ui.server.hosting import HOSTED_LIMITS, Hosting
-from playground.ui.server.worker_pools import BusyError, Lane
+from playground.ui.server.worker_pools import BusyError, WorkerPool
 from playground.ui.tabs.shell import SHELL
 from tests.support import EXPORTS, SAMPLES
 from tests.ui.support import serving
@@ -130,7 +130,7 @@ def test_a_slider_never_runs_the_model(hosted, monkeypatch):
 
 def test_a_full_lane_says_that_it_is_busy_and_then_recovers():
     async def crowd():
-        lane, go = Lane("test", width=1, line=1), threading.Event()
+        lane, go = WorkerPool("test", width=1, line=1), threading.Event()
         admitted = [asyncio.create_task(lane.run(go.wait)) for _ in range(2)]
         await asyncio.sleep(0)
         with pytest.raises(BusyError):

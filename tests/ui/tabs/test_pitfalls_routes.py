@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from playground.diagnosis.pitfalls import PITFALLS, SAMPLER_BUGS, faulty_parts
+from playground.diagnosis.pitfalls import PITFALLS, SAMPLER_BUGS, faulty_hooks
 from playground.diagnosis.pitfalls.loop import MAX_PROMPT_TOKENS, Loop
 from playground.ui.server.hosting import HOSTED_LIMITS
 from tests.support import EXPORTS, MODELS, SMOL
@@ -57,7 +57,7 @@ def test_explore_can_switch_on_the_very_variant_of_any_sampler_bug_and_nothing_e
             assert (sent["explore"] is not None) == (name in SAMPLER_BUGS)
             if sent["explore"]:
                 (bug,) = sent["explore"]["bugs"]
-                assert pitfall.variant_ids.get(bug, pitfall.variants[0]) is variant and faulty_parts([bug])
+                assert pitfall.variant_ids.get(bug, pitfall.variants[0]) is variant and faulty_hooks([bug])
 
 
 def test_the_opening_table_holds_the_values_from_transformers(server):

@@ -1,6 +1,6 @@
 import pytest
 
-from playground.decoding.prefix_cache import ByteCache
+from playground.decoding.prefix_cache import LRUCache
 from tests.support import DISTILGPT2, EXPORTS, MODELS
 from tests.ui.support import serving
 
@@ -51,7 +51,7 @@ def test_alpha_is_weighed_again_without_the_model(small, monkeypatch):
 
 def test_a_search_that_was_forgotten_says_so(small, monkeypatch):
     small.call("search/beams", search=search(BEAM))
-    monkeypatch.setattr(small.services.memo, "get", ByteCache(0).get)
+    monkeypatch.setattr(small.services.memo, "get", LRUCache(0).get)
     assert small.call("search/beam_step", search=search(BEAM), step=1) == {"forgotten": True}
 
 
@@ -79,7 +79,7 @@ def test_hosted_limits_hold_on_every_route(small, route, changes, message):
 
 
 def test_a_hosted_prompt_is_limited_before_the_models_context_is(hosted):
-    request = search(BEAM, model=hosted.services.shelf.default, prompt="cat " * 1100)
+    request = search(BEAM, model=hosted.services.models.default, prompt="cat " * 1100)
     assert "allows at most 1,024" in hosted.refusal("search/result", **request)
 
 

@@ -8,7 +8,7 @@ from playground.diagnosis.pitfalls.record import Lesson, Pitfall, Probe, Variant
 from playground.diagnosis.pitfalls.textbook import TopK, TopP
 from playground.diagnosis.pitfalls.trial import Trial
 from playground.sampling import Settings
-from playground.sampling.context import Step
+from playground.sampling.context import SamplerContext
 from playground.sampling.maths import Floats, descending
 from playground.sampling.stages import cuts
 
@@ -44,10 +44,10 @@ TOP_P_DROPS_CROSSING = Pitfall(
 
 
 class MassFromBeforeTopK(TopP):
-    def measure(self, logits: Floats, step: Step) -> Floats:
-        top_k = step.result_of("top_k")
+    def measure(self, logits: Floats, context: SamplerContext) -> Floats:
+        top_k = context.result_of("top_k")
         kept = 1 - top_k.mass_removed if top_k else 1
-        return cuts.top_p_probs(logits, step) * kept  # as before top-k
+        return cuts.top_p_probs(logits, context) * kept  # as before top-k
 
 
 NO_RENORMALISE = Pitfall(

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from playground.diagnosis.pitfalls.loop import Loop
 from playground.diagnosis.pitfalls.record import Dial, Lesson, Pitfall, Variant
-from playground.diagnosis.pitfalls.trial import Table, Trial
+from playground.diagnosis.pitfalls.trial import EvidenceTable, Trial
 from playground.sampling import Settings
 from playground.sampling.formatting import percent
 from playground.sampling.maths import Floats, softmax
@@ -44,7 +44,7 @@ class ReadsTheLastRow(Padded):
         return logits[-1]  # [real tokens + padding, vocab]
 
 
-def rows_returned(trial: Trial) -> Table:
+def rows_returned(trial: Trial) -> EvidenceTable:
     side = trial.wrong
     assert isinstance(side.loop, Padded)
     tokens = [side.reading.ids[-1], *[side.loop.pad] * side.loop.amount]
@@ -54,7 +54,7 @@ def rows_returned(trial: Trial) -> Table:
         best = f"{side.token_label(int(probs.argmax()))} {percent(probs.max())}"
         rows.append((str(len(side.reading.ids) - 1 + place), side.token_label(token), best, readers))
     header = "row", "input", "best next token", "read by"
-    return Table("The last rows of the model's output, before temperature", header, tuple(rows))
+    return EvidenceTable("The last rows of the model's output, before temperature", header, tuple(rows))
 
 
 PADDED_POSITION = Pitfall(
@@ -74,7 +74,7 @@ PADDED_POSITION = Pitfall(
 )
 
 
-class Cached(Loop):
+class CachedLoop(Loop):
     """Reads the prompt's last token, like every later one, through the KV cache."""
 
     spare = 1
@@ -88,12 +88,12 @@ class Cached(Loop):
         return [cached_tokens]
 
 
-class PositionsRestart(Cached):
+class PositionsRestart(CachedLoop):
     def position_ids(self, cached_tokens: int) -> list[int]:
         return [0]  # arange(1), for an input of one token
 
 
-class PositionsSkip(Cached):
+class PositionsSkip(CachedLoop):
     def position_ids(self, cached_tokens: int) -> list[int]:
         return [cached_tokens + 1]  # the text's length, new token included
 

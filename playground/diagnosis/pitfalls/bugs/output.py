@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from playground.diagnosis.pitfalls.loop import Loop, Reading
 from playground.diagnosis.pitfalls.record import Lesson, Pitfall, Variant
-from playground.diagnosis.pitfalls.trial import Damage, Side, Table, Trial
+from playground.diagnosis.pitfalls.trial import Damage, EvidenceTable, Trial, TrialSide
 from playground.lazy import lazy
 from playground.sampling import Settings
 from playground.sampling.formatting import plural
@@ -22,12 +22,12 @@ class DecodesEachToken(Loop):
         return "".join(self.model.decode([token]) for token in ids)
 
 
-def _printed(side: Side, before: Sequence[int], token: int) -> str:
+def _printed(side: TrialSide, before: Sequence[int], token: int) -> str:
     recent = before[-_CONTEXT:]
     return side.loop.on_screen([*recent, token]).removeprefix(side.loop.on_screen(recent))
 
 
-def printed_next(side: Side, token: int) -> str:
+def printed_next(side: TrialSide, token: int) -> str:
     printed = _printed(side, side.reading.ids, token)
     is_incomplete = side.loop.model.decode([*side.reading.ids[-_CONTEXT:], token]).endswith("\ufffd")
     return f"(waits) {side.token_label(token)}" if is_incomplete and "\ufffd" not in printed else _visible(printed)
@@ -37,7 +37,7 @@ def _visible(text: str) -> str:
     return text.translate({ord(" "): "·", ord("\n"): "↵", ord("\t"): "⇥"})
 
 
-def printed_by_token(trial: Trial) -> Table:
+def printed_by_token(trial: Trial) -> EvidenceTable:
     ids = trial.right.reading.ids
     rows = []
     for place, token in list(enumerate(ids))[-_TOKENS_TABULATED:]:
@@ -45,7 +45,9 @@ def printed_by_token(trial: Trial) -> Table:
         if right != wrong:
             rows.append((str(token), trial.right.token_label(token), right or "(waits)", wrong or "(nothing)"))
     scope = f", of its last {_TOKENS_TABULATED}" if len(ids) > _TOKENS_TABULATED else ""
-    return Table(f"The prompt's tokens that print differently{scope}", ("id", "bytes", "right", "wrong"), tuple(rows))
+    return EvidenceTable(
+        f"The prompt's tokens that print differently{scope}", ("id", "bytes", "right", "wrong"), tuple(rows)
+    )
 
 
 def characters_lost(trial: Trial) -> Damage:
@@ -103,7 +105,7 @@ class KnowsOneEnd(Answering):
         return token == self.end_of_document
 
 
-def stops_or_not(side: Side, token: int) -> str:
+def stops_or_not(side: TrialSide, token: int) -> str:
     if side.loop.stops(token):
         return f"{side.token_label(token)} stops"
     return f"{side.token_label(token)} goes on" if token in side.loop.model.eos_ids else side.token_label(token)

@@ -9,7 +9,7 @@ from playground.diagnosis.pitfalls.loop import Loop
 from playground.diagnosis.pitfalls.record import GPT2_MODEL, Dial, Lesson, Pitfall, Probe, Variant
 from playground.diagnosis.pitfalls.textbook import CountedPenalties, History, RepetitionPenalty
 from playground.sampling import Settings
-from playground.sampling.context import Step
+from playground.sampling.context import SamplerContext
 from playground.sampling.maths import Floats, Ids
 
 REFRAIN = "The dog chased the ball, and the dog caught the ball, and then the"
@@ -100,9 +100,9 @@ HISTORY_LOST = Pitfall(
 
 
 class OncePerOccurrence(RepetitionPenalty):
-    def repetition_penalty(self, logits: Floats, penalty: float, step: Step) -> Floats:
+    def repetition_penalty(self, logits: Floats, penalty: float, context: SamplerContext) -> Floats:
         logits = logits.copy()
-        for token in step.recent:
+        for token in context.recent:
             logits[token] = self.penalise(logits[token], penalty)
         return logits
 

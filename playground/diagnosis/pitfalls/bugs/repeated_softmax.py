@@ -9,8 +9,8 @@ import numpy as np
 from playground.diagnosis.pitfalls.evidence import probability_moved
 from playground.diagnosis.pitfalls.loop import Loop, Reading
 from playground.diagnosis.pitfalls.record import Dial, Lesson, Pitfall, Probe, Variant
-from playground.diagnosis.pitfalls.textbook import Draw, ModelOutput, Piece
-from playground.diagnosis.pitfalls.trial import Damage, Table, Trial
+from playground.diagnosis.pitfalls.textbook import Draw, Piece, SamplerInput
+from playground.diagnosis.pitfalls.trial import Damage, EvidenceTable, Trial
 from playground.sampling import CORRECT, Settings
 from playground.sampling.formatting import number, percent
 from playground.sampling.maths import Floats, softmax
@@ -24,7 +24,7 @@ MOST = 4
 _CHUNK = 32
 
 
-class ProbabilitiesAsLogits(ModelOutput):
+class ProbabilitiesAsLogits(SamplerInput):
     def scores(self, logits: Floats) -> Floats:
         return softmax(logits)  # the sampler applies softmax itself
 
@@ -50,9 +50,9 @@ class Repeating(Loop):
     def __init__(self, model: "Model", amount: int, piece: type[Piece]) -> None:
         super().__init__(model, amount, piece)
         if piece is ProbabilitiesAsLogits:
-            self.parts = CORRECT if amount else NoSoftmax().install(CORRECT)
+            self.hooks = CORRECT if amount else NoSoftmax().install(CORRECT)
             for _ in range(amount - 1):
-                self.parts = piece().install(self.parts)
+                self.hooks = piece().install(self.hooks)
 
     def read(self, prompt: str, chat: bool) -> Reading:
         ids, context, peaks = self.encode(prompt, chat), self.model.start(), []
@@ -70,14 +70,14 @@ def _peaks(values: Floats) -> Floats:
     return np.stack(peaks, axis=-1)
 
 
-def largest_values(trial: Trial) -> Table:
+def largest_values(trial: Trial) -> EvidenceTable:
     reading, vocab = trial.right.reading, trial.model.vocab_size
     assert reading.peaks is not None
     rows = tuple(
         (trial.right.token_label(token), number(logit), *map(_probability, probs))
         for token, (logit, *probs) in zip(reading.ids, reading.peaks.tolist(), strict=True)
     )
-    return Table(
+    return EvidenceTable(
         f"The largest value at each position (1/V = {_probability(1 / vocab)})",
         ("after", "logit", *(f"{times}×" for times in range(1, MOST + 1))),
         rows,

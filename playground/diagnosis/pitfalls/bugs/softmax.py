@@ -9,15 +9,15 @@ from playground.diagnosis.pitfalls.record import Lesson, Pitfall, Probe, Variant
 from playground.diagnosis.pitfalls.textbook import Draw, Temperature, TopP
 from playground.diagnosis.pitfalls.trial import Trial
 from playground.sampling import Settings
-from playground.sampling.context import Step
+from playground.sampling.context import SamplerContext
 from playground.sampling.formatting import number
 from playground.sampling.maths import Floats, top_mask
 from playground.sampling.stages.cuts import keep
 
 
 class TopPReturnsProbabilities(TopP):
-    def top_p(self, logits: Floats, p: float, step: Step) -> Floats:
-        probs = self.measure(logits, step)
+    def top_p(self, logits: Floats, p: float, context: SamplerContext) -> Floats:
+        probs = self.measure(logits, context)
         nucleus = top_mask(logits, self.nucleus_size(probs, p))
         return keep(probs, nucleus)
 

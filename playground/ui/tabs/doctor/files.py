@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import Field
 
-from playground.diagnosis.logitsfile import Contents, Hints, Limits, parse_shape, read_bytes
+from playground.diagnosis.logitsfile import Contents, Hints, ReadLimits, parse_shape, read_bytes
 from playground.errors import PlaygroundError
 from playground.models import Tokenizer, find_entry, load_tokenizer
 from playground.ui.server.routes import Request, upload
@@ -15,7 +15,7 @@ from playground.ui.server.services import Services
 _TOKEN_BYTES = 300
 
 
-class FileRequest(Request):
+class UploadRequest(Request):
     name: str = Field("", max_length=1024)
     shape: str = Field("", max_length=100)
     dtype: str = Field("float32", max_length=20)
@@ -35,10 +35,10 @@ class ForgottenError(PlaygroundError):
         super().__init__("The server no longer has that file. Choose it again.")
 
 
-def read(request: FileRequest, services: Services, data: bytes) -> dict[str, Any]:
+def read(request: UploadRequest, services: Services, data: bytes) -> dict[str, Any]:
     # No more than the largest upload holds as float32, however well it is compressed, and two files fit in the memo.
     room = min(services.limits.upload_bytes, services.memo.budget // 2)
-    limits = Limits(room // 4, min(room, Limits().text_bytes))
+    limits = ReadLimits(room // 4, min(room, ReadLimits().text_bytes))
     shape = parse_shape(request.shape) if request.shape.strip() else None
     layout = request.header, request.index, request.decimal_comma, request.transpose
     contents = read_bytes(data, request.name, Hints(shape, request.dtype, request.key or None, *layout, limits))
@@ -58,8 +58,8 @@ def tokenizer_of(name: str, services: Services) -> Tokenizer | None:
     """A listed model's, without its weights if they are not loaded. A local server also takes a path or a repo id."""
     if not name:
         return None
-    if name in services.shelf.names or services.hosting.hosted:
-        if model := services.shelf.loaded(name):
+    if name in services.models.names or services.hosting.hosted:
+        if model := services.models.loaded(name):
             return model.tokenizer
         if find_entry(name) is None:
             return services.model(name).tokenizer

@@ -8,7 +8,7 @@ from pydantic import Field
 from playground.diagnosis.doctor.answers import Answer
 from playground.diagnosis.doctor.case import Case
 from playground.diagnosis.doctor.one_case import diagnose, given_probabilities, given_tokens
-from playground.diagnosis.explain import Explanation, Place, checked_strategy, explain, places
+from playground.diagnosis.explain import Explanation, RowIndex, checked_strategy, explain, places
 from playground.diagnosis.logitsfile import parse_ids
 from playground.diagnosis.snippets import snippet
 from playground.errors import PlaygroundError
@@ -22,7 +22,7 @@ from playground.views.explore.draw import token_sentence
 from playground.views.verdict import verdict_view
 
 
-class PlaceRequest(Request):
+class RowRequest(Request):
     #: The key that `read` gave.
     logits: str = Field(max_length=64)
     kind: str = Field("", max_length=20)
@@ -35,16 +35,16 @@ class PlaceRequest(Request):
     prompt_length: int = Field(0, ge=0)
 
 
-class ViewRequest(PlaceRequest):
+class ViewRequest(RowRequest):
     top: int = Field(10, ge=1)
     scale: Scale = "prob"
 
 
-class WhyRequest(PlaceRequest):
+class WhyRequest(RowRequest):
     candidate: int = Field(ge=0)
 
 
-class VerdictRequest(PlaceRequest):
+class VerdictRequest(RowRequest):
     output_is: Literal["probs", "logits", "tokens"] = "probs"
     #: The key that `read` gave, or the ids of drawn tokens as typed.
     output: str
@@ -90,7 +90,9 @@ def verdict(request: VerdictRequest, services: Services) -> dict[str, Any]:
     return verdict_view(diagnose(case, _answer(request, services, case, explanation, place)), explanation.label)
 
 
-def _answer(request: VerdictRequest, services: Services, case: Case, explanation: Explanation, place: Place) -> Answer:
+def _answer(
+    request: VerdictRequest, services: Services, case: Case, explanation: Explanation, place: RowIndex
+) -> Answer:
     if request.output_is == "tokens":
         return given_tokens(case, parse_ids(request.output))
     values = contents_of(request.output, services).values
@@ -101,7 +103,7 @@ def _answer(request: VerdictRequest, services: Services, case: Case, explanation
         return given_probabilities(case, softmax(row) if request.output_is == "logits" else row)
 
 
-def _look(request: PlaceRequest, services: Services) -> tuple[Explanation, Place, Outcome | None]:
+def _look(request: RowRequest, services: Services) -> tuple[Explanation, RowIndex, Outcome | None]:
     contents = contents_of(request.logits, services)
     key = "doctor explanation", request.logits, request.kind, request.tokenizer
     tokenizer = tokenizer_of(request.tokenizer, services)

@@ -10,7 +10,7 @@ from playground.sampling.formatting import number, percent
 from playground.sampling.maths import rank
 from playground.ui.server.routes import long, quick
 from playground.ui.server.services import Services
-from playground.ui.tabs.explore.position import Place, PlaceRequest, TextRequest
+from playground.ui.tabs.explore.position import Position, PositionRequest, TextRequest
 from playground.views.candidates import shown_tokens, token_row
 from playground.views.explore.draw import draw_view
 from playground.views.explore.layers import layers_view
@@ -21,21 +21,21 @@ _SWEPT_TOKENS = 6
 _FOUND_TOKENS = 12
 
 
-class DrawRequest(PlaceRequest):
+class DrawRequest(PositionRequest):
     draws: int = Field(0, ge=0, le=10_000)
     #: Each batch of draws has random numbers of its own.
     batch: int = Field(0, ge=0, le=1_000_000)
 
 
-class SweepRequest(PlaceRequest):
+class SweepRequest(PositionRequest):
     setting: str
 
 
-class FindRequest(PlaceRequest):
+class FindRequest(PositionRequest):
     query: str = Field(max_length=200)
 
 
-class LayersRequest(PlaceRequest):
+class LayersRequest(PositionRequest):
     ranks: int = Field(5, ge=1, le=TOP)
 
 
@@ -45,40 +45,40 @@ class PositionsRequest(TextRequest):
     ranks: int = Field(5, ge=1, le=TOP)
 
 
-def stages(request: PlaceRequest, services: Services) -> dict[str, Any]:
-    place = Place.of(request, services)
-    tokens = shown_tokens(place.outcome, request.top, [place.chosen])
-    return stages_table(place.outcome, place.label, tokens, request.scale) | {"chosen": place.chosen}
+def stages(request: PositionRequest, services: Services) -> dict[str, Any]:
+    at = Position.of(request, services)
+    tokens = shown_tokens(at.outcome, request.top, [at.chosen])
+    return stages_table(at.outcome, at.label, tokens, request.scale) | {"chosen": at.chosen}
 
 
-def engines(request: PlaceRequest, services: Services) -> list[dict[str, Any]]:
-    place = Place.of(request, services)
-    return engines_table(place.under, place.settings)
+def engines(request: PositionRequest, services: Services) -> list[dict[str, Any]]:
+    at = Position.of(request, services)
+    return engines_table(at.under, at.settings)
 
 
 def draw(request: DrawRequest, services: Services) -> dict[str, Any]:
-    place = Place.of(request, services)
-    first = len(place.ids) + request.batch * request.draws
-    numbers = [place.parts.random_number(place.settings.seed or 0, first + turn) for turn in range(request.draws)]
-    return draw_view(place.outcome, place.label, place.number, request.top, numbers)
+    at = Position.of(request, services)
+    first = len(at.ids) + request.batch * request.draws
+    numbers = [at.hooks.random_number(at.settings.seed or 0, first + turn) for turn in range(request.draws)]
+    return draw_view(at.outcome, at.label, at.number, request.top, numbers)
 
 
 def sweep(request: SweepRequest, services: Services) -> dict[str, Any]:
-    place = Place.of(request, services)
-    tokens = shown_tokens(place.outcome, _SWEPT_TOKENS)
-    return sweep_figure(place.under, place.settings, request.setting, place.label, tokens)
+    at = Position.of(request, services)
+    tokens = shown_tokens(at.outcome, _SWEPT_TOKENS)
+    return sweep_figure(at.under, at.settings, request.setting, at.label, tokens)
 
 
 def find(request: FindRequest, services: Services) -> list[dict[str, Any]]:
     services.will_wait()
-    place = Place.of(request, services)
-    found = place.model.tokenizer.search(request.query, _FOUND_TOKENS)
-    rows = [token_row(place.outcome, place.label, token) for token in found if token < place.model.vocab_size]
+    at = Position.of(request, services)
+    found = at.model.tokenizer.search(request.query, _FOUND_TOKENS)
+    rows = [token_row(at.outcome, at.label, token) for token in found if token < at.model.vocab_size]
     return [
         {
             "id": row.id,
             "label": row.label,
-            "rank": f"{rank(place.outcome.raw_logits, row.id):,}",
+            "rank": f"{rank(at.outcome.raw_logits, row.id):,}",
             "logit": number(row.logit),
             "prob": percent(row.prob),
             "sampler": row.cut_by or percent(row.sampler_prob),
@@ -111,13 +111,13 @@ def along(request: TextRequest, services: Services) -> dict[str, Any]:
 
 
 def layers(request: LayersRequest, services: Services) -> dict[str, Any]:
-    place = Place.of(request, services)
-    key = ("lens", services.cache.key(place.model, place.ids))
+    at = Position.of(request, services)
+    key = ("lens", services.cache.key(at.model, at.ids))
     lens = services.memo.get(key)
     if lens is None:
-        lens = place.model.lens(list(place.ids))
+        lens = at.model.lens(list(at.ids))
         services.memo.put(key, lens, lens.nbytes)
-    return layers_view(lens, place.label, place.chosen, request.ranks)
+    return layers_view(lens, at.label, at.chosen, request.ranks)
 
 
 ROUTES = (

@@ -5,12 +5,13 @@ from typing import Any, Self
 
 from pydantic import Field
 
-from playground.decoding.rules import checked_ids, outcome_at
-from playground.diagnosis.pitfalls import faulty_parts
+from playground.decoding.prompt import checked_ids
+from playground.decoding.step import outcome_at
+from playground.diagnosis.pitfalls import faulty_hooks
 from playground.errors import PlaygroundError
 from playground.lazy import lazy
 from playground.models import Model
-from playground.sampling import Outcome, Parts, Settings
+from playground.sampling import Outcome, SamplerHooks, Settings
 from playground.ui.server.routes import Request
 from playground.ui.server.services import Services
 from playground.views.candidates import Scale
@@ -22,7 +23,7 @@ class TextRequest(Request):
     prompt_length: int
 
 
-class PlaceRequest(TextRequest):
+class PositionRequest(TextRequest):
     """`ids` are the tokens before the place."""
 
     settings: dict[str, Any] = Field(default_factory=dict)
@@ -35,16 +36,16 @@ class PlaceRequest(TextRequest):
 
 
 @dataclass(frozen=True)
-class Place:
-    request: PlaceRequest
+class Position:
+    request: PositionRequest
     services: Services
     model: Model
     ids: tuple[int, ...]
     settings: Settings
-    parts: Parts
+    hooks: SamplerHooks
 
     @classmethod
-    def of(cls, request: PlaceRequest, services: Services) -> Self:
+    def of(cls, request: PositionRequest, services: Services) -> Self:
         services.limits.check("top", request.top)
         settings = services.settings(request.settings)
         if settings.strategy not in ("sample", "greedy"):
@@ -52,7 +53,7 @@ class Place:
         model = services.model(request.model)
         checked_ids(model, [] if request.token is None else [request.token])
         ids = services.text(model, request.ids, request.prompt_length)
-        return cls(request, services, model, ids, settings, faulty_parts(request.bugs))
+        return cls(request, services, model, ids, settings, faulty_hooks(request.bugs))
 
     @lazy
     def outcome(self) -> Outcome:
@@ -60,7 +61,7 @@ class Place:
 
     def under(self, settings: Settings) -> Outcome:
         raw = self.services.distribution(self.model, self.ids)
-        return outcome_at(self.model, raw, settings, self.ids, self.request.prompt_length, self.parts)
+        return outcome_at(self.model, raw, settings, self.ids, self.request.prompt_length, self.hooks)
 
     @property
     def number(self) -> float:
@@ -69,7 +70,7 @@ class Place:
 
     @property
     def fresh_number(self) -> float:
-        return self.parts.random_number(self.settings.seed or 0, len(self.ids))
+        return self.hooks.random_number(self.settings.seed or 0, len(self.ids))
 
     @lazy
     def picked(self) -> int:

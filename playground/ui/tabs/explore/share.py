@@ -3,14 +3,14 @@
 from typing import Any
 
 from playground.decoding.formats.run_file import SavedRun, read_file, read_link
-from playground.decoding.rules import checked_ids
-from playground.diagnosis.pitfalls import faulty_parts
+from playground.decoding.prompt import checked_ids
+from playground.diagnosis.pitfalls import faulty_hooks
 from playground.errors import PlaygroundError
 from playground.sampling import Settings
 from playground.ui.server.routes import Request, long, quick, upload
 from playground.ui.server.services import Services
-from playground.ui.tabs.explore.position import Place, PlaceRequest
-from playground.ui.tabs.shell import Nothing
+from playground.ui.tabs.explore.position import Position, PositionRequest
+from playground.ui.tabs.shell import EmptyRequest
 from playground.views.candidates import shown_tokens
 from playground.views.explore.report import run_report
 from playground.views.explore.spreadsheet import candidates_csv
@@ -36,7 +36,7 @@ def open_link(request: LinkRequest, services: Services) -> dict[str, Any]:
     return read_link(request.link, services.limits.request_bytes).model_dump(exclude_none=True)
 
 
-def open_file(request: Nothing, services: Services, data: bytes) -> dict[str, Any]:
+def open_file(request: EmptyRequest, services: Services, data: bytes) -> dict[str, Any]:
     return read_file(data).model_dump(exclude_none=True)
 
 
@@ -51,15 +51,15 @@ def admit(request: RunRequest, services: Services) -> dict[int, str]:
         )
     path = run.path()
     services.text(model, [node.id for node in path], sum(node.how == "prompt" for node in path))
-    faulty_parts(run.sampler.bugs)
+    faulty_hooks(run.sampler.bugs)
     tokens = {*(node.id for node in run.nodes), *Settings.from_dict(run.sampler.settings).logit_bias}
     return {token: model.tokenizer.label(token) for token in checked_ids(model, list(tokens))}
 
 
-def csv(request: PlaceRequest, services: Services) -> str:
-    place = Place.of(request, services)
-    tokens = shown_tokens(place.outcome, request.top, [place.chosen])
-    return candidates_csv(place.outcome, place.label, tokens, position=len(place.ids))
+def csv(request: PositionRequest, services: Services) -> str:
+    at = Position.of(request, services)
+    tokens = shown_tokens(at.outcome, request.top, [at.chosen])
+    return candidates_csv(at.outcome, at.label, tokens, position=len(at.ids))
 
 
 def report(request: RunRequest, services: Services) -> str:

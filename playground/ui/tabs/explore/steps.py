@@ -7,15 +7,18 @@ from typing import Any
 
 from pydantic import Field
 
-from playground.decoding.rules import CHUNK, checked_ids, describe_finish, finish_at, outcome_at
-from playground.decoding.scores import Score, score_of
+from playground.decoding.prefill import CHUNK
+from playground.decoding.prompt import checked_ids
+from playground.decoding.scores import TokenScore, score_of
+from playground.decoding.step import outcome_at
+from playground.decoding.stopping import describe_finish, finish_at
 from playground.diagnosis.pitfalls import SAMPLER_BUGS
 from playground.errors import PlaygroundError
 from playground.sampling.maths import bits
 from playground.ui.server.routes import Request, long, quick
 from playground.ui.server.services import Services
-from playground.ui.tabs.explore.position import Place, PlaceRequest, TextRequest
-from playground.ui.tabs.shell import Nothing
+from playground.ui.tabs.explore.position import Position, PositionRequest, TextRequest
+from playground.ui.tabs.shell import EmptyRequest
 from playground.views.candidates import candidates_view
 from playground.views.explore.draw import draw_sentence, token_sentence
 
@@ -30,7 +33,7 @@ class ScoreRequest(TextRequest):
     start: int = Field(ge=1)
 
 
-class StepRequest(PlaceRequest):
+class StepRequest(PositionRequest):
     """With neither of these, the token is drawn with the seed's random number for the position."""
 
     force: int | None = None
@@ -38,24 +41,24 @@ class StepRequest(PlaceRequest):
     redraw: float | None = Field(None, ge=0, lt=1)
 
 
-class ExplainRequest(PlaceRequest):
+class ExplainRequest(PositionRequest):
     candidate: int
 
 
-class Draw(Request):
+class RecordedDraw(Request):
     position: int = Field(ge=1)
     number: float = Field(ge=0, lt=1)
     #: XTC's coin was tossed with it.
     seed: int = 0
 
 
-class ReplayRequest(PlaceRequest):
+class ReplayRequest(PositionRequest):
     """`ids` are the whole text."""
 
-    draws: list[Draw]
+    draws: list[RecordedDraw]
 
 
-def bugs(request: Nothing, services: Services) -> list[dict[str, str]]:
+def bugs(request: EmptyRequest, services: Services) -> list[dict[str, str]]:
     return [{"id": bug.id, "title": bug.title} for bug in SAMPLER_BUGS.values()]
 
 
@@ -86,76 +89,76 @@ def score(request: ScoreRequest, services: Services) -> list[dict[str, float]]:
     return [_rating(found) for found in services.cache.scores(model, ids, request.start, request.start + CHUNK)]
 
 
-def _rating(found: Score) -> dict[str, float]:
+def _rating(found: TokenScore) -> dict[str, float]:
     return {"prob": math.exp(found.logprob), "surprisal": bits(abs(found.logprob)), "rank": found.rank}
 
 
-def view(request: PlaceRequest, services: Services) -> dict[str, Any]:
-    return _view(Place.of(request, services))
+def view(request: PositionRequest, services: Services) -> dict[str, Any]:
+    return _view(Position.of(request, services))
 
 
-def _view(place: Place) -> dict[str, Any]:
-    request = place.request
-    finish = _finish(place) if request.token is None else None
+def _view(at: Position) -> dict[str, Any]:
+    request = at.request
+    finish = _finish(at) if request.token is None else None
     mark = "" if finish else "next"
     if request.token is not None:
         mark = "in the text" if request.number is None else "drawn"
     drawn_here = request.token is None or request.number is not None
-    sentence = token_sentence(place.outcome, place.label, place.chosen)
-    return candidates_view(place.outcome, place.label, request.top, request.scale, place.chosen, mark) | {
+    sentence = token_sentence(at.outcome, at.label, at.chosen)
+    return candidates_view(at.outcome, at.label, request.top, request.scale, at.chosen, mark) | {
         "sentence": sentence,
-        "draw": draw_sentence(place.outcome, place.label, place.number, request.token) if drawn_here else "",
+        "draw": draw_sentence(at.outcome, at.label, at.number, request.token) if drawn_here else "",
         "finish": finish,
     }
 
 
-def _finish(place: Place) -> str | None:
-    prompt_length = place.request.prompt_length
-    if finish := finish_at(place.model, place.settings, place.ids, prompt_length):
-        return describe_finish(finish, place.model, place.settings)
-    limit = place.services.limits.new_tokens
-    return f"This server writes at most {limit:,} new tokens." if len(place.ids) - prompt_length >= limit else None
+def _finish(at: Position) -> str | None:
+    prompt_length = at.request.prompt_length
+    if finish := finish_at(at.model, at.settings, at.ids, prompt_length):
+        return describe_finish(finish, at.model, at.settings)
+    limit = at.services.limits.new_tokens
+    return f"This server writes at most {limit:,} new tokens." if len(at.ids) - prompt_length >= limit else None
 
 
 def explain(request: ExplainRequest, services: Services) -> str:
-    place = Place.of(request, services)
-    return token_sentence(place.outcome, place.label, *checked_ids(place.model, [request.candidate]))
+    at = Position.of(request, services)
+    return token_sentence(at.outcome, at.label, *checked_ids(at.model, [request.candidate]))
 
 
 def step(request: StepRequest, services: Services) -> dict[str, Any]:
     """Draw or force one token, and show the position after it."""
-    place = Place.of(request, services)
-    if finish := _finish(place):
+    at = Position.of(request, services)
+    if finish := _finish(at):
         raise PlaygroundError(f"{finish} Select an earlier token, or go back, to try another way.")
     if request.force is None:
-        number = place.fresh_number if request.redraw is None else request.redraw
-        token = place.outcome.draw(number)
+        number = at.fresh_number if request.redraw is None else request.redraw
+        token = at.outcome.draw(number)
     else:
-        number, (token,) = None, checked_ids(place.model, [request.force])
-    after = replace(place, ids=(*place.ids, token), request=request.model_copy(update={"token": None, "number": None}))
-    services.logits(place.model, after.ids)
+        number, (token,) = None, checked_ids(at.model, [request.force])
+    after = replace(at, ids=(*at.ids, token), request=request.model_copy(update={"token": None, "number": None}))
+    services.logits(at.model, after.ids)
     try:
         next_view = _view(after)
     except PlaygroundError:
         next_view = None  # The step stands, even if the settings leave no token to follow it.
-    rating = _rating(score_of(services.logits(place.model, place.ids), token))
-    return {"id": token, "label": place.label(token), "number": number, "rating": rating, "view": next_view}
+    rating = _rating(score_of(services.logits(at.model, at.ids), token))
+    return {"id": token, "label": at.label(token), "number": number, "rating": rating, "view": next_view}
 
 
 def replay(request: ReplayRequest, services: Services) -> Iterator[dict[str, Any]]:
     """What if: the first recorded draw that picks another token under the present settings."""
-    place = Place.of(request, services)
+    at = Position.of(request, services)
     draws = {draw.position: draw for draw in request.draws}
-    first = min(draws, default=len(place.ids))
-    for position, logits in enumerate(services.cache.rows(place.model, place.ids, first), first):
+    first = min(draws, default=len(at.ids))
+    for position, logits in enumerate(services.cache.rows(at.model, at.ids, first), first):
         if position % 16 == 0:
             yield {"checked": position}  # A chance to stop, if the slider has moved on.
         if draw := draws.get(position):
-            settings = place.settings.replace(seed=draw.seed) if place.settings.xtc_probability else place.settings
+            settings = at.settings.replace(seed=draw.seed) if at.settings.xtc_probability else at.settings
             prompt_length = min(request.prompt_length, position)
-            outcome = outcome_at(place.model, logits, settings, place.ids[:position], prompt_length, place.parts)
-            if (token := outcome.draw(draw.number)) != place.ids[position]:
-                yield {"position": position, "id": token, "label": place.label(token)}
+            outcome = outcome_at(at.model, logits, settings, at.ids[:position], prompt_length, at.hooks)
+            if (token := outcome.draw(draw.number)) != at.ids[position]:
+                yield {"position": position, "id": token, "label": at.label(token)}
                 return
     yield {"position": None}
 

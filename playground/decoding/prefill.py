@@ -1,0 +1,30 @@
+"""Running tokens that are already known through a model, a chunk at a time."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from playground.sampling.maths import Floats, Ids
+
+if TYPE_CHECKING:
+    from playground.models import Model
+
+#: Positions in one model call while scoring, and so the most whose full logits are held at once.
+CHUNK = 64
+
+
+def common_length(first: Sequence[int] | Ids, second: Sequence[int] | Ids) -> int:
+    """How many tokens two texts share at their start."""
+    length = min(len(first), len(second))
+    differences = np.flatnonzero(np.not_equal(first[:length], second[:length]))
+    return int(differences[0]) if len(differences) else length
+
+
+def logits_by_position(model: "Model", ids: list[int], first: int, size: int = CHUNK) -> Iterator[Floats]:
+    """As a decode loop reads: the text that is there many tokens at a time, and each new one through the cache."""
+    context = model.start()
+    if first:
+        context.feed(ids[:first])
+    while True:
+        yield from context.feed(ids[context.length : context.length + size], all_logits=True).logits[0]

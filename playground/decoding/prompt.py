@@ -1,0 +1,60 @@
+"""Turning a prompt, given as text or ids, into token ids that the model can read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+from playground.errors import PlaygroundError
+from playground.sampling.maths import Ids
+
+if TYPE_CHECKING:
+    from playground.models import Model
+
+# No tokenizer packs this many characters into a token on average, so longer text is refused without encoding it.
+_MAX_CHARACTERS_PER_TOKEN = 200
+
+
+@dataclass(frozen=True)
+class Prompt:
+    ids: tuple[int, ...]
+    #: What the user should know about how it was read.
+    notes: tuple[str, ...] = ()
+
+
+def prepare_prompt(model: "Model", prompt: str | Sequence[int] | Ids, chat: bool = False) -> Prompt:
+    """Text or ids as a prompt that the model can read. An empty one becomes the start token."""
+    ids = _encoded(model, prompt, chat) if isinstance(prompt, str) else checked_ids(model, prompt)
+    if not ids:
+        start = model.bos_id if model.bos_id is not None else next(iter(model.eos_ids), None)
+        if start is None:
+            raise PlaygroundError(f"The prompt is empty, and {model.name} names no start token. Give it some text.")
+        return Prompt((start,), (f"The prompt is empty, so the start token {model.tokenizer.label(start)} is used.",))
+    if len(ids) > model.context_length:
+        raise _too_long(model, f"{len(ids):,} tokens")
+    return Prompt(ids)
+
+
+def _encoded(model: "Model", text: str, chat: bool) -> tuple[int, ...]:
+    if len(text) > model.context_length * _MAX_CHARACTERS_PER_TOKEN:
+        raise _too_long(model, f"{len(text):,} characters")
+    return tuple(model.encode(text, chat=chat)) if text or chat else ()
+
+
+def _too_long(model: "Model", size: str) -> PlaygroundError:
+    return PlaygroundError(
+        f"The prompt has {size}, but {model.name} reads at most {model.context_length:,} tokens. Shorten the prompt."
+    )
+
+
+def checked_ids(model: "Model", ids: Sequence[int] | Ids) -> tuple[int, ...]:
+    try:
+        tokens: tuple[Any, ...] = tuple(ids)
+    except TypeError:
+        raise PlaygroundError(f"A prompt is text or a list of token ids, not {type(ids).__name__}.") from None
+    for token in tokens:
+        if type(token) is not int and (isinstance(token, bool) or not isinstance(token, Integral)):
+            raise PlaygroundError(f"A prompt is text or a flat list of token ids, but this one holds {token!r}.")
+        if not 0 <= int(token) < model.vocab_size:
+            raise PlaygroundError(f"{model.name} has no token {token}: its ids run from 0 to {model.vocab_size - 1}.")
+    return tuple(map(int, tokens))
