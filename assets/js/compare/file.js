@@ -8,7 +8,10 @@ export function fileMode(state, change) {
   const placing = (state.placing ??= {});
   const box = source({ label: "Logits", placeholder: "Paste numbers, or drop a file", onChange: () => change() });
   box.show(saved);
-  const set = (name, value) => ((placing[name] = value.trim() || undefined), change());
+  const set = (name, value) => {
+    placing[name] = value.trim() || undefined;
+    change();
+  };
 
   function typed(name, type, label, help) {
     const onchange = (event) => set(name, event.target.value);

@@ -36,7 +36,10 @@ export async function start(root) {
     await withFiles(modes[name].sources ?? [], async () => {
       const own = await modes[name].request();
       if (signal.aborted) return;
-      if (!own) return (outcome.fresh(), result.explainFiles());
+      if (!own) {
+        outcome.fresh();
+        return result.explainFiles();
+      }
       remember("compare", state); // It now has the key of a file that was just sent.
       const request = { model: state.model, prompt: state.prompt.text, chat: state.prompt.chat, ...own };
       const view = await withProgress("Comparing…", (update) =>

@@ -30,7 +30,10 @@ export function resultPanel() {
     onClick: (point) => select(point.x),
   });
   const paired = chart("Paired candidates", { height: "324px", testid: "paired" });
-  const measures = segmented("Measure", MEASURES, measure, (chosen) => ((measure = chosen), drawAlong()));
+  const measures = segmented("Measure", MEASURES, measure, (chosen) => {
+    measure = chosen;
+    drawAlong();
+  });
   const [summary, meaning, heading] = [h(".stack.verdict"), h("span.help"), h("h3")];
   const [numbers, pairs, everywhere] = [h("p.numbers"), h(".pairs"), h(".everywhere")];
   const move = (text, by) => button(text, () => select(selected + by), { small: true });

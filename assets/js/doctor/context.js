@@ -14,7 +14,10 @@ export function contextPanel(onChange) {
   const tokenizer = select(choices, "", (name) => {
     path.hidden = name !== OTHER;
     if (path.hidden) onChange({ tokenizer: name });
-    else (usePath(), path.focus());
+    else {
+      usePath();
+      path.focus();
+    }
   });
   const usePath = () => onChange({ tokenizer: path.value.trim().replace(/^["']|["']$/g, "") });
   const path = h("input", {

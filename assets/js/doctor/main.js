@@ -71,10 +71,22 @@ export function start(root) {
     fill(code, codeBlock(await call("doctor/code", { settings: state.place.settings, language: state.language })));
   });
 
-  const refresh = () => (save(), explain().then(judge).then(save).catch(report));
-  const move = (changes) => (Object.assign(state.place, changes), refresh());
-  const rejudge = () => (save(), judge().then(save).catch(report));
-  const recode = () => (save(), writeCode().catch(report));
+  const refresh = () => {
+    save();
+    explain().then(judge).then(save).catch(report);
+  };
+  const move = (changes) => {
+    Object.assign(state.place, changes);
+    refresh();
+  };
+  const rejudge = () => {
+    save();
+    judge().then(save).catch(report);
+  };
+  const recode = () => {
+    save();
+    writeCode().catch(report);
+  };
 
   function newLogits() {
     // The example's output says nothing about the visitor's own logits.
@@ -91,7 +103,10 @@ export function start(root) {
     (title) => {
       examples.value = "Examples…";
       const before = state;
-      const open = (next) => ((state = next), show());
+      const open = (next) => {
+        state = next;
+        show();
+      };
       open({ ...stateOf(EXAMPLES.find((example) => example.title === title)), language: state.language });
       if (before.logits.file || !EXAMPLES.some((example) => example.logits === before.logits.text)) {
         notify("The example has replaced your numbers.", { action: ["Undo", () => open(before)], seconds: 20 });
@@ -99,9 +114,17 @@ export function start(root) {
     },
     { "aria-label": "Examples" },
   );
-  const outputIs = select(OUTPUTS, null, (value) => ((state.outputIs = value), rejudge()), {
-    "aria-label": "The output is",
-  });
+  const outputIs = select(
+    OUTPUTS,
+    null,
+    (value) => {
+      state.outputIs = value;
+      rejudge();
+    },
+    {
+      "aria-label": "The output is",
+    },
+  );
   const logits = source({
     label: "Your logits",
     placeholder: "Paste numbers, CSV, JSON or a printed tensor, or drop a .npy, .npz or raw float32 file here.",
@@ -118,16 +141,29 @@ export function start(root) {
   const sampler = samplerPanel({
     groups: ["cuts", "penalties", "shape"],
     seed: false,
-    onInput: (settings) => ((state.place.settings = settings), explain().catch(report)),
-    onChange: () => (rejudge(), recode()),
+    onInput: (settings) => {
+      state.place.settings = settings;
+      explain().catch(report);
+    },
+    onChange: () => {
+      rejudge();
+      recode();
+    },
   });
   const explanation = explanationPanel({
     place: () => ({ logits: state.logits.key, ...state.place }),
     onMove: move,
-    onOptions: (chart) => ((state.chart = chart), save(), explain().catch(report)),
+    onOptions: (chart) => {
+      state.chart = chart;
+      save();
+      explain().catch(report);
+    },
   });
   const verdict = verdictPanel();
-  const language = segmented("Language", LANGUAGES, state.language, (value) => ((state.language = value), recode()));
+  const language = segmented("Language", LANGUAGES, state.language, (value) => {
+    state.language = value;
+    recode();
+  });
   const code = h("div");
 
   function show() {

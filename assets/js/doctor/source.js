@@ -27,7 +27,10 @@ export function source({ label, placeholder, controls, onChange }) {
   const name = h("span.mono");
   const remove = button("Remove", () => take(null), { small: true, "aria-label": `Remove the file of ${label}` });
   const chosen = h(".chosen-file.row", name, remove);
-  const options = readingOptions((hints) => (Object.assign(saved, { hints, key: null }), onChange()));
+  const options = readingOptions((hints) => {
+    Object.assign(saved, { hints, key: null });
+    onChange();
+  });
   const choose = button("Choose a file…", () => chooser.click(), {
     small: true,
     "aria-label": `${label}: choose a file`,
@@ -111,7 +114,11 @@ function readingOptions(onChange) {
     return field(label, list);
   }
 
-  const either = (yes, no) => [[null, "work it out"], [true, yes], [false, no]]; // prettier-ignore
+  const either = (yes, no) => [
+    [null, "work it out"],
+    [true, yes],
+    [false, no],
+  ];
   const dtypes = ["float32", "float16", "bfloat16", "float64"].map((dtype) => [dtype, dtype]);
   const fields = [
     typed("shape", "Shape (--shape)", "1,1,32000"),
@@ -120,11 +127,17 @@ function readingOptions(onChange) {
     chosen("header", "First row", either("--header", "--no-header")),
     chosen("index", "First column", either("--index", "--no-index")),
     chosen("decimal_comma", "Decimals", either("--decimal-comma", "--decimal-point")),
-    chosen("transpose", "Tokens run", [[false, "along the rows"], [true, "down (--transpose)"]]), // prettier-ignore
+    chosen("transpose", "Tokens run", [
+      [false, "along the rows"],
+      [true, "down (--transpose)"],
+    ]),
   ];
   return {
     element: h("details.reading", h("summary.help", "How to read it"), h(".fields", fields)),
-    set: (next) => ((hints = next), setters.forEach((setter) => setter())),
+    set: (next) => {
+      hints = next;
+      setters.forEach((setter) => setter());
+    },
   };
 }
 

@@ -13,7 +13,10 @@ export function choicePanel(session) {
     testid: "candidates",
     hint: "Candidates. Choose one to force it.",
     onOptions: (options) => session.setOptions(options),
-    onPick: (row) => (session.stop(), session.act(() => session.step({ force: row.id }))),
+    onPick: (row) => {
+      session.stop();
+      session.act(() => session.step({ force: row.id }));
+    },
     onPoint,
   });
   const problem = h("p.callout.no-chart", { role: "status", hidden: true });

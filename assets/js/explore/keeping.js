@@ -51,7 +51,10 @@ export function keepingBar(session) {
   const chooser = h("input", { type: "file", accept: ".json,application/json", hidden: true });
   chooser.addEventListener("change", () => {
     const [file] = chooser.files;
-    if (file) (session.stop(), session.act(() => open(file).finally(() => (chooser.value = ""))));
+    if (file) {
+      session.stop();
+      session.act(() => open(file).finally(() => (chooser.value = "")));
+    }
   });
 
   const save = async () => download("run.json", await call("explore/save", run()), "application/json");

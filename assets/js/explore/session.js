@@ -37,7 +37,12 @@ export class Session {
 
   /** Actions run one after another, so that five quick clicks on Step take five steps. */
   act(action) {
-    return (this.#queue = this.#queue.then(() => (dismiss("error"), action())).catch(report));
+    return (this.#queue = this.#queue
+      .then(() => {
+        dismiss("error");
+        return action();
+      })
+      .catch(report));
   }
 
   /** Start from a prompt. Resolves to the server's reading of it. */

@@ -45,7 +45,10 @@ export function bugControls(session) {
   const banner = h(".bug-banner", { role: "alert", hidden: true });
   const titles = new Map();
   let shown = null;
-  const set = (bugs) => (session.adjust({ bugs }), session.release());
+  const set = (bugs) => {
+    session.adjust({ bugs });
+    session.release();
+  };
   const kindOf = (bug) => bug.split(":")[0]; // A lesson may send a variant, such as "top-k-off-by-one:fewer".
   function toggle({ target }) {
     const others = session.run.saved.sampler.bugs.filter((bug) => kindOf(bug) !== target.value);

@@ -41,7 +41,10 @@ export function tokenStrip(session) {
 
   function update() {
     const { run } = session;
-    while (drawn.length > run.path.length) (element.children[drawn.length - 1].remove(), drawn.pop());
+    while (drawn.length > run.path.length) {
+      element.children[drawn.length - 1].remove();
+      drawn.pop();
+    }
     run.path.forEach((index, position) => {
       const [node, rating] = [run.saved.nodes[index], run.ratings.get(index)];
       if (drawn[position]?.node === node && drawn[position].rating === rating) return;
@@ -75,6 +78,9 @@ export function tokenStrip(session) {
   }
 
   session.on("text", update);
-  session.on("whatif", () => (mark(), reveal(marked)));
+  session.on("whatif", () => {
+    mark();
+    reveal(marked);
+  });
   return element;
 }

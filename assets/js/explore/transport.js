@@ -16,7 +16,11 @@ export const KEYS = [
 
 /** `flush()` applies a prompt that is still being typed. */
 export function transport(session, { flush, present }) {
-  const act = (action) => () => (flush(), session.stop(), session.act(action));
+  const act = (action) => () => {
+    flush();
+    session.stop();
+    return session.act(action);
+  };
   const limit = config.limits.new_tokens;
   const length = h("input.short", { type: "number", min: 1, max: limit, value: 20, "aria-label": "Tokens to run" });
   const count = () => Math.min(Math.max(Math.round(length.value) || 1, 1), limit);

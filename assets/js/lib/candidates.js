@@ -42,7 +42,10 @@ function withBareMark({ data, layout }) {
  */
 export function candidatesPanel({ onOptions, onPick, onPoint, testid, hint = "Candidates" }) {
   const options = { top: 10, scale: "prob" };
-  const change = (changes) => (setOptions(changes), onOptions({ ...options }));
+  const change = (changes) => {
+    setOptions(changes);
+    onOptions({ ...options });
+  };
   const scale = segmented("Show values as", SCALES, options.scale, (value) => change({ scale: value }));
   const top = h("input.short", {
     type: "number",

@@ -74,7 +74,17 @@ export function chart(name, { height = "22rem", testid, onClick, adapt, inert = 
     size = { width, height };
     render();
   }).observe(plot);
-  charts.add(() => ((theme = null), render()));
+  charts.add(() => {
+    theme = null;
+    render();
+  });
 
-  return { element, plot, draw: (next) => ((figure = next), render()) };
+  return {
+    element,
+    plot,
+    draw: (next) => {
+      figure = next;
+      return render();
+    },
+  };
 }

@@ -21,7 +21,15 @@ export function notify(message, { kind = "note", id = kind, action, fraction, se
     element,
     h("span", message),
     kind === "progress" && h("progress", { value: fraction, "aria-label": "Progress" }),
-    action && button(action[0], () => (close(), action[1]()), { small: true }),
+    action &&
+      button(
+        action[0],
+        () => {
+          close();
+          action[1]();
+        },
+        { small: true },
+      ),
     kind !== "progress" && button("✕", close, { small: true, "aria-label": "Dismiss" }),
   );
   if (seconds) setTimeout(close, seconds * 1000);

@@ -62,7 +62,14 @@ export function modelPicker({ value = config.models[0].name, label = "Model", on
 
   pickers.add(refresh);
   refresh();
-  return { element: list, get: () => value, set: (name) => ((value = name), refresh()) };
+  return {
+    element: list,
+    get: () => value,
+    set: (name) => {
+      value = name;
+      refresh();
+    },
+  };
 }
 
 /** Resolves to the facts of the model that the user opened, or to null if they gave up. */
@@ -102,7 +109,13 @@ function askForModel() {
     }
     const dialog = h(
       "dialog.lp",
-      { "aria-label": "Open a model", onclose: () => (dialog.remove(), resolve(null)) },
+      {
+        "aria-label": "Open a model",
+        onclose: () => {
+          dialog.remove();
+          resolve(null);
+        },
+      },
       h(
         "form.stack",
         { onsubmit },

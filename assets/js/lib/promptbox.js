@@ -47,7 +47,10 @@ export function promptBox(onChange) {
     apply();
   }
 
-  area.addEventListener("input", () => (clearTimeout(timer), (timer = setTimeout(apply, PAUSE_MS))));
+  area.addEventListener("input", () => {
+    clearTimeout(timer);
+    timer = setTimeout(apply, PAUSE_MS);
+  });
   area.addEventListener("change", apply);
   area.addEventListener("keydown", (event) => {
     if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;

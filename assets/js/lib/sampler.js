@@ -30,8 +30,8 @@ export function samplerPanel({
   onChange,
 }) {
   const setters = [];
-  const valueOf = (name) => settings[name] ?? config.specs[name].off;
-  const follow = (name, setter) => setters.push(() => setter(valueOf(name)));
+  const currentValue = (name) => settings[name] ?? config.specs[name].off;
+  const follow = (name, setter) => setters.push(() => setter(currentValue(name)));
   const badge = h("span.badge");
 
   function set(next) {
@@ -49,8 +49,14 @@ export function samplerPanel({
 
   function numberControl(name) {
     const control = settingSlider(name, {
-      onInput: (value) => ((settings = withChanges(settings, { [name]: value })), onInput?.(settings)),
-      onChange: () => (set(settings), onChange?.(settings)),
+      onInput: (value) => {
+        settings = withChanges(settings, { [name]: value });
+        onInput?.(settings);
+      },
+      onChange: () => {
+        set(settings);
+        onChange?.(settings);
+      },
     });
     follow(name, control.set);
     const lacking = h("span.lacking");
@@ -74,7 +80,7 @@ export function samplerPanel({
 
   function biasControl(name) {
     const list = h(".row");
-    const without = (id) => Object.fromEntries(Object.entries(valueOf(name)).filter(([other]) => other !== id));
+    const without = (id) => Object.fromEntries(Object.entries(currentValue(name)).filter(([other]) => other !== id));
     const chip = ([id, bias]) => {
       const text = `${tokenLabel(Number(id))} ${bias === "-inf" ? "banned" : bias > 0 ? `+${bias}` : bias} ✕`;
       return button(text, () => update({ [name]: without(id) }), { small: true, title: "Remove" });
@@ -91,7 +97,7 @@ export function samplerPanel({
       const message = refusal("seed", input.valueAsNumber);
       element.lastChild.textContent = message ?? help;
       element.lastChild.classList.toggle("problem", Boolean(message));
-      if (message) input.value = valueOf("seed");
+      if (message) input.value = currentValue("seed");
       else update({ seed: input.valueAsNumber });
     });
     follow("seed", (value) => (input.value = value));
@@ -111,7 +117,7 @@ export function samplerPanel({
   follow("preset", (preset) => (engine.value = preset));
   const engineField = field(config.specs.preset.label, engine, config.specs.preset.help);
   engineField.classList.add("inline");
-  const loadDefaults = () => update({ ...allOff(), ...config.engines[valueOf("preset")].defaults });
+  const loadDefaults = () => update({ ...allOff(), ...config.engines[currentValue("preset")].defaults });
   const order = orderList((stages) => update({ order: stages }));
   setters.push(() => order.set(settings));
 

@@ -25,7 +25,10 @@ export function slider({ label, name, help, min, max, step, value, refuse, onInp
     note.role = message ? "alert" : null;
   }
 
-  range.addEventListener("input", () => (set(Number(range.value)), onInput?.(value)));
+  range.addEventListener("input", () => {
+    set(Number(range.value));
+    onInput?.(value);
+  });
   range.addEventListener("change", () => onChange?.(value));
   box.addEventListener("change", () => {
     const message = refuse(box.valueAsNumber);

@@ -11,7 +11,12 @@ import { config } from "./shell.js";
  */
 export async function subjectControls(kept, label, onChange) {
   const first = () => prepareModel(config.models[0].name);
-  let model = await (kept.model ? prepareModel(kept.model).catch((error) => (report(error), first())) : first());
+  let model = await (kept.model
+    ? prepareModel(kept.model).catch((error) => {
+        report(error);
+        return first();
+      })
+    : first());
   let prompt = kept.prompt ?? firstExample(model);
   const box = promptBox((typed) => onChange({ prompt: (prompt = typed) }));
 

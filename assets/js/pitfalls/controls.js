@@ -25,7 +25,10 @@ export function defaults(lesson, name) {
 export function controls(lesson, chosen, { preview, settle, reset, changeVariant, explore }) {
   const moving = (target, key) => ({
     value: target[key],
-    onInput: (value) => ((target[key] = value), preview()),
+    onInput: (value) => {
+      target[key] = value;
+      preview();
+    },
     onChange: settle,
   });
   const sliders = lesson.sliders.map((name) => settingSlider(name, moving(chosen.settings, name)).element);

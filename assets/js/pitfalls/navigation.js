@@ -28,7 +28,14 @@ export function navigation({ course, reference }, onOpen) {
   );
   const previous = button("←", () => onOpen(all[current - 1].id), { "aria-label": "Previous lesson" });
   const next = button("Next →", () => onOpen(all[current + 1].id), { "aria-label": "Next lesson" });
-  const onward = button("", () => (window.scrollTo(0, 0), next.click()), { primary: true });
+  const onward = button(
+    "",
+    () => {
+      window.scrollTo(0, 0);
+      next.click();
+    },
+    { primary: true },
+  );
   onward.classList.add("onward");
 
   function set(id) {

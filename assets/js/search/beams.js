@@ -44,7 +44,11 @@ function fitGroups(values, changed) {
 
 export function beamView(state) {
   const values = state.valuesOf("beams", DEFAULTS);
-  const controls = controlsFor(state, values, (name) => (fitGroups(values, name), showRelevant(), outcome.run()));
+  const controls = controlsFor(state, values, (name) => {
+    fitGroups(values, name);
+    showRelevant();
+    outcome.run();
+  });
   const tree = treePanel();
   const ranks = chart("Rank by length penalty", { height: "170px" });
   const [summary, verdict, texts] = [h("p.step-summary"), h("p.verdict"), h(".beams")];
@@ -145,7 +149,10 @@ export function beamView(state) {
   return {
     element: h(".stack", panel, outcome.element),
     run: outcome.run,
-    stop: () => (outcome.cancel(), steps.lock()),
+    stop: () => {
+      outcome.cancel();
+      steps.lock();
+    },
   };
 }
 

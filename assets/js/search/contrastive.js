@@ -56,7 +56,10 @@ export function contrastiveView(state) {
     label: "alpha for this token",
     help: "Weighs these candidates again, without running the model.",
     value: alpha,
-    onInput: (value) => ((alpha = value), showStep().catch(outcome.fail)),
+    onInput: (value) => {
+      alpha = value;
+      showStep().catch(outcome.fail);
+    },
   });
   const details = h(
     ".halves",

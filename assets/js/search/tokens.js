@@ -20,7 +20,10 @@ export function tokenList(name, onPick) {
   element.addEventListener("click", (event) => pick([...element.children].indexOf(event.target)));
   element.addEventListener("keydown", (event) => {
     const move = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-    if (move) (event.preventDefault(), pick(selected + move));
+    if (move) {
+      event.preventDefault();
+      pick(selected + move);
+    }
   });
 
   function set(next) {

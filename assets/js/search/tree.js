@@ -74,6 +74,10 @@ export function timeline(show) {
     lock(!isLast);
   }
 
-  range.addEventListener("input", () => (pause(), set(range.value), show()));
+  range.addEventListener("input", () => {
+    pause();
+    set(range.value);
+    show();
+  });
   return { element: h(".row.timeline", replay, range, count), get: () => range.valueAsNumber, reach, lock };
 }

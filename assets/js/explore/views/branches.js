@@ -9,13 +9,18 @@ export function branchesView({ session }) {
   const tree = h(".tree", { role: "tree", "aria-label": "Branches" });
   const go = (event) => {
     const index = event.target.closest("[data-node]")?.dataset.node;
-    if (index) (session.stop(), session.act(() => session.goTo(Number(index))));
+    if (index) {
+      session.stop();
+      session.act(() => session.goTo(Number(index)));
+    }
   };
   tree.addEventListener("click", go);
-  tree.addEventListener(
-    "keydown",
-    (event) => ["Enter", " "].includes(event.key) && (event.preventDefault(), go(event)),
-  );
+  tree.addEventListener("keydown", (event) => {
+    if (["Enter", " "].includes(event.key)) {
+      event.preventDefault();
+      go(event);
+    }
+  });
 
   function update() {
     const { run } = session;

@@ -14,10 +14,18 @@ export function stagesView({ session, ask, refresh }) {
   let answer = null;
 
   function row({ id, label, cells }, chosen) {
-    const pick = () => ((picked = id), refresh());
+    const pick = () => {
+      picked = id;
+      refresh();
+    };
     const name = h("th", { scope: "row" }, h("span.pick", { role: "option", tabindex: 0, "data-id": id }, label));
     const values = cells.map((text) => (text === "cut" ? h("td.cut", "✕ cut") : h("td", text)));
-    const onkeydown = (event) => ["Enter", " "].includes(event.key) && (event.preventDefault(), pick());
+    const onkeydown = (event) => {
+      if (["Enter", " "].includes(event.key)) {
+        event.preventDefault();
+        pick();
+      }
+    };
     return h(id === chosen ? "tr.chosen" : "tr", { onclick: pick, onkeydown }, name, values);
   }
 
@@ -58,7 +66,10 @@ export function drawView({ session, ask, refresh }) {
     if (answer.counts) counts.draw(answer.counts);
   }
 
-  const again = button("Draw 1,000 times", () => (batch++, refresh()));
+  const again = button("Draw 1,000 times", () => {
+    batch++;
+    refresh();
+  });
   const help = h("p.help", "One random number from 0 to 1 picks the token whose stretch it lands in.");
   return { element: h(".stack", help, bar.element, h(".row", again), counts.element), update, live: true };
 }

@@ -24,7 +24,10 @@ export function positionsView({ session, ask, refresh }) {
       [heat.element.hidden, list.hidden] = [value !== "map", value === "map"];
     },
   );
-  const turn = (by) => () => ((first += by * PAGE), refresh());
+  const turn = (by) => () => {
+    first += by * PAGE;
+    refresh();
+  };
   const [earlier, later] = [
     button("‹ Earlier", turn(-1), { small: true }),
     button("Later ›", turn(1), { small: true }),
