@@ -1,12 +1,12 @@
 // A logits file, taken in as on the Doctor tab, and where in the text its rows belong.
 
-import { KINDS, source } from "../doctor/source.js";
 import { field, h, select } from "../lib/dom.js";
+import { KINDS, logitsInput } from "../uploads/logits_input.js";
 
 export function fileMode(state, change) {
   const saved = (state.source ??= { text: "", file: null, key: null, hints: {} });
   const placing = (state.placing ??= {});
-  const box = source({ label: "Logits", placeholder: "Paste numbers, or drop a file", onChange: () => change() });
+  const box = logitsInput({ label: "Logits", placeholder: "Paste numbers, or drop a file", onChange: () => change() });
   box.show(saved);
   const set = (name, value) => {
     placing[name] = value.trim() || undefined;

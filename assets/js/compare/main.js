@@ -1,14 +1,14 @@
 // The Compare tab: what is compared on the left, and the result on the right.
 
-import { withFiles } from "../doctor/source.js";
 import { stream } from "../lib/api.js";
+import { modelAndPrompt } from "../lib/controls/model_and_prompt.js";
 import { field, fill, h, segmented } from "../lib/dom.js";
 import { withProgress } from "../lib/notices.js";
 import { outcomePanel } from "../lib/outcome.js";
-import { recall, remember } from "../lib/store.js";
-import { subjectControls } from "../lib/subject.js";
+import { loadState, saveState } from "../lib/store.js";
+import { withFiles } from "../uploads/logits_input.js";
 import { fileMode } from "./file.js";
-import { cacheMode, modelsMode, partnerOf, samplersMode } from "./modes.js";
+import { cacheMode, defaultModelB, modelsMode, samplersMode } from "./modes.js";
 import { resultPanel } from "./result.js";
 
 // Each is named after its route, and gives `{element, request(), sources?}`. The request is null until it has a file.
@@ -20,10 +20,10 @@ const MODES = {
 };
 
 export async function start(root) {
-  const state = { ...recall("compare") };
-  const subject = await subjectControls(state, "Model A", change);
+  const state = { ...loadState("compare") };
+  const subject = await modelAndPrompt(state, "Model A", change);
   // The worked example never waits for a second model to be downloaded or converted.
-  const partner = partnerOf(subject.name);
+  const partner = defaultModelB(subject.name);
   state.mode ??= partner.ready && partner.name !== subject.name ? "models" : "samplers";
 
   const modes = {};
@@ -40,7 +40,7 @@ export async function start(root) {
         outcome.fresh();
         return result.explainFiles();
       }
-      remember("compare", state); // It now has the key of a file that was just sent.
+      saveState("compare", state); // It now has the key of a file that was just sent.
       const request = { model: state.model, prompt: state.prompt.text, chat: state.prompt.chat, ...own };
       const view = await withProgress("Comparing…", (update) =>
         stream(`compare/${name}`, request, (item) => update("Comparing…", item.fraction), { signal }),
@@ -51,7 +51,7 @@ export async function start(root) {
   }
 
   function change(changes = {}) {
-    remember("compare", Object.assign(state, changes));
+    saveState("compare", Object.assign(state, changes));
     const mode = (modes[state.mode] ??= MODES[state.mode][1](state, change));
     if (options.firstChild !== mode.element) fill(options, mode.element);
     outcome.run();

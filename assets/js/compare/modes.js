@@ -1,15 +1,15 @@
 // The controls of the comparisons that need only models. `change(values)` stores values and compares again.
 
-import { newTokensSlider, seedSlider } from "../lib/counts.js";
+import { newTokensSlider, seedSlider } from "../lib/controls/integer_sliders.js";
+import { modelPicker, prepareModel } from "../lib/controls/model_picker.js";
+import { samplerPanel } from "../lib/controls/sampler_panel.js";
 import { field, fill, h, segmented } from "../lib/dom.js";
-import { modelPicker, prepareModel } from "../lib/picker.js";
-import { samplerPanel } from "../lib/sampler.js";
 import { config } from "../lib/shell.js";
 
 const FIRST_SAMPLERS = [{}, { temperature: 0.6 }];
 
 /** What a model is most usefully compared with: itself in 8 bits, or else any other. */
-export function partnerOf(name) {
+export function defaultModelB(name) {
   const named = (wanted) => config.models.find((model) => model.name === wanted);
   return named(`${name} (int8)`) ?? config.models.find((model) => model.name !== name) ?? named(name);
 }
@@ -22,7 +22,7 @@ function newTokens(state, change, key, min, help) {
 const GREEDY = "Both also read this many of A's top tokens.";
 
 export function modelsMode(state, change) {
-  state.other ??= partnerOf(state.model).name;
+  state.other ??= defaultModelB(state.model).name;
   const picker = modelPicker({ value: state.other, label: "Model B", onChange: ({ name }) => change({ other: name }) });
   const help = "Such as the first in 8 bits, with a LoRA adapter, or as you exported it. They must share a tokenizer.";
   return {

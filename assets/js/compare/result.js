@@ -2,7 +2,7 @@
 
 import { chart } from "../lib/chart.js";
 import { button, codeBlock, fill, h, segmented, table } from "../lib/dom.js";
-import { report } from "../lib/notices.js";
+import { showError } from "../lib/notices.js";
 import { openTab } from "../lib/shell.js";
 
 const MEASURES = [
@@ -154,7 +154,7 @@ function written({ prompt_ids, written }, { model, prompt, chat, settings, seed 
   const values = Object.entries(settings[place]).map(([name, value]) => `${name} ${JSON.stringify(value)}`);
   return [
     h("span", values.join(", ") || "all off: the model's own distribution"),
-    button("Open in Explore", () => openTab("explore", message).catch(report), { small: true }),
+    button("Open in Explore", () => openTab("explore", message).catch(showError), { small: true }),
     h("p.text", text),
   ];
 }

@@ -2,7 +2,7 @@
 
 import { field, h, select } from "../lib/dom.js";
 import { config } from "../lib/shell.js";
-import { KINDS } from "./source.js";
+import { KINDS } from "../uploads/logits_input.js";
 
 const OTHER = "\0other";
 

@@ -1,14 +1,14 @@
 // The Doctor tab: its state, its layout, and when the server is asked.
 
 import { call, latest } from "../lib/api.js";
+import { samplerPanel } from "../lib/controls/sampler_panel.js";
 import { codeBlock, fill, h, segmented, select } from "../lib/dom.js";
-import { notify, report } from "../lib/notices.js";
-import { samplerPanel } from "../lib/sampler.js";
-import { recall, remember } from "../lib/store.js";
+import { notify, showError } from "../lib/notices.js";
+import { loadState, saveState } from "../lib/store.js";
+import { logitsInput, withFiles } from "../uploads/logits_input.js";
 import { contextPanel } from "./context.js";
 import { EXAMPLES } from "./examples.js";
 import { explanationPanel } from "./explanation.js";
-import { source, withFiles } from "./source.js";
 import { verdictPanel } from "./verdict.js";
 
 const VERSION = 1;
@@ -36,14 +36,14 @@ function stateOf({ logits, output = "", outputIs = "probs", history = "", settin
 }
 
 export function start(root) {
-  let state = recall("doctor")?.version === VERSION ? recall("doctor") : stateOf(EXAMPLES[0]);
+  let state = loadState("doctor")?.version === VERSION ? loadState("doctor") : stateOf(EXAMPLES[0]);
 
   function save() {
-    if (remember("doctor", state)) return;
+    if (saveState("doctor", state)) return;
     // Text too long for the browser's storage is kept as a file is: by the key under which the server has it.
     const short = (box) =>
       box.text.length > 100_000 ? { ...box, text: "", file: box.file ?? "the pasted text" } : box;
-    remember("doctor", { ...state, logits: short(state.logits), output: short(state.output) });
+    saveState("doctor", { ...state, logits: short(state.logits), output: short(state.output) });
   }
 
   const explain = latest(async () => {
@@ -73,7 +73,7 @@ export function start(root) {
 
   const refresh = () => {
     save();
-    explain().then(judge).then(save).catch(report);
+    explain().then(judge).then(save).catch(showError);
   };
   const move = (changes) => {
     Object.assign(state.place, changes);
@@ -81,11 +81,11 @@ export function start(root) {
   };
   const rejudge = () => {
     save();
-    judge().then(save).catch(report);
+    judge().then(save).catch(showError);
   };
   const recode = () => {
     save();
-    writeCode().catch(report);
+    writeCode().catch(showError);
   };
 
   function newLogits() {
@@ -125,13 +125,13 @@ export function start(root) {
       "aria-label": "The output is",
     },
   );
-  const logits = source({
+  const logits = logitsInput({
     label: "Your logits",
     placeholder: "Paste numbers, CSV, JSON or a printed tensor, or drop a .npy, .npz or raw float32 file here.",
     controls: examples,
     onChange: newLogits,
   });
-  const output = source({
+  const output = logitsInput({
     label: "Your sampler's output",
     placeholder: "Optional: one number for each token, or the ids that it drew.",
     controls: outputIs,
@@ -143,7 +143,7 @@ export function start(root) {
     seed: false,
     onInput: (settings) => {
       state.place.settings = settings;
-      explain().catch(report);
+      explain().catch(showError);
     },
     onChange: () => {
       rejudge();
@@ -156,7 +156,7 @@ export function start(root) {
     onOptions: (chart) => {
       state.chart = chart;
       save();
-      explain().catch(report);
+      explain().catch(showError);
     },
   });
   const verdict = verdictPanel();

@@ -1,21 +1,21 @@
 // The Explore tab: its layout, and how it starts.
 
 import { call, latest } from "../lib/api.js";
+import { prepareModel } from "../lib/controls/model_picker.js";
+import { firstExample } from "../lib/controls/prompt_box.js";
+import { samplerPanel } from "../lib/controls/sampler_panel.js";
 import { button, fill, h } from "../lib/dom.js";
-import { notify, report } from "../lib/notices.js";
-import { prepareModel } from "../lib/picker.js";
-import { firstExample } from "../lib/promptbox.js";
-import { samplerPanel } from "../lib/sampler.js";
+import { notify, showError } from "../lib/notices.js";
 import { config, openTab } from "../lib/shell.js";
-import { recall } from "../lib/store.js";
-import { choicePanel } from "./choice.js";
-import { keepingBar, openLink, togglePresenter } from "./keeping.js";
+import { loadState } from "../lib/store.js";
+import { mainChart } from "./main_chart.js";
 import { promptBar } from "./prompt.js";
 import { Run } from "./run.js";
 import { Session } from "./session.js";
+import { openLink, shareBar, togglePresenter } from "./share.js";
 import { bugControls, statusLine } from "./status.js";
-import { tokenStrip } from "./strip.js";
-import { transport } from "./transport.js";
+import { stepControls } from "./step_controls.js";
+import { tokenStrip } from "./token_strip.js";
 import { viewTabs } from "./views/index.js";
 
 const FIRST_SAMPLER = { settings: { temperature: 0.8, top_p: 0.9, seed: 7 }, bugs: [] };
@@ -43,7 +43,7 @@ function layOut(root, session) {
     sampler.get() === session.run.saved.sampler.settings || sampler.set(session.run.saved.sampler.settings);
   session.on("run sampler", follow);
   const bugs = bugControls(session);
-  const choice = choicePanel(session);
+  const choice = mainChart(session);
   const leave = button("Leave presenter mode", togglePresenter, { small: true });
   fill(
     root,
@@ -55,10 +55,10 @@ function layOut(root, session) {
         ".main",
         tokenStrip(session),
         statusLine(session, prompt.removeSpace),
-        h(".row.spread", transport(session, { flush: prompt.flush, present: togglePresenter }), choice.controls),
+        h(".row.spread", stepControls(session, { flush: prompt.flush, present: togglePresenter }), choice.controls),
         choice.element,
       ),
-      h(".side.stack", h(".card.stack", sampler.element, bugs.switches), keepingBar(session), h(".leave", leave)),
+      h(".side.stack", h(".card.stack", sampler.element, bugs.switches), shareBar(session), h(".leave", leave)),
       h(".below.stack", viewTabs(session, sampler), wholeText(session)),
     ),
   );
@@ -81,8 +81,8 @@ function wholeText(session) {
 
 /** The link's run, else the one from before a reload, else the worked example. */
 async function firstRun(session) {
-  const kept = recall("run");
-  if (await openLink(session).catch(report)) return;
+  const kept = loadState("run");
+  if (await openLink(session).catch(showError)) return;
   if (kept) {
     try {
       return await session.restore(kept);

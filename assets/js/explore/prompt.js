@@ -1,9 +1,9 @@
 // The model, the prompt and the examples.
 
+import { modelPicker } from "../lib/controls/model_picker.js";
+import { promptBox, promptForModel } from "../lib/controls/prompt_box.js";
 import { button, h } from "../lib/dom.js";
 import { notify } from "../lib/notices.js";
-import { modelPicker } from "../lib/picker.js";
-import { carriedOver, promptBox } from "../lib/promptbox.js";
 
 /** Returns `{element, flush, removeSpace}`. `flush()` applies what has been typed, so that no action uses the old prompt. */
 export function promptBar(session) {
@@ -29,7 +29,7 @@ export function promptBar(session) {
 
   function switchModel(model) {
     session.stop();
-    const prompt = carriedOver(box.get(), session.model, model);
+    const prompt = promptForModel(box.get(), session.model, model);
     return new Promise((resolve, reject) => session.act(() => begin(model, prompt).then(resolve, reject)));
   }
 

@@ -5,10 +5,10 @@
 //   "running"  Run began or ended
 
 import { call, latest, restartable } from "../lib/api.js";
-import { dismiss, notify, report, withProgress } from "../lib/notices.js";
-import { prepareModel } from "../lib/picker.js";
-import { freshSeed } from "../lib/sampler.js";
-import { remember } from "../lib/store.js";
+import { prepareModel } from "../lib/controls/model_picker.js";
+import { freshSeed } from "../lib/controls/sampler_panel.js";
+import { dismiss, notify, showError, withProgress } from "../lib/notices.js";
+import { saveState } from "../lib/store.js";
 import { Run } from "./run.js";
 
 const SETTLE_MS = 300; // While running, what depends on the whole text is done no more often than this.
@@ -42,7 +42,7 @@ export class Session {
         dismiss("error");
         return action();
       })
-      .catch(report));
+      .catch(showError));
   }
 
   /** Start from a prompt. Resolves to the server's reading of it. */
@@ -79,7 +79,7 @@ export class Session {
   #textChanged({ keepWhatIf = false } = {}) {
     if (!keepWhatIf) this.#setWhatIf(null);
     this.#emit("text");
-    this.#rateAndShow().catch(report);
+    this.#rateAndShow().catch(showError);
   }
 
   /** Rate the tokens that have no rating yet, a chunk at a time, then show the selected position. */
@@ -126,7 +126,7 @@ export class Session {
 
   #settle() {
     this.#settledAt = performance.now();
-    if (!remember("run", this.run.saved)) {
+    if (!saveState("run", this.run.saved)) {
       notify("This browser has no room to keep the run over a reload. Use “Save run”.", { id: "storage", seconds: 8 });
     }
     this.#emit("settled");
@@ -152,19 +152,19 @@ export class Session {
     this.run.saved.sampler = { ...this.run.saved.sampler, ...changes };
     this.#setWhatIf(null);
     this.#emit("sampler");
-    this.#show().catch(report);
+    this.#show().catch(showError);
   }
 
   /** When it is released. The chart comes first, and never waits for the replay. */
   async release() {
-    await this.#show().catch(report);
+    await this.#show().catch(showError);
     this.#settle();
-    if (!this.running) await this.#replay().catch((error) => error.kind === "invalid" || report(error));
+    if (!this.running) await this.#replay().catch((error) => error.kind === "invalid" || showError(error));
   }
 
   setOptions({ top, scale }) {
     Object.assign(this.run.saved, { top, scale });
-    this.#show().then(() => this.#settle(), report);
+    this.#show().then(() => this.#settle(), showError);
   }
 
   #replay = restartable(async (signal) => {

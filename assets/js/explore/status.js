@@ -2,7 +2,7 @@
 
 import { call } from "../lib/api.js";
 import { button, fill, h } from "../lib/dom.js";
-import { report } from "../lib/notices.js";
+import { showError } from "../lib/notices.js";
 
 const LEGEND = "Deeper orange surprised the model more. Click a token to see its choice, or a candidate to force it.";
 
@@ -79,7 +79,7 @@ export function bugControls(session) {
       bugs.map(({ id, title }) => h("label", h("input", { type: "checkbox", value: id, onchange: toggle }), title)),
     );
     update();
-  }, report);
+  }, showError);
   session.on("run sampler", update);
   const help = h("p.help", "Each runs its faulty code in the chain. Some show only while their setting is on.");
   return { switches: h("details.bugs", h("summary", "Switch on a bug"), help, list), banner };

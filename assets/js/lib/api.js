@@ -1,6 +1,6 @@
 // Talking to the server's live routes. They keep no state, so any request can simply be sent again.
 
-import { recall, remember } from "./store.js";
+import { loadState, saveState } from "./store.js";
 
 const ROOT = new URL("../../../../", import.meta.url); // …/live/, under whatever prefix the page has
 const KEY_HEADER = "x-playground-key";
@@ -88,12 +88,12 @@ async function read(response, onItem) {
 
 /** Note how the user opened a model of their own, so that it can be opened again if the server restarts. */
 export function rememberOwnModel(name, request) {
-  remember("own-models", { ...recall("own-models", {}), [name]: request });
+  saveState("own-models", { ...loadState("own-models", {}), [name]: request });
 }
 
 async function reopenOwnModels(request) {
   const json = JSON.stringify(request);
-  const needed = Object.entries(recall("own-models", {})).filter(([name]) => json.includes(JSON.stringify(name)));
+  const needed = Object.entries(loadState("own-models", {})).filter(([name]) => json.includes(JSON.stringify(name)));
   for (const [, how] of needed) await call("shell/open_model", how);
   return needed.length > 0;
 }

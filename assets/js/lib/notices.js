@@ -41,8 +41,8 @@ export function dismiss(id) {
   shown.delete(id);
 }
 
-/** The end of every promise chain: `work().catch(report)`. */
-export function report(error) {
+/** The end of every promise chain: `work().catch(showError)`. */
+export function showError(error) {
   if (error.name === "AbortError") return;
   if (!("kind" in error)) console.error(error);
   notify(error.message, { kind: "error" });

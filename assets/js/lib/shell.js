@@ -2,7 +2,7 @@
 
 import { call, connection } from "./api.js";
 import { h } from "./dom.js";
-import { dismiss, notify, report } from "./notices.js";
+import { dismiss, notify, showError } from "./notices.js";
 
 /** What the server offers: `hosted`, `limits`, `models`, `specs` and `engines`. Filled before any tab starts. */
 export const config = {};
@@ -83,6 +83,6 @@ export async function mount(id, host) {
     roots.get(id).replaceChildren();
     inbox(id).resolve(await tab.start(roots.get(id)));
   } catch (error) {
-    report(error instanceof Error ? error : new Error("A script did not load. Reload the page."));
+    showError(error instanceof Error ? error : new Error("A script did not load. Reload the page."));
   }
 }

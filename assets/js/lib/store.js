@@ -2,7 +2,7 @@
 
 const key = (name) => `logit-playground:${location.pathname}:${name}`;
 
-export function recall(name, fallback = null) {
+export function loadState(name, fallback = null) {
   try {
     return JSON.parse(sessionStorage.getItem(key(name))) ?? fallback;
   } catch {
@@ -11,7 +11,7 @@ export function recall(name, fallback = null) {
 }
 
 /** False if the browser has no room, or allows no storage in this frame. */
-export function remember(name, value) {
+export function saveState(name, value) {
   try {
     sessionStorage.setItem(key(name), JSON.stringify(value));
     return true;

@@ -1,9 +1,9 @@
 // What the visitor can change in a lesson.
 
-import { whole } from "../lib/counts.js";
+import { integerBetween } from "../lib/controls/integer_sliders.js";
+import { settingError, settingSlider, slider } from "../lib/controls/slider.js";
 import { button, field, h, select } from "../lib/dom.js";
-import { report } from "../lib/notices.js";
-import { refusal, settingSlider, slider } from "../lib/slider.js";
+import { showError } from "../lib/notices.js";
 
 const TYPING_PAUSE = 500;
 
@@ -53,7 +53,15 @@ export function controls(lesson, chosen, { preview, settle, reset, changeVariant
 }
 
 function dial({ label, help, low, high }, options) {
-  const { element } = slider({ label, help, min: low, max: high, step: 1, refuse: whole(low, high), ...options });
+  const { element } = slider({
+    label,
+    help,
+    min: low,
+    max: high,
+    step: 1,
+    validate: integerBetween(low, high),
+    ...options,
+  });
   const stops = Array.from({ length: high - low + 1 }, (_, index) => h("span", low + index));
   if (stops.length <= 10) element.querySelector("[type=range]").after(h(".stops", { "aria-hidden": true }, stops));
   return element;
@@ -77,9 +85,9 @@ function seedBox(settings, settle) {
     onchange: () => use(box.valueAsNumber),
   });
   function use(seed) {
-    const problem = refusal("seed", seed);
+    const problem = settingError("seed", seed);
     box.value = settings.seed = problem ? settings.seed : seed;
-    if (problem) report({ message: problem, kind: "invalid" });
+    if (problem) showError({ message: problem, kind: "invalid" });
     else settle();
   }
   const another = button("New seed", () => use(Math.floor(Math.random() * 10_000)), { small: true });

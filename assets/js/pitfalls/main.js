@@ -1,19 +1,19 @@
 // The Pitfalls tab: which lesson is open, on which model, and when the server is asked.
 
 import { call, latest, restartable, stream } from "../lib/api.js";
+import { modelPicker, prepareModel } from "../lib/controls/model_picker.js";
 import { fill, h } from "../lib/dom.js";
-import { dismiss, report } from "../lib/notices.js";
-import { modelPicker, prepareModel } from "../lib/picker.js";
+import { dismiss, showError } from "../lib/notices.js";
 import { activeTab, config, openTab, setQuery } from "../lib/shell.js";
-import { recall, remember } from "../lib/store.js";
+import { loadState, saveState } from "../lib/store.js";
 import { controls, defaults, variantOf } from "./controls.js";
+import { codeSection, heading, prose } from "./lesson_text.js";
 import { navigation } from "./navigation.js";
-import { codeSection, heading, prose } from "./reading.js";
 import { results } from "./results.js";
 
 export async function start(root) {
   const contents = await call("pitfalls/contents");
-  const saved = recall("pitfalls", {});
+  const saved = loadState("pitfalls", {});
   const listed = (name) => config.models.find((model) => model.name === name)?.name;
   let ownModel = listed(saved.model) ?? config.models[0].name;
   // A model taken up on offer serves that lesson alone, so that a class comes back to the same one.
@@ -23,8 +23,8 @@ export async function start(root) {
 
   const model = () => listed(borrowed[lesson.id]) ?? ownModel;
   const request = () => ({ lesson: lesson.id, model: model(), ...choices[lesson.id] });
-  const nav = navigation(contents, (id) => open(id).catch(report));
-  const shown = results({ onOffer: (name) => borrow(name).catch(report), onReset: reset });
+  const nav = navigation(contents, (id) => open(id).catch(showError));
+  const shown = results({ onOffer: (name) => borrow(name).catch(showError), onReset: reset });
   const [top, sidebar, why, code] = [h("header.stack"), h("aside.stack"), h("section.why"), h("div")];
   const picker = modelPicker({
     value: ownModel,
@@ -46,7 +46,7 @@ export async function start(root) {
 
   function failed(error) {
     shown.fail();
-    report(error);
+    showError(error);
   }
 
   /** While a slider moves: the charts only. */
@@ -58,7 +58,7 @@ export async function start(root) {
 
   /** Once it is let go: the texts as well. */
   function settle() {
-    remember("pitfalls", { model: ownModel, borrowed, choices });
+    saveState("pitfalls", { model: ownModel, borrowed, choices });
     picker.set(model());
     preview();
     write().catch(failed);
@@ -75,7 +75,7 @@ export async function start(root) {
     const { variant, prompt, settings } = choices[lesson.id];
     const { bugs, settings: fixed } = variantOf(lesson, variant).explore;
     const message = { model: model(), prompt: { text: prompt }, settings: { ...fixed, ...settings }, bugs };
-    openTab("explore", message).catch(report);
+    openTab("explore", message).catch(showError);
   }
 
   function reset() {

@@ -2,9 +2,9 @@
 
 import { call, latest, stream } from "../lib/api.js";
 import { chart } from "../lib/chart.js";
+import { settingSlider } from "../lib/controls/slider.js";
 import { fill, h, table } from "../lib/dom.js";
 import { outcomePanel } from "../lib/outcome.js";
-import { settingSlider } from "../lib/slider.js";
 import { controlsFor, pick } from "./controls.js";
 import { exploreButton } from "./state.js";
 import { tokenList } from "./tokens.js";

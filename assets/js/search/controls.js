@@ -1,9 +1,9 @@
 // One view's controls. Each writes to `values`, and a search starts when it is let go.
 
-import { newTokensSlider, seedSlider, whole } from "../lib/counts.js";
+import { integerBetween, newTokensSlider, seedSlider } from "../lib/controls/integer_sliders.js";
+import { settingSlider } from "../lib/controls/slider.js";
 import { h } from "../lib/dom.js";
 import { config } from "../lib/shell.js";
-import { settingSlider } from "../lib/slider.js";
 
 const MAX_STEPS = 128; // As in playground/ui/search.py.
 
@@ -29,7 +29,7 @@ export function controlsFor(state, values, onChange) {
   const setting = (name, options) => add(name, (all) => settingSlider(name, all), options);
   /** Beams and candidates run as one batch, which the server limits. */
   const batch = (name, min, options) =>
-    setting(name, { min, max: 8, refuse: whole(min, config.limits.beams), ...options });
+    setting(name, { min, max: 8, validate: integerBetween(min, config.limits.beams), ...options });
 
   return {
     setting,

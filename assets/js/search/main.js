@@ -1,7 +1,7 @@
 // The Search tab: one model and prompt, and three views of what a search does with them.
 
+import { modelAndPrompt } from "../lib/controls/model_and_prompt.js";
 import { fill, h, segmented } from "../lib/dom.js";
-import { subjectControls } from "../lib/subject.js";
 import { beamView } from "./beams.js";
 import { contrastiveView } from "./contrastive.js";
 import { sideBySideView } from "./side_by_side.js";
@@ -15,7 +15,7 @@ const VIEWS = {
 
 export async function start(root) {
   const state = new SearchState();
-  const subject = await subjectControls(state, "Model", change);
+  const subject = await modelAndPrompt(state, "Model", change);
   const views = {};
   const stage = h("div");
   const names = Object.entries(VIEWS).map(([id, [title]]) => [id, title]);

@@ -1,10 +1,10 @@
 // What the visitor has chosen on the Search tab. It survives a reload, and the searches are then run again.
 
+import { withChanges } from "../lib/controls/sampler_panel.js";
 import { button } from "../lib/dom.js";
-import { report } from "../lib/notices.js";
-import { withChanges } from "../lib/sampler.js";
+import { showError } from "../lib/notices.js";
 import { openTab } from "../lib/shell.js";
-import { recall, remember } from "../lib/store.js";
+import { loadState, saveState } from "../lib/store.js";
 
 export class SearchState {
   model = null;
@@ -14,11 +14,11 @@ export class SearchState {
   values = {};
 
   constructor() {
-    Object.assign(this, recall("search"));
+    Object.assign(this, loadState("search"));
   }
 
   update(changes) {
-    remember("search", Object.assign(this, changes));
+    saveState("search", Object.assign(this, changes));
   }
 
   valuesOf(view, defaults) {
@@ -35,6 +35,7 @@ export class SearchState {
 export function exploreButton(search, prompt_ids, token_ids) {
   const { stop, ...settings } = search.settings; // Explore could not step past a stop string.
   const prompt = { text: search.prompt, chat: search.chat };
-  const open = () => openTab("explore", { model: search.model, prompt, prompt_ids, token_ids, settings }).catch(report);
+  const open = () =>
+    openTab("explore", { model: search.model, prompt, prompt_ids, token_ids, settings }).catch(showError);
   return button("Open in Explore", open, { small: true });
 }

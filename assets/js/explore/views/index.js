@@ -2,12 +2,12 @@
 
 import { call, latest } from "../../lib/api.js";
 import { button, fill, h } from "../../lib/dom.js";
-import { recall, remember } from "../../lib/store.js";
+import { loadState, saveState } from "../../lib/store.js";
 import { branchesView } from "./branches.js";
-import { drawView, enginesView, stagesView, sweepView } from "./chain.js";
 import { findView } from "./find.js";
 import { layersView, modelView } from "./model.js";
-import { alongView, positionsView } from "./text.js";
+import { positionsView, surprisalView } from "./positions.js";
+import { drawView, enginesView, stagesView, sweepView } from "./sampler.js";
 
 /**
  * A view is made by `make({session, sampler, ask, refresh})` and returns `{element, update}`. With `live` it follows a
@@ -19,7 +19,7 @@ const VIEWS = {
   Sweep: sweepView,
   Engines: enginesView,
   "All positions": positionsView,
-  Surprisal: alongView,
+  Surprisal: surprisalView,
   Branches: branchesView,
   Layers: layersView,
   Find: findView,
@@ -63,7 +63,7 @@ export function viewTabs(session, sampler) {
 
   async function open(name, reveal) {
     [current, asked] = [name, null];
-    remember("view", name);
+    saveState("view", name);
     tabs.forEach((tab) => tab.setAttribute("aria-selected", tab.textContent === name));
     [panel.hidden, panel.ariaLabel, problem.hidden, holder.hidden] = [!name, name, true, false];
     if (!name) return;
@@ -76,6 +76,6 @@ export function viewTabs(session, sampler) {
 
   session.on("view", () => made.get(current)?.live && refresh());
   session.on("settled", () => (!session.running || made.get(current)?.live) && refresh());
-  open(recall("view") in VIEWS ? recall("view") : null);
+  open(loadState("view") in VIEWS ? loadState("view") : null);
   return h(".views", h(".view-tabs", { role: "tablist", "aria-label": "More views" }, tabs), panel);
 }

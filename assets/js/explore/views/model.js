@@ -5,7 +5,7 @@ import { chart } from "../../lib/chart.js";
 import { fill, h } from "../../lib/dom.js";
 import { count } from "../../lib/format.js";
 import { config } from "../../lib/shell.js";
-import { KEYS } from "../transport.js";
+import { KEYS } from "../step_controls.js";
 
 export function layersView({ session, ask }) {
   const [tokens, rank] = [chart("Top tokens by layer"), chart("Rank by layer")];

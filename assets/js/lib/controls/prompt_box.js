@@ -1,6 +1,6 @@
 // A prompt with its text-or-chat switch and the model's examples.
 
-import { fill, h, segmented } from "./dom.js";
+import { fill, h, segmented } from "../dom.js";
 
 const PAUSE_MS = 600;
 const MODES = [
@@ -12,7 +12,7 @@ export const firstExample = (model) =>
   model.ids_only ? { text: "1 2 3", chat: false } : (model.examples[0] ?? { text: "Once upon a time", chat: false });
 
 /** The prompt as `model` can read it, if it was typed for `previous`. */
-export const carriedOver = (prompt, previous, model) =>
+export const promptForModel = (prompt, previous, model) =>
   model.ids_only === previous.ids_only ? { text: prompt.text, chat: prompt.chat && model.chat } : firstExample(model);
 
 /**
@@ -59,8 +59,8 @@ export function promptBox(onChange) {
     apply();
   });
 
-  function set(prompt, facts) {
-    [applied, model] = [prompt, facts];
+  function set(prompt, info) {
+    [applied, model] = [prompt, info];
     if (timer === null) show(prompt);
     mode.inputs[1].disabled = !model.chat;
     mode.element.title = model.missing.chat ?? "Chat sends it as a user's turn, in the model's template.";

@@ -17,7 +17,7 @@ export const KINDS = [
  * `saved` is this box's part of the state: `{text, file, key, hints}`, where `file` is only a name. `onChange()` fires
  * when there is something new to read. Returns `{element, key(), forget(), isEmpty(), text(), show(saved)}`.
  */
-export function source({ label, placeholder, controls, onChange }) {
+export function logitsInput({ label, placeholder, controls, onChange }) {
   let saved = null;
   let file = null;
   let timer = null;

@@ -15,7 +15,7 @@ export const KEYS = [
 ];
 
 /** `flush()` applies a prompt that is still being typed. */
-export function transport(session, { flush, present }) {
+export function stepControls(session, { flush, present }) {
   const act = (action) => () => {
     flush();
     session.stop();

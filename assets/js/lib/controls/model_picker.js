@@ -1,25 +1,25 @@
 // Choosing a model. On a local server the list ends with a way to open any folder, file or repo.
 
-import { rememberOwnModel, stream } from "./api.js";
-import { button, field, fill, h, select } from "./dom.js";
-import { report, withProgress } from "./notices.js";
-import { config } from "./shell.js";
+import { rememberOwnModel, stream } from "../api.js";
+import { button, field, fill, h, select } from "../dom.js";
+import { showError, withProgress } from "../notices.js";
+import { config } from "../shell.js";
 
 const OTHER = "\0other";
 const pickers = new Set();
 
 async function loadWithProgress(route, request, name) {
-  const facts = await withProgress(`Loading ${name}…`, (update) =>
+  const info = await withProgress(`Loading ${name}…`, (update) =>
     stream(route, request, (item) => item.progress && update(item.progress, item.fraction)),
   );
-  const listed = config.models.findIndex((model) => model.name === facts.name);
-  config.models[listed < 0 ? config.models.length : listed] = facts;
+  const listed = config.models.findIndex((model) => model.name === info.name);
+  config.models[listed < 0 ? config.models.length : listed] = info;
   pickers.forEach((refresh) => refresh());
-  return facts;
+  return info;
 }
 
 /**
- * Have the server load a model, with progress. Resolves to its facts: `name`, `description`, `examples`, `precision`,
+ * Have the server load a model, with progress. Resolves to its info: `name`, `description`, `examples`, `precision`,
  * `vocab_size`, `context_length`, `chat`, `ids_only`, `missing` and `rows`.
  */
 export function prepareModel(name) {
@@ -28,7 +28,7 @@ export function prepareModel(name) {
 }
 
 /**
- * `onChange(facts)` fires once the chosen model is loaded. If loading or `onChange` fails, the error is shown and the
+ * `onChange(info)` fires once the chosen model is loaded. If loading or `onChange` fails, the error is shown and the
  * picker goes back. Returns `{element, get, set(name)}`.
  */
 export function modelPicker({ value = config.models[0].name, label = "Model", onChange }) {
@@ -48,13 +48,13 @@ export function modelPicker({ value = config.models[0].name, label = "Model", on
   async function choose() {
     list.disabled = true;
     try {
-      const facts = await (list.value === OTHER ? askForModel() : prepareModel(list.value));
-      if (facts) {
-        await onChange(facts);
-        value = facts.name;
+      const info = await (list.value === OTHER ? askForModel() : prepareModel(list.value));
+      if (info) {
+        await onChange(info);
+        value = info.name;
       }
     } catch (error) {
-      report(error);
+      showError(error);
     }
     list.disabled = false;
     refresh();
@@ -72,7 +72,7 @@ export function modelPicker({ value = config.models[0].name, label = "Model", on
   };
 }
 
-/** Resolves to the facts of the model that the user opened, or to null if they gave up. */
+/** Resolves to the info of the model that the user opened, or to null if they gave up. */
 function askForModel() {
   const input = (placeholder, more) => h("input", { type: "text", placeholder, spellcheck: "false", ...more });
   const source = input("./my-export, model.onnx or owner/name", { required: true, autofocus: true });
@@ -99,9 +99,9 @@ function askForModel() {
       };
       [open.disabled, outcome.className, outcome.textContent] = [true, "help", "Opening…"];
       try {
-        const facts = await loadWithProgress("shell/open_model", request, source.value);
-        rememberOwnModel(facts.name, request);
-        resolve(facts);
+        const info = await loadWithProgress("shell/open_model", request, source.value);
+        rememberOwnModel(info.name, request);
+        resolve(info);
         dialog.close();
       } catch (error) {
         [open.disabled, outcome.className, outcome.textContent] = [false, "problem", error.message];

@@ -1,7 +1,7 @@
 // The stages that are on, in the order they run. Drag one, or use its arrows, to move it.
 
-import { button, fill, h } from "./dom.js";
-import { config } from "./shell.js";
+import { button, fill, h } from "../dom.js";
+import { config } from "../shell.js";
 
 /** Every stage: the engine's order, with those named in `settings.order` rearranged among their own places. */
 function fullOrder({ preset = config.specs.preset.off, order = [] }) {

@@ -1,9 +1,9 @@
 // The sampler's controls, built from the settings' declarations: the common ones in view, and the rest folded away.
 
-import { button, field, fill, h, select } from "./dom.js";
-import { orderList } from "./order.js";
-import { config } from "./shell.js";
-import { refusal, settingSlider } from "./slider.js";
+import { button, field, fill, h, select } from "../dom.js";
+import { config } from "../shell.js";
+import { settingError, settingSlider } from "./slider.js";
+import { orderList } from "./stage_order.js";
 
 const GROUPS = { cuts: "Cuts", penalties: "Penalties", shape: "Shape", length: "Length" };
 const same = (first, second) => JSON.stringify(first) === JSON.stringify(second);
@@ -94,7 +94,7 @@ export function samplerPanel({
     const input = h("input", { type: "number", min: 0, step: 1 });
     const element = field(label, input, help);
     input.addEventListener("change", () => {
-      const message = refusal("seed", input.valueAsNumber);
+      const message = settingError("seed", input.valueAsNumber);
       element.lastChild.textContent = message ?? help;
       element.lastChild.classList.toggle("problem", Boolean(message));
       if (message) input.value = currentValue("seed");

@@ -1,19 +1,19 @@
 // The model and the prompt that a tab works on.
 
-import { report } from "./notices.js";
-import { modelPicker, prepareModel } from "./picker.js";
-import { carriedOver, firstExample, promptBox } from "./promptbox.js";
-import { config } from "./shell.js";
+import { showError } from "../notices.js";
+import { config } from "../shell.js";
+import { modelPicker, prepareModel } from "./model_picker.js";
+import { firstExample, promptBox, promptForModel } from "./prompt_box.js";
 
 /**
  * Loads the model in `kept`, which is `{model, prompt}` from before a reload, or else the first one.
  * `onChange({model?, prompt})` fires on every change, and once on `begin()`. Resolves to `{name, picker, prompt, begin}`.
  */
-export async function subjectControls(kept, label, onChange) {
+export async function modelAndPrompt(kept, label, onChange) {
   const first = () => prepareModel(config.models[0].name);
   let model = await (kept.model
     ? prepareModel(kept.model).catch((error) => {
-        report(error);
+        showError(error);
         return first();
       })
     : first());
@@ -21,7 +21,7 @@ export async function subjectControls(kept, label, onChange) {
   const box = promptBox((typed) => onChange({ prompt: (prompt = typed) }));
 
   function useModel(next) {
-    [prompt, model] = [carriedOver(prompt, model, next), next];
+    [prompt, model] = [promptForModel(prompt, model, next), next];
     box.set(prompt, model);
     onChange({ model: model.name, prompt });
   }

@@ -5,7 +5,7 @@ import { candidatesPanel, explainPointed } from "../lib/candidates.js";
 import { h } from "../lib/dom.js";
 
 /** Returns `{element, controls}`. */
-export function choicePanel(session) {
+export function mainChart(session) {
   const [why, draw] = [h("p"), h("p")];
   const ask = (candidate, signal) => call("explore/explain", { ...session.run.place(), candidate }, { signal });
   const onPoint = explainPointed(why, ask, () => session.view?.sentence ?? "");

@@ -70,7 +70,7 @@ export function positionsView({ session, ask, refresh }) {
   return { element, update };
 }
 
-export function alongView({ session, ask }) {
+export function surprisalView({ session, ask }) {
   const picture = chart("Entropy and surprisal", { onClick: (point) => session.act(() => session.select(point.x)) });
   const summary = h("p");
 

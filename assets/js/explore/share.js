@@ -21,7 +21,7 @@ export function togglePresenter() {
   window.scrollTo(0, 0);
 }
 
-export function keepingBar(session) {
+export function shareBar(session) {
   const run = () => ({ run: session.run.saved });
   const address = h("input.share-link", {
     type: "text",
@@ -68,7 +68,7 @@ export function keepingBar(session) {
 
   const queued = (text, title, action) => button(text, () => session.act(action), { small: true, title });
   return h(
-    ".row.keeping",
+    ".row.share-bar",
     queued("Share link", "A link that opens this run, with its branches.", share),
     queued("Save run", "This run and its branches as a JSON file.", save),
     button("Open run", () => chooser.click(), { small: true, title: "A file that “Save run” wrote." }),

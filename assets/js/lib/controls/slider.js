@@ -1,15 +1,15 @@
 // A slider with a box for typing an exact value.
 
-import { h } from "./dom.js";
-import { config } from "./shell.js";
+import { h } from "../dom.js";
+import { config } from "../shell.js";
 
 /**
  * `onInput(value)` fires while dragging and `onChange(value)` on release. A typed value may go past the slider's ends
- * if `refuse(value)` returns no message. Returns `{element, set}`.
+ * if `validate(value)` returns no message. Returns `{element, set}`.
  */
-export function slider({ label, name, help, min, max, step, value, refuse, onInput, onChange }) {
+export function slider({ label, name, help, min, max, step, value, validate, onInput, onChange }) {
   const title = name && name !== label ? `${label} (${name})` : label;
-  refuse ??= (typed) => (typed >= min && typed <= max ? null : `Type a number from ${min} to ${max}.`);
+  validate ??= (typed) => (typed >= min && typed <= max ? null : `Type a number from ${min} to ${max}.`);
   const range = h("input", { type: "range", min, max, step, "aria-label": title });
   const box = h("input.short", { type: "number", step, "aria-label": `${title}, exact value` });
   const note = h("span.help", help);
@@ -31,7 +31,7 @@ export function slider({ label, name, help, min, max, step, value, refuse, onInp
   });
   range.addEventListener("change", () => onChange?.(value));
   box.addEventListener("change", () => {
-    const message = refuse(box.valueAsNumber);
+    const message = validate(box.valueAsNumber);
     set(message ? value : box.valueAsNumber);
     if (message) return complain(message);
     onInput?.(value);
@@ -42,7 +42,7 @@ export function slider({ label, name, help, min, max, step, value, refuse, onInp
 }
 
 /** Why a value will not do for a setting, or null. */
-export function refusal(name, value) {
+export function settingError(name, value) {
   const { number, accepts, label } = config.specs[name];
   const inRange = (number.above ? value > number.low : value >= number.low) && value <= number.high;
   if (inRange && (!number.whole || Number.isInteger(value))) return null;
@@ -53,6 +53,6 @@ export function refusal(name, value) {
 export function settingSlider(name, options = {}) {
   const { label, help, off, slider: ends } = config.specs[name];
   const [min, max, step] = ends;
-  const refuse = (value) => refusal(name, value);
-  return slider({ label, name, help, min, max, step, refuse, ...options, value: options.value ?? off });
+  const validate = (value) => settingError(name, value);
+  return slider({ label, name, help, min, max, step, validate, ...options, value: options.value ?? off });
 }
