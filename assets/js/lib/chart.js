@@ -1,6 +1,7 @@
 // A Plotly chart that follows the theme and its container's width, and can be saved as a picture.
 
 import { button, h } from "./dom.js";
+import { onThemeChange } from "./gradio.js";
 
 const charts = new Set();
 
@@ -25,10 +26,7 @@ function template(element) {
   };
 }
 
-// Gradio switches theme by a class on the body, and so does presenter mode.
-new MutationObserver(() => charts.forEach((restyle) => restyle())).observe(document.body, {
-  attributeFilter: ["class"],
-});
+onThemeChange(() => charts.forEach((restyle) => restyle()));
 
 /**
  * `name` is its accessible name and the name of its picture file. `height` is any CSS length; a figure's own

@@ -2,6 +2,7 @@
 
 import { call, connection } from "./api.js";
 import { h } from "./dom.js";
+import { onTabSelected, selectTab } from "./gradio.js";
 import { dismiss, notify, showError } from "./notices.js";
 
 /** What the server offers: `hosted`, `limits`, `models`, `specs` and `engines`. Filled before any tab starts. */
@@ -23,8 +24,6 @@ connection.addEventListener("waiting", ({ detail }) => {
   else dismiss("connection");
 });
 
-const tabButton = (id) => document.querySelector(`#tabs [role=tab][data-tab-id="${CSS.escape(id)}"]`);
-
 /** The id of the tab in view. */
 export let activeTab = FIRST_TAB;
 
@@ -32,17 +31,16 @@ function followTabs() {
   const query = new URLSearchParams(location.search);
   const wanted = query.has("lesson") ? "pitfalls" : query.get("tab");
   const left = new Map();
-  new MutationObserver(() => {
-    const id = document.querySelector("#tabs [role=tab][data-tab-id][aria-selected=true]")?.dataset.tabId;
-    if (!id || id === activeTab) return;
+  onTabSelected((id) => {
+    if (id === activeTab) return;
     const url = new URL(location);
     if (activeTab === "pitfalls") left.set("lesson", url.searchParams.get("lesson"));
     const lesson = id === "pitfalls" && (url.searchParams.get("lesson") ?? left.get("lesson"));
     activeTab = id;
     dismiss("error");
     setQuery({ tab: id === FIRST_TAB || lesson ? null : id, lesson: lesson || null });
-  }).observe(document.getElementById("tabs"), { subtree: true, attributeFilter: ["aria-selected"] });
-  if (wanted) tabButton(wanted)?.click();
+  });
+  if (wanted) selectTab(wanted);
 }
 
 /** Change the address bar without loading anything. A null value removes the parameter. */
@@ -66,7 +64,7 @@ function inbox(id) {
 
 /** Switch to a tab, and hand it `message` if there is one. */
 export async function openTab(id, message) {
-  tabButton(id).click();
+  selectTab(id);
   window.scrollTo(0, 0);
   if (message) await (await inbox(id).receiver)(message);
 }
