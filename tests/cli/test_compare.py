@@ -115,7 +115,7 @@ def test_settings_are_read_as_pairs_or_json(command):
         ([TINY, TINY], "Give a prompt"),
         ([TINY, TINY, *PROMPT, "--ids", "1"], "Give the text once"),
         ([TINY, TINY, "--ids", "1,300"], "no token 300"),
-        ([TINY, "distilgpt2", *PROMPT], "different tokenizers"),
+        pytest.param([TINY, "distilgpt2", *PROMPT], "different tokenizers", marks=pytest.mark.model),
         ([TINY, "missing.npy", *PROMPT], "Cannot read missing.npy"),
         ([TINY, TINY / "expected.npz", "--cache"], "is a logits file"),
         ([TINY, TINY / "expected.npz", "--batch", 1], "no batch 1"),

@@ -28,6 +28,7 @@ def test_json_has_the_kind_and_the_candidates_best_first(explain):
     assert columns["sampler_prob"] == pytest.approx([0.881, 0.119, 0, 0], abs=1e-3)
 
 
+@pytest.mark.model
 def test_raw_floats_become_tokens_with_a_tokenizer_alone(explain):
     logits = np.zeros(50257, np.float32)
     logits[262] = 9  # " the" in GPT-2's vocabulary

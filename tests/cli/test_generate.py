@@ -24,6 +24,7 @@ def test_it_prints_the_text_the_count_and_the_time(command, distilgpt2):
     assert out.startswith(distilgpt2.decode(CASE["searches"]["greedy"]["token_ids"]) + "\n\n20 tokens in ")
 
 
+@pytest.mark.model
 def test_json_holds_the_beams_and_their_candidates(command):
     _, out, _ = command(*REAL, "--strategy", "beam", "--num-beams", 4, "--json")
     document = json.loads(out)
@@ -36,6 +37,7 @@ def test_json_holds_the_beams_and_their_candidates(command):
     assert [each["logprob"] for each in candidates] == pytest.approx(logits - CASE["logsumexp"][-1], abs=2e-3)
 
 
+@pytest.mark.model
 def test_all_beams_lists_one_row_for_each(command):
     _, out, _ = command(*REAL, "--strategy", "beam", "--num-beams", 3, "--max-new-tokens", 2, "--all-beams")
     assert len(out.split("log-probability")[1].strip().splitlines()[1:]) == 3
@@ -85,6 +87,7 @@ def test_saved_logits_line_up_with_each_beams_tokens(command, tiny, tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["all.npz", "top.npz"]
 
 
+@pytest.mark.model
 def test_too_large_a_file_is_refused_with_the_way_out(command, tmp_path):
     search = ("--strategy", "beam", "--num-beams", 8, "--max-new-tokens", 1000)
     code, out, err = command(*REAL, *search, "--save-logits", tmp_path / "big.npz")

@@ -8,6 +8,8 @@ from tests.support import DISTILGPT2, MODELS
 CASE = MODELS[DISTILGPT2][0]
 INSPECT = ("inspect", "--model", DISTILGPT2, "--prompt")
 
+pytestmark = pytest.mark.model
+
 
 def test_json_has_transformers_numbers_at_every_position(cli):
     code, out, _ = cli(*INSPECT, CASE["prompt"], "--top", 3, "--json")

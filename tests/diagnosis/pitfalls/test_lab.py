@@ -16,6 +16,7 @@ def hidden(model, *arguments):
 
 
 @pytest.mark.parametrize(("name", "variant"), TAUGHT)
+@pytest.mark.model
 def test_the_model_on_offer_shows_the_bug(loaded, name, variant):
     setup = Setup.of(name, variant)
     share = setup.lesson.damage(Lab(loaded(find_entry(setup.lesson.shown_by).repo)).trial(setup)).share

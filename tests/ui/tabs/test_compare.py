@@ -35,7 +35,7 @@ def npz(**arrays):
     [
         ({"new_tokens": 513}, "allows at most 512"),
         ({"model": str(EXPORTS / "safetensors-gpt2")}, "no model named"),
-        ({"model": "distilgpt2", "prompt": "cat " * 1100}, "1,024"),
+        pytest.param({"model": "distilgpt2", "prompt": "cat " * 1100}, "1,024", marks=pytest.mark.model),
     ],
 )
 def test_hosted_limits_hold_on_every_route(small, route, changes, message):
@@ -43,6 +43,7 @@ def test_hosted_limits_hold_on_every_route(small, route, changes, message):
     assert message in small.refusal(f"compare/{route}", **request)
 
 
+@pytest.mark.model
 def test_a_long_text_is_not_run_without_a_cache(small):
     assert "at most 128" in small.refusal("compare/cache", model="distilgpt2", prompt="Hi", new_tokens=128)
 
