@@ -185,7 +185,8 @@ def llama_cpp_step(ids: list[int], weights: str) -> Timing:
 
 @functools.cache
 def weights() -> Any:
-    from playground.convert.weights.safetensors_file import count_parameters, list_tensors
+    from playground.convert.weights.safetensors_file import list_tensors
+    from playground.convert.weights.source import count_parameters
 
     return np.ones(count_parameters(list_tensors([PEERS / "checkpoint/model.safetensors"]).values()), np.uint32)
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 Progress = Callable[[str, float | None], None]
 """Told what is happening, and the fraction done if it is known."""
 
-ARCHITECTURES = ("gpt2", "llama", "mistral", "qwen2", "qwen3")
 PRECISIONS = ("fp32", "int8")
 
 MODEL_FILE = "model.onnx"

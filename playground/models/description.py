@@ -1,12 +1,13 @@
 """Putting into words what a decoder is, and what it cannot do."""
 
+from playground.convert.architectures import family_names
 from playground.convert.names import HIDDEN, LOGITS
 from playground.models.info import ModelInfo, summarise
 from playground.models.runtime.decoder import Decoder
 from playground.models.runtime.decoder_loader import LoadedDecoder
 from playground.models.tokenization.tokenizer import NO_CHAT, Tokenizer
 
-_USE_THE_CHECKPOINT = "Load the model's safetensors checkpoint (GPT-2, Llama, Mistral, Qwen2 or Qwen3) to have"
+_USE_THE_CHECKPOINT = f"Load the model's safetensors checkpoint ({family_names()}) to have"
 
 
 def describe(

@@ -1,1 +1,22 @@
-"""The model families that can be converted, one file each."""
+"""The registry of the model families that can be converted. Importing it does not import onnx.
+
+To add a family, write a module here that is named for its `model_type` and sets `ARCHITECTURE` to a subclass of
+`Architecture`, then add a line to `ARCHITECTURES`.
+"""
+
+from collections.abc import Mapping
+
+ARCHITECTURES: Mapping[str, str] = {
+    "gpt2": "GPT-2",
+    "llama": "Llama",
+    "mistral": "Mistral",
+    "qwen2": "Qwen2",
+    "qwen3": "Qwen3",
+}
+"""Each `model_type` of config.json, and the name that people know the family by."""
+
+
+def family_names() -> str:
+    """The families in words, for a message: "GPT-2, Llama, ... or Qwen3"."""
+    *others, last = dict.fromkeys(ARCHITECTURES.values())
+    return f"{', '.join(others)} or {last}"

@@ -11,7 +11,7 @@ from playground.convert.architectures.config import Config
 from playground.convert.graph.builder import CONTRIB, GraphBuilder
 from playground.convert.names import HIDDEN, KEEP, LOGITS, RESIDUAL
 from playground.convert.weights.int8 import BLOCK, mixing_matrix, quantise
-from playground.convert.weights.safetensors_file import Weights
+from playground.convert.weights.source import Weights
 from playground.lazy import lazy
 
 _TANH_GELU = ("FastGelu", {"domain": CONTRIB})
@@ -157,6 +157,19 @@ class Layers:
             do_rotary=int(bool(rotary)),
             local_window_size=window,
         )[0]
+
+    def norm_queries_and_keys(self, module: str, packed: str, scales: list[Weights], epsilon: float) -> list[str]:
+        """Split packed queries, keys and values, and apply RMSNorm to each head of the first two."""
+        graph, size = self.graph, self.sizes
+        widths = graph.constant([count * size.padded_head for count in (size.heads, size.kv_heads, size.kv_heads)])
+        qkv = graph.ops("Split", [packed, widths], [None] * 3, axis=-1)
+        # Padding lowers the mean square by this share, which the scale and epsilon make up for.
+        share = size.head / size.padded_head
+        for index, (name, scale) in enumerate(zip(("q_norm", "k_norm"), scales, strict=True)):
+            padded = graph.weight(f"{module}.{name}.weight", size.pad_heads(scale) * np.float32(share**0.5))
+            heads = graph.op("Reshape", qkv[index], graph.constant([0, 0, -1, size.padded_head]))
+            qkv[index] = graph.op("Reshape", Norm(epsilon * share, padded)(graph, heads), graph.constant([0, 0, -1]))
+        return qkv
 
     def end_layer(self, layer: int, x: str, update: str, next_norm: Norm) -> tuple[str, str]:
         """Close a layer: the input of what follows it, and the residual stream."""

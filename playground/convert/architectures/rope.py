@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from playground.convert.architectures.config import Config
-from playground.convert.weights.safetensors_file import Weights
+from playground.convert.weights.source import Weights
 
 _ALWAYS = {"rope_type", "type", "rope_theta", "original_max_position_embeddings", "partial_rotary_factor"}
 _OPTIONS = {

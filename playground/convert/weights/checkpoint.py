@@ -7,7 +7,7 @@ import numpy as np
 
 from playground.convert.names import Progress
 from playground.convert.weights.lora import Adapter
-from playground.convert.weights.safetensors_file import Stored, Weights, count_parameters, short_name
+from playground.convert.weights.source import StoredTensor, Weights, count_parameters, short_name
 from playground.errors import PlaygroundError
 
 # Older checkpoints store masks and rotary frequencies, which follow from the config.
@@ -16,9 +16,9 @@ _HEAD = "lm_head"
 
 
 class Checkpoint:
-    """Keeps account of what was read, because a weight left over means maths left out."""
+    """Records which weights were read, because one that is left over means that the graph lacks part of the model."""
 
-    def __init__(self, tensors: Mapping[str, Stored], adapter: Adapter | None, progress: Progress) -> None:
+    def __init__(self, tensors: Mapping[str, StoredTensor], adapter: Adapter | None, progress: Progress) -> None:
         self._tensors = {short_name(key): tensor for key, tensor in tensors.items() if not _BUFFERS.search(key)}
         self._unread = set(self._tensors)
         self._adapter = adapter
@@ -29,13 +29,13 @@ class Checkpoint:
         return self._adapted(name, self._read(name, (size,)))
 
     def matrix(self, module: str, rows: int, columns: int, *, transposed: bool = False) -> Weights:
-        """[rows, columns]. GPT-2 stores its linear layers `transposed`."""
+        """The module's weight as [rows, columns]. `transposed` says that it is stored the other way, as GPT-2's are."""
         name = f"{module}.weight"
         stored = self._read(name, (columns, rows) if transposed else (rows, columns))
         return self._adapted(name, stored.T if transposed else stored, transposed=transposed)
 
     def embedding_and_head(self, module: str, rows: int, columns: int, *, tied: bool) -> tuple[Weights, Weights]:
-        """Both [vocab, hidden], and one array when they are equal."""
+        """The token embedding and the LM head, each [vocab, hidden]. They are the same array when they are equal."""
         table, head = f"{module}.weight", f"{_HEAD}.weight"
         # A tied pair is saved under either name, or both.
         stored_table = self._read(head if tied and table not in self._tensors else table, (rows, columns))

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from playground.convert.weights.safetensors_file import Weights
+from playground.convert.weights.source import Weights
 
 BLOCK = 64
 _ZERO = 128

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from playground.convert.files import read_json
-from playground.convert.weights.safetensors_file import Stored, Weights, list_tensors, short_name
+from playground.convert.weights.safetensors_file import SafetensorsTensor, list_tensors
+from playground.convert.weights.source import Weights, short_name
 from playground.errors import PlaygroundError
 
 _MERGE_IT = "Merge it with PEFT's `merge_and_unload`, save the result and load that."
@@ -67,7 +68,7 @@ class Adapter:
         scale = alpha / (math.sqrt(rank) if self._config.get("use_rslora") else rank)
         return (b.read() * scale) @ a.read()
 
-    def _setting(self, patterns: str, option: str, tensor: Stored) -> float:
+    def _setting(self, patterns: str, option: str, tensor: SafetensorsTensor) -> float:
         """An option's value for one module. As in PEFT, a pattern matches the end of the module's full name."""
         module = tensor.key.removeprefix("base_model.model.").partition(".lora_")[0]
         value = self._config.get(option, 8)

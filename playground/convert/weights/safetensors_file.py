@@ -1,6 +1,5 @@
 """Safetensors weights, read one tensor at a time so that a whole model is never in memory."""
 
-import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,19 +8,18 @@ from typing import Any
 
 import ml_dtypes  # noqa: F401  Importing it teaches numpy bfloat16.
 import numpy as np
-from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
 from playground.convert.files import DOWNLOAD_AGAIN, check_real_file
+from playground.convert.weights.source import Weights
 from playground.errors import PlaygroundError
 
-Weights = NDArray[np.float32]
 _FLOATS = ("F64", "F32", "F16", "BF16")
 
 
 @dataclass(frozen=True)
-class Stored:
-    """Where one tensor is."""
+class SafetensorsTensor:
+    """A `StoredTensor` in a safetensors file."""
 
     path: Path
     key: str
@@ -39,26 +37,15 @@ class Stored:
             return file.get_tensor(self.key).astype(np.float32, copy=False)
 
 
-def list_tensors(paths: Iterable[Path]) -> dict[str, Stored]:
+def list_tensors(paths: Iterable[Path]) -> dict[str, SafetensorsTensor]:
     tensors = {}
     for path in paths:
         check_real_file(path)
         with _opened(path) as file:
             for key in file.keys():  # noqa: SIM118  It is not a dict.
                 header = file.get_slice(key)
-                tensors[key] = Stored(path, key, tuple(header.get_shape()), header.get_dtype())
+                tensors[key] = SafetensorsTensor(path, key, tuple(header.get_shape()), header.get_dtype())
     return tensors
-
-
-def count_parameters(tensors: Iterable[Stored]) -> int:
-    return sum(math.prod(tensor.shape) for tensor in tensors)
-
-
-def short_name(key: str) -> str:
-    """A tensor's name without the wrappers that come and go with the class that saved it."""
-    for prefix in ("_orig_mod.", "base_model.model.", "model.", "transformer."):
-        key = key.removeprefix(prefix)
-    return key
 
 
 @contextmanager

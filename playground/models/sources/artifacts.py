@@ -100,8 +100,11 @@ class Conversion:
         return ModelArtifacts("safetensors", (graph,), lens, settings, tokenizer, origin)
 
     def _write(self, target: Path, progress: Progress) -> None:
-        from playground.convert.build import convert_checkpoint, estimate_parameters
+        from playground.convert.architectures.base import architecture_for
+        from playground.convert.build import convert_checkpoint
         from playground.convert.weights.lora import Adapter
+        from playground.convert.weights.safetensors_file import list_tensors
+        from playground.convert.weights.source import WeightsSource
 
         folder = self._folder
         if "config.json" not in self._settings:
@@ -111,11 +114,13 @@ class Conversion:
             )
         options = _decoder_config(folder, self._settings)
         smaller = 'Use precision "int8", or a smaller model.' if self._precision == "fp32" else "Use a smaller model."
-        check_memory(folder.label, int(estimate_parameters(options) * _BYTES_PER_WEIGHT[self._precision]), smaller)
+        parameters = architecture_for(options).estimate_parameters()
+        check_memory(folder.label, int(parameters * _BYTES_PER_WEIGHT[self._precision]), smaller)
         adapter = Adapter(*map(self._adapter[0].get, self._adapter[1])) if self._adapter else None
         for name, place in (self._settings | self._tokenizer).items():
             shutil.copyfile(folder.get(place), target / name)
-        convert_checkpoint(options, self._shards(), adapter, self._precision, target, progress)
+        source = WeightsSource(options, list_tensors(self._shards()))
+        convert_checkpoint(source, adapter, self._precision, target, progress)
 
     def _shards(self) -> list[Path]:
         names = self._choice.names

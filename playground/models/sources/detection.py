@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from playground.convert import files
-from playground.convert.names import ARCHITECTURES
+from playground.convert.architectures import ARCHITECTURES
 from playground.errors import PlaygroundError
 from playground.models.catalogue import needs_field
 from playground.models.sources.folders import Folder

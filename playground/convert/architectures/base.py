@@ -1,0 +1,50 @@
+"""What each model family provides, and finding the family that a config describes."""
+
+import importlib
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+from playground.convert.architectures import ARCHITECTURES
+from playground.convert.architectures.config import EXPORT_IT, Config
+from playground.convert.architectures.layers import Layers, Norm, Projection, Sizes
+from playground.convert.weights.checkpoint import Checkpoint
+from playground.errors import PlaygroundError
+
+
+class Architecture(ABC):
+    """One model's shape, read from its config. Making it refuses what cannot be converted, without any weights."""
+
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        self.config = Config(options)
+        self.config.refuse_foreign_options()
+        self.sizes = self.read_sizes()
+
+    @abstractmethod
+    def read_sizes(self) -> Sizes: ...
+
+    @abstractmethod
+    def mlp_width(self) -> int:
+        """The rows of `hidden` weights in one layer's MLP, over all of its matrices."""
+
+    @abstractmethod
+    def build(self, net: Layers, weights: Checkpoint) -> tuple[Norm, Projection]:
+        """Add the embedding and every layer to `net`. Returns the final norm and the LM head, for the logit lens."""
+
+    def estimate_parameters(self) -> int:
+        """The embedding and the layers' matrices. Biases and norms are too small to count."""
+        size = self.sizes
+        attention = 2 * (size.heads + size.kv_heads) * size.head
+        return size.hidden * (size.vocab + size.layers * (attention + self.mlp_width()))
+
+
+def architecture_for(options: Mapping[str, Any]) -> Architecture:
+    """`options` is a config in transformers' form."""
+    family = str(options.get("model_type"))
+    if family not in ARCHITECTURES:
+        raise PlaygroundError(
+            f"config.json has model_type {family!r}, and safetensors can be converted only for "
+            f"{', '.join(ARCHITECTURES)}. {EXPORT_IT}"
+        )
+    kind: type[Architecture] = importlib.import_module(f"{__package__}.{family}").ARCHITECTURE
+    return kind(options)

@@ -1,0 +1,43 @@
+"""The interface through which weights reach the converter. Each file format implements it in a module of its own."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+Weights = NDArray[np.float32]
+
+
+class StoredTensor(Protocol):
+    """A tensor that is still in its file. Tensors are read one at a time, so a whole model is never in memory."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """As in the Hugging Face checkpoint: [outputs, inputs] for a linear layer, and the reverse for GPT-2's."""
+
+    def read(self) -> Weights:
+        """The values as transformers holds them, in float32. The converter never writes to the array."""
+
+
+@dataclass(frozen=True)
+class WeightsSource:
+    """A model as transformers would see it, whatever the format of its files."""
+
+    config: Mapping[str, Any]
+    """The options of config.json, with `model_type`."""
+    tensors: Mapping[str, StoredTensor]
+    """By their Hugging Face names, with or without the leading `model.` or `transformer.`."""
+
+
+def count_parameters(tensors: Iterable[StoredTensor]) -> int:
+    return sum(math.prod(tensor.shape) for tensor in tensors)
+
+
+def short_name(key: str) -> str:
+    """A tensor's name without the prefixes that depend on which class saved it."""
+    for prefix in ("_orig_mod.", "base_model.model.", "model.", "transformer."):
+        key = key.removeprefix(prefix)
+    return key
