@@ -6,15 +6,15 @@ It is all bounded in bytes and shared between visitors. Nothing depends on it: a
 import hashlib
 import secrets
 import threading
-from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Generic, TypeVar
-from weakref import WeakKeyDictionary
+from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary, WeakSet
 
 import numpy as np
 
+from playground.decoding.lru_cache import MEGABYTE, LRUCache
 from playground.decoding.prefill import CHUNK, common_length
 from playground.decoding.scores import TokenScore, score_of
 from playground.sampling.maths import Floats, Ids
@@ -22,50 +22,8 @@ from playground.sampling.maths import Floats, Ids
 if TYPE_CHECKING:
     from playground.models import Context, Model
 
-MEGABYTE = 2**20
 # Copying this many tokens' KV state takes about as long as computing one token's.
 _COPIES_PER_TOKEN = 40
-
-Value = TypeVar("Value")
-
-
-class LRUCache(Generic[Value]):
-    """Forgets what was used longest ago to stay within `budget` bytes. Safe to share between threads."""
-
-    def __init__(self, budget: int) -> None:
-        self.budget = budget
-        self.nbytes = 0
-        self._entries: OrderedDict[Hashable, tuple[Value, int]] = OrderedDict()
-        self._lock = threading.Lock()
-
-    def get(self, key: Hashable) -> Value | None:
-        with self._lock:
-            if key not in self._entries:
-                return None
-            self._entries.move_to_end(key)
-            return self._entries[key][0]
-
-    def put(self, key: Hashable, value: Value, nbytes: int) -> None:
-        with self._lock:
-            self._remove(key)
-            if nbytes <= self.budget:
-                self._entries[key] = value, nbytes
-                self.nbytes += nbytes
-            while self.nbytes > self.budget:
-                self._remove(next(iter(self._entries)))
-
-    def pop(self, key: Hashable) -> Value | None:
-        with self._lock:
-            return self._remove(key)
-
-    def items(self) -> list[tuple[Hashable, Value]]:
-        with self._lock:
-            return [(key, value) for key, (value, _) in self._entries.items()]
-
-    def _remove(self, key: Hashable) -> Value | None:
-        value, nbytes = self._entries.pop(key, (None, 0))
-        self.nbytes -= nbytes
-        return value
 
 
 @dataclass(frozen=True)
@@ -85,30 +43,29 @@ class PrefixCache:
         self._logits: LRUCache[Floats] = LRUCache(budget.logits)
         self._scores: LRUCache[TokenScore] = LRUCache(budget.scores)
         self._contexts: LRUCache[tuple[Model, Context]] = LRUCache(budget.contexts)
-        self._computing: dict[bytes, threading.Event] = {}
+        self._unloaded: WeakSet[Model] = WeakSet()
         self._salts: WeakKeyDictionary[Model, bytes] = WeakKeyDictionary()
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # The collector may close an abandoned reader while its thread holds this.
 
     @property
     def nbytes(self) -> int:
         return self._logits.nbytes + self._scores.nbytes + self._contexts.nbytes
 
     def key(self, model: "Model", ids: Sequence[int] | Ids) -> bytes:
-        """A short name for this text under this very model."""
+        """A hash of these ids and this model object."""
         return _hasher(self._salt(model))(np.asarray(ids, dtype="<u4").tobytes())
 
     def cached_logits(self, model: "Model", ids: Sequence[int]) -> Floats | None:
         return self._logits.get(self.key(model, ids))
 
-    def logits(self, model: "Model", ids: Sequence[int]) -> Floats:
-        """[vocab], read-only: the scores of the token after `ids`."""
-        key = self.key(model, ids)
-        with self._alone(key):
-            logits = self._logits.get(key)
-            if logits is None:
-                with self._context(model, ids[:-1]) as context:
-                    logits = self._keep(key, context.feed(list(ids[context.length :])).logits[0, -1])
-        return logits
+    def logits(self, model: "Model", ids: Sequence[int], will_wait: Callable[[], None] | None = None) -> Floats:
+        """[vocab], read-only: the logits of the token after `ids`. On a miss, `will_wait` is called first."""
+
+        def compute() -> Floats:
+            with self._context(model, ids[:-1]) as context:
+                return _frozen_copy(context.feed(list(ids[context.length :])).logits[0, -1])
+
+        return self._logits.get_or_compute(self.key(model, ids), compute, lambda row: row.nbytes, will_wait)
 
     def rows(self, model: "Model", ids: Sequence[int], start: int, keep_from: int = 0) -> Iterator[Floats]:
         """The logits that `ids[start]`, `ids[start + 1]` and so on were chosen from; `start` is at least 1.
@@ -132,7 +89,7 @@ class PrefixCache:
     def scores(
         self, model: "Model", ids: Sequence[int], start: int = 1, stop: int | None = None
     ) -> Iterator[TokenScore]:
-        """How the model rated each token of `ids[start:stop]`. Of a long text, only the last logits are kept."""
+        """How the model rated each token of `ids[start:stop]`. Of a long sequence, only the last logits are kept."""
         ids, keep_from = ids[:stop], len(ids) - CHUNK
         keys = _keys(self._salt(model), ids)
         while start < len(ids) and (score := self._scores.get(keys[start + 1])) is not None:
@@ -144,36 +101,25 @@ class PrefixCache:
             yield score
 
     def forget(self, model: "Model") -> None:
-        """Let go of a model's KV state, which would otherwise keep the model itself in memory."""
-        for key, (owner, _) in self._contexts.items():
-            if owner is model:
-                self._contexts.pop(key)
+        """Drop an unloaded model's KV state, which would keep it in memory, and take no more from running requests."""
+        with self._lock:
+            self._unloaded.add(model)
+            for key, (owner, _) in self._contexts.items():
+                if owner is model:
+                    self._contexts.pop(key)
 
     def _salt(self, model: "Model") -> bytes:
-        """What sets one model's keys apart. Names can repeat, and so can the `id` of an object that is gone."""
+        """Random bytes that keep each model's keys apart. A name can be reused, and so can an object's `id`."""
         return self._salts.get(model) or self._salts.setdefault(model, secrets.token_bytes(16))
 
     def _keep(self, key: bytes, logits: Floats) -> Floats:
-        row = logits.copy()  # A view would keep its whole chunk alive.
-        row.flags.writeable = False
+        row = _frozen_copy(logits)
         self._logits.put(key, row, row.nbytes)
         return row
 
     @contextmanager
-    def _alone(self, key: bytes) -> Iterator[None]:
-        """Wait for whoever is computing the same thing: a class opens the same example in the same second."""
-        mine = threading.Event()
-        while (theirs := self._computing.setdefault(key, mine)) is not mine:
-            theirs.wait()
-        try:
-            yield
-        finally:
-            del self._computing[key]
-            mine.set()
-
-    @contextmanager
     def _context(self, model: "Model", ids: Sequence[int]) -> Iterator["Context"]:
-        """A context that holds as long a start of `ids` as can be had. It is the caller's alone until handed back."""
+        """Borrow the context that has read the longest prefix of `ids`. Nobody else uses it meanwhile."""
         context = self._borrow(model, np.asarray(ids))
         try:
             yield context
@@ -183,7 +129,10 @@ class PrefixCache:
         self._hand_back(model, context)
 
     def _hand_back(self, model: "Model", context: "Context") -> None:
-        self._contexts.put(self.key(model, context.ids[0]), (model, context), context.nbytes + 1024)
+        key = self.key(model, context.ids[0])
+        with self._lock:
+            if model not in self._unloaded:
+                self._contexts.put(key, (model, context), context.nbytes + 1024)
 
     def _borrow(self, model: "Model", ids: Ids) -> "Context":
         with self._lock:
@@ -197,11 +146,17 @@ class PrefixCache:
         context, shared = entry[1], shares[best][0]
         if shared == context.length:
             return context
-        branch = context.copy()  # The longer text may be another visitor's, or this one's way forward again.
+        branch = context.copy()  # Another visitor may need the longer sequence, or this one may redo it.
         self._hand_back(model, context)
         dropped = branch.length - shared
         branch.truncate(shared)
         return branch.copy() if dropped > CHUNK else branch  # A copy has no room to spare.
+
+
+def _frozen_copy(logits: Floats) -> Floats:
+    row = logits.copy()  # A view would keep its whole chunk alive.
+    row.flags.writeable = False
+    return row
 
 
 def _hasher(salt: bytes) -> Callable[[bytes], bytes]:

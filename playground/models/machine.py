@@ -38,10 +38,19 @@ def _usable_cpus(cgroup: Path) -> int:
     return min(limits)
 
 
+def total_memory(cgroup: Path = _CGROUP) -> int:
+    """In bytes: the machine's memory, or the container's limit if that is less."""
+    return min([psutil.virtual_memory().total, *_memory_limit(cgroup)])
+
+
 def free_memory(cgroup: Path = _CGROUP) -> int:
-    limit = _numbers(cgroup / "memory.max") or _numbers(cgroup / "memory/memory.limit_in_bytes")
+    limit = _memory_limit(cgroup)
     free = psutil.virtual_memory().available
     return max(0, min(free, limit[0] - psutil.Process().memory_info().rss)) if limit else free
+
+
+def _memory_limit(cgroup: Path) -> list[int]:
+    return _numbers(cgroup / "memory.max") or _numbers(cgroup / "memory/memory.limit_in_bytes")
 
 
 def check_memory(name: str, nbytes: int, way_out: str) -> None:

@@ -53,7 +53,7 @@ class Server:
 def launch(services: Services, host: str, port: int, root_path: str | None = None) -> Server:
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
     static, pools, tabs = StaticFiles(), WorkerPools(), (SHELL, *TABS)
-    uploads = [f"/live/{tab.id}/{route.handler.__name__}" for tab in tabs for route in tab.routes if route.takes_file]
+    uploads = [tab.url_of(route) for tab in tabs for route in tab.routes if route.takes_file]
     password = services.hosting.password
     blocks = _layout(static, services)
     try:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from playground.decoding.prefill import CHUNK
-from playground.decoding.prefix_cache import CacheBudget, LRUCache, PrefixCache
+from playground.decoding.prefix_cache import CacheBudget, PrefixCache
 from playground.models import Context
 from tests.support import EXPORTS, MODELS, SMOL
 
@@ -24,16 +24,6 @@ def fed(monkeypatch):
 
     monkeypatch.setattr(Context, "feed", recording)
     return calls
-
-
-def test_the_entry_unused_for_longest_goes_first():
-    cache = LRUCache(10)
-    cache.put("a", 1, 4)
-    cache.put("b", 2, 4)
-    cache.get("a")
-    cache.put("c", 3, 4)
-    cache.put("too large", 4, 11)
-    assert (dict(cache.items()), cache.nbytes) == ({"a": 1, "c": 3}, 8)
 
 
 def test_a_step_feeds_one_token_and_going_back_feeds_none(tiny, fed):
@@ -87,3 +77,13 @@ def test_models_do_not_share_entries(tiny, loaded):
     cache = PrefixCache()
     cache.logits(tiny, [1, 2])
     assert cache.cached_logits(loaded(str(EXPORTS / "genai")), [1, 2]) is None
+
+
+def test_a_request_in_flight_does_not_put_an_unloaded_model_back(tiny):
+    cache = PrefixCache(CacheBudget(logits=0))
+    in_flight = cache.rows(tiny, [1, 2, 3, 4], 1)
+    next(in_flight)
+    cache.forget(tiny)
+    list(in_flight)
+    cache.logits(tiny, [5, 6])
+    assert cache.nbytes == 0

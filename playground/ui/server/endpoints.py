@@ -45,7 +45,7 @@ class LiveRoutes:
 
     def http_routes(self) -> list[HttpRoute]:
         return [
-            HttpRoute(f"/live/{tab.id}/{route.handler.__name__}", self._endpoint(route), methods=["POST"])
+            HttpRoute(tab.url_of(route), self._endpoint(route), methods=["POST"])
             for tab in self._tabs
             for route in tab.routes
         ]

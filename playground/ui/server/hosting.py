@@ -7,7 +7,7 @@ import socket
 from dataclasses import dataclass
 from typing import Self
 
-from playground.decoding.prefix_cache import MEGABYTE
+from playground.decoding.lru_cache import MEGABYTE
 from playground.errors import PlaygroundError
 
 _FIRST_PORT = 7860

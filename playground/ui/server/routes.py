@@ -27,9 +27,11 @@ class Request(BaseModel):
 
 @dataclass(frozen=True)
 class Route:
-    """`handler(request, services)` returns what JSON can hold. In the long lane it may yield such things instead."""
+    """`handler(request, services)` returns what JSON can hold. A `long` one may yield such things instead."""
 
     handler: Handler
+    #: The last part of its URL. It is public, so it stays when the handler is renamed.
+    path: str
     pool: PoolName
     #: The body is a file, given to the handler as a third argument, and the request is in the query parameter `q`.
     takes_file: bool = False
@@ -39,27 +41,30 @@ class Route:
         return typing.get_type_hints(self.handler)["request"]
 
 
-def quick(handler: Handler) -> Route:
+def quick(handler: Handler, path: str = "") -> Route:
     """For a slider or a step: a few milliseconds of work, plus whatever `services.model` and `.logits` must do."""
-    return Route(handler, "quick")
+    return Route(handler, path or handler.__name__, "quick")
 
 
-def long(handler: Handler) -> Route:
+def long(handler: Handler, path: str = "") -> Route:
     """For anything slower. A handler that yields is streamed, and stops when the visitor leaves."""
-    return Route(handler, "long")
+    return Route(handler, path or handler.__name__, "long")
 
 
-def upload(handler: Handler) -> Route:
-    return Route(handler, "long", takes_file=True)
+def upload(handler: Handler, path: str) -> Route:
+    return Route(handler, path, "long", takes_file=True)
 
 
 @dataclass(frozen=True)
 class Tab:
-    """Its script is assets/js/<id>/main.js, and its routes are at live/<id>/<the handler's name>."""
+    """Its script is assets/js/<id>/main.js, and its routes are under /live/<id>/."""
 
     id: str
     title: str
     routes: tuple[Route, ...]
+
+    def url_of(self, route: Route) -> str:
+        return f"/live/{self.id}/{route.path}"
 
 
 def with_progress(work: Callable[[Progress], Any]) -> Iterator[Any]:

@@ -1,10 +1,11 @@
 """What a route may use: models, caches and limits. None of it belongs to a visitor."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
-from playground.decoding.prefix_cache import MEGABYTE, CacheBudget, LRUCache, PrefixCache
+from playground.decoding.lru_cache import MEGABYTE, LRUCache
+from playground.decoding.prefix_cache import CacheBudget, PrefixCache
 from playground.decoding.prompt import Prompt, checked_ids, prepare_prompt
 from playground.errors import PlaygroundError
 from playground.models import Model
@@ -14,9 +15,11 @@ from playground.sampling.maths import Floats
 from playground.ui.server.hosting import Hosting, Limits
 from playground.ui.server.model_pool import ModelPool, ModelSpec
 
+Value = TypeVar("Value")
+
 
 class WouldWaitError(Exception):
-    """A quick route needs the model after all, and is run again in the lane that may wait for it."""
+    """A quick route has met slow work. It is run again from the start, in the worker pool that may wait."""
 
 
 @dataclass(frozen=True)
@@ -24,9 +27,9 @@ class Services:
     hosting: Hosting
     models: ModelPool
     cache: PrefixCache
-    #: For whatever else a tab wants to remember. Any entry may be gone at any time.
+    #: The tabs' own results: see `remember`. Any entry may be evicted at any time.
     memo: LRUCache[Any] = field(default_factory=lambda: LRUCache(256 * MEGABYTE))
-    #: The positions that visitors have selected.
+    #: The distributions at the positions that visitors have selected.
     selected: LRUCache[Distribution] = field(default_factory=lambda: LRUCache(32 * MEGABYTE))
     may_wait: bool = True
 
@@ -50,6 +53,13 @@ class Services:
         if not self.may_wait:
             raise WouldWaitError
 
+    def remember(self, key: Hashable, compute: Callable[[], Value], size: Callable[[Value], int]) -> Value:
+        """`compute()`, run once for everyone who asks with this key. `size` gives the result's bytes.
+
+        Start the key with a word of your own. Put a model in it as `weakref.ref(model)`, since a name can be reused.
+        """
+        return self.memo.get_or_compute(key, compute, size, self.will_wait)
+
     def model(self, name: str) -> Model:
         if model := self.models.loaded(name):
             return model
@@ -57,20 +67,16 @@ class Services:
         return self.models.get(name)
 
     def logits(self, model: Model, ids: Sequence[int]) -> Floats:
-        """[vocab], read-only: the scores of the token after `ids`, from the cache if they are there."""
-        logits = self.cache.cached_logits(model, ids)
-        if logits is None:
-            self.will_wait()
-            logits = self.cache.logits(model, ids)
-        return logits
+        """[vocab], read-only: the logits of the token after `ids`, from the cache if they are there."""
+        return self.cache.logits(model, ids, self.will_wait)
 
     def distribution(self, model: Model, ids: Sequence[int]) -> Distribution:
-        """`logits`, for a position that a slider may be moved at."""
+        """The logits after `ids`, with their softmax and order kept for the next move of a slider."""
         key = self.cache.key(model, ids)
-        if (found := self.selected.get(key)) is None:
-            found = Distribution(self.logits(model, ids))
-            self.selected.put(key, found, 2 * found.logits.nbytes)
-        return found
+        if (found := self.selected.get(key)) is not None:
+            return found
+        logits = self.logits(model, ids)  # First, so that a quick route never joins a thread that waits for the model.
+        return self.selected.get_or_compute(key, lambda: Distribution(logits), lambda _: 2 * logits.nbytes)
 
     def prompt(self, model: Model, prompt: str | Sequence[int], chat: bool = False) -> Prompt:
         """A visitor's prompt as ids, within the limits."""

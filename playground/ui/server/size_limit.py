@@ -6,7 +6,7 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from playground.decoding.prefix_cache import MEGABYTE
+from playground.decoding.lru_cache import MEGABYTE
 from playground.errors import PlaygroundError
 from playground.ui.server.hosting import Limits
 

@@ -2,7 +2,7 @@
 
 import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import replace
 from itertools import count
 from typing import Any
@@ -103,27 +103,29 @@ def file(request: FileRequest, services: Services) -> Iterator[Any]:
     comparison = Comparison(ModelSide(request.model, model), saved, prompt.ids, start=request.start)
     if prompt.ids:
         services.limits.check("new_tokens", comparison.positions.stop - len(prompt.ids))
-    yield from _progress_then_view(comparison, prompt.notes, MAX_POSITIONS)
+    view = yield from _compare(comparison, prompt.notes, MAX_POSITIONS)
+    yield view
 
 
 def _of_models(
     request: ContinuedRequest, services: Services, a: ModelSide, b: ModelSide, most: int = MAX_POSITIONS
 ) -> Iterator[Any]:
     """The answer is remembered, since a class opens the same example."""
+
+    def work() -> Generator[Any, None, dict[str, Any]]:
+        services.limits.check("new_tokens", request.new_tokens)
+        prompt = services.prompt(reader_of([a.model, b.model]), request.prompt, request.chat)
+        seed = request.seed if isinstance(request, SamplersRequest) else 0
+        comparison = Comparison(a, b, prompt.ids, new_tokens=request.new_tokens, seed=seed)
+        return (yield from _compare(comparison, prompt.notes, most))
+
     key = "compare", weakref.ref(a.model), weakref.ref(b.model), request.model_dump_json()
-    if (view := services.memo.get(key)) is not None:
-        yield view
-        return
-    services.limits.check("new_tokens", request.new_tokens)
-    prompt = services.prompt(reader_of([a.model, b.model]), request.prompt, request.chat)
-    comparison = Comparison(a, b, prompt.ids, new_tokens=request.new_tokens, seed=getattr(request, "seed", 0))
-    for item in _progress_then_view(comparison, prompt.notes, most):
-        if "positions" in item:
-            services.memo.put(key, item, _BYTES_PER_POSITION * len(item["positions"]))
-        yield item
+    view = yield from services.memo.get_or_stream(key, work, lambda view: _BYTES_PER_POSITION * len(view["positions"]))
+    yield view
 
 
-def _progress_then_view(comparison: Comparison, notes: tuple[str, ...], most: int) -> Iterator[dict[str, Any]]:
+def _compare(comparison: Comparison, notes: tuple[str, ...], most: int) -> Generator[Any, None, dict[str, Any]]:
+    """Yields the progress, and returns the view."""
     planned = len(comparison.positions)
     if planned > most:
         raise PlaygroundError(
@@ -136,7 +138,7 @@ def _progress_then_view(comparison: Comparison, notes: tuple[str, ...], most: in
         if time.monotonic() >= due:
             yield {"fraction": len(positions) / planned}
             due = time.monotonic() + _PROGRESS_SECONDS
-    yield _view(comparison.report(positions), notes)
+    return _view(comparison.report(positions), notes)
 
 
 def _view(report: ComparisonReport, notes: tuple[str, ...]) -> dict[str, Any]:
@@ -160,4 +162,6 @@ def _view(report: ComparisonReport, notes: tuple[str, ...]) -> dict[str, Any]:
     }
 
 
-COMPARE = Tab("compare", "Compare", (long(models), long(cache), long(samplers), long(file)))
+COMPARE = Tab(
+    "compare", "Compare", (long(models, "models"), long(cache, "cache"), long(samplers, "samplers"), long(file, "file"))
+)

@@ -1,6 +1,5 @@
 """The Pitfalls tab's routes. `compare` answers sliders from what is remembered; `texts` runs the model."""
 
-import threading
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -131,31 +130,21 @@ def _text(text: GeneratedText, setup: Setup, other: GeneratedText | None = None)
     return {"prompt": text.prompt, "written": text.written, "note": f"Seed {setup.settings.seed}: {'; '.join(notes)}"}
 
 
-class _Slot:
-    """A result that is computed once, however many laptops ask for it in the same second."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.value: Reading | GeneratedText | None = None
-
-
 def _lab(name: str, services: Services) -> Lab:
     model = services.model(name)
 
     def remember(key: tuple[object, ...], compute: Callable[[], Any]) -> Any:
-        key = ("pitfalls", weakref.ref(model), *key)
-        slot = services.memo.get(key)
-        if slot is None:
-            services.memo.put(key, slot := _Slot(), _ENTRY_BYTES)
-        if slot.value is None:
-            services.will_wait()
-            with slot.lock:
-                slot.value = slot.value or compute()
-            arrays = slot.value.rows.nbytes if isinstance(slot.value, Reading) else 0
-            services.memo.put(key, slot, _ENTRY_BYTES + arrays)
-        return slot.value
+        return services.remember(("pitfalls", weakref.ref(model), *key), compute, _size)
 
     return Lab(model, remember)
 
 
-PITFALLS = Tab("pitfalls", "Pitfalls", (quick(contents), quick(lesson), quick(compare), long(texts)))
+def _size(result: Reading | GeneratedText) -> int:
+    return _ENTRY_BYTES + (result.rows.nbytes if isinstance(result, Reading) else 0)
+
+
+PITFALLS = Tab(
+    "pitfalls",
+    "Pitfalls",
+    (quick(contents, "contents"), quick(lesson, "lesson"), quick(compare, "compare"), long(texts, "texts")),
+)

@@ -98,4 +98,8 @@ def _unquoted(path: str) -> str:
     return path.strip().strip("\"'")
 
 
-SHELL = Tab("shell", "", (quick(config), quick(model), long(prepare), long(open_model)))
+SHELL = Tab(
+    "shell",
+    "",
+    (quick(config, "config"), quick(model, "model"), long(prepare, "prepare"), long(open_model, "open_model")),
+)

@@ -31,9 +31,6 @@ class ForgottenError(PlaygroundError):
 
     status, kind = 410, "forgotten"
 
-    def __init__(self) -> None:
-        super().__init__("The server no longer has that file. Choose it again.")
-
 
 def read(request: UploadRequest, services: Services, data: bytes) -> dict[str, Any]:
     # No more than the largest upload holds as float32, however well it is compressed, and two files fit in the memo.
@@ -41,16 +38,16 @@ def read(request: UploadRequest, services: Services, data: bytes) -> dict[str, A
     limits = ReadLimits(room // 4, min(room, ReadLimits().text_bytes))
     shape = parse_shape(request.shape) if request.shape.strip() else None
     layout = request.header, request.index, request.decimal_comma, request.transpose
-    contents = read_bytes(data, request.name, Hints(shape, request.dtype, request.key or None, *layout, limits))
+    hints = Hints(shape, request.dtype, request.key or None, *layout, limits)
     key = hashlib.sha256(hashlib.sha256(data).digest() + request.model_dump_json().encode()).hexdigest()
-    services.memo.put(("doctor file", key), contents, contents.values.nbytes)
+    services.remember(("doctor file", key), lambda: read_bytes(data, request.name, hints), lambda it: it.values.nbytes)
     return {"key": key}
 
 
 def contents_of(key: str, services: Services) -> Contents:
     contents = services.memo.get(("doctor file", key))
     if contents is None:
-        raise ForgottenError
+        raise ForgottenError("The server no longer has that file. Choose it again.")
     return contents
 
 
@@ -63,12 +60,8 @@ def tokenizer_of(name: str, services: Services) -> Tokenizer | None:
             return model.tokenizer
         if find_entry(name) is None:
             return services.model(name).tokenizer
-    tokenizer = services.memo.get(("doctor tokenizer", name))
-    if tokenizer is None:
-        services.will_wait()
-        tokenizer = load_tokenizer(name)
-        services.memo.put(("doctor tokenizer", name), tokenizer, tokenizer.size * _TOKEN_BYTES)
-    return tokenizer
+    key = "doctor tokenizer", name
+    return services.remember(key, lambda: load_tokenizer(name), lambda tokenizer: tokenizer.size * _TOKEN_BYTES)
 
 
-ROUTES = (upload(read),)
+ROUTES = (upload(read, "read"),)

@@ -107,13 +107,13 @@ def _look(request: RowRequest, services: Services) -> tuple[Explanation, RowInde
     contents = contents_of(request.logits, services)
     key = "doctor explanation", request.logits, request.kind, request.tokenizer
     tokenizer = tokenizer_of(request.tokenizer, services)
-    # Only the findings are kept under this key: the numbers and the tokenizer are counted under their own.
-    findings = services.memo.get(key)
-    if findings is None:
-        services.will_wait()
+
+    def examine() -> tuple[Any, ...]:
         first = explain(contents, tokenizer, request.kind or None)
-        services.memo.put(key, findings := (first.kind, first.warnings, first.notes), 4096)
-    kind, warnings, notes = findings
+        return first.kind, first.warnings, first.notes
+
+    # Only the findings are kept under this key: the numbers and the tokenizer are counted under their own.
+    kind, warnings, notes = services.remember(key, examine, lambda _: 4096)
     explanation = Explanation(contents, kind, warnings, notes, tokenizer)
     (place,) = places(contents, request.batch, request.position)
     history = parse_ids(request.history) or None
@@ -128,4 +128,4 @@ def _settings(values: dict[str, Any], services: Services) -> Settings:
     return checked_strategy(services.settings(values))
 
 
-ROUTES = (quick(view), quick(why), quick(code), long(verdict))
+ROUTES = (quick(view, "view"), quick(why, "why"), quick(code, "code"), long(verdict, "verdict"))

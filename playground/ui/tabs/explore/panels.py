@@ -113,20 +113,17 @@ def along(request: TextRequest, services: Services) -> dict[str, Any]:
 def layers(request: LayersRequest, services: Services) -> dict[str, Any]:
     at = Position.of(request, services)
     key = ("lens", services.cache.key(at.model, at.ids))
-    lens = services.memo.get(key)
-    if lens is None:
-        lens = at.model.lens(list(at.ids))
-        services.memo.put(key, lens, lens.nbytes)
+    lens = services.remember(key, lambda: at.model.lens(list(at.ids)), lambda lens: lens.nbytes)
     return layers_view(lens, at.label, at.chosen, request.ranks)
 
 
 ROUTES = (
-    quick(stages),
-    quick(engines),
-    quick(draw),
-    quick(find),
-    long(sweep),
-    long(positions),
-    long(along),
-    long(layers),
+    quick(stages, "stages"),
+    quick(engines, "engines"),
+    quick(draw, "draw"),
+    quick(find, "find"),
+    long(sweep, "sweep"),
+    long(positions, "positions"),
+    long(along, "along"),
+    long(layers, "layers"),
 )

@@ -67,4 +67,12 @@ def report(request: RunRequest, services: Services) -> str:
     return run_report(request.run, services.model(request.run.model), services.cache)
 
 
-ROUTES = (quick(link), quick(save), quick(open_link), quick(admit), quick(csv), upload(open_file), long(report))
+ROUTES = (
+    quick(link, "link"),
+    quick(save, "save"),
+    quick(open_link, "open_link"),
+    quick(admit, "admit"),
+    quick(csv, "csv"),
+    upload(open_file, "open_file"),
+    long(report, "report"),
+)

@@ -1,0 +1,77 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from playground.decoding.lru_cache import LRUCache
+
+
+def test_the_entry_unused_for_longest_goes_first():
+    cache = LRUCache(10)
+    cache.put("a", 1, 4)
+    cache.put("b", 2, 4)
+    cache.get("a")
+    cache.put("c", 3, 4)
+    cache.put("too large", 4, 11)
+    assert (dict(cache.items()), cache.nbytes) == ({"a": 1, "c": 3}, 8)
+
+
+def test_thirty_who_ask_at_once_share_one_computation():
+    cache, calls, all_missed = LRUCache(10), [], threading.Barrier(30, timeout=30)
+
+    def ask(_):
+        return cache.get_or_compute("key", lambda: calls.append(1) or "value", len, will_wait=all_missed.wait)
+
+    with ThreadPoolExecutor(30) as threads:
+        assert list(threads.map(ask, range(30))) == ["value"] * 30
+    assert (len(calls), cache.nbytes) == (1, 5)
+
+
+def test_a_caller_who_must_not_wait_is_stopped_only_on_a_miss():
+    def refuse():
+        raise TimeoutError
+
+    cache = LRUCache(10)
+    with pytest.raises(TimeoutError):
+        cache.get_or_compute("key", lambda: "first", len, refuse)
+    assert cache.get_or_compute("key", lambda: "second", len) == "second"
+    assert cache.get_or_compute("key", lambda: "third", len, refuse) == "second"
+
+
+def test_an_error_is_not_cached():
+    cache = LRUCache(10)
+    with pytest.raises(ZeroDivisionError):
+        cache.get_or_compute("key", lambda: 1 / 0, len)
+    assert cache.get_or_compute("key", lambda: "value", len) == "value"
+
+
+def reader(cache, log):
+    def work():
+        try:
+            for step in (1, 2, 3):
+                log.append(step)
+                yield step
+            return "done"
+        finally:
+            log.append("closed")
+
+    yield (yield from cache.get_or_stream("key", work, len))
+
+
+def test_shared_work_goes_on_when_the_reader_who_began_it_leaves():
+    cache, log = LRUCache(10), []
+    first, second = reader(cache, log), reader(cache, log)
+    assert [next(first), next(first), next(second)] == [1, 2, 2]
+    first.close()
+    assert list(second) == [3, "done"]
+    assert list(reader(cache, log)) == ["done"]
+    assert log == [1, 2, 3, "closed"]
+
+
+def test_shared_work_stops_when_every_reader_has_left():
+    cache, log = LRUCache(10), []
+    only = reader(cache, log)
+    next(only)
+    only.close()
+    assert log == [1, "closed"]
+    assert list(reader(cache, log)) == [1, 2, 3, "done"]
