@@ -69,8 +69,10 @@ export class Run {
   /** Show the branch through a node, to the end of what was written there most recently, with that node selected. */
   goTo(index) {
     if (!this.path.includes(index)) {
-      this.saved.leaf = index;
-      this.saved.nodes.forEach((node, other) => node.parent === this.saved.leaf && (this.saved.leaf = other));
+      // A node comes after its parent in the list, so one pass finds all descendants, and the newest one last.
+      const descendants = new Set([index]);
+      this.saved.nodes.forEach((node, other) => descendants.has(node.parent) && descendants.add(other));
+      this.saved.leaf = [...descendants][descendants.size - 1];
     }
     this.select(this.path.indexOf(index));
   }
