@@ -86,6 +86,23 @@ async function read(response, onItem) {
   }
 }
 
+/**
+ * Run `work()`. If the server has forgotten a file or a result that it needs, `restore()` that and run it once more.
+ * @template T
+ * @param {() => Promise<T>} work
+ * @param {() => unknown} restore
+ * @returns {Promise<T>}
+ */
+export async function retryIfForgotten(work, restore) {
+  try {
+    return await work();
+  } catch (error) {
+    if (error.kind !== "forgotten") throw error;
+    await restore();
+    return work();
+  }
+}
+
 /** Note how the user opened a model of their own, so that it can be opened again if the server restarts. */
 export function rememberOwnModel(name, request) {
   saveState("own-models", { ...loadState("own-models", {}), [name]: request });

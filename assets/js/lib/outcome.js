@@ -22,7 +22,8 @@ export function outcomePanel(work, ...content) {
   function fail(error) {
     if (!("kind" in error)) console.error(error);
     body.hidden = true;
-    const again = ["away", "busy", "fault"].includes(error.kind) && button("Try again", () => run(), { small: true });
+    const again =
+      ["away", "busy", "fault", "forgotten"].includes(error.kind) && button("Try again", () => run(), { small: true });
     fill(messages, h("p.callout.warning", { role: "alert" }, error.message, " ", again));
   }
 

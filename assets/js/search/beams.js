@@ -1,6 +1,6 @@
 // Beam search: its controls, the tree, and how the texts rank.
 
-import { call, latest, stream } from "../lib/api.js";
+import { call, latest, retryIfForgotten, stream } from "../lib/api.js";
 import { chart } from "../lib/chart.js";
 import { fill, h, table } from "../lib/dom.js";
 import { outcomePanel } from "../lib/outcome.js";
@@ -83,12 +83,12 @@ export function beamView(state) {
 
   const showStep = latest(async () => {
     const asked = { ...request(), step: steps.get() };
-    let view = await call("search/beam_step", asked);
-    if (view.forgotten && asked.search === search) {
-      await call("search/beams", request());
-      view = await call("search/beam_step", asked);
-    }
-    if (asked.search === search && !view.forgotten) await draw(view);
+    const isCurrent = () => asked.search === search;
+    const view = await retryIfForgotten(
+      async () => isCurrent() && call("search/beam_step", asked),
+      () => isCurrent() && call("search/beams", request()),
+    );
+    if (view && isCurrent()) await draw(view);
   });
   const redraw = () => (isDone ? showStep().catch(outcome.fail) : outcome.run());
   const steps = timeline(redraw);

@@ -1,6 +1,6 @@
 // Contrastive search: the text, how one step's candidates were weighed, and how alike the tokens are.
 
-import { call, latest, stream } from "../lib/api.js";
+import { call, latest, retryIfForgotten, stream } from "../lib/api.js";
 import { chart } from "../lib/chart.js";
 import { settingSlider } from "../lib/controls/slider.js";
 import { fill, h, table } from "../lib/dom.js";
@@ -25,14 +25,14 @@ export function contrastiveView(state) {
   let alpha = values.penalty_alpha;
 
   const showStep = latest(async () => {
-    const asked = { search, step, alpha };
     if (step === null) return;
-    let view = await call("search/contrastive_step", asked);
-    if (view.forgotten && asked.search === search) {
-      await call("search/contrastive", search);
-      view = await call("search/contrastive_step", asked);
-    }
-    if (asked.search !== search || view.forgotten) return;
+    const asked = { search, step, alpha };
+    const isCurrent = () => asked.search === search;
+    const view = await retryIfForgotten(
+      async () => isCurrent() && call("search/contrastive_step", asked),
+      () => isCurrent() && call("search/contrastive", search),
+    );
+    if (!view || !isCurrent()) return;
     heading.textContent = `The choice of new token ${asked.step + 1}`;
     summary.textContent = view.summary;
     fill(

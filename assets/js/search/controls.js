@@ -5,7 +5,7 @@ import { settingSlider } from "../lib/controls/slider.js";
 import { h } from "../lib/dom.js";
 import { config } from "../lib/shell.js";
 
-const MAX_STEPS = 128; // As in playground/ui/search.py.
+const MAX_STEPS = 128; // As in playground/ui/tabs/search.py.
 
 export const pick = (values, ...names) => Object.fromEntries(names.map((name) => [name, values[name]]));
 

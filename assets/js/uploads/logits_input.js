@@ -1,6 +1,6 @@
 // A box for numbers: pasted, chosen as a file, or dropped on it.
 
-import { call } from "../lib/api.js";
+import { call, retryIfForgotten } from "../lib/api.js";
 import { button, field, h, select } from "../lib/dom.js";
 import { config } from "../lib/shell.js";
 
@@ -142,12 +142,6 @@ function readingOptions(onChange) {
 }
 
 /** `work()`, and once more with the files sent again if the server has restarted or let go of them. */
-export async function withFiles(sources, work) {
-  try {
-    return await work();
-  } catch (error) {
-    if (error.kind !== "forgotten") throw error;
-    sources.forEach((each) => each.forget());
-    return work();
-  }
+export function withFiles(inputs, work) {
+  return retryIfForgotten(work, () => inputs.forEach((input) => input.forget()));
 }

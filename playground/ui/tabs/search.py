@@ -13,6 +13,7 @@ from playground.decoding.run import Run
 from playground.decoding.strategies.contrastive import likeness
 from playground.decoding.unused_settings import BEAMS
 from playground.errors import PlaygroundError
+from playground.ui.server.errors import ForgottenError
 from playground.ui.server.routes import Request, Tab, long, quick
 from playground.ui.server.services import Services
 from playground.views.run import comparison_row
@@ -22,8 +23,6 @@ from playground.views.search.contrastive import contrast_view, similarity_figure
 
 #: A longer tree is more than a browser draws quickly. `generate` has no such limit.
 MAX_STEPS = 128
-#: The answer of a quick route when the search has left the memo. The page then runs it again.
-FORGOTTEN = {"forgotten": True}
 # Each frame of a growing tree holds the whole tree, so frames come less often as it grows.
 _SECONDS_PER_NODE = 0.0005
 
@@ -61,8 +60,8 @@ def beams(request: TreeRequest, services: Services) -> Iterator[Any]:
 
 
 def beam_step(request: TreeStepRequest, services: Services) -> dict[str, Any]:
-    runs = _remembered(request.search, services, BEAMS)
-    return _tree_view(runs[min(request.step, len(runs)) - 1], request) if runs else FORGOTTEN
+    runs = _finished(request.search, services, BEAMS)
+    return _tree_view(runs[min(request.step, len(runs)) - 1], request)
 
 
 def contrastive(request: Search, services: Services) -> Iterator[Any]:
@@ -80,8 +79,8 @@ def contrastive(request: Search, services: Services) -> Iterator[Any]:
 
 
 def contrastive_step(request: ContrastStepRequest, services: Services) -> dict[str, Any]:
-    runs = _remembered(request.search, services, ("contrastive",))
-    return contrast_view(runs[-1], min(request.step, len(runs) - 1), request.alpha) if runs else FORGOTTEN
+    runs = _finished(request.search, services, ("contrastive",))
+    return contrast_view(runs[-1], min(request.step, len(runs) - 1), request.alpha)
 
 
 def result(request: Search, services: Services) -> Iterator[Any]:
@@ -125,6 +124,13 @@ def _remembered(search: Search, services: Services, strategies: tuple[str, ...] 
     if strategies and search.settings.get("strategy") not in strategies:
         raise PlaygroundError(f"This view needs the strategy {' or '.join(strategies)}.")
     return services.memo.get(_key(search, services))
+
+
+def _finished(search: Search, services: Services, strategies: tuple[str, ...]) -> list[Run]:
+    """The steps of a search that has already run."""
+    if runs := _remembered(search, services, strategies):
+        return runs
+    raise ForgottenError("The server no longer has that search. Run it again.")
 
 
 def _key(search: Search, services: Services) -> Hashable:

@@ -52,7 +52,11 @@ def test_alpha_is_weighed_again_without_the_model(small, monkeypatch):
 def test_a_search_that_was_forgotten_says_so(small, monkeypatch):
     small.call("search/beams", search=search(BEAM))
     monkeypatch.setattr(small.services.memo, "get", LRUCache(0).get)
-    assert small.call("search/beam_step", search=search(BEAM), step=1) == {"forgotten": True}
+    for response in (
+        small.post("search/beam_step", search=search(BEAM), step=1),
+        small.post("search/contrastive_step", search=search(CONTRASTIVE), step=1, alpha=0.5),
+    ):
+        assert (response.status_code, response.json()["kind"]) == (410, "forgotten")
 
 
 def test_without_hidden_states_contrastive_search_says_why(small, monkeypatch):
