@@ -7,6 +7,7 @@ import typer
 from playground.cli import logits_options, options
 from playground.cli.output import print_json, print_table, progress_display, say
 from playground.sampling import Settings
+from playground.sampling.candidate import Candidate
 from playground.sampling.formatting import number, percent
 from playground.sampling.maths import bits
 
@@ -88,18 +89,8 @@ def _position(
     outcome = explanation.outcome(place, settings, history)
     if outcome is None:
         return where | {"entropy_bits": None, "candidates": []}
-    candidates = [
-        {
-            "id": token,
-            "token": explanation.text(token),
-            "label": explanation.label(token),
-            "logit": outcome.raw_logits[token],
-            "prob": outcome.raw_probs[token],
-            "sampler_prob": outcome.probs[token],
-            "cut_by": outcome.cut_by(token),
-        }
-        for token in outcome.raw.best(top).tolist()
-    ]
+    best = outcome.raw.best(top).tolist()
+    candidates = [Candidate.of(outcome, token, explanation.label, explanation.text) for token in best]
     return where | {"entropy_bits": bits(outcome.raw.entropy), "candidates": candidates}
 
 
@@ -112,8 +103,8 @@ def _print_position(position: dict[str, Any], is_batched: bool, is_sampled: bool
     headers = ["id", "token", "logit", "probability", "sampler"][: 4 + is_sampled]
     rows = [
         [
-            *(str(row["id"]), row["label"], number(row["logit"]), percent(row["prob"])),
-            f"cut by {row['cut_by']}" if row["cut_by"] else percent(row["sampler_prob"]),
+            *(str(row.id), row.label, number(row.logit), percent(row.prob)),
+            f"cut by {row.cut_by}" if row.cut_by else percent(row.sampler_prob),
         ][: len(headers)]
         for row in position["candidates"]
     ]

@@ -8,6 +8,7 @@ import typer
 
 from playground.cli import options
 from playground.cli.output import print_json, print_table, printable, progress_display, say
+from playground.decoding.detokenize import whole_characters
 from playground.errors import PlaygroundError
 from playground.sampling import Settings
 from playground.sampling.formatting import number, plural
@@ -81,8 +82,7 @@ def generate(
 def _print_as_written(runs: Iterable["Run"]) -> "Run":
     shown = ""
     for run in runs:
-        # A character's bytes may be spread over tokens, and it decodes to U+FFFD until the last has come.
-        text = run.text if run.finish else run.text.rstrip("\ufffd")
+        text = run.text if run.finish else whole_characters(run.text)
         print(printable(text[len(shown) :]), end="", flush=True)
         shown = max(shown, text, key=len)
     print()

@@ -2,23 +2,27 @@
 
 import time
 import warnings
-from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from playground.decoding.prompt import Prompt, prepare_prompt
 from playground.decoding.record import Beam, SearchUpdate, StepRecord
 from playground.decoding.run import Run
+from playground.decoding.step import sampler_for
 from playground.decoding.strategies.beam import beam_search
 from playground.decoding.strategies.contrastive import MAX_CANDIDATES, contrastive_search, likeness_notes
 from playground.decoding.strategies.sample import sample
 from playground.decoding.strategies.task import DecodeTask
-from playground.decoding.unused_settings import BEAMS, SAMPLING, idle_settings, running_strategy
+from playground.decoding.unused_settings import idle_settings, running_strategy
 from playground.errors import PlaygroundError
-from playground.models import Model
-from playground.sampling import CORRECT, SamplerHooks, Settings
-from playground.sampling.chain import checked_settings
+from playground.keywords import closest, explains_unknown_keywords
+from playground.models import LanguageModel
+from playground.sampling import CORRECT, SPECS, SamplerHooks, Settings, Stage
 from playground.sampling.draw import fresh_seed
+from playground.sampling.formatting import plural
 from playground.sampling.maths import Ids
+from playground.sampling.sampler import checked_settings
+from playground.sampling.spec import BEAMS, SAMPLING
 from playground.sampling.values import Number
 
 DEFAULT_NEW_TOKENS = 20
@@ -36,8 +40,18 @@ _SEARCHES: Mapping[str, Callable[[DecodeTask], Iterator[SearchUpdate]]] = {
 }
 
 
+def _no_such_argument(name: str, known: Collection[str]) -> str:
+    meant = closest(name, [*known, *SPECS])
+    if meant in SPECS:
+        hint = f"Did you mean settings=Settings({meant}=...)?"
+    else:
+        hint = f"Did you mean {meant}?" if meant else f"The arguments are {', '.join(known)}."
+    return f"There is no argument {name!r}. {hint}"
+
+
+@explains_unknown_keywords(_no_such_argument)
 def generate(
-    model: Model,
+    model: LanguageModel,
     prompt: str | Sequence[int] | Ids,
     settings: Settings | None = None,
     max_new_tokens: int | None = DEFAULT_NEW_TOKENS,
@@ -51,13 +65,14 @@ def generate(
     With `max_new_tokens=None`, only end of text, `stop`, `max_length` or the model's context ends the run. `top` is
     how many candidates are recorded for each step and beam. A setting that has no effect draws a warning.
     """
-    runs = Generation(model, prompt, settings, max_new_tokens, chat=chat, top=top, parts=parts)
+    runs = Generation(model, prompt, settings, max_new_tokens, chat=chat, top=top, hooks=parts)
     _warn(runs)
     return runs.result()
 
 
+@explains_unknown_keywords(_no_such_argument)
 def stream(
-    model: Model,
+    model: LanguageModel,
     prompt: str | Sequence[int] | Ids,
     settings: Settings | None = None,
     max_new_tokens: int | None = DEFAULT_NEW_TOKENS,
@@ -67,14 +82,14 @@ def stream(
     parts: SamplerHooks = CORRECT,
 ) -> Iterator[Run]:
     """Like `generate`, but yield the run so far after each step. Only the last has a `finish`."""
-    runs = Generation(model, prompt, settings, max_new_tokens, chat=chat, top=top, parts=parts)
+    runs = Generation(model, prompt, settings, max_new_tokens, chat=chat, top=top, hooks=parts)
     _warn(runs)
     return iter(runs)
 
 
 def _warn(runs: "Generation") -> None:
     for note in runs.idle:
-        warnings.warn(note, stacklevel=3)
+        warnings.warn(note, stacklevel=4)
 
 
 class Generation:
@@ -82,14 +97,15 @@ class Generation:
 
     def __init__(
         self,
-        model: Model,
+        model: LanguageModel,
         prompt: str | Sequence[int] | Ids | Prompt,
         settings: Settings | None,
         max_new_tokens: int | None,
         *,
         chat: bool = False,
         top: int = 10,
-        parts: SamplerHooks = CORRECT,
+        hooks: SamplerHooks = CORRECT,
+        extra: Sequence[Stage] = (),
         kept_bytes: int = KEPT_BYTES,
     ) -> None:
         if not hasattr(model, "start"):
@@ -107,12 +123,12 @@ class Generation:
         if settings.strategy in SAMPLING and settings.seed is None:
             settings = settings.replace(seed=fresh_seed())
         self.settings = settings
-        #: The most texts, and the most steps, that the run can come to.
+        #: The most beams, and the most steps, that the run can come to.
         self.width = settings.num_beams if settings.strategy in BEAMS else 1
         self.max_steps = room if max_new_tokens is None else min(room, max_new_tokens)
         kept_steps = kept_bytes // (4 * model.vocab_size * self.width)
-        running = settings.replace(strategy=running_strategy(settings))
-        self._task = DecodeTask(model, running, prepared.ids, max_new_tokens, self.max_steps, parts, top, kept_steps)
+        sampler = sampler_for(model, settings.replace(strategy=running_strategy(settings)), hooks, extra)
+        self._task = DecodeTask(model, sampler, prepared.ids, max_new_tokens, self.max_steps, top, kept_steps)
 
     def __iter__(self) -> Iterator[Run]:
         model, prompt_ids = self._task.model, list(self._task.prompt_ids)
@@ -122,15 +138,15 @@ class Generation:
             return
         steps: tuple[StepRecord, ...] = ()
         seconds, resumed = 0.0, time.perf_counter()
-        for advance in _SEARCHES[self._task.settings.strategy](self._task):
-            steps += (advance.record,)
-            finish, notes = advance.beams[0].finish if advance.is_last else None, self.notes
-            if finish and advance.directions is not None:
-                notes += likeness_notes(model.name, self._task.history(advance.beams[0]), advance.directions)
+        for update in _SEARCHES[self._task.settings.strategy](self._task):
+            steps += (update.record,)
+            finish, notes = update.beams[0].finish if update.is_last else None, self.notes
+            if finish:
+                notes += _dead_end_notes(steps)
+            if finish and update.directions is not None:
+                notes += likeness_notes(model.name, self._task.history(update.beams[0]), update.directions)
             seconds += time.perf_counter() - resumed
-            yield Run(
-                model, self.settings, prompt_ids, advance.beams, steps, finish, notes, seconds, advance.directions
-            )
+            yield Run(model, self.settings, prompt_ids, update.beams, steps, finish, notes, seconds, update.directions)
             # What the caller does between steps is not the search's time.
             resumed = time.perf_counter()
 
@@ -138,7 +154,15 @@ class Generation:
         return deque(self, maxlen=1)[0]
 
 
-def _check_strategy(model: Model, settings: Settings) -> None:
+def _dead_end_notes(steps: Sequence[StepRecord]) -> tuple[str, ...]:
+    counts = Counter(label for step in steps for label in step.dead_ends.values())
+    return tuple(
+        f"The search dropped {plural(count, 'beam')} with no token left after {label}."
+        for label, count in counts.items()
+    )
+
+
+def _check_strategy(model: LanguageModel, settings: Settings) -> None:
     if settings.strategy != "contrastive":
         return
     try:
@@ -152,7 +176,7 @@ def _check_strategy(model: Model, settings: Settings) -> None:
         )
 
 
-def _room(model: Model, settings: Settings, prompt_length: int) -> int:
+def _room(model: LanguageModel, settings: Settings, prompt_length: int) -> int:
     """How many tokens can follow the prompt."""
     if 0 < settings.max_length <= prompt_length:
         raise PlaygroundError(

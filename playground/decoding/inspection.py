@@ -6,24 +6,14 @@ from typing import TYPE_CHECKING
 
 from playground.decoding.prefill import logits_by_position
 from playground.decoding.prompt import Prompt
-from playground.decoding.step import outcome_at
-from playground.sampling import Outcome, Settings
+from playground.decoding.step import sampler_for
+from playground.sampling import Settings
+from playground.sampling.candidate import Candidate
 from playground.sampling.maths import bits, top_ids
 from playground.sampling.values import Number
 
 if TYPE_CHECKING:
-    from playground.models import Model
-
-
-@dataclass(frozen=True)
-class Candidate:
-    id: int
-    token: str
-    label: str
-    logit: float
-    prob: float
-    sampler_prob: float
-    cut_by: str | None
+    from playground.models import LanguageModel
 
 
 @dataclass(frozen=True)
@@ -51,38 +41,23 @@ def checked_top(top: int) -> int:
     return int(Number(1, 1_000_000, whole=True).check("top", top))
 
 
-def inspect_prompt(model: "Model", prompt: Prompt, settings: Settings, top: int) -> Inspection:
+def inspect_prompt(model: "LanguageModel", prompt: Prompt, settings: Settings, top: int) -> Inspection:
     top = checked_top(top)
     ids = list(prompt.ids)
-    positions = []
+    sampler, tokenizer, positions = sampler_for(model, settings), model.tokenizer, []
     for place, logits in enumerate(islice(logits_by_position(model, ids, 0), len(ids))):
-        outcome = outcome_at(model, logits, settings, ids[: place + 1], place + 1)
+        outcome = sampler(logits, ids[: place + 1], place + 1)
         positions.append(
             InspectedPosition(
                 place,
                 ids[place],
-                token_text(model, ids[place]),
-                model.tokenizer.label(ids[place]),
+                tokenizer.text(ids[place]),
+                tokenizer.label(ids[place]),
                 next_id=ids[place + 1] if place + 1 < len(ids) else None,
                 entropy_bits=bits(outcome.raw.entropy),
-                candidates=[_candidate(model, outcome, int(token)) for token in top_ids(logits, top)],
+                candidates=[
+                    Candidate.of(outcome, int(token), tokenizer.label, tokenizer.text) for token in top_ids(logits, top)
+                ],
             )
         )
     return Inspection(model.name, ids, list(prompt.notes), positions)
-
-
-def token_text(model: "Model", token: int) -> str:
-    """The token's own text; a part of a character is spelt out as bytes."""
-    return model.tokenizer.piece(token).decode(errors="backslashreplace")
-
-
-def _candidate(model: "Model", outcome: Outcome, token: int) -> Candidate:
-    return Candidate(
-        token,
-        token_text(model, token),
-        model.tokenizer.label(token),
-        float(outcome.raw_logits[token]),
-        float(outcome.raw_probs[token]),
-        float(outcome.probs[token]),
-        outcome.cut_by(token),
-    )

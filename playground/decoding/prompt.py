@@ -9,7 +9,7 @@ from playground.errors import PlaygroundError
 from playground.sampling.maths import Ids
 
 if TYPE_CHECKING:
-    from playground.models import Model
+    from playground.models import LanguageModel
 
 # No tokenizer packs this many characters into a token on average, so longer text is refused without encoding it.
 _MAX_CHARACTERS_PER_TOKEN = 200
@@ -22,7 +22,7 @@ class Prompt:
     notes: tuple[str, ...] = ()
 
 
-def prepare_prompt(model: "Model", prompt: str | Sequence[int] | Ids, chat: bool = False) -> Prompt:
+def prepare_prompt(model: "LanguageModel", prompt: str | Sequence[int] | Ids, chat: bool = False) -> Prompt:
     """Text or ids as a prompt that the model can read. An empty one becomes the start token."""
     ids = _encoded(model, prompt, chat) if isinstance(prompt, str) else checked_ids(model, prompt)
     if not ids:
@@ -35,19 +35,19 @@ def prepare_prompt(model: "Model", prompt: str | Sequence[int] | Ids, chat: bool
     return Prompt(ids)
 
 
-def _encoded(model: "Model", text: str, chat: bool) -> tuple[int, ...]:
+def _encoded(model: "LanguageModel", text: str, chat: bool) -> tuple[int, ...]:
     if len(text) > model.context_length * _MAX_CHARACTERS_PER_TOKEN:
         raise _too_long(model, f"{len(text):,} characters")
     return tuple(model.encode(text, chat=chat)) if text or chat else ()
 
 
-def _too_long(model: "Model", size: str) -> PlaygroundError:
+def _too_long(model: "LanguageModel", size: str) -> PlaygroundError:
     return PlaygroundError(
         f"The prompt has {size}, but {model.name} reads at most {model.context_length:,} tokens. Shorten the prompt."
     )
 
 
-def checked_ids(model: "Model", ids: Sequence[int] | Ids) -> tuple[int, ...]:
+def checked_ids(model: "LanguageModel", ids: Sequence[int] | Ids) -> tuple[int, ...]:
     try:
         tokens: tuple[Any, ...] = tuple(ids)
     except TypeError:

@@ -1,5 +1,6 @@
-"""What every strategy writes down: the texts that it builds, and what it weighed at each step."""
+"""What every strategy writes down: the sequences that it builds, and the tokens that it considered at each step."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, Self
 
@@ -14,7 +15,7 @@ BeamStatus = Literal["kept", "pruned", "finished"]
 
 @dataclass(frozen=True, eq=False)
 class TopLogits:
-    """The model's best tokens after one text, best first, before any setting has acted."""
+    """The model's best tokens after one sequence, best first, before any setting has acted."""
 
     ids: Ids
     logits: Floats
@@ -35,9 +36,9 @@ class TopLogits:
 
 @dataclass(frozen=True)
 class Expansion:
-    """A token that a strategy weighed adding to a text."""
+    """A token that a strategy considered appending to a beam."""
 
-    #: Which of the step's texts it extends.
+    #: The index of the beam that it extends, among those alive at this step.
     source: int
     token: int
     logit: float
@@ -64,17 +65,19 @@ class Contrast:
 
 @dataclass(frozen=True, eq=False)
 class StepRecord:
-    """One step. Its kept expansions, in order, make the texts of the next."""
+    """One step. Its kept expansions, in order, are the beams of the next step."""
 
-    #: One for each text that was alive.
+    #: One for each beam that was alive.
     candidates: tuple[TopLogits, ...]
     expansions: tuple[Expansion, ...]
     contrast: Contrast | None = None
+    #: Beams that were dropped because no token was left for them: the label of the stage to blame, by beam index.
+    dead_ends: Mapping[int, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
 class Beam:
-    """One text. Beam search builds several, and the other strategies one."""
+    """One generated sequence. Beam search builds several, and the other strategies one."""
 
     token_ids: tuple[int, ...] = ()
     #: The model's own log-probability of the new tokens.
@@ -84,7 +87,7 @@ class Beam:
     finish: FinishReason | None = None
     #: For each token, its place among the expansions of its step.
     path: tuple[int, ...] = field(default=(), repr=False)
-    #: The logits behind the first tokens, as many as there was room for. Beams share the rows of a common start.
+    #: The logits that its first tokens were chosen from, up to a memory limit. Beams share those of a common prefix.
     rows: tuple[Floats, ...] = field(default=(), repr=False)
 
     def score(self, length_penalty: float) -> float:
@@ -92,7 +95,7 @@ class Beam:
 
 
 def final_score(running_score: float, length: int, length_penalty: float) -> float:
-    """What texts of different lengths are compared by."""
+    """What beams of different lengths are compared by."""
     return running_score / float(max(length, 1)) ** length_penalty
 
 

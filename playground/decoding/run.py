@@ -1,17 +1,17 @@
 """The result of `generate`."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from playground.decoding.detokenize import detokenize
 from playground.decoding.prefill import logits_by_position
 from playground.decoding.record import Beam, Expansion, FinishReason, StepRecord, TopLogits
 from playground.decoding.stopping import describe_finish
 from playground.lazy import lazy
-from playground.models import Model
+from playground.models import LanguageModel
 from playground.sampling import Settings
 from playground.sampling.maths import Floats
 
@@ -20,17 +20,11 @@ if TYPE_CHECKING:
     import plotly.graph_objects as go
 
 
-def text_after(model: Model, prompt_ids: Sequence[int], ids: Sequence[int]) -> str:
-    """Decoded after the prompt, since some tokenizers drop a leading space from the start of a text."""
-    start, whole = model.decode(prompt_ids), model.decode([*prompt_ids, *ids])
-    return whole[len(start) :] if whole.startswith(start) else model.decode(ids)
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Run:
     """The text that a strategy wrote, and the record of how. Its plain attributes describe the best beam."""
 
-    model: Model
+    model: LanguageModel
     #: With the seed that was used.
     settings: Settings
     prompt_ids: list[int]
@@ -90,7 +84,8 @@ class Run:
 
     def text_of(self, beam: Beam) -> str:
         """The new text, without the end-of-text token."""
-        return text_after(self.model, self.prompt_ids, beam.token_ids[:-1] if beam.finish == "eos" else beam.token_ids)
+        ids = [*self.prompt_ids, *(beam.token_ids[:-1] if beam.finish == "eos" else beam.token_ids)]
+        return detokenize(self.model.decode, ids, len(self.prompt_ids)).completion
 
     def logits_of(self, beam: Beam) -> Floats:
         logits = np.empty((len(beam.token_ids), self.model.vocab_size), dtype=np.float32)
@@ -101,7 +96,7 @@ class Run:
         return logits
 
     def choices_of(self, beam: Beam) -> list[tuple[Expansion, TopLogits]]:
-        """Each token of a text, with the candidates that it was chosen from."""
+        """Each token of a beam, with the candidates that it was chosen from."""
         expansions = [step.expansions[place] for step, place in zip(self.steps, beam.path, strict=False)]
         return [
             (expansion, step.candidates[expansion.source])

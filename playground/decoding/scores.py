@@ -1,4 +1,4 @@
-"""The little that is worth keeping of a position once its full logits are gone."""
+"""A small summary of one position's logits, which is kept when the logits themselves are evicted."""
 
 from dataclasses import dataclass
 

@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Literal
 from playground.sampling import Settings
 
 if TYPE_CHECKING:
-    from playground.models import Model
+    from playground.models import LanguageModel
 
 StopReason = Literal["eos", "stop", "max_length", "context"]
 
 
-def finish_at(model: "Model", settings: Settings, history: Sequence[int], prompt_length: int) -> StopReason | None:
+def finish_at(
+    model: "LanguageModel", settings: Settings, history: Sequence[int], prompt_length: int
+) -> StopReason | None:
     """Why no token may follow `history`, or None if one may."""
     written = history[prompt_length:]
     if len(written) and written[-1] in model.eos_ids:
@@ -23,7 +25,7 @@ def finish_at(model: "Model", settings: Settings, history: Sequence[int], prompt
     return "context" if len(history) >= model.context_length else None
 
 
-def _completes_stop(model: "Model", settings: Settings, history: Sequence[int], prompt_length: int) -> bool:
+def _completes_stop(model: "LanguageModel", settings: Settings, history: Sequence[int], prompt_length: int) -> bool:
     """Whether a stop string lies in the new text and ends inside its last token."""
     stops = [stop.encode(errors="replace") for stop in settings.stop]
     start = max(prompt_length, len(history) - max(map(len, stops)))
@@ -32,7 +34,7 @@ def _completes_stop(model: "Model", settings: Settings, history: Sequence[int], 
     return any(stop in earlier[max(len(earlier) - len(stop) + 1, 0) :] + last for stop in stops)
 
 
-def describe_finish(finish: StopReason, model: "Model", settings: Settings) -> str:
+def describe_finish(finish: StopReason, model: "LanguageModel", settings: Settings) -> str:
     return {
         "eos": "The model wrote its end-of-text token.",
         "stop": "The text reached a stop string.",

@@ -1,9 +1,8 @@
-"""Which settings act under which strategy, so that one that does not is reported."""
+"""Telling the user about settings that are on but can have no effect."""
 
 from playground.sampling import SPECS, Settings
+from playground.sampling.spec import BEAMS
 
-SAMPLING = ("sample", "beam-sample")
-BEAMS = ("beam", "beam-sample")
 _WINDOWED = ("repetition_penalty", "frequency_penalty", "presence_penalty")
 
 
@@ -12,18 +11,6 @@ def running_strategy(settings: Settings) -> str:
     if settings.strategy in BEAMS and settings.num_beams == 1:
         return "greedy" if settings.strategy == "beam" else "sample"
     return settings.strategy
-
-
-def strategies_using(name: str) -> tuple[str, ...] | None:
-    """None for a setting that every strategy uses."""
-    spec = SPECS[name]
-    if name == "penalty_alpha":
-        return ("contrastive",)
-    if name == "top_k":
-        return (*SAMPLING, "contrastive")
-    if spec.group == "search":
-        return BEAMS
-    return SAMPLING if spec.group == "cuts" or name in ("temperature", "seed") else None
 
 
 def idle_settings(settings: Settings, has_eos: bool) -> list[str]:
@@ -42,13 +29,9 @@ def idle_settings(settings: Settings, has_eos: bool) -> list[str]:
     return notes + [f"{name} has no effect {reason}." for name, reason in reasons if reason]
 
 
-def _is_used(name: str, strategy: str) -> bool:
-    return strategy in (strategies_using(name) or (strategy,))
-
-
 def _why_idle(name: str, settings: Settings, has_eos: bool) -> str | None:
-    if not _is_used(name, settings.strategy):
-        users = " or ".join(repr(strategy) for strategy in strategies_using(name) or ())
+    if settings.strategy not in SPECS[name].used_by:
+        users = " or ".join(repr(strategy) for strategy in SPECS[name].used_by)
         return f"under strategy {settings.strategy!r}. It needs strategy {users}"
     if tuned := SPECS[name].tunes:
         needed = _WINDOWED if name == "penalty_window" else (tuned,)

@@ -10,7 +10,7 @@ import numpy as np
 from playground.diagnosis.kinds import KINDS, ScoreKind, as_logits, is_informative, kind_of_row, troubles
 from playground.diagnosis.logitsfile import Contents
 from playground.errors import PlaygroundError
-from playground.sampling import SPECS, Outcome, Settings, apply
+from playground.sampling import SPECS, Outcome, Sampler, Settings
 from playground.sampling.formatting import plural
 from playground.sampling.maths import Floats
 from playground.sampling.order import active_stages
@@ -47,7 +47,7 @@ class Explanation:
 
     def text(self, token: int) -> str:
         if self.tokenizer and token < self.tokenizer.size:
-            return self.tokenizer.piece(token).decode(errors="backslashreplace")
+            return self.tokenizer.text(token)
         return str(token)
 
     def logits(self, place: RowIndex) -> Floats:
@@ -63,9 +63,7 @@ class Explanation:
         ids, prompt_length = (
             (history, prompt_length) if history is not None else self.contents.history(*place) or ((), 0)
         )
-        tokenizer = self.tokenizer if settings.dry_multiplier else None
-        breakers = tokenizer.containing(settings.dry_sequence_breakers) if tokenizer else ()
-        return apply(logits, settings, ids, prompt_length, breaker_ids=breakers)
+        return Sampler.build(settings, vocabulary=self.tokenizer)(logits, ids, prompt_length)
 
     def idle_penalties(self, settings: Settings, history: Sequence[int] | None) -> str | None:
         """A note if a penalty is on but has nothing to act on."""

@@ -5,7 +5,8 @@ from playground.models.catalogue import CatalogueEntry, Example, find_entry, rea
 from playground.models.info import ModelInfo
 from playground.models.loader import is_cached, load, load_tokenizer
 from playground.models.model import Model
-from playground.models.runtime.context import Context, ModelOutput
+from playground.models.protocol import LanguageModel, ModelContext, ModelOutput
+from playground.models.runtime.context import Context
 from playground.models.tokenization.tokenizer import Tokenizer
 
 __all__ = [
@@ -13,7 +14,9 @@ __all__ = [
     "CatalogueEntry",
     "Context",
     "Example",
+    "LanguageModel",
     "Model",
+    "ModelContext",
     "ModelInfo",
     "ModelOutput",
     "Progress",

@@ -1,7 +1,10 @@
-"""The sampler chain: a pure function from logits, history and settings to probabilities, and the draw from them."""
+"""The sampler: a pure function from logits, history and settings to probabilities, and the draw from them."""
 
-from playground.sampling.chain import CORRECT, Outcome, SamplerHooks, apply
+from playground.sampling.hooks import CORRECT, SamplerHooks
+from playground.sampling.outcome import Outcome
 from playground.sampling.presets import ENGINES
+from playground.sampling.sampler import Sampler, apply
 from playground.sampling.settings import SPECS, STAGES, Settings
+from playground.sampling.stage import Stage
 
-__all__ = ["CORRECT", "ENGINES", "SPECS", "STAGES", "Outcome", "SamplerHooks", "Settings", "apply"]
+__all__ = ["CORRECT", "ENGINES", "SPECS", "STAGES", "Outcome", "Sampler", "SamplerHooks", "Settings", "Stage", "apply"]

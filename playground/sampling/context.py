@@ -1,14 +1,12 @@
-"""What a stage may know besides its logits and its own setting, and what it leaves behind."""
+"""What a stage may know besides its logits and its own value."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
-import numpy as np
-
-from playground.lazy import lazy
-from playground.sampling.maths import Floats, Ids, softmax
+from playground.sampling.maths import Ids
 from playground.sampling.presets import ENGINES, Engine
+from playground.sampling.stage import StageResult
 
 if TYPE_CHECKING:
     from playground.sampling.settings import Settings
@@ -19,38 +17,22 @@ def penalty_window(settings: "Settings") -> int:
     return max(settings.penalty_window or ENGINES[settings.preset].penalty_window or 0, 0)
 
 
-@dataclass(frozen=True, eq=False)
-class StageResult:
-    """The logits that one stage was given and those that it returned."""
+class Vocabulary(Protocol):
+    """The bytes of a model's tokens, for the stages that look at text. A `Tokenizer` is one."""
 
-    name: str
-    before: Floats
-    logits: Floats
+    size: int
 
-    @lazy
-    def probs(self) -> Floats:
-        return softmax(self.logits)
+    def piece(self, token: int) -> bytes: ...
 
-    @lazy
-    def probs_before(self) -> Floats:
-        return softmax(self.before)
+    def is_special(self, token: int) -> bool: ...
 
-    @property
-    def survivors(self) -> int:
-        return int(np.count_nonzero(self.logits > -np.inf))
-
-    @property
-    def mass_removed(self) -> float:
-        """The share of the probability that reached this stage which it cut."""
-        return float(self.probs_before[self.logits == -np.inf].sum())
-
-    def cut(self, token: int) -> bool:
-        return bool(self.logits[token] == -np.inf and self.before[token] > -np.inf)
+    def containing(self, strings: Iterable[str]) -> frozenset[int]:
+        """The tokens whose text holds any of these strings."""
 
 
 @dataclass(frozen=True, eq=False)
 class SamplerContext:
-    """One position in a text."""
+    """The position that is being sampled."""
 
     settings: "Settings"
     #: Every token so far, the prompt first.
@@ -59,6 +41,7 @@ class SamplerContext:
     eos_ids: Collection[int] = ()
     #: Tokens that end a repeat for DRY.
     breaker_ids: Collection[int] = ()
+    vocabulary: Vocabulary | None = None
     #: The stages that have already run.
     earlier: tuple[StageResult, ...] = ()
 

@@ -1,14 +1,16 @@
 """The order in which stages run."""
 
+from collections.abc import Sequence
 from functools import cache
 
+from playground.errors import PlaygroundError
 from playground.sampling.presets import ENGINES
-from playground.sampling.settings import SPECS, STAGES, Settings
+from playground.sampling.settings import SPECS, STAGES, Settings, not_a_stage
 
 
 @cache
 def preset_order(preset: str) -> tuple[str, ...]:
-    """Every stage. One that the engine lacks follows its kind: after the repetition penalty, or after the last cut."""
+    """Every built-in stage. A penalty that the engine lacks follows the repetition penalty, and a cut its last cut."""
     order = list(ENGINES[preset].stages)
     lacking = [name for name in STAGES if name not in order]
     after_last_cut = max(place for place, name in enumerate(order) if SPECS[name].group == "cuts") + 1
@@ -18,15 +20,33 @@ def preset_order(preset: str) -> tuple[str, ...]:
     return tuple(order)
 
 
-def full_order(settings: Settings) -> tuple[str, ...]:
-    """The preset's order, with the stages named in `settings.order` rearranged among their own places."""
-    if not settings.order:
-        return preset_order(settings.preset)
+def full_order(settings: Settings, extra: Sequence[str] = ()) -> tuple[str, ...]:
+    """The preset's order, with the `extra` stages after the penalties.
+
+    The stages that `settings.order` names then swap places among themselves, to come in the order named.
+    """
+    order = preset_order(settings.preset)
+    if extra:
+        _check_distinct(extra)
+        after_penalties = max(place for place, name in enumerate(order) if STAGES[name].adjusts) + 1
+        order = (*order[:after_penalties], *extra, *order[after_penalties:])
+    for name in settings.order:
+        if name not in order:
+            raise not_a_stage(name, extra)
     named = iter(settings.order)
-    return tuple(next(named) if name in settings.order else name for name in preset_order(settings.preset))
+    return tuple(next(named) if name in settings.order else name for name in order)
 
 
-def active_stages(settings: Settings) -> tuple[str, ...]:
-    """The stages that are on and that the strategy uses: only sampling has a use for temperature and cuts."""
-    samples = settings.strategy in ("sample", "beam-sample")
-    return tuple(name for name in full_order(settings) if settings.is_on(name) and (samples or STAGES[name].adjusts))
+def active_stages(settings: Settings, extra: Sequence[str] = ()) -> tuple[str, ...]:
+    """The stages that run: the extra ones, and the built-in ones that are on and that the strategy uses."""
+    return tuple(
+        name
+        for name in full_order(settings, extra)
+        if name in extra or (settings.is_on(name) and settings.strategy in SPECS[name].strategies)
+    )
+
+
+def _check_distinct(extra: Sequence[str]) -> None:
+    for name in extra:
+        if name in SPECS or extra.count(name) > 1:
+            raise PlaygroundError(f"Another stage or setting is already named {name}. Give each its own name.")

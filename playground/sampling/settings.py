@@ -3,18 +3,18 @@
 import dataclasses
 import difflib
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 from playground.errors import PlaygroundError
+from playground.keywords import closest, explains_unknown_keywords
 from playground.sampling.draw import MAX_SEED
 from playground.sampling.presets import ENGINES
-from playground.sampling.spec import Spec, StageSpec, setting
+from playground.sampling.spec import BEAMS, SAMPLING, STRATEGIES, Spec, StageSpec, setting
 from playground.sampling.stages import cuts, penalties, reasons
 from playground.sampling.values import Biases, BiasTable, Number, OneOf, Strings
 
-STRATEGIES = ("sample", "greedy", "beam", "beam-sample", "contrastive")
 _FRACTION = Number(0, 1)
 _COUNT = Number(0, 10_000_000, whole=True)
 
@@ -29,7 +29,7 @@ class Settings:
         "choice", OneOf(STRATEGIES), off="sample")
     seed: int | None = setting(
         "seed", "The same seed gives the same draws.",
-        "choice", Number(0, MAX_SEED, whole=True), off=None)
+        "choice", Number(0, MAX_SEED, whole=True), off=None, strategies=SAMPLING)
     preset: str = setting(
         "engine", "Whose order and conventions to follow.",
         "chain", OneOf(tuple(ENGINES)), off="transformers")
@@ -92,58 +92,58 @@ class Settings:
     temperature: float = setting(
         "temperature", "Low sharpens, high flattens, 0 is greedy.",
         "shape", Number(0, 1_000_000), off=1.0, slider=(0, 3, 0.01), common=True,
-        stage=StageSpec(cuts.temperature, reasons.temperature))
+        stage=StageSpec(cuts.temperature, reasons.temperature), strategies=SAMPLING)
     top_k: int = setting(
         "top-k", "Keep the k likeliest tokens; 0 keeps all.",
         "cuts", _COUNT, off=0, slider=(0, 100, 1), common=True,
-        stage=StageSpec(cuts.top_k, reasons.top_k))
+        stage=StageSpec(cuts.top_k, reasons.top_k), strategies=SAMPLING, also_read_by=("contrastive",))
     top_p: float = setting(
         "top-p", "Keep the fewest tokens that add up to p.",
         "cuts", _FRACTION, off=1.0, slider=(0, 1, 0.01), common=True,
-        stage=StageSpec(cuts.top_p, reasons.top_p))
+        stage=StageSpec(cuts.top_p, reasons.top_p), strategies=SAMPLING)
     min_p: float = setting(
         "min-p", "Keep tokens at least p times as likely as the best.",
         "cuts", _FRACTION, off=0.0, slider=(0, 1, 0.005),
-        stage=StageSpec(cuts.min_p, reasons.min_p))
+        stage=StageSpec(cuts.min_p, reasons.min_p), strategies=SAMPLING)
     typical_p: float = setting(
         "typical-p", "Keep the tokens of most ordinary surprisal, up to p.",
         "cuts", Number(0, 1, above=True), off=1.0, slider=(0.01, 1, 0.01),
-        stage=StageSpec(cuts.typical_p, reasons.typical_p))
+        stage=StageSpec(cuts.typical_p, reasons.typical_p), strategies=SAMPLING)
     epsilon_cutoff: float = setting(
         "epsilon cutoff", "Cut tokens less likely than this.",
         "cuts", _FRACTION, off=0.0, slider=(0, 0.1, 0.0005),
-        stage=StageSpec(cuts.epsilon_cutoff, reasons.epsilon_cutoff))
+        stage=StageSpec(cuts.epsilon_cutoff, reasons.epsilon_cutoff), strategies=SAMPLING)
     eta_cutoff: float = setting(
         "eta cutoff", "Like epsilon, but gentler where the model is unsure.",
         "cuts", _FRACTION, off=0.0, slider=(0, 0.1, 0.0005),
-        stage=StageSpec(cuts.eta_cutoff, reasons.eta_cutoff))
+        stage=StageSpec(cuts.eta_cutoff, reasons.eta_cutoff), strategies=SAMPLING)
     top_n_sigma: float = setting(
         "top-n-sigma", "Keep logits within n standard deviations of the best.",
         "cuts", Number(0, 1000), off=0.0, slider=(0, 5, 0.05),
-        stage=StageSpec(cuts.top_n_sigma, reasons.top_n_sigma))
+        stage=StageSpec(cuts.top_n_sigma, reasons.top_n_sigma), strategies=SAMPLING)
     xtc_probability: float = setting(
         "XTC probability", "How often the top choices are excluded.",
         "cuts", _FRACTION, off=0.0, slider=(0, 1, 0.01),
-        stage=StageSpec(cuts.xtc, reasons.xtc))
+        stage=StageSpec(cuts.xtc, reasons.xtc), strategies=SAMPLING)
     xtc_threshold: float = setting(
         "XTC threshold", "A token this likely counts as a top choice.",
-        "cuts", _FRACTION, off=0.1, slider=(0, 0.5, 0.005), tunes="xtc_probability")
+        "cuts", _FRACTION, off=0.1, slider=(0, 0.5, 0.005), tunes="xtc_probability", strategies=SAMPLING)
 
     num_beams: int = setting(
         "beams", "How many texts beam search keeps alive.",
-        "search", Number(1, 256, whole=True), off=1, slider=(1, 8, 1))
+        "search", Number(1, 256, whole=True), off=1, slider=(1, 8, 1), strategies=BEAMS)
     num_beam_groups: int = setting(
         "beam groups", "Splits the beams into groups that avoid each other.",
-        "search", Number(1, 256, whole=True), off=1, slider=(1, 8, 1))
+        "search", Number(1, 256, whole=True), off=1, slider=(1, 8, 1), strategies=BEAMS)
     diversity_penalty: float = setting(
         "diversity penalty", "Subtracted from tokens that an earlier group just chose.",
-        "search", Number(0, 1000), off=0.0, slider=(0, 5, 0.1))
+        "search", Number(0, 1000), off=0.0, slider=(0, 5, 0.1), strategies=BEAMS)
     length_penalty: float = setting(
         "length penalty", "Scores are divided by length to this power; higher favours longer texts.",
-        "search", Number(-20, 20), off=1.0, slider=(-1, 3, 0.1))
+        "search", Number(-20, 20), off=1.0, slider=(-1, 3, 0.1), strategies=BEAMS)
     penalty_alpha: float = setting(
         "penalty alpha", "Weight of the degeneration penalty among the top-k candidates.",
-        "search", _FRACTION, off=0.0, slider=(0, 1, 0.01))
+        "search", _FRACTION, off=0.0, slider=(0, 1, 0.01), strategies=("contrastive",))
     # fmt: on
 
     def __post_init__(self) -> None:
@@ -174,14 +174,32 @@ class Settings:
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
         for name in values.keys() - SPECS.keys():
-            close = difflib.get_close_matches(str(name), SPECS, n=1)
-            hint = f"Did you mean {close[0]}?" if close else f"The settings are {', '.join(SPECS)}."
-            raise PlaygroundError(f"There is no setting {name!r}. {hint}")
+            raise PlaygroundError(_no_such_setting(name, SPECS))
         return cls(**values)
 
 
 SPECS: Mapping[str, Spec] = {field.name: field.metadata["spec"] for field in dataclasses.fields(Settings)}
 STAGES: Mapping[str, StageSpec] = {name: spec.stage for name, spec in SPECS.items() if spec.stage}
+
+
+def _no_such_setting(name: object, known: Collection[str]) -> str:
+    meant = closest(name, known)
+    hint = f"Did you mean {meant}?" if meant else f"The settings are {', '.join(known)}."
+    return f"There is no setting {name!r}. {hint}"
+
+
+Settings.__init__ = explains_unknown_keywords(_no_such_setting)(Settings.__init__)  # type: ignore[method-assign]
+
+
+def stage_label(name: str) -> str:
+    """A stage's name as a reader sees it. An extra stage is shown under its own name."""
+    return SPECS[name].label if name in SPECS else name
+
+
+def not_a_stage(name: str, extra: Sequence[str] = ()) -> PlaygroundError:
+    return PlaygroundError(
+        f"order names {name!r}, which is not a stage. The stages are {', '.join([*STAGES, *extra])}."
+    )
 
 
 def _plain(value: Any) -> Any:
@@ -191,13 +209,18 @@ def _plain(value: Any) -> Any:
 
 
 def _stage_names(order: Sequence[str]) -> tuple[str, ...]:
-    """Full names for an order that may be written with commas, dashes or a first word, as in "xtc,top-p"."""
+    """Full names for an order that may be written with commas, dashes or a first word, as in "xtc,top-p".
+
+    An identifier that is nothing like a setting may name an extra stage, so it is checked when a sampler is built.
+    """
     names: list[str] = []
     for given in (word.strip() for entry in order for word in entry.split(",")):
         word = given.lower().replace("-", "_")
         matches = [name for name in STAGES if name == word or name.startswith(word + "_")]
+        if not matches and given.isidentifier() and not difflib.get_close_matches(word, SPECS, n=1, cutoff=0.8):
+            matches = [given]
         if len(matches) != 1:
-            raise PlaygroundError(f"order names {given!r}, which is not a stage. The stages are {', '.join(STAGES)}.")
+            raise not_a_stage(given)
         if matches[0] in names:
             raise PlaygroundError(f"order names {matches[0]} twice. Name each stage once.")
         names.append(matches[0])

@@ -1,37 +1,25 @@
 """The candidates chart: the model's value beside the sampler's, for the best tokens and for all others together."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
 
-from playground.sampling import SPECS, Outcome
+from playground.sampling import Outcome
+from playground.sampling.candidate import Candidate, Labeller
 from playground.sampling.formatting import number, percent, plural
 from playground.sampling.maths import Floats, bits, entropy, log, top_ids
+from playground.sampling.settings import stage_label
 from playground.views.figures import MODEL, SAMPLER, Figure, figure, finite, labelled_axis, plain
 
 Scale = Literal["prob", "logit", "logprob"]
-Labeller = Callable[[int], str]
 
 _UNITS = {"prob": "probability", "logit": "logit", "logprob": "log-probability"}
 _LABEL_WIDTH = 16
 _ROOM = 1.45
+#: `cut_by` of the row for all other tokens, when none of them survives. Different stages may have cut them.
+_SEVERAL = "several stages"
 _REST = "#b9bfc8"
-
-
-@dataclass(frozen=True)
-class Row:
-    """A candidate, or with no id, all the other tokens together."""
-
-    id: int | None
-    label: str
-    logit: float
-    prob: float
-    sampler_logit: float
-    sampler_prob: float
-    #: The label of the stage that cut it.
-    cut_by: str | None
 
 
 def shown_tokens(outcome: Outcome, top: int, also: Sequence[int] = ()) -> list[int]:
@@ -52,28 +40,22 @@ def shown_tokens(outcome: Outcome, top: int, also: Sequence[int] = ()) -> list[i
     return [token for token in best if token not in dropped] + sorted(extra, key=lambda t: -outcome.raw_logits[t])
 
 
-def candidate_rows(outcome: Outcome, label: Labeller, top: int, also: Sequence[int] = ()) -> list[Row]:
+def candidate_rows(outcome: Outcome, label: Labeller, top: int, also: Sequence[int] = ()) -> list[Candidate]:
     tokens = shown_tokens(outcome, top, also)
-    rows = [token_row(outcome, label, token) for token in tokens]
+    rows = [Candidate.of(outcome, token, label) for token in tokens]
     others = len(outcome.probs) - len(tokens)
     if others:
         prob, sampler_prob = _rest(outcome.raw_probs, tokens), _rest(outcome.probs, tokens)
-        cut = "cut" if outcome.survivors == sum(row.sampler_logit > -np.inf for row in rows) else None
-        rows.append(Row(None, plural(others, "other"), np.nan, prob, np.nan, sampler_prob, cut))
+        cut = _SEVERAL if outcome.survivors == sum(row.sampler_logit > -np.inf for row in rows) else None
+        rows.append(Candidate(None, "", plural(others, "other"), np.nan, prob, np.nan, sampler_prob, cut))
     return rows
 
 
-def token_row(outcome: Outcome, label: Labeller, token: int) -> Row:
-    stage = outcome.cut_by(token)
-    return Row(
-        token,
-        label(token),
-        float(outcome.raw_logits[token]),
-        float(outcome.raw_probs[token]),
-        float(outcome.logits[token]),
-        float(outcome.probs[token]),
-        f"cut by {SPECS[stage].label}" if stage else None,
-    )
+def cut_text(row: Candidate) -> str | None:
+    """What is shown in place of the sampler's value, such as "cut by top-p"."""
+    if row.cut_by is None:
+        return None
+    return "cut" if row.id is None else f"cut by {stage_label(row.cut_by)}"
 
 
 def _rest(probs: Floats, tokens: list[int]) -> float:
@@ -95,23 +77,25 @@ def candidates_view(
     )
     return {
         "figure": candidates_figure(rows, scale, chosen, mark),
-        "rows": [vars(row) | {"text": _spoken(row)} for row in rows],
+        "rows": [vars(row) | {"cut_by": cut_text(row), "text": _spoken(row)} for row in rows],
         "summary": summary,
     }
 
 
-def _spoken(row: Row) -> str:
-    return f"{row.label}: model {percent(row.prob)}, sampler {row.cut_by or percent(row.sampler_prob)}"
+def _spoken(row: Candidate) -> str:
+    return f"{row.label}: model {percent(row.prob)}, sampler {cut_text(row) or percent(row.sampler_prob)}"
 
 
-def candidates_figure(rows: Sequence[Row], scale: Scale = "prob", chosen: int | None = None, mark: str = "") -> Figure:
+def candidates_figure(
+    rows: Sequence[Candidate], scale: Scale = "prob", chosen: int | None = None, mark: str = ""
+) -> Figure:
     """Probabilities are bars. Logits have no natural zero for a bar to start from, so they are dots."""
     raw = [_value(row.logit, row.prob, scale) for row in rows]
     processed = [np.nan if row.cut_by else _value(row.sampler_logit, row.sampler_prob, scale) for row in rows]
     is_chosen = [row.id is not None and row.id == chosen for row in rows]
     raw_texts = [_text(value, row.prob, scale) for row, value in zip(rows, raw, strict=True)]
     processed_texts = [
-        (row.cut_by or _text(value, row.sampler_prob, scale)) + (f" <b>◀ {mark}</b>" if marked and mark else "")
+        (cut_text(row) or _text(value, row.sampler_prob, scale)) + (f" <b>◀ {mark}</b>" if marked and mark else "")
         for row, value, marked in zip(rows, processed, is_chosen, strict=True)
     ]
     labels = [plain(row.label, _LABEL_WIDTH) for row in rows]
@@ -157,7 +141,12 @@ def _limits(values: list[float], scale: Scale) -> tuple[float, float]:
 
 
 def _trace(
-    rows: Sequence[Row], values: list[float], texts: list[str], scale: Scale, limits: tuple[float, float], colour: str
+    rows: Sequence[Candidate],
+    values: list[float],
+    texts: list[str],
+    scale: Scale,
+    limits: tuple[float, float],
+    colour: str,
 ) -> Figure:
     low, high = limits
     trace = {

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from playground.decoding.run import Run
-from playground.decoding.unused_settings import BEAMS
 from playground.errors import PlaygroundError
 from playground.sampling.formatting import number, percent
+from playground.sampling.spec import BEAMS
 from playground.sampling.values import OneOf
 from playground.views.figures import HEAT, VERMILION, Figure, figure, labelled_axis, plain
 from playground.views.search.beam_tree import tree_figure

@@ -6,9 +6,9 @@ import numpy as np
 
 from playground.diagnosis.doctor.report import Disagreement, DoctorReport
 from playground.diagnosis.pitfalls import SAMPLER_BUGS
+from playground.sampling.candidate import Labeller
 from playground.sampling.formatting import percent
 from playground.sampling.maths import top_ids
-from playground.views.candidates import Labeller
 
 _ROWS = 8
 

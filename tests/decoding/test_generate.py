@@ -163,3 +163,17 @@ def test_a_mistake_is_refused_before_the_stream_is_read(arguments, message):
 def test_a_model_that_gives_nan_is_named(settings):
     with pytest.raises(PlaygroundError, match="toy gave logits that are not finite"):
         generate(Toy({A: [0.5, np.nan, 0.2, 0.3]}), [A], settings)
+
+
+@pytest.mark.parametrize("function", [generate, stream])
+@pytest.mark.parametrize(
+    ("keyword", "hint"),
+    [
+        ("max_tokens", r"Did you mean max_new_tokens\?"),
+        ("temperature", r"Did you mean settings=Settings\(temperature=...\)\?"),
+        ("zzz", "The arguments are model, prompt, settings"),
+    ],
+)
+def test_an_unknown_keyword_is_a_type_error_with_a_hint(function, keyword, hint):
+    with pytest.raises(TypeError, match=hint):
+        function(garden_path(), [EOS], **{keyword: 1})

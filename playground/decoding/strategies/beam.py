@@ -8,7 +8,7 @@ import numpy as np
 from playground.decoding.record import Beam, BeamStatus, Expansion, SearchUpdate, StepRecord, final_score
 from playground.decoding.strategies.task import DecodeTask, LiveBeam
 from playground.sampling.maths import Floats, Ids, top_ids
-from playground.sampling.order import active_stages
+from playground.sampling.sampler import NoTokenLeftError
 
 
 @dataclass(eq=False)
@@ -17,7 +17,7 @@ class BeamGroup:
 
     number: int
     size: int
-    #: The best texts that have ended, best first.
+    #: The best sequences that have ended, best first.
     finished: list[Beam] = field(default_factory=list)
 
 
@@ -29,11 +29,14 @@ class Frontier:
     live: list[Beam] = field(default_factory=list)
     #: The tokens that later groups are penalised for choosing too.
     taken: list[int] = field(default_factory=list)
+    #: The beams that the sampler left no token for, by their row in the batch.
+    dead_ends: dict[int, NoTokenLeftError] = field(default_factory=dict)
 
 
 def beam_search(task: DecodeTask) -> Iterator[SearchUpdate]:
     # The settings act on log-probabilities, which are then added up as they are: no softmax follows.
-    task = replace(task, hooks=replace(task.hooks, normalise=lambda scores, step: scores))
+    hooks = replace(task.sampler.hooks, normalise=lambda scores, context: scores)
+    task = replace(task, sampler=replace(task.sampler, hooks=hooks))
     settings = task.settings
     size = settings.num_beams // settings.num_beam_groups
     groups = [BeamGroup(number, size) for number in range(settings.num_beam_groups)]
@@ -43,7 +46,7 @@ def beam_search(task: DecodeTask) -> Iterator[SearchUpdate]:
         branches = [task.branch(beam, row, logits[row, -1]) for row, beam in enumerate(live)]
         frontier = Frontier()
         for group in groups:
-            # Every group starts from the one empty text.
+            # Every group starts from the one empty beam.
             own = [branch for branch in branches if branch.beam.group == group.number or not branch.beam.token_ids]
             if own:
                 advance(task, group, own, frontier)
@@ -52,8 +55,12 @@ def beam_search(task: DecodeTask) -> Iterator[SearchUpdate]:
                 frontier.taken += task.model.eos_ids[:1] * size
 
         live = frontier.live
-        record = StepRecord(tuple(branch.candidates for branch in branches), tuple(frontier.expansions))
+        candidates = tuple(branch.candidates for branch in branches)
+        dead_ends = {row: error.stage.label for row, error in frontier.dead_ends.items()}
+        record = StepRecord(candidates, tuple(frontier.expansions), dead_ends=dead_ends)
         beams = ranked(task, [*live, *(beam for group in groups for beam in group.finished)])
+        if not beams:
+            raise next(iter(frontier.dead_ends.values()))
         yield SearchUpdate(record, tuple(beams[: settings.num_beams]), is_last=not live)
         if not live:
             return
@@ -63,15 +70,15 @@ def beam_search(task: DecodeTask) -> Iterator[SearchUpdate]:
 
 def advance(task: DecodeTask, group: BeamGroup, branches: Sequence[LiveBeam], frontier: Frontier) -> None:
     """One step of one group."""
-    scores = np.stack([running_scores(task, branch, frontier.taken) for branch in branches])
-    # Enough to fill the beam even if every text is offered every end-of-text token.
+    scores = np.stack([running_scores(task, branch, frontier) for branch in branches])
+    # Enough to fill the beam even if every beam is offered every end-of-text token.
     count = group.size * max(2, 1 + len(task.model.eos_ids))
     picks = pick(task, scores.ravel(), count, group, len(task.history(branches[0].beam)))
     sources, tokens = (array.tolist() for array in np.divmod(picks, scores.shape[1]))
     totals = scores.ravel()[picks].tolist()
     endings = [task.ending(branches[source].beam, token) for source, token in zip(sources, tokens, strict=True)]
 
-    # A text may end only from among the first picks. The others are spares, to take the places of those that do.
+    # A beam may end only from among the first picks. The others are spares, to take the places of those that do.
     ends = [place for place in range(min(group.size, len(picks))) if endings[place]]
     best_first = sorted(range(len(picks)), key=lambda place: -totals[place])
     going_on = [place for place in best_first if endings[place] not in ("eos", "stop")][: group.size]
@@ -97,12 +104,16 @@ def advance(task: DecodeTask, group: BeamGroup, branches: Sequence[LiveBeam], fr
             )
 
 
-def running_scores(task: DecodeTask, branch: LiveBeam, taken: Sequence[int]) -> Floats:
-    """For each token, the score that the text would have with it."""
+def running_scores(task: DecodeTask, branch: LiveBeam, frontier: Frontier) -> Floats:
+    """For each token, the score that the beam would have with it. All are -inf if the sampler allows no token."""
     logprobs = np.subtract(branch.logits, branch.candidates.logsumexp, dtype=np.float64)
-    np.subtract.at(logprobs, list(taken), task.settings.diversity_penalty)
-    if active_stages(task.settings):
-        logprobs = task.outcome(branch.beam, logprobs).logits
+    np.subtract.at(logprobs, frontier.taken, task.settings.diversity_penalty)
+    if task.sampler.stages:
+        try:
+            logprobs = task.step(branch.beam, logprobs).outcome.logits
+        except NoTokenLeftError as error:
+            frontier.dead_ends[branch.row] = error
+            return np.full_like(logprobs, -np.inf)
     return logprobs + branch.beam.running_score
 
 
@@ -122,7 +133,7 @@ def gumbel_noise(count: int, *key: int) -> Floats:
 
 
 def cannot_improve(task: DecodeTask, group: BeamGroup, best_running_score: float, length: int) -> bool:
-    """Whether the group has its fill of finished texts, and its best live one would beat none by ending now."""
+    """Whether the group has enough finished beams, and its best live beam would beat none of them by ending now."""
     length_penalty = task.settings.length_penalty
     return len(group.finished) == group.size and (
         final_score(best_running_score, length, length_penalty) <= group.finished[-1].score(length_penalty)

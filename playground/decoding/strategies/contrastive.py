@@ -25,7 +25,7 @@ def contrastive_search(task: DecodeTask) -> Iterator[SearchUpdate]:
     beam, best = Beam(), 0
     while not beam.finish:
         branch = task.branch(beam, 0, output.logits[best, -1])
-        outcome = task.outcome(beam, branch.logits)
+        outcome = task.step(beam, branch.logits).outcome
         tokens = top_ids(outcome.logits, min(task.settings.top_k, outcome.survivors))
 
         # One batch gives every candidate's hidden state, and with it the winner's next logits.

@@ -1,4 +1,4 @@
-"""Sampling, and greedy decoding, which is sampling from a chain that leaves one token."""
+"""Sampling, and greedy decoding, which is sampling from a sampler that leaves one token."""
 
 from collections.abc import Iterator
 
@@ -11,8 +11,7 @@ def sample(task: DecodeTask) -> Iterator[SearchUpdate]:
     beam, unread = Beam(), list(task.prompt_ids)
     while not beam.finish:
         branch = task.branch(beam, 0, context.feed(unread).logits[0, -1])
-        number = task.hooks.random_number(task.settings.seed or 0, context.length)
-        token = task.outcome(beam, branch.logits).draw(number)
+        token = task.step(beam, branch.logits).token
         finish = task.ending(beam, token)
         expansion = branch.expand(token, "finished" if finish else "kept")
         beam, unread = task.extend(branch, expansion, 0, finish), [token]

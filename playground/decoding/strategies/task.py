@@ -1,21 +1,21 @@
-"""One request for text, and the bookkeeping that all strategies share."""
+"""One generation request, and the bookkeeping that all strategies share."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from playground.decoding.record import Beam, BeamStatus, Expansion, FinishReason, TopLogits
-from playground.decoding.step import outcome_at
+from playground.decoding.step import DecodeStep, decode_step
 from playground.decoding.stopping import finish_at
 from playground.errors import PlaygroundError
-from playground.models import Model
-from playground.sampling import Outcome, SamplerHooks, Settings
+from playground.models import LanguageModel
+from playground.sampling import Sampler, Settings
 from playground.sampling.maths import Floats
 
 
 @dataclass(frozen=True, eq=False)
 class LiveBeam:
-    """A live text, and what the model expects after it."""
+    """A sequence that has not ended, with the logits of its next token."""
 
     beam: Beam
     #: Its row in the model's batch.
@@ -33,17 +33,20 @@ class LiveBeam:
 
 @dataclass(frozen=True, eq=False)
 class DecodeTask:
-    model: Model
-    settings: Settings
+    model: LanguageModel
+    sampler: Sampler
     prompt_ids: tuple[int, ...]
     max_new_tokens: int | None
     #: The most steps that any limit allows.
     max_steps: int
-    hooks: SamplerHooks
-    #: How many candidates to record for each text at each step.
+    #: How many candidates to record for each sequence at each step.
     top: int
     #: For how many steps there is room to keep the whole vocabulary's logits.
     kept_steps: int
+
+    @property
+    def settings(self) -> Settings:
+        return self.sampler.settings
 
     def branch(self, beam: Beam, row: int, logits: Floats) -> LiveBeam:
         if not np.isfinite(logits.max()):
@@ -57,16 +60,16 @@ class DecodeTask:
     def history(self, beam: Beam) -> list[int]:
         return [*self.prompt_ids, *beam.token_ids]
 
-    def outcome(self, beam: Beam, scores: Floats) -> Outcome:
-        return outcome_at(self.model, scores, self.settings, self.history(beam), len(self.prompt_ids), self.hooks)
+    def step(self, beam: Beam, scores: Floats) -> DecodeStep:
+        return decode_step(self.sampler, scores, self.history(beam), len(self.prompt_ids))
 
     def ending(self, beam: Beam, token: int) -> FinishReason | None:
-        """Why the text would end with this token, if it would."""
+        """Why the sequence would end with this token, if it would."""
         finish = finish_at(self.model, self.settings, [*self.history(beam), token], len(self.prompt_ids))
         return finish or ("max_new_tokens" if len(beam.token_ids) + 1 == self.max_new_tokens else None)
 
     def extend(self, branch: LiveBeam, expansion: Expansion, place: int, finish: FinishReason | None) -> Beam:
-        """The text after an expansion, which has this `place` among the expansions of its step."""
+        """The beam with the expansion's token appended. `place` is the expansion's index within its step."""
         beam = branch.beam
         return Beam(
             (*beam.token_ids, expansion.token),

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from playground.decoding.detokenize import detokenize
 from playground.decoding.prompt import checked_ids
-from playground.decoding.run import text_after
-from playground.decoding.step import outcome_at
+from playground.decoding.step import decode_step
 from playground.decoding.stopping import finish_at
 from playground.decoding.unused_settings import idle_settings
 from playground.diagnosis.compare.alignment import align
@@ -18,7 +18,6 @@ from playground.diagnosis.kinds import KINDS, as_logits
 from playground.errors import PlaygroundError
 from playground.models import Model, Tokenizer
 from playground.sampling import Settings
-from playground.sampling.draw import random_number
 from playground.sampling.maths import Floats, log_softmax
 from playground.sampling.values import Number
 
@@ -174,9 +173,9 @@ class Comparison:
                     return
 
     def _sample(self, side: Side, logits: Floats, ids: Sequence[int]) -> tuple[Floats, int]:
-        assert isinstance(side, ModelSide) and side.settings
-        outcome = outcome_at(side.model, logits, side.settings, ids, self._prompt_length)
-        return outcome.logits, outcome.draw(random_number(self._seed, len(ids)))
+        assert isinstance(side, ModelSide)
+        step = decode_step(side.sampler, logits, ids, self._prompt_length)
+        return step.outcome.logits, step.token
 
     def _has_ended(self, side: ModelSide, ids: Sequence[int]) -> bool:
         # A full context still has logits at its last position.
@@ -202,7 +201,8 @@ class Comparison:
         while len(ids) <= self.positions.stop and not self._has_ended(side, ids):
             ids.append(self._sample(side, next(rows)[: self._width], ids)[1])
         new = ids[self._prompt_length :]
-        return tuple(new), text_after(side.model, self._ids, new[:-1] if new[-1] in side.model.eos_ids else new)
+        shown = ids[:-1] if ids[-1] in side.model.eos_ids else ids
+        return tuple(new), detokenize(side.model.decode, shown, self._prompt_length).completion
 
 
 def reader_of(models: Sequence[Model]) -> Model:

@@ -8,11 +8,13 @@ from typing import Self
 import numpy as np
 
 from playground.decoding.prefill import logits_by_position
+from playground.decoding.step import sampler_for
 from playground.diagnosis.explain import explain, places
 from playground.diagnosis.kinds import ScoreKind
 from playground.diagnosis.logitsfile import Contents
+from playground.lazy import lazy
 from playground.models import Model
-from playground.sampling import Settings
+from playground.sampling import Sampler, Settings
 from playground.sampling.maths import Floats, Ids, log
 
 #: The logits after `ids[first]`, after `ids[first + 1]` and so on. The caller may add to `ids` between two rows.
@@ -40,6 +42,10 @@ class ModelSide:
     @property
     def width(self) -> int:
         return self.model.vocab_size
+
+    @lazy
+    def sampler(self) -> Sampler:
+        return sampler_for(self.model, self.settings or Settings())
 
     def rows(self, ids: list[int], first: int) -> Iterator[Floats]:
         return self.reader(self.model, ids, first)

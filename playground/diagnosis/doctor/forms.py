@@ -14,7 +14,7 @@ from playground.sampling import STAGES, SamplerHooks, Settings
 from playground.sampling.context import SamplerContext
 from playground.sampling.maths import Floats, softmax
 from playground.sampling.order import active_stages
-from playground.sampling.spec import StageFunction
+from playground.sampling.stage import StageFunction
 from playground.sampling.stages.cuts import keep
 
 

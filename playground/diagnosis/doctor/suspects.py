@@ -78,7 +78,7 @@ def predict(case: Case, settings: Settings, theory: Theory = ()) -> Prediction:
         if not theory:
             raise
         return Prediction(np.full(len(case.logits), np.nan), case.logits)
-    adjusted = [result.logits for result in outcome.stages if STAGES[result.name].adjusts]
+    adjusted = [result.logits for result in outcome.stages if result.stage.adjusts]
     return Prediction(outcome.probs, adjusted[-1] if adjusted else case.logits)
 
 

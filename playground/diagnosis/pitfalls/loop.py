@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
+from playground.decoding.detokenize import detokenize
 from playground.decoding.prompt import prepare_prompt
-from playground.decoding.step import outcome_at
+from playground.decoding.step import DecodeStep, decode_step, sampler_for
 from playground.diagnosis.pitfalls.assemble import assemble
 from playground.diagnosis.pitfalls.textbook import Piece
 from playground.errors import PlaygroundError
-from playground.sampling import Outcome, Settings
+from playground.sampling import Outcome, Sampler, Settings
 from playground.sampling.maths import Floats, log
 
 if TYPE_CHECKING:
@@ -94,24 +95,27 @@ class Loop(Piece):
         ids = self.encode(prompt, chat)
         return Reading(tuple(ids), len(ids), self.forward(self.model.start(), ids))
 
-    def sample(self, reading: Reading, settings: Settings) -> Outcome:
+    def sampler(self, settings: Settings) -> Sampler:
+        return sampler_for(self.model, replace(settings, order=self.order()), self.hooks)
+
+    def step(self, reading: Reading, sampler: Sampler) -> DecodeStep:
         logits = self.scores(self.next_logits(reading.rows).astype(np.float64))
-        settings = replace(settings, order=self.order())
-        return outcome_at(self.model, logits, settings, reading.ids, reading.prompt_length, self.hooks)
+        return decode_step(sampler, logits, reading.ids, reading.prompt_length)
+
+    def sample(self, reading: Reading, settings: Settings) -> Outcome:
+        return self.step(reading, self.sampler(settings)).outcome
 
     def write(self, prompt: str, chat: bool, settings: Settings, new_tokens: int) -> GeneratedText:
         ids = self.encode(prompt, chat)
         start, unread, logprob, stopped = len(ids), list(ids), 0.0, False
         end = min(start + new_tokens, self.model.context_length - self.spare)
-        context = self.model.start()
+        context, sampler = self.model.start(), self.sampler(settings)
         while len(ids) < end and not stopped:
-            outcome = self.sample(Reading(tuple(ids), start, self.forward(context, unread)), settings)
-            token = outcome.draw(self.hooks.random_number(settings.seed or 0, len(ids)))
+            step = self.step(Reading(tuple(ids), start, self.forward(context, unread)), sampler)
             with np.errstate(invalid="ignore"):
-                logprob += float(log(self.reported(outcome)[token]))
-            ids.append(token)
-            unread, stopped = [token], self.stops(token)
-        before = self.on_screen(ids[:start])
-        written = self.on_screen(ids).removeprefix(before)
+                logprob += float(log(self.reported(step.outcome)[step.token]))
+            ids.append(step.token)
+            unread, stopped = [step.token], self.stops(step.token)
+        before, written = detokenize(self.on_screen, ids, start)
         is_answer = chat and not before.endswith(prompt)  # A template would crowd out the text.
         return GeneratedText(f"{prompt}\n" if is_answer else before, written, tuple(ids[start:]), stopped, logprob)

@@ -15,7 +15,7 @@ from playground.sampling import STAGES, SamplerHooks
 from playground.sampling.context import SamplerContext
 from playground.sampling.draw import random_number
 from playground.sampling.maths import Floats, Ids, descending, top_mask
-from playground.sampling.spec import StageFunction
+from playground.sampling.stage import StageFunction
 from playground.sampling.stages import cuts
 from playground.sampling.stages.cuts import COLDEST, ROUNDING, keep
 
@@ -168,7 +168,7 @@ class Draw(Piece):
 
     def install(self, hooks: SamplerHooks) -> SamplerHooks:
         def normalise(logits: Floats, context: SamplerContext) -> Floats:
-            cut_stages = (result for result in context.earlier if not STAGES[result.name].adjusts)
+            cut_stages = (result for result in context.earlier if not result.stage.adjusts)
             with np.errstate(all="ignore"):
                 mass_kept = float(np.prod([1 - result.mass_removed for result in cut_stages]))
                 probs = self.probabilities(logits).astype(np.float64)

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,19 +9,10 @@ from numpy.typing import NDArray
 
 from playground.convert.names import HIDDEN, LOGITS
 from playground.errors import PlaygroundError
+from playground.models.protocol import ModelOutput
 from playground.models.runtime.decoder import Decoder
 from playground.models.runtime.graph import ForwardCall
 from playground.models.runtime.session import Array
-
-
-@dataclass(frozen=True)
-class ModelOutput:
-    logits: NDArray[np.float32]
-    """[rows, new tokens or 1, vocab]"""
-    hidden: NDArray[np.float32] | None = None
-    """[rows, new tokens, hidden]"""
-    lens: NDArray[np.float32] | None = None
-    """[rows, layers, vocab] at the last position"""
 
 
 class Context:

@@ -49,6 +49,10 @@ class Tokenizer:
         """The token's own bytes, a leading space included."""
         return self._codec.pieces[token] if 0 <= token < self.size else b""
 
+    def text(self, token: int) -> str:
+        """The token's own text. Part of a character is spelt out as bytes."""
+        return self.piece(token).decode(errors="backslashreplace")
+
     def label(self, token: int) -> str:
         """For display: blanks are made visible, and part of a character is shown as its bytes."""
         if self.is_ids_only:

@@ -1,41 +1,12 @@
 """Why a stage did what it did to one token: a clause with the real numbers, whether the token stayed or not."""
 
-from dataclasses import dataclass
-from typing import Any
-
 import numpy as np
 
-from playground.sampling.context import SamplerContext, StageResult
 from playground.sampling.formatting import number, percent, plural
 from playground.sampling.maths import above, bits, entropy, log_softmax, rank
+from playground.sampling.stage import TokenAtStage
 from playground.sampling.stages import cuts, penalties
 from playground.sampling.stages.fast_top_p import rough_mass
-
-
-@dataclass(frozen=True)
-class TokenAtStage:
-    """One token passing through one stage."""
-
-    token: int
-    result: StageResult
-    value: Any
-    context: SamplerContext
-
-    @property
-    def is_cut(self) -> bool:
-        return self.result.cut(self.token)
-
-    @property
-    def prob(self) -> float:
-        return float(self.result.probs_before[self.token])
-
-    @property
-    def moved(self) -> str:
-        before, after = self.result.before[self.token], self.result.logits[self.token]
-        return f"its logit goes from {number(before)} to {number(after)}"
-
-    def against(self, threshold: str) -> str:
-        return f"{'is below' if self.is_cut else 'reaches'} {threshold}"
 
 
 def temperature(case: TokenAtStage) -> str:

@@ -11,8 +11,8 @@ from pydantic import Field
 from playground.decoding.generate import Generation
 from playground.decoding.run import Run
 from playground.decoding.strategies.contrastive import likeness
-from playground.decoding.unused_settings import BEAMS
 from playground.errors import PlaygroundError
+from playground.sampling.spec import BEAMS
 from playground.ui.server.errors import ForgottenError
 from playground.ui.server.routes import Request, Tab, long, quick
 from playground.ui.server.services import Services

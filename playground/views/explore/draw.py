@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from playground.sampling import Outcome
+from playground.sampling.candidate import Labeller
 from playground.sampling.draw import draw_many
 from playground.sampling.explain import explain, stretch
 from playground.sampling.formatting import percent, plural
 from playground.sampling.maths import top_ids
-from playground.views.candidates import Labeller
 from playground.views.figures import BLUE, GREY, ORANGE, SKY, Figure, figure, labelled_axis, plain
 
 _BROKEN = "The sampler returned NaN, so no draw can work: the loop falls back on token 0."

@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
+from playground.sampling.candidate import Labeller
 from playground.sampling.maths import Floats, rank, softmax, top_ids
-from playground.views.candidates import Labeller
 from playground.views.figures import ORANGE, figure, labelled_axis, plain, token_heat
 
 _ROW_HEIGHT = 22

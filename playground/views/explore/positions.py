@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from playground.decoding.scores import TokenScore
+from playground.sampling.candidate import Labeller
 from playground.sampling.formatting import number, percent
 from playground.sampling.maths import bits
-from playground.views.candidates import Labeller
 from playground.views.figures import BLUE, ORANGE, Figure, figure, labelled_axis, plain, token_heat
 
 ROW_HEIGHT = 26

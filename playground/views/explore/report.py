@@ -8,7 +8,7 @@ import jinja2
 
 from playground.decoding.formats.run_file import SavedNode, SavedRun
 from playground.decoding.prefix_cache import PrefixCache
-from playground.decoding.step import outcome_at
+from playground.decoding.step import sampler_for
 from playground.diagnosis.pitfalls import faulty_hooks
 from playground.errors import PlaygroundError
 from playground.models import Model
@@ -56,15 +56,15 @@ def _views(run: SavedRun, model: Model, cache: PrefixCache, path: list[SavedNode
 
     def view(position: int, logits: Floats) -> dict[str, Any]:
         node = path[position] if position < len(path) else None
-        sampler = run.sampler if node is None or node.sampler is None else run.samplers[node.sampler]
-        settings, parts = Settings.from_dict(sampler.settings), faulty_hooks(sampler.bugs)
+        saved = run.sampler if node is None or node.sampler is None else run.samplers[node.sampler]
+        sampler = sampler_for(model, Settings.from_dict(saved.settings), faulty_hooks(saved.bugs))
         try:
-            outcome = outcome_at(model, logits, settings, ids[:position], min(prompt_length, position), parts)
+            outcome = sampler(logits, ids[:position], min(prompt_length, position))
         except PlaygroundError as error:
             return {"lines": [str(error)]}
         mark = "" if node is None else "in the text" if node.how == "prompt" else node.how
         shown = candidates_view(outcome, label, run.top, run.scale, node.id if node else None, mark)
-        lines = [f"Sampler: {_describe(sampler.settings, sampler.bugs)}.", shown["summary"]]
+        lines = [f"Sampler: {_describe(saved.settings, saved.bugs)}.", shown["summary"]]
         if node:
             lines.append(token_sentence(outcome, label, node.id))
         if node and node.number is not None:

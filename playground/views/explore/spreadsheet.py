@@ -5,8 +5,8 @@ import io
 from collections.abc import Sequence
 
 from playground.sampling import Outcome
+from playground.sampling.candidate import Candidate, Labeller
 from playground.sampling.maths import log_softmax, rank
-from playground.views.candidates import Labeller, token_row
 
 _COLUMNS = ("position", "rank", "id", "token", "logit", "logprob", "prob", "sampler_logit", "sampler_prob", "cut_by")
 _READ_AS_VALUES = ("true", "false")
@@ -25,8 +25,8 @@ def candidates_csv(outcome: Outcome, label: Labeller, tokens: Sequence[int], pos
     writer.writerow(_COLUMNS)
     logprobs = log_softmax(outcome.raw_logits)
     for token in tokens:
-        row = token_row(outcome, label, token)
+        row = Candidate.of(outcome, token, label)
         raw = [row.logit, float(logprobs[token]), row.prob]
-        processed = ["" if row.cut_by else row.sampler_logit, row.sampler_prob, outcome.cut_by(token) or ""]
+        processed = ["" if row.cut_by else row.sampler_logit, row.sampler_prob, row.cut_by or ""]
         writer.writerow([position, rank(outcome.raw_logits, token), token, as_text(row.label), *raw, *processed])
     return "\ufeff" + text.getvalue()

@@ -7,11 +7,11 @@ import numpy as np
 
 from playground.errors import PlaygroundError
 from playground.sampling import ENGINES, SPECS, Outcome, Settings
-from playground.sampling.explain import stage_title
+from playground.sampling.candidate import Labeller
 from playground.sampling.formatting import number, percent
 from playground.sampling.maths import Floats, bits, entropy, log
 from playground.sampling.order import active_stages
-from playground.views.candidates import Labeller, Scale
+from playground.views.candidates import Scale
 from playground.views.figures import DASHES, SERIES, Figure, figure, finite, plain
 
 OutcomeFor = Callable[[Settings], Outcome]
@@ -22,8 +22,7 @@ def stages_table(outcome: Outcome, label: Labeller, tokens: Sequence[int], scale
     """A column for the model and one for each stage. A cell is the value after it, "cut", or empty once cut."""
     columns = [("model", outcome.raw_logits, outcome.raw_probs, "")]
     columns += [
-        (stage_title(stage.name, outcome), stage.logits, stage.probs, percent(stage.mass_removed))
-        for stage in outcome.stages
+        (result.stage.title, result.logits, result.probs, percent(result.mass_removed)) for result in outcome.stages
     ]
     if not np.allclose(columns[-1][2], outcome.probs, rtol=1e-6, atol=0):  # A bug in the last softmax or the draw.
         columns.append(("as drawn", outcome.logits, outcome.probs, ""))

@@ -31,8 +31,11 @@ def beam_rows(run: Run) -> list[dict[str, Any]]:
 
 
 def step_summary(run: Run) -> str:
-    fates = Counter(move.status for move in run.steps[-1].expansions)
-    summary = f"Step {len(run.steps)}: {fates['kept']} kept, {fates['pruned']} pruned, {fates['finished']} finished."
+    counts = Counter(move.status for move in run.steps[-1].expansions)
+    summary = f"Step {len(run.steps)}: {counts['kept']} kept, {counts['pruned']} pruned, {counts['finished']} finished."
+    if dead_ends := run.steps[-1].dead_ends:
+        stages = " or ".join(dict.fromkeys(dead_ends.values()))
+        return f"{summary} The search drops {plural(len(dead_ends), 'beam')} with no token left after {stages}."
     if run.finish and all(beam.finish in ("eos", "stop") for beam in run.beams):
         return f"{summary} The search stops, as no live text scores above the finished ones."
     return summary

@@ -89,7 +89,7 @@ def _grid(run: Run, columns: list[list[TreeNode]], pruned: bool) -> _Grid:
     lefts, widths = [], []
     left = float(_GAP)
     for column in columns:
-        characters = max(min(len(node.label), _LABEL_WIDTH) + len(node.score_text) for node in column)
+        characters = max((min(len(node.label), _LABEL_WIDTH) + len(node.score_text) for node in column), default=0)
         lefts.append(left)
         widths.append(round((characters + 2.6) * _CHARACTER))
         left += widths[-1] + _GAP

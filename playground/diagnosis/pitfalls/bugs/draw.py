@@ -83,7 +83,7 @@ class Tallying(Loop):
     """One step's probabilities are right, so chart what many steps would draw from them."""
 
     def charted(self, outcome: Outcome) -> Floats:
-        numbers = [self.hooks.random_number(outcome.step.settings.seed or 0, position) for position in range(STEPS)]
+        numbers = [self.hooks.random_number(outcome.context.settings.seed or 0, position) for position in range(STEPS)]
         return np.bincount(draw_many(outcome.probs, numbers), minlength=len(outcome.probs)) / STEPS
 
 

@@ -58,7 +58,7 @@ class CodeRequest(Request):
 def view(request: ViewRequest, services: Services) -> dict[str, Any]:
     services.limits.check("top", request.top)
     explanation, (batch, position), outcome = _look(request, services)
-    idle = outcome and explanation.idle_penalties(outcome.step.settings, outcome.step.history.tolist())
+    idle = outcome and explanation.idle_penalties(outcome.context.settings, outcome.context.history.tolist())
     return {
         "kind": explanation.kind,
         "summary": explanation.summary,
@@ -85,7 +85,7 @@ def verdict(request: VerdictRequest, services: Services) -> dict[str, Any]:
     explanation, place, outcome = _look(request, services)
     if outcome is None:
         raise PlaygroundError("No token is possible at this position, so there is nothing to judge. Choose another.")
-    step = outcome.step
+    step = outcome.context
     case = Case(outcome.raw_logits, step.settings, tuple(step.history.tolist()), step.prompt_length, step.breaker_ids)
     return verdict_view(diagnose(case, _answer(request, services, case, explanation, place)), explanation.label)
 

@@ -6,12 +6,13 @@ from typing import Any
 from pydantic import Field
 
 from playground.decoding.scores import TOP, score_of
+from playground.sampling.candidate import Candidate
 from playground.sampling.formatting import number, percent
 from playground.sampling.maths import rank
 from playground.ui.server.routes import long, quick
 from playground.ui.server.services import Services
 from playground.ui.tabs.explore.position import Position, PositionRequest, TextRequest
-from playground.views.candidates import shown_tokens, token_row
+from playground.views.candidates import cut_text, shown_tokens
 from playground.views.explore.draw import draw_view
 from playground.views.explore.layers import layers_view
 from playground.views.explore.positions import along_view, positions_figure, positions_table
@@ -59,7 +60,7 @@ def engines(request: PositionRequest, services: Services) -> list[dict[str, Any]
 def draw(request: DrawRequest, services: Services) -> dict[str, Any]:
     at = Position.of(request, services)
     first = len(at.ids) + request.batch * request.draws
-    numbers = [at.hooks.random_number(at.settings.seed or 0, first + turn) for turn in range(request.draws)]
+    numbers = [at.sampler.random_number(first + turn) for turn in range(request.draws)]
     return draw_view(at.outcome, at.label, at.number, request.top, numbers)
 
 
@@ -73,7 +74,7 @@ def find(request: FindRequest, services: Services) -> list[dict[str, Any]]:
     services.will_wait()
     at = Position.of(request, services)
     found = at.model.tokenizer.search(request.query, _FOUND_TOKENS)
-    rows = [token_row(at.outcome, at.label, token) for token in found if token < at.model.vocab_size]
+    rows = [Candidate.of(at.outcome, token, at.label) for token in found if token < at.model.vocab_size]
     return [
         {
             "id": row.id,
@@ -81,7 +82,7 @@ def find(request: FindRequest, services: Services) -> list[dict[str, Any]]:
             "rank": f"{rank(at.outcome.raw_logits, row.id):,}",
             "logit": number(row.logit),
             "prob": percent(row.prob),
-            "sampler": row.cut_by or percent(row.sampler_prob),
+            "sampler": cut_text(row) or percent(row.sampler_prob),
         }
         for row in rows
         if row.id is not None

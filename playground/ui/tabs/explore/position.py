@@ -1,4 +1,4 @@
-"""A place in a text and the sampler in force there: what most of Explore's requests carry."""
+"""A position in a token sequence, and the sampler to use there: what most of Explore's requests carry."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -6,12 +6,12 @@ from typing import Any, Self
 from pydantic import Field
 
 from playground.decoding.prompt import checked_ids
-from playground.decoding.step import outcome_at
+from playground.decoding.step import DecodeStep, decode_step, sampler_for
 from playground.diagnosis.pitfalls import faulty_hooks
 from playground.errors import PlaygroundError
 from playground.lazy import lazy
 from playground.models import Model
-from playground.sampling import Outcome, SamplerHooks, Settings
+from playground.sampling import Outcome, Sampler, Settings
 from playground.ui.server.routes import Request
 from playground.ui.server.services import Services
 from playground.views.candidates import Scale
@@ -24,7 +24,7 @@ class TextRequest(Request):
 
 
 class PositionRequest(TextRequest):
-    """`ids` are the tokens before the place."""
+    """`ids` are the tokens before the position."""
 
     settings: dict[str, Any] = Field(default_factory=dict)
     bugs: list[str] = Field(default_factory=list, max_length=32)
@@ -41,8 +41,7 @@ class Position:
     services: Services
     model: Model
     ids: tuple[int, ...]
-    settings: Settings
-    hooks: SamplerHooks
+    sampler: Sampler
 
     @classmethod
     def of(cls, request: PositionRequest, services: Services) -> Self:
@@ -53,33 +52,37 @@ class Position:
         model = services.model(request.model)
         checked_ids(model, [] if request.token is None else [request.token])
         ids = services.text(model, request.ids, request.prompt_length)
-        return cls(request, services, model, ids, settings, faulty_hooks(request.bugs))
+        return cls(request, services, model, ids, sampler_for(model, settings, faulty_hooks(request.bugs)))
+
+    @property
+    def settings(self) -> Settings:
+        return self.sampler.settings
 
     @lazy
+    def step(self) -> DecodeStep:
+        """With the random number that was recorded here, or else the one that Step would use."""
+        return self.decode(self.sampler, self.request.number)
+
+    def decode(self, sampler: Sampler, number: float | None = None) -> DecodeStep:
+        raw = self.services.distribution(self.model, self.ids)
+        return decode_step(sampler, raw, self.ids, self.request.prompt_length, number)
+
+    @property
     def outcome(self) -> Outcome:
-        return self.under(self.settings)
+        return self.step.outcome
 
     def under(self, settings: Settings) -> Outcome:
-        raw = self.services.distribution(self.model, self.ids)
-        return outcome_at(self.model, raw, settings, self.ids, self.request.prompt_length, self.hooks)
+        """What other settings would make of the same logits."""
+        return self.decode(self.sampler.with_settings(settings)).outcome
 
     @property
     def number(self) -> float:
-        """The random number that was used here, or else the one that Step would use."""
-        return self.fresh_number if self.request.number is None else self.request.number
-
-    @property
-    def fresh_number(self) -> float:
-        return self.hooks.random_number(self.settings.seed or 0, len(self.ids))
-
-    @lazy
-    def picked(self) -> int:
-        return self.outcome.draw(self.number)
+        return self.step.number
 
     @property
     def chosen(self) -> int:
-        """The token to draw attention to: the text's own, or else the one that Step would draw."""
-        return self.picked if self.request.token is None else self.request.token
+        """The token to highlight: the one that the sequence has here, or else the one that Step would draw."""
+        return self.step.token if self.request.token is None else self.request.token
 
     def label(self, token: int) -> str:
         return self.model.tokenizer.label(token)

@@ -7,10 +7,11 @@ from typing import Any
 
 from pydantic import Field
 
+from playground.decoding.detokenize import detokenize
 from playground.decoding.prefill import CHUNK
 from playground.decoding.prompt import checked_ids
 from playground.decoding.scores import TokenScore, score_of
-from playground.decoding.step import outcome_at
+from playground.decoding.step import decode_step
 from playground.decoding.stopping import describe_finish, finish_at
 from playground.diagnosis.pitfalls import SAMPLER_BUGS
 from playground.errors import PlaygroundError
@@ -73,16 +74,14 @@ def prompt(request: PromptRequest, services: Services) -> dict[str, Any]:
 
 
 def text(request: TextRequest, services: Services) -> dict[str, str]:
-    """Decoded as a whole, since a character may span tokens, and then split where the prompt ends."""
     model = services.model(request.model)
     ids = services.text(model, request.ids, request.prompt_length)
-    whole, start = model.decode(ids), model.decode(ids[: request.prompt_length])
-    start = start if whole.startswith(start) else start.rstrip("\ufffd")
-    return {"prompt": whole[: len(start)], "written": whole[len(start) :]}
+    decoded = detokenize(model.decode, ids, request.prompt_length)
+    return {"prompt": decoded.prompt, "written": decoded.completion}
 
 
 def score(request: ScoreRequest, services: Services) -> list[dict[str, float]]:
-    """One chunk of tokens from `start` on. The page asks again for the next, so a long prompt takes turns."""
+    """Rate one chunk of tokens from `start` on. Each chunk is a request, so a long prompt does not hold up others."""
     services.will_wait()
     model = services.model(request.model)
     ids = services.text(model, request.ids, request.prompt_length)
@@ -130,9 +129,10 @@ def step(request: StepRequest, services: Services) -> dict[str, Any]:
     at = Position.of(request, services)
     if finish := _finish(at):
         raise PlaygroundError(f"{finish} Select an earlier token, or go back, to try another way.")
+    number: float | None
     if request.force is None:
-        number = at.fresh_number if request.redraw is None else request.redraw
-        token = at.outcome.draw(number)
+        drawn = at.decode(at.sampler, request.redraw)
+        number, token = drawn.number, drawn.token
     else:
         number, (token,) = None, checked_ids(at.model, [request.force])
     after = replace(at, ids=(*at.ids, token), request=request.model_copy(update={"token": None, "number": None}))
@@ -154,10 +154,11 @@ def replay(request: ReplayRequest, services: Services) -> Iterator[dict[str, Any
         if position % 16 == 0:
             yield {"checked": position}  # A chance to stop, if the slider has moved on.
         if draw := draws.get(position):
-            settings = at.settings.replace(seed=draw.seed) if at.settings.xtc_probability else at.settings
-            prompt_length = min(request.prompt_length, position)
-            outcome = outcome_at(at.model, logits, settings, at.ids[:position], prompt_length, at.hooks)
-            if (token := outcome.draw(draw.number)) != at.ids[position]:
+            sampler, prompt_length = at.sampler, min(request.prompt_length, position)
+            if at.settings.xtc_probability:
+                sampler = sampler.with_settings(at.settings.replace(seed=draw.seed))
+            token = decode_step(sampler, logits, at.ids[:position], prompt_length, draw.number).token
+            if token != at.ids[position]:
                 yield {"position": position, "id": token, "label": at.label(token)}
                 return
     yield {"position": None}

@@ -1,0 +1,141 @@
+"""The sampler: an ordered tuple of stages, run one after another on a position's logits."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from playground.errors import PlaygroundError
+from playground.sampling.context import SamplerContext, Vocabulary
+from playground.sampling.distribution import Distribution
+from playground.sampling.hooks import CORRECT, SamplerHooks
+from playground.sampling.maths import Ids
+from playground.sampling.order import active_stages
+from playground.sampling.outcome import Outcome
+from playground.sampling.settings import SPECS, STAGES, Settings
+from playground.sampling.stage import Stage, StageResult
+
+
+class NoTokenLeftError(PlaygroundError):
+    """A stage removed the last token."""
+
+    def __init__(self, stage: Stage) -> None:
+        super().__init__(f"No token is left after {stage.label}. Relax {stage.name}, or a stage before it.")
+        self.stage = stage
+
+
+@dataclass(frozen=True, eq=False)
+class Sampler:
+    """It keeps no state, so one sampler serves every position, branch and beam, in any order."""
+
+    settings: Settings
+    stages: tuple[Stage, ...]
+    eos_ids: Collection[int]
+    #: The tokens that end a repeat for DRY.
+    breaker_ids: Collection[int]
+    vocabulary: Vocabulary | None
+    #: The stages that are not fields of `Settings`.
+    extra: tuple[Stage, ...]
+    hooks: SamplerHooks
+
+    @classmethod
+    def build(
+        cls,
+        settings: Settings | None = None,
+        *,
+        eos_ids: Collection[int] = (),
+        vocabulary: Vocabulary | None = None,
+        breaker_ids: Collection[int] = (),
+        extra: Sequence[Stage] = (),
+        hooks: SamplerHooks = CORRECT,
+    ) -> Self:
+        """The stages that `settings` switches on, bound to one model's tokens.
+
+        DRY's breakers are looked up in the `vocabulary`, or given as `breaker_ids` where there is none. The `extra`
+        stages run after the penalties, unless `settings.order` names them.
+        """
+        settings = checked_settings(settings)
+        if vocabulary is not None and settings.dry_multiplier:
+            breaker_ids = vocabulary.containing(settings.dry_sequence_breakers)
+        own = {stage.name: stage for stage in extra}
+        names = active_stages(settings, [stage.name for stage in extra])
+        stages = [own.get(name) or _built_in(name, getattr(settings, name), hooks) for name in names]
+        if settings.strategy == "greedy":
+            stages.append(_built_in("temperature", 0.0, hooks))
+        return cls(settings, tuple(stages), eos_ids, breaker_ids, vocabulary, tuple(extra), hooks)
+
+    def with_settings(self, settings: Settings) -> Self:
+        """A sampler for other settings, with the same tokens, extra stages and hooks."""
+        tokens = {"eos_ids": self.eos_ids, "breaker_ids": self.breaker_ids}
+        return self.build(settings, vocabulary=self.vocabulary, extra=self.extra, hooks=self.hooks, **tokens)
+
+    def random_number(self, position: int) -> float:
+        """The number in [0, 1) that draws the token at this position. The seed alone fixes it."""
+        return self.hooks.random_number(self.settings.seed or 0, position)
+
+    def __call__(
+        self, logits: ArrayLike | Distribution, history: Sequence[int] | Ids = (), prompt_length: int = 0
+    ) -> Outcome:
+        """`history` is every token so far, of which the first `prompt_length` are the prompt."""
+        raw = logits if isinstance(logits, Distribution) else Distribution(logits)
+        ids = _checked_ids("history", history, len(raw.logits))
+        _checked_ids("eos_ids", list(self.eos_ids), len(raw.logits))
+        if not isinstance(prompt_length, int | np.integer) or not 0 <= prompt_length <= len(ids):
+            raise PlaygroundError(
+                f"prompt_length must be from 0 to {len(ids)}, the history's length, not {prompt_length}."
+            )
+
+        context = SamplerContext(self.settings, ids, prompt_length, self.eos_ids, self.breaker_ids, self.vocabulary)
+        context = self.hooks.remember(context)
+        current = self.hooks.receive(raw.logits, context)
+        for stage in self.stages:
+            result = StageResult(stage, current, stage.run(current, stage.value, context))
+            if result.logits.max() == -np.inf:
+                raise NoTokenLeftError(stage)
+            context = replace(context, earlier=(*context.earlier, result))
+            current = result.logits
+        return Outcome(raw, self.hooks.normalise(current, context), context)
+
+
+def _built_in(name: str, value: object, hooks: SamplerHooks) -> Stage:
+    spec = STAGES[name]
+    return Stage(name, SPECS[name].label, hooks.stages.get(name, spec.run), value, spec.reason, spec.adjusts)
+
+
+def apply(
+    logits: ArrayLike | Distribution,
+    settings: Settings | None = None,
+    history: Sequence[int] | Ids = (),
+    prompt_length: int = 0,
+    *,
+    eos_ids: Collection[int] = (),
+    breaker_ids: Collection[int] = (),
+    parts: SamplerHooks = CORRECT,
+) -> Outcome:
+    """Run the sampler on one position's logits.
+
+    `history` is every token so far, of which the first `prompt_length` are the prompt. The minimum lengths need
+    `eos_ids`, and DRY's breakers need `breaker_ids`; `generate` takes both from the model.
+    """
+    sampler = Sampler.build(settings, eos_ids=eos_ids, breaker_ids=breaker_ids, hooks=parts)
+    return sampler(logits, history, prompt_length)
+
+
+def checked_settings(settings: Settings | None) -> Settings:
+    if settings is not None and not isinstance(settings, Settings):
+        raise PlaygroundError(f"settings must be a playground.Settings, not a {type(settings).__name__}.")
+    return settings or Settings()
+
+
+def _checked_ids(name: str, ids: Sequence[int] | Ids, vocab_size: int) -> Ids:
+    array = np.asarray(ids)
+    if array.size == 0:
+        return np.zeros(0, dtype=np.int64)
+    if array.ndim != 1 or array.dtype.kind not in "iu":
+        raise PlaygroundError(f"{name} must be a flat list of token ids.")
+    outside = array[(array < 0) | (array >= vocab_size)]
+    if outside.size:
+        raise PlaygroundError(f"{name} holds the id {outside[0]}, but ids run from 0 to {vocab_size - 1}.")
+    return array.astype(np.int64)
