@@ -48,8 +48,9 @@ def pytest_collection_modifyitems(items):
             item.add_marker("model")
         if not any(map(item.get_closest_marker, NEEDS)):
             item.add_marker("quick")
-    # Quick tests go first, so that no server left running by a slow test meets their guard.
-    items.sort(key=lambda item: not item.get_closest_marker("quick"))
+    # Quick tests go first, so that no server left running by a slow test meets their guard. Installs go next,
+    # since they are the longest job and cannot be split among workers.
+    items.sort(key=lambda item: (not item.get_closest_marker("quick"), not item.get_closest_marker("install")))
 
 
 def _is_real_model(value):
