@@ -1,17 +1,25 @@
-# make run | test | bench. Each sets up what it needs in .venv. ARGS goes to the server, or to pytest.
+# make run | quick | test | bench. Each sets up what it needs in .venv. ARGS goes to the server, or to pytest.
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 NPM := PATH="$(abspath $(BIN)):$$PATH" $(BIN)/npm --no-update-notifier
+# The tests run in this many processes, with one thread each. WORKERS=0 keeps them in one, as a debugger needs.
+WORKERS ?= 2
+PYTEST := LOGIT_PLAYGROUND_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest \
+	--numprocesses $(WORKERS) --dist loadgroup --no-loadscope-reorder
 
-.PHONY: run test lint check-js bench
+.PHONY: run quick test lint check-js bench
 
 run: $(VENV)/.installed
 	$(BIN)/logit-playground $(ARGS)
 
+# Every check that needs no real model, browser, fresh install or other engine.
+quick: lint check-js
+	$(PYTEST) -m quick $(ARGS)
+
 test: lint check-js
 	$(BIN)/python -m tests.browser
-	$(BIN)/python -m pytest $(ARGS)
+	$(PYTEST) $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
