@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import Any
 
 import gradio as gr
-from gradio.events import api
 from pydantic import ConfigDict, ValidationError, validate_call
 from pydantic_core import to_json
 
@@ -15,6 +14,7 @@ from playground.decoding.formats.run_json import RunDocument, run_document
 from playground.decoding.generate import DEFAULT_NEW_TOKENS, Generation
 from playground.decoding.inspection import Inspection, inspect_prompt
 from playground.errors import PlaygroundError, describe_invalid
+from playground.ui.server.gradio_adapter import add_api_endpoint
 from playground.ui.server.services import Services
 
 #: Calls that run at once, and calls that may wait for them.
@@ -54,7 +54,7 @@ def add_endpoints(services: Services) -> None:
         return run_document(Generation(opened, prepared, checked, max_new_tokens, top=top, kept_bytes=0).result(), top)
 
     for endpoint in (inspect, generate):
-        api(_checked(endpoint), concurrency_limit=AT_ONCE, concurrency_id="api")
+        add_api_endpoint(_checked(endpoint), AT_ONCE)
 
 
 def _checked(endpoint: Callable[..., Any]) -> Callable[..., Any]:

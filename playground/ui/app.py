@@ -12,7 +12,9 @@ from starlette.middleware import Middleware
 from playground.errors import PlaygroundError
 from playground.resources import ASSETS
 from playground.ui import api
+from playground.ui.server import gradio_adapter
 from playground.ui.server.endpoints import LiveRoutes
+from playground.ui.server.hosting import claim_port
 from playground.ui.server.routes import Tab
 from playground.ui.server.services import Services
 from playground.ui.server.size_limit import SizeLimit
@@ -61,10 +63,10 @@ def launch(services: Services, host: str, port: int, root_path: str | None = Non
             server_name=f"[{host}]" if ":" in host and not host.startswith("[") else host,
             server_port=port,
             root_path=root_path,
-            app_kwargs={
-                "routes": [static.route(), *LiveRoutes(tabs, services, pools).http_routes()],
-                "middleware": [Middleware(SizeLimit, services.limits, uploads)],
-            },
+            app_kwargs=gradio_adapter.app_kwargs(
+                [static.route(), *LiveRoutes(tabs, services, pools).http_routes()],
+                [Middleware(SizeLimit, services.limits, uploads)],
+            ),
             auth=(lambda _, given: hmac.compare_digest(given.encode(), password.encode())) if password else None,
             auth_message="Type any name, and the password that your host gave you.",
             theme=gr.themes.Base(primary_hue="sky", font=["system-ui", "sans-serif"], font_mono=["monospace"]),
@@ -81,8 +83,12 @@ def launch(services: Services, host: str, port: int, root_path: str | None = Non
             quiet=True,
             prevent_thread_lock=True,
         )
-    except OSError:
-        raise PlaygroundError(f"Port {port} is already in use. Choose another with --port.") from None
+    except OSError as error:
+        if not gradio_adapter.is_port_failure(error):
+            raise PlaygroundError(f"The server could not start: {error}") from None
+        for address in (host, gradio_adapter.PROBED_HOST):
+            claim_port(address, port)  # It raises with the cause, which Gradio's error leaves out.
+        raise PlaygroundError(f"The server could not start on {host}:{port}. Try another --port.") from None
     return Server(blocks, url)
 
 

@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 
 from playground.models.runtime.graph import ForwardCall, Graph
-from playground.models.runtime.onnx_session import Binding, OnnxSession
+from playground.models.runtime.onnx_adapter import Binding
+from playground.models.runtime.onnx_session import OnnxSession
 from playground.models.runtime.session import Array
 
 _GRAIN = 64

@@ -1,4 +1,4 @@
-"""onnxruntime."""
+"""A graph opened by onnxruntime."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -11,6 +11,7 @@ from playground.convert.names import KEEP
 from playground.errors import PlaygroundError
 from playground.models.machine import thread_count
 from playground.models.runtime.hugepages import on_huge_pages
+from playground.models.runtime.onnx_adapter import Binding, read_weights_from, stop_spinning_between_passes
 from playground.models.runtime.session import Array, RunError, TensorSpec
 
 CPU = "CPUExecutionProvider"
@@ -48,12 +49,9 @@ class OnnxSession:
         options = ort.SessionOptions()
         options.log_severity_level = _FATAL_ONLY
         options.intra_op_num_threads = thread_count()
-        # Threads spin between the operators of a run, but leave the cores to the page once it ends.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
+        stop_spinning_between_passes(options)
         if weights_folder:
-            options.add_session_config_entry(
-                "session.model_external_initializers_file_folder_path", str(weights_folder)
-            )
+            read_weights_from(options, weights_folder)
         try:
             source = path.read_bytes() if weights_folder else str(path)
             providers = list(dict.fromkeys([provider, CPU]))
@@ -66,9 +64,9 @@ class OnnxSession:
             ) from None
         # A provider whose libraries are missing is dropped without an error.
         self.provider: str = self._session.get_providers()[0]
-        optional = [port for port in self._session.get_overridable_initializers() if port.name == KEEP]
-        self.inputs: Mapping[str, TensorSpec] = _ports([*self._session.get_inputs(), *optional])
-        self.outputs: Mapping[str, TensorSpec] = _ports(self._session.get_outputs())
+        optional = [tensor for tensor in self._session.get_overridable_initializers() if tensor.name == KEEP]
+        self.inputs: Mapping[str, TensorSpec] = _tensor_specs([*self._session.get_inputs(), *optional])
+        self.outputs: Mapping[str, TensorSpec] = _tensor_specs(self._session.get_outputs())
         self.metadata: Mapping[str, str] = self._session.get_modelmeta().custom_metadata_map
 
     def run(self, feeds: Mapping[str, Array], names: Sequence[str]) -> list[Array]:
@@ -77,52 +75,19 @@ class OnnxSession:
         except Exception as error:
             raise RunError(error) from None
 
-    def bind(self, names: Sequence[str], buffers: Sequence[tuple[str, str, Array]]) -> "Binding":
+    def bind(self, names: Sequence[str], buffers: Sequence[tuple[str, str, Array]]) -> Binding:
         return Binding(self._session, names, buffers)
 
 
-class Binding:
-    """Runs that read an input from a buffer and write an output to the same one, so that nothing is copied."""
-
-    def __init__(self, session: Any, names: Sequence[str], buffers: Sequence[tuple[str, str, Array]]) -> None:
-        self._session, self.names = session, names
-        # The runtime is given bare addresses, which stay valid only while the arrays are held.
-        self._buffers = buffers
-        self._io = session.io_binding()
-        self._release_outputs()
-        for past, present, buffer in buffers:
-            self._io.bind_input(past, *_place(buffer))
-            self._io.bind_output(present, *_place(buffer))
-
-    def run(self, feeds: Mapping[str, Array]) -> list[Array]:
-        try:
-            for name, array in feeds.items():
-                self._io.bind_input(name, *_place(array))
-            self._session.run_with_iobinding(self._io)
-            outputs = self._io.get_outputs_as_ortvaluevector()
-            return [outputs[index].numpy().copy() for index in range(len(self.names))]
-        except Exception as error:
-            raise RunError(error) from None
-        finally:
-            self._release_outputs()
-
-    def _release_outputs(self) -> None:
-        """Or the next run would have to fit the shapes of the last."""
-        for name in self.names:
-            self._io.bind_output(name)
-
-
-def _place(array: Array) -> tuple[Any, ...]:
-    return "cpu", 0, array.dtype.type, array.shape, array.ctypes.data
-
-
-def _ports(declared: Sequence[Any]) -> dict[str, TensorSpec]:
-    ports = {}
-    for port in declared:
-        element = port.type.removeprefix("tensor(").removesuffix(")")
+def _tensor_specs(declared: Sequence[Any]) -> dict[str, TensorSpec]:
+    specs = {}
+    for tensor in declared:
+        element = tensor.type.removeprefix("tensor(").removesuffix(")")
         try:
             dtype = np.dtype(_DTYPES.get(element, element))
         except TypeError:
             dtype = np.dtype(object)
-        ports[port.name] = TensorSpec(port.name, dtype, tuple("" if size is None else size for size in port.shape))
-    return ports
+        specs[tensor.name] = TensorSpec(
+            tensor.name, dtype, tuple("" if size is None else size for size in tensor.shape)
+        )
+    return specs

@@ -17,6 +17,7 @@ from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route as HttpRoute
 
 from playground.errors import PlaygroundError, describe_invalid
+from playground.ui.server.gradio_adapter import is_signed_in
 from playground.ui.server.hosting import is_loopback
 from playground.ui.server.routes import Route, Tab
 from playground.ui.server.services import Services, WouldWaitError
@@ -80,7 +81,7 @@ class LiveRoutes:
                 "To serve it through a proxy or to others, start it with --hosted."
             )
         has_key = hmac.compare_digest(http.headers.get(KEY_HEADER, "").encode(), self._key.encode())
-        if self._key and not has_key and not await http.app.is_authenticated(http):
+        if self._key and not has_key and not await is_signed_in(http):
             raise SignInError
 
     async def _answer(self, route: Route, call: Callable[..., Any], http: HttpRequest) -> Response:

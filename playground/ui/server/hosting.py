@@ -10,7 +10,11 @@ from typing import Self
 from playground.decoding.lru_cache import MEGABYTE
 from playground.errors import PlaygroundError
 
-_FIRST_PORT = 7860
+# Windows reserves ports in blocks of a hundred, for Hyper-V, WSL and Docker, so the search goes well past one block.
+_PORTS = range(7860, 8860)
+# With the numbers that Windows gives them: WSAEADDRINUSE and WSAEACCES.
+_IN_USE = (errno.EADDRINUSE, 10048)
+_RESERVED = (errno.EACCES, 10013)
 
 
 @dataclass(frozen=True)
@@ -65,17 +69,22 @@ def claim_port(host: str, port: int | None) -> int:
     """The port asked for, or the first free one. Checked before a model is loaded, so that a mistake shows at once."""
     if port is not None and not 1 <= port <= 65535:
         raise PlaygroundError(f"--port must be from 1 to 65535, not {port}.")
-    for candidate in range(_FIRST_PORT, _FIRST_PORT + 100) if port is None else [port]:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    for candidate in _PORTS if port is None else [port]:
         try:
-            family = socket.AF_INET6 if ":" in host else socket.AF_INET
             socket.create_server((host.strip("[]"), candidate), family=family).close()
         except OSError as error:
-            if error.errno != errno.EADDRINUSE:
-                reason = (error.strerror or str(error)).split(" (")[0]
-                raise PlaygroundError(
-                    f"Cannot listen on {host}:{candidate}: {reason}. Check --host and --port."
-                ) from None
+            if port is not None or error.errno not in (*_IN_USE, *_RESERVED):
+                raise PlaygroundError(_why_not(error, host, candidate)) from None
         else:
             return candidate
-    taken = f"Port {port} is" if port else f"Ports {_FIRST_PORT} to {_FIRST_PORT + 99} are"
-    raise PlaygroundError(f"{taken} already in use. Stop the program that holds it, or choose another with --port.")
+    raise PlaygroundError(f"Ports {_PORTS[0]} to {_PORTS[-1]} are all in use or reserved. Choose another with --port.")
+
+
+def _why_not(error: OSError, host: str, port: int) -> str:
+    if error.errno in _IN_USE:
+        return f"Port {port} is already in use. Stop the program that holds it, or choose another with --port."
+    if error.errno in _RESERVED:
+        return f"Port {port} is reserved by the system, or needs more rights. Choose another with --port."
+    reason = (error.strerror or str(error)).split(" (")[0]
+    return f"Cannot listen on {host}:{port}: {reason}. Check --host and --port."

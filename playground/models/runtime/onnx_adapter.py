@@ -1,0 +1,59 @@
+"""Everything that relies on the insides of onnxruntime: binding by address, and session options named by strings.
+
+When a new onnxruntime breaks one of these, tests/models/runtime/test_onnx_adapter.py says which.
+"""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from playground.models.runtime.session import Array, RunError
+
+
+def stop_spinning_between_passes(options: Any) -> None:
+    """Threads still spin between the operators of a forward pass, but leave the cores to the page once it ends."""
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+
+
+def read_weights_from(options: Any, folder: Path) -> None:
+    """Where a graph that is given as bytes finds its external data."""
+    options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(folder))
+
+
+class Binding:
+    """Forward passes that read the past KV state from our arrays and write the present to the same ones, uncopied.
+
+    `buffers` holds (input name, output name, array). `names` are the other outputs, which `run` returns in order.
+    """
+
+    def __init__(self, session: Any, names: Sequence[str], buffers: Sequence[tuple[str, str, Array]]) -> None:
+        self._session, self.names = session, names
+        # The runtime is given bare addresses, which stay valid only while the arrays are held.
+        self._buffers = buffers
+        self._io = session.io_binding()
+        self._release_outputs()  # First, since outputs come back in the order in which they were first bound.
+        for past, present, buffer in buffers:
+            self._io.bind_input(past, *_address(buffer))
+            self._io.bind_output(present, *_address(buffer))
+
+    def run(self, feeds: Mapping[str, Array]) -> list[Array]:
+        try:
+            for name, array in feeds.items():
+                self._io.bind_input(name, *_address(array))
+            self._session.run_with_iobinding(self._io)
+            outputs = self._io.get_outputs_as_ortvaluevector()
+            return [outputs[index].numpy().copy() for index in range(len(self.names))]
+        except Exception as error:
+            raise RunError(error) from None
+        finally:
+            self._release_outputs()
+
+    def _release_outputs(self) -> None:
+        """Otherwise the next pass would have to give outputs of the same shapes as the last."""
+        for name in self.names:
+            self._io.bind_output(name)
+
+
+def _address(array: Array) -> tuple[Any, ...]:
+    """The arguments that bind an array by its address: device, device id, element type, shape and pointer."""
+    return "cpu", 0, array.dtype.type, array.shape, array.ctypes.data

@@ -1,0 +1,57 @@
+"""What we rely on inside onnxruntime, tried on a toy graph. A failure here means: update onnx_adapter.py."""
+
+import numpy as np
+import onnx
+import pytest
+
+from playground.models.runtime.onnx_session import CPU, OnnxSession
+
+GRAPH = """
+<ir_version: 9, opset_import: ["" : 17]>
+toy (float[2] past, float[n] x) => (float[2] present, float[n] negated, float[n] squared) {
+    present = Add(past, weight)
+    negated = Neg(x)
+    squared = Mul(x, x)
+}
+"""
+
+
+def floats(*values):
+    return np.array(values, np.float32)
+
+
+@pytest.fixture
+def graph():
+    model = onnx.parser.parse_model(GRAPH)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(floats(1, 10), "weight"))
+    return model
+
+
+@pytest.fixture
+def session(graph, tmp_path):
+    onnx.save(graph, tmp_path / "model.onnx")
+    return OnnxSession(tmp_path / "model.onnx", CPU)
+
+
+def test_an_input_and_an_output_can_share_one_of_our_arrays(session):
+    state = floats(0, 0)
+    binding = session.bind(["negated"], [("past", "present", state)])
+    for _ in range(3):
+        binding.run({"x": floats(1)})
+    assert state.tolist() == [3, 30], "onnxruntime no longer reads and writes a bound address in place"
+
+
+def test_outputs_come_in_the_order_asked_for_and_may_change_shape(session):
+    binding = session.bind(["squared", "negated"], [("past", "present", floats(0, 0))])
+    passes = [binding.run({"x": x}) for x in (floats(3), floats(4, 5))]
+    assert [[output.tolist() for output in outputs] for outputs in passes] == [[[9], [-3]], [[16, 25], [-4, -5]]], (
+        "get_outputs_as_ortvaluevector no longer gives outputs in the order in which they were bound"
+    )
+
+
+def test_weights_are_read_from_another_folder(graph, tmp_path):
+    (tmp_path / "weights").mkdir()
+    onnx.save(graph, tmp_path / "weights/model.onnx", save_as_external_data=True, location="data", size_threshold=0)
+    moved = (tmp_path / "weights/model.onnx").rename(tmp_path / "model.onnx")
+    session = OnnxSession(moved, CPU, weights_folder=tmp_path / "weights")
+    assert session.run({"past": floats(0, 0), "x": floats(1)}, ["present"])[0].tolist() == [1, 10]
