@@ -3,20 +3,19 @@
 import asyncio
 import hashlib
 import hmac
-import logging
 from collections.abc import AsyncIterator, Callable, Generator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from pydantic import ValidationError
 from pydantic_core import to_json
 from starlette.requests import ClientDisconnect
 from starlette.requests import Request as HttpRequest
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route as HttpRoute
 
-from playground.errors import PlaygroundError, describe_invalid
+from playground.errors import PlaygroundError
+from playground.ui.server.errors import SignInError, error_response
 from playground.ui.server.gradio_adapter import is_signed_in
 from playground.ui.server.hosting import is_loopback
 from playground.ui.server.routes import Route, Tab
@@ -24,14 +23,6 @@ from playground.ui.server.services import Services, WouldWaitError
 from playground.ui.server.worker_pools import WorkerPools
 
 KEY_HEADER = "x-playground-key"
-_log = logging.getLogger("playground")
-
-
-class SignInError(PlaygroundError):
-    status, kind = 401, "sign-in"
-
-    def __init__(self) -> None:
-        super().__init__("This server needs its password. Reload the page to sign in.")
 
 
 class LiveRoutes:
@@ -63,8 +54,7 @@ class LiveRoutes:
             except ClientDisconnect:
                 return Response(status_code=400)
             except Exception as error:
-                status, problem = _problem(error)
-                return Response(_encode(problem), status, media_type="application/json")
+                return error_response(error)
             if self._key:
                 response.headers[KEY_HEADER] = self._key
             return response
@@ -103,7 +93,7 @@ class LiveRoutes:
                 async for line in lines:
                     yield line
             except Exception as error:
-                yield _encode(_problem(error)[1]) + b"\n"
+                yield bytes(error_response(error).body) + b"\n"
             finally:
                 await lines.aclose()
 
@@ -128,13 +118,3 @@ def _results(call: Callable[..., Any], *arguments: Any) -> Generator[bytes, None
 
 def _encode(value: Any) -> bytes:
     return to_json(value, inf_nan_mode="null", fallback=lambda array: array.tolist())
-
-
-def _problem(error: Exception) -> tuple[int, dict[str, str]]:
-    if isinstance(error, ValidationError):
-        return 400, {"error": f"The request is not valid: {describe_invalid(error)}", "kind": "invalid"}
-    if isinstance(error, PlaygroundError):
-        status, kind = getattr(error, "status", 400), getattr(error, "kind", "invalid")
-        return status, {"error": str(error).encode(errors="replace").decode(), "kind": kind}
-    _log.error("A request failed.", exc_info=error)
-    return 500, {"error": "Something went wrong on the server; its log has the details.", "kind": "fault"}

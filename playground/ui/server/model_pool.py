@@ -7,17 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-import psutil
-
 from playground.errors import PlaygroundError
 from playground.models import Model, Progress, find_entry, is_cached, load, read_catalogue
+from playground.models.machine import total_memory
+from playground.ui.server.errors import UnknownModelError
 from playground.ui.server.hosting import Hosting
-
-
-class UnknownModelError(PlaygroundError):
-    """The page may be able to put this right, by opening the user's own model again after a restart."""
-
-    status, kind = 404, "unknown-model"
 
 
 @dataclass(frozen=True)
@@ -58,7 +52,7 @@ class ModelPool:
     ) -> None:
         self._hosting = hosting
         self._on_unload = on_unload
-        self._budget = psutil.virtual_memory().total // 3
+        self._budget = total_memory() // 3
         self._choices: dict[str, ModelSpec] = {}
         self._loaded: OrderedDict[ModelSpec, Model] = OrderedDict()
         self._lock = threading.Lock()
@@ -91,7 +85,8 @@ class ModelPool:
         """Load the user's own model and give it a name. Only a local server does this."""
         if self._hosting.hosted:
             raise PlaygroundError("This server offers only the models in its list. Run your own to open any other.")
-        self._load(choice, progress, afresh=find_entry(choice.source) is None)
+        entry = find_entry(choice.source)
+        self._load(choice, progress, afresh=entry is None or bool(entry.path or choice.adapter or choice.tokenizer))
         return self._add(choice)
 
     def describe(self, name: str) -> dict[str, Any]:

@@ -41,14 +41,14 @@ class Route:
         return typing.get_type_hints(self.handler)["request"]
 
 
-def quick(handler: Handler, path: str = "") -> Route:
+def quick(handler: Handler, path: str) -> Route:
     """For a slider or a step: a few milliseconds of work, plus whatever `services.model` and `.logits` must do."""
-    return Route(handler, path or handler.__name__, "quick")
+    return Route(handler, path, "quick")
 
 
-def long(handler: Handler, path: str = "") -> Route:
+def long(handler: Handler, path: str) -> Route:
     """For anything slower. A handler that yields is streamed, and stops when the visitor leaves."""
-    return Route(handler, path or handler.__name__, "long")
+    return Route(handler, path, "long")
 
 
 def upload(handler: Handler, path: str) -> Route:

@@ -3,19 +3,10 @@
 from collections.abc import Collection
 
 from starlette.datastructures import Headers
-from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from playground.decoding.lru_cache import MEGABYTE
-from playground.errors import PlaygroundError
+from playground.ui.server.errors import TooLargeError, error_response
 from playground.ui.server.hosting import Limits
-
-
-class TooLargeError(PlaygroundError):
-    status = 413
-
-    def __init__(self, what: str, limit: int) -> None:
-        super().__init__(f"The {what} is larger than the {limit / MEGABYTE:g} MB that this server takes. Send less.")
 
 
 class SizeLimit:
@@ -46,4 +37,4 @@ class SizeLimit:
                 raise TooLargeError("file" if is_upload else "request", limit)
             return await self._app(scope, counted, send)
         except TooLargeError as error:
-            return await JSONResponse({"error": str(error), "kind": "invalid"}, error.status)(scope, receive, send)
+            return await error_response(error)(scope, receive, send)

@@ -6,14 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from typing import Any
 
-from playground.errors import PlaygroundError
-
-
-class BusyError(PlaygroundError):
-    status, kind = 503, "busy"
-
-    def __init__(self) -> None:
-        super().__init__("The server is busy with other visitors. Try again in a moment.")
+from playground.ui.server.errors import BusyError
 
 
 class WorkerPool:

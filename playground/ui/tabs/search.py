@@ -1,9 +1,9 @@
-"""The Search tab's routes. A search is run once in the long lane; its sliders then read it from the memo."""
+"""The Search tab's routes. A search runs once, in a `long` route; its sliders then read the cached result."""
 
 import json
 import time
 import weakref
-from collections.abc import Hashable, Iterator
+from collections.abc import Generator, Hashable, Iterator
 from typing import Any
 
 from pydantic import Field
@@ -104,48 +104,59 @@ def _tree_view(run: Run, request: TreeRequest) -> dict[str, Any]:
 
 
 def _runs(search: Search, services: Services, strategies: tuple[str, ...] | None = None) -> Iterator[Run]:
-    """The run after each step, or only the last if it is remembered, as the worked example is for a whole class."""
+    """The run after each step, or only the last if it is cached. Visitors who ask for the same search share it."""
     model = services.model(search.model)
-    if remembered := _remembered(search, services, strategies):
-        yield remembered[-1]
-        return
-    services.limits.check("new_tokens", search.steps)
-    settings, prompt = services.settings(search.settings), services.prompt(model, search.prompt, search.chat)
-    runs = []
-    # By proxy, so that a run in the memo does not keep a model in memory once the pool has let it go.
-    for run in Generation(weakref.proxy(model), prompt, settings, search.steps, top=1, kept_bytes=0):
-        runs.append(run)
-        if run.finish:
-            services.memo.put(_key(search, services), runs, _size(runs))
-        yield run
+    _check_strategy(search, strategies)
 
+    def work() -> Generator[Run, None, list[Run]]:
+        services.limits.check("new_tokens", search.steps)
+        settings, prompt = services.settings(search.settings), services.prompt(model, search.prompt, search.chat)
+        runs = []
+        # By proxy, so that a cached run does not keep a model in memory once the pool has unloaded it.
+        for run in Generation(weakref.proxy(model), prompt, settings, search.steps, top=1, kept_bytes=0):
+            runs.append(run)
+            if not run.finish:
+                yield run
+        return runs
 
-def _remembered(search: Search, services: Services, strategies: tuple[str, ...] | None) -> list[Run] | None:
-    if strategies and search.settings.get("strategy") not in strategies:
-        raise PlaygroundError(f"This view needs the strategy {' or '.join(strategies)}.")
-    return services.memo.get(_key(search, services))
+    runs = yield from services.memo.get_or_stream(_key(search, services), work, _size)
+    yield runs[-1]
 
 
 def _finished(search: Search, services: Services, strategies: tuple[str, ...]) -> list[Run]:
     """The steps of a search that has already run."""
-    if runs := _remembered(search, services, strategies):
+    _check_strategy(search, strategies)
+    if runs := services.memo.get(_key(search, services)):
         return runs
     raise ForgottenError("The server no longer has that search. Run it again.")
 
 
+def _check_strategy(search: Search, strategies: tuple[str, ...] | None) -> None:
+    if strategies and search.settings.get("strategy") not in strategies:
+        raise PlaygroundError(f"This view needs the strategy {' or '.join(strategies)}.")
+
+
 def _key(search: Search, services: Services) -> Hashable:
-    # The model itself and not its name, which a file that is opened afresh keeps.
+    # The model object, since a file that is opened again keeps its name but may hold another model.
     return "search", weakref.ref(services.model(search.model)), json.dumps(search.model_dump(), sort_keys=True)
 
 
 def _size(runs: list[Run]) -> int:
     """Roughly, in bytes. All the steps' hidden states are views of one array."""
     last = runs[-1]
-    moves = sum(len(step.expansions) for step in last.steps)
+    expansions = sum(len(step.expansions) for step in last.steps)
     hidden = 0 if last.directions is None else last.directions.nbytes
-    return hidden + 40 * len(last.prompt_ids) + moves * (600 + 8 * len(runs))
+    return hidden + 40 * len(last.prompt_ids) + expansions * (600 + 8 * len(runs))
 
 
 SEARCH = Tab(
-    "search", "Search", (long(beams), quick(beam_step), long(contrastive), quick(contrastive_step), long(result))
+    "search",
+    "Search",
+    (
+        long(beams, "beams"),
+        quick(beam_step, "beam_step"),
+        long(contrastive, "contrastive"),
+        quick(contrastive_step, "contrastive_step"),
+        long(result, "result"),
+    ),
 )

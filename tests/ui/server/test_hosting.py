@@ -10,8 +10,9 @@ import pytest
 
 from playground.models import Context, machine
 from playground.ui.app import TABS
+from playground.ui.server.errors import BusyError
 from playground.ui.server.hosting import HOSTED_LIMITS, Hosting
-from playground.ui.server.worker_pools import BusyError, WorkerPool
+from playground.ui.server.worker_pools import WorkerPool
 from playground.ui.tabs.shell import SHELL
 from tests.support import EXPORTS, SAMPLES
 from tests.ui.support import serving

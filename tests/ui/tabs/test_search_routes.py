@@ -1,6 +1,6 @@
 import pytest
 
-from playground.decoding.prefix_cache import LRUCache
+from playground.decoding.lru_cache import LRUCache
 from tests.support import DISTILGPT2, EXPORTS, MODELS
 from tests.ui.support import serving
 

@@ -1,13 +1,17 @@
 """Reading what a visitor uploads or pastes. It is kept in memory under its hash, so that a slider need not send it."""
 
 import hashlib
+import weakref
+from collections.abc import Hashable
+from pathlib import Path
 from typing import Any
 
 from pydantic import Field
 
 from playground.diagnosis.logitsfile import Contents, Hints, ReadLimits, parse_shape, read_bytes
-from playground.errors import PlaygroundError
 from playground.models import Tokenizer, find_entry, load_tokenizer
+from playground.models.sources.disk_cache import file_stamp
+from playground.ui.server.errors import ForgottenError
 from playground.ui.server.routes import Request, upload
 from playground.ui.server.services import Services
 
@@ -24,12 +28,6 @@ class UploadRequest(Request):
     index: bool | None = None
     decimal_comma: bool | None = None
     transpose: bool = False
-
-
-class ForgottenError(PlaygroundError):
-    """The page answers this by sending the file again."""
-
-    status, kind = 410, "forgotten"
 
 
 def read(request: UploadRequest, services: Services, data: bytes) -> dict[str, Any]:
@@ -60,8 +58,23 @@ def tokenizer_of(name: str, services: Services) -> Tokenizer | None:
             return model.tokenizer
         if find_entry(name) is None:
             return services.model(name).tokenizer
-    key = "doctor tokenizer", name
+    key = "doctor tokenizer", tokenizer_key(name, services)
     return services.remember(key, lambda: load_tokenizer(name), lambda tokenizer: tokenizer.size * _TOKEN_BYTES)
+
+
+def tokenizer_key(name: str, services: Services) -> Hashable:
+    """A cache key that changes when the tokenizer does: a model opened again, or files written over."""
+    if name in services.models.names:
+        model = services.models.loaded(name)
+        return name, model and weakref.ref(model)
+    if not name or services.hosting.hosted:
+        return name
+    try:
+        path = Path(name).expanduser()
+        files = sorted(path.iterdir()) if path.is_dir() else [path]
+        return name, *(file_stamp(file) for file in files if file.is_file())
+    except (OSError, RuntimeError, ValueError):  # Loading it will say what is wrong.
+        return name
 
 
 ROUTES = (upload(read, "read"),)

@@ -16,7 +16,7 @@ from playground.sampling import Outcome, Settings
 from playground.sampling.maths import softmax
 from playground.ui.server.routes import Request, long, quick
 from playground.ui.server.services import Services
-from playground.ui.tabs.doctor.files import contents_of, tokenizer_of
+from playground.ui.tabs.doctor.files import contents_of, tokenizer_key, tokenizer_of
 from playground.views.candidates import Scale, candidates_view
 from playground.views.explore.draw import token_sentence
 from playground.views.verdict import verdict_view
@@ -105,8 +105,8 @@ def _answer(
 
 def _look(request: RowRequest, services: Services) -> tuple[Explanation, RowIndex, Outcome | None]:
     contents = contents_of(request.logits, services)
-    key = "doctor explanation", request.logits, request.kind, request.tokenizer
     tokenizer = tokenizer_of(request.tokenizer, services)
+    key = "doctor explanation", request.logits, request.kind, tokenizer_key(request.tokenizer, services)
 
     def examine() -> tuple[Any, ...]:
         first = explain(contents, tokenizer, request.kind or None)

@@ -164,4 +164,13 @@ def replay(request: ReplayRequest, services: Services) -> Iterator[dict[str, Any
     yield {"position": None}
 
 
-ROUTES = (quick(bugs), quick(prompt), quick(text), quick(score), quick(view), quick(explain), quick(step), long(replay))
+ROUTES = (
+    quick(bugs, "bugs"),
+    quick(prompt, "prompt"),
+    quick(text, "text"),
+    quick(score, "score"),
+    quick(view, "view"),
+    quick(explain, "explain"),
+    quick(step, "step"),
+    long(replay, "replay"),
+)
