@@ -1,4 +1,4 @@
-"""What a model's config files say, under the many names that they say it."""
+"""Sizes and special token ids from a model's config files. Each family has its own names for them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ _CONTEXT = (
 
 @dataclass(frozen=True)
 class ModelConfig:
-    """None where the files are silent. The catalogue entry overrules them."""
+    """A field is None if no file gives it. A catalogue entry's value wins over the files'."""
 
     architecture: str | None
     context_length: int | None

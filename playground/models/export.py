@@ -1,4 +1,4 @@
-"""Writing a model out for other people and other programs: `convert` and `bake`."""
+"""Writing a model out as ONNX files that other programs can run: `convert` and `bake`."""
 
 import shutil
 import tempfile
@@ -27,22 +27,22 @@ from playground.sampling import Settings, apply
 # A protobuf ends at 2 GiB.
 LARGEST_SINGLE_FILE = 2_000_000_000
 _BAKED = (LOGITS, NEXT_TOKEN, TOP_IDS, TOP_PROBS)
-_TRIAL_TEXT = np.array([[8, 5, 9, 3, 7]])
+_TRIAL_IDS = np.array([[8, 5, 9, 3, 7]])
 _TOLERANCE = 1e-4
 
 
 def convert(entry: CatalogueEntry, precision: str, target: Path, progress: Progress) -> list[Path]:
-    """A folder that holds all that the model needs. Returns its files."""
+    """Write a folder with the model's graphs, tokenizer and config. Returns its files."""
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise PlaygroundError(f"{target} already exists and is not an empty folder. Name a new one.")
     prepared = fetch(entry, precision, progress)
-    open_model(entry, prepared, precision, CPU, progress)  # What cannot be opened is not worth handing on.
+    open_model(entry, prepared, precision, CPU, progress)  # Checks that it opens before anything is written.
     files = {**prepared.settings, **prepared.tokenizer}
     for graph in filter(None, (*prepared.graphs, prepared.lens)):
         files |= {graph.path.name: graph.path, **graph.data}
     progress(f"Writing {target}", None)
-    with _aside(target) as aside:
-        folder = aside / "model"
+    with _staging_folder(target) as staging:
+        folder = staging / "model"
         for name, path in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, folder / name)
@@ -57,7 +57,7 @@ def convert(entry: CatalogueEntry, precision: str, target: Path, progress: Progr
 def bake(
     entry: CatalogueEntry, precision: str, target: Path, top: int, temperature: float, progress: Progress
 ) -> list[Path]:
-    """The model's graph with sampling appended, written only if it agrees with our own chain. Returns the files."""
+    """Write the model's graph with sampling appended, if it agrees with our own sampler. Returns the files."""
     settings = Settings(temperature=temperature)
     if target.suffix != ".onnx" or target.is_dir():
         raise PlaygroundError(f"{target} is not the name of an ONNX file. Give one that ends in .onnx.")
@@ -72,19 +72,19 @@ def bake(
     if not 1 <= top <= model.vocab_size:
         raise PlaygroundError(f"--top must be from 1 to {model.vocab_size:,}, the size of the vocabulary, not {top}.")
 
-    with _aside(target) as aside:
+    with _staging_folder(target) as staging:
         progress("Appending the sampler", None)
         baked = []
         for file, graph, path in zip(
             prepared.graphs, (model.decoder.first, model.decoder.later), targets, strict=False
         ):
-            _write(file, _logits(model.decoder, graph), top, temperature, aside / path.name)
+            _write(file, _logits(model.decoder, graph), top, temperature, staging / path.name)
             outputs = {name: name for name in _BAKED} | {LOGITS: graph.outputs[LOGITS]}
-            baked.append(replace(graph, session=OnnxSession(aside / path.name, CPU), outputs=outputs))
+            baked.append(replace(graph, session=OnnxSession(staging / path.name, CPU), outputs=outputs))
         progress("Checking it against the sampler chain", None)
         _check(model, ConcatKVCache(baked[0], baked[-1], model.decoder.capabilities.has_kv_cache), settings)
         del baked  # Windows does not move a file that is mapped.
-        return [file.replace(target.with_name(file.name)) for file in sorted(aside.iterdir())]
+        return [file.replace(target.with_name(file.name)) for file in sorted(staging.iterdir())]
 
 
 def _logits(decoder: Decoder, graph: Graph) -> Logits:
@@ -111,12 +111,12 @@ def _write(file: GraphFile, logits: Logits, top: int, temperature: float, path: 
 
 
 def _check(model: Model, state: ConcatKVCache, settings: Settings) -> None:
-    """A prompt, then steps from its cache, beside the same calls to the graph as it was."""
+    """Run a short prompt and some cached steps through the baked graph and the original, and compare them."""
     decoder = model.decoder
     original = ConcatKVCache(decoder.first, decoder.later, decoder.capabilities.has_kv_cache)
-    text = _TRIAL_TEXT[:, : model.context_length]
-    for end in range(1 if decoder.first.fixed_length == 1 else min(3, text.size), text.size + 1):
-        call = ForwardCall(text[:, :end], np.arange(end)[None], _BAKED, all_logits=False)
+    sequence = _TRIAL_IDS[:, : model.context_length]
+    for end in range(1 if decoder.first.fixed_length == 1 else min(3, sequence.size), sequence.size + 1):
+        call = ForwardCall(sequence[:, :end], np.arange(end)[None], _BAKED, all_logits=False)
         scores, token, ids, probs = (output[0, -1] for output in state.advance(call))
         before = original.advance(replace(call, outputs=(LOGITS,)))[0][0, -1]
         logits = decoder.capabilities.as_logits(scores)
@@ -134,7 +134,7 @@ def _check(model: Model, state: ConcatKVCache, settings: Settings) -> None:
 
 
 @contextmanager
-def _aside(target: Path) -> Iterator[Path]:
+def _staging_folder(target: Path) -> Iterator[Path]:
     """A folder beside the target, from which finished files can be renamed into place."""
     try:
         target.absolute().parent.mkdir(parents=True, exist_ok=True)

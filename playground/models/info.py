@@ -23,12 +23,12 @@ class ModelInfo:
     runtime: str
     provider: str
     precision: str
-    """What really runs, whatever was asked for."""
+    """The precision that the graph runs in, which may not be the one asked for."""
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     cache_layout: str
     nbytes: int
-    """Of the weights."""
+    """The size of the weights."""
     vocabulary: str
     context_length: int
     missing: Mapping[str, str]
@@ -52,11 +52,10 @@ class ModelInfo:
         ]
 
 
-def summarise(ports: Iterable[TensorSpec]) -> tuple[str, ...]:
-    """One line for the ports that differ only in their layer's number."""
+def summarise(tensors: Iterable[TensorSpec]) -> tuple[str, ...]:
+    """A line for each input or output, with those that differ only in their layer's number on one line."""
     groups: dict[str, list[TensorSpec]] = {}
-    for port in ports:
-        groups.setdefault(str(TensorSpec(re.sub(r"\d+", "N", port.name, count=1), port.dtype, port.shape)), []).append(
-            port
-        )
+    for tensor in tensors:
+        any_layer = TensorSpec(re.sub(r"\d+", "N", tensor.name, count=1), tensor.dtype, tensor.shape)
+        groups.setdefault(str(any_layer), []).append(tensor)
     return tuple(f"{line} × {len(group)}" if len(group) > 1 else str(group[0]) for line, group in groups.items())

@@ -48,28 +48,28 @@ def fetch(entry: CatalogueEntry, precision: str, progress: Progress) -> ModelArt
     """Download and convert all that loading will need."""
     # First, since a wrong tokenizer should not cost the download of a model.
     borrowed = _tokenizer_files(entry.tokenizer) if entry.tokenizer else None
-    prepared = prepare(entry, precision, progress)
-    return replace(prepared, tokenizer=borrowed) if borrowed else prepared
+    artifacts = prepare(entry, precision, progress)
+    return replace(artifacts, tokenizer=borrowed) if borrowed else artifacts
 
 
 def open_model(
-    entry: CatalogueEntry, prepared: ModelArtifacts, precision: str, provider: str, progress: Progress
+    entry: CatalogueEntry, artifacts: ModelArtifacts, precision: str, provider: str, progress: Progress
 ) -> Model:
-    words = read_tokenizer(prepared.tokenizer) if prepared.tokenizer else None
-    config = read_config(prepared.settings, entry)
+    tokenizer = read_tokenizer(artifacts.tokenizer) if artifacts.tokenizer else None
+    config = read_config(artifacts.settings, entry)
     progress("Opening the model", None)
-    opened = open_decoder(prepared, entry, config, provider)
+    opened = open_decoder(artifacts, entry, config, provider)
     if precision == "int8" and opened.precision.startswith("fp"):
         raise PlaygroundError(
             f'Precision "int8" is built from safetensors weights, and {entry.name} is an exported graph in '
             f"{opened.precision}. Load it as it is, or load its checkpoint or a quantised export."
         )
     width = opened.decoder.capabilities.vocab_size
-    words = words or Tokenizer(IdsCodec(width))
-    notes = _check_fit(words, width)
-    eos_ids, bos_id = _special_ids(config, words, width)
-    info = describe(prepared.origin, opened, words, eos_ids, notes)
-    return Model(entry.name, opened.decoder, words, info, eos_ids, bos_id)
+    tokenizer = tokenizer or Tokenizer(IdsCodec(width))
+    notes = _check_fit(tokenizer, width)
+    eos_ids, bos_id = _special_ids(config, tokenizer, width)
+    info = describe(artifacts.origin, opened, tokenizer, eos_ids, notes)
+    return Model(entry.name, opened.decoder, tokenizer, info, eos_ids, bos_id)
 
 
 def load_tokenizer(source: Source) -> Tokenizer:
@@ -111,7 +111,7 @@ def entry_for(source: Source, precision: str, adapter: Source | None, tokenizer:
 
 
 def quiet(text: str, fraction: float | None) -> None:
-    """Progress that nobody is watching."""
+    """A progress callback that shows nothing."""
 
 
 def _finished_conversion(entry: CatalogueEntry, *precisions: str) -> Conversion | None:
@@ -125,7 +125,7 @@ def _finished_conversion(entry: CatalogueEntry, *precisions: str) -> Conversion 
 
 
 def _check_fit(tokenizer: Tokenizer, width: int) -> list[str]:
-    """Notes on how the tokenizer suits logits of this width."""
+    """Refuse a tokenizer that does not match logits of this width. Returns notes for the model panel."""
     if tokenizer.is_ids_only:
         return ["No tokenizer was found, so prompts and output are token ids. Give one with --tokenizer."]
     if tokenizer.overflow(width) or not fits(min(tokenizer.size, width), width):
@@ -139,7 +139,7 @@ def _check_fit(tokenizer: Tokenizer, width: int) -> list[str]:
 
 
 def _special_ids(config: ModelConfig, tokenizer: Tokenizer, width: int) -> tuple[tuple[int, ...], int | None]:
-    """The ids that end a text, and the one that starts it."""
+    """The end-of-text ids, and the start-of-text id if there is one."""
 
     def valid(*ids: int | None) -> tuple[int, ...]:
         return tuple(dict.fromkeys(token for token in ids if token is not None and 0 <= token < width))

@@ -1,4 +1,4 @@
-"""What this process may use. In a container that is less than the machine has."""
+"""The cores and memory that this process may use. In a container that is less than the machine has."""
 
 import math
 import os
@@ -10,7 +10,7 @@ from playground.convert.files import gigabytes
 from playground.errors import PlaygroundError
 
 _CGROUP = Path("/sys/fs/cgroup")
-# A step waits on memory, which this many cores saturate.
+# A step is limited by memory bandwidth, and more threads than this do not speed it up.
 _MOST_THREADS = 8
 
 
@@ -23,8 +23,10 @@ def thread_count(cgroup: Path = _CGROUP) -> int:
 
 
 def leave_a_core() -> None:
-    """For the models opened from now on, unless the user chose. A model thread that must share its core holds up the
-    others, which spin meanwhile, and a busy server has other work to do."""
+    """Keep one core free for the server's other work, unless the user has chosen a number of threads.
+
+    It applies to models opened from now on. A model thread that must share its core holds up all the others.
+    """
     os.environ.setdefault("LOGIT_PLAYGROUND_THREADS", str(max(1, min(thread_count(), _usable_cpus(_CGROUP) - 1))))
 
 
@@ -61,7 +63,7 @@ def check_memory(name: str, nbytes: int, way_out: str) -> None:
 
 
 def _numbers(*files: Path) -> list[int]:
-    """Empty if there is no such limit, which is written "max" or -1."""
+    """The numbers in cgroup files. Empty if there is no limit, which is written "max" or -1."""
     try:
         words = [word for file in files for word in file.read_text(encoding="ascii").split()]
     except OSError:

@@ -22,14 +22,14 @@ def write_space(folder: Path, sources: Sequence[str] = (), force: bool = False) 
     """With no `sources`, it offers the models that ship in the catalogue."""
     models = dict(map(_name_and_repo, sources or [entry.name for entry in shipped_entries()]))
     _check_target(folder, force)
-    facts = {
+    values = {
         "models": list(models),
         "repos": list(models.values()),
         "gradio_version": metadata.version("gradio"),
         "python_version": f"{sys.version_info.major}.{sys.version_info.minor}",
     }
     templates = jinja2.Environment(loader=jinja2.FileSystemLoader(ASSETS / "space"), keep_trailing_newline=True)
-    texts = {name: templates.get_template(f"{name}.jinja").render(facts) for name in ("README.md", "app.py")}
+    texts = {name: templates.get_template(f"{name}.jinja").render(values) for name in ("README.md", "app.py")}
     texts["requirements.txt"] = _requirements()
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""Starting a server in a process of its own, as quickly as can be."""
+"""Starting the server: the first model loads while Gradio is imported."""
 
 import gc
 import threading
@@ -21,7 +21,7 @@ _SHARED = ("huggingface_hub.hf_api", "huggingface_hub.file_download", "jinja2.sa
 
 def start(
     hosting: Hosting,
-    choices: Sequence[ModelSpec],
+    specs: Sequence[ModelSpec],
     with_catalogue: bool,
     address: tuple[str, int, str | None],
     progress: Progress,
@@ -29,7 +29,7 @@ def start(
     """`address` is the host, the port and the path prefix. The first model is open before the page is served."""
     if hosting.hosted:
         leave_a_core()
-    services = Services.create(hosting, choices, with_catalogue)
+    services = Services.create(hosting, specs, with_catalogue)
     for name in _SHARED:
         import_module(name)
     importing = threading.Thread(target=_import_the_page)  # It takes seconds, and the model can open meanwhile.
@@ -45,7 +45,7 @@ def start(
 
 
 def _import_the_page() -> None:
-    """Without the collector, which would go over Gradio's lasting objects again and again."""
+    """With the garbage collector off, since it would scan Gradio's many long-lived objects again and again."""
     gc.disable()
     try:
         import_module("playground.ui.app")

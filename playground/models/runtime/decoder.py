@@ -1,4 +1,4 @@
-"""A model's graphs and what they can do, behind the one interface that a context uses."""
+"""A model's graphs and what they can do: all that a `Context` needs to run forward passes."""
 
 import threading
 from collections.abc import Callable
@@ -23,16 +23,16 @@ class Capabilities:
 
     vocab_size: int
     has_kv_cache: bool = True
-    """It has a cache that works."""
+    """The graph has a KV cache, and it gives the same logits as a pass without it."""
     prefills_after_cache: bool = True
-    """It can add several tokens at once to a cache."""
+    """One forward pass can add several tokens to a cache that is not empty."""
     supports_batch: bool = True
     in_place: bool = False
-    """Its past and present can be one buffer."""
+    """The cache's input (past) and output (present) can share one buffer."""
     last_only: frozenset[str] = frozenset()
-    """The outputs that it gives for the last position alone."""
+    """The outputs that the graph gives for the last position alone."""
     gives_probs: bool = False
-    """It ends in a softmax."""
+    """The graph ends in a softmax."""
 
     def as_logits(self, scores: Array) -> Array:
         return np.log(np.maximum(scores, np.finfo(np.float32).tiny)) if self.gives_probs else scores
@@ -56,9 +56,9 @@ class Lens:
 @dataclass(frozen=True)
 class Decoder:
     first: Graph
-    """Starts a text."""
+    """The graph for a sequence's first forward pass."""
     later: Graph
-    """Continues one. It is the same graph except in Optimum's pairs."""
+    """The graph for later passes. It is `first` again, unless Optimum exported a pair of graphs."""
     capabilities: Capabilities
     context_length: int
     lens: Lens | None = None
@@ -75,15 +75,15 @@ class Decoder:
         return state if self.capabilities.supports_batch else PerRowKVCache([state])
 
     def reach(self, start: int, positions: Array) -> int:
-        """How far one run may go, from `start` towards the end of `positions`."""
+        """Where the next forward pass must end, when the cache holds `start` tokens. `positions` is [rows, total]."""
         rows, total = positions.shape
         if not self.capabilities.has_kv_cache:
             return total
         if self.first.fixed_length == 1:
             return start + 1
         if start:
-            # GroupQueryAttention takes several tokens after a past only for one row.
+            # Once the cache has tokens, GroupQueryAttention takes several more at once only for a batch of one.
             return min(total, start + (PREFILL_CHUNK if self.capabilities.prefills_after_cache and rows == 1 else 1))
         end = min(total, max(1, PREFILL_CHUNK // rows)) if self.capabilities.prefills_after_cache else total
-        # It also numbers a text's first run by itself, from the first position on.
+        # In a first pass it ignores position ids and counts from 0, so other positions go a token at a time.
         return end if np.all(positions[:, :end] == np.arange(end)) else 1

@@ -1,4 +1,4 @@
-"""Huge pages for a model's weights, on Linux. A step reads every weight, and on 4 kB pages waits on page tables."""
+"""Huge pages for a model's weights, on Linux. Each step reads every weight, which 4 kB pages slow down."""
 
 import ctypes
 import threading
@@ -10,7 +10,7 @@ _POLICY = Path("/sys/kernel/mm/transparent_hugepage/enabled")
 _MAPS = Path("/proc/self/maps")
 _MADV_COLLAPSE = 25
 _HUGE_PAGE = 2**21
-# Less than this fits in the processor's caches.
+# Fewer bytes than this fit in the processor's caches.
 _WORTHWHILE = 2**26
 
 Span = tuple[int, int]
@@ -18,7 +18,7 @@ Span = tuple[int, int]
 
 @contextmanager
 def on_huge_pages() -> Iterator[None]:
-    """Afterwards, ask the kernel to move the memory taken meanwhile. Its contents and addresses stay as they are."""
+    """Ask the kernel to put the memory allocated in this block on 2 MB pages. Contents and addresses stay the same."""
     before = _private_memory()
     yield
     taken = added(before, _private_memory())
@@ -39,7 +39,7 @@ def added(before: list[Span], after: list[Span]) -> list[Span]:
 
 
 def _private_memory() -> list[Span]:
-    """Empty unless huge pages are given on request: otherwise they come unasked, or are not wanted."""
+    """This process's heap. Empty unless the policy is `madvise`: with `always` or `never` there is nothing to do."""
     try:
         lines = _MAPS.read_bytes().splitlines() if b"[madvise]" in _POLICY.read_bytes() else []
     except OSError:

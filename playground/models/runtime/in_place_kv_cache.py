@@ -11,18 +11,19 @@ from playground.models.runtime.onnx_adapter import Binding
 from playground.models.runtime.onnx_session import OnnxSession
 from playground.models.runtime.session import Array
 
-_GRAIN = 64
+# The buffer grows in multiples of this many tokens.
+_BLOCK_TOKENS = 64
 
 
 class InPlaceKVCache:
     """For graphs built on GroupQueryAttention, which is told how much of the buffer is filled."""
 
-    def __init__(self, graph: Graph, session: OnnxSession, most_tokens: int) -> None:
-        self._graph, self._session, self._most_tokens = graph, session, most_tokens
+    def __init__(self, graph: Graph, session: OnnxSession, max_tokens: int) -> None:
+        self._graph, self._session, self._max_tokens = graph, session, max_tokens
         _, heads, _, head_size = graph.slots[0].shape
-        # [tensor, lane, head, token, feature]. The first lanes are the rows; the others are kept for reuse.
+        # [tensor, row, head, token, feature]. Rows beyond the present batch are kept for reuse.
         self._cache = np.zeros((len(graph.slots), 1, heads, 0, head_size), graph.slots[0].past.dtype)
-        # Which run of which row wrote each token. Where two lanes agree on that, they hold the same values.
+        # [row, token]: a number for the forward pass and row that wrote each entry. Equal numbers mean equal values.
         self._writers = np.zeros((1, 0), np.int64)
         self._writes = 0
         self._binding: Binding | None = None
@@ -36,7 +37,7 @@ class InPlaceKVCache:
     def advance(self, call: ForwardCall) -> list[Array]:
         start, (rows, end) = self.length, call.ids.shape
         if end > self._writers.shape[1]:
-            self._resize(rows, min(end + end // 4, self._most_tokens))
+            self._resize(rows, min(end + end // 4, self._max_tokens))
         names = self._graph.names(call)
         if self._binding is None or (self._bound_rows, self._binding.names) != (rows, names):
             tensors = zip(self._graph.slots, self._cache[:, :rows], strict=True)
@@ -58,23 +59,23 @@ class InPlaceKVCache:
         end = self.length
         wanted = self._writers[rows, :end]
         differs = wanted != self._writers[: len(rows), :end]
-        moves = [(lane, int(row.argmax())) for lane, row in enumerate(differs) if row.any()]
-        # Read before any is written, since a lane may be both a source and a target.
-        tails = [self._cache[:, rows[lane], :, start:end].copy() for lane, start in moves]
-        for (lane, start), tail in zip(moves, tails, strict=True):
-            self._cache[:, lane, :, start:end] = tail
+        moves = [(row, int(changed.argmax())) for row, changed in enumerate(differs) if changed.any()]
+        # Read before any is written, since a row may be both a source and a target.
+        tails = [self._cache[:, rows[row], :, start:end].copy() for row, start in moves]
+        for (row, start), tail in zip(moves, tails, strict=True):
+            self._cache[:, row, :, start:end] = tail
         self._writers[: len(rows), :end] = wanted
 
     def copy(self) -> Self:
-        twin = copy.copy(self)
-        twin._resize(len(self._writers), self.length + 1)
-        return twin
+        duplicate = copy.copy(self)
+        duplicate._resize(len(self._writers), self.length + 1)
+        return duplicate
 
-    def _resize(self, lanes: int, tokens: int) -> None:
+    def _resize(self, rows: int, tokens: int) -> None:
         tensors, held, heads, _, head_size = self._cache.shape
-        capacity, kept, end = -(-tokens // _GRAIN) * _GRAIN, min(lanes, held), self.length
-        cache = np.zeros((tensors, lanes, heads, capacity, head_size), self._cache.dtype)
-        writers = np.zeros((lanes, capacity), np.int64)
+        capacity, kept, end = -(-tokens // _BLOCK_TOKENS) * _BLOCK_TOKENS, min(rows, held), self.length
+        cache = np.zeros((tensors, rows, heads, capacity, head_size), self._cache.dtype)
+        writers = np.zeros((rows, capacity), np.int64)
         cache[:, :kept, :, :end] = self._cache[:, :kept, :, :end]
         writers[:kept, :end] = self._writers[:kept, :end]
         self._cache, self._writers, self._binding = cache, writers, None

@@ -1,4 +1,4 @@
-"""What a model remembers of the texts that it has read, in the ways that graphs keep it."""
+"""The interface of a KV cache, and the caches for graphs that cannot append in place."""
 
 import copy
 from collections.abc import Sequence
@@ -13,13 +13,13 @@ from playground.models.runtime.session import Array
 class KVCache(Protocol):
     @property
     def length(self) -> int:
-        """How many tokens need not be run again. A state that cannot go back part of the way falls to 0."""
+        """How many tokens are cached. A state that cannot be cut short, such as an SSM's, falls to 0 on `truncate`."""
 
     @property
     def nbytes(self) -> int: ...
 
     def advance(self, call: ForwardCall) -> list[Array]:
-        """Run the tokens from `length` on. Each output is [rows, positions, width]."""
+        """One forward pass over the tokens from `length` on. Each output is [rows, positions, width]."""
 
     def truncate(self, length: int) -> None: ...
 
@@ -29,7 +29,7 @@ class KVCache(Protocol):
 
 
 class ConcatKVCache:
-    """A cache that each run returns anew, or none. Its arrays are never written to, so copies share them."""
+    """For graphs that return a longer cache from each pass, or have none. Copies share its read-only arrays."""
 
     def __init__(self, first: Graph, later: Graph, has_kv_cache: bool) -> None:
         self._first, self._later, self._has_kv_cache = first, later, has_kv_cache
@@ -76,7 +76,7 @@ class ConcatKVCache:
 
 
 class PerRowKVCache:
-    """Several texts on a graph that takes one."""
+    """A batch on a graph that takes one sequence at a time: a cache and a forward pass for each row."""
 
     def __init__(self, rows: list[KVCache]) -> None:
         self._rows = rows

@@ -1,4 +1,4 @@
-"""OpenVINO, in true float32."""
+"""A graph opened by OpenVINO, which is made to compute in float32."""
 
 import sys
 from collections import Counter
@@ -16,7 +16,7 @@ from playground.models.machine import thread_count
 from playground.models.runtime.session import Array, RunError, TensorSpec
 
 _CONVERTER = "openvino.tools.ovc"
-# Left to itself, it computes in bfloat16 where the processor can, and keeps the cache and activations in 8 bits.
+# By default, OpenVINO computes in bfloat16 where the processor can, and keeps the cache and activations in 8 bits.
 _EXACT = {"INFERENCE_PRECISION_HINT": "f32", "KV_CACHE_PRECISION": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": "0"}
 _PRECISIONS = {"f32": "fp32", "f16": "fp16", "bf16": "bf16", "i8": "int8", "u8": "int8", "i4": "int4", "u4": "int4"}
 _AFTER_THE_HEAD = {"Result", "Convert", "Reshape", "Add", "Multiply", "Divide", "Tanh"}

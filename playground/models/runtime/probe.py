@@ -1,4 +1,4 @@
-"""Short runs that show what an exported graph really does. What it declares may be symbolic or wrong."""
+"""Short forward passes that show what an exported graph really does. What it declares may be symbolic or wrong."""
 
 from dataclasses import replace
 from typing import Any
@@ -14,19 +14,19 @@ from playground.models.runtime.kv_cache import ConcatKVCache
 from playground.models.runtime.onnx_session import CPU
 from playground.models.runtime.session import Array, RunError
 
-# Small enough for any vocabulary, and clear of the usual padding ids. The two part after their third token.
-_TEXTS = np.array([[5, 3, 7, 4, 8, 6], [5, 3, 7, 9, 4, 3]])
+# Small enough for any vocabulary, and clear of the usual padding ids. The two differ after their third token.
+_SEQUENCES = np.array([[5, 3, 7, 4, 8, 6], [5, 3, 7, 9, 4, 3]])
 _SHARED = 3
-# Two ways to the same logits may differ by this share of what changing the tokens does.
+# Two ways to compute the same logits may differ by this fraction of the distance between the two sequences' logits.
 _TOLERANCES = {"fp64": 1e-3, "fp32": 1e-3, "fp16": 0.05}
 _ROUGH_TOLERANCE = 0.25
 
 
 def probe(first: Graph, later: Graph, survey: GraphSurvey, context_length: int) -> Decoder:
-    """The decoder with the quickest capabilities under which it gives the logits of a plain run."""
-    texts = _TEXTS[:, :context_length]
-    decoder = _plain(first, later, texts, context_length)
-    expected = np.concatenate([_read(decoder, text[None], text.size) for text in texts])
+    """Try each shortcut (a cache, batches, appending in place), and keep those that leave the logits unchanged."""
+    sequences = _SEQUENCES[:, :context_length]
+    decoder = _baseline(first, later, sequences, context_length)
+    expected = np.concatenate([_read(decoder, ids[None], ids.size) for ids in sequences])
     if np.isnan(expected).any():
         raise PlaygroundError("The graph gives NaN for logits. If it is float16, export it again in float32.")
     # Accelerators may multiply float32 with fewer bits.
@@ -39,13 +39,13 @@ def probe(first: Graph, later: Graph, survey: GraphSurvey, context_length: int) 
             "It is an encoder, or was traced without its causal mask. Export a decoder-only language model."
         )
 
-    def improved(trait: str, rows: int, step: int, allowed: float = tolerance) -> Decoder:
-        changes: dict[str, Any] = {trait: True}
+    def improved(capability: str, rows: int, step: int, allowed: float = tolerance) -> Decoder:
+        changes: dict[str, Any] = {capability: True}
         trial = replace(decoder, capabilities=replace(decoder.capabilities, **changes))
-        return trial if _agrees(trial, texts[:rows], step, expected[:rows], allowed) else decoder
+        return trial if _agrees(trial, sequences[:rows], step, expected[:rows], allowed) else decoder
 
     if later.slots and (first.fixed_length or 1) == 1:
-        # Rounding by run can move logits as far as other tokens would, so such a cache need only run.
+        # Dynamic quantisation can move logits as far as other tokens would, so its cache need only not fail.
         decoder = improved("has_kv_cache", rows=1, step=1, allowed=np.inf if survey.rounds_by_run else tolerance)
     if decoder.capabilities.has_kv_cache and not later.fixed_length:
         decoder = improved("prefills_after_cache", rows=1, step=3)
@@ -62,11 +62,11 @@ def probe(first: Graph, later: Graph, survey: GraphSurvey, context_length: int) 
     return decoder
 
 
-def _agrees(decoder: Decoder, texts: Array, step: int, expected: Array, tolerance: float) -> bool:
+def _agrees(decoder: Decoder, sequences: Array, step: int, expected: Array, tolerance: float) -> bool:
     try:
-        pairs = [(_read(decoder, texts, step), expected)]
-        if decoder.capabilities.last_only:  # It has just been run a token at a time, whatever the step.
-            pairs.append((_read(decoder, texts, step, all_logits=False)[:, -1], expected[:, -1]))
+        pairs = [(_read(decoder, sequences, step), expected)]
+        if decoder.capabilities.last_only:  # All logits meant a pass for each token, so try whole chunks too.
+            pairs.append((_read(decoder, sequences, step, all_logits=False)[:, -1], expected[:, -1]))
     except RunError:
         return False
     return all(found.shape == wanted.shape and _distance(found, wanted) <= tolerance for found, wanted in pairs)
@@ -81,10 +81,10 @@ def _may_append(graph: Graph, survey: GraphSurvey) -> bool:
     )
 
 
-def _plain(first: Graph, later: Graph, texts: Array, context_length: int) -> Decoder:
-    """One text at a time, from its start at every step: the least that can be asked of a graph."""
+def _baseline(first: Graph, later: Graph, sequences: Array, context_length: int) -> Decoder:
+    """The baseline that any graph can run: one sequence at a time, from its start at every step."""
     one_at_a_time = first.fixed_length == 1
-    ids = texts[:1, : 1 if one_at_a_time else None]
+    ids = sequences[:1, : 1 if one_at_a_time else None]
     wanted = tuple(name for name in (LOGITS, HIDDEN) if name in first.outputs)
     call = ForwardCall(ids, np.arange(ids.shape[1])[None], wanted, all_logits=True)
     outputs = dict(zip(wanted, ConcatKVCache(first, later, has_kv_cache=False).advance(call), strict=True))
@@ -100,18 +100,20 @@ def _plain(first: Graph, later: Graph, texts: Array, context_length: int) -> Dec
         last_only=last_only,
         gives_probs=bool(row.min() >= 0 and abs(row.sum() - 1) < 0.01),
     )
-    if len(row) <= texts.max():
+    if len(row) <= sequences.max():
         raise PlaygroundError(
             f"The graph gives {len(row)} scores, so it is a classifier. Export a decoder with its LM head."
         )
     return Decoder(first, later, capabilities, context_length)
 
 
-def _read(decoder: Decoder, texts: Array, step: int, all_logits: bool = True) -> Array:
+def _read(decoder: Decoder, sequences: Array, step: int, all_logits: bool = True) -> Array:
     """The logits of the first `_SHARED` tokens at once, then of `step` at a time."""
     context = Context(decoder, lambda ability: None)
-    ends = range(_SHARED, texts.shape[1], step) if step < texts.shape[1] else ()
-    return np.hstack([context.feed(part, all_logits=all_logits).logits for part in np.split(texts, list(ends), axis=1)])
+    ends = range(_SHARED, sequences.shape[1], step) if step < sequences.shape[1] else ()
+    return np.hstack(
+        [context.feed(part, all_logits=all_logits).logits for part in np.split(sequences, list(ends), axis=1)]
+    )
 
 
 def _distance(one: Array, other: Array) -> float:

@@ -1,4 +1,4 @@
-"""What is asked of a runtime."""
+"""The interface that onnxruntime and OpenVINO are both used through."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

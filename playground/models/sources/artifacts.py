@@ -46,7 +46,7 @@ _ENCODERS = (
 @dataclass(frozen=True)
 class ModelArtifacts:
     kind: detection.FileFormat
-    """What the source was. A checkpoint has become ONNX by now."""
+    """The format of the source. A safetensors checkpoint has been converted, so its `graphs` are ONNX."""
     graphs: tuple[GraphFile, ...]
     lens: GraphFile | None
     settings: Mapping[str, Path]
@@ -72,7 +72,7 @@ def prepare(entry: CatalogueEntry, precision: str, progress: Progress) -> ModelA
 
 
 class Conversion:
-    """A checkpoint, and its place in the cache. That holds all it needs, so the source may be deleted or offline."""
+    """A checkpoint's ONNX conversion in the cache. It has its own tokenizer and config, so it works offline."""
 
     def __init__(
         self, folder: Folder, choice: ModelFiles, precision: str, adapter: tuple[Folder, str | None] | None = None
@@ -163,7 +163,7 @@ def _settings_names(folder: Folder, choice: ModelFiles) -> dict[str, str]:
 
 
 def _decoder_config(folder: Folder, settings: Mapping[str, str]) -> dict[str, Any]:
-    """config.json, unless it shows that the weights are not worth fetching."""
+    """Read config.json, and refuse a model that is not a decoder before its weights are downloaded."""
     config = files.read_json(folder.get(settings["config.json"])) if "config.json" in settings else {}
     family, classes = config.get("model_type"), str(config.get("architectures"))
     if config.get("is_encoder_decoder"):
@@ -194,7 +194,7 @@ def _adapter_names(folder: Folder, named: str | None) -> tuple[str, str]:
 
 
 def _base_of_adapter(folder: Folder, named: str | None, entry: CatalogueEntry) -> CatalogueEntry | None:
-    """For an adapter given as the model: its base, with the adapter on it."""
+    """If the folder holds only a LoRA adapter: an entry for its base model with that adapter. Otherwise None."""
     is_adapter = named in (ADAPTER_CONFIG, ADAPTER_WEIGHTS) or (named is None and "config.json" not in folder.names)
     if not is_adapter or ADAPTER_CONFIG not in folder.names:
         return None

@@ -1,4 +1,4 @@
-"""The user's cache folder. What is in it is complete: work is done aside, then renamed into place."""
+"""The user's cache folder. An entry is written under another name, and renamed once it is complete."""
 
 import hashlib
 import json
@@ -15,7 +15,7 @@ import platformdirs
 from playground.convert.names import Progress
 from playground.errors import PlaygroundError
 
-# Raised whenever what is written for the same source changes, so that older results are rebuilt.
+# Increase this when the same source starts to give different files, so that older entries are rebuilt.
 _RECIPE = 1
 
 
@@ -26,7 +26,7 @@ def cache_folder() -> Path:
 
 @dataclass(frozen=True)
 class CachedFolder:
-    """A folder made from a source. `identity` says which source, and `stamp` which state of it."""
+    """A folder built from a model's files. `identity` names the source, and `stamp` changes when its files do."""
 
     label: str
     identity: Any

@@ -24,7 +24,7 @@ class GraphFile:
     data: Mapping[str, Path]
     """The files that hold its weights, by the names that it gives them."""
     copy: Path | None = None
-    """What to run instead."""
+    """The cached copy that is opened in place of `path`, if there is one."""
     survey: GraphSurvey | None = None
 
     @property
@@ -37,7 +37,7 @@ def copy_of(folder: Folder, name: str, progress: Progress) -> GraphFile:
     check_memory(folder.label, folder.size(name), SMALLER)
     path = folder.get(name)
     links = sorted(str(file.resolve()) for file in path.parent.iterdir() if file.is_symlink())
-    # A repo's links multiply as its files are downloaded, and its commit already says where they lead.
+    # Links count only in a local folder: a repo gains one with each download, and its commit fixes their targets.
     stamp = [folder.stamp([name]), links if Path(folder.label).is_absolute() else None]
     cached = CachedFolder(f"{folder.label} {name}", [folder.label, name], stamp)
     home = cached.ensure(lambda target: _write(folder, name, target, progress), progress)

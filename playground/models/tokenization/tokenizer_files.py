@@ -25,7 +25,7 @@ _QWEN2_WORDS = (
 )
 
 Added = dict[int, tuple[str, bool]]
-"""Tokens matched whole, by id: their text, and whether they are special."""
+"""Added tokens, which are never split, by id: their text, and whether they are special."""
 
 
 def tokenizer_names(folder: Folder, near: str = "", named: str | None = None) -> dict[str, str]:

@@ -31,7 +31,7 @@ class LiveRoutes:
         self._services = services
         self._cached_only = replace(services, may_wait=False)
         self._pools = pools
-        # Gradio's login cookie dies with its process. A page that has signed in is handed this key, which does not.
+        # Gradio's login cookie stops working at a restart, so a page that has signed in also gets this lasting key.
         password = services.hosting.password
         self._key = hashlib.pbkdf2_hmac("sha256", password.encode(), b"playground", 100_000).hex() if password else ""
 
@@ -62,7 +62,7 @@ class LiveRoutes:
         return endpoint
 
     async def _admit(self, http: HttpRequest) -> None:
-        # A browser sends these types to another site only with that site's leave, which keeps other pages out.
+        # Browsers send these types across sites only after a CORS check, which keeps other sites' pages out.
         if not http.headers.get("content-type", "").startswith(("application/json", "application/octet-stream")):
             raise PlaygroundError("Send the request as application/json.")
         if not self._services.hosting.hosted and not is_loopback(http.url.hostname or ""):
@@ -85,7 +85,7 @@ class LiveRoutes:
 
     async def _long(self, route: Route, call: Callable[..., Any], http: HttpRequest) -> Response:
         lines = self._lines(route, call, http)
-        first = await anext(lines, b"")  # Until it is in hand, an error can still have its own status code.
+        first = await anext(lines, b"")  # An error before the first line can still set the status code.
 
         async def body() -> AsyncIterator[bytes]:
             try:

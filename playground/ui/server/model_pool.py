@@ -32,7 +32,7 @@ class ModelSpec:
 
     @property
     def name(self) -> str:
-        """It goes into links, so it holds no more of a path than the last part."""
+        """The name in the picker. It goes into share links, so it shows only the last part of a path."""
         name = self.source if find_entry(self.source) else _last_part(self.source)
         name += f" + {_last_part(self.adapter)}" if self.adapter else ""
         name += f" with {_last_part(self.tokenizer)}" if self.tokenizer else ""
@@ -45,7 +45,7 @@ def _last_part(source: str) -> str:
 
 
 class ModelPool:
-    """Loads a model when it is first asked for, and lets go of those unused for longest when memory runs short."""
+    """Loads a model when it is first asked for, and unloads the least recently used when memory runs short."""
 
     def __init__(
         self, hosting: Hosting, first: Sequence[ModelSpec], with_catalogue: bool, on_unload: Callable[[Model], None]
@@ -53,86 +53,86 @@ class ModelPool:
         self._hosting = hosting
         self._on_unload = on_unload
         self._budget = total_memory() // 3
-        self._choices: dict[str, ModelSpec] = {}
+        self._specs: dict[str, ModelSpec] = {}
         self._loaded: OrderedDict[ModelSpec, Model] = OrderedDict()
         self._lock = threading.Lock()
         self._loading = threading.Lock()
         entries = read_catalogue() if with_catalogue else ()
         listed = [ModelSpec(entry.name, precision) for precision in ("fp32", "int8") for entry in entries]
-        for choice in (*first, *listed):
-            self._add(choice)
+        for spec in (*first, *listed):
+            self._add(spec)
 
     @property
     def default(self) -> str:
-        return next(iter(self._choices))
+        return next(iter(self._specs))
 
     @property
     def names(self) -> tuple[str, ...]:
-        return tuple(self._choices)
+        return tuple(self._specs)
 
     def loaded(self, name: str) -> Model | None:
-        """The model, if it can be had without waiting."""
-        choice = self._choice(name)
+        """The model if it is in memory, and otherwise None."""
+        spec = self._spec(name)
         with self._lock:
-            if choice in self._loaded:
-                self._loaded.move_to_end(choice)
-            return self._loaded.get(choice)
+            if spec in self._loaded:
+                self._loaded.move_to_end(spec)
+            return self._loaded.get(spec)
 
     def get(self, name: str, progress: Progress | None = None) -> Model:
-        return self.loaded(name) or self._load(self._choice(name), progress)
+        return self.loaded(name) or self._load(self._spec(name), progress)
 
-    def open(self, choice: ModelSpec, progress: Progress | None = None) -> str:
+    def open(self, spec: ModelSpec, progress: Progress | None = None) -> str:
         """Load the user's own model and give it a name. Only a local server does this."""
         if self._hosting.hosted:
             raise PlaygroundError("This server offers only the models in its list. Run your own to open any other.")
-        entry = find_entry(choice.source)
-        self._load(choice, progress, afresh=entry is None or bool(entry.path or choice.adapter or choice.tokenizer))
-        return self._add(choice)
+        entry = find_entry(spec.source)
+        self._load(spec, progress, reload=entry is None or bool(entry.path or spec.adapter or spec.tokenizer))
+        return self._add(spec)
 
     def describe(self, name: str) -> dict[str, Any]:
         """What the picker shows before a model is loaded."""
-        choice = self._choice(name)
-        entry = find_entry(choice.source)
-        basics = {"name": name, "loaded": choice in self._loaded}
+        spec = self._spec(name)
+        entry = find_entry(spec.source)
+        basics = {"name": name, "loaded": spec in self._loaded}
         if entry is None:
             return basics | {"description": "", "ready": True, "examples": []}
         return basics | {
             "description": entry.description,
             "size": entry.size,
-            "ready": choice in self._loaded or is_cached(entry, choice.precision),
+            "ready": spec in self._loaded or is_cached(entry, spec.precision),
             "examples": [{"text": example.text, "chat": example.chat} for example in entry.examples],
         }
 
-    def _choice(self, name: str) -> ModelSpec:
-        entry = None if name in self._choices else find_entry(name)
-        choice = self._choices.get(entry.name if entry else name)
-        if choice is None:
+    def _spec(self, name: str) -> ModelSpec:
+        entry = None if name in self._specs else find_entry(name)
+        spec = self._specs.get(entry.name if entry else name)
+        if spec is None:
             way_out = "" if self._hosting.hosted else " To use your own, choose “Open another model…” in the picker."
             raise UnknownModelError(
-                f"This server has no model named {name[:100]!r}. It has {', '.join(self._choices)}.{way_out}"
+                f"This server has no model named {name[:100]!r}. It has {', '.join(self._specs)}.{way_out}"
             )
-        return choice
+        return spec
 
-    def _add(self, choice: ModelSpec) -> str:
+    def _add(self, spec: ModelSpec) -> str:
         with self._lock:
-            name, number = choice.name, 1
-            while self._choices.get(name, choice) != choice:
+            name, number = spec.name, 1
+            while self._specs.get(name, spec) != spec:
                 number += 1
-                name = f"{choice.name} #{number}"
-            self._choices = self._choices | {name: choice}  # A new dict, since readers take no lock.
+                name = f"{spec.name} #{number}"
+            self._specs = self._specs | {name: spec}  # A new dict, since readers take no lock.
             return name
 
-    def _load(self, choice: ModelSpec, progress: Progress | None, afresh: bool = False) -> Model:
-        """`afresh` reads the files again, since people export over a model that they are debugging."""
+    def _load(self, spec: ModelSpec, progress: Progress | None, reload: bool = False) -> Model:
+        """`reload` reads the files again, since people export over a model that they are debugging."""
         with self._loading:
-            if not afresh and (model := self._loaded.get(choice)):
+            if not reload and (model := self._loaded.get(spec)):
                 return model
-            arguments = choice.source, choice.precision, choice.adapter, choice.tokenizer
+            arguments = spec.source, spec.precision, spec.adapter, spec.tokenizer
             model = load(*arguments, provider=self._hosting.provider, progress=progress)
             with self._lock:
-                if replaced := self._loaded.pop(choice, None):
+                if replaced := self._loaded.pop(spec, None):
                     self._on_unload(replaced)
-                self._loaded[choice] = model
+                self._loaded[spec] = model
                 # Two always stay, for Compare.
                 while len(self._loaded) > 2 and sum(kept.info.nbytes for kept in self._loaded.values()) > self._budget:
                     self._on_unload(self._loaded.popitem(last=False)[1])

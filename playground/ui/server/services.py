@@ -87,7 +87,7 @@ class Services:
         return prepared
 
     def text(self, model: Model, ids: Sequence[int], prompt_length: int) -> tuple[int, ...]:
-        """A prompt and what was written after it, within the limits."""
+        """Check a sequence, which is a prompt's ids and then the generated ones, against the limits."""
         if not 1 <= prompt_length <= len(ids):
             raise PlaygroundError(f"The prompt's length must be from 1 to {len(ids):,}, not {prompt_length:,}.")
         self.limits.check("prompt_tokens", prompt_length)

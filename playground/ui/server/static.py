@@ -1,4 +1,4 @@
-"""The page's scripts and styles, and Plotly from its wheel: compressed once, and cached by browsers for good."""
+"""The page's scripts and styles, and Plotly from its wheel: compressed once, and named by hash for caching."""
 
 import gzip
 import hashlib

@@ -10,12 +10,12 @@ from playground.ui.server.errors import BusyError
 
 
 class WorkerPool:
-    """At most `width` jobs at once, in order of arrival. With `line` more waiting, the next is turned away."""
+    """Runs `workers` jobs at once, in order of arrival. When `max_waiting` more are queued, it raises BusyError."""
 
-    def __init__(self, name: str, width: int, line: int) -> None:
-        self._threads = ThreadPoolExecutor(width, thread_name_prefix=name)
-        self._places = asyncio.Semaphore(width)
-        self._room = width + line
+    def __init__(self, name: str, workers: int, max_waiting: int) -> None:
+        self._threads = ThreadPoolExecutor(workers, thread_name_prefix=name)
+        self._places = asyncio.Semaphore(workers)
+        self._room = workers + max_waiting
 
     @asynccontextmanager
     async def place(self) -> AsyncIterator[None]:
@@ -29,7 +29,7 @@ class WorkerPool:
             self._room += 1
 
     def start(self, work: Callable[..., Any], *arguments: Any) -> "asyncio.Future[Any]":
-        """For a caller that holds a place."""
+        """Run `work` on one of the pool's threads. The caller must be inside `place()`."""
         return asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
 
     async def run(self, work: Callable[..., Any], *arguments: Any) -> Any:
@@ -39,9 +39,9 @@ class WorkerPool:
 
 class WorkerPools:
     def __init__(self) -> None:
-        #: Arithmetic on kept logits.
-        self.quick = WorkerPool("quick", width=2, line=512)
-        #: A step, or logits that were evicted. The model takes these by turns.
-        self.step = WorkerPool("step", width=8, line=96)
-        #: Searches, lessons, long prompts and uploads. Its width bounds their memory, and their share of the turns.
-        self.long = WorkerPool("long", width=4, line=96)
+        #: Arithmetic on cached logits.
+        self.quick = WorkerPool("quick", workers=2, max_waiting=512)
+        #: Quick routes that need the model: a step, or logits that were evicted.
+        self.step = WorkerPool("step", workers=8, max_waiting=96)
+        #: Searches, lessons, long prompts and uploads. Few workers, to bound their memory and share of the model.
+        self.long = WorkerPool("long", workers=4, max_waiting=96)

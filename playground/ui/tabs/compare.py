@@ -82,11 +82,11 @@ def cache(request: ContinuedRequest, services: Services) -> Iterator[Any]:
 
 
 def samplers(request: SamplersRequest, services: Services) -> Iterator[Any]:
-    def kept_logits(model: Model, ids: list[int], first: int) -> Iterator[Floats]:
+    def cached_logits(model: Model, ids: list[int], first: int) -> Iterator[Floats]:
         return (services.logits(model, ids[: position + 1]) for position in count(first))
 
     model = services.model(request.model)
-    a, b = (ModelSide(request.model, model, kept_logits, services.settings(each)) for each in request.settings)
+    a, b = (ModelSide(request.model, model, cached_logits, services.settings(each)) for each in request.settings)
     yield from _of_models(request, services, a, b)
 
 
@@ -110,7 +110,7 @@ def file(request: FileRequest, services: Services) -> Iterator[Any]:
 def _of_models(
     request: ContinuedRequest, services: Services, a: ModelSide, b: ModelSide, most: int = MAX_POSITIONS
 ) -> Iterator[Any]:
-    """The answer is remembered, since a class opens the same example."""
+    """Compare two models, or one in two ways. The answer is cached, since a class opens the same example."""
 
     def work() -> Generator[Any, None, dict[str, Any]]:
         services.limits.check("new_tokens", request.new_tokens)

@@ -1,4 +1,4 @@
-"""The Pitfalls tab's routes. `compare` answers sliders from what is remembered; `texts` runs the model."""
+"""The Pitfalls tab's routes. `compare` answers sliders from cached logits; `texts` runs the model."""
 
 import weakref
 from collections.abc import Callable, Iterator
@@ -55,7 +55,7 @@ def contents(request: EmptyRequest, services: Services) -> dict[str, Any]:
 
 
 def lesson(request: LessonRequest, services: Services) -> dict[str, Any]:
-    """All that needs no model. The HTML comes from the package's own Markdown, and holds nothing of a visitor's."""
+    """The parts of a lesson that need no model. The HTML is from our own Markdown, never a visitor's text."""
     pitfall, markdown = find_pitfall(request.lesson), MarkdownIt("commonmark")
     sections = {name: text for name, text in vars(prose_of(pitfall.id)).items() if name != "probe"}
     return {

@@ -61,7 +61,7 @@ def _control(name: str, spec: Spec) -> dict[str, Any]:
 
 
 def model(request: ModelRequest, services: Services) -> dict[str, Any]:
-    """The facts about a model. It must be loaded to know them; `prepare` does that with progress."""
+    """A model's details, which it must be loaded to give. `prepare` gives the same, with progress while it loads."""
     opened = services.model(request.model)
     info = opened.info
     return services.models.describe(request.model) | {
@@ -71,7 +71,7 @@ def model(request: ModelRequest, services: Services) -> dict[str, Any]:
         "chat": opened.tokenizer.has_chat_template,
         "ids_only": opened.tokenizer.is_ids_only,
         "missing": dict(info.missing),
-        # Where the host keeps its files is no business of a visitor's.
+        # A hosted server does not show visitors the paths of its files.
         "rows": [row for row in info.rows() if not (services.hosting.hosted and row[1] == info.source)],
     }
 

@@ -129,15 +129,15 @@ def test_a_slider_never_runs_the_model(hosted, monkeypatch):
     assert "3 of 49,152" in hosted.call("explore/view", **PLACE, settings={"top_k": 3})["summary"]
 
 
-def test_a_full_lane_says_that_it_is_busy_and_then_recovers():
+def test_a_full_pool_says_that_it_is_busy_and_then_recovers():
     async def crowd():
-        lane, go = WorkerPool("test", width=1, line=1), threading.Event()
-        admitted = [asyncio.create_task(lane.run(go.wait)) for _ in range(2)]
+        pool, go = WorkerPool("test", workers=1, max_waiting=1), threading.Event()
+        admitted = [asyncio.create_task(pool.run(go.wait)) for _ in range(2)]
         await asyncio.sleep(0)
         with pytest.raises(BusyError):
-            await lane.run(int)
+            await pool.run(int)
         go.set()
-        return [*await asyncio.gather(*admitted), await lane.run(int)]
+        return [*await asyncio.gather(*admitted), await pool.run(int)]
 
     # On a thread of its own, since Playwright may have a loop running on this one.
     results = []

@@ -31,7 +31,7 @@ class UploadRequest(Request):
 
 
 def read(request: UploadRequest, services: Services, data: bytes) -> dict[str, Any]:
-    # No more than the largest upload holds as float32, however well it is compressed, and two files fit in the memo.
+    # A compressed file may unpack to no more than the largest upload, and two files must fit in the cache.
     room = min(services.limits.upload_bytes, services.memo.budget // 2)
     limits = ReadLimits(room // 4, min(room, ReadLimits().text_bytes))
     shape = parse_shape(request.shape) if request.shape.strip() else None
@@ -50,7 +50,7 @@ def contents_of(key: str, services: Services) -> Contents:
 
 
 def tokenizer_of(name: str, services: Services) -> Tokenizer | None:
-    """A listed model's, without its weights if they are not loaded. A local server also takes a path or a repo id."""
+    """A listed model's tokenizer, without loading its weights. A local server also takes a path or a repo id."""
     if not name:
         return None
     if name in services.models.names or services.hosting.hosted:

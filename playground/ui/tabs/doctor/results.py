@@ -57,7 +57,7 @@ class CodeRequest(Request):
 
 def view(request: ViewRequest, services: Services) -> dict[str, Any]:
     services.limits.check("top", request.top)
-    explanation, (batch, position), outcome = _look(request, services)
+    explanation, (batch, position), outcome = _selected_row(request, services)
     idle = outcome and explanation.idle_penalties(outcome.context.settings, outcome.context.history.tolist())
     return {
         "kind": explanation.kind,
@@ -71,7 +71,7 @@ def view(request: ViewRequest, services: Services) -> dict[str, Any]:
 
 
 def why(request: WhyRequest, services: Services) -> str:
-    explanation, _, outcome = _look(request, services)
+    explanation, _, outcome = _selected_row(request, services)
     if outcome is None or request.candidate >= len(outcome.probs):
         raise PlaygroundError(f"Token {request.candidate} is not a candidate here.")
     return token_sentence(outcome, explanation.label, request.candidate)
@@ -82,7 +82,7 @@ def code(request: CodeRequest, services: Services) -> str:
 
 
 def verdict(request: VerdictRequest, services: Services) -> dict[str, Any]:
-    explanation, place, outcome = _look(request, services)
+    explanation, place, outcome = _selected_row(request, services)
     if outcome is None:
         raise PlaygroundError("No token is possible at this position, so there is nothing to judge. Choose another.")
     step = outcome.context
@@ -103,7 +103,7 @@ def _answer(
         return given_probabilities(case, softmax(row) if request.output_is == "logits" else row)
 
 
-def _look(request: RowRequest, services: Services) -> tuple[Explanation, RowIndex, Outcome | None]:
+def _selected_row(request: RowRequest, services: Services) -> tuple[Explanation, RowIndex, Outcome | None]:
     contents = contents_of(request.logits, services)
     tokenizer = tokenizer_of(request.tokenizer, services)
     key = "doctor explanation", request.logits, request.kind, tokenizer_key(request.tokenizer, services)

@@ -1,4 +1,4 @@
-"""The Explore tab. The page owns the run; these routes answer questions about one place in it."""
+"""The Explore tab. The page owns the run; these routes answer questions about one position in it."""
 
 from playground.ui.server.routes import Tab
 from playground.ui.tabs.explore import panels, share, steps

@@ -60,7 +60,7 @@ def engines(request: PositionRequest, services: Services) -> list[dict[str, Any]
 def draw(request: DrawRequest, services: Services) -> dict[str, Any]:
     at = Position.of(request, services)
     first = len(at.ids) + request.batch * request.draws
-    numbers = [at.sampler.random_number(first + turn) for turn in range(request.draws)]
+    numbers = [at.sampler.random_number(first + index) for index in range(request.draws)]
     return draw_view(at.outcome, at.label, at.number, request.top, numbers)
 
 

@@ -30,7 +30,7 @@ class PositionRequest(TextRequest):
     bugs: list[str] = Field(default_factory=list, max_length=32)
     top: int = Field(10, ge=1)
     scale: Scale = "prob"
-    #: The token that the text has here, if it goes on, and the random number that drew it, if one did.
+    #: The token at this position, unless the sequence ends here, and the random number that drew it, if one did.
     token: int | None = None
     number: float | None = Field(None, ge=0, lt=1)
 

@@ -1,4 +1,4 @@
-"""Taking a run away, as a link, a file, a table or a report, and bringing one back."""
+"""Exporting a run as a link, a file, a table or a report, and opening a link or a file."""
 
 from typing import Any
 
@@ -41,7 +41,7 @@ def open_file(request: EmptyRequest, services: Services, data: bytes) -> dict[st
 
 
 def admit(request: RunRequest, services: Services) -> dict[int, str]:
-    """Check that this server can carry a run on, and label its tokens, the biased ones too."""
+    """Check that this server can continue a saved run. Returns labels for its tokens and those in its logit bias."""
     run = request.run
     model = services.model(run.model)
     if model.vocab_size != run.vocab_size:

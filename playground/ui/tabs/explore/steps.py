@@ -54,7 +54,7 @@ class RecordedDraw(Request):
 
 
 class ReplayRequest(PositionRequest):
-    """`ids` are the whole text."""
+    """`ids` are the whole sequence."""
 
     draws: list[RecordedDraw]
 
