@@ -3,6 +3,7 @@
 Each line of input names a job and its arguments; the answer is the seconds that it took and what it computed.
 """
 
+import contextlib
 import ctypes
 import functools
 import json
@@ -14,6 +15,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -64,6 +66,12 @@ def our_step(ids: list[int], precision: str = "fp32") -> Timing:
     context = our_context(precision, tuple(ids[:-1]))
     context.truncate(len(ids) - 1)
     return time_steps(lambda token: context.feed([token]).logits, ids[-1])
+
+
+def our_step_on_small_pages(ids: list[int]) -> Timing:
+    """The same step, with a model that was opened without asking Linux for huge pages."""
+    with mock.patch("playground.models.runtime.onnx_session.on_huge_pages", contextlib.nullcontext):
+        return our_step(ids)
 
 
 def our_sampler(ids: list[int], logits: list[float], settings: dict[str, Any]) -> Timing:
