@@ -7,8 +7,8 @@ import numpy as np
 
 from playground.convert import names
 from playground.convert.architectures.base import architecture_for
-from playground.convert.architectures.layers import Layers, Norm, Projection
 from playground.convert.graph.builder import GraphBuilder, WeightsFile, save
+from playground.convert.parts.layers import Layers, Norm, Projection
 from playground.convert.weights.checkpoint import Checkpoint
 from playground.convert.weights.lora import Adapter
 from playground.convert.weights.source import WeightsSource
@@ -19,7 +19,7 @@ def convert_checkpoint(
 ) -> None:
     architecture = architecture_for(source.config)
     sizes = architecture.sizes
-    weights = Checkpoint(source.tensors, adapter, progress)
+    weights = Checkpoint(source.tensors, adapter, progress, architecture.unused_modules)
     with (folder / names.WEIGHTS_FILE).open("wb") as file:
         data = WeightsFile(file, names.WEIGHTS_FILE)
         net = Layers(GraphBuilder(data), sizes, precision)
@@ -32,6 +32,8 @@ def convert_checkpoint(
         "context_length": sizes.context,
         "adapter": adapter is not None,
     }
+    if net.long_rope_after:
+        description["long_rope_after"] = net.long_rope_after
     save(net.graph.proto, folder / names.MODEL_FILE, {names.DESCRIPTION_KEY: json.dumps(description)})
     save(_lens(GraphBuilder(data, prefix="lens/"), net, norm, head).proto, folder / names.LENS_FILE, {})
 

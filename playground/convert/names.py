@@ -1,10 +1,11 @@
-"""What the graphs written here and the code that runs them agree on. Importing this does not import onnx."""
+"""What the converter shares with the code that runs its graphs. Importing this does not import onnx."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 Progress = Callable[[str, float | None], None]
-"""Told what is happening, and the fraction done if it is known."""
+"""A callback that is given a description of the work, and the fraction done if that is known."""
 
 PRECISIONS = ("fp32", "int8")
 
@@ -16,9 +17,10 @@ LOGITS = "logits"
 HIDDEN = "hidden_states"
 RESIDUAL = "residual"
 KEEP = "num_logits_to_keep"
+USE_LONG_ROPE = "use_long_rope"
 HEAD_INPUT = "lm_head_input"
 
-# What `bake` adds.
+# The input and outputs that `bake` adds.
 TEMPERATURE, NEXT_TOKEN, TOP_IDS, TOP_PROBS = "temperature", "next_token", "top_ids", "top_probs"
 
 # A converted graph describes itself in JSON under this metadata key. Users keep such folders, hence the version.
@@ -33,18 +35,24 @@ class GraphSurvey:
     precision: str
     nbytes: int
     heads: Mapping[str, str] = field(default_factory=dict)
-    """For each output that an LM head gives, the output added for that head's input."""
+    """Maps each output of an LM head to the output that was added to expose the head's input."""
     roles: Mapping[str, str] = field(default_factory=dict)
-    """What inputs are for, going by where they lead."""
+    """Each input's role, such as `position_ids`, inferred from the nodes that read it."""
     embedding: Sequence[int] = ()
-    """The shape of the token table."""
+    """The shape of the token embedding."""
     positions: int | None = None
-    """How many positions its tables have room for."""
+    """The rows of its position embedding or rotary tables, which limit the context length."""
     appendable: Sequence[str] = ()
-    """The cache inputs that only GroupQueryAttention reads."""
+    """The KV cache inputs that only GroupQueryAttention reads, which can therefore be updated in place."""
     data: Mapping[str, int] = field(default_factory=dict)
     """Its external data files, and how long each must be."""
     rounds_by_run: bool = False
-    """It rounds activations by the largest in each run, so a token's logits depend on what is run with it."""
+    """It quantises activations dynamically, so a token's logits depend on the other tokens in the forward pass."""
     description: str | None = None
-    """If it was converted here."""
+    """The JSON under DESCRIPTION_KEY, if the graph was converted here."""
+
+    @property
+    def long_rope_after(self) -> int | None:
+        """The length past which a graph converted here rotates a sequence by LongRoPE's long factors, if it does."""
+        length: int | None = json.loads(self.description or "{}").get("long_rope_after")
+        return length

@@ -93,5 +93,7 @@ def _limits(decoder: Decoder) -> list[str]:
         and not capabilities.prefills_after_cache,
         "Part of its state has a fixed size and cannot be cut back, so going back runs the text again.": is_fixed,
         "Its graph ends in a softmax, so the logits shown are log-probabilities.": capabilities.gives_probs,
+        f"Past {graph.long_rope_after or 0:,} tokens it switches to LongRoPE's long factors, so the step that crosses "
+        "that length reads the whole text again.": graph.long_rope_after is not None,
     }
     return [note for note, applies in notes.items() if applies]

@@ -12,6 +12,12 @@ ARCHITECTURES: Mapping[str, str] = {
     "mistral": "Mistral",
     "qwen2": "Qwen2",
     "qwen3": "Qwen3",
+    "gemma2": "Gemma 2",
+    "gemma3_text": "Gemma 3",
+    "gemma3": "Gemma 3",
+    "phi3": "Phi-3",
+    "smollm3": "SmolLM3",
+    "gpt_neox": "GPT-NeoX",
 }
 """Each `model_type` of config.json, and the name that people know the family by."""
 

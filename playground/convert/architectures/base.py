@@ -3,11 +3,12 @@
 import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 from playground.convert.architectures import ARCHITECTURES
-from playground.convert.architectures.config import EXPORT_IT, Config
-from playground.convert.architectures.layers import Layers, Norm, Projection, Sizes
+from playground.convert.parts.config import EXPORT_IT, Config
+from playground.convert.parts.layers import Layers, Norm, Projection
+from playground.convert.parts.sizes import Sizes
 from playground.convert.weights.checkpoint import Checkpoint
 from playground.errors import PlaygroundError
 
@@ -15,9 +16,18 @@ from playground.errors import PlaygroundError
 class Architecture(ABC):
     """One model's shape, read from its config. Making it refuses what cannot be converted, without any weights."""
 
+    defaults: ClassVar[Mapping[str, Any]] = {}
+    """What transformers assumes for the options that a config leaves out."""
+    own_options: ClassVar[frozenset[str]] = frozenset()
+    """The options that this family honours, of those that `Config.refuse_foreign_options` refuses for the others."""
+    stock_code: ClassVar[str | None] = None
+    """What `auto_map` calls the publisher's copy of the modelling code that transformers has built in."""
+    unused_modules: ClassVar[tuple[str, ...]] = ()
+    """Prefixes of the names of weights that play no part in predicting text."""
+
     def __init__(self, options: Mapping[str, Any]) -> None:
-        self.config = Config(options)
-        self.config.refuse_foreign_options()
+        self.config = Config({**self.defaults, **options})
+        self.config.refuse_foreign_options(self.own_options, self.stock_code)
         self.sizes = self.read_sizes()
 
     @abstractmethod

@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from playground.convert.architectures.base import Architecture
-from playground.convert.architectures.layers import Layers, Norm, Projection, Sizes, head_size
+from playground.convert.parts.activations import read_activation
+from playground.convert.parts.layers import Layers, Norm, Projection
+from playground.convert.parts.sizes import Sizes, head_size
 from playground.convert.weights.checkpoint import Checkpoint
 from playground.convert.weights.source import Weights
 
@@ -20,6 +22,7 @@ _SPELLINGS = {
 class GPT2(Architecture):
     def __init__(self, options: Mapping[str, Any]) -> None:
         super().__init__({**options, **{own: options[other] for other, own in _SPELLINGS.items() if other in options}})
+        self._activation = read_activation(self.config, "activation_function", "gelu_new")
 
     def read_sizes(self) -> Sizes:
         config = self.config
@@ -75,7 +78,7 @@ class GPT2(Architecture):
     def _mlp(self, net: Layers, weights: Checkpoint, module: str, x: str) -> str:
         hidden, inner = self.sizes.hidden, self._inner_size()
         x = net.linear(f"{module}.c_fc", x, *_conv1d(weights, f"{module}.c_fc", inner, hidden))
-        x = net.activation(self.config, "activation_function", "gelu_new", x)
+        x = self._activation(net.graph, x)
         return net.linear(f"{module}.c_proj", x, *_conv1d(weights, f"{module}.c_proj", hidden, inner))
 
 

@@ -1,14 +1,16 @@
 """Mistral: Llama with a sliding window in every layer."""
 
+from typing import ClassVar
+
 from playground.convert.architectures.llama import Llama
-from playground.convert.architectures.windows import layer_windows
+from playground.convert.parts.windows import layer_windows
 
 
 class Mistral(Llama):
-    default_context = 131_072
+    defaults: ClassVar = {"max_position_embeddings": 131_072, "sliding_window": 4096}
 
-    def windows(self) -> list[int]:
-        return layer_windows(self.config, self.sizes, self.config.options.get("sliding_window", 4096), lambda _: True)
+    def read_windows(self) -> list[int]:
+        return layer_windows(self.config, self.sizes, self.config.get("sliding_window"), lambda _: True)
 
 
 ARCHITECTURE = Mistral

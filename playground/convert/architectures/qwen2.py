@@ -1,15 +1,17 @@
 """Qwen2 and Qwen2.5: Llama with biases on the queries, keys and values, and an optional window in the later layers."""
 
+from typing import ClassVar
+
 from playground.convert.architectures.llama import Llama
-from playground.convert.architectures.windows import layer_windows
+from playground.convert.parts.windows import layer_windows
 
 
 class Qwen2(Llama):
-    default_context = 32_768
+    defaults: ClassVar = {"max_position_embeddings": 32_768, "sliding_window": 4096}
 
-    def windows(self) -> list[int]:
+    def read_windows(self) -> list[int]:
         config = self.config
-        window = config.options.get("sliding_window", 4096) if config.get("use_sliding_window") else None
+        window = config.get("sliding_window") if config.get("use_sliding_window") else None
         return layer_windows(config, self.sizes, window, lambda layer: layer >= config.number("max_window_layers", 28))
 
     def has_bias(self, module: str) -> bool:

@@ -11,15 +11,24 @@ from playground.convert.weights.source import StoredTensor, Weights, count_param
 from playground.errors import PlaygroundError
 
 # Older checkpoints store masks and rotary frequencies, which follow from the config.
-_BUFFERS = re.compile(r"(\.attn\.bias|\.attn\.masked_bias|rotary_emb\.inv_freq)$")
+_BUFFERS = re.compile(r"(\.(attn|attention)\.(masked_)?bias|rotary_emb\.inv_freq)$")
 _HEAD = "lm_head"
 
 
 class Checkpoint:
     """Records which weights were read, because one that is left over means that the graph lacks part of the model."""
 
-    def __init__(self, tensors: Mapping[str, StoredTensor], adapter: Adapter | None, progress: Progress) -> None:
-        self._tensors = {short_name(key): tensor for key, tensor in tensors.items() if not _BUFFERS.search(key)}
+    def __init__(
+        self,
+        tensors: Mapping[str, StoredTensor],
+        adapter: Adapter | None,
+        progress: Progress,
+        unused: tuple[str, ...] = (),
+    ) -> None:
+        """`unused` holds the prefixes of weights that may be left over, such as an image encoder's."""
+        named = {short_name(key): tensor for key, tensor in tensors.items() if not _BUFFERS.search(key)}
+        self._tensors = {name: tensor for name, tensor in named.items() if not name.startswith(unused)}
+        self._unused = unused
         self._unread = set(self._tensors)
         self._adapter = adapter
         self._progress = progress
@@ -33,6 +42,11 @@ class Checkpoint:
         name = f"{module}.weight"
         stored = self._read(name, (columns, rows) if transposed else (rows, columns))
         return self._adapted(name, stored.T if transposed else stored, transposed=transposed)
+
+    def linear(self, module: str, outputs: int, inputs: int, *, bias: bool) -> list[Weights]:
+        """A linear layer's matrix, then its bias if it has one."""
+        matrix = self.matrix(module, outputs, inputs)
+        return [matrix, self.vector(f"{module}.bias", outputs)] if bias else [matrix]
 
     def embedding_and_head(self, module: str, rows: int, columns: int, *, tied: bool) -> tuple[Weights, Weights]:
         """The token embedding and the LM head, each [vocab, hidden]. They are the same array when they are equal."""
@@ -56,7 +70,7 @@ class Checkpoint:
                 "Use the config.json saved with these weights, or export the model to ONNX with Optimum."
             )
         if self._adapter:
-            self._adapter.check_all_merged()
+            self._adapter.check_all_merged(self._unused)
 
     def _read(self, name: str, shape: tuple[int, ...]) -> Weights:
         if name not in self._tensors:

@@ -35,7 +35,7 @@ class Adapter:
             raise PlaygroundError(f"{weights_file} holds no weights. Save the adapter again.")
 
     def merge(self, name: str, weights: Weights, *, transposed: bool) -> Weights:
-        """`weights` itself if the adapter leaves it alone. A matrix is [out, in], whichever way it was stored."""
+        """Returns `weights` itself if the adapter does not change it. A matrix is [outputs, inputs] here."""
         if saved := self._unmerged.pop(name, None):
             weights = _fitted(name, saved.read().T if transposed else saved.read(), weights)
         module, _, kind = name.rpartition(".")
@@ -47,11 +47,12 @@ class Adapter:
             return weights + _fitted(name, delta.T, weights)
         return weights
 
-    def check_all_merged(self) -> None:
-        if self._unmerged:
+    def check_all_merged(self, unused: tuple[str, ...]) -> None:
+        """`unused` holds the prefixes of the model's weights that play no part in predicting text."""
+        if left := sorted(name for name in self._unmerged if not name.startswith(unused)):
             raise PlaygroundError(
-                f"The adapter has {len(self._unmerged)} weights with no place in this model, such as "
-                f"{', '.join(sorted(self._unmerged)[:2])}. Load the base model that it was trained on."
+                f"The adapter has {len(left)} weights with no place in this model, such as "
+                f"{', '.join(left[:2])}. Load the base model that it was trained on."
             )
 
     def _delta(self, module: str, a_name: str, b_name: str) -> Weights | None:

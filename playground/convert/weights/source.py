@@ -1,6 +1,7 @@
 """The interface through which weights reach the converter. Each file format implements it in a module of its own."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Weights = NDArray[np.float32]
+_PREFIXES = re.compile(r"^((_orig_mod|base_model|model|transformer|language_model|gpt_neox)\.)+")
 
 
 class StoredTensor(Protocol):
@@ -38,6 +40,5 @@ def count_parameters(tensors: Iterable[StoredTensor]) -> int:
 
 def short_name(key: str) -> str:
     """A tensor's name without the prefixes that depend on which class saved it."""
-    for prefix in ("_orig_mod.", "base_model.model.", "model.", "transformer."):
-        key = key.removeprefix(prefix)
-    return key
+    # transformers 5 renamed GPT-NeoX's embed_out to lm_head.
+    return re.sub(r"^embed_out\.", "lm_head.", _PREFIXES.sub("", key))

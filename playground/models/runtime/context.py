@@ -21,6 +21,7 @@ class Context:
     def __init__(self, decoder: Decoder, require: Callable[[str], None]) -> None:
         self._decoder, self._require = decoder, require
         self._state = decoder.new_state()
+        self._has_long_rope = False
         self._ids = self._positions = np.zeros((1, 0), np.int64)
 
     @property
@@ -88,11 +89,14 @@ class Context:
     ) -> dict[str, Array]:
         decoder, old, (rows, total) = self._decoder, self.length, ids.shape
         one_by_one = not decoder.capabilities.last_only.isdisjoint(everywhere)
+        long_rope = self._switch_rope(total)
         found: dict[str, Array] = {}
         done = old
         while done < total:
             end = min(decoder.reach(self._state.length, positions), done + 1 if one_by_one else total)
-            call = ForwardCall(ids[:, :end], positions[:, :end], everywhere + at_the_end, LOGITS in everywhere)
+            call = ForwardCall(
+                ids[:, :end], positions[:, :end], everywhere + at_the_end, LOGITS in everywhere, long_rope
+            )
             with decoder.lock.hold():
                 outputs = dict(zip(call.outputs, self._state.advance(call), strict=True))
             # A state that had to start again first catches up on tokens that nobody is asking about.
@@ -104,6 +108,15 @@ class Context:
                 done = end
         # A view would keep the logits of every position alive.
         return found | {name: outputs[name][:, -1:].copy() for name in at_the_end}
+
+    def _switch_rope(self, length: int) -> bool:
+        """Whether this length takes LongRoPE's long factors. A KV cache made with the other factors is emptied."""
+        threshold = self._decoder.first.long_rope_after
+        is_long = threshold is not None and length > threshold
+        if is_long != self._has_long_rope:
+            self._state.truncate(0)
+            self._has_long_rope = is_long
+        return is_long
 
     def _through_lens(self, found: dict[str, Array]) -> Array | None:
         decoder = self._decoder

@@ -53,8 +53,9 @@ def _converted(prepared: ModelArtifacts, entry: CatalogueEntry, config: ModelCon
     nbytes = file.data[names.WEIGHTS_FILE].stat().st_size
     check_memory(entry.name, nbytes, "Close other programs, or use a smaller model.")
     session = _onnx_session(file, provider)
-    description = json.loads(session.metadata[names.DESCRIPTION_KEY])
-    survey = GraphSurvey(description["precision"], nbytes, heads={names.LOGITS: names.HIDDEN})
+    described = session.metadata[names.DESCRIPTION_KEY]
+    description = json.loads(described)
+    survey = GraphSurvey(description["precision"], nbytes, heads={names.LOGITS: names.HIDDEN}, description=described)
     graph = read_signature(session, entry, config, survey)
     capabilities = Capabilities(int(session.outputs[names.LOGITS].shape[-1]), in_place=session.provider == CPU)
     context_length = min(filter(None, (description["context_length"], entry.context_length)))

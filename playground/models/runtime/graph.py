@@ -33,6 +33,8 @@ class ForwardCall:
     positions: Array
     outputs: tuple[str, ...]
     all_logits: bool
+    long_rope: bool = False
+    """The sequence is longer than `Graph.long_rope_after`, though this call may be for only its start."""
 
     def row(self, index: int) -> "ForwardCall":
         return replace(self, ids=self.ids[index : index + 1], positions=self.positions[index : index + 1])
@@ -49,6 +51,8 @@ class Graph:
     fixed_rows: int | None = None
     fixed_length: int | None = None
     pads_left: bool = False
+    long_rope_after: int | None = None
+    """Past this length, LongRoPE rotates every token differently, so the KV cache from before is of no use."""
 
     def feeds(self, call: ForwardCall, start: int) -> dict[str, Array]:
         """Every input but the cache, to run the tokens from `start` on."""
@@ -91,6 +95,8 @@ def _derived(role: str, tokens: Mapping[str, Array], call: ForwardCall, start: i
     match role:
         case "num_logits_to_keep":
             return np.array(0 if call.all_logits else 1)
+        case "use_long_rope":
+            return np.array(int(call.long_rope))
         case "use_cache_branch":
             return np.array(start > 0)
         case "beam_idx":

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from playground.convert.names import KEEP
+from playground.convert.names import KEEP, USE_LONG_ROPE
 from playground.errors import PlaygroundError
 from playground.models.machine import thread_count
 from playground.models.runtime.hugepages import on_huge_pages
@@ -64,7 +64,9 @@ class OnnxSession:
             ) from None
         # A provider whose libraries are missing is dropped without an error.
         self.provider: str = self._session.get_providers()[0]
-        optional = [tensor for tensor in self._session.get_overridable_initializers() if tensor.name == KEEP]
+        optional = [
+            tensor for tensor in self._session.get_overridable_initializers() if tensor.name in (KEEP, USE_LONG_ROPE)
+        ]
         self.inputs: Mapping[str, TensorSpec] = _tensor_specs([*self._session.get_inputs(), *optional])
         self.outputs: Mapping[str, TensorSpec] = _tensor_specs(self._session.get_outputs())
         self.metadata: Mapping[str, str] = self._session.get_modelmeta().custom_metadata_map

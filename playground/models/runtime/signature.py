@@ -13,6 +13,7 @@ from playground.models.runtime.session import Session, TensorSpec
 _ROLES = {
     "use_cache_branch": r"use_cache(_branch)?",
     "num_logits_to_keep": r"(num_)?logits_to_keep",
+    "use_long_rope": r"use_long_rope",
     "beam_idx": r"beam_idx",
     "cache_position": r"cache_positions?",
     "token_type_ids": r"(token_type|segment)_ids",
@@ -44,7 +45,9 @@ def read_signature(session: Session, entry: CatalogueEntry, config: ModelConfig,
     slots = tuple(_slot(past, present, config) for past, present in _pairs(state, spare))
     ids = session.inputs[next(name for name, role in roles.items() if role == "input_ids")].shape
     rows, length = (size if isinstance(size, int) else None for size in ("", 1, *ids)[-2:]) if ids else (None, None)
-    return Graph(session, roles, outputs, slots, fixed_rows=rows, fixed_length=length)
+    return Graph(
+        session, roles, outputs, slots, fixed_rows=rows, fixed_length=length, long_rope_after=survey.long_rope_after
+    )
 
 
 def check_decoder(inputs: Mapping[str, TensorSpec]) -> None:

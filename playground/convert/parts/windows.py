@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from playground.convert.architectures.config import Config
-from playground.convert.architectures.layers import Sizes
+from playground.convert.parts.config import Config
+from playground.convert.parts.sizes import Sizes
 
 NO_WINDOW = -1
 FULL, SLIDING = "full_attention", "sliding_attention"

@@ -1,56 +1,19 @@
 """The parts that every architecture is built from, as onnxruntime's fused operators."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from onnx import TensorProto
 
-from playground.convert.architectures.config import Config
 from playground.convert.graph.builder import CONTRIB, GraphBuilder
-from playground.convert.names import HIDDEN, KEEP, LOGITS, RESIDUAL
+from playground.convert.names import HIDDEN, KEEP, LOGITS, RESIDUAL, USE_LONG_ROPE
+from playground.convert.parts.rope import Rope
+from playground.convert.parts.sizes import Sizes
+from playground.convert.parts.windows import NO_WINDOW
 from playground.convert.weights.int8 import BLOCK, mixing_matrix, quantise
 from playground.convert.weights.source import Weights
 from playground.lazy import lazy
-
-_TANH_GELU = ("FastGelu", {"domain": CONTRIB})
-_SILU = ("QuickGelu", {"domain": CONTRIB, "alpha": 1.0})
-_ACTIVATIONS: dict[str, tuple[str, dict[str, Any]]] = {
-    "silu": _SILU,
-    "swish": _SILU,
-    "quick_gelu": ("QuickGelu", {"domain": CONTRIB, "alpha": 1.702}),
-    "gelu": ("Gelu", {}),
-    "gelu_new": _TANH_GELU,
-    "gelu_fast": _TANH_GELU,
-    "gelu_pytorch_tanh": _TANH_GELU,
-    "relu": ("Relu", {}),
-}
-
-
-@dataclass(frozen=True)
-class Sizes:
-    layers: int
-    hidden: int
-    heads: int
-    kv_heads: int
-    head: int
-    vocab: int
-    context: int
-
-    @property
-    def padded_head(self) -> int:
-        """GroupQueryAttention wants a multiple of 16. Zeros added to each head change no dot product."""
-        return math.ceil(self.head / 16) * 16
-
-    def pad_heads(self, weights: Weights) -> Weights:
-        """Along the first axis. Each half of a head is padded, as rotation pairs one half with the other."""
-        if self.padded_head == self.head:
-            return weights
-        parts = 1 if self.head % 2 else 2
-        split = weights.reshape(-1, self.head // parts, weights[0].size)
-        padded = np.pad(split, ((0, 0), (0, (self.padded_head - self.head) // parts), (0, 0)))
-        return padded.reshape(-1, *weights.shape[1:])
 
 
 @dataclass(frozen=True)
@@ -69,7 +32,7 @@ class Norm:
     def after_adding(
         self, graph: GraphBuilder, x: str, update: str, normed: str | None, total: str | None
     ) -> tuple[str, str]:
-        """norm(x + update) and x + update, under the names given."""
+        """Returns norm(x + update) and x + update. `normed` and `total` name them, unless they are None."""
         if self.bias:
             # The fused LayerNorm subtracts squares, which loses digits on GPT-2's outlying features.
             total = graph.op("Add", x, update, name=total or "")
@@ -88,12 +51,18 @@ class Projection:
     attributes: dict[str, Any]
     mixing: str | None = None
     """The matrix that each block of the input is rotated by first, as the 8-bit weights were."""
+    softcap: float = 0.0
+    """Unless this is 0, tanh squeezes the results to within this distance of 0."""
 
     def __call__(self, graph: GraphBuilder, x: str, name: str = "") -> str:
         if self.mixing:
             blocks = graph.op("MatMul", graph.op("Reshape", x, graph.constant([0, -1, BLOCK])), self.mixing)
             x = graph.op("Reshape", blocks, graph.constant([0, -1, self.attributes["K"]]))
-        return graph.op(self.op_type, x, *self.weights, name=name, **self.attributes)
+        y = graph.op(self.op_type, x, *self.weights, name="" if self.softcap else name, **self.attributes)
+        if not self.softcap:
+            return y
+        cap = graph.constant(self.softcap, np.float32)
+        return graph.op("Mul", graph.op("Tanh", graph.op("Div", y, cap)), cap, name=name)
 
 
 class Layers:
@@ -101,6 +70,8 @@ class Layers:
 
     def __init__(self, graph: GraphBuilder, sizes: Sizes, precision: str) -> None:
         self.graph, self.sizes, self._precision = graph, sizes, precision
+        self.long_rope_after: int | None = None
+        self._tables: dict[Rope, list[str]] = {}
         self.ids = graph.input("input_ids", np.int64, ["batch_size", "sequence_length"])
         mask = graph.input("attention_mask", np.int64, ["batch_size", "total_sequence_length"])
         self.positions = graph.input("position_ids", np.int64, ["batch_size", "sequence_length"])
@@ -111,11 +82,12 @@ class Layers:
         self._total_length = graph.op("Cast", total, to=TensorProto.INT32)
 
     def embed(self, module: str, embedding: Weights, head: Weights) -> tuple[str, Projection]:
-        """The tokens' vectors, and the LM head for later."""
+        """Returns the tokens' embeddings, and the LM head to pass to `finish`."""
         graph = self.graph
         table = graph.weight(f"{module}.weight", embedding)
         if head is embedding and self._precision == "fp32":
-            # The runtime repacks the head and drops its mapping, while the table maps only the rows looked up.
+            # A second name for the same bytes. The runtime keeps its own packed copy of the head, so of the table
+            # only the rows that are looked up need be in memory.
             shared = graph.alias("lm_head.weight", table)
             projection = Projection("FusedMatMul", (shared,), {"domain": CONTRIB, "transB": 1})
         else:
@@ -127,17 +99,16 @@ class Layers:
         y = self._projection(module, matrix)(self.graph, x)
         return y if bias is None else self.graph.op("Add", y, self.graph.weight(f"{module}.bias", bias))
 
-    def activation(self, config: Config, option: str, default: str, x: str) -> str:
-        kind = str(config.get(option, default))
-        if kind not in _ACTIVATIONS:
-            config.refuse(option)
-        op_type, attributes = _ACTIVATIONS[kind]
-        return self.graph.op(op_type, x, **attributes)
-
     def attention(
-        self, layer: int, qkv: list[str], scale: float, rotary: tuple[str, ...] = (), window: int = -1
+        self,
+        layer: int,
+        qkv: list[str],
+        scale: float,
+        rope: Rope | None = None,
+        window: int = NO_WINDOW,
+        softcap: float = 0.0,
     ) -> str:
-        """`qkv` is the queries, keys and values, or all three packed in one. `rotary` is the cos and sin tables."""
+        """`qkv` is the queries, keys and values, or all three packed in one. A `softcap` of 0 caps nothing."""
         graph, sizes = self.graph, self.sizes
         past, present = [], []
         for kind in ("key", "value"):
@@ -148,14 +119,15 @@ class Layers:
         inputs = [*[*qkv, "", ""][:3], *past, self._last_index, self._total_length]
         return graph.ops(
             "GroupQueryAttention",
-            [*inputs, *rotary, self.positions] if rotary else inputs,
+            [*inputs, *self._rotary_tables(rope), self.positions] if rope else inputs,
             [None, *present],
             domain=CONTRIB,
             num_heads=sizes.heads,
             kv_num_heads=sizes.kv_heads,
             scale=scale,
-            do_rotary=int(bool(rotary)),
+            do_rotary=int(rope is not None),
             local_window_size=window,
+            softcap=softcap,
         )[0]
 
     def norm_queries_and_keys(self, module: str, packed: str, scales: list[Weights], epsilon: float) -> list[str]:
@@ -172,11 +144,12 @@ class Layers:
         return qkv
 
     def end_layer(self, layer: int, x: str, update: str, next_norm: Norm) -> tuple[str, str]:
-        """Close a layer: the input of what follows it, and the residual stream."""
+        """Add a layer's last update. Returns the normalised input of what follows, and the residual stream."""
         normed = HIDDEN if layer == self.sizes.layers - 1 else None
         return next_norm.after_adding(self.graph, x, update, normed, f"{RESIDUAL}.{layer}")
 
     def finish(self, head: Projection) -> None:
+        """Apply the LM head to the positions that were asked for, and declare the outputs."""
         graph = self.graph
         # An input with a default, so a program that has never heard of it gets every position.
         keep = graph.constant(0, name=graph.input(KEEP, np.int64, []))
@@ -184,6 +157,29 @@ class Layers:
         head(graph, graph.op("Slice", HIDDEN, start, graph.constant([2**62]), graph.constant([1])), LOGITS)
         for name in (HIDDEN, *(f"{RESIDUAL}.{layer}" for layer in range(self.sizes.layers))):
             graph.output(name, np.float32, ["batch_size", "sequence_length", self.sizes.hidden])
+
+    def _rotary_tables(self, rope: Rope) -> list[str]:
+        """cos and sin, written once for all the layers that share `rope`."""
+        if rope not in self._tables:
+            graph, prefix = self.graph, f"rotary.{len(self._tables)}"
+            tables = rope.tables(self.sizes.context, self.sizes.padded_head // 2)
+            written = [graph.weight(f"{prefix}.{name}", table) for name, table in tables]
+            if rope.long_after:
+                rows = self._long_rope_rows(rope.long_after)
+                written = [graph.op("Slice", table, *rows) for table in written]
+            self._tables[rope] = written
+        return self._tables[rope]
+
+    def _long_rope_rows(self, long_after: int) -> tuple[str, str]:
+        """The start and end of the rows that this pass needs, in a table of short-context rows and then long ones."""
+        graph, self.long_rope_after = self.graph, long_after
+        reach = graph.op("Add", graph.op("ReduceMax", self.positions, keepdims=0), graph.constant(1))
+        is_long = graph.op("Cast", graph.op("Greater", reach, graph.constant(long_after)), to=TensorProto.INT64)
+        # An input with a default. A program sets it to 1 while it reads the start of a long sequence in chunks.
+        forced = graph.constant(0, name=graph.input(USE_LONG_ROPE, np.int64, []))
+        start = graph.op("Mul", graph.op("Max", is_long, forced), graph.constant([long_after]))
+        count = graph.op("Max", reach, graph.op("Cast", self._total_length, to=TensorProto.INT64))
+        return start, graph.op("Add", start, count)
 
     def _projection(self, module: str, matrix: Weights) -> Projection:
         if self._precision == "fp32":
@@ -199,10 +195,3 @@ class Layers:
     @lazy
     def _mixing(self) -> str:
         return self.graph.weight("mixing", mixing_matrix())
-
-
-def head_size(config: Config, hidden: int, heads_option: str) -> int:
-    heads = config.size(heads_option)
-    if hidden % heads:
-        config.refuse(heads_option, f"It must divide the hidden size, {hidden}.")
-    return hidden // heads

@@ -1,5 +1,6 @@
 """A checkpoint's config.json. An option that changes the maths is honoured or refused by name."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NoReturn
@@ -22,6 +23,8 @@ _NEUTRAL: Mapping[str, Any] = {
 
 @dataclass(frozen=True)
 class Config:
+    """Options read with their type checked. An option that is null takes the default, as a missing one does."""
+
     options: Mapping[str, Any]
 
     def get(self, name: str, default: Any = None) -> Any:
@@ -40,20 +43,37 @@ class Config:
             self._invalid(name, "a number, 0 or more")
         return float(value)
 
+    def positive(self, name: str, default: float | None = None) -> float:
+        value = self.get(name, default)
+        if type(value) not in (int, float) or not 0 < value < math.inf:
+            self._invalid(name, "a number above 0")
+        return float(value)
+
+    def section(self, name: str) -> "Config":
+        """The options nested under `name`, without those that are null."""
+        options = self.get(name, {})
+        if not isinstance(options, Mapping):
+            self._invalid(name, "an object")
+        return Config({key: value for key, value in options.items() if value is not None})
+
     def refuse(self, name: str, way_out: str = EXPORT_IT) -> NoReturn:
         value = f"{self.options.get(name)!r:.200}"
         raise PlaygroundError(f"config.json sets {name} = {value}, which conversion does not support. {way_out}")
 
-    def refuse_foreign_options(self) -> None:
+    def refuse_foreign_options(self, honoured: frozenset[str], stock_code: str | None) -> None:
+        """Refuse quantised weights, a repo's own code, and other families' options unless they are `honoured`."""
         for name in ("quantization_config", "quantization"):
             if self.get(name):
                 self.refuse(name, 'Load the unquantised model, with precision "int8" if it should be small.')
-        if any(name.startswith("AutoModel") for name in self.get("auto_map", ())):
+        classes = self.section("auto_map").options
+        # A fine-tune names its base's code as "owner/repo--module.Class".
+        code = {str(classes[name]).rpartition("--")[2] for name in classes if name.startswith("AutoModel")}
+        if code and (stock_code is None or any(not name.startswith(f"{stock_code}.") for name in code)):
             self.refuse("auto_map", f"It names code of the repo's own, which is never run. {EXPORT_IT}")
         for name, neutral in _NEUTRAL.items():
-            if self.get(name, neutral) != neutral:
+            if name not in honoured and self.get(name, neutral) != neutral:
                 self.refuse(name)
 
     def _invalid(self, name: str, wanted: str) -> NoReturn:
-        found = f"it is {self.options[name]!r}" if name in self.options else "it is missing"
+        found = f"it is {self.options[name]!r:.200}" if name in self.options else "it is missing"
         raise PlaygroundError(f"{name} in config.json must be {wanted}, but {found}. Correct the file.")
