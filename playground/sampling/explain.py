@@ -12,6 +12,8 @@ from playground.sampling.stage import TokenAtStage
 
 def explain(outcome: Outcome, token: int) -> str:
     """The stage that cut the token and why, or how it got through each stage that concerned it."""
+    if outcome.raw.listed is not None and token not in outcome.raw.listed:
+        return "not among the listed tokens, so its probability is not known"
     clauses = []
     for place, result in enumerate(outcome.stages):
         stage = result.stage
@@ -20,7 +22,7 @@ def explain(outcome: Outcome, token: int) -> str:
         if stage.adjusts and result.before[token] == result.logits[token]:
             continue
         context = replace(outcome.context, earlier=outcome.stages[:place])
-        reason = stage.reason(TokenAtStage(token, result, context))
+        reason = stage.reason(TokenAtStage(token, result.with_stand_ins or result, context))
         if result.cut(token):
             return f"cut by {stage.title}: {reason}"
         if result.name != "temperature":  # It treats all tokens alike, so it says nothing about this one.

@@ -8,6 +8,7 @@ from playground.lazy import lazy
 from playground.sampling.context import SamplerContext
 from playground.sampling.distribution import Distribution
 from playground.sampling.draw import draw
+from playground.sampling.exactness import why_estimate
 from playground.sampling.maths import Floats
 from playground.sampling.stage import StageResult
 
@@ -20,6 +21,17 @@ class Outcome:
     #: [vocab], exactly 0 where cut.
     probs: Floats
     context: SamplerContext
+    #: What the sampler leaves to the tokens that `raw` does not list. It adds up to 1 with `probs`.
+    unlisted: float = 0.0
+
+    @lazy
+    def estimate_reason(self) -> str | None:
+        """A sentence on why `probs` may differ from what the model's whole logits would give. None if they cannot."""
+        return why_estimate(self.raw, self.context)
+
+    @property
+    def is_exact(self) -> bool:
+        return self.estimate_reason is None
 
     @property
     def step(self) -> SamplerContext:
@@ -53,5 +65,14 @@ class Outcome:
         return next((result.name for result in self.stages if result.cut(token)), None)
 
     def draw(self, number: float) -> int:
-        """The token that a random number in [0, 1) picks."""
-        return draw(self.probs, number)
+        """The token that a random number in [0, 1) picks.
+
+        The unlisted mass lies last. A number that falls in it cannot name a token, so it draws again among the listed.
+        """
+        if self.falls_in_unlisted(number):
+            return draw(self.probs, (number - (1 - self.unlisted)) / self.unlisted)
+        return draw(self.probs, number / (1 - self.unlisted))
+
+    def falls_in_unlisted(self, number: float) -> bool:
+        """Whether the whole distribution would have given an unlisted token for this random number."""
+        return self.unlisted > 0 and number >= 1 - self.unlisted

@@ -11,7 +11,7 @@ from playground.errors import PlaygroundError
 from playground.sampling.context import SamplerContext, Vocabulary
 from playground.sampling.distribution import Distribution
 from playground.sampling.hooks import CORRECT, SamplerHooks
-from playground.sampling.maths import Ids
+from playground.sampling.maths import Floats, Ids
 from playground.sampling.order import active_stages
 from playground.sampling.outcome import Outcome
 from playground.sampling.settings import SPECS, STAGES, Settings
@@ -21,8 +21,9 @@ from playground.sampling.stage import Stage, StageResult
 class NoTokenLeftError(PlaygroundError):
     """A stage removed the last token."""
 
-    def __init__(self, stage: Stage) -> None:
-        super().__init__(f"No token is left after {stage.label}. Relax {stage.name}, or a stage before it.")
+    def __init__(self, stage: Stage, is_whole: bool = True) -> None:
+        token = "token" if is_whole else "listed token"
+        super().__init__(f"No {token} is left after {stage.label}. Relax {stage.name}, or a stage before it.")
         self.stage = stage
 
 
@@ -90,13 +91,31 @@ class Sampler:
         context = SamplerContext(self.settings, ids, prompt_length, self.eos_ids, self.breaker_ids, self.vocabulary)
         context = self.hooks.remember(context)
         current = self.hooks.receive(raw.logits, context)
+        stand_ins = raw.stand_ins
         for stage in self.stages:
-            result = StageResult(stage, current, stage.run(current, stage.value, context))
+            result = _run_stage(stage, current, stand_ins, context)
             if result.logits.max() == -np.inf:
-                raise NoTokenLeftError(stage)
+                raise NoTokenLeftError(stage, raw.is_whole)
+            if result.with_stand_ins:
+                stand_ins = result.with_stand_ins.logits[len(current) :]
             context = replace(context, earlier=(*context.earlier, result))
             current = result.logits
-        return Outcome(raw, self.hooks.normalise(current, context), context)
+        if not len(stand_ins):
+            return Outcome(raw, self.hooks.normalise(current, context), context)
+        probs, rest = np.split(self.hooks.normalise(np.concatenate([current, stand_ins]), context), [len(current)])
+        return Outcome(raw, probs, context, float(rest.sum()))
+
+
+def _run_stage(stage: Stage, logits: Floats, stand_ins: Floats, context: SamplerContext) -> StageResult:
+    """Built-in cuts also see the stand-ins for unlisted tokens. Other stages go by token ids, and these have none."""
+    if not len(stand_ins):
+        return StageResult(stage, logits, stage.run(logits, stage.value, context))
+    before = np.concatenate([logits, stand_ins])
+    if stage.name in STAGES and not stage.adjusts:
+        after = stage.run(before, stage.value, context)
+    else:
+        after = np.concatenate([stage.run(logits, stage.value, context), stand_ins])
+    return StageResult(stage, logits, after[: len(logits)], StageResult(stage, before, after))
 
 
 def _built_in(name: str, value: object, hooks: SamplerHooks) -> Stage:

@@ -73,6 +73,8 @@ class StageResult:
     stage: Stage
     before: Floats
     logits: Floats
+    #: If the distribution has unlisted mass: the same result, with `Distribution.stand_ins` after the real tokens.
+    with_stand_ins: "StageResult | None" = None
 
     @property
     def name(self) -> str:
@@ -80,11 +82,11 @@ class StageResult:
 
     @lazy
     def probs(self) -> Floats:
-        return softmax(self.logits)
+        return self.with_stand_ins.probs[: len(self.logits)] if self.with_stand_ins else softmax(self.logits)
 
     @lazy
     def probs_before(self) -> Floats:
-        return softmax(self.before)
+        return self.with_stand_ins.probs_before[: len(self.before)] if self.with_stand_ins else softmax(self.before)
 
     @property
     def survivors(self) -> int:
@@ -93,6 +95,8 @@ class StageResult:
     @property
     def mass_removed(self) -> float:
         """The probability of the tokens that this stage cut, as a share of what reached the stage."""
+        if self.with_stand_ins:
+            return self.with_stand_ins.mass_removed
         return float(self.probs_before[self.logits == -np.inf].sum())
 
     def cut(self, token: int) -> bool:

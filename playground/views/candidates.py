@@ -19,6 +19,8 @@ _LABEL_WIDTH = 16
 _ROOM = 1.45
 #: `cut_by` of the row for all other tokens, when none of them survives. Different stages may have cut them.
 _SEVERAL = "several stages"
+#: The label of the row for the tokens that a server or a file leaves out.
+UNLISTED = "unlisted"
 _REST = "#b9bfc8"
 
 
@@ -43,12 +45,23 @@ def shown_tokens(outcome: Outcome, top: int, also: Sequence[int] = ()) -> list[i
 def candidate_rows(outcome: Outcome, label: Labeller, top: int, also: Sequence[int] = ()) -> list[Candidate]:
     tokens = shown_tokens(outcome, top, also)
     rows = [Candidate.of(outcome, token, label) for token in tokens]
-    others = len(outcome.probs) - len(tokens)
-    if others:
+    listed = outcome.raw.listed
+    others = len(outcome.probs if listed is None else listed) - len(tokens)
+    if others > 0:
         prob, sampler_prob = _rest(outcome.raw_probs, tokens), _rest(outcome.probs, tokens)
         cut = _SEVERAL if outcome.survivors == sum(row.sampler_logit > -np.inf for row in rows) else None
         rows.append(Candidate(None, "", plural(others, "other"), np.nan, prob, np.nan, sampler_prob, cut))
-    return rows
+    return rows if listed is None else [*rows, unlisted_row(outcome)]
+
+
+def unlisted_row(outcome: Outcome) -> Candidate:
+    """All the tokens that the distribution does not list. A probability that is not known is NaN."""
+    if outcome.raw.unlisted is None:
+        prob, sampler_prob, is_cut = np.nan, 0.0 if outcome.is_exact else np.nan, outcome.is_exact
+    else:
+        prob, sampler_prob = outcome.raw.unlisted, outcome.unlisted
+        is_cut = prob > 0 and sampler_prob == 0
+    return Candidate(None, "", UNLISTED, np.nan, prob, np.nan, sampler_prob, _SEVERAL if is_cut else None)
 
 
 def cut_text(row: Candidate) -> str | None:
@@ -75,6 +88,13 @@ def candidates_view(
         f"the sampler. {outcome.survivors:,} of {plural(len(outcome.probs), 'token')} "
         f"{'survives' if outcome.survivors == 1 else 'survive'}."
     )
+    if outcome.raw.listed is not None:
+        summary = f"{outcome.survivors:,} of {plural(len(outcome.raw.listed), 'listed token')} "
+        summary += "survives." if outcome.survivors == 1 else "survive."
+    if outcome.estimate_reason:
+        summary += f" The sampler's figures are an estimate. {outcome.estimate_reason}"
+    elif outcome.raw.listed is not None:
+        summary += " The sampler's figures are exact."
     return {
         "figure": candidates_figure(rows, scale, chosen, mark),
         "rows": [vars(row) | {"cut_by": cut_text(row), "text": _spoken(row)} for row in rows],

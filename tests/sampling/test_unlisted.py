@@ -1,0 +1,112 @@
+"""A distribution that lists only some tokens, checked against the sampler run on the whole of it."""
+
+import numpy as np
+import pytest
+
+from playground import PlaygroundError, Settings, apply
+from playground.sampling import ENGINES
+from playground.sampling.distribution import Distribution
+from playground.sampling.explain import explain
+from playground.sampling.maths import log_softmax
+from playground.sampling.sampler import NoTokenLeftError
+from playground.views.candidates import candidate_rows
+
+TOP_THREE = Distribution.from_logprobs(np.log([0.5, 0.2, 0.1]), [7, 2, 4], size=10)
+
+
+def test_listed_tokens_keep_their_true_probabilities():
+    outcome = apply(TOP_THREE)
+    assert outcome.raw_probs[[7, 2, 4]] == pytest.approx([0.5, 0.2, 0.1])
+    assert outcome.probs[[7, 2, 4]] == pytest.approx([0.5, 0.2, 0.1])
+    assert (TOP_THREE.unlisted, outcome.unlisted) == pytest.approx((0.2, 0.2))
+    rows = candidate_rows(outcome, str, 2)
+    assert [row.label for row in rows] == ["7", "2", "1 other", "unlisted"]
+    assert [row.prob for row in rows] == pytest.approx([0.5, 0.2, 0.1, 0.2])
+    assert "not known" in explain(outcome, 0)
+
+
+@pytest.mark.parametrize(
+    ("settings", "reason"),
+    [
+        ({}, None),
+        ({"temperature": 0}, None),
+        ({"temperature": 1.5, "top_k": 3}, None),
+        ({"top_p": 0.75}, None),
+        ({"temperature": 0.5, "top_p": 0.85}, None),
+        ({"min_p": 0.3}, None),
+        ({"top_k": 40, "min_p": 0.3}, None),
+        ({"presence_penalty": 1, "top_k": 2}, None),
+        ({"repetition_penalty": 1.3, "temperature": 0}, None),
+        ({"top_k": 4}, "Top-k 4 may keep tokens beyond the 3 listed tokens."),
+        ({"top_p": 0.9}, "Top-p 0.9 may keep"),
+        ({"temperature": 0.7}, "at temperature 0.7"),
+        ({"logit_bias": {0: 5}, "temperature": 0}, "can lift"),
+        ({"presence_penalty": 1, "top_k": 3}, "can lower"),
+        ({"repetition_penalty": 1.3, "top_k": 3}, "only log-probabilities are known"),
+        ({"typical_p": 0.5}, "Typical-p 0.5 depends"),
+    ],
+)
+def test_what_three_tokens_settle(settings, reason):
+    outcome = apply(TOP_THREE, Settings(**settings), history=[4, 1])
+    assert outcome.is_exact if reason is None else reason in outcome.estimate_reason
+
+
+def test_a_number_picks_the_token_that_the_whole_distribution_would():
+    outcome = apply(TOP_THREE)
+    assert [outcome.draw(number) for number in (0.49, 0.51, 0.79)] == [7, 2, 4]
+    assert [outcome.falls_in_unlisted(number) for number in (0.79, 0.81)] == [False, True]
+    assert outcome.draw(0.81) == 7
+
+
+def test_logits_are_not_log_probabilities():
+    with pytest.raises(PlaygroundError, match="not log-probabilities"):
+        Distribution.from_logprobs([2.0, 1.0], [0, 1], size=5)
+
+
+CHOICES = {
+    "temperature": [0, 0.3, 0.7, 1.6],
+    "top_k": [1, 2, 5, 12],
+    "top_p": [0, 0.3, 0.6, 0.9],
+    "min_p": [0.02, 0.2, 0.6],
+    "repetition_penalty": [0.7, 1.3],
+    "presence_penalty": [-1, 1],
+    "frequency_penalty": [-0.5, 0.5],
+    "logit_bias": [{3: 4.0}, {3: -np.inf}, {1: -1.0, 2: 1.0}],
+    "no_repeat_ngram_size": [1, 2],
+    "dry_multiplier": [1.0],
+    "epsilon_cutoff": [0.05],
+    "eta_cutoff": [0.05],
+    "typical_p": [0.5],
+    "top_n_sigma": [1.0],
+    "xtc_probability": [0.5],
+}
+
+
+def test_a_result_called_exact_is_what_the_whole_logits_give():
+    rng = np.random.default_rng(0)
+    exact = 0
+    for case in range(3000):
+        logits = rng.normal(rng.uniform(-4, 4), rng.uniform(0.5, 4), 24)
+        names = [name for place, name in enumerate(CHOICES) if rng.random() < (0.4 if place < 4 else 0.1)]
+        settings = Settings(
+            **{name: CHOICES[name][rng.integers(len(CHOICES[name]))] for name in names},
+            preset=str(rng.choice(list(ENGINES))),
+            order=rng.permutation(names).tolist() if rng.random() < 0.5 else (),
+            seed=case,
+        )
+        top = int(rng.choice([0, 1, 3, 8, 24]))
+        ids = np.union1d(np.argsort(-logits)[:top], rng.integers(24, size=int(top == 0 or rng.random() < 0.3)))
+        if rng.random() < 0.7:
+            listed = Distribution.from_logprobs(log_softmax(logits)[ids], ids, 24, top=top)
+        else:
+            listed = Distribution.from_listed_logits(logits[ids], ids, 24, top=top)
+        history = rng.integers(24, size=rng.integers(6))
+        try:
+            outcome = apply(listed, settings, history)
+        except NoTokenLeftError:
+            continue
+        assert outcome.probs.sum() + outcome.unlisted == pytest.approx(1)
+        if outcome.is_exact:
+            exact += 1
+            assert outcome.probs[ids] == pytest.approx(apply(logits, settings, history).probs[ids], abs=1e-9), case
+    assert exact > 1200
