@@ -1,5 +1,8 @@
-const data = JSON.parse(document.getElementById("data").textContent);
-const byId = (id) => document.getElementById(id);
+// Runs inside an exported report, which holds its data as JSON and works offline.
+
+/** @param {string} id */
+const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
+const data = JSON.parse(byId("data").textContent);
 const options = { responsive: true, displaylogo: false, displayModeBar: false };
 
 function element(tag, text) {
@@ -8,7 +11,7 @@ function element(tag, text) {
 
 function show(position) {
   const view = data.views[position] ?? { lines: ["The first token has no probability: nothing came before it."] };
-  [...byId("strip").children].forEach((token, index) => token.setAttribute("aria-pressed", index === position));
+  [...byId("strip").children].forEach((token, index) => token.setAttribute("aria-pressed", String(index === position)));
   byId("lines").replaceChildren(...view.lines.map((line) => element("p", line)));
   byId("candidates").hidden = !view.figure;
   if (!view.figure) return;

@@ -3,6 +3,11 @@
 import { field, h, select } from "../lib/dom.js";
 import { KINDS, logitsInput } from "../uploads/logits_input.js";
 
+/**
+ * @param {CompareState} state
+ * @param {CompareChange} change
+ * @returns {CompareMode}
+ */
 export function fileMode(state, change) {
   const saved = (state.source ??= { text: "", file: null, key: null, hints: {} });
   const placing = (state.placing ??= {});

@@ -12,6 +12,7 @@ import { cacheMode, defaultModelB, modelsMode, samplersMode } from "./modes.js";
 import { resultPanel } from "./result.js";
 
 // Each is named after its route, and gives `{element, request(), sources?}`. The request is null until it has a file.
+/** @type {Record<CompareModeName, [title: string, make: (state: CompareState, change: CompareChange) => CompareMode]>} */
 const MODES = {
   models: ["Two models", modelsMode],
   cache: ["With and without the cache", cacheMode],
@@ -19,13 +20,15 @@ const MODES = {
   samplers: ["Two samplers", samplersMode],
 };
 
+/** @param {HTMLElement} root */
 export async function start(root) {
-  const state = { ...loadState("compare") };
+  const state = /** @type {CompareState} */ ({ ...loadState("compare") });
   const subject = await modelAndPrompt(state, "Model A", change);
   // The worked example never waits for a second model to be downloaded or converted.
   const partner = defaultModelB(subject.name);
   state.mode ??= partner.ready && partner.name !== subject.name ? "models" : "samplers";
 
+  /** @type {Record<string, CompareMode>} */
   const modes = {};
   const options = h(".stack");
   const result = resultPanel();
@@ -50,6 +53,7 @@ export async function start(root) {
     });
   }
 
+  /** @param {Partial<CompareState>} [changes] */
   function change(changes = {}) {
     saveState("compare", Object.assign(state, changes));
     const mode = (modes[state.mode] ??= MODES[state.mode][1](state, change));
@@ -57,7 +61,7 @@ export async function start(root) {
     outcome.run();
   }
 
-  const names = Object.entries(MODES).map(([id, [title]]) => [id, title]);
+  const names = /** @type {[CompareModeName, string][]} */ (Object.entries(MODES).map(([id, [title]]) => [id, title]));
   const switcher = segmented("Compare", names, state.mode, (mode) => change({ mode }));
   const side = h(".card.stack", field("Model", subject.picker), options);
   fill(

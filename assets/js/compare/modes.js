@@ -6,12 +6,16 @@ import { samplerPanel } from "../lib/controls/sampler_panel.js";
 import { field, fill, h, segmented } from "../lib/dom.js";
 import { config } from "../lib/shell.js";
 
+/** @type {Settings[]} */
 const FIRST_SAMPLERS = [{}, { temperature: 0.6 }];
 
-/** What a model is most usefully compared with: itself in 8 bits, or else any other. */
+/**
+ * The model that is most useful to compare with: the same one in 8 bits, or else any other.
+ * @param {string} name
+ */
 export function defaultModelB(name) {
   const named = (wanted) => config.models.find((model) => model.name === wanted);
-  return named(`${name} (int8)`) ?? config.models.find((model) => model.name !== name) ?? named(name);
+  return named(`${name} (int8)`) ?? config.models.find((model) => model.name !== name) ?? config.models[0];
 }
 
 function newTokens(state, change, key, min, help) {
@@ -21,6 +25,11 @@ function newTokens(state, change, key, min, help) {
 
 const GREEDY = "Both also read this many of A's top tokens.";
 
+/**
+ * @param {CompareState} state
+ * @param {CompareChange} change
+ * @returns {CompareMode}
+ */
 export function modelsMode(state, change) {
   state.other ??= defaultModelB(state.model).name;
   const picker = modelPicker({ value: state.other, label: "Model B", onChange: ({ name }) => change({ other: name }) });
@@ -31,6 +40,11 @@ export function modelsMode(state, change) {
   };
 }
 
+/**
+ * @param {CompareState} state
+ * @param {CompareChange} change
+ * @returns {CompareMode}
+ */
 export function cacheMode(state, change) {
   const help =
     "A cache saves work and should change nothing but rounding. A wrong mask or position id shows from position 1 on.";
@@ -40,6 +54,11 @@ export function cacheMode(state, change) {
   };
 }
 
+/**
+ * @param {CompareState} state
+ * @param {CompareChange} change
+ * @returns {CompareMode}
+ */
 export function samplersMode(state, change) {
   state.samplers ??= FIRST_SAMPLERS;
   state.seed ??= 7;
@@ -47,6 +66,7 @@ export function samplersMode(state, change) {
     samplerPanel({ settings, seed: false, onChange: (next) => change({ samplers: state.samplers.with(side, next) }) }),
   );
   const shown = h("div", panels[1].element);
+  /** @type {[number, string][]} */
   const sides = ["Sampler A", "Sampler B"].map((text, side) => [side, text]);
   const which = segmented("Sampler to set", sides, 1, (side) => fill(shown, panels[side].element));
   const help = "Both get the same random number at each position.";

@@ -5,6 +5,7 @@ import { button, codeBlock, fill, h, segmented, table } from "../lib/dom.js";
 import { showError } from "../lib/notices.js";
 import { openTab } from "../lib/shell.js";
 
+/** @type {[key: string, label: string, help: string][]} */
 const MEASURES = [
   ["kl", "KL", "KL(A ‖ B) in nats: 0 when the two distributions are the same."],
   ["total_variation", "probability moved", "The share of the probability that B puts on other tokens than A."],
@@ -20,7 +21,8 @@ function numberIfCrowded(layout, width) {
 }
 
 export function resultPanel() {
-  let view = null;
+  /** @type {ComparisonView} */
+  let view;
   let measure = "kl";
   let selected = 0;
   const along = chart("Difference by position", {
@@ -51,7 +53,7 @@ export function resultPanel() {
       y1: 1,
       line: { width: 1.5 },
     };
-    meaning.textContent = `${MEASURES.find(([key]) => key === measure)[2]} ≠ marks another top token.`;
+    meaning.textContent = `${MEASURES.find(([key]) => key === measure)?.[2]} ≠ marks another top token.`;
     return along.draw({ data, layout: { ...layout, shapes: [frame] } });
   }
 
@@ -106,6 +108,10 @@ export function resultPanel() {
     ),
   );
 
+  /**
+   * @param {ComparisonView} next
+   * @param {CompareRequest} request
+   */
   function draw(next, request) {
     view = next;
     [found.hidden, waiting.hidden] = [false, true];
@@ -123,6 +129,10 @@ export function resultPanel() {
   };
 }
 
+/**
+ * @param {ComparisonView} view
+ * @param {CompareRequest} request
+ */
 function verdict(view, request) {
   const side = (letter, place) =>
     h(
@@ -141,8 +151,13 @@ function verdict(view, request) {
   ];
 }
 
-/** A sampler's settings, and the text that it writes by itself. */
-function written({ prompt_ids, written }, { model, prompt, chat, settings, seed }, place) {
+/**
+ * A sampler's settings, and the text that it writes by itself.
+ * @param {ComparisonView} view
+ * @param {CompareRequest} request
+ * @param {number} place
+ */
+function written({ prompt_ids, written }, { model, prompt, chat, settings = [], seed }, place) {
   const { text, token_ids } = written[place];
   const message = {
     model,

@@ -6,8 +6,10 @@ import { KINDS } from "../uploads/logits_input.js";
 
 const OTHER = "\0other";
 
-/** `onChange(changes)` gets some of `tokenizer`, `kind`, `history` and `prompt_length`. Returns the
- * two halves of the panel, `top` and `bottom`, and `show(place)`. */
+/**
+ * The panel comes in two halves, `top` and `bottom`, which go either side of the sampler's controls.
+ * @param {(changes: Partial<DoctorPlace>) => unknown} onChange
+ */
 export function contextPanel(onChange) {
   const names = config.models.map((model) => model.name).filter((name, _, all) => !isInt8Twin(name, all));
   const choices = [["", "none: show ids"], ...names, ...(config.hosted ? [] : [[OTHER, "another…"]])];
@@ -35,17 +37,24 @@ export function contextPanel(onChange) {
   const promptLength = h("input", {
     type: "number",
     min: 0,
-    onchange: () => onChange({ prompt_length: (promptLength.value = Math.max(Math.round(promptLength.value), 0)) }),
+    onchange: () => onChange({ prompt_length: readPromptLength() }),
   });
 
+  function readPromptLength() {
+    const length = Math.max(Math.round(Number(promptLength.value)), 0);
+    promptLength.value = String(length);
+    return length;
+  }
+
+  /** @param {DoctorPlace} place */
   function show(place) {
     path.hidden = !place.tokenizer || names.includes(place.tokenizer);
     [tokenizer.value, path.value] = path.hidden ? [place.tokenizer, ""] : [OTHER, place.tokenizer];
-    [kind.value, history.value, promptLength.value] = [place.kind, place.history, place.prompt_length];
+    [kind.value, history.value, promptLength.value] = [place.kind, place.history, String(place.prompt_length)];
   }
 
-  const inline = (...parts) => {
-    const element = field(...parts);
+  const inline = (label, control, help) => {
+    const element = field(label, control, help);
     element.classList.add("inline");
     return element;
   };

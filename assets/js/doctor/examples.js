@@ -1,5 +1,6 @@
 // Worked examples. The outputs are what a sampler with the bug gives, to four places.
 
+/** @type {DoctorExample[]} */
 export const EXAMPLES = [
   {
     title: "A bug that only top-p shows",

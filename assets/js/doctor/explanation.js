@@ -6,8 +6,12 @@ import { fill, h } from "../lib/dom.js";
 import { count } from "../lib/format.js";
 
 /**
- * `place()` is the request for the position in view. `onMove(changes)` fires for another batch or position, and
- * `onOptions({top, scale})` for another chart. Returns `{element, setOptions, draw(view), fail(message)}`.
+ * `place()` is the request for the position in view. `onMove` fires when the visitor picks another batch or
+ * position, and `onOptions` when they change the chart's scale or length.
+ * @param {object} options
+ * @param {() => DoctorRequest} options.place
+ * @param {(changes: Partial<DoctorPlace>) => unknown} options.onMove
+ * @param {(options: ChartOptions) => unknown} options.onOptions
  */
 export function explanationPanel({ place, onMove, onOptions }) {
   const why = h("p.why");
@@ -23,6 +27,7 @@ export function explanationPanel({ place, onMove, onOptions }) {
   const controls = h(".row.spread", h(".row", steppers.batch.element, steppers.position.element), panel.controls);
   const chart = h("div", panel.element, why);
 
+  /** @param {LogitsView} view */
   function draw(view) {
     summary.textContent = view.summary;
     fill(
@@ -59,6 +64,7 @@ function stepper(label, onChange) {
   const range = h("span.help");
   const element = h("label.row", { hidden: true }, h("span.label", label), input, range);
   let shown = 0;
+  /** @param {StepperRange} range */
   function set({ at, count: total }) {
     [shown, element.hidden, input.max, range.textContent] = [at, total < 2, total - 1, `of 0 to ${count(total - 1)}`];
     if (document.activeElement !== input) input.value = at;

@@ -17,11 +17,16 @@ const OUTPUTS = [
   ["logits", "processed logits"],
   ["tokens", "drawn token ids"],
 ];
+/** @type {[string, string][]} */
 const LANGUAGES = [
   ["numpy", "numpy"],
   ["csharp", "C#"],
 ];
 
+/**
+ * @param {DoctorExample} example
+ * @returns {DoctorState}
+ */
 function stateOf({ logits, output = "", outputIs = "probs", history = "", settings = {} }) {
   const box = (text) => ({ text, file: null, key: null, hints: {} });
   return {
@@ -35,8 +40,10 @@ function stateOf({ logits, output = "", outputIs = "probs", history = "", settin
   };
 }
 
+/** @param {HTMLElement} root */
 export function start(root) {
-  let state = loadState("doctor")?.version === VERSION ? loadState("doctor") : stateOf(EXAMPLES[0]);
+  const stored = loadState("doctor");
+  let state = stored?.version === VERSION ? stored : stateOf(EXAMPLES[0]);
 
   function save() {
     if (saveState("doctor", state)) return;
@@ -107,7 +114,10 @@ export function start(root) {
         state = next;
         show();
       };
-      open({ ...stateOf(EXAMPLES.find((example) => example.title === title)), language: state.language });
+      open({
+        ...stateOf(EXAMPLES.find((example) => example.title === title) ?? EXAMPLES[0]),
+        language: state.language,
+      });
       if (before.logits.file || !EXAMPLES.some((example) => example.logits === before.logits.text)) {
         notify("The example has replaced your numbers.", { action: ["Undo", () => open(before)], seconds: 20 });
       }

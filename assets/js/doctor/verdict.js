@@ -38,7 +38,9 @@ export function verdictPanel() {
     fill(body, h(`p.callout${["bug", "unknown", "problem"].includes(kind) ? ".warning" : ""}`, message), details);
   }
 
+  /** @param {VerdictView} view */
   function draw(view) {
+    /** @param {Finding} finding */
     const finding = ({ id, title, cause, fix }) =>
       h(
         ".finding",

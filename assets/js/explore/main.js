@@ -18,8 +18,10 @@ import { stepControls } from "./step_controls.js";
 import { tokenStrip } from "./token_strip.js";
 import { viewTabs } from "./views/index.js";
 
+/** @type {Sampler} */
 const FIRST_SAMPLER = { settings: { temperature: 0.8, top_p: 0.9, seed: 7 }, bugs: [] };
 
+/** @param {HTMLElement} root */
 export async function start(root) {
   const session = new Session();
   layOut(root, session);
@@ -32,6 +34,10 @@ export async function start(root) {
   return (message) => session.act(() => receive(session, message));
 }
 
+/**
+ * @param {HTMLElement} root
+ * @param {Session} session
+ */
 function layOut(root, session) {
   const prompt = promptBar(session);
   const sampler = samplerPanel({
@@ -64,9 +70,13 @@ function layOut(root, session) {
   );
 }
 
-/** The tokens decoded together, as a reader would see them. */
+/**
+ * The tokens decoded together, as a reader would see them.
+ * @param {Session} session
+ */
 function wholeText(session) {
   const element = h("p.text.whole-text", { "aria-label": "The text so far", tabindex: 0 });
+  /** @type {string | null} */
   let shown = null;
   const update = latest(async () => {
     const request = session.run.text();
@@ -79,7 +89,10 @@ function wholeText(session) {
   return element;
 }
 
-/** The link's run, else the one from before a reload, else the worked example. */
+/**
+ * The link's run, else the one from before a reload, else the worked example.
+ * @param {Session} session
+ */
 async function firstRun(session) {
   const kept = loadState("run");
   if (await openLink(session).catch(showError)) return;
@@ -87,6 +100,7 @@ async function firstRun(session) {
     try {
       return await session.restore(kept);
     } catch (error) {
+      /** @type {NoticeAction} */
       const action = ["Try again", () => session.act(() => session.restore(kept))];
       notify(`The run that you had could not be opened. ${error.message}`, { kind: "error", id: "kept", action });
     }
@@ -95,13 +109,17 @@ async function firstRun(session) {
   await session.begin(model, firstExample(model), structuredClone(FIRST_SAMPLER));
 }
 
-/** From another tab: `{model, prompt: {text, chat}, prompt_ids?, token_ids?, settings?, bugs?}`. */
-async function receive(session, { model: name, prompt, prompt_ids, token_ids = [], settings = {}, bugs = [] }) {
+/**
+ * Open a text that another tab has sent.
+ * @param {Session} session
+ * @param {TabMessages["explore"]} message
+ */
+async function receive(session, { model: name, prompt: given, prompt_ids, token_ids = [], settings = {}, bugs = [] }) {
   const model = await prepareModel(name);
-  prompt = { chat: false, ...prompt };
+  const prompt = { chat: false, ...given };
   const ids = prompt_ids ?? (await call("explore/prompt", { model: name, ...prompt })).ids;
-  const usable = ([key]) => key === "seed" || !["search", "choice"].includes(config.specs[key].group);
-  const sampler = { settings: Object.fromEntries(Object.entries(settings).filter(usable)), bugs };
+  const usable = (key) => key === "seed" || !["search", "choice"].includes(config.specs[key].group);
+  const sampler = { settings: Object.fromEntries(Object.entries(settings).filter(([key]) => usable(key))), bugs };
   const { top, scale } = session.run.saved;
   const run = Run.begin({ model, prompt, ids, labels: {}, sampler, top, scale });
   token_ids.forEach((id) => run.write(run.selected, { id }, sampler));

@@ -4,7 +4,9 @@ import { call } from "../lib/api.js";
 import { candidatesPanel, explainPointed } from "../lib/candidates.js";
 import { h } from "../lib/dom.js";
 
-/** Returns `{element, controls}`. */
+/** @import { Session } from "./session.js" */
+
+/** @param {Session} session */
 export function mainChart(session) {
   const [why, draw] = [h("p"), h("p")];
   const ask = (candidate, signal) => call("explore/explain", { ...session.run.place(), candidate }, { signal });
@@ -24,10 +26,11 @@ export function mainChart(session) {
   session.on("run", () => panel.setOptions({ top: session.run.saved.top, scale: session.run.saved.scale }));
   session.on("view", () => {
     const { view } = session;
+    if (!view) return;
     onPoint(null);
     problem.hidden = !view.problem;
     panel.element.style.visibility = view.problem ? "hidden" : "";
-    if (view.problem) problem.textContent = view.problem;
+    if (view.problem !== undefined) problem.textContent = view.problem;
     else panel.draw(view);
     why.textContent = view.sentence ?? "";
     draw.textContent = view.finish ? "" : (view.draw ?? "");

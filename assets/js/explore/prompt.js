@@ -5,18 +5,28 @@ import { promptBox, promptForModel } from "../lib/controls/prompt_box.js";
 import { button, h } from "../lib/dom.js";
 import { notify } from "../lib/notices.js";
 
-/** Returns `{element, flush, removeSpace}`. `flush()` applies what has been typed, so that no action uses the old prompt. */
+/** @import { Session } from "./session.js" */
+
+/**
+ * `flush()` applies what has been typed, so that no action uses the old prompt.
+ * @param {Session} session
+ */
 export function promptBar(session) {
   let waiting = 0; // Prompts that have been typed, and whose turn has not come.
   const box = promptBox(usePrompt);
   const picker = modelPicker({ onChange: switchModel });
   const precision = h("span.badge", { title: "The precision that this model runs in." });
 
+  /**
+   * @param {ModelInfo} model
+   * @param {Prompt} prompt
+   */
   async function begin(model, prompt) {
     const { notes } = await session.begin(model, prompt);
     if (notes.length) notify(notes.join(" "), { id: "prompt", seconds: 10 });
   }
 
+  /** @param {Prompt} prompt */
   function usePrompt(prompt) {
     waiting++;
     session.stop();
@@ -27,6 +37,7 @@ export function promptBar(session) {
     });
   }
 
+  /** @param {ModelInfo} model */
   function switchModel(model) {
     session.stop();
     const prompt = promptForModel(box.get(), session.model, model);

@@ -3,17 +3,32 @@
 const same = (first, second) => JSON.stringify(first) === JSON.stringify(second);
 
 export class Run {
-  #path = null;
+  /** @type {number[]} */
+  #path = [];
 
-  /** `labels` maps token ids to their labels. */
+  /**
+   * @param {SavedRun} saved
+   * @param {TokenLabels} labels
+   */
   constructor(saved, labels) {
     this.saved = saved;
     this.labels = labels;
-    /** By node index: the model's `prob`, `surprisal` and `rank` for it. They can always be asked for again. */
+    /** @type {Map<number, Rating>} By node index. They are not saved, since the server can work them out again. */
     this.ratings = new Map();
   }
 
+  /**
+   * @param {object} options
+   * @param {ModelInfo} options.model
+   * @param {Prompt} options.prompt
+   * @param {number[]} options.ids
+   * @param {TokenLabels} options.labels
+   * @param {Sampler} options.sampler
+   * @param {number} options.top
+   * @param {string} options.scale
+   */
   static begin({ model, prompt, ids, labels, sampler, top, scale }) {
+    /** @type {RunNode[]} */
     const nodes = ids.map((id, index) => ({ id, parent: index - 1, how: "prompt" }));
     const place = { leaf: ids.length - 1, selected: ids.length };
     const saved = { model: model.name, vocab_size: model.vocab_size, prompt, sampler, samplers: [], nodes, top, scale };
@@ -22,16 +37,21 @@ export class Run {
 
   /** The node indices of the text in view. */
   get path() {
-    if (this.#path?.at(-1) !== this.saved.leaf) this.#path = this.pathTo(this.saved.leaf);
+    if (this.#path.at(-1) !== this.saved.leaf) this.#path = this.pathTo(this.saved.leaf);
     return this.#path;
   }
 
+  /** @param {number} last */
   pathTo(last) {
     const path = [];
     for (let index = last; index >= 0; index = this.saved.nodes[index].parent) path.push(index);
     return path.reverse();
   }
 
+  /**
+   * The node at a position of the text in view. The position after the last token has none.
+   * @param {number} position
+   */
   nodeAt(position) {
     return this.saved.nodes[this.path[position]];
   }
@@ -44,29 +64,42 @@ export class Run {
     return this.saved.nodes.some((node) => node.how !== "prompt");
   }
 
+  /** @param {number} id */
   label(id) {
     return this.labels[id] ?? `#${id}`;
   }
 
-  /** A request about the first `length` tokens in view. */
+  /**
+   * A request about the first `length` tokens in view.
+   * @param {number} [length]
+   * @returns {TextRequest}
+   */
   text(length = this.path.length) {
     const nodes = this.path.slice(0, length).map((index) => this.saved.nodes[index]);
     const prompt_length = nodes.filter((node) => node.how === "prompt").length;
     return { model: this.saved.model, ids: nodes.map((node) => node.id), prompt_length };
   }
 
-  /** A request about the choice at one position, under the present sampler. */
+  /**
+   * A request about the choice at one position, under the present sampler.
+   * @param {number} [position]
+   * @returns {PositionRequest}
+   */
   place(position = this.selected) {
     const { sampler, top, scale } = this.saved;
     const node = this.nodeAt(position);
     return { ...this.text(position), ...sampler, top, scale, token: node?.id, number: node?.number };
   }
 
+  /** @param {number} position */
   select(position) {
     this.saved.selected = Math.min(Math.max(position, 0), this.path.length);
   }
 
-  /** Show the branch through a node, to the end of what was written there most recently, with that node selected. */
+  /**
+   * Select a node. If it is not in view, first show the newest text that passes through it.
+   * @param {number} index
+   */
   goTo(index) {
     if (!this.path.includes(index)) {
       // A node comes after its parent in the list, so one pass finds all descendants, and the newest one last.
@@ -84,17 +117,27 @@ export class Run {
     this.select(this.selected - 1);
   }
 
+  /**
+   * @param {number} index
+   * @param {Rating} rating
+   */
   rate(index, rating) {
     this.ratings.set(index, rating);
     if (this.saved.nodes[index].how !== "prompt") this.saved.nodes[index].prob = rating.prob;
   }
 
-  /** Put a token at a position. Whatever was there stays in the tree, as another branch. */
+  /**
+   * Put a token at a position. Whatever was there stays in the tree, as another branch.
+   * @param {number} position
+   * @param {NewToken} token
+   * @param {Sampler} sampler
+   */
   write(position, { id, label, number, rating }, sampler) {
     const { nodes, samplers } = this.saved;
     let samplerIndex = samplers.findLastIndex((other) => same(other, sampler));
     if (samplerIndex < 0) samplerIndex = samplers.push(structuredClone(sampler)) - 1;
     const parent = this.path[position - 1];
+    /** @type {RunNode} */
     const node = {
       id,
       parent,
@@ -104,11 +147,12 @@ export class Run {
 
     const twins = nodes.flatMap((other, index) => (other.parent === parent && other.id === id ? [index] : []));
     const isSameChoice = (index) => nodes[index].how === node.how && nodes[index].number === node.number;
-    const isBare = (index) => nodes[index].how !== "prompt" && !nodes.some((other) => other.parent === index);
-    // The same token again is no new branch, unless it would rewrite how an existing text came about.
+    const isWrittenLeaf = (index) => nodes[index].how !== "prompt" && !nodes.some((other) => other.parent === index);
+    // Reuse a node that has this token here if it was chosen the same way, or if nothing follows it. Otherwise add a
+    // branch, so that the record of how an existing text was written never changes.
     const index =
       twins.find((twin) => isSameChoice(twin) && nodes[twin].sampler === samplerIndex) ??
-      twins.find(isBare) ??
+      twins.find(isWrittenLeaf) ??
       nodes.length;
     nodes[index] = node;
     this.labels[id] = label;
@@ -117,11 +161,15 @@ export class Run {
     this.select(position + 1);
   }
 
-  /** The recorded draws of the text in view, for replaying. */
+  /**
+   * The recorded draws of the text in view, for replaying.
+   * @returns {RecordedDraw[]}
+   */
   draws() {
     return this.path.flatMap((index, position) => {
       const { how, number, sampler } = this.saved.nodes[index];
-      return how === "drawn" ? [{ position, number, seed: this.saved.samplers[sampler].settings.seed ?? 0 }] : [];
+      if (how !== "drawn" || number === undefined || sampler === undefined) return [];
+      return [{ position, number, seed: this.saved.samplers[sampler].settings.seed ?? 0 }];
     });
   }
 }

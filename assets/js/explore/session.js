@@ -15,27 +15,48 @@ const SETTLE_MS = 300; // While running, what depends on the whole text is done 
 const FIRST_TOKEN = "The first token has no probability: nothing came before it. Select any other token.";
 
 export class Session {
-  run = null;
-  model = null;
-  /** From the `view` route, or `{problem}` if the position has none. */
+  /**
+   * Set before the tab takes any input.
+   * @type {Run}
+   */
+  run;
+  /** @type {ModelInfo} */
+  model;
+  /**
+   * The candidates at the selected position.
+   * @type {PositionView | ProblemView | null}
+   */
   view = null;
-  /** `{position, id, label}` of the first draw that would differ, `{position: null}` if none would, or null. */
+  /**
+   * Null until a replay has answered.
+   * @type {WhatIf | null}
+   */
   whatIf = null;
   running = false;
   #events = new EventTarget();
+  /** @type {Promise<unknown>} */
   #queue = Promise.resolve();
   #shown = "";
   #settledAt = 0;
 
+  /**
+   * Listen to one event, or to several separated by spaces.
+   * @param {string} names
+   * @param {() => unknown} listener
+   */
   on(names, listener) {
     for (const name of names.split(" ")) this.#events.addEventListener(name, () => listener());
   }
 
+  /** @param {"run" | "text" | "sampler" | "view" | "settled" | "whatif" | "running"} name */
   #emit(name) {
     this.#events.dispatchEvent(new Event(name));
   }
 
-  /** Actions run one after another, so that five quick clicks on Step take five steps. */
+  /**
+   * Actions run one after another, so that five quick clicks on Step take five steps.
+   * @param {() => unknown} action
+   */
   act(action) {
     return (this.#queue = this.#queue
       .then(() => {
@@ -45,7 +66,12 @@ export class Session {
       .catch(showError));
   }
 
-  /** Start from a prompt. Resolves to the server's reading of it. */
+  /**
+   * Start a new run. Resolves to the prompt's ids, their labels and the server's notes.
+   * @param {ModelInfo} model
+   * @param {Prompt} prompt
+   * @param {Sampler} [sampler]
+   */
   async begin(model, prompt, sampler = this.run.saved.sampler) {
     const read = await call("explore/prompt", { model: model.name, ...prompt });
     const { top = 10, scale = "prob" } = this.run?.saved ?? {};
@@ -58,17 +84,26 @@ export class Session {
     return read;
   }
 
-  /** Carry on a saved run. If that fails, the present one stays. */
+  /**
+   * Carry on a saved run. If that fails, the present one stays.
+   * @param {SavedRun} saved
+   */
   async restore(saved) {
     const model = await prepareModel(saved.model);
     this.adopt(new Run(saved, await call("explore/admit", { run: saved })), model);
   }
 
+  /**
+   * Replace the run in view, and offer to undo that if it had written tokens.
+   * @param {Run} run
+   * @param {ModelInfo} model
+   */
   adopt(run, model) {
     const before = { run: this.run, model: this.model };
     [this.run, this.model] = [run, model];
     run.saved.sampler.settings.seed ??= freshSeed();
     if (before.run?.hasWritten) {
+      /** @type {NoticeAction} */
       const action = ["Undo", () => this.act(() => this.adopt(before.run, before.model))];
       notify("This replaced the text that you had.", { id: "undo", action, seconds: 30 });
     }
@@ -132,11 +167,13 @@ export class Session {
     this.#emit("settled");
   }
 
+  /** @param {number} position */
   select(position) {
     this.run.select(position);
     this.#textChanged({ keepWhatIf: true });
   }
 
+  /** @param {number} index */
   goTo(index) {
     this.run.goTo(index);
     this.#textChanged();
@@ -147,7 +184,10 @@ export class Session {
     this.#textChanged();
   }
 
-  /** While a slider is dragged. `changes` has `settings`, `bugs` or both. */
+  /**
+   * Change the sampler while a slider is dragged. Only the chart follows.
+   * @param {Partial<Sampler>} changes
+   */
   adjust(changes) {
     this.run.saved.sampler = { ...this.run.saved.sampler, ...changes };
     this.#setWhatIf(null);
@@ -155,13 +195,14 @@ export class Session {
     this.#show().catch(showError);
   }
 
-  /** When it is released. The chart comes first, and never waits for the replay. */
+  /** When the slider is released: draw the chart first, then replay the draws under the new settings. */
   async release() {
     await this.#show().catch(showError);
     this.#settle();
     if (!this.running) await this.#replay().catch((error) => error.kind === "invalid" || showError(error));
   }
 
+  /** @param {ChartOptions} options */
   setOptions({ top, scale }) {
     Object.assign(this.run.saved, { top, scale });
     this.#show().then(() => this.#settle(), showError);
@@ -173,6 +214,7 @@ export class Session {
       this.#setWhatIf(await call("explore/replay", { ...this.run.place(this.run.path.length), draws }, { signal }));
   });
 
+  /** @param {WhatIf | null} whatIf */
   #setWhatIf(whatIf) {
     if (!whatIf) this.#replay.cancel();
     if (whatIf === this.whatIf) return;
@@ -180,7 +222,10 @@ export class Session {
     this.#emit("whatif");
   }
 
-  /** Draw a token at a position, or with `force`, put that one there. */
+  /**
+   * Draw a token at a position, or with `force`, put that one there. Resolves to whether the text can go on.
+   * @param {StepChoice & {position?: number}} [options]
+   */
   async step({ position = this.run.selected, ...how } = {}) {
     if (position === 0) return notify(FIRST_TOKEN, { seconds: 6 });
     const { run } = this;
@@ -197,6 +242,10 @@ export class Session {
     return taken.view && !taken.view.finish;
   }
 
+  /**
+   * @param {number} count
+   * @param {StepChoice & {position?: number}} [first]
+   */
   async stepMany(count, first = {}) {
     this.#setRunning(true);
     try {

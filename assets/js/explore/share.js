@@ -5,9 +5,14 @@ import { button, copyText, download, h } from "../lib/dom.js";
 import { notify, withProgress } from "../lib/notices.js";
 import { config } from "../lib/shell.js";
 
+/** @import { Session } from "./session.js" */
+
 const PREFIX = "#run=";
 
-/** Open the run in the address bar, if there is one. It leaves the address bar, so that a reload keeps later work. */
+/**
+ * Open the run in the address bar, if there is one. It leaves the address bar, so that a reload keeps later work.
+ * @param {Session} session
+ */
 export async function openLink(session) {
   if (!location.hash.startsWith(PREFIX)) return false;
   const link = location.hash.slice(PREFIX.length);
@@ -21,6 +26,7 @@ export function togglePresenter() {
   window.scrollTo(0, 0);
 }
 
+/** @param {Session} session */
 export function shareBar(session) {
   const run = () => ({ run: session.run.saved });
   const address = h("input.share-link", {
@@ -39,6 +45,7 @@ export function shareBar(session) {
     notify(copied ? "The link is copied." : "Copy the link from the box.", { seconds: 4 });
   }
 
+  /** @param {File} file */
   async function open(file) {
     if (file.size > config.limits.upload_bytes) {
       return notify(`That file is over the ${config.limits.upload_bytes / 2 ** 20} MB that this server opens.`, {
@@ -50,7 +57,7 @@ export function shareBar(session) {
 
   const chooser = h("input", { type: "file", accept: ".json,application/json", hidden: true });
   chooser.addEventListener("change", () => {
-    const [file] = chooser.files;
+    const file = chooser.files?.[0];
     if (file) {
       session.stop();
       session.act(() => open(file).finally(() => (chooser.value = "")));

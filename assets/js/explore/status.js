@@ -4,13 +4,21 @@ import { call } from "../lib/api.js";
 import { button, fill, h } from "../lib/dom.js";
 import { showError } from "../lib/notices.js";
 
+/** @import { Session } from "./session.js" */
+
 const LEGEND = "Deeper orange surprised the model more. Click a token to see its choice, or a candidate to force it.";
 
+/**
+ * @param {Session} session
+ * @param {HTMLElement} removeSpace
+ */
 export function statusLine(session, removeSpace) {
   const element = h(".status", { role: "status" });
   const carryOn = button("Continue from there", () => session.act(() => session.continueWhatIf()), { small: true });
+  /** @type {string | null} */
   let shown = null;
 
+  /** @returns {[kind: string, text: string, action?: HTMLElement]} */
   function message() {
     const { run, view, whatIf, model } = session;
     if (whatIf?.position != null) {
@@ -39,12 +47,15 @@ export function statusLine(session, removeSpace) {
   return element;
 }
 
-/** Returns `{switches, banner}`: a checkbox for each sampler bug, and the banner that shows while any is on. */
+/**
+ * A checkbox for each sampler bug, and the banner that shows while any is on.
+ * @param {Session} session
+ */
 export function bugControls(session) {
   const list = h(".bug-list");
   const banner = h(".bug-banner", { role: "alert", hidden: true });
   const titles = new Map();
-  let shown = null;
+  let shown = "";
   const set = (bugs) => {
     session.adjust({ bugs });
     session.release();

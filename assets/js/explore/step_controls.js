@@ -1,7 +1,9 @@
 // Back, Step, Run, Stop and Re-roll, and their keys.
 
-import { button, h } from "../lib/dom.js";
+import { button, h, targetOf } from "../lib/dom.js";
 import { activeTab, config } from "../lib/shell.js";
+
+/** @import { Session } from "./session.js" */
 
 export const KEYS = [
   ["S", "Step"],
@@ -14,7 +16,11 @@ export const KEYS = [
   ["P", "Presenter mode"],
 ];
 
-/** `flush()` applies a prompt that is still being typed. */
+/**
+ * `flush()` applies a prompt that is still being typed.
+ * @param {Session} session
+ * @param {{flush: () => unknown, present: () => unknown}} options
+ */
 export function stepControls(session, { flush, present }) {
   const act = (action) => () => {
     flush();
@@ -23,9 +29,9 @@ export function stepControls(session, { flush, present }) {
   };
   const limit = config.limits.new_tokens;
   const length = h("input.short", { type: "number", min: 1, max: limit, value: 20, "aria-label": "Tokens to run" });
-  const count = () => Math.min(Math.max(Math.round(length.value) || 1, 1), limit);
+  const count = () => Math.min(Math.max(Math.round(length.valueAsNumber) || 1, 1), limit);
   length.addEventListener("input", () => (buttons.run.textContent = `Run ${count()}`));
-  length.addEventListener("change", () => (length.value = count()));
+  length.addEventListener("change", () => (length.valueAsNumber = count()));
 
   const actions = {
     back: act(() => session.back()),
@@ -74,9 +80,9 @@ export function stepControls(session, { flush, present }) {
     if (activeTab !== "explore" || !session.run || event.ctrlKey || event.metaKey || event.altKey) return;
     if (event.key === "Escape") return session.stop();
     const takesText = "textarea, select, dialog *, input:not([type=range], [type=radio], [type=checkbox])";
-    const takesArrows = event.key.startsWith("Arrow") && event.target.matches("input, [role=tab], .scroll");
+    const takesArrows = event.key.startsWith("Arrow") && targetOf(event).matches("input, [role=tab], .scroll");
     const action = keys[event.key.length === 1 ? event.key.toLowerCase() : event.key];
-    if (!action || takesArrows || event.target.matches(takesText)) return;
+    if (!action || takesArrows || targetOf(event).matches(takesText)) return;
     event.preventDefault();
     action();
   });

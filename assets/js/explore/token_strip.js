@@ -1,11 +1,14 @@
 // The token strip. It changes only the tokens that changed, since a text can have thousands.
 
-import { h } from "../lib/dom.js";
+import { h, targetOf } from "../lib/dom.js";
 import { count, percent } from "../lib/format.js";
+
+/** @import { Session } from "./session.js" */
 
 const DARKEST_BITS = 16;
 const HOW = { prompt: "in the prompt", drawn: "drawn", forced: "forced" };
 
+/** @param {Session} session */
 export function tokenStrip(session) {
   const next = h("span.token.next", { role: "option", title: "The position that Step fills." }, "next");
   const element = h(
@@ -14,15 +17,23 @@ export function tokenStrip(session) {
     next,
   );
   element.addEventListener("click", (event) => {
-    const position = [...element.children].indexOf(event.target.closest(".token"));
+    const position = [...element.children].indexOf(targetOf(event));
     if (position < 0) return;
     session.stop();
     session.act(() => session.select(position));
   });
+  /** @type {{node: RunNode, rating?: Rating}[]} */
   const drawn = []; // For each position, the node and the rating that its element shows.
-  let selected = null;
-  let marked = null;
+  /** @type {Element | undefined} */
+  let selected;
+  /** @type {Element | undefined} */
+  let marked;
 
+  /**
+   * @param {RunNode} node
+   * @param {Rating | undefined} rating
+   * @param {number} position
+   */
   function tokenElement(node, rating, position) {
     const label = session.run.label(node.id);
     const facts = rating
@@ -65,7 +76,7 @@ export function tokenStrip(session) {
 
   function mark() {
     marked?.classList.remove("differs");
-    marked = element.children[session.whatIf?.position];
+    marked = element.children[session.whatIf?.position ?? -1];
     marked?.classList.add("differs");
   }
 

@@ -8,6 +8,7 @@ const RETRY_DELAYS = [200, 500, 1000, 1500, 2000, 2000, 3000, 3000, 3000];
 let key = "";
 
 export class ApiError extends Error {
+  /** @param {{error: string, kind?: string}} problem */
   constructor({ error, kind }) {
     super(error);
     this.kind = kind;
@@ -23,12 +24,28 @@ const AWAY = {
 export const connection = new EventTarget();
 const announce = (detail) => connection.dispatchEvent(new CustomEvent("waiting", { detail }));
 
-/** The answer of a route, such as `call("explore/view", {…})`. Throws an ApiError whose message is for the visitor. */
+/**
+ * The answer of a route, such as `call("explore/view", {…})`. Throws an ApiError whose message is for the
+ * visitor.
+ * @template {keyof Routes} Name
+ * @param {Name} route
+ * @param {Routes[Name]["request"]} [request]
+ * @param {{signal?: AbortSignal, file?: Blob}} [options]
+ * @returns {Promise<Routes[Name]["answer"]>}
+ */
 export function call(route, request = {}, options = {}) {
   return stream(route, request, () => {}, options);
 }
 
-/** Like `call`, but `onItem` gets each thing that the route yields. The last one is also returned. */
+/**
+ * Like `call`, but `onItem` gets each thing that the route yields. The last one is also returned.
+ * @template {keyof Routes} Name
+ * @param {Name} route
+ * @param {Routes[Name]["request"]} request
+ * @param {(item: Routes[Name]["item"]) => unknown} onItem
+ * @param {{signal?: AbortSignal, file?: Blob}} [options]
+ * @returns {Promise<Routes[Name]["answer"]>}
+ */
 export async function stream(route, request, onItem, { signal, file } = {}) {
   let reopened = false;
   let attempt = 0;
@@ -62,6 +79,7 @@ async function send(route, request, signal, file) {
 
 const wellFormed = (text) => text.toWellFormed?.() ?? text;
 
+/** @returns {never} */
 function rethrowAsAway(error) {
   throw error.name === "AbortError" ? error : new ApiError(AWAY);
 }
@@ -77,7 +95,7 @@ async function read(response, onItem) {
     });
     if (done) return last;
     const lines = (rest + value).split("\n");
-    rest = lines.pop();
+    rest = lines.pop() ?? "";
     for (const line of lines) {
       last = JSON.parse(line);
       if (last?.error && last.kind) throw new ApiError(last);
@@ -103,20 +121,30 @@ export async function retryIfForgotten(work, restore) {
   }
 }
 
-/** Note how the user opened a model of their own, so that it can be opened again if the server restarts. */
+/**
+ * Note how the user opened a model of their own, so that it can be opened again if the server restarts.
+ * @param {string} name
+ * @param {OpenModelRequest} request
+ */
 export function rememberOwnModel(name, request) {
-  saveState("own-models", { ...loadState("own-models", {}), [name]: request });
+  saveState("own-models", { ...loadState("own-models"), [name]: request });
 }
 
 async function reopenOwnModels(request) {
   const json = JSON.stringify(request);
-  const needed = Object.entries(loadState("own-models", {})).filter(([name]) => json.includes(JSON.stringify(name)));
+  const needed = Object.entries(loadState("own-models") ?? {}).filter(([name]) => json.includes(JSON.stringify(name)));
   for (const [, how] of needed) await call("shell/open_model", how);
   return needed.length > 0;
 }
 
-/** For sliders: `work` runs once at a time, and calls made meanwhile become one more run, so the newest value wins. */
+/**
+ * For sliders: `work` runs once at a time, and calls made meanwhile become one more run, so the newest value
+ * wins.
+ * @param {() => unknown} work
+ * @returns {() => Promise<void>}
+ */
 export function latest(work) {
+  /** @type {Promise<void> | null} */
   let running = null;
   let again = false;
   return () => {
@@ -135,9 +163,16 @@ export function latest(work) {
   };
 }
 
-/** For slow work: `start(...args)` aborts the previous `work(signal, ...args)`, and so does `start.cancel()`. */
+/**
+ * For slow work: `start(...args)` aborts the previous `work(signal, ...args)`, and so does `start.cancel()`.
+ * @template {unknown[]} Args
+ * @param {(signal: AbortSignal, ...args: Args) => unknown} work
+ * @returns {((...args: Args) => Promise<unknown>) & {cancel(): void}}
+ */
 export function restartable(work) {
+  /** @type {AbortController | null} */
   let controller = null;
+  /** @param {Args} args */
   const start = async (...args) => {
     start.cancel();
     const { signal } = (controller = new AbortController());

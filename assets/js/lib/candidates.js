@@ -5,6 +5,7 @@ import { chart } from "./chart.js";
 import { fill, h, segmented } from "./dom.js";
 import { config } from "./shell.js";
 
+/** @type {[string, string][]} */
 const SCALES = [
   ["prob", "probability"],
   ["logit", "logit"],
@@ -15,6 +16,11 @@ const MIN_ROW_EM = 1.55;
 
 export const NARROW = 560;
 
+/**
+ * @param {PlotlyJson} layout
+ * @param {number} width
+ * @param {number} fontSize
+ */
 function fit(layout, width, fontSize) {
   const narrow = width < NARROW;
   layout.margin = { ...layout.margin, l: narrow ? 92 : fontSize * 9.5, t: MARGINS.top, b: MARGINS.bottom };
@@ -26,7 +32,10 @@ function fit(layout, width, fontSize) {
   return layout;
 }
 
-/** A phone has room for the arrow at the chosen token, but not for the words after it, nor for those on a cut bar. */
+/**
+ * On a phone, keep the arrow at the chosen token but drop the words after it, and shorten those on a clipped bar.
+ * @param {Figure} figure
+ */
 function withBareMark({ data, layout }) {
   const bare = (text) => text.replace(/◀[^<]*/, "◀").replace("(off the scale)", "→");
   return {
@@ -36,9 +45,14 @@ function withBareMark({ data, layout }) {
 }
 
 /**
- * `onOptions({top, scale})` fires when the visitor changes either. `onPick(row)` and `onPoint(row or null)` fire when a
- * candidate is clicked, and when it is pointed at or focused.
- * Returns `{element, controls, options, setOptions, draw(view)}`; put `controls` where it fits.
+ * `onOptions` fires when the visitor changes the scale or the number of rows. `onPick` fires when a candidate is
+ * clicked, and `onPoint` when one is pointed at or focused. The caller places the returned `controls`.
+ * @param {object} options
+ * @param {(options: ChartOptions) => unknown} options.onOptions
+ * @param {(row: CandidateRow & {id: number}) => unknown} [options.onPick]
+ * @param {(row: CandidateRow | null) => unknown} [options.onPoint]
+ * @param {string} options.testid
+ * @param {string} [options.hint]
  */
 export function candidatesPanel({ onOptions, onPick, onPoint, testid, hint = "Candidates" }) {
   const options = { top: 10, scale: "prob" };
@@ -54,7 +68,7 @@ export function candidatesPanel({ onOptions, onPick, onPoint, testid, hint = "Ca
     value: options.top,
     title: `How many candidates to show, up to ${config.limits.top}.`,
     oninput: () => top.value && top.validity.valid && change({ top: Number(top.value) }),
-    onchange: () => change({ top: Math.min(Math.max(Math.round(top.value) || 10, 1), config.limits.top) }),
+    onchange: () => change({ top: Math.min(Math.max(Math.round(top.valueAsNumber) || 10, 1), config.limits.top) }),
   });
   const picture = chart("Top candidates", { height: "100%", testid, adapt: fit, inert: true });
   // Rows are picked on a layer of their own, so that a cut token with no bar is as easy to hit as any other.
@@ -68,12 +82,14 @@ export function candidatesPanel({ onOptions, onPick, onPoint, testid, hint = "Ca
   });
   picture.element.append(list);
   const summary = h("p.summary");
+  /** @type {CandidateRow[]} */
   let rows = [];
 
+  /** @param {Partial<ChartOptions>} changes */
   function setOptions(changes) {
     Object.assign(options, changes);
     scale.set(options.scale);
-    top.value = options.top;
+    top.valueAsNumber = options.top;
   }
 
   function onkeydown(event) {
@@ -92,6 +108,7 @@ export function candidatesPanel({ onOptions, onPick, onPoint, testid, hint = "Ca
     return h("div", { role: "option", tabindex, onclick: ifToken(onPick), onmousemove: point, onfocus: point });
   }
 
+  /** @param {CandidatesView} view */
   function draw(view) {
     rows = view.rows;
     if (list.children.length !== rows.length) {
@@ -115,18 +132,25 @@ export function candidatesPanel({ onOptions, onPick, onPoint, testid, hint = "Ca
 }
 
 /**
- * A panel's `onPoint` that says in `element` why the candidate fares as it does. `ask(id, signal)` fetches the sentence,
- * and `resting()` is shown while none is pointed at.
+ * Makes an `onPoint` that shows in `element` why the sampler keeps or cuts the candidate. `ask` fetches that
+ * sentence, and `resting()` is shown while no candidate is pointed at.
+ * @param {HTMLElement} element
+ * @param {(id: number, signal: AbortSignal) => Promise<string>} ask
+ * @param {() => string} [resting]
+ * @returns {(row: CandidateRow | null) => void}
  */
 export function explainPointed(element, ask, resting = () => "") {
-  const explain = restartable(async (signal, id) => (element.textContent = await ask(id, signal)));
+  const explain = restartable(
+    async (signal, /** @type {number} */ id) => (element.textContent = await ask(id, signal)),
+  );
+  /** @type {number | null} */
   let pointed = null;
   return (row) => {
     if ((row?.id ?? null) === pointed) return;
     pointed = row?.id ?? null;
     explain.cancel();
-    if (row)
-      explain(row.id).catch(() => {}); // The chart's own request reports whatever is wrong.
+    if (pointed !== null)
+      explain(pointed).catch(() => {}); // The chart's own request reports whatever is wrong.
     else element.textContent = resting();
   };
 }

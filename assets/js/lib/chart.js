@@ -8,6 +8,7 @@ const charts = new Set();
 function template(element) {
   const style = getComputedStyle(element);
   const colour = (name) => style.getPropertyValue(name).trim();
+
   const size = parseFloat(style.fontSize);
   const lines = { gridcolor: colour("--line"), zerolinecolor: colour("--muted"), linecolor: colour("--line") };
   const axis = { ...lines, title: { font: { size } } };
@@ -30,12 +31,19 @@ onThemeChange(() => charts.forEach((restyle) => restyle()));
 
 /**
  * `name` is its accessible name and the name of its picture file. `height` is any CSS length; a figure's own
- * `layout.height` wins. `onClick(point)` gets Plotly's point. `adapt(layout, width, fontSize)` returns the layout to use
- * at that size. `inert` turns Plotly's mouse handling off, which makes a redraw quicker.
- * Returns `{element, plot, draw(figure)}`.
+ * `layout.height` wins. `onClick(point)` gets Plotly's point. `adapt(layout, width, fontSize)` returns the layout
+ * to use at that size. `inert` turns Plotly's mouse handling off, which makes a redraw quicker.
+ * @param {string} name
+ * @param {object} [options]
+ * @param {string} [options.height]
+ * @param {string} [options.testid]
+ * @param {(point: ChartPoint) => unknown} [options.onClick]
+ * @param {(layout: PlotlyJson, width: number, fontSize: number) => PlotlyJson} [options.adapt]
+ * @param {boolean} [options.inert]
  */
 export function chart(name, { height = "22rem", testid, onClick, adapt, inert = false } = {}) {
-  const plot = h(".plot", { role: "img", "aria-label": name, "data-testid": testid, style: `height: ${height}` });
+  const props = { role: "img", "aria-label": name, "data-testid": testid, style: `height: ${height}` };
+  const plot = /** @type {PlotElement} */ (h(".plot", props));
   const save = (format) => {
     const size = { width: plot.clientWidth, height: plot.clientHeight, scale: format === "png" ? 2 : 1 };
     return Plotly.downloadImage(plot, { format, filename: name.toLowerCase().replace(/\W+/g, "-"), ...size });
@@ -46,8 +54,11 @@ export function chart(name, { height = "22rem", testid, onClick, adapt, inert = 
   });
   const toolbar = h(".chart-tools", { hidden: true }, tools);
   const element = h("figure.chart", plot, toolbar);
+  /** @type {Figure | null} */
   let figure = null;
+  /** @type {PlotlyJson | null} */
   let theme = null;
+  /** @type {{width: number, height: number} | null} */
   let size = null;
 
   function render() {
@@ -80,6 +91,7 @@ export function chart(name, { height = "22rem", testid, onClick, adapt, inert = 
   return {
     element,
     plot,
+    /** @param {Figure} next */
     draw: (next) => {
       figure = next;
       return render();

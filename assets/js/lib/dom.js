@@ -1,33 +1,57 @@
 // Building the page. A string given to any of these becomes a text node, never markup.
 
-/** An element: `h("p.note.wide", {title: "…", onclick}, "text", child)`. Null and false children are left out. */
-export function h(selector, props, ...children) {
+/**
+ * An element: `h("p.note.wide", {title: "…", onclick}, "text", child)`. Null and false children are left out.
+ * @template {string} Selector
+ * @param {Selector} selector
+ * @param {Props<ElementOf<Selector>> | Child} [first] The props, which may be left out, or the first child.
+ * @param {...Child} children
+ * @returns {ElementOf<Selector>}
+ */
+export function h(selector, first, ...children) {
   const [tag, ...classes] = selector.split(".");
   const element = document.createElement(tag || "div");
   element.classList.add(...classes);
-  if (props?.constructor !== Object) {
-    children.unshift(props);
-    props = {};
-  }
+  const hasProps = first?.constructor === Object;
+  const { value: initial, ...props } = /** @type {Props} */ (hasProps ? first : {});
   for (const [name, value] of Object.entries(props)) {
-    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
-    else if (name === "style") element.style.cssText = value;
-    else if (name === "value")
-      continue; // Set last: a range clamps it to the limits, and a select needs its options.
-    else if (name.startsWith("aria-")) element.setAttribute(name, value);
-    else if (value !== false && value != null) element.setAttribute(name, value === true ? "" : value);
+    if (name.startsWith("on")) element.addEventListener(name.slice(2), /** @type {EventListener} */ (value));
+    else if (name === "style") element.style.cssText = String(value);
+    else if (name.startsWith("aria-")) element.setAttribute(name, String(value));
+    else if (value !== false && value != null) element.setAttribute(name, value === true ? "" : String(value));
   }
-  fill(element, ...children);
-  if (props.value != null) element.value = props.value;
-  return element;
+  fill(element, !hasProps && /** @type {Child} */ (first), children);
+  // The value is set last: a range clamps it to its limits, and a select needs its options.
+  if (initial != null) Object.assign(element, { value: initial });
+  return /** @type {ElementOf<Selector>} */ (element);
 }
 
-/** Replace an element's children. */
+/**
+ * @param {Child} child
+ * @returns {(Node | string)[]}
+ */
+function nodesOf(child) {
+  if (Array.isArray(child)) return child.flatMap(nodesOf);
+  if (child == null || child === false) return [];
+  return [typeof child === "number" ? String(child) : child];
+}
+
+/**
+ * Replace an element's children.
+ * @template {Element} Parent
+ * @param {Parent} element
+ * @param {...Child} children
+ */
 export function fill(element, ...children) {
-  element.replaceChildren(...children.flat(Infinity).filter((child) => child != null && child !== false));
+  element.replaceChildren(...nodesOf(children));
   return element;
 }
 
+/**
+ * @param {string} text
+ * @param {((event: MouseEvent) => unknown) | null} onclick
+ * @param {Props & {primary?: boolean, small?: boolean}} [props]
+ */
 export function button(text, onclick, props = {}) {
   const { primary, small, ...rest } = props;
   return h(
@@ -37,7 +61,12 @@ export function button(text, onclick, props = {}) {
   );
 }
 
-/** The props of a link that `open()` follows within the page. With a modifier key, the browser follows it as usual. */
+/**
+ * The props of a link that `open()` follows within the page. With a modifier key, the browser follows it as
+ * usual.
+ * @param {string} href
+ * @param {() => unknown} open
+ */
 export function inPage(href, open) {
   function onclick(event) {
     if (event.ctrlKey || event.metaKey || event.shiftKey) return;
@@ -47,12 +76,37 @@ export function inPage(href, open) {
   return { href, onclick };
 }
 
-/** A label above a control, with one line of help below. */
+/**
+ * The element that an event happened on, for a listener on one of its ancestors.
+ * @param {Event} event
+ */
+export const targetOf = (event) => /** @type {HTMLElement} */ (event.target);
+
+/**
+ * The first match inside `parent`, or null.
+ * @param {Element} parent
+ * @param {string} selector
+ * @returns {HTMLElement | null}
+ */
+export const query = (parent, selector) => parent.querySelector(selector);
+
+/**
+ * A label above a control, with one line of help below.
+ * @param {string} label
+ * @param {Child} control
+ * @param {string} [help]
+ */
 export function field(label, control, help) {
   return h("label.field", h("span.label", label), control, help && h("span.help", help));
 }
 
-/** A drop-down of `[value, text]` pairs, or of plain values. */
+/**
+ * A drop-down of `[value, text]` pairs, or of plain values.
+ * @param {(string | string[])[]} options
+ * @param {string | null} value
+ * @param {(value: string) => unknown} onChange
+ * @param {Props} [props]
+ */
 export function select(options, value, onChange, props = {}) {
   const items = options.map((option) => (Array.isArray(option) ? option : [option, option]));
   const onchange = (event) => onChange(event.target.value);
@@ -65,7 +119,14 @@ export function select(options, value, onChange, props = {}) {
 
 let groups = 0;
 
-/** A row of exclusive choices, from `[value, text]` pairs. Returns `{element, set, inputs}`. */
+/**
+ * A row of exclusive choices, from `[value, text]` pairs.
+ * @template Value
+ * @param {string} label
+ * @param {[Value, string, ...unknown[]][]} options
+ * @param {Value} value
+ * @param {(value: Value) => unknown} onChange
+ */
 export function segmented(label, options, value, onChange) {
   const name = `segmented-${groups++}`;
   const inputs = options.map(([key]) => h("input", { type: "radio", name, onchange: () => onChange(key) }));
@@ -75,7 +136,11 @@ export function segmented(label, options, value, onChange) {
   return { element: h(".segmented", { role: "radiogroup", "aria-label": label }, labels), set, inputs };
 }
 
-/** A table that scrolls sideways when it must. A row is a list of cells, or a `tr`; a cell is text or an element. */
+/**
+ * A table that scrolls sideways when it must. A row is a list of cells, or a `tr`; a cell is text or an element.
+ * @param {Child[]} headers
+ * @param {(Child[] | HTMLElement)[]} rows
+ */
 export function table(headers, rows) {
   const cell = (content) => (["TD", "TH"].includes(content?.tagName) ? content : h("td", content));
   return h(
@@ -98,14 +163,22 @@ export function table(headers, rows) {
   );
 }
 
-/** Hand the visitor a file. `content` is text or a Blob. */
+/**
+ * Hand the visitor a file. `content` is text or a Blob.
+ * @param {string} name
+ * @param {string | Blob} content
+ * @param {string} [type]
+ */
 export function download(name, content, type = "text/plain") {
   const href = URL.createObjectURL(content instanceof Blob ? content : new Blob([content], { type }));
   h("a", { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
-/** Whether the text reached the clipboard. A classroom's plain-HTTP server has only the old way. */
+/**
+ * Whether the text reached the clipboard. Over plain HTTP, as in a classroom, only `execCommand` can copy.
+ * @param {string} text
+ */
 export async function copyText(text) {
   try {
     await navigator.clipboard.writeText(text);
@@ -120,7 +193,10 @@ export async function copyText(text) {
   }
 }
 
-/** Source code with a Copy button. */
+/**
+ * Source code with a Copy button.
+ * @param {string} code
+ */
 export function codeBlock(code) {
   const copy = button("Copy", onCopy, { small: true });
   async function onCopy() {

@@ -1,5 +1,6 @@
 // The few numbers that the page writes by itself. Most come from the server as text.
 
+/** @param {number | null | undefined} prob */
 export function percent(prob) {
   if (prob == null) return "";
   if (prob > 0 && prob < 1e-4) return "<0.01%";
@@ -7,6 +8,11 @@ export function percent(prob) {
   return `${Number((prob * 100).toPrecision(3))}%`;
 }
 
+/** @param {number} number */
 export const count = (number) => number.toLocaleString("en-US");
 
+/**
+ * @param {number} number
+ * @param {string} noun
+ */
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;

@@ -7,8 +7,14 @@ const shown = new Map();
 document.body.append(tray);
 
 /**
- * Show a message, in place of any other with the same `id`. `kind` is "error", "note" or "progress"; `action` is
- * `[text, onClick]`. Returns a function that takes it away.
+ * Show a message, in place of any other with the same `id`. Returns a function that takes it away.
+ * @param {string} message
+ * @param {object} [options]
+ * @param {"error" | "note" | "progress"} [options.kind]
+ * @param {string | symbol} [options.id]
+ * @param {NoticeAction} [options.action]
+ * @param {number} [options.fraction]
+ * @param {number} [options.seconds]
  */
 export function notify(message, { kind = "note", id = kind, action, fraction, seconds } = {}) {
   const element = shown.get(id)?.element ?? tray.appendChild(h("div"));
@@ -36,19 +42,28 @@ export function notify(message, { kind = "note", id = kind, action, fraction, se
   return close;
 }
 
+/** @param {string | symbol} id */
 export function dismiss(id) {
   shown.get(id)?.element.remove();
   shown.delete(id);
 }
 
-/** The end of every promise chain: `work().catch(showError)`. */
+/**
+ * Show an error to the visitor, as in `work().catch(showError)`. An aborted request is not shown.
+ * @param {{message: string, name?: string, kind?: string}} error
+ */
 export function showError(error) {
   if (error.name === "AbortError") return;
   if (!("kind" in error)) console.error(error);
   notify(error.message, { kind: "error" });
 }
 
-/** Run `work(update)` with a progress notice, which appears only if the work takes a noticeable time. */
+/**
+ * Run `work(update)` with a progress notice, which appears only if the work takes a noticeable time.
+ * @template T
+ * @param {string} message
+ * @param {(update: (text: string, fraction?: number) => void) => Promise<T>} work
+ */
 export async function withProgress(message, work) {
   const id = Symbol();
   let fraction;

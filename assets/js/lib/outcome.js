@@ -4,33 +4,37 @@ import { restartable } from "./api.js";
 import { button, fill, h } from "./dom.js";
 
 /**
- * `run(...args)` aborts the last `work(signal, ...args)` and starts another. The content is dimmed until the work calls
+ * `run()` aborts the last `work(signal)` and starts another. The content is dimmed until the work calls
  * `fresh(notes)`, and is hidden if the work fails, so that an old result is never taken for a new one.
- * Returns `{element, run, cancel, fresh, fail}`.
+ * @param {(signal: AbortSignal) => Promise<unknown>} work
+ * @param {...Child} content
  */
 export function outcomePanel(work, ...content) {
   const messages = h(".stack.messages");
   const body = h(".stack.outcome-body", content);
   const element = h(".stack.outcome", messages, body);
 
+  /** @param {string[]} [notes] */
   function fresh(notes = []) {
     element.classList.remove("stale");
     body.hidden = false;
     fill(messages, notes.length > 0 && h("p.callout", { role: "status" }, notes.join(" ")));
   }
 
+  /** @param {Error & {kind?: string}} error */
   function fail(error) {
     if (!("kind" in error)) console.error(error);
     body.hidden = true;
     const again =
-      ["away", "busy", "fault", "forgotten"].includes(error.kind) && button("Try again", () => run(), { small: true });
+      ["away", "busy", "fault", "forgotten"].includes(error.kind ?? "") &&
+      button("Try again", () => run(), { small: true });
     fill(messages, h("p.callout.warning", { role: "alert" }, error.message, " ", again));
   }
 
-  const run = restartable(async (signal, ...args) => {
+  const run = restartable(async (signal) => {
     element.classList.add("stale");
     element.ariaBusy = "true";
-    await work(signal, ...args).catch((error) => signal.aborted || fail(error));
+    await work(signal).catch((error) => signal.aborted || fail(error));
     if (!signal.aborted) element.ariaBusy = "false";
   });
   return { element, run, cancel: run.cancel, fresh, fail };

@@ -5,8 +5,8 @@ import { h } from "./dom.js";
 import { onTabSelected, selectTab } from "./gradio.js";
 import { dismiss, notify, showError } from "./notices.js";
 
-/** What the server offers: `hosted`, `limits`, `models`, `specs` and `engines`. Filled before any tab starts. */
-export const config = {};
+/** What the server offers. It is filled before any tab starts. */
+export const config = /** @type {Config} */ ({});
 
 const roots = new Map();
 const inboxes = new Map();
@@ -15,11 +15,12 @@ const FIRST_TAB = "explore";
 const ready = Promise.all([
   call("shell/config").then((answer) => Object.assign(config, answer)),
   new Promise((onload, onerror) => {
-    document.head.append(h("script", { src: new URL("../../plotly.js", import.meta.url), onload, onerror }));
+    document.head.append(h("script", { src: new URL("../../plotly.js", import.meta.url).href, onload, onerror }));
   }),
 ]);
 
-connection.addEventListener("waiting", ({ detail }) => {
+connection.addEventListener("waiting", (event) => {
+  const { detail } = /** @type {CustomEvent<string | null>} */ (event);
   if (detail) notify(detail, { kind: "progress", id: "connection" });
   else dismiss("connection");
 });
@@ -33,7 +34,7 @@ function followTabs() {
   const left = new Map();
   onTabSelected((id) => {
     if (id === activeTab) return;
-    const url = new URL(location);
+    const url = new URL(location.href);
     if (activeTab === "pitfalls") left.set("lesson", url.searchParams.get("lesson"));
     const lesson = id === "pitfalls" && (url.searchParams.get("lesson") ?? left.get("lesson"));
     activeTab = id;
@@ -43,9 +44,12 @@ function followTabs() {
   if (wanted) selectTab(wanted);
 }
 
-/** Change the address bar without loading anything. A null value removes the parameter. */
+/**
+ * Change the address bar without loading anything. A null value removes the parameter.
+ * @param {Record<string, string | null>} values
+ */
 export function setQuery(values) {
-  const url = new URL(location);
+  const url = new URL(location.href);
   for (const [name, value] of Object.entries(values)) {
     if (value === null) url.searchParams.delete(name);
     else url.searchParams.set(name, value);
@@ -62,14 +66,23 @@ function inbox(id) {
   return inboxes.get(id);
 }
 
-/** Switch to a tab, and hand it `message` if there is one. */
+/**
+ * Switch to a tab, and hand it `message` if there is one.
+ * @template {keyof TabMessages} Id
+ * @param {Id} id
+ * @param {TabMessages[Id]} [message]
+ */
 export async function openTab(id, message) {
   selectTab(id);
   window.scrollTo(0, 0);
   if (message) await (await inbox(id).receiver)(message);
 }
 
-/** Called by Gradio. A tab's `main.js` exports `start(root)`, which may return the receiver of its messages. */
+/**
+ * Called by Gradio. A tab's `main.js` exports `start(root)`, which may return the receiver of its messages.
+ * @param {string} id
+ * @param {HTMLElement} host
+ */
 export async function mount(id, host) {
   const isNew = !roots.has(id);
   if (isNew) roots.set(id, h(`.lp.tab.${id}`, h("p.help", "Loading…")));

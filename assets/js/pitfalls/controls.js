@@ -7,10 +7,19 @@ import { showError } from "../lib/notices.js";
 
 const TYPING_PAUSE = 500;
 
+/**
+ * @param {Lesson} lesson
+ * @param {string} [name]
+ */
 export const variantOf = (lesson, name) =>
   lesson.variants.find((variant) => variant.name === name) ?? lesson.variants[0];
 
-/** The choices that make the bug show, in the shape of a request. */
+/**
+ * The choices that make the bug show, in the shape of a request.
+ * @param {Lesson} lesson
+ * @param {string} [name]
+ * @returns {LessonChoices}
+ */
 export function defaults(lesson, name) {
   const variant = variantOf(lesson, name);
   return {
@@ -21,7 +30,17 @@ export function defaults(lesson, name) {
   };
 }
 
-/** The controls write into `chosen`, and then call `preview` (while dragging) or `settle`. */
+/**
+ * The controls write into `chosen`, and then call `preview` (while dragging) or `settle`.
+ * @param {Lesson} lesson
+ * @param {LessonChoices} chosen
+ * @param {object} actions
+ * @param {() => unknown} actions.preview
+ * @param {() => unknown} actions.settle
+ * @param {() => unknown} actions.reset
+ * @param {(name: string) => unknown} actions.changeVariant
+ * @param {() => unknown} actions.explore
+ */
 export function controls(lesson, chosen, { preview, settle, reset, changeVariant, explore }) {
   const moving = (target, key) => ({
     value: target[key],
@@ -52,6 +71,10 @@ export function controls(lesson, chosen, { preview, settle, reset, changeVariant
   ];
 }
 
+/**
+ * @param {LessonDial} dial
+ * @param {Partial<SliderOptions> & {value: number}} options
+ */
 function dial({ label, help, low, high }, options) {
   const { element } = slider({
     label,
@@ -63,10 +86,14 @@ function dial({ label, help, low, high }, options) {
     ...options,
   });
   const stops = Array.from({ length: high - low + 1 }, (_, index) => h("span", low + index));
-  if (stops.length <= 10) element.querySelector("[type=range]").after(h(".stops", { "aria-hidden": true }, stops));
+  if (stops.length <= 10) element.querySelector("[type=range]")?.after(h(".stops", { "aria-hidden": true }, stops));
   return element;
 }
 
+/**
+ * @param {LessonChoices} chosen
+ * @param {() => unknown} settle
+ */
 function promptBox(chosen, settle) {
   let pause;
   function oninput(event) {
@@ -77,6 +104,10 @@ function promptBox(chosen, settle) {
   return h("textarea", { rows: 2, spellcheck: "false", value: chosen.prompt, oninput });
 }
 
+/**
+ * @param {Settings} settings
+ * @param {() => unknown} settle
+ */
 function seedBox(settings, settle) {
   const box = h("input.short", {
     type: "number",

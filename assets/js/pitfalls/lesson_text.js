@@ -3,14 +3,21 @@
 import { codeBlock, h } from "../lib/dom.js";
 import { variantOf } from "./controls.js";
 
-/** Only for HTML made from the lessons' own Markdown. */
+/**
+ * Only for HTML made from the lessons' own Markdown.
+ * @param {string} html
+ */
 export function prose(html) {
   const element = h(".lesson-prose");
   element.innerHTML = html;
   return element;
 }
 
-/** The course opens with a question, and keeps its prose for beside the results. */
+/**
+ * The course opens with a question, and keeps its prose for beside the results.
+ * @param {Lesson} lesson
+ * @param {string | undefined} place
+ */
 export function heading({ title, html }, place) {
   return [
     h(".row", h("h2", title), h("span.badge", place)),
@@ -22,6 +29,10 @@ export function heading({ title, html }, place) {
 
 const DIFF_LINES = { "-": "del", "+": "ins", " ": "span" };
 
+/**
+ * @param {Lesson} lesson
+ * @param {string} variantName
+ */
 export function codeSection(lesson, variantName) {
   const { diff, probe } = variantOf(lesson, variantName);
   const isBug = lesson.kind !== "surprise";

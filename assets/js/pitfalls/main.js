@@ -11,14 +11,16 @@ import { codeSection, heading, prose } from "./lesson_text.js";
 import { navigation } from "./navigation.js";
 import { results } from "./results.js";
 
+/** @param {HTMLElement} root */
 export async function start(root) {
   const contents = await call("pitfalls/contents");
-  const saved = loadState("pitfalls", {});
+  const saved = loadState("pitfalls") ?? {};
   const listed = (name) => config.models.find((model) => model.name === name)?.name;
   let ownModel = listed(saved.model) ?? config.models[0].name;
   // A model taken up on offer serves that lesson alone, so that a class comes back to the same one.
   let borrowed = saved.borrowed ?? {};
   const choices = saved.choices ?? {};
+  /** @type {Lesson} */
   let lesson;
 
   const model = () => listed(borrowed[lesson.id]) ?? ownModel;
@@ -73,7 +75,7 @@ export async function start(root) {
 
   function explore() {
     const { variant, prompt, settings } = choices[lesson.id];
-    const { bugs, settings: fixed } = variantOf(lesson, variant).explore;
+    const { bugs, settings: fixed } = /** @type {Sampler} */ (variantOf(lesson, variant).explore);
     const message = { model: model(), prompt: { text: prompt }, settings: { ...fixed, ...settings }, bugs };
     openTab("explore", message).catch(showError);
   }
@@ -86,7 +88,7 @@ export async function start(root) {
   function changeVariant(name) {
     choices[lesson.id] = { ...defaults(lesson, name), prompt: choices[lesson.id].prompt };
     layOut();
-    sidebar.querySelector("select").focus();
+    sidebar.querySelector("select")?.focus();
   }
 
   function layOut() {
@@ -97,7 +99,7 @@ export async function start(root) {
     settle();
   }
 
-  const open = restartable(async (signal, id) => {
+  const open = restartable(async (signal, /** @type {string} */ id) => {
     lesson = await call("pitfalls/lesson", { lesson: id }, { signal });
     if (activeTab === "pitfalls") setQuery({ lesson: id, tab: null });
     nav.set(id);

@@ -2,7 +2,11 @@
 
 import { button, h, inPage } from "../lib/dom.js";
 
-/** Returns `{element, onward, set(id), place(id)}`. `onOpen(id)` fires when the visitor picks a lesson. */
+/**
+ * `onOpen(id)` fires when the visitor picks a lesson.
+ * @param {LessonContents} contents
+ * @param {(id: string) => unknown} onOpen
+ */
 export function navigation({ course, reference }, onOpen) {
   const all = [...course, ...Object.values(reference).flat()];
   let current = 0;

@@ -39,7 +39,11 @@ function adapt(layout, _, fontSize) {
   return { ...layout, margin };
 }
 
-/** `onOffer(model)` and `onReset()` are the ways out when there is nothing to see. */
+/**
+ * When the bug does not show, the panel offers another model (`onOffer`) or the lesson's own settings
+ * (`onReset`).
+ * @param {{onOffer: (model: string) => unknown, onReset: () => unknown}} options
+ */
 export function results({ onOffer, onReset }) {
   const sides = [side(0), side(1)];
   const verdict = h(".verdict", { "data-testid": "damage", role: "status" });
@@ -50,16 +54,21 @@ export function results({ onOffer, onReset }) {
   const element = h(".stack.results", verdict, pair);
   const evidence = h("section.lesson-table");
 
+  /**
+   * @param {LessonResult} result
+   * @param {Lesson} lesson
+   */
   function show({ sides: answers, damage, hidden, table: rows }, lesson) {
     element.classList.remove("stale");
     element.dataset.lesson = lesson.id;
     pair.hidden = !answers;
+    const offer = hidden?.offer;
     verdict.classList.toggle("hides", hidden?.by === "model");
     fill(
       verdict,
       damage && h("strong", damage.share),
-      h("p", hidden?.by !== "model" && `${damage.meaning}. `, hidden?.why),
-      hidden?.offer && button(`Show it on ${hidden.offer}`, () => onOffer(hidden.offer), { primary: true }),
+      h("p", damage && hidden?.by !== "model" && `${damage.meaning}. `, hidden?.why),
+      offer && button(`Show it on ${offer}`, () => onOffer(offer), { primary: true }),
       hidden?.by === "settings" && button("Reset the lesson", onReset, { small: true }),
     );
     answers?.forEach((answer, index) => {
@@ -76,21 +85,23 @@ export function results({ onOffer, onReset }) {
       draw(answer.figure);
     });
     const { scrollLeft = 0, scrollTop = 0 } = evidence.querySelector(".scroll") ?? {};
-    fill(evidence, rows?.rows.length > 0 && tableOf(rows));
+    fill(evidence, rows && rows.rows.length > 0 && tableOf(rows));
     evidence.querySelector(".scroll")?.scrollTo(scrollLeft, scrollTop);
   }
 
+  /** @param {LessonText} text */
   function showText({ side: index, prompt, written, note }) {
     const { text, note: footer, sample } = sides[index];
-    fill(text, h("span.given", prompt), h("span.new", written.trim() ? written : spelt(written)));
+    const added = h("span.new", written.trim() ? written : spelt(written));
+    fill(text, h("span.given", prompt), added);
     // After a long prompt, start one line above the new text.
     const line = parseFloat(getComputedStyle(text).lineHeight);
-    text.scrollTop = (Math.round(text.lastChild.offsetTop / line) - 1) * line;
-    [footer.textContent, sample.ariaBusy] = [note, false];
+    text.scrollTop = (Math.round(added.offsetTop / line) - 1) * line;
+    [footer.textContent, sample.ariaBusy] = [note, "false"];
   }
 
   function awaitTexts() {
-    for (const { sample, note } of sides) [sample.ariaBusy, note.textContent] = [true, "Writing…"];
+    for (const { sample, note } of sides) [sample.ariaBusy, note.textContent] = ["true", "Writing…"];
   }
 
   /** What is shown no longer belongs to the controls. */
@@ -109,6 +120,7 @@ export function results({ onOffer, onReset }) {
   return { element, table: evidence, show, showText, awaitTexts, fail, clear };
 }
 
+/** @param {LessonTable} table */
 function tableOf({ title, header, rows, marked_column: marked }) {
   const element = table(header, rows);
   header.forEach((_, column) => {

@@ -5,7 +5,7 @@ import { chart } from "../lib/chart.js";
 import { fill, h, table } from "../lib/dom.js";
 import { outcomePanel } from "../lib/outcome.js";
 import { config } from "../lib/shell.js";
-import { controlsFor, pick } from "./controls.js";
+import { controlsFor, keysOf, pick } from "./controls.js";
 import { exploreButton } from "./state.js";
 import { timeline, treePanel } from "./tree.js";
 
@@ -22,17 +22,22 @@ const DEFAULTS = {
   overview: false,
 };
 
+/** @param {typeof DEFAULTS} values */
 function settingsOf(values) {
   return {
     strategy: values.sampled ? "beam-sample" : "beam",
     stop: values.sentence ? ["."] : [],
-    ...pick(values, "num_beams", "length_penalty", ...Object.keys(PENALTIES)),
+    ...pick(values, "num_beams", "length_penalty", ...keysOf(PENALTIES)),
     ...(values.num_beam_groups > 1 && pick(values, "num_beam_groups", "diversity_penalty")),
-    ...(values.sampled && pick(values, ...Object.keys(SAMPLING))),
+    ...(values.sampled && pick(values, ...keysOf(SAMPLING))),
   };
 }
 
-/** Groups are of equal size, so whichever of the two numbers was not just set gives way. */
+/**
+ * Groups are of equal size, so whichever of the two numbers was not just set gives way.
+ * @param {typeof DEFAULTS} values
+ * @param {string} changed
+ */
 function fitGroups(values, changed) {
   const groups = values.num_beam_groups;
   if (changed === "num_beam_groups") {
@@ -42,6 +47,7 @@ function fitGroups(values, changed) {
   while (values.num_beams % values.num_beam_groups) values.num_beam_groups--;
 }
 
+/** @param {SearchState} state */
 export function beamView(state) {
   const values = state.valuesOf("beams", DEFAULTS);
   const controls = controlsFor(state, values, (name) => {
@@ -52,10 +58,13 @@ export function beamView(state) {
   const tree = treePanel();
   const ranks = chart("Rank by length penalty", { height: "170px" });
   const [summary, verdict, texts] = [h("p.step-summary"), h("p.verdict"), h(".beams")];
-  let search = null;
-  let promptIds = null;
+  /** @type {SearchRequest} */
+  let search;
+  /** @type {number[]} */
+  let promptIds;
   let isDone = false;
 
+  /** @param {TreeView} view */
   function draw(view) {
     summary.textContent = view.summary;
     verdict.textContent = view.verdict;
@@ -68,8 +77,10 @@ export function beamView(state) {
   async function grow(signal) {
     [search, isDone] = [state.search(values.steps, settingsOf(values)), false];
     steps.lock();
+    /** @type {TreeView} */
     let newest;
     const drawNewest = latest(() => draw(newest));
+    /** @param {TreeView & SearchProgress} view */
     const onItem = (view) => {
       [newest, promptIds] = [view, view.prompt_ids];
       outcome.fresh(view.notes);
@@ -156,6 +167,11 @@ export function beamView(state) {
   };
 }
 
+/**
+ * @param {BeamRow[]} beams
+ * @param {SearchRequest} search
+ * @param {number[]} promptIds
+ */
 function beamTable(beams, search, promptIds) {
   const ifGroups = (cell) => (search.settings.num_beam_groups ? [cell] : []);
   const rows = beams.map((beam, place) => [

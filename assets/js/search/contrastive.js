@@ -12,6 +12,7 @@ import { tokenList } from "./tokens.js";
 const DEFAULTS = { steps: 24, penalty_alpha: 0.6, top_k: 4, repetition_penalty: 1 };
 const HEADERS = ["candidate", "confidence", "penalty", "most like", "score", "wins at alpha"];
 
+/** @param {SearchState} state */
 export function contrastiveView(state) {
   const values = state.valuesOf("contrastive", DEFAULTS);
   const controls = controlsFor(state, values, () => outcome.run());
@@ -19,8 +20,10 @@ export function contrastiveView(state) {
   const similarity = chart("Similarity of tokens", { height: "min(88vw, 40em)", testid: "similarity" });
   const [heading, summary, rows, likeness, open] = [h("h3"), h("p.verdict"), h(".weighed"), h("p.help"), h("span")];
   const tokens = tokenList("The text; choose a written token", (position) => select(position - promptLength));
-  let search = null;
+  /** @type {SearchRequest} */
+  let search;
   let promptLength = 0;
+  /** @type {number | null} */
   let step = null;
   let alpha = values.penalty_alpha;
 
@@ -48,7 +51,7 @@ export function contrastiveView(state) {
 
   function select(chosen) {
     step = chosen;
-    tokens.select(promptLength + step);
+    tokens.select(promptLength + chosen);
     return showStep().catch(outcome.fail);
   }
 
@@ -71,6 +74,7 @@ export function contrastiveView(state) {
     const settings = pick(values, "penalty_alpha", "top_k", "repetition_penalty");
     [search, step] = [state.search(values.steps, { strategy: "contrastive", ...settings }), null];
     details.inert = true;
+    /** @param {ContrastiveText} view */
     const onItem = (view) => {
       promptLength = view.prompt_ids.length;
       outcome.fresh(view.notes);
@@ -106,10 +110,19 @@ const FORMULA =
   "score = (1 − alpha) × confidence − alpha × penalty. Confidence is the candidate's probability; " +
   "the penalty is the largest cosine between its hidden state and an earlier token's.";
 
+/**
+ * @param {ContrastiveText} view
+ * @param {string} label
+ * @param {number} step
+ */
 function tokenOf(view, label, step) {
   return { label, given: step < 0, pickable: view.done && step >= 0, strong: view.overruled[step] };
 }
 
+/**
+ * @param {ContrastiveRow} row
+ * @param {boolean} wins
+ */
 function candidateRow(row, wins) {
   const cells = [
     row.label,

@@ -7,9 +7,23 @@ import { config } from "../lib/shell.js";
 
 const MAX_STEPS = 128; // As in playground/ui/tabs/search.py.
 
+/** @type {<Values extends object>(values: Values) => (keyof Values)[]} */
+export const keysOf = Object.keys;
+
+/**
+ * @template Values
+ * @template {keyof Values} Name
+ * @param {Values} values
+ * @param {...Name} names
+ */
 export const pick = (values, ...names) => Object.fromEntries(names.map((name) => [name, values[name]]));
 
-/** `onChange(name)` may adjust other values; every slider then shows its own. */
+/**
+ * `onChange(name)` may adjust other values; every slider then shows its own.
+ * @param {SearchState} state
+ * @param {object} values
+ * @param {(name: string) => unknown} onChange
+ */
 export function controlsFor(state, values, onChange) {
   const sliders = [];
 

@@ -7,17 +7,20 @@ import { contrastiveView } from "./contrastive.js";
 import { sideBySideView } from "./side_by_side.js";
 import { SearchState } from "./state.js";
 
+/** @type {Record<string, [title: string, make: (state: SearchState) => {element: HTMLElement, run(): unknown, stop(): void}]>} */
 const VIEWS = {
   beams: ["Beam search", beamView],
   contrastive: ["Contrastive search", contrastiveView],
   all: ["Side by side", sideBySideView],
 };
 
+/** @param {HTMLElement} root */
 export async function start(root) {
   const state = new SearchState();
   const subject = await modelAndPrompt(state, "Model", change);
   const views = {};
   const stage = h("div");
+  /** @type {[string, string][]} */
   const names = Object.entries(VIEWS).map(([id, [title]]) => [id, title]);
   const switcher = segmented("View", names, state.view, (view) => change({ view }));
 

@@ -23,6 +23,10 @@ const KEY =
   "Log-probability is the model's own, for the new tokens, whatever the settings. Repetition is the share of pairs " +
   "of neighbouring tokens that have come before. Time is the server's, from reading the prompt to the last token.";
 
+/**
+ * @param {typeof DEFAULTS} values
+ * @returns {[name: string, about: string, settings: Settings][]}
+ */
 function strategiesOf(values) {
   const beams = values.num_beams;
   const groups = beams % 2 || beams === 2 ? beams : beams / 2;
@@ -41,11 +45,18 @@ function strategiesOf(values) {
   ];
 }
 
+/**
+ * @param {string} name
+ * @param {string} about
+ * @param {SearchRequest} search
+ */
 function resultRow(name, about, search) {
   const [text, notes, open] = [h("span", "…"), h("div.help"), h("td")];
+  /** @type {[string, HTMLElement][]} */
   const cells = Object.entries(MEASURES).map(([key, label]) => [key, h("td", { "data-label": label })]);
   const title = h("th", { scope: "row" }, name, h("div.help", about));
 
+  /** @param {StrategyResult} view */
   function show(view) {
     text.textContent = view.text;
     notes.textContent = view.notes.join(" ");
@@ -69,6 +80,7 @@ function resultRow(name, about, search) {
   };
 }
 
+/** @param {SearchState} state */
 export function sideBySideView(state) {
   const values = state.valuesOf("all", DEFAULTS);
   const controls = controlsFor(state, values, () => outcome.run());

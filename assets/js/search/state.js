@@ -7,8 +7,10 @@ import { openTab } from "../lib/shell.js";
 import { loadState, saveState } from "../lib/store.js";
 
 export class SearchState {
-  model = null;
-  prompt = null;
+  /** @type {string} */
+  model;
+  /** @type {Prompt} */
+  prompt;
   view = "beams";
   /** For each view, the values of its controls. */
   values = {};
@@ -17,21 +19,38 @@ export class SearchState {
     Object.assign(this, loadState("search"));
   }
 
+  /** @param {Partial<StoredState["search"]>} changes */
   update(changes) {
     saveState("search", Object.assign(this, changes));
   }
 
+  /**
+   * @template Values
+   * @param {string} view
+   * @param {Values} defaults
+   * @returns {Values}
+   */
   valuesOf(view, defaults) {
     return (this.values[view] = { ...defaults, ...this.values[view] });
   }
 
-  /** A search, as the routes take it. */
+  /**
+   * A search, as the routes take it.
+   * @param {number} steps
+   * @param {Settings} settings
+   * @returns {SearchRequest}
+   */
   search(steps, settings) {
     const { text, chat } = this.prompt;
     return { model: this.model, prompt: text, chat, steps, settings: withChanges({}, settings) };
   }
 }
 
+/**
+ * @param {SearchRequest} search
+ * @param {number[]} prompt_ids
+ * @param {number[]} token_ids
+ */
 export function exploreButton(search, prompt_ids, token_ids) {
   const { stop, ...settings } = search.settings; // Explore could not step past a stop string.
   const prompt = { text: search.prompt, chat: search.chat };

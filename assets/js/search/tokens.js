@@ -1,10 +1,11 @@
 // A text as a row of tokens, of which one is selected by mouse or by the arrow keys.
 
-import { fill, h } from "../lib/dom.js";
+import { fill, h, targetOf } from "../lib/dom.js";
 
 /**
- * `set(tokens)` takes `{label, pickable, given, strong}` for each: `given` is of the prompt, and `strong` stands
- * out. `mark(className, position)` moves that class to a token. Returns `{element, set, select, mark}`.
+ * Of what is returned, `mark(className, position)` moves that class to one token.
+ * @param {string} name
+ * @param {(position: number) => unknown} onPick
  */
 export function tokenList(name, onPick) {
   const element = h(".token-list", {
@@ -13,11 +14,12 @@ export function tokenList(name, onPick) {
     "aria-label": name,
     "aria-orientation": "horizontal",
   });
+  /** @type {ListedToken[]} */
   let tokens = [];
   let selected = -1;
   const pick = (position) => tokens[position]?.pickable && onPick(position);
 
-  element.addEventListener("click", (event) => pick([...element.children].indexOf(event.target)));
+  element.addEventListener("click", (event) => pick([...element.children].indexOf(targetOf(event))));
   element.addEventListener("keydown", (event) => {
     const move = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
     if (move) {
@@ -26,6 +28,7 @@ export function tokenList(name, onPick) {
     }
   });
 
+  /** @param {ListedToken[]} next */
   function set(next) {
     tokens = next;
     const chip = ({ label, pickable, given, strong }, position) =>
@@ -39,7 +42,8 @@ export function tokenList(name, onPick) {
 
   function select(position) {
     element.children[selected]?.removeAttribute("aria-selected");
-    const chip = element.children[(selected = position)];
+    selected = position;
+    const chip = /** @type {HTMLElement} */ (element.children[position]);
     chip.setAttribute("aria-selected", "true");
     element.setAttribute("aria-activedescendant", chip.id);
     // Scrolls the list alone, never the page.

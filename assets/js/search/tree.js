@@ -25,6 +25,7 @@ export function treePanel() {
     "Each box has a token and its text's running score.",
   );
 
+  /** @param {Figure} figure */
   function draw(figure) {
     picture.element.style.width = figure.layout.width ? `${figure.layout.width}px` : "";
     const drawn = picture.draw(figure);
@@ -35,11 +36,16 @@ export function treePanel() {
   return { element: h("div", box, key), draw };
 }
 
-/** `show()` draws the step that `get()` gives. Returns `{element, get, reach(steps, isLast), lock}`. */
+/**
+ * The step slider and Replay. `show()` draws the step that `get()` gives, and `reach` extends the slider as the
+ * tree grows.
+ * @param {() => unknown} show
+ */
 export function timeline(show) {
   const range = h("input", { type: "range", min: 1, max: 1, value: 1, "aria-label": "Tree after this many tokens" });
   const count = h("span.count");
   const replay = button("Replay", () => (playing ? pause() : play()), { title: "Grow the tree again, slowly." });
+  /** @type {symbol | null} */
   let playing = null;
 
   function set(step) {
@@ -55,10 +61,10 @@ export function timeline(show) {
   async function play() {
     const turn = (playing = Symbol());
     replay.textContent = "Pause";
-    for (let step = (range.valueAsNumber % range.max) + 1; playing === turn; step++) {
+    for (let step = (range.valueAsNumber % Number(range.max)) + 1; playing === turn; step++) {
       set(step);
       await show();
-      if (step < range.max) await new Promise((resolve) => setTimeout(resolve, REPLAY_MS));
+      if (step < Number(range.max)) await new Promise((resolve) => setTimeout(resolve, REPLAY_MS));
       else if (playing === turn) pause();
     }
   }

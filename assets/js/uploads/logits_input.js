@@ -14,13 +14,17 @@ export const KINDS = [
 ];
 
 /**
- * `saved` is this box's part of the state: `{text, file, key, hints}`, where `file` is only a name. `onChange()` fires
- * when there is something new to read. Returns `{element, key(), forget(), isEmpty(), text(), show(saved)}`.
+ * `onChange` fires when there is something new to read. Call `show` first: the box writes into the state that it
+ * gets.
+ * @param {{label: string, placeholder: string, controls?: Child, onChange: () => unknown}} options
  */
 export function logitsInput({ label, placeholder, controls, onChange }) {
-  let saved = null;
+  /** @type {LogitsInputState} */
+  let saved;
+  /** @type {File | null} */
   let file = null;
-  let timer = null;
+  /** @type {Timer} */
+  let timer;
 
   const area = h("textarea.mono", { rows: 3, placeholder, spellcheck: "false", "aria-label": label, oninput });
   const chooser = h("input", { type: "file", hidden: true, onchange: () => take(chooser.files[0]) });
@@ -77,6 +81,7 @@ export function logitsInput({ label, placeholder, controls, onChange }) {
     return answer.key;
   }
 
+  /** @param {LogitsInputState} next */
   function show(next) {
     [saved, file, area.value] = [next, null, next.text];
     options.set(saved.hints);
@@ -95,7 +100,10 @@ export function logitsInput({ label, placeholder, controls, onChange }) {
   return { element, key, show, isEmpty, text: () => content().text(), forget: () => (saved.key = null) };
 }
 
-/** Answers to what a file may leave open. The reader's messages name the command's flags, so these do too. */
+/**
+ * Controls for what a file may leave open. The server's errors name the command's flags, so these labels do too.
+ * @param {(hints: ReadingHints) => unknown} onChange
+ */
 function readingOptions(onChange) {
   let hints = {};
   const setters = [];
@@ -141,7 +149,12 @@ function readingOptions(onChange) {
   };
 }
 
-/** `work()`, and once more with the files sent again if the server has restarted or let go of them. */
+/**
+ * Run `work()`. If the server has forgotten the files, run it once more and send them again.
+ * @template T
+ * @param {LogitsInput[]} inputs
+ * @param {() => Promise<T>} work
+ */
 export function withFiles(inputs, work) {
   return retryIfForgotten(work, () => inputs.forEach((input) => input.forget()));
 }

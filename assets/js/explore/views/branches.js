@@ -1,10 +1,11 @@
 // Every text tried so far, as a tree. Tokens that follow one another with no alternative share a line.
 
-import { fill, h } from "../../lib/dom.js";
+import { fill, h, query } from "../../lib/dom.js";
 import { percent, plural } from "../../lib/format.js";
 
 const PROMPT_TAIL = 8;
 
+/** @param {ViewContext} context */
 export function branchesView({ session }) {
   const tree = h(".tree", { role: "tree", "aria-label": "Branches" });
   const go = (event) => {
@@ -25,10 +26,11 @@ export function branchesView({ session }) {
   function update() {
     const { run } = session;
     const { nodes } = run.saved;
+    /** @type {number[][]} */
     const children = nodes.map(() => []);
     nodes.forEach((node, index) => children[node.parent]?.push(index));
     const inView = new Set(run.path);
-    const focused = document.activeElement?.dataset.node;
+    const focused = document.activeElement?.getAttribute("data-node");
 
     function token(index, place) {
       const node = nodes[index];
@@ -53,7 +55,7 @@ export function branchesView({ session }) {
     }
 
     fill(tree, h("ul", { role: "none" }, branch(0)));
-    if (focused) tree.querySelector(`[data-node="${focused}"]`)?.focus();
+    if (focused) query(tree, `[data-node="${focused}"]`)?.focus();
   }
 
   const key = h("p.help", h("span.token.drawn", "drawn"), " ", h("span.token.forced", "forced"));

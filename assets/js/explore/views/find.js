@@ -2,10 +2,12 @@
 
 import { button, field, fill, h, table } from "../../lib/dom.js";
 
+/** @param {ViewContext} context */
 export function findView({ session, sampler, ask, refresh }) {
   const query = h("input", { type: "search", maxlength: 200, spellcheck: "false", oninput: refresh });
   const holder = h("div");
 
+  /** @param {FoundToken} token */
   function row({ id, label, rank, logit, prob, sampler: processed }) {
     const { [id]: bias, ...others } = sampler.get().logit_bias ?? {};
     const setBias = (value) => {

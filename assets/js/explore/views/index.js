@@ -9,10 +9,7 @@ import { layersView, modelView } from "./model.js";
 import { positionsView, surprisalView } from "./positions.js";
 import { drawView, enginesView, stagesView, sweepView } from "./sampler.js";
 
-/**
- * A view is made by `make({session, sampler, ask, refresh})` and returns `{element, update}`. With `live` it follows a
- * slider as it moves; otherwise it waits for the release.
- */
+/** @type {Record<string, (context: ViewContext) => ExploreView>} */
 const VIEWS = {
   Stages: stagesView,
   Draw: drawView,
@@ -26,6 +23,10 @@ const VIEWS = {
   Model: modelView,
 };
 
+/**
+ * @param {ViewContext["session"]} session
+ * @param {ViewContext["sampler"]} sampler
+ */
 export function viewTabs(session, sampler) {
   const made = new Map();
   const problem = h("p.callout", { role: "status", hidden: true });
@@ -34,20 +35,22 @@ export function viewTabs(session, sampler) {
   const tabs = Object.keys(VIEWS).map((name) =>
     button(name, () => open(name === current ? null : name, true), { role: "tab" }),
   );
+  /** @type {string | null} */
   let current = null;
+  /** @type {string | null} */
   let asked = null;
 
-  /** The route's answer, or null if it would be the same as last time. */
-  async function ask(route, request) {
+  /** @type {ViewContext["ask"]} */
+  const ask = async (route, request) => {
     if ("top" in request && !request.ids.length)
       throw new Error("The first token has no probability. Select any other.");
     const key = route + JSON.stringify(request);
     if (key === asked) return null;
-    const answer = await call(`explore/${route}`, request);
-    if (answer.problem) throw new Error(answer.problem);
+    const answer = await call(/** @type {keyof PrefixedViewRoutes} */ (`explore/${route}`), request);
+    if ("problem" in answer) throw new Error(String(answer.problem));
     asked = key;
     return answer;
-  }
+  };
 
   const refresh = latest(async () => {
     if (!current || !session.run) return;
@@ -64,7 +67,7 @@ export function viewTabs(session, sampler) {
   async function open(name, reveal) {
     [current, asked] = [name, null];
     saveState("view", name);
-    tabs.forEach((tab) => tab.setAttribute("aria-selected", tab.textContent === name));
+    tabs.forEach((tab) => tab.setAttribute("aria-selected", String(tab.textContent === name)));
     [panel.hidden, panel.ariaLabel, problem.hidden, holder.hidden] = [!name, name, true, false];
     if (!name) return;
     if (!made.has(name)) made.set(name, VIEWS[name]({ session, sampler, ask, refresh }));
@@ -76,6 +79,7 @@ export function viewTabs(session, sampler) {
 
   session.on("view", () => made.get(current)?.live && refresh());
   session.on("settled", () => (!session.running || made.get(current)?.live) && refresh());
-  open(loadState("view") in VIEWS ? loadState("view") : null);
+  const stored = loadState("view");
+  open(stored && stored in VIEWS ? stored : null);
   return h(".views", h(".view-tabs", { role: "tablist", "aria-label": "More views" }, tabs), panel);
 }

@@ -7,6 +7,7 @@ import { count } from "../../lib/format.js";
 import { config } from "../../lib/shell.js";
 import { KEYS } from "../step_controls.js";
 
+/** @param {ViewContext} context */
 export function layersView({ session, ask }) {
   const [tokens, rank] = [chart("Top tokens by layer"), chart("Rank by layer")];
 
@@ -22,6 +23,7 @@ export function layersView({ session, ask }) {
   return { element: h(".stack", h("p.help", help), h(".layers", tokens.element, rank.element)), update };
 }
 
+/** @param {ViewContext} context */
 export function modelView({ session }) {
   const element = h(".stack");
   const list = (rows) =>

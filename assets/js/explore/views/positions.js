@@ -7,8 +7,10 @@ import { count } from "../../lib/format.js";
 const PAGE = 50;
 const RANK_WIDTH = 105;
 
+/** @param {ViewContext} context */
 export function positionsView({ session, ask, refresh }) {
   let first = 1;
+  /** @type {number | null} */
   let followed = null;
   const go = (position) => session.act(() => session.select(position));
   const heat = chart("All positions", { onClick: (point) => go(first + point.pointIndex[0]) });
@@ -33,17 +35,12 @@ export function positionsView({ session, ask, refresh }) {
     button("Later ›", turn(1), { small: true }),
   ];
   const range = h("span.help");
+  const pager = h(".row", earlier, range, later);
   const help = h(
     "p.help",
     "The model's best tokens after each token, shaded by raw probability. ✓ is the one in the text.",
   );
-  const element = h(
-    ".stack",
-    h(".row.spread", form.element, h(".row", earlier, range, later)),
-    help,
-    heat.element,
-    list,
-  );
+  const element = h(".stack", h(".row.spread", form.element, pager), help, heat.element, list);
 
   async function update() {
     const { run } = session;
@@ -63,13 +60,14 @@ export function positionsView({ session, ask, refresh }) {
     );
     fill(list, table(answer.headers, rows));
     range.textContent = `${count(first)} to ${count(first + rows.length - 1)} of ${count(total)}`;
-    earlier.parentElement.hidden = total <= PAGE;
+    pager.hidden = total <= PAGE;
     [earlier.disabled, later.disabled] = [first === 1, first + PAGE > total];
   }
 
   return { element, update };
 }
 
+/** @param {ViewContext} context */
 export function surprisalView({ session, ask }) {
   const picture = chart("Entropy and surprisal", { onClick: (point) => session.act(() => session.select(point.x)) });
   const summary = h("p");

@@ -2,16 +2,19 @@
 
 import { call } from "../../lib/api.js";
 import { chart } from "../../lib/chart.js";
-import { button, fill, h, select, table } from "../../lib/dom.js";
+import { button, fill, h, query, select, table } from "../../lib/dom.js";
 import { config } from "../../lib/shell.js";
 
 const DRAWS = 1000;
 
+/** @param {ViewContext} context */
 export function stagesView({ session, ask, refresh }) {
   const holder = h("div");
   const sentence = h("p.callout.sentence", { role: "status" });
+  /** @type {number | null} */
   let picked = null;
-  let answer = null;
+  /** @type {StagesTable} */
+  let answer;
 
   function row({ id, label, cells }, chosen) {
     const pick = () => {
@@ -32,9 +35,9 @@ export function stagesView({ session, ask, refresh }) {
   async function update() {
     const place = session.run.place();
     answer = (await ask("stages", place)) ?? answer;
-    const candidate = answer.rows.some(({ id }) => id === picked) ? picked : answer.chosen;
+    const candidate = answer.rows.find(({ id }) => id === picked)?.id ?? answer.chosen;
     const text = await call("explore/explain", { ...place, candidate });
-    const focused = holder.contains(document.activeElement) && document.activeElement.dataset.id;
+    const focused = holder.contains(document.activeElement) && document.activeElement?.getAttribute("data-id");
     const totals = answer.totals.map(([name, ...cells]) =>
       h(
         "tr.total",
@@ -43,7 +46,7 @@ export function stagesView({ session, ask, refresh }) {
       ),
     );
     fill(holder, table(["token", ...answer.columns], [...answer.rows.map((one) => row(one, candidate)), ...totals]));
-    if (focused) holder.querySelector(`[data-id="${focused}"]`)?.focus();
+    if (focused) query(holder, `[data-id="${focused}"]`)?.focus();
     sentence.textContent = text;
   }
 
@@ -51,6 +54,7 @@ export function stagesView({ session, ask, refresh }) {
   return { element: h(".stack.stages", help, holder, sentence), update, live: true };
 }
 
+/** @param {ViewContext} context */
 export function drawView({ session, ask, refresh }) {
   const bar = chart("The draw", { height: "9.5rem" });
   const counts = chart("Drawn against expected", { height: "18rem" });
@@ -74,6 +78,7 @@ export function drawView({ session, ask, refresh }) {
   return { element: h(".stack", help, bar.element, h(".row", again), counts.element), update, live: true };
 }
 
+/** @param {ViewContext} context */
 export function sweepView({ session, ask, refresh }) {
   const picture = chart("Sweep");
   const sweepable = Object.entries(config.specs).filter(([, spec]) => spec.slider && (spec.stage || spec.tunes));
@@ -92,6 +97,7 @@ export function sweepView({ session, ask, refresh }) {
   return { element: h(".stack", h("label.row", h("span.label", "Sweep"), setting, help), picture.element), update };
 }
 
+/** @param {ViewContext} context */
 export function enginesView({ session, sampler, ask }) {
   const holder = h("div");
 

@@ -6,8 +6,11 @@ import { modelPicker, prepareModel } from "./model_picker.js";
 import { firstExample, promptBox, promptForModel } from "./prompt_box.js";
 
 /**
- * Loads the model in `kept`, which is `{model, prompt}` from before a reload, or else the first one.
- * `onChange({model?, prompt})` fires on every change, and once on `begin()`. Resolves to `{name, picker, prompt, begin}`.
+ * Loads the model that was `kept` from before a reload, or else the first one. `onChange` fires on every change,
+ * and once on `begin()`.
+ * @param {{model?: string, prompt?: Prompt}} kept
+ * @param {string} label
+ * @param {(changes: {model?: string, prompt: Prompt}) => unknown} onChange
  */
 export async function modelAndPrompt(kept, label, onChange) {
   const first = () => prepareModel(config.models[0].name);
@@ -20,6 +23,7 @@ export async function modelAndPrompt(kept, label, onChange) {
   let prompt = kept.prompt ?? firstExample(model);
   const box = promptBox((typed) => onChange({ prompt: (prompt = typed) }));
 
+  /** @param {ModelInfo} next */
   function useModel(next) {
     [prompt, model] = [promptForModel(prompt, model, next), next];
     box.set(prompt, model);

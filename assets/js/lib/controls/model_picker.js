@@ -8,6 +8,11 @@ import { config } from "../shell.js";
 const OTHER = "\0other";
 const pickers = new Set();
 
+/**
+ * @param {"shell/model" | "shell/prepare" | "shell/open_model"} route
+ * @param {{model: string} | OpenModelRequest} request
+ * @param {string} name
+ */
 async function loadWithProgress(route, request, name) {
   const info = await withProgress(`Loading ${name}…`, (update) =>
     stream(route, request, (item) => item.progress && update(item.progress, item.fraction)),
@@ -19,8 +24,8 @@ async function loadWithProgress(route, request, name) {
 }
 
 /**
- * Have the server load a model, with progress. Resolves to its info: `name`, `description`, `examples`, `precision`,
- * `vocab_size`, `context_length`, `chat`, `ids_only`, `missing` and `rows`.
+ * Have the server load a model, and show its progress.
+ * @param {string} name
  */
 export function prepareModel(name) {
   const isLoaded = config.models.find((model) => model.name === name)?.loaded;
@@ -28,8 +33,9 @@ export function prepareModel(name) {
 }
 
 /**
- * `onChange(info)` fires once the chosen model is loaded. If loading or `onChange` fails, the error is shown and the
- * picker goes back. Returns `{element, get, set(name)}`.
+ * `onChange` fires once the chosen model is loaded. If loading or `onChange` fails, the error is shown and the
+ * picker goes back.
+ * @param {{value?: string, label?: string, onChange: (model: ModelInfo) => unknown}} options
  */
 export function modelPicker({ value = config.models[0].name, label = "Model", onChange }) {
   const list = h("select", { "aria-label": label, onchange: choose });
@@ -72,7 +78,10 @@ export function modelPicker({ value = config.models[0].name, label = "Model", on
   };
 }
 
-/** Resolves to the info of the model that the user opened, or to null if they gave up. */
+/**
+ * A dialog for opening a model. Resolves to null if the user cancels.
+ * @returns {Promise<ModelInfo | null>}
+ */
 function askForModel() {
   const input = (placeholder, more) => h("input", { type: "text", placeholder, spellcheck: "false", ...more });
   const source = input("./my-export, model.onnx or owner/name", { required: true, autofocus: true });

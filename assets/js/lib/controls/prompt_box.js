@@ -3,26 +3,41 @@
 import { fill, h, segmented } from "../dom.js";
 
 const PAUSE_MS = 600;
+/** @type {[boolean, string][]} */
 const MODES = [
   [false, "text"],
   [true, "chat"],
 ];
 
+/**
+ * @param {ModelInfo} model
+ * @returns {Prompt}
+ */
 export const firstExample = (model) =>
   model.ids_only ? { text: "1 2 3", chat: false } : (model.examples[0] ?? { text: "Once upon a time", chat: false });
 
-/** The prompt as `model` can read it, if it was typed for `previous`. */
+/**
+ * The prompt as `model` can read it, if it was typed for `previous`.
+ * @param {Prompt} prompt
+ * @param {ModelInfo} previous
+ * @param {ModelInfo} model
+ * @returns {Prompt}
+ */
 export const promptForModel = (prompt, previous, model) =>
   model.ids_only === previous.ids_only ? { text: prompt.text, chat: prompt.chat && model.chat } : firstExample(model);
 
 /**
- * `onChange({text, chat})` fires on Enter and after a pause in typing.
- * Returns `{element, get, set(prompt, model), flush}`. `set` never overwrites what is still being typed.
+ * `onChange` fires on Enter and after a pause in typing. `set` never overwrites what is still being typed, and
+ * `flush` applies it at once.
+ * @param {(prompt: Prompt) => unknown} onChange
  */
 export function promptBox(onChange) {
+  /** @type {Prompt | null} */
   let applied = null;
-  let model = null;
-  let timer = null;
+  /** @type {ModelInfo} */
+  let model;
+  /** @type {Timer} */
+  let timer;
   const area = h("textarea", { rows: 1, spellcheck: "false", "aria-label": "Prompt", placeholder: "Type a prompt" });
   const mode = segmented("Read the prompt as", MODES, false, apply);
   const examples = h("select", { "aria-label": "Examples", onchange: useExample });
@@ -31,7 +46,7 @@ export function promptBox(onChange) {
 
   function apply() {
     clearTimeout(timer);
-    timer = null;
+    timer = undefined;
     const prompt = get();
     if (prompt.text !== applied?.text || prompt.chat !== applied.chat) onChange((applied = prompt));
   }
@@ -59,9 +74,13 @@ export function promptBox(onChange) {
     apply();
   });
 
+  /**
+   * @param {Prompt} prompt
+   * @param {ModelInfo} info
+   */
   function set(prompt, info) {
     [applied, model] = [prompt, info];
-    if (timer === null) show(prompt);
+    if (timer === undefined) show(prompt);
     mode.inputs[1].disabled = !model.chat;
     mode.element.title = model.missing.chat ?? "Chat sends it as a user's turn, in the model's template.";
     area.title = model.ids_only ? "This model has no tokenizer: type token ids." : "Shift+Enter starts a new line.";
@@ -70,5 +89,10 @@ export function promptBox(onChange) {
     examples.hidden = !model.examples.length;
   }
 
-  return { element: h(".prompt-box", area, mode.element, examples), get, set, flush: () => timer !== null && apply() };
+  return {
+    element: h(".prompt-box", area, mode.element, examples),
+    get,
+    set,
+    flush: () => timer !== undefined && apply(),
+  };
 }

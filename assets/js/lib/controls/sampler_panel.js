@@ -10,16 +10,28 @@ const same = (first, second) => JSON.stringify(first) === JSON.stringify(second)
 
 export const freshSeed = () => Math.floor(Math.random() * 1_000_000);
 
-/** Settings as the server takes them, with some changed. One that is off is left out. */
+/**
+ * Settings as the server takes them, with some changed. One that is off is left out.
+ * @param {Settings} settings
+ * @param {Settings} changes
+ * @returns {Settings}
+ */
 export function withChanges(settings, changes) {
   const entries = Object.entries({ ...settings, ...changes });
   return Object.fromEntries(entries.filter(([name, value]) => !same(value, config.specs[name].off)));
 }
 
 /**
- * `onInput(settings)` fires at every move and `onChange(settings)` on release. `groups` picks from cuts, penalties,
- * shape and length. `tokenLabel(id)` names a biased token. Returns `{element, more, get, set, update}`, where `more` is
- * the folded part, `set(settings)` is silent and `update(changes)` acts as the visitor would.
+ * `onInput` fires at every move and `onChange` on release. `groups` picks from cuts, penalties, shape and length.
+ * `tokenLabel` names a biased token. Of what is returned, `more` is the folded part, `set` fires no event, and
+ * `update` fires both.
+ * @param {object} options
+ * @param {Settings} [options.settings]
+ * @param {string[]} [options.groups]
+ * @param {boolean} [options.seed]
+ * @param {(id: number) => string} [options.tokenLabel]
+ * @param {(settings: Settings) => unknown} [options.onInput]
+ * @param {(settings: Settings) => unknown} [options.onChange]
  */
 export function samplerPanel({
   settings = {},
@@ -34,6 +46,7 @@ export function samplerPanel({
   const follow = (name, setter) => setters.push(() => setter(currentValue(name)));
   const badge = h("span.badge");
 
+  /** @param {Settings} next */
   function set(next) {
     settings = next;
     setters.forEach((setter) => setter());
@@ -41,6 +54,7 @@ export function samplerPanel({
     badge.textContent = on.length ? `${on.length} on` : "";
   }
 
+  /** @param {Settings} changes */
   function update(changes) {
     set(withChanges(settings, changes));
     onInput?.(settings);
@@ -64,7 +78,7 @@ export function samplerPanel({
     follow("preset", (preset) => {
       lacking.textContent = stage && !config.engines[preset].has.includes(stage) ? ` not in ${preset}` : "";
     });
-    control.element.firstChild.append(lacking);
+    control.element.children[0].append(lacking);
     return control.element;
   }
 
@@ -82,7 +96,7 @@ export function samplerPanel({
     const list = h(".row");
     const without = (id) => Object.fromEntries(Object.entries(currentValue(name)).filter(([other]) => other !== id));
     const chip = ([id, bias]) => {
-      const text = `${tokenLabel(Number(id))} ${bias === "-inf" ? "banned" : bias > 0 ? `+${bias}` : bias} ✕`;
+      const text = `${tokenLabel?.(Number(id))} ${bias === "-inf" ? "banned" : bias > 0 ? `+${bias}` : bias} ✕`;
       return button(text, () => update({ [name]: without(id) }), { small: true, title: "Remove" });
     };
     follow(name, (biases) => fill(list, Object.entries(biases).map(chip)));
@@ -95,8 +109,9 @@ export function samplerPanel({
     const element = field(label, input, help);
     input.addEventListener("change", () => {
       const message = settingError("seed", input.valueAsNumber);
-      element.lastChild.textContent = message ?? help;
-      element.lastChild.classList.toggle("problem", Boolean(message));
+      const note = element.children[2];
+      note.textContent = message ?? help;
+      note.classList.toggle("problem", Boolean(message));
       if (message) input.value = currentValue("seed");
       else update({ seed: input.valueAsNumber });
     });

@@ -3,26 +3,34 @@
 import { button, fill, h } from "../dom.js";
 import { config } from "../shell.js";
 
-/** Every stage: the engine's order, with those named in `settings.order` rearranged among their own places. */
+/**
+ * Every stage: the engine's order, with those named in `settings.order` rearranged among their own places.
+ * @param {Settings} settings
+ */
 function fullOrder({ preset = config.specs.preset.off, order = [] }) {
   const named = [...order];
-  return config.engines[preset].order.map((name) => (order.includes(name) ? named.shift() : name));
+  return config.engines[preset].order.map((name) => (order.includes(name) && named.shift()) || name);
 }
 
-/** `onChange(order)` gets the new value of the `order` setting. Returns `{element, set(settings)}`. */
+/**
+ * `onChange(order)` gets the new value of the `order` setting.
+ * @param {(order: string[]) => unknown} onChange
+ */
 export function orderList(onChange) {
   const list = h("ol.order", { "aria-label": "Order of the stages" });
   const help = h("span.help");
   const reset = button("Engine's order", () => onChange([]), { small: true });
+  /** @type {string | null} */
   let dragged = null;
 
+  /** @param {Settings} settings */
   function set(settings) {
     const all = fullOrder(settings);
     const on = all.filter((name) => name in settings);
 
     function move(name, to, focus) {
       const moved = on.filter((other) => other !== name).toSpliced(to, 0, name);
-      const next = all.map((other) => (on.includes(other) ? moved.shift() : other));
+      const next = all.map((other) => (on.includes(other) && moved.shift()) || other);
       onChange(String(next) === String(fullOrder({ preset: settings.preset })) ? [] : next);
       const arrows = list.children[to].querySelectorAll("button");
       (arrows[focus]?.disabled ? arrows[1 - focus] : arrows[focus])?.focus();
