@@ -5,11 +5,17 @@ const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
 const data = JSON.parse(byId("data").textContent);
 const options = { responsive: true, displaylogo: false, displayModeBar: false };
 
+/**
+ * @param {string} tag
+ * @param {string} text
+ */
 function element(tag, text) {
   return Object.assign(document.createElement(tag), { textContent: text });
 }
 
+/** @param {number} position */
 function show(position) {
+  /** @type {{lines: string[], figure?: Figure}} */
   const view = data.views[position] ?? { lines: ["The first token has no probability: nothing came before it."] };
   [...byId("strip").children].forEach((token, index) => token.setAttribute("aria-pressed", String(index === position)));
   byId("lines").replaceChildren(...view.lines.map((line) => element("p", line)));

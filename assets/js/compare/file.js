@@ -1,4 +1,4 @@
-// A logits file, taken in as on the Doctor tab, and where in the text its rows belong.
+// Comparing a model with a logits file: the box for the file, and fields that say which tokens its rows belong to.
 
 import { field, h, select } from "../lib/dom.js";
 import { KINDS, logitsInput } from "../uploads/logits_input.js";
@@ -13,12 +13,15 @@ export function fileMode(state, change) {
   const placing = (state.placing ??= {});
   const box = logitsInput({ label: "Logits", placeholder: "Paste numbers, or drop a file", onChange: () => change() });
   box.show(saved);
+  /** @param {keyof CompareState["placing"]} name @param {string} value */
   const set = (name, value) => {
     placing[name] = value.trim() || undefined;
     change();
   };
 
+  /** @param {keyof CompareState["placing"]} name @param {string} type @param {string} label @param {string} help */
   function typed(name, type, label, help) {
+    /** @param {InputChange} event */
     const onchange = (event) => set(name, event.target.value);
     return field(label, h("input", { type, value: placing[name], spellcheck: "false", onchange }), help);
   }

@@ -34,6 +34,7 @@ export async function start(root) {
   const result = resultPanel();
   const outcome = outcomePanel(compare, result.element);
 
+  /** @param {AbortSignal} signal */
   async function compare(signal) {
     const name = state.mode;
     await withFiles(modes[name].sources ?? [], async () => {

@@ -14,10 +14,18 @@ const FIRST_SAMPLERS = [{}, { temperature: 0.6 }];
  * @param {string} name
  */
 export function defaultModelB(name) {
+  /** @param {string} wanted */
   const named = (wanted) => config.models.find((model) => model.name === wanted);
   return named(`${name} (int8)`) ?? config.models.find((model) => model.name !== name) ?? config.models[0];
 }
 
+/**
+ * @param {CompareState} state
+ * @param {CompareChange} change
+ * @param {"modelsTokens" | "cacheTokens" | "samplersTokens"} key
+ * @param {number} min
+ * @param {string} help
+ */
 function newTokens(state, change, key, min, help) {
   const value = (state[key] ??= 16);
   return newTokensSlider({ help, min, value, onChange: (next) => change({ [key]: next }) }).element;

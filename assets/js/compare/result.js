@@ -15,6 +15,10 @@ const MEASURES = [
 const SAVING =
   "# ids: the prompt's tokens; logits: [positions, vocab]\nnumpy.savez('mine.npz', logits=logits, input_ids=ids)";
 
+/**
+ * @param {PlotlyJson} layout
+ * @param {number} width
+ */
 function numberIfCrowded(layout, width) {
   if (layout.xaxis.tickvals?.length > width / 22) layout.xaxis = { title: { text: "position" }, fixedrange: true };
   return layout;
@@ -38,6 +42,7 @@ export function resultPanel() {
   });
   const [summary, meaning, heading] = [h(".stack.verdict"), h("span.help"), h("h3")];
   const [numbers, pairs, everywhere] = [h("p.numbers"), h(".pairs"), h(".everywhere")];
+  /** @param {string} text @param {number} by */
   const move = (text, by) => button(text, () => select(selected + by), { small: true });
   const [earlier, later] = [move("◀ Earlier", -1), move("Later ▶", 1)];
   const all = h("details", { ontoggle: listAll }, h("summary", "All positions"), everywhere);
@@ -57,6 +62,7 @@ export function resultPanel() {
     return along.draw({ data, layout: { ...layout, shapes: [frame] } });
   }
 
+  /** @param {number} position */
   function select(position) {
     const place = position - view.first;
     const { where, figure, table: candidates } = view.positions[place];
@@ -72,6 +78,7 @@ export function resultPanel() {
 
   function listAll() {
     const [headers, rows] = view.table;
+    /** @param {string[]} cells @param {number} place */
     const row = (cells, place) =>
       h(
         view.first + place === selected ? "tr.chosen" : "tr",
@@ -134,6 +141,7 @@ export function resultPanel() {
  * @param {CompareRequest} request
  */
 function verdict(view, request) {
+  /** @param {string} letter @param {number} place */
   const side = (letter, place) =>
     h(
       `.side.side-${place}`,

@@ -22,6 +22,7 @@ export function contextPanel(onChange) {
     }
   });
   const usePath = () => onChange({ tokenizer: path.value.trim().replace(/^["']|["']$/g, "") });
+  /** @type {HTMLInputElement} */
   const path = h("input", {
     type: "text",
     placeholder: "./tokenizer.json, a folder or owner/name",
@@ -29,6 +30,7 @@ export function contextPanel(onChange) {
     onchange: usePath,
   });
   const kind = select(KINDS, "", (value) => onChange({ kind: value }));
+  /** @type {HTMLInputElement} */
   const history = h("input.mono", {
     type: "text",
     placeholder: "none",
@@ -53,6 +55,7 @@ export function contextPanel(onChange) {
     [kind.value, history.value, promptLength.value] = [place.kind, place.history, String(place.prompt_length)];
   }
 
+  /** @param {string} label @param {Child} control @param {string} [help] */
   const inline = (label, control, help) => {
     const element = field(label, control, help);
     element.classList.add("inline");
@@ -70,4 +73,8 @@ export function contextPanel(onChange) {
   };
 }
 
+/**
+ * @param {string} name
+ * @param {string[]} all
+ */
 const isInt8Twin = (name, all) => name.endsWith(" (int8)") && all.includes(name.slice(0, -" (int8)".length));

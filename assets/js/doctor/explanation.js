@@ -15,6 +15,7 @@ import { count } from "../lib/format.js";
  */
 export function explanationPanel({ place, onMove, onOptions }) {
   const why = h("p.why");
+  /** @param {number} candidate @param {AbortSignal} signal */
   const ask = (candidate, signal) => call("doctor/why", { ...place(), candidate }, { signal });
   const onPoint = explainPointed(why, ask);
   const panel = candidatesPanel({ testid: "doctor-candidates", onOptions, onPoint });
@@ -35,12 +36,14 @@ export function explanationPanel({ place, onMove, onOptions }) {
       view.warnings.map((warning) => h("p.callout.warning", warning)),
       view.notes.map((note) => h("p.help", note)),
     );
-    for (const [name, control] of Object.entries(steppers)) control.set(view[name]);
+    steppers.batch.set(view.batch);
+    steppers.position.set(view.position);
     [controls.hidden, chart.hidden] = [false, !view.candidates];
     onPoint(null);
     if (view.candidates) panel.draw(view.candidates);
   }
 
+  /** @param {string} message @param {boolean} [isMistake] */
   function fail(message, isMistake = true) {
     summary.textContent = "";
     fill(remarks, h(isMistake ? "p.callout.warning" : "p.callout", { role: isMistake && "alert" }, message));
@@ -58,16 +61,26 @@ export function explanationPanel({ place, onMove, onOptions }) {
   return { element, setOptions: panel.setOptions, draw, fail };
 }
 
+/**
+ * @param {string} label
+ * @param {(value: number) => unknown} onChange
+ */
 function stepper(label, onChange) {
   const oninput = () => input.value !== "" && input.validity.valid && onChange(Number(input.value));
-  const input = h("input.short", { type: "number", min: 0, oninput, onblur: () => (input.value = shown) });
+  /** @type {HTMLInputElement} */
+  const input = h("input.short", { type: "number", min: 0, oninput, onblur: () => (input.valueAsNumber = shown) });
   const range = h("span.help");
   const element = h("label.row", { hidden: true }, h("span.label", label), input, range);
   let shown = 0;
   /** @param {StepperRange} range */
   function set({ at, count: total }) {
-    [shown, element.hidden, input.max, range.textContent] = [at, total < 2, total - 1, `of 0 to ${count(total - 1)}`];
-    if (document.activeElement !== input) input.value = at;
+    [shown, element.hidden, input.max, range.textContent] = [
+      at,
+      total < 2,
+      String(total - 1),
+      `of 0 to ${count(total - 1)}`,
+    ];
+    if (document.activeElement !== input) input.valueAsNumber = at;
   }
   return { element, set };
 }

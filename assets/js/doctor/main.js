@@ -28,6 +28,7 @@ const LANGUAGES = [
  * @returns {DoctorState}
  */
 function stateOf({ logits, output = "", outputIs = "probs", history = "", settings = {} }) {
+  /** @param {string} text */
   const box = (text) => ({ text, file: null, key: null, hints: {} });
   return {
     version: VERSION,
@@ -47,7 +48,8 @@ export function start(root) {
 
   function save() {
     if (saveState("doctor", state)) return;
-    // Text too long for the browser's storage is kept as a file is: by the key under which the server has it.
+    // The text is too long for the browser's storage. Store only the server's key for it, as is done for a file.
+    /** @param {LogitsInputState} box */
     const short = (box) =>
       box.text.length > 100_000 ? { ...box, text: "", file: box.file ?? "the pasted text" } : box;
     saveState("doctor", { ...state, logits: short(state.logits), output: short(state.output) });
@@ -82,6 +84,7 @@ export function start(root) {
     save();
     explain().then(judge).then(save).catch(showError);
   };
+  /** @param {Partial<DoctorPlace>} changes */
   const move = (changes) => {
     Object.assign(state.place, changes);
     refresh();
@@ -110,6 +113,7 @@ export function start(root) {
     (title) => {
       examples.value = "Examples…";
       const before = state;
+      /** @param {DoctorState} next */
       const open = (next) => {
         state = next;
         show();

@@ -6,11 +6,19 @@ import { openTab } from "../lib/shell.js";
 const INVITATION = "Paste what your sampler made of these logits, and set the sliders as it had them.";
 const WHOLE_TEST = 'logit-playground doctor --command "./my-adapter"';
 
+/**
+ * @param {string} id
+ * @param {string} text
+ */
 function lessonLink(id, text) {
   const link = inPage(`?lesson=${id}`, () => openTab("pitfalls", { lesson: id }));
   return h("a", link, text);
 }
 
+/**
+ * @param {Child[]} items
+ * @param {string} separator
+ */
 const joined = (items, separator) => items.flatMap((item, index) => (index ? [separator, item] : [item]));
 
 /** `headline` belongs beside the output's box. Returns `{element, headline, draw(view), say(message), wait()}`. */
@@ -31,6 +39,7 @@ export function verdictPanel() {
     h(".command", codeBlock(WHOLE_TEST)),
   );
 
+  /** @param {string} kind @param {string} message @param {...Child} details */
   function show(kind, message, ...details) {
     [headline.className, text.textContent, text.title] = [`headline ${kind}`, message, message];
     more.hidden = kind === "idle";
@@ -49,6 +58,7 @@ export function verdictPanel() {
         h("p", h("strong", "Fix: "), fix),
         lessonLink(id, "Open the lesson"),
       );
+    /** @param {{id: string}[]} bugs */
     const theory = (bugs) =>
       joined(
         bugs.map(({ id }) => lessonLink(id, id)),
@@ -65,6 +75,7 @@ export function verdictPanel() {
     );
   }
 
+  /** @param {string} [problem] */
   const say = (problem) => (problem ? show("problem", problem) : show("idle", INVITATION));
   return { element, headline, draw, say, wait: () => (element.ariaBusy = headline.ariaBusy = "true") };
 }

@@ -31,7 +31,7 @@ export async function start(root) {
   window.addEventListener("hashchange", () => {
     if (location.hash.startsWith("#run=")) session.act(() => openLink(session).then(() => openTab("explore")));
   });
-  return (message) => session.act(() => receive(session, message));
+  return (/** @type {TabMessages["explore"]} */ message) => session.act(() => receive(session, message));
 }
 
 /**
@@ -118,6 +118,7 @@ async function receive(session, { model: name, prompt: given, prompt_ids, token_
   const model = await prepareModel(name);
   const prompt = { chat: false, ...given };
   const ids = prompt_ids ?? (await call("explore/prompt", { model: name, ...prompt })).ids;
+  /** @param {string} key */
   const usable = (key) => key === "seed" || !["search", "choice"].includes(config.specs[key].group);
   const sampler = { settings: Object.fromEntries(Object.entries(settings).filter(([key]) => usable(key))), bugs };
   const { top, scale } = session.run.saved;

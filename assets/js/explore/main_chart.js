@@ -1,4 +1,4 @@
-// The main chart, and the sentences that say why.
+// The candidates chart of the selected position, and the sentences that explain its filters and its draw.
 
 import { call } from "../lib/api.js";
 import { candidatesPanel, explainPointed } from "../lib/candidates.js";
@@ -9,6 +9,7 @@ import { h } from "../lib/dom.js";
 /** @param {Session} session */
 export function mainChart(session) {
   const [why, draw] = [h("p"), h("p")];
+  /** @param {number} candidate @param {AbortSignal} signal */
   const ask = (candidate, signal) => call("explore/explain", { ...session.run.place(), candidate }, { signal });
   const onPoint = explainPointed(why, ask, () => session.view?.sentence ?? "");
   const panel = candidatesPanel({

@@ -12,7 +12,7 @@ import { notify } from "../lib/notices.js";
  * @param {Session} session
  */
 export function promptBar(session) {
-  let waiting = 0; // Prompts that have been typed, and whose turn has not come.
+  let waiting = 0; // How many typed prompts are still in the action queue.
   const box = promptBox(usePrompt);
   const picker = modelPicker({ onChange: switchModel });
   const precision = h("span.badge", { title: "The precision that this model runs in." });

@@ -1,5 +1,9 @@
 // A run: a tree of tokens, the text in view, and the sampler. `saved` is exactly what a file or a link holds.
 
+/**
+ * @param {unknown} first
+ * @param {unknown} second
+ */
 const same = (first, second) => JSON.stringify(first) === JSON.stringify(second);
 
 export class Run {
@@ -146,7 +150,9 @@ export class Run {
     };
 
     const twins = nodes.flatMap((other, index) => (other.parent === parent && other.id === id ? [index] : []));
+    /** @param {number} index */
     const isSameChoice = (index) => nodes[index].how === node.how && nodes[index].number === node.number;
+    /** @param {number} index */
     const isWrittenLeaf = (index) => nodes[index].how !== "prompt" && !nodes.some((other) => other.parent === index);
     // Reuse a node that has this token here if it was chosen the same way, or if nothing follows it. Otherwise add a
     // branch, so that the record of how an existing text was written never changes.

@@ -1,4 +1,4 @@
-// What the visitor can do to a run, and the requests that follow. The parts of the tab listen to its events:
+// Explore's controller: it changes the run, asks the server, and tells the tab's parts through these events:
 //   "run"      another run is in view          "text"     the tokens, their ratings or the selection changed
 //   "sampler"  a setting or a bug changed      "view"     the selected position's candidates arrived
 //   "settled"  a change is complete            "whatif"   the replay of the draws has an answer
@@ -11,7 +11,7 @@ import { dismiss, notify, showError, withProgress } from "../lib/notices.js";
 import { saveState } from "../lib/store.js";
 import { Run } from "./run.js";
 
-const SETTLE_MS = 300; // While running, what depends on the whole text is done no more often than this.
+const SETTLE_MS = 300; // While running, saving the run and redrawing whole-text views wait at least this long.
 const FIRST_TOKEN = "The first token has no probability: nothing came before it. Select any other token.";
 
 export class Session {
@@ -150,10 +150,11 @@ export class Session {
             if (error.kind !== "invalid") throw error;
             return { problem: error.message };
           });
-    // An answer for a slider's earlier value is still worth drawing; one for another position is not.
+    // Draw the answer even if a slider has moved since, but not if another position is now selected.
     if (run === this.run && selected === run.selected && leaf === run.saved.leaf) this.#setView(view, asked);
   });
 
+  /** @param {PositionView | ProblemView} view @param {string} asked */
   #setView(view, asked) {
     [this.view, this.#shown] = [view, asked];
     this.#emit("view");
@@ -263,6 +264,7 @@ export class Session {
     this.#setRunning(false);
   }
 
+  /** @param {boolean} running */
   #setRunning(running) {
     this.running = running;
     this.#emit("running");

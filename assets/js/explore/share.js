@@ -10,7 +10,7 @@ import { config } from "../lib/shell.js";
 const PREFIX = "#run=";
 
 /**
- * Open the run in the address bar, if there is one. It leaves the address bar, so that a reload keeps later work.
+ * Open the run in the address bar, if there is one. The link is then removed, so that a reload keeps later work.
  * @param {Session} session
  */
 export async function openLink(session) {
@@ -73,6 +73,7 @@ export function shareBar(session) {
     download("run.html", await withProgress("Writing the report…", () => call("explore/report", run())), "text/html");
   }
 
+  /** @param {string} text @param {string} title @param {() => unknown} action */
   const queued = (text, title, action) => button(text, () => session.act(action), { small: true, title });
   return h(
     ".row.share-bar",

@@ -56,11 +56,14 @@ export function bugControls(session) {
   const banner = h(".bug-banner", { role: "alert", hidden: true });
   const titles = new Map();
   let shown = "";
+  /** @param {string[]} bugs */
   const set = (bugs) => {
     session.adjust({ bugs });
     session.release();
   };
+  /** @param {string} bug */
   const kindOf = (bug) => bug.split(":")[0]; // A lesson may send a variant, such as "top-k-off-by-one:fewer".
+  /** @param {InputChange} event */
   function toggle({ target }) {
     const others = session.run.saved.sampler.bugs.filter((bug) => kindOf(bug) !== target.value);
     set(target.checked ? [...others, target.value] : others);

@@ -22,6 +22,7 @@ export const KEYS = [
  * @param {{flush: () => unknown, present: () => unknown}} options
  */
 export function stepControls(session, { flush, present }) {
+  /** @param {() => unknown} action */
   const act = (action) => () => {
     flush();
     session.stop();
@@ -40,6 +41,13 @@ export function stepControls(session, { flush, present }) {
     stop: () => session.stop(),
     reroll: act(() => session.reroll()),
   };
+  /**
+   * @param {keyof typeof actions} name
+   * @param {string} text
+   * @param {string} key
+   * @param {string} help
+   * @param {Props & {primary?: boolean}} [more]
+   */
   const make = (name, text, key, help, more) =>
     button(text, actions[name], { title: `${help} Key: ${key}`, "aria-keyshortcuts": key, ...more });
   const buttons = {
@@ -59,7 +67,9 @@ export function stepControls(session, { flush, present }) {
     buttons.back.disabled = buttons.reroll.disabled = run.selected === 0;
   });
 
+  /** @param {keyof typeof buttons} name */
   const press = (name) => () => buttons[name].click();
+  /** @type {Record<string, () => unknown>} */
   const keys = {
     s: press("step"),
     b: press("back"),

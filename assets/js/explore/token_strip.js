@@ -80,9 +80,12 @@ export function tokenStrip(session) {
     marked?.classList.add("differs");
   }
 
-  /** Scroll the strip alone, never the page. */
+  /**
+   * Scroll the strip alone, never the page.
+   * @param {Element | undefined} token
+   */
   function reveal(token) {
-    if (!token?.isConnected) return;
+    if (!(token instanceof HTMLElement) || !token.isConnected) return;
     const [top, bottom] = [token.offsetTop - 6, token.offsetTop + token.offsetHeight + 6];
     if (top < element.scrollTop) element.scrollTop = top;
     else if (bottom > element.scrollTop + element.clientHeight) element.scrollTop = bottom - element.clientHeight;

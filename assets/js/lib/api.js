@@ -7,8 +7,10 @@ const KEY_HEADER = "x-playground-key";
 const RETRY_DELAYS = [200, 500, 1000, 1500, 2000, 2000, 3000, 3000, 3000];
 let key = "";
 
+/** @typedef {{error: string, kind?: string}} Problem What the server sends in place of an answer. */
+
 export class ApiError extends Error {
-  /** @param {{error: string, kind?: string}} problem */
+  /** @param {Problem} problem */
   constructor({ error, kind }) {
     super(error);
     this.kind = kind;
@@ -22,6 +24,7 @@ const AWAY = {
 
 /** Fires "waiting" events whose detail says why a request is being repeated, or is null when that is over. */
 export const connection = new EventTarget();
+/** @param {string | null} detail */
 const announce = (detail) => connection.dispatchEvent(new CustomEvent("waiting", { detail }));
 
 /**
@@ -65,6 +68,12 @@ export async function stream(route, request, onItem, { signal, file } = {}) {
   }
 }
 
+/**
+ * @param {string} route
+ * @param {unknown} request
+ * @param {AbortSignal} [signal]
+ * @param {Blob} [file]
+ */
 async function send(route, request, signal, file) {
   const json = JSON.stringify(request, (_, value) => (typeof value === "string" ? wellFormed(value) : value));
   const url = new URL(file ? `${route}?q=${encodeURIComponent(json)}` : route, ROOT);
@@ -77,17 +86,27 @@ async function send(route, request, signal, file) {
   throw new ApiError(response.status >= 500 ? AWAY : { error: `The request was refused (${response.status}).` });
 }
 
+/** @param {string} text */
 const wellFormed = (text) => text.toWellFormed?.() ?? text;
 
-/** @returns {never} */
+/**
+ * @param {Error} error
+ * @returns {never}
+ */
 function rethrowAsAway(error) {
   throw error.name === "AbortError" ? error : new ApiError(AWAY);
 }
 
+/**
+ * @param {Response} response
+ * @param {(item: never) => unknown} onItem
+ */
 async function read(response, onItem) {
-  if (!response.headers.get("content-type").includes("ndjson")) return response.json().catch(rethrowAsAway);
+  if (!response.body || !response.headers.get("content-type")?.includes("ndjson"))
+    return response.json().catch(rethrowAsAway);
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let rest = "";
+  /** @type {Problem | undefined} */
   let last;
   for (;;) {
     const { value, done } = await reader.read().catch((error) => {
@@ -99,7 +118,7 @@ async function read(response, onItem) {
     for (const line of lines) {
       last = JSON.parse(line);
       if (last?.error && last.kind) throw new ApiError(last);
-      onItem(last);
+      onItem(/** @type {never} */ (last)); // Its type is the route's, which `stream` declares.
     }
   }
 }
@@ -130,6 +149,7 @@ export function rememberOwnModel(name, request) {
   saveState("own-models", { ...loadState("own-models"), [name]: request });
 }
 
+/** @param {unknown} request */
 async function reopenOwnModels(request) {
   const json = JSON.stringify(request);
   const needed = Object.entries(loadState("own-models") ?? {}).filter(([name]) => json.includes(JSON.stringify(name)));

@@ -2,7 +2,7 @@
 
 import { restartable } from "./api.js";
 import { chart } from "./chart.js";
-import { fill, h, segmented } from "./dom.js";
+import { fill, h, segmented, targetOf } from "./dom.js";
 import { config } from "./shell.js";
 
 /** @type {[string, string][]} */
@@ -37,6 +37,7 @@ function fit(layout, width, fontSize) {
  * @param {Figure} figure
  */
 function withBareMark({ data, layout }) {
+  /** @param {string} text */
   const bare = (text) => text.replace(/◀[^<]*/, "◀").replace("(off the scale)", "→");
   return {
     layout,
@@ -56,11 +57,13 @@ function withBareMark({ data, layout }) {
  */
 export function candidatesPanel({ onOptions, onPick, onPoint, testid, hint = "Candidates" }) {
   const options = { top: 10, scale: "prob" };
+  /** @param {Partial<ChartOptions>} changes */
   const change = (changes) => {
     setOptions(changes);
     onOptions({ ...options });
   };
   const scale = segmented("Show values as", SCALES, options.scale, (value) => change({ scale: value }));
+  /** @type {HTMLInputElement} */
   const top = h("input.short", {
     type: "number",
     min: 1,
@@ -72,12 +75,13 @@ export function candidatesPanel({ onOptions, onPick, onPoint, testid, hint = "Ca
   });
   const picture = chart("Top candidates", { height: "100%", testid, adapt: fit, inert: true });
   // Rows are picked on a layer of their own, so that a cut token with no bar is as easy to hit as any other.
+  /** @type {HTMLElement} */
   const list = h(".candidate-rows", {
     role: "listbox",
     "aria-label": hint,
     style: `inset: ${MARGINS.top}px 0 ${MARGINS.bottom}px`,
     onmouseleave: () => onPoint?.(null),
-    onfocusout: (event) => list.contains(event.relatedTarget) || onPoint?.(null),
+    onfocusout: (event) => list.contains(/** @type {Node | null} */ (event.relatedTarget)) || onPoint?.(null),
     onkeydown,
   });
   picture.element.append(list);
@@ -92,20 +96,26 @@ export function candidatesPanel({ onOptions, onPick, onPoint, testid, hint = "Ca
     top.valueAsNumber = options.top;
   }
 
+  /** @param {KeyboardEvent} event */
   function onkeydown(event) {
-    const next = { ArrowDown: event.target.nextSibling, ArrowUp: event.target.previousSibling }[event.key];
-    if (next) next.focus();
-    else if (["Enter", " "].includes(event.key)) event.target.click();
+    const row = targetOf(event);
+    const next = { ArrowDown: row.nextSibling, ArrowUp: row.previousSibling }[event.key];
+    if (next instanceof HTMLElement) next.focus();
+    else if (["Enter", " "].includes(event.key)) row.click();
     else return;
     event.preventDefault();
     event.stopPropagation();
   }
 
+  /** @param {number} index */
   function rowElement(index) {
-    const ifToken = (act) => () => rows[index].id !== null && act?.(rows[index]);
+    const pick = () => {
+      const { id, text } = rows[index];
+      if (id !== null) onPick?.({ id, text });
+    };
     const point = () => onPoint?.(rows[index].id === null ? null : rows[index]);
     const tabindex = index ? -1 : 0;
-    return h("div", { role: "option", tabindex, onclick: ifToken(onPick), onmousemove: point, onfocus: point });
+    return h("div", { role: "option", tabindex, onclick: pick, onmousemove: point, onfocus: point });
   }
 
   /** @param {CandidatesView} view */

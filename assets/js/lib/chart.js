@@ -5,8 +5,10 @@ import { onThemeChange } from "./gradio.js";
 
 const charts = new Set();
 
+/** @param {HTMLElement} element */
 function template(element) {
   const style = getComputedStyle(element);
+  /** @param {string} name */
   const colour = (name) => style.getPropertyValue(name).trim();
 
   const size = parseFloat(style.fontSize);
@@ -44,6 +46,7 @@ onThemeChange(() => charts.forEach((restyle) => restyle()));
 export function chart(name, { height = "22rem", testid, onClick, adapt, inert = false } = {}) {
   const props = { role: "img", "aria-label": name, "data-testid": testid, style: `height: ${height}` };
   const plot = /** @type {PlotElement} */ (h(".plot", props));
+  /** @param {string} format */
   const save = (format) => {
     const size = { width: plot.clientWidth, height: plot.clientHeight, scale: format === "png" ? 2 : 1 };
     return Plotly.downloadImage(plot, { format, filename: name.toLowerCase().replace(/\W+/g, "-"), ...size });

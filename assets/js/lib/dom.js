@@ -68,6 +68,7 @@ export function button(text, onclick, props = {}) {
  * @param {() => unknown} open
  */
 export function inPage(href, open) {
+  /** @param {MouseEvent} event */
   function onclick(event) {
     if (event.ctrlKey || event.metaKey || event.shiftKey) return;
     event.preventDefault();
@@ -109,6 +110,7 @@ export function field(label, control, help) {
  */
 export function select(options, value, onChange, props = {}) {
   const items = options.map((option) => (Array.isArray(option) ? option : [option, option]));
+  /** @param {Event & {target: HTMLSelectElement}} event */
   const onchange = (event) => onChange(event.target.value);
   return h(
     "select",
@@ -131,6 +133,7 @@ export function segmented(label, options, value, onChange) {
   const name = `segmented-${groups++}`;
   const inputs = options.map(([key]) => h("input", { type: "radio", name, onchange: () => onChange(key) }));
   const labels = options.map(([, text], index) => h("label", inputs[index], h("span", text)));
+  /** @param {Value} chosen */
   const set = (chosen) => options.forEach(([key], index) => (inputs[index].checked = key === chosen));
   set(value);
   return { element: h(".segmented", { role: "radiogroup", "aria-label": label }, labels), set, inputs };
@@ -142,7 +145,8 @@ export function segmented(label, options, value, onChange) {
  * @param {(Child[] | HTMLElement)[]} rows
  */
 export function table(headers, rows) {
-  const cell = (content) => (["TD", "TH"].includes(content?.tagName) ? content : h("td", content));
+  /** @param {Child} content */
+  const cell = (content) => (content instanceof HTMLTableCellElement ? content : h("td", content));
   return h(
     ".scroll",
     { tabindex: 0 },

@@ -66,6 +66,7 @@ export function showError(error) {
  */
 export async function withProgress(message, work) {
   const id = Symbol();
+  /** @type {number | undefined} */
   let fraction;
   let visible = false;
   const show = () => (visible = Boolean(notify(message, { kind: "progress", id, fraction })));

@@ -57,11 +57,12 @@ export function setQuery(values) {
   history.replaceState(null, "", url);
 }
 
+/** @param {string} id */
 function inbox(id) {
   if (!inboxes.has(id)) {
-    const box = {};
-    box.receiver = new Promise((resolve) => (box.resolve = resolve));
-    inboxes.set(id, box);
+    let resolve;
+    const receiver = new Promise((fulfil) => (resolve = fulfil));
+    inboxes.set(id, { receiver, resolve });
   }
   return inboxes.get(id);
 }

@@ -1,5 +1,6 @@
 // What survives a reload. Each browser tab has its own, so two tabs never overwrite each other's run.
 
+/** @param {string} name */
 const key = (name) => `logit-playground:${location.pathname}:${name}`;
 
 /**

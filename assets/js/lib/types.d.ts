@@ -55,6 +55,7 @@ type AttributeName =
 type Props<Target = HTMLElement> = Handlers<Target> & {
   [Name in AttributeName]?: string | number | boolean | null;
 };
+type InputChange = Event & { target: HTMLInputElement };
 type NoticeAction = [text: string, onClick: () => unknown];
 type Timer = ReturnType<typeof setTimeout> | undefined;
 

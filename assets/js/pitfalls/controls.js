@@ -42,10 +42,12 @@ export function defaults(lesson, name) {
  * @param {() => unknown} actions.explore
  */
 export function controls(lesson, chosen, { preview, settle, reset, changeVariant, explore }) {
+  /** @param {object} target @param {string} key */
   const moving = (target, key) => ({
-    value: target[key],
+    value: Reflect.get(target, key),
+    /** @param {number} value */
     onInput: (value) => {
-      target[key] = value;
+      Reflect.set(target, key, value);
       preview();
     },
     onChange: settle,
@@ -95,7 +97,9 @@ function dial({ label, help, low, high }, options) {
  * @param {() => unknown} settle
  */
 function promptBox(chosen, settle) {
+  /** @type {Timer} */
   let pause;
+  /** @param {Event & {target: HTMLTextAreaElement}} event */
   function oninput(event) {
     chosen.prompt = event.target.value;
     clearTimeout(pause);
@@ -109,15 +113,18 @@ function promptBox(chosen, settle) {
  * @param {() => unknown} settle
  */
 function seedBox(settings, settle) {
+  /** @type {HTMLInputElement} */
   const box = h("input.short", {
     type: "number",
     min: 0,
     value: settings.seed,
     onchange: () => use(box.valueAsNumber),
   });
+  /** @param {number} seed */
   function use(seed) {
     const problem = settingError("seed", seed);
-    box.value = settings.seed = problem ? settings.seed : seed;
+    if (!problem) settings.seed = seed;
+    box.value = String(settings.seed);
     if (problem) showError({ message: problem, kind: "invalid" });
     else settle();
   }

@@ -15,9 +15,10 @@ import { results } from "./results.js";
 export async function start(root) {
   const contents = await call("pitfalls/contents");
   const saved = loadState("pitfalls") ?? {};
+  /** @param {string | undefined} name */
   const listed = (name) => config.models.find((model) => model.name === name)?.name;
   let ownModel = listed(saved.model) ?? config.models[0].name;
-  // A model taken up on offer serves that lesson alone, so that a class comes back to the same one.
+  // A model that a lesson suggested is used for that lesson only. The others stay on the visitor's own model.
   let borrowed = saved.borrowed ?? {};
   const choices = saved.choices ?? {};
   /** @type {Lesson} */
@@ -46,19 +47,20 @@ export async function start(root) {
 
   const write = restartable((signal) => stream("pitfalls/texts", request(), shown.showText, { signal }));
 
+  /** @param {Error} error */
   function failed(error) {
     shown.fail();
     showError(error);
   }
 
-  /** While a slider moves: the charts only. */
+  /** While a slider moves, only the charts are redrawn. */
   function preview() {
     write.cancel();
     shown.awaitTexts();
     return compare().catch(failed);
   }
 
-  /** Once it is let go: the texts as well. */
+  /** When it is released, the texts are written again too. */
   function settle() {
     saveState("pitfalls", { model: ownModel, borrowed, choices });
     picker.set(model());
@@ -66,6 +68,7 @@ export async function start(root) {
     write().catch(failed);
   }
 
+  /** @param {string} name */
   async function borrow(name) {
     const { id } = lesson;
     await prepareModel(name);
@@ -85,6 +88,7 @@ export async function start(root) {
     layOut();
   }
 
+  /** @param {string} name */
   function changeVariant(name) {
     choices[lesson.id] = { ...defaults(lesson, name), prompt: choices[lesson.id].prompt };
     layOut();
@@ -125,5 +129,5 @@ export async function start(root) {
     await open(first);
     shown.element.prepend(h("p.callout.warning.unknown-lesson", { role: "alert" }, error.message));
   });
-  return (message) => open(message.lesson);
+  return (/** @type {TabMessages["pitfalls"]} */ message) => open(message.lesson);
 }

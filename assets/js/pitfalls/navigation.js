@@ -1,4 +1,4 @@
-// The way round the lessons: the course in order, and the reference by group.
+// Links to the lessons: the course in order, and the reference by group.
 
 import { button, h, inPage } from "../lib/dom.js";
 
@@ -15,12 +15,14 @@ export function navigation({ course, reference }, onOpen) {
     const link = inPage(`?lesson=${id}`, () => onOpen(id));
     return h("a.btn.step", { ...link, title, "aria-label": `Lesson ${index + 1}: ${title}` }, index + 1);
   });
+  /** @param {string} label @param {LessonTitle[]} lessons */
   const group = (label, lessons) =>
     h(
       "optgroup",
       { label },
       lessons.map(({ id, title }) => h("option", { value: id }, title)),
     );
+  /** @type {HTMLSelectElement} */
   const list = h(
     "select",
     { "aria-label": "Lesson", onchange: () => onOpen(list.value) },
@@ -42,6 +44,7 @@ export function navigation({ course, reference }, onOpen) {
   );
   onward.classList.add("onward");
 
+  /** @param {string} id */
   function set(id) {
     current = all.findIndex((lesson) => lesson.id === id);
     steps.forEach((step, index) => (step.ariaCurrent = index === current ? "page" : null));
@@ -50,6 +53,7 @@ export function navigation({ course, reference }, onOpen) {
     [onward.hidden, onward.textContent] = [next.disabled, `Next: ${all[current + 1]?.title ?? ""} →`];
   }
 
+  /** @param {string} id */
   function place(id) {
     const index = course.findIndex((lesson) => lesson.id === id);
     if (index >= 0) return `Lesson ${index + 1} of ${course.length}`;

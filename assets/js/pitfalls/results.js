@@ -5,9 +5,13 @@ import { button, fill, h, table } from "../lib/dom.js";
 
 const MARKS = ["✓", "✗"];
 
-/** A text of nothing but white space would look like no text at all. */
+/**
+ * A text of nothing but white space would look like no text at all.
+ * @param {string} blank
+ */
 const spelt = (blank) => blank.replaceAll(" ", "·").replaceAll("\n", "↵").replaceAll("\t", "⇥");
 
+/** @param {number} index */
 function side(index) {
   const [title, facts, text, note] = [h("h3"), h("p.facts"), h("p.text.written", { tabindex: 0 }), h("p.help.note")];
   const bars = chart(index ? "Second side" : "First side", {
@@ -18,9 +22,13 @@ function side(index) {
   });
   const sample = h(".sample", text, note);
   const element = h("section.side", title, facts, bars.element, sample);
+  /** @type {string | undefined} */
   let drawn;
 
-  /** Bars glide only while the axes stay as they are. */
+  /**
+   * Bars glide only while the axes stay as they are.
+   * @param {Figure} figure
+   */
   function draw({ data, layout }) {
     const glides = drawn === JSON.stringify(layout) && !matchMedia("(prefers-reduced-motion)").matches;
     drawn = JSON.stringify(layout);
@@ -31,7 +39,12 @@ function side(index) {
   return { element, title, facts, text, note, sample, plot: bars.plot, draw };
 }
 
-/** Margins are given for 14 px type. */
+/**
+ * Margins are given for 14 px type.
+ * @param {PlotlyJson} layout
+ * @param {number} _
+ * @param {number} fontSize
+ */
 function adapt(layout, _, fontSize) {
   const margin = Object.fromEntries(
     Object.entries(layout.margin).map(([edge, size]) => [edge, (size * fontSize) / 14]),
@@ -104,7 +117,7 @@ export function results({ onOffer, onReset }) {
     for (const { sample, note } of sides) [sample.ariaBusy, note.textContent] = ["true", "Writing…"];
   }
 
-  /** What is shown no longer belongs to the controls. */
+  /** Dim the results, since a request failed and they no longer match the controls. */
   function fail() {
     element.classList.add("stale");
     for (const { note } of sides) note.textContent = "";

@@ -34,7 +34,7 @@ function settingsOf(values) {
 }
 
 /**
- * Groups are of equal size, so whichever of the two numbers was not just set gives way.
+ * Groups are of equal size, so when the number of beams or of groups changes, the other is adjusted to fit.
  * @param {typeof DEFAULTS} values
  * @param {string} changed
  */
@@ -74,6 +74,7 @@ export function beamView(state) {
 
   const request = () => ({ search, ...pick(values, "pruned", "overview") });
 
+  /** @param {AbortSignal} signal */
   async function grow(signal) {
     [search, isDone] = [state.search(values.steps, settingsOf(values)), false];
     steps.lock();
@@ -147,7 +148,7 @@ export function beamView(state) {
       controls.toggle("sampled", "sample the beams", "Draw the continuations at random, and not the best ones."),
       h(
         "details",
-        { open: Object.entries(PENALTIES).some(([name, off]) => values[name] !== off) },
+        { open: keysOf(PENALTIES).some((name) => values[name] !== PENALTIES[name]) },
         h("summary", "Penalties"),
         h(
           ".knobs",
@@ -173,6 +174,7 @@ export function beamView(state) {
  * @param {number[]} promptIds
  */
 function beamTable(beams, search, promptIds) {
+  /** @param {string} cell */
   const ifGroups = (cell) => (search.settings.num_beam_groups ? [cell] : []);
   const rows = beams.map((beam, place) => [
     `${place + 1}`,

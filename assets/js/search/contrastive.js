@@ -49,6 +49,7 @@ export function contrastiveView(state) {
     await weights.draw(view.figure);
   });
 
+  /** @param {number} chosen */
   function select(chosen) {
     step = chosen;
     tokens.select(promptLength + chosen);
@@ -70,6 +71,7 @@ export function contrastiveView(state) {
     h(".stack", h("h3", "How alike the tokens' hidden states are"), likeness, similarity.element),
   );
 
+  /** @param {AbortSignal} signal */
   async function write(signal) {
     const settings = pick(values, "penalty_alpha", "top_k", "repetition_penalty");
     [search, step] = [state.search(values.steps, { strategy: "contrastive", ...settings }), null];

@@ -21,27 +21,40 @@ export const pick = (values, ...names) => Object.fromEntries(names.map((name) =>
 /**
  * `onChange(name)` may adjust other values; every slider then shows its own.
  * @param {SearchState} state
- * @param {object} values
+ * @param {Record<string, number | boolean>} values
  * @param {(name: string) => unknown} onChange
  */
 export function controlsFor(state, values, onChange) {
+  /** @type {[name: string, control: ReturnType<typeof settingSlider>][]} */
   const sliders = [];
 
+  /** @param {string} name @param {number | boolean} value @param {(name: string) => unknown} [then] */
   function change(name, value, then = onChange) {
     values[name] = value;
     then(name);
-    sliders.forEach(([other, control]) => control.set(values[other]));
+    sliders.forEach(([other, control]) => control.set(Number(values[other])));
     state.update({});
   }
 
+  /**
+   * @param {string} name
+   * @param {(options: SliderRequest) => ReturnType<typeof settingSlider>} make
+   * @param {Partial<SliderRequest>} [options]
+   */
   function add(name, make, options) {
-    const control = make({ value: values[name], onChange: (value) => change(name, value), ...options });
+    const control = make({ value: Number(values[name]), onChange: (value) => change(name, value), ...options });
     sliders.push([name, control]);
     return control.element;
   }
 
+  /** @param {string} name @param {Partial<SliderOptions>} [options] */
   const setting = (name, options) => add(name, (all) => settingSlider(name, all), options);
-  /** Beams and candidates run as one batch, which the server limits. */
+  /**
+   * Beams and candidates run as one batch, which the server limits.
+   * @param {string} name
+   * @param {number} min
+   * @param {Partial<SliderOptions>} [options]
+   */
   const batch = (name, min, options) =>
     setting(name, { min, max: 8, validate: integerBetween(min, config.limits.beams), ...options });
 
@@ -51,8 +64,15 @@ export function controlsFor(state, values, onChange) {
     candidates: () => batch("top_k", 1, { label: "candidates", help: "How many of the likeliest tokens are weighed." }),
     seed: () => add("seed", seedSlider),
     steps: () => add("steps", newTokensSlider, { help: "The most to write.", most: MAX_STEPS }),
-    /** A check box. `then` takes the place of `onChange`, for one that changes only what is shown. */
+    /**
+     * A check box. `then` takes the place of `onChange`, for one that changes only what is shown.
+     * @param {string} name
+     * @param {string} text
+     * @param {string} title
+     * @param {() => unknown} [then]
+     */
     toggle(name, text, title, then) {
+      /** @param {InputChange} event */
       const onchange = (event) => change(name, event.target.checked, then);
       return h("label.row", { title }, h("input", { type: "checkbox", checked: values[name], onchange }), text);
     },

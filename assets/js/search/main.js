@@ -18,13 +18,17 @@ const VIEWS = {
 export async function start(root) {
   const state = new SearchState();
   const subject = await modelAndPrompt(state, "Model", change);
+  /** @type {Record<string, ReturnType<(typeof VIEWS)[string][1]>>} */
   const views = {};
   const stage = h("div");
   /** @type {[string, string][]} */
   const names = Object.entries(VIEWS).map(([id, [title]]) => [id, title]);
   const switcher = segmented("View", names, state.view, (view) => change({ view }));
 
-  /** Only the view that is open runs the model. */
+  /**
+   * Only the view that is open runs the model.
+   * @param {Partial<StoredState["search"]>} changes
+   */
   function change(changes) {
     views[state.view]?.stop();
     state.update(changes);

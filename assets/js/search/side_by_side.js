@@ -3,7 +3,7 @@
 import { stream } from "../lib/api.js";
 import { fill, h, table } from "../lib/dom.js";
 import { outcomePanel } from "../lib/outcome.js";
-import { controlsFor, pick } from "./controls.js";
+import { controlsFor, keysOf, pick } from "./controls.js";
 import { exploreButton } from "./state.js";
 
 const DEFAULTS = {
@@ -17,6 +17,7 @@ const DEFAULTS = {
   penalty_alpha: 0.6,
   top_k: 4,
 };
+/** @type {(keyof typeof DEFAULTS)[]} */
 const DRAW = ["temperature", "top_p", "seed"];
 const MEASURES = { logprob: "log-probability", per_token: "per token", repetition: "repetition", seconds: "time" };
 const KEY =
@@ -30,6 +31,7 @@ const KEY =
 function strategiesOf(values) {
   const beams = values.num_beams;
   const groups = beams % 2 || beams === 2 ? beams : beams / 2;
+  /** @param {string} strategy @param {...(keyof typeof DEFAULTS)} names */
   const of = (strategy, ...names) => ({ strategy, ...pick(values, "repetition_penalty", ...names) });
   return [
     ["Greedy", "the likeliest token", of("greedy")],
@@ -52,8 +54,8 @@ function strategiesOf(values) {
  */
 function resultRow(name, about, search) {
   const [text, notes, open] = [h("span", "…"), h("div.help"), h("td")];
-  /** @type {[string, HTMLElement][]} */
-  const cells = Object.entries(MEASURES).map(([key, label]) => [key, h("td", { "data-label": label })]);
+  /** @type {[keyof typeof MEASURES, HTMLElement][]} */
+  const cells = keysOf(MEASURES).map((key) => [key, h("td", { "data-label": MEASURES[key] })]);
   const title = h("th", { scope: "row" }, name, h("div.help", about));
 
   /** @param {StrategyResult} view */
@@ -65,6 +67,7 @@ function resultRow(name, about, search) {
     fill(open, exploreButton(search, view.prompt_ids, view.token_ids));
   }
 
+  /** @param {string} message */
   const refuse = (message) => fill(text, h("span.problem", message));
   return {
     element: h(
@@ -86,6 +89,7 @@ export function sideBySideView(state) {
   const controls = controlsFor(state, values, () => outcome.run());
   const results = h(".strategies");
 
+  /** @param {AbortSignal} signal */
   async function runAll(signal) {
     const rows = strategiesOf(values).map(([name, about, settings]) =>
       resultRow(name, about, state.search(values.steps, settings)),
@@ -100,7 +104,7 @@ export function sideBySideView(state) {
     outcome.fresh();
     for (const row of rows) {
       await stream("search/result", row.search, row.show, { signal }).catch((error) => {
-        // What stops greedy decoding stops them all. A later one may be refused alone, for want of hidden states.
+        // If greedy decoding fails, every strategy would. A later one can fail alone, as without hidden states.
         if (row === rows[0] || error.kind !== "invalid") throw error;
         row.refuse(error.message);
       });

@@ -12,7 +12,7 @@ export class SearchState {
   /** @type {Prompt} */
   prompt;
   view = "beams";
-  /** For each view, the values of its controls. */
+  /** @type {Record<string, object>} For each view, the values of its controls. */
   values = {};
 
   constructor() {
@@ -25,7 +25,7 @@ export class SearchState {
   }
 
   /**
-   * @template Values
+   * @template {object} Values
    * @param {string} view
    * @param {Values} defaults
    * @returns {Values}

@@ -17,6 +17,7 @@ export function tokenList(name, onPick) {
   /** @type {ListedToken[]} */
   let tokens = [];
   let selected = -1;
+  /** @param {number} position */
   const pick = (position) => tokens[position]?.pickable && onPick(position);
 
   element.addEventListener("click", (event) => pick([...element.children].indexOf(targetOf(event))));
@@ -31,6 +32,7 @@ export function tokenList(name, onPick) {
   /** @param {ListedToken[]} next */
   function set(next) {
     tokens = next;
+    /** @param {ListedToken} token @param {number} position */
     const chip = ({ label, pickable, given, strong }, position) =>
       h(
         `span${given ? ".given" : ""}${strong ? ".strong" : ""}`,
@@ -40,6 +42,7 @@ export function tokenList(name, onPick) {
     fill(element, tokens.map(chip));
   }
 
+  /** @param {number} position */
   function select(position) {
     element.children[selected]?.removeAttribute("aria-selected");
     selected = position;
@@ -51,6 +54,7 @@ export function tokenList(name, onPick) {
     element.scrollTop = Math.min(Math.max(element.scrollTop, lowest), chip.offsetTop - 6);
   }
 
+  /** @param {string} className @param {number} position */
   function mark(className, position) {
     element.querySelector(`.${className}`)?.classList.remove(className);
     element.children[position]?.classList.add(className);

@@ -48,8 +48,9 @@ export function timeline(show) {
   /** @type {symbol | null} */
   let playing = null;
 
+  /** @param {number} step */
   function set(step) {
-    range.value = step;
+    range.value = String(step);
     count.textContent = `step ${range.value} of ${range.max}`;
   }
 
@@ -74,15 +75,16 @@ export function timeline(show) {
     range.disabled = replay.disabled = isLocked;
   }
 
+  /** @param {number} steps @param {boolean} isLast */
   function reach(steps, isLast) {
-    range.max = steps;
+    range.max = String(steps);
     set(steps);
     lock(!isLast);
   }
 
   range.addEventListener("input", () => {
     pause();
-    set(range.value);
+    set(range.valueAsNumber);
     show();
   });
   return { element: h(".row.timeline", replay, range, count), get: () => range.valueAsNumber, reach, lock };

@@ -1,6 +1,7 @@
 // The Search tab's state and routes. See lib/types.d.ts.
 
 type SearchState = import("./state.js").SearchState;
+type SliderRequest = Partial<SliderOptions> & { value: number; most?: number };
 interface SearchRequest {
   model: string;
   prompt: string;

@@ -27,7 +27,8 @@ export function logitsInput({ label, placeholder, controls, onChange }) {
   let timer;
 
   const area = h("textarea.mono", { rows: 3, placeholder, spellcheck: "false", "aria-label": label, oninput });
-  const chooser = h("input", { type: "file", hidden: true, onchange: () => take(chooser.files[0]) });
+  /** @type {HTMLInputElement} */
+  const chooser = h("input", { type: "file", hidden: true, onchange: () => take(chooser.files?.[0]) });
   const name = h("span.mono");
   const remove = button("Remove", () => take(null), { small: true, "aria-label": `Remove the file of ${label}` });
   const chosen = h(".chosen-file.row", name, remove);
@@ -46,6 +47,7 @@ export function logitsInput({ label, placeholder, controls, onChange }) {
     timer = setTimeout(onChange, TYPING_PAUSE);
   }
 
+  /** @param {File | null | undefined} next */
   function take(next) {
     file = next ?? null;
     chooser.value = "";
@@ -54,8 +56,9 @@ export function logitsInput({ label, placeholder, controls, onChange }) {
     onChange();
   }
 
+  /** @param {DragEvent} event */
   function ondrop(event) {
-    if (!event.dataTransfer.files.length) return;
+    if (!event.dataTransfer?.files.length) return;
     event.preventDefault();
     take(event.dataTransfer.files[0]);
   }
@@ -105,16 +108,22 @@ export function logitsInput({ label, placeholder, controls, onChange }) {
  * @param {(hints: ReadingHints) => unknown} onChange
  */
 function readingOptions(onChange) {
+  /** @type {ReadingHints} */
   let hints = {};
+  /** @type {(() => unknown)[]} */
   const setters = [];
+  /** @param {string} name @param {ReadingHints[string]} value */
   const change = (name, value) => onChange((hints = { ...hints, [name]: value }));
 
+  /** @param {string} name @param {string} label @param {string} placeholder */
   function typed(name, label, placeholder) {
+    /** @type {HTMLInputElement} */
     const input = h("input", { type: "text", placeholder, onchange: () => change(name, input.value) });
-    setters.push(() => (input.value = hints[name] ?? ""));
+    setters.push(() => (input.value = String(hints[name] ?? "")));
     return field(label, input);
   }
 
+  /** @param {string} name @param {string} label @param {[value: ReadingHints[string], text: string][]} pairs */
   function chosen(name, label, pairs) {
     const texts = pairs.map(([, text]) => text);
     const list = select(texts, texts[0], (text) => change(name, pairs[texts.indexOf(text)][0]));
@@ -122,11 +131,13 @@ function readingOptions(onChange) {
     return field(label, list);
   }
 
+  /** @param {string} yes @param {string} no @returns {[boolean | null, string][]} */
   const either = (yes, no) => [
     [null, "work it out"],
     [true, yes],
     [false, no],
   ];
+  /** @type {[string, string][]} */
   const dtypes = ["float32", "float16", "bfloat16", "float64"].map((dtype) => [dtype, dtype]);
   const fields = [
     typed("shape", "Shape (--shape)", "1,1,32000"),
@@ -142,6 +153,7 @@ function readingOptions(onChange) {
   ];
   return {
     element: h("details.reading", h("summary.help", "How to read it"), h(".fields", fields)),
+    /** @param {ReadingHints} next */
     set: (next) => {
       hints = next;
       setters.forEach((setter) => setter());

@@ -1,6 +1,6 @@
 // Every text tried so far, as a tree. Tokens that follow one another with no alternative share a line.
 
-import { fill, h, query } from "../../lib/dom.js";
+import { fill, h, query, targetOf } from "../../lib/dom.js";
 import { percent, plural } from "../../lib/format.js";
 
 const PROMPT_TAIL = 8;
@@ -8,8 +8,9 @@ const PROMPT_TAIL = 8;
 /** @param {ViewContext} context */
 export function branchesView({ session }) {
   const tree = h(".tree", { role: "tree", "aria-label": "Branches" });
+  /** @param {Event} event */
   const go = (event) => {
-    const index = event.target.closest("[data-node]")?.dataset.node;
+    const index = targetOf(event).closest("[data-node]")?.getAttribute("data-node");
     if (index) {
       session.stop();
       session.act(() => session.goTo(Number(index)));
@@ -32,17 +33,24 @@ export function branchesView({ session }) {
     const inView = new Set(run.path);
     const focused = document.activeElement?.getAttribute("data-node");
 
+    /** @param {number} index @param {number} place */
     function token(index, place) {
       const node = nodes[index];
+      /** @type {Props} */
       const props = { role: "treeitem", "data-node": index, tabindex: place ? -1 : 0, title: node.how };
       props["aria-selected"] = index === run.path[run.selected];
       const prob = h("small", percent(node.prob ?? run.ratings.get(index)?.prob));
       return h(`span.token.${node.how}${inView.has(index) ? ".in-view" : ""}`, props, run.label(node.id), prob);
     }
 
+    /** @param {number} start @returns {HTMLElement} */
     function branch(start) {
       const line = [start];
-      while (children[line.at(-1)].length === 1) line.push(children[line.at(-1)][0]);
+      let forks = children[start];
+      while (forks.length === 1) {
+        line.push(forks[0]);
+        forks = children[forks[0]];
+      }
       const inPrompt = line.filter((index) => nodes[index].how === "prompt").length;
       const skipped = start === 0 ? Math.max(inPrompt - PROMPT_TAIL, 0) : 0;
       const tokens = h(
@@ -50,7 +58,7 @@ export function branchesView({ session }) {
         skipped > 0 && h("span.help", `${plural(skipped, "token")}…`),
         line.slice(skipped).map(token),
       );
-      const forks = children[line.at(-1)];
+
       return h("li", { role: "none" }, tokens, forks.length > 0 && h("ul", { role: "group" }, forks.map(branch)));
     }
 

@@ -10,6 +10,7 @@ export function findView({ session, sampler, ask, refresh }) {
   /** @param {FoundToken} token */
   function row({ id, label, rank, logit, prob, sampler: processed }) {
     const { [id]: bias, ...others } = sampler.get().logit_bias ?? {};
+    /** @param {number | "-inf"} value */
     const setBias = (value) => {
       session.run.labels[id] = label;
       sampler.update({ logit_bias: value ? { ...others, [id]: value } : others });

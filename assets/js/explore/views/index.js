@@ -28,6 +28,7 @@ const VIEWS = {
  * @param {ViewContext["sampler"]} sampler
  */
 export function viewTabs(session, sampler) {
+  /** @type {Map<string | null, ExploreView>} */
   const made = new Map();
   const problem = h("p.callout", { role: "status", hidden: true });
   const holder = h("div");
@@ -55,7 +56,7 @@ export function viewTabs(session, sampler) {
   const refresh = latest(async () => {
     if (!current || !session.run) return;
     const name = current;
-    const error = await Promise.resolve(made.get(name).update()).then(
+    const error = await Promise.resolve(made.get(name)?.update()).then(
       () => null,
       (thrown) => thrown,
     );
@@ -64,6 +65,7 @@ export function viewTabs(session, sampler) {
     [problem.hidden, holder.hidden, problem.textContent] = [!error, Boolean(error), error?.message];
   });
 
+  /** @param {string | null} name @param {boolean} [reveal] */
   async function open(name, reveal) {
     [current, asked] = [name, null];
     saveState("view", name);
@@ -71,7 +73,7 @@ export function viewTabs(session, sampler) {
     [panel.hidden, panel.ariaLabel, problem.hidden, holder.hidden] = [!name, name, true, false];
     if (!name) return;
     if (!made.has(name)) made.set(name, VIEWS[name]({ session, sampler, ask, refresh }));
-    fill(holder, made.get(name).element);
+    fill(holder, made.get(name)?.element);
     await refresh();
     const hidden = panel.getBoundingClientRect().top + Math.min(panel.offsetHeight, innerHeight * 0.55) - innerHeight;
     if (reveal && hidden > 0) window.scrollBy({ top: hidden + 8, behavior: "smooth" });

@@ -26,6 +26,7 @@ export function layersView({ session, ask }) {
 /** @param {ViewContext} context */
 export function modelView({ session }) {
   const element = h(".stack");
+  /** @param {string[][]} rows */
   const list = (rows) =>
     h(
       "dl.facts",

@@ -12,6 +12,7 @@ export function positionsView({ session, ask, refresh }) {
   let first = 1;
   /** @type {number | null} */
   let followed = null;
+  /** @param {number} position */
   const go = (position) => session.act(() => session.select(position));
   const heat = chart("All positions", { onClick: (point) => go(first + point.pointIndex[0]) });
   const list = h(".positions-table", { hidden: true });
@@ -26,6 +27,7 @@ export function positionsView({ session, ask, refresh }) {
       [heat.element.hidden, list.hidden] = [value !== "map", value === "map"];
     },
   );
+  /** @param {number} by */
   const turn = (by) => () => {
     first += by * PAGE;
     refresh();

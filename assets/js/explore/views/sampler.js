@@ -16,6 +16,7 @@ export function stagesView({ session, ask, refresh }) {
   /** @type {StagesTable} */
   let answer;
 
+  /** @param {StagesTable["rows"][number]} row @param {number} chosen */
   function row({ id, label, cells }, chosen) {
     const pick = () => {
       picked = id;
@@ -23,6 +24,7 @@ export function stagesView({ session, ask, refresh }) {
     };
     const name = h("th", { scope: "row" }, h("span.pick", { role: "option", tabindex: 0, "data-id": id }, label));
     const values = cells.map((text) => (text === "cut" ? h("td.cut", "✕ cut") : h("td", text)));
+    /** @param {KeyboardEvent} event */
     const onkeydown = (event) => {
       if (["Enter", " "].includes(event.key)) {
         event.preventDefault();
@@ -101,6 +103,7 @@ export function sweepView({ session, ask, refresh }) {
 export function enginesView({ session, sampler, ask }) {
   const holder = h("div");
 
+  /** @param {ViewRoutes["engines"]["answer"][number]} row */
   function row({ engine, kept, order }) {
     const isPresent = engine === (sampler.get().preset ?? config.specs.preset.off);
     const use = button("Use", () => sampler.update({ preset: engine, order: [] }), {

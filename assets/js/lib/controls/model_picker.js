@@ -41,6 +41,7 @@ export function modelPicker({ value = config.models[0].name, label = "Model", on
   const list = h("select", { "aria-label": label, onchange: choose });
 
   function refresh() {
+    /** @param {ListedModel} model */
     const text = (model) =>
       model.ready ? model.name : `${model.name} – needs preparing${model.size ? `, ${model.size}` : ""}`;
     const options = config.models.map((model) =>
@@ -71,6 +72,7 @@ export function modelPicker({ value = config.models[0].name, label = "Model", on
   return {
     element: list,
     get: () => value,
+    /** @param {string} name */
     set: (name) => {
       value = name;
       refresh();
@@ -83,6 +85,7 @@ export function modelPicker({ value = config.models[0].name, label = "Model", on
  * @returns {Promise<ModelInfo | null>}
  */
 function askForModel() {
+  /** @param {string} placeholder @param {Props} [more] */
   const input = (placeholder, more) => h("input", { type: "text", placeholder, spellcheck: "false", ...more });
   const source = input("./my-export, model.onnx or owner/name", { required: true, autofocus: true });
   const [adapter, tokenizer] = [input("optional"), input("optional")];
@@ -98,6 +101,7 @@ function askForModel() {
   const open = button("Open", null, { primary: true, type: "submit" });
 
   return new Promise((resolve) => {
+    /** @param {Event} event */
     async function onsubmit(event) {
       event.preventDefault();
       const request = {
@@ -116,6 +120,7 @@ function askForModel() {
         [open.disabled, outcome.className, outcome.textContent] = [false, "problem", error.message];
       }
     }
+    /** @type {HTMLDialogElement} */
     const dialog = h(
       "dialog.lp",
       {

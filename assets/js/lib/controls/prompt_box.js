@@ -51,13 +51,14 @@ export function promptBox(onChange) {
     if (prompt.text !== applied?.text || prompt.chat !== applied.chat) onChange((applied = prompt));
   }
 
+  /** @param {Prompt} prompt */
   function show({ text, chat }) {
     area.value = text;
     mode.set(chat);
   }
 
   function useExample() {
-    show(model.examples[examples.value]);
+    show(model.examples[Number(examples.value)]);
     examples.value = "";
     apply();
   }
@@ -84,6 +85,7 @@ export function promptBox(onChange) {
     mode.inputs[1].disabled = !model.chat;
     mode.element.title = model.missing.chat ?? "Chat sends it as a user's turn, in the model's template.";
     area.title = model.ids_only ? "This model has no tokenizer: type token ids." : "Shift+Enter starts a new line.";
+    /** @param {Prompt} example @param {number} index */
     const option = ({ text, chat }, index) => h("option", { value: index }, `${chat ? "chat: " : ""}${text}`);
     fill(examples, h("option", { value: "" }, "Examples"), model.examples.map(option));
     examples.hidden = !model.examples.length;

@@ -5,7 +5,13 @@ import { config } from "../shell.js";
 import { settingError, settingSlider } from "./slider.js";
 import { orderList } from "./stage_order.js";
 
+/** @type {Record<string, string>} */
+const ESCAPES = { n: "\n", r: "\r", t: "\t", "\\": "\\" };
 const GROUPS = { cuts: "Cuts", penalties: "Penalties", shape: "Shape", length: "Length" };
+/**
+ * @param {unknown} first
+ * @param {unknown} second
+ */
 const same = (first, second) => JSON.stringify(first) === JSON.stringify(second);
 
 export const freshSeed = () => Math.floor(Math.random() * 1_000_000);
@@ -41,8 +47,11 @@ export function samplerPanel({
   onInput,
   onChange,
 }) {
+  /** @type {(() => unknown)[]} */
   const setters = [];
-  const currentValue = (name) => settings[name] ?? config.specs[name].off;
+  /** @param {string} name */
+  const currentValue = (name) => settings[/** @type {keyof Settings} */ (name)] ?? config.specs[name].off;
+  /** @param {string} name @param {(value: Spec["off"]) => unknown} setter */
   const follow = (name, setter) => setters.push(() => setter(currentValue(name)));
   const badge = h("span.badge");
 
@@ -61,6 +70,7 @@ export function samplerPanel({
     onChange?.(settings);
   }
 
+  /** @param {string} name */
   function numberControl(name) {
     const control = settingSlider(name, {
       onInput: (value) => {
@@ -82,19 +92,25 @@ export function samplerPanel({
     return control.element;
   }
 
+  /** @param {string} name */
   function stringsControl(name) {
+    /** @param {string} text */
     const spelt = (text) => JSON.stringify(text).slice(1, -1).replaceAll('\\"', '"');
-    const read = (line) =>
-      line.replace(/\\([nrt\\])/g, (_, letter) => ({ n: "\n", r: "\r", t: "\t", "\\": "\\" })[letter]);
+    /** @param {string} line */
+    const read = (line) => line.replace(/\\([nrt\\])/g, (_, letter) => ESCAPES[letter]);
     const onchange = () => update({ [name]: area.value.split("\n").filter(Boolean).map(read) });
+    /** @type {HTMLTextAreaElement} */
     const area = h("textarea.mono", { rows: 2, spellcheck: "false", onchange });
     follow(name, (strings) => (area.value = strings.map(spelt).join("\n")));
     return field(config.specs[name].label, area, `${config.specs[name].help} One a line; \\n is a newline.`);
   }
 
+  /** @param {string} name */
   function biasControl(name) {
     const list = h(".row");
+    /** @param {string} id */
     const without = (id) => Object.fromEntries(Object.entries(currentValue(name)).filter(([other]) => other !== id));
+    /** @param {[string, number | "-inf"]} entry */
     const chip = ([id, bias]) => {
       const text = `${tokenLabel?.(Number(id))} ${bias === "-inf" ? "banned" : bias > 0 ? `+${bias}` : bias} ✕`;
       return button(text, () => update({ [name]: without(id) }), { small: true, title: "Remove" });
@@ -120,6 +136,7 @@ export function samplerPanel({
     return element;
   }
 
+  /** @param {string} name */
   const control = (name) => {
     if (config.specs[name].slider) return numberControl(name);
     return name === "logit_bias" ? tokenLabel && biasControl(name) : stringsControl(name);

@@ -22,6 +22,7 @@ export function slider({ label, name, help, min, max, step, value, validate, onI
     complain(null);
   }
 
+  /** @param {string | null} message */
   function complain(message) {
     note.textContent = message ?? help ?? "";
     note.classList.toggle("problem", Boolean(message));
@@ -66,6 +67,7 @@ export function settingSlider(name, options = {}) {
   const { label, help, off, slider: ends } = config.specs[name];
   if (!ends) throw new TypeError(`${name} has no slider.`);
   const [min, max, step] = ends;
+  /** @param {number} value */
   const validate = (value) => settingError(name, value);
   return slider({ label, name, help, min, max, step, validate, ...options, value: options.value ?? off });
 }

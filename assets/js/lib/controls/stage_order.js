@@ -28,27 +28,32 @@ export function orderList(onChange) {
     const all = fullOrder(settings);
     const on = all.filter((name) => name in settings);
 
+    /** @param {string} name @param {number} to @param {number} [focus] */
     function move(name, to, focus) {
       const moved = on.filter((other) => other !== name).toSpliced(to, 0, name);
       const next = all.map((other) => (on.includes(other) && moved.shift()) || other);
       onChange(String(next) === String(fullOrder({ preset: settings.preset })) ? [] : next);
+      if (focus === undefined) return;
       const arrows = list.children[to].querySelectorAll("button");
       (arrows[focus]?.disabled ? arrows[1 - focus] : arrows[focus])?.focus();
     }
 
+    /** @param {string} name @param {number} place */
     function item(name, place) {
       const { label } = config.specs[name];
+      /** @param {string} text @param {number} to @param {string} way @param {number} index */
       const arrow = (text, to, way, index) =>
         button(text, () => move(name, to, index), {
           small: true,
           disabled: !(to in on),
           "aria-label": `Run ${label} ${way}`,
         });
+      /** @type {Props} */
       const handlers = {
         ondragstart: () => (dragged = name),
         ondragend: () => (dragged = null),
         ondragover: (event) => dragged && event.preventDefault(),
-        ondrop: () => move(dragged, place),
+        ondrop: () => dragged && move(dragged, place),
       };
       const arrows = [arrow("↑", place - 1, "earlier", 0), arrow("↓", place + 1, "later", 1)];
       return h("li", { draggable: "true", ...handlers }, h("span", `${place + 1}. ${label}`), arrows);
