@@ -26,7 +26,7 @@ function side(index) {
   let drawn;
 
   /**
-   * Bars glide only while the axes stay as they are.
+   * Bars are animated only if the axes have not changed.
    * @param {Figure} figure
    */
   function draw({ data, layout }) {
