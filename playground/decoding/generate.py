@@ -119,7 +119,7 @@ class Generation:
         room = _room(model, settings, len(prepared.ids))
 
         self.idle = tuple(idle_settings(settings, bool(model.eos_ids)))
-        self.notes = (*prepared.notes, *self.idle)
+        self.notes = (*model.warnings, *prepared.notes, *self.idle)
         if settings.strategy in SAMPLING and settings.seed is None:
             settings = settings.replace(seed=fresh_seed())
         self.settings = settings

@@ -60,4 +60,4 @@ def inspect_prompt(model: "LanguageModel", prompt: Prompt, settings: Settings, t
                 ],
             )
         )
-    return Inspection(model.name, ids, list(prompt.notes), positions)
+    return Inspection(model.name, ids, [*model.warnings, *prompt.notes], positions)

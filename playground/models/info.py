@@ -34,6 +34,8 @@ class ModelInfo:
     missing: Mapping[str, str]
     """Each ability that the model lacks, and why."""
     notes: tuple[str, ...]
+    warnings: tuple[str, ...] = ()
+    """The notes that bear on every result, such as a KV cache that had to be switched off."""
 
     def rows(self) -> list[tuple[str, str]]:
         return [
@@ -48,7 +50,7 @@ class ModelInfo:
             ("Outputs", "\n".join(self.outputs)),
             ("Cache layout", self.cache_layout),
             *((ABILITIES[ability], reason) for ability, reason in self.missing.items()),
-            *(("Note", note) for note in self.notes),
+            *(("Warning" if note in self.warnings else "Note", note) for note in self.notes),
         ]
 
 

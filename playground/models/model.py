@@ -31,6 +31,7 @@ class Model:
         self.eos_ids, self.bos_id = eos_ids, bos_id
         self.vocab_size = decoder.capabilities.vocab_size
         self.context_length = decoder.context_length
+        self.warnings = info.warnings
 
     def encode(self, text: str, chat: bool = False) -> list[int]:
         """With `chat`, as one turn of the user's followed by the opening of the reply."""

@@ -59,6 +59,8 @@ class LanguageModel(Protocol):
     context_length: int
     eos_ids: tuple[int, ...]
     bos_id: int | None
+    #: What was found wrong with the model or worked round. Every result repeats them in its notes.
+    warnings: tuple[str, ...]
 
     def encode(self, text: str, chat: bool = False) -> list[int]: ...
 

@@ -10,6 +10,7 @@ LETTERS = "$abc"
 
 class Toy:
     name, vocab_size, context_length, eos_ids, bos_id = "toy", 4, 50, (EOS,), EOS
+    warnings = ()
 
     def __init__(self, probs_after, hidden=None):
         with np.errstate(divide="ignore"):

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
@@ -33,6 +34,14 @@ class Capabilities:
     """The outputs that the graph gives for the last position alone."""
     gives_probs: bool = False
     """The graph ends in a softmax."""
+    gives_logprobs: bool = False
+    """The graph ends in a log-softmax."""
+    cache_fault: Literal["differs", "fails"] | None = None
+    """Why a KV cache that the graph has is not used: it gives other logits, or it does not run."""
+    ignores_context: bool = False
+    """The last position's logits stay the same when earlier tokens change."""
+    quantises_dynamically: bool = False
+    """The graph rounds activations by the largest in each forward pass."""
 
     def as_logits(self, scores: Array) -> Array:
         return np.log(np.maximum(scores, np.finfo(np.float32).tiny)) if self.gives_probs else scores

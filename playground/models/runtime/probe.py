@@ -1,7 +1,7 @@
 """Short forward passes that show what an exported graph really does. What it declares may be symbolic or wrong."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from playground.models.runtime.session import Array, RunError
 # Small enough for any vocabulary, and clear of the usual padding ids. The two differ after their third token.
 _SEQUENCES = np.array([[5, 3, 7, 4, 8, 6], [5, 3, 7, 9, 4, 3]])
 _SHARED = 3
+# Differs from the first sequence in all but its last token.
+_OTHER_CONTEXT = np.array([9, 8, 4, 3, 5, 6])
 # Two ways to compute the same logits may differ by this fraction of the distance between the two sequences' logits.
 _TOLERANCES = {"fp64": 1e-3, "fp32": 1e-3, "fp16": 0.05}
 _ROUGH_TOLERANCE = 0.25
@@ -39,14 +41,19 @@ def probe(first: Graph, later: Graph, survey: GraphSurvey, context_length: int) 
             "It is an encoder, or was traced without its causal mask. Export a decoder-only language model."
         )
 
-    def improved(capability: str, rows: int, step: int, allowed: float = tolerance) -> Decoder:
-        changes: dict[str, Any] = {capability: True}
-        trial = replace(decoder, capabilities=replace(decoder.capabilities, **changes))
-        return trial if _agrees(trial, sequences[:rows], step, expected[:rows], allowed) else decoder
+    decoder = _with(
+        decoder, ignores_context=_ignores_context(decoder, expected), quantises_dynamically=survey.rounds_by_run
+    )
+
+    def improved(capability: str, rows: int, step: int) -> Decoder:
+        trial = _with(decoder, **{capability: True})
+        return decoder if _fault(trial, sequences[:rows], step, expected[:rows], tolerance) else trial
 
     if later.slots and (first.fixed_length or 1) == 1:
         # Dynamic quantisation can move logits as far as other tokens would, so its cache need only not fail.
-        decoder = improved("has_kv_cache", rows=1, step=1, allowed=np.inf if survey.rounds_by_run else tolerance)
+        cached = _with(decoder, has_kv_cache=True)
+        fault = _fault(cached, sequences[:1], 1, expected[:1], np.inf if survey.rounds_by_run else tolerance)
+        decoder = _with(decoder, cache_fault=fault) if fault else cached
     if decoder.capabilities.has_kv_cache and not later.fixed_length:
         decoder = improved("prefills_after_cache", rows=1, step=3)
     has_rows = not (first.fixed_rows or later.fixed_rows) and all(slot.row_axis is not None for slot in later.slots)
@@ -62,14 +69,30 @@ def probe(first: Graph, later: Graph, survey: GraphSurvey, context_length: int) 
     return decoder
 
 
-def _agrees(decoder: Decoder, sequences: Array, step: int, expected: Array, tolerance: float) -> bool:
+def _with(decoder: Decoder, **capabilities: Any) -> Decoder:
+    return replace(decoder, capabilities=replace(decoder.capabilities, **capabilities))
+
+
+def _ignores_context(decoder: Decoder, expected: Array) -> bool:
+    """Whether changing every token but the last leaves the last logits as they were."""
+    if expected.shape[1] < len(_OTHER_CONTEXT):
+        return False
+    changed = _read(decoder, _OTHER_CONTEXT[None], len(_OTHER_CONTEXT))
+    return _distance(changed[0, -1], expected[0, -1]) <= 1e-5 * _distance(*expected[:, -1])
+
+
+def _fault(
+    decoder: Decoder, sequences: Array, step: int, expected: Array, tolerance: float
+) -> Literal["differs", "fails"] | None:
+    """How the decoder falls short of the `expected` logits, if it does."""
     try:
         pairs = [(_read(decoder, sequences, step), expected)]
         if decoder.capabilities.last_only:  # All logits meant a pass for each token, so try whole chunks too.
             pairs.append((_read(decoder, sequences, step, all_logits=False)[:, -1], expected[:, -1]))
     except RunError:
-        return False
-    return all(found.shape == wanted.shape and _distance(found, wanted) <= tolerance for found, wanted in pairs)
+        return "fails"
+    agrees = all(found.shape == wanted.shape and _distance(found, wanted) <= tolerance for found, wanted in pairs)
+    return None if agrees else "differs"
 
 
 def _may_append(graph: Graph, survey: GraphSurvey) -> bool:
@@ -99,12 +122,17 @@ def _baseline(first: Graph, later: Graph, sequences: Array, context_length: int)
         supports_batch=False,
         last_only=last_only,
         gives_probs=bool(row.min() >= 0 and abs(row.sum() - 1) < 0.01),
+        gives_logprobs=bool(row.max() <= 0 and _sums_to_one(outputs[LOGITS][0])),
     )
     if len(row) <= sequences.max():
         raise PlaygroundError(
             f"The graph gives {len(row)} scores, so it is a classifier. Export a decoder with its LM head."
         )
     return Decoder(first, later, capabilities, context_length)
+
+
+def _sums_to_one(logprobs: Array) -> bool:
+    return bool(np.all(np.abs(np.exp(np.minimum(logprobs, 1).astype(np.float64)).sum(axis=-1) - 1) < 1e-3))
 
 
 def _read(decoder: Decoder, sequences: Array, step: int, all_logits: bool = True) -> Array:
