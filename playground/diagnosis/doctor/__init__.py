@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from playground.convert.names import Progress
-from playground.diagnosis.doctor.examination import Examination
-from playground.diagnosis.doctor.function import Function
-from playground.diagnosis.doctor.program import Program
+from playground.diagnosis.doctor.adapters.function import FunctionAdapter
+from playground.diagnosis.doctor.adapters.program import ProgramAdapter
+from playground.diagnosis.doctor.probing.examination import Examination
 from playground.diagnosis.doctor.report import DoctorReport
 from playground.sampling.values import Number
 
@@ -24,12 +24,12 @@ def doctor(fn: Callable[..., Any], *, draws: int = 1000, timeout: float = 10) ->
     It returns each token's probability, or the id of a drawn token, and raises `NotImplementedError` for a setting
     that it lacks. If it only draws, each probe is sent `draws` times. `timeout` is the seconds that one call may take.
     """
-    function = Function(fn, _SECONDS.check("timeout", timeout))
+    function = FunctionAdapter(fn, _SECONDS.check("timeout", timeout))
     report = Examination(function, int(_DRAWS.check("draws", draws))).run(lambda message, fraction: None)
     return replace(report, notes=[*report.notes, *function.notes(report.verdict == "unknown")])
 
 
 def doctor_command(command: str, draws: int, timeout: float, progress: Progress) -> DoctorReport:
     """Test the program that a shell command starts."""
-    with closing(Program(command, _SECONDS.check("timeout", timeout))) as program:
+    with closing(ProgramAdapter(command, _SECONDS.check("timeout", timeout))) as program:
         return Examination(program, int(_DRAWS.check("draws", draws))).run(progress)

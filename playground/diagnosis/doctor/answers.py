@@ -30,7 +30,7 @@ class Prediction:
     def is_broken(self) -> bool:
         return bool(np.isnan(self.probs).any())
 
-    def beside(self, values: Floats) -> tuple[Floats, Ids]:
+    def aligned_with(self, values: Floats) -> tuple[Floats, Ids]:
         """Its probabilities, and the order of `values` that matches them whichever way ties were broken."""
         return self.probs[np.lexsort((self.probs, self.scores))], np.lexsort((values, self.scores))
 
@@ -49,8 +49,8 @@ class Probabilities:
             # NaN comes out as it is, as zeros, or as whichever token a search through it ends on.
             return bool(not np.isfinite(self.values).all() or np.count_nonzero(self.values) <= 1)
         if not abs(self.values.max() - prediction.probs.max()) <= 0.01 + self.relative_error:
-            return False  # Most theories end here, without a sort.
-        probs, order = prediction.beside(self.values)
+            return False  # Most hypotheses end here, without a sort.
+        probs, order = prediction.aligned_with(self.values)
         excess = np.abs(self.values[order] - probs) - self._printing_error[order] - self.relative_error * probs
         return bool(excess.clip(min=0).sum() <= STRAY_MASS)
 
@@ -73,7 +73,7 @@ class Draws:
         """By Chernoff's bound, a share strays from p with a chance of at most 2 exp(-n KL(share || p)), for any n."""
         if prediction.is_broken:
             return bool(np.count_nonzero(self.counts) == 1)
-        probs, order = prediction.beside(self.values)
+        probs, order = prediction.aligned_with(self.values)
         shares = self.values[order]
         nearest = shares.clip(probs * (1 - RELATIVE_ERROR), probs * (1 + RELATIVE_ERROR))
         with np.errstate(all="ignore"):
@@ -83,7 +83,7 @@ class Draws:
 
 
 @dataclass(frozen=True)
-class StuckNumber:
+class FixedRandomNumber:
     """The one random number of a sampler that reseeds, and how it lays the tokens end to end."""
 
     value: float
@@ -92,12 +92,12 @@ class StuckNumber:
 
 
 @dataclass(frozen=True, eq=False)
-class Pick:
+class FixedDraw:
     """The token that a sampler always draws for one case."""
 
     token: int
     vocab_size: int
-    number: StuckNumber | None
+    number: FixedRandomNumber | None
 
     @property
     def values(self) -> Floats:
@@ -126,4 +126,4 @@ class Fault:
         return prediction.is_broken and self.kind != "rubbish"
 
 
-Answer = Probabilities | Draws | Pick | Fault
+Answer = Probabilities | Draws | FixedDraw | Fault

@@ -8,15 +8,15 @@ import numpy as np
 
 from playground.diagnosis.doctor.answers import FALSE_ALARM, RELATIVE_ERROR, Answer, Draws, Probabilities
 from playground.diagnosis.doctor.case import Case
-from playground.diagnosis.doctor.conventions import as_engine
+from playground.diagnosis.doctor.hypotheses.conventions import as_engine
+from playground.diagnosis.doctor.hypotheses.search import BUG_FORMS, RESEED, Evidence, Hypothesis, hypotheses, predict
 from playground.diagnosis.doctor.report import BY_STATISTICS, Disagreement, DoctorReport, Finding
-from playground.diagnosis.doctor.suspects import RESEED, SUSPECTS, Evidence, Theory, predict, theories
 from playground.diagnosis.kinds import rounding_error
 from playground.errors import PlaygroundError
 from playground.sampling import ENGINES, Settings
 from playground.sampling.maths import Floats
 
-#: Among hundreds of theories one would fit by chance, if it were allowed as much rounding as a correct sampler is.
+#: Among hundreds of hypotheses one would fit by chance, if it were allowed as much rounding as a correct sampler is.
 _NAMING_ERROR = 2e-4
 #: Logits put through the chain in the search for two bugs at once, where one run costs at least `_OVERHEAD`.
 _WORK, _OVERHEAD = 20_000_000, 4000
@@ -59,23 +59,23 @@ def diagnose(case: Case, answer: Answer) -> DoctorReport:
     if not fitting:
         advice = "Check that the settings and the history here are those that your sampler had."
         return replace(report, unexplained=disagreement, notes=[advice, *report.notes])
-    _, *others = dict.fromkeys(" with ".join(suspect.pitfall for suspect in theory) for theory in fitting)
-    return replace(report, findings=[Finding.of(suspect, disagreement) for suspect in fitting[0]], alternatives=others)
+    _, *others = dict.fromkeys(" with ".join(form.pitfall for form in hypothesis) for hypothesis in fitting)
+    return replace(report, findings=[Finding.of(form, disagreement) for form in fitting[0]], alternatives=others)
 
 
-def _single_bugs(evidence: Evidence) -> Iterator[Theory]:
+def _single_bugs(evidence: Evidence) -> Iterator[Hypothesis]:
     """Those of a stage that is on come before those that would show under any settings."""
     case, answer = evidence.case, evidence.answer
-    singles = sorted(theories(SUSPECTS, 1, [case.settings]), key=lambda theory: theory[0].acts_on(Settings()))
+    singles = sorted(hypotheses(BUG_FORMS, 1, [case.settings]), key=lambda each: each[0].acts_on(Settings()))
     yield from filter(evidence.fits, singles)
-    if isinstance(answer, Draws) and predict(case, evidence.readings[0]).probs[answer.counts == answer.total].sum():
-        yield SUSPECTS[RESEED][:1]
+    if isinstance(answer, Draws) and predict(case, evidence.conventions[0]).probs[answer.counts == answer.total].sum():
+        yield BUG_FORMS[RESEED][:1]
 
 
-def _two_bugs(evidence: Evidence) -> Iterator[Theory]:
+def _two_bugs(evidence: Evidence) -> Iterator[Hypothesis]:
     """Only where the answer has enough numbers to rule out a coincidence."""
     if isinstance(evidence.answer, Probabilities) and np.count_nonzero(evidence.answer.values) >= 3:
-        pairs = list(theories(SUSPECTS, 2, [evidence.case.settings]))
-        trials = ((pair, reading) for reading in evidence.readings for pair in pairs)
+        pairs = list(hypotheses(BUG_FORMS, 2, [evidence.case.settings]))
+        trials = ((pair, convention) for convention in evidence.conventions for pair in pairs)
         affordable = _WORK // (len(evidence.case.logits) + _OVERHEAD)
-        yield from (pair for pair, reading in islice(trials, affordable) if evidence.fits(pair, reading))
+        yield from (pair for pair, convention in islice(trials, affordable) if evidence.fits(pair, convention))

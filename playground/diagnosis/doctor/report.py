@@ -8,9 +8,9 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from playground.diagnosis.doctor.answers import FALSE_ALARM, Draws, Fault, Pick, Probabilities
-from playground.diagnosis.doctor.conventions import as_engine
-from playground.diagnosis.doctor.suspects import Evidence, Suspect, predict
+from playground.diagnosis.doctor.answers import FALSE_ALARM, Draws, Fault, FixedDraw, Probabilities
+from playground.diagnosis.doctor.hypotheses.conventions import as_engine
+from playground.diagnosis.doctor.hypotheses.search import BugForm, Evidence, predict
 from playground.diagnosis.pitfalls import SAMPLER_BUGS
 from playground.sampling import ENGINES
 from playground.sampling.formatting import plural
@@ -54,7 +54,7 @@ def _remark(evidence: Evidence) -> str:
             return message
         case Draws(total=total):
             return f"Shares of {plural(total, 'draw')}."
-        case Pick(token=token):
+        case FixedDraw(token=token):
             return f"It always draws token {token}."
         case Probabilities(values=values) if not np.isfinite(values).all():
             return "Not all of these are finite numbers."
@@ -81,8 +81,8 @@ class Finding:
     case: Disagreement
 
     @classmethod
-    def of(cls, suspect: Suspect, case: Disagreement) -> Self:
-        bug, cause = SAMPLER_BUGS[suspect.pitfall], suspect.variant.description
+    def of(cls, form: BugForm, case: Disagreement) -> Self:
+        bug, cause = SAMPLER_BUGS[form.pitfall], form.variant.description
         cause = f"{cause[0].upper()}{cause[1:]}."
         if bug.id == "frequency-sign":
             cause += "".join(f" {name} does this too." for name, engine in ENGINES.items() if engine.adds_below_zero)

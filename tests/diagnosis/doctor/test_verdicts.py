@@ -11,7 +11,7 @@ import pytest
 
 from playground import Settings, apply, doctor
 from playground.diagnosis.doctor.answers import MOST_CASES, Draws, Prediction
-from playground.diagnosis.doctor.topics import TOPICS
+from playground.diagnosis.doctor.probing.topics import TOPICS
 from playground.diagnosis.pitfalls import SAMPLER_BUGS
 from tests.diagnosis.doctor.samplers import BUGS, ORDERS, ListSampler, array_sampler
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from playground.diagnosis.doctor.adapters.protocol import Reply, excerpt, read_reply
 from playground.diagnosis.doctor.answers import Fault
-from playground.diagnosis.doctor.protocol import Reply, excerpt, read_reply
 from playground.errors import PlaygroundError
 from playground.sampling import SPECS
 
@@ -20,7 +20,7 @@ _USAGE = (
 _KNOWN = ("history", "settings", "prompt_length", *SPECS)
 
 
-class Function:
+class FunctionAdapter:
     def __init__(self, function: Callable[..., Any], timeout: float) -> None:
         try:
             parameters = list(inspect.signature(function).parameters.values())

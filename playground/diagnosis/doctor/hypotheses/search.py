@@ -9,8 +9,8 @@ import numpy as np
 
 from playground.diagnosis.doctor.answers import Answer, Prediction
 from playground.diagnosis.doctor.case import Case
-from playground.diagnosis.doctor.conventions import readings
-from playground.diagnosis.doctor.forms import FORMS
+from playground.diagnosis.doctor.hypotheses.conventions import conventions
+from playground.diagnosis.doctor.hypotheses.forms import OTHER_FORMS
 from playground.diagnosis.pitfalls import SAMPLER_BUGS, Variant, textbook
 from playground.diagnosis.pitfalls.assemble import assemble
 from playground.errors import PlaygroundError
@@ -33,7 +33,7 @@ _RUNS_WITH: Mapping[type[textbook.Piece], tuple[str, ...]] = {
 
 
 @dataclass(frozen=True, eq=False)
-class Suspect:
+class BugForm:
     pitfall: str
     variant: Variant
 
@@ -42,27 +42,30 @@ class Suspect:
         return needs is None or any(map(settings.is_on, needs))
 
 
-#: Bugs that a sampler may have together, no two of one pitfall. The empty theory is that it is correct.
-Theory = tuple[Suspect, ...]
+#: Bugs that a sampler may have together, no two of one pitfall. The empty hypothesis is that it is correct.
+Hypothesis = tuple[BugForm, ...]
 
-SUSPECTS: Mapping[str, tuple[Suspect, ...]] = {
-    name: tuple(Suspect(name, variant) for variant in (*bug.variants, *FORMS.get(name, ())))
+BUG_FORMS: Mapping[str, tuple[BugForm, ...]] = {
+    name: tuple(BugForm(name, variant) for variant in (*bug.variants, *OTHER_FORMS.get(name, ())))
     for name, bug in SAMPLER_BUGS.items()
 }
 
 
-def without(theory: Theory, pitfall: str) -> Theory:
-    return tuple(suspect for suspect in theory if suspect.pitfall != pitfall)
+def without(hypothesis: Hypothesis, pitfall: str) -> Hypothesis:
+    return tuple(form for form in hypothesis if form.pitfall != pitfall)
 
 
 @lru_cache(maxsize=4096)
-def _parts(theory: Theory) -> SamplerHooks:
-    return assemble([suspect.variant.code for suspect in theory])
+def _hooks(hypothesis: Hypothesis) -> SamplerHooks:
+    return assemble([form.variant.code for form in hypothesis])
 
 
-def predict(case: Case, settings: Settings, theory: Theory = ()) -> Prediction:
+def predict(case: Case, settings: Settings, hypothesis: Hypothesis = ()) -> Prediction:
     # An argmax would hide NaN from the arithmetic before it, though a real program may well crash there.
-    if without(theory, ARGMAX) != theory and (before := predict(case, settings, without(theory, ARGMAX))).is_broken:
+    if (
+        without(hypothesis, ARGMAX) != hypothesis
+        and (before := predict(case, settings, without(hypothesis, ARGMAX))).is_broken
+    ):
         return before
     try:
         with np.errstate(all="ignore"):
@@ -72,10 +75,10 @@ def predict(case: Case, settings: Settings, theory: Theory = ()) -> Prediction:
                 case.history,
                 case.prompt_length,
                 breaker_ids=case.breaker_ids,
-                parts=_parts(theory),
+                parts=_hooks(hypothesis),
             )
     except PlaygroundError:
-        if not theory:
+        if not hypothesis:
             raise
         return Prediction(np.full(len(case.logits), np.nan), case.logits)
     adjusted = [result.logits for result in outcome.stages if result.stage.adjusts]
@@ -90,35 +93,38 @@ class Evidence:
     answer: Answer
 
     @lazy
-    def readings(self) -> tuple[Settings, ...]:
-        return readings(self.case)
+    def conventions(self) -> tuple[Settings, ...]:
+        return conventions(self.case)
 
-    def fits(self, theory: Theory, settings: Settings | None = None) -> bool:
+    def fits(self, hypothesis: Hypothesis, settings: Settings | None = None) -> bool:
         """Under those settings, or else under any convention."""
-        theory = tuple(suspect for suspect in theory if suspect.acts_on(self.case.settings))
-        allowed = self.readings if settings is None else (settings,)
-        return any(self.answer.fits(predict(self.case, reading, theory)) for reading in allowed)
+        hypothesis = tuple(form for form in hypothesis if form.acts_on(self.case.settings))
+        allowed = self.conventions if settings is None else (settings,)
+        return any(self.answer.fits(predict(self.case, convention, hypothesis)) for convention in allowed)
 
 
-def theories(pitfalls: Collection[str], size: int, settings: Iterable[Settings]) -> Iterator[Theory]:
+def hypotheses(pitfalls: Collection[str], size: int, settings: Iterable[Settings]) -> Iterator[Hypothesis]:
     """Every way to have `size` of these pitfalls at once, where each can act on one of the settings."""
     settings = list(settings)
-    acting = [[suspect for suspect in SUSPECTS[name] if any(map(suspect.acts_on, settings))] for name in pitfalls]
+    acting = [[form for form in BUG_FORMS[name] if any(map(form.acts_on, settings))] for name in pitfalls]
     for chosen in combinations(filter(None, acting), size):
         yield from product(*chosen)
 
 
-def explain(evidence: Sequence[Evidence], known: Theory, new: Collection[str]) -> Theory | None:
-    """The theory with the fewest of the `new` pitfalls that fits all the evidence.
+def explain(evidence: Sequence[Evidence], known: Hypothesis, new: Collection[str]) -> Hypothesis | None:
+    """The hypothesis with the fewest of the `new` pitfalls that fits all the evidence.
 
     The `known` ones come free, in any of their forms or not at all: a bug need not sit on every path through the code.
     """
     settings = {each.case.settings for each in evidence}
-    names = [suspect.pitfall for suspect in known]
-    old = [known, *(theory for size in range(min(len(names), 3) + 1) for theory in theories(names, size, settings))]
+    names = [form.pitfall for form in known]
+    old = [
+        known,
+        *(each for size in range(min(len(names), 3) + 1) for each in hypotheses(names, size, settings)),
+    ]
     new = [name for name in new if name not in names]
     for size in range(len(new) + 1):
-        for added, base in product(theories(new, size, settings), old):
+        for added, base in product(hypotheses(new, size, settings), old):
             if all(each.fits(base + added) for each in evidence):
                 return base + added
     return None

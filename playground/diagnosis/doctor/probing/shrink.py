@@ -7,7 +7,7 @@ import numpy as np
 
 from playground.diagnosis.doctor.answers import Answer, Draws, Fault
 from playground.diagnosis.doctor.case import Case
-from playground.diagnosis.doctor.suspects import Evidence
+from playground.diagnosis.doctor.hypotheses.search import Evidence
 from playground.sampling import SPECS
 
 _ATTEMPTS = 400

@@ -75,32 +75,32 @@ class AlwaysMultiplies(RepetitionPenalty):
 
 
 class FallsToTheLastId(Draw):
-    def heir(self, probs: Floats) -> int:
+    def fallback_token(self, probs: Floats) -> int:
         return len(probs) - 1
 
     def stretches(self, probs: Floats, mass_kept: float) -> Floats:
-        return probs * mass_kept + (np.arange(len(probs)) == self.heir(probs)) * (1 - mass_kept)
+        return probs * mass_kept + (np.arange(len(probs)) == self.fallback_token(probs)) * (1 - mass_kept)
 
 
 class FallsToTheLastSurvivingId(FallsToTheLastId):
-    def heir(self, probs: Floats) -> int:
+    def fallback_token(self, probs: Floats) -> int:
         return len(probs) - 1 - int(np.argmax(probs[::-1] > 0))
 
 
 class FallsToIdZero(FallsToTheLastId):
-    def heir(self, probs: Floats) -> int:
+    def fallback_token(self, probs: Floats) -> int:
         return 0
 
 
 class FallsToTheBest(FallsToTheLastId):
-    def heir(self, probs: Floats) -> int:
+    def fallback_token(self, probs: Floats) -> int:
         return int(probs.argmax())
 
 
 _TOP_P = "top-p overwrites the logits with {}, which are softmaxed again"
 _FALLS = "the survivors are not renormalised, and {} takes all the mass that was cut"
 
-FORMS: Mapping[str, tuple[Variant, ...]] = {
+OTHER_FORMS: Mapping[str, tuple[Variant, ...]] = {
     "double-softmax": (
         Variant("after-penalties", "an extra softmax follows the penalties", SoftmaxAfterPenalties),
         Variant("after-temperature", "an extra softmax follows the temperature", SoftmaxAfterTemperature),

@@ -4,21 +4,29 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from playground.convert.names import Progress
+from playground.diagnosis.doctor.adapters.protocol import SamplerUnderTest
 from playground.diagnosis.doctor.answers import FALSE_ALARM, Fault
-from playground.diagnosis.doctor.conventions import as_engine
-from playground.diagnosis.doctor.interview import CannotGoOnError, Interview
-from playground.diagnosis.doctor.protocol import SamplerUnderTest
+from playground.diagnosis.doctor.hypotheses.conventions import as_engine
+from playground.diagnosis.doctor.hypotheses.search import (
+    BUG_FORMS,
+    RESEED,
+    BugForm,
+    Evidence,
+    Hypothesis,
+    explain,
+    without,
+)
+from playground.diagnosis.doctor.probing.prober import Prober, UntestableError
+from playground.diagnosis.doctor.probing.shrink import shrink
+from playground.diagnosis.doctor.probing.topics import PLAIN, TOPICS, Topic
 from playground.diagnosis.doctor.report import BY_STATISTICS, Disagreement, DoctorReport, Finding
-from playground.diagnosis.doctor.shrink import shrink
-from playground.diagnosis.doctor.suspects import RESEED, SUSPECTS, Evidence, Suspect, Theory, explain, without
-from playground.diagnosis.doctor.topics import PLAIN, TOPICS, Topic
 from playground.sampling import ENGINES, SPECS
 
 
 class Examination:
-    def __init__(self, patient: SamplerUnderTest, draws: int) -> None:
-        self._interview = Interview(patient, draws)
-        self._found: dict[Suspect, Evidence] = {}
+    def __init__(self, sampler: SamplerUnderTest, draws: int) -> None:
+        self._prober = Prober(sampler, draws)
+        self._found: dict[BugForm, Evidence] = {}
         self._unexplained: list[tuple[Topic, Evidence]] = []
         #: By topic, the engines that it agrees with, among those that have the topic's stages.
         self._agrees: dict[Topic, dict[str, bool]] = {}
@@ -29,20 +37,20 @@ class Examination:
 
     def run(self, progress: Progress) -> DoctorReport:
         try:
-            self._interview.begin()
+            self._prober.begin()
             for done, topic in enumerate(TOPICS):
                 progress("Probing the sampler", done / len(TOPICS))
                 if not topic.settings & self._unusable and (topic is PLAIN or PLAIN in self._agrees):
                     self._examine(topic)
             return self._report(self._smallest_unexplained())
-        except CannotGoOnError as stop:
+        except UntestableError as stop:
             return replace(self._report(stop.evidence), problem=_problem(stop.evidence), presets=[], conventions={})
 
     def _examine(self, topic: Topic) -> None:
         # A second softmax squeezes all differences, so telling it from chance, or seeing past it, takes more draws.
-        is_flat = topic is PLAIN or any(suspect.pitfall == "double-softmax" for suspect in self._found)
+        is_flat = topic is PLAIN or any(form.pitfall == "double-softmax" for form in self._found)
         efforts = {case: 4 if is_flat and topic.reveals and len(case.logits) <= 3 else 1 for case in topic.cases}
-        evidence = [each for case, effort in efforts.items() for each in self._interview.evidence(case, effort)]
+        evidence = [each for case, effort in efforts.items() for each in self._prober.evidence(case, effort)]
         own = topic.settings - topic.stages if "penalty_window" in topic.settings else topic.stages
         is_ignored = bool(evidence) and topic.role in ("basic", "rare") and self._ignores(evidence, own)
         if not evidence or (is_ignored and topic.role == "rare"):
@@ -54,9 +62,9 @@ class Examination:
         reveals = topic.reveals
         if is_ignored and any("repetition_penalty" in earlier.settings for earlier in self._agrees):
             reveals = ()  # Its history has been seen to work, so this penalty is missing and not forgetful.
-        theory = explain(evidence, tuple(self._found), reveals)
-        if theory is not None:
-            self._accept(topic, evidence, theory)
+        hypothesis = explain(evidence, tuple(self._found), reveals)
+        if hypothesis is not None:
+            self._accept(topic, evidence, hypothesis)
         elif topic.role != "hairline":
             wrong = [each for each in evidence if self._is_unexplained(each)]
             wrong = wrong or [each for each in evidence if not each.fits(())]
@@ -71,22 +79,22 @@ class Examination:
         as_if_off = [Evidence(replace(e.case, settings=e.case.settings.replace(**off)), e.answer) for e in evidence]
         return bool(names) and explain(evidence, known, ()) is None and explain(as_if_off, known, ()) is not None
 
-    def _accept(self, topic: Topic, evidence: Sequence[Evidence], theory: Theory) -> None:
+    def _accept(self, topic: Topic, evidence: Sequence[Evidence], hypothesis: Hypothesis) -> None:
         engines = (name for name, engine in ENGINES.items() if topic.stages <= set(engine.stages))
         self._agrees[topic] = {
-            name: all(each.fits(theory, as_engine(each.case.settings, name)) for each in evidence) for name in engines
+            name: all(e.fits(hypothesis, as_engine(e.case.settings, name)) for e in evidence) for name in engines
         }
-        known = {suspect.pitfall for suspect in self._found}
-        for suspect in theory:
-            if suspect.pitfall not in known:
-                self._found[suspect] = self._smallest_showing(suspect, theory, evidence)
+        known = {form.pitfall for form in self._found}
+        for form in hypothesis:
+            if form.pitfall not in known:
+                self._found[form] = self._smallest_showing(form, hypothesis, evidence)
 
-    def _smallest_showing(self, suspect: Suspect, theory: Theory, evidence: Sequence[Evidence]) -> Evidence:
+    def _smallest_showing(self, form: BugForm, hypothesis: Hypothesis, evidence: Sequence[Evidence]) -> Evidence:
         def shows_it(each: Evidence) -> bool:
-            return each.fits(theory) and not each.fits(without(theory, suspect.pitfall)) and not each.fits(())
+            return each.fits(hypothesis) and not each.fits(without(hypothesis, form.pitfall)) and not each.fits(())
 
         showing = [*filter(shows_it, evidence)] or [each for each in evidence if not each.fits(())]
-        return shrink(min(showing, key=lambda each: each.case.size), self._interview.answer, shows_it)
+        return shrink(min(showing, key=lambda each: each.case.size), self._prober.answer, shows_it)
 
     def _is_unexplained(self, evidence: Evidence) -> bool:
         return explain([evidence], tuple(self._found), ()) is None
@@ -97,11 +105,11 @@ class Examination:
         wrong = [each for topic, each in self._unexplained if not is_buggy or topic.role != "further"]
         if not wrong:
             return None
-        return shrink(min(wrong, key=lambda each: each.case.size), self._interview.answer, self._is_unexplained)
+        return shrink(min(wrong, key=lambda each: each.case.size), self._prober.answer, self._is_unexplained)
 
     @property
     def _reseeds(self) -> bool:
-        return self._interview.stuck is not None and PLAIN in self._agrees
+        return self._prober.stuck is not None and PLAIN in self._agrees
 
     def _presets(self) -> list[str]:
         def agreeing(topics: Sequence[Topic]) -> list[str]:
@@ -113,15 +121,15 @@ class Examination:
         presets = self._presets()
         engine = (presets or [*ENGINES])[0]
         found = dict(self._found)
-        if self._reseeds and self._interview.stuck:
-            found = {SUSPECTS[RESEED][0]: self._interview.stuck} | found
-        findings = [Finding.of(suspect, Disagreement.of(each, engine)) for suspect, each in found.items()]
+        if self._reseeds and self._prober.stuck:
+            found = {BUG_FORMS[RESEED][0]: self._prober.stuck} | found
+        findings = [Finding.of(form, Disagreement.of(each, engine)) for form, each in found.items()]
         conventions = {
             topic.name: [name for name, agrees in engines.items() if agrees]
             for topic, engines in self._agrees.items()
             if not all(engines.values())
         }
-        notes = self._notes + [BY_STATISTICS] * self._interview.has_drawn
+        notes = self._notes + [BY_STATISTICS] * self._prober.has_drawn
         notes += ["One bug can hide another, so run the doctor again after the fix."] * bool(findings)
         return DoctorReport(
             findings,
@@ -131,7 +139,7 @@ class Examination:
             problem=_problem(unexplained) if unexplained and PLAIN not in self._agrees else None,
             unsupported=self._unsupported,
             notes=notes,
-            error_rate=FALSE_ALARM if self._interview.has_drawn else None,
+            error_rate=FALSE_ALARM if self._prober.has_drawn else None,
         )
 
 

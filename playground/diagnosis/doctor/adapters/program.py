@@ -12,8 +12,8 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import IO, Any
 
+from playground.diagnosis.doctor.adapters.protocol import Reply, excerpt, read_line
 from playground.diagnosis.doctor.answers import Fault
-from playground.diagnosis.doctor.protocol import Reply, excerpt, read_line
 from playground.errors import PlaygroundError
 
 _LONGEST_LINE = 2**20
@@ -22,7 +22,7 @@ _STDERR_KEPT = 600
 _CANNOT_RUN = (126, 127, 9009)
 
 
-class Program:
+class ProgramAdapter:
     """Starts the command when it is first asked, and again after it has crashed or hung."""
 
     def __init__(self, command: str, timeout: float) -> None:

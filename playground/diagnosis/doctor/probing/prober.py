@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from playground.diagnosis.doctor.answers import Answer, Draws, Fault, Pick, Probabilities, StuckNumber
+from playground.diagnosis.doctor.adapters.protocol import Reply, SamplerUnderTest
+from playground.diagnosis.doctor.answers import Answer, Draws, Fault, FixedDraw, FixedRandomNumber, Probabilities
 from playground.diagnosis.doctor.case import Case
-from playground.diagnosis.doctor.protocol import Reply, SamplerUnderTest
-from playground.diagnosis.doctor.suspects import RESEED, Evidence
+from playground.diagnosis.doctor.hypotheses.search import RESEED, Evidence
 from playground.diagnosis.pitfalls import SAMPLER_BUGS
 from playground.sampling.maths import Floats
 
@@ -23,19 +23,19 @@ _SLOTS = 500
 _MOST_HANGS = 2
 
 
-class CannotGoOnError(Exception):
+class UntestableError(Exception):
     """The sampler failed in a way that says nothing about its arithmetic."""
 
     def __init__(self, case: Case, fault: Fault) -> None:
         self.evidence = Evidence(case, fault)
 
 
-class Interview:
-    def __init__(self, patient: SamplerUnderTest, draws: int) -> None:
-        self._patient = patient
+class Prober:
+    def __init__(self, sampler: SamplerUnderTest, draws: int) -> None:
+        self._sampler = sampler
         self._draws = draws
         self._hangs = 0
-        self._number: StuckNumber | None = None
+        self._number: FixedRandomNumber | None = None
         #: Its random number is a function of the position, which is correct, so each draw needs another position.
         self._by_position = False
         #: What many steps drew from equal logits, if every step has the same random number.
@@ -47,9 +47,9 @@ class Interview:
         """Learn whether it answers at all, and where its random numbers come from."""
         first = self._ask(FLAT, [FLAT.request()])[0]
         if first is None:
-            raise CannotGoOnError(FLAT, Fault("failed", "It answered unsupported, though no setting was on."))
+            raise UntestableError(FLAT, Fault("failed", "It answered unsupported, though no setting was on."))
         if isinstance(first, Fault):
-            raise CannotGoOnError(FLAT, first)
+            raise UntestableError(FLAT, first)
         if not isinstance(first, int) or len(set(self._tokens(FLAT, [FLAT.request()] * _STEPS))) > 1:
             return
         steps = self._tokens(FLAT, [replace(FLAT, history=(first,) * step).request() for step in range(_STEPS)])
@@ -80,7 +80,7 @@ class Interview:
             return Probabilities(first)
         self.has_drawn = True
         if self.stuck:
-            return Pick(first, len(case.logits), self._number)
+            return FixedDraw(first, len(case.logits), self._number)
         more = range(1, self._draws * effort)
         replies = self._ask(case, [_later(case, n) if self._by_position else request for n in more])
         if isinstance(replies[-1], Fault):
@@ -95,7 +95,7 @@ class Interview:
         down, up, halved = map(self._token, (falling, falling[::-1], falling[: _SLOTS // 2]))
         same, mirrored = abs(up - down), abs(_SLOTS - 1 - up - down)
         if 1 < down < _SLOTS - 2 and abs(down // 2 - halved) <= 1 and min(same, mirrored) <= 1 < max(same, mirrored):
-            self._number = StuckNumber((down + 0.5) / _SLOTS, 3 / _SLOTS, best_first=mirrored < same)
+            self._number = FixedRandomNumber((down + 0.5) / _SLOTS, 3 / _SLOTS, best_first=mirrored < same)
         return self._number is not None or self._picks_the_best(10, lead=10.5)
 
     def _picks_the_best(self, size: int, lead: float) -> bool:
@@ -108,18 +108,18 @@ class Interview:
         return _only_tokens(case, self._ask(case, requests))
 
     def _ask(self, case: Case, requests: list[dict[str, Any]]) -> list[Reply]:
-        replies = self._patient.ask(requests)
+        replies = self._sampler.ask(requests)
         self.requests += len(replies)
         fault = replies[-1]
         if not isinstance(fault, Fault):
             return replies
         self._hangs += fault.kind == "hung"
         if fault.kind == "rubbish" or self._hangs >= _MOST_HANGS:
-            raise CannotGoOnError(case, fault)
-        if fault.kind != "hung" and self.requests > 1 and not isinstance(self._patient.ask(requests[:1])[0], Fault):
+            raise UntestableError(case, fault)
+        if fault.kind != "hung" and self.requests > 1 and not isinstance(self._sampler.ask(requests[:1])[0], Fault):
             advice = "Asked again, it answered the same input."
             advice += " It must go on reading until its input ends." * (fault.kind == "crashed")
-            raise CannotGoOnError(case, replace(fault, message=f"{fault.message}\n{advice}"))
+            raise UntestableError(case, replace(fault, message=f"{fault.message}\n{advice}"))
         return replies
 
 
@@ -127,7 +127,7 @@ def _only_tokens(case: Case, replies: list[Reply]) -> list[int]:
     tokens = [reply for reply in replies if isinstance(reply, int)]
     if len(tokens) < len(replies):
         mixed = Fault("rubbish", "It drew a token for this input at first, and then gave another kind of answer.")
-        raise CannotGoOnError(case, replies[-1] if isinstance(replies[-1], Fault) else mixed)
+        raise UntestableError(case, replies[-1] if isinstance(replies[-1], Fault) else mixed)
     return tokens
 
 

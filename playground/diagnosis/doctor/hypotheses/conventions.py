@@ -31,14 +31,14 @@ def as_engine(settings: Settings, engine: str) -> Settings:
     return settings.replace(preset="onnxruntime-genai", order=order)
 
 
-def readings(case: Case) -> tuple[Settings, ...]:
+def conventions(case: Case) -> tuple[Settings, ...]:
     """The engines' conventions, and mixtures of them. The case's own preset is first."""
     has_ties = len(np.unique(case.logits)) < len(case.logits)
-    return _readings(case.settings, has_ties, case.prompt_length > 0, len(case.history))
+    return _conventions(case.settings, has_ties, case.prompt_length > 0, len(case.history))
 
 
 @lru_cache(maxsize=256)
-def _readings(given: Settings, has_ties: bool, has_prompt: bool, history_length: int) -> tuple[Settings, ...]:
+def _conventions(given: Settings, has_ties: bool, has_prompt: bool, history_length: int) -> tuple[Settings, ...]:
     distinct: dict[Any, Settings] = {}
     for settings in _candidates(given):
         engine, stages = ENGINES[settings.preset], active_stages(settings)

@@ -1,0 +1,1 @@
+"""What a correct sampler, or one with some known bugs, would answer."""

@@ -1,0 +1,1 @@
+"""Choosing the inputs to send to a sampler, and collecting its answers."""
