@@ -43,7 +43,7 @@ def sides_view(trial: Trial, lesson: Lesson) -> list[dict[str, Any]]:
     longest = max(float(side.probs[tokens].max()) for side in sides if side.is_distribution)
     views = []
     for side, row, title in zip(sides, rows, lesson.sides, strict=True):
-        is_right = side is trial.right or lesson.is_mended(trial)
+        is_right = side is trial.right or lesson.is_fixed(trial)
         labels, values = [label for label, _ in row], [value for _, value in row]
         texts = [percent(value) if side.is_distribution or np.isnan(value) else number(value) for value in values]
         colours = [RIGHT if is_right else WRONG] * len(tokens) + [GREY] * (len(row) - len(tokens))

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from playground.diagnosis.pitfalls.textbook import SAMPLER_PIECES, Piece, passing_nan
+from playground.diagnosis.pitfalls.textbook import SAMPLER_PIECES, Piece, skip_stages_on_nan
 from playground.sampling import CORRECT, SamplerHooks
 
 
@@ -13,4 +13,4 @@ def assemble(pieces: Collection[type[Piece]]) -> SamplerHooks:
         alike = [piece for piece in dict.fromkeys(pieces) if issubclass(piece, kind)]
         if alike:
             hooks = type(kind.__name__, tuple(alike), {})().install(hooks)
-    return hooks if hooks is CORRECT else passing_nan(hooks)
+    return hooks if hooks is CORRECT else skip_stages_on_nan(hooks)

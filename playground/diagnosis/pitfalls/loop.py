@@ -22,8 +22,8 @@ MAX_PROMPT_TOKENS = 512
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
-    """All that a chart needs of the model, so that sliders can move without it."""
+class PromptLogits:
+    """The model's output for a prompt, kept so that a slider can redraw the chart without running the model."""
 
     ids: tuple[int, ...]
     prompt_length: int
@@ -47,7 +47,7 @@ class GeneratedText:
 class Loop(Piece):
     """`amount` is the value of the lesson's own slider, and `piece` goes into the sampler."""
 
-    #: Positions that it needs beyond the text's own.
+    #: How many positions of the context the loop needs besides the text's, as for padding.
     spare: ClassVar[int] = 0
 
     def __init__(self, model: "Model", amount: int = 0, piece: type[Piece] = Piece) -> None:
@@ -91,18 +91,18 @@ class Loop(Piece):
         text = self.model.decode(ids)
         return text.rstrip("\ufffd")  # hold back a character that is still incomplete
 
-    def read(self, prompt: str, chat: bool) -> Reading:
+    def read(self, prompt: str, chat: bool) -> PromptLogits:
         ids = self.encode(prompt, chat)
-        return Reading(tuple(ids), len(ids), self.forward(self.model.start(), ids))
+        return PromptLogits(tuple(ids), len(ids), self.forward(self.model.start(), ids))
 
     def sampler(self, settings: Settings) -> Sampler:
         return sampler_for(self.model, replace(settings, order=self.order()), self.hooks)
 
-    def step(self, reading: Reading, sampler: Sampler) -> DecodeStep:
+    def step(self, reading: PromptLogits, sampler: Sampler) -> DecodeStep:
         logits = self.scores(self.next_logits(reading.rows).astype(np.float64))
         return decode_step(sampler, logits, reading.ids, reading.prompt_length)
 
-    def sample(self, reading: Reading, settings: Settings) -> Outcome:
+    def sample(self, reading: PromptLogits, settings: Settings) -> Outcome:
         return self.step(reading, self.sampler(settings)).outcome
 
     def write(self, prompt: str, chat: bool, settings: Settings, new_tokens: int) -> GeneratedText:
@@ -111,7 +111,7 @@ class Loop(Piece):
         end = min(start + new_tokens, self.model.context_length - self.spare)
         context, sampler = self.model.start(), self.sampler(settings)
         while len(ids) < end and not stopped:
-            step = self.step(Reading(tuple(ids), start, self.forward(context, unread)), sampler)
+            step = self.step(PromptLogits(tuple(ids), start, self.forward(context, unread)), sampler)
             with np.errstate(invalid="ignore"):
                 logprob += float(log(self.reported(step.outcome)[step.token]))
             ids.append(step.token)

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from playground.diagnosis.pitfalls.evidence import probability_moved
 from playground.diagnosis.pitfalls.loop import Loop
+from playground.diagnosis.pitfalls.measures import probability_moved
 from playground.diagnosis.pitfalls.textbook import Piece
 from playground.diagnosis.pitfalls.trial import Damage, EvidenceTable, Trial, TrialSide
 from playground.sampling import Settings
@@ -44,9 +44,9 @@ class Variant:
     #: A direct subclass of the correct code.
     code: type[Piece]
     probe: Probe = NO_PROBE
-    #: In place of the lesson's, if this one takes other settings to show.
+    #: The settings that make this variant show, where the lesson's own do not.
     settings: Settings | None = None
-    #: Its lesson offers it. The doctor knows every variant.
+    #: Whether the lesson offers this variant. The doctor looks for every variant.
     taught: bool = True
 
     @property
@@ -55,15 +55,15 @@ class Variant:
 
 
 @dataclass(frozen=True)
-class Dial:
-    """A slider of the lesson's own. Its loop reads the value as `amount`."""
+class LessonSlider:
+    """A lesson's slider for something that is not a sampler setting. The lesson's loop reads it as `amount`."""
 
     label: str
     help: str
     low: int
     high: int
     start: int
-    #: It sets the scene for both sides, where the usual dial is the size of the mistake.
+    #: It applies to the right side too. Otherwise it is the size of the mistake, on the wrong side only.
     both_sides: bool = False
     #: The value at which there is no mistake left.
     right_at: int | None = None
@@ -76,14 +76,14 @@ class Lesson:
     prompt: str = STORY
     chat: bool = False
     settings: Settings = field(default_factory=Settings)
-    #: Read its texts before choosing one: they go on a projector.
+    #: Before changing it, read the texts that the new seed writes: they go on a projector.
     seed: int = 7
     #: The settings that the visitor can move.
     sliders: tuple[str, ...] = ()
-    dial: Dial | None = None
+    dial: LessonSlider | None = None
     #: Its place in the course, from 1. The rest are the reference.
     course: int | None = None
-    #: What runs a piece of the sampler.
+    #: The decode loop in which a sampler bug runs.
     loop: type[Loop] = Loop
     new_tokens: int = 24
     #: An ability that not every model has.
@@ -106,8 +106,8 @@ class Lesson:
     why_hidden: Callable[[Trial], str | None] = lambda trial: None
     shown_by: str = CHAT_MODEL
 
-    def is_mended(self, trial: Trial) -> bool:
-        """The dial has made the wrong side right."""
+    def is_fixed(self, trial: Trial) -> bool:
+        """Whether the lesson's slider is at the value that removes the mistake."""
         return self.dial is not None and trial.wrong.loop.amount == self.dial.right_at
 
 

@@ -33,14 +33,14 @@ def _with_stages(hooks: SamplerHooks, **stages: StageFunction) -> SamplerHooks:
 
 
 def _nan_on_overflow(function: Callable[..., Floats], *arguments: Any) -> Floats:
-    """Without a finite best logit, softmax is NaN for every token."""
+    """Call a stage. If its best logit is not finite, return NaN for every token, as softmax would."""
     with np.errstate(all="ignore"):
         logits = function(*arguments)
     return logits if np.isfinite(logits.max()) else np.full_like(logits, np.nan)
 
 
-def passing_nan(hooks: SamplerHooks) -> SamplerHooks:
-    """The correct stages were not written for NaN, so it goes round them to the draw."""
+def skip_stages_on_nan(hooks: SamplerHooks) -> SamplerHooks:
+    """Once the logits are NaN, skip the remaining stages, which cannot take it, so that NaN reaches the draw."""
 
     def wrap(run: StageFunction) -> StageFunction:
         return lambda logits, value, context: logits if np.isnan(logits[0]) else run(logits, value, context)
@@ -159,7 +159,7 @@ class Draw(Piece):
     def probabilities(self, logits: Floats) -> Floats:
         return self.softmax(logits)
 
-    def stretches(self, probs: Floats, mass_kept: float) -> Floats:
+    def draw_shares(self, probs: Floats, mass_kept: float) -> Floats:
         """The share of the random numbers in [0, 1) that picks each token."""
         return probs  # renormalised: the survivors fill [0, 1)
 
@@ -172,7 +172,7 @@ class Draw(Piece):
             with np.errstate(all="ignore"):
                 mass_kept = float(np.prod([1 - result.mass_removed for result in cut_stages]))
                 probs = self.probabilities(logits).astype(np.float64)
-                return self.chances(self.stretches(probs, mass_kept))
+                return self.chances(self.draw_shares(probs, mass_kept))
 
         return replace(hooks, normalise=normalise)
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from playground.diagnosis.pitfalls.loop import Loop, Reading
+from playground.diagnosis.pitfalls.loop import Loop, PromptLogits
 from playground.lazy import lazy
 from playground.sampling import Outcome, Settings
 from playground.sampling.maths import Floats, total_variation
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, eq=False)
 class TrialSide:
     loop: Loop
-    reading: Reading
+    reading: PromptLogits
     outcome: Outcome
 
     @lazy

@@ -7,11 +7,11 @@ from typing import Any
 from markdown_it import MarkdownIt
 from pydantic import Field
 
-from playground.diagnosis.pitfalls.lab import Hidden, Lab, Setup
-from playground.diagnosis.pitfalls.loop import MAX_PROMPT_TOKENS, GeneratedText, Reading
+from playground.diagnosis.pitfalls.loop import MAX_PROMPT_TOKENS, GeneratedText, PromptLogits
 from playground.diagnosis.pitfalls.prose import prose_of
 from playground.diagnosis.pitfalls.record import Pitfall, Variant
 from playground.diagnosis.pitfalls.registry import COURSE, GROUPS, find_pitfall
+from playground.diagnosis.pitfalls.runner import LessonRunner, LessonSetup, NothingToSee
 from playground.diagnosis.pitfalls.source import diff, probe_source
 from playground.errors import PlaygroundError
 from playground.sampling import Settings
@@ -37,13 +37,13 @@ class SetupRequest(LessonRequest):
     settings: dict[str, Any] = Field(default_factory=dict)
     amount: int | None = None
 
-    def setup(self) -> Setup:
+    def setup(self) -> LessonSetup:
         if self.prompt and len(self.prompt) > _MAX_PROMPT_CHARACTERS:  # Refused without the work of encoding it.
             raise PlaygroundError(
                 f"The prompt has {len(self.prompt):,} characters, but a lesson reads {_MAX_PROMPT_CHARACTERS:,} "
                 f"at most, and {MAX_PROMPT_TOKENS} tokens. Shorten it."
             )
-        return Setup.of(self.lesson, self.variant, self.prompt, self.settings, self.amount)
+        return LessonSetup.of(self.lesson, self.variant, self.prompt, self.settings, self.amount)
 
 
 def contents(request: EmptyRequest, services: Services) -> dict[str, Any]:
@@ -74,7 +74,7 @@ def lesson(request: LessonRequest, services: Services) -> dict[str, Any]:
 
 
 def _variant(pitfall: Pitfall, variant: Variant) -> dict[str, Any]:
-    settings = Setup.of(pitfall.id, variant.name).settings
+    settings = LessonSetup.of(pitfall.id, variant.name).settings
     return {
         "name": variant.name,
         "description": variant.description,
@@ -91,11 +91,11 @@ def _in_explore(pitfall: Pitfall, variant: Variant, settings: Settings) -> dict[
 
 
 def compare(request: SetupRequest, services: Services) -> dict[str, Any]:
-    setup, lab = request.setup(), _lab(request.model, services)
-    if obstacle := lab.obstacle(setup):
+    setup, runner = request.setup(), _runner(request.model, services)
+    if obstacle := runner.obstacle(setup):
         return {"hidden": _hidden(obstacle, request.model, services)}
-    trial = lab.trial(setup)
-    damage, hidden = setup.lesson.damage(trial), lab.hidden(setup, trial)
+    trial = runner.trial(setup)
+    damage, hidden = setup.lesson.damage(trial), runner.hidden(setup, trial)
     return {
         "sides": sides_view(trial, setup.lesson),
         # Rounded, since two ways to the same answer differ in the last bits.
@@ -105,7 +105,7 @@ def compare(request: SetupRequest, services: Services) -> dict[str, Any]:
     }
 
 
-def _hidden(hidden: Hidden, model: str, services: Services) -> dict[str, Any]:
+def _hidden(hidden: NothingToSee, model: str, services: Services) -> dict[str, Any]:
     other = hidden.shown_by if hidden.shown_by != model else None
     if other is None or other in services.models.names:
         return {"by": hidden.by, "why": hidden.why, "offer": other}
@@ -113,15 +113,15 @@ def _hidden(hidden: Hidden, model: str, services: Services) -> dict[str, Any]:
 
 
 def texts(request: SetupRequest, services: Services) -> Iterator[dict[str, Any]]:
-    setup, lab = request.setup(), _lab(request.model, services)
-    if lab.obstacle(setup):
+    setup, runner = request.setup(), _runner(request.model, services)
+    if runner.obstacle(setup):
         return
-    right = lab.text(setup, "right")
+    right = runner.text(setup, "right")
     yield _text(right, setup) | {"side": 0}
-    yield _text(lab.text(setup, "wrong"), setup, right) | {"side": 1}
+    yield _text(runner.text(setup, "wrong"), setup, right) | {"side": 1}
 
 
-def _text(text: GeneratedText, setup: Setup, other: GeneratedText | None = None) -> dict[str, Any]:
+def _text(text: GeneratedText, setup: LessonSetup, other: GeneratedText | None = None) -> dict[str, Any]:
     notes = [plural(len(text.token_ids), "token") + (", then it stopped" if text.stopped else "")]
     if other and other.token_ids == text.token_ids:
         notes.append("the same tokens as on the other side")
@@ -130,17 +130,17 @@ def _text(text: GeneratedText, setup: Setup, other: GeneratedText | None = None)
     return {"prompt": text.prompt, "written": text.written, "note": f"Seed {setup.settings.seed}: {'; '.join(notes)}"}
 
 
-def _lab(name: str, services: Services) -> Lab:
+def _runner(name: str, services: Services) -> LessonRunner:
     model = services.model(name)
 
     def remember(key: tuple[object, ...], compute: Callable[[], Any]) -> Any:
         return services.remember(("pitfalls", weakref.ref(model), *key), compute, _size)
 
-    return Lab(model, remember)
+    return LessonRunner(model, remember)
 
 
 def _size(result: Reading | GeneratedText) -> int:
-    return _ENTRY_BYTES + (result.rows.nbytes if isinstance(result, Reading) else 0)
+    return _ENTRY_BYTES + (result.rows.nbytes if isinstance(result, PromptLogits) else 0)
 
 
 PITFALLS = Tab(

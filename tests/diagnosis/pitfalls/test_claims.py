@@ -8,17 +8,17 @@ import pytest
 
 from playground import Settings, generate
 from playground.diagnosis.pitfalls import PITFALLS, faulty_hooks
-from playground.diagnosis.pitfalls.lab import Lab, Setup
+from playground.diagnosis.pitfalls.runner import LessonRunner, LessonSetup
 from playground.sampling.maths import bits, entropy
 from tests.support import DISTILGPT2, MODELS, SMOL
 
 
 def trial(model, name, variant=None, prompt=None, amount=None, **values):
-    return Lab(model).trial(Setup.of(name, variant, prompt, values, amount))
+    return LessonRunner(model).trial(LessonSetup.of(name, variant, prompt, values, amount))
 
 
 def text(model, name, which, variant=None, amount=None, **values):
-    return Lab(model).text(Setup.of(name, variant, None, values, amount), which)
+    return LessonRunner(model).text(LessonSetup.of(name, variant, None, values, amount), which)
 
 
 def probs_of(logits):
@@ -244,7 +244,9 @@ def test_a_doubled_or_missing_start_token_shifts_the_answer(smol, variant, start
 
 
 def test_two_of_gpt2s_tokens_are_one_quotation_mark_only_together(distilgpt2):
-    right, wrong = (Lab(distilgpt2).loop(Setup.of("per-token-decode"), which) for which in ("right", "wrong"))
+    right, wrong = (
+        LessonRunner(distilgpt2).loop(LessonSetup.of("per-token-decode"), which) for which in ("right", "wrong")
+    )
     assert [right.on_screen([447]), right.on_screen([447, 250])] == ["", "“"]
     assert wrong.on_screen([447, 250]) == "\ufffd\ufffd"
 

@@ -11,14 +11,14 @@ from playground import Settings, apply
 from playground.diagnosis.pitfalls import PITFALLS
 from playground.diagnosis.pitfalls.assemble import assemble
 from playground.diagnosis.pitfalls.bugs import softmax
-from playground.diagnosis.pitfalls.lab import Lab, Setup
 from playground.diagnosis.pitfalls.prose import LESSONS, prose_of
 from playground.diagnosis.pitfalls.registry import COURSE
+from playground.diagnosis.pitfalls.runner import LessonRunner, LessonSetup
 from playground.diagnosis.pitfalls.source import diff, probe_source
 from tests.support import ROOT
 
 TAUGHT = [
-    pytest.param(Setup.of(pitfall.id, variant.name), id=f"{pitfall.id}:{variant.name}")
+    pytest.param(LessonSetup.of(pitfall.id, variant.name), id=f"{pitfall.id}:{variant.name}")
     for pitfall in PITFALLS.values()
     for variant in pitfall.taught_variants
 ]
@@ -92,7 +92,7 @@ def test_a_diff_is_short_and_its_lines_really_ran(setup, tiny):
     lines = diff(setup.variant)
     assert 1 <= sum(mark != " " for mark, _ in lines) <= 4 and len(lines) <= 7
     for which, own in (("right", "+"), ("wrong", "-")):
-        loop = Lab(tiny).loop(setup, which)
+        loop = LessonRunner(tiny).loop(setup, which)
         ran = sources_run_by(lambda loop=loop: loop.write("a b", False, setup.settings, 1))
         assert {line.strip() for mark, line in lines if mark == own} <= ran
 
@@ -144,12 +144,14 @@ def passes(setup, names):
 def test_a_pasted_probe_passes_on_the_right_code_and_fails_on_the_faulty(setup, smol):
     expected = {"log-softmax": [True, True], "penalty-shift": [False, False]}.get(setup.pitfall.id, [True, False])
     if setup.pitfall.id == "penalty-shift":  # Its probe brings its own constant.
-        setup = Setup.of("penalty-shift", amount=0)
-    assert [passes(setup, readers_code(Lab(smol).loop(setup, which))) for which in ("right", "wrong")] == expected
+        setup = LessonSetup.of("penalty-shift", amount=0)
+    assert [
+        passes(setup, readers_code(LessonRunner(smol).loop(setup, which))) for which in ("right", "wrong")
+    ] == expected
 
 
 def test_the_probe_for_a_shifted_penalty_passes_on_a_penalty_that_subtracts():
     def your_sampler(logits, history, repetition_penalty):
         return apply(logits, Settings(presence_penalty=repetition_penalty), history).probs
 
-    assert passes(Setup.of("penalty-shift"), {"your_sampler": your_sampler})
+    assert passes(LessonSetup.of("penalty-shift"), {"your_sampler": your_sampler})

@@ -78,7 +78,7 @@ class FallsToTheLastId(Draw):
     def fallback_token(self, probs: Floats) -> int:
         return len(probs) - 1
 
-    def stretches(self, probs: Floats, mass_kept: float) -> Floats:
+    def draw_shares(self, probs: Floats, mass_kept: float) -> Floats:
         return probs * mass_kept + (np.arange(len(probs)) == self.fallback_token(probs)) * (1 - mass_kept)
 
 

@@ -62,10 +62,8 @@ def _hooks(hypothesis: Hypothesis) -> SamplerHooks:
 
 def predict(case: Case, settings: Settings, hypothesis: Hypothesis = ()) -> Prediction:
     # An argmax would hide NaN from the arithmetic before it, though a real program may well crash there.
-    if (
-        without(hypothesis, ARGMAX) != hypothesis
-        and (before := predict(case, settings, without(hypothesis, ARGMAX))).is_broken
-    ):
+    others = without(hypothesis, ARGMAX)
+    if others != hypothesis and (before := predict(case, settings, others)).is_broken:
         return before
     try:
         with np.errstate(all="ignore"):

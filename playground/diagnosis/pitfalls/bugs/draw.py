@@ -46,7 +46,7 @@ ARGMAX_AFTER_TOP_K = Pitfall(
 
 
 class FallsThrough(Draw):
-    def stretches(self, probs: Floats, mass_kept: float) -> Floats:
+    def draw_shares(self, probs: Floats, mass_kept: float) -> Floats:
         probs = probs * mass_kept  # as they were before the cuts
         probs[last_candidate(probs)] += 1 - mass_kept  # runs off the end
         return probs
@@ -79,7 +79,7 @@ class Reseeds(RandomNumbers):
         return random_number(seed, 0)  # a new generator's first number
 
 
-class Tallying(Loop):
+class CountsDraws(Loop):
     """One step's probabilities are right, so chart what many steps would draw from them."""
 
     def charted(self, outcome: Outcome) -> Floats:
@@ -103,7 +103,7 @@ RESEED_EACH_STEP = Pitfall(
     lesson=Lesson(
         settings=Settings(top_k=8),
         sliders=("top_k", "temperature"),
-        loop=Tallying,
+        loop=CountsDraws,
         axis=f"share of {STEPS} steps, all given these logits",
     ),
 )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from playground.diagnosis.pitfalls.loop import Loop
-from playground.diagnosis.pitfalls.record import Dial, Lesson, Pitfall, Variant
+from playground.diagnosis.pitfalls.record import Lesson, LessonSlider, Pitfall, Variant
 from playground.diagnosis.pitfalls.trial import EvidenceTable, Trial
 from playground.sampling import Settings
 from playground.sampling.formatting import percent
@@ -68,7 +68,7 @@ PADDED_POSITION = Pitfall(
         course=7,
         settings=Settings(temperature=0.7),
         sliders=("temperature",),
-        dial=Dial("padding tokens", "As if the batch held a longer text.", 0, MOST_PADDING, 3),
+        dial=LessonSlider("padding tokens", "As if the batch held a longer text.", 0, MOST_PADDING, 3),
         table=rows_returned,
     ),
 )

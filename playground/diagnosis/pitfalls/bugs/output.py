@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from playground.diagnosis.pitfalls.loop import Loop, Reading
+from playground.diagnosis.pitfalls.loop import Loop, PromptLogits
 from playground.diagnosis.pitfalls.record import Lesson, Pitfall, Variant
 from playground.diagnosis.pitfalls.trial import Damage, EvidenceTable, Trial, TrialSide
 from playground.lazy import lazy
@@ -78,7 +78,7 @@ PER_TOKEN_DECODE = Pitfall(
 class Answering(Loop):
     """Reads on to the end of the model's greedy answer, which is where stopping matters."""
 
-    def read(self, prompt: str, chat: bool) -> Reading:
+    def read(self, prompt: str, chat: bool) -> PromptLogits:
         ids, context = self.encode(prompt, chat), self.model.start()
         start, rows = len(ids), self.forward(context, ids)
         while len(ids) < min(start + _LONGEST_ANSWER, self.model.context_length):
@@ -87,7 +87,7 @@ class Answering(Loop):
                 break
             ids.append(token)
             rows = self.forward(context, [token])
-        return Reading(tuple(ids), start, rows)
+        return PromptLogits(tuple(ids), start, rows)
 
     @lazy
     def end_of_document(self) -> int | None:

@@ -4,16 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from playground.diagnosis.pitfalls.evidence import logits_are_positive, penalised_logits
 from playground.diagnosis.pitfalls.loop import Loop
-from playground.diagnosis.pitfalls.record import GPT2_MODEL, Dial, Lesson, Pitfall, Probe, Variant
+from playground.diagnosis.pitfalls.measures import logits_are_positive, penalised_logits
+from playground.diagnosis.pitfalls.record import GPT2_MODEL, Lesson, LessonSlider, Pitfall, Probe, Variant
 from playground.diagnosis.pitfalls.textbook import CountedPenalties, History, RepetitionPenalty
 from playground.sampling import Settings
 from playground.sampling.context import SamplerContext
 from playground.sampling.maths import Floats, Ids
 
 REFRAIN = "The dog chased the ball, and the dog caught the ball, and then the"
-SHIFT = Dial("added to every logit", "Softmax alone would not notice it.", -100, 100, start=0, both_sides=True)
+SHIFT = LessonSlider("added to every logit", "Softmax alone would not notice it.", -100, 100, start=0, both_sides=True)
 
 
 class Shifted(Loop):

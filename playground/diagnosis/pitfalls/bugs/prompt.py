@@ -1,7 +1,7 @@
 """Decode-loop bugs in turning a prompt into tokens."""
 
-from playground.diagnosis.pitfalls.evidence import lacks_chat_template, tokens_read
 from playground.diagnosis.pitfalls.loop import Loop
+from playground.diagnosis.pitfalls.measures import lacks_chat_template, tokens_read
 from playground.diagnosis.pitfalls.record import Lesson, Pitfall, Variant
 from playground.diagnosis.pitfalls.trial import Trial
 from playground.sampling import Settings

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from playground.diagnosis.pitfalls.evidence import probability_moved
-from playground.diagnosis.pitfalls.loop import Loop, Reading
-from playground.diagnosis.pitfalls.record import Dial, Lesson, Pitfall, Probe, Variant
+from playground.diagnosis.pitfalls.loop import Loop, PromptLogits
+from playground.diagnosis.pitfalls.measures import probability_moved
+from playground.diagnosis.pitfalls.record import Lesson, LessonSlider, Pitfall, Probe, Variant
 from playground.diagnosis.pitfalls.textbook import Draw, Piece, SamplerInput
 from playground.diagnosis.pitfalls.trial import Damage, EvidenceTable, Trial
 from playground.sampling import CORRECT, Settings
@@ -54,12 +54,12 @@ class Repeating(Loop):
             for _ in range(amount - 1):
                 self.hooks = piece().install(self.hooks)
 
-    def read(self, prompt: str, chat: bool) -> Reading:
+    def read(self, prompt: str, chat: bool) -> PromptLogits:
         ids, context, peaks = self.encode(prompt, chat), self.model.start(), []
         for start in range(0, len(ids), _CHUNK):
             logits = context.feed(ids[start : start + _CHUNK], all_logits=True).logits[0]
             peaks.append(_peaks(logits))
-        return Reading(tuple(ids), len(ids), logits[-1:].copy(), np.concatenate(peaks))
+        return PromptLogits(tuple(ids), len(ids), logits[-1:].copy(), np.concatenate(peaks))
 
 
 def _peaks(values: Floats) -> Floats:
@@ -135,7 +135,9 @@ DOUBLE_SOFTMAX = Pitfall(
     lesson=Lesson(
         course=1,
         seed=3,
-        dial=Dial("number of softmaxes", "0 leaves the logits as they are; 1 is right.", 0, MOST, start=2, right_at=1),
+        dial=LessonSlider(
+            "number of softmaxes", "0 leaves the logits as they are; 1 is right.", 0, MOST, start=2, right_at=1
+        ),
         loop=Repeating,
         sides=("Softmax once", "Softmax {amount}×"),
         axis="log scale",

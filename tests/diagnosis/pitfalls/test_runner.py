@@ -2,7 +2,7 @@ import pytest
 
 from playground import PlaygroundError, generate
 from playground.diagnosis.pitfalls import PITFALLS, SAMPLER_BUGS, faulty_hooks
-from playground.diagnosis.pitfalls.lab import Lab, Setup
+from playground.diagnosis.pitfalls.runner import LessonRunner, LessonSetup
 from playground.models import find_entry
 from playground.views.lessons import sides_view
 from tests.support import EXPORTS
@@ -11,15 +11,15 @@ TAUGHT = [(pitfall.id, variant.name) for pitfall in PITFALLS.values() for varian
 
 
 def hidden(model, *arguments):
-    lab, setup = Lab(model), Setup.of(*arguments)
-    return lab.obstacle(setup) or lab.hidden(setup, lab.trial(setup))
+    runner, setup = LessonRunner(model), LessonSetup.of(*arguments)
+    return runner.obstacle(setup) or runner.hidden(setup, runner.trial(setup))
 
 
 @pytest.mark.parametrize(("name", "variant"), TAUGHT)
 @pytest.mark.model
 def test_the_model_on_offer_shows_the_bug(loaded, name, variant):
-    setup = Setup.of(name, variant)
-    share = setup.lesson.damage(Lab(loaded(find_entry(setup.lesson.shown_by).repo)).trial(setup)).share
+    setup = LessonSetup.of(name, variant)
+    share = setup.lesson.damage(LessonRunner(loaded(find_entry(setup.lesson.shown_by).repo)).trial(setup)).share
     assert share < 1e-9 if setup.lesson.harmless else share > 0.05
 
 
@@ -52,33 +52,33 @@ def test_a_graph_without_position_ids_cannot_run_the_lesson_on_them(loaded):
 
 @pytest.mark.parametrize("export", ["safetensors-gpt2", "static-32", "genai-last-only", "optimum-no-cache"])
 def test_every_lesson_runs_on_a_users_own_model(loaded, export):
-    lab = Lab(loaded(str(EXPORTS / export)))
+    runner = LessonRunner(loaded(str(EXPORTS / export)))
     for name, variant in TAUGHT:
         for prompt in ("a cat", "a" if export == "static-32" else ""):  # That one has no start token.
-            setup = Setup.of(name, variant, prompt)
-            if not lab.obstacle(setup):
-                trial = lab.trial(setup)
-                lab.hidden(setup, trial)
+            setup = LessonSetup.of(name, variant, prompt)
+            if not runner.obstacle(setup):
+                trial = runner.trial(setup)
+                runner.hidden(setup, trial)
                 assert 0 <= setup.lesson.damage(trial).share <= 1.001 and len(sides_view(trial, setup.lesson)) == 2
                 assert setup.lesson.table is None or setup.lesson.table(trial).header
-                assert lab.text(setup, "wrong").token_ids
+                assert runner.text(setup, "wrong").token_ids
 
 
 @pytest.mark.parametrize("name", SAMPLER_BUGS)
 def test_a_lessons_texts_are_those_that_generate_writes(tiny, name):
-    setup = Setup.of(name, prompt="a b a b")
+    setup = LessonSetup.of(name, prompt="a b a b")
     for which, bugs in (("right", []), ("wrong", [name])):
         run = generate(tiny, setup.prompt, setup.settings, setup.lesson.new_tokens, parts=faulty_hooks(bugs))
-        assert list(Lab(tiny).text(setup, which).token_ids) == run.token_ids
+        assert list(LessonRunner(tiny).text(setup, which).token_ids) == run.token_ids
 
 
 @pytest.mark.parametrize("name", PITFALLS)
 def test_no_slider_asks_anything_new_of_the_model(tiny, name):
     remembered = {}
-    Lab(tiny, lambda key, compute: remembered.setdefault(key, compute())).trial(setup := Setup.of(name))
+    LessonRunner(tiny, lambda key, compute: remembered.setdefault(key, compute())).trial(setup := LessonSetup.of(name))
     dial = setup.lesson.dial
-    moved = Setup.of(name, None, None, dict.fromkeys(("seed", *setup.lesson.sliders), 1), dial and dial.high)
-    assert Lab(tiny, lambda key, _: remembered[key]).trial(moved).settings != setup.settings
+    moved = LessonSetup.of(name, None, None, dict.fromkeys(("seed", *setup.lesson.sliders), 1), dial and dial.high)
+    assert LessonRunner(tiny, lambda key, _: remembered[key]).trial(moved).settings != setup.settings
 
 
 @pytest.mark.parametrize(
@@ -93,7 +93,7 @@ def test_no_slider_asks_anything_new_of_the_model(tiny, name):
 )
 def test_a_bad_choice_is_refused_with_the_way_out(arguments, message):
     with pytest.raises(PlaygroundError, match=message):
-        Setup.of(*arguments)
+        LessonSetup.of(*arguments)
 
 
 def test_a_model_too_short_for_the_lessons_own_prompt_still_takes_a_shorter_one(loaded):
@@ -105,4 +105,4 @@ def test_a_model_too_short_for_the_lessons_own_prompt_still_takes_a_shorter_one(
 
 def test_a_prompt_past_the_limit_is_refused(smol):
     with pytest.raises(PlaygroundError, match="has 513 tokens, but this lesson reads 512"):
-        Lab(smol).trial(Setup.of("double-softmax", prompt=" a" * 513))
+        LessonRunner(smol).trial(LessonSetup.of("double-softmax", prompt=" a" * 513))

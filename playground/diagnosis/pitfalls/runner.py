@@ -19,13 +19,13 @@ if TYPE_CHECKING:
 #: Damage below this would go unseen on a chart.
 NOTICEABLE = 0.02
 
-Which = Literal["right", "wrong"]
+SideName = Literal["right", "wrong"]
 #: Given a key and a function that runs the model, returns the function's result, perhaps from an earlier call.
-Memory = Callable[[tuple[object, ...], Callable[[], Any]], Any]
+GetOrCompute = Callable[[tuple[object, ...], Callable[[], Any]], Any]
 
 
 @dataclass(frozen=True)
-class Setup:
+class LessonSetup:
     """A lesson, with the visitor's choices."""
 
     pitfall: Pitfall
@@ -70,7 +70,7 @@ def _amount(lesson: Lesson, amount: int | None) -> int:
 
 
 @dataclass(frozen=True)
-class Hidden:
+class NothingToSee:
     """Why there is next to no difference to see."""
 
     by: Literal["settings", "model"]
@@ -80,49 +80,53 @@ class Hidden:
 
 
 @dataclass(frozen=True)
-class Lab:
+class LessonRunner:
     model: "Model"
-    remember: Memory = lambda key, compute: compute()
+    remember: GetOrCompute = lambda key, compute: compute()
 
-    def obstacle(self, setup: Setup) -> Hidden | None:
+    def obstacle(self, setup: LessonSetup) -> NothingToSee | None:
         """Why this model cannot run the lesson at all."""
         reason = self.model.info.missing.get(setup.lesson.needs) if setup.lesson.needs else None
         if self.model.tokenizer.is_ids_only:
             reason = "It has no tokenizer, and the lessons start from text."
-        return Hidden("model", f"This model cannot run the lesson. {reason}", setup.lesson.shown_by) if reason else None
+        return (
+            NothingToSee("model", f"This model cannot run the lesson. {reason}", setup.lesson.shown_by)
+            if reason
+            else None
+        )
 
-    def trial(self, setup: Setup) -> Trial:
-        """Only the prompt and the variant decide what the model is asked: settings and the dial are arithmetic."""
+    def trial(self, setup: LessonSetup) -> Trial:
+        """Both sides at the prompt's end. Only a new prompt or variant runs the model; a slider never does."""
         return Trial(self.model, setup.settings, self._side(setup, "right"), self._side(setup, "wrong"))
 
-    def text(self, setup: Setup, which: Which) -> GeneratedText:
+    def text(self, setup: LessonSetup, which: SideName) -> GeneratedText:
         if which == "right" and (dial := setup.lesson.dial) and not dial.both_sides:
             setup = replace(setup, amount=0)  # So that one text serves every position of the dial.
         arguments = setup.prompt, setup.lesson.chat, setup.settings, setup.lesson.new_tokens
         key = "text", setup.pitfall.id, setup.variant.name, which, setup.amount, *arguments
         return self.remember(key, lambda: self.loop(setup, which).write(*arguments))
 
-    def hidden(self, setup: Setup, trial: Trial) -> Hidden | None:
-        """Decided by measurement: the model is to blame if the lesson's own prompt and settings fail too."""
+    def hidden(self, setup: LessonSetup, trial: Trial) -> NothingToSee | None:
+        """Why the bug does not show, if it does not. The model is blamed if the lesson's own input fails too."""
         lesson = setup.lesson
-        if lesson.harmless or lesson.is_mended(trial) or lesson.damage(trial).share >= NOTICEABLE:
+        if lesson.harmless or lesson.is_fixed(trial) or lesson.damage(trial).share >= NOTICEABLE:
             return None
         try:
             share = lesson.damage(trial if setup == setup.reset() else self.trial(setup.reset())).share
         except PlaygroundError:  # The lesson's own prompt is too long for this model, which proves nothing.
             share = 1.0
         if share >= NOTICEABLE:
-            return Hidden("settings", "With this prompt and these settings, there is next to nothing to see.")
+            return NothingToSee("settings", "With this prompt and these settings, there is next to nothing to see.")
         why = lesson.why_hidden(trial) or f"Even on the lesson's own prompt, the two sides differ by {percent(share)}."
-        return Hidden("model", f"This model hides it. {why}", lesson.shown_by)
+        return NothingToSee("model", f"This model hides it. {why}", lesson.shown_by)
 
-    def loop(self, setup: Setup, which: Which) -> Loop:
+    def loop(self, setup: LessonSetup, which: SideName) -> Loop:
         code = setup.variant.fixed_code if which == "right" else setup.variant.code
         if issubclass(code, Loop):
             return code(self.model, setup.amount)
         return setup.lesson.loop(self.model, setup.amount, code)
 
-    def _side(self, setup: Setup, which: Which) -> TrialSide:
+    def _side(self, setup: LessonSetup, which: SideName) -> TrialSide:
         loop, arguments = self.loop(setup, which), (setup.prompt, setup.lesson.chat)
         reading = self.remember(("reading", type(loop), *arguments), lambda: loop.read(*arguments))
         return TrialSide(loop, reading, loop.sample(reading, setup.settings))
