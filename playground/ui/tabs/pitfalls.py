@@ -139,7 +139,7 @@ def _runner(name: str, services: Services) -> LessonRunner:
     return LessonRunner(model, remember)
 
 
-def _size(result: Reading | GeneratedText) -> int:
+def _size(result: PromptLogits | GeneratedText) -> int:
     return _ENTRY_BYTES + (result.rows.nbytes if isinstance(result, PromptLogits) else 0)
 
 
