@@ -17,6 +17,9 @@ from playground.resources import CATALOGUE
 VERSION = 1
 INPUT_ROLES = ("input_ids", "attention_mask", "position_ids", "token_type_ids", "cache_position")
 OUTPUT_ROLES = ("logits", "hidden_states")
+# A valid catalogue is five levels deep, and a thousand entries have well under a million characters.
+_MAX_DEPTH = 20
+_MAX_CHARACTERS = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -88,7 +91,9 @@ def shipped_entries() -> tuple[CatalogueEntry, ...]:
 
 def _read(path: Path, taken: tuple[CatalogueEntry, ...]) -> tuple[CatalogueEntry, ...]:
     try:
-        return _entries(yaml.safe_load(path.read_bytes()), path.parent, taken)
+        data = path.read_bytes()
+        _check_size(data)
+        return _entries(yaml.safe_load(data), path.parent, taken)
     except OSError as error:
         raise PlaygroundError(f"The catalogue {path} cannot be read: {error.strerror}. Check the path.") from None
     except yaml.MarkedYAMLError as error:
@@ -98,13 +103,43 @@ def _read(path: Path, taken: tuple[CatalogueEntry, ...]) -> tuple[CatalogueEntry
         raise PlaygroundError(f"The catalogue {path} has a mistake: {error}.") from None
 
 
+def _check_size(data: bytes) -> None:
+    """Refuse YAML that is too deep to load, or that its aliases make huge. Nothing is built to find that out."""
+    total = 0
+    anchored: dict[str | None, int] = {}  # The size of what each anchor names.
+    opened: list[tuple[str | None, int]] = []  # For each list or mapping that is open: its anchor, and `total` then.
+    for event in yaml.parse(data, yaml.SafeLoader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, total))
+            total += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, start = opened.pop()
+            anchored[anchor] = total - start
+        elif isinstance(event, yaml.ScalarEvent):
+            anchored[event.anchor] = 1 + len(event.value)
+            total += anchored[event.anchor]
+        elif isinstance(event, yaml.AliasEvent):
+            total += anchored.get(event.anchor, 1)
+        if len(opened) > _MAX_DEPTH:
+            raise ValueError(f"it is nested more than {_MAX_DEPTH} levels deep, and an entry needs only a few")
+        if total > _MAX_CHARACTERS:
+            raise ValueError(f"with its aliases (*name) written out, it has more than {_MAX_CHARACTERS:,} characters")
+
+
+def _check_version(version: Any) -> None:
+    number = int(version) if isinstance(version, str) and version.isdecimal() else version
+    if isinstance(number, int) and number > VERSION:
+        raise ValueError(f"it is version {number!r:.20}, and this release reads {VERSION}; upgrade to read it")
+    if number != VERSION:
+        raise ValueError(f"{version!r:.100} is not a version of this format; write `version: {VERSION}`")
+
+
 def _entries(document: Any, folder: Path, taken: tuple[CatalogueEntry, ...]) -> tuple[CatalogueEntry, ...]:
     if document is None:
         return ()
     if not isinstance(document, dict) or set(document) != {"version", "models"}:
         raise ValueError(f"it must hold exactly `version: {VERSION}` and `models:`, a list of entries")
-    if document["version"] != VERSION:
-        raise ValueError(f"it is version {document['version']!r}, and this release reads {VERSION}; upgrade to read it")
+    _check_version(document["version"])
     if not isinstance(document["models"] or [], list):
         raise ValueError("`models` must be a list, with a dash before each entry")
     entries: list[CatalogueEntry] = []
@@ -114,7 +149,7 @@ def _entries(document: Any, folder: Path, taken: tuple[CatalogueEntry, ...]) -> 
         except ValueError as error:
             raise ValueError(f"in entry {number}, {error}") from None
         if any(entry.name.lower() == other.name.lower() for other in (*taken, *entries)):
-            raise ValueError(f"the name {entry.name!r} of entry {number} is taken; choose another")
+            raise ValueError(f"the name {entry.name[:100]!r} of entry {number} is taken; choose another")
         entries.append(entry)
     return tuple(entries)
 
@@ -136,6 +171,7 @@ def _entry(given: Any, folder: Path) -> CatalogueEntry:
 def _value(name: str, value: Any) -> Any:
     known = [declared.name for declared in fields(CatalogueEntry)]
     if name not in known:
+        name = name[:100]
         close = difflib.get_close_matches(name, known, n=1)
         raise ValueError(f"`{name}` is not a field; " + (f"write `{close[0]}`" if close else f"use {', '.join(known)}"))
     if name == "examples":
@@ -146,17 +182,21 @@ def _value(name: str, value: Any) -> Any:
         return _whole(name, value, least=1)
     if name in ("inputs", "outputs"):
         roles = INPUT_ROLES if name == "inputs" else OUTPUT_ROLES
-        if not isinstance(value, dict) or not set(value) <= set(roles):
+        if not isinstance(value, dict) or not set(value) <= set(roles) or _has_collection(value):
             raise ValueError(f"`{name}` must map some of {', '.join(roles)} to names in the graph")
-        return {role: str(port) for role, port in value.items()}
+        return {role: str(tensor) for role, tensor in value.items()}
     if isinstance(value, list | dict):
         raise ValueError(f"`{name}` must be text")
     return str(value)
 
 
+def _has_collection(mapping: dict[Any, Any]) -> bool:
+    return any(isinstance(value, list | dict) for value in mapping.values())
+
+
 def _whole(name: str, value: Any, least: int) -> int:
     if type(value) is not int or value < least:
-        raise ValueError(f"`{name}` takes whole numbers from {least} up, not {value!r}")
+        raise ValueError(f"`{name}` takes whole numbers from {least} up, not {value!r:.100}")
     return value
 
 
@@ -166,4 +206,4 @@ def _example(given: Any) -> Example:
             return Example(text)
         case {"text": str(text), **rest} if set(rest) <= {"chat"} and isinstance(rest.get("chat", False), bool):
             return Example(text, bool(rest.get("chat")))
-    raise ValueError(f"the example {given!r} must be quoted text, or have `text` and perhaps `chat: true`")
+    raise ValueError(f"the example {given!r:.100} must be quoted text, or have `text` and perhaps `chat: true`")

@@ -1,7 +1,6 @@
 """Writing a model out as ONNX files that other programs can run: `convert` and `bake`."""
 
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -22,6 +21,7 @@ from playground.models.runtime.graph import ForwardCall, Graph
 from playground.models.runtime.kv_cache import ConcatKVCache
 from playground.models.runtime.onnx_session import CPU, OnnxSession
 from playground.models.sources.graph_copies import GraphFile
+from playground.models.sources.partial_files import staging_folder
 from playground.sampling import Settings, apply
 
 # A protobuf ends at 2 GiB.
@@ -41,7 +41,7 @@ def convert(entry: CatalogueEntry, precision: str, target: Path, progress: Progr
     for graph in filter(None, (*prepared.graphs, prepared.lens)):
         files |= {graph.path.name: graph.path, **graph.data}
     progress(f"Writing {target}", None)
-    with _staging_folder(target) as staging:
+    with _staging_beside(target) as staging:
         folder = staging / "model"
         for name, path in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -72,7 +72,7 @@ def bake(
     if not 1 <= top <= model.vocab_size:
         raise PlaygroundError(f"--top must be from 1 to {model.vocab_size:,}, the size of the vocabulary, not {top}.")
 
-    with _staging_folder(target) as staging:
+    with _staging_beside(target) as staging:
         progress("Appending the sampler", None)
         baked = []
         for file, graph, path in zip(
@@ -134,11 +134,11 @@ def _check(model: Model, state: ConcatKVCache, settings: Settings) -> None:
 
 
 @contextmanager
-def _staging_folder(target: Path) -> Iterator[Path]:
+def _staging_beside(target: Path) -> Iterator[Path]:
     """A folder beside the target, from which finished files can be renamed into place."""
     try:
         target.absolute().parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=target.absolute().parent) as folder:
-            yield Path(folder)
+        with staging_folder(target.absolute().parent) as folder:
+            yield folder
     except OSError as error:
         raise PlaygroundError(f"{target} cannot be written: {error.strerror or error}. Choose another place.") from None

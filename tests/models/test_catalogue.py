@@ -26,6 +26,20 @@ def test_a_version_1_catalogue_is_read(monkeypatch):
     assert (model.eos_ids, model.context_length) == ((0, 7), 64)
 
 
+def test_a_quoted_version_and_ordinary_aliases_are_read(own_cache):
+    text = 'version: "1"\nmodels:\n- &base {name: a, path: b, examples: [Hi]}\n- {<<: *base, name: c}'
+    (own_cache.parent / "models.yaml").write_text(text, encoding="utf-8")
+    assert find_entry("c").examples == (Example("Hi"),)
+
+
+def with_aliases(levels, form):
+    """Each level holds the one before it nine times."""
+    text = "&a0 {k: v}"
+    for level in range(levels):
+        text = f"&a{level + 1} " + form.format(text + f", *a{level}" * 8)
+    return f"version: 1\nmodels: [{{name: a, path: b, examples: [{text}]}}]"
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [
@@ -39,10 +53,19 @@ def test_a_version_1_catalogue_is_read(monkeypatch):
         ("version: 1\nmodels: [{name: a, path: b, inputs: {ids: x}}]", "input_ids"),
         ("version: 1\nmodels: [{name: a, path: nowhere}]", "does not exist"),
         ("!!python/name:len", "not valid YAML"),
+        ("version: one\nmodels: []", "write `version: 1`"),
+        ("version: 0\nmodels: []", "write `version: 1`"),
+        pytest.param("version: 1\nmodels: " + "[" * 2000 + "]" * 2000, "more than 20 levels", id="deep lists"),
+        pytest.param("version: 1\nmodels:\n" + "- " * 2000 + "a", "more than 20 levels", id="deep dashes"),
+        pytest.param(with_aliases(9, "[{}]"), "aliases", id="aliases"),
+        pytest.param(with_aliases(7, "{{<<: [{}]}}"), "aliases", id="merge keys"),
+        pytest.param(with_aliases(4, "[{}]"), "must be quoted text", id="fewer aliases"),
+        ("version: 1\nmodels: [{name: a, path: b, examples: &loop [*loop]}]", "must be quoted text"),
     ],
 )
 def test_a_mistake_is_named_and_other_models_still_open(text, words, own_cache):
     (own_cache.parent / "models.yaml").write_text(text, encoding="utf-8")
     assert words in refusal("a")
+    assert len(refusal("a")) < 1000
     assert find_entry("gpt2").repo == "openai-community/gpt2"
     assert playground.load(str(sample("static-32"))).vocab_size == 300

@@ -14,6 +14,7 @@ import platformdirs
 
 from playground.convert.names import Progress
 from playground.errors import PlaygroundError
+from playground.models.sources.partial_files import remove_if_abandoned
 
 # Increase this when the same source starts to give different files, so that older entries are rebuilt.
 _RECIPE = 1
@@ -62,6 +63,8 @@ class CachedFolder:
 
         home = self.folder.parent
         home.mkdir(parents=True, exist_ok=True)
+        for partial in cache_folder().glob("*/partial"):
+            remove_if_abandoned(partial, partial.with_name("lock"))
         lock = FileLock(home / "lock")
         try:
             lock.acquire(blocking=False)

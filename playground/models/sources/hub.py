@@ -1,5 +1,9 @@
-"""Hugging Face repos. Files go to the library's own cache, which resumes downloads and shares them with other tools."""
+"""Hugging Face repos. Files go to huggingface_hub's own cache, which other tools share.
 
+The library retries a connection that drops. A download that was killed starts again from the file's first byte.
+"""
+
+import errno
 import json
 import os
 import re
@@ -12,8 +16,12 @@ from playground.convert.names import Progress
 from playground.errors import PlaygroundError
 from playground.models.sources.disk_cache import CachedFolder, cache_folder
 from playground.models.sources.folders import Folder, LocalFolder
+from playground.models.sources.partial_files import remove_if_abandoned
 
 _LISTING_SECONDS = 10
+_DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
+# Xet, the default transport, is written in Rust, and its errors give their cause only as text.
+_XET_DISK_ERROR = re.compile(r"no space left on device|not enough space on the disk|dis[kc] quota exceeded", re.I)
 
 
 class Repo:
@@ -24,15 +32,27 @@ class Repo:
         self.names = frozenset(sizes)
 
     def get(self, name: str) -> Path:
-        from huggingface_hub import hf_hub_download
-
         if name not in self.names:
             raise PlaygroundError(f"{self.label} has no file {name}. Check the name against the repo's page.")
-        bar = _progress_bar(f"Downloading {name} from {self.label}", self._progress)
+        _remove_killed_downloads(self.label)
         try:
-            return Path(hf_hub_download(self.label, name, revision=self.commit, tqdm_class=bar))
+            path = self._download(name)
         except Exception as error:  # The library passes on the errors of whichever HTTP client it uses.
             raise _refusal(self.label, error) or _unreachable(self.label, error) from None
+        if not _is_truncated(path, self.size(name)):
+            return path
+        problem = f"{path} is truncated: it has {path.stat().st_size:,} of its {self.size(name):,} bytes"
+        try:
+            return self._download(name, again=True)
+        except Exception as error:
+            offline = f"{problem}, and Hugging Face cannot be reached. Connect to the network and try again."
+            raise _refusal(self.label, error) or PlaygroundError(offline) from None
+
+    def _download(self, name: str, again: bool = False) -> Path:
+        from huggingface_hub import hf_hub_download
+
+        bar = progress_bar(f"Downloading {name} from {self.label}", self._progress)
+        return Path(hf_hub_download(self.label, name, revision=self.commit, tqdm_class=bar, force_download=again))
 
     def size(self, name: str) -> int:
         return self.sizes.get(name, 0)
@@ -102,8 +122,27 @@ def _snapshot(repo: str, revision: str | None) -> Folder | None:
     return None
 
 
+def _is_truncated(path: Path, size: int) -> bool:
+    if path.stat().st_size >= size:
+        return False
+    if path.suffix == ".json":
+        with suppress(ValueError):
+            json.loads(path.read_bytes())
+            return False  # It is whole, so somebody has edited it. Downloading it again would lose the edit.
+    return True
+
+
+def _remove_killed_downloads(repo: str) -> None:
+    """The library writes to blobs/ETAG.RANDOM.incomplete under the lock ETAG.lock, and never looks for it again."""
+    from huggingface_hub import constants
+
+    cache, folder = Path(constants.HF_HUB_CACHE), f"models--{repo.replace('/', '--')}"
+    for partial in (cache / folder / "blobs").glob("*.*.incomplete"):
+        remove_if_abandoned(partial, cache / ".locks" / folder / f"{partial.name.partition('.')[0]}.lock")
+
+
 def _refusal(repo: str, error: BaseException) -> PlaygroundError | None:
-    from huggingface_hub import errors
+    from huggingface_hub import constants, errors
 
     log_in = "log in with `hf auth login` or set HF_TOKEN"
     status = getattr(getattr(error, "response", None), "status_code", None)
@@ -116,9 +155,19 @@ def _refusal(repo: str, error: BaseException) -> PlaygroundError | None:
             f"{repo} is not a folder here, and Hugging Face has no such repo that is open to you. "
             f"Check the spelling; if it is private or gated, {log_in}."
         )
-    if isinstance(error, OSError) and error.filename:
-        return PlaygroundError(f"{repo} cannot be saved: {error}. Make room, or set HF_HOME to another folder.")
+    if reason := _disk_problem(error):
+        return PlaygroundError(
+            f"{repo} cannot be saved in {constants.HF_HUB_CACHE}: {reason}. "
+            "Make room there, or set HF_HOME to another folder."
+        )
     return _refusal(repo, error.__cause__) if error.__cause__ else None
+
+
+def _disk_problem(error: BaseException) -> str | None:
+    if isinstance(error, OSError) and (error.filename or error.errno in _DISK_ERRORS):
+        return error.strerror or str(error)
+    found = _XET_DISK_ERROR.search(str(error))
+    return found[0] if found else None
 
 
 def _unreachable(repo: str, error: Exception) -> PlaygroundError:
@@ -129,16 +178,25 @@ def _unreachable(repo: str, error: Exception) -> PlaygroundError:
     )
 
 
-def _progress_bar(text: str, progress: Progress) -> Any:
+def progress_bar(text: str, progress: Progress) -> Any:
+    """A tqdm class for one file's download, which reports to `progress` and prints nothing.
+
+    Xet makes two bars of it, for bytes received and bytes written. Whichever is further on is reported.
+    """
     from tqdm import tqdm
+
+    furthest = 0.0
 
     class Reporting(tqdm):  # type: ignore[misc]
         def __init__(self, *args: Any, **options: Any) -> None:
             super().__init__(total=options.get("total"), initial=options.get("initial", 0), disable=True)
+            self._file_size = self.total  # Xet changes `total` as it goes.
             self.update(0)
 
         def update(self, n: float | None = 1) -> None:
+            nonlocal furthest
             self.n += n or 0
-            progress(text, min(self.n / self.total, 1.0) if self.total else None)
+            furthest = max(furthest, self.n)
+            progress(text, min(furthest / self._file_size, 1.0) if self._file_size else None)
 
     return Reporting

@@ -1,18 +1,24 @@
 """Repos, from a stand-in for Hugging Face on loopback. Each command is a process of its own, as a user's is."""
 
+import errno
 import hashlib
 import json
 import os
+import re
+import shutil
 import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from unittest.mock import Mock
 
 import numpy as np
 import onnx
 import pytest
+from huggingface_hub.utils._xet_progress_reporting import XetDownloadProgressReporter
 
 import playground
+from playground.models.sources.hub import Repo, progress_bar
 from tests.models.support import add_entry, expected, refusal, sample
 
 COMMIT = "ab" * 20
@@ -78,8 +84,8 @@ def hub(tmp_path, monkeypatch):
         server.shutdown()
 
 
-def start(source, name="safetensors-qwen2", pause_at=""):
-    arguments = [sys.executable, "-c", LOAD, str(source), pause_at, json.dumps(expected(name)[0].tolist())]
+def start(source, name="safetensors-qwen2", pause_at="", first=""):
+    arguments = [sys.executable, "-c", first + LOAD, str(source), pause_at, json.dumps(expected(name)[0].tolist())]
     return subprocess.Popen(arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
 
@@ -139,13 +145,68 @@ def test_a_repo_that_is_gated_missing_or_out_of_reach(hub):
     assert "logit-playground convert owner/model" in result(start("owner/model"))
 
 
-def test_a_killed_download_leaves_nothing_broken(hub):
+def test_a_killed_download_is_cleared_up_and_a_live_one_is_left_alone(hub, tmp_path):
     hub.stalls_in = "model.safetensors"
     process = start("owner/model")
     assert hub.stalled.wait(120)
+    (partial,) = tmp_path.glob("hf/hub/*/blobs/*.incomplete")
+    subprocess.run([sys.executable, "-c", "import playground.models as m; m.load_tokenizer('owner/model')"], check=True)
+    assert partial.exists()
     kill(process)
     hub.stalls_in = None
     assert_loads(start("owner/model"))
+    assert not partial.exists()
+
+
+def test_a_truncated_file_is_downloaded_again_and_an_edited_one_is_kept(hub, tmp_path, own_cache):
+    assert_loads(start("owner/model"))
+    (snapshot,) = tmp_path.glob("hf/hub/*/snapshots/*")
+    edited = json.dumps(json.loads(hub.files["config.json"]), separators=(",", ":"))
+    (snapshot / "config.json").write_text(edited)
+
+    def truncate(name):
+        (snapshot / name).write_bytes(hub.files[name][:100])
+        shutil.rmtree(next(own_cache.glob("owner-model-*")))
+
+    truncate("model.safetensors")
+    assert_loads(start("owner/model"))
+    assert (snapshot / "config.json").read_text() == edited
+    truncate("tokenizer.json")
+    go_offline(hub)
+    assert "tokenizer.json is truncated: it has 100 of" in result(start("owner/model"))
+
+
+def test_a_disk_that_takes_no_more_is_not_blamed_on_the_network(hub):
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000))"
+    message = result(start("owner/model", first=limit))
+    assert re.match(r"owner/model cannot be saved in .*hub: File too large\. Make room", message)
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        OSError(errno.ENOSPC, "No space left on device"),
+        RuntimeError("Data processing error: I/O error: No space left on device (os error 28)"),
+    ],
+    ids=["http", "xet"],
+)
+def test_a_full_disk_is_named_under_either_transport(monkeypatch, error):
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", Mock(side_effect=error))
+    with pytest.raises(playground.PlaygroundError, match=r"cannot be saved in .*: No space left on device\."):
+        Repo("owner/model", COMMIT, {"config.json": 2}, Mock()).get("config.json")
+
+
+def test_xets_two_bars_give_one_progress_that_never_falls():
+    fractions = []
+    bar = progress_bar("Downloading", lambda text, fraction: fractions.append(fraction))
+    with XetDownloadProgressReporter(reconstruction_desc="", total=100, log_level=0, tqdm_class=bar) as reporter:
+        for received, written in [(30, 0), (60, 20), (80, 50), (80, 100)]:
+            sizes = {"total_transfer_bytes_completed": received, "total_bytes_completed": written, "total_bytes": 100}
+            reporter.update_progress(
+                Mock(**sizes, total_bytes_completion_rate=1, total_transfer_bytes_completion_rate=1)
+            )
+    assert fractions == sorted(fractions)
+    assert sorted(set(fractions)) == [0, 0.3, 0.6, 0.8, 1]
 
 
 def test_a_killed_conversion_leaves_nothing_broken(own_cache):
@@ -153,8 +214,9 @@ def test_a_killed_conversion_leaves_nothing_broken(own_cache):
     assert process.stdout.readline() == "waiting\n"
     kill(process)
     assert [file.parent.name for file in own_cache.glob("*/*/*.data")] == ["partial"]
-    assert_loads(start(sample("safetensors-qwen2")))
+    playground.load(sample("static-32"))  # Preparing any other model clears it up.
     assert not list(own_cache.glob("*/partial"))
+    assert_loads(start(sample("safetensors-qwen2")))
 
 
 def test_a_second_process_waits_for_the_first_and_uses_its_result():
