@@ -1,0 +1,1 @@
+"""Models behind an HTTP server: llama-server, Ollama, vLLM and others that speak OpenAI's API."""

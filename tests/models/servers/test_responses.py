@@ -1,0 +1,91 @@
+import math
+from pathlib import Path
+
+import pytest
+
+from playground import PlaygroundError
+from playground.models.servers.responses import parse_response, split_stream
+
+RESPONSES = Path(__file__).with_name("responses")
+
+
+def parsed(name):
+    return parse_response(split_stream((RESPONSES / name).read_text(encoding="utf-8")))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "count"),
+    [
+        *[
+            (f"openai-{api}.{form}", " Paris.", 2)
+            for api in ("chat", "completions", "responses")
+            for form in ("json", "sse")
+        ],
+        ("llama-old.json", " Paris.", 2),
+        ("llama-old.sse", " Paris.", 2),
+        ("vllm-prompt-logprobs.json", " Paris.", 2),
+        ("llama-completion.json", " Paris. Paris", 3),
+        ("llama-completion.sse", " Paris. Paris", 3),
+        ("llama-v1-completions.json", " Paris. Paris", 3),
+        ("ollama-generate.json", " Paris.\n", 3),
+        ("ollama-generate.ndjson", " Paris.\n", 3),
+    ],
+)
+def test_every_api_gives_the_same_candidates(name, text, count):
+    (choice,) = parsed(name).choices
+    assert (choice.text, len(choice.positions)) == (text, count)
+    assert b"".join(position.token.piece for position in choice.positions) == text.encode()
+    top = choice.positions[0].top
+    assert [token.piece for token in top] == [b" Paris", b" the", b" located"]
+    assert [math.exp(token.logprob) for token in top] == pytest.approx([0.469, 0.261, 0.085], abs=0.015)
+    assert choice.finish_reason
+
+
+@pytest.mark.parametrize("name", ["llama-chat.json", "llama-chat.sse", "ollama-chat.ndjson", "ollama-v1-chat.json"])
+def test_a_chat_has_a_position_for_each_token_of_the_reply(name):
+    (choice,) = parsed(name).choices
+    assert b"".join(position.token.piece for position in choice.positions).decode() == choice.text != ""
+
+
+def test_ids_bytes_and_ranks_are_kept_where_the_server_gives_them():
+    assert [token.id for token in parsed("vllm-token-ids.json").choices[0].positions[0].top] == [7042, 260, 3807]
+    assert parsed("llama-bytes.json").choices[0].positions[0].top[1].piece == b"\x8a"
+    (position,) = parsed("vllm-prompt-logprobs.json").prompt
+    assert (position.token.piece, position.top[0].id, position.ranked) == (b" capital", 808, 1)
+    assert [parsed(f"llama-{name}.json").after_sampler for name in ("post-sampling", "completion")] == [True, False]
+
+
+def test_several_responses_in_one_file_stay_apart():
+    body = (RESPONSES / "ollama-generate.ndjson").read_text(encoding="utf-8")
+    assert [len(choice.positions) for choice in parse_response(split_stream(body * 2)).choices] == [3, 3]
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [
+        ("llama-no-logprobs.json", '"n_probs"'),
+        ("ollama-no-logprobs.json", '"top_logprobs"'),
+        ("ollama-v1-completions.json", "/api/generate"),
+    ],
+)
+def test_a_response_without_logprobs_names_the_field_that_adds_them(name, advice):
+    with pytest.raises(PlaygroundError, match=advice):
+        parsed(name).require_logprobs()
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ('{"error": {"message": "Rate limit reached"}}', "Rate limit reached"),
+        ('{"error": "model not found"}', "model not found"),
+        ('{"choices": [{"logprobs": {"content": [7]}}]}', "wrong type"),
+        ('data: {"choices": [{"delta": {}}]}\n\ndata: {"choi', "cut short"),
+    ],
+)
+def test_an_error_or_rubbish_is_a_message(body, cause):
+    with pytest.raises(PlaygroundError, match=cause):
+        parse_response(split_stream(body))
+
+
+def test_other_json_is_not_a_response():
+    assert parse_response([{"logprobs": [-1.5, -0.5]}]) is None
