@@ -7,6 +7,7 @@ from typing import Any
 from playground.errors import PlaygroundError
 
 PICKLE_SUFFIXES = (".bin", ".pt", ".pth", ".ckpt", ".pkl", ".pickle")
+GGUF_MAGIC = b"GGUF"
 DOWNLOAD_AGAIN = "Download or copy it again."
 
 
@@ -20,7 +21,7 @@ def first_bytes(path: Path, count: int = 64) -> bytes:
         raise PlaygroundError(f"{path} cannot be read: {error.strerror}. Check the path and its permissions.") from None
 
 
-def check_real_file(path: Path) -> None:
+def check_real_file(path: Path, *, is_gguf: bool = False) -> None:
     """Refuse what often stands in for a model's file: nothing, a Git LFS pointer, a web page or GGUF."""
     start = first_bytes(path)
     if not start:
@@ -32,15 +33,8 @@ def check_real_file(path: Path) -> None:
         )
     if start.lstrip().lower().startswith((b"<!doctype html", b"<html")):
         raise PlaygroundError(f"{path} is a web page. Download the raw file rather than the page that shows it.")
-    if start.startswith(b"GGUF"):
-        raise gguf_error(path)
-
-
-def gguf_error(name: object) -> PlaygroundError:
-    return PlaygroundError(
-        f"{name} is a GGUF file, llama.cpp's format, which cannot be loaded here. "
-        "Load the safetensors checkpoint that it was made from, or an ONNX export of that."
-    )
+    if start.startswith(GGUF_MAGIC) and not is_gguf:
+        raise PlaygroundError(f"{path} is a GGUF file under another format's name. Rename it to end in .gguf.")
 
 
 def pickle_error(name: object) -> PlaygroundError:

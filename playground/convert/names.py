@@ -27,6 +27,10 @@ TEMPERATURE, NEXT_TOKEN, TOP_IDS, TOP_PROBS = "temperature", "next_token", "top_
 DESCRIPTION_KEY = "logit_playground"
 FORMAT_VERSION = 1
 
+# Keys that are added to the config.json and tokenizer_config.json made from a GGUF file.
+QUANTISATION_KEY = "gguf_quantisation"
+WARNINGS_KEY = "gguf_warnings"
+
 
 @dataclass(frozen=True)
 class GraphSurvey:

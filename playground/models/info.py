@@ -36,12 +36,15 @@ class ModelInfo:
     notes: tuple[str, ...]
     warnings: tuple[str, ...] = ()
     """The notes that bear on every result, such as a KV cache that had to be switched off."""
+    quantisation: str | None = None
+    """How the GGUF file that the model came from stores its weights, such as "Q8_0"."""
 
     def rows(self) -> list[tuple[str, str]]:
         return [
             ("Source", self.source),
             ("Format", self.family),
             ("Runtime", f"{self.runtime} on {self.provider}"),
+            *([("GGUF quantisation", self.quantisation)] if self.quantisation else []),
             ("Precision", self.precision),
             ("Weights", gigabytes(self.nbytes)),
             ("Vocabulary", self.vocabulary),

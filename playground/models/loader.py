@@ -5,17 +5,20 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from playground.convert.names import PRECISIONS, Progress
+from playground.convert.files import read_json
+from playground.convert.names import PRECISIONS, QUANTISATION_KEY, WARNINGS_KEY, Progress
 from playground.errors import PlaygroundError
 from playground.models.catalogue import CatalogueEntry
 from playground.models.config import ModelConfig, read_config
 from playground.models.description import describe
+from playground.models.info import ModelInfo
 from playground.models.model import Model
 from playground.models.runtime.decoder_loader import open_decoder
 from playground.models.runtime.onnx_session import find_provider
-from playground.models.sources.artifacts import Conversion, ModelArtifacts, prepare
+from playground.models.sources.artifacts import Conversion, ModelArtifacts, gguf_tokenizer, prepare
 from playground.models.sources.detection import detect_model_files
-from playground.models.sources.folders import open_folder, resolve
+from playground.models.sources.folders import Folder, open_folder, resolve
+from playground.models.sources.gguf_names import gguf_files
 from playground.models.sources.hub import pinned_listing
 from playground.models.tokenization.codecs import IdsCodec
 from playground.models.tokenization.tokenizer import Tokenizer, fits
@@ -35,8 +38,8 @@ def load(
 ) -> Model:
     """Open a catalogue name, a Hugging Face repo id, a folder or a model file.
 
-    A safetensors checkpoint is converted to ONNX once, at `precision` ("fp32" or "int8") and with the LoRA `adapter`
-    merged in. `tokenizer` replaces the model's own, and `provider` is an onnxruntime execution provider.
+    A safetensors checkpoint or a GGUF file is converted to ONNX once, at `precision` ("fp32" or "int8") and with the
+    LoRA `adapter` merged in. `tokenizer` replaces the model's own, and `provider` is an onnxruntime execution provider.
     """
     report = progress or quiet
     entry = entry_for(source, precision, adapter, tokenizer)
@@ -69,11 +72,24 @@ def open_model(
     notes = _check_fit(tokenizer, width)
     eos_ids, bos_id = _special_ids(config, tokenizer, width)
     info = describe(artifacts.origin, opened, tokenizer, eos_ids, notes)
-    return Model(entry.name, opened.decoder, tokenizer, info, eos_ids, bos_id)
+    return Model(entry.name, opened.decoder, tokenizer, _with_gguf_details(info, artifacts), eos_ids, bos_id)
+
+
+def _with_gguf_details(info: ModelInfo, artifacts: ModelArtifacts) -> ModelInfo:
+    """Converting a GGUF file records its quantisation, and any doubts, in the config files that it writes."""
+    paths = artifacts.settings.get("config.json"), artifacts.tokenizer.get("tokenizer_config.json")
+    config, tokenizer_config = (read_json(path) if path else {} for path in paths)
+    warnings = (*config.get(WARNINGS_KEY, ()), *tokenizer_config.get(WARNINGS_KEY, ()))
+    return replace(
+        info,
+        quantisation=config.get(QUANTISATION_KEY),
+        notes=(*warnings, *info.notes),
+        warnings=(*warnings, *info.warnings),
+    )
 
 
 def load_tokenizer(source: Source) -> Tokenizer:
-    """From a catalogue name, a repo id, a folder or a file. No weights are downloaded."""
+    """From a catalogue name, a repo id, a folder or a file. No weights are downloaded, unless it is in a GGUF file."""
     return read_tokenizer(_tokenizer_files(source))
 
 
@@ -84,14 +100,22 @@ def _tokenizer_files(source: Source) -> Mapping[str, Path]:
         paths = conversion.prepared(quiet).tokenizer
     else:
         with open_folder(entry, quiet) as (folder, named):
-            near = named or "" if named is None or named in folder.names else f"{named}/"
-            paths = {name: folder.get(place) for name, place in tokenizer_names(folder, near, named).items()}
+            paths = _tokenizer_in(folder, named)
     if not paths:
         raise PlaygroundError(
             f"{source} has no tokenizer. Give a folder or repo with tokenizer.json, vocab.json and merges.txt, "
-            "or a SentencePiece tokenizer.model."
+            "a SentencePiece tokenizer.model, or a GGUF file."
         )
     return paths
+
+
+def _tokenizer_in(folder: Folder, named: str | None) -> Mapping[str, Path]:
+    """A GGUF file that is named wins over the tokenizer files beside it. Otherwise those come first."""
+    near = named or "" if named is None or named in folder.names else f"{named}/"
+    names = tokenizer_names(folder, near, named)
+    if (named or not names) and (parts := gguf_files(folder, named)):
+        return gguf_tokenizer(folder, parts[0], quiet)
+    return {name: folder.get(place) for name, place in names.items()}
 
 
 def is_cached(entry: CatalogueEntry, precision: str = "fp32") -> bool:
@@ -116,11 +140,13 @@ def quiet(text: str, fraction: float | None) -> None:
 
 def _finished_conversion(entry: CatalogueEntry, *precisions: str) -> Conversion | None:
     repo = pinned_listing(entry.repo, entry.revision, quiet) if entry.repo and not entry.adapter else None
-    if repo is None or not any(name.endswith(".safetensors") for name in repo.names):
+    if repo is None or not any(name.endswith((".safetensors", ".gguf")) for name in repo.names):
         return None
-    conversions = (
-        Conversion(repo, detect_model_files(repo, entry.file, each, wants_checkpoint=True), each) for each in precisions
-    )
+    try:
+        choices = {each: detect_model_files(repo, entry.file, each, wants_checkpoint=True) for each in precisions}
+    except PlaygroundError:  # Loading will report it.
+        return None
+    conversions = (Conversion(repo, choice, each) for each, choice in choices.items())
     return next((conversion for conversion in conversions if conversion.cached.is_ready), None)
 
 

@@ -12,6 +12,7 @@ from playground.errors import PlaygroundError
 _CGROUP = Path("/sys/fs/cgroup")
 # A step is limited by memory bandwidth, and more threads than this do not speed it up.
 _MOST_THREADS = 8
+_BYTES_PER_WEIGHT = {"fp32": 4.0, "int8": 1.25}
 
 
 def thread_count(cgroup: Path = _CGROUP) -> int:
@@ -60,6 +61,22 @@ def check_memory(name: str, nbytes: int, way_out: str) -> None:
         raise PlaygroundError(
             f"{name} needs about {gigabytes(nbytes)} of memory, and {gigabytes(free)} is free. {way_out}"
         )
+
+
+def check_model_fits(name: str, parameters: int, precision: str, last_resort: str, *, is_exact: bool = True) -> None:
+    """Refuse to convert a model that is too large, and offer int8 if that would fit. `last_resort` is a clause."""
+    needed, as_int8 = (int(parameters * _BYTES_PER_WEIGHT[each]) for each in (precision, "int8"))
+    if needed <= (free := free_memory()):
+        return
+    about = "about" if is_exact else "at least"
+    way_out = (
+        f'Use precision "int8", which needs {about} {gigabytes(as_int8)}, or {last_resort}.'
+        if as_int8 <= free
+        else f"{last_resort[0].upper()}{last_resort[1:]}."
+    )
+    raise PlaygroundError(
+        f"{name} needs {about} {gigabytes(needed)} of memory, and {gigabytes(free)} is free. {way_out}"
+    )
 
 
 def _numbers(*files: Path) -> list[int]:

@@ -18,6 +18,7 @@ from playground.models.runtime.probe import probe
 from playground.models.runtime.session import RunError, Session
 from playground.models.runtime.signature import no_head_error, read_signature
 from playground.models.sources.artifacts import ModelArtifacts
+from playground.models.sources.detection import CONVERTED
 from playground.models.sources.graph_copies import GraphFile
 
 _ASSUMED_CONTEXT = 2048
@@ -39,7 +40,7 @@ class LoadedDecoder:
 
 
 def open_decoder(prepared: ModelArtifacts, entry: CatalogueEntry, config: ModelConfig, provider: str) -> LoadedDecoder:
-    opened = (_converted if prepared.kind == "safetensors" else _exported)(prepared, entry, config, provider)
+    opened = (_converted if prepared.kind in CONVERTED else _exported)(prepared, entry, config, provider)
     session, notes = opened.decoder.first.session, opened.notes
     if provider not in (CPU, session.provider):
         notes += (f"{provider} cannot run this model, so {session.runtime} runs it on {session.provider}.",)
@@ -59,7 +60,7 @@ def _converted(prepared: ModelArtifacts, entry: CatalogueEntry, config: ModelCon
     graph = read_signature(session, entry, config, survey)
     capabilities = Capabilities(int(session.outputs[names.LOGITS].shape[-1]), in_place=session.provider == CPU)
     context_length = min(filter(None, (description["context_length"], entry.context_length)))
-    family = f"safetensors ({config.architecture}), converted to ONNX"
+    family = f"{'GGUF' if prepared.kind == 'gguf' else 'safetensors'} ({config.architecture}), converted to ONNX"
     return LoadedDecoder(Decoder(graph, graph, capabilities, context_length), family, survey.precision, nbytes)
 
 

@@ -6,28 +6,32 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from playground.convert import files
 from playground.convert.names import LENS_FILE, MODEL_FILE, WEIGHTS_FILE, Progress
 from playground.errors import PlaygroundError
 from playground.models.catalogue import CatalogueEntry
-from playground.models.machine import check_memory
+from playground.models.machine import check_memory, check_model_fits
 from playground.models.sources import detection
 from playground.models.sources.detection import (
     ADAPTER_CONFIG,
     ADAPTER_WEIGHTS,
+    CONVERTED,
     ONLY_DECODERS,
     ModelFiles,
     beside,
     detect_model_files,
 )
 from playground.models.sources.disk_cache import CachedFolder
-from playground.models.sources.folders import Folder, open_folder, resolve
+from playground.models.sources.folders import Folder, LocalFolder, open_folder, resolve
+from playground.models.sources.gguf_names import is_gguf
 from playground.models.sources.graph_copies import SMALLER, GraphFile, copy_of
 from playground.models.tokenization.tokenizer_files import tokenizer_names
 
-_BYTES_PER_WEIGHT = {"fp32": 4.0, "int8": 1.25}
+if TYPE_CHECKING:
+    from playground.convert.weights.lora import Adapter
+
 _NOT_LANGUAGE_MODELS = ("ForMaskedLM", "Classification", "ForQuestionAnswering", "ForPreTraining", "ForMultipleChoice")
 _ENCODERS = (
     "albert",
@@ -46,7 +50,7 @@ _ENCODERS = (
 @dataclass(frozen=True)
 class ModelArtifacts:
     kind: detection.FileFormat
-    """The format of the source. A safetensors checkpoint has been converted, so its `graphs` are ONNX."""
+    """The format of the source. Safetensors and GGUF have been converted, so their `graphs` are ONNX."""
     graphs: tuple[GraphFile, ...]
     lens: GraphFile | None
     settings: Mapping[str, Path]
@@ -60,7 +64,7 @@ def prepare(entry: CatalogueEntry, precision: str, progress: Progress) -> ModelA
         if base := _base_of_adapter(folder, named, entry):
             return prepare(base, precision, progress)
         choice = detect_model_files(folder, named, precision, wants_checkpoint=entry.adapter is not None)
-        if choice.kind == "safetensors":
+        if choice.kind in CONVERTED:
             adapter = stack.enter_context(open_folder(resolve(entry.adapter), progress)) if entry.adapter else None
             return Conversion(folder, choice, precision, adapter).prepared(progress)
         if entry.adapter:
@@ -79,30 +83,41 @@ class Conversion:
     ) -> None:
         self._folder, self._choice, self._precision = folder, choice, precision
         self._adapter = (adapter[0], _adapter_names(*adapter)) if adapter else None
-        self._settings = _settings_names(folder, choice)
-        self._tokenizer = tokenizer_names(folder, choice.names[0])
+        # A GGUF file holds its own config and tokenizer, whatever lies beside it.
+        from_gguf = choice.kind == "gguf"
+        self._settings = {} if from_gguf else _settings_names(folder, choice)
+        self._tokenizer = {} if from_gguf else tokenizer_names(folder, choice.names[0])
         place = posixpath.dirname(choice.names[0])
         shards = [name for name in folder.names if name.endswith(".safetensors") and posixpath.dirname(name) == place]
+        shards = [] if from_gguf else shards
         identity: list[Any] = [folder.label, choice.names, precision]
         stamps = [folder.stamp([*choice.names, *shards, *self._settings.values(), *self._tokenizer.values()])]
         if self._adapter:
             identity.append([self._adapter[0].label, self._adapter[1]])
             stamps.append(self._adapter[0].stamp(self._adapter[1]))
-        self.cached = CachedFolder(f"{folder.label} {precision}", identity, stamps)
+        self._label = f"{folder.label}/{choice.names[0]}" if from_gguf else folder.label
+        self.cached = CachedFolder(f"{self._label} {precision}", identity, stamps)
 
     def prepared(self, progress: Progress) -> ModelArtifacts:
         home = self.cached.ensure(lambda target: self._write(target, progress), progress)
         settings, tokenizer = ({name: home / name for name in names} for names in (self._settings, self._tokenizer))
-        origin = (
-            f"{self._folder.label} with the adapter {self._adapter[0].label}" if self._adapter else self._folder.label
-        )
+        if self._choice.kind == "gguf":
+            settings, tokenizer = {"config.json": home / "config.json"}, _gguf_tokenizer_in(home)
+        origin = f"{self._label} with the adapter {self._adapter[0].label}" if self._adapter else self._label
         graph, lens = (GraphFile(home / name, {WEIGHTS_FILE: home / WEIGHTS_FILE}) for name in (MODEL_FILE, LENS_FILE))
-        return ModelArtifacts("safetensors", (graph,), lens, settings, tokenizer, origin)
+        return ModelArtifacts(self._choice.kind, (graph,), lens, settings, tokenizer, origin)
 
     def _write(self, target: Path, progress: Progress) -> None:
+        (self._write_gguf if self._choice.kind == "gguf" else self._write_safetensors)(target, progress)
+
+    def _write_gguf(self, target: Path, progress: Progress) -> None:
+        from playground.models.sources.gguf_conversion import write_model
+
+        write_model(self._folder, self._choice.names, self._read_adapter(), self._precision, target, progress)
+
+    def _write_safetensors(self, target: Path, progress: Progress) -> None:
         from playground.convert.architectures.base import architecture_for
         from playground.convert.build import convert_checkpoint
-        from playground.convert.weights.lora import Adapter
         from playground.convert.weights.safetensors_file import list_tensors
         from playground.convert.weights.source import WeightsSource
 
@@ -113,14 +128,19 @@ class Conversion:
                 "Put the model's config.json beside them."
             )
         options = _decoder_config(folder, self._settings)
-        smaller = 'Use precision "int8", or a smaller model.' if self._precision == "fp32" else "Use a smaller model."
-        parameters = architecture_for(options).estimate_parameters()
-        check_memory(folder.label, int(parameters * _BYTES_PER_WEIGHT[self._precision]), smaller)
-        adapter = Adapter(*map(self._adapter[0].get, self._adapter[1])) if self._adapter else None
+        check_model_fits(
+            folder.label, architecture_for(options).estimate_parameters(), self._precision, "use a smaller model"
+        )
+        adapter = self._read_adapter()
         for name, place in (self._settings | self._tokenizer).items():
             shutil.copyfile(folder.get(place), target / name)
         source = WeightsSource(options, list_tensors(self._shards()))
         convert_checkpoint(source, adapter, self._precision, target, progress)
+
+    def _read_adapter(self) -> "Adapter | None":
+        from playground.convert.weights.lora import Adapter
+
+        return Adapter(*map(self._adapter[0].get, self._adapter[1])) if self._adapter else None
 
     def _shards(self) -> list[Path]:
         names = self._choice.names
@@ -131,6 +151,18 @@ class Conversion:
                 raise PlaygroundError(f"{index} needs a weight_map that names files beside it. {files.DOWNLOAD_AGAIN}")
             names = tuple(posixpath.join(posixpath.dirname(names[0]), home) for home in sorted(set(homes.values())))
         return [self._folder.get(name) for name in names]
+
+
+def gguf_tokenizer(folder: Folder, name: str, progress: Progress) -> dict[str, Path]:
+    """The files of the tokenizer in a GGUF file. Its weights are not read."""
+    from playground.models.sources.gguf_conversion import write_tokenizer
+
+    cached = CachedFolder(f"{folder.label}/{name} tokenizer", [folder.label, name, "tokenizer"], folder.stamp([name]))
+    return _gguf_tokenizer_in(cached.ensure(lambda target: write_tokenizer(folder, name, target), progress))
+
+
+def _gguf_tokenizer_in(home: Path) -> dict[str, Path]:
+    return {name: home / name for name in tokenizer_names(LocalFolder(home))}
 
 
 def _exported(folder: Folder, choice: ModelFiles, progress: Progress) -> ModelArtifacts:
@@ -177,6 +209,11 @@ def _decoder_config(folder: Folder, settings: Mapping[str, str]) -> dict[str, An
 
 def _adapter_names(folder: Folder, named: str | None) -> tuple[str, str]:
     """The adapter's config and weights."""
+    if named and is_gguf(folder, named):
+        raise PlaygroundError(
+            f"{folder.label}/{named} is a GGUF file, and only PEFT's adapters can be merged here. Give the adapter's "
+            "PEFT folder, or merge it into a GGUF base model with `llama-export-lora` and load the result."
+        )
     place = posixpath.dirname(named) if named in folder.names else named
     config, weights, pickled = (
         posixpath.join(place or "", name) for name in (ADAPTER_CONFIG, ADAPTER_WEIGHTS, "adapter_model.bin")

@@ -10,8 +10,11 @@ from playground.convert.architectures import ARCHITECTURES
 from playground.errors import PlaygroundError
 from playground.models.catalogue import needs_field
 from playground.models.sources.folders import Folder
+from playground.models.sources.gguf_names import gguf_files
 
-FileFormat = Literal["safetensors", "onnx", "openvino"]
+FileFormat = Literal["safetensors", "gguf", "onnx", "openvino"]
+CONVERTED = ("safetensors", "gguf")
+"""The formats that are converted to ONNX before they run."""
 SHARD_INDEX = "model.safetensors.index.json"
 ADAPTER_CONFIG, ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 SETTINGS_FILES = ("config.json", "generation_config.json", "genai_config.json")
@@ -28,12 +31,13 @@ _WITH_PAST = ("decoder_model", "decoder_with_past_model")
 class ModelFiles:
     kind: FileFormat
     names: tuple[str, ...]
-    """The checkpoint or its index; or the graph, then the one for later tokens if they are a pair."""
+    """The checkpoint or its index; the parts of a GGUF model; or a graph, or a pair of them."""
 
 
 def detect_model_files(folder: Folder, named: str | None, precision: str, wants_checkpoint: bool) -> ModelFiles:
     if named and not any(name.startswith(f"{named.rstrip('/')}/") for name in folder.names):
-        return _named(folder, named)
+        parts = gguf_files(folder, named)
+        return ModelFiles("gguf", parts) if parts else _named(folder, named)
     prefix = f"{named.rstrip('/')}/" if named else ""
     names = sorted(name for name in folder.names if name.startswith(prefix) and not _NOT_THE_MODEL.search(name))
     top = [name.removeprefix(prefix) for name in names if "/" not in name.removeprefix(prefix)]
@@ -45,15 +49,15 @@ def detect_model_files(folder: Folder, named: str | None, precision: str, wants_
         return ModelFiles("safetensors", tuple(prefix + name for name in usual or shards))
     if graphs:
         return _named(folder, _best_graph(folder, graphs, precision))
-    if gguf := next((name for name in names if name.endswith(".gguf")), None):
-        raise files.gguf_error(f"{folder.label}/{gguf}")
+    if parts := gguf_files(folder, named):
+        return ModelFiles("gguf", parts)
     if xml := next((name for name in top if name.endswith("model.xml")), None):
         return _named(folder, prefix + xml)
     if pickled := next((name for name in top if name.endswith(files.PICKLE_SUFFIXES)), None):
         raise files.pickle_error(f"{folder.label}/{pickled}")
     found = f"It has {', '.join(names[:6])}{', ...' if len(names) > 6 else ''}" if names else "It is empty"
     raise PlaygroundError(
-        f"{folder.label} holds no model. {found}. Give a folder with .safetensors, .onnx or OpenVINO .xml files."
+        f"{folder.label} holds no model. {found}. Give a folder with .safetensors, .gguf, .onnx or OpenVINO .xml files."
     )
 
 
@@ -97,8 +101,6 @@ def _best_graph(folder: Folder, graphs: list[str], precision: str) -> str:
 def _named(folder: Folder, name: str) -> ModelFiles:
     place, base = posixpath.split(name)
     suffix = posixpath.splitext(base)[1].lower()
-    if suffix == ".gguf":
-        raise files.gguf_error(f"{folder.label}/{name}")
     if suffix == ".bin" and (xml := f"{name.removesuffix('.bin')}.xml") in folder.names:
         return ModelFiles("openvino", (xml,))
     if suffix in files.PICKLE_SUFFIXES:

@@ -16,7 +16,7 @@ from playground.models.catalogue import CatalogueEntry, find_entry, read_catalog
 from playground.models.sources.disk_cache import file_stamp
 
 _REPO = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(@(?P<revision>[\w./-]+))?([:/](?P<file>.+))?", re.ASCII)
-_FILE_SUFFIXES = (".onnx", ".xml", ".safetensors", ".json", ".model")
+_FILE_SUFFIXES = (".onnx", ".xml", ".safetensors", ".gguf", ".json", ".model")
 # Deep enough for onnxruntime-genai's cpu_and_mobile/cpu-int4/model.onnx, and quick on a folder given by mistake.
 _DEEPEST, _MOST_FOLDERS = 2, 200
 

@@ -1,0 +1,190 @@
+"""A GGUF file's tokenizer and chat template, as the files that a Hugging Face folder would have."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from gguf import TokenType
+
+from playground.convert.files import DOWNLOAD_AGAIN
+from playground.convert.gguf.pre_tokenizers import DEFAULT, PRE_TOKENIZERS
+from playground.convert.names import WARNINGS_KEY
+from playground.errors import PlaygroundError
+
+_SPECIAL = (TokenType.CONTROL, TokenType.UNKNOWN)
+# A file has one end-of-text id where generation_config.json has a list, so llama.cpp also knows these by their text.
+_END_TOKENS = (
+    "<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end|>",
+    "<end_of_turn>",
+)  # fmt: skip
+_KEEP_BLANKS_IN_PHI3 = ("<unk>", "<s>", "<|endoftext|>")
+_GIVE_THE_ORIGINAL = "Give the original model's repo or folder as --tokenizer."
+
+
+class Vocabulary:
+    """It encodes text as llama.cpp does."""
+
+    def __init__(self, label: str, metadata: Mapping[str, Any]) -> None:
+        self._label, self._metadata = label, metadata
+        self._kind = self._get("model")
+        self._tokens: list[str] = self._list("tokens", str)
+        self._types: list[int] = self._list("token_type", int, TokenType.NORMAL)
+        self._ids = {text: token for token, text in enumerate(self._tokens)}
+
+    @property
+    def problem(self) -> str | None:
+        """Why the tokenizer cannot be used."""
+        if not self._tokens:
+            return f"{self._label} holds no tokenizer. {_GIVE_THE_ORIGINAL}"
+        if self._kind not in ("gpt2", "llama"):
+            return (
+                f"The tokenizer in {self._label} is of the kind {self._kind!r:.40}, and only BPE ('gpt2') and "
+                f"SentencePiece ('llama') can be read. {_GIVE_THE_ORIGINAL}"
+            )
+        if self._kind == "gpt2" and not self._get("merges"):
+            return f"The tokenizer in {self._label} is BPE, but has no merges. {_GIVE_THE_ORIGINAL}"
+        return None
+
+    def special_id(self, role: str) -> int | None:
+        """`role` is "bos", "eos" and so on."""
+        default = {"unknown": 0, "bos": 1, "eos": 2}.get(role) if self._kind == "llama" else None
+        token = self._get(f"{role}_token_id", default)
+        return token if type(token) is int and 0 <= token < len(self._tokens) else None
+
+    def end_ids(self) -> list[int]:
+        stated = [*map(self.special_id, ("eos", "eot", "eom")), *self._list("eos_token_ids", int)]
+        named = (self._ids[text] for text in _END_TOKENS if text in self._ids)
+        # Qwen has an ordinary token "</s>", for HTML.
+        marked = [token for token in named if self._types[token] != TokenType.NORMAL]
+        return list(dict.fromkeys(token for token in stated + marked if token is not None))
+
+    def files(self) -> dict[str, bytes]:
+        """Each file's name and contents."""
+        if self.problem:
+            raise PlaygroundError(self.problem)
+        roles = {"bos_token": "bos", "eos_token": "eos", "unk_token": "unknown", "pad_token": "padding"}
+        ids = {name: self.special_id(role) for name, role in roles.items()}
+        config: dict[str, Any] = {name: self._tokens[token] for name, token in ids.items() if token is not None}
+        if isinstance(template := self._metadata.get("tokenizer.chat_template"), str):
+            config["chat_template"] = template
+        if self._kind == "gpt2":
+            files = {"tokenizer.json": json.dumps(self._bpe()).encode()}
+            config |= {"tokenizer_class": "PreTrainedTokenizerFast", WARNINGS_KEY: self._pre_tokenizer_warnings()}
+        else:
+            files = {"tokenizer.model": self._sentencepiece()}
+            config |= {
+                "add_bos_token": bool(self._get("add_bos_token", True)),
+                "add_eos_token": bool(self._get("add_eos_token", False)),
+                "added_tokens_decoder": {token["id"]: token for token in self._added_tokens()},
+            }
+        return files | {"tokenizer_config.json": json.dumps(config, indent=1).encode()}
+
+    def _pre_tokenizer_warnings(self) -> list[str]:
+        name = self._get("pre")
+        if name in PRE_TOKENIZERS:
+            return []
+        cause = (
+            f"The GGUF file's pre-tokenizer, {name!r:.60}, is not known here."
+            if name and name != "default"
+            else "The GGUF file does not name its pre-tokenizer (Ollama writes 'default' when it cannot tell)."
+        )
+        return [
+            f"{cause} Text is split by llama.cpp's default rules, so its tokens may differ from those that the model "
+            f"was trained on. {_GIVE_THE_ORIGINAL}"
+        ]
+
+    def _added_tokens(self) -> list[dict[str, Any]]:
+        """The tokens that are matched whole, before the text is split."""
+        # No key records that Phi-3's markers swallow the blanks after them. llama.cpp goes by the model's name.
+        name = str(self._metadata.get("general.name")).lower()
+        strips = "phi-3" in name or "phi3" in name
+        ends = set(self.end_ids())
+        flags = dict.fromkeys(("single_word", "lstrip", "normalized"), False)
+        return [
+            {"id": token, "content": text, "special": kind in _SPECIAL or token in ends, **flags}
+            | {"rstrip": strips and text not in _KEEP_BLANKS_IN_PHI3}
+            for token, (text, kind) in enumerate(zip(self._tokens, self._types, strict=True))
+            if kind in (*_SPECIAL, TokenType.USER_DEFINED) and text and self._ids[text] == token
+        ]
+
+    def _bpe(self) -> dict[str, Any]:
+        rules = PRE_TOKENIZERS.get(str(self._get("pre")), DEFAULT)
+        splits = [
+            {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False}
+            for pattern in rules.patterns
+        ]
+        byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": False}
+        pairs = (merge.split(" ") for merge in self._list("merges", str))
+        merges = [pair for pair in pairs if len(pair) == 2 and all(t in self._ids for t in (*pair, "".join(pair)))]
+        vocab = {text: token for token, text in enumerate(self._distinct_tokens())}
+        return {
+            "version": "1.0",
+            "added_tokens": self._added_tokens(),
+            "normalizer": None,
+            "pre_tokenizer": {"type": "Sequence", "pretokenizers": [*splits, byte_level]},
+            "model": {"type": "BPE", "vocab": vocab, "merges": merges, "ignore_merges": rules.ignore_merges},
+            "post_processor": self._post_processor(rules.adds_bos),
+            "decoder": byte_level,
+        }
+
+    def _post_processor(self, adds_bos: bool) -> dict[str, Any] | None:
+        bos = self.special_id("bos") if self._get("add_bos_token", adds_bos) else None
+        eos = self.special_id("eos") if self._get("add_eos_token") else None
+        return post_processor(*({} if token is None else {self._tokens[token]: token} for token in (bos, eos)))
+
+    def _sentencepiece(self) -> bytes:
+        from sentencepiece.sentencepiece_model_pb2 import ModelProto
+
+        model = ModelProto()
+        unknown = self.special_id("unknown") or 0
+        has_bytes = self._types.count(TokenType.BYTE) == 256
+        scores = self._list("scores", float, 0.0)
+        for token, (text, kind, score) in enumerate(zip(self._distinct_tokens(), self._types, scores, strict=True)):
+            # SentencePiece numbers the types as GGUF does, and wants exactly one unknown token. Tokens that are matched
+            # whole never reach it, and llama.cpp merges every other kind.
+            kind = TokenType.BYTE if kind == TokenType.BYTE and has_bytes else TokenType.NORMAL
+            kind = TokenType.UNKNOWN if token == unknown else kind
+            kind = TokenType.CONTROL if kind == TokenType.NORMAL and self._types[token] in _SPECIAL else kind
+            model.pieces.add(piece=text, score=score, type=int(kind))
+        trainer, normalizer = model.trainer_spec, model.normalizer_spec
+        trainer.model_type, trainer.byte_fallback, trainer.unk_piece = trainer.BPE, has_bytes, self._tokens[unknown]
+        for role in ("bos", "eos"):
+            if (token_id := self.special_id(role)) is not None:
+                setattr(trainer, f"{role}_piece", self._tokens[token_id])
+        normalizer.name, normalizer.remove_extra_whitespaces = "identity", False
+        normalizer.add_dummy_prefix = bool(self._get("add_space_prefix", True))
+        return model.SerializeToString()
+
+    def _distinct_tokens(self) -> list[str]:
+        """Each token needs a text of its own. Of two with the same text, the later is used, as in llama.cpp."""
+        return [
+            text if text and "\0" not in text and self._ids[text] == token else f"<unused {token}>"
+            for token, text in enumerate(self._tokens)
+        ]
+
+    def _get(self, key: str, default: Any = None) -> Any:
+        return self._metadata.get(f"tokenizer.ggml.{key}", default)
+
+    def _list(self, key: str, kind: type, each: Any = None) -> list[Any]:
+        """With `each`, the list has a value for every token, and that is the default."""
+        values = self._get(key, [] if each is None else [each] * len(self._tokens))
+        is_list = isinstance(values, list) and all(isinstance(value, kind) for value in values[:1])
+        if not is_list or (each is not None and len(values) != len(self._tokens)):
+            raise PlaygroundError(f"{self._label} has a damaged tokenizer.ggml.{key}. {DOWNLOAD_AGAIN}")
+        return values
+
+
+def post_processor(before: Mapping[str, int], after: Mapping[str, int]) -> dict[str, Any] | None:
+    """tokenizer.json's rule that puts special tokens, given by text and id, around a text."""
+    if not before and not after:
+        return None
+    first, last = ([{"SpecialToken": {"id": text, "type_id": 0}} for text in side] for side in (before, after))
+    single = [*first, {"Sequence": {"id": "A", "type_id": 0}}, *last]
+    return {
+        "type": "TemplateProcessing",
+        "single": single,
+        "pair": [*single, {"Sequence": {"id": "B", "type_id": 0}}],
+        "special_tokens": {
+            text: {"id": text, "ids": [token], "tokens": [text]} for text, token in {**before, **after}.items()
+        },
+    }
