@@ -50,3 +50,11 @@ models:
     licence: MIT
     description: The 124M-parameter GPT-2 of 2019, which most writing on sampling uses.
     examples: *gpt2
+
+  - name: pythia-70m
+    repo: EleutherAI/pythia-70m
+    revision: a39f36b100fe8a5377810d56c3f4789b9c53ac42
+    size: 166 MB
+    licence: Apache-2.0
+    description: A tiny GPT-NeoX whose best logits are mostly near 1,080, so a careless softmax overflows at temperature 1.
+    examples: *gpt2

@@ -12,4 +12,5 @@ MODELS = json.loads((REFERENCE / "models.json").read_text(encoding="utf-8"))
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 DISTILGPT2 = "distilbert/distilgpt2"
 GPT2 = "openai-community/gpt2"
-REAL_MODELS = {SMOL, DISTILGPT2, GPT2, *MODELS}
+PYTHIA = "EleutherAI/pythia-70m"
+REAL_MODELS = {SMOL, DISTILGPT2, GPT2, PYTHIA, *MODELS}

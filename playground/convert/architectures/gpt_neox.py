@@ -54,7 +54,10 @@ class GPTNeoX(Architecture):
             return Norm(self.config.number("layer_norm_eps", 1e-5), scale, bias)
 
         tied = self.config.get("tie_word_embeddings", False)
-        x, head = net.embed("embed_in", *weights.embedding_and_head("embed_in", size.vocab, size.hidden, tied=tied))
+        # Pythia's head adds about 1,000 to every likely token's logit, through a part that all of its rows share.
+        x, head = net.embed(
+            "embed_in", *weights.embedding_and_head("embed_in", size.vocab, size.hidden, tied=tied), centre_head=True
+        )
         next_norm = norm("layers.0.input_layernorm")
         normed = next_norm(graph, x)
         for layer in range(size.layers):

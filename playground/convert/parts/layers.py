@@ -1,6 +1,6 @@
 """The parts that every architecture is built from, as onnxruntime's fused operators."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -51,6 +51,8 @@ class Projection:
     attributes: dict[str, Any]
     mixing: str | None = None
     """The matrix that each block of the input is rotated by first, as the 8-bit weights were."""
+    mean_row: str | None = None
+    """A row that was subtracted from every row of W before rounding. Its product is added back in float32."""
     softcap: float = 0.0
     """Unless this is 0, tanh squeezes the results to within this distance of 0."""
 
@@ -58,11 +60,15 @@ class Projection:
         if self.mixing:
             blocks = graph.op("MatMul", graph.op("Reshape", x, graph.constant([0, -1, BLOCK])), self.mixing)
             x = graph.op("Reshape", blocks, graph.constant([0, -1, self.attributes["K"]]))
-        y = graph.op(self.op_type, x, *self.weights, name="" if self.softcap else name, **self.attributes)
-        if not self.softcap:
-            return y
-        cap = graph.constant(self.softcap, np.float32)
-        return graph.op("Mul", graph.op("Tanh", graph.op("Div", y, cap)), cap, name=name)
+        y = graph.op(
+            self.op_type, x, *self.weights, name="" if self.mean_row or self.softcap else name, **self.attributes
+        )
+        if self.mean_row:
+            y = graph.op("Add", y, graph.op("MatMul", x, self.mean_row), name="" if self.softcap else name)
+        if self.softcap:
+            cap = graph.constant(self.softcap, np.float32)
+            y = graph.op("Mul", graph.op("Tanh", graph.op("Div", y, cap)), cap, name=name)
+        return y
 
 
 class Layers:
@@ -81,8 +87,13 @@ class Layers:
         total = graph.op("Gather", graph.op("Shape", mask), graph.constant(1))
         self._total_length = graph.op("Cast", total, to=TensorProto.INT32)
 
-    def embed(self, module: str, embedding: Weights, head: Weights) -> tuple[str, Projection]:
-        """Returns the tokens' embeddings, and the LM head to pass to `finish`."""
+    def embed(
+        self, module: str, embedding: Weights, head: Weights, *, centre_head: bool = False
+    ) -> tuple[str, Projection]:
+        """Returns the tokens' embeddings, and the LM head to pass to `finish`.
+
+        `centre_head` is for a head whose rows have a large part in common, which 8 bits would mostly be spent on.
+        """
         graph = self.graph
         table = graph.weight(f"{module}.weight", embedding)
         if head is embedding and self._precision == "fp32":
@@ -90,6 +101,11 @@ class Layers:
             # only the rows that are looked up need be in memory.
             shared = graph.alias("lm_head.weight", table)
             projection = Projection("FusedMatMul", (shared,), {"domain": CONTRIB, "transB": 1})
+        elif centre_head and self._precision == "int8":
+            mean = head.mean(axis=0, dtype=np.float64).astype(np.float32)
+            projection = self._projection("lm_head", head - mean)
+            mixed = mean.reshape(-1, BLOCK) @ mixing_matrix() if projection.mixing else mean
+            projection = replace(projection, mean_row=graph.weight("lm_head.mean_row", mixed.reshape(-1, 1)))
         else:
             projection = self._projection("lm_head", head)
         return graph.op("Gather", table, self.ids), projection

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from playground.convert.files import read_json
 from playground.convert.weights.safetensors_file import SafetensorsTensor, list_tensors
 from playground.convert.weights.source import Weights, short_name
@@ -41,11 +43,14 @@ class Adapter:
         module, _, kind = name.rpartition(".")
         if kind != "weight":
             return weights
-        if (delta := self._delta(module, f"{module}.lora_A.weight", f"{module}.lora_B.weight")) is not None:
-            return weights + _fitted(name, delta, weights)
-        if (delta := self._delta(module, f"{module}.lora_embedding_A", f"{module}.lora_embedding_B")) is not None:
-            return weights + _fitted(name, delta.T, weights)
-        return weights
+        if factors := self._factors(module, f"{module}.lora_A.weight", f"{module}.lora_B.weight"):
+            delta = factors[0] @ factors[1]
+        elif factors := self._factors(module, f"{module}.lora_embedding_A", f"{module}.lora_embedding_B"):
+            delta = factors[1].T @ factors[0].T
+        else:
+            return weights
+        # Summed in place, since one more copy of a wide embedding would be most of the model again.
+        return np.add(weights, _fitted(name, delta, weights), out=delta)
 
     def check_all_merged(self, unused: tuple[str, ...]) -> None:
         """`unused` holds the prefixes of the model's weights that play no part in predicting text."""
@@ -55,7 +60,8 @@ class Adapter:
                 f"{', '.join(left[:2])}. Load the base model that it was trained on."
             )
 
-    def _delta(self, module: str, a_name: str, b_name: str) -> Weights | None:
+    def _factors(self, module: str, a_name: str, b_name: str) -> tuple[Weights, Weights] | None:
+        """scale * B and A, if the adapter has them."""
         if a_name not in self._unmerged or b_name not in self._unmerged:
             return None
         a, b = self._unmerged.pop(a_name), self._unmerged.pop(b_name)
@@ -67,7 +73,7 @@ class Adapter:
             )
         alpha = self._setting("alpha_pattern", "lora_alpha", a)
         scale = alpha / (math.sqrt(rank) if self._config.get("use_rslora") else rank)
-        return (b.read() * scale) @ a.read()
+        return b.read() * scale, a.read()
 
     def _setting(self, patterns: str, option: str, tensor: SafetensorsTensor) -> float:
         """An option's value for one module. As in PEFT, a pattern matches the end of the module's full name."""
