@@ -12,6 +12,9 @@ from playground.ui.server.model_pool import ModelSpec
 from playground.ui.server.services import Services
 from tests.processes import free_port
 
+# Making a client costs more than most requests do, so one is shared. Each request still opens its own connection.
+CLIENT = httpx.Client(timeout=120, trust_env=False, limits=httpx.Limits(max_keepalive_connections=0))
+
 
 @dataclass
 class Running:
@@ -19,7 +22,7 @@ class Running:
     services: Services
 
     def post(self, route, **request):
-        return httpx.post(f"{self.url}live/{route}", json=request, timeout=120, trust_env=False)
+        return CLIENT.post(f"{self.url}live/{route}", json=request)
 
     def items(self, route, **request):
         """Everything that a route yields."""
