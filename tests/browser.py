@@ -7,7 +7,8 @@ import sys
 
 from playwright.sync_api import Error, sync_playwright
 
-NAMES = ["chromium", "chromium-browser", "google-chrome", "google-chrome-stable"]
+# The headless shell is Chromium without its windows, and opens a page with less work.
+NAMES = ["chromium-headless-shell", "chromium", "chromium-browser", "google-chrome", "google-chrome-stable"]
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
@@ -43,7 +44,7 @@ def _from_debian():
     if not shutil.which("apt-get") or os.geteuid() != 0:
         return False
     _run("apt-get", "update", "-qq", timeout=300)
-    return _run("apt-get", "install", "-y", "-qq", "chromium", "fonts-dejavu-core", timeout=900)
+    return _run("apt-get", "install", "-y", "-qq", "chromium-headless-shell", "fonts-dejavu-core", timeout=900)
 
 
 if __name__ == "__main__" and not _works() and not any(get() and _works() for get in (_from_playwright, _from_debian)):
