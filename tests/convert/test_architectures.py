@@ -11,6 +11,7 @@ import pytest
 
 import playground
 from playground.convert.architectures import ARCHITECTURES
+from playground.convert.architectures.base import architecture_for
 from tests.models.support import (
     SAMPLES,
     assert_roughly_like,
@@ -130,6 +131,13 @@ def test_an_option_that_is_not_honoured_is_refused_by_name_before_the_weights_ar
     edit_json(folder / "config.json", **changes)
     (folder / "model.safetensors").write_bytes(b"")
     assert next(iter(changes)) in refusal(folder).replace(str(tmp_path), "")
+
+
+def test_rotary_frequencies_equal_transformers_to_the_last_bit():
+    """One bit moves logits by 1e-3 at position 4,000. These four are PyTorch's, for theta 10,000 and heads of 128."""
+    config = json.loads((sample("smollm3") / "config.json").read_text()) | {"head_dim": 128, "rope_theta": 10_000}
+    frequencies = architecture_for(config).ropes[0].frequencies[[7, 10, 25, 27]]
+    assert frequencies.tolist() == [0.36517414450645447, 0.23713736236095428, 0.0273841954767704, 0.02053525112569332]
 
 
 @pytest.mark.parametrize("form", ["checkpoint", "su", "converted"])

@@ -75,7 +75,9 @@ def read_rope(config: Config, sizes: Sizes) -> Rope:
     if kind not in _OPTIONS or set(rope.options) - _ALWAYS - _OPTIONS[kind]:
         config.refuse(name)
     theta = rope.positive("rope_theta", config.positive("rope_theta", 10_000))
-    periods = (theta ** (np.arange(0, sizes.rotated, 2, dtype=np.float32) / sizes.rotated)).astype(np.float32)
+    exponents = np.arange(0, sizes.rotated, 2, dtype=np.float32) / sizes.rotated
+    # numpy's float32 power is often off in the last bit, and an angle multiplies that error by the position.
+    periods = (theta ** exponents.astype(np.float64)).astype(np.float32)
     frequencies, gain = np.reciprocal(periods), 1.0
     trained = config.size(
         "original_max_position_embeddings", rope.size("original_max_position_embeddings", sizes.context)
