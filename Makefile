@@ -35,6 +35,7 @@ bench: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.browser
 	PYTHON=$(PYTHON) sh benchmarks/peers/setup.sh
 	$(BIN)/python -m benchmarks.engines
+	$(BIN)/python -m benchmarks.conversion
 	$(BIN)/python -m benchmarks.page
 	$(BIN)/python -m benchmarks.classroom
 

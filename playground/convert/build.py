@@ -39,7 +39,7 @@ def convert_checkpoint(
 
 
 def _lens(lens: GraphBuilder, net: Layers, norm: Norm, head: Projection) -> GraphBuilder:
-    """The final norm and the LM head alone, reading the decoder's own weights file."""
+    """The logit lens: a graph of only the final norm and the LM head, which shares the decoder's weights file."""
     used = {norm.scale, norm.bias, head.mixing, head.mean_row, *head.weights}
     lens.proto.initializer.extend(tensor for tensor in net.graph.proto.initializer if tensor.name in used)
     residual = lens.input(names.RESIDUAL, np.float32, ["layers", net.sizes.hidden])

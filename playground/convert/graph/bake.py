@@ -23,7 +23,7 @@ class Logits:
     width: int
     are_probs: bool
     mask: str | None
-    """For a graph that is padded on the right: the input that tells where each text ends."""
+    """For a graph that is padded on the right: the input that tells where each sequence ends."""
 
 
 def append_sampling(model: onnx.ModelProto, logits: Logits, top: int, temperature: float) -> None:
@@ -46,7 +46,7 @@ def append_sampling(model: onnx.ModelProto, logits: Logits, top: int, temperatur
 
 
 def _last_row(graph: GraphBuilder, logits: Logits) -> str:
-    """[batch, vocab]"""
+    """The scores at each sequence's last position, as [batch, vocab]."""
     last, width = graph.constant(-1), logits.width
     rows = graph.op("Reshape", logits.name, graph.constant([0, -1, width]))
     if logits.mask is None:

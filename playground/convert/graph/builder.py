@@ -33,7 +33,7 @@ class WeightsFile:
 
 
 class GraphBuilder:
-    """Values are known by name: `op` takes names and returns the name of its result."""
+    """Adds nodes to a graph. `op` takes the names of its inputs and returns the name of its output."""
 
     def __init__(self, weights: WeightsFile | None, proto: onnx.GraphProto | None = None, prefix: str = "") -> None:
         self.proto = onnx.GraphProto(name="decoder") if proto is None else proto
@@ -59,7 +59,7 @@ class GraphBuilder:
         return name
 
     def alias(self, name: str, original: str) -> str:
-        """A second tensor on the bytes of the first."""
+        """Declare a second initializer that reads the same bytes as `original`."""
         tensor = next(tensor for tensor in self.proto.initializer if tensor.name == original)
         self.proto.initializer.append(tensor)
         self.proto.initializer[-1].name = name
@@ -69,7 +69,7 @@ class GraphBuilder:
         return self.ops(op_type, inputs, [name or None], **attributes)[0]
 
     def ops(self, op_type: str, inputs: Sequence[str], outputs: Sequence[str | None], **attributes: Any) -> list[str]:
-        """A node with several outputs: None is given a name, and "" is left out."""
+        """Add a node with several outputs. An output of None gets a generated name, and one of "" is not produced."""
         node = f"{self._prefix}{op_type}_{len(self.proto.node)}"
         names = [f"{node}.{index}" if name is None else name for index, name in enumerate(outputs)]
         self.proto.node.append(helper.make_node(op_type, inputs, names, name=node, **attributes))

@@ -22,7 +22,7 @@ _AFTER = _BEFORE | {"Reshape", "Flatten", "Add", "Mul", "Div", "Tanh", "Softmax"
 _MOST_STEPS = 12
 
 GraphValue = tuple[onnx.GraphProto, "str | Fork"]
-"""A value in a graph."""
+"""A graph, and either the name of a value in it or the `If` that chooses the value."""
 Fork = tuple[onnx.NodeProto, list[GraphValue]]
 """An `If`, and the value in each of its branches."""
 
@@ -40,7 +40,7 @@ def expose_head_inputs(model: onnx.ModelProto) -> dict[str, str]:
 
 
 def _varying(graph: onnx.GraphProto) -> set[str]:
-    """The values that depend on the text. All others are weights, or are made from weights alone."""
+    """The values that depend on the graph's inputs. All others are weights, or are made from weights alone."""
     varying = {port.name for port in graph.input} - {tensor.name for tensor in graph.initializer}
     for inner in graphs(graph):
         for node in inner.node:

@@ -16,7 +16,7 @@ _SMALLEST_MOVED = 4096
 
 
 def read_graph(path: Path) -> onnx.ModelProto:
-    """Without its external data."""
+    """Parse the file, leaving its external data on disk."""
     check_real_file(path)
     model, content = onnx.ModelProto(), path.read_bytes()
     try:
@@ -63,7 +63,7 @@ def data_files(model: onnx.ModelProto) -> dict[str, int]:
 
 
 def weight_bytes(model: onnx.ModelProto) -> int:
-    """Two tensors on the same bytes count once."""
+    """The size of the weights, inside the graph and beside it. Tensors that share bytes count once."""
     inside = sum(_length(tensor) for _, tensor in tensors(model) if not _is_external(tensor))
     return inside + sum(data_files(model).values())
 
@@ -80,7 +80,7 @@ def rename_data(model: onnx.ModelProto, locations: Mapping[str, str]) -> None:
 
 
 def move_weights(model: onnx.ModelProto, files: Mapping[str, Path], target: WeightsFile | None) -> None:
-    """From the graph and its external `files` to `target`, or into the graph if there is none."""
+    """Move the weights from the graph and its external `files` to `target`, or into the graph if that is None."""
     for _, tensor in tensors(model):
         is_external = _is_external(tensor)
         data = _read(tensor, files) if is_external else tensor.raw_data

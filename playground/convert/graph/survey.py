@@ -23,7 +23,7 @@ Shapes = Mapping[str, tuple[int, ...]]
 
 
 def survey_and_expose(model: onnx.ModelProto) -> GraphSurvey:
-    """Also adds the LM head's input to the graph's outputs."""
+    """Describe the graph, and add the LM head's input to its outputs."""
     nodes = onnx_file.nodes(model)
     readers = defaultdict(list)
     for node in nodes:
@@ -53,7 +53,7 @@ def survey_and_expose(model: onnx.ModelProto) -> GraphSurvey:
 
 
 def _precision(model: onnx.ModelProto, nodes: list[onnx.NodeProto]) -> str:
-    """Quantised graphs keep much in floats, such as the embeddings, so any quantised matrix decides."""
+    """A graph with any quantised matrix counts as quantised, since such graphs keep their embeddings in floats."""
     packed = Counter(
         next((attribute.i for attribute in node.attribute if attribute.name == "bits"), 4)
         for node in nodes
@@ -70,7 +70,7 @@ def _precision(model: onnx.ModelProto, nodes: list[onnx.NodeProto]) -> str:
 
 
 def _downstream(name: str, readers: Readers, through: set[str]) -> Iterator[tuple[str, onnx.NodeProto]]:
-    """Each value made from `name` by these operators alone, with each node that reads it."""
+    """Follow `name` through operators of the types in `through`. Yields each value with each node that reads it."""
     waiting, seen = [name], {name}
     while waiting:
         value = waiting.pop()
@@ -82,7 +82,7 @@ def _downstream(name: str, readers: Readers, through: set[str]) -> Iterator[tupl
 
 
 def _table(name: str, readers: Readers, shapes: Shapes) -> tuple[int, ...]:
-    """The shape of the table in which an input looks rows up."""
+    """The shape of the embedding that this input indexes, or () if it indexes none."""
     for value, node in _downstream(name, readers, _RESHAPING):
         if node.op_type in _LOOK_UPS and node.input[1] == value and len(shapes.get(node.input[0], ())) == 2:
             return shapes[node.input[0]]
@@ -99,7 +99,7 @@ def _role(port: onnx.ValueInfoProto, table: tuple[int, ...], embedding: tuple[in
 
 
 def _position_limits(nodes: list[onnx.NodeProto], shapes: Shapes, embedding: tuple[int, ...]) -> Iterator[int]:
-    """The rows of each table of learnt positions or rotations."""
+    """The number of rows in each position embedding and rotary table."""
     for node in nodes:
         if node.op_type == "GroupQueryAttention" and len(node.input) > 7 and node.input[7] in shapes:
             yield shapes[node.input[7]][0]

@@ -23,7 +23,10 @@ def mixing_matrix() -> Weights:
 
 
 def quantise(matrix: Weights, *, mixed: bool) -> tuple[NDArray[np.uint8], Weights]:
-    """[out, in] to codes [out, blocks, BLOCK] and scales [out, blocks]: a weight is (code - 128) * scale."""
+    """Round a matrix [outputs, inputs] to codes [outputs, blocks, BLOCK] and scales [outputs, blocks].
+
+    A weight is (code - 128) * scale. With `mixed`, each block is first rotated by `mixing_matrix`.
+    """
     rows, columns = matrix.shape
     codes = np.empty((rows, -(-columns // BLOCK), BLOCK), np.uint8)
     scales = np.empty(codes.shape[:2], np.float32)
