@@ -1,4 +1,4 @@
-"""Texts that a model is reading, with what it remembers of them."""
+"""A batch of token sequences with their KV cache, which tokens can be added to and taken from."""
 
 import copy
 from collections.abc import Callable, Sequence
@@ -16,7 +16,7 @@ from playground.models.runtime.session import Array
 
 
 class Context:
-    """Rows of equal length. It works alike on every format, and serves one caller at a time."""
+    """Its rows are sequences of equal length. It works alike on every model format, and is not thread-safe."""
 
     def __init__(self, decoder: Decoder, require: Callable[[str], None]) -> None:
         self._decoder, self._require = decoder, require
@@ -44,7 +44,7 @@ class Context:
     def feed(
         self, tokens: Any, *, all_logits: bool = False, hidden: bool = False, positions: Any = None, lens: bool = False
     ) -> ModelOutput:
-        """Add `tokens`, [rows, n] or a flat list for one row. If that fails, the texts are as they were."""
+        """Add `tokens`, [rows, n] or a flat list for one row. If that fails, the context is unchanged."""
         new = self._checked(tokens)
         for ability, wanted in (("hidden_states", hidden), ("lens", lens), ("positions", positions is not None)):
             if wanted:
@@ -80,9 +80,9 @@ class Context:
         self._ids, self._positions = self._ids[chosen], self._positions[chosen]
 
     def copy(self) -> "Context":
-        twin = copy.copy(self)
-        twin._state = self._state.copy()
-        return twin
+        duplicate = copy.copy(self)
+        duplicate._state = self._state.copy()
+        return duplicate
 
     def _run(
         self, ids: Array, positions: Array, everywhere: tuple[str, ...], at_the_end: tuple[str, ...]
@@ -99,7 +99,7 @@ class Context:
             )
             with decoder.lock.hold():
                 outputs = dict(zip(call.outputs, self._state.advance(call), strict=True))
-            # A state that had to start again first catches up on tokens that nobody is asking about.
+            # A cache that `truncate` emptied must first read the old tokens again, whose outputs are not wanted.
             if end > done:
                 for name in everywhere:
                     if name not in found:

@@ -1,4 +1,4 @@
-"""One graph, and how to call it."""
+"""One graph: how to build its inputs and read its outputs."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -15,7 +15,7 @@ class CacheSlot:
     past: TensorSpec
     present: str
     shape: tuple[int, ...]
-    """For one row and no tokens."""
+    """The shape of an empty cache for one sequence."""
     row_axis: int | None
     time_axis: int | None
     """None for a state of fixed size, such as a convolution's or an SSM's."""
@@ -27,7 +27,7 @@ class CacheSlot:
 
 @dataclass(frozen=True)
 class ForwardCall:
-    """Texts from their first token. The state that is given the call knows how much of them it has seen."""
+    """What a forward pass is asked for. `ids` are whole sequences: the KV cache knows how many it has already seen."""
 
     ids: Array
     positions: Array
@@ -44,9 +44,9 @@ class ForwardCall:
 class Graph:
     session: Session
     roles: Mapping[str, str]
-    """What each input is for, the cache aside."""
+    """The role of each input but the cache, such as "attention_mask", by the input's name."""
     outputs: Mapping[str, str]
-    """The names of the logits and of whatever else the graph can give."""
+    """The graph's own name for each output that we use: the logits, hidden states and residuals."""
     slots: tuple[CacheSlot, ...]
     fixed_rows: int | None = None
     fixed_length: int | None = None
@@ -55,7 +55,7 @@ class Graph:
     """Past this length, LongRoPE rotates every token differently, so the KV cache from before is of no use."""
 
     def feeds(self, call: ForwardCall, start: int) -> dict[str, Array]:
-        """Every input but the cache, to run the tokens from `start` on."""
+        """Every input but the cache, for a forward pass over the tokens from `start` on."""
         rows, end = call.ids.shape
         tokens = {
             "input_ids": call.ids[:, start:],

@@ -3,6 +3,7 @@
 When a new onnxruntime breaks one of these, tests/models/runtime/test_onnx_adapter.py says which.
 """
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,19 @@ def stop_spinning_between_passes(options: Any) -> None:
 def read_weights_from(options: Any, folder: Path) -> None:
     """Where a graph that is given as bytes finds its external data."""
     options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(folder))
+
+
+def record_placement(options: Any) -> None:
+    """Needed for `node_placement`."""
+    options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+
+
+def node_placement(session: Any) -> dict[str, Counter[str]]:
+    """For each execution provider that runs part of the graph, how many nodes of each operator it was given."""
+    placement: dict[str, Counter[str]] = {}
+    for part in session.get_provider_graph_assignment_info():
+        placement.setdefault(part.ep_name, Counter()).update(node.op_type for node in part.get_nodes())
+    return placement
 
 
 class Binding:

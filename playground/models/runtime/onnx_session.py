@@ -1,6 +1,7 @@
 """A graph opened by onnxruntime."""
 
 import os
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,13 @@ from playground.convert.names import KEEP, USE_LONG_ROPE
 from playground.errors import PlaygroundError
 from playground.models.machine import thread_count
 from playground.models.runtime.hugepages import on_huge_pages
-from playground.models.runtime.onnx_adapter import Binding, read_weights_from, stop_spinning_between_passes
+from playground.models.runtime.onnx_adapter import (
+    Binding,
+    node_placement,
+    read_weights_from,
+    record_placement,
+    stop_spinning_between_passes,
+)
 from playground.models.runtime.session import Array, RunError, TensorSpec
 
 CPU = "CPUExecutionProvider"
@@ -40,6 +47,21 @@ def find_provider(wanted: str | None) -> str:
     )
 
 
+def describe_placement(provider: str, placement: Mapping[str, Counter[str]]) -> str:
+    """A sentence on how much of a graph runs on the provider that the user asked for."""
+    taken = placement.get(provider, Counter()).total()
+    left = placement.get(CPU, Counter())
+    if not taken:
+        return f"{provider} runs none of this model: all of it runs on the CPU."
+    if not left:
+        return f"{provider} runs all {taken:,} of the graph's nodes."
+    kinds = ", ".join(f"{count:,} {operator}" for operator, count in left.most_common(5))
+    return (
+        f"{provider} runs {taken:,} of the graph's {taken + left.total():,} nodes. "
+        f"The CPU runs the rest: {kinds}{', and others' if len(left) > 5 else ''}."
+    )
+
+
 class OnnxSession:
     runtime = "onnxruntime"
 
@@ -50,6 +72,8 @@ class OnnxSession:
         options.log_severity_level = _FATAL_ONLY
         options.intra_op_num_threads = thread_count()
         stop_spinning_between_passes(options)
+        if provider != CPU:
+            record_placement(options)
         if weights_folder:
             read_weights_from(options, weights_folder)
         try:
@@ -62,8 +86,10 @@ class OnnxSession:
                 f"onnxruntime cannot open the model on {provider}: {RunError(error).cause} "
                 "Export it again for this provider, or choose another with --provider."
             ) from None
-        # A provider whose libraries are missing is dropped without an error.
-        self.provider: str = self._session.get_providers()[0]
+        #: Empty unless another provider than the CPU was asked for.
+        self.placement = node_placement(self._session) if provider != CPU else {}
+        # A provider whose libraries are missing, or that takes none of the nodes, is passed over without an error.
+        self.provider: str = provider if provider in self.placement else CPU
         optional = [
             tensor for tensor in self._session.get_overridable_initializers() if tensor.name in (KEEP, USE_LONG_ROPE)
         ]

@@ -1,10 +1,12 @@
 """What we rely on inside onnxruntime, tried on a toy graph. A failure here means: update onnx_adapter.py."""
 
+from collections import Counter
+
 import numpy as np
 import onnx
 import pytest
 
-from playground.models.runtime.onnx_session import CPU, OnnxSession
+from playground.models.runtime.onnx_session import CPU, OnnxSession, describe_placement
 
 GRAPH = """
 <ir_version: 9, opset_import: ["" : 17]>
@@ -47,6 +49,28 @@ def test_outputs_come_in_the_order_asked_for_and_may_change_shape(session):
     assert [[output.tolist() for output in outputs] for outputs in passes] == [[[9], [-3]], [[16, 25], [-4, -5]]], (
         "get_outputs_as_ortvaluevector no longer gives outputs in the order in which they were bound"
     )
+
+
+def test_a_provider_that_takes_no_node_is_not_said_to_run_the_graph(graph, tmp_path):
+    onnx.save(graph, tmp_path / "model.onnx")
+    session = OnnxSession(tmp_path / "model.onnx", "AzureExecutionProvider")  # It has no ordinary operators.
+    assert session.placement == {CPU: {"Add": 1, "Neg": 1, "Mul": 1}}, "get_provider_graph_assignment_info changed"
+    assert session.provider == CPU
+
+
+@pytest.mark.parametrize(
+    ("placement", "sentence"),
+    [
+        ({CPU: Counter(Add=3)}, "GPU runs none of this model: all of it runs on the CPU."),
+        ({"GPU": Counter(Add=3)}, "GPU runs all 3 of the graph's nodes."),
+        (
+            {"GPU": Counter(Add=3), CPU: Counter(Shape=1, MatMul=2)},
+            "GPU runs 3 of the graph's 6 nodes. The CPU runs the rest: 2 MatMul, 1 Shape.",
+        ),
+    ],
+)
+def test_the_placement_is_put_into_words(placement, sentence):
+    assert describe_placement("GPU", placement) == sentence
 
 
 def test_weights_are_read_from_another_folder(graph, tmp_path):
