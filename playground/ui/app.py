@@ -1,6 +1,7 @@
 """The page: Gradio's server, tabs, theme, login and API, around one script for each tab."""
 
 import hmac
+import html
 import os
 import threading
 import webbrowser
@@ -68,7 +69,7 @@ def launch(services: Services, host: str, port: int, root_path: str | None = Non
                 [Middleware(SizeLimit, services.limits, uploads)],
             ),
             auth=(lambda _, given: hmac.compare_digest(given.encode(), password.encode())) if password else None,
-            auth_message="Type any name, and the password that your host gave you.",
+            auth_message=_sign_in_message(),
             theme=gr.themes.Base(primary_hue="sky", font=["system-ui", "sans-serif"], font_mono=["monospace"]),
             head=_head(static),
             favicon_path=ASSETS / "icon.svg",
@@ -90,6 +91,15 @@ def launch(services: Services, host: str, port: int, root_path: str | None = Non
             claim_port(address, port)  # It raises with the cause, which Gradio's error leaves out.
         raise PlaygroundError(f"The server could not start on {host}:{port}. Try another --port.") from None
     return Server(blocks, url)
+
+
+def _sign_in_message() -> str:
+    """HTML. On a Space's page we are in an iframe, where a browser may refuse the login cookie as third-party."""
+    message = "Type any name, and the password that your host gave you."
+    if address := html.escape(os.environ.get("SPACE_HOST", "").partition(",")[0].strip()):
+        link = f'<a href="https://{address}/" target="_blank" rel="noopener">{address}</a>'
+        message += f" If this form comes back after you sign in, open {link} in a tab of its own."
+    return message
 
 
 def _layout(static: StaticFiles, services: Services) -> gr.Blocks:

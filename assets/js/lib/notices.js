@@ -1,10 +1,12 @@
 // Errors, notes and progress. They float over the page, so that nothing jumps when one appears.
 
 import { button, fill, h } from "./dom.js";
+import { followVisibleBottom } from "./frame.js";
 
 const tray = h(".lp.notices");
 const shown = new Map();
 document.body.append(tray);
+followVisibleBottom(tray);
 
 /**
  * Show a message, in place of any other with the same `id`. Returns a function that takes it away.
