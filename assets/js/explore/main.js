@@ -85,6 +85,9 @@ function wholeText(session) {
     shown = JSON.stringify(request);
     fill(element, h("span", prompt), h("strong", written));
   });
+  session.on("run", () => {
+    shown = null;
+  });
   session.on("settled", () => update().catch(() => {})); // The chart's own request reports whatever is wrong.
   return element;
 }

@@ -101,6 +101,9 @@ export class Session {
   adopt(run, model) {
     const before = { run: this.run, model: this.model };
     [this.run, this.model] = [run, model];
+    // A model that was opened again keeps its name, so the same request may now get another answer.
+    this.#shown = "";
+    run.ratings.clear();
     run.saved.sampler.settings.seed ??= freshSeed();
     if (before.run?.hasWritten) {
       /** @type {NoticeAction} */

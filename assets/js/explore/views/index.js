@@ -79,6 +79,9 @@ export function viewTabs(session, sampler) {
     if (reveal && hidden > 0) window.scrollBy({ top: hidden + 8, behavior: "smooth" });
   }
 
+  session.on("run", () => {
+    asked = null;
+  });
   session.on("view", () => made.get(current)?.live && refresh());
   session.on("settled", () => (!session.running || made.get(current)?.live) && refresh());
   const stored = loadState("view");

@@ -6,6 +6,7 @@ import { showError, withProgress } from "../notices.js";
 import { config } from "../shell.js";
 
 const OTHER = "\0other";
+/** @type {Set<{refresh: () => void, reopened: (model: ModelInfo) => Promise<void>}>} */
 const pickers = new Set();
 
 /**
@@ -19,7 +20,7 @@ async function loadWithProgress(route, request, name) {
   );
   const listed = config.models.findIndex((model) => model.name === info.name);
   config.models[listed < 0 ? config.models.length : listed] = info;
-  pickers.forEach((refresh) => refresh());
+  for (const picker of pickers) picker.refresh();
   return info;
 }
 
@@ -55,8 +56,10 @@ export function modelPicker({ value = config.models[0].name, label = "Model", on
   async function choose() {
     list.disabled = true;
     try {
-      const info = await (list.value === OTHER ? askForModel() : prepareModel(list.value));
+      const isOwn = list.value === OTHER;
+      const info = await (isOwn ? askForModel() : prepareModel(list.value));
       if (info) {
+        for (const other of isOwn ? pickers : []) if (other !== picker) other.reopened(info).catch(showError);
         await onChange(info);
         value = info.name;
       }
@@ -67,7 +70,13 @@ export function modelPicker({ value = config.models[0].name, label = "Model", on
     refresh();
   }
 
-  pickers.add(refresh);
+  /** The files may have been written over, so whatever shows that model must ask again. @param {ModelInfo} model */
+  async function reopened(model) {
+    if (model.name === value) await onChange(model);
+  }
+
+  const picker = { refresh, reopened };
+  pickers.add(picker);
   refresh();
   return {
     element: list,
