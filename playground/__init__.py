@@ -11,11 +11,24 @@ from playground.errors import PlaygroundError
 if TYPE_CHECKING:
     from playground.decoding.generate import generate, stream
     from playground.decoding.run import Run
+    from playground.diagnosis.compare import compare
     from playground.diagnosis.doctor import doctor
     from playground.models import Model, load
     from playground.sampling import Outcome, Settings, apply
 
-__all__ = ["Model", "Outcome", "PlaygroundError", "Run", "Settings", "apply", "doctor", "generate", "load", "stream"]
+__all__ = [
+    "Model",
+    "Outcome",
+    "PlaygroundError",
+    "Run",
+    "Settings",
+    "apply",
+    "compare",
+    "doctor",
+    "generate",
+    "load",
+    "stream",
+]
 
 # Each name is imported on first use, so that `import playground` costs next to nothing.
 _HOMES = {
@@ -27,6 +40,7 @@ _HOMES = {
     "Run": "decoding.run",
     "generate": "decoding.generate",
     "stream": "decoding.generate",
+    "compare": "diagnosis.compare",
     "doctor": "diagnosis.doctor",
 }
 

@@ -2,6 +2,7 @@
 
 from playground.convert.architectures import family_names
 from playground.convert.names import HIDDEN, LOGITS
+from playground.models.graph_warnings import cache_warning, graph_warnings
 from playground.models.info import ModelInfo, summarise
 from playground.models.runtime.decoder import Decoder
 from playground.models.runtime.decoder_loader import LoadedDecoder
@@ -15,6 +16,7 @@ def describe(
 ) -> ModelInfo:
     decoder = opened.decoder
     session = decoder.later.session
+    warnings = graph_warnings(decoder.capabilities)
     return ModelInfo(
         source=source,
         family=opened.family,
@@ -28,7 +30,8 @@ def describe(
         vocabulary=_vocabulary(decoder.capabilities.vocab_size, tokenizer, eos_ids),
         context_length=decoder.context_length,
         missing=_missing(decoder, tokenizer),
-        notes=(*notes, *opened.notes, *_limits(decoder)),
+        notes=(*warnings, *notes, *opened.notes, *_limits(decoder)),
+        warnings=warnings,
     )
 
 
@@ -70,7 +73,7 @@ def _missing(decoder: Decoder, tokenizer: Tokenizer) -> dict[str, str]:
     if any("position_ids" not in graph.roles.values() for graph in graphs):
         missing["positions"] = f"This graph takes no position ids: it counts them itself. {_USE_THE_CHECKPOINT} them."
     if not decoder.capabilities.has_kv_cache:
-        missing["cache"] = (
+        missing["cache"] = cache_warning(decoder.capabilities) or (
             "This model has no usable KV cache, so every step runs the whole text. "
             "Export it with one (Optimum's task text-generation-with-past) for quicker steps."
         )
@@ -83,8 +86,8 @@ def _limits(decoder: Decoder) -> list[str]:
     notes = {
         "It gives logits for the last position only, so scoring a prompt takes a run for each token.": LOGITS
         in capabilities.last_only,
-        "Its cache gave other logits than a plain run, so it is not used.": bool(graph.slots)
-        and not capabilities.has_kv_cache,
+        "Its KV cache has a fixed size, and is not used.": bool(graph.slots)
+        and not (capabilities.has_kv_cache or capabilities.cache_fault),
         "Its shape is fixed, so shorter texts are padded.": (decoder.first.fixed_length or 0) > 1,
         "It takes one text at a time, so beams and contrastive candidates run one after another.": (
             not capabilities.supports_batch
@@ -92,7 +95,6 @@ def _limits(decoder: Decoder) -> list[str]:
         "After the prompt, it takes one token at a time.": capabilities.has_kv_cache
         and not capabilities.prefills_after_cache,
         "Part of its state has a fixed size and cannot be cut back, so going back runs the text again.": is_fixed,
-        "Its graph ends in a softmax, so the logits shown are log-probabilities.": capabilities.gives_probs,
         f"Past {graph.long_rope_after or 0:,} tokens it switches to LongRoPE's long factors, so the step that crosses "
         "that length reads the whole text again.": graph.long_rope_after is not None,
     }

@@ -4,13 +4,14 @@ import math
 
 from playground.diagnosis.compare import ComparedPosition, ComparisonReport
 from playground.diagnosis.compare.findings import amount
-from playground.diagnosis.compare.measures import TOP, Rating
+from playground.diagnosis.compare.measures import TOP, TokenScore
 from playground.sampling.formatting import percent
 from playground.views.figures import BLUE, ORANGE, VERMILION, Figure, figure, labelled_axis, plain
 
 TextTable = tuple[list[str], list[list[str]]]
 
 _LABEL_WIDTH = 14
+_CONTEXT_TOKENS = 6
 MEASURES = {
     "kl": "KL",
     "total_variation": "probability moved",
@@ -19,20 +20,11 @@ MEASURES = {
 }
 
 
-def totals(report: ComparisonReport) -> list[tuple[str, str]]:
-    return [
-        ("largest KL", amount(report.worst.difference.kl)),
-        ("mean KL", amount(report.mean_kl)),
-        ("most probability moved", percent(max(at.difference.total_variation for at in report.positions))),
-        ("largest logit difference", amount(report.logit_gap)),
-    ]
-
-
 def positions_table(report: ComparisonReport) -> TextTable:
     def row(at: ComparedPosition) -> list[str]:
         found = at.difference
         return [
-            *(str(at.index), report.label(at.token)),
+            *(str(at.index), report.label(at.token) + " ?" * at.is_guessed),
             *(amount(found.kl), percent(found.total_variation), amount(found.logit_gap), str(found.rank_changes)),
             *_two(report, *found.tops),
             *(_two(report, *at.drawn) if at.drawn else ()),
@@ -42,15 +34,27 @@ def positions_table(report: ComparisonReport) -> TextTable:
     return headers + ["A draws", "B draws"] * bool(report.written), [row(at) for at in report.positions]
 
 
+def worst_table(report: ComparisonReport) -> TextTable:
+    """The positions with the highest KL, each with the text that leads up to it."""
+
+    def row(at: ComparedPosition) -> list[str]:
+        before = report.ids[max(0, at.index + 1 - _CONTEXT_TOKENS) : at.index + 1]
+        figures = amount(at.difference.kl), percent(at.difference.total_variation)
+        return [str(at.index), "".join(map(report.label, before)), *figures, *_two(report, *at.difference.tops)]
+
+    headers = ["position", "after", "KL", "probability moved", "top of A", "top of B"]
+    return headers, [row(at) for at in report.worst_positions]
+
+
 def _two(report: ComparisonReport, mine: int | None, theirs: int | None) -> tuple[str, str]:
     return report.label(mine), "≠ " * (mine != theirs) + report.label(theirs)
 
 
 def paired_table(report: ComparisonReport, at: ComparedPosition) -> TextTable:
-    def cells(rating: Rating) -> tuple[str, str, str]:
-        if rating.rank is None:
+    def cells(score: TokenScore) -> tuple[str, str, str]:
+        if score.rank is None:
             return "cut", "0%", "-∞"
-        return f"{rating.rank:,}", percent(rating.prob), f"{rating.logit:#.6g}"
+        return f"{score.rank:,}", percent(score.prob), f"{score.logit:#.6g}"
 
     rows = [
         [report.label(pair.token), *(cell for both in zip(cells(pair.a), cells(pair.b), strict=True) for cell in both)]
@@ -86,17 +90,20 @@ def measure_figure(report: ComparisonReport, measure: str) -> Figure:
     changed = {at.index for at in report.top_changes}
     indexes = [at.index for at in report.positions]
     show = percent if measure == "total_variation" else amount
+    marks = [
+        "?" if at.is_guessed else "≠" * (at.index in changed) + "∞" * math.isinf(value)
+        for at, value in zip(report.positions, values, strict=True)
+    ]
     bars = {
         "type": "bar",
         "x": indexes,
         "y": heights,
         "marker": {
             "color": [VERMILION if index in changed else BLUE for index in indexes],
+            "opacity": [0.3 if at.is_guessed else 1 for at in report.positions],
             "pattern": {"shape": ["" if math.isfinite(value) else "x" for value in values]},
         },
-        "text": [
-            "≠" * (index in changed) + "∞" * math.isinf(value) for index, value in zip(indexes, values, strict=True)
-        ],
+        "text": marks,
         "textposition": "outside",
         "cliponaxis": False,
         "hovertext": [
@@ -106,7 +113,7 @@ def measure_figure(report: ComparisonReport, measure: str) -> Figure:
         "hoverinfo": "text",
     }
     across = {"title": {"text": "position"}, "tickformat": "d"}
-    if report.ids:
+    if all(at.token is not None for at in report.positions):
         labels = [plain(report.label(at.token), 9) for at in report.positions]
         across = labelled_axis(labels, tickvals=indexes, tickangle=-40, tickfont={"size": 12})
     up: Figure = {"tickformat": ".3~%"} if measure == "total_variation" else {"exponentformat": "e"}

@@ -75,13 +75,12 @@ def test_a_loops_stacked_outputs_are_all_compared(command, tmp_path):
     assert (code, "the rest go unchecked" in err) == (0, True)
 
 
-def test_a_file_with_all_ids_and_the_new_tokens_rows_needs_only_a_start(command, tmp_path):
+def test_a_file_with_all_ids_and_the_new_tokens_rows_needs_nothing_more(command, tmp_path):
     ids = np.load(TINY / "expected.npz")["ids"]
     np.savez(tmp_path / "loop.npz", logits=logits_of(TINY)[4:-1], input_ids=ids[None])
-    code, _, err = command(TINY, tmp_path / "loop.npz")
-    assert (code, "includes the new tokens, that is 4." in err) == (2, True)
-    code, out, _ = command(TINY, tmp_path / "loop.npz", "--start", 4, "--max-kl", 1e-7)
-    assert (code, "same at all 14 positions" in out) == (0, True)
+    for start in ([], ["--start", 4]):
+        code, out, _ = command(TINY, tmp_path / "loop.npz", *start, "--max-kl", 1e-7)
+        assert (code, "same at all 14 positions" in out) == (0, True)
 
 
 def test_a_file_from_generate_compares_with_or_without_its_prompt(command, tmp_path):

@@ -1,7 +1,9 @@
 """Two sources of logits on the same text, position by position."""
 
-from playground.diagnosis.compare.comparison import ComparedPosition, Comparison, ComparisonReport, reader_of
-from playground.diagnosis.compare.sides import FileSide, ModelSide, Side, afresh, token_by_token
+from playground.diagnosis.compare.api import compare
+from playground.diagnosis.compare.comparison import Comparison, tokenizing_model
+from playground.diagnosis.compare.report import ComparedPosition, ComparisonReport
+from playground.diagnosis.compare.sides import FileSide, ModelSide, Side, with_cache, without_cache
 
 __all__ = [
     "ComparedPosition",
@@ -10,7 +12,8 @@ __all__ = [
     "FileSide",
     "ModelSide",
     "Side",
-    "afresh",
-    "reader_of",
-    "token_by_token",
+    "compare",
+    "tokenizing_model",
+    "with_cache",
+    "without_cache",
 ]

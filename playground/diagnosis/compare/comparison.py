@@ -1,7 +1,7 @@
-"""Running both sides along one text. Only a summary of each position is kept, so the text may be long."""
+"""Running both sides along one text. Only a summary of each position is kept, not its logits."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,11 +10,14 @@ from playground.decoding.prompt import checked_ids
 from playground.decoding.step import decode_step
 from playground.decoding.stopping import finish_at
 from playground.decoding.unused_settings import idle_settings
-from playground.diagnosis.compare.alignment import align
-from playground.diagnosis.compare.measures import Difference, difference
+from playground.diagnosis.compare import caveats
+from playground.diagnosis.compare.alignment import align, shared_text
+from playground.diagnosis.compare.measures import difference
+from playground.diagnosis.compare.report import ComparedPosition, ComparisonReport
 from playground.diagnosis.compare.sides import FileSide, ModelSide, Side
-from playground.diagnosis.compare.vocabulary import shared_width
-from playground.diagnosis.kinds import KINDS, as_logits
+from playground.diagnosis.compare.token_search import TokenSearch
+from playground.diagnosis.compare.vocabulary import same_width, shared_width
+from playground.diagnosis.kinds import as_logits
 from playground.errors import PlaygroundError
 from playground.models import Model, Tokenizer
 from playground.sampling import Settings
@@ -22,59 +25,11 @@ from playground.sampling.maths import Floats, log_softmax
 from playground.sampling.values import Number
 
 
-@dataclass(frozen=True, slots=True)
-class ComparedPosition:
-    #: The logits here score the token after ids[index].
-    index: int
-    #: That is ids[index], if the text is known.
-    token: int | None
-    difference: Difference
-    #: For samplers: what A and B draw with the same random number.
-    drawn: tuple[int, int] | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class ComparisonReport:
-    names: tuple[str, str]
-    ids: tuple[int, ...]
-    prompt_length: int
-    positions: tuple[ComparedPosition, ...]
-    notes: tuple[str, ...]
-    tokenizer: Tokenizer | None
-    #: For samplers: the new tokens that each writes by itself, and their text.
-    written: tuple[tuple[tuple[int, ...], str], ...] = ()
-
-    def label(self, token: int | None) -> str:
-        if token is None:
-            return "–"
-        return self.tokenizer.label(token) if self.tokenizer else f"#{token}"
-
-    @property
-    def worst(self) -> ComparedPosition:
-        return max(self.positions, key=lambda at: (at.difference.kl, at.difference.total_variation))
-
-    @property
-    def mean_kl(self) -> float:
-        return float(np.mean([at.difference.kl for at in self.positions]))
-
-    @property
-    def logit_gap(self) -> float | None:
-        return max((gap for at in self.positions if (gap := at.difference.logit_gap) is not None), default=None)
-
-    @property
-    def top_changes(self) -> list[ComparedPosition]:
-        return [at for at in self.positions if at.difference.tops[0] != at.difference.tops[1]]
-
-    @property
-    def first_other_draw(self) -> ComparedPosition | None:
-        return next((at for at in self.positions if at.drawn and at.drawn[0] != at.drawn[1]), None)
-
-
 class Comparison:
-    """A request that has been checked. The models run only as it is iterated over.
+    """A request that has been checked. Iterate over it to run the sides, and give the positions to `report`.
 
     Two models read `ids` and then `new_tokens` more, which A chooses: its top token, or with samplers, its draw.
-    `tokenizer` labels the tokens of two files.
+    `only` limits them to some positions of `ids`. `tokenizer` labels the tokens of two files.
     """
 
     def __init__(
@@ -87,34 +42,46 @@ class Comparison:
         seed: int = 0,
         start: int | None = None,
         tokenizer: Tokenizer | None = None,
+        only: range | None = None,
     ) -> None:
         Number(0, 10_000_000, whole=True).check("max_new_tokens", new_tokens)
         self._models = [side.model for side in (a, b) if isinstance(side, ModelSide)]
-        self._tokenizer = reader_of(self._models).tokenizer if self._models else tokenizer
+        self._tokenizer = tokenizing_model(self._models).tokenizer if self._models else tokenizer
         self._width, self._notes = shared_width(a, b, self._tokenizer)
         self._samples = any(isinstance(side, ModelSide) and side.settings for side in (a, b))
         self._seed = seed
         self._sides: Sequence[Side] = (a, b)
         self._ids, self._prompt_length = tuple(ids), len(ids)
+        self._search: TokenSearch | None = None
         if isinstance(a, ModelSide) and isinstance(b, ModelSide):
             self._plan_models(a, b, new_tokens)
+            self.positions: range = only or self.positions
             if start is not None:
                 self._notes.append("The start has no effect, as it places the rows of a file.")
         else:
             self._plan_files(new_tokens, start)
+        normalised = next((side for side in (a, b) if side.kind != "logits"), None)
+        self._as_logprobs = normalised is not None and not self._samples
+        if normalised and self._as_logprobs:
+            self._notes.append(
+                f"The output of {normalised.name} is normalised, so both sides' logits are log-probabilities here."
+            )
+
+    def _check_text(self, length: int) -> None:
         for model in self._models:
             checked_ids(model, self._ids)
-            if len(self._ids) > model.context_length:
+            if length > model.context_length:
                 raise PlaygroundError(
-                    f"The text has {len(self._ids):,} tokens, but {model.name} reads at most "
+                    f"The text has {length:,} tokens, but {model.name} reads at most "
                     f"{model.context_length:,}. Shorten it."
                 )
 
     def _plan_models(self, a: ModelSide, b: ModelSide, new_tokens: int) -> None:
         length, context = len(self._ids), min(model.context_length for model in self._models)
         if not length:
-            raise PlaygroundError("Two models are compared on a text. Give a prompt.")
-        if length + new_tokens > context >= length:
+            raise PlaygroundError("Two models are compared on a text. Give a prompt, or a text file.")
+        self._check_text(length)
+        if length + new_tokens > context:
             new_tokens = context - length
             self._notes.append(f"The context holds {context:,} tokens, so at most {new_tokens:,} new ones follow.")
         self.positions = range(length + new_tokens)
@@ -142,39 +109,49 @@ class Comparison:
     def _plan_files(self, new_tokens: int, start: int | None) -> None:
         if self._samples or new_tokens:
             raise PlaygroundError("A file's positions are fixed. Samplers and new tokens need a model on both sides.")
-        alignment = align(self._sides, self._ids, start)
+        self._ids, prompt_length = shared_text(self._sides, self._ids)
+        self._check_text(len(self._ids))
+        alignment = align(self._sides, self._ids, prompt_length, start)
+        self._whole_text = self._ids
         self._sides, self.positions = alignment.sides, alignment.positions
-        self._ids, self._prompt_length = alignment.ids[: alignment.positions.stop], alignment.prompt_length
+        self._ids, self._prompt_length = alignment.ids, alignment.prompt_length
+        self._check_text(self.positions.stop)
         self._notes += [note for side in self._sides if isinstance(side, FileSide) for note in side.notes]
         self._notes += alignment.notes
-        if normalised := self._normalised():
-            self._notes.append(
-                f"{normalised.name} holds {KINDS[normalised.kind]}, so both sides' logits are log-probabilities here."
-            )
 
-    def _normalised(self) -> FileSide | None:
-        return next((side for side in self._sides if isinstance(side, FileSide) and side.kind != "logits"), None)
+    def _model_and_file(self) -> tuple[ModelSide, FileSide] | None:
+        match self._sides:
+            case (ModelSide() as model, FileSide() as file) | (FileSide() as file, ModelSide() as model):
+                return model, file
+        return None
 
     def __iter__(self) -> Iterator[ComparedPosition]:
-        ids, leader = list(self._ids), self._sides[0]
+        ids, leader, pair = list(self._ids), self._sides[0], self._model_and_file()
         readers = [side.rows(ids, self.positions.start) for side in self._sides]
+        search = self._search = TokenSearch(*pair, ids) if pair and self.positions.stop > len(ids) else None
         for index in self.positions:
-            rows = [next(reader)[: self._width] for reader in readers]
+            rows, padding = same_width([next(reader) for reader in readers], self._width)
             drawn = None
             if self._samples:
                 (rows[0], mine), (rows[1], theirs) = map(self._sample, self._sides, rows, (ids, ids))
                 drawn = mine, theirs
-            elif self._normalised():
+            elif self._as_logprobs:
                 rows = [log_softmax(row) if np.isfinite(row.max()) else row for row in rows]
-            yield ComparedPosition(index, ids[index] if ids else None, difference(*rows), drawn)
-            if isinstance(leader, ModelSide) and index + 1 == len(ids) < self.positions.stop:
-                ids.append(drawn[0] if drawn else int(as_logits(rows[0], "logits").argmax()))
-                if self._has_ended(leader, ids):
-                    return
+            following = self._ids[index + 1] if index + 1 < len(self._ids) else None
+            found = replace(difference(rows[0], rows[1], following), padding=padding)
+            is_guessed = search is not None and search.guessed_from is not None
+            yield ComparedPosition(index, ids[index] if index < len(ids) else None, found, drawn, is_guessed)
+            if index + 1 == len(ids) < self.positions.stop:
+                if search:
+                    ids.append(search.next_token(index + 1))
+                elif isinstance(leader, ModelSide):
+                    ids.append(drawn[0] if drawn else int(as_logits(rows[0][: self._width], "logits").argmax()))
+                    if self._has_ended(leader, ids):
+                        return
 
     def _sample(self, side: Side, logits: Floats, ids: Sequence[int]) -> tuple[Floats, int]:
         assert isinstance(side, ModelSide)
-        step = decode_step(side.sampler, logits, ids, self._prompt_length)
+        step = decode_step(side.sampler, logits[: self._width], ids, self._prompt_length)
         return step.outcome.logits, step.token
 
     def _has_ended(self, side: ModelSide, ids: Sequence[int]) -> bool:
@@ -182,15 +159,30 @@ class Comparison:
         return finish_at(side.model, side.settings or Settings(), ids, self._prompt_length) not in (None, "context")
 
     def report(self, positions: Sequence[ComparedPosition]) -> ComparisonReport:
-        """From all that iterating gave."""
-        later = [at.token for at in positions if at.index >= len(self._ids) and at.token is not None]
+        """`positions` is everything that iterating gave."""
+        is_decoded = len(self._ids) < self.positions.stop
+        later = [at.token for at in positions if is_decoded and at.index >= len(self._ids) and at.token is not None]
         a, b = self._sides
-        written = tuple(self._own_text(place, positions) for place in (0, 1)) if self._samples else ()
-        about = (a.name, b.name), (*self._ids, *later), self._prompt_length
-        return ComparisonReport(*about, tuple(positions), tuple(self._notes), self._tokenizer, written)
+        ids = (*self._ids, *later)
+        report = ComparisonReport(
+            names=(a.name, b.name),
+            ids=ids,
+            prompt_length=self._prompt_length,
+            positions=tuple(positions),
+            notes=tuple(self._notes),
+            tokenizer=self._tokenizer,
+            written=tuple(self._own_text(place, positions) for place in (0, 1)) if self._samples else (),
+            faults=tuple(caveats.faults(a, b, positions)),
+            observations=tuple(caveats.model_warnings(a, b)),
+            untested=tuple(caveats.untested(a, b, max(len(ids), self.positions.stop * (not ids)), bool(later))),
+            files=2 - len(self._models),
+        )
+        if pair := self._model_and_file():
+            return caveats.with_file_evidence(report, *pair, self._whole_text, self._search)
+        return report
 
     def _own_text(self, place: int, positions: Sequence[ComparedPosition]) -> tuple[tuple[int, ...], str]:
-        """A side's draws hold for as long as the shared text is its own. From there it writes on alone."""
+        """What one sampler writes. Its recorded draws hold until one differs from A's; after that it runs alone."""
         side, ids = self._sides[place], list(self._ids)
         assert isinstance(side, ModelSide)
         for drawn in (at.drawn for at in positions if at.drawn):
@@ -199,12 +191,12 @@ class Comparison:
                 break
         rows = side.rows(ids, len(ids) - 1)
         while len(ids) <= self.positions.stop and not self._has_ended(side, ids):
-            ids.append(self._sample(side, next(rows)[: self._width], ids)[1])
+            ids.append(self._sample(side, next(rows), ids)[1])
         new = ids[self._prompt_length :]
         shown = ids[:-1] if ids[-1] in side.model.eos_ids else ids
         return tuple(new), detokenize(side.model.decode, shown, self._prompt_length).completion
 
 
-def reader_of(models: Sequence[Model]) -> Model:
-    """The one whose tokenizer reads the prompt: the first that has a tokenizer at all."""
+def tokenizing_model(models: Sequence[Model]) -> Model:
+    """The model whose tokenizer encodes the prompt: the first that has a tokenizer at all."""
     return next((model for model in models if not model.tokenizer.is_ids_only), models[0])

@@ -1,11 +1,12 @@
-"""A comparison in words."""
+"""A comparison in words. A finding says what was seen, and names no cause that was not shown."""
 
 import math
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import Literal
 
-from playground.diagnosis.compare.comparison import ComparedPosition, ComparisonReport
-from playground.sampling.formatting import plural
+from playground.diagnosis.compare.report import ComparedPosition, ComparisonReport
+from playground.sampling.formatting import percent, plural
 
 #: Two correct float32 implementations of one model give logits this close.
 _ROUNDING = 2e-3
@@ -20,31 +21,80 @@ def amount(value: float | None) -> str:
     return f"{value:.3g}" if value == 0 or value >= 1e-3 else f"{value:.1e}"
 
 
+def verdict(report: ComparisonReport) -> Literal["agree", "differ", "unknown"]:
+    if report.faults or not all(map(_agrees, report.known)):
+        return "differ"
+    return "agree" if report.guessed_from is None else "unknown"
+
+
+def failure(report: ComparisonReport, max_kl: float) -> str | None:
+    """Why the comparison does not pass this limit, or None if it does."""
+    if report.faults:
+        return "A side has a fault, which fails the check whatever the KL."
+    if report.worst.difference.kl > max_kl:
+        return f"KL is {report.worst.difference.kl:.3g} at position {report.worst.index}, above --max-kl {max_kl:g}."
+    if report.guessed_from is not None:
+        return f"The rows from position {report.guessed_from} on could not be checked, so the limit is not passed."
+    return None
+
+
+def totals(report: ComparisonReport) -> list[tuple[str, str]]:
+    largest, mean = ("largest KL", amount(report.worst.difference.kl)), ("mean KL", amount(report.mean_kl))
+    if report.window and (perplexities := report.perplexities):
+        a, b = perplexities
+        return [
+            mean,
+            ("median KL", amount(report.kl_percentile(50))),
+            ("99th-percentile KL", amount(report.kl_percentile(99))),
+            largest,
+            ("same top token", f"{report.top_agreement:.1%}"),
+            ("perplexity of A", f"{a:,.3f}"),
+            ("perplexity of B", f"{b:,.3f}" + (f" ({b / a - 1:+.2%})" if math.isfinite(a + b) else "")),
+        ]
+    return [
+        largest,
+        mean,
+        ("most probability moved", percent(max(at.difference.total_variation for at in report.known))),
+        ("largest logit difference", amount(report.logit_gap)),
+    ]
+
+
 def headline(report: ComparisonReport) -> str:
+    if report.faults:
+        return " ".join(report.faults)
+    if verdict(report) == "unknown":
+        return f"Too little to tell: the two match before position {report.guessed_from}, whose token is not known."
     return _draws(report) if report.written else _tops(report)
 
 
 def _tops(report: ComparisonReport) -> str:
-    changes, count = report.top_changes, len(report.positions)
+    changes, count = report.top_changes, len(report.known)
+    scope = "" if report.guessed_from is None else " whose text is known"
     if not changes:
-        return f"The top token is the same at {'the one position' if count == 1 else f'all {count:,} positions'}."
+        return (
+            f"The top token is the same at {'the one position' if count == 1 else f'all {count:,} positions'}{scope}."
+        )
+    how_often = f"at {len(changes):,} of {plural(count, 'position')}{scope}."
+    if report.window:
+        return f"The top token differs {how_often}"
     first = changes[0]
     mine, theirs = map(report.label, first.difference.tops)
     return (
         f"The top token first differs at {where(report, first)}: A has “{mine}” and B has “{theirs}”. "
-        f"It differs at {len(changes):,} of {plural(count, 'position')}."
+        f"It differs {how_often}"
     )
 
 
 def where(report: ComparisonReport, at: ComparedPosition) -> str:
-    return f"position {at.index}" + ("" if at.token is None else f", after “{report.label(at.token)}”")
+    guess = " (guessed text)" if at.is_guessed else ""
+    return f"position {at.index}" + ("" if at.token is None else f", after “{report.label(at.token)}”{guess}")
 
 
 def findings(report: ComparisonReport) -> Iterator[str]:
-    """What the numbers point to."""
-    differences = [at.difference for at in report.positions]
+    differences = [at.difference for at in report.known]
     if report.written:
         yield _tops(report)
+    yield from report.observations
     for place, letter in enumerate("AB"):
         if broken := [at for at in report.positions if at.difference.broken[place]]:
             yield (
@@ -58,11 +108,16 @@ def findings(report: ComparisonReport) -> Iterator[str]:
         )
     if all(each.offset is not None for each in differences):
         yield "The logits differ by a constant at each position. Softmax ignores that; a repetition penalty does not."
-    if all(map(_agrees, report.positions)):
-        yield "The two agree, to within float32 rounding." if report.logit_gap else "The two agree exactly."
-    elif not report.written:
-        yield from _parting(report)
-    yield from _shifts(report)
+    if verdict(report) == "agree":
+        agreement = "The two agree, to within float32 rounding." if report.logit_gap else "The two agree exactly."
+        yield f"{agreement} Not tested: {'; '.join(report.untested)}."
+    elif all(map(_agrees, report.known)):
+        if report.faults:
+            yield "Apart from that, the logits compared here match."
+    elif not report.written and not report.window:
+        yield from _divergence(report)
+    if not report.window:
+        yield from _shifts(report)
 
 
 def _agrees(at: ComparedPosition) -> bool:
@@ -71,27 +126,23 @@ def _agrees(at: ComparedPosition) -> bool:
     return is_close and found.logit_gap is not None and found.logit_gap < _ROUNDING
 
 
-def _parting(report: ComparisonReport) -> Iterator[str]:
-    """Where two sides that agree elsewhere go apart, which tells a fault of the loop from one of the weights."""
-    start, *later = report.positions
-    first, *others = (at for at in report.positions if not _agrees(at))
+def _divergence(report: ComparisonReport) -> Iterator[str]:
+    """Where two sides that match elsewhere begin to differ."""
+    start, *later = report.known
+    first, *others = (at for at in report.known if not _agrees(at))
     if (first.difference.logit_gap or 0) < 10 * _ROUNDING or any(first.difference.broken):
         return
     if first is start:
         if later and not others and start.index > 0:
-            yield (
-                "Only the first row differs. Check that it is taken from the last position of the prompt's logits, "
-                "as in logits[:, -1]."
-            )
+            yield "Only the first row differs. In a decode loop, that row should be the prompt's last: logits[:, -1]."
         return
-    parting = f"The two agree up to position {first.index - 1}, and part at {where(report, first)}."
-    if first.index == report.prompt_length or (first is later[0] and start.index > 0):
-        yield (
-            f"{parting} That is a decode loop's first step through its KV cache: check the token, the position id, "
-            "the attention mask and the cache that it is given."
-        )
+    seen = f"The two match up to position {first.index - 1}, and first differ at {where(report, first)}."
+    if report.files and first.token is None:
+        yield f"{seen} The files do not say which token each read there, and different tokens would explain it."
+    elif first.index == report.prompt_length or (first is later[0] and start.index > 0):
+        yield f"{seen} That is the first decode step after the prompt."
     else:
-        yield f"{parting} Check that both read the same token there."
+        yield seen
 
 
 def _draws(report: ComparisonReport) -> str:
@@ -103,7 +154,7 @@ def _draws(report: ComparisonReport) -> str:
 
 
 def _shifts(report: ComparisonReport) -> Iterator[str]:
-    tops = [at.difference.tops for at in report.positions]
+    tops = [at.difference.tops for at in report.known]
     if len(tops) < 4 or len(report.top_changes) < len(tops) / 2:
         return
     for when, (early, late) in (("later", (0, 1)), ("earlier", (1, 0))):

@@ -5,16 +5,25 @@ from dataclasses import dataclass
 from itertools import zip_longest
 
 import numpy as np
+from numpy.typing import NDArray
 
 from playground.diagnosis.kinds import as_logits
 from playground.sampling.maths import Floats, log_softmax, rank, top_ids, total_variation
 
 #: The places in which a change of rank is counted, and whose tokens are kept as candidates.
 TOP = 10
+#: Row distances. Below `EXACT`, two rows differ by rounding. Below `CLOSE`, quantisation could explain the difference.
+EXACT, CLOSE = 2e-3, 0.3
+#: A logit this far below the best is a mask, such as -1e9, and says nothing about the model.
+_MASKED = 1e3
+#: Fewer shared tokens than this can match by chance.
+_FEWEST_SHARED = 5
 
 
 @dataclass(frozen=True, slots=True)
-class Rating:
+class TokenScore:
+    """What one side makes of a token."""
+
     logit: float
     prob: float
     #: None for a token that is ruled out.
@@ -22,10 +31,10 @@ class Rating:
 
 
 @dataclass(frozen=True, slots=True)
-class Pair:
+class PairedCandidate:
     token: int
-    a: Rating
-    b: Rating
+    a: TokenScore
+    b: TokenScore
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +55,11 @@ class Difference:
     #: For A and for B: whether it has NaN or +inf, or allows no token.
     broken: tuple[bool, bool]
     #: A's best tokens, and then those that are among the best for B alone.
-    pairs: tuple[Pair, ...]
+    pairs: tuple[PairedCandidate, ...]
+    #: A's and B's log-probability of the token that follows in the text, if that is known.
+    next_logprobs: tuple[float, float] | None = None
+    #: The probability that the wider side gives to ids that the other does not have.
+    padding: float = 0.0
 
 
 class _Row:
@@ -58,12 +71,12 @@ class _Row:
         self.probs = np.exp(self.logprobs)
         self.best: list[int] = [token for token in top_ids(self.logits, TOP).tolist() if self.allowed[token]]
 
-    def rating(self, token: int) -> Rating:
+    def score(self, token: int) -> TokenScore:
         place = rank(self.logits, token) if self.allowed[token] else None
-        return Rating(float(self.logits[token]), float(self.probs[token]), place)
+        return TokenScore(float(self.logits[token]), float(self.probs[token]), place)
 
 
-def difference(logits_a: Floats, logits_b: Floats) -> Difference:
+def difference(logits_a: Floats, logits_b: Floats, next_token: int | None = None) -> Difference:
     a, b = _Row(logits_a), _Row(logits_b)
     shared = np.flatnonzero(a.allowed & b.allowed)
     gaps = b.logits[shared] - a.logits[shared]
@@ -78,8 +91,37 @@ def difference(logits_a: Floats, logits_b: Floats) -> Difference:
         rank_changes=sum(mine != theirs for mine, theirs in zip_longest(a.best, b.best)),
         tops=(next(iter(a.best), None), next(iter(b.best), None)),
         broken=(a.is_broken, b.is_broken),
-        pairs=tuple(Pair(token, a.rating(token), b.rating(token)) for token in dict.fromkeys(a.best + b.best)),
+        pairs=tuple(PairedCandidate(token, a.score(token), b.score(token)) for token in dict.fromkeys(a.best + b.best)),
+        next_logprobs=None
+        if next_token is None or next_token >= len(a.logits)
+        else (float(a.logprobs[next_token]), float(b.logprobs[next_token])),
     )
+
+
+def row_distance(one: Floats, other: Floats) -> float:
+    """How unlike two rows of logits are, ignoring an offset and a temperature: 0 if alike, about 1.4 if unrelated.
+
+    It tells which position or token a row belongs to. Only the tokens that both rows allow count.
+    """
+    width = min(len(one), len(other))
+    shared = _unmasked(one[:width]) & _unmasked(other[:width])
+    if np.count_nonzero(shared) < min(_FEWEST_SHARED, width):
+        return math.inf
+    return float(np.std(standardised(one[:width][shared]) - standardised(other[:width][shared])))
+
+
+def standardised(row: Floats) -> Floats:
+    """With a mean of 0 and a standard deviation of 1. Masked tokens get 0."""
+    kept, result = _unmasked(row), np.zeros(len(row))
+    values = row[kept].astype(np.float64)
+    if values.size and (spread := values.std()):
+        result[kept] = (values - values.mean()) / spread
+    return result
+
+
+def _unmasked(row: Floats) -> NDArray[np.bool_]:
+    finite = np.isfinite(row)
+    return finite & (row > row.max(where=finite, initial=-np.inf) - _MASKED)
 
 
 def _kl(a: _Row, b: _Row) -> float:

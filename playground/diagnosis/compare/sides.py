@@ -1,5 +1,6 @@
-"""What can be compared: a model, read in one of three ways and perhaps through a sampler, or a file."""
+"""The two sides of a comparison. Each is a model, perhaps with a sampler, or the rows of a logits file."""
 
+import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import count
@@ -14,20 +15,28 @@ from playground.diagnosis.kinds import ScoreKind
 from playground.diagnosis.logitsfile import Contents
 from playground.lazy import lazy
 from playground.models import Model
+from playground.models.graph_warnings import cache_warning
+from playground.models.runtime.decoder import Capabilities
 from playground.sampling import Sampler, Settings
-from playground.sampling.maths import Floats, Ids, log
+from playground.sampling.maths import Floats, log
 
-#: The logits after `ids[first]`, after `ids[first + 1]` and so on. The caller may add to `ids` between two rows.
+#: Yields the logits after `ids[first]`, after `ids[first + 1]` and so on. The caller may add to `ids` between two rows.
 Reader = Callable[[Model, list[int], int], Iterator[Floats]]
 
 
-def token_by_token(model: Model, ids: list[int], first: int) -> Iterator[Floats]:
-    model.require("cache")
+def with_cache(model: Model, ids: list[int], first: int) -> Iterator[Floats]:
+    """Read one token at a time through the KV cache, even one that the loader found wrong and switched off."""
+    capabilities = model.decoder.capabilities
+    if capabilities.cache_fault == "differs":
+        model = copy.copy(model)
+        model.decoder = replace(model.decoder, capabilities=replace(capabilities, has_kv_cache=True))
+    else:
+        model.require("cache")
     return logits_by_position(model, ids, first, size=1)
 
 
-def afresh(model: Model, ids: list[int], first: int) -> Iterator[Floats]:
-    """As a loop with no cache reads: the whole text again for every position."""
+def without_cache(model: Model, ids: list[int], first: int) -> Iterator[Floats]:
+    """Read the whole text again for every position, as a loop with no KV cache does."""
     return (model.start().feed(ids[: position + 1]).logits[0, -1] for position in count(first))
 
 
@@ -42,6 +51,21 @@ class ModelSide:
     @property
     def width(self) -> int:
         return self.model.vocab_size
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return self.model.decoder.capabilities
+
+    @property
+    def kind(self) -> ScoreKind:
+        return "logprobs" if self.capabilities.gives_probs or self.capabilities.gives_logprobs else "logits"
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """The model's, less the one that says its KV cache is switched off when that cache is being tested."""
+        if self.reader in (with_cache, without_cache):
+            return tuple(each for each in self.model.warnings if each != cache_warning(self.capabilities))
+        return self.model.warnings
 
     @lazy
     def sampler(self) -> Sampler:
@@ -58,13 +82,11 @@ class FileSide:
     values: Floats
     kind: ScoreKind = "logits"
     notes: tuple[str, ...] = ()
-    #: The position of the first row, once it is known.
+    #: The token ids of the text, if the file holds them.
+    ids: tuple[int, ...] = ()
+    #: The position of the first row, and how many of the ids are the prompt. Only some files say.
     first: int | None = None
-    #: The text, and how much of it is prompt, if the file holds it.
-    ids: tuple[int, ...] | None = None
     prompt_length: int = 0
-    #: A text that the file holds without saying which of its positions the rows are.
-    unplaced_ids: Ids | None = None
 
     @classmethod
     def of(cls, name: str, contents: Contents, batch: int | None = None, kind: str | None = None) -> Self:
@@ -80,23 +102,24 @@ class FileSide:
             notes.append(f"It holds {len(contents.values):,} texts; the one numbered {batch} is compared.")
         if _may_be_steps(contents):
             notes.append("If they are steps of one text, the rest go unchecked: save them as [steps, vocab].")
-        values, kind_read = contents.values[batch, :length], explanation.kind
-        about = name, values, kind_read, tuple(f"{name}: {note}" for note in notes)
-        history = contents.history(batch, max(length - 1, 0))
-        if history is None:
-            return cls(*about, unplaced_ids=contents.text_ids)
-        ids, prompt_length = history
-        return cls(*about, len(ids) - length, tuple(ids), prompt_length)
+        side = cls(name, contents.values[batch, :length], explanation.kind, tuple(f"{name}: {note}" for note in notes))
+        if contents.prompt_ids is not None and (history := contents.history(batch, max(length - 1, 0))):
+            ids, prompt_length = history
+            return replace(side, ids=tuple(ids), first=len(ids) - length, prompt_length=prompt_length)
+        text = contents.text_ids if contents.input_ids is None else contents.input_ids
+        return side if text is None else replace(side, ids=tuple(text.tolist()))
 
     @property
     def width(self) -> int:
         return self.values.shape[1]
 
+    def row(self, index: int) -> Floats:
+        """As logits or log-probabilities, whatever the file holds."""
+        with np.errstate(invalid="ignore"):
+            return log(self.values[index].astype(np.float64)) if self.kind == "probs" else self.values[index]
+
     def rows(self, ids: list[int], first: int) -> Iterator[Floats]:
-        for row in self.values[first - (self.first or 0) :]:
-            with np.errstate(invalid="ignore"):
-                logits = log(row.astype(np.float64)) if self.kind == "probs" else row
-            yield logits
+        return map(self.row, range(first - (self.first or 0), len(self.values)))
 
 
 def _may_be_steps(contents: Contents) -> bool:

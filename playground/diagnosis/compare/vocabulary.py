@@ -1,9 +1,14 @@
 """Whether an id means the same token on both sides."""
 
+import numpy as np
+
 from playground.diagnosis.compare.sides import FileSide, ModelSide, Side
 from playground.errors import PlaygroundError
 from playground.models import Tokenizer
+from playground.sampling.maths import Floats, softmax
 
+#: Padding with more of the probability than this is a fault, and stays in the comparison.
+MAX_PADDING_PROB = 1e-3
 _MOST_PADDING = 1024
 _WHY = "An id would mean a different token on each side. Compare two that share a tokenizer."
 
@@ -32,7 +37,22 @@ def shared_width(a: Side, b: Side, tokenizer: Tokenizer | None) -> tuple[int, li
             f"so they come from different tokenizers. {hint}"
         )
     extra = wide.width - narrow.width
-    return narrow.width, [f"The last {extra:,} ids of {wide.name} are taken as padding, and are left out."]
+    return narrow.width, [
+        f"The last {extra:,} ids of {wide.name} are taken as padding. They are left out wherever they hold less than "
+        f"{MAX_PADDING_PROB:.1%} of the probability."
+    ]
+
+
+def same_width(rows: list[Floats], width: int) -> tuple[list[Floats], float]:
+    """The two rows at one width, and the probability that the wider one's padding holds."""
+    wide = max(rows, key=len)
+    if len(wide) == width:
+        return rows, 0.0
+    is_sound = bool(np.isfinite(wide.max()))
+    padding = float(softmax(wide)[width:].sum()) if is_sound else 0.0
+    if is_sound and padding <= MAX_PADDING_PROB:
+        return [row[:width] for row in rows], padding
+    return [np.pad(row, (0, len(wide) - len(row)), constant_values=-np.inf) for row in rows], padding
 
 
 def _padded(size: int, width: int) -> bool:

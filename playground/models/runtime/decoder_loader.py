@@ -25,9 +25,6 @@ _ASSUMED_CONTEXT = 2048
 _NO_CONTEXT = (
     f"Its files give no context length, so {_ASSUMED_CONTEXT:,} is assumed. Set `context_length` in a catalogue."
 )
-_ROUNDS_BY_RUN = (
-    "It rounds activations by the largest in each run, so a token's logits depend on which tokens are run with it."
-)
 
 
 @dataclass(frozen=True)
@@ -75,7 +72,7 @@ def _exported(prepared: ModelArtifacts, entry: CatalogueEntry, config: ModelConf
         decoder = probe(first, later, survey, known or _ASSUMED_CONTEXT)
     except RunError as error:
         decoder = _traced_at_one_length(first, entry, survey, error)
-    notes = (_NO_CONTEXT,) * (not known) + (_ROUNDS_BY_RUN,) * survey.rounds_by_run
+    notes = (_NO_CONTEXT,) * (not known)
     nbytes = sum(each.nbytes for each in surveys)
     return LoadedDecoder(decoder, _family(decoder, config, survey), survey.precision, nbytes, notes)
 

@@ -3,7 +3,6 @@
 import time
 import weakref
 from collections.abc import Generator, Iterator
-from dataclasses import replace
 from itertools import count
 from typing import Any
 
@@ -15,11 +14,11 @@ from playground.diagnosis.compare import (
     ComparisonReport,
     FileSide,
     ModelSide,
-    afresh,
-    reader_of,
-    token_by_token,
+    tokenizing_model,
+    with_cache,
+    without_cache,
 )
-from playground.diagnosis.compare.findings import findings, headline, where
+from playground.diagnosis.compare.findings import findings, headline, totals, where
 from playground.diagnosis.logitsfile import parse_ids
 from playground.errors import PlaygroundError
 from playground.models import Model
@@ -28,7 +27,7 @@ from playground.sampling.maths import Floats
 from playground.ui.server.routes import Request, Tab, long
 from playground.ui.server.services import Services
 from playground.ui.tabs.doctor.files import contents_of
-from playground.views.compare import MEASURES, measure_figure, paired_figure, paired_table, positions_table, totals
+from playground.views.compare import MEASURES, measure_figure, paired_figure, paired_table, positions_table
 
 #: More than this makes an answer of many megabytes. The command has no limit.
 MAX_POSITIONS = 2048
@@ -76,8 +75,8 @@ def models(request: ModelsRequest, services: Services) -> Iterator[Any]:
 
 def cache(request: ContinuedRequest, services: Services) -> Iterator[Any]:
     model = services.model(request.model)
-    a = ModelSide("one token at a time, through the KV cache", model, token_by_token)
-    b = ModelSide("the whole text afresh for every position", model, afresh)
+    a = ModelSide("one token at a time, through the KV cache", model, with_cache)
+    b = ModelSide("the whole text afresh for every position", model, without_cache)
     yield from _of_models(request, services, a, b, MAX_UNCACHED)
 
 
@@ -94,15 +93,13 @@ def file(request: FileRequest, services: Services) -> Iterator[Any]:
     model = services.model(request.model)
     saved = FileSide.of(request.name, contents_of(request.key, services), request.batch, request.kind)
     if saved.ids:
-        services.text(model, saved.ids, saved.prompt_length)
+        services.text(model, saved.ids, saved.prompt_length or len(saved.ids))
+    if saved.ids and not request.ids:
         prompt = Prompt((), (_OWN_IDS,))
-    elif saved.unplaced_ids is not None and not request.ids:
-        prompt = replace(services.prompt(model, saved.unplaced_ids.tolist()), notes=(_OWN_IDS,))
     else:
         prompt = services.prompt(model, parse_ids(request.ids) or request.prompt, request.chat)
     comparison = Comparison(ModelSide(request.model, model), saved, prompt.ids, start=request.start)
-    if prompt.ids:
-        services.limits.check("new_tokens", comparison.positions.stop - len(prompt.ids))
+    services.limits.check("new_tokens", comparison.positions.stop - max(len(prompt.ids), len(saved.ids)))
     view = yield from _compare(comparison, prompt.notes, MAX_POSITIONS)
     yield view
 
@@ -114,7 +111,7 @@ def _of_models(
 
     def work() -> Generator[Any, None, dict[str, Any]]:
         services.limits.check("new_tokens", request.new_tokens)
-        prompt = services.prompt(reader_of([a.model, b.model]), request.prompt, request.chat)
+        prompt = services.prompt(tokenizing_model([a.model, b.model]), request.prompt, request.chat)
         seed = request.seed if isinstance(request, SamplersRequest) else 0
         comparison = Comparison(a, b, prompt.ids, new_tokens=request.new_tokens, seed=seed)
         return (yield from _compare(comparison, prompt.notes, most))

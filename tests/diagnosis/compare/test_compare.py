@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from playground import PlaygroundError, Settings, generate
-from playground.diagnosis.compare import Comparison, FileSide, ModelSide, afresh, token_by_token
+from playground.diagnosis.compare import Comparison, FileSide, ModelSide, with_cache, without_cache
 from playground.diagnosis.compare.findings import findings, headline
 from playground.diagnosis.compare.measures import difference
 from playground.diagnosis.logitsfile import Contents
@@ -125,17 +125,16 @@ def test_a_normalised_file_is_compared_as_log_probabilities(model, to_kind):
     ],
 )
 def test_a_known_pattern_is_named_and_no_other(model, values, finding):
-    (only,) = findings(compared(model, saved(values), IDS))
-    assert finding in only
+    found = [each for each in findings(compared(model, saved(values), IDS, start=0)) if "first row" not in each]
+    assert [finding in each for each in found] == [True]
 
 
 @pytest.mark.parametrize(
     ("wrong", "finding"),
     [
-        (slice(1, None), "agree up to position 3, and part at position 4"),
-        (slice(1, None), "first step through its KV cache"),
-        (slice(5, None), "agree up to position 7, and part at position 8"),
-        (slice(5, None), "both read the same token there"),
+        (slice(1, None), "match up to position 3, and first differ at position 4"),
+        (slice(1, None), "the first decode step after the prompt"),
+        (slice(5, None), "match up to position 7, and first differ at position 8"),
         (slice(0, 1), "Only the first row differs"),
     ],
 )
@@ -151,7 +150,7 @@ def test_logits_that_differ_everywhere_are_not_blamed_on_the_loop(model):
 
 
 def test_padding_is_left_out_with_a_note(model):
-    report = compared(model, saved(np.pad(LOGITS, [(0, 0), (0, 20)], constant_values=9)), IDS)
+    report = compared(model, saved(np.pad(LOGITS, [(0, 0), (0, 20)], constant_values=-9)), IDS)
     assert report.logit_gap < 1e-3
     assert "last 20 ids of file are taken as padding" in said(report)
 
@@ -168,8 +167,6 @@ def test_two_files_are_compared_for_as_long_as_their_texts_agree():
     ("file", "ids", "options", "message"),
     [
         (saved(LOGITS), [], {}, "holds no token ids. Give the prompt"),
-        (saved(LOGITS[:5]), IDS, {}, "has 5 positions, but the text has 19 tokens"),
-        (saved(LOGITS), IDS[1:], {}, "add a start token"),
         (saved(LOGITS), IDS, {"start": 19}, "from 0 to 18, not 19"),
         (saved(LOGITS), IDS, {"new_tokens": 2}, "positions are fixed"),
         (saved(LOGITS, input_ids=IDS), [IDS[0], 7], {}, "made from another text: its token 1"),
@@ -202,7 +199,7 @@ def test_different_tokenizers_are_refused_with_the_reason(smol, distilgpt2):
 @pytest.mark.parametrize("name", sorted(folder.name for folder in EXPORTS.iterdir()))
 def test_a_cache_changes_nothing_or_the_model_says_that_it_has_none(loaded, name):
     opened = loaded(str(EXPORTS / name))
-    sides = ModelSide("a", opened, token_by_token), ModelSide("b", opened, afresh)
+    sides = ModelSide("a", opened, with_cache), ModelSide("b", opened, without_cache)
     if name.endswith("no-cache") or name == "static-32":
         with pytest.raises(PlaygroundError, match="no usable KV cache"):
             compared(*sides, IDS)
@@ -215,7 +212,7 @@ def test_a_faulty_cache_shows_from_the_second_position(tiny, monkeypatch):
     feed = context.feed
     # Every call numbers its tokens from 0, as a loop does that forgets to add the cache's length.
     monkeypatch.setattr(context, "feed", lambda self, ids, **how: feed(self, ids, positions=range(len(ids)), **how))
-    report = compared(ModelSide("a", tiny, token_by_token), ModelSide("b", tiny, afresh), IDS[:4])
+    report = compared(ModelSide("a", tiny, with_cache), ModelSide("b", tiny, without_cache), IDS[:4])
     assert [at.difference.logit_gap > 1e-3 for at in report.positions] == [False, True, True, True]
 
 

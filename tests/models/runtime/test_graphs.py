@@ -119,7 +119,7 @@ def test_a_state_of_fixed_size(shape, is_sound, tmp_path):
 
     model = playground.load(toy(tmp_path, build, shape))
     assert_steps_like(model, IDS, np.maximum(TABLE[IDS].cumsum(axis=0), 0) @ HEAD)
-    assert ("cannot be cut back" if is_sound else "so it is not used") in " ".join(model.info.notes)
+    assert ("cannot be cut back" if is_sound else "KV cache is wrong") in " ".join(model.info.notes)
 
 
 def test_int32_inputs_and_keys_stacked_on_values(tmp_path):

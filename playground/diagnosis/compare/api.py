@@ -1,0 +1,173 @@
+"""`playground.compare`: from models, sources, files or arrays to a result. The command calls it too."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from playground.convert.names import Progress
+from playground.decoding.generate import DEFAULT_NEW_TOKENS
+from playground.decoding.prompt import prepare_prompt
+from playground.decoding.run import Run
+from playground.diagnosis.compare.comparison import Comparison, tokenizing_model
+from playground.diagnosis.compare.result import ComparisonResult
+from playground.diagnosis.compare.sides import FileSide, ModelSide, Side, with_cache, without_cache
+from playground.diagnosis.compare.windows import WindowedComparison
+from playground.diagnosis.logitsfile import Hints, read_bytes, read_file
+from playground.errors import PlaygroundError
+from playground.models import Model, Tokenizer, load, load_tokenizer
+from playground.sampling import Settings
+
+MAX_TEXT_BYTES = 2**24
+_MODEL_FILES = (".onnx", ".ort", ".xml", ".safetensors", ".gguf")
+_LOGITS_FILES = (".npy", ".npz", ".json", ".csv", ".tsv", ".txt", ".bin", ".raw", ".f32", ".f16")
+
+
+def compare(
+    a: Any,
+    b: Any = None,
+    prompt: Any = None,
+    *,
+    chat: bool = False,
+    max_new_tokens: int | None = None,
+    cache: bool = False,
+    settings_a: Settings | None = None,
+    settings_b: Settings | None = None,
+    seed: int | None = None,
+    start: int | None = None,
+    text_file: str | os.PathLike[str] | None = None,
+    window: int | None = None,
+    max_windows: int | None = None,
+    tokenizer: str | os.PathLike[str] | None = None,
+    progress: Progress | None = None,
+) -> ComparisonResult:
+    """Run two sources of logits on the same tokens, and say how they differ. A is the reference.
+
+    Each of `a` and `b` is a `Model`, anything that `load` opens, the path of a logits file, an array of logits or a
+    `Run`. Leave `b` out to compare a model with itself, under `cache=True` or two samplers' settings. `prompt` is text
+    or token ids. The other arguments are the flags of the `compare` command.
+    """
+    samplers = settings_a, settings_b
+    if b is None and not cache and not any(samplers):
+        raise PlaygroundError("Give a second model or file, or say how B differs: cache=True or settings_b.")
+    first = _open_side(a, "array A", tokenizer, progress)
+    second = first if b is None else _open_side(b, "array B", tokenizer, progress)
+    sides = _configured(first, cache, settings_a, is_a=True), _configured(second, cache, settings_b, is_a=False)
+
+    notes: Sequence[str] = ()
+    comparison: Comparison | WindowedComparison
+    if text_file is not None:
+        if prompt is not None or chat or max_new_tokens or cache or any(samplers) or start is not None:
+            raise PlaygroundError(
+                "A text file is read as it is. Leave out the prompt, chat, new tokens, cache, samplers and start."
+            )
+        if not (isinstance(sides[0], ModelSide) and isinstance(sides[1], ModelSide)):
+            raise PlaygroundError("A text file needs a model on both sides. For a logits file, give its prompt.")
+        comparison = WindowedComparison(sides[0], sides[1], _read_text(Path(text_file)), window, max_windows)
+    elif window is not None or max_windows is not None:
+        raise PlaygroundError("Windows are for a long text. Give it as a text file.")
+    else:
+        only_files = all(isinstance(side, FileSide) for side in sides)
+        labels = load_tokenizer(tokenizer) if tokenizer and only_files else None
+        ids, notes = _prompt_ids(sides, labels, prompt, chat)
+        new_tokens = DEFAULT_NEW_TOKENS * any(samplers) if max_new_tokens is None else max_new_tokens
+        if seed is None:
+            seed = next((each.seed for each in samplers if each and each.seed is not None), 0)
+        comparison = Comparison(*sides, ids, new_tokens=new_tokens, seed=seed, start=start, tokenizer=labels)
+
+    positions = []
+    for at in comparison:
+        positions.append(at)
+        if progress:
+            progress("Comparing", len(positions) / len(comparison.positions))
+    report = comparison.report(positions)
+    return ComparisonResult(replace(report, notes=(*notes, *report.notes)))
+
+
+def is_logits_file(source: str) -> bool:
+    """Whether a name on the command line means a file of logits, and not a model."""
+    path = Path(source).expanduser()
+    try:
+        if path.is_dir() or path.suffix.lower() in _MODEL_FILES or path.name.endswith("config.json"):
+            return False
+        return source == "-" or path.exists() or path.suffix.lower() in _LOGITS_FILES
+    except OSError:
+        return False
+
+
+def open_file(path: str, hints: Hints, batch: int | None = None, kind: str | None = None) -> FileSide:
+    try:
+        return FileSide.of(path, read_file(path, hints), batch, kind)
+    except PlaygroundError as error:
+        raise PlaygroundError(f"{path}: {error}") from None
+
+
+def _open_side(source: Any, name: str, tokenizer: str | os.PathLike[str] | None, progress: Progress | None) -> Side:
+    """`name` is for an array, which has none of its own."""
+    if isinstance(source, ModelSide | FileSide):
+        return source
+    if isinstance(source, Model):
+        return ModelSide(source.name + ", int8" * (source.info.precision == "int8"), source)
+    if isinstance(source, Run):
+        ids, length = (*source.prompt_ids, *source.token_ids), len(source.prompt_ids)
+        return FileSide(f"a run of {source.model.name}", source.logits, ids=ids, first=length - 1, prompt_length=length)
+    if isinstance(source, str | os.PathLike):
+        path = os.fspath(source)
+        if is_logits_file(path):
+            return open_file(path, Hints())
+        return ModelSide(path, load(path, tokenizer=tokenizer, progress=progress))
+    try:
+        values = np.asarray(source, dtype=None if hasattr(source, "dtype") else np.float64)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise PlaygroundError(
+            f"A side is a model, its name or path, a logits file, an array or a Run. This is none of them: {error}"
+        ) from None
+    saved = BytesIO()
+    np.save(saved, values)
+    return FileSide.of(name, read_bytes(saved.getvalue(), "logits.npy"))
+
+
+def _configured(side: Side, cache: bool, settings: Settings | None, is_a: bool) -> Side:
+    if not isinstance(settings, Settings | None):
+        raise PlaygroundError(f"A sampler is given as Settings(...), not as {type(settings).__name__}.")
+    if isinstance(side, FileSide):
+        if cache or settings:
+            raise PlaygroundError(f"{side.name} is a logits file. A sampler or cache needs a model.")
+        return side
+    if cache:
+        reader, how = (with_cache, "with") if is_a else (without_cache, "without")
+        side = replace(side, name=f"{side.name}, {how} its cache", reader=reader)
+    return replace(side, settings=settings)
+
+
+def _prompt_ids(
+    sides: Sequence[Side], tokenizer: Tokenizer | None, prompt: Any, chat: bool
+) -> tuple[Sequence[int], Sequence[str]]:
+    """The ids, and notes on how they were read."""
+    if prompt is None:
+        return (), ()
+    if models := [side.model for side in sides if isinstance(side, ModelSide)]:
+        prepared = prepare_prompt(tokenizing_model(models), prompt, chat)
+        return prepared.ids, prepared.notes
+    if not isinstance(prompt, str) and np.asarray(prompt).dtype.kind in "iu":
+        return np.ravel(prompt).tolist(), ()
+    if tokenizer:
+        return tokenizer.encode(prompt, chat), ()
+    return (), ["The prompt has no effect on two files without a tokenizer."]
+
+
+def _read_text(path: Path) -> str:
+    try:
+        with path.expanduser().open("rb") as file:
+            data = file.read(MAX_TEXT_BYTES + 1)
+        if len(data) > MAX_TEXT_BYTES:
+            raise PlaygroundError(f"{path} is over {MAX_TEXT_BYTES // 2**20} MB. A few thousand tokens are enough.")
+        return data.decode("utf-8-sig")
+    except OSError as error:
+        raise PlaygroundError(f"Cannot read {path}: {error.strerror}. Give the path of a text file.") from None
+    except UnicodeDecodeError as error:
+        raise PlaygroundError(f"{path} is not UTF-8 text: byte {error.start:,} is invalid. Save it as UTF-8.") from None

@@ -1,0 +1,90 @@
+"""What a comparison's figures leave out: faults in a side, what was inferred, and what was not tested."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from playground.diagnosis.compare.measures import CLOSE
+from playground.diagnosis.compare.placement import position_of_first_row
+from playground.diagnosis.compare.report import ComparedPosition, ComparisonReport
+from playground.diagnosis.compare.sides import FileSide, ModelSide, Side, with_cache
+from playground.diagnosis.compare.token_search import TokenSearch
+from playground.diagnosis.compare.vocabulary import MAX_PADDING_PROB
+from playground.sampling.formatting import percent, plural
+
+_LISTED_TOKENS = 12
+_CACHE_FAULTS = {"differs": "KV cache is wrong", "fails": "KV cache does not run"}
+
+
+def _models(a: Side, b: Side) -> list[tuple[str, ModelSide]]:
+    """Each model among the sides once, with what the report calls it."""
+    if isinstance(a, ModelSide) and isinstance(b, ModelSide) and a.model is b.model:
+        return [("The model", a)]
+    return [(letter, side) for letter, side in (("A", a), ("B", b)) if isinstance(side, ModelSide)]
+
+
+def faults(a: Side, b: Side, positions: Sequence[ComparedPosition]) -> Iterator[str]:
+    for owner, side in _models(a, b):
+        if side.settings is None and side.capabilities.cache_fault:
+            yield f"{owner}'s {_CACHE_FAULTS[side.capabilities.cache_fault]}."
+        if side.settings is None and side.capabilities.ignores_context:
+            yield f"{owner}'s logits ignore the earlier tokens."
+    if padded := [at for at in positions if at.difference.padding > MAX_PADDING_PROB]:
+        most = max(at.difference.padding for at in padded)
+        yield (
+            f"{'A' if a.width > b.width else 'B'}'s padding holds up to {percent(most)} of the probability, at "
+            f"{plural(len(padded), 'position')}. A sampler would draw ids that are no token: cut the logits to the "
+            f"first {min(a.width, b.width):,}."
+        )
+
+
+def model_warnings(a: Side, b: Side) -> Iterator[str]:
+    for owner, side in _models(a, b):
+        yield from (warning if owner == "The model" else f"{owner}: {warning}" for warning in side.warnings)
+        if side.reader is with_cache and side.capabilities.quantises_dynamically:
+            yield "So a difference is to be expected here, and this comparison cannot tell whether the cache is right."
+
+
+def untested(a: Side, b: Side, length: int, has_new_tokens: bool) -> Iterator[str]:
+    """`length` is that of the longest text that the sides read."""
+    files = [side for side in (a, b) if isinstance(side, FileSide)]
+    if files:
+        if all(len(file.values) == 1 for file in files):
+            yield "any other position, and so a decode loop's later steps"
+        elif not has_new_tokens and all(file.first == 0 for file in files):
+            yield "steps through a KV cache, unless they made these rows"
+        yield "how a token is chosen from the logits"
+    elif not has_new_tokens and not any(isinstance(side, ModelSide) and side.reader is with_cache for side in (a, b)):
+        yield "decoding one token at a time through the KV caches (ask for new tokens)"
+    yield f"other texts, and any longer than {plural(length, 'token')}"
+
+
+def with_file_evidence(
+    report: ComparisonReport, model: ModelSide, file: FileSide, text: tuple[int, ...], search: TokenSearch | None
+) -> ComparisonReport:
+    """The report, with what became of the search for a loop's tokens and where a misplaced first row comes from."""
+    notes, observations = list(report.notes), list(report.observations)
+    first = report.positions[0]
+    if first.difference.total_variation > CLOSE / 100:
+        position = position_of_first_row(model, file, text)
+        if position not in (None, first.index):
+            observations.append(
+                f"The first row of {file.name} matches the model at position {position}, not {first.index}. "
+                f"If it is meant to be that position, give a start of {position}."
+            )
+    if search and search.found:
+        notes.append(_found_note(report, file, search.found))
+    if search and search.guessed_from is not None:
+        observations.append(
+            f"{file.name} does not say which token the loop fed at position {search.guessed_from}, and none of the "
+            f"{search.tried:,} candidates tried gives its row there. Either the loop drew a rarer token, or that "
+            "step is wrong. To settle it, give all the token ids, the new ones too, in place of the prompt. "
+            "The rows marked ? use the file's top tokens as a guess, and are left out of the totals."
+        )
+    return replace(report, notes=tuple(notes), observations=tuple(observations))
+
+
+def _found_note(report: ComparisonReport, file: FileSide, found: Sequence[tuple[int, bool]]) -> str:
+    listed = " ".join(report.label(token) for token, _ in found[:_LISTED_TOKENS]) + " …" * (len(found) > _LISTED_TOKENS)
+    others = sum(not is_top for _, is_top in found)
+    how = f"For {others:,} of them, that was not the top token." if others else "Each was the top token."
+    return f"The tokens that the loop fed were found from the rows of {file.name}: {listed}. {how}"

@@ -1,0 +1,112 @@
+"""What a comparison measured at each position, and the statistics over all of them."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from playground.diagnosis.compare.measures import Difference
+from playground.lazy import lazy
+from playground.models import Tokenizer
+
+#: How many of the positions with the highest KL a report lists.
+WORST = 10
+
+
+@dataclass(frozen=True, slots=True)
+class ComparedPosition:
+    #: The logits here score the token after ids[index].
+    index: int
+    #: That is ids[index], if the text is known.
+    token: int | None
+    difference: Difference
+    #: For samplers: what A and B draw with the same random number.
+    drawn: tuple[int, int] | None = None
+    #: The text up to here holds a guessed token, so a difference proves nothing.
+    is_guessed: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class ComparisonReport:
+    names: tuple[str, str]
+    ids: tuple[int, ...]
+    prompt_length: int
+    positions: tuple[ComparedPosition, ...]
+    #: How the inputs were read, and what was inferred about them.
+    notes: tuple[str, ...]
+    tokenizer: Tokenizer | None
+    #: For samplers: the new tokens that each writes by itself, and their text.
+    written: tuple[tuple[tuple[int, ...], str], ...] = ()
+    #: What is wrong with a side whatever its KL, such as a bad KV cache. Any of these fails every limit.
+    faults: tuple[str, ...] = ()
+    #: The models' warnings, and what else was seen while the sides ran.
+    observations: tuple[str, ...] = ()
+    #: What the two agreeing would not show.
+    untested: tuple[str, ...] = ()
+    #: How many of the sides are files.
+    files: int = 0
+    #: For a long text: the number of tokens in each window that it was read in.
+    window: int | None = None
+
+    def label(self, token: int | None) -> str:
+        if token is None:
+            return "–"
+        return self.tokenizer.label(token) if self.tokenizer and token < self.tokenizer.size else f"#{token}"
+
+    @lazy
+    def known(self) -> list[ComparedPosition]:
+        """The positions whose tokens were given or found. Every statistic is over these."""
+        return [at for at in self.positions if not at.is_guessed]
+
+    @property
+    def guessed_from(self) -> int | None:
+        return next((at.index for at in self.positions if at.is_guessed), None)
+
+    @lazy
+    def worst_positions(self) -> list[ComparedPosition]:
+        return sorted(self.known, key=severity, reverse=True)[:WORST]
+
+    @property
+    def worst(self) -> ComparedPosition:
+        return self.worst_positions[0]
+
+    @property
+    def mean_kl(self) -> float:
+        return float(np.mean([at.difference.kl for at in self.known]))
+
+    def kl_percentile(self, percent: float) -> float:
+        """Interpolated between the two nearest positions, as numpy and llama-perplexity do."""
+        values = sorted(at.difference.kl for at in self.known)
+        place = percent / 100 * (len(values) - 1)
+        low, high = values[math.floor(place)], values[math.ceil(place)]
+        return low if low == high else low + (high - low) * (place % 1)
+
+    @property
+    def perplexities(self) -> tuple[float, float] | None:
+        """Of A and of B, on the tokens of the given text. None if no position is followed by one."""
+        logprobs = [pair for at in self.known if (pair := at.difference.next_logprobs)]
+        if not logprobs:
+            return None
+        with np.errstate(over="ignore"):
+            a, b = np.exp(-np.mean(logprobs, axis=0))
+        return float(a), float(b)
+
+    @property
+    def logit_gap(self) -> float | None:
+        return max((gap for at in self.known if (gap := at.difference.logit_gap) is not None), default=None)
+
+    @property
+    def top_changes(self) -> list[ComparedPosition]:
+        return [at for at in self.known if at.difference.tops[0] != at.difference.tops[1]]
+
+    @property
+    def top_agreement(self) -> float:
+        return 1 - len(self.top_changes) / len(self.known)
+
+    @property
+    def first_other_draw(self) -> ComparedPosition | None:
+        return next((at for at in self.positions if at.drawn and at.drawn[0] != at.drawn[1]), None)
+
+
+def severity(at: ComparedPosition) -> tuple[float, float]:
+    return at.difference.kl, at.difference.total_variation

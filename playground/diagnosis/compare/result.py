@@ -1,0 +1,75 @@
+"""What `playground.compare` returns, and the JSON document that the command prints."""
+
+from dataclasses import asdict
+from typing import Any
+
+from playground.diagnosis.compare.findings import failure, findings, headline, totals, verdict
+from playground.diagnosis.compare.report import ComparedPosition, ComparisonReport
+from playground.sampling.values import Number
+
+
+class ComparisonResult:
+    """How two sources of logits differ. Each attribute is the field of that name in `compare --json`."""
+
+    def __init__(self, report: ComparisonReport) -> None:
+        self.report = report
+        self.a, self.b = report.names
+        #: "agree", "differ", or "unknown" if the tokens behind some rows could not be found.
+        self.verdict = verdict(report)
+        self.headline = headline(report)
+        self.findings = list(findings(report))
+        self.faults, self.notes = list(report.faults), list(report.notes)
+        self.max_kl, self.mean_kl = report.worst.difference.kl, report.mean_kl
+        self.median_kl, self.p99_kl = report.kl_percentile(50), report.kl_percentile(99)
+        self.max_logit_difference = report.logit_gap
+        self.top_agreement = report.top_agreement
+        perplexities: tuple[float | None, float | None] = report.perplexities or (None, None)
+        self.perplexity_a, self.perplexity_b = perplexities
+
+    @property
+    def positions(self) -> list[dict[str, Any]]:
+        return [_position(self.report, at) for at in self.report.positions]
+
+    def passes(self, max_kl: float) -> bool:
+        """Whether `compare --max-kl` would exit with 0: no fault, no guessed token, and no KL above the limit."""
+        Number(0, 1e9).check("max_kl", max_kl)
+        return failure(self.report, max_kl) is None
+
+    def to_dict(self) -> dict[str, Any]:
+        report, other_draw = self.report, self.report.first_other_draw
+        return {name: value for name, value in vars(self).items() if name != "report"} | {
+            "ids": list(report.ids),
+            "untested": list(report.untested),
+            "guessed_from": report.guessed_from,
+            "window": report.window,
+            "first_top_difference": next((at.index for at in report.top_changes), None),
+            "first_draw_difference": other_draw.index if other_draw else None,
+            "written": [{"token_ids": list(token_ids), "text": text} for token_ids, text in report.written],
+            "worst_positions": [at.index for at in report.worst_positions],
+            "positions": self.positions,
+        }
+
+    def __repr__(self) -> str:
+        figures = "; ".join(f"{name} {value}" for name, value in totals(self.report))
+        return "\n".join([f"A: {self.a}", f"B: {self.b}", self.headline, *self.findings, figures, *self.notes])
+
+
+def _position(report: ComparisonReport, at: ComparedPosition) -> dict[str, Any]:
+    found = at.difference
+    return {
+        "position": at.index,
+        "id": at.token,
+        "guessed": at.is_guessed,
+        "kl": found.kl,
+        "total_variation": found.total_variation,
+        "max_logit_difference": found.logit_gap,
+        "max_logit_difference_id": found.gap_token,
+        "rank_changes": found.rank_changes,
+        "top_ids": found.tops,
+        "drawn_ids": at.drawn,
+        "next_logprobs": found.next_logprobs,
+        "candidates": [
+            {"id": pair.token, "token": report.label(pair.token), "a": asdict(pair.a), "b": asdict(pair.b)}
+            for pair in found.pairs
+        ],
+    }

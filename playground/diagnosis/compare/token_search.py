@@ -1,0 +1,96 @@
+"""Finding the tokens that a decode loop drew, from its logits alone.
+
+A step's logits depend on the token that was fed, so the token is the one after which the model gives the file's row.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from playground.diagnosis.compare.measures import CLOSE, EXACT, row_distance, standardised
+from playground.diagnosis.compare.sides import FileSide, ModelSide
+from playground.diagnosis.kinds import as_logits
+from playground.sampling.maths import Floats, top_ids
+
+#: Candidates tried for one token, and the model steps spent on wrong candidates in a whole file.
+MAX_CANDIDATES, MAX_STEPS = 512, 4096
+_FIRST_ROUND, _LATER_ROUNDS = 8, 32
+#: Each candidate in a batch needs its own copy of the KV cache.
+_BATCH_BYTES = 2**28
+#: Rows nearer than this differ by rounding, so the first candidate that matches is the token.
+_ROUNDING_NOISE = 0.005
+
+
+class TokenSearch:
+    """Finds the tokens after `ids` one by one. After the first that it cannot find, it only guesses."""
+
+    def __init__(self, model: ModelSide, file: FileSide, ids: Sequence[int]) -> None:
+        self._file, self._width = file, min(model.width, file.width)
+        self._context = model.model.start()
+        last = self._context.feed(list(ids)).logits[0, -1]
+        # How far the file is from the model where the text is known: a quantised model's rows never match exactly.
+        self._noise = row_distance(last, self._row(len(ids) - 1))
+        self._tolerance = min(max(EXACT, 4 * self._noise), CLOSE) if self._noise < CLOSE else EXACT
+        self._has_cache = "cache" not in model.model.info.missing
+        self._steps_left = MAX_STEPS if self._noise < CLOSE else 0
+        #: The position of the first token that was not found, and how many candidates were tried for it.
+        self.guessed_from: int | None = None
+        self.tried = 0
+        #: The tokens found, and whether each was the top token of the file's row before it.
+        self.found: list[tuple[int, bool]] = []
+
+    def next_token(self, position: int) -> int:
+        """The token at this position, or else a guess: the top token of the row before."""
+        scores = as_logits(self._row(position - 1), "logits")
+        top = int(scores.argmax())
+        if self.guessed_from is not None:
+            return top
+        token = self._search(scores, self._row(position))
+        if token is None:
+            self.guessed_from = position
+            return top
+        self._context.feed([token])
+        self.found.append((token, token == top))
+        return token
+
+    def _row(self, position: int) -> Floats:
+        return self._file.row(position - (self._file.first or 0))[: self._width]
+
+    def _search(self, scores: Floats, wanted: Floats) -> int | None:
+        distances: dict[int, float] = {}
+        untried = np.ones(len(scores), dtype=bool)
+        usual_row = np.zeros(len(scores))
+        evidence: Floats = np.zeros(len(scores))
+        size = 1 if self._noise < _ROUNDING_NOISE else _FIRST_ROUND
+        for round_number in range(MAX_CANDIDATES):
+            # A rare token tends to raise its own logit in the next row, so every other round also looks for that.
+            ranking = np.maximum(scores, -1e4) + 2 * evidence * (round_number % 2)
+            tokens = top_ids(np.where(untried, ranking, -np.inf), min(size, int(untried.sum()))).tolist()
+            for token, row in zip(tokens, self._rows_after(tokens), strict=True):
+                distances[token] = row_distance(row, wanted)
+                usual_row += standardised(row[: self._width])
+            untried[tokens] = False
+            self.tried = len(distances)
+            if (token_found := self._standing_out(distances)) is not None:
+                return token_found
+            self._steps_left -= len(tokens) * (1 if self._has_cache else self._context.length)
+            is_spent = self._steps_left <= 0 and self.tried >= _FIRST_ROUND
+            if is_spent or self.tried >= MAX_CANDIDATES or not untried.any():
+                break
+            if self.tried >= _FIRST_ROUND:
+                evidence = standardised(standardised(wanted) - usual_row / self.tried)
+            size = _FIRST_ROUND - 1 if self.tried == 1 else min(_LATER_ROUNDS, MAX_CANDIDATES - self.tried)
+        return None
+
+    def _standing_out(self, distances: dict[int, float]) -> int | None:
+        best, *others = sorted(distances, key=distances.__getitem__)
+        is_clear = distances[best] < EXACT or not others or distances[best] < 0.6 * distances[others[0]]
+        return best if distances[best] < self._tolerance and is_clear else None
+
+    def _rows_after(self, tokens: list[int]) -> Iterator[Floats]:
+        """The model's logits after each candidate."""
+        size = max(1, _BATCH_BYTES // max(self._context.nbytes, 1))
+        for start in range(0, len(tokens), size):
+            batch, trial = tokens[start : start + size], self._context.copy()
+            trial.select([0] * len(batch))
+            yield from trial.feed([[token] for token in batch]).logits[:, -1]
