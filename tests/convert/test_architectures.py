@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import onnxruntime
 import pytest
+from safetensors.numpy import load_file
 
 import playground
 from playground.convert.architectures import ARCHITECTURES
@@ -47,6 +48,13 @@ def rewrite_config(folder, *, without=(), **changes):
 def test_every_family_has_a_sample():
     folders = [folder for root in (SAMPLES, EXPORTS) for folder in root.iterdir() if any(folder.glob("*.safetensors"))]
     assert {json.loads((folder / "config.json").read_text())["model_type"] for folder in folders} == set(ARCHITECTURES)
+
+
+@pytest.mark.parametrize("name", ["gpt2-options", "gemma2", "phi3-window", "neox-parallel", "neox-serial"])
+def test_the_estimate_of_the_size_counts_every_linear_layer_and_the_embedding(name):
+    weights = load_file(sample(name) / "model.safetensors")
+    matrices = sum(array.size for key, array in weights.items() if array.ndim == 2 and "wpe" not in key)
+    assert architecture_for(json.loads((sample(name) / "config.json").read_text())).estimate_parameters() == matrices
 
 
 def test_the_registry_does_not_import_onnx():
@@ -161,6 +169,9 @@ def test_longrope_switches_factors_as_transformers_does(form, tmp_path, capsys):
     assert_close(branch.feed(ids[switch - 2 : switch - 1]).logits[0, 0], short[-2])
     branch.select([0, 0])
     assert_close(branch.feed([ids[switch - 1 : switch + 2]] * 2).logits[1, 0], long[switch + 1])
+    context.truncate(switch - 5)
+    chunk = context.feed(ids[switch - 5 :], all_logits=True).logits[0]
+    assert_close(chunk, [*short[-5:], *long[switch:]])
     context.truncate(switch + 3)
     assert_close(context.feed(ids[switch + 3 :]).logits[0, 0], long[-1])
 

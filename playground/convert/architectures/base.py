@@ -42,10 +42,11 @@ class Architecture(ABC):
         """Add the embedding and every layer to `net`. Returns the final norm and the LM head, for the logit lens."""
 
     def estimate_parameters(self) -> int:
-        """The embedding and the layers' matrices. Biases and norms are too small to count."""
+        """The embedding, the LM head and the layers' matrices. Biases and norms are too small to count."""
         size = self.sizes
         attention = 2 * (size.heads + size.kv_heads) * size.head
-        return size.hidden * (size.vocab + size.layers * (attention + self.mlp_width()))
+        tables = 1 if self.config.get("tie_word_embeddings") else 2
+        return size.hidden * (tables * size.vocab + size.layers * (attention + self.mlp_width()))
 
 
 def architecture_for(options: Mapping[str, Any]) -> Architecture:

@@ -1,7 +1,7 @@
 """GPT-2: learnt positions, LayerNorm, and linear layers that are stored transposed."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 from playground.convert.architectures.base import Architecture
 from playground.convert.parts.activations import read_activation
@@ -20,6 +20,8 @@ _SPELLINGS = {
 
 
 class GPT2(Architecture):
+    defaults: ClassVar = {"tie_word_embeddings": True}
+
     def __init__(self, options: Mapping[str, Any]) -> None:
         super().__init__({**options, **{own: options[other] for other, own in _SPELLINGS.items() if other in options}})
         self._activation = read_activation(self.config, "activation_function", "gelu_new")

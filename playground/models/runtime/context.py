@@ -89,11 +89,15 @@ class Context:
     ) -> dict[str, Array]:
         decoder, old, (rows, total) = self._decoder, self.length, ids.shape
         one_by_one = not decoder.capabilities.last_only.isdisjoint(everywhere)
-        long_rope = self._switch_rope(total)
         found: dict[str, Array] = {}
         done = old
         while done < total:
-            end = min(decoder.reach(self._state.length, positions), done + 1 if one_by_one else total)
+            stop = done + 1 if one_by_one else total
+            # A chunk that crosses LongRoPE's threshold is cut there, so that its logits equal those of single steps.
+            if everywhere and old and done < (threshold := decoder.first.long_rope_after or 0):
+                stop = min(stop, threshold)
+            long_rope = self._switch_rope(stop)
+            end = min(decoder.reach(self._state.length, positions), stop)
             call = ForwardCall(
                 ids[:, :end], positions[:, :end], everywhere + at_the_end, LOGITS in everywhere, long_rope
             )
