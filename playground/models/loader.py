@@ -16,7 +16,7 @@ from playground.models.model import Model
 from playground.models.runtime.decoder_loader import open_decoder
 from playground.models.runtime.onnx_session import find_provider
 from playground.models.sources.artifacts import Conversion, ModelArtifacts, gguf_tokenizer, prepare
-from playground.models.sources.detection import detect_model_files
+from playground.models.sources.detection import beside, detect_model_files
 from playground.models.sources.folders import Folder, open_folder, resolve
 from playground.models.sources.gguf_names import gguf_files
 from playground.models.sources.hub import pinned_listing
@@ -115,6 +115,8 @@ def _tokenizer_in(folder: Folder, named: str | None) -> Mapping[str, Path]:
     names = tokenizer_names(folder, near, named)
     if (named or not names) and (parts := gguf_files(folder, named)):
         return gguf_tokenizer(folder, parts[0], quiet)
+    if names and (config := beside(folder, near, "config.json")):
+        folder.get(config)  # Downloaded to lie beside the tokenizer, whose rules depend on the model's type.
     return {name: folder.get(place) for name, place in names.items()}
 
 

@@ -8,10 +8,13 @@ from typing import Any, Protocol
 
 from playground.errors import PlaygroundError
 from playground.lazy import lazy
+from playground.models.tokenization.prefix_space import PrefixSpace
 
 _BYTE_TOKEN = re.compile(r"<0x([0-9A-Fa-f]{2})>")
 # normalizer_spec {add_dummy_prefix: false}. In a protobuf, what is appended overrides what came before.
 _NO_DUMMY_PREFIX = b"\x1a\x02\x18\x00"
+# normalizer_spec {precompiled_charsmap: "", remove_extra_whitespaces: false}.
+_NO_NORMALISING = b"\x1a\x04\x12\x00\x20\x00"
 
 
 class Codec(Protocol):
@@ -62,10 +65,13 @@ class JsonCodec:
 class SentencePieceCodec:
     """A tokenizer.model, with the tokens that transformers adds around it."""
 
-    def __init__(self, path: Path, added: Mapping[int, tuple[str, bool]], config: Mapping[str, Any]) -> None:
+    def __init__(
+        self, path: Path, added: Mapping[int, tuple[str, bool]], config: Mapping[str, Any], space: PrefixSpace
+    ) -> None:
         from sentencepiece import SentencePieceProcessor
 
-        self._model = model = SentencePieceProcessor(model_proto=path.read_bytes())
+        proto = path.read_bytes() + _NO_NORMALISING * space.is_metaspace
+        self._model = model = SentencePieceProcessor(model_proto=proto)
         own = range(model.get_piece_size())
         controls = {
             token: (model.id_to_piece(token), True)
@@ -77,11 +83,14 @@ class SentencePieceCodec:
         self._before = [model.bos_id()] if config.get("add_bos_token", True) and model.bos_id() >= 0 else []
         self._after = [model.eos_id()] if config.get("add_eos_token") and model.eos_id() >= 0 else []
         self._adds_space = model.id_to_piece(model.encode("a")[0]).startswith("▁")
-        self._space_first = config.get("add_prefix_space") is not False
-        self._space_later = config.get("legacy") is not False
+        self._space = space
+        details = config.get("added_tokens_decoder", {}).values()
+        self._strip_before, self._strip_after = (
+            {token["content"] for token in details if token.get(side)} for side in ("lstrip", "rstrip")
+        )
         self.ids = {model.id_to_piece(token): token for token in own} | self._whole
         self.special = frozenset(token for token, (_, special) in (controls | dict(added)).items() if special)
-        self._bare = SentencePieceProcessor(model_proto=path.read_bytes() + _NO_DUMMY_PREFIX)
+        self._bare = SentencePieceProcessor(model_proto=proto + _NO_DUMMY_PREFIX)
 
     @lazy
     def pieces(self) -> list[bytes]:
@@ -92,14 +101,18 @@ class SentencePieceCodec:
 
     def encode(self, text: str, add_special: bool) -> list[int]:
         ids: list[int] = []
-        for index, part in enumerate(self._splitter.split(text)):
-            model = self._model if (self._space_later if index else self._space_first) else self._bare
-            ids += [self._whole[part]] if index % 2 else model.encode(part)
+        # Plain text and tokens that are matched whole take turns, with plain text (perhaps empty) at both ends.
+        parts = self._splitter.split(text)
+        for before, part, after in zip([None, *parts[1::2]], parts[::2], [*parts[1::2], None], strict=True):
+            part = part.lstrip() if before in self._strip_after else part
+            part = part.rstrip() if after in self._strip_before else part
+            model = self._model if self._space.applies_to(part, is_first=before is None) else self._bare
+            ids += model.encode(part) + ([] if after is None else [self._whole[after]])
         return self._before + ids + self._after if add_special else ids
 
     def decode(self, ids: list[int]) -> str:
         text = b"".join(self.pieces[token] for token in ids).decode(errors="replace")
-        return text.removeprefix(" ") if self._adds_space and self._space_first else text
+        return text.removeprefix(" ") if self._adds_space and self._space.at_start else text
 
 
 class IdsCodec:

@@ -5,11 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from playground.convert.files import DOWNLOAD_AGAIN, check_real_file, read_json
+from playground.convert.tokenizer_json import QWEN2_WORDS, post_processor, split_by
 from playground.errors import PlaygroundError
 from playground.models.sources.detection import beside
 from playground.models.sources.folders import Folder
 from playground.models.tokenization.chat_template import ChatTemplate
 from playground.models.tokenization.codecs import Codec, JsonCodec, SentencePieceCodec
+from playground.models.tokenization.prefix_space import sentencepiece_rule, with_llama_rule
 from playground.models.tokenization.tokenizer import Tokenizer
 
 _VOCABULARIES = (("tokenizer.json",), ("vocab.json", "merges.txt"), ("tokenizer.model",), ("spiece.model",))
@@ -19,9 +21,6 @@ _SETTINGS = (
     "added_tokens.json",
     "chat_template.jinja",
     "chat_template.json",
-)
-_QWEN2_WORDS = (
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
 
 Added = dict[int, tuple[str, bool]]
@@ -73,12 +72,20 @@ def _codec(paths: Mapping[str, Path], config: Mapping[str, Any], named: Mapping[
         if path.suffix == ".model":
             check_real_file(path)
     if "tokenizer.json" in paths:
-        return JsonCodec(_with_added(read_json(paths["tokenizer.json"]), added))
+        spec = with_llama_rule(read_json(paths["tokenizer.json"]), config, _model_type(paths))
+        return JsonCodec(_with_added(spec, added))
     if "vocab.json" in paths:
         vocab = read_json(paths["vocab.json"])
         special = {vocab[text]: (text, True) for text in (*named.values(), "<|endoftext|>") if text in vocab}
         return JsonCodec(_with_added(_byte_level_bpe(vocab, paths["merges.txt"], config, named), special | added))
-    return SentencePieceCodec(paths.get("tokenizer.model") or paths["spiece.model"], added, config)
+    space = sentencepiece_rule(config, _model_type(paths))
+    return SentencePieceCodec(paths.get("tokenizer.model") or paths["spiece.model"], added, config, space)
+
+
+def _model_type(paths: Mapping[str, Path]) -> object:
+    """From the config.json beside the tokenizer, which transformers also consults."""
+    config = next(iter(paths.values())).with_name("config.json")
+    return read_json(config).get("model_type") if config.is_file() else None
 
 
 def _named_tokens(config: Mapping[str, Any]) -> dict[str, str]:
@@ -118,15 +125,9 @@ def _byte_level_bpe(
     spec: dict[str, Any] = {"version": "1.0", "normalizer": None, "pre_tokenizer": byte_level, "decoder": byte_level}
     spec |= {"model": {"type": "BPE", "vocab": vocab, "merges": pairs}, "post_processor": None}
     if str(config.get("tokenizer_class")).startswith("Qwen2"):
-        words = {"type": "Split", "pattern": {"Regex": _QWEN2_WORDS}, "behavior": "Isolated", "invert": False}
+        words = split_by(QWEN2_WORDS)
         spec["normalizer"] = {"type": "NFC"}
         spec["pre_tokenizer"] = {"type": "Sequence", "pretokenizers": [words, byte_level | {"use_regex": False}]}
     if config.get("add_bos_token") and (bos := named.get("bos_token", "")) in vocab:
-        single = [{"SpecialToken": {"id": bos, "type_id": 0}}, {"Sequence": {"id": "A", "type_id": 0}}]
-        spec["post_processor"] = {
-            "type": "TemplateProcessing",
-            "single": single,
-            "pair": [*single, {"Sequence": {"id": "B", "type_id": 0}}],
-            "special_tokens": {bos: {"id": bos, "ids": [vocab[bos]], "tokens": [bos]}},
-        }
+        spec["post_processor"] = post_processor({bos: vocab[bos]}, {})
     return spec
