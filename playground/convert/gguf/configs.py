@@ -86,7 +86,7 @@ def _llama(file: Metadata) -> Options:
         "head_dim": _head_size(file),
         "rms_norm_eps": file.number("attention.layer_norm_rms_epsilon", 1e-6),
         "rope_parameters": _rope(file),
-        "attention_bias": "blk.0.attn_q.bias" in file.tensors,
+        "attention_bias": "blk.0.attn_output.bias" in file.tensors,
         "mlp_bias": "blk.0.ffn_up.bias" in file.tensors,
     }
 

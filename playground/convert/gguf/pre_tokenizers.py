@@ -27,6 +27,7 @@ def _gpt4(digits: str) -> str:
 
 
 def _by_case(ending: str, digits: str) -> str:
+    """The models' own rule. llama.cpp approximates it, and differs on combining marks and on case outside ASCII."""
     words = f"{_LEAD}{_UPPER}*{_LOWER}+{ending}|{_LEAD}{_UPPER}+{_LOWER}*{ending}"
     return rf"{words}|{digits}| ?[^\s\p{{L}}\p{{N}}]+[\r\n/]*|{_BLANKS}"
 

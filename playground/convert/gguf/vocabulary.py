@@ -9,6 +9,7 @@ from gguf import TokenType
 from playground.convert.files import DOWNLOAD_AGAIN
 from playground.convert.gguf.pre_tokenizers import DEFAULT, PRE_TOKENIZERS
 from playground.convert.names import WARNINGS_KEY
+from playground.convert.tokenizer_json import post_processor, split_by
 from playground.errors import PlaygroundError
 
 _SPECIAL = (TokenType.CONTROL, TokenType.UNKNOWN)
@@ -54,8 +55,8 @@ class Vocabulary:
     def end_ids(self) -> list[int]:
         stated = [*map(self.special_id, ("eos", "eot", "eom")), *self._list("eos_token_ids", int)]
         named = (self._ids[text] for text in _END_TOKENS if text in self._ids)
-        # Qwen has an ordinary token "</s>", for HTML.
-        marked = [token for token in named if self._types[token] != TokenType.NORMAL]
+        # Qwen has an ordinary token "</s>", for HTML, which llama.cpp mistakes for an end of text.
+        marked = [token for token in named if (self._tokens[token], self._types[token]) != ("</s>", TokenType.NORMAL)]
         return list(dict.fromkeys(token for token in stated + marked if token is not None))
 
     def files(self) -> dict[str, bytes]:
@@ -81,7 +82,7 @@ class Vocabulary:
 
     def _pre_tokenizer_warnings(self) -> list[str]:
         name = self._get("pre")
-        if name in PRE_TOKENIZERS:
+        if str(name) in PRE_TOKENIZERS:
             return []
         cause = (
             f"The GGUF file's pre-tokenizer, {name!r:.60}, is not known here."
@@ -104,15 +105,11 @@ class Vocabulary:
             {"id": token, "content": text, "special": kind in _SPECIAL or token in ends, **flags}
             | {"rstrip": strips and text not in _KEEP_BLANKS_IN_PHI3}
             for token, (text, kind) in enumerate(zip(self._tokens, self._types, strict=True))
-            if kind in (*_SPECIAL, TokenType.USER_DEFINED) and text and self._ids[text] == token
+            if (kind in (*_SPECIAL, TokenType.USER_DEFINED) or token in ends) and text and self._ids[text] == token
         ]
 
     def _bpe(self) -> dict[str, Any]:
         rules = PRE_TOKENIZERS.get(str(self._get("pre")), DEFAULT)
-        splits = [
-            {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False}
-            for pattern in rules.patterns
-        ]
         byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": False}
         pairs = (merge.split(" ") for merge in self._list("merges", str))
         merges = [pair for pair in pairs if len(pair) == 2 and all(t in self._ids for t in (*pair, "".join(pair)))]
@@ -121,7 +118,7 @@ class Vocabulary:
             "version": "1.0",
             "added_tokens": self._added_tokens(),
             "normalizer": None,
-            "pre_tokenizer": {"type": "Sequence", "pretokenizers": [*splits, byte_level]},
+            "pre_tokenizer": {"type": "Sequence", "pretokenizers": [*map(split_by, rules.patterns), byte_level]},
             "model": {"type": "BPE", "vocab": vocab, "merges": merges, "ignore_merges": rules.ignore_merges},
             "post_processor": self._post_processor(rules.adds_bos),
             "decoder": byte_level,
@@ -172,19 +169,3 @@ class Vocabulary:
         if not is_list or (each is not None and len(values) != len(self._tokens)):
             raise PlaygroundError(f"{self._label} has a damaged tokenizer.ggml.{key}. {DOWNLOAD_AGAIN}")
         return values
-
-
-def post_processor(before: Mapping[str, int], after: Mapping[str, int]) -> dict[str, Any] | None:
-    """tokenizer.json's rule that puts special tokens, given by text and id, around a text."""
-    if not before and not after:
-        return None
-    first, last = ([{"SpecialToken": {"id": text, "type_id": 0}} for text in side] for side in (before, after))
-    single = [*first, {"Sequence": {"id": "A", "type_id": 0}}, *last]
-    return {
-        "type": "TemplateProcessing",
-        "single": single,
-        "pair": [*single, {"Sequence": {"id": "B", "type_id": 0}}],
-        "special_tokens": {
-            text: {"id": text, "ids": [token], "tokens": [text]} for text, token in {**before, **after}.items()
-        },
-    }
