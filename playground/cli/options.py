@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from playground.cli.output import progress_display
+from playground.cli.output import progress_display, say
 from playground.errors import PlaygroundError
 from playground.sampling import SPECS, Settings
 from playground.sampling.spec import Spec
@@ -42,7 +42,10 @@ def open_model(
 
     with progress_display() as progress:
         source = read_catalogue()[0].name if source is None else source
-        return load(source, precision, adapter, tokenizer, provider=provider, progress=progress)
+        model = load(source, precision, adapter, tokenizer, provider=provider, progress=progress)
+    if provider:
+        say(model.info.where_it_runs)
+    return model
 
 
 def with_settings(*groups: str) -> Callable[[Callable[..., None]], Callable[..., None]]:

@@ -42,5 +42,7 @@ def serve(
     ]
     with progress_display() as progress:
         server = start(hosting, choices, not (hosting.hosted and model), (host, port, root_path), progress)
+    if provider:
+        say(server.services.model(server.services.models.default).info.where_it_runs)
     say(f"Logit Playground is at {server.url}{' in hosted mode' if hosting.hosted else ''}. Ctrl+C stops it.")
     server.wait(open_browser=not no_browser)

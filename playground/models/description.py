@@ -1,4 +1,4 @@
-"""Putting into words what a decoder is, and what it cannot do."""
+"""The model panel's sentences: a decoder's vocabulary, cache layout and limits."""
 
 from playground.convert.architectures import family_names
 from playground.convert.names import HIDDEN, LOGITS
@@ -6,6 +6,8 @@ from playground.models.graph_warnings import cache_warning, graph_warnings
 from playground.models.info import ModelInfo, summarise
 from playground.models.runtime.decoder import Decoder
 from playground.models.runtime.decoder_loader import LoadedDecoder
+from playground.models.runtime.onnx_session import CPU, OnnxSession, describe_placement
+from playground.models.runtime.session import Session
 from playground.models.tokenization.tokenizer import NO_CHAT, Tokenizer
 
 _USE_THE_CHECKPOINT = f"Load the model's safetensors checkpoint ({family_names()}) to have"
@@ -22,6 +24,7 @@ def describe(
         family=opened.family,
         runtime=session.runtime,
         provider=session.provider,
+        placement=_placement(session),
         precision=opened.precision,
         inputs=summarise(session.inputs.values()),
         outputs=summarise(session.outputs.values()),
@@ -33,6 +36,12 @@ def describe(
         notes=(*warnings, *notes, *opened.notes, *_limits(decoder)),
         warnings=warnings,
     )
+
+
+def _placement(session: Session) -> str | None:
+    if not isinstance(session, OnnxSession) or not session.placement:
+        return None
+    return describe_placement("The chosen provider" if session.provider == CPU else session.provider, session.placement)
 
 
 def _vocabulary(width: int, tokenizer: Tokenizer, eos_ids: tuple[int, ...]) -> str:
@@ -84,7 +93,7 @@ def _limits(decoder: Decoder) -> list[str]:
     capabilities, graph = decoder.capabilities, decoder.later
     is_fixed = capabilities.has_kv_cache and any(slot.time_axis is None for slot in graph.slots)
     notes = {
-        "It gives logits for the last position only, so scoring a prompt takes a run for each token.": LOGITS
+        "It gives logits for the last position only, so scoring a prompt takes a pass for each token.": LOGITS
         in capabilities.last_only,
         "Its KV cache has a fixed size, and is not used.": bool(graph.slots)
         and not (capabilities.has_kv_cache or capabilities.cache_fault),

@@ -38,12 +38,19 @@ class ModelInfo:
     """The notes that bear on every result, such as a KV cache that had to be switched off."""
     quantisation: str | None = None
     """How the GGUF file that the model came from stores its weights, such as "Q8_0"."""
+    placement: str | None = None
+    """If an execution provider other than the CPU was asked for: a sentence on how much of the graph it runs."""
+
+    @property
+    def where_it_runs(self) -> str:
+        return self.placement or f"{self.runtime} runs this model on {self.provider}."
 
     def rows(self) -> list[tuple[str, str]]:
         return [
             ("Source", self.source),
             ("Format", self.family),
             ("Runtime", f"{self.runtime} on {self.provider}"),
+            *([("Nodes", self.placement)] if self.placement else []),
             *([("GGUF quantisation", self.quantisation)] if self.quantisation else []),
             ("Precision", self.precision),
             ("Weights", gigabytes(self.nbytes)),

@@ -42,6 +42,7 @@ TABS: tuple[Tab, ...] = (
 class Server:
     blocks: gr.Blocks
     url: str
+    services: Services
 
     def wait(self, open_browser: bool) -> None:
         """Serve until interrupted."""
@@ -90,7 +91,7 @@ def launch(services: Services, host: str, port: int, root_path: str | None = Non
         for address in (host, gradio_adapter.PROBED_HOST):
             claim_port(address, port)  # It raises with the cause, which Gradio's error leaves out.
         raise PlaygroundError(f"The server could not start on {host}:{port}. Try another --port.") from None
-    return Server(blocks, url)
+    return Server(blocks, url, services)
 
 
 def _sign_in_message() -> str:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import playground
-from tests.models.support import SAMPLES, assert_steps_like, copied, expected, refusal, sample
+from tests.models.support import SAMPLES, assert_steps_like, command, copied, expected, refusal, sample
 from tests.support import EXPORTS
 
 NAMES = sorted(folder.name for root in (EXPORTS, SAMPLES) for folder in root.iterdir())
@@ -81,6 +81,14 @@ def test_openvino_with_past_inputs(tmp_path):
 def test_openvino_missing_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "openvino", None)
     assert "pip install openvino" in refusal(sample("openvino-stateful"))
+
+
+def test_the_model_view_and_the_command_say_when_a_provider_runs_nothing(capsys):
+    info = playground.load(sample("genai"), provider="azure").info  # It has no ordinary operators.
+    assert dict(info.rows())["Runtime"] == "onnxruntime on CPUExecutionProvider"
+    assert "all of it runs on the CPU" in dict(info.rows())["Nodes"]
+    code, _, said = command(capsys, "inspect", "--prompt", "the", "--model", sample("genai"), "--provider", "azure")
+    assert (code, "all of it runs on the CPU" in said) == (0, True)
 
 
 def test_a_provider_is_chosen_by_name():
