@@ -54,6 +54,8 @@ class GraphSurvey:
     """It quantises activations dynamically, so a token's logits depend on the other tokens in the forward pass."""
     description: str | None = None
     """The JSON under DESCRIPTION_KEY, if the graph was converted here."""
+    had_windowed_cache: bool = False
+    """Its sliding-window layers evicted old tokens from their KV cache. In the copy that is run, they keep them."""
 
     @property
     def long_rope_after(self) -> int | None:

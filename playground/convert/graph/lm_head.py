@@ -32,7 +32,7 @@ def expose_head_inputs(model: onnx.ModelProto) -> dict[str, str]:
     varying = _varying(model.graph)
     exposed: dict[str, str] = {}
     for output in list(model.graph.output):
-        is_cache = len(output.type.tensor_type.shape.dim) > 3 or "present" in output.name
+        is_cache = len(output.type.tensor_type.shape.dim) > 4 or "present" in output.name
         if not is_cache and (place := _find(model.graph, output.name, varying)):
             exposed[output.name] = HEAD_INPUT + (f".{len(exposed)}" if exposed else "")
             _expose(place, exposed[output.name])

@@ -55,6 +55,8 @@ def untested(a: Side, b: Side, length: int, has_new_tokens: bool) -> Iterator[st
         yield "how a token is chosen from the logits"
     elif not has_new_tokens and not any(isinstance(side, ModelSide) and side.reader is with_cache for side in (a, b)):
         yield "decoding one token at a time through the KV caches (ask for new tokens)"
+    if any(side.capabilities.had_windowed_cache for _, side in _models(a, b)):
+        yield "eviction from the export's sliding-window KV cache, which keeps every token here"
     yield f"other texts, and any longer than {plural(length, 'token')}"
 
 

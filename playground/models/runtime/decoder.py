@@ -40,6 +40,8 @@ class Capabilities:
     """Why a KV cache that the graph has is not used: it gives other logits, or it does not run."""
     ignores_context: bool = False
     """The last position's logits stay the same when earlier tokens change."""
+    had_windowed_cache: bool = False
+    """The export's sliding-window KV cache is run as one that keeps every token."""
     quantises_dynamically: bool = False
     """The graph rounds activations by the largest in each forward pass."""
 

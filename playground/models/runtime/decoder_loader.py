@@ -1,6 +1,7 @@
 """Prepared files to a decoder that runs."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -22,6 +23,12 @@ from playground.models.sources.detection import CONVERTED
 from playground.models.sources.graph_copies import GraphFile
 
 _ASSUMED_CONTEXT = 2048
+# A narrower output is more likely a classifier's, which probing reports.
+_SMALLEST_HIDDEN_SIZE = 32
+_WINDOWED_CACHE = (
+    "Its sliding-window layers evict old tokens from their KV cache (sliding_window_cache). Here they keep every "
+    "token, which gives the same logits."
+)
 _NO_CONTEXT = (
     f"Its files give no context length, so {_ASSUMED_CONTEXT:,} is assumed. Set `context_length` in a catalogue."
 )
@@ -65,14 +72,17 @@ def _exported(prepared: ModelArtifacts, entry: CatalogueEntry, config: ModelConf
     sessions, surveys = zip(*(_session(file, provider) for file in prepared.graphs), strict=True)
     graphs = [read_signature(session, entry, config, survey) for session, survey in zip(sessions, surveys, strict=True)]
     first, later, survey = graphs[0], graphs[-1], surveys[0]
-    _check_head(first, survey)
+    _check_head(first, survey, ("", *first.session.outputs[first.outputs[names.LOGITS]].shape)[-1])
     padded_to = first.fixed_length if first.fixed_length != 1 else None
     known = min(filter(None, (config.context_length or survey.positions, padded_to)), default=None)
     try:
         decoder = probe(first, later, survey, known or _ASSUMED_CONTEXT)
     except RunError as error:
         decoder = _traced_at_one_length(first, entry, survey, error)
-    notes = (_NO_CONTEXT,) * (not known)
+    _check_head(first, survey, decoder.capabilities.vocab_size)
+    if decoder.capabilities.ignores_context:
+        decoder = _on_another_axis(first, survey, decoder.context_length) or decoder
+    notes = (_NO_CONTEXT,) * (not known) + (_WINDOWED_CACHE,) * survey.had_windowed_cache
     nbytes = sum(each.nbytes for each in surveys)
     return LoadedDecoder(decoder, _family(decoder, config, survey), survey.precision, nbytes, notes)
 
@@ -101,10 +111,29 @@ def _check_version(survey: GraphSurvey) -> None:
         )
 
 
-def _check_head(graph: Graph, survey: GraphSurvey) -> None:
-    port = graph.session.outputs[graph.outputs[names.LOGITS]]
-    if port.name not in survey.heads and survey.embedding and port.shape[-1:] == (survey.embedding[1],):
-        raise no_head_error(f"it gives {port}, which is as wide as a token's embedding")
+def _check_head(graph: Graph, survey: GraphSurvey, width: int | str) -> None:
+    """Refuse an output of this width if the token embedding shows that it holds hidden states."""
+    if not survey.embedding or not isinstance(width, int):
+        return
+    (tokens, hidden_size), name = survey.embedding, graph.outputs[names.LOGITS]
+    if width == hidden_size != tokens:
+        raise no_head_error(f"it gives {name}, {width:,} wide like a token's embedding")
+    if name not in survey.heads and _SMALLEST_HIDDEN_SIZE <= width < tokens / 2:
+        raise no_head_error(f"it gives {name}, only {width:,} wide for a vocabulary of {tokens:,}")
+
+
+def _on_another_axis(graph: Graph, survey: GraphSurvey, context_length: int) -> Decoder | None:
+    """A graph whose logits ignore earlier tokens may be reading each as a text of its own. Try the other axes."""
+    name = next(name for name, role in graph.roles.items() if role == "input_ids")
+    shape = graph.session.inputs[name].shape
+    for axis in range(-1, -len(shape) - 1, -1):
+        if axis != graph.token_axis and isinstance(shape[axis], str) and not graph.slots:
+            turned = replace(graph, token_axis=axis, fixed_rows=1, fixed_length=None)
+            with suppress(PlaygroundError):
+                decoder = probe(turned, turned, survey, context_length)
+                if not decoder.capabilities.ignores_context:
+                    return decoder
+    return None
 
 
 def _traced_at_one_length(graph: Graph, entry: CatalogueEntry, survey: GraphSurvey, error: RunError) -> Decoder:

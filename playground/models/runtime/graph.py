@@ -51,6 +51,8 @@ class Graph:
     fixed_rows: int | None = None
     fixed_length: int | None = None
     pads_left: bool = False
+    token_axis: int = -1
+    """The axis of the token ids, the mask and the position ids along which the text runs."""
     long_rope_after: int | None = None
     """Past this length, LongRoPE rotates every token differently, so the KV cache from before is of no use."""
 
@@ -61,12 +63,18 @@ class Graph:
             "input_ids": call.ids[:, start:],
             "position_ids": call.positions[:, start:],
             "attention_mask": np.ones((rows, end), np.int64),
+            "token_type_ids": np.zeros((rows, end - start), np.int64),
         }
         if self.fixed_length or self.fixed_rows:
             tokens = {role: self._padded(values, end - start) for role, values in tokens.items()}
+        laid_out = {
+            role: _laid_out(tokens[role], len(self.session.inputs[name].shape), self.token_axis)
+            for name, role in self.roles.items()
+            if role in tokens
+        }
         return {
             name: _fitted(
-                self.session.inputs[name], tokens[role] if role in tokens else _derived(role, tokens, call, start)
+                self.session.inputs[name], laid_out[role] if role in tokens else _derived(role, tokens, call, start)
             )
             for name, role in self.roles.items()
         }
@@ -111,6 +119,13 @@ def _derived(role: str, tokens: Mapping[str, Array], call: ForwardCall, start: i
             return np.full(rows, start + count - 1)
         case _:
             return np.zeros((rows, count))
+
+
+def _laid_out(values: Array, rank: int, token_axis: int) -> Array:
+    """[rows, tokens] in an input of this rank, with the tokens on `token_axis` and any other axes of size 1."""
+    if rank < 2 or token_axis < -rank:
+        return values
+    return np.moveaxis(values.reshape(len(values), *[1] * (rank - 2), -1), -1, token_axis)
 
 
 def _fitted(port: TensorSpec, values: Array) -> Array:

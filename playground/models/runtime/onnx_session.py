@@ -19,6 +19,7 @@ from playground.models.runtime.onnx_adapter import (
     record_placement,
     stop_spinning_between_passes,
 )
+from playground.models.runtime.runtime_errors import why_it_cannot_open
 from playground.models.runtime.session import Array, RunError, TensorSpec
 
 CPU = "CPUExecutionProvider"
@@ -82,10 +83,7 @@ class OnnxSession:
             with on_huge_pages():
                 self._session = ort.InferenceSession(source, options, providers, enable_fallback=False)
         except Exception as error:  # onnxruntime's errors share no base class.
-            raise PlaygroundError(
-                f"onnxruntime cannot open the model on {provider}: {RunError(error).cause} "
-                "Export it again for this provider, or choose another with --provider."
-            ) from None
+            raise PlaygroundError(why_it_cannot_open(error, provider, ort.__version__)) from None
         #: Empty unless another provider than the CPU was asked for.
         self.placement = node_placement(self._session) if provider != CPU else {}
         # A provider whose libraries are missing, or that takes none of the nodes, is passed over without an error.

@@ -42,7 +42,10 @@ def probe(first: Graph, later: Graph, survey: GraphSurvey, context_length: int) 
         )
 
     decoder = _with(
-        decoder, ignores_context=_ignores_context(decoder, expected), quantises_dynamically=survey.rounds_by_run
+        decoder,
+        ignores_context=_ignores_context(decoder, expected),
+        quantises_dynamically=survey.rounds_by_run,
+        had_windowed_cache=survey.had_windowed_cache,
     )
 
     def improved(capability: str, rows: int, step: int) -> Decoder:

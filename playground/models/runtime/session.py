@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from playground.errors import PlaygroundError
+from playground.models.runtime.runtime_errors import plain_cause
 
 Array = NDArray[Any]
 
@@ -16,7 +17,7 @@ class RunError(PlaygroundError):
     """The runtime refused a graph's inputs, or failed while running it."""
 
     def __init__(self, error: object) -> None:
-        self.cause = " ".join(str(error).split())[:400]
+        self.cause = plain_cause(error)
         super().__init__(f"The model failed to run: {self.cause} Try a shorter text, or export the model again.")
 
 

@@ -36,7 +36,7 @@ def read_signature(session: Session, entry: CatalogueEntry, config: ModelConfig,
     named = {name: role for role, name in entry.inputs.items()}
     state = [port for port in session.inputs.values() if _is_state(port) and port.name not in named]
     roles = _roles([port for port in session.inputs.values() if port not in state], named, survey.roles)
-    logits = find_logits(session.outputs, entry)
+    logits = find_logits(session.outputs, entry, survey)
     outputs = {LOGITS: logits} | {name: name for name in session.outputs if re.fullmatch(rf"{RESIDUAL}\.\d+", name)}
     if hidden := entry.outputs.get(HIDDEN) or survey.heads.get(logits):
         outputs[HIDDEN] = hidden
@@ -44,10 +44,28 @@ def read_signature(session: Session, entry: CatalogueEntry, config: ModelConfig,
     spare = [port for port in session.outputs.values() if port.is_float and port.name not in taken]
     slots = tuple(_slot(past, present, config) for past, present in _pairs(state, spare))
     ids = session.inputs[next(name for name, role in roles.items() if role == "input_ids")].shape
-    rows, length = (size if isinstance(size, int) else None for size in ("", 1, *ids)[-2:]) if ids else (None, None)
+    token_axis, rows, length = _token_layout(ids, has_cache=bool(slots))
     return Graph(
-        session, roles, outputs, slots, fixed_rows=rows, fixed_length=length, long_rope_after=survey.long_rope_after
+        session,
+        roles,
+        outputs,
+        slots,
+        fixed_rows=rows,
+        fixed_length=length,
+        token_axis=token_axis,
+        long_rope_after=survey.long_rope_after,
     )
+
+
+def _token_layout(shape: tuple[int | str, ...], has_cache: bool) -> tuple[int, int | None, int | None]:
+    """The axis of the ids that holds the tokens, and the number of rows and of tokens where the graph fixes them."""
+    if not shape:
+        return -1, None, None
+    sizes = [size if isinstance(size, int) else None for size in shape]
+    # A last axis of size 1 means a token at a time, which only a graph with a KV cache can use.
+    is_spare = sizes[-1] == 1 and len(sizes) > 1 and (len(sizes) > 2 or not has_cache) and sizes[-2] != 1
+    length = sizes.pop(-2 if is_spare else -1)
+    return -2 if is_spare else -1, sizes[0] if sizes else 1, length
 
 
 def check_decoder(inputs: Mapping[str, TensorSpec]) -> None:
@@ -65,7 +83,7 @@ def check_decoder(inputs: Mapping[str, TensorSpec]) -> None:
         )
 
 
-def find_logits(outputs: Mapping[str, TensorSpec], entry: CatalogueEntry) -> str:
+def find_logits(outputs: Mapping[str, TensorSpec], entry: CatalogueEntry, survey: GraphSurvey) -> str:
     if LOGITS in entry.outputs:
         return entry.outputs[LOGITS]
     possible = [
@@ -77,6 +95,9 @@ def find_logits(outputs: Mapping[str, TensorSpec], entry: CatalogueEntry) -> str
         [name for name in possible if name == LOGITS],
         [name for name in possible if "logit" in name.lower()],
         possible,
+        # Logits have a value for each row of the token embedding, and hidden states one for each column.
+        [name for name in possible if survey.embedding and outputs[name].shape[-1:] == (survey.embedding[0],)],
+        [name for name in possible if name in survey.heads],
         [name for name in possible if len(outputs[name].shape) in (2, 3)],
     ):
         if len(likely) == 1:
@@ -90,8 +111,8 @@ def find_logits(outputs: Mapping[str, TensorSpec], entry: CatalogueEntry) -> str
 
 def no_head_error(evidence: str) -> PlaygroundError:
     return PlaygroundError(
-        f"The graph has no LM head: {evidence}, and no logits. It is an encoder or a bare base model. "
-        "Export a decoder with its head (Optimum's task text-generation-with-past)."
+        f"The graph has no LM head: {evidence}, and no logits. These are hidden states, from an encoder or a bare "
+        "base model. Export a decoder with its head (Optimum's task text-generation-with-past)."
     )
 
 

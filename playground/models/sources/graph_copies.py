@@ -4,7 +4,7 @@ import json
 import os
 import posixpath
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from playground.convert.files import DOWNLOAD_AGAIN, check_real_file, gigabytes
@@ -16,6 +16,8 @@ from playground.models.sources.folders import Folder
 
 SMALLER = "Use a quantised variant, or a smaller model."
 _SURVEY_FILE = "survey.json"
+#: Raised whenever the edits to a copy change, so that older copies are written again.
+_COPY_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ def copy_of(folder: Folder, name: str, progress: Progress) -> GraphFile:
     path = folder.get(name)
     links = sorted(str(file.resolve()) for file in path.parent.iterdir() if file.is_symlink())
     # Links count only in a local folder: a repo gains one with each download, and its commit fixes their targets.
-    stamp = [folder.stamp([name]), links if Path(folder.label).is_absolute() else None]
+    stamp = [folder.stamp([name]), links if Path(folder.label).is_absolute() else None, _COPY_VERSION]
     cached = CachedFolder(f"{folder.label} {name}", [folder.label, name], stamp)
     home = cached.ensure(lambda target: _write(folder, name, target, progress), progress)
     survey = GraphSurvey(**json.loads((home / _SURVEY_FILE).read_bytes()))
@@ -49,10 +51,11 @@ def _write(folder: Folder, name: str, target: Path, progress: Progress) -> None:
     from playground.convert.graph import onnx_file
     from playground.convert.graph.builder import WeightsFile
     from playground.convert.graph.survey import survey_and_expose
+    from playground.convert.graph.windowed_cache import unbound_windowed_caches
 
     progress("Reading the graph", None)
     model = onnx_file.read_graph(folder.get(name))
-    survey = survey_and_expose(model)
+    survey = replace(survey_and_expose(model), had_windowed_cache=unbound_windowed_caches(model))
     if data := _data(folder, name, survey):
         # Runtimes refuse weights behind a link that leaves the folder, as every file in Hugging Face's cache is.
         real = {location: path.resolve().relative_to(_real_folder(data)).as_posix() for location, path in data.items()}
