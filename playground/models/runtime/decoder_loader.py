@@ -1,4 +1,4 @@
-"""Prepared files to a decoder that runs."""
+"""Opening a model's graph files as a `Decoder`."""
 
 import json
 from contextlib import suppress
@@ -53,7 +53,7 @@ def open_decoder(prepared: ModelArtifacts, entry: CatalogueEntry, config: ModelC
 
 
 def _converted(prepared: ModelArtifacts, entry: CatalogueEntry, config: ModelConfig, provider: str) -> LoadedDecoder:
-    """What was built here needs no probing."""
+    """A graph from our own converter, whose capabilities are known without probing."""
     (file,) = prepared.graphs
     nbytes = file.data[names.WEIGHTS_FILE].stat().st_size
     check_memory(entry.name, nbytes, "Close other programs, or use a smaller model.")
