@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from playground.cli import options
+from playground.cli import options, prompt_options
 from playground.cli.output import print_json, print_table, printable, progress_display, say
 from playground.decoding.detokenize import whole_characters
 from playground.errors import PlaygroundError
@@ -21,12 +21,15 @@ if TYPE_CHECKING:
 @options.with_settings()
 def generate(
     settings: Settings,
-    prompt: options.PromptOption,
+    prompt: prompt_options.PromptText = None,
     model: options.ModelOption = None,
     max_new_tokens: Annotated[
         int | None, typer.Option(help="Stop after this many tokens. Default: 20, or no limit with --max-length.")
     ] = None,
     chat: options.ChatOption = False,
+    system: prompt_options.System = None,
+    messages: prompt_options.MessagesFile = None,
+    template_option: prompt_options.TemplateOptionFlags = None,
     all_beams: Annotated[bool, typer.Option("--all-beams", help="List every beam with its score.")] = False,
     top: Annotated[int, typer.Option(help="How many candidates --json lists for each step and beam.")] = 5,
     save_logits: Annotated[
@@ -56,8 +59,9 @@ def generate(
     if max_new_tokens is None and not settings.max_length:
         max_new_tokens = DEFAULT_NEW_TOKENS
 
+    given = prompt_options.read_prompt(prompt, chat, system, messages, template_option)
     opened = options.open_model(model, precision, adapter, tokenizer, provider)
-    generation = Generation(opened, prompt, settings, max_new_tokens, chat=chat, top=max(top, save_top or 0))
+    generation = Generation(opened, given, settings, max_new_tokens, top=max(top, save_top or 0))
     if save_logits is not None:
         logits_npz.check_size(generation.width, generation.max_steps, opened.vocab_size, save_top)
     for note in generation.notes:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from playground.cli import options
+from playground.cli import options, prompt_options
 from playground.cli.output import print_json, print_table, say
 from playground.sampling import Settings
 from playground.sampling.formatting import number, percent
@@ -13,10 +13,13 @@ from playground.sampling.formatting import number, percent
 @options.with_settings("chain", "shape", "cuts", "penalties")
 def inspect(
     settings: Settings,
-    prompt: options.PromptOption,
+    prompt: prompt_options.PromptText = None,
     model: options.ModelOption = None,
     top: Annotated[int, typer.Option(help="How many candidates to show at each position.")] = 5,
     chat: options.ChatOption = False,
+    system: prompt_options.System = None,
+    messages: prompt_options.MessagesFile = None,
+    template_option: prompt_options.TemplateOptionFlags = None,
     precision: options.PrecisionOption = "fp32",
     adapter: options.AdapterOption = None,
     tokenizer: options.TokenizerOption = None,
@@ -28,8 +31,9 @@ def inspect(
     from playground.decoding.prompt import prepare_prompt
 
     checked_top(top)
+    given = prompt_options.read_prompt(prompt, chat, system, messages, template_option)
     opened = options.open_model(model, precision, adapter, tokenizer, provider)
-    inspection = inspect_prompt(opened, prepare_prompt(opened, prompt, chat), settings, top)
+    inspection = inspect_prompt(opened, prepare_prompt(opened, given), settings, top)
     for note in inspection.notes:
         say(note)
     if as_json:

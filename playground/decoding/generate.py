@@ -5,7 +5,7 @@ import warnings
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
-from playground.decoding.prompt import Prompt, prepare_prompt
+from playground.decoding.prompt import Prompt, PromptInput, prepare_prompt
 from playground.decoding.record import Beam, SearchUpdate, StepRecord
 from playground.decoding.run import Run
 from playground.decoding.step import sampler_for
@@ -16,11 +16,10 @@ from playground.decoding.strategies.task import DecodeTask
 from playground.decoding.unused_settings import idle_settings, running_strategy
 from playground.errors import PlaygroundError
 from playground.keywords import closest, explains_unknown_keywords
-from playground.models import LanguageModel
+from playground.models import LanguageModel, TemplateOptions
 from playground.sampling import CORRECT, SPECS, SamplerHooks, Settings, Stage
 from playground.sampling.draw import fresh_seed
 from playground.sampling.formatting import plural
-from playground.sampling.maths import Ids
 from playground.sampling.sampler import checked_settings
 from playground.sampling.spec import BEAMS, SAMPLING
 from playground.sampling.values import Number
@@ -52,20 +51,23 @@ def _no_such_argument(name: str, known: Collection[str]) -> str:
 @explains_unknown_keywords(_no_such_argument)
 def generate(
     model: LanguageModel,
-    prompt: str | Sequence[int] | Ids,
+    prompt: PromptInput,
     settings: Settings | None = None,
     max_new_tokens: int | None = DEFAULT_NEW_TOKENS,
     *,
     chat: bool = False,
+    template_options: TemplateOptions | None = None,
     top: int = 10,
     parts: SamplerHooks = CORRECT,
 ) -> Run:
-    """Continue a prompt, given as text or ids, by the strategy in `settings`.
+    """Continue a prompt, given as text, messages or ids, by the strategy in `settings`.
 
     With `max_new_tokens=None`, only end of text, `stop`, `max_length` or the model's context ends the run. `top` is
     how many candidates are recorded for each step and beam. A setting that has no effect draws a warning.
     """
-    runs = Generation(model, prompt, settings, max_new_tokens, chat=chat, top=top, hooks=parts)
+    runs = Generation(
+        model, prompt, settings, max_new_tokens, chat=chat, template_options=template_options, top=top, hooks=parts
+    )
     _warn(runs)
     return runs.result()
 
@@ -73,16 +75,19 @@ def generate(
 @explains_unknown_keywords(_no_such_argument)
 def stream(
     model: LanguageModel,
-    prompt: str | Sequence[int] | Ids,
+    prompt: PromptInput,
     settings: Settings | None = None,
     max_new_tokens: int | None = DEFAULT_NEW_TOKENS,
     *,
     chat: bool = False,
+    template_options: TemplateOptions | None = None,
     top: int = 10,
     parts: SamplerHooks = CORRECT,
 ) -> Iterator[Run]:
     """Like `generate`, but yield the run so far after each step. Only the last has a `finish`."""
-    runs = Generation(model, prompt, settings, max_new_tokens, chat=chat, top=top, hooks=parts)
+    runs = Generation(
+        model, prompt, settings, max_new_tokens, chat=chat, template_options=template_options, top=top, hooks=parts
+    )
     _warn(runs)
     return iter(runs)
 
@@ -98,11 +103,12 @@ class Generation:
     def __init__(
         self,
         model: LanguageModel,
-        prompt: str | Sequence[int] | Ids | Prompt,
+        prompt: PromptInput | Prompt,
         settings: Settings | None,
         max_new_tokens: int | None,
         *,
         chat: bool = False,
+        template_options: TemplateOptions | None = None,
         top: int = 10,
         hooks: SamplerHooks = CORRECT,
         extra: Sequence[Stage] = (),
@@ -114,7 +120,7 @@ class Generation:
         if max_new_tokens is not None:
             max_new_tokens = int(Number(0, 10_000_000, whole=True).check("max_new_tokens", max_new_tokens))
         top = int(TOP.check("top", top))
-        prepared = prompt if isinstance(prompt, Prompt) else prepare_prompt(model, prompt, chat)
+        prepared = prompt if isinstance(prompt, Prompt) else prepare_prompt(model, prompt, chat, template_options)
         _check_strategy(model, settings)
         room = _room(model, settings, len(prepared.ids))
 

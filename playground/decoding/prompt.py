@@ -1,15 +1,16 @@
-"""Turning a prompt, given as text or ids, into token ids that the model can read."""
+"""Turning a prompt, given as text, messages or ids, into token ids that the model can read."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any, cast
 
 from playground.errors import PlaygroundError
+from playground.models import Conversation, LanguageModel, Messages, TemplateOptions, conversation_of
 from playground.sampling.maths import Ids
 
-if TYPE_CHECKING:
-    from playground.models import LanguageModel
+#: What a caller may give as a prompt.
+PromptInput = str | Messages | Conversation | Sequence[int] | Ids
 
 # No tokenizer packs this many characters into a token on average, so longer text is refused without encoding it.
 _MAX_CHARACTERS_PER_TOKEN = 200
@@ -22,9 +23,21 @@ class Prompt:
     notes: tuple[str, ...] = ()
 
 
-def prepare_prompt(model: "LanguageModel", prompt: str | Sequence[int] | Ids, chat: bool = False) -> Prompt:
-    """Text or ids as a prompt that the model can read. An empty one becomes the start token."""
-    ids = _encoded(model, prompt, chat) if isinstance(prompt, str) else checked_ids(model, prompt)
+def prepare_prompt(
+    model: LanguageModel, prompt: PromptInput, chat: bool = False, template_options: TemplateOptions | None = None
+) -> Prompt:
+    """Text, messages or ids as a prompt that the model can read. An empty one becomes the start token."""
+    notes: list[str] = []
+    if conversation := conversation_of(prompt, chat, template_options):
+        check_characters(model, conversation.characters)
+        ids = tuple(model.encode(conversation))
+        if model.tokenizer.has_chat_template:
+            notes = model.tokenizer.template.notes(conversation)
+    elif isinstance(prompt, str):
+        check_characters(model, len(prompt))
+        ids = tuple(model.encode(prompt)) if prompt else ()
+    else:
+        ids = checked_ids(model, cast(Sequence[int], prompt))
     if not ids:
         start = model.bos_id if model.bos_id is not None else next(iter(model.eos_ids), None)
         if start is None:
@@ -32,29 +45,30 @@ def prepare_prompt(model: "LanguageModel", prompt: str | Sequence[int] | Ids, ch
         return Prompt((start,), (f"The prompt is empty, so the start token {model.tokenizer.label(start)} is used.",))
     if len(ids) > model.context_length:
         raise _too_long(model, f"{len(ids):,} tokens")
-    return Prompt(ids)
+    return Prompt(ids, tuple(notes))
 
 
-def _encoded(model: "LanguageModel", text: str, chat: bool) -> tuple[int, ...]:
-    if len(text) > model.context_length * _MAX_CHARACTERS_PER_TOKEN:
-        raise _too_long(model, f"{len(text):,} characters")
-    return tuple(model.encode(text, chat=chat)) if text or chat else ()
+def check_characters(model: LanguageModel, count: int) -> None:
+    if count > model.context_length * _MAX_CHARACTERS_PER_TOKEN:
+        raise _too_long(model, f"{count:,} characters")
 
 
-def _too_long(model: "LanguageModel", size: str) -> PlaygroundError:
+def _too_long(model: LanguageModel, size: str) -> PlaygroundError:
     return PlaygroundError(
         f"The prompt has {size}, but {model.name} reads at most {model.context_length:,} tokens. Shorten the prompt."
     )
 
 
-def checked_ids(model: "LanguageModel", ids: Sequence[int] | Ids) -> tuple[int, ...]:
+def checked_ids(model: LanguageModel, ids: Sequence[int] | Ids) -> tuple[int, ...]:
     try:
         tokens: tuple[Any, ...] = tuple(ids)
     except TypeError:
-        raise PlaygroundError(f"A prompt is text or a list of token ids, not {type(ids).__name__}.") from None
+        raise PlaygroundError(f"A prompt is text, messages or a list of token ids, not {type(ids).__name__}.") from None
     for token in tokens:
         if type(token) is not int and (isinstance(token, bool) or not isinstance(token, Integral)):
-            raise PlaygroundError(f"A prompt is text or a flat list of token ids, but this one holds {token!r}.")
+            raise PlaygroundError(
+                f"A prompt is text, messages or a flat list of token ids, but this one holds {token!r}."
+            )
         if not 0 <= int(token) < model.vocab_size:
             raise PlaygroundError(f"{model.name} has no token {token}: its ids run from 0 to {model.vocab_size - 1}.")
     return tuple(map(int, tokens))

@@ -7,20 +7,25 @@ from playground.models.loader import is_cached, load, load_tokenizer
 from playground.models.model import Model
 from playground.models.protocol import LanguageModel, ModelContext, ModelOutput
 from playground.models.runtime.context import Context
+from playground.models.tokenization.conversation import Conversation, Messages, TemplateOptions, conversation_of
 from playground.models.tokenization.tokenizer import Tokenizer
 
 __all__ = [
     "PRECISIONS",
     "CatalogueEntry",
     "Context",
+    "Conversation",
     "Example",
     "LanguageModel",
+    "Messages",
     "Model",
     "ModelContext",
     "ModelInfo",
     "ModelOutput",
     "Progress",
+    "TemplateOptions",
     "Tokenizer",
+    "conversation_of",
     "find_entry",
     "is_cached",
     "load",

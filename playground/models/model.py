@@ -11,6 +11,7 @@ from playground.models.info import ABILITIES, ModelInfo
 from playground.models.runtime.context import Context, as_rows
 from playground.models.runtime.decoder import Decoder
 from playground.models.runtime.session import Array
+from playground.models.tokenization.conversation import Conversation, Messages, TemplateOptions
 from playground.models.tokenization.tokenizer import Tokenizer
 
 
@@ -33,9 +34,15 @@ class Model:
         self.context_length = decoder.context_length
         self.warnings = info.warnings
 
-    def encode(self, text: str, chat: bool = False) -> list[int]:
-        """With `chat`, as one turn of the user's followed by the opening of the reply."""
-        return self.tokenizer.encode(text, chat)
+    def encode(
+        self, text: str | Messages | Conversation, chat: bool = False, template_options: TemplateOptions | None = None
+    ) -> list[int]:
+        """The ids of text, or of a list of messages in the model's chat template.
+
+        Messages are followed by the opening of a reply, but a last message from the assistant is left open to be
+        continued. With `chat`, text is one message from the user. `template_options` are variables for the template.
+        """
+        return self.tokenizer.encode(text, chat, template_options)
 
     def decode(self, ids: Iterable[int]) -> str:
         tokens = ids if isinstance(ids, str) else list(ids)

@@ -7,6 +7,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from playground.models.tokenization.conversation import Conversation
 from playground.models.tokenization.tokenizer import Tokenizer
 
 
@@ -62,7 +63,7 @@ class LanguageModel(Protocol):
     #: What was found wrong with the model or worked round. Every result repeats them in its notes.
     warnings: tuple[str, ...]
 
-    def encode(self, text: str, chat: bool = False) -> list[int]: ...
+    def encode(self, text: str | Conversation, chat: bool = False) -> list[int]: ...
 
     def decode(self, ids: Iterable[int]) -> str: ...
 

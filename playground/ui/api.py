@@ -27,30 +27,32 @@ def add_endpoints(services: Services) -> None:
     default = services.models.default
 
     def inspect(
-        prompt: str | list[int],
+        prompt: str | list[int] | list[dict[str, Any]],
         model: str = default,
         top: int = 5,
         settings: dict[str, Any] | None = None,
         chat: bool = False,
+        template_options: dict[str, Any] | None = None,
     ) -> Inspection:
-        """The top candidates, with logits and probabilities, at every position of a prompt (text or token ids)."""
+        """The top candidates, with logits and probabilities, at every position of a prompt (text, ids or messages)."""
         services.limits.check("top", top)
         checked, opened = services.settings(settings or {}), services.model(model)
-        return inspect_prompt(opened, services.prompt(opened, prompt, chat), checked, top)
+        return inspect_prompt(opened, services.prompt(opened, prompt, chat, template_options), checked, top)
 
     def generate(
-        prompt: str | list[int],
+        prompt: str | list[int] | list[dict[str, Any]],
         model: str = default,
         max_new_tokens: int = DEFAULT_NEW_TOKENS,
         settings: dict[str, Any] | None = None,
         chat: bool = False,
         top: int = 5,
+        template_options: dict[str, Any] | None = None,
     ) -> RunDocument:
-        """Continue a prompt (text or token ids). `settings` holds fields of playground.Settings."""
+        """Continue a prompt (text, ids or messages). `settings` holds fields of playground.Settings."""
         services.limits.check("top", top)
         services.limits.check("new_tokens", max_new_tokens)
         checked, opened = services.settings(settings or {}), services.model(model)
-        prepared = services.prompt(opened, prompt, chat)
+        prepared = services.prompt(opened, prompt, chat, template_options)
         return run_document(Generation(opened, prepared, checked, max_new_tokens, top=top, kept_bytes=0).result(), top)
 
     for endpoint in (inspect, generate):

@@ -1,12 +1,13 @@
 """The endpoints, through gradio_client."""
 
+import json
 import math
 
 import pytest
 from gradio_client import Client
 from gradio_client.exceptions import AppError
 
-from tests.support import MODELS, SMOL
+from tests.support import MODELS, REFERENCE, SMOL
 
 CASE = next(case for case in MODELS[SMOL] if not case["chat"])
 
@@ -21,7 +22,7 @@ def client(hosted):
 def test_only_the_two_endpoints_are_published_with_their_types(client):
     endpoints = client.view_api(return_format="dict")["named_endpoints"]
     assert set(endpoints) == {"/inspect", "/generate"}
-    assert endpoints["/inspect"]["parameters"][0]["python_type"]["type"] == "str | list[int]"
+    assert endpoints["/inspect"]["parameters"][0]["python_type"]["type"].startswith("str | list[int] | list[dict")
     assert "token_ids: list[int]" in endpoints["/generate"]["returns"][0]["python_type"]["type"]
 
 
@@ -57,3 +58,10 @@ def test_generate_gives_transformers_tokens(client):
 def test_a_wrong_call_is_told_why(client, endpoint, arguments, message):
     with pytest.raises(AppError, match=message):
         client.predict(**{"prompt": "a", **arguments}, api_name=endpoint)
+
+
+def test_a_prompt_may_be_a_conversation(client):
+    case = json.loads((REFERENCE / "chat.json").read_text(encoding="utf-8"))["cases"][1]
+    run = client.predict(case["messages"], max_new_tokens=1, template_options=case["options"], api_name="/generate")
+    assert run["prompt_ids"] == case["ids"]
+    assert "does not read enable_thinking" in run["notes"][0]

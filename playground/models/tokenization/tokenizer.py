@@ -9,6 +9,7 @@ from playground.errors import PlaygroundError
 from playground.lazy import lazy
 from playground.models.tokenization.chat_template import ChatTemplate
 from playground.models.tokenization.codecs import Codec, IdsCodec
+from playground.models.tokenization.conversation import Conversation, Messages, TemplateOptions, conversation_of
 
 NO_CHAT = "This model has no chat template. Send the prompt as plain text, or choose an instruct model."
 _VISIBLE = {" ": "·", "\n": "↵", "\t": "⇥"}
@@ -27,19 +28,28 @@ class Tokenizer:
         self.is_ids_only = isinstance(codec, IdsCodec)
         self._containing = functools.lru_cache(maxsize=32)(self._find_containing)
 
-    def encode(self, text: str, chat: bool = False) -> list[int]:
+    @property
+    def template(self) -> ChatTemplate:
+        if self._template is None:
+            raise PlaygroundError(NO_CHAT)
+        return self._template
+
+    def encode(
+        self, text: str | Messages | Conversation, chat: bool = False, template_options: TemplateOptions | None = None
+    ) -> list[int]:
+        if conversation := conversation_of(text, chat, template_options):
+            # The template writes the special tokens itself.
+            return self.encode_text(self.template.render(conversation), add_special=False)
         if not isinstance(text, str):
-            raise PlaygroundError(f"Only text can be encoded, not {type(text).__name__}.")
+            raise PlaygroundError(f"Only text or a list of messages can be encoded, not {text!r:.60}.")
+        return self.encode_text(text, add_special=True)
+
+    def encode_text(self, text: str, add_special: bool) -> list[int]:
         try:
             text.encode()
         except UnicodeEncodeError as error:
             raise PlaygroundError(f"Character {error.start + 1} of the text is not valid Unicode. Remove it.") from None
-        if not chat:
-            return self._codec.encode(text, add_special=True)
-        if self._template is None:
-            raise PlaygroundError(NO_CHAT)
-        # The template writes the special tokens itself.
-        return self._codec.encode(self._template.render(text), add_special=False)
+        return self._codec.encode(text, add_special=add_special)
 
     def decode(self, ids: Iterable[int], skip_special: bool = False) -> str:
         hidden = self._codec.special if skip_special else ()

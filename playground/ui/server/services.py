@@ -6,9 +6,9 @@ from typing import Any, Self, TypeVar
 
 from playground.decoding.lru_cache import MEGABYTE, LRUCache
 from playground.decoding.prefix_cache import CacheBudget, PrefixCache
-from playground.decoding.prompt import Prompt, checked_ids, prepare_prompt
+from playground.decoding.prompt import Prompt, PromptInput, checked_ids, prepare_prompt
 from playground.errors import PlaygroundError
-from playground.models import Model
+from playground.models import Model, TemplateOptions
 from playground.sampling import Settings
 from playground.sampling.distribution import Distribution
 from playground.sampling.maths import Floats
@@ -78,11 +78,13 @@ class Services:
         logits = self.logits(model, ids)  # First, so that a quick route never joins a thread that waits for the model.
         return self.selected.get_or_compute(key, lambda: Distribution(logits), lambda _: 2 * logits.nbytes)
 
-    def prompt(self, model: Model, prompt: str | Sequence[int], chat: bool = False) -> Prompt:
+    def prompt(
+        self, model: Model, prompt: PromptInput, chat: bool = False, template_options: TemplateOptions | None = None
+    ) -> Prompt:
         """A visitor's prompt as ids, within the limits."""
-        if len(prompt) > 20_000:
+        if chat or not isinstance(prompt, str) or len(prompt) > 20_000:  # A chat template may take seconds.
             self.will_wait()
-        prepared = prepare_prompt(model, prompt, chat)
+        prepared = prepare_prompt(model, prompt, chat, template_options)
         self.limits.check("prompt_tokens", len(prepared.ids))
         return prepared
 
