@@ -26,7 +26,8 @@ def _sizes(file: Metadata) -> Options:
 
 
 def _head_size(file: Metadata) -> int:
-    head = file.size("attention.key_length", file.size("embedding_length") // file.size("attention.head_count"))
+    divided = file.size("embedding_length") // file.size("attention.head_count")
+    head = file.size("attention.key_length", file.size("attention.head_dim", divided))
     if file.size("attention.value_length", head) != head:
         file.refuse("attention.value_length")
     return head
@@ -50,6 +51,8 @@ def _rope(file: Metadata, theta: float = 10_000) -> Options:
     if always or short or long:
         if factor != 1:
             file.refuse("rope.scaling.factor")
+        if (rotated := 2 * len(always or short or long)) != file.size("rope.dimension_count", _head_size(file)):
+            file.refuse("rope.dimension_count", f"contradicts its rotary factors, which are for {rotated} features")
         # Llama 3's scaling is stored as a divisor for each frequency. That is LongRoPE with one list for all lengths.
         factors = {"short_factor": always or short, "long_factor": always or long, "attention_factor": gain}
         trained = context if always else trained

@@ -55,10 +55,10 @@ class Metadata:
             self.refuse(key)
         return None if value is None else [bool(flag) for flag in value]
 
-    def refuse(self, key: str) -> NoReturn:
+    def refuse(self, key: str, reason: str = "conversion does not support") -> NoReturn:
         raise PlaygroundError(
-            f"{self.label} sets {self.architecture}.{key} = {self._values.get(key)!r:.200}, which conversion does not "
-            f"support. {USE_A_SERVER}"
+            f"{self.label} sets {self.architecture}.{key} = {self._values.get(key)!r:.200}, which {reason}. "
+            f"{USE_A_SERVER}"
         )
 
     def refuse_foreign_keys(self) -> None:

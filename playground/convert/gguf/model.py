@@ -93,8 +93,8 @@ def _quantisation(file: Metadata, file_type: object) -> str:
     total = max(counts.total(), 1)
     shares = {name: count / total for name, count in counts.most_common() if count / total >= 0.005}
     name = (_FILE_TYPES.get(file_type) if type(file_type) is int else None) or counts.most_common(1)[0][0]
-    if list(shares) == [name]:
-        return name
+    if len(shares) == 1 and not name.startswith(f"{(only := next(iter(shares)))}_"):
+        return only
     bits = 8 * sum(tensor.nbytes for tensor in tensors) / total
     return f"{name} ({bits:.1f} bits a weight: {', '.join(f'{share:.0%} {kind}' for kind, share in shares.items())})"
 

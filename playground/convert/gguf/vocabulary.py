@@ -18,6 +18,7 @@ _END_TOKENS = (
     "<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end|>",
     "<end_of_turn>",
 )  # fmt: skip
+_USUAL_PADDING = 1024
 _KEEP_BLANKS_IN_PHI3 = ("<unk>", "<s>", "<|endoftext|>")
 _GIVE_THE_ORIGINAL = "Give the original model's repo or folder as --tokenizer."
 
@@ -30,6 +31,8 @@ class Vocabulary:
         self._kind = self._get("model")
         self._tokens: list[str] = self._list("tokens", str)
         self._types: list[int] = self._list("token_type", int, TokenType.NORMAL)
+        self._scores: list[float] = self._list("scores", float, 0.0)
+        self._drop_padding()
         self._ids = {text: token for token, text in enumerate(self._tokens)}
 
     @property
@@ -79,6 +82,14 @@ class Vocabulary:
                 "added_tokens_decoder": {token["id"]: token for token in self._added_tokens()},
             }
         return files | {"tokenizer_config.json": json.dumps(config, indent=1).encode()}
+
+    def _drop_padding(self) -> None:
+        """Converters invent a token for each spare row of the embedding. The model's own tokenizer has none of them."""
+        size = len(self._tokens)
+        while size and self._tokens[size - 1] == f"[PAD{size - 1}]":
+            size -= 1
+        if len(self._tokens) - size <= max(_USUAL_PADDING, size // 10):
+            del self._tokens[size:], self._types[size:]
 
     def _pre_tokenizer_warnings(self) -> list[str]:
         name = self._get("pre")
@@ -135,14 +146,17 @@ class Vocabulary:
         model = ModelProto()
         unknown = self.special_id("unknown") or 0
         has_bytes = self._types.count(TokenType.BYTE) == 256
-        scores = self._list("scores", float, 0.0)
-        for token, (text, kind, score) in enumerate(zip(self._distinct_tokens(), self._types, scores, strict=True)):
-            # SentencePiece numbers the types as GGUF does, and wants exactly one unknown token. Tokens that are matched
-            # whole never reach it, and llama.cpp merges every other kind.
-            kind = TokenType.BYTE if kind == TokenType.BYTE and has_bytes else TokenType.NORMAL
-            kind = TokenType.UNKNOWN if token == unknown else kind
-            kind = TokenType.CONTROL if kind == TokenType.NORMAL and self._types[token] in _SPECIAL else kind
-            model.pieces.add(piece=text, score=score, type=int(kind))
+
+        def piece_type(token: int) -> TokenType:
+            """SentencePiece numbers the types as GGUF does. It wants one unknown token, and all 256 bytes or none."""
+            if token == unknown:
+                return TokenType.UNKNOWN
+            if self._types[token] == TokenType.BYTE and has_bytes:
+                return TokenType.BYTE
+            return TokenType.CONTROL if self._types[token] in _SPECIAL else TokenType.NORMAL
+
+        for token, text in enumerate(self._distinct_tokens()):
+            model.pieces.add(piece=text, score=self._scores[token], type=int(piece_type(token)))
         trainer, normalizer = model.trainer_spec, model.normalizer_spec
         trainer.model_type, trainer.byte_fallback, trainer.unk_piece = trainer.BPE, has_bytes, self._tokens[unknown]
         for role in ("bos", "eos"):
@@ -168,4 +182,4 @@ class Vocabulary:
         is_list = isinstance(values, list) and all(isinstance(value, kind) for value in values[:1])
         if not is_list or (each is not None and len(values) != len(self._tokens)):
             raise PlaygroundError(f"{self._label} has a damaged tokenizer.ggml.{key}. {DOWNLOAD_AGAIN}")
-        return values
+        return list(values)

@@ -45,6 +45,7 @@ def test_a_broken_file(content, words, tmp_path):
         ({"qwen2.block_count": 1}, {}, "its metadata does not account for"),
         ({"qwen2.feed_forward_length": 8}, {}, "its metadata calls for [8, 16]"),
         ({"tokenizer.ggml.token_type": [1, 1]}, {}, "damaged tokenizer.ggml.token_type"),
+        ({}, {"rope_freqs.weight": np.ones(3, np.float32)}, "rotary factors, which are for 6 features"),
         ({}, {"blk.1.ffn_up.weight": None}, "no layers.1.mlp.up_proj.weight"),
         ({}, {"blk.0.novelty.weight": np.ones(4, np.float32)}, "blk.0.novelty.weight"),
         ({}, {"output_norm.weight": np.ones(16, np.int32)}, "as I32"),

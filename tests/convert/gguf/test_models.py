@@ -95,6 +95,14 @@ def test_an_image_encoder_in_the_file_is_left_out(tmp_path):
     assert model.warnings == ()
 
 
+def test_ollamas_names_for_gemma_3s_keys(tmp_path):
+    keys = {"rope.freq_base": None, "rope.global.freq_base": 3000.0, "rope.local.freq_base": 10_000.0}
+    keys |= {"attention.sliding_window_pattern": [True] * 5 + [False], "attention.head_dim": 12}
+    model = playground.load(edited("gemma3", tmp_path, {f"gemma3.{key}": value for key, value in keys.items()}))
+    assert_like_transformers(model, "gemma3")
+    assert model.warnings == ()
+
+
 def test_a_key_that_is_not_known_is_a_warning(tmp_path):
     (warning,) = playground.load(edited("llama", tmp_path, {"llama.attention.novelty": 2})).warnings
     assert "llama.attention.novelty" in warning

@@ -2,6 +2,7 @@ import json
 import re
 from pathlib import Path
 
+import gguf
 import pytest
 
 import playground
@@ -55,6 +56,14 @@ def test_a_pre_tokenizer_that_is_not_known_is_a_warning_until_another_tokenizer_
     assert words in warning
     assert playground.load(path, tokenizer=SAMPLES / "qwen2.gguf").warnings == ()
     assert playground.load(SAMPLES / "qwen2.gguf", tokenizer=path).warnings == (warning,)
+
+
+def test_the_converters_padding_is_not_part_of_the_tokenizer(tmp_path):
+    """Otherwise a file and its checkpoint would seem to have different tokenizers, and could not be compared."""
+    tokens = gguf.GGUFReader(SAMPLES / "mistral.gguf").fields["tokenizer.ggml.tokens"].contents()
+    padded = edited("mistral", tmp_path, {"tokenizer.ggml.tokens": [*tokens[:318], "[PAD318]", "[PAD319]"]})
+    model = playground.load(padded)
+    assert (model.tokenizer.size, model.vocab_size) == (318, 320)
 
 
 def test_a_tokenizer_of_another_kind_leaves_token_ids(tmp_path):
