@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from playground.decoding.run import Run
     from playground.diagnosis.compare import compare
     from playground.diagnosis.doctor import doctor
+    from playground.diagnosis.logits_report import explain
     from playground.models import Model, load
     from playground.sampling import Outcome, Settings, apply
 
@@ -25,6 +26,7 @@ __all__ = [
     "apply",
     "compare",
     "doctor",
+    "explain",
     "generate",
     "load",
     "stream",
@@ -42,6 +44,7 @@ _HOMES = {
     "stream": "decoding.generate",
     "compare": "diagnosis.compare",
     "doctor": "diagnosis.doctor",
+    "explain": "diagnosis.logits_report",
 }
 
 

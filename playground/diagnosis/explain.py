@@ -2,17 +2,30 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from playground.diagnosis.kinds import KINDS, ScoreKind, as_logits, is_informative, kind_of_row, troubles
+from playground.diagnosis.kinds import (
+    KINDS,
+    ScoreKind,
+    as_logits,
+    is_informative,
+    kind_of_list,
+    kind_of_row,
+    list_troubles,
+    missing_mass,
+    troubles,
+)
 from playground.diagnosis.logitsfile import Contents
+from playground.diagnosis.logitsfile.lists import MAX_ID, is_descending
 from playground.errors import PlaygroundError
+from playground.models.tokenization.labels import piece_label
 from playground.sampling import SPECS, Outcome, Sampler, Settings
-from playground.sampling.formatting import plural
-from playground.sampling.maths import Floats
+from playground.sampling.distribution import MAX_TOTAL, Distribution
+from playground.sampling.formatting import percent, plural
+from playground.sampling.maths import Floats, Ids, softmax
 from playground.sampling.order import active_stages
 
 if TYPE_CHECKING:
@@ -23,8 +36,24 @@ RowIndex = tuple[int, int]
 
 #: Positions that are looked at to tell the kind.
 _SAMPLE = 32
+#: Positions that are checked one by one for trouble. All are checked for NaN and +inf.
+_CHECKED = 2000
 #: Models pad their output to a round size; Qwen2.5 adds 399 rows.
 _MOST_PADDING = 1024
+#: A list that names this many tokens, with no id missing, is taken for the whole vocabulary.
+_WHOLE_VOCABULARY = 1000
+
+
+@dataclass(frozen=True)
+class WrittenToken:
+    """The token that the file's text has at one position."""
+
+    #: None in a report on tokens that have only names.
+    id: int | None
+    text: str
+    label: str
+    #: NaN if the file does not tell.
+    prob: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,40 +66,126 @@ class Explanation:
 
     @property
     def summary(self) -> str:
-        batch, positions, vocab = self.contents.values.shape
+        contents, kind = self.contents, KINDS[self.kind]
+        batch, positions, width = contents.values.shape
         where = plural(positions, "position") + (f" in each of {batch:,} texts" if batch > 1 else "")
-        why = {"logits": "", "logprobs": ": their exponentials sum to 1", "probs": ": softmax has been applied"}
-        return f"These are {KINDS[self.kind]} for {vocab:,} tokens at {where}{why[self.kind]}."
+        if contents.source:
+            return f"This is {contents.source}, with up to {plural(width, 'candidate')} at {where}."
+        if contents.lists and self.kind == "logits":
+            return f"These are logits for {plural(width, 'listed token')} at {where}."
+        if contents.lists or missing_mass(contents.values[0, 0], self.kind):
+            first = self.distribution((0, 0))
+            rest = (
+                f": {percent(first.unlisted or 0)} is unlisted{' at the first' * (batch * positions > 1)}"
+                if first
+                else ""
+            )
+            return f"These are {kind} for {plural(width, 'token')} at {where}{rest}."
+        row = contents.values[0, 0]
+        if self.kind == "logits" or not is_informative(row) or kind_of_row(row) != self.kind:
+            return f"These are {kind} for {width:,} tokens at {where}."
+        why = "their exponentials sum to 1" if self.kind == "logprobs" else "softmax has been applied"
+        return f"These are {kind} for {width:,} tokens at {where}: {why}."
+
+    @property
+    def has_ids(self) -> bool:
+        """False if the file only names its tokens, so that the ids in use are the reader's own."""
+        return self.contents.lists is None or self.contents.lists.has_ids
 
     def label(self, token: int) -> str:
-        return self.tokenizer.label(token) if self.tokenizer and token < self.tokenizer.size else f"#{token}"
+        if self.tokenizer and self._uses_tokenizer(token):
+            return self.tokenizer.label(token)
+        piece = self.contents.pieces.get(token)
+        return f"#{token}" if piece is None else piece_label(piece) or "<no text>"
 
     def text(self, token: int) -> str:
-        if self.tokenizer and token < self.tokenizer.size:
+        if self.tokenizer and self._uses_tokenizer(token):
             return self.tokenizer.text(token)
-        return str(token)
+        piece = self.contents.pieces.get(token)
+        return str(token) if piece is None else _text(piece)
+
+    def _uses_tokenizer(self, token: int) -> bool:
+        """A response's own names come first. A table's may have lost their spaces, so they come second."""
+        has_own_name = self.contents.source is not None and token in self.contents.pieces
+        return bool(self.tokenizer and self.has_ids and token < self.tokenizer.size and not has_own_name)
+
+    def written(self, place: RowIndex) -> WrittenToken | None:
+        """None if the file holds no text."""
+        contents = self.contents
+        if contents.token_ids is None:
+            return None
+        token = int(contents.token_ids[place])
+        ids, logits = _listed(contents, place, self.kind)
+        probs = softmax(logits) if self.kind == "logits" and len(ids) else np.exp(logits)
+        is_known = token in ids and not (contents.lists and self.kind == "logits")
+        prob = float(probs[ids == token][0]) if is_known else np.nan
+        piece = contents.written[place[0]][place[1]] if contents.written else None
+        if piece:
+            return WrittenToken(token, _text(piece), piece_label(piece), prob)
+        return WrittenToken(token, self.text(token), self.label(token), prob)
 
     def logits(self, place: RowIndex) -> Floats:
+        """Of a file that is not a list."""
         return as_logits(self.contents.values[place], self.kind)
+
+    def distribution(self, place: RowIndex, size: int = 0) -> Distribution | None:
+        """None where no token is possible. A list's arrays are made at least `size` long."""
+        row, lists = self.contents.values[place], self.contents.lists
+        ids, logits = _listed(self.contents, place, self.kind)
+        if not len(ids):
+            return None
+        if lists is None and not missing_mass(row, self.kind):
+            whole = self.logits(place)
+            return Distribution(whole) if self.kind == "logits" else Distribution.from_logprobs(whole)
+        if lists is None:
+            top = None if len(ids) < len(row) or is_descending(row) else 0
+            return Distribution.from_logprobs(logits, ids, max(size, len(row) + 1), top=top)
+        size = max(size, int(ids.max()) + 1)
+        size += len(ids) == size and (size < _WHOLE_VOCABULARY or not lists.has_ids)
+        top = min(int(lists.ranked[place]), len(ids))
+        if self.kind == "logits" or np.logaddexp.reduce(logits) > np.log(MAX_TOTAL):
+            return Distribution.from_listed_logits(logits, ids, size, top=top)
+        return Distribution.from_logprobs(logits, ids, size, top=top)
 
     def outcome(
         self, place: RowIndex, settings: Settings, history: Sequence[int] | None = None, prompt_length: int = 0
     ) -> Outcome | None:
         """None where no token is possible. Without a `history`, the file's own is used if it has one."""
-        logits = self.logits(place)
-        if logits.max() == -np.inf:
-            return None
+        if not self.has_ids and (history or settings.logit_bias):
+            raise PlaygroundError(
+                "These tokens have names and no ids, so a history or a logit bias cannot refer to them."
+            )
         ids, prompt_length = (
             (history, prompt_length) if history is not None else self.contents.history(*place) or ((), 0)
         )
-        return Sampler.build(settings, vocabulary=self.tokenizer)(logits, ids, prompt_length)
+        vocabulary = self.tokenizer if self.has_ids else None
+        highest = max([*ids, *settings.logit_bias, vocabulary.size - 1 if vocabulary else 0])
+        raw = self.distribution(place, min(highest + 1, MAX_ID))
+        if raw is None:
+            return None
+        return Sampler.build(settings, vocabulary=vocabulary)(raw, ids, prompt_length)
 
     def idle_penalties(self, settings: Settings, history: Sequence[int] | None) -> str | None:
-        """A note if a penalty is on but has nothing to act on."""
-        is_on = any(SPECS[name].group == "penalties" for name in active_stages(settings))
-        if is_on and not history and self.contents.history(0, 0) is None:
+        """A note if a penalty is on but does not have the whole history to act on."""
+        if history or not any(SPECS[name].group == "penalties" for name in active_stages(settings)):
+            return None
+        if self.contents.source:
+            return "The penalties see only the tokens in this response: it does not hold those that came before."
+        if self.contents.history(0, 0) is None:
             return "The penalties do nothing without a history: give the ids of the tokens so far."
         return None
+
+
+def _text(piece: bytes) -> str:
+    text = piece.decode(errors="replace")
+    return piece_label(piece) if "\ufffd" in text else text
+
+
+def _listed(contents: Contents, place: RowIndex, kind: ScoreKind) -> tuple[Ids, Floats]:
+    """The ids that are possible at a position, and their logits or log-probabilities."""
+    logits = as_logits(contents.values[place], kind)
+    ids = np.arange(len(logits)) if contents.lists is None else contents.lists.ids[place]
+    return ids[logits > -np.inf], logits[logits > -np.inf]
 
 
 def checked_strategy(settings: Settings) -> Settings:
@@ -97,18 +212,61 @@ def _chosen(name: str, choice: int | None, count: int) -> Sequence[int]:
 def explain(contents: Contents, tokenizer: "Tokenizer | None" = None, kind: str | None = None) -> Explanation:
     """`kind` overrides what the numbers look like."""
     everywhere = places(contents)
-    sample = (contents.values[place] for place in everywhere[:: max(len(everywhere) // _SAMPLE, 1)])
-    kinds = Counter(kind_of_row(row) for row in sample if is_informative(row))
-    warnings = []
-    if kind is None:
-        chosen: ScoreKind = next(iter(kinds)) if len(kinds) == 1 else "logits"
-        if len(kinds) > 1:
-            warnings.append(f"The positions differ: {' and '.join(KINDS[k] for k in kinds)}. All are read as logits.")
-    else:
-        chosen = _checked_kind(kind, contents)
-    warnings += _troubles(contents, everywhere, chosen)
+    guess = _guess_kind(contents, everywhere) if kind is None else _Guess(_checked_kind(kind, contents))
+    explanation = Explanation(contents, guess.kind, (), (), tokenizer)
     misfits, remarks = _fit(contents, tokenizer)
-    return Explanation(contents, chosen, (*warnings, *misfits), (*contents.notes, *remarks), tokenizer)
+    warnings = *guess.warnings, *_troubles(explanation, everywhere), *misfits
+    return replace(
+        explanation, warnings=warnings, notes=(*contents.notes, *guess.notes, *_list_notes(explanation), *remarks)
+    )
+
+
+@dataclass(frozen=True)
+class _Guess:
+    kind: ScoreKind
+    warnings: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+def _guess_kind(contents: Contents, everywhere: Sequence[RowIndex]) -> _Guess:
+    """A whole vocabulary shows its kind by its sum, whatever the file calls it. A list cannot, so its name counts."""
+    sample = (contents.values[place] for place in everywhere[:: max(len(everywhere) // _SAMPLE, 1)])
+    rows = [row for row in sample if is_informative(row)]
+    as_lists = {kind_of_list(row) for row in rows}
+    as_list: ScoreKind = next(iter(as_lists)) if len(as_lists) == 1 else "logits"
+    said = contents.kind if contents.kind != "probs" or not np.any(contents.values < 0) else None
+    if contents.lists and said:
+        return _Guess(said)
+    if contents.lists:
+        return _Guess(as_list, notes=_read_as(as_list))
+    kinds = Counter(map(kind_of_row, rows))
+    if len(kinds) > 1 and as_list == "logits":
+        return _Guess(
+            "logits", (f"The positions differ: {' and '.join(KINDS[k] for k in kinds)}. All are read as logits.",)
+        )
+    if len(kinds) == 1 and "logits" not in kinds:
+        return _Guess(next(iter(kinds)))
+    if as_list == "logits" or said == "logits":
+        return _Guess("logits")
+    # Numbers of one or two decimals were typed, and people type logits. Long ones in order are a program's top few.
+    are_top_few = all(is_descending(row) and not np.allclose(row, row.round(2), rtol=1e-6, atol=0) for row in rows)
+    if said == as_list or are_top_few or as_list in kinds:
+        return _Guess(as_list, notes=() if said else _read_as(as_list))
+    note = f"They could also be the {KINDS[as_list]} of some of the tokens. If so, pass --kind {as_list}."
+    return _Guess("logits", notes=(note,))
+
+
+def _read_as(kind: ScoreKind) -> tuple[str, ...]:
+    note = f"They are read as the {KINDS[kind]} of some of the tokens. If they are logits, pass --kind logits."
+    return () if kind == "logits" else (note,)
+
+
+def _list_notes(explanation: Explanation) -> Iterator[str]:
+    contents = explanation.contents
+    if contents.lists and contents.source is None and contents.lists.ranked.any():
+        yield "The list is sorted, so it is taken to hold the likeliest tokens."
+    if contents.source is None and not explanation.has_ids and explanation.tokenizer:
+        yield "The tokens have names and no ids, so the tokenizer is not used."
 
 
 def _checked_kind(kind: str, contents: Contents) -> ScoreKind:
@@ -120,24 +278,48 @@ def _checked_kind(kind: str, contents: Contents) -> ScoreKind:
     return known
 
 
-def _troubles(contents: Contents, everywhere: Sequence[RowIndex], kind: ScoreKind) -> Iterator[str]:
-    """Each kind of trouble once, where it first shows."""
+def _troubles(explanation: Explanation, everywhere: Sequence[RowIndex]) -> Iterator[str]:
+    """Each kind of trouble once, at the position where it first shows."""
+    contents = explanation.contents
+    if contents.lists and explanation.kind == "logits":
+        yield (
+            "Logits of some tokens do not tell how much the others hold, so the percentages are shares of the list. "
+            "For true probabilities, list log-probabilities or save every logit."
+        )
+    checked = everywhere
+    if len(everywhere) > _CHECKED and not contents.lists:
+        is_broken = np.asarray(~(contents.values < np.inf).all(axis=-1))
+        broken = [place for place in everywhere if is_broken[place]][:_CHECKED]
+        checked = sorted({*everywhere[:: -(-len(everywhere) // _CHECKED)], *broken})
     first: dict[str, tuple[RowIndex, str]] = {}
     counts: Counter[str] = Counter()
-    for place in everywhere:
-        for name, sentence in troubles(contents.values[place], kind):
+    for place in checked:
+        for name, sentence in _troubles_at(explanation, place):
             first.setdefault(name, (place, sentence))
             counts[name] += 1
     for name, ((batch, position), sentence) in first.items():
         where = f"Batch {batch}, position {position}" if len(contents.values) > 1 else f"Position {position}"
-        more = f" and {counts[name] - 1:,} more" if counts[name] > 1 else ""
+        more = f" and {'at least ' * (checked is not everywhere)}{counts[name] - 1:,} more" if counts[name] > 1 else ""
         yield f"{where}{more}: {sentence}" if len(everywhere) > 1 else sentence
+
+
+def _troubles_at(explanation: Explanation, place: RowIndex) -> Iterator[tuple[str, str]]:
+    contents, row = explanation.contents, explanation.contents.values[place]
+    if contents.lists is None:
+        return troubles(row, explanation.kind, explanation.tokenizer.size if explanation.tokenizer else None)
+    # In a response, NaN marks a written token whose probability the server left out.
+    return list_troubles(row[~np.isnan(row) if contents.source else contents.lists.ids[place] >= 0], explanation.kind)
 
 
 def _fit(contents: Contents, tokenizer: "Tokenizer | None") -> tuple[list[str], list[str]]:
     """Warnings and notes on the size of the vocabulary."""
     _, positions, vocab = contents.values.shape
     size = tokenizer.size if tokenizer else None
+    if contents.lists:
+        highest = int(contents.lists.ids.max()) if contents.lists.has_ids else 0
+        if size is None or highest < size:
+            return [], []
+        return [f"These do not fit the tokenizer: it has {size:,} tokens, but the id {highest} is listed."], []
     if size == vocab:
         return [], []
     if positions == size or (positions >= 1000 and vocab <= 64):

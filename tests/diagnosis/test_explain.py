@@ -3,6 +3,7 @@ import pytest
 
 from playground import PlaygroundError, Settings
 from playground.diagnosis.explain import explain, places
+from playground.diagnosis.kinds import rounding_error
 from playground.diagnosis.logitsfile import Contents, read_text
 from playground.models import load_tokenizer
 from tests.support import EXPORTS
@@ -71,6 +72,9 @@ def test_the_kind_of_a_typed_example(text, kind):
         (np.zeros(50), "Every value is the same"),
         (softmax(LOGITS) * (LOGITS > 9), "not renormalised"),
         ([3e20, 1.0], "byte order"),
+        (np.where(LOGITS > 9, LOGITS, -np.inf), "already cut them"),
+        (np.pad(LOGITS[:300], (0, 20), constant_values=40), "from 300 up all have one value"),
+        (np.pad(LOGITS[:300] - 100, (0, 4)), "hold 100% of the probability"),
     ],
 )
 def test_trouble_is_warned_of(row, warning):
@@ -95,6 +99,20 @@ def test_the_size_is_held_against_the_tokenizer(tokenizer):
     assert "--shape -1,300" in explained(LOGITS[:600], tokenizer).warnings[0]
     assert "--transpose" in explained(LOGITS[:600].reshape(300, 2), tokenizer).warnings[0]
     assert explained(LOGITS[:600], tokenizer).label(599) == "#599"
+
+
+def test_padding_that_wins_is_warned_of_whatever_its_values(tokenizer):
+    assert "past the tokenizer's end" in explained([*LOGITS[:300], 1, 40, 2, 3], tokenizer).warnings[0]
+    assert explained(np.pad(LOGITS[:300], (0, 4), constant_values=-20), tokenizer).warnings == ()
+
+
+@pytest.mark.parametrize("style", ["%.2g", "%.3e", "%.4f"])
+def test_the_rounding_error_covers_what_a_format_loses(style):
+    probs = softmax(LOGITS[:500])
+    printed = np.array([float(style % prob) for prob in probs])
+    error = rounding_error(printed)
+    assert np.all(np.abs(printed - probs) <= error * 1.001)
+    assert error.max() < 0.0051
 
 
 def test_the_kind_can_be_overruled():

@@ -3,22 +3,40 @@
 import math
 import stat
 import sys
+from collections.abc import Callable
 from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
+from numpy.typing import NDArray
 
 from playground.diagnosis.logitsfile.binary import read_npy, read_npz, read_raw
-from playground.diagnosis.logitsfile.contents import Contents, Hints, ReadLimits, parse_ids, parse_shape
+from playground.diagnosis.logitsfile.contents import Contents, Hints, NeedsHintError, ReadLimits, parse_shape
+from playground.diagnosis.logitsfile.ids import ids_from_bytes, parse_ids, read_ids
+from playground.diagnosis.logitsfile.lists import unpaired
 from playground.diagnosis.logitsfile.text import encoding_of, parse_text
 from playground.errors import PlaygroundError
 
-__all__ = ["Contents", "Hints", "ReadLimits", "parse_ids", "parse_shape", "read_bytes", "read_file", "read_text"]
+__all__ = [
+    "Contents",
+    "Hints",
+    "ReadLimits",
+    "ids_from_bytes",
+    "parse_ids",
+    "parse_shape",
+    "read_array",
+    "read_bytes",
+    "read_file",
+    "read_ids",
+    "read_text",
+]
 
 _RAW_SUFFIXES = (".bin", ".raw", ".f32", ".f16")
 _NO_HINTS = Hints()
+#: A refusal's flags are tried on input up to this size. Larger input is not read again for each of them.
+_RETRY_BYTES = 2**21
 
 
 def read_file(path: str | Path, hints: Hints = _NO_HINTS) -> Contents:
@@ -42,7 +60,33 @@ def read_bytes(data: bytes, name: str, hints: Hints = _NO_HINTS) -> Contents:
 
 def read_text(text: str, hints: Hints = _NO_HINTS) -> Contents:
     hints.limits.check_text(len(text))
-    return _shaped(parse_text(text, hints), hints)
+    return _with_tried_advice(lambda hints: _shaped(parse_text(text, hints), hints), hints, len(text))
+
+
+def read_array(values: NDArray[Any], hints: Hints = _NO_HINTS) -> Contents:
+    return _shaped(Contents(values), hints)
+
+
+def _with_tried_advice(read: Callable[[Hints], Contents], hints: Hints, size: int) -> Contents:
+    """Read, and if that is refused, suggest only the flags with which it would succeed."""
+
+    def works(hints: Hints, more_flags: int) -> bool:
+        try:
+            read(hints)
+        except NeedsHintError as error:
+            changes = [change for change in error.choices.values() if more_flags and "key" not in change]
+            return any(works(replace(hints, **change), more_flags - 1) for change in changes)
+        except PlaygroundError:
+            return False
+        return True
+
+    try:
+        return read(hints)
+    except NeedsHintError as error:
+        if size > _RETRY_BYTES:
+            raise
+        working = {flag: change for flag, change in error.choices.items() if works(replace(hints, **change), 1)}
+        raise NeedsHintError(error.cause, error.advice, working, error.otherwise) from None
 
 
 def _buffered(pipe: BinaryIO, hints: Hints) -> BinaryIO:
@@ -60,7 +104,7 @@ def _read_stream(file: BinaryIO, suffix: str, hints: Hints) -> Contents:
     if start.startswith(b"\x93NUMPY"):
         return _shaped(Contents(read_npy(file, size, hints.limits)), hints)
     if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
-        return _shaped(read_npz(file, hints), hints)
+        return _with_tried_advice(lambda hints: _shaped(read_npz(file, hints), hints), hints, size)
     if suffix in (".pkl", ".pickle", ".pt", ".pth"):
         raise PlaygroundError("This is a pickle, which can run code, so it is never opened. Save with numpy.save.")
     encoding = encoding_of(start)
@@ -80,6 +124,10 @@ def _shaped(contents: Contents, hints: Hints) -> Contents:
     hints.limits.check_values(values.shape)
     if values.size == 0:
         raise PlaygroundError(f"There are no numbers in it: its shape is {list(values.shape)}.")
+    contents = unpaired(contents, hints)
+    if contents.lists:
+        return contents if hints.allows_lists else contents.whole()
+    values = contents.values
     if hints.shape:
         known = abs(math.prod(hints.shape))
         if values.size % known or (-1 not in hints.shape and known != values.size):
@@ -97,6 +145,9 @@ def _shaped(contents: Contents, hints: Hints) -> Contents:
         values = values.swapaxes(1, 2)
     if values.shape[2] == 1:
         raise PlaygroundError("There is only one number for each position, but logits have one for every token.")
+    hints.limits.check_rows(values.shape[0] * values.shape[1])
+    if values.shape[-1] != contents.values.shape[-1] and len(contents.pieces) != values.shape[-1]:
+        contents = replace(contents, pieces={})
     if values.shape != contents.values.shape and contents.token_ids is not None:
         contents = replace(contents, token_ids=None)
     fits = contents.input_ids is not None and values.shape[:2] == (1, len(contents.input_ids))

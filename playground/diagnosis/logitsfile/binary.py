@@ -3,6 +3,7 @@
 import math
 import zipfile
 import zlib
+from dataclasses import replace
 from tokenize import TokenError
 from typing import IO, Any
 
@@ -10,7 +11,17 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from playground.diagnosis.logitsfile.contents import Contents, Hints, ReadLimits, listed, pick_name, quoted
+from playground.diagnosis.logitsfile.contents import (
+    Contents,
+    Hints,
+    ReadLimits,
+    choose_name,
+    kind_of_name,
+    listed,
+    pick_name,
+    quoted,
+)
+from playground.diagnosis.logitsfile.lists import ID_ARRAY_NAMES, could_be_ids, from_arrays
 from playground.errors import PlaygroundError
 
 RAW_WIDTHS = {"float32": 4, "float16": 2, "bfloat16": 2, "float64": 8}
@@ -67,26 +78,37 @@ def _read_archive(archive: zipfile.ZipFile, hints: Hints) -> Contents:
         return found if found is not None and found.dtype.kind in "iu" else None
 
     names = list(members)
-    if "top_ids" in names and "logits" not in names and hints.key is None:
-        raise PlaygroundError(
-            "The file holds only the top candidates, but a sampler needs every token's logit. "
-            "Save it again without --save-top."
-        )
     name = pick_name(names, hints.key) or (names[0] if len(names) == 1 else None)
     if name is None:
-        raise PlaygroundError(f"There are several arrays and none is named logits. Choose with --key: {listed(names)}.")
+        raise choose_name("There are several arrays and none is named logits.", names)
     values = array(name)
     prompt_ids, token_ids = ids("prompt_ids"), ids("token_ids")
     if prompt_ids is not None and (version := ids("version")) is not None and np.any(version > VERSION):
         raise PlaygroundError(f"The file has version {version}, from a newer Logit Playground. Upgrade to read it.")
-    if prompt_ids is not None and token_ids is not None and values.ndim == 3 and token_ids.shape == values.shape[:2]:
-        return Contents(values, prompt_ids=prompt_ids.reshape(-1), token_ids=token_ids)
+    is_run = (
+        prompt_ids is not None and token_ids is not None and token_ids.shape == values.shape[:-1] and values.ndim == 3
+    )
+    run = {"prompt_ids": prompt_ids.reshape(-1), "token_ids": token_ids} if is_run and prompt_ids is not None else {}
+    top_ids = ids(*ID_ARRAY_NAMES) if hints.index is not False and name not in ID_ARRAY_NAMES else None
+    if top_ids is not None and top_ids.shape == values.shape and values.size > 1 and values.ndim <= 3:
+        hints.limits.check_rows(values.size // values.shape[-1])
+        if run and token_ids is not None:
+            top_ids = np.where(token_ids[..., None] < 0, np.arange(values.shape[-1]), top_ids)  # padding
+        if could_be_ids(top_ids):
+            return _with_run(from_arrays(values, top_ids, kind_of_name(name)), run)
+    if run:
+        return _with_run(Contents(values), run)
     input_ids = ids("input_ids", "ids")
     notes = (f"Read the array {quoted(name)}, of {listed(names)}.",) if len(names) > 1 else ()
     if input_ids is None:
         return Contents(values, notes)
     flat = input_ids.reshape(-1)
     return Contents(values, notes, input_ids=flat, text_ids=flat if input_ids.squeeze().ndim <= 1 else None)
+
+
+def _with_run(contents: Contents, run: dict[str, Any]) -> Contents:
+    values = contents.values
+    return replace(contents, values=values[None] if run and values.ndim == 2 else values, **run)
 
 
 def _not_numpy(names: list[str]) -> str:
@@ -106,7 +128,7 @@ def read_raw(file: IO[bytes], size: int, hints: Hints) -> Contents:
     if hints.shape is None and size % width:
         raise PlaygroundError(
             f"This is neither text, .npy nor .npz, and {size:,} bytes are no whole number of {hints.dtype} values. "
-            "Give a file of logits; if it is raw, pass its --dtype and --shape."
+            "Give a file of logits." + _as_float16(size)
         )
     if hints.shape is None:
         raise PlaygroundError(
@@ -118,8 +140,23 @@ def read_raw(file: IO[bytes], size: int, hints: Hints) -> Contents:
     if size % (known * width) or (-1 not in hints.shape and known != count):
         raise PlaygroundError(
             f"The shape {list(hints.shape)} in {hints.dtype} needs {'a multiple of ' * (-1 in hints.shape)}"
-            f"{known * width:,} bytes, but the file has {size:,}. Check the shape, and --dtype."
+            f"{known * width:,} bytes, but the file has {size:,}. {_what_fits(size, known, hints)}"
         )
     if hints.dtype == "bfloat16":  # the upper half of a float32
         return Contents((np.frombuffer(file.read(), "<u2").astype(np.uint32) << 16).view(np.float32))
     return Contents(np.frombuffer(file.read(), f"<f{width}"))
+
+
+def _as_float16(size: int) -> str:
+    return f" If it is raw float16, pass --dtype float16 --shape {size // 2}." if size % 2 == 0 and size > 2 else ""
+
+
+def _what_fits(size: int, count: int, hints: Hints) -> str:
+    """Advice for raw bytes that are not `count` numbers."""
+    dtype = next((name for name, width in RAW_WIDTHS.items() if count * width == size), None)
+    width = RAW_WIDTHS[hints.dtype]
+    if dtype:
+        return f"They would fit with --dtype {dtype}."
+    if hints.shape and hints.shape[-1] > 1 and size % (hints.shape[-1] * width) == 0:
+        return f"They would fit --shape -1,{hints.shape[-1]}."
+    return "Check the shape and the type of the numbers."

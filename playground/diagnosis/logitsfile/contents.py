@@ -1,24 +1,61 @@
-"""What a reader is told, and what it finds."""
+"""The hints and limits that a reader is given, and the contents that it returns."""
 
 import math
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
+import numpy as np
+
+from playground.diagnosis.kinds import ScoreKind
 from playground.errors import PlaygroundError
 from playground.sampling.maths import Floats, Ids
 
 #: Names that people give to a column or an array of scores, the most informative first.
-SCORE_NAMES = (
-    *("logits", "logit", "rawlogits", "rawlogit", "logprobs", "logprob", "logprobabilities", "logprobability"),
-    *("probs", "prob", "probabilities", "probability", "scores", "score", "values", "value", "data"),
-)
+SCORE_NAMES: dict[str, ScoreKind | None] = {
+    **dict.fromkeys(("logits", "logit", "rawlogits", "rawlogit"), "logits"),
+    "toplogprobs": "logprobs",
+    "toplogits": "logits",
+    **dict.fromkeys(("logprobs", "logprob", "logprobabilities", "logprobability", "logp"), "logprobs"),
+    **dict.fromkeys(("probs", "prob", "probabilities", "probability", "topprobs"), "probs"),
+    **dict.fromkeys(("scores", "score", "values", "value", "data")),
+}
+
+
+class NeedsHintError(PlaygroundError):
+    """A refusal that a flag may settle. `choices` maps each such flag to the fields of `Hints` that it sets."""
+
+    def __init__(self, cause: str, advice: str, choices: Mapping[str, Mapping[str, Any]], otherwise: str = "") -> None:
+        """`advice` is a sentence with {} for the flags. `otherwise` takes its place if there are none."""
+        super().__init__(f"{cause} {advice.format(' or '.join(choices)) if choices else otherwise}".strip())
+        self.cause, self.advice, self.choices, self.otherwise = cause, advice, choices, otherwise
+
+
+def either(cause: str, name: str, yes: str, no: str) -> NeedsHintError:
+    """A refusal that the true-or-false hint `name` settles, by the flag `yes` or the flag `no`."""
+    return NeedsHintError(cause, "Say which with {}.", {yes: {name: True}, no: {name: False}}, "Save it as .npy.")
+
+
+def choose_name(cause: str, names: Sequence[str]) -> NeedsHintError:
+    usable = [name for name in dict.fromkeys(names) if 0 < len(name) < 60 and name.isprintable()][:12]
+    choices = {f"--key {shlex.quote(name)}": {"key": name} for name in usable}
+    return NeedsHintError(cause, "Choose with {}.", choices, "Give a list with one number for each token.")
 
 
 @dataclass(frozen=True)
 class ReadLimits:
     values: int = 2**28
     text_bytes: int = 2**26
+    #: Lines, records or bracketed rows that are read one by one. A table of plain numbers may have more.
+    rows: int = 300_000
+
+    def check_rows(self, count: int) -> None:
+        if count > self.rows:
+            raise PlaygroundError(
+                f"There are over {self.rows:,} rows, which is the limit for this form. Save fewer positions, or .npy."
+            )
 
     def check_values(self, shape: Sequence[int]) -> None:
         if math.prod(shape) > self.values:
@@ -49,11 +86,25 @@ class Hints:
     #: The vocabulary runs down the rows.
     transpose: bool = False
     limits: ReadLimits = ReadLimits()
+    #: Whether a file may list only some tokens. If not, such a file is refused.
+    allows_lists: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class TokenLists:
+    """Which tokens the values belong to, in a file that lists only some of them."""
+
+    #: Shaped as the values. Shorter lists are padded with -1.
+    ids: Ids
+    #: [batch, positions]: how many of a list's tokens are known to be the likeliest of all.
+    ranked: Ids
+    #: False if the file only names its tokens. The ids are then the reader's own numbering.
+    has_ids: bool
 
 
 @dataclass(frozen=True, eq=False)
 class Contents:
-    """A file's numbers. Once read, `values` is [batch, positions, vocab]."""
+    """A file's numbers. Once read, `values` is [batch, positions, vocab]; with `lists`, the last axis is the list."""
 
     values: Floats
     #: Every choice that the reader made, so that none is silent.
@@ -66,12 +117,55 @@ class Contents:
     input_ids: Ids | None = None
     #: The ids of one text, whether or not there is a row for each.
     text_ids: Ids | None = None
+    #: What the file calls its numbers.
+    kind: ScoreKind | None = None
+    lists: TokenLists | None = None
+    #: The tokens' bytes by id, where the file holds them.
+    pieces: Mapping[int, bytes] = field(default_factory=dict)
+    #: For a server's response: the API that it is from, and each text's bytes at each position.
+    source: str | None = None
+    written: tuple[tuple[bytes | None, ...], ...] = ()
+
+    @property
+    def nbytes(self) -> int:
+        """About how much memory it holds."""
+        return self.values.nbytes + (self.lists.ids.nbytes if self.lists else 0) + 150 * len(self.pieces)
+
+    def whole(self) -> Self:
+        """Itself, for a use that needs every token's value."""
+        if self.lists:
+            raise PlaygroundError(
+                f"It lists at most {self.values.shape[-1]:,} tokens at a position, and this needs every token's "
+                "logit. Save the whole array with numpy.save."
+            )
+        return self
+
+    def as_steps(self) -> Self:
+        """[n, 1, vocab] as n steps of one text, which is what a loop gets by stacking its outputs."""
+        texts, positions, _ = self.values.shape
+        if texts == 1 or positions > 1 or self.token_ids is not None:
+            return self
+        lists = self.lists and replace(self.lists, ids=self.lists.ids.swapaxes(0, 1), ranked=self.lists.ranked.T)
+        notes = (*self.notes, f"The shape is [{texts}, 1, …]: its rows are read as steps of one text.")
+        return replace(self, values=self.values.swapaxes(0, 1), lists=lists, notes=notes)
+
+    def spread(self, place: tuple[int, int], size: int, missing: float) -> Floats:
+        """One position's values in the order of ids, with `missing` for the tokens that a list leaves out."""
+        if self.lists is None:
+            return np.asarray(self.values[place])
+        ids = self.lists.ids[place]
+        if not self.lists.has_ids or ids.max() >= size:
+            raise PlaygroundError(f"Each listed token needs an id from 0 to {size - 1}.")
+        row = np.full(size, missing)
+        row[ids[ids >= 0]] = self.values[place][ids >= 0]
+        return row
 
     def history(self, batch: int, position: int) -> tuple[list[int], int] | None:
         """The tokens before this position and how many of them are prompt, if the file says."""
-        if self.prompt_ids is not None and self.token_ids is not None:
+        if self.token_ids is not None:
+            prompt = [] if self.prompt_ids is None else self.prompt_ids.tolist()
             written = [token for token in self.token_ids[batch, :position].tolist() if token >= 0]
-            return [*self.prompt_ids.tolist(), *written], len(self.prompt_ids)
+            return [*prompt, *written], len(prompt)
         if self.input_ids is not None:
             return self.input_ids[: position + 1].tolist(), position + 1
         return None
@@ -93,17 +187,8 @@ def parse_shape(text: str) -> tuple[int, ...]:
     return tuple(map(int, words))
 
 
-def parse_ids(text: str) -> list[int]:
-    """From "5,17,5", "5 17 5" or "[5, 17, 5]"."""
-    words = [word for word in re.split(r"[\s,;\[\]()]+", text) if word]
-    for word in words:
-        if not word.isdecimal() or len(word) > 12:
-            raise PlaygroundError(f"Token ids are whole numbers, such as 5,17,5, and {quoted(word)} is not one.")
-    return list(map(int, words))
-
-
 def plain_name(name: str) -> str:
-    """ "Token ID" and "token_id" are one name, and a remark in brackets is no part of it."""
+    """The name without case, punctuation or a remark in brackets, so that "Token ID" and "token_id" are equal."""
     return re.sub(r"\(.*\)|[\W_]", "", name[:200].lower())
 
 
@@ -111,10 +196,15 @@ def pick_name(names: Sequence[str], key: str | None) -> str | None:
     """The name that was asked for, or else the one that sounds most like logits."""
     if key is not None:
         if key not in names:
-            raise PlaygroundError(f"There is nothing named {quoted(key)}. The names are {listed(names)}.")
+            cause = f"There is nothing named {quoted(key)}."
+            raise choose_name(cause, names) if names else PlaygroundError(f"{cause} Nothing in it has a name.")
         return key
     by_plain_name = {plain_name(name): name for name in reversed(names)}
     return next((by_plain_name[name] for name in SCORE_NAMES if name in by_plain_name), None)
+
+
+def kind_of_name(name: str) -> ScoreKind | None:
+    return SCORE_NAMES.get(plain_name(name))
 
 
 def quoted(text: str) -> str:
@@ -122,4 +212,4 @@ def quoted(text: str) -> str:
 
 
 def listed(names: Sequence[str]) -> str:
-    return ", ".join(map(quoted, names[:12])) + (" and more" if len(names) > 12 else "") or "none"
+    return ", ".join(map(quoted, names[:12])) + (" and more" if len(names) > 12 else "")

@@ -8,7 +8,8 @@ from typing import Any
 
 from pydantic import Field
 
-from playground.diagnosis.logitsfile import Contents, Hints, ReadLimits, parse_shape, read_bytes
+from playground.diagnosis.logitsfile import Contents, Hints, ReadLimits, ids_from_bytes, parse_shape
+from playground.diagnosis.logitsfile.worker import read_upload
 from playground.models import Tokenizer, find_entry, load_tokenizer
 from playground.models.sources.disk_cache import file_stamp
 from playground.ui.server.errors import ForgottenError
@@ -36,13 +37,24 @@ def read(request: UploadRequest, services: Services, data: bytes) -> dict[str, A
     limits = ReadLimits(room // 4, min(room, ReadLimits().text_bytes))
     shape = parse_shape(request.shape) if request.shape.strip() else None
     layout = request.header, request.index, request.decimal_comma, request.transpose
-    hints = Hints(shape, request.dtype, request.key or None, *layout, limits)
+    hints = Hints(shape, request.dtype, request.key or None, *layout, limits, allows_lists=True)
     key = hashlib.sha256(hashlib.sha256(data).digest() + request.model_dump_json().encode()).hexdigest()
-    services.remember(("doctor file", key), lambda: read_bytes(data, request.name, hints), lambda it: it.values.nbytes)
+    services.remember(("doctor file", key), lambda: read_upload(data, request.name, hints), lambda it: it.nbytes)
     return {"key": key}
 
 
+def ids(request: Request, services: Services, data: bytes) -> str:
+    """The token ids in a .npy or text file, as they would be typed."""
+    return ", ".join(map(str, ids_from_bytes(data)))
+
+
 def contents_of(key: str, services: Services) -> Contents:
+    """An upload that has every token's value."""
+    return uploaded(key, services).whole()
+
+
+def uploaded(key: str, services: Services) -> Contents:
+    """An upload, which may list only some tokens."""
     contents = services.memo.get(("doctor file", key))
     if contents is None:
         raise ForgottenError("The server no longer has that file. Choose it again.")
@@ -77,4 +89,4 @@ def tokenizer_key(name: str, services: Services) -> Hashable:
         return name
 
 
-ROUTES = (upload(read, "read"),)
+ROUTES = (upload(read, "read"), upload(ids, "ids"))

@@ -1,12 +1,13 @@
 """Arrays in brackets, as JSON, Python, NumPy, PyTorch, JavaScript, C and C# print them."""
 
+import json
 import re
 from collections.abc import Sequence
 
 import numpy as np
 
-from playground.diagnosis.logitsfile.cells import ELLIPSIS, SHORTENED, detect_dialect
 from playground.diagnosis.logitsfile.contents import Contents, Hints, quoted
+from playground.diagnosis.logitsfile.text.cells import ELLIPSIS, SHORTENED, detect_dialect
 from playground.errors import PlaygroundError
 from playground.sampling.maths import Floats
 
@@ -24,6 +25,7 @@ _NUMBER_LINE = re.compile(
     r"^[ \t,;]*+[-+]?\.?\d(?:[^a-df-z\n]|inf(?:inity)?|nan)*+$|^[ \t]*+\d++[,;\t]|[,;\t] *+-?\d++\.\d++ *+$",
     re.M | re.I,
 )
+_TOO_DEEP = re.compile(rf"\[(?:\s*+\[){{{MAX_DEPTH + 1}}}")
 _BRACKET = re.compile(r"[\[\]{}]")
 
 
@@ -31,6 +33,11 @@ def read_printed(text: str, hints: Hints) -> Contents | None:
     """None if the numbers are not in brackets."""
     if not re.search(r"[\[{(]", text):
         return None
+    if _TOO_DEEP.search(text):
+        raise PlaygroundError("The brackets are nested too deeply to be logits.")
+    hints.limits.check_rows(text.count("[") + text.count("{"))
+    if (array := _plain_array(text)) is not None:
+        return Contents(array)
     text = _CALL.sub("(", _SCALAR.sub(r"\1", _REMARKS.sub("", text)))
     if not _BRACKET.search(text) and text.lstrip().startswith("("):
         text = text.replace("(", "[").replace(")", "]")
@@ -58,6 +65,17 @@ def read_printed(text: str, hints: Hints) -> Contents | None:
         return Contents(arrays[0], tuple(notes))
     rows = [array.reshape(-1) if array.size == array.shape[-1] else array for array in arrays]
     return Contents(stack(rows), (*notes, f"Read the {len(rows):,} arrays as one after another."))
+
+
+def _plain_array(text: str) -> Floats | None:
+    """The quick way to read an array that is strict JSON with decimal points."""
+    if "." not in text or any(word in text for word in ("true", "false", "null", '"')):
+        return None
+    try:
+        array = np.array(json.loads(text), dtype=np.float64)
+    except (ValueError, TypeError, OverflowError, RecursionError):
+        return None
+    return array if 0 < array.ndim <= MAX_DEPTH else None
 
 
 def stack(arrays: Sequence[Floats]) -> Floats:

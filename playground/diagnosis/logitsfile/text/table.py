@@ -1,16 +1,34 @@
 """Rows of cells: finding where the numbers start, and what stands above them."""
 
+import csv
+import io
 import math
 import re
+import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from playground.diagnosis.logitsfile.cells import ELLIPSIS, SHORTENED, Dialect, detect_dialect, is_missing
-from playground.diagnosis.logitsfile.columns import CellRow, CellTable, counts_up, is_whole, read_columns
-from playground.diagnosis.logitsfile.contents import Contents, Hints, quoted
+from playground.diagnosis.logitsfile.contents import (
+    Contents,
+    Hints,
+    NeedsHintError,
+    either,
+    pick_name,
+    plain_name,
+    quoted,
+)
+from playground.diagnosis.logitsfile.text.cells import ELLIPSIS, SHORTENED, Dialect, detect_dialect, is_missing
+from playground.diagnosis.logitsfile.text.columns import (
+    TEXT_NAMES,
+    CellRow,
+    CellTable,
+    counts_up,
+    is_whole,
+    read_columns,
+)
 from playground.errors import PlaygroundError
 
 _BLANK = re.compile(r'[\s,;]*+|(?:""[,;\t])++(?:"")?|[-|:= ]{3,}+')
@@ -23,9 +41,18 @@ _WORD = re.compile(r"\b(?!(?:inf|infinity|nan|ind)\b)[^\W\d_]{2}|_[^\W\d]", re.I
 _SAMPLE = 40
 #: With this many decimals under it, a lone whole number is no logit by chance.
 _MANY = 16
+#: A text longer than this is first tried as plain numbers, which NumPy reads in one go.
+_LONG = 2**16
+#: The most cells in a table that is not plain numbers.
+_MAX_CELLS = 2**22
 
 
 def read_table(text: str, hints: Hints) -> Contents:
+    if len(text) > _LONG and (contents := _read_plain_numbers(text, hints)):
+        return contents
+    hints.limits.check_rows(text.count("\n"))
+    if max(map(text.count, ",;\t|")) > _MAX_CELLS or len(text.split(None, _MAX_CELLS)) > _MAX_CELLS:
+        raise PlaygroundError(f"A table may have {_MAX_CELLS:,} cells, unless all are plain numbers. Save it as .npy.")
     lines = [(place, line) for place, line in _records(text) if not _BLANK.fullmatch(line)]
     if not any(re.search(r"\d|inf|nan|∞", line, re.I) for _, line in lines):
         raise PlaygroundError("There are no numbers in it. Give one number for each token.")
@@ -39,17 +66,66 @@ def read_table(text: str, hints: Hints) -> Contents:
     above, body = rows[:start], rows[start:]
     for row in body:
         if len(row.cells) != len(body[0].cells):
-            raise _ragged(row, body[0])
+            raise _ragged(row, body[0], rows)
+    return _read_body(above, CellTable(None, body, dialect), hints)
+
+
+def _read_plain_numbers(text: str, hints: Hints) -> Contents | None:
+    """The quick way to read a table that holds only numbers below its header. The first lines tell the layout."""
+    head = text.split("\n", 2 * _SAMPLE)[: 2 * _SAMPLE]
+    lines = [(place, line) for place, line in enumerate(head, 1) if not _BLANK.fullmatch(line)]
+    is_wide = bool(lines) and len(lines[-1][1]) > _LONG // 16
+    try:
+        # The start of a long line is enough to tell the separator.
+        dialect = _dialect(
+            [line[:1000].rpartition(",")[0] or line[:1000] if is_wide else line for _, line in lines], hints
+        )
+        if dialect.decimal_comma or dialect.separator == ", ":
+            return None
+        rows = [CellRow(place, dialect.split(line)) for place, line in lines[: 3 if is_wide else None]]
+        start = _first_data_row(rows, dialect, hints)
+        with warnings.catch_warnings(action="ignore"):
+            options = {"delimiter": dialect.separator, "comments": None, "skiprows": rows[start].line - 1}
+            values = np.loadtxt(io.BytesIO(text.encode(errors="replace")), ndmin=2, **options)  # type: ignore[call-overload]
+    except (PlaygroundError, ValueError, IndexError):
+        return None
+    if values.shape[1] == 1 and is_whole(rows[start].cells[0]) and values[0, 0] == len(values) - 1:
+        return None  # It may be a count above the column.
+    return _read_body(rows[:start], CellTable(None, rows[start:], dialect, values=values), hints)
+
+
+def read_token_csv(text: str, hints: Hints) -> Contents | None:
+    """A well-formed CSV file whose header names a column of scores and one of tokens' text. None for any other."""
+    first = text[:1000].partition("\n")[0].rstrip("\r")
+    separator = max(",;\t", key=first.count)
+    header = [name.strip().strip('"') for name in first.split(separator)]
+    has_text = any(plain_name(name) in TEXT_NAMES for name in header)
+    if not has_text or hints.header is False or not pick_name(header, None) or first.startswith(("{", "[")):
+        return None
+    hints.limits.check_rows(text.count("\n"))
+    try:
+        records = list(filter(None, csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=True)))[1:]
+        if not records or any(len(record) != len(header) for record in records):
+            return None
+        if f"{separator} " in first:
+            records = [[cell.removeprefix(" ") for cell in record] for record in records]
+        return read_records(header, records, hints)
+    except (csv.Error, PlaygroundError):
+        return None
+
+
+def _read_body(above: Sequence[CellRow], table: CellTable, hints: Hints) -> Contents:
+    body, dialect = table.rows, table.dialect
     header = above[-1].cells if above else []
     if len(header) == len(body[0].cells) - 1 > 0 and all(map(is_whole, header)):
         header = ["", *header]  # Printed tables leave the corner out.
-    contents = read_columns(CellTable(header if len(header) == len(body[0].cells) else None, body, dialect), hints)
+    contents = read_columns(replace(table, header=header if len(header) == len(body[0].cells) else None), hints)
     notes = [f"Line {row.line} is a title or header: {quoted(' '.join(row.cells[:9]).strip())}." for row in above[-5:]]
     notes += ["Commas are read as decimal marks."] * dialect.decimal_comma
     return replace(contents, notes=(*notes, *contents.notes))
 
 
-def read_records(names: list[str], records: Sequence[list[str]], hints: Hints) -> Contents:
+def read_records(names: list[str] | None, records: Sequence[list[str]], hints: Hints) -> Contents:
     """A table that needs no splitting."""
     return read_columns(
         CellTable(names, [CellRow(*row) for row in enumerate(records, 1)], Dialect(None), "Record"), hints
@@ -113,14 +189,16 @@ def _is_ragged(rows: Sequence[CellRow]) -> bool:
     return any(len(row.cells) != len(rows[0].cells) for row in rows)
 
 
-def _ragged(row: CellRow, other: CellRow) -> PlaygroundError:
+def _ragged(row: CellRow, other: CellRow, rows: Sequence[CellRow] = ()) -> PlaygroundError:
     if any(ELLIPSIS.fullmatch(cell) for cell in (*row.cells, *other.cells)):
         return PlaygroundError(SHORTENED)
     first, second = sorted((row, other), key=lambda each: each.line)
-    return PlaygroundError(
+    return NeedsHintError(
         f"The rows differ in length: line {first.line} has {len(first.cells):,} cells and line {second.line} "
-        f"({quoted(' '.join(second.cells[:9]))}) has {len(second.cells):,}. Remove what is not logits; if one long row "
-        "was wrapped, put it in [brackets] or give --shape."
+        f"({quoted(' '.join(second.cells[:9]))}) has {len(second.cells):,}. Remove what is not logits.",
+        "If one long row was wrapped, pass {}.",
+        {f"--shape {count}": {"shape": (count,)}} if (count := sum(len(each.cells) for each in rows)) else {},
+        "If one long row was wrapped, put it in [brackets].",
     )
 
 
@@ -166,14 +244,12 @@ def _is_numeric_header(row: CellRow, below: Sequence[CellRow]) -> bool:
         return False
     elif 2 * wholes < len(under) or len(cells) >= _MANY:
         return True
-    raise PlaygroundError(
-        f"Line {row.line}, {quoted(' '.join(row.cells))}, is ambiguous: a header, or the first numbers. "
-        "Say which with --header or --no-header."
-    )
+    cause = f"Line {row.line}, {quoted(' '.join(row.cells))}, is ambiguous: a header, or the first numbers."
+    raise either(cause, "header", "--header", "--no-header")
 
 
 def _check_is_title(row: CellRow, model: CellRow, body: Sequence[CellRow], dialect: Dialect, is_last: bool) -> None:
-    """Skipping a damaged first row as a title would shift every id."""
+    """Refuse a row above the data that looks like damaged data: skipping it as a title would shift every id."""
     values, are_numbers = dialect.numbers(row.cells)
     named = row.cells if are_numbers[0] else row.cells[1:]
     if named and all(map(is_whole, named)) and len(row.cells) >= len(model.cells) - 1:
@@ -197,4 +273,4 @@ def _check_is_title(row: CellRow, model: CellRow, body: Sequence[CellRow], diale
     is_broken_number = is_broken_number and len(model.cells) == 1
     if has_data or (is_last and is_broken_number and not is_date) or (2 * are_numbers.sum() > len(row.cells) > 3):
         error = dialect.refuse(line if len(model.cells) == 1 else wrong, f"Line {row.line}")
-        raise PlaygroundError(f"{error} If that line is a title, pass --header.")
+        raise NeedsHintError(str(error), "If that line is a title, pass {}.", {"--header": {"header": True}})

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from playground.diagnosis.logitsfile.contents import quoted
+from playground.diagnosis.logitsfile.contents import NeedsHintError, either, quoted
 from playground.errors import PlaygroundError
 from playground.sampling.maths import Floats
 
@@ -21,10 +21,8 @@ _COMMA_NUMBER = re.compile(r"[-+]?(?:\d++(?:,\d++)?(?:e[-+]?\d++)?|inf|infinity|
 _MISSING = re.compile(r"|n/?a|null|none|nil|undefined|[-?]+|#[\w/]+[!?]?", re.I)
 ELLIPSIS = re.compile(r"\.\.\.|…|⋮|⋯")
 
-SHORTENED = (
-    'The print was shortened with "...", so most of the numbers are missing. '
-    "Save them all: numpy.save(path, logits), or print(logits.tolist())."
-)
+SHORTENED_CAUSE = "The print was shortened, so most of the numbers are missing."
+SHORTENED = f"{SHORTENED_CAUSE} Save them all: numpy.save(path, logits), or print(logits.tolist())."
 
 
 @dataclass(frozen=True)
@@ -141,14 +139,12 @@ def _is_comma_column(lines: Sequence[str], header: str) -> bool:
         return False
     if len(lines) >= 8 or (header and not re.search(r"[\s,]", header.strip())):
         return True
-    raise PlaygroundError(
-        f"{quoted(lines[0])} is ambiguous: one number with a decimal comma, or two numbers. "
-        "Say which with --decimal-comma or --decimal-point."
-    )
+    cause = f"{quoted(lines[0])} is ambiguous: one number with a decimal comma, or two numbers."
+    raise either(cause, "decimal_comma", "--decimal-comma", "--decimal-point")
 
 
 def _refuse_joined_decimal_commas(lines: Sequence[str]) -> None:
-    """ "1,05,-2,25" is what joining with commas gives in a culture with decimal commas."""
+    """Refuse "1,05,-2,25", which is what joining with commas gives in a culture with decimal commas."""
     for line in lines:
         cells = line.strip().split(",")
         if len(cells) > 2 and all(re.fullmatch(r"-?\d+", cell) for cell in cells):
@@ -156,7 +152,9 @@ def _refuse_joined_decimal_commas(lines: Sequence[str]) -> None:
             long_fractions = len(cells) % 2 == 0 and all(cell.isdigit() and len(cell) > 2 for cell in fractions)
             short_wholes = all(len(cell.lstrip("-")) <= 2 for cell in cells[::2])
             if (long_fractions and short_wholes) or any(re.match(r"0\d|-0$", cell) for cell in cells):
-                raise PlaygroundError(
+                raise NeedsHintError(
                     f"In {quoted(line)} commas seem to be both the decimal mark and the separator. Write the numbers "
-                    "with points (CultureInfo.InvariantCulture), or pass --decimal-point if they are whole numbers."
+                    "with points (CultureInfo.InvariantCulture).",
+                    "If they are whole numbers, pass {}.",
+                    {"--decimal-point": {"decimal_comma": False}},
                 )

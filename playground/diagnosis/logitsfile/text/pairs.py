@@ -1,0 +1,71 @@
+"""Ids beside their values as a print statement lists them: "id=7 logit=2.5" lines, or "7:2.5 9:0.5"."""
+
+import re
+
+import numpy as np
+
+from playground.diagnosis.logitsfile.contents import Contents, Hints, pick_name, quoted
+from playground.diagnosis.logitsfile.lists import TokenList, from_lists
+from playground.diagnosis.logitsfile.text.table import read_records
+from playground.errors import PlaygroundError
+
+_VALUE = r"[-+]?(?:(?:\d++\.?\d*+|\.\d++)(?:e[-+]?\d++)?|inf(?:inity)?|nan)"
+_PAIR = re.compile(rf"(?<![\w.])(\d++) ?(?:[:=]|->|=>) ?({_VALUE})(?![\w.:])", re.I)
+_PAIRS_LINE = re.compile(
+    rf"\s*+(?:[^\W\d][\w -]{{0,40}}+[:=]\s)?[\s\[{{]*+((?:{_PAIR.pattern}[\s,;|]*+)++)[\]}}]?\s*+", re.I
+)
+_FIELD = re.compile(r"""\b([A-Za-z_]\w{0,30}+) ?[=:] *+(?:'((?:[^'\\]|\\.)*+)'|"((?:[^"\\]|\\.)*+)"|([^\s,;|)]++))""")
+_MAX_FIELD_LINE = 300
+
+
+def read_pairs(text: str, hints: Hints) -> Contents | None:
+    """None unless the last line is of one of the two forms."""
+    last = text.rstrip().rpartition("\n")[2]
+    first = text.lstrip().partition("\n")[0]
+    if any(_PAIRS_LINE.fullmatch(line) and _PAIR.search(line, _end_of_first_pair(line)) for line in (last, first)):
+        return _read_bare_pairs(text, hints)
+    names = list(_fields(last))
+    if len(names) > 1 and (pick_name(names, None) or hints.key in names):
+        return _read_fields(text, names, hints)
+    return None
+
+
+def _end_of_first_pair(line: str) -> int:
+    return match.end() if (match := _PAIR.search(line)) else 0
+
+
+def _read_bare_pairs(text: str, hints: Hints) -> Contents:
+    hints.limits.check_rows(text.count("\n"))
+    lines, notes = [], []
+    for number, line in enumerate(text.split("\n"), 1):
+        if match := _PAIRS_LINE.fullmatch(line):
+            lines.append(np.array(_PAIR.findall(match[1]), dtype=np.float64))
+        elif line.strip() and (lines or _PAIR.search(line)):
+            raise PlaygroundError(f"Line {number}, {quoted(line)}, is not all id:value pairs. Correct or remove it.")
+        elif line.strip():
+            notes.append(f"Line {number} is a title: {quoted(line)}.")
+    pairs = np.concatenate(lines)
+    has_labels = len(re.findall(r"^\s*+[^\W\d][\w -]{0,40}+[:=]\s", text, re.M)) == len(lines)
+    is_wrapped = not has_labels and len(np.unique(pairs[:, 0])) == len(pairs)
+    if len(lines) > 1:
+        notes.append("The lines are read as one position." if is_wrapped else "Each line is read as a position.")
+    return from_lists([TokenList(row[:, 1], row[:, 0]) for row in ([pairs] if is_wrapped else lines)], None, notes[-5:])
+
+
+def _fields(line: str) -> dict[str, str]:
+    matches = _FIELD.findall(line) if len(line) < _MAX_FIELD_LINE else []
+    return {name: "".join(spellings) for name, *spellings in matches}
+
+
+def _read_fields(text: str, names: list[str], hints: Hints) -> Contents:
+    hints.limits.check_rows(text.count("\n"))
+    records: list[list[str]] = []
+    for number, line in enumerate(text.split("\n"), 1):
+        fields = _fields(line)
+        if fields.keys() >= set(names):
+            records.append([fields[name] for name in names])
+        elif line.strip() and (records or fields.keys() & set(names)):
+            raise PlaygroundError(
+                f"Line {number}, {quoted(line)}, lacks one of the fields {', '.join(names)}. Correct or remove it."
+            )
+    return read_records(names, records, hints)
