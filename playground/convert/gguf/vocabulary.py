@@ -124,10 +124,16 @@ class Vocabulary:
         byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": False}
         pairs = (merge.split(" ") for merge in self._list("merges", str))
         merges = [pair for pair in pairs if len(pair) == 2 and all(t in self._ids for t in (*pair, "".join(pair)))]
-        vocab = {text: token for token, text in enumerate(self._distinct_tokens())}
+        # Added tokens at the end are kept out of the model's own vocabulary, as in the original tokenizer.json.
+        # Otherwise tokenizers 1.0 takes GPT-NeoX's added "  " and its ordinary "ĠĠ" for one token.
+        added, size = self._added_tokens(), len(self._tokens)
+        added_ids, merged = {token["id"] for token in added}, {text for a, b in merges for text in (a, b, a + b)}
+        while size - 1 in added_ids and self._tokens[size - 1] not in merged:
+            size -= 1
+        vocab = {text: token for token, text in enumerate(self._distinct_tokens()[:size])}
         return {
             "version": "1.0",
-            "added_tokens": self._added_tokens(),
+            "added_tokens": added,
             "normalizer": None,
             "pre_tokenizer": {"type": "Sequence", "pretokenizers": [*map(split_by, rules.patterns), byte_level]},
             "model": {"type": "BPE", "vocab": vocab, "merges": merges, "ignore_merges": rules.ignore_merges},

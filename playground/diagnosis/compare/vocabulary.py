@@ -17,7 +17,7 @@ def shared_width(a: Side, b: Side, tokenizer: Tokenizer | None) -> tuple[int, li
     """How many ids are compared, with a note if that is not all of them."""
     named = [side.model.tokenizer for side in (a, b) if isinstance(side, ModelSide)]
     named = [each for each in named if not each.is_ids_only]
-    if len(named) == 2 and (reason := named[0].mismatch(named[1])):
+    if len(named) == 2 and (reason := named[0].mismatch(named[1], max(a.width, b.width))):
         raise PlaygroundError(f"{a.name} and {b.name} have different tokenizers: {reason}. {_WHY}")
     narrow, wide = sorted((a, b), key=lambda side: side.width)
     if narrow.width == wide.width:

@@ -100,18 +100,24 @@ class Tokenizer:
         """Equal for two tokenizers that give every id the same text."""
         return hashlib.sha256(repr(self._codec.pieces).encode()).hexdigest()[:16]
 
-    def mismatch(self, other: "Tokenizer") -> str | None:
-        """Why the two are not the same vocabulary. Bare ids agree with any text, and may include padding."""
+    def mismatch(self, other: "Tokenizer", width: int | None = None) -> str | None:
+        """Why the two are not the same vocabulary. Bare ids agree with any text, and may include padding.
+
+        Given the `width` of the logits, tokens beyond them do not count.
+        """
         if self.is_ids_only != other.is_ids_only:
             bare, named = (self, other) if self.is_ids_only else (other, self)
             if fits(named.size, bare.size):
                 return None
-        if self.size != other.size:
+        size, other_size = (min(each.size, width or each.size) for each in (self, other))
+        if size != other_size:
             return f"one has {self.size:,} tokens and the other {other.size:,}"
         if self.fingerprint == other.fingerprint:
             return None
-        token = next(token for token in range(self.size) if self.piece(token) != other.piece(token))
-        return f"id {token} is {self.label(token)!r} in one and {other.label(token)!r} in the other"
+        for token in range(size):
+            if self.piece(token) != other.piece(token):
+                return f"id {token} is {self.label(token)!r} in one and {other.label(token)!r} in the other"
+        return None
 
     def overflow(self, width: int) -> int:
         """How many ordinary tokens lie beyond a model's logits. A padding token added later does no harm."""

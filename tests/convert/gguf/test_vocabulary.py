@@ -66,6 +66,26 @@ def test_the_converters_padding_is_not_part_of_the_tokenizer(tmp_path):
     assert (model.tokenizer.size, model.vocab_size) == (318, 320)
 
 
+def test_an_added_token_may_have_the_bytes_of_an_ordinary_one(tmp_path):
+    """As GPT-NeoX's runs of spaces do."""
+    fields = gguf.GGUFReader(SAMPLES / "vocab-bpe.gguf").fields
+    tokens, types = (fields[f"tokenizer.ggml.{key}"].contents() for key in ("tokens", "token_type"))
+    keys = {"tokenizer.ggml.tokens": [*tokens, "  "], "tokenizer.ggml.token_type": [*types, 4]}
+    tokenizer = load_tokenizer(edited("vocab-bpe", tmp_path, keys))
+    assert tokenizer.piece(tokens.index("ĠĠ")) == tokenizer.piece(len(tokens)) == b"  "
+    assert tokenizer.encode("a  b") == [tokens.index("a"), len(tokens), tokens.index("b")]
+
+
+def test_a_special_token_beyond_the_logits_does_not_stop_a_comparison(tmp_path):
+    """Gemma 3's checkpoints have such a token, for images, and their GGUF files do not."""
+    fields = gguf.GGUFReader(SAMPLES / "qwen2.gguf").fields
+    tokens, types = (fields[f"tokenizer.ggml.{key}"].contents() for key in ("tokens", "token_type"))
+    keys = {"tokenizer.ggml.tokens": [*tokens, "<image>"], "tokenizer.ggml.token_type": [*types, 3]}
+    plain, longer = load_tokenizer(SAMPLES / "qwen2.gguf"), load_tokenizer(edited("qwen2", tmp_path, keys))
+    assert plain.mismatch(longer, width=320) is None
+    assert "321" in plain.mismatch(longer, width=321)
+
+
 def test_a_tokenizer_of_another_kind_leaves_token_ids(tmp_path):
     path = edited("qwen2", tmp_path, {"tokenizer.ggml.model": "rwkv"})
     assert playground.load(path).tokenizer.is_ids_only
