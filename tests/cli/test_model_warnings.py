@@ -4,13 +4,12 @@ import json
 import shutil
 
 import numpy as np
-import onnx
 import pytest
 
 import playground
+from tests.edited_exports import GOOD, edited_export
 from tests.support import EXPORTS
 
-GOOD = EXPORTS / "optimum-past"
 PROMPT = ("--prompt", "the cat sat")
 WARNINGS = {
     "bad-cache": "KV cache is wrong",
@@ -26,17 +25,11 @@ def variants(tmp_path_factory):
     from onnxruntime.quantization import quantize_dynamic
 
     home = tmp_path_factory.mktemp("variants")
-    for name in WARNINGS:
-        shutil.copytree(GOOD, home / name, copy_function=shutil.copyfile)
+    shutil.copytree(GOOD, home / "dynamic", copy_function=shutil.copyfile)
     quantize_dynamic(GOOD / "model.onnx", home / "dynamic/model.onnx")
-    edits = {"bad-cache": ("present.0.key", "Neg"), "softmax": ("logits", "Softmax")}
-    for name, (output, operator) in (edits | {"log-softmax": ("logits", "LogSoftmax")}).items():
-        model = onnx.load(GOOD / "model.onnx")
-        for node in model.graph.node:
-            for values in (node.input, node.output):
-                values[:] = ["unedited" if value == output else value for value in values]
-        model.graph.node.append(onnx.helper.make_node(operator, ["unedited"], [output]))
-        onnx.save(model, home / name / "model.onnx")
+    edited_export(home / "bad-cache", "present.0.key", "Neg")
+    edited_export(home / "softmax", "logits", "Softmax")
+    edited_export(home / "log-softmax", "logits", "LogSoftmax")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LOGIT_PLAYGROUND_CACHE", str(home / "cache"))
         yield home

@@ -36,7 +36,12 @@ export function fileMode(state, change) {
       h(
         ".stack",
         typed("ids", "text", "Token ids", "In place of the prompt, such as 5,17,5."),
-        typed("start", "number", "Start", "The position of the first row; -1 for a row for each new token."),
+        typed(
+          "start",
+          "number",
+          "Start",
+          "The position of the first row. Leave it empty, and the usual ones are tried.",
+        ),
         typed("batch", "number", "Batch", "Which text or beam, from 0."),
         field(
           "Kind of numbers",

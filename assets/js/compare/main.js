@@ -1,6 +1,6 @@
 // The Compare tab: what is compared on the left, and the result on the right.
 
-import { stream } from "../lib/api.js";
+import { call, stream } from "../lib/api.js";
 import { modelAndPrompt } from "../lib/controls/model_and_prompt.js";
 import { field, fill, h, segmented } from "../lib/dom.js";
 import { withProgress } from "../lib/notices.js";
@@ -8,7 +8,7 @@ import { outcomePanel } from "../lib/outcome.js";
 import { loadState, saveState } from "../lib/store.js";
 import { withFiles } from "../uploads/logits_input.js";
 import { fileMode } from "./file.js";
-import { cacheMode, defaultModelB, modelsMode, samplersMode } from "./modes.js";
+import { cacheMode, modelsMode, samplersMode } from "./modes.js";
 import { resultPanel } from "./result.js";
 
 // Each is named after its route, and gives `{element, request(), sources?}`. The request is null until it has a file.
@@ -25,8 +25,7 @@ export async function start(root) {
   const state = /** @type {CompareState} */ ({ ...loadState("compare") });
   const subject = await modelAndPrompt(state, "Model A", change);
   // The worked example never waits for a second model to be downloaded or converted.
-  const partner = defaultModelB(subject.name);
-  state.mode ??= partner.ready && partner.name !== subject.name ? "models" : "samplers";
+  state.mode ??= (await call("compare/partner", { model: subject.name })).ready ? "models" : "samplers";
 
   /** @type {Record<string, CompareMode>} */
   const modes = {};

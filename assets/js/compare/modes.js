@@ -1,23 +1,13 @@
 // The controls of the comparisons that need only models. `change(values)` stores values and compares again.
 
+import { call } from "../lib/api.js";
 import { newTokensSlider, seedSlider } from "../lib/controls/integer_sliders.js";
 import { modelPicker, prepareModel } from "../lib/controls/model_picker.js";
 import { samplerPanel } from "../lib/controls/sampler_panel.js";
 import { field, fill, h, segmented } from "../lib/dom.js";
-import { config } from "../lib/shell.js";
 
 /** @type {Settings[]} */
 const FIRST_SAMPLERS = [{}, { temperature: 0.6 }];
-
-/**
- * The model that is most useful to compare with: the same one in 8 bits, or else any other.
- * @param {string} name
- */
-export function defaultModelB(name) {
-  /** @param {string} wanted */
-  const named = (wanted) => config.models.find((model) => model.name === wanted);
-  return named(`${name} (int8)`) ?? config.models.find((model) => model.name !== name) ?? config.models[0];
-}
 
 /**
  * @param {CompareState} state
@@ -39,12 +29,19 @@ const GREEDY = "Both also read this many of A's top tokens.";
  * @returns {CompareMode}
  */
 export function modelsMode(state, change) {
-  state.other ??= defaultModelB(state.model).name;
-  const picker = modelPicker({ value: state.other, label: "Model B", onChange: ({ name }) => change({ other: name }) });
+  const picker = modelPicker({
+    value: state.other ?? state.model,
+    label: "Model B",
+    onChange: ({ name }) => change({ other: name }),
+  });
   const help = "Such as the first in 8 bits, with a LoRA adapter, or as you exported it. They must share a tokenizer.";
   return {
     element: h(".stack", field("Against", picker.element, help), newTokens(state, change, "modelsTokens", 0, GREEDY)),
-    request: async () => ({ new_tokens: state.modelsTokens, other: (await prepareModel(state.other)).name }),
+    async request() {
+      const { name } = await prepareModel(state.other ?? (await call("compare/partner", { model: state.model })).name);
+      picker.set(state.other ?? name);
+      return { new_tokens: state.modelsTokens, other: name };
+    },
   };
 }
 

@@ -104,7 +104,7 @@ export function resultPanel() {
     h("h2", "Choose a file of logits"),
     h(
       "p",
-      "Run your own program on the prompt above and save its logits, for every position or for the last alone. The model runs on the same tokens here, and the first position where the two part shows where to look.",
+      "Run your own program on the prompt above and save its logits, for every position, for the last alone, or for each step of its decode loop. The model runs on the same tokens here, and the first position where the two differ shows where to look.",
     ),
     codeBlock(SAVING),
     h(

@@ -6,7 +6,8 @@ interface CompareState {
   model: string;
   prompt: Prompt;
   mode: CompareModeName;
-  other: string;
+  /** Model B, once the user has chosen one. Until then the server picks one that fits A. */
+  other?: string;
   modelsTokens: number;
   cacheTokens: number;
   samplersTokens: number;
@@ -50,7 +51,9 @@ interface ComparisonView {
 }
 
 interface Routes
-  extends Record<`compare/${CompareModeName}`, Route<CompareRequest, ComparisonView, { fraction?: number }>> {}
+  extends Record<`compare/${CompareModeName}`, Route<CompareRequest, ComparisonView, { fraction?: number }>> {
+  "compare/partner": Route<{ model: string }, { name: string; ready: boolean }>;
+}
 interface StoredState {
   compare: CompareState;
 }

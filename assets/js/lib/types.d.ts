@@ -150,6 +150,8 @@ interface ModelInfo extends ListedModel {
   ids_only: boolean;
   /** For each feature that the model lacks, the reason. */
   missing: Record<string, string | undefined>;
+  /** What the loader found wrong with the model, or worked round. */
+  warnings: string[];
   rows: [string, string][];
 }
 interface Config {

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from playground.errors import PlaygroundError
-from playground.models import Model, Progress, find_entry, is_cached, load, read_catalogue
+from playground.models import Model, Progress, Tokenizer, find_entry, is_cached, load, load_tokenizer, read_catalogue
 from playground.models.machine import total_memory
 from playground.ui.server.errors import UnknownModelError
 from playground.ui.server.hosting import Hosting
@@ -88,6 +88,11 @@ class ModelPool:
         entry = find_entry(spec.source)
         self._load(spec, progress, reload=entry is None or bool(entry.path or spec.adapter or spec.tokenizer))
         return self._add(spec)
+
+    def tokenizer(self, name: str) -> Tokenizer:
+        """A model's tokenizer, without loading its weights."""
+        spec, model = self._spec(name), self.loaded(name)
+        return model.tokenizer if model else load_tokenizer(spec.tokenizer or spec.source)
 
     def describe(self, name: str) -> dict[str, Any]:
         """What the picker shows before a model is loaded."""

@@ -3,7 +3,7 @@
 import time
 import weakref
 from collections.abc import Generator, Iterator
-from itertools import count
+from itertools import chain, count
 from typing import Any
 
 from pydantic import Field
@@ -38,8 +38,11 @@ _PROGRESS_SECONDS = 0.1
 _OWN_IDS = "The file holds its own token ids, which are used in place of the prompt."
 
 
-class PromptedRequest(Request):
+class PartnerRequest(Request):
     model: str
+
+
+class PromptedRequest(PartnerRequest):
     prompt: str
     chat: bool = False
 
@@ -68,6 +71,26 @@ class FileRequest(PromptedRequest):
     kind: str | None = None
 
 
+def partner(request: PartnerRequest, services: Services) -> Iterator[Any]:
+    """The model to offer as B: one that shares A's tokenizer, and is ready if possible. Failing that, A itself."""
+    pool, model = services.models, services.model(request.model)
+    ready = [name for name in pool.names if name != request.model and pool.describe(name)["ready"]]
+    twins = [name for name in (f"{request.model} (int8)", request.model.removesuffix(" (int8)")) if name in pool.names]
+
+    def shares_tokenizer(name: str) -> bool:
+        try:
+            return model.tokenizer.mismatch(pool.tokenizer(name)) is None
+        except PlaygroundError:
+            return False
+
+    def choose() -> str:
+        ready_twins = (name for name in twins if name in ready)
+        return next(chain(ready_twins, filter(shares_tokenizer, ready), twins), request.model)
+
+    name = services.remember(("compare partner", weakref.ref(model), *ready), choose, len)
+    yield {"name": name, "ready": name in ready}
+
+
 def models(request: ModelsRequest, services: Services) -> Iterator[Any]:
     a, b = (ModelSide(name, services.model(name)) for name in (request.model, request.other))
     yield from _of_models(request, services, a, b)
@@ -76,7 +99,7 @@ def models(request: ModelsRequest, services: Services) -> Iterator[Any]:
 def cache(request: ContinuedRequest, services: Services) -> Iterator[Any]:
     model = services.model(request.model)
     a = ModelSide("one token at a time, through the KV cache", model, with_cache)
-    b = ModelSide("the whole text afresh for every position", model, without_cache)
+    b = ModelSide("the whole text again for every position", model, without_cache)
     yield from _of_models(request, services, a, b, MAX_UNCACHED)
 
 
@@ -160,5 +183,13 @@ def _view(report: ComparisonReport, notes: tuple[str, ...]) -> dict[str, Any]:
 
 
 COMPARE = Tab(
-    "compare", "Compare", (long(models, "models"), long(cache, "cache"), long(samplers, "samplers"), long(file, "file"))
+    "compare",
+    "Compare",
+    (
+        long(partner, "partner"),
+        long(models, "models"),
+        long(cache, "cache"),
+        long(samplers, "samplers"),
+        long(file, "file"),
+    ),
 )

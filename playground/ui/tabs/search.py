@@ -89,7 +89,12 @@ def result(request: Search, services: Services) -> Iterator[Any]:
 
 
 def _basics(run: Run) -> dict[str, Any]:
-    return {"prompt_ids": run.prompt_ids, "notes": run.notes, "steps": len(run.steps), "done": bool(run.finish)}
+    return {
+        "prompt_ids": run.prompt_ids,
+        "notes": [note for note in run.notes if note not in run.model.warnings],
+        "steps": len(run.steps),
+        "done": bool(run.finish),
+    }
 
 
 def _tree_view(run: Run, request: TreeRequest) -> dict[str, Any]:

@@ -71,6 +71,7 @@ def model(request: ModelRequest, services: Services) -> dict[str, Any]:
         "chat": opened.tokenizer.has_chat_template,
         "ids_only": opened.tokenizer.is_ids_only,
         "missing": dict(info.missing),
+        "warnings": info.warnings,
         # A hosted server does not show visitors the paths of its files.
         "rows": [row for row in info.rows() if not (services.hosting.hosted and row[1] == info.source)],
     }

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from tests.edited_exports import edited_export
+from tests.models.support import SAMPLES
 from tests.support import EXPORTS
 from tests.ui.support import serving
 from tests.ui.tab_page import TabPage
@@ -140,3 +142,22 @@ def test_two_samplers_follow_their_sliders_and_open_in_explore(small, page):
     text = tab.root.locator(".side-1 .text").text_content()
     tab.root.get_by_role("button", name="Open in Explore").last.click()
     expect(page.get_by_label("The text so far").locator("strong")).to_have_text(text)
+
+
+def test_the_model_offered_as_b_shares_the_tokenizer(page):
+    stranger = SAMPLES / "optimum-opt"
+    with serving(str(EXPORTS / TINY), str(stranger), str(EXPORTS / OTHER), hosted=True) as running:
+        assert running.call("compare/partner", model=TINY) == {"name": OTHER, "ready": True}
+        tab = TabPage(page, running, "compare")
+        expect(tab.root.get_by_label("Model B")).to_have_value(OTHER)
+        tab.root.get_by_label("Model A", exact=True).select_option(stranger.name)
+        expect(tab.root.get_by_label("Model B")).to_have_value(stranger.name)
+
+
+def test_a_bad_cache_shows_beside_the_picker_and_in_the_verdict(tmp_path, page, monkeypatch):
+    monkeypatch.setenv("LOGIT_PLAYGROUND_CACHE", str(tmp_path / "cache"))
+    with serving(str(edited_export(tmp_path / "bad", "present.0.key", "Neg")), hosted=True) as running:
+        tab = TabPage(page, running, "compare")
+        expect(tab.root.locator(".model-warning")).to_contain_text("KV cache is wrong")
+        tab.check("With and without the cache")
+        expect(tab.root.locator(".headline")).to_have_text("The model's KV cache is wrong.")

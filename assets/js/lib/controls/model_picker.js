@@ -40,6 +40,7 @@ export function prepareModel(name) {
  */
 export function modelPicker({ value = config.models[0].name, label = "Model", onChange }) {
   const list = h("select", { "aria-label": label, onchange: choose });
+  const warning = h("span.callout.warning.model-warning", { role: "status", hidden: true });
 
   function refresh() {
     /** @param {ListedModel} model */
@@ -50,7 +51,11 @@ export function modelPicker({ value = config.models[0].name, label = "Model", on
     );
     fill(list, options, !config.hosted && h("option", { value: OTHER }, "Open another model…"));
     list.value = value;
-    list.title = config.models.find((model) => model.name === value)?.description ?? "";
+    /** @type {Partial<ModelInfo> | undefined} */
+    const chosen = config.models.find((model) => model.name === value);
+    list.title = chosen?.description ?? "";
+    warning.textContent = chosen?.warnings?.join(" ") ?? "";
+    warning.hidden = !warning.textContent;
   }
 
   async function choose() {
@@ -79,7 +84,7 @@ export function modelPicker({ value = config.models[0].name, label = "Model", on
   pickers.add(picker);
   refresh();
   return {
-    element: list,
+    element: h("span.model-picker", list, warning),
     get: () => value,
     /** @param {string} name */
     set: (name) => {
