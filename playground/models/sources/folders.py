@@ -86,7 +86,7 @@ def resolve(source: str | os.PathLike[str]) -> CatalogueEntry:
         return entry
     if exists:
         return CatalogueEntry(name="/".join(Path(path).parts[-1 if Path(path).is_dir() else -2 :]), path=path)
-    match = _REPO.fullmatch(text.removeprefix("https://huggingface.co/")) if isinstance(source, str) else None
+    match = _REPO.fullmatch(_without_site(text)) if isinstance(source, str) else None
     if match and not match["repo"].endswith(_FILE_SUFFIXES):
         known = find_entry(match["repo"]) or CatalogueEntry(text)
         return CatalogueEntry(text, match["repo"], match["revision"], file=match["file"], examples=known.examples)
@@ -96,6 +96,12 @@ def resolve(source: str | os.PathLike[str]) -> CatalogueEntry:
         f"There is no model, folder or file called {text[:300]!r}. {f'Did you mean {close[0]}? ' if close else ''}"
         f"Give a folder, a model file, a Hugging Face repo id (owner/name), or one of {', '.join(names)}."
     )
+
+
+def _without_site(text: str) -> str:
+    """A link to a repo or to one of its files, or Ollama's hf.co/owner/name:Q4_K_M, as a repo id."""
+    text = re.sub(r"^(https://)?(huggingface|hf)\.co/|\?download=true$", "", text)
+    return re.sub(r"^([^/]+/[^/]+)/(?:blob|resolve)/([^/]+)/", r"\1@\2:", text)
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from playground.errors import PlaygroundError
-from playground.models.sources.folders import LocalFolder
+from playground.models.sources.folders import LocalFolder, resolve
 from playground.models.sources.gguf_names import fewest_parameters, gguf_files
 from tests.convert.gguf.support import EXPECTED, IDS, SAMPLES
 from tests.models.sources.test_hub import go_offline, hub, result  # noqa: F401
@@ -46,6 +46,20 @@ def test_otherwise_the_models_are_listed(named, folder):
         gguf_files(folder, named)
     assert "mmproj" not in str(raised.value)
     assert SPLIT[1] not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "revision", "file"),
+    [
+        ("owner/name/m.gguf", None, "m.gguf"),
+        ("hf.co/owner/name:Q4_K_M", None, "Q4_K_M"),
+        ("https://huggingface.co/owner/name/blob/main/F16/m.gguf", "main", "F16/m.gguf"),
+        ("https://huggingface.co/owner/name/resolve/v2/m.gguf?download=true", "v2", "m.gguf"),
+    ],
+)
+def test_the_ways_that_people_write_a_repos_file(text, revision, file):
+    entry = resolve(text)
+    assert (entry.repo, entry.revision, entry.file) == ("owner/name", revision, file)
 
 
 def test_a_name_and_a_size_bound_the_parameters_from_below(folder):
