@@ -144,6 +144,8 @@ interface ListedModel {
 }
 interface ModelInfo extends ListedModel {
   precision: string;
+  /** If it came from a GGUF file: how that stores its weights, as a name and then perhaps details in brackets. */
+  quantisation: string | null;
   vocab_size: number;
   context_length: number;
   chat: boolean;

@@ -66,6 +66,7 @@ def model(request: ModelRequest, services: Services) -> dict[str, Any]:
     info = opened.info
     return services.models.describe(request.model) | {
         "precision": info.precision,
+        "quantisation": info.quantisation,
         "vocab_size": opened.vocab_size,
         "context_length": opened.context_length,
         "chat": opened.tokenizer.has_chat_template,

@@ -101,7 +101,7 @@ export function modelPicker({ value = config.models[0].name, label = "Model", on
 function askForModel() {
   /** @param {string} placeholder @param {Props} [more] */
   const input = (placeholder, more) => h("input", { type: "text", placeholder, spellcheck: "false", ...more });
-  const source = input("./my-export, model.onnx or owner/name", { required: true, autofocus: true });
+  const source = input("./my-export, model.onnx, model.gguf or owner/name", { required: true, autofocus: true });
   const [adapter, tokenizer] = [input("optional"), input("optional")];
   const precision = select(
     [
@@ -151,10 +151,10 @@ function askForModel() {
         field(
           "Folder, file or Hugging Face repo id",
           source,
-          "ONNX, OpenVINO or safetensors. Its files are never changed.",
+          "ONNX, OpenVINO, safetensors or GGUF. Its files are never changed.",
         ),
-        field("Precision", precision, "For a safetensors checkpoint. An export runs as it is."),
-        field("LoRA adapter", adapter, "A PEFT adapter to merge into a safetensors checkpoint."),
+        field("Precision", precision, "For safetensors and GGUF. An export runs as it is."),
+        field("LoRA adapter", adapter, "A PEFT adapter to merge into safetensors or GGUF weights."),
         field("Tokenizer", tokenizer, "If the model comes without one."),
         outcome,
         h(
