@@ -32,6 +32,7 @@ def snippet(settings: Settings, language: str) -> str:
     if language not in LANGUAGES:
         raise PlaygroundError(f"The code comes in {' and '.join(LANGUAGES)}, not {language!r}.")
     engine = ENGINES[settings.preset]
+    settings = settings.replace(temperature=engine.floored(settings.temperature))
     stages = [
         "greedy" if name == "temperature" and settings.temperature < COLDEST else name
         for name in active_stages(settings)

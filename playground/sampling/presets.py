@@ -1,4 +1,8 @@
-"""What differs between inference engines: the order of their stages, and a few conventions."""
+"""What differs between inference engines: the order of their stages, and a few conventions.
+
+Saved runs and links name a preset, so what a preset does to given settings never changes. When an engine changes, its
+new behaviour gets a new preset. `defaults` may change: the page copies them into the settings, which are what is saved.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -23,6 +27,18 @@ class Engine:
     counts_prompt: bool = False
     #: Frequency and presence are added to negative logits, which rewards repeats: the `frequency-sign` bug.
     adds_below_zero: bool = False
+    #: A temperature between 0 and this is raised to it.
+    min_temperature: float = 0.0
+
+    def floored(self, temperature: float) -> float:
+        """The temperature that the engine really divides by. 0 still means greedy."""
+        return max(temperature, self.min_temperature) if temperature else 0.0
+
+
+_VLLM_STAGES = (
+    *("min_new_tokens", "logit_bias", "repetition_penalty", "frequency_penalty", "presence_penalty"),
+    *("temperature", "min_p", "top_k", "top_p"),
+)
 
 
 _ENGINES = (
@@ -41,18 +57,12 @@ _ENGINES = (
             *("logit_bias", "repetition_penalty", "frequency_penalty", "presence_penalty", "dry_multiplier"),
             *("top_n_sigma", "top_k", "typical_p", "top_p", "min_p", "xtc_probability", "temperature"),
         ),
-        defaults={"temperature": 0.8, "top_k": 40, "top_p": 0.95, "min_p": 0.05},
+        defaults={"temperature": 0.8, "top_k": 40, "top_p": 0.95, "min_p": 0.05, "dry_penalty_last_n": 64},
         penalty_window=64,
         counts_prompt=True,
     ),
-    Engine(
-        "vllm",
-        stages=(
-            *("min_new_tokens", "logit_bias", "repetition_penalty", "frequency_penalty", "presence_penalty"),
-            *("temperature", "min_p", "top_k", "top_p"),
-        ),
-        top_k_keeps_ties=True,
-    ),
+    Engine("vllm", stages=_VLLM_STAGES, top_k_keeps_ties=True),
+    Engine("vllm-0.35", stages=_VLLM_STAGES, min_temperature=0.01),
     Engine(
         "onnxruntime-genai",
         stages=("min_length", "repetition_penalty", "no_repeat_ngram_size", "top_k", "temperature", "top_p"),

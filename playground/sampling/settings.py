@@ -66,6 +66,9 @@ class Settings:
     dry_allowed_length: int = setting(
         "DRY allowed length", "Repeats may grow this long for free.",
         "penalties", Number(1, _COUNT.high, whole=True), off=2, slider=(1, 10, 1), tunes="dry_multiplier")
+    dry_penalty_last_n: int = setting(
+        "DRY window", "Tokens that DRY looks back on. -1: all; 0: none.",
+        "penalties", Number(-1, _COUNT.high, whole=True), off=-1, slider=(-1, 256, 1), tunes="dry_multiplier")
     dry_sequence_breakers: Sequence[str] = setting(
         "DRY breakers", "A token that contains one of these ends a repeat.",
         "penalties", Strings(), off=("\n", ":", '"', "*"), tunes="dry_multiplier")

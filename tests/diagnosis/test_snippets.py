@@ -18,7 +18,7 @@ VALUES = {
     "no_repeat_ngram_size": [1, 2, 3],
     "min_new_tokens": [60],
     "min_length": [40],
-    "temperature": [0, 0.6, 1.8],
+    "temperature": [0, 0.001, 0.6, 1.8],
     "top_k": [1, 4, 500],
     "top_p": [0, 0.5, 0.9],
     "min_p": [0.07],
@@ -27,6 +27,7 @@ VALUES = {
     "eta_cutoff": [0.03],
     "top_n_sigma": [1.3],
     "xtc_probability": [0.5],
+    "dry_penalty_last_n": [0, 7, 64],
     "penalty_window": [-1, 5],
 }
 
@@ -38,7 +39,7 @@ def cases(count):
         chosen = {name: values[rng.integers(len(values))] for name, values in VALUES.items() if rng.random() < 0.33}
         chosen |= {"strategy": "greedy"} if place % 17 == 0 else {}
         chosen |= {"order": ("top_p", "temperature", "min_p")} if place % 7 == 0 else {}
-        settings = Settings(preset=list(ENGINES)[place % 5], seed=place, **chosen)
+        settings = Settings(preset=list(ENGINES)[place % len(ENGINES)], seed=place, **chosen)
         history = [*rng.integers(0, 20, 6).tolist(), *rng.integers(0, 4, rng.choice([0, 9, 70])).tolist()]
         logits = np.round(rng.normal(0, 2, 24) * 4) / 4
         known = {"history": history, "prompt_length": 4, "eos_ids": [5, 6], "breaker_ids": [2]}

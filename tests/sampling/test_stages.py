@@ -173,3 +173,16 @@ def test_a_stage_that_the_engine_lacks_goes_with_its_kind():
 def test_banning_everything_says_so():
     with pytest.raises(PlaygroundError, match="No token is left after logit bias"):
         kept(logit_bias=dict.fromkeys(range(4), -math.inf))
+
+
+@pytest.mark.parametrize(("window", "penalty"), [(-1, 2), (64, 2), (7, 2), (6, 1), (5, 0), (0, 0)])
+def test_dry_sees_only_the_part_of_a_repeat_inside_its_window(window, penalty):
+    settings = {"dry_multiplier": 1, "dry_base": 2, "dry_penalty_last_n": window}
+    assert logits_after([0] * 4, [0, 1, 2, 3, 0, 1, 2], **settings) == [0, 0, 0, -penalty]
+
+
+@pytest.mark.parametrize(("preset", "at_a_tie", "scaled"), [("vllm", [0, 1, 2], 1000), ("vllm-0.35", [0, 1], 100)])
+def test_the_newer_vllm_has_its_own_preset_so_that_the_older_one_stays_as_it_was(preset, at_a_tie, scaled):
+    assert kept([2, 1, 1, 0], top_k=2, preset=preset) == at_a_tie
+    assert logits_after([1, 0], temperature=0.001, preset=preset) == [scaled, 0]
+    assert kept([1, 0.999], temperature=0, preset=preset) == [0]

@@ -22,6 +22,7 @@ def keep(logits: Floats, mask: NDArray[np.bool_]) -> Floats:
 
 
 def temperature(logits: Floats, t: float, context: SamplerContext) -> Floats:
+    t = context.engine.floored(t)
     if t < COLDEST:
         return keep(logits, top_mask(logits, 1))
     return logits / t
