@@ -16,7 +16,7 @@ def probabilities(logits: list[float], history: list[int], settings: dict[str, f
         logits[token] = logits[token] / penalty if logits[token] > 0 else logits[token] * penalty
 
     temperature = settings.get("temperature", 1)
-    top_k = 1 if temperature == 0 else settings.get("top_k")
+    top_k = 1 if temperature == 0 else settings.get("top_k") or len(logits)
     best_first = sorted(range(len(logits)), key=lambda token: -logits[token])[:top_k]
     weights = [math.exp((logits[token] - logits[best_first[0]]) / (temperature or 1)) for token in best_first]
 

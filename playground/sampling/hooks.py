@@ -15,6 +15,8 @@ class SamplerHooks:
 
     #: Functions to run in place of the stages of these names.
     stages: Mapping[str, StageFunction] = field(default_factory=dict)
+    #: Given the names of the stages that are on, in the right order, returns them in the order to run.
+    reorder: Callable[[tuple[str, ...]], tuple[str, ...]] = lambda names: names
     #: Decides which earlier tokens the stages see.
     remember: Callable[[SamplerContext], SamplerContext] = lambda context: context
     #: Turns the model's logits into the first stage's input.

@@ -61,7 +61,7 @@ class Sampler:
         if vocabulary is not None and settings.dry_multiplier:
             breaker_ids = vocabulary.containing(settings.dry_sequence_breakers)
         own = {stage.name: stage for stage in extra}
-        names = active_stages(settings, [stage.name for stage in extra])
+        names = hooks.reorder(active_stages(settings, [stage.name for stage in extra]))
         stages = [own.get(name) or _built_in(name, getattr(settings, name), hooks) for name in names]
         if settings.strategy == "greedy":
             stages.append(_built_in("temperature", 0.0, hooks))

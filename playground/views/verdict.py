@@ -20,6 +20,7 @@ def verdict_view(report: DoctorReport, label: Labeller) -> dict[str, Any]:
         "presets": report.presets,
         "pitfalls": report.pitfalls,
         "summary": report.summary,
+        "symptom": case.symptom if case and report.findings else None,
         "findings": [{"id": f.id, "title": f.title, "cause": f.cause, "fix": f.fix} for f in report.findings],
         "alternatives": [
             [{"id": name, "title": SAMPLER_BUGS[name].title} for name in theory.split(" with ")]
@@ -33,7 +34,12 @@ def verdict_view(report: DoctorReport, label: Labeller) -> dict[str, Any]:
 def _rows(case: Disagreement, label: Labeller) -> list[list[str]]:
     """The tokens on which the two differ most, likeliest first."""
     expected, actual = np.array(case.expected), np.array(case.actual)
-    tokens = top_ids(np.abs(np.nan_to_num(actual, nan=2, posinf=2, neginf=2) - expected) + expected / 1e3, _ROWS)
+    gaps = np.abs(np.nan_to_num(actual, nan=2, posinf=2, neginf=2) - expected)
+    with np.errstate(invalid="ignore"):
+        ratios = np.nan_to_num(gaps / (np.abs(actual) + expected))
+    # Always show the token that is furthest off in proportion, such as one survivor too many, however unlikely.
+    gaps[np.lexsort((gaps, ratios.round(3)))[-1]] += 1
+    tokens = top_ids(gaps + expected / 1e3, _ROWS)
     return [
         [label(token), percent(expected[token]), _as_given(actual[token])]
         for token in sorted(tokens.tolist(), key=lambda token: -expected[token])

@@ -25,7 +25,9 @@ def doctor(fn: Callable[..., Any], *, draws: int = 1000, timeout: float = 10) ->
     that it lacks. If it only draws, each probe is sent `draws` times. `timeout` is the seconds that one call may take.
     """
     function = FunctionAdapter(fn, _SECONDS.check("timeout", timeout))
-    report = Examination(function, int(_DRAWS.check("draws", draws))).run(lambda message, fraction: None)
+    report = Examination(function, int(_DRAWS.check("draws", draws)), function.named_settings).run(
+        lambda message, fraction: None
+    )
     return replace(report, notes=[*report.notes, *function.notes(report.verdict == "unknown")])
 
 

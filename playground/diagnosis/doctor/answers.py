@@ -1,23 +1,30 @@
 """What a sampler can answer, and whether an answer fits a prediction."""
 
-import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from playground.diagnosis.kinds import rounding_error
 from playground.lazy import lazy
-from playground.sampling.maths import Floats, Ids
+from playground.sampling.maths import Floats, Ids, log, softmax
+
+Mask = NDArray[np.bool_]
 
 #: The chance, at most, that a correct sampler's draws are found wrong anywhere in one examination.
 FALSE_ALARM = 1e-6
-#: That chance is shared out among this many cases.
-MOST_CASES = 100
+#: That chance is shared out among this many sets of draws.
+MOST_TESTS = 2000
 #: How far rounding may move a probability, as a share of it. It allows for a softmax in float16.
 RELATIVE_ERROR = 5e-3
-#: Probability that may be anywhere: in a long tail, rounding decides which token is the last to stay.
+#: Probability that may be on the wrong survivors, in all: rounding adds up over a long tail.
 STRAY_MASS = 1e-4
+#: A smaller probability counts as 0. float32 underflows near here, and a finite mask such as -100 leaves less.
+NEGLIGIBLE = 1e-30
+#: How far rounding may move a cut's threshold, as a share of it.
+THRESHOLD_ERROR = 2e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,34 +32,121 @@ class Prediction:
     probs: Floats
     #: The logits after the penalties. Among tokens that are equal here, a cut may keep any.
     scores: Floats
+    #: The processed logits that `probs` come from.
+    logits: Floats
+    #: The tokens that a cut would treat differently if its threshold moved by the given share of itself.
+    borderline: Callable[[float], Mask]
 
     @property
     def is_broken(self) -> bool:
         return bool(np.isnan(self.probs).any())
 
-    def aligned_with(self, values: Floats) -> tuple[Floats, Ids]:
-        """Its probabilities, and the order of `values` that matches them whichever way ties were broken."""
-        return self.probs[np.lexsort((self.probs, self.scores))], np.lexsort((values, self.scores))
+    def paired_with(self, values: Floats, among: Mask) -> tuple[Ids, Ids]:
+        """The ids in `among`, worst first: once for the prediction, and once for `values`.
+
+        The two lists differ only among tied tokens, which they pair up whichever way the sampler broke the tie.
+        """
+        ids = np.flatnonzero(among)
+        scores = self.scores[ids]
+        order = np.argsort(scores)
+        if not np.any(scores[order][1:] == scores[order][:-1]):
+            return ids[order], ids[order]
+        return ids[np.lexsort((self.logits[ids], scores))], ids[np.lexsort((values[ids], scores))]
+
+
+def printing_error(values: Floats) -> Floats:
+    """How far printing may have moved each number, whether it kept some decimals or some significant digits."""
+    error = rounding_error(values)
+    shown = np.isfinite(values) & (values != 0)
+    numbers = np.abs(values[shown]).astype(np.float64).clip(min=1e-300)
+    scale = 10.0 ** np.floor(np.log10(numbers) + 1e-7)
+    for digits in range(2, 6):
+        units = numbers / scale * 10 ** (digits - 1)
+        if np.allclose(units, units.round(), rtol=2e-7, atol=0):
+            error[shown] = np.maximum(error[shown], 0.5 * scale / 10 ** (digits - 1))
+            break
+    return error
+
+
+def is_typed(values: Floats) -> bool:
+    """Whether the numbers are so short, like [1, 0, 0], that they do not show how finely they were printed."""
+    finite = values[np.isfinite(values)]
+    return bool(np.allclose(finite, finite.round(1), rtol=1e-7, atol=0))
 
 
 @dataclass(frozen=True, eq=False)
 class Probabilities:
     values: Floats
     relative_error: float = RELATIVE_ERROR
+    #: How far the sampler's logits may be from those that the prediction used, after temperature.
+    input_error: float = 0.0
+    #: The largest probability that the sampler prints as 0, if its other answers have shown that.
+    resolution: float | None = None
 
     @lazy
-    def _printing_error(self) -> Floats:
-        return rounding_error(self.values)
+    def error(self) -> Floats:
+        unseen = NEGLIGIBLE if self.resolution is not None or not is_typed(self.values) else STRAY_MASS
+        return np.maximum(printing_error(self.values), max(unseen, self.resolution or 0))
 
     def fits(self, prediction: Prediction) -> bool:
         if prediction.is_broken:
             # NaN comes out as it is, as zeros, or as whichever token a search through it ends on.
             return bool(not np.isfinite(self.values).all() or np.count_nonzero(self.values) <= 1)
-        if not abs(self.values.max() - prediction.probs.max()) <= 0.01 + self.relative_error:
+        relative = self.relative_error + self.input_error
+        if not abs(self.values.max() - prediction.probs.max()) <= 0.01 + relative:
             return False  # Most hypotheses end here, without a sort.
-        probs, order = prediction.aligned_with(self.values)
-        excess = np.abs(self.values[order] - probs) - self._printing_error[order] - self.relative_error * probs
-        return bool(excess.clip(min=0).sum() <= STRAY_MASS)
+        ours, theirs = prediction.paired_with(self.values, (self.values != 0) | (prediction.probs > 0))
+        probs, values, error = prediction.probs[ours], self.values[theirs], self.error[theirs]
+        if (np.abs(values - probs) - error - relative * probs).clip(min=0).sum() > STRAY_MASS:
+            return False
+        extra = (probs == 0) & (values > NEGLIGIBLE)
+        missing = (values == 0) & (probs * (1 - relative) > error)
+        wrong = ours[extra | missing]
+        return not len(wrong) or bool(prediction.borderline(THRESHOLD_ERROR + self.input_error)[wrong].all())
+
+
+@dataclass(frozen=True, eq=False)
+class ProcessedLogits:
+    """Logits after the penalties, the temperature and the cuts. A constant added to all of them does not matter."""
+
+    logits: Floats
+    #: How far the sampler's logits may be from those that the prediction used, after temperature.
+    input_error: float = 0.0
+
+    @lazy
+    def values(self) -> Floats:
+        with np.errstate(invalid="ignore"):
+            return softmax(self.logits)
+
+    @lazy
+    def masked(self) -> Mask:
+        """The tokens that look cut: at -inf, or at a stand-in for it such as -1e9 or -100."""
+        gap = self.logits.max() - self.logits
+        return (gap > 9000) | ((gap > 60) & (self.logits == self.logits.min()))
+
+    @lazy
+    def _error(self) -> Floats:
+        unmasked = np.where(self.masked, -np.inf, self.logits)
+        return printing_error(unmasked) + 1e-5 * np.abs(np.nan_to_num(self.logits, neginf=0)) + self.input_error + 1e-3
+
+    def fits(self, prediction: Prediction) -> bool:
+        is_broken = not np.isfinite(self.logits.max())
+        if is_broken or prediction.is_broken:
+            return is_broken and prediction.is_broken
+        if abs(self.values.max() - prediction.probs.max()) > 0.5:
+            return False
+        ours, theirs = prediction.paired_with(self.logits, ~self.masked | (prediction.logits > -np.inf))
+        expected, given, error = prediction.logits[ours], self.logits[theirs], self._error[theirs]
+        best = int(given.argmax())
+        with np.errstate(invalid="ignore"):
+            agree = np.abs((given - given[best]) - (expected - expected[best])) <= error + error[best]
+        is_cut, should_be_cut = self.masked[theirs], expected == -np.inf
+        # So far below the best, a surviving logit cannot be told from a mask.
+        agree |= is_cut & (should_be_cut | (expected < expected[best] - 9000))
+        if np.any(~agree & (is_cut == should_be_cut)):
+            return False
+        wrong = ours[~agree]
+        return not len(wrong) or bool(prediction.borderline(THRESHOLD_ERROR + self.input_error)[wrong].all())
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,26 +154,50 @@ class Draws:
     """How often each token came up in independent draws."""
 
     counts: Ids
+    #: The chance, at most, that `fits` rejects the distribution that the draws really came from.
+    error_rate: float = FALSE_ALARM / MOST_TESTS
 
     @property
     def total(self) -> int:
         return int(self.counts.sum())
 
-    @property
+    @lazy
     def values(self) -> Floats:
         return self.counts / self.total
 
     def fits(self, prediction: Prediction) -> bool:
-        """By Chernoff's bound, a share strays from p with a chance of at most 2 exp(-n KL(share || p)), for any n."""
+        """Tests each token's share, and the share of each token together with all worse ones.
+
+        By Chernoff's bound, a share strays from p with a chance of at most 2 exp(-n KL(share || p)), for any n. Half of
+        the error rate is spread evenly over the tokens and half by probability, so a long tail does not blunt the test.
+        """
         if prediction.is_broken:
             return bool(np.count_nonzero(self.counts) == 1)
-        probs, order = prediction.aligned_with(self.values)
-        shares = self.values[order]
-        nearest = shares.clip(probs * (1 - RELATIVE_ERROR), probs * (1 + RELATIVE_ERROR))
-        with np.errstate(all="ignore"):
-            terms = np.stack([shares * np.log(shares / nearest), (1 - shares) * np.log((1 - shares) / (1 - nearest))])
-        divergence = np.nansum(terms, axis=0).max()
-        return bool(self.total * divergence <= math.log(2 * len(probs) * MOST_CASES / FALSE_ALARM))
+        ours, theirs = prediction.paired_with(self.values, (self.counts > 0) | (prediction.probs > 0))
+        probs, shares, scores = prediction.probs[ours], self.values[theirs], prediction.scores[ours]
+        if np.any(shares[probs == 0]):
+            return False
+        limits = np.log(8 / (self.error_rate * (probs + 1 / len(probs)))) / self.total
+        last_of_tie = np.append(scores[1:] != scores[:-1], True)
+        running = _divergence(np.cumsum(shares).clip(max=1), np.cumsum(probs))
+        return bool(np.all(_divergence(shares, probs) <= limits) and np.all((running <= limits)[last_of_tie]))
+
+    def log_likelihood(self, prediction: Prediction) -> float:
+        ours: Ids = np.flatnonzero(self.counts)
+        theirs = ours
+        if not prediction.probs[ours].all():
+            ours, theirs = prediction.paired_with(self.values, (self.counts > 0) | (prediction.probs > 0))
+            ours, theirs = ours[self.counts[theirs] > 0], theirs[self.counts[theirs] > 0]
+        return float(self.counts[theirs] @ log(prediction.probs[ours]))
+
+
+def _divergence(shares: Floats, probs: Floats) -> Floats:
+    """KL(share || p) between two coins, for the p nearest to the share that rounding allows."""
+    nearest = shares.clip(probs * (1 - RELATIVE_ERROR), probs * (1 + RELATIVE_ERROR))
+    with np.errstate(all="ignore"):
+        terms = np.stack([shares * np.log(shares / nearest), (1 - shares) * np.log((1 - shares) / (1 - nearest))])
+    divergence: Floats = np.nansum(terms, axis=0)
+    return divergence
 
 
 @dataclass(frozen=True)
@@ -126,4 +244,4 @@ class Fault:
         return prediction.is_broken and self.kind != "rubbish"
 
 
-Answer = Probabilities | Draws | FixedDraw | Fault
+Answer = Probabilities | ProcessedLogits | Draws | FixedDraw | Fault

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
-from playground.sampling import Settings
+from playground.sampling import SPECS, STAGES, Settings
 from playground.sampling.maths import Floats
 
 
@@ -16,12 +16,36 @@ class Case:
     prompt_length: int = 0
     #: Tokens that end a repeat for DRY. Only a tokenizer can tell them, so the protocol has none.
     breaker_ids: Collection[int] = ()
+    #: Settings that the request names although they are off, as in `"top_k": 0`.
+    explicit: tuple[str, ...] = ()
+
+    @property
+    def sent_settings(self) -> dict[str, Any]:
+        return {
+            name: {} if name == "logit_bias" else SPECS[name].off for name in self.explicit
+        } | self.settings.to_dict()
+
+    @property
+    def setting_names(self) -> frozenset[str]:
+        return frozenset(self.sent_settings)
+
+    @property
+    def stages(self) -> frozenset[str]:
+        """The stages that are on."""
+        return frozenset(self.settings.to_dict()).intersection(STAGES)
+
+    def describe_settings(self) -> str:
+        values = (
+            f"{name} {value:g}" if isinstance(value, float) else f"{name} {value}"
+            for name, value in self.sent_settings.items()
+        )
+        return " and ".join(values) or "no setting on"
 
     @property
     def size(self) -> tuple[int, int, int]:
-        return len(self.settings.to_dict()), len(self.logits), len(self.history)
+        return len(self.sent_settings), len(self.logits), len(self.history)
 
     def request(self) -> dict[str, Any]:
         """As the protocol sends it."""
-        request = {"logits": self.logits.tolist(), "history": list(self.history), "settings": self.settings.to_dict()}
+        request = {"logits": self.logits.tolist(), "history": list(self.history), "settings": self.sent_settings}
         return request | ({"prompt_length": self.prompt_length} if self.prompt_length else {})

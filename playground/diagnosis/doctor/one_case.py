@@ -1,36 +1,47 @@
 """The verdict on one case that a visitor ran for themselves. No code of theirs runs here."""
 
+import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
 
-from playground.diagnosis.doctor.answers import FALSE_ALARM, RELATIVE_ERROR, Answer, Draws, Probabilities
+from playground.diagnosis.doctor.answers import FALSE_ALARM, Draws, Prediction, Probabilities, ProcessedLogits
 from playground.diagnosis.doctor.case import Case
 from playground.diagnosis.doctor.hypotheses.conventions import as_engine
-from playground.diagnosis.doctor.hypotheses.search import BUG_FORMS, RESEED, Evidence, Hypothesis, hypotheses, predict
+from playground.diagnosis.doctor.hypotheses.search import (
+    ARGMAX,
+    BUG_FORMS,
+    RESEED,
+    Evidence,
+    Hypothesis,
+    hypotheses,
+    predict,
+)
+from playground.diagnosis.doctor.power import STRONG_EVIDENCE, Output, assess, without_each_setting
 from playground.diagnosis.doctor.report import BY_STATISTICS, Disagreement, DoctorReport, Finding
 from playground.diagnosis.kinds import rounding_error
 from playground.errors import PlaygroundError
 from playground.sampling import ENGINES, Settings
-from playground.sampling.maths import Floats
+from playground.sampling.maths import Floats, total_variation
 
 #: Among hundreds of hypotheses one would fit by chance, if it were allowed as much rounding as a correct sampler is.
 _NAMING_ERROR = 2e-4
 #: Logits put through the chain in the search for two bugs at once, where one run costs at least `_OVERHEAD`.
 _WORK, _OVERHEAD = 20_000_000, 4000
+#: Fewer draws than this fit too many causes to name one.
+_FEWEST_DRAWS = 5
 
 
 def given_probabilities(case: Case, probs: Floats) -> Probabilities:
-    if len(probs) != len(case.logits):
-        raise PlaygroundError(
-            f"The output has {len(probs):,} numbers, but there are {len(case.logits):,} logits. Give one for every "
-            "token, with 0 where it is cut. If these are token ids, say that the output is drawn tokens."
-        )
-    # Logits that were rounded for printing are not quite those that the sampler had.
-    blur = 2 * float(rounding_error(case.logits).max()) / (case.settings.temperature or 1)
-    return Probabilities(probs.astype(np.float64), RELATIVE_ERROR + min(blur, 0.05))
+    _check_length(case, probs, "0")
+    return Probabilities(probs.astype(np.float64), input_error=min(_input_error(case), 0.05))
+
+
+def given_logits(case: Case, logits: Floats) -> ProcessedLogits:
+    _check_length(case, logits, "-inf")
+    return ProcessedLogits(logits.astype(np.float64), _input_error(case))
 
 
 def given_tokens(case: Case, tokens: Sequence[int]) -> Draws:
@@ -38,44 +49,142 @@ def given_tokens(case: Case, tokens: Sequence[int]) -> Draws:
         raise PlaygroundError(
             f"Give one or more token ids from 0 to {len(case.logits) - 1}, all drawn from these logits."
         )
-    return Draws(np.bincount(tokens, minlength=len(case.logits)))
+    return Draws(np.bincount(tokens, minlength=len(case.logits)), FALSE_ALARM)
 
 
-def diagnose(case: Case, answer: Answer) -> DoctorReport:
+def _check_length(case: Case, values: Floats, cut: str) -> None:
+    if len(values) != len(case.logits):
+        raise PlaygroundError(
+            f"The output has {len(values):,} numbers, but there are {len(case.logits):,} logits. Give one for every "
+            f"token, with {cut} where it is cut. If these are token ids, say that the output is drawn tokens."
+        )
+
+
+def _input_error(case: Case) -> float:
+    """Logits that were rounded for printing are not quite those that the sampler had."""
+    penalty = max(case.settings.repetition_penalty, 1 / case.settings.repetition_penalty)
+    return 2 * float(rounding_error(case.logits).max()) * penalty / (case.settings.temperature or 1)
+
+
+def diagnose(case: Case, answer: Output) -> DoctorReport:
     evidence = Evidence(case, answer)
     drawn = isinstance(answer, Draws)
     report = DoctorReport(error_rate=FALSE_ALARM if drawn else None, notes=[BY_STATISTICS] * drawn)
     if evidence.fits(()):
-        presets = [engine for engine in ENGINES if evidence.fits((), as_engine(case.settings, engine))]
-        caveat = "That holds for this one case. A bug may show only with other logits or settings"
-        return replace(report, presets=presets, notes=[f"{caveat}{', or more draws' * drawn}.", *report.notes])
+        return _no_fault_seen(case, answer, report)
 
     disagreement = Disagreement.of(evidence, case.settings.preset)
     if isinstance(answer, Probabilities):
-        evidence = Evidence(
-            case, replace(answer, relative_error=answer.relative_error - RELATIVE_ERROR + _NAMING_ERROR)
-        )
-    fitting = list(_single_bugs(evidence)) or list(islice(_two_bugs(evidence), 8))
-    if not fitting:
+        answer = replace(answer, relative_error=_NAMING_ERROR)
+    causes = _ranked(list(_single_bugs(case, answer)), answer)
+    if isinstance(answer, Draws) and (
+        answer.total < _FEWEST_DRAWS or (causes and not _stands_out(causes[0], case, answer))
+    ):
+        advice = f"Give {max(20, 10 * answer.total):,} draws or more from these logits, or the probabilities."
+        return replace(report, unexplained=disagreement, needs=advice)
+    causes = causes or _ranked(list(islice(_two_bugs(case, answer), 8)), answer)
+    if not causes:
         advice = "Check that the settings and the history here are those that your sampler had."
-        return replace(report, unexplained=disagreement, notes=[advice, *report.notes])
-    _, *others = dict.fromkeys(" with ".join(form.pitfall for form in hypothesis) for hypothesis in fitting)
-    return replace(report, findings=[Finding.of(form, disagreement) for form in fitting[0]], alternatives=others)
+        ignored = (
+            f"It is what {label} switched off would give."
+            for label, settings in without_each_setting(case.settings)
+            if Evidence(replace(case, settings=settings), answer).fits(())
+        )
+        return replace(report, unexplained=disagreement, notes=[*ignored, advice, *report.notes])
+    name, *others = dict.fromkeys(cause.name for cause in causes)
+    alike = [cause.hypothesis for cause in causes if cause.name == name]
+    findings = [Finding.of(forms, disagreement) for forms in zip(*alike, strict=True)]
+    return replace(report, findings=findings, alternatives=others)
 
 
-def _single_bugs(evidence: Evidence) -> Iterator[Hypothesis]:
-    """Those of a stage that is on come before those that would show under any settings."""
-    case, answer = evidence.case, evidence.answer
-    singles = sorted(hypotheses(BUG_FORMS, 1, [case.settings]), key=lambda each: each[0].acts_on(Settings()))
-    yield from filter(evidence.fits, singles)
-    if isinstance(answer, Draws) and predict(case, evidence.conventions[0]).probs[answer.counts == answer.total].sum():
-        yield BUG_FORMS[RESEED][:1]
+def _no_fault_seen(case: Case, answer: Output, report: DoctorReport) -> DoctorReport:
+    presets = [name for name in ENGINES if Evidence(case, answer).fits((), as_engine(case.settings, name))]
+    power = assess(case, answer)
+    if power.needs:
+        return replace(report, alternatives=power.not_ruled_out, needs=power.needs)
+    notes = ["That holds for this one case. A bug may show only with other logits or settings."]
+    if power.invisible:
+        notes.append(f"These bugs would give the same output here: {', '.join(power.invisible)}.")
+    return replace(report, presets=presets, untested=power.idle_settings, notes=[*notes, *report.notes])
 
 
-def _two_bugs(evidence: Evidence) -> Iterator[Hypothesis]:
+@dataclass(frozen=True)
+class _Cause:
+    hypothesis: Hypothesis
+    #: Higher is better: the log-likelihood of draws, or else minus the distance from the given numbers.
+    score: float
+    #: None where no single step's distribution describes the bug.
+    probs: Floats | None = None
+
+    @property
+    def name(self) -> str:
+        return " with ".join(form.pitfall for form in self.hypothesis)
+
+
+def _ranked(causes: list[_Cause], answer: Output) -> list[_Cause]:
+    """Best first. Among equals, a bug in a stage that is on comes before one that would show under any settings."""
+
+    def order(cause: _Cause) -> tuple[float, bool, bool]:
+        first = cause.hypothesis[0]
+        return -round(cause.score, 4), first.acts_on(Settings()), first.pitfall != ARGMAX
+
+    causes = sorted(causes, key=order)
+    if isinstance(answer, Draws):
+        return [cause for cause in causes if cause.score > causes[0].score - STRONG_EVIDENCE]
+    return causes
+
+
+def _cause(hypothesis: Hypothesis, case: Case, answer: Output, conventions: Sequence[Settings]) -> _Cause | None:
+    """The hypothesis under the convention that suits it best, if it fits under any."""
+    fitting = []
+    for convention in conventions:
+        prediction = predict(case, convention, hypothesis)
+        if (score := _score(prediction, case, answer)) > -math.inf and answer.fits(prediction):
+            fitting.append(_Cause(hypothesis, score, None if prediction.is_broken else prediction.probs))
+    return max(fitting, key=lambda cause: cause.score, default=None)
+
+
+def _score(prediction: Prediction, case: Case, answer: Output) -> float:
+    if not prediction.is_broken:
+        if isinstance(answer, Draws):
+            return answer.log_likelihood(prediction)
+        distance = total_variation(answer.values, prediction.probs)
+        return -distance if math.isfinite(distance) else -math.inf
+    if not np.isfinite(answer.values).all() or not answer.values.any():
+        return 0.0
+    # The output is one token. A search through NaN ends on token 0, or less often on one of these.
+    token, logits = answer.values.argmax(), case.logits
+    others = len(logits) - 1, logits.argmax(), logits.argmin(), (logits > 0).argmax()
+    return 0.0 if token == 0 else -math.log(len(logits)) if token in others else -math.inf
+
+
+def _single_bugs(case: Case, answer: Output) -> Iterator[_Cause]:
+    conventions = Evidence(case, answer).conventions
+    singles = hypotheses(BUG_FORMS, 1, [case.settings])
+    yield from filter(None, (_cause(hypothesis, case, answer, conventions) for hypothesis in singles))
+    if isinstance(answer, Draws):
+        # One random number, used again and again, lands on a token as often as a single draw would.
+        chance = predict(case, conventions[0]).probs[answer.counts == answer.total].sum()
+        if chance:
+            yield _Cause(BUG_FORMS[RESEED][:1], math.log(chance))
+
+
+def _two_bugs(case: Case, answer: Output) -> Iterator[_Cause]:
     """Only where the answer has enough numbers to rule out a coincidence."""
-    if isinstance(evidence.answer, Probabilities) and np.count_nonzero(evidence.answer.values) >= 3:
-        pairs = list(hypotheses(BUG_FORMS, 2, [evidence.case.settings]))
-        trials = ((pair, convention) for convention in evidence.conventions for pair in pairs)
-        affordable = _WORK // (len(evidence.case.logits) + _OVERHEAD)
-        yield from (pair for pair, convention in islice(trials, affordable) if evidence.fits(pair, convention))
+    if not isinstance(answer, Draws) and np.count_nonzero(answer.values) >= 3:
+        pairs = list(hypotheses(BUG_FORMS, 2, [case.settings]))
+        trials = ((pair, convention) for convention in Evidence(case, answer).conventions for pair in pairs)
+        affordable = _WORK // (len(case.logits) + _OVERHEAD)
+        yield from filter(None, (_cause(pair, case, answer, [each]) for pair, each in islice(trials, affordable)))
+
+
+def _stands_out(cause: _Cause, case: Case, draws: Draws) -> bool:
+    """Whether the cause explains the draws 20 times better than a setting that is ignored, or than blind chance."""
+    vague = [predict(case, settings).probs for _, settings in without_each_setting(case.settings)]
+    vague.append(np.full(len(case.logits), 1 / len(case.logits)))
+    drawn = np.flatnonzero(draws.counts)
+    for probs in vague:
+        is_distinct = cause.probs is None or total_variation(cause.probs, probs) > 0.01
+        if is_distinct and probs[drawn].all() and cause.score - draws.counts[drawn] @ np.log(probs[drawn]) < 3:
+            return False
+    return True

@@ -11,14 +11,17 @@ import numpy as np
 from playground.diagnosis.doctor.answers import FALSE_ALARM, Draws, Fault, FixedDraw, Probabilities
 from playground.diagnosis.doctor.hypotheses.conventions import as_engine
 from playground.diagnosis.doctor.hypotheses.search import BugForm, Evidence, predict
+from playground.diagnosis.doctor.symptom import symptom
 from playground.diagnosis.pitfalls import SAMPLER_BUGS
 from playground.sampling import ENGINES
 from playground.sampling.formatting import plural
 
-Verdict = Literal["correct", "bug", "unknown"]
+Verdict = Literal["correct", "bug", "unknown", "inconclusive"]
 
 #: Where `logit-playground` serves the lessons, unless it is told otherwise.
 _PAGE = "http://127.0.0.1:7860/"
+#: The most numbers that the text report prints in one list.
+_MOST_PRINTED = 64
 
 
 @dataclass(frozen=True)
@@ -30,13 +33,15 @@ class Disagreement:
     #: Probabilities, or the tokens' shares of the draws. None if there was no answer.
     actual: list[float] | None
     remark: str
+    #: A clause that says what was seen, and nothing of its cause.
+    symptom: str
 
     @classmethod
     def of(cls, evidence: Evidence, engine: str) -> Self:
         case, answer = evidence.case, evidence.answer
-        expected = predict(case, as_engine(case.settings, engine)).probs.tolist()
+        expected = predict(case, as_engine(case.settings, engine))
         actual = None if isinstance(answer, Fault) else answer.values.tolist()
-        return cls(case.request(), expected, actual, _remark(evidence))
+        return cls(case.request(), expected.probs.tolist(), actual, _remark(evidence), symptom(evidence, expected))
 
     def to_dict(self) -> dict[str, Any]:
         if self.actual is None:
@@ -45,7 +50,10 @@ class Disagreement:
 
     def lines(self) -> list[str]:
         actual = " ".join(filter(None, [_numbers(self.actual) if self.actual else "", self.remark]))
-        return [f"input     {json.dumps(self.input)}", f"expected  {_numbers(self.expected)}", f"actual    {actual}"]
+        given = json.dumps(self.input)
+        if len(logits := self.input["logits"]) > _MOST_PRINTED:
+            given = json.dumps(self.input | {"logits": f"{len(logits):,} numbers, which the JSON report holds"})
+        return [f"input     {given}", f"expected  {_numbers(self.expected)}", f"actual    {actual}"]
 
 
 def _remark(evidence: Evidence) -> str:
@@ -66,7 +74,7 @@ def _remark(evidence: Evidence) -> str:
 
 
 def _numbers(values: Sequence[float]) -> str:
-    return f"[{', '.join(f'{value:.4g}' for value in values)}]"
+    return f"[{', '.join(f'{value:.4g}' for value in values[:_MOST_PRINTED])}{', ...' * (len(values) > _MOST_PRINTED)}]"
 
 
 @dataclass(frozen=True)
@@ -81,8 +89,10 @@ class Finding:
     case: Disagreement
 
     @classmethod
-    def of(cls, form: BugForm, case: Disagreement) -> Self:
-        bug, cause = SAMPLER_BUGS[form.pitfall], form.variant.description
+    def of(cls, forms: Sequence[BugForm], case: Disagreement) -> Self:
+        """`forms` are of one pitfall, and all give the answer, so the cause lists them as alternatives."""
+        bug = SAMPLER_BUGS[forms[0].pitfall]
+        cause = "; or ".join(dict.fromkeys(form.variant.description for form in forms))
         cause = f"{cause[0].upper()}{cause[1:]}."
         if bug.id == "frequency-sign":
             cause += "".join(f" {name} does this too." for name, engine in ENGINES.items() if engine.adds_below_zero)
@@ -92,7 +102,13 @@ class Finding:
         return {name: value for name, value in vars(self).items() if name != "case"} | self.case.to_dict()
 
     def lines(self) -> list[str]:
-        details = [self.cause, *self.case.lines(), f"fix       {self.fix}", f"lesson    {self.lesson}"]
+        details = [
+            self.cause,
+            f"seen      {self.case.symptom}",
+            *self.case.lines(),
+            f"fix       {self.fix}",
+            f"lesson    {self.lesson}",
+        ]
         return [f"{self.id}: {self.title}", *(f"  {line}" for line in details)]
 
 
@@ -101,7 +117,7 @@ class DoctorReport:
     """True if the sampler is correct, so that a test can be `assert playground.doctor(fn)`."""
 
     findings: list[Finding] = field(default_factory=list)
-    #: Other pitfalls that would give the same output, where there was only one case to go by.
+    #: Where there was only one case to go by: the other pitfalls that it does not rule out, likeliest first.
     alternatives: list[str] = field(default_factory=list)
     #: The engines whose conventions it follows, its bugs aside.
     presets: list[str] = field(default_factory=list)
@@ -116,6 +132,10 @@ class DoctorReport:
     notes: list[str] = field(default_factory=list)
     #: For a sampler that only draws: the chance, at most, that a correct one is found wrong.
     error_rate: float | None = None
+    #: Where one case is too little to tell: a sentence that says what would settle it.
+    needs: str | None = None
+    #: What a verdict of correct leaves out: settings that changed nothing in one case, or values that it failed on.
+    untested: list[str] = field(default_factory=list)
 
     @property
     def pitfalls(self) -> list[str]:
@@ -123,7 +143,9 @@ class DoctorReport:
 
     @property
     def verdict(self) -> Verdict:
-        return "bug" if self.findings else "unknown" if self.unexplained else "correct"
+        if self.findings:
+            return "bug"
+        return "unknown" if self.unexplained else "inconclusive" if self.needs else "correct"
 
     @property
     def summary(self) -> str:
@@ -131,11 +153,19 @@ class DoctorReport:
             return f"{plural(len(self.findings), 'bug')} found: {', '.join(self.pitfalls)}."
         if self.problem:
             return "Unknown: the sampler could not be tested."
+        if self.unexplained and self.needs:
+            return f"Wrong, but too little to tell why: {self.unexplained.symptom}. {self.needs}"
         if self.unexplained:
-            return "Unknown: no engine and no known pitfall gives this."
+            return f"Unknown: {self.unexplained.symptom}. No engine and no known pitfall gives this."
+        if self.needs:
+            return f"Too little to tell. {self.needs}"
+        untested = f" That does not cover {' or '.join(self.untested)}." if self.untested else ""
+        untested += (
+            f" Not tested: {plural(len(self.unsupported), 'setting')} that it lacks." if self.unsupported else ""
+        )
         if not self.presets:
-            return "Correct, though its conventions are a mixture that no single engine has."
-        return f"Correct. It agrees with {', '.join(self.presets)}."
+            return f"Correct, though its conventions are a mixture that no single engine has.{untested}"
+        return f"Correct. It agrees with {', '.join(self.presets)}.{untested}"
 
     def to_dict(self) -> dict[str, Any]:
         verdict = {"verdict": self.verdict, "presets": self.presets, "pitfalls": self.pitfalls, "summary": self.summary}
@@ -161,4 +191,5 @@ class DoctorReport:
 
 BY_STATISTICS = (
     f"Draws are judged by statistics: a correct sampler is found wrong at most once in {1 / FALSE_ALARM:,.0f} runs."
+    " They cannot show a fault that moves only a little probability."
 )

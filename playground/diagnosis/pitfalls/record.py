@@ -27,6 +27,8 @@ class Probe:
     right: tuple[float, ...]
     wrong: tuple[float, ...]
     history: tuple[int, ...] = ()
+    #: Settings that the pasted probe passes although they are at their off values.
+    explicit: tuple[str, ...] = ()
     #: No single step shows the bug. `right` and `wrong` are the tokens' shares of one long text, largest first.
     over_steps: bool = False
 

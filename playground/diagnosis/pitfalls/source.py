@@ -47,6 +47,7 @@ def probe_source(pitfall: Pitfall, variant: Variant) -> str:
 
 def _one_step(name: str, probe: Probe) -> str:
     options = {"history": list(probe.history)} if probe.history else {}
+    options |= {name: getattr(probe.settings, name) for name in probe.explicit}
     arguments = "".join(f", {key}={value}" for key, value in (options | probe.settings.to_dict()).items())
     return (
         "from pytest import approx\n\n"

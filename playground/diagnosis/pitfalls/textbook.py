@@ -11,10 +11,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from playground.sampling import STAGES, SamplerHooks
+from playground.sampling import SPECS, STAGES, SamplerHooks
 from playground.sampling.context import SamplerContext
 from playground.sampling.draw import random_number
-from playground.sampling.maths import Floats, Ids, descending, top_mask
+from playground.sampling.maths import Floats, Ids, descending, softmax, top_ids, top_mask
 from playground.sampling.stage import StageFunction
 from playground.sampling.stages import cuts
 from playground.sampling.stages.cuts import COLDEST, ROUNDING, keep
@@ -105,10 +105,12 @@ class Temperature(Piece):
 
     def install(self, hooks: SamplerHooks) -> SamplerHooks:
         def stage(logits: Floats, t: float, context: SamplerContext) -> Floats:
+            t = context.engine.floored(t)
             # The chain writes the greedy strategy as temperature 0, but a real greedy loop divides by nothing.
             if context.settings.strategy == "greedy":
                 return cuts.temperature(logits, t, context)
-            return _nan_on_overflow(self.temperature, logits, t)
+            # A token that was cut stays cut, though -inf times 0 is NaN.
+            return _nan_on_overflow(lambda: keep(self.temperature(logits, t), logits > -np.inf))
 
         return _with_stages(hooks, temperature=stage)
 
@@ -129,6 +131,9 @@ class TopP(Piece):
     def measure(self, logits: Floats, context: SamplerContext) -> Floats:
         return cuts.top_p_probs(logits, context)  # a fresh softmax of the survivors
 
+    def mass_to_keep(self, p: float) -> float:
+        return p
+
     def nucleus_size(self, probs: Floats, p: float) -> int:
         mass = np.cumsum(descending(probs))
         short_of_p = int(np.count_nonzero(mass < p))
@@ -142,6 +147,7 @@ class TopP(Piece):
     def install(self, hooks: SamplerHooks) -> SamplerHooks:
         def stage(logits: Floats, p: float, context: SamplerContext) -> Floats:
             # The nudge puts a sum that equals p on paper on the side where the engine has it.
+            p = self.mass_to_keep(p)
             result = self.top_p(logits, p + ROUNDING if context.engine.top_p_must_exceed else p - ROUNDING, context)
             return keep(result, logits > -np.inf)
 
@@ -177,6 +183,72 @@ class Draw(Piece):
         return replace(hooks, normalise=normalise)
 
 
+class CutsThatAreOff(Piece):
+    """How many tokens top-k and top-p keep at the values that mean "keep all". No stage runs for those."""
+
+    def top_k_count(self, k: int, vocab_size: int) -> int:
+        if k == 0 or k >= vocab_size:
+            return vocab_size
+        return k
+
+    def top_p_count(self, mass: Floats, p: float) -> int:
+        if p >= 1:
+            return len(mass)
+        return int(np.argmax(mass > p)) + 1
+
+    def install(self, hooks: SamplerHooks) -> SamplerHooks:
+        def normalise(logits: Floats, context: SamplerContext) -> Floats:
+            k, p, count = context.settings.top_k, context.settings.top_p, len(logits)
+            if np.isnan(logits[0]):
+                return hooks.normalise(logits, context)
+            if not 0 < k < len(logits):
+                count = self.top_k_count(k, len(logits))
+            if p == 1:
+                count = min(count, self.top_p_count(np.cumsum(descending(softmax(logits))).clip(max=1), p))
+            return hooks.normalise(keep(logits, top_mask(logits, count)), context)
+
+        return replace(hooks, normalise=normalise)
+
+
+class SortedCandidates(Piece):
+    """The draw picks a place in a list of the candidates, and that place has to become a token id."""
+
+    def candidate_ids(self, probs: Floats) -> Ids:
+        return top_ids(probs, int(np.count_nonzero(probs)))
+
+    def token_id(self, place: Ids, sorted_ids: Ids) -> Ids:
+        return sorted_ids[place]
+
+    def install(self, hooks: SamplerHooks) -> SamplerHooks:
+        def normalise(logits: Floats, context: SamplerContext) -> Floats:
+            probs = hooks.normalise(logits, context)
+            if np.isnan(probs).any():
+                return probs
+            ids = self.candidate_ids(probs)
+            chances = np.zeros(len(probs))
+            chances[self.token_id(np.arange(len(ids)), ids)] = probs[ids]
+            return chances
+
+        return replace(hooks, normalise=normalise)
+
+
+class StageOrder(Piece):
+    def order(self, penalties: list[str], temperature_and_cuts: list[str]) -> list[str]:
+        return penalties + temperature_and_cuts
+
+    def install(self, hooks: SamplerHooks) -> SamplerHooks:
+        def reorder(names: tuple[str, ...]) -> tuple[str, ...]:
+            groups = {name: SPECS[name].group if name in SPECS else "extra" for name in names}
+            penalties = [name for name in names if groups[name] == "penalties"]
+            later = [name for name in names if groups[name] == "cuts" or name == "temperature"]
+            if "cuts" not in groups.values():
+                return names
+            moved = iter(self.order(penalties, later))
+            return tuple(next(moved) if name in penalties + later else name for name in names)
+
+        return replace(hooks, reorder=reorder)
+
+
 class SamplerInput(Piece):
     """What the sampler is given."""
 
@@ -204,6 +276,9 @@ SAMPLER_PIECES = (
     TopK,
     TopP,
     Draw,
+    CutsThatAreOff,
+    SortedCandidates,
+    StageOrder,
     SamplerInput,
     RandomNumbers,
 )

@@ -19,7 +19,10 @@ BUGS = [
     *("double-softmax", "top-p-softmax", "penalty-sign", "penalty-per-occurrence", "history-lost", "frequency-sign"),
     *("top-p-drops-crossing", "no-renormalise", "top-k-off-by-one", "draw-falls-through", "temperature-twice"),
     *("temperature-zero", "softmax-overflow", "reseed-each-step", "argmax-after-top-k"),
+    *("temperature-multiplied", "temperature-on-probs", "sorted-index", "top-p-inverted", "penalty-after-cut"),
+    "off-means-greedy",
 ]
+OFF = {"top_k": 0, "top_p": 1, "min_p": 0}
 
 
 class ListSampler:
@@ -58,7 +61,10 @@ class ListSampler:
         scores = [float(logit) for logit in logits]
         if "double-softmax" in self.bugs:
             scores = self.softmax(scores)
-        self.penalise(scores, history, prompt_length, settings)
+        settings = {name: value for name, value in settings.items() if value != OFF.get(name)}
+        late = "penalty-after-cut" in self.bugs and settings.keys() & OFF
+        if not late:
+            self.penalise(scores, history, prompt_length, settings)
         ids = sorted(range(len(scores)), key=lambda token: -scores[token])
         if settings.get("temperature") == 0 and "temperature-zero" not in self.bugs:
             return ids[:1], [1.0]
@@ -70,25 +76,37 @@ class ListSampler:
         for stage in filter(settings.__contains__, self.order):
             value = settings[stage]
             if stage == "temperature":
+                if "temperature-multiplied" in self.bugs:
+                    value = 1 / value
+                if "temperature-on-probs" in self.bugs:
+                    value /= value
                 scores = [score / value ** (2 if "temperature-twice" in self.bugs else 1) for score in scores]
             elif stage == "top_k":
                 k = value + ("top-k-off-by-one" in self.bugs) - ("top-k-off-by-one:fewer" in self.bugs)
                 ties = self.engine in ("transformers", "vllm")
-                ids = [token for token in ids if scores[token] >= scores[ids[:k][-1]]] if ties else ids[:k]
+                kth = scores[ids[: max(k, 1)][-1]]
+                ids = [token for token in ids if scores[token] >= kth] if ties else ids[: max(k, 1)]
             elif stage == "min_p":
                 probs, before_min_p = among(ids), ids
                 ids = [token for token in ids if probs[token] >= value * probs[ids[0]]]
             else:
                 pool = before_min_p if before_min_p and self.engine == "openvino-genai" else ids
                 probs = among(everything if "no-renormalise" in self.bugs else pool)
-                ids = self.nucleus(ids, probs, value)
+                ids = self.nucleus(ids, probs, 1 - value if "top-p-inverted" in self.bugs else value)
                 if "top-p-softmax" in self.bugs:
                     scores = [probs[token] if token in ids else -math.inf for token in range(len(scores))]
+        if late:
+            self.penalise(scores, history, prompt_length, settings)
+            ids = sorted(ids, key=lambda token: -scores[token])
+        if "off-means-greedy" in self.bugs and "top_p" not in settings:
+            ids = ids[:1]
         probs = among(everything if "draw-falls-through" in self.bugs else ids)
         widths = [probs[token] for token in ids]
         if "double-softmax:last" in self.bugs:
             widths = self.softmax(widths)
         widths[-1] += 1 - sum(widths)
+        if "sorted-index" in self.bugs:
+            ids = range(len(ids))
         return (ids[:1], [1.0]) if "argmax-after-top-k" in self.bugs else (ids, widths)
 
     def nucleus(self, ids, probs, p):
@@ -133,11 +151,12 @@ def array_sampler(*bugs, dtype=np.float32):
         if "double-softmax:after-temperature" in bugs:
             x = softmax(x)
         if top_k:
-            x = np.where(x < np.sort(x)[-top_k], -np.inf, x)
+            x = np.where(x < np.sort(x)[-top_k:][0], -np.inf, x)
         probs = softmax(x)
         if top_p < 1:
             order = np.argsort(-probs, kind="stable")
             before = np.cumsum(probs[order]) - (0 if "top-p-drops-crossing:all" in bugs else probs[order])
+            before[0] = before[0] if "top-p-drops-crossing:all" in bugs else -1  # Top-p 0 keeps the best token.
             probs[order[before >= top_p]] = 0
             if "draw-falls-through:last-id" in bugs:
                 probs[-1] += 1 - probs.sum()

@@ -1,12 +1,13 @@
 """The page's verdict, from one pasted case."""
 
+import re
 from math import nan
 
 import numpy as np
 import pytest
 
 from playground import PlaygroundError
-from playground.diagnosis.doctor.one_case import diagnose, given_probabilities, given_tokens
+from playground.diagnosis.doctor.one_case import diagnose, given_logits, given_probabilities, given_tokens
 from playground.diagnosis.doctor.probing.topics import case
 from tests.diagnosis.doctor.samplers import ORDERS, ListSampler, array_sampler
 
@@ -33,7 +34,17 @@ def verdict(given, probs):
         ("temperature-twice", case([1, 0], temperature=0.5), [0.881, 0.119], [0.982, 0.018]),
         ("temperature-zero", case([2, 1, 0], temperature=0), [1, 0, 0], [nan] * 3),
         ("softmax-overflow", case([-110, -112]), [0.881, 0.119], [nan] * 2),
-        ("argmax-after-top-k", case([2, 1, 0], top_k=3), [0.665, 0.245, 0.09], [1, 0, 0]),
+        ("argmax-after-top-k", case([2, 1, 0]), [0.665, 0.245, 0.09], [1, 0, 0]),
+        ("temperature-multiplied", case([1, 0], temperature=0.5), [0.881, 0.119], [0.622, 0.378]),
+        ("temperature-on-probs", case([1, 0], temperature=0.5), [0.881, 0.119], [0.731, 0.269]),
+        ("sorted-index", case([0, 2, 1], top_k=2), [0, 0.731, 0.269], [0.731, 0.269, 0]),
+        ("top-p-inverted", case(np.log([4, 3, 2, 1]), top_p=0.8), [0.444, 0.333, 0.222, 0], [1, 0, 0, 0]),
+        (
+            "penalty-after-cut",
+            case([4, 3, 2], [0], repetition_penalty=4, top_k=2),
+            [0, 0.731, 0.269],
+            [0.119, 0.881, 0],
+        ),
     ],
 )
 def test_probes_worked_out_by_hand(bug, given, right, wrong):
@@ -43,7 +54,7 @@ def test_probes_worked_out_by_hand(bug, given, right, wrong):
 
 def test_bugs_that_one_case_cannot_tell_apart_are_all_listed():
     report = verdict(case([2, 1, 0], top_k=2), [1, 0, 0])
-    assert (report.pitfalls, report.alternatives) == (["top-k-off-by-one"], ["argmax-after-top-k"])
+    assert (report.pitfalls, report.alternatives) == (["top-k-off-by-one"], ["argmax-after-top-k", "off-means-greedy"])
 
 
 @pytest.mark.parametrize("engine", ORDERS)
@@ -60,7 +71,8 @@ def test_float32_over_a_real_sized_vocabulary_is_correct(top_p):
 
 def test_a_sum_that_meets_p_exactly_may_fall_on_either_side():
     given = case(np.log([0.5, 0.3, 0.2]), top_p=0.8)
-    assert [verdict(given, probs).verdict for probs in ([0.625, 0.375, 0], [0.5, 0.3, 0.2])] == ["correct"] * 2
+    assert verdict(given, [0.625, 0.375, 0]).verdict == "correct"
+    assert verdict(given, [0.5, 0.3, 0.2]).verdict == "inconclusive"  # No fault, but no sign that top-p ran either.
 
 
 def test_two_bugs_in_one_case():
@@ -79,7 +91,7 @@ def test_random_outputs_are_not_given_a_name():
     ("given", "tokens", "pitfalls"),
     [
         (case([0, 0.8, 0.7], top_k=2), [2], []),
-        (case([0, 0.8, 0.7], top_k=1), [1, 2, 1], ["top-k-off-by-one"]),
+        (case([0, 0.8, 0.7], top_k=1), [1, 2, 1] * 10, ["top-k-off-by-one"]),
         (case([0, 0, 0, 0.1]), [2] * 40, ["reseed-each-step"]),
         (case([0, 0, 0, 0.1]), [3] * 40, ["argmax-after-top-k"]),
     ],
@@ -93,3 +105,107 @@ def test_an_output_that_does_not_fit_the_logits_is_refused():
         verdict(case([1, 2, 3]), [0.5, 0.5])
     with pytest.raises(PlaygroundError, match="from 0 to 2"):
         given_tokens(case([1, 2, 3]), [3])
+
+
+# As peaked as a real model's: the best token, 7042, has about half of the probability, and the 51st next to none.
+RANKED = np.roll(np.arange(49_152), -7042)
+PEAKED = np.empty(49_152, dtype=np.float32)
+PEAKED[RANKED] = 17 - 1.9 * np.log(1.7 + np.arange(49_152))
+
+
+def processed(k, temperature=1.0):
+    logits = np.full(len(PEAKED), -np.inf)
+    logits[RANKED[:k]] = PEAKED[RANKED[:k]] / np.float32(temperature)
+    return logits
+
+
+def normalised(logits):
+    weights = np.exp(logits - logits.max())
+    return weights / weights.sum()
+
+
+def of_logits(given, logits):
+    return diagnose(given, given_logits(given, np.array(logits, dtype=float)))
+
+
+def of_draws(given, tokens):
+    return diagnose(given, given_tokens(given, tokens))
+
+
+def printed(values, form):
+    return [float(form % value) for value in values]
+
+
+@pytest.mark.parametrize(("k", "pitfalls"), [(49, ["top-k-off-by-one"]), (50, []), (51, ["top-k-off-by-one"])])
+def test_survivors_are_counted_however_little_they_hold(k, pitfalls):
+    given, logits = case(PEAKED, temperature=0.7, top_k=50), processed(k, 0.7)
+    assert normalised(logits)[RANKED[k - 1]] < 1e-4
+    for report in (
+        verdict(given, normalised(logits)),
+        verdict(given, printed(normalised(logits), "%.2g")),
+        of_logits(given, logits),
+        of_logits(given, np.maximum(logits - 3, -1e9)),
+    ):
+        assert (report.verdict, report.pitfalls, report.alternatives) == (
+            "bug" if pitfalls else "correct",
+            pitfalls,
+            [],
+        )
+        assert not pitfalls or f"{k} tokens survive where 50 should" in report.findings[0].case.symptom
+
+
+def test_a_print_too_coarse_to_count_the_survivors_is_too_little_to_tell():
+    report = verdict(case(PEAKED, temperature=0.7, top_k=50), printed(normalised(processed(51, 0.7)), "%.3f"))
+    assert (report.verdict, report.alternatives) == ("inconclusive", ["top-k-off-by-one"])
+    assert report.summary.startswith("Too little to tell.") and "more digits" in report.summary and not report
+
+
+@pytest.mark.parametrize("form", ["%.2g", "%.3g", "%.1e", "%.2f", "%.4f"])
+def test_a_right_output_is_right_however_it_is_printed(form):
+    assert verdict(case([4, 2, 0, -3]), printed(normalised(np.array([4.0, 2, 0, -3])), form)).verdict == "correct"
+    logits = [4.567 / 0.7, 2.345 / 0.7, -np.inf]
+    assert of_logits(case([4.567, 2.345, 0.123], temperature=0.7, top_k=2), printed(logits, form)).verdict == "correct"
+
+
+def test_a_wrong_logit_shows_though_its_token_has_no_probability_to_speak_of():
+    given = case([17, 16, -3], [2], repetition_penalty=1.5)
+    assert of_logits(given, [17, 16, -4.5]).verdict == "correct"
+    report = of_logits(given, [17, 16, -2])
+    assert report.pitfalls == ["penalty-sign"] and "token 2 has the logit -2" in report.findings[0].case.symptom
+
+
+@pytest.mark.parametrize("count", [35, 100])
+@pytest.mark.parametrize("settings", [{"top_k": 40}, {}])
+def test_the_best_token_again_and_again_is_an_argmax_before_it_is_anything_else(count, settings):
+    report = of_draws(case(PEAKED, **settings), [7042] * count)
+    assert report.pitfalls == ["argmax-after-top-k"] and "softmax-overflow" not in report.alternatives
+
+
+def test_one_impossible_draw_is_wrong_but_names_nothing():
+    report = of_draws(case(PEAKED, temperature=0), [0])
+    assert (report.verdict, report.pitfalls, report.alternatives) == ("unknown", [], [])
+    assert "too little to tell why" in report.summary and "20 draws" in report.summary
+    assert of_draws(case(PEAKED, temperature=0), [0] * 20).pitfalls == ["temperature-zero"]
+
+
+def test_a_few_draws_are_too_little_and_the_number_asked_for_settles_it():
+    given, rng = case([1, 2, 0, 0.5], top_k=2), np.random.default_rng(0)
+    report = of_draws(given, [1, 1, 1])
+    assert report.verdict == "inconclusive" and "argmax-after-top-k" in report.alternatives
+    count = int(re.search(r"About ([\d,]+) draws", report.summary)[1].replace(",", ""))
+    assert of_draws(given, rng.choice(2, count, p=[0.269, 0.731]).tolist()).verdict == "correct"
+    assert of_draws(given, rng.choice(4, count, p=[0.231, 0.629, 0, 0.14]).tolist()).pitfalls == ["top-k-off-by-one"]
+
+
+@pytest.mark.parametrize(
+    ("given", "advice"),
+    [(case([2, 1, 0], repetition_penalty=2), "Give a history"), (case([2, 1, 0], top_k=40), "a value that cuts")],
+)
+def test_a_case_that_could_not_have_failed_is_too_little_to_tell(given, advice):
+    report = verdict(given, [0.665, 0.245, 0.09])
+    assert report.verdict == "inconclusive" and advice in report.summary
+
+
+def test_correct_says_in_its_headline_which_setting_went_untested():
+    report = verdict(case([1, 0], temperature=0.5, top_k=40), [0.881, 0.119])
+    assert report.verdict == "correct" and report.summary.endswith("That does not cover top-k.")

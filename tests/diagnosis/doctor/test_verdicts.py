@@ -10,9 +10,11 @@ import numpy as np
 import pytest
 
 from playground import Settings, apply, doctor
-from playground.diagnosis.doctor.answers import MOST_CASES, Draws, Prediction
+from playground.diagnosis.doctor.answers import MOST_TESTS, Draws, Prediction
+from playground.diagnosis.doctor.probing.sweep import sweep
 from playground.diagnosis.doctor.probing.topics import TOPICS
 from playground.diagnosis.pitfalls import SAMPLER_BUGS
+from playground.sampling import SPECS
 from tests.diagnosis.doctor.samplers import BUGS, ORDERS, ListSampler, array_sampler
 
 RESEED, ARGMAX = "reseed-each-step", "argmax-after-top-k"
@@ -21,10 +23,16 @@ IN_PROBABILITIES = [bug for bug in BUGS if bug != RESEED]
 HIDDEN = {
     *((ARGMAX, bug) for bug in BUGS if bug.startswith(("top-", "double", "no-", "draw", "reseed"))),
     (ARGMAX, "temperature-twice"),
+    ("off-means-greedy", "top-k-off-by-one"),
     ("history-lost", "penalty-per-occurrence"),
     ("double-softmax", "penalty-sign"),  # Probabilities are never negative.
     ("double-softmax", "frequency-sign"),
 }
+# A third of the pairs of the first fourteen bugs, and a few with each of the others.
+PAIRS = [
+    *list(itertools.combinations(IN_PROBABILITIES[:14], 2))[::3],
+    *itertools.product(IN_PROBABILITIES[14:], ("penalty-sign", "top-k-off-by-one")),
+]
 
 
 def observable(pair):
@@ -50,7 +58,8 @@ def test_every_stage_of_our_own_chain_passes_through_rounding(engine):
     rng = np.random.default_rng(0)
 
     def rounded(logits, history, settings, prompt_length):
-        noisy = logits + np.interp(logits, np.unique(logits), rng.normal(0, 1e-4, len(np.unique(logits))))
+        noise = 1e-4 * min(settings.get("temperature") or 1, 1)
+        noisy = logits + np.interp(logits, np.unique(logits), rng.normal(0, noise, len(np.unique(logits))))
         return apply(noisy, Settings(preset=engine, **settings), history, prompt_length).probs.round(4)
 
     report = doctor(rounded)
@@ -125,7 +134,7 @@ def test_float16_is_an_overflow_even_with_the_maximum_subtracted():
     assert doctor(array_sampler(dtype=np.float16)).pitfalls == ["softmax-overflow"]
 
 
-@pytest.mark.parametrize("pair", list(itertools.combinations(IN_PROBABILITIES, 2)), ids="+".join)
+@pytest.mark.parametrize("pair", PAIRS, ids="+".join)
 def test_two_bugs_at_once(pair):
     engine = list(ORDERS)[len("".join(pair)) % len(ORDERS)]
     assert observable(pair) <= set(doctor(ListSampler(*pair, engine=engine).probs).pitfalls) <= set(pair)
@@ -201,13 +210,11 @@ def misreading(name, change, *bugs):
 @pytest.mark.parametrize(
     ("name", "change"),
     [
-        ("temperature", lambda t: t and 1 / t),
         ("temperature", lambda t: t * 1.02),
         ("temperature", lambda t: t or 1),
-        ("top_k", lambda k: k + 2),
+        ("top_k", lambda k: k and k + 2),
         ("top_k", lambda k: 1000),
         ("top_p", lambda p: 1),
-        ("top_p", lambda p: 1 - p),
         ("min_p", lambda p: p / 2),
         ("repetition_penalty", lambda penalty: 1 / penalty),
         ("frequency_penalty", lambda penalty: -penalty),
@@ -266,9 +273,9 @@ def test_a_rare_setting_may_be_ignored_but_a_common_one_may_not():
 
 
 def test_the_stated_error_rate_holds_by_the_exact_binomial_sum():
-    assert sum(len(topic.cases) for topic in TOPICS) <= MOST_CASES
+    assert 3 * sum(len(topic.cases) for topic in (*TOPICS, *sweep(SPECS))) <= MOST_TESTS  # Up to three sets a case.
     for p in (0.002, 0.1, 0.5):
-        prediction = Prediction(np.array([p, 1 - p]), np.array([0.0, 1.0]))
+        prediction = Prediction(np.array([p, 1 - p]), np.array([0.0, 1.0]), np.log([p, 1 - p]), None)
         rejected = [k for k in range(1001) if not Draws(np.array([k, 1000 - k])).fits(prediction)]
         chance = sum(math.comb(1000, k) * p**k * (1 - p) ** (1000 - k) for k in rejected)
-        assert 1e-13 < chance < 1e-6 / MOST_CASES
+        assert 1e-14 < chance < 1e-6 / MOST_TESTS

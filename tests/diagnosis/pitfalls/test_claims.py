@@ -264,6 +264,36 @@ def test_a_loop_that_misses_the_end_of_the_turn_writes_the_next_turn(smol):
     assert not wrong.stopped and wrong.written.startswith(right.written + "\n<|im_start|>")
 
 
+def test_a_multiplied_temperature_acts_as_its_reciprocal(smol):
+    wrong = trial(smol, "temperature-multiplied", temperature=0.5).wrong
+    np.testing.assert_allclose(wrong.probs, trial(smol, "temperature-multiplied", temperature=2).right.probs)
+
+
+def test_a_temperature_on_probabilities_writes_the_same_text_at_any_value(smol):
+    cold, hot = (text(smol, "temperature-on-probs", "wrong", temperature=t).token_ids for t in (0.1, 2))
+    assert cold == hot
+
+
+def test_a_sorted_index_is_always_below_k(smol):
+    assert survivors(trial(smol, "sorted-index", top_k=8).wrong) == set(range(8))
+
+
+def test_an_inverted_top_p_keeps_what_its_complement_should(smol):
+    wrong = trial(smol, "top-p-inverted", top_p=0.7).wrong
+    assert survivors(wrong) == survivors(trial(smol, "top-p-inverted", top_p=0.3).right)
+
+
+def test_a_penalty_after_the_cut_never_changes_who_survives(smol):
+    strong, off = (trial(smol, "penalty-after-cut", repetition_penalty=penalty) for penalty in (2.5, 1))
+    assert survivors(strong.wrong) == survivors(off.right) != survivors(strong.right)
+
+
+@pytest.mark.parametrize(("variant", "on"), [("top-p", {"top_p": 0.99}), ("top-k", {"top_k": 50})])
+def test_a_cut_that_is_greedy_when_off_works_when_on(smol, variant, on):
+    assert trial(smol, "off-means-greedy", variant).wrong.survivors == 1
+    assert trial(smol, "off-means-greedy", variant, **on).moved < 1e-9
+
+
 def test_a_constant_matters_only_to_the_repetition_penalty(smol):
     assert trial(smol, "penalty-shift").moved > 0.5
     assert trial(smol, "penalty-shift", repetition_penalty=1).moved < 1e-9

@@ -28,10 +28,6 @@ def probs_with(bugs, logits, history=(), **settings):
     return apply(logits, Settings(**settings), history, parts=faulty_hooks(bugs)).probs
 
 
-def test_there_are_fifteen_sampler_bugs():
-    assert len(SAMPLER_BUGS) == 15
-
-
 @pytest.mark.parametrize("name", VARIANTS)
 def test_a_probe_gives_the_values_worked_out_by_hand(name):
     probe = VARIANTS[name].probe

@@ -36,9 +36,9 @@ def test_the_course_has_its_eight_lessons_in_order():
     ]
 
 
-def test_there_are_fifteen_sampler_bugs_six_loop_bugs_and_four_surprises():
+def test_the_lessons_of_each_kind_are_as_many_as_the_manual_says():
     kinds = [pitfall.kind for pitfall in PITFALLS.values()]
-    assert [kinds.count(kind) for kind in ("sampler", "loop", "surprise")] == [15, 6, 4]
+    assert [kinds.count(kind) for kind in ("sampler", "loop", "surprise")] == [21, 6, 4]
     assert {path.stem for path in LESSONS.iterdir()} == set(PITFALLS)
 
 
@@ -53,7 +53,7 @@ def test_the_manuals_new_pitfall_works_as_written():
     manual = (ROOT / "docs" / "pitfalls.md").read_text(encoding="utf-8")
     names = dict(vars(softmax))
     exec(manual.split("```python\n")[1].split("```")[0], names)
-    (variant,) = names["TEMPERATURE_INVERTED"].variants
+    (variant,) = names["TEMPERATURE_ROOT"].variants
     for code, expected in ((variant.fixed_code, variant.probe.right), (variant.code, variant.probe.wrong)):
         probs = apply(variant.probe.logits, variant.probe.settings, parts=assemble([code])).probs
         assert probs == pytest.approx(expected, abs=1e-3)

@@ -38,7 +38,7 @@ def calls(monkeypatch):
 def test_the_contents_list_every_lesson_once(server):
     contents = server.call("pitfalls/contents")
     reference = [entry for group in contents["reference"].values() for entry in group]
-    assert (len(contents["course"]), len(reference)) == (8, 17)
+    assert (len(contents["course"]), len(reference)) == (8, 23)
     assert {entry["id"] for entry in contents["course"] + reference} == set(PITFALLS)
 
 

@@ -43,6 +43,11 @@ class FunctionAdapter:
         if self._unknown and not has_settings and not self._takes_request:
             raise PlaygroundError(f"No setting would be tested. {self._unknown_names()}")
 
+    @property
+    def named_settings(self) -> list[str]:
+        """The settings that have a parameter of their own."""
+        return [role for _, role in self._roles if role in SPECS]
+
     def _unknown_names(self) -> str:
         return (
             f"The doctor knows no setting named {' or '.join(self._unknown)}: "

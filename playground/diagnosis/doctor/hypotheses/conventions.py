@@ -1,4 +1,4 @@
-"""Every way in which a correct sampler may read one case's settings."""
+"""The conventions, such as the order of the stages, under which a sampler's answer to one case is correct."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -14,7 +14,7 @@ from playground.sampling.order import active_stages, full_order
 
 #: How far rounding may move a running sum, so that a token right at a threshold falls on either side.
 _NUDGE = 1e-4
-_THRESHOLDS = ("top_p", "min_p", "typical_p", "epsilon_cutoff", "eta_cutoff", "top_n_sigma")
+THRESHOLDS = ("top_p", "min_p", "typical_p", "epsilon_cutoff", "eta_cutoff", "top_n_sigma")
 #: With more cuts than this, only the engines' own orders are tried.
 _MOST_PERMUTED = 4
 
@@ -33,7 +33,8 @@ def as_engine(settings: Settings, engine: str) -> Settings:
 
 def conventions(case: Case) -> tuple[Settings, ...]:
     """The engines' conventions, and mixtures of them. The case's own preset is first."""
-    has_ties = len(np.unique(case.logits)) < len(case.logits)
+    # A penalty can make two logits equal.
+    has_ties = bool(case.history) or len(np.unique(case.logits)) < len(case.logits)
     return _conventions(case.settings, has_ties, case.prompt_length > 0, len(case.history))
 
 
@@ -48,6 +49,7 @@ def _conventions(given: Settings, has_ties: bool, has_prompt: bool, history_leng
             engine.top_k_keeps_ties and has_ties and "top_k" in stages,
             engine.top_p_ignores_min_p and {"min_p", "top_p"} <= set(stages),
             engine.counts_prompt and has_prompt,
+            engine.floored(settings.temperature),
             window if window < history_length else 0,
         )
         distinct.setdefault(what_matters, settings)
@@ -69,7 +71,7 @@ def _candidates(given: Settings) -> Iterator[Settings]:
 
     for settings in engines:
         for factor in (1 - _NUDGE, 1 + _NUDGE):
-            moved = {name: getattr(settings, name) * factor for name in _THRESHOLDS if settings.is_on(name)}
+            moved = {name: getattr(settings, name) * factor for name in THRESHOLDS if settings.is_on(name)}
             yield settings.replace(**{n: v for n, v in moved.items() if v <= 1 or n == "top_n_sigma"})
         if settings.xtc_probability not in (0, 1):
             yield from (settings.replace(xtc_probability=toss) for toss in (0, 1))

@@ -8,11 +8,22 @@ from typing import Any, ClassVar
 import numpy as np
 
 from playground.diagnosis.pitfalls import Variant
+from playground.diagnosis.pitfalls.bugs.cuts import NoSumPassesOne, ZeroKeepsOne
+from playground.diagnosis.pitfalls.bugs.draw import ReturnsThePlace
 from playground.diagnosis.pitfalls.bugs.repeated_softmax import ProbabilitiesAsLogits
-from playground.diagnosis.pitfalls.textbook import Draw, RepetitionPenalty, SamplerInput, TopP
+from playground.diagnosis.pitfalls.textbook import (
+    CutsThatAreOff,
+    Draw,
+    RepetitionPenalty,
+    SamplerInput,
+    SortedCandidates,
+    StageOrder,
+    Temperature,
+    TopP,
+)
 from playground.sampling import STAGES, SamplerHooks, Settings
 from playground.sampling.context import SamplerContext
-from playground.sampling.maths import Floats, softmax
+from playground.sampling.maths import Floats, Ids, log, softmax
 from playground.sampling.order import active_stages
 from playground.sampling.stage import StageFunction
 from playground.sampling.stages.cuts import keep
@@ -97,6 +108,60 @@ class FallsToTheBest(FallsToTheLastId):
         return int(probs.argmax())
 
 
+class MultipliesEvenByZero(Temperature):
+    def temperature(self, logits: Floats, t: float) -> Floats:
+        return logits * t
+
+
+class NeverReadsTemperature(Temperature):
+    def temperature(self, logits: Floats, t: float) -> Floats:
+        return logits
+
+
+class RaisesToAPower(Temperature):
+    dtype: ClassVar[type[np.floating[Any]]] = np.float64
+
+    def scale(self, logits: Floats, t: float) -> Floats:
+        return log(softmax(logits).astype(self.dtype) ** self.dtype(1 / t)).astype(np.float64)
+
+
+class RaisesToAPowerInFloat32(RaisesToAPower):
+    dtype = np.float32
+
+
+class BothCutsKeepOne(CutsThatAreOff):
+    top_k_count = ZeroKeepsOne.top_k_count
+    top_p_count = NoSumPassesOne.top_p_count
+
+
+class PlaceFromTheWorst(SortedCandidates):
+    token_id = ReturnsThePlace.token_id
+
+    def candidate_ids(self, probs: Floats) -> Ids:
+        return np.argsort(probs, kind="stable")
+
+
+class PlaceAmongSurvivors(SortedCandidates):
+    token_id = ReturnsThePlace.token_id
+
+    def candidate_ids(self, probs: Floats) -> Ids:
+        return np.flatnonzero(probs)
+
+
+class PenaltiesAfterTopK(StageOrder):
+    def order(self, penalties: list[str], temperature_and_cuts: list[str]) -> list[str]:
+        return sorted(penalties + temperature_and_cuts, key=lambda name: name != "top_k")
+
+
+class PenaltiesBeforeTemperature(StageOrder):
+    def order(self, penalties: list[str], temperature_and_cuts: list[str]) -> list[str]:
+        return sorted(temperature_and_cuts + penalties, key=lambda name: name == "temperature")
+
+
+_POWER = "the probabilities are raised to the power 1 / temperature, and all underflow to 0. Divide the logits instead"
+#: Mistakes that are no pitfall. They are offered as causes of an answer that no pitfall explains.
+UNNAMED_VARIANTS = Variant("power", _POWER, RaisesToAPower), Variant("power-float32", _POWER, RaisesToAPowerInFloat32)
+
 _TOP_P = "top-p overwrites the logits with {}, which are softmaxed again"
 _FALLS = "the survivors are not renormalised, and {} takes all the mass that was cut"
 
@@ -112,6 +177,19 @@ OTHER_FORMS: Mapping[str, tuple[Variant, ...]] = {
         Variant("both", _TOP_P.format("renormalised probabilities and zeros"), TopPReturnsRenormalisedWithZeros),
     ),
     "penalty-sign": (Variant("multiplies", "positive logits are multiplied too, which raises them", AlwaysMultiplies),),
+    "temperature-multiplied": (
+        Variant("no-greedy", "the logits are multiplied by the temperature", MultipliesEvenByZero),
+    ),
+    "temperature-on-probs": (Variant("unread", "the temperature is never read", NeverReadsTemperature),),
+    "off-means-greedy": (Variant("both", "top-k 0 and top-p 1 each keep only the best token", BothCutsKeepOne),),
+    "sorted-index": (
+        Variant("ascending", "a token's place in a list sorted worst first is returned as its id", PlaceFromTheWorst),
+        Variant("survivors", "a token's place among the survivors is returned as its id", PlaceAmongSurvivors),
+    ),
+    "penalty-after-cut": (
+        Variant("top-k", "the penalties run after top-k", PenaltiesAfterTopK),
+        Variant("cuts", "the penalties run after the cuts and before the temperature", PenaltiesBeforeTemperature),
+    ),
     "draw-falls-through": (
         Variant("last-survivor", _FALLS.format("the survivor with the highest id"), FallsToTheLastSurvivingId),
         Variant("last-id", _FALLS.format("the last token of the vocabulary"), FallsToTheLastId),

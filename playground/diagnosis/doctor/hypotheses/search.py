@@ -2,22 +2,24 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import combinations, product
 
 import numpy as np
 
-from playground.diagnosis.doctor.answers import Answer, Prediction
+from playground.diagnosis.doctor.answers import Answer, Mask, Prediction
 from playground.diagnosis.doctor.case import Case
-from playground.diagnosis.doctor.hypotheses.conventions import conventions
-from playground.diagnosis.doctor.hypotheses.forms import OTHER_FORMS
+from playground.diagnosis.doctor.hypotheses.conventions import THRESHOLDS, conventions
+from playground.diagnosis.doctor.hypotheses.forms import OTHER_FORMS, UNNAMED_VARIANTS
 from playground.diagnosis.pitfalls import SAMPLER_BUGS, Variant, textbook
 from playground.diagnosis.pitfalls.assemble import assemble
 from playground.errors import PlaygroundError
 from playground.lazy import lazy
 from playground.sampling import STAGES, SamplerHooks, Settings, apply
+from playground.sampling.maths import log
 
 ARGMAX = "argmax-after-top-k"
+OFF_MEANS_GREEDY = "off-means-greedy"
 RESEED = "reseed-each-step"
 
 #: The settings without which a piece never runs.
@@ -28,14 +30,22 @@ _RUNS_WITH: Mapping[type[textbook.Piece], tuple[str, ...]] = {
     textbook.Temperature: ("temperature",),
     textbook.TopK: ("top_k",),
     textbook.TopP: ("top_p",),
+    textbook.StageOrder: ("repetition_penalty", "frequency_penalty", "presence_penalty", "dry_multiplier"),
     textbook.RandomNumbers: (),  # No single step shows these.
 }
 
 
 @dataclass(frozen=True, eq=False)
 class BugForm:
+    """One way of having a pitfall."""
+
     pitfall: str
     variant: Variant
+
+    @property
+    def is_in_the_draw(self) -> bool:
+        """It acts after the last stage, so that stage's logits do not show it."""
+        return issubclass(self.variant.code, textbook.Draw | textbook.CutsThatAreOff | textbook.SortedCandidates)
 
     def acts_on(self, settings: Settings) -> bool:
         needs = next((names for piece, names in _RUNS_WITH.items() if issubclass(self.variant.code, piece)), None)
@@ -49,6 +59,9 @@ BUG_FORMS: Mapping[str, tuple[BugForm, ...]] = {
     name: tuple(BugForm(name, variant) for variant in (*bug.variants, *OTHER_FORMS.get(name, ())))
     for name, bug in SAMPLER_BUGS.items()
 }
+UNNAMED_FORMS = tuple(BugForm("", variant) for variant in UNNAMED_VARIANTS)
+#: The most bugs that one topic may name at once. With more, some combination would fit by chance.
+_MOST_NEW = 2
 
 
 def without(hypothesis: Hypothesis, pitfall: str) -> Hypothesis:
@@ -78,9 +91,30 @@ def predict(case: Case, settings: Settings, hypothesis: Hypothesis = ()) -> Pred
     except PlaygroundError:
         if not hypothesis:
             raise
-        return Prediction(np.full(len(case.logits), np.nan), case.logits)
+        broken = np.full(len(case.logits), np.nan)
+        return Prediction(broken, case.logits, broken, lambda error: np.zeros(len(broken), dtype=bool))
     adjusted = [result.logits for result in outcome.stages if result.stage.adjusts]
-    return Prediction(outcome.probs, adjusted[-1] if adjusted else case.logits)
+    logits = log(outcome.probs.clip(min=0)) if any(form.is_in_the_draw for form in hypothesis) else outcome.logits
+    scores = adjusted[-1] if adjusted else case.logits
+    return Prediction(outcome.probs, scores, logits, partial(_borderline, case, settings, hypothesis))
+
+
+def _borderline(case: Case, settings: Settings, hypothesis: Hypothesis, error: float) -> Mask:
+    """The tokens whose fate changes if a cut's threshold moves by `error` of itself, or that tie at top-p's edge."""
+    unmoved = predict(case, settings, hypothesis)
+    alive = unmoved.logits > -np.inf
+    borderline = np.zeros(len(alive), dtype=bool)
+    for name, factor in product(filter(settings.is_on, THRESHOLDS), (max(1 - error, 0.5), 1 + error)):
+        value = getattr(settings, name) * factor
+        moved = settings.replace(**{name: value if name == "top_n_sigma" else min(value, 1)})
+        borderline |= (predict(case, moved, hypothesis).logits > -np.inf) != alive
+    if settings.is_on("top_p") and alive.any():
+        borderline |= ~alive & (unmoved.scores == unmoved.scores[alive].min())
+    # Even at top-p 1, rounding lets a running sum reach 1 early. Top-k only counts, so it is allowed far less.
+    worst_first = np.argsort(unmoved.probs)
+    in_tail = np.cumsum(unmoved.probs[worst_first]) < (1e-12 if settings.top_k else 1e-5)
+    borderline[worst_first[in_tail & alive[worst_first]]] = True
+    return borderline
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,11 +140,15 @@ def hypotheses(pitfalls: Collection[str], size: int, settings: Iterable[Settings
     settings = list(settings)
     acting = [[form for form in BUG_FORMS[name] if any(map(form.acts_on, settings))] for name in pitfalls]
     for chosen in combinations(filter(None, acting), size):
-        yield from product(*chosen)
+        # Together these two give token 0 whatever the input, and so does any number of other faults.
+        if not {ARGMAX, "sorted-index"} <= {forms[0].pitfall for forms in chosen}:
+            yield from product(*chosen)
 
 
-def explain(evidence: Sequence[Evidence], known: Hypothesis, new: Collection[str]) -> Hypothesis | None:
-    """The hypothesis with the fewest of the `new` pitfalls that fits all the evidence.
+def explain(
+    evidence: Sequence[Evidence], known: Hypothesis, new: Collection[str], refuted: Collection[BugForm] = ()
+) -> Hypothesis | None:
+    """The hypothesis with the fewest of the `new` pitfalls that fits all the evidence, and has no `refuted` form.
 
     The `known` ones come free, in any of their forms or not at all: a bug need not sit on every path through the code.
     """
@@ -121,8 +159,8 @@ def explain(evidence: Sequence[Evidence], known: Hypothesis, new: Collection[str
         *(each for size in range(min(len(names), 3) + 1) for each in hypotheses(names, size, settings)),
     ]
     new = [name for name in new if name not in names]
-    for size in range(len(new) + 1):
+    for size in range(min(len(new), _MOST_NEW) + 1):
         for added, base in product(hypotheses(new, size, settings), old):
-            if all(each.fits(base + added) for each in evidence):
+            if not any(form in refuted for form in added) and all(each.fits(base + added) for each in evidence):
                 return base + added
     return None

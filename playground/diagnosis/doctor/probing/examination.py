@@ -1,77 +1,133 @@
-"""Going through the topics, and coming to a verdict."""
+"""Sending a sampler every probe that applies to it, and coming to a verdict."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+
+import numpy as np
 
 from playground.convert.names import Progress
 from playground.diagnosis.doctor.adapters.protocol import SamplerUnderTest
-from playground.diagnosis.doctor.answers import FALSE_ALARM, Fault
+from playground.diagnosis.doctor.answers import FALSE_ALARM, Draws, Fault
+from playground.diagnosis.doctor.case import Case
 from playground.diagnosis.doctor.hypotheses.conventions import as_engine
 from playground.diagnosis.doctor.hypotheses.search import (
+    ARGMAX,
     BUG_FORMS,
+    OFF_MEANS_GREEDY,
     RESEED,
+    UNNAMED_FORMS,
     BugForm,
     Evidence,
     Hypothesis,
     explain,
+    predict,
     without,
 )
 from playground.diagnosis.doctor.probing.prober import Prober, UntestableError
 from playground.diagnosis.doctor.probing.shrink import shrink
-from playground.diagnosis.doctor.probing.topics import PLAIN, TOPICS, Topic
+from playground.diagnosis.doctor.probing.sweep import sweep
+from playground.diagnosis.doctor.probing.topics import PLAIN, TOPICS, WITH_CUTS_ON, Topic
 from playground.diagnosis.doctor.report import BY_STATISTICS, Disagreement, DoctorReport, Finding
 from playground.sampling import ENGINES, SPECS
 
+#: The share of `draws` that a probe of the sweep gets at first.
+_SWEEP_EFFORT = 0.2
+#: Draws that fail a test at this error rate prove nothing yet, but are worth repeating in greater number.
+_SUSPICIOUS = 0.9
+
 
 class Examination:
-    def __init__(self, sampler: SamplerUnderTest, draws: int) -> None:
+    def __init__(self, sampler: SamplerUnderTest, draws: int, declared: Collection[str] = ()) -> None:
+        """`declared` names the settings that the sampler says it has, so that ignoring one is a fault."""
         self._prober = Prober(sampler, draws)
+        self._draws = draws
+        self._declared = frozenset(declared)
         self._found: dict[BugForm, Evidence] = {}
+        #: Every answer that has been accounted for, with the bugs that it took.
+        self._explained: list[tuple[Evidence, Hypothesis]] = []
         self._unexplained: list[tuple[Topic, Evidence]] = []
         #: By topic, the engines that it agrees with, among those that have the topic's stages.
         self._agrees: dict[Topic, dict[str, bool]] = {}
+        self._supported: set[str] = set()
         self._unsupported: list[str] = []
         #: Settings that it lacks or gets wrong, so that nothing is learnt by combining them with others.
         self._unusable: set[str] = set()
+        #: Probes that it called unsupported, though it has their settings.
+        self._refused: list[Case] = []
+        self._failed_when_off: list[str] = []
         self._notes: list[str] = []
 
     def run(self, progress: Progress) -> DoctorReport:
         try:
             self._prober.begin()
-            for done, topic in enumerate(TOPICS):
-                progress("Probing the sampler", done / len(TOPICS))
-                if not topic.settings & self._unusable and (topic is PLAIN or PLAIN in self._agrees):
+            self._examine(PLAIN)
+            if PLAIN in self._agrees:
+                for done, topic in enumerate(TOPICS):
+                    progress("Probing each setting", done / len(TOPICS))
                     self._examine(topic)
+                topics = list(sweep(self._supported - self._unusable))
+                for done, topic in enumerate(topics):
+                    progress("Probing edges and combinations", done / len(topics))
+                    # Once it is known to be wrong, only a probe that can name another bug adds anything.
+                    if topic.reveals or not (self._is_buggy or self._unexplained):
+                        self._examine(topic)
+                self._withdraw_a_refuted_argmax()
             return self._report(self._smallest_unexplained())
         except UntestableError as stop:
             return replace(self._report(stop.evidence), problem=_problem(stop.evidence), presets=[], conventions={})
 
     def _examine(self, topic: Topic) -> None:
-        # A second softmax squeezes all differences, so telling it from chance, or seeing past it, takes more draws.
-        is_flat = topic is PLAIN or any(form.pitfall == "double-softmax" for form in self._found)
-        efforts = {case: 4 if is_flat and topic.reveals and len(case.logits) <= 3 else 1 for case in topic.cases}
-        evidence = [each for case, effort in efforts.items() for each in self._prober.evidence(case, effort)]
-        own = topic.settings - topic.stages if "penalty_window" in topic.settings else topic.stages
-        is_ignored = bool(evidence) and topic.role in ("basic", "rare") and self._ignores(evidence, own)
-        if not evidence or (is_ignored and topic.role == "rare"):
-            if topic.role in ("basic", "rare"):
-                self._unsupported += own
-                self._unusable |= own
+        cases = [case for case in topic.cases if not case.setting_names & self._unusable]
+        if not cases:
+            return
+        evidence = [each for case in cases for each in self._observe(case, topic)]
+        own = topic.own_settings
+        is_ignored = bool(evidence) and self._ignores(evidence, own)
+        if not evidence or (is_ignored and topic.role == "rare" and not own & self._declared):
+            self._unsupported += sorted(own)
+            self._unusable |= own
             return
 
+        self._supported |= own
         reveals = topic.reveals
         if is_ignored and any("repetition_penalty" in earlier.settings for earlier in self._agrees):
             reveals = ()  # Its history has been seen to work, so this penalty is missing and not forgetful.
-        hypothesis = explain(evidence, tuple(self._found), reveals)
+        hypothesis = self._best_hypothesis(evidence, reveals)
         if hypothesis is not None:
-            self._accept(topic, evidence, hypothesis)
+            self._accept(topic, evidence, self._argmax_or_cut(hypothesis) if topic is PLAIN else hypothesis)
         elif topic.role != "hairline":
             wrong = [each for each in evidence if self._is_unexplained(each)]
             wrong = wrong or [each for each in evidence if not each.fits(())]
             self._unexplained.append((topic, min(wrong, key=lambda each: each.case.size)))
-            self._unusable |= own if topic.role != "further" else set()
+            self._unusable |= own
             if is_ignored:
                 self._notes += (f'It ignores {name}. If it lacks it, answer {{"unsupported": true}}.' for name in own)
+
+    def _observe(self, case: Case, topic: Topic) -> list[Evidence]:
+        """Its answers to one case. Draws that look odd but prove nothing are taken afresh, four times as many."""
+        # A second softmax squeezes all differences, so telling it from chance, or seeing past it, takes more draws.
+        is_flat = topic is PLAIN or any(form.pitfall == "double-softmax" for form in self._found)
+        effort = _SWEEP_EFFORT if topic.role == "sweep" else 1
+        effort *= 4 if is_flat and topic.reveals and len(case.logits) <= 3 else 1
+        evidence = self._prober.evidence(case, effort)
+        for more in (4, 16):
+            if len(evidence) == 1 and self._needs_more_draws(evidence[0]):
+                evidence = self._prober.evidence(case, effort * more)
+        if case.explicit and evidence and isinstance(evidence[0].answer, Fault):
+            # The protocol lets an adapter expect that a setting which is off is left out.
+            self._failed_when_off += case.explicit if len(case.explicit) == 1 else ()
+            return []
+        if not evidence and not topic.own_settings and topic.role != "hairline" and self._prober.can_ask(case):
+            self._refused.append(case)
+        return evidence
+
+    def _needs_more_draws(self, evidence: Evidence) -> bool:
+        answer, known = evidence.answer, tuple(self._found)
+        if not isinstance(answer, Draws):
+            return False
+        if explain([Evidence(evidence.case, replace(answer, error_rate=_SUSPICIOUS))], known, ()) is not None:
+            return False
+        return answer.total < 0.8 * self._draws or not self._is_unexplained(evidence)
 
     def _ignores(self, evidence: Sequence[Evidence], names: frozenset[str]) -> bool:
         """Whether it answers as though these settings were off, where that makes a difference."""
@@ -79,14 +135,61 @@ class Examination:
         as_if_off = [Evidence(replace(e.case, settings=e.case.settings.replace(**off)), e.answer) for e in evidence]
         return bool(names) and explain(evidence, known, ()) is None and explain(as_if_off, known, ()) is not None
 
+    def _best_hypothesis(self, evidence: Sequence[Evidence], reveals: Collection[str]) -> Hypothesis | None:
+        """Prefers bugs that no earlier answer speaks against.
+
+        One that does is accepted if it gives the sampler's very numbers, since a bug need not be on every path through
+        the code. NaN or a crash is not enough, because any fault can give those.
+        """
+        known, fallback = tuple(self._found), None
+        refuted: set[BugForm] = set()
+        while (hypothesis := explain(evidence, known, reveals, refuted)) is not None:
+            new = [form for form in hypothesis if form.pitfall not in self._pitfalls]
+            if not (doubtful := [form for form in new if self._counterexample(form)]):
+                return hypothesis
+            if not any(predict(each.case, each.case.settings, hypothesis).is_broken for each in evidence):
+                fallback = fallback or hypothesis
+            refuted.update(doubtful)
+        return fallback
+
+    def _counterexample(self, form: BugForm) -> Evidence | None:
+        """An answer that would have been different if the sampler always had this bug."""
+        for each, hypothesis in self._explained:
+            if without(hypothesis, form.pitfall) == hypothesis and not each.fits((*hypothesis, form)):
+                return each
+        return None
+
+    def _argmax_or_cut(self, hypothesis: Hypothesis) -> Hypothesis:
+        """A sampler that is greedy with nothing on may lack a draw, or have a cut that keeps one token when off."""
+        if without(hypothesis, ARGMAX) == hypothesis:
+            return hypothesis
+        answers = [each for case in WITH_CUTS_ON for each in self._prober.evidence(case, 1)]
+        varies = {e.case: np.count_nonzero(e.answer.values) > 1 for e in answers if not isinstance(e.answer, Fault)}
+        for form in BUG_FORMS[OFF_MEANS_GREEDY] if any(varies.values()) else ():
+            predicted = {case: np.count_nonzero(predict(case, case.settings, (form,)).probs) > 1 for case in varies}
+            if predicted == varies and predict(PLAIN.cases[0], PLAIN.cases[0].settings, (form,)).probs.max() == 1:
+                return (form,)
+        return hypothesis
+
+    def _withdraw_a_refuted_argmax(self) -> None:
+        """It was greedy with nothing on, but has drawn since. So it has a draw, and the cause is unknown."""
+        for form, shown in list(self._found.items()):
+            if form.pitfall == ARGMAX and not shown.case.setting_names and self._counterexample(form):
+                del self._found[form]
+                self._unexplained.append((PLAIN, shown))
+
     def _accept(self, topic: Topic, evidence: Sequence[Evidence], hypothesis: Hypothesis) -> None:
-        engines = (name for name, engine in ENGINES.items() if topic.stages <= set(engine.stages))
-        self._agrees[topic] = {
-            name: all(e.fits(hypothesis, as_engine(e.case.settings, name)) for e in evidence) for name in engines
-        }
-        known = {form.pitfall for form in self._found}
+        def agrees(engine: str) -> bool:
+            comparable = (each for each in evidence if each.case.stages <= set(ENGINES[engine].stages))
+            return all(each.fits(hypothesis, as_engine(each.case.settings, engine)) for each in comparable)
+
+        # The sweep's many probes only narrow down the engines that are left.
+        left = self._presets() if topic.role == "sweep" else ENGINES
+        engines = (name for name in left if any(e.case.stages <= set(ENGINES[name].stages) for e in evidence))
+        self._agrees[topic] = {name: agrees(name) for name in engines}
+        self._explained += ((each, hypothesis) for each in evidence)
         for form in hypothesis:
-            if form.pitfall not in known:
+            if form.pitfall not in self._pitfalls:
                 self._found[form] = self._smallest_showing(form, hypothesis, evidence)
 
     def _smallest_showing(self, form: BugForm, hypothesis: Hypothesis, evidence: Sequence[Evidence]) -> Evidence:
@@ -101,15 +204,22 @@ class Examination:
 
     def _smallest_unexplained(self) -> Evidence | None:
         # What a bug does at an edge, or beside another stage, depends on details of the code that no record has.
-        is_buggy = bool(self._found) or self._reseeds
-        wrong = [each for topic, each in self._unexplained if not is_buggy or topic.role != "further"]
+        wrong = [each for topic, each in self._unexplained if not self._is_buggy or topic.role in ("basic", "rare")]
         if not wrong:
             return None
         return shrink(min(wrong, key=lambda each: each.case.size), self._prober.answer, self._is_unexplained)
 
     @property
+    def _pitfalls(self) -> set[str]:
+        return {form.pitfall for form in self._found}
+
+    @property
     def _reseeds(self) -> bool:
         return self._prober.stuck is not None and PLAIN in self._agrees
+
+    @property
+    def _is_buggy(self) -> bool:
+        return bool(self._found) or self._reseeds
 
     def _presets(self) -> list[str]:
         def agreeing(topics: Sequence[Topic]) -> list[str]:
@@ -117,27 +227,47 @@ class Examination:
 
         return agreeing([*self._agrees]) or agreeing([topic for topic in self._agrees if topic.role != "hairline"])
 
+    def _finding(self, form: BugForm, shown: Evidence, engine: str) -> Finding:
+        finding = Finding.of([form], Disagreement.of(shown, engine))
+        if form.pitfall == RESEED or (exception := self._counterexample(form)) is None:
+            return finding
+        caveat = f"Not every input shows it: one with {exception.case.describe_settings()} did not."
+        return replace(finding, cause=f"{finding.cause} {caveat}")
+
+    def _possible_causes(self, unexplained: Evidence) -> list[str]:
+        """Mistakes without a lesson that give this answer, and all the others."""
+        fitting = (form for form in UNNAMED_FORMS if unexplained.fits((form,)) and not self._counterexample(form))
+        return [f"One cause that fits: {text}." for text in dict.fromkeys(f.variant.description for f in fitting)]
+
     def _report(self, unexplained: Evidence | None) -> DoctorReport:
         presets = self._presets()
         engine = (presets or [*ENGINES])[0]
         found = dict(self._found)
         if self._reseeds and self._prober.stuck:
             found = {BUG_FORMS[RESEED][0]: self._prober.stuck} | found
-        findings = [Finding.of(form, Disagreement.of(each, engine)) for form, each in found.items()]
+        findings = [self._finding(form, shown, engine) for form, shown in found.items()]
         conventions = {
             topic.name: [name for name, agrees in engines.items() if agrees]
             for topic, engines in self._agrees.items()
-            if not all(engines.values())
+            if topic.role != "sweep" and not all(engines.values())
         }
-        notes = self._notes + [BY_STATISTICS] * self._prober.has_drawn
+        problem = _problem(unexplained) if unexplained and PLAIN not in self._agrees else None
+        notes = [*self._notes, *(self._possible_causes(unexplained) if unexplained and not problem else ())]
+        if refused := list(dict.fromkeys(case.describe_settings() for case in self._refused)):
+            more = f", and {len(refused) - 5} more" * (len(refused) > 5)
+            notes.append(f"It refused these values, so they were not tested: {'; '.join(refused[:5])}{more}.")
+        for name in dict.fromkeys(self._failed_when_off):
+            notes.append(f"It failed when {name} was sent as {SPECS[name].off} and not left out. That value means off.")
+        notes += [BY_STATISTICS] * self._prober.has_drawn
         notes += ["One bug can hide another, so run the doctor again after the fix."] * bool(findings)
         return DoctorReport(
             findings,
             presets=[] if unexplained else presets,
             conventions=conventions,
             unexplained=Disagreement.of(unexplained, engine) if unexplained else None,
-            problem=_problem(unexplained) if unexplained and PLAIN not in self._agrees else None,
+            problem=problem,
             unsupported=self._unsupported,
+            untested=[f"{name} {SPECS[name].off}" for name in dict.fromkeys(self._failed_when_off)],
             notes=notes,
             error_rate=FALSE_ALARM if self._prober.has_drawn else None,
         )

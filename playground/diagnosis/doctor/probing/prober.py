@@ -7,9 +7,18 @@ from typing import Any
 import numpy as np
 
 from playground.diagnosis.doctor.adapters.protocol import Reply, SamplerUnderTest
-from playground.diagnosis.doctor.answers import Answer, Draws, Fault, FixedDraw, FixedRandomNumber, Probabilities
+from playground.diagnosis.doctor.answers import (
+    Answer,
+    Draws,
+    Fault,
+    FixedDraw,
+    FixedRandomNumber,
+    Probabilities,
+    is_typed,
+)
 from playground.diagnosis.doctor.case import Case
 from playground.diagnosis.doctor.hypotheses.search import RESEED, Evidence
+from playground.diagnosis.kinds import rounding_error
 from playground.diagnosis.pitfalls import SAMPLER_BUGS
 from playground.sampling.maths import Floats
 
@@ -21,6 +30,8 @@ _VARIATIONS = 24
 #: Tokens among which a stuck random number is located.
 _SLOTS = 500
 _MOST_HANGS = 2
+#: A probe with a longer vocabulary than this gets fewer draws, in proportion, down to `_FEWEST_DRAWS`.
+_SHORT_VOCABULARY, _FEWEST_DRAWS = 300, 8
 
 
 class UntestableError(Exception):
@@ -40,6 +51,8 @@ class Prober:
         self._by_position = False
         #: What many steps drew from equal logits, if every step has the same random number.
         self.stuck: Evidence | None = None
+        #: The largest probability that it prints as 0, once an answer has shown how it prints.
+        self._resolution: float | None = None
         self.has_drawn = False
         self.requests = 0
 
@@ -58,8 +71,14 @@ class Prober:
         elif self._draws_with_one_number():
             self.stuck = Evidence(FLAT, Draws(np.bincount(steps, minlength=len(FLAT.logits))))
 
-    def evidence(self, case: Case, effort: int) -> list[Evidence]:
+    def can_ask(self, case: Case) -> bool:
+        """Not if it draws by position and a negative frequency penalty would lift the ever more frequent filler."""
+        return not (self._by_position and case.settings.frequency_penalty < 0)
+
+    def evidence(self, case: Case, effort: float) -> list[Evidence]:
         """Empty if the sampler lacks one of the settings. `effort` multiplies the number of draws."""
+        if not self.can_ask(case):
+            return []
         found = []
         for each in _variations(case) if self.stuck else [_with_filler(case) if self._by_position else case]:
             if (answer := self.answer(each, effort)) is None:
@@ -69,7 +88,7 @@ class Prober:
                 break
         return found
 
-    def answer(self, case: Case, effort: int = 1) -> Answer | None:
+    def answer(self, case: Case, effort: float = 1) -> Answer | None:
         if self._by_position and not _has_filler(case):
             return None  # Without its filler token it cannot be asked at other positions.
         request = case.request()
@@ -77,11 +96,14 @@ class Prober:
         if first is None or isinstance(first, Fault):
             return first
         if not isinstance(first, int):
-            return Probabilities(first)
+            if self._resolution is None and not is_typed(first):
+                self._resolution = float(rounding_error(np.append(first, 0))[-1])
+            return Probabilities(first, resolution=self._resolution)
         self.has_drawn = True
         if self.stuck:
             return FixedDraw(first, len(case.logits), self._number)
-        more = range(1, self._draws * effort)
+        share = min(1, _SHORT_VOCABULARY / len(case.logits))
+        more = range(1, max(int(self._draws * effort * share), _FEWEST_DRAWS))
         replies = self._ask(case, [_later(case, n) if self._by_position else request for n in more])
         if isinstance(replies[-1], Fault):
             return replies[-1]
@@ -139,8 +161,10 @@ def _variations(case: Case) -> Iterator[Case]:
 
 def _with_filler(case: Case) -> Case:
     """With one more token, too unlikely to matter, at the start of the history."""
-    logits = np.append(case.logits, case.logits.min() - 40)
-    return Case(logits, case.settings, (len(case.logits), *case.history), case.prompt_length + bool(case.prompt_length))
+    gap = 40 * max(case.settings.temperature, 1) / min(case.settings.repetition_penalty, 1)
+    logits = np.append(case.logits, case.logits.min() - gap)
+    history, prompt_length = (len(case.logits), *case.history), case.prompt_length + bool(case.prompt_length)
+    return replace(case, logits=logits, history=history, prompt_length=prompt_length)
 
 
 def _has_filler(case: Case) -> bool:

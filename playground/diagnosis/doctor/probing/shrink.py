@@ -36,12 +36,14 @@ def _smaller(case: Case) -> Iterator[Case]:
     settings = case.settings
     for name in settings.to_dict():
         yield replace(case, settings=settings.replace(**{name: SPECS[name].off}))
+    for name in case.explicit:
+        yield replace(case, explicit=tuple(other for other in case.explicit if other != name))
     if not settings.logit_bias:  # It names tokens by their ids.
         for dropped in _runs(len(case.logits)):
-            if len(case.logits) - len(dropped) >= max(2, settings.top_k):
+            if len(case.logits) - len(dropped) >= max(2, settings.top_k if settings.top_k < len(case.logits) else 0):
                 yield _without_tokens(case, dropped)
-    if settings.top_k > 1:
-        yield replace(case, settings=settings.replace(top_k=settings.top_k - 1))
+    for k in dict.fromkeys([settings.top_k // 2, settings.top_k - 1]) if settings.top_k > 1 else ():
+        yield replace(case, settings=settings.replace(top_k=k))
     for dropped in _runs(len(case.history)):
         yield _without_places(case, set(dropped))
     if not np.array_equal(whole := case.logits.round() + 0.0, case.logits) and len(set(whole)) == len(whole):

@@ -1,11 +1,12 @@
 """Bugs in top-k and top-p."""
 
+from dataclasses import replace
 from math import log
 
 import numpy as np
 
 from playground.diagnosis.pitfalls.record import Lesson, Pitfall, Probe, Variant
-from playground.diagnosis.pitfalls.textbook import TopK, TopP
+from playground.diagnosis.pitfalls.textbook import CutsThatAreOff, TopK, TopP
 from playground.diagnosis.pitfalls.trial import Trial
 from playground.sampling import Settings
 from playground.sampling.context import SamplerContext
@@ -104,4 +105,63 @@ TOP_K_OFF_BY_ONE = Pitfall(
     lesson=Lesson(settings=Settings(top_k=2), sliders=("top_k",)),
 )
 
-PITFALLS = TOP_P_DROPS_CROSSING, NO_RENORMALISE, TOP_K_OFF_BY_ONE
+
+class KeepsTheComplement(TopP):
+    def mass_to_keep(self, p: float) -> float:
+        return 1 - p
+
+
+TOP_P_INVERTED = Pitfall(
+    id="top-p-inverted",
+    title="Top-p, the wrong way round",
+    fix="Add up the probabilities from the best token down, and stop at p, not at 1 - p.",
+    report="https://github.com/lucidrains/routing-transformer/issues/1",
+    variants=(
+        Variant(
+            "complement",
+            "top-p keeps 1 - p of the probability",
+            KeepsTheComplement,
+            Probe((log(0.5), log(0.3), log(0.2)), Settings(top_p=0.7), right=(0.625, 0.375, 0), wrong=(1, 0, 0)),
+        ),
+    ),
+    lesson=Lesson(settings=Settings(temperature=0.7, top_p=0.9), sliders=("top_p", "temperature")),
+)
+
+
+class ZeroKeepsOne(CutsThatAreOff):
+    def top_k_count(self, k: int, vocab_size: int) -> int:
+        return min(max(k, 1), vocab_size)
+
+
+class LargeKKeepsOne(CutsThatAreOff):
+    def top_k_count(self, k: int, vocab_size: int) -> int:
+        return 1 if k >= vocab_size else k or vocab_size
+
+
+class NoSumPassesOne(CutsThatAreOff):
+    def top_p_count(self, mass: Floats, p: float) -> int:
+        return int(np.argmax(mass > p)) + 1
+
+
+_ALL_STAY = Probe((1, 2, 0), Settings(), right=(0.245, 0.665, 0.09), wrong=(0, 1, 0))
+
+OFF_MEANS_GREEDY = Pitfall(
+    id="off-means-greedy",
+    title="Switched off, it keeps one token",
+    fix="Skip top-k when k is 0 or at least the vocabulary's size, and skip top-p when p is 1.",
+    report="https://github.com/BlinkDL/ChatRWKV/pull/170",
+    variants=(
+        Variant("top-p", "top-p 1 keeps only the best token", NoSumPassesOne, replace(_ALL_STAY, explicit=("top_p",))),
+        Variant("top-k", "top-k 0 keeps only the best token", ZeroKeepsOne, replace(_ALL_STAY, explicit=("top_k",))),
+        Variant(
+            "large-k",
+            "a top-k that covers the whole vocabulary keeps only the best token",
+            LargeKKeepsOne,
+            replace(_ALL_STAY, settings=Settings(top_k=5)),
+            taught=False,  # The slider ends far below any model's vocabulary.
+        ),
+    ),
+    lesson=Lesson(settings=Settings(temperature=0.7), sliders=("top_p", "top_k", "temperature")),
+)
+
+PITFALLS = TOP_P_DROPS_CROSSING, NO_RENORMALISE, TOP_K_OFF_BY_ONE, TOP_P_INVERTED, OFF_MEANS_GREEDY

@@ -6,10 +6,10 @@ import numpy as np
 
 from playground.diagnosis.pitfalls.loop import Loop
 from playground.diagnosis.pitfalls.record import Lesson, Pitfall, Probe, Variant
-from playground.diagnosis.pitfalls.textbook import Draw, RandomNumbers
+from playground.diagnosis.pitfalls.textbook import Draw, RandomNumbers, SortedCandidates
 from playground.sampling import Outcome, Settings
 from playground.sampling.draw import draw_many, random_number
-from playground.sampling.maths import Floats
+from playground.sampling.maths import Floats, Ids
 
 STEPS = 200
 
@@ -36,7 +36,7 @@ ARGMAX_AFTER_TOP_K = Pitfall(
     variants=(
         Variant(
             "argmax",
-            "the best token is always taken, so temperature and the cuts do nothing",
+            "the best token is taken without a draw, so temperature and the cuts do nothing",
             TakesTheArgmax,
             Probe((2, 1, 0), Settings(top_k=2), right=(0.731, 0.269, 0), wrong=(1, 0, 0)),
         ),
@@ -108,4 +108,26 @@ RESEED_EACH_STEP = Pitfall(
     ),
 )
 
-PITFALLS = ARGMAX_AFTER_TOP_K, DRAW_FALLS_THROUGH, RESEED_EACH_STEP
+
+class ReturnsThePlace(SortedCandidates):
+    def token_id(self, place: Ids, sorted_ids: Ids) -> Ids:
+        return place
+
+
+SORTED_INDEX = Pitfall(
+    id="sorted-index",
+    title="A rank returned as a token id",
+    fix="Sort the token ids along with the probabilities, and return the id at the place that was drawn.",
+    report=None,
+    variants=(
+        Variant(
+            "place",
+            "a token's place in the sorted list is returned as its id",
+            ReturnsThePlace,
+            Probe((0, 2, 1), Settings(top_k=2), right=(0, 0.731, 0.269), wrong=(0.731, 0.269, 0)),
+        ),
+    ),
+    lesson=Lesson(settings=Settings(top_k=8), sliders=("top_k", "temperature")),
+)
+
+PITFALLS = ARGMAX_AFTER_TOP_K, DRAW_FALLS_THROUGH, RESEED_EACH_STEP, SORTED_INDEX

@@ -7,7 +7,7 @@ import numpy as np
 from playground.diagnosis.pitfalls.loop import Loop
 from playground.diagnosis.pitfalls.measures import logits_are_positive, penalised_logits
 from playground.diagnosis.pitfalls.record import GPT2_MODEL, Lesson, LessonSlider, Pitfall, Probe, Variant
-from playground.diagnosis.pitfalls.textbook import CountedPenalties, History, RepetitionPenalty
+from playground.diagnosis.pitfalls.textbook import CountedPenalties, History, RepetitionPenalty, StageOrder
 from playground.sampling import Settings
 from playground.sampling.context import SamplerContext
 from playground.sampling.maths import Floats, Ids
@@ -176,4 +176,35 @@ FREQUENCY_SIGN = Pitfall(
     ),
 )
 
-PITFALLS = PENALTY_SIGN, HISTORY_LOST, PENALTY_PER_OCCURRENCE, FREQUENCY_SIGN
+
+class PenaltiesLast(StageOrder):
+    def order(self, penalties: list[str], temperature_and_cuts: list[str]) -> list[str]:
+        return temperature_and_cuts + penalties
+
+
+PENALTY_AFTER_CUT = Pitfall(
+    id="penalty-after-cut",
+    title="The penalty that comes too late",
+    fix="Apply the penalties to the whole vocabulary first, and cut afterwards.",
+    report=None,
+    variants=(
+        Variant(
+            "last",
+            "the penalties run after the cuts, so a penalised token is never replaced",
+            PenaltiesLast,
+            # The logits become 1, 3, 2. The best two of those should stay, but the first two were kept already.
+            Probe(
+                (4, 3, 2),
+                Settings(repetition_penalty=4, top_k=2),
+                right=(0, 0.731, 0.269),
+                wrong=(0.119, 0.881, 0),
+                history=(0,),
+            ),
+        ),
+    ),
+    lesson=Lesson(
+        prompt=REFRAIN, settings=Settings(repetition_penalty=1.5, top_k=2), sliders=("repetition_penalty", "top_k")
+    ),
+)
+
+PITFALLS = PENALTY_SIGN, HISTORY_LOST, PENALTY_PER_OCCURRENCE, FREQUENCY_SIGN, PENALTY_AFTER_CUT

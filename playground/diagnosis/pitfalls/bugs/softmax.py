@@ -11,7 +11,7 @@ from playground.diagnosis.pitfalls.trial import Trial
 from playground.sampling import Settings
 from playground.sampling.context import SamplerContext
 from playground.sampling.formatting import number
-from playground.sampling.maths import Floats, top_mask
+from playground.sampling.maths import Floats, log, softmax, top_mask
 from playground.sampling.stages.cuts import keep
 
 
@@ -156,4 +156,58 @@ TEMPERATURE_ZERO = Pitfall(
     lesson=Lesson(settings=Settings(temperature=0), sliders=("temperature",)),
 )
 
-PITFALLS = TOP_P_SOFTMAX, SOFTMAX_OVERFLOW, TEMPERATURE_TWICE, TEMPERATURE_ZERO
+
+class Multiplies(Temperature):
+    def scale(self, logits: Floats, t: float) -> Floats:
+        return logits * t
+
+
+TEMPERATURE_MULTIPLIED = Pitfall(
+    id="temperature-multiplied",
+    title="Temperature, upside down",
+    fix="Divide the logits by the temperature.",
+    report=None,
+    variants=(
+        Variant(
+            "multiplies",
+            "the logits are multiplied by the temperature",
+            Multiplies,
+            # The gap of 1 should become 2, and becomes 0.5.
+            Probe((1, 0), Settings(temperature=0.5), right=(0.881, 0.119), wrong=(0.622, 0.378)),
+        ),
+    ),
+    lesson=Lesson(settings=Settings(temperature=0.6, top_k=40), sliders=("temperature", "top_k")),
+)
+
+
+class DividesProbabilities(Temperature):
+    def scale(self, logits: Floats, t: float) -> Floats:
+        probs = softmax(logits) / t
+        return log(probs / probs.sum())
+
+
+TEMPERATURE_ON_PROBS = Pitfall(
+    id="temperature-on-probs",
+    title="A temperature that does nothing",
+    fix="Divide the logits by the temperature, before softmax.",
+    report=None,
+    variants=(
+        Variant(
+            "cancels",
+            "the temperature has no effect, as when it divides the probabilities or is never read",
+            DividesProbabilities,
+            # The gap of 1 should become 2, and stays 1.
+            Probe((1, 0), Settings(temperature=0.5), right=(0.881, 0.119), wrong=(0.731, 0.269)),
+        ),
+    ),
+    lesson=Lesson(settings=Settings(temperature=0.3), sliders=("temperature",)),
+)
+
+PITFALLS = (
+    TOP_P_SOFTMAX,
+    SOFTMAX_OVERFLOW,
+    TEMPERATURE_TWICE,
+    TEMPERATURE_ZERO,
+    TEMPERATURE_MULTIPLIED,
+    TEMPERATURE_ON_PROBS,
+)

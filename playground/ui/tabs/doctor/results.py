@@ -2,18 +2,16 @@
 
 from typing import Any, Literal
 
-import numpy as np
 from pydantic import Field
 
-from playground.diagnosis.doctor.answers import Answer
 from playground.diagnosis.doctor.case import Case
-from playground.diagnosis.doctor.one_case import diagnose, given_probabilities, given_tokens
+from playground.diagnosis.doctor.one_case import diagnose, given_logits, given_probabilities, given_tokens
+from playground.diagnosis.doctor.power import Output
 from playground.diagnosis.explain import Explanation, RowIndex, checked_strategy, explain, places
 from playground.diagnosis.logitsfile import parse_ids
 from playground.diagnosis.snippets import snippet
 from playground.errors import PlaygroundError
 from playground.sampling import Outcome, Settings
-from playground.sampling.maths import softmax
 from playground.ui.server.routes import Request, long, quick
 from playground.ui.server.services import Services
 from playground.ui.tabs.doctor.files import contents_of, tokenizer_key, tokenizer_of
@@ -92,15 +90,14 @@ def verdict(request: VerdictRequest, services: Services) -> dict[str, Any]:
 
 def _answer(
     request: VerdictRequest, services: Services, case: Case, explanation: Explanation, place: RowIndex
-) -> Answer:
+) -> Output:
     if request.output_is == "tokens":
         return given_tokens(case, parse_ids(request.output))
     values = contents_of(request.output, services).values
     if values.shape[:2] not in ((1, 1), explanation.contents.values.shape[:2]):
         raise PlaygroundError("Give the output for the chosen position alone, or for every position of the logits.")
     row = values[(0, 0) if values.shape[:2] == (1, 1) else place]
-    with np.errstate(invalid="ignore"):  # NaN is an answer too.
-        return given_probabilities(case, softmax(row) if request.output_is == "logits" else row)
+    return given_logits(case, row) if request.output_is == "logits" else given_probabilities(case, row)
 
 
 def _selected_row(request: RowRequest, services: Services) -> tuple[Explanation, RowIndex, Outcome | None]:

@@ -1,0 +1,154 @@
+"""The probes that depend on which settings a sampler has: each at its edges, each pair, and a real-sized vocabulary.
+
+A sampler is called correct only after it has passed all of these.
+"""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from functools import cache
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from playground.diagnosis.doctor.case import Case
+from playground.diagnosis.doctor.probing.topics import WIDE, Topic, case
+from playground.sampling import SPECS
+from playground.sampling.maths import Floats
+
+REAL_VOCAB_SIZE = 32_000
+
+# Probabilities 0.10, 0.26, 0.05, 0.18, 0.15, 0.07, 0.13, 0.06: a token more or less shows even in 200 draws.
+_MIXED = np.array([0.23, 1.21, -0.47, 0.83, 0.64, -0.13, 0.49, -0.31])
+# The best token is the first and then the last, and the logits are all negative and then all positive.
+_SHAPES = (_MIXED, np.roll(_MIXED, -1) - 2.5, np.roll(_MIXED, -2) + 3)
+_PEAKED = np.array([-4.1, 6.3, -21.7, 14.2, 9.9, -9.4])
+# In every shape it holds the best token. Its ending has come before, followed by tokens 1 and 7, for DRY and n-grams.
+_HISTORY = (0, 5, 1, 0, 5, 7, 1, 0, 5)
+
+#: For each setting, a mild and a strong value to combine with other settings.
+_USUAL: Mapping[str, tuple[Any, Any]] = {
+    "temperature": (0.6, 1.9),
+    "top_k": (5, 3),
+    "top_p": (0.78, 0.52),
+    "min_p": (0.33, 0.54),
+    "repetition_penalty": (1.7, 4.3),
+    "frequency_penalty": (0.35, 0.8),
+    "presence_penalty": (0.55, 1.3),
+    "typical_p": (0.8, 0.45),
+    "epsilon_cutoff": (0.08, 0.12),
+    "eta_cutoff": (0.2, 0.6),
+    "top_n_sigma": (2.1, 1.2),
+    "xtc_probability": (1, 1),
+    "dry_multiplier": (0.6, 1.4),
+    "no_repeat_ngram_size": (3, 2),
+    "logit_bias": ({1: -0.9, 2: 1.45}, {0: 0.7, 7: -1.3}),
+}
+_EDGES: Mapping[str, tuple[Any, ...]] = {
+    "temperature": (0.02, 0.1, 0.9, 1.1, 5, 100),
+    "top_k": (1, 2, len(_MIXED) - 1),
+    "top_p": (0, 0.02, 0.9, 0.99),
+    "min_p": (0.01, 0.95, 1),
+    "repetition_penalty": (0.4, 1.1, 10),
+    "frequency_penalty": (-0.7, 0.1, 2),
+    "presence_penalty": (-1.2, 0.2, 2),
+    "typical_p": (0.02, 0.99),
+    "epsilon_cutoff": (0.001, 0.9),
+    "eta_cutoff": (0.001, 0.99),
+    "top_n_sigma": (0.05, 10),
+    "dry_multiplier": (0.1, 5),
+    "no_repeat_ngram_size": (1, 4, len(_HISTORY) + 1),
+}
+#: The values that people use on a real model.
+_REAL: Mapping[str, Any] = {
+    "temperature": 0.7,
+    "top_k": 50,
+    "top_p": 0.95,
+    "min_p": 0.02,
+    "repetition_penalty": 1.2,
+    "frequency_penalty": 0.4,
+    "presence_penalty": 0.6,
+    "typical_p": 0.9,
+    "epsilon_cutoff": 0.0003,
+    "eta_cutoff": 0.002,
+    "top_n_sigma": 5,
+}
+_COMMON = tuple(_USUAL)[:7]
+_OFF_MEANS_GREEDY = ("off-means-greedy",)
+
+
+def sweep(supported: Collection[str]) -> Iterator[Topic]:
+    names = [name for name in _USUAL if name in supported]
+    for name in names:
+        yield from _alone(name, names)
+    for first, second in combinations(names, 2):
+        yield _pair(first, second)
+    if len(common := [name for name in names if name in _COMMON]) > 2:
+        cases = (_case(logits, **{name: _USUAL[name][0] for name in common}) for logits in _SHAPES)
+        yield _topic("all the common settings together", *cases)
+    yield from _long_vocabularies(names, common)
+
+
+def _topic(name: str, *cases: Case, reveals: tuple[str, ...] = ()) -> Topic:
+    return Topic(name, "sweep", cases, reveals)
+
+
+def _case(logits: Floats, history: tuple[int, ...] = _HISTORY, **settings: Any) -> Case:
+    return case(logits.round(5).tolist(), history, **settings)
+
+
+def _alone(name: str, supported: list[str]) -> Iterator[Topic]:
+    label, (mild, strong) = SPECS[name].label, _USUAL[name]
+    greedy = _OFF_MEANS_GREEDY if name in ("top_k", "top_p") else ()
+    yield _topic(f"{label} at its off value", replace(_case(_MIXED), explicit=(name,)), reveals=greedy)
+    if name == "top_k":
+        past = (_case(_MIXED, top_k=k) for k in (len(_MIXED) + 1, 1000))
+        yield _topic("top-k past the vocabulary's size", *past, reveals=greedy)
+        yield _topic("top-k at the vocabulary's size", _case(_MIXED, top_k=len(_MIXED)), reveals=greedy)
+    others = tuple(other for other in supported if other != name and other in _COMMON)
+    cases = [replace(_case(_MIXED, **{name: strong}), explicit=others)]
+    cases += [_case(logits, **{name: value}) for logits in _SHAPES[1:] for value in (mild, strong)]
+    for value in _EDGES.get(name, ()):
+        # A temperature shows best on logits of its own scale.
+        cases += [_case(logits * (value if name == "temperature" else 1), **{name: value}) for logits in _SHAPES[:2]]
+    if name == "temperature":
+        cases += [_case(logits, temperature=0) for logits in _SHAPES]
+    if name != "logit_bias":
+        cases += [_case(_PEAKED, (3, 2, 3), **{name: strong}), _case(np.array([-0.2, 0.4]), (1,), **{name: mild})]
+    if SPECS[name].group == "penalties":
+        cases += [_case(_MIXED, history, **{name: strong}) for history in ((), (0,), (1,) * 7, tuple(range(8)))]
+    yield _topic(f"{label} at its edges", *cases)
+
+
+def _pair(first: str, second: str) -> Topic:
+    groups = {SPECS[first].group, SPECS[second].group}
+    values = [(_USUAL[first][one], _USUAL[second][other]) for one, other in ((1, 1), (0, 1), (1, 0))]
+    cases = [_case(logits, **{first: a, second: b}) for logits, (a, b) in zip(_SHAPES, values, strict=True)]
+    if first == "temperature":
+        cases.append(_case(_MIXED, temperature=0, **{second: _USUAL[second][1]}))
+    if first not in _COMMON or second not in _COMMON:
+        cases = cases[:2]
+    reveals = ("penalty-after-cut",) if groups == {"penalties", "cuts"} and second in _COMMON else ()
+    return _topic(f"{SPECS[first].label} with {SPECS[second].label}", *cases, reveals=reveals)
+
+
+def _long_vocabularies(names: list[str], common: list[str]) -> Iterator[Topic]:
+    # In a flat tail, a hidden limit on the number of candidates moves enough probability for draws to show it.
+    flat = np.array(WIDE) / 3
+    wide: dict[str, Any] = {"top_k": 150, "top_p": 0.9, "min_p": 0.2}
+    yield _topic("a flat tail", *(_case(flat, **{name: wide[name]}) for name in names if name in wide), _case(flat))
+    logits, best = _real_logits()
+    history = (best[0], best[3], best[0], REAL_VOCAB_SIZE - 1, 0, best[900])
+    settings = [{}, *({name: _REAL[name]} for name in names if name in _REAL)]
+    settings += [{name: _REAL[name] for name in common}] * (len(common) > 1)
+    settings += [{"top_k": 500}] * ("top_k" in names)
+    yield _topic("a real-sized vocabulary", *(_case(logits, history, **values) for values in settings))
+
+
+@cache
+def _real_logits() -> tuple[Floats, list[int]]:
+    """Logits that fall with rank as a real model's do, from 17 to below 0, and the ids from best to worst."""
+    ids = (np.arange(REAL_VOCAB_SIZE) * 7919 + 31_007) % REAL_VOCAB_SIZE
+    logits = np.empty(REAL_VOCAB_SIZE)
+    logits[ids] = 17 - 1.75 * np.log1p(np.arange(REAL_VOCAB_SIZE))
+    return logits, ids.tolist()

@@ -1,0 +1,110 @@
+"""Faults that show only at an edge, beside one other setting, or on a long vocabulary."""
+
+import numpy as np
+import pytest
+
+from playground import doctor
+
+
+def softmax(z):
+    weights = np.exp(z - z.max())
+    return weights / weights.sum()
+
+
+def best(z, k):
+    return np.where(np.argsort(np.argsort(-z, kind="stable")) < k, z, -np.inf)
+
+
+def test_a_pair_of_settings_is_probed_though_all_others_are_missing():
+    def sample(logits, history, top_k=0, frequency_penalty=0.0):
+        counts = np.bincount(history, minlength=len(logits))
+        return softmax(best(logits, top_k or len(logits)) - frequency_penalty * counts)
+
+    assert doctor(sample).pitfalls == ["penalty-after-cut"]
+
+
+@pytest.mark.parametrize(
+    ("count", "cause"),
+    [
+        (lambda k, size: 1 if k >= size else k or size, "covers the whole vocabulary"),
+        (lambda k, size: max(k, 1), "Top-k 0 keeps"),
+    ],
+)
+def test_a_top_k_that_should_keep_all_and_keeps_one(count, cause):
+    (finding,) = doctor(lambda logits, top_k=0: softmax(best(logits, count(top_k, len(logits))))).findings
+    assert finding.id == "off-means-greedy" and cause in finding.cause
+
+
+def test_greedy_only_at_top_p_1_is_not_called_a_missing_draw():
+    def sample(logits, top_p=1.0):
+        mass = np.cumsum(np.sort(softmax(logits))[::-1]).clip(max=1)
+        return softmax(best(logits, np.argmax(mass > top_p) + 1))
+
+    (finding,) = doctor(sample).findings
+    assert (finding.id, finding.cause) == ("off-means-greedy", "Top-p 1 keeps only the best token.")
+
+
+def test_a_sampler_that_draws_at_other_temperatures_is_not_called_an_argmax():
+    report = doctor(
+        lambda logits, temperature=1: softmax(best(logits, 1) if temperature in (0, 1) else logits / temperature)
+    )
+    assert (report.verdict, report.unexplained.input["settings"]) == ("unknown", {})
+
+
+def test_an_off_value_is_also_sent_in_so_many_words():
+    def sample(logits, settings):
+        if settings.keys() - {"top_k"}:
+            raise NotImplementedError
+        return softmax(best(logits, max(settings.get("top_k", len(logits)), 1)))
+
+    (finding,) = doctor(sample).findings
+    assert (finding.id, finding.case.input["settings"]) == ("off-means-greedy", {"top_k": 0})
+
+
+def test_nan_is_not_blamed_on_a_bug_that_other_answers_rule_out():
+    def sample(logits, temperature=1.0):
+        if temperature == 0:
+            return softmax(best(logits, 1))
+        weights = softmax(logits).astype(np.float32) ** np.float32(1 / temperature)
+        return weights / weights.sum()
+
+    report = doctor(sample)
+    assert report.pitfalls == [] and "with temperature 0.001, it gives NaN" in report.summary
+    assert "raised to the power" in str(report) and "maximum" not in str(report)
+
+
+@pytest.mark.parametrize(
+    ("sample", "seen"),
+    [
+        (lambda logits: softmax(best(logits, 5000)), "5,000 tokens survive"),
+        (lambda logits, top_k=0: softmax(best(logits, top_k or len(logits))) + 1e-9, "survive where"),
+        (lambda logits, top_k=0: softmax(np.where(logits < np.sort(logits)[-top_k], -np.inf, logits)), "it fails"),
+        (lambda logits, typical_p=1.0: softmax(logits), "typical_p"),
+    ],
+    ids=["a hidden limit", "cut tokens keep a little", "top-k past the vocabulary", "a parameter that is never read"],
+)
+def test_a_fault_without_a_name_is_reported_by_its_symptom(sample, seen):
+    report = doctor(sample)
+    assert report.verdict == "unknown" and seen in report.summary
+    assert len(str(report)) < 3000
+
+
+def test_a_value_refused_on_purpose_is_listed_as_untested():
+    def sample(logits, temperature=1.0):
+        if temperature == 0:
+            raise NotImplementedError
+        return softmax(logits / temperature)
+
+    report = doctor(sample)
+    assert report and "not tested: temperature 0." in str(report)
+
+
+def test_an_adapter_may_expect_off_values_to_be_left_out_and_the_headline_says_so():
+    def sample(logits, settings):
+        if settings.keys() - {"top_k"}:
+            raise NotImplementedError
+        kth = sorted(logits, reverse=True)[: settings.get("top_k")][-1]
+        return softmax(np.where(logits < kth, -np.inf, logits))
+
+    report = doctor(sample)
+    assert report and "does not cover top_k 0" in report.summary and "It failed when top_k was sent as 0" in str(report)
