@@ -15,12 +15,12 @@ _ROWS = 8
 
 def verdict_view(report: DoctorReport, label: Labeller) -> dict[str, Any]:
     case = report.findings[0].case if report.findings else report.unexplained
+    seen = f" {case.symptom[0].upper()}{case.symptom[1:]}." if case and report.findings else ""
     return {
         "verdict": report.verdict,
         "presets": report.presets,
         "pitfalls": report.pitfalls,
-        "summary": report.summary,
-        "symptom": case.symptom if case and report.findings else None,
+        "summary": report.summary + seen,
         "findings": [{"id": f.id, "title": f.title, "cause": f.cause, "fix": f.fix} for f in report.findings],
         "alternatives": [
             [{"id": name, "title": SAMPLER_BUGS[name].title} for name in theory.split(" with ")]

@@ -44,7 +44,7 @@ export function verdictPanel() {
     [headline.className, text.textContent, text.title] = [`headline ${kind}`, message, message];
     more.hidden = kind === "idle";
     element.ariaBusy = headline.ariaBusy = null;
-    fill(body, h(`p.callout${["bug", "unknown", "problem"].includes(kind) ? ".warning" : ""}`, message), details);
+    fill(body, h(`p.callout${["idle", "correct"].includes(kind) ? "" : ".warning"}`, message), details);
   }
 
   /** @param {VerdictView} view */
@@ -65,11 +65,12 @@ export function verdictPanel() {
         " with ",
       );
     const others = joined(view.alternatives.map(theory), ", ");
+    const isBug = view.verdict === "bug";
     show(
       view.verdict,
-      view.summary + (others.length ? " Others fit too." : ""),
+      view.summary + (isBug && others.length ? " Other causes fit too." : ""),
       view.findings.map(finding),
-      others.length > 0 && h("p", "This one case cannot tell it from ", others, "."),
+      others.length > 0 && h("p", isBug ? "These fit too, the likeliest first: " : "Not ruled out: ", others, "."),
       view.rows.length > 0 && table(["token", "expected", "actual"], view.rows),
       view.notes.map((note) => h("p.help", note)),
     );

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from playground.diagnosis.pitfalls.lab import Lab, Setup
 from playground.diagnosis.pitfalls.prose import prose_of
+from playground.diagnosis.pitfalls.runner import LessonRunner, LessonSetup
 from playground.models import find_entry
 from tests.support import PYTHIA
 
@@ -12,14 +12,14 @@ pytestmark = pytest.mark.model
 
 
 def at_temperature_1(variant):
-    return Setup.of("softmax-overflow", variant, None, {"temperature": 1})
+    return LessonSetup.of("softmax-overflow", variant, None, {"temperature": 1})
 
 
 @pytest.mark.parametrize("variant", ["no-max", "no-max-float64"])
 def test_pythia_overflows_at_temperature_1_and_the_default_model_does_not(loaded, smol, variant):
-    setup, lab = at_temperature_1(variant), Lab(loaded(PYTHIA))
+    setup, lab = at_temperature_1(variant), LessonRunner(loaded(PYTHIA))
     assert find_entry("pythia-70m").repo == PYTHIA and "pythia-70m" in prose_of("softmax-overflow").lesson
     trial = lab.trial(setup)
     assert trial.right.outcome.logits.max() == pytest.approx(1080, abs=10)
     assert np.isnan(trial.wrong.probs).any() and trial.right.probs.sum() == pytest.approx(1)
-    assert Lab(smol).trial(setup).moved < 1e-5
+    assert LessonRunner(smol).trial(setup).moved < 1e-5
