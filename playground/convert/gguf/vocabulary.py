@@ -58,8 +58,8 @@ class Vocabulary:
     def end_ids(self) -> list[int]:
         stated = [*map(self.special_id, ("eos", "eot", "eom")), *self._list("eos_token_ids", int)]
         named = (self._ids[text] for text in _END_TOKENS if text in self._ids)
-        # Qwen has an ordinary token "</s>", for HTML, which llama.cpp mistakes for an end of text.
-        marked = [token for token in named if (self._tokens[token], self._types[token]) != ("</s>", TokenType.NORMAL)]
+        # To Qwen and Gemma, "</s>" is an HTML tag. llama.cpp mistakes it for an end of text.
+        marked = [token for token in named if self._tokens[token] != "</s>" or self._types[token] in _SPECIAL]
         return list(dict.fromkeys(token for token in stated + marked if token is not None))
 
     def files(self) -> dict[str, bytes]:
@@ -151,6 +151,7 @@ class Vocabulary:
 
         model = ModelProto()
         unknown = self.special_id("unknown") or 0
+        added_around = (self.special_id("bos"), self.special_id("eos"))
         has_bytes = self._types.count(TokenType.BYTE) == 256
 
         def piece_type(token: int) -> TokenType:
@@ -159,7 +160,9 @@ class Vocabulary:
                 return TokenType.UNKNOWN
             if self._types[token] == TokenType.BYTE and has_bytes:
                 return TokenType.BYTE
-            return TokenType.CONTROL if self._types[token] in _SPECIAL else TokenType.NORMAL
+            # It adds a start or end of text only if that is a control token.
+            is_control = self._types[token] in _SPECIAL or token in added_around
+            return TokenType.CONTROL if is_control else TokenType.NORMAL
 
         for token, text in enumerate(self._distinct_tokens()):
             model.pieces.add(piece=text, score=self._scores[token], type=int(piece_type(token)))

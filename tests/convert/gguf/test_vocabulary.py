@@ -86,6 +86,19 @@ def test_a_special_token_beyond_the_logits_does_not_stop_a_comparison(tmp_path):
     assert "321" in plain.mismatch(longer, width=321)
 
 
+def test_a_start_of_text_is_added_whatever_its_type(tmp_path):
+    marker = gguf.GGUFReader(SAMPLES / "vocab-llama.gguf").fields["tokenizer.ggml.tokens"].contents().index("<b>")
+    tokenizer = load_tokenizer(edited("vocab-llama", tmp_path, {"tokenizer.ggml.bos_token_id": marker}))
+    assert tokenizer.encode(TEXTS[0]) == [marker, *TOKEN_IDS["vocab-llama"][0][1:]]
+
+
+def test_an_html_tag_does_not_end_a_text(tmp_path):
+    tokens = gguf.GGUFReader(SAMPLES / "gemma3.gguf").fields["tokenizer.ggml.tokens"].contents()
+    renamed = [{"</s>": "<eos>", "<b>": "</s>"}.get(text, text) for text in tokens]
+    model = playground.load(edited("gemma3", tmp_path, {"tokenizer.ggml.tokens": renamed}))
+    assert [model.tokenizer.text(token) for token in model.eos_ids] == ["<eos>", "<|im_end|>"]
+
+
 def test_a_tokenizer_of_another_kind_leaves_token_ids(tmp_path):
     path = edited("qwen2", tmp_path, {"tokenizer.ggml.model": "rwkv"})
     assert playground.load(path).tokenizer.is_ids_only
