@@ -16,6 +16,7 @@ STORY = "The lighthouse keeper climbed the stairs and"
 # Names in the catalogue.
 CHAT_MODEL = "SmolLM2-135M-Instruct"
 GPT2_MODEL = "distilgpt2"
+LARGE_LOGITS_MODEL = "pythia-70m"
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ def at_temperature_1(variant):
 @pytest.mark.parametrize("variant", ["no-max", "no-max-float64"])
 def test_pythia_overflows_at_temperature_1_and_the_default_model_does_not(loaded, smol, variant):
     setup, lab = at_temperature_1(variant), LessonRunner(loaded(PYTHIA))
-    assert find_entry("pythia-70m").repo == PYTHIA and "pythia-70m" in prose_of("softmax-overflow").lesson
+    assert find_entry(setup.lesson.shown_by).repo == PYTHIA and "pythia-70m" in prose_of("softmax-overflow").lesson
     trial = lab.trial(setup)
     assert trial.right.outcome.logits.max() == pytest.approx(1080, abs=10)
     assert np.isnan(trial.wrong.probs).any() and trial.right.probs.sum() == pytest.approx(1)

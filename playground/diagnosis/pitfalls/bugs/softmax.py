@@ -5,7 +5,7 @@ from math import nan
 
 import numpy as np
 
-from playground.diagnosis.pitfalls.record import Lesson, Pitfall, Probe, Variant
+from playground.diagnosis.pitfalls.record import LARGE_LOGITS_MODEL, Lesson, Pitfall, Probe, Variant
 from playground.diagnosis.pitfalls.textbook import Draw, Temperature, TopP
 from playground.diagnosis.pitfalls.trial import Trial
 from playground.sampling import Settings
@@ -108,7 +108,12 @@ SOFTMAX_OVERFLOW = Pitfall(
             Settings(temperature=0.0001),
         ),
     ),
-    lesson=Lesson(settings=Settings(temperature=0.1), sliders=("temperature",), why_hidden=stays_in_range),
+    lesson=Lesson(
+        settings=Settings(temperature=0.1),
+        sliders=("temperature",),
+        why_hidden=stays_in_range,
+        shown_by=LARGE_LOGITS_MODEL,
+    ),
 )
 
 
