@@ -57,7 +57,7 @@ def _probs(probs: Any, vocab_size: int) -> Reply:
     if isinstance(probs, list | tuple) and len(probs) == 1 and isinstance(probs[0], list):
         probs = probs[0]  # A batch of one.
     # JavaScript writes NaN as null.
-    if not isinstance(probs, list | tuple) or not all(prob is None or isinstance(prob, Real) for prob in probs):
+    if not isinstance(probs, list | tuple) or not all(issubclass(kind, Real | None) for kind in set(map(type, probs))):
         return Fault("rubbish", f"Its probabilities are {excerpt(probs)}, which is not a list of numbers.")
     if len(probs) != vocab_size:
         advice = "Give one for every token, in the same order, with 0 where it is cut."
