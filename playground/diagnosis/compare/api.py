@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +10,14 @@ import numpy as np
 
 from playground.convert.names import Progress
 from playground.decoding.generate import DEFAULT_NEW_TOKENS
+from playground.decoding.prefill import common_length
 from playground.decoding.prompt import prepare_prompt
 from playground.decoding.run import Run
 from playground.diagnosis.compare.comparison import Comparison, tokenizing_model
 from playground.diagnosis.compare.result import ComparisonResult
 from playground.diagnosis.compare.sides import FileSide, ModelSide, Side, with_cache, without_cache
 from playground.diagnosis.compare.windows import WindowedComparison
-from playground.diagnosis.logitsfile import Hints, read_bytes, read_file
+from playground.diagnosis.logitsfile import Hints, read_array, read_file
 from playground.errors import PlaygroundError
 from playground.models import Model, Tokenizer, load, load_tokenizer
 from playground.sampling import Settings
@@ -67,7 +67,8 @@ def compare(
             )
         if not (isinstance(sides[0], ModelSide) and isinstance(sides[1], ModelSide)):
             raise PlaygroundError("A text file needs a model on both sides. For a logits file, give its prompt.")
-        comparison = WindowedComparison(sides[0], sides[1], _read_text(Path(text_file)), window, max_windows)
+        text = _read_text(Path(text_file))
+        comparison, notes = WindowedComparison(sides[0], sides[1], text, window, max_windows), _other_split(sides, text)
     elif window is not None or max_windows is not None:
         raise PlaygroundError("Windows are for a long text. Give it as a text file.")
     else:
@@ -126,9 +127,9 @@ def _open_side(source: Any, name: str, tokenizer: str | os.PathLike[str] | None,
         raise PlaygroundError(
             f"A side is a model, its name or path, a logits file, an array or a Run. This is none of them: {error}"
         ) from None
-    saved = BytesIO()
-    np.save(saved, values)
-    return FileSide.of(name, read_bytes(saved.getvalue(), "logits.npy"))
+    if values.dtype.kind not in "fiu":
+        raise PlaygroundError(f"{name} holds {values.dtype}, but logits are real numbers.")
+    return FileSide.of(name, read_array(values))
 
 
 def _configured(side: Side, cache: bool, settings: Settings | None, is_a: bool) -> Side:
@@ -152,12 +153,24 @@ def _prompt_ids(
         return (), ()
     if models := [side.model for side in sides if isinstance(side, ModelSide)]:
         prepared = prepare_prompt(tokenizing_model(models), prompt, chat)
-        return prepared.ids, prepared.notes
+        return prepared.ids, (*prepared.notes, *(_other_split(sides, prompt) if isinstance(prompt, str) else ()))
     if not isinstance(prompt, str) and np.asarray(prompt).dtype.kind in "iu":
         return np.ravel(prompt).tolist(), ()
     if tokenizer:
         return tokenizer.encode(prompt, chat), ()
     return (), ["The prompt has no effect on two files without a tokenizer."]
+
+
+def _other_split(sides: Sequence[Side], text: str) -> list[str]:
+    """A note if two tokenizers with one vocabulary encode this text differently, which the logits here cannot show."""
+    models = [side.model for side in sides if isinstance(side, ModelSide) and not side.model.tokenizer.is_ids_only]
+    if len(models) < 2 or models[0] is models[1]:
+        return []
+    mine, theirs = (model.encode(text) for model in models)
+    if mine == theirs:
+        return []
+    place = common_length(mine, theirs)
+    return [f"B's tokenizer encodes this text differently from A's, from token {place:,} on. Both read A's ids here."]
 
 
 def _read_text(path: Path) -> str:

@@ -10,6 +10,8 @@ from playground.sampling.formatting import percent, plural
 
 #: Two correct float32 implementations of one model give logits this close.
 _ROUNDING = 2e-3
+#: Or this close relative to their size, which matters for a model such as Pythia, whose logits are near 1,000.
+_RELATIVE_ROUNDING, _LARGEST_LOGIT = 3e-5, 2000
 
 
 def amount(value: float | None) -> str:
@@ -22,7 +24,7 @@ def amount(value: float | None) -> str:
 
 
 def verdict(report: ComparisonReport) -> Literal["agree", "differ", "unknown"]:
-    if report.faults or not all(map(_agrees, report.known)):
+    if report.faults or not all(_agrees(report, at) for at in report.known):
         return "differ"
     return "agree" if report.guessed_from is None else "unknown"
 
@@ -109,9 +111,8 @@ def findings(report: ComparisonReport) -> Iterator[str]:
     if all(each.offset is not None for each in differences):
         yield "The logits differ by a constant at each position. Softmax ignores that; a repetition penalty does not."
     if verdict(report) == "agree":
-        agreement = "The two agree, to within float32 rounding." if report.logit_gap else "The two agree exactly."
-        yield f"{agreement} Not tested: {'; '.join(report.untested)}."
-    elif all(map(_agrees, report.known)):
+        yield f"{_agreement(report)} Not tested: {'; '.join(report.untested)}."
+    elif all(_agrees(report, at) for at in report.known):
         if report.faults:
             yield "Apart from that, the logits compared here match."
     elif not report.written and not report.window:
@@ -120,17 +121,28 @@ def findings(report: ComparisonReport) -> Iterator[str]:
         yield from _shifts(report)
 
 
-def _agrees(at: ComparedPosition) -> bool:
-    found = at.difference
-    is_close = found.kl < _ROUNDING**2 and found.total_variation < _ROUNDING
-    return is_close and found.logit_gap is not None and found.logit_gap < _ROUNDING
+def _tolerance(report: ComparisonReport, at: ComparedPosition) -> float:
+    """The largest difference in a logit that rounding explains."""
+    return max(_ROUNDING, _RELATIVE_ROUNDING * min(at.difference.magnitude, _LARGEST_LOGIT))
+
+
+def _agrees(report: ComparisonReport, at: ComparedPosition) -> bool:
+    found, tolerance = at.difference, _tolerance(report, at)
+    is_close = found.kl < tolerance**2 and found.total_variation < tolerance
+    return is_close and found.logit_gap is not None and found.logit_gap < tolerance
+
+
+def _agreement(report: ComparisonReport) -> str:
+    if not report.logit_gap:
+        return "The two agree exactly."
+    return "The two agree, to within float32 rounding."
 
 
 def _divergence(report: ComparisonReport) -> Iterator[str]:
     """Where two sides that match elsewhere begin to differ."""
     start, *later = report.known
-    first, *others = (at for at in report.known if not _agrees(at))
-    if (first.difference.logit_gap or 0) < 10 * _ROUNDING or any(first.difference.broken):
+    first, *others = (at for at in report.known if not _agrees(report, at))
+    if (first.difference.logit_gap or 0) < 10 * _tolerance(report, first) or any(first.difference.broken):
         return
     if first is start:
         if later and not others and start.index > 0:

@@ -60,6 +60,8 @@ class Difference:
     next_logprobs: tuple[float, float] | None = None
     #: The probability that the wider side gives to ids that the other does not have.
     padding: float = 0.0
+    #: The size of A's best logit, on which float32's rounding error depends.
+    magnitude: float = 0.0
 
 
 class _Row:
@@ -91,6 +93,7 @@ def difference(logits_a: Floats, logits_b: Floats, next_token: int | None = None
         rank_changes=sum(mine != theirs for mine, theirs in zip_longest(a.best, b.best)),
         tops=(next(iter(a.best), None), next(iter(b.best), None)),
         broken=(a.is_broken, b.is_broken),
+        magnitude=abs(float(a.logits[a.best[0]])) if a.best else 0.0,
         pairs=tuple(PairedCandidate(token, a.score(token), b.score(token)) for token in dict.fromkeys(a.best + b.best)),
         next_logprobs=None
         if next_token is None or next_token >= len(a.logits)

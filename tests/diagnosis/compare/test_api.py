@@ -1,6 +1,7 @@
 """`playground.compare`, and long texts."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -65,3 +66,19 @@ def test_a_text_longer_than_the_context_is_scored_in_the_second_half_of_each_win
     document = json.loads(json.dumps(result.to_dict()))
     assert document["worst_positions"] == worst
     assert {at["position"] for at in document["positions"] if at["candidates"]} == set(worst)
+
+
+def test_rounding_is_not_a_difference_and_a_little_more_is(tiny):
+    assert compare(tiny, (LOGITS * 1.01).astype(np.float16), TEXT).verdict == "differ"
+    # Logits as large as Pythia's, with an error of 1 in 100,000.
+    large, error = LOGITS.astype(np.float64) + 1080, np.random.default_rng(0).uniform(-0.01, 0.01, LOGITS.shape)
+    assert [compare(rows, rows + error).verdict for rows in (large, LOGITS)] == ["agree", "differ"]
+
+
+def test_a_tokenizer_that_splits_the_text_differently_is_noted(tiny, tmp_path):
+    folder = shutil.copytree(TINY, tmp_path / "copy", copy_function=shutil.copyfile)
+    tokenizer = json.loads((folder / "tokenizer.json").read_text(encoding="utf-8"))
+    tokenizer["normalizer"] = {"type": "Lowercase"}
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer), encoding="utf-8")
+    assert compare(tiny, folder, "the cat").notes == []
+    assert "differently from A's, from token 1 on" in compare(tiny, folder, "the Cat").notes[0]
