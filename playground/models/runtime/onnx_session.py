@@ -91,8 +91,8 @@ class OnnxSession:
         optional = [
             tensor for tensor in self._session.get_overridable_initializers() if tensor.name in (KEEP, USE_LONG_ROPE)
         ]
-        self.inputs: Mapping[str, TensorSpec] = _tensor_specs([*self._session.get_inputs(), *optional])
-        self.outputs: Mapping[str, TensorSpec] = _tensor_specs(self._session.get_outputs())
+        self.inputs: Mapping[str, TensorSpec] = tensor_specs([*self._session.get_inputs(), *optional])
+        self.outputs: Mapping[str, TensorSpec] = tensor_specs(self._session.get_outputs())
         self.metadata: Mapping[str, str] = self._session.get_modelmeta().custom_metadata_map
 
     def run(self, feeds: Mapping[str, Array], names: Sequence[str]) -> list[Array]:
@@ -105,7 +105,7 @@ class OnnxSession:
         return Binding(self._session, names, buffers)
 
 
-def _tensor_specs(declared: Sequence[Any]) -> dict[str, TensorSpec]:
+def tensor_specs(declared: Sequence[Any]) -> dict[str, TensorSpec]:
     specs = {}
     for tensor in declared:
         element = tensor.type.removeprefix("tensor(").removesuffix(")")
