@@ -95,6 +95,8 @@ class Probabilities:
         relative = self.relative_error + self.input_error
         if not abs(self.values.max() - prediction.probs.max()) <= 0.01 + relative:
             return False  # Most hypotheses end here, without a sort.
+        if np.all(np.abs(self.values - prediction.probs) <= relative * prediction.probs + NEGLIGIBLE):
+            return True  # And most right answers end here.
         ours, theirs = prediction.paired_with(self.values, (self.values != 0) | (prediction.probs > 0))
         probs, values, error = prediction.probs[ours], self.values[theirs], self.error[theirs]
         if (np.abs(values - probs) - error - relative * probs).clip(min=0).sum() > STRAY_MASS:

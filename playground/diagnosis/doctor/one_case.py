@@ -99,6 +99,8 @@ def diagnose(case: Case, answer: Output) -> DoctorReport:
 
 def _no_fault_seen(case: Case, answer: Output, report: DoctorReport) -> DoctorReport:
     presets = [name for name in ENGINES if Evidence(case, answer).fits((), as_engine(case.settings, name))]
+    if not isinstance(answer, Draws) and Evidence(case, exact := replace(answer, input_error=0.0)).fits(()):
+        answer = exact  # Its logits only looked rounded: they are what the sampler had, as with a model in 16 bits.
     power = assess(case, answer)
     if power.needs:
         return replace(report, alternatives=power.not_ruled_out, needs=power.needs)

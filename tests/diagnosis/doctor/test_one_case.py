@@ -209,3 +209,8 @@ def test_a_case_that_could_not_have_failed_is_too_little_to_tell(given, advice):
 def test_correct_says_in_its_headline_which_setting_went_untested():
     report = verdict(case([1, 0], temperature=0.5, top_k=40), [0.881, 0.119])
     assert report.verdict == "correct" and report.summary.endswith("That does not cover top-k.")
+
+
+def test_logits_that_really_were_16_bits_are_not_asked_for_with_more_digits():
+    logits = np.float16([20.3, 19.1, 17.7, 16.9])
+    assert verdict(case(logits, temperature=0.99), normalised(logits.astype(float) / 0.99)).verdict == "correct"
