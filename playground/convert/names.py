@@ -50,7 +50,7 @@ class GraphSurvey:
     """The KV cache inputs that only GroupQueryAttention reads, which can therefore be updated in place."""
     data: Mapping[str, int] = field(default_factory=dict)
     """Its external data files, and how long each must be."""
-    rounds_by_run: bool = False
+    quantises_dynamically: bool = False
     """It quantises activations dynamically, so a token's logits depend on the other tokens in the forward pass."""
     description: str | None = None
     """The JSON under DESCRIPTION_KEY, if the graph was converted here."""

@@ -7,7 +7,9 @@ import pytest
 from gradio_client import Client
 from gradio_client.exceptions import AppError
 
+from tests.edited_exports import edited_export
 from tests.support import MODELS, REFERENCE, SMOL
+from tests.ui.support import serving
 
 CASE = next(case for case in MODELS[SMOL] if not case["chat"])
 
@@ -65,3 +67,12 @@ def test_a_prompt_may_be_a_conversation(client):
     run = client.predict(case["messages"], max_new_tokens=1, template_options=case["options"], api_name="/generate")
     assert run["prompt_ids"] == case["ids"]
     assert "does not read enable_thinking" in run["notes"][0]
+
+
+def test_a_models_warnings_are_in_the_notes_of_both_endpoints(tmp_path, monkeypatch):
+    monkeypatch.setenv("LOGIT_PLAYGROUND_CACHE", str(tmp_path / "cache"))
+    with serving(str(edited_export(tmp_path / "bad", "present.0.key", "Neg")), hosted=True) as running:
+        own = Client(running.url, verbose=False, analytics_enabled=False)
+        notes = [own.predict("the", api_name=name)["notes"] for name in ("/inspect", "/generate")]
+        own.close()
+    assert ["KV cache is wrong" in each[0] for each in notes] == [True, True]

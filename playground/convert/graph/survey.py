@@ -46,7 +46,7 @@ def survey_and_expose(model: onnx.ModelProto) -> GraphSurvey:
             port.name for port in inputs if {node.op_type for node in readers[port.name]} == {"GroupQueryAttention"}
         ),
         data=onnx_file.data_files(model),
-        rounds_by_run=any(node.op_type.startswith("DynamicQuantize") for node in nodes),
+        quantises_dynamically=any(node.op_type.startswith("DynamicQuantize") for node in nodes),
         description=next((pair.value for pair in model.metadata_props if pair.key == DESCRIPTION_KEY), None),
         heads=expose_head_inputs(model),
     )

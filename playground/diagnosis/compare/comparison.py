@@ -79,7 +79,7 @@ class Comparison:
     def _plan_models(self, a: ModelSide, b: ModelSide, new_tokens: int) -> None:
         length, context = len(self._ids), min(model.context_length for model in self._models)
         if not length:
-            raise PlaygroundError("Two models are compared on a text. Give a prompt, or a text file.")
+            raise PlaygroundError("Two models are compared on a text. Give a prompt, or a long text as --text-file.")
         self._check_text(length)
         if length + new_tokens > context:
             new_tokens = context - length
@@ -175,6 +175,7 @@ class Comparison:
             faults=tuple(caveats.faults(a, b, positions)),
             observations=tuple(caveats.model_warnings(a, b)),
             untested=tuple(caveats.untested(a, b, max(len(ids), self.positions.stop * (not ids)), bool(later))),
+            file_rounding=sum(side.rounding for side in (a, b) if isinstance(side, FileSide)),
             files=2 - len(self._models),
         )
         if pair := self._model_and_file():

@@ -123,7 +123,7 @@ def findings(report: ComparisonReport) -> Iterator[str]:
 
 def _tolerance(report: ComparisonReport, at: ComparedPosition) -> float:
     """The largest difference in a logit that rounding explains."""
-    return max(_ROUNDING, _RELATIVE_ROUNDING * min(at.difference.magnitude, _LARGEST_LOGIT))
+    return max(_ROUNDING, _RELATIVE_ROUNDING * min(at.difference.magnitude, _LARGEST_LOGIT)) + report.file_rounding
 
 
 def _agrees(report: ComparisonReport, at: ComparedPosition) -> bool:
@@ -135,6 +135,8 @@ def _agrees(report: ComparisonReport, at: ComparedPosition) -> bool:
 def _agreement(report: ComparisonReport) -> str:
     if not report.logit_gap:
         return "The two agree exactly."
+    if report.file_rounding > _ROUNDING / 10:
+        return f"The two agree, to within the rounding of the saved numbers ({amount(report.file_rounding)})."
     return "The two agree, to within float32 rounding."
 
 

@@ -45,6 +45,8 @@ class ComparisonReport:
     untested: tuple[str, ...] = ()
     #: How many of the sides are files.
     files: int = 0
+    #: How far printing or 16-bit storage can have moved a file's logits.
+    file_rounding: float = 0.0
     #: For a long text: the number of tokens in each window that it was read in.
     window: int | None = None
 

@@ -11,7 +11,7 @@ import numpy as np
 from playground.decoding.prefill import logits_by_position
 from playground.decoding.step import sampler_for
 from playground.diagnosis.explain import explain, places
-from playground.diagnosis.kinds import ScoreKind
+from playground.diagnosis.kinds import ScoreKind, rounding_error
 from playground.diagnosis.logitsfile import Contents
 from playground.lazy import lazy
 from playground.models import Model
@@ -19,6 +19,8 @@ from playground.models.graph_warnings import cache_warning
 from playground.models.runtime.decoder import Capabilities
 from playground.sampling import Sampler, Settings
 from playground.sampling.maths import Floats, log
+
+_SAMPLED_ROWS, _MAX_ROUNDING = 32, 0.07
 
 #: Yields the logits after `ids[first]`, after `ids[first + 1]` and so on. The caller may add to `ids` between two rows.
 Reader = Callable[[Model, list[int], int], Iterator[Floats]]
@@ -112,6 +114,12 @@ class FileSide:
     @property
     def width(self) -> int:
         return self.values.shape[1]
+
+    @property
+    def rounding(self) -> float:
+        """How far printing or 16-bit storage can have moved a logit. 0 if that is so far that it could hide a bug."""
+        error = max(float(rounding_error(row).max()) for row in self.values[:_SAMPLED_ROWS])
+        return error if self.kind != "probs" and error <= _MAX_ROUNDING else 0.0
 
     def row(self, index: int) -> Floats:
         """As logits or log-probabilities, whatever the file holds."""

@@ -117,9 +117,9 @@ def _check_head(graph: Graph, survey: GraphSurvey, width: int | str) -> None:
         return
     (tokens, hidden_size), name = survey.embedding, graph.outputs[names.LOGITS]
     if width == hidden_size != tokens:
-        raise no_head_error(f"it gives {name}, {width:,} wide like a token's embedding")
+        raise no_head_error(f"its output {name} is {width:,} wide, like a token's embedding")
     if name not in survey.heads and _SMALLEST_HIDDEN_SIZE <= width < tokens / 2:
-        raise no_head_error(f"it gives {name}, only {width:,} wide for a vocabulary of {tokens:,}")
+        raise no_head_error(f"its output {name} is only {width:,} wide, for a vocabulary of {tokens:,}")
 
 
 def _on_another_axis(graph: Graph, survey: GraphSurvey, context_length: int) -> Decoder | None:

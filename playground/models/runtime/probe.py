@@ -35,7 +35,7 @@ def probe(first: Graph, later: Graph, survey: GraphSurvey, context_length: int) 
     on_cpu = first.session.provider.startswith("CPU")
     share = _TOLERANCES.get(survey.precision, _ROUGH_TOLERANCE) if on_cpu else _ROUGH_TOLERANCE
     tolerance = share * _distance(*expected[:, _SHARED:])
-    if _distance(*expected[:, :_SHARED]) > tolerance and not survey.rounds_by_run:
+    if _distance(*expected[:, :_SHARED]) > tolerance and not survey.quantises_dynamically:
         raise PlaygroundError(
             "The graph is not a causal decoder: its output at one position depends on later tokens. "
             "It is an encoder, or was traced without its causal mask. Export a decoder-only language model."
@@ -44,7 +44,7 @@ def probe(first: Graph, later: Graph, survey: GraphSurvey, context_length: int) 
     decoder = _with(
         decoder,
         ignores_context=_ignores_context(decoder, expected),
-        quantises_dynamically=survey.rounds_by_run,
+        quantises_dynamically=survey.quantises_dynamically,
         had_windowed_cache=survey.had_windowed_cache,
     )
 
@@ -55,12 +55,12 @@ def probe(first: Graph, later: Graph, survey: GraphSurvey, context_length: int) 
     if later.slots and (first.fixed_length or 1) == 1:
         # Dynamic quantisation can move logits as far as other tokens would, so its cache need only not fail.
         cached = _with(decoder, has_kv_cache=True)
-        fault = _fault(cached, sequences[:1], 1, expected[:1], np.inf if survey.rounds_by_run else tolerance)
+        fault = _fault(cached, sequences[:1], 1, expected[:1], np.inf if survey.quantises_dynamically else tolerance)
         decoder = _with(decoder, cache_fault=fault) if fault else cached
     if decoder.capabilities.has_kv_cache and not later.fixed_length:
         decoder = improved("prefills_after_cache", rows=1, step=3)
     has_rows = not (first.fixed_rows or later.fixed_rows) and all(slot.row_axis is not None for slot in later.slots)
-    if has_rows and not survey.rounds_by_run:
+    if has_rows and not survey.quantises_dynamically:
         decoder = improved("supports_batch", rows=2, step=1)
     if (
         decoder.capabilities.has_kv_cache

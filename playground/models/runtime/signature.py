@@ -103,7 +103,7 @@ def find_logits(outputs: Mapping[str, TensorSpec], entry: CatalogueEntry, survey
         if len(likely) == 1:
             return likely[0]
     if not possible:
-        raise no_head_error(f"it gives {_listed(outputs)}")
+        raise no_head_error(f"it gives only {_listed(outputs)}")
     raise needs_field(
         f"Any of the outputs {', '.join(possible[:8])} could be the logits.", "outputs", f"{{logits: {possible[0]}}}"
     )
@@ -111,7 +111,7 @@ def find_logits(outputs: Mapping[str, TensorSpec], entry: CatalogueEntry, survey
 
 def no_head_error(evidence: str) -> PlaygroundError:
     return PlaygroundError(
-        f"The graph has no LM head: {evidence}, and no logits. These are hidden states, from an encoder or a bare "
+        f"The graph has no LM head: {evidence}. These are hidden states, from an encoder or a bare "
         "base model. Export a decoder with its head (Optimum's task text-generation-with-past)."
     )
 

@@ -16,8 +16,8 @@ from playground.models.sources.folders import Folder
 
 SMALLER = "Use a quantised variant, or a smaller model."
 _SURVEY_FILE = "survey.json"
-#: Raised whenever the edits to a copy change, so that older copies are written again.
-_COPY_VERSION = 2
+#: Raised whenever the edits to a copy or the fields of its survey change, so that older copies are written again.
+_COPY_VERSION = 3
 
 
 @dataclass(frozen=True)

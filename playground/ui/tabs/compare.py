@@ -35,6 +35,7 @@ MAX_POSITIONS = 2048
 MAX_UNCACHED = 128
 _BYTES_PER_POSITION = 20_000
 _PROGRESS_SECONDS = 0.1
+_SAME_MODEL = "A and B are the same model, so they cannot differ. B must be a model that shares A's tokenizer."
 _OWN_IDS = "The file holds its own token ids, which are used in place of the prompt."
 
 
@@ -137,7 +138,8 @@ def _of_models(
         prompt = services.prompt(tokenizing_model([a.model, b.model]), request.prompt, request.chat)
         seed = request.seed if isinstance(request, SamplersRequest) else 0
         comparison = Comparison(a, b, prompt.ids, new_tokens=request.new_tokens, seed=seed)
-        return (yield from _compare(comparison, prompt.notes, most))
+        is_itself = isinstance(request, ModelsRequest) and a.model is b.model
+        return (yield from _compare(comparison, prompt.notes + (_SAME_MODEL,) * is_itself, most))
 
     key = "compare", weakref.ref(a.model), weakref.ref(b.model), request.model_dump_json()
     view = yield from services.memo.get_or_stream(key, work, lambda view: _BYTES_PER_POSITION * len(view["positions"]))

@@ -69,6 +69,8 @@ def test_a_text_longer_than_the_context_is_scored_in_the_second_half_of_each_win
 
 
 def test_rounding_is_not_a_difference_and_a_little_more_is(tiny):
+    assert "the rounding of the saved numbers" in repr(compare(tiny, LOGITS.astype(np.float16), TEXT))
+    assert compare(tiny, LOGITS.astype(np.float64).round(2), TEXT).verdict == "agree"
     assert compare(tiny, (LOGITS * 1.01).astype(np.float16), TEXT).verdict == "differ"
     # Logits as large as Pythia's, with an error of 1 in 100,000.
     large, error = LOGITS.astype(np.float64) + 1080, np.random.default_rng(0).uniform(-0.01, 0.01, LOGITS.shape)

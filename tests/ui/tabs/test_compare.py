@@ -154,6 +154,10 @@ def test_the_model_offered_as_b_shares_the_tokenizer(page):
         expect(tab.root.get_by_label("Model B")).to_have_value(stranger.name)
 
 
+def test_a_model_against_itself_says_that_nothing_could_differ(small):
+    assert "cannot differ" in small.call("compare/models", model=TINY, other=TINY, prompt=TEXT)["notes"][0]
+
+
 def test_a_bad_cache_shows_beside_the_picker_and_in_the_verdict(tmp_path, page, monkeypatch):
     monkeypatch.setenv("LOGIT_PLAYGROUND_CACHE", str(tmp_path / "cache"))
     with serving(str(edited_export(tmp_path / "bad", "present.0.key", "Neg")), hosted=True) as running:
