@@ -1,8 +1,9 @@
 // What the numbers alone do not say: the tokenizer, what kind of numbers they are, and the tokens so far.
 
-import { field, h, select } from "../lib/dom.js";
+import { button, field, h, select } from "../lib/dom.js";
+import { showError } from "../lib/notices.js";
 import { config } from "../lib/shell.js";
-import { KINDS } from "../uploads/logits_input.js";
+import { idsIn, KINDS } from "../uploads/logits_input.js";
 
 const OTHER = "\0other";
 
@@ -36,6 +37,18 @@ export function contextPanel(onChange) {
     placeholder: "none",
     onchange: () => onChange({ history: history.value }),
   });
+  /** @type {HTMLInputElement} */
+  const chooser = h("input", { type: "file", hidden: true, onchange: () => takeHistory().catch(showError) });
+  const choose = button("History from a file…", () => chooser.click(), { small: true });
+
+  async function takeHistory() {
+    const file = chooser.files?.[0];
+    chooser.value = "";
+    if (!file) return;
+    history.value = await idsIn(file);
+    onChange({ history: history.value });
+  }
+
   const promptLength = h("input", {
     type: "number",
     min: 0,
@@ -66,8 +79,9 @@ export function contextPanel(onChange) {
     bottom: h(
       ".stack",
       inline("history", history, "The ids so far, for the penalties: 5, 17, 5."),
+      h(".row", choose, chooser),
       inline("in prompt", promptLength, "How many of those ids are the prompt."),
-      inline("input is", kind, "Set this if the guess is wrong."),
+      inline("input is", kind, "Set this if the guess is wrong (--kind)."),
     ),
     show,
   };

@@ -4,6 +4,7 @@ import { call } from "../lib/api.js";
 import { candidatesPanel, explainPointed } from "../lib/candidates.js";
 import { fill, h } from "../lib/dom.js";
 import { count } from "../lib/format.js";
+import { writtenStrip } from "./written_strip.js";
 
 /**
  * `place()` is the request for the position in view. `onMove` fires when the visitor picks another batch or
@@ -21,8 +22,9 @@ export function explanationPanel({ place, onMove, onOptions }) {
   const panel = candidatesPanel({ testid: "doctor-candidates", onOptions, onPoint });
   const summary = h("p.label", { role: "status" });
   const remarks = h(".stack.remarks");
+  const strip = writtenStrip((position) => onMove({ position }));
   const steppers = {
-    batch: stepper("batch", (batch) => onMove({ batch, position: -1 })),
+    batch: stepper("batch", (batch) => onMove({ batch, position: null })),
     position: stepper("position", (position) => onMove({ position })),
   };
   const controls = h(".row.spread", h(".row", steppers.batch.element, steppers.position.element), panel.controls);
@@ -36,6 +38,7 @@ export function explanationPanel({ place, onMove, onOptions }) {
       view.warnings.map((warning) => h("p.callout.warning", warning)),
       view.notes.map((note) => h("p.help", note)),
     );
+    strip.draw(view.written, view.position.at);
     steppers.batch.set(view.batch);
     steppers.position.set(view.position);
     [controls.hidden, chart.hidden] = [false, !view.candidates];
@@ -47,6 +50,7 @@ export function explanationPanel({ place, onMove, onOptions }) {
   function fail(message, isMistake = true) {
     summary.textContent = "";
     fill(remarks, h(isMistake ? "p.callout.warning" : "p.callout", { role: isMistake && "alert" }, message));
+    strip.draw([], 0);
     controls.hidden = chart.hidden = true;
   }
 
@@ -55,6 +59,7 @@ export function explanationPanel({ place, onMove, onOptions }) {
     { "aria-label": "The logits explained" },
     summary,
     remarks,
+    strip.element,
     controls,
     chart,
   );

@@ -35,16 +35,21 @@ function stateOf({ logits, output = "", outputIs = "probs", history = "", settin
     logits: box(logits),
     output: box(output),
     outputIs,
-    place: { kind: "", tokenizer: "", batch: 0, position: -1, settings, history, prompt_length: 0 },
+    place: { kind: "", tokenizer: "", batch: 0, position: null, settings, history, prompt_length: 0 },
     chart: { top: 10, scale: "prob" },
     language: "numpy",
   };
 }
 
+/** @param {DoctorState} state */
+const exampleIn = ({ logits }) => EXAMPLES.find((example) => !logits.file && example.logits === logits.text);
+
 /** @param {HTMLElement} root */
 export function start(root) {
   const stored = loadState("doctor");
   let state = stored?.version === VERSION ? stored : stateOf(EXAMPLES[0]);
+  /** The example that the logits box holds. */
+  let example = exampleIn(state);
 
   function save() {
     if (saveState("doctor", state)) return;
@@ -65,7 +70,7 @@ export function start(root) {
     if (logits.isEmpty() || output.isEmpty()) return verdict.say();
     verdict.wait();
     async function ask() {
-      const given = await (state.outputIs === "tokens" ? output.text() : output.key());
+      const given = await (state.outputIs === "tokens" ? output.ids() : output.key());
       return call("doctor/verdict", {
         logits: await logits.key(),
         ...state.place,
@@ -99,12 +104,29 @@ export function start(root) {
   };
 
   function newLogits() {
-    // The example's output says nothing about the visitor's own logits.
-    const example = EXAMPLES.find(({ output: text }) => text === state.output.text && !state.output.file);
-    if (example && (state.logits.file || state.logits.text !== example.logits)) {
+    if (example && !exampleIn(state)) {
+      leave(example);
+      example = undefined;
+    }
+    move({ batch: 0, position: null });
+  }
+
+  /**
+   * An example's output, settings and history say nothing about the visitor's own logits. What they changed stays.
+   * @param {DoctorExample} example
+   */
+  function leave({ output: text, history, settings = {} }) {
+    const { place } = state;
+    if (state.output.text === text && !state.output.file) {
       output.show(Object.assign(state.output, { text: "", key: null }));
     }
-    move({ batch: 0, position: -1 });
+    if (place.history === history) place.history = "";
+    const inherited = new Map(Object.entries(settings));
+    const own = Object.entries(place.settings).filter(([name, value]) => inherited.get(name) !== value);
+    place.settings = Object.fromEntries(own);
+    context.show(place);
+    sampler.set(place.settings);
+    recode();
   }
 
   const examples = select(
@@ -122,7 +144,7 @@ export function start(root) {
         ...stateOf(EXAMPLES.find((example) => example.title === title) ?? EXAMPLES[0]),
         language: state.language,
       });
-      if (before.logits.file || !EXAMPLES.some((example) => example.logits === before.logits.text)) {
+      if (!exampleIn(before)) {
         notify("The example has replaced your numbers.", { action: ["Undo", () => open(before)], seconds: 20 });
       }
     },
@@ -141,7 +163,8 @@ export function start(root) {
   );
   const logits = logitsInput({
     label: "Your logits",
-    placeholder: "Paste numbers, CSV, JSON or a printed tensor, or drop a .npy, .npz or raw float32 file here.",
+    placeholder:
+      "Paste numbers, CSV, JSON, a printed tensor or a server's response, or drop a .npy, .npz or raw float32 file here.",
     controls: examples,
     onChange: newLogits,
   });
@@ -181,6 +204,7 @@ export function start(root) {
   const code = h("div");
 
   function show() {
+    example = exampleIn(state);
     logits.show(state.logits);
     output.show(state.output);
     outputIs.value = state.outputIs;

@@ -5,7 +5,8 @@ interface DoctorPlace {
   kind: string;
   tokenizer: string;
   batch: number;
-  position: number;
+  /** null leaves it to the server: a response opens at its first token, and logits at their last row. */
+  position: number | null;
   settings: Settings;
   history: string;
   prompt_length: number;
@@ -32,7 +33,14 @@ interface StepperRange {
   at: number;
   count: number;
 }
+interface WrittenToken {
+  position: number;
+  label: string;
+  prob: string;
+  shade: number;
+}
 interface LogitsView {
+  written: WrittenToken[];
   summary: string;
   warnings: string[];
   notes: string[];

@@ -5,6 +5,8 @@ import { button, field, h, select } from "../lib/dom.js";
 import { config } from "../lib/shell.js";
 
 const TYPING_PAUSE = 300;
+/** @type {ReadingHints} */
+const DEFAULTS = { dtype: "float32", transpose: false };
 /** What the numbers may be, as the options of a `select`. */
 export const KINDS = [
   ["", "work it out"],
@@ -41,7 +43,9 @@ export function logitsInput({ label, placeholder, controls, onChange }) {
     "aria-label": `${label}: choose a file`,
   });
 
-  function oninput() {
+  /** @param {InputEvent} event */
+  function oninput(event) {
+    if (event.inputType === "insertFromPaste" && !options.isOpen()) clearHints();
     Object.assign(saved, { text: area.value, key: null });
     clearTimeout(timer);
     timer = setTimeout(onChange, TYPING_PAUSE);
@@ -49,11 +53,18 @@ export function logitsInput({ label, placeholder, controls, onChange }) {
 
   /** @param {File | null | undefined} next */
   function take(next) {
+    // Options describe one input. They are kept only if they are in view and were set before any file was chosen.
+    if (saved.file ? saved.file !== next?.name : !options.isOpen()) clearHints();
     file = next ?? null;
     chooser.value = "";
     Object.assign(saved, { file: file?.name ?? null, key: null });
     render();
     onChange();
+  }
+
+  function clearHints() {
+    saved.hints = {};
+    options.set(saved.hints);
   }
 
   /** @param {DragEvent} event */
@@ -100,7 +111,16 @@ export function logitsInput({ label, placeholder, controls, onChange }) {
     options.element,
   );
   const isEmpty = () => !saved.file && !saved.text.trim();
-  return { element, key, show, isEmpty, text: () => content().text(), forget: () => (saved.key = null) };
+  const ids = async () => (saved.file ? idsIn(content()) : saved.text);
+  return { element, key, show, isEmpty, ids, forget: () => (saved.key = null) };
+}
+
+/**
+ * The token ids in a .npy or text file, as they would be typed.
+ * @param {Blob} file
+ */
+export function idsIn(file) {
+  return call("doctor/ids", {}, { file });
 }
 
 /**
@@ -113,7 +133,19 @@ function readingOptions(onChange) {
   /** @type {(() => unknown)[]} */
   const setters = [];
   /** @param {string} name @param {ReadingHints[string]} value */
-  const change = (name, value) => onChange((hints = { ...hints, [name]: value }));
+  function change(name, value) {
+    hints = { ...hints, [name]: value };
+    summarise();
+    onChange(hints);
+  }
+
+  const summary = h("summary.help");
+  /** The options that are set are named even while their controls are folded away. */
+  function summarise() {
+    const isSet = (/** @type {string} */ name) => ![undefined, null, "", DEFAULTS[name]].includes(hints[name]);
+    const names = Object.keys(hints).filter(isSet);
+    summary.textContent = `How to read it${names.length ? ` (set: ${names.join(", ").replace("_", " ")})` : ""}`;
+  }
 
   /** @param {string} name @param {string} label @param {string} placeholder */
   function typed(name, label, placeholder) {
@@ -151,11 +183,15 @@ function readingOptions(onChange) {
       [true, "down (--transpose)"],
     ]),
   ];
+  /** @type {HTMLDetailsElement} */
+  const element = h("details.reading", summary, h(".fields", fields));
   return {
-    element: h("details.reading", h("summary.help", "How to read it"), h(".fields", fields)),
+    element,
+    isOpen: () => element.open,
     /** @param {ReadingHints} next */
     set: (next) => {
       hints = next;
+      summarise();
       setters.forEach((setter) => setter());
     },
   };

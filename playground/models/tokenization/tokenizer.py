@@ -10,9 +10,9 @@ from playground.lazy import lazy
 from playground.models.tokenization.chat_template import ChatTemplate
 from playground.models.tokenization.codecs import Codec, IdsCodec
 from playground.models.tokenization.conversation import Conversation, Messages, TemplateOptions, conversation_of
+from playground.models.tokenization.labels import VISIBLE, piece_label
 
 NO_CHAT = "This model has no chat template. Send the prompt as plain text, or choose an instruct model."
-_VISIBLE = {" ": "·", "\n": "↵", "\t": "⇥"}
 
 
 class Tokenizer:
@@ -67,8 +67,7 @@ class Tokenizer:
         """For display: blanks are made visible, and part of a character is shown as its bytes."""
         if self.is_ids_only:
             return str(token)
-        text = self.piece(token).decode(errors="surrogateescape")
-        return "".join(map(_shown, text)) or f"<unused {token}>"
+        return piece_label(self.piece(token)) or f"<unused {token}>"
 
     def is_special(self, token: int) -> bool:
         return token in self._codec.special
@@ -79,7 +78,7 @@ class Tokenizer:
             return []
         number = query.strip().removeprefix("#")
         by_id = [int(number)] if number.isdecimal() and len(number) < 10 and int(number) < self.size else []
-        for blank, mark in _VISIBLE.items():
+        for blank, mark in VISIBLE.items():
             query = query.replace(mark, blank)
         needle = (query.strip(" ") or query).casefold()
 
@@ -142,11 +141,3 @@ class Tokenizer:
 def fits(size: int, width: int) -> bool:
     """Whether logits this wide can be a vocabulary of `size` with padding, which rounds up by hundreds of ids."""
     return size <= width <= size + max(1024, size // 10)
-
-
-def _shown(character: str) -> str:
-    if character in _VISIBLE:
-        return _VISIBLE[character]
-    if character.isprintable() and character != "\ufffd":
-        return character
-    return "".join(f"<0x{byte:02X}>" for byte in character.encode(errors="surrogateescape"))

@@ -2,6 +2,8 @@
 
 import io
 import json
+import re
+from pathlib import Path
 
 import httpx
 import numpy as np
@@ -9,6 +11,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support import EXPORTS
+
+RESPONSES = Path(__file__).parents[2] / "models/servers/responses"
 
 
 def saved(array, save=np.save):
@@ -43,6 +47,20 @@ def test_the_output_may_cover_every_position_or_be_processed_logits(server):
     assert pitfalls(b"[[0.5, 0.5], [0.982, 0.018]]") == ["temperature-twice"]
     assert pitfalls(b"[[0.5, 0.5], [0.982, 0.018]]", position=0) == []
     assert pitfalls(b"[4, 0]", output_is="logits") == ["temperature-twice"]
+
+
+def test_stacked_outputs_are_steps_of_one_text(server):
+    view = server.call("doctor/view", logits=send(server, saved(np.arange(12.0).reshape(3, 1, 4)))["key"])
+    assert (view["batch"]["count"], view["position"]) == (1, {"at": 2, "count": 3})
+
+
+def test_a_list_is_judged_only_where_it_leaves_nothing_open(server):
+    logits, survivors, top_few = (
+        send(server, text)["key"] for text in (b"2 -5 1 0", b"0:0.731 2:0.269", b"0:0.6 2:0.2")
+    )
+    assert server.call("doctor/verdict", logits=logits, output=survivors, settings={"top_k": 2})["pitfalls"] == []
+    assert "only some tokens" in server.refusal("doctor/verdict", logits=logits, output=top_few)
+    assert "every token's logit" in server.refusal("doctor/verdict", logits=top_few, output=survivors)
 
 
 def test_only_a_local_server_opens_a_tokenizer_by_path(server, hosted):
@@ -111,7 +129,7 @@ def test_the_examples_get_their_verdicts_and_a_verdict_leads_to_its_lesson(docto
 def test_paste_slide_judge_copy_and_reload(doctor):
     doctor.logits.fill("tensor([2., 1.])")
     expect(doctor.output).to_have_value("")
-    doctor.tab.get_by_role("button", name="All off").click()
+    expect(doctor.tab.get_by_role("spinbutton", name="top_p")).to_have_value("1")  # The example's was 0.9.
     doctor.tab.get_by_role("slider", name="temperature").fill("0.5")
     expect(doctor.best).to_have_accessible_name("#0: model 73.1%, sampler 88.1%")
     for output, verdict in (("0.881 0.119", "Correct"), ("0.123 0.877", "Unknown"), ("0.982 0.018", "twice")):
@@ -156,6 +174,33 @@ def test_what_cannot_be_read_says_why_and_can_be_put_right(doctor):
     shape.fill("2,2")
     shape.press("Enter")
     expect(doctor.tab).to_contain_text("logits for 2 tokens at 2 positions")
+    doctor.tab.get_by_text("How to read it (set: shape)").click()
+    doctor.upload("next.npy", saved(np.float32([0, 2, 1])))
+    expect(doctor.tab).to_contain_text("logits for 3 tokens at 1 position")
+    expect(shape).to_have_value("")
+
+
+def test_a_response_is_a_strip_of_tokens_that_leads_to_each_positions_candidates(doctor):
+    doctor.logits.fill((RESPONSES / "openai-chat.sse").read_text())
+    expect(doctor.tab.get_by_test_id("token")).to_have_text(["·Paris", "."])
+    candidates = doctor.tab.get_by_role("listbox", name="Candidates").get_by_role("option")
+    expect(candidates.first).to_have_accessible_name(re.compile("·Paris: model 46.9%, sampler 46.9%"))
+    expect(candidates.last).to_have_accessible_name(re.compile("unlisted: model 18.5%"))
+    doctor.tab.get_by_role("listbox", name="The text").press("ArrowRight")
+    expect(candidates.first).to_have_accessible_name(re.compile("model 53.7%"))
+    doctor.set("temperature", 2)
+    expect(doctor.tab).to_contain_text("estimate")
+
+
+def test_history_and_drawn_ids_may_be_npy_files(doctor):
+    doctor.logits.fill("4 3 -20")
+    doctor.set("repetition_penalty", 2)
+    files = doctor.tab.locator("input[type=file]")
+    files.last.set_input_files({"name": "history.npy", "mimeType": "", "buffer": saved([[0, 2]])})
+    expect(doctor.best).to_have_accessible_name("#0: model 73.1%, sampler 26.9%")
+    doctor.tab.get_by_label("The output is").select_option("tokens")
+    files.nth(1).set_input_files({"name": "drawn.npy", "mimeType": "", "buffer": saved([0] * 730 + [1] * 270)})
+    expect(doctor.verdict).to_contain_text("73.0%")
 
 
 def test_it_fits_a_phone(new_page, server):

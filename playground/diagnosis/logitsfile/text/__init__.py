@@ -21,7 +21,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 _TYPOGRAPHY = str.maketrans({"\ufeff": None, "\u200b": None, "\u200e": None, "\x1a": None, "−": "-", "–": "-"})
 # Code fences, comments, Excel's "sep=;" and what pandas prints under a column.
 _WRAPPING = re.compile(r"\n[ \t]*+(?:```.*|//\s.*|sep=.|(?:Name: .*)?dtype: \w+)$", re.M)
-_OUTSIDE_QUOTES = re.compile(r'("(?:[^"\\\n]|\\.)*+"(?<!\d"))|[\ufeff\u200b\u200e\x1a−–]')
+_OUTSIDE_QUOTES = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)|[\ufeff\u200b\u200e\x1a−–]')
 _GAP_IN_NUMBERS = re.compile(r"(?:\.\.\.|…)(?:(?<=\d, \.\.\.)|(?<=\d,  \.\.\.)|(?<=\d \.\.\.)|(?<=\d, …))")
 
 
@@ -51,7 +51,7 @@ def parse_text(text: str, hints: Hints) -> Contents:
     if not text.strip():
         raise PlaygroundError("It is empty: there are no numbers to read.")
     if not text.isascii() or "\x1a" in text:
-        text = _OUTSIDE_QUOTES.sub(lambda match: match[1] or match[0].translate(_TYPOGRAPHY), text)
+        text = _OUTSIDE_QUOTES.sub(_plain_typography, text)
     advice = _how_to_print_all(text)
     if advice and not text.lstrip().startswith(('{"', "data:")):
         raise PlaygroundError(f"{SHORTENED_CAUSE} {advice}")
@@ -61,6 +61,12 @@ def parse_text(text: str, hints: Hints) -> Contents:
         if _GAP_IN_NUMBERS.search(text) and not re.search(r'"[^"\n]{0,200}(?:\.\.\.|…)', text):
             raise PlaygroundError(SHORTENED) from None
         raise
+
+
+def _plain_typography(match: re.Match[str]) -> str:
+    """Text in quotes may be a token's, and is changed only if it is a number."""
+    plain = match[0].translate(_TYPOGRAPHY)
+    return match[0] if match[1] and not re.fullmatch(r'"-(?:\d[\d.,e+-]*+|inf\w*|∞)"', plain, re.I) else plain
 
 
 def _how_to_print_all(text: str) -> str | None:

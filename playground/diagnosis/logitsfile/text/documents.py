@@ -35,7 +35,7 @@ from playground.models.servers.responses import is_event_stream, parse_response,
 from playground.sampling.maths import Floats
 
 # Strings are matched too, so that what is inside them is left alone.
-_LOOSE = re.compile(r'("(?:[^"\\]|\\.)*+")|,(?=\s*+[\]}])|(-?)(?:\binf\b|∞)|(\bnan\b)', re.I)
+_LOOSE = re.compile(r'("(?:[^"\\]|\\.)*+"?)|,(?=\s*+[\]}])|(-?)(?:\binf\b|∞)|(\bnan\b)', re.I)
 _HTTP_HEADERS = re.compile(r"\A(?:HTTP/[\d.]++ \d++.*+\n(?:[\w-]++:.*+\n)*+\r?\n)++")
 _SHAPE_NAMES = ("dims", "shape", "dimensions")
 #: The longest tuple that describes one token, as in (rank, id, text, logit, probability).

@@ -25,7 +25,8 @@ _NUMBER_LINE = re.compile(
     r"^[ \t,;]*+[-+]?\.?\d(?:[^a-df-z\n]|inf(?:inity)?|nan)*+$|^[ \t]*+\d++[,;\t]|[,;\t] *+-?\d++\.\d++ *+$",
     re.M | re.I,
 )
-_TOO_DEEP = re.compile(rf"\[(?:\s*+\[){{{MAX_DEPTH + 1}}}")
+_TOO_DEEP = re.compile(rf"[\[({{](?:\s*+[\[({{]){{{MAX_DEPTH + 2}}}")
+_WRAPPED = re.compile(r"\s*+(?:tensor|array)\((\[.*\])(?:,\s*+(?:dtype|device|grad_fn)=[^\s,)]++)*+\)\s*+", re.S)
 _BRACKET = re.compile(r"[\[\]{}]")
 
 
@@ -68,11 +69,12 @@ def read_printed(text: str, hints: Hints) -> Contents | None:
 
 
 def _plain_array(text: str) -> Floats | None:
-    """The quick way to read an array that is strict JSON with decimal points."""
+    """The quick way to read an array that is strict JSON with decimal points, bare or in `tensor()`."""
     if "." not in text or any(word in text for word in ("true", "false", "null", '"')):
         return None
     try:
-        array = np.array(json.loads(text), dtype=np.float64)
+        wrapped = _WRAPPED.fullmatch(text)
+        array = np.array(json.loads(wrapped[1] if wrapped else text), dtype=np.float64)
     except (ValueError, TypeError, OverflowError, RecursionError):
         return None
     return array if 0 < array.ndim <= MAX_DEPTH else None

@@ -50,9 +50,12 @@ _MAX_CELLS = 2**22
 def read_table(text: str, hints: Hints) -> Contents:
     if len(text) > _LONG and (contents := _read_plain_numbers(text, hints)):
         return contents
-    hints.limits.check_rows(text.count("\n"))
-    if max(map(text.count, ",;\t|")) > _MAX_CELLS or len(text.split(None, _MAX_CELLS)) > _MAX_CELLS:
-        raise PlaygroundError(f"A table may have {_MAX_CELLS:,} cells, unless all are plain numbers. Save it as .npy.")
+    cells = max(*map(text.count, ",;\t|"), len(text.split(None, _MAX_CELLS)))
+    if text.count("\n") > hints.limits.rows or cells > _MAX_CELLS:
+        raise PlaygroundError(
+            f"A table of over {hints.limits.rows:,} rows or {_MAX_CELLS:,} cells must hold only numbers with decimal "
+            "points below its header, and this one does not. Save fewer positions, or .npy."
+        )
     lines = [(place, line) for place, line in _records(text) if not _BLANK.fullmatch(line)]
     if not any(re.search(r"\d|inf|nan|∞", line, re.I) for _, line in lines):
         raise PlaygroundError("There are no numbers in it. Give one number for each token.")

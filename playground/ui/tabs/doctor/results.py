@@ -1,5 +1,6 @@
 """What the Doctor tab shows for a file: its candidates, the code for the settings, and the verdict."""
 
+import math
 from typing import Any, Literal
 
 from pydantic import Field
@@ -8,16 +9,18 @@ from playground.diagnosis.doctor.case import Case
 from playground.diagnosis.doctor.one_case import diagnose, given_logits, given_probabilities, given_tokens
 from playground.diagnosis.doctor.power import Output
 from playground.diagnosis.explain import Explanation, RowIndex, checked_strategy, explain, places
+from playground.diagnosis.kinds import missing_mass
 from playground.diagnosis.logitsfile import parse_ids
 from playground.diagnosis.snippets import snippet
 from playground.errors import PlaygroundError
 from playground.sampling import Outcome, Settings
 from playground.ui.server.routes import Request, long, quick
 from playground.ui.server.services import Services
-from playground.ui.tabs.doctor.files import contents_of, tokenizer_key, tokenizer_of
+from playground.ui.tabs.doctor.files import tokenizer_key, tokenizer_of, uploaded
 from playground.views.candidates import Scale, candidates_view
 from playground.views.explore.draw import token_sentence
 from playground.views.verdict import verdict_view
+from playground.views.written_tokens import page_of, written_tokens
 
 
 class RowRequest(Request):
@@ -26,7 +29,8 @@ class RowRequest(Request):
     kind: str = Field("", max_length=20)
     tokenizer: str = Field("", max_length=4096)
     batch: int = 0
-    position: int = -1
+    #: By default a response's first, and the last of any other file.
+    position: int | None = None
     settings: dict[str, Any] = Field(default_factory=dict)
     #: Token ids, as typed. If there are none, the file's own are used.
     history: str = ""
@@ -56,15 +60,23 @@ class CodeRequest(Request):
 def view(request: ViewRequest, services: Services) -> dict[str, Any]:
     services.limits.check("top", request.top)
     explanation, (batch, position), outcome = _selected_row(request, services)
-    idle = outcome and explanation.idle_penalties(outcome.context.settings, outcome.context.history.tolist())
+    idle = outcome and explanation.idle_penalties(outcome.context.settings, parse_ids(request.history))
+    page = page_of(explanation, batch, position)
+    key = "doctor text", request.logits, request.kind, tokenizer_key(request.tokenizer, services), batch, page
+    written = services.remember(key, lambda: written_tokens(explanation, batch, page), lambda it: 500 * len(it) + 500)
+    # The chart always has the token that was written, if the file gives its probability.
+    token = explanation.written((batch, position))
+    chosen = token.id if token and not math.isnan(token.prob) else None
     return {
         "kind": explanation.kind,
+        "written": written,
         "summary": explanation.summary,
         "warnings": explanation.warnings,
         "notes": [*explanation.notes, *filter(None, [idle])],
         "batch": {"at": batch, "count": len(explanation.contents.values)},
         "position": {"at": position, "count": explanation.contents.length(batch)},
-        "candidates": outcome and candidates_view(outcome, explanation.label, request.top, request.scale),
+        "candidates": outcome
+        and candidates_view(outcome, explanation.label, request.top, request.scale, chosen, "written"),
     }
 
 
@@ -84,7 +96,10 @@ def verdict(request: VerdictRequest, services: Services) -> dict[str, Any]:
     if outcome is None:
         raise PlaygroundError("No token is possible at this position, so there is nothing to judge. Choose another.")
     step = outcome.context
-    case = Case(outcome.raw_logits, step.settings, tuple(step.history.tolist()), step.prompt_length, step.breaker_ids)
+    explanation.contents.whole()
+    case = Case(
+        explanation.logits(place), step.settings, tuple(step.history.tolist()), step.prompt_length, step.breaker_ids
+    )
     return verdict_view(diagnose(case, _answer(request, services, case, explanation, place)), explanation.label)
 
 
@@ -93,15 +108,22 @@ def _answer(
 ) -> Output:
     if request.output_is == "tokens":
         return given_tokens(case, parse_ids(request.output))
-    values = contents_of(request.output, services).values
+    output = uploaded(request.output, services).as_steps()
+    values = output.values
     if values.shape[:2] not in ((1, 1), explanation.contents.values.shape[:2]):
         raise PlaygroundError("Give the output for the chosen position alone, or for every position of the logits.")
-    row = values[(0, 0) if values.shape[:2] == (1, 1) else place]
+    place = (0, 0) if values.shape[:2] == (1, 1) else place
+    if output.lists and (request.output_is == "logits" or missing_mass(values[place], "probs")):
+        raise PlaygroundError(
+            "The output lists only some tokens, and the others may or may not have been cut. "
+            "Give a value for every token, or probabilities that add up to 1."
+        )
+    row = output.spread(place, len(case.logits), missing=0)
     return given_logits(case, row) if request.output_is == "logits" else given_probabilities(case, row)
 
 
 def _selected_row(request: RowRequest, services: Services) -> tuple[Explanation, RowIndex, Outcome | None]:
-    contents = contents_of(request.logits, services)
+    contents = uploaded(request.logits, services).as_steps()
     tokenizer = tokenizer_of(request.tokenizer, services)
     key = "doctor explanation", request.logits, request.kind, tokenizer_key(request.tokenizer, services)
 
@@ -112,7 +134,8 @@ def _selected_row(request: RowRequest, services: Services) -> tuple[Explanation,
     # Only the findings are kept under this key: the numbers and the tokenizer are counted under their own.
     kind, warnings, notes = services.remember(key, examine, lambda _: 4096)
     explanation = Explanation(contents, kind, warnings, notes, tokenizer)
-    (place,) = places(contents, request.batch, request.position)
+    position = (0 if contents.source else -1) if request.position is None else request.position
+    (place,) = places(contents, request.batch, position)
     history = parse_ids(request.history) or None
     longest = services.limits.prompt_tokens + services.limits.new_tokens
     if history and len(history) > longest:

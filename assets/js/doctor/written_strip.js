@@ -1,0 +1,63 @@
+// The text of a response or a saved run, token by token. Choosing a token shows its position's candidates.
+
+import { fill, h } from "../lib/dom.js";
+
+/** @type {Record<string, number>} */
+const STEPS = { ArrowLeft: -1, ArrowUp: -1, ArrowRight: 1, ArrowDown: 1 };
+
+/** @param {(position: number) => unknown} onChoose */
+export function writtenStrip(onChoose) {
+  /** @type {WrittenToken[]} */
+  let tokens = [];
+  let chosen = 0;
+  const element = h(".written", { role: "listbox", "aria-label": "The text", tabindex: 0, hidden: true, onkeydown });
+
+  /** @param {KeyboardEvent} event */
+  function onkeydown(event) {
+    const next = chosen + STEPS[event.key];
+    if (event.key in STEPS) event.preventDefault();
+    if (tokens.some((token) => token.position === next)) choose(next);
+  }
+
+  /** @param {number} position */
+  function choose(position) {
+    mark(position);
+    onChoose(position);
+  }
+
+  /** @param {number} position */
+  function mark(position) {
+    chosen = position;
+    for (const [place, token] of tokens.entries()) {
+      const option = /** @type {HTMLElement} */ (element.children[place]);
+      option.setAttribute("aria-selected", String(token.position === position));
+      if (token.position !== position) continue;
+      element.setAttribute("aria-activedescendant", option.id);
+      const top = option.offsetTop - element.scrollTop;
+      if (top < 0 || top + option.offsetHeight > element.clientHeight) element.scrollTop = option.offsetTop - 6;
+    }
+  }
+
+  /** @param {WrittenToken} token */
+  function option({ position, label, prob, shade }) {
+    const about = { title: `Position ${position}: ${prob}`, "aria-label": `${label}, ${prob}` };
+    const hooks = { id: `doctor-token-${position}`, role: "option", "data-testid": "token" };
+    return h(
+      "span.token.mono",
+      { ...about, ...hooks, style: `--shade: ${shade}`, onclick: () => choose(position) },
+      label,
+    );
+  }
+
+  /** @param {WrittenToken[]} next @param {number} position */
+  function draw(next, position) {
+    const isSame = JSON.stringify(next) === JSON.stringify(tokens);
+    element.hidden = next.length === 0;
+    tokens = next;
+    if (!isSame) fill(element, next.map(option));
+    // While keys are pressed faster than the server answers, the strip is ahead of the answer.
+    if (!isSame || document.activeElement !== element) mark(position);
+  }
+
+  return { element, draw };
+}
