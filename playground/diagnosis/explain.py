@@ -96,7 +96,7 @@ class Explanation:
         if self.tokenizer and self._uses_tokenizer(token):
             return self.tokenizer.label(token)
         piece = self.contents.pieces.get(token)
-        return f"#{token}" if piece is None else piece_label(piece) or "<no text>"
+        return f"#{token}" if piece is None else _label(piece)
 
     def text(self, token: int) -> str:
         if self.tokenizer and self._uses_tokenizer(token):
@@ -121,12 +121,12 @@ class Explanation:
         prob = float(probs[ids == token][0]) if is_known else np.nan
         piece = contents.written[place[0]][place[1]] if contents.written else None
         if piece:
-            return WrittenToken(token, _text(piece), piece_label(piece), prob)
+            return WrittenToken(token, _text(piece), _label(piece), prob)
         return WrittenToken(token, self.text(token), self.label(token), prob)
 
     def logits(self, place: RowIndex) -> Floats:
-        """Of a file that is not a list."""
-        return as_logits(self.contents.values[place], self.kind)
+        """Every token's logit. A list of some tokens is refused."""
+        return as_logits(self.contents.whole().values[place], self.kind)
 
     def distribution(self, place: RowIndex, size: int = 0) -> Distribution | None:
         """None where no token is possible. A list's arrays are made at least `size` long."""
@@ -176,9 +176,14 @@ class Explanation:
         return None
 
 
+def _label(piece: bytes) -> str:
+    """In a file, U+FFFD stands for a byte that was lost, so its own three bytes would only mislead."""
+    return "\ufffd".join(map(piece_label, piece.split("\ufffd".encode()))) or "<no text>"
+
+
 def _text(piece: bytes) -> str:
     text = piece.decode(errors="replace")
-    return piece_label(piece) if "\ufffd" in text else text
+    return _label(piece) if "\ufffd" in text else text
 
 
 def _listed(contents: Contents, place: RowIndex, kind: ScoreKind) -> tuple[Ids, Floats]:

@@ -102,8 +102,13 @@ def candidates_view(
     }
 
 
+def _percent(row: Candidate, prob: float) -> str:
+    """NaN in the unlisted row means that the input cannot tell. In any other row, a faulty sampler made it."""
+    return "unknown" if row.id is None and row.label == UNLISTED and np.isnan(prob) else percent(prob)
+
+
 def _spoken(row: Candidate) -> str:
-    return f"{row.label}: model {percent(row.prob)}, sampler {cut_text(row) or percent(row.sampler_prob)}"
+    return f"{row.label}: model {_percent(row, row.prob)}, sampler {cut_text(row) or _percent(row, row.sampler_prob)}"
 
 
 def candidates_figure(
@@ -113,9 +118,9 @@ def candidates_figure(
     raw = [_value(row.logit, row.prob, scale) for row in rows]
     processed = [np.nan if row.cut_by else _value(row.sampler_logit, row.sampler_prob, scale) for row in rows]
     is_chosen = [row.id is not None and row.id == chosen for row in rows]
-    raw_texts = [_text(value, row.prob, scale) for row, value in zip(rows, raw, strict=True)]
+    raw_texts = [_text(row, value, row.prob, scale) for row, value in zip(rows, raw, strict=True)]
     processed_texts = [
-        (cut_text(row) or _text(value, row.sampler_prob, scale)) + (f" <b>◀ {mark}</b>" if marked and mark else "")
+        (cut_text(row) or _text(row, value, row.sampler_prob, scale)) + (f" <b>◀ {mark}</b>" if marked and mark else "")
         for row, value, marked in zip(rows, processed, is_chosen, strict=True)
     ]
     labels = [plain(row.label, _LABEL_WIDTH) for row in rows]
@@ -145,9 +150,9 @@ def _value(logit: float, prob: float, scale: Scale) -> float:
     return logit if scale == "logit" else prob if scale == "prob" else float(log(np.array(prob)))
 
 
-def _text(value: float, prob: float, scale: Scale) -> str:
+def _text(row: Candidate, value: float, prob: float, scale: Scale) -> str:
     if scale == "prob" or np.isnan(prob):
-        return percent(prob)
+        return _percent(row, prob)
     return f"{percent(prob)} together" if np.isnan(value) else number(value)
 
 

@@ -18,7 +18,7 @@ export const EXAMPLES = [
   {
     title: "Drawn tokens that top-k should have cut",
     logits: "0.0, 0.8, 0.7, 0.5, -1.0",
-    output: "1 2 1 3 2 1 1 3 2 2 1 3",
+    output: "1 2 1 3 2 1 3 2 1 3 2 1 2 3 ".repeat(10).trim(),
     outputIs: "tokens",
     settings: { top_k: 2 },
   },

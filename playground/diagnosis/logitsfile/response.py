@@ -68,7 +68,7 @@ def _notes(response: ServerResponse, choices: Sequence[ResponseChoice], is_strea
     if skipped := sum(not choice.positions and bool(choice.text) for choice in response.choices):
         yield f"{skipped:,} of the response's texts have no log-probabilities, and are left out."
     if any("\ufffd".encode() in (token.piece or b"") for position in positions for token in position.top):
-        yield "The server writes <0xEF><0xBF><0xBD> in place of each byte of a token that is only part of a character."
+        yield "The server writes \ufffd in place of each byte of a token that is only part of a character."
     if any(map(_joins_tokens, positions)):
         yield "The server reports a character that took several tokens as one position, with its last token's numbers."
     if is_stream and any(choice.text and not choice.finish_reason for choice in choices):

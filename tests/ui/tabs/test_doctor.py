@@ -63,6 +63,11 @@ def test_a_list_is_judged_only_where_it_leaves_nothing_open(server):
     assert "every token's logit" in server.refusal("doctor/verdict", logits=top_few, output=survivors)
 
 
+def test_logits_of_some_tokens_leave_the_rest_unknown(server):
+    view = server.call("doctor/view", logits=send(server, b"7042:17.25 260:16.5")["key"])
+    assert view["candidates"]["rows"][-1]["text"] == "unlisted: model unknown, sampler unknown"
+
+
 def test_only_a_local_server_opens_a_tokenizer_by_path(server, hosted):
     path = str(EXPORTS / "safetensors-llama3")
     view = server.call("doctor/view", logits=send(server, b"1 2 3")["key"], tokenizer=path)
@@ -200,7 +205,7 @@ def test_history_and_drawn_ids_may_be_npy_files(doctor):
     expect(doctor.best).to_have_accessible_name("#0: model 73.1%, sampler 26.9%")
     doctor.tab.get_by_label("The output is").select_option("tokens")
     files.nth(1).set_input_files({"name": "drawn.npy", "mimeType": "", "buffer": saved([0] * 730 + [1] * 270)})
-    expect(doctor.verdict).to_contain_text("73.0%")
+    expect(doctor.verdict).to_contain_text("730 of 1,000 draws")
 
 
 def test_it_fits_a_phone(new_page, server):

@@ -96,7 +96,6 @@ def verdict(request: VerdictRequest, services: Services) -> dict[str, Any]:
     if outcome is None:
         raise PlaygroundError("No token is possible at this position, so there is nothing to judge. Choose another.")
     step = outcome.context
-    explanation.contents.whole()
     case = Case(
         explanation.logits(place), step.settings, tuple(step.history.tolist()), step.prompt_length, step.breaker_ids
     )
