@@ -49,6 +49,7 @@ class Loop(Piece):
 
     #: How many positions of the context the loop needs besides the text's, as for padding.
     spare: ClassVar[int] = 0
+    max_prompt_tokens: ClassVar[int] = MAX_PROMPT_TOKENS
 
     def __init__(self, model: "Model", amount: int = 0, piece: type[Piece] = Piece) -> None:
         self.model = model
@@ -60,10 +61,13 @@ class Loop(Piece):
 
     def tokenize(self, prompt: str, chat: bool) -> list[int]:
         ids = prepare_prompt(self.model, prompt, chat and self.model.tokenizer.has_chat_template).ids
-        limit = min(MAX_PROMPT_TOKENS, self.model.context_length - self.spare - 2)
+        limit = min(self.max_prompt_tokens, self.model.context_length - self.spare - 2)
         if len(ids) > limit:
             raise PlaygroundError(f"The prompt has {len(ids):,} tokens, but this lesson reads {limit:,}. Shorten it.")
         return list(ids)
+
+    def start(self) -> "Context":
+        return self.model.start()
 
     def forward(self, context: "Context", tokens: Sequence[int]) -> Floats:
         """[rows, vocab], starting with the last token's logits."""
@@ -93,7 +97,7 @@ class Loop(Piece):
 
     def read(self, prompt: str, chat: bool) -> PromptLogits:
         ids = self.encode(prompt, chat)
-        return PromptLogits(tuple(ids), len(ids), self.forward(self.model.start(), ids))
+        return PromptLogits(tuple(ids), len(ids), self.forward(self.start(), ids))
 
     def sampler(self, settings: Settings) -> Sampler:
         return sampler_for(self.model, replace(settings, order=self.order()), self.hooks)
@@ -109,7 +113,7 @@ class Loop(Piece):
         ids = self.encode(prompt, chat)
         start, unread, logprob, stopped = len(ids), list(ids), 0.0, False
         end = min(start + new_tokens, self.model.context_length - self.spare)
-        context, sampler = self.model.start(), self.sampler(settings)
+        context, sampler = self.start(), self.sampler(settings)
         while len(ids) < end and not stopped:
             step = self.step(PromptLogits(tuple(ids), start, self.forward(context, unread)), sampler)
             with np.errstate(invalid="ignore"):

@@ -90,7 +90,7 @@ class Lesson:
     loop: type[Loop] = Loop
     new_tokens: int = 24
     #: An ability that not every model has.
-    needs: Literal["positions"] | None = None
+    needs: Literal["positions", "cache"] | None = None
 
     #: `{amount}` stands for the dial's value.
     sides: tuple[str, str] = ("Right", "Wrong")

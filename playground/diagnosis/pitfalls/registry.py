@@ -7,6 +7,7 @@ from playground.diagnosis.pitfalls.assemble import assemble
 from playground.diagnosis.pitfalls.bugs import (
     cuts,
     draw,
+    kv_cache,
     model_call,
     output,
     penalties,
@@ -24,7 +25,7 @@ GROUPS: Mapping[str, tuple[Pitfall, ...]] = {
     "Penalties": penalties.PITFALLS,
     "Top-k and top-p": cuts.PITFALLS,
     "The draw": draw.PITFALLS,
-    "The decode loop": (*model_call.PITFALLS, *prompt.PITFALLS, *output.PITFALLS),
+    "The decode loop": (*model_call.PITFALLS, *kv_cache.PITFALLS, *prompt.PITFALLS, *output.PITFALLS),
     "Surprises that are not bugs": surprises.PITFALLS,
 }
 

@@ -3,15 +3,20 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from playground.convert.names import LOGITS
 from playground.diagnosis.pitfalls.loop import Loop
 from playground.diagnosis.pitfalls.record import Lesson, LessonSlider, Pitfall, Variant
 from playground.diagnosis.pitfalls.trial import EvidenceTable, Trial
+from playground.errors import PlaygroundError
+from playground.models.runtime.graph import ForwardCall
 from playground.sampling import Settings
 from playground.sampling.formatting import percent
-from playground.sampling.maths import Floats, softmax
+from playground.sampling.maths import Floats, Ids, softmax
 
 if TYPE_CHECKING:
-    from playground.models import Context
+    from playground.models import Context, Model
 
 MOST_PADDING = 6
 
@@ -44,6 +49,22 @@ class ReadsTheLastRow(Padded):
         return logits[-1]  # [real tokens + padding, vocab]
 
 
+def padded_rows(model: "Model", ids: Sequence[int], pad: int, length: int, is_masked: bool) -> Floats:
+    """The logits at each padding token, when the text is padded on the right to `length`."""
+    if length <= len(ids):
+        raise PlaygroundError("The text leaves no room for padding.")
+    padded = np.array([[*ids, *[pad] * (length - len(ids))]])
+    graph = model.decoder.first
+    call = ForwardCall(padded, np.arange(length)[None], (LOGITS,), all_logits=True)
+    feeds = graph.feeds(call, 0) | {slot.past.name: slot.empty(1) for slot in graph.slots}
+    for name, role in graph.roles.items():
+        if role == "attention_mask" and is_masked:
+            feeds[name][..., len(ids) :] = 0
+    with model.decoder.lock.hold():
+        (logits,) = graph.session.run(feeds, graph.names(call))
+    return model.decoder.capabilities.as_logits(graph.cropped(logits, call, 0))[0, len(ids) - length :]
+
+
 def rows_returned(trial: Trial) -> EvidenceTable:
     side = trial.wrong
     assert isinstance(side.loop, Padded)
@@ -74,47 +95,75 @@ PADDED_POSITION = Pitfall(
 )
 
 
-class CachedLoop(Loop):
-    """Reads the prompt's last token, like every later one, through the KV cache."""
-
-    spare = 1
-
+class ReadsARow(Loop):
     def forward(self, context: "Context", tokens: Sequence[int]) -> Floats:
-        if len(tokens) > 1:
-            context.feed(tokens[:-1])
-        return context.feed(tokens[-1:], positions=self.position_ids(context.length)).logits[0]
+        # No token sees a later one, so the first token alone gives the first row, even on a graph that returns one.
+        ends = [tokens[:1], tokens[1:]] if len(tokens) > 1 else [tokens]
+        return self.row(np.concatenate([context.feed(part).logits[0] for part in ends]))[None]
 
-    def position_ids(self, cached_tokens: int) -> list[int]:
-        return [cached_tokens]
-
-
-class PositionsRestart(CachedLoop):
-    def position_ids(self, cached_tokens: int) -> list[int]:
-        return [0]  # arange(1), for an input of one token
+    def row(self, logits: Floats) -> Floats:
+        return logits[-1]  # [tokens fed, vocab]
 
 
-class PositionsSkip(CachedLoop):
-    def position_ids(self, cached_tokens: int) -> list[int]:
-        return [cached_tokens + 1]  # the text's length, new token included
+class ReadsTheFirstRow(ReadsARow):
+    def row(self, logits: Floats) -> Floats:
+        return logits[0]  # [tokens fed, vocab]
 
 
-def barely_minds(trial: Trial) -> str:
-    return f"It reads a token much the same at either position: only {percent(trial.moved)} of the probability moves."
+class AlwaysReadsTheFirstRow(ReadsARow):
+    def forward(self, context: "Context", tokens: Sequence[int]) -> Floats:
+        if context.length == 0:
+            context.feed(tokens[:1])
+        return self.model.start().feed(context.ids).logits[0]
 
 
-WRONG_POSITION_IDS = Pitfall(
-    id="wrong-position-ids",
+FIRST_ROW_READ = Pitfall(
+    id="first-row-read",
     kind="loop",
-    title="Wrong position ids with a KV cache",
-    fix="Give a new token the position id that equals the number of tokens already in the cache.",
-    report="https://github.com/microsoft/onnxruntime-genai/pull/2354",
+    title="Reading the first row of logits",
+    fix="Read the last row of the logits: in a flat buffer it starts at (tokens fed - 1) * vocabulary size.",
+    report=None,
     variants=(
-        Variant("restart", "every cached step starts again at position 0", PositionsRestart),
-        Variant("skip", "one position is skipped when the cache takes over", PositionsSkip),
+        Variant("prompt", "the prompt's first row of logits is read, not its last", ReadsTheFirstRow),
+        Variant(
+            "always", "the whole text is fed at each step, and its first row read", AlwaysReadsTheFirstRow, taught=False
+        ),
     ),
-    lesson=Lesson(
-        settings=Settings(temperature=0.7), sliders=("temperature",), needs="positions", why_hidden=barely_minds
-    ),
+    lesson=Lesson(settings=Settings(temperature=0.7), sliders=("temperature",)),
 )
 
-PITFALLS = PADDED_POSITION, WRONG_POSITION_IDS
+
+class ShapesTheIds(Loop):
+    """Continues the batch's last sequence. Sequences do not see each other, so the others need not be run."""
+
+    def forward(self, context: "Context", tokens: Sequence[int]) -> Floats:
+        return context.feed(self.input_ids(np.array(tokens))[-1:]).logits[0]
+
+    def input_ids(self, tokens: Ids) -> Ids:
+        return tokens.reshape(1, -1)  # [batch, tokens]
+
+
+class IdsInAColumn(ShapesTheIds):
+    def input_ids(self, tokens: Ids) -> Ids:
+        return tokens.reshape(-1, 1)  # [batch, tokens]
+
+
+class WholeTextInAColumn(ShapesTheIds):
+    def forward(self, context: "Context", tokens: Sequence[int]) -> Floats:
+        return self.model.start().feed(tokens[-1:]).logits[0]
+
+
+WRONG_AXIS = Pitfall(
+    id="wrong-axis",
+    kind="loop",
+    title="Token ids on the batch axis",
+    fix="Give input_ids the shape [1, tokens], and the mask and position ids likewise.",
+    report="https://github.com/onnx/models/issues/475",
+    variants=(
+        Variant("column", "the prompt is fed as [tokens, 1], so each token is a sequence of its own", IdsInAColumn),
+        Variant("always", "the whole text is fed as [tokens, 1] at each step", WholeTextInAColumn, taught=False),
+    ),
+    lesson=Lesson(settings=Settings(temperature=0.7), sliders=("temperature",)),
+)
+
+PITFALLS = PADDED_POSITION, FIRST_ROW_READ, WRONG_AXIS
