@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from playground.diagnosis.compare import compare
     from playground.diagnosis.doctor import doctor
     from playground.diagnosis.logits_report import explain
+    from playground.diagnosis.loops.session import check_prompt, watch
     from playground.models import Model, load
     from playground.sampling import Outcome, Settings, apply
 
@@ -24,12 +25,14 @@ __all__ = [
     "Run",
     "Settings",
     "apply",
+    "check_prompt",
     "compare",
     "doctor",
     "explain",
     "generate",
     "load",
     "stream",
+    "watch",
 ]
 
 # Each name is imported on first use, so that `import playground` costs next to nothing.
@@ -44,6 +47,8 @@ _HOMES = {
     "stream": "decoding.generate",
     "compare": "diagnosis.compare",
     "doctor": "diagnosis.doctor",
+    "watch": "diagnosis.loops.session",
+    "check_prompt": "diagnosis.loops.session",
     "explain": "diagnosis.logits_report",
 }
 

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from playground.cli.check_prompt import check_prompt
 from playground.cli.compare import compare
 from playground.cli.doctor import doctor
 from playground.cli.explain import explain
@@ -26,6 +27,7 @@ app.command()(generate)
 app.command()(explain)
 app.command()(compare)
 app.command()(doctor)
+app.command()(check_prompt)
 app.command()(space)
 app.command()(fetch)
 app.command()(convert)

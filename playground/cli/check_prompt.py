@@ -1,0 +1,33 @@
+"""`check-prompt`: a prompt's ids against the tokenizer's and the chat template's."""
+
+from typing import Annotated
+
+import typer
+
+from playground.cli import options
+from playground.cli.output import print_json, printable
+
+
+def check_prompt(
+    ids: Annotated[str, typer.Argument(help="The ids that your program feeds: 1,9690,198, or a file of them.")],
+    tokenizer: Annotated[
+        str, typer.Option("--tokenizer", "--model", help="A catalogue name, repo id, folder or file.")
+    ],
+    prompt: Annotated[str | None, typer.Option(help="The text that the ids should spell.")] = None,
+    chat: Annotated[
+        bool | None, typer.Option("--chat/--no-chat", help="Whether the prompt should be in the chat template.")
+    ] = None,
+    as_json: options.JsonOption = False,
+) -> None:
+    """Show a prompt's ids beside the right ones, and name the mistake. Exits with 0 if they are right, otherwise 1."""
+    from playground.diagnosis.logitsfile import read_ids
+    from playground.diagnosis.loops.prompt_ids import check_prompt_ids
+    from playground.models import load_tokenizer
+
+    tokens = list(read_ids(ids))
+    report = check_prompt_ids(load_tokenizer(tokenizer), tokens, prompt, chat)
+    if as_json:
+        print_json(report.to_dict())
+    else:
+        print(printable(str(report)))
+    raise typer.Exit(0 if report else 1)

@@ -1,0 +1,24 @@
+"""What the checks of a watched loop have found so far."""
+
+from dataclasses import dataclass, field
+
+from playground.diagnosis.loops.report import LoopFinding
+
+
+@dataclass
+class Ledger:
+    """Each pitfall and each kind of doubt is kept once, as it first appeared."""
+
+    findings: dict[str, LoopFinding] = field(default_factory=dict)
+    doubts: dict[str, str] = field(default_factory=dict)
+    checked: set[str] = field(default_factory=set)
+
+    def accuse(self, name: str, call: int, cause: str, fed: str, expected: str, fix: str = "") -> None:
+        if name not in self.findings or call < (self.findings[name].call or 0):
+            self.findings[name] = LoopFinding.of(name, cause, fed, expected, call=call, fix=fix)
+
+    def doubt(self, kind: str, sentence: str) -> None:
+        self.doubts.setdefault(kind, sentence)
+
+    def copy(self) -> "Ledger":
+        return Ledger(dict(self.findings), dict(self.doubts), set(self.checked))

@@ -1,0 +1,344 @@
+"""A prompt's ids, held against those that the tokenizer and the chat template give."""
+
+import difflib
+import operator
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import takewhile, zip_longest
+from typing import Any, Self
+
+from playground.diagnosis.doctor.report import Verdict
+from playground.diagnosis.loops.report import LoopFinding, ids_of, listed
+from playground.errors import PlaygroundError
+from playground.models import Tokenizer
+from playground.sampling.formatting import plural
+
+MAX_TOKENS = 200_000
+#: Lining up two lists takes quadratic time, so a longer stretch of differences is shown side by side as it is.
+_MAX_ALIGNED = 2_000
+#: Runs of equal tokens are printed with this many at each end.
+_CONTEXT_ROWS = 8
+_MARKER = "QZJX"
+_OTHER_TEMPLATES = re.compile(
+    r"\[/?INST\]|<\|(im_start|im_end|user|assistant|system|start_header_id|eot_id)\|>|<start_of_turn>"
+    r"|^### (Instruction|Response|Human|Assistant):|^(User|USER|Human):(?=(?s:.*)(Assistant|ASSISTANT):)",
+    re.MULTILINE,
+)
+PLAIN_ON_A_CHAT_MODEL = (
+    "The prompt is plain text, and this model has a chat template. If the model should answer it and not continue it, "
+    "the template is missing."
+)
+
+
+@dataclass(frozen=True)
+class TokenPair:
+    """One row of the table. Either side may have no token there."""
+
+    place: int | None
+    fed: int | None
+    fed_label: str
+    expected: int | None
+    expected_label: str
+
+
+@dataclass(frozen=True, repr=False)
+class PromptReport:
+    """True if the ids are right."""
+
+    ids: list[int]
+    expected: list[int]
+    rows: list[TokenPair]
+    findings: list[LoopFinding]
+    #: What `expected` comes from: "the tokenizer" or "the chat template".
+    source: str
+    #: The ids are plain text for a chat model, and nobody said whether that is meant.
+    may_lack_template: bool = False
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def pitfalls(self) -> list[str]:
+        return ids_of(self.findings)
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.findings:
+            return "bug"
+        return "correct" if self.ids == self.expected and not self.may_lack_template else "unknown"
+
+    @property
+    def summary(self) -> str:
+        if self.findings:
+            return " ".join(finding.cause for finding in self.findings)
+        if self.ids != self.expected:
+            place = _common_start(self.ids, self.expected)
+            return f"The ids part from those of {self.source} at position {place}, and no known mistake explains it."
+        if self.may_lack_template:
+            return f"The ids are those that the tokenizer gives. {PLAIN_ON_A_CHAT_MODEL}"
+        return f"Correct: {self.source} gives the same {plural(len(self.ids), 'id')}."
+
+    def to_dict(self) -> dict[str, Any]:
+        verdict = {"verdict": self.verdict, "pitfalls": self.pitfalls, "summary": self.summary}
+        parts = {"findings": [each.to_dict() for each in self.findings], "rows": [vars(row) for row in self.rows]}
+        return verdict | vars(self) | parts
+
+    def shown_rows(self) -> list[TokenPair | None]:
+        """The rows near an end or a difference. None stands for the equal rows that are left out."""
+        marks = [0, len(self.rows) - 1, *(place for place, row in enumerate(self.rows) if row.fed != row.expected)]
+        near = {mark + offset for mark in marks for offset in range(-_CONTEXT_ROWS, _CONTEXT_ROWS + 1)}
+        return [
+            row if place in near else None
+            for place, row in enumerate(self.rows)
+            if not near.isdisjoint((place, place - 1))
+        ]
+
+    def __bool__(self) -> bool:
+        return self.verdict == "correct"
+
+    def __repr__(self) -> str:
+        def cell(token: int | None, label: str) -> str:
+            return f"{'' if token is None else token:>7} {label:<22}"
+
+        table = [f"{'':>7}{'yours':>7}{'':<23} from {self.source}"]
+        for row in self.shown_rows():
+            if row is None:
+                table.append("    ...")
+                continue
+            start = f"{' ' if row.fed == row.expected else '!'} {'' if row.place is None else row.place:>5}"
+            table.append(f"{start}{cell(row.fed, row.fed_label)}{cell(row.expected, row.expected_label)}".rstrip())
+        blocks = [[self.summary], table, *(finding.lines() for finding in self.findings), self.notes]
+        return "\n\n".join("\n".join(block) for block in blocks if block)
+
+
+@dataclass(frozen=True)
+class _Template:
+    """The text that a chat template puts round one message of the user's."""
+
+    #: All that comes before the user's turn: a start token, and any default system turn.
+    preamble: str
+    has_system_turn: bool
+    user_opening: str
+    turn_end: str
+    generation_prompt: str
+
+    @classmethod
+    def of(cls, tokenizer: Tokenizer) -> Self | None:
+        ids = tokenizer.encode(_MARKER, chat=True)
+        head, marker, tail = tokenizer.decode(ids).partition(_MARKER)
+        if not marker:
+            return None
+        specials = [tokenizer.text(token) for token in ids if tokenizer.is_special(token)]
+        ends = [tail.index(special) + len(special) for special in specials if special in tail]
+        generation_prompt = tail[min(ends, default=0) :].lstrip()
+        turn_end = tail.removesuffix(generation_prompt)
+        has_system_turn = bool(turn_end.strip()) and turn_end in head
+        start = tokenizer.text(ids[0]) if ids[0] == tokenizer.bos_id else ""
+        opening = head.rpartition(turn_end)[2] if has_system_turn else head.removeprefix(start)
+        return cls(head.removesuffix(opening), has_system_turn, opening, turn_end, generation_prompt)
+
+    def is_in(self, text: str) -> bool:
+        return (self.user_opening.strip() or self.generation_prompt or self.turn_end.strip()) in text
+
+
+def check_prompt_ids(
+    tokenizer: Tokenizer, ids: Sequence[int], prompt: Any = None, chat: bool | None = None, *, is_whole: bool = True
+) -> PromptReport:
+    """`prompt` is the text or the messages that the ids should spell; without it, the ids' own text is used.
+
+    `chat` says whether the chat template belongs round it, and None leaves that to the ids. Without `is_whole`, the
+    prompt may go on after these ids, so its end is not judged.
+    """
+    fed = _checked(tokenizer, ids)
+    if chat and not tokenizer.has_chat_template:
+        raise PlaygroundError("This tokenizer has no chat template to check the ids against. Leave out `chat`.")
+    if prompt is not None and not isinstance(prompt, str):
+        chat = True
+    template = _Template.of(tokenizer) if tokenizer.has_chat_template else None
+    check = _Check(tokenizer, fed, template, is_whole)
+    is_chat = check.is_templated or bool(chat) or (chat is None and check.other_template is not None)
+    expected = check.repaired(is_chat)
+    # A prompt that is already in the template may hold the very mistake, so it is no standard.
+    if prompt is not None and not (isinstance(prompt, str) and template and template.is_in(prompt)):
+        wanted = tokenizer.encode(prompt, chat=is_chat)
+        expected = wanted if is_chat else check.without_space(wanted)
+    if not is_whole and expected[: len(fed)] == fed:
+        expected = fed
+    findings = [] if expected == fed else check.findings(expected)
+    notes = [] if prompt is not None else ["No prompt was given, so the ids were checked against their own text."]
+    may_lack_template = chat is None and not is_chat and tokenizer.has_chat_template
+    source = "the chat template" if is_chat else "the tokenizer"
+    return PromptReport(
+        fed, expected, list(_pairs(tokenizer, fed, expected)), findings, source, may_lack_template, notes
+    )
+
+
+def is_templated(tokenizer: Tokenizer, ids: Sequence[int]) -> bool:
+    template = _Template.of(tokenizer) if tokenizer.has_chat_template else None
+    return template is not None and template.is_in(tokenizer.decode(ids))
+
+
+def faulty_prompts(tokenizer: Tokenizer, ids: list[int]) -> Iterator[tuple[str, str, list[int]]]:
+    """What each known mistake makes of a right prompt: the pitfall, a description and the ids."""
+    name, bos, text = "bos-or-template", tokenizer.bos_id, tokenizer.decode(ids)
+    if bos is not None and ids[0] == bos:
+        yield name, "the start token comes twice", [bos, *ids]
+        yield name, "the start token is left out", ids[1:]
+    elif bos is not None:
+        yield name, "the prompt has a start token that this tokenizer does not add", [bos, *ids]
+    if tokenizer.piece(space := _encode(tokenizer, "a ")[-1]) == b" ":
+        yield "trailing-space", "the prompt ends in a lone space token", [*ids, space]
+    template = _Template.of(tokenizer) if tokenizer.has_chat_template else None
+    if template and template.is_in(text):
+        bare = text.rpartition(template.user_opening or template.preamble or text)[2]
+        bare = bare.removesuffix(template.turn_end + template.generation_prompt)
+        yield name, "the prompt lacks the chat template", tokenizer.encode(bare)
+        cut = text.removesuffix(template.generation_prompt)
+        yield name, "the generation prompt is missing", _encode(tokenizer, cut)
+        if template.has_system_turn:
+            start = (
+                [] if bos is None or template.user_opening.startswith(tokenizer.text(bos)) else [bos] * (ids[0] == bos)
+            )
+            yield name, "the system turn is missing", start + _encode(tokenizer, text.removeprefix(template.preamble))
+
+
+class _Check:
+    """Mends the ids' text one mistake at a time, and keeps a sentence for each."""
+
+    def __init__(self, tokenizer: Tokenizer, ids: list[int], template: _Template | None, is_whole: bool) -> None:
+        self._tokenizer, self._ids, self._template, self._is_whole = tokenizer, ids, template, is_whole
+        self._starts = self._count_starts(ids)
+        self._text = tokenizer.decode(ids)
+        self.is_templated = template is not None and template.is_in(self._text)
+        other = _OTHER_TEMPLATES.search(self._text) if template and not self.is_templated else None
+        self.other_template = other[0] if other else None
+        #: The pitfall, the cause and the fix.
+        self.fixes: list[tuple[str, str, str]] = []
+
+    def repaired(self, is_chat: bool) -> list[int]:
+        tokenizer = self._tokenizer
+        if is_chat and not self.is_templated:
+            found = f"has {self.other_template}, but not" if self.other_template else "lacks"
+            self._blame(f"The prompt {found} this model's chat template.", "Render the model's own chat template.")
+            return tokenizer.encode(tokenizer.decode(self._ids[self._starts :]).strip(), chat=True)
+        wanted = self._count_starts(tokenizer.encode("a", chat=is_chat))
+        ids = self._with_starts(wanted)
+        if is_chat and self._template:
+            return self._repaired_chat(self._template, ids, wanted)
+        starts = self._count_starts(ids)
+        mended = self.without_space(ids)
+        if mended != ids:
+            self.fixes.append(("trailing-space", "The prompt ends in a lone space token.", ""))
+        return mended[:starts] + _encode(tokenizer, tokenizer.decode(mended[starts:])) if self._is_whole else mended
+
+    def without_space(self, ids: list[int]) -> list[int]:
+        """Spaces after a line break are indentation, which code prompts end in on purpose."""
+        is_space = self._is_whole and len(ids) > 1 and self._tokenizer.piece(ids[-1]) == b" "
+        return ids[:-1] if is_space and self._tokenizer.piece(ids[-2])[-1:].strip() else ids
+
+    def findings(self, expected: list[int]) -> list[LoopFinding]:
+        first = max(0, _common_start(self._ids, expected) - 1)
+        fed, wanted = (
+            ("... " if first else "") + listed([self._tokenizer.label(token) for token in ids[first:]])
+            for ids in (self._ids, expected)
+        )
+        return [LoopFinding.of(name, cause, fed, wanted, fix=fix) for name, cause, fix in self.fixes]
+
+    def _with_starts(self, wanted: int) -> list[int]:
+        """One start token where the tokenizer adds none is left alone: many people give GPT-2 one."""
+        bos = self._tokenizer.bos_id
+        if bos is None or wanted <= self._starts <= max(wanted, 1):
+            return self._ids
+        label = self._tokenizer.label(bos)
+        if self._starts < wanted:
+            self._blame(f"The start token {label} is missing.", f"Begin the ids with {bos}.")
+        elif wanted == 0 and bos == self._tokenizer.eos_id:
+            return self._ids  # The same token is the usual padding.
+        else:
+            fix = "Encode a rendered template without special tokens, and add no start token by hand."
+            self._blame(f"The start token {label} is doubled: the ids begin with {self._starts} of them.", fix)
+        return [bos] * wanted + self._ids[self._starts :]
+
+    def _repaired_chat(self, template: _Template, ids: list[int], starts: int) -> list[int]:
+        tokenizer = self._tokenizer
+        text = tokenizer.decode(ids)
+        before, opening, after = text.partition(template.user_opening)
+        if template.has_system_turn and opening and before in ("", tokenizer.decode(ids[:starts])):
+            fix = "Render the chat template, which adds a default system turn, or write a system turn of your own."
+            self._blame("The system turn that the chat template adds is missing.", fix)
+            text = template.preamble + opening + after
+        last_turn = text.rpartition(template.user_opening)[2] if template.user_opening else text
+        ending = template.turn_end + template.generation_prompt
+        if self._is_whole and ending not in last_turn:
+            text = self._with_ending(template, text, last_turn)
+        elif self._is_whole and text.endswith(ending + " "):
+            self.fixes.append(("trailing-space", "A space follows the generation prompt.", ""))
+            text = text[:-1]
+        mended = _encode(tokenizer, text)
+        spelt = [token for token in mended if tokenizer.is_special(token) and token not in ids]
+        if spelt := [token for token in spelt if tokenizer.text(token) in self._text]:
+            cause = f"The template's {tokenizer.label(spelt[0])} is spelt out in ordinary tokens."
+            self._blame(cause, "Let the tokenizer match special tokens in the rendered template.")
+        return mended
+
+    def _with_ending(self, template: _Template, text: str, last_turn: str) -> str:
+        end = template.turn_end.strip()
+        message, _, rest = last_turn.partition(end) if end else (last_turn, "", "")
+        if not rest.strip():
+            cause = "The generation prompt, which opens the assistant's turn, is missing."
+        elif template.generation_prompt.startswith(rest.strip()):
+            cause = "The generation prompt is cut short, or its white space differs from the template's."
+        elif end not in rest:
+            cause = "The user's turn is not followed by the template's generation prompt."
+        else:
+            return text  # Turns of other roles follow, such as a tool's.
+        self._blame(cause, "Render the chat template with add_generation_prompt=True, and do not trim the result.")
+        return text.removesuffix(last_turn) + message + template.turn_end + template.generation_prompt
+
+    def _blame(self, cause: str, fix: str) -> None:
+        self.fixes.append(("bos-or-template", cause, fix))
+
+    def _count_starts(self, ids: Sequence[int]) -> int:
+        return len(list(takewhile(lambda token: token == self._tokenizer.bos_id, ids)))
+
+
+def _encode(tokenizer: Tokenizer, text: str) -> list[int]:
+    """Without the special tokens that the tokenizer adds round any text."""
+    ids, added = tokenizer.encode(text), tokenizer.encode("")
+    leading = _common_start(tokenizer.encode("a"), added)
+    return ids[leading : len(ids) - len(added) + leading]
+
+
+def _checked(tokenizer: Tokenizer, ids: Sequence[int]) -> list[int]:
+    if tokenizer.is_ids_only:
+        raise PlaygroundError("This model has no tokenizer to check the ids against. Give one with --tokenizer.")
+    try:
+        tokens = [operator.index(token) for token in ids]
+    except TypeError:
+        raise PlaygroundError("The prompt's ids must be one flat list of whole numbers.") from None
+    if not 0 < len(tokens) <= MAX_TOKENS:
+        raise PlaygroundError(f"Give from 1 to {MAX_TOKENS:,} ids, not {len(tokens):,}.")
+    if wrong := [token for token in tokens if not 0 <= token < tokenizer.size]:
+        raise PlaygroundError(
+            f"This tokenizer's ids run from 0 to {tokenizer.size - 1:,}, so {wrong[0]} comes from another tokenizer."
+        )
+    return tokens
+
+
+def _common_start(one: Sequence[int], other: Sequence[int]) -> int:
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False))))
+
+
+def _pairs(tokenizer: Tokenizer, fed: list[int], expected: list[int]) -> Iterator[TokenPair]:
+    start = _common_start(fed, expected)
+    end = _common_start(fed[start:][::-1], expected[start:][::-1])
+    mine, theirs = len(fed) - end, len(expected) - end
+    middle = [(start, mine, start, theirs)]
+    if max(mine, theirs) - start <= _MAX_ALIGNED:
+        matcher = difflib.SequenceMatcher(None, fed[start:mine], expected[start:theirs], autojunk=False)
+        middle = [(start + a, start + b, start + c, start + d) for _, a, b, c, d in matcher.get_opcodes()]
+    blocks = [(0, start, 0, start), *middle, (mine, len(fed), theirs, len(expected))]
+    for first, stop, other_start, other_stop in blocks:
+        for place, wanted in zip_longest(range(first, stop), expected[other_start:other_stop]):
+            token = None if place is None else fed[place]
+            labels = ["" if each is None else tokenizer.label(each) for each in (token, wanted)]
+            yield TokenPair(place, token, labels[0], wanted, labels[1])

@@ -1,0 +1,149 @@
+"""Running each known loop bug on a model, to find the one that gives the logits which a user saved."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from playground.diagnosis.loops.prompt_ids import faulty_prompts
+from playground.diagnosis.pitfalls import PITFALLS
+from playground.diagnosis.pitfalls.bugs import kv_cache, model_call
+from playground.diagnosis.pitfalls.cached_loop import CachedLoop
+from playground.diagnosis.pitfalls.loop import Loop
+from playground.errors import PlaygroundError
+from playground.lazy import lazy
+from playground.models import Context, Model
+from playground.sampling.maths import Floats, log_softmax
+
+#: A bug is run for at most this many of the saved steps.
+MAX_STEPS = 12
+#: Right padding is tried at every length up to this.
+MAX_PADDING = 128
+#: Rows further apart than this, as the root mean square of their logits' difference, differ by more than rounding.
+_ROUNDING = 2e-3
+#: A bug reproduces the rows if it leaves at most this share of their distance from the correct loop's.
+_LEFT_OVER = 0.15
+
+
+@dataclass(frozen=True)
+class Reproduction:
+    pitfall: str
+    description: str
+    prompt_length: int
+    steps: int
+    #: The largest distance of the saved rows from the bug's, and from a correct loop's.
+    distance: float
+    distance_from_correct: float
+
+
+@dataclass(frozen=True, eq=False)
+class Replay:
+    """A loop's first steps: it read `prompt`, saved `rows[0]`, fed `tokens[0]`, saved `rows[1]`, and so on."""
+
+    model: Model
+    prompt: Sequence[int]
+    tokens: Sequence[int]
+    rows: Sequence[Floats]
+
+    def reproductions(self, may_be_another_prompt: bool) -> Iterator[Reproduction]:
+        """`may_be_another_prompt`: the loop's own ids are not known, so it may have built the prompt wrongly."""
+        errors = self._errors
+        if max(errors) < 5 * _ROUNDING:
+            return
+        for pitfall, description, rows in self._bugs(may_be_another_prompt):
+            if (distance := self._fit(rows)) is not None:
+                yield Reproduction(pitfall, description, len(self.prompt), len(self.rows), distance, max(errors))
+
+    @lazy
+    def _prefilled(self) -> tuple[Context, Floats]:
+        context = self.model.start()
+        return context, context.feed(self.prompt).logits[0, -1]
+
+    @lazy
+    def _errors(self) -> list[float]:
+        """The distance of each saved row from a correct loop's."""
+        return [_distance(*pair) for pair in zip(self._after_prefill(CachedLoop(self.model)), self.rows, strict=True)]
+
+    def _fit(self, rows: Iterator[Floats]) -> float | None:
+        """The largest distance of these rows from the saved ones, or None as soon as one is too far."""
+        distances: list[float] = []
+        try:
+            for row, saved in zip(rows, self.rows, strict=True):
+                distances.append(_distance(row, saved))
+                if not distances[-1] <= _LEFT_OVER * max(self._errors):
+                    return None
+        except PlaygroundError:  # This graph refuses the bug's inputs, so the user's loop would have failed too.
+            return None
+        # One large difference must not excuse the others: each row has to be explained.
+        noise = max(_ROUNDING, 4 * min(distances))
+        is_each_explained = all(
+            left <= max(noise, _LEFT_OVER * error) for left, error in zip(distances, self._errors, strict=True)
+        )
+        return max(distances) if is_each_explained else None
+
+    def _bugs(self, may_be_another_prompt: bool) -> Iterator[tuple[str, str, Iterator[Floats]]]:
+        is_prompt_right = self._errors[0] <= _LEFT_OVER * max(self._errors)
+        for pitfall in (*kv_cache.PITFALLS, model_call.FIRST_ROW_READ, model_call.WRONG_AXIS):
+            for variant in pitfall.variants:
+                assert issubclass(variant.code, Loop)
+                loop = variant.code(self.model)
+                if not isinstance(loop, CachedLoop):
+                    yield pitfall.id, variant.description, self._from_the_start(loop, self.prompt)
+                elif is_prompt_right:
+                    yield pitfall.id, variant.description, self._after_prefill(loop)
+        if is_prompt_right:
+            return
+        for pad in dict.fromkeys([*self.model.eos_ids[:2], 0]):
+            description = f"{PITFALLS['padded-position'].variants[0].description}, whose padding is id {pad}"
+            for is_masked in (False, True):
+                yield "padded-position", description, self._padded(pad, is_masked)
+        if "positions" not in self.model.info.missing:
+            yield "wrong-position-ids", "positions count from 1", self._numbered(lambda place: place + 1)
+            yield "wrong-position-ids", "every position id is 0", self._numbered(lambda place: 0)
+        if may_be_another_prompt and not self.model.tokenizer.is_ids_only:
+            for name, description, ids in faulty_prompts(self.model.tokenizer, list(self.prompt)):
+                yield name, description, self._from_the_start(Loop(self.model), ids)
+
+    def _from_the_start(self, loop: Loop, prompt: Sequence[int]) -> Iterator[Floats]:
+        if isinstance(loop, CachedLoop):
+            loop.held_back = 0
+        context = loop.start()
+        for tokens in (prompt, *([token] for token in self.tokens)):
+            yield loop.next_logits(loop.forward(context, tokens))
+
+    def _after_prefill(self, loop: CachedLoop) -> Iterator[Floats]:
+        """Bugs in the later steps share one reading of the prompt, unless they need a context of their own."""
+        if type(loop).start is not Loop.start:
+            yield from self._from_the_start(loop, self.prompt)
+            return
+        context, first_row = self._prefilled
+        context, loop.prefilled = context.copy(), len(self.prompt)
+        yield first_row
+        for token in self.tokens:
+            yield loop.next_logits(loop.forward(context, [token]))
+
+    def _numbered(self, position: Callable[[int], int]) -> Iterator[Floats]:
+        context = self.model.start()
+        for tokens in (self.prompt, *([token] for token in self.tokens)):
+            positions = [position(context.length + offset) for offset in range(len(tokens))]
+            yield context.feed(tokens, positions=positions).logits[0, -1]
+
+    def _padded(self, pad: int, is_masked: bool) -> Iterator[Floats]:
+        """A loop that pads its text to one length at every step. The length is the one that fits the first row."""
+        text = list(self.prompt)
+        longest = min(len(text) + MAX_PADDING, self.model.context_length)
+        rows = model_call.padded_rows(self.model, text, pad, longest, is_masked)
+        length = len(text) + 1 + int(np.argmin([_distance(row, self.rows[0]) for row in rows]))
+        yield rows[length - len(text) - 1]
+        for token in self.tokens:
+            text.append(token)
+            yield model_call.padded_rows(self.model, text, pad, length, is_masked)[-1]
+
+
+def _distance(one: Floats, other: Floats) -> float:
+    """The root mean square of the logits' difference, less any shift of a whole row and the tokens that are cut."""
+    width = min(len(one), len(other))
+    with np.errstate(invalid="ignore"):
+        difference = log_softmax(one[:width].astype(np.float64)) - other[:width]
+    finite = difference[np.isfinite(difference)]
+    return float(finite.std()) if len(finite) >= min(width, 16) else np.inf

@@ -1,0 +1,162 @@
+"""`watch` and `check_prompt`: the public ways to examine a Python decode loop."""
+
+import json
+import os
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from playground.diagnosis.loops.calls import read_call, read_graph
+from playground.diagnosis.loops.digests import CacheLayout
+from playground.diagnosis.loops.prompt_ids import PromptReport, check_prompt_ids
+from playground.diagnosis.loops.report import LoopReport
+from playground.diagnosis.loops.tracker import Tracker
+from playground.errors import PlaygroundError
+from playground.models import Tokenizer, load_tokenizer
+from playground.models.runtime.graph import Graph
+from playground.models.tokenization.codecs import JsonCodec
+
+_UNSEEN = ("run_with_iobinding", "run_with_ortvaluevector", "run_async")
+
+
+def watch(
+    session: Any,
+    tokenizer: Any = None,
+    *,
+    prompt: Any = None,
+    chat: bool | None = None,
+    shared_with: "WatchedSession | None" = None,
+    inputs: Mapping[str, str] | None = None,
+) -> "WatchedSession":
+    """Stand in for an onnxruntime InferenceSession, and check every call against the calls before it.
+
+    Use the result in the session's place, run your loop, and print its `report()`. No result is changed.
+
+    With `tokenizer` (a folder, a file, a repo id, a loaded model or a Hugging Face tokenizer), the prompt is checked
+    too. `chat=True` says that it should be in the chat template, and `prompt` is the text that it should spell.
+    `shared_with` is the watched session whose cache this one continues, if the model is a pair of graphs. `inputs`
+    names inputs whose names do not say what they are, as in {"input_ids": "x"}.
+    """
+    if not all(hasattr(session, name) for name in ("run", "get_inputs", "get_outputs")):
+        raise PlaygroundError(f"watch takes an onnxruntime InferenceSession, not {type(session).__name__}.")
+    if shared_with is not None:
+        if type(shared_with) is not WatchedSession:
+            raise PlaygroundError("shared_with takes what watch returned for the other session.")
+        if (tokenizer, prompt, chat) != (None, None, None):
+            raise PlaygroundError("Sessions that share a report share its tokenizer, prompt and chat. Give them once.")
+        return WatchedSession(session, shared_with._tracker, shared_with._lock, inputs or {})
+    if tokenizer is None and (prompt is not None or chat is not None):
+        raise PlaygroundError("Checking the prompt needs a tokenizer. Pass tokenizer=, such as the model's folder.")
+    tracker = Tracker(None if tokenizer is None else as_tokenizer(tokenizer), prompt, chat)
+    return WatchedSession(session, tracker, threading.Lock(), inputs or {})
+
+
+def check_prompt(tokenizer: Any, ids: Sequence[int], prompt: Any = None, *, chat: bool | None = None) -> PromptReport:
+    """Hold a prompt's ids against the tokenizer's and the chat template's, and name what is wrong with them.
+
+    `prompt` is the text or messages that they should spell. `chat` says whether they should be in the chat template.
+    """
+    tokens = ids.tolist() if hasattr(ids, "tolist") else ids
+    if isinstance(tokens, list) and len(tokens) == 1 and isinstance(tokens[0], list):
+        tokens = tokens[0]
+    return check_prompt_ids(as_tokenizer(tokenizer), tokens, prompt, chat)
+
+
+class WatchedSession:
+    """An InferenceSession with one more method, `report`."""
+
+    def __init__(self, session: Any, tracker: Tracker, lock: threading.Lock, inputs: Mapping[str, str]) -> None:
+        self._session, self._tracker, self._lock = session, tracker, lock
+        self._graph: Graph | None = None
+        self._output_names = [output.name for output in session.get_outputs()]
+        try:
+            graph = read_graph(session, inputs)
+        except PlaygroundError as error:
+            if inputs:
+                raise PlaygroundError(str(error).replace("The catalogue field `inputs`", "`inputs`")) from None
+            advice = "If only their names are unusual, pass inputs={'input_ids': NAME, 'attention_mask': NAME}."
+            tracker.ledger.doubt("graph", f"Nothing could be checked. {str(error).partition('. ')[0]}. {advice}")
+            return
+        if graph.slots and not CacheLayout.can_follow(graph.slots):
+            tracker.ledger.doubt("graph", "Nothing could be checked: the graph's cache does not grow with the text.")
+            return
+        self._graph = graph
+        if graph.slots:
+            tracker.layout = CacheLayout(graph.slots)
+
+    def run(self, output_names: Any, input_feed: Any, run_options: Any = None) -> Any:
+        return self._watched(self._session.run, output_names, input_feed, run_options)
+
+    def run_with_ort_values(self, output_names: Any, input_dict_ort_values: Any, run_options: Any = None) -> Any:
+        return self._watched(self._session.run_with_ort_values, output_names, input_dict_ort_values, run_options)
+
+    def report(self) -> LoopReport:
+        """The verdict on all the calls so far."""
+        with self._lock:
+            return self._tracker.report()
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """Lets `isinstance(session, InferenceSession)` hold."""
+        return type(self._session)
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(object.__getattribute__(self, "_session"), name)
+        if name not in _UNSEEN:
+            return found
+
+        def unseen(*arguments: Any, **options: Any) -> Any:
+            with self._lock:
+                self._tracker.calls += 1
+                self._tracker.ledger.doubt(
+                    name,
+                    f"Call {self._tracker.calls} used {name}, whose tensors cannot be seen (IO binding and the like). "
+                    "Use `run` while you look for the bug, or save the logits for `logit-playground compare`.",
+                )
+            return found(*arguments, **options)
+
+        return unseen
+
+    def _watched(self, run: Callable[..., Any], names: Any, feeds: Any, options: Any) -> Any:
+        try:
+            results = run(names, feeds, options)
+        except Exception as error:
+            self._see(feeds, None, error)
+            raise
+        self._see(feeds, dict(zip(names or self._output_names, results, strict=False)), None)
+        return results
+
+    def _see(self, feeds: Any, outputs: Mapping[str, Any] | None, failure: Exception | None) -> None:
+        tracker = self._tracker
+        with self._lock, np.errstate(all="ignore"):
+            tracker.calls += 1
+            if self._graph is None:
+                return
+            try:
+                tracker.see(read_call(tracker.calls, self._graph, tracker.layout, feeds, outputs))
+            except Exception as error:  # Whatever the loop feeds, watching must not be what breaks it.
+                if failure is None:
+                    tracker.ledger.doubt("unread", f"Call {tracker.calls} could not be checked. {error}")
+            if failure is not None:
+                tracker.ledger.doubt("failed", f"Call {tracker.calls} failed: {' '.join(str(failure).split())[:300]}")
+                # The loop is about to die, most likely before it asks for a report.
+                if (report := tracker.report()).findings:
+                    failure.add_note(f"playground.watch: {report}")
+
+
+def as_tokenizer(source: Any) -> Tokenizer:
+    if isinstance(source, str | os.PathLike):
+        return load_tokenizer(source)
+    if isinstance(found := getattr(source, "tokenizer", source), Tokenizer):
+        return found
+    if name := getattr(source, "name_or_path", None):  # From transformers
+        return load_tokenizer(name)
+    if hasattr(source, "to_str"):  # From tokenizers. It knows no chat template.
+        codec = JsonCodec(json.loads(source.to_str()))
+        added = [token for token in codec.encode("a", add_special=True)[:1] if token in codec.special]
+        return Tokenizer(codec, bos_id=added[0] if added else None)
+    raise PlaygroundError(
+        f"The tokenizer must be a folder, a file, a repo id or a loaded model, not {type(source).__name__}."
+    )

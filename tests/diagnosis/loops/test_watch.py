@@ -1,0 +1,258 @@
+import contextlib
+import gc
+import json
+import weakref
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from onnx import TensorProto, helper
+
+from playground import PlaygroundError, load, watch
+from tests.diagnosis.loops.hand_loop import FAMILIES, PROMPT, HandLoop, opened
+from tests.support import EXPORTS
+
+#: Each bug's pitfall, and the first call that shows it.
+BUGS = {
+    "mask-stays": ("mask-not-extended", 2),
+    "mask-zeros": ("mask-not-extended", 2),
+    "mask-of-one": ("mask-not-extended", 2),
+    "same-past": ("cache-not-updated", 3),
+    "same-past-long-mask": ("cache-not-updated", 3),
+    "no-past": ("cache-not-updated", 2),
+    "swapped": ("cache-misordered", 2),
+    "text-again": ("text-fed-again", 2),
+    "first-row": ("first-row-read", 2),
+    "column": ("wrong-axis", 1),
+    **{f"positions-{how}": ("wrong-position-ids", 2) for how in ("zero", "restart", "high", "low")},
+}
+PACKS_BY_MASK = {"genai", "genai-last-only", "converted-v1"}
+
+
+@pytest.fixture(scope="module")
+def stacked(tmp_path_factory):
+    """The Optimum export, with keys stacked on values as onnxruntime's GPT-2 converter has them."""
+    model = onnx.load(EXPORTS / "optimum-past/model.onnx")
+    graph, nodes = model.graph, list(model.graph.node)
+    del graph.input[3:], graph.output[1:], graph.node[:]
+    graph.initializer.extend(helper.make_tensor(f"half{half}", TensorProto.INT64, [], [half]) for half in (0, 1))
+    graph.initializer.append(helper.make_tensor("front", TensorProto.INT64, [1], [0]))
+    for layer in range(2):
+        shape = [2, "batch_size", 1, "past_seq_len", 16]
+        graph.input.append(helper.make_tensor_value_info(f"past_{layer}", TensorProto.FLOAT, shape))
+        graph.output.append(helper.make_tensor_value_info(f"present_{layer}", TensorProto.FLOAT, None))
+        for half, kind in enumerate(("key", "value")):
+            name = f"{layer}.{kind}"
+            nodes.insert(0, helper.make_node("Gather", [f"past_{layer}", f"half{half}"], [f"past_key_values.{name}"]))
+            nodes.append(helper.make_node("Unsqueeze", [f"present.{name}", "front"], [name]))
+        nodes.append(helper.make_node("Concat", [f"{layer}.key", f"{layer}.value"], [f"present_{layer}"], axis=0))
+    graph.node.extend(nodes)
+    onnx.save(model, path := tmp_path_factory.mktemp("stacked") / "model.onnx")
+    return path
+
+
+@pytest.fixture(params=[*FAMILIES, "stacked"])
+def family(request):
+    return request.param
+
+
+@pytest.fixture
+def loop(family, stacked):
+    return watched(*FAMILIES.get(family, [stacked]))
+
+
+def watched(first, later=None, **options):
+    session = watch(opened(first), **options)
+    return HandLoop(session, later and watch(opened(later), shared_with=session))
+
+
+@pytest.fixture
+def plain():
+    return watched(*FAMILIES["optimum-past"])
+
+
+def test_a_correct_loop_is_called_correct_and_no_result_changes(loop, family, stacked):
+    bare = HandLoop(*map(opened, FAMILIES.get(family, [stacked])))
+    for prompt, seed in ((PROMPT, None), (PROMPT, 1), (PROMPT[:1], 2), (PROMPT[2:], 3), ([7] * 4, None)):
+        assert np.array_equal(loop.write(prompt, seed=seed)[1], bare.write(prompt, seed=seed)[1])
+    loop.write(bug="no-cache")
+    report = loop.first.report()
+    assert (report.verdict, report.calls) == ("correct", 36), report
+    assert "the cache" in report.checked and "the prompt (that needs tokenizer=)" in str(report)
+    assert ("position ids" in report.checked) == any(port.name == "position_ids" for port in loop.first.get_inputs())
+
+
+def test_each_bug_is_named_at_its_first_call(family, stacked):
+    named, wanted = {}, {}
+    for bug, (pitfall, call) in BUGS.items():
+        loop = watched(*FAMILIES.get(family, [stacked]))
+        has_positions = any(port.name == "position_ids" for port in loop.first.get_inputs())
+        if (pitfall == "wrong-position-ids" and not has_positions) or (family, bug) == ("genai-last-only", "first-row"):
+            continue
+        with contextlib.suppress(Exception):  # Some graphs refuse some of these.
+            # On one prompt, a tiny model may write the same tokens with the bug as without.
+            for prompt in (PROMPT, PROMPT[::-1], PROMPT[2:], PROMPT[3:]):
+                loop.write(prompt, bug)
+        named[bug] = [(each.id, each.call % 6) for each in loop.first.report().findings]  # Six calls to a text
+        wanted[bug] = [(pitfall, call)]
+    assert named == wanted
+
+
+def test_rewinding_prefix_reuse_and_chunked_prefill_are_no_bugs(loop):
+    _, past = loop.call(PROMPT[:3])
+    _, shared = loop.call(PROMPT[3:6], past)
+    for ending in ([9], [12, 13], [20]):
+        logits, past = loop.call(ending, shared)
+        for _ in range(3):
+            logits, past = loop.call([logits[0, -1].argmax()], past)
+        for _ in range(2):
+            logits, past = loop.call([8], [tensor[..., :-2, :] for tensor in past])
+            logits, past = loop.call([logits[0, -1].argmax()], past)
+    report = loop.first.report()  # A forced token may happen to be the top token of a wrong row, which is a doubt.
+    assert not report.findings and all("try a second prompt" in doubt for doubt in report.doubts), report
+
+
+def test_beams_are_followed_through_reordering(loop):
+    logits, past = loop.call(PROMPT)
+    for order in ([0, 0, 0], [2, 0, 0], [1, 2, 0], [1, 1], [0]):
+        tokens = [[np.argsort(-logits[row, -1])[rank]] for rank, row in enumerate(order)]
+        logits, past = loop.call(tokens, [tensor.take(order, loop.row_axis) for tensor in past])
+    assert loop.first.report(), loop.first.report()
+
+
+def write_batch(loop, mask, read=-1, next_mask=None, next_positions=None, prompt=PROMPT):
+    mask = np.array(mask)
+    ids, past = np.where(mask, [prompt, prompt[::-1]], 2), None
+    positions = np.maximum(mask.cumsum(axis=1) - 1, 0)
+    for _ in range(4):
+        logits, past = loop.call(ids, past, mask, positions)
+        ids, read = logits[[0, 1], read].argmax(axis=-1)[:, None], -1
+        positions = next_positions(mask) if next_positions else mask.sum(axis=1, keepdims=True)
+        mask = np.pad(next_mask(mask) if next_mask else mask, ((0, 0), (0, 1)), constant_values=1)
+    return loop.first.report()
+
+
+LEFT, RIGHT = [[1] * 7, [0, 0, 0, 1, 1, 1, 1]], [[1] * 7, [1, 1, 1, 1, 0, 0, 0]]
+
+
+def test_left_padding_is_no_bug_but_is_doubted_on_a_graph_that_cannot_take_it(loop, family):
+    report = write_batch(loop, LEFT)
+    assert report.verdict == ("unknown" if family in PACKS_BY_MASK else "correct"), report
+    assert ("cannot take padding on the left" in str(report)) == (family in PACKS_BY_MASK)
+
+
+@pytest.mark.parametrize(
+    ("options", "pitfalls"),
+    [
+        ({"mask": RIGHT, "read": [6, 3]}, []),
+        ({"mask": RIGHT}, ["padded-position"]),
+        ({"mask": LEFT, "next_mask": np.ones_like}, ["mask-not-extended"]),
+        ({"mask": LEFT, "next_positions": lambda mask: [[mask.shape[1]]] * 2}, ["wrong-position-ids"]),
+    ],
+)
+def test_padded_batches(plain, options, pitfalls):
+    write_batch(plain, **options, prompt=PROMPT[::-1])
+    assert write_batch(plain, **options).pitfalls == pitfalls
+
+
+def test_trying_several_tokens_after_one_past_is_no_stale_cache(loop):
+    logits, past = loop.call(PROMPT)
+    for token in np.argsort(-logits[0, -1])[:5]:
+        loop.call([token], past)
+    assert not loop.first.report().findings
+
+
+def test_scoring_a_text_token_by_token_is_no_bug(loop):
+    past = None
+    for token in PROMPT * 2:
+        _, past = loop.call([token], past)
+    assert loop.first.report()
+
+
+def test_a_buffer_longer_than_the_text_is_followed():
+    loop = watched(*FAMILIES["genai"])
+    ids, past = PROMPT, [np.zeros((1, 1, 32, 16), np.float32)] * 4
+    for length in range(7, 12):
+        logits, past = loop.call(ids, past, [1] * length)
+        ids = [logits[0, -1].argmax()]
+    assert loop.first.report(), loop.first.report()
+
+
+@pytest.mark.parametrize("has_mask", [True, False])
+@pytest.mark.parametrize(("row", "pitfalls"), [(None, []), (-1, ["padded-position"]), (0, ["first-row-read"])])
+def test_a_graph_of_fixed_length_with_no_cache(row, pitfalls, has_mask):
+    loop, ids = watched(EXPORTS / "static-32/model.onnx"), list(PROMPT)
+    for _ in range(6):
+        padding = [0] * (32 - len(ids))
+        logits, _ = loop.call(ids + padding, mask=[1] * len(ids) + padding if has_mask else None)
+        ids.append(int(logits[0, len(ids) - 1 if row is None else row].argmax()))
+    assert loop.first.report().pitfalls == pitfalls
+
+
+def test_a_finding_says_what_was_fed_and_what_should_have_been(plain):
+    plain.write(bug="positions-high")
+    plain.write(bug="swapped")
+    report = json.loads(json.dumps(plain.first.report().to_dict()))
+    assert [(each["call"], each["fed"], each["expected"]) for each in report["findings"]] == [
+        (2, "position_ids [8]", "[7]"),
+        (8, "present.0.value as past_key_values.0.key", "present.0.key as past_key_values.0.key"),
+    ]
+
+
+def test_a_failure_is_raised_as_it_was_with_the_diagnosis_attached(plain):
+    with pytest.raises(Exception, match="ONNXRuntimeError") as caught:
+        plain.write(bug="mask-stays")
+    assert "mask-not-extended" in caught.value.__notes__[0]
+
+
+def test_what_cannot_be_seen_is_never_called_correct(plain):
+    assert plain.first.report().verdict == "unknown"
+    _, past = plain.call(PROMPT)
+    plain.call([3], [tensor.astype(np.float16) for tensor in past])
+    assert "returned by no watched call" in str(plain.first.report()) and not plain.first.report()
+
+    session = watch(opened(EXPORTS / "optimum-no-cache/model.onnx"))
+    binding = session.io_binding()
+    for port in session.get_inputs():
+        binding.bind_cpu_input(port.name, np.ones((1, 2), np.int64))
+    binding.bind_output("logits")
+    session.run_with_iobinding(binding)
+    assert binding.copy_outputs_to_cpu()[0].shape == (1, 2, 300)
+    assert session.report().verdict == "unknown" and "IO binding" in str(session.report())
+
+
+def test_ort_values_are_read(plain):
+    session = plain.first
+    session.run = lambda names, feeds: [
+        value.numpy()
+        for value in session.run_with_ort_values(
+            names, {name: onnxruntime.OrtValue.ortvalue_from_numpy(array) for name, array in feeds.items()}
+        )
+    ]
+    plain.write(bug="swapped")
+    assert session.report().pitfalls == ["cache-misordered"] and isinstance(session, onnxruntime.InferenceSession)
+
+
+def test_no_cache_is_kept_alive(plain):
+    logits, past = plain.call(PROMPT)
+    plain.call([3], past)
+    references = [weakref.ref(array) for array in (logits, *past)]
+    del logits, past
+    gc.collect()
+    assert not any(reference() is not None for reference in references)
+
+
+def test_bad_arguments_are_refused(plain):
+    with pytest.raises(PlaygroundError, match="InferenceSession, not str"):
+        watch("model.onnx")
+    with pytest.raises(PlaygroundError, match="needs a tokenizer"):
+        watch(plain.first, chat=True)
+
+
+def test_the_prompt_is_checked_with_a_tokenizer():
+    model = load(EXPORTS / "optimum-past")
+    for text, pitfalls in (("the cat sat", []), ("the cat sat ", ["trailing-space"])):
+        loop = watched(*FAMILIES["optimum-past"], tokenizer=EXPORTS / "optimum-past")
+        loop.write(model.encode(text))
+        assert loop.first.report().pitfalls == pitfalls and "the prompt" in loop.first.report().checked
