@@ -10,7 +10,7 @@ from playground.decoding.prompt import checked_ids
 from playground.decoding.step import decode_step
 from playground.decoding.stopping import finish_at
 from playground.decoding.unused_settings import idle_settings
-from playground.diagnosis.compare import caveats
+from playground.diagnosis.compare import caveats, loop_bugs
 from playground.diagnosis.compare.alignment import align, shared_text
 from playground.diagnosis.compare.measures import difference
 from playground.diagnosis.compare.report import ComparedPosition, ComparisonReport
@@ -109,6 +109,9 @@ class Comparison:
     def _plan_files(self, new_tokens: int, start: int | None) -> None:
         if self._samples or new_tokens:
             raise PlaygroundError("A file's positions are fixed. Samplers and new tokens need a model on both sides.")
+        self._given = self._ids
+        if (pair := self._model_and_file()) and loop_bugs.has_faulty_prompt(*pair, self._given):
+            self._ids = ()  # The file's own ids are compared, and the report names what is wrong with them.
         self._ids, prompt_length = shared_text(self._sides, self._ids)
         self._check_text(len(self._ids))
         alignment = align(self._sides, self._ids, prompt_length, start)
@@ -179,7 +182,8 @@ class Comparison:
             files=2 - len(self._models),
         )
         if pair := self._model_and_file():
-            return caveats.with_file_evidence(report, *pair, self._whole_text, self._search)
+            report = caveats.with_file_evidence(report, *pair, self._whole_text, self._search)
+            return loop_bugs.with_loop_bugs(report, *pair, self._whole_text, self._given)
         return report
 
     def _own_text(self, place: int, positions: Sequence[ComparedPosition]) -> tuple[tuple[int, ...], str]:

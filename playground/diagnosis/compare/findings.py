@@ -26,7 +26,13 @@ def amount(value: float | None) -> str:
 def verdict(report: ComparisonReport) -> Literal["agree", "differ", "unknown"]:
     if report.faults or not all(_agrees(report, at) for at in report.known):
         return "differ"
-    return "agree" if report.guessed_from is None else "unknown"
+    if report.guessed_from is not None:
+        return "differ" if report.loop_bugs and not matches_everywhere(report) else "unknown"
+    return "agree"
+
+
+def matches_everywhere(report: ComparisonReport) -> bool:
+    return all(_agrees(report, at) for at in report.positions)
 
 
 def failure(report: ComparisonReport, max_kl: float) -> str | None:
@@ -62,6 +68,8 @@ def totals(report: ComparisonReport) -> list[tuple[str, str]]:
 
 
 def headline(report: ComparisonReport) -> str:
+    if report.loop_bugs:
+        return " ".join([*report.faults, *(f"{bug.id}: {bug.cause}" for bug in report.loop_bugs)])
     if report.faults:
         return " ".join(report.faults)
     if verdict(report) == "unknown":
@@ -96,6 +104,7 @@ def findings(report: ComparisonReport) -> Iterator[str]:
     differences = [at.difference for at in report.known]
     if report.written:
         yield _tops(report)
+    yield from dict.fromkeys(f"To fix {bug.id}: {bug.fix}" for bug in report.loop_bugs)
     yield from report.observations
     for place, letter in enumerate("AB"):
         if broken := [at for at in report.positions if at.difference.broken[place]]:
@@ -110,7 +119,9 @@ def findings(report: ComparisonReport) -> Iterator[str]:
         )
     if all(each.offset is not None for each in differences):
         yield "The logits differ by a constant at each position. Softmax ignores that; a repetition penalty does not."
-    if verdict(report) == "agree":
+    if verdict(report) == "agree" and report.loop_bugs:
+        yield "The logits match the model's for these ids, so the fault is in the prompt and not in the model's calls."
+    elif verdict(report) == "agree":
         yield f"{_agreement(report)} Not tested: {'; '.join(report.untested)}."
     elif all(_agrees(report, at) for at in report.known):
         if report.faults:

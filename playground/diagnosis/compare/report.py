@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from playground.diagnosis.compare.measures import Difference
+from playground.diagnosis.loops.report import LoopFinding
 from playground.lazy import lazy
 from playground.models import Tokenizer
 
@@ -49,6 +50,8 @@ class ComparisonReport:
     file_rounding: float = 0.0
     #: For a long text: the number of tokens in each window that it was read in.
     window: int | None = None
+    #: For a model and a file: the bugs found in the loop that wrote the file.
+    loop_bugs: tuple[LoopFinding, ...] = ()
 
     def label(self, token: int | None) -> str:
         if token is None:

@@ -5,6 +5,7 @@ from typing import Any
 
 from playground.diagnosis.compare.findings import failure, findings, headline, totals, verdict
 from playground.diagnosis.compare.report import ComparedPosition, ComparisonReport
+from playground.diagnosis.loops.report import ids_of
 from playground.sampling.values import Number
 
 
@@ -18,6 +19,8 @@ class ComparisonResult:
         self.verdict = verdict(report)
         self.headline = headline(report)
         self.findings = list(findings(report))
+        #: The ids of the bugs found in the loop that wrote a logits file.
+        self.pitfalls = ids_of(report.loop_bugs)
         self.faults, self.notes = list(report.faults), list(report.notes)
         self.max_kl, self.mean_kl = report.worst.difference.kl, report.mean_kl
         self.median_kl, self.p99_kl = report.kl_percentile(50), report.kl_percentile(99)

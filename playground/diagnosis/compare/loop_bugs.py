@@ -1,0 +1,104 @@
+"""Naming the bug in the loop that wrote a logits file: in its prompt's ids, or in how it called the model."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from playground.decoding.prefill import common_length
+from playground.diagnosis.compare.findings import amount, matches_everywhere
+from playground.diagnosis.compare.report import ComparisonReport
+from playground.diagnosis.compare.sides import FileSide, ModelSide
+from playground.diagnosis.loops.prompt_ids import PLAIN_ON_A_CHAT_MODEL, PromptReport, check_prompt_ids, is_templated
+from playground.diagnosis.loops.replay import MAX_STEPS, Replay, Reproduction
+from playground.diagnosis.loops.report import LoopFinding
+from playground.errors import PlaygroundError
+from playground.models import Model
+from playground.sampling.formatting import plural
+
+#: Most bugs need the prompt read again, so they are not run after a longer one.
+MAX_PROMPT_TOKENS = 1024
+
+
+def has_faulty_prompt(model: ModelSide, file: FileSide, given: Sequence[int]) -> bool:
+    """Whether the file's ids part from the `given` prompt because of a known mistake, and are not another text."""
+    if common_length(file.ids, given) == min(len(file.ids), len(given)):
+        return False
+    lengths = {file.prompt_length, len(file.ids), *(len(file.ids) - len(file.values) + extra for extra in (0, 1))}
+    checks = (_check_prompt(model, file.ids[:length], given) for length in lengths if length > 0)
+    return any(check is not None and check.findings and check.expected == list(given) for check in checks)
+
+
+def with_loop_bugs(
+    report: ComparisonReport, model: ModelSide, file: FileSide, text: tuple[int, ...], given: Sequence[int]
+) -> ComparisonReport:
+    """`text` is every id that is known, and `given` is the prompt that came with the request, if one did."""
+    observations, notes = list(report.observations), list(report.notes)
+    found: list[Reproduction] = []
+    if not matches_everywhere(report) and isinstance(model.model, Model):
+        replays = list(_replays(report, model.model, file, text))
+        found = next(filter(None, (list(each.reproductions(not file.ids)) for each in replays)), [])
+        if not found and replays:
+            notes.append(f"No known loop bug reproduces the rows of {file.name}.")
+        elif not found:
+            notes.append(f"Loop bugs are not tried after a prompt of over {MAX_PROMPT_TOKENS:,} tokens.")
+    named = list(_named(found, file, report.prompt_length))
+    if named:  # The bug explains why no token gave the file's next row.
+        observations = [each for each in observations if not each.startswith(f"{file.name} does not say which token")]
+    if len(named) > 1:
+        observations.append("These bugs give the same rows, so the file cannot show which of them the loop has.")
+
+    prompt_length = found[0].prompt_length if found else report.prompt_length
+    if (check := _check_prompt(model, text[:prompt_length], given)) is not None:
+        named += check.findings
+        if check.may_lack_template and file.ids and not given:
+            observations.append(PLAIN_ON_A_CHAT_MODEL)
+    return replace(report, loop_bugs=tuple(named), observations=tuple(observations), notes=tuple(notes))
+
+
+def _check_prompt(model: ModelSide, ids: Sequence[int], given: Sequence[int]) -> PromptReport | None:
+    tokenizer = model.model.tokenizer
+    try:
+        return check_prompt_ids(tokenizer, ids, chat=True if given and is_templated(tokenizer, given) else None)
+    except PlaygroundError:  # There is no tokenizer, or an id is the model's padding.
+        return None
+
+
+def _replays(report: ComparisonReport, model: Model, file: FileSide, text: tuple[int, ...]) -> Iterator[Replay]:
+    """The file's rows as a loop's steps, for each place at which the prompt may end. A bug can mislead placement."""
+    first, count = report.positions[0].index, len(file.values)
+    first_bad = next((at.index for at in report.positions if at.difference.total_variation > 1e-3), first)
+    # Each is the position of the file's first row, and the length of the prompt.
+    layouts = [(first, length) for length in (report.prompt_length, first + 1, first_bad, first_bad - 1)]
+    # The rows before the prompt's last are not replayed, so they have to be right already.
+    layouts = [(start, length) for start, length in layouts if length - 1 <= first_bad]
+    layouts += [(length - 1, length) for length in (len(text) - count, len(text) - count + 1, len(text))]
+    for start, length in dict.fromkeys(layouts):
+        if not 0 <= start < length <= min(len(text), start + count, MAX_PROMPT_TOKENS):
+            continue
+        steps = min(MAX_STEPS, start + count - length + 1, model.context_length - length + 1)
+        rows = [file.row(length - 1 - start + step) for step in range(steps)]
+        known = (report.ids if start == first and len(report.ids) > len(text) else text)[length : length + steps - 1]
+        # Where the tokens are not known, a bug that gives the next row after the top token confirms that guess.
+        tops = [int(np.nan_to_num(row[: model.vocab_size], nan=-np.inf).argmax()) for row in rows[len(known) : -1]]
+        yield Replay(model, text[:length], [*known, *tops], rows)
+
+
+def _named(found: list[Reproduction], file: FileSide, prompt_length: int) -> Iterator[LoopFinding]:
+    if not found:
+        return
+    nearest = min(each.distance for each in found)
+    best: dict[str, Reproduction] = {}
+    for each in found:
+        if each.distance <= max(2 * nearest, 1e-3):
+            best.setdefault(each.pitfall, each)
+    if "wrong-axis" in best and found[0].prompt_length == 1 < prompt_length:
+        best = {"wrong-axis": best["wrong-axis"]}  # The rows are the prompt's own, so no step lost a cache.
+    for each in best.values():
+        yield LoopFinding.of(
+            each.pitfall,
+            f"{each.description[0].upper()}{each.description[1:]}. With that bug, the model gives the rows of "
+            f"{file.name} for {plural(each.steps, 'step')} after a prompt of {plural(each.prompt_length, 'token')}: "
+            f"logits differ by {amount(each.distance)}, against {amount(each.distance_from_correct)} without it "
+            "(root mean square).",
+        )

@@ -1,0 +1,78 @@
+"""`compare` on files that a hand-written loop saved, with one bug planted at a time."""
+
+import numpy as np
+import pytest
+
+import playground
+from tests.diagnosis.loops.hand_loop import FAMILIES, PROMPT, HandLoop, opened
+from tests.support import EXPORTS
+
+BUGS = {
+    None: [],
+    "mask-zeros": ["mask-not-extended"],
+    "same-past": ["cache-not-updated"],
+    "same-past-counting": ["cache-not-updated"],
+    "no-past": ["cache-not-updated"],
+    "swapped": ["cache-misordered"],
+    "text-again": ["text-fed-again"],
+    "first-row": ["first-row-read"],
+    "column": ["wrong-axis"],
+    **{f"positions-{how}": ["wrong-position-ids"] for how in ("zero", "restart", "high", "low")},
+}
+
+
+@pytest.fixture
+def compared(loaded, tmp_path):
+    def compare(family, ids, rows, prompt=None, **options):
+        np.savez(tmp_path / "loop.npz", logits=rows, **({"input_ids": ids} if ids else {}))
+        return playground.compare(loaded(str(EXPORTS / family)), tmp_path / "loop.npz", prompt, **options)
+
+    return compare
+
+
+@pytest.mark.parametrize("family", ["optimum-past", "optimum-merged", "optimum-pair", "genai-last-only"])
+def test_the_bug_that_reproduces_the_rows_is_named(compared, family):
+    loop, named, wanted = HandLoop(*map(opened, FAMILIES[family])), {}, {}
+    for bug, pitfalls in BUGS.items():
+        needs_positions = bug and ("position" in bug or "counting" in bug)
+        if (needs_positions and family != "optimum-past") or (bug, family) == ("first-row", "genai-last-only"):
+            continue
+        ids, rows = loop.write(bug=bug, seed=1)
+        named[bug], wanted[bug] = compared(family, ids, rows).to_dict()["pitfalls"], pitfalls
+    if family in ("optimum-past", "genai-last-only"):  # With rotary positions, a mask can hide the past just as well.
+        wanted["no-past"] = ["mask-not-extended", "cache-not-updated"]
+    assert named == wanted
+
+
+@pytest.mark.parametrize("bug", ["swapped", "first-row", "positions-high"])
+def test_a_greedy_loop_needs_no_ids_but_the_prompts(compared, bug):
+    _, rows = HandLoop(opened(FAMILIES["optimum-past"][0])).write(bug=bug)
+    result = compared("optimum-past", None, rows, PROMPT)
+    assert (result.pitfalls, result.verdict) == (BUGS[bug], "differ")
+
+
+def test_rows_that_no_bug_gives_are_located_and_not_named(compared):
+    ids, rows = HandLoop(opened(FAMILIES["optimum-past"][0])).write()
+    rows[2:] += np.random.default_rng(0).normal(size=rows[2:].shape)
+    result = compared("optimum-past", ids, rows)
+    assert result.pitfalls == [] and "No known loop bug" in str(result) and "first differ at position 8" in str(result)
+
+
+def test_padding_read_on_a_graph_of_fixed_length(compared):
+    loop, ids, rows = HandLoop(opened(EXPORTS / "static-32/model.onnx")), list(PROMPT), []
+    for _ in range(3):
+        padding = [0] * (32 - len(ids))
+        rows.append(loop.call(ids + padding, mask=[1] * len(ids) + padding)[0][0, -1])
+        ids.append(int(rows[-1].argmax()))
+    assert compared("static-32", ids, np.array(rows)).pitfalls == ["padded-position"]
+
+
+def test_a_wrong_template_is_named_though_the_logits_match(smol, tmp_path):
+    question = "Name a fish."
+    wrong = smol.encode(f"<|im_start|>user\n{question}<|im_end|>\n<|im_start|>assistant\n")
+    rows = smol.logits(wrong)[-1:]
+    np.savez(tmp_path / "loop.npz", logits=rows, input_ids=wrong)
+    for source, prompt in ((tmp_path / "loop.npz", None), (tmp_path / "loop.npz", question), (rows, question)):
+        result = playground.compare(smol, source, prompt, chat=bool(prompt))
+        assert result.pitfalls == ["bos-or-template"] and "system turn" in result.headline
+        assert "The two agree" not in str(result)
