@@ -33,10 +33,11 @@ def read_prompt(
     prompt: str | None, chat: bool, system: str | None, file: Path | None, option_flags: list[str] | None
 ) -> "str | Conversation":
     """Plain text, or the conversation of --system, then --messages, then --prompt as the user's message."""
-    from playground.models import conversation_of
+    from playground.models.tokenization.conversation import conversation_of, parse_options
 
     messages, options = ([], {}) if file is None else _read_messages(file)
-    options |= dict(map(_parse_option, option_flags or ()))
+    for flag in option_flags or ():
+        options |= parse_options(flag)
     if prompt is None and not messages:
         raise PlaygroundError("Give the text with --prompt, or a conversation with --messages FILE.")
     if system is not None:
@@ -67,14 +68,3 @@ def _read_messages(file: Path) -> tuple[list[dict[str, Any]], dict[str, Any]]:
     if not isinstance(options, dict):
         raise PlaygroundError(f"chat_template_kwargs in {file} must be an object.")
     return messages, {name: body[name] for name in ("tools", "documents") if body.get(name)} | options
-
-
-def _parse_option(flag: str) -> tuple[str, Any]:
-    """A value is JSON if it can be, and otherwise text. False counts as false: to a template, any text is true."""
-    name, equals, value = flag.partition("=")
-    if not equals or not name.strip().isidentifier():
-        raise PlaygroundError(f"--template-option takes NAME=VALUE, such as enable_thinking=false, not {flag!r}.")
-    try:
-        return name.strip(), json.loads(value.lower() if value.lower() in ("true", "false") else value)
-    except (ValueError, RecursionError):
-        return name.strip(), value

@@ -8,6 +8,7 @@ import { button, fill, h } from "../lib/dom.js";
 import { notify, showError } from "../lib/notices.js";
 import { config, openTab } from "../lib/shell.js";
 import { loadState } from "../lib/store.js";
+import { answerBar } from "./conversation.js";
 import { mainChart } from "./main_chart.js";
 import { promptBar } from "./prompt.js";
 import { Run } from "./run.js";
@@ -60,6 +61,7 @@ function layOut(root, session) {
       h(
         ".main",
         tokenStrip(session),
+        answerBar(session),
         statusLine(session, prompt.removeSpace),
         h(".row.spread", stepControls(session, { flush: prompt.flush, present: togglePresenter }), choice.controls),
         choice.element,
@@ -126,6 +128,7 @@ async function receive(session, { model: name, prompt: given, prompt_ids, token_
   const sampler = { settings: Object.fromEntries(Object.entries(settings).filter(([key]) => usable(key))), bugs };
   const { top, scale } = session.run.saved;
   const run = Run.begin({ model, prompt, ids, labels: {}, sampler, top, scale });
+  await session.findTurns(run);
   token_ids.forEach((id) => run.write(run.selected, { id }, sampler));
   run.labels = await call("explore/admit", { run: run.saved });
   session.adopt(run, model);

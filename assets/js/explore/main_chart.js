@@ -16,10 +16,7 @@ export function mainChart(session) {
     testid: "candidates",
     hint: "Candidates. Choose one to force it.",
     onOptions: (options) => session.setOptions(options),
-    onPick: (row) => {
-      session.stop();
-      session.act(() => session.step({ force: row.id }));
-    },
+    onPick: (row) => session.pick(row.id),
     onPoint,
   });
   const problem = h("p.callout.no-chart", { role: "status", hidden: true });

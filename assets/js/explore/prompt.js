@@ -4,8 +4,12 @@ import { modelPicker } from "../lib/controls/model_picker.js";
 import { promptBox, promptForModel } from "../lib/controls/prompt_box.js";
 import { button, h } from "../lib/dom.js";
 import { notify } from "../lib/notices.js";
+import { chatFields } from "./conversation.js";
+import { earlierRunsMenu } from "./earlier_runs.js";
 
 /** @import { Session } from "./session.js" */
+
+const PARTS = /** @type {const} */ (["text", "chat", "system", "reply", "options"]);
 
 /**
  * `flush()` applies what has been typed, so that no action uses the old prompt.
@@ -13,47 +17,61 @@ import { notify } from "../lib/notices.js";
  */
 export function promptBar(session) {
   let waiting = 0; // How many typed prompts are still in the action queue.
-  const box = promptBox(usePrompt);
+  const box = promptBox((prompt) => usePrompt(withFields(prompt)));
+  const fields = chatFields(() => usePrompt(withFields(box.get()), { rewind: false }));
+  /** @param {Prompt} prompt */
+  const withFields = ({ text, chat }) => ({ text, chat, ...(chat && fields.get()) });
   const picker = modelPicker({ onChange: switchModel });
   const precision = h("span.badge", { title: "The precision that this model runs in." });
 
   /**
    * @param {ModelInfo} model
-   * @param {Prompt} prompt
+   * @param {RunPrompt} prompt
    */
   async function begin(model, prompt) {
     const { notes } = await session.begin(model, prompt);
     if (notes.length) notify(notes.join(" "), { id: "prompt", seconds: 10 });
   }
 
-  /** @param {Prompt} prompt */
-  function usePrompt(prompt) {
+  /**
+   * The same prompt again, as Enter sends it, goes back to its end and keeps the branches.
+   * @param {RunPrompt} prompt
+   */
+  function usePrompt(prompt, { rewind = true } = {}) {
     waiting++;
+    if (prompt.chat) fields.element.hidden = false; // Even if the prompt is refused: a field may be the cause.
     session.stop();
     session.act(() => {
       waiting--;
       const now = session.run.saved.prompt;
-      return now.text === prompt.text && now.chat === prompt.chat ? null : begin(session.model, prompt);
+      const isUsable = !now.chat || session.run.saved.conversations;
+      if (!isUsable || PARTS.some((part) => now[part] !== prompt[part])) return begin(session.model, prompt);
+      return rewind && session.rewind();
     });
   }
 
   /** @param {ModelInfo} model */
   function switchModel(model) {
     session.stop();
-    const prompt = promptForModel(box.get(), session.model, model);
+    const prompt = withFields(promptForModel(box.get(), session.model, model));
     return new Promise((resolve, reject) => session.act(() => begin(model, prompt).then(resolve, reject)));
   }
 
   session.on("run", () => {
     const { model, run } = session;
     box.set(waiting ? box.get() : run.saved.prompt, model);
+    if (!waiting) fields.set(run.saved.prompt);
     picker.set(model.name);
     precision.textContent = model.precision;
   });
 
   const trim = () => usePrompt({ text: session.run.saved.prompt.text.replace(/ +$/, ""), chat: false });
   return {
-    element: h(".prompt-bar", h(".row.model", picker.element, precision), box.element),
+    element: h(
+      ".prompt-bar",
+      h(".row.model", picker.element, precision),
+      h(".prompt-fields", box.element, earlierRunsMenu(session), fields.element),
+    ),
     flush: box.flush,
     removeSpace: button("Remove it", trim, { small: true }),
   };

@@ -4,7 +4,13 @@
  * @param {unknown} first
  * @param {unknown} second
  */
-const same = (first, second) => JSON.stringify(first) === JSON.stringify(second);
+export const same = (first, second) => JSON.stringify(first) === JSON.stringify(second);
+
+/**
+ * Whether there is more to a run than its first prompt.
+ * @param {SavedRun} saved
+ */
+export const holdsWork = (saved) => saved.nodes.some((node) => node.how !== "prompt" || node.conversation);
 
 export class Run {
   /** @type {number[]} */
@@ -24,19 +30,63 @@ export class Run {
   /**
    * @param {object} options
    * @param {ModelInfo} options.model
-   * @param {Prompt} options.prompt
+   * @param {RunPrompt} options.prompt
    * @param {number[]} options.ids
+   * @param {Turn[]} [options.turns]
    * @param {TokenLabels} options.labels
    * @param {Sampler} options.sampler
    * @param {number} options.top
    * @param {string} options.scale
    */
-  static begin({ model, prompt, ids, labels, sampler, top, scale }) {
+  static begin({ model, prompt, ids, turns, labels, sampler, top, scale }) {
     /** @type {RunNode[]} */
     const nodes = ids.map((id, index) => ({ id, parent: index - 1, how: "prompt" }));
     const place = { leaf: ids.length - 1, selected: ids.length };
     const saved = { model: model.name, vocab_size: model.vocab_size, prompt, sampler, samplers: [], nodes, top, scale };
-    return new Run({ ...saved, ...place }, labels);
+    const run = new Run({ ...saved, ...place }, labels);
+    if (turns?.length) run.setFirstTurns(ids, turns);
+    return run;
+  }
+
+  /**
+   * Record where the first prompt's messages lie, if `ids` really are that prompt's tokens.
+   * @param {number[]} ids
+   * @param {Turn[]} turns
+   */
+  setFirstTurns(ids, turns) {
+    const nodes = this.saved.nodes.slice(0, this.firstPromptLength);
+    if (
+      !same(
+        ids,
+        nodes.map((node) => node.id),
+      )
+    )
+      return;
+    this.saved.conversations = [{ turns }];
+    for (const node of nodes) node.conversation = 0;
+  }
+
+  /** The first prompt's tokens are the first nodes. */
+  get firstPromptLength() {
+    const length = this.saved.nodes.findIndex((node) => node.how !== "prompt" || node.conversation);
+    return length < 0 ? this.saved.nodes.length : length;
+  }
+
+  /** Show the first prompt alone. Every branch stays in the tree. */
+  rewind() {
+    this.saved.leaf = this.firstPromptLength - 1;
+    this.select(this.path.length);
+  }
+
+  /**
+   * How many of the first `length` tokens in view are the prompt of the next one. As in a chat program, that is
+   * everything up to the user's last message, earlier replies included.
+   * @param {number} [length]
+   */
+  promptLength(length = this.path.length) {
+    let count = length;
+    while (count > 0 && this.nodeAt(count - 1).how !== "prompt") count--;
+    return count;
   }
 
   /** The node indices of the text in view. */
@@ -65,7 +115,7 @@ export class Run {
   }
 
   get hasWritten() {
-    return this.saved.nodes.some((node) => node.how !== "prompt");
+    return holdsWork(this.saved);
   }
 
   /** @param {number} id */
@@ -80,8 +130,7 @@ export class Run {
    */
   text(length = this.path.length) {
     const nodes = this.path.slice(0, length).map((index) => this.saved.nodes[index]);
-    const prompt_length = nodes.filter((node) => node.how === "prompt").length;
-    return { model: this.saved.model, ids: nodes.map((node) => node.id), prompt_length };
+    return { model: this.saved.model, ids: nodes.map((node) => node.id), prompt_length: this.promptLength(length) };
   }
 
   /**
@@ -119,6 +168,35 @@ export class Run {
     const last = this.saved.nodes[this.saved.leaf];
     if (this.selected === this.path.length && last.how !== "prompt") this.saved.leaf = last.parent;
     this.select(this.selected - 1);
+  }
+
+  /**
+   * Go on with the conversation after an answer. Its tokens branch off where they stop matching those in view.
+   * @param {Pick<AnsweredPrompt, "ids" | "kept" | "turns" | "labels">} prompt
+   */
+  answer({ ids, kept, turns, labels }) {
+    const { nodes, leaf } = this.saved;
+    const conversations = (this.saved.conversations ??= []);
+    const record = { turns, after: leaf };
+    let conversation = conversations.findIndex((other) => same(other, record));
+    if (conversation < 0) {
+      conversation = conversations.push(record) - 1;
+      let parent = this.path[kept - 1];
+      for (const id of ids.slice(kept)) parent = nodes.push({ id, parent, how: "prompt", conversation }) - 1;
+    }
+    Object.assign(this.labels, labels);
+    this.saved.leaf = nodes.findLastIndex((node) => node.conversation === conversation);
+    this.select(this.path.length);
+  }
+
+  /** If the text in view ends in an answer that is selected, take it back, and return its words. */
+  unanswer() {
+    const { nodes, leaf, conversations } = this.saved;
+    const { turns = [], after } = conversations?.[nodes[leaf].conversation ?? -1] ?? {};
+    if (after === undefined || this.selected < this.path.length) return null;
+    this.saved.leaf = after;
+    this.select(this.path.length);
+    return turns.at(-2)?.content ?? "";
   }
 
   /**
@@ -165,6 +243,19 @@ export class Run {
     if (rating) this.rate(index, rating);
     if (this.path[position] !== index) this.saved.leaf = index;
     this.select(position + 1);
+  }
+
+  /** Where each stretch of written tokens in view starts and ends. */
+  written() {
+    /** @type {[start: number, end: number][]} */
+    const stretches = [];
+    this.path.forEach((index, position) => {
+      if (this.saved.nodes[index].how === "prompt") return;
+      const last = stretches.at(-1);
+      if (last?.[1] === position) last[1]++;
+      else stretches.push([position, position + 1]);
+    });
+    return stretches;
   }
 
   /**

@@ -2,17 +2,26 @@
 //   "run"      another run is in view          "text"     the tokens, their ratings or the selection changed
 //   "sampler"  a setting or a bug changed      "view"     the selected position's candidates arrived
 //   "settled"  a change is complete            "whatif"   the replay of the draws has an answer
-//   "running"  Run began or ended
+//   "running"  Run began or ended              "unanswered"  Back took an answer away
+//   "answered" the user's answer is in the text
 
 import { call, latest, restartable } from "../lib/api.js";
 import { prepareModel } from "../lib/controls/model_picker.js";
 import { freshSeed } from "../lib/controls/sampler_panel.js";
+import { isRepeatedClick } from "../lib/double_click.js";
 import { dismiss, notify, showError, withProgress } from "../lib/notices.js";
-import { saveState } from "../lib/store.js";
-import { Run } from "./run.js";
+import { loadState, saveState } from "../lib/store.js";
+import { EarlierRuns } from "./earlier_runs.js";
+import { holdsWork, Run } from "./run.js";
+import { isTemplateToken } from "./turns.js";
 
 const SETTLE_MS = 300; // While running, saving the run and redrawing whole-text views wait at least this long.
 const FIRST_TOKEN = "The first token has no probability: nothing came before it. Select any other token.";
+
+function warnOfStorage() {
+  const message = "This browser has no room to keep all your runs over a reload. Use “Save run” for those you need.";
+  notify(message, { id: "storage", seconds: 8 });
+}
 
 export class Session {
   /**
@@ -33,11 +42,25 @@ export class Session {
    */
   whatIf = null;
   running = false;
+  earlier = new EarlierRuns();
+  /** Whether the chat template's tokens are shown, or folded away. */
+  showsTemplate = false;
+  /** The words of the answer that Back last took away. */
+  takenBack = "";
+  /** @type {{run: Run, position: number, parent: number} | null} The place that `view` is about. */
+  #viewed = null;
   #events = new EventTarget();
   /** @type {Promise<unknown>} */
   #queue = Promise.resolve();
   #shown = "";
   #settledAt = 0;
+
+  constructor() {
+    // The run from before a reload counts as an earlier one until it is restored, in case a link opens in its place.
+    const kept = loadState("run");
+    if (kept?.nodes && holdsWork(kept)) this.earlier.add(kept);
+    window.addEventListener("pagehide", () => this.run && this.#store());
+  }
 
   /**
    * Listen to one event, or to several separated by spaces.
@@ -48,7 +71,7 @@ export class Session {
     for (const name of names.split(" ")) this.#events.addEventListener(name, () => listener());
   }
 
-  /** @param {"run" | "text" | "sampler" | "view" | "settled" | "whatif" | "running"} name */
+  /** @param {"run" | "text" | "sampler" | "view" | "settled" | "whatif" | "running" | "answered" | "unanswered"} name */
   #emit(name) {
     this.#events.dispatchEvent(new Event(name));
   }
@@ -69,11 +92,12 @@ export class Session {
   /**
    * Start a new run. Resolves to the prompt's ids, their labels and the server's notes.
    * @param {ModelInfo} model
-   * @param {Prompt} prompt
+   * @param {RunPrompt} prompt
    * @param {Sampler} [sampler]
    */
-  async begin(model, prompt, sampler = this.run.saved.sampler) {
+  async begin(model, prompt, sampler) {
     const read = await call("explore/prompt", { model: model.name, ...prompt });
+    sampler ??= this.run.saved.sampler; // Only now, since a slider may have moved meanwhile.
     const { top = 10, scale = "prob" } = this.run?.saved ?? {};
     if (this.model && model.vocab_size !== this.model.vocab_size) {
       const { logit_bias, ...settings } = sampler.settings; // Its ids mean other tokens now.
@@ -84,17 +108,64 @@ export class Session {
     return read;
   }
 
+  /** Go back to the end of the first prompt, and keep the branches. */
+  rewind() {
+    this.run.rewind();
+    this.#textChanged();
+  }
+
+  /**
+   * Add the user's message to the conversation in view, and open the next reply with the words `reply`.
+   * @param {Turn[]} turns
+   * @param {string | null} text Null if the text in view ends in the user's message.
+   * @param {string} reply
+   */
+  async answer(turns, text, reply) {
+    const { run, model } = this;
+    const { prompt } = run.saved;
+    const read = await call("explore/answer", { ...run.text(), turns, text, reply, options: prompt.options });
+    if (read.kept) {
+      run.answer(read);
+      this.#textChanged();
+    } else {
+      // A tree has one root, so a template that changes even the first token needs a new one.
+      const { sampler, top, scale } = run.saved;
+      this.adopt(Run.begin({ model, prompt, ...read, sampler, top, scale }), model);
+    }
+    if (read.notes.length) notify(read.notes.join(" "), { id: "prompt", seconds: 15 });
+    this.#emit("answered");
+  }
+
+  /** @param {boolean} shown */
+  showTemplate(shown) {
+    this.showsTemplate = shown;
+    this.#emit("text");
+  }
+
   /**
    * Carry on a saved run. If that fails, the present one stays.
    * @param {SavedRun} saved
    */
   async restore(saved) {
     const model = await prepareModel(saved.model);
-    this.adopt(new Run(saved, await call("explore/admit", { run: saved })), model);
+    const run = new Run(saved, await call("explore/admit", { run: saved }));
+    await this.findTurns(run);
+    this.adopt(run, model);
   }
 
   /**
-   * Replace the run in view, and offer to undo that if it had written tokens.
+   * A chat from a version 1 file or from another tab does not say where its messages lie. Work that out, if possible.
+   * @param {Run} run
+   */
+  async findTurns(run) {
+    const { model, prompt, conversations } = run.saved;
+    if (!prompt.chat || conversations) return;
+    const read = await call("explore/prompt", { model, ...prompt }).catch(() => null);
+    if (read) run.setFirstTurns(read.ids, read.turns);
+  }
+
+  /**
+   * Replace the run in view, which joins the earlier runs if any work went into it.
    * @param {Run} run
    * @param {ModelInfo} model
    */
@@ -105,11 +176,14 @@ export class Session {
     this.#shown = "";
     run.ratings.clear();
     run.saved.sampler.settings.seed ??= freshSeed();
+    if (before.run?.hasWritten) this.earlier.add(before.run.saved);
+    this.earlier.remove(run.saved);
     if (before.run?.hasWritten) {
       /** @type {NoticeAction} */
       const action = ["Undo", () => this.act(() => this.adopt(before.run, before.model))];
-      notify("This replaced the text that you had.", { id: "undo", action, seconds: 30 });
+      notify("The text that you had is now under “Earlier runs”.", { id: "undo", action, seconds: 30 });
     }
+    if (!this.earlier.store(run.saved)) warnOfStorage();
     this.#emit("run");
     this.#textChanged();
   }
@@ -159,16 +233,54 @@ export class Session {
 
   /** @param {PositionView | ProblemView} view @param {string} asked */
   #setView(view, asked) {
+    const { run } = this;
     [this.view, this.#shown] = [view, asked];
+    this.#viewed = { run, position: run.selected, parent: run.path[run.selected - 1] };
     this.#emit("view");
   }
 
   #settle() {
     this.#settledAt = performance.now();
-    if (!saveState("run", this.run.saved)) {
-      notify("This browser has no room to keep the run over a reload. Use “Save run”.", { id: "storage", seconds: 8 });
-    }
+    this.#store();
     this.#emit("settled");
+  }
+
+  #store() {
+    if (!saveState("run", this.run.saved) && !this.earlier.store(this.run.saved)) warnOfStorage();
+  }
+
+  /** The candidates at the selected position. `view` itself may still be about the position before. */
+  async currentView() {
+    await this.#show();
+    return this.view;
+  }
+
+  /**
+   * Force a candidate that was clicked, at the position that its list was about, whatever has been selected since.
+   * @param {number} id
+   */
+  pick(id) {
+    const place = this.#viewed;
+    if (!place || isRepeatedClick()) return;
+    this.stop();
+    this.act(() => {
+      const { run, position, parent } = place;
+      if (run !== this.run) return;
+      if (run.path[position - 1] !== parent) run.saved.leaf = parent;
+      this.select(position);
+      return this.step({ force: id });
+    });
+  }
+
+  /**
+   * Select the next token to the left (-1) or right (1), passing over those that are folded away.
+   * @param {number} direction
+   */
+  move(direction) {
+    const { run, showsTemplate } = this;
+    let position = run.selected + direction;
+    while (!showsTemplate && isTemplateToken(run, position)) position += direction;
+    if (position >= 0) this.select(position);
   }
 
   /** @param {number} position */
@@ -184,7 +296,13 @@ export class Session {
   }
 
   back() {
-    this.run.back();
+    const { run } = this;
+    const words = run.unanswer();
+    if (words !== null) {
+      this.takenBack = words;
+      this.#emit("unanswered");
+    } else if (run.selected < run.path.length || run.nodeAt(run.selected - 1).how === "prompt") return this.move(-1);
+    else run.back();
     this.#textChanged();
   }
 
@@ -213,9 +331,11 @@ export class Session {
   }
 
   #replay = restartable(async (signal) => {
-    const draws = this.run.draws();
-    if (draws.length)
-      this.#setWhatIf(await call("explore/replay", { ...this.run.place(this.run.path.length), draws }, { signal }));
+    const { run } = this;
+    const [draws, written] = [run.draws(), run.written()];
+    if (!written.length) return;
+    const whatIf = await call("explore/replay", { ...run.place(run.path.length), draws, written }, { signal });
+    if (draws.length || whatIf.position !== null) this.#setWhatIf(whatIf);
   });
 
   /** @param {WhatIf | null} whatIf */
@@ -282,10 +402,15 @@ export class Session {
     await this.step({ position: atEnd ? run.selected - 1 : run.selected });
   }
 
-  /** Take the token that the replay found, and write on to the old text's length. */
+  /** Take the token that the replay found, and write on to the old text's length. Or end the text where it found. */
   async continueWhatIf() {
     const position = this.whatIf?.position;
     if (position == null) return;
+    if (this.whatIf?.finish) {
+      this.run.saved.leaf = this.run.path[position - 1];
+      this.run.select(position);
+      return this.#textChanged();
+    }
     await this.stepMany(this.run.path.length - position, { position, redraw: this.run.nodeAt(position).number });
   }
 }

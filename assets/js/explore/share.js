@@ -8,6 +8,7 @@ import { config } from "../lib/shell.js";
 /** @import { Session } from "./session.js" */
 
 const PREFIX = "#run=";
+const FILE_FORMAT = { format: "logit-playground-run", version: 2 };
 
 /**
  * Open the run in the address bar, if there is one. The link is then removed, so that a reload keeps later work.
@@ -64,7 +65,11 @@ export function shareBar(session) {
     }
   });
 
-  const save = async () => download("run.json", await call("explore/save", run()), "application/json");
+  /** A tree that has outgrown what the server takes, or a server that is gone, must not cost the visitor their work. */
+  async function save() {
+    const whole = () => JSON.stringify({ ...session.run.saved, ...FILE_FORMAT });
+    download("run.json", await call("explore/save", run()).catch(whole), "application/json");
+  }
   async function csv() {
     const place = session.run.place(Math.max(session.run.selected, 1));
     download("candidates.csv", await call("explore/csv", place), "text/csv");
@@ -74,7 +79,13 @@ export function shareBar(session) {
   }
 
   /** @param {string} text @param {string} title @param {() => unknown} action */
-  const queued = (text, title, action) => button(text, () => session.act(action), { small: true, title });
+  function queued(text, title, action) {
+    const onclick = () => {
+      session.stop(); // Otherwise nothing would happen until a run had ended.
+      session.act(action);
+    };
+    return button(text, onclick, { small: true, title });
+  }
   return h(
     ".row.share-bar",
     queued("Share link", "A link that opens this run, with its branches.", share),

@@ -14,7 +14,10 @@ const LEGEND = "Deeper orange surprised the model more. Click a token to see its
  */
 export function statusLine(session, removeSpace) {
   const element = h(".status", { role: "status" });
-  const carryOn = button("Continue from there", () => session.act(() => session.continueWhatIf()), { small: true });
+  const follow = () => session.act(() => session.continueWhatIf());
+  const [carryOn, endThere] = ["Continue from there", "End it there"].map((text) =>
+    button(text, follow, { small: true }),
+  );
   /** @type {string | null} */
   let shown = null;
 
@@ -23,6 +26,8 @@ export function statusLine(session, removeSpace) {
     const { run, view, whatIf, model } = session;
     if (whatIf?.position != null) {
       const old = run.label(run.nodeAt(whatIf.position).id);
+      if (whatIf.finish)
+        return ["warning", `With these settings, it ends before the marked “${old}”. ${whatIf.finish}`, endThere];
       return ["warning", `With these settings, the marked “${old}” would have been “${whatIf.label}”.`, carryOn];
     }
     if (view?.finish && run.selected === run.path.length) return ["note", view.finish];

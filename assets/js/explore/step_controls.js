@@ -34,12 +34,18 @@ export function stepControls(session, { flush, present }) {
   length.addEventListener("input", () => (buttons.run.textContent = `Run ${count()}`));
   length.addEventListener("change", () => (length.valueAsNumber = count()));
 
+  /**
+   * Whether a token can be written at the selected position. Keys can be pressed faster than the page redraws, so
+   * each action asks this when its turn comes, and never goes by how the buttons look.
+   */
+  const canWrite = async () => session.run.selected > 0 && !(await session.currentView())?.finish;
+  const run = act(async () => (await canWrite()) && session.stepMany(count()));
   const actions = {
     back: act(() => session.back()),
-    step: act(() => session.step()),
-    run: act(() => session.stepMany(count())),
+    step: act(async () => (await canWrite()) && session.step()),
+    run: () => session.running || run(),
     stop: () => session.stop(),
-    reroll: act(() => session.reroll()),
+    reroll: act(() => session.run.selected > 0 && session.reroll()),
   };
   /**
    * @param {keyof typeof actions} name
@@ -54,34 +60,34 @@ export function stepControls(session, { flush, present }) {
     back: make("back", "Back", "B", "Take the last token away; Branches keeps it."),
     step: make("step", "Step", "S", "Draw one token at the selected position.", { primary: true }),
     run: make("run", "Run 20", "R", "Draw several tokens, one after another."),
-    stop: make("stop", "Stop", "Escape", "Stop running.", { disabled: true }),
+    stop: make("stop", "Stop", "Escape", "Stop running.", { "aria-disabled": true }),
     reroll: make("reroll", "Re-roll", "N", "Take a new seed and draw the selected token again."),
   };
 
   session.on("text view running", () => {
     const { run, view, running } = session;
     const isOver = run.selected === 0 || (run.selected === run.path.length && Boolean(view?.finish));
-    buttons.step.disabled = isOver;
-    buttons.run.disabled = isOver || running;
-    buttons.stop.disabled = !running;
-    buttons.back.disabled = buttons.reroll.disabled = run.selected === 0;
+    // Not `disabled`, which would drop the keyboard's focus.
+    buttons.step.ariaDisabled = String(isOver);
+    buttons.run.ariaDisabled = String(isOver || running);
+    buttons.stop.ariaDisabled = String(!running);
+    buttons.back.ariaDisabled = buttons.reroll.ariaDisabled = String(run.selected === 0);
   });
+  session.on("answered", () => buttons.step.focus({ preventScroll: true }));
 
-  /** @param {keyof typeof buttons} name */
-  const press = (name) => () => buttons[name].click();
   /** @type {Record<string, () => unknown>} */
   const keys = {
-    s: press("step"),
-    b: press("back"),
-    r: press("run"),
-    n: press("reroll"),
+    s: actions.step,
+    b: actions.back,
+    r: actions.run,
+    n: actions.reroll,
     p: present,
-    ArrowLeft: act(() => session.select(session.run.selected - 1)),
-    ArrowRight: act(() => session.select(session.run.selected + 1)),
+    ArrowLeft: act(() => session.move(-1)),
+    ArrowRight: act(() => session.move(1)),
   };
   for (let place = 1; place <= 9; place++) {
-    keys[place] = act(() => {
-      const force = session.view?.rows?.[place - 1]?.id;
+    keys[place] = act(async () => {
+      const force = (await canWrite()) ? session.view?.rows?.[place - 1]?.id : null;
       return force == null ? null : session.step({ force });
     });
   }
@@ -90,7 +96,8 @@ export function stepControls(session, { flush, present }) {
     if (activeTab !== "explore" || !session.run || event.ctrlKey || event.metaKey || event.altKey) return;
     if (event.key === "Escape") return session.stop();
     const takesText = "textarea, select, dialog *, input:not([type=range], [type=radio], [type=checkbox])";
-    const takesArrows = event.key.startsWith("Arrow") && targetOf(event).matches("input, [role=tab], .scroll");
+    const takesArrows =
+      event.key.startsWith("Arrow") && targetOf(event).matches("input, [role=tab], [role=treeitem], .scroll");
     const action = keys[event.key.length === 1 ? event.key.toLowerCase() : event.key];
     if (!action || takesArrows || targetOf(event).matches(takesText)) return;
     event.preventDefault();

@@ -1,7 +1,8 @@
 // The token strip. It changes only the tokens that changed, since a text can have thousands.
 
 import { h, targetOf } from "../lib/dom.js";
-import { count, percent } from "../lib/format.js";
+import { count, percent, plural } from "../lib/format.js";
+import { isTemplateToken, roleAt } from "./turns.js";
 
 /** @import { Session } from "./session.js" */
 
@@ -17,13 +18,16 @@ export function tokenStrip(session) {
     next,
   );
   element.addEventListener("click", (event) => {
-    const position = [...element.children].indexOf(targetOf(event));
+    if (targetOf(event).matches(".fold")) return session.showTemplate(true);
+    const position = [...drawn.map((each) => each.token), next].indexOf(targetOf(event));
     if (position < 0) return;
     session.stop();
     session.act(() => session.select(position));
   });
-  /** @type {{node: RunNode, rating?: Rating}[]} */
+  /** @type {{node: RunNode, rating?: Rating, token: HTMLElement}[]} */
   const drawn = []; // For each position, the node and the rating that its element shows.
+  /** @param {number} position */
+  const elementAt = (position) => drawn[position]?.token ?? next;
   /** @type {Element | undefined} */
   let selected;
   /** @type {Element | undefined} */
@@ -44,7 +48,7 @@ export function tokenStrip(session) {
     );
     const shade = rating ? Math.min((rating.surprisal ?? DARKEST_BITS) / DARKEST_BITS, 1) : 0;
     return h(
-      `span.token.${node.how}`,
+      `span.token.${node.how}${isTemplateToken(session.run, position) ? ".template" : ""}`,
       { role: "option", "data-testid": "token", title, style: `--shade: ${shade}` },
       label,
     );
@@ -52,21 +56,19 @@ export function tokenStrip(session) {
 
   function update() {
     const { run } = session;
-    while (drawn.length > run.path.length) {
-      element.children[drawn.length - 1].remove();
-      drawn.pop();
-    }
+    while (drawn.length > run.path.length) drawn.pop()?.token.remove();
     run.path.forEach((index, position) => {
       const [node, rating] = [run.saved.nodes[index], run.ratings.get(index)];
       if (drawn[position]?.node === node && drawn[position].rating === rating) return;
       const token = tokenElement(node, rating, position);
-      if (position < drawn.length) element.children[position].replaceWith(token);
+      if (position < drawn.length) drawn[position].token.replaceWith(token);
       else next.before(token);
-      drawn[position] = { node, rating };
+      drawn[position] = { node, rating, token };
     });
+    fold();
     selected?.removeAttribute("aria-selected");
     selected?.removeAttribute("id");
-    selected = element.children[run.selected];
+    selected = elementAt(run.selected);
     selected.setAttribute("aria-selected", "true");
     selected.id = "selected-token";
     element.setAttribute("aria-activedescendant", selected.id);
@@ -74,9 +76,22 @@ export function tokenStrip(session) {
     requestAnimationFrame(() => reveal(selected));
   }
 
+  /** Each stretch of the template's tokens is followed by a label, which stands for them while they are folded. */
+  function fold() {
+    element.classList.toggle("folded", !session.showsTemplate);
+    for (const label of element.querySelectorAll(".fold")) label.remove();
+    let length = 0;
+    drawn.forEach(({ token }, position) => {
+      length = token.classList.contains("template") ? length + 1 : 0;
+      if (!length || elementAt(position + 1).classList.contains("template")) return;
+      const title = `${plural(length, "token")} of the chat template. Click to show them.`;
+      token.after(h("span.fold", { title, "aria-hidden": true }, roleAt(session.run, position + 1) ?? "template"));
+    });
+  }
+
   function mark() {
     marked?.classList.remove("differs");
-    marked = element.children[session.whatIf?.position ?? -1];
+    marked = drawn[session.whatIf?.position ?? -1]?.token;
     marked?.classList.add("differs");
   }
 

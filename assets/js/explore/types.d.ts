@@ -14,12 +14,39 @@ interface RunNode {
   /** An index into `samplers`. Prompt tokens have none. */
   sampler?: number;
   prob?: number;
+  /** For a token of a chat prompt, an index into `conversations`. */
+  conversation?: number;
 }
+/** What a chat prompt has besides the user's message, as typed. `reply` is the words that the reply begins with. */
+interface ChatFields {
+  system?: string;
+  reply?: string;
+  options?: string;
+}
+type RunPrompt = Prompt & ChatFields;
+/** A message. Its tokens are at the positions from `start` up to `end`, if those are known. */
+interface Turn {
+  role: string;
+  content: string;
+  start?: number;
+  end?: number;
+}
+interface ReadPrompt {
+  ids: number[];
+  labels: TokenLabels;
+  notes: string[];
+  /** A chat's messages, ending in the open reply. */
+  turns: Turn[];
+}
+/** `kept` is how many of the tokens in view the new prompt starts with. */
+type AnsweredPrompt = ReadPrompt & { kept: number };
 /** What a run file or a share link holds. */
 interface SavedRun extends ChartOptions {
   model: string;
   vocab_size: number;
-  prompt: Prompt;
+  prompt: RunPrompt;
+  /** Each chat prompt in the tree. `after` is the last node of the text that was answered. */
+  conversations?: { turns: Turn[]; after?: number }[];
   /** The sampler that the controls show. */
   sampler: Sampler;
   /** Every sampler that has written a token. */
@@ -72,8 +99,9 @@ interface RecordedDraw {
   number: number;
   seed: number;
 }
-/** The first draw that would pick another token under the present settings. The position is null if none would. */
-type WhatIf = { position: number; id: number; label: string } | { position: null };
+/** Where the present settings would first pick another token, or end the text with `finish`. Null if nowhere. */
+type WhatIf =
+  { position: number; id?: number; label?: string; finish?: string } | { position: null; finish?: undefined };
 interface FoundToken {
   id: number;
   label: string;
@@ -124,13 +152,14 @@ interface ExploreView {
 
 interface Routes extends PrefixedViewRoutes {
   "explore/bugs": Route<NoRequest, { id: string; title: string }[]>;
-  "explore/prompt": Route<Prompt & { model: string }, { ids: number[]; labels: TokenLabels; notes: string[] }>;
+  "explore/prompt": Route<RunPrompt & { model: string }, ReadPrompt>;
+  "explore/answer": Route<TextRequest & ChatFields & { turns: Turn[]; text: string | null }, AnsweredPrompt>;
   "explore/text": Route<TextRequest, { prompt: string; written: string }>;
   "explore/score": Route<TextRequest & { start: number }, Rating[]>;
   "explore/view": Route<PositionRequest, PositionView>;
   "explore/explain": Route<PositionRequest & { candidate: number }, string>;
   "explore/step": Route<PositionRequest & StepChoice, NewToken & { view: PositionView | null }>;
-  "explore/replay": Route<PositionRequest & { draws: RecordedDraw[] }, WhatIf>;
+  "explore/replay": Route<PositionRequest & { draws: RecordedDraw[]; written: number[][] }, WhatIf>;
   "explore/admit": Route<{ run: SavedRun }, TokenLabels>;
   "explore/link": Route<{ run: SavedRun }, string>;
   "explore/save": Route<{ run: SavedRun }, string>;
@@ -140,7 +169,8 @@ interface Routes extends PrefixedViewRoutes {
   "explore/open_file": Route<NoRequest, SavedRun>;
 }
 interface StoredState {
-  run: SavedRun;
+  run: SavedRun | null;
+  "earlier-runs": SavedRun[];
   view: string | null;
 }
 interface TabMessages {

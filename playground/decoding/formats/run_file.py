@@ -1,22 +1,25 @@
 """A run with all its branches, as a file or a link holds it. docs/sharing.md describes both formats.
 
-To change either, raise VERSION and upgrade older documents in `_current`. The samples in the tests must keep opening.
+Version 2 adds conversations to version 1 and changes nothing else, so one set of classes reads both. To change the
+format, raise VERSION and upgrade older documents in `_current`. The samples in the tests must keep opening.
 """
 
 import base64
 import binascii
 import json
 import zlib
+from collections.abc import Sequence
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from playground.decoding.turns import Turn
 from playground.errors import PlaygroundError, describe_invalid
 from playground.sampling import Settings
 from playground.sampling.draw import random_number
 
 FORMAT = "logit-playground-run"
-VERSION = 1
+VERSION = 2
 MAX_NODES = 200_000
 MAX_BYTES = 32 * 2**20
 
@@ -51,22 +54,45 @@ class SavedNode(_Stored):
     sampler: int | None = Field(None, ge=0)
     #: The model's probability for it, to label branches that are not in view.
     prob: float | None = Field(None, ge=0, le=1)
+    #: For a token of a chat prompt, the index in `conversations` of that prompt.
+    conversation: int | None = Field(None, ge=0)
 
 
 class SavedPrompt(_Stored):
+    """The first prompt, as it was typed."""
+
     text: str
     chat: bool = False
+    system: str | None = None
+    #: The words that the reply begins with.
+    reply: str | None = None
+    #: For the chat template, such as "enable_thinking=false".
+    options: str | None = None
+
+
+class SavedConversation(_Stored):
+    """All that the chat template was given for one prompt: the first, or one that an answer made."""
+
+    turns: list[Turn] = Field(min_length=1)
+    #: The last node of the text that was answered.
+    after: int | None = Field(None, ge=0)
+
+
+def prompt_length(path: Sequence[SavedNode]) -> int:
+    """The prompt of the token after `path` runs to the last prompt token, so it includes a chat's earlier replies."""
+    return next(length for length in range(len(path), 0, -1) if path[length - 1].how == "prompt")
 
 
 class SavedRun(_Stored):
     format: Literal["logit-playground-run"] = "logit-playground-run"
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
     model: str = Field(max_length=1000)
     vocab_size: int = Field(ge=1)
     prompt: SavedPrompt
     sampler: SavedSampler
     samplers: list[SavedSampler] = Field(max_length=MAX_NODES)
     nodes: list[SavedNode] = Field(min_length=1, max_length=MAX_NODES)
+    conversations: list[SavedConversation] | None = None
     #: The last node of the text in view.
     leaf: int = Field(ge=0)
     #: The selected position in that text; its length means the next one.
@@ -81,12 +107,17 @@ class SavedRun(_Stored):
                 raise ValueError(f"node {index} does not follow an earlier node")
             if node.id >= self.vocab_size:
                 raise ValueError(f"node {index} has the id {node.id}, past the vocabulary of {self.vocab_size}")
-            if node.how == "prompt" and index and self.nodes[node.parent].how != "prompt":
+            if node.conversation is not None:
+                if node.how != "prompt" or node.conversation >= len(self.conversations or ()):
+                    raise ValueError(f"node {index} names a conversation that it cannot be part of")
+            elif node.how == "prompt" and index and self.nodes[node.parent].how != "prompt":
                 raise ValueError(f"node {index} is part of the prompt, but follows a written token")
             if (node.how == "drawn") != (node.number is not None) or (node.how == "drawn" and node.sampler is None):
                 raise ValueError(f"node {index} must have a random number and a sampler if, and only if, it was drawn")
             if node.sampler is not None and node.sampler >= len(self.samplers):
                 raise ValueError(f"node {index} names a sampler that is not there")
+        if any((conversation.after or 0) >= len(self.nodes) for conversation in self.conversations or ()):
+            raise ValueError("a conversation answers a node that is not there")
         if self.nodes[0].how != "prompt":
             raise ValueError("the first node is not part of the prompt")
         if self.leaf >= len(self.nodes) or self.selected > len(self.path()):
@@ -101,11 +132,16 @@ class SavedRun(_Stored):
         return nodes[::-1]
 
     def to_json(self) -> str:
-        return self.model_dump_json(exclude_none=True, indent=1)
+        return self._in_oldest_version().model_dump_json(exclude_none=True, indent=1)
+
+    def _in_oldest_version(self) -> Self:
+        """A run without a conversation is written as version 1, which older releases open too."""
+        is_chat = self.conversations or self.prompt != SavedPrompt(text=self.prompt.text, chat=self.prompt.chat)
+        return self.model_copy(update={"version": 2} if is_chat else {"version": 1, "conversations": None})
 
     def to_link(self) -> str:
         """The file's JSON, compressed, without the parents and random numbers that can be worked out again."""
-        document = self.model_dump(exclude_none=True)
+        document = self._in_oldest_version().model_dump(exclude_none=True)
         for index, (node, number) in enumerate(zip(document["nodes"], _usual_numbers(document), strict=True)):
             if node["parent"] == index - 1:
                 del node["parent"]
@@ -114,7 +150,7 @@ class SavedRun(_Stored):
             if "prob" in node:
                 node["prob"] = float(f"{node['prob']:.3g}")
         packed = zlib.compress(json.dumps(document, separators=(",", ":")).encode(), level=9)
-        return f"{VERSION}.{base64.urlsafe_b64encode(packed).decode().rstrip('=')}"
+        return f"{document['version']}.{base64.urlsafe_b64encode(packed).decode().rstrip('=')}"
 
 
 def _usual_numbers(document: dict[str, Any]) -> list[float | None]:
@@ -148,9 +184,9 @@ def read_link(link: str, max_bytes: int = MAX_BYTES) -> SavedRun:
         text = unpacker.decompress(base64.urlsafe_b64decode(payload + "=" * (-len(payload) % 4)), max_bytes)
         if unpacker.unconsumed_tail:
             raise PlaygroundError(f"That link holds more than the {max_bytes / 2**20:g} MB that this server opens.")
-        if not unpacker.eof or version != str(VERSION):
-            raise ValueError
         document = json.loads(text)
+        if not unpacker.eof or version != str(document["version"]):
+            raise ValueError
         for index, node in enumerate(document["nodes"]):
             node.setdefault("parent", index - 1)
         for node, number in zip(document["nodes"], _usual_numbers(document), strict=True):

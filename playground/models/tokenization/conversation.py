@@ -1,6 +1,7 @@
 """A prompt that is a list of messages, with the options for the chat template."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -97,3 +98,26 @@ def _as_json(value: dict[str, Any], what: str) -> dict[str, Any]:
         raise PlaygroundError(f"{what} has a character that is not valid Unicode. Remove it.") from None
     except (TypeError, ValueError, RecursionError) as error:
         raise PlaygroundError(f"{what} must hold only what JSON can: {error}.") from None
+
+
+def parse_options(text: str) -> dict[str, Any]:
+    """Template options as a user types them: `enable_thinking=false, style=short`, or a JSON object.
+
+    A value is JSON if it can be, and otherwise text. "False" counts as false, since to a template any text is true.
+    """
+    if isinstance(document := _json_or_text(text), dict):
+        return document
+    options = {}
+    for pair in filter(str.strip, re.split(r",(?=\s*\w+\s*=)", text)):
+        name, equals, value = map(str.strip, pair.partition("="))
+        if not equals or not name.isidentifier():
+            raise PlaygroundError(f"A template option is NAME=VALUE, such as enable_thinking=false, not {pair!r:.60}.")
+        options[name] = _json_or_text(value.lower() if value.lower() in ("true", "false") else value)
+    return options
+
+
+def _json_or_text(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text

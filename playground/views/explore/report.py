@@ -6,7 +6,7 @@ from typing import Any
 
 import jinja2
 
-from playground.decoding.formats.run_file import SavedNode, SavedRun
+from playground.decoding.formats.run_file import SavedNode, SavedRun, prompt_length
 from playground.decoding.prefix_cache import PrefixCache
 from playground.decoding.step import sampler_for
 from playground.diagnosis.pitfalls import faulty_hooks
@@ -23,7 +23,6 @@ from playground.views.explore.positions import along_view
 def run_report(run: SavedRun, model: Model, cache: PrefixCache) -> str:
     path = run.path()
     ids = [node.id for node in path]
-    prompt_length = sum(node.how == "prompt" for node in path)
     scores = list(cache.scores(model, ids))
     surprisals = [0.0, *(bits(abs(score.logprob)) for score in scores)]
     data = {
@@ -31,8 +30,8 @@ def run_report(run: SavedRun, model: Model, cache: PrefixCache) -> str:
             {"label": model.tokenizer.label(node.id), "how": node.how, "surprisal": min(surprisal, 99)}
             for node, surprisal in zip(path, surprisals, strict=True)
         ],
-        "views": [None, *_views(run, model, cache, path, prompt_length)],
-        "along": along_view(scores, prompt_length, model.tokenizer.label) if scores else None,
+        "views": [None, *_views(run, model, cache, path)],
+        "along": along_view(scores, prompt_length(path), model.tokenizer.label) if scores else None,
         "selected": run.selected,
     }
     folder = ASSETS / "report"
@@ -50,7 +49,7 @@ def run_report(run: SavedRun, model: Model, cache: PrefixCache) -> str:
     )
 
 
-def _views(run: SavedRun, model: Model, cache: PrefixCache, path: list[SavedNode], prompt_length: int) -> Iterator[Any]:
+def _views(run: SavedRun, model: Model, cache: PrefixCache, path: list[SavedNode]) -> Iterator[Any]:
     """A drawn token is shown under the sampler that drew it, and any other position under the present one."""
     ids, label = [node.id for node in path], model.tokenizer.label
 
@@ -59,7 +58,7 @@ def _views(run: SavedRun, model: Model, cache: PrefixCache, path: list[SavedNode
         saved = run.sampler if node is None or node.sampler is None else run.samplers[node.sampler]
         sampler = sampler_for(model, Settings.from_dict(saved.settings), faulty_hooks(saved.bugs))
         try:
-            outcome = sampler(logits, ids[:position], min(prompt_length, position))
+            outcome = sampler(logits, ids[:position], prompt_length(path[:position]))
         except PlaygroundError as error:
             return {"lines": [str(error)]}
         mark = "" if node is None else "in the text" if node.how == "prompt" else node.how

@@ -36,6 +36,18 @@ def test_the_version_1_link_holds_the_same_run():
     assert without_probs(read_link(LINK)) == without_probs(read_file(FILE))
 
 
+def test_the_version_2_file_and_link_hold_a_conversation():
+    file = (SAMPLES / "run-v2.json").read_bytes()
+    run = read_file(file)
+    assert json.loads(run.to_json()) == json.loads(file)
+    assert [turn.content for turn in run.conversations[1].turns][2:] == [
+        "Two plus two is equal to four.",
+        "And 3+3?",
+        "",
+    ]
+    assert without_probs(read_link((SAMPLES / "link-v2.txt").read_text().strip())) == without_probs(run)
+
+
 def test_a_link_keeps_a_random_number_that_its_seed_does_not_give():
     document = json.loads(FILE)
     document["nodes"][4]["number"] = 0.25
@@ -50,13 +62,14 @@ def test_a_file_that_an_editor_saved_again_opens(encoding):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda run: run.update(version=2), "newer Logit Playground.*version 2"),
+        (lambda run: run.update(version=3), "newer Logit Playground.*version 3"),
         (lambda run: run.pop("version"), "no version"),
         (lambda run: run.pop("format"), "not a saved run"),
         (lambda run: run.update(leaf=99), "selected position"),
         (lambda run: run["nodes"][2].update(parent=5), "node 2 does not follow"),
         (lambda run: run["nodes"][2].update(id=50257), "past the vocabulary"),
         (lambda run: run["nodes"][4].update(sampler=7), "not there"),
+        (lambda run: run["nodes"][2].update(conversation=0), "names a conversation"),
         (lambda run: run["sampler"]["settings"].update(top_p=3), "top_p must be"),
     ],
 )
@@ -72,7 +85,8 @@ def test_a_damaged_file_is_refused_with_the_cause(change, message):
     [
         ("", "damaged"),
         (LINK[:-5], "cut short"),
-        ("2" + LINK[1:], "newer"),
+        ("3" + LINK[1:], "newer"),
+        ("2" + LINK[1:], "damaged"),
         (link_of("[]"), "damaged"),
         (link_of("[" * 100_000), "damaged"),
         (link_of(" " * 3_000_000), "more than the 2 MB"),

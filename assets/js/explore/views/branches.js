@@ -22,7 +22,43 @@ export function branchesView({ session }) {
       event.preventDefault();
       go(event);
     }
+    const target = neighbour(targetOf(event), event.key);
+    if (event.key.startsWith("Arrow") || target) event.preventDefault();
+    if (target instanceof HTMLElement) target.focus();
   });
+  // Tab enters the tree at one token and leaves it with the next press.
+  tree.addEventListener("focusin", (event) => enterAt(targetOf(event)));
+
+  /** @param {Element | null} token */
+  function enterAt(token) {
+    if (!token?.matches("[data-node]")) return;
+    tree.querySelector('[tabindex="0"]')?.setAttribute("tabindex", "-1");
+    token.setAttribute("tabindex", "0");
+  }
+
+  /**
+   * Left and right follow the text, to a token's parent and its first child. Up and down move between lines.
+   * @param {HTMLElement} token
+   * @param {string} key
+   */
+  function neighbour(token, key) {
+    const { nodes } = session.run.saved;
+    const index = Number(token.getAttribute("data-node"));
+    const lines = [...tree.querySelectorAll(".line")];
+    const line = lines.findIndex((each) => each.contains(token));
+    /** @param {number} node */
+    const find = (node) => query(tree, `[data-node="${node}"]`);
+    /** @type {Record<string, (() => Element | null | undefined) | undefined>} */
+    const moves = {
+      ArrowLeft: () => find(nodes[index].parent),
+      ArrowRight: () => find(nodes.findIndex((node) => node.parent === index)),
+      ArrowUp: () => lines[line - 1]?.querySelector("[data-node]"),
+      ArrowDown: () => lines[line + 1]?.querySelector("[data-node]"),
+      Home: () => lines[line]?.querySelector("[data-node]"),
+      End: () => lines[line]?.lastElementChild,
+    };
+    return moves[key]?.();
+  }
 
   function update() {
     const { run } = session;
@@ -30,14 +66,15 @@ export function branchesView({ session }) {
     /** @type {number[][]} */
     const children = nodes.map(() => []);
     nodes.forEach((node, index) => children[node.parent]?.push(index));
+    const { firstPromptLength } = run;
     const inView = new Set(run.path);
     const focused = document.activeElement?.getAttribute("data-node");
 
-    /** @param {number} index @param {number} place */
-    function token(index, place) {
+    /** @param {number} index */
+    function token(index) {
       const node = nodes[index];
       /** @type {Props} */
-      const props = { role: "treeitem", "data-node": index, tabindex: place ? -1 : 0, title: node.how };
+      const props = { role: "treeitem", "data-node": index, tabindex: -1, title: node.how };
       props["aria-selected"] = index === run.path[run.selected];
       const prob = h("small", percent(node.prob ?? run.ratings.get(index)?.prob));
       return h(`span.token.${node.how}${inView.has(index) ? ".in-view" : ""}`, props, run.label(node.id), prob);
@@ -51,7 +88,7 @@ export function branchesView({ session }) {
         line.push(forks[0]);
         forks = children[forks[0]];
       }
-      const inPrompt = line.filter((index) => nodes[index].how === "prompt").length;
+      const inPrompt = line.filter((index) => index < firstPromptLength).length;
       const skipped = start === 0 ? Math.max(inPrompt - PROMPT_TAIL, 0) : 0;
       const tokens = h(
         ".line",
@@ -63,12 +100,14 @@ export function branchesView({ session }) {
     }
 
     fill(tree, h("ul", { role: "none" }, branch(0)));
+    const selected = run.path[Math.min(run.selected, run.path.length - 1)];
+    enterAt(query(tree, `[data-node="${selected}"]`) ?? query(tree, "[data-node]"));
     if (focused) query(tree, `[data-node="${focused}"]`)?.focus();
   }
 
   const key = h("p.help", h("span.token.drawn", "drawn"), " ", h("span.token.forced", "forced"));
   key.append(
-    " Each shows the model's probability. Filled tokens are the text in view. Choose differently to grow a branch.",
+    " Each shows the model's probability. Filled tokens are the text in view. Choose differently to grow a branch. Arrow keys walk the tree, and Enter goes there.",
   );
   return { element: h(".stack", key, tree), update };
 }

@@ -1,6 +1,7 @@
 // Any token of the vocabulary, by text or id: its rank here, and ways to force, bias or ban it.
 
 import { button, field, fill, h, table } from "../../lib/dom.js";
+import { isRepeatedClick } from "../../lib/double_click.js";
 
 /** @param {ViewContext} context */
 export function findView({ session, sampler, ask, refresh }) {
@@ -19,7 +20,9 @@ export function findView({ session, sampler, ask, refresh }) {
     const amount = h("input.short", { type: "number", step: 0.5, placeholder: 0, value: isBanned ? "" : bias });
     amount.ariaLabel = `Bias of token ${id}`;
     amount.addEventListener("change", () => setBias(Math.min(Math.max(amount.valueAsNumber, -1e6), 1e6)));
-    const force = button("Force", () => session.act(() => session.step({ force: id })), { small: true });
+    const force = button("Force", () => isRepeatedClick() || session.act(() => session.step({ force: id })), {
+      small: true,
+    });
     const ban = button("Ban", () => setBias(isBanned ? 0 : "-inf"), { small: true, "aria-pressed": isBanned });
     return [label, String(id), rank, logit, prob, processed, amount, h("td", force, " ", ban)];
   }

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from playground.decoding.formats.run_file import SavedRun, read_file, read_link
+from playground.decoding.formats.run_file import SavedRun, prompt_length, read_file, read_link
+from playground.decoding.lru_cache import MEGABYTE
 from playground.decoding.prompt import checked_ids
 from playground.diagnosis.pitfalls import faulty_hooks
 from playground.errors import PlaygroundError
@@ -33,11 +34,23 @@ def save(request: RunRequest, services: Services) -> str:
 
 
 def open_link(request: LinkRequest, services: Services) -> dict[str, Any]:
-    return read_link(request.link, services.limits.request_bytes).model_dump(exclude_none=True)
+    return _opened(read_link(request.link, services.limits.request_bytes), services)
 
 
 def open_file(request: EmptyRequest, services: Services, data: bytes) -> dict[str, Any]:
-    return read_file(data).model_dump(exclude_none=True)
+    return _opened(read_file(data), services)
+
+
+def _opened(run: SavedRun, services: Services) -> dict[str, Any]:
+    """The page sends a run back whole to open, share or export it, so a run must fit in one request."""
+    size, limit = len(RunRequest(run=run).model_dump_json(exclude_none=True).encode()), services.limits.request_bytes
+    if size > limit:
+        elsewhere = " Open it on your own machine." if services.hosting.hosted else ""
+        raise PlaygroundError(
+            f"That run has {len(run.nodes):,} tokens in its branches and takes {size / MEGABYTE:.2f} MB without "
+            f"indentation, but this server works with runs of up to {limit / MEGABYTE:g} MB.{elsewhere}"
+        )
+    return run.model_dump(exclude_none=True)
 
 
 def admit(request: RunRequest, services: Services) -> dict[int, str]:
@@ -50,7 +63,7 @@ def admit(request: RunRequest, services: Services) -> dict[int, str]:
             f"{model.vocab_size:,}. Open it where it was made."
         )
     path = run.path()
-    services.text(model, [node.id for node in path], sum(node.how == "prompt" for node in path))
+    services.text(model, [node.id for node in path], prompt_length(path))
     faulty_hooks(run.sampler.bugs)
     tokens = {*(node.id for node in run.nodes), *Settings.from_dict(run.sampler.settings).logit_bias}
     return {token: model.tokenizer.label(token) for token in checked_ids(model, list(tokens))}

@@ -1,4 +1,4 @@
-"""Reading a prompt, showing one position, and taking a step."""
+"""Showing one position, taking a step, and replaying the steps under other settings."""
 
 import math
 from collections.abc import Iterator
@@ -22,12 +22,6 @@ from playground.ui.tabs.explore.position import Position, PositionRequest, TextR
 from playground.ui.tabs.shell import EmptyRequest
 from playground.views.candidates import candidates_view
 from playground.views.explore.draw import draw_sentence, token_sentence
-
-
-class PromptRequest(Request):
-    model: str
-    text: str
-    chat: bool = False
 
 
 class ScoreRequest(TextRequest):
@@ -57,20 +51,12 @@ class ReplayRequest(PositionRequest):
     """`ids` are the whole sequence."""
 
     draws: list[RecordedDraw]
+    #: Where each stretch of written tokens starts and ends. Whatever comes before a stretch is its prompt.
+    written: list[tuple[int, int]] | None = None
 
 
 def bugs(request: EmptyRequest, services: Services) -> list[dict[str, str]]:
     return [{"id": bug.id, "title": bug.title} for bug in SAMPLER_BUGS.values()]
-
-
-def prompt(request: PromptRequest, services: Services) -> dict[str, Any]:
-    model = services.model(request.model)
-    prepared = services.prompt(model, request.text, request.chat)
-    return {
-        "ids": prepared.ids,
-        "labels": {token: model.tokenizer.label(token) for token in set(prepared.ids)},
-        "notes": prepared.notes,
-    }
 
 
 def text(request: TextRequest, services: Services) -> dict[str, str]:
@@ -146,15 +132,24 @@ def step(request: StepRequest, services: Services) -> dict[str, Any]:
 
 
 def replay(request: ReplayRequest, services: Services) -> Iterator[dict[str, Any]]:
-    """What if: the first recorded draw that picks another token under the present settings."""
+    """What if: the first position at which the present settings pick another token, or have ended the text."""
     at = Position.of(request, services)
     draws = {draw.position: draw for draw in request.draws}
-    first = min(draws, default=len(at.ids))
-    for position, logits in enumerate(services.cache.rows(at.model, at.ids, first), first):
+    stretches = request.written or [(request.prompt_length, len(at.ids))]
+    edges = [edge for stretch in stretches for edge in stretch]
+    if edges != sorted(edges) or edges[0] < 1 or edges[-1] > len(at.ids):
+        raise PlaygroundError("The written stretches must be in order, and lie within the text.")
+    prompt_lengths = {position: start for start, end in stretches for position in range(start, end)}
+    for position, logits in enumerate(services.cache.rows(at.model, at.ids, edges[0]), edges[0]):
         if position % 16 == 0:
             yield {"checked": position}  # A chance to stop, if the slider has moved on.
+        if (prompt_length := prompt_lengths.get(position)) is None:
+            continue
+        if finish := finish_at(at.model, at.settings, at.ids[:position], prompt_length):
+            yield {"position": position, "finish": describe_finish(finish, at.model, at.settings)}
+            return
         if draw := draws.get(position):
-            sampler, prompt_length = at.sampler, min(request.prompt_length, position)
+            sampler = at.sampler
             if at.settings.xtc_probability:
                 sampler = sampler.with_settings(at.settings.replace(seed=draw.seed))
             token = decode_step(sampler, logits, at.ids[:position], prompt_length, draw.number).token
@@ -166,7 +161,6 @@ def replay(request: ReplayRequest, services: Services) -> Iterator[dict[str, Any
 
 ROUTES = (
     quick(bugs, "bugs"),
-    quick(prompt, "prompt"),
     quick(text, "text"),
     quick(score, "score"),
     quick(view, "view"),

@@ -1,0 +1,85 @@
+"""Reading a prompt, and answering a reply."""
+
+from typing import Any
+
+from pydantic import Field
+
+from playground.decoding.detokenize import detokenize, whole_characters
+from playground.decoding.turns import Turn, find_turns, shared_length
+from playground.models import Conversation, Model, conversation_of
+from playground.models.tokenization.conversation import parse_options
+from playground.ui.server.routes import Request, quick
+from playground.ui.server.services import Services
+from playground.ui.tabs.explore.position import TextRequest
+
+_KEPT = "The model now reads what a chat program would send it. The old tokens are in Branches."
+
+
+class PromptRequest(Request):
+    model: str
+    text: str
+    chat: bool = False
+    system: str = ""
+    #: The words that the reply begins with.
+    reply: str = ""
+    options: str = ""
+
+
+class AnswerRequest(TextRequest):
+    """`ids` are the text in view. It ends inside the last of `turns`, whose content is read from those ids."""
+
+    turns: list[Turn] = Field(min_length=1)
+    #: The user's answer. There is none when the text in view ends in the user's own message.
+    text: str | None = None
+    reply: str = ""
+    options: str = ""
+
+
+def prompt(request: PromptRequest, services: Services) -> dict[str, Any]:
+    model = services.model(request.model)
+    if not request.chat:
+        return _read(model, request.text, services)
+    messages = [("system", request.system)] if request.system else []
+    return _read(model, _conversation([*messages, ("user", request.text)], request.reply, request.options), services)
+
+
+def answer(request: AnswerRequest, services: Services) -> dict[str, Any]:
+    """The whole conversation through the template again. `kept` is how many of the tokens in view it starts with."""
+    model = services.model(request.model)
+    ids = services.text(model, request.ids, request.prompt_length)
+    *earlier, last = request.turns
+    words = ids[:-1] if len(ids) > request.prompt_length and ids[-1] in model.eos_ids else ids
+    content = whole_characters(detokenize(model.decode, words, last.start or 0).completion)
+    messages = [*((turn.role, turn.content) for turn in earlier), (last.role, content)]
+    if request.text is not None:
+        messages.append(("user", request.text))
+    read = _read(model, _conversation(messages, request.reply, request.options), services)
+    kept = min(shared_length(ids, read["ids"]), len(read["ids"]) - 1)
+    notes = []
+    if kept < len(ids):
+        is_same_text = model.decode(read["ids"]).startswith(model.decode(ids))
+        cause = "The same text splits into other tokens" if is_same_text else "The chat template rewrote the text"
+        notes.append(f"{cause} from position {kept} on. {_KEPT}")
+    return read | {"kept": kept, "notes": notes or read["notes"]}
+
+
+def _conversation(messages: list[tuple[str, str]], reply: str, options: str) -> Conversation:
+    begun = [("assistant", reply)] if reply else []
+    listed = [{"role": role, "content": content} for role, content in messages + begun]
+    conversation = conversation_of(listed, options=parse_options(options))
+    assert conversation is not None
+    return conversation
+
+
+def _read(model: Model, given: str | Conversation, services: Services) -> dict[str, Any]:
+    prepared = services.prompt(model, given)
+    turns = [] if isinstance(given, str) else find_turns(model.tokenizer, given, prepared.ids)
+    return {
+        "ids": prepared.ids,
+        "labels": {token: model.tokenizer.label(token) for token in set(prepared.ids)},
+        "notes": prepared.notes,
+        "turns": [turn.model_dump(exclude_none=True) for turn in turns],
+    }
+
+
+ROUTES = (quick(prompt, "prompt"), quick(answer, "answer"))

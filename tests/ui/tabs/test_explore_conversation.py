@@ -1,0 +1,106 @@
+"""Conversations in Explore: its routes, and the page in Chromium."""
+
+import json
+
+import pytest
+from playwright.sync_api import expect
+
+import playground
+from playground.models.tokenization.chat_template import ChatTemplate
+from tests.support import REFERENCE, SAMPLES
+from tests.ui.explore_page import Explore
+
+CHAT = json.loads((REFERENCE / "chat.json").read_text(encoding="utf-8"))
+END_OF_TURN = 2
+
+
+@pytest.mark.parametrize("template", CHAT["templates"])
+def test_an_answer_gives_transformers_ids_even_if_the_template_rewrites_the_reply(template, server, monkeypatch):
+    name = server.services.models.default
+    model = server.services.model(name)
+    if source := CHAT["templates"][template]:
+        monkeypatch.setattr(model.tokenizer, "_template", ChatTemplate(source, {}))
+    case = [case for case in CHAT["cases"] if case["template"] == template][2]
+    system, question, reply, answer = (message["content"] for message in case["messages"])
+    first = server.call("explore/prompt", model=name, text=question, chat=True, system=system)
+    ids = [*first["ids"], *model.encode(reply), END_OF_TURN]
+    text = {"model": name, "ids": ids, "prompt_length": len(first["ids"])}
+    second = server.call("explore/answer", **text, turns=first["turns"], text=answer)
+    assert second["ids"] == case["ids"]
+    found = [model.decode(second["ids"][turn["start"] : turn["end"]]) for turn in second["turns"]]
+    if source:
+        assert found == [system, question.strip(), "Red.", answer, ""]
+        assert second["kept"] == len(first["ids"])
+        assert "rewrote" in second["notes"][0]
+    else:
+        assert [each.strip() for each in found] == [system, question.strip(), reply, answer, ""]
+        assert (second["kept"], second["notes"]) == (len(ids), [])
+
+
+def test_a_message_that_repeats_the_templates_words_is_found_in_its_own_place(server):
+    read = server.call("explore/prompt", model=server.services.models.default, text="user", chat=True, system="system")
+    # <|im_start|> system \n system <|im_end|> \n <|im_start|> user \n user <|im_end|> \n <|im_start|> ass istant \n
+    assert [(turn["start"], turn["end"]) for turn in read["turns"]] == [(3, 4), (9, 10), (16, 16)]
+
+
+def test_a_conversation_is_stepped_answered_branched_and_shared(page, server, smol):
+    explore = Explore(page, server.url)
+    box, shown = page.get_by_label("Your answer"), explore.tokens.filter(visible=True)
+    whole, folds = page.get_by_label("The text so far"), page.locator(".strip .fold")
+    expect(box).to_be_hidden()
+    page.get_by_role("radio", name="chat").check()
+    page.get_by_label("System message").fill("Be brief.")
+    page.get_by_label("Begin the reply").fill("Two plus two is")
+    explore.type("What is 2+2?")
+    expect(folds).to_have_text(["system", "user", "assistant"])
+    expect(shown).to_have_count(14)
+    explore.button("All off").click()
+    explore.slide("temperature", 0)
+    explore.button("Run 20").click()
+    expect(explore.status).to_have_text("The model wrote its end-of-text token.")
+
+    greedy = playground.Settings(temperature=0)
+    turns = [("system", "Be brief."), ("user", "What is 2+2?"), ("assistant", "Two plus two is")]
+    messages = [{"role": role, "content": content} for role, content in turns]
+    messages[-1]["content"] += playground.generate(smol, messages, greedy).text
+    messages.append({"role": "user", "content": "And 3+3?"})
+    first_reply = explore.tokens.count()
+    box.fill("And 3+3?")
+    box.press("Enter")
+    expect(explore.button("Step")).to_be_focused()
+    page.keyboard.press("b")  # It takes the whole answer back.
+    expect(explore.tokens).to_have_count(first_reply)
+    expect(box).to_have_value("And 3+3?")
+    box.press("Enter")
+    expect(explore.button("Step")).to_be_focused()
+    page.keyboard.type("sss")
+    expected = smol.decode(smol.encode(messages)) + playground.generate(smol, messages, greedy, 3).text
+    expect(whole).to_have_text(expected)
+
+    link, saved = explore.share(), explore.download("Save run")
+    assert "#run=2." in link
+    assert json.loads(saved)["version"] == 2
+    assert b"And 3+3?" in explore.download("HTML")
+    folds.first.click()
+    expect(shown).to_have_count(explore.tokens.count())
+    page.get_by_label("template tokens").uncheck()
+
+    # A branch in the user's own first message is answered by the model.
+    shown.nth(6).click()
+    page.keyboard.press("2")
+    explore.button("Get the reply").click()
+    expect(folds).to_have_text(["system", "user", "assistant"])
+    page.evaluate("link => location.hash = link", link[link.index("#") :])
+    expect(whole).to_have_text(expected)
+    expect(folds).to_have_text(["system", "user", "assistant", "user", "assistant"])
+
+    # Version 1 knew no turns, yet its chats can be answered.
+    old = json.loads((SAMPLES / "run-v2.json").read_bytes())
+    ids = smol.encode("Hi", chat=True)
+    nodes = [{"id": token, "parent": index - 1, "how": "prompt"} for index, token in enumerate(ids)]
+    old |= {"version": 1, "prompt": {"text": "Hi", "chat": True}, "nodes": nodes, "leaf": len(ids) - 1, "selected": 24}
+    del old["conversations"]
+    explore.open_run(json.dumps(old).encode())
+    expect(shown).to_have_text(["Hi"])
+    expect(page.get_by_label("System message")).to_have_value("")
+    expect(box).to_be_enabled()
