@@ -18,8 +18,8 @@ class Turn(BaseModel):
 
     role: str = Field(min_length=1, max_length=100)
     content: str
-    start: int | None = Field(None, ge=0)
-    end: int | None = Field(None, ge=0)
+    start: int | None = Field(default=None, ge=0)
+    end: int | None = Field(default=None, ge=0)
 
 
 def shared_length(first: Sequence[object], second: Sequence[object]) -> int:
