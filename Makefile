@@ -38,6 +38,7 @@ bench: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks.conversion
 	$(BIN)/python -m benchmarks.page
 	$(BIN)/python -m benchmarks.classroom
+	$(BIN)/python -m benchmarks.uploads
 
 $(BIN)/pip:
 	@$(if $(ANY_PLATFORM),true,$(PYTHON) -I playground/platform_check.py)

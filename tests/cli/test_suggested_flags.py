@@ -99,6 +99,37 @@ def test_a_suggested_flag_never_leads_to_a_dead_end(text):
         assert "--" not in str(refusal)
 
 
+@pytest.mark.parametrize(
+    "name", ["decimal comma", "header", "index", "wrapped row", "nested lists", "two arrays", "raw"]
+)
+def test_what_compare_suggests_for_a_file_works(cli, tmp_path, name):
+    (path := tmp_path / "logits.txt").write_bytes(INPUTS[name])
+    code, _, message = cli("compare", path, path)
+    assert (code, bool(suggestions(message))) == (2, True)
+    for suggested in suggestions(message):
+        assert cli("compare", path, path, *suggested)[0] == 0, suggested
+
+
+def test_what_compare_suggests_for_models_works(cli, tmp_path):
+    model, prompt = EXPORTS / "safetensors-lora", ["--prompt", "the cat sat"]
+    (text := tmp_path / "text").write_text("the cat sat on the mat")
+    np.save(steps := tmp_path / "steps.npy", GRID[:, None])
+    values = {
+        "--precision-b": ["int8"],
+        "--adapter-b": [model / "adapter"],
+        "--settings-b": ["top_k=2"],
+        "--cache": [],
+        "--text-file": [text],
+        "--batch": [1],
+    }
+    for arguments in ([model, *prompt], [model, model], [steps, steps]):
+        _, out, err = cli("compare", *arguments)
+        flags = [flag for flag, *_ in suggestions(out + err) if flag not in ("--max-kl", "--position")]
+        assert flags, arguments
+        for flag in flags:
+            assert cli("compare", *arguments, flag, *values[flag])[0] == 0, flag
+
+
 def test_the_page_has_a_control_for_every_flag_that_the_reader_names():
     readers = [*(TOP / "playground/diagnosis/logitsfile").rglob("*.py"), TOP / "playground/diagnosis/explain.py"]
     scripts = [*(TOP / "assets/js/uploads").glob("*.js"), *(TOP / "assets/js/doctor").glob("*.js")]
