@@ -15,6 +15,10 @@ def best(z, k):
     return np.where(np.argsort(np.argsort(-z, kind="stable")) < k, z, -np.inf)
 
 
+def at_least(z, share):
+    return softmax(np.where(z >= z.max() + np.log(share), z, -np.inf))
+
+
 def test_a_pair_of_settings_is_probed_though_all_others_are_missing():
     def sample(logits, history, top_k=0, frequency_penalty=0.0):
         counts = np.bincount(history, minlength=len(logits))
@@ -79,9 +83,18 @@ def test_nan_is_not_blamed_on_a_bug_that_other_answers_rule_out():
         (lambda logits: softmax(best(logits, 5000)), "5,000 tokens survive"),
         (lambda logits, top_k=0: softmax(best(logits, top_k or len(logits))) + 1e-9, "survive where"),
         (lambda logits, top_k=0: softmax(np.where(logits < np.sort(logits)[-top_k], -np.inf, logits)), "it fails"),
+        (lambda logits, top_k=0: softmax(best(logits, top_k if top_k and len(logits) > 2 else len(logits))), "top_k 1"),
+        (lambda logits, min_p=0: softmax(logits) if not min_p else at_least(logits, max(min_p, 0.05)), "min_p 0.01"),
         (lambda logits, typical_p=1.0: softmax(logits), "typical_p"),
     ],
-    ids=["a hidden limit", "cut tokens keep a little", "top-k past the vocabulary", "a parameter that is never read"],
+    ids=[
+        "a hidden limit",
+        "cut tokens keep a little",
+        "top-k past the vocabulary",
+        "two tokens",
+        "a floor",
+        "a parameter that is never read",
+    ],
 )
 def test_a_fault_without_a_name_is_reported_by_its_symptom(sample, seen):
     report = doctor(sample)

@@ -23,18 +23,23 @@ _MIXED = np.array([0.23, 1.21, -0.47, 0.83, 0.64, -0.13, 0.49, -0.31])
 # The best token is the first and then the last, and the logits are all negative and then all positive.
 _SHAPES = (_MIXED, np.roll(_MIXED, -1) - 2.5, np.roll(_MIXED, -2) + 3)
 _PEAKED = np.array([-4.1, 6.3, -21.7, 14.2, 9.9, -9.4])
+# Each token is about half as likely as the one before, so that a small threshold falls between two of them.
+_HALVING = np.roll(1.3 - 0.71 * np.arange(12), 5)
+# No token has even 3% of the probability, so that a small top-p keeps several.
+_LEVEL = np.roll(0.4 - 0.013 * np.arange(48), 17)
+_TWO = np.array([-0.2, 0.7])
 # In every shape it holds the best token. Its ending has come before, followed by tokens 1 and 7, for DRY and n-grams.
 _HISTORY = (0, 5, 1, 0, 5, 7, 1, 0, 5)
 
-#: For each setting, a mild and a strong value to combine with other settings.
+#: For each setting, a mild and a strong value to combine with others. Few are round, so that rounding one shows.
 _USUAL: Mapping[str, tuple[Any, Any]] = {
-    "temperature": (0.6, 1.9),
+    "temperature": (0.64, 1.86),
     "top_k": (5, 3),
     "top_p": (0.78, 0.52),
     "min_p": (0.33, 0.54),
-    "repetition_penalty": (1.7, 4.3),
-    "frequency_penalty": (0.35, 0.8),
-    "presence_penalty": (0.55, 1.3),
+    "repetition_penalty": (1.74, 4.36),
+    "frequency_penalty": (0.35, 0.84),
+    "presence_penalty": (0.55, 1.34),
     "typical_p": (0.8, 0.45),
     "epsilon_cutoff": (0.08, 0.12),
     "eta_cutoff": (0.2, 0.6),
@@ -102,21 +107,31 @@ def _alone(name: str, supported: list[str]) -> Iterator[Topic]:
     greedy = _OFF_MEANS_GREEDY if name in ("top_k", "top_p") else ()
     yield _topic(f"{label} at its off value", replace(_case(_MIXED), explicit=(name,)), reveals=greedy)
     if name == "top_k":
-        past = (_case(_MIXED, top_k=k) for k in (len(_MIXED) + 1, 1000))
-        yield _topic("top-k past the vocabulary's size", *past, reveals=greedy)
+        past = (_case(_MIXED, top_k=k) for k in (len(_MIXED) + 1, 1000, 2**16 + 2))
+        yield _topic(
+            "top-k past the vocabulary's size", *past, _case(np.array(WIDE), top_k=len(WIDE) + 1), reveals=greedy
+        )
         yield _topic("top-k at the vocabulary's size", _case(_MIXED, top_k=len(_MIXED)), reveals=greedy)
     others = tuple(other for other in supported if other != name and other in _COMMON)
     cases = [replace(_case(_MIXED, **{name: strong}), explicit=others)]
     cases += [_case(logits, **{name: value}) for logits in _SHAPES[1:] for value in (mild, strong)]
     for value in _EDGES.get(name, ()):
         # A temperature shows best on logits of its own scale.
-        cases += [_case(logits * (value if name == "temperature" else 1), **{name: value}) for logits in _SHAPES[:2]]
+        cases += [
+            _case(logits * (min(value, 5) if name == "temperature" else 1), **{name: value}) for logits in _SHAPES[:2]
+        ]
+        if SPECS[name].group == "cuts" and name in _COMMON:
+            cases += [_case(logits, (), **{name: value}) for logits in (_HALVING, _LEVEL, _TWO)]
     if name == "temperature":
         cases += [_case(logits, temperature=0) for logits in _SHAPES]
     if name != "logit_bias":
-        cases += [_case(_PEAKED, (3, 2, 3), **{name: strong}), _case(np.array([-0.2, 0.4]), (1,), **{name: mild})]
+        cases += [_case(_PEAKED, (3, 2, 3), **{name: strong}), _case(_TWO, (1,), **{name: strong})]
     if SPECS[name].group == "penalties":
         cases += [_case(_MIXED, history, **{name: strong}) for history in ((), (0,), (1,) * 7, tuple(range(8)))]
+    if name in _COMMON:
+        # A sampler must not care where the logits lie, nor how long ago a token was used.
+        far_back = (1, 3, *(2,) * 40)
+        cases += [_case(_MIXED + shift, far_back, **{name: mild}) for shift in (-110, 70)]
     yield _topic(f"{label} at its edges", *cases)
 
 

@@ -1,0 +1,95 @@
+"""Small mechanical edits to a function's syntax tree. Each operator gives the nodes that may replace one node."""
+
+import ast
+import copy
+from collections.abc import Callable, Iterator, Sequence
+
+Operator = Callable[[ast.AST], Iterator[ast.AST]]
+
+_COMPARISONS = {
+    ast.Lt: (ast.LtE, ast.Gt),
+    ast.LtE: (ast.Lt, ast.GtE),
+    ast.Gt: (ast.GtE, ast.Lt),
+    ast.GtE: (ast.Gt, ast.LtE),
+    ast.Eq: (ast.NotEq, ast.LtE),
+    ast.NotEq: (ast.Eq,),
+}
+_ARITHMETIC = {ast.Add: ast.Sub, ast.Sub: ast.Add, ast.Mult: ast.Div, ast.Div: ast.Mult}
+_NAMES = {"max": "min", "min": "max", "argmax": "argmin", "minimum": "maximum", "sum": "max", "set": "list"}
+
+
+def changed(node: ast.AST, **fields: object) -> ast.AST:
+    node = copy.copy(node)
+    vars(node).update(fields)
+    return node
+
+
+def comparison(node: ast.AST) -> Iterator[ast.AST]:
+    if isinstance(node, ast.Compare):
+        yield from (changed(node, ops=[op(), *node.ops[1:]]) for op in _COMPARISONS.get(type(node.ops[0]), ()))
+
+
+def arithmetic(node: ast.AST) -> Iterator[ast.AST]:
+    if isinstance(node, ast.BinOp | ast.AugAssign) and type(node.op) in _ARITHMETIC:
+        yield changed(node, op=_ARITHMETIC[type(node.op)]())
+    if isinstance(node, ast.BoolOp):
+        yield changed(node, op=ast.Or() if isinstance(node.op, ast.And) else ast.And())
+
+
+def off_by_one(node: ast.AST) -> Iterator[ast.AST]:
+    is_number = isinstance(node, ast.Constant) and type(node.value) is int
+    if is_number or (isinstance(node, ast.Name) and node.id == "top_k"):
+        yield from (ast.BinOp(node, op, ast.Constant(1)) for op in (ast.Add(), ast.Sub()))
+
+
+def dropped_operand(node: ast.AST) -> Iterator[ast.AST]:
+    if isinstance(node, ast.BinOp):
+        yield from (node.left, node.right)
+    if isinstance(node, ast.BoolOp):
+        yield from node.values
+    if isinstance(node, ast.UnaryOp):
+        yield node.operand
+    if isinstance(node, ast.Call) and getattr(node.func, "id", "") in ("min", "max"):
+        yield from node.args
+
+
+def other_function(node: ast.AST) -> Iterator[ast.AST]:
+    if isinstance(node, ast.Name) and node.id in _NAMES:
+        yield changed(node, id=_NAMES[node.id])
+    if isinstance(node, ast.Attribute) and node.attr in _NAMES:
+        yield changed(node, attr=_NAMES[node.attr])
+
+
+def statements(node: ast.AST) -> Iterator[ast.AST]:
+    """One statement dropped, doubled, or swapped with the next, and an `if` that is always taken."""
+    body = getattr(node, "body", None)
+    if isinstance(body, list):
+        for i, statement in enumerate(body):
+            yield changed(node, body=[*body[:i], ast.Pass(), *body[i + 1 :]])
+            yield changed(node, body=[*body[:i], statement, *body[i:]])
+            if i + 1 < len(body):
+                yield changed(node, body=[*body[:i], body[i + 1], statement, *body[i + 2 :]])
+    if isinstance(node, ast.If):
+        yield changed(node, test=ast.Constant(True))
+
+
+#: The operators that the doctor was tuned on.
+OPERATORS = comparison, arithmetic, off_by_one, dropped_operand, other_function, statements
+
+
+def mutants(source: str, operators: Sequence[Operator]) -> list[str]:
+    """Every distinct source that one edit makes of this one. The signature is never edited."""
+
+    def variants(node: ast.AST) -> Iterator[ast.AST]:
+        for operator in operators:
+            yield from operator(node)
+        for name, value in ast.iter_fields(node):
+            if isinstance(value, ast.AST) and not isinstance(value, ast.arguments):
+                yield from (changed(node, **{name: new}) for new in variants(value))
+            for i, item in enumerate(value if isinstance(value, list) else ()):
+                if isinstance(item, ast.AST):
+                    yield from (changed(node, **{name: [*value[:i], new, *value[i + 1 :]]}) for new in variants(item))
+
+    function = ast.parse(source).body[0]
+    texts = dict.fromkeys(ast.unparse(variant) for variant in variants(function))
+    return [text for text in texts if text != ast.unparse(function)]
