@@ -9,6 +9,7 @@ import { logitsInput, withFiles } from "../uploads/logits_input.js";
 import { contextPanel } from "./context.js";
 import { EXAMPLES } from "./examples.js";
 import { explanationPanel } from "./explanation.js";
+import { loopPanel } from "./loop.js";
 import { verdictPanel } from "./verdict.js";
 
 const VERSION = 1;
@@ -226,6 +227,7 @@ export function start(root) {
       h(
         ".below.stack",
         verdict.element,
+        loopPanel(),
         h(
           "section.stack",
           { "aria-label": "Code" },

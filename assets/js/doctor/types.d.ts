@@ -62,8 +62,41 @@ interface VerdictView {
   rows: string[][];
   notes: string[];
 }
+interface LoopState {
+  model?: string;
+  ids: string;
+  prompt: string;
+  /** "yes", "no", or empty to go by the ids. */
+  chat: string;
+  logits: LogitsInputState;
+}
+interface LoopRequest {
+  model: string;
+  logits: string | null;
+  name: string;
+  ids: string;
+  prompt: string;
+  chat: boolean | null;
+}
+interface TokenPair {
+  place: number | null;
+  fed: number | null;
+  fed_label: string;
+  expected: number | null;
+  expected_label: string;
+}
+interface LoopView {
+  verdict: string;
+  summary: string;
+  findings: Finding[];
+  source: string;
+  /** Null stands for equal rows that are left out. */
+  rows: (TokenPair | null)[];
+  notes: string[];
+}
 
 interface Routes {
+  "doctor/loop": Route<LoopRequest, LoopView, LoopView | { fraction: number }>;
   "doctor/view": Route<DoctorRequest & ChartOptions, LogitsView>;
   "doctor/why": Route<DoctorRequest & { candidate: number }, string>;
   "doctor/verdict": Route<DoctorRequest & { output: string; output_is: string }, VerdictView>;
@@ -71,4 +104,5 @@ interface Routes {
 }
 interface StoredState {
   doctor: DoctorState;
+  "doctor-loop": LoopState;
 }

@@ -66,7 +66,7 @@ class DroppedCalls:
     def conclude(self, ledger: Ledger) -> None:
         for streak in self._streaks:
             count, call = len(streak.dropped), streak.first_call
-            if count < _MIN_REPEATS or any(token.is_continued for token in streak.dropped[1:]):
+            if count < _MIN_REPEATS or any(token.is_continued for token in streak.dropped):
                 continue
             cached = streak.parent.length if streak.parent else 0
             is_sure = (streak.is_greedy and not streak.is_parents_top) or streak.log_odds > math.log(CONVINCING_ODDS)

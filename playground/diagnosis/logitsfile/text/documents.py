@@ -150,6 +150,7 @@ def _from_object(members: dict[str, Any], hints: Hints, depth: int) -> Contents:
     contents = replace(contents, kind=contents.kind or kind_of_name(name))
     if paired := _with_ids(contents, {other: members[other] for other in names if other != name}, hints):
         return paired
+    contents = _with_text(contents, members.get("input_ids", members.get("ids")))
     if len(names) > 1:
         contents = replace(contents, notes=(f"Read {quoted(name)}, of {listed(names)}.", *contents.notes))
     if shape_name and contents.values.ndim == 1:
@@ -159,6 +160,21 @@ def _from_object(members: dict[str, Any], hints: Hints, depth: int) -> Contents:
             shape = quoted(json.dumps(members[shape_name]))
             raise PlaygroundError(f"There are {contents.values.size:,} numbers, but the shape is {shape}.") from None
     return contents
+
+
+def _with_text(contents: Contents, ids: Any) -> Contents:
+    """The logits with the token ids of their text, if `ids` is a list of them, or a batch of one such list."""
+    if isinstance(ids, list) and len(ids) == 1 and isinstance(ids[0], list):
+        ids = ids[0]
+    if (
+        contents.lists
+        or not isinstance(ids, list)
+        or set(map(type, ids)) != {int}
+        or not 0 <= min(ids) <= max(ids) < 2**31
+    ):
+        return contents
+    text = np.array(ids, dtype=np.int64)
+    return replace(contents, input_ids=text, text_ids=text)
 
 
 def _names_in(value: Any, depth: int = 0) -> Iterator[str]:

@@ -1,0 +1,38 @@
+"""The Doctor tab's check of a decode loop."""
+
+import json
+
+import numpy as np
+from playwright.sync_api import expect
+
+
+def test_ids_are_shown_beside_the_templates(server, smol):
+    ids = ",".join(map(str, smol.encode("Hello", chat=True)[:-4]))
+    view = server.call("doctor/loop", model="SmolLM2-135M-Instruct", ids=ids)
+    assert "generation prompt" in view["findings"][0]["cause"]
+    assert [row["expected_label"] for row in view["rows"][-4:]] == ["<|im_start|>", "ass", "istant", "↵"]
+    assert "Give the prompt's ids" in server.refusal("doctor/loop", model="SmolLM2-135M-Instruct")
+
+
+def test_a_saved_file_names_its_bug_and_leads_to_the_lesson(page, server, smol, tmp_path):
+    prompt, context = smol.encode("The capital of France is"), smol.start()
+    rows, ids = [context.feed(prompt).logits[0, -1]], list(prompt)
+    for _ in range(2):
+        ids.append(int(rows[-1].argmax()))
+        rows.append(context.feed(ids[-1:], positions=[0]).logits[0, -1])
+    (tmp_path / "steps.json").write_text(json.dumps({"input_ids": ids, "logits": np.array(rows).tolist()}))
+
+    page.goto(f"{server.url}?tab=doctor")
+    page.get_by_text("Check my decode loop").click()
+    section, verdict = page.locator(".loop"), page.get_by_test_id("loop-verdict")
+    section.get_by_label("Token ids that you fed").fill("504, 3575, 216")
+    section.get_by_role("button", name="Check the loop").click()
+    expect(verdict).to_contain_text("trailing-space", timeout=120_000)
+    section.get_by_label("Token ids that you fed").fill("")
+    expect(verdict).to_be_empty()
+
+    section.locator("input[type=file]").set_input_files(tmp_path / "steps.json")
+    section.get_by_role("button", name="Check the loop").click()
+    expect(verdict).to_contain_text("wrong-position-ids", timeout=120_000)
+    verdict.get_by_role("link", name="Open the lesson").click()
+    expect(page.locator(".lp.pitfalls").get_by_role("heading", name="Wrong position ids")).to_be_visible(timeout=60_000)
