@@ -40,6 +40,7 @@ export function prepareModel(name) {
  */
 export function modelPicker({ value = config.models[0].name, label = "Model", onChange }) {
   const list = h("select", { "aria-label": label, onchange: choose });
+  const quantisation = h("span.badge", { hidden: true });
   const warning = h("span.callout.warning.model-warning", { role: "status", hidden: true });
 
   function refresh() {
@@ -54,6 +55,10 @@ export function modelPicker({ value = config.models[0].name, label = "Model", on
     /** @type {Partial<ModelInfo> | undefined} */
     const chosen = config.models.find((model) => model.name === value);
     list.title = chosen?.description ?? "";
+    const stored = chosen?.quantisation;
+    quantisation.textContent = stored?.split(" ")[0] ?? "";
+    quantisation.title = stored ? `The GGUF file stores its weights as ${stored}.` : "";
+    quantisation.hidden = !stored;
     warning.textContent = chosen?.warnings?.join(" ") ?? "";
     warning.hidden = !warning.textContent;
   }
@@ -84,7 +89,7 @@ export function modelPicker({ value = config.models[0].name, label = "Model", on
   pickers.add(picker);
   refresh();
   return {
-    element: h("span.model-picker", list, warning),
+    element: h("span.model-picker", list, quantisation, warning),
     get: () => value,
     /** @param {string} name */
     set: (name) => {
