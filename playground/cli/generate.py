@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from playground.cli import options, prompt_options
+from playground.cli import constraint_options, options, prompt_options
 from playground.cli.output import print_json, print_table, printable, progress_display, say
 from playground.decoding.detokenize import whole_characters
 from playground.errors import PlaygroundError
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from playground.decoding.run import Run
 
 
-@options.with_settings()
+@options.with_settings("choice", "chain", "shape", "cuts", "penalties", "length", "search")
 def generate(
     settings: Settings,
     prompt: prompt_options.PromptText = None,
@@ -30,6 +30,10 @@ def generate(
     system: prompt_options.System = None,
     messages: prompt_options.MessagesFile = None,
     template_option: prompt_options.TemplateOptionFlags = None,
+    json_schema: constraint_options.SchemaFlag = None,
+    regex: constraint_options.RegexFlag = None,
+    choices: constraint_options.ChoicesFlags = None,
+    grammar: constraint_options.GrammarFlag = None,
     all_beams: Annotated[bool, typer.Option("--all-beams", help="List every beam with its score.")] = False,
     top: Annotated[int, typer.Option(help="How many candidates --json lists for each step and beam.")] = 5,
     save_logits: Annotated[
@@ -49,6 +53,7 @@ def generate(
     from playground.decoding.formats.run_json import run_document
     from playground.decoding.generate import DEFAULT_NEW_TOKENS, TOP, Generation
 
+    settings = constraint_options.with_constraint(settings, json_schema, regex, choices, grammar)
     TOP.check("--top", top)
     if save_top is not None:
         TOP.check("--save-top", save_top)
@@ -73,7 +78,8 @@ def generate(
     if not streams and not as_json:
         print(printable(run.text))
     for note in run.notes[len(generation.notes) :]:
-        say(note)
+        if as_json or note not in run.why_it_ended:
+            say(note)
     if save_logits is not None:
         logits_npz.save_logits(run, save_logits, save_top)
         say(f"Saved the logits in {save_logits}.")

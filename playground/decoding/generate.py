@@ -5,6 +5,7 @@ import warnings
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
+from playground.decoding.constraint_check import constraint_notes
 from playground.decoding.prompt import Prompt, PromptInput, prepare_prompt
 from playground.decoding.record import Beam, SearchUpdate, StepRecord
 from playground.decoding.run import Run
@@ -140,7 +141,8 @@ class Generation:
         model, prompt_ids = self._task.model, list(self._task.prompt_ids)
         if self.max_steps == 0:
             beams = (Beam(finish="max_new_tokens"),)
-            yield Run(model, self.settings, prompt_ids, beams, (), "max_new_tokens", self.notes, 0.0)
+            notes = self.notes + constraint_notes(model, self.settings, len(prompt_ids), ())
+            yield Run(model, self.settings, prompt_ids, beams, (), "max_new_tokens", notes, 0.0)
             return
         steps: tuple[StepRecord, ...] = ()
         seconds, resumed = 0.0, time.perf_counter()
@@ -149,6 +151,7 @@ class Generation:
             finish, notes = update.beams[0].finish if update.is_last else None, self.notes
             if finish:
                 notes += _dead_end_notes(steps)
+                notes += constraint_notes(model, self.settings, len(prompt_ids), update.beams[0].token_ids)
             if finish and update.directions is not None:
                 notes += likeness_notes(model.name, self._task.history(update.beams[0]), update.directions)
             seconds += time.perf_counter() - resumed

@@ -60,4 +60,7 @@ def inspect_prompt(model: "LanguageModel", prompt: Prompt, settings: Settings, t
                 ],
             )
         )
-    return Inspection(model.name, ids, [*model.warnings, *prompt.notes], positions)
+    notes = [*model.warnings, *prompt.notes]
+    if settings.constraint:
+        notes.append(f"At each position, {settings.constraint.name} is applied as if the new text began there.")
+    return Inspection(model.name, ids, notes, positions)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from playground.decoding.constraint_check import cut_off_note
 from playground.decoding.detokenize import detokenize
 from playground.decoding.prefill import logits_by_position
 from playground.decoding.record import Beam, Expansion, FinishReason, StepRecord, TopLogits
@@ -66,8 +67,11 @@ class Run:
         if self.finish is None:
             return "The run goes on."
         if self.finish == "max_new_tokens":
-            return "The text reached the limit on new tokens."
-        return describe_finish(self.finish, self.model, self.settings)
+            reason = "The text reached the limit on new tokens."
+        else:
+            reason = describe_finish(self.finish, self.model, self.settings)
+        note = cut_off_note(self.model, self.settings, self.token_ids)
+        return f"{reason} {note}" if note else reason
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each beam, step and recorded candidate, with the model's raw values."""

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
+from playground.decoding.constraint_check import constraint_state
 from playground.sampling import Settings
 
 if TYPE_CHECKING:
     from playground.models import LanguageModel
 
-StopReason = Literal["eos", "stop", "max_length", "context"]
+StopReason = Literal["eos", "stop", "max_length", "context", "constraint"]
 
 
 def finish_at(
@@ -20,6 +21,10 @@ def finish_at(
         return "eos"
     if len(written) and settings.stop and _completes_stop(model, settings, history, prompt_length):
         return "stop"
+    # With no end-of-text token, a model has no other way to end a text that its constraint lets go no further.
+    state = None if model.eos_ids else constraint_state(model, settings, written)
+    if state and state.is_complete and not state.next_bytes:
+        return "constraint"
     if settings.max_length and len(history) >= settings.max_length:
         return "max_length"
     return "context" if len(history) >= model.context_length else None
@@ -37,6 +42,7 @@ def _completes_stop(model: "LanguageModel", settings: Settings, history: Sequenc
 def describe_finish(finish: StopReason, model: "LanguageModel", settings: Settings) -> str:
     return {
         "eos": "The model wrote its end-of-text token.",
+        "constraint": "The text satisfies the constraint, which allows nothing more.",
         "stop": "The text reached a stop string.",
         "max_length": f"The text reached the maximum length of {settings.max_length:,} tokens.",
         "context": f"The text fills the model's context of {model.context_length:,} tokens.",

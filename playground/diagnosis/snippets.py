@@ -31,6 +31,11 @@ _NEEDS = {
 def snippet(settings: Settings, language: str) -> str:
     if language not in LANGUAGES:
         raise PlaygroundError(f"The code comes in {' and '.join(LANGUAGES)}, not {language!r}.")
+    if settings.constraint:
+        raise PlaygroundError(
+            f"The code cannot apply {settings.constraint.name}, which needs a parser and the tokenizer. Remove the "
+            "constraint to get the code for the other stages, and run llguidance's mask before them."
+        )
     engine = ENGINES[settings.preset]
     settings = settings.replace(temperature=engine.floored(settings.temperature))
     stages = [

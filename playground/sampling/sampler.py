@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from playground.errors import PlaygroundError
+from playground.sampling.constraints.constraint import NOUNS
+from playground.sampling.constraints.mask import with_mask
 from playground.sampling.context import SamplerContext, Vocabulary
 from playground.sampling.distribution import Distribution
 from playground.sampling.hooks import CORRECT, SamplerHooks
@@ -23,7 +25,10 @@ class NoTokenLeftError(PlaygroundError):
 
     def __init__(self, stage: Stage, is_whole: bool = True) -> None:
         token = "token" if is_whole else "listed token"
-        super().__init__(f"No {token} is left after {stage.label}. Relax {stage.name}, or a stage before it.")
+        advice = f"Relax {stage.name}, or a stage before it."
+        if stage.name in NOUNS:
+            advice = f"No {token} of this model continues the text as {NOUNS[stage.name]} needs."
+        super().__init__(f"No {token} is left after {stage.label}. {advice}")
         self.stage = stage
 
 
@@ -65,6 +70,7 @@ class Sampler:
         stages = [own.get(name) or _built_in(name, getattr(settings, name), hooks) for name in names]
         if settings.strategy == "greedy":
             stages.append(_built_in("temperature", 0.0, hooks))
+        stages = with_mask(stages, settings, vocabulary)
         return cls(settings, tuple(stages), eos_ids, breaker_ids, vocabulary, tuple(extra), hooks)
 
     def with_settings(self, settings: Settings) -> Self:

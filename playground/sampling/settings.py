@@ -9,6 +9,8 @@ from typing import Any, Self
 
 from playground.errors import PlaygroundError
 from playground.keywords import closest, explains_unknown_keywords
+from playground.sampling.constraints.constraint import NOUNS, Constraint, ConstraintValue, compile_constraint
+from playground.sampling.constraints.schema import JsonSchema
 from playground.sampling.draw import MAX_SEED
 from playground.sampling.presets import ENGINES
 from playground.sampling.spec import BEAMS, SAMPLING, STRATEGIES, Spec, StageSpec, setting
@@ -147,6 +149,19 @@ class Settings:
     penalty_alpha: float = setting(
         "penalty alpha", "Weight of the degeneration penalty among the top-k candidates.",
         "search", _FRACTION, off=0.0, slider=(0, 1, 0.01), strategies=("contrastive",))
+
+    json_schema: Mapping[str, Any] | str | None = setting(
+        "JSON schema", "The new text is JSON that fits this schema.",
+        "constraint", ConstraintValue("a dictionary or JSON text"), off=None)
+    regex: str | None = setting(
+        "regex", "The whole of the new text matches this regular expression.",
+        "constraint", ConstraintValue("a regular expression"), off=None)
+    choices: Sequence[str] | None = setting(
+        "choices", "The new text is exactly one of these.",
+        "constraint", ConstraintValue("a list of one or more strings, none of them empty"), off=None)
+    grammar: str | None = setting(
+        "grammar", "The new text fits this Lark grammar.",
+        "constraint", ConstraintValue("a Lark grammar"), off=None)
     # fmt: on
 
     def __post_init__(self) -> None:
@@ -155,6 +170,8 @@ class Settings:
             if value is not spec.off:
                 object.__setattr__(self, name, spec.off if value is None else spec.kind.check(name, value))
         object.__setattr__(self, "order", _stage_names(self.order))
+        if len(given := [name for name in NOUNS if self.is_on(name)]) > 1:
+            raise PlaygroundError(f"{' and '.join(given)} are each a constraint, and a text can have only one.")
         if self.strategy.startswith("beam") and self.num_beams % self.num_beam_groups:
             raise PlaygroundError(
                 f"num_beams ({self.num_beams}) must be a multiple of num_beam_groups ({self.num_beam_groups})."
@@ -162,6 +179,11 @@ class Settings:
 
     def __repr__(self) -> str:
         return f"Settings({', '.join(f'{name}={getattr(self, name)!r}' for name in self.to_dict())})"
+
+    @property
+    def constraint(self) -> Constraint | None:
+        """The JSON schema, regex, choices or grammar, whichever is set."""
+        return next((compile_constraint(name, getattr(self, name)) for name in NOUNS if self.is_on(name)), None)
 
     def is_on(self, name: str) -> bool:
         value, off = getattr(self, name), SPECS[name].off
@@ -206,6 +228,8 @@ def not_a_stage(name: str, extra: Sequence[str] = ()) -> PlaygroundError:
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, JsonSchema):
+        return value.text  # As an object, its keys could be reordered and its numbers rounded on the way.
     if isinstance(value, Mapping):
         return {str(token): "-inf" if bias == -math.inf else bias for token, bias in value.items()}
     return list(value) if isinstance(value, tuple) else value
@@ -219,6 +243,8 @@ def _stage_names(order: Sequence[str]) -> tuple[str, ...]:
     names: list[str] = []
     for given in (word.strip() for entry in order for word in entry.split(",")):
         word = given.lower().replace("-", "_")
+        if word in NOUNS:
+            raise PlaygroundError(f"order cannot move {word}: a constraint runs first, so that no cut can defeat it.")
         matches = [name for name in STAGES if name == word or name.startswith(word + "_")]
         if not matches and given.isidentifier() and not difflib.get_close_matches(word, SPECS, n=1, cutoff=0.8):
             matches = [given]

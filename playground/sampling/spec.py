@@ -4,10 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from playground.sampling.constraints.constraint import ConstraintValue
 from playground.sampling.stage import StageFunction, TokenAtStage
 from playground.sampling.values import ValueType
 
-SettingGroup = Literal["choice", "chain", "shape", "cuts", "penalties", "length", "search"]
+SettingGroup = Literal["choice", "chain", "shape", "cuts", "penalties", "length", "search", "constraint"]
 
 STRATEGIES = ("sample", "greedy", "beam", "beam-sample", "contrastive")
 #: The strategies that draw tokens at random.
@@ -31,7 +32,7 @@ class Spec:
     label: str
     help: str
     group: SettingGroup
-    kind: ValueType
+    kind: ValueType | ConstraintValue
     off: Any
     stage: StageSpec | None = None
     #: The stage that this setting is a parameter of, if it is not a stage itself.
@@ -51,6 +52,8 @@ class Spec:
         return (*self.strategies, *self.also_read_by)
 
 
-def setting(label: str, help: str, group: SettingGroup, kind: ValueType, *, off: Any, **more: Any) -> Any:
+def setting(
+    label: str, help: str, group: SettingGroup, kind: ValueType | ConstraintValue, *, off: Any, **more: Any
+) -> Any:
     """A field of `Settings`."""
     return field(default=off, metadata={"spec": Spec(label, help, group, kind, off, **more)})

@@ -1,0 +1,131 @@
+"""Why a constraint rules a token out. Each sentence is read off the parser, at the byte where the token fails."""
+
+import re
+import string
+from collections.abc import Collection, Sequence
+
+from playground.sampling.constraints.matcher import Matcher
+from playground.sampling.constraints.schema import MAX_INDENT
+
+_SHOWN_CHARACTERS = 24
+_MOST_OPTIONS = 6
+_BLANKS = b" \t\n\r"
+_DIGITS = string.digits.encode()
+_RANGES = {"a digit": _DIGITS, "a to z": string.ascii_lowercase.encode(), "A to Z": string.ascii_uppercase.encode()}
+_VALUES = {
+    "a number": b"-" + _DIGITS,
+    "a string": b'"',
+    "an object": b"{",
+    "an array": b"[",
+    "`true`": b"t",
+    "`false`": b"f",
+    "`null`": b"n",
+    "`]`": b"]",
+}
+_JSON_STRING = re.compile(rb'"(?:[^"\\]|\\.)*"', re.DOTALL)
+
+
+def why_out(matcher: Matcher, written: Sequence[int], token: int, eos_ids: Collection[int]) -> str:
+    """A clause on why `token` cannot follow the `written` tokens, which themselves fit."""
+    table, noun = matcher.table, matcher.constraint.noun
+    text = b"".join(table.tokens[earlier] for earlier in written)
+    if token in eos_ids:
+        needs = _needs(matcher, written, b"", text, None)
+        return f"the text cannot end yet: {_after(text)} {noun} {f'needs {needs}' if needs else 'needs more'}"
+    if token >= table.size or token in table.special_token_ids:
+        return f"it is a special or unused token, and {noun} allows only text here"
+    piece = table.tokens[token]
+    if not piece:
+        return "it stands for no valid text"
+
+    fitting = min(matcher.state(written, piece).fitting - len(written), len(piece) - 1)
+    start, byte = piece[:fitting], piece[fitting]
+    text += start
+    state = matcher.state(written, start)
+    if state.is_complete and not state.next_bytes:
+        return f"{_after(text)} {noun} is satisfied, and the text must end"
+    if matcher.constraint.name == "json_schema" and byte in _BLANKS and _json_place(text) not in ("key", "string"):
+        if not text or state.is_complete:
+            return f"the mask allows no whitespace {'after' if text else 'before'} the JSON"
+        if text[-1] in _BLANKS or any(blank in state.next_bytes for blank in _BLANKS):
+            return f"the mask limits whitespace to one space, or a line break and an indent of up to {MAX_INDENT}"
+    if needs := _needs(matcher, written, start, text, byte):
+        return f"{_after(text)} {noun} needs {needs}"
+    character = piece[fitting:].decode(errors="ignore")[:1] if byte >= 0xC0 or byte < 0x80 else ""
+    is_whole = bool(character) and piece[fitting:].startswith(character.encode())
+    refused = _quoted(character.encode()) if is_whole else f"the byte 0x{byte:02X}"
+    return f"{_after(text)} {noun} does not allow {refused}"
+
+
+def _needs(matcher: Matcher, written: Sequence[int], start: bytes, text: bytes, refused: int | None) -> str | None:
+    """All that may follow `text`, or None if there is too much to list."""
+    state = matcher.state(written, start)
+    place = _json_place(text) if matcher.constraint.name == "json_schema" else None
+    options = state.next_bytes if place in (None, "key", "string") else state.next_bytes.translate(None, _BLANKS)
+    if place == "value":
+        names = [name for name, firsts in _VALUES.items() if set(firsts) & set(options)]
+        if refused is not None and refused in _VALUES["a number"] and "a number" in names:
+            firsts = [_quoted(bytes([byte])) for byte in options if byte in _VALUES["a number"]]
+            return f"a number to start with {_either(firsts)}" if len(names) == 1 else None
+        return _either(names)
+
+    names = []
+    for name, members in _RANGES.items():
+        if set(members) <= set(options):
+            names.append(name)
+            options = options.translate(None, members)
+    if len(options) > _MOST_OPTIONS:
+        return None
+    endings = [_only_way_on(matcher, written, start, byte) for byte in options]
+    if not all(_is_text(ending) for ending in endings):
+        return None
+    names += [_quoted(ending) for ending in endings] + ["the end of the text"] * state.is_complete
+    # JSON Schema itself would take the keys in any order.
+    is_about_keys = place == "key" or (place == "before key" and refused == ord('"'))
+    return _either(names) + " (the mask writes keys in the schema's order)" * is_about_keys if names else None
+
+
+def _only_way_on(matcher: Matcher, written: Sequence[int], start: bytes, byte: int) -> bytes:
+    """`byte`, and what must follow it until there is a choice again."""
+    ending = bytes([byte])
+    while len(ending) < _SHOWN_CHARACTERS or not _is_text(ending):
+        state = matcher.state(written, start + ending)
+        if len(state.next_bytes) != 1 or state.is_complete or len(ending) > _SHOWN_CHARACTERS + 3:
+            break
+        ending += state.next_bytes
+    return ending
+
+
+def _json_place(text: bytes) -> str:
+    """Where JSON that is valid so far stops: in a "key" or "string", "before key", before a "value", or "other"."""
+    bare, quote, _ = _JSON_STRING.sub(b"s", text).partition(b'"')
+    brackets = []
+    for byte in bare:
+        if byte in b"{[":
+            brackets.append(byte)
+        elif byte in b"}]" and brackets:
+            brackets.pop()
+    last = bare.rstrip(_BLANKS)[-1:]
+    if brackets[-1:] == [ord("{")] and last in (b"{", b","):
+        return "key" if quote else "before key"
+    return "string" if quote else "value" if last in (b"", b":", b"[", b",") else "other"
+
+
+def _is_text(data: bytes) -> bool:
+    return data.decode(errors="ignore").encode() == data
+
+
+def _either(names: Sequence[str]) -> str:
+    return " or ".join([", ".join(names[:-1]), names[-1]]) if len(names) > 1 else "".join(names)
+
+
+def _after(text: bytes) -> str:
+    shown = text.decode(errors="backslashreplace")
+    shown = shown if len(shown) <= _SHOWN_CHARACTERS else "…" + shown[-_SHOWN_CHARACTERS:]
+    return f"after {_quoted(shown.encode())}" if text else "at the start"
+
+
+def _quoted(text: bytes) -> str:
+    shown = text.decode(errors="backslashreplace").replace("\n", "↵").replace("\t", "⇥")
+    shown = re.sub("^ | $", "·", shown)
+    return "`" + "".join(mark if mark.isprintable() else ascii(mark)[1:-1] for mark in shown) + "`"

@@ -1,0 +1,153 @@
+"""A JSON schema as a grammar. What cannot be guaranteed is refused, with its place in the schema."""
+
+import json
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
+from urllib.parse import unquote
+
+from playground.errors import PlaygroundError
+from playground.sampling.constraints import engine
+
+MAX_DEPTH = 100
+MAX_INDENT = 12
+#: What may stand between two parts of the JSON: one space, or a line break and an indent.
+WHITESPACE = rf" |\n[ \t]{{0,{MAX_INDENT}}}"
+# These replace any options in the schema itself, some of which make llguidance approximate it.
+_OPTIONS = {"whitespace_pattern": WHITESPACE, "json_allow_general_unicode_escapes": False}
+_SECONDS_TO_FIND_PLACE = 0.5
+
+_HOLD_NAMED_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
+_HOLD_SCHEMAS = (
+    *("items", "prefixItems", "additionalItems", "additionalProperties", "propertyNames", "contains"),
+    *("allOf", "anyOf", "oneOf", "not", "if", "then", "else", "unevaluatedItems", "unevaluatedProperties"),
+)
+
+
+class JsonSchema(dict[str, Any]):
+    """A schema as `Settings` holds it. Its `text` is what counts, since the order of its properties is the output's."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(json.loads(text))
+        self.text = text
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(self.text)
+
+    def __eq__(self, other: object) -> bool:
+        return self.text == other.text if isinstance(other, JsonSchema) else super().__eq__(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    @classmethod
+    def of(cls, value: object) -> Self:
+        """From a dictionary, or from JSON text."""
+        try:
+            schema = json.loads(value) if isinstance(value, str) else value
+            if schema is not True and not isinstance(schema, Mapping):
+                raise PlaygroundError(
+                    f'json_schema must be a JSON object, such as {{"type": "integer"}}, not {schema!r:.60}.'
+                )
+            schema = {} if schema is True else dict(schema)
+            if _depth(schema) > MAX_DEPTH:
+                raise RecursionError
+            return cls(json.dumps(schema, ensure_ascii=False, allow_nan=False))
+        except json.JSONDecodeError as error:
+            place = f"line {error.lineno}, column {error.colno}"
+            raise PlaygroundError(f"The JSON schema is not valid JSON at {place}: {error.msg}.") from None
+        except RecursionError:
+            raise PlaygroundError(f"The JSON schema is nested more than {MAX_DEPTH} levels deep.") from None
+        except (TypeError, ValueError) as error:
+            raise PlaygroundError(f"The JSON schema must hold only what JSON can: {error}.") from None
+
+
+def _depth(value: object) -> int:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else None
+    return 0 if inner is None else 1 + max(map(_depth, inner), default=0)
+
+
+def schema_grammar(text: str) -> str:
+    root = json.loads(text)
+    for place, schema in _walk(root):
+        if problem := _cannot_guarantee(schema, root):
+            raise _refusal(place, problem)
+    if error := engine.compile_error(lark := _lark(root)):
+        if engine.is_over_limit(error):
+            raise PlaygroundError(f"The JSON schema is too large or complex ({engine.cause(error)}). Simplify it.")
+        cause = engine.cause(error)
+        raise _refusal(_place_of(cause, root), _in_plain_words(cause))
+    return lark
+
+
+def _lark(schema: dict[str, Any]) -> str:
+    return f"start: %json {json.dumps(schema | {'x-guidance': _OPTIONS}, ensure_ascii=False)}"
+
+
+def _refusal(place: str | None, problem: str) -> PlaygroundError:
+    where = "" if place is None else " at its top level" if place == "#" else f" at {place[:200]}"
+    return PlaygroundError(f"The JSON schema cannot be used{where}: {problem}.")
+
+
+def _in_plain_words(cause: str) -> str:
+    if cause.startswith("Unimplemented keys: "):
+        return f"{cause.partition(': ')[2].strip('[]')} is not supported"
+    if cause.startswith("oneOf constraints"):
+        return '"oneOf" is supported only where no value can fit two of its options. Use "anyOf"'
+    return (cause[0].lower() + cause[1:]).replace("f64", "a number").replace("u64", "a whole number")
+
+
+def _walk(schema: dict[str, Any], place: str = "#") -> Iterator[tuple[str, dict[str, Any]]]:
+    """The schema and every schema inside it, each with its JSON pointer."""
+    yield place, schema
+    for step, inner in _children(schema):
+        yield from _walk(inner, f"{place}/{step}")
+
+
+def _children(schema: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
+    found: list[tuple[str, Any]] = []
+    for keyword, value in schema.items():
+        if keyword in _HOLD_NAMED_SCHEMAS and isinstance(value, dict):
+            found += [(f"{keyword}/{name.replace('~', '~0').replace('/', '~1')}", value[name]) for name in value]
+        elif keyword in _HOLD_SCHEMAS and isinstance(value, list):
+            found += [(f"{keyword}/{index}", inner) for index, inner in enumerate(value)]
+        elif keyword in _HOLD_SCHEMAS:
+            found.append((keyword, value))
+    return [(step, inner) for step, inner in found if isinstance(inner, dict)]
+
+
+def _cannot_guarantee(schema: dict[str, Any], root: dict[str, Any]) -> str | None:
+    if isinstance(ref := schema.get("$ref"), str):
+        if not ref.startswith("#"):
+            return f'"$ref" points outside the schema, to {ref[:80]!r}, and nothing is fetched. Copy it into "$defs"'
+        if ref.startswith("#/") and not _exists(ref, root):
+            return f'"$ref" points to {ref[:80]!r}, which is not in the schema'
+    least, required = schema.get("minProperties"), schema.get("required")
+    if isinstance(least, int | float) and least > max(1, len(required) if isinstance(required, list) else 0):
+        return '"minProperties" cannot be guaranteed, as a mask does not stop a key from coming twice. Use "required"'
+    return None
+
+
+def _exists(pointer: str, value: Any) -> bool:
+    for step in unquote(pointer).split("/")[1:]:
+        entries = {str(index): item for index, item in enumerate(value)} if isinstance(value, list) else value
+        name = step.replace("~1", "/").replace("~0", "~")
+        if not isinstance(entries, dict) or name not in entries:
+            return False
+        value = entries[name]
+    return True
+
+
+def _place_of(cause: str, root: dict[str, Any]) -> str | None:
+    """The innermost schema that fails alone for the same cause, as llguidance names no place. None if time runs out."""
+    for _, schema in _walk(root):
+        schema.pop("$ref", None)  # A part that is compiled alone has nothing to refer to.
+    deadline = time.monotonic() + _SECONDS_TO_FIND_PLACE
+    place, children = "#", _children(root)
+    while children:
+        if time.monotonic() > deadline:
+            return None
+        step, inner = children.pop(0)
+        if engine.cause(engine.compile_error_here(_lark(inner)) or "") == cause:
+            place, children = f"{place}/{step}", _children(inner)
+    return place

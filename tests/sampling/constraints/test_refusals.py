@@ -1,0 +1,72 @@
+import re
+
+import pytest
+
+from playground import PlaygroundError, Settings
+from tests.sampling.constraints.support import outcome_after
+
+
+def inside(schema):
+    return {"type": "object", "properties": {"fine": {"type": "string"}, "a/b": {"type": "array", "items": schema}}}
+
+
+def nested(depth):
+    return {"items": nested(depth - 1)} if depth else {}
+
+
+CHAIN = {str(n): {"$ref": f"#/$defs/{n + 1}"} for n in range(2500)} | {"2500": {}}
+PLACE = "at #/properties/a~1b/items: "
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"json_schema": '{\n "type": }'}, "not valid JSON at line 2, column 10"),
+        ({"json_schema": [1]}, "must be a JSON object"),
+        ({"json_schema": {"const": float("nan")}}, "only what JSON can"),
+        ({"json_schema": inside({"type": "int"})}, PLACE + "invalid type: int"),
+        ({"json_schema": inside({"not": {"type": "null"}})}, PLACE + '"not" is not supported'),
+        ({"json_schema": inside({"type": "string", "pattern": "(a"})}, PLACE + "unclosed group"),
+        ({"json_schema": inside({"minProperties": 2})}, PLACE + '"minProperties" cannot be guaranteed'),
+        ({"json_schema": inside({"$ref": "other.json"})}, PLACE + '"$ref" points outside the schema'),
+        ({"json_schema": inside({"$ref": "#/$defs/x"})}, PLACE + "\"$ref\" points to '#/$defs/x', which is not in"),
+        ({"json_schema": {"$ref": "#/$defs/x", "$defs": {"x": {"type": "int"}}}}, "at #/$defs/x: invalid type"),
+        ({"json_schema": {"type": "integer", "minimum": 3, "maximum": 1}}, "at its top level: unsatisfiable"),
+        ({"json_schema": nested(150)}, "more than 100 levels"),
+        ({"json_schema": "[" * 90_000}, "more than 100 levels"),
+        ({"json_schema": {"enum": list(range(50_000))}}, "too large"),
+        ({"json_schema": {"$ref": "#/$defs/0", "$defs": CHAIN}}, "chained too deeply"),
+        ({"regex": "ab(c"}, "at character 3: unclosed group"),
+        ({"regex": "a/b/(?=c)"}, "at character 5: look-around"),
+        ({"regex": ""}, "regex must be a regular expression"),
+        ({"regex": "\ud800"}, "not valid Unicode"),
+        ({"choices": []}, "one or more strings"),
+        ({"choices": "yes"}, "one or more strings"),
+        ({"grammar": 'start: a\na: "x" b'}, "at line 2, near column"),
+        ({"grammar": 'root ::= "a"'}, "GBNF"),
+        ({"regex": "a", "choices": ["a"]}, "only one"),
+        ({"regex": "a", "order": ["top_k", "regex"]}, "a constraint runs first"),
+    ],
+)
+def test_settings_refuse_a_bad_constraint_and_name_the_place(settings, message):
+    with pytest.raises(PlaygroundError, match=re.escape(message)):
+        Settings(**settings)
+
+
+def test_a_property_may_have_a_keywords_name():
+    schema = {"properties": {"$ref": {"const": {"$ref": "other.json"}}}}
+    assert Settings(json_schema=schema).json_schema == schema
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"regex": r"[^\s\S]"}, "No text satisfies the regex"),
+        ({"json_schema": {"$ref": "#"}}, "No text satisfies the schema"),
+        ({"grammar": "start: <missing>"}, "cannot be used with this model"),
+        ({"grammar": "start: " + " | ".join(f'"a" "b{n}"' for n in range(3000))}, "too complex"),
+    ],
+)
+def test_a_sampler_refuses_a_constraint_that_it_cannot_follow(settings, message):
+    with pytest.raises(PlaygroundError, match=message):
+        outcome_after("a", **settings)
