@@ -36,6 +36,7 @@ bench: $(VENV)/.installed-dev
 	PYTHON=$(PYTHON) sh benchmarks/peers/setup.sh
 	$(BIN)/python -m benchmarks.engines
 	$(BIN)/python -m benchmarks.conversion
+	$(BIN)/python -m benchmarks.templates
 	$(BIN)/python -m benchmarks.page
 	$(BIN)/python -m benchmarks.classroom
 	$(BIN)/python -m benchmarks.uploads

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from playground.cli import logits_options, options
+from playground.cli import logits_options, options, prompt_options
 from playground.cli.compare_output import print_comparison
 from playground.cli.output import progress_display
 from playground.errors import PlaygroundError
@@ -30,6 +30,9 @@ def compare(
     window: Annotated[int | None, typer.Option(help="Tokens in each window of --text-file. Default: 512.")] = None,
     max_windows: Annotated[int | None, typer.Option(help="Read only this many windows of --text-file.")] = None,
     chat: options.ChatOption = False,
+    system: prompt_options.System = None,
+    messages: prompt_options.MessagesFile = None,
+    template_option: prompt_options.TemplateOptionFlags = None,
     max_new_tokens: Annotated[
         int | None, typer.Option(help="Go on for this many of A's tokens. Default: 0, or 20 with samplers.")
     ] = None,
@@ -65,8 +68,10 @@ def compare(
 
     if max_kl is not None:
         Number(0, 1e9).check("--max-kl", max_kl)
-    if prompt is not None and ids is not None:
-        raise PlaygroundError("Give the text once: as --prompt or as --ids.")
+    has_prompt = bool(template_option) or any(flag is not None for flag in (prompt, system, messages))
+    if has_prompt and ids is not None:
+        raise PlaygroundError("Give the text once: as --prompt or --messages, or as --ids.")
+    given = prompt_options.read_prompt(prompt, chat, system, messages, template_option) if has_prompt else None
     if b is None and not cache and (precision_a, adapter_a, settings_a) == (precision_b, adapter_b, settings_b):
         raise PlaygroundError(
             "Name a second model or file, or say how B differs: --precision-b, --adapter-b, --settings-b or --cache."
@@ -88,7 +93,7 @@ def compare(
     with progress_display() as progress:
         result = api.compare(
             *sides,
-            (parse_ids(ids) or None) if ids else prompt,
+            (parse_ids(ids) or None) if ids else given,
             chat=chat,
             max_new_tokens=max_new_tokens,
             cache=cache,

@@ -25,7 +25,6 @@ PrecisionOption = Annotated[str, typer.Option("--precision", help="fp32, or int8
 AdapterOption = Annotated[str | None, typer.Option("--adapter", help="A PEFT LoRA adapter to merge in.")]
 TokenizerOption = Annotated[str | None, typer.Option("--tokenizer", help="A tokenizer from elsewhere.")]
 ProviderOption = Annotated[str | None, typer.Option("--provider", help="An onnxruntime execution provider.")]
-PromptOption = Annotated[str, typer.Option("--prompt", help="The text to continue.")]
 ChatOption = Annotated[bool, typer.Option("--chat", help="Send the prompt as a user's turn in the chat template.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from playground.decoding.prefill import common_length
 from playground.errors import PlaygroundError
 from playground.models import Conversation, Tokenizer
 from playground.models.tokenization.chat_template import ChatTemplate
@@ -22,12 +23,6 @@ class Turn(BaseModel):
     end: int | None = Field(default=None, ge=0)
 
 
-def shared_length(first: Sequence[object], second: Sequence[object]) -> int:
-    """How many items the two sequences have in common at their start."""
-    pairs = enumerate(zip(first, second, strict=False))
-    return next((index for index, (one, other) in pairs if one != other), min(len(first), len(second)))
-
-
 def find_turns(tokenizer: Tokenizer, conversation: Conversation, ids: Sequence[int]) -> list[Turn]:
     """The messages, whose contents are text, and last of all the reply that is open, even if it is still empty.
 
@@ -36,12 +31,15 @@ def find_turns(tokenizer: Tokenizer, conversation: Conversation, ids: Sequence[i
     turns = [Turn(role=message["role"], content=message["content"]) for message in conversation.messages]
     if tokenizer.has_chat_template:
         text = tokenizer.template.render(conversation)
-        for index, (start, end) in _character_spans(tokenizer.template, conversation, text).items():
+        spans = _character_spans(tokenizer.template, conversation, text)
+        if conversation.continues_reply:  # It needs no mark: the text stops where it does.
+            spans[len(turns) - 1] = _span(text, len(text.rstrip()), turns[-1].content)[0], len(text)
+        for index, (start, end) in spans.items():
             before, through = (tokenizer.encode_text(text[:edge], add_special=False) for edge in (start, end))
-            shared = shared_length(through, ids)
-            span = {"start": shared_length(before, ids), "end": min(shared + (shared < len(through)), len(ids))}
+            shared = common_length(through, ids)
+            span = {"start": common_length(before, ids), "end": min(shared + (shared < len(through)), len(ids))}
             turns[index] = turns[index].model_copy(update=span)
-    if conversation.continues_reply and turns[-1].content:
+    if conversation.continues_reply and turns[-1].content.strip():
         return turns
     earlier = turns[:-1] if conversation.continues_reply else turns
     return [*earlier, Turn(role="assistant", content="", start=len(ids), end=len(ids))]
@@ -76,7 +74,8 @@ def _character_spans(template: ChatTemplate, conversation: Conversation, text: s
 def _span(text: str, end: int, content: str) -> tuple[int, int]:
     """`end` is where the message's last visible character ends in the text."""
     words = content.rstrip()
-    kept = text[end - shared_length(text[:end][::-1], words[::-1]) : end]
+    backwards = (list(map(ord, reversed(each))) for each in (text[max(end - len(words), 0) : end], words))
+    kept = text[end - common_length(*backwards) : end]
     start = end - len(kept if kept == words else kept.lstrip())
     blanks = content[len(words) :]
     return start, end + len(blanks) * text.startswith(blanks, end)

@@ -32,3 +32,10 @@ def test_a_mistake_is_named_before_a_model_is_loaded(cli, tmp_path, content, fla
     code, _, err = cli("inspect", "--messages", file, *flags)
     assert code == 2
     assert message in " ".join(err.split())
+
+
+@pytest.mark.model
+def test_compare_reads_a_conversation(cli, tmp_path):
+    (file := tmp_path / "chat.json").write_text(json.dumps(CASE["messages"]))
+    _, out, _ = cli("compare", SMOL, "--settings-b", "top_k=1", "--max-new-tokens", 1, "--messages", file, "--json")
+    assert json.loads(out)["ids"][: len(CASE["ids"])] == CASE["ids"]

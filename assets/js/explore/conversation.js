@@ -97,7 +97,7 @@ export function answerBar(session) {
     submit.classList.toggle("primary", Boolean(role) && hasEnded);
     if (role) text.placeholder = role === "user" ? "This branch rewrites your own message." : "Your answer";
     else if (run.saved.conversations) text.placeholder = "This branch starts in the template, so it has no answer.";
-    else text.placeholder = "These tokens are not what the template writes today. Press Enter in the prompt.";
+    else text.placeholder = "These are not the template's tokens. Press Enter in the prompt to get those.";
   });
   // Back takes a whole answer away. Its words return to the box, to be changed.
   session.on("unanswered", () => {

@@ -19,7 +19,7 @@ from playground.diagnosis.compare.sides import FileSide, ModelSide, Side, with_c
 from playground.diagnosis.compare.windows import WindowedComparison
 from playground.diagnosis.logitsfile import Hints, read_array, read_file
 from playground.errors import PlaygroundError
-from playground.models import Model, Tokenizer, load, load_tokenizer
+from playground.models import Conversation, Model, TemplateOptions, Tokenizer, conversation_of, load, load_tokenizer
 from playground.sampling import Settings
 
 MAX_TEXT_BYTES = 2**24
@@ -33,6 +33,7 @@ def compare(
     prompt: Any = None,
     *,
     chat: bool = False,
+    template_options: TemplateOptions | None = None,
     max_new_tokens: int | None = None,
     cache: bool = False,
     settings_a: Settings | None = None,
@@ -48,10 +49,11 @@ def compare(
     """Run two sources of logits on the same tokens, and say how they differ. A is the reference.
 
     Each of `a` and `b` is a `Model`, anything that `load` opens, the path of a logits file, an array of logits or a
-    `Run`. Leave `b` out to compare a model with itself, under `cache=True` or two samplers' settings. `prompt` is text
-    or token ids. The other arguments are the flags of the `compare` command.
+    `Run`. Leave `b` out to compare a model with itself, under `cache=True` or two samplers' settings. `prompt` is text,
+    messages or token ids. The other arguments are the flags of the `compare` command.
     """
     samplers = settings_a, settings_b
+    prompt = conversation_of(prompt, chat, template_options) or prompt
     if b is None and not cache and not any(samplers):
         raise PlaygroundError("Give a second model or file, or say how B differs: cache=True or settings_b.")
     first = _open_side(a, "array A", tokenizer, progress)
@@ -74,7 +76,7 @@ def compare(
     else:
         only_files = all(isinstance(side, FileSide) for side in sides)
         labels = load_tokenizer(tokenizer) if tokenizer and only_files else None
-        ids, notes = _prompt_ids(sides, labels, prompt, chat)
+        ids, notes = _prompt_ids(sides, labels, prompt)
         new_tokens = DEFAULT_NEW_TOKENS * any(samplers) if max_new_tokens is None else max_new_tokens
         if seed is None:
             seed = next((each.seed for each in samplers if each and each.seed is not None), 0)
@@ -145,28 +147,30 @@ def _configured(side: Side, cache: bool, settings: Settings | None, is_a: bool) 
     return replace(side, settings=settings)
 
 
-def _prompt_ids(
-    sides: Sequence[Side], tokenizer: Tokenizer | None, prompt: Any, chat: bool
-) -> tuple[Sequence[int], Sequence[str]]:
+def _prompt_ids(sides: Sequence[Side], tokenizer: Tokenizer | None, prompt: Any) -> tuple[Sequence[int], Sequence[str]]:
     """The ids, and notes on how they were read."""
     if prompt is None:
         return (), ()
     if models := [side.model for side in sides if isinstance(side, ModelSide)]:
-        prepared = prepare_prompt(tokenizing_model(models), prompt, chat)
-        return prepared.ids, (*prepared.notes, *(_other_split(sides, prompt) if isinstance(prompt, str) else ()))
+        prepared = prepare_prompt(tokenizing_model(models), prompt)
+        is_text = isinstance(prompt, str | Conversation)
+        return prepared.ids, (*prepared.notes, *(_other_split(sides, prompt) if is_text else ()))
     if not isinstance(prompt, str) and np.asarray(prompt).dtype.kind in "iu":
         return np.ravel(prompt).tolist(), ()
     if tokenizer:
-        return tokenizer.encode(prompt, chat), ()
+        return tokenizer.encode(prompt), ()
     return (), ["The prompt has no effect on two files without a tokenizer."]
 
 
-def _other_split(sides: Sequence[Side], text: str) -> list[str]:
+def _other_split(sides: Sequence[Side], text: str | Conversation) -> list[str]:
     """A note if two tokenizers with one vocabulary encode this text differently, which the logits here cannot show."""
     models = [side.model for side in sides if isinstance(side, ModelSide) and not side.model.tokenizer.is_ids_only]
     if len(models) < 2 or models[0] is models[1]:
         return []
-    mine, theirs = (model.encode(text) for model in models)
+    try:
+        mine, theirs = (model.encode(text) for model in models)
+    except PlaygroundError as error:  # Such as a missing chat template.
+        return [f"Both read A's ids here, since B cannot encode this prompt. {error}"]
     if mine == theirs:
         return []
     place = common_length(mine, theirs)

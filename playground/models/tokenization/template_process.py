@@ -24,14 +24,15 @@ MAX_CPU_SECONDS = 2
 #: On a machine so busy that the template gets little of the processor.
 MAX_WAIT_SECONDS = 20
 MAX_MEMORY_MB = 256
-MAX_CHARACTERS = 8_000_000
+#: A template may write this much, plus four times what it is given. Tokenizing more could itself take gigabytes.
+MAX_OWN_CHARACTERS = 100_000
 
 _POLL_SECONDS = 0.01
 _FAILURES = {
     "time": f"was stopped, because it was still running after {MAX_CPU_SECONDS} seconds: it may loop without end",
     "busy": f"got no answer in {MAX_WAIT_SECONDS} seconds, because this machine is too busy",
     "memory": f"was stopped, because it built a value that needs more than {MAX_MEMORY_MB} MB of memory",
-    "length": f"was stopped, because it wrote more than {MAX_CHARACTERS:,} characters",
+    "length": "was stopped, because it wrote more than {} characters, far more than the messages hold",
     "recursion": "was stopped, because it calls itself or nests too deeply",
     "ended": "failed: the process that renders it ended without an answer",
     "error": "failed: {}",
@@ -47,7 +48,8 @@ class TemplateProcess:
         self._worker: _Worker | None = None
 
     def render(self, variables: dict[str, Any]) -> str:
-        request = json.dumps({"source": self._source, "variables": variables, "max_characters": MAX_CHARACTERS})
+        limit = MAX_OWN_CHARACTERS + 4 * len(json.dumps(variables, ensure_ascii=False))
+        request = json.dumps({"source": self._source, "variables": variables, "max_characters": limit})
         with self._lock:
             # The worker is put back only after a proper answer. Otherwise, Ctrl+C included, it is stopped.
             worker, self._worker = self._worker, None

@@ -52,7 +52,7 @@ def _answer(source: str, variables: dict[str, Any], max_characters: int) -> tupl
             pieces.append(piece)
             length += len(piece)
             if length > max_characters:
-                return "length", ""
+                return "length", f"{max_characters:,}"
     except _RefusedError as error:
         return "refused", str(error)[:300]
     except MemoryError:

@@ -37,7 +37,7 @@ def test_ids_equal_those_of_transformers(name, smol, monkeypatch):
         ("{{ 'a' * 10 ** 10 }}", "memory"),
         ("{{ 'a' | center(10 ** 10) }}{{ 'a\nb' | indent(10 ** 10) }}{{ '%9999999999s' | format(1) }}", "memory"),
         ("{{ range(100000) | join('a' * 100000) }}", "memory"),
-        ("{% for a in range(100000) %}{{ 'a' * 1000 }}{% endfor %}", "8,000,000 characters"),
+        ("{% for a in range(100000) %}{{ 'a' * 1000 }}{% endfor %}", "wrote more than 100,... characters"),
         ("{% macro again() %}{{ again() }}{% endmacro %}{{ again() }}", "calls itself"),
     ],
     ids=lambda value: value[:24],

@@ -4,8 +4,9 @@ from typing import Any
 
 from pydantic import Field
 
-from playground.decoding.detokenize import detokenize, whole_characters
-from playground.decoding.turns import Turn, find_turns, shared_length
+from playground.decoding.detokenize import whole_characters
+from playground.decoding.prefill import common_length
+from playground.decoding.turns import Turn, find_turns
 from playground.models import Conversation, Model, conversation_of
 from playground.models.tokenization.conversation import parse_options
 from playground.ui.server.routes import Request, quick
@@ -49,12 +50,12 @@ def answer(request: AnswerRequest, services: Services) -> dict[str, Any]:
     ids = services.text(model, request.ids, request.prompt_length)
     *earlier, last = request.turns
     words = ids[:-1] if len(ids) > request.prompt_length and ids[-1] in model.eos_ids else ids
-    content = whole_characters(detokenize(model.decode, words, last.start or 0).completion)
+    content = whole_characters(model.decode(words[last.start :]))
     messages = [*((turn.role, turn.content) for turn in earlier), (last.role, content)]
     if request.text is not None:
         messages.append(("user", request.text))
     read = _read(model, _conversation(messages, request.reply, request.options), services)
-    kept = min(shared_length(ids, read["ids"]), len(read["ids"]) - 1)
+    kept = min(common_length(ids, read["ids"]), len(read["ids"]) - 1)
     notes = []
     if kept < len(ids):
         is_same_text = model.decode(read["ids"]).startswith(model.decode(ids))
