@@ -47,7 +47,7 @@ def main() -> None:
             response, seconds = upload.result()
             if response.is_success == name.endswith("refused"):
                 raise RuntimeError(f"{name}: {response.text[:200]}")
-            rows += [row(name, seconds, "s", 3), row("Slowest slider move meanwhile", max(waits), "ms", 200)]
+            rows += [row(name, seconds, "s"), row("Slowest slider move meanwhile", max(waits), "ms", 200)]
     print_table(HEADERS, rows)
 
 

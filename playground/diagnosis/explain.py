@@ -116,7 +116,7 @@ class Explanation:
             return None
         token = int(contents.token_ids[place])
         ids, logits = _listed(contents, place, self.kind)
-        probs = softmax(logits) if self.kind == "logits" and len(ids) else np.exp(logits)
+        probs = softmax(logits) if self.kind == "logits" and len(ids) else np.exp(np.minimum(logits, 0))
         is_known = token in ids and not (contents.lists and self.kind == "logits")
         prob = float(probs[ids == token][0]) if is_known else np.nan
         piece = contents.written[place[0]][place[1]] if contents.written else None

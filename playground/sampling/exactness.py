@@ -110,7 +110,7 @@ class _Bounds:
                     self.lost = self.doubt
 
     def _follow_temperature(self, result: StageResult, context: SamplerContext) -> None:
-        temperature = result.stage.value
+        temperature = context.engine.floored(result.stage.value)
         if temperature < COLDEST:
             self._keep_best(1, result, f"the likeliest token may be one of {self.rest}")
             return

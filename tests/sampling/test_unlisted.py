@@ -58,13 +58,20 @@ def test_a_number_picks_the_token_that_the_whole_distribution_would():
     assert outcome.draw(0.81) == 7
 
 
+def test_an_engines_lowest_temperature_counts():
+    nearly_tied = Distribution.from_logprobs(np.log([0.3, 0.299]), [0, 1], size=10)
+    settings = Settings(temperature=0.001, min_p=0.5)
+    assert apply(nearly_tied, settings.replace(preset="vllm")).is_exact
+    assert not apply(nearly_tied, settings.replace(preset="vllm-0.35")).is_exact
+
+
 def test_logits_are_not_log_probabilities():
     with pytest.raises(PlaygroundError, match="not log-probabilities"):
         Distribution.from_logprobs([2.0, 1.0], [0, 1], size=5)
 
 
 CHOICES = {
-    "temperature": [0, 0.3, 0.7, 1.6],
+    "temperature": [0, 0.001, 0.3, 0.7, 1.6],
     "top_k": [1, 2, 5, 12],
     "top_p": [0, 0.3, 0.6, 0.9],
     "min_p": [0.02, 0.2, 0.6],

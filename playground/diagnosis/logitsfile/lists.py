@@ -16,7 +16,7 @@ from playground.sampling.maths import Floats, Ids
 #: Sixteen times the largest vocabulary in use.
 MAX_ID = 2**22
 #: Names of an array that holds the ids of the values beside it.
-ID_ARRAY_NAMES = ("indices", "top_ids", "topk_indices", "top_indices", "token_ids", "ids")
+ID_ARRAY_NAMES = ("indices", "top_ids", "topk_indices", "top_indices", "token_ids", "ids", "token_id", "id", "index")
 #: No model gives a logit this large, so a whole number above it is an id.
 _LARGEST_LOGIT = 200
 #: The most cells that lists of different lengths may be padded to.
@@ -109,6 +109,8 @@ def from_arrays(values: Floats, ids: NDArray[Any], kind: ScoreKind | None, notes
 
 def rows_of(contents: Contents) -> list[TokenList]:
     """The positions of one text, as `from_lists` takes them."""
+    if contents.values.size == 0:
+        raise PlaygroundError("One of the lists is empty. Every position needs at least one value.")
     values, lists = contents.values.reshape(-1, contents.values.shape[-1]), contents.lists
     every_id = np.broadcast_to(np.arange(values.shape[1]), values.shape) if lists is None else lists.ids
     rows = []
@@ -130,9 +132,10 @@ def unpaired(contents: Contents, hints: Hints) -> Contents:
             continue
         halves = np.moveaxis(array, axis, 0)
         for ids, values in (halves, halves[::-1]):
-            if ids.size < 2 or not could_be_ids(ids) or not has_fractions(values):
+            if ids.size < 2 or not could_be_ids(ids):
                 continue
-            if ids.max() > _LARGEST_LOGIT or (axis == -1 and ids.shape[-1] > 2):
+            are_too_large = ids.max() > _LARGEST_LOGIT and not np.any(values > _LARGEST_LOGIT)
+            if are_too_large or (axis == -1 and ids.shape[-1] > 2 and has_fractions(values)):
                 note = "The whole numbers are read as token ids. If they are logits too, pass --no-index."
                 return from_arrays(values, ids, contents.kind, (*contents.notes, note))
     return contents

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from playground import PlaygroundError
+from playground import PlaygroundError, Settings, explain
 from playground.diagnosis.logitsfile import read_file, read_text
 
 TITLES = ["", "Logits\n", "Step 12 of run 7\n\n", "# dumped 2026-01-05\n", "Ausgabe des Modells; Schritt 3\n"]
@@ -85,6 +85,16 @@ PIECES = [*"[](){},;:\t\n \"'-.e=|#", "0", "1", "2.5", "1,5", "inf", "nan", "...
 def test_any_text_gives_numbers_or_a_message(text):
     with contextlib.suppress(PlaygroundError):
         assert read_text(text).values.ndim == 3
+
+
+WORDS = ["7", "300", "-0.5", "0.25", "token", "prob", '"ids"', "values=", "indices=", "), (", '"choices"', "null", "%"]
+
+
+@settings(max_examples=500)
+@given(st.lists(st.sampled_from([*PIECES, *WORDS]), max_size=18).map("".join))
+def test_any_list_gives_a_report_or_a_message(text):
+    with contextlib.suppress(PlaygroundError):
+        assert repr(explain(text.encode(), Settings(top_p=0.9))).startswith("These are")
 
 
 @settings(max_examples=400)

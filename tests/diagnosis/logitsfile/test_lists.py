@@ -6,6 +6,7 @@ import math
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import playground
@@ -16,6 +17,7 @@ from playground.diagnosis.logitsfile.worker import SMALL_BYTES, read_upload
 RESPONSES = Path(__file__).parents[2] / "models/servers/responses"
 PROBS = [0.469, 0.261, 0.085]
 NAMES = [" Paris", " the", " located"]
+TABLE = pd.DataFrame({"id": [7042, 260, 3807], "token": [" Paris", " the", ","], "logit": [17.25, 16.5, 15.5]})
 
 
 def first(logits, *more, **options):
@@ -46,6 +48,13 @@ def saved(save, *arrays, **named):
         "7042:17.25 260:16.5 3807:15.5",
         "top-3: 7042=17.25, 260=16.5,\n3807=15.5",
         "7042: 17.25\n260: 16.5\n3807: 15.5",
+        "token 7042: 17.25\ntoken 260: 16.5\ntoken 3807: 15.5",
+        "Top 3:\n  7042 (' Paris'): 17.25\n   260 (':'): 16.5\n  3807 (','): 15.5",
+        "Map(3) { 7042 => 17.25, 260 => 16.5, 3807 => 15.5 }",
+        TABLE.to_string(),
+        TABLE.to_csv(),
+        TABLE.to_json(),
+        json.dumps(TABLE.to_dict("list")),
         "7042 17.25\n260 16.5\n3807 15.5",
         "tok,z\n7042,17.25\n260,16.5\n3807,15.5",
         "Rang;Nummer;Wort;Wert\n1;7042;Paris;17,25\n2;260;the;16,5\n3;3807;located;15,5",
@@ -79,6 +88,18 @@ def test_a_list_of_every_id_is_the_whole_vocabulary(text):
     assert read_text(text).values.tolist() == [[[2.25, 0.5, -1]]]
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("[(5, 2.5), (9, 1.5)]", [(5, 2.5), (9, 1.5)]),
+        ("[[7042, 17], [260, 16]]", [(7042, 17), (260, 16)]),
+        ("[(7, 2.5)]", [(7, 2.5)]),
+    ],
+)
+def test_even_one_or_two_pairs_are_pairs(text, expected):
+    assert [(row.id, row.logit) for row in first(text).candidates] == expected
+
+
 def test_sorted_pairs_of_a_real_vocabulary_are_put_back_in_order():
     logits = np.random.default_rng(0).normal(0, 3, 5000)
     pairs = [[int(token), logits[token]] for token in np.argsort(-logits)]
@@ -96,6 +117,9 @@ def test_sorted_pairs_of_a_real_vocabulary_are_put_back_in_order():
         (list(zip(NAMES, PROBS, strict=True)), {}),
         ("id,logit,prob\n7042,17.25,0.469\n260,16.66,0.261\n3807,15.5,0.085", {}),
         ("token,prob\n Paris,0.469\n the,0.261\n located,0.085", {}),
+        ("' Paris': 46.9%\n' the': 26.1%\n' a': 8.5%", {}),
+        ("Paris: 0.469\nthe: 0.261\nlocated: 0.085", {}),
+        (pd.DataFrame({"token": ["Paris", "the", ","], "prob": PROBS}).to_string(), {}),
         (saved(np.savez, top_ids=[7042, 260, 3807], top_logprobs=np.log(PROBS)), {}),
     ],
     ids=lambda value: str(value)[:20],

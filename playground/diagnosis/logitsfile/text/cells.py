@@ -134,7 +134,7 @@ def _is_comma_column(lines: Sequence[str], header: str) -> bool:
     pairs = [line.strip().split(",") for line in lines]
     if any(len(pair) == 1 or pair[0] == "-0" or re.match(r"0\d", pair[1]) for pair in pairs):
         return True
-    steps = np.diff([float(pair[0]) for pair in pairs])
+    steps = np.diff([to_number(pair[0]) or 0 for pair in pairs])
     if len(lines) == 1 or header.count(",") == 1 or (len(lines) > 2 and np.all(steps == 1)):
         return False
     if len(lines) >= 8 or (header and not re.search(r"[\s,]", header.strip())):

@@ -99,6 +99,10 @@ def is_whole(cell: str) -> bool:
     return cell.isdecimal() and len(cell) < 16
 
 
+def _are_whole(values: Floats) -> bool:
+    return bool(np.isfinite(values).all()) and not has_fractions(values)
+
+
 def counts_up(values: Floats) -> bool:
     """0, 1, 2... or 1, 2, 3..."""
     return bool(values[0] in (0, 1) and np.array_equal(values, values[0] + np.arange(len(values))))
@@ -175,9 +179,13 @@ def _id_column(table: CellTable, skip: Sequence[int | None]) -> int | None:
 
 
 def _text_column(table: CellTable, scores: int) -> int | None:
+    """The column that is named as tokens' text, or else the only column of words, if they mostly differ."""
     wordy = [column for column in range(table.width) if column != scores and not table.is_numeric(column)]
     named = [column for column in wordy if table.header and plain_name(table.header[column]) in TEXT_NAMES]
-    return named[0] if named else wordy[0] if len(wordy) == 1 else None
+    if named or len(wordy) != 1:
+        return named[0] if named else None
+    is_varied = 2 * len({row.cells[wordy[0]] for row in table.rows}) > len(table.rows)
+    return wordy[0] if is_varied else None
 
 
 def _by_token(
@@ -286,7 +294,7 @@ def _index_column(table: CellTable, columns: Sequence[int], hints: Hints) -> int
     if hints.index:
         return columns[0]
     named = table.named((*_ID_NAMES, *_INDEX_NAMES))
-    if named in (columns[0], columns[-1]) and named is not None and np.all(table.column(named) % 1 == 0):
+    if named in (columns[0], columns[-1]) and named is not None and _are_whole(table.column(named)):
         return named
     if table.height == 1:
         return None

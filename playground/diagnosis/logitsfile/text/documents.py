@@ -102,6 +102,10 @@ def _contents(value: Any, hints: Hints, depth: int) -> Contents:
         return _from_records(value, hints)
     if types == {list} and _are_tuples_with_text(value):
         return read_records(None, [list(map(_cell, item)) for item in value], hints)
+    if types == {list} and hints.index is not False and all(list(map(type, item)) == [int, float] for item in value):
+        ids, values = zip(*value, strict=True)
+        if could_be_ids(_row(list(ids))):
+            return from_lists([TokenList(np.array(values), np.array(ids))])
     parts = [_contents(item, hints, depth + 1) for item in value]
     if any(part.lists for part in parts):
         return from_lists([row for part in parts for row in rows_of(part)], parts[0].kind, parts[0].notes)
@@ -137,6 +141,8 @@ def _are_tuples_with_text(items: list[list[Any]]) -> bool:
 def _from_object(members: dict[str, Any], hints: Hints, depth: int) -> Contents:
     if _is_token_map(members):
         return _from_token_map(members, hints)
+    if columns := _pandas_columns(members):
+        return _from_object(columns, hints, depth)
     shape_name = next((name for name in _SHAPE_NAMES if isinstance(members.get(name), list)), None)
     names = [name for name, item in members.items() if isinstance(item, list | dict) and name != shape_name]
     # A key may name something further in, so that a refusal's advice works at whatever depth it arose.
@@ -177,6 +183,16 @@ def _with_text(contents: Contents, ids: Any) -> Contents:
     return replace(contents, input_ids=text, text_ids=text)
 
 
+def _pandas_columns(members: dict[str, Any]) -> dict[str, list[Any]] | None:
+    """`DataFrame.to_json` keys each column by row number. Beside a column of ids or text, those are no token ids."""
+    columns = list(members.values())
+    if not members.keys() & {*ID_ARRAY_NAMES, "token"} or not all(isinstance(column, dict) for column in columns):
+        return None
+    if not all(list(column) == list(columns[0]) and all(map(str.isdecimal, column)) for column in columns):
+        return None
+    return {name: list(column.values()) for name, column in members.items()}
+
+
 def _names_in(value: Any, depth: int = 0) -> Iterator[str]:
     """The keys at any depth. Of a list, only the first item is looked at."""
     if depth < MAX_DEPTH and isinstance(value, list) and value:
@@ -204,7 +220,7 @@ def _with_ids(contents: Contents, others: dict[str, Any], hints: Hints) -> Conte
     values = contents.values
     if contents.lists or hints.index is False or values.size == 0:
         return None
-    texts = others.get("tokens")
+    texts = others.get("tokens", others.get("token"))
     is_named = isinstance(texts, list) and values.shape == (len(texts),) and set(map(type, texts)) == {str}
     pieces = [text.encode(errors="replace") for text in texts or ()] if is_named else None
     for name in filter(others.__contains__, ID_ARRAY_NAMES):

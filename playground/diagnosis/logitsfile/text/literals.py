@@ -13,7 +13,7 @@ _MAX_LENGTH = 4 * 2**20
 _ITEM = r"""(?:[\w.]++\()?(?:[-+\w.]++|'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")\)??"""
 _SIGNS = re.compile(
     rf"\(\s*+\w++=|\{{\s*+(?:'|{_ITEM}\s*+:)|[\[(]\s*+['\"]"  # keyword arguments, a dict, or text in brackets
-    rf"|\({_ITEM}, ?{_ITEM}(?:, ?{_ITEM}){{0,2}}\)[,\s]++\("  # one short tuple after another
+    rf"|\({_ITEM}, ?{_ITEM}(?:, ?{_ITEM}){{0,2}}\)(?:[,\s]++\(|\])"  # a short tuple in a list
 )
 _LABEL = re.compile(r"\A\s*+[^\W\d][\w -]{0,40}+[:=]\s*+")
 _OBJECT = re.compile(r", grad_fn=<\w++>")

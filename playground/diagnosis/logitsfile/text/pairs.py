@@ -1,4 +1,4 @@
-"""Ids beside their values as a print statement lists them: "id=7 logit=2.5" lines, or "7:2.5 9:0.5"."""
+"""Tokens beside their values as a print statement lists them: "id=7 logit=2.5", "7:2.5 9:0.5" or "'the': 26.1%"."""
 
 import re
 
@@ -12,14 +12,20 @@ from playground.errors import PlaygroundError
 _VALUE = r"[-+]?(?:(?:\d++\.?\d*+|\.\d++)(?:e[-+]?\d++)?|inf(?:inity)?|nan)"
 _PAIR = re.compile(rf"(?<![\w.])(\d++) ?(?:[:=]|->|=>) ?({_VALUE})(?![\w.:])", re.I)
 _PAIRS_LINE = re.compile(
-    rf"\s*+(?:[^\W\d][\w -]{{0,40}}+[:=]\s)?[\s\[{{]*+((?:{_PAIR.pattern}[\s,;|]*+)++)[\]}}]?\s*+", re.I
+    rf"\s*+(?:[^\W\d][\w -]{{0,40}}+[:=]\s|Map\(\d++\))?[\s\[{{]*+((?:{_PAIR.pattern}[\s,;|]*+)++)[\]}}]?\s*+", re.I
 )
 _FIELD = re.compile(r"""\b([A-Za-z_]\w{0,30}+) ?[=:] *+(?:'((?:[^'\\]|\\.)*+)'|"((?:[^"\\]|\\.)*+)"|([^\s,;|)]++))""")
+# A rank and an id, both optional; the token's text; and its value, perhaps as a percentage.
+_NAMED = re.compile(
+    r"""\s*+(?:\d++[.)]\s++)?(?:(\d++)\s++)?\(?(?:'(.*)'|"(.*)"|([^\s\d:=()\[][^\s:=()\[]*+))\)?"""
+    rf"\s*+(?:[:=]|->)\s*+({_VALUE})(%?)\s*+",
+    re.I,
+)
 _MAX_FIELD_LINE = 300
 
 
 def read_pairs(text: str, hints: Hints) -> Contents | None:
-    """None unless the last line is of one of the two forms."""
+    """None unless the last line has one of these forms."""
     last = text.rstrip().rpartition("\n")[2]
     first = text.lstrip().partition("\n")[0]
     if any(_PAIRS_LINE.fullmatch(line) and _PAIR.search(line, _end_of_first_pair(line)) for line in (last, first)):
@@ -27,7 +33,24 @@ def read_pairs(text: str, hints: Hints) -> Contents | None:
     names = list(_fields(last))
     if len(names) > 1 and (pick_name(names, None) or hints.key in names):
         return _read_fields(text, names, hints)
-    return None
+    return _read_named_values(text, hints) if len(last) < _MAX_FIELD_LINE and _NAMED.fullmatch(last) else None
+
+
+def _read_named_values(text: str, hints: Hints) -> Contents | None:
+    """None unless every line but a title names a different token."""
+    hints.limits.check_rows(text.count("\n"))
+    lines = [line for line in text.split("\n") if line.strip()]
+    found = [_NAMED.fullmatch(line) if len(line) < _MAX_FIELD_LINE else None for line in lines]
+    has_title = found[0] is None and not re.search(r"\d\.\d", lines[0])
+    matches = [match for match in found if match]
+    names = [match[2] or match[3] or match[4] or "" for match in matches]
+    if len(matches) < max(len(lines) - has_title, 2) or len(set(names)) < 2:
+        return None
+    values = np.array([float(match[5]) / (100 if match[6] else 1) for match in matches])
+    ids = np.array([float(match[1]) for match in matches]) if all(match[1] for match in matches) else None
+    row = TokenList(values, ids, [name.encode(errors="replace") for name in names])
+    notes = [f"The first line is a title: {quoted(lines[0])}."] * has_title
+    return from_lists([row], "probs" if matches[0][6] else None, notes)
 
 
 def _end_of_first_pair(line: str) -> int:

@@ -32,11 +32,14 @@ from playground.diagnosis.logitsfile.text.columns import (
 from playground.errors import PlaygroundError
 
 _BLANK = re.compile(r'[\s,;]*+|(?:""[,;\t])++(?:"")?|[-|:= ]{3,}+')
-# "logits[3] = 1.5", "[3] 1.5" and "3: 1.5", as printf loops and debuggers list an array.
-_LISTED = re.compile(r"\s*+(?:\w*+\[(\d++)\]\s*+[:=]?|(\d++)\s*+[:=])\s*+(\S+?)[,;]?(?:\s++(?:float|double))?\s*+")
+# "logits[3] = 1.5", "[3] 1.5", "token 3: 1.5" and "3: 1.5", as printf loops and debuggers list an array.
+_LISTED = re.compile(
+    r"\s*+(?:\w*+\[(\d++)\]\s*+[:=]?|(?:[a-zA-Z]++ #?)?(\d++)\s*+[:=])\s*+(\S+?)[,;]?(?:\s++(?:float|double))?\s*+"
+)
 _QUOTED = re.compile(r'(?<![^,;\t\n])"(?:[^"]|""){0,200}+"(?![^,;\t\n])')
 _LABEL = re.compile(r"\s*+[^\W\d][\w ]{0,40}+[:=]\s*+")
 _WORD = re.compile(r"\b(?!(?:inf|infinity|nan|ind)\b)[^\W\d_]{2}|_[^\W\d]", re.I)
+_ENDS_IN_SCORE = re.compile(r"\s-?\d++\.\d++\s*+$")
 #: Lines that are looked at to tell the layout. All are checked when they are read.
 _SAMPLE = 40
 #: With this many decimals under it, a lone whole number is no logit by chance.
@@ -120,12 +123,17 @@ def read_token_csv(text: str, hints: Hints) -> Contents | None:
 def _read_body(above: Sequence[CellRow], table: CellTable, hints: Hints) -> Contents:
     body, dialect = table.rows, table.dialect
     header = above[-1].cells if above else []
-    if len(header) == len(body[0].cells) - 1 > 0 and all(map(is_whole, header)):
+    if len(header) == len(body[0].cells) - 1 > 0 and (all(map(is_whole, header)) or _names_indexed_rows(header, body)):
         header = ["", *header]  # Printed tables leave the corner out.
     contents = read_columns(replace(table, header=header if len(header) == len(body[0].cells) else None), hints)
     notes = [f"Line {row.line} is a title or header: {quoted(' '.join(row.cells[:9]).strip())}." for row in above[-5:]]
     notes += ["Commas are read as decimal marks."] * dialect.decimal_comma
     return replace(contents, notes=(*notes, *contents.notes))
+
+
+def _names_indexed_rows(header: list[str], body: Sequence[CellRow]) -> bool:
+    """Whether this is a header such as "token prob" above rows that start with their number, as pandas prints it."""
+    return len(body) > 1 and len(header) > 1 and bool(pick_name(header, None)) and is_whole(body[0].cells[0])
 
 
 def read_records(names: list[str] | None, records: Sequence[list[str]], hints: Hints) -> Contents:
@@ -158,6 +166,10 @@ def _without_labels(lines: list[tuple[int, str]]) -> list[tuple[int, str]]:
 
 
 def _dialect(lines: list[str], hints: Hints) -> Dialect:
+    scored = [line for line in lines[-_SAMPLE:] if _ENDS_IN_SCORE.search(line[-40:])]
+    has_text = sum(bool(_WORD.search(line[:200])) for line in scored) > 1
+    if has_text and scored[-1] is lines[-1] and len({len(line.split()) for line in scored}) == 1:
+        return detect_dialect(scored, hints.decimal_comma)  # Tokens' text, of which the last may be a comma.
     first = next((place for place, line in enumerate(lines) if not _WORD.search(line[:200])), None)
     wordless = [line for line in lines[first:] if not _WORD.search(line[:200])] if first is not None else []
     if 2 * len(wordless) < len(lines) - (first or 0) or not wordless:  # Rows have labels, or tokens' text.
