@@ -19,6 +19,7 @@ quick: lint check-js
 
 test: lint check-js
 	$(BIN)/python -m tests.browser
+	$(BIN)/python -m tests.engines
 	$(PYTEST) $(ARGS)
 
 lint: $(VENV)/.installed-dev

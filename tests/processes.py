@@ -21,13 +21,13 @@ def serve_command(port, *arguments):
 
 
 @contextmanager
-def started(command, port, cwd=None, **environment):
-    """Yields the process once its port answers, and kills it afterwards."""
+def started(command, port, cwd=None, ready="/", **environment):
+    """Yields the process once the path `ready` answers, and kills it afterwards."""
     with tempfile.TemporaryFile("w+") as log:
         process = subprocess.Popen(command, cwd=cwd, env=os.environ | environment, stdout=log, stderr=log)
         try:
             deadline = time.monotonic() + 600
-            while not _answers(port):
+            while not _answers(port, ready):
                 if process.poll() is not None or time.monotonic() > deadline:
                     log.seek(0)
                     raise RuntimeError(f"The server did not start:\n{log.read()}")
@@ -38,9 +38,9 @@ def started(command, port, cwd=None, **environment):
             process.wait()
 
 
-def _answers(port):
+def _answers(port, path):
     try:
         socket.create_connection(("127.0.0.1", port)).close()
-        return httpx.get(f"http://127.0.0.1:{port}/", trust_env=False, timeout=30).status_code < 500
+        return httpx.get(f"http://127.0.0.1:{port}{path}", trust_env=False, timeout=30).status_code < 500
     except (OSError, httpx.TransportError):
         return False

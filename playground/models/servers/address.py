@@ -1,0 +1,96 @@
+"""A server's URL, taken apart so that its secrets stay out of every name and message."""
+
+import base64
+import os
+import re
+from dataclasses import dataclass, field
+from typing import Self
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from playground.errors import PlaygroundError
+
+_HUB = re.compile(r"https://(huggingface|hf)\.co/", re.I)
+#: People paste the URL of an endpoint as often as that of the server.
+_ENDPOINT = re.compile(r"/(chat/completions|completions?|responses|models|api(/generate|/chat|/tags)?)$")
+_EXAMPLE = "http://127.0.0.1:8080, or http://127.0.0.1:11434#name for one of several models"
+
+
+def is_server_url(source: object) -> bool:
+    """A link to a Hugging Face repo is not one."""
+    return isinstance(source, str) and bool(re.match(r"\s*https?://", source, re.I)) and not _HUB.match(source.strip())
+
+
+@dataclass(frozen=True)
+class ServerAddress:
+    #: The scheme, host, port and path. It holds no credentials, so it may be shown.
+    url: str
+    #: What follows `#`.
+    model: str | None = None
+    #: The name of the environment variable that the key came from.
+    api_key_env: str | None = None
+    authorization: str | None = field(default=None, repr=False)
+    query: str = field(default="", repr=False)
+    #: Text to remove from anything that the server says.
+    secrets: tuple[str, ...] = field(default=(), repr=False)
+
+    @classmethod
+    def parse(cls, source: str, api_key_env: str | None = None) -> Self:
+        """No message repeats `source` or a doubtful `api_key_env`, since either may hold a key."""
+        try:
+            parts = urlsplit(source.strip())
+            port = f":{parts.port}" if parts.port else ""
+        except ValueError:
+            parts, port = urlsplit(""), ""
+        # An @ after the host comes from a password with an unescaped / or ?, of which a part was taken for the host.
+        if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.path + parts.query:
+            raise PlaygroundError(f"That is not a server's URL. Give one such as {_EXAMPLE}.")
+        host = f"[{parts.hostname}]" if ":" in parts.hostname else parts.hostname
+        url = f"{parts.scheme}://{host}{port}{_ENDPOINT.sub('', parts.path.rstrip('/'))}"
+        secrets = [parts.query, *(value for _, value in parse_qsl(parts.query))]
+        authorization = None
+        if parts.username or parts.password:
+            user, password = unquote(parts.username or ""), unquote(parts.password or "")
+            encoded = base64.b64encode(f"{user}:{password}".encode()).decode()
+            authorization = f"Basic {encoded}"
+            secrets += [encoded, password or user, parts.password or ""]
+        if api_key_env:
+            key = _read_key(api_key_env)
+            authorization = f"Bearer {key}"
+            secrets.append(key)
+        longest_first = sorted(filter(None, secrets), key=len, reverse=True)
+        model = unquote(parts.fragment) or None
+        return cls(url, model, api_key_env or None, authorization, parts.query, tuple(longest_first))
+
+    @property
+    def root(self) -> str:
+        """Where a server's own routes start. Its OpenAI-style ones are usually under /v1."""
+        return self.url.removesuffix("/v1")
+
+    @property
+    def openai_api(self) -> str:
+        """A path such as /v1beta/openai already names a version, and gets no /v1."""
+        return self.url if re.search(r"/v\d", urlsplit(self.url).path) else f"{self.url}/v1"
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.url).netloc
+
+    def redact(self, text: str) -> str:
+        for secret in self.secrets:
+            text = text.replace(secret, "[hidden]")
+        # OpenAI repeats the two ends of a wrong key, with stars between them.
+        return re.sub(r"[\w-]*\*{4,}[\w-]*", "[hidden]", text)
+
+
+def _read_key(variable: str) -> str:
+    key = os.environ.get(variable, "").strip() if variable.isidentifier() else ""
+    if not key and re.fullmatch(r"[A-Z_]+\d{0,2}", variable) and variable not in os.environ.values():
+        raise PlaygroundError(f"The environment variable {variable} is empty or not set. Put the server's key in it.")
+    if not key:
+        raise PlaygroundError(
+            "No environment variable with that name holds a key. Give the variable's name, such as OPENAI_API_KEY, "
+            "and not the key itself."
+        )
+    if not re.fullmatch(r"[ -~]+", key):
+        raise PlaygroundError(f"The key in {variable} has a character that HTTP cannot carry. Copy the key again.")
+    return key

@@ -1,0 +1,69 @@
+"""`connect`: from a URL to the kind of server there, and one of its models."""
+
+import difflib
+from typing import Any
+
+from playground.errors import PlaygroundError
+from playground.models.servers.address import ServerAddress
+from playground.models.servers.client import ServerClient, ServerError
+from playground.models.servers.llama_server import LlamaServer
+from playground.models.servers.ollama import Ollama
+from playground.models.servers.openai import OpenAIServer, Vllm
+from playground.models.servers.server import Server
+
+_BY_OWNER: dict[str, type[Server]] = {"llamacpp": LlamaServer, "vllm": Vllm}
+_MOST_NAMES = 20
+
+
+def connect(url: str, api_key_env: str | None = None, timeout: float | None = None) -> Server:
+    """It takes at most two requests, and neither runs the model. `URL#name` chooses among several models."""
+    client = ServerClient(ServerAddress.parse(url, api_key_env), timeout)
+    address = client.address
+    listed = _optional(client, f"{address.openai_api}/models")
+    if "data" not in listed and not address.model:
+        raise client.error(
+            "does not list its models at /v1/models, as llama-server, Ollama and vLLM do. Check the URL. If it has "
+            "OpenAI's API all the same, add #name to name the model."
+        )
+    data = listed.get("data")
+    entries = {str(each["id"]): each for each in data if _has_id(each)} if isinstance(data, list) else {}
+    name = _chosen(address, list(entries)) if "data" in listed else str(address.model)
+    listing = entries.get(name, {})
+    if kind := _BY_OWNER.get(str(listing.get("owned_by"))):
+        return kind(client, name, listing)
+    if version := _optional(client, f"{address.root}/api/version", may_be_forbidden=True).get("version"):
+        return Ollama(client, name, listing, str(version)[:40])
+    return OpenAIServer(client, name, listing)
+
+
+def _has_id(entry: object) -> bool:
+    return isinstance(entry, dict) and "id" in entry
+
+
+def _optional(client: ServerClient, url: str, may_be_forbidden: bool = False) -> dict[str, Any]:
+    """A JSON object, which is empty if the server has no such route."""
+    try:
+        answer = client.get(url)
+    except ServerError as error:
+        if error.is_refusal or error.status == 200 or (may_be_forbidden and error.status is not None):
+            return {}
+        raise
+    return answer if isinstance(answer, dict) else {}
+
+
+def _chosen(address: ServerAddress, names: list[str]) -> str:
+    wanted = address.model
+    if wanted is None and len(names) == 1:
+        return names[0]
+    if found := next((name for name in (wanted, f"{wanted}:latest") if name in names), None):
+        return found
+    if not names:
+        raise PlaygroundError(f"The server at {address.url} has no models. Load or pull one first.")
+    close = difflib.get_close_matches(wanted or "", names, n=1) or names
+    more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
+    problem = "has several models" if wanted is None else "has no model with the name after #"
+    message = (
+        f"The server at {address.url} {problem}. It has {', '.join(name[:100] for name in names[:_MOST_NAMES])}{more}. "
+        f"Choose one as in {address.url}#{close[0][:100]}."
+    )
+    raise PlaygroundError(message)

@@ -1,0 +1,53 @@
+"""Ollama. It takes text, and lists the top 20 tokens by their text."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from playground.errors import PlaygroundError
+from playground.models.servers.server import TOP, NextToken, Server
+from playground.models.tokenization.conversation import Conversation
+
+
+class Ollama(Server):
+    kind = "ollama"
+    title = "Ollama"
+
+    def next_token(self, prompt: str | Sequence[int], top: int = TOP) -> NextToken:
+        request = {
+            "prompt": prompt,
+            "raw": True,
+            "logprobs": True,
+            "top_logprobs": min(top, TOP),
+            # Otherwise the start of a long prompt is dropped without a word.
+            "truncate": False,
+            "shift": False,
+            # Ollama lists nothing if it draws the end of text or part of a character. A format makes it draw a letter,
+            # and the probabilities are taken before the format applies.
+            "format": {"type": "boolean"},
+            "options": {"num_predict": 1, "temperature": 0, "stop": []},
+        }
+        response, document = self.complete(f"{self.root}/api/generate", request)
+        return NextToken(self.first_position(response), document.get("prompt_eval_count"))
+
+    def render(self, conversation: Conversation) -> str:
+        options = conversation.options
+        request = {"model": self.model, "messages": conversation.messages, "stream": False, "truncate": False}
+        request |= {"_debug_render_only": True, "options": {"num_predict": 1}}
+        request |= {"think": options["enable_thinking"]} if "enable_thinking" in options else {}
+        request |= {"tools": options["tools"]} if options.get("tools") else {}
+        with self.reading():
+            shown = self.client.post(f"{self.root}/api/chat", request).get("_debug_info")
+            if not shown:
+                raise PlaygroundError("This Ollama does not show its chat template's result. Send plain text instead.")
+            return str(shown["rendered_template"])
+
+    def show(self) -> dict[str, Any]:
+        """The model's details. `model_info` holds its GGUF file's metadata, the vocabulary included."""
+        with self.reading():
+            return dict(self.client.post(f"{self.root}/api/show", {"model": self.model, "verbose": True}))
+
+    def running_context_length(self) -> int | None:
+        """The context that the model was loaded with, which is usually less than it was trained for."""
+        with self.reading():
+            running = self.client.get(f"{self.root}/api/ps")["models"] or ()
+            return next((each.get("context_length") for each in running if each["name"] == self.model), None)
