@@ -54,3 +54,16 @@ def test_no_shape_is_suggested_for_bytes_that_cannot_be_floats(cli, tmp_path):
     (tmp_path / "model.onnx").write_bytes(bytes(range(255)))
     code, _, err = cli("explain", tmp_path / "model.onnx")
     assert (code, "255 bytes are no whole number of float32 values" in err) == (2, True)
+
+
+def test_json_gives_each_position_its_unlisted_probability(explain):
+    _, out, _ = explain(json.dumps(np.log([0.469, 0.261, 0.085]).tolist()).encode(), "--kind", "logprobs", "--json")
+    (position,) = json.loads(out)["positions"]
+    assert (position["candidates"][0]["prob"], position["unlisted"]) == pytest.approx((0.469, 0.185))
+    assert json.loads(explain(b"2 1 0", "--json")[1])["positions"][0]["unlisted"] == 0
+
+
+def test_the_history_may_be_a_npy_file(explain, tmp_path):
+    np.save(path := tmp_path / "ids.npy", [[0, 2]])
+    _, out, _ = explain(b"4 3 -20", "--history", str(path), "--repetition-penalty", "2", "--json")
+    assert json.loads(out)["positions"][0]["candidates"][0]["sampler_prob"] == pytest.approx(0.269, abs=1e-3)

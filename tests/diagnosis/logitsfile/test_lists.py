@@ -51,6 +51,8 @@ def saved(save, *arrays, **named):
         "token 7042: 17.25\ntoken 260: 16.5\ntoken 3807: 15.5",
         "Top 3:\n  7042 (' Paris'): 17.25\n   260 (':'): 16.5\n  3807 (','): 15.5",
         "Map(3) { 7042 => 17.25, 260 => 16.5, 3807 => 15.5 }",
+        "[(tensor(7042), tensor(17.25, grad_fn=<UnbindBackward0>)), (tensor(260), tensor(16.5, device='cuda:0')), "
+        "(tensor(3807), tensor(15.5))]",
         TABLE.to_string(),
         TABLE.to_csv(),
         TABLE.to_json(),

@@ -68,6 +68,15 @@ def test_logits_of_some_tokens_leave_the_rest_unknown(server):
     assert view["candidates"]["rows"][-1]["text"] == "unlisted: model unknown, sampler unknown"
 
 
+def test_a_right_output_printed_with_two_significant_digits_is_correct(server):
+    logits = np.random.default_rng(0).normal(0, 3, 2000)
+    weights = np.exp(logits / 0.7)
+    output = " ".join(f"{prob:.2g}" for prob in weights / weights.sum())
+    files = {"logits": send(server, saved(logits))["key"], "output": send(server, output.encode())["key"]}
+    assert server.call("doctor/verdict", **files, settings={"temperature": 0.7})["verdict"] == "correct"
+    assert server.call("doctor/verdict", **files, settings={"temperature": 0.8})["verdict"] != "correct"
+
+
 def test_only_a_local_server_opens_a_tokenizer_by_path(server, hosted):
     path = str(EXPORTS / "safetensors-llama3")
     view = server.call("doctor/view", logits=send(server, b"1 2 3")["key"], tokenizer=path)

@@ -14,6 +14,7 @@ _ITEM = r"""(?:[\w.]++\()?(?:[-+\w.]++|'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")\)?
 _SIGNS = re.compile(
     rf"\(\s*+\w++=|\{{\s*+(?:'|{_ITEM}\s*+:)|[\[(]\s*+['\"]"  # keyword arguments, a dict, or text in brackets
     rf"|\({_ITEM}, ?{_ITEM}(?:, ?{_ITEM}){{0,2}}\)(?:[,\s]++\(|\])"  # a short tuple in a list
+    r"|\(tensor\([-\d]"  # a tuple of single numbers in tensors
 )
 _LABEL = re.compile(r"\A\s*+[^\W\d][\w -]{0,40}+[:=]\s*+")
 _OBJECT = re.compile(r", grad_fn=<\w++>")
