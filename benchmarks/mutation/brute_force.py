@@ -13,6 +13,8 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.mutation.styles import OFF
+
 INPUTS = 400
 #: A probability counts as changed when it moves by more than this. float32 alone moves one by up to a tenth of it.
 TOLERANCE = 1e-3
@@ -54,7 +56,8 @@ def inputs(settings: tuple[str, ...]) -> list[Input]:
         likely = [*np.argsort(-logits)[:4].tolist(), 0, size - 1]
         history = rng.choices(likely, k=rng.choice([0, 1, 3, 8, 20]))
         made.append((logits, history, {name: _value(name, rng, size) for name in settings}))
-    return made
+    # Far enough out to overflow a float64 softmax that subtracts no maximum.
+    return [*made, (np.array([900.0, 901.0]), [], {name: OFF[name] for name in settings})]
 
 
 def by_definition(
