@@ -5,26 +5,33 @@ from dataclasses import replace
 import numpy as np
 
 from playground.sampling.formatting import percent
-from playground.sampling.maths import above
+from playground.sampling.maths import above, rank
 from playground.sampling.outcome import Outcome
 from playground.sampling.stage import TokenAtStage
 
 
 def explain(outcome: Outcome, token: int) -> str:
-    """The stage that cut the token and why, or how it got through each stage that concerned it."""
+    """Why the token was cut and which penalties or biases put it there, or how it got through each stage."""
     if outcome.raw.listed is not None and token not in outcome.raw.listed:
         return "not among the listed tokens, so its probability is not known"
-    clauses = []
+    clauses: list[str] = []
+    adjustments: list[str] = []
     for place, result in enumerate(outcome.stages):
         stage = result.stage
         if result.before[token] == -np.inf:
             return "impossible from the start: its logit is -∞"
         if stage.adjusts and result.before[token] == result.logits[token]:
+            was, now = rank(result.before, token), rank(result.logits, token)
+            if was != now:
+                adjustments.append(f"{stage.title} moved other tokens, which took it from rank {was:,} to {now:,}")
             continue
         context = replace(outcome.context, earlier=outcome.stages[:place])
         reason = stage.reason(TokenAtStage(token, result.with_stand_ins or result, context))
         if result.cut(token):
-            return f"cut by {stage.title}: {reason}"
+            earlier = f"; before that, {'; then '.join(adjustments)}" if adjustments else ""
+            return f"cut by {stage.title}: {reason}{earlier}"
+        if stage.adjusts:
+            adjustments.append(f"under {stage.title}: {reason}")
         if result.name != "temperature":  # It treats all tokens alike, so it says nothing about this one.
             clauses.append(f"{'under' if stage.adjusts else 'kept by'} {stage.title}: {reason}")
     before, after = percent(outcome.raw_probs[token]), percent(outcome.probs[token])

@@ -4,7 +4,15 @@ import math
 
 
 def percent(prob: float) -> str:
-    """Three significant figures, or two below 1%. Never 0% or 100% for a probability that is neither."""
+    """Three significant figures, two below 1%, and "<0.001%" below that. Only exactly 0 and 1 give 0% and 100%.
+
+    The page's lib/format.js writes the same.
+    """
+    return "<0.001%" if 0 < prob < 1e-5 else precise_percent(prob)
+
+
+def precise_percent(prob: float) -> str:
+    """Like `percent`, for where the size of a tiny probability is the point."""
     if math.isnan(prob):
         return "NaN"
     if prob <= 0 or prob >= 1 - 1e-12:

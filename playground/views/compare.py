@@ -5,7 +5,7 @@ import math
 from playground.diagnosis.compare import ComparedPosition, ComparisonReport
 from playground.diagnosis.compare.findings import amount
 from playground.diagnosis.compare.measures import TOP, TokenScore
-from playground.sampling.formatting import percent
+from playground.sampling.formatting import precise_percent
 from playground.views.figures import BLUE, ORANGE, VERMILION, Figure, figure, labelled_axis, plain
 
 TextTable = tuple[list[str], list[list[str]]]
@@ -25,7 +25,12 @@ def positions_table(report: ComparisonReport) -> TextTable:
         found = at.difference
         return [
             *(str(at.index), report.label(at.token) + " ?" * at.is_guessed),
-            *(amount(found.kl), percent(found.total_variation), amount(found.logit_gap), str(found.rank_changes)),
+            *(
+                amount(found.kl),
+                precise_percent(found.total_variation),
+                amount(found.logit_gap),
+                str(found.rank_changes),
+            ),
             *_two(report, *found.tops),
             *(_two(report, *at.drawn) if at.drawn else ()),
         ]
@@ -39,7 +44,7 @@ def worst_table(report: ComparisonReport) -> TextTable:
 
     def row(at: ComparedPosition) -> list[str]:
         before = report.ids[max(0, at.index + 1 - _CONTEXT_TOKENS) : at.index + 1]
-        figures = amount(at.difference.kl), percent(at.difference.total_variation)
+        figures = amount(at.difference.kl), precise_percent(at.difference.total_variation)
         return [str(at.index), "".join(map(report.label, before)), *figures, *_two(report, *at.difference.tops)]
 
     headers = ["position", "after", "KL", "probability moved", "top of A", "top of B"]
@@ -54,7 +59,7 @@ def paired_table(report: ComparisonReport, at: ComparedPosition) -> TextTable:
     def cells(score: TokenScore) -> tuple[str, str, str]:
         if score.rank is None:
             return "cut", "0%", "-∞"
-        return f"{score.rank:,}", percent(score.prob), f"{score.logit:#.6g}"
+        return f"{score.rank:,}", precise_percent(score.prob), f"{score.logit:#.6g}"
 
     rows = [
         [report.label(pair.token), *(cell for both in zip(cells(pair.a), cells(pair.b), strict=True) for cell in both)]
@@ -65,14 +70,18 @@ def paired_table(report: ComparisonReport, at: ComparedPosition) -> TextTable:
 
 def paired_figure(report: ComparisonReport, at: ComparedPosition) -> Figure:
     pairs = at.difference.pairs
-    bar = {"type": "bar", "orientation": "h", "hovertemplate": "%{x:.3%}"}
+    bar = {"type": "bar", "orientation": "h", "hovertemplate": "%{customdata}"}
     names = [plain(report.label(pair.token), _LABEL_WIDTH) for pair in pairs]
     hatched = {"color": ORANGE, "pattern": {"shape": "/", "size": 5, "fillmode": "overlay", "fgopacity": 0.4}}
     rows = max(len(pairs), TOP)
+
+    def values(probs: list[float]) -> Figure:
+        return {"x": probs, "customdata": [precise_percent(prob) for prob in probs]}
+
     return figure(
         [
-            bar | {"name": "A", "x": [pair.a.prob for pair in pairs], "marker": {"color": BLUE}},
-            bar | {"name": "B", "x": [pair.b.prob for pair in pairs], "marker": hatched},
+            bar | values([pair.a.prob for pair in pairs]) | {"name": "A", "marker": {"color": BLUE}},
+            bar | values([pair.b.prob for pair in pairs]) | {"name": "B", "marker": hatched},
         ],
         xaxis={"tickformat": ".3~%", "rangemode": "tozero", "fixedrange": True},
         yaxis=labelled_axis(names, range=[rows - 0.5, -0.5], fixedrange=True, ticklabelstandoff=4),
@@ -89,7 +98,7 @@ def measure_figure(report: ComparisonReport, measure: str) -> Figure:
     heights = [value if math.isfinite(value) else ceiling * 1.05 for value in values]
     changed = {at.index for at in report.top_changes}
     indexes = [at.index for at in report.positions]
-    show = percent if measure == "total_variation" else amount
+    show = precise_percent if measure == "total_variation" else amount
     marks = [
         "?" if at.is_guessed else "≠" * (at.index in changed) + "∞" * math.isinf(value)
         for at, value in zip(report.positions, values, strict=True)

@@ -6,7 +6,7 @@ import numpy as np
 
 from playground.diagnosis.pitfalls.record import Lesson
 from playground.diagnosis.pitfalls.trial import Trial, TrialSide
-from playground.sampling.formatting import number, percent, plural
+from playground.sampling.formatting import number, plural, precise_percent
 from playground.sampling.maths import bits, entropy, rank, top_ids
 from playground.views.figures import GREY, RIGHT, WRONG, Figure, figure, labelled_axis, plain
 
@@ -45,7 +45,9 @@ def sides_view(trial: Trial, lesson: Lesson) -> list[dict[str, Any]]:
     for side, row, title in zip(sides, rows, lesson.sides, strict=True):
         is_right = side is trial.right or lesson.is_fixed(trial)
         labels, values = [label for label, _ in row], [value for _, value in row]
-        texts = [percent(value) if side.is_distribution or np.isnan(value) else number(value) for value in values]
+        texts = [
+            precise_percent(value) if side.is_distribution or np.isnan(value) else number(value) for value in values
+        ]
         colours = [RIGHT if is_right else WRONG] * len(tokens) + [GREY] * (len(row) - len(tokens))
         are_logits = not side.is_distribution and np.isfinite(values).all()
         if are_logits:

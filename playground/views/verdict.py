@@ -7,7 +7,7 @@ import numpy as np
 from playground.diagnosis.doctor.report import Disagreement, DoctorReport
 from playground.diagnosis.pitfalls import SAMPLER_BUGS
 from playground.sampling.candidate import Labeller
-from playground.sampling.formatting import percent
+from playground.sampling.formatting import precise_percent
 from playground.sampling.maths import top_ids
 
 _ROWS = 8
@@ -41,10 +41,10 @@ def _rows(case: Disagreement, label: Labeller) -> list[list[str]]:
     gaps[np.lexsort((gaps, ratios.round(3)))[-1]] += 1
     tokens = top_ids(gaps + expected / 1e3, _ROWS)
     return [
-        [label(token), percent(expected[token]), _as_given(actual[token])]
+        [label(token), precise_percent(expected[token]), _as_given(actual[token])]
         for token in sorted(tokens.tolist(), key=lambda token: -expected[token])
     ]
 
 
 def _as_given(value: float) -> str:
-    return f"{value:g}" if value < 0 or value > 1 else percent(value)
+    return f"{value:g}" if value < 0 or value > 1 else precise_percent(value)

@@ -1,6 +1,8 @@
 """The sentences, with numbers worked out by hand from the probabilities 50%, 30%, 15% and 5%."""
 
+import json
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -36,16 +38,32 @@ def test_the_sentence_has_the_real_numbers(settings, token, sentence):
 
 
 @pytest.mark.parametrize(
-    ("prob", "text"),
+    ("settings", "token", "sentence"),
     [
-        (0, "0%"),
-        (1, "100%"),
-        (0.9999, ">99.9%"),
-        (0.09999, "10.0%"),
-        (0.0123, "1.23%"),
-        (0.00123, "0.12%"),
-        (2e-9, "2.0e-07%"),
+        (
+            {"frequency_penalty": 1, "top_k": 2},
+            0,
+            "cut by top-k 2: it ranks 3; before that, under frequency penalty 1: it is counted 2 times, "
+            "so its logit goes from -0.69 to -2.69",
+        ),
+        (
+            {"logit_bias": {2: 5, 3: 5}, "top_k": 2},
+            1,
+            "cut by top-k 2: it ranks 4; before that, logit bias moved other tokens, which took it from rank 2 to 4",
+        ),
+        ({"logit_bias": {0: 1}, "top_k": 1}, 1, "cut by top-k 1: it ranks 2"),
     ],
 )
+def test_a_cut_names_the_earlier_stage_that_put_the_token_there(settings, token, sentence):
+    assert explain(apply(np.log([0.5, 0.3, 0.15, 0.05]), Settings(**settings), [0, 0]), token) == sentence
+
+
+@pytest.mark.parametrize(("prob", "text"), json.loads(Path(__file__).with_name("percentages.json").read_text()))
 def test_a_percentage_never_hides_that_a_token_is_possible(prob, text):
+    """The cases are written by hand. The page's script is tested on the same ones."""
     assert percent(prob) == text
+
+
+def test_a_tiny_probability_is_written_out_where_it_is_compared_with_another():
+    outcome = apply(np.log([1, 2e-9]), Settings(min_p=5e-9))
+    assert "its 2.0e-07% is below 5.0e-07%" in explain(outcome, 1)

@@ -1,11 +1,18 @@
 // The few numbers that the page writes by itself. Most come from the server as text.
 
-/** @param {number | null | undefined} prob */
+/**
+ * Rounded as Python's `percent` rounds, so that a value reads the same wherever it appears.
+ * @param {number | null | undefined} prob
+ */
 export function percent(prob) {
   if (prob == null) return "";
-  if (prob > 0 && prob < 1e-4) return "<0.01%";
-  if (prob < 1 && prob >= 0.9995) return ">99.9%";
-  return `${Number((prob * 100).toPrecision(3))}%`;
+  if (prob <= 0) return "0%";
+  if (prob >= 1 - 1e-12) return "100%";
+  if (prob < 1e-5) return "<0.001%";
+  if (prob >= 0.9995) return ">99.9%";
+  const rounded = Number((prob * 100).toPrecision(3));
+  const decimals = rounded >= 10 ? 1 : rounded >= 1 ? 2 : 1 - Math.floor(Math.log10(rounded));
+  return `${(prob * 100).toFixed(decimals)}%`;
 }
 
 /** @param {number} number */

@@ -12,7 +12,7 @@ from playground.diagnosis.doctor.answers import (
     ProcessedLogits,
 )
 from playground.diagnosis.doctor.hypotheses.search import Evidence
-from playground.sampling.formatting import number, percent, plural
+from playground.sampling.formatting import number, plural, precise_percent
 
 
 def symptom(evidence: Evidence, expected: Prediction) -> str:
@@ -68,4 +68,4 @@ def _in_draws(answer: Draws, expected: Prediction) -> str:
         return f"it drew token {impossible[0]}, which should be cut"
     token = int(np.abs(answer.values - expected.probs).argmax())
     drawn = f"{answer.counts[token]:,} of {plural(answer.total, 'draw')}"
-    return f"token {token} came up in {drawn}, where its chance is {percent(expected.probs[token])}"
+    return f"token {token} came up in {drawn}, where its chance is {precise_percent(expected.probs[token])}"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from playground.sampling.formatting import number, percent, plural
+from playground.sampling.formatting import number, percent, plural, precise_percent
 from playground.sampling.maths import above, bits, entropy, log_softmax, rank
 from playground.sampling.stage import TokenAtStage
 from playground.sampling.stages import cuts, penalties
@@ -33,8 +33,8 @@ def top_p(case: TokenAtStage) -> str:
 
 def min_p(case: TokenAtStage) -> str:
     best = float(case.result.probs_before.max())
-    threshold = f"{percent(case.value * best)}, which is {case.value:g} × the best token's {percent(best)}"
-    return f"its {percent(case.prob)} {case.against(threshold)}"
+    threshold = f"{precise_percent(case.value * best)}, which is {case.value:g} × the best token's {percent(best)}"
+    return f"its {_beside(case.prob, case.value * best)} {case.against(threshold)}"
 
 
 def typical_p(case: TokenAtStage) -> str:
@@ -59,7 +59,12 @@ def eta_cutoff(case: TokenAtStage) -> str:
 def _against_floor(case: TokenAtStage, floor: float) -> str:
     if case.prob < floor and not case.is_cut:
         return "the best token always stays"
-    return f"its {percent(case.prob)} {case.against(f'the floor of {percent(floor)}')}"
+    return f"its {_beside(case.prob, floor)} {case.against(f'the floor of {precise_percent(floor)}')}"
+
+
+def _beside(prob: float, threshold: float) -> str:
+    """The probability, in full if "<0.001%" would not show which side of the threshold it is on."""
+    return percent(prob) if percent(threshold) == precise_percent(threshold) else precise_percent(prob)
 
 
 def top_n_sigma(case: TokenAtStage) -> str:

@@ -12,7 +12,7 @@ from playground.diagnosis.pitfalls.record import Lesson, LessonSlider, Pitfall, 
 from playground.diagnosis.pitfalls.textbook import Draw, Piece, SamplerInput
 from playground.diagnosis.pitfalls.trial import Damage, EvidenceTable, Trial
 from playground.sampling import CORRECT, Settings
-from playground.sampling.formatting import number, percent
+from playground.sampling.formatting import number, percent, precise_percent
 from playground.sampling.maths import Floats, softmax
 from playground.sampling.stages.cuts import keep
 
@@ -98,12 +98,13 @@ def flattening(trial: Trial) -> Damage:
         remark = "Once is right. Now apply it again"
     elif times == 2:
         remark = (
-            f"The best token fell from {percent(trial.right.probs.max())} to {percent(best)}, and is only "
+            f"The best token fell from {percent(trial.right.probs.max())} to {precise_percent(best)}, and is only "
             f"{best / probs.min():.2f} times as likely as the worst. No prompt could lift it past "
-            f"{percent(e / (vocab - 1 + e))}"
+            f"{precise_percent(e / (vocab - 1 + e))}"
         )
     else:
-        remark = f"Every token is now within {percent(np.abs(probs * vocab - 1).max())} of 1/V: the prompt is forgotten"
+        spread = precise_percent(np.abs(probs * vocab - 1).max())
+        remark = f"Every token is now within {spread} of 1/V: the prompt is forgotten"
     return replace(damage, meaning=f"{damage.meaning}. {remark}")
 
 
