@@ -123,7 +123,7 @@ def _head(static: StaticFiles) -> str:
         [
             '<link rel="icon" href="favicon.ico">',
             f'<link rel="stylesheet" href="{static.url("page.css")}">',
-            f'<link rel="preload" as="script" href="{static.url("plotly.js")}">',
+            f'<link rel="prefetch" as="script" href="{static.url("plotly.js")}">',
             *(f'<link rel="modulepreload" href="{static.url(name)}">' for name in modules),
         ]
     )

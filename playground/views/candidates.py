@@ -1,7 +1,7 @@
 """The candidates chart: the model's value beside the sampler's, for the best tokens and for all others together."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -9,10 +9,9 @@ from playground.sampling import Outcome
 from playground.sampling.candidate import Candidate, Labeller
 from playground.sampling.formatting import number, percent, plural
 from playground.sampling.maths import Floats, bits, entropy, log, top_ids
-from playground.sampling.settings import stage_label
+from playground.views.candidate_columns import Scale as Scale
+from playground.views.candidate_columns import candidate_columns, cut_text
 from playground.views.figures import MODEL, SAMPLER, Figure, figure, finite, labelled_axis, plain
-
-Scale = Literal["prob", "logit", "logprob"]
 
 _UNITS = {"prob": "probability", "logit": "logit", "logprob": "log-probability"}
 _LABEL_WIDTH = 16
@@ -64,13 +63,6 @@ def unlisted_row(outcome: Outcome) -> Candidate:
     return Candidate(None, "", UNLISTED, np.nan, prob, np.nan, sampler_prob, _SEVERAL if is_cut else None)
 
 
-def cut_text(row: Candidate) -> str | None:
-    """What is shown in place of the sampler's value, such as "cut by top-p"."""
-    if row.cut_by is None:
-        return None
-    return "cut" if row.id is None else f"cut by {stage_label(row.cut_by)}"
-
-
 def _rest(probs: Floats, tokens: list[int]) -> float:
     """Added up, not taken from 1, which would leave rounding where there is nothing."""
     rest = probs.copy()
@@ -98,6 +90,9 @@ def candidates_view(
     return {
         "figure": candidates_figure(rows, scale, chosen, mark),
         "rows": [vars(row) | {"cut_by": cut_text(row), "text": _spoken(row)} for row in rows],
+        "columns": candidate_columns(outcome, rows, scale),
+        "chosen": chosen,
+        "mark": mark,
         "summary": summary,
     }
 
@@ -108,7 +103,8 @@ def _percent(row: Candidate, prob: float) -> str:
 
 
 def _spoken(row: Candidate) -> str:
-    return f"{row.label}: model {_percent(row, row.prob)}, sampler {cut_text(row) or _percent(row, row.sampler_prob)}"
+    sampler = cut_text(row) or _percent(row, row.sampler_prob)
+    return f"{row.label}: model {_percent(row, row.prob)}, sampler {sampler}"
 
 
 def candidates_figure(

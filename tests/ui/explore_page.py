@@ -15,7 +15,7 @@ class Explore:
         self.error = page.locator(".notice.error")
         if url:
             page.goto(url)
-            expect(self.chart.locator(".main-svg").first).to_be_visible(timeout=120_000)
+            expect(self.chart.locator(".candidate, .main-svg").first).to_be_visible(timeout=120_000)
 
     def button(self, name):
         return self.page.get_by_role("button", name=name, exact=True)
@@ -44,10 +44,18 @@ class Explore:
         return self.page.get_by_role("tabpanel", name=name, exact=True)
 
     def bars(self):
-        """The model's values and the sampler's, as Plotly holds them."""
-        return self.chart.evaluate("plot => plot.data.map(trace => trace.x)")
+        """The model's values and the sampler's, unrounded. The HTML report draws them with Plotly."""
+        return self.chart.evaluate(
+            """chart => chart.data?.map(trace => trace.x) ?? ["model", "sampler"].map(name =>
+                [...chart.querySelectorAll(`.cell.${name}`)].map(cell => JSON.parse(cell.dataset.value)))"""
+        )
+
+    def unfold(self, summary):
+        self.page.locator(".explore summary", has_text=summary).evaluate("summary => summary.parentNode.open = true")
 
     def download(self, name):
+        if name in ("CSV", "HTML"):
+            self.unfold("Open or export")
         with self.page.expect_download() as download:
             self.page.get_by_role("button", name=name, exact=True).first.click()
         return Path(download.value.path()).read_bytes()
@@ -59,6 +67,7 @@ class Explore:
         return box.input_value()
 
     def open_run(self, content):
+        self.unfold("Open or export")
         with self.page.expect_file_chooser() as chooser:
             self.button("Open run").click()
         chooser.value.set_files({"name": "run.json", "mimeType": "application/json", "buffer": content})

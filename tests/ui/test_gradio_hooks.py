@@ -18,11 +18,9 @@ ON_LOAD = {
     "the row of tab buttons": "#tabs > .tab-wrapper",
     "a tab button has its id": "#tabs [role=tab][data-tab-id=doctor]",
     "the open tab's button is marked": "#tabs [role=tab][data-tab-id=explore][aria-selected=true]",
-    "the open tab has an inline display style": "#tab-explore:is([style*=block], [style*=flex])",
 }
 AFTER_A_SWITCH = {
     "a scripted click switches tabs": "#tabs [role=tab][data-tab-id=doctor][aria-selected=true]",
-    "a closed tab loses its display style": "body:not(:has(#tab-explore:is([style*=block], [style*=flex])))",
 }
 
 

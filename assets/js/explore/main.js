@@ -4,7 +4,7 @@ import { call, latest } from "../lib/api.js";
 import { prepareModel } from "../lib/controls/model_picker.js";
 import { firstExample } from "../lib/controls/prompt_box.js";
 import { samplerPanel } from "../lib/controls/sampler_panel.js";
-import { button, fill, h } from "../lib/dom.js";
+import { fill, h } from "../lib/dom.js";
 import { notify, showError } from "../lib/notices.js";
 import { config, openTab } from "../lib/shell.js";
 import { loadState } from "../lib/store.js";
@@ -13,7 +13,7 @@ import { mainChart } from "./main_chart.js";
 import { promptBar } from "./prompt.js";
 import { Run } from "./run.js";
 import { Session } from "./session.js";
-import { openLink, shareBar, togglePresenter } from "./share.js";
+import { openLink, shareBar } from "./share.js";
 import { bugControls, statusLine } from "./status.js";
 import { stepControls } from "./step_controls.js";
 import { tokenStrip } from "./token_strip.js";
@@ -51,7 +51,6 @@ function layOut(root, session) {
   session.on("run sampler", follow);
   const bugs = bugControls(session);
   const choice = mainChart(session);
-  const leave = button("Leave presenter mode", togglePresenter, { small: true });
   fill(
     root,
     bugs.banner,
@@ -63,10 +62,10 @@ function layOut(root, session) {
         tokenStrip(session),
         answerBar(session),
         statusLine(session, prompt.removeSpace),
-        h(".row.spread", stepControls(session, { flush: prompt.flush, present: togglePresenter }), choice.controls),
+        h(".row.spread", stepControls(session, { flush: prompt.flush }), choice.controls),
         choice.element,
       ),
-      h(".side.stack", h(".card.stack", sampler.element, bugs.switches), shareBar(session), h(".leave", leave)),
+      h(".side.stack", h(".card.stack", sampler.element, bugs.switches), shareBar(session)),
       h(".below.stack", viewTabs(session, sampler), wholeText(session)),
     ),
   );

@@ -33,5 +33,11 @@ export function mainChart(session) {
     why.textContent = view.sentence ?? "";
     draw.textContent = view.finish ? "" : (view.draw ?? "");
   });
+  session.on("stale", () => {
+    const { stale } = session;
+    if (stale instanceof Error) panel.failed(stale, () => session.refresh());
+    else if (stale) panel.waiting();
+    else panel.fresh();
+  });
   return { element: h(".choice", panel.element, problem, h(".why", why, draw)), controls: panel.controls };
 }

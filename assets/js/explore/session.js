@@ -3,9 +3,9 @@
 //   "sampler"  a setting or a bug changed      "view"     the selected position's candidates arrived
 //   "settled"  a change is complete            "whatif"   the replay of the draws has an answer
 //   "running"  Run began or ended              "unanswered"  Back took an answer away
-//   "answered" the user's answer is in the text
+//   "answered" the user's answer is in the text   "stale"  `stale` changed
 
-import { call, latest, restartable } from "../lib/api.js";
+import { ApiError, call, latest, restartable } from "../lib/api.js";
 import { prepareModel } from "../lib/controls/model_picker.js";
 import { freshSeed } from "../lib/controls/sampler_panel.js";
 import { isRepeatedClick } from "../lib/double_click.js";
@@ -17,6 +17,9 @@ import { isTemplateToken } from "./turns.js";
 
 const SETTLE_MS = 300; // While running, saving the run and redrawing whole-text views wait at least this long.
 const FIRST_TOKEN = "The first token has no probability: nothing came before it. Select any other token.";
+
+/** A request that failed is reported over the chart, through `stale`. Any other error is a fault of the page's. */
+const shownOnChart = (/** @type {Error} */ error) => error instanceof ApiError || showError(error);
 
 function warnOfStorage() {
   const message = "This browser has no room to keep all your runs over a reload. Use “Save run” for those you need.";
@@ -41,6 +44,11 @@ export class Session {
    * @type {WhatIf | null}
    */
   whatIf = null;
+  /**
+   * Why `view` is not about what the controls show: its request is under way, or failed. Null if it is up to date.
+   * @type {"waiting" | Error | null}
+   */
+  stale = null;
   running = false;
   earlier = new EarlierRuns();
   /** Whether the chat template's tokens are shown, or folded away. */
@@ -71,7 +79,7 @@ export class Session {
     for (const name of names.split(" ")) this.#events.addEventListener(name, () => listener());
   }
 
-  /** @param {"run" | "text" | "sampler" | "view" | "settled" | "whatif" | "running" | "answered" | "unanswered"} name */
+  /** @param {"run" | "text" | "sampler" | "view" | "settled" | "whatif" | "running" | "answered" | "unanswered" | "stale"} name */
   #emit(name) {
     this.#events.dispatchEvent(new Event(name));
   }
@@ -191,7 +199,18 @@ export class Session {
   #textChanged({ keepWhatIf = false } = {}) {
     if (!keepWhatIf) this.#setWhatIf(null);
     this.#emit("text");
-    this.#rateAndShow().catch(showError);
+    this.refresh();
+  }
+
+  /** Ask for whatever the selected position still lacks. */
+  refresh() {
+    this.#rateAndShow().catch((error) => error === this.stale || this.#setStale(error));
+  }
+
+  /** @param {Session["stale"]} stale */
+  #setStale(stale) {
+    this.stale = stale;
+    this.#emit("stale");
   }
 
   /** Rate the tokens that have no rating yet, a chunk at a time, then show the selected position. */
@@ -201,6 +220,7 @@ export class Session {
     let start = path.findIndex((index, position) => position > 0 && !run.ratings.has(index));
     if (start > 0) {
       const text = run.text();
+      this.#setStale("waiting");
       await withProgress("Reading the text…", async (update) => {
         while (start < path.length) {
           update(`Reading the text: token ${start} of ${path.length}`, start / path.length);
@@ -218,14 +238,16 @@ export class Session {
     const { run } = this;
     const request = run.place();
     const asked = JSON.stringify(request);
-    if (asked === this.#shown) return;
+    if (asked === this.#shown) return this.#setStale(null);
+    this.#setStale("waiting");
     const [selected, leaf] = [run.selected, run.saved.leaf];
     const view =
       selected === 0
         ? { problem: FIRST_TOKEN }
         : await call("explore/view", request).catch((error) => {
-            if (error.kind !== "invalid") throw error;
-            return { problem: error.message };
+            if (error.kind === "invalid") return { problem: error.message };
+            this.#setStale(error);
+            throw error;
           });
     // Draw the answer even if a slider has moved since, but not if another position is now selected.
     if (run === this.run && selected === run.selected && leaf === run.saved.leaf) this.#setView(view, asked);
@@ -237,6 +259,7 @@ export class Session {
     [this.view, this.#shown] = [view, asked];
     this.#viewed = { run, position: run.selected, parent: run.path[run.selected - 1] };
     this.#emit("view");
+    this.#setStale(null);
   }
 
   #settle() {
@@ -314,20 +337,21 @@ export class Session {
     this.run.saved.sampler = { ...this.run.saved.sampler, ...changes };
     this.#setWhatIf(null);
     this.#emit("sampler");
-    this.#show().catch(showError);
+    this.#show().catch(shownOnChart);
   }
 
   /** When the slider is released: draw the chart first, then replay the draws under the new settings. */
   async release() {
-    await this.#show().catch(showError);
+    await this.#show().catch(shownOnChart);
     this.#settle();
-    if (!this.running) await this.#replay().catch((error) => error.kind === "invalid" || showError(error));
+    if (!this.running && !(this.stale instanceof Error))
+      await this.#replay().catch((error) => error.kind === "invalid" || showError(error));
   }
 
   /** @param {ChartOptions} options */
   setOptions({ top, scale }) {
     Object.assign(this.run.saved, { top, scale });
-    this.#show().then(() => this.#settle(), showError);
+    this.#show().then(() => this.#settle(), shownOnChart);
   }
 
   #replay = restartable(async (signal) => {

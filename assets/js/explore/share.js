@@ -1,8 +1,9 @@
-// Links, files and exports, and presenter mode.
+// Links, files and exports.
 
 import { call } from "../lib/api.js";
 import { button, copyText, download, h } from "../lib/dom.js";
 import { notify, withProgress } from "../lib/notices.js";
+import { presenterButton } from "../lib/presenter.js";
 import { config } from "../lib/shell.js";
 
 /** @import { Session } from "./session.js" */
@@ -20,11 +21,6 @@ export async function openLink(session) {
   history.replaceState(null, "", location.pathname + location.search);
   await session.restore(await call("explore/open_link", { link }));
   return true;
-}
-
-export function togglePresenter() {
-  document.body.classList.toggle("presenter");
-  window.scrollTo(0, 0);
 }
 
 /** @param {Session} session */
@@ -86,15 +82,23 @@ export function shareBar(session) {
     };
     return button(text, onclick, { small: true, title });
   }
+  const files = h(
+    "details.files",
+    h("summary", "Open or export"),
+    h(
+      ".row",
+      button("Open run", () => chooser.click(), { small: true, title: "A file that “Save run” wrote." }),
+      queued("CSV", "The candidates at the selected position.", csv),
+      queued("HTML", "This run as one page that works offline.", html),
+    ),
+  );
   return h(
-    ".row.share-bar",
+    ".row.share-bar.not-presented",
     queued("Share link", "A link that opens this run, with its branches.", share),
     queued("Save run", "This run and its branches as a JSON file.", save),
-    button("Open run", () => chooser.click(), { small: true, title: "A file that “Save run” wrote." }),
-    queued("CSV", "The candidates at the selected position.", csv),
-    queued("HTML", "This run as one page that works offline.", html),
-    button("Present", togglePresenter, { small: true, title: "Large type, and only the essentials. Key: P" }),
-    chooser,
+    presenterButton("Large type for a projector. P starts it, and Esc leaves it."),
     address,
+    files,
+    chooser,
   );
 }

@@ -1,6 +1,7 @@
 // Back, Step, Run, Stop and Re-roll, and their keys.
 
 import { button, h, targetOf } from "../lib/dom.js";
+import { togglePresenter } from "../lib/presenter.js";
 import { activeTab, config } from "../lib/shell.js";
 
 /** @import { Session } from "./session.js" */
@@ -9,7 +10,7 @@ export const KEYS = [
   ["S", "Step"],
   ["B", "Back"],
   ["R", "Run"],
-  ["Esc", "Stop"],
+  ["Esc", "Stop, or leave presenter mode"],
   ["N", "Re-roll with a new seed"],
   ["← →", "Select a token"],
   ["1 to 9", "Force that candidate"],
@@ -19,9 +20,9 @@ export const KEYS = [
 /**
  * `flush()` applies a prompt that is still being typed.
  * @param {Session} session
- * @param {{flush: () => unknown, present: () => unknown}} options
+ * @param {{flush: () => unknown}} options
  */
-export function stepControls(session, { flush, present }) {
+export function stepControls(session, { flush }) {
   /** @param {() => unknown} action */
   const act = (action) => () => {
     flush();
@@ -81,7 +82,7 @@ export function stepControls(session, { flush, present }) {
     b: actions.back,
     r: actions.run,
     n: actions.reroll,
-    p: present,
+    p: togglePresenter,
     ArrowLeft: act(() => session.move(-1)),
     ArrowRight: act(() => session.move(1)),
   };
@@ -94,7 +95,10 @@ export function stepControls(session, { flush, present }) {
 
   document.addEventListener("keydown", (event) => {
     if (activeTab !== "explore" || !session.run || event.ctrlKey || event.metaKey || event.altKey) return;
-    if (event.key === "Escape") return session.stop();
+    if (event.key === "Escape" && session.running) {
+      event.preventDefault(); // This press stops the run. The next one leaves presenter mode.
+      return session.stop();
+    }
     const takesText = "textarea, select, dialog *, input:not([type=range], [type=radio], [type=checkbox])";
     const takesArrows =
       event.key.startsWith("Arrow") && targetOf(event).matches("input, [role=tab], [role=treeitem], .scroll");

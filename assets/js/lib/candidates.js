@@ -1,9 +1,12 @@
 // The candidates panel: the chart from `views.candidates`, with its scale, its length and its summary.
 
 import { restartable } from "./api.js";
-import { chart } from "./chart.js";
-import { fill, h, segmented, targetOf } from "./dom.js";
+import { savePicture } from "./candidates/picture.js";
+import { candidateRows } from "./candidates/rows.js";
+import { pictureButtons } from "./chart.js";
+import { h, segmented } from "./dom.js";
 import { config } from "./shell.js";
+import { staleGuard } from "./stale.js";
 
 /** @type {[string, string][]} */
 const SCALES = [
@@ -11,43 +14,11 @@ const SCALES = [
   ["logit", "logit"],
   ["logprob", "log-prob"],
 ];
-const MARGINS = { top: 26, bottom: 4 };
-const MIN_ROW_EM = 1.55;
-
-export const NARROW = 560;
-
-/**
- * @param {PlotlyJson} layout
- * @param {number} width
- * @param {number} fontSize
- */
-function fit(layout, width, fontSize) {
-  const narrow = width < NARROW;
-  layout.margin = { ...layout.margin, l: narrow ? 92 : fontSize * 9.5, t: MARGINS.top, b: MARGINS.bottom };
-  if (!narrow) return layout;
-  layout.font = { size: 11 };
-  for (const axis of [layout.xaxis, layout.xaxis2]) axis.range[1] += (axis.range[1] - axis.range[0]) * 0.25;
-  for (const heading of layout.annotations)
-    heading.text = `<b>${heading.name}</b> ${heading.name === "Model" ? "raw" : "processed"}`;
-  return layout;
-}
-
-/**
- * On a phone, keep the arrow at the chosen token but drop the words after it, and shorten those on a clipped bar.
- * @param {Figure} figure
- */
-function withBareMark({ data, layout }) {
-  /** @param {string} text */
-  const bare = (text) => text.replace(/◀[^<]*/, "◀").replace("(off the scale)", "→");
-  return {
-    layout,
-    data: data.map((trace) => ({ ...trace, text: trace.text.map(bare) })),
-  };
-}
 
 /**
  * `onOptions` fires when the visitor changes the scale or the number of rows. `onPick` fires when a candidate is
- * clicked, and `onPoint` when one is pointed at or focused. The caller places the returned `controls`.
+ * clicked, and `onPoint` when one is pointed at or focused. The caller places the returned `controls`, and gives
+ * `draw` each answer of `candidates_view`. `waiting`, `failed` and `fresh` are those of `staleGuard`; `draw` calls `fresh`.
  * @param {object} options
  * @param {(options: ChartOptions) => unknown} options.onOptions
  * @param {(row: CandidateRow & {id: number}) => unknown} [options.onPick]
@@ -73,21 +44,11 @@ export function candidatesPanel({ onOptions, onPick, onPoint, testid, hint = "Ca
     oninput: () => top.value && top.validity.valid && change({ top: Number(top.value) }),
     onchange: () => change({ top: Math.min(Math.max(Math.round(top.valueAsNumber) || 10, 1), config.limits.top) }),
   });
-  const picture = chart("Top candidates", { height: "100%", testid, adapt: fit, inert: true });
-  // Rows are picked on a layer of their own, so that a cut token with no bar is as easy to hit as any other.
-  /** @type {HTMLElement} */
-  const list = h(".candidate-rows", {
-    role: "listbox",
-    "aria-label": hint,
-    style: `inset: ${MARGINS.top}px 0 ${MARGINS.bottom}px`,
-    onmouseleave: () => onPoint?.(null),
-    onfocusout: (event) => list.contains(/** @type {Node | null} */ (event.relatedTarget)) || onPoint?.(null),
-    onkeydown,
-  });
-  picture.element.append(list);
+  const rows = candidateRows({ testid, hint, onPick, onPoint });
+  const tools = pictureButtons((format) => savePicture(rows.element, format));
   const summary = h("p.summary");
-  /** @type {CandidateRow[]} */
-  let rows = [];
+  const { element, ...guard } = staleGuard(h("figure.chart", rows.element, tools), summary);
+  element.classList.add("candidates");
 
   /** @param {Partial<ChartOptions>} changes */
   function setOptions(changes) {
@@ -96,49 +57,16 @@ export function candidatesPanel({ onOptions, onPick, onPoint, testid, hint = "Ca
     top.valueAsNumber = options.top;
   }
 
-  /** @param {KeyboardEvent} event */
-  function onkeydown(event) {
-    const row = targetOf(event);
-    const next = { ArrowDown: row.nextSibling, ArrowUp: row.previousSibling }[event.key];
-    if (next instanceof HTMLElement) next.focus();
-    else if (["Enter", " "].includes(event.key)) row.click();
-    else return;
-    event.preventDefault();
-    event.stopPropagation();
-  }
-
-  /** @param {number} index */
-  function rowElement(index) {
-    const pick = () => {
-      const { id, text } = rows[index];
-      if (id !== null) onPick?.({ id, text });
-    };
-    const point = () => onPoint?.(rows[index].id === null ? null : rows[index]);
-    const tabindex = index ? -1 : 0;
-    return h("div", { role: "option", tabindex, onclick: pick, onmousemove: point, onfocus: point });
-  }
-
   /** @param {CandidatesView} view */
   function draw(view) {
-    rows = view.rows;
-    if (list.children.length !== rows.length) {
-      fill(
-        list,
-        rows.map((_, index) => rowElement(index)),
-      );
-      picture.element.style.minHeight = `${rows.length * MIN_ROW_EM + 2}em`;
-    }
-    const drawn = picture.draw(innerWidth < NARROW ? withBareMark(view.figure) : view.figure);
-    rows.forEach((row, index) => {
-      list.children[index].ariaLabel = row.text;
-      list.children[index].className = row.id !== null && onPick ? "pickable" : "";
-    });
+    rows.draw(view);
     summary.textContent = view.summary;
-    return drawn;
+    tools.hidden = false;
+    guard.fresh();
   }
 
   const controls = h(".row", scale.element, h("label.row", h("span.help", "top"), top));
-  return { element: h(".candidates", picture.element, summary), controls, options, setOptions, draw };
+  return { element, controls, options, setOptions, draw, ...guard };
 }
 
 /**

@@ -2,6 +2,11 @@
 
 import { button, h } from "./dom.js";
 import { onThemeChange } from "./gradio.js";
+import { showError } from "./notices.js";
+import { loadPlotly } from "./plotly.js";
+
+/** Below this many pixels, a window is a phone's. */
+export const NARROW = 560;
 
 const charts = new Set();
 
@@ -32,6 +37,18 @@ function template(element) {
 onThemeChange(() => charts.forEach((restyle) => restyle()));
 
 /**
+ * The buttons that save a chart as a picture. They are hidden until the caller has drawn it.
+ * @param {(format: string) => unknown} save
+ */
+export function pictureButtons(save) {
+  const buttons = ["png", "svg"].map((format) => {
+    const text = format.toUpperCase();
+    return button(text, () => save(format), { small: true, title: `Save this chart as ${text}` });
+  });
+  return h(".chart-tools", { hidden: true }, buttons);
+}
+
+/**
  * `name` is its accessible name and the name of its picture file. `height` is any CSS length; a figure's own
  * `layout.height` wins. `onClick(point)` gets Plotly's point. `adapt(layout, width, fontSize)` returns the layout
  * to use at that size. `inert` turns Plotly's mouse handling off, which makes a redraw quicker.
@@ -51,11 +68,7 @@ export function chart(name, { height = "22rem", testid, onClick, adapt, inert = 
     const size = { width: plot.clientWidth, height: plot.clientHeight, scale: format === "png" ? 2 : 1 };
     return Plotly.downloadImage(plot, { format, filename: name.toLowerCase().replace(/\W+/g, "-"), ...size });
   };
-  const tools = ["png", "svg"].map((format) => {
-    const text = format.toUpperCase();
-    return button(text, () => save(format), { small: true, title: `Save this chart as ${text}` });
-  });
-  const toolbar = h(".chart-tools", { hidden: true }, tools);
+  const toolbar = pictureButtons(save);
   const element = h("figure.chart", plot, toolbar);
   /** @type {Figure | null} */
   let figure = null;
@@ -64,8 +77,10 @@ export function chart(name, { height = "22rem", testid, onClick, adapt, inert = 
   /** @type {{width: number, height: number} | null} */
   let size = null;
 
+  /** @returns {Promise<unknown> | undefined} */
   function render() {
     if (!figure) return;
+    if (!("Plotly" in window)) return loadPlotly().then(render, showError);
     if (figure.layout.height) plot.style.height = `${figure.layout.height}px`;
     size ??= { width: plot.clientWidth, height: plot.clientHeight };
     if (!size.width) return; // Hidden: it is drawn when it gets a size.

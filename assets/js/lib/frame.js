@@ -2,6 +2,21 @@
 // The bottom of our own window is then out of sight, and `position: fixed` does not follow the visitor.
 
 const CHECK_MS = 100;
+/** About what a browser's toolbars and the host's header take of the window, in pixels. */
+const HOST_HEADER = 150;
+const MIN_HEIGHT = 620;
+
+/**
+ * Styles use `--window-height` in place of 100vh. In such a frame 100vh is the content's own height, so whatever is
+ * sized by it shrinks the frame, and then itself again.
+ */
+export function setWindowHeight() {
+  if (window.parent === window) return;
+  const set = () =>
+    document.body.style.setProperty("--window-height", `${Math.max(outerHeight - HOST_HEADER, MIN_HEIGHT)}px`);
+  window.addEventListener("resize", set);
+  set();
+}
 
 /**
  * While `element` has children, keep its `--hidden-below` at the height of the frame that is below the host's window.

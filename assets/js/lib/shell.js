@@ -2,8 +2,10 @@
 
 import { call, connection } from "./api.js";
 import { h } from "./dom.js";
+import { setWindowHeight } from "./frame.js";
 import { onTabSelected, selectTab } from "./gradio.js";
 import { dismiss, notify, showError } from "./notices.js";
+import { loadPlotly } from "./plotly.js";
 
 /** What the server offers. It is filled before any tab starts. */
 export const config = /** @type {Config} */ ({});
@@ -12,12 +14,7 @@ const roots = new Map();
 const inboxes = new Map();
 const FIRST_TAB = "explore";
 
-const ready = Promise.all([
-  call("shell/config").then((answer) => Object.assign(config, answer)),
-  new Promise((onload, onerror) => {
-    document.head.append(h("script", { src: new URL("../../plotly.js", import.meta.url).href, onload, onerror }));
-  }),
-]);
+const ready = call("shell/config").then((answer) => Object.assign(config, answer));
 
 connection.addEventListener("waiting", (event) => {
   const { detail } = /** @type {CustomEvent<string | null>} */ (event);
@@ -89,9 +86,12 @@ export async function mount(id, host) {
   if (isNew) roots.set(id, h(`.lp.tab.${id}`, h("p.help", "Loading…")));
   host.replaceChildren(roots.get(id));
   if (!isNew) return;
-  if (roots.size === 1) followTabs();
+  if (roots.size === 1) {
+    followTabs();
+    setWindowHeight();
+  }
   try {
-    const [tab] = await Promise.all([import(`../${id}/main.js`), ready]);
+    const [tab] = await Promise.all([import(`../${id}/main.js`), ready, id !== FIRST_TAB && loadPlotly()]);
     roots.get(id).replaceChildren();
     inbox(id).resolve(await tab.start(roots.get(id)));
   } catch (error) {

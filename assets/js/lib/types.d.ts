@@ -87,11 +87,31 @@ interface ChartOptions {
 interface CandidateRow {
   /** Null in the row that sums up all other tokens. */
   id: number | null;
+  label: string;
+  /** The whole row as a screen reader says it. */
   text: string;
+  cut_by: string | null;
+}
+interface CandidateCell {
+  text: string;
+  value: number | null;
+  /** The bar's length or the dot's place, from 0 to 1. Null if the cell has no mark. */
+  size: number | null;
+}
+interface CandidateColumn {
+  name: "logit" | "model" | "sampler";
+  title: string;
+  note: string;
+  shape: "bar" | "dot";
+  /** One for each row. */
+  cells: CandidateCell[];
 }
 interface CandidatesView {
-  figure: Figure;
   rows: CandidateRow[];
+  columns: CandidateColumn[];
+  /** The token that has `mark` written beside it. */
+  chosen: number | null;
+  mark: string;
   summary: string;
 }
 

@@ -35,29 +35,45 @@ def draw_sentence(outcome: Outcome, label: Labeller, number: float, recorded: in
     sentence = f"{opening} falls in the stretch of “{label(token)}”, {start:.{digits}f} to {end:.{digits}f}"
     if outcome.probs[token] == outcome.probs[best]:
         return f"{sentence}."
-    return f"{sentence}. The likeliest, “{label(best)}”, needs a number below {outcome.probs[best]:.3g}."
+    return f"{sentence}. The likeliest, “{label(best)}”, needs a number below {outcome.probs[best]:.{digits}f}."
 
 
-def draw_view(outcome: Outcome, label: Labeller, number: float, top: int, numbers: Sequence[float]) -> dict[str, Any]:
-    """The cumulative bar, and with `numbers`, how often they pick each token."""
+def draw_view(
+    outcome: Outcome, label: Labeller, number: float | None, token: int | None, top: int, numbers: Sequence[float]
+) -> dict[str, Any]:
+    """The cumulative bar, and with `numbers`, how often they pick each token.
+
+    `token` is what the text has at this position, if anything. `number` is None if no draw put it there.
+    """
     if not np.isfinite(outcome.probs.sum()):
         return {"problem": _BROKEN}
-    tokens = [int(token) for token in top_ids(outcome.probs, top) if outcome.probs[token] > 0]
-    view: dict[str, Any] = {"bar": _cumulative_bar(outcome, label, number, tokens)}
+    tokens = [int(each) for each in top_ids(outcome.probs, top) if outcome.probs[each] > 0]
+    if number is not None:
+        picked, sentence = outcome.draw(number), draw_sentence(outcome, label, number, token)
+    else:
+        assert token is not None
+        picked, sentence = token, _undrawn_sentence(outcome, label, token)
+    view: dict[str, Any] = {"bar": _cumulative_bar(outcome, label, number, picked, tokens), "sentence": sentence}
     if numbers:
         view["counts"] = _counts(outcome, label, tokens, numbers)
     return view
 
 
-def _cumulative_bar(outcome: Outcome, label: Labeller, number: float, tokens: list[int]) -> Figure:
-    picked = outcome.draw(number)
+def _undrawn_sentence(outcome: Outcome, label: Labeller, token: int) -> str:
+    opening = f"Nothing was drawn here: “{label(token)}” was typed or forced."
+    if outcome.probs[token] == 0:
+        return f"{opening} No random number would pick it."
+    return f"{opening} A draw would pick it {percent(outcome.probs[token])} of the time."
+
+
+def _cumulative_bar(outcome: Outcome, label: Labeller, number: float | None, picked: int, tokens: list[int]) -> Figure:
     spans = [(label(token), *stretch(outcome, token), token == picked) for token in tokens]
     others = int(np.count_nonzero(outcome.probs)) - len(tokens)
     colours = [(SKY, "#a5d3ee")[place % 2] for place in range(len(spans))]
     if others:
         spans.append((plural(others, "other"), spans[-1][2], 1.0, False))
         colours.append("#c4c9d1")
-    if picked not in tokens:
+    if picked not in tokens and outcome.probs[picked] > 0:
         spans.append((label(picked), *stretch(outcome, picked), True))
         colours.append(ORANGE)
     bar = {
@@ -77,17 +93,21 @@ def _cumulative_bar(outcome: Outcome, label: Labeller, number: float, tokens: li
         "textfont": {"color": "#111"},
         "marker": {"color": [ORANGE if span[3] else colour for span, colour in zip(spans, colours, strict=True)]},
     }
-    anchor = "left" if number < 0.25 else "right" if number > 0.75 else "center"
-    pointer = {"x": number, "y": 1, "yref": "paper", "yanchor": "bottom", "xanchor": anchor, "showarrow": False}
     return figure(
         [bar],
         xaxis={"range": [0, 1], "title": {"text": "the sampler's probabilities, end to end"}, "showgrid": False},
         yaxis={"visible": False},
-        shapes=[{"type": "line", "x0": number, "x1": number, "y0": 0, "y1": 1, "yref": "paper", "line": {"width": 3}}],
-        annotations=[pointer | {"text": f"<b>{number:.3f} picks {plain(label(picked), 24)}</b>"}],
         uniformtext={"mode": "hide", "minsize": 11},
         margin={"l": 10, "r": 10, "t": 26, "b": 48},
+        **({} if number is None else _pointer(number, label(picked))),
     )
+
+
+def _pointer(number: float, picked: str) -> dict[str, Any]:
+    anchor = "left" if number < 0.25 else "right" if number > 0.75 else "center"
+    place = {"x": number, "y": 1, "yref": "paper", "yanchor": "bottom", "xanchor": anchor, "showarrow": False}
+    line = {"type": "line", "x0": number, "x1": number, "y0": 0, "y1": 1, "yref": "paper", "line": {"width": 3}}
+    return {"shapes": [line], "annotations": [place | {"text": f"<b>{number:.3f} picks {plain(picked, 24)}</b>"}]}
 
 
 def _counts(outcome: Outcome, label: Labeller, tokens: list[int], numbers: Sequence[float]) -> Figure:

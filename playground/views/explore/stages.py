@@ -11,7 +11,7 @@ from playground.sampling.candidate import Labeller
 from playground.sampling.formatting import number, percent
 from playground.sampling.maths import Floats, bits, entropy, log
 from playground.sampling.order import active_stages
-from playground.views.candidates import Scale
+from playground.views.candidate_columns import Scale
 from playground.views.figures import DASHES, SERIES, Figure, figure, finite, plain
 
 OutcomeFor = Callable[[Settings], Outcome]
@@ -66,7 +66,9 @@ def engines_table(sample: OutcomeFor, settings: Settings) -> list[dict[str, Any]
     return rows
 
 
-def sweep_figure(sample: OutcomeFor, settings: Settings, name: str, label: Labeller, tokens: Sequence[int]) -> Figure:
+def sweep_figure(
+    sample: OutcomeFor, settings: Settings, name: str, label: Labeller, tokens: Sequence[int], chosen: int
+) -> Figure:
     """The tokens' probabilities as one setting crosses its slider's range, with the others as they are."""
     spec = SPECS.get(name)
     if spec is None or spec.slider is None or not (spec.stage or spec.tunes):
@@ -84,10 +86,16 @@ def sweep_figure(sample: OutcomeFor, settings: Settings, name: str, label: Label
         {
             "type": "scatter",
             "mode": "lines",
-            "name": plain(label(token), 16),
+            "name": plain(label(token), 16) + " ◀" * (token == chosen),
+            "customdata": [percent(prob) for prob in probs[:, place]],
+            "hovertemplate": "%{customdata}",
             "x": values,
             "y": finite(probs[:, place]),
-            "line": {"color": SERIES[place % len(SERIES)], "dash": DASHES[place % len(DASHES)], "width": 2.5},
+            "line": {
+                "color": SERIES[place % len(SERIES)],
+                "dash": DASHES[place % len(DASHES)],
+            }
+            | {"width": 4 if token == chosen else 2},
         }
         for place, token in enumerate(tokens)
     ]

@@ -85,7 +85,7 @@ def test_exports(explore, page, new_page, tmp_path):
 
     explore.candidates.first.hover()
     assert explore.download("PNG").startswith(b"\x89PNG")
-    assert b"raw probability" in explore.download("SVG")
+    assert b"After the sampler" in explore.download("SVG")
 
     report = tmp_path / "run.html"
     report.write_bytes(explore.download("HTML"))

@@ -54,13 +54,6 @@ def test_sliders_reshape_and_cut(explore):
     expect(explore.candidates.nth(3)).to_have_accessible_name(re.compile("cut by top-k"))
 
 
-def test_every_row_keeps_its_value_after_a_bar_has_run_off_the_scale(explore):
-    expect(explore.chart).to_contain_text("off the scale")
-    explore.tokens.nth(4).click()
-    expect(explore.chart).not_to_contain_text("off the scale")
-    expect(explore.chart.locator(".bartext:visible")).to_have_count(22)
-
-
 def test_the_page_writes_what_generate_writes(explore, smol):
     run = playground.generate(smol, EXAMPLE, playground.Settings(temperature=0.8, top_p=0.9, seed=7), 20)
     explore.button("Run 20").click()
@@ -175,7 +168,7 @@ def test_a_phone_never_scrolls_sideways(new_page, server):
     explore.step()
     expect(explore.view("All positions").locator(".main-svg").first).to_be_visible()
     assert page.evaluate("document.documentElement.scrollWidth") == 390
-    assert explore.chart.evaluate("plot => plot._fullLayout.paper_bgcolor") == "#0f141b"
+    assert page.locator(".view .plot").evaluate("plot => plot._fullLayout.paper_bgcolor") == "#0f141b"
 
 
 def test_pointing_at_a_candidate_says_why_until_the_pointer_leaves(explore, page):

@@ -1,7 +1,6 @@
 // Views of the model itself: the logit lens, and what it is.
 
-import { NARROW } from "../../lib/candidates.js";
-import { chart } from "../../lib/chart.js";
+import { chart, NARROW } from "../../lib/chart.js";
 import { fill, h } from "../../lib/dom.js";
 import { count } from "../../lib/format.js";
 import { config } from "../../lib/shell.js";

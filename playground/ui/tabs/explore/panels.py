@@ -12,7 +12,8 @@ from playground.sampling.maths import rank
 from playground.ui.server.routes import long, quick
 from playground.ui.server.services import Services
 from playground.ui.tabs.explore.position import Position, PositionRequest, TextRequest
-from playground.views.candidates import cut_text, shown_tokens
+from playground.views.candidate_columns import cut_text
+from playground.views.candidates import shown_tokens
 from playground.views.explore.draw import draw_view
 from playground.views.explore.layers import layers_view
 from playground.views.explore.positions import along_view, positions_figure, positions_table
@@ -61,13 +62,14 @@ def draw(request: DrawRequest, services: Services) -> dict[str, Any]:
     at = Position.of(request, services)
     first = len(at.ids) + request.batch * request.draws
     numbers = [at.sampler.random_number(first + index) for index in range(request.draws)]
-    return draw_view(at.outcome, at.label, at.number, request.top, numbers)
+    is_drawn = request.token is None or request.number is not None
+    return draw_view(at.outcome, at.label, at.number if is_drawn else None, request.token, request.top, numbers)
 
 
 def sweep(request: SweepRequest, services: Services) -> dict[str, Any]:
     at = Position.of(request, services)
-    tokens = shown_tokens(at.outcome, _SWEPT_TOKENS)
-    return sweep_figure(at.under, at.settings, request.setting, at.label, tokens)
+    tokens = shown_tokens(at.outcome, _SWEPT_TOKENS, [at.chosen])
+    return sweep_figure(at.under, at.settings, request.setting, at.label, tokens, at.chosen)
 
 
 def find(request: FindRequest, services: Services) -> list[dict[str, Any]]:

@@ -1,0 +1,139 @@
+// The candidates chart itself, in plain elements. A redraw changes only the texts and lengths that differ, which
+// takes a fraction of a frame and lets CSS move the bars.
+
+import { fill, h, targetOf } from "../dom.js";
+
+/** @param {HTMLElement} element @param {string} text */
+function write(element, text) {
+  if (element.textContent !== text) element.textContent = text;
+}
+
+/**
+ * The row that the cut lies above, or -1 if none is cut or a kept token lies below a cut one.
+ * @param {CandidateRow[]} rows
+ */
+function firstCutRow(rows) {
+  const first = rows.findIndex((row) => row.cut_by);
+  return first > 0 && rows.slice(first).every((row) => row.cut_by) ? first : -1;
+}
+
+/** @param {CandidateColumn} column */
+function cellElement({ name, shape }) {
+  const [value, mark] = [h("span.value"), h(`span.mark.${shape}`)];
+  const track = h("span.track", mark);
+  const element = h(`span.cell.${name}`, value, track);
+  /** @param {CandidateCell} cell */
+  function set(cell) {
+    write(value, cell.text);
+    element.dataset.value = String(cell.value);
+    element.classList.toggle("unmarked", cell.size === null);
+    mark.style.setProperty("--size", String(cell.size ?? 0));
+  }
+  return { element, track, set };
+}
+
+/**
+ * `onPick` fires when a token's row is clicked or chosen by keyboard, and `onPoint` when one is pointed at or focused.
+ * @param {object} options
+ * @param {string} options.testid
+ * @param {string} options.hint The list's accessible name.
+ * @param {(row: CandidateRow & {id: number}) => unknown} [options.onPick]
+ * @param {(row: CandidateRow | null) => unknown} [options.onPoint]
+ */
+export function candidateRows({ testid, hint, onPick, onPoint }) {
+  /** @type {CandidateRow[]} */
+  let rows = [];
+  /** @type {ReturnType<typeof rowElement>[]} */
+  let lines = [];
+  /** @type {HTMLElement[]} */
+  let notes = [];
+  let layout = "";
+  const head = h(".candidate-head");
+  /** @type {HTMLElement} */
+  const list = h(".candidate-rows", {
+    role: "listbox",
+    "aria-label": hint,
+    onmouseleave: () => onPoint?.(null),
+    onfocusout: (event) => list.contains(/** @type {Node | null} */ (event.relatedTarget)) || onPoint?.(null),
+    onkeydown,
+  });
+  const cutLine = h(".cut-line", { hidden: true });
+  const pointer = h("span.pointer");
+  const element = h(".candidate-chart", { "data-testid": testid }, head, h(".candidate-body", list, cutLine));
+
+  /** @param {KeyboardEvent} event */
+  function onkeydown(event) {
+    const row = targetOf(event);
+    const next = { ArrowDown: row.nextSibling, ArrowUp: row.previousSibling }[event.key];
+    if (next instanceof HTMLElement) next.focus();
+    else if (["Enter", " "].includes(event.key)) row.click();
+    else return;
+    event.preventDefault();
+    event.stopPropagation();
+  }
+
+  /** @param {number} index @param {CandidateColumn[]} columns */
+  function rowElement(index, columns) {
+    const onclick = () => {
+      const { id } = rows[index];
+      if (id !== null) onPick?.({ ...rows[index], id });
+    };
+    const point = () => onPoint?.(rows[index].id === null ? null : rows[index]);
+    const props = { role: "option", tabindex: index ? -1 : 0, onclick, onmousemove: point, onfocus: point };
+    const [label, cells] = [h("span.name"), columns.map(cellElement)];
+    const parts = cells.map((cell) => cell.element);
+    return { element: h(".candidate", props, label, parts), label, cells };
+  }
+
+  /** @param {CandidateColumn[]} columns */
+  function build(columns) {
+    const focused = lines.findIndex((line) => line.element === document.activeElement);
+    notes = columns.map(() => h("span.note"));
+    const headings = columns.map(({ name, title }, place) => h(`.heading.${name}`, h("strong", title), notes[place]));
+    fill(head, h(".heading.names", h("strong", "Token")), headings);
+    lines = rows.map((_, index) => rowElement(index, columns));
+    fill(
+      list,
+      lines.map((line) => line.element),
+    );
+    element.style.setProperty("--rows", String(rows.length));
+    element.dataset.columns = String(columns.length);
+    lines[Math.min(focused, lines.length - 1)]?.element.focus();
+  }
+
+  /** @param {CandidatesView} view */
+  function draw({ rows: next, columns, chosen, mark }) {
+    rows = next;
+    const needed = String([rows.length, columns.map((column) => column.title)]);
+    if (needed !== layout) build(columns);
+    layout = needed;
+    columns.forEach(({ note }, place) => {
+      write(notes[place], note);
+      notes[place].title = note;
+    });
+    const marked = mark ? rows.findIndex((row) => row.id !== null && row.id === chosen) : -1;
+    rows.forEach((row, index) => {
+      const line = lines[index];
+      write(line.label, row.label);
+      line.label.title = row.label;
+      line.element.ariaLabel = row.text;
+      const logit = row.id === null ? "" : `logit ${columns[0].cells[index].text}`;
+      line.element.ariaDescription = index === marked ? `${logit}, ${mark}` : logit;
+      const { classList } = line.element;
+      classList.toggle("pickable", row.id !== null && Boolean(onPick));
+      classList.toggle("many", row.id === null);
+      classList.toggle("cut", Boolean(row.cut_by));
+      classList.toggle("chosen", index === marked);
+      line.cells.forEach((cell, place) => cell.set(columns[place].cells[index]));
+    });
+    write(pointer, ` ◀ ${mark}`);
+    const track = lines[marked]?.cells.at(-1)?.track;
+    if (!track) pointer.remove();
+    else if (pointer.parentNode !== track) track.append(pointer);
+    const cut = firstCutRow(rows);
+    cutLine.hidden = cut < 0;
+    if (cut > 0) cutLine.style.top = `${(100 * cut) / rows.length}%`;
+  }
+
+  return { element, draw };
+}

@@ -1,0 +1,104 @@
+"""The columns of the page's candidates chart: what each cell says, and how long its bar is or where its dot lies."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from playground.sampling import Outcome
+from playground.sampling.candidate import Candidate
+from playground.sampling.formatting import number, percent
+from playground.sampling.settings import stage_label
+
+Scale = Literal["prob", "logit", "logprob"]
+Column = dict[str, Any]
+
+#: The sampler's bars may grow to this many times the model's longest before the scale has to change.
+_HEADROOM = 2
+
+
+def cut_text(row: Candidate) -> str | None:
+    """What is shown in place of the sampler's value, such as "cut by top-p"."""
+    if row.cut_by is None:
+        return None
+    return "cut" if row.id is None else f"cut by {stage_label(row.cut_by)}"
+
+
+def candidate_columns(outcome: Outcome, rows: Sequence[Candidate], scale: Scale) -> list[Column]:
+    """From left to right: the logit, the model's probability, and what the sampler leaves, with a cell for each row.
+
+    Probabilities are bars. Logits have no natural zero for a bar to start from, so they are dots. The last two columns
+    share a scale. A row for many tokens has a value but no mark: their sum would dwarf the single tokens' bars.
+    """
+    logits, probs = [row.logit for row in rows], [row.prob for row in rows]
+    sampler_probs = [row.sampler_prob for row in rows]
+    if scale == "logit":
+        before, after = logits, [row.sampler_logit for row in rows]
+    elif scale == "logprob":
+        before, after = [_log(prob) for prob in probs], [_log(prob) for prob in sampler_probs]
+    else:
+        before, after = probs, sampler_probs
+    shape = "bar" if scale == "prob" else "dot"
+    ends = (_bar_ends if shape == "bar" else _dot_ends)(_of_tokens(rows, before), _of_tokens(rows, after))
+
+    is_whole = outcome.raw.listed is None
+    score = _column("logit", "Logit", "the model's raw score" if is_whole else "up to a constant", "dot")
+    score["cells"] = _cells(rows, logits, None, "dot", _dot_ends(_of_tokens(rows, logits)))
+    model = _column("model", "Probability", "softmax of the logits", shape)
+    if scale == "logit":
+        model |= {"title": score["title"], "note": score["note"]}
+    elif scale == "logprob":
+        model |= {"title": "Log-probability", "note": "log of the softmax"}
+    elif not is_whole:
+        model["note"] = "before the sampler"
+    model["cells"] = _cells(rows, before, probs, shape, ends)
+    chain = ", then ".join(result.stage.title for result in outcome.stages)
+    sampler = _column("sampler", "After the sampler", chain or "every stage is off", shape)
+    sampler["cells"] = [
+        {"text": cut, "value": 0 if scale == "prob" else None, "size": None} if (cut := cut_text(row)) else cell
+        for row, cell in zip(rows, _cells(rows, after, sampler_probs, shape, ends), strict=True)
+    ]
+    return [model, sampler] if scale == "logit" else [score, model, sampler]
+
+
+def _column(name: str, title: str, note: str, shape: str) -> Column:
+    return {"name": name, "title": title, "note": note, "shape": shape}
+
+
+def _log(prob: float) -> float:
+    return -math.inf if prob <= 0 else math.log(prob)
+
+
+def _of_tokens(rows: Sequence[Candidate], values: Sequence[float]) -> list[float]:
+    return [value for row, value in zip(rows, values, strict=True) if row.id is not None and math.isfinite(value)]
+
+
+def _bar_ends(before: list[float], after: list[float]) -> tuple[float, float]:
+    """With room to spare, so that the model's bars stand still while a slider moves the sampler's."""
+    return 0.0, max([min(max(before, default=0) * _HEADROOM, 1.0), *after])
+
+
+def _dot_ends(*columns: list[float]) -> tuple[float, float]:
+    values = [value for column in columns for value in column] or [0.0]
+    return min(*values, max(values) - 1), max(values)
+
+
+def _cells(
+    rows: Sequence[Candidate],
+    values: Sequence[float],
+    probs: Sequence[float] | None,
+    shape: str,
+    ends: tuple[float, float],
+) -> list[dict[str, Any]]:
+    """`size` runs from 0 to 1 between `ends`. Many tokens have no logit, so their row shows its entry of `probs`."""
+    low, high = ends
+    cells = []
+    for place, (row, value) in enumerate(zip(rows, values, strict=True)):
+        text = percent(value) if shape == "bar" else number(value)
+        if row.id is None and probs is None:
+            text = ""
+        elif row.id is None and probs is not None and math.isnan(value):
+            text = "unknown" if math.isnan(probs[place]) else f"{percent(probs[place])} together"
+        is_known = math.isfinite(value)
+        size = round((value - low) / (high - low or 1), 4) if is_known and row.id is not None else None
+        cells.append({"text": text, "value": value if is_known else None, "size": size})
+    return cells
