@@ -2,7 +2,7 @@
 
 import { h, targetOf } from "../lib/dom.js";
 import { count, percent, plural } from "../lib/format.js";
-import { isTemplateToken, roleAt } from "./turns.js";
+import { isTemplateToken, lastTurns } from "./turns.js";
 
 /** @import { Session } from "./session.js" */
 
@@ -48,7 +48,7 @@ export function tokenStrip(session) {
     );
     const shade = rating ? Math.min((rating.surprisal ?? DARKEST_BITS) / DARKEST_BITS, 1) : 0;
     return h(
-      `span.token.${node.how}${isTemplateToken(session.run, position) ? ".template" : ""}`,
+      `span.token.${node.how}`,
       { role: "option", "data-testid": "token", title, style: `--shade: ${shade}` },
       label,
     );
@@ -80,12 +80,17 @@ export function tokenStrip(session) {
   function fold() {
     element.classList.toggle("folded", !session.showsTemplate);
     for (const label of element.querySelectorAll(".fold")) label.remove();
+    const { run } = session;
+    const turns = lastTurns(run) ?? [];
+    const isTemplate = drawn.map((_, position) => turns.length > 0 && isTemplateToken(run, position, turns));
     let length = 0;
     drawn.forEach(({ token }, position) => {
-      length = token.classList.contains("template") ? length + 1 : 0;
-      if (!length || elementAt(position + 1).classList.contains("template")) return;
+      token.classList.toggle("template", isTemplate[position]);
+      length = isTemplate[position] ? length + 1 : 0;
+      if (!length || isTemplate[position + 1]) return;
       const title = `${plural(length, "token")} of the chat template. Click to show them.`;
-      token.after(h("span.fold", { title, "aria-hidden": true }, roleAt(session.run, position + 1) ?? "template"));
+      const role = turns.find((turn) => turn.start === position + 1)?.role;
+      token.after(h("span.fold", { title, "aria-hidden": true }, role ?? "template"));
     });
   }
 

@@ -3,32 +3,23 @@
 /** @import { Run } from "./run.js" */
 
 /**
- * The turns of the chat prompt that a token in view belongs to. Other tokens have none.
+ * The turns of the last prompt in view, which describe all the tokens before it too. Plain text has none.
  * @param {Run} run
- * @param {number} position
  */
-function turnsAt(run, position) {
-  return run.saved.conversations?.[run.nodeAt(position)?.conversation ?? -1]?.turns;
+export function lastTurns(run) {
+  return run.saved.conversations?.[run.nodeAt(run.promptLength() - 1).conversation ?? -1]?.turns;
 }
 
 /**
  * Whether the chat template wrote the token at this position. False whenever that is not known for certain.
  * @param {Run} run
  * @param {number} position
+ * @param {Turn[]} [turns] The run's `lastTurns`, for a caller that asks about many positions.
  */
-export function isTemplateToken(run, position) {
-  const turns = turnsAt(run, position);
-  if (!turns || turns.some((turn) => turn.start === undefined && turn.content.trim())) return false;
+export function isTemplateToken(run, position, turns = lastTurns(run)) {
+  if (!turns || run.nodeAt(position)?.how !== "prompt") return false;
+  if (turns.some((turn) => turn.start === undefined && turn.content.trim())) return false;
   return !turns.some(({ start = 0, end = 0 }) => start <= position && position < end);
-}
-
-/**
- * Whose message starts at this position, after the template's tokens.
- * @param {Run} run
- * @param {number} position
- */
-export function roleAt(run, position) {
-  return turnsAt(run, position - 1)?.find((turn) => turn.start === position)?.role;
 }
 
 /**
@@ -38,7 +29,7 @@ export function roleAt(run, position) {
  */
 export function turnsInView(run) {
   const fork = run.promptLength();
-  const turns = turnsAt(run, fork - 1) ?? [];
+  const turns = lastTurns(run) ?? [];
   const last = turns.findLastIndex(({ start = Infinity, end = 0 }) => start <= fork && fork <= end);
   return last < 0 ? null : turns.slice(0, last + 1);
 }

@@ -43,6 +43,14 @@ def test_a_message_that_repeats_the_templates_words_is_found_in_its_own_place(se
     assert [(turn["start"], turn["end"]) for turn in read["turns"]] == [(3, 4), (9, 10), (16, 16)]
 
 
+def test_search_and_compare_read_a_chat_prompt_through_the_template(server):
+    case = CHAT["cases"][0]
+    prompt = {"model": server.services.models.default, "prompt": case["messages"][0]["content"], "chat": True}
+    beams = server.call("search/beams", search=prompt | {"settings": {"strategy": "beam", "num_beams": 2}, "steps": 1})
+    compared = server.call("compare/samplers", **prompt, new_tokens=1, seed=1, settings=[{}, {"top_k": 1}])
+    assert beams["prompt_ids"] == compared["prompt_ids"] == case["ids"]
+
+
 def test_a_conversation_is_stepped_answered_branched_and_shared(page, server, smol):
     explore = Explore(page, server.url)
     box, shown = page.get_by_label("Your answer"), explore.tokens.filter(visible=True)
