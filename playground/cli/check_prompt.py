@@ -4,8 +4,9 @@ from typing import Annotated
 
 import typer
 
-from playground.cli import options
+from playground.cli import options, prompt_options
 from playground.cli.output import print_json, printable
+from playground.errors import PlaygroundError
 
 
 def check_prompt(
@@ -17,6 +18,9 @@ def check_prompt(
     chat: Annotated[
         bool | None, typer.Option("--chat/--no-chat", help="Whether the prompt should be in the chat template.")
     ] = None,
+    system: prompt_options.System = None,
+    messages: prompt_options.MessagesFile = None,
+    template_option: prompt_options.TemplateOptionFlags = None,
     as_json: options.JsonOption = False,
 ) -> None:
     """Show a prompt's ids beside the right ones, and name the mistake. Exits with 0 if they are right, otherwise 1."""
@@ -25,7 +29,11 @@ def check_prompt(
     from playground.models import load_tokenizer
 
     tokens = list(read_ids(ids))
-    report = check_prompt_ids(load_tokenizer(tokenizer), tokens, prompt, chat)
+    is_conversation = system is not None or messages is not None or bool(template_option)
+    if is_conversation and chat is False:
+        raise PlaygroundError("A conversation is always in the chat template. Leave out --no-chat.")
+    given = prompt_options.read_prompt(prompt, True, system, messages, template_option) if is_conversation else prompt
+    report = check_prompt_ids(load_tokenizer(tokenizer), tokens, given, chat)
     if as_json:
         print_json(report.to_dict())
     else:

@@ -39,3 +39,10 @@ def test_compare_reads_a_conversation(cli, tmp_path):
     (file := tmp_path / "chat.json").write_text(json.dumps(CASE["messages"]))
     _, out, _ = cli("compare", SMOL, "--settings-b", "top_k=1", "--max-new-tokens", 1, "--messages", file, "--json")
     assert json.loads(out)["ids"][: len(CASE["ids"])] == CASE["ids"]
+
+
+@pytest.mark.model
+def test_check_prompt_holds_ids_against_a_conversation(cli, tmp_path):
+    (file := tmp_path / "chat.json").write_text(json.dumps(CASE["messages"][1:]))
+    command = ("check-prompt", ",".join(map(str, CASE["ids"])), "--model", SMOL, "--messages", file, "--system")
+    assert [cli(*command, system)[0] for system in (CASE["messages"][0]["content"], "Be long.")] == [0, 1]
