@@ -93,7 +93,7 @@ export function loopPanel() {
       ),
       h(
         ".loop-fields",
-        picker.element,
+        h(".field", h("strong", "Model"), picker.element),
         field(
           "Chat template",
           select(TEMPLATE, state.chat, (chat) => change({ chat })),
@@ -126,21 +126,15 @@ function verdictOf({ verdict, summary, findings, source, rows, notes }) {
   /** @param {number | null} id @param {string} label */
   const token = (id, label) => (id === null ? "–" : h("span.mono", `${id} ${label}`));
   /** @param {TokenPair | null} row */
-  const cells = (row) =>
-    row
-      ? [
-          String(row.place ?? ""),
-          token(row.fed, row.fed_label),
-          token(row.expected, row.expected_label),
-          row.fed === row.expected
-            ? ""
-            : h("strong", row.fed === null ? "missing" : row.expected === null ? "extra" : "differs"),
-        ]
-      : ["…", "", "", ""];
+  function cells(row) {
+    if (!row) return ["…", "", "", ""];
+    const mark = row.fed === row.expected ? "" : h("strong", { title: "differs" }, "≠");
+    return [String(row.place ?? ""), token(row.fed, row.fed_label), mark, token(row.expected, row.expected_label)];
+  }
   return [
     h(`p.callout${verdict === "correct" ? "" : ".warning"}`, { role: "status" }, summary),
     ...findings.map(described),
-    rows.length > 0 && table(["position", "yours", `from ${source}`, "difference"], rows.map(cells)),
+    rows.length > 0 && table(["at", "yours", "", source], rows.map(cells)),
     ...notes.map((note) => h("p.help", note)),
   ];
 }

@@ -9,7 +9,13 @@ from playground.decoding.prefill import common_length
 from playground.diagnosis.compare.findings import amount, matches_everywhere
 from playground.diagnosis.compare.report import ComparisonReport
 from playground.diagnosis.compare.sides import FileSide, ModelSide
-from playground.diagnosis.loops.prompt_ids import PLAIN_ON_A_CHAT_MODEL, PromptReport, check_prompt_ids, is_templated
+from playground.diagnosis.loops.prompt_ids import (
+    PLAIN_ON_A_CHAT_MODEL,
+    PromptReport,
+    check_prompt_ids,
+    count_padding,
+    is_templated,
+)
 from playground.diagnosis.loops.replay import MAX_STEPS, Replay, Reproduction
 from playground.diagnosis.loops.report import LoopFinding
 from playground.errors import PlaygroundError
@@ -35,9 +41,14 @@ def with_loop_bugs(
     """`text` is every id that is known, and `given` is the prompt that came with the request, if one did."""
     observations, notes = list(report.observations), list(report.notes)
     found: list[Reproduction] = []
-    if not matches_everywhere(report) and isinstance(model.model, Model):
+    if isinstance(model.model, Model):
+        found = _padding_in_the_ids(report, model.model, file, text)
+    if not found and not matches_everywhere(report) and isinstance(model.model, Model):
         replays = list(_replays(report, model.model, file, text))
         found = next(filter(None, (list(each.reproductions(not file.ids)) for each in replays)), [])
+        if not found:  # A loop may pad only its prompt. What its later steps then read depends on much else.
+            first_steps = (replace(each, tokens=(), rows=each.rows[:1]) for each in replays)
+            found = next(filter(None, (list(each.padding_reproductions()) for each in first_steps)), [])
         if not found and replays:
             notes.append(f"No known loop bug reproduces the rows of {file.name}.")
         elif not found:
@@ -62,6 +73,17 @@ def _check_prompt(model: ModelSide, ids: Sequence[int], given: Sequence[int]) ->
         return check_prompt_ids(tokenizer, ids, chat=True if given and is_templated(tokenizer, given) else None)
     except PlaygroundError:  # There is no tokenizer, or an id is the model's padding.
         return None
+
+
+def _padding_in_the_ids(
+    report: ComparisonReport, model: Model, file: FileSide, text: tuple[int, ...]
+) -> list[Reproduction]:
+    """Saved ids may include the padding. A row read there is right for those ids, and wrong for the prompt."""
+    prompt = text[: report.prompt_length]
+    count = count_padding(model.tokenizer, prompt)
+    if not count or report.positions[0].index != len(prompt) - 1 or len(prompt) > MAX_PROMPT_TOKENS:
+        return []
+    return list(Replay(model, prompt[:-count], (), [file.row(0)], pads=prompt[-1:]).padding_reproductions())
 
 
 def _replays(report: ComparisonReport, model: Model, file: FileSide, text: tuple[int, ...]) -> Iterator[Replay]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,13 +37,13 @@ class CacheLayout:
     def lengths(self, tensors: Sequence[Array]) -> list[int]:
         return [tensor.shape[self.time_axis] for tensor in tensors]
 
-    def digests(self, tensors: Sequence[Array], columns: Sequence[int]) -> Digests:
+    def digests(self, tensors: Sequence[Array], columns: range) -> Digests:
         """[rows, columns, tensors]. An entry that is all zeros has the digest 0."""
         chunks = (columns[start : start + _CHUNK_TOKENS] for start in range(0, len(columns), _CHUNK_TOKENS))
-        return np.concatenate([self._digests(tensors, np.array(chunk)) for chunk in chunks], axis=1)
+        return np.concatenate([self._digests(tensors, chunk) for chunk in chunks], axis=1)
 
-    def _digests(self, tensors: Sequence[Array], columns: Array) -> Digests:
-        index: Any = (*[slice(None)] * self.time_axis, columns)
+    def _digests(self, tensors: Sequence[Array], columns: range) -> Digests:
+        index = (*[slice(None)] * self.time_axis, slice(columns.start, columns.stop, columns.step))
         pieces = [tensor[index] for tensor in tensors]
         is_uniform = len({piece.shape for piece in pieces}) == 1
         groups = [np.array(pieces)] if is_uniform else [piece[None] for piece in pieces]

@@ -177,6 +177,19 @@ def is_templated(tokenizer: Tokenizer, ids: Sequence[int]) -> bool:
     return template is not None and template.is_in(tokenizer.decode(ids))
 
 
+def ends_a_turn(tokenizer: Tokenizer, ids: Sequence[int]) -> bool:
+    """Whether the ids end just as the chat template closes a turn, before any generation prompt."""
+    template = _Template.of(tokenizer) if tokenizer.has_chat_template else None
+    end = template.turn_end.strip() if template else ""
+    return bool(end) and is_templated(tokenizer, ids) and tokenizer.decode(ids).rstrip().endswith(end)
+
+
+def count_padding(tokenizer: Tokenizer, ids: Sequence[int]) -> int:
+    """How many tokens at the end look like padding: one special token, twice or more, after other tokens."""
+    count = len(list(takewhile(lambda token: token == ids[-1], reversed(ids))))
+    return count if 1 < count < len(ids) and tokenizer.is_special(ids[-1]) else 0
+
+
 def faulty_prompts(tokenizer: Tokenizer, ids: list[int]) -> Iterator[tuple[str, str, list[int]]]:
     """What each known mistake makes of a right prompt: the pitfall, a description and the ids."""
     name, bos, text = "bos-or-template", tokenizer.bos_id, tokenizer.decode(ids)
@@ -330,7 +343,8 @@ def _common_start(one: Sequence[int], other: Sequence[int]) -> int:
 
 def _pairs(tokenizer: Tokenizer, fed: list[int], expected: list[int]) -> Iterator[TokenPair]:
     start = _common_start(fed, expected)
-    end = _common_start(fed[start:][::-1], expected[start:][::-1])
+    is_long = max(len(fed), len(expected)) - start > _MAX_ALIGNED
+    end = _common_start(fed[start:][::-1], expected[start:][::-1]) if is_long else 0
     mine, theirs = len(fed) - end, len(expected) - end
     middle = [(start, mine, start, theirs)]
     if max(mine, theirs) - start <= _MAX_ALIGNED:

@@ -5,8 +5,14 @@ from typing import Any
 
 from playground.diagnosis.loops.history import FedToken
 from playground.diagnosis.loops.ledger import Ledger
-from playground.diagnosis.loops.prompt_ids import PLAIN_ON_A_CHAT_MODEL, PromptReport, check_prompt_ids
-from playground.diagnosis.loops.report import LoopFinding
+from playground.diagnosis.loops.prompt_ids import (
+    PLAIN_ON_A_CHAT_MODEL,
+    PromptReport,
+    check_prompt_ids,
+    count_padding,
+    ends_a_turn,
+)
+from playground.diagnosis.loops.report import LoopFinding, listed
 from playground.errors import PlaygroundError
 from playground.models import Tokenizer
 
@@ -21,7 +27,10 @@ class _Prompt:
     ids: list[int]
     #: The tokens of the first steps, which may be the end of the prompt or the start of the output.
     later: list[int]
-    is_chunked: bool = False
+    #: It came in several calls of one size, so the rest may follow a token at a time.
+    is_evenly_chunked: bool = False
+    #: The steps go on from a cache of `ids`, and do not feed the text again.
+    is_cached: bool = False
 
 
 class WatchedPrompts:
@@ -41,7 +50,7 @@ class WatchedPrompts:
         return self.expected is not None and count < len(self.expected) and before.text() == self.expected[:count]
 
     def see(self, call: int, before: FedToken | None, end: FedToken, tokens: list[int]) -> None:
-        if before is None:
+        if before is None or (before.id is None and not before.real_count):
             if len(self._prompts) >= MAX_PROMPTS:
                 self._is_full = True
                 return
@@ -51,9 +60,11 @@ class WatchedPrompts:
             if len(tokens) > 1 and prompt.later:
                 return
             if len(tokens) > 1 or not prompt.ids:
-                prompt.ids, prompt.is_chunked = prompt.ids + tokens, True
+                prompt.is_evenly_chunked = len(prompt.ids) % len(tokens or [0]) == 0
+                prompt.ids = prompt.ids + tokens
             else:
                 prompt.later += tokens
+                prompt.is_cached = end.parent is before
             if len(prompt.later) < max(64, len(self.expected or ())):
                 self._by_end[end] = prompt
 
@@ -64,6 +75,7 @@ class WatchedPrompts:
         # A single token that nothing follows is a warm-up, or a step that lost its past.
         prompts = [prompt for prompt in self._prompts if prompt.ids and len(prompt.ids + prompt.later) > 1]
         written = [prompt for prompt in prompts if prompt.later]
+        outputs: list[list[int]] = []
         for prompt in prompts[:1] if is_confused else written or prompts:
             try:
                 report = self._check(prompt)
@@ -71,32 +83,56 @@ class WatchedPrompts:
                 ledger.doubt("prompt", f"The prompt of call {prompt.call} could not be checked. {error}")
                 continue
             ledger.checked.add("the prompt")
+            outputs.append((prompt.ids + prompt.later)[len(report.ids) :])
+            if len(report.ids) > len(prompt.ids) and not self.expected and not report.findings:
+                notes.append(
+                    "Tokens that were fed one at a time were taken to be the end of the prompt. If the model wrote "
+                    "them, the prompt is cut short: give its ids to playground.check_prompt."
+                )
+            if prompt.is_cached and (count := count_padding(self._tokenizer, prompt.ids)):
+                cause = f"The prompt ends in {count} padding tokens that no mask hides, so the model continues those."
+                fed, expected = listed(prompt.ids), listed(prompt.ids[:-count])
+                findings.setdefault(cause, LoopFinding.of("padded-position", cause, fed, expected, call=prompt.call))
             for finding in report.findings:
                 findings.setdefault(finding.cause, replace(finding, call=prompt.call))
             if not report.findings and report.ids != report.expected:
                 advice = "playground.check_prompt shows them token by token."
                 ledger.doubt("prompt", f"The prompt of call {prompt.call}: {report.summary} {advice}")
-            if report.may_lack_template and not notes:
+            if report.may_lack_template:
                 notes.append(f"{PLAIN_ON_A_CHAT_MODEL} Pass chat=True or chat=False to say which is meant.")
+        if (end := self._tokenizer.eos_id) is not None and any(end in output[:-1] for output in outputs):
+            label = self._tokenizer.label(end)
+            notes.append(f"A sequence went on after the end token {label}. If it should stop there, see missed-eos.")
         if self._is_full:
             notes.append(f"Only the first {MAX_PROMPTS} prompts were checked.")
         return list(findings.values())
 
     def _check(self, prompt: _Prompt) -> PromptReport:
+        """Many loops feed the prompt's last tokens one at a time, so those of the first steps may complete it."""
         everything = prompt.ids + prompt.later
+        report = self._check_ids(prompt.ids)
+        if report.ids == report.expected and len(prompt.ids) > 1:
+            return report
+        # A model often completes a faulty prompt itself. But a loop seldom pauses just where these mistakes end one.
+        is_at_a_mistake = "trailing-space" in report.pitfalls or ends_a_turn(self._tokenizer, prompt.ids)
+        if is_at_a_mistake and not prompt.is_evenly_chunked:
+            return report
         if (
             self.expected
             and everything[: len(self.expected)] == self.expected
             and len(prompt.ids) <= len(self.expected)
         ):
-            return check_prompt_ids(self._tokenizer, self.expected, self._prompt, self._chat)
+            return self._check_ids(self.expected)
+        for end in range(len(prompt.ids) + 1, len(everything) + 1) if len(prompt.ids) > 1 else ():
+            longer = self._check_ids(everything[:end])
+            if longer.ids == longer.expected:
+                return longer
         if len(prompt.ids) == 1:  # Fed a token at a time, so nothing shows where it ends.
-            return check_prompt_ids(self._tokenizer, everything[:1], None, False, is_whole=False)
-        report = check_prompt_ids(self._tokenizer, prompt.ids, self._prompt, self._chat)
-        if report.ids == report.expected or not prompt.later:
-            return report
-        # Many loops feed the prompt's last token as their first step.
-        longer = check_prompt_ids(self._tokenizer, everything[: len(prompt.ids) + 1], self._prompt, self._chat)
-        if "trailing-space" in report.pitfalls and not prompt.is_chunked:
-            return report
-        return longer if len(longer.findings) < len(report.findings) or longer.ids == longer.expected else report
+            start = check_prompt_ids(self._tokenizer, everything, self._prompt, self._chat, is_whole=False)
+            return start if start.findings or self.expected else replace(start, expected=start.ids)
+        # A mistake at its start must not bring a charge against an end that the first step completes.
+        longer = self._check_ids(everything[: len(prompt.ids) + 1])
+        return longer if 0 < len(longer.findings) < len(report.findings) else report
+
+    def _check_ids(self, ids: list[int]) -> PromptReport:
+        return check_prompt_ids(self._tokenizer, ids, self._prompt, self._chat)

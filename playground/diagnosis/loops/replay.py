@@ -24,6 +24,9 @@ _ROUNDING = 2e-3
 #: A bug reproduces the rows if it leaves at most this share of their distance from the correct loop's.
 _LEFT_OVER = 0.15
 
+#: A pitfall, the description of one of its forms, and the rows that it gives, computed as they are asked for.
+_Bug = tuple[str, str, Iterator[Floats]]
+
 
 @dataclass(frozen=True)
 class Reproduction:
@@ -44,13 +47,21 @@ class Replay:
     prompt: Sequence[int]
     tokens: Sequence[int]
     rows: Sequence[Floats]
+    #: Ids that the loop is known to pad with.
+    pads: Sequence[int] = ()
 
     def reproductions(self, may_be_another_prompt: bool) -> Iterator[Reproduction]:
         """`may_be_another_prompt`: the loop's own ids are not known, so it may have built the prompt wrongly."""
+        return self._matching(self._bugs(may_be_another_prompt))
+
+    def padding_reproductions(self) -> Iterator[Reproduction]:
+        return self._matching(self._padding_bugs())
+
+    def _matching(self, bugs: Iterator[_Bug]) -> Iterator[Reproduction]:
         errors = self._errors
         if max(errors) < 5 * _ROUNDING:
             return
-        for pitfall, description, rows in self._bugs(may_be_another_prompt):
+        for pitfall, description, rows in bugs:
             if (distance := self._fit(rows)) is not None:
                 yield Reproduction(pitfall, description, len(self.prompt), len(self.rows), distance, max(errors))
 
@@ -81,7 +92,7 @@ class Replay:
         )
         return max(distances) if is_each_explained else None
 
-    def _bugs(self, may_be_another_prompt: bool) -> Iterator[tuple[str, str, Iterator[Floats]]]:
+    def _bugs(self, may_be_another_prompt: bool) -> Iterator[_Bug]:
         is_prompt_right = self._errors[0] <= _LEFT_OVER * max(self._errors)
         for pitfall in (*kv_cache.PITFALLS, model_call.FIRST_ROW_READ, model_call.WRONG_AXIS):
             for variant in pitfall.variants:
@@ -93,16 +104,19 @@ class Replay:
                     yield pitfall.id, variant.description, self._after_prefill(loop)
         if is_prompt_right:
             return
-        for pad in dict.fromkeys([*self.model.eos_ids[:2], 0]):
-            description = f"{PITFALLS['padded-position'].variants[0].description}, whose padding is id {pad}"
-            for is_masked in (False, True):
-                yield "padded-position", description, self._padded(pad, is_masked)
+        yield from self._padding_bugs()
         if "positions" not in self.model.info.missing:
             yield "wrong-position-ids", "positions count from 1", self._numbered(lambda place: place + 1)
             yield "wrong-position-ids", "every position id is 0", self._numbered(lambda place: 0)
         if may_be_another_prompt and not self.model.tokenizer.is_ids_only:
             for name, description, ids in faulty_prompts(self.model.tokenizer, list(self.prompt)):
                 yield name, description, self._from_the_start(Loop(self.model), ids)
+
+    def _padding_bugs(self) -> Iterator[_Bug]:
+        for pad in dict.fromkeys([*self.pads, *self.model.eos_ids[:2], 0]):
+            description = f"{PITFALLS['padded-position'].variants[0].description}, whose padding is id {pad}"
+            for is_masked in (False, True):
+                yield "padded-position", description, self._padded(pad, is_masked)
 
     def _from_the_start(self, loop: Loop, prompt: Sequence[int]) -> Iterator[Floats]:
         if isinstance(loop, CachedLoop):

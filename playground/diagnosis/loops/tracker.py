@@ -100,7 +100,7 @@ class Tracker:
             notes.append(f"Not checked: {'; '.join(missed)}.")
         findings.sort(key=lambda finding: finding.call or 0)
         checked = [name for name in _CHECKS if name in ledger.checked]
-        return LoopReport(self.calls, findings, list(ledger.doubts.values()), checked, notes)
+        return LoopReport(self.calls, findings, list(ledger.doubts.values()), checked, list(dict.fromkeys(notes)))
 
     def _label(self, token: int) -> str:
         return f"{self._tokenizer.label(token)} (id {token})" if self._tokenizer else f"id {token}"
@@ -130,20 +130,23 @@ class Tracker:
         return lengths[0]
 
     def _find_parents(self, call: Call, cached: int) -> list[FedToken | None]:
-        """The last column says which token a past ends in. Two more, one of them another each time, confirm it."""
+        """The last column says which token a past ends in. One more, another each time, confirms it."""
         assert self.layout
-        columns = [cached - 1, 0, call.number * 7919 % cached]
+        other = call.number * 7919 % max(cached - 1, 1)
+        columns = range(other, cached, max(cached - 1 - other, 1))  # A range, since a slice is read without a copy.
         digests = self.layout.digests(call.past, columns)
         parents: list[FedToken | None] = []
         for row in range(len(call.ids)):
             fed = digests[min(row, len(digests) - 1)]
-            parent = self._history.find(cached, fed[0])
+            parent = self._history.find(cached, fed[-1])
             if parent and parent.id is not None:
                 self.ledger.checked.add("the cache")
                 earlier = [parent.ancestor(column + 1) for column in columns]
                 if any(at and at.digest != digest.tobytes() for at, digest in zip(earlier, fed, strict=True)):
                     self._doubt_past(call.number, "differs in its earlier tokens from the one that was returned")
-            parents.append(parent or self._find_misordered(call, cached, fed[0]) or self._adopt(call, row, cached, fed))
+            parents.append(
+                parent or self._find_misordered(call, cached, fed[-1]) or self._adopt(call, row, cached, fed)
+            )
         return parents
 
     def _find_misordered(self, call: Call, cached: int, fed: Digests) -> FedToken | None:
@@ -172,7 +175,7 @@ class Tracker:
         if token.real_count and not call.has_failed and "cache-misordered" not in self.ledger.findings:
             what = "holds zeros that the mask does not hide" if not fed.any() else "was returned by no watched call"
             self._doubt_past(call.number, what)
-        self._history.add(token, fed[0])
+        self._history.add(token, fed[-1])
         return token
 
     def _doubt_past(self, call: int, what: str) -> None:
@@ -216,7 +219,7 @@ class Tracker:
         held = self.layout.lengths(call.past)[0]
         if held < token.length or not call.present or self.layout.lengths(call.present)[0] != held:
             return False
-        return self.layout.digests(call.past, [token.length - 1])[0, 0].tobytes() == token.digest
+        return self.layout.digests(call.past, range(token.length - 1, token.length))[0, 0].tobytes() == token.digest
 
     def _is_fed_again(self, call: Call, parents: list[FedToken | None], is_real: Array) -> bool:
         if call.ids.shape[1] == 1:

@@ -76,3 +76,14 @@ def test_a_wrong_template_is_named_though_the_logits_match(smol, tmp_path):
         result = playground.compare(smol, source, prompt, chat=bool(prompt))
         assert result.pitfalls == ["bos-or-template"] and "system turn" in result.headline
         assert "The two agree" not in str(result)
+
+
+@pytest.mark.parametrize("is_masked", [True, False])
+@pytest.mark.parametrize("saves_padding", [True, False])
+def test_padding_read_after_the_prompt_of_a_cached_loop(compared, loaded, is_masked, saves_padding):
+    loop, model = HandLoop(opened(FAMILIES["optimum-past"][0])), loaded(str(EXPORTS / "optimum-past"))
+    padded, mask = PROMPT + [model.eos_ids[0]] * 3, [1] * 7 + [int(not is_masked)] * 3
+    first, past = loop.call(padded, mask=mask)
+    second, _ = loop.call([40], past, [*mask, 1])
+    ids = [*(padded if saves_padding else PROMPT), 40, 41]
+    assert compared("optimum-past", ids, np.array([first[0, -1], second[0, -1]])).pitfalls == ["padded-position"]

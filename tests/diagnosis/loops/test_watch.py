@@ -2,6 +2,7 @@ import contextlib
 import gc
 import json
 import weakref
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -256,3 +257,36 @@ def test_the_prompt_is_checked_with_a_tokenizer():
         loop = watched(*FAMILIES["optimum-past"], tokenizer=EXPORTS / "optimum-past")
         loop.write(model.encode(text))
         assert loop.first.report().pitfalls == pitfalls and "the prompt" in loop.first.report().checked
+
+
+def test_padding_that_no_mask_hides_is_named_with_a_tokenizer():
+    model = load(EXPORTS / "optimum-past")
+    loop = watched(*FAMILIES["optimum-past"], tokenizer=model)
+    loop.write(model.encode("the cat sat") + [model.eos_ids[0]] * 3)
+    assert loop.first.report().pitfalls == ["padded-position"]
+
+
+def test_a_token_that_the_logits_ruled_out_is_a_doubt(distilgpt2):
+    """The stand-in session has the model's real logits, and no cache."""
+    session = opened(EXPORTS / "optimum-no-cache/model.onnx")
+    real = SimpleNamespace(get_inputs=session.get_inputs, get_outputs=session.get_outputs)
+    real.run = lambda names, feeds, options: [distilgpt2.logits(feeds["input_ids"][0])[None]]
+    loop, ids = HandLoop(watch(real, distilgpt2)), distilgpt2.encode("The capital of France is")
+    loop.call(ids)
+    loop.call([*ids, 200])  # a form feed
+    report = loop.first.report()
+    assert report.verdict == "unknown" and "(id 200), which the last logits all but ruled out" in report.doubts[0]
+
+
+@pytest.mark.parametrize("prompt", [None, "Name a fish."])
+@pytest.mark.parametrize("stepped", [0, 1, 3, 4, 8, 20, 33])
+def test_a_chat_prompt_may_end_in_single_steps_unless_they_are_just_the_generation_prompt(smol, stepped, prompt):
+    """Only the ids matter here, so a tiny graph stands in for the chat model."""
+    ids, session = smol.encode("Name a fish.", chat=True), opened(FAMILIES["optimum-past"][0])
+    small = SimpleNamespace(get_inputs=session.get_inputs, get_outputs=session.get_outputs)
+    small.run = lambda names, feeds, options: session.run(names, feeds | {"input_ids": feeds["input_ids"] % 300})
+    loop = HandLoop(watch(small, smol, chat=True, prompt=prompt))
+    _, past = loop.call(ids[: len(ids) - stepped])
+    for token in [*ids[len(ids) - stepped :], 504, 2698]:
+        _, past = loop.call([token], past)
+    assert loop.first.report().pitfalls == ["bos-or-template"] * (stepped == 4)

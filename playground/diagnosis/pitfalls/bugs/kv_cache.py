@@ -134,7 +134,7 @@ CACHE_NOT_UPDATED = Pitfall(
     id="cache-not-updated",
     kind="loop",
     title="A KV cache that is never updated",
-    fix="After every call, feed each `present` output back as the matching `past` input of the next.",
+    fix="After every call, feed each present output back as the matching past input of the next.",
     report=None,
     variants=(
         Variant("same", "the prompt's cache is fed at every step", SamePast),
@@ -186,7 +186,7 @@ CACHE_MISORDERED = Pitfall(
     id="cache-misordered",
     kind="loop",
     title="Cache outputs fed to the wrong inputs",
-    fix="Pair each `present` output with its `past` input by name, and never by sorting the names.",
+    fix="Pair each present output with its past input by name, and never by sorting the names.",
     report=None,
     variants=(
         Variant("sorted", "the outputs are sorted as text, so layer 10 comes before layer 2", SortedAsText),
@@ -196,7 +196,7 @@ CACHE_MISORDERED = Pitfall(
         Variant("interleaved", "the outputs are taken for all keys, then all values", Interleaved, taught=False),
         Variant("reversed", "the layers are fed in reverse order", LayersReversed, taught=False),
     ),
-    lesson=replace(_LESSON, why_hidden=has_few_layers),
+    lesson=replace(_LESSON, seed=3, why_hidden=has_few_layers),
 )
 
 
