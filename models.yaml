@@ -9,6 +9,7 @@ models:
     description: A small Llama-style chat model, quick on any laptop.
     examples: &instruct
       - The lighthouse keeper climbed the stairs and
+      - For breakfast I had a cup of
       - The capital of France is
       - My favourite animal is the
       - "One, two, three, four,"
@@ -37,6 +38,7 @@ models:
     description: GPT-2 distilled to six layers; the quickest here, and quick to fall into loops.
     examples: &gpt2
       - The lighthouse keeper climbed the stairs and
+      - For breakfast I had a cup of
       - This is a test
       - I enjoy walking with my cute dog
       - The President of the United

@@ -6,7 +6,11 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
 from playground.errors import PlaygroundError
+from playground.lazy import lazy
+from playground.sampling.maths import Floats, Ids
 
 MAX_STRINGS = 64
 MAX_STRING_LENGTH = 1000
@@ -83,8 +87,16 @@ class BiasTable(Mapping[int, float]):
     def __len__(self) -> int:
         return len(self._biases)
 
+    def __eq__(self, other: object) -> bool:
+        return self._biases == other._biases if isinstance(other, BiasTable) else super().__eq__(other)
+
     def __hash__(self) -> int:
         return hash(tuple(self._biases.items()))
+
+    @lazy
+    def arrays(self) -> tuple[Ids, Floats]:
+        """The ids in rising order, and their biases."""
+        return np.array(list(self._biases), np.int64), np.array(list(self._biases.values()), np.float64)
 
     def __repr__(self) -> str:
         return repr(self._biases)
@@ -95,6 +107,8 @@ class Biases:
     accepts = "token ids mapped to a number to add, or to -inf for a ban"
 
     def check(self, name: str, value: Any) -> BiasTable:
+        if isinstance(value, BiasTable):  # Checked already. A sweep copies its settings once for each point.
+            return value
         if not isinstance(value, Mapping):
             raise refuse(name, self.accepts, value)
         return BiasTable(self._entry(name, token, bias) for token, bias in value.items())

@@ -41,7 +41,7 @@ def candidate_columns(outcome: Outcome, rows: Sequence[Candidate], scale: Scale)
     ends = (_bar_ends if shape == "bar" else _dot_ends)(_of_tokens(rows, before), _of_tokens(rows, after))
 
     is_whole = outcome.raw.listed is None
-    score = _column("logit", "Logit", "the model's raw score" if is_whole else "up to a constant", "dot")
+    score = _column("logit", "Logit", "the model's score" if is_whole else "up to a constant", "dot")
     score["cells"] = _cells(rows, logits, None, "dot", _dot_ends(_of_tokens(rows, logits)))
     model = _column("model", "Probability", "softmax of the logits", shape)
     if scale == "logit":

@@ -1,4 +1,4 @@
-"""The candidates chart: the model's value beside the sampler's, for the best tokens and for all others together."""
+"""The candidates chart: a row for each of the best tokens, and one for all the others together."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,20 +7,15 @@ import numpy as np
 
 from playground.sampling import Outcome
 from playground.sampling.candidate import Candidate, Labeller
-from playground.sampling.formatting import number, percent, plural
-from playground.sampling.maths import Floats, bits, entropy, log, top_ids
+from playground.sampling.formatting import percent, plural
+from playground.sampling.maths import Floats, bits, entropy, top_ids
 from playground.views.candidate_columns import Scale as Scale
 from playground.views.candidate_columns import candidate_columns, cut_text
-from playground.views.figures import MODEL, SAMPLER, Figure, figure, finite, labelled_axis, plain
 
-_UNITS = {"prob": "probability", "logit": "logit", "logprob": "log-probability"}
-_LABEL_WIDTH = 16
-_ROOM = 1.45
 #: `cut_by` of the row for all other tokens, when none of them survives. Different stages may have cut them.
 _SEVERAL = "several stages"
 #: The label of the row for the tokens that a server or a file leaves out.
 UNLISTED = "unlisted"
-_REST = "#b9bfc8"
 
 
 def shown_tokens(outcome: Outcome, top: int, also: Sequence[int] = ()) -> list[int]:
@@ -76,9 +71,9 @@ def candidates_view(
     """All that the page's candidates panel shows. The `chosen` token is always there, with `mark` beside it."""
     rows = candidate_rows(outcome, label, top, () if chosen is None else (chosen,))
     summary = (
-        f"Entropy {bits(outcome.raw.entropy):.2f} bits from the model, {bits(entropy(outcome.probs)):.2f} from "
-        f"the sampler. {outcome.survivors:,} of {plural(len(outcome.probs), 'token')} "
-        f"{'survives' if outcome.survivors == 1 else 'survive'}."
+        f"{outcome.survivors:,} of {plural(len(outcome.probs), 'token')} "
+        f"{'survives' if outcome.survivors == 1 else 'survive'}. Entropy {bits(outcome.raw.entropy):.2f} bits from "
+        f"the model, {bits(entropy(outcome.probs)):.2f} from the sampler."
     )
     if outcome.raw.listed is not None:
         summary = f"{outcome.survivors:,} of {plural(len(outcome.raw.listed), 'listed token')} "
@@ -88,7 +83,6 @@ def candidates_view(
     elif outcome.raw.listed is not None:
         summary += " The sampler's figures are exact."
     return {
-        "figure": candidates_figure(rows, scale, chosen, mark),
         "rows": [vars(row) | {"cut_by": cut_text(row), "text": _spoken(row)} for row in rows],
         "columns": candidate_columns(outcome, rows, scale),
         "chosen": chosen,
@@ -105,91 +99,3 @@ def _percent(row: Candidate, prob: float) -> str:
 def _spoken(row: Candidate) -> str:
     sampler = cut_text(row) or _percent(row, row.sampler_prob)
     return f"{row.label}: model {_percent(row, row.prob)}, sampler {sampler}"
-
-
-def candidates_figure(
-    rows: Sequence[Candidate], scale: Scale = "prob", chosen: int | None = None, mark: str = ""
-) -> Figure:
-    """Probabilities are bars. Logits have no natural zero for a bar to start from, so they are dots."""
-    raw = [_value(row.logit, row.prob, scale) for row in rows]
-    processed = [np.nan if row.cut_by else _value(row.sampler_logit, row.sampler_prob, scale) for row in rows]
-    is_chosen = [row.id is not None and row.id == chosen for row in rows]
-    raw_texts = [_text(row, value, row.prob, scale) for row, value in zip(rows, raw, strict=True)]
-    processed_texts = [
-        (cut_text(row) or _text(row, value, row.sampler_prob, scale)) + (f" <b>◀ {mark}</b>" if marked and mark else "")
-        for row, value, marked in zip(rows, processed, is_chosen, strict=True)
-    ]
-    labels = [plain(row.label, _LABEL_WIDTH) for row in rows]
-    labels = [f"<b>{label}</b>" if marked else label for label, marked in zip(labels, is_chosen, strict=True)]
-
-    tokens = sum(row.id is not None for row in rows)
-    low, high = _limits([*raw[:tokens], *processed[:tokens]], scale)
-    # Every axis that Plotly draws, and every label that it measures for overflow, slows a slider down.
-    axis = {"range": [low, high], "visible": False, "fixedrange": True}
-    rows_axis = {"range": [len(rows) - 0.5, -0.5], "ticklabelstandoff": 4, "ticklabeloverflow": "allow"}
-    return figure(
-        [
-            _trace(rows, raw, raw_texts, scale, (low, high), MODEL) | {"name": "model"},
-            _trace(rows, processed, processed_texts, scale, (low, high), SAMPLER) | {"name": "sampler", "xaxis": "x2"},
-        ],
-        xaxis=axis | {"domain": [0, 0.44]},
-        xaxis2=axis | {"domain": [0.46, 1], "anchor": "y", "range": [low, low + (high - low) * 54 / 44]},
-        yaxis=labelled_axis(labels, fixedrange=True, **rows_axis),
-        annotations=[_heading("Model", f"raw {_UNITS[scale]}", 0), _heading("Sampler", "processed", 0.46)],
-        margin={"l": 130, "r": 4, "t": 26, "b": 4},
-        showlegend=False,
-        bargap=0.25,
-    )
-
-
-def _value(logit: float, prob: float, scale: Scale) -> float:
-    return logit if scale == "logit" else prob if scale == "prob" else float(log(np.array(prob)))
-
-
-def _text(row: Candidate, value: float, prob: float, scale: Scale) -> str:
-    if scale == "prob" or np.isnan(prob):
-        return _percent(row, prob)
-    return f"{percent(prob)} together" if np.isnan(value) else number(value)
-
-
-def _limits(values: list[float], scale: Scale) -> tuple[float, float]:
-    """One scale for both halves, with room for the text after the longest bar."""
-    known = [value for value in values if np.isfinite(value)] or [0.0, 1.0]
-    if scale == "prob":
-        return 0.0, max(*known, 1e-9) * _ROOM
-    span = max(max(known) - min(known), 1.0)
-    return min(known) - 0.06 * span, max(known) + 0.5 * span
-
-
-def _trace(
-    rows: Sequence[Candidate],
-    values: list[float],
-    texts: list[str],
-    scale: Scale,
-    limits: tuple[float, float],
-    colour: str,
-) -> Figure:
-    low, high = limits
-    trace = {
-        "x": [low if value is None else value for value in finite(values)],
-        "y": list(range(len(rows))),
-        "text": texts,
-        "hoverinfo": "text",
-    }
-    colours = [_REST if row.id is None else colour for row in rows]
-    if scale == "prob":
-        # The scale suits the single tokens. All the others together may run off it, and then their bar says so.
-        # Bars stay clipped to the axis: otherwise Plotly hides the text of one that runs off it.
-        inside = [value > high / _ROOM * 1.001 for value in values]
-        trace["text"] = [text + " (off the scale)" * (value > high) for text, value in zip(texts, values, strict=True)]
-        trace["textposition"] = ["inside" if is_inside else "outside" for is_inside in inside]
-        bars = {"type": "bar", "orientation": "h", "insidetextanchor": "start", "textangle": 0, "constraintext": "none"}
-        return trace | bars | {"marker": {"color": colours}, "insidetextfont": {"color": "#111"}}
-    sizes = [12 if np.isfinite(value) else 0 for value in values]
-    dots = {"type": "scatter", "mode": "markers+text", "textposition": "middle right", "cliponaxis": False}
-    return trace | dots | {"marker": {"color": colours, "size": sizes, "opacity": 1, "line": {"width": 0}}}
-
-
-def _heading(who: str, what: str, x: float) -> dict[str, Any]:
-    place = {"xref": "paper", "yref": "paper", "x": x, "y": 1, "xanchor": "left", "yanchor": "bottom"}
-    return place | {"text": f"<b>{who}</b> {what}", "showarrow": False, "name": who}

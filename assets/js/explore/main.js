@@ -18,9 +18,12 @@ import { bugControls, statusLine } from "./status.js";
 import { stepControls } from "./step_controls.js";
 import { tokenStrip } from "./token_strip.js";
 import { viewTabs } from "./views/index.js";
+import { welcomeLine } from "./welcome.js";
 
 /** @type {Sampler} */
 const FIRST_SAMPLER = { settings: { temperature: 0.8, top_p: 0.9, seed: 7 }, bugs: [] };
+/** The example to open on, if the model has it: a few likely words, and a cut among the first ten. */
+const OPENING = "For breakfast I had a cup of";
 
 /** @param {HTMLElement} root */
 export async function start(root) {
@@ -53,6 +56,7 @@ function layOut(root, session) {
   const choice = mainChart(session);
   fill(
     root,
+    welcomeLine(),
     bugs.banner,
     prompt.element,
     h(
@@ -110,7 +114,8 @@ async function firstRun(session) {
     }
   }
   const model = await prepareModel(config.models[0].name);
-  await session.begin(model, firstExample(model), structuredClone(FIRST_SAMPLER));
+  const prompt = model.examples.find(({ text }) => text === OPENING) ?? firstExample(model);
+  await session.begin(model, prompt, structuredClone(FIRST_SAMPLER));
 }
 
 /**

@@ -121,7 +121,7 @@ interface StagesTable {
 interface ViewRoutes {
   stages: Route<PositionRequest, StagesTable>;
   engines: Route<PositionRequest, { engine: string; kept: string; order: string }[]>;
-  draw: Route<PositionRequest & { draws?: number; batch?: number }, { bar: Figure; counts?: Figure }>;
+  draw: Route<PositionRequest & { draws?: number; batch?: number }, { bar: Figure; sentence: string; counts?: Figure }>;
   sweep: Route<PositionRequest & { setting: string }, Figure>;
   find: Route<PositionRequest & { query: string }, FoundToken[]>;
   positions: Route<
@@ -172,6 +172,7 @@ interface StoredState {
   run: SavedRun | null;
   "earlier-runs": SavedRun[];
   view: string | null;
+  welcomed: boolean;
 }
 interface TabMessages {
   explore: {

@@ -8,17 +8,19 @@ from numpy.lib.stride_tricks import sliding_window_view
 from playground.errors import PlaygroundError
 from playground.sampling.context import SamplerContext
 from playground.sampling.maths import Floats, Ids
+from playground.sampling.values import BiasTable
 
 # DRY grows exponentially; past this it is as good as a ban, and it stays finite.
 MAX_DRY_PENALTY = 1e30
 
 
 def logit_bias(logits: Floats, biases: Mapping[int, float], context: SamplerContext) -> Floats:
+    tokens, amounts = (biases if isinstance(biases, BiasTable) else BiasTable(biases.items())).arrays
+    if len(tokens) and tokens[-1] >= len(logits):
+        token = tokens[np.searchsorted(tokens, len(logits))]
+        raise PlaygroundError(f"logit_bias names token {token}, but ids end at {len(logits) - 1}. Remove it.")
     result = logits.copy()
-    for token, bias in biases.items():
-        if token >= len(logits):
-            raise PlaygroundError(f"logit_bias names token {token}, but ids end at {len(logits) - 1}. Remove it.")
-        result[token] += bias
+    result[tokens] += amounts.astype(logits.dtype)
     return result
 
 

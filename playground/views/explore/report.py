@@ -15,9 +15,10 @@ from playground.models import Model
 from playground.resources import ASSETS, plotly_script
 from playground.sampling import Settings
 from playground.sampling.maths import Floats, bits
-from playground.views.candidates import candidates_view
+from playground.views.candidates import candidate_rows, candidates_view
 from playground.views.explore.draw import draw_sentence, token_sentence
 from playground.views.explore.positions import along_view
+from playground.views.explore.report_figure import candidates_figure
 
 
 def run_report(run: SavedRun, model: Model, cache: PrefixCache) -> str:
@@ -68,7 +69,8 @@ def _views(run: SavedRun, model: Model, cache: PrefixCache, path: list[SavedNode
             lines.append(token_sentence(outcome, label, node.id))
         if node and node.number is not None:
             lines.append(draw_sentence(outcome, label, node.number, node.id))
-        return {"figure": shown["figure"], "lines": lines}
+        rows = candidate_rows(outcome, label, run.top, [node.id] if node else [])
+        return {"figure": candidates_figure(rows, run.scale, shown["chosen"], mark), "lines": lines}
 
     for position, logits in enumerate(cache.rows(model, ids, 1, keep_from=len(ids)), 1):
         yield view(position, logits)

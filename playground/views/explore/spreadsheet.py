@@ -2,6 +2,8 @@
 
 import csv
 import io
+import json
+import re
 from collections.abc import Sequence
 
 from playground.sampling import Outcome
@@ -9,6 +11,10 @@ from playground.sampling.candidate import Candidate, Labeller
 from playground.sampling.maths import log_softmax, rank
 
 _COLUMNS = ("position", "rank", "id", "token", "logit", "logprob", "prob", "sampler_logit", "sampler_prob", "cut_by")
+#: The same in every row, so that the file stays one plain table and several can be joined.
+_SOURCE_COLUMNS = ("model", "text_before", "settings", "bugs")
+#: A spreadsheet's cell holds 32,767 characters.
+_LONGEST_TEXT = 30_000
 _READ_AS_VALUES = ("true", "false")
 
 
@@ -18,15 +24,31 @@ def as_text(label: str) -> str:
     return label if is_word and not (label[:1].isalpha() and label[-1:].isdigit()) else f"'{label}"
 
 
-def candidates_csv(outcome: Outcome, label: Labeller, tokens: Sequence[int], position: int) -> str:
-    """It starts with a byte order mark, without which Excel does not read UTF-8."""
+def _as_free_text(text: str) -> str:
+    """The same for a name or a sentence, which is safe if it starts with two words."""
+    return text if re.match(r"[^\W\d_]+ [^\W\d_]", text) else as_text(text)
+
+
+def candidates_csv(
+    outcome: Outcome, label: Labeller, tokens: Sequence[int], model: str, text_before: str, bugs: Sequence[str]
+) -> str:
+    """It starts with a byte order mark, without which Excel does not read UTF-8.
+
+    `text_before` is the prompt and all that follows it up to this position. A long one loses its start.
+    """
+    position, settings = len(outcome.context.history), json.dumps(outcome.context.settings.to_dict())
+    if len(text_before) > _LONGEST_TEXT:
+        text_before = "…" + text_before[-_LONGEST_TEXT:]
+    source = [_as_free_text(model), _as_free_text(text_before), settings, " ".join(bugs)]
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(_COLUMNS)
+    writer.writerow(_COLUMNS + _SOURCE_COLUMNS)
     logprobs = log_softmax(outcome.raw_logits)
     for token in tokens:
         row = Candidate.of(outcome, token, label)
         raw = [row.logit, float(logprobs[token]), row.prob]
         processed = ["" if row.cut_by else row.sampler_logit, row.sampler_prob, row.cut_by or ""]
-        writer.writerow([position, rank(outcome.raw_logits, token), token, as_text(row.label), *raw, *processed])
+        writer.writerow(
+            [position, rank(outcome.raw_logits, token), token, as_text(row.label), *raw, *processed, *source]
+        )
     return "\ufeff" + text.getvalue()

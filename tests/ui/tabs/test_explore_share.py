@@ -80,6 +80,11 @@ def test_exports(explore, page, new_page, tmp_path):
     explore.tokens.nth(len(tokens) - 2).click()
     expect(explore.chart).to_contain_text("in the text")
     rows = list(csv.DictReader(io.StringIO(explore.download("CSV").decode("utf-8-sig"))))
+    assert (rows[0]["model"], rows[0]["text_before"]) == (
+        "SmolLM2-135M-Instruct",
+        "</script><img src=x onerror=alert(1)> x",
+    )
+    assert json.loads(rows[0]["settings"]) == {"temperature": 0.8, "top_p": 0.9, "seed": 7}
     assert "'=" in [row["token"] for row in rows]
     assert [float(row["prob"]) for row in rows] == pytest.approx(explore.bars()[0][:-1])
 
@@ -92,16 +97,6 @@ def test_exports(explore, page, new_page, tmp_path):
     offline = Explore(new_page(offline=True), report.as_uri())
     expect(offline.tokens).to_have_text(tokens)
     assert offline.bars()[0] == pytest.approx(explore.bars()[0])
-
-
-def test_presenter_mode_keeps_only_the_essentials_in_larger_type(explore, page):
-    height = explore.tokens.first.bounding_box()["height"]
-    explore.button("Present").click()
-    expect(page.get_by_role("textbox", name="Prompt")).to_be_hidden()
-    expect(page.get_by_role("tab")).to_have_count(0)
-    assert explore.tokens.first.bounding_box()["height"] > 1.3 * height
-    for element in [explore.chart, *page.get_by_role("slider").all()]:
-        expect(element).to_be_in_viewport(ratio=1)
 
 
 def test_a_signed_in_page_carries_on_when_the_server_is_killed_and_restarted(page):

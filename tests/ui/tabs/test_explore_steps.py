@@ -12,7 +12,7 @@ from tests.ui.explore_page import Explore
 
 CASE = next(case for case in MODELS[SMOL] if not case["chat"])
 CHAT = next(case for case in MODELS[SMOL] if case["chat"])
-EXAMPLE = "The lighthouse keeper climbed the stairs and"
+EXAMPLE = "For breakfast I had a cup of"
 
 
 @pytest.fixture
@@ -69,9 +69,9 @@ def test_back_forcing_and_keys(explore, page):
     expect(explore.tokens).to_have_text(written)
     page.keyboard.press("b")
     page.keyboard.press("b")
-    expect(explore.candidates.first).to_have_accessible_name(re.compile("^·stepped"))
+    expect(explore.candidates.first).to_have_accessible_name(re.compile("^·coffee"))
     explore.candidates.nth(1).click()
-    expect(explore.tokens).to_have_text([*written[:7], "·reached"])
+    expect(explore.tokens).to_have_text([*written[:7], "·black"])
     expect(explore.tokens.last).to_have_class(re.compile("forced"))
 
 

@@ -42,6 +42,7 @@ def test_stages_names_the_cut_and_follows_a_new_order(explore, page):
 def test_an_engines_defaults_load_with_one_click(explore, page):
     panel = explore.view("Engines")
     panel.get_by_role("button", name="Use llama.cpp").click()
+    explore.unfold("Engine")
     explore.button("Engine's defaults").click()
     expect(page.get_by_role("slider", name="top_k")).to_have_value("40")
     expect(panel.get_by_role("row", name="llama.cpp")).to_contain_text("top-k → top-p → min-p → temperature")

@@ -9,19 +9,13 @@ import { layersView, modelView } from "./model.js";
 import { positionsView, surprisalView } from "./positions.js";
 import { drawView, enginesView, stagesView, sweepView } from "./sampler.js";
 
-/** @type {Record<string, (context: ViewContext) => ExploreView>} */
-const VIEWS = {
-  Stages: stagesView,
-  Draw: drawView,
-  Sweep: sweepView,
-  Engines: enginesView,
-  "All positions": positionsView,
-  Surprisal: surprisalView,
-  Branches: branchesView,
-  Layers: layersView,
-  Find: findView,
-  Model: modelView,
+/** @type {Record<string, Record<string, (context: ViewContext) => ExploreView>>} */
+const GROUPS = {
+  "This choice": { Stages: stagesView, Draw: drawView, Sweep: sweepView, Engines: enginesView, Find: findView },
+  "Whole text": { "All positions": positionsView, Surprisal: surprisalView, Branches: branchesView },
+  Inside: { Layers: layersView, Model: modelView },
 };
+const VIEWS = Object.fromEntries(Object.values(GROUPS).flatMap(Object.entries));
 
 /**
  * @param {ViewContext["session"]} session
@@ -86,5 +80,19 @@ export function viewTabs(session, sampler) {
   session.on("settled", () => (!session.running || made.get(current)?.live) && refresh());
   const stored = loadState("view");
   open(stored && stored in VIEWS ? stored : null);
-  return h(".views", h(".view-tabs", { role: "tablist", "aria-label": "More views" }, tabs), panel);
+
+  const groups = Object.entries(GROUPS).map(([title, views]) =>
+    h(
+      ".view-group",
+      { role: "none" },
+      h("span.eyebrow", { "aria-hidden": true }, title),
+      tabs.filter((tab) => String(tab.textContent) in views),
+    ),
+  );
+  /** @param {KeyboardEvent} event */
+  function onkeydown(event) {
+    const by = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+    if (by) tabs.at((tabs.findIndex((tab) => tab.matches(":focus")) + by) % tabs.length)?.focus();
+  }
+  return h(".views", h(".view-tabs", { role: "tablist", "aria-label": "More views", onkeydown }, groups), panel);
 }

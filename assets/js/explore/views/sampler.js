@@ -61,6 +61,7 @@ export function drawView({ session, ask, refresh }) {
   const bar = chart("The draw", { height: "9.5rem" });
   const counts = chart("Drawn against expected", { height: "18rem" });
   counts.element.hidden = true;
+  const sentence = h("p");
   let batch = -1;
 
   async function update() {
@@ -68,6 +69,7 @@ export function drawView({ session, ask, refresh }) {
     const answer = await ask("draw", { ...session.run.place(), ...many });
     if (!answer) return;
     bar.draw(answer.bar);
+    sentence.textContent = answer.sentence;
     counts.element.hidden = !answer.counts;
     if (answer.counts) counts.draw(answer.counts);
   }
@@ -77,7 +79,7 @@ export function drawView({ session, ask, refresh }) {
     refresh();
   });
   const help = h("p.help", "One random number from 0 to 1 picks the token whose stretch it lands in.");
-  return { element: h(".stack", help, bar.element, h(".row", again), counts.element), update, live: true };
+  return { element: h(".stack", help, bar.element, sentence, h(".row", again), counts.element), update, live: true };
 }
 
 /** @param {ViewContext} context */
@@ -95,7 +97,7 @@ export function sweepView({ session, ask, refresh }) {
     if (figure) picture.draw(figure);
   }
 
-  const help = h("span.help", "The other settings stay as they are.");
+  const help = h("span.help", "The other settings stay as they are. ◀ marks the selected token.");
   return { element: h(".stack", h("label.row", h("span.label", "Sweep"), setting, help), picture.element), update };
 }
 

@@ -8,6 +8,8 @@ import { orderList } from "./stage_order.js";
 /** @type {Record<string, string>} */
 const ESCAPES = { n: "\n", r: "\r", t: "\t", "\\": "\\" };
 const GROUPS = { cuts: "Cuts", penalties: "Penalties", shape: "Shape", length: "Length" };
+/** The controls in view come in this order, and any other that is declared common after them. */
+const FIRST = ["temperature", "top_k", "top_p"];
 /**
  * @param {unknown} first
  * @param {unknown} second
@@ -146,7 +148,8 @@ export function samplerPanel({
   const allOff = () => Object.fromEntries([...names, "order"].map((name) => [name, config.specs[name].off]));
 
   const engine = select(Object.keys(config.engines), null, (preset) => update({ preset, order: [] }));
-  follow("preset", (preset) => (engine.value = preset));
+  const engineName = h("span.help");
+  follow("preset", (preset) => (engine.value = engineName.textContent = preset));
   const engineField = field(config.specs.preset.label, engine, config.specs.preset.help);
   engineField.classList.add("inline");
   const loadDefaults = () => update({ ...allOff(), ...config.engines[currentValue("preset")].defaults });
@@ -161,20 +164,22 @@ export function samplerPanel({
     return controls.length > 0 && [h("h3", title), controls];
   });
   const more = h("details.more", h("summary", "More samplers ", badge), h(".stack", order.element, sections));
+  const defaults = button("Engine's defaults", loadDefaults, {
+    small: true,
+    title: "The values that this engine uses if you set none.",
+  });
+  const reset = button("All off", () => update(allOff()), {
+    small: true,
+    title: "Sample from the model's own distribution.",
+  });
+  const common = [...new Set([...FIRST, ...names])].filter((name) => names.includes(name) && config.specs[name].common);
   const element = h(
     ".sampler.stack",
-    engineField,
-    names.filter((name) => config.specs[name].common).map(control),
+    h(".row.spread.sampler-title", h("span.eyebrow", "Sampler"), reset),
+    common.map(control),
     seed && seedControl(),
-    h(
-      ".row.resets",
-      button("Engine's defaults", loadDefaults, {
-        small: true,
-        title: "The values that this engine uses if you set none.",
-      }),
-      button("All off", () => update(allOff()), { small: true, title: "Sample from the model's own distribution." }),
-    ),
     more,
+    h("details.more", h("summary", "Engine ", engineName), h(".stack", engineField, h(".row", defaults))),
   );
   set(settings);
   return { element, more, get: () => settings, set, update };

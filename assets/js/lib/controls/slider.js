@@ -19,6 +19,7 @@ export function slider({ label, name, help, min, max, step, value, validate, onI
   function set(next) {
     value = next;
     range.value = box.value = String(next);
+    range.style.setProperty("--filled", String((range.valueAsNumber - min) / (max - min || 1)));
     complain(null);
   }
 

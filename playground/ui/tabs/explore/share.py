@@ -72,7 +72,7 @@ def admit(request: RunRequest, services: Services) -> dict[int, str]:
 def csv(request: PositionRequest, services: Services) -> str:
     at = Position.of(request, services)
     tokens = shown_tokens(at.outcome, request.top, [at.chosen])
-    return candidates_csv(at.outcome, at.label, tokens, position=len(at.ids))
+    return candidates_csv(at.outcome, at.label, tokens, request.model, at.model.decode(list(at.ids)), request.bugs)
 
 
 def report(request: RunRequest, services: Services) -> str:
