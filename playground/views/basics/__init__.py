@@ -1,0 +1,1 @@
+"""What the page shows for a lesson that is written as a Markdown file."""

@@ -1,0 +1,27 @@
+"""A lesson's Markdown as HTML that the page can trust, whoever wrote it."""
+
+from functools import cache
+from typing import Any
+
+from markdown_it import MarkdownIt
+
+from playground.lessons.question import Question
+
+
+@cache
+def _parser() -> MarkdownIt:
+    """HTML in the text is shown as text. There are no images, so a lesson makes no browser contact another host."""
+    return MarkdownIt("commonmark", {"html": False}).enable("table").disable("image")
+
+
+def safe_html(markdown: str) -> str:
+    return str(_parser().render(markdown))
+
+
+def question_view(question: Question) -> dict[str, Any]:
+    return {
+        "text": safe_html(question.text),
+        "answer": safe_html(question.answer),
+        "choices": [str(_parser().renderInline(choice)) for choice in question.choices],
+        "right": question.right,
+    }

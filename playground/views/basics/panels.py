@@ -1,0 +1,71 @@
+"""The panels that a Markdown lesson can show: the prompt's tokens, the chart, the draw and the text."""
+
+from dataclasses import replace
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from playground.decoding.detokenize import detokenize, whole_characters
+from playground.decoding.stopping import describe_finish
+from playground.lessons.challenge import own_tokens
+from playground.lessons.experiment import Experiment, Text
+from playground.sampling.explain import stretch
+from playground.sampling.formatting import plural
+from playground.sampling.maths import top_ids
+from playground.views.candidate_columns import candidate_columns
+from playground.views.candidates import candidate_rows, candidates_view
+
+ROWS = 8
+
+
+def tokens_panel(at: Experiment) -> list[dict[str, Any]]:
+    return [{"id": token, "label": at.model.tokenizer.label(token)} for token in own_tokens(at)]
+
+
+def chart_panel(at: Experiment) -> dict[str, Any]:
+    """The candidates chart. The panel `softmax` has two columns: the logits that softmax is given, and its result."""
+    outcome, label = at.outcome, at.model.tokenizer.label
+    chosen, mark = at.boosted, "slider"
+    if chosen is None and (at.is_greedy or "draw" in at.lesson.panels):
+        chosen, mark = at.step.token, "picked"
+    view = candidates_view(outcome, label, ROWS, "prob", chosen, mark)
+    if "softmax" in at.lesson.panels:
+        rows = candidate_rows(outcome, label, ROWS, () if chosen is None else (chosen,))
+        rows = [replace(row, logit=row.sampler_logit, prob=row.sampler_prob) for row in rows]
+        view["columns"] = candidate_columns(outcome, rows, "prob")[:2]
+    summary = f"{outcome.survivors:,} of {plural(len(outcome.probs), 'token')} can be picked."
+    return {name: view[name] for name in ("rows", "columns", "chosen", "mark")} | {
+        "summary": "" if at.is_greedy or "softmax" in at.lesson.panels else summary
+    }
+
+
+def draw_panel(at: Experiment) -> dict[str, Any]:
+    """The probabilities laid end to end from 0 to 1, and the random number that falls on one of them."""
+    outcome, picked = at.step.outcome, at.step.token
+    tokens = [token for token in top_ids(outcome.probs, ROWS).tolist() if outcome.probs[token] > 0]
+    stretches = [
+        {"label": at.model.tokenizer.label(token), "size": outcome.probs[token], "is_picked": token == picked}
+        for token in tokens
+    ]
+    if others := int(np.count_nonzero(outcome.probs)) - len(tokens):
+        size = max(1 - stretch(outcome, tokens[-1])[1], 0)
+        stretches.append({"label": plural(others, "other"), "size": size, "is_picked": picked not in tokens})
+    return {"stretches": stretches, "number": at.step.number, "picked": at.model.tokenizer.label(picked)}
+
+
+def text_panel(at: Experiment, text: Text) -> dict[str, Any]:
+    """The written text in parts, each of which is a repeat or is not."""
+    parts, end, shown = [], text.prompt_length, ""
+    for is_repeat, positions in groupby(range(text.prompt_length, len(text.ids)), text.repeated.__contains__):
+        end += len(list(positions))
+        written = whole_characters(detokenize(at.model.decode, text.ids[:end], text.prompt_length).completion)
+        parts.append({"text": written[len(shown) :], "is_repeat": is_repeat})
+        shown = written
+    how = "Greedy" if at.is_greedy else f"Seed {at.settings.seed or 0}"
+    notes = [f"{how}: {plural(len(text.written), 'token')}."]
+    if text.repeated:
+        notes.append("Repeats are underlined.")
+    if text.finish:
+        notes.append(describe_finish(text.finish, at.model, at.settings))
+    return {"prompt": at.prompt + "\n" * at.lesson.chat, "parts": parts, "note": " ".join(notes)}
