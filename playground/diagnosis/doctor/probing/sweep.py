@@ -156,7 +156,8 @@ def _long_vocabularies(names: list[str], common: list[str]) -> Iterator[Topic]:
     history = (best[0], best[3], best[0], REAL_VOCAB_SIZE - 1, 0, best[900])
     settings = [{}, *({name: _REAL[name]} for name in names if name in _REAL)]
     settings += [{name: _REAL[name] for name in common}] * (len(common) > 1)
-    settings += [{"top_k": 500}] * ("top_k" in names)
+    # A partial sort of a short list may sort all of it, and so hide a wrong pivot.
+    settings += [{"top_k": k} for k in (1, 2, 500)] * ("top_k" in names)
     yield _topic("a real-sized vocabulary", *(_case(logits, history, **values) for values in settings))
 
 
