@@ -1,6 +1,6 @@
 """The one exception that a user's mistake raises."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pydantic import ValidationError
@@ -8,6 +8,9 @@ if TYPE_CHECKING:
 
 class PlaygroundError(Exception):
     """A mistake in what was asked. The message names the cause and the way out."""
+
+    #: If it stopped `generate` or `stream` after the first token: the `Run` as far as it got.
+    run: Any = None
 
 
 def describe_invalid(error: "ValidationError") -> str:

@@ -3,7 +3,7 @@
 import time
 import warnings
 from collections import Counter, deque
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
 from playground.decoding.constraint_check import constraint_notes
 from playground.decoding.prompt import Prompt, PromptInput, prepare_prompt
@@ -21,6 +21,7 @@ from playground.models import LanguageModel, TemplateOptions
 from playground.sampling import CORRECT, SPECS, SamplerHooks, Settings, Stage
 from playground.sampling.draw import fresh_seed
 from playground.sampling.formatting import plural
+from playground.sampling.processors import ProcessorFunction, processor_stages
 from playground.sampling.sampler import checked_settings
 from playground.sampling.spec import BEAMS, SAMPLING
 from playground.sampling.values import Number
@@ -59,15 +60,26 @@ def generate(
     chat: bool = False,
     template_options: TemplateOptions | None = None,
     top: int = 10,
+    processors: Iterable[ProcessorFunction] = (),
     parts: SamplerHooks = CORRECT,
 ) -> Run:
     """Continue a prompt, given as text, messages or ids, by the strategy in `settings`.
 
     With `max_new_tokens=None`, only end of text, `stop`, `max_length` or the model's context ends the run. `top` is
     how many candidates are recorded for each step and beam. A setting that has no effect draws a warning.
+    `processors` are your own stages: functions of `(input_ids, logits)` that return logits. If one fails, the error's
+    `run` holds what was written until then.
     """
     runs = Generation(
-        model, prompt, settings, max_new_tokens, chat=chat, template_options=template_options, top=top, hooks=parts
+        model,
+        prompt,
+        settings,
+        max_new_tokens,
+        chat=chat,
+        template_options=template_options,
+        top=top,
+        hooks=parts,
+        extra=processor_stages(processors),
     )
     _warn(runs)
     return runs.result()
@@ -83,11 +95,20 @@ def stream(
     chat: bool = False,
     template_options: TemplateOptions | None = None,
     top: int = 10,
+    processors: Iterable[ProcessorFunction] = (),
     parts: SamplerHooks = CORRECT,
 ) -> Iterator[Run]:
     """Like `generate`, but yield the run so far after each step. Only the last has a `finish`."""
     runs = Generation(
-        model, prompt, settings, max_new_tokens, chat=chat, template_options=template_options, top=top, hooks=parts
+        model,
+        prompt,
+        settings,
+        max_new_tokens,
+        chat=chat,
+        template_options=template_options,
+        top=top,
+        hooks=parts,
+        extra=processor_stages(processors),
     )
     _warn(runs)
     return iter(runs)
@@ -138,11 +159,20 @@ class Generation:
         self._task = DecodeTask(model, sampler, prepared.ids, max_new_tokens, self.max_steps, top, kept_steps)
 
     def __iter__(self) -> Iterator[Run]:
-        model, prompt_ids = self._task.model, list(self._task.prompt_ids)
+        run = None
+        try:
+            for run in self._runs():
+                yield run
+        except PlaygroundError as error:
+            error.run = run
+            raise
+
+    def _runs(self) -> Iterator[Run]:
+        model, prompt_ids, extra = self._task.model, list(self._task.prompt_ids), self._task.sampler.extra
         if self.max_steps == 0:
             beams = (Beam(finish="max_new_tokens"),)
             notes = self.notes + constraint_notes(model, self.settings, len(prompt_ids), ())
-            yield Run(model, self.settings, prompt_ids, beams, (), "max_new_tokens", notes, 0.0)
+            yield Run(model, self.settings, prompt_ids, beams, (), "max_new_tokens", notes, 0.0, None, extra)
             return
         steps: tuple[StepRecord, ...] = ()
         seconds, resumed = 0.0, time.perf_counter()
@@ -155,7 +185,9 @@ class Generation:
             if finish and update.directions is not None:
                 notes += likeness_notes(model.name, self._task.history(update.beams[0]), update.directions)
             seconds += time.perf_counter() - resumed
-            yield Run(model, self.settings, prompt_ids, update.beams, steps, finish, notes, seconds, update.directions)
+            yield Run(
+                model, self.settings, prompt_ids, update.beams, steps, finish, notes, seconds, update.directions, extra
+            )
             # What the caller does between steps is not the search's time.
             resumed = time.perf_counter()
 

@@ -35,6 +35,15 @@ class TopLogits:
 
 
 @dataclass(frozen=True)
+class Sampled:
+    """What the sampler made of one token."""
+
+    prob: float
+    #: The name of the stage that removed it.
+    cut_by: str | None = None
+
+
+@dataclass(frozen=True)
 class Expansion:
     """A token that a strategy considered appending to a beam."""
 
@@ -47,6 +56,8 @@ class Expansion:
     running_score: float
     status: BeamStatus
     group: int = 0
+    #: For this token and for its beam's recorded candidates, by id.
+    sampled: Mapping[int, Sampled] = field(default_factory=dict, repr=False, compare=False)
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,7 @@ from playground.decoding.record import Beam, Expansion, FinishReason, StepRecord
 from playground.decoding.stopping import describe_finish
 from playground.lazy import lazy
 from playground.models import LanguageModel
-from playground.sampling import Settings
+from playground.sampling import Settings, Stage
 from playground.sampling.maths import Floats
 
 if TYPE_CHECKING:
@@ -39,6 +39,8 @@ class Run:
     seconds: float
     #: Contrastive search only: the hidden state of every token, the prompt's too, scaled to length 1.
     directions: Floats | None = None
+    #: The stages that `processors` added.
+    extra_stages: tuple[Stage, ...] = ()
 
     def __repr__(self) -> str:
         return f"Run(text={self.text!r}, tokens={len(self.token_ids)}, finish={self.finish!r})"
@@ -74,7 +76,7 @@ class Run:
         return f"{reason} {note}" if note else reason
 
     def to_frame(self) -> "pd.DataFrame":
-        """A row for each beam, step and recorded candidate, with the model's raw values."""
+        """A row for each beam, step and recorded candidate, with the model's raw values and the sampler's."""
         from playground.views.run import run_frame
 
         return run_frame(self)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from playground.sampling.formatting import percent
+from playground.sampling.formatting import number, percent
 from playground.sampling.maths import above, rank
 from playground.sampling.outcome import Outcome
 from playground.sampling.stage import TokenAtStage
@@ -19,7 +19,11 @@ def explain(outcome: Outcome, token: int) -> str:
     for place, result in enumerate(outcome.stages):
         stage = result.stage
         if result.before[token] == -np.inf:
-            return "impossible from the start: its logit is -∞"
+            if result.logits[token] > -np.inf:
+                clauses.append(f"put back by {stage.title}, with the logit {number(result.logits[token])}")
+            elif all(later.logits[token] == -np.inf for later in outcome.stages[place:]):
+                return "impossible from the start: its logit is -∞"
+            continue
         if stage.adjusts and result.before[token] == result.logits[token]:
             was, now = rank(result.before, token), rank(result.logits, token)
             if was != now:
@@ -27,6 +31,9 @@ def explain(outcome: Outcome, token: int) -> str:
             continue
         context = replace(outcome.context, earlier=outcome.stages[:place])
         reason = stage.reason(TokenAtStage(token, result.with_stand_ins or result, context))
+        if result.cut(token) and any(later.logits[token] > -np.inf for later in outcome.stages[place:]):
+            clauses.append(f"cut by {stage.title}: {reason}")
+            continue
         if result.cut(token):
             earlier = f"; before that, {'; then '.join(adjustments)}" if adjustments else ""
             return f"cut by {stage.title}: {reason}{earlier}"

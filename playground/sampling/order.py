@@ -5,7 +5,7 @@ from functools import cache
 
 from playground.errors import PlaygroundError
 from playground.sampling.presets import ENGINES
-from playground.sampling.settings import SPECS, STAGES, Settings, not_a_stage
+from playground.sampling.settings import OWN_STAGE, SPECS, STAGES, Settings, not_a_stage
 
 
 @cache
@@ -30,11 +30,18 @@ def full_order(settings: Settings, extra: Sequence[str] = ()) -> tuple[str, ...]
         _check_distinct(extra)
         after_penalties = max(place for place, name in enumerate(order) if STAGES[name].adjusts) + 1
         order = (*order[:after_penalties], *extra, *order[after_penalties:])
-    for name in settings.order:
+    wanted = [name.removesuffix(OWN_STAGE) for name in settings.order]
+    for name in wanted:
         if name not in order:
             raise not_a_stage(name, extra)
-    named = iter(settings.order)
-    return tuple(next(named) if name in settings.order else name for name in order)
+    named = iter(wanted)
+    return tuple(next(named) if name in wanted else name for name in order)
+
+
+def with_order_for(settings: Settings, extra: Sequence[str]) -> Settings:
+    """The settings without the processors in `order` that do not run, as when one is switched off on the page."""
+    kept = [name for name in settings.order if not name.endswith(OWN_STAGE) or name.removesuffix(OWN_STAGE) in extra]
+    return settings if len(kept) == len(settings.order) else settings.replace(order=kept)
 
 
 def active_stages(settings: Settings, extra: Sequence[str] = ()) -> tuple[str, ...]:

@@ -61,8 +61,10 @@ class Outcome:
         return int(np.count_nonzero(self.logits > -np.inf))
 
     def cut_by(self, token: int) -> str | None:
-        """The name of the stage that removed the token."""
-        return next((result.name for result in self.stages if result.cut(token)), None)
+        """The name of the stage that removed the token. None if it survives, even if a processor had to put it back."""
+        if self.logits[token] > -np.inf:
+            return None
+        return next((result.name for result in reversed(self.stages) if result.cut(token)), None)
 
     def draw(self, number: float) -> int:
         """The token that a random number in [0, 1) picks.

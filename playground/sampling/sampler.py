@@ -1,6 +1,6 @@
 """The sampler: an ordered tuple of stages, run one after another on a position's logits."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -16,6 +16,7 @@ from playground.sampling.hooks import CORRECT, SamplerHooks
 from playground.sampling.maths import Floats, Ids
 from playground.sampling.order import active_stages
 from playground.sampling.outcome import Outcome
+from playground.sampling.processors import ProcessorFunction, processor_stages
 from playground.sampling.settings import SPECS, STAGES, Settings
 from playground.sampling.stage import Stage, StageResult
 
@@ -137,14 +138,17 @@ def apply(
     *,
     eos_ids: Collection[int] = (),
     breaker_ids: Collection[int] = (),
+    processors: Iterable[ProcessorFunction] = (),
     parts: SamplerHooks = CORRECT,
 ) -> Outcome:
     """Run the sampler on one position's logits.
 
     `history` is every token so far, of which the first `prompt_length` are the prompt. The minimum lengths need
-    `eos_ids`, and DRY's breakers need `breaker_ids`; `generate` takes both from the model.
+    `eos_ids`, and DRY's breakers need `breaker_ids`; `generate` takes both from the model. `processors` are your
+    own stages: functions of `(input_ids, logits)` that return logits.
     """
-    sampler = Sampler.build(settings, eos_ids=eos_ids, breaker_ids=breaker_ids, hooks=parts)
+    extra = processor_stages(processors)
+    sampler = Sampler.build(settings, eos_ids=eos_ids, breaker_ids=breaker_ids, extra=extra, hooks=parts)
     return sampler(logits, history, prompt_length)
 
 

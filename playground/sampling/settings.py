@@ -17,6 +17,8 @@ from playground.sampling.spec import BEAMS, SAMPLING, STRATEGIES, Spec, StageSpe
 from playground.sampling.stages import cuts, penalties, reasons
 from playground.sampling.values import Biases, BiasTable, Number, OneOf, Strings
 
+#: Ends a name in `order` that is a processor's, however like a setting it looks: "top_a()".
+OWN_STAGE = "()"
 _FRACTION = Number(0, 1)
 _COUNT = Number(0, 10_000_000, whole=True)
 
@@ -222,8 +224,9 @@ def stage_label(name: str) -> str:
 
 
 def not_a_stage(name: str, extra: Sequence[str] = ()) -> PlaygroundError:
+    own = f" For a processor of that name, write '{name}{OWN_STAGE}'." if name.isidentifier() and not extra else ""
     return PlaygroundError(
-        f"order names {name!r}, which is not a stage. The stages are {', '.join([*STAGES, *extra])}."
+        f"order names {name!r}, which is not a stage. The stages are {', '.join([*STAGES, *extra])}.{own}"
     )
 
 
@@ -238,7 +241,8 @@ def _plain(value: Any) -> Any:
 def _stage_names(order: Sequence[str]) -> tuple[str, ...]:
     """Full names for an order that may be written with commas, dashes or a first word, as in "xtc,top-p".
 
-    An identifier that is nothing like a setting may name an extra stage, so it is checked when a sampler is built.
+    An identifier that is nothing like a setting may name an extra stage, and a name that ends in `OWN_STAGE` does.
+    Those are checked when a sampler is built.
     """
     names: list[str] = []
     for given in (word.strip() for entry in order for word in entry.split(",")):
@@ -246,11 +250,12 @@ def _stage_names(order: Sequence[str]) -> tuple[str, ...]:
         if word in NOUNS:
             raise PlaygroundError(f"order cannot move {word}: a constraint runs first, so that no cut can defeat it.")
         matches = [name for name in STAGES if name == word or name.startswith(word + "_")]
-        if not matches and given.isidentifier() and not difflib.get_close_matches(word, SPECS, n=1, cutoff=0.8):
+        is_unlike = given.isidentifier() and not difflib.get_close_matches(word, SPECS, n=1, cutoff=0.8)
+        if given.endswith(OWN_STAGE) or (not matches and is_unlike):
             matches = [given]
         if len(matches) != 1:
             raise not_a_stage(given)
-        if matches[0] in names:
+        if matches[0].removesuffix(OWN_STAGE) in (name.removesuffix(OWN_STAGE) for name in names):
             raise PlaygroundError(f"order names {matches[0]} twice. Name each stage once.")
         names.append(matches[0])
     return tuple(names)

@@ -28,6 +28,8 @@ _COLUMNS = {
     "logprob": "float64",
     "prob": "float64",
     "chosen": "bool",
+    "sampler_prob": "float64",
+    "cut_by": "object",
 }
 _PLOTTED_RANKS = 8
 
@@ -35,7 +37,7 @@ _PLOTTED_RANKS = 8
 def run_frame(run: Run) -> "pd.DataFrame":
     import pandas as pd
 
-    return pd.DataFrame(_frame_rows(run), columns=list(_COLUMNS)).astype(_COLUMNS)
+    return pd.DataFrame(_frame_rows(run), columns=list(_COLUMNS), dtype=object).astype(_COLUMNS)
 
 
 def _frame_rows(run: Run) -> Iterator[tuple[Any, ...]]:
@@ -46,8 +48,9 @@ def _frame_rows(run: Run) -> Iterator[tuple[Any, ...]]:
             if move.token not in best.ids:
                 rows.append((None, move.token, move.logit, move.logprob))
             for rank, token, logit, logprob in rows:
-                label = run.model.tokenizer.label(token)
-                yield place, step, rank, token, label, logit, logprob, np.exp(logprob), token == move.token
+                raw, sampled = (logit, logprob, np.exp(logprob)), move.sampled[token]
+                label, is_chosen = run.model.tokenizer.label(token), token == move.token
+                yield place, step, rank, token, label, *raw, is_chosen, sampled.prob, sampled.cut_by
 
 
 def run_figure(run: Run, kind: str | None = None) -> Figure:

@@ -1,7 +1,7 @@
 """Beam search: plain, in diverse groups (Vijayakumar et al. 2018), and sampled. The rules are transformers' 4.53."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -34,9 +34,6 @@ class Frontier:
 
 
 def beam_search(task: DecodeTask) -> Iterator[SearchUpdate]:
-    # The settings act on log-probabilities, which are then added up as they are: no softmax follows.
-    hooks = replace(task.sampler.hooks, normalise=lambda scores, context: scores)
-    task = replace(task, sampler=replace(task.sampler, hooks=hooks))
     settings = task.settings
     size = settings.num_beams // settings.num_beam_groups
     groups = [BeamGroup(number, size) for number in range(settings.num_beam_groups)]
@@ -70,7 +67,8 @@ def beam_search(task: DecodeTask) -> Iterator[SearchUpdate]:
 
 def advance(task: DecodeTask, group: BeamGroup, branches: Sequence[LiveBeam], frontier: Frontier) -> None:
     """One step of one group."""
-    scores = np.stack([running_scores(task, branch, frontier) for branch in branches])
+    branches = [after_sampler(task, branch, frontier) for branch in branches]
+    scores = np.stack([running_scores(branch) for branch in branches])
     # Enough to fill the beam even if every beam is offered every end-of-text token.
     count = group.size * max(2, 1 + len(task.model.eos_ids))
     picks = pick(task, scores.ravel(), count, group, len(task.history(branches[0].beam)))
@@ -104,17 +102,25 @@ def advance(task: DecodeTask, group: BeamGroup, branches: Sequence[LiveBeam], fr
             )
 
 
-def running_scores(task: DecodeTask, branch: LiveBeam, frontier: Frontier) -> Floats:
-    """For each token, the score that the beam would have with it. All are -inf if the sampler allows no token."""
+def after_sampler(task: DecodeTask, branch: LiveBeam, frontier: Frontier) -> LiveBeam:
+    """The beam with the sampler's outcome, or without one if the sampler allows no token."""
     logprobs = np.subtract(branch.logits, branch.candidates.logsumexp, dtype=np.float64)
     np.subtract.at(logprobs, frontier.taken, task.settings.diversity_penalty)
-    if task.sampler.stages:
-        try:
-            logprobs = task.step(branch.beam, logprobs).outcome.logits
-        except NoTokenLeftError as error:
-            frontier.dead_ends[branch.row] = error
-            return np.full_like(logprobs, -np.inf)
-    return logprobs + branch.beam.running_score
+    try:
+        return branch.after(task.step(branch.beam, logprobs).outcome)
+    except NoTokenLeftError as error:
+        frontier.dead_ends[branch.row] = error
+        return branch
+
+
+def running_scores(branch: LiveBeam) -> Floats:
+    """For each token, the score that the beam would have with it.
+
+    The settings act on log-probabilities, which are then added up as they are, with no softmax in between.
+    """
+    if branch.outcome is None:
+        return np.full(len(branch.logits), -np.inf)
+    return branch.outcome.logits + branch.beam.running_score
 
 
 def pick(task: DecodeTask, scores: Floats, count: int, group: BeamGroup, position: int) -> Ids:

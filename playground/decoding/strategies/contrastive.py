@@ -26,6 +26,7 @@ def contrastive_search(task: DecodeTask) -> Iterator[SearchUpdate]:
     while not beam.finish:
         branch = task.branch(beam, 0, output.logits[best, -1])
         outcome = task.step(beam, branch.logits).outcome
+        branch = branch.after(outcome)
         tokens = top_ids(outcome.logits, min(task.settings.top_k, outcome.survivors))
 
         # One batch gives every candidate's hidden state, and with it the winner's next logits.

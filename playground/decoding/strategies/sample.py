@@ -11,7 +11,8 @@ def sample(task: DecodeTask) -> Iterator[SearchUpdate]:
     beam, unread = Beam(), list(task.prompt_ids)
     while not beam.finish:
         branch = task.branch(beam, 0, context.feed(unread).logits[0, -1])
-        token = task.step(beam, branch.logits).token
+        step = task.step(beam, branch.logits)
+        branch, token = branch.after(step.outcome), step.token
         finish = task.ending(beam, token)
         expansion = branch.expand(token, "finished" if finish else "kept")
         beam, unread = task.extend(branch, expansion, 0, finish), [token]

@@ -1,15 +1,17 @@
 """One generation request, and the bookkeeping that all strategies share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from playground.decoding.record import Beam, BeamStatus, Expansion, FinishReason, TopLogits
+from playground.decoding.record import Beam, BeamStatus, Expansion, FinishReason, Sampled, TopLogits
 from playground.decoding.step import DecodeStep, decode_step
 from playground.decoding.stopping import finish_at
 from playground.errors import PlaygroundError
+from playground.lazy import lazy
 from playground.models import LanguageModel
-from playground.sampling import Sampler, Settings
+from playground.sampling import Outcome, Sampler, Settings
 from playground.sampling.maths import Floats
 
 
@@ -22,13 +24,29 @@ class LiveBeam:
     row: int
     logits: Floats
     candidates: TopLogits
+    #: What the sampler made of the logits. None until it has run.
+    outcome: Outcome | None = None
+
+    def after(self, outcome: Outcome) -> Self:
+        return replace(self, outcome=outcome)
+
+    @lazy
+    def _sampled_candidates(self) -> dict[int, Sampled]:
+        return {token: self._sampled(token) for token in self.candidates.ids.tolist()}
+
+    def _sampled(self, token: int) -> Sampled:
+        assert self.outcome is not None
+        return Sampled(float(self.outcome.probs[token]), self.outcome.cut_by(token))
 
     def expand(self, token: int, status: BeamStatus, running_score: float | None = None, group: int = 0) -> Expansion:
         logit = float(self.logits[token])
         logprob = logit - self.candidates.logsumexp
         if running_score is None:
             running_score = self.beam.running_score + logprob
-        return Expansion(self.row, token, logit, logprob, running_score, status, group)
+        sampled = self._sampled_candidates
+        if token not in sampled:
+            sampled = sampled | {token: self._sampled(token)}
+        return Expansion(self.row, token, logit, logprob, running_score, status, group, sampled)
 
 
 @dataclass(frozen=True, eq=False)
