@@ -210,7 +210,9 @@ def test_history_and_drawn_ids_may_be_npy_files(doctor):
     doctor.logits.fill("4 3 -20")
     doctor.set("repetition_penalty", 2)
     files = doctor.tab.locator("input[type=file]")
-    files.last.set_input_files({"name": "history.npy", "mimeType": "", "buffer": saved([[0, 2]])})
+    doctor.tab.locator("aside input[type=file]").set_input_files(
+        {"name": "history.npy", "mimeType": "", "buffer": saved([[0, 2]])}
+    )
     expect(doctor.best).to_have_accessible_name("#0: model 73.1%, sampler 26.9%")
     doctor.tab.get_by_label("The output is").select_option("tokens")
     files.nth(1).set_input_files({"name": "drawn.npy", "mimeType": "", "buffer": saved([0] * 730 + [1] * 270)})
