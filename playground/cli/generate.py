@@ -46,6 +46,7 @@ def generate(
     adapter: options.AdapterOption = None,
     tokenizer: options.TokenizerOption = None,
     provider: options.ProviderOption = None,
+    api_key_env: options.ApiKeyOption = None,
     as_json: options.JsonOption = False,
 ) -> None:
     """Continue a prompt by sampling, greedy decoding, beam search or contrastive search."""
@@ -65,9 +66,10 @@ def generate(
         max_new_tokens = DEFAULT_NEW_TOKENS
 
     given = prompt_options.read_prompt(prompt, chat, system, messages, template_option)
-    opened = options.open_model(model, precision, adapter, tokenizer, provider)
+    opened = options.open_model(model, precision, adapter, tokenizer, provider, api_key_env)
     generation = Generation(opened, given, settings, max_new_tokens, top=max(top, save_top or 0))
     if save_logits is not None:
+        opened.require("whole_vocabulary")
         logits_npz.check_size(generation.width, generation.max_steps, opened.vocab_size, save_top)
     for note in generation.notes:
         say(note)
@@ -91,10 +93,14 @@ def generate(
 
 def _print_as_written(runs: Iterable["Run"]) -> "Run":
     shown = ""
-    for run in runs:
-        text = run.text if run.finish else whole_characters(run.text)
-        print(printable(text[len(shown) :]), end="", flush=True)
-        shown = max(shown, text, key=len)
+    try:
+        for run in runs:
+            text = run.text if run.finish else whole_characters(run.text)
+            print(printable(text[len(shown) :]), end="", flush=True)
+            shown = max(shown, text, key=len)
+    except PlaygroundError:
+        print(end="\n" * bool(shown))  # The text so far stands, and the message gets a line of its own.
+        raise
     print()
     return run
 

@@ -24,15 +24,17 @@ def inspect(
     adapter: options.AdapterOption = None,
     tokenizer: options.TokenizerOption = None,
     provider: options.ProviderOption = None,
+    api_key_env: options.ApiKeyOption = None,
     as_json: options.JsonOption = False,
 ) -> None:
     """Show the top candidates, with logits and probabilities, at every position of a prompt."""
     from playground.decoding.inspection import checked_top, inspect_prompt
     from playground.decoding.prompt import prepare_prompt
+    from playground.models import ServerModel
 
     checked_top(top)
     given = prompt_options.read_prompt(prompt, chat, system, messages, template_option)
-    opened = options.open_model(model, precision, adapter, tokenizer, provider)
+    opened = options.open_model(model, precision, adapter, tokenizer, provider, api_key_env)
     inspection = inspect_prompt(opened, prepare_prompt(opened, given), settings, top)
     for note in inspection.notes:
         say(note)
@@ -40,7 +42,8 @@ def inspect(
         print_json(inspection)
         return
 
-    headers = ["id", "token", "logit", "probability", *(["sampler"] if settings.to_dict() else []), ""]
+    value = "log-probability" if isinstance(opened, ServerModel) else "logit"
+    headers = ["id", "token", value, "probability", *(["sampler"] if settings.to_dict() else []), ""]
     for position in inspection.positions:
         rows = [
             [
@@ -53,8 +56,19 @@ def inspect(
             ]
             for candidate in position.candidates
         ]
-        title = f"{position.position}: after {position.label}  (entropy {position.entropy_bits:.2f} bits)"
-        print_table(title, headers, rows, left=["token", ""])
+        is_listed = position.unlisted != 0
+        if is_listed:
+            known = position.unlisted is not None
+            shares = [
+                percent(each or 0) if known else "unknown" for each in (position.unlisted, position.sampler_unlisted)
+            ]
+            rows.append(["", "unlisted", "", *shares[: 1 + bool(settings.to_dict())], ""])
+        entropy = f"entropy {'at least ' * is_listed}{position.entropy_bits:.2f} bits"
+        print_table(f"{position.position}: after {position.label}  ({entropy})", headers, rows, left=["token", ""])
+        if position.estimate_reason:
+            print(f"These figures are an estimate. {position.estimate_reason}")
+        elif is_listed and settings.to_dict():
+            print("The sampler's figures are exact.")
         print()
 
 

@@ -19,12 +19,15 @@ if TYPE_CHECKING:
 
 ModelOption = Annotated[
     str | None,
-    typer.Option("--model", help="A catalogue name, repo id, folder or model file. Default: the catalogue's first."),
+    typer.Option("--model", help="A catalogue name, repo id, folder, file or server's URL. Default: the first listed."),
 ]
 PrecisionOption = Annotated[str, typer.Option("--precision", help="fp32, or int8 for 8-bit weights.")]
 AdapterOption = Annotated[str | None, typer.Option("--adapter", help="A PEFT LoRA adapter to merge in.")]
 TokenizerOption = Annotated[str | None, typer.Option("--tokenizer", help="A tokenizer from elsewhere.")]
 ProviderOption = Annotated[str | None, typer.Option("--provider", help="An onnxruntime execution provider.")]
+ApiKeyOption = Annotated[
+    str | None, typer.Option("--api-key-env", help="The environment variable that holds the server's key.")
+]
 ChatOption = Annotated[bool, typer.Option("--chat", help="Send the prompt as a user's turn in the chat template.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
@@ -35,13 +38,16 @@ def open_model(
     adapter: str | None = None,
     tokenizer: str | None = None,
     provider: str | None = None,
+    api_key_env: str | None = None,
 ) -> "Model":
     """Load a model, or the default one, with progress on stderr."""
     from playground.models import load, read_catalogue
 
     with progress_display() as progress:
         source = read_catalogue()[0].name if source is None else source
-        model = load(source, precision, adapter, tokenizer, provider=provider, progress=progress)
+        model = load(
+            source, precision, adapter, tokenizer, provider=provider, api_key_env=api_key_env, progress=progress
+        )
     if provider:
         say(model.info.where_it_runs)
     return model

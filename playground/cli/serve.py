@@ -17,6 +17,7 @@ def serve(
     adapter: options.AdapterOption = None,
     tokenizer: options.TokenizerOption = None,
     provider: options.ProviderOption = None,
+    api_key_env: options.ApiKeyOption = None,
     host: Annotated[str, typer.Option(help="Any address but loopback turns hosted mode on.")] = "127.0.0.1",
     port: Annotated[int | None, typer.Option(help="Default: the first free one from 7860.")] = None,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Do not open the page in a browser.")] = False,
@@ -37,7 +38,7 @@ def serve(
     port = claim_port(host, port)
     first, others = (model[0], model[1:]) if model else (None, [])
     choices = [
-        ModelSpec.of(first, precision, adapter, tokenizer),
+        ModelSpec.of(first, precision, adapter, tokenizer, api_key_env),
         *(ModelSpec.of(source, precision) for source in others),
     ]
     with progress_display() as progress:

@@ -1,19 +1,18 @@
 """The top candidates at every position of a prompt, as the `inspect` command and endpoint report them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import TYPE_CHECKING
 
 from playground.decoding.prefill import logits_by_position
 from playground.decoding.prompt import Prompt
 from playground.decoding.step import sampler_for
+from playground.models import LanguageModel, NoCandidatesError, ServerModel
 from playground.sampling import Settings
 from playground.sampling.candidate import Candidate
-from playground.sampling.maths import bits, top_ids
+from playground.sampling.distribution import Distribution
+from playground.sampling.maths import Floats, bits
 from playground.sampling.values import Number
-
-if TYPE_CHECKING:
-    from playground.models import LanguageModel
 
 
 @dataclass(frozen=True)
@@ -27,6 +26,12 @@ class InspectedPosition:
     next_id: int | None
     entropy_bits: float
     candidates: list[Candidate]
+    #: The probability of all the tokens that a server leaves out, from the model and from the sampler. With any, the
+    #: entropy is a lower bound.
+    unlisted: float | None
+    sampler_unlisted: float
+    #: Why the sampler's figures are only an estimate. None if they are exact.
+    estimate_reason: str | None
 
 
 @dataclass(frozen=True)
@@ -41,11 +46,11 @@ def checked_top(top: int) -> int:
     return int(Number(1, 1_000_000, whole=True).check("top", top))
 
 
-def inspect_prompt(model: "LanguageModel", prompt: Prompt, settings: Settings, top: int) -> Inspection:
+def inspect_prompt(model: LanguageModel, prompt: Prompt, settings: Settings, top: int) -> Inspection:
     top = checked_top(top)
-    ids = list(prompt.ids)
+    ids, notes = list(prompt.ids), [*model.warnings, *prompt.notes]
     sampler, tokenizer, positions = sampler_for(model, settings), model.tokenizer, []
-    for place, logits in enumerate(islice(logits_by_position(model, ids, 0), len(ids))):
+    for place, logits in _by_position(model, ids, notes):
         outcome = sampler(logits, ids[: place + 1], place + 1)
         positions.append(
             InspectedPosition(
@@ -56,11 +61,30 @@ def inspect_prompt(model: "LanguageModel", prompt: Prompt, settings: Settings, t
                 next_id=ids[place + 1] if place + 1 < len(ids) else None,
                 entropy_bits=bits(outcome.raw.entropy),
                 candidates=[
-                    Candidate.of(outcome, int(token), tokenizer.label, tokenizer.text) for token in top_ids(logits, top)
+                    Candidate.of(outcome, int(token), tokenizer.label, tokenizer.text)
+                    for token in outcome.raw.best(top)
                 ],
+                unlisted=outcome.raw.unlisted,
+                sampler_unlisted=outcome.unlisted,
+                estimate_reason=outcome.estimate_reason,
             )
         )
-    notes = [*model.warnings, *prompt.notes]
     if settings.constraint:
         notes.append(f"At each position, {settings.constraint.name} is applied as if the new text began there.")
     return Inspection(model.name, ids, notes, positions)
+
+
+def _by_position(model: LanguageModel, ids: list[int], notes: list[str]) -> Iterator[tuple[int, Floats | Distribution]]:
+    """Each position with its logits. Those that a server cannot be asked about are left out, and `notes` says why."""
+    if not isinstance(model, ServerModel):
+        yield from enumerate(islice(logits_by_position(model, ids, 0), len(ids)))
+        return
+    if "continuing" in model.info.missing:
+        notes.append("This server scores no prompt, so only the position after it is shown.")
+        yield len(ids) - 1, model.distribution(ids)
+        return
+    for place in range(len(ids)):
+        try:
+            yield place, model.distribution(ids[: place + 1])
+        except NoCandidatesError as error:
+            notes.append(f"Position {place} is left out. {error}")

@@ -31,6 +31,8 @@ def sampler_for(
     model: "LanguageModel", settings: Settings, hooks: SamplerHooks = CORRECT, extra: Sequence[Stage] = ()
 ) -> Sampler:
     """A sampler that knows the model's end-of-text ids and the bytes of its tokens."""
+    if settings.constraint:
+        model.require("token_ids")
     return Sampler.build(settings, eos_ids=model.eos_ids, vocabulary=model.tokenizer, extra=extra, hooks=hooks)
 
 

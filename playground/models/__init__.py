@@ -7,6 +7,7 @@ from playground.models.loader import is_cached, load, load_tokenizer
 from playground.models.model import Model
 from playground.models.protocol import LanguageModel, ModelContext, ModelOutput
 from playground.models.runtime.context import Context
+from playground.models.servers.model.server_model import NoCandidatesError, ServerModel, lists_top_only
 from playground.models.tokenization.conversation import Conversation, Messages, TemplateOptions, conversation_of
 from playground.models.tokenization.tokenizer import Tokenizer
 
@@ -22,12 +23,15 @@ __all__ = [
     "ModelContext",
     "ModelInfo",
     "ModelOutput",
+    "NoCandidatesError",
     "Progress",
+    "ServerModel",
     "TemplateOptions",
     "Tokenizer",
     "conversation_of",
     "find_entry",
     "is_cached",
+    "lists_top_only",
     "load",
     "load_tokenizer",
     "read_catalogue",

@@ -12,6 +12,7 @@ import platformdirs
 import yaml
 
 from playground.errors import PlaygroundError
+from playground.models.servers.address import is_server_url
 from playground.resources import CATALOGUE
 
 VERSION = 1
@@ -36,6 +37,9 @@ class CatalogueEntry:
     repo: str | None = None
     revision: str | None = None
     path: str | None = None
+    url: str | None = field(default=None, repr=False)
+    #: The environment variable that holds the key of the server at `url`.
+    api_key_env: str | None = field(default=None, repr=False)
     file: str | None = None
     adapter: str | None = None
     tokenizer: str | None = None
@@ -158,8 +162,10 @@ def _entry(given: Any, folder: Path) -> CatalogueEntry:
     if not isinstance(given, dict) or not given.get("name"):
         raise ValueError("`name` is missing")
     values = {name: _value(str(name), value) for name, value in given.items() if value is not None}
-    if ("repo" in values) == ("path" in values):
-        raise ValueError("give either `repo` or `path`")
+    if sum(name in values for name in ("repo", "path", "url")) != 1:
+        raise ValueError("give either `repo` or `path`, or a server's `url`")
+    if "url" in values and not is_server_url(values["url"]):
+        raise ValueError("`url` must be a server's, such as http://127.0.0.1:8080")
     for name in ("path", "adapter", "tokenizer"):
         # Relative to the catalogue. An adapter or tokenizer that is not there is taken for a repo id.
         local = folder / os.path.expanduser(values.get(name, ""))  # noqa: PTH111  Path's raises on an unknown user.

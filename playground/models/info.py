@@ -13,6 +13,10 @@ ABILITIES = {
     "chat": "No chat",
     "positions": "No position ids",
     "cache": "No KV cache",
+    "whole_vocabulary": "No whole vocabulary",
+    "token_ids": "No token ids",
+    "prompt_scores": "No scores for the prompt",
+    "continuing": "No continuing a reply",
 }
 
 

@@ -35,6 +35,10 @@ class Distribution:
         self.ceiling = -np.inf
         #: `logits` holds log-probabilities, which differ from the model's own logits by an unknown constant.
         self.is_logprobs = False
+        #: A sentence on why every result from these values is only an estimate, if that is so.
+        self.caveat: str | None = None
+        #: A clause on why the history may not be the model's own tokens, which makes a penalty an estimate.
+        self.history_caveat: str | None = None
         self._best: Ids = np.zeros(0, dtype=np.int64)
 
     @classmethod

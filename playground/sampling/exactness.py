@@ -25,6 +25,10 @@ Mask = NDArray[np.bool_]
 
 def why_estimate(raw: Distribution, context: SamplerContext) -> str | None:
     """A sentence on why the result of the stages in `context.earlier` is only an estimate. None if it is exact."""
+    if raw.caveat:
+        return raw.caveat
+    if raw.history_caveat and (penalty := next((each for each in context.earlier if each.stage.adjusts), None)):
+        return f"{penalty.stage.label} depends on the model's own tokens, and {raw.history_caveat}."
     if raw.is_whole and not raw.is_logprobs:
         return None
     bounds = _Bounds(raw)

@@ -14,7 +14,7 @@ from playground.errors import PlaygroundError
 
 _SPECIAL = (TokenType.CONTROL, TokenType.UNKNOWN)
 # A file has one end-of-text id where generation_config.json has a list, so llama.cpp also knows these by their text.
-_END_TOKENS = (
+END_TOKENS = (
     "<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end|>",
     "<end_of_turn>",
 )  # fmt: skip
@@ -57,7 +57,7 @@ class Vocabulary:
 
     def end_ids(self) -> list[int]:
         stated = [*map(self.special_id, ("eos", "eot", "eom")), *self._list("eos_token_ids", int)]
-        named = (self._ids[text] for text in _END_TOKENS if text in self._ids)
+        named = (self._ids[text] for text in END_TOKENS if text in self._ids)
         # To Qwen and Gemma, "</s>" is an HTML tag. llama.cpp mistakes it for an end of text.
         marked = [token for token in named if self._tokens[token] != "</s>" or self._types[token] in _SPECIAL]
         return list(dict.fromkeys(token for token in stated + marked if token is not None))

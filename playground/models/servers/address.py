@@ -75,6 +75,11 @@ class ServerAddress:
     def host(self) -> str:
         return urlsplit(self.url).netloc
 
+    @property
+    def name(self) -> str:
+        """For a picker, a report or a link. It leaves out the path, in which some gateways put an account."""
+        return f"{self.model} at {self.host}" if self.model else self.host
+
     def redact(self, text: str) -> str:
         for secret in self.secrets:
             text = text.replace(secret, "[hidden]")

@@ -13,6 +13,7 @@ from playground.convert.names import Progress
 from playground.errors import PlaygroundError
 from playground.lazy import lazy
 from playground.models.catalogue import CatalogueEntry, find_entry, read_catalogue
+from playground.models.servers.address import ServerAddress, is_server_url
 from playground.models.sources.disk_cache import file_stamp
 
 _REPO = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(@(?P<revision>[\w./-]+))?([:/](?P<file>.+))?", re.ASCII)
@@ -74,6 +75,8 @@ def resolve(source: str | os.PathLike[str]) -> CatalogueEntry:
     if not isinstance(source, str | os.PathLike) or not str(source).strip():
         raise PlaygroundError(f"{source!r} names no model. Give a catalogue name, a repo id, a folder or a file.")
     text = os.fspath(source)
+    if is_server_url(source):
+        return CatalogueEntry(ServerAddress.parse(text).name, url=text)
     path = os.path.abspath(os.path.expanduser(text))  # noqa: PTH100, PTH111  These never raise, unlike Path's.
     exists = os.path.exists(path)  # noqa: PTH110
     try:
@@ -90,6 +93,8 @@ def resolve(source: str | os.PathLike[str]) -> CatalogueEntry:
     if match and not match["repo"].endswith(_FILE_SUFFIXES):
         known = find_entry(match["repo"]) or CatalogueEntry(text)
         return CatalogueEntry(text, match["repo"], match["revision"], file=match["file"], examples=known.examples)
+    if re.search(r"://|:\d+($|[/#?])|:[^/]*@", text):  # The text is not repeated, since it may hold a key.
+        raise PlaygroundError("There is no such file. If that is a server, start its URL with http:// or https://.")
     names = [entry.name for entry in read_catalogue()]
     close = difflib.get_close_matches(text[:100], names, n=1)
     raise PlaygroundError(
@@ -107,6 +112,8 @@ def _without_site(text: str) -> str:
 @contextmanager
 def open_folder(entry: CatalogueEntry, progress: Progress) -> Iterator[tuple[Folder, str | None]]:
     """The entry's folder, and the file in it if one was named."""
+    if entry.url:
+        raise PlaygroundError(f"{entry.name} is a server, and this needs files. Give a folder, a file or a repo id.")
     if entry.repo:
         from playground.models.sources.hub import open_repo
 

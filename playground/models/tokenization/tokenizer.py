@@ -34,6 +34,9 @@ class Tokenizer:
             raise PlaygroundError(NO_CHAT)
         return self._template
 
+    def with_template(self, template: ChatTemplate) -> "Tokenizer":
+        return Tokenizer(self._codec, template, self.bos_id, self.eos_id)
+
     def encode(
         self, text: str | Messages | Conversation, chat: bool = False, template_options: TemplateOptions | None = None
     ) -> list[int]:

@@ -13,6 +13,7 @@ from starlette.responses import Response
 
 from playground.decoding.lru_cache import MEGABYTE
 from playground.errors import PlaygroundError, describe_invalid
+from playground.models.servers.client import ServerError
 
 _log = logging.getLogger("playground")
 
@@ -57,6 +58,12 @@ class ServerFaultError(HttpError):
         super().__init__("Something went wrong on the server; its log has the details.")
 
 
+class ModelServerError(HttpError):
+    """The server that runs the model failed. The same request may work later, so the page offers to repeat it."""
+
+    status, kind = 502, "model-server"
+
+
 class BusyError(HttpError):
     status, kind = 503, "busy"
 
@@ -74,6 +81,8 @@ def error_response(error: Exception) -> Response:
 def _as_http_error(error: Exception) -> HttpError:
     if isinstance(error, HttpError):
         return error
+    if isinstance(error, ServerError):
+        return ModelServerError(str(error))
     if isinstance(error, PlaygroundError):
         return HttpError(str(error))
     if isinstance(error, ValidationError):

@@ -3,13 +3,14 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
 from playground.errors import PlaygroundError
 from playground.models import Model, Progress, Tokenizer, find_entry, is_cached, load, load_tokenizer, read_catalogue
 from playground.models.machine import total_memory
+from playground.models.servers.address import ServerAddress, is_server_url
 from playground.ui.server.errors import UnknownModelError
 from playground.ui.server.hosting import Hosting
 
@@ -18,17 +19,24 @@ from playground.ui.server.hosting import Hosting
 class ModelSpec:
     """The arguments of `load`."""
 
-    source: str
+    #: A URL may hold credentials.
+    source: str = field(repr=False)
     precision: str = "fp32"
     adapter: str | None = None
     tokenizer: str | None = None
+    api_key_env: str | None = field(default=None, repr=False)
 
     @classmethod
     def of(
-        cls, source: str | None, precision: str = "fp32", adapter: str | None = None, tokenizer: str | None = None
+        cls,
+        source: str | None,
+        precision: str = "fp32",
+        adapter: str | None = None,
+        tokenizer: str | None = None,
+        api_key_env: str | None = None,
     ) -> Self:
         entry = read_catalogue()[0] if source is None else find_entry(source)
-        return cls(entry.name if entry else str(source), precision, adapter or None, tokenizer or None)
+        return cls(entry.name if entry else str(source), precision, adapter or None, tokenizer or None, api_key_env)
 
     @property
     def name(self) -> str:
@@ -40,6 +48,8 @@ class ModelSpec:
 
 
 def _last_part(source: str) -> str:
+    if is_server_url(source):
+        return ServerAddress.parse(source).name
     path = Path(source)
     return f"{path.parent.name}/{path.name}".lstrip("/") if path.suffix in (".onnx", ".xml") else path.name or source
 
@@ -58,7 +68,12 @@ class ModelPool:
         self._lock = threading.Lock()
         self._loading = threading.Lock()
         entries = read_catalogue() if with_catalogue else ()
-        listed = [ModelSpec(entry.name, precision) for precision in ("fp32", "int8") for entry in entries]
+        listed = [
+            ModelSpec(entry.name, precision)
+            for precision in ("fp32", "int8")
+            for entry in entries
+            if precision == "fp32" or not entry.url
+        ]
         for spec in (*first, *listed):
             self._add(spec)
 
@@ -86,7 +101,9 @@ class ModelPool:
         if self._hosting.hosted:
             raise PlaygroundError("This server offers only the models in its list. Run your own to open any other.")
         entry = find_entry(spec.source)
-        self._load(spec, progress, reload=entry is None or bool(entry.path or spec.adapter or spec.tokenizer))
+        self._load(
+            spec, progress, reload=entry is None or bool(entry.path or entry.url or spec.adapter or spec.tokenizer)
+        )
         return self._add(spec)
 
     def tokenizer(self, name: str) -> Tokenizer:
@@ -133,7 +150,7 @@ class ModelPool:
             if not reload and (model := self._loaded.get(spec)):
                 return model
             arguments = spec.source, spec.precision, spec.adapter, spec.tokenizer
-            model = load(*arguments, provider=self._hosting.provider, progress=progress)
+            model = load(*arguments, provider=self._hosting.provider, api_key_env=spec.api_key_env, progress=progress)
             with self._lock:
                 if replaced := self._loaded.pop(spec, None):
                     self._on_unload(replaced)

@@ -8,7 +8,7 @@ from playground.decoding.lru_cache import MEGABYTE, LRUCache
 from playground.decoding.prefix_cache import CacheBudget, PrefixCache
 from playground.decoding.prompt import Prompt, PromptInput, checked_ids, prepare_prompt
 from playground.errors import PlaygroundError
-from playground.models import Model, TemplateOptions
+from playground.models import Model, ServerModel, TemplateOptions
 from playground.sampling import Settings
 from playground.sampling.distribution import Distribution
 from playground.sampling.maths import Floats
@@ -75,6 +75,11 @@ class Services:
         key = self.cache.key(model, ids)
         if (found := self.selected.get(key)) is not None:
             return found
+        if isinstance(model, ServerModel):
+            will_wait = None if model.knows(ids) else self.will_wait
+            return self.selected.get_or_compute(
+                key, lambda: model.distribution(ids), lambda raw: 2 * raw.logits.nbytes, will_wait
+            )
         logits = self.logits(model, ids)  # First, so that a quick route never joins a thread that waits for the model.
         return self.selected.get_or_compute(key, lambda: Distribution(logits), lambda _: 2 * logits.nbytes)
 
@@ -82,7 +87,8 @@ class Services:
         self, model: Model, prompt: PromptInput, chat: bool = False, template_options: TemplateOptions | None = None
     ) -> Prompt:
         """A visitor's prompt as ids, within the limits."""
-        if chat or not isinstance(prompt, str) or len(prompt) > 20_000:  # A chat template may take seconds.
+        # A chat template may take seconds, and so may a server that is asked to encode.
+        if chat or not isinstance(prompt, str) or len(prompt) > 20_000 or isinstance(model, ServerModel):
             self.will_wait()
         prepared = prepare_prompt(model, prompt, chat, template_options)
         self.limits.check("prompt_tokens", len(prepared.ids))

@@ -5,7 +5,9 @@ from typing import Any
 
 from pydantic import Field
 
+from playground.errors import PlaygroundError
 from playground.models import Progress
+from playground.models.servers.address import ServerAddress, is_server_url
 from playground.sampling import ENGINES, SPECS, STAGES
 from playground.sampling.order import preset_order
 from playground.sampling.spec import Spec
@@ -89,6 +91,11 @@ def prepare(request: ModelRequest, services: Services) -> Iterator[Any]:
 def open_model(request: OpenRequest, services: Services) -> Iterator[Any]:
     def work(progress: Progress) -> dict[str, Any]:
         source, adapter, tokenizer = map(_unquoted, (request.source, request.adapter, request.tokenizer))
+        if is_server_url(source) and not services.hosting.hosted and ServerAddress.parse(source).secrets:
+            raise PlaygroundError(
+                "The browser remembers the models that you open, so a URL here cannot hold a password or a query. "
+                "Start the app with --model URL and --api-key-env NAME, or add the server to your catalogue."
+            )
         name = services.models.open(ModelSpec.of(source, request.precision, adapter, tokenizer), progress)
         return model(ModelRequest(model=name), services)
 

@@ -68,7 +68,7 @@ def tokenizer_of(name: str, services: Services) -> Tokenizer | None:
     if name in services.models.names or services.hosting.hosted:
         if model := services.models.loaded(name):
             return model.tokenizer
-        if find_entry(name) is None:
+        if (entry := find_entry(name)) is None or entry.url:
             return services.model(name).tokenizer
     key = "doctor tokenizer", tokenizer_key(name, services)
     return services.remember(key, lambda: load_tokenizer(name), lambda tokenizer: tokenizer.size * _TOKEN_BYTES)

@@ -1,0 +1,97 @@
+"""A server's tokens: the vocabulary that llama-server lists, or one that is collected as a server names its tokens."""
+
+import functools
+import heapq
+import re
+import secrets
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from playground.errors import PlaygroundError
+from playground.models.tokenization.chat_template import ChatTemplate
+from playground.models.tokenization.labels import VISIBLE
+from playground.models.tokenization.tokenizer import Tokenizer
+
+#: How many different tokens can be collected.
+CAPACITY = 2**16
+
+
+class ListedCodec:
+    """The server encodes text. Decoding needs no request, since every token's bytes are known."""
+
+    def __init__(
+        self, pieces: list[bytes], special: frozenset[int], tokenize: Callable[[str, bool], list[int]]
+    ) -> None:
+        self.pieces, self.special = pieces, special
+        self.ids: Mapping[str, int] = {
+            piece.decode(errors="surrogateescape"): token for token, piece in enumerate(pieces)
+        }
+        self._tokenize = functools.lru_cache(maxsize=64)(tokenize)
+        self._adds_space = self._joined(self.encode("a", add_special=False)).startswith(" ")
+
+    def encode(self, text: str, add_special: bool) -> list[int]:
+        ids = list(self._tokenize(text, add_special))
+        if not all(0 <= token < len(self.pieces) for token in ids):
+            raise PlaygroundError("The server gave a token that is not in its vocabulary. Open the model again.")
+        return ids
+
+    def decode(self, ids: list[int]) -> str:
+        return self._joined(ids).removeprefix(" " * self._adds_space)
+
+    def _joined(self, ids: list[int]) -> str:
+        return b"".join(self.pieces[token] for token in ids).decode(errors="replace")
+
+
+class CollectedCodec:
+    """For a server that gives no vocabulary. A token gets an id when it is first seen, and a prompt is split at words.
+
+    The ids are random, so that those from another process are unknown here and do not pass for other tokens.
+    """
+
+    def __init__(self, markers: Sequence[str]) -> None:
+        self.pieces = [b""] * CAPACITY
+        self.ids: Mapping[str, int] = {"": CAPACITY - 1}
+        self.known: dict[bytes, int] = {}
+        self._free = list(range(CAPACITY))
+        self._lock = threading.Lock()
+        self.special = frozenset(self.id_of(marker.encode()) for marker in markers)
+        self._words = re.compile("|".join([*map(re.escape, markers), r" ?\w{1,20}", r"\W"]))
+
+    def id_of(self, piece: bytes) -> int:
+        with self._lock:
+            if piece not in self.known:
+                if not self._free:
+                    raise PlaygroundError(f"The server has named {CAPACITY:,} different tokens. Open the model again.")
+                token = self._free.pop(secrets.randbelow(len(self._free)))
+                self.pieces[token], self.known[piece] = piece, token
+            return self.known[piece]
+
+    def encode(self, text: str, add_special: bool) -> list[int]:
+        return [self.id_of(word.encode()) for word in self._words.findall(text)]
+
+    def decode(self, ids: list[int]) -> str:
+        if not all(self.pieces[token] for token in ids):
+            raise PlaygroundError(
+                "This server gives no token ids, so ids hold only while the model stays open, and these are not its "
+                "present ones. Start again from the prompt, or open a saved run or a link, which hold the text."
+            )
+        return b"".join(self.pieces[token] for token in ids).decode(errors="replace")
+
+
+class CollectedTokenizer(Tokenizer):
+    """Its vocabulary grows, so it caches no search."""
+
+    def __init__(self, codec: CollectedCodec, template: ChatTemplate | None, eos_id: int) -> None:
+        super().__init__(codec, template, eos_id=eos_id)
+        self._known, self.id_of = codec.known, codec.id_of
+
+    def search(self, query: str, limit: int = 20) -> list[int]:
+        for blank, mark in VISIBLE.items():
+            query = query.replace(mark, blank)
+        needle = (query.strip(" ") or query).casefold()
+        found = (token for token in list(self._known.values()) if needle and needle in self.text(token).casefold())
+        return heapq.nsmallest(limit, found, key=lambda token: (self.text(token) != query, len(self.piece(token))))
+
+    def containing(self, strings: Iterable[str]) -> frozenset[int]:
+        needles = [string.encode(errors="replace") for string in strings if string]
+        return frozenset(token for piece, token in list(self._known.items()) if any(n in piece for n in needles))

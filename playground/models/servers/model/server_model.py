@@ -1,0 +1,164 @@
+"""A model that runs on a server. It is asked for the raw distribution at each position, and sampled here."""
+
+import copy
+import hashlib
+import threading
+from collections import OrderedDict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeGuard
+
+import numpy as np
+from numpy.typing import NDArray
+
+from playground.errors import PlaygroundError
+from playground.models.info import ModelInfo
+from playground.models.model import Model
+from playground.models.protocol import ModelOutput
+from playground.models.runtime.context import as_rows
+from playground.models.tokenization.tokenizer import Tokenizer
+from playground.sampling.distribution import Distribution
+
+if TYPE_CHECKING:  # A local model does not wait for an HTTP library to be imported.
+    from playground.models.servers.model.readers import Listing, Reader
+    from playground.models.servers.server import Server
+
+#: The memory for answers that are kept, so that no position is asked for twice.
+KEPT_BYTES = 256 * 2**20
+_GRAPH_ROWS = ("Format", "Runtime", "Precision", "Weights", "Inputs", "Outputs", "Cache layout")
+
+
+class NoCandidatesError(PlaygroundError):
+    """The server works, but its API has no way to show this position."""
+
+
+@dataclass(frozen=True)
+class ServerInfo(ModelInfo):
+    #: What the server lists at each position.
+    candidates: str = ""
+    states_context: bool = True
+
+    @property
+    def where_it_runs(self) -> str:
+        return f"This model runs on {self.runtime}, so no execution provider applies."
+
+    def rows(self) -> list[tuple[str, str]]:
+        hidden = _GRAPH_ROWS + ("Context length",) * (not self.states_context)
+        source, *others = (row for row in super().rows() if row[0] not in hidden)
+        return [source, ("Server", self.runtime), ("Candidates", self.candidates), *others]
+
+
+class ServerModel(Model):
+    """Every server gives `distribution`. What needs each token's value, as `logits` does, refuses a top list."""
+
+    def __init__(
+        self,
+        name: str,
+        server: "Server",
+        read: "Reader",
+        tokenizer: Tokenizer,
+        info: ServerInfo,
+        vocab_size: int,
+        eos_ids: tuple[int, ...],
+    ) -> None:
+        self.name, self.server, self.tokenizer, self.info = name, server, tokenizer, info
+        self.vocab_size, self.context_length, self.warnings = vocab_size, info.context_length, info.warnings
+        self.eos_ids, self.bos_id = eos_ids, tokenizer.bos_id
+        self.is_whole = "whole_vocabulary" not in info.missing
+        self._read = read
+        self._kept: OrderedDict[bytes, Listing] = OrderedDict()
+        self._kept_bytes = 0
+        self._lock = threading.Lock()
+
+    @property
+    def decoder(self) -> NoReturn:  # type: ignore[override]
+        raise PlaygroundError(f"That needs the model's graph, and {self.name} runs on a server. Choose a local model.")
+
+    def knows(self, ids: Sequence[int]) -> bool:
+        """Whether `distribution` would send no request."""
+        return _key(ids) in self._kept
+
+    def distribution(self, ids: Sequence[int]) -> Distribution:
+        """The server's log-probabilities for the token after `ids`."""
+        key = _key(tokens := self._one_text(ids)[0].tolist())
+        listing = self._kept.get(key) or self._read(tokens)
+        try:
+            found = _distribution(listing, self.vocab_size)
+        except PlaygroundError as error:
+            raise self.server.client.error(f"gave numbers that cannot be used. {error}", 200) from None
+        if "token_ids" in self.info.missing:
+            found.history_caveat = "the server does not show how it splits the prompt"
+        self._keep(key, listing)
+        return found
+
+    def start(self) -> "ServerContext":  # type: ignore[override]
+        self.require("whole_vocabulary")
+        return ServerContext(self)
+
+    def __repr__(self) -> str:
+        return f"<Model {self.name}: {self.info.runtime}>"
+
+    def _keep(self, key: bytes, listing: "Listing") -> None:
+        with self._lock:
+            self._kept_bytes += listing.nbytes * (key not in self._kept)
+            self._kept.setdefault(key, listing)
+            self._kept.move_to_end(key)
+            while self._kept_bytes > KEPT_BYTES:
+                self._kept_bytes -= self._kept.popitem(last=False)[1].nbytes
+
+
+def lists_top_only(model: object) -> TypeGuard[ServerModel]:
+    return isinstance(model, ServerModel) and not model.is_whole
+
+
+def _key(ids: Sequence[int]) -> bytes:
+    return hashlib.blake2b(np.asarray(ids, dtype=np.int64).tobytes(), digest_size=16).digest()
+
+
+def _distribution(listing: "Listing", size: int) -> Distribution:
+    if listing.logprobs is None:
+        found = Distribution.from_listed_logits([0.0], np.asarray(listing.ids), size)
+    else:
+        found = Distribution.from_logprobs(listing.logprobs, listing.ids, size, top=listing.ranked)
+    found.caveat = listing.caveat
+    return found
+
+
+class ServerContext:
+    """Only the ids: the server keeps the KV cache. Each row of logits takes one request."""
+
+    def __init__(self, model: ServerModel) -> None:
+        self._model = model
+        self.ids: NDArray[np.int64] = np.zeros((1, 0), np.int64)
+
+    @property
+    def length(self) -> int:
+        return self.ids.shape[1]
+
+    @property
+    def nbytes(self) -> int:
+        return self.ids.nbytes
+
+    def feed(
+        self, tokens: Any, *, all_logits: bool = False, hidden: bool = False, positions: Any = None, lens: bool = False
+    ) -> ModelOutput:
+        for ability, wanted in (("hidden_states", hidden), ("lens", lens), ("positions", positions is not None)):
+            if wanted:
+                self._model.require(ability)
+        new = as_rows(tokens, "Token ids", self._model.vocab_size)
+        if self.length and len(new) != len(self.ids):
+            raise PlaygroundError(f"The context has {len(self.ids)} rows, but was given tokens for {len(new)}.")
+        ids = np.hstack([self.ids, new]) if self.length else new.copy()
+        ends = range(self.length + 1 if all_logits else ids.shape[1], ids.shape[1] + 1)
+        logits = np.array([[self._model.distribution(row[:end]).logits for end in ends] for row in ids], np.float32)
+        self.ids = ids
+        return ModelOutput(logits)
+
+    def truncate(self, length: int) -> None:
+        self.ids = self.ids[:, :length]
+
+    def select(self, rows: Sequence[int]) -> None:
+        self.ids = self.ids[list(rows)]
+
+    def copy(self) -> Self:
+        return copy.copy(self)
