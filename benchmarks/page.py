@@ -31,7 +31,7 @@ def starts(browser: Browser) -> Iterator[list[str]]:
             Explore(page, running.url)
             seconds.append(time.perf_counter() - start)
             page.close()
-    yield row("Warm start to the first chart, median of 5", float(np.median(seconds)), "s", 8)
+    yield row("Warm start to the first chart, median of 5", float(np.median(seconds)), "s", 5)
 
 
 def write_up_to(explore: Explore, length: int) -> None:
@@ -60,10 +60,10 @@ def writing(browser: Browser) -> Iterator[list[str]]:
             drawn, painted = np.array(page.evaluate(TIMER, {"kind": "slider", "times": 200})).T
             explore.slide("temperature", 0.8)
             has_target, size = length < 4000, f"{length:,} tokens"
-            yield row(f"Slider to redrawn chart, {size}, p50", np.median(drawn), "ms", 33 if has_target else None)
-            yield row("the same, p95", np.percentile(drawn, 95), "ms", 60 if has_target else None)
+            yield row(f"Slider to redrawn chart, {size}, p50", np.median(drawn), "ms", 17 if has_target else None)
+            yield row("the same, p95", np.percentile(drawn, 95), "ms", 33 if has_target else None)
             yield row("the same until painted, p50", np.median(painted), "ms")
-            yield row(f"Step to redrawn chart, {size}, p50", np.median(steps[:, 0]), "ms", 80 if has_target else None)
+            yield row(f"Step to redrawn chart, {size}, p50", np.median(steps[:, 0]), "ms", 25 if has_target else None)
             yield row(f"Peak resident memory, {size}", running.peak_gigabytes, "GB", most_gigabytes)
         page.close()
 

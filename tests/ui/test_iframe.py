@@ -57,6 +57,17 @@ def test_an_error_stays_in_the_visible_part_of_a_tall_frame(new_page, host_url):
         expect(error).to_be_in_viewport(ratio=0.99)
 
 
+def test_presenter_mode_fills_the_hosts_window(new_page, host_url):
+    page = new_page(viewport={"width": 1920, "height": 1080})
+    page.goto(host_url)
+    frame = page.frame_locator("iframe")
+    expect(frame.get_by_test_id("candidates")).to_contain_text("next")
+    frame.get_by_role("button", name="Present").click()
+    page.wait_for_timeout(1500)  # A frame that is sized by its own height shrinks in several rounds.
+    assert 850 < page.locator("iframe").bounding_box()["height"] < 1080
+    expect(frame.get_by_test_id("candidates")).to_be_in_viewport(ratio=0.99)
+
+
 def test_a_space_with_a_password_links_its_sign_in_page_to_its_own_address(monkeypatch):
     monkeypatch.setenv("SPACE_HOST", "you-playground.hf.space")
     with serving(MODEL, hosted=True, password="secret") as app:

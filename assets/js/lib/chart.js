@@ -18,7 +18,7 @@ function template(element) {
 
   const size = parseFloat(style.fontSize);
   const lines = { gridcolor: colour("--line"), zerolinecolor: colour("--muted"), linecolor: colour("--line") };
-  const axis = { ...lines, title: { font: { size } } };
+  const axis = { ...lines, ticklabelstandoff: 4, title: { font: { size } } };
   return {
     layout: {
       font: { family: style.fontFamily, size, color: colour("--ink") },
