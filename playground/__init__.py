@@ -11,6 +11,7 @@ from playground.errors import PlaygroundError
 if TYPE_CHECKING:
     from playground.decoding.generate import generate, stream
     from playground.decoding.run import Run
+    from playground.decoding.scoring.scorer import score
     from playground.diagnosis.compare import compare
     from playground.diagnosis.doctor import doctor
     from playground.diagnosis.logits_report import explain
@@ -31,6 +32,7 @@ __all__ = [
     "explain",
     "generate",
     "load",
+    "score",
     "stream",
     "watch",
 ]
@@ -45,6 +47,7 @@ _HOMES = {
     "Run": "decoding.run",
     "generate": "decoding.generate",
     "stream": "decoding.generate",
+    "score": "decoding.scoring.scorer",
     "compare": "diagnosis.compare",
     "doctor": "diagnosis.doctor",
     "watch": "diagnosis.loops.session",

@@ -16,6 +16,7 @@ from playground.cli.generate import generate
 from playground.cli.inspect import inspect
 from playground.cli.models import bake, convert, fetch
 from playground.cli.output import say
+from playground.cli.score import score
 from playground.cli.serve import serve
 from playground.cli.space import space
 from playground.errors import PlaygroundError
@@ -24,6 +25,7 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_mar
 app.command()(serve)
 app.command()(inspect)
 app.command()(generate)
+app.command()(score)
 app.command()(explain)
 app.command()(compare)
 app.command()(doctor)

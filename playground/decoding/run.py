@@ -11,6 +11,7 @@ from playground.decoding.detokenize import detokenize
 from playground.decoding.prefill import logits_by_position
 from playground.decoding.record import Beam, Expansion, FinishReason, StepRecord, TopLogits
 from playground.decoding.stopping import describe_finish
+from playground.displayed import Displayed
 from playground.lazy import lazy
 from playground.models import LanguageModel
 from playground.sampling import Settings, Stage
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Run:
+class Run(Displayed):
     """The text that a strategy wrote, and the record of how. Its plain attributes describe the best beam."""
 
     model: LanguageModel

@@ -16,6 +16,7 @@ from playground.diagnosis.explain import Explanation, RowIndex, WrittenToken
 from playground.diagnosis.kinds import ScoreKind
 from playground.diagnosis.logitsfile import Contents, Hints, read_array, read_bytes, read_file, read_text
 from playground.diagnosis.snippets import LANGUAGES, snippet
+from playground.displayed import Displayed
 from playground.errors import PlaygroundError
 from playground.sampling import Settings
 from playground.sampling.candidate import Candidate
@@ -60,7 +61,7 @@ class PositionTable:
 
 
 @dataclass(frozen=True, repr=False)
-class LogitsReport:
+class LogitsReport(Displayed):
     summary: str
     kind: ScoreKind
     shape: tuple[int, ...]

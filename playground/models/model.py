@@ -6,6 +6,7 @@ from typing import cast
 import numpy as np
 from numpy.typing import NDArray
 
+from playground.displayed import Displayed
 from playground.errors import PlaygroundError
 from playground.models.info import ABILITIES, ModelInfo
 from playground.models.runtime.context import Context, as_rows
@@ -15,7 +16,7 @@ from playground.models.tokenization.conversation import Conversation, Messages, 
 from playground.models.tokenization.tokenizer import Tokenizer
 
 
-class Model:
+class Model(Displayed):
     """A decoder and its tokenizer. Threads may share it: they take turns at the runtime, in order of arrival."""
 
     def __init__(

@@ -4,17 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from playground.displayed import Displayed
 from playground.lazy import lazy
 from playground.sampling.context import SamplerContext
 from playground.sampling.distribution import Distribution
 from playground.sampling.draw import draw
 from playground.sampling.exactness import why_estimate
-from playground.sampling.maths import Floats
+from playground.sampling.formatting import percent
+from playground.sampling.maths import Floats, top_ids
 from playground.sampling.stage import StageResult
 
 
-@dataclass(frozen=True, eq=False)
-class Outcome:
+@dataclass(frozen=True, eq=False, repr=False)
+class Outcome(Displayed):
     """The model's distribution, the result of each stage, and the probabilities that a token is drawn with."""
 
     raw: Distribution
@@ -23,6 +25,12 @@ class Outcome:
     context: SamplerContext
     #: What the sampler leaves to the tokens that `raw` does not list. It adds up to 1 with `probs`.
     unlisted: float = 0.0
+
+    def __repr__(self) -> str:
+        likeliest = top_ids(self.probs, min(self.survivors, 3)).tolist()
+        top = ", ".join(f"{token}: {percent(self.probs[token])}" for token in likeliest)
+        counts = f"{self.survivors:,} of {len(self.probs):,}" + " (an estimate)" * (not self.is_exact)
+        return f"Outcome(stages={[result.stage.title for result in self.stages]}, survivors={counts}, top={{{top}}})"
 
     @lazy
     def estimate_reason(self) -> str | None:

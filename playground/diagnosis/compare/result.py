@@ -6,10 +6,11 @@ from typing import Any
 from playground.diagnosis.compare.findings import failure, findings, headline, totals, verdict
 from playground.diagnosis.compare.report import ComparedPosition, ComparisonReport
 from playground.diagnosis.loops.report import ids_of
+from playground.displayed import Displayed
 from playground.sampling.values import Number
 
 
-class ComparisonResult:
+class ComparisonResult(Displayed):
     """How two sources of logits differ. Each attribute is the field of that name in `compare --json`."""
 
     def __init__(self, report: ComparisonReport) -> None:

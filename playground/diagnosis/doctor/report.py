@@ -13,6 +13,7 @@ from playground.diagnosis.doctor.hypotheses.conventions import as_engine
 from playground.diagnosis.doctor.hypotheses.search import BugForm, Evidence, predict
 from playground.diagnosis.doctor.symptom import symptom
 from playground.diagnosis.pitfalls import SAMPLER_BUGS
+from playground.displayed import Displayed
 from playground.sampling import ENGINES
 from playground.sampling.formatting import plural
 
@@ -113,7 +114,7 @@ class Finding:
 
 
 @dataclass(frozen=True, repr=False)
-class DoctorReport:
+class DoctorReport(Displayed):
     """True if the sampler is correct, so that a test can be `assert playground.doctor(fn)`."""
 
     findings: list[Finding] = field(default_factory=list)

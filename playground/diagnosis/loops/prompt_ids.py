@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from playground.diagnosis.doctor.report import Verdict
 from playground.diagnosis.loops.report import LoopFinding, ids_of, listed
+from playground.displayed import Displayed
 from playground.errors import PlaygroundError
 from playground.models import Tokenizer
 from playground.sampling.formatting import plural
@@ -43,7 +44,7 @@ class TokenPair:
 
 
 @dataclass(frozen=True, repr=False)
-class PromptReport:
+class PromptReport(Displayed):
     """True if the ids are right."""
 
     ids: list[int]

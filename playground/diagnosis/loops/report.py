@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from playground.diagnosis.doctor.report import Verdict
 from playground.diagnosis.pitfalls import PITFALLS
+from playground.displayed import Displayed
 from playground.sampling.formatting import plural
 
 #: Where `logit-playground` serves the lessons, unless it is told otherwise.
@@ -46,7 +47,7 @@ class LoopFinding:
 
 
 @dataclass(frozen=True, repr=False)
-class LoopReport:
+class LoopReport(Displayed):
     """True if the loop is correct, so that a test can be `assert session.report()`."""
 
     calls: int

@@ -1,0 +1,167 @@
+"""`score`: continuations of a prompt, or a JSON Lines file of them, ranked by log-probability."""
+
+import csv
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from playground.cli import options, prompt_options
+from playground.cli.output import print_json, print_table, progress_display, say
+from playground.errors import PlaygroundError
+from playground.sampling.formatting import plural
+
+if TYPE_CHECKING:
+    from playground.decoding.scoring.json_lines import ScoredLine
+
+_LEFT = ("continuation", "tokens")
+_MAX_FILE_MB = 1024
+_INTERRUPTED = 130
+
+
+def score(
+    given: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[CONTINUATION... | FILE]",
+            help="After a prompt, the texts to score. Otherwise a JSON Lines file, or - for stdin.",
+        ),
+    ] = None,
+    prompt: prompt_options.PromptText = None,
+    continuation: Annotated[
+        list[str] | None, typer.Option(help="A text to score, even one that starts with a dash. Repeatable.")
+    ] = None,
+    model: options.ModelOption = None,
+    chat: options.ChatOption = False,
+    system: prompt_options.System = None,
+    messages: prompt_options.MessagesFile = None,
+    template_option: prompt_options.TemplateOptionFlags = None,
+    output: Annotated[Path | None, typer.Option(help="Write the table to this new CSV file, a line at a time.")] = None,
+    precision: options.PrecisionOption = "fp32",
+    adapter: options.AdapterOption = None,
+    tokenizer: options.TokenizerOption = None,
+    provider: options.ProviderOption = None,
+    api_key_env: options.ApiKeyOption = None,
+    as_json: options.JsonOption = False,
+) -> None:
+    """Rank continuations of a prompt by log-probability. Exits with 1 if a line of a file could not be scored."""
+    from playground.decoding.scoring.json_lines import ScoredLine, score_line
+    from playground.decoding.scoring.result import HEADERS
+    from playground.decoding.scoring.scorer import Scorer
+    from playground.models.tokenization.conversation import parse_options
+
+    def open_scorer() -> Scorer:
+        return Scorer(options.open_model(model, precision, adapter, tokenizer, provider, api_key_env))
+
+    texts = [*(given or ()), *(continuation or ())]
+    if output is not None and output.expanduser().exists():
+        raise PlaygroundError(f"{output} already exists. Delete it, or give --output another name.")
+    if prompt is None and messages is None:
+        if len(texts) != 1 or continuation or system is not None:
+            raise PlaygroundError(
+                'Give a prompt and its continuations, as in --prompt "The sky is" " blue", or a file.'
+            )
+        lines, scorer = _read_lines(texts[0]), open_scorer()
+        variables = {name: value for flag in template_option or () for name, value in parse_options(flag).items()}
+        results = (score_line(scorer, number, line, chat, variables) for number, line in lines)
+        raise typer.Exit(_score_file(results, len(lines), output, as_json))
+
+    if not texts:
+        raise PlaygroundError('Give the continuations after the prompt, as in --prompt "The sky is" " blue" " green".')
+    conversation = prompt_options.read_prompt(prompt, chat, system, messages, template_option)
+    scores = open_scorer().score(conversation, texts)
+    for note in scores.notes:
+        say(note)
+    with _spreadsheet(output) as write:
+        write(ScoredLine(1, scores))
+    if as_json:
+        print_json(scores.to_dict())
+    else:
+        print_table("", HEADERS, [each.cells() for each in scores.ranked], left=_LEFT)
+
+
+def _read_lines(name: str) -> list[tuple[int, bytes]]:
+    from playground.decoding.scoring.json_lines import numbered_lines
+
+    try:
+        with sys.stdin.buffer if name == "-" else Path(name).expanduser().open("rb") as source:
+            data = source.read(_MAX_FILE_MB * 2**20 + 1)
+    except OSError as error:
+        raise PlaygroundError(f"Cannot read {name}: {error.strerror}. To score that text, add --prompt.") from None
+    if len(data) > _MAX_FILE_MB * 2**20:
+        raise PlaygroundError(f"{name} is larger than {_MAX_FILE_MB:,} MB. Split it.")
+    if not (lines := numbered_lines(data)):
+        raise PlaygroundError(f"{name} is empty.")
+    return lines
+
+
+def _score_file(results: Iterator["ScoredLine"], count: int, output: Path | None, as_json: bool) -> int:
+    """Returns the exit code. What was scored before Ctrl+C is printed all the same."""
+    done: list[ScoredLine] = []
+    try:
+        with _spreadsheet(output) as write, progress_display() as progress:
+            progress(f"Scoring {plural(count, 'line')}", 0)
+            for scored in results:
+                write(scored)
+                done.append(scored)
+                if scored.error:
+                    say(f"Line {scored.line}: {scored.error}")
+                # A log has no bar, so it gets a line for each tenth.
+                tenths = "" if sys.stderr.isatty() or len(done) * 10 < count else f": {len(done) * 10 // count}0%"
+                progress(f"Scoring {plural(count, 'line')}{tenths}", len(done) / count)
+    except KeyboardInterrupt:
+        say("Interrupted.")
+    if as_json:
+        print_json({"lines": [scored.to_dict() for scored in done], "complete": len(done) == count})
+    elif output is None:
+        _print_lines(done)
+    _say_notes(done)
+    failed = sum(scored.error is not None for scored in done)
+    say(f"Scored {len(done) - failed:,} of {plural(count, 'line')}{f' into {output}' if output else ''}.")
+    return _INTERRUPTED if len(done) < count else int(failed > 0)
+
+
+def _print_lines(done: Sequence["ScoredLine"]) -> None:
+    from playground.decoding.scoring.result import HEADERS
+
+    rows = []
+    for scored in done:
+        cells = [each.cells() for each in scored.scores.ranked] if scored.scores else [["", "(not scored)"]]
+        rows += [[str(scored.line), *row] for row in cells]
+    print_table("", ("line", *HEADERS), rows, left=_LEFT)
+
+
+def _say_notes(done: Sequence["ScoredLine"], most: int = 10) -> None:
+    notes = [(note, scored.line) for scored in done if scored.scores for note in scored.scores.notes]
+    counts, first_lines = Counter(note for note, _ in notes), dict(reversed(notes))
+    for note, count in list(counts.items())[:most]:
+        say(f"Line {first_lines[note]}{f' and {count - 1:,} more' if count > 1 else ''}: {note}")
+    if len(counts) > most:
+        say(f"--json and --output hold {plural(len(counts) - most, 'more note')}.")
+
+
+@contextmanager
+def _spreadsheet(path: Path | None) -> Iterator[Callable[["ScoredLine"], None]]:
+    """A function that appends a line's rows to the file, if there is one."""
+    from playground.views.scores import COLUMNS, spreadsheet_rows
+
+    if path is None:
+        yield lambda scored: None
+        return
+    try:
+        # Excel reads UTF-8 only after a byte order mark.
+        with path.expanduser().open("x", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
+            writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+            writer.writerow(COLUMNS)
+
+            def write(scored: "ScoredLine") -> None:
+                writer.writerows(spreadsheet_rows(scored))
+                file.flush()
+
+            yield write
+    except OSError as error:
+        raise PlaygroundError(f"Cannot write {path}: {error.strerror}.") from None

@@ -1,0 +1,193 @@
+"""The view that a notebook shows for each kind of result."""
+
+import math
+from functools import singledispatch
+
+from markupsafe import Markup
+
+from playground.decoding.run import Run
+from playground.decoding.scoring.result import HEADERS, ContinuationScore, ContinuationScores
+from playground.diagnosis.compare.findings import totals
+from playground.diagnosis.compare.result import ComparisonResult
+from playground.diagnosis.doctor.report import DoctorReport
+from playground.diagnosis.logits_report import LogitsReport
+from playground.diagnosis.loops.prompt_ids import PromptReport
+from playground.diagnosis.loops.report import LoopReport
+from playground.models import Model
+from playground.sampling import Outcome
+from playground.sampling.formatting import number, percent, plural
+from playground.sampling.maths import bits
+from playground.views.candidate_columns import cut_text
+from playground.views.candidates import candidate_rows, candidates_view
+from playground.views.compare import positions_table, worst_table
+from playground.views.figures import SAMPLER
+from playground.views.notebook.markup import bar, block, heading, paragraphs, preformatted, table, tinted
+
+_CANDIDATES = 10
+_POSITIONS = 8
+_STRIP_TOKENS = 2000
+_PROMPT_CHARACTERS = 400
+#: A token this surprising has the deepest colour.
+_DEEPEST_BITS = 12
+
+
+@singledispatch
+def to_html(result: object) -> str:
+    return block(preformatted(repr(result)))
+
+
+@to_html.register
+def _model(model: Model) -> str:
+    rows = model.info.rows()
+    return block(heading(model.name), table(["", ""], rows, left=[""], rest="info"), paragraphs(*model.warnings))
+
+
+@to_html.register
+def _outcome(outcome: Outcome) -> str:
+    """`apply` has no tokenizer, so tokens are named by id."""
+    candidates = candidate_rows(outcome, str, _CANDIDATES)
+    longest = max(max(row.prob, row.sampler_prob) for row in candidates if row.id is not None)
+    rows = [
+        [
+            row.label,
+            "" if row.id is None else number(row.logit),
+            bar(row.prob / longest, percent(row.prob)),
+            cut_text(row) or bar(row.sampler_prob / longest, percent(row.sampler_prob), SAMPLER),
+        ]
+        for row in candidates
+    ]
+    stages = [[each.stage.title, f"{each.survivors:,}", percent(each.mass_removed)] for each in outcome.stages]
+    return block(
+        table(["token id", "logit", "model", "sampler"], rows, left=["model", "sampler"]),
+        [table(["stage", "survivors", "mass removed"], stages, left=["stage"])] if stages else [],
+        paragraphs(candidates_view(outcome, str, 1)["summary"]),
+    )
+
+
+@to_html.register
+def _run(run: Run) -> str:
+    label, choices = run.model.tokenizer.label, run.choices_of(run.beams[0])
+    prompt = run.model.decode(run.prompt_ids)
+    prompt = "…" * (len(prompt) > _PROMPT_CHARACTERS) + prompt[-_PROMPT_CHARACTERS:]
+    strip, rows = [], []
+    for step, (chosen, top) in enumerate(choices[:_STRIP_TOKENS]):
+        prob, sampler_prob = math.exp(chosen.logprob), chosen.sampled[chosen.token].prob
+        title = f"model {percent(prob)}, sampler {percent(sampler_prob)}"
+        strip.append(tinted(label(chosen.token), bits(-chosen.logprob) / _DEEPEST_BITS, title))
+        listed = zip(top.ids[:4].tolist(), top.logprobs, strict=False)
+        others = [f"{label(token)} {percent(math.exp(value))}" for token, value in listed if token != chosen.token]
+        bars = bar(prob, percent(prob)), bar(sampler_prob, percent(sampler_prob), SAMPLER)
+        rows.append([str(step), label(chosen.token), *bars, "   ".join(others[:3])])
+    headers = ["step", "token", "model", "sampler", "the model's other candidates"]
+    beams = [[run.text_of(beam), number(beam.score(run.settings.length_penalty))] for beam in run.beams]
+    about = f"{plural(len(choices), 'token')} with a log-probability of {number(run.logprob)}. {run.why_it_ended}"
+    stages = "".join(f" Processor: {stage.name}." for stage in run.extra_stages)
+    return block(
+        preformatted(prompt + Markup("<strong>{}</strong>").format(run.text)),
+        strip,
+        [table(["beam", "score"], beams, left=["beam"], rest="beams")] if len(beams) > 1 else [],
+        [table(headers, rows, left=headers[1:], rest="to_frame()")] if rows else [],
+        paragraphs(about, f"{run.settings!r}.{stages}", *run.notes),
+    )
+
+
+@to_html.register
+def _scores(scores: ContinuationScores) -> str:
+    rows = [_score_row(each, scores.best.logprob) for each in scores.ranked]
+    left = ["continuation", "probability", "tokens"]
+    return block(table(HEADERS, rows, left, rest="to_frame()"), paragraphs(*scores.notes))
+
+
+def _score_row(score: ContinuationScore, best: float) -> list[str]:
+    *cells, prob, _ = score.cells()
+    tokens = (
+        tinted(f"{token} {number(value)}", bits(-value) / _DEEPEST_BITS, percent(math.exp(value)))
+        for token, value in zip(score.tokens, score.logprobs, strict=True)
+    )
+    return [*cells, bar(math.exp(score.logprob - best), prob), Markup("").join(tokens)]
+
+
+@to_html.register
+def _score(score: ContinuationScore) -> str:
+    rows = [
+        [str(token), label, number(value), bar(math.exp(value), percent(math.exp(value)))]
+        for token, label, value in zip(score.token_ids, score.tokens, score.logprobs, strict=True)
+    ]
+    return block(
+        heading(f"{score.text!r}: log-probability {number(score.logprob)}"),
+        table(["id", "token", "logprob", "probability"], rows, left=["token", "probability"], rest="logprobs"),
+        paragraphs("It merges with the end of the prompt, which is part of this score." if score.merged else None),
+    )
+
+
+@to_html.register
+def _comparison(result: ComparisonResult) -> str:
+    report = result.report
+    headers, rows = worst_table(report) if report.window else positions_table(report)
+    if not report.window:
+        values = [at.difference.kl for at in report.positions]
+        # Rounding alone gives a KL far below the floor, and so draws no bar.
+        longest, column = max([0.01, *filter(math.isfinite, values)]), headers.index("KL")
+        for row, value in zip(rows, values, strict=True):
+            row[column] = bar(min(value / longest, 1), row[column])
+    return block(
+        heading(result.headline),
+        paragraphs(f"A: {result.a}", f"B: {result.b}", *result.findings),
+        table(headers, rows, ["after", "KL", "top of A", "top of B", "A draws", "B draws"], rest="positions"),
+        paragraphs("; ".join(f"{name} {value}" for name, value in totals(report)), *result.notes),
+    )
+
+
+@to_html.register
+def _explanation(report: LogitsReport) -> str:
+    parts = [heading(report.summary), *paragraphs(*(f"Warning: {each}" for each in report.warnings), *report.notes)]
+    parts += map(preformatted, report.strips())
+    for position in report.positions[:_POSITIONS]:
+        shown = report.table(position)
+        rows = [list(row) for row in shown.rows]
+        for place, name in enumerate(shown.headers):
+            for row, candidate in zip(rows, position.candidates, strict=False):
+                if name in ("probability", "share of list"):
+                    row[place] = bar(candidate.prob, row[place])
+                elif name == "sampler":
+                    row[place] = bar(candidate.sampler_prob, row[place], SAMPLER)
+        left = ["token", "probability", "share of list", "sampler"]
+        parts += [*paragraphs(shown.title), table(shown.headers, rows, left), *paragraphs(shown.remark)]
+    hidden = len(report.positions) - _POSITIONS
+    return block(parts, paragraphs(f"{hidden:,} more are in .positions." if hidden > 0 else None))
+
+
+@to_html.register(DoctorReport)
+@to_html.register(LoopReport)
+def _verdict(report: DoctorReport | LoopReport) -> str:
+    """The text report's blocks, with a table for each that has a title and indented details."""
+    summary, *blocks = repr(report).split("\n\n")
+    parts = [heading(summary)]
+    for title, *lines in (text.split("\n") for text in blocks):
+        if lines and all(line.startswith("  ") for line in lines):
+            parts += [heading(title), table(["", ""], [_detail(line[2:]) for line in lines], left=[""])]
+        else:
+            parts += paragraphs(title, *lines)
+    return block(parts)
+
+
+def _detail(line: str) -> list[str]:
+    """A finding's lines give a name in their first ten columns. The one without a name is its cause."""
+    name, value = line[:10].rstrip(), line[10:]
+    return [name, value] if name.isalpha() and line[8:10] == "  " else ["", line]
+
+
+@to_html.register
+def _prompt_report(report: PromptReport) -> str:
+    def cell(token: int | None, label: str) -> str:
+        return "" if token is None else f"{token}  {label}"
+
+    rows = [
+        ["…", "", ""]
+        if row is None
+        else ["≠" * (row.fed != row.expected), cell(row.fed, row.fed_label), cell(row.expected, row.expected_label)]
+        for row in report.shown_rows()
+    ]
+    headers = ["", "yours", f"from {report.source}"]
+    fixes = (f"{finding.title}. Fix: {finding.fix} {finding.lesson}" for finding in report.findings)
+    return block(heading(report.summary), table(headers, rows, left=headers), paragraphs(*fixes, *report.notes))
