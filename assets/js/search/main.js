@@ -1,5 +1,6 @@
 // The Search tab: one model and prompt, and three views of what a search does with them.
 
+import { constraintControl } from "../lib/controls/constraint.js";
 import { modelAndPrompt } from "../lib/controls/model_and_prompt.js";
 import { fill, h, segmented } from "../lib/dom.js";
 import { beamView } from "./beams.js";
@@ -25,6 +26,16 @@ export async function start(root) {
   const names = Object.entries(VIEWS).map(([id, [title]]) => [id, title]);
   const switcher = segmented("View", names, state.view, (view) => change({ view }));
 
+  const constraint = constraintControl({
+    model: () => state.model,
+    onChange: (constraint) => change({ constraint }),
+    onExample({ constraint, prompt }) {
+      subject.setPrompt({ text: prompt, chat: false });
+      change({ constraint, prompt: { text: prompt, chat: false } });
+    },
+  });
+  constraint.set(state.constraint);
+
   /**
    * Only the view that is open runs the model.
    * @param {Partial<StoredState["search"]>} changes
@@ -37,6 +48,15 @@ export async function start(root) {
     view.run();
   }
 
-  fill(root, h(".stack", h(".row.subject", subject.picker, subject.prompt), h(".row", switcher.element), stage));
+  fill(
+    root,
+    h(
+      ".stack",
+      h(".row.subject", subject.picker, subject.prompt),
+      constraint.element,
+      h(".row", switcher.element),
+      stage,
+    ),
+  );
   subject.begin();
 }

@@ -12,6 +12,8 @@ export class SearchState {
   /** @type {Prompt} */
   prompt;
   view = "beams";
+  /** @type {Constraint} */
+  constraint = {};
   /** @type {Record<string, object>} For each view, the values of its controls. */
   values = {};
 
@@ -42,7 +44,7 @@ export class SearchState {
    */
   search(steps, settings) {
     const { text, chat } = this.prompt;
-    return { model: this.model, prompt: text, chat, steps, settings: withChanges({}, settings) };
+    return { model: this.model, prompt: text, chat, steps, settings: withChanges(this.constraint, settings) };
   }
 }
 

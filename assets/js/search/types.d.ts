@@ -84,5 +84,5 @@ interface Routes {
   "search/result": Route<SearchRequest, StrategyResult>;
 }
 interface StoredState {
-  search: Pick<SearchState, "model" | "prompt" | "view" | "values">;
+  search: Pick<SearchState, "model" | "prompt" | "view" | "values" | "constraint">;
 }

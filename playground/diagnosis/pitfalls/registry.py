@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 from playground.diagnosis.pitfalls.assemble import assemble
 from playground.diagnosis.pitfalls.bugs import (
+    constraint,
     cuts,
     draw,
     kv_cache,
@@ -26,7 +27,7 @@ GROUPS: Mapping[str, tuple[Pitfall, ...]] = {
     "Top-k and top-p": cuts.PITFALLS,
     "The draw": draw.PITFALLS,
     "The decode loop": (*model_call.PITFALLS, *kv_cache.PITFALLS, *prompt.PITFALLS, *output.PITFALLS),
-    "Surprises that are not bugs": surprises.PITFALLS,
+    "Surprises that are not bugs": (*surprises.PITFALLS, *constraint.PITFALLS),
 }
 
 PITFALLS: Mapping[str, Pitfall] = {pitfall.id: pitfall for group in GROUPS.values() for pitfall in group}

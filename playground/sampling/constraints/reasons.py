@@ -1,4 +1,4 @@
-"""Why a constraint rules a token out. Each sentence is read off the parser, at the byte where the token fails."""
+"""Why a constraint rules a token out, read off the parser at the byte where the token fails, and when it forces one."""
 
 import re
 import string
@@ -22,6 +22,7 @@ _VALUES = {
     "`null`": b"n",
     "`]`": b"]",
 }
+_IN_QUOTES = ("key", "string")
 _JSON_STRING = re.compile(rb'"(?:[^"\\]|\\.)*"', re.DOTALL)
 
 
@@ -44,7 +45,7 @@ def why_out(matcher: Matcher, written: Sequence[int], token: int, eos_ids: Colle
     state = matcher.state(written, start)
     if state.is_complete and not state.next_bytes:
         return f"{_after(text)} {noun} is satisfied, and the text must end"
-    if matcher.constraint.name == "json_schema" and byte in _BLANKS and _json_place(text) not in ("key", "string"):
+    if matcher.constraint.name == "json_schema" and byte in _BLANKS and _json_place(text) not in _IN_QUOTES:
         if not text or state.is_complete:
             return f"the mask allows no whitespace {'after' if text else 'before'} the JSON"
         if text[-1] in _BLANKS or any(blank in state.next_bytes for blank in _BLANKS):
@@ -57,11 +58,28 @@ def why_out(matcher: Matcher, written: Sequence[int], token: int, eos_ids: Colle
     return f"{_after(text)} {noun} does not allow {refused}"
 
 
+def is_forced(matcher: Matcher, written: Sequence[int], token: int, eos_ids: Collection[int]) -> bool:
+    """Whether no other text than that of `token`, which fits, could come next. JSON's whitespace does not count."""
+    if token in eos_ids:
+        return not matcher.state(written).next_bytes
+    text, piece = b"".join(matcher.table.tokens[earlier] for earlier in written), matcher.table.tokens[token]
+    has_forced_byte = False
+    for place, byte in enumerate(piece):
+        state = matcher.state(written, piece[:place])
+        is_spaced = matcher.constraint.name == "json_schema" and _json_place(text + piece[:place]) not in _IN_QUOTES
+        if is_spaced and byte in _BLANKS:
+            continue
+        if state.is_complete or state.next_bytes.translate(None, _BLANKS if is_spaced else b"") != bytes([byte]):
+            return False
+        has_forced_byte = True
+    return has_forced_byte
+
+
 def _needs(matcher: Matcher, written: Sequence[int], start: bytes, text: bytes, refused: int | None) -> str | None:
     """All that may follow `text`, or None if there is too much to list."""
     state = matcher.state(written, start)
     place = _json_place(text) if matcher.constraint.name == "json_schema" else None
-    options = state.next_bytes if place in (None, "key", "string") else state.next_bytes.translate(None, _BLANKS)
+    options = state.next_bytes if place in (None, *_IN_QUOTES) else state.next_bytes.translate(None, _BLANKS)
     if place == "value":
         names = [name for name, firsts in _VALUES.items() if set(firsts) & set(options)]
         if refused is not None and refused in _VALUES["a number"] and "a number" in names:

@@ -10,7 +10,7 @@ from playground.sampling import SPECS
 from playground.sampling.formatting import number, plural
 from playground.views.figures import DASHES, SERIES, Figure, figure
 
-_STATES = {None: "alive", "eos": "end of text", "stop": "stop string"}
+_STATES = {None: "alive", "eos": "end of text", "stop": "stop string", "constraint": "constraint met"}
 
 
 def beam_rows(run: Run) -> list[dict[str, Any]]:

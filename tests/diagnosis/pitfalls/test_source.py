@@ -38,7 +38,7 @@ def test_the_course_has_its_eight_lessons_in_order():
 
 def test_the_lessons_of_each_kind_are_as_many_as_the_manual_says():
     kinds = [pitfall.kind for pitfall in PITFALLS.values()]
-    assert [kinds.count(kind) for kind in ("sampler", "loop", "surprise")] == [21, 12, 4]
+    assert [kinds.count(kind) for kind in ("sampler", "loop", "surprise")] == [21, 12, 5]
     assert {path.stem for path in LESSONS.iterdir()} == set(PITFALLS)
 
 
@@ -121,6 +121,7 @@ def readers_code(loop):
         "your_loop": your_loop,
         "your_next_logits": your_next_logits,
         "your_stream": your_stream,
+        "your_greedy_text": lambda prompt: loop.write(prompt, False, Settings(temperature=0), 4).written,
         # The lesson on the trailing space adds one in `encode`, which a reader's code would not.
         "your_prompt_ids": getattr(loop, "prompt_ids", lambda text: loop.encode(text, False)),
         "your_tokenizer": SimpleNamespace(apply_chat_template=lambda *_, **__: model.encode(HELLO_IN_SMOLS_TEMPLATE)),

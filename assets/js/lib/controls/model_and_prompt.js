@@ -30,6 +30,12 @@ export async function modelAndPrompt(kept, label, onChange) {
     onChange({ model: model.name, prompt });
   }
 
+  /** Show another prompt. It fires no event. @param {Prompt} next */
+  function setPrompt(next) {
+    prompt = next;
+    box.set(prompt, model);
+  }
+
   const picker = modelPicker({ value: model.name, label, onChange: useModel });
-  return { name: model.name, picker: picker.element, prompt: box.element, begin: () => useModel(model) };
+  return { name: model.name, picker: picker.element, prompt: box.element, setPrompt, begin: () => useModel(model) };
 }

@@ -1,6 +1,8 @@
 """The Explore tab. The page owns the run; these routes answer questions about one position in it."""
 
 from playground.ui.server.routes import Tab
-from playground.ui.tabs.explore import conversation, panels, share, steps
+from playground.ui.tabs.explore import constraint, conversation, panels, share, steps
 
-EXPLORE = Tab("explore", "Explore", (*conversation.ROUTES, *steps.ROUTES, *panels.ROUTES, *share.ROUTES))
+EXPLORE = Tab(
+    "explore", "Explore", (*constraint.ROUTES, *conversation.ROUTES, *steps.ROUTES, *panels.ROUTES, *share.ROUTES)
+)

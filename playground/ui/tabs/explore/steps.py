@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import Field
 
+from playground.decoding.constraint_check import cut_off_note
 from playground.decoding.detokenize import detokenize
 from playground.decoding.prefill import CHUNK
 from playground.decoding.prompt import checked_ids
@@ -100,7 +101,8 @@ def _view(at: Position) -> dict[str, Any]:
 def _finish(at: Position) -> str | None:
     prompt_length = at.request.prompt_length
     if finish := finish_at(at.model, at.settings, at.ids, prompt_length):
-        return describe_finish(finish, at.model, at.settings)
+        note = cut_off_note(at.model, at.settings, at.ids[prompt_length:])
+        return describe_finish(finish, at.model, at.settings) + (f" {note}" if note else "")
     limit = at.services.limits.new_tokens
     return f"This server writes at most {limit:,} new tokens." if len(at.ids) - prompt_length >= limit else None
 

@@ -1,0 +1,120 @@
+// A constraint in Explore: its control, the line that says what the mask does, and its marks on the strip.
+
+import { call, latest } from "../lib/api.js";
+import { constraintControl, constraintOf, NO_CONSTRAINT } from "../lib/controls/constraint.js";
+import { withChanges } from "../lib/controls/sampler_panel.js";
+import { h } from "../lib/dom.js";
+
+/** @import { Session } from "./session.js" */
+
+const MOST_OVERRULED = 3;
+const LEGEND = "= forced by the constraint · ▲ where it overruled the model most · ✕ breaks it";
+const IN_PROMPT = "The constraint applies to the new text, which comes after this token.";
+
+/** @param {Session} session */
+export function constraintPanel(session) {
+  /** @param {Constraint} constraint */
+  const settingsWith = (constraint) =>
+    withChanges(session.run.saved.sampler.settings, { ...NO_CONSTRAINT, ...constraint });
+  const control = constraintControl({
+    model: () => session.model.name,
+    onChange(constraint) {
+      session.adjust({ settings: settingsWith(constraint) });
+      session.release();
+    },
+    onExample({ prompt, constraint }) {
+      session.stop();
+      session.act(() => {
+        const sampler = { ...session.run.saved.sampler, settings: settingsWith(constraint) };
+        return session.begin(session.model, { text: prompt, chat: false }, sampler);
+      });
+    },
+  });
+  session.on("run sampler", () => control.set(session.run.saved.sampler.settings));
+  return control.element;
+}
+
+/**
+ * The line under the strip, which is hidden while there is no constraint. It also marks the strip's tokens.
+ * @param {Session} session
+ */
+export function maskLine(session) {
+  const sentence = h("p", { role: "status" });
+  const element = h(".mask-line", { hidden: true }, sentence, h("p.help", LEGEND));
+  /** @type {Map<string, MaskReport>} By `keyOf`. */
+  const reports = new Map();
+  let constraint = "{}";
+  let generation = 0; // Goes up whenever the reports become void.
+  let problem = "";
+
+  /** A token's report goes by its node, and that of the next position by the node before it. @param {number} position */
+  const keyOf = (position) => {
+    const { path } = session.run;
+    return position < path.length ? `${path[position]}` : `after ${path.at(-1)}`;
+  };
+  const positions = () => {
+    const first = session.run.promptLength();
+    return Array.from({ length: session.run.path.length - first + 1 }, (_, offset) => first + offset);
+  };
+
+  const fetchMissing = latest(async () => {
+    const missing = positions().filter((position) => !reports.has(keyOf(position)));
+    if (constraint === "{}" || !missing.length) return;
+    const [asked, start] = [generation, missing[0]];
+    const keys = positions()
+      .map(keyOf)
+      .slice(start - session.run.promptLength());
+    try {
+      const answer = await call("explore/masks", { ...session.run.text(), settings: JSON.parse(constraint), start });
+      if (asked !== generation) return;
+      answer.forEach((report, offset) => reports.set(keys[offset], report));
+      problem = "";
+      fetchMissing();
+    } catch (error) {
+      if (asked === generation) problem = error.message;
+    }
+    draw();
+  });
+
+  function draw() {
+    element.hidden = constraint === "{}";
+    const { run } = session;
+    const report = reports.get(keyOf(run.selected));
+    const text = run.selected < run.promptLength() ? IN_PROMPT : (report?.sentence ?? problem);
+    if (text) sentence.textContent = text;
+    sentence.classList.toggle("waiting", !text);
+
+    const inText = run.path.map((_, position) => reports.get(keyOf(position)));
+    const overruled = inText
+      .filter((one) => one && !one.breaks && (one.kept ?? 1) < 0.5)
+      .sort((first, second) => (first?.kept ?? 1) - (second?.kept ?? 1))
+      .slice(0, MOST_OVERRULED);
+    /** @type {NodeListOf<HTMLElement>} */
+    const tokens = document.querySelectorAll('.explore .strip [data-testid="token"]');
+    tokens.forEach((token, position) => {
+      const one = inText[position];
+      const marks = one ? `${one.breaks ? "✕" : ""}${overruled.includes(one) ? "▲" : ""}${one.forced ? "=" : ""}` : "";
+      if (marks === (token.dataset.mask ?? "")) return;
+      token.title = token.title.split("\n")[0] + (marks ? `\n${one?.sentence}` : "");
+      if (marks) token.dataset.mask = marks;
+      else delete token.dataset.mask;
+    });
+  }
+
+  /** @param {boolean} isNewRun */
+  function update(isNewRun) {
+    const present = JSON.stringify(constraintOf(session.run.saved.sampler.settings));
+    if (present === "{}" && constraint === "{}") return;
+    if (isNewRun || present !== constraint) {
+      [constraint, problem] = [present, ""];
+      reports.clear();
+      generation++;
+    }
+    queueMicrotask(draw); // After the strip has drawn its tokens.
+    fetchMissing();
+  }
+
+  session.on("run", () => update(true));
+  session.on("text sampler", () => update(false));
+  return element;
+}

@@ -1,0 +1,136 @@
+// The folded control for a JSON schema, regex, list of choices or grammar. What is typed is checked before it is used.
+
+import { call, restartable } from "../api.js";
+import { button, field, h, select } from "../dom.js";
+import { config } from "../shell.js";
+import { EXAMPLES } from "./constraint_examples.js";
+
+const KINDS = /** @type {const} */ (["json_schema", "regex", "choices", "grammar"]);
+const HINTS = { json_schema: "", regex: "Spaces count.", choices: "One a line. Spaces count.", grammar: "" };
+
+/**
+ * The constraint among some settings, which is empty if they have none.
+ * @param {Settings} settings
+ * @returns {Constraint}
+ */
+export const constraintOf = (settings) =>
+  Object.fromEntries(KINDS.filter((kind) => settings[kind] != null).map((kind) => [kind, settings[kind]]));
+
+/** The changes to settings that remove any constraint. */
+export const NO_CONSTRAINT = Object.fromEntries(KINDS.map((kind) => [kind, null]));
+
+/**
+ * A constraint as it is typed. In a choice, a line break is written \n.
+ * @param {unknown} value
+ */
+function textOf(value) {
+  if (Array.isArray(value)) return value.map((one) => one.replaceAll("\\", "\\\\").replaceAll("\n", "\\n")).join("\n");
+  return typeof value === "string" ? value : JSON.stringify(value, null, 2);
+}
+
+/** @param {string} kind @param {string} text */
+function parse(kind, text) {
+  if (kind === "regex") return text.replace(/\n+$/, "");
+  if (kind !== "choices") return text;
+  const lines = text.split("\n").filter(Boolean);
+  return lines.map((line) => line.replace(/\\([n\\])/g, (_, letter) => (letter === "n" ? "\n" : letter)));
+}
+
+/**
+ * `set` shows the constraint among some settings, and fires no event.
+ * @param {object} options
+ * @param {() => string} options.model
+ * @param {(constraint: Constraint) => unknown} options.onChange
+ * @param {(example: ConstraintExample) => unknown} options.onExample
+ */
+export function constraintControl({ model, onChange, onExample }) {
+  /** @type {Record<string, string>} What was last typed for each kind, so that trying another loses nothing. */
+  const drafts = {};
+  let inUse = "{}";
+  const badge = h("span.badge");
+  const help = h("span.help");
+  const problem = h("p.problem", { role: "alert" });
+  /** @type {HTMLTextAreaElement} */
+  const area = h("textarea.mono", { rows: 7, spellcheck: "false", "aria-label": "The constraint's text" });
+  const editor = h(
+    ".stack",
+    area,
+    h(
+      ".row",
+      button("Apply", () => apply(), { small: true }),
+      help,
+    ),
+  );
+  const kinds = [["", "none"], ...KINDS.map((name) => [name, config.specs[name].label])];
+  const kind = select(kinds, "", () => {
+    showEditor();
+    apply();
+  });
+  area.addEventListener("input", () => (drafts[kind.value] = area.value));
+  area.addEventListener("change", () => apply());
+
+  function showEditor() {
+    editor.hidden = !kind.value;
+    problem.textContent = "";
+    area.value = drafts[kind.value] ?? "";
+    const name = KINDS.find((known) => known === kind.value);
+    help.textContent = name ? `${config.specs[name].help} ${HINTS[name]}` : "";
+  }
+
+  /** @param {Constraint} constraint */
+  function use(constraint) {
+    inUse = JSON.stringify(constraint);
+    const [name] = Object.keys(constraint);
+    badge.textContent = name ? config.specs[name].label : "";
+  }
+
+  const apply = restartable(async (signal) => {
+    const constraint = kind.value && area.value ? { [kind.value]: parse(kind.value, area.value) } : {};
+    try {
+      if (area.value) await call("explore/check_constraint", { model: model(), settings: constraint }, { signal });
+    } catch (error) {
+      const standing = inUse === "{}" ? "" : " The earlier constraint is still in use.";
+      if (!signal.aborted) problem.textContent = error.message + standing;
+      return;
+    }
+    if (signal.aborted) return;
+    problem.textContent = "";
+    if (inUse === JSON.stringify(constraint)) return;
+    use(constraint);
+    onChange(constraint);
+  });
+
+  /** @param {Constraint} constraint */
+  function show(constraint) {
+    apply.cancel();
+    use(constraint);
+    const [[name, value] = ["", ""]] = Object.entries(constraint);
+    kind.value = name;
+    drafts[name] = textOf(value);
+    showEditor();
+  }
+
+  /** @param {ConstraintExample} example */
+  const exampleButton = (example) => {
+    const load = () => {
+      show(example.constraint);
+      onExample(example);
+    };
+    return button(example.title, load, { small: true });
+  };
+  const kindField = field("kind of constraint", kind);
+  kindField.classList.add("inline");
+  const examples = h(".row", h("span.help", "Examples:"), EXAMPLES.map(exampleButton));
+  showEditor();
+  return {
+    element: h(
+      "details.constraint",
+      h("summary", "Constraint ", badge),
+      h(".stack", examples, kindField, editor, problem),
+    ),
+    /** @param {Settings} settings */
+    set(settings) {
+      if (inUse !== JSON.stringify(constraintOf(settings))) show(constraintOf(settings));
+    },
+  };
+}

@@ -1,0 +1,58 @@
+"""Checking a constraint before it is used, and reporting what it does along a text."""
+
+from typing import Any
+
+from pydantic import Field
+
+from playground.errors import PlaygroundError
+from playground.models import Model
+from playground.sampling.constraints.matcher import Matcher, matcher_for
+from playground.ui.server.routes import Request, long
+from playground.ui.server.services import Services
+from playground.ui.tabs.explore.position import TextRequest
+from playground.views.explore.constraint import MaskReport, mask_report
+
+#: How many positions one request reports on, so that a long text does not hold up others.
+AT_ONCE = 64
+
+
+class ConstraintRequest(Request):
+    model: str
+    settings: dict[str, Any]
+
+
+class MasksRequest(TextRequest):
+    settings: dict[str, Any]
+    start: int = Field(ge=1)
+
+
+def _matcher(model: Model, settings: dict[str, Any], services: Services) -> Matcher:
+    constraint = services.settings(settings).constraint
+    if constraint is None:
+        raise PlaygroundError("The settings hold no constraint.")
+    return matcher_for(model.tokenizer, constraint)
+
+
+def check_constraint(request: ConstraintRequest, services: Services) -> bool:
+    """Compiling it here also keeps that work out of the quick routes."""
+    _matcher(services.model(request.model), request.settings, services)
+    return True
+
+
+def masks(request: MasksRequest, services: Services) -> list[MaskReport]:
+    """A report for each position from `start` on. The last position of all is the next one, which has no token yet."""
+    model = services.model(request.model)
+    ids, first = services.text(model, request.ids, request.prompt_length), request.prompt_length
+    if not first <= request.start <= len(ids):
+        raise PlaygroundError(f"start must be from {first:,} to {len(ids):,}, not {request.start:,}.")
+    matcher, label = _matcher(model, request.settings, services), model.tokenizer.label
+    rows = list(services.cache.rows(model, ids[: request.start + AT_ONCE], request.start))
+    if len(rows) < AT_ONCE:
+        rows.append(services.logits(model, ids))
+    return [
+        mask_report(matcher, logits, ids[first:place], ids[place] if place < len(ids) else None, model.eos_ids, label)
+        for place, logits in enumerate(rows, request.start)
+    ]
+
+
+ROUTES = (long(check_constraint, "check_constraint"), long(masks, "masks"))
