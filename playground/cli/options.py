@@ -54,8 +54,8 @@ def open_model(
 
 
 def with_settings(*groups: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Replace a command's `settings` parameter by a flag for each setting in these groups, or in all of them."""
-    specs = {name: spec for name, spec in SPECS.items() if not groups or spec.group in groups}
+    """Replace a command's `settings` parameter by a flag for each setting in these groups."""
+    specs = {name: spec for name, spec in SPECS.items() if spec.group in groups}
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(command)

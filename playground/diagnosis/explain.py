@@ -155,6 +155,11 @@ class Explanation:
             raise PlaygroundError(
                 "These tokens have names and no ids, so a history or a logit bias cannot refer to them."
             )
+        if settings.constraint:
+            raise PlaygroundError(
+                f"{settings.constraint.name} cannot be applied to saved logits: a constraint needs the model's "
+                "tokenizer, its end-of-text tokens and all the text so far. Use generate, or leave it out."
+            )
         ids, prompt_length = (
             (history, prompt_length) if history is not None else self.contents.history(*place) or ((), 0)
         )

@@ -8,6 +8,7 @@ import { fill, h } from "../lib/dom.js";
 import { notify, showError } from "../lib/notices.js";
 import { config, openTab } from "../lib/shell.js";
 import { loadState } from "../lib/store.js";
+import { constraintPanel, maskLine } from "./constraint.js";
 import { answerBar } from "./conversation.js";
 import { mainChart } from "./main_chart.js";
 import { promptBar } from "./prompt.js";
@@ -65,11 +66,12 @@ function layOut(root, session) {
         ".main",
         tokenStrip(session),
         answerBar(session),
+        maskLine(session),
         statusLine(session, prompt.removeSpace),
         h(".row.spread", stepControls(session, { flush: prompt.flush }), choice.controls),
         choice.element,
       ),
-      h(".side.stack", h(".card.stack", sampler.element, bugs.switches), shareBar(session)),
+      h(".side.stack", h(".card.stack", sampler.element, constraintPanel(session), bugs.switches), shareBar(session)),
       h(".below.stack", viewTabs(session, sampler), wholeText(session)),
     ),
   );

@@ -181,6 +181,8 @@ def test_a_schema_keeps_its_order_through_json_that_sorts_keys():
 def test_what_has_no_tokenizer_refuses_a_constraint():
     with pytest.raises(PlaygroundError, match="regex cannot be applied here"):
         playground.apply([0.0, 1.0], Settings(regex="a"))
+    with pytest.raises(PlaygroundError, match="regex cannot be applied to saved logits"):
+        playground.explain([0.0, 1.0], Settings(regex="a"))
     with pytest.raises(PlaygroundError, match="cannot apply regex"):
         snippet(Settings(regex="a"), "numpy")
 
