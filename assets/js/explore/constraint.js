@@ -8,7 +8,7 @@ import { h } from "../lib/dom.js";
 /** @import { Session } from "./session.js" */
 
 const MOST_OVERRULED = 3;
-const LEGEND = "= forced by the constraint · ▲ where it overruled the model most · ✕ breaks it";
+const LEGEND = "=\u00a0forced by the constraint · ▲\u00a0where it overruled the model most · ✕\u00a0breaks\u00a0it";
 const IN_PROMPT = "The constraint applies to the new text, which comes after this token.";
 
 /** @param {Session} session */

@@ -4,6 +4,7 @@ import re
 from playwright.sync_api import expect
 
 from tests.ui.explore_page import Explore
+from tests.ui.tab_page import TabPage
 
 
 def open_control(page):
@@ -53,12 +54,9 @@ def test_a_mistake_keeps_what_was_typed_and_a_token_that_breaks_it_can_be_taken_
 
 
 def test_every_beam_of_a_search_keeps_to_the_constraint(page, server):
-    page.goto(server.url)
-    page.get_by_role("tab", name="Search").click()
-    expect(
-        page.get_by_role("radio", name="Beam search").or_(page.get_by_role("button", name="Beam search"))
-    ).to_be_visible()
+    tab = TabPage(page, server, "search")
+    expect(tab.root.get_by_test_id("beam-tree")).to_contain_text("·lighthouse")
     open_control(page)
-    page.get_by_role("button", name="Three cities").click()
-    expect(page.locator(".search tbody tr", has_text="Chicago")).not_to_have_count(0, timeout=60_000)
-    expect(page.locator(".search tbody tr", has_text="York")).to_have_count(0)
+    tab.root.get_by_role("button", name="Three cities").click()
+    ended = re.compile(r"^\d\s*(New Haven|New Delhi|Chicago)\s*end of text")
+    expect(tab.root.locator(".beams tbody tr")).to_have_text([ended] * 4)

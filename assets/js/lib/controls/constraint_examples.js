@@ -4,7 +4,7 @@
 export const EXAMPLES = [
   {
     title: "A person, as JSON",
-    prompt: "Ada Lovelace died at 36. She wrote about computing. As JSON:\n",
+    prompt: "Maria is 34 years old. Her name and age as JSON:\n",
     constraint: {
       json_schema: `{
   "type": "object",

@@ -2,6 +2,7 @@
 
 import { button, field, fill, h, select } from "../dom.js";
 import { config } from "../shell.js";
+import { NO_CONSTRAINT } from "./constraint.js";
 import { settingError, settingSlider } from "./slider.js";
 import { orderList } from "./stage_order.js";
 
@@ -168,7 +169,7 @@ export function samplerPanel({
     small: true,
     title: "The values that this engine uses if you set none.",
   });
-  const reset = button("All off", () => update(allOff()), {
+  const reset = button("All off", () => update({ ...allOff(), ...NO_CONSTRAINT }), {
     small: true,
     title: "Sample from the model's own distribution.",
   });
