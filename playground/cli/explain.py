@@ -21,7 +21,7 @@ def explain(
     batch: Annotated[int | None, typer.Option(help="Only this text of the batch.")] = None,
     history: Annotated[str | None, typer.Option(help="The ids so far, for the penalties: 5,17,5 or a file.")] = None,
     kind: Annotated[str | None, typer.Option(help="logits, logprobs or probs, if the guess is wrong.")] = None,
-    code: Annotated[str | None, typer.Option(help="Also print these settings as code: numpy or csharp.")] = None,
+    code: Annotated[str | None, typer.Option(help="Also print these settings as code: numpy, csharp or js.")] = None,
     shape: logits_options.Shape = None,
     dtype: logits_options.Dtype = "float32",
     key: logits_options.Key = None,

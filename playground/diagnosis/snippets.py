@@ -1,11 +1,14 @@
-"""The present settings as a few lines of numpy or C#, to copy into a decode loop."""
+"""The present settings as a few lines of numpy, C# or JavaScript, to copy into a decode loop."""
 
+import json
 import math
+import re
 from collections.abc import Mapping
 from functools import cache
 
 import jinja2
 
+from playground.diagnosis.js_sampler import js_source, js_stages
 from playground.errors import PlaygroundError
 from playground.resources import ASSETS
 from playground.sampling import Settings
@@ -14,7 +17,7 @@ from playground.sampling.order import active_stages
 from playground.sampling.presets import ENGINES
 from playground.sampling.stages.cuts import COLDEST
 
-LANGUAGES: Mapping[str, str] = {"numpy": "numpy.py.jinja", "csharp": "Sampler.cs.jinja"}
+LANGUAGES: Mapping[str, str] = {"numpy": "numpy.py.jinja", "csharp": "Sampler.cs.jinja", "js": "sampler.js.jinja"}
 
 # What a stage needs to be told besides the logits.
 _NEEDS = {
@@ -30,7 +33,7 @@ _NEEDS = {
 
 def snippet(settings: Settings, language: str) -> str:
     if language not in LANGUAGES:
-        raise PlaygroundError(f"The code comes in {' and '.join(LANGUAGES)}, not {language!r}.")
+        raise PlaygroundError(f"The code comes in numpy, csharp and js, not {language!r}.")
     if settings.constraint:
         raise PlaygroundError(
             f"The code cannot apply {settings.constraint.name}, which needs a parser and the tokenizer. Remove the "
@@ -60,8 +63,17 @@ def snippet(settings: Settings, language: str) -> str:
             window=penalty_window(settings),
             stale_mass=stale_mass and stages.index("min_p") < stages.index("top_p"),
             ban=-math.inf,
+            **(_js_parts(settings) if language == "js" else {}),
         )
     )
+
+
+def _js_parts(settings: Settings) -> dict[str, object]:
+    stages = js_stages(settings)
+    return {
+        "js_calls": [(stage.function, re.sub(r'"(\w+)":', r"\1:", json.dumps(stage.options))) for stage in stages],
+        "js_source": js_source(["runStages", "softmax", "draw", *(stage.function for stage in stages)]),
+    }
 
 
 @cache

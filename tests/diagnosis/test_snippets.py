@@ -6,7 +6,9 @@ import pytest
 from playground import PlaygroundError, Settings, apply
 from playground.diagnosis.snippets import snippet
 from playground.sampling import ENGINES, STAGES
+from playground.sampling.draw import draw
 from playground.sampling.stages.cuts import xtc_coin
+from tests.node import run_node
 from tests.support import REFERENCE
 
 VALUES = {
@@ -73,12 +75,43 @@ def test_the_numpy_lines_give_the_real_engines_probabilities():
         np.testing.assert_allclose(call(settings, "probabilities", **known), case["probs"], atol=1e-4)
 
 
+def run_js(runs):
+    """For each `(settings, known)`, the probabilities that the printed module gives and the token that 0.61 draws."""
+    script = """
+    const answers = [];
+    for (const {code, logits, history, prompt_length, eos_ids, breaker_ids, coin} of input) {
+      const sampler = await import(`data:text/javascript,${encodeURIComponent(code)}`);
+      const context = {history, promptLength: prompt_length, eosIds: eos_ids, breakerIds: breaker_ids, coin};
+      answers.push([[...sampler.probabilities(logits, context)], sampler.nextToken(logits, context, 0.61)]);
+    }
+    return answers;
+    """
+    listed = [known | {"code": snippet(each, "js"), "logits": list(known["logits"])} for each, known in runs]
+    return run_node(script, listed)
+
+
+def test_the_javascript_gives_the_chains_probabilities_and_draws():
+    every = list(cases(800))
+    answers = run_js([(settings, known) for settings, known, _ in every])
+    for (settings, _, expected), (probs, token) in zip(every, answers, strict=True):
+        np.testing.assert_allclose(probs, expected, rtol=1e-9, atol=0, err_msg=str(settings))
+        assert token == draw(expected, 0.61), settings
+
+
+def test_the_javascript_gives_the_real_engines_probabilities():
+    every = [json.loads(line) for line in (REFERENCE / "samplers.jsonl").read_text().splitlines()]
+    known = {"prompt_length": 0, "breaker_ids": [], "coin": 0}
+    answers = run_js([(Settings(preset=case["preset"], **case["settings"]), case | known) for case in every])
+    for case, (probs, _) in zip(every, answers, strict=True):
+        np.testing.assert_allclose(probs, case["probs"], atol=1e-4)
+
+
 def test_the_numpy_lines_draw_from_the_survivors():
     rng = np.random.default_rng(0)
     assert {call(Settings(top_k=2), "next_token", logits=[1, 0, 1.1], rng=rng) for _ in range(30)} == {0, 2}
 
 
-@pytest.mark.parametrize("language", ["numpy", "csharp"])
+@pytest.mark.parametrize("language", ["numpy", "csharp", "js"])
 def test_the_lines_follow_the_preset_and_hold_only_what_is_on(language):
     def lines(preset):
         return snippet(Settings(preset=preset, temperature=0.73, top_p=0.91), language)
@@ -89,5 +122,5 @@ def test_the_lines_follow_the_preset_and_hold_only_what_is_on(language):
 
 
 def test_another_language_is_refused():
-    with pytest.raises(PlaygroundError, match="numpy and csharp"):
+    with pytest.raises(PlaygroundError, match="numpy, csharp and js"):
         snippet(Settings(), "cobol")

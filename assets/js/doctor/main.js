@@ -22,6 +22,7 @@ const OUTPUTS = [
 const LANGUAGES = [
   ["numpy", "numpy"],
   ["csharp", "C#"],
+  ["js", "JavaScript"],
 ];
 
 /**

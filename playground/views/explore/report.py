@@ -1,84 +1,169 @@
-"""A run as one HTML file that works offline: its text, every position's candidates, and its branches."""
+"""A run as one HTML file that works offline: its text, every position's candidates with sliders, and its branches."""
 
-import json
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
+from itertools import chain, groupby
 from typing import Any
 
 import jinja2
+from pydantic_core import to_json
 
-from playground.decoding.formats.run_file import SavedNode, SavedRun, prompt_length
+from playground.decoding.formats.run_file import SavedNode, SavedRun, SavedSampler, prompt_length
 from playground.decoding.prefix_cache import PrefixCache
-from playground.decoding.step import sampler_for
+from playground.decoding.step import decode_step, sampler_for
+from playground.decoding.stopping import finish_at
 from playground.diagnosis.pitfalls import faulty_hooks
 from playground.errors import PlaygroundError
 from playground.models import Model
-from playground.resources import ASSETS, plotly_script
-from playground.sampling import Settings
-from playground.sampling.maths import Floats, bits
-from playground.views.candidates import candidate_rows, candidates_view
+from playground.resources import ASSETS
+from playground.sampling import SPECS, Sampler, Settings
+from playground.sampling.candidate import Labeller
+from playground.sampling.formatting import plural
+from playground.sampling.maths import bits
+from playground.views.candidates import candidates_view
 from playground.views.explore.draw import draw_sentence, token_sentence
 from playground.views.explore.positions import along_view
-from playground.views.explore.report_figure import candidates_figure
+from playground.views.explore.report_assets import report_script, report_style
+from playground.views.explore.report_sliders import js_sampler, live_position, slider_specs, why_fixed
+
+#: Positions get their logits, and so their sliders, while the file stays under this size. The first always does.
+MAX_BYTES = 10_000_000
+# Kept free for the sentence that lists the live positions.
+_SENTENCE_BYTES = 2000
 
 
-def run_report(run: SavedRun, model: Model, cache: PrefixCache) -> str:
-    path = run.path()
+def run_report(run: SavedRun, model: Model, cache: PrefixCache, max_bytes: int = MAX_BYTES) -> str:
+    path, label = run.path(), model.tokenizer.label
     ids = [node.id for node in path]
     scores = list(cache.scores(model, ids))
-    surprisals = [0.0, *(bits(abs(score.logprob)) for score in scores)]
+    measures = [(0.0, 0.0), *((min(bits(abs(score.logprob)), 99), bits(score.entropy)) for score in scores)]
+    saved = _samplers_by_position(run, path)
+    samplers = {
+        each.model_dump_json(): (each, sampler_for(model, Settings.from_dict(each.settings), faulty_hooks(each.bugs)))
+        for each in {id(each): each for each in saved}.values()
+    }
+    positions, live = _positions(run, model, cache, samplers, max_bytes // (4 * model.vocab_size) + 1)
     data = {
         "tokens": [
-            {"label": model.tokenizer.label(node.id), "how": node.how, "surprisal": min(surprisal, 99)}
-            for node, surprisal in zip(path, surprisals, strict=True)
+            {"id": node.id, "label": label(node.id), "how": node.how, "surprisal": surprisal, "entropy": entropy}
+            for node, (surprisal, entropy) in zip(path, measures, strict=True)
         ],
-        "views": [None, *_views(run, model, cache, path)],
-        "along": along_view(scores, prompt_length(path), model.tokenizer.label) if scores else None,
+        "positions": positions,
+        "samplers": [
+            js_sampler(sampler) | {"description": _describe(sampler, each.bugs, label)}
+            for each, sampler in samplers.values()
+        ],
+        "sliders": slider_specs(),
+        "labels": [label(token) for token in range(model.vocab_size)] if live else [],
         "selected": run.selected,
+        "top": run.top,
+        "scale": run.scale,
     }
-    folder = ASSETS / "report"
-    template = jinja2.Environment(autoescape=True).from_string((folder / "report.html").read_text("utf-8"))
-    return template.render(
-        model=run.model,
-        text=model.decode(ids),
-        sampler=_describe(run.sampler.settings, run.sampler.bugs),
-        branches=[model.decode(branch) for branch in _other_branches(run)],
-        # Inside a script element, "<" is all that could end it early.
-        data=json.dumps(data, allow_nan=False).replace("<", "\\u003c"),
-        style=(folder / "report.css").read_text("utf-8"),
-        script=(folder / "report.js").read_text("utf-8"),
-        plotly=plotly_script().read_text("utf-8"),
-    )
+    template = jinja2.Environment(autoescape=True).from_string((ASSETS / "report" / "report.html").read_text("utf-8"))
+    parts = {
+        "model": run.model,
+        "text": model.decode(ids),
+        "perplexity": along_view(scores, prompt_length(path), label)["summary"] if scores else "",
+        "branches": [model.decode(branch) for branch in _other_branches(run)],
+        "style": report_style(),
+        "script": report_script(),
+    }
+
+    room = max_bytes - _SENTENCE_BYTES - len(template.render(parts, data=_json(data)).encode())
+    included: list[int] = []
+    for position, values in live.items():
+        room -= len(_json({"live": values}))
+        if included and room < 0:
+            break
+        positions[position]["live"] = values
+        included.append(position)
+    is_full = any("live" not in at and "fixed" not in at for at in positions)
+    sentence = _live_sentence(included, model.vocab_size, max_bytes if is_full else None)
+    return template.render(parts, data=_json(data), live=sentence)
 
 
-def _views(run: SavedRun, model: Model, cache: PrefixCache, path: list[SavedNode]) -> Iterator[Any]:
+def _samplers_by_position(run: SavedRun, path: Sequence[SavedNode]) -> list[SavedSampler]:
     """A drawn token is shown under the sampler that drew it, and any other position under the present one."""
-    ids, label = [node.id for node in path], model.tokenizer.label
+    return [*(run.sampler if node.sampler is None else run.samplers[node.sampler] for node in path), run.sampler]
 
-    def view(position: int, logits: Floats) -> dict[str, Any]:
-        node = path[position] if position < len(path) else None
-        saved = run.sampler if node is None or node.sampler is None else run.samplers[node.sampler]
-        sampler = sampler_for(model, Settings.from_dict(saved.settings), faulty_hooks(saved.bugs))
+
+def _positions(
+    run: SavedRun, model: Model, cache: PrefixCache, samplers: dict[str, tuple[SavedSampler, Sampler]], most_live: int
+) -> tuple[list[dict[str, Any]], dict[int, dict[str, Any]]]:
+    """What each position shows, and the sliders' data for up to `most_live` of them, the most wanted first."""
+    path, label = run.path(), model.tokenizer.label
+    ids, keys = [node.id for node in path], [each.model_dump_json() for each in _samplers_by_position(run, path)]
+    places = {key: place for place, key in enumerate(samplers)}
+
+    def remoteness(position: int) -> tuple[bool, bool, int]:
+        """The selected position comes first, then the written ones nearest to it, then the prompt's."""
+        in_prompt = position < len(path) and path[position].how == "prompt"
+        return position != run.selected, in_prompt, abs(position - run.selected)
+
+    positions = [{"sampler": places[key], "view": None, "lines": []} for key in keys]
+    positions[0] |= {"fixed": "the first token has no probability, as nothing came before it"}
+    live: dict[int, dict[str, Any]] = {}
+    last = (cache.logits(model, ids) for _ in range(1))  # Lazily, so that it finds the KV state of the others.
+    for position, logits in enumerate(chain(cache.rows(model, ids, 1, keep_from=len(ids)), last), 1):
+        at, node = positions[position], path[position] if position < len(path) else None
+        (saved, sampler), history = samplers[keys[position]], ids[:position]
+        prompt_tokens = prompt_length(path[:position])
         try:
-            outcome = sampler(logits, ids[:position], prompt_length(path[:position]))
+            step = decode_step(sampler, logits, history, prompt_tokens, node.number if node else None)
         except PlaygroundError as error:
-            return {"lines": [str(error)]}
-        mark = "" if node is None else "in the text" if node.how == "prompt" else node.how
-        shown = candidates_view(outcome, label, run.top, run.scale, node.id if node else None, mark)
-        lines = [f"Sampler: {_describe(saved.settings, saved.bugs)}.", shown["summary"]]
+            at |= {"lines": [str(error)], "fixed": "the run's own sampler gives no result"}
+            continue
         if node:
-            lines.append(token_sentence(outcome, label, node.id))
-        if node and node.number is not None:
-            lines.append(draw_sentence(outcome, label, node.number, node.id))
-        rows = candidate_rows(outcome, label, run.top, [node.id] if node else [])
-        return {"figure": candidates_figure(rows, run.scale, shown["chosen"], mark), "lines": lines}
+            token, number, mark = node.id, node.number, "in the text" if node.how == "prompt" else node.how
+        elif finish_at(model, sampler.settings, history, prompt_tokens):
+            token, number, mark = None, None, ""
+        else:
+            token, number, mark = step.token, step.number, "next"
+        view = candidates_view(step.outcome, label, run.top, run.scale, token, mark)
+        view["rows"] = [{name: row[name] for name in ("id", "label", "text", "cut_by")} for row in view["rows"]]
+        lines = [] if token is None else [token_sentence(step.outcome, label, token)]
+        if number is not None:
+            lines.append(draw_sentence(step.outcome, label, number, token))
+        at |= {"view": view, "lines": lines}
+        if reason := why_fixed(step.outcome, sampler, saved.bugs):
+            at["fixed"] = reason
+        else:
+            live[position] = live_position(step.outcome, number)
+            if len(live) > most_live:
+                del live[max(live, key=remoteness)]
+    return positions, {position: live[position] for position in sorted(live, key=remoteness)}
 
-    for position, logits in enumerate(cache.rows(model, ids, 1, keep_from=len(ids)), 1):
-        yield view(position, logits)
-    yield view(len(ids), cache.logits(model, ids))
+
+def _live_sentence(positions: Sequence[int], vocab_size: int, limit: int | None) -> str:
+    if not positions:
+        return "The sliders work at no position of this run. Each position says why."
+    runs = [[at for _, at in run] for _, run in groupby(enumerate(sorted(positions)), lambda pair: pair[1] - pair[0])]
+    spans = ", ".join(f"{run[0]} to {run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
+    sentence = (
+        f"The sliders work at {'positions' if len(positions) > 1 else 'position'} {spans}, marked with a dot. "
+        f"There they are exact over all {plural(vocab_size, 'token')} of the vocabulary."
+    )
+    return sentence if limit is None else f"{sentence} More would take this file past {limit / 1e6:g} MB."
 
 
-def _describe(settings: dict[str, Any], bugs: list[str]) -> str:
-    parts = [*(f"{name} {value}" for name, value in settings.items()), *(f"BUG {bug}" for bug in bugs)]
+def _json(value: Any) -> str:
+    """For a script element, where "<" is all that could end it early."""
+    return to_json(value, inf_nan_mode="null", fallback=lambda array: array.tolist()).decode().replace("<", "\\u003c")
+
+
+def _describe(sampler: Sampler, bugs: list[str], label: Labeller) -> str:
+    def text(name: str, value: Any) -> str:
+        if name == "logit_bias":
+            biases = sampler.settings.logit_bias.items()
+            return " and ".join(
+                f"“{label(token)}” {'banned' if bias == -math.inf else f'{bias:+g}'}" for token, bias in biases
+            )
+        if isinstance(value, list):
+            return " ".join(f"“{item}”".replace("\n", "↵") for item in value) or "none"
+        return str(value)
+
+    parts = [f"{SPECS[name].label} {text(name, value)}" for name, value in sampler.settings.to_dict().items()]
+    parts += [*(f"processor {stage.title}" for stage in sampler.extra), *(f"BUG {bug}" for bug in bugs)]
     return ", ".join(parts) or "every stage off"
 
 
