@@ -3,7 +3,7 @@
 import { count, percent, plural } from "../js/lib/format.js";
 import * as sampler from "./sampler.js";
 
-const { draw, entropy, runStages, softmax, sum, topIds } = sampler;
+const { draw, entropy, max, runStages, softmax, sum, topIds } = sampler;
 
 /** @param {string} base64 */
 const bytesOf = (base64) => Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
@@ -127,7 +127,7 @@ export function livePosition(data, position) {
 
   return (values) => {
     const { results, names, titles } = run(values);
-    const empty = results.findIndex((result) => result.every((logit) => logit === -Infinity));
+    const empty = results.findIndex((result) => max(result) === -Infinity);
     if (empty >= 0) return { view: null, lines: [`No token is left after ${names[empty]}.`] };
     const processed = results[results.length - 1];
     const probs = softmax(processed);
@@ -161,7 +161,7 @@ export function livePosition(data, position) {
     });
     if (ids.length < labels.length) {
       /** @param {Float64Array} all */
-      const rest = (all) => sum(all.filter((_, id) => !ids.includes(id)));
+      const rest = (all) => sum(ids.reduce((others, id) => others.fill(0, id, id + 1), all.slice()));
       const areCut = survivors === shown(processed).filter(Number.isFinite).length;
       rows.push({ id: null, label: plural(labels.length - ids.length, "other"), cut_by: areCut ? "cut" : null });
       cells.logit.push({ text: "", value: null, size: null });

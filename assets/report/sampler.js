@@ -8,20 +8,26 @@ const ROUNDING = 1e-12;
 
 /** @param {Float64Array} values */
 export function max(values) {
-  return values.reduce((best, value) => Math.max(best, value), -Infinity);
+  let best = -Infinity;
+  for (let id = 0; id < values.length; id++) best = Math.max(best, values[id]);
+  return best;
 }
 
 /** @param {Float64Array} values */
 export function sum(values) {
-  return values.reduce((total, value) => total + value, 0);
+  let total = 0;
+  for (let id = 0; id < values.length; id++) total += values[id];
+  return total;
 }
 
 /** @param {Float64Array} logits */
 export function softmax(logits) {
   const best = max(logits);
-  const weights = logits.map((logit) => Math.exp(logit - best));
-  const total = sum(weights);
-  return weights.map((weight) => weight / total);
+  const probs = new Float64Array(logits.length);
+  for (let id = 0; id < probs.length; id++) probs[id] = Math.exp(logits[id] - best);
+  const total = sum(probs);
+  for (let id = 0; id < probs.length; id++) probs[id] /= total;
+  return probs;
 }
 
 /**
@@ -29,7 +35,9 @@ export function softmax(logits) {
  * @param {Float64Array} probs
  */
 export function entropy(probs) {
-  return Math.abs(sum(probs.map((prob) => (prob > 0 ? prob * Math.log(prob) : 0))));
+  let total = 0;
+  for (let id = 0; id < probs.length; id++) if (probs[id] > 0) total -= probs[id] * Math.log(probs[id]);
+  return total;
 }
 
 /**
@@ -41,7 +49,7 @@ export function topIds(values, count) {
   const last = values.toSorted().at(-Math.min(count, values.length)) ?? Infinity;
   /** @type {number[][]} */
   const [above, equal] = [[], []];
-  values.forEach((value, id) => value >= last && (value > last ? above : equal).push(id));
+  for (let id = 0; id < values.length; id++) if (values[id] >= last) (values[id] > last ? above : equal).push(id);
   return count > 0 ? above.concat(equal).slice(0, count) : [];
 }
 

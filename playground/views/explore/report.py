@@ -100,7 +100,7 @@ def _positions(
         in_prompt = position < len(path) and path[position].how == "prompt"
         return position != run.selected, in_prompt, abs(position - run.selected)
 
-    positions = [{"sampler": places[key], "view": None, "lines": []} for key in keys]
+    positions: list[dict[str, Any]] = [{"sampler": places[key], "view": None, "lines": []} for key in keys]
     positions[0] |= {"fixed": "the first token has no probability, as nothing came before it"}
     live: dict[int, dict[str, Any]] = {}
     last = (cache.logits(model, ids) for _ in range(1))  # Lazily, so that it finds the KV state of the others.
@@ -113,6 +113,7 @@ def _positions(
         except PlaygroundError as error:
             at |= {"lines": [str(error)], "fixed": "the run's own sampler gives no result"}
             continue
+        mark: str
         if node:
             token, number, mark = node.id, node.number, "in the text" if node.how == "prompt" else node.how
         elif finish_at(model, sampler.settings, history, prompt_tokens):
