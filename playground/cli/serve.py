@@ -1,5 +1,6 @@
 """`serve`: the page."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -18,6 +19,9 @@ def serve(
     tokenizer: options.TokenizerOption = None,
     provider: options.ProviderOption = None,
     api_key_env: options.ApiKeyOption = None,
+    lessons: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="A folder of your own lessons, each a Markdown file.")
+    ] = None,
     host: Annotated[str, typer.Option(help="Any address but loopback turns hosted mode on.")] = "127.0.0.1",
     port: Annotated[int | None, typer.Option(help="Default: the first free one from 7860.")] = None,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Do not open the page in a browser.")] = False,
@@ -30,10 +34,12 @@ def serve(
     root_path: Annotated[str | None, typer.Option(help="The path prefix that a proxy serves the page under.")] = None,
 ) -> None:
     """Open the page."""
+    from playground.lessons.course import own_lessons
     from playground.ui.server.hosting import Hosting, claim_port
     from playground.ui.server.model_pool import ModelSpec
     from playground.ui.startup import start
 
+    own = own_lessons(lessons) if lessons else ()
     hosting = Hosting.detect(host, hosted, password, provider)
     port = claim_port(host, port)
     first, others = (model[0], model[1:]) if model else (None, [])
@@ -42,7 +48,7 @@ def serve(
         *(ModelSpec.of(source, precision) for source in others),
     ]
     with progress_display() as progress:
-        server = start(hosting, choices, not (hosting.hosted and model), (host, port, root_path), progress)
+        server = start(hosting, choices, not (hosting.hosted and model), (host, port, root_path), progress, own)
     if provider:
         say(server.services.model(server.services.models.default).info.where_it_runs)
     say(f"Logit Playground is at {server.url}{' in hosted mode' if hosting.hosted else ''}. Ctrl+C stops it.")

@@ -3,9 +3,11 @@
 import gc
 import threading
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from playground.lessons.lesson import MarkdownLesson
 from playground.models import Progress
 from playground.models.machine import leave_a_core
 from playground.ui.server.hosting import Hosting
@@ -25,11 +27,12 @@ def start(
     with_catalogue: bool,
     address: tuple[str, int, str | None],
     progress: Progress,
+    lessons: tuple[MarkdownLesson, ...] = (),
 ) -> "Server":
     """`address` is the host, the port and the path prefix. The first model is open before the page is served."""
     if hosting.hosted:
         leave_a_core()
-    services = Services.create(hosting, specs, with_catalogue)
+    services = replace(Services.create(hosting, specs, with_catalogue), lessons=lessons)
     for name in _SHARED:
         import_module(name)
     importing = threading.Thread(target=_import_the_page)  # It takes seconds, and the model can open meanwhile.

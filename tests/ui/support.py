@@ -2,7 +2,7 @@
 
 import json
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import httpx
 
@@ -42,9 +42,10 @@ class Running:
 
 
 @contextmanager
-def serving(*models, hosted=False, password=None, budget=None):
+def serving(*models, hosted=False, password=None, budget=None, lessons=()):
     choices = [ModelSpec.of(model) for model in models or [None]]
     services = Services.create(Hosting(hosted, password), choices, with_catalogue=not hosted, budget=budget)
+    services = replace(services, lessons=lessons)
     server = launch(services, "127.0.0.1", free_port())
     try:
         yield Running(server.url, services)

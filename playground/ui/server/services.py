@@ -8,6 +8,7 @@ from playground.decoding.lru_cache import MEGABYTE, LRUCache
 from playground.decoding.prefix_cache import CacheBudget, PrefixCache
 from playground.decoding.prompt import Prompt, PromptInput, checked_ids, prepare_prompt
 from playground.errors import PlaygroundError
+from playground.lessons.lesson import MarkdownLesson
 from playground.models import Model, ServerModel, TemplateOptions
 from playground.sampling import Settings
 from playground.sampling.distribution import Distribution
@@ -32,6 +33,8 @@ class Services:
     #: The distributions at the positions that visitors have selected.
     selected: LRUCache[Distribution] = field(default_factory=lambda: LRUCache(32 * MEGABYTE))
     may_wait: bool = True
+    #: A teacher's own, from `serve --lessons`.
+    lessons: tuple[MarkdownLesson, ...] = ()
 
     @classmethod
     def create(
