@@ -22,7 +22,7 @@ _SETTINGS = "sampler, as temperature=0.7,top_p=0.9 or as JSON."
 
 
 def compare(
-    a: Annotated[str, typer.Argument(help="The reference: a model, or a file of logits.")],
+    a: Annotated[str, typer.Argument(help="The reference: a model, a server's URL or a file of logits.")],
     b: Annotated[str | None, typer.Argument(help="The other model or file. Default: the same as A.")] = None,
     prompt: Annotated[str | None, typer.Option(help="The text that both read.")] = None,
     ids: Annotated[str | None, typer.Option(help="The text as token ids, such as 5,17,5.")] = None,
@@ -48,6 +48,7 @@ def compare(
     seed: Annotated[int | None, typer.Option(help="Of both samplers. Default: 0.")] = None,
     tokenizer: options.TokenizerOption = None,
     provider: options.ProviderOption = None,
+    api_key_env: options.ApiKeyOption = None,
     start: Annotated[
         int | None, typer.Option(help="The position of a file's first row; -1: the prompt's last. Default: what fits.")
     ] = None,
@@ -65,6 +66,7 @@ def compare(
     """Compare two models, logits files or samplers on the same tokens: KL, logit differences and rank changes."""
     from playground.diagnosis.compare import ModelSide, api
     from playground.diagnosis.logitsfile import Hints, parse_ids, parse_shape
+    from playground.models.servers.address import ServerAddress, is_server_url
 
     if max_kl is not None:
         Number(0, 1e9).check("--max-kl", max_kl)
@@ -79,8 +81,17 @@ def compare(
     hints = Hints(parse_shape(shape) if shape else None, dtype, key, header, index, decimal_comma, transpose)
     samplers = _settings("--settings-a", settings_a), _settings("--settings-b", settings_b)
     open_model = functools.cache(options.open_model)
+    servers = {ServerAddress.parse(source).root for source in (a, b) if source and is_server_url(source)}
+    if api_key_env and len(servers) != 1:
+        raise PlaygroundError(
+            "--api-key-env is for one server, given by its URL. To compare two, give each its own api_key_env in the "
+            "catalogue."
+        )
 
     def open_side(source: str, precision: str, adapter: str | None) -> "Side":
+        if is_server_url(source):
+            model = open_model(source, precision, adapter, api_key_env=api_key_env)
+            return ModelSide(model.name, model)
         if not api.is_logits_file(source):
             ways = [precision * (precision != "fp32"), adapter and f"with {adapter}"]
             name = ", ".join([source, *filter(None, ways)])

@@ -20,7 +20,7 @@ from playground.keywords import closest, explains_unknown_keywords
 from playground.models import LanguageModel, TemplateOptions
 from playground.sampling import CORRECT, SPECS, SamplerHooks, Settings, Stage
 from playground.sampling.draw import fresh_seed
-from playground.sampling.formatting import plural
+from playground.sampling.formatting import percent, plural
 from playground.sampling.processors import ProcessorFunction, processor_stages
 from playground.sampling.sampler import checked_settings
 from playground.sampling.spec import BEAMS, SAMPLING
@@ -180,7 +180,7 @@ class Generation:
             steps += (update.record,)
             finish, notes = update.beams[0].finish if update.is_last else None, self.notes
             if finish:
-                notes += _dead_end_notes(steps)
+                notes += _dead_end_notes(steps) + _exactness_notes(steps)
                 notes += constraint_notes(model, self.settings, len(prompt_ids), update.beams[0].token_ids)
             if finish and update.directions is not None:
                 notes += likeness_notes(model.name, self._task.history(update.beams[0]), update.directions)
@@ -201,6 +201,27 @@ def _dead_end_notes(steps: Sequence[StepRecord]) -> tuple[str, ...]:
         f"The search dropped {plural(count, 'beam')} with no token left after {label}."
         for label, count in counts.items()
     )
+
+
+def _exactness_notes(steps: Sequence[StepRecord]) -> tuple[str, ...]:
+    """What a server's answers settled. A run of a local model has nothing to say here."""
+    reasons = [(place, step.estimate_reason) for place, step in enumerate(steps, 1) if step.estimate_reason]
+    unlisted = [step.candidates[0].unlisted for step in steps if step.candidates and step.candidates[0].unlisted > 0]
+    notes = [f"The tokens that the server does not list held up to {percent(max(unlisted))}."] if unlisted else []
+    if reasons:
+        place, reason = reasons[0]
+        notes.append(
+            f"The sampler's figures are an estimate at {len(reasons):,} of {plural(len(steps), 'step')}, first at step "
+            f"{place}. {reason}"
+        )
+    elif unlisted:
+        notes.append("The sampler's figures are exact at every step.")
+    if redrawn := sum(step.fell_in_unlisted for step in steps):
+        notes.append(
+            f"At {plural(redrawn, 'step')} the random number fell among the unlisted tokens, so a listed one was drawn "
+            "instead. A top-k or min-p that keeps only listed tokens avoids that."
+        )
+    return tuple(notes)
 
 
 def _check_strategy(model: LanguageModel, settings: Settings) -> None:

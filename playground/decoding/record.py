@@ -7,6 +7,7 @@ from typing import Literal, Self
 import numpy as np
 
 from playground.decoding.stopping import StopReason
+from playground.sampling.distribution import Distribution
 from playground.sampling.maths import Floats, Ids, top_ids
 
 FinishReason = StopReason | Literal["max_new_tokens"]
@@ -21,6 +22,8 @@ class TopLogits:
     logits: Floats
     #: Over the whole vocabulary. A logit less this is a log-probability.
     logsumexp: float
+    #: The probability of all the tokens that a server leaves out. NaN if it is not known.
+    unlisted: float = 0.0
 
     @classmethod
     def of(cls, logits: Floats, count: int) -> Self:
@@ -28,6 +31,14 @@ class TopLogits:
         best = logits[ids[0]]
         # Exponentials in the logits' own float32 are several times quicker; the sum is what needs float64.
         return cls(ids, logits[ids], float(best) + float(np.log(np.exp(logits - best).sum(dtype=np.float64))))
+
+    @classmethod
+    def of_distribution(cls, raw: Distribution, count: int) -> Self:
+        """A list of some tokens already holds log-probabilities, and must not be normalised again."""
+        if raw.is_whole:
+            return cls.of(raw.logits, count)
+        ids = raw.best(count)
+        return cls(ids, raw.logits[ids], 0.0, np.nan if raw.unlisted is None else raw.unlisted)
 
     @property
     def logprobs(self) -> Floats:
@@ -84,6 +95,10 @@ class StepRecord:
     contrast: Contrast | None = None
     #: Beams that were dropped because no token was left for them: the label of the stage to blame, by beam index.
     dead_ends: Mapping[int, str] = field(default_factory=dict)
+    #: Why a server's answer does not settle what the sampler does at this step. None if it does.
+    estimate_reason: str | None = None
+    #: The random number fell among the tokens that a server leaves out, so a listed one was drawn in their place.
+    fell_in_unlisted: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -98,6 +98,10 @@ class Distribution:
     def is_whole(self) -> bool:
         return self.listed is None
 
+    def lists(self, token: int) -> bool:
+        """Whether the token's value is known."""
+        return self.listed is None or token in self.listed
+
     @lazy
     def probs(self) -> Floats:
         """The model's own probabilities, which add up to 1 with `unlisted`. If that is None, shares of the list."""

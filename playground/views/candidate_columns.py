@@ -40,7 +40,7 @@ def candidate_columns(outcome: Outcome, rows: Sequence[Candidate], scale: Scale)
     shape = "bar" if scale == "prob" else "dot"
     ends = (_bar_ends if shape == "bar" else _dot_ends)(_of_tokens(rows, before), _of_tokens(rows, after))
 
-    is_whole = outcome.raw.listed is None
+    is_whole = outcome.raw.is_whole and not outcome.raw.is_logprobs
     score = _column("logit", "Logit", "the model's score" if is_whole else "up to a constant", "dot")
     score["cells"] = _cells(rows, logits, None, "dot", _dot_ends(_of_tokens(rows, logits)))
     model = _column("model", "Probability", "softmax of the logits", shape)

@@ -22,8 +22,9 @@ def shown_tokens(outcome: Outcome, top: int, also: Sequence[int] = ()) -> list[i
     """The model's best tokens in its order, so that rows stay put while a slider moves; then those of `also`.
 
     A token that the sampler lifts from far down, by a bias or because those above it are cut, takes the last places.
+    One that a server does not list has no values to show, and is left out.
     """
-    best = outcome.raw.best(top).tolist()
+    best, also = outcome.raw.best(top).tolist(), [token for token in also if outcome.raw.lists(token)]
     floor = max(outcome.probs[best].max() / 4, outcome.probs[best].min()) * (1 + 1e-9)
     lifted = np.flatnonzero(outcome.probs > floor)
     lifted = lifted[top_ids(outcome.probs[lifted], top)]

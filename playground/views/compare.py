@@ -6,7 +6,7 @@ from playground.diagnosis.compare import ComparedPosition, ComparisonReport
 from playground.diagnosis.compare.findings import amount
 from playground.diagnosis.compare.measures import TOP, TokenScore
 from playground.sampling.formatting import precise_percent
-from playground.views.figures import BLUE, ORANGE, VERMILION, Figure, figure, labelled_axis, plain
+from playground.views.figures import BLUE, ORANGE, VERMILION, Figure, figure, finite, labelled_axis, plain
 
 TextTable = tuple[list[str], list[list[str]]]
 
@@ -57,6 +57,8 @@ def _two(report: ComparisonReport, mine: int | None, theirs: int | None) -> tupl
 
 def paired_table(report: ComparisonReport, at: ComparedPosition) -> TextTable:
     def cells(score: TokenScore) -> tuple[str, str, str]:
+        if math.isnan(score.prob):
+            return "unlisted", "unknown", "unknown"
         if score.rank is None:
             return "cut", "0%", "-∞"
         return f"{score.rank:,}", precise_percent(score.prob), f"{score.logit:#.6g}"
@@ -76,7 +78,7 @@ def paired_figure(report: ComparisonReport, at: ComparedPosition) -> Figure:
     rows = max(len(pairs), TOP)
 
     def values(probs: list[float]) -> Figure:
-        return {"x": probs, "customdata": [precise_percent(prob) for prob in probs]}
+        return {"x": finite(probs), "customdata": ["unlisted" if math.isnan(p) else precise_percent(p) for p in probs]}
 
     return figure(
         [

@@ -23,7 +23,7 @@ export class Run {
   constructor(saved, labels) {
     this.saved = saved;
     this.labels = labels;
-    /** @type {Map<number, Rating>} By node index. They are not saved, since the server can work them out again. */
+    /** @type {Map<number, Rating | null>} By node index, and null for a token without a score. They are not saved. */
     this.ratings = new Map();
   }
 
@@ -201,11 +201,11 @@ export class Run {
 
   /**
    * @param {number} index
-   * @param {Rating} rating
+   * @param {Rating | null} rating
    */
   rate(index, rating) {
     this.ratings.set(index, rating);
-    if (this.saved.nodes[index].how !== "prompt") this.saved.nodes[index].prob = rating.prob;
+    if (rating && this.saved.nodes[index].how !== "prompt") this.saved.nodes[index].prob = rating.prob;
   }
 
   /**

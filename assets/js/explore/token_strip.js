@@ -24,7 +24,7 @@ export function tokenStrip(session) {
     session.stop();
     session.act(() => session.select(position));
   });
-  /** @type {{node: RunNode, rating?: Rating, token: HTMLElement}[]} */
+  /** @type {{node: RunNode, rating?: Rating | null, token: HTMLElement}[]} */
   const drawn = []; // For each position, the node and the rating that its element shows.
   /** @param {number} position */
   const elementAt = (position) => drawn[position]?.token ?? next;
@@ -35,14 +35,16 @@ export function tokenStrip(session) {
 
   /**
    * @param {RunNode} node
-   * @param {Rating | undefined} rating
+   * @param {Rating | null | undefined} rating
    * @param {number} position
    */
   function tokenElement(node, rating, position) {
     const label = session.run.label(node.id);
     const facts = rating
       ? `${percent(rating.prob)}, rank ${count(rating.rank)}, ${rating.surprisal?.toFixed(1) ?? "∞"} bits`
-      : "";
+      : rating === null
+        ? "not scored by the server"
+        : "";
     const title = [`id ${node.id}, ${HOW[node.how]}`, position ? facts : "the first token has no probability"].join(
       "; ",
     );

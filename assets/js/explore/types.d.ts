@@ -44,6 +44,8 @@ type AnsweredPrompt = ReadPrompt & { kept: number };
 interface SavedRun extends ChartOptions {
   model: string;
   vocab_size: number;
+  /** In a file or link of a model on a server: each token's bytes in hexadecimal, by id. */
+  pieces?: Record<number, string>;
   prompt: RunPrompt;
   /** Each chat prompt in the tree. `after` is the last node of the text that was answered. */
   conversations?: { turns: Turn[]; after?: number }[];
@@ -69,7 +71,7 @@ interface NewToken {
   id: number;
   label?: string;
   number?: number | null;
-  rating?: Rating;
+  rating?: Rating | null;
 }
 interface TextRequest {
   model: string;
@@ -155,7 +157,7 @@ interface Routes extends PrefixedViewRoutes {
   "explore/prompt": Route<RunPrompt & { model: string }, ReadPrompt>;
   "explore/answer": Route<TextRequest & ChatFields & { turns: Turn[]; text: string | null }, AnsweredPrompt>;
   "explore/text": Route<TextRequest, { prompt: string; written: string }>;
-  "explore/score": Route<TextRequest & { start: number }, Rating[]>;
+  "explore/score": Route<TextRequest & { start: number }, (Rating | null)[]>;
   "explore/view": Route<PositionRequest, PositionView>;
   "explore/explain": Route<PositionRequest & { candidate: number }, string>;
   "explore/step": Route<PositionRequest & StepChoice, NewToken & { view: PositionView | null }>;

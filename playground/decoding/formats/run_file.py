@@ -1,7 +1,7 @@
 """A run with all its branches, as a file or a link holds it. docs/sharing.md describes both formats.
 
-Version 2 adds conversations to version 1 and changes nothing else, so one set of classes reads both. To change the
-format, raise VERSION and upgrade older documents in `_current`. The samples in the tests must keep opening.
+Version 2 adds conversations and version 3 adds `pieces`. Nothing else changes, so one set of classes reads them all.
+To change the format, raise VERSION and upgrade older documents in `_current`. The tests' samples must keep opening.
 """
 
 import base64
@@ -9,7 +9,7 @@ import binascii
 import json
 import zlib
 from collections.abc import Sequence
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
@@ -19,7 +19,7 @@ from playground.sampling import Settings
 from playground.sampling.draw import random_number
 
 FORMAT = "logit-playground-run"
-VERSION = 2
+VERSION = 3
 MAX_NODES = 200_000
 MAX_BYTES = 32 * 2**20
 
@@ -85,7 +85,7 @@ def prompt_length(path: Sequence[SavedNode]) -> int:
 
 class SavedRun(_Stored):
     format: Literal["logit-playground-run"] = "logit-playground-run"
-    version: Literal[1, 2] = 2
+    version: Literal[1, 2, 3] = 3
     model: str = Field(max_length=1000)
     vocab_size: int = Field(ge=1)
     prompt: SavedPrompt
@@ -93,6 +93,8 @@ class SavedRun(_Stored):
     samplers: list[SavedSampler] = Field(max_length=MAX_NODES)
     nodes: list[SavedNode] = Field(min_length=1, max_length=MAX_NODES)
     conversations: list[SavedConversation] | None = None
+    #: For a model on a server: each token's bytes in hexadecimal, by id.
+    pieces: dict[int, Annotated[str, Field(pattern=r"^([0-9a-f]{2})*$", max_length=8192)]] | None = None
     #: The last node of the text in view.
     leaf: int = Field(ge=0)
     #: The selected position in that text; its length means the next one.
@@ -135,7 +137,9 @@ class SavedRun(_Stored):
         return self._in_oldest_version().model_dump_json(exclude_none=True, indent=1)
 
     def _in_oldest_version(self) -> Self:
-        """A run without a conversation is written as version 1, which older releases open too."""
+        """The oldest version that can hold the run, so that older releases open it too."""
+        if self.pieces:
+            return self.model_copy(update={"version": 3})
         is_chat = self.conversations or self.prompt != SavedPrompt(text=self.prompt.text, chat=self.prompt.chat)
         return self.model_copy(update={"version": 2} if is_chat else {"version": 1, "conversations": None})
 

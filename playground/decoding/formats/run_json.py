@@ -18,6 +18,12 @@ class TokenDocument:
 @dataclass(frozen=True)
 class StepDocument(TokenDocument):
     candidates: list[TokenDocument]
+    #: The probability of all the tokens that a server leaves out.
+    unlisted: float
+    #: Why the sampler's figures are only an estimate here. None if they are exact.
+    estimate_reason: str | None
+    #: The random number fell among the unlisted tokens, so a listed one was drawn instead.
+    fell_in_unlisted: bool
 
 
 @dataclass(frozen=True)
@@ -70,8 +76,11 @@ def _beam(run: Run, beam: Beam, top: int) -> BeamDocument:
         StepDocument(
             **vars(token(expansion.token, expansion.logit, expansion.logprob)),
             candidates=list(map(token, candidates.ids[:top], candidates.logits, candidates.logprobs)),
+            unlisted=candidates.unlisted,
+            estimate_reason=record.estimate_reason,
+            fell_in_unlisted=record.fell_in_unlisted,
         )
-        for expansion, candidates in run.choices_of(beam)
+        for record, (expansion, candidates) in zip(run.steps, run.choices_of(beam), strict=False)
     ]
     score = beam.score(run.settings.length_penalty)
     return BeamDocument(run.text_of(beam), list(beam.token_ids), beam.logprob, score, beam.group, beam.finish, steps)

@@ -1,19 +1,41 @@
 """Sampling, and greedy decoding, which is sampling from a sampler that leaves one token."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from playground.decoding.record import Beam, SearchUpdate, StepRecord
 from playground.decoding.strategies.task import DecodeTask
+from playground.models import LanguageModel, ServerModel
+from playground.sampling.distribution import Distribution
+from playground.sampling.maths import Floats
 
 
 def sample(task: DecodeTask) -> Iterator[SearchUpdate]:
-    context = task.model.start()
-    beam, unread = Beam(), list(task.prompt_ids)
+    read, beam = _reader(task.model), Beam()
     while not beam.finish:
-        branch = task.branch(beam, 0, context.feed(unread).logits[0, -1])
-        step = task.step(beam, branch.logits)
-        branch, token = branch.after(step.outcome), step.token
-        finish = task.ending(beam, token)
-        expansion = branch.expand(token, "finished" if finish else "kept")
-        beam, unread = task.extend(branch, expansion, 0, finish), [token]
-        yield SearchUpdate(StepRecord((branch.candidates,), (expansion,)), (beam,), is_last=bool(finish))
+        raw = read(task.history(beam))
+        branch, step = task.branch(beam, 0, raw), task.step(beam, raw)
+        branch = branch.after(step.outcome)
+        finish = task.ending(beam, step.token)
+        expansion = branch.expand(step.token, "finished" if finish else "kept")
+        beam = task.extend(branch, expansion, 0, finish)
+        record = StepRecord(
+            (branch.candidates,),
+            (expansion,),
+            estimate_reason=step.outcome.estimate_reason,
+            fell_in_unlisted=step.outcome.falls_in_unlisted(step.number),
+        )
+        yield SearchUpdate(record, (beam,), is_last=bool(finish))
+
+
+def _reader(model: LanguageModel) -> Callable[[list[int]], Floats | Distribution]:
+    """Gives the logits after a sequence that grows from call to call."""
+    if isinstance(model, ServerModel):
+        return model.distribution
+    context, length = model.start(), 0
+
+    def read(ids: list[int]) -> Floats:
+        nonlocal length
+        unread, length = ids[length:], len(ids)
+        return context.feed(unread).logits[0, -1]
+
+    return read

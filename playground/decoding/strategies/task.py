@@ -10,8 +10,9 @@ from playground.decoding.step import DecodeStep, decode_step
 from playground.decoding.stopping import finish_at
 from playground.errors import PlaygroundError
 from playground.lazy import lazy
-from playground.models import LanguageModel
+from playground.models import LanguageModel, lists_top_only
 from playground.sampling import Outcome, Sampler, Settings
+from playground.sampling.distribution import Distribution
 from playground.sampling.maths import Floats
 
 
@@ -66,7 +67,9 @@ class DecodeTask:
     def settings(self) -> Settings:
         return self.sampler.settings
 
-    def branch(self, beam: Beam, row: int, logits: Floats) -> LiveBeam:
+    def branch(self, beam: Beam, row: int, logits: Floats | Distribution) -> LiveBeam:
+        if isinstance(logits, Distribution):
+            return LiveBeam(beam, row, logits.logits.astype(np.float32), TopLogits.of_distribution(logits, self.top))
         if not np.isfinite(logits.max()):
             raise PlaygroundError(
                 f"{self.model.name} gave logits that are not finite after {len(beam.token_ids)} new tokens. "
@@ -78,7 +81,7 @@ class DecodeTask:
     def history(self, beam: Beam) -> list[int]:
         return [*self.prompt_ids, *beam.token_ids]
 
-    def step(self, beam: Beam, scores: Floats) -> DecodeStep:
+    def step(self, beam: Beam, scores: Floats | Distribution) -> DecodeStep:
         return decode_step(self.sampler, scores, self.history(beam), len(self.prompt_ids))
 
     def ending(self, beam: Beam, token: int) -> FinishReason | None:
@@ -89,6 +92,8 @@ class DecodeTask:
     def extend(self, branch: LiveBeam, expansion: Expansion, place: int, finish: FinishReason | None) -> Beam:
         """The beam with the expansion's token appended. `place` is the expansion's index within its step."""
         beam = branch.beam
+        # A server's top list is not kept as a row, where the unlisted tokens would pass for impossible ones.
+        keeps_row = len(beam.rows) < self.kept_steps and not lists_top_only(self.model)
         return Beam(
             (*beam.token_ids, expansion.token),
             beam.logprob + expansion.logprob,
@@ -96,5 +101,5 @@ class DecodeTask:
             expansion.group,
             finish,
             (*beam.path, place),
-            (*beam.rows, branch.logits) if len(beam.rows) < self.kept_steps else beam.rows,
+            (*beam.rows, branch.logits) if keeps_row else beam.rows,
         )

@@ -15,11 +15,22 @@ from playground.decoding.prompt import prepare_prompt
 from playground.decoding.run import Run
 from playground.diagnosis.compare.comparison import Comparison, tokenizing_model
 from playground.diagnosis.compare.result import ComparisonResult
+from playground.diagnosis.compare.servers import prompt_differences, with_real_tokens
 from playground.diagnosis.compare.sides import FileSide, ModelSide, Side, with_cache, without_cache
 from playground.diagnosis.compare.windows import WindowedComparison
 from playground.diagnosis.logitsfile import Hints, read_array, read_file
 from playground.errors import PlaygroundError
-from playground.models import Conversation, Model, TemplateOptions, Tokenizer, conversation_of, load, load_tokenizer
+from playground.models import (
+    Conversation,
+    Model,
+    ServerModel,
+    TemplateOptions,
+    Tokenizer,
+    conversation_of,
+    load,
+    load_tokenizer,
+)
+from playground.models.servers.address import is_server_url
 from playground.sampling import Settings
 
 MAX_TEXT_BYTES = 2**24
@@ -58,6 +69,7 @@ def compare(
         raise PlaygroundError("Give a second model or file, or say how B differs: cache=True or settings_b.")
     first = _open_side(a, "array A", tokenizer, progress)
     second = first if b is None else _open_side(b, "array B", tokenizer, progress)
+    first, second = (_with_real_tokens(*pair, tokenizer) for pair in ((first, second), (second, first)))
     sides = _configured(first, cache, settings_a, is_a=True), _configured(second, cache, settings_b, is_a=False)
 
     notes: Sequence[str] = ()
@@ -80,7 +92,10 @@ def compare(
         new_tokens = DEFAULT_NEW_TOKENS * any(samplers) if max_new_tokens is None else max_new_tokens
         if seed is None:
             seed = next((each.seed for each in samplers if each and each.seed is not None), 0)
-        comparison = Comparison(*sides, ids, new_tokens=new_tokens, seed=seed, start=start, tokenizer=labels)
+        faults = prompt_differences(*sides, prompt)
+        comparison = Comparison(
+            *sides, ids, new_tokens=new_tokens, seed=seed, start=start, tokenizer=labels, faults=faults
+        )
 
     positions = []
     for at in comparison:
@@ -93,6 +108,8 @@ def compare(
 
 def is_logits_file(source: str) -> bool:
     """Whether a name on the command line means a file of logits, and not a model."""
+    if is_server_url(source):
+        return False
     path = Path(source).expanduser()
     try:
         if path.is_dir() or path.suffix.lower() in _MODEL_FILES or path.name.endswith("config.json"):
@@ -120,6 +137,9 @@ def _open_side(source: Any, name: str, tokenizer: str | os.PathLike[str] | None,
         return FileSide(f"a run of {source.model.name}", source.logits, ids=ids, first=length - 1, prompt_length=length)
     if isinstance(source, str | os.PathLike):
         path = os.fspath(source)
+        if is_server_url(path):
+            model = load(path, progress=progress)
+            return ModelSide(model.name, model)
         if is_logits_file(path):
             return open_file(path, Hints())
         return ModelSide(path, load(path, tokenizer=tokenizer, progress=progress))
@@ -132,6 +152,12 @@ def _open_side(source: Any, name: str, tokenizer: str | os.PathLike[str] | None,
     if values.dtype.kind not in "fiu":
         raise PlaygroundError(f"{name} holds {values.dtype}, but logits are real numbers.")
     return FileSide.of(name, read_array(values))
+
+
+def _with_real_tokens(side: Side, other: Side, tokenizer: str | os.PathLike[str] | None) -> Side:
+    if isinstance(side, FileSide) or "token_ids" not in side.model.info.missing:
+        return side
+    return with_real_tokens(side, other, load_tokenizer(tokenizer) if tokenizer else None)
 
 
 def _configured(side: Side, cache: bool, settings: Settings | None, is_a: bool) -> Side:
@@ -153,7 +179,8 @@ def _prompt_ids(sides: Sequence[Side], tokenizer: Tokenizer | None, prompt: Any)
         return (), ()
     if models := [side.model for side in sides if isinstance(side, ModelSide)]:
         prepared = prepare_prompt(tokenizing_model(models), prompt)
-        is_text = isinstance(prompt, str | Conversation)
+        # With a server, `prompt_differences` says more.
+        is_text = isinstance(prompt, str | Conversation) and not any(isinstance(each, ServerModel) for each in models)
         return prepared.ids, (*prepared.notes, *(_other_split(sides, prompt) if is_text else ()))
     if not isinstance(prompt, str) and np.asarray(prompt).dtype.kind in "iu":
         return np.ravel(prompt).tolist(), ()

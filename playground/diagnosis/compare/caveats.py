@@ -9,6 +9,7 @@ from playground.diagnosis.compare.report import ComparedPosition, ComparisonRepo
 from playground.diagnosis.compare.sides import FileSide, ModelSide, Side, with_cache
 from playground.diagnosis.compare.token_search import TokenSearch
 from playground.diagnosis.compare.vocabulary import MAX_PADDING_PROB
+from playground.models import lists_top_only
 from playground.sampling.formatting import percent, plural
 
 _LISTED_TOKENS = 12
@@ -55,6 +56,8 @@ def untested(a: Side, b: Side, length: int, has_new_tokens: bool) -> Iterator[st
         yield "how a token is chosen from the logits"
     elif not has_new_tokens and not any(isinstance(side, ModelSide) and side.reader is with_cache for side in (a, b)):
         yield "decoding one token at a time through the KV caches (ask for new tokens)"
+    if any(lists_top_only(side.model) for _, side in _models(a, b)):
+        yield "the tokens that a server does not list"
     if any(side.capabilities.had_windowed_cache for _, side in _models(a, b)):
         yield "eviction from the export's sliding-window KV cache, which keeps every token here"
     yield f"other texts, and any longer than {plural(length, 'token')}"

@@ -10,7 +10,7 @@ from playground.decoding.prompt import checked_ids
 from playground.decoding.step import decode_step
 from playground.decoding.stopping import finish_at
 from playground.decoding.unused_settings import idle_settings
-from playground.diagnosis.compare import caveats, loop_bugs
+from playground.diagnosis.compare import caveats, loop_bugs, servers
 from playground.diagnosis.compare.alignment import align, shared_text
 from playground.diagnosis.compare.measures import difference
 from playground.diagnosis.compare.report import ComparedPosition, ComparisonReport
@@ -19,7 +19,7 @@ from playground.diagnosis.compare.token_search import TokenSearch
 from playground.diagnosis.compare.vocabulary import same_width, shared_width
 from playground.diagnosis.kinds import as_logits
 from playground.errors import PlaygroundError
-from playground.models import Model, Tokenizer
+from playground.models import Model, ServerModel, Tokenizer, lists_top_only
 from playground.sampling import Settings
 from playground.sampling.maths import Floats, log_softmax
 from playground.sampling.values import Number
@@ -29,7 +29,8 @@ class Comparison:
     """A request that has been checked. Iterate over it to run the sides, and give the positions to `report`.
 
     Two models read `ids` and then `new_tokens` more, which A chooses: its top token, or with samplers, its draw.
-    `only` limits them to some positions of `ids`. `tokenizer` labels the tokens of two files.
+    `only` limits them to some positions of `ids`. `tokenizer` labels the tokens of two files. `faults`
+    are what was found wrong with the prompt before it became these ids.
     """
 
     def __init__(
@@ -43,6 +44,7 @@ class Comparison:
         start: int | None = None,
         tokenizer: Tokenizer | None = None,
         only: range | None = None,
+        faults: Sequence[str] = (),
     ) -> None:
         Number(0, 10_000_000, whole=True).check("max_new_tokens", new_tokens)
         self._models = [side.model for side in (a, b) if isinstance(side, ModelSide)]
@@ -50,6 +52,9 @@ class Comparison:
         self._width, self._notes = shared_width(a, b, self._tokenizer)
         self._samples = any(isinstance(side, ModelSide) and side.settings for side in (a, b))
         self._seed = seed
+        self._faults = list(faults)
+        #: Two models, of which at least one lists only its top tokens.
+        self._is_listed = len(self._models) == 2 and not self._samples and any(map(lists_top_only, self._models))
         self._sides: Sequence[Side] = (a, b)
         self._ids, self._prompt_length = tuple(ids), len(ids)
         self._search: TokenSearch | None = None
@@ -85,6 +90,9 @@ class Comparison:
             new_tokens = context - length
             self._notes.append(f"The context holds {context:,} tokens, so at most {new_tokens:,} new ones follow.")
         self.positions = range(length + new_tokens)
+        if self._is_listed:
+            self.positions = self.positions[servers.first_position((a, b), self._ids) :]
+            self._notes.append(servers.LOWER_BOUNDS)
         if self._samples:
             if not new_tokens:
                 raise PlaygroundError(
@@ -103,6 +111,8 @@ class Comparison:
             raise PlaygroundError(
                 f"Both samplers draw with the seed {self._seed}. Take the seed out of {letter}'s settings."
             )
+        if isinstance(side.model, ServerModel) and settings.repetition_penalty != 1:
+            self._notes.append(f"{letter}: a server gives no logits, so the repetition penalty is only an estimate.")
         self._notes += [f"{letter}: {note}" for note in idle_settings(settings, bool(side.model.eos_ids))]
         return replace(side, settings=settings.replace(seed=self._seed))
 
@@ -129,6 +139,31 @@ class Comparison:
         return None
 
     def __iter__(self) -> Iterator[ComparedPosition]:
+        return self._compare_lists() if self._is_listed else self._compare_rows()
+
+    def _compare_lists(self) -> Iterator[ComparedPosition]:
+        ids, leader = list(self._ids), self._sides[0]
+        assert isinstance(leader, ModelSide)
+        readers = [servers.distributions(side, ids, self.positions.start) for side in self._sides]
+        doubted: set[str] = set()
+        for index in self.positions:
+            mine, theirs = (next(reader) for reader in readers)
+            for letter, raw in (("A", mine), ("B", theirs)):
+                where = f"{letter}, first at position {index}:"
+                if raw.unlisted is None:
+                    raise PlaygroundError(f"{where} {raw.caveat} Compare a shorter text.")
+                if raw.caveat and letter not in doubted:
+                    doubted.add(letter)
+                    self._faults.append(f"{where} {raw.caveat}")
+                if servers.has_unnamed_leader(raw):
+                    self._notes.append(f"At position {index}, {letter}'s top token is one that it does not name.")
+            yield ComparedPosition(index, ids[index], servers.listed_difference(mine, theirs))
+            if index + 1 == len(ids) < self.positions.stop:
+                ids.append(int(mine.best(1)[0]))
+                if self._has_ended(leader, ids):
+                    return
+
+    def _compare_rows(self) -> Iterator[ComparedPosition]:
         ids, leader, pair = list(self._ids), self._sides[0], self._model_and_file()
         readers = [side.rows(ids, self.positions.start) for side in self._sides]
         search = self._search = TokenSearch(*pair, ids) if pair and self.positions.stop > len(ids) else None
@@ -175,7 +210,7 @@ class Comparison:
             notes=tuple(self._notes),
             tokenizer=self._tokenizer,
             written=tuple(self._own_text(place, positions) for place in (0, 1)) if self._samples else (),
-            faults=tuple(caveats.faults(a, b, positions)),
+            faults=(*self._faults, *caveats.faults(a, b, positions)),
             observations=tuple(caveats.model_warnings(a, b)),
             untested=tuple(caveats.untested(a, b, max(len(ids), self.positions.stop * (not ids)), bool(later))),
             file_rounding=sum(side.rounding for side in (a, b) if isinstance(side, FileSide)),

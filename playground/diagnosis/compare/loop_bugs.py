@@ -19,7 +19,7 @@ from playground.diagnosis.loops.prompt_ids import (
 from playground.diagnosis.loops.replay import MAX_STEPS, Replay, Reproduction
 from playground.diagnosis.loops.report import LoopFinding
 from playground.errors import PlaygroundError
-from playground.models import Model
+from playground.models import Model, ServerModel
 from playground.sampling.formatting import plural
 
 #: Most bugs need the prompt read again, so they are not run after a longer one.
@@ -41,9 +41,10 @@ def with_loop_bugs(
     """`text` is every id that is known, and `given` is the prompt that came with the request, if one did."""
     observations, notes = list(report.observations), list(report.notes)
     found: list[Reproduction] = []
-    if isinstance(model.model, Model):
+    has_graph = isinstance(model.model, Model) and not isinstance(model.model, ServerModel)
+    if has_graph:
         found = _padding_in_the_ids(report, model.model, file, text)
-    if not found and not matches_everywhere(report) and isinstance(model.model, Model):
+    if not found and not matches_everywhere(report) and has_graph:
         replays = list(_replays(report, model.model, file, text))
         found = next(filter(None, (list(each.reproductions(not file.ids)) for each in replays)), [])
         if not found:  # A loop may pad only its prompt. What its later steps then read depends on much else.

@@ -26,7 +26,7 @@ class TokenScore:
 
     logit: float
     prob: float
-    #: None for a token that is ruled out.
+    #: None for a token that is ruled out, or that a server does not list. In that case the two numbers are NaN.
     rank: int | None
 
 

@@ -14,7 +14,7 @@ from playground.diagnosis.explain import explain, places
 from playground.diagnosis.kinds import ScoreKind, rounding_error
 from playground.diagnosis.logitsfile import Contents
 from playground.lazy import lazy
-from playground.models import Model
+from playground.models import Model, ServerModel
 from playground.models.graph_warnings import cache_warning
 from playground.models.runtime.decoder import Capabilities
 from playground.sampling import Sampler, Settings
@@ -28,6 +28,8 @@ Reader = Callable[[Model, list[int], int], Iterator[Floats]]
 
 def with_cache(model: Model, ids: list[int], first: int) -> Iterator[Floats]:
     """Read one token at a time through the KV cache, even one that the loader found wrong and switched off."""
+    if isinstance(model, ServerModel):
+        model.require("cache")
     capabilities = model.decoder.capabilities
     if capabilities.cache_fault == "differs":
         model = copy.copy(model)
@@ -56,6 +58,8 @@ class ModelSide:
 
     @property
     def capabilities(self) -> Capabilities:
+        if isinstance(self.model, ServerModel):
+            return Capabilities(self.width, gives_logprobs=True)
         return self.model.decoder.capabilities
 
     @property

@@ -1,6 +1,7 @@
 """Servers with OpenAI's API, and vLLM, which adds token ids to it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from playground.lazy import lazy
@@ -38,15 +39,19 @@ class OpenAIServer(Server):
         return 0
 
     def next_token(self, prompt: str | Sequence[int], top: int = TOP) -> NextToken:
-        request = self._request(prompt, min(top, self.completions_top or top))
+        top = min(top, self.completions_top or top)
+        request = self._request(prompt, top)
         # Some servers take the probabilities after temperature, which 1 leaves as they are. But OpenAI lists nothing
         # when it draws the end of text. Only temperature 0 tells whether that was the likeliest token.
         for temperature in (1, 0):
             response, document = self.complete(f"{self.api}/completions", request | {"temperature": temperature})
             choice = response.choices[0]
             if choice.positions or choice.text or choice.finish_reason != "stop":
+                position = self.first_position(response)
+                if len(position.top) >= top:  # The server adds the token that it drew, which would vary between runs.
+                    position = replace(position, top=position.top[:top], ranked=top)
                 with self.reading():
-                    return NextToken(self.first_position(response), (document.get("usage") or {}).get("prompt_tokens"))
+                    return NextToken(position, (document.get("usage") or {}).get("prompt_tokens"))
         return NextToken(None)
 
     def greedy_reply(self, messages: Messages, max_tokens: int) -> ResponseChoice:

@@ -19,9 +19,10 @@ from playground.diagnosis.compare import (
     without_cache,
 )
 from playground.diagnosis.compare.findings import findings, headline, totals, where
+from playground.diagnosis.compare.servers import prompt_differences, with_real_tokens
 from playground.diagnosis.logitsfile import parse_ids
 from playground.errors import PlaygroundError
-from playground.models import Model
+from playground.models import Model, conversation_of
 from playground.sampling.draw import MAX_SEED
 from playground.sampling.maths import Floats
 from playground.ui.server.routes import Request, Tab, long
@@ -94,7 +95,7 @@ def partner(request: PartnerRequest, services: Services) -> Iterator[Any]:
 
 def models(request: ModelsRequest, services: Services) -> Iterator[Any]:
     a, b = (ModelSide(name, services.model(name)) for name in (request.model, request.other))
-    yield from _of_models(request, services, a, b)
+    yield from _of_models(request, services, with_real_tokens(a, b), with_real_tokens(b, a))
 
 
 def cache(request: ContinuedRequest, services: Services) -> Iterator[Any]:
@@ -137,7 +138,8 @@ def _of_models(
         services.limits.check("new_tokens", request.new_tokens)
         prompt = services.prompt(tokenizing_model([a.model, b.model]), request.prompt, request.chat)
         seed = request.seed if isinstance(request, SamplersRequest) else 0
-        comparison = Comparison(a, b, prompt.ids, new_tokens=request.new_tokens, seed=seed)
+        faults = prompt_differences(a, b, conversation_of(request.prompt, request.chat) or request.prompt)
+        comparison = Comparison(a, b, prompt.ids, new_tokens=request.new_tokens, seed=seed, faults=faults)
         is_itself = isinstance(request, ModelsRequest) and a.model is b.model
         return (yield from _compare(comparison, prompt.notes + (_SAME_MODEL,) * is_itself, most))
 

@@ -30,7 +30,12 @@ def draw_sentence(outcome: Outcome, label: Labeller, number: float, recorded: in
     opening = f"The random number {number:.{digits}f}"
     if recorded not in (None, token):
         return f"{opening} picked “{label(recorded)}” then. With the present settings it picks “{label(token)}”."
-    if np.count_nonzero(outcome.probs) == 1:
+    if outcome.falls_in_unlisted(number):
+        return (
+            f"{opening} falls among the unlisted tokens, {1 - outcome.unlisted:.{digits}f} to 1. The server does not "
+            f"name those, so “{label(token)}” is drawn from the listed ones instead."
+        )
+    if np.count_nonzero(outcome.probs) == 1 and not outcome.unlisted:
         return f"Only “{label(token)}” is left, so every random number picks it."
     sentence = f"{opening} falls in the stretch of “{label(token)}”, {start:.{digits}f} to {end:.{digits}f}"
     if outcome.probs[token] == outcome.probs[best]:
@@ -61,6 +66,8 @@ def draw_view(
 
 def _undrawn_sentence(outcome: Outcome, label: Labeller, token: int) -> str:
     opening = f"Nothing was drawn here: “{label(token)}” was typed or forced."
+    if not outcome.raw.lists(token):
+        return f"{opening} The server does not list it, so its probability is not known."
     if outcome.probs[token] == 0:
         return f"{opening} No random number would pick it."
     return f"{opening} A draw would pick it {percent(outcome.probs[token])} of the time."
@@ -71,8 +78,11 @@ def _cumulative_bar(outcome: Outcome, label: Labeller, number: float | None, pic
     others = int(np.count_nonzero(outcome.probs)) - len(tokens)
     colours = [(SKY, "#a5d3ee")[place % 2] for place in range(len(spans))]
     if others:
-        spans.append((plural(others, "other"), spans[-1][2], 1.0, False))
+        spans.append((plural(others, "other"), spans[-1][2], 1 - outcome.unlisted, False))
         colours.append("#c4c9d1")
+    if outcome.unlisted:
+        spans.append(("unlisted", 1 - outcome.unlisted, 1.0, False))
+        colours.append("#e3e6ea")
     if picked not in tokens and outcome.probs[picked] > 0:
         spans.append((label(picked), *stretch(outcome, picked), True))
         colours.append(ORANGE)
@@ -112,7 +122,8 @@ def _pointer(number: float, picked: str) -> dict[str, Any]:
 
 def _counts(outcome: Outcome, label: Labeller, tokens: list[int], numbers: Sequence[float]) -> Figure:
     drawn = np.bincount(draw_many(outcome.probs, numbers), minlength=len(outcome.probs))
-    names, counts, probs = [label(token) for token in tokens], drawn[tokens].tolist(), outcome.probs[tokens].tolist()
+    shares = outcome.probs[tokens] / (1 - outcome.unlisted)  # Only listed tokens can be drawn.
+    names, counts, probs = [label(token) for token in tokens], drawn[tokens].tolist(), shares.tolist()
     if others := int(np.count_nonzero(outcome.probs)) - len(tokens):
         names, counts, probs = (
             [*names, plural(others, "other")],

@@ -43,7 +43,7 @@ def candidates_csv(
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(_COLUMNS + _SOURCE_COLUMNS)
-    logprobs = log_softmax(outcome.raw_logits)
+    logprobs = outcome.raw_logits if outcome.raw.unlisted else log_softmax(outcome.raw_logits)
     for token in tokens:
         row = Candidate.of(outcome, token, label)
         raw = [row.logit, float(logprobs[token]), row.prob]
@@ -51,4 +51,8 @@ def candidates_csv(
         writer.writerow(
             [position, rank(outcome.raw_logits, token), token, as_text(row.label), *raw, *processed, *source]
         )
+    if not outcome.raw.is_whole:
+        name = "unlisted tokens" + (f". An estimate: {outcome.estimate_reason}" if outcome.estimate_reason else "")
+        shares = [outcome.raw.unlisted, "", outcome.unlisted] if outcome.raw.unlisted is not None else [""] * 3
+        writer.writerow([position, "", "", name, "", "", *shares, "", *source])
     return "\ufeff" + text.getvalue()

@@ -1,6 +1,7 @@
 """The chain taken apart: candidates against stages, one setting swept across its range, and the engines compared."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from playground.errors import PlaygroundError
 from playground.sampling import ENGINES, SPECS, Outcome, Settings
 from playground.sampling.candidate import Labeller
+from playground.sampling.exactness import why_estimate
 from playground.sampling.formatting import number, percent
 from playground.sampling.maths import Floats, bits, entropy, log
 from playground.sampling.order import active_stages
@@ -34,15 +36,25 @@ def stages_table(outcome: Outcome, label: Labeller, tokens: Sequence[int], scale
             for place, (_, logits, probs, _) in enumerate(columns)
         ]
 
+    survivors = [f"{np.count_nonzero(logits > -np.inf):,}" for _, logits, _, _ in columns]
+    totals = [["survivors", *survivors], ["mass removed", *(removed for *_, removed in columns)]]
+    if outcome.raw.is_whole:
+        totals.append(["entropy, bits", *(f"{bits(entropy(probs)):.2f}" for _, _, probs, _ in columns)])
+    else:
+        totals[0][0] = "listed survivors"
+        rests = (percent(max(round(1 - float(probs.sum()), 9), 0)) for _, _, probs, _ in columns)
+        totals.append(["unlisted", *("unknown" if outcome.raw.unlisted is None else rest for rest in rests)])
+        totals.append(["exact", *("yes" if _is_exact(outcome, count) else "estimate" for count in range(len(columns)))])
     return {
         "columns": [title for title, *_ in columns],
         "rows": [{"id": token, "label": label(token), "cells": cells(token)} for token in tokens],
-        "totals": [
-            ["survivors", *(f"{np.count_nonzero(logits > -np.inf):,}" for _, logits, _, _ in columns)],
-            ["mass removed", *(removed for *_, removed in columns)],
-            ["entropy, bits", *(f"{bits(entropy(probs)):.2f}" for _, _, probs, _ in columns)],
-        ],
+        "totals": totals,
     }
+
+
+def _is_exact(outcome: Outcome, stages: int) -> bool:
+    """Whether the listed tokens settle the result of this many of the first stages."""
+    return why_estimate(outcome.raw, replace(outcome.context, earlier=outcome.stages[:stages])) is None
 
 
 def _cell(logits: Floats, probs: Floats, token: int, scale: Scale) -> str:
@@ -58,7 +70,9 @@ def engines_table(sample: OutcomeFor, settings: Settings) -> list[dict[str, Any]
         theirs = settings.replace(preset=name, order=())
         stages = active_stages(theirs)
         try:
-            kept = f"{sample(theirs).survivors:,}"
+            outcome = sample(theirs)
+            kept = f"{outcome.survivors:,}" + " and unlisted ones" * bool(outcome.unlisted)
+            kept += " (an estimate)" * (not outcome.is_exact)
         except PlaygroundError:
             kept = "0"
         order = " → ".join(SPECS[stage].label + ("" if stage in engine.stages else "*") for stage in stages)
@@ -82,6 +96,7 @@ def sweep_figure(
         grid = (np.linspace(low, high, _SWEEP_POINTS) / step).round() * step
     values = sorted({present, *np.clip(grid, low, high).tolist()})
     probs = np.array([_probs_or_gap(sample, settings.replace(**{name: value}), tokens) for value in values])
+    is_listed = not sample(settings).raw.is_whole
     lines = [
         {
             "type": "scatter",
@@ -102,7 +117,7 @@ def sweep_figure(
     now = {"x": present, "y": 1, "yref": "paper", "yanchor": "bottom", "showarrow": False, "text": f"now {present:g}"}
     return figure(
         lines,
-        xaxis={"title": {"text": spec.label}},
+        xaxis={"title": {"text": spec.label + " (partly estimated from the listed tokens)" * is_listed}},
         yaxis={
             "title": {"text": "sampler's probability"},
             "tickformat": ".3~%",

@@ -36,6 +36,12 @@ def test_the_version_1_link_holds_the_same_run():
     assert without_probs(read_link(LINK)) == without_probs(read_file(FILE))
 
 
+def test_the_version_3_file_holds_its_tokens_bytes():
+    run = read_file((SAMPLES / "run-v3.json").read_bytes())
+    assert b"".join(bytes.fromhex(run.pieces[node.id]) for node in run.path()) == b"Hi there,"
+    assert read_link(run.to_link()) == run
+
+
 def test_the_version_2_file_and_link_hold_a_conversation():
     file = (SAMPLES / "run-v2.json").read_bytes()
     run = read_file(file)
@@ -62,7 +68,7 @@ def test_a_file_that_an_editor_saved_again_opens(encoding):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda run: run.update(version=3), "newer Logit Playground.*version 3"),
+        (lambda run: run.update(version=4), "newer Logit Playground.*version 4"),
         (lambda run: run.pop("version"), "no version"),
         (lambda run: run.pop("format"), "not a saved run"),
         (lambda run: run.update(leaf=99), "selected position"),
@@ -85,7 +91,7 @@ def test_a_damaged_file_is_refused_with_the_cause(change, message):
     [
         ("", "damaged"),
         (LINK[:-5], "cut short"),
-        ("3" + LINK[1:], "newer"),
+        ("4" + LINK[1:], "newer"),
         ("2" + LINK[1:], "damaged"),
         (link_of("[]"), "damaged"),
         (link_of("[" * 100_000), "damaged"),

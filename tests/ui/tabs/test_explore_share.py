@@ -64,7 +64,7 @@ def test_a_damaged_or_newer_run_is_refused_and_the_present_one_stays(explore, pa
     tokens = explore.tokens.all_inner_texts()
     for content, message in [
         (FILE[:200], "cut short"),
-        (FILE.replace(b'"version": 1', b'"version": 3'), "newer Logit Playground"),
+        (FILE.replace(b'"version": 1', b'"version": 4'), "newer Logit Playground"),
         (FILE.replace(b'"distilgpt2"', b'"/some/folder"'), "no model named"),
     ]:
         explore.open_run(content)

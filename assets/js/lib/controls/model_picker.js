@@ -1,4 +1,4 @@
-// Choosing a model. On a local server the list ends with a way to open any folder, file or repo.
+// Choosing a model. On a local server the list ends with a way to open any folder, file, repo or URL.
 
 import { rememberOwnModel, stream } from "../api.js";
 import { button, field, fill, h, select } from "../dom.js";
@@ -106,7 +106,7 @@ export function modelPicker({ value = config.models[0].name, label = "Model", on
 function askForModel() {
   /** @param {string} placeholder @param {Props} [more] */
   const input = (placeholder, more) => h("input", { type: "text", placeholder, spellcheck: "false", ...more });
-  const source = input("./my-export, model.onnx, model.gguf or owner/name", { required: true, autofocus: true });
+  const source = input("./my-export, model.gguf, owner/name or http://…", { required: true, autofocus: true });
   const [adapter, tokenizer] = [input("optional"), input("optional")];
   const precision = select(
     [
@@ -154,9 +154,9 @@ function askForModel() {
         { onsubmit },
         h("h2", "Open a model"),
         field(
-          "Folder, file or Hugging Face repo id",
+          "Folder, file or Hugging Face repo id, or a server's URL",
           source,
-          "ONNX, OpenVINO, safetensors or GGUF. Its files are never changed.",
+          "ONNX, OpenVINO, safetensors or GGUF, whose files are never changed. Or llama-server, Ollama, vLLM or an OpenAI-style API; URL#name picks one of its models.",
         ),
         field("Precision", precision, "For safetensors and GGUF. An export runs as it is."),
         field("LoRA adapter", adapter, "A PEFT adapter to merge into safetensors or GGUF weights."),

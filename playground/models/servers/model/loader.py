@@ -160,12 +160,12 @@ def _describe(server: Server, plan: _Plan, context: object) -> ServerInfo:
         "Every token, as log-probabilities" if plan.top is None else f"The top {plan.top}, as log-probabilities"
     )
     missing = {
-        "prompt_scores": "Each position takes a request, so a prompt's tokens are scored only when you select them."
+        "prompt_scores": "Each position takes a request, so a prompt is not shaded. Select a token to see its position."
     }
     if plan.top is not None:
         missing["whole_vocabulary"] = (
-            f"This server lists only its top {plan.top} tokens. Beam search, saved logits and the views of a "
-            "whole text need every token's probability. Use llama-server or a local model for those."
+            f"This server lists only its top {plan.top} tokens. Beam search, saved logits, and the views and "
+            "report of a whole text need every token's probability. Use llama-server or a local model for those."
         )
     if is_collected:
         way_out = "" if "continuing" in plan.missing else " Name the model's repo with --tokenizer to have them."

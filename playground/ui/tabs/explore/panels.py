@@ -21,6 +21,7 @@ from playground.views.explore.stages import engines_table, stages_table, sweep_f
 
 _SWEPT_TOKENS = 6
 _FOUND_TOKENS = 12
+_UNLISTED = {"rank": "unlisted", "logit": "unknown", "prob": "unknown", "sampler": "unknown"}
 
 
 class DrawRequest(PositionRequest):
@@ -86,6 +87,7 @@ def find(request: FindRequest, services: Services) -> list[dict[str, Any]]:
             "prob": percent(row.prob),
             "sampler": cut_text(row) or percent(row.sampler_prob),
         }
+        | ({} if at.outcome.raw.lists(row.id) else _UNLISTED)
         for row in rows
         if row.id is not None
     ]

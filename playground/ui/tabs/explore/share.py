@@ -3,6 +3,7 @@
 from typing import Any
 
 from playground.decoding.formats.run_file import SavedRun, prompt_length, read_file, read_link
+from playground.decoding.formats.server_tokens import check_pieces, renumbered, with_pieces
 from playground.decoding.lru_cache import MEGABYTE
 from playground.decoding.prompt import checked_ids
 from playground.diagnosis.pitfalls import faulty_hooks
@@ -26,11 +27,17 @@ class LinkRequest(Request):
 
 
 def link(request: RunRequest, services: Services) -> str:
-    return request.run.to_link()
+    return _to_keep(request.run, services).to_link()
 
 
 def save(request: RunRequest, services: Services) -> str:
-    return request.run.to_json()
+    return _to_keep(request.run, services).to_json()
+
+
+def _to_keep(run: SavedRun, services: Services) -> SavedRun:
+    """Saving loads no model, so it works while a model's server is down."""
+    model = services.models.loaded(run.model) if run.model in services.models.names else None
+    return with_pieces(run, model) if model else run
 
 
 def open_link(request: LinkRequest, services: Services) -> dict[str, Any]:
@@ -50,6 +57,8 @@ def _opened(run: SavedRun, services: Services) -> dict[str, Any]:
             f"That run has {len(run.nodes):,} tokens in its branches and takes {size / MEGABYTE:.2f} MB without "
             f"indentation, but this server works with runs of up to {limit / MEGABYTE:g} MB.{elsewhere}"
         )
+    if run.pieces and run.model in services.models.names:
+        run = renumbered(run, services.model(run.model))
     return run.model_dump(exclude_none=True)
 
 
@@ -62,6 +71,7 @@ def admit(request: RunRequest, services: Services) -> dict[int, str]:
             f"That run was made with a model of {run.vocab_size:,} tokens, but {run.model} here has "
             f"{model.vocab_size:,}. Open it where it was made."
         )
+    check_pieces(run, model)
     path = run.path()
     services.text(model, [node.id for node in path], prompt_length(path))
     faulty_hooks(run.sampler.bugs)

@@ -1,7 +1,8 @@
 """Showing one position, taking a step, and replaying the steps under other settings."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +17,9 @@ from playground.decoding.step import decode_step
 from playground.decoding.stopping import describe_finish, finish_at
 from playground.diagnosis.pitfalls import SAMPLER_BUGS
 from playground.errors import PlaygroundError
-from playground.sampling.maths import bits
+from playground.models import NoCandidatesError, ServerModel
+from playground.sampling.distribution import Distribution
+from playground.sampling.maths import Floats, bits
 from playground.ui.server.routes import Request, long, quick
 from playground.ui.server.services import Services
 from playground.ui.tabs.explore.position import Position, PositionRequest, TextRequest
@@ -67,16 +70,27 @@ def text(request: TextRequest, services: Services) -> dict[str, str]:
     return {"prompt": decoded.prompt, "written": decoded.completion}
 
 
-def score(request: ScoreRequest, services: Services) -> list[dict[str, float]]:
+def score(request: ScoreRequest, services: Services) -> list[dict[str, float] | None]:
     """Rate one chunk of tokens from `start` on. Each chunk is a request, so a long prompt does not hold up others."""
     services.will_wait()
     model = services.model(request.model)
     ids = services.text(model, request.ids, request.prompt_length)
+    if isinstance(model, ServerModel):  # Scoring would take a request for each token.
+        places = range(request.start, min(request.start + CHUNK, len(ids)))
+        return [_server_rating(model, ids[:at], ids[at]) if model.knows(ids[:at]) else None for at in places]
     return [_rating(found) for found in services.cache.scores(model, ids, request.start, request.start + CHUNK)]
 
 
 def _rating(found: TokenScore) -> dict[str, float]:
     return {"prob": math.exp(found.logprob), "surprisal": bits(abs(found.logprob)), "rank": found.rank}
+
+
+def _server_rating(model: ServerModel, ids: Sequence[int], token: int) -> dict[str, float] | None:
+    raw = model.distribution(ids)
+    if raw.unlisted is None or not raw.lists(token):
+        return None
+    found = score_of(raw.logits, token)
+    return _rating(found if raw.is_whole else replace(found, logsumexp=0.0))
 
 
 def view(request: PositionRequest, services: Services) -> dict[str, Any]:
@@ -124,12 +138,16 @@ def step(request: StepRequest, services: Services) -> dict[str, Any]:
     else:
         number, (token,) = None, checked_ids(at.model, [request.force])
     after = replace(at, ids=(*at.ids, token), request=request.model_copy(update={"token": None, "number": None}))
-    services.logits(at.model, after.ids)
+    with suppress(NoCandidatesError):
+        services.distribution(at.model, after.ids)
     try:
         next_view = _view(after)
     except PlaygroundError:
         next_view = None  # The step stands, even if the settings leave no token to follow it.
-    rating = _rating(score_of(services.logits(at.model, at.ids), token))
+    if isinstance(at.model, ServerModel):
+        rating = _server_rating(at.model, at.ids, token) if at.model.knows(at.ids) else None
+    else:
+        rating = _rating(score_of(services.logits(at.model, at.ids), token))
     return {"id": token, "label": at.label(token), "number": number, "rating": rating, "view": next_view}
 
 
@@ -142,7 +160,7 @@ def replay(request: ReplayRequest, services: Services) -> Iterator[dict[str, Any
     if edges != sorted(edges) or edges[0] < 1 or edges[-1] > len(at.ids):
         raise PlaygroundError("The written stretches must be in order, and lie within the text.")
     prompt_lengths = {position: start for start, end in stretches for position in range(start, end)}
-    for position, logits in enumerate(services.cache.rows(at.model, at.ids, edges[0]), edges[0]):
+    for position, logits in _rows(at, edges[0], draws):
         if position % 16 == 0:
             yield {"checked": position}  # A chance to stop, if the slider has moved on.
         if (prompt_length := prompt_lengths.get(position)) is None:
@@ -150,7 +168,7 @@ def replay(request: ReplayRequest, services: Services) -> Iterator[dict[str, Any
         if finish := finish_at(at.model, at.settings, at.ids[:position], prompt_length):
             yield {"position": position, "finish": describe_finish(finish, at.model, at.settings)}
             return
-        if draw := draws.get(position):
+        if (draw := draws.get(position)) and logits is not None:
             sampler = at.sampler
             if at.settings.xtc_probability:
                 sampler = sampler.with_settings(at.settings.replace(seed=draw.seed))
@@ -159,6 +177,17 @@ def replay(request: ReplayRequest, services: Services) -> Iterator[dict[str, Any
                 yield {"position": position, "id": token, "label": at.label(token)}
                 return
     yield {"position": None}
+
+
+def _rows(at: Position, first: int, drawn: Container[int]) -> Iterator[tuple[int, Floats | Distribution | None]]:
+    """Each position with its logits. A slider never asks a server, so that must already have given the `drawn` ones."""
+    if not isinstance(at.model, ServerModel):
+        yield from enumerate(at.services.cache.rows(at.model, at.ids, first), first)
+        return
+    for position in range(first, len(at.ids)):
+        if position in drawn and not at.model.knows(at.ids[:position]):
+            raise PlaygroundError(f"The server has not been asked about position {position}. Select it first.")
+        yield position, at.model.distribution(at.ids[:position]) if position in drawn else None
 
 
 ROUTES = (

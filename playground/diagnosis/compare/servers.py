@@ -1,0 +1,123 @@
+"""A server as a side: whether it reads a prompt as the other side does, and the distance between two top lists."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import count
+
+import numpy as np
+
+from playground.decoding.prefill import common_length
+from playground.diagnosis.compare.measures import TOP, Difference, PairedCandidate, TokenScore
+from playground.diagnosis.compare.sides import ModelSide, Side
+from playground.errors import PlaygroundError
+from playground.models import Conversation, Model, NoCandidatesError, ServerModel, Tokenizer, lists_top_only
+from playground.sampling.distribution import HIDDEN_MASS, Distribution
+from playground.sampling.maths import log_softmax, rank
+
+LOWER_BOUNDS = (
+    "A server lists only its top tokens. Those that both sides list are compared one by one, and all the others as one "
+    "group, so each KL and probability moved is a lower bound."
+)
+_SHOWN_CHARACTERS, _SHOWN_TOKENS = 60, 4
+
+
+def with_real_tokens(side: ModelSide, other: Side, given: Tokenizer | None = None) -> ModelSide:
+    """A server that gives no token ids gets the `given` tokenizer, or else the other side's."""
+    if not isinstance(side.model, ServerModel) or "token_ids" not in side.model.info.missing:
+        return side
+    from playground.models.servers.model.loader import with_tokenizer
+
+    if given is None and isinstance(other, ModelSide) and "token_ids" not in other.model.info.missing:
+        given = other.model.tokenizer
+    if given is None or given.is_ids_only:
+        raise PlaygroundError(f"{side.name} gives no token ids. To compare it, name the model's repo with --tokenizer.")
+    return replace(side, model=with_tokenizer(side.model, given))
+
+
+def prompt_differences(a: Side, b: Side, prompt: object) -> tuple[str, ...]:
+    """Where a server's template or tokenizer makes something else of the prompt than the other side's does."""
+    models = [side.model for side in (a, b) if isinstance(side, ModelSide) and not side.model.tokenizer.is_ids_only]
+    if len(models) < 2 or models[0] is models[1] or not any(isinstance(model, ServerModel) for model in models):
+        return ()
+    if isinstance(prompt, str):
+        return tuple(_other_tokens(models, prompt, add_special=True))
+    if not isinstance(prompt, Conversation):
+        return ()
+    mine = models[0].tokenizer.template.render(prompt)
+    try:
+        theirs = models[1].tokenizer.template.render(prompt)
+    except PlaygroundError as error:
+        return (f"B cannot apply a chat template to this prompt, and reads A's text here. {error}",)
+    return (*_other_text(mine, theirs), *_other_tokens(models, mine, add_special=False))
+
+
+def _other_text(mine: str, theirs: str) -> Iterator[str]:
+    if mine != theirs:
+        place = common_length(list(map(ord, mine)), list(map(ord, theirs)))
+        a, b = (text[place : place + _SHOWN_CHARACTERS] for text in (mine, theirs))
+        yield (
+            f"The chat templates differ from character {place:,} on: A writes {a!r} and B writes {b!r}. "
+            "Both read A's text here."
+        )
+
+
+def _other_tokens(models: Sequence[Model], text: str, add_special: bool) -> Iterator[str]:
+    encoded = [model.tokenizer.encode_text(text, add_special) for model in models]
+    if encoded[0] != encoded[1]:
+        place = common_length(*encoded)
+        a, b = (
+            " ".join(f"“{model.tokenizer.label(token)}”" for token in ids[place : place + _SHOWN_TOKENS]) or "no more"
+            for model, ids in zip(models, encoded, strict=True)
+        )
+        yield f"The tokenisation differs from token {place:,} on: A has {a} and B has {b}."
+
+
+def first_position(sides: Sequence[Side], ids: Sequence[int]) -> int:
+    """A server that takes text cannot be asked what follows the start token alone."""
+    for side in sides:
+        if isinstance(side, ModelSide) and lists_top_only(side.model) and len(ids) > 1:
+            try:
+                side.model.distribution(ids[:1])
+            except NoCandidatesError:
+                return 1
+    return 0
+
+
+def distributions(side: Side, ids: list[int], first: int) -> Iterator[Distribution]:
+    """Like `side.rows`, as log-probabilities."""
+    if isinstance(side, ModelSide) and lists_top_only(side.model):
+        model = side.model
+        return (model.distribution(ids[: position + 1]) for position in count(first))
+    return (Distribution.from_logprobs(log_softmax(Distribution(row).logits)) for row in side.rows(ids, first))
+
+
+def listed_difference(a: Distribution, b: Distribution) -> Difference:
+    """The distance over the tokens that both sides list, with all the others taken as one."""
+    width = min(len(a.logits), len(b.logits))
+    shared = np.flatnonzero(np.isfinite(a.logits[:width]) & np.isfinite(b.logits[:width]))
+    mine, theirs = (np.append(p, max(1 - p.sum(), HIDDEN_MASS)) for p in (a.probs[shared], b.probs[shared]))
+    gaps = np.abs(b.logits[shared] - a.logits[shared])
+    logs = np.append(a.logits[shared] - b.logits[shared], np.log(mine[-1] / theirs[-1]))
+    best = [each.best(TOP).tolist() for each in (a, b)]
+    return Difference(
+        kl=max(float(mine @ logs), 0.0),
+        total_variation=min(float(np.abs(mine - theirs).sum()) / 2, 1.0),
+        logit_gap=float(gaps.max()) if len(shared) else None,
+        gap_token=int(shared[gaps.argmax()]) if len(shared) else None,
+        offset=None,
+        rank_changes=sum(one != other for one, other in zip(*best, strict=False)),
+        tops=(best[0][0], best[1][0]),
+        broken=(False, False),
+        pairs=tuple(PairedCandidate(t, _score(a, t), _score(b, t)) for t in dict.fromkeys(best[0] + best[1])),
+    )
+
+
+def _score(raw: Distribution, token: int) -> TokenScore:
+    if token >= len(raw.logits) or not raw.lists(token):
+        return TokenScore(np.nan, np.nan, None)
+    return TokenScore(float(raw.logits[token]), float(raw.probs[token]), rank(raw.logits, token))
+
+
+def has_unnamed_leader(raw: Distribution) -> bool:
+    """Whether a token that the server could not name may be likelier than the best that it lists."""
+    return raw.ceiling > raw.logits[raw.best(1)[0]]

@@ -1,0 +1,58 @@
+"""Real llama-server and Ollama, held to the local model. Ollama's converter rounds the weights to 16 bits."""
+
+import pytest
+
+import playground
+from playground import PlaygroundError, Settings
+from tests.engines import CONTEXT
+
+pytestmark = pytest.mark.xdist_group("engines")
+
+GREEDY = Settings(strategy="greedy")
+PROMPT = "The capital of France is"
+CHAT = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Say hi"}]
+
+
+def assert_writes_as(model, local, prompt, count):
+    mine, theirs = (playground.generate(each, prompt, GREEDY, count) for each in (model, local))
+    assert (mine.prompt_ids, mine.token_ids, mine.text) == (theirs.prompt_ids, theirs.token_ids, theirs.text)
+    assert mine.logprob == pytest.approx(theirs.logprob, abs=0.25)
+    assert not any(step.estimate_reason for step in mine.steps)
+    return mine
+
+
+def test_llama_server_is_like_the_local_model(llama_cpp, smol):
+    model = playground.load(llama_cpp)
+    assert model.tokenizer.mismatch(smol.tokenizer) is None
+    assert model.context_length == CONTEXT
+    assert_writes_as(model, smol, PROMPT, 6)
+    assert_writes_as(model, smol, "😀😀😀 😀 😀 😀", 2)  # The next token is part of a character.
+    assert model.encode(CHAT) == smol.encode(CHAT)
+    result = playground.compare(smol, model, PROMPT)
+    assert (result.faults, result.top_agreement) == ([], 1)
+    assert 0 < result.max_kl < 0.01
+    with pytest.raises(PlaygroundError, match="no room for this text in its context"):
+        model.distribution([100] * (CONTEXT + 1))
+
+
+def test_ollama_writes_the_local_models_text(ollama, smol):
+    model = playground.load(f"{ollama}#smol")
+    assert model.context_length == CONTEXT
+    assert_writes_as(model, smol, PROMPT, 6)
+    assert (
+        assert_writes_as(
+            model, smol, [*CHAT, {"role": "assistant", "content": "Hi! How can I help you today?"}], 2
+        ).finish
+        == "eos"
+    )
+    assert "other tokens" in model.distribution([*smol.encode("The cap"), *smol.encode("ital")]).caveat
+    with pytest.raises(PlaygroundError, match="no room for this text in its context"):
+        model.distribution(smol.encode("a b " * CONTEXT))
+
+
+def test_compare_reports_what_ollama_changed_first(ollama, smol):
+    """Its template drops the checkpoint's default system message, and its file does not name the pre-tokenizer."""
+    model = playground.load(ollama)
+    assert playground.compare(smol, model, "Hi", chat=True).headline.startswith("The chat templates differ")
+    assert playground.compare(smol, model, "x =  12").headline.startswith("The tokenisation differs")
+    assert playground.compare(model, smol, PROMPT).max_kl < 0.01
