@@ -148,6 +148,10 @@ class Generation:
 
         self.idle = tuple(idle_settings(settings, bool(model.eos_ids)))
         self.notes = (*model.warnings, *prepared.notes, *self.idle)
+        if settings.constraint and prepared.starts_reply:
+            self.notes += (
+                f"{settings.constraint.name} covers only the new text, not the reply's start that you gave.",
+            )
         if settings.strategy in SAMPLING and settings.seed is None:
             settings = settings.replace(seed=fresh_seed())
         self.settings = settings

@@ -21,6 +21,8 @@ class Prompt:
     ids: tuple[int, ...]
     #: What the user should know about how it was read.
     notes: tuple[str, ...] = ()
+    #: It ends in the start of a reply, which the model is to go on with.
+    starts_reply: bool = False
 
 
 def prepare_prompt(
@@ -45,7 +47,7 @@ def prepare_prompt(
         return Prompt((start,), (f"The prompt is empty, so the start token {model.tokenizer.label(start)} is used.",))
     if len(ids) > model.context_length:
         raise _too_long(model, f"{len(ids):,} tokens")
-    return Prompt(ids, tuple(notes))
+    return Prompt(ids, tuple(notes), bool(conversation and conversation.continues_reply))
 
 
 def check_characters(model: LanguageModel, count: int) -> None:

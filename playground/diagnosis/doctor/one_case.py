@@ -67,6 +67,10 @@ def _input_error(case: Case) -> float:
 
 
 def diagnose(case: Case, answer: Output) -> DoctorReport:
+    if constraint := case.settings.constraint:
+        raise PlaygroundError(
+            f"The doctor cannot apply {constraint.name}: it has no tokenizer. Give the logits from after the mask."
+        )
     evidence = Evidence(case, answer)
     drawn = isinstance(answer, Draws)
     report = DoctorReport(error_rate=FALSE_ALARM if drawn else None, notes=[BY_STATISTICS] * drawn)

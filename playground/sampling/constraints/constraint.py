@@ -23,6 +23,8 @@ NOUNS: Mapping[str, str] = {
 
 # Python's meaning of each class, where Rust's differs.
 _CLASSES = {r"\w": r"[\pL\pN_]", r"\W": r"[^\pL\pN_]", r"\s": r"[\s\x1c-\x1f]", r"\S": r"[^\s\x1c-\x1f]"}
+# Python 3.11 knows Unicode 14, and does not take a newer letter for one.
+_NARROWED = {r"\d": "[0-9]", r"\w": r"[[\pL\pN_]&&\p{Age=14.0}]"}
 _ESCAPE = r"\\."
 _ESCAPE_OR_SET = re.compile(rf"{_ESCAPE}|\[\^?\]?(?:{_ESCAPE}|[^\]\\])*\]", re.DOTALL)
 
@@ -106,7 +108,7 @@ def _unescaped(regex: str, column: int) -> int:
 
 def _portable(found: re.Match[str]) -> str:
     r"""An escape or a set that allows only what Python's `re` matches too. \d writes 0 to 9 and no other digits."""
-    classes = _CLASSES if found[0].startswith("[^") else _CLASSES | {r"\d": "[0-9]"}
+    classes = _CLASSES if found[0].startswith("[^") else _CLASSES | _NARROWED
     return re.sub(_ESCAPE, lambda escape: classes.get(escape[0], escape[0]), found[0], flags=re.DOTALL)
 
 

@@ -72,6 +72,11 @@ def test_a_token_is_allowed_exactly_if_the_text_can_still_become_a_choice_in_any
         assert allowed_after(list(start), choices=CHOICES) == expected | (ENDS if start in choices else set())
 
 
+def test_a_word_character_is_one_that_python_knows():
+    start = "\U00031350".encode()  # The first of some letters that came with Unicode 15.
+    assert start[3:] not in allowed_after(list(start[:3]), regex=r"\w")
+
+
 def test_free_text_has_no_special_empty_or_padding_token():
     probs = outcome_after("", regex="(?s).+").probs
     assert probs[token("a")] > 0
@@ -191,3 +196,11 @@ def test_a_model_with_a_tokenizer_file(tiny):
     for seed in range(3):
         run = playground.generate(tiny, "Who?", Settings(json_schema=PERSON, temperature=3, seed=seed), None)
         jsonschema.validate(json.loads(run.text), PERSON)
+
+
+def test_in_a_conversation_it_covers_the_new_text_of_the_present_reply(smol):
+    turns = [("user", "Hello"), ("assistant", "Hi there"), ("user", "Is ice cold?"), ("assistant", "Well, ")]
+    messages = [{"role": role, "content": content} for role, content in turns]
+    fresh, continued = (playground.generate(smol, messages[:end], Settings(choices=["yes", "no"])) for end in (3, 4))
+    assert {fresh.text, continued.text} <= {"yes", "no"}
+    assert ["only the new text" in " ".join(run.notes) for run in (fresh, continued)] == [False, True]
