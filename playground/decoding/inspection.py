@@ -1,6 +1,6 @@
 """The top candidates at every position of a prompt, as the `inspect` command and endpoint report them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -8,7 +8,7 @@ from playground.decoding.prefill import logits_by_position
 from playground.decoding.prompt import Prompt
 from playground.decoding.step import sampler_for
 from playground.models import LanguageModel, NoCandidatesError, ServerModel
-from playground.sampling import Settings
+from playground.sampling import Settings, Stage
 from playground.sampling.candidate import Candidate
 from playground.sampling.distribution import Distribution
 from playground.sampling.maths import Floats, bits
@@ -46,10 +46,12 @@ def checked_top(top: int) -> int:
     return int(Number(1, 1_000_000, whole=True).check("top", top))
 
 
-def inspect_prompt(model: LanguageModel, prompt: Prompt, settings: Settings, top: int) -> Inspection:
+def inspect_prompt(
+    model: LanguageModel, prompt: Prompt, settings: Settings, top: int, extra: Sequence[Stage] = ()
+) -> Inspection:
     top = checked_top(top)
     ids, notes = list(prompt.ids), [*model.warnings, *prompt.notes]
-    sampler, tokenizer, positions = sampler_for(model, settings), model.tokenizer, []
+    sampler, tokenizer, positions = sampler_for(model, settings, extra=extra), model.tokenizer, []
     for place, logits in _by_position(model, ids, notes):
         outcome = sampler(logits, ids[: place + 1], place + 1)
         positions.append(

@@ -50,6 +50,14 @@ class Processor:
     def stage(self) -> Stage:
         return Stage(self.name, self.name, _run, self, _reason)
 
+    def within_sliders(self) -> Self:
+        """The same, but taking no value that lies past the ends of its slider."""
+        arguments = {
+            name: replace(each, kind=replace(each.kind, low=each.slider[0], high=each.slider[1]))
+            for name, each in self.arguments.items()
+        }
+        return replace(self, arguments=arguments)
+
     def with_values(self, values: Mapping[str, float]) -> Self:
         for name in values.keys() - self.arguments.keys():
             raise PlaygroundError(f"The processor {self.name} has no numeric argument named {name[:60]!r}.")

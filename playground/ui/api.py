@@ -36,8 +36,9 @@ def add_endpoints(services: Services) -> None:
     ) -> Inspection:
         """The top candidates, with logits and probabilities, at every position of a prompt (text, ids or messages)."""
         services.limits.check("top", top)
-        checked, opened = services.settings(settings or {}), services.model(model)
-        return inspect_prompt(opened, services.prompt(opened, prompt, chat, template_options), checked, top)
+        extra = services.processor_stages(None)
+        checked, opened = services.settings(settings or {}, extra), services.model(model)
+        return inspect_prompt(opened, services.prompt(opened, prompt, chat, template_options), checked, top, extra)
 
     def generate(
         prompt: str | list[int] | list[dict[str, Any]],
@@ -51,9 +52,11 @@ def add_endpoints(services: Services) -> None:
         """Continue a prompt (text, ids or messages). `settings` holds fields of playground.Settings."""
         services.limits.check("top", top)
         services.limits.check("new_tokens", max_new_tokens)
-        checked, opened = services.settings(settings or {}), services.model(model)
+        extra = services.processor_stages(None)
+        checked, opened = services.settings(settings or {}, extra), services.model(model)
         prepared = services.prompt(opened, prompt, chat, template_options)
-        return run_document(Generation(opened, prepared, checked, max_new_tokens, top=top, kept_bytes=0).result(), top)
+        generation = Generation(opened, prepared, checked, max_new_tokens, top=top, extra=extra, kept_bytes=0)
+        return run_document(generation.result(), top)
 
     for endpoint in (inspect, generate):
         add_api_endpoint(_checked(endpoint), AT_ONCE)

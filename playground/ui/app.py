@@ -47,8 +47,11 @@ class Server:
     def wait(self, open_browser: bool) -> None:
         """Serve until interrupted."""
         if open_browser:
-            threading.Thread(target=webbrowser.open, args=[self.url], daemon=True).start()
+            self.open_browser()
         self.blocks.block_thread()
+
+    def open_browser(self) -> None:
+        threading.Thread(target=webbrowser.open, args=[self.url], daemon=True).start()
 
     def close(self) -> None:
         self.blocks.close(verbose=False)
@@ -82,6 +85,7 @@ def launch(services: Services, host: str, port: int, root_path: str | None = Non
             ssr_mode=False,
             pwa=False,
             share=False,
+            inline=False,
             quiet=True,
             prevent_thread_lock=True,
         )

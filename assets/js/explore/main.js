@@ -11,6 +11,7 @@ import { loadState } from "../lib/store.js";
 import { constraintPanel, maskLine } from "./constraint.js";
 import { answerBar } from "./conversation.js";
 import { mainChart } from "./main_chart.js";
+import { processorControls } from "./processors.js";
 import { promptBar } from "./prompt.js";
 import { Run } from "./run.js";
 import { Session } from "./session.js";
@@ -18,6 +19,7 @@ import { openLink, shareBar } from "./share.js";
 import { bugControls, statusLine } from "./status.js";
 import { stepControls } from "./step_controls.js";
 import { tokenStrip } from "./token_strip.js";
+import { typedText } from "./typed_text.js";
 import { viewTabs } from "./views/index.js";
 import { welcomeLine } from "./welcome.js";
 
@@ -44,14 +46,20 @@ export async function start(root) {
  * @param {Session} session
  */
 function layOut(root, session) {
+  const processors = processorControls(session);
   const prompt = promptBar(session);
   const sampler = samplerPanel({
     tokenLabel: (id) => session.run.label(id),
+    processors: processors.running,
     onInput: (settings) => session.adjust({ settings }),
     onChange: () => session.release(),
   });
-  const follow = () =>
-    sampler.get() === session.run.saved.sampler.settings || sampler.set(session.run.saved.sampler.settings);
+  let listed = "";
+  function follow() {
+    const { settings } = session.run.saved.sampler;
+    if (sampler.get() !== settings || listed !== String(processors.running())) sampler.set(settings);
+    listed = String(processors.running());
+  }
   session.on("run sampler", follow);
   const bugs = bugControls(session);
   const choice = mainChart(session);
@@ -71,7 +79,18 @@ function layOut(root, session) {
         h(".row.spread", stepControls(session, { flush: prompt.flush }), choice.controls),
         choice.element,
       ),
-      h(".side.stack", h(".card.stack", sampler.element, constraintPanel(session), bugs.switches), shareBar(session)),
+      h(
+        ".side.stack",
+        h(
+          ".card.stack",
+          processors.element,
+          sampler.element,
+          constraintPanel(session),
+          typedText(session, prompt.flush),
+          bugs.switches,
+        ),
+        shareBar(session),
+      ),
       h(".below.stack", viewTabs(session, sampler), wholeText(session)),
     ),
   );

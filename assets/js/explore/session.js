@@ -245,7 +245,7 @@ export class Session {
       selected === 0
         ? { problem: FIRST_TOKEN }
         : await call("explore/view", request).catch((error) => {
-            if (error.kind === "invalid") return { problem: error.message };
+            if (["invalid", "processor"].includes(error.kind)) return { problem: error.message };
             this.#setStale(error);
             throw error;
           });
@@ -401,6 +401,24 @@ export class Session {
       for (let taken = 0; taken < count && this.running; taken++) {
         if (!(await this.step(taken ? { position: start + taken } : first))) break;
       }
+    } finally {
+      this.#setRunning(false);
+      this.#settle();
+    }
+  }
+
+  /**
+   * Force tokens one after another, until the text ends or Stop is pressed. Resolves to how many were forced.
+   * @param {number[]} ids
+   * @param {number} position
+   */
+  async forceMany(ids, position) {
+    this.#setRunning(true);
+    try {
+      let taken = 0;
+      for (let canGoOn = true; canGoOn && taken < ids.length && this.running; taken++)
+        canGoOn = Boolean(await this.step({ position: position + taken, force: ids[taken] }));
+      return taken;
     } finally {
       this.#setRunning(false);
       this.#settle();

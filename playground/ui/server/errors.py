@@ -14,6 +14,7 @@ from starlette.responses import Response
 from playground.decoding.lru_cache import MEGABYTE
 from playground.errors import PlaygroundError, describe_invalid
 from playground.models.servers.client import ServerError
+from playground.sampling.processors import ProcessorError
 
 _log = logging.getLogger("playground")
 
@@ -64,6 +65,12 @@ class ModelServerError(HttpError):
     status, kind = 502, "model-server"
 
 
+class ProcessorFaultError(HttpError):
+    """The host's own processor failed. The page reports that even from a replay, where it ignores other mistakes."""
+
+    kind = "processor"
+
+
 class BusyError(HttpError):
     status, kind = 503, "busy"
 
@@ -83,6 +90,8 @@ def _as_http_error(error: Exception) -> HttpError:
         return error
     if isinstance(error, ServerError):
         return ModelServerError(str(error))
+    if isinstance(error, ProcessorError):
+        return ProcessorFaultError(str(error))
     if isinstance(error, PlaygroundError):
         return HttpError(str(error))
     if isinstance(error, ValidationError):

@@ -25,6 +25,18 @@ class ModelSpec:
     adapter: str | None = None
     tokenizer: str | None = None
     api_key_env: str | None = field(default=None, repr=False)
+    #: A model that the caller has loaded already. The other fields then only name it.
+    loaded: Model | None = None
+
+    @classmethod
+    def holding(cls, model: Model) -> Self:
+        return cls(model.name, "int8" if model.info.precision.startswith("int8") else "fp32", loaded=model)
+
+    @classmethod
+    def in_catalogue(cls, name: str) -> Self | None:
+        """The catalogue's model that has this name in the picker."""
+        specs = (cls(entry.name, precision) for entry in read_catalogue() for precision in ("fp32", "int8"))
+        return next((spec for spec in specs if spec.name == name), None)
 
     @classmethod
     def of(
@@ -41,7 +53,7 @@ class ModelSpec:
     @property
     def name(self) -> str:
         """The name in the picker. It goes into share links, so it shows only the last part of a path."""
-        name = self.source if find_entry(self.source) else _last_part(self.source)
+        name = self.source if self.loaded or find_entry(self.source) else _last_part(self.source)
         name += f" + {_last_part(self.adapter)}" if self.adapter else ""
         name += f" with {_last_part(self.tokenizer)}" if self.tokenizer else ""
         return name if self.precision == "fp32" else f"{name} ({self.precision})"
@@ -74,7 +86,8 @@ class ModelPool:
             for entry in entries
             if precision == "fp32" or not entry.url
         ]
-        for spec in (*first, *listed):
+        held = {spec.name for spec in first if spec.loaded}
+        for spec in (*first, *(spec for spec in listed if spec.name not in held)):
             self._add(spec)
 
     @property
@@ -150,7 +163,9 @@ class ModelPool:
             if not reload and (model := self._loaded.get(spec)):
                 return model
             arguments = spec.source, spec.precision, spec.adapter, spec.tokenizer
-            model = load(*arguments, provider=self._hosting.provider, api_key_env=spec.api_key_env, progress=progress)
+            model = spec.loaded or load(
+                *arguments, provider=self._hosting.provider, api_key_env=spec.api_key_env, progress=progress
+            )
             with self._lock:
                 if replaced := self._loaded.pop(spec, None):
                     self._on_unload(replaced)

@@ -10,9 +10,11 @@ from playground.decoding.prompt import Prompt, PromptInput, checked_ids, prepare
 from playground.errors import PlaygroundError
 from playground.lessons.lesson import MarkdownLesson
 from playground.models import Model, ServerModel, TemplateOptions
-from playground.sampling import Settings
+from playground.sampling import Settings, Stage
 from playground.sampling.distribution import Distribution
 from playground.sampling.maths import Floats
+from playground.sampling.order import with_order_for
+from playground.sampling.processors import Processor, ProcessorValues, running_stages
 from playground.ui.server.hosting import Hosting, Limits
 from playground.ui.server.model_pool import ModelPool, ModelSpec
 
@@ -33,6 +35,8 @@ class Services:
     #: The distributions at the positions that visitors have selected.
     selected: LRUCache[Distribution] = field(default_factory=lambda: LRUCache(32 * MEGABYTE))
     may_wait: bool = True
+    #: Those of the person who started the server. A request can name them, and never add one.
+    processors: tuple[Processor, ...] = ()
     #: A teacher's own, from `serve --lessons`.
     lessons: tuple[MarkdownLesson, ...] = ()
 
@@ -109,9 +113,18 @@ class Services:
             )
         return checked_ids(model, ids)
 
-    def settings(self, values: dict[str, Any]) -> Settings:
-        """A visitor's settings, within the limits."""
-        settings = Settings.from_dict(values)
+    def offered_processors(self) -> list[Processor]:
+        """Strangers may type only the values that a slider reaches, since a huge one could keep the function busy."""
+        return [each.within_sliders() if self.hosting.hosted else each for each in self.processors]
+
+    def processor_stages(self, wanted: ProcessorValues | None) -> list[Stage]:
+        """The stages of the `wanted` processors, or with None, of them all with their defaults."""
+        offered = self.offered_processors()
+        return running_stages(offered, {each.name: {} for each in offered} if wanted is None else wanted)
+
+    def settings(self, values: dict[str, Any], extra: Sequence[Stage] = ()) -> Settings:
+        """A visitor's settings, within the limits, for a sampler with these `extra` stages."""
+        settings = with_order_for(Settings.from_dict(values), [stage.name for stage in extra])
         self.limits.check("beams", settings.num_beams)
         if settings.strategy == "contrastive":
             self.limits.check("beams", settings.top_k)  # Its candidates run as a batch, just as beams do.

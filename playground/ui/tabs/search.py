@@ -89,9 +89,10 @@ def result(request: Search, services: Services) -> Iterator[Any]:
 
 
 def _basics(run: Run) -> dict[str, Any]:
+    own = [f"This server's processor {stage.name} runs here with its defaults." for stage in run.extra_stages]
     return {
         "prompt_ids": run.prompt_ids,
-        "notes": [note for note in run.notes if note not in run.model.warnings],
+        "notes": [note for note in run.notes if note not in run.model.warnings] + own,
         "steps": len(run.steps),
         "done": bool(run.finish),
     }
@@ -115,10 +116,11 @@ def _runs(search: Search, services: Services, strategies: tuple[str, ...] | None
 
     def work() -> Generator[Run, None, list[Run]]:
         services.limits.check("new_tokens", search.steps)
-        settings, prompt = services.settings(search.settings), services.prompt(model, search.prompt, search.chat)
+        extra = services.processor_stages(None)
+        settings, prompt = services.settings(search.settings, extra), services.prompt(model, search.prompt, search.chat)
         runs = []
         # By proxy, so that a cached run does not keep a model in memory once the pool has unloaded it.
-        for run in Generation(weakref.proxy(model), prompt, settings, search.steps, top=1, kept_bytes=0):
+        for run in Generation(weakref.proxy(model), prompt, settings, search.steps, top=1, extra=extra, kept_bytes=0):
             runs.append(run)
             if not run.finish:
                 yield run

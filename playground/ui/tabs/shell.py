@@ -8,8 +8,10 @@ from pydantic import Field
 from playground.errors import PlaygroundError
 from playground.models import Progress
 from playground.models.servers.address import ServerAddress, is_server_url
-from playground.sampling import ENGINES, SPECS, STAGES
-from playground.sampling.order import preset_order
+from playground.sampling import ENGINES, SPECS, STAGES, Settings
+from playground.sampling.order import full_order
+from playground.sampling.processors import Processor
+from playground.sampling.settings import OWN_STAGE
 from playground.sampling.spec import Spec
 from playground.sampling.values import Number, OneOf
 from playground.ui.server.model_pool import ModelSpec
@@ -33,8 +35,9 @@ class OpenRequest(Request):
 
 
 def config(request: EmptyRequest, services: Services) -> dict[str, Any]:
+    own = [processor.name + OWN_STAGE for processor in services.processors]
     engines = {
-        name: {"order": preset_order(name), "has": engine.stages, "defaults": dict(engine.defaults)}
+        name: {"order": full_order(Settings(preset=name), own), "has": engine.stages, "defaults": dict(engine.defaults)}
         for name, engine in ENGINES.items()
     }
     return {
@@ -43,7 +46,16 @@ def config(request: EmptyRequest, services: Services) -> dict[str, Any]:
         "models": [services.models.describe(name) for name in services.models.names],
         "specs": {name: _control(name, spec) for name, spec in SPECS.items()},
         "engines": engines,
+        "processors": {each.name: _processor_controls(each) for each in services.offered_processors()},
     }
+
+
+def _processor_controls(processor: Processor) -> dict[str, Any]:
+    arguments = {
+        name: {"default": each.default, "slider": each.slider, "number": each.kind, "accepts": each.kind.accepts}
+        for name, each in processor.arguments.items()
+    }
+    return {"help": processor.help, "arguments": arguments}
 
 
 def _control(name: str, spec: Spec) -> dict[str, Any]:

@@ -86,8 +86,11 @@ export function drawView({ session, ask, refresh }) {
 export function sweepView({ session, ask, refresh }) {
   const picture = chart("Sweep");
   const sweepable = Object.entries(config.specs).filter(([, spec]) => spec.slider && (spec.stage || spec.tunes));
+  const ownArguments = Object.entries(config.processors).flatMap(([name, processor]) =>
+    Object.keys(processor.arguments).map((key) => [`${name}.${key}`, `${key} of ${name}`]),
+  );
   const setting = select(
-    sweepable.map(([name, spec]) => [name, spec.label]),
+    [...sweepable.map(([name, spec]) => [name, spec.label]), ...ownArguments],
     "temperature",
     refresh,
   );

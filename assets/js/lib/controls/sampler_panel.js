@@ -39,6 +39,7 @@ export function withChanges(settings, changes) {
  * @param {string[]} [options.groups]
  * @param {boolean} [options.seed]
  * @param {(id: number) => string} [options.tokenLabel]
+ * @param {() => string[]} [options.processors] The server's own that run, to list in the order.
  * @param {(settings: Settings) => unknown} [options.onInput]
  * @param {(settings: Settings) => unknown} [options.onChange]
  */
@@ -47,6 +48,7 @@ export function samplerPanel({
   groups = Object.keys(GROUPS),
   seed = true,
   tokenLabel,
+  processors,
   onInput,
   onChange,
 }) {
@@ -154,7 +156,7 @@ export function samplerPanel({
   const engineField = field(config.specs.preset.label, engine, config.specs.preset.help);
   engineField.classList.add("inline");
   const loadDefaults = () => update({ ...allOff(), ...config.engines[currentValue("preset")].defaults });
-  const order = orderList((stages) => update({ order: stages }));
+  const order = orderList((stages) => update({ order: stages }), processors);
   setters.push(() => order.set(settings));
 
   const sections = Object.entries(GROUPS).map(([group, title]) => {

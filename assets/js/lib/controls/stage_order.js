@@ -8,15 +8,18 @@ import { config } from "../shell.js";
  * @param {Settings} settings
  */
 function fullOrder({ preset = config.specs.preset.off, order = [] }) {
-  const named = [...order];
-  return config.engines[preset].order.map((name) => (order.includes(name) && named.shift()) || name);
+  const all = config.engines[preset].order;
+  const named = order.filter((name) => all.includes(name));
+  return all.map((name) => (order.includes(name) && named.shift()) || name);
 }
 
 /**
  * `onChange(order)` gets the new value of the `order` setting.
+ * `processors()` names those that run. In an order, a processor's name ends in "()".
  * @param {(order: string[]) => unknown} onChange
+ * @param {() => string[]} [processors]
  */
-export function orderList(onChange) {
+export function orderList(onChange, processors = () => []) {
   const list = h("ol.order", { "aria-label": "Order of the stages" });
   const help = h("span.help");
   const reset = button("Engine's order", () => onChange([]), { small: true });
@@ -26,7 +29,7 @@ export function orderList(onChange) {
   /** @param {Settings} settings */
   function set(settings) {
     const all = fullOrder(settings);
-    const on = all.filter((name) => name in settings);
+    const on = all.filter((name) => name in settings || processors().some((own) => name === `${own}()`));
 
     /** @param {string} name @param {number} to @param {number} [focus] */
     function move(name, to, focus) {
@@ -40,7 +43,7 @@ export function orderList(onChange) {
 
     /** @param {string} name @param {number} place */
     function item(name, place) {
-      const { label } = config.specs[name];
+      const label = config.specs[name]?.label ?? name.slice(0, -2);
       /** @param {string} text @param {number} to @param {string} way @param {number} index */
       const arrow = (text, to, way, index) =>
         button(text, () => move(name, to, index), {

@@ -28,6 +28,8 @@ class PositionRequest(TextRequest):
 
     settings: dict[str, Any] = Field(default_factory=dict)
     bugs: list[str] = Field(default_factory=list, max_length=32)
+    #: The server's processors that run, with the values of their numeric arguments.
+    processors: dict[str, dict[str, float]] = Field(default_factory=dict)
     top: int = Field(10, ge=1)
     scale: Scale = "prob"
     #: The token at this position, unless the sequence ends here, and the random number that drew it, if one did.
@@ -46,13 +48,14 @@ class Position:
     @classmethod
     def of(cls, request: PositionRequest, services: Services) -> Self:
         services.limits.check("top", request.top)
-        settings = services.settings(request.settings)
+        extra = services.processor_stages(request.processors)
+        settings = services.settings(request.settings, extra)
         if settings.strategy not in ("sample", "greedy"):
             raise PlaygroundError(f"Explore chooses one token at a time. For {settings.strategy}, use the Search tab.")
         model = services.model(request.model)
         checked_ids(model, [] if request.token is None else [request.token])
         ids = services.text(model, request.ids, request.prompt_length)
-        return cls(request, services, model, ids, sampler_for(model, settings, faulty_hooks(request.bugs)))
+        return cls(request, services, model, ids, sampler_for(model, settings, faulty_hooks(request.bugs), extra))
 
     @property
     def settings(self) -> Settings:
@@ -74,6 +77,12 @@ class Position:
     def under(self, settings: Settings) -> Outcome:
         """What other settings would make of the same logits."""
         return self.decode(self.sampler.with_settings(settings)).outcome
+
+    def with_argument(self, processor: str, argument: str, value: float) -> Outcome:
+        """The same for another value of one processor's argument."""
+        wanted = self.request.processors
+        extra = self.services.processor_stages(wanted | {processor: wanted[processor] | {argument: value}})
+        return self.decode(sampler_for(self.model, self.settings, self.sampler.hooks, extra)).outcome
 
     @property
     def number(self) -> float:
