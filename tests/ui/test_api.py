@@ -76,3 +76,12 @@ def test_a_models_warnings_are_in_the_notes_of_both_endpoints(tmp_path, monkeypa
         notes = [own.predict("the", api_name=name)["notes"] for name in ("/inspect", "/generate")]
         own.close()
     assert ["KV cache is wrong" in each[0] for each in notes] == [True, True]
+
+
+def test_generate_takes_a_schema_as_an_object_and_keeps_its_order(client):
+    properties = {"b": {"type": "boolean"}, "a": {"type": "null"}}
+    schema = {"type": "object", "properties": properties, "required": ["a", "b"], "additionalProperties": False}
+    run = client.predict("JSON:", max_new_tokens=60, settings={"json_schema": schema, "seed": 0}, api_name="/generate")
+    assert list(json.loads(run["text"])) == ["b", "a"]
+    with pytest.raises(AppError, match="at character 1: unclosed group"):
+        client.predict("JSON:", settings={"regex": "("}, api_name="/generate")
