@@ -7,6 +7,7 @@ import typer
 
 from playground.cli import options
 from playground.cli.output import progress_display, say
+from playground.errors import PlaygroundError
 
 
 def serve(
@@ -28,6 +29,9 @@ def serve(
     hosted: Annotated[
         bool, typer.Option("--hosted", help="Offer only the listed models, with stricter limits.")
     ] = False,
+    share: Annotated[
+        bool, typer.Option("--share", help="Get a temporary public link through Gradio's tunnel. Implies --hosted.")
+    ] = False,
     password: Annotated[
         str | None, typer.Option(envvar="LOGIT_PLAYGROUND_PASSWORD", help="Ask visitors for this password.")
     ] = None,
@@ -40,7 +44,7 @@ def serve(
     from playground.ui.startup import start
 
     own = own_lessons(lessons) if lessons else ()
-    hosting = Hosting.detect(host, hosted, password, provider)
+    hosting = Hosting.detect(host, hosted or share, password, provider)
     port = claim_port(host, port)
     first, others = (model[0], model[1:]) if model else (None, [])
     choices = [
@@ -51,5 +55,15 @@ def serve(
         server = start(hosting, choices, not (hosting.hosted and model), (host, port, root_path), progress, own)
     if provider:
         say(server.services.model(server.services.models.default).info.where_it_runs)
+    if share:
+        from playground.ui.server.gradio_adapter import open_tunnel
+
+        try:
+            link = open_tunnel(server.blocks)
+        except PlaygroundError:
+            server.close()
+            raise
+        who = "Anyone with this link and the password" if hosting.password else "Anyone with this link"
+        say(f"{who} can use the page while it runs, for up to a week: {link}")
     say(f"Logit Playground is at {server.url}{' in hosted mode' if hosting.hosted else ''}. Ctrl+C stops it.")
     server.wait(open_browser=not no_browser)

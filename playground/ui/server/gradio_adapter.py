@@ -5,11 +5,15 @@ When a new Gradio breaks one of these, tests/ui/server/test_gradio_adapter.py sa
 
 from collections.abc import Callable, Sequence
 from typing import Any
+from urllib.parse import urlparse
 
+from gradio import Blocks, networking
 from gradio.events import api
 from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.routing import Route
+
+from playground.errors import PlaygroundError
 
 #: Whatever host it is given, Gradio also checks that the port is free at this address.
 PROBED_HOST = "127.0.0.1"
@@ -28,6 +32,19 @@ async def is_signed_in(request: Request) -> bool:
 def add_api_endpoint(function: Callable[..., Any], concurrency_limit: int) -> None:
     """Publish a function to gradio_client, under its name. All such endpoints share one limit on calls at once."""
     api(function, concurrency_limit=concurrency_limit, concurrency_id="api")
+
+
+def open_tunnel(blocks: Blocks) -> str:
+    """A public link to a running page. `launch(share=True)` does the same, but only prints why it failed."""
+    try:
+        address = networking.setup_tunnel(blocks.server_name, blocks.server_port, blocks.share_token, None, None)
+    except Exception as error:  # It downloads and starts a program, and raises whatever that does.
+        reason = str(error).strip().rstrip(".") or type(error).__name__
+        raise PlaygroundError(
+            f"Gradio's tunnel did not open, so there is no public link: {reason}. It needs the internet. "
+            "For a class on this network, use --host 0.0.0.0 in place of --share."
+        ) from None
+    return urlparse(address)._replace(scheme="https").geturl()
 
 
 def is_port_failure(error: OSError) -> bool:
