@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from playground.diagnosis.loops.session import check_prompt, watch
     from playground.models import Model, load
     from playground.sampling import Outcome, Settings, apply
+    from playground.ui.launch import launch
 
 __all__ = [
     "Model",
@@ -31,6 +32,7 @@ __all__ = [
     "doctor",
     "explain",
     "generate",
+    "launch",
     "load",
     "score",
     "stream",
@@ -48,6 +50,7 @@ _HOMES = {
     "generate": "decoding.generate",
     "stream": "decoding.generate",
     "score": "decoding.scoring.scorer",
+    "launch": "ui.launch",
     "compare": "diagnosis.compare",
     "doctor": "diagnosis.doctor",
     "watch": "diagnosis.loops.session",

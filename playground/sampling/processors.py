@@ -101,6 +101,18 @@ def running_stages(offered: Iterable[Processor], wanted: ProcessorValues) -> lis
     return [processor.with_values(wanted[name]).stage for name, processor in by_name.items() if name in wanted]
 
 
+def recorded_stages(offered: Iterable[Processor], recorded: ProcessorValues) -> list[Stage]:
+    """The same for a saved run. If the server cannot run them as recorded, each stage says so when it is reached."""
+    try:
+        return running_stages(offered, recorded)
+    except PlaygroundError:
+
+        def refuse(logits: Floats, value: Any, context: SamplerContext) -> Floats:
+            raise PlaygroundError(f"This server cannot run {' and '.join(recorded)} as recorded, so there is no chart.")
+
+        return [Stage(name, name, refuse) for name in recorded]
+
+
 def describe_exception(error: BaseException, code_file: str | None) -> str:
     """The exception's type and message, and the last line of `code_file` that it passed through."""
     lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == code_file]

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from playground.lessons.lesson import MarkdownLesson
 from playground.models import Progress
 from playground.models.machine import leave_a_core
+from playground.sampling.processors import Processor
 from playground.ui.server.hosting import Hosting
 from playground.ui.server.model_pool import ModelSpec
 from playground.ui.server.services import Services
@@ -28,11 +29,12 @@ def start(
     address: tuple[str, int, str | None],
     progress: Progress,
     lessons: tuple[MarkdownLesson, ...] = (),
+    processors: tuple[Processor, ...] = (),
 ) -> "Server":
     """`address` is the host, the port and the path prefix. The first model is open before the page is served."""
     if hosting.hosted:
         leave_a_core()
-    services = replace(Services.create(hosting, specs, with_catalogue), lessons=lessons)
+    services = replace(Services.create(hosting, specs, with_catalogue), lessons=lessons, processors=processors)
     for name in _SHARED:
         import_module(name)
     importing = threading.Thread(target=_import_the_page)  # It takes seconds, and the model can open meanwhile.

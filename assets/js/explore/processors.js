@@ -70,12 +70,18 @@ export function processorControls(session) {
   /** @type {(() => unknown)[]} */
   const setters = [];
 
+  /** @param {ProcessorValues} processors */
+  function adjust(processors) {
+    dismiss("error"); // It may be about the values that are being left.
+    session.adjust({ processors });
+  }
+
   /** @param {[string, OfferedProcessor]} entry */
   function controls([name, { help, arguments: numeric }]) {
     let values = defaultsOf(name);
     const onchange = () => {
       const { [name]: _, ...others } = running();
-      session.adjust({ processors: box.checked ? { ...others, [name]: values } : others });
+      adjust(box.checked ? { ...others, [name]: values } : others);
       session.release();
     };
     /** @type {HTMLInputElement} */
@@ -85,7 +91,7 @@ export function processorControls(session) {
       const control = slider({
         ...{ label: key, name, min, max, step, value: argument.default },
         validate: (value) => argumentError(argument, value),
-        onInput: (value) => session.adjust({ processors: { ...running(), [name]: { ...values, [key]: value } } }),
+        onInput: (value) => adjust({ ...running(), [name]: { ...values, [key]: value } }),
         onChange: () => session.release(),
       });
       return { key, ...control };

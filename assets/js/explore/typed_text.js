@@ -54,7 +54,7 @@ export function typedText(session, flush) {
 }
 
 /**
- * @param {(Rating | undefined)[]} ratings Of the tokens that were forced.
+ * @param {(Rating | null | undefined)[]} ratings Of the tokens that were forced.
  * @param {number} wanted
  * @param {string} merged
  */

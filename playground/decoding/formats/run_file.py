@@ -1,6 +1,6 @@
 """A run with all its branches, as a file or a link holds it. docs/sharing.md describes both formats.
 
-Version 2 adds conversations and version 3 adds `pieces`. Nothing else changes, so one set of classes reads them all.
+Version 2 adds conversations and version 3 `pieces` and `processors`. One set of classes reads them all.
 To change the format, raise VERSION and upgrade older documents in `_current`. The tests' samples must keep opening.
 """
 
@@ -17,11 +17,14 @@ from playground.decoding.turns import Turn
 from playground.errors import PlaygroundError, describe_invalid
 from playground.sampling import Settings
 from playground.sampling.draw import random_number
+from playground.sampling.settings import OWN_STAGE
 
 FORMAT = "logit-playground-run"
 VERSION = 3
 MAX_NODES = 200_000
 MAX_BYTES = 32 * 2**20
+
+_Name = Annotated[str, Field(max_length=200)]
 
 
 class _Stored(BaseModel):
@@ -33,6 +36,13 @@ class SavedSampler(_Stored):
 
     settings: dict[str, Any] = Field(default_factory=dict)
     bugs: list[str] = Field(default_factory=list, max_length=32)
+    #: The server's processors that ran, with the values of their numeric arguments. Only names: never code.
+    processors: dict[_Name, dict[_Name, float]] | None = Field(default=None, max_length=256)
+
+    @property
+    def has_processors(self) -> bool:
+        order = Settings.from_dict(self.settings).order
+        return self.processors is not None or any(name.endswith(OWN_STAGE) for name in order)
 
     @model_validator(mode="after")
     def _has_valid_settings(self) -> Self:
@@ -49,13 +59,13 @@ class SavedNode(_Stored):
     parent: int = Field(ge=-1)
     how: Literal["prompt", "drawn", "forced"]
     #: The random number that drew it.
-    number: float | None = Field(None, ge=0, lt=1)
+    number: float | None = Field(default=None, ge=0, lt=1)
     #: The index in `samplers` of the one in force then.
-    sampler: int | None = Field(None, ge=0)
+    sampler: int | None = Field(default=None, ge=0)
     #: The model's probability for it, to label branches that are not in view.
-    prob: float | None = Field(None, ge=0, le=1)
+    prob: float | None = Field(default=None, ge=0, le=1)
     #: For a token of a chat prompt, the index in `conversations` of that prompt.
-    conversation: int | None = Field(None, ge=0)
+    conversation: int | None = Field(default=None, ge=0)
 
 
 class SavedPrompt(_Stored):
@@ -75,7 +85,7 @@ class SavedConversation(_Stored):
 
     turns: list[Turn] = Field(min_length=1)
     #: The last node of the text that was answered.
-    after: int | None = Field(None, ge=0)
+    after: int | None = Field(default=None, ge=0)
 
 
 def prompt_length(path: Sequence[SavedNode]) -> int:
@@ -99,7 +109,7 @@ class SavedRun(_Stored):
     leaf: int = Field(ge=0)
     #: The selected position in that text; its length means the next one.
     selected: int = Field(ge=0)
-    top: int = Field(10, ge=1, le=100)
+    top: int = Field(default=10, ge=1, le=100)
     scale: Literal["prob", "logit", "logprob"] = "prob"
 
     @model_validator(mode="after")
@@ -138,7 +148,7 @@ class SavedRun(_Stored):
 
     def _in_oldest_version(self) -> Self:
         """The oldest version that can hold the run, so that older releases open it too."""
-        if self.pieces:
+        if self.pieces or any(each.has_processors for each in (self.sampler, *self.samplers)):
             return self.model_copy(update={"version": 3})
         is_chat = self.conversations or self.prompt != SavedPrompt(text=self.prompt.text, chat=self.prompt.chat)
         return self.model_copy(update={"version": 2} if is_chat else {"version": 1, "conversations": None})

@@ -20,6 +20,8 @@ from playground.sampling import SPECS, Sampler, Settings
 from playground.sampling.candidate import Labeller
 from playground.sampling.formatting import plural
 from playground.sampling.maths import bits
+from playground.sampling.order import with_order_for
+from playground.sampling.processors import Processor, recorded_stages
 from playground.views.candidates import candidates_view
 from playground.views.explore.draw import draw_sentence, token_sentence
 from playground.views.explore.positions import along_view
@@ -32,14 +34,16 @@ MAX_BYTES = 10_000_000
 _SENTENCE_BYTES = 2000
 
 
-def run_report(run: SavedRun, model: Model, cache: PrefixCache, max_bytes: int = MAX_BYTES) -> str:
+def run_report(
+    run: SavedRun, model: Model, cache: PrefixCache, max_bytes: int = MAX_BYTES, processors: Sequence[Processor] = ()
+) -> str:
     path, label = run.path(), model.tokenizer.label
     ids = [node.id for node in path]
     scores = list(cache.scores(model, ids))
     measures = [(0.0, 0.0), *((min(bits(abs(score.logprob)), 99), bits(score.entropy)) for score in scores)]
     saved = _samplers_by_position(run, path)
     samplers = {
-        each.model_dump_json(): (each, sampler_for(model, Settings.from_dict(each.settings), faulty_hooks(each.bugs)))
+        each.model_dump_json(): (each, _sampler(each, model, processors))
         for each in {id(each): each for each in saved}.values()
     }
     positions, live = _positions(run, model, cache, samplers, max_bytes // (4 * model.vocab_size) + 1)
@@ -80,6 +84,12 @@ def run_report(run: SavedRun, model: Model, cache: PrefixCache, max_bytes: int =
     is_full = any("live" not in at and "fixed" not in at for at in positions)
     sentence = _live_sentence(included, model.vocab_size, max_bytes if is_full else None)
     return template.render(parts, data=_json(data), live=sentence)
+
+
+def _sampler(saved: SavedSampler, model: Model, processors: Sequence[Processor]) -> Sampler:
+    extra = recorded_stages(processors, saved.processors or {})
+    settings = with_order_for(Settings.from_dict(saved.settings), [stage.name for stage in extra])
+    return sampler_for(model, settings, faulty_hooks(saved.bugs), extra)
 
 
 def _samplers_by_position(run: SavedRun, path: Sequence[SavedNode]) -> list[SavedSampler]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from playground.diagnosis.js_sampler import js_stages
 from playground.sampling import SPECS, Outcome, Sampler
+from playground.sampling.order import with_order_for
 from playground.sampling.stages.cuts import xtc_coin
 
 SLIDERS = ("temperature", "top_k", "top_p", "min_p", "repetition_penalty")
@@ -29,7 +30,7 @@ def js_sampler(sampler: Sampler) -> dict[str, Any]:
             "function": stage.function,
             "options": stage.options,
         }
-        for stage in js_stages(sampler.settings, SLIDERS)
+        for stage in js_stages(with_order_for(sampler.settings, ()), SLIDERS)
     ]
     values = {name: getattr(sampler.settings, name) for name in SLIDERS}
     return {"values": values, "stages": stages, "breakerIds": sorted(sampler.breaker_ids)}

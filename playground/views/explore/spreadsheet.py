@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from playground.sampling import Outcome
 from playground.sampling.candidate import Candidate, Labeller
 from playground.sampling.maths import log_softmax, rank
+from playground.sampling.processors import Processor
 
 _COLUMNS = ("position", "rank", "id", "token", "logit", "logprob", "prob", "sampler_logit", "sampler_prob", "cut_by")
 #: The same in every row, so that the file stays one plain table and several can be joined.
@@ -36,7 +37,9 @@ def candidates_csv(
 
     `text_before` is the prompt and all that follows it up to this position. A long one loses its start.
     """
-    position, settings = len(outcome.context.history), json.dumps(outcome.context.settings.to_dict())
+    own = {each.name: each.stage.value.all_values for each in outcome.stages if isinstance(each.stage.value, Processor)}
+    settings = json.dumps(outcome.context.settings.to_dict() | ({"processors": own} if own else {}))
+    position = len(outcome.context.history)
     if len(text_before) > _LONGEST_TEXT:
         text_before = "…" + text_before[-_LONGEST_TEXT:]
     source = [_as_free_text(model), _as_free_text(text_before), settings, " ".join(bugs)]

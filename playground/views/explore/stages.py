@@ -1,7 +1,8 @@
 """The chain taken apart: candidates against stages, one setting swept across its range, and the engines compared."""
 
+import textwrap
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from playground.sampling.exactness import why_estimate
 from playground.sampling.formatting import number, percent
 from playground.sampling.maths import Floats, bits, entropy, log
 from playground.sampling.order import active_stages
+from playground.sampling.processors import ProcessorError
+from playground.sampling.settings import stage_label
 from playground.views.candidate_columns import Scale
 from playground.views.figures import DASHES, SERIES, Figure, figure, finite, plain
 
@@ -63,40 +66,56 @@ def _cell(logits: Floats, probs: Floats, token: int, scale: Scale) -> str:
     return number(float(logits[token] if scale == "logit" else log(probs[token])))
 
 
-def engines_table(sample: OutcomeFor, settings: Settings) -> list[dict[str, Any]]:
+def engines_table(sample: OutcomeFor, settings: Settings, extra: Sequence[str] = ()) -> list[dict[str, Any]]:
     """How many tokens each engine keeps with these values, in its own order."""
     rows = []
     for name, engine in ENGINES.items():
         theirs = settings.replace(preset=name, order=())
-        stages = active_stages(theirs)
+        stages = active_stages(theirs, extra)
         try:
             outcome = sample(theirs)
             kept = f"{outcome.survivors:,}" + " and unlisted ones" * bool(outcome.unlisted)
             kept += " (an estimate)" * (not outcome.is_exact)
+        except ProcessorError:
+            raise
         except PlaygroundError:
             kept = "0"
-        order = " → ".join(SPECS[stage].label + ("" if stage in engine.stages else "*") for stage in stages)
+        order = " → ".join(stage_label(stage) + ("" if stage in engine.stages else "*") for stage in stages)
         rows.append({"engine": name, "kept": kept, "order": order or "no stage is on"})
     return rows
 
 
-def sweep_figure(
-    sample: OutcomeFor, settings: Settings, name: str, label: Labeller, tokens: Sequence[int], chosen: int
-) -> Figure:
-    """The tokens' probabilities as one setting crosses its slider's range, with the others as they are."""
+@dataclass(frozen=True)
+class Sweep:
+    """A number that can be varied: a setting, or a processor's argument."""
+
+    label: str
+    slider: tuple[float, float, float]
+    is_whole: bool
+    present: float
+    outcome_at: Callable[[float], Outcome]
+
+
+def setting_sweep(sample: OutcomeFor, settings: Settings, name: str) -> Sweep:
     spec = SPECS.get(name)
     if spec is None or spec.slider is None or not (spec.stage or spec.tunes):
         raise PlaygroundError(f"{name[:40]!r} is not a sampler setting with a range to sweep.")
-    present = getattr(settings, name)
-    low, high, step = spec.slider
+    is_whole, present = isinstance(spec.off, int), getattr(settings, name)
+    return Sweep(spec.label, spec.slider, is_whole, present, lambda value: sample(settings.replace(**{name: value})))
+
+
+def sweep_figure(sweep: Sweep, label: Labeller, tokens: Sequence[int], chosen: int) -> Figure:
+    """The tokens' probabilities as one number crosses its slider's range, with all else as it is."""
+    present, (low, high, step) = sweep.present, sweep.slider
     low, high = min(low, present), max(high, present)
-    if isinstance(spec.off, int):
+    if sweep.is_whole:
         grid = np.concatenate([low + np.arange(min(high - low, 20)), np.linspace(low, high, 21)]).round()
     else:
         grid = (np.linspace(low, high, _SWEEP_POINTS) / step).round() * step
     values = sorted({present, *np.clip(grid, low, high).tolist()})
-    probs = np.array([_probs_or_gap(sample, settings.replace(**{name: value}), tokens) for value in values])
-    is_listed = not sample(settings).raw.is_whole
+    faults: list[str] = []
+    probs = np.array([_probs_or_gap(sweep, value, tokens, faults) for value in values])
+    is_listed = not sweep.outcome_at(present).raw.is_whole
     lines = [
         {
             "type": "scatter",
@@ -117,7 +136,7 @@ def sweep_figure(
     now = {"x": present, "y": 1, "yref": "paper", "yanchor": "bottom", "showarrow": False, "text": f"now {present:g}"}
     return figure(
         lines,
-        xaxis={"title": {"text": spec.label + " (partly estimated from the listed tokens)" * is_listed}},
+        xaxis={"title": {"text": plain(sweep.label) + " (partly estimated from the listed tokens)" * is_listed}},
         yaxis={
             "title": {"text": "sampler's probability"},
             "tickformat": ".3~%",
@@ -127,14 +146,21 @@ def sweep_figure(
         shapes=[
             {"type": "line", "x0": present, "x1": present, "y0": 0, "y1": 1, "yref": "paper", "line": {"width": 1}}
         ],
-        annotations=[now],
+        annotations=[now, *map(_fault_note, faults[:1])],
         hovermode="x unified",
         margin={"l": 64, "r": 12, "t": 26, "b": 48},
     )
 
 
-def _probs_or_gap(sample: OutcomeFor, settings: Settings, tokens: Sequence[int]) -> Floats:
+def _fault_note(fault: str) -> dict[str, Any]:
+    text = "<br>".join(map(plain, textwrap.wrap(fault, 44, max_lines=4)))
+    return {"x": 0.5, "y": 0.5, "xref": "paper", "yref": "paper", "showarrow": False, "text": text}
+
+
+def _probs_or_gap(sweep: Sweep, value: float, tokens: Sequence[int], faults: list[str]) -> Floats:
     try:
-        return sample(settings).probs[list(tokens)]
-    except PlaygroundError:  # This value leaves no token.
+        return sweep.outcome_at(value).probs[list(tokens)]
+    except PlaygroundError as error:  # This value leaves no token, or a processor fails on it.
+        if isinstance(error, ProcessorError):
+            faults.append(f"Gap at {value:g}: {error}")
         return np.full(len(tokens), np.nan)

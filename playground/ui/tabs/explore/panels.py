@@ -1,11 +1,13 @@
 """The views under the chart. Each is asked for only while it is open."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from pydantic import Field
 
 from playground.decoding.scores import TOP, score_of
+from playground.errors import PlaygroundError
 from playground.sampling.candidate import Candidate
 from playground.sampling.formatting import number, percent
 from playground.sampling.maths import rank
@@ -17,7 +19,7 @@ from playground.views.candidates import shown_tokens
 from playground.views.explore.draw import draw_view
 from playground.views.explore.layers import layers_view
 from playground.views.explore.positions import along_view, positions_figure, positions_table
-from playground.views.explore.stages import engines_table, stages_table, sweep_figure
+from playground.views.explore.stages import Sweep, engines_table, setting_sweep, stages_table, sweep_figure
 
 _SWEPT_TOKENS = 6
 _FOUND_TOKENS = 12
@@ -31,6 +33,7 @@ class DrawRequest(PositionRequest):
 
 
 class SweepRequest(PositionRequest):
+    #: A setting, or a processor's argument as "my_filter.strength".
     setting: str
 
 
@@ -56,7 +59,7 @@ def stages(request: PositionRequest, services: Services) -> dict[str, Any]:
 
 def engines(request: PositionRequest, services: Services) -> list[dict[str, Any]]:
     at = Position.of(request, services)
-    return engines_table(at.under, at.settings)
+    return engines_table(at.under, at.settings, [stage.name for stage in at.sampler.extra])
 
 
 def draw(request: DrawRequest, services: Services) -> dict[str, Any]:
@@ -70,7 +73,18 @@ def draw(request: DrawRequest, services: Services) -> dict[str, Any]:
 def sweep(request: SweepRequest, services: Services) -> dict[str, Any]:
     at = Position.of(request, services)
     tokens = shown_tokens(at.outcome, _SWEPT_TOKENS, [at.chosen])
-    return sweep_figure(at.under, at.settings, request.setting, at.label, tokens, at.chosen)
+    name, is_argument, argument = request.setting.rpartition(".")
+    if not is_argument:
+        return sweep_figure(setting_sweep(at.under, at.settings, request.setting), at.label, tokens, at.chosen)
+    processor = next((stage.value for stage in at.sampler.extra if stage.name == name), None)
+    if processor is None or argument not in processor.arguments:
+        raise PlaygroundError(f"Switch on a processor that has {request.setting[:80]} to sweep it.")
+    declared = processor.arguments[argument]
+    outcome_at = partial(at.with_argument, name, argument)
+    swept = Sweep(
+        f"{argument} of {name}", declared.slider, declared.kind.whole, processor.all_values[argument], outcome_at
+    )
+    return sweep_figure(swept, at.label, tokens, at.chosen)
 
 
 def find(request: FindRequest, services: Services) -> list[dict[str, Any]]:

@@ -87,7 +87,8 @@ def csv(request: PositionRequest, services: Services) -> str:
 
 def report(request: RunRequest, services: Services) -> str:
     admit(request, services)
-    return run_report(request.run, services.model(request.run.model), services.cache)
+    model = services.model(request.run.model)
+    return run_report(request.run, model, services.cache, processors=services.offered_processors())
 
 
 ROUTES = (
