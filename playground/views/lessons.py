@@ -6,7 +6,7 @@ import numpy as np
 
 from playground.diagnosis.pitfalls.record import Lesson
 from playground.diagnosis.pitfalls.trial import Trial, TrialSide
-from playground.sampling.formatting import number, plural, precise_percent
+from playground.sampling.formatting import number, percent, plural, precise_percent
 from playground.sampling.maths import bits, entropy, rank, top_ids
 from playground.views.figures import GREY, RIGHT, WRONG, Figure, figure, labelled_axis, plain
 
@@ -45,9 +45,8 @@ def sides_view(trial: Trial, lesson: Lesson) -> list[dict[str, Any]]:
     for side, row, title in zip(sides, rows, lesson.sides, strict=True):
         is_right = side is trial.right or lesson.is_fixed(trial)
         labels, values = [label for label, _ in row], [value for _, value in row]
-        texts = [
-            precise_percent(value) if side.is_distribution or np.isnan(value) else number(value) for value in values
-        ]
+        share = _small_percent if lesson.against_uniform else percent
+        texts = [share(value) if side.is_distribution or np.isnan(value) else number(value) for value in values]
         colours = [RIGHT if is_right else WRONG] * len(tokens) + [GREY] * (len(row) - len(tokens))
         are_logits = not side.is_distribution and np.isfinite(values).all()
         if are_logits:
@@ -68,6 +67,11 @@ def sides_view(trial: Trial, lesson: Lesson) -> list[dict[str, Any]]:
             }
         )
     return views
+
+
+def _small_percent(prob: float) -> str:
+    """It goes one place lower than `percent`, so that 1/V has a figure for any vocabulary."""
+    return "<0.0001%" if 0 < prob < 1e-6 else precise_percent(prob)
 
 
 def _rows(side: TrialSide, tokens: list[int], lesson: Lesson) -> list[tuple[str, float]]:

@@ -80,9 +80,11 @@ export function bugControls(session) {
     shown = String([titles.size, bugs]);
     for (const box of list.querySelectorAll("input")) box.checked = bugs.map(kindOf).includes(box.value);
     banner.hidden = !bugs.length;
-    const links = bugs
-      .map(kindOf)
-      .map((id) => h("a", { href: `?lesson=${encodeURIComponent(id)}` }, titles.get(id) ?? id));
+    const links = bugs.map((bug) => {
+      const [id, , shift] = bug.split(":");
+      const link = h("a", { href: `?lesson=${encodeURIComponent(id)}` }, titles.get(id) ?? id);
+      return [link, shift && h("span", `(${shift} is added to every logit before the sampler)`)];
+    });
     fill(
       banner,
       h("strong", "⚠ The sampler is broken on purpose:"),

@@ -31,17 +31,18 @@ export function defaults(lesson, name) {
 }
 
 /**
- * The controls write into `chosen`, and then call `preview` (while dragging) or `settle`.
+ * The controls write into `chosen`, and then call `preview` (while dragging), `outdate` (while typing) or `settle`.
  * @param {Lesson} lesson
  * @param {LessonChoices} chosen
  * @param {object} actions
+ * @param {() => unknown} actions.outdate
  * @param {() => unknown} actions.preview
  * @param {() => unknown} actions.settle
  * @param {() => unknown} actions.reset
  * @param {(name: string) => unknown} actions.changeVariant
  * @param {() => unknown} actions.explore
  */
-export function controls(lesson, chosen, { preview, settle, reset, changeVariant, explore }) {
+export function controls(lesson, chosen, { outdate, preview, settle, reset, changeVariant, explore }) {
   /** @param {object} target @param {string} key */
   const moving = (target, key) => ({
     value: Reflect.get(target, key),
@@ -59,9 +60,9 @@ export function controls(lesson, chosen, { preview, settle, reset, changeVariant
   return [
     h(".card.stack.knobs", sliders),
     h(
-      ".card.stack.inputs",
+      ".card.stack.inputs.after-question",
       names.length > 1 && field("variant", select(names, variant.name, changeVariant), variant.description),
-      field(lesson.chat ? "prompt, as a chat message" : "prompt", promptBox(chosen, settle)),
+      field(lesson.chat ? "prompt, as a chat message" : "prompt", promptBox(chosen, { outdate, settle })),
       h(".row", seedBox(chosen.settings, settle)),
       h(
         ".row",
@@ -93,15 +94,16 @@ function dial({ label, help, low, high }, options) {
 }
 
 /**
- * @param {LessonChoices} chosen
- * @param {() => unknown} settle
+ * @param {{prompt: string}} chosen
+ * @param {{outdate: () => unknown, settle: () => unknown}} actions
  */
-function promptBox(chosen, settle) {
+export function promptBox(chosen, { outdate, settle }) {
   /** @type {Timer} */
   let pause;
   /** @param {Event & {target: HTMLTextAreaElement}} event */
   function oninput(event) {
     chosen.prompt = event.target.value;
+    outdate();
     clearTimeout(pause);
     pause = setTimeout(settle, TYPING_PAUSE);
   }
@@ -112,7 +114,7 @@ function promptBox(chosen, settle) {
  * @param {Settings} settings
  * @param {() => unknown} settle
  */
-function seedBox(settings, settle) {
+export function seedBox(settings, settle) {
   /** @type {HTMLInputElement} */
   const box = h("input.short", {
     type: "number",

@@ -1,30 +1,19 @@
-// The parts of a lesson that need no model: its question, its prose and its code.
+// The parts of a lesson that need no model: its prose and its code.
 
 import { codeBlock, h } from "../lib/dom.js";
 import { variantOf } from "./controls.js";
 
 /**
- * Only for HTML made from the lessons' own Markdown.
+ * Only for HTML that the server made from a lesson's Markdown, where a teacher's own HTML is escaped.
  * @param {string} html
  */
-export function prose(html) {
-  const element = h(".lesson-prose");
+export function prose(html, tag = "div") {
+  const element = h(`${tag}.lesson-prose`);
   element.innerHTML = html;
+  for (const link of element.querySelectorAll("a")) {
+    if (link.origin !== location.origin) [link.target, link.rel] = ["_blank", "noopener"];
+  }
   return element;
-}
-
-/**
- * The course opens with a question, and keeps its prose for beside the results.
- * @param {Lesson} lesson
- * @param {string | undefined} place
- */
-export function heading({ title, html }, place) {
-  return [
-    h(".row", h("h2", title), h("span.badge", place)),
-    html.question
-      ? h(".callout.question", prose(html.question), h("details", h("summary", "Show the answer"), prose(html.answer)))
-      : prose(html.lesson),
-  ];
 }
 
 const DIFF_LINES = { "-": "del", "+": "ins", " ": "span" };

@@ -1,133 +1,125 @@
-// The Pitfalls tab: which lesson is open, on which model, and when the server is asked.
+// The Pitfalls tab: which lesson is open, on which model, and whether its question has been answered.
 
-import { call, latest, restartable, stream } from "../lib/api.js";
+import { call, restartable } from "../lib/api.js";
 import { modelPicker, prepareModel } from "../lib/controls/model_picker.js";
 import { fill, h } from "../lib/dom.js";
-import { dismiss, showError } from "../lib/notices.js";
-import { activeTab, config, openTab, setQuery } from "../lib/shell.js";
+import { showError } from "../lib/notices.js";
+import { presenterButton } from "../lib/presenter.js";
+import { config } from "../lib/shell.js";
 import { loadState, saveState } from "../lib/store.js";
-import { controls, defaults, variantOf } from "./controls.js";
-import { codeSection, heading, prose } from "./lesson_text.js";
+import { addressedLesson, asksQuestions, followHistory, showAddress } from "./address.js";
+import { markdownLessons } from "./basics/lesson.js";
 import { navigation } from "./navigation.js";
-import { results } from "./results.js";
+import { pitfallLessons } from "./pitfall.js";
+import { questionCard } from "./question.js";
 
 /** @param {HTMLElement} root */
 export async function start(root) {
   const contents = await call("pitfalls/contents");
-  const saved = loadState("pitfalls") ?? {};
+  /** @type {LessonState} */
+  const state = { borrowed: {}, choices: {}, values: {}, votes: {}, solved: {}, ...loadState("pitfalls") };
   /** @param {string | undefined} name */
   const listed = (name) => config.models.find((model) => model.name === name)?.name;
-  let ownModel = listed(saved.model) ?? config.models[0].name;
-  // A model that a lesson suggested is used for that lesson only. The others stay on the visitor's own model.
-  let borrowed = saved.borrowed ?? {};
-  const choices = saved.choices ?? {};
-  /** @type {Lesson} */
+  /** @type {Lesson | MarkdownLesson} */
   let lesson;
+  /** @type {LessonView | undefined} */
+  let view;
 
-  const model = () => listed(borrowed[lesson.id]) ?? ownModel;
-  const request = () => ({ lesson: lesson.id, model: model(), ...choices[lesson.id] });
-  const nav = navigation(contents, (id) => open(id).catch(showError));
-  const shown = results({ onOffer: (name) => borrow(name).catch(showError), onReset: reset });
-  const [top, sidebar, why, code] = [h("header.stack"), h("aside.stack"), h("section.why"), h("div")];
+  const nav = navigation(contents, state.solved, (id) => open(id, "push").catch(failedToOpen));
+  const question = questionCard({ onVote: vote, onAskAgain: askAgain });
+  const [title, body] = [h(".row"), h("div")];
   const picker = modelPicker({
-    value: ownModel,
+    value: listed(state.model),
     onChange: ({ name }) => {
-      [ownModel, borrowed] = [name, {}];
-      settle();
+      [state.model, state.borrowed] = [name, {}];
+      update();
     },
   });
 
-  const compare = latest(async () => {
-    const asked = request();
-    const answer = await call("pitfalls/compare", asked);
-    if (asked.lesson !== lesson.id) return;
-    dismiss("error");
-    shown.show(answer, lesson);
-  });
+  /** @type {LessonHost} */
+  const host = {
+    state,
+    // A model that a lesson suggested is used for that lesson only. The others stay on the visitor's own model.
+    model: () => listed(state.borrowed[lesson.id]) ?? listed(state.model) ?? config.models[0].name,
+    async borrow(name) {
+      const { id } = lesson;
+      await prepareModel(name);
+      state.borrowed[id] = name;
+      if (id === lesson.id) update();
+    },
+    save() {
+      saveState("pitfalls", state);
+      nav.markSolved();
+    },
+    reveal() {
+      if (!isAsking()) return;
+      state.votes[lesson.id] = null;
+      showQuestion();
+    },
+  };
+  const [pitfalls, markdown] = [pitfallLessons(host), markdownLessons(host)];
 
-  const write = restartable((signal) => stream("pitfalls/texts", request(), shown.showText, { signal }));
+  const isAsking = () => Boolean(lesson.question) && asksQuestions() && !(lesson.id in state.votes);
+
+  function showQuestion() {
+    root.classList.toggle("asking", isAsking());
+    question.show(lesson, isAsking(), state.votes[lesson.id] ?? null);
+  }
+
+  /** The model does no work until the question has been answered or skipped. */
+  function update() {
+    host.save();
+    picker.set(host.model());
+    if (!isAsking()) view?.update();
+  }
+
+  /** @param {number | null} choice */
+  function vote(choice) {
+    state.votes[lesson.id] = choice;
+    showQuestion();
+    update();
+  }
+
+  function askAgain() {
+    delete state.votes[lesson.id];
+    showQuestion();
+    update();
+  }
+
+  const open = restartable(async (signal, /** @type {string} */ id, /** @type {"push" | "replace"} */ entry) => {
+    const opened = await call("pitfalls/lesson", { lesson: id }, { signal });
+    view?.close();
+    lesson = opened;
+    showAddress(id, entry);
+    nav.set(id);
+    fill(title, h("h2", lesson.title), h("span.badge", nav.place(id)));
+    showQuestion();
+    view = lesson.kind === "markdown" ? markdown(lesson) : pitfalls(lesson);
+    fill(body, view.element);
+    update();
+  });
 
   /** @param {Error} error */
-  function failed(error) {
-    shown.fail();
+  function failedToOpen(error) {
+    nav.set(lesson.id);
     showError(error);
   }
-
-  /** While a slider moves, only the charts are redrawn. */
-  function preview() {
-    write.cancel();
-    shown.awaitTexts();
-    return compare().catch(failed);
-  }
-
-  /** When it is released, the texts are written again too. */
-  function settle() {
-    saveState("pitfalls", { model: ownModel, borrowed, choices });
-    picker.set(model());
-    preview();
-    write().catch(failed);
-  }
-
-  /** @param {string} name */
-  async function borrow(name) {
-    const { id } = lesson;
-    await prepareModel(name);
-    borrowed[id] = name;
-    if (id === lesson.id) settle();
-  }
-
-  function explore() {
-    const { variant, prompt, settings } = choices[lesson.id];
-    const { bugs, settings: fixed } = /** @type {Sampler} */ (variantOf(lesson, variant).explore);
-    const message = { model: model(), prompt: { text: prompt }, settings: { ...fixed, ...settings }, bugs };
-    openTab("explore", message).catch(showError);
-  }
-
-  function reset() {
-    choices[lesson.id] = defaults(lesson, choices[lesson.id]?.variant);
-    layOut();
-  }
-
-  /** @param {string} name */
-  function changeVariant(name) {
-    choices[lesson.id] = { ...defaults(lesson, name), prompt: choices[lesson.id].prompt };
-    layOut();
-    sidebar.querySelector("select")?.focus();
-  }
-
-  function layOut() {
-    const chosen = (choices[lesson.id] ??= defaults(lesson));
-    const panel = controls(lesson, chosen, { preview, settle, reset, changeVariant, explore });
-    fill(sidebar, panel, lesson.html.question ? prose(lesson.html.lesson) : null);
-    fill(code, codeSection(lesson, chosen.variant));
-    settle();
-  }
-
-  const open = restartable(async (signal, /** @type {string} */ id) => {
-    lesson = await call("pitfalls/lesson", { lesson: id }, { signal });
-    if (activeTab === "pitfalls") setQuery({ lesson: id, tab: null });
-    nav.set(id);
-    fill(top, heading(lesson, nav.place(id)));
-    fill(why, lesson.html.why && [h("h3", "Why it happens"), prose(lesson.html.why)]);
-    shown.clear();
-    layOut();
-  });
 
   root.append(
     h(
       ".stack",
-      h(".row.spread", nav.element, picker.element),
-      top,
-      h(".with-sidebar", sidebar, h(".stack", shown.element, h(".evidence", shown.table, why))),
-      code,
+      h(".row.spread.lesson-bar", nav.element, h(".row.not-presented", picker.element, presenterButton())),
+      h("header.stack", title, question.element),
+      body,
       nav.onward,
     ),
   );
 
-  const first = contents.course[0].id;
-  await open(new URLSearchParams(location.search).get("lesson") || first).catch(async (error) => {
-    await open(first);
-    shown.element.prepend(h("p.callout.warning.unknown-lesson", { role: "alert" }, error.message));
+  const first = (contents.own[0] ?? contents.course[0]).id;
+  await open(addressedLesson() ?? first, "replace").catch(async (error) => {
+    await open(first, "replace");
+    body.prepend(h("p.callout.warning.unknown-lesson", { role: "alert" }, error.message));
   });
-  return (/** @type {TabMessages["pitfalls"]} */ message) => open(message.lesson);
+  followHistory((id) => open(id, "replace").catch(failedToOpen));
+  return (/** @type {TabMessages["pitfalls"]} */ message) => open(message.lesson, "replace");
 }

@@ -1,36 +1,49 @@
-// Links to the lessons: the course in order, and the reference by group.
+// Links to the lessons: the courses in order, and the reference by group.
 
-import { button, h, inPage } from "../lib/dom.js";
+import { button, fill, h, inPage, targetOf } from "../lib/dom.js";
+import { isPresenting } from "../lib/presenter.js";
 
 /**
  * `onOpen(id)` fires when the visitor picks a lesson.
  * @param {LessonContents} contents
+ * @param {Record<string, boolean>} solved The lessons whose challenge is solved. Call `markSolved` when it changes.
  * @param {(id: string) => unknown} onOpen
  */
-export function navigation({ course, reference }, onOpen) {
-  const all = [...course, ...Object.values(reference).flat()];
+export function navigation({ own, basics, course: pitfalls, reference }, solved, onOpen) {
+  const courses = [
+    { name: "This class", lessons: own },
+    { name: "Basics", lessons: basics },
+    { name: "Pitfalls", lessons: pitfalls },
+  ].filter(({ lessons }) => lessons.length > 0);
+  const all = [...courses.flatMap(({ lessons }) => lessons), ...Object.values(reference).flat()];
   let current = 0;
 
-  const steps = course.map(({ id, title }, index) => {
-    const link = inPage(`?lesson=${id}`, () => onOpen(id));
-    return h("a.btn.step", { ...link, title, "aria-label": `Lesson ${index + 1}: ${title}` }, index + 1);
-  });
-  /** @param {string} label @param {LessonTitle[]} lessons */
-  const group = (label, lessons) =>
+  /** @param {string} id */
+  const link = (id) => inPage(`?lesson=${encodeURIComponent(id)}`, () => onOpen(id));
+  /** @param {string} id */
+  const courseOf = (id) => courses.find(({ lessons }) => lessons.some((lesson) => lesson.id === id));
+  const groups = courses.map((course) => ({
+    course,
+    start: h("a.btn", link(course.lessons[0].id), course.name),
+    steps: course.lessons.map(({ id, title }, index) =>
+      h("a.btn.step", { ...link(id), title, "aria-label": `Lesson ${index + 1}: ${title}`, "data-id": id }, index + 1),
+    ),
+  }));
+  const steps = h(".steps");
+
+  /** @param {string} label @param {LessonTitle[]} lessons @param {boolean} isNumbered */
+  const options = (label, lessons, isNumbered) =>
     h(
       "optgroup",
       { label },
-      lessons.map(({ id, title }) => h("option", { value: id }, title)),
+      lessons.map(({ id, title }, index) => h("option", { value: id }, isNumbered && `${index + 1}. `, title)),
     );
   /** @type {HTMLSelectElement} */
   const list = h(
     "select",
     { "aria-label": "Lesson", onchange: () => onOpen(list.value) },
-    group(
-      "The course",
-      course.map(({ id, title }, index) => ({ id, title: `${index + 1}. ${title}` })),
-    ),
-    Object.entries(reference).map(([name, lessons]) => group(`Reference: ${name}`, lessons)),
+    courses.map(({ name, lessons }) => options(name, lessons, true)),
+    Object.entries(reference).map(([name, lessons]) => options(`Reference: ${name}`, lessons, false)),
   );
   const previous = button("←", () => onOpen(all[current - 1].id), { "aria-label": "Previous lesson" });
   const next = button("Next →", () => onOpen(all[current + 1].id), { "aria-label": "Next lesson" });
@@ -42,31 +55,57 @@ export function navigation({ course, reference }, onOpen) {
     },
     { primary: true },
   );
-  onward.classList.add("onward");
+  onward.classList.add("onward", "after-question", "not-presented");
 
   /** @param {string} id */
   function set(id) {
     current = all.findIndex((lesson) => lesson.id === id);
-    steps.forEach((step, index) => (step.ariaCurrent = index === current ? "page" : null));
+    const shown = groups.find(({ course }) => course === courseOf(id)) ?? groups[groups.length - 1];
+    if (steps.firstChild !== shown.steps[0]) fill(steps, shown.steps);
+    for (const group of groups) group.start.ariaCurrent = group === shown ? "true" : null;
+    for (const step of shown.steps) step.ariaCurrent = step.dataset.id === id ? "page" : null;
     list.value = id;
     [previous.disabled, next.disabled] = [current === 0, current === all.length - 1];
     [onward.hidden, onward.textContent] = [next.disabled, `Next: ${all[current + 1]?.title ?? ""} →`];
   }
 
+  function markSolved() {
+    for (const step of groups.flatMap((group) => group.steps)) {
+      const isSolved = solved[step.dataset.id ?? ""] === true;
+      step.classList.toggle("solved", isSolved);
+      step.ariaDescription = isSolved ? "Solved" : null;
+    }
+  }
+
   /** @param {string} id */
   function place(id) {
-    const index = course.findIndex((lesson) => lesson.id === id);
-    if (index >= 0) return `Lesson ${index + 1} of ${course.length}`;
-    return Object.keys(reference).find((name) => reference[name].some((lesson) => lesson.id === id));
+    const { name, lessons } = courseOf(id) ?? {};
+    if (lessons) return `${name}: lesson ${lessons.findIndex((lesson) => lesson.id === id) + 1} of ${lessons.length}`;
+    return Object.keys(reference).find((group) => reference[group].some((lesson) => lesson.id === id));
   }
 
   const element = h(
     "nav.row",
     { "aria-label": "Lessons" },
-    h(".steps", steps),
+    h(
+      ".courses",
+      groups.map(({ start }) => start),
+    ),
+    steps,
     previous,
     next,
-    h("label.all", `All ${all.length}`, list),
+    h("label.all.not-presented", `All ${all.length}`, list),
   );
-  return { element, onward, set, place };
+
+  // A presenter's remote sends these keys. A slider would take them too, so they are caught on the way down.
+  /** @param {KeyboardEvent} event */
+  function turnPage(event) {
+    const turn = { PageUp: previous, PageDown: next }[event.key];
+    if (!turn || !isPresenting() || !element.checkVisibility() || targetOf(event).matches("textarea")) return;
+    event.preventDefault();
+    turn.click();
+  }
+  window.addEventListener("keydown", turnPage, { capture: true });
+
+  return { element, onward, set, place, markSolved };
 }

@@ -2,26 +2,21 @@
 
 import { chart } from "../lib/chart.js";
 import { button, fill, h, table } from "../lib/dom.js";
+import { staleGuard } from "../lib/stale.js";
+import { textSample } from "./sample.js";
 
 const MARKS = ["✓", "✗"];
 
-/**
- * A text of nothing but white space would look like no text at all.
- * @param {string} blank
- */
-const spelt = (blank) => blank.replaceAll(" ", "·").replaceAll("\n", "↵").replaceAll("\t", "⇥");
-
 /** @param {number} index */
 function side(index) {
-  const [title, facts, text, note] = [h("h3"), h("p.facts"), h("p.text.written", { tabindex: 0 }), h("p.help.note")];
+  const [title, facts, sample] = [h("h3"), h("p.facts"), textSample()];
   const bars = chart(index ? "Second side" : "First side", {
     height: "16.5em",
     inert: true,
     adapt,
     testid: "lesson-chart",
   });
-  const sample = h(".sample", text, note);
-  const element = h("section.side", title, facts, bars.element, sample);
+  const element = h("section.side", title, facts, bars.element, sample.element);
   /** @type {string | undefined} */
   let drawn;
 
@@ -36,7 +31,7 @@ function side(index) {
     bars.draw({ data, layout: glides ? layout : still });
   }
 
-  return { element, title, facts, text, note, sample, plot: bars.plot, draw };
+  return { element, title, facts, sample, plot: bars.plot, draw };
 }
 
 /**
@@ -53,18 +48,19 @@ function adapt(layout, _, fontSize) {
 }
 
 /**
- * When the bug does not show, the panel offers another model (`onOffer`) or the lesson's own settings
- * (`onReset`).
- * @param {{onOffer: (model: string) => unknown, onReset: () => unknown}} options
+ * When the bug does not show, the panel offers another model (`onOffer`) or the smallest change that shows
+ * it (`onChoices`).
+ * @param {{onOffer: (model: string) => unknown, onChoices: (choices: LessonChoices) => unknown}} options
  */
-export function results({ onOffer, onReset }) {
+export function results({ onOffer, onChoices }) {
   const sides = [side(0), side(1)];
   const verdict = h(".verdict", { "data-testid": "damage", role: "status" });
   const pair = h(
     ".halves",
     sides.map(({ element }) => element),
   );
-  const element = h(".stack.results", verdict, pair);
+  const guard = staleGuard(h(".stack", verdict, pair));
+  const element = h(".results", guard.element);
   const evidence = h("section.lesson-table");
 
   /**
@@ -72,17 +68,19 @@ export function results({ onOffer, onReset }) {
    * @param {Lesson} lesson
    */
   function show({ sides: answers, damage, hidden, table: rows }, lesson) {
-    element.classList.remove("stale");
+    guard.fresh();
+    evidence.ariaBusy = "false";
     element.dataset.lesson = lesson.id;
     pair.hidden = !answers;
-    const offer = hidden?.offer;
-    verdict.classList.toggle("hides", hidden?.by === "model");
+    const { offer, choices, by } = hidden ?? {};
+    verdict.classList.toggle("hides", by === "model");
     fill(
       verdict,
       damage && h("strong", damage.share),
-      h("p", damage && hidden?.by !== "model" && `${damage.meaning}. `, hidden?.why),
+      h("p", damage && by !== "model" && `${damage.meaning}. `, hidden?.why),
       offer && button(`Show it on ${offer}`, () => onOffer(offer), { primary: true }),
-      hidden?.by === "settings" && button("Reset the lesson", onReset, { small: true }),
+      // Where a stage is off, the agreement is itself the lesson, and there is nothing to put right.
+      choices && by !== "off" && button("Show the difference", () => onChoices(choices), { small: true }),
     );
     answers?.forEach((answer, index) => {
       const { element, title, facts, plot, draw } = sides[index];
@@ -103,34 +101,33 @@ export function results({ onOffer, onReset }) {
   }
 
   /** @param {LessonText} text */
-  function showText({ side: index, prompt, written, note }) {
-    const { text, note: footer, sample } = sides[index];
-    const added = h("span.new", written.trim() ? written : spelt(written));
-    fill(text, h("span.given", prompt), added);
-    // After a long prompt, start one line above the new text.
-    const line = parseFloat(getComputedStyle(text).lineHeight);
-    text.scrollTop = (Math.round(added.offsetTop / line) - 1) * line;
-    [footer.textContent, sample.ariaBusy] = [note, "false"];
+  function showText({ side: index, prompt, written, note, done }) {
+    sides[index].sample.show({ prompt, parts: [{ text: written, is_repeat: false }], note }, done);
   }
 
-  function awaitTexts() {
-    for (const { sample, note } of sides) [sample.ariaBusy, note.textContent] = ["true", "Writing…"];
+  /** The controls have changed, so everything is dimmed until its new version arrives. */
+  function waiting() {
+    guard.waiting();
+    evidence.ariaBusy = "true";
+    for (const { sample } of sides) sample.waiting();
   }
 
-  /** Dim the results, since a request failed and they no longer match the controls. */
-  function fail() {
-    element.classList.add("stale");
-    for (const { note } of sides) note.textContent = "";
+  /** @param {Error} error @param {() => unknown} retry */
+  function textsFailed(error, retry) {
+    for (const { sample } of sides) sample.failed(error, retry);
   }
 
+  /** Take the results away, so that they never stand under another lesson's title. */
   function clear() {
-    element.querySelector(".unknown-lesson")?.remove();
-    element.classList.add("stale");
+    guard.fresh();
+    delete element.dataset.lesson;
+    verdict.classList.remove("hides");
+    fill(verdict);
     fill(evidence);
-    for (const { text } of sides) fill(text);
+    for (const { sample } of sides) sample.clear();
   }
 
-  return { element, table: evidence, show, showText, awaitTexts, fail, clear };
+  return { element, table: evidence, show, showText, waiting, failed: guard.failed, textsFailed, clear };
 }
 
 /** @param {LessonTable} table */

@@ -1,6 +1,6 @@
 """A correct decode loop, in small methods so that a bug or a surprise can override one of them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar
 
@@ -110,16 +110,27 @@ class Loop(Piece):
         return self.step(reading, self.sampler(settings)).outcome
 
     def write(self, prompt: str, chat: bool, settings: Settings, new_tokens: int) -> GeneratedText:
+        *_, text = self.stream(prompt, chat, settings, new_tokens)
+        return text
+
+    def stream(self, prompt: str, chat: bool, settings: Settings, new_tokens: int) -> Iterator[GeneratedText]:
+        """The prompt alone, and then the text after each new token."""
         ids = self.encode(prompt, chat)
         start, unread, logprob, stopped = len(ids), list(ids), 0.0, False
         end = min(start + new_tokens, self.model.context_length - self.spare)
         context, sampler = self.start(), self.sampler(settings)
+        yield self._text(prompt, chat, ids, start, stopped, logprob)
         while len(ids) < end and not stopped:
             step = self.step(PromptLogits(tuple(ids), start, self.forward(context, unread)), sampler)
             with np.errstate(invalid="ignore"):
                 logprob += float(log(self.reported(step.outcome)[step.token]))
             ids.append(step.token)
             unread, stopped = [step.token], self.stops(step.token)
+            yield self._text(prompt, chat, ids, start, stopped, logprob)
+
+    def _text(
+        self, prompt: str, chat: bool, ids: list[int], start: int, stopped: bool, logprob: float
+    ) -> GeneratedText:
         before, written = detokenize(self.on_screen, ids, start)
         is_answer = chat and not before.endswith(prompt)  # A template would crowd out the text.
         return GeneratedText(f"{prompt}\n" if is_answer else before, written, tuple(ids[start:]), stopped, logprob)

@@ -18,6 +18,8 @@ class Prose:
     question: str = ""
     answer: str = ""
     why: str = ""
+    #: Plain text for a visitor whose own prompt shows nothing: what kind would.
+    prompt: str = ""
     #: Python, for a pitfall whose probe needs a model.
     probe: str = ""
 

@@ -105,6 +105,8 @@ class Lesson:
     #: The two sides agree, and that is the lesson.
     harmless: bool = False
 
+    #: Why the prompt gives the charts nothing true to show, or None if it does.
+    unfit: Callable[[Trial], str | None] = lambda trial: None
     #: Why a model hides the bug, or None if that is not the reason.
     why_hidden: Callable[[Trial], str | None] = lambda trial: None
     shown_by: str = CHAT_MODEL

@@ -1,7 +1,9 @@
 """Every pitfall, by id."""
 
 import difflib
+import re
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 
 from playground.diagnosis.pitfalls.assemble import assemble
 from playground.diagnosis.pitfalls.bugs import (
@@ -34,6 +36,7 @@ PITFALLS: Mapping[str, Pitfall] = {pitfall.id: pitfall for group in GROUPS.value
 COURSE = tuple(sorted((p for p in PITFALLS.values() if p.lesson.course), key=lambda p: p.lesson.course or 0))
 SAMPLER_BUGS: Mapping[str, Pitfall] = {name: bug for name, bug in PITFALLS.items() if bug.kind == "sampler"}
 
+_SHIFTED = re.compile(r"([^:]+:[^:]+):(-?[0-9]{1,3})")
 _VARIANTS: Mapping[str, Variant] = {
     **{bug.id: bug.variants[0] for bug in SAMPLER_BUGS.values()},
     **{name: variant for bug in SAMPLER_BUGS.values() for name, variant in bug.variant_ids.items()},
@@ -41,12 +44,20 @@ _VARIANTS: Mapping[str, Variant] = {
 
 
 def faulty_hooks(ids: Iterable[str]) -> SamplerHooks:
-    """A sampler with all of these bugs. An id may name a variant, as in "top-k-off-by-one:fewer"."""
-    names = [ids] if isinstance(ids, str) else list(ids)
+    """A sampler with all of these bugs. An id may name a variant, as in "top-k-off-by-one:fewer".
+
+    A number after the variant is added to every logit, as a lesson's slider does: "penalty-sign:divides:-100".
+    """
+    names, shift = [], 0
+    for name in [ids] if isinstance(ids, str) else ids:
+        shifted = _SHIFTED.fullmatch(str(name))
+        names.append(shifted[1] if shifted else name)
+        shift += int(shifted[2]) if shifted else 0
     for name in names:
         if name not in _VARIANTS:
             raise PlaygroundError(f"{str(name)[:80]!r} is not a sampler bug. {_hint(str(name), SAMPLER_BUGS)}")
-    return assemble([_VARIANTS[name].code for name in names])
+    hooks = assemble([_VARIANTS[name].code for name in names])
+    return replace(hooks, receive=lambda logits, context: hooks.receive(logits + shift, context)) if shift else hooks
 
 
 def find_pitfall(name: object) -> Pitfall:

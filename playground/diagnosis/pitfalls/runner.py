@@ -1,7 +1,7 @@
 """Running a lesson's right and wrong code on a model."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from playground.diagnosis.pitfalls.loop import GeneratedText, Loop
@@ -11,16 +11,13 @@ from playground.diagnosis.pitfalls.trial import Trial, TrialSide
 from playground.errors import PlaygroundError
 from playground.models import ServerModel
 from playground.sampling import Settings
-from playground.sampling.formatting import percent
 from playground.sampling.values import Number, OneOf
 
 if TYPE_CHECKING:
     from playground.models import Model
 
-#: Damage below this would go unseen on a chart.
-NOTICEABLE = 0.02
-
 SideName = Literal["right", "wrong"]
+SIDES: tuple[SideName, SideName] = ("right", "wrong")
 #: Given a key and a function that runs the model, returns the function's result, perhaps from an earlier call.
 GetOrCompute = Callable[[tuple[object, ...], Callable[[], Any]], Any]
 
@@ -74,10 +71,13 @@ def _amount(lesson: Lesson, amount: int | None) -> int:
 class NothingToSee:
     """Why there is next to no difference to see."""
 
-    by: Literal["settings", "model"]
+    #: "off" means that the stage which has the bug is switched off.
+    by: Literal["off", "settings", "prompt", "model"]
     why: str
     #: The catalogue's name of a model that shows it.
     shown_by: str | None = None
+    #: The nearest choices that show it on this model.
+    shown_with: LessonSetup | None = None
 
 
 @dataclass(frozen=True)
@@ -102,26 +102,13 @@ class LessonRunner:
         """Both sides at the prompt's end. Only a new prompt or variant runs the model; a slider never does."""
         return Trial(self.model, setup.settings, self._side(setup, "right"), self._side(setup, "wrong"))
 
-    def text(self, setup: LessonSetup, which: SideName) -> GeneratedText:
-        if which == "right" and (dial := setup.lesson.dial) and not dial.both_sides:
-            setup = replace(setup, amount=0)  # So that one text serves every position of the dial.
-        arguments = setup.prompt, setup.lesson.chat, setup.settings, setup.lesson.new_tokens
-        key = "text", setup.pitfall.id, setup.variant.name, which, setup.amount, *arguments
-        return self.remember(key, lambda: self.loop(setup, which).write(*arguments))
+    def stream(self, setup: LessonSetup, which: SideName) -> Iterator[GeneratedText]:
+        """One side's text, after each token."""
+        return self.loop(setup, which).stream(setup.prompt, setup.lesson.chat, setup.settings, setup.lesson.new_tokens)
 
-    def hidden(self, setup: LessonSetup, trial: Trial) -> NothingToSee | None:
-        """Why the bug does not show, if it does not. The model is blamed if the lesson's own input fails too."""
-        lesson = setup.lesson
-        if lesson.harmless or lesson.is_fixed(trial) or lesson.damage(trial).share >= NOTICEABLE:
-            return None
-        try:
-            share = lesson.damage(trial if setup == setup.reset() else self.trial(setup.reset())).share
-        except PlaygroundError:  # The lesson's own prompt is too long for this model, which proves nothing.
-            share = 1.0
-        if share >= NOTICEABLE:
-            return NothingToSee("settings", "With this prompt and these settings, there is next to nothing to see.")
-        why = lesson.why_hidden(trial) or f"Even on the lesson's own prompt, the two sides differ by {percent(share)}."
-        return NothingToSee("model", f"This model hides it. {why}", lesson.shown_by)
+    def text(self, setup: LessonSetup, which: SideName) -> GeneratedText:
+        *_, text = self.stream(setup, which)
+        return text
 
     def loop(self, setup: LessonSetup, which: SideName) -> Loop:
         code = setup.variant.fixed_code if which == "right" else setup.variant.code

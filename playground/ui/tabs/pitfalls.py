@@ -1,24 +1,34 @@
 """The Pitfalls tab's routes. `compare` answers sliders from cached logits; `texts` runs the model."""
 
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from markdown_it import MarkdownIt
 from pydantic import Field
 
+from playground.diagnosis.pitfalls.agreement import ROUNDING, why_no_difference
+from playground.diagnosis.pitfalls.bugs.penalties import Shifted
 from playground.diagnosis.pitfalls.loop import MAX_PROMPT_TOKENS, GeneratedText, PromptLogits
 from playground.diagnosis.pitfalls.prose import prose_of
 from playground.diagnosis.pitfalls.record import Pitfall, Variant
 from playground.diagnosis.pitfalls.registry import COURSE, GROUPS, find_pitfall
-from playground.diagnosis.pitfalls.runner import LessonRunner, LessonSetup, NothingToSee
+from playground.diagnosis.pitfalls.registry import PITFALLS as KNOWN_PITFALLS
+from playground.diagnosis.pitfalls.runner import SIDES, LessonRunner, LessonSetup, NothingToSee, SideName
 from playground.diagnosis.pitfalls.source import diff, probe_source
 from playground.errors import PlaygroundError
+from playground.keywords import closest
+from playground.lessons.course import basics
+from playground.lessons.lesson import MarkdownLesson
+from playground.lessons.question import Question
 from playground.sampling import Settings
 from playground.sampling.formatting import number, percent, plural
 from playground.ui.server.routes import Request, Tab, long, quick
 from playground.ui.server.services import Services
+from playground.ui.tabs.basics import ROUTES, lesson_view, markdown_lessons
 from playground.ui.tabs.shell import EmptyRequest
+from playground.views.basics.markdown import question_view
 from playground.views.lessons import sides_view
 
 _MAX_PROMPT_CHARACTERS = 20_000
@@ -47,28 +57,42 @@ class SetupRequest(LessonRequest):
 
 
 def contents(request: EmptyRequest, services: Services) -> dict[str, Any]:
-    def entry(pitfall: Pitfall) -> dict[str, str]:
-        return {"id": pitfall.id, "title": pitfall.title}
+    def entry(lesson: Pitfall | MarkdownLesson) -> dict[str, str]:
+        return {"id": lesson.id, "title": lesson.title}
 
     reference = {name: [entry(p) for p in group if not p.lesson.course] for name, group in GROUPS.items()}
-    return {"course": list(map(entry, COURSE)), "reference": reference}
+    courses: dict[str, Sequence[Pitfall | MarkdownLesson]] = {
+        "own": services.lessons,
+        "basics": basics(),
+        "course": COURSE,
+    }
+    return {name: [entry(lesson) for lesson in lessons] for name, lessons in courses.items()} | {"reference": reference}
 
 
 def lesson(request: LessonRequest, services: Services) -> dict[str, Any]:
-    """The parts of a lesson that need no model. The HTML is from our own Markdown, never a visitor's text."""
+    """The parts of a lesson that need no model. Only a pitfall's prose, which is our own, may hold HTML."""
+    written = markdown_lessons(services)
+    if request.lesson in written:
+        return lesson_view(written[request.lesson])
+    if request.lesson not in KNOWN_PITFALLS:
+        meant = closest(request.lesson, [*written, *KNOWN_PITFALLS])
+        hint = f"Did you mean {meant}?" if meant else "Choose one from the list."
+        raise PlaygroundError(f"There is no lesson {request.lesson[:80]!r}. {hint}")
     pitfall, markdown = find_pitfall(request.lesson), MarkdownIt("commonmark")
-    sections = {name: text for name, text in vars(prose_of(pitfall.id)).items() if name != "probe"}
+    prose = prose_of(pitfall.id)
     return {
         "id": pitfall.id,
         "kind": pitfall.kind,
         "title": pitfall.title,
         "fix": pitfall.fix,
         "report": pitfall.report,
-        "html": {name: markdown.render(text) for name, text in sections.items()},
+        "html": {name: markdown.render(getattr(prose, name)) for name in ("lesson", "why", "spot_it")},
+        "question": question_view(Question.parse(prose.question, prose.answer)) if prose.question else None,
         "prompt": pitfall.lesson.prompt,
         "chat": pitfall.lesson.chat,
         "sliders": pitfall.lesson.sliders,
         "dial": pitfall.lesson.dial,
+        "shifts": pitfall.lesson.loop is Shifted,
         "variants": [_variant(pitfall, variant) for variant in pitfall.taught_variants],
     }
 
@@ -95,30 +119,70 @@ def compare(request: SetupRequest, services: Services) -> dict[str, Any]:
     if obstacle := runner.obstacle(setup):
         return {"hidden": _hidden(obstacle, request.model, services)}
     trial = runner.trial(setup)
-    damage, hidden = setup.lesson.damage(trial), runner.hidden(setup, trial)
+    agreement = why_no_difference(runner, setup, trial)
+    hidden = _hidden(agreement, request.model, services) if agreement else None
+    if setup.lesson.unfit(trial):
+        return {"hidden": hidden}
+    damage = setup.lesson.damage(trial)
     return {
         "sides": sides_view(trial, setup.lesson),
-        # Rounded, since two ways to the same answer differ in the last bits.
-        "damage": {"share": percent(round(damage.share, 9)), "meaning": damage.meaning},
+        "damage": {"share": percent(damage.share if damage.share >= ROUNDING else 0), "meaning": damage.meaning},
         "table": setup.lesson.table(trial) if setup.lesson.table else None,
-        "hidden": _hidden(hidden, request.model, services) if hidden else None,
+        "hidden": hidden,
     }
 
 
 def _hidden(hidden: NothingToSee, model: str, services: Services) -> dict[str, Any]:
-    other = hidden.shown_by if hidden.shown_by != model else None
-    if other is None or other in services.models.names:
-        return {"by": hidden.by, "why": hidden.why, "offer": other}
-    return {"by": hidden.by, "why": f"{hidden.why} This server lacks {other}, which shows it.", "offer": None}
+    why, other = hidden.why, hidden.shown_by if hidden.shown_by != model else None
+    if other is not None and other not in services.models.names:
+        why, other = f"{why} This server lacks {other}, which shows it.", None
+    return {"by": hidden.by, "why": why, "offer": other, "choices": hidden.shown_with and _choices(hidden.shown_with)}
+
+
+def _choices(setup: LessonSetup) -> dict[str, Any]:
+    """A setup as the page's controls hold it."""
+    return {
+        "variant": setup.variant.name,
+        "prompt": setup.prompt,
+        "settings": {name: getattr(setup.settings, name) for name in ("seed", *setup.lesson.sliders)},
+        "amount": setup.amount if setup.lesson.dial else None,
+    }
 
 
 def texts(request: SetupRequest, services: Services) -> Iterator[dict[str, Any]]:
+    """Both sides, a token of each in turn. The last two items, which are marked as done, hold the whole texts."""
     setup, runner = request.setup(), _runner(request.model, services)
     if runner.obstacle(setup):
         return
-    right = runner.text(setup, "right")
-    yield _text(right, setup) | {"side": 0}
-    yield _text(runner.text(setup, "wrong"), setup, right) | {"side": 1}
+    writers = {side: _writer(runner, setup, which, services) for side, which in enumerate(SIDES)}
+    finished: dict[int, GeneratedText] = {}
+    while writers:
+        for side, writer in list(writers.items()):
+            try:
+                text = next(writer)
+            except StopIteration as end:
+                finished[side] = end.value
+                del writers[side]
+            else:
+                yield {"side": side, "prompt": text.prompt, "written": text.written, "note": "Writing…", "done": False}
+    yield _text(finished[0], setup) | {"side": 0}
+    yield _text(finished[1], setup, finished[0]) | {"side": 1}
+
+
+def _writer(
+    runner: LessonRunner, setup: LessonSetup, which: SideName, services: Services
+) -> Generator[GeneratedText, None, GeneratedText]:
+    """One text for everyone who asks for it. The writing stops when the last of them has left."""
+    if which == "right" and (dial := setup.lesson.dial) and not dial.both_sides:
+        setup = replace(setup, amount=0)  # So that one text serves every position of the dial.
+
+    def write() -> Generator[GeneratedText, None, GeneratedText]:
+        for text in runner.stream(setup, which):
+            yield text
+        return text
+
+    choices = setup.pitfall.id, setup.variant.name, setup.prompt, setup.settings, setup.amount
+    return services.memo.get_or_stream(("pitfall text", weakref.ref(runner.model), which, *choices), write, _size)
 
 
 def _text(text: GeneratedText, setup: LessonSetup, other: GeneratedText | None = None) -> dict[str, Any]:
@@ -127,7 +191,8 @@ def _text(text: GeneratedText, setup: LessonSetup, other: GeneratedText | None =
         notes.append("the same tokens as on the other side")
     if setup.lesson.shows_logprob:
         notes.append(f"reported log-probability {number(text.logprob)}")
-    return {"prompt": text.prompt, "written": text.written, "note": f"Seed {setup.settings.seed}: {'; '.join(notes)}"}
+    note = f"Seed {setup.settings.seed}: {'; '.join(notes)}"
+    return {"prompt": text.prompt, "written": text.written, "note": note, "done": True}
 
 
 def _runner(name: str, services: Services) -> LessonRunner:
@@ -146,5 +211,5 @@ def _size(result: PromptLogits | GeneratedText) -> int:
 PITFALLS = Tab(
     "pitfalls",
     "Pitfalls",
-    (quick(contents, "contents"), quick(lesson, "lesson"), quick(compare, "compare"), long(texts, "texts")),
+    (quick(contents, "contents"), quick(lesson, "lesson"), quick(compare, "compare"), long(texts, "texts"), *ROUTES),
 )

@@ -87,7 +87,7 @@ def _weights(gap: float, scaled: Floats, prob: float, name: str) -> list[Formula
     """Softmax's last two steps, for a token that lies `gap` below the best of `scaled`."""
     weight, total = math.exp(gap), float(np.exp(scaled - scaled.max()).sum())
     return [
-        FormulaLine("weight", f"e ^ {name}", f"2.718 ^ {_operand(gap)}", _figures(weight)),
+        FormulaLine("weight", f"e to the power of the {name}", f"2.718 ^ {_operand(gap)}", _figures(weight)),
         FormulaLine("probability", "weight ÷ all weights", f"{_figures(weight)} ÷ {_figures(total)}", percent(prob)),
     ]
 

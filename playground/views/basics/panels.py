@@ -17,6 +17,7 @@ from playground.views.candidate_columns import candidate_columns
 from playground.views.candidates import candidate_rows, candidates_view
 
 ROWS = 8
+_END_CHARACTERS = 48
 
 
 def tokens_panel(at: Experiment) -> list[dict[str, Any]]:
@@ -36,8 +37,17 @@ def chart_panel(at: Experiment) -> dict[str, Any]:
         view["columns"] = candidate_columns(outcome, rows, "prob")[:2]
     summary = f"{outcome.survivors:,} of {plural(len(outcome.probs), 'token')} can be picked."
     return {name: view[name] for name in ("rows", "columns", "chosen", "mark")} | {
-        "summary": "" if at.is_greedy or "softmax" in at.lesson.panels else summary
+        "summary": "" if at.is_greedy or "softmax" in at.lesson.panels else summary,
+        "after": _text_end(at),
     }
+
+
+def _text_end(at: Experiment) -> str:
+    """The last words before the charted position."""
+    text = at.position
+    written = whole_characters(detokenize(at.model.decode, text.ids, text.prompt_length).completion)
+    whole = (at.prompt + "\n" * at.lesson.chat + written).replace("\n", "↵")
+    return whole if len(whole) <= _END_CHARACTERS else f"…{whole[-_END_CHARACTERS:]}"
 
 
 def draw_panel(at: Experiment) -> dict[str, Any]:
@@ -55,12 +65,13 @@ def draw_panel(at: Experiment) -> dict[str, Any]:
 
 
 def text_panel(at: Experiment, text: Text) -> dict[str, Any]:
-    """The written text in parts, each of which is a repeat or is not."""
+    """The written text in parts, each of which is a repeat or is not. It runs on, with ↵ for a line break."""
     parts, end, shown = [], text.prompt_length, ""
-    for is_repeat, positions in groupby(range(text.prompt_length, len(text.ids)), text.repeated.__contains__):
+    length = len(text.ids) - (text.finish == "eos")  # The note tells of that token.
+    for is_repeat, positions in groupby(range(text.prompt_length, length), text.repeated.__contains__):
         end += len(list(positions))
         written = whole_characters(detokenize(at.model.decode, text.ids[:end], text.prompt_length).completion)
-        parts.append({"text": written[len(shown) :], "is_repeat": is_repeat})
+        parts.append({"text": written[len(shown) :].replace("\n", "↵"), "is_repeat": is_repeat})
         shown = written
     how = "Greedy" if at.is_greedy else f"Seed {at.settings.seed or 0}"
     notes = [f"{how}: {plural(len(text.written), 'token')}."]

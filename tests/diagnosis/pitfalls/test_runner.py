@@ -1,7 +1,11 @@
+import re
+
 import pytest
 
 from playground import PlaygroundError, generate
 from playground.diagnosis.pitfalls import PITFALLS, SAMPLER_BUGS, faulty_hooks
+from playground.diagnosis.pitfalls.agreement import why_no_difference
+from playground.diagnosis.pitfalls.prose import prose_of
 from playground.diagnosis.pitfalls.runner import LessonRunner, LessonSetup
 from playground.models import find_entry
 from playground.views.lessons import sides_view
@@ -12,7 +16,7 @@ TAUGHT = [(pitfall.id, variant.name) for pitfall in PITFALLS.values() for varian
 
 def hidden(model, *arguments):
     runner, setup = LessonRunner(model), LessonSetup.of(*arguments)
-    return runner.obstacle(setup) or runner.hidden(setup, runner.trial(setup))
+    return runner.obstacle(setup) or why_no_difference(runner, setup, runner.trial(setup))
 
 
 @pytest.mark.parametrize(("name", "variant"), TAUGHT)
@@ -36,9 +40,34 @@ def test_a_base_model_hides_the_chat_bugs_and_a_chat_model_is_offered(distilgpt2
     assert (notice.by, notice.shown_by) == ("model", "SmolLM2-135M-Instruct") and why in notice.why
 
 
-def test_the_model_is_not_blamed_for_settings_that_hide_the_bug(smol):
-    notice = hidden(smol, "top-p-softmax", None, None, {"top_p": 1})
-    assert (notice.by, notice.shown_by) == ("settings", None)
+@pytest.mark.parametrize(
+    ("arguments", "by", "why"),
+    [
+        (
+            ["top-p-softmax", None, None, {"top_p": 1}],
+            "off",
+            "With top-p at 1 that stage is off, so the two",
+        ),
+        (["top-p-softmax", None, None, {"top_p": 0.01}], "settings", "With top-p at 0.01, the two sides agree."),
+        (["penalty-sign", None, None, {"repetition_penalty": 1}, -100], "off", "With repetition penalty at 1 that"),
+        (["frequency-sign", None, "The capital of France is", {}, -100], "prompt", "likely to be one of its own"),
+        (["padded-position", None, None, {}, 0], "settings", "With “padding tokens” at 0, the two sides agree."),
+        (["per-token-decode", None, "Plain words"], "prompt", "such as emoji"),
+        (["missed-eos", None, "Why is the sky blue?"], "prompt", "has not ended after 40 tokens"),
+    ],
+)
+def test_the_model_is_not_blamed_for_a_setting_or_a_prompt_and_the_way_back_shows_the_bug(smol, arguments, by, why):
+    notice = hidden(smol, *arguments)
+    assert (notice.by, notice.shown_by) == (by, None) and why in notice.why
+    assert notice.shown_with.lesson.damage(LessonRunner(smol).trial(notice.shown_with)).share > 0.02
+
+
+@pytest.mark.parametrize("name", [name for name in PITFALLS if "“" in prose_of(name).prompt])
+@pytest.mark.model
+def test_the_prompts_that_a_lesson_suggests_show_its_bug(loaded, name):
+    model = loaded(find_entry(PITFALLS[name].lesson.shown_by).repo)
+    for prompt in re.findall("“(.+?)”", " ".join(prose_of(name).prompt.split())):
+        assert hidden(model, name, None, prompt) is None, prompt
 
 
 def test_nothing_is_said_to_be_hidden_when_it_shows_or_is_harmless(smol):
@@ -54,11 +83,15 @@ def test_a_graph_without_position_ids_cannot_run_the_lesson_on_them(loaded):
 def test_every_lesson_runs_on_a_users_own_model(loaded, export):
     runner = LessonRunner(loaded(str(EXPORTS / export)))
     for name, variant in TAUGHT:
+        if (name, export) == ("mask-changes-answer", "static-32"):  # Its few tokens cannot spell the choices.
+            with pytest.raises(PlaygroundError, match="No token of this model continues"):
+                runner.text(LessonSetup.of(name, variant, "a cat"), "wrong")
+            continue
         for prompt in ("a cat", "a" if export == "static-32" else ""):  # That one has no start token.
             setup = LessonSetup.of(name, variant, prompt)
             if not runner.obstacle(setup):
                 trial = runner.trial(setup)
-                runner.hidden(setup, trial)
+                why_no_difference(runner, setup, trial)
                 assert 0 <= setup.lesson.damage(trial).share <= 1.001 and len(sides_view(trial, setup.lesson)) == 2
                 assert setup.lesson.table is None or setup.lesson.table(trial).header
                 assert runner.text(setup, "wrong").token_ids
@@ -100,7 +133,7 @@ def test_a_model_too_short_for_the_lessons_own_prompt_still_takes_a_shorter_one(
     model = loaded(str(EXPORTS / "static-32"))
     with pytest.raises(PlaygroundError, match="Shorten"):
         hidden(model, "history-lost")
-    assert hidden(model, "history-lost", None, "a", {"repetition_penalty": 1}).by == "settings"
+    assert hidden(model, "history-lost", None, "a", {"repetition_penalty": 1}).by != "model"
 
 
 def test_a_prompt_past_the_limit_is_refused(smol):

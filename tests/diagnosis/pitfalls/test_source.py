@@ -75,6 +75,12 @@ def test_a_diff_goes_from_the_faulty_lines_to_the_fixed_ones():
     )
 
 
+@pytest.mark.parametrize("setup", TAUGHT)
+def test_a_faulty_line_does_not_carry_the_comment_of_the_fixed_one(setup):
+    removed, added = ({line.partition("# ")[2] for mark, line in diff(setup.variant) if mark == own} for own in "-+")
+    assert all(comment == "" or comment.startswith("[") for comment in removed & added)  # A shape holds for both.
+
+
 def sources_run_by(work):
     """The source of every function of the pitfalls that `work` calls."""
     called = set()

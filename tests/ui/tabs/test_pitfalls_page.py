@@ -17,13 +17,13 @@ BARS_END_ON_THE_LINE = """plot => {
 
 
 def open_lesson(page, server, name):
-    page.goto(f"{server.url}?lesson={name}")
+    page.goto(f"{server.url}?lesson={name}&question=off")
     return shown(page, name)
 
 
 def shown(page, name):
     """The tab, once it holds this lesson's charts."""
-    expect(page.locator(f'.pitfalls .results[data-lesson="{name}"]:not(.stale)')).to_be_visible()
+    expect(page.locator(f'.pitfalls .results[data-lesson="{name}"] .guarded-body[aria-busy=false]')).to_be_visible()
     return page.locator(".lp.pitfalls")
 
 
@@ -49,8 +49,8 @@ def test_next_goes_through_every_lesson_and_each_is_whole(page, server):
     for pitfall in LESSONS:
         tab = shown(page, pitfall.id)
         expect(tab.get_by_role("heading", level=2)).to_have_text(pitfall.title)
-        assert page.url == f"{server.url}?lesson={pitfall.id}"
-        expect(tab.locator(".question")).to_have_count(int(pitfall in COURSE))
+        assert page.url == f"{server.url}?lesson={pitfall.id}&question=off"
+        expect(tab.locator(".question")).to_be_visible(visible=pitfall in COURSE)
         expect(damage(tab)).to_have_text(re.compile(r"[\d.]+%$"))
         assert all(texts(tab)) and not overflows(page)
         for chart in tab.get_by_test_id("lesson-chart").all():
@@ -65,17 +65,20 @@ def test_next_goes_through_every_lesson_and_each_is_whole(page, server):
     expect(tab.get_by_role("button", name="Next lesson")).to_be_disabled()
 
 
-def test_the_tab_opens_on_the_softmax_slider_and_its_bars_collapse(page, server):
+def test_the_tab_opens_on_a_question_and_the_softmax_slider_goes_past_it(page, server):
     page.goto(server.url)
     page.get_by_role("tab", name="Pitfalls").click()
-    tab = shown(page, "double-softmax")
+    tab = page.locator(".lp.pitfalls")
+    expect(tab.locator(".vote")).to_have_count(3)
     slider, (right, wrong) = tab.get_by_role("slider", name="softmax"), tab.get_by_test_id("lesson-chart").all()
-    for part in (slider, right, wrong, tab.locator(".sample").last):
-        expect(part).to_be_in_viewport(ratio=1)
-    expect(tab.get_by_text("After two, the best token")).to_be_hidden()  # The question blocks nothing.
+    for giveaway in (wrong, tab.get_by_text("no longer says"), tab.get_by_text("Why it happens"), tab.locator(".diff")):
+        expect(giveaway).to_be_hidden()
 
     slider.press("ArrowLeft")
     expect(damage(tab)).to_have_text("0%")
+    for part in (slider, right, wrong, tab.locator(".sample").last):
+        expect(part).to_be_in_viewport(ratio=1)
+    expect(tab.get_by_text("After two, the best token")).to_be_hidden()
     once, also_once = texts(tab)
     assert once == also_once
 
@@ -85,6 +88,12 @@ def test_the_tab_opens_on_the_softmax_slider_and_its_bars_collapse(page, server)
     assert still_once == once != four_times
     page.wait_for_function(BARS_END_ON_THE_LINE, arg=wrong.element_handle())
     assert max(bar_lengths(right)) - min(bar_lengths(right)) > 100
+
+    tab.get_by_role("button", name="Ask again").click()
+    expect(wrong).to_be_hidden()
+    tab.get_by_role("button", name="They change a little").click()
+    expect(tab.locator(".answer")).to_contain_text("✗ You chose “They change a little”. A lot.")
+    expect(wrong).to_be_visible()
 
 
 def test_the_offered_model_shows_the_bug_for_that_lesson_alone_and_survives_a_reload(page, server):
@@ -99,24 +108,33 @@ def test_the_offered_model_shows_the_bug_for_that_lesson_alone_and_survives_a_re
     expect(shown(page, "history-lost").get_by_label("Model", exact=True)).to_have_value("SmolLM2-135M-Instruct")
 
 
-def test_without_that_model_the_last_slider_shows_the_bug(page, hosted):
+def test_without_that_model_the_last_slider_shows_the_bug_and_goes_along_to_explore(page, hosted):
     tab = open_lesson(page, hosted, "penalty-sign")
     expect(tab.get_by_test_id("damage")).to_contain_text("lacks distilgpt2")
     expect(tab.get_by_role("button", name="Show it on")).to_have_count(0)
     tab.get_by_role("slider").last.press("Home")
     expect(damage(tab)).to_have_text(">99.9%")
+    best = tab.get_by_test_id("lesson-chart").last.evaluate("plot => Math.max(...plot.data[0].x)")
+
+    tab.get_by_role("slider", name="repetition").fill("1")
+    expect(tab.get_by_test_id("damage")).to_contain_text("that stage is off, so the two sides agree")
+    expect(tab.get_by_test_id("damage").get_by_role("button")).to_have_count(0)
+    tab.get_by_role("slider", name="repetition").fill("1.2")
+    tab.get_by_role("button", name="Open in Explore").click()
+    expect(page.locator(".bug-banner")).to_contain_text("-100 is added to every logit")
+    expect(page.get_by_test_id("candidates")).to_contain_text(f"{best:.1%}")
 
 
-def test_choices_survive_a_reload_and_reset_brings_the_bug_back(page, server):
+def test_choices_survive_a_reload_and_a_button_brings_the_bug_back(page, server):
     tab = open_lesson(page, server, "top-k-off-by-one")
     tab.get_by_label("variant").select_option("fewer")
     expect(tab.locator(".diff del")).to_contain_text("k - 2")
     tab.get_by_role("textbox", name="prompt").fill("Up and")
-    tab.get_by_role("slider", name="top_k").press("Home")
-    expect(damage(tab)).to_have_text("0%")
+    tab.get_by_role("slider", name="top_k").press("End")
+    expect(tab.get_by_test_id("damage")).to_contain_text("With top-k at 100, the two sides nearly agree.")
     page.reload()
     expect(shown(page, "top-k-off-by-one").get_by_role("textbox", name="prompt")).to_have_value("Up and")
-    tab.get_by_role("button", name="Reset the lesson").click()
+    tab.get_by_role("button", name="Show the difference").click()
     expect(tab.locator(".facts")).to_contain_text(["2 tokens possible", "1 token possible"])
 
 
@@ -124,18 +142,36 @@ def test_a_prompt_stays_text_and_one_too_long_is_kept_and_explained(page, server
     tab = open_lesson(page, server, "double-softmax")
     box, prompt = tab.get_by_role("textbox", name="prompt"), "<img src=x onerror=alert(1)> ${6*7} <b>"
     box.fill(" a" * 600)
-    expect(page.locator(".notice.error")).to_contain_text("has 600 tokens")
+    expect(tab.get_by_role("alert")).to_contain_text("out of date. The prompt has 600 tokens")
     expect(box).to_have_value(" a" * 600)
-    expect(tab.locator(".results.stale")).to_be_visible()
+    expect(tab.locator(".guarded-body")).to_have_attribute("aria-busy", "true")
     box.fill(prompt)
     expect(tab.locator(".sample .given")).to_have_text([prompt, prompt], timeout=90_000)
     assert "".join(tab.locator("td:first-child").all_text_contents()) == prompt.replace(" ", "·")
     expect(page.locator(".notice.error, .pitfalls img")).to_have_count(0)
 
 
-def test_an_unknown_lesson_says_so_over_the_first(page, server):
-    page.goto(f"{server.url}?lesson=penalty-sine")
-    expect(shown(page, "double-softmax").get_by_role("alert")).to_contain_text("Did you mean penalty-sign?")
+def test_an_unknown_lesson_says_so_and_no_chart_outlives_its_prompt_or_its_lesson(page, server):
+    page.goto(f"{server.url}?lesson=penalty-sine&question=off")
+    tab = shown(page, "double-softmax")
+    expect(tab.get_by_role("alert")).to_contain_text("Did you mean penalty-sign?")
+
+    held = []
+    page.route("**/pitfalls/compare", lambda route: held.append(route))
+    with page.expect_request("**/pitfalls/compare"):
+        tab.get_by_role("textbox", name="prompt").fill("Another prompt")
+    expect(tab.locator(".guarded-body")).not_to_have_css("opacity", "1")
+    tab.get_by_role("button", name="Next lesson").click()
+    expect(tab.get_by_role("heading", level=2)).to_have_text("A second softmax hidden in top-p")
+
+    page.route("**/pitfalls/compare", lambda route: route.fulfill(status=400, json={"error": "No.", "kind": "invalid"}))
+    held[0].continue_()  # The last lesson's answer arrives late.
+    expect(tab.get_by_role("alert")).to_contain_text("No.")
+    expect(tab.get_by_test_id("lesson-chart").first).to_be_hidden()
+    expect(tab.get_by_test_id("damage")).to_be_empty()
+    page.unroute("**/pitfalls/compare")
+    tab.get_by_role("button", name="Try again").click()
+    shown(page, "top-p-softmax")
 
 
 def test_a_lesson_opens_in_explore_with_its_bug_switched_on(page, server):

@@ -1,12 +1,14 @@
 """The Pitfalls tab's routes, over HTTP."""
 
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 
 import pytest
 
 from playground.diagnosis.pitfalls import PITFALLS, SAMPLER_BUGS, faulty_hooks
 from playground.diagnosis.pitfalls.loop import MAX_PROMPT_TOKENS, Loop
 from playground.ui.server.hosting import HOSTED_LIMITS
+from playground.ui.tabs.pitfalls import SetupRequest, texts
 from tests.support import EXPORTS, MODELS, SMOL
 from tests.ui.support import serving
 
@@ -30,7 +32,7 @@ def calls(monkeypatch):
     def counted(method):
         return lambda *arguments: made.append(method.__name__) or method(*arguments)
 
-    for method in (Loop.read, Loop.write):
+    for method in (Loop.read, Loop.stream):
         monkeypatch.setattr(Loop, method.__name__, counted(method))
     return made
 
@@ -38,14 +40,14 @@ def calls(monkeypatch):
 def test_the_contents_list_every_lesson_once(server):
     contents = server.call("pitfalls/contents")
     reference = [entry for group in contents["reference"].values() for entry in group]
-    assert (len(contents["course"]), len(reference)) == (8, 23)
+    assert [len(part) for part in (contents["basics"], contents["course"], reference)] == [8, 8, len(PITFALLS) - 8]
     assert {entry["id"] for entry in contents["course"] + reference} == set(PITFALLS)
 
 
 def test_a_lesson_comes_with_its_prose_its_code_and_its_report(server):
     lesson = server.call("pitfalls/lesson", lesson="penalty-sign")
     (variant,) = lesson["variants"]
-    assert "<em>more</em>" in lesson["html"]["question"]
+    assert "<em>more</em>" in lesson["question"]["text"] and lesson["question"]["right"] == [2]
     assert ["+", "    if logit < 0:"] in variant["diff"] and "def test_penalty_sign():" in variant["probe"]
     assert lesson["report"] == "https://github.com/huggingface/transformers/issues/2302"
 
@@ -107,8 +109,25 @@ def test_a_class_that_asks_at_once_shares_one_pair_of_texts(server, calls):
     request = {"lesson": "argmax-after-top-k", "model": MODEL, "prompt": "Thirty laptops"}
     with ThreadPoolExecutor(8) as laptops:
         answers = list(laptops.map(lambda _: server.items("pitfalls/texts", **request), range(8)))
-    assert calls == ["write", "write"] and all(answer == answers[0] for answer in answers)
-    assert [(text["side"], text["prompt"]) for text in answers[0]] == [(0, "Thirty laptops"), (1, "Thirty laptops")]
+    whole = answers[0][-2:]
+    assert calls == ["stream", "stream"] and all(answer[-2:] == whole for answer in answers)
+    assert [(text["side"], text["prompt"]) for text in whole] == [(0, "Thirty laptops"), (1, "Thirty laptops")]
+
+
+def test_both_texts_grow_a_token_at_a_time_and_stop_when_nobody_reads_on(server, monkeypatch):
+    passes, forward = [], Loop.forward
+    monkeypatch.setattr(Loop, "forward", lambda *arguments: passes.append(1) or forward(*arguments))
+    items = texts(SetupRequest(lesson="top-p-softmax", model=MODEL, prompt="A visitor who leaves"), server.services)
+    first = list(islice(items, 6))
+    items.close()
+    assert [(item["side"], item["done"]) for item in first] == [(0, False), (1, False)] * 3
+    assert first[0]["written"] == "" != first[2]["written"] and first[4]["written"].startswith(first[2]["written"])
+    assert len(passes) == 4
+
+
+def test_an_answer_that_has_not_ended_is_not_charted_as_its_end(server):
+    answer = compare(server, "missed-eos", prompt="Why is the sky blue?")
+    assert answer.keys() == {"hidden"} and answer["hidden"]["choices"]["prompt"] == "Hi!"
 
 
 def test_a_model_that_hides_a_bug_says_why_and_the_one_on_offer_shows_it(server):
@@ -139,7 +158,7 @@ def test_the_lessons_own_limits_are_within_the_hosted_ones():
 @pytest.mark.parametrize("route", ROUTES)
 def test_every_lesson_refuses_a_prompt_past_the_limit(hosted, route):
     for name in PITFALLS:
-        assert "this lesson reads 512. Shorten it." in hosted.refusal(
+        assert f"this lesson reads {64 if name == 'text-fed-again' else 512}. Shorten it." in hosted.refusal(
             route, lesson=name, model=MODEL, prompt=" a" * 513
         )
 

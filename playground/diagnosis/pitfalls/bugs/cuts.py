@@ -75,12 +75,12 @@ NO_RENORMALISE = Pitfall(
 
 class OneMore(TopK):
     def last_place(self, k: int) -> int:
-        return k  # the best token is in place 0
+        return k  # places 0 to k hold k + 1 tokens
 
 
 class OneFewer(TopK):
     def last_place(self, k: int) -> int:
-        return k - 2  # the best token is in place 0
+        return k - 2  # places 0 to k - 2 hold k - 1 tokens
 
 
 TOP_K_OFF_BY_ONE = Pitfall(

@@ -122,6 +122,14 @@ def runs_past_the_end(trial: Trial) -> Damage:
     )
 
 
+def answer_goes_on(trial: Trial) -> str | None:
+    reading = trial.right.reading
+    if int(reading.rows[0].argmax()) in trial.model.eos_ids:
+        return None
+    length = plural(len(reading.ids) - reading.prompt_length, "token")
+    return f"The likeliest answer has not ended after {length}, where this lesson stops, so there is no end to chart."
+
+
 def has_one_end(trial: Trial) -> str | None:
     return None if _missed(trial) else "It has no end-of-turn token apart from the one that ends a document."
 
@@ -142,6 +150,7 @@ MISSED_EOS = Pitfall(
         axis="probability at the end of the likeliest answer",
         label=stops_or_not,
         damage=runs_past_the_end,
+        unfit=answer_goes_on,
         why_hidden=has_one_end,
     ),
 )

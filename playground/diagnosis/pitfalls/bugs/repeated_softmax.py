@@ -26,7 +26,7 @@ _CHUNK = 32
 
 class ProbabilitiesAsLogits(SamplerInput):
     def scores(self, logits: Floats) -> Floats:
-        return softmax(logits)  # the sampler applies softmax itself
+        return softmax(logits)  # and the sampler applies it again
 
 
 class SoftmaxTwice(Draw):

@@ -1,0 +1,98 @@
+"""The Pitfalls tab's routes for Markdown lessons: the basics, and a teacher's own."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from pydantic import Field
+
+from playground.errors import PlaygroundError
+from playground.lessons.challenge import check_goals
+from playground.lessons.controls import OWN_SLIDERS
+from playground.lessons.course import basics
+from playground.lessons.experiment import NEW_TOKENS, Experiment
+from playground.lessons.lesson import MarkdownLesson
+from playground.models import ServerModel
+from playground.ui.server.routes import Request, long, quick
+from playground.ui.server.services import Services
+from playground.views.basics.formulas import formulas
+from playground.views.basics.markdown import question_view, safe_html
+from playground.views.basics.panels import chart_panel, draw_panel, text_panel, tokens_panel
+
+
+class ExperimentRequest(Request):
+    lesson: str
+    model: str
+    prompt: str | None = None
+    #: The seed and the sliders, by name.
+    values: dict[str, int | float] = Field(default_factory=dict)
+
+
+def markdown_lessons(services: Services) -> dict[str, MarkdownLesson]:
+    return {lesson.id: lesson for lesson in (*services.lessons, *basics())}
+
+
+def lesson_view(lesson: MarkdownLesson) -> dict[str, Any]:
+    """The parts of a lesson that need no model."""
+    names = [name for name in lesson.controls if name != "prompt"]
+    return {
+        "id": lesson.id,
+        "kind": "markdown",
+        "title": lesson.title,
+        "model": lesson.model,
+        "question": lesson.question and question_view(lesson.question),
+        "html": {name: safe_html(getattr(lesson, name)) for name in ("text", "challenge", "hint")},
+        "prompt": lesson.prompt,
+        "chat": lesson.chat,
+        "controls": lesson.controls,
+        "values": {name: lesson.starts.get(name, getattr(lesson.settings, name, 0)) or 0 for name in names},
+        "own_sliders": {name: OWN_SLIDERS[name] for name in names if name in OWN_SLIDERS},
+        "panels": lesson.panels,
+        "has_steps": "steps" in lesson.starts,
+    }
+
+
+def _experiment(request: ExperimentRequest, services: Services) -> Experiment:
+    if (lesson := markdown_lessons(services).get(request.lesson)) is None:
+        raise PlaygroundError(f"This server has no lesson {request.lesson[:80]!r}. Reload the page.")
+    model = services.model(request.model)
+    if isinstance(model, ServerModel):
+        raise PlaygroundError(f"{model.name} runs on a server, and the lessons need every logit. Choose a local model.")
+    if model.tokenizer.is_ids_only:
+        raise PlaygroundError(f"{model.name} has no tokenizer, and the lessons start from text. Choose another model.")
+    prompt = request.prompt if request.prompt is not None and "prompt" in lesson.controls else lesson.prompt
+    ids = services.prompt(model, prompt, lesson.chat and model.tokenizer.has_chat_template).ids
+    return Experiment.of(lesson, model, (prompt, ids), request.values, partial(services.distribution, model))
+
+
+def experiment(request: ExperimentRequest, services: Services) -> dict[str, Any]:
+    """All that a control changes at once. The text follows from `writing`, unless a slider sets its length."""
+    at = _experiment(request, services)
+    panels, has_steps = at.lesson.panels, "steps" in at.own
+    text = None
+    if has_steps and "text" in panels:
+        *_, text = at.write(at.steps)
+    return {
+        "tokens": tokens_panel(at) if "tokens" in panels else None,
+        "chart": chart_panel(at) if "softmax" in panels or "candidates" in panels else None,
+        "draw": draw_panel(at) if "draw" in panels else None,
+        "text": text and text_panel(at, text),
+        "formulas": formulas(at),
+        "goals": check_goals(at, text),
+        "explore": {
+            "prompt": {"text": at.prompt, "chat": at.lesson.chat and at.model.tokenizer.has_chat_template},
+            "settings": at.settings.to_dict() | ({"temperature": 0} if at.is_greedy else {}),
+            "token_ids": at.position.written if has_steps else (),
+        },
+    }
+
+
+def writing(request: ExperimentRequest, services: Services) -> Iterator[dict[str, Any]]:
+    """The text after each token. The last item has the goals too, since some are measured on the text."""
+    at = _experiment(request, services)
+    for text in at.write(NEW_TOKENS):
+        yield {"text": text_panel(at, text), "goals": None}
+    yield {"text": text_panel(at, text), "goals": check_goals(at, text)}
+
+
+ROUTES = (quick(experiment, "experiment"), long(writing, "writing"))
