@@ -23,6 +23,9 @@ def serve(
     lessons: Annotated[
         Path | None, typer.Option(metavar="DIR", help="A folder of your own lessons, each a Markdown file.")
     ] = None,
+    plugin: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE.py", help="Run this file, and add its processors. Repeatable.")
+    ] = None,
     host: Annotated[str, typer.Option(help="Any address but loopback turns hosted mode on.")] = "127.0.0.1",
     port: Annotated[int | None, typer.Option(help="Default: the first free one from 7860.")] = None,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Do not open the page in a browser.")] = False,
@@ -39,11 +42,14 @@ def serve(
 ) -> None:
     """Open the page."""
     from playground.lessons.course import own_lessons
+    from playground.ui.plugin_file import load_plugins
     from playground.ui.server.hosting import Hosting, claim_port
     from playground.ui.server.model_pool import ModelSpec
     from playground.ui.startup import start
 
     own = own_lessons(lessons) if lessons else ()
+    if processors := load_plugins(plugin or ()):
+        say(f"Processors: {', '.join(processor.name for processor in processors)}.")
     hosting = Hosting.detect(host, hosted or share, password, provider)
     port = claim_port(host, port)
     first, others = (model[0], model[1:]) if model else (None, [])
@@ -52,7 +58,9 @@ def serve(
         *(ModelSpec.of(source, precision) for source in others),
     ]
     with progress_display() as progress:
-        server = start(hosting, choices, not (hosting.hosted and model), (host, port, root_path), progress, own)
+        server = start(
+            hosting, choices, not (hosting.hosted and model), (host, port, root_path), progress, own, processors
+        )
     if provider:
         say(server.services.model(server.services.models.default).info.where_it_runs)
     if share:

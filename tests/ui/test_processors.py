@@ -12,7 +12,7 @@ import playground
 from playground import PlaygroundError, Settings
 from playground.decoding.formats.run_file import read_link
 from playground.ui.plugin_file import load_plugins
-from tests.processes import free_port, started
+from tests.processes import free_port, serve_command, started
 from tests.support import EXPORTS
 from tests.ui.explore_page import Explore
 from tests.ui.support import Running
@@ -147,3 +147,10 @@ def test_a_bad_plugin_file_is_refused_with_the_cause(tmp_path, source, message):
     (file := tmp_path / "bad.py").write_text(source)
     with pytest.raises(PlaygroundError, match=message):
         load_plugins([file])
+
+
+def test_serve_takes_a_plugin():
+    port = free_port()
+    with started(serve_command(port, "--model", TINY, "--hosted", "--plugin", str(EXAMPLE)), port):
+        server = Running(f"http://127.0.0.1:{port}/", None)
+        assert server.call("explore/stages", **PLACE, processors={"top_a": {"a": 1}})["columns"] == ["model", "top_a"]
