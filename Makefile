@@ -40,6 +40,7 @@ bench: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks.templates
 	$(BIN)/python -m benchmarks.page
 	$(BIN)/python -m benchmarks.classroom
+	$(BIN)/python -m benchmarks.servers
 	$(BIN)/python -m benchmarks.uploads
 
 $(BIN)/pip:

@@ -20,7 +20,7 @@ def fetch(
     """Download and convert models now, so that they open later with no network."""
     from playground.models import loader, read_catalogue
 
-    sources = models or [entry.name for entry in read_catalogue()]
+    sources = models or [entry.name for entry in read_catalogue() if not entry.url]
     entries = [loader.entry_for(source, precision, None, None) for source in sources]
     ready, failed = [], {}
     for number, entry in enumerate(entries, 1):

@@ -218,7 +218,7 @@ def _exactness_notes(steps: Sequence[StepRecord]) -> tuple[str, ...]:
             f"The sampler's figures are an estimate at {len(reasons):,} of {plural(len(steps), 'step')}, first at step "
             f"{place}. {reason}"
         )
-    elif unlisted:
+    elif unlisted and not any(step.fell_in_unlisted for step in steps):
         notes.append("The sampler's figures are exact at every step.")
     if redrawn := sum(step.fell_in_unlisted for step in steps):
         notes.append(

@@ -24,9 +24,11 @@ from playground.sampling.stage import Stage, StageResult
 class NoTokenLeftError(PlaygroundError):
     """A stage removed the last token."""
 
-    def __init__(self, stage: Stage, is_whole: bool = True) -> None:
+    def __init__(self, stage: Stage, is_whole: bool = True, keeps_unlisted: bool = False) -> None:
         token = "token" if is_whole else "listed token"
         advice = f"Relax {stage.name}, or a stage before it."
+        if keeps_unlisted:
+            advice = "Those that it keeps are unlisted, as parts of characters often are. Force a token, or sample."
         if stage.name in NOUNS:
             advice = f"No {token} of this model continues the text as {NOUNS[stage.name]} needs."
         super().__init__(f"No {token} is left after {stage.label}. {advice}")
@@ -102,7 +104,8 @@ class Sampler:
         for stage in self.stages:
             result = _run_stage(stage, current, stand_ins, context)
             if result.logits.max() == -np.inf:
-                raise NoTokenLeftError(stage, raw.is_whole)
+                rest = result.with_stand_ins
+                raise NoTokenLeftError(stage, raw.is_whole, bool(rest and rest.survivors and not stage.adjusts))
             if result.with_stand_ins:
                 stand_ins = result.with_stand_ins.logits[len(current) :]
             context = replace(context, earlier=(*context.earlier, result))

@@ -12,6 +12,7 @@ import jinja2
 from playground.errors import PlaygroundError
 from playground.models import find_entry
 from playground.models.catalogue import shipped_entries
+from playground.models.servers.address import is_server_url
 from playground.resources import ASSETS, CATALOGUE, PACKAGE
 
 _REPO_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
@@ -41,6 +42,8 @@ def write_space(folder: Path, sources: Sequence[str] = (), force: bool = False) 
 
 
 def _name_and_repo(source: str) -> tuple[str, str]:
+    if is_server_url(source):  # The URL is not repeated, since it may hold a key.
+        raise PlaygroundError("A Space is written for models on Hugging Face. Give a repo id, not a server's URL.")
     entry = find_entry(source)
     if entry in shipped_entries() and entry and entry.repo:
         return entry.name, entry.repo

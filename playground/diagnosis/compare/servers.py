@@ -8,7 +8,7 @@ import numpy as np
 
 from playground.decoding.prefill import common_length
 from playground.diagnosis.compare.measures import TOP, Difference, PairedCandidate, TokenScore
-from playground.diagnosis.compare.sides import ModelSide, Side
+from playground.diagnosis.compare.sides import ModelSide, Side, with_cache
 from playground.errors import PlaygroundError
 from playground.models import Conversation, Model, NoCandidatesError, ServerModel, Tokenizer, lists_top_only
 from playground.sampling.distribution import HIDDEN_MASS, Distribution
@@ -87,6 +87,8 @@ def distributions(side: Side, ids: list[int], first: int) -> Iterator[Distributi
     """Like `side.rows`, as log-probabilities."""
     if isinstance(side, ModelSide) and lists_top_only(side.model):
         model = side.model
+        if side.reader is with_cache:
+            model.require("cache")
         return (model.distribution(ids[: position + 1]) for position in count(first))
     return (Distribution.from_logprobs(log_softmax(Distribution(row).logits)) for row in side.rows(ids, first))
 

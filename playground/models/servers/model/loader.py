@@ -42,8 +42,7 @@ _NO_TEMPLATE = (
     "This server does not show its chat template. Send plain text, or name the model's repo with --tokenizer."
 )
 _UNNAMED_SPLIT = (
-    "Ollama's file for this model does not name its pre-tokenizer, so Ollama may split a text into other tokens than "
-    "the model was trained on. Compare it with the checkpoint to see."
+    "Ollama's file names no pre-tokenizer, so it may split a text into other tokens than the model was trained on."
 )
 
 
@@ -164,8 +163,9 @@ def _describe(server: Server, plan: _Plan, context: object) -> ServerInfo:
     }
     if plan.top is not None:
         missing["whole_vocabulary"] = (
-            f"This server lists only its top {plan.top} tokens. Beam search, saved logits, and the views and "
-            "report of a whole text need every token's probability. Use llama-server or a local model for those."
+            f"This server lists only its top {plan.top} tokens. Beam search, score, saved logits, the views and "
+            "report of a whole text, and comparing samplers or files need every token. "
+            "Use llama-server or a local model."
         )
     if is_collected:
         way_out = "" if "continuing" in plan.missing else " Name the model's repo with --tokenizer to have them."
@@ -177,7 +177,7 @@ def _describe(server: Server, plan: _Plan, context: object) -> ServerInfo:
         family="server",
         runtime=f"{server.title} {server.version}".strip(),
         provider="",
-        precision="the server's",
+        precision="server",
         inputs=(),
         outputs=(),
         cache_layout="",
