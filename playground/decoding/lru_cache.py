@@ -2,9 +2,12 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Generator, Hashable
+from collections.abc import Callable, Generator, Hashable, Iterator
+from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
 from weakref import WeakValueDictionary
+
+from playground.jobs import JobCancelled, Requesters, current_requesters, on_behalf_of, paused
 
 MEGABYTE = 2**20
 
@@ -64,12 +67,16 @@ class LRUCache(Generic[Value]):
 
         A caller who joins late or reads slowly skips to the newest update, so each update must stand by itself.
         """
-        with self._lock:
-            if (value := self.get(key)) is not None:
-                return value
-            if (shared := self._running.get(key)) is None:
-                shared = self._running[key] = _SharedWork(self._run_and_store(key, work, size))
-        return (yield from shared.follow())
+        while True:
+            with self._lock:
+                if (value := self.get(key)) is not None:
+                    return value
+                if (shared := self._running.get(key)) is None:
+                    shared = self._running[key] = _SharedWork(self._run_and_store(key, work, size))
+            try:
+                return (yield from shared.follow())
+            except JobCancelled:
+                current_requesters().check()  # Otherwise this caller joined just as the last of the others left.
 
     def put(self, key: Hashable, value: Value, nbytes: int) -> None:
         with self._lock:
@@ -99,7 +106,7 @@ class LRUCache(Generic[Value]):
         try:
             value = yield from work()
             self.put(key, value, size(value))
-        except Exception:
+        except (Exception, JobCancelled):
             self._finish(key)
             raise
         self._finish(key)
@@ -116,23 +123,38 @@ class _SharedWork(Generic[Update, Value]):
     def __init__(self, generator: Generator[Update, None, Value]) -> None:
         self._generator = generator
         self._lock = threading.Lock()
+        self._joining = threading.Lock()
+        self._readers = Requesters()
         self._count = 0
         self._newest: Update
         self._result: tuple[Value] | None = None
         self._error: BaseException | None = None
 
     def follow(self) -> Generator[Update, None, Value]:
-        seen = 0
+        seen, reader = 0, current_requesters()
+        with self._joining:
+            self._readers.members += (reader,)
         while True:
-            with self._lock:
+            with self._turn():
                 if seen == self._count and self._result is None and self._error is None:
-                    self._advance()
+                    with on_behalf_of(self._readers):
+                        self._advance()
                 if self._error is not None:
                     raise self._error
                 if self._result is not None:
                     return self._result[0]
                 seen, update = self._count, self._newest
             yield update
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        if not self._lock.acquire(blocking=False):
+            with paused():
+                self._lock.acquire()
+        try:
+            yield
+        finally:
+            self._lock.release()
 
     def _advance(self) -> None:
         try:

@@ -7,7 +7,7 @@ import hashlib
 import secrets
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary, WeakSet
@@ -17,6 +17,8 @@ import numpy as np
 from playground.decoding.lru_cache import MEGABYTE, LRUCache
 from playground.decoding.prefill import CHUNK, common_length
 from playground.decoding.scores import TokenScore, score_of
+from playground.jobs import JobCancelled, current_requesters
+from playground.models.runtime.admission import LONG_PROMPT
 from playground.sampling.maths import Floats, Ids
 
 if TYPE_CHECKING:
@@ -35,6 +37,14 @@ class CacheBudget:
     scores: int = 32 * MEGABYTE
 
 
+@dataclass
+class _KeptContext:
+    model: "Model"
+    context: "Context"
+    #: Its last token was read ahead of time, and nobody has asked for it yet.
+    ends_in_a_guess: bool = False
+
+
 class PrefixCache:
     """One server's memory of what its models have computed."""
 
@@ -42,10 +52,11 @@ class PrefixCache:
         budget = budget or CacheBudget()
         self._logits: LRUCache[Floats] = LRUCache(budget.logits)
         self._scores: LRUCache[TokenScore] = LRUCache(budget.scores)
-        self._contexts: LRUCache[tuple[Model, Context]] = LRUCache(budget.contexts)
+        self._contexts: LRUCache[_KeptContext] = LRUCache(budget.contexts)
         self._unloaded: WeakSet[Model] = WeakSet()
         self._salts: WeakKeyDictionary[Model, bytes] = WeakKeyDictionary()
         self._lock = threading.RLock()  # The collector may close an abandoned reader while its thread holds this.
+        self._guessing = threading.Lock()
 
     @property
     def nbytes(self) -> int:
@@ -65,7 +76,31 @@ class PrefixCache:
             with self._context(model, ids[:-1]) as context:
                 return _frozen_copy(context.feed(list(ids[context.length :])).logits[0, -1])
 
-        return self._logits.get_or_compute(self.key(model, ids), compute, lambda row: row.nbytes, will_wait)
+        key = self.key(model, ids)
+        if kept := self._contexts.get(key):
+            kept.ends_in_a_guess = False
+        return self._logits.get_or_compute(key, compute, lambda row: row.nbytes, will_wait)
+
+    def read_ahead(self, model: "Model", ids: Sequence[int]) -> None:
+        """Compute `logits(model, ids)` in case they are wanted, if that takes one decode step that can be stopped.
+
+        A guess takes the place of the guess before it, so that moving a slider does not fill the cache with contexts.
+        """
+        key, before = self.key(model, ids), np.asarray(ids[:-1])
+        if not model.decoder.capabilities.in_place or self._logits.get(key) is not None:
+            return
+        with self._guessing:
+            with self._lock:
+                current_requesters().check()  # A request that has just arrived may be about to borrow the context.
+                found = self._contexts.pop(self.key(model, before)) or self._pop_guess(model, before)
+            if found is None:
+                return
+            context = found.context
+            context.truncate(len(before))
+            try:
+                self._keep(key, context.feed([ids[-1]]).logits[0, -1])
+            finally:
+                self._hand_back(model, context, ends_in_a_guess=context.length == len(ids))
 
     def rows(self, model: "Model", ids: Sequence[int], start: int, keep_from: int = 0) -> Iterator[Floats]:
         """The logits that `ids[start]`, `ids[start + 1]` and so on were chosen from; `start` is at least 1.
@@ -90,22 +125,26 @@ class PrefixCache:
         self, model: "Model", ids: Sequence[int], start: int = 1, stop: int | None = None
     ) -> Iterator[TokenScore]:
         """How the model rated each token of `ids[start:stop]`. Of a long sequence, only the last logits are kept."""
-        ids, keep_from = ids[:stop], len(ids) - CHUNK
-        keys = _keys(self._salt(model), ids)
-        while start < len(ids) and (score := self._scores.get(keys[start + 1])) is not None:
+        keys, part = _keys(self._salt(model), ids), ids[:stop]
+        while start < len(part) and (score := self._scores.get(keys[start + 1])) is not None:
             yield score
             start += 1
-        for place, logits in enumerate(self.rows(model, ids, start, keep_from), start):
-            score = score_of(logits, ids[place])
-            self._scores.put(keys[place + 1], score, score.nbytes)
-            yield score
+        if start >= len(part):
+            return
+        line, text, scores = model.decoder.prompt_line, keys[-1], []
+        is_long = len(ids) - start > LONG_PROMPT or text in line
+        with line.turn(text, is_last_part=len(part) == len(ids)) if is_long else nullcontext():
+            for place, logits in enumerate(self.rows(model, part, start, keep_from=len(ids) - CHUNK), start):
+                scores.append(score_of(logits, ids[place]))
+                self._scores.put(keys[place + 1], scores[-1], scores[-1].nbytes)
+        yield from scores
 
     def forget(self, model: "Model") -> None:
         """Drop an unloaded model's KV state, which would keep it in memory, and take no more from running requests."""
         with self._lock:
             self._unloaded.add(model)
-            for key, (owner, _) in self._contexts.items():
-                if owner is model:
+            for key, kept in self._contexts.items():
+                if kept.model is model:
                     self._contexts.pop(key)
 
     def _salt(self, model: "Model") -> bytes:
@@ -123,31 +162,44 @@ class PrefixCache:
         context = self._borrow(model, np.asarray(ids))
         try:
             yield context
-        except GeneratorExit:  # A reader that stops early leaves the context whole; an error may not.
+        except (GeneratorExit, JobCancelled):  # A reader that stops early leaves the context whole; an error may not.
             self._hand_back(model, context)
             raise
         self._hand_back(model, context)
 
-    def _hand_back(self, model: "Model", context: "Context") -> None:
+    def _hand_back(self, model: "Model", context: "Context", ends_in_a_guess: bool = False) -> None:
         key = self.key(model, context.ids[0])
         with self._lock:
             if model not in self._unloaded:
-                self._contexts.put(key, (model, context), context.nbytes + 1024)
+                self._contexts.put(key, _KeptContext(model, context, ends_in_a_guess), context.nbytes + 1024)
+
+    def _pop_guess(self, model: "Model", ids: Ids) -> _KeptContext | None:
+        """The context that has read `ids` and then a guess."""
+        for key, kept in self._contexts.items():
+            is_candidate = kept.ends_in_a_guess and kept.model is model and kept.context.length == len(ids) + 1
+            if is_candidate and np.array_equal(kept.context.ids[0, :-1], ids):
+                return self._contexts.pop(key)
+        return None
 
     def _borrow(self, model: "Model", ids: Ids) -> "Context":
+        with self._guessing:  # A guess may have the context. The request's arrival has already told it to stop.
+            pass
         with self._lock:
-            kept = [(key, context) for key, (owner, context) in self._contexts.items() if owner is model]
+            if found := self._contexts.pop(self.key(model, ids)) or self._pop_guess(model, ids):
+                found.context.truncate(len(ids))
+                return found.context
+            kept = [(key, each.context) for key, each in self._contexts.items() if each.model is model]
             shares = [(common_length(context.ids[0], ids), -context.length) for _, context in kept]
             best = max(range(len(kept)), key=shares.__getitem__, default=None)
             if best is None or shares[best][0] * _COPIES_PER_TOKEN <= kept[best][1].length:
                 return model.start()
             if (entry := self._contexts.pop(kept[best][0])) is None:
                 return model.start()
-        context, shared = entry[1], shares[best][0]
+        context, shared = entry.context, shares[best][0]
         if shared == context.length:
             return context
         branch = context.copy()  # Another visitor may need the longer sequence, or this one may redo it.
-        self._hand_back(model, context)
+        self._hand_back(model, context, entry.ends_in_a_guess)
         dropped = branch.length - shared
         branch.truncate(shared)
         return branch.copy() if dropped > CHUNK else branch  # A copy has no room to spare.

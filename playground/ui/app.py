@@ -4,7 +4,9 @@ import hmac
 import html
 import os
 import threading
+import time
 import webbrowser
+from contextlib import suppress
 from dataclasses import dataclass
 
 import gradio as gr
@@ -43,23 +45,29 @@ class Server:
     blocks: gr.Blocks
     url: str
     services: Services
+    routes: LiveRoutes
 
     def wait(self, open_browser: bool) -> None:
         """Serve until interrupted."""
         if open_browser:
             self.open_browser()
-        self.blocks.block_thread()
+        with suppress(KeyboardInterrupt):
+            while self.blocks.is_running:
+                time.sleep(0.1)
+        self.close()
 
     def open_browser(self) -> None:
         threading.Thread(target=webbrowser.open, args=[self.url], daemon=True).start()
 
     def close(self) -> None:
+        self.routes.cancel_all()  # First, since the server waits for its open requests.
         self.blocks.close(verbose=False)
 
 
 def launch(services: Services, host: str, port: int, root_path: str | None = None) -> Server:
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
-    static, pools, tabs = StaticFiles(), WorkerPools(), (SHELL, *TABS)
+    static, tabs = StaticFiles(), (SHELL, *TABS)
+    routes = LiveRoutes(tabs, services, WorkerPools())
     uploads = [tab.url_of(route) for tab in tabs for route in tab.routes if route.takes_file]
     password = services.hosting.password
     blocks = _layout(static, services)
@@ -69,7 +77,7 @@ def launch(services: Services, host: str, port: int, root_path: str | None = Non
             server_port=port,
             root_path=root_path,
             app_kwargs=gradio_adapter.app_kwargs(
-                [static.route(), *LiveRoutes(tabs, services, pools).http_routes()],
+                [static.route(), *routes.http_routes()],
                 [Middleware(SizeLimit, services.limits, uploads)],
             ),
             auth=(lambda _, given: hmac.compare_digest(given.encode(), password.encode())) if password else None,
@@ -95,7 +103,7 @@ def launch(services: Services, host: str, port: int, root_path: str | None = Non
         for address in (host, gradio_adapter.PROBED_HOST):
             claim_port(address, port)  # It raises with the cause, which Gradio's error leaves out.
         raise PlaygroundError(f"The server could not start on {host}:{port}. Try another --port.") from None
-    return Server(blocks, url, services)
+    return Server(blocks, url, services, routes)
 
 
 def _sign_in_message() -> str:

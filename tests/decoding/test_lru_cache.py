@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from playground.decoding.lru_cache import LRUCache
+from playground.jobs import Job, JobCancelled, Priority, current_requesters, running
 
 
 def test_the_entry_unused_for_longest_goes_first():
@@ -75,3 +76,33 @@ def test_shared_work_stops_when_every_reader_has_left():
     only.close()
     assert log == [1, "closed"]
     assert list(reader(cache, log)) == [1, 2, 3, "done"]
+
+
+def test_shared_work_is_as_urgent_as_its_most_urgent_reader_and_lasts_until_the_last_has_left():
+    def work():
+        while True:
+            yield current_requesters().priority, current_requesters().have_left
+
+    cache, slow, click = LRUCache(100), Job(Priority.LONG), Job(Priority.CLICK)
+    first, second = (cache.get_or_stream("key", work, len) for _ in range(2))
+    with running(slow):
+        assert next(first) == (Priority.LONG, False)
+    with running(click):
+        next(second)
+    slow.cancel()
+    with running(slow):
+        assert next(first) == (Priority.CLICK, False)
+        click.cancel()
+        assert next(first) == (Priority.CLICK, True)
+
+
+def test_a_reader_who_joins_work_as_it_is_cancelled_starts_it_again():
+    tries = []
+
+    def work():
+        tries.append(True)
+        if len(tries) == 1:
+            raise JobCancelled
+        return "value"
+
+    assert LRUCache(100).get_or_compute("key", work, len) == "value"

@@ -8,6 +8,7 @@ import pytest
 
 from playground.decoding.prefill import CHUNK
 from playground.decoding.prefix_cache import CacheBudget, PrefixCache
+from playground.jobs import Job, JobCancelled, Priority, running
 from playground.models import Context
 from tests.support import EXPORTS, MODELS, SMOL
 
@@ -87,3 +88,33 @@ def test_a_request_in_flight_does_not_put_an_unloaded_model_back(tiny):
     list(in_flight)
     cache.logits(tiny, [5, 6])
     assert cache.nbytes == 0
+
+
+def test_a_step_that_was_read_ahead_feeds_nothing_and_a_wrong_guess_costs_nothing(tiny, fed):
+    cache, ids = PrefixCache(), list(range(1, 40))
+    cache.logits(tiny, ids)
+    for guess in (5, 6, 7):
+        cache.read_ahead(tiny, [*ids, guess])
+    assert cache.nbytes < 2 * tiny.decoder.first.kv_bytes_per_token * 64  # One context serves every guess.
+    fed.clear()
+    right = cache.logits(tiny, [*ids, 7])
+    assert fed == []
+    cache.read_ahead(tiny, [*ids, 7, 8])
+    other = cache.logits(tiny, [*ids, 7, 9])
+    assert fed == [(1, 1), (1, 1)]
+    np.testing.assert_allclose([right, other], tiny.logits([*ids, 7, 9])[-2:], atol=1e-4)
+
+
+def test_reading_ahead_never_reads_a_prompt(tiny, fed):
+    PrefixCache().read_ahead(tiny, [1, 2, 3])
+    assert fed == []
+
+
+def test_a_cancelled_request_leaves_its_context_for_the_next(tiny, fed):
+    cache, job = PrefixCache(), Job(Priority.CLICK)
+    cache.logits(tiny, [1, 2, 3])
+    job.cancel()
+    with running(job), pytest.raises(JobCancelled):
+        cache.logits(tiny, [1, 2, 3, 4])
+    cache.logits(tiny, [1, 2, 3, 4])
+    assert fed == [(3, 1), (1, 1)]

@@ -5,6 +5,9 @@ import { loadState, saveState } from "./store.js";
 const ROOT = new URL("../../../../", import.meta.url); // …/live/, under whatever prefix the page has
 const KEY_HEADER = "x-playground-key";
 const RETRY_DELAYS = [200, 500, 1000, 1500, 2000, 2000, 3000, 3000, 3000];
+const PAGE_HEADER = "x-playground-page";
+const PAGE = crypto.getRandomValues(new Uint32Array(4)).join("-");
+const LINE_INTERVAL = 1000;
 let key = "";
 
 /** @typedef {{error: string, kind?: string}} Problem What the server sends in place of an answer. */
@@ -22,10 +25,36 @@ const AWAY = {
   kind: "away",
 };
 
-/** Fires "waiting" events whose detail says why a request is being repeated, or is null when that is over. */
+/** Fires "waiting" events whose detail says why a request waits or is being repeated, or is null when that is over. */
 export const connection = new EventTarget();
 /** @param {string | null} detail */
 const announce = (detail) => connection.dispatchEvent(new CustomEvent("waiting", { detail }));
+
+/** When each request under way was sent, or last got a part of its answer. @type {Map<symbol, number>} */
+const lastHeard = new Map();
+let isWatchingLine = false;
+let placeInLine = 0;
+
+/** @param {number} place From 1, or 0 for none. */
+function showPlace(place) {
+  if (place || placeInLine) announce(place ? `The model is busy. You are number ${place} in line.` : null);
+  placeInLine = place;
+}
+
+const isKeptWaiting = () => [...lastHeard.values()].some((time) => performance.now() - time >= LINE_INTERVAL / 2);
+
+/** For as long as requests are under way, show this page's place in the server's line whenever one is silent. */
+async function watchLine() {
+  if (isWatchingLine) return;
+  isWatchingLine = true;
+  while (lastHeard.size) {
+    await new Promise((resolve) => setTimeout(resolve, LINE_INTERVAL));
+    const answer = isKeptWaiting() ? send("shell/line", {}).then((response) => response.json()) : null;
+    const place = (await answer?.catch(() => null))?.place ?? 0;
+    showPlace(isKeptWaiting() ? place : 0);
+  }
+  isWatchingLine = false;
+}
 
 /**
  * The answer of a route, such as `call("explore/view", {…})`. Throws an ApiError whose message is for the
@@ -52,10 +81,19 @@ export function call(route, request = {}, options = {}) {
 export async function stream(route, request, onItem, { signal, file } = {}) {
   let reopened = false;
   let attempt = 0;
+  const id = Symbol();
+  /** @param {never} item */
+  const hear = (item) => {
+    lastHeard.set(id, performance.now());
+    if (!isKeptWaiting()) showPlace(0);
+    onItem(item);
+  };
+  lastHeard.set(id, performance.now());
+  watchLine();
   try {
     for (;;) {
       try {
-        return await read(await send(route, request, signal, file), onItem);
+        return await read(await send(route, request, signal, file), hear);
       } catch (error) {
         if (error.kind === "unknown-model" && !reopened && (reopened = await reopenOwnModels(request))) continue;
         if (!["away", "busy"].includes(error.kind) || error.midway || attempt === RETRY_DELAYS.length) throw error;
@@ -64,6 +102,8 @@ export async function stream(route, request, onItem, { signal, file } = {}) {
       }
     }
   } finally {
+    lastHeard.delete(id);
+    if (!isKeptWaiting()) showPlace(0);
     if (attempt) announce(null);
   }
 }
@@ -77,7 +117,11 @@ export async function stream(route, request, onItem, { signal, file } = {}) {
 async function send(route, request, signal, file) {
   const json = JSON.stringify(request, (_, value) => (typeof value === "string" ? wellFormed(value) : value));
   const url = new URL(file ? `${route}?q=${encodeURIComponent(json)}` : route, ROOT);
-  const headers = { "content-type": file ? "application/octet-stream" : "application/json", [KEY_HEADER]: key };
+  const headers = {
+    "content-type": file ? "application/octet-stream" : "application/json",
+    [KEY_HEADER]: key,
+    [PAGE_HEADER]: PAGE,
+  };
   const response = await fetch(url, { method: "POST", headers, body: file ?? json, signal }).catch(rethrowAsAway);
   key = response.headers.get(KEY_HEADER) ?? key;
   if (response.ok) return response;

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,13 @@ from numpy.typing import NDArray
 
 from playground.convert.names import HIDDEN, LOGITS
 from playground.errors import PlaygroundError
+from playground.jobs import current_job
 from playground.models.protocol import ModelOutput
+from playground.models.runtime.admission import LONG_PROMPT
+from playground.models.runtime.batching import RaggedStep
 from playground.models.runtime.decoder import Decoder
 from playground.models.runtime.graph import ForwardCall
+from playground.models.runtime.in_place_kv_cache import BLOCK_TOKENS, InPlaceKVCache
 from playground.models.runtime.session import Array
 
 
@@ -55,8 +60,10 @@ class Context:
         ids, numbered = np.hstack([self._ids, new]), np.hstack([self._positions, numbered])
         everywhere = (LOGITS,) * all_logits + (HIDDEN,) * hidden
         at_the_end = (LOGITS,) * (not all_logits) + (self._decoder.residuals if lens else ())
+        self._reserve(len(ids), ids.shape[1], new.size * all_logits)
         try:
-            found = self._run(ids, numbered, everywhere, at_the_end)
+            with self._decoder.prompt_line.turn(object()) if new.shape[1] > LONG_PROMPT else nullcontext():
+                found = self._run(ids, numbered, everywhere, at_the_end)
         except BaseException:
             self._state.truncate(self.length)
             raise
@@ -76,6 +83,7 @@ class Context:
         chosen = [int(row) for row in rows]
         if not chosen or min(chosen) < 0 or max(chosen) >= self.rows:
             raise PlaygroundError(f"Select one or more of the rows 0 to {self.rows - 1}, not {chosen}.")
+        self._reserve(len(chosen), self.length)
         self._state.select(chosen)
         self._ids, self._positions = self._ids[chosen], self._positions[chosen]
 
@@ -101,8 +109,7 @@ class Context:
             call = ForwardCall(
                 ids[:, :end], positions[:, :end], everywhere + at_the_end, LOGITS in everywhere, long_rope
             )
-            with decoder.lock.hold():
-                outputs = dict(zip(call.outputs, self._state.advance(call), strict=True))
+            outputs = dict(zip(call.outputs, self._advance(call), strict=True))
             # A cache that `truncate` emptied must first read the old tokens again, whose outputs are not wanted.
             if end > done:
                 for name in everywhere:
@@ -112,6 +119,22 @@ class Context:
                 done = end
         # A view would keep the logits of every position alive.
         return found | {name: outputs[name][:, -1:].copy() for name in at_the_end}
+
+    def _advance(self, call: ForwardCall) -> list[Array]:
+        """One forward pass, when its turn comes. Only a server's jobs are batched, since a batch rounds differently."""
+        decoder, state, job = self._decoder, self._state, current_job()
+        is_step = 0 < state.length == call.ids.shape[1] - 1
+        if job and is_step and decoder.capabilities.takes_ragged_batch and isinstance(state, InPlaceKVCache):
+            return decoder.scheduler.run(RaggedStep(state, call, decoder.batch_buffer))
+        with decoder.scheduler.hold():
+            return state.advance(call)
+
+    def _reserve(self, rows: int, length: int, logit_rows: int = 0) -> None:
+        """Wait, if this is a long job on a busy server, until there is memory for the KV state and the logits."""
+        if current_job():
+            decoder, tokens = self._decoder, rows * -(-length // BLOCK_TOKENS) * BLOCK_TOKENS
+            nbytes = tokens * decoder.later.kv_bytes_per_token + 4 * logit_rows * decoder.capabilities.vocab_size
+            decoder.kv_budget.reserve(self, nbytes)
 
     def _switch_rope(self, length: int) -> bool:
         """Whether this length takes LongRoPE's long factors. A KV cache made with the other factors is emptied."""
@@ -126,7 +149,7 @@ class Context:
         decoder = self._decoder
         if decoder.lens is None:
             return None
-        with decoder.lock.hold():
+        with decoder.scheduler.hold():
             logits = decoder.lens(np.hstack([found[name] for name in decoder.residuals]))
         logits[:, -1] = found[LOGITS][:, -1]
         return logits

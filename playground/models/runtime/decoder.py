@@ -8,11 +8,13 @@ from typing import Literal
 import numpy as np
 
 from playground.convert.names import LOGITS, RESIDUAL
-from playground.models.runtime.fifo_lock import FifoLock
+from playground.models.runtime.admission import KVBudget, PromptLine
+from playground.models.runtime.batching import BatchBuffer
 from playground.models.runtime.graph import Graph
 from playground.models.runtime.in_place_kv_cache import InPlaceKVCache
 from playground.models.runtime.kv_cache import ConcatKVCache, KVCache, PerRowKVCache
 from playground.models.runtime.onnx_session import OnnxSession
+from playground.models.runtime.scheduler import Scheduler
 from playground.models.runtime.session import Array, Session
 
 PREFILL_CHUNK = 64
@@ -30,6 +32,8 @@ class Capabilities:
     supports_batch: bool = True
     in_place: bool = False
     """The cache's input (past) and output (present) can share one buffer."""
+    takes_ragged_batch: bool = False
+    """The rows of a decode step may differ in length, which the graph reads from a mask padded on the right."""
     last_only: frozenset[str] = frozenset()
     """The outputs that the graph gives for the last position alone."""
     gives_probs: bool = False
@@ -73,7 +77,10 @@ class Decoder:
     capabilities: Capabilities
     context_length: int
     lens: Lens | None = None
-    lock: FifoLock = field(default_factory=FifoLock)
+    scheduler: Scheduler = field(default_factory=Scheduler)
+    prompt_line: PromptLine = field(default_factory=PromptLine)
+    kv_budget: KVBudget = field(default_factory=KVBudget)
+    batch_buffer: BatchBuffer = field(default_factory=BatchBuffer)
 
     @property
     def residuals(self) -> tuple[str, ...]:

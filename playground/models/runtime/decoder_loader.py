@@ -62,7 +62,8 @@ def _converted(prepared: ModelArtifacts, entry: CatalogueEntry, config: ModelCon
     description = json.loads(described)
     survey = GraphSurvey(description["precision"], nbytes, heads={names.LOGITS: names.HIDDEN}, description=described)
     graph = read_signature(session, entry, config, survey)
-    capabilities = Capabilities(int(session.outputs[names.LOGITS].shape[-1]), in_place=session.provider == CPU)
+    vocab_size, on_cpu = int(session.outputs[names.LOGITS].shape[-1]), session.provider == CPU
+    capabilities = Capabilities(vocab_size, in_place=on_cpu, takes_ragged_batch=on_cpu)
     context_length = min(filter(None, (description["context_length"], entry.context_length)))
     family = f"{'GGUF' if prepared.kind == 'gguf' else 'safetensors'} ({config.architecture}), converted to ONNX"
     return LoadedDecoder(Decoder(graph, graph, capabilities, context_length), family, survey.precision, nbytes)

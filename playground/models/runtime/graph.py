@@ -1,5 +1,6 @@
 """One graph: how to build its inputs and read its outputs."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -19,6 +20,10 @@ class CacheSlot:
     row_axis: int | None
     time_axis: int | None
     """None for a state of fixed size, such as a convolution's or an SSM's."""
+
+    @property
+    def bytes_per_token(self) -> int:
+        return 0 if self.time_axis is None else math.prod(filter(None, self.shape)) * self.past.dtype.itemsize
 
     def empty(self, rows: int) -> Array:
         shape = [size * rows if axis == self.row_axis else size for axis, size in enumerate(self.shape)]
@@ -55,6 +60,10 @@ class Graph:
     """The axis of the token ids, the mask and the position ids along which the text runs."""
     long_rope_after: int | None = None
     """Past this length, LongRoPE rotates every token differently, so the KV cache from before is of no use."""
+
+    @property
+    def kv_bytes_per_token(self) -> int:
+        return sum(slot.bytes_per_token for slot in self.slots)
 
     def feeds(self, call: ForwardCall, start: int) -> dict[str, Array]:
         """Every input but the cache, for a forward pass over the tokens from `start` on."""

@@ -6,20 +6,21 @@ from typing import Self
 
 import numpy as np
 
+from playground.jobs import Priority, current_job
 from playground.models.runtime.graph import ForwardCall, Graph
-from playground.models.runtime.onnx_adapter import Binding
+from playground.models.runtime.onnx_adapter import Binding, StopSwitch
 from playground.models.runtime.onnx_session import OnnxSession
 from playground.models.runtime.session import Array
 
-# The buffer grows in multiples of this many tokens.
-_BLOCK_TOKENS = 64
+#: The buffer grows in multiples of this many tokens.
+BLOCK_TOKENS = 64
 
 
 class InPlaceKVCache:
     """For graphs built on GroupQueryAttention, which is told how much of the buffer is filled."""
 
     def __init__(self, graph: Graph, session: OnnxSession, max_tokens: int) -> None:
-        self._graph, self._session, self._max_tokens = graph, session, max_tokens
+        self.graph, self._session, self._max_tokens = graph, session, max_tokens
         _, heads, _, head_size = graph.slots[0].shape
         # [tensor, row, head, token, feature]. Rows beyond the present batch are kept for reuse.
         self._cache = np.zeros((len(graph.slots), 1, heads, 0, head_size), graph.slots[0].past.dtype)
@@ -36,18 +37,34 @@ class InPlaceKVCache:
 
     def advance(self, call: ForwardCall) -> list[Array]:
         start, (rows, end) = self.length, call.ids.shape
-        if end > self._writers.shape[1]:
-            self._resize(rows, min(end + end // 4, self._max_tokens))
-        names = self._graph.names(call)
+        self.make_room(rows, end)
+        names = self.graph.names(call)
         if self._binding is None or (self._bound_rows, self._binding.names) != (rows, names):
-            tensors = zip(self._graph.slots, self._cache[:, :rows], strict=True)
-            buffers = [(slot.past.name, slot.present, tensor) for slot, tensor in tensors]
-            self._binding, self._bound_rows = self._session.bind(names, buffers), rows
-        self._writers[:rows, start:end] = self._writes + np.arange(1, rows + 1)[:, None]
-        self._writes += rows
-        outputs = self._binding.run(self._graph.feeds(call, start))
+            self._binding, self._bound_rows = self.bind(names, self._cache[:, :rows]), rows
+        self._note_writes(rows, end)
+        outputs = self._binding.run(self.graph.feeds(call, start), _stop_switch())
         self.length = end
-        return [self._graph.cropped(output, call, start) for output in outputs]
+        return [self.graph.cropped(output, call, start) for output in outputs]
+
+    def make_room(self, rows: int, tokens: int) -> None:
+        if tokens > self._writers.shape[1]:
+            self._resize(rows, min(tokens + tokens // 4, self._max_tokens))
+
+    def bind(self, names: Sequence[str], cache: Array) -> Binding:
+        """Forward passes on `cache`, which is [tensor, row, head, token, feature]."""
+        tensors = zip(self.graph.slots, cache, strict=True)
+        return self._session.bind(names, [(slot.past.name, slot.present, tensor) for slot, tensor in tensors])
+
+    def copy_into(self, cache: Array) -> None:
+        """Put the state at the start of another buffer's rows."""
+        cache[:, :, :, : self.length] = self._cache[:, : cache.shape[1], :, : self.length]
+
+    def append(self, entry: Array) -> None:
+        """Add one token's state, [tensor, row, head, feature], that was computed in another buffer."""
+        rows = entry.shape[1]
+        self._cache[:, :rows, :, self.length] = entry
+        self._note_writes(rows, self.length + 1)
+        self.length += 1
 
     def truncate(self, length: int) -> None:
         self.length = min(self.length, length)
@@ -71,11 +88,27 @@ class InPlaceKVCache:
         duplicate._resize(len(self._writers), self.length + 1)
         return duplicate
 
+    def _note_writes(self, rows: int, end: int) -> None:
+        self._writers[:rows, self.length : end] = self._writes + np.arange(1, rows + 1)[:, None]
+        self._writes += rows
+
     def _resize(self, rows: int, tokens: int) -> None:
         tensors, held, heads, _, head_size = self._cache.shape
-        capacity, kept, end = -(-tokens // _BLOCK_TOKENS) * _BLOCK_TOKENS, min(rows, held), self.length
+        capacity, kept, end = -(-tokens // BLOCK_TOKENS) * BLOCK_TOKENS, min(rows, held), self.length
         cache = np.zeros((tensors, rows, heads, capacity, head_size), self._cache.dtype)
         writers = np.zeros((rows, capacity), np.int64)
         cache[:, :kept, :, :end] = self._cache[:, :kept, :, :end]
         writers[:kept, :end] = self._writers[:kept, :end]
         self._cache, self._writers, self._binding = cache, writers, None
+
+
+def _stop_switch() -> StopSwitch | None:
+    """A pass that is run ahead of time stops as soon as its job is cancelled."""
+    job = current_job()
+    if job is None or job.priority != Priority.AHEAD:
+        return None
+    switch = StopSwitch()
+    job.interrupt = switch.stop
+    if job.is_cancelled:
+        switch.stop()
+    return switch

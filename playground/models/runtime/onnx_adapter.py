@@ -34,6 +34,18 @@ def node_placement(session: Any) -> dict[str, Counter[str]]:
     return placement
 
 
+class StopSwitch:
+    """Lets another thread stop a forward pass, which then fails after the operator that it is in."""
+
+    def __init__(self) -> None:
+        import onnxruntime
+
+        self.options = onnxruntime.RunOptions()
+
+    def stop(self) -> None:
+        self.options.terminate = True
+
+
 class Binding:
     """Forward passes that read the past KV state from our arrays and write the present to the same ones, uncopied.
 
@@ -50,11 +62,11 @@ class Binding:
             self._io.bind_input(past, *_address(buffer))
             self._io.bind_output(present, *_address(buffer))
 
-    def run(self, feeds: Mapping[str, Array]) -> list[Array]:
+    def run(self, feeds: Mapping[str, Array], switch: StopSwitch | None = None) -> list[Array]:
         try:
             for name, array in feeds.items():
                 self._io.bind_input(name, *_address(array))
-            self._session.run_with_iobinding(self._io)
+            self._session.run_with_iobinding(self._io, switch.options if switch else None)
             outputs = self._io.get_outputs_as_ortvaluevector()
             return [outputs[index].numpy().copy() for index in range(len(self.names))]
         except Exception as error:

@@ -3,7 +3,8 @@
 import asyncio
 import hashlib
 import hmac
-from collections.abc import AsyncIterator, Callable, Generator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,9 +14,11 @@ from starlette.requests import ClientDisconnect
 from starlette.requests import Request as HttpRequest
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route as HttpRoute
+from starlette.types import Receive, Scope, Send
 
 from playground.errors import PlaygroundError
-from playground.ui.server.errors import SignInError, error_response
+from playground.jobs import Job, JobCancelled, Priority
+from playground.ui.server.errors import SignInError, StoppingError, error_response
 from playground.ui.server.gradio_adapter import is_signed_in
 from playground.ui.server.hosting import is_loopback
 from playground.ui.server.routes import Route, Tab
@@ -23,6 +26,9 @@ from playground.ui.server.services import Services, WouldWaitError
 from playground.ui.server.worker_pools import WorkerPools
 
 KEY_HEADER = "x-playground-key"
+#: A random name that a page gives itself, by which it asks for its place in line.
+PAGE_HEADER = "x-playground-page"
+LINE_URL = "/live/shell/line"
 
 
 class LiveRoutes:
@@ -31,12 +37,15 @@ class LiveRoutes:
         self._services = services
         self._cached_only = replace(services, may_wait=False)
         self._pools = pools
+        #: The requests under way, each with the name of its page.
+        self._jobs: dict[Job, str | None] = {}
+        self._is_stopping = False
         # Gradio's login cookie stops working at a restart, so a page that has signed in also gets this lasting key.
         password = services.hosting.password
         self._key = hashlib.pbkdf2_hmac("sha256", password.encode(), b"playground", 100_000).hex() if password else ""
 
     def http_routes(self) -> list[HttpRoute]:
-        return [
+        return [HttpRoute(LINE_URL, self._place_in_line, methods=["POST"])] + [
             HttpRoute(tab.url_of(route), self._endpoint(route), methods=["POST"])
             for tab in self._tabs
             for route in tab.routes
@@ -74,13 +83,46 @@ class LiveRoutes:
         if self._key and not has_key and not await is_signed_in(http):
             raise SignInError
 
+    async def _place_in_line(self, http: HttpRequest) -> Response:
+        """The furthest place from the front that any request of this page has, or 0. A page asks while it waits."""
+        try:
+            await self._admit(http)
+        except Exception as error:
+            return error_response(error)
+        page = http.headers.get(PAGE_HEADER)
+        places = [self._pools.place_of(job) for job, owner in self._jobs.items() if page and owner == page]
+        return Response(_encode({"place": max(places, default=0)}), media_type="application/json")
+
+    def cancel_all(self) -> None:
+        """Drop all work, now and from now on, as the server stops. Any thread may call it."""
+        self._is_stopping = True
+        for job in list(self._jobs):
+            job.cancel()
+
+    @contextmanager
+    def _job(self, priority: Priority, http: HttpRequest) -> Iterator[Job]:
+        job = Job(priority)
+        self._jobs[job] = http.headers.get(PAGE_HEADER)
+        try:
+            if self._is_stopping:
+                raise StoppingError
+            with self._services.ahead.request():
+                yield job
+        except JobCancelled:
+            raise StoppingError from None  # If the visitor has left instead, nobody reads it.
+        finally:
+            job.cancel()
+            del self._jobs[job]
+
     async def _answer(self, route: Route, call: Callable[..., Any], http: HttpRequest) -> Response:
         if route.pool == "long":
             return await self._long(route, call, http)
-        try:
-            body = await self._pools.quick.run(lambda: _encode(call(self._cached_only)))
-        except WouldWaitError:
-            body = await self._pools.step.run(lambda: _encode(call(self._services)))
+        with self._job(Priority.CLICK, http) as job:
+            try:
+                body = await self._pools.quick.run(job, lambda: _encode(call(self._cached_only)))
+            except WouldWaitError:
+                with _cancelled_on_leaving(job, http):
+                    body = await self._pools.step.run(job, lambda: _encode(call(self._services)))
         return Response(body, media_type="application/json")
 
     async def _long(self, route: Route, call: Callable[..., Any], http: HttpRequest) -> Response:
@@ -94,20 +136,53 @@ class LiveRoutes:
                     yield line
             except Exception as error:
                 yield bytes(error_response(error).body) + b"\n"
-            finally:
-                await lines.aclose()
 
-        return StreamingResponse(body(), media_type="application/x-ndjson", headers={"x-accel-buffering": "no"})
+        return _Stream(body(), lines)
 
-    async def _lines(self, route: Route, call: Callable[..., Any], http: HttpRequest) -> Any:
-        async with self._pools.long.place():
-            # A file is read only once it has a place, so that a crowd's uploads are not all in memory at once.
-            files = [await asyncio.wait_for(http.body(), 300)] if route.takes_file else []
-            if await http.is_disconnected():
-                return
-            lines = _results(call, self._services, *files)
-            while line := await self._pools.long.start(next, lines, None):
-                yield line
+    async def _lines(self, route: Route, call: Callable[..., Any], http: HttpRequest) -> AsyncGenerator[bytes, None]:
+        pool = self._pools.upload if route.takes_file else self._pools.long
+        with self._job(Priority.LONG, http) as job:
+            async with pool.place(job):
+                # A file is read only once it has a place, so that a crowd's uploads are not all in memory at once.
+                files = [await asyncio.wait_for(http.body(), 300)] if route.takes_file else []
+                if await http.is_disconnected():
+                    return
+                next_line = partial(next, _results(call, self._services, *files), b"")
+                with _cancelled_on_leaving(job, http):  # After the first line, the response watches for that.
+                    line = await pool.start(job, next_line)
+                while line:
+                    yield line
+                    line = await pool.start(job, next_line, is_new=False)
+
+
+class _Stream(StreamingResponse):
+    """Closes `source` however the response ends, even if the visitor leaves before the first line is sent."""
+
+    def __init__(self, body: AsyncIterator[bytes], source: AsyncGenerator[bytes, None]) -> None:
+        super().__init__(body, media_type="application/x-ndjson", headers={"x-accel-buffering": "no"})
+        self._source = source
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await super().__call__(scope, receive, send)
+        finally:
+            await self._source.aclose()
+
+
+@contextmanager
+def _cancelled_on_leaving(job: Job, http: HttpRequest) -> Iterator[None]:
+    """The request's body must have been read."""
+
+    async def watch() -> None:
+        while (await http.receive())["type"] != "http.disconnect":
+            pass
+        job.cancel()
+
+    watcher = asyncio.create_task(watch())
+    try:
+        yield
+    finally:
+        watcher.cancel()
 
 
 def _results(call: Callable[..., Any], *arguments: Any) -> Generator[bytes, None, None]:

@@ -78,6 +78,15 @@ class BusyError(HttpError):
         super().__init__("The server is busy with other visitors. Try again in a moment.")
 
 
+class StoppingError(HttpError):
+    """The page waits for the server to come back, and then sends the request again."""
+
+    status, kind = 503, "away"
+
+    def __init__(self) -> None:
+        super().__init__("The server has stopped. Nothing on this page is lost: try again when it is back.")
+
+
 def error_response(error: Exception) -> Response:
     """The answer for any exception. A stream that has already begun sends its body as the last line."""
     known = _as_http_error(error)

@@ -6,13 +6,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
+from weakref import WeakValueDictionary
 
 from playground.errors import PlaygroundError
+from playground.jobs import paused
 from playground.models import Model, Progress, Tokenizer, find_entry, is_cached, load, load_tokenizer, read_catalogue
 from playground.models.machine import total_memory
 from playground.models.servers.address import ServerAddress, is_server_url
 from playground.ui.server.errors import UnknownModelError
 from playground.ui.server.hosting import Hosting
+
+# More than one, so that a download holds up no other model. Few, since each checks the free memory only as it starts.
+_LOADS_AT_ONCE = 2
 
 
 @dataclass(frozen=True)
@@ -78,7 +83,8 @@ class ModelPool:
         self._specs: dict[str, ModelSpec] = {}
         self._loaded: OrderedDict[ModelSpec, Model] = OrderedDict()
         self._lock = threading.Lock()
-        self._loading = threading.Lock()
+        self._loading: WeakValueDictionary[ModelSpec, threading.Lock] = WeakValueDictionary()
+        self._loads_at_once = threading.Semaphore(_LOADS_AT_ONCE)
         entries = read_catalogue() if with_catalogue else ()
         listed = [
             ModelSpec(entry.name, precision)
@@ -159,7 +165,9 @@ class ModelPool:
 
     def _load(self, spec: ModelSpec, progress: Progress | None, reload: bool = False) -> Model:
         """`reload` reads the files again, since people export over a model that they are debugging."""
-        with self._loading:
+        with self._lock:
+            loading = self._loading.setdefault(spec, threading.Lock())
+        with paused(), loading, self._loads_at_once:
             if not reload and (model := self._loaded.get(spec)):
                 return model
             arguments = spec.source, spec.precision, spec.adapter, spec.tokenizer

@@ -8,11 +8,13 @@ import queue
 import threading
 import typing
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from playground.jobs import current_requesters, paused
 from playground.models import Progress
 
 PoolName = Literal["quick", "long"]
@@ -78,9 +80,18 @@ def with_progress(work: Callable[[Progress], Any]) -> Iterator[Any]:
             events.put(("error", error))
 
     threading.Thread(target=run, daemon=True).start()
-    while (event := events.get())[0] == "progress":
+    while (event := _next_event(events))[0] == "progress":
         if events.empty():
             yield {"progress": event[1][0], "fraction": event[1][1]}
     if event[0] == "error":
         raise event[1]
     yield event[1]
+
+
+def _next_event(events: "queue.SimpleQueue[tuple[str, Any]]") -> tuple[str, Any]:
+    """Waiting for it holds up no other job, and ends when the visitor leaves. The work itself goes on."""
+    with paused():
+        while True:
+            with suppress(queue.Empty):
+                return events.get(timeout=0.2)
+            current_requesters().check()

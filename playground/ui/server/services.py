@@ -17,6 +17,7 @@ from playground.sampling.order import with_order_for
 from playground.sampling.processors import Processor, ProcessorValues, running_stages
 from playground.ui.server.hosting import Hosting, Limits
 from playground.ui.server.model_pool import ModelPool, ModelSpec
+from playground.ui.server.step_ahead import StepAhead
 
 Value = TypeVar("Value")
 
@@ -34,6 +35,7 @@ class Services:
     memo: LRUCache[Any] = field(default_factory=lambda: LRUCache(256 * MEGABYTE))
     #: The distributions at the positions that visitors have selected.
     selected: LRUCache[Distribution] = field(default_factory=lambda: LRUCache(32 * MEGABYTE))
+    ahead: StepAhead = field(default_factory=StepAhead)
     may_wait: bool = True
     #: Those of the person who started the server. A request can name them, and never add one.
     processors: tuple[Processor, ...] = ()
@@ -76,6 +78,11 @@ class Services:
     def logits(self, model: Model, ids: Sequence[int]) -> Floats:
         """[vocab], read-only: the logits of the token after `ids`, from the cache if they are there."""
         return self.cache.logits(model, ids, self.will_wait)
+
+    def expect(self, model: Model, ids: Sequence[int]) -> None:
+        """Say that the next click will probably want the logits after `ids`. An idle server computes them now."""
+        if not isinstance(model, ServerModel):
+            self.ahead.offer(lambda: self.cache.read_ahead(model, ids))
 
     def distribution(self, model: Model, ids: Sequence[int]) -> Distribution:
         """The logits after `ids`, with their softmax and order kept for the next move of a slider."""

@@ -8,6 +8,7 @@ import threading
 import httpx
 import pytest
 
+from playground.jobs import Job, Priority
 from playground.models import Context, machine
 from playground.ui.app import TABS
 from playground.ui.server.errors import BusyError
@@ -132,12 +133,12 @@ def test_a_slider_never_runs_the_model(hosted, monkeypatch):
 def test_a_full_pool_says_that_it_is_busy_and_then_recovers():
     async def crowd():
         pool, go = WorkerPool("test", workers=1, max_waiting=1), threading.Event()
-        admitted = [asyncio.create_task(pool.run(go.wait)) for _ in range(2)]
+        admitted = [asyncio.create_task(pool.run(Job(Priority.LONG), go.wait)) for _ in range(2)]
         await asyncio.sleep(0)
         with pytest.raises(BusyError):
-            await pool.run(int)
+            await pool.run(Job(Priority.LONG), int)
         go.set()
-        return [*await asyncio.gather(*admitted), await pool.run(int)]
+        return [*await asyncio.gather(*admitted), await pool.run(Job(Priority.LONG), int)]
 
     # On a thread of its own, since Playwright may have a loop running on this one.
     results = []

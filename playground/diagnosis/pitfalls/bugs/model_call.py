@@ -60,7 +60,7 @@ def padded_rows(model: "Model", ids: Sequence[int], pad: int, length: int, is_ma
     for name, role in graph.roles.items():
         if role == "attention_mask" and is_masked:
             feeds[name][..., len(ids) :] = 0
-    with model.decoder.lock.hold():
+    with model.decoder.scheduler.hold():
         (logits,) = graph.session.run(feeds, graph.names(call))
     return model.decoder.capabilities.as_logits(graph.cropped(logits, call, 0))[0, len(ids) - length :]
 

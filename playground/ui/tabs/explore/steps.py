@@ -103,6 +103,8 @@ def _view(at: Position) -> dict[str, Any]:
     mark = "" if finish else "next"
     if request.token is not None:
         mark = "in the text" if request.number is None else "drawn"
+    if mark == "next":
+        at.services.expect(at.model, (*at.ids, at.chosen))
     drawn_here = request.token is None or request.number is not None
     sentence = token_sentence(at.outcome, at.label, at.chosen)
     return candidates_view(at.outcome, at.label, request.top, request.scale, at.chosen, mark) | {

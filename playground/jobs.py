@@ -1,0 +1,110 @@
+"""Who a thread is working for. The server runs each request as a job, and the model's scheduler reads it from here.
+
+Code that runs outside any job, such as `generate` in a script, is never cancelled, batched or kept waiting for memory.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
+from enum import IntEnum
+
+
+class Priority(IntEnum):
+    """The lowest goes first."""
+
+    CLICK = 0
+    LONG = 1
+    #: Work that nobody has asked for yet.
+    AHEAD = 2
+
+
+class JobCancelled(BaseException):
+    """Nobody wants the result any more. It is no `Exception`, so that it is never reported as a fault of the model."""
+
+
+class Job:
+    """One request's work."""
+
+    def __init__(self, priority: Priority) -> None:
+        self.priority = priority
+        #: Its place in the line that it waits in, from 1. It is 0 while it waits in none.
+        self.place = 0
+        #: The long prompt that it may read now is this one's: see `PromptLine`.
+        self.is_reading = False
+        #: Gives up the job's share of the cores until the block ends. The pool that runs the job sets it.
+        self.pause: Callable[[], AbstractContextManager[None]] = nullcontext
+        #: Stops the forward pass that is under way for the job, if one can be stopped.
+        self.interrupt: Callable[[], None] | None = None
+        self.is_cancelled = False
+
+    def cancel(self) -> None:
+        """Also called when the job has ended, which frees what was reserved for it."""
+        self.is_cancelled = True
+        if interrupt := self.interrupt:
+            interrupt()
+
+
+class Requesters:
+    """The jobs that want one piece of work: a single job, or several that share it. None is a caller with no job."""
+
+    def __init__(self, *members: "Job | Requesters | None") -> None:
+        self.members = members
+
+    @property
+    def jobs(self) -> list[Job | None]:
+        return [job for each in self.members for job in (each.jobs if isinstance(each, Requesters) else [each])]
+
+    @property
+    def priority(self) -> Priority:
+        """That of the most urgent, so that a click never waits at the pace of a long job that it has joined."""
+        return min((job.priority if job else Priority.LONG for job in self.jobs), default=Priority.LONG)
+
+    @property
+    def have_left(self) -> bool:
+        return all(job and job.is_cancelled for job in self.jobs)
+
+    def check(self) -> None:
+        if self.have_left:
+            raise JobCancelled
+
+    def set_place(self, place: int) -> None:
+        for job in filter(None, self.jobs):
+            job.place = place
+
+
+_JOB: ContextVar[Job | None] = ContextVar("job", default=None)
+_REQUESTERS: ContextVar[Requesters | None] = ContextVar("requesters", default=None)
+
+
+def current_job() -> Job | None:
+    """The job that this thread belongs to."""
+    return _JOB.get()
+
+
+def current_requesters() -> Requesters:
+    """Everyone who wants what this thread is computing."""
+    return _REQUESTERS.get() or Requesters(_JOB.get())
+
+
+@contextmanager
+def running(job: Job) -> Iterator[None]:
+    token = _JOB.set(job)
+    try:
+        yield
+    finally:
+        _JOB.reset(token)
+
+
+@contextmanager
+def on_behalf_of(requesters: Requesters) -> Iterator[None]:
+    token = _REQUESTERS.set(requesters)
+    try:
+        yield
+    finally:
+        _REQUESTERS.reset(token)
+
+
+def paused() -> AbstractContextManager[None]:
+    """Put this around a wait for another thread, so that other jobs may use the cores meanwhile."""
+    job = _JOB.get()
+    return job.pause() if job else nullcontext()

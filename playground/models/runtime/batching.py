@@ -1,0 +1,81 @@
+"""Several callers' decode steps in one forward pass, though their sequences differ in length.
+
+A step reads every weight once however many rows it has, so a row in a batch costs a fraction of a step. The graph wants
+one KV buffer, so each caller's state is copied into a shared one, and the new token's entry is copied back.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+
+from playground.models.runtime.graph import ForwardCall
+from playground.models.runtime.in_place_kv_cache import InPlaceKVCache
+from playground.models.runtime.session import Array
+
+#: More rows gain little, and would keep a click waiting for longer.
+MAX_ROWS = 32
+#: The most KV state in a batch. It bounds the buffer, and the time that copying takes.
+MAX_BYTES = 96 * 2**20
+
+
+class BatchBuffer:
+    """Memory that each batch of a model uses again, since fresh pages cost more than the copy into them."""
+
+    def __init__(self) -> None:
+        self._bytes = np.zeros(0, np.uint8)
+
+    def shaped(self, shape: tuple[int, ...], dtype: np.dtype) -> Array:
+        if not self._bytes.size:
+            self._bytes = np.zeros(MAX_BYTES, np.uint8)  # The system gives it pages only as they are written.
+        return self._bytes[: math.prod(shape) * dtype.itemsize].view(dtype).reshape(shape)
+
+
+@dataclass(frozen=True, eq=False)
+class RaggedStep:
+    """One more token for each row of a cache that is not empty, on a graph that takes a length for each row."""
+
+    state: InPlaceKVCache
+    call: ForwardCall
+    buffer: BatchBuffer
+
+    def fits(self, batch: Sequence[Self]) -> bool:
+        first, shapes = batch[0].call, [step.call.ids.shape for step in (*batch, self)]
+        rows, longest = sum(rows for rows, _ in shapes), max(length for _, length in shapes)
+        return (
+            (self.call.outputs, self.call.long_rope) == (first.outputs, first.long_rope)
+            and rows <= MAX_ROWS
+            # Under four rows, a batch saves too little to pay for copying a full buffer.
+            and max(rows, 4) * longest * self.state.graph.kv_bytes_per_token <= MAX_BYTES
+        )
+
+    def run_alone(self) -> list[Array]:
+        return self.state.advance(self.call)
+
+    def run_batch(self, batch: Sequence[Self]) -> list[list[Array]]:
+        graph = self.state.graph
+        edges = np.cumsum([0, *(len(step.call.ids) for step in batch)]).tolist()
+        spans = [slice(start, stop) for start, stop in pairwise(edges)]
+        lengths = np.concatenate([np.full(len(step.call.ids), step.call.ids.shape[1]) for step in batch])
+        rows, longest = len(lengths), int(lengths.max())
+        _, heads, _, head_size = graph.slots[0].shape
+        cache = self.buffer.shaped((len(graph.slots), rows, heads, longest, head_size), graph.slots[0].past.dtype)
+        # Only the last column is fed. The mask, padded on the right, tells the graph each row's length.
+        ids, positions = np.zeros((2, rows, longest), np.int64)
+        for step, span in zip(batch, spans, strict=True):
+            step.state.copy_into(cache[:, span])
+            step.state.make_room(*step.call.ids.shape)
+            ids[span, -1], positions[span, -1] = step.call.ids[:, -1], step.call.positions[:, -1]
+        call = ForwardCall(ids, positions, self.call.outputs, all_logits=False, long_rope=self.call.long_rope)
+        feeds = graph.feeds(call, longest - 1)
+        for name, role in graph.roles.items():
+            if role == "attention_mask":
+                feeds[name] = (np.arange(longest) < lengths[:, None]).astype(feeds[name].dtype)
+        outputs = self.state.bind(graph.names(call), cache).run(feeds)
+        outputs = [graph.cropped(output, call, longest - 1) for output in outputs]
+        for step, span in zip(batch, spans, strict=True):
+            step.state.append(cache[:, span, :, step.state.length])
+        return [[output[span] for output in outputs] for span in spans]

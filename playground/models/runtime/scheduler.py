@@ -1,0 +1,140 @@
+"""Whose forward pass runs next. Clicks go before long jobs, and decode steps that wait together run as one batch.
+
+It has no thread. Each caller runs its own pass when its turn comes, and the first of a batch runs it for all.
+"""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Protocol, Self
+
+from playground.jobs import JobCancelled, Priority, Requesters, current_requesters, paused
+from playground.models.runtime.session import Array
+
+#: After this many passes in a row for clicks, a long job gets one, so that a busy class cannot stop it for good.
+CLICKS_IN_A_ROW = 8
+
+
+class BatchableStep(Protocol):
+    """A forward pass that adds one token to each of its sequences."""
+
+    def fits(self, batch: Sequence[Self]) -> bool: ...
+
+    def run_alone(self) -> list[Array]: ...
+
+    def run_batch(self, batch: Sequence[Self]) -> list[list[Array]]:
+        """The outputs of each step. If it fails, no step has been taken."""
+
+
+@dataclass(eq=False)
+class _Turn:
+    requesters: Requesters
+    step: BatchableStep | None
+    woken: threading.Event = field(default_factory=threading.Event)
+    #: The other turns in the batch that this one runs.
+    passengers: list["_Turn"] = field(default_factory=list)
+    outputs: list[Array] | None = None
+    is_dropped: bool = False
+
+
+class Scheduler:
+    """One for each model. Equally urgent callers are served in order of arrival, one forward pass at a time."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._waiting: list[_Turn] = []
+        self._running: _Turn | None = None
+        self._clicks_in_a_row = 0
+
+    @property
+    def waiting(self) -> int:
+        return len(self._waiting)
+
+    @contextmanager
+    def hold(self) -> Iterator[None]:
+        """The model to oneself, for one forward pass."""
+        with self._turn(None):
+            yield
+
+    def run(self, step: BatchableStep) -> list[Array]:
+        with self._turn(step) as turn:
+            if turn.passengers:
+                self._run_batch([turn, *turn.passengers], step)
+            return step.run_alone() if turn.outputs is None else turn.outputs
+
+    def _run_batch(self, turns: list[_Turn], first: BatchableStep) -> None:
+        # After a failure each runs alone, so that an error reaches only the caller who caused it.
+        with suppress(Exception):
+            outputs = first.run_batch([turn.step for turn in turns if turn.step])
+            for turn, own in zip(turns, outputs, strict=True):
+                turn.outputs = own
+
+    @contextmanager
+    def _turn(self, step: BatchableStep | None) -> Iterator[_Turn]:
+        turn = _Turn(current_requesters(), step)
+        with paused():
+            try:
+                self._join(turn)
+                turn.woken.wait()
+                if turn.is_dropped:
+                    raise JobCancelled
+                yield turn
+            finally:
+                self._leave(turn)
+
+    def _join(self, turn: _Turn) -> None:
+        with self._lock:
+            self._waiting.append(turn)
+            if self._running is None:
+                self._start_next()
+            elif self._running.requesters.priority == Priority.AHEAD:
+                for job in filter(None, self._running.requesters.jobs):
+                    job.cancel()
+
+    def _leave(self, turn: _Turn) -> None:
+        with self._lock:
+            if turn in self._waiting:
+                self._waiting.remove(turn)
+            if turn is not self._running:
+                return
+            for passenger in reversed(turn.passengers):
+                if passenger.outputs is None:
+                    passenger.step = None
+                    self._waiting.insert(0, passenger)
+            self._start_next()
+        for passenger in turn.passengers:
+            if passenger.outputs is not None:
+                passenger.woken.set()
+
+    def _start_next(self) -> None:
+        for turn in [turn for turn in self._waiting if turn.requesters.have_left]:
+            self._waiting.remove(turn)
+            turn.is_dropped = True
+            turn.woken.set()
+        self._running = None
+        if not self._waiting:
+            return
+        first, *others = self._most_urgent()
+        if first.step:
+            batch = [first.step]
+            for turn in others:
+                if turn.step and turn.step.fits(batch):
+                    batch.append(turn.step)
+                    first.passengers.append(turn)
+        for turn in (first, *first.passengers):
+            self._waiting.remove(turn)
+        self._running = first
+        first.woken.set()
+
+    def _most_urgent(self) -> list[_Turn]:
+        """The waiting turns of the priority that is served next, in order of arrival."""
+        lines: dict[Priority, list[_Turn]] = {}
+        for turn in self._waiting:
+            lines.setdefault(turn.requesters.priority, []).append(turn)
+        is_overtaking = Priority.CLICK in lines and Priority.LONG in lines
+        self._clicks_in_a_row = self._clicks_in_a_row + 1 if is_overtaking else 0
+        if self._clicks_in_a_row > CLICKS_IN_A_ROW:
+            self._clicks_in_a_row = 0
+            return lines[Priority.LONG]
+        return lines[min(lines)]

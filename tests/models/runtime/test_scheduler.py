@@ -1,0 +1,77 @@
+"""Order, batches and cancellation. The model is held while callers line up, so no test depends on timing."""
+
+import pytest
+
+from playground.jobs import Job, JobCancelled, Priority, running
+from playground.models.runtime.scheduler import CLICKS_IN_A_ROW, Scheduler
+from tests.threads import in_thread, until
+
+CLICK, LONG, AHEAD = Priority
+
+
+class FakeStep:
+    def __init__(self, name, passes, room):
+        self.name, self.passes, self.room = name, passes, room
+
+    def fits(self, batch):
+        return len(batch) < self.room
+
+    def run_alone(self):
+        return self.run_batch([self])[0]
+
+    def run_batch(self, batch):
+        self.passes.append("".join(step.name for step in batch))
+        if "!" in self.passes[-1]:
+            raise ValueError("a bad row")
+        return [[step.name] for step in batch]
+
+
+def line_up(callers, room=1, cancelled=""):
+    """The forward passes that ran, and each caller's future. `callers` gives a priority for each letter."""
+    scheduler, passes, futures, jobs = Scheduler(), [], {}, {name: Job(kind) for name, kind in callers.items()}
+    with scheduler.hold():
+        for name, job in jobs.items():
+            futures[name] = in_thread(scheduler.run, FakeStep(name, passes, room), job=job)
+            until(lambda: scheduler.waiting == len(futures))
+        for name in cancelled:
+            jobs[name].cancel()
+    until(lambda: all(future.done() for future in futures.values()))
+    return passes, futures
+
+
+def test_clicks_go_first_and_equals_in_order_of_arrival():
+    assert line_up({"a": AHEAD, "b": LONG, "c": CLICK, "d": LONG, "e": CLICK})[0] == ["c", "e", "b", "d", "a"]
+
+
+def test_steps_of_one_priority_share_a_pass_while_they_fit_and_each_gets_its_own_outputs():
+    passes, futures = line_up({"a": LONG, "b": CLICK, "c": LONG, "d": CLICK, "e": LONG, "f": LONG}, room=3)
+    assert passes == ["bd", "ace", "f"]
+    assert [future.result() for future in futures.values()] == [[name] for name in "abcdef"]
+
+
+def test_endless_clicks_cannot_stop_a_long_job():
+    passes, _ = line_up({"z": LONG} | dict.fromkeys("abcdefghijkl", CLICK))
+    assert passes.index("z") == CLICKS_IN_A_ROW
+
+
+def test_a_step_whose_visitor_has_gone_is_never_run():
+    passes, futures = line_up(dict.fromkeys("abc", LONG), room=3, cancelled="a")
+    assert passes == ["bc"]
+    assert isinstance(futures["a"].exception(), JobCancelled)
+
+
+def test_an_error_in_a_batch_reaches_only_the_caller_who_caused_it():
+    passes, futures = line_up(dict.fromkeys("a!c", CLICK), room=3)
+    assert passes == ["a!c", "a", "!", "c"]
+    assert (futures["a"].result(), futures["c"].result()) == (["a"], ["c"])
+    with pytest.raises(ValueError, match="bad row"):
+        futures["!"].result()
+
+
+def test_any_caller_stops_a_pass_that_runs_ahead():
+    scheduler, ahead, stops = Scheduler(), Job(AHEAD), []
+    ahead.interrupt = lambda: stops.append(True)
+    with running(ahead), scheduler.hold():
+        caller = in_thread(scheduler.run, FakeStep("a", [], 1))
+        until(lambda: stops)
+    assert caller.result(60) == ["a"]
