@@ -1,5 +1,6 @@
 """A model small enough to work by hand: the next token's probabilities depend on the last token alone."""
 
+import copy
 from types import SimpleNamespace
 
 import numpy as np
@@ -34,6 +35,9 @@ class Toy:
 class ToyContext:
     def __init__(self, model):
         self.model, self.length = model, 0
+
+    def copy(self):
+        return copy.copy(self)
 
     def select(self, rows):
         pass

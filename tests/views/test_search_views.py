@@ -40,11 +40,12 @@ def test_no_two_boxes_overlap_at_8_beams_and_30_steps(tiny, groups):
     assert (touching == np.eye(len(left))).all()
 
 
-def test_the_summary_names_the_text_that_would_win_without_the_length_penalty():
+def test_the_summary_names_the_text_with_the_best_running_score_among_those_found():
     # Ending at once has 0.5, and "a" then the end 0.4 * 0.9: less in all, and more for each token.
     run = generate(Toy({C: [0.5, 0.4, 0.06, 0.04], A: [0.9, 0.05, 0.03, 0.02]}), [C], BEAMS, 2)
     assert length_penalty_summary(run) == (
-        "The length penalty puts text 1 (2 tokens) first. By running score alone, text 2 (1 token) would lead."
+        "Of these texts, text 2 (1 token) has the best running score, but the length penalty puts text 1 (2 tokens) "
+        "first. A search with another length penalty may find other texts."
     )
 
 

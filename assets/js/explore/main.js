@@ -144,7 +144,10 @@ async function firstRun(session) {
  * @param {Session} session
  * @param {TabMessages["explore"]} message
  */
-async function receive(session, { model: name, prompt: given, prompt_ids, token_ids = [], settings = {}, bugs = [] }) {
+async function receive(
+  session,
+  { model: name, prompt: given, prompt_ids, token_ids = [], numbers = [], settings = {}, bugs = [] },
+) {
   const model = await prepareModel(name);
   const prompt = { chat: false, ...given };
   const ids = prompt_ids ?? (await call("explore/prompt", { model: name, ...prompt })).ids;
@@ -154,7 +157,7 @@ async function receive(session, { model: name, prompt: given, prompt_ids, token_
   const { top, scale } = session.run.saved;
   const run = Run.begin({ model, prompt, ids, labels: {}, sampler, top, scale });
   await session.findTurns(run);
-  token_ids.forEach((id) => run.write(run.selected, { id }, sampler));
+  token_ids.forEach((id, at) => run.write(run.selected, { id, number: numbers[at] }, sampler));
   run.labels = await call("explore/admit", { run: run.saved });
   session.adopt(run, model);
 }

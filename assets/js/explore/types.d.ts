@@ -182,6 +182,8 @@ interface TabMessages {
     prompt: { text: string; chat?: boolean };
     prompt_ids?: number[];
     token_ids?: number[];
+    /** The random numbers that drew `token_ids`. Without them, the tokens count as forced. */
+    numbers?: number[];
     settings?: Settings;
     bugs?: string[];
   };

@@ -22,42 +22,53 @@ const DEFAULTS = {
   overview: false,
 };
 
+/**
+ * Groups are of equal size. While the beams do not fit them, the search runs without groups, and `groupNote` says so.
+ * @param {typeof DEFAULTS} values
+ */
+const hasGroups = ({ num_beams, num_beam_groups }) => num_beam_groups > 1 && num_beams % num_beam_groups === 0;
+
 /** @param {typeof DEFAULTS} values */
 function settingsOf(values) {
   return {
     strategy: values.sampled ? "beam-sample" : "beam",
     stop: values.sentence ? ["."] : [],
     ...pick(values, "num_beams", "length_penalty", ...keysOf(PENALTIES)),
-    ...(values.num_beam_groups > 1 && pick(values, "num_beam_groups", "diversity_penalty")),
+    ...(hasGroups(values) && pick(values, "num_beam_groups", "diversity_penalty")),
     ...(values.sampled && pick(values, ...keysOf(SAMPLING))),
   };
 }
 
 /**
- * Groups are of equal size, so when the number of beams or of groups changes, the other is adjusted to fit.
+ * The next number of beams that splits into these groups, within the server's limit.
  * @param {typeof DEFAULTS} values
- * @param {string} changed
  */
-function fitGroups(values, changed) {
-  const groups = values.num_beam_groups;
-  if (changed === "num_beam_groups") {
-    values.num_beams =
-      groups * Math.min(Math.ceil(values.num_beams / groups), Math.floor(config.limits.beams / groups));
-  }
-  while (values.num_beams % values.num_beam_groups) values.num_beam_groups--;
+const beamsForGroups = ({ num_beams, num_beam_groups: groups }) =>
+  groups * Math.min(Math.ceil(num_beams / groups), Math.floor(config.limits.beams / groups));
+
+/** @param {typeof DEFAULTS} values @param {number} beamsBefore */
+function groupNote(values, beamsBefore) {
+  const { num_beams: beams, num_beam_groups: groups } = values;
+  /** @param {number} count */
+  const misfit = (count) => `${count} beams do not split into ${groups} equal groups`;
+  if (beams !== beamsBefore) return `${misfit(beamsBefore)}, so there are now ${beams} beams.`;
+  if (beams % groups === 0) return "";
+  return `${misfit(beams)}, so this search has no groups. With ${beamsForGroups(values)} beams it has them again.`;
 }
 
 /** @param {SearchState} state */
 export function beamView(state) {
   const values = state.valuesOf("beams", DEFAULTS);
   const controls = controlsFor(state, values, (name) => {
-    fitGroups(values, name);
-    showRelevant();
+    const before = values.num_beams;
+    if (name === "num_beam_groups") values.num_beams = beamsForGroups(values);
+    showRelevant(before);
     outcome.run();
   });
   const tree = treePanel();
   const ranks = chart("Rank by length penalty", { height: "170px" });
   const [summary, verdict, texts] = [h("p.step-summary"), h("p.verdict"), h(".beams")];
+  const reasons = h("ul.reasons", { tabindex: 0, "aria-label": "Why texts were dropped at this step" });
   /** @type {SearchRequest} */
   let search;
   /** @type {number[]} */
@@ -67,6 +78,10 @@ export function beamView(state) {
   /** @param {TreeView} view */
   function draw(view) {
     summary.textContent = view.summary;
+    fill(
+      reasons,
+      view.reasons.map((reason) => h("li", reason)),
+    );
     verdict.textContent = view.verdict;
     fill(texts, beamTable(view.beams, search, promptIds));
     return Promise.all([tree.draw(view.tree), ranks.draw(view.ranks)]);
@@ -78,6 +93,7 @@ export function beamView(state) {
   async function grow(signal) {
     [search, isDone] = [state.search(values.steps, settingsOf(values)), false];
     steps.lock();
+    tree.showFirstStep();
     /** @type {TreeView} */
     let newest;
     const drawNewest = latest(() => draw(newest));
@@ -103,7 +119,7 @@ export function beamView(state) {
     if (view && isCurrent()) await draw(view);
   });
   const redraw = () => (isDone ? showStep().catch(outcome.fail) : outcome.run());
-  const steps = timeline(redraw);
+  const steps = timeline(() => Promise.resolve(redraw()).then(tree.showLastStep));
 
   const outcome = outcomePanel(
     grow,
@@ -117,7 +133,7 @@ export function beamView(state) {
       ),
     ),
     tree.element,
-    summary,
+    h("div", summary, reasons),
     h(".ranking", texts, h(".stack", h("h3", "The length penalty"), verdict, ranks.element)),
   );
 
@@ -127,8 +143,11 @@ export function beamView(state) {
     ["temperature", "top_k", "top_p"].map((name) => controls.setting(name)),
     controls.seed(),
   );
-  function showRelevant() {
-    diversity.inert = values.num_beam_groups === 1;
+  const note = h("p.callout.group-note", { role: "status" });
+  function showRelevant(beamsBefore = values.num_beams) {
+    note.textContent = groupNote(values, beamsBefore);
+    note.hidden = !note.textContent;
+    diversity.inert = !hasGroups(values);
     sampling.hidden = !values.sampled;
   }
   showRelevant();
@@ -159,7 +178,7 @@ export function beamView(state) {
     sampling,
   );
   return {
-    element: h(".stack", panel, outcome.element),
+    element: h(".stack", panel, note, outcome.element),
     run: outcome.run,
     stop: () => {
       outcome.cancel();

@@ -1,7 +1,7 @@
 // One view's controls. Each writes to `values`, and a search starts when it is let go.
 
 import { integerBetween, newTokensSlider, seedSlider } from "../lib/controls/integer_sliders.js";
-import { settingSlider } from "../lib/controls/slider.js";
+import { settingSlider, slider } from "../lib/controls/slider.js";
 import { h } from "../lib/dom.js";
 import { config } from "../lib/shell.js";
 
@@ -21,7 +21,7 @@ export const pick = (values, ...names) => Object.fromEntries(names.map((name) =>
 /**
  * `onChange(name)` may adjust other values; every slider then shows its own.
  * @param {SearchState} state
- * @param {Record<string, number | boolean>} values
+ * @param {Record<string, number | boolean | string>} values
  * @param {(name: string) => unknown} onChange
  */
 export function controlsFor(state, values, onChange) {
@@ -62,7 +62,10 @@ export function controlsFor(state, values, onChange) {
     setting,
     beams: (name = "num_beams") => batch(name, name === "num_beams" ? 2 : 1),
     candidates: () => batch("top_k", 1, { label: "candidates", help: "How many of the likeliest tokens are weighed." }),
-    seed: () => add("seed", seedSlider),
+    /** @param {Partial<SliderOptions>} [options] */
+    seed: (options) => add("seed", seedSlider, options),
+    /** @param {string} name @param {Omit<SliderOptions, "value">} options */
+    count: (name, options) => add(name, (own) => slider({ ...options, ...own })),
     steps: () => add("steps", newTokensSlider, { help: "The most to write.", most: MAX_STEPS }),
     /**
      * A check box. `then` takes the place of `onChange`, for one that changes only what is shown.

@@ -1,10 +1,12 @@
-// The Search tab: one model and prompt, and three views of what a search does with them.
+// The Search tab: one model and prompt, and four views of what a search does with them.
 
 import { constraintControl } from "../lib/controls/constraint.js";
 import { modelAndPrompt } from "../lib/controls/model_and_prompt.js";
 import { fill, h, segmented } from "../lib/dom.js";
+import { setQuery } from "../lib/shell.js";
 import { beamView } from "./beams.js";
 import { contrastiveView } from "./contrastive.js";
+import { linkedSamples, samplesView } from "./samples.js";
 import { sideBySideView } from "./side_by_side.js";
 import { SearchState } from "./state.js";
 
@@ -13,11 +15,29 @@ const VIEWS = {
   beams: ["Beam search", beamView],
   contrastive: ["Contrastive search", contrastiveView],
   all: ["Side by side", sideBySideView],
+  samples: ["Samples by setting", samplesView],
 };
+
+/**
+ * A link may name a view, a prompt and the grid's controls. They leave the address bar, so that a reload keeps what
+ * the visitor has changed since.
+ * @param {SearchState} state
+ */
+function followLink(state) {
+  const query = new URLSearchParams(location.search);
+  const [view, text] = [query.get("view") ?? "", query.get("prompt")];
+  if (query.get("tab") !== "search" || !Object.hasOwn(VIEWS, view)) return;
+  const samples = view === "samples" ? linkedSamples(query) : {};
+  state.update({ view, constraint: {} });
+  if (view === "samples") state.update({ values: { ...state.values, samples } });
+  if (text) state.update({ prompt: { text, chat: query.get("chat") === "1" } });
+  setQuery(Object.fromEntries(["view", "prompt", "chat", ...Object.keys(samples)].map((name) => [name, null])));
+}
 
 /** @param {HTMLElement} root */
 export async function start(root) {
   const state = new SearchState();
+  followLink(state);
   const subject = await modelAndPrompt(state, "Model", change);
   /** @type {Record<string, ReturnType<(typeof VIEWS)[string][1]>>} */
   const views = {};

@@ -52,11 +52,12 @@ export class SearchState {
  * @param {SearchRequest} search
  * @param {number[]} prompt_ids
  * @param {number[]} token_ids
+ * @param {number[]} [numbers] The random numbers that drew them, if they were sampled one by one.
  */
-export function exploreButton(search, prompt_ids, token_ids) {
+export function exploreButton(search, prompt_ids, token_ids, numbers) {
   const { stop, ...settings } = search.settings; // Explore could not step past a stop string.
   const prompt = { text: search.prompt, chat: search.chat };
   const open = () =>
-    openTab("explore", { model: search.model, prompt, prompt_ids, token_ids, settings }).catch(showError);
+    openTab("explore", { model: search.model, prompt, prompt_ids, token_ids, numbers, settings }).catch(showError);
   return button("Open in Explore", open, { small: true });
 }

@@ -22,18 +22,21 @@ export function treePanel() {
   const key = h(
     "p.row.help.key",
     KEY.map(([look, text]) => h(`span.${look}`, text)),
-    "Each box has a token and its text's running score.",
+    "Each box has a token and its text's running score. Point at a dropped one to see why.",
   );
 
   /** @param {Figure} figure */
   function draw(figure) {
     picture.element.style.width = figure.layout.width ? `${figure.layout.width}px` : "";
-    const drawn = picture.draw(figure);
-    box.scrollLeft = box.scrollWidth; // The newest step is the one to watch.
-    return drawn;
+    return picture.draw(figure);
   }
 
-  return { element: h("div", box, key), draw };
+  return {
+    element: h("div", box, key),
+    draw,
+    showFirstStep: () => (box.scrollLeft = 0),
+    showLastStep: () => (box.scrollLeft = box.scrollWidth),
+  };
 }
 
 /**

@@ -33,6 +33,7 @@ interface TreeView {
   step: number;
   tree: Figure;
   summary: string;
+  reasons: string[];
   beams: BeamRow[];
   ranks: Figure;
   verdict: string;
@@ -61,6 +62,26 @@ interface StrategyResult extends SearchProgress {
   repetition: string;
   seconds: string;
 }
+interface SampleCell {
+  text: string;
+  token_ids: number[];
+  numbers: number[];
+  /** With the end-of-text token. */
+  ended: boolean;
+  problem: string | null;
+  done: boolean;
+}
+/** The measures are null until every cell is done. */
+interface SampleColumn {
+  cells: SampleCell[];
+  repetition: string | null;
+  diversity: string | null;
+}
+interface SampleGrid {
+  prompt_ids: number[];
+  notes: string[];
+  columns: SampleColumn[];
+}
 /** A `given` token belongs to the prompt, and a `strong` one stands out. */
 interface ListedToken {
   label: string;
@@ -81,6 +102,7 @@ interface Routes {
     { search: SearchRequest; step: number; alpha: number },
     { summary: string; rows: ContrastiveRow[]; winner: number; figure: Figure }
   >;
+  "search/samples": Route<{ search: SearchRequest; setting: string; values: number[]; seeds: number[] }, SampleGrid>;
   "search/result": Route<SearchRequest, StrategyResult>;
 }
 interface StoredState {

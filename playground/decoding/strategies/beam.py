@@ -1,11 +1,13 @@
 """Beam search: plain, in diverse groups (Vijayakumar et al. 2018), and sampled. The rules are transformers' 4.53."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from playground.decoding.record import Beam, BeamStatus, Expansion, SearchUpdate, StepRecord, final_score
+from playground.decoding.record import Beam, BeamStatus, Expansion, SearchUpdate, final_score
+from playground.decoding.strategies.beam_record import BeamStepRecord, GroupStep
 from playground.decoding.strategies.task import DecodeTask, LiveBeam
 from playground.sampling.maths import Floats, Ids, top_ids
 from playground.sampling.sampler import NoTokenLeftError
@@ -29,6 +31,9 @@ class Frontier:
     live: list[Beam] = field(default_factory=list)
     #: The tokens that later groups are penalised for choosing too.
     taken: list[int] = field(default_factory=list)
+    #: How many of `taken` only pad the groups that are done.
+    padding: int = 0
+    groups: list[GroupStep] = field(default_factory=list)
     #: The beams that the sampler left no token for, by their row in the batch.
     dead_ends: dict[int, NoTokenLeftError] = field(default_factory=dict)
 
@@ -49,12 +54,16 @@ def beam_search(task: DecodeTask) -> Iterator[SearchUpdate]:
                 advance(task, group, own, frontier)
             else:
                 # transformers pads a group that is done with end-of-text, and later groups pay for choosing it.
-                frontier.taken += task.model.eos_ids[:1] * size
+                padding = task.model.eos_ids[:1] * size
+                frontier.taken += padding
+                frontier.padding += len(padding)
 
         live = frontier.live
         candidates = tuple(branch.candidates for branch in branches)
         dead_ends = {row: error.stage.label for row, error in frontier.dead_ends.items()}
-        record = StepRecord(candidates, tuple(frontier.expansions), dead_ends=dead_ends)
+        record = BeamStepRecord(
+            candidates, tuple(frontier.expansions), dead_ends=dead_ends, groups=tuple(frontier.groups)
+        )
         beams = ranked(task, [*live, *(beam for group in groups for beam in group.finished)])
         if not beams:
             raise next(iter(frontier.dead_ends.values()))
@@ -80,26 +89,36 @@ def advance(task: DecodeTask, group: BeamGroup, branches: Sequence[LiveBeam], fr
     ends = [place for place in range(min(group.size, len(picks))) if endings[place]]
     best_first = sorted(range(len(picks)), key=lambda place: -totals[place])
     going_on = [place for place in best_first if endings[place] not in ("eos", "stop")][: group.size]
+    penalised = Counter(frontier.taken)
     frontier.taken += [tokens[place] for place in going_on]
     kept = [place for place in going_on if not endings[place]]
 
-    def settle(place: int, status: BeamStatus) -> Beam:
-        branch = branches[sources[place]]
-        frontier.expansions.append(branch.expand(tokens[place], status, totals[place], group.number))
-        return task.extend(branch, frontier.expansions[-1], len(frontier.expansions) - 1, endings[place])
+    recorded: dict[int, int] = {}
 
-    ended = [settle(place, "finished") for place in ends]
-    group.finished = ranked(task, group.finished + ended)[: group.size]
+    def record(place: int, status: BeamStatus) -> Expansion:
+        recorded[place] = len(frontier.expansions)
+        frontier.expansions.append(branches[sources[place]].expand(tokens[place], status, totals[place], group.number))
+        return frontier.expansions[-1]
+
+    def settle(place: int, status: BeamStatus) -> Beam:
+        return task.extend(branches[sources[place]], record(place, status), recorded[place], endings[place])
+
+    ended = ranked(task, group.finished + [settle(place, "finished") for place in ends])
+    group.finished = ended[: group.size]
     # transformers' group search judges by its best pick of all, and its plain search by the best that goes on.
     judged = best_first if task.settings.num_beam_groups > 1 else kept
+    stopped_at = None
     if kept and cannot_improve(task, group, totals[judged[0]], len(branches[0].beam.token_ids) + 1):
-        kept = []
+        kept, stopped_at = [], totals[judged[0]]
     frontier.live += [settle(place, "kept") for place in kept]
     for place in best_first:
-        if place not in kept and place not in ends:
-            frontier.expansions.append(
-                branches[sources[place]].expand(tokens[place], "pruned", totals[place], group.number)
-            )
+        if place not in recorded:
+            record(place, "pruned")
+
+    weighed = {recorded[place]: ending for place, ending in enumerate(endings)}
+    texts = tuple(replace(beam, rows=()) for beam in ended)  # A record must not keep a dropped text's logits alive.
+    held, displaced = texts[: group.size], texts[group.size :]
+    frontier.groups.append(GroupStep(group.number, weighed, penalised, frontier.padding, held, displaced, stopped_at))
 
 
 def after_sampler(task: DecodeTask, branch: LiveBeam, frontier: Frontier) -> LiveBeam:

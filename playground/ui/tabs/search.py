@@ -3,26 +3,34 @@
 import json
 import time
 import weakref
-from collections.abc import Generator, Hashable, Iterator
+from collections.abc import Generator, Hashable, Iterator, Sequence
 from typing import Any
 
 from pydantic import Field
 
 from playground.decoding.generate import Generation
 from playground.decoding.run import Run
+from playground.decoding.samples import Sample, sample_many
+from playground.decoding.step import sampler_for
 from playground.decoding.strategies.contrastive import likeness
 from playground.errors import PlaygroundError
+from playground.sampling import SPECS, Stage
+from playground.sampling.formatting import plural
 from playground.sampling.spec import BEAMS
 from playground.ui.server.errors import ForgottenError
 from playground.ui.server.routes import Request, Tab, long, quick
 from playground.ui.server.services import Services
 from playground.views.run import comparison_row
+from playground.views.search.beam_reasons import step_reasons
 from playground.views.search.beam_scores import beam_rows, length_penalty_figure, length_penalty_summary, step_summary
 from playground.views.search.beam_tree import tree_figure
 from playground.views.search.contrastive import contrast_view, similarity_figure
+from playground.views.search.sample_grid import sample_column
 
 #: A longer tree is more than a browser draws quickly. `generate` has no such limit.
 MAX_STEPS = 128
+#: The rows and columns of a grid of samples.
+MAX_SEEDS, MAX_VALUES = 8, 6
 # Each frame of a growing tree holds the whole tree, so frames come less often as it grows.
 _SECONDS_PER_NODE = 0.0005
 
@@ -49,6 +57,15 @@ class ContrastStepRequest(Request):
     search: Search
     step: int = Field(ge=0)
     alpha: float = Field(ge=0, le=1)
+
+
+class SamplesRequest(Request):
+    """`search` holds what all the samples have in common."""
+
+    search: Search
+    setting: str
+    values: list[int | float] = Field(min_length=1, max_length=MAX_VALUES)
+    seeds: list[int] = Field(min_length=1, max_length=MAX_SEEDS)
 
 
 def beams(request: TreeRequest, services: Services) -> Iterator[Any]:
@@ -88,8 +105,70 @@ def result(request: Search, services: Services) -> Iterator[Any]:
         yield _basics(run) | (comparison_row(run) if run.finish else {"text": run.text})
 
 
+def samples(request: SamplesRequest, services: Services) -> Iterator[Any]:
+    """A grid with a column for each value and a row for each seed. Visitors who ask for the same one share it."""
+    model = services.model(request.search.model)
+    key = "samples", weakref.ref(model), request.model_dump_json()
+    yield (yield from services.memo.get_or_stream(key, lambda: _grids(request, services), _grid_size))
+
+
+def _grids(request: SamplesRequest, services: Services) -> Generator[dict[str, Any], None, dict[str, Any]]:
+    """Yields the grid as it grows, and returns it whole."""
+    search, rows, extra = request.search, len(request.seeds), services.processor_stages(None)
+    _check_grid(request, services)
+    model = services.model(search.model)
+    prompt = services.prompt(model, search.prompt, search.chat)
+    settings = [
+        services.settings(search.settings | {"strategy": "sample", request.setting: value, "seed": seed}, extra)
+        for value in request.values
+        for seed in request.seeds
+    ]
+    Generation(model, prompt, settings[0], search.steps)  # It refuses a prompt that leaves no room.
+    samplers = [sampler_for(model, each, extra=extra) for each in settings]
+
+    def grid(written: Sequence[Sample]) -> dict[str, Any]:
+        notes = [*prompt.notes, *_processor_notes(extra)]
+        if estimates := sum(sample.is_estimate for sample in written):
+            notes.append(
+                f"The server lists only its likeliest tokens, so in {plural(estimates, 'text')} a draw may differ from "
+                "the one that the whole vocabulary would give."
+            )
+        columns = [sample_column(model, prompt.ids, written[at : at + rows]) for at in range(0, len(written), rows)]
+        return {"prompt_ids": prompt.ids, "notes": notes, "columns": columns}
+
+    for written in sample_many(model, prompt.ids, samplers, search.steps, services.limits.beams):
+        if not all(sample.is_done for sample in written):
+            yield grid(written)
+    return grid(written)
+
+
+def _check_grid(request: SamplesRequest, services: Services) -> None:
+    """A grid may ask as much of the model as the largest beam search does."""
+    spec, steps = SPECS.get(request.setting), request.search.steps
+    if not (spec and spec.stage and spec.slider):
+        names = ", ".join(name for name, spec in SPECS.items() if spec.stage and spec.slider)
+        raise PlaygroundError(f"The setting to vary must be one of {names}.")
+    services.limits.check("new_tokens", steps)
+    texts, most = len(request.values) * len(request.seeds), services.limits.beams * MAX_STEPS
+    if texts * steps > most:
+        raise PlaygroundError(
+            f"{texts} texts of {steps} tokens are {texts * steps:,} tokens, but this server writes at most {most:,} "
+            "for one grid. Ask for fewer seeds, values or new tokens."
+        )
+
+
+def _grid_size(grid: dict[str, Any]) -> int:
+    """Roughly, in bytes."""
+    cells = [cell for column in grid["columns"] for cell in column["cells"]]
+    return 40 * len(grid["prompt_ids"]) + sum(600 + 90 * len(cell["token_ids"]) for cell in cells)
+
+
+def _processor_notes(stages: Sequence[Stage]) -> list[str]:
+    return [f"This server's processor {stage.name} runs here with its defaults." for stage in stages]
+
+
 def _basics(run: Run) -> dict[str, Any]:
-    own = [f"This server's processor {stage.name} runs here with its defaults." for stage in run.extra_stages]
+    own = _processor_notes(run.extra_stages)
     return {
         "prompt_ids": run.prompt_ids,
         "notes": [note for note in run.notes if note not in run.model.warnings] + own,
@@ -103,6 +182,7 @@ def _tree_view(run: Run, request: TreeRequest) -> dict[str, Any]:
         "step": len(run.steps),
         "tree": tree_figure(run, request.pruned, request.overview),
         "summary": step_summary(run),
+        "reasons": list(step_reasons(run))[-1].sentences,
         "beams": beam_rows(run),
         "ranks": length_penalty_figure(run),
         "verdict": length_penalty_summary(run),
@@ -165,5 +245,6 @@ SEARCH = Tab(
         long(contrastive, "contrastive"),
         quick(contrastive_step, "contrastive_step"),
         long(result, "result"),
+        long(samples, "samples"),
     ),
 )

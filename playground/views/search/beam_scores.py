@@ -9,6 +9,7 @@ from playground.decoding.run import Run
 from playground.sampling import SPECS
 from playground.sampling.formatting import number, plural
 from playground.views.figures import DASHES, SERIES, Figure, figure
+from playground.views.search.beam_reasons import score_text
 
 _STATES = {None: "alive", "eos": "end of text", "stop": "stop string", "constraint": "constraint met"}
 
@@ -24,7 +25,7 @@ def beam_rows(run: Run) -> list[dict[str, Any]]:
             "state": _STATES.get(beam.finish, "length limit"),
             "running_score": number(beam.running_score),
             "length": len(beam.token_ids),
-            "score": f"{beam.score(length_penalty):#.4g}",
+            "score": score_text(beam.score(length_penalty)),
         }
         for beam in run.beams
     ]
@@ -32,26 +33,25 @@ def beam_rows(run: Run) -> list[dict[str, Any]]:
 
 def step_summary(run: Run) -> str:
     counts = Counter(move.status for move in run.steps[-1].expansions)
-    summary = f"Step {len(run.steps)}: {counts['kept']} kept, {counts['pruned']} pruned, {counts['finished']} finished."
-    if dead_ends := run.steps[-1].dead_ends:
-        stages = " or ".join(dict.fromkeys(dead_ends.values()))
-        return f"{summary} The search drops {plural(len(dead_ends), 'beam')} with no token left after {stages}."
-    if run.finish and all(beam.finish in ("eos", "stop") for beam in run.beams):
-        return f"{summary} The search stops, as no live text scores above the finished ones."
-    return summary
+    return f"Step {len(run.steps)}: {counts['kept']} kept, {counts['pruned']} pruned, {counts['finished']} finished."
 
 
 def length_penalty_summary(run: Run) -> str:
+    """About these texts only. The penalty also decides which finished texts are held, and when the search stops."""
     best = run.beams[0]
-    if len({len(beam.token_ids) for beam in run.beams}) == 1:
-        return "These texts are equally long, so the length penalty cannot change their order."
     place, unpenalised = max(enumerate(run.beams, 1), key=lambda pair: pair[1].running_score)
-    if unpenalised.running_score == best.running_score:
-        return "Text 1 leads on its running score too, without the length penalty."
-    return (
-        f"The length penalty puts text 1 ({plural(len(best.token_ids), 'token')}) first. "
-        f"By running score alone, text {place} ({plural(len(unpenalised.token_ids), 'token')}) would lead."
-    )
+    if len(run.beams) == 1:
+        order = "There is only one text."
+    elif len({len(beam.token_ids) for beam in run.beams}) == 1:
+        order = "These texts are equally long, so the length penalty cannot change their order."
+    elif unpenalised.running_score == best.running_score:
+        order = "Of these texts, text 1 has the best running score as well as the best score."
+    else:
+        order = (
+            f"Of these texts, text {place} ({plural(len(unpenalised.token_ids), 'token')}) has the best running score, "
+            f"but the length penalty puts text 1 ({plural(len(best.token_ids), 'token')}) first."
+        )
+    return f"{order} A search with another length penalty may find other texts."
 
 
 def length_penalty_figure(run: Run) -> Figure:
@@ -69,7 +69,7 @@ def length_penalty_figure(run: Run) -> Figure:
             "x": penalties.tolist(),
             "y": ranks[place].tolist(),
             "line": {"color": SERIES[place % len(SERIES)], "dash": DASHES[place % len(DASHES)], "width": 2.5},
-            "hovertemplate": "rank %{y} at length penalty %{x}",
+            "hovertemplate": "rank %{y} of these texts at length penalty %{x}",
         }
         for place in range(len(run.beams))
     ]
@@ -79,7 +79,7 @@ def length_penalty_figure(run: Run) -> Figure:
         lines,
         xaxis={"title": {"text": "length penalty"}, "zeroline": False},
         yaxis={
-            "title": {"text": "rank"},
+            "title": {"text": "rank of these"},
             "range": [len(lines) + 0.5, 0.5],
             "dtick": 1,
             "showgrid": False,

@@ -1,5 +1,6 @@
 """Beam search as a tree: a column for each step, a band for each group, and a box for each text that was weighed."""
 
+import textwrap
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,8 +8,10 @@ from typing import Any
 
 from playground.decoding.record import Expansion, final_score
 from playground.decoding.run import Run
+from playground.decoding.strategies.beam_record import BeamStepRecord
 from playground.sampling.formatting import number
 from playground.views.figures import GREY, SERIES, Figure, figure, plain
+from playground.views.search.beam_reasons import step_reasons
 
 # In pixels, for 12-pixel monospace type.
 _CHARACTER, _ROW, _GAP, _TOP = 7.3, 23, 28, 26
@@ -29,6 +32,8 @@ class TreeNode:
     label: str
     #: On the way to the best text or to another of the present beams; or else a dead end, or pruned.
     standing: str
+    #: Why it was pruned or dropped, and any diversity penalty that it paid.
+    notes: tuple[str, ...] = ()
 
     @property
     def score_text(self) -> str:
@@ -37,8 +42,8 @@ class TreeNode:
 
 def tree_columns(run: Run, pruned: bool = True) -> list[list[TreeNode]]:
     """Each step's nodes. They are in the order of their parents, so that no two lines in a band cross."""
-    standings = {(step, place): "alive" for beam in run.beams for step, place in enumerate(beam.path)}
-    standings |= dict.fromkeys(enumerate(run.beams[0].path), "best")
+    standings = dict.fromkeys(_held(run), "alive") | dict.fromkeys(enumerate(run.beams[0].path), "best")
+    notes = _notes(run)
     columns: list[list[TreeNode]] = []
     parents: list[TreeNode] = []
     for step, record in enumerate(run.steps):
@@ -53,13 +58,36 @@ def tree_columns(run: Run, pruned: bool = True) -> list[list[TreeNode]]:
             move = record.expansions[place]
             standing = standings.get((step, place), "pruned" if move.status == "pruned" else "dead end")
             label = run.model.tokenizer.label(move.token)
-            nodes[place] = TreeNode(
-                move, step + 1, filled[group], parents[move.source] if step else None, label, standing
-            )
+            parent, own = parents[move.source] if step else None, notes.get((step, place), ())
+            nodes[place] = TreeNode(move, step + 1, filled[group], parent, label, standing, own)
             filled[group] += 1
         columns.append(list(nodes.values()))
         parents = [nodes[place] for place, move in enumerate(record.expansions) if move.status == "kept"]
     return columns
+
+
+def _held(run: Run) -> set[tuple[int, int]]:
+    """The step and place of each token of every text that the search still holds, even one outside `run.beams`."""
+    groups = {group.number: group for step in run.steps if isinstance(step, BeamStepRecord) for group in step.groups}
+    paths = [beam.path for group in groups.values() for beam in group.finished]
+    live: list[tuple[int, ...]] = [()]
+    for record in run.steps:
+        live = [(*live[move.source], place) for place, move in enumerate(record.expansions) if move.status == "kept"]
+    return {token for path in (*paths, *live) for token in enumerate(path)}
+
+
+def _notes(run: Run) -> dict[tuple[int, int], tuple[str, ...]]:
+    notes: dict[tuple[int, int], tuple[str, ...]] = {}
+    for step, (record, reasons) in enumerate(zip(run.steps, step_reasons(run), strict=True)):
+        found = [((step, place), f"Pruned: {reason}.") for place, reason in reasons.pruned.items()]
+        found += [(token, f"Dropped at step {step + 1}: {reason}.") for token, reason in reasons.dropped.items()]
+        for group in record.groups if isinstance(record, BeamStepRecord) else ():
+            for place in group.picks:
+                if paid := run.settings.diversity_penalty * group.penalised.get(record.expansions[place].token, 0):
+                    found.append(((step, place), f"It paid a diversity penalty of {paid:g}."))
+        for token, note in found:
+            notes[token] = (*notes.get(token, ()), note)
+    return notes
 
 
 @dataclass(frozen=True)
@@ -169,10 +197,11 @@ def _hover(node: TreeNode, length_penalty: float) -> str:
     while earlier and len(ending) < 36:
         ending, earlier = earlier.label + ending, earlier.parent
     move = node.move
+    notes = "".join(f"<br>{plain(line)}" for note in node.notes for line in textwrap.wrap(note, 56))
     return (
         f"{'…' if earlier else ''}{plain(ending)}<br>{move.status}; the token's log-probability {number(move.logprob)}"
         f"<br>running score {number(move.running_score)}, "
-        f"after the length penalty {final_score(move.running_score, node.step, length_penalty):.3f}"
+        f"after the length penalty {final_score(move.running_score, node.step, length_penalty):.3f}{notes}"
     )
 
 

@@ -62,6 +62,61 @@ def test_the_tree_goes_back_to_any_step_even_when_the_server_has_forgotten_it(sm
     expect(tab.root.locator(".step-summary")).to_contain_text("Step 4:")
 
 
+def test_the_tree_opens_at_its_first_step_and_says_why_each_text_was_pruned(server, page):
+    tab = TabPage(page, server, "search")
+    tree = tab.root.get_by_test_id("beam-tree")
+    expect(tree.get_by_text("step 1", exact=True)).to_be_in_viewport()
+    tab.root.get_by_role("slider", name="Tree after").fill("7")
+    expect(tab.root.locator(".reasons")).to_contain_text("(-7.62) is pruned: it ends with a stop string")
+    expect(tree.get_by_text("step 7", exact=True)).to_be_in_viewport()
+
+
+def test_groups_that_do_not_fit_the_beams_are_announced_and_come_back(small, page):
+    tab = TabPage(page, small, "search")
+    tree, note = tab.root.get_by_test_id("beam-tree"), tab.root.locator(".group-note")
+    tab.type("num_beam_groups", 2)
+    expect(tab.root.locator(".reasons")).to_contain_text("Group 2: The diversity penalty takes")
+    tab.type("num_beams", 5)
+    expect(note).to_contain_text("5 beams do not split into 2 equal groups, so this search has no groups.")
+    expect(tree).not_to_contain_text("group 2")
+    tab.type("num_beams", 6)
+    expect(note).to_be_hidden()
+    expect(tree).to_contain_text("group 2")
+    tab.type("num_beam_groups", 4)
+    expect(note).to_have_text("6 beams do not split into 4 equal groups, so there are now 8 beams.")
+
+
+def test_a_link_opens_a_grid_of_samples_and_explore_writes_a_cell_again(server, page):
+    link = "search&view=samples&setting=top_k&values=1,40&seeds=2&steps=6&temperature=1.2&prompt=My+%3Cb%3Ecat"
+    page.goto(f"{server.url}?tab={link}")
+    column = page.get_by_role("region", name="top-k 40")
+    expect(page.get_by_role("region", name="top-k 1")).to_contain_text("diversity 0%")
+    expect(column.get_by_role("button", name="Open in Explore")).to_have_count(2)
+    assert page.url == f"{server.url}?tab=search"
+    text = column.locator(".written").last.text_content()
+    column.get_by_role("button", name="Open in Explore").last.click()
+    so_far = page.get_by_label("The text so far")
+    expect(so_far).to_have_text(f"My <b>cat{text}".replace("↵", "\n"))
+    for _ in range(6):
+        page.get_by_role("button", name="Back", exact=True).click()
+    expect(so_far).to_have_text("My <b>cat")
+    for _ in range(6):
+        page.get_by_role("button", name="Step", exact=True).click()
+    expect(so_far).to_have_text(f"My <b>cat{text}".replace("↵", "\n"))
+
+
+def test_the_grid_names_a_wrong_value_and_fits_a_phone(small, new_page):
+    tab = TabPage(new_page(viewport={"width": 390, "height": 800}), small, "search")
+    tab.check("Samples by setting")
+    expect(tab.root.locator(".sample")).to_have_count(12)
+    assert tab.fits()
+    tab.root.get_by_label("its values").fill("0.5, hot")
+    tab.page.keyboard.press("Enter")
+    expect(tab.root.get_by_role("alert")).to_contain_text("“hot” is not a number.")
+    tab.root.get_by_label("setting to vary").select_option("presence_penalty")
+    expect(tab.root.locator(".sample-grid h3")).to_have_text([f"presence penalty {value}" for value in (0, 0.5, 1)])
+
+
 def test_the_live_alpha_changes_the_winner_and_the_keys_move_along_the_text(small, page):
     tab = TabPage(page, small, "search")
     tab.check("Contrastive search")
@@ -82,7 +137,7 @@ def test_a_model_without_hidden_states_runs_every_other_strategy(small, new_page
     expect(tab.root.get_by_role("alert")).to_contain_text("compares hidden states")
     tab.check("Side by side")
     expect(tab.root.get_by_role("button", name="Open in Explore")).to_have_count(5)
-    expect(tab.root.locator(".problem")).to_contain_text("compares hidden states")
+    expect(tab.root.locator(".strategies .problem")).to_contain_text("compares hidden states")
     assert tab.fits()
 
 

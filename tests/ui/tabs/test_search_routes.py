@@ -1,8 +1,12 @@
+import time
+from itertools import islice
+
+import numpy as np
 import pytest
 
 from playground.decoding.lru_cache import LRUCache
 from tests.support import DISTILGPT2, EXPORTS, MODELS
-from tests.ui.support import serving
+from tests.ui.support import CLIENT, serving
 
 CASE = MODELS[DISTILGPT2][1]
 BEAM = {"strategy": "beam", "num_beams": 2}
@@ -89,3 +93,56 @@ def test_a_hosted_prompt_is_limited_before_the_models_context_is(hosted):
 
 def test_a_view_refuses_another_views_strategy(small):
     assert "needs the strategy contrastive" in small.refusal("search/contrastive", **search(BEAM))
+
+
+def grid(**changes):
+    return {"search": search({}), "setting": "temperature", "values": [0, 1.5], "seeds": [1, 2, 3]} | changes
+
+
+def test_a_grid_is_streamed_and_each_cell_is_what_explore_steps_to(small):
+    first, *_, last = small.items("search/samples", **grid())
+    assert (first["columns"][0]["diversity"], last["columns"][0]["diversity"]) == (None, "0%")
+    cell, ids = last["columns"][1]["cells"][2], last["prompt_ids"]
+    request = {"model": "safetensors-llama3", "prompt_length": len(ids), "settings": {"temperature": 1.5, "seed": 3}}
+    for token, number in zip(cell["token_ids"], cell["numbers"], strict=True):
+        step = small.call("explore/step", ids=ids, **request)
+        assert (step["id"], step["number"]) == (token, number)
+        ids = [*ids, token]
+    assert small.items("search/samples", **grid()) == [last]
+
+
+def test_a_grid_keeps_to_the_hosted_batch_and_stops_when_its_visitor_leaves(small, monkeypatch):
+    context, rows = type(small.services.model("safetensors-llama3").start()), []
+    feed = context.feed
+
+    def counted(self, tokens, **options):
+        rows.append(len(np.atleast_2d(tokens)))
+        time.sleep(0.01)
+        return feed(self, tokens, **options)
+
+    monkeypatch.setattr(context, "feed", counted)
+    request = grid(search=search({"min_new_tokens": 42}, steps=42), values=[1, 2, 3], seeds=list(range(8)))
+    with CLIENT.stream("POST", f"{small.url}live/search/samples", json=request) as response:
+        assert len(list(islice(response.iter_lines(), 5))) == 5
+    count = None
+    while count != len(rows):
+        count = len(rows)
+        time.sleep(0.4)
+    assert max(rows) == 8
+    assert count < 100  # The whole grid takes 1 + 3 * 41 calls.
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"setting": "num_beams"}, "must be one of repetition_penalty"),
+        ({"values": [-1]}, "temperature must be"),
+        ({"seeds": list(range(9))}, "seeds"),
+        (
+            {"search": search({}, steps=100), "values": [1, 2, 3, 4]},
+            "1,200 tokens, but this server writes at most 1,024",
+        ),
+    ],
+)
+def test_a_grid_that_cannot_be_written_is_refused(small, changes, message):
+    assert message in small.refusal("search/samples", **grid(**changes))

@@ -1,0 +1,44 @@
+"""Samples side by side: a column of texts for one value of a setting, and how repetitive and how varied they are."""
+
+from collections.abc import Sequence
+from itertools import combinations, pairwise
+from statistics import fmean
+from typing import Any
+
+from playground.decoding.detokenize import detokenize
+from playground.decoding.samples import Sample
+from playground.models import LanguageModel
+from playground.views.run import repetition
+
+
+def diversity(texts: Sequence[Sequence[int]]) -> float | None:
+    """The mean Jaccard distance between two texts' sets of adjacent token pairs. None for fewer than two texts.
+
+    It is 0 if all are the same and 1 if no two share a pair. A text's start counts as a token, so one token is a pair.
+    """
+    pairs = [set(pairwise([-1, *text])) for text in texts if text]
+    return fmean(len(a ^ b) / len(a | b) for a, b in combinations(pairs, 2)) if len(pairs) > 1 else None
+
+
+def sample_column(model: LanguageModel, prompt_ids: Sequence[int], samples: Sequence[Sample]) -> dict[str, Any]:
+    """The measures are None until every text is done."""
+    texts = [sample.token_ids for sample in samples]
+    is_done = all(sample.is_done for sample in samples)
+    varied = diversity(texts) if is_done else None
+    return {
+        "cells": [_cell(model, prompt_ids, sample) for sample in samples],
+        "repetition": f"{fmean(map(repetition, texts)):.0%}" if is_done else None,
+        "diversity": None if varied is None else f"{varied:.0%}",
+    }
+
+
+def _cell(model: LanguageModel, prompt_ids: Sequence[int], sample: Sample) -> dict[str, Any]:
+    shown = sample.token_ids[:-1] if sample.finish == "eos" else sample.token_ids
+    return {
+        "text": detokenize(model.decode, [*prompt_ids, *shown], len(prompt_ids)).completion.replace("\n", "↵"),
+        "token_ids": sample.token_ids,
+        "numbers": sample.numbers,
+        "ended": sample.finish == "eos",
+        "problem": sample.problem,
+        "done": sample.is_done,
+    }
