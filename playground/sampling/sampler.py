@@ -104,8 +104,8 @@ class Sampler:
         for stage in self.stages:
             result = _run_stage(stage, current, stand_ins, context)
             if result.logits.max() == -np.inf:
-                rest = result.with_stand_ins
-                raise NoTokenLeftError(stage, raw.is_whole, bool(rest and rest.survivors and not stage.adjusts))
+                padded = result.with_stand_ins
+                raise NoTokenLeftError(stage, raw.is_whole, bool(padded and padded.survivors and not stage.adjusts))
             if result.with_stand_ins:
                 stand_ins = result.with_stand_ins.logits[len(current) :]
             context = replace(context, earlier=(*context.earlier, result))
