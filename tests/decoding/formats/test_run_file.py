@@ -108,3 +108,11 @@ def test_a_damaged_link_is_refused_with_the_cause(link, message):
 def test_a_mistyped_link_never_opens_as_another_run(place, text):
     with contextlib.suppress(PlaygroundError):
         assert read_link(LINK[:place] + text + LINK[place + 1 :]) == read_link(LINK)
+
+
+def test_a_run_with_a_processor_keeps_its_name_numbers_and_place():
+    run = read_file((SAMPLES / "run-v3-processors.json").read_bytes())
+    assert run.sampler.processors == {"top_a": {"a": 0.2}}
+    assert run.sampler.settings["order"] == ["temperature", "top_a()"]
+    assert read_link(link := run.to_link()) == run
+    assert link.startswith("3.")
