@@ -156,7 +156,10 @@ class Comparison:
                     doubted.add(letter)
                     self._faults.append(f"{where} {raw.caveat}")
                 if servers.has_unnamed_leader(raw):
-                    self._notes.append(f"At position {index}, {letter}'s top token is one that it does not name.")
+                    self._notes.append(
+                        f"At position {index}, {letter} does not name its top token, so that cannot be checked. "
+                        "It counts as the same unless the other side's is listed below it."
+                    )
             yield ComparedPosition(index, ids[index], servers.listed_difference(mine, theirs))
             if index + 1 == len(ids) < self.positions.stop:
                 ids.append(int(mine.best(1)[0]))

@@ -108,10 +108,18 @@ def listed_difference(a: Distribution, b: Distribution) -> Difference:
         gap_token=int(shared[gaps.argmax()]) if len(shared) else None,
         offset=None,
         rank_changes=sum(one != other for one, other in zip(*best, strict=False)),
-        tops=(best[0][0], best[1][0]),
+        tops=(_top(a, b), _top(b, a)),
         broken=(False, False),
         pairs=tuple(PairedCandidate(t, _score(a, t), _score(b, t)) for t in dict.fromkeys(best[0] + best[1])),
     )
+
+
+def _top(raw: Distribution, other: Distribution) -> int | None:
+    """An unnamed top token may be the other side's, unless that one is listed further down."""
+    if not has_unnamed_leader(raw):
+        return int(raw.best(1)[0])
+    theirs = int(other.best(1)[0])
+    return None if raw.lists(theirs) or has_unnamed_leader(other) else theirs
 
 
 def _score(raw: Distribution, token: int) -> TokenScore:

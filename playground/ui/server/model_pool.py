@@ -10,7 +10,17 @@ from weakref import WeakValueDictionary
 
 from playground.errors import PlaygroundError
 from playground.jobs import paused
-from playground.models import Model, Progress, Tokenizer, find_entry, is_cached, load, load_tokenizer, read_catalogue
+from playground.models import (
+    Model,
+    Progress,
+    ServerModel,
+    Tokenizer,
+    find_entry,
+    is_cached,
+    load,
+    load_tokenizer,
+    read_catalogue,
+)
 from playground.models.machine import total_memory
 from playground.models.servers.address import ServerAddress, is_server_url
 from playground.ui.server.errors import UnknownModelError
@@ -178,7 +188,9 @@ class ModelPool:
                 if replaced := self._loaded.pop(spec, None):
                     self._on_unload(replaced)
                 self._loaded[spec] = model
-                # Two always stay, for Compare.
-                while len(self._loaded) > 2 and sum(kept.info.nbytes for kept in self._loaded.values()) > self._budget:
-                    self._on_unload(self._loaded.popitem(last=False)[1])
+                # Two always stay, for Compare. So does a server's model, whose made-up ids would be lost.
+                for oldest in list(self._loaded)[:-2]:
+                    is_over = sum(kept.info.nbytes for kept in self._loaded.values()) > self._budget
+                    if is_over and not isinstance(self._loaded[oldest], ServerModel):
+                        self._on_unload(self._loaded.pop(oldest))
             return model

@@ -9,8 +9,11 @@ import playground
 from playground import PlaygroundError, Settings
 from playground.decoding.formats.run_json import run_document
 from playground.decoding.step import sampler_for
+from playground.diagnosis.compare.servers import listed_difference
+from playground.models.servers.model import readers
 from playground.models.servers.model.readers import Listing
 from playground.models.servers.responses import ResponsePosition, TokenLogprob
+from playground.sampling.distribution import Distribution
 from tests.stand_in import Reply, StandIn, refusal
 
 GREEDY = Settings(strategy="greedy")
@@ -83,6 +86,12 @@ def test_compare_bounds_the_distance_from_below(vllm, tiny):
     assert any("lower bound" in note for note in result.notes)
 
 
+def test_an_unnamed_top_token_differs_only_from_one_that_is_listed():
+    server = Distribution.from_logprobs(np.log([0.3]), [1], 4, top=0)
+    for probs, tops in (([0.6, 0.3, 0.05, 0.05], (0, 0)), ([0.3, 0.6, 0.05, 0.05], (1, None))):
+        assert listed_difference(Distribution.from_logprobs(np.log(probs)), server).tops == tops
+
+
 def test_a_catalogue_entry_names_its_key(vllm, tmp_path, monkeypatch):
     entry = {"name": "mine", "url": f"{vllm.url}/v1#tiny", "api_key_env": "MY_KEY"}
     (tmp_path / "models.yaml").write_text(json.dumps({"version": 1, "models": [entry]}))
@@ -113,13 +122,17 @@ def test_a_completions_api_without_ids_writes_the_same_text(smol):
         assert playground.compare(smol, model, "The capital of").max_kl < 1e-6
 
 
-def test_a_chat_api_is_followed_along_its_own_reply(smol):
+def test_a_chat_api_is_followed_along_its_own_reply(smol, monkeypatch):
     chat = [{"role": "user", "content": "Say hi"}]
+    monkeypatch.setattr(readers, "REPLY_TOKENS", 6)
     with StandIn(smol, "chat") as stand_in:
         model = playground.load(stand_in.url)
         before = len(stand_in.received)
         run, local = (playground.generate(each, chat, GREEDY, 30) for each in (model, smol))
-        assert (run.text, run.finish, len(stand_in.received) - before) == (local.text, "eos", 1)
+        assert (run.text, run.finish, len(stand_in.received) - before) == (local.text, "eos", 2)
+        longer = [*chat, {"role": "assistant", "content": run.text}, {"role": "user", "content": "More"}]
+        model.distribution(model.encode(longer))
+        assert stand_in.received[-1].body["messages"] == longer
         second = int(model.distribution(run.prompt_ids).best(2)[1])
         for prompt, message in (
             ([*run.prompt_ids, second], "cannot continue a reply"),

@@ -11,7 +11,7 @@ import numpy as np
 from playground.models.servers.llama_server import LlamaServer
 from playground.models.servers.model.codecs import CollectedTokenizer
 from playground.models.servers.model.server_model import NoCandidatesError
-from playground.models.servers.model.template import CANNOT_CONTINUE, ROLE_MARKERS
+from playground.models.servers.model.template import CANNOT_CONTINUE, END_OF_REPLY, ROLE_MARKERS
 from playground.models.servers.openai import OpenAIServer
 from playground.models.servers.responses import ResponsePosition, TokenLogprob
 from playground.models.servers.server import NextToken, Server
@@ -148,7 +148,8 @@ class ReplyReader:
         if not starts or starts[0] != 0 or self._roles[ids[starts[-1]]] != "assistant":
             raise NoCandidatesError(ONLY_CHAT)
         messages = tuple(
-            (self._roles[ids[start]], self._tokenizer.decode(ids[start + 1 : end])) for start, end in pairwise(starts)
+            (self._roles[ids[start]], self._tokenizer.decode(ids[start + 1 : end]).removesuffix(END_OF_REPLY))
+            for start, end in pairwise(starts)
         )
         written, most = list(ids[starts[-1] + 1 :]), REPLY_TOKENS
         if written[-1:] == [self._tokenizer.eos_id]:

@@ -10,6 +10,7 @@ from playground.models.tokenization.conversation import Conversation, text_of
 
 #: A chat API hides its template. These stand for it, so that a conversation can still be held as tokens.
 ROLE_MARKERS = {role: f"<|{role}|>" for role in ("system", "developer", "user", "assistant")}
+END_OF_REPLY = "<|endoftext|>"
 CANNOT_CONTINUE = (
     "This server has only a chat API, which cannot continue a reply. It lists candidates only along the reply that it "
     "writes itself, so take the likeliest token at each step (greedy)."
@@ -59,5 +60,8 @@ def _marked(conversation: Conversation) -> str:
     for message in conversation.messages:
         if message["role"] not in ROLE_MARKERS or "tool_calls" in message:
             raise PlaygroundError(f"With this server, a message is text from one of {', '.join(ROLE_MARKERS)}.")
-    texts = (ROLE_MARKERS[message["role"]] + text_of(message) for message in conversation.messages)
+    texts = (
+        ROLE_MARKERS[message["role"]] + text_of(message) + END_OF_REPLY * (message["role"] == "assistant")
+        for message in conversation.messages
+    )
     return "".join(texts) + ROLE_MARKERS["assistant"]

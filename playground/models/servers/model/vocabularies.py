@@ -9,7 +9,7 @@ from typing import Any
 from playground.convert.gguf.vocabulary import END_TOKENS, Vocabulary
 from playground.models.servers.llama_server import LlamaServer
 from playground.models.servers.model.codecs import CollectedCodec, CollectedTokenizer, ListedCodec
-from playground.models.servers.model.template import ROLE_MARKERS
+from playground.models.servers.model.template import END_OF_REPLY, ROLE_MARKERS
 from playground.models.tokenization.chat_template import ChatTemplate
 from playground.models.tokenization.tokenizer import Tokenizer
 from playground.models.tokenization.tokenizer_files import read_tokenizer
@@ -51,7 +51,7 @@ def gguf_tokenizer(label: str, metadata: Mapping[str, Any]) -> tuple[Tokenizer, 
 
 def collected_tokenizer(template: ChatTemplate | None) -> CollectedTokenizer:
     codec = CollectedCodec([*END_TOKENS, *ROLE_MARKERS.values()])
-    return CollectedTokenizer(codec, template, codec.id_of(END_TOKENS[0].encode()))
+    return CollectedTokenizer(codec, template, codec.id_of(END_OF_REPLY.encode()))
 
 
 def end_ids(tokenizer: Tokenizer) -> tuple[int, ...]:

@@ -19,7 +19,7 @@ from playground.diagnosis.pitfalls import SAMPLER_BUGS
 from playground.errors import PlaygroundError
 from playground.models import NoCandidatesError, ServerModel
 from playground.sampling.distribution import Distribution
-from playground.sampling.maths import Floats, bits
+from playground.sampling.maths import Floats, bits, rank
 from playground.ui.server.routes import Request, long, quick
 from playground.ui.server.services import Services
 from playground.ui.tabs.explore.position import Position, PositionRequest, TextRequest
@@ -89,8 +89,8 @@ def _server_rating(model: ServerModel, ids: Sequence[int], token: int) -> dict[s
     raw = model.distribution(ids)
     if raw.unlisted is None or not raw.lists(token):
         return None
-    found = score_of(raw.logits, token)
-    return _rating(found if raw.is_whole else replace(found, logsumexp=0.0))
+    prob = float(raw.probs[token])
+    return {"prob": prob, "surprisal": bits(abs(math.log(prob))) if prob else math.inf, "rank": rank(raw.logits, token)}
 
 
 def view(request: PositionRequest, services: Services) -> dict[str, Any]:
