@@ -14,6 +14,7 @@ from playground.lessons.front_matter import Field, LineError, parse_front_matter
 from playground.lessons.lesson import FORMULAS, PANELS, Goal, MarkdownLesson
 from playground.lessons.question import Question
 from playground.sampling import Settings
+from playground.sampling.order import full_order
 from playground.sampling.settings import SPECS
 from playground.sampling.values import Number, OneOf
 
@@ -118,6 +119,7 @@ def _settings(given: Field | None, controls: tuple[str, ...]) -> tuple[Settings,
                 settings = settings.replace(strategy=OneOf(("sample", "greedy")).check(name, field.value()))
             else:
                 settings = settings.replace(**{name: field.value()})
+                full_order(settings)  # It refuses an order that names no stage.
     return settings, starts
 
 

@@ -3,8 +3,10 @@
 import pytest
 
 from playground import PlaygroundError, Settings
+from playground.lessons.challenge import MEASURES
+from playground.lessons.controls import OWN_SLIDERS
 from playground.lessons.course import basics, own_lessons
-from playground.lessons.lesson import Goal
+from playground.lessons.lesson import FORMULAS, PANELS, Goal
 from playground.views.basics.markdown import question_view, safe_html
 from tests.support import ROOT
 
@@ -26,6 +28,13 @@ def test_the_sample_of_version_1_opens_whole():
     assert lesson.goals == (Goal("kept", 2, 2), Goal("second_probability", 0.4, None))
     assert lesson.question.text == "Can tea ever become as likely as coffee?" and lesson.hint == "Set top-k first."
     assert (lesson.question.choices[1], lesson.question.right) == ("It can only come close", (1,))
+
+
+def test_the_manual_shows_the_sample_and_names_all_that_a_lesson_can_use():
+    manual = (ROOT / "docs" / "lessons.md").read_text(encoding="utf-8")
+    assert SOURCE in manual
+    assert [name for name in (*PANELS, *FORMULAS, *MEASURES, *OWN_SLIDERS) if f"`{name}`" not in manual] == []
+    assert all(f"| `{lesson.id}` | {lesson.title} |" in manual for lesson in basics())
 
 
 def test_each_of_the_basics_has_a_question_one_or_two_controls_a_formula_and_a_challenge():
@@ -56,6 +65,7 @@ def test_each_of_the_basics_has_a_question_one_or_two_controls_a_formula_and_a_c
         ("temperature: 0.7", "temperature: -1", 6, "temperature must be a number from 0"),
         ("temperature: 0.7", "temperature: !!python/name:os.system", 6, "cannot be read"),
         ("temperature: 0.7", "strategy: beam", 6, "one of sample, greedy"),
+        ("temperature: 0.7", "order: [warmth]", 6, "not a stage"),
         ("temperature: 0.7", "num_beams: 2", 6, "is for searches"),
         ("temperature: 0.7", "top_k: 1\n  top_k: 2", 7, "The first is on line 6"),
         ("[temperature, top_k]", "\n  - temperature\n  - top-k", 9, "Did you mean top_k?"),

@@ -59,7 +59,7 @@ export async function start(root) {
   };
   const [pitfalls, markdown] = [pitfallLessons(host), markdownLessons(host)];
 
-  const isAsking = () => Boolean(lesson.question) && asksQuestions() && !(lesson.id in state.votes);
+  const isAsking = () => Boolean(lesson.question) && asksQuestions() && !Object.hasOwn(state.votes, lesson.id);
 
   function showQuestion() {
     root.classList.toggle("asking", isAsking());

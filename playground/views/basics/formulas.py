@@ -14,7 +14,8 @@ from playground.lessons.challenge import own_tokens
 from playground.lessons.experiment import PHRASE, Experiment
 from playground.sampling.explain import stretch
 from playground.sampling.formatting import number, percent, plural
-from playground.sampling.maths import Floats, top_ids
+from playground.sampling.maths import Floats, softmax, top_ids
+from playground.sampling.order import full_order
 from playground.sampling.settings import stage_label
 from playground.sampling.stage import StageResult
 from playground.sampling.stages import cuts
@@ -70,6 +71,33 @@ def _result(at: Experiment, stage: str) -> StageResult | None:
     return at.outcome.context.result_of(stage)
 
 
+def _around(at: Experiment, stage: str) -> tuple[tuple[StageResult, ...], tuple[StageResult, ...]]:
+    """The stages that run before this one and after it, whether or not it is on itself."""
+    order = full_order(at.settings)
+    later = order[order.index(stage) + 1 :]
+    others = [result for result in at.outcome.stages if result.name != stage]
+    return tuple(one for one in others if one.name not in later), tuple(one for one in others if one.name in later)
+
+
+def _in_and_out(at: Experiment, stage: str) -> tuple[Floats, Floats]:
+    """The logits that a stage is given and those that it returns. They are the same if it is off."""
+    if result := _result(at, stage):
+        return result.before, result.logits
+    earlier, _ = _around(at, stage)
+    logits = earlier[-1].logits if earlier else at.outcome.raw_logits
+    return logits, logits
+
+
+def _place_note(at: Experiment, stage: str) -> str:
+    """Why the formula's numbers are not those of the chart's columns, if they are not."""
+    clauses = [
+        f"{word} {' and '.join(result.stage.title for result in results)}"
+        for word, results in zip(("after", "before"), _around(at, stage), strict=True)
+        if results
+    ]
+    return f"These numbers come {', and '.join(clauses)}." if clauses else ""
+
+
 def _off(at: Experiment, stage: str) -> Formula:
     return Formula(stage_label(stage).capitalize(), note=f"At {at.slider(stage):g} it is off, and changes nothing.")
 
@@ -105,28 +133,18 @@ def _softmax(at: Experiment) -> Formula:
 
 
 def _temperature(at: Experiment) -> Formula:
-    result, divisor = _result(at, "temperature"), at.outcome.context.engine.floored(at.settings.temperature)
+    divisor = at.outcome.context.engine.floored(at.settings.temperature)
     if divisor < cuts.COLDEST:
         return Formula("Temperature", note="Nothing can be divided by 0, so 0 means greedy: only the best token stays.")
-    # At 1 the stage is skipped, and dividing the final logits by 1 shows why it can be.
-    before, after = (result.before, result.logits) if result else (at.outcome.logits, at.outcome.logits)
+    before, after = _in_and_out(at, "temperature")
     token = int(top_ids(before, min(2, int(np.count_nonzero(before > -np.inf))))[-1])
     gap, new_gap = before[token] - before.max(), after[token] - after.max()
     lines = [
         _gap(before, token),
         FormulaLine("new gap", "gap ÷ temperature", f"{number(gap)} ÷ {divisor:g}", number(new_gap)),
-        *_weights(new_gap, after, (result or at.outcome).probs[token], "new gap"),
+        *_weights(new_gap, after, softmax(after)[token], "new gap"),
     ]
-    return Formula(f"Temperature, for {_quoted(at, token)}", lines, _later_stages(at, result))
-
-
-def _before(at: Experiment, result: StageResult) -> tuple[StageResult, ...]:
-    return at.outcome.stages[: at.outcome.stages.index(result)]
-
-
-def _later_stages(at: Experiment, result: StageResult | None) -> str:
-    later = at.outcome.stages[at.outcome.stages.index(result) + 1 :] if result else ()
-    return f"This is before {' and '.join(result.stage.title for result in later)}." if later else ""
+    return Formula(f"Temperature, for {_quoted(at, token)}", lines, _place_note(at, "temperature"))
 
 
 def _ranked(result: StageResult) -> Floats:
@@ -143,20 +161,20 @@ def _top_k(at: Experiment) -> Formula:
         FormulaLine("kept", f"the best {len(kept):,}, added up", _sum(kept), percent(kept.sum())),
         FormulaLine(_quoted(at, best), "its probability ÷ kept", share, percent(result.probs[best])),
     ]
-    return Formula(f"Top-k keeps {plural(len(kept), 'token')}", lines, _later_stages(at, result))
+    return Formula(f"Top-k keeps {plural(len(kept), 'token')}", lines, _place_note(at, "top_k"))
 
 
 def _top_p(at: Experiment) -> Formula:
     if (result := _result(at, "top_p")) is None:
         return _off(at, "top_p")
     kept, target = _ranked(result), f"{at.settings.top_p * 100:g}%"
-    kept = kept * cuts.share_left(replace(at.outcome.context, earlier=_before(at, result)))
+    kept = kept * cuts.share_left(replace(at.outcome.context, earlier=_around(at, "top_p")[0]))
     lines = []
     for terms, verdict in ((kept[:-1], "short of"), (kept, "enough for")):
         if len(terms):
             total = f"{percent(terms.sum())}, {verdict} {target}"
             lines.append(FormulaLine(f"best {len(terms):,}", "added up", _sum(terms) if len(terms) > 1 else "", total))
-    return Formula(f"Top-p keeps {plural(len(kept), 'token')}", lines)
+    return Formula(f"Top-p keeps {plural(len(kept), 'token')}", lines, _place_note(at, "top_p"))
 
 
 def _min_p(at: Experiment) -> Formula:
@@ -164,20 +182,18 @@ def _min_p(at: Experiment) -> Formula:
         return _off(at, "min_p")
     best, share = float(result.probs_before.max()), at.settings.min_p
     line = FormulaLine("floor", "min-p × the best probability", f"{share:g} × {percent(best)}", percent(share * best))
-    earlier = [earlier.stage.title for earlier in _before(at, result)]
-    note = f"These are the probabilities after {' and '.join(earlier)}." if earlier else ""
+    note = _place_note(at, "min_p")
     return Formula(f"Min-p keeps the {plural(result.survivors, 'token')} at or above its floor", [line], note)
 
 
 def _penalty(stage: str, at: Experiment) -> Formula:
-    if (result := _result(at, stage)) is None:
-        return _off(at, stage)
-    title, value, context = stage_label(stage).capitalize(), result.stage.value, at.outcome.context
+    title, value, context = stage_label(stage).capitalize(), at.slider(stage), at.outcome.context
+    before, after = _in_and_out(at, stage)
     used = context.recent if stage == "repetition_penalty" else context.counted
-    if not np.isfinite(result.before[used]).any():
+    if not np.isfinite(before[used]).any():
         return Formula(title, note="It counts no token yet, so it changes nothing here.")
     token = int(used[at.outcome.raw_logits[used].argmax()])
-    logit, uses = float(result.before[token]), int(np.count_nonzero(used == token))
+    logit, uses = float(before[token]), int(np.count_nonzero(used == token))
     if stage == "repetition_penalty":
         sign = "÷" if logit > 0 else "×"
     else:
@@ -185,7 +201,7 @@ def _penalty(stage: str, at: Experiment) -> Formula:
     rule, numbers = f"logit {sign} penalty", f"{number(logit)} {sign} {f'({value:g})' if value < 0 else f'{value:g}'}"
     if stage == "frequency_penalty":
         rule, numbers = f"{rule} × uses", f"{numbers} × {uses}"
-    line = FormulaLine("new logit", rule, numbers, number(result.logits[token]))
+    line = FormulaLine("new logit", rule, numbers, number(after[token]))
     return Formula(f"{title}, for {_quoted(at, token)}, used {plural(uses, 'time')}", [line])
 
 

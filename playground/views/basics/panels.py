@@ -47,7 +47,7 @@ def _text_end(at: Experiment) -> str:
     text = at.position
     written = whole_characters(detokenize(at.model.decode, text.ids, text.prompt_length).completion)
     whole = (at.prompt + "\n" * at.lesson.chat + written).replace("\n", "↵")
-    return whole if len(whole) <= _END_CHARACTERS else f"…{whole[-_END_CHARACTERS:]}"
+    return whole if len(whole) <= _END_CHARACTERS else f"… {whole[-_END_CHARACTERS:].split(' ', 1)[-1]}"
 
 
 def draw_panel(at: Experiment) -> dict[str, Any]:

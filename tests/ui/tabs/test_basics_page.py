@@ -54,6 +54,9 @@ def test_a_newcomer_answers_each_question_and_solves_each_challenge(page, server
     expect(tab.get_by_role("heading", level=2)).to_have_text("Top-k")
     page.keyboard.press("Escape")
     expect(page.get_by_role("tab", name="Explore")).to_be_visible()
+    assert tab.get_by_role("link", name="Compare many samples").get_attribute("href") == (
+        "?tab=search&view=samples&setting=top_k&prompt=She+opened+the+door+and+saw+a&seed=7"
+    )
 
 
 def test_a_teachers_lesson_opens_first_fits_a_phone_and_its_text_stays_text(new_page, tmp_path):

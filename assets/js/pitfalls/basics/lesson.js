@@ -37,6 +37,9 @@ function markdownLesson(lesson, host) {
   const [knobs, modelNote] = [h(".card.stack.knobs", { hidden: lesson.controls.length === 0 }), h("p.callout")];
   const toExplore = button("Open in Explore", explore, { small: true, title: "Go on from here with every setting" });
 
+  const varied = lesson.controls.find((name) => config.specs[name]?.stage);
+  const toGrid = h("a.btn.small", { hidden: true, title: "Several seeds, by several values" }, "Compare many samples");
+
   const ask = latest(async () => {
     if (!isOpen) return;
     const asked = structuredClone(request());
@@ -48,6 +51,7 @@ function markdownLesson(lesson, host) {
       result = answer;
       panels.show(answer);
       guard.fresh();
+      if (varied) [toGrid.href, toGrid.hidden] = [gridAddress(varied, answer.explore), false];
       showGoals(goalsOfText ?? answer.goals, JSON.stringify(asked) === JSON.stringify(request()));
     } catch (error) {
       if (!isCurrent()) return;
@@ -128,10 +132,29 @@ function markdownLesson(lesson, host) {
   }
 
   layOut();
-  const tools = h(".row.tools", button("Reset", reset, { small: true, title: "Put the controls back" }), toExplore);
+  const tools = h(
+    ".row.tools",
+    button("Reset", reset, { small: true, title: "Put the controls back" }),
+    toExplore,
+    toGrid,
+  );
   const sidebar = h("aside.stack", prose(lesson.html.text), knobs, challenge.element, tools);
   const shown = h(".stack.shown", { "data-lesson": lesson.id }, modelNote, guard.element);
   return { element: h(".markdown-lesson.with-sidebar.after-question", sidebar, shown), update: settle, close };
+}
+
+/**
+ * The Search tab's grid of samples, with a column for each of a few values of `setting`.
+ * @param {string} setting
+ * @param {ExperimentResult["explore"]} now
+ */
+function gridAddress(setting, { prompt, settings = {} }) {
+  const query = new URLSearchParams({ tab: "search", view: "samples", setting, prompt: prompt.text });
+  if (prompt.chat) query.set("chat", "1");
+  for (const [name, value] of Object.entries(settings)) {
+    if (name !== setting && typeof value === "number") query.set(name, String(value));
+  }
+  return `?${query}`;
 }
 
 /**
