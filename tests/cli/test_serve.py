@@ -65,3 +65,9 @@ def test_a_tunnel_that_does_not_open_stops_the_server_with_the_reason(share):
     code, _, err = share(RuntimeError("No route."), lambda server: pytest.fail("It went on serving."))
     assert code == 2
     assert "no public link: No route." in err
+
+
+def test_a_mistake_in_a_lesson_stops_the_start_and_names_its_line(cli, tmp_path):
+    (tmp_path / "mine.md").write_text("---\nversion: 1\ntitel: Mine\n---\n")
+    code, _, err = cli("serve", "--no-browser", "--lessons", tmp_path)
+    assert code != 0 and "line 3: There is no key 'titel'. Did you mean title?" in " ".join(err.split())
