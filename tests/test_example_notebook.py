@@ -25,6 +25,7 @@ def test_every_cell_runs_and_shows_one_rich_result():
     NotebookClient(notebook, km=manager, timeout=600).execute(cwd=str(ROOT), cleanup_kc=True)
 
     shown = [[output.data["text/html"] for output in cell.outputs if "data" in output] for cell in cells]
+    assert not any(output.get("name") == "stderr" for output in cells[-1].outputs)
     assert [len(outputs) for outputs in shown] == [1] * len(cells)
     assert all("<table" in outputs[0] for outputs in shown[:-1])
     assert "cut by top_a" in shown[1][0]

@@ -7,6 +7,7 @@ import numpy as np
 from playground.sampling.formatting import number, percent
 from playground.sampling.maths import above, rank
 from playground.sampling.outcome import Outcome
+from playground.sampling.processors import Processor
 from playground.sampling.stage import TokenAtStage
 
 
@@ -25,6 +26,8 @@ def explain(outcome: Outcome, token: int) -> str:
                 return "impossible from the start: its logit is -∞"
             continue
         if stage.adjusts and result.before[token] == result.logits[token]:
+            if isinstance(stage.value, Processor):
+                clauses.append(f"left as it is by {stage.title}")
             was, now = rank(result.before, token), rank(result.logits, token)
             if was != now:
                 adjustments.append(f"{stage.title} moved other tokens, which took it from rank {was:,} to {now:,}")

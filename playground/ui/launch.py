@@ -3,6 +3,7 @@
 import html
 import os
 import sys
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -76,7 +77,9 @@ def launch(
     if saved is not None:
         saved = _checked(saved, name, services)
 
-    from playground.ui import app
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "IProgress not found")  # From tqdm, about bars that are never shown.
+        from playground.ui import app
 
     server = app.launch(services, host, port)
     page = RunningPage(server.url + (f"#run={saved.to_link()}" if saved else ""), server)

@@ -75,6 +75,12 @@ def test_it_runs_after_the_penalties_and_can_be_moved_whatever_its_name():
         names("ban", "ban()")
 
 
+def test_a_tokens_sentence_names_the_processor_whatever_it_did():
+    outcome = apply(LOGITS, processors=[ban])
+    assert explain(outcome, 0) == "cut by ban: with token 0, its logit of -0.69 is set to -∞"
+    assert explain(outcome, 1).endswith("50.0% from the sampler; left as it is by ban")
+
+
 def test_a_token_that_is_put_back_is_not_called_cut():
     def floor(input_ids, logits):
         return np.maximum(logits, np.log(0.5))

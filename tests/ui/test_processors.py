@@ -90,6 +90,10 @@ def test_it_has_sliders_views_and_a_place_in_the_order_and_the_run_survives_its_
         [{"favour": {"strength": 50}}, {}],
     )
     assert b"favour" in explore.download("HTML")
+    explore.slide("strength", 5)
+    expect(page.get_by_role("checkbox", name="favour")).to_be_checked()
+    explore.button("All off").click()
+    expect(stages.get_by_role("columnheader")).to_have_text(["token", "model"])
 
 
 def test_a_server_without_it_says_so_and_keeps_the_tokens(served, run, tiny, page):

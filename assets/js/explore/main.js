@@ -51,6 +51,7 @@ function layOut(root, session) {
   const sampler = samplerPanel({
     tokenLabel: (id) => session.run.label(id),
     processors: processors.running,
+    onAllOff: processors.switchOff,
     onInput: (settings) => session.adjust({ settings }),
     onChange: () => session.release(),
   });

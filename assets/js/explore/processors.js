@@ -117,5 +117,5 @@ export function processorControls(session) {
     else dismiss("processors");
   });
   session.on("run sampler", () => setters.forEach((setter) => setter()));
-  return { element, running: () => Object.keys(running()) };
+  return { element, running: () => Object.keys(running()), switchOff: () => offered.length > 0 && adjust({}) };
 }

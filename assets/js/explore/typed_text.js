@@ -31,6 +31,7 @@ export function typedText(session, flush) {
     if (count === ids.length && box.value === typed) box.value = "";
     const ratings = run.path.slice(position, position + count).map((index) => run.ratings.get(index));
     result.textContent = summary(ratings, ids.length, merged);
+    result.scrollIntoView({ block: "nearest" });
     described = run.saved.leaf;
   }
 

@@ -43,8 +43,8 @@ class ContinuationScore(Displayed):
 
     def cells(self) -> list[str]:
         """A row of text under `HEADERS`."""
-        tokens = "  ".join(f"{token} {number(value)}" for token, value in zip(self.tokens, self.logprobs, strict=True))
-        prob = percent(self.prob) if self.prob or self.logprob == -math.inf else "<1e-300%"
+        tokens = " ".join(f"{token} ({number(value)})" for token, value in zip(self.tokens, self.logprobs, strict=True))
+        prob = percent(math.exp(max(self.logprob, -700)) if self.logprob > -math.inf else 0)  # Never 0% by underflow.
         return [str(self.rank), repr(self.text), number(self.logprob), number(self.mean_logprob), prob, tokens]
 
     def __repr__(self) -> str:

@@ -148,13 +148,14 @@ def sweep_figure(sweep: Sweep, label: Labeller, tokens: Sequence[int], chosen: i
         ],
         annotations=[now, *map(_fault_note, faults[:1])],
         hovermode="x unified",
-        margin={"l": 64, "r": 12, "t": 26, "b": 48},
+        margin={"l": 64, "r": 12, "t": 100 if faults else 26, "b": 48},
     )
 
 
 def _fault_note(fault: str) -> dict[str, Any]:
     text = "<br>".join(map(plain, textwrap.wrap(fault, 44, max_lines=4)))
-    return {"x": 0.5, "y": 0.5, "xref": "paper", "yref": "paper", "showarrow": False, "text": text}
+    above = {"x": 0, "y": 1, "xref": "paper", "yref": "paper", "xanchor": "left", "yanchor": "bottom", "yshift": 20}
+    return above | {"showarrow": False, "align": "left", "text": text}
 
 
 def _probs_or_gap(sweep: Sweep, value: float, tokens: Sequence[int], faults: list[str]) -> Floats:

@@ -37,7 +37,7 @@ def preformatted(text: str) -> Markup:
 def tinted(text: str, strength: float, title: str) -> Markup:
     """Text on orange, from none at a `strength` of 0 to the deepest at 1."""
     colour = f"rgba(230,159,0,{0.06 + 0.6 * min(max(strength, 0), 1):.2f})"
-    style = f"{_MONO};background-color:{colour};margin:1px;padding:1px 2px;display:inline-block"
+    style = f"{_MONO};background-color:{colour};margin:1px 2px;padding:1px 3px;display:inline-block"
     return Markup('<span style="{}" title="{}">{}</span>').format(style, title, text)
 
 

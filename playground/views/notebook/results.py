@@ -93,18 +93,22 @@ def _run(run: Run) -> str:
 
 @to_html.register
 def _scores(scores: ContinuationScores) -> str:
-    rows = [_score_row(each, scores.best.logprob) for each in scores.ranked]
+    rows = [_score_row(each) for each in scores.ranked]
     left = ["continuation", "probability", "tokens"]
     return block(table(HEADERS, rows, left, rest="to_frame()"), paragraphs(*scores.notes))
 
 
-def _score_row(score: ContinuationScore, best: float) -> list[str]:
+def _score_row(score: ContinuationScore) -> list[str]:
     *cells, prob, _ = score.cells()
     tokens = (
-        tinted(f"{token} {number(value)}", bits(-value) / _DEEPEST_BITS, percent(math.exp(value)))
+        tinted(
+            Markup("<strong>{}</strong> <small>{}</small>").format(token, number(value)),
+            bits(-value) / _DEEPEST_BITS,
+            percent(math.exp(value)),
+        )
         for token, value in zip(score.tokens, score.logprobs, strict=True)
     )
-    return [*cells, bar(math.exp(score.logprob - best), prob), Markup("").join(tokens)]
+    return [*cells, bar(score.prob, prob), Markup("").join(tokens)]
 
 
 @to_html.register

@@ -40,6 +40,7 @@ export function withChanges(settings, changes) {
  * @param {boolean} [options.seed]
  * @param {(id: number) => string} [options.tokenLabel]
  * @param {() => string[]} [options.processors] The server's own that run, to list in the order.
+ * @param {() => unknown} [options.onAllOff] Called before "All off" changes the settings.
  * @param {(settings: Settings) => unknown} [options.onInput]
  * @param {(settings: Settings) => unknown} [options.onChange]
  */
@@ -49,6 +50,7 @@ export function samplerPanel({
   seed = true,
   tokenLabel,
   processors,
+  onAllOff,
   onInput,
   onChange,
 }) {
@@ -171,7 +173,11 @@ export function samplerPanel({
     small: true,
     title: "The values that this engine uses if you set none.",
   });
-  const reset = button("All off", () => update({ ...allOff(), ...NO_CONSTRAINT }), {
+  const switchAllOff = () => {
+    onAllOff?.();
+    update({ ...allOff(), ...NO_CONSTRAINT });
+  };
+  const reset = button("All off", switchAllOff, {
     small: true,
     title: "Sample from the model's own distribution.",
   });
