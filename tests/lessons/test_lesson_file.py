@@ -25,7 +25,7 @@ def test_the_sample_of_version_1_opens_whole():
     assert (lesson.id, lesson.title, lesson.prompt) == ("coffee-or-tea", "Coffee or tea?", "I would like a cup of")
     assert lesson.settings == Settings(temperature=0.7, seed=7)
     assert lesson.controls == lesson.formulas == ("temperature", "top_k")
-    assert lesson.goals == (Goal("kept", 2, 2), Goal("second_probability", 0.4, None))
+    assert lesson.goals == (Goal("kept", 2, 2), Goal("second_probability", 0.3, None))
     assert lesson.question.text == "Can tea ever become as likely as coffee?" and lesson.hint == "Set top-k first."
     assert (lesson.question.choices[1], lesson.question.right) == ("It can only come close", (1,))
 
@@ -72,15 +72,15 @@ def test_each_of_the_basics_has_a_question_one_or_two_controls_a_formula_and_a_c
         ("[candidates, text]", "[candidates, softmax]", 8, "not both"),
         ("kept: 2", "top_p: 2", 10, "no measure or slider 'top_p'"),
         ("text]\ngoal:\n  kept", "]\ngoal:\n  repeats", 10, "add text to show"),
-        ("{min: 0.4}", "{min: 40}", 11, "from 0 to 1, not 40"),
-        ("{min: 0.4}", "0.4", 11, "a range"),
-        ("{min: 0.4}", "{min: 0.4, max: 0.3}", 11, "above its max"),
+        ("{min: 0.3}", "{min: 40}", 11, "from 0 to 1, not 40"),
+        ("{min: 0.3}", "0.4", 11, "a range"),
+        ("{min: 0.3}", "{min: 0.4, max: 0.3}", 11, "above its max"),
         ("## Question", "Hello\n## Question", 14, "under no heading"),
         ("## Answer", "### Answer", 14, "needs a section `## Answer`"),
         ("## Hint", "## Hints", 33, "Did you mean Hint?"),
         ("## Hint", "## Lesson", 33, "The first is on line 25"),
         ("Set top-k first.", "", 33, "nothing under"),
-        ("goal:\n  kept: 2\n  second_probability: {min: 0.4}", "\n\n", 29, "needs a goal"),
+        ("goal:\n  kept: 2\n  second_probability: {min: 0.3}", "\n\n", 29, "needs a goal"),
     ],
     ids=lambda value: str(value)[:24],
 )
