@@ -8,6 +8,8 @@ WORKERS ?= 2
 PYTEST := LOGIT_PLAYGROUND_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest \
 	--numprocesses $(WORKERS) --dist loadgroup --no-loadscope-reorder
 
+BENCHMARKS ?= engines conversion templates constraints watch servers page wide_vocabulary uploads classroom
+
 .PHONY: run quick test lint check-js bench
 
 run: $(VENV)/.installed
@@ -35,13 +37,7 @@ check-js: node_modules/.package-lock.json
 bench: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.browser
 	PYTHON=$(PYTHON) sh benchmarks/peers/setup.sh
-	$(BIN)/python -m benchmarks.engines
-	$(BIN)/python -m benchmarks.conversion
-	$(BIN)/python -m benchmarks.templates
-	$(BIN)/python -m benchmarks.page
-	$(BIN)/python -m benchmarks.classroom
-	$(BIN)/python -m benchmarks.servers
-	$(BIN)/python -m benchmarks.uploads
+	set -e; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name; done
 
 $(BIN)/pip:
 	@$(if $(ANY_PLATFORM),true,$(PYTHON) -I playground/platform_check.py)

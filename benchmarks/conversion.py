@@ -93,10 +93,10 @@ def write_gemma_gguf(path: Path) -> None:
     writer.close()
 
 
-def downloaded(name: str) -> Path:
+def downloaded(name: str, pattern: str = "*.safetensors") -> Path:
     entry = find_entry(name)
     assert entry and entry.repo
-    return Path(snapshot_download(entry.repo, revision=entry.revision, allow_patterns=["config.json", "*.safetensors"]))
+    return Path(snapshot_download(entry.repo, revision=entry.revision, allow_patterns=["config.json", pattern]))
 
 
 def parameters_in(source: Path) -> int:
