@@ -1,4 +1,4 @@
-"""A step, the sampler and the searches beside other engines, with the default model.
+"""A step, a prompt, the sampler and the searches beside other engines, with the default model.
 
 Run `sh benchmarks/peers/setup.sh` once, then `python -m benchmarks.engines`. The engines of a table take turns in
 each round, on the same cores with the same number of threads. A ratio is the median of the rounds' own ratios.
@@ -26,6 +26,7 @@ ROOT = Path(__file__).resolve().parent.parent
 PEERS = ROOT / ".venv-peers"
 OURS, CURRENT, OLDER = Path(sys.executable), PEERS / "bin/python", PEERS / "older/bin/python"
 SEARCH_TOKENS = 32
+PROMPT_TOKENS = 256
 # An engine's threads spin for a while after its turn.
 PAUSE = 0.25
 
@@ -89,6 +90,13 @@ def step_rows(model: playground.Model) -> Iterator[Row]:
     yield Row(Engine("ours at position 1,000", OURS, "our_step", {"ids": ids[:1000]}), ours, 1.3, at_most=True)
 
 
+def prompt_rows(model: playground.Model) -> Iterator[Row]:
+    given = {"ids": model.encode(STORY * 25)[:PROMPT_TOKENS]}
+    ours = Engine("ours, float32", OURS, "our_prompt", given)
+    yield Row(Engine("onnxruntime-genai", CURRENT, "genai_prompt", given), ours, 1, same_work=True)
+    yield Row(Engine("llama.cpp, float32", OURS, "llama_cpp_prompt", given | {"weights": "f32"}), ours, 1)
+
+
 def sampler_rows(model: playground.Model) -> Iterator[Row]:
     ids = model.encode(STORY)[:40]
     given = {"ids": ids, "logits": model.logits(ids)[-1].tolist()}
@@ -112,6 +120,7 @@ def search_rows(model: playground.Model) -> Iterator[Row]:
 
 TABLES = {
     "step": ("One cached step at position 40, logits in hand", step_rows),
+    "prompt": (f"Reading a prompt of {PROMPT_TOKENS} tokens, the last one's logits in hand", prompt_rows),
     "sampler": ("Repetition penalty 1.2, temperature and top-p 0.9 on real logits", sampler_rows),
     "search": (f"A search of {SEARCH_TOKENS} tokens", search_rows),
 }

@@ -12,7 +12,8 @@ async ({ kind, times }) => {
   observer.observe(chart, { subtree: true, childList: true });
   const results = [];
   for (let turn = 0; turn < times; turn++) {
-    await new Promise((resolve) => setTimeout(resolve, 60 + ((turn * 7) % 17))); // At every phase of a frame.
+    const pause = kind === "step" ? 250 : 60; // Steps come at a person's pace, so the server is idle between them.
+    await new Promise((resolve) => setTimeout(resolve, pause + ((turn * 7) % 17))); // At every phase of a frame.
     const redrawn = new Promise((resolve) => (onRedraw = resolve));
     const start = performance.now();
     if (kind === "slider") drag(turn);

@@ -68,6 +68,11 @@ def our_step(ids: list[int], precision: str = "fp32") -> Timing:
     return time_steps(lambda token: context.feed([token]).logits, ids[-1])
 
 
+def our_prompt(ids: list[int]) -> Timing:
+    context = our_model("fp32").start()
+    return timed(lambda: int(context.feed(ids).logits.argmax()))
+
+
 def our_step_on_small_pages(ids: list[int]) -> Timing:
     """The same step, with a model that was opened without asking Linux for huge pages."""
     with mock.patch("playground.models.runtime.onnx_session.on_huge_pages", contextlib.nullcontext):
@@ -183,12 +188,34 @@ def genai_step(ids: list[int]) -> Timing:
     return time_steps(feed, ids[-1])
 
 
+def genai_prompt(ids: list[int]) -> Timing:
+    import onnxruntime_genai as genai
+
+    options = genai.GeneratorParams(genai_model())
+    options.set_search_options(max_length=len(ids) + 1)
+    generator = genai.Generator(genai_model(), options)
+
+    def read() -> int:
+        generator.append_tokens(np.array(ids, np.int32))
+        return int(generator.get_logits().argmax())
+
+    return timed(read)
+
+
+def llama_bench(weights: str, *arguments: object) -> float:
+    """The median seconds of a repetition. llama-bench picks its own tokens."""
+    command = [PEERS / "llama.cpp/bin/llama-bench", "-m", PEERS / f"{weights}.gguf", "-o", "json", "-t", THREADS]
+    output = subprocess.run(list(map(str, [*command, *arguments])), capture_output=True, check=True).stdout
+    (report,) = json.loads(output)
+    return statistics.median(report["samples_ns"]) / 1e9
+
+
+def llama_cpp_prompt(ids: list[int], weights: str) -> Timing:
+    return llama_bench(weights, "-r", 1, "-p", len(ids), "-n", 0), None
+
+
 def llama_cpp_step(ids: list[int], weights: str) -> Timing:
-    """llama-bench picks its own tokens, and reports the mean of each repetition."""
-    command = [PEERS / "llama.cpp/bin/llama-bench", "-m", PEERS / f"{weights}.gguf", "-o", "json", "-r", 3]
-    command += ["-t", THREADS, "-p", 0, "-n", STEPS, "-d", len(ids)]
-    (report,) = json.loads(subprocess.run(list(map(str, command)), capture_output=True, check=True).stdout)
-    return statistics.median(report["samples_ns"]) / 1e9 / STEPS, None
+    return llama_bench(weights, "-r", 3, "-p", 0, "-n", STEPS, "-d", len(ids)) / STEPS, None
 
 
 @functools.cache

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 # Copying this many tokens' KV state takes about as long as computing one token's.
 _COPIES_PER_TOKEN = 40
+# This many contexts may fill their whole budget, since one long text needs it. A crowd's contexts get half.
+_FEW_CONTEXTS = 4
 
 
 @dataclass(frozen=True)
@@ -172,6 +174,10 @@ class PrefixCache:
         with self._lock:
             if model not in self._unloaded:
                 self._contexts.put(key, _KeptContext(model, context, ends_in_a_guess), context.nbytes + 1024)
+            for oldest, _ in self._contexts.items()[:-_FEW_CONTEXTS]:
+                if self._contexts.nbytes <= self._contexts.budget // 2:
+                    break
+                self._contexts.pop(oldest)
 
     def _pop_guess(self, model: "Model", ids: Ids) -> _KeptContext | None:
         """The context that has read `ids` and then a guess."""

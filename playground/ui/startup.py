@@ -11,6 +11,7 @@ from playground.lessons.lesson import MarkdownLesson
 from playground.models import Progress
 from playground.models.machine import leave_a_core
 from playground.sampling.processors import Processor
+from playground.ui.server.gradio_import import import_gradio
 from playground.ui.server.hosting import Hosting
 from playground.ui.server.model_pool import ModelSpec
 from playground.ui.server.services import Services
@@ -53,6 +54,7 @@ def _import_the_page() -> None:
     """With the garbage collector off, since it would scan Gradio's many long-lived objects again and again."""
     gc.disable()
     try:
+        import_gradio()
         import_module("playground.ui.app")
         gc.freeze()
     finally:

@@ -118,3 +118,14 @@ def test_a_cancelled_request_leaves_its_context_for_the_next(tiny, fed):
         cache.logits(tiny, [1, 2, 3, 4])
     cache.logits(tiny, [1, 2, 3, 4])
     assert fed == [(3, 1), (1, 1)]
+
+
+@pytest.mark.parametrize(("room_for", "kept"), [(4, 4), (20, 10)])
+def test_a_few_contexts_may_fill_their_budget_and_a_crowd_gets_half(tiny, room_for, kept):
+    context = tiny.start()
+    context.feed([1])
+    size = context.nbytes + 1024
+    cache = PrefixCache(CacheBudget(logits=0, contexts=room_for * size))
+    for token in range(30):
+        cache.logits(tiny, [token])
+    assert cache.nbytes == kept * size

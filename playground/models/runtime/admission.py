@@ -12,7 +12,7 @@ from playground.jobs import Priority, Requesters, current_job, current_requester
 #: More unread tokens than this are a long prompt.
 LONG_PROMPT = 128
 #: Bytes of KV state that the long jobs of one model hold at once.
-RUNNING_BYTES = 384 * 2**20
+RUNNING_BYTES = 256 * 2**20
 # A cancelled job, a dropped context and an expired turn give no signal, so whoever waits looks again this often.
 _POLL_SECONDS = 0.1
 

@@ -13,7 +13,7 @@ from playground.models.runtime.onnx_session import OnnxSession
 from playground.models.runtime.session import Array
 
 #: The buffer grows in multiples of this many tokens.
-BLOCK_TOKENS = 64
+BLOCK_TOKENS = 32
 
 
 class InPlaceKVCache:
