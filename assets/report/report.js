@@ -120,4 +120,4 @@ byId("strip").addEventListener("keydown", (event) => {
 });
 select(position);
 byId("strip").scrollTop = tokens[position].offsetTop - byId("strip").clientHeight / 2;
-if (data.tokens.length > 1) drawAlong();
+if (byId("along")) drawAlong();

@@ -103,3 +103,24 @@ def test_explore_steps_a_server_and_survives_its_faults(page, smol, monkeypatch)
         explore.step()
         expect(explore.tokens).to_have_count(6)
         expect(explore.view("Model")).to_contain_text("No logit lens")
+
+
+@pytest.mark.parametrize("kind", ["vllm", "completions"])
+def test_a_top_list_is_exported_without_sliders_and_written_as_a_grid(tiny, kind):
+    with StandIn(tiny, kind) as stand_in, serving(stand_in.url) as running:
+        name = running.services.models.default
+        search = {"model": name, "prompt": "Hi there", "settings": {}, "steps": 2}
+        grid = running.call("search/samples", search=search, setting="temperature", values=[2], seeds=[1, 2])
+        assert [len(cell["token_ids"]) for cell in grid["columns"][0]["cells"]] == [2, 2]
+        assert "a draw may differ" in grid["notes"][-1]
+
+        ids = [*grid["prompt_ids"], grid["columns"][0]["cells"][0]["token_ids"][0]]
+        nodes = [{"id": each, "parent": place - 1, "how": "prompt"} for place, each in enumerate(ids)]
+        nodes[-1]["how"] = "forced"
+        run = {"model": name, "vocab_size": running.services.model(name).vocab_size, "prompt": {"text": "Hi there"}}
+        run |= {"nodes": nodes, "leaf": len(ids) - 1, "selected": len(ids) - 1, "sampler": {}, "samplers": []}
+        asked = len(stand_in.received)
+        html = running.call("explore/report", run=run)
+        assert len(stand_in.received) <= asked + 1
+        assert "The sliders work at no position" in html
+        assert "the sliders need the whole vocabulary" in html

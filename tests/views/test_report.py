@@ -6,9 +6,9 @@ import warnings
 import numpy as np
 import pytest
 
-from playground import Settings
+from playground import Settings, load
 from playground.decoding.step import sampler_for
-from playground.sampling import ENGINES, Sampler, Stage
+from playground.sampling import ENGINES, SPECS, Sampler, Stage
 from playground.sampling.distribution import Distribution
 from playground.views.candidates import candidates_view
 from playground.views.explore.report_assets import report_script
@@ -89,6 +89,19 @@ def test_the_sliders_obey_a_constraint_which_outweighs_a_minimum_length(tiny):
 def test_the_sliders_are_exact_over_a_real_vocabulary(smol):
     run = saved_run(smol, "Once upon a time", {"temperature": 0.8, "top_p": 0.9, "seed": 7}, 8)
     assert check_sliders(smol, [run], np.random.default_rng(1)) > 5
+
+
+@pytest.mark.xdist_group("engines")
+def test_a_server_that_gives_every_token_gets_sliders_where_it_was_asked(llama_cpp, smol):
+    model = load(llama_cpp)
+    run = saved_run(model, "The capital of France is", {"temperature": 0.5, "seed": 1}, 1, selected=5)
+    data = export(run, model)[1]
+    assert [position for position, at in enumerate(data["positions"]) if "live" in at] == [5, 6]
+    values = {name: SPECS[name].off for name in MOVES} | {"top_k": 2}
+    [[answer]] = run_node(report_script("report/live_view.js") + SCRIPT, [{"data": data, "moves": [(5, values)]}])
+    best = np.exp(np.sort(smol.logits(smol.encode("The capital of France is"))[-1])[:-3:-1])
+    shown = [cell["value"] for cell in answer["view"]["columns"][-1]["cells"][:2]]
+    assert shown == pytest.approx(best / best.sum(), abs=0.03)
 
 
 def test_the_positions_nearest_the_selected_one_are_live_while_the_file_fits(tiny):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import chain, groupby
+from itertools import groupby
 from typing import Any
 
 import jinja2
@@ -14,12 +14,13 @@ from playground.decoding.step import decode_step, sampler_for
 from playground.decoding.stopping import finish_at
 from playground.diagnosis.pitfalls import faulty_hooks
 from playground.errors import PlaygroundError
-from playground.models import Model
+from playground.models import Model, NoCandidatesError, ServerModel
 from playground.resources import ASSETS
 from playground.sampling import SPECS, Sampler, Settings
 from playground.sampling.candidate import Labeller
+from playground.sampling.distribution import Distribution
 from playground.sampling.formatting import plural
-from playground.sampling.maths import bits
+from playground.sampling.maths import Floats, bits
 from playground.sampling.order import with_order_for
 from playground.sampling.processors import Processor, recorded_stages
 from playground.views.candidates import candidates_view
@@ -39,8 +40,10 @@ def run_report(
 ) -> str:
     path, label = run.path(), model.tokenizer.label
     ids = [node.id for node in path]
-    scores = list(cache.scores(model, ids))
-    measures = [(0.0, 0.0), *((min(bits(abs(score.logprob)), 99), bits(score.entropy)) for score in scores)]
+    # Scoring a server's text would take a request for each token of the prompt.
+    scores = [] if isinstance(model, ServerModel) else list(cache.scores(model, ids))
+    measures = [(0.0, 0.0)] * (len(ids) - len(scores))
+    measures += [(min(bits(abs(score.logprob)), 99), bits(score.entropy)) for score in scores]
     saved = _samplers_by_position(run, path)
     samplers = {
         each.model_dump_json(): (each, _sampler(each, model, processors))
@@ -113,9 +116,11 @@ def _positions(
     positions: list[dict[str, Any]] = [{"sampler": places[key], "view": None, "lines": []} for key in keys]
     positions[0] |= {"fixed": "the first token has no probability, as nothing came before it"}
     live: dict[int, dict[str, Any]] = {}
-    last = (cache.logits(model, ids) for _ in range(1))  # Lazily, so that it finds the KV state of the others.
-    for position, logits in enumerate(chain(cache.rows(model, ids, 1, keep_from=len(ids)), last), 1):
+    for position, logits in enumerate(_logits(run, model, cache), 1):
         at, node = positions[position], path[position] if position < len(path) else None
+        if isinstance(logits, str):
+            at |= {"lines": [logits], "fixed": "the server gave no candidates for this position"}
+            continue
         (saved, sampler), history = samplers[keys[position]], ids[:position]
         prompt_tokens = prompt_length(path[:position])
         try:
@@ -143,6 +148,25 @@ def _positions(
             if len(live) > most_live:
                 del live[max(live, key=remoteness)]
     return positions, {position: live[position] for position in sorted(live, key=remoteness)}
+
+
+def _logits(run: SavedRun, model: Model, cache: PrefixCache) -> Iterator[Floats | Distribution | str]:
+    """For each position from 1 to the next one: its logits, or a sentence on why there are none."""
+    path = run.path()
+    ids = [node.id for node in path]
+    if not isinstance(model, ServerModel):
+        yield from cache.rows(model, ids, 1, keep_from=len(ids))
+        yield cache.logits(model, ids)
+        return
+    for position in range(1, len(ids) + 1):
+        in_prompt = position < len(path) and path[position].how == "prompt"
+        if in_prompt and position != run.selected and not model.knows(ids[:position]):
+            yield "The server was not asked about this position of the prompt."
+            continue
+        try:
+            yield model.distribution(ids[:position])
+        except NoCandidatesError as error:
+            yield str(error)
 
 
 def _live_sentence(positions: Sequence[int], vocab_size: int, limit: int | None) -> str:

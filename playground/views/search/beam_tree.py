@@ -196,8 +196,10 @@ def _hover(node: TreeNode, length_penalty: float) -> str:
     ending, earlier = node.label, node.parent
     while earlier and len(ending) < 36:
         ending, earlier = earlier.label + ending, earlier.parent
-    move = node.move
-    notes = "".join(f"<br>{plain(line)}" for note in node.notes for line in textwrap.wrap(note, 56))
+    move, said = node.move, node.notes
+    if node.standing == "dead end" and not any(note.startswith("Dropped") for note in said):
+        said += ("Every text that grew from it was dropped later.",)
+    notes = "".join(f"<br>{plain(line)}" for note in said for line in textwrap.wrap(note, 56))
     return (
         f"{'…' if earlier else ''}{plain(ending)}<br>{move.status}; the token's log-probability {number(move.logprob)}"
         f"<br>running score {number(move.running_score)}, "

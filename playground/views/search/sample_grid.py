@@ -8,6 +8,7 @@ from typing import Any
 from playground.decoding.detokenize import detokenize
 from playground.decoding.samples import Sample
 from playground.models import LanguageModel
+from playground.sampling.formatting import percent
 from playground.views.run import repetition
 
 
@@ -27,8 +28,8 @@ def sample_column(model: LanguageModel, prompt_ids: Sequence[int], samples: Sequ
     varied = diversity(texts) if is_done else None
     return {
         "cells": [_cell(model, prompt_ids, sample) for sample in samples],
-        "repetition": f"{fmean(map(repetition, texts)):.0%}" if is_done else None,
-        "diversity": None if varied is None else f"{varied:.0%}",
+        "repetition": percent(fmean(map(repetition, texts))) if is_done else None,
+        "diversity": None if varied is None else percent(varied),
     }
 
 
