@@ -18,6 +18,7 @@ from playground.decoding.lru_cache import MEGABYTE, LRUCache
 from playground.decoding.prefill import CHUNK, common_length
 from playground.decoding.scores import TokenScore, score_of
 from playground.jobs import JobCancelled, current_requesters
+from playground.models import ServerModel
 from playground.models.runtime.admission import LONG_PROMPT
 from playground.sampling.maths import Floats, Ids
 
@@ -133,9 +134,10 @@ class PrefixCache:
             start += 1
         if start >= len(part):
             return
-        line, text, scores = model.decoder.prompt_line, keys[-1], []
-        is_long = len(ids) - start > LONG_PROMPT or text in line
-        with line.turn(text, is_last_part=len(part) == len(ids)) if is_long else nullcontext():
+        line = None if isinstance(model, ServerModel) else model.decoder.prompt_line  # A server has its own line.
+        text, scores = keys[-1], []
+        is_long = line is not None and (len(ids) - start > LONG_PROMPT or text in line)
+        with line.turn(text, is_last_part=len(part) == len(ids)) if line is not None and is_long else nullcontext():
             for place, logits in enumerate(self.rows(model, part, start, keep_from=len(ids) - CHUNK), start):
                 scores.append(score_of(logits, ids[place]))
                 self._scores.put(keys[place + 1], scores[-1], scores[-1].nbytes)

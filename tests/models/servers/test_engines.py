@@ -4,6 +4,7 @@ import pytest
 
 import playground
 from playground import PlaygroundError, Settings
+from playground.decoding.prefix_cache import PrefixCache
 from tests.engines import CONTEXT
 
 pytestmark = pytest.mark.xdist_group("engines")
@@ -28,6 +29,8 @@ def test_llama_server_is_like_the_local_model(llama_cpp, smol):
     assert_writes_as(model, smol, PROMPT, 6)
     assert_writes_as(model, smol, "😀😀😀 😀 😀 😀", 2)  # The next token is part of a character.
     assert model.encode(CHAT) == smol.encode(CHAT)
+    ours, theirs = (list(PrefixCache().scores(each, smol.encode(PROMPT)[:3])) for each in (smol, model))
+    assert [score.logprob for score in theirs] == pytest.approx([score.logprob for score in ours], abs=0.25)
     result = playground.compare(smol, model, PROMPT)
     assert (result.faults, result.top_agreement) == ([], 1)
     assert 0 < result.max_kl < 0.01
