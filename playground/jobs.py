@@ -25,8 +25,10 @@ class JobCancelled(BaseException):
 class Job:
     """One request's work."""
 
-    def __init__(self, priority: Priority) -> None:
+    def __init__(self, priority: Priority, may_batch: bool = True) -> None:
         self.priority = priority
+        #: Its decode steps may share a forward pass with those of other jobs, which can round differently.
+        self.may_batch = may_batch
         #: Its place in the line that it waits in, from 1. It is 0 while it waits in none.
         self.place = 0
         #: The long prompt that it may read now is this one's: see `PromptLine`.

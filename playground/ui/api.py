@@ -14,6 +14,7 @@ from playground.decoding.formats.run_json import RunDocument, run_document
 from playground.decoding.generate import DEFAULT_NEW_TOKENS, Generation
 from playground.decoding.inspection import Inspection, inspect_prompt
 from playground.errors import PlaygroundError, describe_invalid
+from playground.jobs import Job, Priority, running
 from playground.ui.server.gradio_adapter import add_api_endpoint
 from playground.ui.server.services import Services
 
@@ -59,19 +60,21 @@ def add_endpoints(services: Services) -> None:
         return run_document(generation.result(), top)
 
     for endpoint in (inspect, generate):
-        add_api_endpoint(_checked(endpoint), AT_ONCE)
+        add_api_endpoint(_checked(endpoint, services), AT_ONCE)
 
 
-def _checked(endpoint: Callable[..., Any]) -> Callable[..., Any]:
+def _checked(endpoint: Callable[..., Any], services: Services) -> Callable[..., Any]:
     validated = validate_call(config=ConfigDict(strict=True))(endpoint)
     parameters = signatures.signature(endpoint).parameters.values()
 
     @functools.wraps(endpoint)
     def call(*values: Any) -> Any:
         given = zip(parameters, values, strict=True)
+        job = Job(Priority.LONG, may_batch=False)
         try:
-            # A client sends null for what it leaves out.
-            result = validated(**{parameter.name: value for parameter, value in given if value is not None})
+            with services.jobs.open(job), running(job):
+                # A client sends null for what it leaves out.
+                result = validated(**{parameter.name: value for parameter, value in given if value is not None})
         except ValidationError as error:
             raise gr.Error(f"The call is not valid: {describe_invalid(error)}", print_exception=False) from None
         except PlaygroundError as error:

@@ -45,7 +45,6 @@ class Server:
     blocks: gr.Blocks
     url: str
     services: Services
-    routes: LiveRoutes
 
     def wait(self, open_browser: bool) -> None:
         """Serve until interrupted."""
@@ -60,7 +59,7 @@ class Server:
         threading.Thread(target=webbrowser.open, args=[self.url], daemon=True).start()
 
     def close(self) -> None:
-        self.routes.cancel_all()  # First, since the server waits for its open requests.
+        self.services.jobs.stop(seconds=3)  # First, since the server waits for its open requests.
         self.blocks.close(verbose=False)
 
 
@@ -103,7 +102,7 @@ def launch(services: Services, host: str, port: int, root_path: str | None = Non
         for address in (host, gradio_adapter.PROBED_HOST):
             claim_port(address, port)  # It raises with the cause, which Gradio's error leaves out.
         raise PlaygroundError(f"The server could not start on {host}:{port}. Try another --port.") from None
-    return Server(blocks, url, services, routes)
+    return Server(blocks, url, services)
 
 
 def _sign_in_message() -> str:

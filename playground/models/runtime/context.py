@@ -124,7 +124,8 @@ class Context:
         """One forward pass, when its turn comes. Only a server's jobs are batched, since a batch rounds differently."""
         decoder, state, job = self._decoder, self._state, current_job()
         is_step = 0 < state.length == call.ids.shape[1] - 1
-        if job and is_step and decoder.capabilities.takes_ragged_batch and isinstance(state, InPlaceKVCache):
+        may_batch = job is not None and job.may_batch
+        if may_batch and is_step and decoder.capabilities.takes_ragged_batch and isinstance(state, InPlaceKVCache):
             return decoder.scheduler.run(RaggedStep(state, call, decoder.batch_buffer))
         with decoder.scheduler.hold():
             return state.advance(call)

@@ -17,8 +17,8 @@ from starlette.routing import Route as HttpRoute
 from starlette.types import Receive, Scope, Send
 
 from playground.errors import PlaygroundError
-from playground.jobs import Job, JobCancelled, Priority
-from playground.ui.server.errors import SignInError, StoppingError, error_response
+from playground.jobs import Job, Priority
+from playground.ui.server.errors import SignInError, error_response
 from playground.ui.server.gradio_adapter import is_signed_in
 from playground.ui.server.hosting import is_loopback
 from playground.ui.server.routes import Route, Tab
@@ -37,9 +37,6 @@ class LiveRoutes:
         self._services = services
         self._cached_only = replace(services, may_wait=False)
         self._pools = pools
-        #: The requests under way, each with the name of its page.
-        self._jobs: dict[Job, str | None] = {}
-        self._is_stopping = False
         # Gradio's login cookie stops working at a restart, so a page that has signed in also gets this lasting key.
         password = services.hosting.password
         self._key = hashlib.pbkdf2_hmac("sha256", password.encode(), b"playground", 100_000).hex() if password else ""
@@ -89,30 +86,14 @@ class LiveRoutes:
             await self._admit(http)
         except Exception as error:
             return error_response(error)
-        page = http.headers.get(PAGE_HEADER)
-        places = [self._pools.place_of(job) for job, owner in self._jobs.items() if page and owner == page]
+        places = map(self._pools.place_of, self._services.jobs.of_page(http.headers.get(PAGE_HEADER)))
         return Response(_encode({"place": max(places, default=0)}), media_type="application/json")
-
-    def cancel_all(self) -> None:
-        """Drop all work, now and from now on, as the server stops. Any thread may call it."""
-        self._is_stopping = True
-        for job in list(self._jobs):
-            job.cancel()
 
     @contextmanager
     def _job(self, priority: Priority, http: HttpRequest) -> Iterator[Job]:
         job = Job(priority)
-        self._jobs[job] = http.headers.get(PAGE_HEADER)
-        try:
-            if self._is_stopping:
-                raise StoppingError
-            with self._services.ahead.request():
-                yield job
-        except JobCancelled:
-            raise StoppingError from None  # If the visitor has left instead, nobody reads it.
-        finally:
-            job.cancel()
-            del self._jobs[job]
+        with self._services.jobs.open(job, http.headers.get(PAGE_HEADER)), self._services.ahead.request():
+            yield job
 
     async def _answer(self, route: Route, call: Callable[..., Any], http: HttpRequest) -> Response:
         if route.pool == "long":

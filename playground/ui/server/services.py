@@ -17,6 +17,7 @@ from playground.sampling.order import with_order_for
 from playground.sampling.processors import Processor, ProcessorValues, running_stages
 from playground.ui.server.hosting import Hosting, Limits
 from playground.ui.server.model_pool import ModelPool, ModelSpec
+from playground.ui.server.open_jobs import OpenJobs
 from playground.ui.server.step_ahead import StepAhead
 
 Value = TypeVar("Value")
@@ -36,6 +37,7 @@ class Services:
     #: The distributions at the positions that visitors have selected.
     selected: LRUCache[Distribution] = field(default_factory=lambda: LRUCache(32 * MEGABYTE))
     ahead: StepAhead = field(default_factory=StepAhead)
+    jobs: OpenJobs = field(default_factory=OpenJobs)
     may_wait: bool = True
     #: Those of the person who started the server. A request can name them, and never add one.
     processors: tuple[Processor, ...] = ()

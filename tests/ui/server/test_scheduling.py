@@ -140,6 +140,8 @@ def test_ctrl_c_with_searches_open_ends_them_and_prints_nothing():
         visitors.callback(process.kill)
         assert any("Ctrl+C" in line for line in process.stdout)
         url = f"http://127.0.0.1:{port}/"
+        call = {"data": ["a", TINY, 120, {"min_new_tokens": 120}, False, 5, None]}
+        assert CLIENT.post(f"{url}gradio_api/call/generate", json=call).status_code == 200
         searches = [visitors.enter_context(visitor(url, "search/beams", search(number, 128))) for number in range(8)]
         assert all(b"200 OK" in each.recv(100) for each in searches)
         process.send_signal(signal.SIGINT)
