@@ -70,7 +70,8 @@ class Explanation:
         batch, positions, width = contents.values.shape
         where = plural(positions, "position") + (f" in each of {batch:,} texts" if batch > 1 else "")
         if contents.source:
-            return f"This is {contents.source}, with up to {plural(width, 'candidate')} at {where}."
+            most = int(np.count_nonzero(~np.isnan(contents.values), axis=-1).max())
+            return f"This is {contents.source}, with up to {plural(most, 'candidate')} at {where}."
         if contents.lists and self.kind == "logits":
             return f"These are logits for {plural(width, 'listed token')} at {where}."
         if contents.lists or missing_mass(contents.values[0, 0], self.kind):
@@ -117,12 +118,16 @@ class Explanation:
         token = int(contents.token_ids[place])
         ids, logits = _listed(contents, place, self.kind)
         probs = softmax(logits) if self.kind == "logits" and len(ids) else np.exp(np.minimum(logits, 0))
-        is_known = token in ids and not (contents.lists and self.kind == "logits")
+        is_known = token in ids and not (contents.lists and self._are_logits(logits))
         prob = float(probs[ids == token][0]) if is_known else np.nan
         piece = contents.written[place[0]][place[1]] if contents.written else None
         if piece:
             return WrittenToken(token, _text(piece), _label(piece), prob)
         return WrittenToken(token, self.text(token), self.label(token), prob)
+
+    def _are_logits(self, listed: Floats) -> bool:
+        """Whether a list's values give no probabilities. vLLM can be set to send logits in its `logprob` fields."""
+        return self.kind == "logits" or bool(np.logaddexp.reduce(listed) > np.log(MAX_TOTAL))
 
     def logits(self, place: RowIndex) -> Floats:
         """Every token's logit. A list of some tokens is refused."""
@@ -143,7 +148,7 @@ class Explanation:
         size = max(size, int(ids.max()) + 1)
         size += len(ids) == size and (size < _WHOLE_VOCABULARY or not lists.has_ids)
         top = min(int(lists.ranked[place]), len(ids))
-        if self.kind == "logits" or np.logaddexp.reduce(logits) > np.log(MAX_TOTAL):
+        if self._are_logits(logits):
             return Distribution.from_listed_logits(logits, ids, size, top=top)
         return Distribution.from_logprobs(logits, ids, size, top=top)
 

@@ -197,7 +197,7 @@ def pick_name(names: Sequence[str], key: str | None) -> str | None:
     if key is not None:
         if key not in names:
             cause = f"There is nothing named {quoted(key)}."
-            raise choose_name(cause, names) if names else PlaygroundError(f"{cause} Nothing in it has a name.")
+            raise (choose_name(cause, names) if names else PlaygroundError(f"{cause} No list in it has a name."))
         return key
     by_plain_name = {plain_name(name): name for name in reversed(names)}
     return next((by_plain_name[name] for name in SCORE_NAMES if name in by_plain_name), None)

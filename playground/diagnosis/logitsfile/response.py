@@ -77,4 +77,5 @@ def _notes(response: ServerResponse, choices: Sequence[ResponseChoice], is_strea
 
 def _joins_tokens(position: ResponsePosition) -> bool:
     token = position.token
-    return token.id is not None and any(other.id == token.id and other.piece != token.piece for other in position.top)
+    pieces = {other.piece for other in position.top if other.id == token.id}
+    return token.id is not None and bool(pieces - {token.piece, None})

@@ -238,9 +238,10 @@ def _positions(logprobs: Any, response: ServerResponse) -> list[ResponsePosition
     for entry in entries or ():
         response.after_sampler |= "probs" in entry or "top_probs" in entry
         listed = entry.get("top_logprobs") or entry.get("top_probs") or entry.get("probs") or ()
-        top = _best_first([_token(each) for each in listed])
+        # A stream of the Responses API may leave out a candidate's token or its log-probability.
+        top = _best_first([_token(each) for each in listed if response.api != "responses" or "token" in each])
         token = _token(entry)
-        may_be_added = response.api not in ("llama-server", "ollama") and top[-1:] == (token,)
+        may_be_added = response.api not in ("llama-server", "ollama") and _ends_with(top, token)
         positions.append(ResponsePosition(token, top, len(top) - may_be_added))
     return positions
 
@@ -253,9 +254,14 @@ def _legacy_positions(logprobs: dict[str, Any]) -> list[ResponsePosition]:
     for text, logprob, listed in zip(tokens, logprobs["token_logprobs"], tops, strict=True):
         token = _token({"token": text, "logprob": logprob})
         top = _best_first([_token({"token": name, "logprob": value}) for name, value in (listed or {}).items()])
-        may_be_added = top[-1:] == (token,)  # The drawn token is listed even if it is not among the likeliest.
+        may_be_added = _ends_with(top, token)  # The drawn token is listed even if it is not among the likeliest.
         positions.append(ResponsePosition(token, top, len(top) - may_be_added))
     return positions
+
+
+def _ends_with(top: Sequence[TokenLogprob], token: TokenLogprob) -> bool:
+    """Ids are compared where there are any: vLLM may give the written token its bytes, and the candidates none."""
+    return bool(top) and (top[-1] == token or (token.id is not None and top[-1].id == token.id))
 
 
 def _prompt_position(entry: dict[Any, Any]) -> ResponsePosition:

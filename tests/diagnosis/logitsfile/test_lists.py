@@ -239,3 +239,67 @@ def test_a_large_upload_is_read_in_another_process_with_the_same_result():
     assert np.array_equal(read_upload(data, "a.json", Hints()).values, read_bytes(data, "a.json").values)
     with pytest.raises(PlaygroundError, match="cut short"):
         read_upload(data[:-5], "a.json", Hints())
+
+
+def chat(written, candidates):
+    position = written | {"top_logprobs": candidates}
+    return {"choices": [{"message": {"content": "x"}, "logprobs": {"content": [position]}}]}
+
+
+def scored(token, prob):
+    return {"token": token, "logprob": math.log(prob), "bytes": list(token.encode())}
+
+
+def test_a_rare_token_that_vllm_lists_by_id_is_not_taken_for_one_of_the_likeliest():
+    """vLLM lists the drawn token first, in place of the last of the top three. Only that token has its own bytes."""
+    listed = [scored("token_id:999", 0.001), scored("token_id:7042", 0.469), scored("token_id:260", 0.261)]
+    report = playground.explain(chat(listed[0] | {"bytes": list(b" Lyon")}, listed), Settings(top_k=3))
+    assert report.positions[0].estimate
+    assert (report.positions[0].candidates[-1].id, report.positions[0].candidates[-1].cut_by) == (999, "top_k")
+    assert not report.notes
+
+
+def test_logits_in_a_responses_logprob_fields_give_the_written_token_no_probability():
+    listed = [{"token": "a", "logprob": 15.9}, {"token": "b", "logprob": 15.4}]
+    assert math.isnan(first(chat(listed[1], listed)).written.prob)
+
+
+def test_a_written_token_without_a_probability_is_not_counted_as_a_candidate():
+    response = chat({"token": " Lyon", "logprob": -9999.0}, list(map(scored, NAMES, PROBS)))
+    assert "up to 3 candidates" in playground.explain(response).summary
+
+
+def test_a_list_that_misses_the_top_token_asks_for_more_candidates():
+    assert "list more candidates" in first(chat(scored(" Lyon", 0.001), []), Settings(top_k=1)).estimate
+
+
+def test_a_streamed_candidate_may_lack_its_fields():
+    position = scored("a", 0.5) | {"top_logprobs": [scored("a", 0.5), {"token": "b"}, {}]}
+    event = {"type": "response.output_text.delta", "delta": "a", "logprobs": [position]}
+    assert [each.prob for each in first(event).candidates] == pytest.approx([0.5])
+
+
+def test_a_tensor_from_onnxruntime_web_keeps_its_shape():
+    tensor = {"cpuData": dict(enumerate([1.5, 2.25, -0.5, 1, 0, 4])), "type": "float32", "dims": [1, 2, 3], "size": 6}
+    assert read_text(json.dumps(tensor), Hints()).values.tolist() == [[[1.5, 2.25, -0.5], [1, 0, 4]]]
+
+
+def test_a_debuggers_listing_is_one_row():
+    assert read_text("[0] = 1.5\n[1] = 2.25\n[2] = -0.5", Hints()).values.tolist() == [[[1.5, 2.25, -0.5]]]
+
+
+def test_percentages_need_no_colon_before_them():
+    candidates = first("  7042 ' Paris' 46.9%\n   260 ' the'   26.1%").candidates
+    assert [each.id for each in candidates] == [7042, 260]
+    assert [each.prob for each in candidates] == pytest.approx(PROBS[:2])
+
+
+def test_names_that_repr_has_quoted_keep_their_spaces_and_commas():
+    report = playground.explain("id token logit\n7042 ' Paris' -1.5\n28 ',' -2.5\n506 \"'s\" -3.5")
+    found = [(each.id, each.token) for each in report.positions[0].candidates]
+    assert (report.kind, found) == ("logits", [(7042, " Paris"), (28, ","), (506, "'s")])
+
+
+@pytest.mark.parametrize("text", ["1 ' Paris': 0.469\n2 ' the': 0.261", "0 ' Paris' 46.9%\n1 ' the' 26.1%"])
+def test_ranks_before_names_are_not_taken_for_ids(text):
+    assert [(each.id, each.token) for each in first(text).candidates] == [(None, " Paris"), (None, " the")]

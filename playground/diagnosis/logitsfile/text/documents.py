@@ -159,7 +159,9 @@ def _from_object(members: dict[str, Any], hints: Hints, depth: int) -> Contents:
     contents = _with_text(contents, members.get("input_ids", members.get("ids")))
     if len(names) > 1:
         contents = replace(contents, notes=(f"Read {quoted(name)}, of {listed(names)}.", *contents.notes))
-    if shape_name and contents.values.ndim == 1:
+    # JavaScript writes a typed array as an object with the keys "0", "1" and so on, which is read as one row.
+    is_typed_array = isinstance(members[name], dict) and not contents.lists and contents.values.shape[:-1] == (1,)
+    if shape_name and (contents.values.ndim == 1 or is_typed_array):
         try:
             return replace(contents, values=contents.values.reshape(members[shape_name]))
         except (TypeError, ValueError):

@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 
-from playground.diagnosis.logitsfile.contents import Contents, Hints, pick_name, quoted
-from playground.diagnosis.logitsfile.lists import TokenList, from_lists
+from playground.diagnosis.logitsfile.contents import Contents, Hints, kind_of_name, pick_name, quoted
+from playground.diagnosis.logitsfile.lists import TokenList, from_lists, is_descending
 from playground.diagnosis.logitsfile.text.table import read_records
 from playground.errors import PlaygroundError
 
@@ -15,10 +15,11 @@ _PAIRS_LINE = re.compile(
     rf"\s*+(?:[^\W\d][\w -]{{0,40}}+[:=]\s|Map\(\d++\))?[\s\[{{]*+((?:{_PAIR.pattern}[\s,;|]*+)++)[\]}}]?\s*+", re.I
 )
 _FIELD = re.compile(r"""\b([A-Za-z_]\w{0,30}+) ?[=:] *+(?:'((?:[^'\\]|\\.)*+)'|"((?:[^"\\]|\\.)*+)"|([^\s,;|)]++))""")
-# A rank and an id, both optional; the token's text; and its value, perhaps as a percentage.
+# A rank and an id, both optional; the token's text; and its value, perhaps as a percentage. After text that Python's
+# repr has quoted, and before a percentage, a space may stand for the colon.
 _NAMED = re.compile(
     r"""\s*+(?:\d++[.)]\s++)?(?:(\d++)\s++)?\(?(?:'(.*)'|"(.*)"|([^\s\d:=()\[][^\s:=()\[]*+))\)?"""
-    rf"\s*+(?:[:=]|->)\s*+({_VALUE})(%?)\s*+",
+    rf"""(?:\s*+(?:[:=]|->)\s*+|(?:(?<=')|(?<='\w")|(?<='"))\s++|\s++(?={_VALUE}%))({_VALUE})(%?)\s*+""",
     re.I,
 )
 _MAX_FIELD_LINE = 300
@@ -48,9 +49,12 @@ def _read_named_values(text: str, hints: Hints) -> Contents | None:
         return None
     values = np.array([float(match[5]) / (100 if match[6] else 1) for match in matches])
     ids = np.array([float(match[1]) for match in matches]) if all(match[1] for match in matches) else None
+    if ids is not None and ids[0] <= 1 and np.all(np.diff(ids) == 1) and is_descending(values):
+        ids = None  # They are ranks.
     row = TokenList(values, ids, [name.encode(errors="replace") for name in names])
     notes = [f"The first line is a title: {quoted(lines[0])}."] * has_title
-    return from_lists([row], "probs" if matches[0][6] else None, notes)
+    kind = kind_of_name(lines[0].split()[-1]) if has_title else None
+    return from_lists([row], "probs" if matches[0][6] else kind, notes)
 
 
 def _end_of_first_pair(line: str) -> int:

@@ -27,12 +27,14 @@ _NUMBER_LINE = re.compile(
 )
 _TOO_DEEP = re.compile(rf"[\[({{](?:\s*+[\[({{]){{{MAX_DEPTH + 2}}}")
 _WRAPPED = re.compile(r"\s*+(?:tensor|array)\((\[.*\])(?:,\s*+(?:dtype|device|grad_fn)=[^\s,)]++)*+\)\s*+", re.S)
+# "[3] = 1.5", as a debugger lists an array. The brackets hold an index, and no logits.
+_INDEXED_VALUE = re.compile(r"\s*+\[\d++\]\s*+[:=]\s*+[^\s\[{(]++")
 _BRACKET = re.compile(r"[\[\]{}]")
 
 
 def read_printed(text: str, hints: Hints) -> Contents | None:
     """None if the numbers are not in brackets."""
-    if not re.search(r"[\[{(]", text):
+    if not re.search(r"[\[{(]", text) or _INDEXED_VALUE.fullmatch(text.rstrip().rpartition("\n")[2]):
         return None
     if _TOO_DEEP.search(text):
         raise PlaygroundError("The brackets are nested too deeply to be logits.")
