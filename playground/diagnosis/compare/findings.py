@@ -127,6 +127,7 @@ def findings(report: ComparisonReport) -> Iterator[str]:
         if report.faults:
             yield "Apart from that, the logits compared here match."
     elif not report.written and not report.window:
+        yield from _sampler_traces(report)
         yield from _divergence(report)
     if not report.window:
         yield from _shifts(report)
@@ -149,6 +150,21 @@ def _agreement(report: ComparisonReport) -> str:
     if report.file_rounding > _ROUNDING / 10:
         return f"The two agree, to within the rounding of the saved numbers ({amount(report.file_rounding)})."
     return "The two agree, to within float32 rounding."
+
+
+def _sampler_traces(report: ComparisonReport) -> Iterator[str]:
+    """Differences of the kind that a sampler makes, as when it changes the logits in place before they are saved."""
+    differing = [at.difference for at in report.known if not _agrees(report, at)]
+    advice = " Save the logits before any sampler changes them." if report.files else ""
+    divisors = [each.divisor for each in differing if each.divisor]
+    counts = [each.changed_tokens for each in differing if each.changed_tokens]
+    if len(divisors) == len(report.known) and max(divisors) < 1.01 * min(divisors):
+        yield f"B's logits are A's divided by {divisors[0]:.3g}, as after a temperature.{advice}"
+    elif len(counts) == len(differing):
+        yield (
+            f"The logits differ for at most {plural(max(counts), 'token')} at a position, as after a penalty or a "
+            f"logit bias.{advice}"
+        )
 
 
 def _divergence(report: ComparisonReport) -> Iterator[str]:

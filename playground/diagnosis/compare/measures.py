@@ -18,6 +18,8 @@ EXACT, CLOSE = 2e-3, 0.3
 _MASKED = 1e3
 #: Fewer shared tokens than this can match by chance.
 _FEWEST_SHARED = 5
+#: A difference in logits that is far beyond rounding, so that its pattern means something.
+_CLEAR_GAP = 0.05
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +64,10 @@ class Difference:
     padding: float = 0.0
     #: The size of A's best logit, on which float32's rounding error depends.
     magnitude: float = 0.0
+    #: B's logits are A's divided by this, give or take a constant. None if no such number explains the difference.
+    divisor: float | None = None
+    #: How many tokens' logits differ, if they are few and all the others match.
+    changed_tokens: int | None = None
 
 
 class _Row:
@@ -94,11 +100,27 @@ def difference(logits_a: Floats, logits_b: Floats, next_token: int | None = None
         tops=(next(iter(a.best), None), next(iter(b.best), None)),
         broken=(a.is_broken, b.is_broken),
         magnitude=abs(float(a.logits[a.best[0]])) if a.best else 0.0,
+        divisor=_divisor(a.logits[shared], gaps),
+        changed_tokens=_changed_tokens(gaps),
         pairs=tuple(PairedCandidate(token, a.score(token), b.score(token)) for token in dict.fromkeys(a.best + b.best)),
         next_logprobs=None
         if next_token is None or next_token >= len(a.logits)
         else (float(a.logprobs[next_token]), float(b.logprobs[next_token])),
     )
+
+
+def _divisor(logits: Floats, gaps: Floats) -> float | None:
+    if len(gaps) < _FEWEST_SHARED or np.ptp(gaps) < _CLEAR_GAP or not np.ptp(logits):
+        return None
+    centred = logits - logits.mean()
+    slope = float(centred @ gaps / (centred @ centred))
+    fits = np.ptp(gaps - slope * centred) < np.ptp(gaps) / 100
+    return 1 / (1 + slope) if fits and slope > -0.999 else None
+
+
+def _changed_tokens(gaps: Floats) -> int | None:
+    count = int(np.count_nonzero(np.abs(gaps) > EXACT))
+    return count if 0 < count <= len(gaps) / 10 and np.abs(gaps).max() > _CLEAR_GAP else None
 
 
 def row_distance(one: Floats, other: Floats) -> float:

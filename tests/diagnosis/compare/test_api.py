@@ -84,3 +84,16 @@ def test_a_tokenizer_that_splits_the_text_differently_is_noted(tiny, tmp_path):
     (folder / "tokenizer.json").write_text(json.dumps(tokenizer), encoding="utf-8")
     assert compare(tiny, folder, "the cat").notes == []
     assert "differently from A's, from token 1 on" in compare(tiny, folder, "the Cat").notes[0]
+
+
+def test_logits_that_a_sampler_has_changed_are_described_as_such(tiny):
+    def found(logits):
+        return " ".join(compare(tiny, logits, TEXT).findings)
+
+    assert "A's divided by 0.7, as after a temperature. Save the logits before" in found(LOGITS / 0.7)
+    penalised = LOGITS.copy()
+    penalised[:, [3, 40, 41]] -= 0.5
+    assert "differ for at most 3 tokens at a position" in found(penalised)
+    noise = np.random.default_rng(0).normal(size=LOGITS.shape)
+    for other in (LOGITS + 3, LOGITS + noise / 1000, LOGITS + noise / 10, LOGITS / 0.7 + noise / 10):
+        assert "as after" not in found(other)

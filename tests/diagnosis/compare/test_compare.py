@@ -146,7 +146,8 @@ def test_the_place_where_a_loop_goes_wrong_is_named(model, wrong, finding):
 
 
 def test_logits_that_differ_everywhere_are_not_blamed_on_the_loop(model):
-    assert not list(findings(compared(model, saved(LOGITS[3:] * 1.5), IDS, start=3)))
+    (only,) = findings(compared(model, saved(LOGITS[3:] * 1.5), IDS, start=3))
+    assert only.startswith("B's logits are A's divided by 0.667")
 
 
 def test_padding_is_left_out_with_a_note(model):
