@@ -63,9 +63,24 @@ def check_memory(name: str, nbytes: int, way_out: str) -> None:
         )
 
 
-def check_model_fits(name: str, parameters: int, precision: str, last_resort: str, *, is_exact: bool = True) -> None:
-    """Refuse to convert a model that is too large, and offer int8 if that would fit. `last_resort` is a clause."""
-    needed, as_int8 = (int(parameters * _BYTES_PER_WEIGHT[each]) for each in (precision, "int8"))
+def check_model_fits(
+    name: str,
+    parameters: int,
+    precision: str,
+    last_resort: str,
+    *,
+    embedding: int = 0,
+    is_tied: bool = False,
+    is_exact: bool = True,
+) -> None:
+    """Refuse to convert a model that is too large, and offer int8 if that would fit. `last_resort` is a clause.
+
+    `embedding` is how many of the parameters are the token embedding. It stays in float32 in an int8 model, where an
+    LM head that is tied to it becomes an 8-bit copy.
+    """
+    quantised = parameters if is_tied else parameters - embedding
+    as_int8 = int(quantised * _BYTES_PER_WEIGHT["int8"] + embedding * _BYTES_PER_WEIGHT["fp32"])
+    needed = as_int8 if precision == "int8" else int(parameters * _BYTES_PER_WEIGHT[precision])
     if needed <= (free := free_memory()):
         return
     about = "about" if is_exact else "at least"

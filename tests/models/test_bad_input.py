@@ -94,6 +94,17 @@ def test_a_model_too_large_for_memory(name, monkeypatch):
     assert "of memory" in refusal(sample(name))
 
 
+@pytest.mark.parametrize(("is_tied", "size"), [(True, "3.[67]"), (False, "2.9")])
+def test_an_int8_model_needs_room_for_its_float32_embedding(is_tied, size, monkeypatch):
+    """The embedding takes 2.4 GB. At 1.25 bytes each, the other weights take 0.5 GB, and a tied head 0.75 GB more."""
+    monkeypatch.setattr(machine, "free_memory", lambda: 2 * 10**9)
+    sizes = {"embedding": 600_000_000, "is_tied": is_tied}
+    with pytest.raises(playground.PlaygroundError, match=f"needs about {size}"):
+        machine.check_model_fits("it", 1_000_000_000, "int8", "give up", **sizes)
+    with pytest.raises(playground.PlaygroundError, match=r"is free\. Give up"):
+        machine.check_model_fits("it", 1_000_000_000, "fp32", "give up", **sizes)
+
+
 def test_a_converted_model_too_large_for_what_is_free_now(monkeypatch):
     playground.load(sample("safetensors-qwen2"))
     monkeypatch.setattr(machine, "free_memory", lambda: 50_000)

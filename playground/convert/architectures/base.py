@@ -41,11 +41,20 @@ class Architecture(ABC):
     def build(self, net: Layers, weights: Checkpoint) -> tuple[Norm, Projection]:
         """Add the embedding and every layer to `net`. Returns the final norm and the LM head, for the logit lens."""
 
+    @property
+    def embedding_parameters(self) -> int:
+        return self.sizes.vocab * self.sizes.hidden
+
+    @property
+    def is_tied(self) -> bool:
+        """Whether the LM head is the embedding."""
+        return bool(self.config.get("tie_word_embeddings"))
+
     def estimate_parameters(self) -> int:
         """The embedding, the LM head and the layers' matrices. Biases and norms are too small to count."""
         size = self.sizes
         attention = 2 * (size.heads + size.kv_heads) * size.head
-        tables = 1 if self.config.get("tie_word_embeddings") else 2
+        tables = 1 if self.is_tied else 2
         return size.hidden * (tables * size.vocab + size.layers * (attention + self.mlp_width()))
 
 

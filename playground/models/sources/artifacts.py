@@ -128,8 +128,14 @@ class Conversion:
                 "Put the model's config.json beside them."
             )
         options = _decoder_config(folder, self._settings)
+        architecture = architecture_for(options)
         check_model_fits(
-            folder.label, architecture_for(options).estimate_parameters(), self._precision, "use a smaller model"
+            folder.label,
+            architecture.estimate_parameters(),
+            self._precision,
+            "use a smaller model",
+            embedding=architecture.embedding_parameters,
+            is_tied=architecture.is_tied,
         )
         adapter = self._read_adapter()
         for name, place in (self._settings | self._tokenizer).items():

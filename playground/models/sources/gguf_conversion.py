@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from playground.convert.architectures.base import architecture_for
 from playground.convert.build import convert_checkpoint
 from playground.convert.gguf.header import read_header
 from playground.convert.gguf.model import read_gguf
@@ -26,11 +27,19 @@ def write_model(
     if not isinstance(folder, LocalFolder):
         check_model_fits(label, fewest_parameters(folder, names), precision, _USE_A_SERVER, is_exact=False)
     model = read_gguf(label, [folder.get(name) for name in names])
-    check_model_fits(label, count_parameters(model.source.tensors.values()), precision, _USE_A_SERVER)
     # Without a tokenizer that can be read, the model still opens: with token ids for text, or with --tokenizer.
     files = {} if model.vocabulary.problem else model.vocabulary.files()
     _write(target, files | {"config.json": json.dumps(model.source.config, indent=1).encode()})
     try:
+        architecture = architecture_for(model.source.config)
+        check_model_fits(
+            label,
+            count_parameters(model.source.tensors.values()),
+            precision,
+            _USE_A_SERVER,
+            embedding=architecture.embedding_parameters,
+            is_tied=architecture.is_tied,
+        )
         convert_checkpoint(model.source, adapter, precision, target, progress)
     except PlaygroundError as error:
         if "config.json" not in str(error) or "adapter_config.json" in str(error):

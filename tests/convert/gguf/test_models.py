@@ -119,9 +119,9 @@ def test_convert_writes_a_folder_that_stands_alone(tmp_path, capsys):
     assert model.info.quantisation.startswith("F16")
 
 
-@pytest.mark.parametrize(("free", "offers_int8"), [(50_000, True), (20_000, False)])
+@pytest.mark.parametrize(("free", "offers_int8"), [(80_000, True), (50_000, False)])
 def test_a_model_too_large_is_offered_int8_or_a_server(free, offers_int8, monkeypatch):
-    """The sample has about 22,700 weights: 91 kB in float32, and 28 kB in int8."""
+    """The sample has about 22,700 weights: 91 kB in float32, or 28 kB in int8 plus 41 kB for the embedding."""
     monkeypatch.setattr(machine, "free_memory", lambda: free)
     message = refusal(SAMPLES / "llama.gguf")
     assert "llama-server or Ollama" in message
