@@ -54,7 +54,8 @@ class ModelInfo:
             ("Source", self.source),
             ("Format", self.family),
             ("Runtime", f"{self.runtime} on {self.provider}"),
-            *([("Nodes", self.placement)] if self.placement else []),
+            # A provider that runs none of the nodes has a note, which names it.
+            *([("Nodes", self.placement)] if self.placement and not self.provider.startswith("CPU") else []),
             *([("GGUF quantisation", self.quantisation)] if self.quantisation else []),
             ("Precision", self.precision),
             ("Weights", gigabytes(self.nbytes)),

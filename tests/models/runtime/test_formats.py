@@ -86,7 +86,8 @@ def test_openvino_missing_names_the_extra(monkeypatch):
 def test_the_model_view_and_the_command_say_when_a_provider_runs_nothing(capsys):
     info = playground.load(sample("genai"), provider="azure").info  # It has no ordinary operators.
     assert dict(info.rows())["Runtime"] == "onnxruntime on CPUExecutionProvider"
-    assert "all of it runs on the CPU" in dict(info.rows())["Nodes"]
+    (only,) = [text for name, text in info.rows() if "CPU" in text and name != "Runtime"]
+    assert only.startswith("AzureExecutionProvider cannot run this model")
     code, _, said = command(capsys, "inspect", "--prompt", "the", "--model", sample("genai"), "--provider", "azure")
     assert (code, "all of it runs on the CPU" in said) == (0, True)
 
