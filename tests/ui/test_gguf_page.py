@@ -16,4 +16,8 @@ def test_the_page_shows_a_gguf_files_quantisation(new_page):
         explore.button("Open").click()
         expect(badge).to_have_text("Q4_0")
         expect(explore.view("Model")).to_contain_text("54% Q4_0")
+        page.get_by_role("tab", name="Compare").click()
+        in_compare = page.locator(".field .model-picker .badge:visible").first
+        expect(in_compare).to_be_visible()
+        assert in_compare.bounding_box()["width"] < 80
         page.close()
