@@ -163,3 +163,15 @@ test("the same choices save as the version 1 file", () => {
   run.select(5);
   assert.deepEqual(JSON.parse(JSON.stringify(run.saved)), expected);
 });
+
+test("an earlier reply keeps the constraint that it was written under, and follows the other settings", () => {
+  const run = runOf(20, 30);
+  run.saved.nodes.push({ id: 12, parent: 3, how: "prompt" }, { id: 13, parent: 4, how: "prompt" });
+  run.saved.leaf = 5;
+  run.saved.sampler = { settings: { top_k: 3, regex: "a+" }, bugs: [] };
+  draw(run, 40, 6, run.saved.sampler);
+  for (const position of [2, 3, 4]) assert.deepEqual(run.place(position).settings, { top_k: 3 });
+  for (const position of [6, 7]) assert.deepEqual(run.place(position).settings, { top_k: 3, regex: "a+" });
+  run.saved.samplers[0].settings.choices = ["yes"];
+  assert.deepEqual(run.place(3).settings, { top_k: 3, choices: ["yes"] });
+});

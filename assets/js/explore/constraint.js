@@ -1,7 +1,8 @@
 // A constraint in Explore: its control, the line that says what the mask does, and its marks on the strip.
 
 import { call, latest } from "../lib/api.js";
-import { constraintControl, constraintOf, NO_CONSTRAINT } from "../lib/controls/constraint.js";
+import { constraintControl } from "../lib/controls/constraint.js";
+import { constraintOf, NO_CONSTRAINT } from "../lib/controls/constraint_settings.js";
 import { withChanges } from "../lib/controls/sampler_panel.js";
 import { h } from "../lib/dom.js";
 

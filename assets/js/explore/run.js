@@ -1,5 +1,7 @@
 // A run: a tree of tokens, the text in view, and the sampler. `saved` is exactly what a file or a link holds.
 
+import { constraintOf, NO_CONSTRAINT } from "../lib/controls/constraint_settings.js";
+
 /**
  * @param {unknown} first
  * @param {unknown} second
@@ -134,14 +136,30 @@ export class Run {
   }
 
   /**
-   * A request about the choice at one position, under the present sampler.
+   * The sampler for a position. It is the present one, but the present constraint is for the present reply alone:
+   * in an earlier reply, and just after it, the constraint is the one that the reply was written under.
+   * @param {number} position
+   * @returns {Sampler}
+   */
+  samplerAt(position) {
+    const { sampler, samplers } = this.saved;
+    const index = this.nodeAt(position)?.sampler ?? this.nodeAt(position - 1)?.sampler;
+    if (index === undefined || position >= this.promptLength()) return sampler;
+    const own = constraintOf(samplers[index].settings);
+    if (same(own, constraintOf(sampler.settings))) return sampler;
+    const others = Object.entries(sampler.settings).filter(([name]) => !(name in NO_CONSTRAINT));
+    return { ...sampler, settings: { ...Object.fromEntries(others), ...own } };
+  }
+
+  /**
+   * A request about the choice at one position, under the sampler for it.
    * @param {number} [position]
    * @returns {PositionRequest}
    */
   place(position = this.selected) {
-    const { sampler, top, scale } = this.saved;
+    const { top, scale } = this.saved;
     const node = this.nodeAt(position);
-    return { ...this.text(position), ...sampler, top, scale, token: node?.id, number: node?.number };
+    return { ...this.text(position), ...this.samplerAt(position), top, scale, token: node?.id, number: node?.number };
   }
 
   /** @param {number} position */

@@ -358,7 +358,14 @@ export class Session {
     const { run } = this;
     const [draws, written] = [run.draws(), run.written()];
     if (!written.length) return;
-    const whatIf = await call("explore/replay", { ...run.place(run.path.length), draws, written }, { signal });
+    // A request for each reply, since each may have its own constraint.
+    const requests = written.map((stretch) => ({ ...run.place(stretch[1]), draws, written: [stretch] }));
+    /** @type {WhatIf} */
+    let whatIf = { position: null };
+    for (const request of requests) {
+      whatIf = await call("explore/replay", request, { signal });
+      if (whatIf.position !== null) break;
+    }
     if (draws.length || whatIf.position !== null) this.#setWhatIf(whatIf);
   });
 
@@ -378,7 +385,7 @@ export class Session {
     if (position === 0) return notify(FIRST_TOKEN, { seconds: 6 });
     const { run } = this;
     const { token, number, ...place } = run.place(position);
-    const sampler = run.saved.sampler;
+    const sampler = run.samplerAt(position);
     const taken = await call("explore/step", { ...place, ...how });
     run.write(position, taken, sampler);
     this.#setWhatIf(null); // Before the view: the position that it marks may no longer be in the text.

@@ -112,3 +112,31 @@ def test_a_conversation_is_stepped_answered_branched_and_shared(page, server, sm
     expect(shown).to_have_text(["Hi"])
     expect(page.get_by_label("System message")).to_have_value("")
     expect(box).to_be_enabled()
+
+
+def test_a_constraint_on_the_second_reply_leaves_the_first_alone_and_survives_a_link(page, new_page, server):
+    explore = Explore(page, server.url)
+    page.get_by_role("radio", name="chat").check()
+    explore.type("Say hello.")
+    expect(page.locator(".strip .fold").last).to_have_text("assistant")
+    explore.step(3)
+    in_first_reply = explore.tokens.count() - 1
+    page.get_by_label("Your answer").fill("Is the sky blue?")
+    page.get_by_label("Your answer").press("Enter")
+    expect(explore.button("Step")).to_be_focused()
+    control = page.locator("details.constraint:visible")
+    control.locator("> summary").click()
+    control.get_by_label("kind of constraint").select_option("regex")
+    control.get_by_role("textbox").fill("#1")
+    explore.button("Apply").click()
+    expect(page.locator(".mask-line")).to_contain_text("The regex allows")
+    explore.step()
+    expect(explore.tokens.last).to_have_text("#")
+
+    for each in (explore, Explore(new_page(), explore.share())):
+        with each.page.expect_response(
+            lambda it: it.url.endswith("explore/view") and "regex" not in it.request.post_data
+        ):
+            each.tokens.nth(in_first_reply).click()
+        expect(each.page.locator(".explore")).to_contain_text("The constraint applies to the new text")
+        expect(each.page.locator(".explore")).not_to_contain_text("breaks the regex")

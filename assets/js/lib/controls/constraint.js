@@ -4,20 +4,9 @@ import { call, restartable } from "../api.js";
 import { button, field, h, select } from "../dom.js";
 import { config } from "../shell.js";
 import { EXAMPLES } from "./constraint_examples.js";
+import { constraintOf, KINDS } from "./constraint_settings.js";
 
-const KINDS = /** @type {const} */ (["json_schema", "regex", "choices", "grammar"]);
 const HINTS = { json_schema: "", regex: "Spaces count.", choices: "One a line. Spaces count.", grammar: "" };
-
-/**
- * The constraint among some settings, which is empty if they have none.
- * @param {Settings} settings
- * @returns {Constraint}
- */
-export const constraintOf = (settings) =>
-  Object.fromEntries(KINDS.filter((kind) => settings[kind] != null).map((kind) => [kind, settings[kind]]));
-
-/** The changes to settings that remove any constraint. */
-export const NO_CONSTRAINT = Object.fromEntries(KINDS.map((kind) => [kind, null]));
 
 /**
  * A constraint as it is typed. In a choice, a line break is written \n.

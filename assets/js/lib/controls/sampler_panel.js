@@ -2,7 +2,7 @@
 
 import { button, field, fill, h, select } from "../dom.js";
 import { config } from "../shell.js";
-import { NO_CONSTRAINT } from "./constraint.js";
+import { NO_CONSTRAINT } from "./constraint_settings.js";
 import { settingError, settingSlider } from "./slider.js";
 import { orderList } from "./stage_order.js";
 
