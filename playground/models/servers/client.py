@@ -51,6 +51,10 @@ class ServerError(PlaygroundError):
         return self.status in (400, 404, 405, 422, 501)
 
 
+class BudgetError(PlaygroundError):
+    """One more request would pass the client's `max_requests`."""
+
+
 @dataclass(frozen=True)
 class _Answer:
     status: int
@@ -61,8 +65,8 @@ class _Answer:
 class ServerClient:
     """Threads may share it."""
 
-    def __init__(self, address: ServerAddress, timeout: float | None = None) -> None:
-        self.address = address
+    def __init__(self, address: ServerAddress, timeout: float | None = None, max_requests: int | None = None) -> None:
+        self.address, self.max_requests = address, max_requests
         self.timeout = timeout or _configured_timeout()
         #: How many requests were sent, retries included.
         self.requests = 0
@@ -122,6 +126,8 @@ class ServerClient:
             except Exception as error:
                 result.set_exception(error)
 
+        if self.max_requests is not None and self.requests >= self.max_requests:
+            raise BudgetError(f"The budget of {self.max_requests:,} requests ran out, retries included.")
         self.requests += 1
         threading.Thread(target=send, daemon=True).start()
         return result.result(deadline - time.monotonic())

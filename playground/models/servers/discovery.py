@@ -15,9 +15,11 @@ _BY_OWNER: dict[str, type[Server]] = {"llamacpp": LlamaServer, "vllm": Vllm}
 _MOST_NAMES = 20
 
 
-def connect(url: str, api_key_env: str | None = None, timeout: float | None = None) -> Server:
+def connect(
+    url: str, api_key_env: str | None = None, timeout: float | None = None, max_requests: int | None = None
+) -> Server:
     """It takes at most two requests, and neither runs the model. `URL#name` chooses among several models."""
-    client = ServerClient(ServerAddress.parse(url, api_key_env), timeout)
+    client = ServerClient(ServerAddress.parse(url, api_key_env), timeout, max_requests)
     address = client.address
     listed = _optional(client, f"{address.openai_api}/models")
     if "data" not in listed and not address.model:

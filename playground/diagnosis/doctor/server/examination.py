@@ -1,0 +1,228 @@
+"""The order of the probes, and what each may conclude given those before it."""
+
+from collections.abc import Callable, Mapping
+from random import Random
+
+import numpy as np
+
+from playground.convert.names import Progress
+from playground.diagnosis.doctor.server import probes
+from playground.diagnosis.doctor.server.endpoint import MAX_TOKENS, Completion, Endpoint
+from playground.diagnosis.doctor.server.likelihood import LikelihoodTest
+from playground.diagnosis.doctor.server.observations import Observations, list_difference
+from playground.diagnosis.doctor.server.outcome import describe, settled_outcome
+from playground.diagnosis.doctor.server.predictions import HiddenCuts
+from playground.diagnosis.doctor.server.prompts import openings
+from playground.diagnosis.doctor.server.report import (
+    NOT_TESTABLE,
+    ODDS_TO_ACCUSE,
+    SETTINGS,
+    ServerDoctorReport,
+    SettingResult,
+)
+from playground.diagnosis.doctor.server.seed import FIXED_SEED, check_seed
+from playground.models.servers.client import BudgetError, ServerError
+from playground.models.servers.discovery import connect
+from playground.sampling.formatting import plural
+from playground.sampling.values import Number
+
+_SECONDS = Number(0, 3600, above=True)
+_BUDGET = Number(5, 1000, whole=True)
+#: Log-probabilities that move by more than this when a setting is sent were taken after it. Batching moves them less.
+_MOVED = 0.5
+_ORDERED_CUTS = ("top_p", "min_p")
+
+
+class _NotTestableError(Exception):
+    """The message says why."""
+
+
+def announcement(budget: int) -> str:
+    """What to tell the user before the first request."""
+    most = int(_BUDGET.check("budget", budget))
+    return f"Sending at most {most:,} requests, retries included, each for at most {MAX_TOKENS} tokens."
+
+
+def doctor_url(
+    url: str,
+    budget: int,
+    api_key_env: str | None,
+    timeout: float | None,
+    progress: Progress,
+    random: Random | None = None,
+) -> ServerDoctorReport:
+    """Test a server's own sampler with at most `budget` requests. An error before the first probe is raised."""
+    budget = int(_BUDGET.check("budget", budget))
+    server = connect(url, api_key_env, None if timeout is None else _SECONDS.check("timeout", timeout), budget)
+    report = ServerDoctorReport(f"{server.model} at {server.client.address.host} ({server.title})", budget)
+    try:
+        endpoint = Endpoint(server, url)
+        report.endpoint = endpoint.path
+        _ServerExamination(endpoint, report, random or Random(), progress).run()
+    except BudgetError:
+        report.problem = "The budget ran out. Give a larger --budget."
+    except ServerError as error:
+        if report.endpoint is None:
+            raise
+        report.problem = str(error)
+    unreached = SettingResult(NOT_TESTABLE, "The examination stopped before this was settled.")
+    report.settings = {name: report.settings.get(name, unreached) for name in SETTINGS}
+    report.temperature_order = {cut: report.temperature_order.get(cut, unreached) for cut in _ORDERED_CUTS}
+    report.requests = server.client.requests
+    return report
+
+
+class _ServerExamination:
+    def __init__(self, endpoint: Endpoint, report: ServerDoctorReport, random: Random, progress: Progress) -> None:
+        self.endpoint, self.report, self.random, self.progress = endpoint, report, random, progress
+        self.prompts = openings(random)
+        #: The most requests for one probe's draws.
+        self.share = max(12, report.budget // 6)
+        #: Sent with and without each setting, to see whether the setting changes the probabilities that are listed.
+        self.anchor = next(self.prompts)
+        self._plain: dict[bool, Completion] = {}
+        #: The temperatures that the server may really use when it is sent 1.
+        self.temperatures: list[float] = list(probes.FIXED_TEMPERATURES)
+        #: Settings that were seen to make the server take its best token.
+        self.greedy: Mapping[str, float] | None = None
+        self.has_own_penalty = False
+        self.hidden = HiddenCuts()
+
+    def run(self) -> None:
+        results = self.report.settings
+        self._record(results, "seed", self._seed)
+        self._record(results, "temperature", self._temperature)
+        for cut in probes.CUTS:
+            self._record(results, cut, self._cut)
+        if self.greedy is None and results["top_k"].status == "honoured":
+            self._try_greedy({"top_k": 1})
+        for penalty in probes.PENALTIES:
+            self._record(results, penalty, self._penalty)
+        for cut in _ORDERED_CUTS:
+            self._record(self.report.temperature_order, cut, self._order)
+        if self.endpoint.kind == "chat" and self.endpoint.server.kind == "ollama":
+            self.report.notes.append(
+                "Ollama's own API takes more settings than /v1. To test it, leave /v1 off the URL."
+            )
+
+    def _record(self, results: dict[str, SettingResult], name: str, check: Callable[[str], SettingResult]) -> None:
+        self.progress(
+            f"Testing {name if results is self.report.settings else 'the order'}",
+            self.endpoint.server.client.requests / self.report.budget,
+        )
+        try:
+            results[name] = check(name)
+        except _NotTestableError as reason:
+            results[name] = SettingResult(NOT_TESTABLE, str(reason))
+        except ServerError as error:
+            if error.status not in (400, 422, 501):
+                raise
+            self._write({})  # If this is refused too, the setting was not the cause, and the examination stops.
+            status = "refused" if results is self.report.settings else NOT_TESTABLE
+            results[name] = SettingResult(status, f"HTTP {error.status}: {error.said!r}")
+
+    def _write(self, settings: Mapping[str, float], prompt: str | None = None, tokens: int = MAX_TOKENS) -> Completion:
+        return self.endpoint.write(prompt or next(self.prompts), settings, self.random.randrange(1, 2**30), tokens)
+
+    def _seed(self, _: str) -> SettingResult:
+        for _attempt in range(3):
+            result = check_seed(self.endpoint, next(self.prompts), self.random.randrange(1, 2**30))
+            if result.status != NOT_TESTABLE:
+                break
+        return result
+
+    def _try_greedy(self, settings: Mapping[str, float]) -> None:
+        """A server that is greedy but for passing over repeats has a penalty that the requests did not turn off."""
+        texts = [Observations.of(self._write(settings, tokens=24), self.endpoint.listed) for _ in range(2)]
+        passed = np.concatenate([seen.passed_over for seen in texts])
+        may_repeat = np.concatenate([seen.may_repeat for seen in texts])
+        # The chance that sampling would have passed over no new token, even at temperature 0.5.
+        weights = np.exp(-2 * np.concatenate([seen.gaps for seen in texts]))
+        behind_new = (~may_repeat).cumsum(axis=1) - ~may_repeat > 0
+        by_luck = (1 - (weights * behind_new).sum(axis=1) / weights.sum(axis=1)).prod()
+        if not passed.any():
+            self.greedy = settings if len(passed) >= 10 else None
+        elif not (passed & ~may_repeat).any() and by_luck < 0.1:
+            self.has_own_penalty = True
+            self.report.notes.append(
+                "With every penalty sent as off, greedy decoding still passed over repeated tokens. The server adds a "
+                "penalty of its own, so only positions without a likely repeat were used."
+            )
+
+    def _temperature(self, _: str) -> SettingResult:
+        probe = probes.temperature_probe()
+        try:
+            self._try_greedy({"temperature": 0})
+        except ServerError as error:
+            if not error.is_refusal:
+                raise
+            self.report.notes.append(f"Temperature 0 was refused: {error.said!r}")
+        result, test = self._sampled(probe)
+        if result.status == "honoured":
+            self.temperatures = [1]
+            if self.greedy is None and not self.has_own_penalty:
+                self.report.notes.append("Temperature 0 was not seen to give the likeliest token every time.")
+        else:
+            fitting = zip(probe.accounts, ~test.refuted(ODDS_TO_ACCUSE), strict=True)
+            self.temperatures = sorted({account.guesses[0].temperature for account, fits in fitting if fits})
+        return result
+
+    def _cut(self, setting: str) -> SettingResult:
+        if not any(self.temperatures):
+            raise _NotTestableError("With every setting off, the draws do not follow the listed probabilities.")
+        return self._sampled(probes.cut_probe(setting, self.temperatures, self.endpoint.listed))[0]
+
+    def _order(self, cut: str) -> SettingResult:
+        if any(self.report.settings[name].status != "honoured" for name in ("temperature", cut)):
+            raise _NotTestableError(f"It needs both temperature and {cut} to be honoured.")
+        return self._sampled(probes.order_probe(cut))[0]
+
+    def _penalty(self, setting: str) -> SettingResult:
+        probe = probes.penalty_probe(setting, self.greedy or {})
+        if self.greedy is None:
+            self._write(probe.requests[0], tokens=1)  # It may still be refused.
+            raise _NotTestableError(
+                "The server's own penalty cannot be told from this one."
+                if self.has_own_penalty
+                else "It needs greedy decoding, which the server was not seen to do."
+            )
+        self._require_raw(probe.requests[0], self.greedy)
+        return self._run(probe)[0]
+
+    def _sampled(self, probe: probes.SettingProbe) -> tuple[SettingResult, LikelihoodTest]:
+        self._require_raw(probe.requests[-1], None)
+        if self.report.settings["seed"] is FIXED_SEED:
+            raise _NotTestableError("With a fixed seed or a cache, the draws are not independent.")
+        return self._run(probe)
+
+    def _require_raw(self, settings: Mapping[str, float], greedy: Mapping[str, float] | None) -> None:
+        """A cut or a temperature shows in the first list. A penalty shows only once a greedy text has repeats."""
+        tokens = MAX_TOKENS if greedy else 1
+        if bool(greedy) not in self._plain:
+            self._plain[bool(greedy)] = self._write(greedy or {}, self.anchor, tokens)
+        plain, changed = self._plain[bool(greedy)], self._write(settings, self.anchor, tokens)
+        if not plain.positions or not changed.positions:
+            raise _NotTestableError("The server listed no tokens for the prompt that checks its probabilities.")
+        if list_difference(plain, changed) > _MOVED:
+            raise _NotTestableError(
+                "The listed probabilities change when this is sent, so they are not the raw ones. "
+                "On vLLM, use --logprobs-mode raw_logprobs."
+            )
+        if greedy and not Observations.of(plain, self.endpoint.listed).written[:, :5].any():
+            self.anchor = next(self.prompts)
+            self._plain.clear()
+            raise _NotTestableError("The server's text had no likely repeat for a penalty to act on.")
+
+    def _run(self, probe: probes.SettingProbe) -> tuple[SettingResult, LikelihoodTest]:
+        test = LikelihoodTest(len(probe.accounts))
+        for number in range(self.share):
+            turn = number % len(probe.requests)
+            seen = Observations.of(self._write(probe.requests[turn]), self.endpoint.listed)
+            guesses = [account.guesses[turn] for account in probe.accounts]
+            test.add(seen.without_repeats() if self.has_own_penalty else seen, guesses, self.hidden)
+            if guesses[0].temperature and not self.has_own_penalty:
+                self.hidden = self.hidden.narrowed(seen)
+            if outcome := settled_outcome(probe, test):
+                return SettingResult(outcome, describe(outcome, probe, test, self.endpoint.field), test.draws), test
+        detail = f"{plural(test.draws, 'draw')} did not settle it. {describe(None, probe, test, self.endpoint.field)}"
+        return SettingResult(NOT_TESTABLE, detail, test.draws), test
