@@ -6,14 +6,18 @@ The sampler is written from vLLM's description of each setting, and shares no co
 import json
 import zlib
 from collections import Counter
+from random import Random
 
 import numpy as np
 
+from playground.diagnosis.doctor.server.prompts import openings
 from tests.stand_in import Reply, StandIn, refusal
 
 OFF = {"temperature": 1, "top_k": 0, "top_p": 1, "min_p": 0}
 OFF |= {"repetition_penalty": 1, "frequency_penalty": 0, "presence_penalty": 0}
 SIZE = 400
+WORDS = sorted(set(" ".join([*openings(Random(0)), "Once upon Continue this story freely:"]).split()))
+PIECES = ["<|end|>", *(f" {word}" for word in WORDS), *(f" w{token:03}" for token in range(len(WORDS) + 1, SIZE))]
 
 
 class MadeUpModel:
@@ -22,18 +26,14 @@ class MadeUpModel:
     eos_ids = (0,)
 
     def __init__(self, offset=15):
-        self.tokenizer, self.offset, self.words = self, offset, {}
+        self.tokenizer, self.offset = self, offset
 
     def piece(self, token):
-        return b"<|end|>" if token == 0 else self.words.get(token, f" w{token:03}").encode()
+        return PIECES[token].encode()
 
     def encode(self, prompt, template_options=None):
         words = (prompt if isinstance(prompt, str) else prompt[-1]["content"]).split()
-        for word in words:
-            if f" {word}" not in self.words.values():
-                self.words[len(self.words) + 1] = f" {word}"
-        ids = {word: token for token, word in self.words.items()}
-        return [ids[f" {word}"] for word in words]
+        return [PIECES.index(f" {word}") for word in words]
 
     def decode(self, ids):
         return b"".join(map(self.piece, ids)).decode()
