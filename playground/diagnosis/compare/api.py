@@ -93,8 +93,9 @@ def compare(
         if seed is None:
             seed = next((each.seed for each in samplers if each and each.seed is not None), 0)
         faults = prompt_differences(*sides, prompt)
+        chat = chat and prompt is None
         comparison = Comparison(
-            *sides, ids, new_tokens=new_tokens, seed=seed, start=start, tokenizer=labels, faults=faults
+            *sides, ids, new_tokens=new_tokens, seed=seed, start=start, tokenizer=labels, faults=faults, chat=chat
         )
 
     positions = []

@@ -30,7 +30,8 @@ class Comparison:
 
     Two models read `ids` and then `new_tokens` more, which A chooses: its top token, or with samplers, its draw.
     `only` limits them to some positions of `ids`. `tokenizer` labels the tokens of two files. `faults`
-    are what was found wrong with the prompt before it became these ids.
+    are what was found wrong with the prompt before it became these ids. `chat` says that a file's own ids should be in
+    the chat template.
     """
 
     def __init__(
@@ -45,13 +46,14 @@ class Comparison:
         tokenizer: Tokenizer | None = None,
         only: range | None = None,
         faults: Sequence[str] = (),
+        chat: bool = False,
     ) -> None:
         Number(0, 10_000_000, whole=True).check("max_new_tokens", new_tokens)
         self._models = [side.model for side in (a, b) if isinstance(side, ModelSide)]
         self._tokenizer = tokenizing_model(self._models).tokenizer if self._models else tokenizer
         self._width, self._notes = shared_width(a, b, self._tokenizer)
         self._samples = any(isinstance(side, ModelSide) and side.settings for side in (a, b))
-        self._seed = seed
+        self._seed, self._chat = seed, chat
         self._faults = list(faults)
         #: Two models, of which at least one lists only its top tokens.
         self._is_listed = len(self._models) == 2 and not self._samples and any(map(lists_top_only, self._models))
@@ -221,7 +223,7 @@ class Comparison:
         )
         if pair := self._model_and_file():
             report = caveats.with_file_evidence(report, *pair, self._whole_text, self._search)
-            return loop_bugs.with_loop_bugs(report, *pair, self._whole_text, self._given)
+            return loop_bugs.with_loop_bugs(report, *pair, self._whole_text, self._given, self._chat)
         return report
 
     def _own_text(self, place: int, positions: Sequence[ComparedPosition]) -> tuple[tuple[int, ...], str]:

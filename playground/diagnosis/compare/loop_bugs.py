@@ -36,9 +36,12 @@ def has_faulty_prompt(model: ModelSide, file: FileSide, given: Sequence[int]) ->
 
 
 def with_loop_bugs(
-    report: ComparisonReport, model: ModelSide, file: FileSide, text: tuple[int, ...], given: Sequence[int]
+    report: ComparisonReport, model: ModelSide, file: FileSide, text: tuple[int, ...], given: Sequence[int], chat: bool
 ) -> ComparisonReport:
-    """`text` is every id that is known, and `given` is the prompt that came with the request, if one did."""
+    """`text` is every id that is known, and `given` is the prompt that came with the request, if one did.
+
+    `chat` says that the file's own prompt should be in the chat template.
+    """
     observations, notes = list(report.observations), list(report.notes)
     found: list[Reproduction] = []
     has_graph = isinstance(model.model, Model) and not isinstance(model.model, ServerModel)
@@ -61,17 +64,22 @@ def with_loop_bugs(
         observations.append("These bugs give the same rows, so the file cannot show which of them the loop has.")
 
     prompt_length = found[0].prompt_length if found else report.prompt_length
-    if (check := _check_prompt(model, text[:prompt_length], given)) is not None:
+    if (check := _check_prompt(model, text[:prompt_length], given, chat)) is not None:
         named += check.findings
         if check.may_lack_template and file.ids and not given:
-            observations.append(PLAIN_ON_A_CHAT_MODEL)
+            observations.append(f"{PLAIN_ON_A_CHAT_MODEL} Pass --chat if the template belongs.")
     return replace(report, loop_bugs=tuple(named), observations=tuple(observations), notes=tuple(notes))
 
 
-def _check_prompt(model: ModelSide, ids: Sequence[int], given: Sequence[int]) -> PromptReport | None:
+def _check_prompt(
+    model: ModelSide, ids: Sequence[int], given: Sequence[int], chat: bool = False
+) -> PromptReport | None:
     tokenizer = model.model.tokenizer
+    if chat and not tokenizer.has_chat_template:
+        raise PlaygroundError(f"{model.name} has no chat template to check the file's ids against. Leave out chat.")
     try:
-        return check_prompt_ids(tokenizer, ids, chat=True if given and is_templated(tokenizer, given) else None)
+        is_chat = chat or (given and is_templated(tokenizer, given))
+        return check_prompt_ids(tokenizer, ids, chat=True if is_chat else None)
     except PlaygroundError:  # There is no tokenizer, or an id is the model's padding.
         return None
 

@@ -28,7 +28,11 @@ def usual_placements(file: FileSide, length: int) -> list[Placement]:
     """
     rows = len(file.values)
     if rows == 1:
-        return [Placement(length - 1, "the text's last position, which scores the next token")]
+        last = Placement(length - 1, "the text's last position, which scores the next token")
+        # A loop that fails at its second call leaves one row, and ids that end in the token which it chose.
+        chose_last = 1 < length == len(file.ids) and file.ids[-1] == file.row(0).argmax()
+        step = Placement(length - 2, "the one step of a decode loop, which wrote the last token", True)
+        return [last, step] if chose_last else [last]
     steps = Placement(length - 1, "the steps of a decode loop, a row for each new token")
     if rows == length:
         found = [Placement(0, "every position of the text"), steps]
@@ -51,6 +55,10 @@ def try_placements(model: ModelSide, file: FileSide, ids: tuple[int, ...]) -> tu
         trials[placement] = _distances(model, file, ids, placement.first)
         if max(trials[placement]) < EXACT:
             return placement, True
+    for placement in usual[1:]:
+        # The rows after any lone token are alike, so a near miss at position 0 is no reason to place a file there.
+        if placement.first == 0 and len(trials[placement]) > 1 and trials[placement][0] >= EXACT:
+            trials[placement][0] = max(trials[placement][:2])
     nearest = {placement: min(distances) for placement, distances in trials.items()}
     matching = max(EXACT, 2.5 * min(nearest.values()))
     best = max(trials, key=lambda each: (sum(found <= matching for found in trials[each]), -nearest[each]))

@@ -1,7 +1,8 @@
 """Whether the tokens that a loop feeds back fit the logits that it should have read.
 
 A correct loop may feed tokens that it did not choose, such as the end of a prompt or text to be scored. So an unlikely
-token is only a doubt. It is a bug when a wrong row of the logits explains the token far better than the right one.
+token is only a doubt, and so is one that a wrong row of the logits happens to favour. It is a bug when the loop keeps
+taking a wrong row's top token, or when it is known to force no tokens and a wrong row explains them far better.
 """
 
 import math
@@ -12,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from playground.diagnosis.loops.history import LogitRows
-from playground.diagnosis.loops.ledger import Ledger
+from playground.diagnosis.loops.ledger import IF_NOT_FORCED, Ledger
 from playground.models.runtime.session import Array
 from playground.sampling.formatting import percent
 
@@ -23,6 +24,8 @@ _SUSPICIOUS_ODDS = 30
 _UNLIKELY = 0.02
 #: A wrong row must explain at least this share of the tokens that could have come from one.
 _MIN_SHARE = 0.2
+#: Forced tokens may be a wrong row's top tokens by chance, but not this many different ones with no exception.
+BEYOND_CHANCE = 3
 #: The chance, at most, that a loop which samples at temperature 1 is told of a token that was ruled out.
 _FALSE_DOUBT = 1e-3
 _WRONG_ROWS = {"first-row-read": "the first row", "padded-position": "the padding's row"}
@@ -64,10 +67,12 @@ class _Suspect:
 
 
 class ChoiceChecker:
-    def __init__(self, label: Callable[[int], str]) -> None:
-        self._label = label
+    def __init__(self, label: Callable[[int], str], may_force: bool) -> None:
+        self._label, self._may_force = label, may_force
         self._suspects: dict[str, list[_Suspect]] = {name: [] for name in _WRONG_ROWS}
         self._chances: Counter[str] = Counter()
+        #: For each wrong row, how many tokens were not its top token.
+        self._misses: Counter[str] = Counter()
         self._count = self._not_top = 0
         self._least: tuple[int, int, Fit] | None = None
         self._has_told_rows_apart = False
@@ -81,6 +86,7 @@ class ChoiceChecker:
         is_explained = False
         for name, values in logits.wrong.items():
             self._chances[name] += 1
+            self._misses[name] += int(values.argmax()) != token and not may_be_padding and not right.is_top
             if right.is_top:
                 self._has_told_rows_apart |= int(values.argmax()) != token
                 continue
@@ -118,7 +124,8 @@ class ChoiceChecker:
                     "ruled out",
                     f"Call {call} was fed {self._label(token)}, which the last logits all but ruled out: they gave it "
                     f"{percent(fit.prob)}, and their top token was {self._label(fit.top)}. Unless your loop forces "
-                    "that token or samples at a high temperature, check its sampler with playground.doctor.",
+                    "that token or samples at a high temperature, check its sampler with playground.doctor. If the "
+                    "token is part of the prompt, pass prompt= to watch.",
                 )
 
     def _judge(self, ledger: Ledger, name: str, suspects: list[_Suspect]) -> None:
@@ -134,7 +141,14 @@ class ChoiceChecker:
             f"The token fed back in sequence {first.row} fits {row} of the logits before it"
             f" ({percent(first.wrong.prob)}), and not the last real token's row ({percent(first.right.prob)})."
         )
-        if is_sure:
+        is_habit = not self._misses[name] and len({each.token for each in suspects}) >= BEYOND_CHANCE
+        if is_sure and self._may_force and not is_habit:
+            ledger.doubt(
+                name,
+                f"Call {first.call} was fed {token}. {cause} That is {name}, unless the token was forced. "
+                + IF_NOT_FORCED,
+            )
+        elif is_sure:
             expected = f"a token from the last real token's row, whose top token is {self._label(first.right.top)}"
             ledger.accuse(name, first.call, cause, token, expected)
         elif is_greedy or first.wrong.log_odds(first.right) > math.log(_SUSPICIOUS_ODDS):

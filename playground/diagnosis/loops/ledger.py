@@ -4,6 +4,9 @@ from dataclasses import dataclass, field
 
 from playground.diagnosis.loops.report import LoopFinding
 
+#: Ends each doubt that only the loop's author can settle.
+IF_NOT_FORCED = "If your loop chooses every token after the prompt from the logits, pass forces_tokens=False to watch."
+
 
 @dataclass
 class Ledger:

@@ -8,9 +8,9 @@ import math
 from dataclasses import dataclass, field
 
 from playground.diagnosis.loops.calls import Call
-from playground.diagnosis.loops.choices import CONVINCING_ODDS, Fit
+from playground.diagnosis.loops.choices import BEYOND_CHANCE, CONVINCING_ODDS, Fit
 from playground.diagnosis.loops.history import FedToken, LogitRows
-from playground.diagnosis.loops.ledger import Ledger
+from playground.diagnosis.loops.ledger import IF_NOT_FORCED, Ledger
 from playground.diagnosis.loops.report import listed
 from playground.sampling.formatting import plural
 
@@ -39,7 +39,8 @@ class _Streak:
 
 
 class DroppedCalls:
-    def __init__(self) -> None:
+    def __init__(self, may_force: bool) -> None:
+        self._may_force = may_force
         self._streaks: list[_Streak] = []
         self._last_call = 0
 
@@ -69,18 +70,23 @@ class DroppedCalls:
             if count < _MIN_REPEATS or any(token.is_continued for token in streak.dropped):
                 continue
             cached = streak.parent.length if streak.parent else 0
-            is_sure = (streak.is_greedy and not streak.is_parents_top) or streak.log_odds > math.log(CONVINCING_ODDS)
-            if streak.is_masked:
+            follows_top = streak.is_greedy and not streak.is_parents_top
+            is_likely = follows_top or streak.log_odds > math.log(CONVINCING_ODDS)
+            # Tokens that are tried in turn, such as A, B and C, may each be likely after the one before.
+            is_sure = follows_top and count >= BEYOND_CHANCE if self._may_force else is_likely
+            name = "mask-not-extended" if streak.is_masked else "cache-not-updated"
+            if is_sure and streak.is_masked:
                 cause = "The attention mask keeps its length, so the graph writes each new token over the one before."
                 fed = f"attention_mask of length {cached + 1}"
                 ledger.accuse("mask-not-extended", call, cause, fed, f"length {streak.expected_length + 1}")
             elif is_sure:
                 accuse_stale_past(ledger, call, cached, streak.expected_length)
-            elif "cache-not-updated" not in ledger.findings:
+            elif name not in ledger.findings:
                 ledger.doubt(
                     "dropped",
-                    f"From call {call}, {count} calls in a row ignore the cache that the call before returned. That is "
-                    "right if they try other tokens after one text. If they write a text, it is cache-not-updated.",
+                    f"From call {call}, {count} calls in a row drop the token that the call before added to the cache. "
+                    f"That is right if they try other tokens after one text. If they write a text, it is {name}."
+                    + (f" {IF_NOT_FORCED}" if is_likely else ""),
                 )
 
 

@@ -1,10 +1,12 @@
 """The prompts of a watched loop, gathered from its calls and checked when a report is asked for."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
-from playground.diagnosis.loops.history import FedToken
-from playground.diagnosis.loops.ledger import Ledger
+from playground.diagnosis.loops.history import MAX_TOKENS, FedToken
+from playground.diagnosis.loops.ledger import IF_NOT_FORCED, Ledger
 from playground.diagnosis.loops.prompt_ids import (
     PLAIN_ON_A_CHAT_MODEL,
     PromptReport,
@@ -18,6 +20,9 @@ from playground.models import Tokenizer
 
 #: Later prompts on the same session go unchecked.
 MAX_PROMPTS = 256
+#: The prompt may end after any of this many first steps. Later, only where a generation prompt does.
+_NEAR_STEPS = 64
+_MAX_FAR_ENDS = 8
 
 
 @dataclass(eq=False)
@@ -25,7 +30,7 @@ class _Prompt:
     call: int
     #: What was fed before the first step of a single token.
     ids: list[int]
-    #: The tokens of the first steps, which may be the end of the prompt or the start of the output.
+    #: The tokens of the steps. The first ones may be the end of the prompt or the start of the output.
     later: list[int]
     #: It came in several calls of one size, so the rest may follow a token at a time.
     is_evenly_chunked: bool = False
@@ -34,8 +39,8 @@ class _Prompt:
 
 
 class WatchedPrompts:
-    def __init__(self, tokenizer: Tokenizer, prompt: Any, chat: bool | None) -> None:
-        self._tokenizer, self._prompt, self._chat = tokenizer, prompt, chat
+    def __init__(self, tokenizer: Tokenizer, prompt: Any, chat: bool | None, may_force: bool) -> None:
+        self._tokenizer, self._prompt, self._chat, self._may_force = tokenizer, prompt, chat, may_force
         if chat:
             tokenizer.encode("a", chat=True)  # Refuses a tokenizer with no template now, and not in the report.
         #: The ids of the prompt that the user named.
@@ -65,7 +70,7 @@ class WatchedPrompts:
             else:
                 prompt.later += tokens
                 prompt.is_cached = end.parent is before
-            if len(prompt.later) < max(64, len(self.expected or ())):
+            if len(prompt.ids) + len(prompt.later) < MAX_TOKENS:
                 self._by_end[end] = prompt
 
     def conclude(self, ledger: Ledger, notes: list[str]) -> list[LoopFinding]:
@@ -84,7 +89,14 @@ class WatchedPrompts:
                 continue
             ledger.checked.add("the prompt")
             outputs.append((prompt.ids + prompt.later)[len(report.ids) :])
-            if len(report.ids) > len(prompt.ids) and not self.expected and not report.findings:
+            is_completed = len(report.ids) > len(prompt.ids) and not report.findings
+            if is_completed and (mistake := self._mistake_at_pause(prompt, report)):
+                ledger.doubt(
+                    "pause",
+                    f"The prompt of call {prompt.call} is right only with the tokens that were then fed one at a time. "
+                    f"If the model wrote those, it is {mistake.id}: {mistake.cause} {IF_NOT_FORCED}",
+                )
+            elif is_completed and not self.expected:
                 notes.append(
                     "Tokens that were fed one at a time were taken to be the end of the prompt. If the model wrote "
                     "them, the prompt is cut short: give its ids to playground.check_prompt."
@@ -113,9 +125,7 @@ class WatchedPrompts:
         report = self._check_ids(prompt.ids)
         if report.ids == report.expected and len(prompt.ids) > 1:
             return report
-        # A model often completes a faulty prompt itself. But a loop seldom pauses just where these mistakes end one.
-        is_at_a_mistake = "trailing-space" in report.pitfalls or ends_a_turn(self._tokenizer, prompt.ids)
-        if is_at_a_mistake and not prompt.is_evenly_chunked:
+        if not (self._may_force or prompt.is_evenly_chunked or len(prompt.ids) == 1):
             return report
         if (
             self.expected
@@ -123,7 +133,7 @@ class WatchedPrompts:
             and len(prompt.ids) <= len(self.expected)
         ):
             return self._check_ids(self.expected)
-        for end in range(len(prompt.ids) + 1, len(everything) + 1) if len(prompt.ids) > 1 else ():
+        for end in self._possible_ends(prompt) if len(prompt.ids) > 1 else ():
             longer = self._check_ids(everything[:end])
             if longer.ids == longer.expected:
                 return longer
@@ -133,6 +143,26 @@ class WatchedPrompts:
         # A mistake at its start must not bring a charge against an end that the first step completes.
         longer = self._check_ids(everything[: len(prompt.ids) + 1])
         return longer if 0 < len(longer.findings) < len(report.findings) else report
+
+    def _possible_ends(self, prompt: _Prompt) -> Iterator[int]:
+        everything = prompt.ids + prompt.later
+        ends = range(len(prompt.ids) + 1, len(everything) + 1)
+        yield from ends[:_NEAR_STEPS]
+        if self._tokenizer.has_chat_template:
+            last = self._tokenizer.encode("a", chat=True)[-2:]
+            yield from islice((end for end in ends[_NEAR_STEPS:] if everything[end - 2 : end] == last), _MAX_FAR_ENDS)
+
+    def _mistake_at_pause(self, prompt: _Prompt, completed: PromptReport) -> LoopFinding | None:
+        """The mistake that the prompt has if the model wrote the steps that complete it, where that is plausible."""
+        if len(prompt.ids) == 1 or prompt.is_evenly_chunked:
+            return None
+        report = self._check_ids(prompt.ids)
+        is_far = len(completed.ids) - len(prompt.ids) > _NEAR_STEPS
+        # A model writes the generation prompt itself, so naming the prompt's text does not settle that one.
+        is_plausible = ends_a_turn(self._tokenizer, prompt.ids) or (
+            not self.expected and (is_far or "trailing-space" in report.pitfalls)
+        )
+        return report.findings[0] if is_plausible and report.findings else None
 
     def _check_ids(self, ids: list[int]) -> PromptReport:
         return check_prompt_ids(self._tokenizer, ids, self._prompt, self._chat)

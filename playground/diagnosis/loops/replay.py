@@ -1,7 +1,7 @@
 """Running each known loop bug on a model, to find the one that gives the logits which a user saved."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -49,6 +49,8 @@ class Replay:
     rows: Sequence[Floats]
     #: Ids that the loop is known to pad with.
     pads: Sequence[int] = ()
+    #: For each padding id, masked or not: the length that fits the first row best, and its row. Copies share it.
+    best_padding: dict[tuple[int, bool], tuple[int, Floats]] = field(default_factory=dict)
 
     def reproductions(self, may_be_another_prompt: bool) -> Iterator[Reproduction]:
         """`may_be_another_prompt`: the loop's own ids are not known, so it may have built the prompt wrongly."""
@@ -90,7 +92,9 @@ class Replay:
         is_each_explained = all(
             left <= max(noise, _LEFT_OVER * error) for left, error in zip(distances, self._errors, strict=True)
         )
-        return max(distances) if is_each_explained else None
+        # The rows after any lone token are alike, so there only rounding may be left.
+        is_lookalike = len(self.prompt) == 1 and distances[0] > 5 * _ROUNDING
+        return max(distances) if is_each_explained and not is_lookalike else None
 
     def _bugs(self, may_be_another_prompt: bool) -> Iterator[_Bug]:
         is_prompt_right = self._errors[0] <= _LEFT_OVER * max(self._errors)
@@ -117,6 +121,10 @@ class Replay:
             description = f"{PITFALLS['padded-position'].variants[0].description}, whose padding is id {pad}"
             for is_masked in (False, True):
                 yield "padded-position", description, self._padded(pad, is_masked)
+            if "positions" not in self.model.info.missing:
+                # Position ids made from the mask give all padding the last real token's position, or 1, or 0.
+                for position in (None, 1, 0):
+                    yield "padded-position", description, self._padded_at(pad, position)
 
     def _from_the_start(self, loop: Loop, prompt: Sequence[int]) -> Iterator[Floats]:
         if isinstance(loop, CachedLoop):
@@ -145,13 +153,23 @@ class Replay:
     def _padded(self, pad: int, is_masked: bool) -> Iterator[Floats]:
         """A loop that pads its text to one length at every step. The length is the one that fits the first row."""
         text = list(self.prompt)
-        longest = min(len(text) + MAX_PADDING, self.model.context_length)
-        rows = model_call.padded_rows(self.model, text, pad, longest, is_masked)
-        length = len(text) + 1 + int(np.argmin([_distance(row, self.rows[0]) for row in rows]))
-        yield rows[length - len(text) - 1]
+        if (pad, is_masked) not in self.best_padding:
+            longest = min(len(text) + MAX_PADDING, self.model.context_length)
+            rows = model_call.padded_rows(self.model, text, pad, longest, is_masked)
+            best = int(np.argmin([_distance(row, self.rows[0]) for row in rows]))
+            self.best_padding[pad, is_masked] = len(text) + 1 + best, rows[best].copy()
+        length, first_row = self.best_padding[pad, is_masked]
+        yield first_row
         for token in self.tokens:
             text.append(token)
             yield model_call.padded_rows(self.model, text, pad, length, is_masked)[-1]
+
+    def _padded_at(self, pad: int, position: int | None) -> Iterator[Floats]:
+        """Masked padding at one position, or at the last real token's. Its row is then the same at any length."""
+        for step in range(len(self.rows)):
+            text = [*self.prompt, *self.tokens[:step]]
+            place = len(text) - 1 if position is None else position
+            yield model_call.padded_rows(self.model, text, pad, len(text) + 1, True, place)[-1]
 
 
 def _distance(one: Floats, other: Floats) -> float:

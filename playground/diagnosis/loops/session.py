@@ -1,7 +1,5 @@
 """`watch` and `check_prompt`: the public ways to examine a Python decode loop."""
 
-import json
-import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -12,11 +10,10 @@ from playground.diagnosis.loops.calls import read_call, read_graph
 from playground.diagnosis.loops.digests import CacheLayout
 from playground.diagnosis.loops.prompt_ids import PromptReport, check_prompt_ids
 from playground.diagnosis.loops.report import LoopReport
+from playground.diagnosis.loops.tokenizer_objects import as_tokenizer
 from playground.diagnosis.loops.tracker import Tracker
 from playground.errors import PlaygroundError
-from playground.models import Tokenizer, load_tokenizer
 from playground.models.runtime.graph import Graph
-from playground.models.tokenization.codecs import JsonCodec
 
 _UNSEEN = ("run_with_iobinding", "run_with_ortvaluevector", "run_async")
 
@@ -27,6 +24,7 @@ def watch(
     *,
     prompt: Any = None,
     chat: bool | None = None,
+    forces_tokens: bool = True,
     shared_with: "WatchedSession | None" = None,
     inputs: Mapping[str, str] | None = None,
 ) -> "WatchedSession":
@@ -36,6 +34,9 @@ def watch(
 
     With `tokenizer` (a folder, a file, a repo id, a loaded model or a Hugging Face tokenizer), the prompt is checked
     too. `chat=True` says that it should be in the chat template, and `prompt` is the text that it should spell.
+    `forces_tokens=False` says that the loop chooses every token after the prompt's call from the logits. Without
+    that, a bug that makes the same calls as a loop which forces tokens is reported as a doubt.
+
     `shared_with` is the watched session whose cache this one continues, if the model is a pair of graphs. `inputs`
     names inputs whose names do not say what they are, as in {"input_ids": "x"}.
     """
@@ -44,12 +45,12 @@ def watch(
     if shared_with is not None:
         if type(shared_with) is not WatchedSession:
             raise PlaygroundError("shared_with takes what watch returned for the other session.")
-        if (tokenizer, prompt, chat) != (None, None, None):
-            raise PlaygroundError("Sessions that share a report share its tokenizer, prompt and chat. Give them once.")
+        if (tokenizer, prompt, chat, forces_tokens) != (None, None, None, True):
+            raise PlaygroundError("Give tokenizer, prompt, chat and forces_tokens only for the first session.")
         return WatchedSession(session, shared_with._tracker, shared_with._lock, inputs or {})
     if tokenizer is None and (prompt is not None or chat is not None):
         raise PlaygroundError("Checking the prompt needs a tokenizer. Pass tokenizer=, such as the model's folder.")
-    tracker = Tracker(None if tokenizer is None else as_tokenizer(tokenizer), prompt, chat)
+    tracker = Tracker(None if tokenizer is None else as_tokenizer(tokenizer, chat), prompt, chat, forces_tokens)
     return WatchedSession(session, tracker, threading.Lock(), inputs or {})
 
 
@@ -61,7 +62,7 @@ def check_prompt(tokenizer: Any, ids: Sequence[int], prompt: Any = None, *, chat
     tokens = ids.tolist() if hasattr(ids, "tolist") else ids
     if isinstance(tokens, list) and len(tokens) == 1 and isinstance(tokens[0], list):
         tokens = tokens[0]
-    return check_prompt_ids(as_tokenizer(tokenizer), tokens, prompt, chat)
+    return check_prompt_ids(as_tokenizer(tokenizer, chat), tokens, prompt, chat)
 
 
 class WatchedSession:
@@ -144,19 +145,3 @@ class WatchedSession:
                 # The loop is about to die, most likely before it asks for a report.
                 if (report := tracker.report()).findings:
                     failure.add_note(f"playground.watch: {report}")
-
-
-def as_tokenizer(source: Any) -> Tokenizer:
-    if isinstance(source, str | os.PathLike):
-        return load_tokenizer(source)
-    if isinstance(found := getattr(source, "tokenizer", source), Tokenizer):
-        return found
-    if name := getattr(source, "name_or_path", None):  # From transformers
-        return load_tokenizer(name)
-    if hasattr(source, "to_str"):  # From tokenizers. It knows no chat template.
-        codec = JsonCodec(json.loads(source.to_str()))
-        added = [token for token in codec.encode("a", add_special=True)[:1] if token in codec.special]
-        return Tokenizer(codec, bos_id=added[0] if added else None)
-    raise PlaygroundError(
-        f"The tokenizer must be a folder, a file, a repo id or a loaded model, not {type(source).__name__}."
-    )

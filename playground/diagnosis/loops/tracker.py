@@ -40,15 +40,15 @@ class _LastCall:
 
 
 class Tracker:
-    def __init__(self, tokenizer: Tokenizer | None, prompt: Any, chat: bool | None) -> None:
+    def __init__(self, tokenizer: Tokenizer | None, prompt: Any, chat: bool | None, may_force: bool) -> None:
         self.layout: CacheLayout | None = None
         self.ledger = Ledger()
         self.calls = 0
         self._tokenizer = tokenizer
         self._history = History()
-        self._choices = ChoiceChecker(self._label)
-        self._dropped = DroppedCalls()
-        self._prompts = WatchedPrompts(tokenizer, prompt, chat) if tokenizer else None
+        self._choices = ChoiceChecker(self._label, may_force)
+        self._dropped = DroppedCalls(may_force)
+        self._prompts = WatchedPrompts(tokenizer, prompt, chat, may_force) if tokenizer else None
         self._columns = IdColumns(self._prompts.expected if self._prompts else None)
         self._last: _LastCall | None = None
         self._has_continued = False
@@ -103,7 +103,7 @@ class Tracker:
         return LoopReport(self.calls, findings, list(ledger.doubts.values()), checked, list(dict.fromkeys(notes)))
 
     def _label(self, token: int) -> str:
-        return f"{self._tokenizer.label(token)} (id {token})" if self._tokenizer else f"id {token}"
+        return f"“{self._tokenizer.label(token)}” (id {token})" if self._tokenizer else f"id {token}"
 
     def _count_cached(self, call: Call) -> int | None:
         """How many columns of the past come before the new tokens, or None if the call cannot be followed."""

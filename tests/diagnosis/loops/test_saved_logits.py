@@ -67,6 +67,38 @@ def test_padding_read_on_a_graph_of_fixed_length(compared):
     assert compared("static-32", ids, np.array(rows)).pitfalls == ["padded-position"]
 
 
+@pytest.mark.parametrize("position", [6, 1, 0])
+def test_padding_whose_position_ids_come_from_the_mask(compared, loaded, position):
+    loop, pad = HandLoop(opened(FAMILIES["optimum-past"][0])), loaded(str(EXPORTS / "optimum-past")).eos_ids[0]
+    mask = [1] * 7 + [0] * 3
+    first, past = loop.call(PROMPT + [pad] * 3, mask=mask, positions=[*range(7), *[position] * 3])
+    second, _ = loop.call([40], past, [*mask, 1], [7])
+    rows = np.array([first[0, -1], second[0, -1]])
+    assert compared("optimum-past", [*PROMPT, 40, 41], rows).pitfalls == ["padded-position"]
+
+
+def test_the_one_row_of_a_loop_that_failed_at_its_second_call_is_right(compared):
+    ids, rows = HandLoop(opened(FAMILIES["optimum-past"][0])).write(steps=1)
+    result = compared("optimum-past", ids, rows)
+    assert result.verdict == "agree" and "the one step of a decode loop" in " ".join(result.notes)
+
+
+def test_ids_in_a_column_are_not_taken_for_the_texts_first_rows(smol, tmp_path):
+    """A real model gives much the same row after any lone token."""
+    ids = smol.encode("Name a fish.", chat=True)
+    rows = smol.logits(ids[-1:] * 3)
+    np.savez(tmp_path / "loop.npz", logits=rows, input_ids=ids + ids[-1:] * 3)
+    result = playground.compare(smol, tmp_path / "loop.npz")
+    assert (result.pitfalls, result.positions[0]["position"]) == (["wrong-axis"], len(ids) - 1)
+
+
+def test_chat_says_that_a_files_own_ids_should_be_in_the_template(smol, tmp_path):
+    ids = smol.encode("Name a fish.")
+    np.savez(tmp_path / "loop.npz", logits=smol.logits(ids)[-1:], input_ids=ids)
+    named = [playground.compare(smol, tmp_path / "loop.npz", chat=chat).pitfalls for chat in (False, True)]
+    assert named == [[], ["bos-or-template"]]
+
+
 def test_a_wrong_template_is_named_though_the_logits_match(smol, tmp_path):
     question = "Name a fish."
     wrong = smol.encode(f"<|im_start|>user\n{question}<|im_end|>\n<|im_start|>assistant\n")

@@ -87,7 +87,7 @@ def test_a_correct_loop_is_called_correct_and_no_result_changes(loop, family, st
 def test_each_bug_is_named_at_its_first_call(family, stacked):
     named, wanted = {}, {}
     for bug, (pitfall, call) in BUGS.items():
-        loop = watched(*FAMILIES.get(family, [stacked]))
+        loop = watched(*FAMILIES.get(family, [stacked]), forces_tokens=bug != "first-row")
         has_positions = any(port.name == "position_ids" for port in loop.first.get_inputs())
         if (pitfall == "wrong-position-ids" and not has_positions) or (family, bug) == ("genai-last-only", "first-row"):
             continue
@@ -111,7 +111,7 @@ def test_rewinding_prefix_reuse_and_chunked_prefill_are_no_bugs(loop):
             logits, past = loop.call([8], [tensor[..., :-2, :] for tensor in past])
             logits, past = loop.call([logits[0, -1].argmax()], past)
     report = loop.first.report()  # A forced token may happen to be the top token of a wrong row, which is a doubt.
-    assert not report.findings and all("try a second prompt" in doubt for doubt in report.doubts), report
+    assert not report.findings and all("first-row-read" in doubt for doubt in report.doubts), report
 
 
 def test_beams_are_followed_through_reordering(loop):
@@ -152,7 +152,8 @@ def test_left_padding_is_no_bug_but_is_doubted_on_a_graph_that_cannot_take_it(lo
         ({"mask": LEFT, "next_positions": lambda mask: [[mask.shape[1]]] * 2}, ["wrong-position-ids"]),
     ],
 )
-def test_padded_batches(plain, options, pitfalls):
+def test_padded_batches(options, pitfalls):
+    plain = watched(*FAMILIES["optimum-past"], forces_tokens=False)
     write_batch(plain, **options, prompt=PROMPT[::-1])
     assert write_batch(plain, **options).pitfalls == pitfalls
 
@@ -161,6 +162,34 @@ def test_trying_several_tokens_after_one_past_is_no_stale_cache(loop):
     logits, past = loop.call(PROMPT)
     for token in np.argsort(-logits[0, -1])[:5]:
         loop.call([token], past)
+    assert not loop.first.report().findings
+
+
+def test_a_forced_token_that_the_first_row_favours_is_a_doubt_unless_the_loop_forces_none():
+    """A loop that forces this token makes the very calls of one that reads the first row."""
+    forcing, choosing = (watched(*FAMILIES["optimum-past"], forces_tokens=forces) for forces in (True, False))
+    for loop in (forcing, choosing):
+        for prompt in (PROMPT, PROMPT[:-1], PROMPT[:-2], PROMPT[:-3]):
+            loop.write(prompt, "first-row", steps=2)
+    report = forcing.first.report()
+    assert report.verdict == "unknown" and "first-row-read, unless the token was forced" in report.doubts[0]
+    assert choosing.first.report().pitfalls == ["first-row-read"]
+
+
+def test_taking_the_first_rows_top_token_after_prompt_upon_prompt_is_no_chance(plain):
+    for start in range(5):
+        plain.write(PROMPT[start:], "first-row", steps=2)
+    assert plain.first.report().pitfalls == ["first-row-read"]
+
+
+@pytest.mark.parametrize("family", sorted(PACKS_BY_MASK))
+@pytest.mark.parametrize("lengths", [[8] * 5, [8, 9, 10, 9, 9, 9, 8, 8, 8], [8, 9, 8, 9, 8, 9], [8, 9, 10, 9, 8, 7, 6]])
+def test_rewinding_by_the_mask_alone_is_no_bug(loop, lengths):
+    _, past = loop.call(
+        PROMPT, [np.zeros((1, past.shape[1], 32, 16), "f") for past in loop.empty(1)], [1] * 7, range(7)
+    )
+    for token, length in enumerate(lengths, 40):
+        _, past = loop.call([token], past, [1] * length, [length - 1])
     assert not loop.first.report().findings
 
 
@@ -183,7 +212,7 @@ def test_a_buffer_longer_than_the_text_is_followed():
 @pytest.mark.parametrize("has_mask", [True, False])
 @pytest.mark.parametrize(("row", "pitfalls"), [(None, []), (-1, ["padded-position"]), (0, ["first-row-read"])])
 def test_a_graph_of_fixed_length_with_no_cache(row, pitfalls, has_mask):
-    loop, ids = watched(EXPORTS / "static-32/model.onnx"), list(PROMPT)
+    loop, ids = watched(EXPORTS / "static-32/model.onnx", forces_tokens=False), list(PROMPT)
     for _ in range(6):
         padding = [0] * (32 - len(ids))
         logits, _ = loop.call(ids + padding, mask=[1] * len(ids) + padding if has_mask else None)
@@ -254,7 +283,7 @@ def test_bad_arguments_are_refused(plain):
 def test_the_prompt_is_checked_with_a_tokenizer():
     model = load(EXPORTS / "optimum-past")
     for text, pitfalls in (("the cat sat", []), ("the cat sat ", ["trailing-space"])):
-        loop = watched(*FAMILIES["optimum-past"], tokenizer=EXPORTS / "optimum-past")
+        loop = watched(*FAMILIES["optimum-past"], tokenizer=EXPORTS / "optimum-past", forces_tokens=False)
         loop.write(model.encode(text))
         assert loop.first.report().pitfalls == pitfalls and "the prompt" in loop.first.report().checked
 
@@ -280,13 +309,44 @@ def test_a_token_that_the_logits_ruled_out_is_a_doubt(distilgpt2):
 
 @pytest.mark.parametrize("prompt", [None, "Name a fish."])
 @pytest.mark.parametrize("stepped", [0, 1, 3, 4, 8, 20, 33])
-def test_a_chat_prompt_may_end_in_single_steps_unless_they_are_just_the_generation_prompt(smol, stepped, prompt):
+def test_a_chat_prompt_may_end_in_single_steps(smol, stepped, prompt):
+    report = fed_in_steps(smol, smol.encode("Name a fish.", chat=True), stepped, chat=True, prompt=prompt)
+    assert not report.findings
+    assert ("it is bos-or-template: The generation prompt" in " ".join(report.doubts)) == (stepped == 4)
+
+
+def test_a_long_question_may_be_fed_in_single_steps(smol):
+    ids = smol.encode("Name a fish. " * 30, chat=True)
+    assert not fed_in_steps(smol, ids, len(ids) - 21, chat=True).findings
+
+
+@pytest.mark.parametrize("stepped", [1, 4])
+def test_a_prompt_that_the_model_completes_is_faulty_if_the_loop_forces_no_tokens(smol, stepped):
+    report = fed_in_steps(smol, smol.encode("Name a fish.", chat=True), stepped, chat=True, forces_tokens=False)
+    assert report.pitfalls == ["bos-or-template"]
+
+
+@pytest.mark.parametrize(
+    ("options", "pitfalls", "is_doubted"),
+    [
+        ({}, [], True),
+        ({"prompt": "The answer is 4"}, [], False),
+        ({"prompt": "The answer is"}, ["trailing-space"], False),
+        ({"forces_tokens": False}, ["trailing-space"], False),
+    ],
+)
+def test_single_steps_after_a_lone_space(smol, options, pitfalls, is_doubted):
+    report = fed_in_steps(smol, smol.encode("The answer is 4"), 1, chat=False, **options)
+    assert (report.pitfalls, "it is trailing-space" in " ".join(report.doubts)) == (pitfalls, is_doubted)
+
+
+def fed_in_steps(smol, ids, stepped, **options):
     """Only the ids matter here, so a tiny graph stands in for the chat model."""
-    ids, session = smol.encode("Name a fish.", chat=True), opened(FAMILIES["optimum-past"][0])
+    session = opened(FAMILIES["optimum-past"][0])
     small = SimpleNamespace(get_inputs=session.get_inputs, get_outputs=session.get_outputs)
     small.run = lambda names, feeds, options: session.run(names, feeds | {"input_ids": feeds["input_ids"] % 300})
-    loop = HandLoop(watch(small, smol, chat=True, prompt=prompt))
+    loop = HandLoop(watch(small, smol, **options))
     _, past = loop.call(ids[: len(ids) - stepped])
     for token in [*ids[len(ids) - stepped :], 504, 2698]:
         _, past = loop.call([token], past)
-    assert loop.first.report().pitfalls == ["bos-or-template"] * (stepped == 4)
+    return loop.first.report()

@@ -49,13 +49,21 @@ class ReadsTheLastRow(Padded):
         return logits[-1]  # [real tokens + padding, vocab]
 
 
-def padded_rows(model: "Model", ids: Sequence[int], pad: int, length: int, is_masked: bool) -> Floats:
-    """The logits at each padding token, when the text is padded on the right to `length`."""
+def padded_rows(
+    model: "Model", ids: Sequence[int], pad: int, length: int, is_masked: bool, position: int | None = None
+) -> Floats:
+    """The logits at each padding token, when the text is padded on the right to `length`.
+
+    The padding's position ids count on from the text's, or are all `position`.
+    """
     if length <= len(ids):
         raise PlaygroundError("The text leaves no room for padding.")
     padded = np.array([[*ids, *[pad] * (length - len(ids))]])
     graph = model.decoder.first
-    call = ForwardCall(padded, np.arange(length)[None], (LOGITS,), all_logits=True)
+    positions = np.arange(length)[None]
+    if position is not None:
+        positions[:, len(ids) :] = position
+    call = ForwardCall(padded, positions, (LOGITS,), all_logits=True)
     feeds = graph.feeds(call, 0) | {slot.past.name: slot.empty(1) for slot in graph.slots}
     for name, role in graph.roles.items():
         if role == "attention_mask" and is_masked:
