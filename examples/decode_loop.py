@@ -47,7 +47,8 @@ def generate(
 
 
 def main(folder: str, prompt: str) -> None:
-    session = playground.watch(onnxruntime.InferenceSession(Path(folder, "model.onnx")), folder, chat=False)
+    session = onnxruntime.InferenceSession(Path(folder, "model.onnx"))
+    session = playground.watch(session, folder, chat=False, forces_tokens=False)
     tokenizer = Tokenizer.from_file(str(Path(folder, "tokenizer.json")))
     if hasattr(tokenizer, "compile"):  # tokenizers 1.0
         tokenizer = tokenizer.compile()

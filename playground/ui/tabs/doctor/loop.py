@@ -59,7 +59,7 @@ def loop(request: LoopRequest, services: Services) -> Iterator[Any]:
         services.text(model, saved.ids, saved.prompt_length or len(saved.ids))
     if len(saved.values) > MAX_ROWS:
         raise PlaygroundError(f"This page reads at most {MAX_ROWS:,} rows. Save the loop's first dozen steps.")
-    comparison = Comparison(ModelSide(request.model, model), saved, ids or meant)
+    comparison = Comparison(ModelSide(request.model, model), saved, ids or meant, chat=bool(request.chat))
     services.limits.check("new_tokens", comparison.positions.stop - max(len(ids or meant), len(saved.ids)))
     positions = []
     for at in comparison:
