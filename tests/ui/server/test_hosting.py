@@ -20,8 +20,12 @@ from tests.ui.support import serving
 
 MODEL = "SmolLM2-135M-Instruct"
 PLACE = {"model": MODEL, "ids": [504, 1033], "prompt_length": 2}
-ROUTES = {f"{tab.id}/{route.handler.__name__}": route for tab in (SHELL, *TABS) for route in tab.routes}
-EXTRAS = {"start": 1, "candidate": 0, "draws": [], "setting": "top_p", "query": "a"}
+ROUTES = {f"{tab.id}/{route.path}": route for tab in (SHELL, *TABS) for route in tab.routes}
+EXTRAS = {"start": 1, "candidate": 0, "draws": [], "setting": "top_p", "query": "a", "text": "a"}
+OWN_EXTRAS = {
+    "explore/answer": {"turns": [{"role": "user", "content": "a", "start": 0}]},
+    "explore/masks": {"start": 2, "settings": {"regex": "a+"}},
+}
 TEXT_ROUTES = [
     name for name, route in ROUTES.items() if name.startswith("explore") and "ids" in route.request_type.model_fields
 ]
@@ -29,9 +33,8 @@ TEXT_ROUTES = [
 
 def request_for(name, **changes):
     fields = ROUTES[name].request_type.model_fields
-    return (
-        PLACE | {key: value for key, value in EXTRAS.items() if key in fields and fields[key].is_required()} | changes
-    )
+    required = {key: value for key, value in EXTRAS.items() if key in fields and fields[key].is_required()}
+    return PLACE | required | OWN_EXTRAS.get(name, {}) | changes
 
 
 @pytest.mark.parametrize(
