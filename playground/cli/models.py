@@ -9,7 +9,7 @@ from playground.cli import options
 from playground.cli.output import print_json, printable, progress_display, say
 from playground.errors import PlaygroundError
 
-Source = Annotated[str, typer.Argument(help="A catalogue name, repo id, folder or model file.")]
+SourceArgument = Annotated[str, typer.Argument(help="A catalogue name, repo id, folder or model file.")]
 
 
 def fetch(
@@ -41,7 +41,7 @@ def fetch(
 
 
 def convert(
-    source: Source,
+    source: SourceArgument,
     folder: Annotated[Path, typer.Argument(help="A new or empty folder.")],
     precision: options.PrecisionOption = "fp32",
     adapter: options.AdapterOption = None,
@@ -57,7 +57,7 @@ def convert(
 
 
 def bake(
-    model: Source,
+    model: SourceArgument,
     out: Annotated[Path, typer.Argument(help="The .onnx file to write.")],
     top: Annotated[int, typer.Option(help="How many candidates top_ids and top_probs hold.")] = 5,
     temperature: Annotated[float, typer.Option(help="The default of the graph's `temperature` input.")] = 1.0,

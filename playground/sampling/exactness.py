@@ -10,17 +10,14 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from playground.sampling.context import SamplerContext
 from playground.sampling.distribution import HIDDEN_MASS, Distribution
 from playground.sampling.formatting import percent, plural
-from playground.sampling.maths import Floats, descending, top_mask
+from playground.sampling.maths import Floats, Mask, descending, top_mask
 from playground.sampling.settings import STAGES
 from playground.sampling.stage import StageResult
 from playground.sampling.stages.cuts import COLDEST, xtc_coin
-
-Mask = NDArray[np.bool_]
 
 
 def why_estimate(raw: Distribution, context: SamplerContext) -> str | None:

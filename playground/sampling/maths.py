@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.floating[Any]]
 Ids = NDArray[np.integer[Any]]
+Mask = NDArray[np.bool_]
 
 
 def softmax(logits: Floats) -> Floats:

@@ -41,7 +41,7 @@ TABS: tuple[Tab, ...] = (
 
 
 @dataclass(frozen=True)
-class Server:
+class PageServer:
     blocks: gr.Blocks
     url: str
     services: Services
@@ -63,7 +63,7 @@ class Server:
         self.blocks.close(verbose=False)
 
 
-def launch(services: Services, host: str, port: int, root_path: str | None = None) -> Server:
+def launch(services: Services, host: str, port: int, root_path: str | None = None) -> PageServer:
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
     static, tabs = StaticFiles(), (SHELL, *TABS)
     routes = LiveRoutes(tabs, services, WorkerPools())
@@ -102,7 +102,7 @@ def launch(services: Services, host: str, port: int, root_path: str | None = Non
         for address in (host, gradio_adapter.PROBED_HOST):
             claim_port(address, port)  # It raises with the cause, which Gradio's error leaves out.
         raise PlaygroundError(f"The server could not start on {host}:{port}. Try another --port.") from None
-    return Server(blocks, url, services)
+    return PageServer(blocks, url, services)
 
 
 def _sign_in_message() -> str:

@@ -21,7 +21,7 @@ from playground.ui.server.model_pool import ModelSpec
 from playground.ui.server.services import Services
 
 if TYPE_CHECKING:
-    from playground.ui.app import Server
+    from playground.ui.app import PageServer
 
 FilePath = str | os.PathLike[str]
 
@@ -32,7 +32,7 @@ class RunningPage:
 
     #: It opens the run, if one was given.
     url: str
-    _server: "Server"
+    _server: "PageServer"
 
     def close(self) -> None:
         self._server.close()

@@ -17,7 +17,7 @@ from playground.ui.server.model_pool import ModelSpec
 from playground.ui.server.services import Services
 
 if TYPE_CHECKING:
-    from playground.ui.app import Server
+    from playground.ui.app import PageServer
 
 # Both threads need these. Their modules import one another, which two threads cannot safely do at once.
 _SHARED = ("huggingface_hub.hf_api", "huggingface_hub.file_download", "jinja2.sandbox", "tqdm.auto")
@@ -31,7 +31,7 @@ def start(
     progress: Progress,
     lessons: tuple[MarkdownLesson, ...] = (),
     processors: tuple[Processor, ...] = (),
-) -> "Server":
+) -> "PageServer":
     """`address` is the host, the port and the path prefix. The first model is open before the page is served."""
     if hosting.hosted:
         leave_a_core()

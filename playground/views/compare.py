@@ -4,7 +4,7 @@ import math
 
 from playground.diagnosis.compare import ComparedPosition, ComparisonReport
 from playground.diagnosis.compare.findings import amount
-from playground.diagnosis.compare.measures import TOP, TokenScore
+from playground.diagnosis.compare.measures import TOP, TokenRating
 from playground.sampling.formatting import precise_percent
 from playground.views.figures import BLUE, ORANGE, VERMILION, Figure, figure, finite, labelled_axis, plain
 
@@ -56,7 +56,7 @@ def _two(report: ComparisonReport, mine: int | None, theirs: int | None) -> tupl
 
 
 def paired_table(report: ComparisonReport, at: ComparedPosition) -> TextTable:
-    def cells(score: TokenScore) -> tuple[str, str, str]:
+    def cells(score: TokenRating) -> tuple[str, str, str]:
         if math.isnan(score.prob):
             return "unlisted", "unknown", "unknown"
         if score.rank is None:

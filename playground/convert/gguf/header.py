@@ -82,7 +82,7 @@ class GGUFTensor:
 
 
 @dataclass(frozen=True)
-class Header:
+class GgufHeader:
     path: Path
     metadata: Mapping[str, Any]
     tensors: Mapping[str, GGUFTensor]
@@ -96,7 +96,7 @@ class Header:
             )
 
 
-def read_header(path: Path) -> Header:
+def read_header(path: Path) -> GgufHeader:
     check_real_file(path, is_gguf=True)
     with path.open("rb") as file:
         return _Parser(path, file).header()
@@ -106,7 +106,7 @@ class _Parser:
     def __init__(self, path: Path, file: BinaryIO) -> None:
         self._path, self._file, self._left = path, file, path.stat().st_size
 
-    def header(self) -> Header:
+    def header(self) -> GgufHeader:
         self._check_format()
         tensor_count, key_count = self._count(), self._count()
         metadata = {}
@@ -119,7 +119,7 @@ class _Parser:
             self._damaged(f"general.alignment is {alignment!r:.40}")
         start = self._file.tell() + -self._file.tell() % alignment
         tensors = {name: GGUFTensor(self._path, name, shape, kind, start + at) for name, shape, kind, at in entries}
-        return Header(self._path, metadata, tensors)
+        return GgufHeader(self._path, metadata, tensors)
 
     def _check_format(self) -> None:
         magic = self._take(4)

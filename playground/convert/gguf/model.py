@@ -10,10 +10,10 @@ from gguf import LlamaFileType
 
 from playground.convert.architectures import family_names
 from playground.convert.gguf.configs import CONFIG_READERS
-from playground.convert.gguf.header import Header, read_header
+from playground.convert.gguf.header import GgufHeader, read_header
 from playground.convert.gguf.metadata import USE_A_SERVER, Metadata
 from playground.convert.gguf.tensors import VISION_PREFIXES, checkpoint_tensors
-from playground.convert.gguf.vocabulary import Vocabulary
+from playground.convert.gguf.vocabulary import GgufVocabulary
 from playground.convert.names import QUANTISATION_KEY, WARNINGS_KEY
 from playground.convert.weights.source import WeightsSource
 from playground.errors import PlaygroundError
@@ -24,7 +24,7 @@ _FILE_TYPES = {kind.value: kind.name.partition("_")[2] for kind in LlamaFileType
 @dataclass(frozen=True)
 class GGUFModel:
     source: WeightsSource
-    vocabulary: Vocabulary
+    vocabulary: GgufVocabulary
 
 
 def read_gguf(label: str, paths: Sequence[Path]) -> GGUFModel:
@@ -38,7 +38,7 @@ def read_gguf(label: str, paths: Sequence[Path]) -> GGUFModel:
         header.check_complete()
     file.refuse_foreign_keys()
     config = CONFIG_READERS[file.architecture](file)
-    vocabulary = Vocabulary(label, everything)
+    vocabulary = GgufVocabulary(label, everything)
     config |= {
         "bos_token_id": vocabulary.special_id("bos"),
         "eos_token_id": vocabulary.end_ids(),
@@ -48,7 +48,7 @@ def read_gguf(label: str, paths: Sequence[Path]) -> GGUFModel:
     return GGUFModel(WeightsSource(config, checkpoint_tensors(file, config)), vocabulary)
 
 
-def _check_parts(headers: Sequence[Header]) -> None:
+def _check_parts(headers: Sequence[GgufHeader]) -> None:
     for index, header in enumerate(headers):
         number, count = header.metadata.get("split.no", 0), header.metadata.get("split.count") or 1
         if type(number) is int and type(count) is int and (number, count) != (index, len(headers)):

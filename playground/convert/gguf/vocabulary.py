@@ -23,7 +23,7 @@ _KEEP_BLANKS_IN_PHI3 = ("<unk>", "<s>", "<|endoftext|>")
 _GIVE_THE_ORIGINAL = "Give the original model's repo or folder as --tokenizer."
 
 
-class Vocabulary:
+class GgufVocabulary:
     """It encodes text as llama.cpp does."""
 
     def __init__(self, label: str, metadata: Mapping[str, Any]) -> None:

@@ -23,7 +23,7 @@ _CLEAR_GAP = 0.05
 
 
 @dataclass(frozen=True, slots=True)
-class TokenScore:
+class TokenRating:
     """What one side makes of a token."""
 
     logit: float
@@ -35,8 +35,8 @@ class TokenScore:
 @dataclass(frozen=True, slots=True)
 class PairedCandidate:
     token: int
-    a: TokenScore
-    b: TokenScore
+    a: TokenRating
+    b: TokenRating
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,9 +79,9 @@ class _Row:
         self.probs = np.exp(self.logprobs)
         self.best: list[int] = [token for token in top_ids(self.logits, TOP).tolist() if self.allowed[token]]
 
-    def score(self, token: int) -> TokenScore:
+    def score(self, token: int) -> TokenRating:
         place = rank(self.logits, token) if self.allowed[token] else None
-        return TokenScore(float(self.logits[token]), float(self.probs[token]), place)
+        return TokenRating(float(self.logits[token]), float(self.probs[token]), place)
 
 
 def difference(logits_a: Floats, logits_b: Floats, next_token: int | None = None) -> Difference:

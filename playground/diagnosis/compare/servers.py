@@ -7,7 +7,7 @@ from itertools import count
 import numpy as np
 
 from playground.decoding.prefill import common_length
-from playground.diagnosis.compare.measures import TOP, Difference, PairedCandidate, TokenScore
+from playground.diagnosis.compare.measures import TOP, Difference, PairedCandidate, TokenRating
 from playground.diagnosis.compare.sides import ModelSide, Side, with_cache
 from playground.errors import PlaygroundError
 from playground.models import Conversation, Model, NoCandidatesError, ServerModel, Tokenizer, lists_top_only
@@ -122,10 +122,10 @@ def _top(raw: Distribution, other: Distribution) -> int | None:
     return None if raw.lists(theirs) or has_unnamed_leader(other) else theirs
 
 
-def _score(raw: Distribution, token: int) -> TokenScore:
+def _score(raw: Distribution, token: int) -> TokenRating:
     if token >= len(raw.logits) or not raw.lists(token):
-        return TokenScore(np.nan, np.nan, None)
-    return TokenScore(float(raw.logits[token]), float(raw.probs[token]), rank(raw.logits, token))
+        return TokenRating(np.nan, np.nan, None)
+    return TokenRating(float(raw.logits[token]), float(raw.probs[token]), rank(raw.logits, token))
 
 
 def has_unnamed_leader(raw: Distribution) -> bool:

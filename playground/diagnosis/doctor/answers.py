@@ -5,13 +5,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from playground.diagnosis.kinds import rounding_error
 from playground.lazy import lazy
-from playground.sampling.maths import Floats, Ids, log, softmax
-
-Mask = NDArray[np.bool_]
+from playground.sampling.maths import Floats, Ids, Mask, log, softmax
 
 #: The chance, at most, that a correct sampler's draws are found wrong anywhere in one examination.
 FALSE_ALARM = 1e-6

@@ -74,7 +74,7 @@ class FedToken:
         return [token.id for token in self.lineage() if token.is_real][::-1]
 
 
-class History:
+class CallHistory:
     def __init__(self) -> None:
         self._by_digest: OrderedDict[tuple[int, bytes], FedToken] = OrderedDict()
         self._scored: deque[FedToken] = deque()

@@ -10,7 +10,7 @@ from playground.diagnosis.loops import inputs
 from playground.diagnosis.loops.calls import Call
 from playground.diagnosis.loops.choices import ChoiceChecker
 from playground.diagnosis.loops.digests import CacheLayout, Digests
-from playground.diagnosis.loops.history import FedToken, History, LogitRows
+from playground.diagnosis.loops.history import CallHistory, FedToken, LogitRows
 from playground.diagnosis.loops.ledger import Ledger
 from playground.diagnosis.loops.lost_tokens import DroppedCalls, IdColumns, accuse_stale_past
 from playground.diagnosis.loops.prompts import WatchedPrompts
@@ -45,7 +45,7 @@ class Tracker:
         self.ledger = Ledger()
         self.calls = 0
         self._tokenizer = tokenizer
-        self._history = History()
+        self._history = CallHistory()
         self._choices = ChoiceChecker(self._label, may_force)
         self._dropped = DroppedCalls(may_force)
         self._prompts = WatchedPrompts(tokenizer, prompt, chat, may_force) if tokenizer else None

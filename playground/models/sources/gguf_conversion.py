@@ -7,7 +7,7 @@ from playground.convert.architectures.base import architecture_for
 from playground.convert.build import convert_checkpoint
 from playground.convert.gguf.header import read_header
 from playground.convert.gguf.model import read_gguf
-from playground.convert.gguf.vocabulary import Vocabulary
+from playground.convert.gguf.vocabulary import GgufVocabulary
 from playground.convert.names import Progress
 from playground.convert.weights.lora import Adapter
 from playground.convert.weights.source import count_parameters
@@ -53,7 +53,7 @@ def write_model(
 
 
 def write_tokenizer(folder: Folder, name: str, target: Path) -> None:
-    _write(target, Vocabulary(f"{folder.label}/{name}", read_header(folder.get(name)).metadata).files())
+    _write(target, GgufVocabulary(f"{folder.label}/{name}", read_header(folder.get(name)).metadata).files())
 
 
 def _write(target: Path, files: dict[str, bytes]) -> None:

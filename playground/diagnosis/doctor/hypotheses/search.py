@@ -7,7 +7,7 @@ from itertools import combinations, product
 
 import numpy as np
 
-from playground.diagnosis.doctor.answers import Answer, Mask, Prediction
+from playground.diagnosis.doctor.answers import Answer, Prediction
 from playground.diagnosis.doctor.case import Case
 from playground.diagnosis.doctor.hypotheses.conventions import THRESHOLDS, conventions
 from playground.diagnosis.doctor.hypotheses.forms import OTHER_FORMS, UNNAMED_VARIANTS
@@ -16,7 +16,7 @@ from playground.diagnosis.pitfalls.assemble import assemble
 from playground.errors import PlaygroundError
 from playground.lazy import lazy
 from playground.sampling import STAGES, SamplerHooks, Settings, apply
-from playground.sampling.maths import log
+from playground.sampling.maths import Mask, log
 
 ARGMAX = "argmax-after-top-k"
 OFF_MEANS_GREEDY = "off-means-greedy"

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from playground.diagnosis.doctor.server.observations import Mask, Matrix, Observations
+from playground.diagnosis.doctor.server.observations import Matrix, Observations
 from playground.diagnosis.doctor.server.predictions import HiddenCuts, SamplerGuess
+from playground.sampling.maths import Mask
 
 #: The most that one draw counts, even an impossible one. So one misreported token accuses nobody.
 _MOST_PER_DRAW = 1000.0

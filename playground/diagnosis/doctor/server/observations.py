@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from playground.diagnosis.doctor.server.endpoint import Completion
 from playground.models.servers.responses import ResponsePosition
+from playground.sampling.maths import Mask
 
 Matrix = NDArray[np.float64]
-Mask = NDArray[np.bool_]
 
 #: Log-probabilities this close may be in either order, and a token this close to a cut may be on either side.
 TIE = 0.02

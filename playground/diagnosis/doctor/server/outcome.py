@@ -5,7 +5,6 @@ from collections.abc import Callable
 import numpy as np
 
 from playground.diagnosis.doctor.server.likelihood import LikelihoodTest
-from playground.diagnosis.doctor.server.observations import Mask
 from playground.diagnosis.doctor.server.probes import SettingProbe
 from playground.diagnosis.doctor.server.report import (
     NOT_TESTABLE,
@@ -14,6 +13,7 @@ from playground.diagnosis.doctor.server.report import (
     ODDS_TO_CLEAR,
 )
 from playground.sampling.formatting import plural
+from playground.sampling.maths import Mask
 
 
 def _members(probe: SettingProbe, outcome: str) -> Mask:

@@ -9,7 +9,8 @@ from typing import Self
 
 import numpy as np
 
-from playground.diagnosis.doctor.server.observations import TIE, Mask, Matrix, Observations
+from playground.diagnosis.doctor.server.observations import TIE, Matrix, Observations
+from playground.sampling.maths import Mask
 
 #: A repetition penalty of 2 lowers a logit by at least this, unless the logit is between -0.5 and 1.
 _LEAST_REPETITION = 0.5
@@ -32,7 +33,7 @@ class HiddenCuts:
 
 
 @dataclass(frozen=True)
-class Prediction:
+class ExpectedDraws:
     #: The tokens that can be drawn.
     allowed: Mask
     #: The tokens whose chances are known, relative to one another. A token that is surely cut is one.
@@ -58,19 +59,19 @@ class SamplerGuess:
     presence_penalty: float = 0
     repetition_penalty: float = 1
 
-    def predict(self, seen: Observations, hidden: HiddenCuts) -> Prediction:
+    def predict(self, seen: Observations, hidden: HiddenCuts) -> ExpectedDraws:
         if self.temperature == 0:
             allowed = self._may_win(seen)
             sure = allowed & (allowed.sum(axis=1, keepdims=True) == 1)
             weights = (seen.reported & sure).astype(np.float64)
-            return Prediction(allowed, seen.reported & (sure | ~allowed), weights, weights)
+            return ExpectedDraws(allowed, seen.reported & (sure | ~allowed), weights, weights)
         sure, allowed = self._survivors(seen, hidden)
         for temperature in {1, self.temperature}:
             sure &= seen.gaps / temperature < -np.log(hidden.min_p)
             sure &= _mass_above(seen, temperature, hidden)[1] < hidden.top_p
         weights = np.exp(-seen.gaps / self.temperature) * allowed
         known = seen.reported & (sure | (weights < _FAINT))
-        return Prediction(allowed, known, weights * known, weights * (known & sure))
+        return ExpectedDraws(allowed, known, weights * known, weights * (known & sure))
 
     def _may_win(self, seen: Observations) -> Mask:
         """Engines differ on whether a penalty counts the prompt, so each score has a least and a most."""

@@ -13,7 +13,7 @@ from playground.models.servers.model import vocabularies
 from playground.models.servers.model.codecs import CollectedTokenizer
 from playground.models.servers.model.readers import (
     ONLY_CHAT,
-    Reader,
+    ListingReader,
     ReplyReader,
     TextReader,
     ids_reader,
@@ -51,7 +51,7 @@ class _Plan:
     """How to work with one server."""
 
     tokenizer: Tokenizer
-    read: Reader
+    read: ListingReader
     #: How many candidates it lists. None for all.
     top: int | None
     context_length: object = None

@@ -63,10 +63,10 @@ class Listing:
         return sum(each.nbytes for each in (self.logprobs, self.ids) if each is not None) + 1000
 
 
-Reader = Callable[[Sequence[int]], Listing]
+ListingReader = Callable[[Sequence[int]], Listing]
 
 
-def whole_reader(server: LlamaServer, tokenizer: Tokenizer, width: int) -> Reader:
+def whole_reader(server: LlamaServer, tokenizer: Tokenizer, width: int) -> ListingReader:
     def read(ids: Sequence[int]) -> Listing:
         logprobs, pieces = server.whole_vocabulary(ids)
         if len(pieces) != width or any(piece and piece != tokenizer.piece(token) for token, piece in enumerate(pieces)):
@@ -76,7 +76,7 @@ def whole_reader(server: LlamaServer, tokenizer: Tokenizer, width: int) -> Reade
     return read
 
 
-def ids_reader(server: Server, tokenizer: Tokenizer) -> Reader:
+def ids_reader(server: Server, tokenizer: Tokenizer) -> ListingReader:
     def id_of(candidate: TokenLogprob) -> int | None:
         if candidate.id is None:
             raise server.unreadable()

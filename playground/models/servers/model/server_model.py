@@ -20,7 +20,7 @@ from playground.models.tokenization.tokenizer import Tokenizer
 from playground.sampling.distribution import Distribution
 
 if TYPE_CHECKING:  # A local model does not wait for an HTTP library to be imported.
-    from playground.models.servers.model.readers import Listing, Reader
+    from playground.models.servers.model.readers import Listing, ListingReader
     from playground.models.servers.server import Server
 
 #: The memory for answers that are kept, so that no position is asked for twice.
@@ -55,7 +55,7 @@ class ServerModel(Model):
         self,
         name: str,
         server: "Server",
-        read: "Reader",
+        read: "ListingReader",
         tokenizer: Tokenizer,
         info: ServerInfo,
         vocab_size: int,

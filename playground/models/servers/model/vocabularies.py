@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from playground.convert.gguf.vocabulary import END_TOKENS, Vocabulary
+from playground.convert.gguf.vocabulary import END_TOKENS, GgufVocabulary
 from playground.models.servers.llama_server import LlamaServer
 from playground.models.servers.model.codecs import CollectedCodec, CollectedTokenizer, ListedCodec
 from playground.models.servers.model.template import END_OF_REPLY, ROLE_MARKERS
@@ -41,7 +41,7 @@ def gguf_tokenizer(label: str, metadata: Mapping[str, Any]) -> tuple[Tokenizer, 
     given = {key: value for key, value in metadata.items() if value is not None and key != "tokenizer.chat_template"}
     if scores := given.get("tokenizer.ggml.scores"):
         given["tokenizer.ggml.scores"] = [float(score) for score in scores]
-    vocabulary = Vocabulary(label, given)
+    vocabulary = GgufVocabulary(label, given)
     with tempfile.TemporaryDirectory() as folder:
         files = vocabulary.files()
         for name, contents in files.items():
