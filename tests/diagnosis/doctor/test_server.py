@@ -67,6 +67,7 @@ def test_a_cache_of_requests_does_not_pass_for_a_seed():
 WRONG = [
     ("temperature", changed("temperature", lambda value: value**2)),
     ("temperature", changed("temperature", lambda value: value and 1 / value)),
+    ("temperature", changed("temperature", lambda value: value or 1)),
     ("top_k", changed("top_k", lambda value: value + (value > 0))),
     ("top_k", changed("top_k", lambda value: value - 1)),
     ("top_p", {"quirks": ["drops the crossing token"]}),

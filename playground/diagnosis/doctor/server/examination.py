@@ -89,6 +89,10 @@ class _ServerExamination:
         self.hidden = HiddenCuts()
 
     def run(self) -> None:
+        if self.endpoint.kind == "chat" and self.endpoint.server.kind == "ollama":
+            self.report.notes.append(
+                "Ollama's own API takes more settings than /v1. To test it, leave /v1 off the URL."
+            )
         results = self.report.settings
         self._record(results, "seed", self._seed)
         self._record(results, "temperature", self._temperature)
@@ -100,10 +104,6 @@ class _ServerExamination:
             self._record(results, penalty, self._penalty)
         for cut in _ORDERED_CUTS:
             self._record(self.report.temperature_order, cut, self._order)
-        if self.endpoint.kind == "chat" and self.endpoint.server.kind == "ollama":
-            self.report.notes.append(
-                "Ollama's own API takes more settings than /v1. To test it, leave /v1 off the URL."
-            )
 
     def _record(self, results: dict[str, SettingResult], name: str, check: Callable[[str], SettingResult]) -> None:
         self.progress(
@@ -131,8 +131,11 @@ class _ServerExamination:
                 break
         return result
 
-    def _try_greedy(self, settings: Mapping[str, float]) -> None:
-        """A server that is greedy but for passing over repeats has a penalty that the requests did not turn off."""
+    def _try_greedy(self, settings: Mapping[str, float]) -> int:
+        """Returns how many draws passed over a likelier token that no penalty could have touched.
+
+        A server that passes over repeats only has a penalty that the requests did not turn off.
+        """
         texts = [Observations.of(self._write(settings, tokens=24), self.endpoint.listed) for _ in range(2)]
         passed = np.concatenate([seen.passed_over for seen in texts])
         may_repeat = np.concatenate([seen.may_repeat for seen in texts])
@@ -148,11 +151,13 @@ class _ServerExamination:
                 "With every penalty sent as off, greedy decoding still passed over repeated tokens. The server adds a "
                 "penalty of its own, so only positions without a likely repeat were used."
             )
+        return int((passed & ~may_repeat).any(axis=1).sum())
 
     def _temperature(self, _: str) -> SettingResult:
         probe = probes.temperature_probe()
+        misses = 0
         try:
-            self._try_greedy({"temperature": 0})
+            misses = self._try_greedy({"temperature": 0})
         except ServerError as error:
             if not error.is_refusal:
                 raise
@@ -160,6 +165,9 @@ class _ServerExamination:
         result, test = self._sampled(probe)
         if result.status == "honoured":
             self.temperatures = [1]
+            if misses >= 3:
+                detail = f"{result.detail} But at temperature 0, {misses} draws were not the likeliest token."
+                return SettingResult("applied wrongly", detail, result.draws)
             if self.greedy is None and not self.has_own_penalty:
                 self.report.notes.append("Temperature 0 was not seen to give the likeliest token every time.")
         else:
@@ -214,7 +222,7 @@ class _ServerExamination:
             raise _NotTestableError("The server's text had no likely repeat for a penalty to act on.")
 
     def _run(self, probe: probes.SettingProbe) -> tuple[SettingResult, LikelihoodTest]:
-        test = LikelihoodTest(len(probe.accounts))
+        test = LikelihoodTest(len(probe.accounts), self.hidden)
         for number in range(self.share):
             turn = number % len(probe.requests)
             seen = Observations.of(self._write(probe.requests[turn]), self.endpoint.listed)

@@ -20,7 +20,9 @@ _TINY = 1e-100
 
 
 class LikelihoodTest:
-    def __init__(self, guesses: int) -> None:
+    def __init__(self, guesses: int, hidden: HiddenCuts) -> None:
+        #: For each guess: the cuts that may be hidden after its temperature, if it is true.
+        self._hidden_after = [hidden] * guesses
         #: [guess, rival]: the log of how much likelier the draws are under the rival.
         self._log_ratios = np.zeros((guesses, guesses))
         #: For each guess, how many draws it says are impossible.
@@ -31,7 +33,9 @@ class LikelihoodTest:
         """Two guesses are compared on the tokens whose chances both know, given that one of those was drawn."""
         if not len(seen):
             return
-        predictions = [guess.predict(seen, hidden) for guess in guesses]
+        pairs = list(zip(guesses, self._hidden_after, strict=True))
+        predictions = [guess.predict(seen, hidden, after) for guess, after in pairs]
+        self._hidden_after = [after.narrowed(seen, guess.temperature or 1) for guess, after in pairs]
         allowed = np.array([each.allowed for each in predictions])
         known = np.array([each.known for each in predictions])
         weights = np.array([each.weights for each in predictions])

@@ -25,11 +25,11 @@ class HiddenCuts:
     min_p: float = 0.1
     top_p: float = 0.8
 
-    def narrowed(self, seen: Observations) -> Self:
-        """A token that was drawn was not cut, so each unlikely draw leaves less room for a hidden cut."""
-        gaps = seen.gaps[np.arange(len(seen)), seen.drawn]
-        above = (np.exp(seen.logprobs) * seen.passed_over).sum(axis=1)
-        return type(self)(float(np.exp(-gaps).min(initial=self.min_p)), float(above.max(initial=self.top_p)))
+    def narrowed(self, seen: Observations, temperature: float = 1) -> Self:
+        """A token that was drawn was not cut, so each unlikely draw leaves less room for a cut after `temperature`."""
+        at = np.arange(len(seen)), seen.drawn
+        min_p = np.exp(-seen.gaps[at] / temperature).min(initial=self.min_p)
+        return type(self)(float(min_p), float(_mass_above(seen, temperature, self)[0][at].max(initial=self.top_p)))
 
 
 @dataclass(frozen=True)
@@ -59,16 +59,17 @@ class SamplerGuess:
     presence_penalty: float = 0
     repetition_penalty: float = 1
 
-    def predict(self, seen: Observations, hidden: HiddenCuts) -> ExpectedDraws:
+    def predict(self, seen: Observations, hidden: HiddenCuts, hidden_after: HiddenCuts) -> ExpectedDraws:
+        """A hidden cut may come before the temperature, or after it."""
         if self.temperature == 0:
             allowed = self._may_win(seen)
             sure = allowed & (allowed.sum(axis=1, keepdims=True) == 1)
             weights = (seen.reported & sure).astype(np.float64)
             return ExpectedDraws(allowed, seen.reported & (sure | ~allowed), weights, weights)
         sure, allowed = self._survivors(seen, hidden)
-        for temperature in {1, self.temperature}:
-            sure &= seen.gaps / temperature < -np.log(hidden.min_p)
-            sure &= _mass_above(seen, temperature, hidden)[1] < hidden.top_p
+        for temperature, cuts in ((1, hidden), (self.temperature, hidden_after)):
+            sure &= seen.gaps / temperature < -np.log(max(cuts.min_p, 1e-30))
+            sure &= _mass_above(seen, temperature, cuts)[1] < cuts.top_p
         weights = np.exp(-seen.gaps / self.temperature) * allowed
         known = seen.reported & (sure | (weights < _FAINT))
         return ExpectedDraws(allowed, known, weights * known, weights * (known & sure))
