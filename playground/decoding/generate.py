@@ -208,7 +208,7 @@ def _dead_end_notes(steps: Sequence[StepRecord]) -> tuple[str, ...]:
 
 
 def _exactness_notes(steps: Sequence[StepRecord]) -> tuple[str, ...]:
-    """What a server's answers settled. A run of a local model has nothing to say here."""
+    """Notes on whether a server's top tokens made the run exact or an estimate. A local model's run has none."""
     reasons = [(place, step.estimate_reason) for place, step in enumerate(steps, 1) if step.estimate_reason]
     unlisted = [step.candidates[0].unlisted for step in steps if step.candidates and step.candidates[0].unlisted > 0]
     notes = [f"The tokens that the server does not list held up to {percent(max(unlisted))}."] if unlisted else []

@@ -85,9 +85,10 @@ class PrefixCache:
         return self._logits.get_or_compute(key, compute, lambda row: row.nbytes, will_wait)
 
     def read_ahead(self, model: "Model", ids: Sequence[int]) -> None:
-        """Compute `logits(model, ids)` in case they are wanted, if that takes one decode step that can be stopped.
+        """Compute `logits(model, ids)` before they are asked for, if that takes one decode step that can be cancelled.
 
-        A guess takes the place of the guess before it, so that moving a slider does not fill the cache with contexts.
+        The last of `ids` is a guess at the next token. Each guess reuses the context of the guess before it, so that
+        moving a slider does not fill the cache with contexts.
         """
         key, before = self.key(model, ids), np.asarray(ids[:-1])
         if not model.decoder.capabilities.in_place or self._logits.get(key) is not None:

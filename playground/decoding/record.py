@@ -47,7 +47,7 @@ class TopLogits:
 
 @dataclass(frozen=True)
 class Sampled:
-    """What the sampler made of one token."""
+    """One token's result after the sampler."""
 
     prob: float
     #: The name of the stage that removed it.

@@ -164,7 +164,7 @@ class _Bounds:
         self.lost = self.doubt or f"{result.stage.title} depends on the value of each of {self.rest}"
 
     def _leaders(self, logits: Floats) -> Mask:
-        """The known tokens that none of the rest can outrank."""
+        """The known tokens that no unknown token can outrank."""
         return self.known & (logits >= self.ceiling - 1e-12)
 
     def _all_below(self, prob: float, logits: Floats) -> bool:
@@ -187,7 +187,7 @@ class _Bounds:
         self.doubt = None
 
     def _doubt(self, reason: str, logits: Floats, tokens: Mask | None = None) -> None:
-        """The rest no longer have a known weight, and `tokens` join them."""
+        """Mark `tokens` as unknown, and drop the lower bound on the total weight of the unknown tokens."""
         self.doubt = self.doubt or reason
         self.least = -np.inf
         if tokens is not None:

@@ -49,6 +49,6 @@ def explain(outcome: Outcome, token: int) -> str:
 
 
 def stretch(outcome: Outcome, token: int) -> tuple[float, float]:
-    """The random numbers that pick the token: from the first up to the second."""
+    """The start and the end of the range of random numbers that pick the token."""
     start = float(outcome.probs[above(outcome.probs, token)].sum())
     return start, start + float(outcome.probs[token])

@@ -51,7 +51,7 @@ class Processor:
         return Stage(self.name, self.name, _run, self, _reason)
 
     def within_sliders(self) -> Self:
-        """The same, but taking no value that lies past the ends of its slider."""
+        """A copy that refuses any value past the ends of its slider."""
         arguments = {
             name: replace(each, kind=replace(each.kind, low=each.slider[0], high=each.slider[1]))
             for name, each in self.arguments.items()
@@ -102,7 +102,7 @@ def running_stages(offered: Iterable[Processor], wanted: ProcessorValues) -> lis
 
 
 def recorded_stages(offered: Iterable[Processor], recorded: ProcessorValues) -> list[Stage]:
-    """The same for a saved run. If the server cannot run them as recorded, each stage says so when it is reached."""
+    """The stages of a saved run's processors. One that the server cannot run as recorded says so when it is reached."""
     try:
         return running_stages(offered, recorded)
     except PlaygroundError:

@@ -1,4 +1,4 @@
-"""Every setting, each declared once. To add a sampler, write its function and its reason, and add a field here."""
+"""Every setting, each declared once. To add a stage, write its function and its reason, and add a field here."""
 
 import dataclasses
 import difflib

@@ -73,7 +73,7 @@ def _of_tokens(rows: Sequence[Candidate], values: Sequence[float]) -> list[float
 
 
 def _bar_ends(before: list[float], after: list[float]) -> tuple[float, float]:
-    """With room to spare, so that the model's bars stand still while a slider moves the sampler's."""
+    """The range of the bars' scale. It has room to spare, so that the model's bars keep still while a slider moves."""
     return 0.0, max([min(max(before, default=0) * _HEADROOM, 1.0), *after])
 
 
@@ -89,7 +89,10 @@ def _cells(
     shape: str,
     ends: tuple[float, float],
 ) -> list[dict[str, Any]]:
-    """`size` runs from 0 to 1 between `ends`. Many tokens have no logit, so their row shows its entry of `probs`."""
+    """One column's cells. `size` runs from 0 to 1 between `ends`.
+
+    A row that stands for many tokens has no logit, so it shows its entry of `probs`.
+    """
     low, high = ends
     cells = []
     for place, (row, value) in enumerate(zip(rows, values, strict=True)):

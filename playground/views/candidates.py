@@ -60,7 +60,7 @@ def unlisted_row(outcome: Outcome) -> Candidate:
 
 
 def _rest(probs: Floats, tokens: list[int]) -> float:
-    """Added up, not taken from 1, which would leave rounding where there is nothing."""
+    """The probability of all other tokens. It is summed, since subtracting from 1 would leave a rounding error."""
     rest = probs.copy()
     rest[tokens] = 0
     return float(rest.sum())

@@ -70,7 +70,7 @@ def sides_view(trial: Trial, lesson: Lesson) -> list[dict[str, Any]]:
 
 
 def _small_percent(prob: float) -> str:
-    """It goes one place lower than `percent`, so that 1/V has a figure for any vocabulary."""
+    """Like `percent`, with one more decimal place, so that even 1 / vocabulary size is shown as a number."""
     return "<0.0001%" if 0 < prob < 1e-6 else precise_percent(prob)
 
 

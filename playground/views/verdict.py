@@ -32,7 +32,7 @@ def verdict_view(report: DoctorReport, label: Labeller) -> dict[str, Any]:
 
 
 def _rows(case: Disagreement, label: Labeller) -> list[list[str]]:
-    """The tokens on which the two differ most, likeliest first."""
+    """The tokens on which the expected and the actual output differ most, likeliest first."""
     expected, actual = np.array(case.expected), np.array(case.actual)
     gaps = np.abs(np.nan_to_num(actual, nan=2, posinf=2, neginf=2) - expected)
     with np.errstate(invalid="ignore"):

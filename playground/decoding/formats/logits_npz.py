@@ -16,7 +16,7 @@ NO_TOKEN = -1
 
 
 def check_path(path: Path) -> None:
-    """Refuse before the run what could not be written after it."""
+    """Refuse a path that cannot be written, before any time is spent on generating."""
     if path.is_dir():
         raise PlaygroundError(f"{path} is a folder. Name a file to save the logits in, such as {path / 'logits.npz'}.")
     if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):

@@ -61,7 +61,7 @@ def _sampler(run: Run) -> SavedSampler:
 
 
 def _prompt_text(run: Run) -> str:
-    """What gives the same ids when it is typed: without a start token that the tokenizer adds by itself."""
+    """The text that encodes to the prompt's ids. It leaves out a start token that the tokenizer adds by itself."""
     model, ids = run.model, run.prompt_ids
     without_start = model.decode(ids[1:]) if ids[0] == model.bos_id else ""
     return without_start if without_start and model.encode(without_start) == ids else model.decode(ids)

@@ -1,4 +1,7 @@
-"""A saved run of a server holds its tokens' bytes: the ids may be made up, or another model may answer later."""
+"""The bytes of each token, stored in a saved run whose model is on a server.
+
+Ids alone are not enough: they may be made up, or the server may be running another model when the run is opened.
+"""
 
 from typing import Any
 

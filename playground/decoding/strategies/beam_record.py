@@ -1,4 +1,4 @@
-"""What beam search writes down beyond any other strategy: enough to say why each text was kept or dropped."""
+"""The extra records that beam search keeps: enough to say why each sequence was kept or dropped."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

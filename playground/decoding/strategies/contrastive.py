@@ -59,10 +59,10 @@ def cosine_matrix(directions: Floats, others: Floats) -> Floats:
 
 
 def likeness(ids: Sequence[int], directions: Floats) -> float | None:
-    """The median cosine between different tokens of a text, each where it first comes. None if all are the same.
+    """The median cosine between the hidden states of a text's distinct tokens. None if it has only one distinct token.
 
-    Not the mean over all positions: GPT-2 has a few states, as at a newline, that point away from all the rest, and
-    a text that dwells on those would hide how alike the rest are.
+    Each token is taken at its first position. A mean over all positions would mislead: GPT-2 has a few states, as at a
+    newline, that point away from the rest, and a text with many of those would hide how alike the rest are.
     """
     firsts = np.sort(np.unique(ids, return_index=True)[1])[-_LIKENESS_TOKENS:]
     cosines = cosine_matrix(directions[firsts], directions[firsts])[np.triu_indices(len(firsts), 1)]

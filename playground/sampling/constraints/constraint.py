@@ -100,7 +100,7 @@ def _regex_grammar(regex: str) -> str:
 
 
 def _unescaped(regex: str, column: int) -> int:
-    """A column in the regex as Lark quotes it, where a slash takes two characters, as one in the regex itself."""
+    """Convert a column in the regex as Lark quotes it, where a slash is two characters, to one in the user's regex."""
     from llguidance import regex_to_lark
 
     return bisect_right(range(len(regex)), column, key=lambda place: len(regex_to_lark(regex[: place + 1], "")))

@@ -1,4 +1,4 @@
-"""What is shared by all that calls llguidance: its limits, and its errors in plainer words."""
+"""The limits that llguidance runs under, and its error messages in plainer words."""
 
 import re
 import subprocess
@@ -42,7 +42,10 @@ def limits() -> "LLParserLimits":
 
 
 def compile_error(lark: str) -> str | None:
-    """Why the grammar cannot be compiled, if it cannot. A long one is tried first in a process that can be lost."""
+    """Why the grammar cannot be compiled, or None if it can.
+
+    A long grammar is first compiled in a child process, so that a crash there does not end this one.
+    """
     if len(lark) > _SAFE_CHARACTERS:
         trial = [sys.executable, "-P", "-c", _TRIAL]
         try:
@@ -55,7 +58,7 @@ def compile_error(lark: str) -> str | None:
 
 
 def compile_error_here(lark: str) -> str | None:
-    """As `compile_error`, with no trial: for a part of a grammar that has had one."""
+    """Like `compile_error`, but with no child process. Use it for a part of a grammar that was tried in one."""
     from llguidance import LLMatcher
 
     grammar = LLMatcher.grammar_from_lark(lark)

@@ -22,7 +22,8 @@ class BrokenConstraintError(PlaygroundError):
 
 
 def with_mask(stages: Sequence[Stage], settings: Settings, vocabulary: Vocabulary | None) -> list[Stage]:
-    """The mask, then the other stages, held to it. With no constraint in `settings`, the stages as they are."""
+    """Put the constraint's mask before the stages, and keep them from undoing it. With no constraint, change nothing.
+    """
     if settings.constraint is None:
         return list(stages)
     matcher = matcher_for(vocabulary, settings.constraint)

@@ -1,4 +1,4 @@
-"""Why a constraint rules a token out, read off the parser at the byte where the token fails, and when it forces one."""
+"""Why a constraint rules a token out, and whether it forces one. The parser is read at the byte where a token fails."""
 
 import re
 import string
@@ -59,7 +59,7 @@ def why_out(matcher: Matcher, written: Sequence[int], token: int, eos_ids: Colle
 
 
 def is_forced(matcher: Matcher, written: Sequence[int], token: int, eos_ids: Collection[int]) -> bool:
-    """Whether no other text than that of `token`, which fits, could come next. JSON's whitespace does not count."""
+    """Whether the text of `token`, which is allowed, is the only text that could come next. JSON whitespace aside."""
     if token in eos_ids:
         return not matcher.state(written).next_bytes
     text, piece = b"".join(matcher.table.tokens[earlier] for earlier in written), matcher.table.tokens[token]

@@ -50,7 +50,7 @@ def top_p_probs(logits: Floats, context: SamplerContext) -> Floats:
 
 
 def share_left(context: SamplerContext) -> float:
-    """What the survivors add up to in top-p's eyes: 1, unless the engine does not renormalise after min-p."""
+    """The total of the probabilities that top-p adds up: 1, unless the engine does not renormalise after min-p."""
     after_min_p = context.result_of("min_p")
     return 1 - after_min_p.mass_removed if after_min_p and context.engine.top_p_ignores_min_p else 1.0
 
@@ -97,7 +97,7 @@ def sigma_threshold(logits: Floats, n: float) -> float:
 
 
 def xtc(logits: Floats, probability: float, context: SamplerContext) -> Floats:
-    """Exclude top choices: when its coin says so, cut every token above the threshold but the least likely."""
+    """Exclude top choices: at random positions, cut every token above the threshold except the least likely of them."""
     if xtc_coin(context) >= probability:
         return logits
     likely = int(np.count_nonzero(softmax(logits) >= context.settings.xtc_threshold))

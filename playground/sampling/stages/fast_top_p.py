@@ -1,4 +1,4 @@
-"""Quick ways to top-p's usual answers, in float32. `cuts.top_p` is the definition, and decides every close case."""
+"""A faster top-p in float32, for the clear cases. `cuts.top_p` is the definition, and decides every close case."""
 
 import numpy as np
 from numpy.typing import NDArray

@@ -60,7 +60,7 @@ def dry(logits: Floats, multiplier: float, context: SamplerContext) -> Floats:
 
 
 def repeat_lengths(context: SamplerContext) -> dict[int, int]:
-    """For each token, the length of the longest ending of the text that it has followed before."""
+    """For each token, how long a repeat it would extend: the longest suffix of the text that it has followed before."""
     window = context.settings.dry_penalty_last_n
     backwards = context.history[::-1][: window if window >= 0 else None].tolist()
     since_breaker = next((back for back, token in enumerate(backwards) if token in context.breaker_ids), len(backwards))

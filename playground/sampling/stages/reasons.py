@@ -63,7 +63,7 @@ def _against_floor(case: TokenAtStage, floor: float) -> str:
 
 
 def _beside(prob: float, threshold: float) -> str:
-    """The probability, in full if "<0.001%" would not show which side of the threshold it is on."""
+    """The probability as text, with more digits if "<0.001%" would hide which side of the threshold it is on."""
     return percent(prob) if percent(threshold) == precise_percent(threshold) else precise_percent(prob)
 
 

@@ -112,7 +112,7 @@ def _tokens(at: Experiment) -> Formula:
 
 
 def _weights(gap: float, scaled: Floats, prob: float, name: str) -> list[FormulaLine]:
-    """Softmax's last two steps, for a token that lies `gap` below the best of `scaled`."""
+    """The last two steps of softmax, for a token whose logit is `gap` below the largest in `scaled`."""
     weight, total = math.exp(gap), float(np.exp(scaled - scaled.max()).sum())
     return [
         FormulaLine("weight", f"e to the power of the {name}", f"2.718 ^ {_operand(gap)}", _figures(weight)),

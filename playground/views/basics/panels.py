@@ -65,7 +65,7 @@ def draw_panel(at: Experiment) -> dict[str, Any]:
 
 
 def text_panel(at: Experiment, text: Text) -> dict[str, Any]:
-    """The written text in parts, each of which is a repeat or is not. It runs on, with ↵ for a line break."""
+    """The written text, split into parts that are repeats and parts that are not. A line break is shown as ↵."""
     parts, end, shown = [], text.prompt_length, ""
     length = len(text.ids) - (text.finish == "eos")  # The note tells of that token.
     for is_repeat, positions in groupby(range(text.prompt_length, length), text.repeated.__contains__):

@@ -37,7 +37,7 @@ def js_sampler(sampler: Sampler) -> dict[str, Any]:
 
 
 def why_fixed(outcome: Outcome, sampler: Sampler, bugs: list[str]) -> str | None:
-    """Why the file could not give exact figures for other settings here, if it could not."""
+    """Why the sliders must be off at this position, or None if the file can give exact results for other settings."""
     if not outcome.raw.is_whole:
         return "the server listed only its likeliest tokens, and the sliders need the whole vocabulary"
     if bugs:

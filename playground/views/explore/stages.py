@@ -1,4 +1,4 @@
-"""The chain taken apart: candidates against stages, one setting swept across its range, and the engines compared."""
+"""The sampler's stages: candidates after each one, one setting swept across its range, and the engines compared."""
 
 import textwrap
 from collections.abc import Callable, Sequence
@@ -56,7 +56,7 @@ def stages_table(outcome: Outcome, label: Labeller, tokens: Sequence[int], scale
 
 
 def _is_exact(outcome: Outcome, stages: int) -> bool:
-    """Whether the listed tokens settle the result of this many of the first stages."""
+    """Whether the result after this many stages is the same whatever the unlisted tokens are."""
     return why_estimate(outcome.raw, replace(outcome.context, earlier=outcome.stages[:stages])) is None
 
 

@@ -140,7 +140,7 @@ class _GroupExplainer:
         return f"only the {self.size} best unfinished texts go on, and the last of those has {lowest}"
 
     def _dropped(self) -> Iterator[str]:
-        """The beams that nothing grows from."""
+        """The beams that have no continuation in the next step."""
         moves = [self.record.expansions[place] for place in self.group.picks]
         alike: dict[str, list[str]] = {}
         for row, text in enumerate(self.live if self.step else ()):

@@ -37,7 +37,10 @@ def step_summary(run: Run) -> str:
 
 
 def length_penalty_summary(run: Run) -> str:
-    """About these texts only. The penalty also decides which finished texts are held, and when the search stops."""
+    """How the length penalty ranks the texts that were found.
+
+    A search with another penalty may find others, since it also decides which finished texts are kept and when to stop.
+    """
     best = run.beams[0]
     place, unpenalised = max(enumerate(run.beams, 1), key=lambda pair: pair[1].running_score)
     if len(run.beams) == 1:

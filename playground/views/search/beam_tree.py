@@ -128,7 +128,7 @@ def _grid(run: Run, columns: list[list[TreeNode]], pruned: bool) -> _Grid:
 
 
 def tree_figure(run: Run, pruned: bool = True, overview: bool = False) -> Figure:
-    """As wide as its labels need; or as an `overview`, without them and at any width."""
+    """The tree, as wide as its labels need. An `overview` has no labels and fits any width."""
     columns = tree_columns(run, pruned)
     grid = _grid(run, columns, pruned)
     nodes = [node for column in columns for node in column]

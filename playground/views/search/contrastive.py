@@ -60,7 +60,7 @@ def _span_text(span: tuple[float, float] | None) -> str:
 
 
 def contrast_figure(contrast: Contrast, labels: list[str], alpha: float) -> Figure:
-    """Confidence pulls to the right and the penalty to the left; the score is where they leave a candidate."""
+    """A bar to the right for each candidate's confidence, one to the left for its penalty, and a mark at its score."""
     scores = contrast.scores(alpha)
     rows, winner = list(range(len(labels))), int(scores.argmax())
     names = [plain(label, _LABEL_WIDTH) for label in labels]
