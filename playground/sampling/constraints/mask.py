@@ -22,8 +22,7 @@ class BrokenConstraintError(PlaygroundError):
 
 
 def with_mask(stages: Sequence[Stage], settings: Settings, vocabulary: Vocabulary | None) -> list[Stage]:
-    """Put the constraint's mask before the stages, and keep them from undoing it. With no constraint, change nothing.
-    """
+    """The constraint's mask, then the stages, kept from undoing it. With no constraint, the stages as they are."""
     if settings.constraint is None:
         return list(stages)
     matcher = matcher_for(vocabulary, settings.constraint)

@@ -77,8 +77,7 @@ class Matcher:
             raise PlaygroundError(f"No text satisfies {constraint.noun}.")
 
     def state(self, written: Sequence[int], then: bytes = b"") -> ParserState:
-        """The parser's state after the `written` tokens and the bytes in `then`. Each of those bytes counts as a token.
-        """
+        """The parser's state after the `written` tokens and the bytes in `then`, which count as one token each."""
         usable = next((place for place, token in enumerate(written) if not self._has_text(token)), len(written))
         if usable < len(written):
             return ParserState(self._cached_state(tuple(written[:usable])).fitting, is_broken=True)
