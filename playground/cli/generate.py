@@ -106,9 +106,14 @@ def _print_as_written(runs: Iterable["Run"]) -> "Run":
 
 
 def _run_with_progress(generation: "Generation") -> "Run":
-    with progress_display() as progress:
-        for run in generation:
-            progress("Generating", len(run.steps) / max(generation.max_steps, 1))
+    try:
+        with progress_display() as progress:
+            for run in generation:
+                progress("Generating", len(run.steps) / max(generation.max_steps, 1))
+    except PlaygroundError as error:
+        if error.run is not None:
+            say(f"The text so far: {error.run.text!r}")
+        raise
     return run
 
 

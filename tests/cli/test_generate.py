@@ -110,3 +110,11 @@ def test_a_mistake_is_one_message_and_exit_2(command, arguments, message):
     code, out, err = command(*TINY, *arguments)
     assert (code, out) == (2, "")
     assert message in err
+
+
+def test_the_text_so_far_is_not_lost_when_a_run_for_json_fails(command):
+    # Every token but two is banned, and neither may come twice, so the third step has no token left.
+    bans = ",".join(f"{token}=-inf" for token in range(300) if token not in (40, 41))
+    code, out, err = command(*TINY, "--json", "--logit-bias", bans, "--no-repeat-ngram-size", 1)
+    assert (code, out) == (2, "")
+    assert "The text so far: " in err and "No token is left" in err
