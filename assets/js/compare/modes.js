@@ -21,7 +21,7 @@ function newTokens(state, change, key, min, help) {
   return newTokensSlider({ help, min, value, onChange: (next) => change({ [key]: next }) }).element;
 }
 
-const GREEDY = "Both also read this many of A's top tokens.";
+const GREEDY = "A writes this many greedily; both read them.";
 
 /**
  * @param {CompareState} state

@@ -78,7 +78,7 @@ export function contextPanel(onChange) {
     top: h(".stack", inline("tokenizer", tokenizer), path),
     bottom: h(
       ".stack",
-      inline("history", history, "The ids so far, for the penalties: 5, 17, 5."),
+      inline("history", history, "The ids so far, for the penalties, such as 5, 17, 5."),
       h(".row", choose, chooser),
       inline("in prompt", promptLength, "How many of those ids are the prompt."),
       inline("input is", kind, "Set this if the guess is wrong (--kind)."),

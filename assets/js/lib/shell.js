@@ -34,6 +34,7 @@ function followTabs() {
     const url = new URL(location.href);
     if (activeTab === "pitfalls") left.set("lesson", url.searchParams.get("lesson"));
     const lesson = id === "pitfalls" && (url.searchParams.get("lesson") ?? left.get("lesson"));
+    if (activeTab === "explore") dismiss("undo");
     activeTab = id;
     dismiss("error");
     setQuery({ tab: id === FIRST_TAB || lesson ? null : id, lesson: lesson || null });

@@ -66,7 +66,10 @@ export function navigation({ own, basics, course: pitfalls, reference }, solved,
     for (const step of shown.steps) step.ariaCurrent = step.dataset.id === id ? "page" : null;
     list.value = id;
     [previous.disabled, next.disabled] = [current === 0, current === all.length - 1];
-    [onward.hidden, onward.textContent] = [next.disabled, `Next: ${all[current + 1]?.title ?? ""} →`];
+    const following = all[current + 1];
+    const starting = courses.find(({ lessons }) => lessons[0] === following);
+    onward.hidden = next.disabled;
+    onward.textContent = starting ? `Next course: ${starting.name} →` : `Next: ${following?.title ?? ""} →`;
   }
 
   function markSolved() {

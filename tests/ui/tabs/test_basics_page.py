@@ -35,6 +35,7 @@ def test_a_newcomer_answers_each_question_and_solves_each_challenge(page, server
         assert formulas.inner_text() != at_first
         for part in (challenge, tab.locator(".panels")):
             expect(part).to_be_in_viewport(ratio=1)
+        expect(tab.locator(".onward")).to_contain_text("Next course: Pitfalls" if number == 8 else "Next: ")
         tab.get_by_role("button", name="Next lesson").click()
 
     expect(tab.get_by_role("slider", name="softmax")).to_be_visible()

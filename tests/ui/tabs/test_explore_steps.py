@@ -136,6 +136,14 @@ def test_an_empty_prompt_uses_the_start_token_and_the_old_text_can_be_had_back(e
     expect(explore.tokens).to_have_count(8)
 
 
+def test_the_offer_to_undo_does_not_follow_to_another_tab(explore, page):
+    explore.step()
+    explore.type("Another prompt")
+    expect(explore.button("Undo")).to_be_visible()
+    page.get_by_role("tab", name="Pitfalls").click()
+    expect(page.locator(".notice", has_text="Earlier runs")).to_have_count(0)
+
+
 def test_a_trailing_space_is_pointed_out_and_removed(explore):
     explore.type("The capital of France is ")
     expect(explore.status).to_contain_text("ends in a space")

@@ -4,7 +4,7 @@
 export const EXAMPLES = [
   {
     title: "A person, as JSON",
-    prompt: "Maria is 34 years old. Her name and age as JSON:\n",
+    prompt: "Maria is 34 years old. Here are Maria's name and age as JSON:\n",
     constraint: {
       json_schema: `{
   "type": "object",
