@@ -63,7 +63,7 @@ def test_a_character_spread_over_tokens_is_printed_whole_and_an_escape_is_spelt_
     # GPT-2 writes a closing quote mark as 447, 251; 215 is the escape character.
     forced = iter([447, 251, 215])
     parts = SamplerHooks(normalise=lambda logits, step: np.eye(1, len(logits), next(forced))[0])
-    _print_as_written(Generation(distilgpt2, "Hi", Settings(), 3, parts=parts))
+    _print_as_written(Generation(distilgpt2, "Hi", Settings(), 3, hooks=parts))
     assert capsys.readouterr().out == "”\\x1b\n"
 
 

@@ -94,7 +94,7 @@ def expect_a_working_page(page, url):
     explore = Explore(page, url)
     explore.step()
     expect(page.get_by_label("Model", exact=True)).to_contain_text("distilgpt2")
-    assert b"Token by token" in explore.download("HTML")
+    assert b"<h1>A run of SmolLM2-135M-Instruct</h1>" in explore.download("HTML")
     link = explore.share()
     page.get_by_role("tab", name="Pitfalls").click()
     expect(page.get_by_role("slider", name="softmax")).to_be_visible()

@@ -6,7 +6,7 @@ import { showError } from "../lib/notices.js";
 
 /** @import { Session } from "./session.js" */
 
-const LEGEND = "Deeper orange surprised the model more. Click a token to see its choice, or a candidate to force it.";
+const LEGEND = "Stronger orange surprised the model more. Click a token to see its choice, or a candidate to force it.";
 
 /**
  * @param {Session} session

@@ -56,6 +56,8 @@ class Damage:
     share: float
     #: The words that follow the share.
     meaning: str
+    #: A figure to show in place of the share, where another one says more.
+    figure: str | None = None
 
 
 @dataclass(frozen=True)

@@ -126,7 +126,10 @@ def compare(request: SetupRequest, services: Services) -> dict[str, Any]:
     damage = setup.lesson.damage(trial)
     return {
         "sides": sides_view(trial, setup.lesson),
-        "damage": {"share": percent(damage.share if damage.share >= ROUNDING else 0), "meaning": damage.meaning},
+        "damage": {
+            "share": damage.figure or percent(damage.share if damage.share >= ROUNDING else 0),
+            "meaning": damage.meaning,
+        },
         "table": setup.lesson.table(trial) if setup.lesson.table else None,
         "hidden": hidden,
     }

@@ -79,6 +79,7 @@ def test_the_opening_bars_go_from_logits_through_probabilities_to_the_line(serve
     assert bars(sides[4]) == pytest.approx([sides[4]["figure"]["layout"]["shapes"][0]["x0"]] * 9)
     assert [side["is_right"] for side in sides] == [False, True, False, False, False]
     assert [answer["hidden"] for answer in answers] == [None] * 5 and answers[1]["damage"]["share"] == "0%"
+    assert answers[2]["damage"]["share"] == "0.0031%" and "down from 42.5%" in answers[2]["damage"]["meaning"]
 
 
 def test_a_charts_rows_add_up_to_one_and_the_others_do_not_set_its_scale(server):

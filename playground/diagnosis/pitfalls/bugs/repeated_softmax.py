@@ -94,14 +94,18 @@ def flattening(trial: Trial) -> Damage:
     if times == 0:
         return Damage(1.0, f"is lost: logits are not probabilities. These add up to {probs.sum():,.0f}, not to 1")
     damage, best = probability_moved(trial), float(probs.max())
+    if times == 2:
+        return replace(
+            damage,
+            figure=precise_percent(best),
+            meaning=(
+                f"is all that the top token keeps, down from {percent(trial.right.probs.max())}. It is only "
+                f"{best / probs.min():.2f} times as likely as the worst, and no prompt could lift it past "
+                f"{precise_percent(e / (vocab - 1 + e))}"
+            ),
+        )
     if times == 1:
         remark = "Once is right. Now apply it again"
-    elif times == 2:
-        remark = (
-            f"The best token fell from {percent(trial.right.probs.max())} to {precise_percent(best)}, and is only "
-            f"{best / probs.min():.2f} times as likely as the worst. No prompt could lift it past "
-            f"{precise_percent(e / (vocab - 1 + e))}"
-        )
     else:
         spread = precise_percent(np.abs(probs * vocab - 1).max())
         remark = f"Every token is now within {spread} of 1/V: the prompt is forgotten"
