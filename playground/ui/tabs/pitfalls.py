@@ -124,10 +124,11 @@ def compare(request: SetupRequest, services: Services) -> dict[str, Any]:
     if setup.lesson.unfit(trial):
         return {"hidden": hidden}
     damage = setup.lesson.damage(trial)
+    share = damage.figure or percent(damage.share if damage.share >= ROUNDING else 0)
     return {
         "sides": sides_view(trial, setup.lesson),
         "damage": {
-            "share": damage.figure or percent(damage.share if damage.share >= ROUNDING else 0),
+            "share": share,
             "meaning": damage.meaning,
         },
         "table": setup.lesson.table(trial) if setup.lesson.table else None,

@@ -118,7 +118,7 @@ def test_a_constraint_on_the_second_reply_leaves_the_first_alone_and_survives_a_
     explore = Explore(page, server.url)
     page.get_by_role("radio", name="chat").check()
     explore.type("Say hello.")
-    expect(page.locator(".strip .fold").last).to_have_text("assistant")
+    expect(page.locator(".strip")).to_contain_text("Say·hello.")
     explore.step(3)
     in_first_reply = explore.tokens.count() - 1
     page.get_by_label("Your answer").fill("Is the sky blue?")
