@@ -21,9 +21,9 @@ from playground.models import LanguageModel, TemplateOptions
 from playground.sampling import CORRECT, SPECS, SamplerHooks, Settings, Stage
 from playground.sampling.draw import fresh_seed
 from playground.sampling.formatting import percent, plural
-from playground.sampling.processors import ProcessorFunction, processor_stages
 from playground.sampling.sampler import checked_settings
 from playground.sampling.spec import BEAMS, SAMPLING
+from playground.sampling.stages.processors import ProcessorFunction, processor_stages
 from playground.sampling.values import Number
 
 DEFAULT_NEW_TOKENS = 20

@@ -7,8 +7,8 @@ import numpy as np
 from playground.sampling.formatting import number, percent
 from playground.sampling.maths import above, rank
 from playground.sampling.outcome import Outcome
-from playground.sampling.processors import Processor
 from playground.sampling.stage import TokenAtStage
+from playground.sampling.stages.processors import Processor
 
 
 def explain(outcome: Outcome, token: int) -> str:

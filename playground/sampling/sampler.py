@@ -16,9 +16,9 @@ from playground.sampling.hooks import CORRECT, SamplerHooks
 from playground.sampling.maths import Floats, Ids
 from playground.sampling.order import active_stages
 from playground.sampling.outcome import Outcome
-from playground.sampling.processors import ProcessorFunction, processor_stages
 from playground.sampling.settings import SPECS, STAGES, Settings
 from playground.sampling.stage import Stage, StageResult
+from playground.sampling.stages.processors import ProcessorFunction, processor_stages
 
 
 class NoTokenLeftError(PlaygroundError):

@@ -15,7 +15,7 @@ from playground.decoding.formats.server_tokens import with_pieces
 from playground.decoding.run import Run
 from playground.errors import PlaygroundError
 from playground.models import Model
-from playground.sampling.processors import Processor, ProcessorFunction, as_processors
+from playground.sampling.stages.processors import Processor, ProcessorFunction, as_processors
 from playground.ui.server.hosting import Hosting, claim_port
 from playground.ui.server.model_pool import ModelSpec
 from playground.ui.server.services import Services

@@ -9,7 +9,7 @@ from pathlib import Path
 from types import ModuleType
 
 from playground.errors import PlaygroundError
-from playground.sampling.processors import Processor, ProcessorFunction, as_processors, describe_exception
+from playground.sampling.stages.processors import Processor, ProcessorFunction, as_processors, describe_exception
 
 #: The second argument of a processor. transformers calls it `scores`.
 _LOGITS = ("logits", "scores")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from playground.lessons.lesson import MarkdownLesson
 from playground.models import Progress
 from playground.models.machine import leave_a_core
-from playground.sampling.processors import Processor
+from playground.sampling.stages.processors import Processor
 from playground.ui.server.gradio_import import import_gradio
 from playground.ui.server.hosting import Hosting
 from playground.ui.server.model_pool import ModelSpec

@@ -9,7 +9,7 @@ import pytest
 
 from playground import PlaygroundError, Settings, apply, generate, stream
 from playground.sampling.explain import explain
-from playground.sampling.processors import as_processors
+from playground.sampling.stages.processors import as_processors
 from tests.decoding.toy import EOS, A, B, C, garden_path
 
 LOGITS = np.log([0.5, 0.25, 0.125, 0.125])

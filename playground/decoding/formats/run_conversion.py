@@ -5,8 +5,8 @@ from playground.decoding.run import Run
 from playground.decoding.unused_settings import running_strategy
 from playground.sampling import SPECS
 from playground.sampling.draw import random_number
-from playground.sampling.processors import Processor
 from playground.sampling.settings import OWN_STAGE, STAGES
+from playground.sampling.stages.processors import Processor
 
 
 def saved_run(run: Run, model_name: str) -> SavedRun:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from playground.decoding.caches.scores import score_of
 from playground.decoding.prefill import CHUNK, common_length
 from playground.decoding.prompt import PromptInput, checked_ids, prepare_prompt
-from playground.decoding.scores import score_of
 from playground.decoding.scoring.continuation import PromptEncoder
 from playground.decoding.scoring.result import ContinuationScore, ContinuationScores
 from playground.errors import PlaygroundError

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from playground.diagnosis.compare.measures import CLOSE
-from playground.diagnosis.compare.placement import position_of_first_row
 from playground.diagnosis.compare.report import ComparedPosition, ComparisonReport
+from playground.diagnosis.compare.saved_logits.placement import position_of_first_row
+from playground.diagnosis.compare.saved_logits.token_search import TokenSearch
 from playground.diagnosis.compare.sides import FileSide, ModelSide, Side, with_cache
-from playground.diagnosis.compare.token_search import TokenSearch
 from playground.diagnosis.compare.vocabulary import MAX_PADDING_PROB
 from playground.models import lists_top_only
 from playground.sampling.formatting import percent, plural

@@ -10,12 +10,13 @@ from playground.decoding.prompt import checked_ids
 from playground.decoding.step import decode_step
 from playground.decoding.stopping import finish_at
 from playground.decoding.unused_settings import idle_settings
-from playground.diagnosis.compare import caveats, loop_bugs, servers
-from playground.diagnosis.compare.alignment import align, shared_text
+from playground.diagnosis.compare import caveats, servers
 from playground.diagnosis.compare.measures import difference
 from playground.diagnosis.compare.report import ComparedPosition, ComparisonReport
+from playground.diagnosis.compare.saved_logits import loop_bugs
+from playground.diagnosis.compare.saved_logits.alignment import align, shared_text
+from playground.diagnosis.compare.saved_logits.token_search import TokenSearch
 from playground.diagnosis.compare.sides import FileSide, ModelSide, Side
-from playground.diagnosis.compare.token_search import TokenSearch
 from playground.diagnosis.compare.vocabulary import same_width, shared_width
 from playground.diagnosis.kinds import as_logits
 from playground.errors import PlaygroundError

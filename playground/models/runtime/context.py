@@ -12,11 +12,11 @@ from playground.convert.names import HIDDEN, LOGITS
 from playground.errors import PlaygroundError
 from playground.jobs import current_job
 from playground.models.protocol import ModelOutput
-from playground.models.runtime.admission import LONG_PROMPT
-from playground.models.runtime.batching import RaggedStep
 from playground.models.runtime.decoder import Decoder
 from playground.models.runtime.graph import ForwardCall
 from playground.models.runtime.in_place_kv_cache import BLOCK_TOKENS, InPlaceKVCache
+from playground.models.runtime.scheduling.admission import LONG_PROMPT
+from playground.models.runtime.scheduling.batching import RaggedStep
 from playground.models.runtime.session import Array
 
 

@@ -8,13 +8,13 @@ from typing import Literal
 import numpy as np
 
 from playground.convert.names import LOGITS, RESIDUAL
-from playground.models.runtime.admission import KVBudget, PromptLine
-from playground.models.runtime.batching import BatchBuffer
 from playground.models.runtime.graph import Graph
 from playground.models.runtime.in_place_kv_cache import InPlaceKVCache
 from playground.models.runtime.kv_cache import ConcatKVCache, KVCache, PerRowKVCache
 from playground.models.runtime.onnx_session import OnnxSession
-from playground.models.runtime.scheduler import Scheduler
+from playground.models.runtime.scheduling.admission import KVBudget, PromptLine
+from playground.models.runtime.scheduling.batching import BatchBuffer
+from playground.models.runtime.scheduling.scheduler import Scheduler
 from playground.models.runtime.session import Array, Session
 
 PREFILL_CHUNK = 64

@@ -11,10 +11,10 @@ from pydantic import ValidationError
 from pydantic_core import to_json
 from starlette.responses import Response
 
-from playground.decoding.lru_cache import MEGABYTE
+from playground.decoding.caches.lru_cache import MEGABYTE
 from playground.errors import PlaygroundError, describe_invalid
 from playground.models.servers.client import ServerError
-from playground.sampling.processors import ProcessorError
+from playground.sampling.stages.processors import ProcessorError
 
 _log = logging.getLogger("playground")
 

@@ -7,7 +7,7 @@ import socket
 from dataclasses import dataclass
 from typing import Self
 
-from playground.decoding.lru_cache import MEGABYTE
+from playground.decoding.caches.lru_cache import MEGABYTE
 from playground.errors import PlaygroundError
 
 # Windows reserves ports in blocks of a hundred, for Hyper-V, WSL and Docker, so the search goes well past one block.

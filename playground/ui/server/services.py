@@ -4,8 +4,8 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar
 
-from playground.decoding.lru_cache import MEGABYTE, LRUCache
-from playground.decoding.prefix_cache import CacheBudget, PrefixCache
+from playground.decoding.caches.lru_cache import MEGABYTE, LRUCache
+from playground.decoding.caches.prefix_cache import CacheBudget, PrefixCache
 from playground.decoding.prompt import Prompt, PromptInput, checked_ids, prepare_prompt
 from playground.errors import PlaygroundError
 from playground.lessons.lesson import MarkdownLesson
@@ -14,7 +14,7 @@ from playground.sampling import Settings, Stage
 from playground.sampling.distribution import Distribution
 from playground.sampling.maths import Floats
 from playground.sampling.order import with_order_for
-from playground.sampling.processors import Processor, ProcessorValues, running_stages
+from playground.sampling.stages.processors import Processor, ProcessorValues, running_stages
 from playground.ui.server.hosting import Hosting, Limits
 from playground.ui.server.model_pool import ModelPool, ModelSpec
 from playground.ui.server.open_jobs import OpenJobs

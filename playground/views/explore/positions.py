@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from playground.decoding.scores import TokenScore
+from playground.decoding.caches.scores import TokenScore
 from playground.sampling.candidate import Labeller
 from playground.sampling.formatting import number, percent
 from playground.sampling.maths import bits

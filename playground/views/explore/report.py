@@ -8,8 +8,8 @@ from typing import Any
 import jinja2
 from pydantic_core import to_json
 
+from playground.decoding.caches.prefix_cache import PrefixCache
 from playground.decoding.formats.run_file import SavedNode, SavedRun, SavedSampler, prompt_length
-from playground.decoding.prefix_cache import PrefixCache
 from playground.decoding.step import decode_step, sampler_for
 from playground.decoding.stopping import finish_at
 from playground.diagnosis.pitfalls import faulty_hooks
@@ -22,7 +22,7 @@ from playground.sampling.distribution import Distribution
 from playground.sampling.formatting import plural
 from playground.sampling.maths import Floats, bits
 from playground.sampling.order import with_order_for
-from playground.sampling.processors import Processor, recorded_stages
+from playground.sampling.stages.processors import Processor, recorded_stages
 from playground.views.candidates import candidates_view
 from playground.views.explore.draw import draw_sentence, token_sentence
 from playground.views.explore.positions import along_view

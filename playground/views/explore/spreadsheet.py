@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from playground.sampling import Outcome
 from playground.sampling.candidate import Candidate, Labeller
 from playground.sampling.maths import log_softmax, rank
-from playground.sampling.processors import Processor
+from playground.sampling.stages.processors import Processor
 
 _COLUMNS = ("position", "rank", "id", "token", "logit", "logprob", "prob", "sampler_logit", "sampler_prob", "cut_by")
 #: The same in every row, so that the file stays one plain table and several can be joined.

@@ -14,8 +14,8 @@ from playground.sampling.exactness import why_estimate
 from playground.sampling.formatting import number, percent
 from playground.sampling.maths import Floats, bits, entropy, log
 from playground.sampling.order import active_stages
-from playground.sampling.processors import ProcessorError
 from playground.sampling.settings import stage_label
+from playground.sampling.stages.processors import ProcessorError
 from playground.views.candidate_columns import Scale
 from playground.views.figures import DASHES, SERIES, Figure, figure, finite, plain
 

@@ -4,7 +4,7 @@ import pytest
 
 import playground
 from playground import PlaygroundError, Settings
-from playground.decoding.prefix_cache import PrefixCache
+from playground.decoding.caches.prefix_cache import PrefixCache
 from tests.engines import CONTEXT
 
 pytestmark = pytest.mark.xdist_group("engines")

@@ -67,7 +67,7 @@ def test_a_cached_view_is_answered_while_thirty_searches_wait_and_their_work_is_
 
 
 def test_whoever_pastes_a_long_text_behind_others_is_told_their_place(small, monkeypatch):
-    monkeypatch.setattr("playground.decoding.prefix_cache.LONG_PROMPT", 8)
+    monkeypatch.setattr("playground.decoding.caches.prefix_cache.LONG_PROMPT", 8)
     decoder = small.services.model(TINY).decoder
     with ExitStack() as visitors:
         with decoder.scheduler.hold():

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import Field
 
-from playground.decoding.scores import TOP, score_of
+from playground.decoding.caches.scores import TOP, score_of
 from playground.errors import PlaygroundError
 from playground.sampling.candidate import Candidate
 from playground.sampling.formatting import number, percent

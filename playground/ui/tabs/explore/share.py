@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from playground.decoding.caches.lru_cache import MEGABYTE
 from playground.decoding.formats.run_file import SavedRun, prompt_length, read_file, read_link
 from playground.decoding.formats.server_tokens import check_pieces, renumbered, with_pieces
-from playground.decoding.lru_cache import MEGABYTE
 from playground.decoding.prompt import checked_ids
 from playground.diagnosis.pitfalls import faulty_hooks
 from playground.errors import PlaygroundError

@@ -8,11 +8,11 @@ from typing import Any
 
 from pydantic import Field
 
+from playground.decoding.caches.scores import TokenScore, score_of
 from playground.decoding.constraint_check import cut_off_note
 from playground.decoding.detokenize import detokenize
 from playground.decoding.prefill import CHUNK
 from playground.decoding.prompt import checked_ids
-from playground.decoding.scores import TokenScore, score_of
 from playground.decoding.step import decode_step
 from playground.decoding.stopping import describe_finish, finish_at
 from playground.diagnosis.pitfalls import SAMPLER_BUGS

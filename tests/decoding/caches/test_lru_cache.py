@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from playground.decoding.lru_cache import LRUCache
+from playground.decoding.caches.lru_cache import LRUCache
 from playground.jobs import Job, JobCancelled, Priority, current_requesters, running
 
 

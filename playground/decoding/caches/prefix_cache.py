@@ -14,12 +14,12 @@ from weakref import WeakKeyDictionary, WeakSet
 
 import numpy as np
 
-from playground.decoding.lru_cache import MEGABYTE, LRUCache
+from playground.decoding.caches.lru_cache import MEGABYTE, LRUCache
+from playground.decoding.caches.scores import TokenScore, score_of
 from playground.decoding.prefill import CHUNK, common_length
-from playground.decoding.scores import TokenScore, score_of
 from playground.jobs import JobCancelled, current_requesters
 from playground.models import ServerModel
-from playground.models.runtime.admission import LONG_PROMPT
+from playground.models.runtime.scheduling.admission import LONG_PROMPT
 from playground.sampling.maths import Floats, Ids
 
 if TYPE_CHECKING:

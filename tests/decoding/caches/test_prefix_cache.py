@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from playground.decoding.caches.prefix_cache import CacheBudget, PrefixCache
 from playground.decoding.prefill import CHUNK
-from playground.decoding.prefix_cache import CacheBudget, PrefixCache
 from playground.jobs import Job, JobCancelled, Priority, running
 from playground.models import Context
 from tests.support import EXPORTS, MODELS, SMOL

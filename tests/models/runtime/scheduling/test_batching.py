@@ -5,7 +5,7 @@ import pytest
 
 import playground
 from playground.jobs import Job, Priority, running
-from playground.models.runtime.batching import RaggedStep
+from playground.models.runtime.scheduling.batching import RaggedStep
 from playground.models.runtime.session import RunError
 from tests.models.support import SAMPLES, sample
 from tests.support import EXPORTS

@@ -3,7 +3,7 @@
 import pytest
 
 from playground.jobs import Job, JobCancelled, Priority, running
-from playground.models.runtime.scheduler import CLICKS_IN_A_ROW, Scheduler
+from playground.models.runtime.scheduling.scheduler import CLICKS_IN_A_ROW, Scheduler
 from tests.threads import in_thread, until
 
 CLICK, LONG, AHEAD = Priority

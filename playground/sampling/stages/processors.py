@@ -14,9 +14,9 @@ from playground.errors import PlaygroundError
 from playground.sampling.context import SamplerContext
 from playground.sampling.formatting import number
 from playground.sampling.maths import Floats
-from playground.sampling.processor_arguments import NumericArgument, numeric_arguments
 from playground.sampling.settings import SPECS
 from playground.sampling.stage import Stage, TokenAtStage
+from playground.sampling.stages.processor_arguments import NumericArgument, numeric_arguments
 
 ProcessorFunction = Callable[..., Any]
 #: For each processor that runs, by name, the values of its numeric arguments.

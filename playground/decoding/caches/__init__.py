@@ -1,0 +1,1 @@
+"""What a server keeps between requests, bounded in bytes. Anything evicted is computed again."""

@@ -1,0 +1,1 @@
+"""Sharing one model between callers: whose forward pass goes next, batching, and the KV memory budget."""
