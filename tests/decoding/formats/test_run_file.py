@@ -39,6 +39,7 @@ def test_the_version_1_link_holds_the_same_run():
 def test_the_version_3_file_holds_its_tokens_bytes():
     run = read_file((SAMPLES / "run-v3.json").read_bytes())
     assert b"".join(bytes.fromhex(run.pieces[node.id]) for node in run.path()) == b"Hi there,"
+    assert read_link((SAMPLES / "link-v3.txt").read_text().strip()) == run
     assert read_link(run.to_link()) == run
 
 

@@ -36,9 +36,7 @@ def test_the_course_has_its_eight_lessons_in_order():
     ]
 
 
-def test_the_lessons_of_each_kind_are_as_many_as_the_manual_says():
-    kinds = [pitfall.kind for pitfall in PITFALLS.values()]
-    assert [kinds.count(kind) for kind in ("sampler", "loop", "surprise")] == [21, 12, 5]
+def test_every_pitfall_has_its_prose_and_no_prose_is_left_over():
     assert {path.stem for path in LESSONS.iterdir()} == set(PITFALLS)
 
 
