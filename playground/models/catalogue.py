@@ -1,6 +1,5 @@
 """The catalogue: the models that ship in models.yaml, then those in the user's own file."""
 
-import difflib
 import functools
 import os
 from collections.abc import Mapping
@@ -12,6 +11,7 @@ import platformdirs
 import yaml
 
 from playground.errors import PlaygroundError
+from playground.keywords import closest
 from playground.models.servers.address import is_server_url
 from playground.resources import CATALOGUE
 
@@ -178,8 +178,8 @@ def _value(name: str, value: Any) -> Any:
     known = [declared.name for declared in fields(CatalogueEntry)]
     if name not in known:
         name = name[:100]
-        close = difflib.get_close_matches(name, known, n=1)
-        raise ValueError(f"`{name}` is not a field; " + (f"write `{close[0]}`" if close else f"use {', '.join(known)}"))
+        meant = closest(name, known)
+        raise ValueError(f"`{name}` is not a field; " + (f"write `{meant}`" if meant else f"use {', '.join(known)}"))
     if name == "examples":
         return tuple(_example(example) for example in (value if isinstance(value, list) else [value]))
     if name == "eos_ids":

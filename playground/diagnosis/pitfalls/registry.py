@@ -1,6 +1,5 @@
 """Every pitfall, by id."""
 
-import difflib
 import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
@@ -21,6 +20,7 @@ from playground.diagnosis.pitfalls.bugs import (
 )
 from playground.diagnosis.pitfalls.record import Pitfall, Variant
 from playground.errors import PlaygroundError
+from playground.keywords import closest
 from playground.sampling import SamplerHooks
 
 GROUPS: Mapping[str, tuple[Pitfall, ...]] = {
@@ -67,5 +67,5 @@ def find_pitfall(name: object) -> Pitfall:
 
 
 def _hint(name: str, known: Collection[str]) -> str:
-    close = difflib.get_close_matches(name[:80], known, n=1)
-    return f"Did you mean {close[0]}?" if close else f"Choose from {', '.join(known)}."
+    meant = closest(name[:80], known)
+    return f"Did you mean {meant}?" if meant else f"Choose from {', '.join(known)}."

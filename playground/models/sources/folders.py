@@ -1,6 +1,5 @@
 """A model's files, on disk or in a Hugging Face repo, behind one interface."""
 
-import difflib
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -11,6 +10,7 @@ from typing import Any, Protocol
 from playground.convert.files import DOWNLOAD_AGAIN
 from playground.convert.names import Progress
 from playground.errors import PlaygroundError
+from playground.keywords import closest
 from playground.lazy import lazy
 from playground.models.catalogue import CatalogueEntry, find_entry, read_catalogue
 from playground.models.servers.address import ServerAddress, is_server_url
@@ -96,9 +96,9 @@ def resolve(source: str | os.PathLike[str]) -> CatalogueEntry:
     if re.search(r"://|:\d+($|[/#?])|:[^/]*@", text):  # The text is not repeated, since it may hold a key.
         raise PlaygroundError("There is no such file. If that is a server, start its URL with http:// or https://.")
     names = [entry.name for entry in read_catalogue()]
-    close = difflib.get_close_matches(text[:100], names, n=1)
+    meant = closest(text, names)
     raise PlaygroundError(
-        f"There is no model, folder or file called {text[:300]!r}. {f'Did you mean {close[0]}? ' if close else ''}"
+        f"There is no model, folder or file called {text[:300]!r}. {f'Did you mean {meant}? ' if meant else ''}"
         f"Give a folder, a model file, a Hugging Face repo id (owner/name), or one of {', '.join(names)}."
     )
 
