@@ -26,7 +26,8 @@ def variants(tmp_path_factory):
 
     home = tmp_path_factory.mktemp("variants")
     shutil.copytree(GOOD, home / "dynamic", copy_function=shutil.copyfile)
-    quantize_dynamic(GOOD / "model.onnx", home / "dynamic/model.onnx")
+    # From the copy: the quantiser writes a temporary file beside its input, and test processes share the original.
+    quantize_dynamic(home / "dynamic/model.onnx", home / "dynamic/model.onnx")
     edited_export(home / "bad-cache", "present.0.key", "Neg")
     edited_export(home / "softmax", "logits", "Softmax")
     edited_export(home / "log-softmax", "logits", "LogSoftmax")

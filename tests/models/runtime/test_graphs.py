@@ -182,7 +182,9 @@ def test_float16(tmp_path):
 def test_dynamic_quantisation(tmp_path):
     from onnxruntime.quantization import quantize_dynamic
 
-    quantize_dynamic(sample("optimum-past") / "model.onnx", tmp_path / "model.onnx")
+    # From a copy: the quantiser writes a temporary file beside its input, and test processes share the original.
+    (tmp_path / "model.onnx").write_bytes((sample("optimum-past") / "model.onnx").read_bytes())
+    quantize_dynamic(tmp_path / "model.onnx", tmp_path / "model.onnx")
     model = playground.load(tmp_path)
     assert (model.info.precision, "cache" in model.info.missing) == ("int8", False)
     assert_roughly_like(model, *expected("optimum-past")[:2])
