@@ -1,5 +1,6 @@
-"""Paths and names that tests share."""
+"""Paths, names and helpers that tests share."""
 
+import io
 import json
 from pathlib import Path
 
@@ -14,3 +15,10 @@ DISTILGPT2 = "distilbert/distilgpt2"
 GPT2 = "openai-community/gpt2"
 PYTHIA = "EleutherAI/pythia-70m"
 REAL_MODELS = {SMOL, DISTILGPT2, GPT2, PYTHIA, *MODELS}
+
+
+def saved(save, *arrays, **named):
+    """The bytes that a function such as `np.save` writes."""
+    file = io.BytesIO()
+    save(file, *arrays, **named)
+    return file.getvalue()

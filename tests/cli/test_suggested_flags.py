@@ -1,6 +1,5 @@
 """Every flag that a refusal, a warning or a note suggests works when it is tried, and has a control on the page."""
 
-import io
 import json
 import re
 import shlex
@@ -14,18 +13,13 @@ from hypothesis import strategies as st
 from playground import PlaygroundError
 from playground.diagnosis.logitsfile import Hints, read_text
 from playground.diagnosis.logitsfile.contents import NeedsHintError
-from tests.support import EXPORTS
+from tests.support import EXPORTS, saved
 
 TOP = Path(__file__).parents[2]
 MODEL = str(EXPORTS / "optimum-past")
 #: A flag with its value, if it takes one. Flags with only a space between them go together.
 FLAG = r"--(?:(?:key|shape|dtype|kind) (?:'[^']*'|[\w,-]*\w)|[a-z-]+)"
 GRID = np.random.default_rng(0).normal(0, 3, (2, 300)).astype(np.float32)
-
-
-def saved(save, *arrays, **named):
-    save(file := io.BytesIO(), *arrays, **named)
-    return file.getvalue()
 
 
 def suggestions(message):

@@ -1,6 +1,5 @@
 """Lists of some tokens keep their ids, names and true probabilities, however they were printed."""
 
-import io
 import json
 import math
 from pathlib import Path
@@ -13,6 +12,7 @@ import playground
 from playground import PlaygroundError, Settings
 from playground.diagnosis.logitsfile import Hints, ids_from_bytes, parse_ids, read_bytes, read_text
 from playground.diagnosis.logitsfile.worker import SMALL_BYTES, read_upload
+from tests.support import saved
 
 RESPONSES = Path(__file__).parents[2] / "models/servers/responses"
 PROBS = [0.469, 0.261, 0.085]
@@ -22,12 +22,6 @@ TABLE = pd.DataFrame({"id": [7042, 260, 3807], "token": [" Paris", " the", ","],
 
 def first(logits, *more, **options):
     return playground.explain(logits, *more, **options).positions[0]
-
-
-def saved(save, *arrays, **named):
-    file = io.BytesIO()
-    save(file, *arrays, **named)
-    return file.getvalue()
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ import pytest
 
 from playground import PlaygroundError
 from playground.diagnosis.logitsfile import Hints, ReadLimits, parse_ids, parse_shape, read_file, read_text
+from tests.support import saved
 
 ROW = [1.5, -2.25, -inf, 0.125]
 GRID = [[1.5, -2.25, 0.5], [0.25, 3.75, -1.0]]
@@ -23,12 +24,6 @@ def read(tmp_path):
         return read_file(tmp_path / name, Hints(**hints))
 
     return read
-
-
-def saved(save, *arrays, **named):
-    file = io.BytesIO()
-    save(file, *arrays, **named)
-    return file.getvalue()
 
 
 @pytest.mark.parametrize(
