@@ -1,8 +1,8 @@
 """What a stage may know besides its logits and its own value."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol
 
 from playground.sampling.maths import Ids
 from playground.sampling.presets import ENGINES, Engine
@@ -44,6 +44,8 @@ class SamplerContext:
     vocabulary: Vocabulary | None = None
     #: The stages that have already run.
     earlier: tuple[StageResult, ...] = ()
+    #: By a stage's name: what it worked out on the way, which the sentence that explains it may use again.
+    workings: dict[str, Any] = field(default_factory=dict, repr=False)
 
     @property
     def engine(self) -> Engine:

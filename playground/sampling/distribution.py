@@ -110,6 +110,10 @@ class Distribution:
     @lazy
     def entropy(self) -> float:
         """In nats. With unlisted mass it is a lower bound, since that mass may be spread over any number of tokens."""
+        if not self.unlisted and self.logits.min() > -np.inf:
+            # Each log-probability is the logit less one constant, so only one logarithm is needed.
+            best = self.logits.argmax()
+            return abs(float(np.einsum("i,i", self.probs, self.logits[best] - self.logits) - np.log(self.probs[best])))
         return entropy(self.probs) + (self.unlisted * max(-self.ceiling, 0) if self.unlisted else 0)
 
     @lazy

@@ -6,9 +6,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from playground.lazy import lazy
 from playground.sampling.maths import Floats, Ids, descending, top_ids
 
 MAX_SEED = 2**53 - 1  # the largest integer that JavaScript, and so the page, holds exactly
+# Most draws pick a token that is at least this likely, and few tokens are.
+_LIKELY = 1e-4
+# More than the order of adding can move a sum of probabilities, as a share of it.
+_MARGIN = 1e-9
 
 
 def random_number(seed: int, position: int, purpose: str = "draw") -> float:
@@ -24,15 +29,52 @@ def fresh_seed() -> int:
     return secrets.randbelow(1_000_000)
 
 
+class Drawable:
+    """The tokens that a draw can pick, in the order of their ids. After a cut they are few, and quick to go through."""
+
+    def __init__(self, probs: Floats) -> None:
+        self.ids: Ids = np.flatnonzero(probs > 0)
+        self.probs: Floats = probs if len(self.ids) == len(probs) else probs[self.ids]
+
+    @lazy
+    def total(self) -> float:
+        return float(self.probs.sum())
+
+    @lazy
+    def _likely(self) -> tuple[Floats, Floats]:
+        return _end_to_end(self.probs[self.probs >= _LIKELY])
+
+    @lazy
+    def _all(self) -> tuple[Floats, Floats]:
+        return _end_to_end(self.probs)
+
+    def draw(self, number: float) -> int:
+        """The token whose stretch of the cumulative bar holds `number`."""
+        if len(self.ids) == 0:
+            return 0  # Only a faulty sampler gets here, with NaN everywhere; argmax of that is 0 too.
+        ranked, ends = self._likely
+        place, latest = ends.searchsorted([(number - _MARGIN) * self.total, (number + _MARGIN) * self.total])
+        if place != latest or place == len(ranked):  # Near an edge, or past the likely tokens: sort them all.
+            ranked, ends = self._all
+            place = min(ends.searchsorted(number * ends[-1], side="right"), len(ranked) - 1)
+        equals = self.ids[self.probs == ranked[place]]
+        return int(equals[place - np.count_nonzero(ranked > ranked[place])])
+
+    def before(self, token: int, prob: float) -> float:
+        """The probability of the tokens that lie before one with this id and probability."""
+        is_before = self.probs > prob
+        lower_ids = self.ids.searchsorted(token)
+        is_before[:lower_ids] |= self.probs[:lower_ids] == prob
+        return float(self.probs[is_before].sum())
+
+
+def _end_to_end(probs: Floats) -> tuple[Floats, Floats]:
+    ranked = descending(probs)
+    return ranked, ranked.cumsum()
+
+
 def draw(probs: Floats, number: float) -> int:
-    """The token whose stretch of the cumulative bar holds `number`."""
-    ranked = descending(probs[probs > 0])
-    if len(ranked) == 0:
-        return 0  # Only a faulty sampler gets here, with NaN everywhere; argmax of that is 0 too.
-    ends = np.cumsum(ranked)
-    place = min(int(np.searchsorted(ends, number * ends[-1], side="right")), len(ranked) - 1)
-    equals = np.flatnonzero(probs == ranked[place])
-    return int(equals[place - np.count_nonzero(ranked > ranked[place])])
+    return Drawable(probs).draw(number)
 
 
 def draw_many(probs: Floats, numbers: Sequence[float]) -> Ids:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from playground.sampling.formatting import number, percent
-from playground.sampling.maths import above, rank
+from playground.sampling.maths import rank
 from playground.sampling.outcome import Outcome
 from playground.sampling.stage import TokenAtStage
 from playground.sampling.stages.processors import Processor
@@ -16,7 +16,8 @@ def explain(outcome: Outcome, token: int) -> str:
     if outcome.raw.listed is not None and token not in outcome.raw.listed:
         return "not among the listed tokens, so its probability is not known"
     clauses: list[str] = []
-    adjustments: list[str] = []
+    adjustments: list[str] = []  # They are told only of a token that is cut.
+    is_cut = outcome.logits[token] == -np.inf
     for place, result in enumerate(outcome.stages):
         stage = result.stage
         if result.before[token] == -np.inf:
@@ -28,8 +29,7 @@ def explain(outcome: Outcome, token: int) -> str:
         if stage.adjusts and result.before[token] == result.logits[token]:
             if isinstance(stage.value, Processor):
                 clauses.append(f"left as it is by {stage.title}")
-            was, now = rank(result.before, token), rank(result.logits, token)
-            if was != now:
+            if is_cut and (was := rank(result.before, token)) != (now := rank(result.logits, token)):
                 adjustments.append(f"{stage.title} moved other tokens, which took it from rank {was:,} to {now:,}")
             continue
         context = replace(outcome.context, earlier=outcome.stages[:place])
@@ -50,5 +50,5 @@ def explain(outcome: Outcome, token: int) -> str:
 
 def stretch(outcome: Outcome, token: int) -> tuple[float, float]:
     """The start and the end of the range of random numbers that pick the token."""
-    start = float(outcome.probs[above(outcome.probs, token)].sum())
+    start = outcome.drawable.before(token, outcome.probs[token])
     return start, start + float(outcome.probs[token])

@@ -1,8 +1,10 @@
 """Numbers as they are written in sentences and labels."""
 
 import math
+from functools import lru_cache
 
 
+@lru_cache(maxsize=4096)  # A chart writes each figure twice, and the model's again at every move of a slider.
 def percent(prob: float) -> str:
     """Three significant figures, two below 1%, and "<0.001%" below that. Only exactly 0 and 1 give 0% and 100%.
 

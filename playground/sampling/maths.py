@@ -9,16 +9,22 @@ Floats = NDArray[np.floating[Any]]
 Ids = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 
+# `top_ids` narrows a long array down by the largest value in each of this many groups.
+_GROUPS = 512
+
 
 def softmax(logits: Floats) -> Floats:
     """Logits to probabilities along the last axis, in float64."""
     logits = np.asarray(logits)
-    if logits.ndim == 1 and logits.min() == -np.inf and len(alive := np.flatnonzero(logits != -np.inf)):
+    if logits.ndim == 1 and 0 < np.count_nonzero(is_alive := logits != -np.inf) < len(logits):
+        alive = np.flatnonzero(is_alive)
         probs = np.zeros(len(logits))  # Exponentials are most of the cost, and a cut token needs none.
         probs[alive] = softmax(logits[alive])
         return probs
-    weights = np.exp(_shifted(logits))
-    return weights / weights.sum(axis=-1, keepdims=True)
+    weights = _shifted(logits)
+    np.exp(weights, out=weights)
+    weights /= weights.sum(axis=-1, keepdims=True)
+    return weights
 
 
 def log_softmax(logits: Floats) -> Floats:
@@ -45,6 +51,12 @@ def entropy(probs: Floats) -> float:
     return abs(float((possible * np.log(possible)).sum()))
 
 
+def rough_entropy(probs: Floats) -> float:
+    """`entropy` to about six figures, which is enough for a sentence. Logarithms are far quicker in float32."""
+    possible = np.fmax(probs, np.finfo(np.float32).tiny, dtype=np.float32, casting="same_kind")
+    return abs(float((possible * np.log(possible)).sum(dtype=np.float64)))
+
+
 def bits(nats: float) -> float:
     return nats / float(np.log(2))
 
@@ -64,6 +76,25 @@ def top_mask(values: Floats, count: int) -> NDArray[np.bool_]:
         return np.ones(len(values), dtype=bool)
     if count <= 0:
         return np.zeros(len(values), dtype=bool)
+    if (ids := _contenders(values, count)) is not None:
+        mask = np.zeros(len(values), dtype=bool)
+        mask[ids[_top_mask(values[ids], count)]] = True
+        return mask
+    return _top_mask(values, count)
+
+
+def _contenders(values: Floats, count: int) -> Ids | None:
+    """Some ids, in order, that the `count` largest values are among. None if looking for them would save no time."""
+    if len(values) < 16 * _GROUPS or not 0 < count <= _GROUPS // 2:
+        return None
+    maxima = np.sort(values[: len(values) // _GROUPS * _GROUPS].reshape(-1, _GROUPS).max(axis=0))
+    if np.isnan(maxima[-1]) or np.isnan(values[-_GROUPS:]).any():
+        return None
+    is_contender = values >= maxima[-count]
+    return np.flatnonzero(is_contender) if np.count_nonzero(is_contender) < len(values) // 4 else None
+
+
+def _top_mask(values: Floats, count: int) -> NDArray[np.bool_]:
     last = np.partition(values, -count)[-count]
     mask = values > last
     mask[np.flatnonzero(values == last)[: count - np.count_nonzero(mask)]] = True

@@ -8,7 +8,7 @@ from playground.displayed import Displayed
 from playground.lazy import lazy
 from playground.sampling.context import SamplerContext
 from playground.sampling.distribution import Distribution
-from playground.sampling.draw import draw
+from playground.sampling.draw import Drawable
 from playground.sampling.exactness import why_estimate
 from playground.sampling.formatting import percent
 from playground.sampling.maths import Floats, top_ids
@@ -68,6 +68,10 @@ class Outcome(Displayed):
     def survivors(self) -> int:
         return int(np.count_nonzero(self.logits > -np.inf))
 
+    @lazy
+    def drawable(self) -> Drawable:
+        return Drawable(self.probs)
+
     def cut_by(self, token: int) -> str | None:
         """The name of the stage that removed the token. None if it survives, even if a processor had to put it back."""
         if self.logits[token] > -np.inf:
@@ -80,8 +84,8 @@ class Outcome(Displayed):
         The unlisted mass lies last. A number that falls in it cannot name a token, so it draws again among the listed.
         """
         if self.falls_in_unlisted(number):
-            return draw(self.probs, (number - (1 - self.unlisted)) / self.unlisted)
-        return draw(self.probs, number / (1 - self.unlisted))
+            return self.drawable.draw((number - (1 - self.unlisted)) / self.unlisted)
+        return self.drawable.draw(number / (1 - self.unlisted))
 
     def falls_in_unlisted(self, number: float) -> bool:
         """Whether the whole distribution would have given an unlisted token for this random number."""

@@ -8,7 +8,7 @@ import numpy as np
 from playground.sampling import Outcome
 from playground.sampling.candidate import Candidate, Labeller
 from playground.sampling.formatting import percent, plural
-from playground.sampling.maths import Floats, bits, entropy, top_ids
+from playground.sampling.maths import Floats, bits, rough_entropy, top_ids
 from playground.views.candidate_columns import Scale as Scale
 from playground.views.candidate_columns import candidate_columns, cut_text
 
@@ -25,8 +25,8 @@ def shown_tokens(outcome: Outcome, top: int, also: Sequence[int] = ()) -> list[i
     One that a server does not list has no values to show, and is left out.
     """
     best, also = outcome.raw.best(top).tolist(), [token for token in also if outcome.raw.lists(token)]
-    floor = max(outcome.probs[best].max() / 4, outcome.probs[best].min()) * (1 + 1e-9)
-    lifted = np.flatnonzero(outcome.probs > floor)
+    probs = outcome.probs[best]
+    lifted = outcome.drawable.ids[outcome.drawable.probs > max(probs.max() / 4, probs.min()) * (1 + 1e-9)]
     lifted = lifted[top_ids(outcome.probs[lifted], top)]
     extra = [token for token in dict.fromkeys([*also, *lifted.tolist()]) if token not in best]
     extra = extra[: max(top // 3, len(also), 1)]
@@ -60,7 +60,10 @@ def unlisted_row(outcome: Outcome) -> Candidate:
 
 
 def _rest(probs: Floats, tokens: list[int]) -> float:
-    """The probability of all other tokens. It is summed, since subtracting from 1 would leave a rounding error."""
+    """The probability of all other tokens. A small one is summed, since subtracting would leave a rounding error."""
+    total = float(probs.sum())
+    if (difference := total - float(probs[tokens].sum())) > total / 1000:
+        return difference
     rest = probs.copy()
     rest[tokens] = 0
     return float(rest.sum())
@@ -74,7 +77,7 @@ def candidates_view(
     summary = (
         f"{outcome.survivors:,} of {plural(len(outcome.probs), 'token')} "
         f"{'survives' if outcome.survivors == 1 else 'survive'}. Entropy {bits(outcome.raw.entropy):.2f} bits from "
-        f"the model, {bits(entropy(outcome.probs)):.2f} from the sampler."
+        f"the model, {bits(rough_entropy(outcome.drawable.probs)):.2f} from the sampler."
     )
     if outcome.raw.listed is not None:
         summary = f"{outcome.survivors:,} of {plural(len(outcome.raw.listed), 'listed token')} "

@@ -1,8 +1,11 @@
 """How a token's bytes are shown."""
 
+from functools import lru_cache
+
 VISIBLE = {" ": "·", "\n": "↵", "\t": "⇥"}
 
 
+@lru_cache(maxsize=8192)
 def piece_label(piece: bytes) -> str:
     """Blanks are made visible, and part of a character is shown as its bytes."""
     return "".join(map(_shown, piece.decode(errors="surrogateescape")))

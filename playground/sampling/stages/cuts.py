@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from playground.sampling.context import SamplerContext
 from playground.sampling.draw import random_number
 from playground.sampling.maths import Floats, descending, entropy, log_softmax, softmax, top_mask
-from playground.sampling.stages.fast_top_p import clear_nucleus
+from playground.sampling.stages.fast_top_p import FEW, RoughSoftmax
 
 # Sums within this of a threshold count as on it, so that 0.5 + 0.3 reaches 0.8 as it does on paper.
 ROUNDING = 1e-12
@@ -37,8 +37,10 @@ def top_k(logits: Floats, k: int, context: SamplerContext) -> Floats:
 
 def top_p(logits: Floats, p: float, context: SamplerContext) -> Floats:
     """Nucleus sampling (Holtzman et al. 2020): the fewest best tokens that hold p of the probability."""
-    if (nucleus := clear_nucleus(logits, p / share_left(context))) is not None:
-        return nucleus
+    if len(logits) > FEW:
+        rough = context.workings["top_p"] = RoughSoftmax(logits)
+        if (nucleus := rough.clear_nucleus(p / share_left(context))) is not None:
+            return nucleus
     mass = np.cumsum(descending(top_p_probs(logits, context)))
     short = mass <= p + ROUNDING if context.engine.top_p_must_exceed else mass < p - ROUNDING
     return keep(logits, top_mask(logits, int(np.count_nonzero(short)) + 1))

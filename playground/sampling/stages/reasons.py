@@ -6,7 +6,7 @@ from playground.sampling.formatting import number, percent, plural, precise_perc
 from playground.sampling.maths import above, bits, entropy, log_softmax, rank
 from playground.sampling.stage import TokenAtStage
 from playground.sampling.stages import cuts, penalties
-from playground.sampling.stages.fast_top_p import rough_mass
+from playground.sampling.stages.fast_top_p import RoughSoftmax
 
 
 def temperature(case: TokenAtStage) -> str:
@@ -25,7 +25,10 @@ def top_p(case: TokenAtStage) -> str:
     count = int(np.count_nonzero(better))
     if count == 0:
         return "the best token always stays"
-    mass = rough_mass(case.result.before, better) * cuts.share_left(case.context)
+    rough = case.context.workings.get("top_p")
+    if rough is None or rough.logits is not case.result.before:
+        rough = RoughSoftmax(case.result.before)
+    mass = rough.mass(better) * cuts.share_left(case.context)
     holders = "the token above it" if count == 1 else f"the {count:,} tokens above it"
     hold = "holds" if count == 1 else "hold"
     return f"{holders} already {hold} {percent(mass)}" if case.is_cut else f"{holders} {hold} only {percent(mass)}"

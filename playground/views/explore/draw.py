@@ -1,5 +1,6 @@
 """The draw: which token a random number picks and why, and how often each comes up in many draws."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -26,7 +27,7 @@ def draw_sentence(outcome: Outcome, label: Labeller, number: float, recorded: in
         return _BROKEN
     token, best = outcome.draw(number), int(outcome.probs.argmax())
     start, end = stretch(outcome, token)
-    digits = int(np.clip(1 - np.floor(np.log10(max(end - start, 1e-12))), 3, 9))
+    digits = min(max(1 - math.floor(math.log10(max(end - start, 1e-12))), 3), 9)
     opening = f"The random number {number:.{digits}f}"
     if recorded not in (None, token):
         return f"{opening} picked “{label(recorded)}” then. With the present settings it picks “{label(token)}”."
@@ -35,7 +36,7 @@ def draw_sentence(outcome: Outcome, label: Labeller, number: float, recorded: in
             f"{opening} falls among the unlisted tokens, {1 - outcome.unlisted:.{digits}f} to 1. The server does not "
             f"name those, so “{label(token)}” is drawn from the listed ones instead."
         )
-    if np.count_nonzero(outcome.probs) == 1 and not outcome.unlisted:
+    if len(outcome.drawable.ids) == 1 and not outcome.unlisted:
         return f"Only “{label(token)}” is left, so every random number picks it."
     sentence = f"{opening} falls in the stretch of “{label(token)}”, {start:.{digits}f} to {end:.{digits}f}"
     if outcome.probs[token] == outcome.probs[best]:
