@@ -124,7 +124,8 @@ def _layout(static: StaticFiles, services: Services) -> gr.Blocks:
                     mount += f".then((shell) => shell.mount('{tab.id}', element));"
                     gr.HTML(html_template="<div></div>", js_on_load=mount, apply_default_css=False)
         api.add_endpoints(services)
-    return blocks.queue(max_size=api.WAITING, api_open=False)
+    gradio_adapter.poll_queue_seldom(blocks.queue(max_size=api.WAITING, api_open=False))
+    return blocks
 
 
 def _head(static: StaticFiles) -> str:

@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import hmac
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -99,9 +99,11 @@ class LiveRoutes:
         if route.pool == "long":
             return await self._long(route, call, http)
         with self._job(Priority.CLICK, http) as job:
-            try:
-                body = await self._pools.quick.run(job, lambda: _encode(call(self._cached_only)))
-            except WouldWaitError:
+            body = None
+            if route.pool == "quick":
+                with suppress(WouldWaitError):
+                    body = await self._pools.quick.run(job, lambda: _encode(call(self._cached_only)))
+            if body is None:
                 with _cancelled_on_leaving(job, http):
                     body = await self._pools.step.run(job, lambda: _encode(call(self._services)))
         return Response(body, media_type="application/json")

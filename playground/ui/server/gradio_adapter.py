@@ -34,6 +34,12 @@ def add_api_endpoint(function: Callable[..., Any], concurrency_limit: int) -> No
     api(function, concurrency_limit=concurrency_limit, concurrency_id="api")
 
 
+def poll_queue_seldom(blocks: Blocks) -> None:
+    """Gradio looks at its empty queue every millisecond, which interrupts every slider. Only the API uses it."""
+    blocks._queue.sleep_when_free = 0.025
+    blocks._queue.progress_update_sleep_when_free = 0.1
+
+
 def open_tunnel(blocks: Blocks) -> str:
     """A public link to a running page. `launch(share=True)` does the same, but only prints why it failed."""
     try:

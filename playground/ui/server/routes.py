@@ -17,7 +17,7 @@ from pydantic import BaseModel, ConfigDict
 from playground.jobs import current_requesters, paused
 from playground.models import Progress
 
-PoolName = Literal["quick", "long"]
+PoolName = Literal["quick", "step", "long"]
 Handler = Callable[..., Any]
 
 
@@ -44,8 +44,13 @@ class Route:
 
 
 def quick(handler: Handler, path: str) -> Route:
-    """For a slider or a step: a few milliseconds of work, plus whatever `services.model` and `.logits` must do."""
+    """For a slider: a few milliseconds of work, plus whatever `services.model` and `.logits` must do."""
     return Route(handler, path, "quick")
+
+
+def click(handler: Handler, path: str) -> Route:
+    """For a click that usually runs the model. It is not tried on the cache alone first, as a quick route is."""
+    return Route(handler, path, "step")
 
 
 def long(handler: Handler, path: str) -> Route:

@@ -35,7 +35,7 @@ class Services:
     #: The tabs' own results: see `remember`. Any entry may be evicted at any time.
     memo: LRUCache[Any] = field(default_factory=lambda: LRUCache(256 * MEGABYTE))
     #: The distributions at the positions that visitors have selected.
-    selected: LRUCache[Distribution] = field(default_factory=lambda: LRUCache(32 * MEGABYTE))
+    selected: LRUCache[Distribution] = field(default_factory=lambda: LRUCache(128 * MEGABYTE))
     ahead: StepAhead = field(default_factory=StepAhead)
     jobs: OpenJobs = field(default_factory=OpenJobs)
     may_wait: bool = True
@@ -93,11 +93,9 @@ class Services:
             return found
         if isinstance(model, ServerModel):
             will_wait = None if model.knows(ids) else self.will_wait
-            return self.selected.get_or_compute(
-                key, lambda: model.distribution(ids), lambda raw: 2 * raw.logits.nbytes, will_wait
-            )
+            return self.selected.get_or_compute(key, lambda: model.distribution(ids), _bytes_with_probs, will_wait)
         logits = self.logits(model, ids)  # First, so that a quick route never joins a thread that waits for the model.
-        return self.selected.get_or_compute(key, lambda: Distribution(logits), lambda _: 2 * logits.nbytes)
+        return self.selected.get_or_compute(key, lambda: Distribution(logits), _bytes_with_probs)
 
     def prompt(
         self, model: Model, prompt: PromptInput, chat: bool = False, template_options: TemplateOptions | None = None
@@ -138,3 +136,7 @@ class Services:
         if settings.strategy == "contrastive":
             self.limits.check("beams", settings.top_k)  # Its candidates run as a batch, just as beams do.
         return settings
+
+
+def _bytes_with_probs(raw: Distribution) -> int:
+    return 2 * raw.logits.nbytes

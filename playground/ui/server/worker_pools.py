@@ -5,91 +5,28 @@ every waiting step. A `CoreGate` keeps them from all computing at once.
 """
 
 import asyncio
-import threading
-import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, contextmanager
-from dataclasses import dataclass, field
+from contextlib import asynccontextmanager
+from dataclasses import replace
 from typing import Any
 
 from playground.jobs import Job, JobCancelled, running
+from playground.ui.server.core_gate import CoreGate, Lane
 from playground.ui.server.errors import BusyError
 
 
-@dataclass(eq=False)
-class _Entrant:
-    job: Job
-    #: It was paused, and may hold something that the running jobs wait for.
-    is_resuming: bool
-    admitted: threading.Event = field(default_factory=threading.Event)
+class WorkerPool:
+    """Holds `workers` jobs at once, in order of arrival. When `max_waiting` more are queued, it raises BusyError.
 
-
-class CoreGate:
-    """Lets jobs compute one at a time. A batch wakes thirty at once, which would leave a slider a thirtieth of a core.
-
-    A job that computes for longer than `slice_seconds` no longer holds up the next, until `at_once` such jobs run.
+    Each job has a thread of its own, unless there are fewer `threads`. That suits jobs that never wait.
     """
 
-    def __init__(self, at_once: int, slice_seconds: float = 0.05) -> None:
-        self._at_once, self._slice = at_once, slice_seconds
-        self._lock = threading.Lock()
-        self._entered: dict[Job, float] = {}
-        self._waiting: list[_Entrant] = []
-
-    @contextmanager
-    def computing(self, job: Job, is_new: bool) -> Iterator[None]:
-        """A new job goes to the front, since it may need nothing but the cache."""
-        job.pause = lambda: self._paused(job)
-        self._enter(_Entrant(job, is_resuming=False), is_new)
-        try:
-            yield
-        finally:
-            self._leave(job)
-
-    @contextmanager
-    def _paused(self, job: Job) -> Iterator[None]:
-        was_inside = self._leave(job)
-        try:
-            yield
-        finally:
-            if was_inside:
-                self._enter(_Entrant(job, is_resuming=True), goes_first=False)
-
-    def _enter(self, entrant: _Entrant, goes_first: bool) -> None:
-        with self._lock:
-            self._waiting.insert(0 if goes_first else len(self._waiting), entrant)
-            self._admit_next()
-        while not entrant.admitted.wait(self._slice):
-            with self._lock:
-                self._admit_next()
-
-    def _leave(self, job: Job) -> bool:
-        with self._lock:
-            was_inside = self._entered.pop(job, None) is not None
-            self._admit_next()
-            return was_inside
-
-    def _admit_next(self) -> None:
-        now = time.monotonic()
-        if any(now - since < self._slice for since in self._entered.values()):
-            return
-        for entrant in self._waiting:
-            if entrant.is_resuming or entrant.job.is_cancelled or len(self._entered) < self._at_once:
-                self._waiting.remove(entrant)
-                self._entered[entrant.job] = now
-                entrant.admitted.set()
-                return
-
-
-class WorkerPool:
-    """Holds `workers` jobs at once, in order of arrival. When `max_waiting` more are queued, it raises BusyError."""
-
-    def __init__(self, name: str, workers: int, max_waiting: int, gate: CoreGate | None = None) -> None:
-        self._threads = ThreadPoolExecutor(workers, thread_name_prefix=name)
+    def __init__(self, name: str, workers: int, max_waiting: int, gate: CoreGate, lane: Lane, threads: int = 0) -> None:
+        self._threads = ThreadPoolExecutor(threads or workers, thread_name_prefix=name)
         self._places = asyncio.Semaphore(workers)
         self._room = workers + max_waiting
-        self._gate = gate
+        self._gate, self._lane = gate, lane
         self._waiting: list[Job] = []
 
     def place_of(self, job: Job) -> int:
@@ -113,16 +50,14 @@ class WorkerPool:
 
     def start(self, job: Job, work: Callable[[], Any], is_new: bool = True) -> "asyncio.Future[Any]":
         """Run `work` on one of the pool's threads. The caller must be inside `place()`."""
-        return asyncio.get_running_loop().run_in_executor(self._threads, self._run, job, work, is_new)
+        return asyncio.get_running_loop().run_in_executor(self._threads, self._run, job, work, self._lane.due(is_new))
 
     async def run(self, job: Job, work: Callable[[], Any]) -> Any:
         async with self.place(job):
             return await self.start(job, work)
 
-    def _run(self, job: Job, work: Callable[[], Any], is_new: bool) -> Any:
-        if self._gate is None:
-            return work()
-        with self._gate.computing(job, is_new), running(job):
+    def _run(self, job: Job, work: Callable[[], Any], due: float) -> Any:
+        with self._gate.computing(job, self._lane, due), running(job):
             if job.is_cancelled:
                 raise JobCancelled
             return work()
@@ -130,14 +65,18 @@ class WorkerPool:
 
 class WorkerPools:
     def __init__(self) -> None:
+        gate = CoreGate()
+        clicks = Lane(at_once=8, gives_way=0.1, gives_way_at_first=0.05)
+        long_jobs = Lane(at_once=4, gives_way=0.5, gives_way_at_first=0.1)
+        sliders, uploads = Lane(at_once=2, patience=0.01), replace(long_jobs)
         #: Arithmetic on cached logits.
-        self.quick = WorkerPool("quick", workers=2, max_waiting=512)
-        #: Quick routes that need the model: a step, a part of a prompt, or logits that were evicted.
-        self.step = WorkerPool("step", workers=192, max_waiting=64, gate=CoreGate(at_once=8))
+        self.quick = WorkerPool("quick", workers=512, max_waiting=0, gate=gate, lane=sliders, threads=2)
+        #: What needs the model for a moment: a step, a part of a prompt, or a slider whose logits were evicted.
+        self.step = WorkerPool("step", workers=192, max_waiting=64, gate=gate, lane=clicks)
         #: Searches, lessons and comparisons.
-        self.long = WorkerPool("long", workers=128, max_waiting=64, gate=CoreGate(at_once=4))
+        self.long = WorkerPool("long", workers=128, max_waiting=64, gate=gate, lane=long_jobs)
         #: Few at once, since each holds its file in memory.
-        self.upload = WorkerPool("upload", workers=4, max_waiting=96, gate=CoreGate(at_once=4))
+        self.upload = WorkerPool("upload", workers=4, max_waiting=96, gate=gate, lane=uploads)
 
     def place_of(self, job: Job) -> int:
         """The job's place in whichever line it waits in, from 1, or else 0."""

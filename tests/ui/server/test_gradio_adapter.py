@@ -1,6 +1,7 @@
 """What we rely on inside Gradio, tried on a bare Gradio app. A failure here means: update gradio_adapter.py."""
 
 import socket
+from types import SimpleNamespace
 
 import gradio as gr
 import httpx
@@ -69,3 +70,19 @@ def test_a_port_that_is_taken_is_told_from_other_failures():
     with socket.create_server((gradio_adapter.PROBED_HOST, 0)) as taken, pytest.raises(OSError) as raised:
         blocks.launch(server_port=taken.getsockname()[1], **QUIETLY)
     assert gradio_adapter.is_port_failure(raised.value), f"Gradio now says: {raised.value}"
+
+
+def test_the_queue_sleeps_for_as_long_as_it_is_told(monkeypatch):
+    blocks, sleeps = gr.Blocks(analytics_enabled=False).queue(), []
+    gradio_adapter.poll_queue_seldom(blocks)
+
+    async def sleep(seconds):
+        sleeps.append(seconds)
+        blocks._queue.stopped = True
+
+    monkeypatch.setattr("gradio.queueing.asyncio", SimpleNamespace(sleep=sleep))
+    for poll in (blocks._queue.start_processing, blocks._queue.start_progress_updates):
+        blocks._queue.stopped = False
+        with pytest.raises(StopIteration):
+            poll().send(None)
+    assert sleeps == [0.025, 0.1], "Gradio's queue no longer reads these attributes"

@@ -11,6 +11,7 @@ import pytest
 from playground.jobs import Job, Priority
 from playground.models import Context, machine
 from playground.ui.app import TABS
+from playground.ui.server.core_gate import CoreGate, Lane
 from playground.ui.server.errors import BusyError
 from playground.ui.server.hosting import HOSTED_LIMITS, Hosting
 from playground.ui.server.worker_pools import WorkerPool
@@ -135,7 +136,10 @@ def test_a_slider_never_runs_the_model(hosted, monkeypatch):
 
 def test_a_full_pool_says_that_it_is_busy_and_then_recovers():
     async def crowd():
-        pool, go = WorkerPool("test", workers=1, max_waiting=1), threading.Event()
+        pool, go = (
+            WorkerPool("test", workers=1, max_waiting=1, gate=CoreGate(), lane=Lane(at_once=1)),
+            threading.Event(),
+        )
         admitted = [asyncio.create_task(pool.run(Job(Priority.LONG), go.wait)) for _ in range(2)]
         await asyncio.sleep(0)
         with pytest.raises(BusyError):

@@ -14,7 +14,6 @@ from playwright.sync_api import expect
 from playground.jobs import Job, Priority, running
 from playground.ui.server import model_pool
 from playground.ui.server.hosting import Hosting
-from playground.ui.server.worker_pools import CoreGate
 from tests.processes import free_port, serve_command
 from tests.support import EXPORTS
 from tests.threads import in_thread, until
@@ -114,20 +113,6 @@ def test_loading_one_model_holds_up_no_other(tiny, monkeypatch):
     assert in_thread(pool.get, "quick").result(60) is tiny
     assert not slow.done()
     may_finish.set()
-
-
-def test_jobs_compute_one_at_a_time_and_a_paused_one_makes_way():
-    gate, first, second = CoreGate(at_once=4, slice_seconds=600), Job(Priority.LONG), Job(Priority.LONG)
-
-    def compute():
-        with gate.computing(second, is_new=True):
-            return "done"
-
-    with gate.computing(first, is_new=True):
-        other = in_thread(compute)
-        until(lambda: gate._waiting)
-        with first.pause():
-            assert other.result(60) == "done"
 
 
 def test_ctrl_c_with_searches_open_ends_them_and_prints_nothing():

@@ -20,7 +20,7 @@ from playground.errors import PlaygroundError
 from playground.models import NoCandidatesError, ServerModel
 from playground.sampling.distribution import Distribution
 from playground.sampling.maths import Floats, bits, rank
-from playground.ui.server.routes import Request, long, quick
+from playground.ui.server.routes import Request, click, long, quick
 from playground.ui.server.services import Services
 from playground.ui.tabs.explore.position import Position, PositionRequest, TextRequest
 from playground.ui.tabs.shell import EmptyRequest
@@ -72,7 +72,6 @@ def text(request: TextRequest, services: Services) -> dict[str, str]:
 
 def score(request: ScoreRequest, services: Services) -> list[dict[str, float] | None]:
     """Rate one chunk of tokens from `start` on. Each chunk is a request, so a long prompt does not hold up others."""
-    services.will_wait()
     model = services.model(request.model)
     ids = services.text(model, request.ids, request.prompt_length)
     if isinstance(model, ServerModel):  # Scoring would take a request for each token.
@@ -87,8 +86,10 @@ def _rating(found: TokenScore) -> dict[str, float]:
 
 def _server_rating(model: ServerModel, ids: Sequence[int], token: int) -> dict[str, float] | None:
     raw = model.distribution(ids)
-    if raw.unlisted is None or not raw.lists(token):
-        return None
+    return None if raw.unlisted is None or not raw.lists(token) else _rating_in(raw, token)
+
+
+def _rating_in(raw: Distribution, token: int) -> dict[str, float]:
     prob = float(raw.probs[token])
     return {"prob": prob, "surprisal": bits(abs(math.log(prob))) if prob else math.inf, "rank": rank(raw.logits, token)}
 
@@ -149,7 +150,9 @@ def step(request: StepRequest, services: Services) -> dict[str, Any]:
     if isinstance(at.model, ServerModel):
         rating = _server_rating(at.model, at.ids, token) if at.model.knows(at.ids) else None
     else:
-        rating = _rating(score_of(services.logits(at.model, at.ids), token))
+        rating = _rating_in(services.distribution(at.model, at.ids), token)
+        if not rating["prob"]:  # Too small for a float, though its logarithm is not.
+            rating = _rating(score_of(services.logits(at.model, at.ids), token))
     return {"id": token, "label": at.label(token), "number": number, "rating": rating, "view": next_view}
 
 
@@ -195,9 +198,9 @@ def _rows(at: Position, first: int, drawn: Container[int]) -> Iterator[tuple[int
 ROUTES = (
     quick(bugs, "bugs"),
     quick(text, "text"),
-    quick(score, "score"),
+    click(score, "score"),
     quick(view, "view"),
     quick(explain, "explain"),
-    quick(step, "step"),
+    click(step, "step"),
     long(replay, "replay"),
 )
