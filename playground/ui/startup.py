@@ -11,6 +11,7 @@ from playground.lessons.lesson import MarkdownLesson
 from playground.models import Progress
 from playground.models.machine import leave_a_core
 from playground.sampling.stages.processors import Processor
+from playground.ui.server.allocator import keep_the_heap_compact
 from playground.ui.server.gradio_import import import_gradio
 from playground.ui.server.hosting import Hosting
 from playground.ui.server.model_pool import ModelSpec
@@ -35,6 +36,7 @@ def start(
     """`address` is the host, the port and the path prefix. The first model is open before the page is served."""
     if hosting.hosted:
         leave_a_core()
+        keep_the_heap_compact()
     services = replace(Services.create(hosting, specs, with_catalogue), lessons=lessons, processors=processors)
     for name in _SHARED:
         import_module(name)
