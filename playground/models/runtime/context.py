@@ -57,7 +57,7 @@ class Context:
         numbered = self._numbered(positions, new.shape)
         if self.length == 0 and len(new) != self.rows:
             self.select([0] * len(new))
-        ids, numbered = np.hstack([self._ids, new]), np.hstack([self._positions, numbered])
+        ids, numbered = np.concatenate([self._ids, new], 1), np.concatenate([self._positions, numbered], 1)
         everywhere = (LOGITS,) * all_logits + (HIDDEN,) * hidden
         at_the_end = (LOGITS,) * (not all_logits) + (self._decoder.residuals if lens else ())
         self._reserve(len(ids), ids.shape[1], new.size * all_logits)

@@ -132,7 +132,7 @@ def _derived(role: str, tokens: Mapping[str, Array], call: ForwardCall, start: i
 
 def _laid_out(values: Array, rank: int, token_axis: int) -> Array:
     """[rows, tokens] in an input of this rank, with the tokens on `token_axis` and any other axes of size 1."""
-    if rank < 2 or token_axis < -rank:
+    if rank < 2 or token_axis < -rank or (rank, token_axis) in ((2, 1), (2, -1)):
         return values
     return np.moveaxis(values.reshape(len(values), *[1] * (rank - 2), -1), -1, token_axis)
 

@@ -50,12 +50,14 @@ class Binding:
     """Forward passes that read the past KV state from our arrays and write the present to the same ones, uncopied.
 
     `buffers` holds (input name, output name, array). `names` are the other outputs, which `run` returns in order.
+    They lie in the runtime's own memory, so copy what is to be kept for long.
     """
 
     def __init__(self, session: Any, names: Sequence[str], buffers: Sequence[tuple[str, str, Array]]) -> None:
         self._session, self.names = session, names
         # The runtime is given bare addresses, which stay valid only while the arrays are held.
         self._buffers = buffers
+        self._inputs: dict[str, Array] = {}
         self._io = session.io_binding()
         self._release_outputs()  # First, since outputs come back in the order in which they were first bound.
         for past, present, buffer in buffers:
@@ -65,14 +67,24 @@ class Binding:
     def run(self, feeds: Mapping[str, Array], switch: StopSwitch | None = None) -> list[Array]:
         try:
             for name, array in feeds.items():
-                self._io.bind_input(name, *_address(array))
+                self._feed(name, array)
             self._session.run_with_iobinding(self._io, switch.options if switch else None)
             outputs = self._io.get_outputs_as_ortvaluevector()
-            return [outputs[index].numpy().copy() for index in range(len(self.names))]
+            return [outputs[index].numpy() for index in range(len(self.names))]
         except Exception as error:
             raise RunError(error) from None
         finally:
             self._release_outputs()
+
+    def _feed(self, name: str, values: Array) -> None:
+        """Most inputs keep their shape from step to step, and writing over one is quicker than binding another."""
+        bound = self._inputs.get(name)
+        if bound is not None and bound.shape == values.shape:
+            bound[...] = values
+        else:
+            bound = values.copy()
+            self._io.bind_input(name, *_address(bound))
+            self._inputs[name] = bound
 
     def _release_outputs(self) -> None:
         """Otherwise the next pass would have to give outputs of the same shapes as the last."""

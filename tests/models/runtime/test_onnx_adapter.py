@@ -1,5 +1,6 @@
 """What we rely on inside onnxruntime, tried on a toy graph. A failure here means: update onnx_adapter.py."""
 
+import gc
 from collections import Counter
 
 import numpy as np
@@ -49,6 +50,17 @@ def test_outputs_come_in_the_order_asked_for_and_may_change_shape(session):
     assert [[output.tolist() for output in outputs] for outputs in passes] == [[[9], [-3]], [[16, 25], [-4, -5]]], (
         "get_outputs_as_ortvaluevector no longer gives outputs in the order in which they were bound"
     )
+
+
+def test_an_output_outlives_later_passes_of_the_same_shape_and_the_session(graph, tmp_path):
+    onnx.save(graph, tmp_path / "model.onnx")
+    binding = OnnxSession(tmp_path / "model.onnx", CPU).bind(["negated"], [("past", "present", floats(0, 0))])
+    inputs = [floats(number, 2 * number) for number in (1, 2, 3)]
+    outputs = [binding.run({"x": x})[0] for x in inputs]
+    del binding
+    gc.collect()
+    assert np.array_equal(outputs, [[-1, -2], [-2, -4], [-3, -6]]), "OrtValue.numpy no longer keeps its memory alive"
+    assert np.array_equal(inputs, [[1, 2], [2, 4], [3, 6]])
 
 
 def test_a_provider_that_takes_no_node_is_not_said_to_run_the_graph(graph, tmp_path):

@@ -5,7 +5,7 @@ It has no thread. Each caller runs its own pass when its turn comes, and the fir
 
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Protocol, Self
 
@@ -31,11 +31,16 @@ class BatchableStep(Protocol):
 class _Turn:
     requesters: Requesters
     step: BatchableStep | None
-    woken: threading.Event = field(default_factory=threading.Event)
+    #: Only a turn that has to wait has one.
+    woken: threading.Event | None = None
     #: The other turns in the batch that this one runs.
     passengers: list["_Turn"] = field(default_factory=list)
     outputs: list[Array] | None = None
     is_dropped: bool = False
+
+    def wake(self) -> None:
+        if self.woken:
+            self.woken.set()
 
 
 class Scheduler:
@@ -51,11 +56,9 @@ class Scheduler:
     def waiting(self) -> int:
         return len(self._waiting)
 
-    @contextmanager
-    def hold(self) -> Iterator[None]:
+    def hold(self) -> AbstractContextManager[object]:
         """The model to oneself, for one forward pass."""
-        with self._turn(None):
-            yield
+        return self._turn(None)
 
     def run(self, step: BatchableStep) -> list[Array]:
         with self._turn(step) as turn:
@@ -76,7 +79,8 @@ class Scheduler:
         with paused():
             try:
                 self._join(turn)
-                turn.woken.wait()
+                if turn.woken:
+                    turn.woken.wait()
                 if turn.is_dropped:
                     raise JobCancelled
                 yield turn
@@ -85,10 +89,12 @@ class Scheduler:
 
     def _join(self, turn: _Turn) -> None:
         with self._lock:
-            self._waiting.append(turn)
             if self._running is None:
-                self._start_next()
-            elif self._running.requesters.priority == Priority.AHEAD:
+                self._running, self._clicks_in_a_row, turn.is_dropped = turn, 0, turn.requesters.have_left
+                return
+            turn.woken = threading.Event()
+            self._waiting.append(turn)
+            if self._running.requesters.priority == Priority.AHEAD:
                 for job in filter(None, self._running.requesters.jobs):
                     job.cancel()
 
@@ -105,13 +111,13 @@ class Scheduler:
             self._start_next()
         for passenger in turn.passengers:
             if passenger.outputs is not None:
-                passenger.woken.set()
+                passenger.wake()
 
     def _start_next(self) -> None:
         for turn in [turn for turn in self._waiting if turn.requesters.have_left]:
             self._waiting.remove(turn)
             turn.is_dropped = True
-            turn.woken.set()
+            turn.wake()
         self._running = None
         if not self._waiting:
             return
@@ -125,7 +131,7 @@ class Scheduler:
         for turn in (first, *first.passengers):
             self._waiting.remove(turn)
         self._running = first
-        first.woken.set()
+        first.wake()
 
     def _most_urgent(self) -> list[_Turn]:
         """The waiting turns of the priority that is served next, in order of arrival."""
