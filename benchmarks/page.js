@@ -9,7 +9,7 @@ async ({ kind, times }) => {
   };
   let onRedraw;
   const observer = new MutationObserver(() => onRedraw?.());
-  observer.observe(chart, { subtree: true, childList: true });
+  observer.observe(chart, { subtree: true, childList: true, characterData: true });
   const results = [];
   for (let turn = 0; turn < times; turn++) {
     const pause = kind === "step" ? 250 : 60; // Steps come at a person's pace, so the server is idle between them.

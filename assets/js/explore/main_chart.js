@@ -2,7 +2,7 @@
 
 import { call } from "../lib/api.js";
 import { candidatesPanel, explainPointed } from "../lib/candidates.js";
-import { h } from "../lib/dom.js";
+import { h, write } from "../lib/dom.js";
 
 /** @import { Session } from "./session.js" */
 
@@ -30,8 +30,8 @@ export function mainChart(session) {
     panel.element.style.visibility = view.problem ? "hidden" : "";
     if (view.problem !== undefined) problem.textContent = view.problem;
     else panel.draw(view);
-    why.textContent = view.sentence ?? "";
-    draw.textContent = view.finish ? "" : (view.draw ?? "");
+    write(why, view.sentence ?? "");
+    write(draw, view.finish ? "" : (view.draw ?? ""));
   });
   session.on("stale", () => {
     const { stale } = session;

@@ -32,6 +32,7 @@ export function tokenStrip(session) {
   let selected;
   /** @type {Element | undefined} */
   let marked;
+  let hadTurns = false;
 
   /**
    * @param {RunNode} node
@@ -81,9 +82,11 @@ export function tokenStrip(session) {
   /** Each stretch of the template's tokens is followed by a label, which stands for them while they are folded. */
   function fold() {
     element.classList.toggle("folded", !session.showsTemplate);
-    for (const label of element.querySelectorAll(".fold")) label.remove();
     const { run } = session;
     const turns = lastTurns(run) ?? [];
+    if (!turns.length && !hadTurns) return;
+    hadTurns = turns.length > 0;
+    for (const label of element.querySelectorAll(".fold")) label.remove();
     const isTemplate = drawn.map((_, position) => turns.length > 0 && isTemplateToken(run, position, turns));
     let length = 0;
     drawn.forEach(({ token }, position) => {

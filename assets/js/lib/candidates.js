@@ -4,7 +4,7 @@ import { restartable } from "./api.js";
 import { savePicture } from "./candidates/picture.js";
 import { candidateRows } from "./candidates/rows.js";
 import { pictureButtons } from "./chart.js";
-import { h, segmented } from "./dom.js";
+import { h, segmented, write } from "./dom.js";
 import { config } from "./shell.js";
 import { staleGuard } from "./stale.js";
 
@@ -60,7 +60,7 @@ export function candidatesPanel({ onOptions, onPick, onPoint, testid, hint = "Ca
   /** @param {CandidatesView} view */
   function draw(view) {
     rows.draw(view);
-    summary.textContent = view.summary;
+    write(summary, view.summary);
     tools.hidden = false;
     guard.fresh();
   }

@@ -48,6 +48,17 @@ export function fill(element, ...children) {
 }
 
 /**
+ * Sets `textContent` with less layout, for text that follows a slider: it keeps the text node, and skips equal text.
+ * @param {HTMLElement} element
+ * @param {string} text
+ */
+export function write(element, text) {
+  const only = element.childNodes.length === 1 ? element.firstChild : null;
+  if (!(only instanceof Text) || !text) element.textContent = text;
+  else if (only.data !== text) only.data = text;
+}
+
+/**
  * @param {string} text
  * @param {((event: MouseEvent) => unknown) | null} onclick
  * @param {Props & {primary?: boolean, small?: boolean}} [props]

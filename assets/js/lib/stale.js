@@ -3,6 +3,8 @@
 import { button, fill, h } from "./dom.js";
 
 const RETRY_SECONDS = [1, 2, 4, 8, 15];
+// By a timer: a delayed transition would make the browser repaint the page for every request.
+const DIM_AFTER_MS = 400;
 /** The kinds of error that may pass by themselves. */
 const PASSING = ["away", "busy", "fault"];
 
@@ -19,14 +21,19 @@ export function staleGuard(...content) {
   let failures = 0;
   /** @type {Timer} */
   let timer;
+  /** @type {Timer} */
+  let dimming;
 
   function waiting() {
     clearTimeout(timer);
+    if (body.ariaBusy !== "true") dimming = setTimeout(() => element.classList.add("dim"), DIM_AFTER_MS);
     body.ariaBusy = "true";
   }
 
   function fresh() {
     clearTimeout(timer);
+    clearTimeout(dimming);
+    element.classList.remove("dim");
     [failures, body.ariaBusy, message.hidden] = [0, "false", true];
   }
 

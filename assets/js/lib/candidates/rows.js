@@ -1,12 +1,10 @@
 // The candidates chart itself, in plain elements. A redraw changes only the texts and lengths that differ, which
 // takes a fraction of a frame and lets CSS move the bars.
 
-import { fill, h, targetOf } from "../dom.js";
+import { fill, h, targetOf, write } from "../dom.js";
 
-/** @param {HTMLElement} element @param {string} text */
-function write(element, text) {
-  if (element.textContent !== text) element.textContent = text;
-}
+// Redraws closer together than this follow a drag or a run. Gliding bars would lag behind, and slow the next redraw.
+const FOLLOWING_MS = 200;
 
 /**
  * The row that the cut lies above, or -1 if none is cut or a kept token lies below a cut one.
@@ -48,6 +46,7 @@ export function candidateRows({ testid, hint, onPick, onPoint }) {
   /** @type {HTMLElement[]} */
   let notes = [];
   let layout = "";
+  let drawnAt = -Infinity;
   const head = h(".candidate-head");
   /** @type {HTMLElement} */
   const list = h(".candidate-rows", {
@@ -104,6 +103,8 @@ export function candidateRows({ testid, hint, onPick, onPoint }) {
   /** @param {CandidatesView} view */
   function draw({ rows: next, columns, chosen, mark }) {
     rows = next;
+    element.classList.toggle("following", performance.now() - drawnAt < FOLLOWING_MS);
+    drawnAt = performance.now();
     const needed = String([rows.length, columns.map((column) => column.title)]);
     if (needed !== layout) build(columns);
     layout = needed;

@@ -1,6 +1,6 @@
 // A slider with a box for typing an exact value.
 
-import { h } from "../dom.js";
+import { h, write } from "../dom.js";
 import { config } from "../shell.js";
 
 /**
@@ -25,7 +25,7 @@ export function slider({ label, name, help, min, max, step, value, validate, onI
 
   /** @param {string | null} message */
   function complain(message) {
-    note.textContent = message ?? help ?? "";
+    write(note, message ?? help ?? "");
     note.classList.toggle("problem", Boolean(message));
     note.role = message ? "alert" : null;
   }
