@@ -203,6 +203,16 @@ async def hundred(room: Classroom) -> Rows:
     return (await exploring(room, room.size * 10 // 3, 2, room.seconds))[1]
 
 
+async def capacity(room: Classroom) -> Rows:
+    """The same as `hundred` with ten more visitors at a time, until a target is missed."""
+    most = 0
+    for size in range(10, room.size * 10 // 3 + 1, 10):
+        if any("MISSED" in cells[-1] for cells in (await exploring(room, size, 2, room.seconds / 3))[1]):
+            break
+        most = size
+    return [row("The most explorers that both targets hold for", most, "")]
+
+
 async def models(room: Classroom) -> Rows:
     """Two more models are loaded and used beside a bystander. They stay in memory for the phases that follow."""
 
@@ -216,7 +226,7 @@ async def models(room: Classroom) -> Rows:
     return [room.all_done_row(f"{room.size} open {' or '.join(OTHER_MODELS)}: all done", done, 60, None), *bystander]
 
 
-PHASES = {phase.__name__: phase for phase in (step, models, lessons, beams, pastes, leaving, sliders, hundred)}
+PHASES = {each.__name__: each for each in (step, models, lessons, beams, pastes, leaving, sliders, capacity, hundred)}
 
 
 def main() -> None:
