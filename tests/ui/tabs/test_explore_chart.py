@@ -95,7 +95,7 @@ def test_a_presenter_can_type_a_prompt_see_logits_reach_branches_and_leave(page,
 
 def test_bars_glide_after_a_pause_and_keep_up_with_a_drag(server, page):
     explore = Explore(page, server.url)
-    for now, top_k, duration in ((1e9, 3, "0.18s"), (1e9 + 50, 2, "0s"), (1e9 + 5000, 4, "0.18s")):
+    for now, top_k, duration in ((1e9, 3, "0.18s"), (1e9 + 50, 2, "0s"), (1e9 + 5000, 1, "0.18s")):
         page.evaluate("now => { performance.now = () => now }", now)
         explore.slide("top_k", top_k)
         expect(page.locator(".explore .summary")).to_contain_text(f"{top_k} of 49,152")
