@@ -22,5 +22,5 @@ def keep_the_heap_compact() -> None:
     mallopt = ctypes.CDLL(None).mallopt
     mallopt(_M_ARENA_MAX, 1)
     # A larger block gets pages of its own. One position's logits stay under this, since fresh pages would slow sliders.
-    mallopt(_M_MMAP_THRESHOLD, 4 * MEGABYTE)
+    mallopt(_M_MMAP_THRESHOLD, 5 * MEGABYTE // 2)
     mallopt(_M_TRIM_THRESHOLD, 32 * MEGABYTE)
