@@ -76,33 +76,31 @@ def top_mask(values: Floats, count: int) -> NDArray[np.bool_]:
         return np.ones(len(values), dtype=bool)
     if count <= 0:
         return np.zeros(len(values), dtype=bool)
-    if (ids := _contenders(values, count)) is not None:
+    if (ids := _few_best(values, count)) is not None:
         mask = np.zeros(len(values), dtype=bool)
-        mask[ids[_top_mask(values[ids], count)]] = True
+        mask[ids] = True
         return mask
-    return _top_mask(values, count)
-
-
-def _contenders(values: Floats, count: int) -> Ids | None:
-    """Some ids, in order, that the `count` largest values are among. None if looking for them would save no time."""
-    if len(values) < 16 * _GROUPS or not 0 < count <= _GROUPS // 2:
-        return None
-    maxima = np.sort(values[: len(values) // _GROUPS * _GROUPS].reshape(-1, _GROUPS).max(axis=0))
-    if np.isnan(maxima[-1]) or np.isnan(values[-_GROUPS:]).any():
-        return None
-    is_contender = values >= maxima[-count]
-    return np.flatnonzero(is_contender) if np.count_nonzero(is_contender) < len(values) // 4 else None
-
-
-def _top_mask(values: Floats, count: int) -> NDArray[np.bool_]:
     last = np.partition(values, -count)[-count]
     mask = values > last
     mask[np.flatnonzero(values == last)[: count - np.count_nonzero(mask)]] = True
     return mask
 
 
+def _few_best(values: Floats, count: int) -> Ids | None:
+    """`top_ids` for a few of many values. None where this way would save no time."""
+    if len(values) < 16 * _GROUPS or not 0 < count <= _GROUPS // 2:
+        return None
+    maxima = np.sort(values[: len(values) // _GROUPS * _GROUPS].reshape(-1, _GROUPS).max(axis=0))
+    if np.isnan(maxima[-1]) or np.isnan(values[-_GROUPS:]).any():
+        return None
+    ids = np.flatnonzero(values >= maxima[-count])
+    return ids[np.argsort(-values[ids], kind="stable")[:count]] if len(ids) <= 2 * _GROUPS else None
+
+
 def top_ids(values: Floats, count: int) -> Ids:
     """The ids of the `count` largest values, best first, without sorting the rest."""
+    if (best := _few_best(values, count)) is not None:
+        return best
     ids = np.flatnonzero(top_mask(values, count))
     return ids[np.argsort(-values[ids], kind="stable")]
 

@@ -77,7 +77,7 @@ def beam_search(task: DecodeTask) -> Iterator[SearchUpdate]:
 def advance(task: DecodeTask, group: BeamGroup, branches: Sequence[LiveBeam], frontier: Frontier) -> None:
     """One step of one group."""
     branches = [after_sampler(task, branch, frontier) for branch in branches]
-    scores = np.stack([running_scores(branch) for branch in branches])
+    scores = running_scores(branches)
     # Enough to fill the beam even if every beam is offered every end-of-text token.
     count = group.size * max(2, 1 + len(task.model.eos_ids))
     picks = pick(task, scores.ravel(), count, group, len(task.history(branches[0].beam)))
@@ -132,14 +132,15 @@ def after_sampler(task: DecodeTask, branch: LiveBeam, frontier: Frontier) -> Liv
         return branch
 
 
-def running_scores(branch: LiveBeam) -> Floats:
-    """For each token, the score that the beam would have with it.
+def running_scores(branches: Sequence[LiveBeam]) -> Floats:
+    """[beam, token]: the score that the beam would have with the token.
 
     The settings act on log-probabilities, which are then added up as they are, with no softmax in between.
     """
-    if branch.outcome is None:
-        return np.full(len(branch.logits), -np.inf)
-    return branch.outcome.logits + branch.beam.running_score
+    scores = np.empty((len(branches), len(branches[0].logits)))
+    for row, branch in zip(scores, branches, strict=True):
+        np.add(branch.outcome.logits if branch.outcome else -np.inf, branch.beam.running_score, out=row)
+    return scores
 
 
 def pick(task: DecodeTask, scores: Floats, count: int, group: BeamGroup, position: int) -> Ids:
