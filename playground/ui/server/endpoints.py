@@ -130,12 +130,14 @@ class LiveRoutes:
                 files = [await asyncio.wait_for(http.body(), 300)] if route.takes_file else []
                 if await http.is_disconnected():
                     return
-                next_line = partial(next, _results(call, self._services, *files), b"")
+                next_line = partial(next, _results(call, self._services, *files), (b"", False))
                 with _cancelled_on_leaving(job, http):  # After the first line, the response watches for that.
-                    line = await pool.start(job, next_line)
+                    line, may_go_on = await pool.start(job, next_line)
                 while line:
                     yield line
-                    line = await pool.start(job, next_line, is_new=False)
+                    if not may_go_on:
+                        break
+                    line, may_go_on = await pool.start(job, next_line, is_new=False)
 
 
 class _Stream(StreamingResponse):
@@ -168,10 +170,12 @@ def _cancelled_on_leaving(job: Job, http: HttpRequest) -> Iterator[None]:
         watcher.cancel()
 
 
-def _results(call: Callable[..., Any], *arguments: Any) -> Generator[bytes, None, None]:
+def _results(call: Callable[..., Any], *arguments: Any) -> Generator[tuple[bytes, bool], None, None]:
+    """Each line, and whether more may follow. A single result need not wait for another turn only to end."""
     result = call(*arguments)
-    for item in result if isinstance(result, Generator) else [result]:
-        yield _encode(item) + b"\n"
+    is_stream = isinstance(result, Generator)
+    for item in result if is_stream else [result]:
+        yield _encode(item) + b"\n", is_stream
 
 
 def _encode(value: Any) -> bytes:

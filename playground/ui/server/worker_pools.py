@@ -67,7 +67,7 @@ class WorkerPools:
     def __init__(self) -> None:
         gate = CoreGate()
         clicks = Lane(at_once=8, gives_way=0.1, gives_way_at_first=0.05)
-        long_jobs = Lane(at_once=4, gives_way=0.5, gives_way_at_first=0.1)
+        long_jobs = Lane(at_once=4, gives_way=0.5, gives_way_at_first=0.05)
         sliders, uploads = Lane(at_once=2, patience=0.01), replace(long_jobs)
         #: Arithmetic on cached logits.
         self.quick = WorkerPool("quick", workers=512, max_waiting=0, gate=gate, lane=sliders, threads=2)
