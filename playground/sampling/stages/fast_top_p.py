@@ -30,12 +30,8 @@ class RoughSoftmax:
             return None
         logits, total = self.logits, self._total
         # All the tokens below this floor together hold less than 1 - p, so the nucleus lies among the others.
-        floor = total * (1 - p) / len(logits)
-        for lowest in (32 * floor, floor):  # Most tokens lie far below it, so a higher one usually leaves enough.
-            weights = self._weights[contenders := np.flatnonzero(self._weights >= lowest)]
-            if weights.sum(dtype=np.float64) > (p + _MARGIN) * total:
-                break
-        mass = descending(weights).cumsum(dtype=np.float64)
+        contenders = np.flatnonzero(self._weights >= total * (1 - p) / len(logits))
+        mass = descending(self._weights[contenders]).cumsum(dtype=np.float64)
         surely_short, maybe_short = mass.searchsorted([(p - _MARGIN) * total, (p + _MARGIN) * total])
         if surely_short != maybe_short or maybe_short == len(mass):
             return None
