@@ -4,12 +4,16 @@ import math
 from functools import lru_cache
 
 
-@lru_cache(maxsize=4096)  # A chart writes each figure twice, and the model's again at every move of a slider.
 def percent(prob: float) -> str:
     """Three significant figures, two below 1%, and "<0.001%" below that. Only exactly 0 and 1 give 0% and 100%.
 
     The page's lib/format.js writes the same.
     """
+    return _percent(float(prob) + 0.0)  # The cache cannot tell -0.0 from 0.0, and the sum is always the second.
+
+
+@lru_cache(maxsize=4096)  # A chart writes each figure twice, and the model's again at every move of a slider.
+def _percent(prob: float) -> str:
     return "<0.001%" if 0 < prob < 1e-5 else precise_percent(prob)
 
 

@@ -14,6 +14,7 @@ from playground.sampling import SamplerHooks
 from playground.sampling.distribution import Distribution
 from playground.sampling.draw import draw
 from playground.sampling.explain import explain, stretch
+from playground.sampling.formatting import percent
 from playground.sampling.maths import rough_entropy, top_ids
 from playground.sampling.stages import cuts
 
@@ -57,6 +58,10 @@ def test_both_entropies_are_the_sum_of_the_definition(logits):
     expected = -math.fsum(prob * math.log(prob) for prob in raw.probs.tolist() if prob)
     assert raw.entropy == pytest.approx(expected, abs=1e-12)
     assert rough_entropy(raw.probs) == pytest.approx(expected, abs=2e-6)
+
+
+def test_a_remembered_percentage_takes_any_kind_of_number_and_writes_no_negative_zero():
+    assert [percent(prob) for prob in (-0.0, 0.0, np.array(0.25), np.float32(0.25))] == ["0%", "0%", "25.0%", "25.0%"]
 
 
 def test_top_p_is_explained_by_its_own_input_even_if_a_planted_bug_cut_other_logits():
