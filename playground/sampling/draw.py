@@ -60,13 +60,6 @@ class Drawable:
         equals = self.ids[self.probs == ranked[place]]
         return int(equals[place - np.count_nonzero(ranked > ranked[place])])
 
-    def before(self, token: int, prob: float) -> float:
-        """The probability of the tokens that lie before one with this id and probability."""
-        is_before = self.probs > prob
-        lower_ids = self.ids.searchsorted(token)
-        is_before[:lower_ids] |= self.probs[:lower_ids] == prob
-        return float(self.probs[is_before].sum())
-
 
 def _end_to_end(probs: Floats) -> tuple[Floats, Floats]:
     ranked = descending(probs)

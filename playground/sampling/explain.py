@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from playground.sampling.formatting import number, percent
-from playground.sampling.maths import rank
+from playground.sampling.maths import above, rank
 from playground.sampling.outcome import Outcome
 from playground.sampling.stage import TokenAtStage
 from playground.sampling.stages.processors import Processor
@@ -50,5 +50,5 @@ def explain(outcome: Outcome, token: int) -> str:
 
 def stretch(outcome: Outcome, token: int) -> tuple[float, float]:
     """The start and the end of the range of random numbers that pick the token."""
-    start = outcome.drawable.before(token, outcome.probs[token])
+    start = float(outcome.probs[above(outcome.probs, token)].sum())
     return start, start + float(outcome.probs[token])

@@ -72,14 +72,18 @@ def descending(values: Floats) -> Floats:
 
 def top_mask(values: Floats, count: int) -> NDArray[np.bool_]:
     """True for exactly the `count` largest values. Among equals the lower id wins, here and everywhere."""
+    if (ids := _few_best(values, count)) is None:
+        return _mask_by_partition(values, count)
+    mask = np.zeros(len(values), dtype=bool)
+    mask[ids] = True
+    return mask
+
+
+def _mask_by_partition(values: Floats, count: int) -> Mask:
     if count >= len(values):
         return np.ones(len(values), dtype=bool)
     if count <= 0:
         return np.zeros(len(values), dtype=bool)
-    if (ids := _few_best(values, count)) is not None:
-        mask = np.zeros(len(values), dtype=bool)
-        mask[ids] = True
-        return mask
     last = np.partition(values, -count)[-count]
     mask = values > last
     mask[np.flatnonzero(values == last)[: count - np.count_nonzero(mask)]] = True
@@ -101,7 +105,7 @@ def top_ids(values: Floats, count: int) -> Ids:
     """The ids of the `count` largest values, best first, without sorting the rest."""
     if (best := _few_best(values, count)) is not None:
         return best
-    ids = np.flatnonzero(top_mask(values, count))
+    ids = np.flatnonzero(_mask_by_partition(values, count))
     return ids[np.argsort(-values[ids], kind="stable")]
 
 

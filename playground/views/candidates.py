@@ -60,10 +60,7 @@ def unlisted_row(outcome: Outcome) -> Candidate:
 
 
 def _rest(probs: Floats, tokens: list[int]) -> float:
-    """The probability of all other tokens. A small one is summed, since subtracting would leave a rounding error."""
-    total = float(probs.sum())
-    if (difference := total - float(probs[tokens].sum())) > total / 1000:
-        return difference
+    """The probability of all other tokens. It is summed, since subtracting from 1 would leave a rounding error."""
     rest = probs.copy()
     rest[tokens] = 0
     return float(rest.sum())

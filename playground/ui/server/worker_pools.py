@@ -68,7 +68,8 @@ class WorkerPools:
         gate = CoreGate()
         clicks = Lane(at_once=8, gives_way=0.1, gives_way_at_first=0.05)
         long_jobs = Lane(at_once=4, gives_way=0.5, gives_way_at_first=0.05)
-        sliders, uploads = Lane(at_once=2, patience=0.01), replace(long_jobs)
+        uploads = replace(long_jobs)  # A lane of their own, so that slow files do not use up the long jobs' places.
+        sliders = Lane(at_once=2, patience=0.01)
         #: Arithmetic on cached logits.
         self.quick = WorkerPool("quick", workers=512, max_waiting=0, gate=gate, lane=sliders, threads=2)
         #: What needs the model for a moment: a step, a part of a prompt, or a slider whose logits were evicted.
