@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
+
 from playground.sampling.outcome import Outcome
 
 #: Gives the name to show for a token id.
@@ -27,13 +29,14 @@ class Candidate:
 
     @classmethod
     def of(cls, outcome: Outcome, token: int, label: Labeller, text: Labeller | None = None) -> Self:
-        return cls(
-            token,
-            (text or label)(token),
-            label(token),
-            float(outcome.raw_logits[token]),
-            float(outcome.raw_probs[token]),
-            float(outcome.logits[token]),
-            float(outcome.probs[token]),
-            outcome.cut_by(token),
-        )
+        return cls.of_each(outcome, [token], label, text)[0]
+
+    @classmethod
+    def of_each(cls, outcome: Outcome, tokens: list[int], label: Labeller, text: Labeller | None = None) -> list[Self]:
+        ids = np.array(tokens, dtype=np.intp)
+        arrays = (outcome.raw_logits, outcome.raw_probs, outcome.logits, outcome.probs)
+        candidates = []
+        for token, logit, prob, left, share in zip(tokens, *(array[ids].tolist() for array in arrays), strict=True):
+            name, cut_by = label(token), None if left > -np.inf else outcome.cut_by(token)
+            candidates.append(cls(token, text(token) if text else name, name, logit, prob, left, share, cut_by))
+        return candidates

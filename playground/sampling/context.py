@@ -68,5 +68,9 @@ class SamplerContext:
         window = penalty_window(self.settings)
         return max(len(self.history) - window, 0) if window else 0
 
+    def after(self, earlier: tuple[StageResult, ...]) -> "SamplerContext":
+        """The same position once these stages have run."""
+        return SamplerContext(**vars(self) | {"earlier": earlier})
+
     def result_of(self, stage: str) -> StageResult | None:
         return next((result for result in self.earlier if result.name == stage), None)

@@ -26,7 +26,7 @@ class Distribution:
     """
 
     def __init__(self, logits: ArrayLike) -> None:
-        self.logits = _checked_logits(logits)
+        self.logits, self.likeliest = _checked_logits(logits)
         #: The ids that have a value, best first. None if every token has one.
         self.listed: Ids | None = None
         #: The probability of all the unlisted tokens together. None if the input cannot tell.
@@ -112,7 +112,7 @@ class Distribution:
         """In nats. With unlisted mass it is a lower bound, since that mass may be spread over any number of tokens."""
         if not self.unlisted and self.logits.min() > -np.inf:
             # Each log-probability is the logit less one constant, so only one logarithm is needed.
-            best = self.logits.argmax()
+            best = self.likeliest
             return abs(float(np.einsum("i,i", self.probs, self.logits[best] - self.logits) - np.log(self.probs[best])))
         return entropy(self.probs) + (self.unlisted * max(-self.ceiling, 0) if self.unlisted else 0)
 
@@ -138,7 +138,8 @@ class Distribution:
         return best[:count]
 
 
-def _checked_logits(logits: ArrayLike) -> Floats:
+def _checked_logits(logits: ArrayLike) -> tuple[Floats, int]:
+    """The logits as a row of float64, and the id of the largest."""
     try:
         row = np.array(logits, dtype=np.float64)
     except (TypeError, ValueError) as error:
@@ -149,10 +150,11 @@ def _checked_logits(logits: ArrayLike) -> Floats:
             "From [batch, positions, vocab], take logits[0, -1]."
         )
     row = row.reshape(-1)
-    best = row.max()
+    likeliest = int(row.argmax())  # Or of the first NaN.
+    best = row[likeliest]
     if best == -np.inf:
         raise PlaygroundError("Every logit is -inf, so no token can be chosen.")
     if not np.isfinite(best):
         token = int(np.flatnonzero(np.isnan(row) | (row == np.inf))[0])
         raise PlaygroundError(f"The logit of token {token} is {row[token]}. Logits must be finite, or -inf for a ban.")
-    return row
+    return row, likeliest

@@ -7,7 +7,6 @@ stage has disturbed them. An exact tie between a listed and an unlisted token is
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -31,7 +30,7 @@ def why_estimate(raw: Distribution, context: SamplerContext) -> str | None:
     bounds = _Bounds(raw)
     with np.errstate(all="ignore"):
         for place, result in enumerate(context.earlier):
-            bounds.follow(result, replace(context, earlier=context.earlier[:place]))
+            bounds.follow(result, context.after(context.earlier[:place]))
     reason = bounds.lost or bounds.doubt
     return reason and f"{reason[0].upper()}{reason[1:]}."
 

@@ -1,11 +1,9 @@
 """One plain sentence on what the sampler did to a token."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from playground.sampling.formatting import number, percent
-from playground.sampling.maths import above, rank
+from playground.sampling.maths import rank
 from playground.sampling.outcome import Outcome
 from playground.sampling.stage import TokenAtStage
 from playground.sampling.stages.processors import Processor
@@ -32,7 +30,9 @@ def explain(outcome: Outcome, token: int) -> str:
             if is_cut and (was := rank(result.before, token)) != (now := rank(result.logits, token)):
                 adjustments.append(f"{stage.title} moved other tokens, which took it from rank {was:,} to {now:,}")
             continue
-        context = replace(outcome.context, earlier=outcome.stages[:place])
+        if result.name == "temperature" and not result.cut(token):
+            continue  # It treats all tokens alike, so it says nothing about this one.
+        context = outcome.context.after(outcome.stages[:place])
         reason = stage.reason(TokenAtStage(token, result.with_stand_ins or result, context))
         if result.cut(token) and any(later.logits[token] > -np.inf for later in outcome.stages[place:]):
             clauses.append(f"cut by {stage.title}: {reason}")
@@ -42,13 +42,12 @@ def explain(outcome: Outcome, token: int) -> str:
             return f"cut by {stage.title}: {reason}{earlier}"
         if stage.adjusts:
             adjustments.append(f"under {stage.title}: {reason}")
-        if result.name != "temperature":  # It treats all tokens alike, so it says nothing about this one.
-            clauses.append(f"{'under' if stage.adjusts else 'kept by'} {stage.title}: {reason}")
+        clauses.append(f"{'under' if stage.adjusts else 'kept by'} {stage.title}: {reason}")
     before, after = percent(outcome.raw_probs[token]), percent(outcome.probs[token])
     return "; ".join([f"{before} from the model and {after} from the sampler", *clauses])
 
 
 def stretch(outcome: Outcome, token: int) -> tuple[float, float]:
     """The start and the end of the range of random numbers that pick the token."""
-    start = float(outcome.probs[above(outcome.probs, token)].sum())
+    start = outcome.drawable.mass_before(token)
     return start, start + float(outcome.probs[token])

@@ -17,10 +17,14 @@ def softmax(logits: Floats) -> Floats:
     """Logits to probabilities along the last axis, in float64."""
     logits = np.asarray(logits)
     if logits.ndim == 1 and 0 < np.count_nonzero(is_alive := logits != -np.inf) < len(logits):
-        alive = np.flatnonzero(is_alive)
+        alive = is_alive.nonzero()[0]
         probs = np.zeros(len(logits))  # Exponentials are most of the cost, and a cut token needs none.
-        probs[alive] = softmax(logits[alive])
+        probs[alive] = _softmax_of_all(logits[alive])
         return probs
+    return _softmax_of_all(logits)
+
+
+def _softmax_of_all(logits: Floats) -> Floats:
     weights = _shifted(logits)
     np.exp(weights, out=weights)
     weights /= weights.sum(axis=-1, keepdims=True)

@@ -1,7 +1,7 @@
 """The sampler: an ordered tuple of stages, run one after another on a position's logits."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -105,12 +105,12 @@ class Sampler:
         stand_ins = raw.stand_ins
         for stage in self.stages:
             result = _run_stage(stage, current, stand_ins, context)
-            if result.logits.max() == -np.inf:
+            if result.logits[raw.likeliest] == -np.inf and result.logits.max() == -np.inf:
                 padded = result.with_stand_ins
                 raise NoTokenLeftError(stage, raw.is_whole, bool(padded and padded.survivors and not stage.adjusts))
             if result.with_stand_ins:
                 stand_ins = result.with_stand_ins.logits[len(current) :]
-            context = replace(context, earlier=(*context.earlier, result))
+            context = context.after((*context.earlier, result))
             current = result.logits
         if not len(stand_ins):
             return Outcome(raw, self.hooks.normalise(current, context), context)
@@ -169,7 +169,7 @@ def _checked_ids(name: str, ids: Sequence[int] | Ids, vocab_size: int) -> Ids:
         return np.zeros(0, dtype=np.int64)
     if array.ndim != 1 or array.dtype.kind not in "iu":
         raise PlaygroundError(f"{name} must be a flat list of token ids.")
-    outside = array[(array < 0) | (array >= vocab_size)]
-    if outside.size:
+    if array.astype(np.uint64).max() >= vocab_size:  # A negative id wraps round to a huge one.
+        outside = array[(array < 0) | (array >= vocab_size)]
         raise PlaygroundError(f"{name} holds the id {outside[0]}, but ids run from 0 to {vocab_size - 1}.")
     return array.astype(np.int64)

@@ -27,7 +27,8 @@ def shown_tokens(outcome: Outcome, top: int, also: Sequence[int] = ()) -> list[i
     best, also = outcome.raw.best(top).tolist(), [token for token in also if outcome.raw.lists(token)]
     probs = outcome.probs[best]
     lifted = outcome.drawable.ids[outcome.drawable.probs > max(probs.max() / 4, probs.min()) * (1 + 1e-9)]
-    lifted = lifted[top_ids(outcome.probs[lifted], top)]
+    if len(lifted) > top or not set(best).issuperset(lifted.tolist()):
+        lifted = lifted[top_ids(outcome.probs[lifted], top)]
     extra = [token for token in dict.fromkeys([*also, *lifted.tolist()]) if token not in best]
     extra = extra[: max(top // 3, len(also), 1)]
     if not extra:
@@ -39,11 +40,12 @@ def shown_tokens(outcome: Outcome, top: int, also: Sequence[int] = ()) -> list[i
 
 def candidate_rows(outcome: Outcome, label: Labeller, top: int, also: Sequence[int] = ()) -> list[Candidate]:
     tokens = shown_tokens(outcome, top, also)
-    rows = [Candidate.of(outcome, token, label) for token in tokens]
+    rows = Candidate.of_each(outcome, tokens, label)
     listed = outcome.raw.listed
     others = len(outcome.probs if listed is None else listed) - len(tokens)
     if others > 0:
-        prob, sampler_prob = _rest(outcome.raw_probs, tokens), _rest(outcome.probs, tokens)
+        prob = _rest(outcome.raw_probs, 1 - (outcome.raw.unlisted or 0), tokens)
+        sampler_prob = _rest(outcome.probs, outcome.drawable.total, tokens)
         cut = _SEVERAL if outcome.survivors == sum(row.sampler_logit > -np.inf for row in rows) else None
         rows.append(Candidate(None, "", plural(others, "other"), np.nan, prob, np.nan, sampler_prob, cut))
     return rows if listed is None else [*rows, unlisted_row(outcome)]
@@ -59,8 +61,10 @@ def unlisted_row(outcome: Outcome) -> Candidate:
     return Candidate(None, "", UNLISTED, np.nan, prob, np.nan, sampler_prob, _SEVERAL if is_cut else None)
 
 
-def _rest(probs: Floats, tokens: list[int]) -> float:
-    """The probability of all other tokens. It is summed, since subtracting from 1 would leave a rounding error."""
+def _rest(probs: Floats, total: float, tokens: list[int]) -> float:
+    """The probability of all other tokens. A small one is summed, since subtracting would leave mostly noise."""
+    if (difference := total - sum(probs[tokens].tolist())) > 1e-4:
+        return difference
     rest = probs.copy()
     rest[tokens] = 0
     return float(rest.sum())

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from playground.sampling.maths import Floats, Mask, descending, top_mask
+from playground.sampling.maths import Floats, Ids, above, descending, top_mask
 
 # More than float32 can move a cumulative probability: a weight that matters is off by less than 1e-6 of itself.
 _MARGIN = 2e-6
@@ -19,10 +19,16 @@ class RoughSoftmax:
             shifted = np.subtract(logits, logits.max(), out=np.empty(len(logits), np.float32), casting="same_kind")
         self._weights = np.exp(shifted, out=shifted)
         self._total = float(self._weights.sum(dtype=np.float64))
+        self._nucleus: Ids | None = None
 
-    def mass(self, tokens: Mask) -> float:
-        """The probability that these tokens hold, which is exact enough for a sentence."""
-        return float(self._weights[tokens].sum(dtype=np.float64)) / self._total
+    def ahead_of(self, token: int) -> tuple[int, float]:
+        """How many tokens rank before this one, and their probability, which is exact enough for a sentence."""
+        ids = self._nucleus
+        if ids is not None and (place := int(ids.searchsorted(token))) < len(ids) and ids[place] == token:
+            weights = self._weights[ids[above(self.logits[ids], place)]]
+        else:
+            weights = self._weights.compress(above(self.logits, token))
+        return len(weights), float(weights.sum(dtype=np.float64)) / self._total
 
     def clear_nucleus(self, p: float) -> Floats | None:
         """The logits cut to their nucleus, found without a full sort. None if rounding could matter."""
@@ -30,12 +36,17 @@ class RoughSoftmax:
             return None
         logits, total = self.logits, self._total
         # All the tokens below this floor together hold less than 1 - p, so the nucleus lies among the others.
-        contenders = np.flatnonzero(self._weights >= total * (1 - p) / len(logits))
-        mass = descending(self._weights[contenders]).cumsum(dtype=np.float64)
-        surely_short, maybe_short = mass.searchsorted([(p - _MARGIN) * total, (p + _MARGIN) * total])
-        if surely_short != maybe_short or maybe_short == len(mass):
+        contenders = (self._weights >= total * (1 - p) / len(logits)).nonzero()[0]
+        weights = self._weights.take(contenders)
+        ranked = descending(weights)
+        mass = ranked.cumsum(dtype=np.float64)
+        last = int(mass.searchsorted((p - _MARGIN) * total))
+        if last == len(mass) or mass[last] < (p + _MARGIN) * total:
             return None
-        nucleus = contenders[top_mask(logits[contenders], int(maybe_short) + 1)]
+        nucleus = contenders.compress(weights >= ranked[last] * (1 - _MARGIN))
+        if len(nucleus) > last + 1:  # Several are level with the last in float32.
+            nucleus = nucleus[top_mask(logits[nucleus], last + 1)]
+        self._nucleus = nucleus
         result = np.full_like(logits, -np.inf)
         result[nucleus] = logits[nucleus]
         return result

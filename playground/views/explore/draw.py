@@ -25,7 +25,7 @@ def draw_sentence(outcome: Outcome, label: Labeller, number: float, recorded: in
     """Why this token and not the likeliest. `recorded` is the token that the number picked when it was drawn."""
     if not np.isfinite(outcome.probs.sum()):
         return _BROKEN
-    token, best = outcome.draw(number), int(outcome.probs.argmax())
+    token, best = outcome.draw(number), outcome.drawable.likeliest
     start, end = stretch(outcome, token)
     digits = min(max(1 - math.floor(math.log10(max(end - start, 1e-12))), 3), 9)
     opening = f"The random number {number:.{digits}f}"
