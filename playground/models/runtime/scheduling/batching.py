@@ -42,6 +42,10 @@ class RaggedStep:
     call: ForwardCall
     buffer: BatchBuffer
 
+    @property
+    def text(self) -> int:
+        return id(self.state)  # Not the state itself, which would be kept in memory.
+
     def fits(self, batch: Sequence[Self]) -> bool:
         first, shapes = batch[0].call, [step.call.ids.shape for step in (*batch, self)]
         rows, longest = sum(rows for rows, _ in shapes), max(length for _, length in shapes)

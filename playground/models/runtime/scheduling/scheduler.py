@@ -4,12 +4,13 @@ It has no thread. Each caller runs its own pass when its turn comes, and the fir
 """
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Protocol, Self
 
 from playground.jobs import JobCancelled, Priority, Requesters, current_requesters, paused
+from playground.models.runtime.scheduling.crowd import Crowd
 from playground.models.runtime.session import Array
 
 #: After this many passes in a row for clicks, a long job gets one, so that a busy class cannot stop it for good.
@@ -18,6 +19,10 @@ CLICKS_IN_A_ROW = 8
 
 class BatchableStep(Protocol):
     """A forward pass that adds one token to each of its sequences."""
+
+    @property
+    def text(self) -> Hashable:
+        """The same for every step of one text."""
 
     def fits(self, batch: Sequence[Self]) -> bool: ...
 
@@ -38,6 +43,10 @@ class _Turn:
     outputs: list[Array] | None = None
     is_dropped: bool = False
 
+    @property
+    def is_clicked_step(self) -> bool:
+        return self.step is not None and self.requesters.priority == Priority.CLICK
+
     def wake(self) -> None:
         if self.woken:
             self.woken.set()
@@ -46,8 +55,10 @@ class _Turn:
 class Scheduler:
     """One for each model. Equally urgent callers are served in order of arrival, one forward pass at a time."""
 
-    def __init__(self) -> None:
+    def __init__(self, crowd: Crowd | None = None) -> None:
         self._lock = threading.Lock()
+        self._crowd = crowd or Crowd()
+        self._other_work_arrived = threading.Condition(self._lock)
         self._waiting: list[_Turn] = []
         self._running: _Turn | None = None
         self._clicks_in_a_row = 0
@@ -62,9 +73,28 @@ class Scheduler:
 
     def run(self, step: BatchableStep) -> list[Array]:
         with self._turn(step) as turn:
+            if turn.step and turn.outputs is None:
+                self._gather(turn, step)
             if turn.passengers:
                 self._run_batch([turn, *turn.passengers], step)
             return step.run_alone() if turn.outputs is None else turn.outputs
+
+    def _gather(self, turn: _Turn, step: BatchableStep) -> None:
+        """Fill the batch that `turn` runs. The model rests for a crowd only while it has nothing else to do."""
+        batch = [step]
+        with self._lock:
+            self._board(turn, batch)
+            if turn.is_clicked_step and not self._waiting and (rest := self._crowd.rest_left()):
+                self._other_work_arrived.wait(rest)
+                self._board(turn, batch)
+
+    def _board(self, first: _Turn, batch: list[BatchableStep]) -> None:
+        priority = first.requesters.priority
+        for turn in [turn for turn in self._waiting if not turn.requesters.have_left]:
+            if turn.step and turn.requesters.priority == priority and turn.step.fits(batch):
+                batch.append(turn.step)
+                first.passengers.append(turn)
+                self._waiting.remove(turn)
 
     def _run_batch(self, turns: list[_Turn], first: BatchableStep) -> None:
         # After a failure each runs alone, so that an error reaches only the caller who caused it.
@@ -89,6 +119,10 @@ class Scheduler:
 
     def _join(self, turn: _Turn) -> None:
         with self._lock:
+            if turn.step and turn.is_clicked_step:
+                self._crowd.note_step(turn.step.text)
+            else:
+                self._other_work_arrived.notify()
             if self._running is None:
                 self._running, self._clicks_in_a_row, turn.is_dropped = turn, 0, turn.requesters.have_left
                 return
@@ -104,6 +138,7 @@ class Scheduler:
                 self._waiting.remove(turn)
             if turn is not self._running:
                 return
+            self._crowd.note_end_of_pass()
             for passenger in reversed(turn.passengers):
                 if passenger.outputs is None:
                     passenger.step = None
@@ -121,26 +156,18 @@ class Scheduler:
         self._running = None
         if not self._waiting:
             return
-        first, *others = self._most_urgent()
-        if first.step:
-            batch = [first.step]
-            for turn in others:
-                if turn.step and turn.step.fits(batch):
-                    batch.append(turn.step)
-                    first.passengers.append(turn)
-        for turn in (first, *first.passengers):
-            self._waiting.remove(turn)
-        self._running = first
-        first.wake()
+        self._running = self._most_urgent()
+        self._waiting.remove(self._running)
+        self._running.wake()
 
-    def _most_urgent(self) -> list[_Turn]:
-        """The waiting turns of the priority that is served next, in order of arrival."""
-        lines: dict[Priority, list[_Turn]] = {}
+    def _most_urgent(self) -> _Turn:
+        """The first in line of the priority that is served next."""
+        firsts: dict[Priority, _Turn] = {}
         for turn in self._waiting:
-            lines.setdefault(turn.requesters.priority, []).append(turn)
-        is_overtaking = Priority.CLICK in lines and Priority.LONG in lines
+            firsts.setdefault(turn.requesters.priority, turn)
+        is_overtaking = Priority.CLICK in firsts and Priority.LONG in firsts
         self._clicks_in_a_row = self._clicks_in_a_row + 1 if is_overtaking else 0
         if self._clicks_in_a_row > CLICKS_IN_A_ROW:
             self._clicks_in_a_row = 0
-            return lines[Priority.LONG]
-        return lines[min(lines)]
+            return firsts[Priority.LONG]
+        return firsts[min(firsts)]

@@ -3,6 +3,7 @@
 import pytest
 
 from playground.jobs import Job, JobCancelled, Priority, running
+from playground.models.runtime.scheduling.crowd import Crowd
 from playground.models.runtime.scheduling.scheduler import CLICKS_IN_A_ROW, Scheduler
 from tests.threads import in_thread, until
 
@@ -11,7 +12,7 @@ CLICK, LONG, AHEAD = Priority
 
 class FakeStep:
     def __init__(self, name, passes, room):
-        self.name, self.passes, self.room = name, passes, room
+        self.name, self.text, self.passes, self.room = name, name, passes, room
 
     def fits(self, batch):
         return len(batch) < self.room
@@ -75,3 +76,51 @@ def test_any_caller_stops_a_pass_that_runs_ahead():
         caller = in_thread(scheduler.run, FakeStep("a", [], 1))
         until(lambda: stops)
     assert caller.result(60) == ["a"]
+
+
+class EndlessRest(Crowd):
+    asked = 0
+
+    def rest_left(self):
+        self.asked += 1
+        return 600.0
+
+
+def test_clicks_that_arrive_during_a_rest_share_a_pass_and_other_work_ends_the_rest():
+    crowd, passes = EndlessRest(), []
+    scheduler = Scheduler(crowd)
+    callers = [in_thread(scheduler.run, FakeStep("a", passes, 9), job=Job(CLICK))]
+    until(lambda: crowd.asked)
+    callers.append(in_thread(scheduler.run, FakeStep("b", passes, 9), job=Job(CLICK)))
+    until(lambda: scheduler.waiting == 1)
+    assert passes == []
+    callers.append(in_thread(scheduler.run, FakeStep("z", passes, 9), job=Job(LONG)))
+    assert [caller.result(60) for caller in callers] == [["a"], ["b"], ["z"]]
+    assert passes == ["ab", "z"]
+
+
+def test_the_model_never_rests_while_someone_is_left_waiting():
+    crowd, passes = EndlessRest(), []
+    scheduler, callers = Scheduler(crowd), []
+    with scheduler.hold():
+        for name, kind in {"a": CLICK, "b": CLICK, "c": CLICK, "z": LONG}.items():
+            callers.append(in_thread(scheduler.run, FakeStep(name, passes, 2), job=Job(kind)))
+            until(lambda: scheduler.waiting == len(callers))
+    callers[-1].result(60)
+    assert (passes, crowd.asked) == (["ab", "c", "z"], 0)
+
+
+@pytest.mark.parametrize(
+    ("texts", "seconds_since_them", "seconds_since_the_pass", "rest"),
+    [(0, 0, 0, 0), (40, 0, 0, 0.04), (40, 2, 0.03, 0.01), (40, 0, 0.05, 0), (40, 3.5, 0, 0), (500, 0, 0, 0.12)],
+)
+def test_the_rest_is_a_millisecond_for_each_other_text(texts, seconds_since_them, seconds_since_the_pass, rest):
+    now = [100.0]
+    crowd = Crowd(lambda: now[0])
+    for text in ["mine", *range(texts), *range(texts)]:
+        crowd.note_step(text)
+    now[0] += seconds_since_them
+    crowd.note_end_of_pass()
+    now[0] += seconds_since_the_pass
+    crowd.note_step("mine")
+    assert crowd.rest_left() == pytest.approx(rest)
