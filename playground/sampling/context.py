@@ -70,7 +70,8 @@ class SamplerContext:
 
     def after(self, earlier: tuple[StageResult, ...]) -> "SamplerContext":
         """The same position once these stages have run."""
-        return SamplerContext(**vars(self) | {"earlier": earlier})
+        fields: dict[str, Any] = vars(self) | {"earlier": earlier}
+        return SamplerContext(**fields)  # `dataclasses.replace` takes three times as long.
 
     def result_of(self, stage: str) -> StageResult | None:
         return next((result for result in self.earlier if result.name == stage), None)

@@ -4,8 +4,8 @@ import numpy as np
 
 from playground.sampling.maths import Floats, Ids, above, descending, top_mask
 
-# More than float32 can move a cumulative probability: a weight that matters is off by less than 1e-6 of itself.
-_MARGIN = 2e-6
+# More than float32 can move a weight that matters, as a share of it: 1e-6 from the logit and 3e-7 from the exponential.
+_ERROR = 2e-6
 #: A vocabulary this small is as quick to sort.
 FEW = 1024
 
@@ -40,10 +40,12 @@ class RoughSoftmax:
         weights = self._weights.take(contenders)
         ranked = descending(weights)
         mass = ranked.cumsum(dtype=np.float64)
-        last = int(mass.searchsorted((p - _MARGIN) * total))
-        if last == len(mass) or mass[last] < (p + _MARGIN) * total:
+        # A sum of p is furthest off if all its weights err one way and all the others the other way.
+        margin = 2 * _ERROR * p * (1 - p) + 1e-9
+        last = int(mass.searchsorted((p - margin) * total))
+        if last == len(mass) or mass[last] < (p + margin) * total:
             return None
-        nucleus = contenders.compress(weights >= ranked[last] * (1 - _MARGIN))
+        nucleus = contenders.compress(weights >= ranked[last] * (1 - _ERROR))
         if len(nucleus) > last + 1:  # Several are level with the last in float32.
             nucleus = nucleus[top_mask(logits[nucleus], last + 1)]
         self._nucleus = nucleus
