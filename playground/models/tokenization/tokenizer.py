@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import heapq
+import re
 from collections.abc import Iterable
 
 from playground.errors import PlaygroundError
@@ -126,10 +127,11 @@ class Tokenizer:
         return sum(not self.is_special(token) for token in range(width, self.size))
 
     def _find_containing(self, strings: frozenset[str]) -> frozenset[int]:
-        needles = [string.encode(errors="replace") for string in strings if string]
-        return frozenset(
-            token for needle in needles for token, piece in enumerate(self._codec.pieces) if needle in piece
-        )
+        needles = [re.escape(string.encode(errors="replace")) for string in strings if string]
+        if not needles:
+            return frozenset()
+        holds_one = re.compile(b"|".join(needles)).search
+        return frozenset(token for token, piece in enumerate(self._codec.pieces) if holds_one(piece))
 
     @lazy
     def _texts(self) -> list[str]:
