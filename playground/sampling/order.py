@@ -30,6 +30,8 @@ def full_order(settings: Settings, extra: Sequence[str] = ()) -> tuple[str, ...]
         _check_distinct(extra)
         after_penalties = max(place for place, name in enumerate(order) if STAGES[name].adjusts) + 1
         order = (*order[:after_penalties], *extra, *order[after_penalties:])
+    if not settings.order:
+        return order
     wanted = [name.removesuffix(OWN_STAGE) for name in settings.order]
     for name in wanted:
         if name not in order:

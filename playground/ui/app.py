@@ -15,7 +15,8 @@ from starlette.middleware import Middleware
 from playground.errors import PlaygroundError
 from playground.resources import ASSETS
 from playground.ui import api
-from playground.ui.server import gradio_adapter
+from playground.ui.server import gradio_adapter, uvicorn_adapter
+from playground.ui.server.direct_routes import DirectRoutes
 from playground.ui.server.endpoints import LiveRoutes
 from playground.ui.server.hosting import claim_port
 from playground.ui.server.routes import Tab
@@ -66,7 +67,7 @@ class PageServer:
 def launch(services: Services, host: str, port: int, root_path: str | None = None) -> PageServer:
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
     static, tabs = StaticFiles(), (SHELL, *TABS)
-    routes = LiveRoutes(tabs, services, WorkerPools())
+    routes = LiveRoutes(tabs, services, WorkerPools()).http_routes()
     uploads = [tab.url_of(route) for tab in tabs for route in tab.routes if route.takes_file]
     password = services.hosting.password
     blocks = _layout(static, services)
@@ -76,8 +77,8 @@ def launch(services: Services, host: str, port: int, root_path: str | None = Non
             server_port=port,
             root_path=root_path,
             app_kwargs=gradio_adapter.app_kwargs(
-                [static.route(), *routes.http_routes()],
-                [Middleware(SizeLimit, services.limits, uploads)],
+                [static.route(), *routes],
+                [Middleware(SizeLimit, services.limits, uploads), Middleware(DirectRoutes, routes)],
             ),
             auth=(lambda _, given: hmac.compare_digest(given.encode(), password.encode())) if password else None,
             auth_message=_sign_in_message(),
@@ -102,6 +103,7 @@ def launch(services: Services, host: str, port: int, root_path: str | None = Non
         for address in (host, gradio_adapter.PROBED_HOST):
             claim_port(address, port)  # It raises with the cause, which Gradio's error leaves out.
         raise PlaygroundError(f"The server could not start on {host}:{port}. Try another --port.") from None
+    uvicorn_adapter.parse_with_httptools(gradio_adapter.server_config(blocks))
     return PageServer(blocks, url, services)
 
 

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 # Both threads need these. Their modules import one another, which two threads cannot safely do at once.
 _SHARED = ("huggingface_hub.hf_api", "huggingface_hub.file_download", "jinja2.sandbox", "tqdm.auto")
+# More than a crowd's requests hold at once. At Python's default, collections stall a full server for up to 0.1 s.
+_OBJECTS_BETWEEN_COLLECTIONS = 10_000
 
 
 def start(
@@ -37,6 +39,7 @@ def start(
     if hosting.hosted:
         leave_a_core()
         keep_the_heap_compact()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     services = replace(Services.create(hosting, specs, with_catalogue), lessons=lessons, processors=processors)
     for name in _SHARED:
         import_module(name)

@@ -17,6 +17,8 @@ from playground.sampling.explain import explain, stretch
 from playground.sampling.formatting import percent
 from playground.sampling.maths import rough_entropy, top_ids
 from playground.sampling.stages import cuts
+from playground.sampling.stages.fast_top_p import RoughSoftmax
+from playground.views.candidates import candidate_rows
 
 # No multiple of 512, so that some tokens lie past the last whole group.
 SIZE = 9_001
@@ -70,3 +72,31 @@ def test_top_p_is_explained_by_its_own_input_even_if_a_planted_bug_cut_other_log
     sharper = SamplerHooks(stages={"top_p": lambda logits, p, context: cuts.top_p(2 * logits, p, context)})
     for hooks in (SamplerHooks(), sharper):
         assert "the token above it holds only 50.0%" in explain(apply(logits, Settings(top_p=0.7), parts=hooks), 1)
+
+
+@given(wide_logits(), st.floats(0, 1), st.sampled_from([1e-10, 1e-8, 1e-7, 3e-7, 1e-6, 1e-5]), st.floats(-40, 40))
+def test_top_p_is_right_on_both_sides_of_a_running_sum(logits, share, distance, shift):
+    logits += shift
+    order, weights = best_first(logits), np.exp(logits - logits.max())
+    ends = list(itertools.accumulate((weights[order] / math.fsum(weights)).tolist()))
+    edge = ends[min(bisect.bisect(ends, share), SIZE - 1)]
+    for p in (p for p in (edge - distance, edge + distance) if 0 < p < 1 - 1e-9):
+        kept = apply(logits, Settings(top_p=p)).logits > -np.inf
+        assert np.flatnonzero(kept).tolist() == sorted(order[: bisect.bisect_left(ends, p - 1e-12) + 1])
+
+
+@given(wide_logits(), st.integers(0, 3000))
+def test_the_mass_ahead_of_a_token_is_a_running_sum_inside_the_nucleus_and_outside(logits, place):
+    order, rough = best_first(logits), RoughSoftmax(logits)
+    weights = np.exp(logits - logits.max())
+    rough.clear_nucleus(0.9)
+    assert rough.ahead_of(order[place]) == (place, pytest.approx(weights[order[:place]].sum() / weights.sum(), 1e-5))
+
+
+@given(wide_logits(), st.sampled_from([0.2, 1, 3]), st.sampled_from([0.5, 1]))
+def test_the_others_row_is_the_sum_of_the_tokens_not_shown_however_small(logits, temperature, top_p):
+    outcome = apply(logits, Settings(temperature=temperature, top_p=top_p))
+    *shown, others = candidate_rows(outcome, str, 10)
+    hidden = sorted(set(range(SIZE)) - {row.id for row in shown})
+    expected = [math.fsum(probs[hidden]) for probs in (outcome.raw_probs, outcome.probs)]
+    assert [others.prob, others.sampler_prob] == pytest.approx(expected, rel=1e-9, abs=0)

@@ -29,6 +29,11 @@ KEY_HEADER = "x-playground-key"
 #: A random name that a page gives itself, by which it asks for its place in line.
 PAGE_HEADER = "x-playground-page"
 LINE_URL = "/live/shell/line"
+#: The longest request that is answered on the event loop. It holds a text of about 2,500 tokens.
+INSTANT_BYTES = 16 * 1024
+
+#: One result, and whether more may follow.
+_Line = tuple[bytes, bool]
 
 
 class LiveRoutes:
@@ -36,6 +41,7 @@ class LiveRoutes:
         self._tabs = tabs
         self._services = services
         self._cached_only = replace(services, may_wait=False)
+        self._instant = replace(self._cached_only, is_instant=True)
         self._pools = pools
         # Gradio's login cookie stops working at a restart, so a page that has signed in also gets this lasting key.
         password = services.hosting.password
@@ -56,7 +62,8 @@ class LiveRoutes:
                 await self._admit(http)
                 text = http.query_params.get("q", "{}") if route.takes_file else await http.body()
                 call = partial(route.handler, request_type.model_validate_json(text))
-                response = await self._answer(route, call, http)
+                is_instant = route.pool == "instant" and len(text) <= INSTANT_BYTES
+                response = (is_instant and self._at_once(call)) or await self._answer(route, call, http)
             except ClientDisconnect:
                 return Response(status_code=400)
             except Exception as error:
@@ -95,12 +102,17 @@ class LiveRoutes:
         with self._services.jobs.open(job, http.headers.get(PAGE_HEADER)), self._services.ahead.request():
             yield job
 
+    def _at_once(self, call: Callable[..., Any]) -> Response | None:
+        with self._services.ahead.request(), suppress(WouldWaitError):
+            return Response(_encode(call(self._instant)), media_type="application/json")
+        return None
+
     async def _answer(self, route: Route, call: Callable[..., Any], http: HttpRequest) -> Response:
         if route.pool == "long":
             return await self._long(route, call, http)
         with self._job(Priority.CLICK, http) as job:
             body = None
-            if route.pool == "quick":
+            if route.pool != "step":
                 with suppress(WouldWaitError):
                     body = await self._pools.quick.run(job, lambda: _encode(call(self._cached_only)))
             if body is None:
@@ -110,19 +122,23 @@ class LiveRoutes:
 
     async def _long(self, route: Route, call: Callable[..., Any], http: HttpRequest) -> Response:
         lines = self._lines(route, call, http)
-        first = await anext(lines, b"")  # An error before the first line can still set the status code.
+        # An error before the first line can still set the status code.
+        first, may_go_on = await anext(lines, None) or (b"", False)
+        if not may_go_on:
+            await lines.aclose()
+            return Response(first, media_type=_Stream.media_type)
 
         async def body() -> AsyncIterator[bytes]:
             try:
                 yield first
-                async for line in lines:
+                async for line, _ in lines:
                     yield line
             except Exception as error:
                 yield bytes(error_response(error).body) + b"\n"
 
         return _Stream(body(), lines)
 
-    async def _lines(self, route: Route, call: Callable[..., Any], http: HttpRequest) -> AsyncGenerator[bytes, None]:
+    async def _lines(self, route: Route, call: Callable[..., Any], http: HttpRequest) -> AsyncGenerator[_Line, None]:
         pool = self._pools.upload if route.takes_file else self._pools.long
         with self._job(Priority.LONG, http) as job:
             async with pool.place(job):
@@ -134,7 +150,7 @@ class LiveRoutes:
                 with _cancelled_on_leaving(job, http):  # After the first line, the response watches for that.
                     line, may_go_on = await pool.start(job, next_line)
                 while line:
-                    yield line
+                    yield line, may_go_on
                     if not may_go_on:
                         break
                     line, may_go_on = await pool.start(job, next_line, is_new=False)
@@ -143,8 +159,10 @@ class LiveRoutes:
 class _Stream(StreamingResponse):
     """Closes `source` however the response ends, even if the visitor leaves before the first line is sent."""
 
-    def __init__(self, body: AsyncIterator[bytes], source: AsyncGenerator[bytes, None]) -> None:
-        super().__init__(body, media_type="application/x-ndjson", headers={"x-accel-buffering": "no"})
+    media_type = "application/x-ndjson"
+
+    def __init__(self, body: AsyncIterator[bytes], source: AsyncGenerator[_Line, None]) -> None:
+        super().__init__(body, headers={"x-accel-buffering": "no"})
         self._source = source
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -170,12 +188,16 @@ def _cancelled_on_leaving(job: Job, http: HttpRequest) -> Iterator[None]:
         watcher.cancel()
 
 
-def _results(call: Callable[..., Any], *arguments: Any) -> Generator[tuple[bytes, bool], None, None]:
-    """Each line, and whether more may follow. A single result need not wait for another turn only to end."""
+def _results(call: Callable[..., Any], *arguments: Any) -> Iterator[_Line]:
+    """A last result need not wait for another turn only to end."""
     result = call(*arguments)
-    is_stream = isinstance(result, Generator)
-    for item in result if is_stream else [result]:
-        yield _encode(item) + b"\n", is_stream
+    while isinstance(result, Generator):
+        try:
+            yield _encode(next(result)) + b"\n", True
+        except StopIteration as end:
+            if (result := end.value) is None:
+                return
+    yield _encode(result) + b"\n", False
 
 
 def _encode(value: Any) -> bytes:

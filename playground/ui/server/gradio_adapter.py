@@ -12,6 +12,7 @@ from gradio.events import api
 from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.routing import Route
+from uvicorn import Config
 
 from playground.errors import PlaygroundError
 
@@ -38,6 +39,11 @@ def poll_queue_seldom(blocks: Blocks) -> None:
     """Gradio looks at its empty queue every millisecond, which interrupts every slider. Only the API uses it."""
     blocks._queue.sleep_when_free = 0.025
     blocks._queue.progress_update_sleep_when_free = 0.1
+
+
+def server_config(blocks: Blocks) -> Config:
+    """The settings of the uvicorn server that `Blocks.launch` has started. Gradio takes none from its caller."""
+    return blocks.server.config
 
 
 def open_tunnel(blocks: Blocks) -> str:

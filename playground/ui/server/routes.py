@@ -17,7 +17,7 @@ from pydantic import BaseModel, ConfigDict
 from playground.jobs import current_requesters, paused
 from playground.models import Progress
 
-PoolName = Literal["quick", "step", "long"]
+PoolName = Literal["instant", "quick", "step", "long"]
 Handler = Callable[..., Any]
 
 
@@ -29,7 +29,10 @@ class Request(BaseModel):
 
 @dataclass(frozen=True)
 class Route:
-    """`handler(request, services)` returns what JSON can hold. A `long` one may yield such things instead."""
+    """`handler(request, services)` returns what JSON can hold. A `long` one may yield such things instead.
+
+    What a generator returns, if anything, is its last result. That ends the response a turn sooner than yielding it.
+    """
 
     handler: Handler
     #: The last part of its URL. It is public, so it stays when the handler is renamed.
@@ -41,6 +44,14 @@ class Route:
     @property
     def request_type(self) -> type[Request]:
         return typing.get_type_hints(self.handler)["request"]
+
+
+def instant(handler: Handler, path: str) -> Route:
+    """A quick route that a crowd calls all the time. It is tried on the event loop first, which saves a thread's turn.
+
+    The server does nothing else meanwhile, so its own work must be brief for every request that `services` lets by.
+    """
+    return Route(handler, path, "instant")
 
 
 def quick(handler: Handler, path: str) -> Route:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar
+from weakref import WeakKeyDictionary
 
 from playground.decoding.caches.lru_cache import MEGABYTE, LRUCache
 from playground.decoding.caches.prefix_cache import CacheBudget, PrefixCache
@@ -14,17 +15,21 @@ from playground.sampling import Settings, Stage
 from playground.sampling.distribution import Distribution
 from playground.sampling.maths import Floats
 from playground.sampling.order import with_order_for
+from playground.sampling.settings import SPECS
 from playground.sampling.stages.processors import Processor, ProcessorValues, running_stages
+from playground.sampling.values import Number, OneOf
 from playground.ui.server.hosting import Hosting, Limits
 from playground.ui.server.model_pool import ModelPool, ModelSpec
 from playground.ui.server.open_jobs import OpenJobs
 from playground.ui.server.step_ahead import StepAhead
 
 Value = TypeVar("Value")
+# Text and lists can take any time, as a constraint's can. DRY searches the vocabulary for its breakers.
+_INSTANT_SETTINGS = {name for name, spec in SPECS.items() if isinstance(spec.kind, Number | OneOf)} - {"dry_multiplier"}
 
 
 class WouldWaitError(Exception):
-    """A quick route has met slow work. It is run again from the start, in the worker pool that may wait."""
+    """A quick route has met slow work. It is run again from the start, on a thread that has the time."""
 
 
 @dataclass(frozen=True)
@@ -36,9 +41,13 @@ class Services:
     memo: LRUCache[Any] = field(default_factory=lambda: LRUCache(256 * MEGABYTE))
     #: The distributions at the positions that visitors have selected.
     selected: LRUCache[Distribution] = field(default_factory=lambda: LRUCache(128 * MEGABYTE))
+    #: For a selected position: a hash of the newest chart's sampler and random number, and the token that they draw.
+    next_tokens: WeakKeyDictionary[Distribution, tuple[int, int]] = field(default_factory=WeakKeyDictionary)
     ahead: StepAhead = field(default_factory=StepAhead)
     jobs: OpenJobs = field(default_factory=OpenJobs)
     may_wait: bool = True
+    #: The route runs on the event loop, so it may not call code whose time is not ours to bound.
+    is_instant: bool = False
     #: Those of the person who started the server. A request can name them, and never add one.
     processors: tuple[Processor, ...] = ()
     #: A teacher's own, from `serve --lessons`.
@@ -64,6 +73,10 @@ class Services:
         if not self.may_wait:
             raise WouldWaitError
 
+    def _needs_a_thread_if(self, may_take_long: bool) -> None:
+        if may_take_long and self.is_instant:
+            raise WouldWaitError
+
     def remember(self, key: Hashable, compute: Callable[[], Value], size: Callable[[Value], int]) -> Value:
         """`compute()`, run once for everyone who asks with this key. `size` gives the result's bytes.
 
@@ -73,6 +86,7 @@ class Services:
 
     def model(self, name: str) -> Model:
         if model := self.models.loaded(name):
+            self._needs_a_thread_if(isinstance(model, ServerModel))
             return model
         self.will_wait()
         return self.models.get(name)
@@ -94,8 +108,9 @@ class Services:
         if isinstance(model, ServerModel):
             will_wait = None if model.knows(ids) else self.will_wait
             return self.selected.get_or_compute(key, lambda: model.distribution(ids), _bytes_with_probs, will_wait)
-        logits = self.logits(model, ids)  # First, so that a quick route never joins a thread that waits for the model.
-        return self.selected.get_or_compute(key, lambda: Distribution(logits), _bytes_with_probs)
+        found = Distribution(self.logits(model, ids))
+        self.selected.put(key, found, _bytes_with_probs(found))
+        return found
 
     def prompt(
         self, model: Model, prompt: PromptInput, chat: bool = False, template_options: TemplateOptions | None = None
@@ -127,10 +142,13 @@ class Services:
     def processor_stages(self, wanted: ProcessorValues | None) -> list[Stage]:
         """The stages of the `wanted` processors, or with None, of them all with their defaults."""
         offered = self.offered_processors()
-        return running_stages(offered, {each.name: {} for each in offered} if wanted is None else wanted)
+        stages = running_stages(offered, {each.name: {} for each in offered} if wanted is None else wanted)
+        self._needs_a_thread_if(bool(stages))
+        return stages
 
     def settings(self, values: dict[str, Any], extra: Sequence[Stage] = ()) -> Settings:
         """A visitor's settings, within the limits, for a sampler with these `extra` stages."""
+        self._needs_a_thread_if(not values.keys() <= _INSTANT_SETTINGS)
         settings = with_order_for(Settings.from_dict(values), [stage.name for stage in extra])
         self.limits.check("beams", settings.num_beams)
         if settings.strategy == "contrastive":

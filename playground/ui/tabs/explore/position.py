@@ -12,6 +12,7 @@ from playground.errors import PlaygroundError
 from playground.lazy import lazy
 from playground.models import Model
 from playground.sampling import Outcome, Sampler, Settings
+from playground.sampling.distribution import Distribution
 from playground.ui.server.routes import Request
 from playground.ui.server.services import Services
 from playground.views.candidates import Scale
@@ -62,13 +63,16 @@ class Position:
         return self.sampler.settings
 
     @lazy
+    def raw(self) -> Distribution:
+        return self.services.distribution(self.model, self.ids)
+
+    @lazy
     def step(self) -> DecodeStep:
         """With the random number that was recorded here, or else the one that Step would use."""
         return self.decode(self.sampler, self.request.number)
 
     def decode(self, sampler: Sampler, number: float | None = None) -> DecodeStep:
-        raw = self.services.distribution(self.model, self.ids)
-        return decode_step(sampler, raw, self.ids, self.request.prompt_length, number)
+        return decode_step(sampler, self.raw, self.ids, self.request.prompt_length, number)
 
     @property
     def outcome(self) -> Outcome:
@@ -92,6 +96,19 @@ class Position:
     def chosen(self) -> int:
         """The token to highlight: the one that the sequence has here, or else the one that Step would draw."""
         return self.step.token if self.request.token is None else self.request.token
+
+    def keep_next_token(self) -> None:
+        """For `draw`, so that Step need not run the sampler that the chart has just run."""
+        self.services.next_tokens[self.raw] = self._draw_key(self.number), self.step.token
+
+    def draw(self, number: float) -> int:
+        """The token that this random number picks."""
+        key, token = self.services.next_tokens.get(self.raw, (None, 0))
+        return token if key == self._draw_key(number) else self.decode(self.sampler, number).token
+
+    def _draw_key(self, number: float) -> int:
+        request = self.request
+        return hash(repr((request.prompt_length, request.settings, request.bugs, request.processors, number)))
 
     def label(self, token: int) -> str:
         return self.model.tokenizer.label(token)

@@ -1,7 +1,7 @@
 """Showing one position, taking a step, and replaying the steps under other settings."""
 
 import math
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Generator, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -20,7 +20,7 @@ from playground.errors import PlaygroundError
 from playground.models import NoCandidatesError, ServerModel
 from playground.sampling.distribution import Distribution
 from playground.sampling.maths import Floats, bits, rank
-from playground.ui.server.routes import Request, click, long, quick
+from playground.ui.server.routes import Request, click, instant, long, quick
 from playground.ui.server.services import Services
 from playground.ui.tabs.explore.position import Position, PositionRequest, TextRequest
 from playground.ui.tabs.shell import EmptyRequest
@@ -105,6 +105,7 @@ def _view(at: Position) -> dict[str, Any]:
     if request.token is not None:
         mark = "in the text" if request.number is None else "drawn"
     if mark == "next":
+        at.keep_next_token()
         at.services.expect(at.model, (*at.ids, at.chosen))
     drawn_here = request.token is None or request.number is not None
     sentence = token_sentence(at.outcome, at.label, at.chosen)
@@ -136,8 +137,8 @@ def step(request: StepRequest, services: Services) -> dict[str, Any]:
         raise PlaygroundError(f"{finish} Select an earlier token, or go back, to try another way.")
     number: float | None
     if request.force is None:
-        drawn = at.decode(at.sampler, request.redraw)
-        number, token = drawn.number, drawn.token
+        number = at.sampler.random_number(len(at.ids)) if request.redraw is None else request.redraw
+        token = at.draw(number)
     else:
         number, (token,) = None, checked_ids(at.model, [request.force])
     after = replace(at, ids=(*at.ids, token), request=request.model_copy(update={"token": None, "number": None}))
@@ -150,13 +151,13 @@ def step(request: StepRequest, services: Services) -> dict[str, Any]:
     if isinstance(at.model, ServerModel):
         rating = _server_rating(at.model, at.ids, token) if at.model.knows(at.ids) else None
     else:
-        rating = _rating_in(services.distribution(at.model, at.ids), token)
+        rating = _rating_in(at.raw, token)
         if not rating["prob"]:  # Too small for a float, though its logarithm is not.
             rating = _rating(score_of(services.logits(at.model, at.ids), token))
     return {"id": token, "label": at.label(token), "number": number, "rating": rating, "view": next_view}
 
 
-def replay(request: ReplayRequest, services: Services) -> Iterator[dict[str, Any]]:
+def replay(request: ReplayRequest, services: Services) -> Generator[dict[str, Any], None, dict[str, Any]]:
     """What if: the first position at which the present settings pick another token, or have ended the text."""
     at = Position.of(request, services)
     draws = {draw.position: draw for draw in request.draws}
@@ -166,22 +167,20 @@ def replay(request: ReplayRequest, services: Services) -> Iterator[dict[str, Any
         raise PlaygroundError("The written stretches must be in order, and lie within the text.")
     prompt_lengths = {position: start for start, end in stretches for position in range(start, end)}
     for position, logits in _rows(at, edges[0], draws):
-        if position % 16 == 0:
+        if (position - edges[0]) % 16 == 15:
             yield {"checked": position}  # A chance to stop, if the slider has moved on.
         if (prompt_length := prompt_lengths.get(position)) is None:
             continue
         if finish := finish_at(at.model, at.settings, at.ids[:position], prompt_length):
-            yield {"position": position, "finish": describe_finish(finish, at.model, at.settings)}
-            return
+            return {"position": position, "finish": describe_finish(finish, at.model, at.settings)}
         if (draw := draws.get(position)) and logits is not None:
             sampler = at.sampler
             if at.settings.xtc_probability:
                 sampler = sampler.with_settings(at.settings.replace(seed=draw.seed))
             token = decode_step(sampler, logits, at.ids[:position], prompt_length, draw.number).token
             if token != at.ids[position]:
-                yield {"position": position, "id": token, "label": at.label(token)}
-                return
-    yield {"position": None}
+                return {"position": position, "id": token, "label": at.label(token)}
+    return {"position": None}
 
 
 def _rows(at: Position, first: int, drawn: Container[int]) -> Iterator[tuple[int, Floats | Distribution | None]]:
@@ -197,9 +196,9 @@ def _rows(at: Position, first: int, drawn: Container[int]) -> Iterator[tuple[int
 
 ROUTES = (
     quick(bugs, "bugs"),
-    quick(text, "text"),
+    instant(text, "text"),
     click(score, "score"),
-    quick(view, "view"),
+    instant(view, "view"),
     quick(explain, "explain"),
     click(step, "step"),
     long(replay, "replay"),
