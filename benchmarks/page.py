@@ -28,7 +28,9 @@ def starts(browser: Browser) -> Iterator[list[str]]:
     for _ in range(5):
         page, start = new_page(browser), time.perf_counter()
         with server() as running:
-            Explore(page, running.url)
+            page.goto(running.url)
+            # Not `expect`, which soon looks only twice a second.
+            page.wait_for_function("document.querySelector('.candidate')?.checkVisibility()", polling=20)
             seconds.append(time.perf_counter() - start)
             page.close()
     yield row("Warm start to the first chart, median of 5", float(np.median(seconds)), "s", 5)
