@@ -70,7 +70,8 @@ def launch(services: Services, host: str, port: int, root_path: str | None = Non
     routes = LiveRoutes(tabs, services, WorkerPools()).http_routes()
     uploads = [tab.url_of(route) for tab in tabs for route in tab.routes if route.takes_file]
     password = services.hosting.password
-    blocks = _layout(static, services)
+    with gradio_adapter.without_draft_apps():
+        blocks = _layout(static, services)
     try:
         _, url, _ = blocks.launch(
             server_name=f"[{host}]" if ":" in host and not host.startswith("[") else host,

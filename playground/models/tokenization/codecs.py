@@ -148,8 +148,7 @@ def _piece_reader(steps: list[Mapping[str, Any]]) -> Callable[[str], bytes]:
     """How a token's name in the vocabulary spells its bytes, going by the tokenizer's decoder."""
     kinds = {step["type"]: step for step in steps}
     if "ByteLevel" in kinds:
-        alphabet = _byte_alphabet()
-        return lambda name: bytes(map(alphabet.__getitem__, name)) if alphabet.keys() >= set(name) else name.encode()
+        return _byte_level_reader()
     if "WordPiece" in kinds:
         prefix = kinds["WordPiece"]["prefix"]
         return lambda name: (name.removeprefix(prefix) if name.startswith(prefix) else f" {name}").encode()
@@ -157,6 +156,19 @@ def _piece_reader(steps: list[Mapping[str, Any]]) -> Callable[[str], bytes]:
         return lambda name: name.replace(kinds["BPEDecoder"]["suffix"], " ").encode()
     # With no decoder at all, the library joins tokens with spaces.
     return _sentencepiece_bytes if steps else lambda name: f" {name}".encode()
+
+
+def _byte_level_reader() -> Callable[[str], bytes]:
+    """A name with a character from outside the alphabet stands for its own text."""
+    to_latin_1 = dict.fromkeys(range(256), 0xFFFD) | {ord(letter): byte for letter, byte in _byte_alphabet().items()}
+
+    def read(name: str) -> bytes:
+        try:
+            return name.translate(to_latin_1).encode("latin-1")
+        except UnicodeEncodeError:
+            return name.encode()
+
+    return read
 
 
 def _byte_alphabet() -> dict[str, int]:

@@ -122,8 +122,8 @@ class LiveRoutes:
 
     async def _long(self, route: Route, call: Callable[..., Any], http: HttpRequest) -> Response:
         lines = self._lines(route, call, http)
-        # An error before the first line can still set the status code.
-        first, may_go_on = await anext(lines, None) or (b"", False)
+        line = await anext(lines, None)  # An error before the first line can still set the status code.
+        first, may_go_on = line or (b"", False)
         if not may_go_on:
             await lines.aclose()
             return Response(first, media_type=_Stream.media_type)

@@ -3,10 +3,13 @@
 When a new Gradio breaks one of these, tests/ui/server/test_gradio_adapter.py says which.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from types import SimpleNamespace
 from typing import Any
 from urllib.parse import urlparse
 
+import gradio.blocks
 from gradio import Blocks, networking
 from gradio.events import api
 from starlette.middleware import Middleware
@@ -33,6 +36,17 @@ async def is_signed_in(request: Request) -> bool:
 def add_api_endpoint(function: Callable[..., Any], concurrency_limit: int) -> None:
     """Publish a function to gradio_client, under its name. All such endpoints share one limit on calls at once."""
     api(function, concurrency_limit=concurrency_limit, concurrency_id="api")
+
+
+@contextmanager
+def without_draft_apps() -> Iterator[None]:
+    """Lay out Blocks inside this. Gradio builds a whole FastAPI app at three steps of that, and `launch` uses none."""
+    names = vars(gradio.blocks)
+    real, names["App"] = names["App"], SimpleNamespace(create_app=lambda *arguments, **keywords: None)
+    try:
+        yield
+    finally:
+        names["App"] = real
 
 
 def poll_queue_seldom(blocks: Blocks) -> None:

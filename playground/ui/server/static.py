@@ -1,5 +1,6 @@
 """The page's scripts and styles, and Plotly from its wheel: compressed once, and named by hash for caching."""
 
+import asyncio
 import gzip
 import hashlib
 import threading
@@ -13,6 +14,8 @@ from starlette.routing import Route
 from playground.resources import ASSETS, plotly_script
 
 _TYPES = {".js": "text/javascript", ".css": "text/css"}
+# A smaller file is compressed sooner than a thread could take it over.
+_LARGE_BYTES = 100_000
 
 
 class StaticFiles:
@@ -37,7 +40,7 @@ class StaticFiles:
     def route(self) -> Route:
         return Route("/live/assets/{version}/{name:path}", self._serve)
 
-    def _serve(self, request: Request) -> Response:
+    async def _serve(self, request: Request) -> Response:
         name = request.path_params["name"]
         if name not in self._files:
             return Response("No such file.", 404)
@@ -45,5 +48,7 @@ class StaticFiles:
         headers = {"cache-control": "public, max-age=31536000, immutable" if current else "no-store"}
         body = self._files[name]
         if "gzip" in request.headers.get("accept-encoding", ""):
-            body, headers = self._compressed(name), headers | {"content-encoding": "gzip", "vary": "accept-encoding"}
+            is_large = len(body) > _LARGE_BYTES
+            body = await asyncio.to_thread(self._compressed, name) if is_large else self._compressed(name)
+            headers |= {"content-encoding": "gzip", "vary": "accept-encoding"}
         return Response(body, headers=headers, media_type=_TYPES[Path(name).suffix])

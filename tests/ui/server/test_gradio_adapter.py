@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import gradio as gr
 import httpx
 import pytest
+from gradio.routes import App
 from starlette.middleware import Middleware
 from starlette.middleware.base import BaseHTTPMiddleware
 from starlette.responses import JSONResponse
@@ -86,3 +87,17 @@ def test_the_queue_sleeps_for_as_long_as_it_is_told(monkeypatch):
         with pytest.raises(StopIteration):
             poll().send(None)
     assert sleeps == [0.025, 0.1], "Gradio's queue no longer reads these attributes"
+
+
+def test_only_the_app_that_is_launched_is_built(monkeypatch):
+    built, create_app = [], App.create_app
+    monkeypatch.setattr(App, "create_app", lambda *given, **named: built.append(True) or create_app(*given, **named))
+    with gradio_adapter.without_draft_apps(), gr.Blocks(analytics_enabled=False).queue() as blocks:
+        gr.HTML()
+    _, url, _ = blocks.launch(server_port=free_port(), **QUIETLY)
+    try:
+        assert httpx.get(url, trust_env=False).status_code == 200
+        assert gradio_adapter.server_config(blocks).port == blocks.server_port
+        assert len(built) == 1, "gradio.blocks no longer builds its apps through the name App"
+    finally:
+        blocks.close(verbose=False)
