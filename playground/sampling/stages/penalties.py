@@ -27,7 +27,7 @@ def logit_bias(logits: Floats, biases: Mapping[int, float], context: SamplerCont
 def repetition_penalty(logits: Floats, penalty: float, context: SamplerContext) -> Floats:
     """Push each token seen so far down once, whichever its sign (Keskar et al. 2019, corrected)."""
     result = logits.copy()
-    seen = np.unique(context.recent)
+    seen = context.recent  # A token that is there twice is given the same value twice.
     result[seen] = np.where(logits[seen] > 0, logits[seen] / penalty, logits[seen] * penalty)
     return result
 
