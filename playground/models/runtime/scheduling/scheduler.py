@@ -53,7 +53,7 @@ class _Turn:
 
 
 class Scheduler:
-    """One for each model. Equally urgent callers are served in order of arrival, one forward pass at a time."""
+    """One for each model. It serves one forward pass at a time, and callers of one kind in order of arrival."""
 
     def __init__(self, crowd: Crowd | None = None) -> None:
         self._lock = threading.Lock()
@@ -153,18 +153,23 @@ class Scheduler:
             self._waiting.remove(turn)
             turn.is_dropped = True
             turn.wake()
-        self._running = None
+        was_a_step, self._running = bool(self._running and self._running.is_clicked_step), None
         if not self._waiting:
             return
-        self._running = self._most_urgent()
+        self._running = self._most_urgent(was_a_step)
         self._waiting.remove(self._running)
         self._running.wake()
 
-    def _most_urgent(self) -> _Turn:
-        """The first in line of the priority that is served next."""
+    def _most_urgent(self, after_a_step: bool) -> _Turn:
+        """The first in line of the priority that is served next.
+
+        Steps share a pass and prompts do not, so a clicked step waits for one prompt, and not for a whole class's.
+        """
         firsts: dict[Priority, _Turn] = {}
         for turn in self._waiting:
             firsts.setdefault(turn.requesters.priority, turn)
+        if not after_a_step and (step := next((turn for turn in self._waiting if turn.is_clicked_step), None)):
+            firsts[Priority.CLICK] = step
         is_overtaking = Priority.CLICK in firsts and Priority.LONG in firsts
         self._clicks_in_a_row = self._clicks_in_a_row + 1 if is_overtaking else 0
         if self._clicks_in_a_row > CLICKS_IN_A_ROW:

@@ -27,12 +27,21 @@ class FakeStep:
         return [[step.name] for step in batch]
 
 
+def read_prompt(scheduler, step):
+    with scheduler.hold():
+        return step.run_alone()
+
+
 def line_up(callers, room=1, cancelled=""):
-    """The forward passes that ran, and each caller's future. `callers` gives a priority for each letter."""
+    """The forward passes that ran, and each caller's future.
+
+    `callers` gives a priority for each letter. A capital reads a prompt, and any other takes a step.
+    """
     scheduler, passes, futures, jobs = Scheduler(), [], {}, {name: Job(kind) for name, kind in callers.items()}
     with scheduler.hold():
         for name, job in jobs.items():
-            futures[name] = in_thread(scheduler.run, FakeStep(name, passes, room), job=job)
+            call = read_prompt if name.isupper() else Scheduler.run
+            futures[name] = in_thread(call, scheduler, FakeStep(name, passes, room), job=job)
             until(lambda: scheduler.waiting == len(futures))
         for name in cancelled:
             jobs[name].cancel()
@@ -48,6 +57,11 @@ def test_steps_of_one_priority_share_a_pass_while_they_fit_and_each_gets_its_own
     passes, futures = line_up({"a": LONG, "b": CLICK, "c": LONG, "d": CLICK, "e": LONG, "f": LONG}, room=3)
     assert passes == ["bd", "ace", "f"]
     assert [future.result() for future in futures.values()] == [[name] for name in "abcdef"]
+
+
+def test_clicked_steps_and_prompts_take_turns_so_that_neither_waits_for_all_of_the_other():
+    passes, _ = line_up({"z": LONG} | dict.fromkeys("ABCDabcde", CLICK), room=2)
+    assert passes == ["ab", "A", "cd", "B", "e", "C", "D", "z"]
 
 
 def test_endless_clicks_cannot_stop_a_long_job():
