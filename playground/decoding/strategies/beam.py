@@ -9,6 +9,7 @@ import numpy as np
 from playground.decoding.record import Beam, BeamStatus, Expansion, SearchUpdate, final_score
 from playground.decoding.strategies.beam_record import BeamStepRecord, GroupStep
 from playground.decoding.strategies.task import DecodeTask, LiveBeam
+from playground.sampling.hooks import CORRECT
 from playground.sampling.maths import Floats, Ids, top_ids
 from playground.sampling.sampler import NoTokenLeftError
 
@@ -76,8 +77,9 @@ def beam_search(task: DecodeTask) -> Iterator[SearchUpdate]:
 
 def advance(task: DecodeTask, group: BeamGroup, branches: Sequence[LiveBeam], frontier: Frontier) -> None:
     """One step of one group."""
-    branches = [after_sampler(task, branch, frontier) for branch in branches]
-    scores = running_scores(branches)
+    # [beam, token]: the score that the beam would have with the token.
+    scores = np.empty((len(branches), len(branches[0].logits)))
+    branches = [score_tokens(task, branch, frontier, row) for branch, row in zip(branches, scores, strict=True)]
     # Enough to fill the beam even if every beam is offered every end-of-text token.
     count = group.size * max(2, 1 + len(task.model.eos_ids))
     picks = pick(task, scores.ravel(), count, group, len(task.history(branches[0].beam)))
@@ -121,26 +123,23 @@ def advance(task: DecodeTask, group: BeamGroup, branches: Sequence[LiveBeam], fr
     frontier.groups.append(GroupStep(group.number, weighed, penalised, frontier.padding, held, displaced, stopped_at))
 
 
-def after_sampler(task: DecodeTask, branch: LiveBeam, frontier: Frontier) -> LiveBeam:
-    """The beam with the sampler's outcome, or without one if the sampler allows no token."""
-    logprobs = np.subtract(branch.logits, branch.candidates.logsumexp, dtype=np.float64)
-    np.subtract.at(logprobs, frontier.taken, task.settings.diversity_penalty)
-    try:
-        return branch.after(task.step(branch.beam, logprobs).outcome)
-    except NoTokenLeftError as error:
-        frontier.dead_ends[branch.row] = error
-        return branch
-
-
-def running_scores(branches: Sequence[LiveBeam]) -> Floats:
-    """[beam, token]: the score that the beam would have with the token.
+def score_tokens(task: DecodeTask, branch: LiveBeam, frontier: Frontier, scores: Floats) -> LiveBeam:
+    """Fill in the beam's row of `scores`, and return the beam with the sampler's outcome if there is one.
 
     The settings act on log-probabilities, which are then added up as they are, with no softmax in between.
     """
-    scores = np.empty((len(branches), len(branches[0].logits)))
-    for row, branch in zip(scores, branches, strict=True):
-        np.add(branch.outcome.logits if branch.outcome else -np.inf, branch.beam.running_score, out=row)
-    return scores
+    logprobs = np.subtract(branch.logits, branch.candidates.logsumexp, dtype=np.float64, out=scores)
+    np.subtract.at(logprobs, frontier.taken, task.settings.diversity_penalty)
+    if task.sampler.stages or task.sampler.hooks is not CORRECT or frontier.taken:
+        try:
+            outcome = task.step(branch.beam, logprobs).outcome
+        except NoTokenLeftError as error:
+            frontier.dead_ends[branch.row] = error
+            scores.fill(-np.inf)
+            return branch
+        branch, logprobs = branch.after(outcome), outcome.logits
+    np.add(logprobs, branch.beam.running_score, out=scores)
+    return branch
 
 
 def pick(task: DecodeTask, scores: Floats, count: int, group: BeamGroup, position: int) -> Ids:

@@ -1,5 +1,6 @@
 """One generation request, and the bookkeeping that all strategies share."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -25,7 +26,7 @@ class LiveBeam:
     row: int
     logits: Floats
     candidates: TopLogits
-    #: What the sampler made of the logits. None until it has run.
+    #: What the sampler made of the logits. None leaves the model's probabilities as they are.
     outcome: Outcome | None = None
 
     def after(self, outcome: Outcome) -> Self:
@@ -36,7 +37,8 @@ class LiveBeam:
         return {token: self._sampled(token) for token in self.candidates.ids.tolist()}
 
     def _sampled(self, token: int) -> Sampled:
-        assert self.outcome is not None
+        if self.outcome is None:
+            return Sampled(math.exp(float(self.logits[token]) - self.candidates.logsumexp))
         return Sampled(float(self.outcome.probs[token]), self.outcome.cut_by(token))
 
     def expand(self, token: int, status: BeamStatus, running_score: float | None = None, group: int = 0) -> Expansion:

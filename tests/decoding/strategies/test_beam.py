@@ -36,6 +36,21 @@ def test_each_step_records_what_was_kept_pruned_and_finished():
     assert [move.status for move in third.expansions] == ["finished", "finished", "pruned", "pruned"]
 
 
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({}, [0.5, 0.3, 0.15, 0.05]),
+        ({"logit_bias": {A: -np.inf}}, [0, 0.6, 0.3, 0.1]),
+        # The first group takes "a", which halves its weight for the second.
+        ({"num_beam_groups": 2, "diversity_penalty": log(2)}, [0.25 / 0.75, 0.4, 0.2, 0.05 / 0.75]),
+    ],
+)
+def test_an_expansion_records_what_the_sampler_left_of_each_candidate(settings, expected):
+    (step,) = beam(Toy({EOS: [0.05, 0.5, 0.3, 0.15]}), 1, **settings).steps
+    sampled = step.expansions[-1].sampled
+    assert [sampled[token].prob for token in (A, B, C, EOS)] == pytest.approx(expected, abs=1e-6)
+
+
 def test_the_beams_run_as_one_batch_and_the_prompt_only_once():
     model = garden_path()
     generate(model, [A, A, EOS], Settings(strategy="beam", num_beams=2), 3)
