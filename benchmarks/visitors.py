@@ -16,6 +16,7 @@ MODEL = read_catalogue()[0].name
 WHO = ["baker", "pilot", "judge", "nurse", "sailor", "painter", "farmer", "student", "captain", "detective"]
 DID = ["opened the letter", "missed the last train", "heard a knock", "found a key", "woke at dawn", "lost the map"]
 WHEN = ["On Monday", "Last winter", "That night", "Years later", "After lunch"]
+KIND = ["", "old ", "young ", "tired ", "new "]
 
 
 @dataclass
@@ -66,7 +67,8 @@ class Visitor:
     def __init__(self, number: int, port: int, record: Record) -> None:
         self.number, self.record = number, record
         self.sliding, self.stepping, self.viewing = Connection(port), Connection(port), Connection(port)
-        self.prompt = f"{WHEN[number // 60 % 5]} the {WHO[number % 10]} {DID[number // 10 % 6]} and"
+        who = KIND[number // 300 % 5] + WHO[number % 10]  # A whole run has 840 visitors, and this tells 1,500 apart.
+        self.prompt = f"{WHEN[number // 60 % 5]} the {who} {DID[number // 10 % 6]} and"
         self.first_place: dict[str, Any] = {}
         self.place: dict[str, Any] = {"model": MODEL}
         self.settings = {"temperature": 0.8, "top_p": 0.9, "seed": number, "min_new_tokens": 500}
