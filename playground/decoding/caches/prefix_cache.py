@@ -6,6 +6,7 @@ It is all bounded in bytes and shared between visitors. Nothing depends on it: a
 import hashlib
 import secrets
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
 _COPIES_PER_TOKEN = 40
 # This many contexts may fill their whole budget, since one long text needs it. A crowd's contexts get half.
 _FEW_CONTEXTS = 4
+# A context is in use for this many seconds after it has read a token.
+_IN_USE_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -38,12 +41,16 @@ class CacheBudget:
     logits: int = 256 * MEGABYTE
     contexts: int = 512 * MEGABYTE
     scores: int = 32 * MEGABYTE
+    #: Contexts that are in use may pass `contexts`, up to this. A crowd steps in turn, so if it did not fit, each
+    #: step would evict the context that is needed next.
+    contexts_in_use: int = 0
 
 
 @dataclass
 class _KeptContext:
     model: "Model"
     context: "Context"
+    used_at: float
     #: Its last token was read ahead of time, and nobody has asked for it yet.
     ends_in_a_guess: bool = False
 
@@ -51,11 +58,12 @@ class _KeptContext:
 class PrefixCache:
     """One server's memory of what its models have computed."""
 
-    def __init__(self, budget: CacheBudget | None = None) -> None:
+    def __init__(self, budget: CacheBudget | None = None, clock: Callable[[], float] = time.monotonic) -> None:
         budget = budget or CacheBudget()
+        self._budget, self._clock = budget, clock
         self._logits: LRUCache[Floats] = LRUCache(budget.logits)
         self._scores: LRUCache[TokenScore] = LRUCache(budget.scores)
-        self._contexts: LRUCache[_KeptContext] = LRUCache(budget.contexts)
+        self._contexts: LRUCache[_KeptContext] = LRUCache(max(budget.contexts, budget.contexts_in_use))
         self._unloaded: WeakSet[Model] = WeakSet()
         self._salts: WeakKeyDictionary[Model, bytes] = WeakKeyDictionary()
         self._lock = threading.RLock()  # The collector may close an abandoned reader while its thread holds this.
@@ -173,14 +181,20 @@ class PrefixCache:
         self._hand_back(model, context)
 
     def _hand_back(self, model: "Model", context: "Context", ends_in_a_guess: bool = False) -> None:
-        key = self.key(model, context.ids[0])
+        self._keep_context(_KeptContext(model, context, self._clock(), ends_in_a_guess))
+
+    def _keep_context(self, new: _KeptContext) -> None:
+        key, idle_before = self.key(new.model, new.context.ids[0]), self._clock() - _IN_USE_SECONDS
         with self._lock:
-            if model not in self._unloaded:
-                self._contexts.put(key, _KeptContext(model, context, ends_in_a_guess), context.nbytes + 1024)
-            for oldest, _ in self._contexts.items()[:-_FEW_CONTEXTS]:
-                if self._contexts.nbytes <= self._contexts.budget // 2:
+            if new.model not in self._unloaded:
+                self._contexts.put(key, new, new.context.nbytes + 1024)
+            oldest_first = self._contexts.items()
+            for place, (old_key, kept) in enumerate(oldest_first):
+                is_one_of_few = place >= len(oldest_first) - _FEW_CONTEXTS
+                if self._contexts.nbytes <= self._budget.contexts // (1 if is_one_of_few else 2):
                     break
-                self._contexts.pop(oldest)
+                if kept.used_at < idle_before:
+                    self._contexts.pop(old_key)
 
     def _pop_guess(self, model: "Model", ids: Ids) -> _KeptContext | None:
         """The context that has read `ids` and then a guess."""
@@ -208,7 +222,7 @@ class PrefixCache:
         if shared == context.length:
             return context
         branch = context.copy()  # Another visitor may need the longer sequence, or this one may redo it.
-        self._hand_back(model, context, entry.ends_in_a_guess)
+        self._keep_context(entry)
         dropped = branch.length - shared
         branch.truncate(shared)
         return branch.copy() if dropped > CHUNK else branch  # A copy has no room to spare.

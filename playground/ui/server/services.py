@@ -11,6 +11,7 @@ from playground.decoding.prompt import Prompt, PromptInput, checked_ids, prepare
 from playground.errors import PlaygroundError
 from playground.lessons.lesson import MarkdownLesson
 from playground.models import Model, ServerModel, TemplateOptions
+from playground.models.machine import total_memory
 from playground.sampling import Settings, Stage
 from playground.sampling.distribution import Distribution
 from playground.sampling.maths import Floats
@@ -61,7 +62,7 @@ class Services:
         with_catalogue: bool = True,
         budget: CacheBudget | None = None,
     ) -> Self:
-        cache = PrefixCache(budget)
+        cache = PrefixCache(budget or CacheBudget(contexts_in_use=total_memory() // 8 if hosting.hosted else 0))
         return cls(hosting, ModelPool(hosting, first, with_catalogue, cache.forget), cache)
 
     @property

@@ -120,12 +120,31 @@ def test_a_cancelled_request_leaves_its_context_for_the_next(tiny, fed):
     assert fed == [(3, 1), (1, 1)]
 
 
-@pytest.mark.parametrize(("room_for", "kept"), [(4, 4), (20, 10)])
-def test_a_few_contexts_may_fill_their_budget_and_a_crowd_gets_half(tiny, room_for, kept):
-    context = tiny.start()
-    context.feed([1])
-    size = context.nbytes + 1024
-    cache = PrefixCache(CacheBudget(logits=0, contexts=room_for * size))
+def kept_bytes(model, ids):
+    context = model.start()
+    context.feed(ids)
+    return context.nbytes + 1024
+
+
+@pytest.mark.parametrize(
+    ("room_for", "seconds_apart", "kept"),
+    [(3, 60, 3), (4, 60, 4), (20, 60, 10), (4, 1.5, 7), (4, 0, 25)],
+    ids=["under a few", "a few", "an idle crowd gets half", "the last ten seconds'", "all that fit in use"],
+)
+def test_how_many_contexts_are_kept(tiny, room_for, seconds_apart, kept):
+    size, now = kept_bytes(tiny, [1]), 0
+    cache = PrefixCache(CacheBudget(logits=0, contexts=room_for * size, contexts_in_use=25 * size), lambda: now)
     for token in range(30):
+        now += seconds_apart
         cache.logits(tiny, [token])
     assert cache.nbytes == kept * size
+
+
+def test_a_crowd_that_steps_in_turn_never_reads_a_text_again(tiny, fed):
+    size = kept_bytes(tiny, [1] * 5)
+    fed.clear()
+    cache = PrefixCache(CacheBudget(logits=0, contexts=8 * size, contexts_in_use=12 * size), lambda: 0)
+    for length in range(1, 6):
+        for visitor in range(12):
+            cache.logits(tiny, [visitor] * length)
+    assert [tokens for tokens, _ in fed] == [1] * 60
