@@ -64,6 +64,7 @@ class PrefixCache:
         self._logits: LRUCache[Floats] = LRUCache(budget.logits)
         self._scores: LRUCache[TokenScore] = LRUCache(budget.scores)
         self._contexts: LRUCache[_KeptContext] = LRUCache(max(budget.contexts, budget.contexts_in_use))
+        self._lent_bytes = 0
         self._unloaded: WeakSet[Model] = WeakSet()
         self._salts: WeakKeyDictionary[Model, bytes] = WeakKeyDictionary()
         self._lock = threading.RLock()  # The collector may close an abandoned reader while its thread holds this.
@@ -174,27 +175,43 @@ class PrefixCache:
         """Borrow the context that has read the longest prefix of `ids`. Nobody else uses it meanwhile."""
         context = self._borrow(model, np.asarray(ids))
         try:
-            yield context
+            with self._lending(context.nbytes):
+                yield context
         except (GeneratorExit, JobCancelled):  # A reader that stops early leaves the context whole; an error may not.
             self._hand_back(model, context)
             raise
         self._hand_back(model, context)
 
+    @contextmanager
+    def _lending(self, nbytes: int) -> Iterator[None]:
+        """Borrowed contexts count too, since a crowd that arrives borrows a hundred before it hands back one."""
+        with self._lock:
+            self._lent_bytes += nbytes
+            self._drop_idle_contexts()
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._lent_bytes -= nbytes
+
     def _hand_back(self, model: "Model", context: "Context", ends_in_a_guess: bool = False) -> None:
         self._keep_context(_KeptContext(model, context, self._clock(), ends_in_a_guess))
 
     def _keep_context(self, new: _KeptContext) -> None:
-        key, idle_before = self.key(new.model, new.context.ids[0]), self._clock() - _IN_USE_SECONDS
+        key = self.key(new.model, new.context.ids[0])
         with self._lock:
             if new.model not in self._unloaded:
                 self._contexts.put(key, new, new.context.nbytes + 1024)
-            oldest_first = self._contexts.items()
-            for place, (old_key, kept) in enumerate(oldest_first):
-                is_one_of_few = place >= len(oldest_first) - _FEW_CONTEXTS
-                if self._contexts.nbytes <= self._budget.contexts // (1 if is_one_of_few else 2):
-                    break
-                if kept.used_at < idle_before:
-                    self._contexts.pop(old_key)
+            self._drop_idle_contexts()
+
+    def _drop_idle_contexts(self) -> None:
+        oldest_first, idle_before = self._contexts.items(), self._clock() - _IN_USE_SECONDS
+        for place, (key, kept) in enumerate(oldest_first):
+            is_one_of_few = place >= len(oldest_first) - _FEW_CONTEXTS
+            if self._contexts.nbytes + self._lent_bytes <= self._budget.contexts // (1 if is_one_of_few else 2):
+                break
+            if kept.used_at < idle_before:
+                self._contexts.pop(key)
 
     def _pop_guess(self, model: "Model", ids: Ids) -> _KeptContext | None:
         """The context that has read `ids` and then a guess."""

@@ -140,6 +140,18 @@ def test_how_many_contexts_are_kept(tiny, room_for, seconds_apart, kept):
     assert cache.nbytes == kept * size
 
 
+def test_idle_contexts_make_room_for_borrowed_ones(tiny):
+    size, now = kept_bytes(tiny, [1, 1]), 0
+    cache = PrefixCache(CacheBudget(logits=0, contexts=20 * size), lambda: now)
+    for token in range(10):
+        cache.logits(tiny, [token, 1])
+    now += 60
+    readers = [cache.rows(tiny, [9, token, 2], 2) for token in range(10, 14)]  # Each borrows a copy of [9, 1].
+    for reader in readers:
+        next(reader)
+    assert cache.nbytes == 6 * size
+
+
 def test_a_crowd_that_steps_in_turn_never_reads_a_text_again(tiny, fed):
     size = kept_bytes(tiny, [1] * 5)
     fed.clear()
