@@ -6,12 +6,14 @@ import shlex
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 
 import psutil
 import pytest
 
 from playground.cli import main
 from tests.support import ROOT
+from tests.threads import until
 
 ADAPTER = (ROOT / "examples" / "adapter.py").read_text()
 ANSWER = "    print(json.dumps(answer), flush=True)"
@@ -129,12 +131,13 @@ def test_a_program_that_crashes_or_prints_rubbish(examine, python, source, cause
 
 def test_a_program_that_hangs_is_reported_and_ended_with_its_children(examine, python, tmp_path):
     source = f"""import subprocess, sys, time
-child = subprocess.Popen([sys.executable, "-S", "-c", "import time; time.sleep(60)"])
+child = subprocess.Popen([sys.executable, "-S", "-c", "import time; time.sleep(120)"])
 open({str(tmp_path / "pid")!r}, "w").write(str(child.pid))
 time.sleep(60)"""
     assert "no answer in 2 s" in examine(python(source), "--timeout", "2")["problem"]
     pid = int((tmp_path / "pid").read_text())
-    assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    with suppress(psutil.NoSuchProcess):  # A killed process takes a moment to end, and may then be gone altogether.
+        until(lambda: psutil.Process(pid).status() == psutil.STATUS_ZOMBIE)
 
 
 def test_a_program_that_does_not_flush_is_told_to(examine, python, monkeypatch):
