@@ -147,6 +147,8 @@ def test_a_prompt_stays_text_and_one_too_long_is_kept_and_explained(page, server
     expect(tab.locator(".guarded-body")).to_have_attribute("aria-busy", "true")
     box.fill(prompt)
     expect(tab.locator(".sample .given")).to_have_text([prompt, prompt], timeout=90_000)
+    # The table comes with the charts, in another request, which may be answered after the texts have begun.
+    expect(tab.locator(".guarded-body")).to_have_attribute("aria-busy", "false", timeout=90_000)
     assert "".join(tab.locator("td:first-child").all_text_contents()) == prompt.replace(" ", "·")
     expect(page.locator(".notice.error, .pitfalls img")).to_have_count(0)
 
