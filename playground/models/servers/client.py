@@ -70,6 +70,7 @@ class ServerClient:
         self.timeout = timeout or _configured_timeout()
         #: How many requests were sent, retries included.
         self.requests = 0
+        self._counting = threading.Lock()
         # A bare transport, since httpx's Client reads proxies from the environment and logs each URL with its query.
         self._transport = httpx.HTTPTransport()
         weakref.finalize(self, self._transport.close)
@@ -80,6 +81,15 @@ class ServerClient:
     def post(self, url: str, body: dict[str, Any], *, retry: bool = True) -> Any:
         """The JSON that the server answers with. Without `retry`, exactly one request is sent."""
         return self._request("POST", url, body, self.timeout, RETRY_WAITS if retry else ())
+
+    def require_budget(self, requests: int) -> None:
+        """Refuse work that takes this many requests, if fewer are left."""
+        if not requests or self.max_requests is None or requests <= (left := self.max_requests - self.requests):
+            return
+        budget = f"budget of {self.max_requests:,} requests to {self.address.host}"
+        if left <= 0:
+            raise BudgetError(f"The {budget} is spent. Only positions that were already asked for can be shown.")
+        raise BudgetError(f"That takes {requests:,} requests, and the {budget} has {left:,} left. Use a shorter text.")
 
     def error(self, problem: str, status: int | None = None, said: str = "") -> ServerError:
         """`problem` follows the words "The server at URL"."""
@@ -126,9 +136,9 @@ class ServerClient:
             except Exception as error:
                 result.set_exception(error)
 
-        if self.max_requests is not None and self.requests >= self.max_requests:
-            raise BudgetError(f"The budget of {self.max_requests:,} requests ran out, retries included.")
-        self.requests += 1
+        with self._counting:
+            self.require_budget(1)
+            self.requests += 1
         threading.Thread(target=send, daemon=True).start()
         return result.result(deadline - time.monotonic())
 

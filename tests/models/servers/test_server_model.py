@@ -1,6 +1,7 @@
 """A stand-in server over a local model, so that the local model gives every expected value."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from playground import PlaygroundError, Settings
 from playground.decoding.formats.run_json import run_document
 from playground.decoding.step import sampler_for
 from playground.diagnosis.compare.servers import listed_difference
+from playground.models.servers.client import BudgetError
 from playground.models.servers.model import readers
 from playground.models.servers.model.readers import Listing
 from playground.models.servers.responses import ResponsePosition, TokenLogprob
@@ -145,3 +147,19 @@ def test_a_chat_api_is_followed_along_its_own_reply(smol, monkeypatch):
         stand_in.faults.append(Reply(body={"choices": [{"message": {"content": "Hi"}}]}))
         with pytest.raises(PlaygroundError, match="without log-probabilities"):
             playground.load(stand_in.url)
+
+
+def test_a_budget_counts_every_request_from_every_thread(vllm):
+    model = vllm.open()
+    model.limit_requests(5)
+    before = len(vllm.received)
+    with pytest.raises(BudgetError, match="takes 6 requests.* has 5 left"):
+        model.require_budget(range(40, 46))
+    with ThreadPoolExecutor(8) as pool:
+        asked = {token: pool.submit(model.distribution, [token]) for token in range(40, 60)}
+    answered = [token for token, future in asked.items() if not future.exception()]
+    assert (len(answered), len(vllm.received) - before, model.requests_left) == (5, 5, 0)
+    with pytest.raises(BudgetError, match="budget of 5 requests to 127.0.0.1:\\d+ is spent"):
+        model.encode("Hi", chat=True)
+    model.require_budget(answered[:1])
+    assert model.distribution(answered[:1]).best(1)[0] == vllm.logprobs(answered[:1]).argmax()

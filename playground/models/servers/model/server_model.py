@@ -74,9 +74,26 @@ class ServerModel(Model):
     def decoder(self) -> NoReturn:  # type: ignore[override]
         raise PlaygroundError(f"That needs the model's graph, and {self.name} runs on a server. Choose a local model.")
 
-    def knows(self, ids: Sequence[int]) -> bool:
+    def knows(self, ids: Sequence[int] | NDArray[np.int64]) -> bool:
         """Whether `distribution` would send no request."""
         return _key(ids) in self._kept
+
+    def limit_requests(self, most: int) -> None:
+        """Send at most this many requests from now on, retries included. Any further one raises `BudgetError`."""
+        client = self.server.client
+        client.max_requests, client.requests = most, 0
+
+    @property
+    def requests_left(self) -> int | None:
+        """None if there is no limit."""
+        client = self.server.client
+        return None if client.max_requests is None else client.max_requests - client.requests
+
+    def require_budget(self, ids: Sequence[int], first: int = 1) -> None:
+        """Refuse now if too few requests are left for the distributions after `ids[:first]` and each longer prefix."""
+        if self.requests_left is not None and "continuing" not in self.info.missing:  # A chat API lists a whole reply.
+            tokens = np.asarray(ids, dtype=np.int64)
+            self.server.client.require_budget(sum(not self.knows(tokens[:end]) for end in range(first, len(ids) + 1)))
 
     def distribution(self, ids: Sequence[int]) -> Distribution:
         """The server's log-probabilities for the token after `ids`."""
@@ -111,7 +128,7 @@ def lists_top_only(model: object) -> TypeGuard[ServerModel]:
     return isinstance(model, ServerModel) and not model.is_whole
 
 
-def _key(ids: Sequence[int]) -> bytes:
+def _key(ids: Sequence[int] | NDArray[np.int64]) -> bytes:
     return hashlib.blake2b(np.asarray(ids, dtype=np.int64).tobytes(), digest_size=16).digest()
 
 
@@ -150,6 +167,8 @@ class ServerContext:
             raise PlaygroundError(f"The context has {len(self.ids)} rows, but was given tokens for {len(new)}.")
         ids = np.hstack([self.ids, new]) if self.length else new.copy()
         ends = range(self.length + 1 if all_logits else ids.shape[1], ids.shape[1] + 1)
+        for row in ids:
+            self._model.require_budget(row, ends.start)
         logits = np.array([[self._model.distribution(row[:end]).logits for end in ends] for row in ids], np.float32)
         self.ids = ids
         return ModelOutput(logits)
