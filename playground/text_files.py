@@ -1,0 +1,20 @@
+"""How the bytes of a user's file become text."""
+
+import json
+
+from charset_normalizer import from_bytes
+
+from playground.errors import PlaygroundError
+
+
+def decode_text(data: bytes) -> str:
+    """The text of a whole file in UTF-8, UTF-16, UTF-32 or Windows-1252, without its byte order mark."""
+    # Judged by how much like prose they look, a few tokens and numbers are often taken for another encoding.
+    # So there are two candidates and next to no sample: Unicode wins wherever the bytes are valid in it.
+    unicode_form = json.detect_encoding(data).removesuffix("-sig")
+    match = from_bytes(
+        data, cp_isolation=[unicode_form, "cp1252"], steps=1, chunk_size=1, threshold=100, preemptive_behaviour=False
+    ).best()
+    if match is None:
+        raise PlaygroundError("The file is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    return str(match)
