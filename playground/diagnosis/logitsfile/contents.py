@@ -120,6 +120,8 @@ class Contents:
     #: What the file calls its numbers.
     kind: ScoreKind | None = None
     lists: TokenLists | None = None
+    #: The file gives ids, and they run from 0 without a gap: the whole vocabulary, or the start of a larger one.
+    is_keyed_by_id: bool = False
     #: The tokens' bytes by id, where the file holds them.
     pieces: Mapping[int, bytes] = field(default_factory=dict)
     #: For a server's response: the API that it is from, and each text's bytes at each position.
@@ -149,15 +151,20 @@ class Contents:
         notes = (*self.notes, f"The shape is [{texts}, 1, …]: its rows are read as steps of one text.")
         return replace(self, values=self.values.swapaxes(0, 1), lists=lists, notes=notes)
 
+    def leaves_out(self, size: int) -> bool:
+        """Whether it lists only some tokens of a vocabulary of `size`."""
+        return self.lists is not None or (self.is_keyed_by_id and self.values.shape[-1] < size)
+
     def spread(self, place: tuple[int, int], size: int, missing: float) -> Floats:
         """One position's values in the order of ids, with `missing` for the tokens that a list leaves out."""
-        if self.lists is None:
-            return np.asarray(self.values[place])
-        ids = self.lists.ids[place]
-        if not self.lists.has_ids or ids.max() >= size:
+        values = np.asarray(self.values[place])
+        if not self.leaves_out(size):
+            return values
+        ids = self.lists.ids[place] if self.lists else np.arange(len(values))
+        if (self.lists and not self.lists.has_ids) or ids.max() >= size:
             raise PlaygroundError(f"Each listed token needs an id from 0 to {size - 1}.")
-        row = np.full(size, missing)
-        row[ids[ids >= 0]] = self.values[place][ids >= 0]
+        row = np.full(size, missing, dtype=np.float64)
+        row[ids[ids >= 0]] = values[ids >= 0]
         return row
 
     def history(self, batch: int, position: int) -> tuple[list[int], int] | None:

@@ -57,7 +57,8 @@ def from_lists(rows: Sequence[TokenList], kind: ScoreKind | None = None, notes: 
     ids = contents.lists.ids[0]
     if not contents.lists.has_ids or ids.min() < 0 or ids.max() >= ids.shape[1]:
         return contents
-    return replace(contents, values=np.take_along_axis(contents.values[0], np.argsort(ids), axis=1), lists=None)
+    values = np.take_along_axis(contents.values[0], np.argsort(ids), axis=1)
+    return replace(contents, values=values, lists=None, is_keyed_by_id=True)
 
 
 def from_texts(texts: Sequence[Sequence[TokenList]], kind: ScoreKind | None, notes: Sequence[str] = ()) -> Contents:

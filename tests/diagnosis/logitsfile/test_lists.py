@@ -297,3 +297,16 @@ def test_names_that_repr_has_quoted_keep_their_spaces_and_commas():
 @pytest.mark.parametrize("text", ["1 ' Paris': 0.469\n2 ' the': 0.261", "0 ' Paris' 46.9%\n1 ' the' 26.1%"])
 def test_ranks_before_names_are_not_taken_for_ids(text):
     assert [(each.id, each.token) for each in first(text).candidates] == [(None, " Paris"), (None, " the")]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("{4: 0.7311, 0: 0.2689}", [0.2689, 0, 0, 0, 0.7311]),
+        ("{0: 0.7311, 1: 0.2689}", [0.7311, 0.2689, 0, 0, 0]),
+        ("id,prob\n1,0.75\n0,0.25", [0.25, 0.75, 0, 0, 0]),
+        ("0.75 0.25", [0.75, 0.25]),
+    ],
+)
+def test_listed_values_are_spread_over_the_vocabulary_unchanged(text, expected):
+    assert read_text(text, Hints(allows_lists=True)).spread((0, 0), 5, missing=0).tolist() == expected
