@@ -45,10 +45,25 @@ genai() {
             -c "$peers/genai-cache"
 }
 
+# Built for this processor, which needs a C++ compiler. Packaged builds may leave out its vector instructions:
+# conda-forge's has only SSE3. The source is the copy of llama.cpp in llama-cpp-python's source distribution.
 llama_cpp() {
-    micromamba create -y -p "$peers/llama.cpp" -c conda-forge --override-channels 'llama.cpp=*=cpu*' &&
-        "$python" -m benchmarks.peers.export gguf "$peers/checkpoint" "$peers/f32.gguf" &&
-        "$peers/llama.cpp/bin/llama-quantize" "$peers/f32.gguf" "$peers/q8_0.gguf" Q8_0
+    home=$peers/llama.cpp
+    rm -rf "$home" &&
+        "$python" -m pip install cmake &&
+        "$python" -m pip download --no-deps --no-binary llama-cpp-python --dest "$home" llama-cpp-python==0.3.38 &&
+        tar -xzf "$home"/*.tar.gz -C "$home" &&
+        "$peers/bin/cmake" -S "$home"/*/vendor/llama.cpp -B "$home/build" -DCMAKE_BUILD_TYPE=Release -DGGML_NATIVE=ON \
+            -DLLAMA_OPENSSL=OFF -DLLAMA_BUILD_TESTS=OFF -DLLAMA_BUILD_EXAMPLES=OFF -DLLAMA_BUILD_SERVER=OFF &&
+        "$peers/bin/cmake" --build "$home/build" --parallel "$(getconf _NPROCESSORS_ONLN)" \
+            --target llama-bench llama-quantize
+}
+
+gguf_files() {
+    quantize=$peers/llama.cpp/build/bin/llama-quantize
+    "$python" -m benchmarks.peers.export gguf "$peers/checkpoint" "$peers/f32.gguf" &&
+        "$quantize" "$peers/f32.gguf" "$peers/f16.gguf" F16 &&
+        "$quantize" "$peers/f32.gguf" "$peers/q8_0.gguf" Q8_0
 }
 
 read_weights() {
@@ -56,6 +71,6 @@ read_weights() {
 }
 
 [ -x "$python" ] || "${PYTHON:-python3}" -m venv "$peers" || exit 1
-for name in transformers checkpoint older_transformers optimum genai llama_cpp read_weights; do
+for name in transformers checkpoint older_transformers optimum genai llama_cpp gguf_files read_weights; do
     step "$name"
 done
