@@ -52,7 +52,7 @@ def generate(
     """Continue a prompt by sampling, greedy decoding, beam search or contrastive search."""
     from playground.decoding.formats import logits_npz
     from playground.decoding.formats.run_json import run_document
-    from playground.decoding.generate import DEFAULT_NEW_TOKENS, TOP, Generation
+    from playground.decoding.generate import DEFAULT_NEW_TOKENS, KEPT_BYTES, TOP, Generation
 
     settings = constraint_options.with_constraint(settings, json_schema, regex, choices, grammar)
     TOP.check("--top", top)
@@ -67,7 +67,8 @@ def generate(
 
     given = prompt_options.read_prompt(prompt, chat, system, messages, template_option)
     opened = options.open_model(model, precision, adapter, tokenizer, provider, api_key_env)
-    generation = Generation(opened, given, settings, max_new_tokens, top=max(top, save_top or 0))
+    kept_bytes = KEPT_BYTES if save_logits is not None and save_top is None else 0
+    generation = Generation(opened, given, settings, max_new_tokens, top=max(top, save_top or 0), kept_bytes=kept_bytes)
     if save_logits is not None:
         opened.require("whole_vocabulary")
         logits_npz.check_size(generation.width, generation.max_steps, opened.vocab_size, save_top)
@@ -99,7 +100,8 @@ def _print_as_written(runs: Iterable["Run"]) -> "Run":
             print(printable(text[len(shown) :]), end="", flush=True)
             shown = max(shown, text, key=len)
     except PlaygroundError:
-        print(end="\n" * bool(shown))  # The text so far stands, and the message gets a line of its own.
+        if shown:
+            print()  # The text so far stands, and the message gets a line of its own.
         raise
     print()
     return run

@@ -17,7 +17,7 @@ def fetch(
     precision: options.PrecisionOption = "fp32",
     as_json: options.JsonOption = False,
 ) -> None:
-    """Download and convert models now, so that they open later with no network."""
+    """Download and convert models now, so that they open later with no network. Damaged files are replaced."""
     from playground.models import loader, read_catalogue
 
     sources = models or [entry.name for entry in read_catalogue() if not entry.url]
@@ -27,7 +27,7 @@ def fetch(
         say(f"{entry.name} ({number} of {len(entries)}{f', {entry.size}' if entry.size else ''})")
         try:
             with progress_display() as progress:
-                loader.fetch(entry, precision, progress)
+                loader.fetch(entry, precision, progress, verify=True)
         except PlaygroundError as error:
             failed[entry.name] = str(error)
         else:
@@ -46,13 +46,17 @@ def convert(
     precision: options.PrecisionOption = "fp32",
     adapter: options.AdapterOption = None,
     tokenizer: options.TokenizerOption = None,
+    hidden_states: Annotated[
+        bool, typer.Option("--hidden-states", help="Also output hidden_states, and each layer's residual.N.")
+    ] = False,
     as_json: options.JsonOption = False,
 ) -> None:
     """Write the ONNX model, its tokenizer and its config to a folder."""
     from playground.models import export, loader
 
+    entry = loader.entry_for(source, precision, adapter, tokenizer)
     with progress_display() as progress:
-        files = export.convert(loader.entry_for(source, precision, adapter, tokenizer), precision, folder, progress)
+        files = export.convert(entry, precision, folder, progress, hidden_states)
     _report(files, as_json)
 
 

@@ -1,18 +1,19 @@
 """Writing a model out as ONNX files that other programs can run: `convert` and `bake`."""
 
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import onnx
 
 from playground.convert.graph import onnx_file
-from playground.convert.graph.bake import Logits, append_sampling
+from playground.convert.graph.bake import Logits, append_sampling, is_baked
 from playground.convert.graph.builder import WeightsFile
+from playground.convert.graph.portable import honour_mask, set_hidden_state_outputs
 from playground.convert.names import LOGITS, NEXT_TOKEN, TOP_IDS, TOP_PROBS, Progress
 from playground.errors import PlaygroundError
+from playground.files import check_target, remove_abandoned_staging, writing_into
 from playground.models.catalogue import CatalogueEntry
 from playground.models.loader import fetch, open_model
 from playground.models.model import Model
@@ -21,7 +22,6 @@ from playground.models.runtime.graph import ForwardCall, Graph
 from playground.models.runtime.kv_cache import ConcatKVCache
 from playground.models.runtime.onnx_session import CPU, OnnxSession
 from playground.models.sources.graph_copies import GraphFile
-from playground.models.sources.partial_files import staging_folder
 from playground.sampling import Settings, apply
 
 # A protobuf ends at 2 GiB.
@@ -31,26 +31,29 @@ _TRIAL_IDS = np.array([[8, 5, 9, 3, 7]])
 _TOLERANCE = 1e-4
 
 
-def convert(entry: CatalogueEntry, precision: str, target: Path, progress: Progress) -> list[Path]:
+def convert(
+    entry: CatalogueEntry, precision: str, target: Path, progress: Progress, hidden_states: bool = False
+) -> list[Path]:
     """Write a folder with the model's graphs, tokenizer and config. Returns its files."""
+    remove_abandoned_staging(target)
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise PlaygroundError(f"{target} already exists and is not an empty folder. Name a new one.")
-    prepared = fetch(entry, precision, progress)
+    prepared = fetch(entry, precision, progress, verify=True)
     open_model(entry, prepared, precision, CPU, progress)  # Checks that it opens before anything is written.
+    if hidden_states and prepared.lens is None:
+        raise PlaygroundError(f"{entry.name} is an export, which is copied as it is. Leave out --hidden-states.")
     files = {**prepared.settings, **prepared.tokenizer}
     for graph in filter(None, (*prepared.graphs, prepared.lens)):
         files |= {graph.path.name: graph.path, **graph.data}
     progress(f"Writing {target}", None)
-    with _staging_beside(target) as staging:
-        folder = staging / "model"
+    with writing_into(target if target.exists() else target.absolute().parent) as staging:
+        folder = staging if target.exists() else staging / target.name
         for name, path in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, folder / name)
-        if target.exists():
-            for written in folder.iterdir():
-                shutil.move(written, target)
-        else:
-            folder.rename(target)
+        if prepared.lens:
+            graph = prepared.graphs[0]
+            (folder / graph.path.name).write_bytes(_portable(graph, hidden_states).SerializeToString())
     return sorted(target / name for name in files)
 
 
@@ -61,18 +64,16 @@ def bake(
     settings = Settings(temperature=temperature)
     if target.suffix != ".onnx" or target.is_dir():
         raise PlaygroundError(f"{target} is not the name of an ONNX file. Give one that ends in .onnx.")
-    prepared = fetch(entry, precision, progress)
+    check_target(target, _is_baked_file)
+    prepared = fetch(entry, precision, progress, verify=True)
     if prepared.kind == "openvino":
         raise PlaygroundError(f"{entry.name} is OpenVINO IR. Bake an ONNX export or a safetensors checkpoint.")
     targets = [target, target.with_stem(f"{target.stem}_with_past")][: len(prepared.graphs)]
-    own = {path.resolve() for graph in prepared.graphs for path in (graph.path, *graph.data.values())}
-    if any(Path(f"{path}{ending}").resolve() in own for path in targets for ending in ("", ".data")):
-        raise PlaygroundError(f"Writing {target} would replace the model's own files. Give another name.")
     model = open_model(entry, prepared, precision, CPU, progress)
     if not 1 <= top <= model.vocab_size:
         raise PlaygroundError(f"--top must be from 1 to {model.vocab_size:,}, the size of the vocabulary, not {top}.")
 
-    with _staging_beside(target) as staging:
+    with writing_into(target.parent, _is_baked_file) as staging:
         progress("Appending the sampler", None)
         baked = []
         for file, graph, path in zip(
@@ -84,7 +85,25 @@ def bake(
         progress("Checking it against the sampler chain", None)
         _check(model, ConcatKVCache(baked[0], baked[-1], model.decoder.capabilities.has_kv_cache), settings)
         del baked  # Windows does not move a file that is mapped.
-        return [file.replace(target.with_name(file.name)) for file in sorted(staging.iterdir())]
+        return [target.with_name(file.name) for file in sorted(staging.iterdir())]
+
+
+def _portable(file: GraphFile, hidden_states: bool = False) -> onnx.ModelProto:
+    """The graph as users take it away. One that somebody else exported is not changed."""
+    model = onnx_file.read_graph(file.path)
+    if onnx_file.description(model):
+        honour_mask(model)
+        set_hidden_state_outputs(model, hidden_states)
+    return model
+
+
+def _is_baked_file(path: Path) -> bool:
+    """Whether it is a graph that `bake` wrote, or the weights that it wrote beside one."""
+    try:
+        model = onnx_file.read_graph(path.with_name(path.name.removesuffix(".data")))
+        return is_baked(model) and (path.suffix != ".data" or path.name in onnx_file.data_files(model))
+    except (OSError, PlaygroundError):
+        return False
 
 
 def _logits(decoder: Decoder, graph: Graph) -> Logits:
@@ -100,7 +119,7 @@ def _logits(decoder: Decoder, graph: Graph) -> Logits:
 
 
 def _write(file: GraphFile, logits: Logits, top: int, temperature: float, path: Path) -> None:
-    model = onnx_file.read_graph(file.path)
+    model = _portable(file)
     append_sampling(model, logits, top, temperature)
     if onnx_file.inlined_bytes(model) <= LARGEST_SINGLE_FILE:
         onnx_file.move_weights(model, file.data, None)
@@ -131,14 +150,3 @@ def _check(model: Model, state: ConcatKVCache, settings: Settings) -> None:
                 "The baked graph does not agree with the sampler chain, so nothing was written. "
                 "Export the model again in float32 and bake that."
             )
-
-
-@contextmanager
-def _staging_beside(target: Path) -> Iterator[Path]:
-    """A folder beside the target, from which finished files can be renamed into place."""
-    try:
-        target.absolute().parent.mkdir(parents=True, exist_ok=True)
-        with staging_folder(target.absolute().parent) as folder:
-            yield folder
-    except OSError as error:
-        raise PlaygroundError(f"{target} cannot be written: {error.strerror or error}. Choose another place.") from None

@@ -59,11 +59,11 @@ def load(
     return open_model(entry, fetch(entry, precision, report), precision, chosen_provider, report)
 
 
-def fetch(entry: CatalogueEntry, precision: str, progress: Progress) -> ModelArtifacts:
-    """Download and convert all that loading will need."""
+def fetch(entry: CatalogueEntry, precision: str, progress: Progress, verify: bool = False) -> ModelArtifacts:
+    """Download and convert all that loading will need. With `verify`, cached weights are read whole and checked."""
     # First, since a wrong tokenizer should not cost the download of a model.
     borrowed = _tokenizer_files(entry.tokenizer) if entry.tokenizer else None
-    artifacts = prepare(entry, precision, progress)
+    artifacts = prepare(entry, precision, progress, verify)
     return replace(artifacts, tokenizer=borrowed) if borrowed else artifacts
 
 
@@ -161,7 +161,7 @@ def _finished_conversion(entry: CatalogueEntry, *precisions: str) -> Conversion 
     except PlaygroundError:  # Loading will report it.
         return None
     conversions = (Conversion(repo, choice, each) for each, choice in choices.items())
-    return next((conversion for conversion in conversions if conversion.cached.is_ready), None)
+    return next((conversion for conversion in conversions if conversion.cached.is_ready()), None)
 
 
 def _check_fit(tokenizer: Tokenizer, width: int) -> list[str]:

@@ -33,3 +33,28 @@ def test_the_package_is_never_written_over(cli, folder):
 def test_a_local_model_is_refused(cli, tmp_path):
     assert "upload the model" in cli("space", tmp_path, "--model", EXPORTS / "genai")[2]
     assert not any(tmp_path.iterdir())
+
+
+def test_a_folder_of_the_users_named_playground_is_never_replaced(cli, tmp_path):
+    (tmp_path / "playground").mkdir()
+    (tmp_path / "playground" / "thesis.py").write_text("mine")
+    code, _, err = cli("space", tmp_path, "--force")
+    assert (code, "not written by this command" in err) == (2, True)
+    assert [path.name for path in tmp_path.rglob("*")] == ["playground", "thesis.py"]
+
+
+def test_only_what_somebody_else_wrote_gets_a_backup(cli, tmp_path):
+    assert cli("space", tmp_path)[0] == 0
+    (tmp_path / "playground" / "__pycache__").mkdir()
+    (tmp_path / "playground" / "__pycache__" / "errors.pyc").write_text("left by python app.py")
+    assert cli("space", tmp_path, "--force", "--model", "gpt2")[0] == 0
+    assert not list(tmp_path.glob("replaced*"))
+    (tmp_path / "app.py").write_text("my edit")
+    (tmp_path / "playground" / "lesson.md").write_text("my lesson")
+    code, _, err = cli("space", tmp_path, "--force")
+    backup = tmp_path / "replaced-1"
+    assert (code, str(backup) in err) == (0, True)
+    assert sorted(path.name for path in backup.iterdir()) == [".gitignore", "app.py", "playground"]
+    assert (backup / "app.py").read_text() == "my edit"
+    assert (backup / "playground" / "lesson.md").read_text() == "my lesson"
+    assert "distilgpt2" in (tmp_path / "app.py").read_text()

@@ -1,6 +1,7 @@
 """`convert`, `bake` and `fetch`. What they write is run on onnxruntime alone, as another program would."""
 
 import json
+import os
 import shutil
 
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 import playground
 from playground.convert.graph import bake
 from playground.models import export
+from playground.models.sources import disk_cache
 from tests.models.support import assert_steps_like, command, copied, expected, refusal, sample
 
 
@@ -78,7 +80,7 @@ def test_what_bake_refuses(tmp_path, capsys):
     assert command(capsys, "bake", folder, out)[0] == 0
     assert_steps_like(playground.load(out), *expected("optimum-past"))
     for arguments, words in [
-        ((folder, folder / "model.onnx"), "own files"),
+        ((folder, folder / "model.onnx"), "already exists"),
         ((folder, out, "--top", 301), "from 1 to 300"),
         ((folder, out, "--temperature", -1), "temperature"),
         ((folder, tmp_path), "ends in .onnx"),
@@ -131,3 +133,29 @@ def test_fetch_goes_on_after_a_failure(tmp_path, capsys, own_cache):
     assert "Converting" in message
     assert "holds no model" in message
     assert len(list(own_cache.glob("*/*/model.onnx"))) == 1
+
+
+def damage(path, keep_time):
+    before = path.stat()
+    with path.open("rb+") as file:
+        file.seek(before.st_size // 2)
+        file.write(b"\xff" * 2000)
+    if keep_time:
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+@pytest.mark.parametrize("name", ["safetensors-qwen2", "optimum-past"])
+@pytest.mark.parametrize("file", ["model.onnx", "model.onnx.data"])
+def test_a_cached_file_damaged_at_the_same_size_is_built_again(name, file, own_cache, capsys, monkeypatch):
+    ids, logits, _ = expected(name)
+    playground.load(sample(name))
+    (path,) = own_cache.glob(f"*/*/{file}")
+    whole = path.read_bytes()
+    damage(path, keep_time=True)
+    np.testing.assert_allclose(playground.load(sample(name)).logits(ids), logits, atol=1e-3)
+    monkeypatch.setattr(disk_cache, "_ALWAYS_READ_BYTES", 0)  # As for a real model's weights.
+    damage(path, keep_time=False)
+    np.testing.assert_allclose(playground.load(sample(name)).logits(ids), logits, atol=1e-3)
+    damage(path, keep_time=True)
+    assert command(capsys, "fetch", sample(name))[0] == 0
+    assert path.read_bytes() == whole

@@ -13,6 +13,7 @@ from playground.errors import PlaygroundError
 from playground.sampling.stages.cuts import COLDEST
 
 _OLDEST_OPSET = 11
+_PREFIX = "sampling/"
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Logits:
 
 def append_sampling(model: onnx.ModelProto, logits: Logits, top: int, temperature: float) -> None:
     _check(model)
-    graph = GraphBuilder(None, model.graph, prefix="sampling/")
+    graph = GraphBuilder(None, model.graph, prefix=_PREFIX)
     scores = graph.op("Cast", _last_row(graph, logits), to=TensorProto.FLOAT)
     if logits.are_probs:
         scores = graph.op("Log", graph.op("Max", scores, graph.constant(np.finfo(np.float32).tiny, np.float32)))
@@ -43,6 +44,10 @@ def append_sampling(model: onnx.ModelProto, logits: Logits, top: int, temperatur
     graph.output(NEXT_TOKEN, np.int64, ["batch_size"])
     graph.output(TOP_IDS, np.int64, ["batch_size", top])
     graph.output(TOP_PROBS, np.float32, ["batch_size", top])
+
+
+def is_baked(model: onnx.ModelProto) -> bool:
+    return any(node.name.startswith(f"{_PREFIX}ArgMax_") and node.output == [NEXT_TOKEN] for node in model.graph.node)
 
 
 def _last_row(graph: GraphBuilder, logits: Logits) -> str:

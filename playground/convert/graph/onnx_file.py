@@ -9,6 +9,7 @@ import onnx
 
 from playground.convert.files import DOWNLOAD_AGAIN, check_real_file
 from playground.convert.graph.builder import WeightsFile
+from playground.convert.names import DESCRIPTION_KEY
 from playground.errors import PlaygroundError
 
 # Shapes and axes stay in the graph, where shape inference can read them.
@@ -26,6 +27,11 @@ def read_graph(path: Path) -> onnx.ModelProto:
     if not (model.graph.node and model.graph.output and model.opset_import):
         raise PlaygroundError(f"{path} is truncated, damaged or not an ONNX model. {DOWNLOAD_AGAIN}")
     return model
+
+
+def description(model: onnx.ModelProto) -> str | None:
+    """The JSON in which a graph describes itself, if it was converted here."""
+    return next((pair.value for pair in model.metadata_props if pair.key == DESCRIPTION_KEY), None)
 
 
 def graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:

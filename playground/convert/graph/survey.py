@@ -8,7 +8,7 @@ import onnx
 
 from playground.convert.graph import onnx_file
 from playground.convert.graph.lm_head import expose_head_inputs
-from playground.convert.names import DESCRIPTION_KEY, GraphSurvey
+from playground.convert.names import GraphSurvey
 
 _PRECISIONS = {
     "FLOAT": "fp32", "FLOAT16": "fp16", "BFLOAT16": "bf16", "DOUBLE": "fp64",
@@ -47,7 +47,7 @@ def survey_and_expose(model: onnx.ModelProto) -> GraphSurvey:
         ),
         data=onnx_file.data_files(model),
         quantises_dynamically=any(node.op_type.startswith("DynamicQuantize") for node in nodes),
-        description=next((pair.value for pair in model.metadata_props if pair.key == DESCRIPTION_KEY), None),
+        description=onnx_file.description(model),
         heads=expose_head_inputs(model),
     )
 

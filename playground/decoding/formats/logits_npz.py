@@ -3,16 +3,20 @@
 import os
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
 from playground.decoding.run import Run
 from playground.errors import PlaygroundError
+from playground.files import check_target, writing_into
 
 VERSION = 1
 MAX_BYTES = 2**30
 #: In the places of ids after a text has ended. Numbers there are NaN.
 NO_TOKEN = -1
+_ABOUT = {"version", "model", "prompt_ids", "token_ids", "lengths"}
+_LAYOUTS = (_ABOUT | {"logits"}, _ABOUT | {"top_ids", "top_logits", "top_logprobs"})
 
 
 def check_path(path: Path) -> None:
@@ -21,6 +25,7 @@ def check_path(path: Path) -> None:
         raise PlaygroundError(f"{path} is a folder. Name a file to save the logits in, such as {path / 'logits.npz'}.")
     if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
         raise PlaygroundError(f"{path} cannot be written: {path.parent} is not a folder that you may write in.")
+    check_target(path, _is_saved_logits)
 
 
 def check_size(beams: int, steps: int, vocab_size: int, top: int | None) -> None:
@@ -48,16 +53,16 @@ def save_logits(run: Run, path: Path, top: int | None = None) -> None:
         "lengths": lengths,
         **(_whole(run, token_ids.shape) if top is None else _best(run, token_ids.shape, top)),
     }
-    # Written beside its place and then moved, so that a full disk does not ruin an earlier file of that name.
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    with writing_into(path.parent, _is_saved_logits) as staging, (staging / path.name).open("wb") as file:
+        np.savez(file, **arrays)
+
+
+def _is_saved_logits(path: Path) -> bool:
     try:
-        with partial.open("wb") as file:
-            np.savez(file, **arrays)
-        partial.replace(path)
-    except OSError as error:
-        raise PlaygroundError(f"{path} could not be written: {error.strerror}. Choose another place.") from None
-    finally:
-        partial.unlink(missing_ok=True)
+        with ZipFile(path) as archive:
+            return {name.removesuffix(".npy") for name in archive.namelist()} in _LAYOUTS
+    except (OSError, BadZipFile):
+        return False
 
 
 def _whole(run: Run, shape: tuple[int, ...]) -> dict[str, Any]:

@@ -24,6 +24,8 @@ from playground.models.runtime.session import Array, RunError, TensorSpec
 
 CPU = "CPUExecutionProvider"
 _FATAL_ONLY = 4
+#: By default CUDA multiplies float32 in TF32, which keeps 10 of its 23 bits of fraction.
+_FULL_PRECISION = {"CUDAExecutionProvider": {"use_tf32": "0"}}
 _DTYPES = {"float": "float32", "double": "float64"}
 
 
@@ -79,7 +81,7 @@ class OnnxSession:
             read_weights_from(options, weights_folder)
         try:
             source = path.read_bytes() if weights_folder else str(path)
-            providers = list(dict.fromkeys([provider, CPU]))
+            providers = [(name, _FULL_PRECISION.get(name, {})) for name in dict.fromkeys([provider, CPU])]
             with on_huge_pages():
                 self._session = ort.InferenceSession(source, options, providers, enable_fallback=False)
         except Exception as error:  # onnxruntime's errors share no base class.

@@ -58,21 +58,21 @@ class ModelArtifacts:
     origin: str
 
 
-def prepare(entry: CatalogueEntry, precision: str, progress: Progress) -> ModelArtifacts:
+def prepare(entry: CatalogueEntry, precision: str, progress: Progress, verify: bool = False) -> ModelArtifacts:
     with ExitStack() as stack:
         folder, named = stack.enter_context(open_folder(entry, progress))
         if base := _base_of_adapter(folder, named, entry):
-            return prepare(base, precision, progress)
+            return prepare(base, precision, progress, verify)
         choice = detect_model_files(folder, named, precision, wants_checkpoint=entry.adapter is not None)
         if choice.kind in CONVERTED:
             adapter = stack.enter_context(open_folder(resolve(entry.adapter), progress)) if entry.adapter else None
-            return Conversion(folder, choice, precision, adapter).prepared(progress)
+            return Conversion(folder, choice, precision, adapter).prepared(progress, verify)
         if entry.adapter:
             raise PlaygroundError(
                 f"An adapter is merged into safetensors weights, and {entry.name} is an exported graph. "
                 "Load the base model's safetensors checkpoint with the adapter."
             )
-        return _exported(folder, choice, progress)
+        return _exported(folder, choice, progress, verify)
 
 
 class Conversion:
@@ -98,8 +98,8 @@ class Conversion:
         self._label = f"{folder.label}/{choice.names[0]}" if from_gguf else folder.label
         self.cached = CachedFolder(f"{self._label} {precision}", identity, stamps)
 
-    def prepared(self, progress: Progress) -> ModelArtifacts:
-        home = self.cached.ensure(lambda target: self._write(target, progress), progress)
+    def prepared(self, progress: Progress, verify: bool = False) -> ModelArtifacts:
+        home = self.cached.ensure(lambda target: self._write(target, progress), progress, verify)
         settings, tokenizer = ({name: home / name for name in names} for names in (self._settings, self._tokenizer))
         if self._choice.kind == "gguf":
             settings, tokenizer = {"config.json": home / "config.json"}, _gguf_tokenizer_in(home)
@@ -139,6 +139,7 @@ class Conversion:
         )
         adapter = self._read_adapter()
         for name, place in (self._settings | self._tokenizer).items():
+            (target / name).parent.mkdir(exist_ok=True)
             shutil.copyfile(folder.get(place), target / name)
         source = WeightsSource(options, list_tensors(self._shards()))
         convert_checkpoint(source, adapter, self._precision, target, progress)
@@ -156,7 +157,7 @@ class Conversion:
             if not isinstance(homes, dict) or any(posixpath.basename(str(home)) != home for home in homes.values()):
                 raise PlaygroundError(f"{index} needs a weight_map that names files beside it. {files.DOWNLOAD_AGAIN}")
             names = tuple(posixpath.join(posixpath.dirname(names[0]), home) for home in sorted(set(homes.values())))
-        return [self._folder.get(name) for name in names]
+        return [self._folder.get(name, verify=True) for name in names]
 
 
 def gguf_tokenizer(folder: Folder, name: str, progress: Progress) -> dict[str, Path]:
@@ -171,28 +172,30 @@ def _gguf_tokenizer_in(home: Path) -> dict[str, Path]:
     return {name: home / name for name in tokenizer_names(LocalFolder(home))}
 
 
-def _exported(folder: Folder, choice: ModelFiles, progress: Progress) -> ModelArtifacts:
+def _exported(folder: Folder, choice: ModelFiles, progress: Progress, verify: bool) -> ModelArtifacts:
     settings = _settings_names(folder, choice)
     _decoder_config(folder, settings)
     is_onnx = choice.kind == "onnx"
-    graphs = tuple(copy_of(folder, name, progress) if is_onnx else _openvino(folder, name) for name in choice.names)
+    graphs = tuple(
+        copy_of(folder, name, progress, verify) if is_onnx else _openvino(folder, name, verify) for name in choice.names
+    )
     lens = posixpath.join(posixpath.dirname(choice.names[0]), LENS_FILE)
     has_lens = lens in folder.names and any(graph.survey and graph.survey.description for graph in graphs)
     return ModelArtifacts(
         choice.kind,
         graphs,
-        copy_of(folder, lens, progress) if has_lens else None,
+        copy_of(folder, lens, progress, verify) if has_lens else None,
         {name: folder.get(place) for name, place in settings.items()},
         {name: folder.get(place) for name, place in tokenizer_names(folder, choice.names[0]).items()},
         f"{folder.label}/{choice.names[0]}",
     )
 
 
-def _openvino(folder: Folder, name: str) -> GraphFile:
+def _openvino(folder: Folder, name: str, verify: bool) -> GraphFile:
     weights = detection.weights_of(name)
     check_memory(folder.label, folder.size(weights), SMALLER)
     for needed in (name, weights):
-        files.check_real_file(folder.get(needed))
+        files.check_real_file(folder.get(needed, verify))
     return GraphFile(folder.get(name), {posixpath.basename(weights): folder.get(weights)})
 
 

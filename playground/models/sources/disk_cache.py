@@ -1,10 +1,11 @@
-"""The user's cache folder. An entry is written under another name, and renamed once it is complete."""
+"""The user's cache folder. An entry is written whole, with a checksum of each file, and built again if one fails."""
 
 import hashlib
 import json
 import os
 import re
 import shutil
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,10 +15,14 @@ import platformdirs
 
 from playground.convert.names import Progress
 from playground.errors import PlaygroundError
-from playground.models.sources.partial_files import remove_if_abandoned
+from playground.files import WriteError, remove_abandoned_staging, writing_into
 
-# Increase this when the same source starts to give different files, so that older entries are rebuilt.
-_RECIPE = 1
+#: Raised whenever the same source starts to give different files, so that older entries are built again.
+#: tests/convert/test_recipe.py fails if the files change and this does not.
+RECIPE = 2
+_MANIFEST = ".checksums.json"
+#: A larger file is read again only if it has been written to since, or for `verify`. In practice those are weights.
+_ALWAYS_READ_BYTES = 64 * 2**20
 
 
 def cache_folder() -> Path:
@@ -36,35 +41,35 @@ class CachedFolder:
     @property
     def folder(self) -> Path:
         label = re.sub(r"[^A-Za-z0-9]+", "-", self.label).strip("-")[-40:]
-        return cache_folder() / f"{label}-{_digest(self.identity)}" / _digest([_RECIPE, self.stamp])
+        return cache_folder() / f"{label}-{_digest(self.identity)}" / _digest([RECIPE, self.stamp])
 
-    @property
-    def is_ready(self) -> bool:
-        """Also false if a file has since been deleted or cut short, as cleaners of caches do."""
+    def is_ready(self, verify: bool = False) -> bool:
+        """Whether every file is there as it was written. With `verify`, every byte is read to tell."""
         try:
-            sizes = json.loads(_manifest(self.folder).read_bytes())
-            return all((self.folder / name).stat().st_size == size for name, size in sizes.items())
+            manifest = json.loads((self.folder / _MANIFEST).read_bytes())
+            return all(_is_intact(self.folder / name, *recorded, verify) for name, recorded in manifest.items())
         except (OSError, ValueError):
             return False
 
-    def ensure(self, write: Callable[[Path], None], progress: Progress) -> Path:
-        if not self.is_ready:
+    def ensure(self, write: Callable[[Path], None], progress: Progress, verify: bool = False) -> Path:
+        if not self.is_ready(verify):
             try:
-                self._build_once(write, progress)
-            except OSError as error:
+                self._build_once(write, progress, verify)
+            except (OSError, WriteError) as error:
+                cause = error.cause if isinstance(error, WriteError) else error.strerror or error
                 raise PlaygroundError(
-                    f"The cache folder {cache_folder()} cannot be written: {error.strerror or error}. "
+                    f"The cache folder {cache_folder()} cannot be written: {cause}. "
                     "Make room there, or set LOGIT_PLAYGROUND_CACHE to another folder."
                 ) from None
         return self.folder
 
-    def _build_once(self, write: Callable[[Path], None], progress: Progress) -> None:
+    def _build_once(self, write: Callable[[Path], None], progress: Progress, verify: bool) -> None:
         from filelock import FileLock, Timeout
 
         home = self.folder.parent
         home.mkdir(parents=True, exist_ok=True)
-        for partial in cache_folder().glob("*/partial"):
-            remove_if_abandoned(partial, partial.with_name("lock"))
+        for other_lock in cache_folder().glob("*/lock"):
+            remove_abandoned_staging(other_lock.parent)
         lock = FileLock(home / "lock")
         try:
             lock.acquire(blocking=False)
@@ -72,25 +77,23 @@ class CachedFolder:
             progress("Waiting for another process that is preparing this model", None)
             lock.acquire()
         try:
-            if not self.is_ready:
+            if not self.is_ready(verify):
                 self._build(write)
         finally:
             lock.release()
 
     def _build(self, write: Callable[[Path], None]) -> None:
-        partial = self.folder.with_name("partial")
-        shutil.rmtree(partial, ignore_errors=True)
-        partial.mkdir()
-        try:
-            write(partial)
-            sizes = {file.name: _flushed_size(file) for file in partial.iterdir()}
-            _manifest(partial).write_text(json.dumps(sizes), encoding="utf-8")
-            for outdated in partial.parent.iterdir():
-                if outdated.is_dir() and outdated != partial:
-                    shutil.rmtree(outdated, ignore_errors=True)
-            partial.rename(self.folder)
-        finally:
-            shutil.rmtree(partial, ignore_errors=True)
+        home = self.folder.parent
+        with writing_into(home, lambda damaged_entry: True) as staging:
+            entry = staging / self.folder.name
+            entry.mkdir()
+            write(entry)
+            files = {file.relative_to(entry).as_posix(): file for file in entry.rglob("*") if file.is_file()}
+            manifest = {name: [*file_stamp(file)[:2], _checksum(file)] for name, file in files.items()}
+            (entry / _MANIFEST).write_text(json.dumps(manifest), encoding="utf-8")
+        for outdated in home.iterdir():
+            if outdated.is_dir() and outdated != self.folder:
+                shutil.rmtree(outdated, ignore_errors=True)
 
 
 def file_stamp(path: Path) -> tuple[int, int, int]:
@@ -98,14 +101,18 @@ def file_stamp(path: Path) -> tuple[int, int, int]:
     return status.st_size, status.st_mtime_ns, status.st_ino
 
 
-def _manifest(folder: Path) -> Path:
-    return folder / ".sizes.json"
+def _is_intact(path: Path, size: int, written_at: int, checksum: int, verify: bool) -> bool:
+    status = path.stat()
+    is_trusted = not verify and size > _ALWAYS_READ_BYTES and status.st_mtime_ns == written_at
+    return status.st_size == size and (is_trusted or _checksum(path) == checksum)
 
 
-def _flushed_size(path: Path) -> int:
-    with path.open("rb+") as file:
-        os.fsync(file.fileno())
-    return path.stat().st_size
+def _checksum(path: Path) -> int:
+    checksum = 0
+    with path.open("rb") as file:
+        while block := file.read(2**20):
+            checksum = zlib.crc32(block, checksum)
+    return checksum
 
 
 def _digest(value: Any) -> str:

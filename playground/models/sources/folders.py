@@ -30,8 +30,8 @@ class Folder(Protocol):
     def names(self) -> frozenset[str]:
         """Relative paths, with forward slashes."""
 
-    def get(self, name: str) -> Path:
-        """The file on this machine, downloaded if need be."""
+    def get(self, name: str, verify: bool = False) -> Path:
+        """The file on this machine, downloaded if need be. With `verify`, also if it fails its checksum."""
 
     def size(self, name: str) -> int:
         """In bytes; 0 if that is not known before downloading."""
@@ -57,7 +57,7 @@ class LocalFolder:
             found.update((relative / file).as_posix() for file in files)
         return frozenset(found)
 
-    def get(self, name: str) -> Path:
+    def get(self, name: str, verify: bool = False) -> Path:
         path = self._root / name
         if not path.is_file():
             raise PlaygroundError(f"{path} is missing. {DOWNLOAD_AGAIN}")

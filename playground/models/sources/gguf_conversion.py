@@ -26,7 +26,7 @@ def write_model(
     label = f"{folder.label}/{names[0]}"
     if not isinstance(folder, LocalFolder):
         check_model_fits(label, fewest_parameters(folder, names), precision, _USE_A_SERVER, is_exact=False)
-    model = read_gguf(label, [folder.get(name) for name in names])
+    model = read_gguf(label, [folder.get(name, verify=True) for name in names])
     # Without a tokenizer that can be read, the model still opens: with token ids for text, or with --tokenizer.
     files = {} if model.vocabulary.problem else model.vocabulary.files()
     _write(target, files | {"config.json": json.dumps(model.source.config, indent=1).encode()})

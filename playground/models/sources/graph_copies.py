@@ -16,8 +16,6 @@ from playground.models.sources.folders import Folder
 
 SMALLER = "Use a quantised variant, or a smaller model."
 _SURVEY_FILE = "survey.json"
-#: Raised whenever the edits to a copy or the fields of its survey change, so that older copies are written again.
-_COPY_VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -35,28 +33,33 @@ class GraphFile:
         return _real_folder(self.data) if self.copy and self.data else None
 
 
-def copy_of(folder: Folder, name: str, progress: Progress) -> GraphFile:
+def copy_of(folder: Folder, name: str, progress: Progress, verify: bool) -> GraphFile:
     check_memory(folder.label, folder.size(name), SMALLER)
     path = folder.get(name)
     links = sorted(str(file.resolve()) for file in path.parent.iterdir() if file.is_symlink())
     # Links count only in a local folder: a repo gains one with each download, and its commit fixes their targets.
-    stamp = [folder.stamp([name]), links if Path(folder.label).is_absolute() else None, _COPY_VERSION]
+    stamp = [folder.stamp([name]), links if Path(folder.label).is_absolute() else None]
     cached = CachedFolder(f"{folder.label} {name}", [folder.label, name], stamp)
-    home = cached.ensure(lambda target: _write(folder, name, target, progress), progress)
+    home = cached.ensure(lambda target: _write(folder, name, target, progress), progress, verify)
     survey = GraphSurvey(**json.loads((home / _SURVEY_FILE).read_bytes()))
-    return GraphFile(path, _data(folder, name, survey), home / MODEL_FILE, survey)
+    return GraphFile(path, _data(folder, name, survey, verify), home / MODEL_FILE, survey)
 
 
 def _write(folder: Folder, name: str, target: Path, progress: Progress) -> None:
     from playground.convert.graph import onnx_file
     from playground.convert.graph.builder import WeightsFile
+    from playground.convert.graph.portable import hidden_state_names, set_hidden_state_outputs
     from playground.convert.graph.survey import survey_and_expose
     from playground.convert.graph.windowed_cache import unbound_windowed_caches
 
     progress("Reading the graph", None)
-    model = onnx_file.read_graph(folder.get(name))
+    model = onnx_file.read_graph(folder.get(name, verify=True))
+    if onnx_file.description(model):
+        set_hidden_state_outputs(model, False)
+        for output in hidden_state_names(model):
+            model.graph.output.add(name=output)  # With no type, since its owner may have changed its precision.
     survey = replace(survey_and_expose(model), had_windowed_cache=unbound_windowed_caches(model))
-    if data := _data(folder, name, survey):
+    if data := _data(folder, name, survey, verify=True):
         # Runtimes refuse weights behind a link that leaves the folder, as every file in Hugging Face's cache is.
         real = {location: path.resolve().relative_to(_real_folder(data)).as_posix() for location, path in data.items()}
         onnx_file.rename_data(model, real)
@@ -68,7 +71,7 @@ def _write(folder: Folder, name: str, target: Path, progress: Progress) -> None:
     (target / _SURVEY_FILE).write_text(json.dumps(asdict(survey)), encoding="utf-8")
 
 
-def _data(folder: Folder, graph: str, survey: GraphSurvey) -> dict[str, Path]:
+def _data(folder: Folder, graph: str, survey: GraphSurvey, verify: bool) -> dict[str, Path]:
     check_memory(folder.label, survey.nbytes, SMALLER)
     paths = {}
     for location, length in survey.data.items():
@@ -78,7 +81,7 @@ def _data(folder: Folder, graph: str, survey: GraphSurvey) -> dict[str, Path]:
                 f"{folder.label}/{graph} keeps its weights in the external data file {location}, which is missing. "
                 "Put that file beside it, under that name."
             )
-        paths[location] = path = folder.get(name)
+        paths[location] = path = folder.get(name, verify)
         if (size := path.stat().st_size) < length:
             check_real_file(path)
             raise PlaygroundError(

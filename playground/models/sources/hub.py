@@ -4,8 +4,8 @@ The library retries a connection that drops. A download that was killed starts a
 """
 
 import errno
+import hashlib
 import json
-import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -14,9 +14,9 @@ from typing import Any
 
 from playground.convert.names import Progress
 from playground.errors import PlaygroundError
+from playground.files import WriteError, remove_if_abandoned, writing_into
 from playground.models.sources.disk_cache import CachedFolder, cache_folder
 from playground.models.sources.folders import Folder, LocalFolder
-from playground.models.sources.partial_files import remove_if_abandoned
 
 _LISTING_SECONDS = 10
 _DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
@@ -31,7 +31,7 @@ class Repo:
         self.label, self.commit, self.sizes, self._progress = repo, commit, sizes, progress
         self.names = frozenset(sizes)
 
-    def get(self, name: str) -> Path:
+    def get(self, name: str, verify: bool = False) -> Path:
         if name not in self.names:
             raise PlaygroundError(f"{self.label} has no file {name}. Check the name against the repo's page.")
         _remove_killed_downloads(self.label)
@@ -39,9 +39,12 @@ class Repo:
             path = self._download(name)
         except Exception as error:  # The library passes on the errors of whichever HTTP client it uses.
             raise _refusal(self.label, error) or _unreachable(self.label, error) from None
-        if not _is_truncated(path, self.size(name)):
+        if _is_truncated(path, self.size(name)):
+            problem = f"{path} is truncated: it has {path.stat().st_size:,} of its {self.size(name):,} bytes"
+        elif verify and _fails_its_checksum(path):
+            problem = f"{path} is damaged: its SHA-256 is not the one that the repo gave"
+        else:
             return path
-        problem = f"{path} is truncated: it has {path.stat().st_size:,} of its {self.size(name):,} bytes"
         try:
             return self._download(name, again=True)
         except Exception as error:
@@ -79,11 +82,9 @@ def open_repo(repo: str, revision: str | None, progress: Progress) -> Iterator[F
     if isinstance(folder, Repo):
         listing = json.dumps({"commit": folder.commit, "sizes": folder.sizes})
         file = _listing_file(repo, revision)
-        with suppress(OSError):  # A read-only cache costs only a look-up next time.
-            file.parent.mkdir(parents=True, exist_ok=True)
-            partial = file.with_suffix(f".{os.getpid()}")
-            partial.write_text(listing, encoding="utf-8")
-            partial.replace(file)
+        # A read-only cache costs only a look-up next time.
+        with suppress(WriteError), writing_into(file.parent, Path.is_file) as staging:
+            (staging / file.name).write_text(listing, encoding="utf-8")
 
 
 def pinned_listing(repo: str, revision: str | None, progress: Progress) -> Repo | None:
@@ -130,6 +131,15 @@ def _is_truncated(path: Path, size: int) -> bool:
             json.loads(path.read_bytes())
             return False  # It is whole, so somebody has edited it. Downloading it again would lose the edit.
     return True
+
+
+def _fails_its_checksum(path: Path) -> bool:
+    """The library's cache names a large file by its SHA-256. Without links, as on Windows, there is none to check."""
+    expected = path.resolve().name
+    if not re.fullmatch(r"[0-9a-f]{64}", expected):
+        return False
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest() != expected
 
 
 def _remove_killed_downloads(repo: str) -> None:

@@ -2,11 +2,14 @@
 
 import gc
 from collections import Counter
+from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import onnx
 import pytest
 
+from playground import PlaygroundError
 from playground.models.runtime.onnx_session import CPU, OnnxSession, describe_placement
 
 GRAPH = """
@@ -91,3 +94,11 @@ def test_weights_are_read_from_another_folder(graph, tmp_path):
     moved = (tmp_path / "weights/model.onnx").rename(tmp_path / "model.onnx")
     session = OnnxSession(moved, CPU, weights_folder=tmp_path / "weights")
     assert session.run({"past": floats(0, 0), "x": floats(1)}, ["present"])[0].tolist() == [1, 10]
+
+
+def test_cuda_is_asked_for_full_float32(monkeypatch):
+    opened = Mock(side_effect=RuntimeError("There is no GPU here."))
+    monkeypatch.setattr("onnxruntime.InferenceSession", opened)
+    with pytest.raises(PlaygroundError, match="no GPU"):
+        OnnxSession(Path("model.onnx"), "CUDAExecutionProvider")
+    assert opened.call_args.args[2] == [("CUDAExecutionProvider", {"use_tf32": "0"}), ("CPUExecutionProvider", {})]

@@ -176,6 +176,15 @@ def test_a_truncated_file_is_downloaded_again_and_an_edited_one_is_kept(hub, tmp
     assert "tokenizer.json is truncated: it has 100 of" in result(start("owner/model"))
 
 
+def test_a_download_that_is_damaged_at_the_same_size_is_not_converted(hub, tmp_path, own_cache):
+    assert_loads(start("owner/model"))
+    (weights,) = tmp_path.glob("hf/hub/*/snapshots/*/model.safetensors")
+    weights.write_bytes(hub.files["model.safetensors"][:-4000] + bytes(4000))
+    shutil.rmtree(next(own_cache.glob("owner-model-*")))
+    assert_loads(start("owner/model"))
+    assert weights.read_bytes() == hub.files["model.safetensors"]
+
+
 def test_a_disk_that_takes_no_more_is_not_blamed_on_the_network(hub):
     limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000))"
     message = result(start("owner/model", first=limit))
@@ -213,9 +222,10 @@ def test_a_killed_conversion_leaves_nothing_broken(own_cache):
     process = start(sample("safetensors-qwen2"), pause_at="Converting")
     assert process.stdout.readline() == "waiting\n"
     kill(process)
-    assert [file.parent.name for file in own_cache.glob("*/*/*.data")] == ["partial"]
+    (weights,) = own_cache.rglob("*.data")
+    assert weights.relative_to(own_cache).parts[1].startswith(".partial-")
     playground.load(sample("static-32"))  # Preparing any other model clears it up.
-    assert not list(own_cache.glob("*/partial"))
+    assert not list(own_cache.glob("*/.partial-*"))
     assert_loads(start(sample("safetensors-qwen2")))
 
 
