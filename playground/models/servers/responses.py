@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from playground.errors import PlaygroundError
+from playground.models.servers.consistency import check
 
 Api = Literal["chat", "completions", "responses", "llama-server", "ollama", "fragment"]
 
@@ -62,6 +63,10 @@ class ResponseChoice:
     text: str = ""
     positions: list[ResponsePosition] = field(default_factory=list)
     finish_reason: str | None = None
+    #: The text shows that the server names tokens without their leading space, or spells bytes as Latin-1.
+    #: The written tokens have been corrected from the text. The other candidates cannot be.
+    drops_spaces: bool = False
+    spells_latin1: bool = False
 
 
 @dataclass
@@ -74,6 +79,8 @@ class ServerResponse:
     after_sampler: bool = False
     #: The server's `system_fingerprint`.
     fingerprint: str | None = None
+    #: A sentence on each thing in the response that was not believed.
+    warnings: list[str] = field(default_factory=list)
 
     def require_logprobs(self) -> None:
         """Refuse a response that has none, naming the request field that adds them."""
@@ -125,7 +132,7 @@ def parse_response(documents: Sequence[Any]) -> ServerResponse | None:
     except (AttributeError, IndexError, KeyError, OverflowError, TypeError, ValueError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else "a field holds the wrong type of value"
         raise PlaygroundError(f"This looks like {API_NAMES[api]}, but {cause[:80]}. Save the whole response.") from None
-    return response
+    return check(response)
 
 
 def _api_of(document: dict[str, Any]) -> Api | None:

@@ -89,3 +89,82 @@ def test_an_error_or_rubbish_is_a_message(body, cause):
 
 def test_other_json_is_not_a_response():
     assert parse_response([{"logprobs": [-1.5, -0.5]}]) is None
+
+
+@pytest.mark.parametrize("path", sorted(RESPONSES.glob("*-*")), ids=lambda path: path.name)
+def test_a_sound_response_is_not_doubted(path):
+    assert not parsed(path.name).warnings
+
+
+def test_a_drafted_token_has_no_probability():
+    response = parsed("drafted.json")
+    first, *drafted = (position.token.logprob for position in response.choices[0].positions)
+    assert first == pytest.approx(-0.0897, abs=1e-4)
+    assert [math.isnan(logprob) for logprob in drafted] == [True] * 7
+    assert "7 written tokens is unknown" in response.warnings[0]
+
+
+def reply(api, text, *steps):
+    """Each step is the written token, its probability, and its list of candidates."""
+
+    def entry(token, prob):
+        return {"token": token, "logprob": math.log(prob)}
+
+    content = [entry(*step[:2]) | {"top_logprobs": [entry(*each) for each in step[2].items()]} for step in steps]
+    legacy = {
+        "tokens": [step[0] for step in steps],
+        "token_logprobs": [math.log(step[1]) for step in steps],
+        "top_logprobs": [{token: math.log(prob) for token, prob in step[2].items()} for step in steps],
+    }
+    documents = {
+        "chat": {"choices": [{"message": {"content": text}, "logprobs": {"content": content}}]},
+        "completions": {"choices": [{"text": text, "logprobs": legacy}]},
+        "ollama": {"response": text, "done": True, "logprobs": content},
+    }
+    return parse_response([documents[api]])
+
+
+FIRST = {"A": 0.5, " pear": 0.2, "I": 0.1}
+
+
+@pytest.mark.parametrize("api", ["chat", "completions", "ollama"])
+@pytest.mark.parametrize(
+    ("step", "is_believed"),
+    [
+        ((" fig", 0.4, FIRST), False),
+        ((" fig", 0.5, FIRST), False),
+        ((" fig", 0.01, FIRST), False),
+        ((" pear", 0.6, FIRST), False),
+        ((" fig", 0.4, {" red": 0.3, " old": 0.2}), False),
+        ((" fig", 0.01, {" red": 0.3, " old": 0.2}), True),
+        ((" fig", 0.2, {" red": 0.3, " old": 0.2}), True),
+        ((" fig", 0.401, {" fig": 0.4, " old": 0.2}), True),
+        (("😊", 0.4, {"\ufffd": 0.4, " old": 0.2}), True),
+    ],
+)
+def test_a_list_that_contradicts_its_written_token_is_dropped(api, step, is_believed):
+    response = reply(api, f"A{step[0]}", ("A", 0.5, FIRST), step)
+    first, second = response.choices[0].positions
+    assert (len(first.top), bool(second.top), not response.warnings) == (3, is_believed, is_believed)
+    assert second.token.logprob == math.log(step[1])
+
+
+def test_a_certain_token_is_believed_if_no_candidates_were_asked_for():
+    response = reply("chat", "Hi!", ("Hi", 0.5, {}), ("!", 1, {}))
+    assert (response.choices[0].positions[1].token.logprob, response.warnings) == (0, [])
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "pieces"),
+    [
+        (" Paris, too", ["Paris", ",", "too", "</s>"], [b" Paris", b",", b" too", b"</s>"]),
+        ("é 😀", ["é", " ð\x9f\x98", "\x80"], ["é".encode(), b" \xf0\x9f\x98", b"\x80"]),
+        ("Paris", [" Paris"], [b" Paris"]),
+        ("So, yes", ["<think>", "yes", "</think>", "So", ",", " yes"], None),
+    ],
+)
+def test_written_tokens_are_named_by_the_text(text, names, pieces):
+    response = reply("completions", text, *((name, 0.5, {name: 0.5}) for name in names))
+    positions, named = response.choices[0].positions, [name.encode() for name in names]
+    assert [each.token.piece for each in positions] == [each.top[0].piece for each in positions] == (pieces or named)
+    assert bool(response.warnings) == (pieces not in (None, named))

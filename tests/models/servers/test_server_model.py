@@ -153,13 +153,13 @@ def test_a_budget_counts_every_request_from_every_thread(vllm):
     model = vllm.open()
     model.limit_requests(5)
     before = len(vllm.received)
-    with pytest.raises(BudgetError, match="takes 6 requests.* has 5 left"):
+    with pytest.raises(BudgetError, match=r"takes 6 requests.* has 5 left"):
         model.require_budget(range(40, 46))
     with ThreadPoolExecutor(8) as pool:
         asked = {token: pool.submit(model.distribution, [token]) for token in range(40, 60)}
     answered = [token for token, future in asked.items() if not future.exception()]
     assert (len(answered), len(vllm.received) - before, model.requests_left) == (5, 5, 0)
-    with pytest.raises(BudgetError, match="budget of 5 requests to 127.0.0.1:\\d+ is spent"):
+    with pytest.raises(BudgetError, match=r"budget of 5 requests to 127.0.0.1:\d+ is spent"):
         model.encode("Hi", chat=True)
     model.require_budget(answered[:1])
     assert model.distribution(answered[:1]).best(1)[0] == vllm.logprobs(answered[:1]).argmax()
