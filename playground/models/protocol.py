@@ -51,6 +51,9 @@ class ModelContext(Protocol):
 
     def copy(self) -> Self: ...
 
+    def batch_size(self, length: int) -> int:
+        """How many sequences of this length are best stepped together. 1 if a batch is no quicker, or not as exact."""
+
 
 class LanguageModel(Protocol):
     name: str

@@ -34,10 +34,15 @@ class TokenScore:
         return self.top_ids.nbytes + self.top_logits.nbytes + 640  # 640: the objects themselves, and a cache's entry
 
 
-def score_of(logits: Floats, token: int) -> TokenScore:
+def finite_max(logits: Floats) -> float:
     best = float(logits.max())
     if not np.isfinite(best):
         raise PlaygroundError(f"The model returned a logit of {best}. If it is a float16 export, try a float32 one.")
+    return best
+
+
+def score_of(logits: Floats, token: int) -> TokenScore:
+    best = finite_max(logits)
     # The floor keeps 0 * -inf out of the entropy; exp of it is 0 all the same.
     shifted = np.maximum(logits.astype(np.float64) - best, -1e4)
     weights = np.exp(shifted)

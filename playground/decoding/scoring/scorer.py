@@ -1,14 +1,19 @@
 """`playground.score`: the log-probability of each continuation, with the prompt read once."""
 
+from bisect import bisect_right
+from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 
-from playground.decoding.caches.scores import score_of
+import numpy as np
+
+from playground.decoding.caches.scores import finite_max
 from playground.decoding.prefill import CHUNK, common_length
 from playground.decoding.prompt import PromptInput, checked_ids, prepare_prompt
 from playground.decoding.scoring.continuation import PromptEncoder
 from playground.decoding.scoring.result import ContinuationScore, ContinuationScores
 from playground.errors import PlaygroundError
 from playground.models import LanguageModel, TemplateOptions
+from playground.sampling.maths import Floats
 
 #: Each one is text, or token ids.
 Continuations = Iterable[str | Sequence[int]]
@@ -68,10 +73,11 @@ class Scorer:
 
         logprobs = self._logprobs(shared, endings)
         totals = [sum(values) for values in logprobs]
+        ascending = sorted(totals)
         scores = tuple(
             ContinuationScore(
                 texts[place],
-                1 + sum(total > totals[place] for total in totals),
+                1 + len(totals) - bisect_right(ascending, totals[place]),
                 ending,
                 [model.tokenizer.label(token) for token in ending],
                 logprobs[place],
@@ -95,21 +101,49 @@ class Scorer:
         return ids
 
     def _logprobs(self, prompt_ids: list[int], endings: Sequence[list[int]]) -> list[list[float]]:
+        """Alone, a continuation takes a forward pass. A batch takes one for each token of its longest continuation."""
         context = self._context
         if context.length:
-            context.truncate(common_length(context.ids[0], prompt_ids[:-1]))
-        after_prompt = context.feed(prompt_ids[context.length :]).logits[0, -1].copy()
-        found = []
-        for ending in endings:
-            logprobs = [score_of(after_prompt, ending[0]).logprob]
-            for first in range(1, len(ending), CHUNK):
-                targets = ending[first : first + CHUNK]
-                rows = context.feed(ending[first - 1 : first - 1 + len(targets)], all_logits=True).logits[0]
-                logprobs += [score_of(row, token).logprob for row, token in zip(rows, targets, strict=True)]
-            if len(ending) > 1:
-                context.truncate(len(prompt_ids))
-            found.append(logprobs)
+            self._back_to(common_length(context.ids[0], prompt_ids[:-1]))
+        after_prompt = context.feed(prompt_ids[context.length :]).logits[0, -1]
+        found = [[logprob] for logprob in logprobs_of(after_prompt, [ending[0] for ending in endings])]
+        longest_first = sorted(zip(endings, found, strict=True), key=lambda pair: -len(pair[0]))
+        waiting = deque(pair for pair in longest_first if len(pair[0]) > 1)
+        while waiting:
+            steps = len(waiting[0][0]) - 1
+            size = min(len(waiting), context.batch_size(len(prompt_ids) + steps))
+            if size > steps:
+                self._score_batch([waiting.popleft() for _ in range(size)])
+            else:
+                self._score_alone(*waiting.popleft())
+            self._back_to(len(prompt_ids))
         return found
+
+    def _score_alone(self, ending: list[int], logprobs: list[float]) -> None:
+        for first in range(1, len(ending), CHUNK):
+            targets = ending[first : first + CHUNK]
+            rows = self._context.feed(ending[first - 1 : first - 1 + len(targets)], all_logits=True).logits[0]
+            logprobs += [logprobs_of(row, [token])[0] for row, token in zip(rows, targets, strict=True)]
+
+    def _score_batch(self, batch: list[tuple[list[int], list[float]]]) -> None:
+        """The continuations come longest first, so those that have ended are the last rows."""
+        self._context.select([0] * len(batch))
+        for place in range(1, len(batch[0][0])):
+            batch = [(ending, logprobs) for ending, logprobs in batch if place < len(ending)]
+            self._context.select(range(len(batch)))
+            rows = self._context.feed([[ending[place - 1]] for ending, _ in batch]).logits[:, -1]
+            for row, (ending, logprobs) in zip(rows, batch, strict=True):
+                logprobs += logprobs_of(row, [ending[place]])
+
+    def _back_to(self, length: int) -> None:
+        self._context.truncate(length)
+        self._context.select([0])
+
+
+def logprobs_of(logits: Floats, tokens: list[int]) -> list[float]:
+    best = finite_max(logits)
+    log_total = np.log(np.exp(logits - best).sum(dtype=np.float64))
+    return np.minimum(logits[tokens].astype(np.float64) - best - log_total, 0).tolist()
 
 
 def _listed(continuations: Continuations) -> list[str | Sequence[int]]:

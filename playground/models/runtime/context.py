@@ -12,12 +12,15 @@ from playground.convert.names import HIDDEN, LOGITS
 from playground.errors import PlaygroundError
 from playground.jobs import current_job
 from playground.models.protocol import ModelOutput
-from playground.models.runtime.decoder import Decoder
+from playground.models.runtime.decoder import PREFILL_CHUNK, Decoder
 from playground.models.runtime.graph import ForwardCall
 from playground.models.runtime.in_place_kv_cache import BLOCK_TOKENS, InPlaceKVCache
 from playground.models.runtime.scheduling.admission import LONG_PROMPT
 from playground.models.runtime.scheduling.batching import RaggedStep
 from playground.models.runtime.session import Array
+
+#: The most KV state in a batch that a caller is advised to make.
+_BATCH_BYTES = 192 * 2**20
 
 
 class Context:
@@ -91,6 +94,14 @@ class Context:
         duplicate = copy.copy(self)
         duplicate._state = self._state.copy()
         return duplicate
+
+    def batch_size(self, length: int) -> int:
+        """A step spends its time reading the weights, so further rows cost little until their KV state is large."""
+        can = self._decoder.capabilities
+        if not (can.has_kv_cache and can.supports_batch) or can.quantises_dynamically:
+            return 1
+        nbytes = length * self._decoder.later.kv_bytes_per_token
+        return max(1, min(PREFILL_CHUNK, _BATCH_BYTES // max(nbytes, 1)))
 
     def _run(
         self, ids: Array, positions: Array, everywhere: tuple[str, ...], at_the_end: tuple[str, ...]

@@ -173,6 +173,9 @@ class ServerContext:
         self.ids = ids
         return ModelOutput(logits)
 
+    def batch_size(self, length: int) -> int:
+        return 1
+
     def truncate(self, length: int) -> None:
         self.ids = self.ids[:, :length]
 
