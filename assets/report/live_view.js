@@ -1,6 +1,6 @@
 // One position of an export under the sliders' values, in the form that Python's `candidates_view` gives.
 
-import { count, percent, plural } from "../js/lib/format.js";
+import { count, marked, percent, plural } from "../js/lib/format.js";
 import * as sampler from "./sampler.js";
 
 const { draw, entropy, max, runStages, softmax, sum, topIds } = sampler;
@@ -114,7 +114,10 @@ export function livePosition(data, position) {
     const results = runStages(masked, chain, context);
     // `results[0]` is what the constraint left.
     const names = [live.mask?.label, ...on.map((stage) => stage.label)];
-    return { results, names, titles: live.mask ? [live.mask.label, ...titles] : titles };
+    const guessed = live.isLogprobs ? on.find((stage) => stage.readsSign) : undefined;
+    const estimateReason =
+      guessed && `The ${guessed.label} depends on the model's own logits, and only log-probabilities are known.`;
+    return { results, names, titles: live.mask ? [live.mask.label, ...titles] : titles, estimateReason };
   }
 
   /** @param {number} picked */
@@ -126,9 +129,11 @@ export function livePosition(data, position) {
   }
 
   return (values) => {
-    const { results, names, titles } = run(values);
+    const { results, names, titles, estimateReason } = run(values);
+    /** @param {string} sentence */
+    const markedSentence = (sentence) => (estimateReason ? `Estimate: ${sentence}` : sentence);
     const empty = results.findIndex((result) => max(result) === -Infinity);
-    if (empty >= 0) return { view: null, lines: [`No token is left after ${names[empty]}.`] };
+    if (empty >= 0) return { view: null, lines: [markedSentence(`No token is left after ${names[empty]}.`)] };
     const processed = results[results.length - 1];
     const probs = softmax(processed);
     const picked = live.number === null ? null : draw(probs, live.number);
@@ -171,10 +176,12 @@ export function livePosition(data, position) {
     rows.forEach(({ cut_by }, place) => {
       if (cut_by) cells.sampler[place] = { text: cut_by, value: scale === "prob" ? 0 : null, size: null };
     });
+    for (const cell of cells.sampler) cell.text = marked(cell.text, Boolean(estimateReason));
 
     /** @param {Float64Array} all */
     const bits = (all) => (entropy(all) / Math.LN2).toFixed(2);
     const note = titles.join(", then ") || "every stage is off";
+    const title = estimateReason ? "Sampler (estimate)" : "After the sampler";
     const view = {
       rows: rows.map((row, place) => ({
         ...row,
@@ -182,15 +189,16 @@ export function livePosition(data, position) {
       })),
       columns: recorded.columns.map((column) => ({
         ...column,
-        ...(column.name === "sampler" && { note }),
+        ...(column.name === "sampler" && { title, note }),
         cells: cells[column.name],
       })),
       chosen,
       mark: recorded.mark,
       summary:
+        (estimateReason ? `The sampler's figures are an estimate (≈). ${estimateReason} ` : "") +
         `${count(survivors)} of ${plural(labels.length, "token")} ${survivors === 1 ? "survives" : "survive"}. ` +
         `Entropy ${bits(rawProbs)} bits from the model, ${bits(probs)} from the sampler.`,
     };
-    return { view, lines: picked === null ? [] : [drawSentence(picked)] };
+    return { view, lines: picked === null ? [] : [markedSentence(drawSentence(picked))] };
   };
 }

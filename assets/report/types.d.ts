@@ -30,6 +30,8 @@ interface ReportStage {
   label: string;
   function: string;
   options: { value: unknown };
+  /** It treats negative logits differently, so its result on log-probabilities is an estimate. */
+  readsSign: boolean;
 }
 interface ReportSampler {
   description: string;
@@ -52,6 +54,8 @@ interface ReportSlider {
 interface LivePosition {
   /** Base64 of little-endian floats, 32 or 64 bits each. */
   logits: string;
+  /** They are a server's log-probabilities. */
+  isLogprobs: boolean;
   /** A constraint's mask: base64 of a bit for each token, 1 if it is allowed. */
   mask: { label: string; allowed: string } | null;
   promptLength: number;

@@ -7,7 +7,8 @@ import typer
 from playground.cli import options, prompt_options
 from playground.cli.output import print_json, print_table, say
 from playground.sampling import Settings
-from playground.sampling.formatting import number, percent
+from playground.sampling.candidate import Candidate
+from playground.sampling.formatting import marked, number, percent
 
 
 @options.with_settings("chain", "shape", "cuts", "penalties")
@@ -50,27 +51,29 @@ def inspect(
                 str(candidate.id),
                 candidate.label,
                 number(candidate.logit),
-                percent(candidate.prob),
-                *([_sampled(candidate.sampler_prob, candidate.cut_by)] if settings.to_dict() else []),
+                marked(percent(candidate.prob), position.is_model_estimate),
+                *([_sampled(candidate)] if settings.to_dict() else []),
                 "<- next in the prompt" if candidate.id == position.next_id else "",
             ]
             for candidate in position.candidates
         ]
         is_listed = position.unlisted != 0
         if is_listed:
-            known = position.unlisted is not None
-            shares = [
-                percent(each or 0) if known else "unknown" for each in (position.unlisted, position.sampler_unlisted)
-            ]
+            shares = ["unknown", "unknown"]
+            if position.unlisted is not None:
+                shares = [
+                    marked(percent(position.unlisted), position.is_model_estimate),
+                    marked(percent(position.sampler_unlisted), position.estimate_reason is not None),
+                ]
             rows.append(["", "unlisted", "", *shares[: 1 + bool(settings.to_dict())], ""])
         entropy = f"entropy {'at least ' * is_listed}{position.entropy_bits:.2f} bits"
         print_table(f"{position.position}: after {position.label}  ({entropy})", headers, rows, left=["token", ""])
         if position.estimate_reason:
-            print(f"These figures are an estimate. {position.estimate_reason}")
+            print(f"These figures are an estimate (≈). {position.estimate_reason}")
         elif is_listed and settings.to_dict():
             print("The sampler's figures are exact.")
         print()
 
 
-def _sampled(prob: float, cut_by: str | None) -> str:
-    return f"cut by {cut_by}" if cut_by else percent(prob)
+def _sampled(row: Candidate) -> str:
+    return marked(f"cut by {row.cut_by}" if row.cut_by else percent(row.sampler_prob), row.is_estimate)

@@ -32,6 +32,8 @@ class InspectedPosition:
     sampler_unlisted: float
     #: Why the sampler's figures are only an estimate. None if they are exact.
     estimate_reason: str | None
+    #: The model's own figures are an estimate too, for the same reason.
+    is_model_estimate: bool
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,7 @@ def inspect_prompt(
                 unlisted=outcome.raw.unlisted,
                 sampler_unlisted=outcome.unlisted,
                 estimate_reason=outcome.estimate_reason,
+                is_model_estimate=outcome.raw.is_estimate,
             )
         )
     if settings.constraint:
@@ -85,6 +88,7 @@ def _by_position(model: LanguageModel, ids: list[int], notes: list[str]) -> Iter
         notes.append("This server scores no prompt, so only the position after it is shown.")
         yield len(ids) - 1, model.distribution(ids)
         return
+    model.require_budget(ids)
     for place in range(len(ids)):
         try:
             yield place, model.distribution(ids[: place + 1])

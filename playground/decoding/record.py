@@ -1,7 +1,7 @@
 """What every strategy writes down: the sequences that it builds, and the tokens that it considered at each step."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 import numpy as np
@@ -24,6 +24,8 @@ class TopLogits:
     logsumexp: float
     #: The probability of all the tokens that a server leaves out. NaN if it is not known.
     unlisted: float = 0.0
+    #: These may not be the model's own values. The step's `estimate_reason` says why.
+    is_estimate: bool = False
 
     @classmethod
     def of(cls, logits: Floats, count: int) -> Self:
@@ -36,9 +38,9 @@ class TopLogits:
     def of_distribution(cls, raw: Distribution, count: int) -> Self:
         """A list of some tokens already holds log-probabilities, and must not be normalised again."""
         if raw.is_whole:
-            return cls.of(raw.logits, count)
+            return replace(cls.of(raw.logits, count), is_estimate=raw.is_estimate)
         ids = raw.best(count)
-        return cls(ids, raw.logits[ids], 0.0, np.nan if raw.unlisted is None else raw.unlisted)
+        return cls(ids, raw.logits[ids], 0.0, np.nan if raw.unlisted is None else raw.unlisted, raw.is_estimate)
 
     @property
     def logprobs(self) -> Floats:

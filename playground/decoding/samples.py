@@ -18,10 +18,12 @@ class Sample:
     token_ids: tuple[int, ...] = ()
     #: The random number that drew each token.
     numbers: tuple[float, ...] = ()
+    #: The raw model's log-probability of each token that it gives one for.
+    logprobs: tuple[float, ...] = ()
     finish: FinishReason | None = None
     #: Why it could not go on, if its sampler left no token. The other samples carry on.
     problem: str | None = None
-    #: At some step, a server listed too few tokens to settle what the sampler does.
+    #: At some step, the model's whole logits might have given another token than a server's answer did.
     is_estimate: bool = False
 
     @property
@@ -74,5 +76,8 @@ def _extended(
     token_ids = (*sample.token_ids, step.token)
     finish: FinishReason | None = finish_at(model, sampler.settings, [*history, step.token], len(prompt_ids))
     finish = finish or ("max_new_tokens" if len(token_ids) == limit else None)
-    is_estimate = sample.is_estimate or not step.outcome.is_exact
-    return Sample(token_ids, (*sample.numbers, step.number), finish, None, is_estimate)
+    is_estimate = sample.is_estimate or not step.outcome.is_exact or step.outcome.falls_in_unlisted(step.number)
+    logprobs = sample.logprobs
+    if raw.unlisted is not None:
+        logprobs += (raw.logprob(step.token),)
+    return Sample(token_ids, (*sample.numbers, step.number), logprobs, finish, None, is_estimate)

@@ -26,6 +26,8 @@ class Candidate:
     sampler_prob: float
     #: The name of the stage that removed it.
     cut_by: str | None
+    #: The sampler's three values are an estimate. `Outcome.estimate_reason` says why.
+    is_estimate: bool
 
     @classmethod
     def of(cls, outcome: Outcome, token: int, label: Labeller, text: Labeller | None = None) -> Self:
@@ -38,5 +40,6 @@ class Candidate:
         candidates = []
         for token, logit, prob, left, share in zip(tokens, *(array[ids].tolist() for array in arrays), strict=True):
             name, cut_by = label(token), None if left > -np.inf else outcome.cut_by(token)
-            candidates.append(cls(token, text(token) if text else name, name, logit, prob, left, share, cut_by))
+            own_text = text(token) if text else name
+            candidates.append(cls(token, own_text, name, logit, prob, left, share, cut_by, not outcome.is_exact))
         return candidates

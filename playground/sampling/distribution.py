@@ -98,6 +98,11 @@ class Distribution:
     def is_whole(self) -> bool:
         return self.listed is None
 
+    @property
+    def is_estimate(self) -> bool:
+        """Whether even `probs` may not be the model's own."""
+        return self.caveat is not None or self.unlisted is None
+
     def lists(self, token: int) -> bool:
         """Whether the token's value is known."""
         return self.listed is None or token in self.listed
@@ -106,6 +111,11 @@ class Distribution:
     def probs(self) -> Floats:
         """The model's own probabilities, which add up to 1 with `unlisted`. If that is None, shares of the list."""
         return np.exp(self.logits) if self.unlisted else softmax(self.logits)
+
+    def logprob(self, token: int) -> float:
+        """The logarithm of `probs[token]`, even where that is too small for a float."""
+        best = self.likeliest
+        return float(self.logits[token] - self.logits[best] + np.log(self.probs[best]))
 
     @lazy
     def entropy(self) -> float:

@@ -10,16 +10,18 @@ from collections.abc import Callable
 
 import numpy as np
 
+from playground.sampling.constraints.constraint import NOUNS
 from playground.sampling.context import SamplerContext
 from playground.sampling.distribution import HIDDEN_MASS, Distribution
 from playground.sampling.formatting import percent, plural
 from playground.sampling.maths import Floats, Mask, descending, top_mask
+from playground.sampling.presets import Engine
 from playground.sampling.settings import STAGES
 from playground.sampling.stage import StageResult
 from playground.sampling.stages.cuts import COLDEST, xtc_coin
 
 
-def why_estimate(raw: Distribution, context: SamplerContext) -> str | None:
+def why_estimate(raw: Distribution, context: SamplerContext, is_faulty: bool = False) -> str | None:
     """A sentence on why the result of the stages in `context.earlier` is only an estimate. None if it is exact."""
     if raw.caveat:
         return raw.caveat
@@ -27,12 +29,20 @@ def why_estimate(raw: Distribution, context: SamplerContext) -> str | None:
         return f"{penalty.stage.label} depends on the model's own tokens, and {raw.history_caveat}."
     if raw.is_whole and not raw.is_logprobs:
         return None
+    if is_faulty:
+        return "What a bug does can depend on every one of the model's own logits, and those are not known."
     bounds = _Bounds(raw)
     with np.errstate(all="ignore"):
         for place, result in enumerate(context.earlier):
             bounds.follow(result, context.after(context.earlier[:place]))
     reason = bounds.lost or bounds.doubt
     return reason and f"{reason[0].upper()}{reason[1:]}."
+
+
+def reads_sign(stage: str, engine: Engine) -> bool:
+    """Whether the stage treats negative logits differently, so that log-probabilities cannot stand in for them."""
+    is_counted = stage in ("frequency_penalty", "presence_penalty")
+    return stage == "repetition_penalty" or (is_counted and engine.adds_below_zero)
 
 
 def _log_sum(logits: Floats) -> float:
@@ -77,18 +87,16 @@ class _Bounds:
         self.known &= result.logits > -np.inf
 
     def _follow_extra(self, result: StageResult) -> None:
-        kept = result.logits > -np.inf
         if self.ceiling > -np.inf:
             self.lost = self.doubt or f"{result.stage.label} cannot be run on {self.rest}"
-        elif self.is_logprobs and (result.logits[kept] != result.before[kept]).any():
+        elif self.is_logprobs and result.name not in NOUNS:  # A constraint's mask reads no values.
             self.lost = f"{result.stage.label} was given log-probabilities in place of the model's logits"
 
     def _follow_penalty(self, result: StageResult, context: SamplerContext) -> None:
         stage = result.stage
         is_repetition = stage.name == "repetition_penalty"
-        is_counted = stage.name in ("frequency_penalty", "presence_penalty")
-        reads_sign = is_repetition or (is_counted and context.engine.adds_below_zero)
-        if reads_sign and self.is_logprobs:
+        is_signed = reads_sign(stage.name, context.engine)
+        if is_signed and self.is_logprobs:
             seen = np.zeros_like(self.known)
             seen[context.recent if is_repetition else context.counted] = True
             if (seen if self.ceiling > -np.inf else seen & self.known).any():
@@ -100,13 +108,13 @@ class _Bounds:
             # A penalty treats each token by itself, so trying it on the ceiling bounds what it does to the rest.
             level = self.ceiling if self.ceiling < np.inf else 0.0
             moves = (stage.run(np.full(len(self.known), level), stage.value, context) - level)[~self.known]
-            if moves.any() or (reads_sign and len(context.history)):
+            if moves.any() or (is_signed and len(context.history)):
                 lift = max(float(moves.max(initial=0)), 0)
                 verb = "lift" if lift else "lower"
                 self._doubt(f"{stage.title} can {verb} some of {self.rest}, whose values are not known", result.before)
                 self.ceiling += lift
-                self.most = np.inf if reads_sign else self.most + lift
-                if reads_sign and not is_repetition:
+                self.most = np.inf if is_signed else self.most + lift
+                if is_signed and not is_repetition:
                     self.lost = self.doubt
 
     def _follow_temperature(self, result: StageResult, context: SamplerContext) -> None:

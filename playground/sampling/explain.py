@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from playground.sampling.formatting import number, percent
+from playground.sampling.formatting import marked, number, percent
 from playground.sampling.maths import rank
 from playground.sampling.outcome import Outcome
 from playground.sampling.stage import TokenAtStage
@@ -43,7 +43,8 @@ def explain(outcome: Outcome, token: int) -> str:
         if stage.adjusts:
             adjustments.append(f"under {stage.title}: {reason}")
         clauses.append(f"{'under' if stage.adjusts else 'kept by'} {stage.title}: {reason}")
-    before, after = percent(outcome.raw_probs[token]), percent(outcome.probs[token])
+    before = marked(percent(outcome.raw_probs[token]), outcome.raw.is_estimate)
+    after = outcome.marked(percent(outcome.probs[token]))
     return "; ".join([f"{before} from the model and {after} from the sampler", *clauses])
 
 

@@ -39,5 +39,10 @@ def number(value: float) -> str:
     return f"{value:.2f}" if abs(value) < 1e6 else f"{value:.2e}"
 
 
+def marked(figure: str, is_estimate: bool) -> str:
+    """A figure as every view shows it: an estimate starts with "≈"."""
+    return f"≈{figure}" if is_estimate else figure
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

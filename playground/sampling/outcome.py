@@ -10,7 +10,7 @@ from playground.sampling.context import SamplerContext
 from playground.sampling.distribution import Distribution
 from playground.sampling.draw import Drawable
 from playground.sampling.exactness import why_estimate
-from playground.sampling.formatting import percent
+from playground.sampling.formatting import marked, percent
 from playground.sampling.maths import Floats, top_ids
 from playground.sampling.stage import StageResult
 
@@ -25,21 +25,31 @@ class Outcome(Displayed):
     context: SamplerContext
     #: What the sampler leaves to the tokens that `raw` does not list. It adds up to 1 with `probs`.
     unlisted: float = 0.0
+    #: A pitfall's code ran in place of some of the sampler's.
+    is_faulty: bool = False
 
     def __repr__(self) -> str:
         likeliest = top_ids(self.probs, min(self.survivors, 3)).tolist()
-        top = ", ".join(f"{token}: {percent(self.probs[token])}" for token in likeliest)
+        top = ", ".join(f"{token}: {self.marked(percent(self.probs[token]))}" for token in likeliest)
         counts = f"{self.survivors:,} of {len(self.probs):,}" + " (an estimate)" * (not self.is_exact)
         return f"Outcome(stages={[result.stage.title for result in self.stages]}, survivors={counts}, top={{{top}}})"
 
     @lazy
     def estimate_reason(self) -> str | None:
         """A sentence on why `probs` may differ from what the model's whole logits would give. None if they cannot."""
-        return why_estimate(self.raw, self.context)
+        return why_estimate(self.raw, self.context, self.is_faulty)
 
     @property
     def is_exact(self) -> bool:
         return self.estimate_reason is None
+
+    def marked(self, figure: str) -> str:
+        """A figure that rests on the sampler's result, for display."""
+        return marked(figure, not self.is_exact)
+
+    def marked_sentence(self, sentence: str) -> str:
+        """The same for a sentence or a title."""
+        return sentence if self.is_exact else f"Estimate: {sentence}"
 
     @property
     def step(self) -> SamplerContext:

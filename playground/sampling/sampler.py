@@ -112,10 +112,11 @@ class Sampler:
                 stand_ins = result.with_stand_ins.logits[len(current) :]
             context = context.after((*context.earlier, result))
             current = result.logits
+        is_faulty = self.hooks is not CORRECT
         if not len(stand_ins):
-            return Outcome(raw, self.hooks.normalise(current, context), context)
+            return Outcome(raw, self.hooks.normalise(current, context), context, 0.0, is_faulty)
         probs, rest = np.split(self.hooks.normalise(np.concatenate([current, stand_ins]), context), [len(current)])
-        return Outcome(raw, probs, context, float(rest.sum()))
+        return Outcome(raw, probs, context, float(rest.sum()), is_faulty)
 
 
 def _run_stage(stage: Stage, logits: Floats, stand_ins: Floats, context: SamplerContext) -> StageResult:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from playground.sampling import Outcome
 from playground.sampling.candidate import Candidate
-from playground.sampling.formatting import number, percent
+from playground.sampling.formatting import marked, number, percent
 from playground.sampling.settings import stage_label
 
 Scale = Literal["prob", "logit", "logprob"]
@@ -20,7 +20,21 @@ def cut_text(row: Candidate) -> str | None:
     """What is shown in place of the sampler's value, such as "cut by top-p"."""
     if row.cut_by is None:
         return None
-    return "cut" if row.id is None else f"cut by {stage_label(row.cut_by)}"
+    return marked("cut" if row.id is None else f"cut by {stage_label(row.cut_by)}", row.is_estimate)
+
+
+def sampler_text(row: Candidate) -> str:
+    """The sampler's probability, or the stage that cut the token."""
+    return cut_text(row) or _percent(row, row.sampler_prob, row.is_estimate)
+
+
+def model_text(outcome: Outcome, row: Candidate) -> str:
+    return _percent(row, row.prob, outcome.raw.is_estimate)
+
+
+def _percent(row: Candidate, prob: float, is_estimate: bool) -> str:
+    """NaN beside a known probability comes from a faulty sampler. Otherwise, the input cannot tell."""
+    return "unknown" if math.isnan(prob) and math.isnan(row.prob) else marked(percent(prob), is_estimate)
 
 
 def candidate_columns(outcome: Outcome, rows: Sequence[Candidate], scale: Scale) -> list[Column]:
@@ -42,7 +56,9 @@ def candidate_columns(outcome: Outcome, rows: Sequence[Candidate], scale: Scale)
 
     is_whole = outcome.raw.is_whole and not outcome.raw.is_logprobs
     score = _column("logit", "Logit", "the model's score" if is_whole else "up to a constant", "dot")
-    score["cells"] = _cells(rows, logits, None, "dot", _dot_ends(_of_tokens(rows, logits)))
+    score["cells"] = _cells(
+        rows, logits, None, "dot", _dot_ends(_of_tokens(rows, logits)), outcome.raw.caveat is not None
+    )
     model = _column("model", "Probability", "softmax of the logits", shape)
     if scale == "logit":
         model |= {"title": score["title"], "note": score["note"]}
@@ -50,12 +66,13 @@ def candidate_columns(outcome: Outcome, rows: Sequence[Candidate], scale: Scale)
         model |= {"title": "Log-probability", "note": "log of the softmax"}
     elif not is_whole:
         model["note"] = "before the sampler"
-    model["cells"] = _cells(rows, before, probs, shape, ends)
+    model["cells"] = _cells(rows, before, probs, shape, ends, outcome.raw.is_estimate)
     chain = ", then ".join(result.stage.title for result in outcome.stages)
-    sampler = _column("sampler", "After the sampler", chain or "every stage is off", shape)
+    title = "After the sampler" if outcome.is_exact else "Sampler (estimate)"
+    sampler = _column("sampler", title, chain or "every stage is off", shape)
     sampler["cells"] = [
         {"text": cut, "value": 0 if scale == "prob" else None, "size": None} if (cut := cut_text(row)) else cell
-        for row, cell in zip(rows, _cells(rows, after, sampler_probs, shape, ends), strict=True)
+        for row, cell in zip(rows, _cells(rows, after, sampler_probs, shape, ends, not outcome.is_exact), strict=True)
     ]
     return [model, sampler] if scale == "logit" else [score, model, sampler]
 
@@ -88,6 +105,7 @@ def _cells(
     probs: Sequence[float] | None,
     shape: str,
     ends: tuple[float, float],
+    is_estimate: bool,
 ) -> list[dict[str, Any]]:
     """One column's cells. `size` runs from 0 to 1 between `ends`.
 
@@ -96,11 +114,11 @@ def _cells(
     low, high = ends
     cells = []
     for place, (row, value) in enumerate(zip(rows, values, strict=True)):
-        text = percent(value) if shape == "bar" else number(value)
+        text = marked(percent(value) if shape == "bar" else number(value), is_estimate)
         if row.id is None and probs is None:
             text = ""
         elif row.id is None and probs is not None and math.isnan(value):
-            text = "unknown" if math.isnan(probs[place]) else f"{percent(probs[place])} together"
+            text = "unknown" if math.isnan(probs[place]) else marked(f"{percent(probs[place])} together", is_estimate)
         is_known = math.isfinite(value)
         size = round((value - low) / (high - low or 1), 4) if is_known and row.id is not None else None
         cells.append({"text": text, "value": value if is_known else None, "size": size})

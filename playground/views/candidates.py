@@ -7,10 +7,10 @@ import numpy as np
 
 from playground.sampling import Outcome
 from playground.sampling.candidate import Candidate, Labeller
-from playground.sampling.formatting import percent, plural
+from playground.sampling.formatting import plural
 from playground.sampling.maths import Floats, bits, rough_entropy, top_ids
 from playground.views.candidate_columns import Scale as Scale
-from playground.views.candidate_columns import candidate_columns, cut_text
+from playground.views.candidate_columns import candidate_columns, cut_text, model_text, sampler_text
 
 #: `cut_by` of the row for all other tokens, when none of them survives. Different stages may have cut them.
 _SEVERAL = "several stages"
@@ -46,8 +46,8 @@ def candidate_rows(outcome: Outcome, label: Labeller, top: int, also: Sequence[i
     if others > 0:
         prob = _rest(outcome.raw_probs, 1 - (outcome.raw.unlisted or 0), tokens)
         sampler_prob = _rest(outcome.probs, outcome.drawable.total, tokens)
-        cut = _SEVERAL if outcome.survivors == sum(row.sampler_logit > -np.inf for row in rows) else None
-        rows.append(Candidate(None, "", plural(others, "other"), np.nan, prob, np.nan, sampler_prob, cut))
+        is_cut = outcome.survivors == sum(row.sampler_logit > -np.inf for row in rows)
+        rows.append(_many(outcome, plural(others, "other"), prob, sampler_prob, is_cut))
     return rows if listed is None else [*rows, unlisted_row(outcome)]
 
 
@@ -58,7 +58,12 @@ def unlisted_row(outcome: Outcome) -> Candidate:
     else:
         prob, sampler_prob = outcome.raw.unlisted, outcome.unlisted
         is_cut = prob > 0 and sampler_prob == 0
-    return Candidate(None, "", UNLISTED, np.nan, prob, np.nan, sampler_prob, _SEVERAL if is_cut else None)
+    return _many(outcome, UNLISTED, prob, sampler_prob, is_cut)
+
+
+def _many(outcome: Outcome, label: str, prob: float, sampler_prob: float, is_cut: bool) -> Candidate:
+    cut_by = _SEVERAL if is_cut else None
+    return Candidate(None, "", label, np.nan, prob, np.nan, sampler_prob, cut_by, not outcome.is_exact)
 
 
 def _rest(probs: Floats, total: float, tokens: list[int]) -> float:
@@ -84,11 +89,11 @@ def candidates_view(
         summary = f"{outcome.survivors:,} of {plural(len(outcome.raw.listed), 'listed token')} "
         summary += "survives." if outcome.survivors == 1 else "survive."
     if outcome.estimate_reason:
-        summary += f" The sampler's figures are an estimate. {outcome.estimate_reason}"
+        summary = f"The sampler's figures are an estimate (≈). {outcome.estimate_reason} {summary}"
     elif outcome.raw.listed is not None:
         summary += " The sampler's figures are exact."
     return {
-        "rows": [vars(row) | {"cut_by": cut_text(row), "text": _spoken(row)} for row in rows],
+        "rows": [vars(row) | {"cut_by": cut_text(row), "text": _spoken(outcome, row)} for row in rows],
         "columns": candidate_columns(outcome, rows, scale),
         "chosen": chosen,
         "mark": mark,
@@ -96,11 +101,5 @@ def candidates_view(
     }
 
 
-def _percent(row: Candidate, prob: float) -> str:
-    """NaN in the unlisted row means that the input cannot tell. In any other row, a faulty sampler made it."""
-    return "unknown" if row.id is None and row.label == UNLISTED and np.isnan(prob) else percent(prob)
-
-
-def _spoken(row: Candidate) -> str:
-    sampler = cut_text(row) or _percent(row, row.sampler_prob)
-    return f"{row.label}: model {_percent(row, row.prob)}, sampler {sampler}"
+def _spoken(outcome: Outcome, row: Candidate) -> str:
+    return f"{row.label}: model {model_text(outcome, row)}, sampler {sampler_text(row)}"

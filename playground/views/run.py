@@ -8,7 +8,7 @@ import numpy as np
 
 from playground.decoding.run import Run
 from playground.errors import PlaygroundError
-from playground.sampling.formatting import number, percent
+from playground.sampling.formatting import marked, number, percent
 from playground.sampling.spec import BEAMS
 from playground.sampling.values import OneOf
 from playground.views.figures import HEAT, VERMILION, Figure, figure, labelled_axis, plain
@@ -30,6 +30,7 @@ _COLUMNS = {
     "chosen": "bool",
     "sampler_prob": "float64",
     "cut_by": "object",
+    "estimate_reason": "object",
 }
 _PLOTTED_RANKS = 8
 
@@ -50,7 +51,8 @@ def _frame_rows(run: Run) -> Iterator[tuple[Any, ...]]:
             for rank, token, logit, logprob in rows:
                 raw, sampled = (logit, logprob, np.exp(logprob)), move.sampled[token]
                 label, is_chosen = run.model.tokenizer.label(token), token == move.token
-                yield place, step, rank, token, label, *raw, is_chosen, sampled.prob, sampled.cut_by
+                processed = sampled.prob, sampled.cut_by, run.steps[step].estimate_reason
+                yield place, step, rank, token, label, *raw, is_chosen, *processed
 
 
 def run_figure(run: Run, kind: str | None = None) -> Figure:
@@ -82,17 +84,25 @@ def steps_figure(run: Run) -> Figure:
         "text": [[plain(label(token), 12) for token in tokens] for tokens in ranked],
         "texttemplate": "%{text}",
         "textfont": {"size": 12, "color": "#1b2430"},
-        "hovertemplate": "%{text} %{z:.2%}<extra></extra>",
+        "customdata": [
+            [marked(percent(np.exp(value)), best.is_estimate) for value in best.logprobs[:_PLOTTED_RANKS]]
+            for _, best in choices
+        ],
+        "hovertemplate": "%{text} %{customdata}<extra></extra>",
         "colorscale": HEAT,
         "colorbar": {"title": {"text": "raw<br>probability"}, "tickformat": ".0%", "thickness": 12},
     }
     cells = [(at, ranked[at].index(move.token)) for at, (move, _) in enumerate(choices) if move.token in ranked[at]]
     outline = {"type": "rect", "line": {"color": VERMILION, "width": 2}}
-    names = [f"{plain(label(move.token), 14)} {percent(np.exp(move.logprob))}" for move, _ in choices]
+    names = [
+        f"{plain(label(move.token), 14)} {marked(percent(np.exp(move.logprob)), best.is_estimate)}"
+        for move, best in choices
+    ]
+    chosen = "chosen (an estimate)" if any(step.estimate_reason for step in run.steps) else "chosen"
     return figure(
         [heat | {"zmin": 0, "zmax": 1, "xgap": 2, "ygap": 2}],
         xaxis=labelled_axis([f"rank {rank + 1}" for rank in range(len(ranked[0]))], side="top"),
-        yaxis=labelled_axis(names, autorange="reversed", automargin=True, title={"text": "chosen"}),
+        yaxis=labelled_axis(names, autorange="reversed", automargin=True, title={"text": chosen}),
         shapes=[outline | {"x0": x - 0.5, "x1": x + 0.5, "y0": y - 0.5, "y1": y + 0.5} for y, x in cells],
         margin={"l": 56, "r": 12, "t": 30, "b": 8},
         height=max(40 + 26 * len(choices), 160),
@@ -106,12 +116,14 @@ def repetition(token_ids: Sequence[int]) -> float:
 
 
 def comparison_row(run: Run) -> dict[str, Any]:
+    """The figures are an estimate if the model's whole logits might have given another text."""
     count = len(run.token_ids)
+    is_estimate = any(step.estimate_reason or step.fell_in_unlisted for step in run.steps)
     return {
         "text": run.text,
         "token_ids": run.token_ids,
-        "logprob": number(run.logprob),
-        "per_token": number(run.logprob / count),
-        "repetition": f"{repetition(run.token_ids):.0%}",
+        "logprob": marked(number(run.logprob), is_estimate),
+        "per_token": marked(number(run.logprob / count), is_estimate),
+        "repetition": marked(f"{repetition(run.token_ids):.0%}", is_estimate),
         "seconds": f"{run.seconds:.2f} s",
     }

@@ -223,7 +223,9 @@ export class Run {
    */
   rate(index, rating) {
     this.ratings.set(index, rating);
-    if (rating && this.saved.nodes[index].how !== "prompt") this.saved.nodes[index].prob = rating.prob;
+    const node = this.saved.nodes[index];
+    // A saved probability has no way to say that it is an estimate.
+    if (rating && !rating.is_estimate && node.how !== "prompt") node.prob = rating.prob;
   }
 
   /**

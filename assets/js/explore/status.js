@@ -24,14 +24,15 @@ export function statusLine(session, removeSpace) {
   /** @returns {[kind: string, text: string, action?: HTMLElement]} */
   function message() {
     const { run, view, whatIf, model } = session;
+    const opening = whatIf?.is_estimate ? "Estimate: with these settings" : "With these settings";
     if (whatIf?.position != null) {
       const old = run.label(run.nodeAt(whatIf.position).id);
       if (whatIf.finish)
-        return ["warning", `With these settings, it ends before the marked “${old}”. ${whatIf.finish}`, endThere];
-      return ["warning", `With these settings, the marked “${old}” would have been “${whatIf.label}”.`, carryOn];
+        return ["warning", `${opening}, it ends before the marked “${old}”. ${whatIf.finish}`, endThere];
+      return ["warning", `${opening}, the marked “${old}” would have been “${whatIf.label}”.`, carryOn];
     }
     if (view?.finish && run.selected === run.path.length) return ["note", view.finish];
-    if (whatIf) return ["note", "With these settings, the same random numbers write the same text."];
+    if (whatIf) return ["note", `${opening}, the same random numbers write the same text.`];
     if (!run.saved.prompt.chat && !model.ids_only && run.saved.prompt.text.endsWith(" ")) {
       return [
         "warning",
@@ -39,6 +40,7 @@ export function statusLine(session, removeSpace) {
         removeSpace,
       ];
     }
+    if (view?.estimate_reason) return ["note", `Figures marked ≈ are an estimate. ${view.estimate_reason}`];
     return ["help", model.ids_only ? `This model has no tokenizer, so tokens are shown as ids. ${LEGEND}` : LEGEND];
   }
 

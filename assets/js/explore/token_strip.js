@@ -1,7 +1,7 @@
 // The token strip. It changes only the tokens that changed, since a text can have thousands.
 
 import { h, targetOf } from "../lib/dom.js";
-import { count, percent, plural } from "../lib/format.js";
+import { count, marked, percent, plural } from "../lib/format.js";
 import { isTemplateToken, lastTurns } from "./turns.js";
 
 /** @import { Session } from "./session.js" */
@@ -31,7 +31,7 @@ export function tokenStrip(session) {
   /** @type {Element | undefined} */
   let selected;
   /** @type {Element | undefined} */
-  let marked;
+  let differing;
   let hadTurns = false;
 
   /**
@@ -42,7 +42,8 @@ export function tokenStrip(session) {
   function tokenElement(node, rating, position) {
     const label = session.run.label(node.id);
     const facts = rating
-      ? `${percent(rating.prob)}, rank ${count(rating.rank)}, ${rating.surprisal?.toFixed(1) ?? "∞"} bits`
+      ? `${marked(percent(rating.prob), rating.is_estimate)}, rank ${count(rating.rank)}, ` +
+        `${marked(rating.surprisal?.toFixed(1) ?? "∞", rating.is_estimate)} bits`
       : rating === null
         ? "not scored by the server"
         : "";
@@ -100,9 +101,9 @@ export function tokenStrip(session) {
   }
 
   function mark() {
-    marked?.classList.remove("differs");
-    marked = drawn[session.whatIf?.position ?? -1]?.token;
-    marked?.classList.add("differs");
+    differing?.classList.remove("differs");
+    differing = drawn[session.whatIf?.position ?? -1]?.token;
+    differing?.classList.add("differs");
   }
 
   /**
@@ -119,7 +120,7 @@ export function tokenStrip(session) {
   session.on("text", update);
   session.on("whatif", () => {
     mark();
-    reveal(marked);
+    reveal(differing);
   });
   return element;
 }

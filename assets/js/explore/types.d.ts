@@ -64,6 +64,7 @@ interface Rating {
   prob: number;
   surprisal: number | null;
   rank: number;
+  is_estimate: boolean;
 }
 type TokenLabels = Record<number, string | undefined>;
 /** A token to write. It was forced if it has no random number. */
@@ -87,6 +88,7 @@ interface PositionView extends CandidatesView {
   sentence: string;
   draw: string;
   finish: string | null;
+  estimate_reason: string | null;
   problem?: undefined;
 }
 /** A position that has no candidates, and why. */
@@ -102,8 +104,10 @@ interface RecordedDraw {
   seed: number;
 }
 /** Where the present settings would first pick another token, or end the text with `finish`. Null if nowhere. */
-type WhatIf =
-  { position: number; id?: number; label?: string; finish?: string } | { position: null; finish?: undefined };
+type WhatIf = { is_estimate: boolean } & (
+  | { position: number; id?: number; label?: string; finish?: string }
+  | { position: null; finish?: undefined }
+);
 interface FoundToken {
   id: number;
   label: string;

@@ -23,3 +23,10 @@ export const count = (number) => number.toLocaleString("en-US");
  * @param {string} noun
  */
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+
+/**
+ * A figure as every view shows it: an estimate starts with "≈".
+ * @param {string} figure
+ * @param {boolean} isEstimate
+ */
+export const marked = (figure, isEstimate) => (isEstimate ? `≈${figure}` : figure);

@@ -22,7 +22,8 @@ const SUGGESTED = {
   repetition_penalty: "1, 1.2, 2",
 };
 const KEY =
-  "A row shares its random numbers, so its texts part only where the setting changes a draw. Repetition is the share " +
+  "A row shares its random numbers, so its texts part only where the setting changes a draw. Log-prob a token is the " +
+  "raw model's mean log-probability of the tokens: the lower it is, the more a text rambles. Repetition is the share " +
   "of pairs of neighbouring tokens that have come before in the same text. Diversity compares the texts of a column " +
   "two at a time: 0% if they are the same, and 100% if they share no such pair.";
 
@@ -74,7 +75,8 @@ function cellView(seed, search) {
   function show(cell, promptIds) {
     if (cell.token_ids.length || cell.done) text.textContent = cell.text;
     if (!cell.done || open.firstChild) return;
-    fill(note, cell.problem ? h("span.problem", cell.problem) : cell.ended && "end of text");
+    const ending = cell.problem ? h("span.problem", cell.problem) : cell.ended && "end of text";
+    fill(note, cell.logprob && `· log-prob ${cell.logprob} `, ending && ["· ", ending]);
     fill(open, exploreButton(search, promptIds, cell.token_ids, cell.numbers));
   }
   return { element: h(".sample", text, h(".row.spread", h("span.help", `seed ${seed} `, note), open)), show };
@@ -83,12 +85,19 @@ function cellView(seed, search) {
 /** @param {string} title @param {SearchRequest[]} searches */
 function columnView(title, searches) {
   const cells = searches.map((search) => cellView(String(search.settings.seed), search));
-  const [repetition, diversity] = [h("strong", "…"), h("strong", "…")];
-  const head = h("header", h("h3", title), h("span", "repetition ", repetition), h("span", "diversity ", diversity));
+  const [logprob, repetition, diversity] = [h("strong", "…"), h("strong", "…"), h("strong", "…")];
+  const head = h(
+    "header",
+    h("h3", title),
+    h("span", "log-prob a token ", logprob),
+    h("span", "repetition ", repetition),
+    h("span", "diversity ", diversity),
+  );
   /** @param {SampleColumn} column @param {number[]} promptIds */
   function show(column, promptIds) {
     cells.forEach((cell, row) => cell.show(column.cells[row], promptIds));
     if (column.repetition === null) return;
+    logprob.textContent = column.logprob ?? "unknown";
     repetition.textContent = column.repetition;
     diversity.textContent = column.diversity ?? "needs two texts";
   }

@@ -66,6 +66,8 @@ interface SampleCell {
   text: string;
   token_ids: number[];
   numbers: number[];
+  /** For each token, under the raw model. Null if no token has one. */
+  logprob: string | null;
   /** With the end-of-text token. */
   ended: boolean;
   problem: string | null;
@@ -74,6 +76,7 @@ interface SampleCell {
 /** The measures are null until every cell is done. */
 interface SampleColumn {
   cells: SampleCell[];
+  logprob: string | null;
   repetition: string | null;
   diversity: string | null;
 }

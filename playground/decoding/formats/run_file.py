@@ -18,6 +18,7 @@ from playground.errors import PlaygroundError, describe_invalid
 from playground.sampling import Settings
 from playground.sampling.draw import random_number
 from playground.sampling.settings import OWN_STAGE
+from playground.text_files import decode_text
 
 FORMAT = "logit-playground-run"
 VERSION = 3
@@ -180,8 +181,8 @@ def _usual_numbers(document: dict[str, Any]) -> list[float | None]:
 
 def read_file(data: bytes) -> SavedRun:
     try:
-        document = json.loads(data)  # It reads UTF-16 and a byte order mark too.
-    except (ValueError, RecursionError):
+        document = json.loads(decode_text(data))
+    except (PlaygroundError, ValueError, RecursionError):
         raise PlaygroundError("That file is not a saved run: it is not JSON, or it was cut short.") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise PlaygroundError("That file is not a saved run. Open one that “Save run” wrote.")

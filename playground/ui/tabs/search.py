@@ -130,8 +130,8 @@ def _grids(request: SamplesRequest, services: Services) -> Generator[dict[str, A
         notes = [*prompt.notes, *_processor_notes(extra)]
         if estimates := sum(sample.is_estimate for sample in written):
             notes.append(
-                f"The server lists only its likeliest tokens, so in {plural(estimates, 'text')} a draw may differ from "
-                "the one that the whole vocabulary would give."
+                f"Figures marked ≈ are an estimate. The server does not give the model's whole logits, so in "
+                f"{plural(estimates, 'text')} a draw may differ from the one that they would give."
             )
         columns = [sample_column(model, prompt.ids, written[at : at + rows]) for at in range(0, len(written), rows)]
         return {"prompt_ids": prompt.ids, "notes": notes, "columns": columns}

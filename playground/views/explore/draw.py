@@ -18,11 +18,16 @@ _BROKEN = "The sampler returned NaN, so no draw can work: the loop falls back on
 
 
 def token_sentence(outcome: Outcome, label: Labeller, token: int) -> str:
-    return f"“{label(token)}” {'is' if outcome.logits[token] == -np.inf else 'gets'} {explain(outcome, token)}."
+    verb = "is" if outcome.logits[token] == -np.inf else "gets"
+    return outcome.marked_sentence(f"“{label(token)}” {verb} {explain(outcome, token)}.")
 
 
 def draw_sentence(outcome: Outcome, label: Labeller, number: float, recorded: int | None = None) -> str:
     """Why this token and not the likeliest. `recorded` is the token that the number picked when it was drawn."""
+    return outcome.marked_sentence(_why_drawn(outcome, label, number, recorded))
+
+
+def _why_drawn(outcome: Outcome, label: Labeller, number: float, recorded: int | None) -> str:
     if not np.isfinite(outcome.probs.sum()):
         return _BROKEN
     token, best = outcome.draw(number), outcome.drawable.likeliest
@@ -59,6 +64,8 @@ def draw_view(
     else:
         assert token is not None
         picked, sentence = token, _undrawn_sentence(outcome, label, token)
+    if outcome.estimate_reason:
+        sentence += f" {outcome.estimate_reason}"
     view: dict[str, Any] = {"bar": _cumulative_bar(outcome, label, number, picked, tokens), "sentence": sentence}
     if numbers:
         view["counts"] = _counts(outcome, label, tokens, numbers)
@@ -70,8 +77,9 @@ def _undrawn_sentence(outcome: Outcome, label: Labeller, token: int) -> str:
     if not outcome.raw.lists(token):
         return f"{opening} The server does not list it, so its probability is not known."
     if outcome.probs[token] == 0:
-        return f"{opening} No random number would pick it."
-    return f"{opening} A draw would pick it {percent(outcome.probs[token])} of the time."
+        return f"{opening} " + outcome.marked_sentence("No random number would pick it.")
+    chance = outcome.marked(percent(outcome.probs[token]))
+    return f"{opening} " + outcome.marked_sentence(f"A draw would pick it {chance} of the time.")
 
 
 def _cumulative_bar(outcome: Outcome, label: Labeller, number: float | None, picked: int, tokens: list[int]) -> Figure:
@@ -95,7 +103,8 @@ def _cumulative_bar(outcome: Outcome, label: Labeller, number: float | None, pic
         "x": [end - start for _, start, end, _ in spans],
         "text": [plain(name, 16) for name, *_ in spans],
         "hovertext": [
-            f"{plain(name)}: {percent(end - start)}, {start:.4f} to {end:.4f}" for name, start, end, _ in spans
+            f"{plain(name)}: {outcome.marked(percent(end - start))}, {start:.4f} to {end:.4f}"
+            for name, start, end, _ in spans
         ],
         "hoverinfo": "text",
         "textposition": "inside",
@@ -106,7 +115,11 @@ def _cumulative_bar(outcome: Outcome, label: Labeller, number: float | None, pic
     }
     return figure(
         [bar],
-        xaxis={"range": [0, 1], "title": {"text": "the sampler's probabilities, end to end"}, "showgrid": False},
+        xaxis={
+            "range": [0, 1],
+            "title": {"text": outcome.marked_sentence("the sampler's probabilities, end to end")},
+            "showgrid": False,
+        },
         yaxis={"visible": False},
         uniformtext={"mode": "hide", "minsize": 11},
         margin={"l": 10, "r": 10, "t": 26, "b": 48},
@@ -135,15 +148,16 @@ def _counts(outcome: Outcome, label: Labeller, tokens: list[int], numbers: Seque
     spread = 2 * np.sqrt(expected * (1 - expected / len(numbers)))
     places = list(range(len(names)))
     bars = {"type": "bar", "name": f"drawn, of {len(numbers):,}", "x": places, "y": counts, "hoverinfo": "y"}
+    hover = outcome.marked("%{y:.1f}<extra></extra>")
     marks = {"type": "scatter", "mode": "markers", "name": "expected, ± 2σ", "x": places, "y": expected.tolist()}
     return figure(
         [
             bars | {"marker": {"color": ORANGE}},
             marks
-            | {"marker": {"color": BLUE, "symbol": "diamond", "size": 9}, "hovertemplate": "%{y:.1f}<extra></extra>"}
+            | {"marker": {"color": BLUE, "symbol": "diamond", "size": 9}, "hovertemplate": hover}
             | {"error_y": {"array": spread.tolist(), "color": GREY}},
         ],
         xaxis=labelled_axis([plain(name, 14) for name in names], automargin=True),
-        yaxis={"title": {"text": "times"}, "rangemode": "nonnegative", "automargin": True},
+        yaxis={"title": {"text": outcome.marked_sentence("times")}, "rangemode": "nonnegative", "automargin": True},
         legend={"orientation": "h", "y": 1, "yanchor": "bottom"},
     )

@@ -85,7 +85,8 @@ def run_report(
         positions[position]["live"] = values
         included.append(position)
     is_full = any("live" not in at and "fixed" not in at for at in positions)
-    sentence = _live_sentence(included, model.vocab_size, max_bytes if is_full else None)
+    is_logprobs = any(values["isLogprobs"] for values in live.values())
+    sentence = _live_sentence(included, model.vocab_size, max_bytes if is_full else None, is_logprobs)
     return template.render(parts, data=_json(data), live=sentence)
 
 
@@ -169,15 +170,16 @@ def _logits(run: SavedRun, model: Model, cache: PrefixCache) -> Iterator[Floats 
             yield str(error)
 
 
-def _live_sentence(positions: Sequence[int], vocab_size: int, limit: int | None) -> str:
+def _live_sentence(positions: Sequence[int], vocab_size: int, limit: int | None, is_logprobs: bool) -> str:
     if not positions:
         return "The sliders work at no position of this run. Each position says why."
     runs = [[at for _, at in run] for _, run in groupby(enumerate(sorted(positions)), lambda pair: pair[1] - pair[0])]
     spans = ", ".join(f"{run[0]} to {run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
-    sentence = (
-        f"The sliders work at {'positions' if len(positions) > 1 else 'position'} {spans}, marked with a dot. "
-        f"There they are exact over all {plural(vocab_size, 'token')} of the vocabulary."
-    )
+    sentence = f"The sliders work at {'positions' if len(positions) > 1 else 'position'} {spans}, marked with a dot. "
+    if is_logprobs:
+        sentence += "The server gave log-probabilities, so a figure that needs the model's logits is an estimate (≈)."
+    else:
+        sentence += f"There they are exact over all {plural(vocab_size, 'token')} of the vocabulary."
     return sentence if limit is None else f"{sentence} More would take this file past {limit / 1e6:g} MB."
 
 

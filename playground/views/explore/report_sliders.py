@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from playground.diagnosis.js_sampler import js_stages
-from playground.sampling import SPECS, Outcome, Sampler
+from playground.sampling import ENGINES, SPECS, Outcome, Sampler
+from playground.sampling.exactness import reads_sign
 from playground.sampling.order import with_order_for
 from playground.sampling.stages.cuts import xtc_coin
 
@@ -29,6 +30,7 @@ def js_sampler(sampler: Sampler) -> dict[str, Any]:
             "label": SPECS["temperature" if stage.setting == "strategy" else stage.setting].label,
             "function": stage.function,
             "options": stage.options,
+            "readsSign": reads_sign(stage.setting, ENGINES[sampler.settings.preset]),
         }
         for stage in js_stages(with_order_for(sampler.settings, ()), SLIDERS)
     ]
@@ -37,9 +39,11 @@ def js_sampler(sampler: Sampler) -> dict[str, Any]:
 
 
 def why_fixed(outcome: Outcome, sampler: Sampler, bugs: list[str]) -> str | None:
-    """Why the sliders must be off at this position, or None if the file can give exact results for other settings."""
+    """Why the sliders must be off at this position, or None if the file can run the sampler with other settings."""
     if not outcome.raw.is_whole:
         return "the server listed only its likeliest tokens, and the sliders need the whole vocabulary"
+    if outcome.raw.caveat or outcome.raw.history_caveat:
+        return "the server's numbers or tokens here may not be the model's own"
     if bugs:
         return f"this file has only the correct sampler, and cannot apply the bug {' or '.join(bugs)}"
     if sampler.extra:
@@ -61,6 +65,7 @@ def live_position(outcome: Outcome, number: float | None) -> dict[str, Any]:
     narrow = logits.astype("<f4")
     return {
         "logits": _base64((narrow if np.array_equal(narrow, logits) else logits.astype("<f8")).tobytes()),
+        "isLogprobs": outcome.raw.is_logprobs,
         "mask": mask,
         "promptLength": context.prompt_length,
         "eosIds": eos_ids,

@@ -13,7 +13,7 @@ from playground.sampling.stages.processors import Processor
 
 _COLUMNS = ("position", "rank", "id", "token", "logit", "logprob", "prob", "sampler_logit", "sampler_prob", "cut_by")
 #: The same in every row, so that the file stays one plain table and several can be joined.
-_SOURCE_COLUMNS = ("model", "text_before", "settings", "bugs")
+_SOURCE_COLUMNS = ("model", "text_before", "settings", "bugs", "estimate_reason")
 #: A spreadsheet's cell holds 32,767 characters.
 _LONGEST_TEXT = 30_000
 _READ_AS_VALUES = ("true", "false")
@@ -43,6 +43,7 @@ def candidates_csv(
     if len(text_before) > _LONGEST_TEXT:
         text_before = "…" + text_before[-_LONGEST_TEXT:]
     source = [_as_free_text(model), _as_free_text(text_before), settings, " ".join(bugs)]
+    source.append(_as_free_text(f"An estimate: {outcome.estimate_reason}") if outcome.estimate_reason else "")
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(_COLUMNS + _SOURCE_COLUMNS)
@@ -55,7 +56,6 @@ def candidates_csv(
             [position, rank(outcome.raw_logits, token), token, as_text(row.label), *raw, *processed, *source]
         )
     if not outcome.raw.is_whole:
-        name = "unlisted tokens" + (f". An estimate: {outcome.estimate_reason}" if outcome.estimate_reason else "")
         shares = [outcome.raw.unlisted, "", outcome.unlisted] if outcome.raw.unlisted is not None else [""] * 3
-        writer.writerow([position, "", "", name, "", "", *shares, "", *source])
+        writer.writerow([position, "", "", "unlisted tokens", "", "", *shares, "", *source])
     return "\ufeff" + text.getvalue()

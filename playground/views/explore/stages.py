@@ -1,7 +1,7 @@
 """The sampler's stages: candidates after each one, one setting swept across its range, and the engines compared."""
 
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,8 +10,7 @@ import numpy as np
 from playground.errors import PlaygroundError
 from playground.sampling import ENGINES, SPECS, Outcome, Settings
 from playground.sampling.candidate import Labeller
-from playground.sampling.exactness import why_estimate
-from playground.sampling.formatting import number, percent
+from playground.sampling.formatting import marked, number, percent
 from playground.sampling.maths import Floats, bits, entropy, log
 from playground.sampling.order import active_stages
 from playground.sampling.settings import stage_label
@@ -31,23 +30,28 @@ def stages_table(outcome: Outcome, label: Labeller, tokens: Sequence[int], scale
     ]
     if not np.allclose(columns[-1][2], outcome.probs, rtol=1e-6, atol=0):  # A bug in the last softmax or the draw.
         columns.append(("as drawn", outcome.logits, outcome.probs, ""))
+    estimates = [outcome.raw.is_estimate, *(_is_estimate(outcome, count) for count in range(1, len(columns)))]
+
+    def with_marks(figures: Iterable[str]) -> list[str]:
+        return [text and marked(text, is_estimate) for text, is_estimate in zip(figures, estimates, strict=True)]
 
     def cells(token: int) -> list[str]:
         gone = [logits[token] == -np.inf for _, logits, _, _ in columns]
-        return [
+        return with_marks(
             _cell(logits, probs, token, scale) if not gone[place] else "" if place and gone[place - 1] else "cut"
             for place, (_, logits, probs, _) in enumerate(columns)
-        ]
+        )
 
-    survivors = [f"{np.count_nonzero(logits > -np.inf):,}" for _, logits, _, _ in columns]
-    totals = [["survivors", *survivors], ["mass removed", *(removed for *_, removed in columns)]]
+    survivors = with_marks(f"{np.count_nonzero(logits > -np.inf):,}" for _, logits, _, _ in columns)
+    totals = [["survivors", *survivors], ["mass removed", *with_marks(removed for *_, removed in columns)]]
     if outcome.raw.is_whole:
-        totals.append(["entropy, bits", *(f"{bits(entropy(probs)):.2f}" for _, _, probs, _ in columns)])
+        totals.append(["entropy, bits", *with_marks(f"{bits(entropy(probs)):.2f}" for _, _, probs, _ in columns)])
     else:
         totals[0][0] = "listed survivors"
-        rests = (percent(max(round(1 - float(probs.sum()), 9), 0)) for _, _, probs, _ in columns)
+        rests = with_marks(percent(max(round(1 - float(probs.sum()), 9), 0)) for _, _, probs, _ in columns)
         totals.append(["unlisted", *("unknown" if outcome.raw.unlisted is None else rest for rest in rests)])
-        totals.append(["exact", *("yes" if _is_exact(outcome, count) else "estimate" for count in range(len(columns)))])
+    if any(estimates) or not outcome.raw.is_whole:
+        totals.append(["figures", *("estimate" if is_estimate else "exact" for is_estimate in estimates)])
     return {
         "columns": [title for title, *_ in columns],
         "rows": [{"id": token, "label": label(token), "cells": cells(token)} for token in tokens],
@@ -55,9 +59,9 @@ def stages_table(outcome: Outcome, label: Labeller, tokens: Sequence[int], scale
     }
 
 
-def _is_exact(outcome: Outcome, stages: int) -> bool:
-    """Whether the result after this many stages is the same whatever the unlisted tokens are."""
-    return why_estimate(outcome.raw, replace(outcome.context, earlier=outcome.stages[:stages])) is None
+def _is_estimate(outcome: Outcome, stages: int) -> bool:
+    """Whether the result after this many stages may differ from what the model's whole logits would give."""
+    return not replace(outcome, context=outcome.context.after(outcome.stages[:stages])).is_exact
 
 
 def _cell(logits: Floats, probs: Floats, token: int, scale: Scale) -> str:
@@ -75,7 +79,8 @@ def engines_table(sample: OutcomeFor, settings: Settings, extra: Sequence[str] =
         try:
             outcome = sample(theirs)
             kept = f"{outcome.survivors:,}" + " and unlisted ones" * bool(outcome.unlisted)
-            kept += " (an estimate)" * (not outcome.is_exact)
+            if not outcome.is_exact:
+                kept = f"{outcome.marked(kept)} (an estimate)"
         except ProcessorError:
             raise
         except PlaygroundError:
@@ -114,14 +119,17 @@ def sweep_figure(sweep: Sweep, label: Labeller, tokens: Sequence[int], chosen: i
         grid = (np.linspace(low, high, _SWEEP_POINTS) / step).round() * step
     values = sorted({present, *np.clip(grid, low, high).tolist()})
     faults: list[str] = []
-    probs = np.array([_probs_or_gap(sweep, value, tokens, faults) for value in values])
-    is_listed = not sweep.outcome_at(present).raw.is_whole
+    points = [_probs_or_gap(sweep, value, tokens, faults) for value in values]
+    probs = np.array([row for row, _ in points])
+    title = plain(sweep.label)
+    if estimates := sum(is_estimate for _, is_estimate in points):
+        title += f" (an estimate at {estimates} of {len(values)} values)"
     lines = [
         {
             "type": "scatter",
             "mode": "lines",
             "name": plain(label(token), 16) + " ◀" * (token == chosen),
-            "customdata": [percent(prob) for prob in probs[:, place]],
+            "customdata": [marked(percent(row[place]), is_estimate) for row, is_estimate in points],
             "hovertemplate": "%{customdata}",
             "x": values,
             "y": finite(probs[:, place]),
@@ -136,7 +144,7 @@ def sweep_figure(sweep: Sweep, label: Labeller, tokens: Sequence[int], chosen: i
     now = {"x": present, "y": 1, "yref": "paper", "yanchor": "bottom", "showarrow": False, "text": f"now {present:g}"}
     return figure(
         lines,
-        xaxis={"title": {"text": plain(sweep.label) + " (partly estimated from the listed tokens)" * is_listed}},
+        xaxis={"title": {"text": title}},
         yaxis={
             "title": {"text": "sampler's probability"},
             "tickformat": ".3~%",
@@ -158,10 +166,12 @@ def _fault_note(fault: str) -> dict[str, Any]:
     return above | {"showarrow": False, "align": "left", "text": text}
 
 
-def _probs_or_gap(sweep: Sweep, value: float, tokens: Sequence[int], faults: list[str]) -> Floats:
+def _probs_or_gap(sweep: Sweep, value: float, tokens: Sequence[int], faults: list[str]) -> tuple[Floats, bool]:
+    """The tokens' probabilities at one value, and whether they are an estimate."""
     try:
-        return sweep.outcome_at(value).probs[list(tokens)]
+        outcome = sweep.outcome_at(value)
+        return outcome.probs[list(tokens)], not outcome.is_exact
     except PlaygroundError as error:  # This value leaves no token, or a processor fails on it.
         if isinstance(error, ProcessorError):
             faults.append(f"Gap at {value:g}: {error}")
-        return np.full(len(tokens), np.nan)
+        return np.full(len(tokens), np.nan), False

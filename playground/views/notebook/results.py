@@ -15,9 +15,9 @@ from playground.diagnosis.loops.prompt_ids import PromptReport
 from playground.diagnosis.loops.report import LoopReport
 from playground.models import Model
 from playground.sampling import Outcome
-from playground.sampling.formatting import number, percent, plural
+from playground.sampling.formatting import marked, number, percent, plural
 from playground.sampling.maths import bits
-from playground.views.candidate_columns import cut_text
+from playground.views.candidate_columns import cut_text, model_text, sampler_text
 from playground.views.candidates import candidate_rows, candidates_view
 from playground.views.compare import positions_table, worst_table
 from playground.views.figures import SAMPLER
@@ -51,12 +51,15 @@ def _outcome(outcome: Outcome) -> str:
         [
             row.label,
             "" if row.id is None else number(row.logit),
-            bar(row.prob / longest, percent(row.prob)),
-            cut_text(row) or bar(row.sampler_prob / longest, percent(row.sampler_prob), SAMPLER),
+            bar(row.prob / longest, model_text(outcome, row)),
+            cut_text(row) or bar(row.sampler_prob / longest, sampler_text(row), SAMPLER),
         ]
         for row in candidates
     ]
-    stages = [[each.stage.title, f"{each.survivors:,}", percent(each.mass_removed)] for each in outcome.stages]
+    stages = [
+        [each.stage.title, outcome.marked(f"{each.survivors:,}"), outcome.marked(percent(each.mass_removed))]
+        for each in outcome.stages
+    ]
     return block(
         table(["token id", "logit", "model", "sampler"], rows, left=["model", "sampler"]),
         [table(["stage", "survivors", "mass removed"], stages, left=["stage"])] if stages else [],
@@ -72,15 +75,22 @@ def _run(run: Run) -> str:
     strip, rows = [], []
     for step, (chosen, top) in enumerate(choices[:_STRIP_TOKENS]):
         prob, sampler_prob = math.exp(chosen.logprob), chosen.sampled[chosen.token].prob
-        title = f"model {percent(prob)}, sampler {percent(sampler_prob)}"
+        raw = marked(percent(prob), top.is_estimate)
+        sampled = marked(percent(sampler_prob), run.steps[step].estimate_reason is not None)
+        title = f"model {raw}, sampler {sampled}"
         strip.append(tinted(label(chosen.token), bits(-chosen.logprob) / _DEEPEST_BITS, title))
         listed = zip(top.ids[:4].tolist(), top.logprobs, strict=False)
-        others = [f"{label(token)} {percent(math.exp(value))}" for token, value in listed if token != chosen.token]
-        bars = bar(prob, percent(prob)), bar(sampler_prob, percent(sampler_prob), SAMPLER)
+        others = [
+            f"{label(token)} {marked(percent(math.exp(value)), top.is_estimate)}"
+            for token, value in listed
+            if token != chosen.token
+        ]
+        bars = bar(prob, raw), bar(sampler_prob, sampled, SAMPLER)
         rows.append([str(step), label(chosen.token), *bars, "   ".join(others[:3])])
     headers = ["step", "token", "model", "sampler", "the model's other candidates"]
     beams = [[run.text_of(beam), number(beam.score(run.settings.length_penalty))] for beam in run.beams]
-    about = f"{plural(len(choices), 'token')} with a log-probability of {number(run.logprob)}. {run.why_it_ended}"
+    logprob = marked(number(run.logprob), any(top.is_estimate for _, top in choices))
+    about = f"{plural(len(choices), 'token')} with a log-probability of {logprob}. {run.why_it_ended}"
     stages = "".join(f" Processor: {stage.name}." for stage in run.extra_stages)
     return block(
         preformatted(prompt + Markup("<strong>{}</strong>").format(run.text)),

@@ -1,4 +1,4 @@
-"""Samples side by side: a column of texts for one value of a setting, and how repetitive and how varied they are."""
+"""Samples side by side: a column of texts for one value of a setting, and how likely and how varied they are."""
 
 from collections.abc import Sequence
 from itertools import combinations, pairwise
@@ -8,7 +8,7 @@ from typing import Any
 from playground.decoding.detokenize import detokenize
 from playground.decoding.samples import Sample
 from playground.models import LanguageModel
-from playground.sampling.formatting import percent
+from playground.sampling.formatting import marked, number, percent
 from playground.views.run import repetition
 
 
@@ -26,11 +26,19 @@ def sample_column(model: LanguageModel, prompt_ids: Sequence[int], samples: Sequ
     texts = [sample.token_ids for sample in samples]
     is_done = all(sample.is_done for sample in samples)
     varied = diversity(texts) if is_done else None
+    is_estimate = any(sample.is_estimate for sample in samples)
     return {
         "cells": [_cell(model, prompt_ids, sample) for sample in samples],
-        "repetition": percent(fmean(map(repetition, texts))) if is_done else None,
-        "diversity": None if varied is None else percent(varied),
+        "logprob": _logprob_per_token(samples) if is_done else None,
+        "repetition": marked(percent(fmean(map(repetition, texts))), is_estimate) if is_done else None,
+        "diversity": None if varied is None else marked(percent(varied), is_estimate),
     }
+
+
+def _logprob_per_token(samples: Sequence[Sample]) -> str | None:
+    """Under the raw model. It falls as texts ramble, which the other two measures reward."""
+    logprobs = [logprob for sample in samples for logprob in sample.logprobs]
+    return marked(number(fmean(logprobs)), any(sample.is_estimate for sample in samples)) if logprobs else None
 
 
 def _cell(model: LanguageModel, prompt_ids: Sequence[int], sample: Sample) -> dict[str, Any]:
@@ -39,6 +47,7 @@ def _cell(model: LanguageModel, prompt_ids: Sequence[int], sample: Sample) -> di
         "text": detokenize(model.decode, [*prompt_ids, *shown], len(prompt_ids)).completion.replace("\n", "↵"),
         "token_ids": sample.token_ids,
         "numbers": sample.numbers,
+        "logprob": _logprob_per_token([sample]),
         "ended": sample.finish == "eos",
         "problem": sample.problem,
         "done": sample.is_done,

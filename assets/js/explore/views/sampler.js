@@ -23,7 +23,7 @@ export function stagesView({ session, ask, refresh }) {
       refresh();
     };
     const name = h("th", { scope: "row" }, h("span.pick", { role: "option", tabindex: 0, "data-id": id }, label));
-    const values = cells.map((text) => (text === "cut" ? h("td.cut", "✕ cut") : h("td", text)));
+    const values = cells.map((text) => (text.endsWith("cut") ? h("td.cut", `✕ ${text}`) : h("td", text)));
     /** @param {KeyboardEvent} event */
     const onkeydown = (event) => {
       if (["Enter", " "].includes(event.key)) {

@@ -9,12 +9,12 @@ from pydantic import Field
 from playground.decoding.caches.scores import TOP, score_of
 from playground.errors import PlaygroundError
 from playground.sampling.candidate import Candidate
-from playground.sampling.formatting import number, percent
+from playground.sampling.formatting import marked, number
 from playground.sampling.maths import rank
 from playground.ui.server.routes import long, quick
 from playground.ui.server.services import Services
 from playground.ui.tabs.explore.position import Position, PositionRequest, TextRequest
-from playground.views.candidate_columns import cut_text
+from playground.views.candidate_columns import model_text, sampler_text
 from playground.views.candidates import shown_tokens
 from playground.views.explore.draw import draw_view
 from playground.views.explore.layers import layers_view
@@ -97,9 +97,9 @@ def find(request: FindRequest, services: Services) -> list[dict[str, Any]]:
             "id": row.id,
             "label": row.label,
             "rank": f"{rank(at.outcome.raw_logits, row.id):,}",
-            "logit": number(row.logit),
-            "prob": percent(row.prob),
-            "sampler": cut_text(row) or percent(row.sampler_prob),
+            "logit": marked(number(row.logit), at.outcome.raw.caveat is not None),
+            "prob": model_text(at.outcome, row),
+            "sampler": sampler_text(row),
         }
         | ({} if at.outcome.raw.lists(row.id) else _UNLISTED)
         for row in rows

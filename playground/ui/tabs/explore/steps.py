@@ -81,7 +81,8 @@ def score(request: ScoreRequest, services: Services) -> list[dict[str, float] | 
 
 
 def _rating(found: TokenScore) -> dict[str, float]:
-    return {"prob": math.exp(found.logprob), "surprisal": bits(abs(found.logprob)), "rank": found.rank}
+    surprisal = bits(abs(found.logprob))
+    return {"prob": math.exp(found.logprob), "surprisal": surprisal, "rank": found.rank, "is_estimate": False}
 
 
 def _server_rating(model: ServerModel, ids: Sequence[int], token: int) -> dict[str, float] | None:
@@ -91,7 +92,8 @@ def _server_rating(model: ServerModel, ids: Sequence[int], token: int) -> dict[s
 
 def _rating_in(raw: Distribution, token: int) -> dict[str, float]:
     prob = float(raw.probs[token])
-    return {"prob": prob, "surprisal": bits(abs(math.log(prob))) if prob else math.inf, "rank": rank(raw.logits, token)}
+    surprisal = bits(abs(math.log(prob))) if prob else math.inf
+    return {"prob": prob, "surprisal": surprisal, "rank": rank(raw.logits, token), "is_estimate": raw.is_estimate}
 
 
 def view(request: PositionRequest, services: Services) -> dict[str, Any]:
@@ -113,6 +115,7 @@ def _view(at: Position) -> dict[str, Any]:
         "sentence": sentence,
         "draw": draw_sentence(at.outcome, at.label, at.number, request.token) if drawn_here else "",
         "finish": finish,
+        "estimate_reason": at.outcome.estimate_reason,
     }
 
 
@@ -158,7 +161,10 @@ def step(request: StepRequest, services: Services) -> dict[str, Any]:
 
 
 def replay(request: ReplayRequest, services: Services) -> Generator[dict[str, Any], None, dict[str, Any]]:
-    """What if: the first position at which the present settings pick another token, or have ended the text."""
+    """What if: the first position at which the present settings pick another token, or have ended the text.
+
+    The answer is an estimate if any draw on the way to it is one.
+    """
     at = Position.of(request, services)
     draws = {draw.position: draw for draw in request.draws}
     stretches = request.written or [(request.prompt_length, len(at.ids))]
@@ -166,21 +172,24 @@ def replay(request: ReplayRequest, services: Services) -> Generator[dict[str, An
     if edges != sorted(edges) or edges[0] < 1 or edges[-1] > len(at.ids):
         raise PlaygroundError("The written stretches must be in order, and lie within the text.")
     prompt_lengths = {position: start for start, end in stretches for position in range(start, end)}
+    is_estimate = False
     for position, logits in _rows(at, edges[0], draws):
         if (position - edges[0]) % 16 == 15:
             yield {"checked": position}  # A chance to stop, if the slider has moved on.
         if (prompt_length := prompt_lengths.get(position)) is None:
             continue
         if finish := finish_at(at.model, at.settings, at.ids[:position], prompt_length):
-            return {"position": position, "finish": describe_finish(finish, at.model, at.settings)}
+            ending = describe_finish(finish, at.model, at.settings)
+            return {"position": position, "finish": ending, "is_estimate": is_estimate}
         if (draw := draws.get(position)) and logits is not None:
             sampler = at.sampler
             if at.settings.xtc_probability:
                 sampler = sampler.with_settings(at.settings.replace(seed=draw.seed))
-            token = decode_step(sampler, logits, at.ids[:position], prompt_length, draw.number).token
-            if token != at.ids[position]:
-                return {"position": position, "id": token, "label": at.label(token)}
-    return {"position": None}
+            redrawn = decode_step(sampler, logits, at.ids[:position], prompt_length, draw.number)
+            is_estimate |= not redrawn.outcome.is_exact or redrawn.outcome.falls_in_unlisted(draw.number)
+            if (token := redrawn.token) != at.ids[position]:
+                return {"position": position, "id": token, "label": at.label(token), "is_estimate": is_estimate}
+    return {"position": None, "is_estimate": is_estimate}
 
 
 def _rows(at: Position, first: int, drawn: Container[int]) -> Iterator[tuple[int, Floats | Distribution | None]]:
