@@ -83,6 +83,7 @@ def step_rows(model: playground.Model) -> Iterator[Row]:
     yield Row(Engine("Optimum's graph", CURRENT, "optimum_step", near), ours, 1, same_work=True)
     yield Row(Engine("onnxruntime-genai", CURRENT, "genai_step", near), ours, 1, same_work=True)
     yield Row(Engine("llama.cpp, float32", OURS, "llama_cpp_step", near | {"weights": "f32"}), ours, 1)
+    yield Row(Engine("llama.cpp, F16", OURS, "llama_cpp_step", near | {"weights": "f16"}), ours, 1)
     yield Row(ours, Engine("reading the weights once", OURS, "read_weights", near), 1.2, at_most=True)
     yield Row(Engine("ours without huge pages", OURS, "our_step_on_small_pages", near), ours, 1, same_work=True)
     yield Row(ours, small, 2)
@@ -95,6 +96,28 @@ def prompt_rows(model: playground.Model) -> Iterator[Row]:
     ours = Engine("ours, float32", OURS, "our_prompt", given)
     yield Row(Engine("onnxruntime-genai", CURRENT, "genai_prompt", given), ours, 1, same_work=True)
     yield Row(Engine("llama.cpp, float32", OURS, "llama_cpp_prompt", given | {"weights": "f32"}), ours, 1)
+    yield Row(Engine("llama.cpp, F16", OURS, "llama_cpp_prompt", given | {"weights": "f16"}), ours, 1)
+    small = Engine("ours, int8", OURS, "our_prompt", given | {"precision": "int8"})
+    yield Row(Engine("llama.cpp, Q8_0", OURS, "llama_cpp_prompt", given | {"weights": "q8_0"}), small, 1)
+
+
+def score_rows(model: playground.Model) -> Iterator[Row]:
+    ids = model.encode(STORY * 25)
+    for length in (8, 200):
+        endings = [ids[place : place + 2 + place % 3] for place in range(40)]
+        ours = Engine(f"40 after {length} tokens", OURS, "our_scores", {"ids": ids[:length], "continuations": endings})
+        one_pass = Engine("one pass over as many", OURS, "our_pass", {"ids": ids[: length + sum(map(len, endings))]})
+        yield Row(ours, one_pass, 2, at_most=True)
+    few, many = (
+        Engine(
+            f"{count:,} of one token",
+            OURS,
+            "our_scores",
+            {"ids": ids[:8], "continuations": [[n] for n in range(count)]},
+        )
+        for count in (1_000, 10_000)
+    )
+    yield Row(many, few, 10, at_most=True)
 
 
 def sampler_rows(model: playground.Model) -> Iterator[Row]:
@@ -121,6 +144,7 @@ def search_rows(model: playground.Model) -> Iterator[Row]:
 TABLES = {
     "step": ("One cached step at position 40, logits in hand", step_rows),
     "prompt": (f"Reading a prompt of {PROMPT_TOKENS} tokens, the last one's logits in hand", prompt_rows),
+    "score": ("Scoring continuations of two to four tokens, and of one", score_rows),
     "sampler": ("Repetition penalty 1.2, temperature and top-p 0.9 on real logits", sampler_rows),
     "search": (f"A search of {SEARCH_TOKENS} tokens", search_rows),
 }
@@ -168,7 +192,7 @@ def ask(worker: "subprocess.Popen[bytes]", engine: Engine) -> Any:
 def versions() -> str:
     names = ("onnxruntime", "transformers", "torch", "onnxruntime_genai")
     found = [path.stem.replace("-", " ") for name in names for path in PEERS.glob(f"lib/*/*/{name}-*.dist-info")]
-    found += [" ".join(path.name.split("-")[:2]) for path in PEERS.glob("llama.cpp/conda-meta/llama.cpp-*.json")]
+    found += [f"llama.cpp from {path.name.removesuffix('.tar.gz')}" for path in PEERS.glob("llama.cpp/*.tar.gz")]
     return ", ".join(found)
 
 
@@ -180,7 +204,9 @@ def main() -> None:
     if not CURRENT.exists():
         sys.exit("The peers are not set up. Run `sh benchmarks/peers/setup.sh` first.")
     model = playground.load(read_catalogue()[0].name)
-    print(f"{model.name} on {thread_count()} threads, {asked.rounds} rounds. {versions()}.\n")
+    print(f"{model.name} on {thread_count()} threads, {asked.rounds} rounds. {versions()}.\n", flush=True)
+    subprocess.run([CURRENT, "-m", "benchmarks.peers.instruction_sets"], cwd=ROOT, check=True)
+    print()
     for key in asked.only or TABLES:
         title, make_rows = TABLES[key]
         rows = list(make_rows(model))

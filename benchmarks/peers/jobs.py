@@ -20,6 +20,7 @@ from unittest import mock
 import numpy as np
 
 PEERS = Path(__file__).resolve().parents[2] / ".venv-peers"
+LLAMA_BENCH = PEERS / "llama.cpp/build/bin/llama-bench"
 THREADS = int(os.environ["LOGIT_PLAYGROUND_THREADS"])
 WARM_UP, STEPS, SAMPLER_CALLS = 2, 12, 100
 
@@ -68,9 +69,21 @@ def our_step(ids: list[int], precision: str = "fp32") -> Timing:
     return time_steps(lambda token: context.feed([token]).logits, ids[-1])
 
 
-def our_prompt(ids: list[int]) -> Timing:
-    context = our_model("fp32").start()
+def our_prompt(ids: list[int], precision: str = "fp32") -> Timing:
+    context = our_model(precision).start()
     return timed(lambda: int(context.feed(ids).logits.argmax()))
+
+
+def our_scores(ids: list[int], continuations: list[list[int]]) -> Timing:
+    import playground
+
+    model = our_model("fp32")
+    return timed(lambda: playground.score(model, ids, continuations).best.token_ids)
+
+
+def our_pass(ids: list[int]) -> Timing:
+    model = our_model("fp32")
+    return timed(lambda: int(model.logits(ids)[-1].argmax()))
 
 
 def our_step_on_small_pages(ids: list[int]) -> Timing:
@@ -204,7 +217,7 @@ def genai_prompt(ids: list[int]) -> Timing:
 
 def llama_bench(weights: str, *arguments: object) -> float:
     """The median seconds of a repetition. llama-bench picks its own tokens."""
-    command = [PEERS / "llama.cpp/bin/llama-bench", "-m", PEERS / f"{weights}.gguf", "-o", "json", "-t", THREADS]
+    command = [LLAMA_BENCH, "-m", PEERS / f"{weights}.gguf", "-o", "json", "-t", THREADS]
     output = subprocess.run(list(map(str, [*command, *arguments])), capture_output=True, check=True).stdout
     (report,) = json.loads(output)
     return statistics.median(report["samples_ns"]) / 1e9

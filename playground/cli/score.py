@@ -1,9 +1,12 @@
 """`score`: continuations of a prompt, or a JSON Lines file of them, ranked by log-probability."""
 
 import csv
+import io
+import os
 import sys
+from codecs import BOM_UTF8
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -13,6 +16,7 @@ import typer
 from playground.cli import options, prompt_options
 from playground.cli.output import print_json, print_table, progress_display, say
 from playground.errors import PlaygroundError
+from playground.files import WriteError, appending_to, check_target
 from playground.sampling.formatting import plural
 
 if TYPE_CHECKING:
@@ -20,7 +24,8 @@ if TYPE_CHECKING:
 
 _LEFT = ("continuation", "tokens")
 _MAX_FILE_MB = 1024
-_INTERRUPTED = 130
+_HEAD_BYTES = 4 * 2**20
+_NOT_WRITTEN, _INTERRUPTED = 2, 130
 
 
 def score(
@@ -58,8 +63,8 @@ def score(
         return Scorer(options.open_model(model, precision, adapter, tokenizer, provider, api_key_env))
 
     texts = [*(given or ()), *(continuation or ())]
-    if output is not None and output.expanduser().exists():
-        raise PlaygroundError(f"{output} already exists. Delete it, or give --output another name.")
+    if output is not None:
+        check_target(output.expanduser())
     if prompt is None and messages is None:
         if len(texts) != 1 or continuation or system is not None:
             raise PlaygroundError(
@@ -76,32 +81,37 @@ def score(
     scores = open_scorer().score(conversation, texts)
     for note in scores.notes:
         say(note)
-    with _spreadsheet(output) as write:
-        write(ScoredLine(1, scores))
     if as_json:
         print_json(scores.to_dict())
     else:
         print_table("", HEADERS, [each.cells() for each in scores.ranked], left=_LEFT)
+    with _spreadsheet(output) as write:
+        write(ScoredLine(1, scores))
 
 
 def _read_lines(name: str) -> list[tuple[int, bytes]]:
-    from playground.decoding.scoring.json_lines import numbered_lines
+    from playground.decoding.scoring.json_lines import check_start, numbered_lines
 
+    most, too_large = _MAX_FILE_MB * 2**20, PlaygroundError(f"It is larger than {_MAX_FILE_MB:,} MB. Split it.")
     try:
         with sys.stdin.buffer if name == "-" else Path(name).expanduser().open("rb") as source:
-            data = source.read(_MAX_FILE_MB * 2**20 + 1)
+            if name != "-" and os.fstat(source.fileno()).st_size > most:
+                raise too_large
+            if len(data := source.read(_HEAD_BYTES)) == _HEAD_BYTES:
+                check_start(data)
+            if len(data := data + source.read(most + 1 - len(data))) > most:
+                raise too_large
+        return numbered_lines(data)
     except OSError as error:
         raise PlaygroundError(f"Cannot read {name}: {error.strerror}. To score that text, add --prompt.") from None
-    if len(data) > _MAX_FILE_MB * 2**20:
-        raise PlaygroundError(f"{name} is larger than {_MAX_FILE_MB:,} MB. Split it.")
-    if not (lines := numbered_lines(data)):
-        raise PlaygroundError(f"{name} is empty.")
-    return lines
+    except PlaygroundError as error:
+        raise PlaygroundError(f"{'The input' if name == '-' else name} cannot be scored. {error}") from None
 
 
 def _score_file(results: Iterator["ScoredLine"], count: int, output: Path | None, as_json: bool) -> int:
-    """Returns the exit code. What was scored before Ctrl+C is printed all the same."""
+    """Returns the exit code. What was scored before Ctrl+C or a full disk is printed all the same."""
     done: list[ScoredLine] = []
+    stopped = 0
     try:
         with _spreadsheet(output) as write, progress_display() as progress:
             progress(f"Scoring {plural(count, 'line')}", 0)
@@ -115,6 +125,11 @@ def _score_file(results: Iterator["ScoredLine"], count: int, output: Path | None
                 progress(f"Scoring {plural(count, 'line')}{tenths}", len(done) / count)
     except KeyboardInterrupt:
         say("Interrupted.")
+        stopped = _INTERRUPTED
+    except WriteError as error:
+        last = f", up to line {done[-1].line:,}" if done else ""
+        say(f"Error: {error} The rows of {plural(len(done), 'line')} were saved whole{last}.")
+        stopped = _NOT_WRITTEN
     if as_json:
         print_json({"lines": [scored.to_dict() for scored in done], "complete": len(done) == count})
     elif output is None:
@@ -122,7 +137,7 @@ def _score_file(results: Iterator["ScoredLine"], count: int, output: Path | None
     _say_notes(done)
     failed = sum(scored.error is not None for scored in done)
     say(f"Scored {len(done) - failed:,} of {plural(count, 'line')}{f' into {output}' if output else ''}.")
-    return _INTERRUPTED if len(done) < count else int(failed > 0)
+    return stopped or int(failed > 0)
 
 
 def _print_lines(done: Sequence["ScoredLine"]) -> None:
@@ -152,16 +167,12 @@ def _spreadsheet(path: Path | None) -> Iterator[Callable[["ScoredLine"], None]]:
     if path is None:
         yield lambda scored: None
         return
-    try:
-        # Excel reads UTF-8 only after a byte order mark.
-        with path.expanduser().open("x", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
-            writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-            writer.writerow(COLUMNS)
+    with appending_to(path.expanduser()) as append:
+        append(BOM_UTF8 + _as_csv([COLUMNS]))  # Excel reads UTF-8 only after a byte order mark.
+        yield lambda scored: append(_as_csv(spreadsheet_rows(scored)))
 
-            def write(scored: "ScoredLine") -> None:
-                writer.writerows(spreadsheet_rows(scored))
-                file.flush()
 
-            yield write
-    except OSError as error:
-        raise PlaygroundError(f"Cannot write {path}: {error.strerror}.") from None
+def _as_csv(rows: Iterable[Sequence[object]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(rows)
+    return text.getvalue().encode(errors="backslashreplace")

@@ -1,5 +1,8 @@
 import csv
 import json
+import subprocess
+import sys
+import tracemalloc
 
 import pytest
 
@@ -13,7 +16,7 @@ LINES = [
     b"",
     b'{"prompt": "Hi", ',
     b'{"prompt": "Hi", "id": 7}',
-    b'{"prompt": "\xff"}',
+    b'{"prompt": "\x81"}',
     b'{"prompt": 5, "continuation": "a"}',
     json.dumps({"prompt": "a\u2028b", "continuation": " c"}, ensure_ascii=False).encode(),
 ]
@@ -36,7 +39,7 @@ def test_continuations_come_in_order_as_json_and_ranked_as_a_table(cli, tiny):
 def test_bad_lines_are_named_and_keep_their_rows(cli, file):
     code, _, err = cli("score", *MODEL, file, "--output", table := file.with_suffix(".csv"))
     assert code == 1
-    for message in ("Line 3: It is not JSON", 'Line 4: It has no "continuations"', "Line 5: Byte 13", "2 of 6 lines"):
+    for message in ("Line 3: It is not JSON", 'Line 4: It has no "continuations"', "not text in", "2 of 6 lines"):
         assert message in err
     rows = list(csv.DictReader(table.read_text("utf-8-sig").splitlines()))
     assert [row["line"] + "!" * bool(row["error"]) for row in rows] == ["1", "1", "3!", "4!", "5!", "6!", "7"]
@@ -58,3 +61,45 @@ def test_an_interrupted_file_keeps_what_was_scored(cli, file, monkeypatch):
     code, out, _ = cli("score", *MODEL, file, "--json")
     document = json.loads(out)
     assert (code, document["complete"], [line["line"] for line in document["lines"]]) == (130, False, [1, 3, 4, 5])
+
+
+RECORDS = [{"prompt": "café", "continuations": [" a", " b c"]}, {"prompt": "Hi", "continuation": "é"}]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\r\n".join(json.dumps(record, ensure_ascii=False) for record in RECORDS),
+        json.dumps(RECORDS, ensure_ascii=False),
+        json.dumps(RECORDS, ensure_ascii=False, indent=2),
+    ],
+    ids=["lines", "array", "indented"],
+)
+def test_an_array_or_another_encoding_scores_as_the_plain_file(cli, tiny, tmp_path, text, encoding):
+    (path := tmp_path / "questions.json").write_bytes(text.encode(encoding))
+    code, out, _ = cli("score", *MODEL, path, "--json")
+    expected = [score(tiny, "café", [" a", " b c"]), score(tiny, "Hi", "é")]
+    found = [(line["line"], line["prompt_ids"], line["scores"][0]["token_ids"]) for line in json.loads(out)["lines"]]
+    assert (code, found) == (0, [(n, each.prompt_ids, each[0].token_ids) for n, each in enumerate(expected, 1)])
+
+
+@pytest.mark.parametrize(("size", "message"), [(2**30 + 1, "larger than 1,024 MB"), (2**29, "not a file of prompts")])
+def test_a_huge_file_is_refused_without_being_read(cli, tmp_path, size, message):
+    with (path := tmp_path / "huge").open("wb") as file:
+        file.truncate(size)
+    tracemalloc.start()
+    code, _, err = cli("score", *MODEL, path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (code, message in err, peak < size / 10) == (2, True, True)
+
+
+def test_a_full_disk_leaves_whole_rows_and_says_how_many(tiny, tmp_path):
+    (path := tmp_path / "lines.jsonl").write_text(f"{json.dumps(RECORDS[0])}\n" * 50)
+    limited = "import resource as r, playground.cli as c; r.setrlimit(r.RLIMIT_FSIZE, (3000, 3000)); c.main()"
+    command = [sys.executable, "-B", "-c", limited, "score", *MODEL, path, "--output", table := tmp_path / "out.csv"]
+    ended = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
+    rows = list(csv.DictReader(table.read_text("utf-8-sig").splitlines()))
+    assert (ended.returncode, table.read_bytes()[-4:], len(rows) % 2) == (2, b'""\r\n', 0)
+    assert f"The rows of {len(rows) // 2} lines were saved whole" in ended.stderr

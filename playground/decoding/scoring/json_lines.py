@@ -1,6 +1,7 @@
 """Scoring a JSON Lines file. A line that cannot be scored keeps its place in the results, with the reason."""
 
 import json
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,15 +9,17 @@ from playground.decoding.scoring.result import ContinuationScores
 from playground.decoding.scoring.scorer import Scorer
 from playground.errors import PlaygroundError
 from playground.models import TemplateOptions
+from playground.text_files import decode_text
 
 _PROMPT_KEYS = ("prompt", "messages")
 _CONTINUATION_KEYS = ("continuations", "continuation", "choices")
+_KEY = re.compile(rb'"(prompt|messages|continuations?|choices)"\s*:')
 _SHAPE = '{"prompt": "The sky is", "continuations": [" blue", " green"]}'
 
 
 @dataclass(frozen=True)
 class ScoredLine:
-    #: Counted from 1, blank lines included.
+    #: Counted from 1, blank lines included. In a JSON array, the place of the item.
     line: int
     scores: ContinuationScores | None = None
     error: str | None = None
@@ -28,12 +31,28 @@ class ScoredLine:
         return {"line": self.line, "error": self.error, "fields": self.fields} | found
 
 
+def check_start(head: bytes) -> None:
+    """Refuse a long file of another kind from its first bytes, so that the rest need not be read."""
+    if not _KEY.search(head.replace(b"\0", b"")):  # Without its zeros, ASCII in UTF-16 is ASCII.
+        raise PlaygroundError(f"It is not a file of prompts: no line near its start looks like {_SHAPE}.")
+
+
 def numbered_lines(data: bytes) -> list[tuple[int, bytes]]:
-    """The lines that are not blank. PowerShell's `>` writes UTF-16, so that is read too."""
-    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
-        data = data.decode("utf-16", errors="replace").encode()
-    lines = data.removeprefix(b"\xef\xbb\xbf").splitlines()
-    return [(number, line) for number, line in enumerate(lines, 1) if line.strip()]
+    """The lines that are not blank. The items of a JSON array count as lines, and so does one indented object."""
+    try:
+        # Bytes that are not Unicode are kept, so that one odd line cannot change how the others are read.
+        data = data.decode(json.detect_encoding(data), "surrogateescape").encode(errors="surrogateescape")
+    except UnicodeError:
+        raise PlaygroundError("It is not text, or it was cut off in the middle of a character.") from None
+    lines = [(number, line) for number, line in enumerate(data.splitlines(), 1) if line.strip()]
+    first = lines[0][1].strip() if lines else b""
+    if first == b"{" or (first.startswith(b"[") and (len(lines) == 1 or not first.endswith(b"]"))):
+        document = _parsed(data)
+        items = document if isinstance(document, list) else [document]
+        lines = [(number, json.dumps(item).encode()) for number, item in enumerate(items, 1)]
+    if not lines:
+        raise PlaygroundError("It is empty.")
+    return lines
 
 
 def score_line(
@@ -41,7 +60,8 @@ def score_line(
 ) -> ScoredLine:
     others: dict[str, Any] = {}
     try:
-        record = _parsed(line)
+        if not isinstance(record := _parsed(line), dict):
+            raise PlaygroundError(f"A line must be one object, such as {_SHAPE}.")
         others = {key: value for key, value in record.items() if key not in (*_PROMPT_KEYS, *_CONTINUATION_KEYS)}
         prompt, continuations = _one_of(record, _PROMPT_KEYS), _one_of(record, _CONTINUATION_KEYS)
         return ScoredLine(number, scorer.score(prompt, continuations, chat, options), fields=others)
@@ -49,18 +69,14 @@ def score_line(
         return ScoredLine(number, error=str(error), fields=others)
 
 
-def _parsed(line: bytes) -> dict[str, Any]:
+def _parsed(data: bytes) -> Any:
     try:
-        record = json.loads(line.decode())
-    except UnicodeDecodeError as error:
-        raise PlaygroundError(f"Byte {error.start + 1} is not UTF-8.") from None
+        return json.loads(decode_text(data))
     except json.JSONDecodeError as error:
-        raise PlaygroundError(f"It is not JSON: {error.msg.removesuffix(' at')} at column {error.colno}.") from None
+        place = f"line {error.lineno}, column {error.colno}" if "\n" in error.doc else f"column {error.colno}"
+        raise PlaygroundError(f"It is not JSON: {error.msg.removesuffix(' at')} at {place}.") from None
     except (ValueError, RecursionError):
         raise PlaygroundError("It is nested too deeply, or holds a number that is too long.") from None
-    if not isinstance(record, dict):
-        raise PlaygroundError(f"A line must be one object, such as {_SHAPE}.")
-    return record
 
 
 def _one_of(record: dict[str, Any], keys: tuple[str, ...]) -> Any:

@@ -8,6 +8,7 @@ from playground import PlaygroundError, score
 from playground.decoding.scoring.continuation import continue_ids
 from playground.decoding.scoring.scorer import Scorer
 from playground.models import Context, load_tokenizer
+from tests.support import EXPORTS
 
 TESTS = Path(__file__).parents[2]
 CASES = json.loads((TESTS / "reference" / "scores.json").read_text())
@@ -74,3 +75,29 @@ def test_sentencepiece_adds_no_space_to_a_continuation(text, keep):
         assert [*ids[:kept], *new] == tokenizer.encode(f"the He{text}")
     else:
         assert kept == len(ids)
+
+
+@pytest.mark.parametrize(
+    ("name", "passes"),
+    [("safetensors-llama3", 5), ("optimum-past", 5), ("genai-last-only", None), ("optimum-no-cache", 32)],
+)
+def test_short_continuations_share_forward_passes_and_score_as_they_do_alone(loaded, name, passes, monkeypatch):
+    model, random = loaded(str(EXPORTS / name)), np.random.default_rng(0)
+    prompt = [5, 6, 7]
+    endings = [random.integers(1, 300, 1 + place % 4).tolist() for place in range(40)] + [list(range(40, 90))]
+    expected = []
+    for ending in endings:
+        logits = model.logits(prompt + ending)[len(prompt) - 1 : -1].astype(float)
+        expected.append(logits[range(len(ending)), ending] - np.log(np.exp(logits).sum(axis=1)))
+    fed, feed = [], Context.feed
+    monkeypatch.setattr(Context, "feed", lambda self, ids, **more: fed.append(ids) or feed(self, ids, **more))
+    scores = score(model, prompt, endings)
+    for found, logprobs in zip(scores, expected, strict=True):
+        assert found.logprobs == pytest.approx(logprobs, abs=1e-3)
+        assert found.rank == 1 + sum(other.logprob > found.logprob for other in scores)
+    # The prompt, the long continuation, and three steps of a batch. Without a KV cache, each of 30 goes alone.
+    assert passes in (None, len(fed))
+
+
+def test_equal_scores_share_a_rank(tiny):
+    assert sorted(each.rank for each in score(tiny, [5], [[7], [7], [7, 8]])) == [1, 1, 3]
