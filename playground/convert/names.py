@@ -27,9 +27,11 @@ TEMPERATURE, NEXT_TOKEN, TOP_IDS, TOP_PROBS = "temperature", "next_token", "top_
 DESCRIPTION_KEY = "logit_playground"
 FORMAT_VERSION = 1
 
-# Keys that are added to the config.json and tokenizer_config.json made from a GGUF file.
+# Keys that are added to the config.json made from a GGUF file.
 QUANTISATION_KEY = "gguf_quantisation"
 WARNINGS_KEY = "gguf_warnings"
+#: Why the model does not open without a tokenizer from elsewhere.
+NEEDS_TOKENIZER_KEY = "gguf_needs_tokenizer"
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+SPACE = "▁"
 QWEN2_WORDS = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
@@ -11,6 +12,18 @@ QWEN2_WORDS = (
 def split_by(pattern: str) -> dict[str, Any]:
     """The pre-tokenizer that makes a word of each match, and of each stretch between matches."""
     return {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False}
+
+
+def sentencepiece_decoder(*, strips_space: bool) -> dict[str, Any]:
+    """For tokens that spell a space as ▁ and a byte as <0x0A>. `strips_space` drops the one put before a text."""
+    steps: list[dict[str, Any]] = [
+        {"type": "Replace", "pattern": {"String": SPACE}, "content": " "},
+        {"type": "ByteFallback"},
+        {"type": "Fuse"},
+    ]
+    if strips_space:
+        steps.append({"type": "Strip", "content": " ", "start": 1, "stop": 0})
+    return {"type": "Sequence", "decoders": steps}
 
 
 def post_processor(before: Mapping[str, int], after: Mapping[str, int]) -> dict[str, Any] | None:

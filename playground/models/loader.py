@@ -4,9 +4,10 @@ import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from playground.convert.files import read_json
-from playground.convert.names import PRECISIONS, QUANTISATION_KEY, WARNINGS_KEY, Progress
+from playground.convert.names import NEEDS_TOKENIZER_KEY, PRECISIONS, QUANTISATION_KEY, WARNINGS_KEY, Progress
 from playground.errors import PlaygroundError
 from playground.models.catalogue import CatalogueEntry
 from playground.models.config import ModelConfig, read_config
@@ -72,6 +73,9 @@ def open_model(
 ) -> Model:
     tokenizer = read_tokenizer(artifacts.tokenizer) if artifacts.tokenizer else None
     config = read_config(artifacts.settings, entry)
+    details = read_json(artifacts.settings["config.json"]) if "config.json" in artifacts.settings else {}
+    if tokenizer is None and NEEDS_TOKENIZER_KEY in details:
+        raise PlaygroundError(details[NEEDS_TOKENIZER_KEY])
     progress("Opening the model", None)
     opened = open_decoder(artifacts, entry, config, provider)
     if precision == "int8" and opened.precision.startswith("fp"):
@@ -84,14 +88,12 @@ def open_model(
     notes = _check_fit(tokenizer, width)
     eos_ids, bos_id = _special_ids(config, tokenizer, width)
     info = describe(artifacts.origin, opened, tokenizer, eos_ids, notes)
-    return Model(entry.name, opened.decoder, tokenizer, _with_gguf_details(info, artifacts), eos_ids, bos_id)
+    return Model(entry.name, opened.decoder, tokenizer, _with_gguf_details(info, details), eos_ids, bos_id)
 
 
-def _with_gguf_details(info: ModelInfo, artifacts: ModelArtifacts) -> ModelInfo:
-    """Converting a GGUF file records its quantisation, and any doubts, in the config files that it writes."""
-    paths = artifacts.settings.get("config.json"), artifacts.tokenizer.get("tokenizer_config.json")
-    config, tokenizer_config = (read_json(path) if path else {} for path in paths)
-    warnings = (*config.get(WARNINGS_KEY, ()), *tokenizer_config.get(WARNINGS_KEY, ()))
+def _with_gguf_details(info: ModelInfo, config: Mapping[str, Any]) -> ModelInfo:
+    """Converting a GGUF file records its quantisation, and any doubts, in the config.json that it writes."""
+    warnings = config.get(WARNINGS_KEY, ())
     return replace(
         info,
         quantisation=config.get(QUANTISATION_KEY),

@@ -11,7 +11,7 @@ from playground.convert.gguf.metadata import Metadata
 Options = dict[str, Any]
 ROPE_TENSORS = ("rope_freqs.weight", "rope_factors_short.weight", "rope_factors_long.weight")
 _GEMMA2_27B_LAYERS, _GEMMA3_1B_LAYERS, _GEMMA3_27B_LAYERS = 46, 26, 62
-_GEMMA3_LARGER_LAYERS = (34, 48, _GEMMA3_27B_LAYERS)
+_GEMMA3_LARGER_LAYERS, _GEMMA3_LARGER_CONTEXT = (34, 48, _GEMMA3_27B_LAYERS), 131_072
 
 
 def _sizes(file: Metadata) -> Options:
@@ -139,11 +139,13 @@ def _gemma3(file: Metadata) -> Options:
     full = _rope(file, file.number("rope.global.freq_base", 1e6))
     local_theta = file.number("rope.freq_base_swa", file.number("rope.local.freq_base", 1e4))
     softcap = file.number("final_logit_softcapping", 0)
-    # Ollama's early files lack the larger models' rotary scaling, and give the 1B a soft cap. Ollama corrects both.
-    if file.get("rope.local.freq_base") and window:
+    # llama.cpp's converter always writes rope.freq_base, and never rope.local.freq_base. Ollama's files lack the larger
+    # models' rotary scaling, and give the 1B a soft cap. Ollama corrects both as it loads them.
+    if window and (file.get("rope.local.freq_base") or not file.get("rope.freq_base")):
         softcap = 0 if layers == _GEMMA3_1B_LAYERS else softcap
-        if layers in _GEMMA3_LARGER_LAYERS and full["rope_type"] == "default":
-            full |= {"rope_type": "linear", "factor": 8.0}
+        is_larger = layers in _GEMMA3_LARGER_LAYERS or file.size("context_length") >= _GEMMA3_LARGER_CONTEXT
+        if is_larger and full["rope_type"] == "default" and not file.get("rope.scaling.type"):
+            full |= {"rope_type": "linear", "factor": file.number("rope.scaling.factor", 8)}
     return options | {
         "model_type": "gemma3_text",
         "rope_parameters": {

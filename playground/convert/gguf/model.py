@@ -14,7 +14,7 @@ from playground.convert.gguf.header import GgufHeader, read_header
 from playground.convert.gguf.metadata import USE_A_SERVER, Metadata
 from playground.convert.gguf.tensors import VISION_PREFIXES, checkpoint_tensors
 from playground.convert.gguf.vocabulary import GgufVocabulary
-from playground.convert.names import QUANTISATION_KEY, WARNINGS_KEY
+from playground.convert.names import NEEDS_TOKENIZER_KEY, QUANTISATION_KEY, WARNINGS_KEY
 from playground.convert.weights.source import WeightsSource
 from playground.errors import PlaygroundError
 
@@ -38,13 +38,15 @@ def read_gguf(label: str, paths: Sequence[Path]) -> GGUFModel:
         header.check_complete()
     file.refuse_foreign_keys()
     config = CONFIG_READERS[file.architecture](file)
-    vocabulary = GgufVocabulary(label, everything)
+    vocabulary = GgufVocabulary(label, everything, rows=config["vocab_size"])
     config |= {
         "bos_token_id": vocabulary.special_id("bos"),
         "eos_token_id": vocabulary.end_ids(),
         QUANTISATION_KEY: _quantisation(file, everything.get("general.file_type")),
         WARNINGS_KEY: _warnings(file),
     }
+    if refusal := vocabulary.unknown_pre_tokenizer:
+        config[NEEDS_TOKENIZER_KEY] = refusal
     return GGUFModel(WeightsSource(config, checkpoint_tensors(file, config)), vocabulary)
 
 

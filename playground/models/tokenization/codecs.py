@@ -42,7 +42,7 @@ class JsonCodec:
 
         tokenizer = Tokenizer.from_str(json.dumps({**spec, "padding": None, "truncation": None}))
         self._tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
-        self._added = {token["id"]: token["content"] for token in spec.get("added_tokens") or ()}
+        self._added = {token["id"] for token in spec.get("added_tokens") or ()}
         self._steps = list(_steps(spec.get("decoder")))
         self.ids: Mapping[str, int] = self._tokenizer.get_vocab()
         self.special = frozenset(token["id"] for token in spec.get("added_tokens") or () if token.get("special"))
@@ -50,9 +50,13 @@ class JsonCodec:
     @lazy
     def pieces(self) -> list[bytes]:
         to_bytes = _piece_reader(self._steps)
+        # A byte-level tokenizer writes an added token as plain text, and other decoders treat it as any other token.
+        # A special token gets no space for being a word of its own.
+        is_byte_level = any(step["type"] == "ByteLevel" for step in self._steps)
+        verbatim = self._added if is_byte_level else () if to_bytes is _sentencepiece_bytes else self.special
         pieces = [b""] * (max(self.ids.values()) + 1)
         for name, token in self.ids.items():
-            pieces[token] = name.encode() if token in self._added else to_bytes(name)
+            pieces[token] = name.encode() if token in verbatim else to_bytes(name)
         return pieces
 
     def encode(self, text: str, add_special: bool) -> list[int]:

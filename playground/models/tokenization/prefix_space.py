@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-SPACE = "▁"
+from playground.convert.tokenizer_json import SPACE, sentencepiece_decoder
+
 # For these, AutoTokenizer disregards the class and takes the tokenizer's files as they are.
 _KEEP_THEIR_FILES = ("mistral", "mixtral", "ministral", "phi3")
 
@@ -42,16 +43,10 @@ def with_llama_rule(spec: dict[str, Any], config: Mapping[str, Any], model_type:
         return spec
     rule = sentencepiece_rule(config, model_type)
     scheme = "always" if rule.after_special else "first" if rule.at_start else "never"
-    steps: list[dict[str, Any]] = [
-        {"type": "Replace", "pattern": {"String": SPACE}, "content": " "},
-        {"type": "ByteFallback"},
-        {"type": "Fuse"},
-        *[{"type": "Strip", "content": " ", "start": 1, "stop": 0}] * rule.at_start,
-    ]
     return spec | {
         "normalizer": None,
         "pre_tokenizer": {"type": "Metaspace", "replacement": SPACE, "prepend_scheme": scheme, "split": False},
-        "decoder": {"type": "Sequence", "decoders": steps},
+        "decoder": sentencepiece_decoder(strips_space=rule.at_start),
     }
 
 

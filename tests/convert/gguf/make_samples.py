@@ -21,7 +21,7 @@ import gguf  # noqa: E402
 import numpy as np  # noqa: E402
 import sentencepiece  # noqa: E402
 import torch  # noqa: E402
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers  # noqa: E402
+from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers  # noqa: E402
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast  # noqa: E402
 
 HERE = Path(__file__).parent
@@ -76,6 +76,7 @@ MODELS = {
 }
 # One name for each way of splitting text. The vocabulary is the same under all of them.
 PRE_TOKENIZERS = ["default", "gpt-2", "smollm", "llama-bpe", "smaug-bpe", "qwen2", "gpt-4o", "tekken", "deepseek-coder"]
+PRE_TOKENIZERS += ["falcon", "qwen35", "deepseek-v3"]
 
 
 def write_bpe(folder, size):
@@ -107,6 +108,27 @@ def write_sentencepiece(folder, size):
     (folder / "tokenizer_config.json").write_text(
         json.dumps({"tokenizer_class": "LlamaTokenizer", "chat_template": TEMPLATE})
     )
+
+
+def write_gemma4(target):
+    """BPE over characters, with ▁ for a space and bytes for the rest. transformers 4.53 has no such model to convert."""
+    tokenizer = Tokenizer(models.BPE(byte_fallback=True))
+    tokenizer.normalizer = normalizers.Replace(" ", "▁")
+    special, spelt = ["<pad>", "<eos>", "<bos>", "<unk>", *MARKERS], [f"<0x{byte:02X}>" for byte in range(256)]
+    trainer = trainers.BpeTrainer(vocab_size=LARGE_VOCAB, special_tokens=special + spelt, max_token_length=4)
+    tokenizer.train_from_iterator([line for text in TEXTS[:5] for line in text.split("\n")] + ["\n\n\n"], trainer)
+    model = json.loads(tokenizer.to_str())["model"]
+    tokens = sorted(model["vocab"], key=model["vocab"].get)
+    writer = gguf.GGUFWriter(target, "gemma4")
+    writer.add_tokenizer_model("gemma4")
+    writer.add_token_list(tokens)
+    writer.add_token_types([3 if text in special else 6 if text in spelt else 1 for text in tokens])
+    writer.add_token_merges([" ".join(pair) for pair in model["merges"]])
+    writer.add_eos_token_id(1)
+    writer.add_bos_token_id(2)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.close()
 
 
 def write_checkpoint(folder, family, pre, options):
@@ -165,6 +187,8 @@ def write_vocabularies(work):
             (work / name / "added_tokens.json").write_text(json.dumps({"<|endoftext|>": LARGE_VOCAB - 1}))
         convert(work / name, SAMPLES / f"{name}.gguf", None, name=name, vocab_only=True)
         expected[name] = token_ids(SAMPLES / f"{name}.gguf")
+    write_gemma4(SAMPLES / "vocab-gemma4.gguf")
+    expected["vocab-gemma4"] = token_ids(SAMPLES / "vocab-gemma4.gguf")
     lines = ",\n".join(f'"{name}":{json.dumps(ids, separators=(",", ":"))}' for name, ids in expected.items())
     (SAMPLES / "token_ids.json").write_text(f"{{{lines}}}\n")
 

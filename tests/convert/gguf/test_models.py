@@ -1,4 +1,6 @@
 import shutil
+import tempfile
+from pathlib import Path
 
 import gguf
 import numpy as np
@@ -101,6 +103,38 @@ def test_ollamas_names_for_gemma_3s_keys(tmp_path):
     model = playground.load(edited("gemma3", tmp_path, {f"gemma3.{key}": value for key, value in keys.items()}))
     assert_like_transformers(model, "gemma3")
     assert model.warnings == ()
+
+
+def gemma3_logits(folder, layers, **keys):
+    """The sample with its six layers repeated, and with only these of its rotary keys."""
+    reader = gguf.GGUFReader(SAMPLES / "gemma3.gguf")
+    tensors = {
+        tensor.name.replace(f"blk.{layer % 6}.", f"blk.{layer}."): tensor.data
+        for layer in range(layers)
+        for tensor in reader.tensors
+    }
+    given = {key: None for key in reader.fields if key.startswith("gemma3.rope.")} | {"gemma3.block_count": layers}
+    folder = Path(tempfile.mkdtemp(dir=folder))
+    path = edited("gemma3", folder, given | {f"gemma3.{key}": value for key, value in keys.items()}, tensors)
+    return playground.load(path).logits(IDS)
+
+
+@pytest.mark.parametrize(("layers", "context"), [(34, 64), (48, 64), (62, 64), (6, 131_072)])
+def test_ollamas_larger_gemma_3s_get_the_rotary_scaling_that_their_files_leave_out(layers, context, tmp_path):
+    def logits(keys):
+        return gemma3_logits(tmp_path, layers, context_length=context, **keys)
+
+    base = {"rope.freq_base": 1e6}
+    scaled = logits(base | {"rope.scaling.type": "linear", "rope.scaling.factor": 8.0})
+    np.testing.assert_array_equal(logits({}), scaled)
+    np.testing.assert_array_equal(logits(base | {"rope.local.freq_base": 1e4}), scaled)
+    assert np.abs(logits(base) - scaled).max() > 1e-3
+
+
+@pytest.mark.parametrize(("layers", "keys"), [(26, {}), (34, {"rope.scaling.type": "none"})])
+def test_the_1b_and_a_file_that_says_so_get_no_rotary_scaling(layers, keys, tmp_path):
+    plain = gemma3_logits(tmp_path, layers, **{"rope.freq_base": 1e6})
+    np.testing.assert_array_equal(gemma3_logits(tmp_path, layers, **keys), plain)
 
 
 def test_a_key_that_is_not_known_is_a_warning(tmp_path):

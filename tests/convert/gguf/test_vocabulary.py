@@ -6,19 +6,33 @@ import gguf
 import pytest
 
 import playground
+from playground.convert.gguf.header import read_header
 from playground.convert.gguf.pre_tokenizers import PRE_TOKENIZERS
+from playground.convert.gguf.vocabulary import GgufVocabulary
 from playground.models import load_tokenizer
 from tests.convert.gguf.support import SAMPLES, edited
+from tests.models.support import refusal
+from tests.support import DISTILGPT2, SMOL
 
 TEXTS = json.loads(Path(__file__).with_name("texts.json").read_text(encoding="utf-8"))
 TOKEN_IDS = json.loads((SAMPLES / "token_ids.json").read_text(encoding="utf-8"))
+
+
+def listed(name, key):
+    return read_header(SAMPLES / f"{name}.gguf").metadata[f"tokenizer.ggml.{key}"]
+
+
+def as_served(path):
+    for name, contents in GgufVocabulary("served", read_header(path).metadata, as_served=True).files().items():
+        path.with_name(name).write_bytes(contents)
+    return load_tokenizer(path.parent)
 
 
 @pytest.mark.parametrize("name", TOKEN_IDS)
 def test_ids_equal_llama_tokenize(name, tmp_path):
     is_sentencepiece = name.startswith("vocab-")
     path = SAMPLES / f"{name}.gguf" if is_sentencepiece else edited("vocab-bpe", tmp_path, {"tokenizer.ggml.pre": name})
-    tokenizer = load_tokenizer(path)
+    tokenizer = as_served(path) if name == "default" else load_tokenizer(path)
     for text, ids in zip(TEXTS, TOKEN_IDS[name], strict=True):
         is_approximated = name in ("gpt-4o", "tekken") and re.search("[Ѐ-ӿऀ-ॿ]", text)
         assert is_approximated or tokenizer.encode(text) == ids
@@ -33,10 +47,19 @@ def test_a_capital_starts_a_word_in_any_script_where_llama_cpp_knows_only_ascii(
 
 def test_the_texts_tell_every_pre_tokenizer_apart():
     assert len({str(ids) for ids in TOKEN_IDS.values()}) == len(TOKEN_IDS)
-    assert {PRE_TOKENIZERS.get(name) for name in TOKEN_IDS} >= set(PRE_TOKENIZERS.values())
+    sampled = {rules.patterns for name, rules in PRE_TOKENIZERS.items() if name in TOKEN_IDS}
+    assert sampled == {rules.patterns for rules in PRE_TOKENIZERS.values()}
 
 
-@pytest.mark.parametrize("name", ["vocab-bpe", "vocab-llama", "vocab-gemma"])
+@pytest.mark.parametrize(("pre", "is_whole"), [("glm4", True), ("llama-bpe", True), ("chatglm-bpe", False)])
+def test_a_word_that_no_merge_makes_is_one_token_only_under_some_rules(pre, is_whole, tmp_path):
+    tokens, types = (listed("vocab-bpe", key) for key in ("tokens", "token_type"))
+    keys = {"pre": pre, "tokens": [*tokens, "zebra"], "token_type": [*types, 1]}
+    path = edited("vocab-bpe", tmp_path, {f"tokenizer.ggml.{key}": value for key, value in keys.items()})
+    assert (len(tokens) in load_tokenizer(path).encode("zebra")) == is_whole
+
+
+@pytest.mark.parametrize("name", ["qwen2", "vocab-llama", "vocab-gemma", "vocab-gemma4"])
 def test_text_comes_back_as_typed(name):
     tokenizer = load_tokenizer(SAMPLES / f"{name}.gguf")
     for text in TEXTS[:7]:
@@ -50,12 +73,78 @@ def test_the_chat_template_and_the_ends_of_text_come_from_the_file():
 
 
 @pytest.mark.parametrize(("pre", "words"), [("default", "Ollama"), (None, "does not name"), ("novel", "'novel'")])
-def test_a_pre_tokenizer_that_is_not_known_is_a_warning_until_another_tokenizer_is_given(pre, words, tmp_path):
+def test_a_pre_tokenizer_that_is_not_known_is_refused_until_another_tokenizer_is_given(pre, words, tmp_path):
     path = edited("qwen2", tmp_path, {"tokenizer.ggml.pre": pre})
-    (warning,) = playground.load(path).warnings
-    assert words in warning
+    assert words in refusal(path)
+    assert words in refusal(SAMPLES / "qwen2.gguf", tokenizer=path)
     assert playground.load(path, tokenizer=SAMPLES / "qwen2.gguf").warnings == ()
-    assert playground.load(SAMPLES / "qwen2.gguf", tokenizer=path).warnings == (warning,)
+
+
+def test_a_server_with_a_pre_tokenizer_that_is_not_known_is_refused(tmp_path):
+    with pytest.raises(playground.PlaygroundError, match="'novel'"):
+        as_served(edited("vocab-bpe", tmp_path, {"tokenizer.ggml.pre": "novel"}))
+
+
+def test_ollamas_gpt_oss_is_split_as_ollama_splits_it(tmp_path):
+    path = edited("vocab-bpe", tmp_path, {"general.architecture": "gptoss"})
+    for tokenizer in (load_tokenizer(path), as_served(path)):
+        assert [tokenizer.encode(text) for text in TEXTS[:5]] == TOKEN_IDS["gpt-4o"][:5]
+
+
+@pytest.mark.parametrize("repo", [SMOL, DISTILGPT2])
+def test_a_known_tokenizer_needs_no_name_for_its_pre_tokenizer(repo, tmp_path):
+    from huggingface_hub import hf_hub_download
+
+    original = Path(hf_hub_download(repo, "tokenizer.json"))
+    model = json.loads(original.read_bytes())["model"]
+    keys = {"tokens": sorted(model["vocab"], key=model["vocab"].get), "token_type": None, "eos_token_id": None}
+    keys["merges"] = [merge if isinstance(merge, str) else " ".join(merge) for merge in model["merges"]]
+    path = edited("vocab-bpe", tmp_path, {f"tokenizer.ggml.{key}": value for key, value in keys.items()})
+    ours, theirs, served = load_tokenizer(path), load_tokenizer(original), as_served(path)
+    text = " ".join(TEXTS[:7])
+    assert ours.encode(text) == theirs.encode(text) != served.encode(text)
+
+
+def test_gemma_gets_no_space_that_its_file_does_not_ask_for_unless_it_is_served(tmp_path):
+    path = edited("vocab-gemma", tmp_path, {"tokenizer.ggml.add_space_prefix": None})
+    ours, served = load_tokenizer(path), as_served(path)
+    assert [ours.encode(text) for text in TEXTS] == TOKEN_IDS["vocab-gemma"]
+    assert b"".join(map(served.piece, served.encode("Hi<|im_end|>there"))) == b"<s> Hi<|im_end|> there"
+
+
+def test_a_user_defined_token_that_ollama_wrote_as_an_ordinary_one_is_matched_whole(tmp_path):
+    tokenizer = load_tokenizer(edited("vocab-gemma", tmp_path, {"general.name": None}))
+    assert [tokenizer.text(token) for token in tokenizer.encode("a<b>a")] == ["<s>", "a", "<b>", "a"]
+
+
+def test_ollamas_gemma_4_is_bpe(tmp_path):
+    tokens = listed("vocab-gemma4", "tokens")
+    keys = {"model": "llama", "pre": "gemma4", "add_bos_token": False, "scores": list(map(float, range(len(tokens))))}
+    keys["token_type"] = [1 if kind == 6 else kind for kind in listed("vocab-gemma4", "token_type")]
+    path = edited("vocab-gemma4", tmp_path, {f"tokenizer.ggml.{key}": value for key, value in keys.items()})
+    for tokenizer in (load_tokenizer(path), as_served(path)):
+        assert [tokenizer.encode(text) for text in TEXTS] == TOKEN_IDS["vocab-gemma4"]
+
+
+def test_an_added_token_that_the_embedding_has_no_row_for_is_left_out(tmp_path):
+    extra = {"tokens": "<image_soft_token>", "token_type": 4, "scores": -1000.0}
+    keys = {f"tokenizer.ggml.{key}": [*listed("gemma3", key), value] for key, value in extra.items()}
+    assert playground.load(edited("gemma3", tmp_path, keys)).tokenizer.size == 320
+
+
+@pytest.mark.parametrize(
+    ("tokens", "ends"),
+    [
+        (["<eos>", "<|turn>", "<turn|>", "<|tool_response>", "</s>"], {"<eos>", "<turn|>", "<|tool_response>"}),
+        (["<|return|>", "<|start|>", "<|end|>", "<|call|>"], {"<|return|>", "<|call|>"}),
+        (["<|end|>", "<|return|>", "<|call|>"], {"<|return|>", "<|call|>"}),
+        (["<|endoftext|>", "<|user|>", "<|end|>"], {"<|endoftext|>", "<|end|>"}),
+    ],
+)
+def test_the_ends_of_text_are_those_of_llama_cpp(tokens, ends):
+    keys = {"model": "gpt2", "tokens": tokens, "token_type": [3] * len(tokens), "eos_token_id": 0}
+    vocabulary = GgufVocabulary("file", {f"tokenizer.ggml.{key}": value for key, value in keys.items()})
+    assert {tokens[token] for token in vocabulary.end_ids()} == ends
 
 
 def test_the_converters_padding_is_not_part_of_the_tokenizer(tmp_path):
@@ -71,6 +160,7 @@ def test_an_added_token_may_have_the_bytes_of_an_ordinary_one(tmp_path):
     fields = gguf.GGUFReader(SAMPLES / "vocab-bpe.gguf").fields
     tokens, types = (fields[f"tokenizer.ggml.{key}"].contents() for key in ("tokens", "token_type"))
     keys = {"tokenizer.ggml.tokens": [*tokens, "  "], "tokenizer.ggml.token_type": [*types, 4]}
+    keys["tokenizer.ggml.pre"] = "olmo"
     tokenizer = load_tokenizer(edited("vocab-bpe", tmp_path, keys))
     assert tokenizer.piece(tokens.index("ĠĠ")) == tokenizer.piece(len(tokens)) == b"  "
     assert tokenizer.encode("a  b") == [tokens.index("a"), len(tokens), tokens.index("b")]

@@ -1,6 +1,7 @@
 import io
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 import sentencepiece
@@ -68,6 +69,17 @@ def test_sentencepiece(tmp_path):
         (folder / "tokenizer_config.json").write_text(json.dumps({"legacy": legacy}))
         tokenizer = load_tokenizer(folder)
         assert b"".join(map(tokenizer.piece, tokenizer.encode("</s>the")[2:])).decode() == text
+
+
+@pytest.mark.parametrize("special", [False, True])
+def test_an_added_tokens_piece_is_what_it_decodes_to(special, tmp_path):
+    spec = json.loads((Path(__file__).parent / "llama" / "tokenizer.json").read_bytes())
+    token = 1 + max(*spec["model"]["vocab"].values(), *(added["id"] for added in spec["added_tokens"]))
+    spec["added_tokens"].append(spec["added_tokens"][0] | {"id": token, "content": "▁" * 23, "special": special})
+    (tmp_path / "tokenizer.json").write_text(json.dumps(spec))
+    tokenizer, letter = load_tokenizer(tmp_path), spec["model"]["vocab"]["a"]
+    assert tokenizer.piece(token) == b" " * 23
+    assert tokenizer.decode([letter, token]) == "a" + " " * 23
 
 
 def test_with_no_tokenizer_text_is_ids_and_one_can_be_lent(tmp_path):

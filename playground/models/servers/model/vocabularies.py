@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from playground.convert.gguf.vocabulary import END_TOKENS, GgufVocabulary
+from playground.convert.gguf.end_tokens import END_TOKENS
+from playground.convert.gguf.vocabulary import GgufVocabulary
 from playground.models.servers.llama_server import LlamaServer
 from playground.models.servers.model.codecs import CollectedCodec, CollectedTokenizer, ListedCodec
 from playground.models.servers.model.template import END_OF_REPLY, ROLE_MARKERS
@@ -41,7 +42,7 @@ def gguf_tokenizer(label: str, metadata: Mapping[str, Any]) -> tuple[Tokenizer, 
     given = {key: value for key, value in metadata.items() if value is not None and key != "tokenizer.chat_template"}
     if scores := given.get("tokenizer.ggml.scores"):
         given["tokenizer.ggml.scores"] = [float(score) for score in scores]
-    vocabulary = GgufVocabulary(label, given)
+    vocabulary = GgufVocabulary(label, given, as_served=True)
     with tempfile.TemporaryDirectory() as folder:
         files = vocabulary.files()
         for name, contents in files.items():
