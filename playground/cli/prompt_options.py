@@ -1,13 +1,13 @@
 """The flags that make a prompt a conversation."""
 
-import json
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
 from playground.errors import PlaygroundError
+from playground.strict_json import parse_json_lines
 
 if TYPE_CHECKING:
     from playground.models import Conversation
@@ -18,7 +18,9 @@ PromptText = Annotated[
 System = Annotated[str | None, typer.Option("--system", help="A system prompt. It implies --chat.")]
 MessagesFile = Annotated[
     Path | None,
-    typer.Option("--messages", help="A JSON file of messages, or - for stdin. A last assistant message is continued."),
+    typer.Option(
+        "--messages", help="Messages in a JSON or JSON Lines file, or - for stdin. A last reply is continued."
+    ),
 ]
 TemplateOptionFlags = Annotated[
     list[str] | None,
@@ -33,38 +35,44 @@ def read_prompt(
     prompt: str | None, chat: bool, system: str | None, file: Path | None, option_flags: list[str] | None
 ) -> "str | Conversation":
     """Plain text, or the conversation of --system, then --messages, then --prompt as the user's message."""
-    from playground.models.tokenization.conversation import conversation_of, parse_options
+    from playground.models.tokenization.conversation import parse_options, prompt_of
 
-    messages, options = ([], {}) if file is None else _read_messages(file)
-    for flag in option_flags or ():
-        options |= parse_options(flag)
-    if prompt is None and not messages:
+    options = {name: value for flag in option_flags or () for name, value in parse_options(flag).items()}
+    if file is None and prompt is None:
         raise PlaygroundError("Give the text with --prompt, or a conversation with --messages FILE.")
+    request = {"prompt": prompt} if file is None else _read_request(file)
+    if file is not None and prompt is not None:
+        request["messages"].append({"role": "user", "content": prompt})
     if system is not None:
-        if any(message.get("role") == "system" for message in messages):
-            raise PlaygroundError(f"{file} already has a system message. Leave out --system, or that message.")
-        messages.insert(0, {"role": "system", "content": system})
-    if messages and prompt is not None:
-        messages.append({"role": "user", "content": prompt})
-    return conversation_of(messages or prompt, chat, options) or prompt or ""
+        if request.get("system") is not None:
+            raise PlaygroundError(f'{file} already has a system message. Leave out --system, or its "system".')
+        request["system"] = system
+    return cast("str | Conversation", prompt_of(request, chat, options))
 
 
-def _read_messages(file: Path) -> tuple[list[dict[str, Any]], dict[str, Any]]:
-    """Messages and template options, from a list of messages or the body of a chat completion request."""
+def _read_request(file: Path) -> dict[str, Any]:
+    """From a list of messages, a message on each line, or the body of a chat request."""
+    from playground.text_files import decode_text
+
     try:
         with sys.stdin.buffer if str(file) == "-" else file.expanduser().open("rb") as source:
             data = source.read(_MAX_FILE_MB * 2**20 + 1)
         if len(data) > _MAX_FILE_MB * 2**20:
             raise PlaygroundError(f"{file} is larger than {_MAX_FILE_MB} MB, which is more than any model reads.")
-        document = json.loads(data)
+        values = parse_json_lines(decode_text(data))
     except OSError as error:
         raise PlaygroundError(f"--messages cannot read {file}: {error.strerror}.") from None
     except (ValueError, RecursionError) as error:
-        raise PlaygroundError(f"{file} is not JSON ({error}). It must hold {_SHAPE}.") from None
-    body = document if isinstance(document, dict) else {"messages": document}
-    messages, options = body.get("messages"), body.get("chat_template_kwargs") or {}
-    if not (isinstance(messages, list) and messages and all(isinstance(message, dict) for message in messages)):
+        raise PlaygroundError(f"{file} is not JSON that can be read ({error}). It must hold {_SHAPE}.") from None
+    is_whole = [isinstance(value, list) or (isinstance(value, dict) and "messages" in value) for value in values]
+    if len(values) > 1 and any(is_whole):
+        raise PlaygroundError(
+            f"{file} is JSON Lines with {len(values):,} entries, and --messages reads one conversation. "
+            "Give it one of them, or a file with a message on each line."
+        )
+    document = values[0] if any(is_whole) else values
+    request = document if isinstance(document, dict) else {"messages": document}
+    messages = request["messages"]
+    if not (isinstance(messages, list) and messages and isinstance(messages[0], dict)):
         raise PlaygroundError(f"{file} must hold {_SHAPE}.")
-    if not isinstance(options, dict):
-        raise PlaygroundError(f"chat_template_kwargs in {file} must be an object.")
-    return messages, {name: body[name] for name in ("tools", "documents") if body.get(name)} | options
+    return request

@@ -2,9 +2,26 @@ import json
 
 import pytest
 
+from playground.cli.prompt_options import read_prompt
 from tests.support import REFERENCE, SMOL
 
 CASE = json.loads((REFERENCE / "chat.json").read_text(encoding="utf-8"))["cases"][2]
+USER = '{"role": "user", "content": "Café?"}'
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        f'[{{"role": "system", "content": "Be brief."}}, {USER}]',
+        f'{{"role": "System", "content": "Be brief."}}\r\n\r\n{USER.replace("user", "USER")}\r\n',
+        f'{{"model": "any", "system": "Be brief.", "messages": [{USER}]}}',
+    ],
+)
+def test_each_form_of_a_file_gives_the_same_conversation(text, encoding, tmp_path):
+    (file := tmp_path / "chat.json").write_bytes(text.encode(encoding))
+    wanted = ({"role": "system", "content": "Be brief."}, {"role": "user", "content": "Café?"})
+    assert read_prompt(None, False, None, file, None).messages == wanted
 
 
 @pytest.mark.model
@@ -25,6 +42,13 @@ def test_the_flags_build_the_conversation_that_transformers_encodes(cli, tmp_pat
         ('["Hello"]', (), "must hold a list of messages"),
         ('[{"role": "system", "content": ""}]', ("--system", "Hi"), "already has a system message"),
         ('[{"role": "user", "content": ""}]', ("--template-option", "thinking"), "NAME=VALUE"),
+        (f'{{"system": "A", "messages": [{USER}]}}', ("--system", "Hi"), "already has a system message"),
+        (f'{{"sytem": "A", "messages": [{USER}]}}', (), '"sytem" is not known in a request. Did you mean "system"?'),
+        (f'{{"messages": [{USER}], "messages": [{USER}]}}', (), '"messages" is given twice'),
+        (f'{{"messages": [{USER}]}}\n' * 3, (), "JSON Lines with 3 entries"),
+        (f"{USER}\n{USER[:-1]}\n{USER}", (), "line 3"),
+        ('{"conversations": []}', (), 'It has "conversations"'),
+        ("", (), "must hold a list of messages"),
     ],
 )
 def test_a_mistake_is_named_before_a_model_is_loaded(cli, tmp_path, content, flags, message):

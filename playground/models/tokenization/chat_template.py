@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any
 
 from playground.errors import PlaygroundError
 from playground.keywords import closest
-from playground.models.tokenization.conversation import Conversation, text_of
+from playground.models.tokenization.conversation import ROLES, Conversation, text_of
 from playground.models.tokenization.template_process import TemplateProcess
 
 #: Put after a begun reply, to find where it ends. The space shows whether the template trims messages.
@@ -16,18 +17,43 @@ _REASONING = ("reasoning_content", "thinking", "reasoning")
 
 
 class ChatTemplate:
-    def __init__(self, source: str, special_tokens: Mapping[str, str]) -> None:
-        self._process = TemplateProcess(source)
+    #: By name. A server's template has none.
+    _sources: Mapping[str, str] = MappingProxyType({})
+    #: The words in quotes in the template's source, among which are the roles that it knows.
+    _quoted: frozenset[str] = frozenset()
+
+    def __init__(self, source: str | Mapping[str, str], special_tokens: Mapping[str, str]) -> None:
+        """Of several templates by name, "tool_use" renders a conversation that has tools, and "default" any other."""
+        self._sources = {"default": source} if isinstance(source, str) else source
+        self._processes = {name: TemplateProcess(text) for name, text in self._sources.items()}
         self._special_tokens = special_tokens
-        self._words = frozenset(re.findall(r"\w+", source))
-        self._reads_parts = re.search(r"""\.text\b|["']text["']""", source) is not None
+        used = "\n".join(self._sources.get(name, "") for name in ("default", "tool_use"))
+        self._words = frozenset(re.findall(r"\w+", used))
+        self._quoted = frozenset(re.findall(r"""(?<=["'])[\w-]+(?=["'])""", used))
+
+    def check_roles(self, conversation: Conversation) -> None:
+        """Many templates write any role into the prompt as it is, where the model has never seen it."""
+        for number, message in enumerate(conversation.messages, start=1):
+            if message["role"] not in ROLES and message["role"] not in self._quoted:
+                raise PlaygroundError(
+                    f"Message {number} has the role {message['role']!r:.60}, which the model's chat template does not "
+                    'know. Use "system", "user", "assistant" or "tool".'
+                )
 
     def render(self, conversation: Conversation) -> str:
         """The messages and the opening of a reply. If the last message is a reply, the text stops at its end."""
-        messages = [self._adapted(message) for message in conversation.messages]
+        has_tools = conversation.options.get("tools") is not None
+        name = "tool_use" if has_tools and "tool_use" in self._sources else "default"
+        if name not in self._sources:
+            raise PlaygroundError(
+                f"The model has no default chat template, only {', '.join(self._sources):.100}. "
+                'Send the prompt as plain text, or give "tools" to use the one named tool_use.'
+            )
+        reads_parts = re.search(r"""\.text\b|["']text["']""", self._sources[name]) is not None
+        messages = [_adapted(message, reads_parts) for message in conversation.messages]
         if conversation.continues_reply:
             messages[-1] = _with_end_mark(messages[-1])
-        text = self._process.render(
+        text = self._processes[name].render(
             {"tools": None, "documents": None, **self._special_tokens, **conversation.options}
             | {"messages": messages, "add_generation_prompt": not conversation.continues_reply}
         )
@@ -43,6 +69,11 @@ class ChatTemplate:
             if not self.reads(name):
                 hint = f" Did you mean {meant}?" if (meant := closest(name, sorted(self._words))) else ""
                 notes.append(f"The model's chat template does not read {name}, so that option has no effect.{hint}")
+        fields = {name for message in conversation.messages for name, value in message.items() if value}
+        if self._sources and (unread := sorted(fields - {"role", "content", *_REASONING} - self._words)):
+            notes.append(f"The model's chat template does not read a message's {', '.join(unread):.200}.")
+        if conversation.unused:
+            notes.append(f"Only the request's prompt is used, and not its {', '.join(conversation.unused)}.")
         if len(conversation.messages) > 1:
             text = self.render(conversation)
             notes += [
@@ -52,13 +83,14 @@ class ChatTemplate:
             ]
         return notes
 
-    def _adapted(self, message: dict[str, Any]) -> dict[str, Any]:
-        if isinstance(message.get("content"), list) and not self._reads_parts:
-            message = message | {"content": text_of(message)}  # The template would print the list, or drop it.
-        for name in _REASONING:
-            if name in message:
-                return {"thinking": message[name]} | message | {"reasoning_content": message[name]}
-        return message
+
+def _adapted(message: dict[str, Any], reads_parts: bool) -> dict[str, Any]:
+    if isinstance(message.get("content"), list) and not reads_parts:
+        message = message | {"content": text_of(message)}  # The template would print the list, or drop it.
+    for name in _REASONING:
+        if name in message:
+            return {"thinking": message[name]} | message | {"reasoning_content": message[name]}
+    return message
 
 
 def _with_end_mark(reply: dict[str, Any]) -> dict[str, Any]:

@@ -42,6 +42,7 @@ class Tokenizer:
         self, text: str | Messages | Conversation, chat: bool = False, template_options: TemplateOptions | None = None
     ) -> list[int]:
         if conversation := conversation_of(text, chat, template_options):
+            self.template.check_roles(conversation)
             # The template writes the special tokens itself.
             return self.encode_text(self.template.render(conversation), add_special=False)
         if not isinstance(text, str):

@@ -1,5 +1,6 @@
 """Reading a tokenizer from tokenizer.json, from vocab.json with merges.txt, or from a SentencePiece model."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,15 +14,18 @@ from playground.models.tokenization.chat_template import ChatTemplate
 from playground.models.tokenization.codecs import Codec, JsonCodec, SentencePieceCodec
 from playground.models.tokenization.prefix_space import sentencepiece_rule, with_llama_rule
 from playground.models.tokenization.tokenizer import Tokenizer
+from playground.text_files import decode_text
 
 _VOCABULARIES = (("tokenizer.json",), ("vocab.json", "merges.txt"), ("tokenizer.model",), ("spiece.model",))
+_TEMPLATE_FILES = {"default": "chat_template.jinja", "tool_use": "additional_chat_templates/tool_use.jinja"}
 _SETTINGS = (
     "tokenizer_config.json",
     "special_tokens_map.json",
     "added_tokens.json",
-    "chat_template.jinja",
     "chat_template.json",
+    *_TEMPLATE_FILES.values(),
 )
+_EXTRA_KEYS = ("additional_special_tokens", "model_specific_special_tokens", "extra_special_tokens")
 
 Added = dict[int, tuple[str, bool]]
 """Added tokens, which are never split, by id: their text, and whether they are special."""
@@ -51,12 +55,17 @@ def read_tokenizer(paths: Mapping[str, Path]) -> Tokenizer:
     vocabulary = next(iter(paths.values()))
     try:
         named = _named_tokens(config)
-        added = {token: (text, text in named.values()) for text, token in optional("added_tokens.json").items()}
+        special = {*named.values(), *_extra_tokens(config)}
+        added = {token: (text, text in special) for text, token in optional("added_tokens.json").items()}
         for token, details in config.get("added_tokens_decoder", {}).items():
             added[int(token)] = (details["content"], bool(details.get("special")))
         codec = _codec(paths, config, named, added)
-        source = _template_source(paths, optional("chat_template.json") | config)
-        template = ChatTemplate(source, named) if source else None
+        # transformers matches an extra special token whole, even if the files list it only as an ordinary one.
+        extra = {codec.ids[text]: (text, True) for text in _extra_tokens(config) if text in codec.ids}
+        if not extra.keys() <= codec.special | added.keys():
+            codec = _codec(paths, config, named, extra | added)
+        sources = _template_sources(paths, optional("chat_template.json") | config)
+        template = ChatTemplate(sources, named) if sources else None
         return Tokenizer(codec, template, *(codec.ids.get(named.get(role, "")) for role in ("bos_token", "eos_token")))
     except PlaygroundError:
         raise
@@ -89,18 +98,37 @@ def _model_type(paths: Mapping[str, Path]) -> object:
 
 
 def _named_tokens(config: Mapping[str, Any]) -> dict[str, str]:
-    """bos_token, eos_token and the like, which are saved as text or as an object."""
-    tokens = {role: value.get("content") if isinstance(value, dict) else value for role, value in config.items()}
-    return {role: text for role, text in tokens.items() if role.endswith("_token") and isinstance(text, str)}
+    """bos_token, eos_token and the like, which a chat template can use by name."""
+    tokens = {role: value for role, value in config.items() if role.endswith("_token")}
+    for key in _EXTRA_KEYS:
+        tokens |= config[key] if isinstance(config.get(key), dict) else {}
+    return {role: text for role, value in tokens.items() if isinstance(text := _content(value), str)}
 
 
-def _template_source(paths: Mapping[str, Path], config: Mapping[str, Any]) -> str | None:
-    if "chat_template.jinja" in paths:
-        return paths["chat_template.jinja"].read_text(encoding="utf-8")
-    source = config.get("chat_template")
-    if isinstance(source, list):
-        return next((named["template"] for named in source if named["name"] == "default"), None)
-    return source
+def _extra_tokens(config: Mapping[str, Any]) -> list[str]:
+    """The special tokens beyond the usual ones, which are saved by name or in a list."""
+    groups = (config.get(key) or () for key in _EXTRA_KEYS)
+    return [_content(token) for group in groups for token in (group.values() if isinstance(group, dict) else group)]
+
+
+def _content(token: Any) -> Any:
+    """A token is saved as text, or as an object."""
+    return token.get("content") if isinstance(token, dict) else token
+
+
+def _template_sources(paths: Mapping[str, Path], config: Mapping[str, Any]) -> dict[str, str]:
+    """By name. As in transformers, any template in a file of its own replaces all those in the config."""
+    if files := {name: paths[file] for name, file in _TEMPLATE_FILES.items() if file in paths}:
+        sources = {name: _read_lines(path) for name, path in files.items()}
+    elif isinstance(given := config.get("chat_template"), list):
+        sources = {named["name"]: named["template"] for named in given}
+    else:
+        sources = given if isinstance(given, dict) else {"default": given}
+    return {name: source for name, source in sources.items() if source}
+
+
+def _read_lines(path: Path) -> str:
+    return re.sub(r"\r\n?", "\n", decode_text(path.read_bytes()))
 
 
 def _with_added(spec: dict[str, Any], added: Added) -> dict[str, Any]:
@@ -118,7 +146,7 @@ def _byte_level_bpe(
 ) -> dict[str, Any]:
     """What tokenizer.json would hold for GPT-2's two files."""
     check_real_file(merges)
-    lines = merges.read_text(encoding="utf-8").split("\n")
+    lines = _read_lines(merges).split("\n")
     pairs = [line.split(" ") for line in lines if line and not line.startswith("#version")]
     spaced = bool(config.get("add_prefix_space"))
     byte_level = {"type": "ByteLevel", "add_prefix_space": spaced, "trim_offsets": False, "use_regex": True}

@@ -111,7 +111,7 @@ def write_sentencepiece(folder, size):
 
 
 def write_gemma4(target):
-    """BPE over characters, with ▁ for a space and bytes for the rest. transformers 4.53 has no such model to convert."""
+    """BPE over characters, with ▁ for a space and bytes for the rest. transformers 4.53 has no such model."""
     tokenizer = Tokenizer(models.BPE(byte_fallback=True))
     tokenizer.normalizer = normalizers.Replace(" ", "▁")
     special, spelt = ["<pad>", "<eos>", "<bos>", "<unk>", *MARKERS], [f"<0x{byte:02X}>" for byte in range(256)]
