@@ -1,17 +1,21 @@
 """A server's URL, taken apart so that its secrets stay out of every name and message."""
 
 import base64
+import html
+import json
 import os
 import re
 from dataclasses import dataclass, field
 from typing import Self
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import parse_qsl, quote, quote_plus, unquote, urlsplit
 
 from playground.errors import PlaygroundError
 
 _HUB = re.compile(r"https://(huggingface|hf)\.co/", re.I)
 #: People paste the URL of an endpoint as often as that of the server.
 _ENDPOINT = re.compile(r"/(chat/completions|completions?|responses|models|api(/generate|/chat|/tags)?)$")
+#: The parts of a path that name an API, and so nobody's account.
+_API_PART = re.compile(r"v\d{1,2}((alpha|beta)\d*)?|api|openai|", re.I)
 _EXAMPLE = "http://127.0.0.1:8080, or http://127.0.0.1:11434#name for one of several models"
 
 
@@ -22,8 +26,8 @@ def is_server_url(source: object) -> bool:
 
 @dataclass(frozen=True)
 class ServerAddress:
-    #: The scheme, host, port and path. It holds no credentials, so it may be shown.
-    url: str
+    #: The scheme, host, port and path. Some gateways put an account in the path, so it is never shown.
+    url: str = field(repr=False)
     #: What follows `#`.
     model: str | None = None
     #: The name of the environment variable that the key came from.
@@ -45,19 +49,22 @@ class ServerAddress:
         if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.path + parts.query:
             raise PlaygroundError(f"That is not a server's URL. Give one such as {_EXAMPLE}.")
         host = f"[{parts.hostname}]" if ":" in parts.hostname else parts.hostname
-        url = f"{parts.scheme}://{host}{port}{_ENDPOINT.sub('', parts.path.rstrip('/'))}"
-        secrets = [parts.query, *(value for _, value in parse_qsl(parts.query))]
+        path = _ENDPOINT.sub("", parts.path.rstrip("/"))
+        url = f"{parts.scheme}://{host}{port}{path}"
+        secrets = [parts.query, *(value or name for name, value in parse_qsl(parts.query, keep_blank_values=True))]
+        secrets += [unquote(part) for part in path.split("/") if not _API_PART.fullmatch(part)]
         authorization = None
         if parts.username or parts.password:
             user, password = unquote(parts.username or ""), unquote(parts.password or "")
             encoded = base64.b64encode(f"{user}:{password}".encode()).decode()
             authorization = f"Basic {encoded}"
-            secrets += [encoded, password or user, parts.password or ""]
+            secrets += [encoded, user, password, parts.username or "", parts.password or ""]
         if api_key_env:
             key = _read_key(api_key_env)
             authorization = f"Bearer {key}"
             secrets.append(key)
-        longest_first = sorted(filter(None, secrets), key=len, reverse=True)
+        spelt = {spelling for secret in secrets if secret for spelling in _spellings(secret)}
+        longest_first = sorted(spelt, key=len, reverse=True)
         model = unquote(parts.fragment) or None
         return cls(url, model, api_key_env or None, authorization, parts.query, tuple(longest_first))
 
@@ -76,15 +83,31 @@ class ServerAddress:
         return urlsplit(self.url).netloc
 
     @property
+    def origin(self) -> str:
+        """For a message: the scheme, host and port."""
+        return f"{urlsplit(self.url).scheme}://{self.host}"
+
+    @property
     def name(self) -> str:
-        """For a picker, a report or a link. It leaves out the path, in which some gateways put an account."""
+        """For a picker, a report or a link."""
         return f"{self.model} at {self.host}" if self.model else self.host
 
     def redact(self, text: str) -> str:
-        for secret in self.secrets:
-            text = text.replace(secret, "[hidden]")
+        """The server's words, without any part of the URL after the host, and without the key."""
+        # A short one, such as the 1 of ?version=1, is removed only where it stands alone.
+        patterns = [
+            re.escape(secret) if len(secret) > 4 else rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])"
+            for secret in self.secrets
+        ]
         # OpenAI repeats the two ends of a wrong key, with stars between them.
-        return re.sub(r"[\w-]*\*{4,}[\w-]*", "[hidden]", text)
+        return re.sub("|".join([*patterns, r"(?<![\w-])[\w-]*\*{4,}[\w-]*"]), "[hidden]", text, flags=re.I)
+
+
+def _spellings(secret: str) -> set[str]:
+    """As it is, and as a URL, a web page, JSON or Python's repr would quote it."""
+    in_json = json.dumps(secret)[1:-1]
+    in_url = quote(secret), quote(secret, safe=""), quote_plus(secret)
+    return {secret, *in_url, html.escape(secret), in_json, in_json.replace("/", "\\/"), repr(secret)[1:-1]}
 
 
 def _read_key(variable: str) -> str:

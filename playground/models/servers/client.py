@@ -13,6 +13,7 @@ import weakref
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import urlencode
 
 import httpx
 
@@ -32,6 +33,7 @@ LONGEST_WAIT = 10.0
 MAX_BYTES = 128 * 2**20
 
 _RETRIED = (429, 502, 503, 504)
+_ABOUT_KEY = re.compile(r"^(?!.*logprobs).*(key|authenticat|credential)", re.I)
 _OUT_OF_CONTEXT = re.compile(r"context[ _](size|length|window)|max_model_len|maximum model length", re.I)
 
 
@@ -42,13 +44,12 @@ class ServerError(PlaygroundError):
         super().__init__(message)
         #: The HTTP status. None if no answer came.
         self.status = status
-        #: The server's own words, without any key.
+        #: The server's own words, without any secret.
         self.said = said
-
-    @property
-    def is_refusal(self) -> bool:
-        """The server is working, but has no such route or does not accept this request."""
-        return self.status in (400, 404, 405, 422, 501)
+        #: The server is working, but has no such route or does not accept this request.
+        self.is_refusal = status in (400, 404, 405, 422, 501)
+        #: The request's field that the server blames, if it says so apart from its message.
+        self.param = ""
 
 
 class BudgetError(PlaygroundError):
@@ -57,6 +58,7 @@ class BudgetError(PlaygroundError):
 
 @dataclass(frozen=True)
 class _Answer:
+    method: str
     status: int
     headers: httpx.Headers
     body: bytes
@@ -75,12 +77,14 @@ class ServerClient:
         self._transport = httpx.HTTPTransport()
         weakref.finalize(self, self._transport.close)
 
-    def get(self, url: str) -> Any:
-        return self._request("GET", url, None, min(self.timeout, QUICK_TIMEOUT), RETRY_WAITS)
+    def get(self, url: str, query: dict[str, str] | None = None, *, may_load: bool = False) -> Any:
+        """With `may_load`, the server has time to load a model first."""
+        seconds = self.timeout if may_load else min(self.timeout, QUICK_TIMEOUT)
+        return self._request("GET", f"{url}?{urlencode(query)}" if query else url, None, seconds)
 
-    def post(self, url: str, body: dict[str, Any], *, retry: bool = True) -> Any:
-        """The JSON that the server answers with. Without `retry`, exactly one request is sent."""
-        return self._request("POST", url, body, self.timeout, RETRY_WAITS if retry else ())
+    def post(self, url: str, body: dict[str, Any]) -> Any:
+        """The JSON that the server answers with."""
+        return self._request("POST", url, body, self.timeout)
 
     def require_budget(self, requests: int) -> None:
         """Refuse work that takes this many requests, if fewer are left."""
@@ -93,16 +97,16 @@ class ServerClient:
 
     def error(self, problem: str, status: int | None = None, said: str = "") -> ServerError:
         """`problem` follows the words "The server at URL"."""
-        return ServerError(f"The server at {self.address.url} {problem}", status, said)
+        return ServerError(f"The server at {self.address.origin} {problem}", status, said)
 
-    def _request(self, method: str, url: str, body: Any, seconds: float, waits: tuple[float, ...]) -> Any:
+    def _request(self, method: str, url: str, body: Any, seconds: float) -> Any:
         if not url.startswith(f"{self.address.root}/"):
             raise ValueError("A client sends requests only to its own server.")
         deadline = time.monotonic() + seconds
         tries = 0
         while True:
             tries += 1
-            wait = waits[tries - 1] if tries <= len(waits) else math.inf
+            wait = RETRY_WAITS[tries - 1] if tries <= len(RETRY_WAITS) else math.inf
             try:
                 answer = self._send_by(deadline, method, url, body)
             except (httpx.ConnectError, httpx.ConnectTimeout) as error:
@@ -146,7 +150,7 @@ class ServerClient:
         address, left = self.address, max(deadline - time.monotonic(), 0.001)
         request = httpx.Request(
             method,
-            f"{url}?{address.query}" if address.query else url,
+            f"{url}{'&' if '?' in url else '?'}{address.query}" if address.query else url,
             headers={"User-Agent": "logit-playground"}
             | ({"Authorization": address.authorization} if address.authorization else {}),
             json=body,
@@ -162,36 +166,40 @@ class ServerClient:
                     raise self.error(f"sent more than {MAX_BYTES >> 20} MB in one answer. Check the URL.")
         finally:
             response.close()
-        return _Answer(response.status_code, response.headers, bytes(received))
+        return _Answer(method, response.status_code, response.headers, bytes(received))
 
     def _parsed(self, answer: _Answer) -> Any:
         try:
             document = json.loads(answer.body.decode(errors="replace"))
         except (ValueError, RecursionError):
-            said = self._said(answer)
+            said, _ = self._said(answer)
             raise self.error(f"answered with something that is not JSON: {said[:80]!r}.", 200, said) from None
         if isinstance(document, dict) and document.get("error"):
             raise self._failure(answer, 1)
         return document
 
-    def _said(self, answer: _Answer) -> str:
-        text = answer.body[:100_000].decode(errors="replace")
+    def _said(self, answer: _Answer) -> tuple[str, str]:
+        """The server's message, and the `param` beside it."""
+        text, param = answer.body[:100_000].decode(errors="replace"), None
         try:
             said = json.loads(text)
         except (ValueError, RecursionError):
             said = text
         for name in ("error", "message", "detail"):
-            said = said.get(name) or said if isinstance(said, dict) else said
-        return " ".join(self.address.redact(str(said)).split())[:300]
+            if isinstance(said, dict):
+                said, param = said.get(name) or said, said.get("param") or param
+        return " ".join(self.address.redact(str(said)).split())[:300], str(param or "")
 
     def _failure(self, answer: _Answer, tries: int) -> ServerError:
-        status, said, variable = answer.status, self._said(answer), self.address.api_key_env
+        status, (said, param), variable = answer.status, self._said(answer), self.address.api_key_env
+        # A 403 is also how a server refuses a good key one feature, such as logprobs, or one model.
+        is_about_key = status == 401 or (status == 403 and (answer.method == "GET" or bool(_ABOUT_KEY.search(said))))
         tried = f" after {tries} tries" if tries > 1 else ""
         if 300 <= status < 400:
             problem = "redirects to another address, and redirects are not followed. Give the final URL."
-        elif status in (401, 403) and self.address.authorization:
+        elif is_about_key and self.address.authorization:
             problem = f"refused {f'the key in {variable}' if variable else 'the credentials in the URL'}."
-        elif status in (401, 403):
+        elif is_about_key:
             problem = (
                 "wants a key. Put it in an environment variable, and name the variable with --api-key-env, or as "
                 "api_key_env in Python or the catalogue."
@@ -208,7 +216,10 @@ class ServerClient:
         else:
             problem = f"{'refused the request' if 400 <= status < 500 else 'failed'} (HTTP {status})."
         is_quoted = said and not 300 <= status < 400
-        return self.error(f"{problem} It said: {said!r}" if is_quoted else problem, status, said)
+        error = self.error(f"{problem} It said: {said!r}" if is_quoted else problem, status, said)
+        error.param = param
+        error.is_refusal |= status == 403 and not is_about_key
+        return error
 
 
 def _retry_after(answer: _Answer) -> float:

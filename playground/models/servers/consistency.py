@@ -3,7 +3,9 @@
 Where the two disagree, the text and the written token's own figure are believed, and the rest is corrected or dropped.
 """
 
+import codecs
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -61,6 +63,8 @@ def latin1_fragment(piece: bytes) -> bytes | None:
     """The part of a character that this name would stand for, if a server had spelt its bytes as Latin-1."""
     try:
         spelt = piece.decode().encode("latin-1")
+        # A part may begin with the end of one character, and end with the beginning of another.
+        codecs.utf_8_decode(re.sub(rb"^[\x80-\xbf]{1,3}", b"", spelt), "strict", False)
     except UnicodeError:
         return None
     return None if is_text(spelt) else spelt

@@ -46,11 +46,17 @@ class LlamaServer(Server):
     def props(self) -> dict[str, Any]:
         """The server's settings. They are empty if it does not show them, as behind some proxies."""
         try:
-            return dict(self.client.get(f"{self.root}/props"))
+            return dict(self.client.get(f"{self.root}/props", {"model": self.model}, may_load=True))
         except ServerError as error:
             if error.is_refusal:
                 return {}
             raise
+
+    def end_ids(self) -> tuple[int, ...]:
+        """Asked to ignore the end of text, the server bans each such token, and reports the bans among its settings."""
+        request = {"model": self.model, "ignore_eos": True} | self._request([self.letter], 0)
+        settings = self.client.post(f"{self.root}/completion", request).get("generation_settings") or {}
+        return tuple(int(each["token"]) for each in settings.get("logit_bias") or () if each["bias"] is None)
 
     def render(self, conversation: Conversation) -> str:
         request = {"model": self.model, "messages": conversation.messages, "chat_template_kwargs": conversation.options}

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from playground.errors import PlaygroundError
+from playground.models.servers.responses import ResponseChoice
 from playground.models.servers.server import TOP, NextToken, Server
 from playground.models.tokenization.conversation import Conversation
 
@@ -13,21 +14,14 @@ class Ollama(Server):
     title = "Ollama"
 
     def next_token(self, prompt: str | Sequence[int], top: int = TOP) -> NextToken:
-        request = {
-            "prompt": prompt,
-            "raw": True,
-            "logprobs": True,
-            "top_logprobs": min(top, TOP),
-            # Otherwise the start of a long prompt is dropped without a word.
-            "truncate": False,
-            "shift": False,
-            # Ollama lists nothing if it draws the end of text or part of a character. A format makes it draw a letter,
-            # and the probabilities are taken before the format applies.
-            "format": {"type": "boolean"},
-            "options": {"num_predict": 1, "temperature": 0, "stop": []},
-        }
-        response, document = self.complete(f"{self.root}/api/generate", request)
+        request = self._request(prompt) | {"logprobs": True, "top_logprobs": min(top, TOP)}
+        # Ollama lists nothing if it draws the end of text or part of a character. A format makes it draw a letter,
+        # and the probabilities are taken before the format applies.
+        response, document = self.complete(f"{self.root}/api/generate", request | {"format": {"type": "boolean"}})
         return NextToken(self.first_position(response), document.get("prompt_eval_count"))
+
+    def greedy(self, prompt: str | Sequence[int]) -> ResponseChoice:
+        return self.complete(f"{self.root}/api/generate", self._request(prompt))[0].choices[0]
 
     def render(self, conversation: Conversation) -> str:
         options = conversation.options
@@ -51,3 +45,9 @@ class Ollama(Server):
         with self.reading():
             running = self.client.get(f"{self.root}/api/ps")["models"] or ()
             return next((each.get("context_length") for each in running if each["name"] == self.model), None)
+
+    def _request(self, prompt: str | Sequence[int]) -> dict[str, Any]:
+        options = {"num_predict": 1, "temperature": 0, "stop": []}
+        options |= {"repeat_penalty": 1, "presence_penalty": 0, "frequency_penalty": 0}
+        # Without `truncate` and `shift`, the start of a long prompt is dropped without a word.
+        return {"prompt": prompt, "raw": True, "truncate": False, "shift": False, "options": options}

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal
 
 from playground.errors import PlaygroundError
 from playground.models.servers.client import ServerClient, ServerError
-from playground.models.servers.responses import ResponsePosition, ServerResponse, parse_response
+from playground.models.servers.responses import ResponseChoice, ResponsePosition, ServerResponse, parse_response
 from playground.models.tokenization.conversation import Conversation
 
 ServerKind = Literal["llama-server", "ollama", "vllm", "openai"]
@@ -32,33 +32,47 @@ class Server(ABC):
     #: The name to show for the kind.
     title: ClassVar[str]
 
-    def __init__(self, client: ServerClient, model: str, listing: Mapping[str, Any], version: str = "") -> None:
+    def __init__(
+        self, client: ServerClient, model: str, listing: Mapping[str, Any], version: str = "", root: str | None = None
+    ) -> None:
         self.client, self.model, self.version = client, model, version
         #: The model's entry in the server's list of models.
         self.listing = listing
-        self.root = client.address.root
+        #: Where the routes of this kind of server start.
+        self.root = root or client.address.root
+        #: A response has shown that the server names tokens without their leading space, or spells bytes as Latin-1.
+        self.drops_spaces = False
+        self.spells_latin1 = listing.get("owned_by") == "sglang"
 
     @abstractmethod
     def next_token(self, prompt: str | Sequence[int], top: int = TOP) -> NextToken:
         """The `top` likeliest tokens after the prompt, with no template. Only llama-server and vLLM take ids."""
 
+    def greedy(self, prompt: str | Sequence[int]) -> ResponseChoice:
+        """A text that starts with the likeliest token. It shows what that token spells, and whether it ends a text."""
+        raise NotImplementedError
+
     def render(self, conversation: Conversation) -> str:
         """The messages in the server's own chat template, followed by the opening of a reply."""
         raise PlaygroundError(f"{self.title} does not show what its chat template makes of a conversation.")
 
-    def complete(self, url: str, body: dict[str, Any], *, retry: bool = True) -> tuple[ServerResponse, dict[str, Any]]:
+    def complete(self, url: str, body: Mapping[str, Any]) -> tuple[ServerResponse, dict[str, Any]]:
         """Send a request that writes text. Returns the parsed response, which has at least one choice, and its JSON."""
-        document = self.client.post(url, {"model": self.model, "stream": False} | body, retry=retry)
+        document = self.client.post(url, {"model": self.model, "stream": False, **body})
         try:
             response = parse_response([document])
         except PlaygroundError:
             response = None
         if response is None or not response.choices or not isinstance(document, dict):
             raise self.unreadable()
+        self.drops_spaces |= response.choices[0].drops_spaces
+        self.spells_latin1 |= response.choices[0].spells_latin1
         return response, document
 
     def first_position(self, response: ServerResponse) -> ResponsePosition:
         positions = response.choices[0].positions
+        if positions and not positions[0].top and response.warnings:
+            raise self.client.error(f"gave numbers that cannot be used. {response.warnings[0]}", 200)
         if not positions or not positions[0].top:
             raise self.client.error(
                 f"answered without log-probabilities for {self.model}. Upgrade it, or choose a model that gives them.",

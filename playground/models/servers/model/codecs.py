@@ -6,6 +6,7 @@ import re
 import secrets
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import cast
 
 from playground.errors import PlaygroundError
 from playground.models.tokenization.chat_template import ChatTemplate
@@ -42,28 +43,39 @@ class ListedCodec:
         return b"".join(self.pieces[token] for token in ids).decode(errors="replace")
 
 
+class _Pieces(dict[int, bytes]):
+    def __missing__(self, token: int) -> bytes:
+        return b""
+
+
 class CollectedCodec:
     """For a server that gives no vocabulary. A token gets an id when it is first seen, and a prompt is split at words.
 
-    The ids are random, so that those from another process are unknown here and do not pass for other tokens.
+    It holds what was typed and written, so two visitors never share one. The markers have the first ids. The others are
+    random, so that those from another codec are unknown here and do not pass for other tokens.
     """
 
     def __init__(self, markers: Sequence[str]) -> None:
-        self.pieces = [b""] * CAPACITY
+        self.markers = markers
+        self.known = {marker.encode(): token for token, marker in enumerate(markers)}
+        self._pieces = _Pieces({token: piece for piece, token in self.known.items()})
+        self.pieces = cast(list[bytes], self._pieces)
         self.ids: Mapping[str, int] = {"": CAPACITY - 1}
-        self.known: dict[bytes, int] = {}
-        self._free = list(range(CAPACITY))
+        self.special = frozenset(self._pieces)
+        #: About how much memory the tokens take.
+        self.nbytes = 0
         self._lock = threading.Lock()
-        self.special = frozenset(self.id_of(marker.encode()) for marker in markers)
         self._words = re.compile("|".join([*map(re.escape, markers), r" ?\w{1,20}", r"\W"]))
 
     def id_of(self, piece: bytes) -> int:
         with self._lock:
             if piece not in self.known:
-                if not self._free:
+                if len(self._pieces) == CAPACITY:
                     raise PlaygroundError(f"The server has named {CAPACITY:,} different tokens. Open the model again.")
-                token = self._free.pop(secrets.randbelow(len(self._free)))
-                self.pieces[token], self.known[piece] = piece, token
+                while (token := secrets.randbelow(CAPACITY)) in self._pieces:
+                    pass
+                self._pieces[token], self.known[piece] = piece, token
+                self.nbytes += len(piece) + 200
             return self.known[piece]
 
     def encode(self, text: str, add_special: bool) -> list[int]:
@@ -72,8 +84,8 @@ class CollectedCodec:
     def decode(self, ids: list[int]) -> str:
         if not all(self.pieces[token] for token in ids):
             raise PlaygroundError(
-                "This server gives no token ids, so ids hold only while the model stays open, and these are not its "
-                "present ones. Start again from the prompt, or open a saved run or a link, which hold the text."
+                "This server gives no token ids, so ids hold only while the model stays open, and only in the browser "
+                "that got them. Start again from the prompt, or open a saved run or a link, which hold the text."
             )
         return b"".join(self.pieces[token] for token in ids).decode(errors="replace")
 
@@ -83,15 +95,25 @@ class CollectedTokenizer(Tokenizer):
 
     def __init__(self, codec: CollectedCodec, template: ChatTemplate | None, eos_id: int) -> None:
         super().__init__(codec, template, eos_id=eos_id)
-        self._known, self.id_of = codec.known, codec.id_of
+        self.codec, self.id_of, self._eos_id = codec, codec.id_of, eos_id
+        #: The tokens that the server has named. A word of a prompt need not be a token of the model's at all.
+        self._named = set(codec.special)
+
+    def emptied(self) -> "CollectedTokenizer":
+        """A tokenizer for the same server that has seen no text."""
+        return CollectedTokenizer(CollectedCodec(self.codec.markers), self._template, self._eos_id)
+
+    def id_of_candidate(self, piece: bytes) -> int:
+        self._named.add(token := self.id_of(piece))
+        return token
 
     def search(self, query: str, limit: int = 20) -> list[int]:
         for blank, mark in VISIBLE.items():
             query = query.replace(mark, blank)
         needle = (query.strip(" ") or query).casefold()
-        found = (token for token in list(self._known.values()) if needle and needle in self.text(token).casefold())
+        found = (token for token in list(self._named) if needle and needle in self.text(token).casefold())
         return heapq.nsmallest(limit, found, key=lambda token: (self.text(token) != query, len(self.piece(token))))
 
     def containing(self, strings: Iterable[str]) -> frozenset[int]:
         needles = [string.encode(errors="replace") for string in strings if string]
-        return frozenset(token for piece, token in list(self._known.items()) if any(n in piece for n in needles))
+        return frozenset(token for piece, token in list(self.codec.known.items()) if any(n in piece for n in needles))

@@ -1,8 +1,9 @@
 """From a server's URL to a model, by the best way that its kind allows."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 from playground.convert.names import Progress
 from playground.errors import PlaygroundError
@@ -28,6 +29,8 @@ from playground.models.tokenization.tokenizer import Tokenizer
 
 #: Stands for the context length of a server that does not state it. The server refuses a text that is too long.
 _UNSTATED_CONTEXT = 2**20
+#: A space before this text is a token of its own.
+_PROBE = "\n1"
 _NEVER = {
     "hidden_states": "A server does not give its hidden states. Open the model's files for those.",
     "lens": "A server does not give its layers' outputs, which the logit lens needs. Open the model's files for it.",
@@ -51,7 +54,8 @@ class _Plan:
     """How to work with one server."""
 
     tokenizer: Tokenizer
-    read: ListingReader
+    #: None for a server that takes text and names its candidates by their text.
+    read: ListingReader | None
     #: How many candidates it lists. None for all.
     top: int | None
     context_length: object = None
@@ -90,8 +94,10 @@ def _model(entry: CatalogueEntry, server: Server, given: Tokenizer | None) -> Se
             plan = _vllm(server, given) if isinstance(server, Vllm) else _openai(server, given)
     tokenizer = plan.tokenizer
     eos_ids = entry.eos_ids or plan.eos_ids or vocabularies.end_ids(tokenizer)
+    read = plan.read or TextReader(server, tokenizer, eos_ids)
     info = _describe(server, plan, entry.context_length or plan.context_length)
-    return ServerModel(entry.name, server, plan.read, tokenizer, info, plan.width or tokenizer.size, eos_ids)
+    width = plan.width or tokenizer.size
+    return ServerModel(entry.name, server, read, tokenizer, info, width, eos_ids, learns_ends=not entry.eos_ids)
 
 
 def _llama_server(server: LlamaServer, given: Tokenizer | None) -> _Plan:
@@ -101,28 +107,41 @@ def _llama_server(server: LlamaServer, given: Tokenizer | None) -> _Plan:
     tokenizer, width = vocabularies.llama_server_tokenizer(server, props)
     meta = server.listing.get("meta") or {}
     context = (props.get("default_generation_settings") or {}).get("n_ctx") or meta.get("n_ctx")
-    return _Plan(_with_template(tokenizer, server), whole_reader(server, tokenizer, width), None, context, width)
+    eos_ids = tuple(sorted(server.end_ids(), key=lambda token: token != tokenizer.eos_id))
+    return _Plan(_with_template(tokenizer, server), whole_reader(server, width), None, context, width, eos_ids)
 
 
 def _ollama(server: Ollama, given: Tokenizer | None) -> _Plan:
-    server.next_token("a")  # This loads the model, and only then does Ollama say how long its context is.
+    count = server.next_token(_PROBE).prompt_tokens  # Only once the model is loaded does Ollama give its context.
     metadata = server.show().get("model_info") or {}
-    tokenizer, eos_ids, warnings = given, tuple[int, ...](), tuple[str, ...]()
+    tokenizer, eos_ids, warnings, missing = given, tuple[int, ...](), tuple[str, ...](), {}
     if tokenizer is None:
-        with suppress(PlaygroundError):  # A kind of tokenizer that cannot be read here.
-            tokenizer, eos_ids = vocabularies.gguf_tokenizer(server.model, metadata)
+        try:
+            tokenizer, eos_ids = _as_counted(server.model, metadata, count)
+        except PlaygroundError as error:  # The server then splits the text itself.
+            missing["token_ids"] = f"{_NO_IDS} {error}"
     if metadata.get("tokenizer.ggml.model") == "gpt2" and metadata.get("tokenizer.ggml.pre") in (None, "default"):
         warnings = (_UNNAMED_SPLIT,)
     tokenizer = _with_template(tokenizer, server, options=("enable_thinking", "tools"))
     context = server.running_context_length()
-    return _Plan(tokenizer, TextReader(server, tokenizer), TOP, context, eos_ids=eos_ids, warnings=warnings)
+    return _Plan(tokenizer, None, TOP, context, eos_ids=eos_ids, missing=missing, warnings=warnings)
+
+
+def _as_counted(label: str, metadata: Mapping[str, Any], count: int | None) -> tuple[Tokenizer, tuple[int, ...]]:
+    """Of Ollama's engines, llama.cpp puts a space before SentencePiece text and the other does not. The count tells."""
+    found = vocabularies.gguf_tokenizer(label, metadata)
+    if metadata.get("tokenizer.ggml.model") == "llama" and len(found[0].encode(_PROBE)) - 1 == count:
+        return vocabularies.gguf_tokenizer(label, {**metadata, "tokenizer.ggml.add_space_prefix": False})
+    return found
 
 
 def _vllm(server: Vllm, given: Tokenizer | None) -> _Plan:
     if given is not None and not vocabularies.encodes_alike(given, server.tokenize):
         raise PlaygroundError("That tokenizer encodes text differently from the server's. Give the served model's own.")
     tokenizer = _with_template(given, server, adds_start=False)
-    read = TextReader(server, tokenizer) if given is None else ids_reader(server, tokenizer)
+    if given is None:
+        server.learn_start()
+    read = None if given is None else ids_reader(server)
     return _Plan(tokenizer, read, server.completions_top or TOP, server.listing.get("max_model_len"))
 
 
@@ -130,16 +149,17 @@ def _openai(server: OpenAIServer, given: Tokenizer | None) -> _Plan:
     if server.completions_top:
         tokenizer = given or vocabularies.collected_tokenizer(None)
         missing = {} if tokenizer.has_chat_template else {"chat": _NO_TEMPLATE}
-        return _Plan(tokenizer, TextReader(server, tokenizer), server.completions_top, missing=missing)
+        return _Plan(tokenizer, None, server.completions_top, missing=missing)
     if given is not None:
         raise PlaygroundError(
             "This server has only a chat API for this model. It scores no given text, so it can take no tokenizer "
             "and cannot be compared."
         )
-    server.greedy_reply([{"role": "user", "content": "Hello"}], 1)  # It refuses here if it has no log-probabilities.
     collected = vocabularies.collected_tokenizer(HiddenTemplate())
     missing = {"prompt_scores": ONLY_CHAT, "continuing": CANNOT_CONTINUE}
-    return _Plan(collected, ReplyReader(server, collected), TOP, missing=missing, warnings=(CANNOT_CONTINUE,))
+    return _Plan(
+        collected, ReplyReader(server, collected), server.chat_top, missing=missing, warnings=(CANNOT_CONTINUE,)
+    )
 
 
 def _with_template(
@@ -169,11 +189,11 @@ def _describe(server: Server, plan: _Plan, context: object) -> ServerInfo:
         )
     if is_collected:
         way_out = "" if "continuing" in plan.missing else " Name the model's repo with --tokenizer to have them."
-        missing["token_ids"] = _NO_IDS + way_out
+        missing["token_ids"] = plan.missing.get("token_ids", _NO_IDS + way_out)
     warnings = (*plan.warnings, *([missing["token_ids"]] if is_collected else ()))
     stated = context if isinstance(context, int) and context > 0 else None
     return ServerInfo(
-        source=f"{server.client.address.url}#{server.model}",
+        source=f"{server.client.address.origin}#{server.model}",
         family="server",
         runtime=f"{server.title} {server.version}".strip(),
         provider="",

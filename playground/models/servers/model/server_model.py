@@ -2,8 +2,8 @@
 
 import copy
 import hashlib
+import secrets
 import threading
-from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeGuard
@@ -16,6 +16,8 @@ from playground.models.info import ModelInfo
 from playground.models.model import Model
 from playground.models.protocol import ModelOutput
 from playground.models.runtime.context import as_rows
+from playground.models.servers.model.codecs import CollectedTokenizer
+from playground.models.servers.model.recent import Recent
 from playground.models.tokenization.tokenizer import Tokenizer
 from playground.sampling.distribution import Distribution
 
@@ -25,6 +27,8 @@ if TYPE_CHECKING:  # A local model does not wait for an HTTP library to be impor
 
 #: The memory for answers that are kept, so that no position is asked for twice.
 KEPT_BYTES = 256 * 2**20
+#: The memory for what each visitor has asked about and typed. Those who came longest ago are forgotten first.
+VISITORS_BYTES = 256 * 2**20
 _GRAPH_ROWS = ("Format", "Runtime", "Precision", "Weights", "Inputs", "Outputs", "Cache layout")
 
 
@@ -60,23 +64,43 @@ class ServerModel(Model):
         info: ServerInfo,
         vocab_size: int,
         eos_ids: tuple[int, ...],
+        learns_ends: bool = True,
     ) -> None:
+        """With `learns_ends`, `eos_ids` change whenever the server is seen to end, or not end, a text at a token."""
         self.name, self.server, self.tokenizer, self.info = name, server, tokenizer, info
         self.vocab_size, self.context_length, self.warnings = vocab_size, info.context_length, info.warnings
         self.eos_ids, self.bos_id = eos_ids, tokenizer.bos_id
         self.is_whole = "whole_vocabulary" not in info.missing
-        self._read = read
-        self._kept: OrderedDict[bytes, Listing] = OrderedDict()
-        self._kept_bytes = 0
-        self._lock = threading.Lock()
+        self._read, self._learns_ends = read, learns_ends
+        self._kept: Recent[bytes, Listing] = Recent(KEPT_BYTES)
+        self._visitors: Recent[str, ServerModel] = Recent(VISITORS_BYTES)
+        self._new_visitor = threading.Lock()
+        #: The keys of the positions that this copy has asked for. None if it is the model itself.
+        self._asked: set[bytes] | None = None
+        #: Keeps the answers apart where the same ids mean other tokens to each visitor.
+        self._salt = b""
+
+    def for_visitor(self, visitor: str | None) -> "ServerModel":
+        """The model as one visitor sees it: no id, label or search shows what another has typed or been told.
+
+        Each name gets the same copy every time, and None gets a new one. The server and its budget are shared.
+        """
+        if visitor is None:
+            return self._private_copy()
+        with self._new_visitor:
+            model = self._visitors.get(visitor) or self._private_copy()
+            tokens = model.tokenizer.codec.nbytes if isinstance(model.tokenizer, CollectedTokenizer) else 0
+            self._visitors.put(visitor, model, 20_000 + tokens + 100 * len(model._asked or ()))
+            return model
 
     @property
     def decoder(self) -> NoReturn:  # type: ignore[override]
         raise PlaygroundError(f"That needs the model's graph, and {self.name} runs on a server. Choose a local model.")
 
     def knows(self, ids: Sequence[int] | NDArray[np.int64]) -> bool:
-        """Whether `distribution` would send no request."""
-        return _key(ids) in self._kept
+        """Whether this position has been asked for, so that `distribution` would send no request."""
+        key = self._key(ids)
+        return key in self._kept and (self._asked is None or key in self._asked)
 
     def limit_requests(self, most: int) -> None:
         """Send at most this many requests from now on, retries included. Any further one raises `BudgetError`."""
@@ -97,15 +121,20 @@ class ServerModel(Model):
 
     def distribution(self, ids: Sequence[int]) -> Distribution:
         """The server's log-probabilities for the token after `ids`."""
-        key = _key(tokens := self._one_text(ids)[0].tolist())
-        listing = self._kept.get(key) or self._read(tokens)
+        key = self._key(tokens := self._one_text(ids)[0].tolist())
+        listing = self._kept.get(key) or self._read(tokens, self.tokenizer)
         try:
             found = _distribution(listing, self.vocab_size)
         except PlaygroundError as error:
             raise self.server.client.error(f"gave numbers that cannot be used. {error}", 200) from None
         if "token_ids" in self.info.missing:
             found.history_caveat = "the server does not show how it splits the prompt"
-        self._keep(key, listing)
+        self._kept.put(key, listing, listing.nbytes)
+        if self._asked is not None:
+            self._asked.add(key)
+        if listing.ends and self._learns_ends:
+            is_end = dict.fromkeys(self.eos_ids, True) | dict(listing.ends)
+            self.eos_ids = tuple(token for token in is_end if is_end[token])
         return found
 
     def start(self) -> "ServerContext":  # type: ignore[override]
@@ -115,21 +144,20 @@ class ServerModel(Model):
     def __repr__(self) -> str:
         return f"<Model {self.name}: {self.info.runtime}>"
 
-    def _keep(self, key: bytes, listing: "Listing") -> None:
-        with self._lock:
-            self._kept_bytes += listing.nbytes * (key not in self._kept)
-            self._kept.setdefault(key, listing)
-            self._kept.move_to_end(key)
-            while self._kept_bytes > KEPT_BYTES:
-                self._kept_bytes -= self._kept.popitem(last=False)[1].nbytes
+    def _private_copy(self) -> "ServerModel":
+        model = copy.copy(self)
+        model._asked = set()
+        if isinstance(self.tokenizer, CollectedTokenizer):
+            model.tokenizer, model._salt = self.tokenizer.emptied(), secrets.token_bytes(16)
+            model.eos_ids = tuple(filter(model.tokenizer.is_special, self.eos_ids))
+        return model
+
+    def _key(self, ids: Sequence[int] | NDArray[np.int64]) -> bytes:
+        return hashlib.blake2b(np.asarray(ids, dtype=np.int64).tobytes(), digest_size=16, salt=self._salt).digest()
 
 
 def lists_top_only(model: object) -> TypeGuard[ServerModel]:
     return isinstance(model, ServerModel) and not model.is_whole
-
-
-def _key(ids: Sequence[int] | NDArray[np.int64]) -> bytes:
-    return hashlib.blake2b(np.asarray(ids, dtype=np.int64).tobytes(), digest_size=16).digest()
 
 
 def _distribution(listing: "Listing", size: int) -> Distribution:
@@ -137,7 +165,7 @@ def _distribution(listing: "Listing", size: int) -> Distribution:
         found = Distribution.from_listed_logits([0.0], np.asarray(listing.ids), size)
     else:
         found = Distribution.from_logprobs(listing.logprobs, listing.ids, size, top=listing.ranked)
-    found.caveat = listing.caveat
+    found.caveat, found.guessed = listing.caveat, dict(listing.guessed)
     return found
 
 

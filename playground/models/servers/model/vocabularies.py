@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from playground.convert.gguf.end_tokens import END_TOKENS
+from playground.convert.gguf.end_tokens import END_TOKENS, end_tokens
 from playground.convert.gguf.vocabulary import GgufVocabulary
 from playground.models.servers.llama_server import LlamaServer
 from playground.models.servers.model.codecs import CollectedCodec, CollectedTokenizer, ListedCodec
@@ -26,6 +26,9 @@ def llama_server_tokenizer(server: LlamaServer, props: Mapping[str, Any]) -> tup
         pieces.pop()
     codec = ListedCodec(pieces, frozenset(token for token in special if token < len(pieces)), server.tokenize)
     bos_id, eos_id = (codec.ids.get(name) if name else None for name in map(props.get, ("bos_token", "eos_token")))
+    if bos_id is None:  # Some proxies hide the settings. The start token still shows in what the server adds to a text.
+        marked, plain = (codec.encode("a", add_special) for add_special in (True, False))
+        bos_id = marked[0] if marked[:1] != plain[:1] else None
     return Tokenizer(codec, None, bos_id, eos_id), width
 
 
@@ -56,9 +59,11 @@ def collected_tokenizer(template: ChatTemplate | None) -> CollectedTokenizer:
 
 
 def end_ids(tokenizer: Tokenizer) -> tuple[int, ...]:
-    """Servers do not say which tokens end a text. As llama.cpp does, this goes by the special tokens' text."""
-    named = (token for token in range(tokenizer.size) if tokenizer.is_special(token))
-    found = [tokenizer.eos_id, *(token for token in named if tokenizer.text(token) in END_TOKENS)]
+    """Until the server says otherwise, this goes by the special tokens' names, as llama.cpp does."""
+    if isinstance(tokenizer, CollectedTokenizer):
+        return tuple(tokenizer.id_of(name.encode()) for name in END_TOKENS)
+    special = {tokenizer.text(token): token for token in range(tokenizer.size) if tokenizer.is_special(token)}
+    found = [tokenizer.eos_id, *(special[name] for name in end_tokens(special))]
     return tuple(dict.fromkeys(token for token in found if token is not None))
 
 
