@@ -3,11 +3,14 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from playground.errors import PlaygroundError
 from playground.models.servers.client import ServerError
+from playground.models.servers.fields import Fields, RouteFields
+from playground.models.servers.openai import SHORTEST_REPLY
 from playground.models.servers.responses import ResponsePosition
 from playground.models.servers.server import TOP, Server
 from playground.models.tokenization.conversation import Conversation
@@ -26,11 +29,14 @@ _OFF: dict[str, float] = {
     "frequency_penalty": 0,
     "presence_penalty": 0,
 }
+#: The further settings of llama.cpp and Ollama, which a model's own file or a flag may have switched on.
+_OLLAMA_OFF = {"typical_p": 1, "repeat_last_n": 64, "stop": []}
 _LLAMA_OFF = {"typical_p": 1, "mirostat": 0, "repeat_last_n": 64, "dry_multiplier": 0, "xtc_probability": 0}
 _LLAMA_OFF |= {"top_n_sigma": -1, "dynatemp_range": 0, "post_sampling_probs": False, "cache_prompt": False}
 #: Stands for a chat template that the server does not show.
 _USUAL_TEMPLATE = "system\nYou are a helpful AI assistant.\n\nuser\n, the User: Assistant: model"
-_FEWEST_LISTED = 3
+#: A top-k of 2 cannot be told from 3 with fewer.
+_FEWEST_LISTED = 4
 
 
 @dataclass(frozen=True)
@@ -41,24 +47,30 @@ class Completion:
 
 
 class Endpoint:
-    """Creating one sends a few one-token requests, to find a route that lists candidates."""
+    """Creating one sends a few short requests, to find a route that lists candidates."""
 
     def __init__(self, server: Server, url: str) -> None:
         self.server = server
-        self._accepted: set[str] = set()
-        self._length_field = "max_tokens"
         self._template = ""
+        #: What was not believed in the last response that had any such thing.
+        self.warnings: list[str] = []
+        opened: list[tuple[int, RouteKind, RouteFields]] = []
         failure: ServerError | None = None
-        for self.kind, self.listed in _routes(server, url):
+        for self.kind in _routes(server, url):
+            self._fields, self.listed = RouteFields(), TOP
             try:
-                self._open()
+                opened.append((self._open(), self.kind, self._fields))
             except ServerError as error:
                 if not (error.is_refusal or error.status == 200):
                     raise
                 failure = error
-            else:
-                return
-        raise failure or server.unreadable()
+            if opened and opened[-1][0] == TOP:
+                break
+        if not opened:
+            raise failure or server.unreadable()
+        self.listed, self.kind, self._fields = max(opened, key=itemgetter(0))
+        if self.kind == "chat":
+            self._template = self._chat_template()
 
     @property
     def path(self) -> str:
@@ -73,50 +85,20 @@ class Endpoint:
 
     def write(self, prompt: str, settings: Mapping[str, float], seed: int, tokens: int = MAX_TOKENS) -> Completion:
         """Every setting but those given is off, as far as the server accepts being told so."""
-        defaults = {name: value for name, value in self._defaults(seed).items() if name in self._accepted}
-        positions = self._send(prompt, defaults | dict(settings), tokens)
+        positions = self._send(self._fields.body(*self._request(prompt, settings, seed, tokens)))[:tokens]
         return Completion(positions, f" {prompt} {self._template}".encode(errors="replace"))
 
-    def _defaults(self, seed: int) -> dict[str, float]:
-        return _OFF | {"seed": seed} | ({"top_k": -1} if self.server.kind == "vllm" else {})
-
-    def _open(self) -> None:
-        defaults = self._defaults(1)
-        try:
-            positions = self._try(defaults)
-            self._accepted = set(defaults)
-        except ServerError as error:
-            if error.status not in (400, 422) or "logprobs" in error.said:
-                raise
-            positions = self._try({})
-            self._accepted = {name for name, value in defaults.items() if self._accepts(name, value)}
-        self.listed = min([self.listed, *(len(position.top) for position in positions)])
-        if not positions or self.listed < _FEWEST_LISTED:
+    def _open(self) -> int:
+        """Find out what the route accepts. Returns how many candidates it lists."""
+        positions = self._fields.learn(self._send, *self._request("Once upon", {}, 1, 2))
+        listed = min(TOP, max((len(position.top) for position in positions), default=0))
+        if listed < _FEWEST_LISTED:
             raise self.server.client.error(
                 f"does not list its likeliest tokens on {self.path}, so there is nothing to hold its draws to. "
-                "Give the URL of a route that has log-probabilities.",
+                + (" ".join(self.warnings) or "Give the URL of a route that has log-probabilities."),
                 200,
             )
-        if self.kind == "chat":
-            self._template = self._chat_template()
-
-    def _try(self, settings: Mapping[str, float]) -> list[ResponsePosition]:
-        try:
-            return self._send("Once upon", settings, 2)
-        except ServerError as error:
-            if self._length_field != "max_tokens" or "max_completion_tokens" not in error.said:
-                raise
-            self._length_field = "max_completion_tokens"
-            return self._send("Once upon", settings, 2)
-
-    def _accepts(self, name: str, value: float) -> bool:
-        try:
-            self._try({name: value})
-        except ServerError as error:
-            if not error.is_refusal:
-                raise
-            return False
-        return True
+        return int(self._fields.at_most("top_logprobs" if self.kind == "chat" else "logprobs", listed))
 
     def _chat_template(self) -> str:
         try:
@@ -124,42 +106,48 @@ class Endpoint:
         except PlaygroundError:
             return f"{_messages('')[0]['content']} {_USUAL_TEMPLATE}"
 
-    def _send(self, prompt: str, settings: Mapping[str, float], tokens: int) -> list[ResponsePosition]:
-        body: dict[str, Any] = {self.field(name): value for name, value in settings.items()}
+    def _request(self, prompt: str, settings: Mapping[str, float], seed: int, tokens: int) -> tuple[Fields, Fields]:
+        """The fields that it needs, and those that only switch the server's defaults off."""
+        optional: dict[str, Any] = {self.field(name): value for name, value in (_OFF | {"seed": seed}).items()}
         if self.server.kind == "llama-server":
-            body |= _LLAMA_OFF
-        base = self.server.client.address.openai_api
+            optional |= _LLAMA_OFF
+        needed: dict[str, Any] = {self.field(name): value for name, value in settings.items()}
+        top = {"logprobs": True, "top_logprobs": self.listed}
         match self.kind:
             case "llama-server":
-                base = self.server.root
-                body |= {"prompt": prompt, "n_predict": tokens, "n_probs": self.listed}
+                needed |= {"prompt": prompt, "n_predict": tokens, "n_probs": self.listed}
             case "ollama":
-                base = self.server.root
-                options = body | {"num_predict": tokens, "stop": [], "typical_p": 1, "repeat_last_n": 64}
-                body = {"prompt": prompt, "raw": True, "options": options}
-                body |= {"logprobs": True, "top_logprobs": self.listed}
+                needed |= {"prompt": prompt, "raw": True, "num_predict": tokens, **top}
+                optional |= _OLLAMA_OFF
             case "completions":
-                body |= {"prompt": prompt, "max_tokens": tokens, "logprobs": self.listed}
+                needed |= {"prompt": prompt, "max_tokens": tokens, "logprobs": self.listed}
             case "chat":
-                body |= {"messages": _messages(prompt), self._length_field: tokens}
-                body |= {"logprobs": True, "top_logprobs": self.listed}
+                needed |= {"messages": _messages(prompt), "max_tokens": max(tokens, SHORTEST_REPLY), **top}
+        return needed, optional
+
+    def _send(self, fields: Fields) -> list[ResponsePosition]:
+        body = dict(fields)
+        if self.kind == "ollama":
+            outer = {name: body.pop(name) for name in ("prompt", "raw", "logprobs", "top_logprobs")}
+            body = outer | {"options": body}
+        is_native = self.kind in ("llama-server", "ollama")
+        base = self.server.root if is_native else self.server.client.address.openai_api
         response, _ = self.server.complete(base + self.path, body)
         if response.after_sampler:
             raise self.server.client.error("gives probabilities only after its own sampler. Upgrade llama.cpp.", 200)
-        return response.choices[0].positions[:tokens]
+        self.warnings = response.warnings or self.warnings
+        return response.choices[0].positions
 
 
 def _messages(opening: str) -> list[dict[str, str]]:
     return [{"role": "user", "content": f"Continue this story freely: {opening}"}]
 
 
-def _routes(server: Server, url: str) -> list[tuple[RouteKind, int]]:
-    """The routes to try, each with how many candidates to ask for. Routes differ, so the one in the URL is tested."""
+def _routes(server: Server, url: str) -> list[RouteKind]:
+    """The routes to try. They differ, so the one in the URL is tested."""
     path = urlsplit(url.strip()).path.rstrip("/")
-    if path.endswith("/chat/completions"):
-        return [("chat", TOP), ("chat", 5)]
     if path.endswith("/completions"):
-        return [("completions", TOP), ("completions", 5)]
+        return ["chat" if path.endswith("/chat/completions") else "completions"]
     if server.kind in ("llama-server", "ollama"):
-        return [("chat" if re.search(r"/v1(/|$)", path) else server.kind, TOP)]
-    return [("completions", TOP), ("chat", TOP), ("completions", 5), ("chat", 5)]
+        return ["chat" if re.search(r"/v1(/|$)", path) else server.kind]
+    return ["completions", "chat"]

@@ -9,12 +9,13 @@ from playground.convert.names import Progress
 from playground.diagnosis.doctor.server import probes
 from playground.diagnosis.doctor.server.endpoint import MAX_TOKENS, Completion, Endpoint
 from playground.diagnosis.doctor.server.likelihood import LikelihoodTest
-from playground.diagnosis.doctor.server.observations import Observations, list_difference
+from playground.diagnosis.doctor.server.observations import TIE, Observations, list_difference, list_scale
 from playground.diagnosis.doctor.server.outcome import describe, settled_outcome
 from playground.diagnosis.doctor.server.predictions import HiddenCuts
 from playground.diagnosis.doctor.server.prompts import openings
 from playground.diagnosis.doctor.server.report import (
     NOT_TESTABLE,
+    ODDS_AGAINST_NEAR_MISS,
     ODDS_TO_ACCUSE,
     SETTINGS,
     ServerDoctorReport,
@@ -30,6 +31,8 @@ _SECONDS = Number(0, 3600, above=True)
 _BUDGET = Number(5, 1000, whole=True)
 #: Log-probabilities that move by more than this when a setting is sent were taken after it. Batching moves them less.
 _MOVED = 0.5
+#: The most texts that are asked for, to see whether a setting decodes greedily.
+_GREEDY_TEXTS = 6
 _ORDERED_CUTS = ("top_p", "min_p")
 
 
@@ -68,6 +71,8 @@ def doctor_url(
     unreached = SettingResult(NOT_TESTABLE, "The examination stopped before this was settled.")
     report.settings = {name: report.settings.get(name, unreached) for name in SETTINGS}
     report.temperature_order = {cut: report.temperature_order.get(cut, unreached) for cut in _ORDERED_CUTS}
+    if report.endpoint:
+        report.notes += [f"About one of its responses: {warning}" for warning in endpoint.warnings]
     report.requests = server.client.requests
     return report
 
@@ -87,6 +92,10 @@ class _ServerExamination:
         self.greedy: Mapping[str, float] | None = None
         self.has_own_penalty = False
         self.hidden = HiddenCuts()
+        #: For each temperature that changes the listed probabilities, as on SGLang: how many times their gaps grow.
+        self.scales: dict[float, float] = {}
+        #: Draws at temperature 1 with every other setting off. A cut must be seen to make a difference to them.
+        self.uncut: list[Observations] = []
 
     def run(self) -> None:
         if self.endpoint.kind == "chat" and self.endpoint.server.kind == "ollama":
@@ -136,15 +145,21 @@ class _ServerExamination:
 
         A server that passes over repeats only has a penalty that the requests did not turn off.
         """
-        texts = [Observations.of(self._write(settings, tokens=24), self.endpoint.listed) for _ in range(2)]
-        passed = np.concatenate([seen.passed_over for seen in texts])
-        may_repeat = np.concatenate([seen.may_repeat for seen in texts])
-        # The chance that sampling would have passed over no new token, even at temperature 0.5.
-        weights = np.exp(-2 * np.concatenate([seen.gaps for seen in texts]))
+        texts: list[Observations] = []
+        for _ in range(_GREEDY_TEXTS):
+            texts.append(Observations.of(self._write(settings, tokens=24), self.endpoint.listed))
+            passed = np.concatenate([seen.passed_over for seen in texts])
+            may_repeat = np.concatenate([seen.may_repeat for seen in texts])
+            gaps = np.concatenate([seen.gaps for seen in texts])
+            # The chance that sampling would have passed over no token, even at temperature 0.5.
+            weights = np.exp(-2 * gaps)
+            is_lucky = ((weights * (gaps <= TIE)).sum(axis=1) / weights.sum(axis=1)).prod() > 1 / ODDS_AGAINST_NEAR_MISS
+            if len(texts) > 1 and (passed.any() or not is_lucky):
+                break
         behind_new = (~may_repeat).cumsum(axis=1) - ~may_repeat > 0
-        by_luck = (1 - (weights * behind_new).sum(axis=1) / weights.sum(axis=1)).prod()
+        by_luck = (1 - (weights * behind_new).sum(axis=1) / weights.sum(axis=1)).prod()  # The same, for new tokens.
         if not passed.any():
-            self.greedy = settings if len(passed) >= 10 else None
+            self.greedy = None if is_lucky else settings
         elif not (passed & ~may_repeat).any() and by_luck < 0.1:
             self.has_own_penalty = True
             self.report.notes.append(
@@ -155,12 +170,13 @@ class _ServerExamination:
 
     def _temperature(self, _: str) -> SettingResult:
         probe = probes.temperature_probe()
-        misses = 0
+        misses, is_zero_refused = 0, False
         try:
             misses = self._try_greedy({"temperature": 0})
         except ServerError as error:
             if not error.is_refusal:
                 raise
+            is_zero_refused = True
             self.report.notes.append(f"Temperature 0 was refused: {error.said!r}")
         result, test = self._sampled(probe)
         if result.status == "honoured":
@@ -168,8 +184,9 @@ class _ServerExamination:
             if misses >= 3:
                 detail = f"{result.detail} But at temperature 0, {misses} draws were not the likeliest token."
                 return SettingResult("applied wrongly", detail, result.draws)
-            if self.greedy is None and not self.has_own_penalty:
-                self.report.notes.append("Temperature 0 was not seen to give the likeliest token every time.")
+            if self.greedy is None and not (self.has_own_penalty or is_zero_refused):
+                detail = f"{result.detail} But temperature 0 was not seen to give the likeliest token every time."
+                return SettingResult(NOT_TESTABLE, detail, result.draws)
         else:
             fitting = zip(probe.accounts, ~test.refuted(ODDS_TO_ACCUSE), strict=True)
             self.temperatures = sorted({account.guesses[0].temperature for account, fits in fitting if fits})
@@ -178,7 +195,25 @@ class _ServerExamination:
     def _cut(self, setting: str) -> SettingResult:
         if not any(self.temperatures):
             raise _NotTestableError("With every setting off, the draws do not follow the listed probabilities.")
-        return self._sampled(probes.cut_probe(setting, self.temperatures, self.endpoint.listed))[0]
+        probe = probes.cut_probe(setting, self.temperatures, self.endpoint.listed)
+        result = self._sampled(probe)[0]
+        if result.status == "honoured" and not self._is_broken_when_off(probe):
+            raise _NotTestableError("The draws fit it, but so do those without it. The server may always cut as hard.")
+        return result
+
+    def _is_broken_when_off(self, probe: probes.SettingProbe) -> bool:
+        """Whether a draw without the cut is one that the cut forbids. If none is, fitting the cut shows nothing."""
+        guesses = [account.guesses[0] for account in probe.accounts if account.outcome == "honoured"]
+        for number in range(len(self.uncut) + 2):
+            if number == len(self.uncut):
+                self.uncut.append(Observations.of(self._write({}), self.endpoint.listed))
+            seen = self.uncut[number]
+            at = np.arange(len(seen)), seen.drawn
+            if len(seen) and any(
+                not each.predict(seen, self.hidden, self.hidden).allowed[at].all() for each in guesses
+            ):
+                return True
+        return False
 
     def _order(self, cut: str) -> SettingResult:
         if any(self.report.settings[name].status != "honoured" for name in ("temperature", cut)):
@@ -194,6 +229,8 @@ class _ServerExamination:
                 if self.has_own_penalty
                 else "It needs greedy decoding, which the server was not seen to do."
             )
+        if self.endpoint.server.drops_spaces:
+            raise _NotTestableError("The server names tokens without their space, so repeats cannot be told apart.")
         self._require_raw(probe.requests[0], self.greedy)
         return self._run(probe)[0]
 
@@ -211,7 +248,9 @@ class _ServerExamination:
         plain, changed = self._plain[bool(greedy)], self._write(settings, self.anchor, tokens)
         if not plain.positions or not changed.positions:
             raise _NotTestableError("The server listed no tokens for the prompt that checks its probabilities.")
-        if list_difference(plain, changed) > _MOVED:
+        if not greedy and (scale := self._temperature_scale(settings, plain, changed)):
+            self.scales[settings["temperature"]] = scale
+        elif list_difference(plain, changed) > _MOVED:
             raise _NotTestableError(
                 "The listed probabilities change when this is sent, so they are not the raw ones. "
                 "On vLLM, use --logprobs-mode raw_logprobs."
@@ -221,15 +260,28 @@ class _ServerExamination:
             self._plain.clear()
             raise _NotTestableError("The server's text had no likely repeat for a penalty to act on.")
 
+    def _temperature_scale(self, settings: Mapping[str, float], plain: Completion, changed: Completion) -> float | None:
+        """If the server lists its probabilities after temperature and before the cuts: how much they have sharpened."""
+        scale = list_scale(plain.positions[0], changed.positions[0]) if "temperature" in settings else None
+        if scale is None or abs(np.log(scale)) < 0.2:
+            return None
+        if not self.scales and list_difference(plain, self._write({"top_p": 0.01}, self.anchor, 1)) > _MOVED:
+            return None
+        return scale
+
     def _run(self, probe: probes.SettingProbe) -> tuple[SettingResult, LikelihoodTest]:
         test = LikelihoodTest(len(probe.accounts), self.hidden)
         for number in range(self.share):
             turn = number % len(probe.requests)
-            seen = Observations.of(self._write(probe.requests[turn]), self.endpoint.listed)
-            guesses = [account.guesses[turn] for account in probe.accounts]
+            settings = probe.requests[turn]
+            seen = Observations.of(self._write(settings), self.endpoint.listed)
+            if settings == {"temperature": 1}:
+                self.uncut.append(seen)
+            scale = self.scales.get(settings.get("temperature", 1), 1)
+            guesses = [account.guesses[turn].on_lists_scaled_by(scale) for account in probe.accounts]
             test.add(seen.without_repeats() if self.has_own_penalty else seen, guesses, self.hidden)
             if guesses[0].temperature and not self.has_own_penalty:
-                self.hidden = self.hidden.narrowed(seen)
+                self.hidden = self.hidden.narrowed(seen, scale)
             if outcome := settled_outcome(probe, test):
                 return SettingResult(outcome, describe(outcome, probe, test, self.endpoint.field), test.draws), test
         detail = f"{plural(test.draws, 'draw')} did not settle it. {describe(None, probe, test, self.endpoint.field)}"

@@ -17,6 +17,8 @@ Matrix = NDArray[np.float64]
 #: Log-probabilities this close may be in either order, and a token this close to a cut may be on either side.
 TIE = 0.02
 _SPECIAL = re.compile(rb"<.+>|\[.+\]|bytes?:.*", re.S)
+#: No penalty that is sent lifts a token that is this far below the top one.
+_FAR_BEHIND = 8.0
 #: The log-probability of a place in a list that the server left empty.
 _ABSENT = -200.0
 
@@ -40,14 +42,20 @@ class Observations:
 
     @classmethod
     def of(cls, completion: Completion, listed: int) -> Self:
-        """It stops at a token that may be misreported, since the history is in doubt from there on."""
+        """It stops at a token that may be misreported, since the history is in doubt from there on.
+
+        A position is left out if its list stops short while its tokens are still likely, or is missing.
+        """
         rows, drawn = [], []
         written: Counter[bytes] = Counter()
         for position in completion.positions:
             token, top = position.token.piece or b"", position.top[:listed]
             pieces = [each.piece or b"" for each in top]
-            if not _is_plain(token) or not top or pieces.count(token) > 1:
+            if not _is_plain(token) or pieces.count(token) > 1:
                 break
+            if not top or (len(top) < listed and top[0].logprob - top[-1].logprob < _FAR_BEHIND):
+                written[token] += 1
+                continue
             row = [
                 (
                     min(max(each.logprob, _ABSENT), 0),
@@ -104,6 +112,18 @@ def list_difference(first: Completion, second: Completion) -> float:
     """The most that the five best tokens move against one another, wherever the two texts have the same history."""
     pairs = list(zip(first.positions, second.positions, strict=False))[: same_tokens(first, second) + 1]
     return max((_movement(a, b) for a, b in pairs), default=np.inf)
+
+
+def list_scale(first: ResponsePosition, second: ResponsePosition) -> float | None:
+    """The one factor by which the gaps between the five best tokens have grown, as under a temperature. Else None."""
+    after = {each.piece: each.logprob for each in reversed(second.top)}
+    pairs = [(each.logprob, after.get(each.piece, -np.inf)) for each in first.top[:5]]
+    with np.errstate(invalid="ignore"):
+        before, changed = (np.array(pairs[:1]) - np.array(pairs)).T
+    if len(pairs) < 3 or not np.isfinite(changed).all() or before.max() < 0.1:
+        return None
+    scale = float(before @ changed / (before @ before))
+    return scale if scale > 0 and np.abs(changed / scale - before).max() < 0.05 * before.max() else None
 
 
 def _movement(first: ResponsePosition, second: ResponsePosition) -> float:

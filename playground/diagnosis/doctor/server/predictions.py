@@ -4,7 +4,7 @@ The playground's own sampler gives one distribution from every logit. These are 
 unlisted tokens are, and whatever mild cut the server adds and cannot be told to leave out.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -58,6 +58,12 @@ class SamplerGuess:
     frequency_penalty: float = 0
     presence_penalty: float = 0
     repetition_penalty: float = 1
+    #: The temperature that turns the listed probabilities back into the raw ones.
+    raw_temperature: float = 1
+
+    def on_lists_scaled_by(self, scale: float) -> Self:
+        """The same sampler, for a server whose listed gaps are `scale` times the raw ones."""
+        return replace(self, temperature=self.temperature * scale, raw_temperature=scale)
 
     def predict(self, seen: Observations, hidden: HiddenCuts, hidden_after: HiddenCuts) -> ExpectedDraws:
         """A hidden cut may come before the temperature, or after it."""
@@ -67,7 +73,7 @@ class SamplerGuess:
             weights = (seen.reported & sure).astype(np.float64)
             return ExpectedDraws(allowed, seen.reported & (sure | ~allowed), weights, weights)
         sure, allowed = self._survivors(seen, hidden)
-        for temperature, cuts in ((1, hidden), (self.temperature, hidden_after)):
+        for temperature, cuts in ((self.raw_temperature, hidden), (self.temperature, hidden_after)):
             sure &= seen.gaps / temperature < -np.log(max(cuts.min_p, 1e-30))
             sure &= _mass_above(seen, temperature, cuts)[1] < cuts.top_p
         weights = np.exp(-seen.gaps / self.temperature) * allowed
@@ -88,7 +94,7 @@ class SamplerGuess:
 
     def _survivors(self, seen: Observations, hidden: HiddenCuts) -> tuple[Mask, Mask]:
         """The tokens that surely survive the cut, and those that may."""
-        gaps, temperature = seen.gaps, self.temperature if self.temperature_first else 1
+        gaps, temperature = seen.gaps, self.temperature if self.temperature_first else self.raw_temperature
         if k := int(self.top_k):
             if k >= gaps.shape[1]:
                 return gaps < gaps[:, -1:] - TIE, gaps >= 0

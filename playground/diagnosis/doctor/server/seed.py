@@ -29,6 +29,8 @@ def check_seed(endpoint: Endpoint, prompt: str, seed: int) -> SettingResult:
             return SettingResult(
                 "honoured", f"One seed gave the same {count} tokens twice, and another did not.", count
             )
+    elif same_tokens(first, second) == min(len(first.positions), len(second.positions)):
+        return SettingResult(NOT_TESTABLE, "One seed gave two texts, but the server lists no token where they differ.")
     elif list_difference(first, second) > 1e-6:
         return SettingResult(
             NOT_TESTABLE, "One seed gave two texts, but the server's probabilities varied too, which may be the cause."
@@ -42,7 +44,8 @@ def check_seed(endpoint: Endpoint, prompt: str, seed: int) -> SettingResult:
 
 
 def _is_repeated(first: Completion, second: Completion) -> bool:
-    return same_tokens(first, second) == min(len(first.positions), len(second.positions))
+    """A second text that is empty, or ends sooner, repeats nothing."""
+    return 0 < len(first.positions) == same_tokens(first, second)
 
 
 def _odds_against_repeat(completion: Completion, listed: int) -> float:
