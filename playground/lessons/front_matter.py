@@ -9,6 +9,7 @@ import yaml
 
 from playground.errors import PlaygroundError
 from playground.keywords import closest
+from playground.strict_yaml import YamlError, compose, construct, line_of
 
 _MAX_DEPTH = 6
 
@@ -50,10 +51,10 @@ class Field:
     def is_mapping(self) -> bool:
         return isinstance(self.node, yaml.MappingNode)
 
-    def value(self) -> Any:
+    def value(self, *, as_text: bool = False) -> Any:
         try:
-            return yaml.SafeLoader("").construct_document(self.node)
-        except (yaml.YAMLError, ValueError, LookupError, AttributeError):
+            return construct(self.node, as_text=as_text)
+        except YamlError:
             raise self.error(f"The value of {self.name} cannot be read.") from None
 
     def text(self) -> str:
@@ -68,7 +69,7 @@ class Field:
         """A list of names from `known`, or one such name."""
         nodes = self.node.value if isinstance(self.node, yaml.SequenceNode) else [self.node]
         names: list[str] = []
-        for item in (Field(f"Each entry of {self.name}", _line(node.start_mark), node) for node in nodes):
+        for item in (Field(f"Each entry of {self.name}", line_of(node), node) for node in nodes):
             if (name := item.text()) not in known:
                 raise item.error(unknown(noun, name, known))
             if name in names:
@@ -82,40 +83,18 @@ class Field:
             raise self.error(f"{self.name} must be a set of `name: value` lines.")
         fields: dict[str, Field] = {}
         for key, node in self.node.value:
-            line = _line(key.start_mark)
+            line = line_of(key)
             name = Field("A name", line, key).text()
             if known is not None and name not in known:
                 raise LineError(line, unknown(noun, name, known))
-            if name in fields:
-                raise LineError(line, f"{name} is given twice. The first is on line {fields[name].line}.")
             fields[name] = Field(name, line, node)
         return fields
 
 
 def parse_front_matter(source: str) -> Field:
-    """`source` starts on the file's second line."""
+    """`source` starts at the file's first line."""
     try:
-        _refuse_heavy_yaml(source)
-        node = yaml.compose(source, yaml.SafeLoader)
-    except yaml.MarkedYAMLError as error:
-        # A quote or a bracket that is never closed is noticed at the end, but the mistake is where it opens.
-        mark = error.context_mark if "stream" in str(error.problem) else error.problem_mark
-        message = f"This is not valid YAML: {error.problem}. Text with a colon in it needs quotes."
-        raise LineError(_line(mark or error.problem_mark), message) from None
-    except yaml.reader.ReaderError as error:
-        raise LineError(source.count("\n", 0, error.position) + 2, "This line has a control character.") from None
+        node = compose(source, max_depth=_MAX_DEPTH, allows_aliases=False)
+    except YamlError as error:
+        raise LineError(error.line, str(error)) from None
     return Field("The front matter", 1, node or yaml.MappingNode("", []))
-
-
-def _refuse_heavy_yaml(source: str) -> None:
-    depth = 0
-    for event in yaml.parse(source, yaml.SafeLoader):
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-        if isinstance(event, yaml.AliasEvent):
-            raise LineError(_line(event.start_mark), "A lesson has no YAML aliases. Put text with * in quotes.")
-        if depth > _MAX_DEPTH:
-            raise LineError(_line(event.start_mark), f"This is nested more than {_MAX_DEPTH} deep.")
-
-
-def _line(mark: Any) -> int:
-    return int(mark.line) + 2 if mark else 1

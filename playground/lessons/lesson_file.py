@@ -16,7 +16,9 @@ from playground.lessons.question import Question
 from playground.sampling import Settings
 from playground.sampling.order import full_order
 from playground.sampling.settings import SPECS
-from playground.sampling.values import Number, OneOf
+from playground.sampling.values import Biases, Number, OneOf
+from playground.strict_yaml import flag
+from playground.text_files import decode_text
 
 VERSION = 1
 MAX_BYTES = 100_000
@@ -46,16 +48,16 @@ def _lines(path: Path) -> list[str]:
     if len(data) > MAX_BYTES:
         raise PlaygroundError(f"{path} is larger than a lesson may be, {MAX_BYTES:,} bytes. Split it.")
     try:
-        return re.split(r"\r\n|\r|\n", data.decode().removeprefix("\ufeff"))
-    except UnicodeDecodeError as error:
-        raise LineError(data.count(b"\n", 0, error.start) + 1, "This is not UTF-8. Save the file as UTF-8.") from None
+        return re.split(r"\r\n|\r|\n", decode_text(data))
+    except PlaygroundError as error:
+        raise PlaygroundError(f"{path}: {error}") from None
 
 
 def _lesson(lesson_id: str, lines: list[str]) -> MarkdownLesson:
     rules = [place for place, line in enumerate(lines) if line.rstrip() == "---"]
-    if len(rules) < 2 or rules[0] != 0:
+    if len(rules) < 2 or "".join(lines[: rules[0]]).strip():
         raise LineError(1, "A lesson starts with its version, title and prompt, between two lines of ---.")
-    front = parse_front_matter("\n".join(lines[1 : rules[1]]))
+    front = parse_front_matter("\n" * (rules[0] + 1) + "\n".join(lines[rules[0] + 1 : rules[1]]))
     _check_version(front.fields("key", None).get("version"))  # First, since a newer version may have new keys.
     fields, sections = front.fields("key", _KEYS), _sections(lines, rules[1] + 1)
     for name in ("title", "prompt"):
@@ -101,7 +103,7 @@ def _check_version(field: Field | None) -> None:
 
 
 def _flag(field: Field) -> bool:
-    if not isinstance(value := field.value(), bool):
+    if (value := flag(field.value(as_text=True))) is None:
         raise field.error(f"{field.name} must be true or false.")
     return value
 
@@ -118,7 +120,8 @@ def _settings(given: Field | None, controls: tuple[str, ...]) -> tuple[Settings,
             elif name == "strategy":
                 settings = settings.replace(strategy=OneOf(("sample", "greedy")).check(name, field.value()))
             else:
-                settings = settings.replace(**{name: field.value()})
+                has_numbers = isinstance(SPECS[name].kind, Number | Biases) or name == "json_schema"
+                settings = settings.replace(**{name: field.value(as_text=not has_numbers)})
                 full_order(settings)  # It refuses an order that names no stage.
     return settings, starts
 

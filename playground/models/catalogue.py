@@ -2,25 +2,26 @@
 
 import functools
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
 import platformdirs
-import yaml
 
 from playground.errors import PlaygroundError
 from playground.keywords import closest
 from playground.models.servers.address import is_server_url
 from playground.resources import CATALOGUE
+from playground.strict_yaml import YamlError, compose, construct, flag
+from playground.text_files import decode_text
 
 VERSION = 1
 INPUT_ROLES = ("input_ids", "attention_mask", "position_ids", "token_type_ids", "cache_position")
 OUTPUT_ROLES = ("logits", "hidden_states")
-# A valid catalogue is five levels deep, and a thousand entries have well under a million characters.
+# A valid catalogue is five levels deep.
 _MAX_DEPTH = 20
-_MAX_CHARACTERS = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -95,47 +96,23 @@ def shipped_entries() -> tuple[CatalogueEntry, ...]:
 
 def _read(path: Path, taken: tuple[CatalogueEntry, ...]) -> tuple[CatalogueEntry, ...]:
     try:
-        data = path.read_bytes()
-        _check_size(data)
-        return _entries(yaml.safe_load(data), path.parent, taken)
+        node = compose(decode_text(path.read_bytes()), max_depth=_MAX_DEPTH, allows_aliases=True)
+        return _entries(node and construct(node, as_text=True), path.parent, taken)
     except OSError as error:
         raise PlaygroundError(f"The catalogue {path} cannot be read: {error.strerror}. Check the path.") from None
-    except yaml.MarkedYAMLError as error:
-        line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise PlaygroundError(f"The catalogue {path} is not valid YAML{line}: {error.problem}. Correct it.") from None
-    except (yaml.YAMLError, ValueError) as error:
+    except PlaygroundError as error:
+        line = f", line {error.line}" if isinstance(error, YamlError) else ""
+        raise PlaygroundError(f"The catalogue {path}{line}: {error}") from None
+    except ValueError as error:
         raise PlaygroundError(f"The catalogue {path} has a mistake: {error}.") from None
 
 
-def _check_size(data: bytes) -> None:
-    """Refuse YAML that is too deep to load, or that its aliases make huge. Nothing is built to find that out."""
-    total = 0
-    anchored: dict[str | None, int] = {}  # The size of what each anchor names.
-    opened: list[tuple[str | None, int]] = []  # For each list or mapping that is open: its anchor, and `total` then.
-    for event in yaml.parse(data, yaml.SafeLoader):
-        if isinstance(event, yaml.CollectionStartEvent):
-            opened.append((event.anchor, total))
-            total += 1
-        elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, start = opened.pop()
-            anchored[anchor] = total - start
-        elif isinstance(event, yaml.ScalarEvent):
-            anchored[event.anchor] = 1 + len(event.value)
-            total += anchored[event.anchor]
-        elif isinstance(event, yaml.AliasEvent):
-            total += anchored.get(event.anchor, 1)
-        if len(opened) > _MAX_DEPTH:
-            raise ValueError(f"it is nested more than {_MAX_DEPTH} levels deep, and an entry needs only a few")
-        if total > _MAX_CHARACTERS:
-            raise ValueError(f"with its aliases (*name) written out, it has more than {_MAX_CHARACTERS:,} characters")
-
-
 def _check_version(version: Any) -> None:
-    number = int(version) if isinstance(version, str) and version.isdecimal() else version
-    if isinstance(number, int) and number > VERSION:
-        raise ValueError(f"it is version {number!r:.20}, and this release reads {VERSION}; upgrade to read it")
-    if number != VERSION:
+    number = re.fullmatch(r"([1-9][0-9]{0,8})(\.0+)?", str(version))
+    if not number:
         raise ValueError(f"{version!r:.100} is not a version of this format; write `version: {VERSION}`")
+    if int(number[1]) > VERSION:
+        raise ValueError(f"it is version {number[1]}, and this release reads {VERSION}; upgrade to read it")
 
 
 def _entries(document: Any, folder: Path, taken: tuple[CatalogueEntry, ...]) -> tuple[CatalogueEntry, ...]:
@@ -201,15 +178,16 @@ def _has_collection(mapping: dict[Any, Any]) -> bool:
 
 
 def _whole(name: str, value: Any, least: int) -> int:
-    if type(value) is not int or value < least:
+    digits = re.fullmatch(r"\+?[0-9][0-9_]{0,18}|(0x[0-9a-fA-F]{1,16})", str(value))
+    if not digits or (number := int(digits[0].replace("_", ""), 16 if digits[1] else 10)) < least:
         raise ValueError(f"`{name}` takes whole numbers from {least} up, not {value!r:.100}")
-    return value
+    return number
 
 
 def _example(given: Any) -> Example:
     match given:
         case str(text):
             return Example(text)
-        case {"text": str(text), **rest} if set(rest) <= {"chat"} and isinstance(rest.get("chat", False), bool):
-            return Example(text, bool(rest.get("chat")))
+        case {"text": str(text), **rest} if set(rest) <= {"chat"} and flag(rest.get("chat", False)) is not None:
+            return Example(text, bool(flag(rest.get("chat"))))
     raise ValueError(f"the example {given!r:.100} must be quoted text, or have `text` and perhaps `chat: true`")

@@ -92,8 +92,8 @@ def test_a_mistake_names_the_file_and_the_line(tmp_path, old, new, line, message
 
 def test_files_as_editors_save_them(tmp_path):
     assert read(tmp_path, b"\xef\xbb\xbf" + SOURCE.replace("\n", "\r\n").encode()).hint == "Set top-k first."
-    with pytest.raises(PlaygroundError, match="line 3: This is not UTF-8"):
-        read(tmp_path, SOURCE.replace("Coffee", "Café").encode("cp1252"))
+    for encoding in ("cp1252", "utf-16"):
+        assert read(tmp_path, ("\n" + SOURCE.replace("Coffee", "Café")).encode(encoding)).title == "Café or tea?"
     with pytest.raises(PlaygroundError, match="larger than a lesson may be"):
         read(tmp_path, SOURCE + "a" * 100_000)
 
@@ -101,6 +101,18 @@ def test_files_as_editors_save_them(tmp_path):
 def test_text_that_looks_like_something_else_stays_text(tmp_path):
     lesson = read(tmp_path, SMALLEST.format(title="no", prompt="1984.0") + "```\n## Hint\n```\n\n---\nEnd.")
     assert (lesson.title, lesson.prompt, lesson.hint) == ("no", "1984.0", "") and lesson.text.endswith("End.")
+
+
+def test_a_setting_is_what_it_looks_like(tmp_path):
+    def settings(text):
+        return read(tmp_path, SOURCE.replace("temperature: 0.7", text.replace("; ", "\n  "))).settings
+
+    assert settings("seed: 010; min_p: 5e-2; choices: [yes, 007]") == Settings(
+        seed=10, min_p=0.05, choices=["yes", "007"]
+    )
+    assert settings("json_schema: {enum: [no, 12:30, true, 1]}").json_schema == {"enum": ["no", "12:30", True, 1]}
+    with pytest.raises(PlaygroundError, match="line 6: 198 is given twice"):
+        settings("logit_bias: {198: 1, 198: -1}")
 
 
 def test_a_folder_is_read_in_the_order_of_its_numbers(tmp_path):

@@ -32,6 +32,17 @@ def test_a_quoted_version_and_ordinary_aliases_are_read(own_cache):
     assert find_entry("c").examples == (Example("Hi"),)
 
 
+@pytest.mark.parametrize("text", ["0123456", "1234e56", "1.10", "0x1F", "1_000", "no", "2026-01-31", "12:30", "Café"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+def test_text_stays_as_it_was_typed(text, encoding, own_cache):
+    fields = f"name: {text}, repo: a/b, revision: {text}, examples: [{text}, {{text: {text}, chat: yes}}]"
+    numbers = "eos_ids: [010, 2], context_length: 32_768, file: null"
+    (own_cache.parent / "models.yaml").write_text(f"version: 1\nmodels: [{{{fields}, {numbers}}}]", encoding=encoding)
+    entry = find_entry(text)
+    assert (entry.revision, entry.examples) == (text, (Example(text), Example(text, chat=True)))
+    assert (entry.eos_ids, entry.context_length, entry.file) == ((10, 2), 32768, None)
+
+
 def with_aliases(levels, form):
     """Each level holds the one before it nine times."""
     text = "&a0 {k: v}"
@@ -43,7 +54,10 @@ def with_aliases(levels, form):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("version: 1\nmodels:\n  - name: a\n   path: b", "not valid YAML at line 4"),
+        ("version: 1\nmodels:\n  - name: a\n   path: b", "line 4: This is not valid YAML"),
+        ("version: 1\nmodels: []\nmodels: []", "line 3: models is given twice. The first is on line 2"),
+        ("version: 1\nmodels:\n- name: a\n  path: b\n  'name': c", "line 5: name is given twice"),
+        ("version: 1\nmodels: [{name: a, path: b, context_length: 1:30}]", "whole numbers"),
         ("- name: a", "`version: 1`"),
         ("version: 2\nmodels: []", "version 2"),
         ("version: 1\nmodels: [{name: a, pth: b}]", "write `path`"),
