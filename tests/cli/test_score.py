@@ -103,3 +103,15 @@ def test_a_full_disk_leaves_whole_rows_and_says_how_many(tiny, tmp_path):
     rows = list(csv.DictReader(table.read_text("utf-8-sig").splitlines()))
     assert (ended.returncode, table.read_bytes()[-4:], len(rows) % 2) == (2, b'""\r\n', 0)
     assert f"The rows of {len(rows) // 2} lines were saved whole" in ended.stderr
+
+
+def test_a_lines_system_prompt_and_chat_are_honoured(cli, smol, tmp_path):
+    lines = [{"system": "Be brief.", "chat": True}, {"chat": True}, {"system": "Be brief.", "id": 3}, {"chat": "yes"}]
+    text = "\n".join(json.dumps({"prompt": "Hi", "continuation": "Hello"} | line) for line in lines)
+    (path := tmp_path / "lines.jsonl").write_text(text)
+    found = json.loads(cli("score", path, "--json")[1])["lines"]
+    turn = "<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n"
+    texts = [smol.decode(line["prompt_ids"]) for line in found[:3]]
+    assert texts[0] == texts[2] == f"<|im_start|>system\nBe brief.<|im_end|>\n{turn}"
+    assert texts[1].endswith(turn) and "SmolLM" in texts[1]
+    assert (found[2]["fields"], '"chat" must be true or false' in found[3]["error"]) == ({"id": 3}, True)

@@ -108,3 +108,10 @@ def test_a_real_model_writes_the_same_text_in_a_padded_batch(repo, tmp_path, cap
         ids, mask = loop.feed(ids, mask)[:, -1:].argmax(-1), [[1], [1]]
         written.append(ids[0, 0])
     assert written == playground.generate(model, prompts[0], playground.Settings(strategy="greedy"), 8).token_ids
+
+
+def test_several_tokens_for_several_rows_after_a_cache_fail_loudly(tmp_path, capsys):
+    loop = Loop(converted(capsys, sample("safetensors-qwen2"), tmp_path))
+    loop.feed([[7, 5], [6, 5]], [[0, 1], [1, 1]])
+    with pytest.raises(Exception, match="batch_size must be 1"):
+        loop.feed([[3, 4], [3, 4]], [[1, 1], [1, 1]])

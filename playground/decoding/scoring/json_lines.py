@@ -9,9 +9,9 @@ from playground.decoding.scoring.result import ContinuationScores
 from playground.decoding.scoring.scorer import Scorer
 from playground.errors import PlaygroundError
 from playground.models import TemplateOptions
+from playground.models.tokenization.conversation import PROMPT_KEYS, prompt_of
 from playground.text_files import decode_text
 
-_PROMPT_KEYS = ("prompt", "messages")
 _CONTINUATION_KEYS = ("continuations", "continuation", "choices")
 _KEY = re.compile(rb'"(prompt|messages|continuations?|choices)"\s*:')
 _SHAPE = '{"prompt": "The sky is", "continuations": [" blue", " green"]}'
@@ -62,9 +62,9 @@ def score_line(
     try:
         if not isinstance(record := _parsed(line), dict):
             raise PlaygroundError(f"A line must be one object, such as {_SHAPE}.")
-        others = {key: value for key, value in record.items() if key not in (*_PROMPT_KEYS, *_CONTINUATION_KEYS)}
-        prompt, continuations = _one_of(record, _PROMPT_KEYS), _one_of(record, _CONTINUATION_KEYS)
-        return ScoredLine(number, scorer.score(prompt, continuations, chat, options), fields=others)
+        others = {key: value for key, value in record.items() if key not in (*PROMPT_KEYS, *_CONTINUATION_KEYS)}
+        prompt = prompt_of({key: record[key] for key in PROMPT_KEYS if key in record}, chat, options)
+        return ScoredLine(number, scorer.score(prompt, _one_of(record, _CONTINUATION_KEYS)), fields=others)
     except PlaygroundError as error:
         return ScoredLine(number, error=str(error), fields=others)
 
