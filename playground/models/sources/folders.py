@@ -12,7 +12,8 @@ from playground.convert.names import Progress
 from playground.errors import PlaygroundError
 from playground.keywords import closest
 from playground.lazy import lazy
-from playground.models.catalogue import CatalogueEntry, find_entry, read_catalogue
+from playground.models.catalogue import CatalogueEntry, find_entry, read_catalogue, shipped_entries
+from playground.models.hub_links import is_hub_link, short_form
 from playground.models.servers.address import ServerAddress, is_server_url
 from playground.models.sources.disk_cache import file_stamp
 
@@ -75,6 +76,15 @@ def resolve(source: str | os.PathLike[str]) -> CatalogueEntry:
     if not isinstance(source, str | os.PathLike) or not str(source).strip():
         raise PlaygroundError(f"{source!r} names no model. Give a catalogue name, a repo id, a folder or a file.")
     text = os.fspath(source)
+    if isinstance(source, str) and is_hub_link(text):
+        short = short_form(text)
+        ownerless = (entry for entry in shipped_entries() if str(entry.repo).partition("/")[2] == short)
+        if entry := _repo_entry(short) or next(ownerless, None):
+            return entry
+        raise PlaygroundError(
+            "That link to Hugging Face is not to a model. Give the link to a model's page or to one of its files, "
+            "such as https://huggingface.co/owner/name."
+        )
     if is_server_url(source):
         return CatalogueEntry(ServerAddress.parse(text).name, url=text)
     path = os.path.abspath(os.path.expanduser(text))  # noqa: PTH100, PTH111  These never raise, unlike Path's.
@@ -89,10 +99,8 @@ def resolve(source: str | os.PathLike[str]) -> CatalogueEntry:
         return entry
     if exists:
         return CatalogueEntry(name="/".join(Path(path).parts[-1 if Path(path).is_dir() else -2 :]), path=path)
-    match = _REPO.fullmatch(_without_site(text)) if isinstance(source, str) else None
-    if match and not match["repo"].endswith(_FILE_SUFFIXES):
-        known = find_entry(match["repo"]) or CatalogueEntry(text)
-        return CatalogueEntry(text, match["repo"], match["revision"], file=match["file"], examples=known.examples)
+    if isinstance(source, str) and (entry := _repo_entry(short_form(text))):
+        return entry
     if re.search(r"://|:\d+($|[/#?])|:[^/]*@", text):  # The text is not repeated, since it may hold a key.
         raise PlaygroundError("There is no such file. If that is a server, start its URL with http:// or https://.")
     names = [entry.name for entry in read_catalogue()]
@@ -103,10 +111,16 @@ def resolve(source: str | os.PathLike[str]) -> CatalogueEntry:
     )
 
 
-def _without_site(text: str) -> str:
-    """A link to a repo or to one of its files, or Ollama's hf.co/owner/name:Q4_K_M, as a repo id."""
-    text = re.sub(r"^(https://)?(huggingface|hf)\.co/|\?download=true$", "", text)
-    return re.sub(r"^([^/]+/[^/]+)/(?:blob|resolve)/([^/]+)/", r"\1@\2:", text)
+def _repo_entry(text: str) -> CatalogueEntry | None:
+    """For a repo id. A repo that is in the catalogue opens as its entry there, unless a revision or file is named."""
+    match = _REPO.fullmatch(text)
+    if match is None or match["repo"].endswith(_FILE_SUFFIXES):
+        return None
+    known = find_entry(match["repo"])
+    if known and text == match["repo"]:
+        return known
+    examples = known.examples if known else ()
+    return CatalogueEntry(text, match["repo"], match["revision"], file=match["file"], examples=examples)
 
 
 @contextmanager

@@ -155,7 +155,8 @@ def _refusal(repo: str, error: BaseException) -> PlaygroundError | None:
     from huggingface_hub import constants, errors
 
     log_in = "log in with `hf auth login` or set HF_TOKEN"
-    status = getattr(getattr(error, "response", None), "status_code", None)
+    response: Any = getattr(error, "response", None)
+    status = getattr(response, "status_code", None)
     if isinstance(error, errors.GatedRepoError):
         return PlaygroundError(f"{repo} is gated. Accept its terms at https://huggingface.co/{repo}, then {log_in}.")
     if isinstance(error, errors.RevisionNotFoundError):
@@ -165,6 +166,18 @@ def _refusal(repo: str, error: BaseException) -> PlaygroundError | None:
             f"{repo} is not a folder here, and Hugging Face has no such repo that is open to you. "
             f"Check the spelling; if it is private or gated, {log_in}."
         )
+    if status == 429:
+        headers = response.headers
+        # RateLimit: "api";r=0;t=55
+        seconds = re.search(r"(?:^|;\s*t=)([0-9]+)\b", headers.get("RateLimit") or headers.get("Retry-After") or "")
+        return PlaygroundError(
+            f"Hugging Face is refusing more requests from this address for now (HTTP 429, its rate limit), so {repo} "
+            f"cannot be downloaded. Try again in {f'{seconds[1]} seconds' if seconds else 'a few minutes'}, or "
+            f"{log_in} for a limit of your own. To ready many machines, run `logit-playground convert {repo} DIR` on "
+            "one and copy DIR."
+        )
+    if status and status >= 500:
+        return PlaygroundError(f"Hugging Face failed (HTTP {status}), so {repo} cannot be downloaded. Try again later.")
     if reason := _disk_problem(error):
         return PlaygroundError(
             f"{repo} cannot be saved in {constants.HF_HUB_CACHE}: {reason}. "

@@ -41,7 +41,9 @@ class Handler(BaseHTTPRequestHandler):
         hub, path = self.server, self.path.partition("?")[0]
         name = path.partition(f"/resolve/{COMMIT}/")[2]
         hub.asked.append(name or path)
-        if path.startswith("/api/models/owner/model"):
+        if hub.fails_with and hub.fails_at in path:
+            self.answer(hub.fails_with, b"")
+        elif path.startswith("/api/models/owner/model"):
             files = [{"rfilename": name, "size": len(data)} for name, data in hub.files.items()]
             self.answer(200, json.dumps({"id": "owner/model", "sha": COMMIT, "siblings": files}).encode())
         elif name not in hub.files:
@@ -56,7 +58,7 @@ class Handler(BaseHTTPRequestHandler):
     def answer(self, status, body, error="", stalls=False):
         self.send_response(status)
         headers = {"Content-Length": len(body), "ETag": hashlib.sha256(body).hexdigest(), "X-Repo-Commit": COMMIT}
-        for header in (headers | {"X-Error-Code": error}).items():
+        for header in (headers | {"X-Error-Code": error, "RateLimit": '"api";r=0;t=55'}).items():
             self.send_header(*header)
         self.end_headers()
         if self.command == "GET":
@@ -74,6 +76,7 @@ def hub(tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.files = {file.name: file.read_bytes() for file in sample("safetensors-qwen2").iterdir()}
         server.asked, server.is_gated, server.stalls_in, server.stalled = [], False, None, threading.Event()
+        server.fails_with, server.fails_at = None, ""
         for name in [name for name in os.environ if name.startswith(("HF_", "HUGGING"))]:
             monkeypatch.delenv(name)
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
@@ -143,6 +146,19 @@ def test_a_repo_that_is_gated_missing_or_out_of_reach(hub):
     assert "Check the spelling" in result(start("owner/other"))
     go_offline(hub)
     assert "logit-playground convert owner/model" in result(start("owner/model"))
+
+
+@pytest.mark.parametrize("place", ["/api/", "model.safetensors"])
+@pytest.mark.parametrize(("status", "words"), [(429, "rate limit.* in 55 seconds"), (503, r"failed \(HTTP 503")])
+def test_the_hubs_own_refusal_is_not_blamed_on_the_network(status, words, place, hub):
+    hub.fails_with, hub.fails_at = status, place
+    assert re.search(words, result(start("owner/model", first="import time; time.sleep = lambda seconds: None")))
+
+
+def test_a_link_opens_its_repo_and_a_rate_limit_does_not_stop_a_model_that_has_opened(hub):
+    assert_loads(start("https://www.huggingface.co/owner/model/tree/main?library=transformers"))
+    hub.fails_with = 429
+    assert_loads(start("owner/model"))
 
 
 def test_a_killed_download_is_cleared_up_and_a_live_one_is_left_alone(hub, tmp_path):
