@@ -1,6 +1,6 @@
 """YAML that a user wrote: a catalogue, or a lesson's front matter.
 
-PyYAML keeps the last of two equal keys, and reads 0123456 as an octal number and `no` as false even where text is meant.
+PyYAML keeps the last of two equal keys, and reads 0123456 as an octal number and `no` as false where text is meant.
 Here a key may come only once, a number is what it looks like, and a caller that wants text gets it as it was typed.
 """
 

@@ -1,6 +1,8 @@
 """The flags that give a constraint, and how their text is read."""
 
 import json
+import os
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,6 +11,10 @@ import typer
 from playground.errors import PlaygroundError
 from playground.sampling import SPECS, Settings
 from playground.sampling.constraints.constraint import MAX_CHARACTERS
+from playground.text_files import decode_text
+
+# Four bytes a character, and a byte order mark.
+_MAX_BYTES = 4 * (MAX_CHARACTERS + 1)
 
 
 def _option(name: str, usage: str = "") -> Any:
@@ -35,18 +41,16 @@ def with_constraint(
 
 def _text_or_file(flag: str, value: str, could_be_text: bool) -> str:
     try:
-        with Path(value).open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_CHARACTERS + 1)
-    except UnicodeDecodeError:
-        raise PlaygroundError(f"{flag}: {value} is not UTF-8 text.") from None
+        with Path(os.path.expanduser(value)).open("rb") as file:  # noqa: PTH111  Path's raises on an unknown user.
+            data = file.read(_MAX_BYTES + 1)
     except (OSError, ValueError) as error:
         if could_be_text:
             return value
         cause = getattr(error, "strerror", error)
         raise PlaygroundError(f"{flag} takes text or a file, and {value[:200]!r} cannot be read: {cause}.") from None
-    if len(text) > MAX_CHARACTERS:
+    if len(data) > _MAX_BYTES:
         raise PlaygroundError(f"{flag}: {value} is too large. It may have {MAX_CHARACTERS:,} characters.")
-    return text
+    return re.sub(r"\r\n?", "\n", decode_text(data))
 
 
 def _listed(text: str) -> Any:

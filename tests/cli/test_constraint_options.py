@@ -28,6 +28,13 @@ def test_a_schema_from_a_file_and_a_text_that_is_cut_off(cli, tmp_path):
     assert (code, out[0], (out + err).count("cut off")) == (0, '"', 1)
 
 
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+@pytest.mark.parametrize(("flag", "text"), [("--json-schema", '{\n"const": "é"}'), ("--grammar", 'start: A\nA: "é"\n')])
+def test_a_file_as_windows_saves_it(cli, tmp_path, flag, text, encoding):
+    (path := tmp_path / "file").write_text(text, encoding=encoding, newline="\r\n")
+    assert json.loads(cli(*TINY, flag, path, "--json")[1])["text"].strip('"') == "é"
+
+
 def test_a_missing_file_is_named(cli):
     code, _, err = cli(*TINY, "--json-schema", "missing.json")
     assert code != 0

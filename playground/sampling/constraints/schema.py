@@ -8,6 +8,14 @@ from urllib.parse import unquote
 
 from playground.errors import PlaygroundError
 from playground.sampling.constraints import engine
+from playground.sampling.constraints.schema_keywords import (
+    HOLD_NAMED_SCHEMAS,
+    HOLD_SCHEMAS,
+    keyword_problem,
+    only_annotates,
+    unwrapped,
+)
+from playground.strict_json import parse_json
 
 MAX_DEPTH = 100
 MAX_INDENT = 12
@@ -16,12 +24,7 @@ WHITESPACE = rf" |\n[ \t]{{0,{MAX_INDENT}}}"
 # These replace any options in the schema itself, some of which make llguidance approximate it.
 _OPTIONS = {"whitespace_pattern": WHITESPACE, "json_allow_general_unicode_escapes": False}
 _SECONDS_TO_FIND_PLACE = 0.5
-
-_HOLD_NAMED_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
-_HOLD_SCHEMAS = (
-    *("items", "prefixItems", "additionalItems", "additionalProperties", "propertyNames", "contains"),
-    *("allOf", "anyOf", "oneOf", "not", "if", "then", "else", "unevaluatedItems", "unevaluatedProperties"),
-)
+_MAX_PLACE = 200
 
 
 class JsonSchema(dict[str, Any]):
@@ -42,9 +45,9 @@ class JsonSchema(dict[str, Any]):
 
     @classmethod
     def of(cls, value: object) -> Self:
-        """From a dictionary, or from JSON text."""
+        """From a dictionary or JSON text, which may be in a chat API's wrapper."""
         try:
-            schema = json.loads(value) if isinstance(value, str) else value
+            schema = parse_json(value) if isinstance(value, str) else value
             if schema is not True and not isinstance(schema, Mapping):
                 raise PlaygroundError(
                     f'json_schema must be a JSON object, such as {{"type": "integer"}}, not {schema!r:.60}.'
@@ -52,14 +55,16 @@ class JsonSchema(dict[str, Any]):
             schema = {} if schema is True else dict(schema)
             if _depth(schema) > MAX_DEPTH:
                 raise RecursionError
-            return cls(json.dumps(schema, ensure_ascii=False, allow_nan=False))
+            return cls(json.dumps(unwrapped(schema), ensure_ascii=False, allow_nan=False))
         except json.JSONDecodeError as error:
             place = f"line {error.lineno}, column {error.colno}"
             raise PlaygroundError(f"The JSON schema is not valid JSON at {place}: {error.msg}.") from None
         except RecursionError:
             raise PlaygroundError(f"The JSON schema is nested more than {MAX_DEPTH} levels deep.") from None
         except (TypeError, ValueError) as error:
-            raise PlaygroundError(f"The JSON schema must hold only what JSON can: {error}.") from None
+            raise PlaygroundError(
+                f"The JSON schema must hold only what JSON can, with each key once: {error}."
+            ) from None
 
 
 def _depth(value: object) -> int:
@@ -69,9 +74,16 @@ def _depth(value: object) -> int:
 
 def schema_grammar(text: str) -> str:
     root = json.loads(text)
-    for place, schema in _walk(root):
-        if problem := _cannot_guarantee(schema, root):
+    refs = [ref for _, schema in _reachable(root) if (ref := _local_ref(schema))]
+    for place, schema in _reachable(root):
+        # A key of the root may have any name if it holds schemas that are referred to, as OpenAPI's "components" does.
+        holders = {ref.split("/")[1] for ref in refs} if schema is root else ()
+        own = {key: value for key, value in schema.items() if _escaped(key) not in holders}
+        if problem := keyword_problem(own) or _cannot_guarantee(schema, root):
             raise _refusal(place, problem)
+    if only_annotates(root):
+        keys_text = ", ".join(map(json.dumps, root))[:200]
+        raise _refusal("#", f'it has only {keys_text}, which any JSON satisfies. Give it a "type", or use {{}}')
     if error := engine.compile_error(lark := _lark(root)):
         if engine.is_over_limit(error):
             raise PlaygroundError(f"The JSON schema is too large or complex ({engine.cause(error)}). Simplify it.")
@@ -85,7 +97,7 @@ def _lark(schema: dict[str, Any]) -> str:
 
 
 def _refusal(place: str | None, problem: str) -> PlaygroundError:
-    where = "" if place is None else " at its top level" if place == "#" else f" at {place[:200]}"
+    where = "" if place is None else " at its top level" if place == "#" else f" at {place[:_MAX_PLACE]}"
     return PlaygroundError(f"The JSON schema cannot be used{where}: {problem}.")
 
 
@@ -97,21 +109,36 @@ def _in_plain_words(cause: str) -> str:
     return (cause[0].lower() + cause[1:]).replace("f64", "a number").replace("u64", "a whole number")
 
 
-def _walk(schema: dict[str, Any], place: str = "#") -> Iterator[tuple[str, dict[str, Any]]]:
-    """The schema and every schema inside it, each with its JSON pointer."""
-    yield place, schema
-    for step, inner in _children(schema):
-        yield from _walk(inner, f"{place}/{step}")
+def _reachable(root: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Every schema that is inside the root or that one refers to, each once and with its JSON pointer."""
+    seen, waiting = set(), [("#", root)]
+    while waiting:
+        place, schema = waiting.pop()
+        if isinstance(schema, dict) and id(schema) not in seen:
+            seen.add(id(schema))
+            yield place, schema
+            if ref := _local_ref(schema):
+                waiting.append((ref, _target(ref, root)))
+            waiting += [(f"{place}/{step}"[:_MAX_PLACE], inner) for step, inner in reversed(_children(schema))]
+
+
+def _local_ref(schema: dict[str, Any]) -> str | None:
+    ref = schema.get("$ref")
+    return unquote(ref) if isinstance(ref, str) and ref.startswith("#/") else None
+
+
+def _escaped(name: str) -> str:
+    return name.replace("~", "~0").replace("/", "~1")
 
 
 def _children(schema: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
     found: list[tuple[str, Any]] = []
     for keyword, value in schema.items():
-        if keyword in _HOLD_NAMED_SCHEMAS and isinstance(value, dict):
-            found += [(f"{keyword}/{name.replace('~', '~0').replace('/', '~1')}", value[name]) for name in value]
-        elif keyword in _HOLD_SCHEMAS and isinstance(value, list):
+        if keyword in HOLD_NAMED_SCHEMAS and isinstance(value, dict):
+            found += [(f"{keyword}/{_escaped(name)}", value[name]) for name in value]
+        elif keyword in HOLD_SCHEMAS and isinstance(value, list):
             found += [(f"{keyword}/{index}", inner) for index, inner in enumerate(value)]
-        elif keyword in _HOLD_SCHEMAS:
+        elif keyword in HOLD_SCHEMAS:
             found.append((keyword, value))
     return [(step, inner) for step, inner in found if isinstance(inner, dict)]
 
@@ -120,7 +147,7 @@ def _cannot_guarantee(schema: dict[str, Any], root: dict[str, Any]) -> str | Non
     if isinstance(ref := schema.get("$ref"), str):
         if not ref.startswith("#"):
             return f'"$ref" points outside the schema, to {ref[:80]!r}, and nothing is fetched. Copy it into "$defs"'
-        if ref.startswith("#/") and not _exists(ref, root):
+        if ref.startswith("#/") and _target(unquote(ref), root) is None:
             return f'"$ref" points to {ref[:80]!r}, which is not in the schema'
     least, required = schema.get("minProperties"), schema.get("required")
     if isinstance(least, int | float) and least > max(1, len(required) if isinstance(required, list) else 0):
@@ -128,19 +155,17 @@ def _cannot_guarantee(schema: dict[str, Any], root: dict[str, Any]) -> str | Non
     return None
 
 
-def _exists(pointer: str, value: Any) -> bool:
-    for step in unquote(pointer).split("/")[1:]:
+def _target(pointer: str, value: Any) -> Any:
+    """None if nothing is there."""
+    for step in pointer.split("/")[1:]:
         entries = {str(index): item for index, item in enumerate(value)} if isinstance(value, list) else value
-        name = step.replace("~1", "/").replace("~0", "~")
-        if not isinstance(entries, dict) or name not in entries:
-            return False
-        value = entries[name]
-    return True
+        value = entries.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(entries, dict) else None
+    return value
 
 
 def _place_of(cause: str, root: dict[str, Any]) -> str | None:
     """The innermost schema that fails alone for the same cause, as llguidance names no place. None if time runs out."""
-    for _, schema in _walk(root):
+    for _, schema in _reachable(root):
         schema.pop("$ref", None)  # A part that is compiled alone has nothing to refer to.
     deadline = time.monotonic() + _SECONDS_TO_FIND_PLACE
     place, children = "#", _children(root)

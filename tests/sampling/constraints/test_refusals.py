@@ -1,9 +1,13 @@
+import datetime
+import json
 import re
+from typing import Literal
 
+import pydantic
 import pytest
 
 from playground import PlaygroundError, Settings
-from tests.sampling.constraints.support import outcome_after
+from tests.sampling.constraints.support import PERSON, allowed_after, outcome_after
 
 
 def inside(schema):
@@ -32,6 +36,18 @@ PLACE = "at #/properties/a~1b/items: "
         ({"json_schema": inside({"$ref": "#/$defs/x"})}, PLACE + "\"$ref\" points to '#/$defs/x', which is not in"),
         ({"json_schema": {"$ref": "#/$defs/x", "$defs": {"x": {"type": "int"}}}}, "at #/$defs/x: invalid type"),
         ({"json_schema": {"type": "integer", "minimum": 3, "maximum": 1}}, "at its top level: unsatisfiable"),
+        ({"json_schema": inside({"requierd": ["a"]})}, PLACE + '"requierd" is not a keyword'),
+        ({"json_schema": {"anyOf": [{"max_length": 3}]}}, 'Did you mean "maxLength"?'),
+        ({"json_schema": {"name": "Ada", "age": 36}}, 'at its top level: "name" is not a keyword'),
+        ({"json_schema": {"title": "Dune", "description": "A novel"}}, 'only "title", "description"'),
+        ({"json_schema": {"type": "object", "age": {"type": "integer"}}}, '"age" is not a keyword'),
+        ({"json_schema": {"name": "a", "schema": {"tpye": "object"}}}, 'Did you mean "type"?'),
+        ({"json_schema": {"name": "a", "schema": PERSON, "parameters": PERSON}}, '"name" is not a keyword'),
+        ({"json_schema": inside({"schema": PERSON})}, PLACE + '"schema" is not a keyword'),
+        ({"json_schema": {"$ref": "#/parts/a", "parts": {"a": {"enun": [1]}}}}, 'at #/parts/a: "enun"'),
+        ({"json_schema": '{"type": "string", "type": "null"}'}, '"type" is given twice'),
+        ({"json_schema": inside({"type": "string", "required": True})}, PLACE + '"required" must be a list'),
+        ({"json_schema": {"properties": {"a": {}, "required": ["a"]}}}, '"required" is under "properties"'),
         ({"json_schema": nested(150)}, "more than 100 levels"),
         ({"json_schema": "[" * 90_000}, "more than 100 levels"),
         ({"json_schema": {"enum": list(range(50_000))}}, "too large"),
@@ -51,6 +67,57 @@ PLACE = "at #/properties/a~1b/items: "
 def test_settings_refuse_a_bad_constraint_and_name_the_place(settings, message):
     with pytest.raises(PlaygroundError, match=re.escape(message)):
         Settings(**settings)
+
+
+NAMED = {"name": "person", "strict": True, "schema": PERSON}
+TOOL = {"name": "add", "description": "Add a person.", "parameters": PERSON}
+
+
+@pytest.mark.parametrize(
+    "wrapper",
+    [
+        NAMED,
+        {"type": "json_schema", "json_schema": NAMED},
+        {"response_format": {"type": "json_schema", "json_schema": NAMED}},
+        {"text": {"format": {"type": "json_schema", **NAMED}}},
+        {"type": "json_object", "schema": PERSON},
+        {"type": "function", "function": TOOL},
+        {"name": "add", "input_schema": PERSON},
+    ],
+)
+def test_a_chat_apis_wrapper_is_taken_off(wrapper):
+    assert Settings(json_schema=wrapper) == Settings(json_schema=json.dumps(wrapper)) == Settings(json_schema=PERSON)
+    assert allowed_after("", json_schema=wrapper) == {b"{", b'{"'}
+
+
+class Cat(pydantic.BaseModel):
+    """A cat."""
+
+    kind: Literal["cat"]
+    born: datetime.date | None = pydantic.Field(None, examples=[{"any": "key"}], deprecated=True)
+    kittens: list["Cat"] = pydantic.Field([], json_schema_extra={"x-order": 1})
+
+
+class Dog(pydantic.BaseModel):
+    kind: Literal["dog"]
+    parameters: dict[str, tuple[int, str]] = {"requierd": (1, "a")}
+
+
+class Home(pydantic.BaseModel):
+    pet: Cat | Dog = pydantic.Field(discriminator="kind")
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        Home.model_json_schema(),
+        {"type": "object", "properties": {"name": {}, "strict": {}, "schema": {"const": {"requierd": 1}}}},
+        {"$ref": "#/components/schemas/Person", "components": {"schemas": {"Person": PERSON | {"nullable": False}}}},
+    ],
+)
+def test_a_real_schema_is_used_as_it_is(schema):
+    assert Settings(json_schema=schema).json_schema == schema
+    assert allowed_after("", json_schema=schema) == {b"{", b'{"'}
 
 
 def test_a_property_may_have_a_keywords_name():

@@ -1,0 +1,73 @@
+"""The keys that a JSON schema may have, and the wrappers that chat APIs put around one.
+
+JSON Schema says to ignore a key that it does not define. A misspelt keyword, a wrapper or an example of the output is
+then a schema that any JSON satisfies.
+"""
+
+from typing import Any
+
+from playground.keywords import closest
+
+HOLD_NAMED_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas", "dependencies")
+HOLD_SCHEMAS = (
+    "items", "prefixItems", "additionalItems", "additionalProperties", "propertyNames", "contains", "allOf", "anyOf",
+    "oneOf", "not", "if", "then", "else", "unevaluatedItems", "unevaluatedProperties",
+)  # fmt: skip
+_HOLD_VALUES = (
+    "type", "enum", "const", "$ref", "$dynamicRef", "$recursiveRef", "minimum", "maximum", "exclusiveMinimum",
+    "exclusiveMaximum", "multipleOf", "minLength", "maxLength", "pattern", "format", "minItems", "maxItems",
+    "uniqueItems", "minContains", "maxContains", "required", "dependentRequired", "minProperties", "maxProperties",
+)  # fmt: skip
+# These allow any value. After JSON Schema's own come those of OpenAPI, Gemini, VS Code and form generators.
+_ANNOTATIONS = (
+    "$schema", "$id", "id", "$anchor", "$dynamicAnchor", "$recursiveAnchor", "$vocabulary", "$comment", "$defs",
+    "definitions", "title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly",
+    "contentEncoding", "contentMediaType", "contentSchema",
+    "example", "nullable", "discriminator", "externalDocs", "xml", "propertyOrdering", "markdownDescription",
+    "enumDescriptions", "markdownEnumDescriptions", "deprecationMessage", "errorMessage", "enumNames",
+)  # fmt: skip
+_KEYWORDS = (*_HOLD_VALUES, *HOLD_NAMED_SCHEMAS, *HOLD_SCHEMAS, *_ANNOTATIONS)
+
+_WRAPS = (
+    "response_format", "text", "format", "json_schema", "schema", "function", "parameters", "input_schema",
+    "inputSchema",
+)  # fmt: skip
+_LABELS = ("name", "title", "description", "strict")
+_WRAPPER_TYPES = ("json_schema", "json_object", "function")
+
+
+def unwrapped(schema: dict[str, Any]) -> dict[str, Any]:
+    """The schema inside a response format, such as {"name": ..., "strict": true, "schema": ...}, or inside a tool."""
+    if schema == {"type": "json_object"}:
+        return {"type": "object"}
+    rest = [key for key in schema if key not in _LABELS and not (key == "type" and schema[key] in _WRAPPER_TYPES)]
+    is_wrapper = len(rest) == 1 and rest[0] in _WRAPS and isinstance(schema[rest[0]], dict)
+    return unwrapped(schema[rest[0]]) if is_wrapper else schema
+
+
+def keyword_problem(schema: dict[str, Any]) -> str | None:
+    """What is wrong with the schema's own keys. Those of the schemas inside it are not looked at."""
+    for key in schema:
+        if key not in _KEYWORDS and not key.startswith("x-"):
+            return _not_a_keyword(key)
+    if not isinstance(schema.get("required", []), list):
+        return '"required" must be a list of names, beside the "properties" that it names'
+    for name, inner in properties.items() if isinstance(properties := schema.get("properties"), dict) else ():
+        if not isinstance(inner, dict | bool):
+            return f'"{name[:80]}" is under "properties", so it must hold a schema, such as {{"type": "string"}}'
+    return None
+
+
+def _not_a_keyword(key: str) -> str:
+    # difflib finds some keyword near most short words, so a hint needs a like length too.
+    meant = closest(key, [known for known in _KEYWORDS if abs(len(known) - len(key)) <= 2])
+    hint = f'Did you mean "{meant}"? ' if meant else ""
+    return (
+        f'"{key[:80]}" is not a keyword of JSON Schema, so it would constrain nothing. {hint}A schema describes the '
+        'output and is no example of it: its fields go under "properties". Start a key of your own with "x-"'
+    )
+
+
+def only_annotates(schema: dict[str, Any]) -> bool:
+    """It says something, but nothing that a value could fail."""
+    return bool(schema.keys() - {"$schema"}) and all(key in _ANNOTATIONS or key.startswith("x-") for key in schema)
