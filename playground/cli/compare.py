@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from playground.diagnosis.compare import Side
 
 _SETTINGS = "sampler, as temperature=0.7,top_p=0.9 or as JSON."
+#: Well above what rounding does to one model's logits: in float32, and in any other precision.
+_CACHE_MAX_KL, _ROUGH_CACHE_MAX_KL = 1e-3, 0.1
 
 
 def compare(
@@ -36,7 +38,9 @@ def compare(
     max_new_tokens: Annotated[
         int | None, typer.Option(help="Go on for this many of A's tokens. Default: 0, or 20 with samplers.")
     ] = None,
-    max_kl: Annotated[float | None, typer.Option(help="Exit with 1 if any position's KL is above this.")] = None,
+    max_kl: Annotated[
+        float | None, typer.Option(help="Exit with 1 unless every KL is shown to be at most this.")
+    ] = None,
     position: Annotated[int | None, typer.Option(help="Also list the paired candidates here; -1 is the last.")] = None,
     cache: Annotated[bool, typer.Option("--cache", help="A steps through its KV cache; B uses none.")] = False,
     precision_a: Annotated[str, typer.Option(help="fp32 or int8.")] = "fp32",
@@ -118,9 +122,11 @@ def compare(
             tokenizer=tokenizer,
             progress=progress,
         )
-    # The point of --cache is to check the cache, so a fault fails it even without a limit.
-    limit = math.inf if max_kl is None and cache else max_kl
-    if not print_comparison(result, position, limit, as_json):
+    if max_kl is None and cache:  # The point of --cache is to check the cache, so it can fail without a limit.
+        max_kl = math.inf
+        if isinstance(sides[0], ModelSide) and sides[0].name == sides[1].name and not any(samplers):
+            max_kl = _CACHE_MAX_KL if sides[0].model.info.precision == "fp32" else _ROUGH_CACHE_MAX_KL
+    if not print_comparison(result, position, max_kl, as_json):
         raise typer.Exit(1)
 
 

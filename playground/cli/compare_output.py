@@ -21,7 +21,7 @@ def print_comparison(result: "ComparisonResult", position: int | None, max_kl: f
     for note in result.notes:
         say(note)
     if as_json:
-        print_json(result.to_dict() | {"limit": max_kl, "passed": reason is None})
+        print_json(result.to_dict() | {"limit": max_kl, "passed": bool(result) if max_kl is None else reason is None})
     else:
         _print_tables(result, detailed)
     if reason:
@@ -44,19 +44,18 @@ def _find(report: "ComparisonReport", position: int) -> "ComparedPosition":
 
 
 def _print_tables(result: "ComparisonResult", detailed: "ComparedPosition | None") -> None:
-    from playground.diagnosis.compare.findings import totals, where
+    from playground.diagnosis.compare.findings import totals, totals_line, where
     from playground.views.compare import paired_table, positions_table, worst_table
 
     report = result.report
     print(printable(f"A: {result.a}\nB: {result.b}\n"))
-    figures = totals(report)
     lines = [f"{letter} writes: {text}" for letter, (_, text) in zip("AB", report.written, strict=False)]
     if report.window:
         print_table("The positions with the highest KL", *worst_table(report), left=_TEXT_COLUMNS)
-        lines += [f"{name:<20}{value}" for name, value in figures] + [""]
+        lines += [f"{name:<20}{value}" for name, value in totals(report)] + [""]
     else:
         print_table("", *positions_table(report), left=_TEXT_COLUMNS)
-        lines.append("; ".join(f"{name} {value}" for name, value in figures))
+        lines.append(totals_line(report))
     if detailed:
         print()
         print_table(f"Candidates at {where(report, detailed)}", *paired_table(report, detailed), left=["token"])

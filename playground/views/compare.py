@@ -4,7 +4,7 @@ import math
 
 from playground.diagnosis.compare import ComparedPosition, ComparisonReport
 from playground.diagnosis.compare.findings import amount
-from playground.diagnosis.compare.measures import TOP, TokenRating
+from playground.diagnosis.compare.measures import ESTIMATE, LOWER_BOUND, TOP, TokenRating
 from playground.sampling.formatting import precise_percent
 from playground.views.figures import BLUE, ORANGE, VERMILION, Figure, figure, finite, labelled_axis, plain
 
@@ -23,20 +23,18 @@ MEASURES = {
 def positions_table(report: ComparisonReport) -> TextTable:
     def row(at: ComparedPosition) -> list[str]:
         found = at.difference
+        figures = amount(found.kl), precise_percent(found.total_variation), amount(found.logit_gap), found.rank_changes
         return [
-            *(str(at.index), report.label(at.token) + " ?" * at.is_guessed),
-            *(
-                amount(found.kl),
-                precise_percent(found.total_variation),
-                amount(found.logit_gap),
-                str(found.rank_changes),
-            ),
+            *(str(at.index), report.label(at.token) + (" ?" if at.is_guessed else "")),
+            *(f"{found.mark}{each}" for each in figures),
             *_two(report, *found.tops),
             *(_two(report, *at.drawn) if at.drawn else ()),
         ]
 
     headers = ["position", "after", *MEASURES.values(), "top of A", "top of B"]
-    return headers + ["A draws", "B draws"] * bool(report.written), [row(at) for at in report.positions]
+    if report.written:
+        headers += ["A draws", "B draws"]
+    return headers, [row(at) for at in report.positions]
 
 
 def worst_table(report: ComparisonReport) -> TextTable:
@@ -44,8 +42,9 @@ def worst_table(report: ComparisonReport) -> TextTable:
 
     def row(at: ComparedPosition) -> list[str]:
         before = report.ids[max(0, at.index + 1 - _CONTEXT_TOKENS) : at.index + 1]
-        figures = amount(at.difference.kl), precise_percent(at.difference.total_variation)
-        return [str(at.index), "".join(map(report.label, before)), *figures, *_two(report, *at.difference.tops)]
+        found = at.difference
+        figures = found.mark + amount(found.kl), found.mark + precise_percent(found.total_variation)
+        return [str(at.index), "".join(map(report.label, before)), *figures, *_two(report, *found.tops)]
 
     headers = ["position", "after", "KL", "probability moved", "top of A", "top of B"]
     return headers, [row(at) for at in report.worst_positions]
@@ -53,6 +52,11 @@ def worst_table(report: ComparisonReport) -> TextTable:
 
 def _two(report: ComparisonReport, mine: int | None, theirs: int | None) -> tuple[str, str]:
     return report.label(mine), "≠ " * (mine != theirs) + report.label(theirs)
+
+
+def _marks(at: ComparedPosition) -> list[str]:
+    """What goes before A's own figures, and B's."""
+    return [ESTIMATE if is_estimate else "" for is_estimate in at.difference.estimated]
 
 
 def paired_table(report: ComparisonReport, at: ComparedPosition) -> TextTable:
@@ -64,7 +68,14 @@ def paired_table(report: ComparisonReport, at: ComparedPosition) -> TextTable:
         return f"{score.rank:,}", precise_percent(score.prob), f"{score.logit:#.6g}"
 
     rows = [
-        [report.label(pair.token), *(cell for both in zip(cells(pair.a), cells(pair.b), strict=True) for cell in both)]
+        [
+            report.label(pair.token),
+            *(
+                mark + cell
+                for both in zip(cells(pair.a), cells(pair.b), strict=True)
+                for mark, cell in zip(_marks(at), both, strict=True)
+            ),
+        ]
         for pair in at.difference.pairs
     ]
     return ["token", *(f"{name} {side}" for name in ("rank", "prob.", "logit") for side in "AB")], rows
@@ -77,13 +88,15 @@ def paired_figure(report: ComparisonReport, at: ComparedPosition) -> Figure:
     hatched = {"color": ORANGE, "pattern": {"shape": "/", "size": 5, "fillmode": "overlay", "fgopacity": 0.4}}
     rows = max(len(pairs), TOP)
 
-    def values(probs: list[float]) -> Figure:
-        return {"x": finite(probs), "customdata": ["unlisted" if math.isnan(p) else precise_percent(p) for p in probs]}
+    def side(place: int, probs: list[float]) -> Figure:
+        mark, letter = _marks(at)[place], "AB"[place]
+        texts = ["unlisted" if math.isnan(prob) else mark + precise_percent(prob) for prob in probs]
+        return bar | {"x": finite(probs), "customdata": texts, "name": f"{letter} (estimate)" if mark else letter}
 
     return figure(
         [
-            bar | values([pair.a.prob for pair in pairs]) | {"name": "A", "marker": {"color": BLUE}},
-            bar | values([pair.b.prob for pair in pairs]) | {"name": "B", "marker": hatched},
+            side(0, [pair.a.prob for pair in pairs]) | {"marker": {"color": BLUE}},
+            side(1, [pair.b.prob for pair in pairs]) | {"marker": hatched},
         ],
         xaxis={"tickformat": ".3~%", "rangemode": "tozero", "fixedrange": True},
         yaxis=labelled_axis(names, range=[rows - 0.5, -0.5], fixedrange=True, ticklabelstandoff=4),
@@ -98,7 +111,7 @@ def measure_figure(report: ComparisonReport, measure: str) -> Figure:
     values = [getattr(at.difference, measure) or 0 for at in report.positions]
     ceiling = TOP if measure == "rank_changes" else max(filter(math.isfinite, values), default=0) or 1
     heights = [value if math.isfinite(value) else ceiling * 1.05 for value in values]
-    changed = {at.index for at in report.top_changes}
+    changed = {at.index for at in report.known if at.difference.has_other_top}
     indexes = [at.index for at in report.positions]
     show = precise_percent if measure == "total_variation" else amount
     marks = [
@@ -111,14 +124,14 @@ def measure_figure(report: ComparisonReport, measure: str) -> Figure:
         "y": heights,
         "marker": {
             "color": [VERMILION if index in changed else BLUE for index in indexes],
-            "opacity": [0.3 if at.is_guessed else 1 for at in report.positions],
+            "opacity": [1 if report.is_scored(at) else 0.3 for at in report.positions],
             "pattern": {"shape": ["" if math.isfinite(value) else "x" for value in values]},
         },
         "text": marks,
         "textposition": "outside",
         "cliponaxis": False,
         "hovertext": [
-            f"{at.index}, after {plain(report.label(at.token))}: {show(value)}"
+            f"{at.index}, after {plain(report.label(at.token))}: {at.difference.mark}{show(value)}"
             for at, value in zip(report.positions, values, strict=True)
         ],
         "hoverinfo": "text",
@@ -128,6 +141,8 @@ def measure_figure(report: ComparisonReport, measure: str) -> Figure:
         labels = [plain(report.label(at.token), 9) for at in report.positions]
         across = labelled_axis(labels, tickvals=indexes, tickangle=-40, tickfont={"size": 12})
     up: Figure = {"tickformat": ".3~%"} if measure == "total_variation" else {"exponentformat": "e"}
+    if report.mark:
+        up["title"] = {"text": f"{report.mark} {'lower bound' if report.mark == LOWER_BOUND else 'estimate'}"}
     up["visible"] = any(map(math.isfinite, values))
     return figure(
         [bars],

@@ -58,7 +58,8 @@ export function resultPanel() {
       y1: 1,
       line: { width: 1.5 },
     };
-    meaning.textContent = `${MEASURES.find(([key]) => key === measure)?.[2]} ≠ marks another top token.`;
+    const pale = view.first < (view.reply_from ?? 0) ? " The prompt's bars are pale." : "";
+    meaning.textContent = `${MEASURES.find(([key]) => key === measure)?.[2]} ≠ marks another top token.${pale}`;
     return along.draw({ data, layout: { ...layout, shapes: [frame] } });
   }
 
@@ -122,7 +123,7 @@ export function resultPanel() {
   function draw(next, request) {
     view = next;
     [found.hidden, waiting.hidden] = [false, true];
-    const isInfinite = view.totals[0][1] === "∞";
+    const isInfinite = view.totals[0][1].endsWith("∞");
     if (isInfinite && measure === "kl") measures.set((measure = "total_variation"));
     fill(summary, verdict(view, request));
     listAll();
@@ -154,6 +155,7 @@ function verdict(view, request) {
     view.findings.map((finding) => h("p", finding)),
     h(
       ".row.totals",
+      view.reply_from !== null && h("span", "In the reply:"),
       view.totals.map(([name, value]) => h("span", h("strong", value), " ", name)),
     ),
   ];

@@ -38,7 +38,10 @@ interface CompareMode {
 interface ComparisonView {
   names: string[];
   notes: string[];
+  verdict: "agree" | "differ" | "unknown";
   headline: string;
+  /** In a chat, the first position that the totals cover. */
+  reply_from: number | null;
   findings: string[];
   totals: [name: string, value: string][];
   prompt_ids: number[];

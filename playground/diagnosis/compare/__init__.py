@@ -1,7 +1,7 @@
 """Two sources of logits on the same text, position by position."""
 
 from playground.diagnosis.compare.api import compare
-from playground.diagnosis.compare.comparison import Comparison, tokenizing_model
+from playground.diagnosis.compare.comparison import Comparison
 from playground.diagnosis.compare.report import ComparedPosition, ComparisonReport
 from playground.diagnosis.compare.sides import FileSide, ModelSide, Side, with_cache, without_cache
 
@@ -13,7 +13,6 @@ __all__ = [
     "ModelSide",
     "Side",
     "compare",
-    "tokenizing_model",
     "with_cache",
     "without_cache",
 ]

@@ -1,7 +1,6 @@
 """`playground.compare`: from models, sources, files or arrays to a result. The command calls it too."""
 
 import os
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,28 +9,23 @@ import numpy as np
 
 from playground.convert.names import Progress
 from playground.decoding.generate import DEFAULT_NEW_TOKENS
-from playground.decoding.prefill import common_length
-from playground.decoding.prompt import prepare_prompt
 from playground.decoding.run import Run
-from playground.diagnosis.compare.comparison import Comparison, tokenizing_model
+from playground.diagnosis.compare.comparison import Comparison
 from playground.diagnosis.compare.result import ComparisonResult
-from playground.diagnosis.compare.servers import prompt_differences, with_real_tokens
 from playground.diagnosis.compare.sides import FileSide, ModelSide, Side, with_cache, without_cache
 from playground.diagnosis.compare.windows import WindowedComparison
 from playground.diagnosis.logitsfile import Hints, read_array, read_file
 from playground.errors import PlaygroundError
 from playground.models import (
-    Conversation,
     Model,
-    ServerModel,
     TemplateOptions,
-    Tokenizer,
     conversation_of,
     load,
     load_tokenizer,
 )
 from playground.models.servers.address import is_server_url
 from playground.sampling import Settings
+from playground.text_files import decode_text
 
 MAX_TEXT_BYTES = 2**24
 _MODEL_FILES = (".onnx", ".ort", ".xml", ".safetensors", ".gguf")
@@ -68,11 +62,11 @@ def compare(
     if b is None and not cache and not any(samplers):
         raise PlaygroundError("Give a second model or file, or say how B differs: cache=True or settings_b.")
     first = _open_side(a, "array A", tokenizer, progress)
-    second = first if b is None else _open_side(b, "array B", tokenizer, progress)
-    first, second = (_with_real_tokens(*pair, tokenizer) for pair in ((first, second), (second, first)))
+    is_same = b is None or (isinstance(a, str | os.PathLike) and isinstance(b, str | os.PathLike) and a == b)
+    second = first if is_same else _open_side(b, "array B", tokenizer, progress)
     sides = _configured(first, cache, settings_a, is_a=True), _configured(second, cache, settings_b, is_a=False)
+    given = load_tokenizer(tokenizer) if tokenizer else None
 
-    notes: Sequence[str] = ()
     comparison: Comparison | WindowedComparison
     if text_file is not None:
         if prompt is not None or chat or max_new_tokens or cache or any(samplers) or start is not None:
@@ -81,21 +75,17 @@ def compare(
             )
         if not (isinstance(sides[0], ModelSide) and isinstance(sides[1], ModelSide)):
             raise PlaygroundError("A text file needs a model on both sides. For a logits file, give its prompt.")
-        text = _read_text(Path(text_file))
-        comparison, notes = WindowedComparison(sides[0], sides[1], text, window, max_windows), _other_split(sides, text)
+        comparison = WindowedComparison(sides[0], sides[1], _read_text(Path(text_file)), window, max_windows, given)
     elif window is not None or max_windows is not None:
         raise PlaygroundError("Windows are for a long text. Give it as a text file.")
     else:
-        only_files = all(isinstance(side, FileSide) for side in sides)
-        labels = load_tokenizer(tokenizer) if tokenizer and only_files else None
-        ids, notes = _prompt_ids(sides, labels, prompt)
-        new_tokens = DEFAULT_NEW_TOKENS * any(samplers) if max_new_tokens is None else max_new_tokens
+        new_tokens = max_new_tokens
+        if new_tokens is None:
+            new_tokens = DEFAULT_NEW_TOKENS if any(samplers) else 0
         if seed is None:
             seed = next((each.seed for each in samplers if each and each.seed is not None), 0)
-        faults = prompt_differences(*sides, prompt)
-        chat = chat and prompt is None
         comparison = Comparison(
-            *sides, ids, new_tokens=new_tokens, seed=seed, start=start, tokenizer=labels, faults=faults, chat=chat
+            *sides, prompt, chat=chat, new_tokens=new_tokens, seed=seed, start=start, tokenizer=given
         )
 
     positions = []
@@ -103,8 +93,7 @@ def compare(
         positions.append(at)
         if progress:
             progress("Comparing", len(positions) / len(comparison.positions))
-    report = comparison.report(positions)
-    return ComparisonResult(replace(report, notes=(*notes, *report.notes)))
+    return ComparisonResult(comparison.report(positions))
 
 
 def is_logits_file(source: str) -> bool:
@@ -155,12 +144,6 @@ def _open_side(source: Any, name: str, tokenizer: str | os.PathLike[str] | None,
     return FileSide.of(name, read_array(values))
 
 
-def _with_real_tokens(side: Side, other: Side, tokenizer: str | os.PathLike[str] | None) -> Side:
-    if isinstance(side, FileSide) or "token_ids" not in side.model.info.missing:
-        return side
-    return with_real_tokens(side, other, load_tokenizer(tokenizer) if tokenizer else None)
-
-
 def _configured(side: Side, cache: bool, settings: Settings | None, is_a: bool) -> Side:
     if not isinstance(settings, Settings | None):
         raise PlaygroundError(f"A sampler is given as Settings(...), not as {type(settings).__name__}.")
@@ -174,45 +157,18 @@ def _configured(side: Side, cache: bool, settings: Settings | None, is_a: bool) 
     return replace(side, settings=settings)
 
 
-def _prompt_ids(sides: Sequence[Side], tokenizer: Tokenizer | None, prompt: Any) -> tuple[Sequence[int], Sequence[str]]:
-    """The ids, and notes on how they were read."""
-    if prompt is None:
-        return (), ()
-    if models := [side.model for side in sides if isinstance(side, ModelSide)]:
-        prepared = prepare_prompt(tokenizing_model(models), prompt)
-        # With a server, `prompt_differences` says more.
-        is_text = isinstance(prompt, str | Conversation) and not any(isinstance(each, ServerModel) for each in models)
-        return prepared.ids, (*prepared.notes, *(_other_split(sides, prompt) if is_text else ()))
-    if not isinstance(prompt, str) and np.asarray(prompt).dtype.kind in "iu":
-        return np.ravel(prompt).tolist(), ()
-    if tokenizer:
-        return tokenizer.encode(prompt), ()
-    return (), ["The prompt has no effect on two files without a tokenizer."]
-
-
-def _other_split(sides: Sequence[Side], text: str | Conversation) -> list[str]:
-    """A note if two tokenizers with one vocabulary encode this text differently, which the logits here cannot show."""
-    models = [side.model for side in sides if isinstance(side, ModelSide) and not side.model.tokenizer.is_ids_only]
-    if len(models) < 2 or models[0] is models[1]:
-        return []
-    try:
-        mine, theirs = (model.encode(text) for model in models)
-    except PlaygroundError as error:  # Such as a missing chat template.
-        return [f"Both read A's ids here, since B cannot encode this prompt. {error}"]
-    if mine == theirs:
-        return []
-    place = common_length(mine, theirs)
-    return [f"B's tokenizer encodes this text differently from A's, from token {place:,} on. Both read A's ids here."]
-
-
 def _read_text(path: Path) -> str:
     try:
         with path.expanduser().open("rb") as file:
             data = file.read(MAX_TEXT_BYTES + 1)
-        if len(data) > MAX_TEXT_BYTES:
-            raise PlaygroundError(f"{path} is over {MAX_TEXT_BYTES // 2**20} MB. A few thousand tokens are enough.")
-        return data.decode("utf-8-sig")
     except OSError as error:
         raise PlaygroundError(f"Cannot read {path}: {error.strerror}. Give the path of a text file.") from None
-    except UnicodeDecodeError as error:
-        raise PlaygroundError(f"{path} is not UTF-8 text: byte {error.start:,} is invalid. Save it as UTF-8.") from None
+    if len(data) > MAX_TEXT_BYTES:
+        raise PlaygroundError(f"{path} is over {MAX_TEXT_BYTES // 2**20} MB. A few thousand tokens are enough.")
+    try:
+        text = decode_text(data)
+    except PlaygroundError as error:
+        raise PlaygroundError(f"{path}: {error}") from None
+    if "\0" in text:
+        raise PlaygroundError(f"{path} is not a text file: it holds zero bytes.")
+    return text.replace("\r\n", "\n")

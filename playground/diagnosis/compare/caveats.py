@@ -7,9 +7,9 @@ from playground.diagnosis.compare.measures import CLOSE
 from playground.diagnosis.compare.report import ComparedPosition, ComparisonReport
 from playground.diagnosis.compare.saved_logits.placement import position_of_first_row
 from playground.diagnosis.compare.saved_logits.token_search import TokenSearch
+from playground.diagnosis.compare.servers import UNLISTED
 from playground.diagnosis.compare.sides import FileSide, ModelSide, Side, with_cache
 from playground.diagnosis.compare.vocabulary import MAX_PADDING_PROB
-from playground.models import lists_top_only
 from playground.sampling.formatting import percent, plural
 
 _LISTED_TOKENS = 12
@@ -29,6 +29,12 @@ def faults(a: Side, b: Side, positions: Sequence[ComparedPosition]) -> Iterator[
             yield f"{owner}'s {_CACHE_FAULTS[side.capabilities.cache_fault]}."
         if side.settings is None and side.capabilities.ignores_context:
             yield f"{owner}'s logits ignore the earlier tokens."
+    for place, letter in enumerate("AB"):
+        if broken := [at for at in positions if at.difference.broken[place]]:
+            yield (
+                f"{letter} has NaN or +inf, or allows no token, at {plural(len(broken), 'position')}, first at "
+                f"position {broken[0].index}. KL counts as infinite there."
+            )
     if padded := [at for at in positions if at.difference.padding > MAX_PADDING_PROB]:
         most = max(at.difference.padding for at in padded)
         yield (
@@ -36,6 +42,13 @@ def faults(a: Side, b: Side, positions: Sequence[ComparedPosition]) -> Iterator[
             f"{plural(len(padded), 'position')}. A sampler would draw ids that are no token: cut the logits to the "
             f"first {min(a.width, b.width):,}."
         )
+
+
+def doubts(a: Side, b: Side, positions: Sequence[ComparedPosition]) -> Iterator[str]:
+    if any(at.difference.is_lower_bound for at in positions):
+        yield UNLISTED
+    if isinstance(a, ModelSide) and a.reader is with_cache and positions[-1].index == 0:
+        yield "A text of one token never reads the KV cache. Give a longer prompt, or ask for new tokens."
 
 
 def model_warnings(a: Side, b: Side) -> Iterator[str]:
@@ -56,8 +69,6 @@ def untested(a: Side, b: Side, length: int, has_new_tokens: bool) -> Iterator[st
         yield "how a token is chosen from the logits"
     elif not has_new_tokens and not any(isinstance(side, ModelSide) and side.reader is with_cache for side in (a, b)):
         yield "decoding one token at a time through the KV caches (ask for new tokens)"
-    if any(lists_top_only(side.model) for _, side in _models(a, b)):
-        yield "the tokens that a server does not list"
     if any(side.capabilities.had_windowed_cache for _, side in _models(a, b)):
         yield "eviction from the export's sliding-window KV cache, which keeps every token here"
     yield f"other texts, and any longer than {plural(length, 'token')}"
@@ -67,7 +78,7 @@ def with_file_evidence(
     report: ComparisonReport, model: ModelSide, file: FileSide, text: tuple[int, ...], search: TokenSearch | None
 ) -> ComparisonReport:
     """The report, with what became of the search for a loop's tokens and where a misplaced first row comes from."""
-    notes, observations = list(report.notes), list(report.observations)
+    notes, observations, unsettled = list(report.notes), list(report.observations), list(report.doubts)
     first = report.positions[0]
     if first.difference.total_variation > CLOSE / 100:
         position = position_of_first_row(model, file, text)
@@ -79,13 +90,11 @@ def with_file_evidence(
     if search and search.found:
         notes.append(_found_note(report, file, search.found))
     if search and search.guessed_from is not None:
-        observations.append(
+        unsettled.append(
             f"{file.name} does not say which token the loop fed at position {search.guessed_from}, and none of the "
-            f"{search.tried:,} candidates tried gives its row there. Either the loop drew a rarer token, or that "
-            "step is wrong. To settle it, give all the token ids, the new ones too, in place of the prompt. "
-            "The rows marked ? use the file's top tokens as a guess, and are left out of the totals."
+            f"{search.tried:,} candidates tried gives its row. Give the new tokens' ids too."
         )
-    return replace(report, notes=tuple(notes), observations=tuple(observations))
+    return replace(report, notes=tuple(notes), observations=tuple(observations), doubts=tuple(unsettled))
 
 
 def _found_note(report: ComparisonReport, file: FileSide, found: Sequence[tuple[int, bool]]) -> str:

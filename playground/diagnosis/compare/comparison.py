@@ -6,60 +6,70 @@ from dataclasses import replace
 import numpy as np
 
 from playground.decoding.detokenize import detokenize
-from playground.decoding.prompt import checked_ids
-from playground.decoding.step import decode_step
+from playground.decoding.prompt import PromptInput, checked_ids, prepare_prompt
+from playground.decoding.step import DecodeStep, decode_step
 from playground.decoding.stopping import finish_at
 from playground.decoding.unused_settings import idle_settings
 from playground.diagnosis.compare import caveats, servers
 from playground.diagnosis.compare.measures import difference
+from playground.diagnosis.compare.prompt import Prepare, shared_prompt, tokenizing_model
 from playground.diagnosis.compare.report import ComparedPosition, ComparisonReport
 from playground.diagnosis.compare.saved_logits import loop_bugs
 from playground.diagnosis.compare.saved_logits.alignment import align, shared_text
+from playground.diagnosis.compare.saved_logits.placement import without_padding
 from playground.diagnosis.compare.saved_logits.token_search import TokenSearch
 from playground.diagnosis.compare.sides import FileSide, ModelSide, Side
 from playground.diagnosis.compare.vocabulary import same_width, shared_width
 from playground.diagnosis.kinds import as_logits
 from playground.errors import PlaygroundError
-from playground.models import Model, ServerModel, Tokenizer, lists_top_only
+from playground.models import ServerModel, Tokenizer, lists_top_only
 from playground.sampling import Settings
 from playground.sampling.maths import Floats, log_softmax
 from playground.sampling.values import Number
+
+_SAME_MODEL = "A and B are the same model, so they cannot differ."
 
 
 class Comparison:
     """A request that has been checked. Iterate over it to run the sides, and give the positions to `report`.
 
-    Two models read `ids` and then `new_tokens` more, which A chooses: its top token, or with samplers, its draw.
-    `only` limits them to some positions of `ids`. `tokenizer` labels the tokens of two files. `faults`
-    are what was found wrong with the prompt before it became these ids. `chat` says that a file's own ids should be in
-    the chat template.
+    Python, the command and the page all compare through this class, so each gives the same verdict and notes.
+
+    `prompt` is text, messages or ids. Two models read it and then `new_tokens` more, which A chooses: its top token, or
+    with samplers, its draw. `only` limits them to some positions of the prompt. `tokenizer` serves two files, or a
+    server that has none. With `chat`, text is put in the chat template, and ids should be in it already.
     """
 
     def __init__(
         self,
         a: Side,
         b: Side,
-        ids: Sequence[int] = (),
+        prompt: PromptInput | None = None,
         *,
+        chat: bool = False,
         new_tokens: int = 0,
         seed: int = 0,
         start: int | None = None,
         tokenizer: Tokenizer | None = None,
         only: range | None = None,
-        faults: Sequence[str] = (),
-        chat: bool = False,
+        prepare: Prepare = prepare_prompt,
     ) -> None:
         Number(0, 10_000_000, whole=True).check("max_new_tokens", new_tokens)
+        a, b = servers.with_real_tokens(a, b, tokenizer), servers.with_real_tokens(b, a, tokenizer)
         self._models = [side.model for side in (a, b) if isinstance(side, ModelSide)]
         self._tokenizer = tokenizing_model(self._models).tokenizer if self._models else tokenizer
-        self._width, self._notes = shared_width(a, b, self._tokenizer)
+        self._width, width_notes = shared_width(a, b, self._tokenizer)
+        self._prompt = shared_prompt(self._models, tokenizer, prompt, chat, prepare)
         self._samples = any(isinstance(side, ModelSide) and side.settings for side in (a, b))
-        self._seed, self._chat = seed, chat
-        self._faults = list(faults)
+        self._seed = seed
+        self._notes = [*self._prompt.notes, *width_notes]
+        self._doubts: list[str] = []
+        #: For "A" and "B": the first reason why its distributions are only estimates.
+        self._estimates: dict[str, str] = {}
         #: Two models, of which at least one lists only its top tokens.
         self._is_listed = len(self._models) == 2 and not self._samples and any(map(lists_top_only, self._models))
         self._sides: Sequence[Side] = (a, b)
-        self._ids, self._prompt_length = tuple(ids), len(ids)
+        self._ids, self._prompt_length = self._prompt.ids, len(self._prompt.ids)
         self._search: TokenSearch | None = None
         if isinstance(a, ModelSide) and isinstance(b, ModelSide):
             self._plan_models(a, b, new_tokens)
@@ -74,6 +84,11 @@ class Comparison:
             self._notes.append(
                 f"The output of {normalised.name} is normalised, so both sides' logits are log-probabilities here."
             )
+
+    @property
+    def unknown_tokens(self) -> int:
+        """How many tokens are still to be written, or found from a file's rows."""
+        return self.positions.stop - len(self._ids)
 
     def _check_text(self, length: int) -> None:
         for model in self._models:
@@ -93,6 +108,8 @@ class Comparison:
             new_tokens = context - length
             self._notes.append(f"The context holds {context:,} tokens, so at most {new_tokens:,} new ones follow.")
         self.positions = range(length + new_tokens)
+        if a.model is b.model and a.reader is b.reader and not self._samples:
+            self._notes.append(_SAME_MODEL)
         if self._is_listed:
             self.positions = self.positions[servers.first_position((a, b), self._ids) :]
             self._notes.append(servers.LOWER_BOUNDS)
@@ -114,16 +131,15 @@ class Comparison:
             raise PlaygroundError(
                 f"Both samplers draw with the seed {self._seed}. Take the seed out of {letter}'s settings."
             )
-        if isinstance(side.model, ServerModel) and settings.repetition_penalty != 1:
-            self._notes.append(f"{letter}: a server gives no logits, so the repetition penalty is only an estimate.")
         self._notes += [f"{letter}: {note}" for note in idle_settings(settings, bool(side.model.eos_ids))]
         return replace(side, settings=settings.replace(seed=self._seed))
 
     def _plan_files(self, new_tokens: int, start: int | None) -> None:
         if self._samples or new_tokens:
             raise PlaygroundError("A file's positions are fixed. Samplers and new tokens need a model on both sides.")
-        self._given = self._ids
-        if (pair := self._model_and_file()) and loop_bugs.has_faulty_prompt(*pair, self._given):
+        if (pair := self._model_and_file()) and start is None:
+            self._leave_out_padding(*pair)
+        if (pair := self._model_and_file()) and loop_bugs.has_faulty_prompt(*pair, self._ids):
             self._ids = ()  # The file's own ids are compared, and the report names what is wrong with them.
         self._ids, prompt_length = shared_text(self._sides, self._ids)
         self._check_text(len(self._ids))
@@ -134,6 +150,17 @@ class Comparison:
         self._check_text(self.positions.stop)
         self._notes += [note for side in self._sides if isinstance(side, FileSide) for note in side.notes]
         self._notes += alignment.notes
+        self._doubts += alignment.doubts
+
+    def _leave_out_padding(self, model: ModelSide, file: FileSide) -> None:
+        text = file.ids or self._ids
+        checked_ids(model.model, text)
+        if file.first is not None or not (unpadded := without_padding(model, file, text)):
+            return
+        self._sides = [unpadded[0] if side is file else side for side in self._sides]
+        if self._ids == text:
+            self._ids = unpadded[1]
+            self._prompt = replace(self._prompt, ids=self._ids)
 
     def _model_and_file(self) -> tuple[ModelSide, FileSide] | None:
         match self._sides:
@@ -148,16 +175,13 @@ class Comparison:
         ids, leader = list(self._ids), self._sides[0]
         assert isinstance(leader, ModelSide)
         readers = [servers.distributions(side, ids, self.positions.start) for side in self._sides]
-        doubted: set[str] = set()
         for index in self.positions:
             mine, theirs = (next(reader) for reader in readers)
             for letter, raw in (("A", mine), ("B", theirs)):
-                where = f"{letter}, first at position {index}:"
                 if raw.unlisted is None:
-                    raise PlaygroundError(f"{where} {raw.caveat} Compare a shorter text.")
-                if raw.caveat and letter not in doubted:
-                    doubted.add(letter)
-                    self._faults.append(f"{where} {raw.caveat}")
+                    raise PlaygroundError(f"{letter}, at position {index}: {raw.caveat} Compare a shorter text.")
+                if raw.caveat:
+                    self._estimates.setdefault(letter, raw.caveat)
                 if servers.has_unnamed_leader(raw):
                     self._notes.append(
                         f"At position {index}, {letter} does not name its top token, so that cannot be checked. "
@@ -177,12 +201,20 @@ class Comparison:
             rows, padding = same_width([next(reader) for reader in readers], self._width)
             drawn = None
             if self._samples:
-                (rows[0], mine), (rows[1], theirs) = map(self._sample, self._sides, rows, (ids, ids))
-                drawn = mine, theirs
-            elif self._as_logprobs:
+                steps = list(map(self._sample, self._sides, rows, (ids, ids)))
+                rows, drawn = [step.outcome.logits[: self._width] for step in steps], (steps[0].token, steps[1].token)
+                reasons = [step.outcome.estimate_reason for step in steps]
+            else:
+                reasons = [side.caveat_at(ids, index) for side in self._sides]
+            if self._as_logprobs:
                 rows = [log_softmax(row) if np.isfinite(row.max()) else row for row in rows]
+            for letter, reason in zip("AB", reasons, strict=True):
+                if reason:
+                    self._estimates.setdefault(letter, reason)
             following = self._ids[index + 1] if index + 1 < len(self._ids) else None
-            found = replace(difference(rows[0], rows[1], following), padding=padding)
+            found = replace(
+                difference(rows[0], rows[1], following), padding=padding, estimated=(bool(reasons[0]), bool(reasons[1]))
+            )
             is_guessed = search is not None and search.guessed_from is not None
             yield ComparedPosition(index, ids[index] if index < len(ids) else None, found, drawn, is_guessed)
             if index + 1 == len(ids) < self.positions.stop:
@@ -193,14 +225,19 @@ class Comparison:
                     if self._has_ended(leader, ids):
                         return
 
-    def _sample(self, side: Side, logits: Floats, ids: Sequence[int]) -> tuple[Floats, int]:
+    def _sample(self, side: Side, logits: Floats, ids: Sequence[int]) -> DecodeStep:
         assert isinstance(side, ModelSide)
-        step = decode_step(side.sampler, logits[: self._width], ids, self._prompt_length)
-        return step.outcome.logits, step.token
+        # A server's own answer knows which settings it can only estimate.
+        raw = side.model.distribution(ids) if isinstance(side.model, ServerModel) else logits[: self._width]
+        return decode_step(side.sampler, raw, ids, self._prompt_length)
 
     def _has_ended(self, side: ModelSide, ids: Sequence[int]) -> bool:
         # A full context still has logits at its last position.
         return finish_at(side.model, side.settings or Settings(), ids, self._prompt_length) not in (None, "context")
+
+    def take_caveats(self, other: "Comparison") -> None:
+        """Report what another comparison of these sides learnt about them while it ran."""
+        self._estimates = other._estimates | self._estimates
 
     def report(self, positions: Sequence[ComparedPosition]) -> ComparisonReport:
         """`positions` is everything that iterating gave."""
@@ -208,15 +245,25 @@ class Comparison:
         later = [at.token for at in positions if is_decoded and at.index >= len(self._ids) and at.token is not None]
         a, b = self._sides
         ids = (*self._ids, *later)
+        estimates = (
+            f"{letter}'s distributions are only estimates, so figures are marked ≈. {reason}"
+            for letter, reason in self._estimates.items()
+        )
+        reply_from, notes = self._reply_from(), list(self._notes)
+        if reply_from is not None and positions[0].index < reply_from:
+            more = " Ask for new tokens to compare more than its first." if positions[-1].index == reply_from else ""
+            notes.append(f"The totals cover the reply, from position {reply_from} on.{more}")
         report = ComparisonReport(
             names=(a.name, b.name),
             ids=ids,
             prompt_length=self._prompt_length,
             positions=tuple(positions),
-            notes=tuple(self._notes),
+            notes=tuple(notes),
             tokenizer=self._tokenizer,
             written=tuple(self._own_text(place, positions) for place in (0, 1)) if self._samples else (),
-            faults=(*self._faults, *caveats.faults(a, b, positions)),
+            faults=(*self._prompt.faults, *caveats.faults(a, b, positions)),
+            doubts=(*self._doubts, *estimates, *caveats.doubts(a, b, positions)),
+            reply_from=reply_from,
             observations=tuple(caveats.model_warnings(a, b)),
             untested=tuple(caveats.untested(a, b, max(len(ids), self.positions.stop * (not ids)), bool(later))),
             file_rounding=sum(side.rounding for side in (a, b) if isinstance(side, FileSide)),
@@ -224,8 +271,14 @@ class Comparison:
         )
         if pair := self._model_and_file():
             report = caveats.with_file_evidence(report, *pair, self._whole_text, self._search)
-            return loop_bugs.with_loop_bugs(report, *pair, self._whole_text, self._given, self._chat)
+            return loop_bugs.with_loop_bugs(report, *pair, self._whole_text, self._prompt)
         return report
+
+    def _reply_from(self) -> int | None:
+        """Every chat begins with much the same text, which would otherwise set the totals whatever was asked."""
+        start = self._prompt_length - self._prompt.begun_reply
+        is_prompt_only_file = len(self._models) < 2 and self.positions.stop <= start
+        return None if is_prompt_only_file or not self._prompt.is_chat else max(start - 1, 0)
 
     def _own_text(self, place: int, positions: Sequence[ComparedPosition]) -> tuple[tuple[int, ...], str]:
         """What one sampler writes. Its recorded draws hold until one differs from A's; after that it runs alone."""
@@ -237,12 +290,7 @@ class Comparison:
                 break
         rows = side.rows(ids, len(ids) - 1)
         while len(ids) <= self.positions.stop and not self._has_ended(side, ids):
-            ids.append(self._sample(side, next(rows), ids)[1])
+            ids.append(self._sample(side, next(rows), ids).token)
         new = ids[self._prompt_length :]
         shown = ids[:-1] if ids[-1] in side.model.eos_ids else ids
         return tuple(new), detokenize(side.model.decode, shown, self._prompt_length).completion
-
-
-def tokenizing_model(models: Sequence[Model]) -> Model:
-    """The model whose tokenizer encodes the prompt: the first that has a tokenizer at all."""
-    return next((model for model in models if not model.tokenizer.is_ids_only), models[0])

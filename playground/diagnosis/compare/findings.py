@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Literal
 
+from playground.diagnosis.compare.measures import ESTIMATE
 from playground.diagnosis.compare.report import ComparedPosition, ComparisonReport
-from playground.sampling.formatting import percent, plural
+from playground.sampling.formatting import plural, precise_percent
 
 #: Two correct float32 implementations of one model give logits this close.
 _ROUNDING = 2e-3
@@ -26,9 +27,9 @@ def amount(value: float | None) -> str:
 def verdict(report: ComparisonReport) -> Literal["agree", "differ", "unknown"]:
     if report.faults or not all(_agrees(report, at) for at in report.known):
         return "differ"
-    if report.guessed_from is not None:
-        return "differ" if report.loop_bugs and not matches_everywhere(report) else "unknown"
-    return "agree"
+    if report.loop_bugs and not matches_everywhere(report):
+        return "differ"
+    return "unknown" if report.doubts else "agree"
 
 
 def matches_everywhere(report: ComparisonReport) -> bool:
@@ -37,60 +38,76 @@ def matches_everywhere(report: ComparisonReport) -> bool:
 
 def failure(report: ComparisonReport, max_kl: float) -> str | None:
     """Why the comparison does not pass this limit, or None if it does."""
+    worst = report.worst
     if report.faults:
         return "A side has a fault, which fails the check whatever the KL."
-    if report.worst.difference.kl > max_kl:
-        return f"KL is {report.worst.difference.kl:.3g} at position {report.worst.index}, above --max-kl {max_kl:g}."
-    if report.guessed_from is not None:
-        return f"The rows from position {report.guessed_from} on could not be checked, so the limit is not passed."
+    if worst.difference.kl > max_kl:
+        kl = f"{worst.difference.mark}{worst.difference.kl:.3g}"
+        return f"KL is {kl} at position {worst.index}, above --max-kl {max_kl:g}."
+    if report.doubts:
+        return f"There is too little evidence to pass the check. {report.doubts[0]}"
     return None
 
 
 def totals(report: ComparisonReport) -> list[tuple[str, str]]:
     largest, mean = ("largest KL", amount(report.worst.difference.kl)), ("mean KL", amount(report.mean_kl))
-    if report.window and (perplexities := report.perplexities):
-        a, b = perplexities
-        return [
-            mean,
-            ("median KL", amount(report.kl_percentile(50))),
-            ("99th-percentile KL", amount(report.kl_percentile(99))),
-            largest,
-            ("same top token", f"{report.top_agreement:.1%}"),
-            ("perplexity of A", f"{a:,.3f}"),
-            ("perplexity of B", f"{b:,.3f}" + (f" ({b / a - 1:+.2%})" if math.isfinite(a + b) else "")),
-        ]
-    return [
-        largest,
-        mean,
-        ("most probability moved", percent(max(at.difference.total_variation for at in report.known))),
-        ("largest logit difference", amount(report.logit_gap)),
-    ]
+    if report.window:
+        median = "median KL", amount(report.kl_percentile(50))
+        distances = [mean, median, ("99th-percentile KL", amount(report.kl_percentile(99))), largest]
+    else:
+        moved = "most probability moved", precise_percent(max(at.difference.total_variation for at in report.scored))
+        distances = [largest, mean, moved, ("largest logit difference", amount(report.logit_gap))]
+    figures = [(name, report.mark + value) for name, value in distances]
+    # A lower bound on the distance is no bound on these.
+    mark = ESTIMATE if report.mark == ESTIMATE else ""
+    if report.window:
+        figures.append(("same top token", f"{mark}{report.top_agreement:.1%}"))
+    if report.window and report.perplexities:
+        a, b = report.perplexities
+        change = f" ({b / a - 1:+.2%})" if math.isfinite(a + b) else ""
+        figures += [("perplexity of A", f"{mark}{a:,.3f}"), ("perplexity of B", f"{mark}{b:,.3f}{change}")]
+    return figures
+
+
+def totals_line(report: ComparisonReport) -> str:
+    scope = "" if report.reply_from is None else "In the reply: "
+    return scope + "; ".join(f"{name} {value}" for name, value in totals(report))
 
 
 def headline(report: ComparisonReport) -> str:
-    if report.loop_bugs:
+    if report.faults or report.loop_bugs:
         return " ".join([*report.faults, *(f"{bug.id}: {bug.cause}" for bug in report.loop_bugs)])
-    if report.faults:
-        return " ".join(report.faults)
-    if verdict(report) == "unknown":
-        return f"Too little to tell: the two match before position {report.guessed_from}, whose token is not known."
-    return _draws(report) if report.written else _tops(report)
+    found = verdict(report)
+    if found == "unknown":
+        return f"Too little to tell, though what could be compared matches. {report.doubts[0]}"
+    seen, is_alike = (
+        (_draws(report), not report.first_other_draw) if report.written else (_tops(report), not report.top_changes)
+    )
+    if found == "differ" and is_alike:
+        seen = f"the two differ, though {seen}"
+    return f"By an estimate, {seen}" if report.mark == ESTIMATE else _capitalised(seen)
+
+
+def _capitalised(clause: str) -> str:
+    return clause[0].upper() + clause[1:]
 
 
 def _tops(report: ComparisonReport) -> str:
-    changes, count = report.top_changes, len(report.known)
-    scope = "" if report.guessed_from is None else " whose text is known"
+    changes, count = report.top_changes, len(report.scored)
+    scope = "" if report.reply_from is None else " of the reply"
+    if report.guessed_from is not None:
+        scope += " whose text is known"
     if not changes:
         return (
-            f"The top token is the same at {'the one position' if count == 1 else f'all {count:,} positions'}{scope}."
+            f"the top token is the same at {'the one position' if count == 1 else f'all {count:,} positions'}{scope}."
         )
     how_often = f"at {len(changes):,} of {plural(count, 'position')}{scope}."
     if report.window:
-        return f"The top token differs {how_often}"
+        return f"the top token differs {how_often}"
     first = changes[0]
     mine, theirs = map(report.label, first.difference.tops)
     return (
-        f"The top token first differs at {where(report, first)}: A has “{mine}” and B has “{theirs}”. "
+        f"the top token first differs at {where(report, first)}: A has “{mine}” and B has “{theirs}”. "
         f"It differs {how_often}"
     )
 
@@ -103,14 +120,16 @@ def where(report: ComparisonReport, at: ComparedPosition) -> str:
 def findings(report: ComparisonReport) -> Iterator[str]:
     differences = [at.difference for at in report.known]
     if report.written:
-        yield _tops(report)
+        yield _capitalised(_tops(report))
     yield from dict.fromkeys(f"To fix {bug.id}: {bug.fix}" for bug in report.loop_bugs)
     yield from report.observations
-    for place, letter in enumerate("AB"):
-        if broken := [at for at in report.positions if at.difference.broken[place]]:
+    if not report.loop_bugs or matches_everywhere(report):  # Otherwise the bug explains what could not be matched.
+        yield from (doubt for doubt in report.doubts if doubt not in headline(report))
+        if report.guessed_from is not None:
             yield (
-                f"{letter} has NaN or +inf, or allows no token, at {plural(len(broken), 'position')}, first at "
-                f"position {broken[0].index}. KL counts as infinite there."
+                f"Either the loop drew a rarer token at position {report.guessed_from}, or that step is wrong. To "
+                "tell which, give all the token ids in place of the prompt. The rows marked ? use the file's top "
+                "tokens as a guess, and are left out of the totals."
             )
     if cut := [each for each in differences if math.isinf(each.kl) and not any(each.broken)]:
         yield (
@@ -126,6 +145,9 @@ def findings(report: ComparisonReport) -> Iterator[str]:
     elif all(_agrees(report, at) for at in report.known):
         if report.faults:
             yield "Apart from that, the logits compared here match."
+    elif all(_agrees(report, at) for at in report.scored):
+        first = next(at for at in report.known if not _agrees(report, at))
+        yield f"The reply's logits match, but the prompt's first differ at {where(report, first)}."
     elif not report.written and not report.window:
         yield from _sampler_traces(report)
         yield from _divergence(report)
@@ -145,7 +167,7 @@ def _agrees(report: ComparisonReport, at: ComparedPosition) -> bool:
 
 
 def _agreement(report: ComparisonReport) -> str:
-    if not report.logit_gap:
+    if not any(at.difference.logit_gap or at.difference.kl for at in report.known):
         return "The two agree exactly."
     if report.file_rounding > _ROUNDING / 10:
         return f"The two agree, to within the rounding of the saved numbers ({amount(report.file_rounding)})."
@@ -189,14 +211,14 @@ def _divergence(report: ComparisonReport) -> Iterator[str]:
 def _draws(report: ComparisonReport) -> str:
     at = report.first_other_draw
     if at is None or at.drawn is None:
-        return "With the same seed, both draw the same token at every position."
+        return "with the same seed, both draw the same token at every position."
     mine, theirs = map(report.label, at.drawn)
-    return f"The draws first differ at {where(report, at)}: A draws “{mine}” and B draws “{theirs}”."
+    return f"the draws first differ at {where(report, at)}: A draws “{mine}” and B draws “{theirs}”."
 
 
 def _shifts(report: ComparisonReport) -> Iterator[str]:
     tops = [at.difference.tops for at in report.known]
-    if len(tops) < 4 or len(report.top_changes) < len(tops) / 2:
+    if len(tops) < 4 or sum(mine != theirs for mine, theirs in tops) < len(tops) / 2:
         return
     for when, (early, late) in (("later", (0, 1)), ("earlier", (1, 0))):
         matches = sum(before[early] == after[late] for before, after in pairwise(tops))

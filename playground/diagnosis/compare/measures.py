@@ -14,6 +14,7 @@ from playground.sampling.maths import Floats, log_softmax, rank, top_ids, total_
 TOP = 10
 #: Row distances. Below `EXACT`, two rows differ by rounding. Below `CLOSE`, quantisation could explain the difference.
 EXACT, CLOSE = 2e-3, 0.3
+ESTIMATE, LOWER_BOUND = "≈", "≥"
 #: A logit this far below the best is a mask, such as -1e9, and says nothing about the model.
 _MASKED = 1e3
 #: Fewer shared tokens than this can match by chance.
@@ -68,6 +69,20 @@ class Difference:
     divisor: float | None = None
     #: How many tokens' logits differ, if they are few and all the others match.
     changed_tokens: int | None = None
+    #: A side lists only its top tokens, so the true differences may be larger.
+    is_lower_bound: bool = False
+    #: For A and for B: whether its distribution is only an estimate.
+    estimated: tuple[bool, bool] = (False, False)
+
+    @property
+    def has_other_top(self) -> bool:
+        """Two rows that allow no token do not have the same top token."""
+        return self.tops[0] != self.tops[1] or (self.tops[0] is None and any(self.broken))
+
+    @property
+    def mark(self) -> str:
+        """What goes before each of these figures, wherever it is shown."""
+        return ESTIMATE if any(self.estimated) else LOWER_BOUND if self.is_lower_bound else ""
 
 
 class _Row:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from playground.diagnosis.compare.measures import Difference
+from playground.diagnosis.compare.measures import ESTIMATE, LOWER_BOUND, Difference
 from playground.diagnosis.loops.report import LoopFinding
 from playground.lazy import lazy
 from playground.models import Tokenizer
@@ -40,6 +40,10 @@ class ComparisonReport:
     written: tuple[tuple[tuple[int, ...], str], ...] = ()
     #: What is wrong with a side whatever its KL, such as a bad KV cache. Any of these fails every limit.
     faults: tuple[str, ...] = ()
+    #: Why a match would not show that the two agree, and what would settle it. Any of these fails every limit too.
+    doubts: tuple[str, ...] = ()
+    #: In a chat, the position that scores the reply's first token.
+    reply_from: int | None = None
     #: The models' warnings, and what else was seen while the sides ran.
     observations: tuple[str, ...] = ()
     #: What the two agreeing would not show.
@@ -60,8 +64,22 @@ class ComparisonReport:
 
     @lazy
     def known(self) -> list[ComparedPosition]:
-        """The positions whose tokens were given or found. Every statistic is over these."""
+        """The positions whose tokens were given or found. The verdict is over these."""
         return [at for at in self.positions if not at.is_guessed]
+
+    @lazy
+    def scored(self) -> list[ComparedPosition]:
+        """The positions that every statistic is over: those that are known, less a chat's prompt."""
+        return [at for at in self.positions if self.is_scored(at)]
+
+    def is_scored(self, at: ComparedPosition) -> bool:
+        return not at.is_guessed and at.index >= (self.reply_from or 0)
+
+    @lazy
+    def mark(self) -> str:
+        """What goes before each statistic, wherever it is shown."""
+        marks = {at.difference.mark for at in self.scored}
+        return next((mark for mark in (ESTIMATE, LOWER_BOUND) if mark in marks), "")
 
     @property
     def guessed_from(self) -> int | None:
@@ -69,7 +87,7 @@ class ComparisonReport:
 
     @lazy
     def worst_positions(self) -> list[ComparedPosition]:
-        return sorted(self.known, key=severity, reverse=True)[:WORST]
+        return sorted(self.scored, key=severity, reverse=True)[:WORST]
 
     @property
     def worst(self) -> ComparedPosition:
@@ -77,11 +95,11 @@ class ComparisonReport:
 
     @property
     def mean_kl(self) -> float:
-        return float(np.mean([at.difference.kl for at in self.known]))
+        return float(np.mean([at.difference.kl for at in self.scored]))
 
     def kl_percentile(self, percent: float) -> float:
         """Interpolated between the two nearest positions, as numpy and llama-perplexity do."""
-        values = sorted(at.difference.kl for at in self.known)
+        values = sorted(at.difference.kl for at in self.scored)
         place = percent / 100 * (len(values) - 1)
         low, high = values[math.floor(place)], values[math.ceil(place)]
         return low if low == high else low + (high - low) * (place % 1)
@@ -89,7 +107,7 @@ class ComparisonReport:
     @property
     def perplexities(self) -> tuple[float, float] | None:
         """Of A and of B, on the tokens of the given text. None if no position is followed by one."""
-        logprobs = [pair for at in self.known if (pair := at.difference.next_logprobs)]
+        logprobs = [pair for at in self.scored if (pair := at.difference.next_logprobs)]
         if not logprobs:
             return None
         with np.errstate(over="ignore"):
@@ -98,15 +116,15 @@ class ComparisonReport:
 
     @property
     def logit_gap(self) -> float | None:
-        return max((gap for at in self.known if (gap := at.difference.logit_gap) is not None), default=None)
+        return max((gap for at in self.scored if (gap := at.difference.logit_gap) is not None), default=None)
 
     @property
     def top_changes(self) -> list[ComparedPosition]:
-        return [at for at in self.known if at.difference.tops[0] != at.difference.tops[1]]
+        return [at for at in self.scored if at.difference.has_other_top]
 
     @property
     def top_agreement(self) -> float:
-        return 1 - len(self.top_changes) / len(self.known)
+        return 1 - len(self.top_changes) / len(self.scored)
 
     @property
     def first_other_draw(self) -> ComparedPosition | None:

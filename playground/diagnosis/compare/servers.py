@@ -1,29 +1,36 @@
-"""A server as a side: whether it reads a prompt as the other side does, and the distance between two top lists."""
+"""A server as a side: its tokens, and the distance between two top lists."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import count
+from typing import TypeVar
 
 import numpy as np
 
-from playground.decoding.prefill import common_length
 from playground.diagnosis.compare.measures import TOP, Difference, PairedCandidate, TokenRating
 from playground.diagnosis.compare.sides import ModelSide, Side, with_cache
 from playground.errors import PlaygroundError
-from playground.models import Conversation, Model, NoCandidatesError, ServerModel, Tokenizer, lists_top_only
+from playground.models import NoCandidatesError, ServerModel, Tokenizer, lists_top_only
 from playground.sampling.distribution import HIDDEN_MASS, Distribution
 from playground.sampling.maths import log_softmax, rank
 
 LOWER_BOUNDS = (
     "A server lists only its top tokens. Those that both sides list are compared one by one, and all the others as one "
-    "group, so each KL and probability moved is a lower bound."
+    "group, so each figure marked ≥ is a lower bound."
 )
-_SHOWN_CHARACTERS, _SHOWN_TOKENS = 60, 4
+UNLISTED = (
+    "A server's other tokens could not be compared, so the true KL may be of any size. To settle it, compare with the "
+    "file that the server runs, or with a server that lists every token, as llama-server does."
+)
+
+_S = TypeVar("_S", bound=Side)
 
 
-def with_real_tokens(side: ModelSide, other: Side, given: Tokenizer | None = None) -> ModelSide:
+def with_real_tokens(side: _S, other: Side, given: Tokenizer | None = None) -> _S:
     """A server that gives no token ids gets the `given` tokenizer, or else the other side's."""
-    if not isinstance(side.model, ServerModel) or "token_ids" not in side.model.info.missing:
+    if not (isinstance(side, ModelSide) and isinstance(side.model, ServerModel)):
+        return side
+    if "token_ids" not in side.model.info.missing:
         return side
     from playground.models.servers.model.loader import with_tokenizer
 
@@ -32,44 +39,6 @@ def with_real_tokens(side: ModelSide, other: Side, given: Tokenizer | None = Non
     if given is None or given.is_ids_only:
         raise PlaygroundError(f"{side.name} gives no token ids. To compare it, name the model's repo with --tokenizer.")
     return replace(side, model=with_tokenizer(side.model, given))
-
-
-def prompt_differences(a: Side, b: Side, prompt: object) -> tuple[str, ...]:
-    """Where a server's template or tokenizer makes something else of the prompt than the other side's does."""
-    models = [side.model for side in (a, b) if isinstance(side, ModelSide) and not side.model.tokenizer.is_ids_only]
-    if len(models) < 2 or models[0] is models[1] or not any(isinstance(model, ServerModel) for model in models):
-        return ()
-    if isinstance(prompt, str):
-        return tuple(_other_tokens(models, prompt, add_special=True))
-    if not isinstance(prompt, Conversation):
-        return ()
-    mine = models[0].tokenizer.template.render(prompt)
-    try:
-        theirs = models[1].tokenizer.template.render(prompt)
-    except PlaygroundError as error:
-        return (f"B cannot apply a chat template to this prompt, and reads A's text here. {error}",)
-    return (*_other_text(mine, theirs), *_other_tokens(models, mine, add_special=False))
-
-
-def _other_text(mine: str, theirs: str) -> Iterator[str]:
-    if mine != theirs:
-        place = common_length(list(map(ord, mine)), list(map(ord, theirs)))
-        a, b = (text[place : place + _SHOWN_CHARACTERS] for text in (mine, theirs))
-        yield (
-            f"The chat templates differ from character {place:,} on: A writes {a!r} and B writes {b!r}. "
-            "Both read A's text here."
-        )
-
-
-def _other_tokens(models: Sequence[Model], text: str, add_special: bool) -> Iterator[str]:
-    encoded = [model.tokenizer.encode_text(text, add_special) for model in models]
-    if encoded[0] != encoded[1]:
-        place = common_length(*encoded)
-        a, b = (
-            " ".join(f"“{model.tokenizer.label(token)}”" for token in ids[place : place + _SHOWN_TOKENS]) or "no more"
-            for model, ids in zip(models, encoded, strict=True)
-        )
-        yield f"The tokenisation differs from token {place:,} on: A has {a} and B has {b}."
 
 
 def first_position(sides: Sequence[Side], ids: Sequence[int]) -> int:
@@ -89,6 +58,7 @@ def distributions(side: Side, ids: list[int], first: int) -> Iterator[Distributi
         model = side.model
         if side.reader is with_cache:
             model.require("cache")
+        model.require_budget(ids, first + 1)
         return (model.distribution(ids[: position + 1]) for position in count(first))
     return (Distribution.from_logprobs(log_softmax(Distribution(row).logits)) for row in side.rows(ids, first))
 
@@ -110,6 +80,8 @@ def listed_difference(a: Distribution, b: Distribution) -> Difference:
         rank_changes=sum(one != other for one, other in zip(*best, strict=False)),
         tops=(_top(a, b), _top(b, a)),
         broken=(False, False),
+        is_lower_bound=True,
+        estimated=(a.caveat is not None, b.caveat is not None),
         pairs=tuple(PairedCandidate(t, _score(a, t), _score(b, t)) for t in dict.fromkeys(best[0] + best[1])),
     )
 

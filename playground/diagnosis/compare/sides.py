@@ -18,6 +18,7 @@ from playground.models import Model, ServerModel
 from playground.models.graph_warnings import cache_warning
 from playground.models.runtime.decoder import Capabilities
 from playground.sampling import Sampler, Settings
+from playground.sampling.formatting import percent
 from playground.sampling.maths import Floats, log
 
 _SAMPLED_ROWS, _MAX_ROUNDING = 32, 0.07
@@ -80,6 +81,10 @@ class ModelSide:
     def rows(self, ids: list[int], first: int) -> Iterator[Floats]:
         return self.reader(self.model, ids, first)
 
+    def caveat_at(self, ids: list[int], position: int) -> str | None:
+        """Why the row that was read at this position is only an estimate, if it is."""
+        return self.model.distribution(ids[: position + 1]).caveat if isinstance(self.model, ServerModel) else None
+
 
 @dataclass(frozen=True, eq=False)
 class FileSide:
@@ -93,6 +98,8 @@ class FileSide:
     #: The position of the first row, and how many of the ids are the prompt. Only some files say.
     first: int | None = None
     prompt_length: int = 0
+    #: Why its rows are only an estimate of the distributions that they came from, if they are.
+    caveat: str | None = None
 
     @classmethod
     def of(cls, name: str, contents: Contents, batch: int | None = None, kind: str | None = None) -> Self:
@@ -109,6 +116,12 @@ class FileSide:
         if _may_be_steps(contents):
             notes.append("If they are steps of one text, the rest go unchecked: save them as [steps, vocab].")
         side = cls(name, contents.values[batch, :length], explanation.kind, tuple(f"{name}: {note}" for note in notes))
+        sampled = (explanation.distribution((batch, position)) for position in range(min(length, _SAMPLED_ROWS)))
+        if unlisted := max((raw.unlisted or 0 for raw in sampled if raw), default=0):
+            side = replace(
+                side,
+                caveat=f"{name} leaves out up to {percent(unlisted)} of the probability. Save every token's logit.",
+            )
         if contents.prompt_ids is not None and (history := contents.history(batch, max(length - 1, 0))):
             ids, prompt_length = history
             return replace(side, ids=tuple(ids), first=len(ids) - length, prompt_length=prompt_length)
@@ -132,6 +145,9 @@ class FileSide:
 
     def rows(self, ids: list[int], first: int) -> Iterator[Floats]:
         return map(self.row, range(first - (self.first or 0), len(self.values)))
+
+    def caveat_at(self, ids: list[int], position: int) -> str | None:
+        return self.caveat
 
 
 def _may_be_steps(contents: Contents) -> bool:

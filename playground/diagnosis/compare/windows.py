@@ -7,10 +7,13 @@ every scored token has at least half a window of context.
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from playground.diagnosis.compare.comparison import Comparison, tokenizing_model
+from playground.diagnosis.compare.comparison import Comparison
+from playground.diagnosis.compare.prompt import encoding_differences, tokenizing_model
 from playground.diagnosis.compare.report import WORST, ComparedPosition, ComparisonReport, severity
+from playground.diagnosis.compare.servers import with_real_tokens
 from playground.diagnosis.compare.sides import ModelSide
 from playground.errors import PlaygroundError
+from playground.models import Tokenizer
 from playground.sampling.formatting import plural
 from playground.sampling.values import Number
 
@@ -22,8 +25,15 @@ class WindowedComparison:
     """Used like a `Comparison`. Candidates are kept only for the worst positions, so the text may be of any length."""
 
     def __init__(
-        self, a: ModelSide, b: ModelSide, text: str, window: int | None = None, max_windows: int | None = None
+        self,
+        a: ModelSide,
+        b: ModelSide,
+        text: str,
+        window: int | None = None,
+        max_windows: int | None = None,
+        tokenizer: Tokenizer | None = None,
     ) -> None:
+        a, b = with_real_tokens(a, b, tokenizer), with_real_tokens(b, a, tokenizer)
         context = min(a.model.context_length, b.model.context_length)
         if window is not None:
             Number(_SMALLEST_WINDOW, context, whole=True).check("window", window)
@@ -39,6 +49,7 @@ class WindowedComparison:
         self._scored = range(self._window // 2, self._window - 1)
         self._offsets = range(0, len(self._ids) - self._window + 1, self._window)[:max_windows]
         self._first = self._comparison(0)
+        self._faults = encoding_differences([a.model, b.model], text)
         self._worst: list[ComparedPosition] = []
         self.positions = [offset + index for offset in self._offsets for index in self._scored]
 
@@ -49,10 +60,12 @@ class WindowedComparison:
     def __iter__(self) -> Iterator[ComparedPosition]:
         self._worst = []
         for offset in self._offsets:
-            for in_window in self._comparison(offset):
+            comparison = self._comparison(offset)
+            for in_window in comparison:
                 at = replace(in_window, index=offset + in_window.index)
                 self._worst = sorted([*self._worst, at], key=severity, reverse=True)[:WORST]
                 yield replace(at, difference=replace(at.difference, pairs=()))
+            self._first.take_caveats(comparison)
 
     def report(self, positions: Sequence[ComparedPosition]) -> ComparisonReport:
         detailed = {at.index: at for at in self._worst}
@@ -62,5 +75,7 @@ class WindowedComparison:
             f"The text has {len(self._ids):,} tokens. It is read in {plural(len(self._offsets), 'window')} of "
             f"{self._window:,}, and the second half of each is scored."
         ) + (f" The last {plural(unread, 'token')} went unread." if unread else "")
-        notes = (note, *report.notes)
-        return replace(report, ids=self._ids, prompt_length=len(self._ids), notes=notes, window=self._window)
+        notes, faults = (note, *report.notes), (*self._faults, *report.faults)
+        return replace(
+            report, ids=self._ids, prompt_length=len(self._ids), notes=notes, faults=faults, window=self._window
+        )

@@ -15,6 +15,8 @@ class Ledger:
     findings: dict[str, LoopFinding] = field(default_factory=dict)
     doubts: dict[str, str] = field(default_factory=dict)
     checked: set[str] = field(default_factory=set)
+    #: Checks that some call escaped, with the reason. They do not count as made, however many other calls they passed.
+    skipped: dict[str, str] = field(default_factory=dict)
 
     def accuse(self, name: str, call: int, cause: str, fed: str, expected: str, fix: str = "") -> None:
         if name not in self.findings or call < (self.findings[name].call or 0):
@@ -23,5 +25,8 @@ class Ledger:
     def doubt(self, kind: str, sentence: str) -> None:
         self.doubts.setdefault(kind, sentence)
 
+    def skip(self, check: str, reason: str) -> None:
+        self.skipped.setdefault(check, reason)
+
     def copy(self) -> "Ledger":
-        return Ledger(dict(self.findings), dict(self.doubts), set(self.checked))
+        return Ledger(dict(self.findings), dict(self.doubts), set(self.checked), dict(self.skipped))

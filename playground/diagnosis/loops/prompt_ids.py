@@ -6,10 +6,12 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile, zip_longest
-from typing import Any, Self
+from typing import Any
 
 from playground.diagnosis.doctor.report import Verdict
+from playground.diagnosis.loops.padding import is_end_token, padding_of
 from playground.diagnosis.loops.report import LoopFinding, ids_of, listed
+from playground.diagnosis.loops.template_text import TemplateText, is_rendered
 from playground.displayed import Displayed
 from playground.errors import PlaygroundError
 from playground.models import Tokenizer
@@ -20,7 +22,6 @@ MAX_TOKENS = 200_000
 _MAX_ALIGNED = 2_000
 #: Runs of equal tokens are printed with this many at each end.
 _CONTEXT_ROWS = 8
-_MARKER = "QZJX"
 _OTHER_TEMPLATES = re.compile(
     r"\[/?INST\]|<\|(im_start|im_end|user|assistant|system|start_header_id|eot_id)\|>|<start_of_turn>"
     r"|^### (Instruction|Response|Human|Assistant):|^(User|USER|Human):(?=(?s:.*)(Assistant|ASSISTANT):)",
@@ -56,6 +57,10 @@ class PromptReport(Displayed):
     #: The ids are plain text for a chat model, and nobody said whether that is meant.
     may_lack_template: bool = False
     notes: list[str] = field(default_factory=list)
+    #: How many ids on the left and on the right were taken for padding.
+    padding: tuple[int, int] = (0, 0)
+    #: Why the ids could not be held against anything but themselves, and what would settle it.
+    doubt: str | None = None
 
     @property
     def pitfalls(self) -> list[str]:
@@ -65,18 +70,21 @@ class PromptReport(Displayed):
     def verdict(self) -> Verdict:
         if self.findings:
             return "bug"
-        return "correct" if self.ids == self.expected and not self.may_lack_template else "unknown"
+        return "unknown" if self.ids != self.expected or self.may_lack_template or self.doubt else "correct"
 
     @property
     def summary(self) -> str:
         if self.findings:
             return " ".join(finding.cause for finding in self.findings)
+        if self.doubt:
+            return f"Too little to tell. {self.doubt}"
         if self.ids != self.expected:
             place = _common_start(self.ids, self.expected)
             return f"The ids part from those of {self.source} at position {place}, and no known mistake explains it."
         if self.may_lack_template:
             return f"The ids are those that the tokenizer gives. {PLAIN_ON_A_CHAT_MODEL}"
-        return f"Correct: {self.source} gives the same {plural(len(self.ids), 'id')}."
+        apart = ", apart from padding" if any(self.padding) else ""
+        return f"Correct: {self.source} gives the same {plural(len(self.ids) - sum(self.padding), 'id')}{apart}."
 
     def to_dict(self) -> dict[str, Any]:
         verdict = {"verdict": self.verdict, "pitfalls": self.pitfalls, "summary": self.summary}
@@ -111,36 +119,6 @@ class PromptReport(Displayed):
         return "\n\n".join("\n".join(block) for block in blocks if block)
 
 
-@dataclass(frozen=True)
-class _Template:
-    """The text that a chat template puts round one message of the user's."""
-
-    #: All that comes before the user's turn: a start token, and any default system turn.
-    preamble: str
-    has_system_turn: bool
-    user_opening: str
-    turn_end: str
-    generation_prompt: str
-
-    @classmethod
-    def of(cls, tokenizer: Tokenizer) -> Self | None:
-        ids = tokenizer.encode(_MARKER, chat=True)
-        head, marker, tail = tokenizer.decode(ids).partition(_MARKER)
-        if not marker:
-            return None
-        specials = [tokenizer.text(token) for token in ids if tokenizer.is_special(token)]
-        ends = [tail.index(special) + len(special) for special in specials if special in tail]
-        generation_prompt = tail[min(ends, default=0) :].lstrip()
-        turn_end = tail.removesuffix(generation_prompt)
-        has_system_turn = bool(turn_end.strip()) and turn_end in head
-        start = tokenizer.text(ids[0]) if ids[0] == tokenizer.bos_id else ""
-        opening = head.rpartition(turn_end)[2] if has_system_turn else head.removeprefix(start)
-        return cls(head.removesuffix(opening), has_system_turn, opening, turn_end, generation_prompt)
-
-    def is_in(self, text: str) -> bool:
-        return (self.user_opening.strip() or self.generation_prompt or self.turn_end.strip()) in text
-
-
 def check_prompt_ids(
     tokenizer: Tokenizer, ids: Sequence[int], prompt: Any = None, chat: bool | None = None, *, is_whole: bool = True
 ) -> PromptReport:
@@ -149,46 +127,70 @@ def check_prompt_ids(
     `chat` says whether the chat template belongs round it, and None leaves that to the ids. Without `is_whole`, the
     prompt may go on after these ids, so its end is not judged.
     """
-    fed = _checked(tokenizer, ids)
+    padded = _checked(tokenizer, ids)
     if chat and not tokenizer.has_chat_template:
         raise PlaygroundError("This tokenizer has no chat template to check the ids against. Leave out `chat`.")
-    if prompt is not None and not isinstance(prompt, str):
+    template = TemplateText.of(tokenizer)
+    is_prerendered = isinstance(prompt, str) and template is not None and template.is_in(prompt)
+    if is_prerendered or not isinstance(prompt, str | None):
         chat = True
-    template = _Template.of(tokenizer) if tokenizer.has_chat_template else None
+    spelt = tokenizer.encode_text(prompt, add_special=not is_prerendered) if isinstance(prompt, str) else None
+    left, right = (0, 0) if spelt and any(padding_of(tokenizer, spelt)) else padding_of(tokenizer, padded)
+    fed = padded[left : len(padded) - right]
+
     check = _Check(tokenizer, fed, template, is_whole)
     is_chat = check.is_templated or bool(chat) or (chat is None and check.other_template is not None)
     expected = check.repaired(is_chat)
-    # A prompt that is already in the template may hold the very mistake, so it is no standard.
-    if prompt is not None and not (isinstance(prompt, str) and template and template.is_in(prompt)):
-        wanted = tokenizer.encode(prompt, chat=is_chat)
-        expected = wanted if is_chat else check.without_space(wanted)
+    if spelt is not None and (is_prerendered or not is_chat):
+        # The given text may hold the very mistake, so it is mended in the same way.
+        given = _Check(tokenizer, spelt, template, is_whole)
+        expected = given.repaired(is_chat) if is_chat else check.with_own_start(given.mended_ends())
+    elif prompt is not None:
+        expected = tokenizer.encode(prompt, chat=True)
     if not is_whole and expected[: len(fed)] == fed:
         expected = fed
     findings = [] if expected == fed else check.findings(expected)
+    doubt = None
+    if not findings and (prompt is None or is_prerendered):
+        doubt = check.why_unconfirmed(expected, is_chat)
+
     notes = [] if prompt is not None else ["No prompt was given, so the ids were checked against their own text."]
-    may_lack_template = chat is None and not is_chat and tokenizer.has_chat_template
-    source = "the chat template" if is_chat else "the tokenizer"
+    if left or right:
+        notes.append(f"{plural(left + right, 'id')} of padding went unchecked. The attention mask must hide padding.")
+    expected = padded[:left] + expected + padded[len(padded) - right :]
     return PromptReport(
-        fed, expected, list(_pairs(tokenizer, fed, expected)), findings, source, may_lack_template, notes
+        padded,
+        expected,
+        list(_pairs(tokenizer, padded, expected)),
+        findings,
+        source="the chat template" if is_chat else "the tokenizer",
+        may_lack_template=chat is None and not is_chat and tokenizer.has_chat_template,
+        notes=notes,
+        padding=(left, right),
+        doubt=doubt,
     )
 
 
 def is_templated(tokenizer: Tokenizer, ids: Sequence[int]) -> bool:
-    template = _Template.of(tokenizer) if tokenizer.has_chat_template else None
+    template = TemplateText.of(tokenizer)
     return template is not None and template.is_in(tokenizer.decode(ids))
 
 
 def ends_a_turn(tokenizer: Tokenizer, ids: Sequence[int]) -> bool:
     """Whether the ids end just as the chat template closes a turn, before any generation prompt."""
-    template = _Template.of(tokenizer) if tokenizer.has_chat_template else None
+    template = TemplateText.of(tokenizer)
     end = template.turn_end.strip() if template else ""
     return bool(end) and is_templated(tokenizer, ids) and tokenizer.decode(ids).rstrip().endswith(end)
 
 
-def count_padding(tokenizer: Tokenizer, ids: Sequence[int]) -> int:
-    """How many tokens at the end look like padding: one special token, twice or more, after other tokens."""
-    count = len(list(takewhile(lambda token: token == ids[-1], reversed(ids))))
-    return count if 1 < count < len(ids) and tokenizer.is_special(ids[-1]) else 0
+def ends_in_lone_space(tokenizer: Tokenizer, ids: Sequence[int]) -> bool:
+    """Whether the last id is a space that should have been left for the next word's token to begin with.
+
+    Spaces after a line break are indentation, and a vocabulary of characters has no token that begins a word so.
+    """
+    if len(ids) < 2 or tokenizer.piece(ids[-1]) != b" " or not tokenizer.piece(ids[-2])[-1:].strip():
+        return False
+    return any(piece[:1] == b" " and piece.strip() for piece in map(tokenizer.piece, range(tokenizer.size)))
 
 
 def faulty_prompts(tokenizer: Tokenizer, ids: list[int]) -> Iterator[tuple[str, str, list[int]]]:
@@ -199,26 +201,30 @@ def faulty_prompts(tokenizer: Tokenizer, ids: list[int]) -> Iterator[tuple[str, 
         yield name, "the start token is left out", ids[1:]
     elif bos is not None:
         yield name, "the prompt has a start token that this tokenizer does not add", [bos, *ids]
-    if tokenizer.piece(space := _encode(tokenizer, "a ")[-1]) == b" ":
-        yield "trailing-space", "the prompt ends in a lone space token", [*ids, space]
-    template = _Template.of(tokenizer) if tokenizer.has_chat_template else None
+    if ends_in_lone_space(tokenizer, spaced := ids + tokenizer.encode_text(text + " ", add_special=False)[-1:]):
+        yield "trailing-space", "the prompt ends in a lone space token", spaced
+    template = TemplateText.of(tokenizer)
     if template and template.is_in(text):
         bare = text.rpartition(template.user_opening or template.preamble or text)[2]
         bare = bare.removesuffix(template.turn_end + template.generation_prompt)
         yield name, "the prompt lacks the chat template", tokenizer.encode(bare)
         cut = text.removesuffix(template.generation_prompt)
-        yield name, "the generation prompt is missing", _encode(tokenizer, cut)
+        yield name, "the generation prompt is missing", tokenizer.encode_text(cut, add_special=False)
         if template.has_system_turn:
             start = (
                 [] if bos is None or template.user_opening.startswith(tokenizer.text(bos)) else [bos] * (ids[0] == bos)
             )
-            yield name, "the system turn is missing", start + _encode(tokenizer, text.removeprefix(template.preamble))
+            yield (
+                name,
+                "the system turn is missing",
+                start + tokenizer.encode_text(text.removeprefix(template.preamble), False),
+            )
 
 
 class _Check:
     """Mends the ids' text one mistake at a time, and keeps a sentence for each."""
 
-    def __init__(self, tokenizer: Tokenizer, ids: list[int], template: _Template | None, is_whole: bool) -> None:
+    def __init__(self, tokenizer: Tokenizer, ids: list[int], template: TemplateText | None, is_whole: bool) -> None:
         self._tokenizer, self._ids, self._template, self._is_whole = tokenizer, ids, template, is_whole
         self._starts = self._count_starts(ids)
         self._text = tokenizer.decode(ids)
@@ -234,20 +240,50 @@ class _Check:
             found = f"has {self.other_template}, but not" if self.other_template else "lacks"
             self._blame(f"The prompt {found} this model's chat template.", "Render the model's own chat template.")
             return tokenizer.encode(tokenizer.decode(self._ids[self._starts :]).strip(), chat=True)
-        wanted = self._count_starts(tokenizer.encode("a", chat=is_chat))
-        ids = self._with_starts(wanted)
-        if is_chat and self._template:
-            return self._repaired_chat(self._template, ids, wanted)
-        starts = self._count_starts(ids)
-        mended = self.without_space(ids)
-        if mended != ids:
-            self.fixes.append(("trailing-space", "The prompt ends in a lone space token.", ""))
-        return mended[:starts] + _encode(tokenizer, tokenizer.decode(mended[starts:])) if self._is_whole else mended
+        if is_chat:
+            wanted = self._count_starts(tokenizer.encode("a", chat=True))
+            ids = self._with_starts(wanted)
+            return self._repaired_chat(self._template, ids, wanted) if self._template else ids
+        ids = self.mended_ends()
+        if not self._is_whole:
+            return ids
+        # Spelt out, a special token would encode as itself wherever it stood, and the check could not fail.
+        return self.with_own_start(tokenizer.encode(tokenizer.decode(ids, skip_special=True)))
 
-    def without_space(self, ids: list[int]) -> list[int]:
-        """Spaces after a line break are indentation, which code prompts end in on purpose."""
-        is_space = self._is_whole and len(ids) > 1 and self._tokenizer.piece(ids[-1]) == b" "
-        return ids[:-1] if is_space and self._tokenizer.piece(ids[-2])[-1:].strip() else ids
+    def with_own_start(self, expected: list[int]) -> list[int]:
+        """One start token where the tokenizer adds none is left alone: many people give GPT-2 one."""
+        tokenizer, first = self._tokenizer, self._ids[0]
+        is_start = self._starts == 1 or (not self._starts and is_end_token(tokenizer, first))
+        return [first, *expected] if is_start and expected[:1] != [first] and not tokenizer.encode("") else expected
+
+    def mended_ends(self) -> list[int]:
+        """Plain text's ids with the right start, and no trailing space."""
+        ids = self._with_starts(self._count_starts(self._tokenizer.encode("")))
+        if not (self._is_whole and ends_in_lone_space(self._tokenizer, ids)):
+            return ids
+        self.fixes.append(("trailing-space", "The prompt ends in a lone space token.", ""))
+        return ids[:-1]
+
+    def why_unconfirmed(self, expected: list[int], is_chat: bool) -> str | None:
+        """Why the ids' own text cannot show that they are right, if it cannot."""
+        tokenizer, ids = self._tokenizer, self._ids
+        if not self._is_whole:
+            return "Nothing shows where the prompt ends, so only its start was checked. Give the prompt."
+        if is_chat:
+            if expected != ids or is_rendered(tokenizer, self._text):
+                return None
+            return (
+                "The ids are not what the chat template makes of a system's, a user's and an assistant's turns. "
+                "If they have tools, other roles or template options, give the messages."
+            )
+        if extra := [token for token in ids if tokenizer.is_special(token) and token not in expected]:
+            return (
+                f"The ids hold {tokenizer.label(extra[0])}, which the tokenizer does not add, so it may be misplaced. "
+                "If it is part of the text, give the prompt."
+            )
+        if all(map(tokenizer.is_special, ids)) and ids != tokenizer.encode(""):
+            return "The ids hold no text to check. Give those of a whole prompt."
+        return None
 
     def findings(self, expected: list[int]) -> list[LoopFinding]:
         first = max(0, _common_start(self._ids, expected) - 1)
@@ -258,21 +294,18 @@ class _Check:
         return [LoopFinding.of(name, cause, fed, wanted, fix=fix) for name, cause, fix in self.fixes]
 
     def _with_starts(self, wanted: int) -> list[int]:
-        """One start token where the tokenizer adds none is left alone: many people give GPT-2 one."""
         bos = self._tokenizer.bos_id
         if bos is None or wanted <= self._starts <= max(wanted, 1):
             return self._ids
         label = self._tokenizer.label(bos)
         if self._starts < wanted:
             self._blame(f"The start token {label} is missing.", f"Begin the ids with {bos}.")
-        elif wanted == 0 and bos == self._tokenizer.eos_id:
-            return self._ids  # The same token is the usual padding.
         else:
             fix = "Encode a rendered template without special tokens, and add no start token by hand."
             self._blame(f"The start token {label} is doubled: the ids begin with {self._starts} of them.", fix)
         return [bos] * wanted + self._ids[self._starts :]
 
-    def _repaired_chat(self, template: _Template, ids: list[int], starts: int) -> list[int]:
+    def _repaired_chat(self, template: TemplateText, ids: list[int], starts: int) -> list[int]:
         tokenizer = self._tokenizer
         text = tokenizer.decode(ids)
         before, opening, after = text.partition(template.user_opening)
@@ -287,14 +320,14 @@ class _Check:
         elif self._is_whole and text.endswith(ending + " "):
             self.fixes.append(("trailing-space", "A space follows the generation prompt.", ""))
             text = text[:-1]
-        mended = _encode(tokenizer, text)
+        mended = tokenizer.encode_text(text, add_special=False)
         spelt = [token for token in mended if tokenizer.is_special(token) and token not in ids]
         if spelt := [token for token in spelt if tokenizer.text(token) in self._text]:
             cause = f"The template's {tokenizer.label(spelt[0])} is spelt out in ordinary tokens."
             self._blame(cause, "Let the tokenizer match special tokens in the rendered template.")
         return mended
 
-    def _with_ending(self, template: _Template, text: str, last_turn: str) -> str:
+    def _with_ending(self, template: TemplateText, text: str, last_turn: str) -> str:
         end = template.turn_end.strip()
         message, _, rest = last_turn.partition(end) if end else (last_turn, "", "")
         if not rest.strip():
@@ -313,13 +346,6 @@ class _Check:
 
     def _count_starts(self, ids: Sequence[int]) -> int:
         return len(list(takewhile(lambda token: token == self._tokenizer.bos_id, ids)))
-
-
-def _encode(tokenizer: Tokenizer, text: str) -> list[int]:
-    """Without the special tokens that the tokenizer adds round any text."""
-    ids, added = tokenizer.encode(text), tokenizer.encode("")
-    leading = _common_start(tokenizer.encode("a"), added)
-    return ids[leading : len(ids) - len(added) + leading]
 
 
 def _checked(tokenizer: Tokenizer, ids: Sequence[int]) -> list[int]:

@@ -7,16 +7,17 @@ from typing import Any
 
 from playground.diagnosis.loops.history import MAX_TOKENS, FedToken
 from playground.diagnosis.loops.ledger import IF_NOT_FORCED, Ledger
+from playground.diagnosis.loops.padding import unmasked_left_padding
 from playground.diagnosis.loops.prompt_ids import (
     PLAIN_ON_A_CHAT_MODEL,
     PromptReport,
     check_prompt_ids,
-    count_padding,
     ends_a_turn,
 )
 from playground.diagnosis.loops.report import LoopFinding, listed
 from playground.errors import PlaygroundError
 from playground.models import Tokenizer
+from playground.sampling.formatting import plural
 
 #: Later prompts on the same session go unchecked.
 MAX_PROMPTS = 256
@@ -87,7 +88,13 @@ class WatchedPrompts:
             except PlaygroundError as error:
                 ledger.doubt("prompt", f"The prompt of call {prompt.call} could not be checked. {error}")
                 continue
-            ledger.checked.add("the prompt")
+            if report.doubt is None:
+                ledger.checked.add("the prompt")
+            elif self._chat and len(prompt.ids) > 1:  # The template was asked for, and was not found.
+                ledger.doubt("prompt", f"The prompt of call {prompt.call}: {report.summary}")
+            else:
+                ledger.skip("the prompt", f"see the note on call {prompt.call}")
+                notes.append(f"The prompt of call {prompt.call}: {report.summary}")
             outputs.append((prompt.ids + prompt.later)[len(report.ids) :])
             is_completed = len(report.ids) > len(prompt.ids) and not report.findings
             if is_completed and (mistake := self._mistake_at_pause(prompt, report)):
@@ -101,13 +108,9 @@ class WatchedPrompts:
                     "Tokens that were fed one at a time were taken to be the end of the prompt. If the model wrote "
                     "them, the prompt is cut short: give its ids to playground.check_prompt."
                 )
-            if prompt.is_cached and (count := count_padding(self._tokenizer, prompt.ids)):
-                cause = f"The prompt ends in {count} padding tokens that no mask hides, so the model continues those."
-                fed, expected = listed(prompt.ids), listed(prompt.ids[:-count])
-                findings.setdefault(cause, LoopFinding.of("padded-position", cause, fed, expected, call=prompt.call))
-            for finding in report.findings:
+            for finding in (*_unmasked_padding(prompt, report), *report.findings):
                 findings.setdefault(finding.cause, replace(finding, call=prompt.call))
-            if not report.findings and report.ids != report.expected:
+            if not report.findings and not report.doubt and report.ids != report.expected:
                 advice = "playground.check_prompt shows them token by token."
                 ledger.doubt("prompt", f"The prompt of call {prompt.call}: {report.summary} {advice}")
             if report.may_lack_template:
@@ -138,8 +141,7 @@ class WatchedPrompts:
             if longer.ids == longer.expected:
                 return longer
         if len(prompt.ids) == 1:  # Fed a token at a time, so nothing shows where it ends.
-            start = check_prompt_ids(self._tokenizer, everything, self._prompt, self._chat, is_whole=False)
-            return start if start.findings or self.expected else replace(start, expected=start.ids)
+            return check_prompt_ids(self._tokenizer, everything, self._prompt, self._chat, is_whole=False)
         # A mistake at its start must not bring a charge against an end that the first step completes.
         longer = self._check_ids(everything[: len(prompt.ids) + 1])
         return longer if 0 < len(longer.findings) < len(report.findings) else report
@@ -166,3 +168,13 @@ class WatchedPrompts:
 
     def _check_ids(self, ids: list[int]) -> PromptReport:
         return check_prompt_ids(self._tokenizer, ids, self._prompt, self._chat)
+
+
+def _unmasked_padding(prompt: _Prompt, report: PromptReport) -> Iterator[LoopFinding]:
+    """Padding that a mask hides is not among a prompt's ids here."""
+    left, right = report.padding
+    if left:
+        yield unmasked_left_padding(report.ids, left)
+    if right and prompt.is_cached:
+        cause = f"The prompt ends in {plural(right, 'padding token')} that no mask hides, so the model continues those."
+        yield LoopFinding.of("padded-position", cause, listed(report.ids), listed(report.ids[:-right]))

@@ -54,7 +54,7 @@ class LoopReport(Displayed):
     findings: list[LoopFinding] = field(default_factory=list)
     #: What could not be seen, or may be either a bug or meant. Any of these rules out "correct".
     doubts: list[str] = field(default_factory=list)
-    #: What was checked at least once.
+    #: The checks that were made.
     checked: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -64,13 +64,15 @@ class LoopReport(Displayed):
 
     @property
     def verdict(self) -> Verdict:
-        return "bug" if self.findings else "unknown" if self.doubts else "correct"
+        return "bug" if self.findings else "unknown" if self.doubts or not self.checked else "correct"
 
     @property
     def summary(self) -> str:
         calls = plural(self.calls, "call")
         if self.findings:
             return f"{plural(len(self.pitfalls), 'bug')} found in {calls}: {', '.join(self.pitfalls)}."
+        if not self.checked:
+            return " ".join([f"Unknown: nothing was checked in {calls}.", *self.doubts[:1]])
         if self.doubts:
             return f"Unknown: no bug was found in {calls}, but not everything could be checked."
         return f"Correct in {calls}, as far as these go: {', '.join(self.checked)}."
@@ -82,7 +84,8 @@ class LoopReport(Displayed):
         return self.verdict == "correct"
 
     def __repr__(self) -> str:
-        blocks = [[self.summary], *(finding.lines() for finding in self.findings), self.doubts, self.notes]
+        doubts = self.doubts if self.findings or self.checked else self.doubts[1:]  # The summary has the first.
+        blocks = [[self.summary], *(finding.lines() for finding in self.findings), doubts, self.notes]
         return "\n\n".join("\n".join(block) for block in blocks if block)
 
 

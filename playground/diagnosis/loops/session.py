@@ -16,6 +16,11 @@ from playground.errors import PlaygroundError
 from playground.models.runtime.graph import Graph
 
 _UNSEEN = ("run_with_iobinding", "run_with_ortvaluevector", "run_async")
+_NAME_INPUTS = "If only their names are unusual, pass inputs={'input_ids': NAME, 'attention_mask': NAME}."
+_OTHER_GRAPH = (
+    "`watch` cannot follow such a graph. To check the loop, save its logits and those of a program that you trust, and "
+    "give both files to `logit-playground compare`."
+)
 
 
 def watch(
@@ -54,7 +59,7 @@ def watch(
     return WatchedSession(session, tracker, threading.Lock(), inputs or {})
 
 
-def check_prompt(tokenizer: Any, ids: Sequence[int], prompt: Any = None, *, chat: bool | None = None) -> PromptReport:
+def check_prompt(tokenizer: Any, ids: Sequence[int], prompt: Any = None, chat: bool | None = None) -> PromptReport:
     """Hold a prompt's ids against the tokenizer's and the chat template's, and name what is wrong with them.
 
     `prompt` is the text or messages that they should spell. `chat` says whether they should be in the chat template.
@@ -77,11 +82,11 @@ class WatchedSession:
         except PlaygroundError as error:
             if inputs:
                 raise PlaygroundError(str(error).replace("The catalogue field `inputs`", "`inputs`")) from None
-            advice = "If only their names are unusual, pass inputs={'input_ids': NAME, 'attention_mask': NAME}."
-            tracker.ledger.doubt("graph", f"Nothing could be checked. {str(error).partition('. ')[0]}. {advice}")
+            advice = _NAME_INPUTS if "`inputs`" in str(error) else _OTHER_GRAPH
+            tracker.ledger.doubt("graph", f"{str(error).partition('. ')[0]}. {advice}")
             return
         if graph.slots and not CacheLayout.can_follow(graph.slots):
-            tracker.ledger.doubt("graph", "Nothing could be checked: the graph's cache does not grow with the text.")
+            tracker.ledger.doubt("graph", f"The graph's cache does not grow with the text. {_OTHER_GRAPH}")
             return
         self._graph = graph
         if graph.slots:

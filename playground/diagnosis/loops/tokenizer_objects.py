@@ -36,7 +36,6 @@ def as_tokenizer(source: Any, chat: bool | None) -> Tokenizer:
 def _from_transformers(source: Any) -> Tokenizer:
     """From the object and not its files, since a program may have added tokens or set another template."""
     text = source.chat_template
-    text = text.get("default") if isinstance(text, dict) else text
     named = {role: token for role, token in source.special_tokens_map.items() if isinstance(token, str)}
     template = ChatTemplate(text, named) if text else None
     return Tokenizer(_codec(source.backend_tokenizer), template, source.bos_token_id, source.eos_token_id)

@@ -19,13 +19,14 @@ from playground.models import Tokenizer
 from playground.models.runtime.session import Array
 from playground.sampling.formatting import plural
 
+_NO_TOKENIZER = "that needs tokenizer="
 _CHECKS: Mapping[str, str] = {
     "the cache": "no call fed one back",
     "the attention mask": "no call had one",
     "position ids": "no call had any",
     "the row of logits read": "no token fed back told two rows apart",
-    "the tokens fed back": "that needs tokenizer=",
-    "the prompt": "that needs tokenizer=",
+    "the tokens fed back": _NO_TOKENIZER,
+    "the prompt": _NO_TOKENIZER,
 }
 
 
@@ -43,7 +44,7 @@ class Tracker:
     def __init__(self, tokenizer: Tokenizer | None, prompt: Any, chat: bool | None, may_force: bool) -> None:
         self.layout: CacheLayout | None = None
         self.ledger = Ledger()
-        self.calls = 0
+        self.calls = self._followed = 0
         self._tokenizer = tokenizer
         self._history = CallHistory()
         self._choices = ChoiceChecker(self._label, may_force)
@@ -90,17 +91,28 @@ class Tracker:
         notes: list[str] = []
         if self._prompts:
             findings += self._prompts.conclude(ledger, notes)
-        if not self._has_continued and not findings and not ledger.doubts:
-            ledger.doubt("idle", "No call went on from an earlier one. Write a few tokens before asking for a report.")
-        if not findings:
-            missed = [f"{name} ({why})" for name, why in _CHECKS.items() if name not in ledger.checked]
-            if self._tokenizer:
-                missed = [item.removesuffix(" (that needs tokenizer=)") for item in missed]
+        checked = [name for name in _CHECKS if name in ledger.checked and name not in ledger.skipped]
+        if not findings and not ledger.doubts:
+            if not self._has_continued:
+                ledger.doubt(
+                    "idle", "No call went on from an earlier one. Write a few tokens before asking for a report."
+                )
+            elif not checked:
+                advice = "Pass tokenizer= to check the prompt and the tokens fed back."
+                ledger.doubt("idle", f"The calls have no cache, mask or position ids. {advice}")
+        if checked and not findings:
+            missed = [self._with_reason(name, ledger) for name in _CHECKS if name not in checked]
             missed += ["the sampler (see playground.doctor)", "when the loop stops", "how it turns ids into text"]
             notes.append(f"Not checked: {'; '.join(missed)}.")
         findings.sort(key=lambda finding: finding.call or 0)
-        checked = [name for name in _CHECKS if name in ledger.checked]
         return LoopReport(self.calls, findings, list(ledger.doubts.values()), checked, list(dict.fromkeys(notes)))
+
+    def _with_reason(self, check: str, ledger: Ledger) -> str:
+        reason = ledger.skipped.get(check)
+        # The usual reasons speak of every call, so they hold only if every call was followed.
+        if not reason and self._followed == self.calls and not (self._tokenizer and _CHECKS[check] == _NO_TOKENIZER):
+            reason = _CHECKS[check]
+        return f"{check} ({reason})" if reason else check
 
     def _label(self, token: int) -> str:
         return f"“{self._tokenizer.label(token)}” (id {token})" if self._tokenizer else f"id {token}"
@@ -282,6 +294,7 @@ class Tracker:
         return bool(call.mask.shape[1] < self.layout.lengths(call.past)[0] + call.ids.shape[1])
 
     def _follow(self, call: Call, parents: list[FedToken | None], is_real: Array, digests: Digests | None) -> None:
+        self._followed += 1
         ends = []
         if call.mask is None or call.mask.all():
             is_real = self._without_unmasked_padding(call, parents, is_real)
@@ -295,11 +308,27 @@ class Tracker:
                 may_be_padding = len(parents) > 1 and self._may_be_padding(tokens[-1], before)
                 if not (self._prompts and self._prompts.is_forced(before)):
                     self._choices.see(call.number, row, tokens[-1], before.logits, may_be_padding)
+            elif self._skips_a_choice(before, tokens, is_step):
+                self.ledger.skip(
+                    "the tokens fed back", f"call {call.number} does not add just one to the text before it"
+                )
             ends.append(self._record(call, row, parent, is_real[row], digests))
             if self._prompts:
                 self._prompts.see(call.number, before, ends[-1], tokens[-1:] if is_step else tokens)
         mask_length = None if call.mask is None else call.mask.shape[1]
         self._last = _LastCall(call.number, parents, ends, call.ids, is_real, mask_length)
+
+    def _skips_a_choice(self, before: FedToken | None, tokens: list[int], is_step: bool) -> bool:
+        """Whether a text that is being written goes on by tokens that no one row of logits accounts for."""
+        if before:
+            is_after_a_step = before.parent is not None and before.parent.call != before.call
+            return len(tokens) > 1 and not is_step and is_after_a_step
+        last = self._last
+        if last is None or any(last.parents) or len(last.ends) > 1:
+            return False
+        # With no cache, a loop that encodes its text again may add several tokens, or change the last.
+        kept = last.ids[0, last.is_real[0]].tolist()
+        return len(kept) > 1 and tokens != kept and tokens[: len(kept) - 1] == kept[:-1]
 
     def _without_unmasked_padding(self, call: Call, parents: list[FedToken | None], is_real: Array) -> Array:
         """A loop with no cache and a fixed length may write each token over padding that no mask marks."""
@@ -343,7 +372,10 @@ class Tracker:
                 self._history.add(token, digests[row, column])
         assert token
         if call.logits is not None and is_real.any():
-            self._history.keep_logits(token, _logit_rows(call.number, call.logits[row], is_real))
+            logits = _logit_rows(call.number, call.logits[row], is_real)
+            self._history.keep_logits(token, logits)
+            if logits.right is not None and not np.isfinite(logits.right.max()):
+                self.ledger.doubt("broken", f"The logits of call {call.number} hold NaN or +inf, or allow no token.")
         return token
 
 

@@ -8,21 +8,12 @@ from typing import Any
 
 from pydantic import Field
 
-from playground.decoding.prompt import Prompt
-from playground.diagnosis.compare import (
-    Comparison,
-    ComparisonReport,
-    FileSide,
-    ModelSide,
-    tokenizing_model,
-    with_cache,
-    without_cache,
-)
-from playground.diagnosis.compare.findings import findings, headline, totals, where
-from playground.diagnosis.compare.servers import prompt_differences, with_real_tokens
+from playground.diagnosis.compare import Comparison, FileSide, ModelSide, with_cache, without_cache
+from playground.diagnosis.compare.findings import totals, where
+from playground.diagnosis.compare.result import ComparisonResult
 from playground.diagnosis.logitsfile import parse_ids
 from playground.errors import PlaygroundError
-from playground.models import Model, conversation_of
+from playground.models import Model
 from playground.sampling.draw import MAX_SEED
 from playground.sampling.maths import Floats
 from playground.ui.server.routes import Request, Tab, long
@@ -36,7 +27,6 @@ MAX_POSITIONS = 2048
 MAX_UNCACHED = 128
 _BYTES_PER_POSITION = 20_000
 _PROGRESS_SECONDS = 0.1
-_SAME_MODEL = "A and B are the same model, so they cannot differ. B must be a model that shares A's tokenizer."
 _OWN_IDS = "The file holds its own token ids, which are used in place of the prompt."
 
 
@@ -95,7 +85,7 @@ def partner(request: PartnerRequest, services: Services) -> Iterator[Any]:
 
 def models(request: ModelsRequest, services: Services) -> Iterator[Any]:
     a, b = (ModelSide(name, services.model(name)) for name in (request.model, request.other))
-    yield from _of_models(request, services, with_real_tokens(a, b), with_real_tokens(b, a))
+    yield from _of_models(request, services, a, b)
 
 
 def cache(request: ContinuedRequest, services: Services) -> Iterator[Any]:
@@ -119,14 +109,13 @@ def file(request: FileRequest, services: Services) -> Iterator[Any]:
     saved = FileSide.of(request.name, contents_of(request.key, services), request.batch, request.kind)
     if saved.ids:
         services.text(model, saved.ids, saved.prompt_length or len(saved.ids))
-    if saved.ids and not request.ids:
-        prompt = Prompt((), (_OWN_IDS,))
-    else:
-        prompt = services.prompt(model, parse_ids(request.ids) or request.prompt, request.chat)
-    comparison = Comparison(ModelSide(request.model, model), saved, prompt.ids, start=request.start)
-    services.limits.check("new_tokens", comparison.positions.stop - max(len(prompt.ids), len(saved.ids)))
-    view = yield from _compare(comparison, prompt.notes, MAX_POSITIONS)
-    yield view
+    has_own_ids = bool(saved.ids) and not request.ids
+    prompt = None if has_own_ids else parse_ids(request.ids) or request.prompt
+    side = ModelSide(request.model, model)
+    comparison = Comparison(side, saved, prompt, chat=request.chat, start=request.start, prepare=services.prompt)
+    services.limits.check("new_tokens", comparison.unknown_tokens)
+    view = yield from _compare(comparison, MAX_POSITIONS)
+    yield view | {"notes": [_OWN_IDS, *view["notes"]]} if has_own_ids else view
 
 
 def _of_models(
@@ -136,19 +125,18 @@ def _of_models(
 
     def work() -> Generator[Any, None, dict[str, Any]]:
         services.limits.check("new_tokens", request.new_tokens)
-        prompt = services.prompt(tokenizing_model([a.model, b.model]), request.prompt, request.chat)
         seed = request.seed if isinstance(request, SamplersRequest) else 0
-        faults = prompt_differences(a, b, conversation_of(request.prompt, request.chat) or request.prompt)
-        comparison = Comparison(a, b, prompt.ids, new_tokens=request.new_tokens, seed=seed, faults=faults)
-        is_itself = isinstance(request, ModelsRequest) and a.model is b.model
-        return (yield from _compare(comparison, prompt.notes + (_SAME_MODEL,) * is_itself, most))
+        comparison = Comparison(
+            a, b, request.prompt, chat=request.chat, new_tokens=request.new_tokens, seed=seed, prepare=services.prompt
+        )
+        return (yield from _compare(comparison, most))
 
     key = "compare", weakref.ref(a.model), weakref.ref(b.model), request.model_dump_json()
     view = yield from services.memo.get_or_stream(key, work, lambda view: _BYTES_PER_POSITION * len(view["positions"]))
     yield view
 
 
-def _compare(comparison: Comparison, notes: tuple[str, ...], most: int) -> Generator[Any, None, dict[str, Any]]:
+def _compare(comparison: Comparison, most: int) -> Generator[Any, None, dict[str, Any]]:
     """Yields the progress, and returns the view."""
     planned = len(comparison.positions)
     if planned > most:
@@ -162,19 +150,22 @@ def _compare(comparison: Comparison, notes: tuple[str, ...], most: int) -> Gener
         if time.monotonic() >= due:
             yield {"fraction": len(positions) / planned}
             due = time.monotonic() + _PROGRESS_SECONDS
-    return _view(comparison.report(positions), notes)
+    return _view(ComparisonResult(comparison.report(positions)))
 
 
-def _view(report: ComparisonReport, notes: tuple[str, ...]) -> dict[str, Any]:
+def _view(result: ComparisonResult) -> dict[str, Any]:
+    report = result.report
     of_interest = report.first_other_draw or next(iter(report.top_changes), report.worst)
     return {
         "names": report.names,
-        "notes": (*notes, *report.notes),
-        "headline": headline(report),
-        "findings": list(findings(report)),
+        "notes": result.notes,
+        "verdict": result.verdict,
+        "headline": result.headline,
+        "findings": result.findings,
+        "reply_from": result.reply_from,
         "totals": totals(report),
         "prompt_ids": report.ids[: report.prompt_length],
-        "written": [{"token_ids": token_ids, "text": text} for token_ids, text in report.written],
+        "written": result.written,
         "measures": {measure: measure_figure(report, measure) for measure in MEASURES},
         "table": positions_table(report),
         "first": report.positions[0].index,

@@ -1,7 +1,6 @@
 """`playground.compare`, and long texts."""
 
 import json
-import shutil
 
 import numpy as np
 import pytest
@@ -40,7 +39,7 @@ def test_the_repr_gives_the_verdict_and_what_was_not_tested(tiny):
         ([TINY, TINY, TEXT], {"window": 8}, "Give it as a text file"),
         ([TINY, TINY], {"text_file": __file__, "window": 10**6}, "window must be"),
         ([TINY, TINY], {"text_file": TINY}, "Cannot read"),
-        ([TINY, TINY], {"text_file": TINY / "model.safetensors"}, "not UTF-8"),
+        ([TINY, TINY], {"text_file": TINY / "model.safetensors"}, "not text in UTF-8"),
     ],
 )
 def test_a_mistake_names_its_cause(arguments, options, message):
@@ -77,13 +76,11 @@ def test_rounding_is_not_a_difference_and_a_little_more_is(tiny):
     assert [compare(rows, rows + error).verdict for rows in (large, LOGITS)] == ["agree", "differ"]
 
 
-def test_a_tokenizer_that_splits_the_text_differently_is_noted(tiny, tmp_path):
-    folder = shutil.copytree(TINY, tmp_path / "copy", copy_function=shutil.copyfile)
-    tokenizer = json.loads((folder / "tokenizer.json").read_text(encoding="utf-8"))
-    tokenizer["normalizer"] = {"type": "Lowercase"}
-    (folder / "tokenizer.json").write_text(json.dumps(tokenizer), encoding="utf-8")
-    assert compare(tiny, folder, "the cat").notes == []
-    assert "differently from A's, from token 1 on" in compare(tiny, folder, "the Cat").notes[0]
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_text_file_gives_one_result_however_it_was_saved(tiny, tmp_path, encoding):
+    text = f"{TEXT}\nthe café\n"
+    (tmp_path / "text.txt").write_text(text, encoding=encoding, newline="\r\n")
+    assert compare(tiny, tiny, text_file=tmp_path / "text.txt").ids == tiny.encode(text)
 
 
 def test_logits_that_a_sampler_has_changed_are_described_as_such(tiny):

@@ -83,3 +83,89 @@ def test_a_tokenizer_that_adds_a_start_token(tmp_path):
 def test_bad_ids_are_refused(ids, message):
     with pytest.raises(PlaygroundError, match=message):
         check_prompt(EXPORTS / "optimum-past", ids)
+
+
+def character_tokenizer(folder, specials=(), added=None):
+    """One token for each of a few characters, then the special tokens. `added` puts some of those round every text."""
+    vocab = {token: place for place, token in enumerate([*"be tor\n", *specials])}
+    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
+    spec = {"version": "1.0", "model": {"type": "BPE", "vocab": vocab, "merges": []}, "decoder": {"type": "Fuse"}}
+    spec["added_tokens"] = [{"id": vocab[token], "content": token, "special": True, **flags} for token in specials]
+    if added:
+        single = [{"SpecialToken" if token in vocab else "Sequence": {"id": token, "type_id": 0}} for token in added]
+        named = {token: {"id": token, "ids": [vocab[token]], "tokens": [token]} for token in specials}
+        spec["post_processor"] = {
+            "type": "TemplateProcessing",
+            "single": single,
+            "pair": [*single, {"Sequence": {"id": "B", "type_id": 0}}],
+            "special_tokens": named,
+        }
+    (folder / "tokenizer.json").write_text(json.dumps(spec))
+    return vocab
+
+
+def test_a_character_models_prompt_may_end_in_a_space(tmp_path):
+    vocab = character_tokenizer(tmp_path)
+    ids = [vocab[character] for character in "to be "]
+    assert check_prompt(tmp_path, ids) and check_prompt(tmp_path, ids, "to be ", False)
+    assert not check_prompt(tmp_path, ids, "to be")
+
+
+@pytest.mark.parametrize(
+    ("tokens", "is_right"),
+    [
+        ("<start> <plain> b e <end>", True),
+        ("<start> <task> <language>", False),
+        ("<start> <plain> <task> b e <end>", False),
+        ("<plain> <start> b e <end>", False),
+        ("<start> <plain> b e", False),
+        ("<end>", False),
+        ("b e", False),
+    ],
+)
+def test_ids_are_correct_only_if_the_tokenizer_really_gives_them(tmp_path, tokens, is_right):
+    """The tokenizer frames a text as Whisper's does."""
+    specials = ["<end>", "<start>", "<language>", "<task>", "<plain>"]
+    vocab = character_tokenizer(tmp_path, specials, ["<start>", "<plain>", "A", "<end>"])
+    report = check_prompt(tmp_path, [vocab[token] for token in tokens.split()])
+    assert (bool(report), report.summary.startswith("Correct")) == (is_right, is_right)
+
+
+def test_a_special_token_in_plain_text_needs_the_prompt_unless_it_only_starts_the_text(distilgpt2):
+    assert check_prompt(distilgpt2, [50256, 464]) and check_prompt(distilgpt2, [50256, 464], "The")
+    for ids in ([464, 50256], [464, 50256, 464]):
+        assert check_prompt(distilgpt2, ids).verdict == "unknown"
+        assert check_prompt(distilgpt2, ids, distilgpt2.decode(ids))
+    assert check_prompt(distilgpt2, [50256]).verdict == "unknown"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        SYSTEM.replace("system", "sistem") + USER + OPENING,
+        SYSTEM + USER + OPENING.replace("assistant", "bot") + "Cod.<|im_end|>\n" + USER + OPENING,
+        SYSTEM + USER + OPENING + "Cod.\n" + USER + OPENING,
+        SYSTEM + SYSTEM + USER + OPENING,
+        SYSTEM + "\n" + USER + OPENING,
+        SYSTEM + USER + OPENING + OPENING,
+        SYSTEM + USER + OPENING + "<|im_end|>",
+    ],
+)
+def test_a_text_that_the_template_makes_of_no_messages_is_not_correct(smol, text):
+    assert not check_prompt(smol, smol.encode(text)) and not check_prompt(smol, smol.encode(text), text)
+
+
+def test_a_prompt_that_is_already_in_the_template_is_still_compared(smol):
+    text = SYSTEM + USER + OPENING
+    assert check_prompt(smol, smol.encode(text), text)
+    assert not check_prompt(smol, smol.encode(text), text.replace("fish", "bird"))
+
+
+@pytest.mark.parametrize(
+    ("left", "right"), [([2], []), ([2] * 3, []), ([0] * 2, []), ([], [2] * 3), ([2] * 2, [2] * 2)]
+)
+@pytest.mark.parametrize("prompt", [None, "Name a fish."])
+def test_padding_is_no_bug_and_hides_none(smol, left, right, prompt):
+    report = check_prompt(smol, left + smol.encode(SYSTEM + USER + OPENING) + right, prompt, chat=True)
+    assert report and "apart from padding" in report.summary
+    assert "system turn" in check_prompt(smol, left + smol.encode(USER + OPENING) + right, prompt, chat=True).summary

@@ -119,3 +119,50 @@ def test_padding_read_after_the_prompt_of_a_cached_loop(compared, loaded, is_mas
     second, _ = loop.call([40], past, [*mask, 1])
     ids = [*(padded if saves_padding else PROMPT), 40, 41]
     assert compared("optimum-past", ids, np.array([first[0, -1], second[0, -1]])).pitfalls == ["padded-position"]
+
+
+@pytest.fixture(scope="module")
+def primes(smol):
+    """A right greedy loop whose last token is a space: its ids, and every row."""
+    prompt = smol.encode("The first prime numbers are 2, 3, 5,")
+    ids = prompt + playground.generate(smol, prompt, playground.Settings(strategy="greedy"), 4).token_ids
+    assert smol.decode(ids).endswith(" 7, ")
+    return ids, smol.logits(ids)
+
+
+@pytest.mark.parametrize(
+    "rows", [slice(-5, -1), slice(-5, None), slice(-4, None), slice(None), slice(-1), slice(-1, None)]
+)
+def test_a_space_that_the_model_wrote_is_no_trailing_space(smol, primes, tmp_path, rows):
+    ids, logits = primes
+    np.savez(tmp_path / "loop.npz", logits=logits[rows], input_ids=ids)
+    assert playground.compare(smol, tmp_path / "loop.npz") and playground.compare(smol, logits[rows], ids)
+
+
+@pytest.mark.parametrize(
+    ("written", "rows"), [(0, slice(-1, None)), (0, slice(None)), (3, slice(-4, -1)), (3, slice(-4, None))]
+)
+def test_a_prompts_own_trailing_space_is_named_however_the_rows_were_saved(smol, tmp_path, written, rows):
+    ids = smol.encode("The capital of France is 75°")[: 6 + written]
+    np.savez(tmp_path / "loop.npz", logits=smol.logits(ids)[rows], input_ids=ids)
+    assert playground.compare(smol, tmp_path / "loop.npz").pitfalls == ["trailing-space"]
+
+
+@pytest.mark.parametrize(("left", "right"), [(3, 0), (1, 0), (0, 3), (0, 1), (2, 2)])
+def test_saved_ids_may_hold_padding_that_the_loop_masked(compared, loaded, left, right):
+    loop, pad = HandLoop(opened(FAMILIES["optimum-past"][0])), loaded(str(EXPORTS / "optimum-past")).eos_ids[0]
+    for bug in (None, "positions-high"):
+        ids, rows = loop.write(bug=bug)
+        result = compared("optimum-past", [pad] * left + ids + [pad] * right, rows)
+        assert (result.pitfalls, bool(result)) == (BUGS[bug], bug is None)
+
+
+@pytest.mark.parametrize(
+    ("mask", "pitfalls"), [([0] * 3 + [1] * 7, []), ([1] * 7 + [0] * 3, []), ([1] * 10, ["padded-position"])]
+)
+def test_a_padded_prompts_rows_show_whether_the_padding_was_masked(compared, loaded, mask, pitfalls):
+    padding = [loaded(str(EXPORTS / "optimum-past")).eos_ids[0]] * 3
+    ids, positions = padding + PROMPT if mask[-1] else PROMPT + padding, np.maximum(np.cumsum(mask) - 1, 0)
+    rows = HandLoop(opened(FAMILIES["optimum-past"][0])).call(ids, mask=mask, positions=positions)[0][0]
+    result = compared("optimum-past", ids, rows)
+    assert (result.verdict, result.pitfalls) == ("agree", pitfalls)

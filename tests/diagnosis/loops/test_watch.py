@@ -252,6 +252,70 @@ def test_what_cannot_be_seen_is_never_called_correct(plain):
     assert session.report().verdict == "unknown" and "IO binding" in str(session.report())
 
 
+def small_session(*extra_inputs, logits=0.0):
+    """Ids in, and one constant row of logits out."""
+    inputs = [helper.make_tensor_value_info("input_ids", TensorProto.INT64, ["batch", "tokens"])]
+    inputs += [helper.make_tensor_value_info(name, TensorProto.FLOAT, shape) for name, shape in extra_inputs]
+    row = helper.make_node(
+        "Constant", [], ["logits"], value=onnx.numpy_helper.from_array(np.full((1, 1, 9), logits, "f"))
+    )
+    graph = helper.make_graph(
+        [row], "", inputs, [helper.make_tensor_value_info("logits", TensorProto.FLOAT, [1, 1, 9])]
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
+    return onnxruntime.InferenceSession(model.SerializeToString())
+
+
+@pytest.mark.parametrize(
+    ("extra", "calls", "reason"),
+    [
+        ({"encoder_hidden_states": [1, 2, 3]}, 3, "part of an encoder-decoder"),
+        ({"inputs_embeds": [1, 2, 3]}, 3, "takes inputs_embeds"),
+        ({}, 3, "no cache, mask or position ids"),
+        ({}, 0, "Write a few tokens"),
+    ],
+)
+def test_a_report_says_when_nothing_was_checked_and_why(extra, calls, reason):
+    session = watch(small_session(*extra.items()))
+    for length in range(2, 2 + calls):
+        session.run(
+            None,
+            {"input_ids": np.array([PROMPT[:length]])} | {name: np.zeros(shape, "f") for name, shape in extra.items()},
+        )
+    report = session.report()
+    assert (report.verdict, report.checked, bool(report)) == ("unknown", [], False)
+    assert "nothing was checked" in report.summary and reason in report.summary
+    assert not any(claim in str(report) for claim in ("no bug", "no call had", "names are unusual"))
+
+
+def test_logits_that_are_nan_are_never_called_correct():
+    session = watch(small_session(("attention_mask", ["batch", "tokens"]), logits=np.nan))
+    for length in (2, 3, 4):
+        session.run(None, {"input_ids": np.array([PROMPT[:length]]), "attention_mask": np.ones((1, length), "f")})
+    assert not session.report() and "call 1 hold NaN" in str(session.report())
+
+
+@pytest.mark.parametrize("has_cache", [True, False])
+def test_tokens_fed_back_count_as_checked_only_if_every_one_was(has_cache):
+    loop = watched(*FAMILIES["optimum-past"], tokenizer=EXPORTS / "optimum-past")
+    ids, past, logits, listed = list(PROMPT), None, None, []
+    for count in (0, 1, 1, 3):
+        new = [] if not count else [int(logits[0, -1].argmax()), *PROMPT[: count - 1]]
+        ids += new
+        logits, present = loop.call(new if past else ids, past)
+        past = present if has_cache else None
+        listed.append("the tokens fed back" in loop.first.report().checked)
+    assert listed == [False, True, True, False]
+
+
+def test_a_prompt_that_was_held_against_nothing_is_not_listed_as_checked():
+    model = load(EXPORTS / "optimum-past")
+    loop, past = watched(*FAMILIES["optimum-past"], tokenizer=model), None
+    for token in model.encode("the cat sat"):
+        _, past = loop.call([token], past)
+    assert "the prompt" not in loop.first.report().checked and "only its start" in str(loop.first.report())
+
+
 def test_ort_values_are_read(plain):
     session = plain.first
     session.run = lambda names, feeds: [
@@ -290,9 +354,11 @@ def test_the_prompt_is_checked_with_a_tokenizer():
 
 def test_padding_that_no_mask_hides_is_named_with_a_tokenizer():
     model = load(EXPORTS / "optimum-past")
-    loop = watched(*FAMILIES["optimum-past"], tokenizer=model)
-    loop.write(model.encode("the cat sat") + [model.eos_ids[0]] * 3)
-    assert loop.first.report().pitfalls == ["padded-position"]
+    ids, padding = model.encode("the cat sat"), [model.eos_ids[0]] * 3
+    for padded in (ids + padding, padding + ids):
+        loop = watched(*FAMILIES["optimum-past"], tokenizer=model)
+        loop.write(padded)
+        assert loop.first.report().pitfalls == ["padded-position"]
 
 
 def test_a_token_that_the_logits_ruled_out_is_a_doubt(distilgpt2):

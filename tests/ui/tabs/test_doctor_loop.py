@@ -1,7 +1,9 @@
 """The Doctor tab's check of a decode loop."""
 
+import io
 import json
 
+import httpx
 import numpy as np
 from playwright.sync_api import expect
 
@@ -36,3 +38,15 @@ def test_a_saved_file_names_its_bug_and_leads_to_the_lesson(page, server, smol, 
     expect(verdict).to_contain_text("wrong-position-ids", timeout=120_000)
     verdict.get_by_role("link", name="Open the lesson").click()
     expect(page.locator(".lp.pitfalls").get_by_role("heading", name="Wrong position ids")).to_be_visible(timeout=60_000)
+
+
+def test_one_right_row_does_not_clear_a_loop(server, smol):
+    ids = smol.encode("The capital of France is Paris")
+    verdicts = []
+    for count in (1, 2):
+        file = io.BytesIO()
+        np.savez(file, input_ids=ids, logits=smol.logits(ids)[-count:])
+        headers = {"content-type": "application/octet-stream"}
+        sent = httpx.post(f"{server.url}live/doctor/read", content=file.getvalue(), headers=headers, trust_env=False)
+        verdicts.append(server.call("doctor/loop", model="SmolLM2-135M-Instruct", logits=sent.json()["key"])["verdict"])
+    assert verdicts == ["unknown", "correct"]

@@ -20,6 +20,7 @@ class Alignment:
     prompt_length: int
     positions: range
     notes: tuple[str, ...]
+    doubts: tuple[str, ...]
 
 
 def shared_text(sides: Sequence[Side], given: Sequence[int]) -> tuple[tuple[int, ...], int]:
@@ -55,21 +56,28 @@ def align(sides: Sequence[Side], ids: tuple[int, ...], prompt_length: int, start
             notes.append("The start has no effect, as the file says which positions it holds.")
     elif model and unplaced:
         (file,) = unplaced
-        placement, fits = try_placements(model, file, ids)
+        placement, distances = try_placements(model, file, ids)
         placed[file] = placement.first
         prompt_length = placement.first + 1 if placement.text_includes_new_tokens else prompt_length
-        notes.append(_placement_note(file, len(ids), placement.first, placement.meaning, fits))
+        notes.append(_placement_note(file, len(ids), placement.first, placement.meaning, bool(distances)))
     else:
         placed |= {file: _assumed_start(file, files, len(ids), notes) for file in unplaced}
 
     first = max(placed.values())
     stop = min(place + len(file.values) for file, place in placed.items())
+    doubts = []
     if len(files) == 2:
-        stop = _end_of_shared_text(files[0], files[1], stop, notes)
+        held, stop = stop, _end_of_shared_text(files[0], files[1], stop, notes)
+        # Two loops may draw different tokens, but they were meant to read one prompt.
+        if first == 0 and stop < min(held, prompt_length):
+            doubts.append(
+                f"The files' ids differ from token {stop} on, so the rows from there could not be compared. "
+                "Save both from the same text."
+            )
     if first >= stop:
         raise PlaygroundError("The two files have no position of one text in common. Save both from the same prompt.")
     aligned = tuple(replace(side, first=placed[side]) if isinstance(side, FileSide) else side for side in sides)
-    return Alignment(aligned, ids[:stop], prompt_length, range(first, stop), tuple(notes))
+    return Alignment(aligned, ids[:stop], prompt_length, range(first, stop), tuple(notes), tuple(doubts))
 
 
 def _checked_start(start: int, length: int) -> int:

@@ -7,23 +7,28 @@ import numpy as np
 
 from playground.decoding.prefill import common_length
 from playground.diagnosis.compare.findings import amount, matches_everywhere
+from playground.diagnosis.compare.prompt import SharedPrompt
 from playground.diagnosis.compare.report import ComparisonReport
 from playground.diagnosis.compare.sides import FileSide, ModelSide
+from playground.diagnosis.loops.choices import Fit
+from playground.diagnosis.loops.padding import padding_of, unmasked_left_padding
 from playground.diagnosis.loops.prompt_ids import (
     PLAIN_ON_A_CHAT_MODEL,
     PromptReport,
     check_prompt_ids,
-    count_padding,
+    ends_in_lone_space,
     is_templated,
 )
 from playground.diagnosis.loops.replay import MAX_STEPS, Replay, Reproduction
 from playground.diagnosis.loops.report import LoopFinding
 from playground.errors import PlaygroundError
 from playground.models import Model, ServerModel
-from playground.sampling.formatting import plural
+from playground.sampling.formatting import percent, plural
 
 #: Most bugs need the prompt read again, so they are not run after a longer one.
 MAX_PROMPT_TOKENS = 1024
+#: A sampling loop may well have drawn a token with this probability.
+_LIKELY = 0.05
 
 
 def has_faulty_prompt(model: ModelSide, file: FileSide, given: Sequence[int]) -> bool:
@@ -36,12 +41,9 @@ def has_faulty_prompt(model: ModelSide, file: FileSide, given: Sequence[int]) ->
 
 
 def with_loop_bugs(
-    report: ComparisonReport, model: ModelSide, file: FileSide, text: tuple[int, ...], given: Sequence[int], chat: bool
+    report: ComparisonReport, model: ModelSide, file: FileSide, text: tuple[int, ...], given: SharedPrompt
 ) -> ComparisonReport:
-    """`text` is every id that is known, and `given` is the prompt that came with the request, if one did.
-
-    `chat` says that the file's own prompt should be in the chat template.
-    """
+    """`text` is every id that is known, and `given` is the prompt that came with the request."""
     observations, notes = list(report.observations), list(report.notes)
     found: list[Reproduction] = []
     has_graph = isinstance(model.model, Model) and not isinstance(model.model, ServerModel)
@@ -58,17 +60,42 @@ def with_loop_bugs(
         elif not found:
             notes.append(f"Loop bugs are not tried after a prompt of over {MAX_PROMPT_TOKENS:,} tokens.")
     named = list(_named(found, file, report.prompt_length))
-    if named:  # The bug explains why no token gave the file's next row.
-        observations = [each for each in observations if not each.startswith(f"{file.name} does not say which token")]
     if len(named) > 1:
         observations.append("These bugs give the same rows, so the file cannot show which of them the loop has.")
 
-    prompt_length = found[0].prompt_length if found else report.prompt_length
-    if (check := _check_prompt(model, text[:prompt_length], given, chat)) is not None:
+    prompt = text[: found[0].prompt_length if found else report.prompt_length]
+    first = report.positions[0].index
+    begins_loop = first == len(prompt) - 1 and (len(file.values) > 1 or len(text) > len(prompt))
+    if not (found or file.prompt_length or begins_loop or (given.is_text and prompt == given.ids)):
+        prompt = _prompt_in(model, text, first, observations)
+    if (check := _check_prompt(model, prompt, given.ids, given.is_chat)) is not None:
         named += check.findings
-        if check.may_lack_template and file.ids and not given:
+        if check.padding[0] and matches_everywhere(report):
+            named.append(unmasked_left_padding(prompt, check.padding[0]))
+        if check.may_lack_template and file.ids and not given.ids:
             observations.append(f"{PLAIN_ON_A_CHAT_MODEL} Pass --chat if the template belongs.")
+        elif not check and not check.findings and not given.is_text and not check.may_lack_template:
+            observations.append(f"The prompt's ids could not be confirmed. {check.doubt or check.summary}")
     return replace(report, loop_bugs=tuple(named), observations=tuple(observations), notes=tuple(notes))
+
+
+def _prompt_in(model: ModelSide, text: tuple[int, ...], first: int, observations: list[str]) -> tuple[int, ...]:
+    """The ids to check where nothing says how many of them the loop wrote.
+
+    The prompt may end at the first row, or with the text. A space there is the prompt's only if the model would not
+    have written it.
+    """
+    tokenizer = model.model.tokenizer
+    for prompt in dict.fromkeys([text[: first + 1], text]):
+        if ends_in_lone_space(tokenizer, prompt):
+            fit = Fit.of(next(model.rows(list(prompt[:-1]), len(prompt) - 2)), prompt[-1])
+            if not fit.is_top and fit.prob < _LIKELY:
+                return prompt
+            observations.append(
+                f"The space at position {len(prompt) - 1} is taken to be the model's own, as it gives a space "
+                f"{percent(fit.prob)} there. If your prompt ends in that space, give the prompt to have it checked."
+            )
+    return text[:-1] if ends_in_lone_space(tokenizer, text) else text
 
 
 def _check_prompt(
@@ -89,7 +116,7 @@ def _padding_in_the_ids(
 ) -> list[Reproduction]:
     """Saved ids may include the padding. A row read there is right for those ids, and wrong for the prompt."""
     prompt = text[: report.prompt_length]
-    count = count_padding(model.tokenizer, prompt)
+    count = padding_of(model.tokenizer, prompt)[1]
     if not count or report.positions[0].index != len(prompt) - 1 or len(prompt) > MAX_PROMPT_TOKENS:
         return []
     return list(Replay(model, prompt[:-count], (), [file.row(0)], pads=prompt[-1:]).padding_reproductions())

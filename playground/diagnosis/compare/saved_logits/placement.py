@@ -1,11 +1,16 @@
 """Where in a text a file's rows belong, found by trying each usual placement against the model."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from playground.diagnosis.compare.measures import CLOSE, EXACT, row_distance
 from playground.diagnosis.compare.sides import FileSide, ModelSide
+from playground.diagnosis.loops.padding import end_runs, padding_of
+from playground.models import Tokenizer
+from playground.sampling.formatting import plural
+from playground.sampling.maths import Floats
 
 #: How many of a file's rows each placement is tried on.
 _TRIAL_ROWS = 4
@@ -46,15 +51,15 @@ def usual_placements(file: FileSide, length: int) -> list[Placement]:
     return list({each.first: each for each in found}.values())
 
 
-def try_placements(model: ModelSide, file: FileSide, ids: tuple[int, ...]) -> tuple[Placement, bool]:
-    """The placement under which most rows match the model's, and whether it fits clearly."""
+def try_placements(model: ModelSide, file: FileSide, ids: tuple[int, ...]) -> tuple[Placement, list[float]]:
+    """The placement under which most rows match the model's, and its first rows' distances if it fits clearly."""
     usual = usual_placements(file, len(ids))
     usual = [each for each in usual if each.first + len(file.values) <= model.model.context_length] or usual[:1]
     trials: dict[Placement, list[float]] = {}
     for placement in usual:
         trials[placement] = _distances(model, file, ids, placement.first)
         if max(trials[placement]) < EXACT:
-            return placement, True
+            return placement, trials[placement]
     for placement in usual[1:]:
         # The rows after any lone token are alike, so a near miss at position 0 is no reason to place a file there.
         if placement.first == 0 and len(trials[placement]) > 1 and trials[placement][0] >= EXACT:
@@ -64,7 +69,53 @@ def try_placements(model: ModelSide, file: FileSide, ids: tuple[int, ...]) -> tu
     best = max(trials, key=lambda each: (sum(found <= matching for found in trials[each]), -nearest[each]))
     runner_up = min((found for each, found in nearest.items() if each is not best), default=math.inf)
     fits = nearest[best] < EXACT or nearest[best] < min(CLOSE, runner_up / 2)
-    return best if fits or nearest[best] < 0.7 * nearest[usual[0]] else usual[0], fits
+    if fits:
+        return best, trials[best]
+    return best if nearest[best] < 0.7 * nearest[usual[0]] else usual[0], []
+
+
+def without_padding(model: ModelSide, file: FileSide, ids: tuple[int, ...]) -> tuple[FileSide, tuple[int, ...]] | None:
+    """The file and its text less the padding at the text's ends, if the rows show that the loop masked it."""
+    readings = list(_unpadded(model.model.tokenizer, file, ids)) if ids and len(file.values) else []
+    if not readings:
+        return None
+    placement, as_saved = try_placements(model, file, ids)
+    best, to_beat = None, as_saved or [math.inf]
+    if max(to_beat) < EXACT:
+        # Padding on the right changes no earlier row, so it shows only in its own, which nobody reads.
+        has_every_row = placement.first == 0 and len(file.values) == len(ids)
+        right = padding_of(model.model.tokenizer, ids)[1] if has_every_row else 0
+        return _cut(file, ids, 0, right, file.values[:-right]) if right else None
+    for reading in readings:
+        distances = try_placements(model, *reading)[1]
+        if distances and any(max(EXACT, 2 * each(distances)) < each(to_beat) for each in (min, max)):
+            best, to_beat = reading, distances
+    return best
+
+
+def _unpadded(tokenizer: Tokenizer, file: FileSide, ids: tuple[int, ...]) -> Iterator[tuple[FileSide, tuple[int, ...]]]:
+    """Each way in which the text may be padded, with rows for the padding and without."""
+    left, right = (
+        count if end == 0 or tokenizer.is_special(end) else 0
+        for count, end in zip(end_runs(ids), (ids[0], ids[-1]), strict=True)
+    )
+    if ids[0] == tokenizer.bos_id != tokenizer.eos_id:
+        left = 0
+    for before, after in dict.fromkeys([(left, right), (left, 0), (0, right)]):
+        if 0 < before + after < len(ids):
+            yield _cut(file, ids, before, after, file.values)
+            if len(file.values) >= len(ids) - 1:
+                yield _cut(file, ids, before, after, file.values[before : len(ids) - after if after else None])
+
+
+def _cut(
+    file: FileSide, ids: tuple[int, ...], left: int, right: int, values: Floats
+) -> tuple[FileSide, tuple[int, ...]]:
+    text = ids[left : len(ids) - right]
+    note = (
+        f"The rows of {file.name} fit the text without its padding ({plural(left + right, 'id')}), so that is left out."
+    )
+    return replace(file, values=values, ids=text if file.ids else (), notes=(*file.notes, note)), text
 
 
 def position_of_first_row(model: ModelSide, file: FileSide, ids: tuple[int, ...]) -> int | None:

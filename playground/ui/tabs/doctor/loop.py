@@ -7,10 +7,9 @@ from typing import Any
 from pydantic import Field
 
 from playground.diagnosis.compare import Comparison, FileSide, ModelSide
-from playground.diagnosis.compare.findings import findings, headline, verdict
+from playground.diagnosis.compare.result import ComparisonResult
 from playground.diagnosis.logitsfile import parse_ids
 from playground.diagnosis.loops.prompt_ids import check_prompt_ids
-from playground.diagnosis.loops.report import ids_of
 from playground.errors import PlaygroundError
 from playground.ui.server.routes import Request, long
 from playground.ui.server.services import Services
@@ -20,6 +19,9 @@ from playground.ui.tabs.doctor.files import contents_of
 MAX_ROWS = 2048
 #: Of the table of ids.
 MAX_SHOWN = 400
+_ONE_ROW = (
+    "Too little to tell: the one row matches the model's, but a loop's bugs show in its later steps. Save a dozen rows."
+)
 
 
 class LoopRequest(Request):
@@ -36,9 +38,9 @@ def loop(request: LoopRequest, services: Services) -> Iterator[Any]:
     model, ids = services.model(request.model), list(parse_ids(request.ids))
     if ids:
         services.text(model, ids, len(ids))
-    # The page's limit on a prompt's length holds even where only the ids are checked.
-    meant = services.prompt(model, request.prompt, bool(request.chat)).ids if request.prompt else ()
     if request.logits is None:
+        if request.prompt:  # The page's limit on a prompt's length holds even where only the ids are checked.
+            services.prompt(model, request.prompt, bool(request.chat))
         if not ids:
             raise PlaygroundError("Give the prompt's ids, or a file of the logits that your loop saved.")
         check = check_prompt_ids(model.tokenizer, ids, request.prompt or None, request.chat)
@@ -59,24 +61,30 @@ def loop(request: LoopRequest, services: Services) -> Iterator[Any]:
         services.text(model, saved.ids, saved.prompt_length or len(saved.ids))
     if len(saved.values) > MAX_ROWS:
         raise PlaygroundError(f"This page reads at most {MAX_ROWS:,} rows. Save the loop's first dozen steps.")
-    comparison = Comparison(ModelSide(request.model, model), saved, ids or meant, chat=bool(request.chat))
-    services.limits.check("new_tokens", comparison.positions.stop - max(len(ids or meant), len(saved.ids)))
+    if ids and request.prompt and not saved.ids:  # The ids are the loop's own, to be held against the text.
+        saved, ids = replace(saved, ids=tuple(ids)), []
+    side, prompt = ModelSide(request.model, model), ids or request.prompt or None
+    comparison = Comparison(side, saved, prompt, chat=bool(request.chat), prepare=services.prompt)
+    services.limits.check("new_tokens", comparison.unknown_tokens)
     positions = []
     for at in comparison:
         positions.append(at)
         yield {"fraction": len(positions) / len(comparison.positions)}
-    report = comparison.report(positions)
-    if request.chat and not report.loop_bugs:
-        check = check_prompt_ids(model.tokenizer, report.ids[: report.prompt_length], chat=True)
-        report = replace(report, loop_bugs=tuple(check.findings))
-    bugs = report.loop_bugs
+    result = ComparisonResult(comparison.report(positions))
+    bugs = result.report.loop_bugs
+    if bugs:
+        verdict, summary = "bug", f"Found: {', '.join(result.pitfalls)}."
+    elif result and len(positions) == 1:
+        verdict, summary = "unknown", _ONE_ROW
+    else:
+        verdict, summary = "correct" if result else "unknown", result.headline
     yield {
-        "verdict": "bug" if bugs else "correct" if verdict(report) == "agree" else "unknown",
-        "summary": f"Found: {', '.join(ids_of(bugs))}." if bugs else headline(report),
+        "verdict": verdict,
+        "summary": summary,
         "findings": [bug.to_dict() for bug in bugs],
         "source": "",
         "rows": [],
-        "notes": [*(line for line in findings(report) if not any(bug.fix in line for bug in bugs)), *report.notes],
+        "notes": [*(line for line in result.findings if not any(bug.fix in line for bug in bugs)), *result.notes],
     }
 
 
