@@ -15,6 +15,20 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
+def json_cause(error: json.JSONDecodeError) -> str:
+    """The parser says what it expected. This names what it met, where that is a usual slip."""
+    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    if after.startswith("```"):
+        return "remove the Markdown fence around it"
+    if after.startswith(("//", "/*", "#")):
+        return "JSON has no comments"
+    if before.endswith(",") and after.startswith(("}", "]")):
+        return "remove the comma before this bracket"
+    if after.startswith(("'", "“", "”")):
+        return 'JSON takes only straight double quotes (")'
+    return error.msg.removesuffix(" at")
+
+
 def parse_json(text: str) -> Any:
     """Raises `ValueError`."""
     return json.loads(text, object_pairs_hook=_unique)

@@ -16,6 +16,11 @@ _MAX_CHARACTERS = 2_000_000
 _TAG = "tag:yaml.org,2002:"
 _DECIMAL = re.compile(r"[-+]?[0-9]+")
 _EXPONENT = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)[eE][-+]?[0-9]+")
+_SLIPS = {
+    r"^ *\t": " Indent with spaces, not tabs.",
+    r"(^ *|[:-])\xa0": " Replace the no-break spaces, which come from a web page, with ordinary ones.",
+    r"^```": " Remove the Markdown fence around it.",
+}
 
 
 class YamlError(PlaygroundError):
@@ -55,7 +60,7 @@ def compose(text: str, *, max_depth: int, allows_aliases: bool) -> yaml.Node | N
         _check(text, max_depth, allows_aliases)
         node: yaml.Node | None = yaml.compose(text, yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
-        raise _invalid(error) from None
+        raise _invalid(error, text) from None
     except yaml.reader.ReaderError as error:
         raise YamlError(text.count("\n", 0, error.position) + 1, "This line has a control character.") from None
     return node
@@ -80,10 +85,13 @@ def line_of(item: yaml.Node | yaml.Event) -> int:
     return int(item.start_mark.line) + 1 if item.start_mark else 1
 
 
-def _invalid(error: yaml.MarkedYAMLError) -> YamlError:
+def _invalid(error: yaml.MarkedYAMLError, text: str = "") -> YamlError:
     # A quote or a bracket that is never closed is noticed at the end, but the mistake is where it opens.
     mark = (error.context_mark if "stream" in str(error.problem) else None) or error.problem_mark
     hint = " Text with a colon in it needs quotes." if "mapping values" in str(error.problem) else ""
+    # The parser may notice a slip a line after it.
+    nearby = "\n".join(text.splitlines()[max(mark.line - 1, 0) : mark.line + 1]) if mark else ""
+    hint = next((advice for slip, advice in _SLIPS.items() if re.search(slip, nearby, re.MULTILINE)), hint)
     return YamlError(mark.line + 1 if mark else 1, f"This is not valid YAML: {error.problem}.{hint}")
 
 

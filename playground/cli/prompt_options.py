@@ -1,5 +1,6 @@
 """The flags that make a prompt a conversation."""
 
+import json
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 import typer
 
 from playground.errors import PlaygroundError
-from playground.strict_json import parse_json_lines
+from playground.strict_json import json_cause, parse_json_lines
 
 if TYPE_CHECKING:
     from playground.models import Conversation
@@ -62,8 +63,11 @@ def _read_request(file: Path) -> dict[str, Any]:
         values = parse_json_lines(decode_text(data))
     except OSError as error:
         raise PlaygroundError(f"--messages cannot read {file}: {error.strerror}.") from None
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise PlaygroundError(f"{file} is not JSON at {place}: {json_cause(error)}. It must hold {_SHAPE}.") from None
     except (ValueError, RecursionError) as error:
-        raise PlaygroundError(f"{file} is not JSON that can be read ({error}). It must hold {_SHAPE}.") from None
+        raise PlaygroundError(f"{file} cannot be read: {error}.") from None
     is_whole = [isinstance(value, list) or (isinstance(value, dict) and "messages" in value) for value in values]
     if len(values) > 1 and any(is_whole):
         raise PlaygroundError(

@@ -147,7 +147,7 @@ def _byte_level_bpe(
     """What tokenizer.json would hold for GPT-2's two files."""
     check_real_file(merges)
     lines = _read_lines(merges).split("\n")
-    pairs = [line.split(" ") for line in lines if line and not line.startswith("#version")]
+    pairs = [line.split() for line in lines if line.strip() and not line.startswith("#version")]
     spaced = bool(config.get("add_prefix_space"))
     byte_level = {"type": "ByteLevel", "add_prefix_space": spaced, "trim_offsets": False, "use_regex": True}
     spec: dict[str, Any] = {"version": "1.0", "normalizer": None, "pre_tokenizer": byte_level, "decoder": byte_level}

@@ -38,7 +38,7 @@ def test_vocab_and_merges(tmp_path, monkeypatch, distilgpt2):
     model = json.loads(whole.read_bytes())["model"]
     merges = [merge if isinstance(merge, str) else " ".join(merge) for merge in model["merges"]]
     (tmp_path / "vocab.json").write_text(json.dumps(model["vocab"]), encoding="utf-8")
-    (tmp_path / "merges.txt").write_text("\n".join(["#version: 0.2", *merges, ""]), encoding="utf-8")
+    (tmp_path / "merges.txt").write_text(" \r\n".join(["#version: 0.2", *merges, "", ""]), encoding="utf-8")
     tokenizer = load_tokenizer(tmp_path)
     for case in MODELS[DISTILGPT2]:
         assert tokenizer.encode(case["prompt"]) == case["ids"]

@@ -26,6 +26,10 @@ PLACE = "at #/properties/a~1b/items: "
     ("settings", "message"),
     [
         ({"json_schema": '{\n "type": }'}, "not valid JSON at line 2, column 10"),
+        ({"json_schema": '{"type": "null",}'}, "comma"),
+        ({"json_schema": "{'type': 'null'}"}, "double quotes"),
+        ({"json_schema": "// mine\n{}"}, "no comments"),
+        ({"json_schema": "```json\n{}\n```"}, "Markdown fence"),
         ({"json_schema": [1]}, "must be a JSON object"),
         ({"json_schema": {"const": float("nan")}}, "only what JSON can"),
         ({"json_schema": inside({"type": "int"})}, PLACE + "invalid type: int"),
