@@ -51,7 +51,7 @@ class _ValueLoader(yaml.SafeLoader):
 
 
 for _kind in ("bool", "int", "float", "timestamp", "value"):
-    _TextLoader.add_constructor(f"{_TAG}{_kind}", _TextLoader.construct_yaml_str)
+    _TextLoader.add_constructor(f"{_TAG}{_kind}", lambda _, node: node.value)
 
 
 def compose(text: str, *, max_depth: int, allows_aliases: bool) -> yaml.Node | None:

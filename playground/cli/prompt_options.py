@@ -41,7 +41,7 @@ def read_prompt(
     options = {name: value for flag in option_flags or () for name, value in parse_options(flag).items()}
     if file is None and prompt is None:
         raise PlaygroundError("Give the text with --prompt, or a conversation with --messages FILE.")
-    request = {"prompt": prompt} if file is None else _read_request(file)
+    request: dict[str, Any] = {"prompt": prompt} if file is None else _read_request(file)
     if file is not None and prompt is not None:
         request["messages"].append({"role": "user", "content": prompt})
     if system is not None:

@@ -123,7 +123,7 @@ def _template_sources(paths: Mapping[str, Path], config: Mapping[str, Any]) -> d
     elif isinstance(given := config.get("chat_template"), list):
         sources = {named["name"]: named["template"] for named in given}
     else:
-        sources = given if isinstance(given, dict) else {"default": given}
+        sources = given if isinstance(given, dict) else {"default": given or ""}
     return {name: source for name, source in sources.items() if source}
 
 
