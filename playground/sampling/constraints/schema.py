@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any, Self
 from urllib.parse import unquote
 
@@ -11,6 +12,7 @@ from playground.sampling.constraints import engine
 from playground.sampling.constraints.schema_keywords import (
     HOLD_NAMED_SCHEMAS,
     HOLD_SCHEMAS,
+    has_no_effect,
     keyword_problem,
     only_annotates,
     unwrapped,
@@ -74,12 +76,8 @@ def _depth(value: object) -> int:
 
 def schema_grammar(text: str) -> str:
     root = json.loads(text)
-    refs = [ref for _, schema in _reachable(root) if (ref := _local_ref(schema))]
     for place, schema in _reachable(root):
-        # A key of the root may have any name if it holds schemas that are referred to, as OpenAPI's "components" does.
-        holders = {ref.split("/")[1] for ref in refs} if schema is root else ()
-        own = {key: value for key, value in schema.items() if _escaped(key) not in holders}
-        if problem := keyword_problem(own) or _cannot_guarantee(schema, root):
+        if problem := keyword_problem(_without_holders(schema, root)) or _cannot_guarantee(schema, root):
             raise _refusal(place, problem)
     if only_annotates(root):
         keys_text = ", ".join(map(json.dumps, root))[:200]
@@ -90,6 +88,31 @@ def schema_grammar(text: str) -> str:
         cause = engine.cause(error)
         raise _refusal(_place_of(cause, root), _in_plain_words(cause))
     return lark
+
+
+def as_saved(text: str) -> str:
+    """A saved run's schema, which may have keys that were ignored when the run was made. They become annotations."""
+    try:
+        root = json.loads(JsonSchema.of(json.loads(text)).text)
+    except (PlaygroundError, ValueError, RecursionError):
+        return text  # `Settings` says what is wrong with it.
+    for _, schema in _reachable(root):
+        for key, value in _without_holders(schema, root).items():
+            if has_no_effect(key, value):
+                schema[f"x-{key}"] = schema.pop(key)
+    if only_annotates(root):
+        root["allOf"] = [{}]
+    with suppress(ValueError, TypeError):
+        if root == unwrapped(dict(parse_json(text))):
+            return text
+    return json.dumps(root, ensure_ascii=False, indent=2)
+
+
+def _without_holders(schema: dict[str, Any], root: dict[str, Any]) -> dict[str, Any]:
+    """A key of the root may have any name if it holds schemas that are referred to, as OpenAPI's "components" does."""
+    refs = (_local_ref(inner) for _, inner in _reachable(root)) if schema is root else ()
+    holders = {ref.split("/")[1] for ref in refs if ref}
+    return {key: value for key, value in schema.items() if _escaped(key) not in holders}
 
 
 def _lark(schema: dict[str, Any]) -> str:

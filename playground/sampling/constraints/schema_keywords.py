@@ -45,13 +45,17 @@ def unwrapped(schema: dict[str, Any]) -> dict[str, Any]:
     return unwrapped(schema[rest[0]]) if is_wrapper else schema
 
 
+def has_no_effect(key: str, value: object) -> bool:
+    """The key looks like a constraint, and is none."""
+    return not isinstance(value, list) if key == "required" else key not in _KEYWORDS and not key.startswith("x-")
+
+
 def keyword_problem(schema: dict[str, Any]) -> str | None:
     """What is wrong with the schema's own keys. Those of the schemas inside it are not looked at."""
     for key in schema:
-        if key not in _KEYWORDS and not key.startswith("x-"):
-            return _not_a_keyword(key)
-    if not isinstance(schema.get("required", []), list):
-        return '"required" must be a list of names, beside the "properties" that it names'
+        if has_no_effect(key, schema[key]):
+            is_required = key == "required"
+            return '"required" must be a list of names, beside "properties"' if is_required else _not_a_keyword(key)
     for name, inner in properties.items() if isinstance(properties := schema.get("properties"), dict) else ():
         if not isinstance(inner, dict | bool):
             return f'"{name[:80]}" is under "properties", so it must hold a schema, such as {{"type": "string"}}'

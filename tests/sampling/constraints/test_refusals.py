@@ -7,6 +7,7 @@ import pydantic
 import pytest
 
 from playground import PlaygroundError, Settings
+from playground.sampling.constraints.schema import as_saved
 from tests.sampling.constraints.support import PERSON, allowed_after, outcome_after
 
 
@@ -122,6 +123,19 @@ class Home(pydantic.BaseModel):
 def test_a_real_schema_is_used_as_it_is(schema):
     assert Settings(json_schema=schema).json_schema == schema
     assert allowed_after("", json_schema=schema) == {b"{", b'{"'}
+
+
+@pytest.mark.parametrize(
+    ("saved", "opened"),
+    [
+        ('{"items": {"type": "null", "unit": "kg"}}', {"items": {"type": "null", "x-unit": "kg"}}),
+        ('{"name": "Ada"}', {"x-name": "Ada", "allOf": [{}]}),
+        ('{"type": "string", "type": "null"}', {"type": "null"}),
+    ],
+)
+def test_a_saved_schema_with_keys_that_were_ignored_still_opens(saved, opened):
+    assert Settings(json_schema=as_saved(saved)).json_schema == opened
+    assert as_saved(json.dumps(opened)) == json.dumps(opened)
 
 
 def test_a_property_may_have_a_keywords_name():
