@@ -65,11 +65,8 @@ def keyword_problem(schema: dict[str, Any]) -> str | None:
 def _not_a_keyword(key: str) -> str:
     # difflib finds some keyword near most short words, so a hint needs a like length too.
     meant = closest(key, [known for known in _KEYWORDS if abs(len(known) - len(key)) <= 2])
-    hint = f'Did you mean "{meant}"? ' if meant else ""
-    return (
-        f'"{key[:80]}" is not a keyword of JSON Schema, so it would constrain nothing. {hint}A schema describes the '
-        'output and is no example of it: its fields go under "properties". Start a key of your own with "x-"'
-    )
+    fix = f'If you meant "{meant}", correct it' if meant else 'The fields of the output go under "properties"'
+    return f'"{key[:80]}" is not a keyword, so it would constrain nothing. {fix}. Start a key of your own with "x-"'
 
 
 def only_annotates(schema: dict[str, Any]) -> bool:
