@@ -58,8 +58,8 @@ class Comparison:
         a, b = servers.with_real_tokens(a, b, tokenizer), servers.with_real_tokens(b, a, tokenizer)
         self._models = [side.model for side in (a, b) if isinstance(side, ModelSide)]
         self._tokenizer = tokenizing_model(self._models).tokenizer if self._models else tokenizer
-        self._width, width_notes = shared_width(a, b, self._tokenizer)
         self._prompt = shared_prompt(self._models, tokenizer, prompt, chat, prepare)
+        self._width, width_notes = shared_width(a, b, self._tokenizer)
         self._samples = any(isinstance(side, ModelSide) and side.settings for side in (a, b))
         self._seed = seed
         self._notes = [*self._prompt.notes, *width_notes]

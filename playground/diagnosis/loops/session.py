@@ -83,7 +83,7 @@ class WatchedSession:
             if inputs:
                 raise PlaygroundError(str(error).replace("The catalogue field `inputs`", "`inputs`")) from None
             advice = _NAME_INPUTS if "`inputs`" in str(error) else _OTHER_GRAPH
-            tracker.ledger.doubt("graph", f"{str(error).partition('. ')[0]}. {advice}")
+            tracker.ledger.doubt("graph", f"{str(error).partition('. ')[0].removesuffix(', ...')}. {advice}")
             return
         if graph.slots and not CacheLayout.can_follow(graph.slots):
             tracker.ledger.doubt("graph", f"The graph's cache does not grow with the text. {_OTHER_GRAPH}")

@@ -44,7 +44,7 @@ class Tracker:
     def __init__(self, tokenizer: Tokenizer | None, prompt: Any, chat: bool | None, may_force: bool) -> None:
         self.layout: CacheLayout | None = None
         self.ledger = Ledger()
-        self.calls = self._followed = 0
+        self.calls = 0
         self._tokenizer = tokenizer
         self._history = CallHistory()
         self._choices = ChoiceChecker(self._label, may_force)
@@ -108,10 +108,9 @@ class Tracker:
         return LoopReport(self.calls, findings, list(ledger.doubts.values()), checked, list(dict.fromkeys(notes)))
 
     def _with_reason(self, check: str, ledger: Ledger) -> str:
-        reason = ledger.skipped.get(check)
-        # The usual reasons speak of every call, so they hold only if every call was followed.
-        if not reason and self._followed == self.calls and not (self._tokenizer and _CHECKS[check] == _NO_TOKENIZER):
-            reason = _CHECKS[check]
+        # The usual reasons speak of every call, so they hold only if no call is in doubt.
+        is_usual = self._tokenizer is None if _CHECKS[check] == _NO_TOKENIZER else not ledger.doubts
+        reason = ledger.skipped.get(check, _CHECKS[check] if is_usual else None)
         return f"{check} ({reason})" if reason else check
 
     def _label(self, token: int) -> str:
@@ -294,7 +293,6 @@ class Tracker:
         return bool(call.mask.shape[1] < self.layout.lengths(call.past)[0] + call.ids.shape[1])
 
     def _follow(self, call: Call, parents: list[FedToken | None], is_real: Array, digests: Digests | None) -> None:
-        self._followed += 1
         ends = []
         if call.mask is None or call.mask.all():
             is_real = self._without_unmasked_padding(call, parents, is_real)
