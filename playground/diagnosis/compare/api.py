@@ -1,5 +1,6 @@
 """`playground.compare`: from models, sources, files or arrays to a result. The command calls it too."""
 
+import io
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -171,4 +172,4 @@ def _read_text(path: Path) -> str:
         raise PlaygroundError(f"{path}: {error}") from None
     if "\0" in text:
         raise PlaygroundError(f"{path} is not a text file: it holds zero bytes.")
-    return text.replace("\r\n", "\n")
+    return io.StringIO(text, newline=None).read()

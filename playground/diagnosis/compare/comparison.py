@@ -278,7 +278,7 @@ class Comparison:
         """Every chat begins with much the same text, which would otherwise set the totals whatever was asked."""
         start = self._prompt_length - self._prompt.begun_reply
         is_prompt_only_file = len(self._models) < 2 and self.positions.stop <= start
-        return None if is_prompt_only_file or not self._prompt.is_chat else max(start - 1, 0)
+        return start - 1 if self._prompt.is_chat and start and not is_prompt_only_file else None
 
     def _own_text(self, place: int, positions: Sequence[ComparedPosition]) -> tuple[tuple[int, ...], str]:
         """What one sampler writes. Its recorded draws hold until one differs from A's; after that it runs alone."""

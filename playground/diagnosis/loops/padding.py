@@ -21,10 +21,10 @@ def end_runs(ids: Sequence[int]) -> tuple[int, int]:
 def padding_of(tokenizer: Tokenizer, ids: Sequence[int]) -> tuple[int, int]:
     """How many ids on the left and on the right are padding. A lone end token may be meant, so it does not count."""
     left, right = end_runs(ids)
-    if left + right == len(ids):
-        return 0, 0
-    is_right = tokenizer.is_special(ids[-1]) and (right > 1 or _is_pad_token(tokenizer, ids[-1]))
-    return left if left and _pads_left(tokenizer, ids[0], left, ids[left]) else 0, right if is_right else 0
+    if not (tokenizer.is_special(ids[-1]) and (right > 1 or _is_pad_token(tokenizer, ids[-1]))):
+        right = 0
+    left = left and _left_padding(tokenizer, ids[0], left, ids[left])
+    return (left, right) if left + right < len(ids) else (0, 0)
 
 
 def unmasked_left_padding(ids: Sequence[int], count: int) -> LoopFinding:
@@ -35,14 +35,17 @@ def unmasked_left_padding(ids: Sequence[int], count: int) -> LoopFinding:
     return LoopFinding.of("padded-position", cause, listed(ids), listed(ids[count:]), fix=fix)
 
 
-def _pads_left(tokenizer: Tokenizer, token: int, count: int, following: int) -> bool:
+def _left_padding(tokenizer: Tokenizer, token: int, count: int, following: int) -> int:
+    """How many are padding, of `count` copies of a token that begin the ids."""
     if not tokenizer.is_special(token):
-        return token == 0 and tokenizer.is_special(following)
+        return count if token == 0 and tokenizer.is_special(following) else 0
     is_filler = is_end_token(tokenizer, token) or (token == 0 and token != tokenizer.bos_id)
     if not (_is_pad_token(tokenizer, token) or (is_filler and (count > 1 or tokenizer.is_special(following)))):
-        return False
+        return 0
     starts = tokenizer.encode("")[:1] + (tokenizer.encode("a", chat=True)[:1] if tokenizer.has_chat_template else [])
-    return token not in starts
+    if token not in starts:
+        return count
+    return count - 1 if count > 2 else 0  # The last is the start token, and just two are that token doubled.
 
 
 def is_end_token(tokenizer: Tokenizer, token: int) -> bool:

@@ -151,7 +151,11 @@ def check_prompt_ids(
         expected = fed
     findings = [] if expected == fed else check.findings(expected)
     doubt = None
-    if not findings and (prompt is None or is_prerendered):
+    if not findings and chat is False and is_chat:
+        doubt = (
+            "The ids are in the chat template, though you said that the prompt is plain text. Change one of the two."
+        )
+    elif not findings and (prompt is None or is_prerendered):
         doubt = check.why_unconfirmed(expected, is_chat)
 
     notes = [] if prompt is not None else ["No prompt was given, so the ids were checked against their own text."]
@@ -300,6 +304,8 @@ class _Check:
         label = self._tokenizer.label(bos)
         if self._starts < wanted:
             self._blame(f"The start token {label} is missing.", f"Begin the ids with {bos}.")
+        elif self._starts == len(self._ids) and bos == self._tokenizer.eos_id:
+            return self._ids  # They may all be padding.
         else:
             fix = "Encode a rendered template without special tokens, and add no start token by hand."
             self._blame(f"The start token {label} is doubled: the ids begin with {self._starts} of them.", fix)

@@ -90,7 +90,7 @@ class WatchedPrompts:
                 continue
             if report.doubt is None:
                 ledger.checked.add("the prompt")
-            elif self._chat and len(prompt.ids) > 1:  # The template was asked for, and was not found.
+            elif self._chat is not None and report.source == "the chat template" and len(prompt.ids) > 1:
                 ledger.doubt("prompt", f"The prompt of call {prompt.call}: {report.summary}")
             else:
                 ledger.skip("the prompt", f"see the note on call {prompt.call}")

@@ -13,6 +13,7 @@ from playground.diagnosis.compare.findings import totals
 from playground.models import ServerModel
 from playground.sampling.distribution import Distribution
 from playground.views.compare import MEASURES, measure_figure, paired_figure, paired_table, positions_table, worst_table
+from tests.convert.gguf.support import edited
 from tests.stand_in import StandIn
 from tests.support import EXPORTS, ROOT
 from tests.ui.support import serving
@@ -133,6 +134,15 @@ def test_right_weights_that_would_read_another_prompt_fail_alike_everywhere(fold
     for field in ("verdict", "headline", "findings", "notes"):
         assert document[field] == view[field] == getattr(result, field)
     assert code == 1 and compare(a, b, result.ids)
+
+
+def test_a_gguf_file_with_right_weights_and_a_wrong_template_fails(tmp_path):
+    files = []
+    for name, template in (("right", TEMPLATE), ("wrong", TEMPLATE.replace("{{ m.role }}", "user "))):
+        (tmp_path / name).mkdir()
+        files.append(edited("llama", tmp_path / name, {"tokenizer.chat_template": template}))
+    assert compare(*files, "the cat")
+    assert not compare(*files, "the cat", chat=True, max_new_tokens=2).passes(1000)
 
 
 def test_another_tokenisation_of_a_long_text_fails_too(models, tmp_path):

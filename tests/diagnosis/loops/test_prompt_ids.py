@@ -1,10 +1,11 @@
 import json
+import shutil
 
 import pytest
 
 from playground import PlaygroundError, check_prompt
 from playground.models import load_tokenizer
-from tests.support import EXPORTS
+from tests.support import EXPORTS, ROOT
 
 SYSTEM = "<|im_start|>system\nYou are a helpful AI assistant named SmolLM, trained by Hugging Face<|im_end|>\n"
 USER, OPENING = "<|im_start|>user\nName a fish.<|im_end|>\n", "<|im_start|>assistant\n"
@@ -48,6 +49,7 @@ def test_right_conversations_pass(smol, text):
 def test_plain_text_for_a_chat_model_is_a_question_until_chat_settles_it(smol):
     ids = smol.encode("The capital of France is")
     assert [check_prompt(smol, ids, chat=chat).verdict for chat in (None, False, True)] == ["unknown", "correct", "bug"]
+    assert check_prompt(smol, smol.encode("Hi", chat=True), "Hi", chat=False).verdict == "unknown"
     assert "[INST]" in check_prompt(smol, smol.encode("[INST] Hello [/INST]")).summary
 
 
@@ -169,3 +171,36 @@ def test_padding_is_no_bug_and_hides_none(smol, left, right, prompt):
     report = check_prompt(smol, left + smol.encode(SYSTEM + USER + OPENING) + right, prompt, chat=True)
     assert report and "apart from padding" in report.summary
     assert "system turn" in check_prompt(smol, left + smol.encode(USER + OPENING) + right, prompt, chat=True).summary
+
+
+TEMPLATES = {
+    "roles as text": "{% for m in messages %}<|{{ m.role }}|>\n{{ m.content }}{{ eos_token }}\n{% endfor %}"
+    "{% if add_generation_prompt %}<|assistant|>\n{% endif %}",
+    "system inside the first question": "{{ bos_token }}{% for m in messages %}{% if m.role == 'system' %}"
+    "[INST] {{ m.content }}\n\n{% elif m.role == 'user' %}"
+    "{% if loop.first or loop.previtem.role != 'system' %}[INST] {% endif %}{{ m.content }} [/INST]"
+    "{% else %} {{ m.content }}{{ eos_token }}{% endif %}{% endfor %}",
+    "trimmed, with a renamed role": "{{ bos_token }}{% for m in messages %}"
+    "<|{{ m.role | replace('assistant', 'model') }}|>\n"
+    "{{ m.content | trim }}<|end|>\n{% endfor %}{% if add_generation_prompt %}<|model|>\n{% endif %}",
+}
+
+
+@pytest.mark.parametrize("template", TEMPLATES)
+def test_other_templates_own_conversations_are_read_back_and_pass(tmp_path, template):
+    shutil.copytree(ROOT / "tests/models/tokenization/llama", tmp_path, dirs_exist_ok=True)
+    (tmp_path / "chat_template.jinja").write_text(TEMPLATES[template])
+    tokenizer = load_tokenizer(tmp_path)
+    for roles in ("user", "system user", "user assistant", "user assistant user", "system user assistant user"):
+        ids = tokenizer.encode([{"role": role, "content": "the cat sat"} for role in roles.split()])
+        for padding in ([], [tokenizer.eos_id] * 2):
+            assert check_prompt(tokenizer, padding + ids), (roles, check_prompt(tokenizer, padding + ids))
+
+
+def test_padding_with_the_start_token_is_told_from_a_doubled_start(tmp_path):
+    character_tokenizer(tmp_path, ["<s>"], ["<s>", "A"])
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps({"bos_token": "<s>", "eos_token": "<s>"}))
+    start, letter = load_tokenizer(tmp_path).encode("b")
+    verdicts = [check_prompt(tmp_path, [start] * count + [letter]).verdict for count in range(5)]
+    assert verdicts == ["bug", "correct", "bug", "correct", "correct"]
+    assert check_prompt(tmp_path, [start] * 3).verdict == "unknown"
