@@ -86,6 +86,19 @@ def running_llama_server():
 
 
 @contextmanager
+def running_router(folder):
+    """A llama-server that starts another for each GGUF file in the folder, when it is asked for."""
+    port = free_port()
+    command = [_required("llama-server"), "--models-dir", str(folder), "--host", "127.0.0.1", "--port", str(port)]
+    with started([*command, "--ctx-size", "256", "--threads", "1", "--offline"], port, ready="/health") as process:
+        try:
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            process.terminate()  # Unlike a kill, this lets it stop the others.
+            process.wait(30)
+
+
+@contextmanager
 def running_ollama():
     gguf_file()
     with _ollama_serving() as (url, _):

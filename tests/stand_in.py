@@ -77,11 +77,14 @@ class StandIn:
         routes = {"/v1/models": self._models, "/v1/completions": self._completions, "/v1/chat/completions": self._chat}
         if self.kind == "vllm":
             routes |= {"/tokenize": self._tokenize, "/detokenize": self._detokenize}
-        route = routes.get(request.path.partition("?")[0])
+        route = (routes | self.more_routes()).get(request.path.partition("?")[0])
         if request.body and request.body.get("model") not in self.names:
             return refusal(404, "The model does not exist.")
         result = route(request.body) if route else Reply(404, {"detail": "Not Found"})
         return result if isinstance(result, Reply) else Reply(200, result)
+
+    def more_routes(self):
+        return {}
 
     def _models(self, _):
         more = {"owned_by": "vllm", "root": "/models/tiny", "max_model_len": self.context}
@@ -105,7 +108,8 @@ class StandIn:
         if top > most:
             return refusal(400, f"Requested sample logprobs of {top}, which is greater than max allowed: {most}")
         prompt = request["prompt"]
-        ids = self.model.encode(prompt) if isinstance(prompt, str) else prompt
+        add_special = request.get("add_special_tokens", True)
+        ids = self.model.tokenizer.encode_text(prompt, add_special) if isinstance(prompt, str) else prompt
 
         def name(token):
             return f"token_id:{token}" if request.get("return_tokens_as_token_ids") else self._text(token)
@@ -150,7 +154,8 @@ class StandIn:
         return {"choices": [{"index": 0, "finish_reason": finish, **choice(steps)}], "usage": usage}
 
     def _written(self, steps):
-        return self.model.decode([token for token, _ in steps if token not in self.model.eos_ids])
+        pieces = (self.model.tokenizer.piece(token) for token, _ in steps if token not in self.model.eos_ids)
+        return b"".join(pieces).decode(errors="replace")
 
     def _text(self, token):
         """For part of a character, vLLM writes U+FFFD and OpenAI spells out the bytes."""

@@ -14,14 +14,14 @@ class Ollama(Server):
     title = "Ollama"
 
     def next_token(self, prompt: str | Sequence[int], top: int = TOP) -> NextToken:
-        request = self._request(prompt) | {"logprobs": True, "top_logprobs": min(top, TOP)}
+        request = self._request(prompt, 1, min(top, TOP))
         # Ollama lists nothing if it draws the end of text or part of a character. A format makes it draw a letter,
         # and the probabilities are taken before the format applies.
         response, document = self.complete(f"{self.root}/api/generate", request | {"format": {"type": "boolean"}})
         return NextToken(self.first_position(response), document.get("prompt_eval_count"))
 
-    def greedy(self, prompt: str | Sequence[int]) -> ResponseChoice:
-        return self.complete(f"{self.root}/api/generate", self._request(prompt))[0].choices[0]
+    def greedy(self, prompt: str | Sequence[int], tokens: int = 1) -> ResponseChoice:
+        return self.complete(f"{self.root}/api/generate", self._request(prompt, tokens, TOP))[0].choices[0]
 
     def render(self, conversation: Conversation) -> str:
         options = conversation.options
@@ -46,8 +46,9 @@ class Ollama(Server):
             running = self.client.get(f"{self.root}/api/ps")["models"] or ()
             return next((each.get("context_length") for each in running if each["name"] == self.model), None)
 
-    def _request(self, prompt: str | Sequence[int]) -> dict[str, Any]:
-        options = {"num_predict": 1, "temperature": 0, "stop": []}
+    def _request(self, prompt: str | Sequence[int], tokens: int, top: int) -> dict[str, Any]:
+        options = {"num_predict": tokens, "temperature": 0, "stop": []}
         options |= {"repeat_penalty": 1, "presence_penalty": 0, "frequency_penalty": 0}
         # Without `truncate` and `shift`, the start of a long prompt is dropped without a word.
-        return {"prompt": prompt, "raw": True, "truncate": False, "shift": False, "options": options}
+        request = {"prompt": prompt, "raw": True, "truncate": False, "shift": False, "options": options}
+        return request | {"logprobs": True, "top_logprobs": top}

@@ -59,9 +59,9 @@ class OpenAIServer(Server):
                     return NextToken(position, (document.get("usage") or {}).get("prompt_tokens"))
         return NextToken(None)
 
-    def greedy(self, prompt: str | Sequence[int]) -> ResponseChoice:
+    def greedy(self, prompt: str | Sequence[int], tokens: int = 1) -> ResponseChoice:
         # SGLang reports "length" for the last token allowed, even if that is an end of text.
-        return self._write(self._request(prompt, 1) | {"temperature": 0, "max_tokens": 2})[0].choices[0]
+        return self._write(self._request(prompt, 1) | {"temperature": 0, "max_tokens": tokens + 1})[0].choices[0]
 
     def greedy_reply(self, messages: Messages, max_tokens: int) -> ResponseChoice:
         """The server's likeliest reply, with the candidates at each position. A chat API offers no other way in."""

@@ -48,8 +48,8 @@ class Server(ABC):
     def next_token(self, prompt: str | Sequence[int], top: int = TOP) -> NextToken:
         """The `top` likeliest tokens after the prompt, with no template. Only llama-server and vLLM take ids."""
 
-    def greedy(self, prompt: str | Sequence[int]) -> ResponseChoice:
-        """A text that starts with the likeliest token. It shows what that token spells, and whether it ends a text."""
+    def greedy(self, prompt: str | Sequence[int], tokens: int = 1) -> ResponseChoice:
+        """At least this many tokens of the likeliest text. It shows what they spell, and whether they end a text."""
         raise NotImplementedError
 
     def render(self, conversation: Conversation) -> str:

@@ -35,6 +35,9 @@ class MadeUpModel:
         words = (prompt if isinstance(prompt, str) else prompt[-1]["content"]).split()
         return [PIECES.index(f" {word}") for word in words]
 
+    def encode_text(self, text, add_special):
+        return self.encode(text)
+
     def decode(self, ids):
         return b"".join(map(self.piece, ids)).decode()
 
@@ -82,6 +85,8 @@ class SamplingServer(StandIn):
         for token, count in Counter(ids if "counts the prompt" in quirks else ids[self.prompt_length :]).items():
             logits[token] -= settings["frequency_penalty"] * count + settings["presence_penalty"]
         temperature = settings["temperature"]
+        if "lists before the cuts" in quirks:
+            logprobs[:] = logits / (temperature or 1) - np.logaddexp.reduce(logits / (temperature or 1))
         if temperature:
             is_last = "temperature last" in quirks
             logits = self._cut(logits) / temperature if is_last else self._cut(logits / temperature)
@@ -100,6 +105,40 @@ class SamplingServer(StandIn):
         kept = np.full(SIZE, -np.inf)
         kept[order] = logits[order]
         return kept
+
+
+class SamplingSGLang(SamplingServer):
+    """It lists probabilities after penalties and temperature, and refuses a top-k of 0."""
+
+    def __init__(self, quirks=(), **more):
+        super().__init__(quirks=["lists before the cuts", *quirks], **more)
+
+    def _models(self, _):
+        return {"data": [{"id": "tiny", "owned_by": "sglang"}]}
+
+    def _completions(self, request):
+        if request.get("top_k") == 0:
+            return refusal(400, "top_k must be -1 (disable) or at least 1, got 0.")
+        return super()._completions(request)
+
+
+class SamplingOllama(SamplingServer):
+    """Ollama 0.34.1's /api/generate, which refuses `typical_p`."""
+
+    def answer(self, request):
+        options = (request.body or {}).get("options", {})
+        if request.path == "/api/generate" and "typical_p" not in options:
+            request.path = "/v1/chat/completions"
+            request.body |= options | {"messages": request.body["prompt"], "max_tokens": options["num_predict"]}
+            request.body["repetition_penalty"] = options["repeat_penalty"]
+        return super().answer(request)
+
+    def more_routes(self):
+        return {
+            "/v1/models": lambda _: {"data": [{"id": "tiny", "owned_by": "library"}]},
+            "/api/version": lambda _: {"version": "0.34.1"},
+            "/api/generate": lambda _: Reply(400, {"error": "typical_p is no longer supported"}),
+        }
 
 
 def softmax(logits):

@@ -8,7 +8,7 @@ import pytest
 from playground import PlaygroundError
 from playground.cli import main
 from playground.diagnosis.doctor.server.examination import doctor_url
-from tests.diagnosis.doctor.sampling_server import OFF, SamplingServer
+from tests.diagnosis.doctor.sampling_server import OFF, SamplingOllama, SamplingServer, SamplingSGLang
 from tests.stand_in import refusal
 
 SETTINGS = [*OFF, "seed"]
@@ -21,8 +21,8 @@ def run(url, seed=0, budget=120):
     return doctor_url(url, budget, None, None, lambda message, fraction: None, Random(seed))
 
 
-def examine(seed=0, budget=120, **planted):
-    with SamplingServer(seed=seed, **planted) as server:
+def examine(seed=0, budget=120, serve=SamplingServer, **planted):
+    with serve(seed=seed, **planted) as server:
         report = run(server.url, seed, budget)
     assert report.requests == len(server.received) <= budget
     return report
@@ -43,6 +43,8 @@ def changed(name, change):
         (1, {"defaults": LLAMA_DEFAULTS, "quirks": ["temperature last", "counts the prompt"]}, "after"),
         (2, {"kind": "chat", "offset": -90}, "before"),
         (3, {"quirks": ["caches requests"]}, "before"),
+        (4, {"serve": SamplingSGLang, "defaults": {"top_k": 3}}, "before"),
+        (5, {"serve": SamplingOllama}, "before"),
     ],
 )
 def test_a_correct_server_is_cleared(seed, planted, place):
@@ -82,6 +84,43 @@ WRONG = [
 def test_a_setting_that_is_applied_wrongly(setting, planted):
     report = examine(**planted)
     assert report.having(*FAULTS) == report.having("applied wrongly") == [setting], report
+
+
+@pytest.mark.parametrize(("setting", "planted"), WRONG)
+def test_a_server_that_lists_after_temperature_hides_no_fault(setting, planted):
+    report = examine(serve=SamplingSGLang, **planted)
+    # Halving logits near -90 fills the list with repeats, which leaves no new token to measure them against.
+    status = "not testable" if setting == "repetition_penalty" else "applied wrongly"
+    assert report.settings[setting].status == status, report
+    assert set(report.having(*FAULTS)) <= {setting}
+
+
+@pytest.mark.parametrize("setting", OFF)
+def test_a_server_that_lists_after_temperature_hides_no_ignored_setting(setting):
+    assert examine(serve=SamplingSGLang, ignored=[setting]).having(*FAULTS) == [setting]
+
+
+@pytest.mark.parametrize(("setting", "fixed"), [("top_k", 2), ("top_p", 0.5), ("min_p", 0.4)])
+def test_a_cut_that_is_always_on_is_not_honoured(setting, fixed):
+    report = examine(ignored=[setting], defaults={setting: fixed})
+    assert report.settings[setting].status != "honoured", report
+
+
+def test_a_seed_is_not_honoured_by_an_empty_second_text():
+    class CutShort(SamplingServer):
+        def _write(self, ids, request, choice):
+            return super()._write(ids, request | {"max_tokens": 0} if request["max_tokens"] == 33 else request, choice)
+
+    assert examine(budget=15, serve=CutShort, ignored=["seed"]).settings["seed"].status == "not testable"
+
+
+def test_a_refusal_that_names_no_field_is_narrowed_down():
+    class Terse(SamplingServer):
+        def _completions(self, request):
+            return refusal(400, "Bad request") if "min_p" in request else super()._completions(request)
+
+    report = examine(serve=Terse, defaults={"top_k": 3})
+    assert (report.verdict, report.having("refused")) == ("correct", ["min_p"]), report
 
 
 @pytest.mark.parametrize(

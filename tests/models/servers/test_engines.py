@@ -1,11 +1,15 @@
 """Real llama-server and Ollama, held to the local model. Ollama's converter rounds the weights to 16 bits."""
 
+import shutil
+
 import pytest
 
 import playground
 from playground import PlaygroundError, Settings
 from playground.decoding.caches.prefix_cache import PrefixCache
-from tests.engines import CONTEXT
+from tests.convert.gguf.support import SAMPLES
+from tests.engines import CONTEXT, running_router
+from tests.models.servers.variants import LlamaSwap
 
 pytestmark = pytest.mark.xdist_group("engines")
 
@@ -59,3 +63,23 @@ def test_compare_reports_what_ollama_changed_first(ollama, smol):
     assert playground.compare(smol, model, "Hi", chat=True).headline.startswith("The chat templates differ")
     assert playground.compare(smol, model, "x =  12").headline.startswith("The tokenisation differs")
     assert playground.compare(model, smol, PROMPT).max_kl < 0.01
+
+
+def test_llama_server_names_its_own_ends_also_behind_llama_swap(llama_cpp, smol):
+    """The ends are those that llama-server logs as it starts."""
+    with LlamaSwap(llama_cpp) as swap:
+        model = playground.load(swap.url)
+        assert [model.tokenizer.text(token) for token in model.eos_ids] == ["<|im_end|>", "<|endoftext|>", "<reponame>"]
+        assert (model.is_whole, model.context_length) == (True, CONTEXT)
+        assert_writes_as(model, smol, PROMPT, 2)
+
+
+@pytest.mark.engine
+def test_a_routers_model_has_its_own_start_token_and_context(tmp_path):
+    for name in ("mistral", "qwen2"):
+        shutil.copy(SAMPLES / f"{name}.gguf", tmp_path)
+    with running_router(tmp_path) as url:
+        model = playground.load(f"{url}#mistral")
+        first, *rest = map(model.tokenizer.text, model.encode("the", chat=True))
+        assert (first, "<s>" in rest) == ("<s>", False)
+        assert model.context_length <= 256

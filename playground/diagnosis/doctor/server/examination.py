@@ -1,6 +1,7 @@
 """The order of the probes, and what each may conclude given those before it."""
 
 from collections.abc import Callable, Mapping
+from itertools import compress, islice
 from random import Random
 
 import numpy as np
@@ -9,9 +10,10 @@ from playground.convert.names import Progress
 from playground.diagnosis.doctor.server import probes
 from playground.diagnosis.doctor.server.endpoint import MAX_TOKENS, Completion, Endpoint
 from playground.diagnosis.doctor.server.likelihood import LikelihoodTest
+from playground.diagnosis.doctor.server.listed_penalty import check_listed_penalty
 from playground.diagnosis.doctor.server.observations import TIE, Observations, list_difference, list_scale
 from playground.diagnosis.doctor.server.outcome import describe, settled_outcome
-from playground.diagnosis.doctor.server.predictions import HiddenCuts
+from playground.diagnosis.doctor.server.predictions import HiddenCuts, SamplerGuess
 from playground.diagnosis.doctor.server.prompts import openings
 from playground.diagnosis.doctor.server.report import (
     NOT_TESTABLE,
@@ -33,6 +35,8 @@ _BUDGET = Number(5, 1000, whole=True)
 _MOVED = 0.5
 #: The most texts that are asked for, to see whether a setting decodes greedily.
 _GREEDY_TEXTS = 6
+#: How many texts without a cut are enough to see a draw that the cut would forbid.
+_UNCUT_TEXTS = 4
 _ORDERED_CUTS = ("top_p", "min_p")
 
 
@@ -196,22 +200,21 @@ class _ServerExamination:
         if not any(self.temperatures):
             raise _NotTestableError("With every setting off, the draws do not follow the listed probabilities.")
         probe = probes.cut_probe(setting, self.temperatures, self.endpoint.listed)
-        result = self._sampled(probe)[0]
-        if result.status == "honoured" and not self._is_broken_when_off(probe):
+        result, test = self._sampled(probe)
+        accounts = compress(probe.accounts, ~test.refuted(ODDS_TO_ACCUSE))
+        fitting = [account.guesses[0] for account in accounts if account.outcome == "honoured"]
+        if result.status == "honoured" and not all(map(self._is_broken_when_off, fitting)):
             raise _NotTestableError("The draws fit it, but so do those without it. The server may always cut as hard.")
         return result
 
-    def _is_broken_when_off(self, probe: probes.SettingProbe) -> bool:
+    def _is_broken_when_off(self, cut: SamplerGuess) -> bool:
         """Whether a draw without the cut is one that the cut forbids. If none is, fitting the cut shows nothing."""
-        guesses = [account.guesses[0] for account in probe.accounts if account.outcome == "honoured"]
-        for number in range(len(self.uncut) + 2):
+        for number in range(max(len(self.uncut), _UNCUT_TEXTS)):
             if number == len(self.uncut):
                 self.uncut.append(Observations.of(self._write({}), self.endpoint.listed))
             seen = self.uncut[number]
             at = np.arange(len(seen)), seen.drawn
-            if len(seen) and any(
-                not each.predict(seen, self.hidden, self.hidden).allowed[at].all() for each in guesses
-            ):
+            if len(seen) and not cut.predict(seen, self.hidden, self.hidden).allowed[at].all():
                 return True
         return False
 
@@ -231,7 +234,13 @@ class _ServerExamination:
             )
         if self.endpoint.server.drops_spaces:
             raise _NotTestableError("The server names tokens without their space, so repeats cannot be told apart.")
-        self._require_raw(probe.requests[0], self.greedy)
+        if self.scales:  # A server that lists after temperature may well list after its penalties too.
+            prompts = islice(self.prompts, self.share // 2)
+            pairs = ((self._write(self.greedy, each), self._write(probe.requests[0], each)) for each in prompts)
+            if result := check_listed_penalty(probe, pairs, self.endpoint.listed):
+                return result
+        else:
+            self._require_raw(probe.requests[0], self.greedy)
         return self._run(probe)[0]
 
     def _sampled(self, probe: probes.SettingProbe) -> tuple[SettingResult, LikelihoodTest]:

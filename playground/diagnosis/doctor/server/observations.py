@@ -51,7 +51,7 @@ class Observations:
         for position in completion.positions:
             token, top = position.token.piece or b"", position.top[:listed]
             pieces = [each.piece or b"" for each in top]
-            if not _is_plain(token) or pieces.count(token) > 1:
+            if not is_plain(token) or pieces.count(token) > 1:
                 break
             if not top or (len(top) < listed and top[0].logprob - top[-1].logprob < _FAR_BEHIND):
                 written[token] += 1
@@ -59,9 +59,9 @@ class Observations:
             row = [
                 (
                     min(max(each.logprob, _ABSENT), 0),
-                    _is_plain(piece) and pieces.count(piece) == 1,
+                    is_plain(piece) and pieces.count(piece) == 1,
                     written[piece],
-                    completion.context.count(piece) if _is_plain(piece) else 9,
+                    completion.context.count(piece) if is_plain(piece) else 9,
                 )
                 for each, piece in zip(top, pieces, strict=True)
             ]
@@ -97,7 +97,7 @@ class Observations:
         return type(self)(*(array[keep] for array in vars(self).values()))
 
 
-def _is_plain(piece: bytes) -> bool:
+def is_plain(piece: bytes) -> bool:
     is_whole = "\ufffd" not in piece.decode(errors="replace")
     return bool(piece) and is_whole and not _SPECIAL.fullmatch(piece)
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from playground.models.servers.consistency import DROPS_SPACES, is_text
 from playground.models.servers.llama_server import LlamaServer
-from playground.models.servers.model.candidate_names import MARKER, named_position
+from playground.models.servers.model.candidate_names import MARKER, CandidateNames
 from playground.models.servers.model.codecs import CollectedTokenizer
 from playground.models.servers.model.server_model import NoCandidatesError
 from playground.models.servers.model.template import CANNOT_CONTINUE, END_OF_REPLY, ROLE_MARKERS
@@ -143,6 +143,10 @@ class TextReader:
         # SentencePiece has "A" both as a byte and, later, as an ordinary token. The later one is meant.
         size = 0 if isinstance(tokenizer, CollectedTokenizer) else tokenizer.size
         self._vocabulary = {tokenizer.piece(token): token for token in range(size)}
+        control = [
+            tokenizer.piece(token) for token in range(size) if tokenizer.is_special(token) and token not in eos_ids
+        ]
+        self._names = CandidateNames(server, self._vocabulary or None, control)
 
     def __call__(self, ids: Sequence[int], tokenizer: Tokenizer) -> Listing:
         text, is_same_split = self._text(list(ids), tokenizer)
@@ -153,15 +157,13 @@ class TextReader:
         if found.position is None:
             return Listing.ending(end)
         vocabulary = self._vocabulary
-        is_token = vocabulary.__contains__ if vocabulary else None
-        end_name = b"" if end is None else tokenizer.piece(end)
-        named = named_position(self._server, text, found.position, end_name, is_token)
+        named = self._names.named(text, found.position, b"" if end is None else tokenizer.piece(end))
         id_of = tokenizer.id_of_candidate if isinstance(tokenizer, CollectedTokenizer) else vocabulary.get
         listing = Listing.of(named.position, lambda candidate: id_of(candidate.piece) if candidate.piece else None)
         if named.has_guessed_end and end is not None:
             listing = replace(listing, guessed={end: _GUESSED_END})
-        if self._server.drops_spaces:
-            listing = replace(listing, caveat=DROPS_SPACES)
+        if named.caveat:
+            listing = replace(listing, caveat=named.caveat)
         elif vocabulary and not (is_same_split and found.prompt_tokens in (None, len(ids))):
             listing = replace(listing, caveat=_OTHER_SPLIT)
         return self._ends.added_to(listing, text, tokenizer)
