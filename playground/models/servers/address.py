@@ -10,8 +10,8 @@ from typing import Self
 from urllib.parse import parse_qsl, quote, quote_plus, unquote, urlsplit
 
 from playground.errors import PlaygroundError
+from playground.models.hub_links import is_hub_link
 
-_HUB = re.compile(r"https://(huggingface|hf)\.co/", re.I)
 #: People paste the URL of an endpoint as often as that of the server.
 _ENDPOINT = re.compile(r"/(chat/completions|completions?|responses|models|api(/generate|/chat|/tags)?)$")
 #: The parts of a path that name an API, and so nobody's account.
@@ -21,7 +21,7 @@ _EXAMPLE = "http://127.0.0.1:8080, or http://127.0.0.1:11434#name for one of sev
 
 def is_server_url(source: object) -> bool:
     """A link to a Hugging Face repo is not one."""
-    return isinstance(source, str) and bool(re.match(r"\s*https?://", source, re.I)) and not _HUB.match(source.strip())
+    return isinstance(source, str) and bool(re.match(r"\s*https?://", source, re.I)) and not is_hub_link(source)
 
 
 @dataclass(frozen=True)

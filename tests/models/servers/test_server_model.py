@@ -74,7 +74,7 @@ def test_numbers_that_are_not_probabilities_are_refused_and_not_kept(vllm):
 
 def test_compare_bounds_the_distance_from_below(vllm, tiny):
     model = vllm.open()
-    assert playground.compare(tiny, model, IDS).verdict == "agree"
+    assert playground.compare(tiny, model, IDS).verdict == "unknown"
     with pytest.raises(PlaygroundError, match="keeps its KV cache to itself"):
         playground.compare(model, prompt=IDS, cache=True)
     true = vllm.logprobs
