@@ -217,3 +217,30 @@ def test_no_message_or_name_holds_an_account(url, said, status):
             playground.load(f"{url}#other")
     assert "acme" not in json.dumps([*shown, str(caught.value)]).lower()
     assert server.url in shown[3]
+
+
+@pytest.mark.parametrize("kind", ["completions", "chat"])
+def test_no_id_or_search_shows_one_visitor_anothers_text(kind):
+    with StandIn(
+        Scripted([*PIECES, " zebra"], {"Zanzibar": {" zebra": 1}, "Zanzibar]": {" zebra": 1}}), kind
+    ) as server:
+        shared = playground.load(server.url)
+        first, second = shared.for_visitor("first"), shared.for_visitor("second")
+        assert write(first, "Zanzibar", chat=kind == "chat").text.startswith(" zebra")
+        assert write(second, "Hello", chat=kind == "chat").text.startswith(" and")
+    for model in (first, second, shared, shared.for_visitor(None)):
+        everything = b"".join(map(model.tokenizer.piece, range(model.vocab_size)))
+        shown = b"Zanzibar" in everything, b"zebra" in everything, bool(model.tokenizer.search("zeb"))
+        assert shown == (model is first,) * 3
+    assert shared.for_visitor("first") is first
+
+
+def test_visitors_share_a_servers_answers_but_not_which_were_asked_for(tiny):
+    with StandIn(tiny) as server:
+        shared = playground.load(server.url, tokenizer=tiny.info.source)
+        first, second = shared.for_visitor("first"), shared.for_visitor("second")
+        first.distribution([40, 41])
+        assert (first.knows([40, 41]), second.knows([40, 41])) == (True, False)
+        before = len(server.received)
+        second.distribution([40, 41])
+        assert (second.knows([40, 41]), len(server.received)) == (True, before)

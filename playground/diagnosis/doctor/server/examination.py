@@ -235,7 +235,7 @@ class _ServerExamination:
         if self.endpoint.server.drops_spaces:
             raise _NotTestableError("The server names tokens without their space, so repeats cannot be told apart.")
         if self.scales:  # A server that lists after temperature may well list after its penalties too.
-            prompts = islice(self.prompts, self.share // 2)
+            prompts = islice(self.prompts, self.share)
             pairs = ((self._write(self.greedy, each), self._write(probe.requests[0], each)) for each in prompts)
             if result := check_listed_penalty(probe, pairs, self.endpoint.listed):
                 return result

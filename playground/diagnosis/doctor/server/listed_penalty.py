@@ -30,7 +30,7 @@ def check_listed_penalty(
     """
     repeats: list[tuple[int, float]] = []
     for plain, penalised in pairs:
-        repeats += _falls(plain, penalised)
+        repeats += _falls(plain, penalised, with_dropped=not probe.rivals)
         counts, falls = np.array(repeats).reshape(-1, 2).T
         if len(repeats) >= _ENOUGH and np.abs(falls).max() < _NOISE and list_difference(plain, penalised) < 2 * _NOISE:
             return None
@@ -52,11 +52,17 @@ def check_listed_penalty(
     return SettingResult(NOT_TESTABLE, f"{plural(len(repeats), 'listed repeat')} did not settle it.", len(repeats))
 
 
-def _falls(plain: Completion, penalised: Completion) -> Iterator[tuple[int, float]]:
-    """For each repeat in both lists: how often it was written, and how far it fell behind the tokens that are new."""
+def _falls(plain: Completion, penalised: Completion, with_dropped: bool) -> Iterator[tuple[int, float]]:
+    """For each repeat in both lists: how often it was written, and how far it fell behind the tokens that are new.
+
+    `with_dropped` adds those that fell far, off the list, with the least that they can have fallen.
+    """
     written: Counter[bytes | None] = Counter()
     for before, after in zip(plain.positions[: same_tokens(plain, penalised) + 1], penalised.positions, strict=False):
         now = {each.piece: each.logprob for each in reversed(after.top)}
+        if with_dropped and after.top:
+            last = after.top[-1].logprob
+            now = {each.piece: last for each in before.top[:5] if written[each.piece]} | now
         falls = {
             each.piece: each.logprob - now[each.piece]
             for each in reversed(before.top)
