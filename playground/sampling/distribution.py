@@ -39,6 +39,8 @@ class Distribution:
         self.caveat: str | None = None
         #: A clause on why the history may not be the model's own tokens, which makes a penalty an estimate.
         self.history_caveat: str | None = None
+        #: Tokens whose name is a guess, each with a sentence on why. A result that can draw one is an estimate.
+        self.guessed: dict[int, str] = {}
         self._best: Ids = np.zeros(0, dtype=np.int64)
 
     @classmethod

@@ -25,6 +25,10 @@ def why_estimate(raw: Distribution, context: SamplerContext, is_faulty: bool = F
     """A sentence on why the result of the stages in `context.earlier` is only an estimate. None if it is exact."""
     if raw.caveat:
         return raw.caveat
+    logits = context.earlier[-1].logits if context.earlier else raw.logits
+    for token, guess in raw.guessed.items():
+        if logits[token] > -np.inf:
+            return guess
     if raw.history_caveat and (penalty := next((each for each in context.earlier if each.stage.adjusts), None)):
         return f"{penalty.stage.label} depends on the model's own tokens, and {raw.history_caveat}."
     if raw.is_whole and not raw.is_logprobs:

@@ -361,7 +361,7 @@ export class Session {
     // A request for each reply, since each may have its own constraint.
     const requests = written.map((stretch) => ({ ...run.place(stretch[1]), draws, written: [stretch] }));
     /** @type {WhatIf} */
-    let whatIf = { position: null };
+    let whatIf = { position: null, is_estimate: false };
     for (const request of requests) {
       whatIf = await call("explore/replay", request, { signal });
       if (whatIf.position !== null) break;

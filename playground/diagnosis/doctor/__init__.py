@@ -28,6 +28,8 @@ def doctor(fn: Callable[..., Any], *, draws: int = 1000, timeout: float = 10) ->
     report = Examination(function, int(_DRAWS.check("draws", draws)), function.named_settings).run(
         lambda message, fraction: None
     )
+    if report and function.needs:
+        report = replace(report, needs=function.needs, presets=[])
     return replace(report, notes=[*report.notes, *function.notes(report.verdict == "unknown")])
 
 

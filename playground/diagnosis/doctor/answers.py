@@ -1,8 +1,8 @@
 """What a sampler can answer, and whether an answer fits a prediction."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 import numpy as np
 
@@ -16,10 +16,14 @@ FALSE_ALARM = 1e-6
 MOST_TESTS = 2000
 #: How far rounding may move a probability, as a share of it. It allows for a softmax in float16.
 RELATIVE_ERROR = 5e-3
-#: Probability that may be on the wrong survivors, in all: rounding adds up over a long tail.
+#: The same in float32. Among hundreds of hypotheses one would fit by chance, if it were allowed more.
+CLOSE_ERROR = 2e-4
+#: Probability that may be misplaced beyond that, in all: few bits hold a long tail poorly.
 STRAY_MASS = 1e-4
 #: A smaller probability counts as 0. float32 underflows near here, and a finite mask such as -100 leaves less.
 NEGLIGIBLE = 1e-30
+#: Beside a probability this small, a 0 may be the next one down.
+_NEAR_UNDERFLOW = 1e-25
 #: How far rounding may move a cut's threshold, as a share of it.
 THRESHOLD_ERROR = 2e-4
 
@@ -31,8 +35,9 @@ class Prediction:
     scores: Floats
     #: The processed logits that `probs` come from.
     logits: Floats
-    #: The tokens that a cut would treat differently if its threshold moved by the given share of itself.
-    borderline: Callable[[float], Mask]
+    #: Takes a threshold's error and the logits' error. For each token that these could put on either side of a cut, it
+    #: gives the probability if kept, on the scale of `probs`. Every other token has NaN.
+    borderline: Callable[[float, float], Floats]
 
     @property
     def is_broken(self) -> bool:
@@ -79,6 +84,12 @@ class Probabilities:
     input_error: float = 0.0
     #: The largest probability that the sampler prints as 0, if its other answers have shown that.
     resolution: float | None = None
+    threshold_error: float = THRESHOLD_ERROR
+    stray_mass: float = STRAY_MASS
+
+    def to_the_digit(self) -> Self:
+        """With no allowance for the sampler's own rounding, beyond float32's in a softmax."""
+        return replace(self, relative_error=CLOSE_ERROR, threshold_error=0.0, stray_mass=0.0)
 
     @lazy
     def error(self) -> Floats:
@@ -90,18 +101,32 @@ class Probabilities:
             # NaN comes out as it is, as zeros, or as whichever token a search through it ends on.
             return bool(not np.isfinite(self.values).all() or np.count_nonzero(self.values) <= 1)
         relative = self.relative_error + self.input_error
-        if not abs(self.values.max() - prediction.probs.max()) <= 0.01 + relative:
+        last_survivor = prediction.probs.min(where=prediction.probs > 0, initial=1)
+        if not abs(self.values.max() - prediction.probs.max()) <= 0.01 + relative + last_survivor:
             return False  # Most hypotheses end here, without a sort.
         if np.all(np.abs(self.values - prediction.probs) <= relative * prediction.probs + NEGLIGIBLE):
             return True  # And most right answers end here.
         ours, theirs = prediction.paired_with(self.values, (self.values != 0) | (prediction.probs > 0))
         probs, values, error = prediction.probs[ours], self.values[theirs], self.error[theirs]
-        if (np.abs(values - probs) - error - relative * probs).clip(min=0).sum() > STRAY_MASS:
-            return False
-        extra = (probs == 0) & (values > NEGLIGIBLE)
+        extra = (probs == 0) & (np.abs(values) > NEGLIGIBLE)
         missing = (values == 0) & (probs * (1 - relative) > error)
-        wrong = ours[extra | missing]
-        return not len(wrong) or bool(prediction.borderline(THRESHOLD_ERROR + self.input_error)[wrong].all())
+        if (extra | missing).any():
+            if_kept = prediction.borderline(self.threshold_error, self.input_error)[ours]
+            if np.isnan(if_kept[extra | missing]).any():
+                return False
+            probs = np.where(extra, if_kept, np.where(missing, 0, probs))
+            probs = probs / (probs.sum() or 1)
+        return bool((np.abs(values - probs) - error - relative * probs).clip(min=0).sum() <= self.stray_mass)
+
+    @lazy
+    def zeros_are_exact(self) -> bool:
+        """Whether a 0 means that a token was cut, and cannot be a small probability that was rounded."""
+        is_zero = self.values == 0
+        at_zero = self.error.max(where=is_zero, initial=0)
+        if is_zero.any() and self.values.min(where=~is_zero, initial=1) < _NEAR_UNDERFLOW:
+            return False
+        # A format such as %.2g never prints 0 for anything else. By chance, few numbers end in so many zeros.
+        return bool(at_zero <= NEGLIGIBLE or np.log10(self.error[~is_zero] / at_zero).sum() >= 6)
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +136,10 @@ class ProcessedLogits:
     logits: Floats
     #: How far the sampler's logits may be from those that the prediction used, after temperature.
     input_error: float = 0.0
+    threshold_error: float = THRESHOLD_ERROR
+
+    def to_the_digit(self) -> Self:
+        return replace(self, threshold_error=0.0)
 
     @lazy
     def values(self) -> Floats:
@@ -145,7 +174,9 @@ class ProcessedLogits:
         if np.any(~agree & (is_cut == should_be_cut)):
             return False
         wrong = ours[~agree]
-        return not len(wrong) or bool(prediction.borderline(THRESHOLD_ERROR + self.input_error)[wrong].all())
+        return (
+            not len(wrong) or not np.isnan(prediction.borderline(self.threshold_error, self.input_error)[wrong]).any()
+        )
 
 
 @dataclass(frozen=True, eq=False)

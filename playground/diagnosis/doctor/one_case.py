@@ -7,12 +7,21 @@ from itertools import islice
 
 import numpy as np
 
-from playground.diagnosis.doctor.answers import FALSE_ALARM, Draws, Prediction, Probabilities, ProcessedLogits
+from playground.diagnosis.doctor.answers import (
+    CLOSE_ERROR,
+    FALSE_ALARM,
+    Draws,
+    Prediction,
+    Probabilities,
+    ProcessedLogits,
+    is_typed,
+)
 from playground.diagnosis.doctor.case import Case
 from playground.diagnosis.doctor.hypotheses.conventions import as_engine
 from playground.diagnosis.doctor.hypotheses.search import (
     ARGMAX,
     BUG_FORMS,
+    OVERFLOW,
     RESEED,
     Evidence,
     Hypothesis,
@@ -20,14 +29,12 @@ from playground.diagnosis.doctor.hypotheses.search import (
     predict,
 )
 from playground.diagnosis.doctor.power import STRONG_EVIDENCE, Output, assess, without_each_setting
+from playground.diagnosis.doctor.precision import fits_rounded_logits, in_16_bits, with_its_precision
 from playground.diagnosis.doctor.report import BY_STATISTICS, Disagreement, DoctorReport, Finding
-from playground.diagnosis.kinds import rounding_error
 from playground.errors import PlaygroundError
 from playground.sampling import ENGINES, Settings
 from playground.sampling.maths import Floats, total_variation
 
-#: Among hundreds of hypotheses one would fit by chance, if it were allowed as much rounding as a correct sampler is.
-_NAMING_ERROR = 2e-4
 #: Logits put through the chain in the search for two bugs at once, where one run costs at least `_OVERHEAD`.
 _WORK, _OVERHEAD = 20_000_000, 4000
 #: Fewer draws than this fit too many causes to name one.
@@ -36,12 +43,12 @@ _FEWEST_DRAWS = 5
 
 def given_probabilities(case: Case, probs: Floats) -> Probabilities:
     _check_length(case, probs, "0")
-    return Probabilities(probs.astype(np.float64), input_error=min(_input_error(case), 0.05))
+    return with_its_precision(case, Probabilities(probs.astype(np.float64)))
 
 
 def given_logits(case: Case, logits: Floats) -> ProcessedLogits:
     _check_length(case, logits, "-inf")
-    return ProcessedLogits(logits.astype(np.float64), _input_error(case))
+    return with_its_precision(case, ProcessedLogits(logits.astype(np.float64)))
 
 
 def given_tokens(case: Case, tokens: Sequence[int]) -> Draws:
@@ -60,27 +67,30 @@ def _check_length(case: Case, values: Floats, cut: str) -> None:
         )
 
 
-def _input_error(case: Case) -> float:
-    """Logits that were rounded for printing are not quite those that the sampler had."""
-    penalty = max(case.settings.repetition_penalty, 1 / case.settings.repetition_penalty)
-    return 2 * float(rounding_error(case.logits).max()) * penalty / (case.settings.temperature or 1)
-
-
 def diagnose(case: Case, answer: Output) -> DoctorReport:
     if constraint := case.settings.constraint:
         raise PlaygroundError(
             f"The doctor cannot apply {constraint.name}: it has no tokenizer. Give the logits from after the mask."
         )
-    evidence = Evidence(case, answer)
-    drawn = isinstance(answer, Draws)
-    report = DoctorReport(error_rate=FALSE_ALARM if drawn else None, notes=[BY_STATISTICS] * drawn)
-    if evidence.fits(()):
-        return _no_fault_seen(case, answer, report)
+    report = DoctorReport()
+    if isinstance(answer, Draws):
+        report = DoctorReport(error_rate=FALSE_ALARM, notes=[BY_STATISTICS])
+    # A bug in the unlikely tokens moves next to no probability, so each token is held to its own value first.
+    strict = replace(answer, stray_mass=0.0) if isinstance(answer, Probabilities) else answer
+    if Evidence(case, strict).fits(()):
+        return _no_fault_seen(case, strict, report)
+    close = replace(answer, relative_error=CLOSE_ERROR) if isinstance(answer, Probabilities) else answer
+    if isinstance(strict, Probabilities) and Evidence(case, answer).fits(()):
+        close = replace(strict, relative_error=CLOSE_ERROR)
+        if all(cause.name == OVERFLOW for cause in _single_bugs(case, close)):
+            return _no_fault_seen(case, answer, report)
 
-    disagreement = Disagreement.of(evidence, case.settings.preset)
-    if isinstance(answer, Probabilities):
-        answer = replace(answer, relative_error=_NAMING_ERROR)
-    causes = _ranked(list(_single_bugs(case, answer)), answer)
+    disagreement = Disagreement.of(Evidence(case, answer), case.settings.preset)
+    causes = _ranked(list(_single_bugs(case, close)), close)
+    if not isinstance(answer, Draws) and _may_be_16_bits(case, answer, causes):
+        advice = "The output is off by no more than arithmetic in 16 bits could make it. Run the sampler in float32."
+        return replace(report, alternatives=list(dict.fromkeys(cause.name for cause in causes)), needs=advice)
+    answer = close
     if isinstance(answer, Draws) and (
         answer.total < _FEWEST_DRAWS or (causes and not _stands_out(causes[0], case, answer))
     ):
@@ -101,17 +111,24 @@ def diagnose(case: Case, answer: Output) -> DoctorReport:
     return replace(report, findings=findings, alternatives=others)
 
 
+def _may_be_16_bits(case: Case, answer: Probabilities | ProcessedLogits, causes: list["_Cause"]) -> bool:
+    """Whether a right sampler in float16 explains the answer as well as the causes do."""
+    if all(cause.name == OVERFLOW and cause.probs is not None for cause in causes):
+        return Evidence(case, in_16_bits(case, answer)).fits(())
+    # A cause that gives many digits of the output outweighs rounding. One that gives [1, 0, 0] does not.
+    return is_typed(answer.values) and fits_rounded_logits(case, answer)
+
+
 def _no_fault_seen(case: Case, answer: Output, report: DoctorReport) -> DoctorReport:
-    presets = [name for name in ENGINES if Evidence(case, answer).fits((), as_engine(case.settings, name))]
-    if not isinstance(answer, Draws) and Evidence(case, exact := replace(answer, input_error=0.0)).fits(()):
-        answer = exact  # Its logits only looked rounded: they are what the sampler had, as with a model in 16 bits.
     power = assess(case, answer)
-    if power.needs:
-        return replace(report, alternatives=power.not_ruled_out, needs=power.needs)
-    notes = ["That holds for this one case. A bug may show only with other logits or settings."]
+    notes = report.notes
     if power.invisible:
-        notes.append(f"These bugs would give the same output here: {', '.join(power.invisible)}.")
-    return replace(report, presets=presets, untested=power.idle_settings, notes=[*notes, *report.notes])
+        notes = [f"These bugs would give the same output here: {', '.join(power.invisible)}.", *notes]
+    if power.needs:
+        return replace(report, alternatives=power.not_ruled_out, needs=power.needs, notes=notes)
+    presets = [name for name in ENGINES if Evidence(case, answer).fits((), as_engine(case.settings, name))]
+    notes = ["That holds for this one case. A bug may show only with other logits or settings.", *notes]
+    return replace(report, presets=presets, untested=power.idle_settings, notes=notes)
 
 
 @dataclass(frozen=True)

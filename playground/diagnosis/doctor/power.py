@@ -1,14 +1,15 @@
 """What one case that looks right has really ruled out, and what more it would take."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from playground.diagnosis.doctor.answers import Draws, Prediction, Probabilities, ProcessedLogits
+from playground.diagnosis.doctor.answers import THRESHOLD_ERROR, Draws, Prediction, Probabilities, ProcessedLogits
 from playground.diagnosis.doctor.case import Case
-from playground.diagnosis.doctor.hypotheses.search import BUG_FORMS, RESEED, Evidence, hypotheses, predict
+from playground.diagnosis.doctor.hypotheses.conventions import is_nudged
+from playground.diagnosis.doctor.hypotheses.search import BUG_FORMS, OVERFLOW, RESEED, Evidence, hypotheses, predict
 from playground.sampling import SPECS, Settings
 from playground.sampling.formatting import plural
 from playground.sampling.order import active_stages
@@ -20,15 +21,17 @@ Output = Probabilities | ProcessedLogits | Draws
 STRONG_EVIDENCE = math.log(1000)
 #: Past this many draws, asking for the probabilities is the only practical advice.
 _MOST_DRAWS = 100_000
+#: A running sum in float32 is no finer than this, so a bug that moves a cut by less is no different from none.
+_FLOAT32_SUM = 1e-6
 
 
 @dataclass(frozen=True)
 class Power:
     #: A sentence that says what would settle the case. None if it is settled.
     needs: str | None
-    #: Pitfalls that would change the true output, but by too little to see in what was given.
+    #: Pitfalls that would change the true output, and that could have given this one.
     not_ruled_out: list[str]
-    #: Pitfalls that would change nothing for this input.
+    #: Pitfalls with a form that gives the right output for this input, to within rounding.
     invisible: list[str]
     #: The labels of settings that are on, but change nothing for this input.
     idle_settings: list[str]
@@ -41,54 +44,113 @@ def without_each_setting(settings: Settings) -> Iterator[tuple[str, Settings]]:
 
 
 def assess(case: Case, answer: Output) -> Power:
-    """Runs each bug, and each setting switched off, beside the correct sampler that the answer fits."""
-    settings, right = _closest_correct(case, answer)
-    exact = ProcessedLogits(right.logits) if isinstance(answer, ProcessedLogits) else Probabilities(right.probs)
-    exact = replace(exact, resolution=0.0) if isinstance(exact, Probabilities) else exact
-    rivals = {label: [predict(case, off)] for label, off in without_each_setting(settings)}
-    labels = list(rivals)
-    for (form,) in hypotheses(BUG_FORMS, 1, [settings]):
-        is_unseen = form.is_in_the_draw and isinstance(answer, ProcessedLogits)
-        rival = right if is_unseen else predict(case, settings, (form,))
-        # Short of NaN, arithmetic in fewer bits is only rounding.
-        if form.pitfall != "softmax-overflow" or rival.is_broken:
-            rivals.setdefault(form.pitfall, []).append(rival)
+    """Runs each form of each bug, and each setting switched off, beside the correct sampler that the answer fits."""
+    conventions = Evidence(case, answer).conventions
+    stated = conventions[0]
+    settings, right = _closest_correct(case, answer, conventions)
+    # Where it takes another convention to make the answer right, a bug under the stated one may be the truth.
+    truths = {stated: predict(case, stated), settings: right}
+    still_open: dict[str, list[Prediction]] = {}
+    invisible: dict[str, None] = {}
+    for convention in (each for each in conventions if each in truths or not is_nudged(each, stated)):
+        truth = truths.get(convention)
+        for (form,) in hypotheses(BUG_FORMS, 1, [settings]):
+            if truth is None and form.pitfall in invisible:
+                continue
+            is_unseen = form.is_in_the_draw and isinstance(answer, ProcessedLogits)
+            rival = predict(case, convention, () if is_unseen else (form,))
+            # Short of NaN, arithmetic in fewer bits is only rounding.
+            if truth and form.pitfall != OVERFLOW and _is_open(rival, truth, right, answer):
+                still_open.setdefault(form.pitfall, []).append(rival)
+            elif _gives_the_answer(rival, right, answer):
+                invisible[form.pitfall] = None
+    pitfalls = list(still_open)
+    if not isinstance(answer, Draws) or right.probs.max() >= 0.999:
+        invisible[RESEED] = None  # No single step shows it.
+    elif answer.counts.max() == answer.total:
+        pitfalls.append(RESEED)
 
-    different = {name: [r for r in each if r.is_broken or not exact.fits(r)] for name, each in rivals.items()}
-    still_open = {name: [r for r in each if _is_open(r, right, answer)] for name, each in different.items()}
-    still_open = {name: each for name, each in still_open.items() if each}
-    idle = [label for label in labels if not different[label]]
-    invisible = [name for name in rivals if name not in labels and not different[name]]
-    pitfalls = [name for name in still_open if name not in labels]
+    switched_off = {label: predict(case, off) for label, off in without_each_setting(settings)}
+    still_open |= {label: [rival] for label, rival in switched_off.items() if _is_open(rival, right, right, answer)}
+    idle = [label for label, rival in switched_off.items() if _is_same(rival, right, answer)]
 
     needs = None
-    if isinstance(answer, Draws):
-        if answer.counts.max() == answer.total and right.probs.max() < 0.999:
-            pitfalls.append(RESEED)
-        if still_open:
-            needs = _more_draws(answer, right, [rival for each in still_open.values() for rival in each])
-    elif still_open:
-        needs = "Its rounding could hide a bug. Give the logits and the output with more digits, or as .npy files."
-    if labels and idle == labels:
+    rivals = [rival for each in still_open.values() for rival in each]
+    if switched_off and len(idle) == len(switched_off):
         needs = f"Here {' and '.join(idle)} would change nothing. {_what_shows(settings)}"
-    elif not labels and "double-softmax" in invisible:
+    elif not switched_off and _is_same(predict(case, settings, BUG_FORMS["double-softmax"][:1]), right, answer):
         needs = "These logits give the same output whatever the sampler does. Try ones that differ, such as 4, 2, 0."
-    return Power(needs, pitfalls, invisible, idle)
+    elif rivals and (is_nudged(settings, stated) or _is_at_a_threshold(rivals, right, answer)):
+        needs = (
+            "A token lies within rounding of a cut's threshold, so a right sampler and a faulty one could both give "
+            "this. Try other logits, or a cut that keeps fewer tokens."
+        )
+    elif settings != stated and any(_is_same(rival, right, answer) for rival in rivals):
+        needs = (
+            "Another engine gives this output, and so does a bug in the one that is chosen here. Set the engine and "
+            "the order that your sampler has."
+        )
+    elif rivals and isinstance(answer, Draws):
+        needs = _more_draws(answer, right, rivals)
+    elif rivals:
+        needs = "Its rounding could hide a bug. Give the logits and the output with more digits, or as .npy files."
+        if not isinstance(answer, Draws) and answer.threshold_error > THRESHOLD_ERROR:
+            needs = "Its rounding to 16 bits could hide a bug. Run the sampler in float32."
+    return Power(needs, pitfalls, [name for name in invisible if name not in pitfalls], idle)
 
 
-def _closest_correct(case: Case, answer: Output) -> tuple[Settings, Prediction]:
-    predictions = ((each, predict(case, each)) for each in Evidence(case, answer).conventions)
-    fitting = (pair for pair in predictions if answer.fits(pair[1]))
-    return max(fitting, key=lambda pair: answer.log_likelihood(pair[1])) if isinstance(answer, Draws) else next(fitting)
+def _closest_correct(case: Case, answer: Output, conventions: Sequence[Settings]) -> tuple[Settings, Prediction]:
+    """The first convention that fits as well as any. The case's own comes first."""
+    predictions = ((each, predict(case, each)) for each in conventions)
+    fitting = [pair for pair in predictions if answer.fits(pair[1])]
+    if isinstance(answer, Draws):
+        best = max(answer.log_likelihood(prediction) for _, prediction in fitting)
+        return next(pair for pair in fitting if answer.log_likelihood(pair[1]) > best - STRONG_EVIDENCE)
+    close = answer.to_the_digit()
+    return next((pair for pair in fitting if close.fits(pair[1])), fitting[0])
 
 
-def _is_open(rival: Prediction, right: Prediction, answer: Output) -> bool:
-    """Whether the answer could as well have come from the rival."""
+def _is_same(rival: Prediction, truth: Prediction, answer: Output, threshold_error: float = 0.0) -> bool:
+    """Whether the two would look alike in the answer's form, even with every digit of it."""
+    if rival.is_broken:
+        return False
+    if isinstance(answer, ProcessedLogits):
+        return ProcessedLogits(truth.logits, threshold_error=threshold_error).fits(rival)
+    return Probabilities(truth.probs, resolution=0.0, threshold_error=threshold_error).fits(rival)
+
+
+def _is_open(rival: Prediction, truth: Prediction, right: Prediction, answer: Output) -> bool:
+    """Whether the rival departs from the truth under its convention, and explains the answer as well as `right`."""
     if rival.is_broken:
         return False
     if isinstance(answer, Draws):
-        return answer.log_likelihood(right) - answer.log_likelihood(rival) < STRONG_EVIDENCE
-    return answer.fits(rival)
+        is_as_likely = answer.log_likelihood(right) - answer.log_likelihood(rival) < STRONG_EVIDENCE
+        return is_as_likely and not _is_same(rival, truth, answer)
+    if not answer.fits(rival):
+        return False
+    close = answer.to_the_digit()
+    if close.fits(right):
+        return close.fits(rival) and not _is_same(rival, truth, answer)
+    if close.fits(rival):
+        return True
+    # The answer's cut is off by some rounding. Its other digits may still be good enough to rule the rival out.
+    close = replace(close, threshold_error=answer.threshold_error)
+    return (close.fits(rival) or not close.fits(right)) and not _is_same(rival, truth, answer, _FLOAT32_SUM)
+
+
+def _gives_the_answer(rival: Prediction, right: Prediction, answer: Output) -> bool:
+    if rival.is_broken:  # A search through NaN ends on token 0.
+        return not isinstance(answer, ProcessedLogits) and answer.values[0] == 1 and not answer.values[1:].any()
+    return _is_same(rival, right, answer) if isinstance(answer, Draws) else answer.fits(rival)
+
+
+def _is_at_a_threshold(rivals: list[Prediction], right: Prediction, answer: Output) -> bool:
+    """Whether some rival keeps other tokens than `right` does, and rounding alone could account for that."""
+    if isinstance(answer, Draws):
+        return False
+    is_settled = np.isnan(right.borderline(answer.threshold_error, answer.input_error))
+    differences = ((rival.probs > 0) != (right.probs > 0) for rival in rivals)
+    return any(differs.any() and not is_settled[differs].any() for differs in differences)
 
 
 def _more_draws(draws: Draws, right: Prediction, rivals: list[Prediction]) -> str:

@@ -69,7 +69,7 @@ def _remark(evidence: Evidence) -> str:
             return "Not all of these are finite numbers."
         case Probabilities(values=values) if values.min() < 0:
             return "Some are negative: give probabilities, not logits."
-        case Probabilities(values=values) if abs(values.sum() - 1) > 0.02:
+        case Probabilities(values=values, error=error) if abs(values.sum() - 1) > 0.02 + error.sum():
             return f"They sum to {values.sum():.3g}: give the chance that each token really has."
     return ""
 
@@ -133,9 +133,9 @@ class DoctorReport(Displayed):
     notes: list[str] = field(default_factory=list)
     #: For a sampler that only draws: the chance, at most, that a correct one is found wrong.
     error_rate: float | None = None
-    #: Where one case is too little to tell: a sentence that says what would settle it.
+    #: Where there is too little to tell: a sentence that says what would settle it.
     needs: str | None = None
-    #: What a verdict of correct leaves out: settings that changed nothing in one case, or values that it failed on.
+    #: What a verdict of correct leaves out: settings that changed nothing in one case, or inputs that it refused.
     untested: list[str] = field(default_factory=list)
 
     @property
@@ -161,9 +161,8 @@ class DoctorReport(Displayed):
         if self.needs:
             return f"Too little to tell. {self.needs}"
         untested = f" That does not cover {' or '.join(self.untested)}." if self.untested else ""
-        untested += (
-            f" Not tested: {plural(len(self.unsupported), 'setting')} that it lacks." if self.unsupported else ""
-        )
+        if self.unsupported:
+            untested += f" Not tested: {plural(len(self.unsupported), 'setting')} that it lacks."
         if not self.presets:
             return f"Correct, though its conventions are a mixture that no single engine has.{untested}"
         return f"Correct. It agrees with {', '.join(self.presets)}.{untested}"

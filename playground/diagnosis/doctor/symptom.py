@@ -40,16 +40,23 @@ def _survivors(count: int, right: int) -> str:
 
 
 def _in_probabilities(answer: Probabilities, expected: Prediction) -> str:
-    count, right = int(np.count_nonzero(answer.values > NEGLIGIBLE)), int(np.count_nonzero(expected.logits > -np.inf))
-    visible = np.count_nonzero(expected.probs > 2 * answer.error.min())  # The others may be printed as 0.
-    if answer.values.min() >= 0 and not visible <= count <= right:
+    values = answer.values
+    count, right = int(np.count_nonzero(values > NEGLIGIBLE)), int(np.count_nonzero(expected.logits > -np.inf))
+    if values.min() >= 0 and count > right:
+        return _survivors(count, right) if answer.zeros_are_exact else f"at least {_survivors(count, right)}"
+    if values.min() >= 0 and count < np.count_nonzero(expected.probs > NEGLIGIBLE) and answer.zeros_are_exact:
         return _survivors(count, right)
-    token = int(np.abs(answer.values - expected.probs).argmax())
-    return f"token {token} gets {answer.values[token]:.4g} where it should get {expected.probs[token]:.4g}"
+    # Beyond the allowance, so that a wrong unlikely token is named before a likely one that is only rounded.
+    gaps = np.abs(values - expected.probs)
+    excess = gaps - answer.error - answer.relative_error * expected.probs
+    token = int((excess if excess.max() > 0 else gaps).argmax())
+    return f"token {token} gets {values[token]:.4g} where it should get {expected.probs[token]:.4g}"
 
 
 def _in_logits(answer: ProcessedLogits, expected: Prediction) -> str:
-    alive, should_be = ~answer.masked, expected.logits > -np.inf
+    should_be = expected.logits > -np.inf
+    # A low temperature puts the worst token as far down as a stand-in for -inf would.
+    alive = ~answer.masked | (should_be & (answer.logits > -1e4) & (np.count_nonzero(answer.masked) == 1))
     if alive.sum() != should_be.sum():
         return _survivors(int(alive.sum()), int(should_be.sum()))
     if np.any(alive != should_be):

@@ -1,5 +1,6 @@
 """The ways in which a Python function may be written."""
 
+import re
 import threading
 
 import numpy as np
@@ -85,3 +86,53 @@ def test_settings_under_other_names_are_not_passed_in_silence():
 def test_a_failure_says_what_a_parameter_with_another_name_was_given():
     report = doctor(lambda logits, rng, temperature=1.0: rng.choice(len(logits)))
     assert "The parameter rng was given the history." in report.notes
+
+
+@pytest.mark.parametrize("method", ["softmax", "clone", "float"])
+def test_a_sampler_for_tensors_is_called_once_and_told_its_own_error(method):
+    given = []
+
+    def sampler(logits):
+        given.append(type(logits))
+        return getattr(logits, method)()
+
+    report = doctor(sampler)
+    assert f"'numpy.ndarray' object has no attribute '{method}'" in report.problem
+    assert "torch.from_numpy" in report.problem and given == [np.ndarray]
+
+
+def test_a_second_try_with_a_list_that_fails_too_is_reported_after_the_first():
+    report = doctor(lambda logits: logits.index(max(logits)) / 0)
+    assert re.search("no attribute 'index'.*given a list.*ZeroDivisionError", report.problem)
+
+
+def test_a_token_in_an_array_of_one_is_a_token():
+    report = doctor(lambda logits: np.array([[logits.argmax()]]), draws=200)
+    assert report.pitfalls == ["argmax-after-top-k"]
+
+
+def refusing(is_refused):
+    def sampler(logits, temperature=1.0):
+        if is_refused(logits, temperature):
+            raise NotImplementedError
+        return BUGGY(logits, [], {"temperature": temperature})
+
+    return sampler
+
+
+def test_a_sampler_that_answers_only_the_first_request_is_not_correct():
+    report = doctor(refusing(lambda logits, _: len(set(logits)) > 1))
+    assert not report and "nothing was tested" in report.summary
+
+
+@pytest.mark.parametrize("is_refused", [lambda logits, _: len(logits) > 100, lambda _, temperature: temperature > 1])
+def test_inputs_that_it_refuses_are_in_the_headline(is_refused):
+    assert re.search(r"That does not cover \d+ inputs that it refused", doctor(refusing(is_refused)).summary)
+
+
+def test_a_penalty_that_could_not_be_given_a_history_is_not_passed():
+    def sampler(logits, input_ids=(), repetition_penalty=1.0):
+        return BUGGY(logits, input_ids, {"repetition_penalty": repetition_penalty})
+
+    report = doctor(sampler)
+    assert not report and "repetition_penalty could not be tested" in report.summary

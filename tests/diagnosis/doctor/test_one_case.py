@@ -9,7 +9,7 @@ import pytest
 from playground import PlaygroundError
 from playground.diagnosis.doctor.one_case import diagnose, given_logits, given_probabilities, given_tokens
 from playground.diagnosis.doctor.probing.topics import case
-from tests.diagnosis.doctor.samplers import ORDERS, ListSampler, array_sampler
+from tests.diagnosis.doctor.samplers import BUGS, ORDERS, ListSampler, array_sampler
 
 LONG = np.random.default_rng(1).normal(-3, 2.5, 32_000).astype(np.float32)
 
@@ -214,3 +214,135 @@ def test_correct_says_in_its_headline_which_setting_went_untested():
 def test_logits_that_really_were_16_bits_are_not_asked_for_with_more_digits():
     logits = np.float16([20.3, 19.1, 17.7, 16.9])
     assert verdict(case(logits, temperature=0.99), normalised(logits.astype(float) / 0.99)).verdict == "correct"
+
+
+def listed(report):
+    """The bugs that the report says would give the same output."""
+    notes = (re.fullmatch(r"These bugs would give the same output here: (.*)\.", note) for note in report.notes)
+    return next(filter(None, notes))[1].split(", ")
+
+
+FIVE = [2, 1, 0.5, -1, 3]
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        case(FIVE, [4], repetition_penalty=1.3),
+        case(FIVE, [3], repetition_penalty=1.3),
+        case(FIVE, [4, 4, 0], repetition_penalty=1.3, top_k=3),
+        case(FIVE, [3, 0], frequency_penalty=0.4, temperature=0.7),
+        case(FIVE, temperature=0.8, top_p=0.9),
+        case(FIVE, top_k=4, top_p=0.8),
+    ],
+)
+@pytest.mark.parametrize("form", ["%.17g", "%.4f"])
+def test_a_bug_is_listed_if_other_code_that_has_it_gives_the_same_output(given, form):
+    right = printed(ListSampler().probs(**given.request()), form)
+    report = verdict(given, right)
+    assert report.verdict == "correct"
+    idle = {"temperature": "temperature-", "top_k": "top-k-", "top_p": ("top-p-", "no-renormalise")}
+    idle |= {"repetition_penalty": ("penalty-sign", "penalty-per"), "frequency_penalty": "frequency-"}
+    applicable = [bug for bug in BUGS if not any(bug.startswith(idle[name]) for name in idle.keys() - given.stages)]
+    applicable = [bug for bug in applicable if given.history or bug not in ("history-lost", "penalty-after-cut")]
+    outputs = {bug: ListSampler(bug).probs(**given.request()) for bug in applicable}
+    assert {bug for bug, probs in outputs.items() if np.allclose(probs, right, atol=6e-5)} <= set(listed(report))
+    assert "double-softmax" not in listed(report)
+
+
+def test_a_bug_that_the_case_rules_out_in_every_form_is_not_listed():
+    given = case(FIVE, [4, 3, 3], repetition_penalty=1.3)
+    report = verdict(given, ListSampler().probs(**given.request()))
+    assert not {"penalty-sign", "penalty-per-occurrence", "history-lost"} & set(listed(report))
+
+
+def test_a_bug_in_a_token_with_next_to_no_probability_is_found():
+    given = case([17, 16, -3], [0, 2], repetition_penalty=1.5)
+    assert verdict(given, ListSampler("penalty-sign").probs(**given.request())).pitfalls == ["penalty-sign"]
+
+
+def crossing_at(total, crossing):
+    """Logits whose best 20 tokens hold `total` at temperature 0.8, and whose 21st holds `crossing`."""
+    head, tail = 0.97 ** np.arange(20), 0.9999 ** np.arange(4000)
+    probs = [*head * total / head.sum(), crossing, *tail * (1 - total - crossing) / tail.sum()]
+    return case(0.8 * np.log(probs) + 17, temperature=0.8, top_p=0.9)
+
+
+@pytest.mark.parametrize(("total", "crossing"), [(0.89994, 7e-5), (0.89994, 0.02), (0.899999, 0.02), (0.89985, 2e-4)])
+def test_a_crossing_token_dropped_within_rounding_of_p_is_neither_passed_nor_accused(total, crossing):
+    given = crossing_at(total, crossing)
+    dropped = np.array(ListSampler("top-p-drops-crossing").probs(**given.request()))
+    with np.errstate(divide="ignore"):
+        reports = verdict(given, dropped), verdict(given, dropped.round(6)), of_logits(given, np.log(dropped))
+    for report in reports:
+        assert (report.verdict, report.alternatives) == ("inconclusive", ["top-p-drops-crossing"])
+        assert "within rounding of a cut's threshold" in report.summary
+    right = verdict(given, ListSampler().probs(**given.request()))
+    assert right.verdict == "correct"
+
+
+def test_draws_that_never_show_a_crossing_token_within_rounding_of_p_are_not_passed():
+    given = crossing_at(0.89994, 0.02)
+    probs = ListSampler("top-p-drops-crossing").probs(**given.request())
+    report = of_draws(given, np.random.default_rng(0).choice(len(probs), 20_000, p=probs).tolist())
+    assert report.verdict == "inconclusive" and "top-p-drops-crossing" in report.alternatives
+
+
+def test_a_bug_that_gives_another_engines_right_output_is_not_passed():
+    # At temperature 2 the sums are 0.506, 0.814 and 1. Before it they are 0.665, 0.910 and 1.
+    settings = {"temperature": 2, "top_p": 0.9}
+    report = verdict(case([2, 1, 0], **settings), [0.6225, 0.3775, 0])
+    assert report.verdict == "inconclusive" and "top-p-drops-crossing" in report.alternatives
+    assert verdict(case([2, 1, 0], preset="llama.cpp", **settings), [0.6225, 0.3775, 0]).verdict == "correct"
+
+
+def top_p_in(dtype, logits, drops=False):
+    scores = logits.astype(dtype) / dtype(0.8)
+    probs = np.exp(scores - scores.max())
+    probs /= probs.sum()
+    order = np.argsort(-probs, kind="stable")
+    count = np.searchsorted(np.cumsum(probs[order], dtype=np.float32).astype(dtype), dtype(0.9)) + 1 - drops
+    probs[order[max(count, 1) :]] = 0
+    return probs / probs.sum()
+
+
+def test_on_a_real_models_rows_no_dropped_token_is_passed_and_no_right_sampler_is_accused(smol):
+    for row in smol.logits(smol.encode("Once upon a time there was a little girl")):
+        given = case(row, temperature=0.8, top_p=0.9)
+        right, dropped, half = top_p_in(np.float32, row), top_p_in(np.float32, row, True), top_p_in(np.float16, row)
+        assert verdict(given, right).verdict in ("correct", "inconclusive")
+        assert verdict(given, half).verdict in ("correct", "inconclusive")
+        assert bool(verdict(given, dropped)) == np.array_equal(right, dropped)
+
+
+@pytest.mark.parametrize("digits", [None, 4])
+def test_a_right_sampler_in_float16_is_not_accused(digits):
+    logits = np.array([21.307, 20.118, 19.671, 18.903, 12.5, 11.31])
+    probs = top_p_in(np.float16, logits).astype(float)
+    report = verdict(case(logits, temperature=0.8, top_p=0.9), probs.round(digits) if digits else probs)
+    assert report.verdict in ("correct", "inconclusive")
+    assert verdict(case(logits, temperature=0.8, top_p=0.9), top_p_in(np.float16, logits, True)).verdict == "bug"
+
+
+@pytest.mark.parametrize("form", ["%.4f", "%.3f", "%.6f"])
+@pytest.mark.parametrize(
+    ("bug", "temperature"), [("temperature-twice", 0.5), ("temperature-twice", 0.25), ("penalty-per-occurrence", 1)]
+)
+def test_a_printed_zero_is_not_taken_for_a_cut(bug, temperature, form):
+    given = case(9 - 0.53 * np.arange(20), [1] * 30, temperature=temperature, top_k=10, repetition_penalty=1.02)
+    if temperature == 1:
+        given = case(-9 - 0.53 * np.arange(20), [1] * 50, repetition_penalty=1.02)
+    probs = printed(ListSampler(bug).probs(**given.request()), form)
+    report = verdict(given, probs)
+    assert report.pitfalls == [bug] and "surviv" not in report.findings[0].case.symptom
+
+
+def test_too_many_survivors_in_a_rounded_print_are_a_lower_bound():
+    given = case(9 - 0.93 * np.arange(20), top_k=3)
+    report = verdict(given, printed(normalised(given.logits), "%.4f"))
+    assert "at least 11 tokens survive where 3 should" in report.unexplained.symptom
+
+
+def test_a_tail_that_prints_as_zeros_is_not_blamed_for_the_sum():
+    report = verdict(case(LONG, temperature=1.1), printed(normalised(LONG / 1.21), "%.4f"))
+    assert report.pitfalls == ["temperature-twice"] and report.findings[0].case.remark == ""

@@ -5,6 +5,7 @@ import inspect
 import queue
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,14 @@ class FunctionAdapter:
     def named_settings(self) -> list[str]:
         """The settings that have a parameter of their own."""
         return [role for _, role in self._roles if role in SPECS]
+
+    @property
+    def needs(self) -> str | None:
+        """What keeps a setting that it names from being tested, if anything does."""
+        penalties = [name for name in self.named_settings if SPECS[name].group == "penalties" and name != "logit_bias"]
+        if penalties and not self._takes_any and all(role != "history" for _, role in self._roles):
+            return f"{' and '.join(penalties)} could not be tested. Name the parameter for the earlier ids history."
+        return None
 
     def _unknown_names(self) -> str:
         return (
@@ -102,18 +111,32 @@ class FunctionAdapter:
         except NotImplementedError:
             return None
         except (Exception, SystemExit) as error:
-            if isinstance(error, AttributeError) and "ndarray" in str(error) and not self._wants_lists:
-                self._wants_lists = True  # It is written for lists, with `logits.index(...)` or the like.
-                return self._reply(request)
-            return Fault("failed", f"It raised {excerpt(error)}.")
+            return self._after_error(request, error)
         if result is None:
             return Fault("failed", "It returned None. Return the probabilities, or the token that was drawn.")
         if result is NotImplemented:
             return None
         if not isinstance(result, Mapping):
             result = result.tolist() if hasattr(result, "tolist") else result
+            if isinstance(result, list) and np.size(np.array(result, dtype=object)) == 1:
+                result = np.array(result, dtype=object).item()  # One drawn token, as torch.multinomial returns it.
             result = {"token" if isinstance(result, int | float) else "probs": result}
         return read_reply(result, len(request["logits"]))
+
+    def _after_error(self, request: Mapping[str, Any], error: BaseException) -> Reply:
+        """A function that asks the array for a list's method, as in `logits.index(...)`, gets lists from then on."""
+        message = f"It raised {excerpt(error)}."
+        is_on_the_array = isinstance(error, AttributeError) and isinstance(error.obj, np.ndarray)
+        if is_on_the_array and hasattr(list, getattr(error, "name", "")) and not self._wants_lists:
+            self._wants_lists = True
+            reply = self._reply(request)
+            if not isinstance(reply, Fault):
+                return reply
+            self._wants_lists = False
+            return replace(reply, message=f"{message} It was then given a list. {reply.message}")
+        if "numpy.ndarray" in str(error):
+            message += " The logits are a numpy array: for PyTorch, start with logits = torch.from_numpy(logits)."
+        return Fault("failed", message)
 
     def _call(self, request: Mapping[str, Any]) -> Any:
         if self._takes_request:

@@ -31,6 +31,11 @@ def as_engine(settings: Settings, engine: str) -> Settings:
     return settings.replace(preset="onnxruntime-genai", order=order)
 
 
+def is_nudged(convention: Settings, given: Settings) -> bool:
+    """Whether the convention moves a threshold, as rounding might."""
+    return any(getattr(convention, name) != getattr(given, name) for name in THRESHOLDS)
+
+
 def conventions(case: Case) -> tuple[Settings, ...]:
     """The engines' conventions, and mixtures of them. The case's own preset is first."""
     # A penalty can make two logits equal.

@@ -7,7 +7,7 @@ from itertools import combinations, product
 
 import numpy as np
 
-from playground.diagnosis.doctor.answers import Answer, Prediction
+from playground.diagnosis.doctor.answers import STRAY_MASS, Answer, Prediction
 from playground.diagnosis.doctor.case import Case
 from playground.diagnosis.doctor.hypotheses.conventions import THRESHOLDS, conventions
 from playground.diagnosis.doctor.hypotheses.forms import OTHER_FORMS, UNNAMED_VARIANTS
@@ -16,10 +16,11 @@ from playground.diagnosis.pitfalls.assemble import assemble
 from playground.errors import PlaygroundError
 from playground.lazy import lazy
 from playground.sampling import STAGES, SamplerHooks, Settings, apply
-from playground.sampling.maths import Mask, log
+from playground.sampling.maths import Floats, log
 
 ARGMAX = "argmax-after-top-k"
 OFF_MEANS_GREEDY = "off-means-greedy"
+OVERFLOW = "softmax-overflow"
 RESEED = "reseed-each-step"
 
 #: The settings without which a piece never runs.
@@ -92,29 +93,47 @@ def predict(case: Case, settings: Settings, hypothesis: Hypothesis = ()) -> Pred
         if not hypothesis:
             raise
         broken = np.full(len(case.logits), np.nan)
-        return Prediction(broken, case.logits, broken, lambda error: np.zeros(len(broken), dtype=bool))
+        return Prediction(broken, case.logits, broken, lambda *errors: broken)
     adjusted = [result.logits for result in outcome.stages if result.stage.adjusts]
     logits = log(outcome.probs.clip(min=0)) if any(form.is_in_the_draw for form in hypothesis) else outcome.logits
     scores = adjusted[-1] if adjusted else case.logits
     return Prediction(outcome.probs, scores, logits, partial(_borderline, case, settings, hypothesis))
 
 
-def _borderline(case: Case, settings: Settings, hypothesis: Hypothesis, error: float) -> Mask:
-    """The tokens whose fate changes if a cut's threshold moves by `error` of itself, or that tie at top-p's edge."""
+def _borderline(
+    case: Case, settings: Settings, hypothesis: Hypothesis, threshold_error: float, input_error: float
+) -> Floats:
+    """`Prediction.borderline`. A threshold's error is a share of it, and the logits' error is after temperature."""
+    if_kept = np.full(len(case.logits), np.nan)
+    if not threshold_error and not input_error:
+        return if_kept
     unmoved = predict(case, settings, hypothesis)
-    alive = unmoved.logits > -np.inf
-    borderline = np.zeros(len(alive), dtype=bool)
-    for name, factor in product(filter(settings.is_on, THRESHOLDS), (max(1 - error, 0.5), 1 + error)):
-        value = getattr(settings, name) * factor
-        moved = settings.replace(**{name: value if name == "top_n_sigma" else min(value, 1)})
-        borderline |= (predict(case, moved, hypothesis).logits > -np.inf) != alive
-    if settings.is_on("top_p") and alive.any():
-        borderline |= ~alive & (unmoved.scores == unmoved.scores[alive].min())
-    # Even at top-p 1, rounding lets a running sum reach 1 early. Top-k only counts, so it is allowed far less.
-    worst_first = np.argsort(unmoved.probs)
-    in_tail = np.cumsum(unmoved.probs[worst_first]) < (1e-12 if settings.top_k else 1e-5)
-    borderline[worst_first[in_tail & alive[worst_first]]] = True
-    return borderline
+    probs, alive = unmoved.probs, unmoved.logits > -np.inf
+    for name, sign in product(filter(settings.is_on, THRESHOLDS), (-1, 1)):
+        value = getattr(settings, name)
+        # An error in the logits changes the odds of a running sum, which moves a sum near 1 very little.
+        error = threshold_error + input_error * (1 - value if name == "top_p" else 1)
+        value *= max(1 + sign * error, 0.5)
+        moved_settings = settings.replace(**{name: value if name == "top_n_sigma" else min(value, 1)})
+        moved = predict(case, moved_settings, hypothesis)
+        moved_alive = moved.logits > -np.inf
+        if shared := moved.probs[alive].sum():
+            changed = moved_alive != alive
+            if_kept[changed] = np.where(alive, probs, moved.probs * probs[moved_alive].sum() / shared)[changed]
+    if any(form.is_in_the_draw for form in hypothesis):
+        if_kept[probs > STRAY_MASS] = np.nan  # What such a bug gives the last survivor would go to the one before.
+    elif alive.any():
+        # The logits' error can swap tokens at the edge of a cut, and a top-p may keep all the unlikely ones that tie.
+        last = np.flatnonzero(alive)[unmoved.scores[alive].argmin()]
+        at_edge = np.abs(unmoved.scores - unmoved.scores[last]) <= input_error * (settings.temperature or 1)
+        if (at_edge & ~alive).any() and (input_error or (settings.is_on("top_p") and probs[last] < STRAY_MASS)):
+            if_kept[at_edge] = np.where(alive, probs, probs[last])[at_edge]
+    if threshold_error:
+        # Even at top-p 1, rounding lets a running sum reach 1 early. Top-k only counts, so it is allowed far less.
+        worst_first = np.flatnonzero(alive)[np.argsort(probs[alive])]
+        in_tail = worst_first[np.cumsum(probs[worst_first]) < (1e-12 if settings.top_k else 1e-5)]
+        if_kept[in_tail] = probs[in_tail]
+    return if_kept
 
 
 @dataclass(frozen=True, eq=False)

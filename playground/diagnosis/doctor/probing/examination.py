@@ -7,7 +7,7 @@ import numpy as np
 
 from playground.convert.names import Progress
 from playground.diagnosis.doctor.adapters.protocol import SamplerUnderTest
-from playground.diagnosis.doctor.answers import FALSE_ALARM, Draws, Fault
+from playground.diagnosis.doctor.answers import FALSE_ALARM, Draws, Fault, Probabilities
 from playground.diagnosis.doctor.case import Case
 from playground.diagnosis.doctor.hypotheses.conventions import as_engine
 from playground.diagnosis.doctor.hypotheses.search import (
@@ -29,6 +29,7 @@ from playground.diagnosis.doctor.probing.sweep import sweep
 from playground.diagnosis.doctor.probing.topics import PLAIN, TOPICS, WITH_CUTS_ON, Topic
 from playground.diagnosis.doctor.report import BY_STATISTICS, Disagreement, DoctorReport, Finding
 from playground.sampling import ENGINES, SPECS
+from playground.sampling.formatting import plural
 
 #: The share of `draws` that a probe of the sweep gets at first.
 _SWEEP_EFFORT = 0.2
@@ -80,8 +81,11 @@ class Examination:
         cases = [case for case in topic.cases if not case.setting_names & self._unusable]
         if not cases:
             return
-        evidence = [each for case in cases for each in self._observe(case, topic)]
+        answers = {case: self._observe(case, topic) for case in cases}
+        evidence = [each for found in answers.values() for each in found or ()]
         own = topic.own_settings
+        if topic.role != "hairline" and (evidence or not own):
+            self._refused += (case for case, found in answers.items() if found is None)
         is_ignored = bool(evidence) and self._ignores(evidence, own)
         if not evidence or (is_ignored and topic.role == "rare" and not own & self._declared):
             self._unsupported += sorted(own)
@@ -103,8 +107,11 @@ class Examination:
             if is_ignored:
                 self._notes += (f'It ignores {name}. If it lacks it, answer {{"unsupported": true}}.' for name in own)
 
-    def _observe(self, case: Case, topic: Topic) -> list[Evidence]:
-        """Its answers to one case. Draws that look odd but prove nothing are taken afresh, four times as many."""
+    def _observe(self, case: Case, topic: Topic) -> list[Evidence] | None:
+        """Its answers to one case, or None if it refuses.
+
+        Draws that look odd but prove nothing are taken afresh, four times as many.
+        """
         # A second softmax squeezes all differences, so telling it from chance, or seeing past it, takes more draws.
         is_flat = topic is PLAIN or any(form.pitfall == "double-softmax" for form in self._found)
         effort = _SWEEP_EFFORT if topic.role == "sweep" else 1
@@ -117,9 +124,7 @@ class Examination:
             # The protocol lets an adapter expect that a setting which is off is left out.
             self._failed_when_off += case.explicit if len(case.explicit) == 1 else ()
             return []
-        if not evidence and not topic.own_settings and topic.role != "hairline" and self._prober.can_ask(case):
-            self._refused.append(case)
-        return evidence
+        return None if not evidence and self._prober.can_ask(case) else evidence
 
     def _needs_more_draws(self, evidence: Evidence) -> bool:
         answer, known = evidence.answer, tuple(self._found)
@@ -181,6 +186,8 @@ class Examination:
     def _accept(self, topic: Topic, evidence: Sequence[Evidence], hypothesis: Hypothesis) -> None:
         def agrees(engine: str) -> bool:
             comparable = (each for each in evidence if each.case.stages <= set(ENGINES[engine].stages))
+            if topic.role == "hairline":
+                comparable = (_to_the_threshold(each) for each in comparable)
             return all(each.fits(hypothesis, as_engine(each.case.settings, engine)) for each in comparable)
 
         # The sweep's many probes only narrow down the engines that are left.
@@ -253,24 +260,44 @@ class Examination:
         }
         problem = _problem(unexplained) if unexplained and PLAIN not in self._agrees else None
         notes = [*self._notes, *(self._possible_causes(unexplained) if unexplained and not problem else ())]
-        if refused := list(dict.fromkeys(case.describe_settings() for case in self._refused)):
-            more = f", and {len(refused) - 5} more" * (len(refused) > 5)
+        refused = list(dict.fromkeys(map(_describe, self._refused)))
+        if refused:
+            more = f", and {len(refused) - 5} more" if len(refused) > 5 else ""
             notes.append(f"It refused these values, so they were not tested: {'; '.join(refused[:5])}{more}.")
         for name in dict.fromkeys(self._failed_when_off):
             notes.append(f"It failed when {name} was sent as {SPECS[name].off} and not left out. That value means off.")
         notes += [BY_STATISTICS] * self._prober.has_drawn
         notes += ["One bug can hide another, so run the doctor again after the fix."] * bool(findings)
+        untested = [f"{name} {SPECS[name].off}" for name in dict.fromkeys(self._failed_when_off)]
+        if refused:
+            untested.append(f"{plural(len(self._refused), 'input')} that it refused")
+        needs = None
+        if not unexplained and PLAIN not in self._agrees:
+            needs = "It answered unsupported to plain logits, so nothing was tested. Answer for any logits."
         return DoctorReport(
             findings,
-            presets=[] if unexplained else presets,
+            presets=[] if unexplained or needs else presets,
             conventions=conventions,
             unexplained=Disagreement.of(unexplained, engine) if unexplained else None,
             problem=problem,
             unsupported=self._unsupported,
-            untested=[f"{name} {SPECS[name].off}" for name in dict.fromkeys(self._failed_when_off)],
+            untested=untested,
+            needs=needs,
             notes=notes,
             error_rate=FALSE_ALARM if self._prober.has_drawn else None,
         )
+
+
+def _to_the_threshold(evidence: Evidence) -> Evidence:
+    """With no allowance at a cut, since the side that a token falls on is what tells engines apart."""
+    answer = evidence.answer
+    return (
+        Evidence(evidence.case, replace(answer, threshold_error=0.0)) if isinstance(answer, Probabilities) else evidence
+    )
+
+
+def _describe(case: Case) -> str:
+    return case.describe_settings() if case.setting_names else f"{len(case.logits):,} logits with no setting on"
 
 
 def _problem(evidence: Evidence) -> str | None:

@@ -51,7 +51,7 @@ class Prober:
         self._by_position = False
         #: What many steps drew from equal logits, if every step has the same random number.
         self.stuck: Evidence | None = None
-        #: The largest probability that it prints as 0, once an answer has shown how it prints.
+        #: The largest probability that it prints as 0, going by the answer with the most digits.
         self._resolution: float | None = None
         self.has_drawn = False
         self.requests = 0
@@ -96,8 +96,9 @@ class Prober:
         if first is None or isinstance(first, Fault):
             return first
         if not isinstance(first, int):
-            if self._resolution is None and not is_typed(first):
-                self._resolution = float(rounding_error(np.append(first, 0))[-1])
+            if self._resolution != 0 and not is_typed(first):
+                shown = float(rounding_error(np.append(first, 0))[-1])
+                self._resolution = min(shown, self._resolution or shown)
             return Probabilities(first, resolution=self._resolution)
         self.has_drawn = True
         if self.stuck:

@@ -8,6 +8,7 @@ from pydantic import Field
 from playground.diagnosis.doctor.case import Case
 from playground.diagnosis.doctor.one_case import diagnose, given_logits, given_probabilities, given_tokens
 from playground.diagnosis.doctor.power import Output
+from playground.diagnosis.doctor.report import DoctorReport
 from playground.diagnosis.explain import Explanation, RowIndex, checked_strategy, explain, places
 from playground.diagnosis.kinds import missing_mass
 from playground.diagnosis.logitsfile import parse_ids
@@ -99,7 +100,12 @@ def verdict(request: VerdictRequest, services: Services) -> dict[str, Any]:
     case = Case(
         explanation.logits(place), step.settings, tuple(step.history.tolist()), step.prompt_length, step.breaker_ids
     )
-    return verdict_view(diagnose(case, _answer(request, services, case, explanation, place)), explanation.label)
+    answer = _answer(request, services, case, explanation, place)
+    report = diagnose(case, answer)
+    if outcome.estimate_reason and report.verdict in ("bug", "unknown"):
+        needs = f"The right output is only an estimate. {outcome.estimate_reason} Give the logits of every token."
+        report = DoctorReport(needs=needs)
+    return verdict_view(report, explanation.label)
 
 
 def _answer(
@@ -112,7 +118,7 @@ def _answer(
     if values.shape[:2] not in ((1, 1), explanation.contents.values.shape[:2]):
         raise PlaygroundError("Give the output for the chosen position alone, or for every position of the logits.")
     place = (0, 0) if values.shape[:2] == (1, 1) else place
-    if output.lists and (request.output_is == "logits" or missing_mass(values[place], "probs")):
+    if output.leaves_out(len(case.logits)) and (request.output_is == "logits" or missing_mass(values[place], "probs")):
         raise PlaygroundError(
             "The output lists only some tokens, and the others may or may not have been cut. "
             "Give a value for every token, or probabilities that add up to 1."

@@ -1,0 +1,96 @@
+"""How much of one case's numbers may be rounding: in the logits as given, and in the sampler's own arithmetic."""
+
+import math
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from playground.diagnosis.doctor.answers import Probabilities, ProcessedLogits, is_typed
+from playground.diagnosis.doctor.case import Case
+from playground.diagnosis.doctor.hypotheses.search import Evidence, predict
+from playground.diagnosis.kinds import rounding_error
+from playground.sampling.maths import Floats
+
+Numbers = TypeVar("Numbers", bound=Probabilities | ProcessedLogits)
+
+#: The most that rounding moves a number from 1 to 2.
+_FLOAT16, _BFLOAT16 = 2.0**-11, 2.0**-8
+#: A running sum in 16 bits may be this many roundings off.
+_ROUNDINGS_IN_A_SUM = 10
+#: Probabilities that agree to this share of themselves came from the very same logits.
+_SAME_LOGITS = 2e-5
+#: With a wider allowance for the logits' rounding, probabilities would fit almost any sampler.
+_MOST_INPUT_ERROR = 0.05
+
+
+def with_its_precision(case: Case, answer: Numbers) -> Numbers:
+    """The answer, with the allowance that its own digits and those of the logits call for."""
+    numbers = _numbers(answer)
+    is_short = np.allclose(numbers, numbers.round(4), rtol=1e-7, atol=0)  # Such as 0.5, which any type holds.
+    is_16_bits = not is_short and _rounding_of_type(numbers)
+    if not (is_16_bits and _rounding_of_type(case.logits)) and not _has_exact_logits(case, answer):
+        error = 2 * float(rounding_error(case.logits).max()) * _stretch(case)
+        if isinstance(answer, Probabilities):
+            error = min(error, _MOST_INPUT_ERROR)
+        answer = replace(answer, input_error=error)
+    return in_16_bits(case, answer) if is_16_bits else answer
+
+
+def in_16_bits(case: Case, answer: Numbers) -> Numbers:
+    """The answer, with the allowance for a sampler that rounds the logits to 16 bits, and again in each stage."""
+    numbers = _numbers(answer)
+    rounding = _FLOAT16 if is_typed(numbers) else _rounding_of_type(numbers) or _FLOAT16
+    temperature = case.settings.temperature or 1
+    best = float(case.logits.max())
+    largest = max(abs(best), abs(max(best - 10 * temperature, float(case.logits.min()))), 1)
+    stored, divided = (rounding * 2 ** math.floor(math.log2(size)) for size in (largest, largest / temperature))
+    is_stored = (_rounding_of_type(case.logits) or 0) >= rounding
+    roundings = (0 if is_stored else 1) + (1 if case.history else 0)
+    error = 2 * (stored * roundings * _stretch(case) + divided)
+    return replace(answer, input_error=max(answer.input_error, error), threshold_error=_ROUNDINGS_IN_A_SUM * rounding)
+
+
+def fits_rounded_logits(case: Case, answer: Probabilities | ProcessedLogits) -> bool:
+    """Whether a right sampler gives the answer once the logits are put in float16, and perhaps divided there."""
+    temperature = case.settings.temperature or 1
+    with np.errstate(over="ignore"):
+        half = case.logits.astype(np.float16)
+        quotients = half / np.float16(temperature), (half.astype(np.float32) / temperature).astype(np.float16)
+    rows = [half.astype(np.float64), *(each.astype(np.float64) * temperature for each in quotients)]
+    loose = replace(answer, threshold_error=3 * _FLOAT16)
+    return any(np.isfinite(row.max()) and Evidence(replace(case, logits=row), loose).fits(()) for row in rows)
+
+
+def _stretch(case: Case) -> float:
+    """The most that the settings multiply an error in a logit by."""
+    penalty = case.settings.repetition_penalty
+    return max(penalty, 1 / penalty) / (case.settings.temperature or 1)
+
+
+def _numbers(answer: Probabilities | ProcessedLogits) -> Floats:
+    with np.errstate(invalid="ignore"):
+        numbers = answer.logits[~answer.masked] if isinstance(answer, ProcessedLogits) else answer.values
+    return numbers[np.isfinite(numbers)]
+
+
+def _rounding_of_type(numbers: Floats) -> float | None:
+    """Of the 16-bit type that holds all these numbers exactly, if one does."""
+    with np.errstate(over="ignore"):
+        single, half = numbers.astype(np.float32), numbers.astype(np.float16)
+    if np.array_equal(single, numbers) and not np.any(single.view(np.uint32) & 0xFFFF):
+        return _BFLOAT16
+    return _FLOAT16 if np.array_equal(half, numbers) else None
+
+
+def _has_exact_logits(case: Case, answer: Probabilities | ProcessedLogits) -> bool:
+    """Whether logits that look rounded are what the sampler had, as with a model in 16 bits. Its output shows that."""
+    right = predict(case, case.settings)
+    if isinstance(answer, ProcessedLogits):
+        return answer.to_the_digit().fits(right)
+    if replace(answer.to_the_digit(), relative_error=_SAME_LOGITS).fits(right):
+        return True
+    # It may cut in the wrong place, and still give the survivors their exact proportions.
+    shared = (answer.values > 0) & (right.probs > 0)
+    ratios = answer.values[shared] / right.probs[shared]
+    return len(ratios) >= 3 and bool(np.ptp(ratios) <= _SAME_LOGITS * ratios.max())
