@@ -73,6 +73,8 @@ def latin1_fragment(piece: bytes) -> bytes | None:
 def _name_from_text(choice: "ResponseChoice") -> None:
     """Nothing changes unless the corrected names spell the whole text, which may leave out special tokens."""
     text, at = choice.text.encode(errors="replace"), 0
+    if text in b"".join(position.token.piece or b"" for position in choice.positions):
+        return  # The names are right. They may also spell reasoning, or a stop string.
     pieces: dict[int, bytes] = {}
     for place, position in enumerate(choice.positions):
         if not (name := position.token.piece):

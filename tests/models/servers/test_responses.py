@@ -159,6 +159,7 @@ def test_a_certain_token_is_believed_if_no_candidates_were_asked_for():
     [
         (" Paris, too", ["Paris", ",", "too", "</s>"], [b" Paris", b",", b" too", b"</s>"]),
         ("é 😀", ["é", " ð\x9f\x98", "\x80"], ["é".encode(), b" \xf0\x9f\x98", b"\x80"]),
+        ("A 5", ["A", "5", "</think>", "A", " ", "5"], None),
         ("Paris", [" Paris"], [b" Paris"]),
         ("So, yes", ["<think>", "yes", "</think>", "So", ",", " yes"], None),
     ],
