@@ -29,7 +29,7 @@ class NoTokenLeftError(PlaygroundError):
         advice = f"Relax {stage.name}, or a stage before it."
         if keeps_unlisted:
             advice = "Those that it keeps are unlisted, as parts of characters often are. Force a token, or sample."
-        if not is_whole:
+        elif not is_whole:
             advice = f"An unlisted token may be: list more candidates, or relax {stage.name}."
         if stage.name in NOUNS:
             advice = f"No {token} of this model continues the text as {NOUNS[stage.name]} needs."

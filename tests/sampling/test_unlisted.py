@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from playground import PlaygroundError, Settings, apply
+from playground.diagnosis.pitfalls import faulty_hooks
 from playground.sampling import ENGINES
 from playground.sampling.distribution import Distribution
 from playground.sampling.explain import explain
@@ -117,3 +118,17 @@ def test_a_result_called_exact_is_what_the_whole_logits_give():
             exact += 1
             assert outcome.probs[ids] == pytest.approx(apply(logits, settings, history).probs[ids], abs=1e-9), case
     assert exact > 1200
+
+
+def test_code_that_may_read_the_level_of_the_logits_is_an_estimate_on_log_probabilities():
+    logits = np.array([2.0, 1.0, -1.0])
+    raw = Distribution.from_logprobs(log_softmax(logits))
+
+    def floor(input_ids, scores):
+        return np.where(scores < -0.5, -np.inf, scores)
+
+    # The logits leave two tokens, and the log-probabilities, -0.35, -1.35 and -3.35, leave one.
+    assert (apply(logits, processors=[floor]).survivors, apply(raw, processors=[floor]).survivors) == (2, 1)
+    assert not apply(raw, processors=[floor]).is_exact
+    assert not apply(raw, Settings(frequency_penalty=1), [0], parts=faulty_hooks(["frequency-sign"])).is_exact
+    assert apply(raw, Settings(frequency_penalty=1), [0]).is_exact

@@ -11,11 +11,12 @@ import zlib
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from playground.decoding.turns import Turn
 from playground.errors import PlaygroundError, describe_invalid
 from playground.sampling import Settings
+from playground.sampling.constraints.schema import as_saved
 from playground.sampling.draw import random_number
 from playground.sampling.settings import OWN_STAGE
 from playground.text_files import decode_text
@@ -44,6 +45,12 @@ class SavedSampler(_Stored):
     def has_processors(self) -> bool:
         order = Settings.from_dict(self.settings).order
         return self.processors is not None or any(name.endswith(OWN_STAGE) for name in order)
+
+    @field_validator("settings")
+    @classmethod
+    def _with_a_usable_schema(cls, settings: dict[str, Any]) -> dict[str, Any]:
+        schema = settings.get("json_schema")
+        return settings | {"json_schema": as_saved(schema)} if isinstance(schema, str) else settings
 
     @model_validator(mode="after")
     def _has_valid_settings(self) -> Self:

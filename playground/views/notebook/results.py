@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from playground.decoding.run import Run
 from playground.decoding.scoring.result import HEADERS, ContinuationScore, ContinuationScores
-from playground.diagnosis.compare.findings import totals
+from playground.diagnosis.compare.findings import totals_line
 from playground.diagnosis.compare.result import ComparisonResult
 from playground.diagnosis.doctor.report import DoctorReport
 from playground.diagnosis.logits_report import LogitsReport
@@ -148,7 +148,7 @@ def _comparison(result: ComparisonResult) -> str:
         heading(result.headline),
         paragraphs(f"A: {result.a}", f"B: {result.b}", *result.findings),
         table(headers, rows, ["after", "KL", "top of A", "top of B", "A draws", "B draws"], rest="positions"),
-        paragraphs("; ".join(f"{name} {value}" for name, value in totals(report)), *result.notes),
+        paragraphs(totals_line(report), *result.notes),
     )
 
 

@@ -117,3 +117,18 @@ def test_a_run_with_a_processor_keeps_its_name_numbers_and_place():
     assert run.sampler.settings["order"] == ["temperature", "top_a()"]
     assert read_link(link := run.to_link()) == run
     assert link.startswith("3.")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+def test_a_file_that_an_editor_saved_again_keeps_its_text(encoding):
+    document = json.loads(FILE)
+    document["prompt"]["text"] = "café “au lait”"
+    text = json.dumps(document, ensure_ascii=False, indent=2).replace("\n", "\r\n")
+    assert read_file(text.encode(encoding)).prompt.text == "café “au lait”"
+
+
+def test_a_run_whose_schema_has_a_key_that_is_now_refused_still_opens():
+    document = json.loads(FILE)
+    document["sampler"]["settings"]["json_schema"] = '{"type": "null", "unit": "kg"}'
+    schema = read_file(json.dumps(document).encode()).sampler.settings["json_schema"]
+    assert json.loads(schema) == {"type": "null", "x-unit": "kg"}

@@ -230,3 +230,30 @@ def test_pointing_at_a_candidate_says_why_until_the_pointer_leaves(doctor):
     expect(why).to_contain_text("“#5” is cut by top-p 0.9")  # The example's lowest logit.
     doctor.page.mouse.move(0, 0)
     expect(why).to_be_empty()
+
+
+@pytest.mark.parametrize(
+    ("logits", "output"),
+    [
+        (b"2 1 0.5 -1 3", b"{4: 0.7311, 0: 0.2689}"),
+        (b"2 1 0.5 -1 3", b'{"0": 0.2689, "4": 0.7311}'),
+        (b"3 2 0.5 -1 1", b"{0: 0.7311, 1: 0.2689}"),
+        (b"3 2 0.5 -1 1", b"{1: 0.2689, 0: 0.7311}"),
+        (b"2 1 0 -1 3", b"[(4, 0.7311), (0, 0.2689)]"),
+        (b"17.25 16.1 15.3 -1.7 18.25", b"{4: 0.7311, 0: 0.2689}"),
+    ],
+)
+def test_an_output_that_lists_only_the_survivors(server, logits, output):
+    files = {"logits": send(server, logits)["key"], "output": send(server, output)["key"]}
+    assert server.call("doctor/verdict", **files, settings={"top_k": 2})["verdict"] == "correct"
+    assert server.call("doctor/verdict", **files, settings={"top_k": 3})["pitfalls"] == ["top-k-off-by-one"]
+
+
+def test_a_penalty_is_not_accused_on_log_probabilities_which_hide_the_logits_signs(server):
+    # The sampler had the logits 2, 1, 0, and rightly halved the first.
+    files = {
+        "logits": send(server, b"-0.4076 -1.4076 -2.4076")["key"],
+        "output": send(server, b"0.4223 0.4223 0.1554")["key"],
+    }
+    view = server.call("doctor/verdict", **files, settings={"repetition_penalty": 2}, history="0")
+    assert view["verdict"] == "inconclusive" and "only log-probabilities are known" in view["summary"]

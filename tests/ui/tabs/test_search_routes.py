@@ -146,3 +146,18 @@ def test_a_grid_keeps_to_the_hosted_batch_and_stops_when_its_visitor_leaves(smal
 )
 def test_a_grid_that_cannot_be_written_is_refused(small, changes, message):
     assert message in small.refusal("search/samples", **grid(**changes))
+
+
+def test_a_grid_gives_the_raw_models_log_probability_a_token_which_falls_as_texts_ramble(small, tiny):
+    answer = small.call("search/samples", **grid(setting="temperature", values=[0, 5], seeds=[1, 2, 3]))
+    prompt, means = answer["prompt_ids"], []
+    for column in answer["columns"]:
+        logprobs = []
+        for cell in column["cells"]:
+            rows = tiny.logits([*prompt, *cell["token_ids"]])[len(prompt) - 1 : -1].astype(float)
+            own = [row[token] - np.logaddexp.reduce(row) for row, token in zip(rows, cell["token_ids"], strict=True)]
+            assert float(cell["logprob"]) == pytest.approx(np.mean(own), abs=0.006)
+            logprobs += own
+        means.append(float(column["logprob"]))
+        assert means[-1] == pytest.approx(np.mean(logprobs), abs=0.006)
+    assert means[0] > means[1]
