@@ -181,7 +181,7 @@ export function livePosition(data, position) {
     /** @param {Float64Array} all */
     const bits = (all) => (entropy(all) / Math.LN2).toFixed(2);
     const note = titles.join(", then ") || "every stage is off";
-    const title = estimateReason ? "Sampler (estimate)" : "After the sampler";
+    const title = estimateReason ? "Sampler estimate" : "After the sampler";
     const view = {
       rows: rows.map((row, place) => ({
         ...row,

@@ -68,7 +68,7 @@ def candidate_columns(outcome: Outcome, rows: Sequence[Candidate], scale: Scale)
         model["note"] = "before the sampler"
     model["cells"] = _cells(rows, before, probs, shape, ends, outcome.raw.is_estimate)
     chain = ", then ".join(result.stage.title for result in outcome.stages)
-    title = "After the sampler" if outcome.is_exact else "Sampler (estimate)"
+    title = "After the sampler" if outcome.is_exact else "Sampler estimate"
     sampler = _column("sampler", title, chain or "every stage is off", shape)
     sampler["cells"] = [
         {"text": cut, "value": 0 if scale == "prob" else None, "size": None} if (cut := cut_text(row)) else cell

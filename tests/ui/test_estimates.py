@@ -199,7 +199,7 @@ def test_the_status_line_and_the_sliders_of_an_export_mark_a_penalty(new_page, t
         (path := tmp_path / "run.html").write_bytes(explore.download("HTML"))
         explore.slide("repetition penalty", 1.5)
         expect(explore.status).to_contain_text("Estimate: with these settings")
-        expect(explore.chart).to_contain_text("Sampler (estimate)")
+        expect(explore.chart).to_contain_text("Sampler estimate")
 
     page = new_page(offline=True)
     page.goto(path.as_uri())

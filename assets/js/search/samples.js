@@ -22,8 +22,8 @@ const SUGGESTED = {
   repetition_penalty: "1, 1.2, 2",
 };
 const KEY =
-  "A row shares its random numbers, so its texts part only where the setting changes a draw. Log-prob a token is the " +
-  "raw model's mean log-probability of the tokens: the lower it is, the more a text rambles. Repetition is the share " +
+  "A row shares its random numbers, so its texts part only where the setting changes a draw. Log-prob per token is " +
+  "the raw model's mean log-probability of the tokens: the lower it is, the more a text rambles. Repetition is the share " +
   "of pairs of neighbouring tokens that have come before in the same text. Diversity compares the texts of a column " +
   "two at a time: 0% if they are the same, and 100% if they share no such pair.";
 
@@ -70,13 +70,13 @@ export function linkedSamples(query) {
 
 /** @param {string} seed @param {SearchRequest} search */
 function cellView(seed, search) {
-  const [text, note, open] = [h("p.written", "…"), h("span.help"), h("span")];
+  const [text, note, open] = [h("p.written", "…"), h("span"), h("span")];
   /** @param {SampleCell} cell @param {number[]} promptIds */
   function show(cell, promptIds) {
     if (cell.token_ids.length || cell.done) text.textContent = cell.text;
     if (!cell.done || open.firstChild) return;
     const ending = cell.problem ? h("span.problem", cell.problem) : cell.ended && "end of text";
-    fill(note, cell.logprob && `· log-prob ${cell.logprob} `, ending && ["· ", ending]);
+    fill(note, cell.logprob && `· ${cell.logprob} per token `, ending && ["· ", ending]);
     fill(open, exploreButton(search, promptIds, cell.token_ids, cell.numbers));
   }
   return { element: h(".sample", text, h(".row.spread", h("span.help", `seed ${seed} `, note), open)), show };
@@ -89,7 +89,7 @@ function columnView(title, searches) {
   const head = h(
     "header",
     h("h3", title),
-    h("span", "log-prob a token ", logprob),
+    h("span", "log-prob per token ", logprob),
     h("span", "repetition ", repetition),
     h("span", "diversity ", diversity),
   );

@@ -189,6 +189,9 @@ def _usual_numbers(document: dict[str, Any]) -> list[float | None]:
 def read_file(data: bytes) -> SavedRun:
     try:
         document = json.loads(decode_text(data))
+    except json.JSONDecodeError as error:
+        problem = f"it is not JSON, or it was cut short (line {error.lineno:,}, column {error.colno:,})"
+        raise PlaygroundError(f"That file is not a saved run: {problem}.") from None
     except (PlaygroundError, ValueError, RecursionError):
         raise PlaygroundError("That file is not a saved run: it is not JSON, or it was cut short.") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
@@ -220,7 +223,7 @@ def read_link(link: str, max_bytes: int = MAX_BYTES) -> SavedRun:
 
 def _current(document: dict[str, Any], what: str) -> SavedRun:
     if type(document.get("version")) is not int:
-        raise PlaygroundError(f"That {what} is damaged: it has no version number.")
+        raise PlaygroundError(f"That {what} is damaged: it has no version number, or one that is not a whole number.")
     _refuse_newer(document["version"], what)
     try:
         return SavedRun.model_validate(document)
