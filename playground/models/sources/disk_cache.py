@@ -47,7 +47,7 @@ class CachedFolder:
         """Whether every file is there as it was written. With `verify`, every byte is read to tell."""
         try:
             manifest = json.loads((self.folder / _MANIFEST).read_bytes())
-            return all(_is_intact(self.folder / name, *recorded, verify) for name, recorded in manifest.items())
+            return all(_is_intact(self.folder / name, recorded, verify) for name, recorded in manifest.items())
         except (OSError, ValueError):
             return False
 
@@ -101,8 +101,8 @@ def file_stamp(path: Path) -> tuple[int, int, int]:
     return status.st_size, status.st_mtime_ns, status.st_ino
 
 
-def _is_intact(path: Path, size: int, written_at: int, checksum: int, verify: bool) -> bool:
-    status = path.stat()
+def _is_intact(path: Path, recorded: list[int], verify: bool) -> bool:
+    (size, written_at, checksum), status = recorded, path.stat()
     is_trusted = not verify and size > _ALWAYS_READ_BYTES and status.st_mtime_ns == written_at
     return status.st_size == size and (is_trusted or _checksum(path) == checksum)
 
