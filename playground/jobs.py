@@ -35,6 +35,8 @@ class Job:
         self.is_reading = False
         #: Gives up the job's share of the cores until the block ends. The pool that runs the job sets it.
         self.pause: Callable[[], AbstractContextManager[None]] = nullcontext
+        #: The same for its place among the few API calls that run at once.
+        self.make_room: Callable[[], AbstractContextManager[None]] = nullcontext
         #: Stops the forward pass that is under way for the job, if one can be stopped.
         self.interrupt: Callable[[], None] | None = None
         self.is_cancelled = False
@@ -110,3 +112,11 @@ def paused() -> AbstractContextManager[None]:
     """Put this around a wait for another thread, so that other jobs may use the cores meanwhile."""
     job = _JOB.get()
     return job.pause() if job else nullcontext()
+
+
+@contextmanager
+def waiting_for_a_processor() -> Iterator[None]:
+    """`paused`, for a wait that may never end. No other job waits for this one meanwhile."""
+    job = _JOB.get()
+    with paused(), job.make_room() if job else nullcontext():
+        yield

@@ -38,6 +38,10 @@ def serve(
     password: Annotated[
         str | None, typer.Option(envvar="LOGIT_PLAYGROUND_PASSWORD", help="Ask visitors for this password.")
     ] = None,
+    max_requests: Annotated[
+        int | None,
+        typer.Option(help="Hosted: the requests that visitors may make to a server with your key. Default: 1,000."),
+    ] = None,
     root_path: Annotated[str | None, typer.Option(help="The path prefix that a proxy serves the page under.")] = None,
 ) -> None:
     """Open the page."""
@@ -50,7 +54,7 @@ def serve(
     own = own_lessons(lessons) if lessons else ()
     if processors := load_plugins(plugin or ()):
         say(f"Processors: {', '.join(processor.name for processor in processors)}.")
-    hosting = Hosting.detect(host, hosted or share, password, provider)
+    hosting = Hosting.detect(host, hosted or share, password, provider, max_requests)
     port = claim_port(host, port)
     first, others = (model[0], model[1:]) if model else (None, [])
     choices = [
@@ -61,6 +65,8 @@ def serve(
         server = start(
             hosting, choices, not (hosting.hosted and model), (host, port, root_path), progress, own, processors
         )
+    for sentence in server.services.models.describe_budgets():
+        say(sentence)
     if provider:
         say(server.services.model(server.services.models.default).info.where_it_runs)
     if share:

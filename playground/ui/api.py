@@ -15,15 +15,19 @@ from playground.decoding.generate import DEFAULT_NEW_TOKENS, Generation
 from playground.decoding.inspection import Inspection, inspect_prompt
 from playground.errors import PlaygroundError, describe_invalid
 from playground.jobs import Job, Priority, running
-from playground.ui.server.gradio_adapter import add_api_endpoint
+from playground.ui.server import processor_calls
+from playground.ui.server.errors import ProcessorTimeoutError
+from playground.ui.server.gradio_adapter import add_api_endpoint, uncounted_api_call
 from playground.ui.server.services import Services
 
 #: Calls that run at once, and calls that may wait for them.
 AT_ONCE = 2
 WAITING = 64
+#: A call that waits for a processor has a thread, and does not count as running.
+THREADS = AT_ONCE + processor_calls.AT_ONCE + processor_calls.MAX_WAITING
 
 
-def add_endpoints(services: Services) -> None:
+def add_endpoints(blocks: gr.Blocks, services: Services) -> None:
     """Call this inside the page's `gr.Blocks`."""
     default = services.models.default
 
@@ -60,10 +64,10 @@ def add_endpoints(services: Services) -> None:
         return run_document(generation.result(), top)
 
     for endpoint in (inspect, generate):
-        add_api_endpoint(_checked(endpoint, services), AT_ONCE)
+        add_api_endpoint(_checked(endpoint, blocks, services), AT_ONCE)
 
 
-def _checked(endpoint: Callable[..., Any], services: Services) -> Callable[..., Any]:
+def _checked(endpoint: Callable[..., Any], blocks: gr.Blocks, services: Services) -> Callable[..., Any]:
     validated = validate_call(config=ConfigDict(strict=True))(endpoint)
     parameters = signatures.signature(endpoint).parameters.values()
 
@@ -71,13 +75,14 @@ def _checked(endpoint: Callable[..., Any], services: Services) -> Callable[..., 
     def call(*values: Any) -> Any:
         given = zip(parameters, values, strict=True)
         job = Job(Priority.LONG, may_batch=False)
+        job.make_room = functools.partial(uncounted_api_call, blocks)
         try:
             with services.jobs.open(job), running(job):
                 # A client sends null for what it leaves out.
                 result = validated(**{parameter.name: value for parameter, value in given if value is not None})
         except ValidationError as error:
             raise gr.Error(f"The call is not valid: {describe_invalid(error)}", print_exception=False) from None
-        except PlaygroundError as error:
+        except (PlaygroundError, ProcessorTimeoutError) as error:
             raise gr.Error(str(error), print_exception=False) from None
         return json.loads(to_json(result, inf_nan_mode="null"))
 

@@ -16,6 +16,7 @@ from playground.errors import PlaygroundError
 from playground.resources import ASSETS
 from playground.ui import api
 from playground.ui.server import gradio_adapter, uvicorn_adapter
+from playground.ui.server.access import AccessCheck, lasting_key
 from playground.ui.server.direct_routes import DirectRoutes
 from playground.ui.server.endpoints import LiveRoutes
 from playground.ui.server.hosting import claim_port
@@ -60,16 +61,22 @@ class PageServer:
         threading.Thread(target=webbrowser.open, args=[self.url], daemon=True).start()
 
     def close(self) -> None:
-        self.services.jobs.stop(seconds=3)  # First, since the server waits for its open requests.
+        self.services.stop(seconds=3)  # First, since the server waits for its open requests.
         self.blocks.close(verbose=False)
 
 
 def launch(services: Services, host: str, port: int, root_path: str | None = None) -> PageServer:
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
     static, tabs = StaticFiles(), (SHELL, *TABS)
-    routes = LiveRoutes(tabs, services, WorkerPools()).http_routes()
-    uploads = [tab.url_of(route) for tab in tabs for route in tab.routes if route.takes_file]
     password = services.hosting.password
+    key = lasting_key(password)
+    routes = LiveRoutes(tabs, services, WorkerPools(), key).http_routes()
+    uploads = [tab.url_of(route) for tab in tabs for route in tab.routes if route.takes_file]
+    middleware = [
+        Middleware(AccessCheck, services.hosting, key),
+        Middleware(SizeLimit, services.limits, uploads),
+        Middleware(DirectRoutes, routes),
+    ]
     with gradio_adapter.without_draft_apps():
         blocks = _layout(static, services)
     try:
@@ -77,10 +84,7 @@ def launch(services: Services, host: str, port: int, root_path: str | None = Non
             server_name=f"[{host}]" if ":" in host and not host.startswith("[") else host,
             server_port=port,
             root_path=root_path,
-            app_kwargs=gradio_adapter.app_kwargs(
-                [static.route(), *routes],
-                [Middleware(SizeLimit, services.limits, uploads), Middleware(DirectRoutes, routes)],
-            ),
+            app_kwargs=gradio_adapter.app_kwargs([static.route(), *routes], middleware),
             auth=(lambda _, given: hmac.compare_digest(given.encode(), password.encode())) if password else None,
             auth_message=_sign_in_message(),
             theme=gr.themes.Base(primary_hue="sky", font=["system-ui", "sans-serif"], font_mono=["monospace"]),
@@ -88,6 +92,7 @@ def launch(services: Services, host: str, port: int, root_path: str | None = Non
             favicon_path=ASSETS / "icon.svg",
             footer_links=["api"],
             max_file_size=1,  # Files go to the tabs' own routes, which keep nothing on disk.
+            max_threads=api.THREADS,
             run_history=False,
             enable_monitoring=False,
             mcp_server=False,
@@ -126,7 +131,7 @@ def _layout(static: StaticFiles, services: Services) -> gr.Blocks:
                     mount = f"import(new URL('{static.url('js/lib/shell.js')}', document.baseURI))"
                     mount += f".then((shell) => shell.mount('{tab.id}', element));"
                     gr.HTML(html_template="<div></div>", js_on_load=mount, apply_default_css=False)
-        api.add_endpoints(services)
+        api.add_endpoints(blocks, services)
     gradio_adapter.poll_queue_seldom(blocks.queue(max_size=api.WAITING, api_open=False))
     return blocks
 

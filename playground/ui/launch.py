@@ -55,6 +55,7 @@ def launch(
     host: str = "127.0.0.1",
     port: int | None = None,
     password: str | None = None,
+    max_requests: int | None = None,
     open_browser: bool | None = None,
     block: bool | None = None,
     height: int = 800,
@@ -62,15 +63,18 @@ def launch(
     """Serve the page with a loaded model, or with one that `load` can find, and with your own `processors`.
 
     `run` is a `Run`, or a file that "Save run" wrote, to open on. A `Run` brings its model and its processors.
+    When hosted, a server with a key needs a `password`, and visitors may make `max_requests` to it (default 1,000).
     A notebook shows the page inline, `height` pixels tall. A script opens a browser, and blocks until Ctrl+C.
     """
     if isinstance(model, Run):
         model, run = None, model
     offered = as_processors(_functions_of(run) if processors is None else processors)
     file = None if run is None or isinstance(run, Run) else _read(run)
-    spec = _model_spec(model, run, file)
-    hosting, port = Hosting.detect(host, False, password, None), claim_port(host, port)
-    services = replace(Services.create(hosting, [spec], not hosting.hosted), processors=offered)
+    hosting, port = Hosting.detect(host, False, password, None, max_requests), claim_port(host, port)
+    spec = _model_spec(model, run, file, hosting)
+    with_catalogue = not hosting.hosted or (model is None and run is None)
+    services = Services.create(hosting, [spec], with_catalogue).with_processors(offered)
+    services.models.start()
     name = services.models.default
     opened = services.model(name)
     saved = with_pieces(saved_run(run, name), opened) if isinstance(run, Run) else file
@@ -83,6 +87,8 @@ def launch(
 
     server = app.launch(services, host, port)
     page = RunningPage(server.url + (f"#run={saved.to_link()}" if saved else ""), server)
+    for sentence in services.models.describe_budgets():
+        print(sentence, file=sys.stderr, flush=True)
     in_notebook = _in_notebook()
     if in_notebook:
         _show_inline(page.url, height)
@@ -100,14 +106,14 @@ def _functions_of(run: object) -> list[ProcessorFunction]:
     return [stage.value.function for stage in stages if isinstance(stage.value, Processor)]
 
 
-def _model_spec(model: object, run: object, file: SavedRun | None) -> ModelSpec:
+def _model_spec(model: object, run: object, file: SavedRun | None, hosting: Hosting) -> ModelSpec:
     """A file's model is used only if the catalogue has it, since a name in a file is no reason to download."""
     if model is None and isinstance(run, Run):
         model = run.model
     if isinstance(model, Model):
         return ModelSpec.holding(model)
     if model is None and file is not None:
-        if spec := ModelSpec.in_catalogue(file.model):
+        if spec := next((spec for spec in ModelSpec.listed(hosting) if spec.name == file.model), None):
             return spec
         raise PlaygroundError(f"That run was made with {file.model[:100]!r}. Load that model and pass it to launch.")
     if model is None or isinstance(model, str | os.PathLike):

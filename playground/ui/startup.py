@@ -40,13 +40,13 @@ def start(
         leave_a_core()
         keep_the_heap_compact()
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    services = replace(Services.create(hosting, specs, with_catalogue), lessons=lessons, processors=processors)
+    services = replace(Services.create(hosting, specs, with_catalogue), lessons=lessons).with_processors(processors)
     for name in _SHARED:
         import_module(name)
     importing = threading.Thread(target=_import_the_page)  # It takes seconds, and the model can open meanwhile.
     importing.start()
     try:
-        services.models.get(services.models.default, progress)
+        services.models.start(progress)
     finally:
         importing.join()
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import httpx
 
+from playground.sampling.stages.processors import as_processors
 from playground.ui.app import launch
 from playground.ui.server.hosting import Hosting
 from playground.ui.server.model_pool import ModelSpec
@@ -42,10 +43,10 @@ class Running:
 
 
 @contextmanager
-def serving(*models, hosted=False, password=None, budget=None, lessons=()):
+def serving(*models, hosted=False, password=None, budget=None, lessons=(), processors=()):
     choices = [ModelSpec.of(model) for model in models or [None]]
     services = Services.create(Hosting(hosted, password), choices, with_catalogue=not hosted, budget=budget)
-    services = replace(services, lessons=lessons)
+    services = replace(services, lessons=lessons).with_processors(as_processors(processors))
     server = launch(services, "127.0.0.1", free_port())
     try:
         yield Running(server.url, services)

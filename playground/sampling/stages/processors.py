@@ -2,8 +2,9 @@
 
 import functools
 import inspect
+import logging
 import traceback
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -24,6 +25,8 @@ ProcessorValues = Mapping[str, Mapping[str, float]]
 
 _MAX_MESSAGE = 300
 
+_log = logging.getLogger("playground")
+
 
 class ProcessorError(PlaygroundError):
     """A processor raised an exception, or returned something other than logits."""
@@ -36,6 +39,10 @@ class Processor:
     arguments: Mapping[str, NumericArgument]
     #: The arguments that are passed. The others keep the function's own defaults.
     values: Mapping[str, float] = field(default_factory=dict)
+    #: Makes one call, given what identifies its arguments. A server's has a time limit.
+    caller: Callable[[Hashable, Callable[[], Floats]], Floats] | None = None
+    #: An exception's message goes to the log only, since it may hold a path, or what an earlier visitor typed.
+    hides_messages: bool = False
 
     @property
     def help(self) -> str:
@@ -50,13 +57,13 @@ class Processor:
     def stage(self) -> Stage:
         return Stage(self.name, self.name, _run, self, _reason)
 
-    def within_sliders(self) -> Self:
-        """A copy that refuses any value past the ends of its slider."""
+    def for_visitors(self) -> Self:
+        """A copy that hides messages, and refuses values past its sliders' ends, since a huge one may keep it busy."""
         arguments = {
             name: replace(each, kind=replace(each.kind, low=each.slider[0], high=each.slider[1]))
             for name, each in self.arguments.items()
         }
-        return replace(self, arguments=arguments)
+        return replace(self, arguments=arguments, hides_messages=True)
 
     def with_values(self, values: Mapping[str, float]) -> Self:
         for name in values.keys() - self.arguments.keys():
@@ -113,11 +120,11 @@ def recorded_stages(offered: Iterable[Processor], recorded: ProcessorValues) -> 
         return [Stage(name, name, refuse) for name in recorded]
 
 
-def describe_exception(error: BaseException, code_file: str | None) -> str:
+def describe_exception(error: BaseException, code_file: str | None, with_message: bool = True) -> str:
     """The exception's type and message, and the last line of `code_file` that it passed through."""
     lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == code_file]
     place = f" at line {lines[-1]} of {Path(code_file).name}" if lines and code_file else ""
-    message = str(error)[:_MAX_MESSAGE].strip().rstrip(".")
+    message = str(error)[:_MAX_MESSAGE].strip().rstrip(".") if with_message else ""
     return f"{type(error).__name__}{place}{f': {message}' if message else ''}"
 
 
@@ -146,12 +153,24 @@ def _checked_name(function: Any) -> str:
 
 
 def _run(logits: Floats, processor: Processor, context: SamplerContext) -> Floats:
+    if processor.caller is None:
+        return _call(logits, processor, context)
+    arguments = context.history.tobytes(), frozenset(processor.values.items())
+    try:
+        return processor.caller(arguments, lambda: _call(logits, processor, context))
+    except ProcessorError as error:
+        if processor.hides_messages and error.__cause__:
+            _log.warning("%s It said: %.300s", error, error.__cause__)
+        raise
+
+
+def _call(logits: Floats, processor: Processor, context: SamplerContext) -> Floats:
     try:
         returned = processor.function(context.history.copy(), logits.copy(), **processor.values)
     except (Exception, SystemExit) as error:
         inner = inspect.unwrap(_unwrapped(processor.function))
         code = getattr(inner, "__code__", None) or getattr(type(inner).__call__, "__code__", None)
-        cause = describe_exception(error, code.co_filename if code else None)
+        cause = describe_exception(error, code.co_filename if code else None, not processor.hides_messages)
         raise ProcessorError(f"The processor {processor.name} raised {cause}.") from error
     return _checked_result(processor.name, returned, logits)
 

@@ -1,8 +1,6 @@
-"""The tabs' routes as HTTP endpoints: the password, validation, pools, streaming and errors, in one place."""
+"""The tabs' routes as HTTP endpoints: validation, pools, streaming and errors, in one place."""
 
 import asyncio
-import hashlib
-import hmac
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -18,34 +16,33 @@ from starlette.types import Receive, Scope, Send
 
 from playground.errors import PlaygroundError
 from playground.jobs import Job, Priority
-from playground.ui.server.errors import SignInError, error_response
-from playground.ui.server.gradio_adapter import is_signed_in
-from playground.ui.server.hosting import is_loopback
+from playground.ui.server.access import KEY_HEADER
+from playground.ui.server.errors import error_response
 from playground.ui.server.routes import Route, Tab
 from playground.ui.server.services import Services, WouldWaitError
 from playground.ui.server.worker_pools import WorkerPools
 
-KEY_HEADER = "x-playground-key"
 #: A random name that a page gives itself, by which it asks for its place in line.
 PAGE_HEADER = "x-playground-page"
 LINE_URL = "/live/shell/line"
 #: The longest request that is answered on the event loop. It holds a text of about 2,500 tokens.
 INSTANT_BYTES = 16 * 1024
+# No form can send these, and a browser sends them across sites only after a CORS check.
+_TYPES = ("application/json", "application/octet-stream")
 
 #: One result, and whether more may follow.
 _Line = tuple[bytes, bool]
 
 
 class LiveRoutes:
-    def __init__(self, tabs: Sequence[Tab], services: Services, pools: WorkerPools) -> None:
+    def __init__(self, tabs: Sequence[Tab], services: Services, pools: WorkerPools, key: str) -> None:
+        """`key` goes into each answer, since whoever gets one has signed in."""
         self._tabs = tabs
         self._services = services
         self._cached_only = replace(services, may_wait=False)
         self._instant = replace(self._cached_only, is_instant=True)
         self._pools = pools
-        # Gradio's login cookie stops working at a restart, so a page that has signed in also gets this lasting key.
-        password = services.hosting.password
-        self._key = hashlib.pbkdf2_hmac("sha256", password.encode(), b"playground", 100_000).hex() if password else ""
+        self._key = key
 
     def http_routes(self) -> list[HttpRoute]:
         return [HttpRoute(LINE_URL, self._place_in_line, methods=["POST"])] + [
@@ -59,7 +56,8 @@ class LiveRoutes:
 
         async def endpoint(http: HttpRequest) -> Response:
             try:
-                await self._admit(http)
+                if not http.headers.get("content-type", "").startswith(_TYPES):
+                    raise PlaygroundError("Send the request as application/json.")
                 text = http.query_params.get("q", "{}") if route.takes_file else await http.body()
                 call = partial(route.handler, request_type.model_validate_json(text))
                 is_instant = route.pool == "instant" and len(text) <= INSTANT_BYTES
@@ -74,25 +72,8 @@ class LiveRoutes:
 
         return endpoint
 
-    async def _admit(self, http: HttpRequest) -> None:
-        # Browsers send these types across sites only after a CORS check, which keeps other sites' pages out.
-        if not http.headers.get("content-type", "").startswith(("application/json", "application/octet-stream")):
-            raise PlaygroundError("Send the request as application/json.")
-        if not self._services.hosting.hosted and not is_loopback(http.url.hostname or ""):
-            raise PlaygroundError(
-                f"This server is for its own machine, but was reached as {http.url.hostname}. "
-                "To serve it through a proxy or to others, start it with --hosted."
-            )
-        has_key = hmac.compare_digest(http.headers.get(KEY_HEADER, "").encode(), self._key.encode())
-        if self._key and not has_key and not await is_signed_in(http):
-            raise SignInError
-
     async def _place_in_line(self, http: HttpRequest) -> Response:
         """The furthest place from the front that any request of this page has, or 0. A page asks while it waits."""
-        try:
-            await self._admit(http)
-        except Exception as error:
-            return error_response(error)
         places = map(self._pools.place_of, self._services.jobs.of_page(http.headers.get(PAGE_HEADER)))
         return Response(_encode({"place": max(places, default=0)}), media_type="application/json")
 

@@ -31,6 +31,20 @@ class SignInError(HttpError):
         super().__init__("This server needs its password. Reload the page to sign in.")
 
 
+class CrossSiteError(HttpError):
+    status = 403
+
+    def __init__(self) -> None:
+        super().__init__("This server answers its own page and programs, not the pages of other sites.")
+
+
+class NoRouteError(HttpError):
+    status = 404
+
+    def __init__(self) -> None:
+        super().__init__("This server has nothing at that address.")
+
+
 class UnknownModelError(HttpError):
     """After a restart, the page answers this by opening the user's own model again."""
 
@@ -71,6 +85,10 @@ class ProcessorFaultError(HttpError):
     kind = "processor"
 
 
+class ProcessorTimeoutError(Exception):
+    """No `PlaygroundError`, which a sweep or a report would note as a gap before it called the processor again."""
+
+
 class BusyError(HttpError):
     status, kind = 503, "busy"
 
@@ -99,7 +117,7 @@ def _as_http_error(error: Exception) -> HttpError:
         return error
     if isinstance(error, ServerError):
         return ModelServerError(str(error))
-    if isinstance(error, ProcessorError):
+    if isinstance(error, ProcessorError | ProcessorTimeoutError):
         return ProcessorFaultError(str(error))
     if isinstance(error, PlaygroundError):
         return HttpError(str(error))

@@ -10,10 +10,11 @@ from typing import Any
 from urllib.parse import urlparse
 
 import gradio.blocks
-from gradio import Blocks, networking
+from anyio import from_thread
+from gradio import Blocks, networking, route_utils
 from gradio.events import api
 from starlette.middleware import Middleware
-from starlette.requests import Request
+from starlette.requests import HTTPConnection
 from starlette.routing import Route
 from uvicorn import Config
 
@@ -21,6 +22,10 @@ from playground.errors import PlaygroundError
 
 #: Whatever host it is given, Gradio also checks that the port is free at this address.
 PROBED_HOST = "127.0.0.1"
+#: A pattern for the routes that the sign-in form needs. `launch` itself asks for startup-events.
+SIGN_IN_PATHS = r"/(login/?|theme\.css|favicon\.ico|robots\.txt|(assets|static)/.*|gradio_api/startup-events)?"
+#: The same for the page's frame and for the API's clients. Nothing needs Gradio's files, uploads, proxy or monitoring.
+API_PATHS = r"/config/?|/gradio_api/(info/?|openapi\.json|queue/(join|data)|cancel|reset/?|(call|heartbeat)/.*)"
 
 
 def app_kwargs(routes: Sequence[Route], middleware: Sequence[Middleware]) -> dict[str, Any]:
@@ -28,14 +33,34 @@ def app_kwargs(routes: Sequence[Route], middleware: Sequence[Middleware]) -> dic
     return {"routes": list(routes), "middleware": list(middleware)}
 
 
-async def is_signed_in(request: Request) -> bool:
+async def is_signed_in(request: HTTPConnection) -> bool:
     """Whether the request carries the cookie of Gradio's login page, or the server has no password."""
     return await request.app.is_authenticated(request)
+
+
+def is_from_another_site(request: HTTPConnection) -> bool:
+    """Whether a browser sent it for a page of another origin, by Sec-Fetch-Site or else by Origin."""
+    return route_utils._is_cross_origin(request.headers, request.scope["scheme"])
 
 
 def add_api_endpoint(function: Callable[..., Any], concurrency_limit: int) -> None:
     """Publish a function to gradio_client, under its name. All such endpoints share one limit on calls at once."""
     api(function, concurrency_limit=concurrency_limit, concurrency_id="api")
+
+
+@contextmanager
+def uncounted_api_call(blocks: Blocks) -> Iterator[None]:
+    """For an endpoint's own thread: its call does not count against that limit until the block ends."""
+    queue = blocks._queue.event_queue_per_concurrency_id["api"]
+
+    def count(calls: int) -> None:
+        queue.current_concurrency += calls
+
+    from_thread.run_sync(count, -1)
+    try:
+        yield
+    finally:
+        from_thread.run_sync(count, 1)
 
 
 @contextmanager

@@ -15,6 +15,8 @@ _PORTS = range(7860, 8860)
 # With the numbers that Windows gives them: WSAEADDRINUSE and WSAEACCES.
 _IN_USE = (errno.EADDRINUSE, 10048)
 _RESERVED = (errno.EACCES, 10013)
+#: How many requests visitors may make, in all, to a server with a key. A step takes one.
+DEFAULT_MAX_REQUESTS = 1000
 
 
 @dataclass(frozen=True)
@@ -47,11 +49,22 @@ class Hosting:
     hosted: bool = False
     password: str | None = None
     provider: str | None = None
+    #: The budget of each model on a server with a key. It applies only when hosted.
+    max_requests: int = DEFAULT_MAX_REQUESTS
 
     @classmethod
-    def detect(cls, host: str, hosted: bool, password: str | None, provider: str | None) -> Self:
+    def detect(
+        cls, host: str, hosted: bool, password: str | None, provider: str | None, max_requests: int | None = None
+    ) -> Self:
         on_space = "SPACE_ID" in os.environ or os.environ.get("SYSTEM") == "spaces"
-        return cls(hosted or on_space or not is_loopback(host), password or None, provider)
+        hosted = hosted or on_space or not is_loopback(host)
+        if max_requests is None:
+            return cls(hosted, password or None, provider)
+        if type(max_requests) is not int or max_requests < 1:
+            raise PlaygroundError(f"The budget of requests must be a whole number from 1 up, not {max_requests!r}.")
+        if not hosted:
+            raise PlaygroundError("A budget of requests is for visitors, and this page is not in hosted mode.")
+        return cls(hosted, password or None, provider, max_requests)
 
     @property
     def limits(self) -> Limits:

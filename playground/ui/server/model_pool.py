@@ -1,8 +1,10 @@
 """The models that a page may use, each under a name. A request holds only that name, never a path or a repo id."""
 
+import logging
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -10,7 +12,9 @@ from weakref import WeakValueDictionary
 
 from playground.errors import PlaygroundError
 from playground.jobs import paused
+from playground.lazy import lazy
 from playground.models import (
+    CatalogueEntry,
     Model,
     Progress,
     ServerModel,
@@ -21,13 +25,17 @@ from playground.models import (
     load_tokenizer,
     read_catalogue,
 )
+from playground.models.catalogue import shipped_entries
 from playground.models.machine import total_memory
 from playground.models.servers.address import ServerAddress, is_server_url
+from playground.sampling.formatting import plural
 from playground.ui.server.errors import UnknownModelError
 from playground.ui.server.hosting import Hosting
 
 # More than one, so that a download holds up no other model. Few, since each checks the free memory only as it starts.
 _LOADS_AT_ONCE = 2
+
+_log = logging.getLogger("playground")
 
 
 @dataclass(frozen=True)
@@ -48,10 +56,10 @@ class ModelSpec:
         return cls(model.name, "int8" if model.info.precision.startswith("int8") else "fp32", loaded=model)
 
     @classmethod
-    def in_catalogue(cls, name: str) -> Self | None:
-        """The catalogue's model that has this name in the picker."""
-        specs = (cls(entry.name, precision) for entry in read_catalogue() for precision in ("fp32", "int8"))
-        return next((spec for spec in specs if spec.name == name), None)
+    def listed(cls, hosting: Hosting) -> list[Self]:
+        """The catalogue's models. Visitors get the built-in ones, since the user's own entries are private."""
+        entries = shipped_entries() if hosting.hosted else read_catalogue()
+        return [cls(entry.name) for entry in entries] + [cls(entry.name, "int8") for entry in entries if not entry.url]
 
     @classmethod
     def of(
@@ -62,13 +70,26 @@ class ModelSpec:
         tokenizer: str | None = None,
         api_key_env: str | None = None,
     ) -> Self:
-        entry = read_catalogue()[0] if source is None else find_entry(source)
+        entry = shipped_entries()[0] if source is None else find_entry(source)
         return cls(entry.name if entry else str(source), precision, adapter or None, tokenizer or None, api_key_env)
+
+    @lazy
+    def entry(self) -> CatalogueEntry | None:
+        """Looked up once, so that no request reads the user's catalogue."""
+        return find_entry(self.source)
+
+    @property
+    def has_key(self) -> bool:
+        """It is on a server that is sent a key, or a password or query from its URL."""
+        if self.loaded:
+            return isinstance(self.loaded, ServerModel) and bool(self.loaded.server.client.address.secrets)
+        url, variable = (self.entry.url, self.entry.api_key_env) if self.entry else (self.source, None)
+        return is_server_url(url) and bool(self.api_key_env or variable or ServerAddress.parse(str(url)).secrets)
 
     @property
     def name(self) -> str:
         """The name in the picker. It goes into share links, so it shows only the last part of a path."""
-        name = self.source if self.loaded or find_entry(self.source) else _last_part(self.source)
+        name = self.source if self.loaded or self.entry else _last_part(self.source)
         name += f" + {_last_part(self.adapter)}" if self.adapter else ""
         name += f" with {_last_part(self.tokenizer)}" if self.tokenizer else ""
         return name if self.precision == "fp32" else f"{name} ({self.precision})"
@@ -79,6 +100,10 @@ def _last_part(source: str) -> str:
         return ServerAddress.parse(source).name
     path = Path(source)
     return f"{path.parent.name}/{path.name}".lstrip("/") if path.suffix in (".onnx", ".xml") else path.name or source
+
+
+def _aliases(entry: CatalogueEntry) -> list[str]:
+    return [entry.name.lower(), *([entry.repo.lower()] if entry.repo and not (entry.adapter or entry.file) else [])]
 
 
 class ModelPool:
@@ -95,16 +120,29 @@ class ModelPool:
         self._lock = threading.Lock()
         self._loading: WeakValueDictionary[ModelSpec, threading.Lock] = WeakValueDictionary()
         self._loads_at_once = threading.Semaphore(_LOADS_AT_ONCE)
-        entries = read_catalogue() if with_catalogue else ()
-        listed = [
-            ModelSpec(entry.name, precision)
-            for precision in ("fp32", "int8")
-            for entry in entries
-            if precision == "fp32" or not entry.url
-        ]
+        listed = ModelSpec.listed(hosting) if with_catalogue else []
         held = {spec.name for spec in first if spec.loaded}
         for spec in (*first, *(spec for spec in listed if spec.name not in held)):
             self._add(spec)
+        self._budgeted = [name for name, spec in self._specs.items() if hosting.hosted and spec.has_key]
+        if self._budgeted and not hosting.password:
+            raise PlaygroundError(
+                f"Anyone who reached this page could use your key for {self._budgeted[0]}. Give the page a password "
+                "with --password or LOGIT_PLAYGROUND_PASSWORD, or with password= in launch."
+            )
+
+    def start(self, progress: Progress | None = None) -> None:
+        """Open the first model, and each that has a budget: opening sends requests, which visitors must not repeat."""
+        for name in (self.default, *self._budgeted):
+            self._load(self._specs[name], progress)
+
+    def describe_budgets(self) -> list[str]:
+        """For the host: a sentence on each model whose key visitors will use."""
+        return [
+            f"Visitors may make {plural(self._hosting.max_requests, 'request')} in all to {name} with your key, until "
+            "the next start. --max-requests changes that, or max_requests= in launch."
+            for name in self._budgeted
+        ]
 
     @property
     def default(self) -> str:
@@ -123,13 +161,19 @@ class ModelPool:
             return self._loaded.get(spec)
 
     def get(self, name: str, progress: Progress | None = None) -> Model:
-        return self.loaded(name) or self._load(self._spec(name), progress)
+        if model := self.loaded(name):
+            return model
+        spec = self._spec(name)
+        with self._loader_hidden(name):
+            if progress and self._hosting.hosted:
+                return self._load(spec, lambda _, fraction: progress(f"Preparing {name}", fraction))
+            return self._load(spec, progress)
 
     def open(self, spec: ModelSpec, progress: Progress | None = None) -> str:
         """Load the user's own model and give it a name. Only a local server does this."""
         if self._hosting.hosted:
             raise PlaygroundError("This server offers only the models in its list. Run your own to open any other.")
-        entry = find_entry(spec.source)
+        entry = spec.entry
         self._load(
             spec, progress, reload=entry is None or bool(entry.path or entry.url or spec.adapter or spec.tokenizer)
         )
@@ -138,12 +182,16 @@ class ModelPool:
     def tokenizer(self, name: str) -> Tokenizer:
         """A model's tokenizer, without loading its weights."""
         spec, model = self._spec(name), self.loaded(name)
-        return model.tokenizer if model else load_tokenizer(spec.tokenizer or spec.source)
+        with self._loader_hidden(name):
+            return model.tokenizer if model else load_tokenizer(spec.tokenizer or spec.source)
+
+    def entry(self, name: str) -> CatalogueEntry | None:
+        return self._spec(name).entry
 
     def describe(self, name: str) -> dict[str, Any]:
         """What the picker shows before a model is loaded."""
         spec = self._spec(name)
-        entry = find_entry(spec.source)
+        entry = spec.entry
         basics = {"name": name, "loaded": spec in self._loaded}
         if entry is None:
             return basics | {"description": "", "ready": True, "examples": []}
@@ -154,9 +202,27 @@ class ModelPool:
             "examples": [{"text": example.text, "chat": example.chat} for example in entry.examples],
         }
 
+    @contextmanager
+    def _loader_hidden(self, name: str) -> Iterator[None]:
+        """The loader's errors, like its progress, name the host's files and URLs. Visitors see neither."""
+        try:
+            yield
+        except PlaygroundError as error:
+            if not self._hosting.hosted:
+                raise
+            _log.warning("%s could not be opened: %s", name, error)
+            raise PlaygroundError(f"{name} could not be opened. The host can see why in the server's log.") from None
+
     def _spec(self, name: str) -> ModelSpec:
-        entry = None if name in self._specs else find_entry(name)
-        spec = self._specs.get(entry.name if entry else name)
+        """By its name in the picker, or as `load` takes a catalogue's model: in any case, or by repo id."""
+        spec = self._specs.get(name) or next(
+            (
+                spec
+                for listed, spec in self._specs.items()
+                if spec.entry and listed == spec.entry.name and name.lower() in _aliases(spec.entry)
+            ),
+            None,
+        )
         if spec is None:
             way_out = "" if self._hosting.hosted else " To use your own, choose “Open another model…” in the picker."
             raise UnknownModelError(
@@ -184,6 +250,8 @@ class ModelPool:
             model = spec.loaded or load(
                 *arguments, provider=self._hosting.provider, api_key_env=spec.api_key_env, progress=progress
             )
+            if self._hosting.hosted and isinstance(model, ServerModel) and spec.has_key:
+                model.limit_requests(self._hosting.max_requests)
             with self._lock:
                 if replaced := self._loaded.pop(spec, None):
                     self._on_unload(replaced)

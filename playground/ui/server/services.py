@@ -1,7 +1,7 @@
 """What a route may use: models, caches and limits. None of it belongs to a visitor."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -10,7 +10,7 @@ from playground.decoding.caches.prefix_cache import CacheBudget, PrefixCache
 from playground.decoding.prompt import Prompt, PromptInput, checked_ids, prepare_prompt
 from playground.errors import PlaygroundError
 from playground.lessons.lesson import MarkdownLesson
-from playground.models import Model, ServerModel, TemplateOptions
+from playground.models import Model, ServerModel, TemplateOptions, Tokenizer
 from playground.models.machine import total_memory
 from playground.sampling import Settings, Stage
 from playground.sampling.distribution import Distribution
@@ -22,11 +22,14 @@ from playground.sampling.values import Number, OneOf
 from playground.ui.server.hosting import Hosting, Limits
 from playground.ui.server.model_pool import ModelPool, ModelSpec
 from playground.ui.server.open_jobs import OpenJobs
+from playground.ui.server.processor_calls import ProcessorCalls
 from playground.ui.server.step_ahead import StepAhead
 
 Value = TypeVar("Value")
 # Text and lists can take any time, as a constraint's can. DRY searches the vocabulary for its breakers.
 _INSTANT_SETTINGS = {name for name, spec in SPECS.items() if isinstance(spec.kind, Number | OneOf)} - {"dry_multiplier"}
+#: About what the largest tokenizers take for each token.
+TOKEN_BYTES = 300
 
 
 class WouldWaitError(Exception):
@@ -51,6 +54,7 @@ class Services:
     is_instant: bool = False
     #: Those of the person who started the server. A request can name them, and never add one.
     processors: tuple[Processor, ...] = ()
+    processor_calls: tuple[ProcessorCalls, ...] = ()
     #: A teacher's own, from `serve --lessons`.
     lessons: tuple[MarkdownLesson, ...] = ()
 
@@ -64,6 +68,18 @@ class Services:
     ) -> Self:
         cache = PrefixCache(budget or CacheBudget(contexts_in_use=total_memory() // 8 if hosting.hosted else 0))
         return cls(hosting, ModelPool(hosting, first, with_catalogue, cache.forget), cache)
+
+    def with_processors(self, processors: Sequence[Processor]) -> Self:
+        calls = tuple(ProcessorCalls(each.name) for each in processors)
+        offered = (each.for_visitors() if self.hosting.hosted else each for each in processors)
+        limited = tuple(replace(each, caller=call.run) for each, call in zip(offered, calls, strict=True))
+        return replace(self, processors=limited, processor_calls=calls)
+
+    def stop(self, seconds: float) -> None:
+        """End every request, and wait at most `seconds` for that."""
+        for calls in self.processor_calls:
+            calls.close()
+        self.jobs.stop(seconds)
 
     @property
     def limits(self) -> Limits:
@@ -91,6 +107,13 @@ class Services:
             return model
         self.will_wait()
         return self.models.get(name)
+
+    def tokenizer(self, name: str) -> Tokenizer:
+        """A listed model's tokenizer. A catalogue's model is not loaded for it, unless it is on a server."""
+        entry = self.models.entry(name)
+        if self.models.loaded(name) or entry is None or entry.url:
+            return self.model(name).tokenizer
+        return self.remember(("tokenizer", name), lambda: self.models.tokenizer(name), lambda it: it.size * TOKEN_BYTES)
 
     def logits(self, model: Model, ids: Sequence[int]) -> Floats:
         """[vocab], read-only: the logits of the token after `ids`, from the cache if they are there."""
@@ -137,14 +160,14 @@ class Services:
         return checked_ids(model, ids)
 
     def offered_processors(self) -> list[Processor]:
-        """Strangers may type only the values that a slider reaches, since a huge one could keep the function busy."""
-        return [each.within_sliders() if self.hosting.hosted else each for each in self.processors]
+        return list(self.processors)
 
     def processor_stages(self, wanted: ProcessorValues | None) -> list[Stage]:
         """The stages of the `wanted` processors, or with None, of them all with their defaults."""
         offered = self.offered_processors()
         stages = running_stages(offered, {each.name: {} for each in offered} if wanted is None else wanted)
-        self._needs_a_thread_if(bool(stages))
+        if stages:
+            self.will_wait()
         return stages
 
     def settings(self, values: dict[str, Any], extra: Sequence[Stage] = ()) -> Settings:

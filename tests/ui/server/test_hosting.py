@@ -17,7 +17,6 @@ from playground.ui.server.hosting import HOSTED_LIMITS, Hosting
 from playground.ui.server.worker_pools import WorkerPool
 from playground.ui.tabs.shell import SHELL
 from tests.support import EXPORTS, SAMPLES
-from tests.ui.support import serving
 
 MODEL = "SmolLM2-135M-Instruct"
 PLACE = {"model": MODEL, "ids": [504, 1033], "prompt_length": 2}
@@ -88,25 +87,6 @@ def test_oversized_requests_are_refused_on_every_route(hosted):
 def test_rubbish_gets_a_message_on_every_route(hosted):
     for name in ROUTES:
         assert "not valid" in hosted.refusal(name, rubbish=True) or ROUTES[name].takes_file
-
-
-def test_a_local_server_answers_only_its_own_page(server):
-    url = f"{server.url}live/shell/config"
-    assert httpx.post(url, content="{}", headers={"content-type": "text/plain"}, trust_env=False).status_code == 400
-    assert "--hosted" in httpx.post(url, json={}, headers={"host": "elsewhere.example"}, trust_env=False).text
-
-
-def test_the_password_covers_every_live_route_and_the_api():
-    with (
-        serving(hosted=True, password="sesame") as locked,
-        httpx.Client(base_url=locked.url, trust_env=False) as client,
-    ):
-        assert {client.post(f"live/{name}", json={}).status_code for name in ROUTES} == {401}
-        assert client.post("gradio_api/call/inspect", json={"data": ["a"]}).status_code == 401
-        client.post("login", data={"username": "anyone", "password": "wrong"})
-        assert client.post("live/shell/config", json={}).status_code == 401
-        client.post("login", data={"username": "anyone", "password": "sesame"})
-        assert client.post("live/shell/config", json={}).status_code == 200
 
 
 def test_sliders_and_steps_are_answered_while_a_long_job_is_under_way(hosted, monkeypatch):

@@ -8,8 +8,6 @@ import pytest
 
 import playground
 from playground import Settings
-from playground.sampling.stages.processors import as_processors
-from playground.ui.server.services import Services
 from playground.ui.tabs.explore import steps
 from tests.support import EXPORTS
 from tests.ui.support import CLIENT, serving
@@ -20,7 +18,7 @@ PLACE = {"model": TINY, "ids": [4, 5, 6], "prompt_length": 3}
 
 @pytest.fixture(scope="module")
 def small():
-    with serving(str(EXPORTS / TINY), hosted=True) as server:
+    with serving(str(EXPORTS / TINY), hosted=True, processors=[unchanged]) as server:
         yield server
 
 
@@ -43,7 +41,6 @@ def test_only_a_view_whose_time_is_bounded_is_computed_on_the_event_loop(small, 
     small.call("explore/view", **PLACE)
     loops, view = [], steps.candidates_view
     monkeypatch.setattr(steps, "candidates_view", lambda *a: loops.append(asyncio._get_running_loop()) or view(*a))
-    monkeypatch.setattr(Services, "offered_processors", lambda _: as_processors(unchanged))
     body = json.dumps(PLACE | {key: value for key, value in request_.items() if key != "padding"})
     body += " " * request_.get("padding", 0)
     response = CLIENT.post(f"{small.url}live/explore/view", content=body, headers={"content-type": "application/json"})
