@@ -57,6 +57,8 @@ def snippet(settings: Settings, language: str) -> str:
         .render(
             s=settings,
             engine=engine,
+            order=_order(settings),
+            remark=missing_stages_note(settings),
             stages=stages,
             needs=[need for need in ("history", "prompt_length", "eos_ids", "breaker_ids", "coin") if need in needs],
             first_count=counts[0] if counts else None,
@@ -66,6 +68,25 @@ def snippet(settings: Settings, language: str) -> str:
             **(_js_parts(settings) if language == "js" else {}),
         )
     )
+
+
+def missing_stages_note(settings: Settings) -> str | None:
+    """A sentence if a stage is on that the preset's engine does not have."""
+    engine = ENGINES[settings.preset]
+    missing = [name for name in active_stages(settings) if name not in engine.stages]
+    if not missing:
+        return None
+    added = "it is" if len(missing) == 1 else "they are"
+    return f"{engine.name} has no {' or '.join(missing)}: {added} added here, so the engine's own result will differ."
+
+
+def _order(settings: Settings) -> str:
+    """Whose order the stages are in, to end a sentence."""
+    if active_stages(settings) != active_stages(settings.replace(order=())):
+        return f"in an order of your own, with the conventions of {settings.preset}"
+    if missing_stages_note(settings):
+        return f"with the conventions of {settings.preset}"
+    return f"in the order of {settings.preset}"
 
 
 def _js_parts(settings: Settings) -> dict[str, object]:

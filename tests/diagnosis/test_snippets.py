@@ -124,3 +124,12 @@ def test_the_lines_follow_the_preset_and_hold_only_what_is_on(language):
 def test_another_language_is_refused():
     with pytest.raises(PlaygroundError, match="numpy, csharp and js"):
         snippet(Settings(), "cobol")
+
+
+@pytest.mark.parametrize("language", ["numpy", "csharp", "js"])
+def test_the_code_claims_an_engines_order_only_if_the_engine_has_it(language):
+    settings = Settings(preset="onnxruntime-genai", top_k=5, top_p=0.9)
+    assert "in the order of onnxruntime-genai" in snippet(settings, language)
+    added = snippet(settings.replace(min_p=0.1, frequency_penalty=0.5), language)
+    assert "onnxruntime-genai has no frequency_penalty or min_p" in added
+    assert "in the order of" not in added + snippet(settings.replace(order=["top_p", "top_k"]), language)
