@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from playground.cli import logits_options, options
-from playground.cli.output import print_json, print_table, printable, progress_display, say
+from playground.cli.output import print_json, printable, progress_display, say
 from playground.sampling import Settings
 
 
@@ -42,9 +42,10 @@ def explain(
     explaining.checked_strategy(settings)
     lines = snippet(settings, code) if code else None
     ids = None if history is None else read_ids(history)
-    layout = header, index, decimal_comma, transpose
-    contents = read_file(file, Hints(parse_shape(shape) if shape else None, dtype, key, *layout, allows_lists=True))
-    explanation = explaining.explain(contents, _open_tokenizer(tokenizer), kind)
+    opened = _open_tokenizer(tokenizer)
+    layout = parse_shape(shape) if shape else None, dtype, key, header, index, decimal_comma, transpose
+    contents = read_file(file, Hints(*layout, allows_lists=True, vocabulary=opened.size if opened else None))
+    explanation = explaining.explain(contents, opened, kind)
     report = report_on(explanation, settings, ids, top, batch, position)
 
     for note in report.notes:
@@ -56,13 +57,7 @@ def explain(
         return
     print(report.summary, *map(printable, report.strips()), sep="\n")
     for table in map(report.table, report.positions):
-        print()
-        if table.rows:
-            print_table(table.title, table.headers, table.rows, left=["token"])
-        else:
-            print(printable(table.title))
-        if table.remark:
-            print(table.remark)
+        print(f"\n{printable(str(table))}")
     if lines:
         print(f"\n{lines}", end="")
 

@@ -9,12 +9,14 @@ import numpy as np
 
 from playground.diagnosis.kinds import (
     KINDS,
+    MOST_PADDING,
     ScoreKind,
     as_logits,
     is_informative,
     kind_of_list,
     kind_of_row,
     list_troubles,
+    looks_like_hidden_state,
     missing_mass,
     troubles,
 )
@@ -38,10 +40,10 @@ RowIndex = tuple[int, int]
 _SAMPLE = 32
 #: Positions that are checked one by one for trouble. All are checked for NaN and +inf.
 _CHECKED = 2000
-#: Models pad their output to a round size; Qwen2.5 adds 399 rows.
-_MOST_PADDING = 1024
 #: A list that names this many tokens, with no id missing, is taken for the whole vocabulary.
 _WHOLE_VOCABULARY = 1000
+#: With no tokenizer to compare them with, fewer values than this are taken for a toy vocabulary.
+_NARROWEST_LAYER = 384
 
 
 @dataclass(frozen=True)
@@ -106,9 +108,11 @@ class Explanation:
         return str(token) if piece is None else _text(piece)
 
     def _uses_tokenizer(self, token: int) -> bool:
-        """A response's own names come first. A table's may have lost their spaces, so they come second."""
-        has_own_name = self.contents.source is not None and token in self.contents.pieces
-        return bool(self.tokenizer and self.has_ids and token < self.tokenizer.size and not has_own_name)
+        """A table's own names may have lost their spaces, so they come second, unless its ids are only row numbers."""
+        contents, size = self.contents, self.tokenizer.size if self.tokenizer else 0
+        are_row_numbers = not contents.lists and not contents.is_keyed_by_id and contents.values.shape[-1] < size
+        has_own_name = (contents.source is not None or are_row_numbers) and token in contents.pieces
+        return self.has_ids and token < size and not has_own_name
 
     def written(self, place: RowIndex) -> WrittenToken | None:
         """None if the file holds no text."""
@@ -230,7 +234,7 @@ def explain(contents: Contents, tokenizer: "Tokenizer | None" = None, kind: str 
     guess = _guess_kind(contents, everywhere) if kind is None else _Guess(_checked_kind(kind, contents))
     explanation = Explanation(contents, guess.kind, (), (), tokenizer)
     misfits, remarks = _fit(contents, tokenizer)
-    warnings = *guess.warnings, *_troubles(explanation, everywhere), *misfits
+    warnings = *contents.warnings, *guess.warnings, *_troubles(explanation, everywhere), *misfits
     return replace(
         explanation, warnings=warnings, notes=(*contents.notes, *guess.notes, *_list_notes(explanation), *remarks)
     )
@@ -341,9 +345,16 @@ def _fit(contents: Contents, tokenizer: "Tokenizer | None") -> tuple[list[str], 
         return [
             f"There are {positions:,} positions of only {vocab:,} tokens. If the axes are swapped, pass --transpose."
         ], []
+    if (size is None or size > vocab) and looks_like_hidden_state(contents.values[0, -1]):
+        cure = "Multiply them by the model's output layer (lm_head), or save the output named logits."
+        if size is not None:
+            sizes = f"{vocab:,} values around 0 at each position, where the tokenizer has {size:,} tokens"
+            return [f"These are probably hidden states or embeddings, not logits: {sizes}. {cure}"], []
+        if vocab >= _NARROWEST_LAYER:
+            return [], [f"{vocab:,} values around 0 may be hidden states or embeddings, not logits. {cure}"]
     if size is None:
         return [], []
-    if 0 < vocab - size <= min(_MOST_PADDING, size // 16) and vocab % 8 == 0:
+    if 0 < vocab - size <= min(MOST_PADDING, size // 16) and vocab % 8 == 0:
         return [], [f"The tokenizer has {size:,} tokens; the {vocab - size:,} ids after them are taken as padding."]
     hint = (
         f"That is {vocab // size} times as many: for several positions in a row, pass --shape -1,{size}."

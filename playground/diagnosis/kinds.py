@@ -16,8 +16,11 @@ KINDS: dict[ScoreKind, str] = {"logits": "logits", "logprobs": "log-probabilitie
 _SUM_ERROR = 1e-3
 #: Real logits over this many tokens never all lie within a span of 1.
 _LARGE_VOCABULARY = 100
+_WIDEST_LAYER = 16_384
 #: The top few tokens hold at least this much. Less suggests logits that are all far below 0, as GPT-2's are.
 _LEAST_LISTED = 0.02
+#: Models pad their output to a round size; Qwen2.5 adds 399 rows.
+MOST_PADDING = 1024
 #: Padding that holds this much probability is drawn often enough to matter.
 _PADDING_MASS = 0.01
 
@@ -107,6 +110,13 @@ def looks_softmaxed_twice(logits: Floats) -> bool:
     return len(logits) >= _LARGE_VOCABULARY or 0.85 <= (logits - logits.min()).sum() <= 1.02
 
 
+def looks_like_hidden_state(row: Floats) -> bool:
+    """Whether these could be a layer's output: a round, modest number of values, spread evenly around 0."""
+    if len(row) % 32 or not 64 <= len(row) <= _WIDEST_LAYER or not np.isfinite(row).all():
+        return False
+    return bool(0.3 < np.mean(row > 0) < 0.7)
+
+
 def list_troubles(row: Floats, kind: ScoreKind) -> Iterator[tuple[str, str]]:
     """What is wrong with the values of some tokens: the kind of trouble, and a sentence."""
     if broken := int(np.count_nonzero(~(row < np.inf))):
@@ -169,9 +179,9 @@ def troubles(row: Floats, kind: ScoreKind, tokens: int | None = None) -> Iterato
 
 def _start_of_padding(row: Floats, tokens: int | None) -> int:
     """Where the tokenizer ends, or else where a run of equal values starts that ends the row. The length if neither."""
-    if tokens is not None and 0 <= len(row) - tokens <= min(1024, tokens // 2):
+    if tokens is not None and 0 <= len(row) - tokens <= min(MOST_PADDING, tokens // 2):
         return tokens
     others = np.flatnonzero(row != row[-1])
     start = int(others[-1]) + 1 if len(others) else 0
-    is_padding = start >= _LARGE_VOCABULARY and 2 <= len(row) - start <= min(1024, start // 4)
+    is_padding = start >= _LARGE_VOCABULARY and 2 <= len(row) - start <= min(MOST_PADDING, start // 4)
     return start if is_padding and np.count_nonzero(row[:start] == row[-1]) < start / 100 else len(row)

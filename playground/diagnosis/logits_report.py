@@ -9,18 +9,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from rich.cells import cell_len
 
 from playground.decoding.inspection import checked_top
 from playground.diagnosis import explain as explaining
 from playground.diagnosis.explain import Explanation, RowIndex, WrittenToken
 from playground.diagnosis.kinds import ScoreKind
 from playground.diagnosis.logitsfile import Contents, Hints, read_array, read_bytes, read_file, read_text
-from playground.diagnosis.snippets import LANGUAGES, snippet
+from playground.diagnosis.snippets import LANGUAGES, missing_stages_note, snippet
 from playground.displayed import Displayed
 from playground.errors import PlaygroundError
+from playground.lazy import lazy
 from playground.sampling import Settings
 from playground.sampling.candidate import Candidate
-from playground.sampling.formatting import number, percent
+from playground.sampling.formatting import marked, number, percent
 from playground.sampling.maths import bits
 from playground.sampling.sampler import NoTokenLeftError, checked_settings
 
@@ -52,12 +54,15 @@ class ExplainedPosition:
 
 @dataclass(frozen=True)
 class PositionTable:
-    """One position as text, for a terminal or a `repr` to lay out."""
+    """One position as text."""
 
     title: str
     headers: Sequence[str]
     rows: Sequence[Sequence[str]]
     remark: str | None
+
+    def __str__(self) -> str:
+        return "\n".join(filter(None, [self.title, *_aligned([self.headers, *self.rows]), self.remark]))
 
 
 @dataclass(frozen=True, repr=False)
@@ -74,7 +79,15 @@ class LogitsReport(Displayed):
         """What `explain --json` prints, except that -inf and NaN are kept."""
         code = {language: snippet(self.settings, language) for language in LANGUAGES}
         about = {name: getattr(self, name) for name in ("summary", "kind", "shape", "warnings", "notes")}
-        return about | {"positions": [asdict(position) for position in self.positions], "code": code}
+        positions = [
+            vars(each)
+            | {
+                "candidates": [vars(row).copy() for row in each.candidates],
+                "written": each.written and asdict(each.written),
+            }
+            for each in self.positions
+        ]
+        return about | {"positions": positions, "code": code}
 
     def strips(self) -> Iterator[str]:
         """Each text that the input holds, with a bar between its tokens."""
@@ -83,47 +96,61 @@ class LogitsReport(Displayed):
             if len(labels) > 1:
                 yield f"{f'text {batch}' if self.shape[0] > 1 else 'text'}: {'|'.join(labels)}"
 
+    @lazy
+    def _is_sampled(self) -> bool:
+        return bool(self.settings.to_dict())
+
     def table(self, each: ExplainedPosition) -> PositionTable:
-        title = f"batch {each.batch}, " * (self.shape[0] > 1) + f"position {each.position}"
+        if not each.candidates:
+            return PositionTable(self._title(each), (), (), each.estimate)
+        headers, *rows = self._rows(each)
+        is_estimate = each.estimate and self._is_sampled
+        remark = f"The sampler's column is an estimate. {each.estimate}" if is_estimate else None
+        return PositionTable(self._title(each), headers, rows, remark)
+
+    def _title(self, each: ExplainedPosition) -> str:
+        title = f"batch {each.batch}, position {each.position}" if self.shape[0] > 1 else f"position {each.position}"
         if each.written:
             title += f": wrote {each.written.label}"
             title += "" if math.isnan(each.written.prob) else f" at {percent(each.written.prob)}"
         if not each.candidates:
-            return PositionTable(f"{title}: no candidates", (), (), each.estimate)
-        title += "" if each.entropy_bits is None else f"  (entropy {each.entropy_bits:.2f} bits)"
+            return f"{title}: no candidates"
+        return title if each.entropy_bits is None else f"{title}  (entropy {each.entropy_bits:.2f} bits)"
+
+    def _rows(self, each: ExplainedPosition) -> list[list[str]]:
+        """With the header first."""
         value = "logit" if self.kind == "logits" else "logprob"
-        headers = ["id", "token", value, "share of list" if each.unlisted is None else "probability", "sampler"]
-        rows = [_cells(row) for row in each.candidates]
+        rows = [["id", "token", value, "share of list" if each.unlisted is None else "probability"]]
+        rows += [[str(row.id), row.label, number(row.logit), percent(row.prob)] for row in each.candidates]
         if each.unlisted != 0:
-            shares = [
-                "unknown" if share is None else percent(share) for share in (each.unlisted, each.sampler_unlisted)
-            ]
-            rows.append(["", "(unlisted)", "", *shares])
-        is_sampled = bool(self.settings.to_dict())
-        columns = slice(each.candidates[0].id is None, 4 + is_sampled)
-        remark = f"The sampler's column is an estimate. {each.estimate}" if each.estimate and is_sampled else None
-        return PositionTable(title, headers[columns], [row[columns] for row in rows], remark)
+            rows.append(["", "(unlisted)", "", "unknown" if each.unlisted is None else percent(each.unlisted)])
+        if self._is_sampled:
+            shares = [f"cut by {row.cut_by}" if row.cut_by else percent(row.sampler_prob) for row in each.candidates]
+            shares.append("unknown" if each.sampler_unlisted is None else percent(each.sampler_unlisted))
+            column = ["sampler", *(marked(share, bool(each.estimate) and share != "unknown") for share in shares)]
+            rows = [[*row, cell] for row, cell in zip(rows, column, strict=False)]
+        return [row[1:] for row in rows] if each.candidates[0].id is None else rows
 
     def __repr__(self) -> str:
         lines = [self.summary, *(f"Warning: {warning}" for warning in self.warnings), *self.notes, *self.strips()]
-        for table in map(self.table, self.positions[:_SHOWN]):
-            lines += ["", table.title, *_aligned(table), *filter(None, [table.remark])]
+        parts = ["\n".join(lines), *(str(self.table(each)) for each in self.positions[:_SHOWN])]
         if len(self.positions) > _SHOWN:
-            lines += ["", f"{len(self.positions) - _SHOWN:,} more are in .positions."]
-        return "\n".join(lines)
+            parts.append(f"{len(self.positions) - _SHOWN:,} more are in .positions.")
+        return "\n\n".join(parts)
 
 
-def _cells(row: Candidate) -> list[str]:
-    sampled = f"cut by {row.cut_by}" if row.cut_by else percent(row.sampler_prob)
-    return [str(row.id), row.label, number(row.logit), percent(row.prob), sampled]
-
-
-def _aligned(table: PositionTable) -> Iterator[str]:
-    rows = [table.headers, *table.rows] if table.rows else []
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        cells = zip(row, widths, table.headers, strict=True)
-        yield "  ".join(cell.ljust(width) if name == "token" else cell.rjust(width) for cell, width, name in cells)
+def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    """Numbers to the right, and tokens to the left, where a character may take two cells."""
+    columns = []
+    for column in zip(*rows, strict=True):
+        if column[0] == "token":
+            sizes = [len(cell) if cell.isascii() else cell_len(cell) for cell in column]
+            width = max(sizes)
+            columns.append([cell + " " * (width - size) for cell, size in zip(column, sizes, strict=True)])
+        else:
+            width = max(map(len, column))
+            columns.append([cell.rjust(width) for cell in column])
+    return map("  ".join, zip(*columns, strict=True))
 
 
 def explain(
@@ -151,10 +178,10 @@ def explain(
     """
     settings = explaining.checked_strategy(checked_settings(settings))
     checked_top(top)
-    hints = Hints(
-        tuple(shape) if shape else None, dtype, key, header, index, decimal_comma, transpose, allows_lists=True
-    )
-    explanation = explaining.explain(_read(logits, hints), _open_tokenizer(tokenizer), kind)
+    opened = _open_tokenizer(tokenizer)
+    layout = tuple(shape) if shape else None, dtype, key, header, index, decimal_comma, transpose
+    hints = Hints(*layout, allows_lists=True, vocabulary=opened.size if opened else None)
+    explanation = explaining.explain(_read(logits, hints), opened, kind)
     ids = None if history is None else np.asarray(history).reshape(-1).tolist()
     return report_on(explanation, settings, ids, top, batch, position)
 
@@ -169,7 +196,10 @@ def report_on(
 ) -> LogitsReport:
     contents = explanation.contents
     places = explaining.places(contents, batch, position)
-    notes = [*explanation.notes, *filter(None, [explanation.idle_penalties(settings, history)])]
+    notes = [
+        *explanation.notes,
+        *filter(None, [explanation.idle_penalties(settings, history), missing_stages_note(settings)]),
+    ]
     if len(places) > MAX_POSITIONS:
         notes.append(f"Only the first {MAX_POSITIONS:,} positions are listed. For a later one, pass --position.")
     positions = tuple(_position(explanation, place, settings, history, top) for place in places[:MAX_POSITIONS])
@@ -192,7 +222,7 @@ def _position(
     if outcome is None:
         return ExplainedPosition(*place, unlisted=None, sampler_unlisted=None, estimate=problem, written=written)
     raw = outcome.raw
-    candidates = [Candidate.of(outcome, token, explanation.label, explanation.text) for token in raw.best(top).tolist()]
+    candidates = Candidate.of_each(outcome, raw.best(top).tolist(), explanation.label, explanation.text)
     if not explanation.has_ids:
         candidates = [replace(candidate, id=None) for candidate in candidates]
     entropy = bits(raw.entropy) if raw.is_whole else None

@@ -132,3 +132,10 @@ def test_positions_are_chosen_from_either_end():
     assert places(contents, position=-1) == [(0, 2), (1, 2)]
     with pytest.raises(PlaygroundError, match="no batch 2"):
         places(contents, batch=2)
+
+
+def test_hidden_states_are_called_so_and_other_logits_blame_the_tokenizer(tokenizer):
+    states = np.random.default_rng(0).normal(0, 1, (4, 576))
+    assert "probably hidden states" in explained(states[:, :64], tokenizer).warnings[0]
+    assert "may be hidden states" in explained(states).notes[0]
+    assert "do not fit the tokenizer" in explained(states[:, :64] - 9, tokenizer).warnings[0]

@@ -17,10 +17,10 @@ export const KINDS = [
 
 /**
  * `onChange` fires when there is something new to read. Call `show` first: the box writes into the state that it
- * gets.
- * @param {{label: string, placeholder: string, controls?: Child, onChange: () => unknown}} options
+ * gets. `tokenizer` gives the name of the one chosen, whose size tells the shape of raw bytes.
+ * @param {{label: string, placeholder: string, controls?: Child, tokenizer?: () => string, onChange: () => unknown}} options
  */
-export function logitsInput({ label, placeholder, controls, onChange }) {
+export function logitsInput({ label, placeholder, controls, tokenizer, onChange }) {
   /** @type {LogitsInputState} */
   let saved;
   /** @type {File | null} */
@@ -90,7 +90,8 @@ export function logitsInput({ label, placeholder, controls, onChange }) {
   async function key() {
     if (saved.key) return saved.key;
     const [box, sent] = [saved, { ...saved, blob: file }];
-    const answer = await call("doctor/read", { name: saved.file ?? "", ...saved.hints }, { file: content() });
+    const request = { name: saved.file ?? "", tokenizer: tokenizer?.() ?? "", ...saved.hints };
+    const answer = await call("doctor/read", request, { file: content() });
     if (box.text === sent.text && box.hints === sent.hints && file === sent.blob) box.key = answer.key;
     return answer.key;
   }

@@ -1,6 +1,7 @@
 """Reading logits as people really save them. What could mean two things is refused, with the cause."""
 
 import math
+import re
 import stat
 import sys
 from collections.abc import Callable
@@ -16,8 +17,9 @@ from playground.diagnosis.logitsfile.binary import read_npy, read_npz, read_raw
 from playground.diagnosis.logitsfile.contents import Contents, Hints, NeedsHintError, ReadLimits, parse_shape
 from playground.diagnosis.logitsfile.ids import ids_from_bytes, parse_ids, read_ids
 from playground.diagnosis.logitsfile.lists import unpaired
-from playground.diagnosis.logitsfile.text import encoding_of, parse_text
+from playground.diagnosis.logitsfile.text import parse_text
 from playground.errors import PlaygroundError
+from playground.text_files import decode_text
 
 __all__ = [
     "Contents",
@@ -34,6 +36,7 @@ __all__ = [
 ]
 
 _RAW_SUFFIXES = (".bin", ".raw", ".f32", ".f16")
+_CONTROL = r"[\x00-\x08\x0e-\x1f]"
 _NO_HINTS = Hints()
 #: A refusal's flags are tried on input up to this size. Larger input is not read again for each of them.
 _RETRY_BYTES = 2**21
@@ -107,16 +110,28 @@ def _read_stream(file: BinaryIO, suffix: str, hints: Hints) -> Contents:
         return _with_tried_advice(lambda hints: _shaped(read_npz(file, hints), hints), hints, size)
     if suffix in (".pkl", ".pickle", ".pt", ".pth"):
         raise PlaygroundError("This is a pickle, which can run code, so it is never opened. Save with numpy.save.")
-    encoding = encoding_of(start)
-    if encoding is None and suffix in (".npy", ".npz"):
+    if hints.shape and suffix in _RAW_SUFFIXES:
+        return _shaped(read_raw(file, size, hints), hints)
+    text = _as_text(file.read() if size <= hints.limits.text_bytes else start)
+    if text is not None:
+        hints.limits.check_text(size)
+        return read_text(text, hints)
+    if suffix in (".npy", ".npz"):
         raise PlaygroundError(
             f"This is not a real {suffix} file: it may be damaged, or a pickle. Save with numpy.save."
         )
-    if encoding is None or (hints.shape and suffix in _RAW_SUFFIXES):
-        return _shaped(read_raw(file, size, hints), hints)
-    hints.limits.check_text(size)
-    # A byte that is not of this encoding can only be in a title or a label: in a number it is refused.
-    return read_text(file.read().decode(encoding, errors="replace"), hints)
+    file.seek(0)
+    return _shaped(read_raw(file, size, hints), hints)
+
+
+def _as_text(data: bytes) -> str | None:
+    """None for raw floats. Some of those decode, but to few digits among many control and non-ASCII characters."""
+    try:
+        text = decode_text(data)
+    except PlaygroundError:
+        return None
+    digits, controls, others = (len(re.findall(each, text[:4096])) for each in ("[0-9]", _CONTROL, r"[^\x00-\x7f]"))
+    return text if digits >= controls + others / 20 else None
 
 
 def _shaped(contents: Contents, hints: Hints) -> Contents:

@@ -11,17 +11,17 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from playground.diagnosis.kinds import MOST_PADDING
 from playground.diagnosis.logitsfile.contents import (
     Contents,
     Hints,
     ReadLimits,
     choose_name,
-    kind_of_name,
     listed,
-    pick_name,
     quoted,
 )
 from playground.diagnosis.logitsfile.lists import ID_ARRAY_NAMES, could_be_ids, from_arrays
+from playground.diagnosis.logitsfile.names import kind_of_name, pick_name
 from playground.errors import PlaygroundError
 
 RAW_WIDTHS = {"float32": 4, "float16": 2, "bfloat16": 2, "float64": 8}
@@ -125,16 +125,8 @@ def read_raw(file: IO[bytes], size: int, hints: Hints) -> Contents:
         raise PlaygroundError(f"dtype must be one of {', '.join(RAW_WIDTHS)}, not {quoted(hints.dtype)}.")
     width = RAW_WIDTHS[hints.dtype]
     count = size // width
-    if hints.shape is None and size % width:
-        raise PlaygroundError(
-            f"This is neither text, .npy nor .npz, and {size:,} bytes are no whole number of {hints.dtype} values. "
-            "Give a file of logits." + _as_float16(size)
-        )
     if hints.shape is None:
-        raise PlaygroundError(
-            f"This is neither text, .npy nor .npz. If it is raw {hints.dtype}, give its shape: "
-            f"{size:,} bytes would be --shape {count} for one position."
-        )
+        raise PlaygroundError(f"This is neither text, .npy nor .npz. {_raw_advice(file.read(2**16), size, hints)}")
     hints.limits.check_values([count])
     known = abs(math.prod(hints.shape))
     if size % (known * width) or (-1 not in hints.shape and known != count):
@@ -142,13 +134,41 @@ def read_raw(file: IO[bytes], size: int, hints: Hints) -> Contents:
             f"The shape {list(hints.shape)} in {hints.dtype} needs {'a multiple of ' * (-1 in hints.shape)}"
             f"{known * width:,} bytes, but the file has {size:,}. {_what_fits(size, known, hints)}"
         )
-    if hints.dtype == "bfloat16":  # the upper half of a float32
-        return Contents((np.frombuffer(file.read(), "<u2").astype(np.uint32) << 16).view(np.float32))
-    return Contents(np.frombuffer(file.read(), f"<f{width}"))
+    return Contents(_floats(file.read(), hints.dtype))
 
 
-def _as_float16(size: int) -> str:
-    return f" If it is raw float16, pass --dtype float16 --shape {size // 2}." if size % 2 == 0 and size > 2 else ""
+def _floats(data: bytes, dtype: str) -> NDArray[Any]:
+    if dtype == "bfloat16":  # the upper half of a float32
+        return (np.frombuffer(data, "<u2").astype(np.uint32) << 16).view(np.float32)
+    return np.frombuffer(data, f"<f{RAW_WIDTHS[dtype]}")
+
+
+def _raw_advice(start: bytes, size: int, hints: Hints) -> str:
+    """The flags under which these bytes are a model's numbers: as many as the vocabulary has, and of a likely size."""
+    types = [name for name, width in RAW_WIDTHS.items() if size % width == 0]
+    if not types:
+        return f"Its {size:,} bytes are no whole number of {hints.dtype} values. Give a file of logits."
+    # Pairs of bfloat16 pass for float32, and bfloat16 for float16, but not the other way round.
+    likely = [
+        name for name in ("bfloat16", "float16", "float32", "float64") if name in types and _is_likely(start, name)
+    ]
+    types = [hints.dtype] if hints.dtype != "float32" and hints.dtype in types else [*likely, *types]
+    for name in types if hints.vocabulary else ():
+        count, least = size // RAW_WIDTHS[name], hints.vocabulary or 0
+        padded = range(least + -least % 8, least + min(MOST_PADDING, least // 16) + 1, 8)
+        if row := next((row for row in (least, *padded) if count % row == 0), None):
+            return f"It fits the tokenizer as raw {name}: pass --dtype {name} --shape {count // row},{row}."
+    misfit = f" That does not fit the tokenizer's {hints.vocabulary:,} tokens." if hints.vocabulary else ""
+    flags = f"--dtype {types[0]} --shape {size // RAW_WIDTHS[types[0]]}"
+    return f"If it is raw {types[0]}, give its shape: {size:,} bytes would be {flags} for one position.{misfit}"
+
+
+def _is_likely(start: bytes, dtype: str) -> bool:
+    """Read as the wrong type, logits turn huge, tiny or NaN, or every other one is 0."""
+    with np.errstate(invalid="ignore"):
+        sizes = np.abs(_floats(start, dtype).astype(np.float64))
+    usual = (sizes == 0) | (sizes == np.inf) | ((sizes > 1e-12) & (sizes < 1000))
+    return bool(np.any(sizes[::2] > 0) and usual.mean() > 0.999)
 
 
 def _what_fits(size: int, count: int, hints: Hints) -> str:

@@ -13,16 +13,6 @@ from playground.diagnosis.kinds import ScoreKind
 from playground.errors import PlaygroundError
 from playground.sampling.maths import Floats, Ids
 
-#: Names that people give to a column or an array of scores, the most informative first.
-SCORE_NAMES: dict[str, ScoreKind | None] = {
-    **dict.fromkeys(("logits", "logit", "rawlogits", "rawlogit"), "logits"),
-    "toplogprobs": "logprobs",
-    "toplogits": "logits",
-    **dict.fromkeys(("logprobs", "logprob", "logprobabilities", "logprobability", "logp"), "logprobs"),
-    **dict.fromkeys(("probs", "prob", "probabilities", "probability", "topprobs"), "probs"),
-    **dict.fromkeys(("scores", "score", "values", "value", "data")),
-}
-
 
 class NeedsHintError(PlaygroundError):
     """A refusal that a flag may settle. `choices` maps each such flag to the fields of `Hints` that it sets."""
@@ -88,6 +78,8 @@ class Hints:
     limits: ReadLimits = ReadLimits()
     #: Whether a file may list only some tokens. If not, such a file is refused.
     allows_lists: bool = False
+    #: The size of the chosen tokenizer, for advice on the shape of raw bytes.
+    vocabulary: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,6 +101,8 @@ class Contents:
     values: Floats
     #: Every choice that the reader made, so that none is silent.
     notes: tuple[str, ...] = ()
+    #: What the reader found wrong with the numbers.
+    warnings: tuple[str, ...] = field(default=(), kw_only=True)
     #: The text that the numbers belong to, where the file holds it.
     prompt_ids: Ids | None = None
     #: [batch, positions]: the token chosen at each position, negative once a text has ended.
@@ -192,26 +186,6 @@ def parse_shape(text: str) -> tuple[int, ...]:
     ):
         raise PlaygroundError(f"A shape is one to three sizes, such as 1,1,32000 or -1,32000, not {quoted(text)}.")
     return tuple(map(int, words))
-
-
-def plain_name(name: str) -> str:
-    """The name without case, punctuation or a remark in brackets, so that "Token ID" and "token_id" are equal."""
-    return re.sub(r"\(.*\)|[\W_]", "", name[:200].lower())
-
-
-def pick_name(names: Sequence[str], key: str | None) -> str | None:
-    """The name that was asked for, or else the one that sounds most like logits."""
-    if key is not None:
-        if key not in names:
-            cause = f"There is nothing named {quoted(key)}."
-            raise (choose_name(cause, names) if names else PlaygroundError(f"{cause} No list in it has a name."))
-        return key
-    by_plain_name = {plain_name(name): name for name in reversed(names)}
-    return next((by_plain_name[name] for name in SCORE_NAMES if name in by_plain_name), None)
-
-
-def kind_of_name(name: str) -> ScoreKind | None:
-    return SCORE_NAMES.get(plain_name(name))
 
 
 def quoted(text: str) -> str:

@@ -18,7 +18,8 @@ MAX_ID = 2**22
 #: Names of an array that holds the ids of the values beside it.
 ID_ARRAY_NAMES = ("indices", "top_ids", "topk_indices", "top_indices", "token_ids", "ids", "token_id", "id", "index")
 #: No model gives a logit this large, so a whole number above it is an id.
-_LARGEST_LOGIT = 200
+LARGEST_LOGIT = 200
+IDS_NOTE = "The whole numbers are read as token ids. If they are logits too, pass --no-index."
 #: The most cells that lists of different lengths may be padded to.
 _MAX_CELLS = 2**25
 
@@ -55,7 +56,7 @@ def from_lists(rows: Sequence[TokenList], kind: ScoreKind | None = None, notes: 
     contents = from_texts([rows], kind, notes)
     assert contents.lists
     ids = contents.lists.ids[0]
-    if not contents.lists.has_ids or ids.min() < 0 or ids.max() >= ids.shape[1]:
+    if not contents.lists.has_ids or ids.min() < 0 or ids.max() >= ids.shape[1] or ids.shape[1] == 1:
         return contents
     values = np.take_along_axis(contents.values[0], np.argsort(ids), axis=1)
     return replace(contents, values=values, lists=None, is_keyed_by_id=True)
@@ -135,8 +136,7 @@ def unpaired(contents: Contents, hints: Hints) -> Contents:
         for ids, values in (halves, halves[::-1]):
             if ids.size < 2 or not could_be_ids(ids):
                 continue
-            are_too_large = ids.max() > _LARGEST_LOGIT and not np.any(values > _LARGEST_LOGIT)
+            are_too_large = ids.max() > LARGEST_LOGIT and not np.any(values > LARGEST_LOGIT)
             if are_too_large or (axis == -1 and ids.shape[-1] > 2 and has_fractions(values)):
-                note = "The whole numbers are read as token ids. If they are logits too, pass --no-index."
-                return from_arrays(values, ids, contents.kind, (*contents.notes, note))
+                return from_arrays(values, ids, contents.kind, (*contents.notes, IDS_NOTE))
     return contents

@@ -214,6 +214,20 @@ def test_ids_are_read_as_logits_would_be(text):
     assert parse_ids(text) == ids_from_bytes(text.encode("utf-16")) == [0, 2, 4]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"token_id"\n"0"\n"2"\n"4"',
+        "My prompt\n\nid,\n0,\n2,\n4,",
+        "position;ID;token\n0;0;a\n1;2;b\n2;4;c",
+        "tokens\n0\n2\n4",
+        'My prompt\n""\nToken Id\n0\n2\n4',
+    ],
+)
+def test_ids_are_read_from_the_column_that_is_named_so(text):
+    assert parse_ids(text) == [0, 2, 4]
+
+
 def test_ids_in_npy():
     assert ids_from_bytes(saved(np.save, [[0, 2, 4]])) == [0, 2, 4]
     with pytest.raises(PlaygroundError, match="is not one"):

@@ -147,6 +147,8 @@ def test_the_encoding_makes_no_difference(read, encoding):
         ("[\n [ 1.5,    2.5, ...,   3.5],\n]\nsum = 7.5", "shortened"),
         ("tensor([1.5, 2.5, 3.", "cut short"),
         ('{"logits": [1.5, 2.5', "cut short"),
+        ('{"a": 1.5,\n "b": 2.5,\n "c": 3.5', "cut short"),
+        ('{\n "a": 1.5,\n "b": 2.5,\n "c": 3.5', "cut short"),
         ("1,5\n2,25", "ambiguous.*--decimal-comma"),
         ("1,532,-2,251,0,125", "both the decimal mark and the separator"),
         ("0\n1.5\n2.5", "ambiguous.*--header"),
@@ -155,6 +157,9 @@ def test_the_encoding_makes_no_difference(read, encoding):
         ("1,5;2.5;3,5", "mixed"),
         ("1.5,2.5,3.5\n4.5,5.5", "differ in length"),
         ("[[1.5, 2.5], [3.5]]", "differ in length"),
+        ("1.5,(2.25),0.5\n0.25,3.75,(1.5)", "'.2.25.', which is not a number"),
+        ("logit\nabout 1.5\n2.5\n3.5", "holds numbers"),
+        (pd.Series([1.5, np.nan, 2.5], name="logit").to_csv(index=False), "Line 3 is empty"),
         ("1.5,,2.5", "column 2, is empty"),
         ("n/a\n1.5\n2.5", "Line 1 holds 'n/a'"),
         ("1.5x\n1.5\n2.5", "Line 1 holds '1.5x'"),
@@ -165,6 +170,7 @@ def test_the_encoding_makes_no_difference(read, encoding):
         ("[true, false]", "'true'"),
         ("id,logit\n13,1.5\n262,0.5\n11,0.25", "needs every token's logit"),
         ("id,logit\n0,1.5\n1,0.5\nTotal,2", "'Total' row"),
+        ("token,logit\na,1.5\nb,0.5\nMean,1", "'Mean' row"),
         ('{"a": [1, 2], "b": [3, 4]}', "--key a or --key b"),
         ('{"logits": [1, 2], "logits": [3, 4]}', "same key twice"),
         ("[" * 5000 + "1.5" + "]" * 5000, "too deeply"),
@@ -242,6 +248,24 @@ def test_raw_floats_need_a_shape_that_fits(read):
         read(data)
     with pytest.raises(PlaygroundError, match="needs 28 bytes, but the file has 24"):
         read(data, shape=(7,))
+
+
+@pytest.mark.parametrize(
+    ("rows", "width", "dtype"),
+    [
+        (5, 300, "float32"),
+        (1, 300, "float16"),
+        (2, 300, "float16"),
+        (2, 300, "bfloat16"),
+        (3, 304, "float32"),
+        (1, 300, "float64"),
+    ],
+)
+def test_raw_floats_are_told_the_shape_and_type_that_fit_the_vocabulary(read, rows, width, dtype):
+    logits = np.random.default_rng(0).normal(0, 5, (rows, width)).astype("<f4")
+    data = logits.view("<u2")[:, 1::2] if dtype == "bfloat16" else logits.astype(dtype)
+    with pytest.raises(PlaygroundError, match=f"--dtype {dtype} --shape {rows},{width}"):
+        read(data.tobytes(), vocabulary=300)
 
 
 class Trap:

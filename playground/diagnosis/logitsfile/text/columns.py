@@ -1,315 +1,353 @@
-"""Which of a table's columns hold scores, and which only say what they are the scores of."""
+"""What a table's columns mean. A header decides where there is one, and two possible readings are refused."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from playground.diagnosis.kinds import ScoreKind
-from playground.diagnosis.logitsfile.contents import (
-    Contents,
-    Hints,
-    NeedsHintError,
-    either,
-    kind_of_name,
-    pick_name,
-    plain_name,
-    quoted,
-)
+from playground.diagnosis.kinds import ScoreKind, kind_of_list, missing_mass
+from playground.diagnosis.logitsfile.contents import Contents, Hints, NeedsHintError, either, quoted
 from playground.diagnosis.logitsfile.lists import (
+    LARGEST_LOGIT,
     TokenList,
     could_be_ids,
+    from_arrays,
     from_lists,
-    has_fractions,
     is_descending,
-    rows_of,
 )
-from playground.diagnosis.logitsfile.text.cells import Dialect, is_missing
+from playground.diagnosis.logitsfile.names import Role, kind_of_name, pick_name, role_of
+from playground.diagnosis.logitsfile.text.table import NARROW, Table, counts_up, is_digits, is_missing
 from playground.errors import PlaygroundError
-from playground.lazy import lazy
-from playground.sampling.maths import Floats
+from playground.sampling.maths import Floats, Ids
 
-_ID_NAMES = ("tokenid", "tokenids", "tokenindex", "vocabid", "id", "ids")
-TEXT_NAMES = ("token", "tokenstr", "tokstr", "tokentext", "decodedtoken", "text", "piece", "word", "tok", "str")
-#: The widest table that is taken for a list of tokens because it is sorted.
-_MAX_LISTING = 6
-_POSITION_NAMES = ("position", "pos", "step")
-_INDEX_NAMES = ("", "index", "idx", "i", "row", "unnamed0", "no", "n", "token", *_POSITION_NAMES)
+Columns = defaultdict[Role | None, list[int]]
 
-
-@dataclass(frozen=True)
-class CellRow:
-    line: int
-    cells: list[str]
-
-
-@dataclass(frozen=True)
-class CellTable:
-    header: list[str] | None
-    rows: Sequence[CellRow]
-    dialect: Dialect
-    row_noun: str = "Line"
-    #: [rows, columns], if every cell is already known to be a number. `rows` may then hold only the first few.
-    values: Floats | None = None
-
-    @lazy
-    def _parsed(self) -> tuple[Floats, NDArray[np.bool_]]:
-        if self.values is not None:
-            return self.values, np.ones(self.values.shape, dtype=bool)
-        values, are_numbers = self.dialect.numbers([cell for row in self.rows for cell in row.cells])
-        return values.reshape(self.height, -1), are_numbers.reshape(self.height, -1)
-
-    @property
-    def width(self) -> int:
-        return len(self.rows[0].cells)
-
-    @property
-    def height(self) -> int:
-        return len(self.rows if self.values is None else self.values)
-
-    def pieces(self, column: int | None) -> list[bytes] | None:
-        """A column of tokens' text, as bytes."""
-        return None if column is None else [row.cells[column].encode(errors="replace") for row in self.rows]
-
-    def is_numeric(self, column: int) -> bool:
-        return bool(2 * self._parsed[1][:, column].sum() >= self.height)
-
-    def numbers(self, columns: Sequence[int]) -> Floats:
-        """[rows, columns]. A cell that is not a number is refused."""
-        values, are_numbers = self._parsed[0][:, columns], self._parsed[1][:, columns]
-        if not are_numbers.all():
-            place, column = divmod(int(np.argmin(are_numbers)), len(columns))
-            row = self.rows[place]
-            where = f"{self.row_noun} {row.line}" + (f", column {columns[column] + 1}," if self.width > 1 else "")
-            raise self.dialect.refuse(row.cells[columns[column]], where)
-        return values
-
-    def column(self, column: int) -> Floats:
-        return self.numbers([column])[:, 0]
-
-    def named(self, names: Sequence[str]) -> int | None:
-        """The numeric column that has the earliest of these names."""
-        plain = [plain_name(name) for name in self.header or ()]
-        return next((plain.index(name) for name in names if name in plain and self.is_numeric(plain.index(name))), None)
+#: A header with more names than this names tokens, one of which may well be "value".
+_MOST_FIELDS = 32
+#: A token that is a larger number than this is a round one: tokenizers have short numbers, and years.
+_LONGEST_DIGITS = 2100
+_TOTAL = re.compile(r"\s*(?:total|sum|average|mean):?", re.I)
+_ADD_HEADER = "Add a header with the names step, id, token, logit, logprob or prob."
+_MEANINGS: dict[Role, str] = {
+    "step": "tells the positions apart",
+    "id": "holds the token ids",
+    "text": "holds the tokens' text",
+    "index": "is an index, not scores",
+}
 
 
-def is_whole(cell: str) -> bool:
-    return cell.isdecimal() and len(cell) < 16
-
-
-def _are_whole(values: Floats) -> bool:
-    return bool(np.isfinite(values).all()) and not has_fractions(values)
-
-
-def counts_up(values: Floats) -> bool:
-    """0, 1, 2... or 1, 2, 3..."""
-    return bool(values[0] in (0, 1) and np.array_equal(values, values[0] + np.arange(len(values))))
-
-
-def read_columns(table: CellTable, hints: Hints) -> Contents:
-    if table.width == 0:
-        raise PlaygroundError("There are no numbers in it. Give one number for each token.")
+def read_columns(table: Table, hints: Hints) -> Contents:
+    """The scores, with the positions and tokens that they belong to."""
     _refuse_totals(table)
-    name = pick_name(table.header or [], hints.key)
-    if name is not None and table.header and table.header.count(name) == 1 and not _is_titled_row(table, hints):
-        return _read_named(table, table.header.index(name), hints)
-    return _read_sorted(table, hints) or _read_unnamed(table, hints)
+    columns = _named_columns(table, hints)
+    _add_unnamed_columns(table, columns, hints)
+    if not columns["score"]:
+        raise PlaygroundError("No column holds scores. Add a column named logit, logprob or prob.")
+    notes = ["Commas are read as decimal marks."] if table.has_decimal_commas(columns["score"]) else []
+    if notes and hints.decimal_comma is False:
+        raise PlaygroundError("Some numbers hold a comma, which is said not to be the decimal mark. Remove the commas.")
+    read = _read_grid if len(columns["score"]) > 1 else _read_list
+    contents = read(table, columns, hints)
+    for role, meaning in _MEANINGS.items():
+        guessed = [column for column in columns[role] if role_of(table.names[column]) not in (role, "token")]
+        notes += [f"C{table.describe(column)[1:]} {meaning}." for column in guessed]
+    if columns[None]:
+        unused = ", ".join(map(table.describe, sorted(columns[None])[:12]))
+        notes.append(f"Not used: {unused}.")
+    return replace(contents, notes=(*notes, *contents.notes))
 
 
-def _is_titled_row(table: CellTable, hints: Hints) -> bool:
-    """One row of numbers whose title happens to have as many words, "logits" among them."""
-    return hints.key is None and table.height == 1 and table.width > 1 and table.named(_ID_NAMES) is None
+def _refuse_totals(table: Table) -> None:
+    """A token may be named Total, so the row must also hold the sum or the mean of those above it."""
+    label = next(filter(_TOTAL.fullmatch, table.cells[-1][:NARROW]), None)
+    if label is None or len(table.values) < 3:
+        return
+    with np.errstate(all="ignore"):
+        last, total = table.values[-1], table.values[:-1].sum(axis=0)
+        fits = np.isclose(last, [total, total / (len(table.values) - 1)], rtol=1e-3) & np.isfinite(last)
+        if fits[:, np.any(table.values % 1 != 0, axis=0)].any():
+            raise PlaygroundError(f"The last row is a {quoted(label)} row, or a token that looks like one. Remove it.")
 
 
-def _refuse_totals(table: CellTable) -> None:
-    last = table.rows[-1]
-    if table.width > 1 and last.cells[0].rstrip(":") in ("Total", "TOTAL", "Sum", "Average", "Mean"):
-        raise PlaygroundError(f"{table.row_noun} {last.line} is a {quoted(last.cells[0])} row, not logits. Remove it.")
+def _whole_columns(table: Table) -> list[int]:
+    values = table.values
+    return np.flatnonzero(np.all((values >= 0) & (values < np.inf) & (np.floor(values) == values), axis=0)).tolist()
 
 
-def _read_named(table: CellTable, column: int, hints: Hints) -> Contents:
-    """One score in each row, as in "position,id,token,logit"."""
-    values = table.column(column)
-    ids = table.named(_ID_NAMES) if hints.index is not False else None
-    if ids is None and hints.index is not False:
-        ids = table.named(("token", *_INDEX_NAMES[: -len(_POSITION_NAMES)]))
-    positions = table.named(_POSITION_NAMES)
-    is_row_number = ids is not None and ids != table.named(_ID_NAMES) and counts_up(table.column(ids))
-    if hints.index is not False and (ids is None or is_row_number):
-        other = _id_column(table, skip=(column, positions, table.named(("rank",))))
-        # Beside sorted scores and tokens' text, a column that counts the rows is their rank.
-        is_rank = is_descending(values) and _text_column(table, column) is not None and table.height > 2
-        ids = other if other is not None or is_rank else ids
-    text = _text_column(table, column)
-    if ids is None and text is None and table.named(("rank",)) is not None:
+def _named_columns(table: Table, hints: Hints) -> Columns:
+    """The columns by what the header calls them. Those of which it says nothing are under None."""
+    columns: Columns = defaultdict(list)
+    names = [name for name in table.names if name]
+    chosen = pick_name(names, hints.key) if hints.key or len(set(names)) <= _MOST_FIELDS else None
+    if set(table.names) == {None}:
+        return defaultdict(list, {None: list(range(len(table.names)))})
+    with np.errstate(invalid="ignore"):
+        has_fractions = np.all(np.abs(table.values) % 1 > 0, axis=0)
+    for column, name in enumerate(table.names):
+        role = "index" if (column, name) == (0, "") else role_of(name)
+        is_misnamed = role == "score" or (has_fractions[column] and not (chosen and role in ("token", "text")))
+        is_overruled = hints.index is False and role in ("id", "index")
+        columns["score" if name == chosen is not None else None if is_misnamed or is_overruled else role].append(column)
+    if chosen is None and (series := _numbered_series(table, columns[None])):
+        columns["score"], columns[None] = series, sorted({*columns[None]} - {*series})
+    if len(columns["id"]) > 1:  # Beside "token_id", "id" is the record's own.
+        own = [column for column in columns["id"] if (table.names[column] or "").lower() == "id"]
+        columns["id"], columns[None] = sorted({*columns["id"]} - {*own}), columns[None] + own
+        if len(columns["id"]) != 1:
+            raise _two_candidates(table, columns["id"] or own, "the token ids")
+    for column in columns.pop("token", []):
+        columns["id" if not columns["id"] and _holds_ids(table, column, chosen, hints) else "text"].append(column)
+    return columns
+
+
+def _numbered_series(table: Table, columns: Sequence[int]) -> list[int]:
+    """Columns such as l0, l1, l2, if they are most of these."""
+    stems = {
+        column: name.rstrip("0123456789") for column in columns if (name := table.names[column] or "")[-1:].isdigit()
+    }
+    return [*stems] if len({*stems.values()}) == 1 and 2 * len(stems) > max(len(columns), 2) else []
+
+
+def _holds_ids(table: Table, column: int, scores: str | None, hints: Hints) -> bool:
+    """Whether a column named "token", with no column of ids beside it, holds ids and not the text of digits."""
+    cells, values = [row[column] for row in table.cells], table.values[:, column]
+    if not table.is_number[:, column].all() or not all(re.fullmatch(r"0|[1-9][0-9]*", cell) for cell in cells):
+        return False
+    if hints.index is not None or "text" in map(role_of, table.names):
+        return hints.index is not False
+    every_id, are_logits = np.unique(values), kind_of_name(scores) in ("logits", None)
+    is_vocabulary = every_id[0] == 0 and counts_up(every_id) and (are_logits or len(every_id) > _LONGEST_DIGITS)
+    if is_vocabulary or np.any((values > _LONGEST_DIGITS) & (values % 100 != 0)):
+        return True
+    if values.max() < 100 or not are_logits:
+        return False
+    cause = f"The {table.describe(column)} is ambiguous: token ids, or the text of tokens that are digits."
+    raise either(cause, "index", "--index", "--no-index")
+
+
+def _add_unnamed_columns(table: Table, columns: Columns, hints: Hints) -> None:
+    """Give the columns under None the roles "text", "index" and "score", by what they hold."""
+    unknown, wholes = columns.pop(None, []), set(_whole_columns(table))
+    share = table.is_number.mean(axis=0)
+    mixed = [column for column in unknown if share[column] < 1][:_MOST_FIELDS]
+    words = [column for column in mixed if _holds_words(table, column, bool(wholes))]
+    numeric = sorted({*unknown} - {*words})
+    if columns["score"]:
+        columns["index"] += [column for column in numeric if column in wholes and hints.index is not False]
+    else:
+        columns["index"] += _index_columns(table, numeric, wholes, columns, bool(words or columns["text"]), hints)
+        columns["score"] = sorted({*numeric} - {*columns["index"]})
+        if _are_one_position(table, columns, bool(words or columns["text"])):
+            del columns["score"][1:]
+        elif len(columns["score"]) > 1:
+            table.numbers([column for column in words if column > columns["score"][0]])
+    varied = [column for column in words if len({row[column] for row in table.cells}) >= min(len(table.cells), 2)]
+    if len(varied) > 1 and not columns["text"] and not columns["id"] and len(columns["score"]) == 1:
+        raise _two_candidates(table, varied, "the tokens' text")
+    columns["text"] = columns["text"] or (varied if len(varied) == 1 else [])
+    used = {column for role in columns.values() for column in role}
+    columns[None] = [column for column in unknown if column not in used]
+
+
+def _holds_words(table: Table, column: int, has_ids: bool) -> bool:
+    """False for a column of numbers with damaged cells. Beside ids, a column of tokens may be mostly digits."""
+    cells, is_number = [row[column] for row in table.cells], table.is_number[:, column]
+    if len(cells) == 1:
+        is_label = column in (0, len(table.names) - 2) and all(map(is_digits, table.cells[0][:column]))
+        return is_label and not is_missing(cells[0]) and not re.search(r"\d|\.\.|…", cells[0])
+    numbers = [cell for cell, number in zip(cells, is_number, strict=True) if number]
+    numbers = [cell for cell in numbers if not (has_ids and is_digits(cell))]
+    return 2 * len(numbers) < len(cells) and not (len(set(cells)) == 1 and is_missing(cells[0]))
+
+
+def _index_columns(
+    table: Table, numeric: list[int], wholes: set[int], columns: Columns, has_text: bool, hints: Hints
+) -> list[int]:
+    """The columns of whole numbers that are no scores, where no name says which the scores are."""
+    values, height = table.values, len(table.values)
+    if len(numeric) < 2 or hints.index is False:
+        return []
+    found = [column for column in numeric if column in wholes]
+    if len(found) == len(numeric):
+        found = found[:1]
+    elif len(numeric) > NARROW:
+        leading = {column for column, other in zip(found, numeric, strict=False) if column == other}
+        found = [column for column in found if column in leading or values[:, column].max() > LARGEST_LOGIT]
+    rest = sorted({*numeric} - {*found})
+    are_small = not np.any(values[:, rest] > LARGEST_LOGIT, axis=0).all()
+    large = [column for column in found if are_small and values[:, column].max() > LARGEST_LOGIT]
+    is_named = any(columns[role] for role in ("id", "step", "index"))
+    if hints.index:
+        return found if is_named or numeric[0] in found else numeric[:1]
+    # A writer that gives its scores decimals, and these none, has told them apart.
+    sample = [row[column].strip().lstrip("-") for row in table.cells[:100] for column in rest[:100]]
+    are_decimals = 4 * sum(map(is_digits, sample)) <= len(sample)
+    apart = [column for column in found if are_decimals and is_digits(table.cells[0][column])]
+    counting = [column for column in found if height > 1 and counts_up(values[:, column])]
+    certain = large if height > 1 or len(rest) > NARROW or has_text else []
+    certain = certain + [column for column in counting if column in apart or height > 2 + (len(rest) > 1)]
+    if len(rest) == 1 and (has_text or (height > 2 and len(found) == 1)) and are_decimals:
+        return found
+    if certain or is_named:
+        return sorted({*certain, *(apart if certain else ())})
+    is_short_list = len(rest) == 1 and (large if height == 1 else len(found) == 1)
+    if counting[:1] == numeric[:1] or (apart[:1] == numeric[:1] and (height > 2 or is_short_list)):
+        cause = "The whole numbers that start each row are ambiguous: an index or token ids, or the first logits."
+        raise either(cause, "index", "--index", "--no-index")
+    return []
+
+
+def _are_one_position(table: Table, columns: Columns, has_text: bool) -> bool:
+    """Whether two or three columns rank the tokens alike, as a logit and its probability do."""
+    scores = table.values[:, columns["score"]]
+    has_ids = any(not counts_up(table.values[:, column]) for column in (*columns["id"], *columns["index"]))
+    if not 2 <= scores.shape[1] <= 3 or len(scores) < 2 or not (has_ids or has_text or len(scores) > 2 * NARROW):
+        return False
+    ordered = scores[np.lexsort(scores.T)]
+    return bool(np.all(ordered[1:] >= ordered[:-1]) and any(kind_of_list(each) != "logits" for each in scores.T))
+
+
+def _read_grid(table: Table, columns: Columns, hints: Hints) -> Contents:
+    """Several scores in each row. A row is a position, unless the ids beside it show that it is a token."""
+    scores, names = table.numbers(columns["score"]), [table.names[column] or "" for column in columns["score"]]
+    kind = kind_of_name(names[0]) if len(set(names)) == 1 else None
+    if all(map(is_digits, names)) and could_be_ids(ids := np.array(names, dtype=float)) and not counts_up(ids):
+        return from_arrays(scores, np.broadcast_to(ids, scores.shape), None, ["The header holds the token ids."])
+    numbered = [column for column in columns["index"] if not counts_up(table.values[:, column])]
+    for column in [*columns["id"], *([] if hints.index else numbered)][:1]:
+        ids = table.numbers([column])[:, 0]
+        has_steps = columns["step"] and len(np.unique(table.values[:, columns["step"]], axis=0)) == len(ids)
+        may_be_written = ids.max() < scores.shape[1] and not (ids[0] == 0 and counts_up(ids))
+        if has_steps or (may_be_written and (len(names) > _MOST_FIELDS or not could_be_ids(ids))):
+            columns[None] += columns.pop("id", [])
+        elif columns["id"] and could_be_ids(ids) and not columns["step"] and (hints.transpose or not may_be_written):
+            pieces = _pieces(table, columns)
+            lists = [TokenList(each, ids, pieces) for each in scores.T]
+            contents = from_lists(lists, None, ["Each column of scores is read as one position."])
+            return replace(contents, values=contents.values.T) if hints.transpose and not contents.lists else contents
+        else:
+            cause = (
+                f"The ids in {table.describe(column)} are ambiguous: each row may be a position, or each row a token "
+                f"with several scores. {_ADD_HEADER}"
+            )
+            raise NeedsHintError(cause, "If they are logits, pass {}.", {"--no-index": {"index": False}})
+    columns[None] += columns.pop("text", [])
+    return Contents(scores, kind=kind)
+
+
+def _read_list(table: Table, columns: Columns, hints: Hints) -> Contents:
+    """One score in each row, and a row for each token at each position."""
+    hints.limits.check_rows(len(groups := _positions(table, columns)))
+    _find_ids(table, columns, groups)
+    if hints.index and not columns["id"] and columns["index"] and table.values[0, columns["index"][0]] == 0:
+        columns["id"].append(columns["index"].pop(0))
+    ids = table.numbers(columns["id"][:1])[:, 0] if columns["id"] else None
+    pieces = _pieces(table, columns)
+    is_partial = ids is not None and ids.max() >= len(groups[0])
+    values, kind = _scores(table, columns, prefers_probs=is_partial and hints.key is None)
+    if ids is None and not pieces and columns["rank"]:
         raise PlaygroundError("The rows are ranked, but have no token ids. Add a column named id.")
-    steps = np.zeros(len(values)) if positions is None else table.column(positions)
-    if len(np.unique(steps)) == len(steps):
-        steps = np.zeros(len(values))  # It numbers the tokens, not the positions of a text.
-    order = np.argsort(steps, kind="stable")
-    groups = np.split(order, np.flatnonzero(np.diff(steps[order])) + 1)
-    hints.limits.check_rows(len(groups))
-    if hints.key is None and ids is not None and table.column(ids).max() > len(groups[0]):
-        column = _probability_column(table, column)
-    name = (table.header or [])[column]
-    notes = [f"Read the column {quoted(name)}."] * (table.width > 2)
-    return _by_token(table, groups, column, ids, text, kind_of_name(name), notes)
-
-
-def _probability_column(table: CellTable, column: int) -> int:
-    """For a list of some tokens, probabilities tell more than logits do: they show what is left for the others."""
-    kinds = [kind_of_name(name) for name in table.header or ()]
-    better = (kinds.index(kind) for kind in ("logprobs", "probs") if kind in kinds)
-    return next((other for other in better if table.is_numeric(other) and kinds[column] == "logits"), column)
-
-
-def _id_column(table: CellTable, skip: Sequence[int | None]) -> int | None:
-    """The one column of different whole numbers that does not just count the rows."""
-    if table.width > _MAX_LISTING or table.height < 2:
-        return None
-    found = [
-        column
-        for column in range(table.width)
-        if column not in skip and all(is_whole(row.cells[column].strip()) for row in table.rows)
-        if could_be_ids(table.column(column)) and not counts_up(table.column(column))
-    ]
-    return found[0] if len(found) == 1 else None
-
-
-def _text_column(table: CellTable, scores: int) -> int | None:
-    """The column that is named as tokens' text, or else the only column of words, if they mostly differ."""
-    wordy = [column for column in range(table.width) if column != scores and not table.is_numeric(column)]
-    named = [column for column in wordy if table.header and plain_name(table.header[column]) in TEXT_NAMES]
-    if named or len(wordy) != 1:
-        return named[0] if named else None
-    is_varied = 2 * len({row.cells[wordy[0]] for row in table.rows}) > len(table.rows)
-    return wordy[0] if is_varied else None
-
-
-def _by_token(
-    table: CellTable,
-    groups: Sequence[NDArray[np.intp]],
-    column: int,
-    ids: int | None,
-    text: int | None,
-    kind: ScoreKind | None,
-    notes: Sequence[str],
-) -> Contents:
-    """A column of scores, with the columns that hold their tokens' ids and text. Each group of rows is a position."""
-    values, pieces = table.column(column), table.pieces(text)
-    if ids is None and (pieces is None or not all(is_descending(values[group]) for group in groups)):
-        if len({len(group) for group in groups}) > 1:
+    are_top_tokens = all(is_descending(values[rows]) or missing_mass(values[rows], kind or "logits") for rows in groups)
+    if ids is None and not (pieces and (are_top_tokens or columns["rank"] or all(map(bytes.isdigit, pieces)))):
+        if len(set(map(len, groups))) > 1:
             raise PlaygroundError("The positions have different numbers of rows. Each needs one for every token.")
         names = {token: pieces[row] for token, row in enumerate(groups[0])} if pieces else {}
-        return Contents(np.stack([values[group] for group in groups]), tuple(notes), kind=kind, pieces=names)
-    numbers = None if ids is None else table.column(ids)
-    if numbers is not None and all(_is_numbered_from_one(numbers[group]) for group in groups):
-        numbers, notes = numbers - 1, [*notes, "The rows are numbered from 1; row 1 is read as token 0."]
-    if numbers is not None and not all(could_be_ids(numbers[group]) for group in groups):
+        if not pieces or all([pieces[row] for row in rows] == [*names.values()] for rows in groups[1:]):
+            return Contents(values[np.stack(groups)], kind=kind, pieces=names)
+    # A text with one token at each position does not say whether that token was the likeliest.
+    is_text = len(groups) == len(values) > 1
+    lists = [
+        TokenList(
+            values[rows],
+            None if ids is None else ids[rows],
+            pieces and [pieces[row] for row in rows],
+            0 if is_text else None,
+        )
+        for rows in groups
+    ]
+    contents = from_lists(lists, kind)
+    return replace(contents, token_ids=contents.lists.ids[..., 0]) if is_text and contents.lists else contents
+
+
+def _positions(table: Table, columns: Columns) -> list[Ids]:
+    """The rows of each position. An unnamed column tells them apart if it never falls, and repeats its values."""
+    values, height = table.values, len(table.values)
+    is_one_list = is_descending(values[:, columns["score"][0]]) or any(counts_up(values[:, id]) for id in columns["id"])
+    for column in list(columns["index"]):
+        rises = np.diff(values[:, column])
+        if np.all(rises >= 0) and not rises.all() and not (is_one_list and rises.any() and table.names[column]):
+            columns["index"].remove(column)
+            columns["step"].append(column)
+    steps = table.numbers(sorted(columns["step"]))
+    if not columns["step"] and columns["rank"]:
+        steps = np.cumsum(table.numbers(columns["rank"][:1]) == values[0, columns["rank"][0]])[:, None]
+    if not steps.size:
+        return [np.arange(height)]
+    order = np.lexsort(steps.T[::-1])
+    starts = np.flatnonzero(np.diff(steps[order], axis=0).any(axis=1)) + 1
+    if len(starts) == height - 1 and not (columns["id"] or columns["text"] or columns["index"]):
+        return [order]  # With nothing else to name the tokens, "position" is the place in the vocabulary.
+    return np.split(order, starts)
+
+
+def _find_ids(table: Table, columns: Columns, groups: Sequence[Ids]) -> None:
+    """Of the columns of whole numbers, those that count are row numbers, and one that does not holds the ids."""
+    values = table.numbers(columns["index"])
+    counting, others = [], []
+    for column, each in zip(columns["index"], values.T, strict=True):
+        if counts_up(each) or all(counts_up(each[rows]) for rows in groups):
+            counting.append(column)
+        elif table.names[column] is None or all(could_be_ids(each[rows]) for rows in groups):
+            others.append(column)
+    if not columns["id"] and len(others) > 1:
+        raise _two_candidates(table, others, "the token ids")
+    columns["id"] = columns["id"] or others
+    columns[None] += [column for column in columns["index"] if column not in (*counting, *columns["id"])]
+    columns["index"] = counting
+    if not columns["id"]:
+        return
+    ids, unnamed = table.numbers(columns["id"][:1])[:, 0], [each for each in counting if table.names[each] is None]
+    if (
+        unnamed
+        and not columns["step"]
+        and not counts_up(ids)
+        and not is_descending(table.values[:, columns["score"][0]])
+    ):
+        raise PlaygroundError(
+            f"The count in {table.describe(unnamed[0])} is ambiguous: the steps of a text, or the row numbers of one "
+            f"position. {_ADD_HEADER}"
+        )
+    if not all(could_be_ids(ids[rows]) for rows in groups):
         raise NeedsHintError(
-            f"Column {(ids or 0) + 1} looks like token ids, but they repeat, or are not whole numbers from 0 up.",
-            "If it holds no ids, pass {}.",
+            f"The token ids in {table.describe(columns['id'][0])} repeat within a position, or are not whole numbers "
+            "from 0 up. If the rows are of several positions, add a column named step.",
+            "If they are not ids, pass {}.",
             {"--no-index": {"index": False}},
         )
-    rows = [
-        TokenList(values[group], None if numbers is None else numbers[group], pieces and [pieces[row] for row in group])
-        for group in groups
-    ]
-    return from_lists(rows, kind, notes)
 
 
-def _is_numbered_from_one(ids: Floats) -> bool:
-    """A few ids out of order that happen to run from 1 are a list of those tokens."""
-    return bool(ids.min() == 1 and counts_up(np.sort(ids) if len(ids) > 1000 else ids))
+def _scores(table: Table, columns: Columns, prefers_probs: bool) -> tuple[Floats, ScoreKind | None]:
+    """For a list of some tokens, probabilities tell more than logits do: they show what is left for the others."""
+
+    def kind(column: int) -> ScoreKind | None:
+        return "probs" if table.cells[0][column].endswith("%") else kind_of_name(table.names[column])
+
+    (column,) = columns["score"]
+    if prefers_probs and kind(column) in ("logits", None):
+        usable = {kind(other): other for other in columns[None] if table.is_number[:, other].all()}
+        better = usable.get("logprobs", usable.get("probs", column))
+        columns[None] = [other for other in (*columns[None], column) if other != better]
+        column = better
+    is_percent = "%" in (table.names[column] or "") and not table.cells[0][column].endswith("%")
+    return table.numbers([column])[:, 0] / (100 if is_percent else 1), kind(column)
 
 
-def _read_sorted(table: CellTable, hints: Hints) -> Contents | None:
-    """Tokens listed from best to worst, under any header or none. None if the table is not that."""
-    if not 2 <= table.width <= _MAX_LISTING or table.height < 2 or hints.index is not None or hints.transpose:
-        return None
-    numeric = [column for column in range(table.width) if table.is_numeric(column)]
-    scores = [column for column in numeric if has_fractions(table.column(column))]
-    if not scores or not all(is_descending(table.column(column)) for column in scores):
-        return None
-    ids, text = _id_column(table, skip=scores), _text_column(table, scores[0])
-    others = [column for column in numeric if column not in (*scores, ids)]
-    is_text = text is not None and not all(is_missing(row.cells[text]) for row in table.rows)
-    if ids is None and (not is_text or len(scores) > 1 or (others and table.column(others[0])[0] == 0)):
-        return None
-    if not all(counts_up(table.column(column)) for column in others) or len(numeric) + is_text < table.width:
-        return None
-    if table.height == 2 and not is_text and (ids is None or table.column(ids).max() < 200):
-        return None
-    notes = [f"The rows are sorted by column {scores[0] + 1}, which is read as the scores."]
-    notes += [f"Column {(ids or 0) + 1} holds the token ids."] * (ids is not None)
-    return _by_token(table, [np.arange(table.height)], scores[0], ids, text if is_text else None, None, notes)
+def _pieces(table: Table, columns: Columns) -> list[bytes] | None:
+    return [row[columns["text"][0]].encode(errors="replace") for row in table.cells] if columns["text"] else None
 
 
-def _read_unnamed(table: CellTable, hints: Hints) -> Contents:
-    if table.width == 1 and table.named(_ID_NAMES) is not None:
-        raise PlaygroundError("The only column holds token ids. Add a column of logits.")
-    columns = list(range(table.width))
-    notes: list[str] = []
-    labels = _label_columns(table)
-    if labels:
-        columns = [column for column in columns if column not in labels]
-        notes.append(f"Column {labels[0] + 1} holds labels, such as {quoted(table.rows[0].cells[labels[0]])}.")
-    index = _index_column(table, columns, hints)
-    text = labels[0] if labels else None
-    if index is None:
-        names = dict(enumerate(table.pieces(text) or ())) if len(columns) == 1 else {}
-        return Contents(table.numbers(columns), tuple(notes), pieces=names)
-    columns.remove(index)
-    values = table.numbers(columns)
-    notes.append(f"Column {index + 1} is an index, not scores.")
-    if len(columns) == 1 or index == table.named(_ID_NAMES):
-        notes += ["Each of the other columns is read as one position."] * (len(columns) > 1)
-        parts = [_by_token(table, [np.arange(table.height)], column, index, text, None, notes) for column in columns]
-        contents = (
-            from_lists([row for part in parts for row in rows_of(part)], None, parts[0].notes)
-            if parts[1:]
-            else parts[0]
-        )
-        return replace(contents, values=contents.values.T) if hints.transpose and not contents.lists else contents
-    return Contents(values, tuple(notes))
-
-
-def _label_columns(table: CellTable) -> list[int]:
-    """A first column of names, or the tokens' text beside an index and a score. Any other text is refused."""
-    if table.width == 3 and table.height > 2:
-        wordy = [column for column in range(3) if not table.is_numeric(column)]
-        if len(wordy) == 1 and not all(is_missing(row.cells[wordy[0]]) for row in table.rows):
-            return wordy
-    first = table.rows[0].cells[0]
-    if table.width == 1 or table.is_numeric(0) or is_missing(first):
-        return []
-    return [0] if table.height > 2 or re.fullmatch(r"[^\W\d][\w ]*(?<! \d)", first) else []
-
-
-def _index_column(table: CellTable, columns: Sequence[int], hints: Hints) -> int | None:
-    if len(columns) == 1 or hints.index is False:
-        return None
-    if hints.index:
-        return columns[0]
-    named = table.named((*_ID_NAMES, *_INDEX_NAMES))
-    if named in (columns[0], columns[-1]) and named is not None and _are_whole(table.column(named)):
-        return named
-    if table.height == 1:
-        return None
-    first, rest = table.column(columns[0]), table.numbers(columns[1:])
-    with np.errstate(invalid="ignore"):
-        rest_is_whole = bool(np.all(rest[np.isfinite(rest)] % 1 == 0))
-        may_be_ids = len(columns) == 2 and np.all(first % 1 == 0) and first.min() >= 0 and not rest_is_whole
-    if counts_up(first):
-        is_written_apart = all(is_whole(row.cells[columns[0]]) for row in table.rows) and not rest_is_whole
-        if is_written_apart or len(first) > 3 or (len(first) == 3 and len(columns) == 2):
-            return columns[0]
-    elif may_be_ids and len(first) > 2:
-        return columns[0]
-    else:
-        is_last = len(columns) == 2 and len(first) > 3 and counts_up(rest[:, 0])
-        return columns[1] if is_last else None
-    cause = "The first column counts up, which is ambiguous: an index, or the logits of token 0."
-    raise either(cause, "index", "--index", "--no-index")
+def _two_candidates(table: Table, columns: Sequence[int], what: str) -> NeedsHintError:
+    cause = f"The table is ambiguous: {' or '.join(map(table.describe, columns[:3]))} may hold {what}. {_ADD_HEADER}"
+    return NeedsHintError(cause, "If every column holds logits, pass {}.", {"--no-index": {"index": False}})

@@ -1,247 +1,255 @@
-"""JSON, JSON Lines, event streams, and the same values as Python prints them."""
+"""From nested lists and objects to an array, or to a table where they pair tokens with scores."""
 
 import json
+import math
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from playground.diagnosis.logitsfile.contents import (
-    Contents,
-    Hints,
-    choose_name,
-    kind_of_name,
-    listed,
-    pick_name,
-    quoted,
-)
+from playground.diagnosis.kinds import ScoreKind
+from playground.diagnosis.logitsfile.contents import Contents, Hints, choose_name, listed, quoted
 from playground.diagnosis.logitsfile.lists import (
-    ID_ARRAY_NAMES,
+    IDS_NOTE,
+    LARGEST_LOGIT,
     TokenList,
     could_be_ids,
     from_arrays,
     from_lists,
     rows_of,
 )
-from playground.diagnosis.logitsfile.response import from_response
-from playground.diagnosis.logitsfile.text.cells import ELLIPSIS, SHORTENED, Dialect, to_number
-from playground.diagnosis.logitsfile.text.literals import parse_literals, without_twins
-from playground.diagnosis.logitsfile.text.printed import MAX_DEPTH, stack
-from playground.diagnosis.logitsfile.text.table import read_records
+from playground.diagnosis.logitsfile.names import kind_of_name, pick_name, role_of
+from playground.diagnosis.logitsfile.text.columns import read_columns
+from playground.diagnosis.logitsfile.text.table import NARROW, NO_NUMBERS, Table, check_title, not_a_number, to_number
 from playground.errors import PlaygroundError
-from playground.models.servers.responses import is_event_stream, parse_response, split_stream
 from playground.sampling.maths import Floats
 
-# Strings are matched too, so that what is inside them is left alone.
-_LOOSE = re.compile(r'("(?:[^"\\]|\\.)*+"?)|,(?=\s*+[\]}])|(-?)(?:\binf\b|∞)|(\bnan\b)', re.I)
-_HTTP_HEADERS = re.compile(r"\A(?:HTTP/[\d.]++ \d++.*+\n(?:[\w-]++:.*+\n)*+\r?\n)++")
+_MAX_DEPTH = 8
 _SHAPE_NAMES = ("dims", "shape", "dimensions")
-#: The longest tuple that describes one token, as in (rank, id, text, logit, probability).
-_MAX_TUPLE = 5
 
 
-def read_json(text: str, hints: Hints) -> Contents | None:
-    """None unless the text holds objects, strings or tuples: bare arrays are read as printed ones are."""
-    text = _HTTP_HEADERS.sub("", text)
-    is_json = re.match(r"""\s*+(?:[\[\s]*+\{\s*+["']|\[[^"]*+")""", text)
-    if not is_json and is_event_stream(text):
-        return from_documents(split_stream(text), hints)
-    try:
-        documents = _documents(text) if is_json else parse_literals(text)
-    except PlaygroundError:
-        documents = parse_literals(text) or _documents(
-            _LOOSE.sub(_strict, text if '"' in text else text.replace("'", '"'))
-        )
-    return from_documents(documents, hints) if documents else None
+def read_values(labelled: Sequence[tuple[str, Any]], hints: Hints) -> Contents:
+    """The values of one text, each with the words before it. Named ones are read as an object, and others as rows."""
+    shapes = [_shape(value) for _, value in labelled]
+    sizes = {size for shape in shapes for size in (math.prod(shape), math.prod(shape) * (len(shapes) - 1))}
+    data = [(label, value) for label, value in labelled if len(labelled) == 1 or not _is_shape(label, value, sizes)]
+    data = data or list(labelled)
+    named: dict[str, list[Any]] = defaultdict(list)
+    for label, value in data:
+        words = re.findall(r"[^\W\d]+", label[-200:].rstrip().rpartition("\n")[2])
+        is_one_word = words and role_of(words[-1]) and words[-2:-1] not in (["input"], ["prompt"])
+        named["_".join(words[-1:] if is_one_word else words[-2:])].append(value)
+    if len(named) > 1 and (hints.key in named or any(role_of(name) == "score" for name in named)):
+        contents = _contents({name: each[0] if len(each) == 1 else each for name, each in named.items()}, hints, 0)
+    elif len(data) == 1:
+        contents = _contents(data[0][1], hints, 0)
+    else:
+        rows = [value[0] if _shape(value)[:-1] == (1,) else value for _, value in data]
+        contents = _contents(rows, hints, 0)
+        contents = replace(contents, notes=(f"Read the {len(rows):,} values in brackets as rows.", *contents.notes))
+    for line in () if hints.header else {line for label, _ in data for line in label.split("\n")}:
+        check_title(re.sub(r"^\s*\d{1,3}: *$", "", line), contents.values.shape)
+    return replace(contents, kind=contents.kind or (kind_of_name(*named) if len(named) == 1 else None))
 
 
-def from_documents(documents: list[Any], hints: Hints) -> Contents:
-    if response := parse_response(documents):
-        return from_response(response, is_stream=len(documents) > 1)
-    return _contents(documents[0] if len(documents) == 1 else documents, hints, 0)
+def _shape(value: Any) -> tuple[int, ...]:
+    shape = []
+    while isinstance(value, list) and value:
+        shape.append(len(value))
+        value = value[0]
+    return tuple(shape)
 
 
-def _documents(text: str) -> list[Any]:
-    documents, decoder, space = [], json.JSONDecoder(object_pairs_hook=without_twins), re.compile(r"\s*")
-    place = len(text) - len(text.lstrip())
-    while place < len(text):
-        try:
-            document, end = decoder.raw_decode(text, place)
-        except json.JSONDecodeError as error:
-            if ELLIPSIS.match(text, error.pos):
-                raise PlaygroundError(SHORTENED) from None
-            raise PlaygroundError(f"The JSON is broken or cut short at line {error.lineno}: {error.msg}.") from None
-        except (RecursionError, ValueError):
-            raise PlaygroundError("The JSON is nested too deeply, or holds an absurdly long number.") from None
-        documents.append(document)
-        place = gap.end() if (gap := space.match(text, end)) else end
-    return documents
-
-
-def _strict(match: re.Match[str]) -> str:
-    if match[1]:
-        return match[1]
-    return "NaN" if match[3] else "" if match[2] is None else f"{match[2]}Infinity"
+def _is_shape(label: str, value: Any, sizes: set[int]) -> bool:
+    """Such as "torch.Size([1, 1, 32000])" above the array."""
+    is_short = isinstance(value, list) and 0 < len(value) < 5 and set(map(type, value)) == {int}
+    return is_short and math.prod(value) in sizes and role_of(label.strip()) not in ("id", "token")
 
 
 def _contents(value: Any, hints: Hints, depth: int) -> Contents:
-    if depth > MAX_DEPTH:
-        raise PlaygroundError("The JSON is nested too deeply to be logits.")
+    if depth > _MAX_DEPTH:
+        raise PlaygroundError("The brackets are nested too deeply to be logits.")
     if isinstance(value, dict):
         return _from_object(value, hints, depth)
     if not isinstance(value, list):
-        raise PlaygroundError(f"The JSON holds {quoted(json.dumps(value))} where a list of numbers should be.")
+        raise PlaygroundError(f"It holds {quoted(json.dumps(value))} where a list of numbers should be.")
     types = set(map(type, value))
     if not types & {list, dict}:
-        return Contents(np.array(value) if types == {float} else _row(value))
+        return Contents(_row(value))
     hints.limits.check_rows(len(value))
-    are_records = types == {dict} and all(map(_is_record, value))
-    if are_records and (pick_name(list(value[0]), None) or not _is_token_map(value[0])):
-        return _from_records(value, hints)
-    if types == {list} and _are_tuples_with_text(value):
-        return read_records(None, [list(map(_cell, item)) for item in value], hints)
-    if types == {list} and hints.index is not False and all(list(map(type, item)) == [int, float] for item in value):
-        ids, values = zip(*value, strict=True)
-        if could_be_ids(_row(list(ids))):
-            return from_lists([TokenList(np.array(values), np.array(ids))])
+    if types == {dict} and all(map(_is_record, value)) and (pick_name([*value[0]], None) or not _is_map(value[0])):
+        names = [name for name in dict.fromkeys(chain(*value[:100])) if name != "bytes"]
+        return _from_columns(names, [[record.get(name) for record in value] for name in names], hints)
+    if types == {list} and (contents := _from_tuples(value, hints)):
+        return contents
     parts = [_contents(item, hints, depth + 1) for item in value]
     if any(part.lists for part in parts):
         return from_lists([row for part in parts for row in rows_of(part)], parts[0].kind, parts[0].notes)
-    return replace(parts[0], values=stack([part.values for part in parts]))
+    for place, part in enumerate(parts):
+        if part.values.shape != parts[0].values.shape:
+            raise PlaygroundError(
+                f"The rows differ in length: row 1 has the shape {list(parts[0].values.shape)} and row {place + 1} has "
+                f"{list(part.values.shape)}. Every position needs one number for each token."
+            )
+    return replace(parts[0], values=np.stack([part.values for part in parts]))
 
 
 def _is_record(item: dict[str, Any]) -> bool:
     return not any(isinstance(field, list | dict) for name, field in item.items() if name != "bytes")
 
 
-def _is_token_map(members: dict[str, Any]) -> bool:
+def _is_map(members: dict[str, Any]) -> bool:
     """Such as {"7042": 17.2} or {" Paris": -0.76}: every key is a token."""
-    return bool(members) and (all(map(str.isdecimal, members)) or set(map(type, members.values())) == {float})
+    types = set(map(type, members.values()))
+    is_record = {"id", "score"} <= {role_of(name) for name in list(members)[:NARROW]} and len(members) <= NARROW
+    return bool(members) and (all(map(str.isdecimal, members)) or (types <= {int, float} and not is_record))
 
 
-def _from_records(records: list[dict[str, Any]], hints: Hints) -> Contents:
-    names = [name for name in records[0] if name != "bytes"]
-    return read_records(names, [[_cell(record.get(name)) for name in names] for record in records], hints)
+def _from_columns(names: Sequence[str | None], columns: Sequence[Sequence[Any]], hints: Hints) -> Contents:
+    """Values have types, which settle what a table of text leaves open: "4" is a token's text, and 4 is an id."""
+    if not columns:
+        raise PlaygroundError(NO_NUMBERS)
+    typed = [
+        ("id" if set(map(type, column)) == {int} else "text") if role_of(name) == "token" else name
+        for name, column in zip(names, columns, strict=True)
+    ]
+    cells = [[_cell(value) for value in row] for row in zip(*columns, strict=True)]
+    return read_columns(Table.of(cells, typed), hints)
 
 
-def _are_tuples_with_text(items: list[list[Any]]) -> bool:
-    """Such as (7042, " Paris", 17.2)."""
-    width = len(items[0])
-    if not 2 <= width <= _MAX_TUPLE or any(len(item) != width for item in items):
-        return False
+def _from_tuples(items: list[list[Any]], hints: Hints) -> Contents | None:
+    """Such as (7042, " Paris", 17.2). None if they are rows of an array."""
+    if not 2 <= len(items[0]) <= NARROW or any(len(item) != len(items[0]) for item in items):
+        return None
     columns = list(zip(*items, strict=True))
-    if any(isinstance(cell, list | dict) for column in columns for cell in column):
-        return False
-    texts = [column for column in columns if set(map(type, column)) == {str}]
-    return any(to_number(cell) is None for column in texts for cell in column)
+    types = [set(map(type, column)) for column in columns]
+    if any(each & {list, dict} for each in types) or all(each == {str} for each in types):
+        return None
+    names: list[str | None] = ["text" if each == {str} else None for each in types]
+    if hints.index is not False and sorted(map(str, types)) == [str({float}), str({int})]:
+        place = types.index({int})
+        names[place] = "id" if could_be_ids(_row(list(columns[place]))) and (place == 0 or len(items) > 2) else None
+    has_ids = {float} in types and any(
+        max(columns[at]) > LARGEST_LOGIT for at, each in enumerate(types) if each == {int}
+    )
+    if not any(names) and not has_ids:
+        return None
+    contents = _from_columns(names, columns, hints)
+    return replace(contents, notes=(*contents.notes, IDS_NOTE)) if "id" in names else contents
 
 
 def _from_object(members: dict[str, Any], hints: Hints, depth: int) -> Contents:
-    if _is_token_map(members):
-        return _from_token_map(members, hints)
-    if columns := _pandas_columns(members):
-        return _from_object(columns, hints, depth)
-    shape_name = next((name for name in _SHAPE_NAMES if isinstance(members.get(name), list)), None)
-    names = [name for name, item in members.items() if isinstance(item, list | dict) and name != shape_name]
+    if _is_map(members):
+        return _from_map(members, hints)
+    if _is_record(members) and pick_name([*members], None):
+        return _contents([members], hints, depth + 1)
+    members = _without_pandas_layout(members)
+    shape = next((members[name] for name in _SHAPE_NAMES if isinstance(members.get(name), list)), None)
+    names = [name for name, item in members.items() if isinstance(item, list | dict) and item is not shape]
     # A key may name something further in, so that a refusal's advice works at whatever depth it arose.
     holder = next((name for name in names if hints.key and hints.key in _names_in(members[name])), None)
-    if hints.key is not None and hints.key not in names and holder is not None:
+    if hints.key not in names and holder is not None:
         return _contents(members[holder], hints, depth + 1)
     name = pick_name(names, hints.key) or (names[0] if len(names) == 1 else None)
     if name is None:
-        raise choose_name("The JSON has no list named logits.", [*names, *_names_in(members)])
+        raise choose_name("There is no list named logits.", [*names, *_names_in(members)])
     contents = _contents(members[name], replace(hints, key=None), depth + 1)
     contents = replace(contents, kind=contents.kind or kind_of_name(name))
-    if paired := _with_ids(contents, {other: members[other] for other in names if other != name}, hints):
+    if paired := _with_tokens(contents, name, {other: members[other] for other in names}, hints):
         return paired
-    contents = _with_text(contents, members.get("input_ids", members.get("ids")))
+    contents = _with_input_ids(contents, members.get("input_ids", members.get("ids")))
     if len(names) > 1:
         contents = replace(contents, notes=(f"Read {quoted(name)}, of {listed(names)}.", *contents.notes))
     # JavaScript writes a typed array as an object with the keys "0", "1" and so on, which is read as one row.
-    is_typed_array = isinstance(members[name], dict) and not contents.lists and contents.values.shape[:-1] == (1,)
-    if shape_name and (contents.values.ndim == 1 or is_typed_array):
+    if shape and not contents.lists and contents.values.shape[:-1] in ((), (1,)):
         try:
-            return replace(contents, values=contents.values.reshape(members[shape_name]))
+            return replace(contents, values=contents.values.reshape(shape))
         except (TypeError, ValueError):
-            shape = quoted(json.dumps(members[shape_name]))
-            raise PlaygroundError(f"There are {contents.values.size:,} numbers, but the shape is {shape}.") from None
+            cause = f"There are {contents.values.size:,} numbers, but the shape is {quoted(json.dumps(shape))}."
+            raise PlaygroundError(cause) from None
     return contents
 
 
-def _with_text(contents: Contents, ids: Any) -> Contents:
-    """The logits with the token ids of their text, if `ids` is a list of them, or a batch of one such list."""
-    if isinstance(ids, list) and len(ids) == 1 and isinstance(ids[0], list):
-        ids = ids[0]
-    if (
-        contents.lists
-        or not isinstance(ids, list)
-        or set(map(type, ids)) != {int}
-        or not 0 <= min(ids) <= max(ids) < 2**31
-    ):
-        return contents
-    text = np.array(ids, dtype=np.int64)
-    return replace(contents, input_ids=text, text_ids=text)
-
-
-def _pandas_columns(members: dict[str, Any]) -> dict[str, list[Any]] | None:
-    """`DataFrame.to_json` keys each column by row number. Beside a column of ids or text, those are no token ids."""
+def _without_pandas_layout(members: dict[str, Any]) -> dict[str, Any]:
+    """`DataFrame.to_json` keys each column by row number, or lists the rows under the columns' names."""
+    names, rows = members.get("columns"), members.get("data")
+    if isinstance(names, list) and _shape(rows)[1:] == (len(names),) and "score" in map(role_of, map(str, names)):
+        return {"data": [dict(zip(map(str, names), row, strict=False)) for row in rows or () if isinstance(row, list)]}
     columns = list(members.values())
-    if not members.keys() & {*ID_ARRAY_NAMES, "token"} or not all(isinstance(column, dict) for column in columns):
+    is_keyed = all(isinstance(column, dict) and [*column] == [*columns[0]] and _is_map(column) for column in columns)
+    if is_keyed and {"id", "token", "text"} & set(map(role_of, members)):
+        return {name: list(column.values()) for name, column in members.items()}
+    return members
+
+
+def _with_tokens(contents: Contents, name: str, members: dict[str, Any], hints: Hints) -> Contents | None:
+    """Scores with ids or tokens' text of the same shape beside them, as `topk` returns them."""
+    values = contents.values
+    if contents.lists or hints.index is False or values.size == 0:
         return None
-    if not all(list(column) == list(columns[0]) and all(map(str.isdecimal, column)) for column in columns):
+    alike = {other: item for other, item in members.items() if _shape(item) == values.shape}
+    tokens = [other for other in alike if other != name and role_of(other) in ("id", "token", "text", "index")]
+    if not tokens:
         return None
-    return {name: list(column.values()) for name, column in members.items()}
+    arrays = [np.array(item, dtype=object) for item in alike.values()]
+    if any(array.shape != values.shape for array in arrays):
+        raise PlaygroundError(f"The rows of {listed([*alike])} differ in length. Give each score one token.")
+    if values.ndim == 3 and len(values) > 1:
+        return from_arrays(
+            values, _row(arrays[[*alike].index(tokens[0])].ravel().tolist()).reshape(values.shape), contents.kind
+        )
+    hints.limits.check_rows(values.size)
+    steps = {"step": (np.arange(values.size) // values.shape[-1]).tolist()} if values.ndim > 1 else {}
+    columns = {other: array.ravel().tolist() for other, array in zip(alike, arrays, strict=True)} | steps
+    return _from_columns(
+        [*columns], [*columns.values()], hints if hints.key or role_of(name) else replace(hints, key=name)
+    )
+
+
+def _with_input_ids(contents: Contents, ids: Any) -> Contents:
+    """The logits with the token ids of their text, if `ids` is a list of them, or a batch of one such list."""
+    ids = ids[0] if _shape(ids)[:-1] == (1,) else ids
+    if contents.lists or not _shape(ids) or set(map(type, ids)) != {int} or not 0 <= min(ids) <= max(ids) < 2**31:
+        return contents
+    return replace(contents, input_ids=np.array(ids), text_ids=np.array(ids))
 
 
 def _names_in(value: Any, depth: int = 0) -> Iterator[str]:
     """The keys at any depth. Of a list, only the first item is looked at."""
-    if depth < MAX_DEPTH and isinstance(value, list) and value:
+    if depth < _MAX_DEPTH and isinstance(value, list) and value:
         yield from _names_in(value[0], depth + 1)
-    elif depth < MAX_DEPTH and isinstance(value, dict) and not _is_token_map(value):
+    elif depth < _MAX_DEPTH and isinstance(value, dict) and not _is_map(value):
         for name, item in value.items():
             yield name
             yield from _names_in(item, depth + 1)
 
 
-def _from_token_map(members: dict[str, Any], hints: Hints) -> Contents:
-    if not all(map(str.isdecimal, members)):
-        pieces = [name.encode(errors="replace") for name in members]
-        return from_lists([TokenList(np.array(list(members.values())), None, pieces)])
+def _from_map(members: dict[str, Any], hints: Hints) -> Contents:
     items = list(members.values())
-    if all(isinstance(item, dict) for item in items):  # as vLLM prints a position
-        return _from_records([item | {"id": token} for token, item in members.items()], hints)
-    if all(isinstance(item, list) for item in items):
+    if not all(map(str.isdecimal, members)):
+        return from_lists([TokenList(_row(items), None, [name.encode(errors="replace") for name in members])])
+    if all(isinstance(item, dict) and _is_record(item) for item in items):  # as vLLM prints a position
+        has_ids = "id" in map(role_of, items[0])
+        return _contents(items if has_ids else [item | {"id": key} for key, item in members.items()], hints, 0)
+    if any(isinstance(item, list | dict) for item in items):
         raise PlaygroundError("The keys are numbers and each holds a list. Put the lists in one list, in their order.")
-    return from_lists([TokenList(_row(items), _row(list(members)))])
-
-
-def _with_ids(contents: Contents, others: dict[str, Any], hints: Hints) -> Contents | None:
-    """Values with ids or tokens' text of the same shape beside them, as `topk` returns them."""
-    values = contents.values
-    if contents.lists or hints.index is False or values.size == 0:
-        return None
-    texts = others.get("tokens", others.get("token"))
-    is_named = isinstance(texts, list) and values.shape == (len(texts),) and set(map(type, texts)) == {str}
-    pieces = [text.encode(errors="replace") for text in texts or ()] if is_named else None
-    for name in filter(others.__contains__, ID_ARRAY_NAMES):
-        try:
-            ids = np.array(others[name], dtype=np.float64)
-        except (TypeError, ValueError, OverflowError):
-            continue
-        if ids.shape == values.shape and could_be_ids(ids):
-            if pieces:
-                return from_lists([TokenList(values, ids, pieces)], contents.kind)
-            return from_arrays(values, ids, contents.kind)
-    return from_lists([TokenList(values, None, pieces)], contents.kind) if pieces else None
+    kind: ScoreKind | None = "probs" if str(items[0]).endswith("%") else None
+    return from_lists([TokenList(_row(items), _row(list(members)))], kind)
 
 
 def _cell(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value)
+    return value if isinstance(value, str) else "" if value is None else json.dumps(value)
 
 
 def _row(items: list[Any]) -> Floats:
-    if set(map(type, items)) <= {int, float} and max(map(abs, items), default=0) < 1e300:
+    types = set(map(type, items))
+    if types <= {float} or (types <= {int, float} and max(map(abs, items)) < 1e300):
         return np.array(items, dtype=np.float64)
-    return Dialect(None).items([_cell(item).strip() for item in items])
+    numbers = [to_number(_cell(item)) for item in items]
+    if None in numbers:
+        raise not_a_number(json.dumps(items[numbers.index(None)]).strip('"'), f"Item {numbers.index(None)}")
+    return np.array(numbers, dtype=np.float64)

@@ -29,6 +29,8 @@ class UploadRequest(Request):
     index: bool | None = None
     decimal_comma: bool | None = None
     transpose: bool = False
+    #: Its size tells the shape of raw bytes.
+    tokenizer: str = Field("", max_length=4096)
 
 
 def read(request: UploadRequest, services: Services, data: bytes) -> dict[str, Any]:
@@ -37,8 +39,11 @@ def read(request: UploadRequest, services: Services, data: bytes) -> dict[str, A
     limits = ReadLimits(room // 4, min(room, ReadLimits().text_bytes))
     shape = parse_shape(request.shape) if request.shape.strip() else None
     layout = request.header, request.index, request.decimal_comma, request.transpose
-    hints = Hints(shape, request.dtype, request.key or None, *layout, limits, allows_lists=True)
-    key = hashlib.sha256(hashlib.sha256(data).digest() + request.model_dump_json().encode()).hexdigest()
+    tokenizer = tokenizer_of(request.tokenizer, services)
+    vocabulary = tokenizer.size if tokenizer else None
+    hints = Hints(shape, request.dtype, request.key or None, *layout, limits, allows_lists=True, vocabulary=vocabulary)
+    options = request.model_dump_json(exclude={"tokenizer"}).encode()
+    key = hashlib.sha256(hashlib.sha256(data).digest() + options).hexdigest()
     services.remember(("doctor file", key), lambda: read_upload(data, request.name, hints), lambda it: it.nbytes)
     return {"key": key}
 
