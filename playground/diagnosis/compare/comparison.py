@@ -180,8 +180,8 @@ class Comparison:
             for letter, raw in (("A", mine), ("B", theirs)):
                 if raw.unlisted is None:
                     raise PlaygroundError(f"{letter}, at position {index}: {raw.caveat} Compare a shorter text.")
-                if raw.caveat:
-                    self._estimates.setdefault(letter, raw.caveat)
+                if reason := servers.estimate_reason(raw):
+                    self._estimates.setdefault(letter, reason)
                 if servers.has_unnamed_leader(raw):
                     self._notes.append(
                         f"At position {index}, {letter} does not name its top token, so that cannot be checked. "

@@ -81,9 +81,14 @@ def listed_difference(a: Distribution, b: Distribution) -> Difference:
         tops=(_top(a, b), _top(b, a)),
         broken=(False, False),
         is_lower_bound=True,
-        estimated=(a.caveat is not None, b.caveat is not None),
+        estimated=(estimate_reason(a) is not None, estimate_reason(b) is not None),
         pairs=tuple(PairedCandidate(t, _score(a, t), _score(b, t)) for t in dict.fromkeys(best[0] + best[1])),
     )
+
+
+def estimate_reason(raw: Distribution) -> str | None:
+    """Why a list may not be the model's own, if it may not."""
+    return raw.caveat or next(iter(raw.guessed.values()), None)
 
 
 def _top(raw: Distribution, other: Distribution) -> int | None:

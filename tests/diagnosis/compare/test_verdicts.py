@@ -10,6 +10,7 @@ import pytest
 from playground import Settings, compare, generate, load
 from playground.cli import main
 from playground.diagnosis.compare.findings import totals
+from playground.diagnosis.compare.servers import listed_difference
 from playground.models import ServerModel
 from playground.sampling.distribution import Distribution
 from playground.views.compare import MEASURES, measure_figure, paired_figure, paired_table, positions_table, worst_table
@@ -173,6 +174,13 @@ def test_a_lower_bound_can_fail_a_limit_and_never_pass_it(tiny, capsys, is_a):
         code, document = command(capsys, *sides, "--ids", "5,6,7", "--max-kl", 1000)
         assert (code, document["passed"], document["positions"][0]["lower_bound"]) == (1, False, True)
         assert compare(OTHER, vllm.url, IDS[:4]).verdict == "differ"
+
+
+def test_a_list_with_a_guessed_token_is_an_estimate_and_no_bound():
+    whole, listed = Distribution.from_logprobs(np.log([0.5, 0.3, 0.2])), Distribution.from_logprobs([-0.7], [0], 3)
+    assert listed_difference(whole, listed).mark == "≥"
+    listed.guessed = {0: "The server does not name it."}
+    assert listed_difference(whole, listed).mark == "≈"
 
 
 def test_a_sampler_that_a_server_can_only_estimate_is_marked_and_passes_no_limit(tiny, monkeypatch):
