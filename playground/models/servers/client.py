@@ -4,6 +4,7 @@ Requests go straight to the server. No redirect is followed and no proxy is used
 """
 
 import json
+import logging
 import math
 import os
 import re
@@ -32,6 +33,7 @@ LONGEST_WAIT = 10.0
 #: The whole of a vocabulary of 262,144 tokens takes about 30 MB.
 MAX_BYTES = 128 * 2**20
 
+_log = logging.getLogger("playground")
 _RETRIED = (429, 502, 503, 504)
 _ABOUT_KEY = re.compile(r"^(?!.*logprobs).*(key|authenticat|credential)", re.I)
 _OUT_OF_CONTEXT = re.compile(r"context[ _](size|length|window)|max_model_len|maximum model length", re.I)
@@ -72,6 +74,8 @@ class ServerClient:
         self.timeout = timeout or _configured_timeout()
         #: How many requests were sent, retries included.
         self.requests = 0
+        #: Messages go to visitors. The server's own words may name the host's files or account, so they go to the log.
+        self.is_for_visitors = False
         self._counting = threading.Lock()
         # A bare transport, since httpx's Client reads proxies from the environment and logs each URL with its query.
         self._transport = httpx.HTTPTransport()
@@ -97,7 +101,11 @@ class ServerClient:
 
     def error(self, problem: str, status: int | None = None, said: str = "") -> ServerError:
         """`problem` follows the words "The server at URL"."""
-        return ServerError(f"The server at {self.address.origin} {problem}", status, said)
+        message = f"The server at {self.address.origin} {problem}"
+        quoted = f"{message} It said: {said!r}" if said else message
+        if said and self.is_for_visitors:
+            _log.warning("%s", quoted)
+        return ServerError(message if self.is_for_visitors else quoted, status, said)
 
     def _request(self, method: str, url: str, body: Any, seconds: float) -> Any:
         if not url.startswith(f"{self.address.root}/"):
@@ -173,7 +181,7 @@ class ServerClient:
             document = json.loads(answer.body.decode(errors="replace"))
         except (ValueError, RecursionError):
             said, _ = self._said(answer)
-            raise self.error(f"answered with something that is not JSON: {said[:80]!r}.", 200, said) from None
+            raise self.error("answered with something that is not JSON.", 200, said[:80]) from None
         if isinstance(document, dict) and document.get("error"):
             raise self._failure(answer, 1)
         return document
@@ -215,8 +223,7 @@ class ServerClient:
             problem = "has no room for this text in its context. Shorten the text, or give the server a longer context."
         else:
             problem = f"{'refused the request' if 400 <= status < 500 else 'failed'} (HTTP {status})."
-        is_quoted = said and not 300 <= status < 400
-        error = self.error(f"{problem} It said: {said!r}" if is_quoted else problem, status, said)
+        error = self.error(problem, status, "" if 300 <= status < 400 else said)
         error.param = param
         error.is_refusal |= status == 403 and not is_about_key
         return error

@@ -244,3 +244,12 @@ def test_visitors_share_a_servers_answers_but_not_which_were_asked_for(tiny):
         before = len(server.received)
         second.distribution([40, 41])
         assert (second.knows([40, 41]), len(server.received)) == (True, before)
+
+
+def test_a_servers_own_words_go_to_the_log_and_not_to_a_visitor(caplog):
+    with StandIn(Scripted(PIECES, {})) as server:
+        model = playground.load(server.url).for_visitor("first")
+        server.faults.append(refusal(500, "Cannot read /home/teacher/model"))
+        with pytest.raises(PlaygroundError, match=r"failed \(HTTP 500\)\.$"):
+            write(model)
+    assert "/home/teacher" in caplog.text

@@ -85,6 +85,7 @@ class ServerModel(Model):
 
         Each name gets the same copy every time, and None gets a new one. The server and its budget are shared.
         """
+        self.server.client.is_for_visitors = True
         if visitor is None:
             return self._private_copy()
         with self._new_visitor:
