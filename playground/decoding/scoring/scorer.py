@@ -1,8 +1,9 @@
 """`playground.score`: the log-probability of each continuation, with the prompt read once."""
 
 from bisect import bisect_right
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,12 @@ from playground.sampling.maths import Floats
 
 #: Each one is text, or token ids.
 Continuations = Iterable[str | Sequence[int]]
+
+
+class _Scored(NamedTuple):
+    ids: list[int]
+    #: Filled in as the model reads the ids.
+    logprobs: list[float]
 
 
 def score(
@@ -105,45 +112,58 @@ class Scorer:
         context = self._context
         if context.length:
             self._back_to(common_length(context.ids[0], prompt_ids[:-1]))
-        after_prompt = context.feed(prompt_ids[context.length :]).logits[0, -1]
-        found = [[logprob] for logprob in logprobs_of(after_prompt, [ending[0] for ending in endings])]
-        longest_first = sorted(zip(endings, found, strict=True), key=lambda pair: -len(pair[0]))
-        waiting = deque(pair for pair in longest_first if len(pair[0]) > 1)
+        scored = [_Scored(ending, []) for ending in endings]
+        _record(context.feed(prompt_ids[context.length :]).logits[0, -1], scored, 0)
+        # The last token is never fed, so continuations that differ only there are one sequence to the model.
+        sequences = defaultdict(list)
+        for each in sorted(scored, key=lambda each: (-len(each.ids), each.ids)):
+            if len(each.ids) > 1:
+                sequences[tuple(each.ids[:-1])].append(each)
+        waiting = deque(sequences.values())
         while waiting:
-            steps = len(waiting[0][0]) - 1
+            steps = len(waiting[0][0].ids) - 1
             size = min(len(waiting), context.batch_size(len(prompt_ids) + steps))
             if size > steps:
-                self._score_batch([waiting.popleft() for _ in range(size)])
+                self._score_batch([each for _ in range(size) for each in waiting.popleft()])
             else:
-                self._score_alone(*waiting.popleft())
+                self._score_alone(waiting.popleft())
             self._back_to(len(prompt_ids))
-        return found
+        return [each.logprobs for each in scored]
 
-    def _score_alone(self, ending: list[int], logprobs: list[float]) -> None:
-        for first in range(1, len(ending), CHUNK):
-            targets = ending[first : first + CHUNK]
-            rows = self._context.feed(ending[first - 1 : first - 1 + len(targets)], all_logits=True).logits[0]
-            logprobs += [logprobs_of(row, [token])[0] for row, token in zip(rows, targets, strict=True)]
+    def _score_alone(self, sequence: list[_Scored]) -> None:
+        fed = sequence[0].ids[:-1]
+        for first in range(0, len(fed), CHUNK):
+            rows = self._context.feed(fed[first : first + CHUNK], all_logits=True).logits[0]
+            for place, row in enumerate(rows, first + 1):
+                _record(row, sequence, place)
 
-    def _score_batch(self, batch: list[tuple[list[int], list[float]]]) -> None:
-        """The continuations come longest first, so those that have ended are the last rows."""
-        self._context.select([0] * len(batch))
-        for place in range(1, len(batch[0][0])):
-            batch = [(ending, logprobs) for ending, logprobs in batch if place < len(ending)]
-            self._context.select(range(len(batch)))
-            rows = self._context.feed([[ending[place - 1]] for ending, _ in batch]).logits[:, -1]
-            for row, (ending, logprobs) in zip(rows, batch, strict=True):
-                logprobs += logprobs_of(row, [ending[place]])
+    def _score_batch(self, batch: list[_Scored]) -> None:
+        """A token at a time, as in beam search. Continuations share a row for as long as they start alike."""
+        rows = [batch]
+        for place in range(1, len(batch[0].ids)):
+            branches = defaultdict(list)
+            for row, sharing in enumerate(rows):
+                for each in sharing:
+                    if place < len(each.ids):
+                        branches[row, each.ids[place - 1]].append(each)
+            self._context.select([row for row, _ in branches])
+            logits = self._context.feed([[token] for _, token in branches]).logits[:, -1]
+            rows = list(branches.values())
+            for row_logits, sharing in zip(logits, rows, strict=True):
+                _record(row_logits, sharing, place)
 
     def _back_to(self, length: int) -> None:
         self._context.truncate(length)
         self._context.select([0])
 
 
-def logprobs_of(logits: Floats, tokens: list[int]) -> list[float]:
+def _record(logits: Floats, continuations: list[_Scored], place: int) -> None:
+    """Append to each continuation the log-probability of its token at `place`."""
     best = finite_max(logits)
     log_total = np.log(np.exp(logits - best).sum(dtype=np.float64))
-    return np.minimum(logits[tokens].astype(np.float64) - best - log_total, 0).tolist()
+    chosen = logits[[each.ids[place] for each in continuations]].astype(np.float64)
+    for each, logprob in zip(continuations, np.minimum(chosen - best - log_total, 0).tolist(), strict=True):
+        each.logprobs.append(logprob)
 
 
 def _listed(continuations: Continuations) -> list[str | Sequence[int]]:

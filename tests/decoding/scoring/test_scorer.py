@@ -101,3 +101,15 @@ def test_short_continuations_share_forward_passes_and_score_as_they_do_alone(loa
 
 def test_equal_scores_share_a_rank(tiny):
     assert sorted(each.rank for each in score(tiny, [5], [[7], [7], [7, 8]])) == [1, 1, 3]
+
+
+def test_a_start_that_continuations_share_is_fed_once(tiny, monkeypatch):
+    endings = [[9, first, second, last] for first in (1, 2, 3) for second in (4, 5) for last in range(100, 200)]
+    fed, feed = [], Context.feed
+    monkeypatch.setattr(Context, "feed", lambda self, ids, **more: fed.append(len(ids)) or feed(self, ids, **more))
+    scores = score(tiny, [5], endings)
+    assert fed == [1, 1, 3, 6]
+    for place in (0, 345, 599):
+        logits = tiny.logits([5, *endings[place][:-1]]).astype(float)
+        expected = logits[range(4), endings[place]] - np.log(np.exp(logits).sum(axis=1))
+        assert scores[place].logprobs == pytest.approx(expected, abs=1e-3)
