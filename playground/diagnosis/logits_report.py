@@ -218,7 +218,10 @@ def _position(
     except NoTokenLeftError as error:
         if explanation.contents.lists is None:
             raise
-        outcome, problem = None, str(error)
+        outcome, problem = (
+            None,
+            f"No listed token is left after {error.stage.label}. To see more, list more candidates.",
+        )
     if outcome is None:
         return ExplainedPosition(*place, unlisted=None, sampler_unlisted=None, estimate=problem, written=written)
     raw = outcome.raw

@@ -101,6 +101,7 @@ def test_tokens_keep_their_text(text, names):
         ("step,top1_id,top1_logit,top2_id,top2_logit\n0,19,17.5,53,16.5", "'top1_id' or column 'top2_id'"),
         ("ids: [19529, 5388, 260]\n17.5 16.5 15.5", "holds numbers, but does not fit"),
         ("best 19529 5388 260\n17.531\n16.531\n15.531", "holds numbers, but does not fit"),
+        ("tensor([70, 26, 3])\ntensor([17.5, 16.5, 3.5])", "token ids, or a position's logits"),
         ("tensor([1.5, 2.5]) 7042", "follows the last bracket"),
     ],
 )

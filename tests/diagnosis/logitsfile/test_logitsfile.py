@@ -40,6 +40,7 @@ def read(tmp_path):
         "Logits of step 3, run 7\n\n1.5\n-2.25\n-inf\n0.125",
         "Logits [1, 1, 4]\n1.5 -2.25 -inf 0.125",
         "Logits for the prompt\n1.5 -2.25 -inf 0.125",
+        "Model: Llama 3.2 1B\ntemperature=0.7\n1.5\n-2.25\n-inf\n0.125",
         "Loading the model...\n1.5,-2.25,-inf,0.125",
         "# shape 1 x 4\n1.5 -2.25 -inf 0.125",
         "1 4\n1.5 -2.25 -inf 0.125",

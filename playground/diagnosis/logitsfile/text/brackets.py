@@ -24,7 +24,7 @@ MAX_DEPTH = 24
 _CLOSERS = {"[": "]", "(": ")", "{": "}"}
 # A bracket opens data by where it stands and what follows it. Others are tokens, or remarks such as "[INFO]".
 _OPENER = (
-    r"(?<![^\s:=)\]}])(?<!\d\t)[\[{]|(?<=\w)\[(?=-?\d+\.)"
+    r"(?<![^\s:=)\]}])(?<!\d\t)[\[{]|(?<=[\w!])\[(?=-?\d+\.)"
     r"|(?:^|(?<=[:=)] )|(?<=\), ))\((?![ \t])"  # a tuple
     r"""|(?<![\w.,;"])[A-Za-z_][\w.]*+\("""  # a call
 )

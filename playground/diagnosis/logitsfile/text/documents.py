@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from playground.diagnosis.kinds import ScoreKind
-from playground.diagnosis.logitsfile.contents import Contents, Hints, choose_name, listed, quoted
+from playground.diagnosis.logitsfile.contents import Contents, Hints, choose_name, either, listed, quoted
 from playground.diagnosis.logitsfile.lists import (
     IDS_NOTE,
     LARGEST_LOGIT,
@@ -43,7 +43,16 @@ def read_values(labelled: Sequence[tuple[str, Any]], hints: Hints) -> Contents:
         words = re.findall(r"[^\W\d]+", label[-200:].rstrip().rpartition("\n")[2])
         is_one_word = words and role_of(words[-1]) and words[-2:-1] not in (["input"], ["prompt"])
         named["_".join(words[-1:] if is_one_word else words[-2:])].append(value)
-    if len(named) > 1 and (hints.key in named or any(role_of(name) == "score" for name in named)):
+    kinds = [set(map(type, value)) if isinstance(value, list) else None for _, value in data]
+    is_named = len(named) > 1 and (hints.key in named or any(role_of(name) == "score" for name in named))
+    if not is_named and kinds in ([{int}, {float}], [{float}, {int}]) and hints.index is not False:
+        ids, values = data[kinds.index({int})][1], data[kinds.index({float})][1]
+        if len(ids) == len(values) and could_be_ids(_row(ids)):
+            if not hints.index and max(ids) <= LARGEST_LOGIT:
+                cause = "The list of whole numbers is ambiguous: the other list's token ids, or a position's logits."
+                raise either(cause, "index", "--index", "--no-index")
+            named, is_named = {"ids": [ids], "values": [values]}, True
+    if is_named:
         contents = _contents({name: each[0] if len(each) == 1 else each for name, each in named.items()}, hints, 0)
     elif len(data) == 1:
         contents = _contents(data[0][1], hints, 0)

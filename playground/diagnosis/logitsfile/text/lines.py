@@ -136,10 +136,9 @@ def _first_data_row(rows: Sequence[Sequence[str]], width: int, dialect: Dialect,
     while start - 1 in full:
         first, *rest = cells = rows[start - 1]
         are_names = to_number(first) is None and all(is_digits(cell) or to_number(cell) is None for cell in rest)
-        is_title = TITLE.fullmatch((" " if dialect.is_spaced else dialect.separator).join(cells)) and not is_missing(
-            first
-        )
-        if (rest and are_names) or is_title:
+        line = (" " if dialect.is_spaced else dialect.separator).join(cells)
+        is_title = TITLE.fullmatch(line) if rest else re.match(r"[^\W\d]|[#/]|\d+([-/.])\d+\1\d\d", line)
+        if (rest and are_names) or (is_title and not is_missing(first)):
             break
         start -= 1
     return start

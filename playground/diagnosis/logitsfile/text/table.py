@@ -134,7 +134,10 @@ def not_a_number(cell: str, where: str) -> PlaygroundError:
 def check_title(line: str, shape: Sequence[int]) -> None:
     """Refuse to skip a line that holds data. A title may hold a number among its words, or the `shape` of the data."""
     plain = re.sub(r"\d++([-/.:])\d++\1\d++", "date", line)
-    runs = [re.findall(r"[\d.]++", run) for run in re.findall(r"(?<![\w.])(?:-?\d[\d.]*+[\s,;|]*+)++", plain)]
+    runs = [
+        re.findall(r"[\d.]++", run)
+        for run in re.findall(r"(?<![\w.])(?:-?\d[\d.]*+(?![A-DF-Za-df-z])[\s,;|]*+)++", plain)
+    ]
     sizes = {math.prod(shape), shape[0], shape[-1]}
     runs = [run for run in runs if not (len(run) < 5 and math.prod(to_number(n) or 0 for n in run) in sizes)]
     has_words = re.search(r"(?<![\d.])[^\W\d_]", plain)
