@@ -25,8 +25,10 @@ class JobCancelled(BaseException):
 class Job:
     """One request's work."""
 
-    def __init__(self, priority: Priority, may_batch: bool = True) -> None:
+    def __init__(self, priority: Priority, may_batch: bool = True, visitor: str | None = None) -> None:
         self.priority = priority
+        #: A random name that is the same in all of one visitor's requests. A call to the API has none.
+        self.visitor = visitor
         #: Its decode steps may share a forward pass with those of other jobs, which can round differently.
         self.may_batch = may_batch
         #: Its place in the line that it waits in, from 1. It is 0 while it waits in none.

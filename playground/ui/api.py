@@ -32,7 +32,7 @@ def add_endpoints(blocks: gr.Blocks, services: Services) -> None:
     default = services.models.default
 
     def inspect(
-        prompt: str | list[int] | list[dict[str, Any]],
+        prompt: str | list[int] | list[dict[str, Any]] | dict[str, Any],
         model: str = default,
         top: int = 5,
         settings: dict[str, Any] | None = None,
@@ -46,7 +46,7 @@ def add_endpoints(blocks: gr.Blocks, services: Services) -> None:
         return inspect_prompt(opened, services.prompt(opened, prompt, chat, template_options), checked, top, extra)
 
     def generate(
-        prompt: str | list[int] | list[dict[str, Any]],
+        prompt: str | list[int] | list[dict[str, Any]] | dict[str, Any],
         model: str = default,
         max_new_tokens: int = DEFAULT_NEW_TOKENS,
         settings: dict[str, Any] | None = None,

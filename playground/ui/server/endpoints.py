@@ -1,6 +1,8 @@
 """The tabs' routes as HTTP endpoints: validation, pools, streaming and errors, in one place."""
 
 import asyncio
+import re
+import secrets
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -24,6 +26,8 @@ from playground.ui.server.worker_pools import WorkerPools
 
 #: A random name that a page gives itself, by which it asks for its place in line.
 PAGE_HEADER = "x-playground-page"
+#: A random name for the visitor, which outlasts a reload. Only a hosted server sets it.
+VISITOR_COOKIE = "playground-visitor"
 LINE_URL = "/live/shell/line"
 #: The longest request that is answered on the event loop. It holds a text of about 2,500 tokens.
 INSTANT_BYTES = 16 * 1024
@@ -68,6 +72,8 @@ class LiveRoutes:
                 return error_response(error)
             if self._key:
                 response.headers[KEY_HEADER] = self._key
+            if self._services.hosting.hosted and (visitor := http.scope.get(VISITOR_COOKIE)):
+                response.set_cookie(VISITOR_COOKIE, visitor, httponly=True)
             return response
 
         return endpoint
@@ -79,7 +85,7 @@ class LiveRoutes:
 
     @contextmanager
     def _job(self, priority: Priority, http: HttpRequest) -> Iterator[Job]:
-        job = Job(priority)
+        job = Job(priority, visitor=_visitor(http))
         with self._services.jobs.open(job, http.headers.get(PAGE_HEADER)), self._services.ahead.request():
             yield job
 
@@ -151,6 +157,14 @@ class _Stream(StreamingResponse):
             await super().__call__(scope, receive, send)
         finally:
             await self._source.aclose()
+
+
+def _visitor(http: HttpRequest) -> str:
+    """A new visitor's name is left in the scope, for the cookie. It is the page's, in case cookies are refused."""
+    if known := http.cookies.get(VISITOR_COOKIE):
+        return known[:64]
+    page = http.headers.get(PAGE_HEADER, "")
+    return http.scope.setdefault(VISITOR_COOKIE, page if re.fullmatch(r"[\d-]{20,64}", page) else secrets.token_hex(16))
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from typing import Any, Self
 from weakref import WeakValueDictionary
 
 from playground.errors import PlaygroundError
-from playground.jobs import paused
+from playground.jobs import current_job, paused
 from playground.lazy import lazy
 from playground.models import (
     CatalogueEntry,
@@ -26,6 +26,7 @@ from playground.models import (
     read_catalogue,
 )
 from playground.models.catalogue import shipped_entries
+from playground.models.hub_links import is_hub_link, short_form
 from playground.models.machine import total_memory
 from playground.models.servers.address import ServerAddress, is_server_url
 from playground.sampling.formatting import plural
@@ -82,9 +83,9 @@ class ModelSpec:
     def has_key(self) -> bool:
         """It is on a server that is sent a key, or a password or query from its URL."""
         if self.loaded:
-            return isinstance(self.loaded, ServerModel) and bool(self.loaded.server.client.address.secrets)
+            return isinstance(self.loaded, ServerModel) and _has_credentials(self.loaded.server.client.address)
         url, variable = (self.entry.url, self.entry.api_key_env) if self.entry else (self.source, None)
-        return is_server_url(url) and bool(self.api_key_env or variable or ServerAddress.parse(str(url)).secrets)
+        return is_server_url(url) and _has_credentials(ServerAddress.parse(str(url), self.api_key_env or variable))
 
     @property
     def name(self) -> str:
@@ -95,10 +96,14 @@ class ModelSpec:
         return name if self.precision == "fp32" else f"{name} ({self.precision})"
 
 
+def _has_credentials(address: ServerAddress) -> bool:
+    return bool(address.authorization or address.query)
+
+
 def _last_part(source: str) -> str:
     if is_server_url(source):
         return ServerAddress.parse(source).name
-    path = Path(source)
+    path = Path(short_form(source) if is_hub_link(source) else source)
     return f"{path.parent.name}/{path.name}".lstrip("/") if path.suffix in (".onnx", ".xml") else path.name or source
 
 
@@ -158,16 +163,20 @@ class ModelPool:
         with self._lock:
             if spec in self._loaded:
                 self._loaded.move_to_end(spec)
-            return self._loaded.get(spec)
+            model = self._loaded.get(spec)
+        return model and self._for_this_visitor(model)
 
     def get(self, name: str, progress: Progress | None = None) -> Model:
         if model := self.loaded(name):
             return model
         spec = self._spec(name)
+
+        def name_only(text: str, fraction: float | None) -> None:
+            if progress:
+                progress(f"Preparing {name}", fraction)
+
         with self._loader_hidden(name):
-            if progress and self._hosting.hosted:
-                return self._load(spec, lambda _, fraction: progress(f"Preparing {name}", fraction))
-            return self._load(spec, progress)
+            return self._for_this_visitor(self._load(spec, name_only if self._hosting.hosted else progress))
 
     def open(self, spec: ModelSpec, progress: Progress | None = None) -> str:
         """Load the user's own model and give it a name. Only a local server does this."""
@@ -201,6 +210,12 @@ class ModelPool:
             "ready": spec in self._loaded or is_cached(entry, spec.precision),
             "examples": [{"text": example.text, "chat": example.chat} for example in entry.examples],
         }
+
+    def _for_this_visitor(self, model: Model) -> Model:
+        """A server's model remembers words and texts, so each visitor has a copy."""
+        if self._hosting.hosted and isinstance(model, ServerModel) and (job := current_job()):
+            return model.for_visitor(job.visitor)
+        return model
 
     @contextmanager
     def _loader_hidden(self, name: str) -> Iterator[None]:
