@@ -10,14 +10,11 @@ from pydantic import Field
 
 from playground.diagnosis.logitsfile import Contents, Hints, ReadLimits, ids_from_bytes, parse_shape
 from playground.diagnosis.logitsfile.worker import read_upload
-from playground.models import Tokenizer, find_entry, load_tokenizer
+from playground.models import Tokenizer, load_tokenizer
 from playground.models.sources.disk_cache import file_stamp
 from playground.ui.server.errors import ForgottenError
 from playground.ui.server.routes import Request, upload
-from playground.ui.server.services import Services
-
-#: About what the largest tokenizers take for each token.
-_TOKEN_BYTES = 300
+from playground.ui.server.services import TOKEN_BYTES, Services
 
 
 class UploadRequest(Request):
@@ -71,12 +68,9 @@ def tokenizer_of(name: str, services: Services) -> Tokenizer | None:
     if not name:
         return None
     if name in services.models.names or services.hosting.hosted:
-        if model := services.models.loaded(name):
-            return model.tokenizer
-        if (entry := find_entry(name)) is None or entry.url:
-            return services.model(name).tokenizer
+        return services.tokenizer(name)
     key = "doctor tokenizer", tokenizer_key(name, services)
-    return services.remember(key, lambda: load_tokenizer(name), lambda tokenizer: tokenizer.size * _TOKEN_BYTES)
+    return services.remember(key, lambda: load_tokenizer(name), lambda tokenizer: tokenizer.size * TOKEN_BYTES)
 
 
 def tokenizer_key(name: str, services: Services) -> Hashable:
