@@ -1,13 +1,17 @@
 """The page with a server as its model. The server is a stand-in on loopback."""
 
 import json
+import re
 
+import httpx
 import numpy as np
 import pytest
 from playwright.sync_api import expect
 
 from playground.decoding.formats.run_file import read_link
 from playground.models.servers import client
+from playground.models.servers.model.codecs import CAPACITY
+from tests.models.servers.variants import Scripted
 from tests.stand_in import StandIn, refusal
 from tests.ui.explore_page import Explore
 from tests.ui.support import serving
@@ -124,3 +128,53 @@ def test_a_top_list_is_exported_without_sliders_and_written_as_a_grid(tiny, kind
         assert len(stand_in.received) <= asked + 1
         assert "The sliders work at no position" in html
         assert "the sliders need the whole vocabulary" in html
+
+
+class Visitor:
+    """It keeps its own cookies, as a browser does."""
+
+    def __init__(self, running, client):
+        self.url, self.client, self.model = running.url, client, running.services.models.default
+
+    def post(self, route, **request):
+        return self.client.post(f"{self.url}live/{route}", json=request)
+
+    def run(self, text):
+        """A prompt and one greedy token, as the page would save them."""
+        ids = self.post("explore/prompt", model=self.model, text=text).json()["ids"]
+        position = {"model": self.model, "ids": ids, "prompt_length": len(ids), "settings": {"strategy": "greedy"}}
+        ids = [*ids, self.post("explore/step", **position).json()["id"]]
+        nodes = [{"id": each, "parent": place - 1, "how": "prompt"} for place, each in enumerate(ids)]
+        nodes[-1]["how"] = "forced"
+        run = {"model": self.model, "vocab_size": CAPACITY, "prompt": {"text": text}, "nodes": nodes}
+        return position, run | {"leaf": len(ids) - 1, "selected": 0, "sampler": {}, "samplers": []}
+
+
+def test_a_visitor_cannot_find_or_ask_for_what_another_typed_or_was_told():
+    scripted = Scripted(["</s>", " and", " zebra"], {"Zanzibar": {" zebra": 1}})
+    with (
+        StandIn(scripted, "completions") as stand_in,
+        serving(stand_in.url, hosted=True) as running,
+        httpx.Client(trust_env=False) as one,
+        httpx.Client(trust_env=False) as other,
+    ):
+        first, second = Visitor(running, one), Visitor(running, other)
+        (secret_position, secret), (position, _) = first.run("Zanzibar"), second.run("Hello")
+        ids = [node["id"] for node in secret["nodes"]]
+        requests = [
+            *(("explore/find", position | {"query": query}) for query in ("Zan", "zeb")),
+            *(("explore/explain", position | {"candidate": token}) for token in ids),
+            *(("explore/step", position | {"force": token}) for token in ids),
+            *((f"explore/{route}", secret_position) for route in ("view", "csv")),
+            ("explore/text", {"model": first.model, "ids": ids, "prompt_length": 1}),
+            *(
+                (f"explore/{route}", {"run": secret | {"prompt": {"text": ""}}})
+                for route in ("admit", "save", "report")
+            ),
+        ]
+        words = re.compile("|".join(["Zanzibar", "zebra", b"Zanzibar".hex()]))
+        assert not [route for route, request in requests if words.search(second.post(route, **request).text)]
+        assert all(words.search(first.post(route, **request).text) for route, request in requests[-6:])
+
+        opened = second.post("explore/open_link", link=first.post("explore/link", run=secret).json()).json()
+        assert sorted(second.post("explore/admit", run=opened).json().values()) == ["Zanzibar", "·zebra"]
