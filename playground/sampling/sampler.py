@@ -28,7 +28,10 @@ class NoTokenLeftError(PlaygroundError):
         token = "token" if is_whole else "listed token"
         advice = f"Relax {stage.name}, or a stage before it."
         if keeps_unlisted:
-            advice = "Those that it keeps are unlisted, as parts of characters often are. Force a token, or sample."
+            advice = (
+                "Those that it keeps are unlisted, so list more candidates. If the server names tokens by their text, "
+                "it cannot list part of a character: force a token, sample, or use llama-server."
+            )
         elif not is_whole:
             advice = f"An unlisted token may be: list more candidates, or relax {stage.name}."
         if stage.name in NOUNS:
