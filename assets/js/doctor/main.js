@@ -168,6 +168,7 @@ export function start(root) {
     placeholder:
       "Paste numbers, CSV, JSON, a printed tensor or a server's response, or drop a .npy, .npz or raw float32 file here.",
     controls: examples,
+    tokenizer: () => state.place.tokenizer,
     onChange: newLogits,
   });
   const output = logitsInput({

@@ -88,7 +88,7 @@ def csv(request: PositionRequest, services: Services) -> str:
 def report(request: RunRequest, services: Services) -> str:
     admit(request, services)
     model = services.model(request.run.model)
-    return run_report(request.run, model, services.cache, processors=services.offered_processors())
+    return run_report(request.run, model, services.cache, processors=services.processors)
 
 
 ROUTES = (
