@@ -159,12 +159,9 @@ class Services:
             )
         return checked_ids(model, ids)
 
-    def offered_processors(self) -> list[Processor]:
-        return list(self.processors)
-
     def processor_stages(self, wanted: ProcessorValues | None) -> list[Stage]:
         """The stages of the `wanted` processors, or with None, of them all with their defaults."""
-        offered = self.offered_processors()
+        offered = self.processors
         stages = running_stages(offered, {each.name: {} for each in offered} if wanted is None else wanted)
         if stages:
             self.will_wait()

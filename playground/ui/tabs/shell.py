@@ -46,7 +46,7 @@ def config(request: EmptyRequest, services: Services) -> dict[str, Any]:
         "models": [services.models.describe(name) for name in services.models.names],
         "specs": {name: _control(name, spec) for name, spec in SPECS.items()},
         "engines": engines,
-        "processors": {each.name: _processor_controls(each) for each in services.offered_processors()},
+        "processors": {each.name: _processor_controls(each) for each in services.processors},
     }
 
 

@@ -202,7 +202,7 @@ def test_a_failing_server_is_shown_by_its_public_name(tiny, visitor, monkeypatch
     with Gateway(tiny, "completions") as gateway, serving(f"{gateway.url}/acme-account/v1", hosted=True) as running:
         guest, name = visitor(running.url), running.services.models.default
         shown = guest.post("shell/prepare", model=name).text + guest.post("shell/config").text
-        gateway.faults.extend([refusal(status, "No POST /acme-account/v1/completions")] * 9)
+        gateway.faults.extend([refusal(status, "No POST /acme-account/v1/completions in /home/acme/models")] * 9)
         failure = guest.post("explore/view", **guest.place(name, "Hi"))
         assert (failure.status_code, name in failure.text) == (502, True)
         assert "acme" not in shown + failure.text

@@ -75,11 +75,11 @@ def tokenizer_of(name: str, services: Services) -> Tokenizer | None:
 
 def tokenizer_key(name: str, services: Services) -> Hashable:
     """A cache key that changes when the tokenizer does: a model opened again, or files written over."""
-    if name in services.models.names:
+    if not name:
+        return name
+    if name in services.models.names or services.hosting.hosted:
         model = services.models.loaded(name)
         return name, model and weakref.ref(model)
-    if not name or services.hosting.hosted:
-        return name
     try:
         path = Path(name).expanduser()
         files = sorted(path.iterdir()) if path.is_dir() else [path]
