@@ -68,4 +68,4 @@ def test_step_with_a_recorded_number_or_a_bug_does_not_take_the_charts_token(sma
 @pytest.mark.parametrize(("written", "lines"), [(3, []), (35, [{"checked": 18}, {"checked": 34}])])
 def test_a_replay_ends_with_its_answer_with_or_without_lines_before_it(small, written, lines):
     request = PLACE | {"ids": PLACE["ids"] + [7] * written, "draws": []}
-    assert small.items("explore/replay", **request) == [*lines, {"position": None}]
+    assert small.items("explore/replay", **request) == [*lines, {"position": None, "is_estimate": False}]
