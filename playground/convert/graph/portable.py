@@ -15,7 +15,7 @@ from playground.convert.graph.builder import CONTRIB, GraphBuilder, port
 from playground.convert.names import HIDDEN, RESIDUAL
 
 # The places of GroupQueryAttention's inputs.
-_PAST, _LAST_INDEX, _TOTAL_LENGTH, _COS, _SIN, _BIAS = slice(3, 5), 5, 6, 7, 8, 10
+_PAST, _TOTAL_LENGTH, _COS, _SIN, _BIAS = slice(3, 5), 6, 7, 8, 10
 _HIDDEN_STATE = re.compile(rf"{HIDDEN}|{RESIDUAL}\.\d+")
 # Finite, since a padding token sees only padding, and a softmax of minus infinities would spread NaN to the others.
 _MASKED = -1e30
@@ -30,11 +30,13 @@ def honour_mask(model: onnx.ModelProto) -> None:
     head_size = cache.type.tensor_type.shape.dim[3].dim_value
     del model.graph.node[:]
     graph = GraphBuilder(None, model.graph, prefix="masking/")
-    last_index, bias = _mask_inputs(graph)
+    last_index, total_length, bias = _mask_inputs(graph)
+    unpadded_length = next(node.input[_TOTAL_LENGTH] for node in nodes if node.op_type == "GroupQueryAttention")
     for node in nodes:
+        node.input[:] = [total_length if name == unpadded_length else name for name in node.input]
         if node.op_type == "GroupQueryAttention":
             qkv = _rotated(graph, node, head_size) if len(node.input) > _COS else node.input[:3]
-            node.input[:] = [*qkv, *node.input[_PAST], last_index, node.input[_TOTAL_LENGTH], "", "", "", bias]
+            node.input[:] = [*qkv, *node.input[_PAST], last_index, total_length, "", "", "", bias]
         model.graph.node.append(node)
     _remove_unused(model.graph)
 
@@ -54,15 +56,16 @@ def hidden_state_names(model: onnx.ModelProto) -> list[str]:
     return sorted(computed, key=lambda name: name != HIDDEN)
 
 
-def _mask_inputs(graph: GraphBuilder) -> tuple[str, str]:
-    """Each row's last index in the cache, padding included, and a bias of [batch, 1, new tokens, all tokens]."""
+def _mask_inputs(graph: GraphBuilder) -> tuple[str, str, str]:
+    """Each row's last index and the length, padding included, and a bias of [batch, 1, new tokens, all tokens]."""
     mask, one = "attention_mask", graph.constant([1])
     rows, total = graph.op("Shape", mask, end=1), graph.op("Shape", mask, start=1)
     last_index = graph.op("Cast", graph.op("Expand", graph.op("Sub", total, one), rows), to=TensorProto.INT32)
     is_seen = graph.op("Cast", graph.op("Unsqueeze", mask, graph.constant([1, 2])), to=TensorProto.BOOL)
     bias = graph.op("Where", is_seen, graph.constant(0, np.float32), graph.constant(_MASKED, np.float32))
     shape = graph.op("Concat", rows, one, graph.op("Shape", "input_ids", start=1), total, axis=0)
-    return last_index, graph.op("Expand", bias, shape)
+    total_length = graph.op("Cast", graph.op("Squeeze", total), to=TensorProto.INT32)
+    return last_index, total_length, graph.op("Expand", bias, shape)
 
 
 def _rotated(graph: GraphBuilder, attention: onnx.NodeProto, head_size: int) -> list[str]:

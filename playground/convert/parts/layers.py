@@ -82,10 +82,10 @@ class Layers:
         mask = graph.input("attention_mask", np.int64, ["batch_size", "total_sequence_length"])
         self.positions = graph.input("position_ids", np.int64, ["batch_size", "sequence_length"])
         graph.output(LOGITS, np.float32, ["batch_size", "kept_length", sizes.vocab])
-        seen = graph.op("ReduceSum", mask, graph.constant([1]), keepdims=0)
-        self._last_index = graph.op("Cast", graph.op("Sub", seen, graph.constant(1)), to=TensorProto.INT32)
-        total = graph.op("Gather", graph.op("Shape", mask), graph.constant(1))
-        self._total_length = graph.op("Cast", total, to=TensorProto.INT32)
+        # The mask only gives each row's length, and may be padded on the right. `honour_mask` makes it a real one.
+        lengths = graph.op("Cast", graph.op("ReduceSum", mask, graph.constant([1]), keepdims=0), to=TensorProto.INT32)
+        self._last_index = graph.op("Sub", lengths, graph.constant(1, np.int32))
+        self._total_length = graph.op("ReduceMax", lengths, keepdims=0)
 
     def embed(
         self, module: str, embedding: Weights, head: Weights, *, centre_head: bool = False

@@ -14,7 +14,7 @@ from playground.jobs import current_job
 from playground.models.protocol import ModelOutput
 from playground.models.runtime.decoder import PREFILL_CHUNK, Decoder
 from playground.models.runtime.graph import ForwardCall
-from playground.models.runtime.in_place_kv_cache import BLOCK_TOKENS, InPlaceKVCache
+from playground.models.runtime.in_place_kv_cache import InPlaceKVCache, in_whole_blocks
 from playground.models.runtime.scheduling.admission import LONG_PROMPT
 from playground.models.runtime.scheduling.batching import RaggedStep
 from playground.models.runtime.session import Array
@@ -144,7 +144,7 @@ class Context:
     def _reserve(self, rows: int, length: int, logit_rows: int = 0) -> None:
         """Wait, if this is a long job on a busy server, until there is memory for the KV state and the logits."""
         if current_job():
-            decoder, tokens = self._decoder, rows * -(-length // BLOCK_TOKENS) * BLOCK_TOKENS
+            decoder, tokens = self._decoder, rows * in_whole_blocks(length)
             nbytes = tokens * decoder.later.kv_bytes_per_token + 4 * logit_rows * decoder.capabilities.vocab_size
             decoder.kv_budget.reserve(self, nbytes)
 

@@ -88,7 +88,9 @@ class Decoder:
 
     def new_state(self) -> KVCache:
         if self.capabilities.in_place and isinstance(self.first.session, OnnxSession):
-            return InPlaceKVCache(self.first, self.first.session, self.context_length)
+            return InPlaceKVCache(
+                self.first, self.first.session, self.context_length, self.capabilities.takes_ragged_batch
+            )
         state = ConcatKVCache(self.first, self.later, self.capabilities.has_kv_cache)
         return state if self.capabilities.supports_batch else PerRowKVCache([state])
 

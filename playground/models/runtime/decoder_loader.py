@@ -57,7 +57,7 @@ def _converted(prepared: ModelArtifacts, entry: CatalogueEntry, config: ModelCon
     (file,) = prepared.graphs
     nbytes = file.data[names.WEIGHTS_FILE].stat().st_size
     check_memory(entry.name, nbytes, "Close other programs, or use a smaller model.")
-    session = _onnx_session(file, provider)
+    session = OnnxSession(file.path, provider, shapes_repeat=provider == CPU)
     described = session.metadata[names.DESCRIPTION_KEY]
     description = json.loads(described)
     survey = GraphSurvey(description["precision"], nbytes, heads={names.LOGITS: names.HIDDEN}, description=described)

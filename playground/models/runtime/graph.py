@@ -65,13 +65,13 @@ class Graph:
     def kv_bytes_per_token(self) -> int:
         return sum(slot.bytes_per_token for slot in self.slots)
 
-    def feeds(self, call: ForwardCall, start: int) -> dict[str, Array]:
-        """Every input but the cache, for a forward pass over the tokens from `start` on."""
+    def feeds(self, call: ForwardCall, start: int, mask: Array | None = None) -> dict[str, Array]:
+        """Every input but the cache, for a forward pass over the tokens from `start` on. `mask` defaults to ones."""
         rows, end = call.ids.shape
         tokens = {
             "input_ids": call.ids[:, start:],
             "position_ids": call.positions[:, start:],
-            "attention_mask": np.ones((rows, end), np.int64),
+            "attention_mask": np.ones((rows, end), np.int64) if mask is None else mask,
             "token_type_ids": np.zeros((rows, end - start), np.int64),
         }
         if self.fixed_length or self.fixed_rows:

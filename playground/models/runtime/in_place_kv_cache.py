@@ -19,8 +19,12 @@ BLOCK_TOKENS = 32
 class InPlaceKVCache:
     """For graphs built on GroupQueryAttention, which is told how much of the buffer is filled."""
 
-    def __init__(self, graph: Graph, session: OnnxSession, max_tokens: int) -> None:
-        self.graph, self._session, self._max_tokens = graph, session, max_tokens
+    def __init__(self, graph: Graph, session: OnnxSession, max_tokens: int, pads_mask: bool) -> None:
+        """With `pads_mask`, the mask is as wide as the buffer, so that one step's inputs are shaped as the last one's.
+
+        For each new shape, onnxruntime plans its memory again and keeps the plan. That is 4% of a step in 8 bits.
+        """
+        self.graph, self._session, self._max_tokens, self._pads_mask = graph, session, max_tokens, pads_mask
         _, heads, _, head_size = graph.slots[0].shape
         # [tensor, row, head, token, feature]. Rows beyond the present batch are kept for reuse.
         self._cache = np.zeros((len(graph.slots), 1, heads, 0, head_size), graph.slots[0].past.dtype)
@@ -42,7 +46,11 @@ class InPlaceKVCache:
         if self._binding is None or (self._bound_rows, self._binding.names) != (rows, names):
             self._binding, self._bound_rows = self.bind(names, self._cache[:, :rows]), rows
         self._note_writes(rows, end)
-        outputs = self._binding.run(self.graph.feeds(call, start), _stop_switch())
+        mask = None
+        if self._pads_mask:
+            mask = np.zeros((rows, self._writers.shape[1]), np.int64)
+            mask[:, :end] = 1
+        outputs = self._binding.run(self.graph.feeds(call, start, mask), _stop_switch())
         self.length = end
         return [self.graph.cropped(output, call, start) for output in outputs]
 
@@ -94,12 +102,16 @@ class InPlaceKVCache:
 
     def _resize(self, rows: int, tokens: int) -> None:
         tensors, held, heads, _, head_size = self._cache.shape
-        capacity, kept, end = -(-tokens // BLOCK_TOKENS) * BLOCK_TOKENS, min(rows, held), self.length
+        capacity, kept, end = in_whole_blocks(tokens), min(rows, held), self.length
         cache = np.zeros((tensors, rows, heads, capacity, head_size), self._cache.dtype)
         writers = np.zeros((rows, capacity), np.int64)
         cache[:, :kept, :, :end] = self._cache[:, :kept, :, :end]
         writers[:kept, :end] = self._writers[:kept, :end]
         self._cache, self._writers, self._binding = cache, writers, None
+
+
+def in_whole_blocks(tokens: int) -> int:
+    return -(-tokens // BLOCK_TOKENS) * BLOCK_TOKENS
 
 
 def _stop_switch() -> StopSwitch | None:

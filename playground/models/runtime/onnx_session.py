@@ -68,12 +68,18 @@ def describe_placement(provider: str, placement: Mapping[str, Counter[str]]) -> 
 class OnnxSession:
     runtime = "onnxruntime"
 
-    def __init__(self, path: Path, provider: str, weights_folder: Path | None = None) -> None:
-        """`weights_folder` is where the graph's external data is, if that is not beside it."""
+    def __init__(
+        self, path: Path, provider: str, weights_folder: Path | None = None, shapes_repeat: bool = False
+    ) -> None:
+        """`weights_folder` is where the graph's external data is, if that is not beside it.
+
+        Unless the inputs' `shapes_repeat` from step to step, a plan of memory for each would never be used again.
+        """
         ort = _runtime()
         options = ort.SessionOptions()
         options.log_severity_level = _FATAL_ONLY
         options.intra_op_num_threads = thread_count()
+        options.enable_mem_pattern = shapes_repeat
         stop_spinning_between_passes(options)
         if provider != CPU:
             record_placement(options)

@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 
 from playground.models.runtime.graph import ForwardCall
-from playground.models.runtime.in_place_kv_cache import InPlaceKVCache
+from playground.models.runtime.in_place_kv_cache import InPlaceKVCache, in_whole_blocks
 from playground.models.runtime.session import Array
 
 #: More rows gain little, and would keep a click waiting for longer.
@@ -53,7 +53,7 @@ class RaggedStep:
             (self.call.outputs, self.call.long_rope) == (first.outputs, first.long_rope)
             and rows <= MAX_ROWS
             # Under four rows, a batch saves too little to pay for copying a full buffer.
-            and max(rows, 4) * longest * self.state.graph.kv_bytes_per_token <= MAX_BYTES
+            and max(rows, 4) * in_whole_blocks(longest) * self.state.graph.kv_bytes_per_token <= MAX_BYTES
         )
 
     def run_alone(self) -> list[Array]:
@@ -64,7 +64,7 @@ class RaggedStep:
         edges = np.cumsum([0, *(len(step.call.ids) for step in batch)]).tolist()
         spans = [slice(start, stop) for start, stop in pairwise(edges)]
         lengths = np.concatenate([np.full(len(step.call.ids), step.call.ids.shape[1]) for step in batch])
-        rows, longest = len(lengths), int(lengths.max())
+        rows, longest = len(lengths), in_whole_blocks(int(lengths.max()))
         _, heads, _, head_size = graph.slots[0].shape
         cache = self.buffer.shaped((len(graph.slots), rows, heads, longest, head_size), graph.slots[0].past.dtype)
         # Only the last column is fed. The mask, padded on the right, tells the graph each row's length.
@@ -74,10 +74,7 @@ class RaggedStep:
             step.state.make_room(*step.call.ids.shape)
             ids[span, -1], positions[span, -1] = step.call.ids[:, -1], step.call.positions[:, -1]
         call = ForwardCall(ids, positions, self.call.outputs, all_logits=False, long_rope=self.call.long_rope)
-        feeds = graph.feeds(call, longest - 1)
-        for name, role in graph.roles.items():
-            if role == "attention_mask":
-                feeds[name] = (np.arange(longest) < lengths[:, None]).astype(feeds[name].dtype)
+        feeds = graph.feeds(call, longest - 1, mask=np.arange(longest) < lengths[:, None])
         outputs = self.state.bind(graph.names(call), cache).run(feeds)
         outputs = [graph.cropped(output, call, longest - 1) for output in outputs]
         for step, span in zip(batch, spans, strict=True):
