@@ -7,9 +7,14 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
+from shutil import get_terminal_size
 from typing import Any
 
+from playground.sampling.formatting import aligned, terminal_width
+
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+#: Wrapping takes about half a millisecond a row, so a longer table is left to the terminal.
+_MOST_FOLDED = 1000
 
 
 def printable(text: str) -> str:
@@ -41,19 +46,29 @@ def _finite(value: Any) -> Any:
 
 def print_table(title: str, headers: Sequence[str], rows: Iterable[Sequence[str]], left: Sequence[str] = ()) -> None:
     """Columns are right-aligned, as numbers should be, but for those named in `left`."""
+    cells = [[printable(cell) for cell in row] for row in (headers, *rows)]
+    lines = aligned(cells, left)
+    if title:
+        print(printable(title))
+    is_too_wide = sys.stdout.isatty() and max(map(terminal_width, lines)) > get_terminal_size().columns
+    if is_too_wide and len(lines) <= _MOST_FOLDED:
+        _print_folded(cells, left)
+    else:
+        print("\n".join(lines))
+
+
+def _print_folded(cells: Sequence[Sequence[str]], left: Sequence[str]) -> None:
+    """Each cell is wrapped within its column."""
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
-    table = Table(box=None, padding=(0, 1))
-    for header in headers:
-        table.add_column(Text(printable(header)), justify="left" if header in left else "right", overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))
-    console = Console(highlight=False, width=None if sys.stdout.isatty() else 1000)
-    if title:
-        console.print(Text(printable(title), style="bold"))
-    console.print(table)
+    table = Table(box=None, padding=(0, 1), pad_edge=False)
+    for header in cells[0]:
+        table.add_column(Text(header), justify="left" if header in left else "right", overflow="fold")
+    for row in cells[1:]:
+        table.add_row(*map(Text, row))
+    Console(highlight=False).print(table)
 
 
 @contextmanager

@@ -22,7 +22,6 @@ from playground.sampling.formatting import plural
 if TYPE_CHECKING:
     from playground.decoding.scoring.json_lines import ScoredLine
 
-_LEFT = ("continuation", "tokens")
 _MAX_FILE_MB = 1024
 _HEAD_BYTES = 4 * 2**20
 _NOT_WRITTEN, _INTERRUPTED = 2, 130
@@ -55,7 +54,7 @@ def score(
 ) -> None:
     """Rank continuations of a prompt by log-probability. Exits with 1 if a line of a file could not be scored."""
     from playground.decoding.scoring.json_lines import ScoredLine, score_line
-    from playground.decoding.scoring.result import HEADERS
+    from playground.decoding.scoring.result import HEADERS, TEXT_COLUMNS
     from playground.decoding.scoring.scorer import Scorer
     from playground.models.tokenization.conversation import parse_options
 
@@ -84,7 +83,7 @@ def score(
     if as_json:
         print_json(scores.to_dict())
     else:
-        print_table("", HEADERS, [each.cells() for each in scores.ranked], left=_LEFT)
+        print_table("", HEADERS, [each.cells() for each in scores.ranked], left=TEXT_COLUMNS)
     with _spreadsheet(output) as write:
         write(ScoredLine(1, scores))
 
@@ -141,13 +140,13 @@ def _score_file(results: Iterator["ScoredLine"], count: int, output: Path | None
 
 
 def _print_lines(done: Sequence["ScoredLine"]) -> None:
-    from playground.decoding.scoring.result import HEADERS
+    from playground.decoding.scoring.result import HEADERS, TEXT_COLUMNS
 
     rows = []
     for scored in done:
         cells = [each.cells() for each in scored.scores.ranked] if scored.scores else [["", "(not scored)"]]
         rows += [[str(scored.line), *row] for row in cells]
-    print_table("", ("line", *HEADERS), rows, left=_LEFT)
+    print_table("", ("line", *HEADERS), rows, left=TEXT_COLUMNS)
 
 
 def _say_notes(done: Sequence["ScoredLine"], most: int = 10) -> None:

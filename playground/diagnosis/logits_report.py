@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from rich.cells import cell_len
 
 from playground.decoding.inspection import checked_top
 from playground.diagnosis import explain as explaining
@@ -22,7 +21,7 @@ from playground.errors import PlaygroundError
 from playground.lazy import lazy
 from playground.sampling import Settings
 from playground.sampling.candidate import Candidate
-from playground.sampling.formatting import marked, number, percent
+from playground.sampling.formatting import aligned, marked, number, percent
 from playground.sampling.maths import bits
 from playground.sampling.sampler import NoTokenLeftError, checked_settings
 
@@ -62,7 +61,7 @@ class PositionTable:
     remark: str | None
 
     def __str__(self) -> str:
-        return "\n".join(filter(None, [self.title, *_aligned([self.headers, *self.rows]), self.remark]))
+        return "\n".join(filter(None, [self.title, *aligned([self.headers, *self.rows], left=["token"]), self.remark]))
 
 
 @dataclass(frozen=True, repr=False)
@@ -137,20 +136,6 @@ class LogitsReport(Displayed):
         if len(self.positions) > _SHOWN:
             parts.append(f"{len(self.positions) - _SHOWN:,} more are in .positions.")
         return "\n\n".join(parts)
-
-
-def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    """Numbers to the right, and tokens to the left, where a character may take two cells."""
-    columns = []
-    for column in zip(*rows, strict=True):
-        if column[0] == "token":
-            sizes = [len(cell) if cell.isascii() else cell_len(cell) for cell in column]
-            width = max(sizes)
-            columns.append([cell + " " * (width - size) for cell, size in zip(column, sizes, strict=True)])
-        else:
-            width = max(map(len, column))
-            columns.append([cell.rjust(width) for cell in column])
-    return map("  ".join, zip(*columns, strict=True))
 
 
 def explain(

@@ -1,7 +1,9 @@
-"""Numbers as they are written in sentences and labels."""
+"""Numbers as they are written in sentences and labels, and rows of them as a table."""
 
 import math
+from collections.abc import Container, Sequence
 from functools import lru_cache
+from itertools import zip_longest
 
 
 def percent(prob: float) -> str:
@@ -46,3 +48,20 @@ def marked(figure: str, is_estimate: bool) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def aligned(rows: Sequence[Sequence[str]], left: Container[str] = ()) -> list[str]:
+    """The lines of a table whose first row names the columns. Those not named in `left` are aligned as numbers are."""
+    columns = []
+    for column in zip_longest(*rows, fillvalue=""):
+        sizes = [len(cell) if cell.isascii() else terminal_width(cell) for cell in column]
+        width = max(sizes)
+        padded = [(cell, " " * (width - size)) for cell, size in zip(column, sizes, strict=True)]
+        columns.append([cell + gap if column[0] in left else gap + cell for cell, gap in padded])
+    return ["  ".join(cells).rstrip() for cells in zip(*columns, strict=True)]
+
+
+def terminal_width(text: str) -> int:
+    from rich.cells import cell_len
+
+    return cell_len(text)

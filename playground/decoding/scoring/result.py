@@ -6,12 +6,13 @@ from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, overload
 
 from playground.displayed import Displayed
-from playground.sampling.formatting import number, percent
+from playground.sampling.formatting import aligned, number, percent
 
 if TYPE_CHECKING:
     import pandas as pd
 
 HEADERS = ("rank", "continuation", "logprob", "per token", "probability", "tokens")
+TEXT_COLUMNS = ("continuation", "tokens")
 
 
 @dataclass(frozen=True, repr=False)
@@ -98,6 +99,4 @@ class ContinuationScores(Displayed, Sequence[ContinuationScore]):
 
     def __repr__(self) -> str:
         rows = [HEADERS, *(score.cells() for score in self.ranked)]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-        return "\n".join([*lines, *self.notes])
+        return "\n".join([*aligned(rows, TEXT_COLUMNS), *self.notes])
