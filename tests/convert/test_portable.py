@@ -6,6 +6,7 @@ import onnxruntime
 import pytest
 
 import playground
+from playground.diagnosis.pitfalls.bugs.model_call import padded_rows
 from tests.models.support import SAMPLES, command, expected, sample
 from tests.support import DISTILGPT2, EXPORTS
 
@@ -115,3 +116,11 @@ def test_several_tokens_for_several_rows_after_a_cache_fail_loudly(tmp_path, cap
     loop.feed([[7, 5], [6, 5]], [[0, 1], [1, 1]])
     with pytest.raises(Exception, match="batch_size must be 1"):
         loop.feed([[3, 4], [3, 4]], [[1, 1], [1, 1]])
+
+
+def test_the_cached_graph_reads_a_prompt_padded_on_the_right_as_the_portable_one_does(tmp_path, capsys):
+    name = "safetensors-gpt2"
+    ids, loop = expected(name)[0][:3].tolist(), Loop(converted(capsys, sample(name), tmp_path))
+    wanted = loop.feed([[*ids, 7, 7]], [[1, 1, 1, 0, 0]])[0, 3:]
+    found = padded_rows(playground.load(sample(name)), ids, pad=7, length=5, is_masked=True, position=1)
+    np.testing.assert_allclose(found, wanted, atol=1e-4)

@@ -85,7 +85,8 @@ class Layers:
         # The mask only gives each row's length, and may be padded on the right. `honour_mask` makes it a real one.
         lengths = graph.op("Cast", graph.op("ReduceSum", mask, graph.constant([1]), keepdims=0), to=TensorProto.INT32)
         self._last_index = graph.op("Sub", lengths, graph.constant(1, np.int32))
-        self._total_length = graph.op("ReduceMax", lengths, keepdims=0)
+        fed = graph.op("Cast", graph.op("Shape", self.ids, start=1), to=TensorProto.INT32)
+        self._total_length = graph.op("ReduceMax", graph.op("Max", lengths, fed), keepdims=0)
 
     def embed(
         self, module: str, embedding: Weights, head: Weights, *, centre_head: bool = False
