@@ -14,6 +14,7 @@ from playground.lessons.front_matter import Field, LineError, parse_front_matter
 from playground.lessons.lesson import FORMULAS, PANELS, Goal, MarkdownLesson
 from playground.lessons.question import Question
 from playground.sampling import Settings
+from playground.sampling.constraints.schema import as_saved
 from playground.sampling.order import full_order
 from playground.sampling.settings import SPECS
 from playground.sampling.values import Biases, Number, OneOf
@@ -119,8 +120,10 @@ def _settings(given: Field | None, controls: tuple[str, ...]) -> tuple[Settings,
                 raise field.error(f"{name} is for searches, and a lesson takes one token at a time.")
             elif name == "strategy":
                 settings = settings.replace(strategy=OneOf(("sample", "greedy")).check(name, field.value()))
+            elif name == "json_schema":
+                settings = settings.replace(json_schema=as_saved(field.value()))
             else:
-                has_numbers = isinstance(SPECS[name].kind, Number | Biases) or name == "json_schema"
+                has_numbers = isinstance(SPECS[name].kind, Number | Biases)
                 settings = settings.replace(**{name: field.value(as_text=not has_numbers)})
                 full_order(settings)  # It refuses an order that names no stage.
     return settings, starts

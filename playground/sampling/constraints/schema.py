@@ -12,8 +12,8 @@ from playground.sampling.constraints import engine
 from playground.sampling.constraints.schema_keywords import (
     HOLD_NAMED_SCHEMAS,
     HOLD_SCHEMAS,
-    has_no_effect,
     keyword_problem,
+    mistaken_keys,
     only_annotates,
     unwrapped,
 )
@@ -90,21 +90,20 @@ def schema_grammar(text: str) -> str:
     return lark
 
 
-def as_saved(text: str) -> str:
-    """A saved run's schema, which may have keys that were ignored when the run was made. They become annotations."""
+def as_saved(saved: object) -> object:
+    """The schema of a saved run or a lesson, with keys that were ignored when it was made. They become annotations."""
     try:
-        root = json.loads(JsonSchema.of(json.loads(text)).text)
+        root = json.loads(JsonSchema.of(json.loads(saved) if isinstance(saved, str) else saved).text)
     except (PlaygroundError, ValueError, RecursionError):
-        return text  # `Settings` says what is wrong with it.
+        return saved  # `Settings` says what is wrong with it.
     for _, schema in _reachable(root):
-        for key, value in _without_holders(schema, root).items():
-            if has_no_effect(key, value):
-                schema[f"x-{key}"] = schema.pop(key)
+        for key in mistaken_keys(_without_holders(schema, root)):
+            schema[f"x-{key}"] = schema.pop(key)
     if only_annotates(root):
         root["allOf"] = [{}]
-    with suppress(ValueError, TypeError):
-        if root == unwrapped(dict(parse_json(text))):
-            return text
+    with suppress(PlaygroundError):
+        if root == JsonSchema.of(saved):
+            return saved
     return json.dumps(root, ensure_ascii=False, indent=2)
 
 

@@ -4,9 +4,8 @@ JSON Schema says to ignore a key that it does not define. A misspelt keyword, a 
 then a schema that any JSON satisfies.
 """
 
+import difflib
 from typing import Any
-
-from playground.keywords import closest
 
 HOLD_NAMED_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas", "dependencies")
 HOLD_SCHEMAS = (
@@ -26,7 +25,19 @@ _ANNOTATIONS = (
     "example", "nullable", "discriminator", "externalDocs", "xml", "propertyOrdering", "markdownDescription",
     "enumDescriptions", "markdownEnumDescriptions", "deprecationMessage", "errorMessage", "enumNames",
 )  # fmt: skip
-_KEYWORDS = (*_HOLD_VALUES, *HOLD_NAMED_SCHEMAS, *HOLD_SCHEMAS, *_ANNOTATIONS)
+_KEYWORDS = {*_HOLD_VALUES, *HOLD_NAMED_SCHEMAS, *HOLD_SCHEMAS, *_ANNOTATIONS}
+_CONSTRAINTS = _KEYWORDS - set(_ANNOTATIONS)
+
+# "if" and "not" are close to too many words, such as "note".
+_SPELLINGS = {keyword.lower(): keyword for keyword in _CONSTRAINTS - {"if", "not"}}
+_CLOSE = 0.75  # That of two swapped letters in a word of four.
+# As other validators, such as pydantic, name them.
+_OTHER_NAMES = {
+    "min": "minimum", "ge": "minimum", "gt": "exclusiveMinimum", "max": "maximum", "le": "maximum",
+    "lt": "exclusiveMaximum", "range": "maximum", "length": "maxLength", "regex": "pattern", "regexp": "pattern",
+    "choices": "enum", "options": "enum", "values": "enum", "allowed": "enum", "fields": "properties",
+    "unique": "uniqueItems", "mandatory": "required",
+}  # fmt: skip
 
 _WRAPS = (
     "response_format", "text", "format", "json_schema", "schema", "function", "parameters", "input_schema",
@@ -45,17 +56,34 @@ def unwrapped(schema: dict[str, Any]) -> dict[str, Any]:
     return unwrapped(schema[rest[0]]) if is_wrapper else schema
 
 
-def has_no_effect(key: str, value: object) -> bool:
-    """The key looks like a constraint, and is none."""
-    return not isinstance(value, list) if key == "required" else key not in _KEYWORDS and not key.startswith("x-")
+def mistaken_keys(schema: dict[str, Any]) -> list[str]:
+    """Those that seem meant to constrain the output, and do not. Any other key of the author's own is a remark."""
+    constrains = any(key in _CONSTRAINTS for key in schema)
+
+    def is_mistaken(key: str, value: object) -> bool:
+        if key in _KEYWORDS or key.startswith("x-"):
+            return key == "required" and not isinstance(value, list)
+        return not constrains or _holds_schema(value) or _keyword_meant(key) is not None
+
+    return [key for key, value in schema.items() if is_mistaken(key, value)]
+
+
+def _holds_schema(value: object) -> bool:
+    if isinstance(value, dict):
+        return any(key in _CONSTRAINTS or _holds_schema(inner) for key, inner in value.items())
+    return isinstance(value, list) and any(map(_holds_schema, value))
+
+
+def _keyword_meant(key: str) -> str | None:
+    spelling = key[:100].lower().replace("_", "").replace("-", "")
+    close = difflib.get_close_matches(spelling, _SPELLINGS, n=1, cutoff=_CLOSE)
+    return _OTHER_NAMES.get(spelling) or (_SPELLINGS[close[0]] if close else None)
 
 
 def keyword_problem(schema: dict[str, Any]) -> str | None:
     """What is wrong with the schema's own keys. Those of the schemas inside it are not looked at."""
-    for key in schema:
-        if has_no_effect(key, schema[key]):
-            is_required = key == "required"
-            return '"required" must be a list of names, beside "properties"' if is_required else _not_a_keyword(key)
+    for key in mistaken_keys(schema):
+        return '"required" must be a list of names, beside "properties"' if key == "required" else _not_a_keyword(key)
     for name, inner in properties.items() if isinstance(properties := schema.get("properties"), dict) else ():
         if not isinstance(inner, dict | bool):
             return f'"{name[:80]}" is under "properties", so it must hold a schema, such as {{"type": "string"}}'
@@ -63,8 +91,7 @@ def keyword_problem(schema: dict[str, Any]) -> str | None:
 
 
 def _not_a_keyword(key: str) -> str:
-    # difflib finds some keyword near most short words, so a hint needs a like length too.
-    meant = closest(key, [known for known in _KEYWORDS if abs(len(known) - len(key)) <= 2])
+    meant = _keyword_meant(key)
     fix = f'If you meant "{meant}", correct it' if meant else 'The fields of the output go under "properties"'
     return f'"{key[:80]}" is not a keyword, so it would constrain nothing. {fix}. Start a key of your own with "x-"'
 

@@ -129,6 +129,6 @@ def test_a_file_that_an_editor_saved_again_keeps_its_text(encoding):
 
 def test_a_run_whose_schema_has_a_key_that_is_now_refused_still_opens():
     document = json.loads(FILE)
-    document["sampler"]["settings"]["json_schema"] = '{"type": "null", "unit": "kg"}'
+    document["sampler"]["settings"]["json_schema"] = '{"type": "null", "max": 3}'
     schema = read_file(json.dumps(document).encode()).sampler.settings["json_schema"]
-    assert json.loads(schema) == {"type": "null", "x-unit": "kg"}
+    assert json.loads(schema) == {"type": "null", "x-max": 3}

@@ -43,6 +43,11 @@ PLACE = "at #/properties/a~1b/items: "
         ({"json_schema": {"type": "integer", "minimum": 3, "maximum": 1}}, "at its top level: unsatisfiable"),
         ({"json_schema": inside({"requierd": ["a"]})}, PLACE + '"requierd" is not a keyword'),
         ({"json_schema": {"anyOf": [{"max_length": 3}]}}, 'meant "maxLength"'),
+        ({"json_schema": PERSON | {"requierd": ["a"]}}, 'meant "required"'),
+        ({"json_schema": PERSON | {"additional_properties": False}}, 'meant "additionalProperties"'),
+        ({"json_schema": {"type": "string", "enmu": ["a"]}}, 'meant "enum"'),
+        ({"json_schema": {"type": "integer", "max": 3}}, 'meant "maximum"'),
+        ({"json_schema": {"type": "object", "props": {"age": {"type": "integer"}}}}, '"props" is not a keyword'),
         ({"json_schema": {"name": "Ada", "age": 36}}, 'at its top level: "name" is not a keyword'),
         ({"json_schema": {"title": "Dune", "description": "A novel"}}, 'only "title", "description"'),
         ({"json_schema": {"type": "object", "age": {"type": "integer"}}}, '"age" is not a keyword'),
@@ -116,6 +121,7 @@ class Home(pydantic.BaseModel):
     "schema",
     [
         Home.model_json_schema(),
+        PERSON | {"name": "Person", "version": 2, "strict": True, "note": "a", "meta": {"tags": ["a"]}, "units": "kg"},
         {"type": "object", "properties": {"name": {}, "strict": {}, "schema": {"const": {"requierd": 1}}}},
         {"$ref": "#/components/schemas/Person", "components": {"schemas": {"Person": PERSON | {"nullable": False}}}},
     ],
@@ -128,7 +134,7 @@ def test_a_real_schema_is_used_as_it_is(schema):
 @pytest.mark.parametrize(
     ("saved", "opened"),
     [
-        ('{"items": {"type": "null", "unit": "kg"}}', {"items": {"type": "null", "x-unit": "kg"}}),
+        ('{"items": {"type": "null", "max": 3, "unit": "kg"}}', {"items": {"type": "null", "x-max": 3, "unit": "kg"}}),
         ('{"name": "Ada"}', {"x-name": "Ada", "allOf": [{}]}),
         ('{"type": "string", "type": "null"}', {"type": "null"}),
     ],
