@@ -16,6 +16,7 @@ USER = '{"role": "user", "content": "Café?"}'
         f'[{{"role": "system", "content": "Be brief."}}, {USER}]',
         f'{{"role": "System", "content": "Be brief."}}\r\n\r\n{USER.replace("user", "USER")}\r\n',
         f'{{"model": "any", "system": "Be brief.", "messages": [{USER}]}}',
+        f'{{"samplers": ["dry"], "dry_base": 2, "best_of": 1, "system": "Be brief.", "messages": [{USER}]}}',
     ],
 )
 def test_each_form_of_a_file_gives_the_same_conversation(text, encoding, tmp_path):

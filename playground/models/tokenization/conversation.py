@@ -29,12 +29,20 @@ _REPLY_KEYS = (
     "temperature", "top_p", "top_k", "min_p", "typical_p", "seed", "stop", "stop_sequences", "n", "max_tokens",
     "max_completion_tokens", "n_predict", "min_tokens", "ignore_eos", "presence_penalty", "frequency_penalty",
     "repetition_penalty", "repeat_penalty", "logit_bias", "response_format", "format", "json_schema", "grammar",
-    "tool_choice", "parallel_tool_calls", "verbosity", "prediction", "modalities", "options",
+    "tool_choice", "parallel_tool_calls", "verbosity", "prediction", "modalities", "options", "best_of",
+    "use_beam_search", "length_penalty", "early_stopping", "stop_token_ids", "allowed_token_ids", "bad_words",
+    "include_stop_str_in_output", "skip_special_tokens", "spaces_between_special_tokens", "structured_outputs",
+    "guided_json", "guided_regex", "guided_choice", "guided_grammar", "samplers", "min_keep", "top_n_sigma", "tfs_z",
+    "repeat_last_n", "dynatemp_range", "dynatemp_exponent", "mirostat", "mirostat_tau", "mirostat_eta",
+    "xtc_probability", "xtc_threshold", "dry_multiplier", "dry_base", "dry_allowed_length", "dry_penalty_last_n",
+    "dry_sequence_breakers", "reasoning_format",
 )  # fmt: skip
 # These change neither the prompt nor the reply.
 _DELIVERY_KEYS = (
     "model", "id", "user", "metadata", "stream", "stream_options", "logprobs", "top_logprobs", "store", "service_tier",
-    "safety_identifier", "prompt_cache_key", "prompt_cache_retention", "cache_prompt", "keep_alive",
+    "safety_identifier", "prompt_cache_key", "prompt_cache_retention", "cache_prompt", "keep_alive", "n_probs",
+    "post_sampling_probs", "timings_per_token", "return_progress", "id_slot", "prompt_logprobs", "request_id",
+    "priority", "cache_salt", "return_token_ids", "return_tokens_as_token_ids",
 )  # fmt: skip
 _EXAMPLE = '{"role": "user", "content": "Hello"}'
 _ENDING = "A last message from the assistant is continued, and after any other a new reply is opened."
