@@ -1,6 +1,7 @@
 """Writing files: whole or not at all, and never over something that the product did not write."""
 
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
@@ -20,8 +21,10 @@ class WriteError(PlaygroundError):
     """The system refused a write, as on a full disk."""
 
     def __init__(self, path: Path, error: OSError) -> None:
-        self.cause = error.strerror or str(error)
-        super().__init__(f"{path.absolute()} cannot be written: {self.cause}. Choose another place.")
+        # copytree's error has no number of its own, and lists that of every file.
+        number = None if error.errno else re.search(r"\[Errno (\d+)\]", str(error))
+        self.cause = os.strerror(int(number[1])) if number else error.strerror or str(error)
+        super().__init__(f"Writing to {path.absolute()} failed: {self.cause}. Choose another place.")
 
 
 def never(path: Path) -> bool:
@@ -49,7 +52,8 @@ def writing_into(folder: Path, is_earlier_output: IsEarlierOutput = never) -> It
     from filelock import FileLock
 
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError):  # If it is a file, the next step says that it is no folder.
+            folder.mkdir(parents=True)
         remove_abandoned_staging(folder)
         with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as name, FileLock(Path(name, "lock")):
             staging = Path(name, "files")

@@ -113,3 +113,19 @@ def test_a_move_that_fails_halfway_puts_everything_back(tmp_path, monkeypatch):
         for name in "abc":
             (staging / name).write_text("later")
     assert contents(tmp_path) == before
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no limit on a file's size.")
+def test_a_full_disk_is_named_once_when_a_folder_is_copied(tmp_path):
+    limited = "import resource as r, playground.cli as c; r.setrlimit(r.RLIMIT_FSIZE, (9000, 9000)); c.main()"
+    arguments = [sys.executable, "-B", "-c", limited, "space", tmp_path]
+    ended = subprocess.run(arguments, capture_output=True, text=True, timeout=120, check=False)
+    assert ended.stderr == f"Error: Writing to {tmp_path} failed: File too large. Choose another place.\n"
+    assert (ended.returncode, list(tmp_path.iterdir())) == (2, [])
+
+
+def test_a_file_in_the_place_of_a_folder_is_named(tmp_path):
+    (file := tmp_path / "notes").write_text("mine")
+    with pytest.raises(PlaygroundError, match="notes failed") as raised, writing_into(file):
+        pass
+    assert ("exists" in str(raised.value), file.read_text()) == (False, "mine")
