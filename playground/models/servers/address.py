@@ -16,6 +16,8 @@ from playground.models.hub_links import is_hub_link
 _ENDPOINT = re.compile(r"/(chat/completions|completions?|responses|models|api(/generate|/chat|/tags)?)$")
 #: The parts of a path that name an API, and so nobody's account.
 _API_PART = re.compile(r"v\d{1,2}((alpha|beta)\d*)?|api|openai|", re.I)
+#: In a path, a key is told from the name of a route or a model by a long unbroken run, or by how it starts.
+_KEY_IN_PATH = re.compile(r"[a-z0-9]{12}|/(sk|(api[-_]?)?key|token|secret)[-_=/]", re.I)
 _EXAMPLE = "http://127.0.0.1:8080, or http://127.0.0.1:11434#name for one of several models"
 
 
@@ -67,6 +69,11 @@ class ServerAddress:
         longest_first = sorted(spelt, key=len, reverse=True)
         model = unquote(parts.fragment) or None
         return cls(url, model, api_key_env or None, authorization, parts.query, tuple(longest_first))
+
+    @property
+    def has_key(self) -> bool:
+        """It is sent a key or a password, or its URL has a part that may be one."""
+        return bool(self.authorization or self.query or _KEY_IN_PATH.search(urlsplit(self.url).path))
 
     @property
     def root(self) -> str:

@@ -81,11 +81,10 @@ class ModelSpec:
 
     @property
     def has_key(self) -> bool:
-        """It is on a server that is sent a key, or a password or query from its URL."""
         if self.loaded:
-            return isinstance(self.loaded, ServerModel) and _has_credentials(self.loaded.server.client.address)
+            return isinstance(self.loaded, ServerModel) and self.loaded.server.client.address.has_key
         url, variable = (self.entry.url, self.entry.api_key_env) if self.entry else (self.source, None)
-        return is_server_url(url) and _has_credentials(ServerAddress.parse(str(url), self.api_key_env or variable))
+        return is_server_url(url) and ServerAddress.parse(str(url), self.api_key_env or variable).has_key
 
     @property
     def name(self) -> str:
@@ -94,10 +93,6 @@ class ModelSpec:
         name += f" + {_last_part(self.adapter)}" if self.adapter else ""
         name += f" with {_last_part(self.tokenizer)}" if self.tokenizer else ""
         return name if self.precision == "fp32" else f"{name} ({self.precision})"
-
-
-def _has_credentials(address: ServerAddress) -> bool:
-    return bool(address.authorization or address.query)
 
 
 def _last_part(source: str) -> str:

@@ -271,3 +271,19 @@ def test_two_browsers_have_their_own_words_and_keep_them_over_a_reload(tiny, new
         text = {key: request.value.post_data_json[key] for key in ("model", "ids", "prompt_length")}
         shown = [each.page.request.post(f"{running.url}live/explore/text", data=text) for each in (writer, reader)]
         assert [SECRET in answer.text() for answer in shown] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("path", "has_key"),
+    [
+        ("/sk-abc/v1", True),
+        ("/token/abc", True),
+        ("/v1/9f86d081884c7d659a2feaa0/openai", True),
+        ("/123e4567-e89b-12d3-a456-426614174000/v1", True),
+        ("/v1/chat/completions", False),
+        ("/llama/v1", False),
+        ("/upstream/SmolLM2-135M-Instruct", False),
+    ],
+)
+def test_a_key_in_a_urls_path_counts_as_a_key(path, has_key):
+    assert ModelSpec(f"http://127.0.0.1:9{path}#name").has_key == has_key
