@@ -98,7 +98,12 @@ class ModelSpec:
 def _last_part(source: str) -> str:
     if is_server_url(source):
         return ServerAddress.parse(source).name
-    path = Path(short_form(source) if is_hub_link(source) else source)
+    if is_hub_link(source):
+        repo, _, file = short_form(source).partition(":")
+        if not file:
+            return repo.split("/", 1)[-1] or source
+        source = f"{repo.partition('@')[2]}/{file}"  # As the link ends.
+    path = Path(source)
     return f"{path.parent.name}/{path.name}".lstrip("/") if path.suffix in (".onnx", ".xml") else path.name or source
 
 

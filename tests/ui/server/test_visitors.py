@@ -287,3 +287,18 @@ def test_two_browsers_have_their_own_words_and_keep_them_over_a_reload(tiny, new
 )
 def test_a_key_in_a_urls_path_counts_as_a_key(path, has_key):
     assert ModelSpec(f"http://127.0.0.1:9{path}#name").has_key == has_key
+
+
+@pytest.mark.parametrize(
+    ("page", "name"),
+    [
+        ("tree/main", "name"),
+        ("tree/refs%2Fpr%2F1", "name@refs/pr/1"),
+        # Saved runs and share links hold these names.
+        ("blob/main/model-Q4_0.gguf", "model-Q4_0.gguf"),
+        ("blob/main/onnx/model.onnx", "onnx/model.onnx"),
+        ("blob/main/model.onnx", "main/model.onnx"),
+    ],
+)
+def test_a_hub_link_is_named_by_its_file_or_else_its_repo(page, name):
+    assert ModelSpec(f"https://huggingface.co/owner/name/{page}").name == name
