@@ -4,7 +4,7 @@ import math
 import re
 import stat
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
@@ -73,12 +73,13 @@ def read_array(values: NDArray[Any], hints: Hints = _NO_HINTS) -> Contents:
 def _with_tried_advice(read: Callable[[Hints], Contents], hints: Hints, size: int) -> Contents:
     """Read, and if that is refused, suggest only the flags with which it would succeed."""
 
-    def works(hints: Hints, more_flags: int) -> bool:
+    def works(hints: Hints, given: Collection[str]) -> bool:
+        """After the hints that were `given`, one more may be needed, which must not take them back."""
         try:
             read(hints)
         except NeedsHintError as error:
-            changes = [change for change in error.choices.values() if more_flags and "key" not in change]
-            return any(works(replace(hints, **change), more_flags - 1) for change in changes)
+            changes = [change for change in error.choices.values() if given and not {"key", *given} & change.keys()]
+            return any(works(replace(hints, **change), ()) for change in changes)
         except PlaygroundError:
             return False
         return True
@@ -88,7 +89,7 @@ def _with_tried_advice(read: Callable[[Hints], Contents], hints: Hints, size: in
     except NeedsHintError as error:
         if size > _RETRY_BYTES:
             raise
-        working = {flag: change for flag, change in error.choices.items() if works(replace(hints, **change), 1)}
+        working = {flag: change for flag, change in error.choices.items() if works(replace(hints, **change), change)}
         raise NeedsHintError(error.cause, error.advice, working, error.otherwise) from None
 
 
@@ -112,10 +113,16 @@ def _read_stream(file: BinaryIO, suffix: str, hints: Hints) -> Contents:
         raise PlaygroundError("This is a pickle, which can run code, so it is never opened. Save with numpy.save.")
     if hints.shape and suffix in _RAW_SUFFIXES:
         return _shaped(read_raw(file, size, hints), hints)
-    text = _as_text(file.read() if size <= hints.limits.text_bytes else start)
-    if text is not None:
-        hints.limits.check_text(size)
-        return read_text(text, hints)
+    try:
+        text = decode_text(file.read() if size <= hints.limits.text_bytes else start)
+    except PlaygroundError:
+        if not hints.shape and _is_text(start.decode("latin-1")):
+            hints.limits.check_text(size)
+            raise
+    else:
+        if _is_text(text):
+            hints.limits.check_text(size)
+            return read_text(text, hints)
     if suffix in (".npy", ".npz"):
         raise PlaygroundError(
             f"This is not a real {suffix} file: it may be damaged, or a pickle. Save with numpy.save."
@@ -124,14 +131,10 @@ def _read_stream(file: BinaryIO, suffix: str, hints: Hints) -> Contents:
     return _shaped(read_raw(file, size, hints), hints)
 
 
-def _as_text(data: bytes) -> str | None:
-    """None for raw floats. Some of those decode, but to few digits among many control and non-ASCII characters."""
-    try:
-        text = decode_text(data)
-    except PlaygroundError:
-        return None
+def _is_text(text: str) -> bool:
+    """False for raw floats. Some of those decode, but to few digits among many control and non-ASCII characters."""
     digits, controls, others = (len(re.findall(each, text[:4096])) for each in ("[0-9]", _CONTROL, r"[^\x00-\x7f]"))
-    return text if digits >= controls + others / 20 else None
+    return digits >= controls + others / 20
 
 
 def _shaped(contents: Contents, hints: Hints) -> Contents:

@@ -141,3 +141,46 @@ def test_a_whole_vocabulary_from_pandas_keeps_every_token(layout):
     contents = read_bytes(table.to_csv(**layout).encode(), "vocabulary.csv")
     assert contents.values.tolist() == [[logits]]
     assert [contents.pieces[token].decode() for token in range(len(tokens))] == tokens
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ",id,token,logit\n0,6342, Paris,17.5\n1,262, the,16.5\n2,257, 5,15.5",
+        "Rank 1: token 6342 with logit 17.5\nRank 2: token 262 with logit 16.5\nRank 3: token 257 with logit 15.5",
+        "1) 6342 ' Paris' - 17.5\n2) 262 ' the' - 16.5\n3) 257 ' 5' - 15.5",
+        "Logit 6342: 17.5\nLogit 262: 16.5\nLogit 257: 15.5",
+        "┌──┬──┐\n│ id │ logit │\n├──┼──┤\n│ 6342 │ 17.5 │\n│ 262 │ 16.5 │\n│ 257 │ 15.5 │\n└──┴──┘",
+    ],
+)
+def test_ids_keep_their_logits_among_words_and_marks(text):
+    assert read(text) == [{6342: 17.5, 262: 16.5, 257: 15.5}]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Logit 0: 1.5\nLogit 1: -2.5\nLogit 2: 0.5\nLogit 3: 3.5",
+        "[1]  1.5 -2.5\n[3]  0.5  3.5\n",
+        "[1]  1.5 -2.5  0.5  3.5\n",
+        '"V1" "V2" "V3" "V4"\n"1" 1.5 -2.5 0.5 3.5',
+    ],
+)
+def test_a_count_is_not_a_logit(text):
+    assert read(text) == [{0: 1.5, 1: -2.5, 2: 0.5, 3: 3.5}]
+
+
+def test_tokens_with_more_probability_than_one_position_has_are_a_text():
+    assert read("token,logprob\nThe,-2.5\n cat,-0.1\n sat,-0.2") == [{"The": -2.5}, {" cat": -0.1}, {" sat": -0.2}]
+    assert read("token,logprob\nThe,-2.5\n cat,-1.1\n sat,-1.2") == [{"The": -2.5, " cat": -1.1, " sat": -1.2}]
+
+
+def test_advice_names_no_flag_that_a_second_one_must_take_back():
+    with pytest.raises(PlaygroundError, match="Add a header") as refusal:
+        read("36,4,9.5\n37,5,8.5\n35,3,7.5")
+    assert "--index" not in str(refusal.value)
+
+
+def test_text_in_another_encoding_is_not_called_raw_bytes():
+    with pytest.raises(PlaygroundError, match="Save it as UTF-8"):
+        read_bytes("id,token,logit\n5,、,3.5\n9,a,2.5\n".encode("shift_jis"), "top.csv")

@@ -13,7 +13,7 @@ from playground.diagnosis.logitsfile.response import read_response
 from playground.diagnosis.logitsfile.text.brackets import bracketed_values, with_brackets
 from playground.diagnosis.logitsfile.text.documents import read_values
 from playground.diagnosis.logitsfile.text.lines import read_lines
-from playground.diagnosis.logitsfile.text.table import ELLIPSIS, ShortenedError
+from playground.diagnosis.logitsfile.text.table import ELLIPSIS, NUMBER, STRING, ShortenedError
 from playground.errors import PlaygroundError
 from playground.models.servers.responses import is_event_stream, split_stream
 
@@ -23,6 +23,8 @@ _ABOVE = re.compile(
     r"""|(?:[^\n{"]{0,200}?[$>#%❯] *+)?curl(?:\.exe)? (?:'[^']*+'|"(?:[^"\\]|\\[\s\S])*+"|[\\^`]\r?\n|.)*+))++"""
 )
 _BELOW = re.compile(r"(?:\n(?:```|(?:(?:Name|Length): .*)?dtype: \w+)\s*+|\x1a)++\Z")
+# How PyTorch prints one element, unless that is inside quotes.
+_SCALAR = re.compile(rf"{STRING}|tensor\(({NUMBER})(?:, \w++=[^\s,()]++)*+\)")
 _DEBUG_PRINT = re.compile(r"= +\((?:f32|f16|bf16)\) +[A-Z_]+\([\s\S]*\.\.\.|First \d+ logits")
 
 
@@ -36,6 +38,8 @@ def parse_text(text: str, hints: Hints) -> Contents:
         documents = split_stream(text)
         return read_response(documents) or read_values([("", document) for document in documents], hints)
     _refuse_shortened_prints(text)
+    if "tensor(" in text:
+        text = _SCALAR.sub(lambda match: match[1] or match[0], text)
     try:
         contents = _read_brackets(with_brackets(text), hints)
     except PlaygroundError:

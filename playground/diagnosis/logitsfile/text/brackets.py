@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from playground.diagnosis.logitsfile.contents import Hints, quoted
+from playground.diagnosis.logitsfile.text.blocks import spaced_blocks
 from playground.diagnosis.logitsfile.text.splitting import is_mostly
 from playground.diagnosis.logitsfile.text.table import (
     ELLIPSIS,
@@ -49,18 +50,22 @@ _LABELLED_LINE = re.compile(
     rf"((?:{NUMBER}(?:[ \t,;]++|(?=\r?$))){{2,}}+)\r?$",
     re.M,
 )
+# R starts each line with the place of its first number.
+_R_VECTOR = re.compile(rf"\s*+\[1\](?: ++{NUMBER}){{2,}}+\s*+(?:\Z|\[(?![12]\])\d++\] (?!(?s:.*)\[1\]))")
 _CONSTANTS = {"None": None, "null": None, "True": True, "true": True, "False": False, "false": False}
 _TOO_DEEP = "The brackets are nested too deeply to be logits."
 
 
 def with_brackets(text: str) -> str:
     """Lines of pairs such as "7:2.5 9:0.5" as objects, and labelled lines such as "logits: 2.5 0.5" as lists."""
+    if _R_VECTOR.match(text):
+        return "[" + re.sub(r"(?m)^ *+\[\d++\]", "", text) + "]"
     if is_mostly(_PAIRS_LINE.fullmatch, text):
         lines = list(_PAIRS_LINE.finditer(text))
         ids = [index or key for index, key, _ in _PAIR.findall(text)]
         is_one_list = len(ids) == len(lines) or (len(set(ids)) == len(ids) and not all(line[1] for line in lines))
         text = _PAIRS_LINE.sub(lambda line: (line[1] or "") + "{" + _PAIR.sub(_as_member, line[2]) + "}", text)
-        return re.sub(r"\}\s++\{", " ", text) if is_one_list else text
+        return "".join(re.sub(r"\}\s++\{", " ", block) for block in spaced_blocks(text)) if is_one_list else text
     is_labelled = is_mostly(_LABELLED_LINE.fullmatch, text) and _LABELLED_LINE.match(text.rstrip().rpartition("\n")[2])
     return _LABELLED_LINE.sub(r"\1: [\2]", text) if is_labelled else text
 

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import groupby
 
 import numpy as np
 
@@ -195,6 +196,8 @@ def _index_columns(
     is_short_list = len(rest) == 1 and (large if height == 1 else len(found) == 1)
     if counting[:1] == numeric[:1] or (apart[:1] == numeric[:1] and (height > 2 or is_short_list)):
         cause = "The whole numbers that start each row are ambiguous: an index or token ids, or the first logits."
+        if len(found) > 1 and len(rest) == 1:
+            raise _two_candidates(table, found, "the token ids")
         raise either(cause, "index", "--index", "--no-index")
     return []
 
@@ -240,6 +243,10 @@ def _read_grid(table: Table, columns: Columns, hints: Hints) -> Contents:
 def _read_list(table: Table, columns: Columns, hints: Hints) -> Contents:
     """One score in each row, and a row for each token at each position."""
     hints.limits.check_rows(len(groups := _positions(table, columns)))
+    notes = []
+    if len(groups) == 1 and _are_written_tokens(table, columns):
+        groups = list(groups[0][:, None])
+        notes.append("The probabilities add up to more than 1, so each row is read as one position of a text.")
     _find_ids(table, columns, groups)
     if hints.index and not columns["id"] and columns["index"] and table.values[0, columns["index"][0]] == 0:
         columns["id"].append(columns["index"].pop(0))
@@ -267,8 +274,19 @@ def _read_list(table: Table, columns: Columns, hints: Hints) -> Contents:
         )
         for rows in groups
     ]
-    contents = from_lists(lists, kind)
+    contents = from_lists(lists, kind, notes)
     return replace(contents, token_ids=contents.lists.ids[..., 0]) if is_text and contents.lists else contents
+
+
+def _are_written_tokens(table: Table, columns: Columns) -> bool:
+    """Whether an unsorted list of tokens holds more probability than one position has."""
+    (column,) = columns["score"]
+    kind, values = _kind(table, column), _values(table, column)
+    has_tokens = any(not counts_up(np.sort(table.values[:, id])) for id in columns["id"] or columns["text"])
+    if kind not in ("logprobs", "probs") or not has_tokens or is_descending(values) or columns["step"]:
+        return False
+    probs = np.exp(np.minimum(values, 1)) if kind == "logprobs" else values
+    return bool(np.all((probs >= 0) & (probs <= 1)) and probs.sum() > 1.05)
 
 
 def _positions(table: Table, columns: Columns) -> list[Ids]:
@@ -283,6 +301,14 @@ def _positions(table: Table, columns: Columns) -> list[Ids]:
     steps = table.numbers(sorted(columns["step"]))
     if not columns["step"] and columns["rank"]:
         steps = np.cumsum(table.numbers(columns["rank"][:1]) == values[0, columns["rank"][0]])[:, None]
+    guessed = [column for column in columns["text"] if not role_of(table.names[column])]
+    for column in () if is_one_list else (*guessed, *columns[None]):
+        # Words that fill runs of one length, such as each position's prompt.
+        lengths = [len([*run]) for _, run in groupby(row[column] for row in table.cells)]
+        if not table.is_number[:, column].any() and len({*lengths}) == 1 and 1 < lengths[0] < height:
+            steps = np.column_stack([np.arange(height) // lengths[0], steps])
+            columns["text" if column in guessed else None].remove(column)
+            columns["step"].append(column)
     if not steps.size:
         return [np.arange(height)]
     order = np.lexsort(steps.T[::-1])
@@ -330,18 +356,22 @@ def _find_ids(table: Table, columns: Columns, groups: Sequence[Ids]) -> None:
 
 def _scores(table: Table, columns: Columns, prefers_probs: bool) -> tuple[Floats, ScoreKind | None]:
     """For a list of some tokens, probabilities tell more than logits do: they show what is left for the others."""
-
-    def kind(column: int) -> ScoreKind | None:
-        return "probs" if table.cells[0][column].endswith("%") else kind_of_name(table.names[column])
-
     (column,) = columns["score"]
-    if prefers_probs and kind(column) in ("logits", None):
-        usable = {kind(other): other for other in columns[None] if table.is_number[:, other].all()}
+    if prefers_probs and _kind(table, column) in ("logits", None):
+        usable = {_kind(table, other): other for other in columns[None] if table.is_number[:, other].all()}
         better = usable.get("logprobs", usable.get("probs", column))
         columns[None] = [other for other in (*columns[None], column) if other != better]
         column = better
+    return _values(table, column), _kind(table, column)
+
+
+def _kind(table: Table, column: int) -> ScoreKind | None:
+    return "probs" if table.cells[0][column].endswith("%") else kind_of_name(table.names[column])
+
+
+def _values(table: Table, column: int) -> Floats:
     is_percent = "%" in (table.names[column] or "") and not table.cells[0][column].endswith("%")
-    return table.numbers([column])[:, 0] / (100 if is_percent else 1), kind(column)
+    return table.numbers([column])[:, 0] / (100 if is_percent else 1)
 
 
 def _pieces(table: Table, columns: Columns) -> list[bytes] | None:

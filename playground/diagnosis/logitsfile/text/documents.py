@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ from playground.diagnosis.logitsfile.lists import (
     rows_of,
 )
 from playground.diagnosis.logitsfile.names import kind_of_name, pick_name, role_of
+from playground.diagnosis.logitsfile.text.blocks import headed_blocks, spaced_blocks
 from playground.diagnosis.logitsfile.text.columns import read_columns
 from playground.diagnosis.logitsfile.text.table import NARROW, NO_NUMBERS, Table, check_title, not_a_number, to_number
 from playground.errors import PlaygroundError
@@ -52,7 +53,9 @@ def read_values(labelled: Sequence[tuple[str, Any]], hints: Hints) -> Contents:
                 cause = "The list of whole numbers is ambiguous: the other list's token ids, or a position's logits."
                 raise either(cause, "index", "--index", "--no-index")
             named, is_named = {"ids": [ids], "values": [values]}, True
-    if is_named:
+    if "" in named and len(data) > 1 and (blocks := _blocks_of_tokens(data, hints)):
+        contents = _contents(blocks if len(blocks) > 1 else blocks[0], hints, 0)
+    elif is_named:
         contents = _contents({name: each[0] if len(each) == 1 else each for name, each in named.items()}, hints, 0)
     elif len(data) == 1:
         contents = _contents(data[0][1], hints, 0)
@@ -63,6 +66,21 @@ def read_values(labelled: Sequence[tuple[str, Any]], hints: Hints) -> Contents:
     for line in () if hints.header else {line for label, _ in data for line in label.split("\n")}:
         check_title(re.sub(r"^\s*\d{1,3}: *$", "", line), contents.values.shape)
     return replace(contents, kind=contents.kind or (kind_of_name(*named) if len(named) == 1 else None))
+
+
+def _blocks_of_tokens(data: Sequence[tuple[str, Any]], hints: Hints) -> list[list[Any]] | None:
+    """Values such as (7042, 17.2), each of them one token, grouped by the headings or blank lines between them."""
+    values = [value for _, value in data]
+    are_tuples = all(isinstance(value, list) and len(value) <= NARROW for value in values)
+    if not are_tuples and not all(isinstance(it, dict) and _is_record(it) and not _is_map(it) for it in values):
+        return None
+    layout = "".join(label.replace("\0", "") + "\0 0.0" for label, _ in data)
+    blocks = max(headed_blocks(layout), spaced_blocks(layout), key=len)
+    rest = iter(values)
+    groups = [group for block in blocks if (group := [*islice(rest, block.count("\0"))])]
+    if sum(map(len, groups)) < len(values) or len(groups) == len(values):
+        return None
+    return groups if not are_tuples or (all(values) and _from_tuples(groups[0], hints)) else None
 
 
 def _shape(value: Any) -> tuple[int, ...]:

@@ -10,6 +10,7 @@ import numpy as np
 from playground.diagnosis.logitsfile.contents import Contents, Hints, NeedsHintError, either, quoted
 from playground.diagnosis.logitsfile.lists import LARGEST_LOGIT
 from playground.diagnosis.logitsfile.names import role_of
+from playground.diagnosis.logitsfile.text.blocks import STEP_HEADING, headed_blocks, spaced_blocks
 from playground.diagnosis.logitsfile.text.columns import read_columns
 from playground.diagnosis.logitsfile.text.splitting import (
     SAMPLE_LINES,
@@ -22,6 +23,7 @@ from playground.diagnosis.logitsfile.text.splitting import (
 )
 from playground.diagnosis.logitsfile.text.table import (
     ELLIPSIS,
+    NARROW,
     NO_NUMBERS,
     ShortenedError,
     Table,
@@ -43,9 +45,14 @@ _MANY = 16
 _LONG = re.compile(r"(?s:.{32768}).*+(?:\n.*+){0,2}")
 #: The most cells in a table that is not plain numbers.
 _MAX_CELLS = 2**22
+#: The frame that Node's console.table and Python's rich draw.
+_FRAME = {code: "|" if chr(code) in "│┃║" else "-" for code in range(0x2500, 0x2571)}
 
 
 def read_lines(text: str, hints: Hints) -> Contents:
+    text = text.translate(_FRAME) if re.match(r"\s*+[┌┏╒╔╭]", text) else text
+    blocks = headed_blocks(text)
+    text = "".join(blocks)
     dialect = detect_dialect(text, hints)
     titles, table = _plain_numbers(text, dialect, hints) or _table(text, dialect, hints)
     if header := _header(titles[-1][1] if titles and hints.header is not False else [], table, dialect, hints):
@@ -58,9 +65,44 @@ def read_lines(text: str, hints: Hints) -> Contents:
         table = replace(table, cells=[list(map(unquoted, row)) for row in table.cells])
     for _, cells in () if hints.header else titles:
         check_title(" ".join(cells), table.values.shape)
-    contents = read_columns(table, hints)
+    if len(blocks) == 1 and not hints.shape and _has_line_for_each_token(table):
+        blocks = spaced_blocks(text)
+    if len(blocks) > 1 and "step" not in map(role_of, table.names[: 2 * _MANY]):
+        contents = _read_blocks(table, blocks, dialect, hints)
+    else:
+        contents = read_columns(table, hints)
     notes = [f"Line {line} is a title: {quoted(' '.join(cells).strip())}." for line, cells in titles[-5:]]
     return replace(contents, notes=(*notes, *contents.notes))
+
+
+def _has_line_for_each_token(table: Table) -> bool:
+    if len(table.names) > NARROW:
+        return False
+    with_fractions = np.any(table.values > np.floor(table.values), axis=0)
+    return "score" in map(role_of, table.names) or with_fractions.sum() == 1
+
+
+def _read_blocks(table: Table, blocks: Sequence[str], dialect: Dialect, hints: Hints) -> Contents:
+    """Each block is one position, as if a column named step said so."""
+    hints.limits.check_rows(len(blocks))
+    later = [len(_rows(block, dialect)) for block in blocks[1:]]
+    lengths = [length for length in (len(table.values) - sum(later), *later) if length > 0]
+    steps = np.repeat(np.arange(len(lengths)), lengths)[-len(table.values) :]
+    cells = [[*row, str(step)] for row, step in zip(table.cells, steps, strict=False)]
+    values, is_number = np.column_stack([table.values, steps]), np.column_stack([table.is_number, steps >= 0])
+    contents = read_columns(Table([*table.names, "step"], cells, values, is_number, table.lines), hints)
+    if hints.shape:
+        return contents
+    if contents.values[..., 0].size != len(lengths):
+        raise PlaygroundError(
+            f"The lines form {len(lengths):,} blocks, but a block is neither one row of logits nor a line for each "
+            "token. Write each position's logits on one line, or add a header that names the columns."
+        )
+    return replace(contents, notes=(f"Each of the {len(lengths):,} blocks of lines is a position.", *contents.notes))
+
+
+def _rows(text: str, dialect: Dialect) -> list[Row]:
+    return [(line, cells) for line, cells in dialect.split(text) if not _BLANK.fullmatch("".join(cells))]
 
 
 def _plain_numbers(text: str, dialect: Dialect, hints: Hints) -> tuple[list[Row], Table] | None:
@@ -85,7 +127,7 @@ def _table(text: str, dialect: Dialect, hints: Hints) -> tuple[list[Row], Table]
             f"A table of over {hints.limits.rows:,} rows or {_MAX_CELLS:,} cells must hold only numbers with decimal "
             "points below its header, and this one does not. Save fewer positions, or .npy."
         )
-    rows = [(line, cells) for line, cells in dialect.split(text) if not _BLANK.fullmatch("".join(cells))]
+    rows = _rows(text, dialect)
     sample = [cells for _, cells in rows[:SAMPLE_LINES]]
     width, digits = usual_width(sample)
     if not digits:
@@ -163,9 +205,10 @@ def _header(above: Sequence[str], table: Table, dialect: Dialect, hints: Hints) 
     """The columns' names, if the row above the table gives them."""
     names, last = [cell.strip() for cell in above], table.cells[-1]
     names = names[1:] if names[:1] == ["#"] and len(names) > len(last) else names
-    if len(names) == len(last) - 1 > 0 and is_digits(last[0]) and (all(map(is_digits, names)) or _names_scores(names)):
+    are_numbered = all(re.fullmatch(r"V?\d+", name) for name in names)  # as pandas and R name columns
+    if len(names) == len(last) - 1 > 0 and is_digits(last[0]) and (are_numbered or _names_scores(names)):
         names = ["", *names]  # Printed tables leave the corner out.
-    if len(names) != len(last) or not all(names[1:]):
+    if len(names) != len(last) or not all(names[1:]) or (dialect.is_spaced and re.match(STEP_HEADING, " ".join(names))):
         return None
     # Over bare scores, words with spaces between them are a title that happens to have as many.
     is_title = (
@@ -200,13 +243,17 @@ def _named_by_words(table: Table) -> Table:
     words: list[str] = []
     for column, cell in enumerate(table.cells[0]):
         is_word = role_of(cell) or (
-            len(table.cells) > 1 and re.fullmatch(r"[^\W\d][\w-]*", cell) and not is_missing(cell)
+            len(table.cells) > 1 and (cell == "-" or (re.fullmatch(r"[^\W\d][\w-]*", cell) and not is_missing(cell)))
         )
         if is_word and not table.is_number[0, column] and all(row[column] == cell for row in table.cells):
             words.append(cell)
             continue
-        is_id = role_of(" ".join(words)) == "token" and all(is_digits(row[column]) for row in table.cells)
-        names[column], words = "id" if is_id else " ".join(words) or None, []
+        name = " ".join(word for word in words if word not in ("-", "with")) or None
+        role = role_of(name) if all(is_digits(row[column]) for row in table.cells) else None
+        if role == "score" and table.is_number[:, column + 1 : column + 2].any():
+            names[column] = None  # In "Logit 31: 4.5" the word names the second number.
+        else:
+            names[column], words = "id" if role == "token" else name, []
     kept = list(names)
     cells = [[row[column] for column in kept] for row in table.cells]
     return Table([*names.values()], cells, table.values[:, kept], table.is_number[:, kept], table.lines)

@@ -24,7 +24,7 @@ TITLE = re.compile(r"""(?!\d+[^-/.\d]|.*(?:\d[.,]\d|["=]|[:,;|\t] *-?\d))(?=.*[^
 # A number after a colon or an equals sign, text that repr has quoted, a number in brackets, or "1,5, 2,5".
 _PRINT_SIGNS = re.compile(
     rf"(?:[^\d\s]|(?<!\S)\d++) ?[:=]\s*+(?!\d\d:\d\d\b){NUMBER}|(?:^|[\s(=])'.*'(?:[\s,):]|$)"
-    rf"|[^\d\s,;] \({NUMBER}\)|%\)|\d,\d++, "
+    rf"|[^\d\s,;] \({NUMBER}\)|%\)|\d,\d++, -?\d++,\d++(?!\.)|^[^\W\d]++ \d++: "
 )
 _PRINT_CELL = re.compile(rf"{STRING}(?!\w)|(?<!,){NUMBER}(?![^\s,;:=|)\]])|(?:(?!->)[^\s,;:=|()\[\]>])++")
 _COMMA_NUMBER = re.compile(r"\s*(-?\d+),(\d+(?:[eE][-+]?\d+)?)\s*")
