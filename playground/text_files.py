@@ -17,4 +17,9 @@ def decode_text(data: bytes) -> str:
     ).best()
     if match is None:
         raise PlaygroundError("The file is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    if match.encoding == "cp1252" and not data.decode(errors="ignore").isascii():
+        raise PlaygroundError(
+            "Some of the file's characters are UTF-8 and some are not, so it cannot be read without garbling either. "
+            "It may be in another encoding, or hold a part of a character. Save it as valid UTF-8."
+        )
     return str(match)

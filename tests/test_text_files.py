@@ -24,7 +24,9 @@ ANY = [*WESTERN, "😀", "日本語", "中", "\x01", "\x1b[0m", "a \x00", "Пр�
 def test_a_text_comes_back_as_it_was_written(encoding, start, words):
     rng = random.Random(0)
     for _ in range(300):
-        text = start + rng.choice([" ", ";7.1\r\n", ""]).join(rng.choices(words, k=rng.choice([1, 1, 2, 3, 200])))
+        # With nothing between them, the bytes of é€€ in Windows-1252 would be one character of UTF-8.
+        separator = rng.choice([" ", ";7.1\r\n", "," if encoding == "cp1252" else ""])
+        text = start + separator.join(rng.choices(words, k=rng.choice([1, 1, 2, 3, 200])))
         assert decode_text(text.encode(encoding)) == text
 
 
@@ -41,3 +43,9 @@ def test_an_empty_file_is_an_empty_text():
 def test_bytes_that_are_not_text_are_refused():
     with pytest.raises(PlaygroundError, match="not text"):
         decode_text(random.Random(0).randbytes(2000))
+
+
+@pytest.mark.parametrize("data", ["café,1\n".encode() + b"\xe2\x80,2", "模型,1\n学习,2".encode("gbk")])
+def test_text_that_is_only_partly_utf8_is_refused_and_not_garbled(data):
+    with pytest.raises(PlaygroundError, match="some are not"):
+        decode_text(data)
