@@ -14,7 +14,6 @@ from playground.diagnosis.doctor.answers import (
     Prediction,
     Probabilities,
     ProcessedLogits,
-    is_typed,
 )
 from playground.diagnosis.doctor.case import Case
 from playground.diagnosis.doctor.hypotheses.conventions import as_engine
@@ -29,7 +28,7 @@ from playground.diagnosis.doctor.hypotheses.search import (
     predict,
 )
 from playground.diagnosis.doctor.power import STRONG_EVIDENCE, Output, assess, without_each_setting
-from playground.diagnosis.doctor.precision import fits_rounded_logits, in_16_bits, with_its_precision
+from playground.diagnosis.doctor.precision import fits_in_16_bits, in_16_bits, with_its_precision
 from playground.diagnosis.doctor.report import BY_STATISTICS, Disagreement, DoctorReport, Finding
 from playground.errors import PlaygroundError
 from playground.sampling import ENGINES, Settings
@@ -88,7 +87,10 @@ def diagnose(case: Case, answer: Output) -> DoctorReport:
     disagreement = Disagreement.of(Evidence(case, answer), case.settings.preset)
     causes = _ranked(list(_single_bugs(case, close)), close)
     if not isinstance(answer, Draws) and _may_be_16_bits(case, answer, causes):
-        advice = "The output is off by no more than arithmetic in 16 bits could make it. Run the sampler in float32."
+        advice = (
+            "The output is off by no more than arithmetic in 16 bits could make it. Run the sampler in float32, or "
+            "if it already is, try other logits."
+        )
         return replace(report, alternatives=list(dict.fromkeys(cause.name for cause in causes)), needs=advice)
     answer = close
     if isinstance(answer, Draws) and (
@@ -112,11 +114,12 @@ def diagnose(case: Case, answer: Output) -> DoctorReport:
 
 
 def _may_be_16_bits(case: Case, answer: Probabilities | ProcessedLogits, causes: list["_Cause"]) -> bool:
-    """Whether a right sampler in float16 explains the answer as well as the causes do."""
-    if all(cause.name == OVERFLOW and cause.probs is not None for cause in causes):
-        return Evidence(case, in_16_bits(case, answer)).fits(())
-    # A cause that gives many digits of the output outweighs rounding. One that gives [1, 0, 0] does not.
-    return is_typed(answer.values) and fits_rounded_logits(case, answer)
+    """Whether a right sampler in 16 bits explains the answer as well as the causes do."""
+    if fits_in_16_bits(case, answer):
+        return True
+    # The wide allowance for any order of roundings is too little against a cause that gives the output's digits.
+    is_unexplained = all(cause.name == OVERFLOW and cause.probs is not None for cause in causes)
+    return is_unexplained and Evidence(case, in_16_bits(case, answer)).fits(())
 
 
 def _no_fault_seen(case: Case, answer: Output, report: DoctorReport) -> DoctorReport:

@@ -1,15 +1,17 @@
 """How much of one case's numbers may be rounding: in the logits as given, and in the sampler's own arithmetic."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
 
-from playground.diagnosis.doctor.answers import Probabilities, ProcessedLogits, is_typed
+from playground.diagnosis.doctor.answers import Probabilities, ProcessedLogits, is_typed, printing_error
 from playground.diagnosis.doctor.case import Case
 from playground.diagnosis.doctor.hypotheses.search import Evidence, predict
 from playground.diagnosis.kinds import rounding_error
+from playground.sampling import SPECS, STAGES
 from playground.sampling.maths import Floats
 
 Numbers = TypeVar("Numbers", bound=Probabilities | ProcessedLogits)
@@ -40,7 +42,7 @@ def with_its_precision(case: Case, answer: Numbers) -> Numbers:
 def in_16_bits(case: Case, answer: Numbers) -> Numbers:
     """The answer, with the allowance for a sampler that rounds the logits to 16 bits, and again in each stage."""
     numbers = _numbers(answer)
-    rounding = _FLOAT16 if is_typed(numbers) else _rounding_of_type(numbers) or _FLOAT16
+    rounding = _BFLOAT16 if not is_typed(answer.values) and _may_be_of_type(numbers, _BFLOAT16) else _FLOAT16
     temperature = case.settings.temperature or 1
     best = float(case.logits.max())
     largest = max(abs(best), abs(max(best - 10 * temperature, float(case.logits.min()))), 1)
@@ -51,15 +53,40 @@ def in_16_bits(case: Case, answer: Numbers) -> Numbers:
     return replace(answer, input_error=max(answer.input_error, error), threshold_error=_ROUNDINGS_IN_A_SUM * rounding)
 
 
-def fits_rounded_logits(case: Case, answer: Probabilities | ProcessedLogits) -> bool:
-    """Whether a right sampler gives the answer once the logits are put in float16, and perhaps divided there."""
+def fits_in_16_bits(case: Case, answer: Probabilities | ProcessedLogits) -> bool:
+    """Whether a right sampler gives the answer when its first stages, or all of them, run in float16 or bfloat16."""
+    for rounding in (_FLOAT16, _BFLOAT16):
+        allowed = answer.to_the_digit()
+        if _may_be_of_type(_numbers(answer), rounding):
+            allowed = replace(answer, threshold_error=3 * rounding)
+            if isinstance(allowed, Probabilities):
+                allowed = replace(allowed, relative_error=3 * rounding)
+        if any(Evidence(each, allowed).fits(()) for each in _rounded_cases(case, rounding)):
+            return True
+    return False
+
+
+def _rounded_cases(case: Case, rounding: float) -> Iterator[Case]:
+    """The case with its logits rounded, and with them rounded again after the penalties and the temperature."""
+    stored = replace(case, logits=_rounded(case.logits, rounding))
+    yield stored
     temperature = case.settings.temperature or 1
-    with np.errstate(over="ignore"):
-        half = case.logits.astype(np.float16)
-        quotients = half / np.float16(temperature), (half.astype(np.float32) / temperature).astype(np.float16)
-    rows = [half.astype(np.float64), *(each.astype(np.float64) * temperature for each in quotients)]
-    loose = replace(answer, threshold_error=3 * _FLOAT16)
-    return any(np.isfinite(row.max()) and Evidence(replace(case, logits=row), loose).fits(()) for row in rows)
+    scores = _rounded(predict(stored, case.settings).scores, rounding)
+    rest = case.settings.replace(**{name: SPECS[name].off for name in case.stages if STAGES[name].adjusts})
+    for divisor in {temperature, float(_rounded(np.array(temperature), rounding))}:
+        yield replace(case, logits=_rounded(scores / divisor, rounding) * temperature, settings=rest)
+
+
+def _rounded(numbers: Floats, rounding: float) -> Floats:
+    """To the nearest number that has the digits of a 16-bit type, whatever its size."""
+    fractions, exponents = np.frexp(numbers)
+    return np.ldexp(np.round(fractions / rounding) * rounding, exponents)
+
+
+def _may_be_of_type(numbers: Floats, rounding: float) -> bool:
+    """Whether the numbers may be those of a 16-bit type, whole or as printed."""
+    slack = printing_error(numbers) if not _rounding_of_type(numbers) and not is_typed(numbers) else 0
+    return bool(np.all(np.abs(_rounded(numbers, rounding) - numbers) <= slack + 1e-7 * (1 + np.abs(numbers))))
 
 
 def _stretch(case: Case) -> float:

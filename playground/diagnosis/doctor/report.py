@@ -150,6 +150,9 @@ class DoctorReport(Displayed):
 
     @property
     def summary(self) -> str:
+        if self.findings and self.alternatives:
+            *first, last = " with ".join(self.pitfalls), *self.alternatives
+            return f"Bug found: {', '.join(first)} or {last}. This case does not show which."
         if self.findings:
             return f"{plural(len(self.findings), 'bug')} found: {', '.join(self.pitfalls)}."
         if self.problem:

@@ -136,3 +136,13 @@ def test_a_penalty_that_could_not_be_given_a_history_is_not_passed():
 
     report = doctor(sampler)
     assert not report and "repetition_penalty could not be tested" in report.summary
+
+
+def test_a_sampler_that_rounds_to_bfloat16_is_told_so():
+    def rounding(logits):
+        cut = (np.float32(logits).view(np.uint32) + 0x7FFF & 0xFFFF0000).view(np.float32)
+        weights = np.exp(cut - cut.max())
+        return weights / weights.sum()
+
+    report = doctor(rounding)
+    assert not report and not report.pitfalls and "rounds to 16 bits" in str(report)

@@ -55,6 +55,7 @@ def test_probes_worked_out_by_hand(bug, given, right, wrong):
 def test_bugs_that_one_case_cannot_tell_apart_are_all_listed():
     report = verdict(case([2, 1, 0], top_k=2), [1, 0, 0])
     assert (report.pitfalls, report.alternatives) == (["top-k-off-by-one"], ["argmax-after-top-k", "off-means-greedy"])
+    assert report.summary.startswith("Bug found: top-k-off-by-one, argmax-after-top-k or off-means-greedy.")
 
 
 @pytest.mark.parametrize("engine", ORDERS)
@@ -346,3 +347,31 @@ def test_too_many_survivors_in_a_rounded_print_are_a_lower_bound():
 def test_a_tail_that_prints_as_zeros_is_not_blamed_for_the_sum():
     report = verdict(case(LONG, temperature=1.1), printed(normalised(LONG / 1.21), "%.4f"))
     assert report.pitfalls == ["temperature-twice"] and report.findings[0].case.remark == ""
+
+
+def bfloat16(values):
+    """By the bits of a float32, rounding to even."""
+    bits = np.asarray(values, np.float32).view(np.uint32)
+    return ((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000).view(np.float32)
+
+
+def test_one_survivor_that_bfloat16_explains_is_not_accused():
+    # At temperature 0.8 the best token has 88.0%. In bfloat16 the logits are 20.125 and 18.375, and then 25.125 and 23.
+    given = case([20.07, 18.43], temperature=0.8, top_p=0.89)
+    assert verdict(given, [1, 0]).verdict == of_logits(given, [25.125, -np.inf]).verdict == "inconclusive"
+    assert verdict(case([20.07, 19.43], temperature=0.8, top_p=0.89), [1, 0]).verdict == "bug"
+
+
+@pytest.mark.parametrize("rounded", [bfloat16, np.float16])
+@pytest.mark.parametrize("offset", [0, 17, -58])
+def test_a_right_sampler_in_16_bits_is_not_accused_however_its_output_is_given(rounded, offset):
+    for logits in np.random.default_rng(0).normal(offset, 1, (3, 6)):
+        scores = rounded(logits).astype(float)
+        best = int(scores.argmax())
+        scores[best] = rounded(scores[best] / 1.03 if scores[best] > 0 else scores[best] * 1.03)
+        scores = rounded(scores / 0.3).astype(float)
+        scores[np.argsort(-scores)[3:]] = -np.inf
+        probs = rounded(normalised(scores)).astype(float)
+        given = case(logits, [best], repetition_penalty=1.03, temperature=0.3, top_k=3)
+        for report in verdict(given, probs), verdict(given, probs.round(4)), of_logits(given, scores):
+            assert report.verdict in ("correct", "inconclusive"), report

@@ -23,6 +23,7 @@ from playground.diagnosis.doctor.hypotheses.search import (
     predict,
     without,
 )
+from playground.diagnosis.doctor.precision import fits_in_16_bits
 from playground.diagnosis.doctor.probing.prober import Prober, UntestableError
 from playground.diagnosis.doctor.probing.shrink import shrink
 from playground.diagnosis.doctor.probing.sweep import sweep
@@ -244,7 +245,10 @@ class Examination:
     def _possible_causes(self, unexplained: Evidence) -> list[str]:
         """Mistakes without a lesson that give this answer, and all the others."""
         fitting = (form for form in UNNAMED_FORMS if unexplained.fits((form,)) and not self._counterexample(form))
-        return [f"One cause that fits: {text}." for text in dict.fromkeys(f.variant.description for f in fitting)]
+        causes = list(dict.fromkeys(form.variant.description for form in fitting))
+        if isinstance(unexplained.answer, Probabilities) and fits_in_16_bits(unexplained.case, unexplained.answer):
+            causes.append("the sampler is right, but rounds to 16 bits. To test it, run it in float32")
+        return [f"One cause that fits: {text}." for text in causes]
 
     def _report(self, unexplained: Evidence | None) -> DoctorReport:
         presets = self._presets()
