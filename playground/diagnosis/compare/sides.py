@@ -134,9 +134,9 @@ class FileSide:
 
     @property
     def rounding(self) -> float:
-        """How far printing or 16-bit storage can have moved a logit. 0 if that is so far that it could hide a bug."""
+        """How far printing or 16-bit storage can have moved a logit, up to a limit past which it could hide a bug."""
         error = max(float(rounding_error(row).max()) for row in self.values[:_SAMPLED_ROWS])
-        return error if self.kind != "probs" and error <= _MAX_ROUNDING else 0.0
+        return 0.0 if self.kind == "probs" else min(error, _MAX_ROUNDING)
 
     def row(self, index: int) -> Floats:
         """As logits or log-probabilities, whatever the file holds."""

@@ -61,7 +61,8 @@ class Replay:
 
     def _matching(self, bugs: Iterator[_Bug]) -> Iterator[Reproduction]:
         errors = self._errors
-        if max(errors) < 5 * _ROUNDING:
+        # A row with too few finite numbers is infinitely far from every bug's, and so shows none of them.
+        if not 5 * _ROUNDING <= max(errors) < np.inf:
             return
         for pitfall, description, rows in bugs:
             if (distance := self._fit(rows)) is not None:

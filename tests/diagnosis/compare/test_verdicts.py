@@ -243,3 +243,11 @@ def test_a_cache_passes_only_if_it_was_read_and_gave_the_same_logits(tiny, capsy
 def test_without_a_limit_passed_is_the_verdict(capsys):
     found = [command(capsys, TINY, other, "--prompt", TEXT) for other in (TINY / "expected.npz", OTHER)]
     assert [(code, document["passed"]) for code, document in found] == [(0, True), (0, False)]
+
+
+def test_logits_stored_in_bfloat16_agree_while_their_rounding_is_within_the_limit():
+    logits = np.random.default_rng(0).uniform(-31, 31, (3, 200)).astype(np.float32)
+    stored = (logits.view(np.uint32) + 0x8000 & 0xFFFF0000).view(np.float32)
+    assert 0.06 < np.abs(stored - logits).max() <= 0.0625
+    assert compare(logits, stored)
+    assert compare(logits * 1.005, stored).verdict == "differ"

@@ -166,3 +166,12 @@ def test_a_padded_prompts_rows_show_whether_the_padding_was_masked(compared, loa
     rows = HandLoop(opened(FAMILIES["optimum-past"][0])).call(ids, mask=mask, positions=positions)[0][0]
     result = compared("optimum-past", ids, rows)
     assert (result.verdict, result.pitfalls) == ("agree", pitfalls)
+
+
+@pytest.mark.parametrize("spoil", [np.nan, -np.inf])
+@pytest.mark.parametrize("first", [0, 2])
+def test_rows_with_too_few_numbers_are_blamed_on_no_loop_bug(compared, spoil, first):
+    ids, rows = HandLoop(opened(FAMILIES["optimum-past"][0])).write()
+    rows[first:, 3:] = spoil
+    result = compared("optimum-past", ids, rows)
+    assert (result.verdict, result.pitfalls) == ("differ", [])
