@@ -12,6 +12,7 @@ from playground.diagnosis.doctor.report import Verdict
 from playground.diagnosis.loops.padding import is_end_token, padding_of
 from playground.diagnosis.loops.report import LoopFinding, ids_of, listed
 from playground.diagnosis.loops.template_text import TemplateText, is_rendered
+from playground.diagnosis.loops.whisper_prompt import may_follow, whisper_opening
 from playground.displayed import Displayed
 from playground.errors import PlaygroundError
 from playground.models import Tokenizer
@@ -52,7 +53,7 @@ class PromptReport(Displayed):
     expected: list[int]
     rows: list[TokenPair]
     findings: list[LoopFinding]
-    #: What `expected` comes from: "the tokenizer" or "the chat template".
+    #: What `expected` comes from: "the tokenizer", "the chat template" or "Whisper's format".
     source: str
     #: The ids are plain text for a chat model, and nobody said whether that is meant.
     may_lack_template: bool = False
@@ -140,12 +141,13 @@ def check_prompt_ids(
 
     check = _Check(tokenizer, fed, template, is_whole)
     is_chat = check.is_templated or bool(chat) or (chat is None and check.other_template is not None)
-    expected = check.repaired(is_chat)
-    if spelt is not None and (is_prerendered or not is_chat):
+    is_speech = bool(check.opening) and not is_chat
+    expected = check.with_opening(prompt) if is_speech else check.repaired(is_chat)
+    if spelt is not None and not is_speech and (is_prerendered or not is_chat):
         # The given text may hold the very mistake, so it is mended in the same way.
         given = _Check(tokenizer, spelt, template, is_whole)
         expected = given.repaired(is_chat) if is_chat else check.with_own_start(given.mended_ends())
-    elif prompt is not None:
+    elif prompt is not None and is_chat:
         expected = tokenizer.encode(prompt, chat=True)
     if not is_whole and expected[: len(fed)] == fed:
         expected = fed
@@ -167,7 +169,7 @@ def check_prompt_ids(
         expected,
         list(_pairs(tokenizer, padded, expected)),
         findings,
-        source="the chat template" if is_chat else "the tokenizer",
+        source="the chat template" if is_chat else "Whisper's format" if is_speech else "the tokenizer",
         may_lack_template=chat is None and not is_chat and tokenizer.has_chat_template,
         notes=notes,
         padding=(left, right),
@@ -235,6 +237,7 @@ class _Check:
         self.is_templated = template is not None and template.is_in(self._text)
         other = _OTHER_TEMPLATES.search(self._text) if template and not self.is_templated else None
         self.other_template = other[0] if other else None
+        self.opening = whisper_opening(tokenizer, ids)
         #: The pitfall, the cause and the fix.
         self.fixes: list[tuple[str, str, str]] = []
 
@@ -254,6 +257,20 @@ class _Check:
         # Spelt out, a special token would encode as itself wherever it stood, and the check could not fail.
         return self.with_own_start(tokenizer.encode(tokenizer.decode(ids, skip_special=True)))
 
+    def with_opening(self, prompt: str | None) -> list[int]:
+        """Whisper's control tokens in their order, and then the text, which may be empty or closed by the end token."""
+        tokenizer, rest = self._tokenizer, self._ids[len(self.opening) :]
+        if self._ids[: len(self.opening)] != self.opening:
+            order = " ".join(map(tokenizer.label, self.opening))
+            cause = "The control tokens are out of order: the start comes first, then the language, and then the task."
+            self._blame(cause, f"Begin the ids with {order}.")
+        text = tokenizer.decode(rest, skip_special=True) if prompt is None else prompt
+        words = tokenizer.encode_text(text, add_special=False)
+        spelt = whisper_opening(tokenizer, words)
+        words = [token for token in words[len(spelt) :] if may_follow(tokenizer, self.opening, token)]
+        end = [token for token in rest[-1:] if words and token == tokenizer.eos_id and token not in words]
+        return self._without_last_space((spelt or self.opening) + words + end)
+
     def with_own_start(self, expected: list[int]) -> list[int]:
         """One start token where the tokenizer adds none is left alone: many people give GPT-2 one."""
         tokenizer, first = self._tokenizer, self._ids[0]
@@ -262,7 +279,9 @@ class _Check:
 
     def mended_ends(self) -> list[int]:
         """Plain text's ids with the right start, and no trailing space."""
-        ids = self._with_starts(self._count_starts(self._tokenizer.encode("")))
+        return self._without_last_space(self._with_starts(self._count_starts(self._tokenizer.encode(""))))
+
+    def _without_last_space(self, ids: list[int]) -> list[int]:
         if not (self._is_whole and ends_in_lone_space(self._tokenizer, ids)):
             return ids
         self.fixes.append(("trailing-space", "The prompt ends in a lone space token.", ""))
@@ -285,7 +304,7 @@ class _Check:
                 f"The ids hold {tokenizer.label(extra[0])}, which the tokenizer does not add, so it may be misplaced. "
                 "If it is part of the text, give the prompt."
             )
-        if all(map(tokenizer.is_special, ids)) and ids != tokenizer.encode(""):
+        if all(map(tokenizer.is_special, ids)) and ids not in (tokenizer.encode(""), self.opening):
             return "The ids hold no text to check. Give those of a whole prompt."
         return None
 

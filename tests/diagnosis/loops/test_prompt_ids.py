@@ -204,3 +204,27 @@ def test_padding_with_the_start_token_is_told_from_a_doubled_start(tmp_path):
     verdicts = [check_prompt(tmp_path, [start] * count + [letter]).verdict for count in range(5)]
     assert verdicts == ["bug", "correct", "bug", "correct", "correct"]
     assert check_prompt(tmp_path, [start] * 3).verdict == "unknown"
+
+
+@pytest.mark.parametrize(
+    ("tokens", "prompt", "verdict"),
+    [
+        ("startoftranscript en transcribe", None, "correct"),
+        ("startoftranscript haw translate notimestamps e", None, "correct"),
+        ("startoftranscript en transcribe e", "e", "correct"),
+        ("startoftranscript en transcribe e", "b", "unknown"),
+        ("startoftranscript transcribe en", None, "bug"),
+        ("startoftranscript transcribe en", "<|startoftranscript|><|transcribe|><|en|>", "bug"),
+        ("startoftranscript notimestamps en transcribe e", None, "bug"),
+        ("en startoftranscript transcribe", None, "bug"),
+        ("startoftranscript en haw transcribe", None, "unknown"),
+        ("startoftranscript en transcribe e haw", None, "unknown"),
+        ("startoftranscript en transcribe endoftext", None, "unknown"),
+    ],
+)
+def test_whispers_language_comes_before_its_task(tmp_path, tokens, prompt, verdict):
+    names = "endoftext", "startoftranscript", "en", "haw", "translate", "transcribe", "notimestamps"
+    specials = [f"<|{name}|>" for name in names]
+    vocab = character_tokenizer(tmp_path, specials, [specials[1], specials[-1], "A", specials[0]])
+    ids = [vocab[f"<|{token}|>" if token in names else token] for token in tokens.split()]
+    assert check_prompt(tmp_path, ids, prompt).verdict == verdict
