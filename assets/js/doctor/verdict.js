@@ -68,7 +68,7 @@ export function verdictPanel() {
     const isBug = view.verdict === "bug";
     show(
       view.verdict,
-      view.summary + (isBug && others.length ? " Other causes fit too." : ""),
+      view.summary,
       view.findings.map(finding),
       others.length > 0 && h("p", isBug ? "These fit too, the likeliest first: " : "Not ruled out: ", others, "."),
       view.rows.length > 0 && table(["token", "expected", "actual"], view.rows),
