@@ -85,7 +85,6 @@ def step_rows(model: playground.Model) -> Iterator[Row]:
     yield Row(Engine("llama.cpp, float32", OURS, "llama_cpp_step", near | {"weights": "f32"}), ours, 1)
     yield Row(Engine("llama.cpp, F16", OURS, "llama_cpp_step", near | {"weights": "f16"}), ours, 1)
     yield Row(ours, Engine("reading the weights once", OURS, "read_weights", near), 1.2, at_most=True)
-    yield Row(Engine("ours without huge pages", OURS, "our_step_on_small_pages", near), ours, 1, same_work=True)
     yield Row(ours, small, 2)
     yield Row(Engine("llama.cpp, Q8_0", OURS, "llama_cpp_step", near | {"weights": "q8_0"}), small, 1)
     yield Row(Engine("ours at position 1,000", OURS, "our_step", {"ids": ids[:1000]}), ours, 1.3, at_most=True)

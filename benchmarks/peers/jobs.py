@@ -3,7 +3,6 @@
 Each line of input names a job and its arguments; the answer is the seconds that it took and what it computed.
 """
 
-import contextlib
 import ctypes
 import functools
 import json
@@ -15,7 +14,6 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import numpy as np
 
@@ -84,12 +82,6 @@ def our_scores(ids: list[int], continuations: list[list[int]]) -> Timing:
 def our_pass(ids: list[int]) -> Timing:
     model = our_model("fp32")
     return timed(lambda: int(model.logits(ids)[-1].argmax()))
-
-
-def our_step_on_small_pages(ids: list[int]) -> Timing:
-    """The same step, with a model that was opened without asking Linux for huge pages."""
-    with mock.patch("playground.models.runtime.onnx_session.on_huge_pages", contextlib.nullcontext):
-        return our_step(ids)
 
 
 def our_sampler(ids: list[int], logits: list[float], settings: dict[str, Any]) -> Timing:

@@ -31,7 +31,6 @@ def inspect(
     """Show the top candidates, with logits and probabilities, at every position of a prompt."""
     from playground.decoding.inspection import checked_top, inspect_prompt
     from playground.decoding.prompt import prepare_prompt
-    from playground.models import ServerModel
 
     checked_top(top)
     given = prompt_options.read_prompt(prompt, chat, system, messages, template_option)
@@ -43,7 +42,7 @@ def inspect(
         print_json(inspection)
         return
 
-    value = "log-probability" if isinstance(opened, ServerModel) else "logit"
+    value = "log-probability" if opened.is_remote else "logit"
     headers = ["id", "token", value, "probability", *(["sampler"] if settings.to_dict() else []), ""]
     for position in inspection.positions:
         rows = [

@@ -8,17 +8,17 @@ from playground.sampling.constraints.mask import state_after
 from playground.sampling.constraints.matcher import ParserState, matcher_for
 
 if TYPE_CHECKING:
-    from playground.models import LanguageModel
+    from playground.models import Model
 
 
-def constraint_state(model: "LanguageModel", settings: Settings, written: Sequence[int]) -> ParserState | None:
+def constraint_state(model: "Model", settings: Settings, written: Sequence[int]) -> ParserState | None:
     """Where the constraint stands after the new tokens. None if there is no constraint."""
     if settings.constraint is None:
         return None
     return state_after(matcher_for(model.tokenizer, settings.constraint), list(map(int, written)), model.eos_ids)
 
 
-def cut_off_note(model: "LanguageModel", settings: Settings, written: Sequence[int]) -> str | None:
+def cut_off_note(model: "Model", settings: Settings, written: Sequence[int]) -> str | None:
     """For a text that has ended: a sentence if it does not satisfy its constraint."""
     state = constraint_state(model, settings, written)
     if settings.constraint is None or state is None or state.is_complete:
@@ -27,9 +27,7 @@ def cut_off_note(model: "LanguageModel", settings: Settings, written: Sequence[i
     return f"The text {fault} {settings.constraint.noun}."
 
 
-def constraint_notes(
-    model: "LanguageModel", settings: Settings, prompt_length: int, written: Sequence[int]
-) -> tuple[str, ...]:
+def constraint_notes(model: "Model", settings: Settings, prompt_length: int, written: Sequence[int]) -> tuple[str, ...]:
     """What the user should know about a constrained text that has ended."""
     if note := cut_off_note(model, settings, written):
         return (note,)

@@ -17,7 +17,8 @@ from playground.decoding.strategies.task import DecodeTask
 from playground.decoding.unused_settings import idle_settings, running_strategy
 from playground.errors import PlaygroundError
 from playground.keywords import closest, explains_unknown_keywords
-from playground.models import LanguageModel, TemplateOptions
+from playground.models import Model, TemplateOptions
+from playground.models.model import checked_model
 from playground.sampling import CORRECT, SPECS, SamplerHooks, Settings, Stage
 from playground.sampling.draw import fresh_seed
 from playground.sampling.formatting import percent, plural
@@ -52,7 +53,7 @@ def _no_such_argument(name: str, known: Collection[str]) -> str:
 
 @explains_unknown_keywords(_no_such_argument)
 def generate(
-    model: LanguageModel,
+    model: Model,
     prompt: PromptInput,
     settings: Settings | None = None,
     max_new_tokens: int | None = DEFAULT_NEW_TOKENS,
@@ -87,7 +88,7 @@ def generate(
 
 @explains_unknown_keywords(_no_such_argument)
 def stream(
-    model: LanguageModel,
+    model: Model,
     prompt: PromptInput,
     settings: Settings | None = None,
     max_new_tokens: int | None = DEFAULT_NEW_TOKENS,
@@ -124,7 +125,7 @@ class Generation:
 
     def __init__(
         self,
-        model: LanguageModel,
+        model: Model,
         prompt: PromptInput | Prompt,
         settings: Settings | None,
         max_new_tokens: int | None,
@@ -136,8 +137,7 @@ class Generation:
         extra: Sequence[Stage] = (),
         kept_bytes: int = KEPT_BYTES,
     ) -> None:
-        if not hasattr(model, "start"):
-            raise PlaygroundError(f"model must be what playground.load returns, not a {type(model).__name__}.")
+        model = checked_model(model)
         settings = checked_settings(settings)
         if max_new_tokens is not None:
             max_new_tokens = int(Number(0, 10_000_000, whole=True).check("max_new_tokens", max_new_tokens))
@@ -228,7 +228,7 @@ def _exactness_notes(steps: Sequence[StepRecord]) -> tuple[str, ...]:
     return tuple(notes)
 
 
-def _check_strategy(model: LanguageModel, settings: Settings) -> None:
+def _check_strategy(model: Model, settings: Settings) -> None:
     if settings.strategy != "contrastive":
         return
     try:
@@ -242,7 +242,7 @@ def _check_strategy(model: LanguageModel, settings: Settings) -> None:
         )
 
 
-def _room(model: LanguageModel, settings: Settings, prompt_length: int) -> int:
+def _room(model: Model, settings: Settings, prompt_length: int) -> int:
     """How many tokens can follow the prompt."""
     if 0 < settings.max_length <= prompt_length:
         raise PlaygroundError(

@@ -7,7 +7,7 @@ from itertools import islice
 from playground.decoding.prefill import logits_by_position
 from playground.decoding.prompt import Prompt
 from playground.decoding.step import sampler_for
-from playground.models import LanguageModel, NoCandidatesError, ServerModel
+from playground.models import Model, NoCandidatesError
 from playground.sampling import Settings, Stage
 from playground.sampling.candidate import Candidate
 from playground.sampling.distribution import Distribution
@@ -49,7 +49,7 @@ def checked_top(top: int) -> int:
 
 
 def inspect_prompt(
-    model: LanguageModel, prompt: Prompt, settings: Settings, top: int, extra: Sequence[Stage] = ()
+    model: Model, prompt: Prompt, settings: Settings, top: int, extra: Sequence[Stage] = ()
 ) -> Inspection:
     top = checked_top(top)
     ids, notes = list(prompt.ids), [*model.warnings, *prompt.notes]
@@ -79,12 +79,12 @@ def inspect_prompt(
     return Inspection(model.name, ids, notes, positions)
 
 
-def _by_position(model: LanguageModel, ids: list[int], notes: list[str]) -> Iterator[tuple[int, Floats | Distribution]]:
+def _by_position(model: Model, ids: list[int], notes: list[str]) -> Iterator[tuple[int, Floats | Distribution]]:
     """Each position with its logits. Those that a server cannot be asked about are left out, and `notes` says why."""
-    if not isinstance(model, ServerModel):
+    if model.can("prompt_scores"):
         yield from enumerate(islice(logits_by_position(model, ids, 0), len(ids)))
         return
-    if "continuing" in model.info.missing:
+    if not model.can("continuing"):
         notes.append("This server scores no prompt, so only the position after it is shown.")
         yield len(ids) - 1, model.distribution(ids)
         return

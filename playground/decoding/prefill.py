@@ -8,7 +8,7 @@ import numpy as np
 from playground.sampling.maths import Floats, Ids
 
 if TYPE_CHECKING:
-    from playground.models import LanguageModel
+    from playground.models import Model
 
 #: Positions in one model call while scoring, and so the most whose full logits are held at once.
 CHUNK = 64
@@ -21,7 +21,7 @@ def common_length(first: Sequence[int] | Ids, second: Sequence[int] | Ids) -> in
     return int(differences[0]) if len(differences) else length
 
 
-def logits_by_position(model: "LanguageModel", ids: list[int], first: int, size: int = CHUNK) -> Iterator[Floats]:
+def logits_by_position(model: "Model", ids: list[int], first: int, size: int = CHUNK) -> Iterator[Floats]:
     """Yield the logits after `ids[first]`, after `ids[first + 1]` and so on.
 
     The ids already in the list are prefilled `size` at a time. The caller may append a token between two yields, and

@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import Any, cast
 
 from playground.errors import PlaygroundError
-from playground.models import Conversation, LanguageModel, Messages, TemplateOptions, conversation_of
+from playground.models import Conversation, Messages, Model, TemplateOptions, conversation_of
 from playground.sampling.maths import Ids
 
 #: What a caller may give as a prompt.
@@ -26,7 +26,7 @@ class Prompt:
 
 
 def prepare_prompt(
-    model: LanguageModel, prompt: PromptInput, chat: bool = False, template_options: TemplateOptions | None = None
+    model: Model, prompt: PromptInput, chat: bool = False, template_options: TemplateOptions | None = None
 ) -> Prompt:
     """Text, messages or ids as a prompt that the model can read. An empty one becomes the start token."""
     notes: list[str] = []
@@ -50,18 +50,18 @@ def prepare_prompt(
     return Prompt(ids, tuple(notes), bool(conversation and conversation.continues_reply))
 
 
-def check_characters(model: LanguageModel, count: int) -> None:
+def check_characters(model: Model, count: int) -> None:
     if count > model.context_length * _MAX_CHARACTERS_PER_TOKEN:
         raise _too_long(model, f"{count:,} characters")
 
 
-def _too_long(model: LanguageModel, size: str) -> PlaygroundError:
+def _too_long(model: Model, size: str) -> PlaygroundError:
     return PlaygroundError(
         f"The prompt has {size}, but {model.name} reads at most {model.context_length:,} tokens. Shorten the prompt."
     )
 
 
-def checked_ids(model: LanguageModel, ids: Sequence[int] | Ids) -> tuple[int, ...]:
+def checked_ids(model: Model, ids: Sequence[int] | Ids) -> tuple[int, ...]:
     try:
         tokens: tuple[Any, ...] = tuple(ids)
     except TypeError:

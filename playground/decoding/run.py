@@ -13,7 +13,7 @@ from playground.decoding.record import Beam, Expansion, FinishReason, StepRecord
 from playground.decoding.stopping import describe_finish
 from playground.displayed import Displayed
 from playground.lazy import lazy
-from playground.models import LanguageModel
+from playground.models import Model
 from playground.sampling import Settings, Stage
 from playground.sampling.maths import Floats
 
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 class Run(Displayed):
     """The text that a strategy wrote, and the record of how. Its plain attributes describe the best beam."""
 
-    model: LanguageModel
+    model: Model
     #: With the seed that was used.
     settings: Settings
     prompt_ids: list[int]

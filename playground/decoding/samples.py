@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from playground.decoding.record import FinishReason
 from playground.decoding.step import decode_step
 from playground.decoding.stopping import finish_at
-from playground.models import LanguageModel, ServerModel
-from playground.models.protocol import ModelContext
+from playground.models import Model
+from playground.models.model import ModelContext
 from playground.sampling import Sampler
 from playground.sampling.distribution import Distribution
 from playground.sampling.sampler import NoTokenLeftError
@@ -32,12 +32,12 @@ class Sample:
 
 
 def sample_many(
-    model: LanguageModel, prompt_ids: Sequence[int], samplers: Sequence[Sampler], max_new_tokens: int, width: int
+    model: Model, prompt_ids: Sequence[int], samplers: Sequence[Sampler], max_new_tokens: int, width: int
 ) -> Iterator[tuple[Sample, ...]]:
     """Yield all the samples after each step. `width` of them are written at a time, as one batch."""
     samples = [Sample()] * len(samplers)
     prompt: ModelContext | None = None
-    if isinstance(model, ServerModel):
+    if model.is_remote:
         first = model.distribution(list(prompt_ids))
     else:
         prompt = model.start()
@@ -60,13 +60,13 @@ def sample_many(
             if context:
                 context.select([rows[text[:-1]] for text in texts])
                 raws = [Distribution(row[-1]) for row in context.feed([text[-1:] for text in texts]).logits]
-            elif isinstance(model, ServerModel):
+            else:
                 raws = [model.distribution([*prompt_ids, *text]) for text in texts]
             rows = {text: row for row, text in enumerate(texts)}
 
 
 def _extended(
-    model: LanguageModel, prompt_ids: Sequence[int], sampler: Sampler, sample: Sample, raw: Distribution, limit: int
+    model: Model, prompt_ids: Sequence[int], sampler: Sampler, sample: Sample, raw: Distribution, limit: int
 ) -> Sample:
     history = [*prompt_ids, *sample.token_ids]
     try:

@@ -13,7 +13,7 @@ from playground.sampling.distribution import Distribution
 from playground.sampling.maths import Floats, Ids
 
 if TYPE_CHECKING:
-    from playground.models import LanguageModel
+    from playground.models import Model
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,7 @@ class DecodeStep:
 
 
 def sampler_for(
-    model: "LanguageModel", settings: Settings, hooks: SamplerHooks = CORRECT, extra: Sequence[Stage] = ()
+    model: "Model", settings: Settings, hooks: SamplerHooks = CORRECT, extra: Sequence[Stage] = ()
 ) -> Sampler:
     """A sampler that knows the model's end-of-text ids and the bytes of its tokens."""
     if settings.constraint:

@@ -7,14 +7,12 @@ from playground.decoding.constraint_check import constraint_state
 from playground.sampling import Settings
 
 if TYPE_CHECKING:
-    from playground.models import LanguageModel
+    from playground.models import Model
 
 StopReason = Literal["eos", "stop", "max_length", "context", "constraint"]
 
 
-def finish_at(
-    model: "LanguageModel", settings: Settings, history: Sequence[int], prompt_length: int
-) -> StopReason | None:
+def finish_at(model: "Model", settings: Settings, history: Sequence[int], prompt_length: int) -> StopReason | None:
     """Why no token may follow `history`, or None if one may."""
     written = history[prompt_length:]
     if len(written) and written[-1] in model.eos_ids:
@@ -30,7 +28,7 @@ def finish_at(
     return "context" if len(history) >= model.context_length else None
 
 
-def _completes_stop(model: "LanguageModel", settings: Settings, history: Sequence[int], prompt_length: int) -> bool:
+def _completes_stop(model: "Model", settings: Settings, history: Sequence[int], prompt_length: int) -> bool:
     """Whether a stop string lies in the new text and ends inside its last token."""
     stops = [stop.encode(errors="replace") for stop in settings.stop]
     start = max(prompt_length, len(history) - max(map(len, stops)))
@@ -39,7 +37,7 @@ def _completes_stop(model: "LanguageModel", settings: Settings, history: Sequenc
     return any(stop in earlier[max(len(earlier) - len(stop) + 1, 0) :] + last for stop in stops)
 
 
-def describe_finish(finish: StopReason, model: "LanguageModel", settings: Settings) -> str:
+def describe_finish(finish: StopReason, model: "Model", settings: Settings) -> str:
     return {
         "eos": "The model wrote its end-of-text token.",
         "constraint": "The text satisfies the constraint, which allows nothing more.",

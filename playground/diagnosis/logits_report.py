@@ -26,7 +26,7 @@ from playground.sampling.maths import bits
 from playground.sampling.sampler import NoTokenLeftError, checked_settings
 
 if TYPE_CHECKING:
-    from playground.models import LanguageModel, Tokenizer
+    from playground.models import Model, Tokenizer
 
 #: The most positions in one report.
 MAX_POSITIONS = 20_000
@@ -142,7 +142,7 @@ def explain(
     logits: Any,
     settings: Settings | None = None,
     *,
-    tokenizer: "str | os.PathLike[str] | LanguageModel | Tokenizer | None" = None,
+    tokenizer: "str | os.PathLike[str] | Model | Tokenizer | None" = None,
     kind: str | None = None,
     history: Sequence[int] | None = None,
     top: int = 10,

@@ -4,10 +4,8 @@ from playground.convert.names import PRECISIONS, Progress
 from playground.models.catalogue import CatalogueEntry, Example, find_entry, read_catalogue
 from playground.models.info import ModelInfo
 from playground.models.loader import is_cached, load, load_tokenizer
-from playground.models.model import Model
-from playground.models.protocol import LanguageModel, ModelContext, ModelOutput
+from playground.models.model import Model, ModelContext, ModelOutput, NoCandidatesError
 from playground.models.runtime.context import Context
-from playground.models.servers.model.server_model import NoCandidatesError, ServerModel, lists_top_only
 from playground.models.tokenization.conversation import Conversation, Messages, TemplateOptions, conversation_of
 from playground.models.tokenization.tokenizer import Tokenizer
 
@@ -17,7 +15,6 @@ __all__ = [
     "Context",
     "Conversation",
     "Example",
-    "LanguageModel",
     "Messages",
     "Model",
     "ModelContext",
@@ -25,13 +22,11 @@ __all__ = [
     "ModelOutput",
     "NoCandidatesError",
     "Progress",
-    "ServerModel",
     "TemplateOptions",
     "Tokenizer",
     "conversation_of",
     "find_entry",
     "is_cached",
-    "lists_top_only",
     "load",
     "load_tokenizer",
     "read_catalogue",

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from playground.convert.files import gigabytes
 from playground.models.runtime.session import TensorSpec
 
+#: Each has the heading of its row in the Model view, where a model lacks it. One with None has no row.
 ABILITIES = {
+    "graph": None,
     "hidden_states": "No hidden states",
     "lens": "No logit lens",
     "chat": "No chat",
@@ -64,7 +66,7 @@ class ModelInfo:
             ("Inputs", "\n".join(self.inputs)),
             ("Outputs", "\n".join(self.outputs)),
             ("Cache layout", self.cache_layout),
-            *((ABILITIES[ability], reason) for ability, reason in self.missing.items()),
+            *((heading, reason) for ability, reason in self.missing.items() if (heading := ABILITIES[ability])),
             *(("Warning" if note in self.warnings else "Note", note) for note in self.notes),
         ]
 

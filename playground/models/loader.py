@@ -12,6 +12,7 @@ from playground.errors import PlaygroundError
 from playground.models.catalogue import CatalogueEntry
 from playground.models.config import ModelConfig, read_config
 from playground.models.description import describe
+from playground.models.graph_model import GraphModel
 from playground.models.info import ModelInfo
 from playground.models.model import Model
 from playground.models.runtime.decoder_loader import open_decoder
@@ -88,7 +89,7 @@ def open_model(
     notes = _check_fit(tokenizer, width)
     eos_ids, bos_id = _special_ids(config, tokenizer, width)
     info = describe(artifacts.origin, opened, tokenizer, eos_ids, notes)
-    return Model(entry.name, opened.decoder, tokenizer, _with_gguf_details(info, details), eos_ids, bos_id)
+    return GraphModel(entry.name, opened.decoder, tokenizer, _with_gguf_details(info, details), eos_ids, bos_id)
 
 
 def _with_gguf_details(info: ModelInfo, config: Mapping[str, Any]) -> ModelInfo:

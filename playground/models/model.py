@@ -1,7 +1,10 @@
-"""A loaded model."""
+"""The one interface of a language model, whether it is a graph on this machine or runs on a server."""
 
+import copy
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from typing import cast
+from dataclasses import dataclass
+from typing import Any, Protocol, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,31 +12,108 @@ from numpy.typing import NDArray
 from playground.displayed import Displayed
 from playground.errors import PlaygroundError
 from playground.models.info import ABILITIES, ModelInfo
-from playground.models.runtime.context import Context, as_rows
-from playground.models.runtime.decoder import Decoder
+from playground.models.runtime.decoder import Capabilities, Decoder
+from playground.models.runtime.pass_queue import PassQueue
 from playground.models.runtime.session import Array
 from playground.models.tokenization.conversation import Conversation, Messages, TemplateOptions
 from playground.models.tokenization.tokenizer import Tokenizer
+from playground.sampling.distribution import Distribution
 
 
-class Model(Displayed):
-    """A decoder and its tokenizer. Threads may share it: they take turns at the runtime, in order of arrival."""
+class NoCandidatesError(PlaygroundError):
+    """The model works, but its API has no way to show this position."""
+
+
+@dataclass(frozen=True)
+class ModelOutput:
+    #: [rows, new tokens or 1, vocab]
+    logits: NDArray[np.float32]
+    #: [rows, new tokens, hidden]
+    hidden: NDArray[np.float32] | None = None
+    #: [rows, layers, vocab], at the last position
+    lens: NDArray[np.float32] | None = None
+
+
+class ModelContext(Protocol):
+    """A batch of equally long token sequences, and what the model caches for them. It serves one caller at a time."""
+
+    @property
+    def ids(self) -> NDArray[np.int64]:
+        """[rows, length]"""
+
+    @property
+    def length(self) -> int: ...
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that it holds."""
+
+    def feed(
+        self, tokens: Any, *, all_logits: bool = False, hidden: bool = False, positions: Any = None, lens: bool = False
+    ) -> ModelOutput:
+        """Append `tokens`, shaped [rows, n] or a flat list for one row, and return the logits after the last of them.
+
+        `all_logits` asks for the logits after every new token. If the call fails, the sequences are as they were.
+        """
+
+    def truncate(self, length: int) -> None:
+        """Go back to the first `length` tokens."""
+
+    def select(self, rows: Sequence[int]) -> None:
+        """Keep, reorder or repeat rows, as beam search does after each step."""
+
+    def copy(self) -> Self: ...
+
+    def batch_size(self, length: int) -> int:
+        """How many sequences of this length are best stepped together. 1 if a batch is no quicker, or not as exact."""
+
+
+class Model(Displayed, ABC):
+    """A language model and its tokenizer. Threads may share it."""
+
+    #: Each position is a request, which takes time and may cost money. So ask `distribution` for only those that are
+    #: wanted, and do no work ahead of time.
+    is_remote = False
+    #: Its requests carry a key or a password.
+    has_key = False
 
     def __init__(
         self,
         name: str,
-        decoder: Decoder,
         tokenizer: Tokenizer,
         info: ModelInfo,
+        capabilities: Capabilities,
         eos_ids: tuple[int, ...],
         bos_id: int | None,
     ) -> None:
-        self.decoder = decoder
-        self.name, self.tokenizer, self.info = name, tokenizer, info
+        self.name, self.tokenizer, self.info, self.capabilities = name, tokenizer, info, capabilities
         self.eos_ids, self.bos_id = eos_ids, bos_id
-        self.vocab_size = decoder.capabilities.vocab_size
-        self.context_length = decoder.context_length
+        #: How many logits there are at each position.
+        self.vocab_size = capabilities.vocab_size
+        self.context_length = info.context_length
+        #: What was found wrong with the model or worked round. Every result repeats them in its notes.
         self.warnings = info.warnings
+        self.queue = PassQueue()
+
+    @abstractmethod
+    def start(self) -> ModelContext:
+        """A context that holds no tokens yet."""
+
+    @property
+    def decoder(self) -> Decoder:
+        """The graphs of a model that `can("graph")`, for code that changes what they are fed."""
+        raise PlaygroundError(self.info.missing["graph"])
+
+    def can(self, ability: str) -> bool:
+        """Whether it has one of the `ABILITIES`, such as "hidden_states", "lens", "chat" or "whole_vocabulary"."""
+        if ability not in ABILITIES:
+            raise PlaygroundError(f"{ability!r} is not an ability. Choose from {', '.join(ABILITIES)}.")
+        return ability not in self.info.missing
+
+    def require(self, ability: str) -> None:
+        """Raise, saying why, unless it `can`."""
+        if not self.can(ability):
+            raise PlaygroundError(self.info.missing[ability])
 
     def encode(
         self, text: str | Messages | Conversation, chat: bool = False, template_options: TemplateOptions | None = None
@@ -61,22 +141,58 @@ class Model(Displayed):
         """[layers, vocab] at the last position: what each layer would predict. The last row is the logits."""
         return cast(Array, self.start().feed(self._one_text(ids), lens=True).lens)[0]
 
-    def start(self) -> Context:
-        """An empty text."""
-        return Context(self.decoder, self.require)
+    def distribution(self, ids: Sequence[int]) -> Distribution:
+        """What the model says of the token after `ids`. Every model gives this, even one that lists only some."""
+        return Distribution(self.start().feed(self._one_text(ids)).logits[0, -1])
 
-    def require(self, ability: str) -> None:
-        """Raise, saying why, if the model lacks "hidden_states", "lens", "chat", "positions" or "cache"."""
-        if ability not in ABILITIES:
-            raise PlaygroundError(f"{ability!r} is not an ability. Choose from {', '.join(ABILITIES)}.")
-        if ability in self.info.missing:
-            raise PlaygroundError(self.info.missing[ability])
+    def knows(self, ids: Sequence[int] | Array) -> bool:
+        """Whether `distribution(ids)` would send no request."""
+        return not self.is_remote
 
-    def __repr__(self) -> str:
-        return f"<Model {self.name}: {self.info.precision}, {self.vocab_size:,} tokens>"
+    def limit_requests(self, most: int) -> None:
+        """Send at most this many requests from now on, retries included."""
+
+    def require_budget(self, ids: Sequence[int], first: int = 1) -> None:
+        """Refuse now if too few requests are left for the distributions after `ids[:first]` and each longer prefix."""
+
+    def with_tokenizer(self, tokenizer: Tokenizer) -> "Model":
+        model = copy.copy(self)
+        model.tokenizer = tokenizer
+        return model
+
+    def with_queue(self, queue: PassQueue) -> Self:
+        model = copy.copy(self)
+        model.queue = queue
+        return model
+
+    def for_visitor(self, visitor: str | None) -> Self:
+        """The model as one visitor sees it: no id, label or search shows what another has typed or been told."""
+        return self
 
     def _one_text(self, ids: object) -> Array:
         rows = as_rows(ids, "Token ids", self.vocab_size)
         if len(rows) > 1:
             raise PlaygroundError(f"Give the ids of one text as a flat list, not {len(rows)} rows.")
         return rows
+
+
+def checked_model(model: object) -> Model:
+    if not hasattr(model, "start"):
+        raise PlaygroundError(f"model must be what playground.load returns, not a {type(model).__name__}.")
+    return cast(Model, model)
+
+
+def as_rows(values: Any, what: str, limit: int) -> Array:
+    """int64 [rows, n], each value below `limit`."""
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise PlaygroundError(f"{what} must come in rows of equal length.") from None
+    if array.size == 0:
+        raise PlaygroundError(f"{what} are missing: give at least one.")
+    if array.dtype.kind not in "iu" or array.ndim not in (1, 2):
+        raise PlaygroundError(f"{what} must be a list of whole numbers. For text, call `encode` first.")
+    if array.min() < 0 or array.max() >= limit:
+        wrong = array[(array < 0) | (array >= limit)][0]
+        raise PlaygroundError(f"{what} run from 0 to {limit - 1:,} in this model, so {wrong} is not one.")
+    return array.astype(np.int64, copy=False).reshape(-1, array.shape[-1])

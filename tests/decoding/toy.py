@@ -11,7 +11,7 @@ LETTERS = "$abc"
 
 class Toy:
     name, vocab_size, context_length, eos_ids, bos_id = "toy", 4, 50, (EOS,), EOS
-    warnings = ()
+    warnings, is_remote = (), False
 
     def __init__(self, probs_after, hidden=None):
         with np.errstate(divide="ignore"):
@@ -24,6 +24,9 @@ class Toy:
 
     def decode(self, ids):
         return "".join(LETTERS[token] for token in ids)
+
+    def can(self, ability):
+        return True
 
     def require(self, ability):
         pass

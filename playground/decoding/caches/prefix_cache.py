@@ -8,7 +8,7 @@ import secrets
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary, WeakSet
@@ -19,12 +19,10 @@ from playground.decoding.caches.lru_cache import MEGABYTE, LRUCache
 from playground.decoding.caches.scores import TokenScore, score_of
 from playground.decoding.prefill import CHUNK, common_length
 from playground.jobs import JobCancelled, current_requesters
-from playground.models import ServerModel
-from playground.models.runtime.scheduling.admission import LONG_PROMPT
 from playground.sampling.maths import Floats, Ids
 
 if TYPE_CHECKING:
-    from playground.models import Context, Model
+    from playground.models import Model, ModelContext
 
 # Copying this many tokens' KV state takes about as long as computing one token's.
 _COPIES_PER_TOKEN = 40
@@ -49,7 +47,7 @@ class CacheBudget:
 @dataclass
 class _KeptContext:
     model: "Model"
-    context: "Context"
+    context: "ModelContext"
     used_at: float
     #: Its last token was read ahead of time, and nobody has asked for it yet.
     ends_in_a_guess: bool = False
@@ -100,7 +98,7 @@ class PrefixCache:
         moving a slider does not fill the cache with contexts.
         """
         key, before = self.key(model, ids), np.asarray(ids[:-1])
-        if not model.decoder.capabilities.in_place or self._logits.get(key) is not None:
+        if not model.capabilities.in_place or self._logits.get(key) is not None:
             return
         with self._guessing:
             with self._lock:
@@ -144,10 +142,8 @@ class PrefixCache:
             start += 1
         if start >= len(part):
             return
-        line = None if isinstance(model, ServerModel) else model.decoder.prompt_line  # A server has its own line.
-        text, scores = keys[-1], []
-        is_long = line is not None and (len(ids) - start > LONG_PROMPT or text in line)
-        with line.turn(text, is_last_part=len(part) == len(ids)) if line is not None and is_long else nullcontext():
+        scores = []
+        with model.queue.prompt_turn(keys[-1], len(ids) - start, is_last_part=len(part) == len(ids)):
             for place, logits in enumerate(self.rows(model, part, start, keep_from=len(ids) - CHUNK), start):
                 scores.append(score_of(logits, ids[place]))
                 self._scores.put(keys[place + 1], scores[-1], scores[-1].nbytes)
@@ -171,7 +167,7 @@ class PrefixCache:
         return row
 
     @contextmanager
-    def _context(self, model: "Model", ids: Sequence[int]) -> Iterator["Context"]:
+    def _context(self, model: "Model", ids: Sequence[int]) -> Iterator["ModelContext"]:
         """Borrow the context that has read the longest prefix of `ids`. Nobody else uses it meanwhile."""
         context = self._borrow(model, np.asarray(ids))
         try:
@@ -194,7 +190,7 @@ class PrefixCache:
             with self._lock:
                 self._lent_bytes -= nbytes
 
-    def _hand_back(self, model: "Model", context: "Context", ends_in_a_guess: bool = False) -> None:
+    def _hand_back(self, model: "Model", context: "ModelContext", ends_in_a_guess: bool = False) -> None:
         self._keep_context(_KeptContext(model, context, self._clock(), ends_in_a_guess))
 
     def _keep_context(self, new: _KeptContext) -> None:
@@ -221,7 +217,7 @@ class PrefixCache:
                 return self._contexts.pop(key)
         return None
 
-    def _borrow(self, model: "Model", ids: Ids) -> "Context":
+    def _borrow(self, model: "Model", ids: Ids) -> "ModelContext":
         with self._guessing:  # A guess may have the context. The request's arrival has already told it to stop.
             pass
         with self._lock:

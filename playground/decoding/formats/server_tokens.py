@@ -7,7 +7,7 @@ from typing import Any
 
 from playground.decoding.formats.run_file import SavedRun, SavedSampler
 from playground.errors import PlaygroundError
-from playground.models import Model, ServerModel
+from playground.models import Model
 from playground.models.servers.model.codecs import CollectedTokenizer
 from playground.models.tokenization.labels import piece_label
 from playground.sampling import Settings
@@ -15,7 +15,7 @@ from playground.sampling import Settings
 
 def with_pieces(run: SavedRun, model: Model) -> SavedRun:
     """The run as it is to be saved."""
-    if not isinstance(model, ServerModel):
+    if not model.is_remote:
         return run
     check_pieces(run, model)
     return run.model_copy(update={"pieces": {token: model.tokenizer.piece(token).hex() for token in _tokens(run)}})

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from playground.decoding.prefill import common_length
 from playground.decoding.prompt import PromptInput, check_characters, prepare_prompt
-from playground.models import LanguageModel, TemplateOptions, Tokenizer, conversation_of
+from playground.models import Model, TemplateOptions, Tokenizer, conversation_of
 
 #: How many tokens are encoded again with the text that follows them. No word is split into more.
 _WINDOW = 64
@@ -24,7 +24,7 @@ class PromptEncoder:
     """Encodes a prompt together with each text that may follow it."""
 
     def __init__(
-        self, model: LanguageModel, prompt: PromptInput, chat: bool = False, options: TemplateOptions | None = None
+        self, model: Model, prompt: PromptInput, chat: bool = False, options: TemplateOptions | None = None
     ) -> None:
         self._model = model
         prepared = prepare_prompt(model, prompt, chat, options)

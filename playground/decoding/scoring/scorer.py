@@ -13,7 +13,8 @@ from playground.decoding.prompt import PromptInput, checked_ids, prepare_prompt
 from playground.decoding.scoring.continuation import PromptEncoder
 from playground.decoding.scoring.result import ContinuationScore, ContinuationScores
 from playground.errors import PlaygroundError
-from playground.models import LanguageModel, TemplateOptions
+from playground.models import Model, TemplateOptions
+from playground.models.model import checked_model
 from playground.sampling.maths import Floats
 
 #: Each one is text, or token ids.
@@ -27,7 +28,7 @@ class _Scored(NamedTuple):
 
 
 def score(
-    model: LanguageModel,
+    model: Model,
     prompt: PromptInput,
     continuations: Continuations,
     *,
@@ -45,9 +46,8 @@ def score(
 class Scorer:
     """It keeps the KV cache between prompts, so a start that they share, such as a few examples, is read once."""
 
-    def __init__(self, model: LanguageModel) -> None:
-        if not hasattr(model, "start"):
-            raise PlaygroundError(f"model must be what playground.load returns, not a {type(model).__name__}.")
+    def __init__(self, model: Model) -> None:
+        model = checked_model(model)
         self._model, self._context = model, model.start()
 
     def score(

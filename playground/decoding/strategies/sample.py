@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from playground.decoding.record import Beam, SearchUpdate, StepRecord
 from playground.decoding.strategies.task import DecodeTask
-from playground.models import LanguageModel, ServerModel
+from playground.models import Model
 from playground.sampling.distribution import Distribution
 from playground.sampling.maths import Floats
 
@@ -27,9 +27,9 @@ def sample(task: DecodeTask) -> Iterator[SearchUpdate]:
         yield SearchUpdate(record, (beam,), is_last=bool(finish))
 
 
-def _reader(model: LanguageModel) -> Callable[[list[int]], Floats | Distribution]:
+def _reader(model: Model) -> Callable[[list[int]], Floats | Distribution]:
     """Gives the logits after a sequence that grows from call to call."""
-    if isinstance(model, ServerModel):
+    if model.is_remote:
         return model.distribution
     context, length = model.start(), 0
 

@@ -11,7 +11,7 @@ from playground.decoding.step import DecodeStep, decode_step
 from playground.decoding.stopping import finish_at
 from playground.errors import PlaygroundError
 from playground.lazy import lazy
-from playground.models import LanguageModel, lists_top_only
+from playground.models import Model
 from playground.sampling import Outcome, Sampler, Settings
 from playground.sampling.distribution import Distribution
 from playground.sampling.maths import Floats
@@ -54,7 +54,7 @@ class LiveBeam:
 
 @dataclass(frozen=True, eq=False)
 class DecodeTask:
-    model: LanguageModel
+    model: Model
     sampler: Sampler
     prompt_ids: tuple[int, ...]
     max_new_tokens: int | None
@@ -95,7 +95,7 @@ class DecodeTask:
         """The beam with the expansion's token appended. `place` is the expansion's index within its step."""
         beam = branch.beam
         # A server's top list is not kept as a row, where the unlisted tokens would pass for impossible ones.
-        keeps_row = len(beam.rows) < self.kept_steps and not lists_top_only(self.model)
+        keeps_row = len(beam.rows) < self.kept_steps and self.model.can("whole_vocabulary")
         return Beam(
             (*beam.token_ids, expansion.token),
             beam.logprob + expansion.logprob,

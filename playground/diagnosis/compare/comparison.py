@@ -22,7 +22,7 @@ from playground.diagnosis.compare.sides import FileSide, ModelSide, Side
 from playground.diagnosis.compare.vocabulary import same_width, shared_width
 from playground.diagnosis.kinds import as_logits
 from playground.errors import PlaygroundError
-from playground.models import ServerModel, Tokenizer, lists_top_only
+from playground.models import Tokenizer
 from playground.sampling import Settings
 from playground.sampling.maths import Floats, log_softmax
 from playground.sampling.values import Number
@@ -67,7 +67,11 @@ class Comparison:
         #: For "A" and "B": the first reason why its distributions are only estimates.
         self._estimates: dict[str, str] = {}
         #: Two models, of which at least one lists only its top tokens.
-        self._is_listed = len(self._models) == 2 and not self._samples and any(map(lists_top_only, self._models))
+        self._is_listed = (
+            len(self._models) == 2
+            and not self._samples
+            and not all(model.can("whole_vocabulary") for model in self._models)
+        )
         self._sides: Sequence[Side] = (a, b)
         self._ids, self._prompt_length = self._prompt.ids, len(self._prompt.ids)
         self._search: TokenSearch | None = None
@@ -228,7 +232,7 @@ class Comparison:
     def _sample(self, side: Side, logits: Floats, ids: Sequence[int]) -> DecodeStep:
         assert isinstance(side, ModelSide)
         # A server's own answer knows which settings it can only estimate.
-        raw = side.model.distribution(ids) if isinstance(side.model, ServerModel) else logits[: self._width]
+        raw = side.model.distribution(ids) if side.model.is_remote else logits[: self._width]
         return decode_step(side.sampler, raw, ids, self._prompt_length)
 
     def _has_ended(self, side: ModelSide, ids: Sequence[int]) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 from playground.diagnosis.compare.measures import TOP, Difference, PairedCandidate, TokenRating
 from playground.diagnosis.compare.sides import ModelSide, Side, with_cache
 from playground.errors import PlaygroundError
-from playground.models import NoCandidatesError, ServerModel, Tokenizer, lists_top_only
+from playground.models import NoCandidatesError, Tokenizer
 from playground.sampling.distribution import HIDDEN_MASS, Distribution
 from playground.sampling.maths import log_softmax, rank
 
@@ -28,23 +28,19 @@ _S = TypeVar("_S", bound=Side)
 
 def with_real_tokens(side: _S, other: Side, given: Tokenizer | None = None) -> _S:
     """A server that gives no token ids gets the `given` tokenizer, or else the other side's."""
-    if not (isinstance(side, ModelSide) and isinstance(side.model, ServerModel)):
+    if not isinstance(side, ModelSide) or side.model.can("token_ids"):
         return side
-    if "token_ids" not in side.model.info.missing:
-        return side
-    from playground.models.servers.model.loader import with_tokenizer
-
-    if given is None and isinstance(other, ModelSide) and "token_ids" not in other.model.info.missing:
+    if given is None and isinstance(other, ModelSide) and other.model.can("token_ids"):
         given = other.model.tokenizer
     if given is None or given.is_ids_only:
         raise PlaygroundError(f"{side.name} gives no token ids. To compare it, name the model's repo with --tokenizer.")
-    return replace(side, model=with_tokenizer(side.model, given))
+    return replace(side, model=side.model.with_tokenizer(given))
 
 
 def first_position(sides: Sequence[Side], ids: Sequence[int]) -> int:
     """A server that takes text cannot be asked what follows the start token alone."""
     for side in sides:
-        if isinstance(side, ModelSide) and lists_top_only(side.model) and len(ids) > 1:
+        if isinstance(side, ModelSide) and not side.model.can("whole_vocabulary") and len(ids) > 1:
             try:
                 side.model.distribution(ids[:1])
             except NoCandidatesError:
@@ -54,7 +50,7 @@ def first_position(sides: Sequence[Side], ids: Sequence[int]) -> int:
 
 def distributions(side: Side, ids: list[int], first: int) -> Iterator[Distribution]:
     """Like `side.rows`, as log-probabilities."""
-    if isinstance(side, ModelSide) and lists_top_only(side.model):
+    if isinstance(side, ModelSide) and not side.model.can("whole_vocabulary"):
         model = side.model
         if side.reader is with_cache:
             model.require("cache")

@@ -1,6 +1,5 @@
 """The two sides of a comparison. Each is a model, perhaps with a sampler, or the rows of a logits file."""
 
-import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import count
@@ -14,7 +13,8 @@ from playground.diagnosis.explain import explain, places
 from playground.diagnosis.kinds import ScoreKind, rounding_error
 from playground.diagnosis.logitsfile import Contents
 from playground.lazy import lazy
-from playground.models import Model, ServerModel
+from playground.models import Model
+from playground.models.graph_model import GraphModel
 from playground.models.graph_warnings import cache_warning
 from playground.models.runtime.decoder import Capabilities
 from playground.sampling import Sampler, Settings
@@ -29,12 +29,11 @@ Reader = Callable[[Model, list[int], int], Iterator[Floats]]
 
 def with_cache(model: Model, ids: list[int], first: int) -> Iterator[Floats]:
     """Read one token at a time through the KV cache, even one that the loader found wrong and switched off."""
-    if isinstance(model, ServerModel):
-        model.require("cache")
-    capabilities = model.decoder.capabilities
-    if capabilities.cache_fault == "differs":
-        model = copy.copy(model)
-        model.decoder = replace(model.decoder, capabilities=replace(capabilities, has_kv_cache=True))
+    if model.capabilities.cache_fault == "differs":
+        decoder = replace(model.decoder, capabilities=replace(model.capabilities, has_kv_cache=True))
+        model = GraphModel(model.name, decoder, model.tokenizer, model.info, model.eos_ids, model.bos_id).with_queue(
+            model.queue
+        )
     else:
         model.require("cache")
     return logits_by_position(model, ids, first, size=1)
@@ -59,9 +58,7 @@ class ModelSide:
 
     @property
     def capabilities(self) -> Capabilities:
-        if isinstance(self.model, ServerModel):
-            return Capabilities(self.width, gives_logprobs=True)
-        return self.model.decoder.capabilities
+        return self.model.capabilities
 
     @property
     def kind(self) -> ScoreKind:
@@ -83,7 +80,7 @@ class ModelSide:
 
     def caveat_at(self, ids: list[int], position: int) -> str | None:
         """Why the row that was read at this position is only an estimate, if it is."""
-        return self.model.distribution(ids[: position + 1]).caveat if isinstance(self.model, ServerModel) else None
+        return self.model.distribution(ids[: position + 1]).caveat if self.model.is_remote else None
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from playground.diagnosis.pitfalls.cached_loop import CachedLoop
 from playground.diagnosis.pitfalls.loop import Loop
 from playground.errors import PlaygroundError
 from playground.lazy import lazy
-from playground.models import Context, Model
+from playground.models import Model, ModelContext
 from playground.sampling.maths import Floats, log_softmax
 
 #: A bug is run for at most this many of the saved steps.
@@ -69,7 +69,7 @@ class Replay:
                 yield Reproduction(pitfall, description, len(self.prompt), len(self.rows), distance, max(errors))
 
     @lazy
-    def _prefilled(self) -> tuple[Context, Floats]:
+    def _prefilled(self) -> tuple[ModelContext, Floats]:
         context = self.model.start()
         return context, context.feed(self.prompt).logits[0, -1]
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from playground.diagnosis.pitfalls.loop import Loop
+from playground.models import ModelContext
 from playground.models.runtime.context import Context
 from playground.models.runtime.session import Array, Session
 from playground.sampling.maths import Floats
@@ -22,7 +23,7 @@ class CachedLoop(Loop):
     #: How many tokens were fed before the first step.
     prefilled = 0
 
-    def forward(self, context: Context, tokens: Sequence[int]) -> Floats:
+    def forward(self, context: ModelContext, tokens: Sequence[int]) -> Floats:
         if context.length == 0:
             self.prefilled = max(1, len(tokens) - self.held_back)
             rows, tokens = context.feed(tokens[: self.prefilled]).logits[0], tokens[self.prefilled :]
@@ -30,12 +31,12 @@ class CachedLoop(Loop):
             rows = self.feed_one(context, token)
         return rows
 
-    def feed_one(self, context: Context, token: int) -> Floats:
+    def feed_one(self, context: ModelContext, token: int) -> Floats:
         return context.feed([token]).logits[0]
 
 
 class NumbersPositions(CachedLoop):
-    def feed_one(self, context: Context, token: int) -> Floats:
+    def feed_one(self, context: ModelContext, token: int) -> Floats:
         return context.feed([token], positions=self.position_ids(context.length)).logits[0]
 
     def position_ids(self, cached_tokens: int) -> list[int]:
@@ -45,7 +46,7 @@ class NumbersPositions(CachedLoop):
 class KeepsTheCache(CachedLoop):
     held_back = 3
 
-    def feed_one(self, context: Context, token: int) -> Floats:
+    def feed_one(self, context: ModelContext, token: int) -> Floats:
         past = context.length
         rows = context.feed([token]).logits[0]
         context.truncate(self.next_past(past, present=context.length))
@@ -61,7 +62,7 @@ class FeedsNewTokens(CachedLoop):
     max_prompt_tokens = 64
     text: tuple[int, ...] = ()
 
-    def feed_one(self, context: Context, token: int) -> Floats:
+    def feed_one(self, context: ModelContext, token: int) -> Floats:
         if context.length == self.prefilled:
             self.text = tuple(context.ids[0].tolist())
         self.text = (*self.text, token)
@@ -89,9 +90,9 @@ class WritesTheFeeds(CachedLoop):
         later = replace(decoder.later, session=_RewritingSession(decoder.later.session, self._rewrite))
         # A cache that is updated in place is never fed, so it could not be fed wrongly.
         capabilities = replace(decoder.capabilities, in_place=False)
-        return Context(replace(decoder, later=later, capabilities=capabilities), self.model.require)
+        return Context(replace(decoder, later=later, capabilities=capabilities), self.model.require, self.model.queue)
 
-    def feed_one(self, context: Context, token: int) -> Floats:
+    def feed_one(self, context: ModelContext, token: int) -> Floats:
         self._is_stepping = True
         try:
             return context.feed([token]).logits[0]

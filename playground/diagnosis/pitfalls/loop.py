@@ -16,7 +16,7 @@ from playground.sampling import Outcome, Sampler, Settings
 from playground.sampling.maths import Floats, log
 
 if TYPE_CHECKING:
-    from playground.models import Context, Model
+    from playground.models import Model, ModelContext
 
 MAX_PROMPT_TOKENS = 512
 
@@ -66,10 +66,10 @@ class Loop(Piece):
             raise PlaygroundError(f"The prompt has {len(ids):,} tokens, but this lesson reads {limit:,}. Shorten it.")
         return list(ids)
 
-    def start(self) -> "Context":
+    def start(self) -> "ModelContext":
         return self.model.start()
 
-    def forward(self, context: "Context", tokens: Sequence[int]) -> Floats:
+    def forward(self, context: "ModelContext", tokens: Sequence[int]) -> Floats:
         """[rows, vocab], starting with the last token's logits."""
         return context.feed(tokens).logits[0]
 

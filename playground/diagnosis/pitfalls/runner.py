@@ -9,7 +9,6 @@ from playground.diagnosis.pitfalls.record import Lesson, Pitfall, Variant
 from playground.diagnosis.pitfalls.registry import find_pitfall
 from playground.diagnosis.pitfalls.trial import Trial, TrialSide
 from playground.errors import PlaygroundError
-from playground.models import ServerModel
 from playground.sampling import Settings
 from playground.sampling.values import Number, OneOf
 
@@ -90,7 +89,7 @@ class LessonRunner:
         reason = self.model.info.missing.get(setup.lesson.needs) if setup.lesson.needs else None
         if self.model.tokenizer.is_ids_only:
             reason = "It has no tokenizer, and the lessons start from text."
-        if isinstance(self.model, ServerModel):
+        if not self.model.can("graph"):
             reason = "It runs on a server, and the lessons need its own logits and calls. Choose a local model."
         return (
             NothingToSee("model", f"This model cannot run the lesson. {reason}", setup.lesson.shown_by)

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -10,13 +9,11 @@ from numpy.typing import NDArray
 
 from playground.convert.names import HIDDEN, LOGITS
 from playground.errors import PlaygroundError
-from playground.jobs import current_job
-from playground.models.protocol import ModelOutput
+from playground.models.model import ModelOutput, as_rows
 from playground.models.runtime.decoder import PREFILL_CHUNK, Decoder
 from playground.models.runtime.graph import ForwardCall
-from playground.models.runtime.in_place_kv_cache import InPlaceKVCache, in_whole_blocks
-from playground.models.runtime.scheduling.admission import LONG_PROMPT
-from playground.models.runtime.scheduling.batching import RaggedStep
+from playground.models.runtime.in_place_kv_cache import in_whole_blocks
+from playground.models.runtime.pass_queue import PassQueue
 from playground.models.runtime.session import Array
 
 #: The most KV state in a batch that a caller is advised to make.
@@ -26,8 +23,8 @@ _BATCH_BYTES = 192 * 2**20
 class Context:
     """Its rows are sequences of equal length. It works alike on every model format, and is not thread-safe."""
 
-    def __init__(self, decoder: Decoder, require: Callable[[str], None]) -> None:
-        self._decoder, self._require = decoder, require
+    def __init__(self, decoder: Decoder, require: Callable[[str], None], queue: PassQueue) -> None:
+        self._decoder, self._require, self._queue = decoder, require, queue
         self._state = decoder.new_state()
         self._has_long_rope = False
         self._ids = self._positions = np.zeros((1, 0), np.int64)
@@ -65,7 +62,7 @@ class Context:
         at_the_end = (LOGITS,) * (not all_logits) + (self._decoder.residuals if lens else ())
         self._reserve(len(ids), ids.shape[1], new.size * all_logits)
         try:
-            with self._decoder.prompt_line.turn(object()) if new.shape[1] > LONG_PROMPT else nullcontext():
+            with self._queue.prompt_turn(object(), new.shape[1]):
                 found = self._run(ids, numbered, everywhere, at_the_end)
         except BaseException:
             self._state.truncate(self.length)
@@ -120,7 +117,7 @@ class Context:
             call = ForwardCall(
                 ids[:, :end], positions[:, :end], everywhere + at_the_end, LOGITS in everywhere, long_rope
             )
-            outputs = dict(zip(call.outputs, self._advance(call), strict=True))
+            outputs = dict(zip(call.outputs, self._queue.advance(self._state, call), strict=True))
             # A cache that `truncate` emptied must first read the old tokens again, whose outputs are not wanted.
             if end > done:
                 for name in everywhere:
@@ -131,22 +128,10 @@ class Context:
         # A view would keep the logits of every position alive.
         return found | {name: outputs[name][:, -1:].copy() for name in at_the_end}
 
-    def _advance(self, call: ForwardCall) -> list[Array]:
-        """One forward pass, when its turn comes. Only a server's jobs are batched, since a batch rounds differently."""
-        decoder, state, job = self._decoder, self._state, current_job()
-        is_step = 0 < state.length == call.ids.shape[1] - 1
-        may_batch = job is not None and job.may_batch
-        if may_batch and is_step and decoder.capabilities.takes_ragged_batch and isinstance(state, InPlaceKVCache):
-            return decoder.scheduler.run(RaggedStep(state, call, decoder.batch_buffer))
-        with decoder.scheduler.hold():
-            return state.advance(call)
-
     def _reserve(self, rows: int, length: int, logit_rows: int = 0) -> None:
-        """Wait, if this is a long job on a busy server, until there is memory for the KV state and the logits."""
-        if current_job():
-            decoder, tokens = self._decoder, rows * in_whole_blocks(length)
-            nbytes = tokens * decoder.later.kv_bytes_per_token + 4 * logit_rows * decoder.capabilities.vocab_size
-            decoder.kv_budget.reserve(self, nbytes)
+        decoder = self._decoder
+        kv_bytes = rows * in_whole_blocks(length) * decoder.later.kv_bytes_per_token
+        self._queue.reserve(self, kv_bytes + 4 * logit_rows * decoder.capabilities.vocab_size)
 
     def _switch_rope(self, length: int) -> bool:
         """Whether this length takes LongRoPE's long factors. A KV cache made with the other factors is emptied."""
@@ -161,7 +146,7 @@ class Context:
         decoder = self._decoder
         if decoder.lens is None:
             return None
-        with decoder.scheduler.hold():
+        with self._queue.hold():
             logits = decoder.lens(np.hstack([found[name] for name in decoder.residuals]))
         logits[:, -1] = found[LOGITS][:, -1]
         return logits
@@ -184,19 +169,3 @@ class Context:
         if given.shape not in (shape, (1, shape[1])):
             raise PlaygroundError(f"Give one position for each token: {list(shape)}, not {list(given.shape)}.")
         return np.broadcast_to(given, shape)
-
-
-def as_rows(values: Any, what: str, limit: int) -> Array:
-    """int64 [rows, n], each value below `limit`."""
-    try:
-        array = np.asarray(values)
-    except ValueError:
-        raise PlaygroundError(f"{what} must come in rows of equal length.") from None
-    if array.size == 0:
-        raise PlaygroundError(f"{what} are missing: give at least one.")
-    if array.dtype.kind not in "iu" or array.ndim not in (1, 2):
-        raise PlaygroundError(f"{what} must be a list of whole numbers. For text, call `encode` first.")
-    if array.min() < 0 or array.max() >= limit:
-        wrong = array[(array < 0) | (array >= limit)][0]
-        raise PlaygroundError(f"{what} run from 0 to {limit - 1:,} in this model, so {wrong} is not one.")
-    return array.astype(np.int64, copy=False).reshape(-1, array.shape[-1])

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -12,9 +12,6 @@ from playground.models.runtime.graph import Graph
 from playground.models.runtime.in_place_kv_cache import InPlaceKVCache
 from playground.models.runtime.kv_cache import ConcatKVCache, KVCache, PerRowKVCache
 from playground.models.runtime.onnx_session import OnnxSession
-from playground.models.runtime.scheduling.admission import KVBudget, PromptLine
-from playground.models.runtime.scheduling.batching import BatchBuffer
-from playground.models.runtime.scheduling.scheduler import Scheduler
 from playground.models.runtime.session import Array, Session
 
 PREFILL_CHUNK = 64
@@ -77,10 +74,6 @@ class Decoder:
     capabilities: Capabilities
     context_length: int
     lens: Lens | None = None
-    scheduler: Scheduler = field(default_factory=Scheduler)
-    prompt_line: PromptLine = field(default_factory=PromptLine)
-    kv_budget: KVBudget = field(default_factory=KVBudget)
-    batch_buffer: BatchBuffer = field(default_factory=BatchBuffer)
 
     @property
     def residuals(self) -> tuple[str, ...]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from playground.models.runtime.onnx_adapter import StopSwitch
 from playground.models.runtime.session import Array, RunError, Session, TensorSpec
 
 
@@ -40,6 +41,8 @@ class ForwardCall:
     all_logits: bool
     long_rope: bool = False
     """The sequence is longer than `Graph.long_rope_after`, though this call may be for only its start."""
+    stop: StopSwitch | None = None
+    """Lets another thread end the pass early, where the KV cache is updated in place."""
 
     def row(self, index: int) -> "ForwardCall":
         return replace(self, ids=self.ids[index : index + 1], positions=self.positions[index : index + 1])

@@ -6,9 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from playground.jobs import Priority, current_job
 from playground.models.runtime.graph import ForwardCall, Graph
-from playground.models.runtime.onnx_adapter import Binding, StopSwitch
+from playground.models.runtime.onnx_adapter import Binding
 from playground.models.runtime.onnx_session import OnnxSession
 from playground.models.runtime.session import Array
 
@@ -19,12 +18,13 @@ BLOCK_TOKENS = 32
 class InPlaceKVCache:
     """For graphs built on GroupQueryAttention, which is told how much of the buffer is filled."""
 
-    def __init__(self, graph: Graph, session: OnnxSession, max_tokens: int, pads_mask: bool) -> None:
-        """With `pads_mask`, the mask is as wide as the buffer, so that one step's inputs are shaped as the last one's.
+    def __init__(self, graph: Graph, session: OnnxSession, max_tokens: int, takes_ragged_batch: bool) -> None:
+        """With `takes_ragged_batch`, the mask is as wide as the buffer, so that steps have inputs of the same shapes.
 
         For each new shape, onnxruntime plans its memory again and keeps the plan. That is 4% of a step in 8 bits.
         """
-        self.graph, self._session, self._max_tokens, self._pads_mask = graph, session, max_tokens, pads_mask
+        self.graph, self._session, self._max_tokens = graph, session, max_tokens
+        self.takes_ragged_batch = takes_ragged_batch
         _, heads, _, head_size = graph.slots[0].shape
         # [tensor, row, head, token, feature]. Rows beyond the present batch are kept for reuse.
         self._cache = np.zeros((len(graph.slots), 1, heads, 0, head_size), graph.slots[0].past.dtype)
@@ -47,10 +47,10 @@ class InPlaceKVCache:
             self._binding, self._bound_rows = self.bind(names, self._cache[:, :rows]), rows
         self._note_writes(rows, end)
         mask = None
-        if self._pads_mask:
+        if self.takes_ragged_batch:
             mask = np.zeros((rows, self._writers.shape[1]), np.int64)
             mask[:, :end] = 1
-        outputs = self._binding.run(self.graph.feeds(call, start, mask), _stop_switch())
+        outputs = self._binding.run(self.graph.feeds(call, start, mask), call.stop)
         self.length = end
         return [self.graph.cropped(output, call, start) for output in outputs]
 
@@ -112,15 +112,3 @@ class InPlaceKVCache:
 
 def in_whole_blocks(tokens: int) -> int:
     return -(-tokens // BLOCK_TOKENS) * BLOCK_TOKENS
-
-
-def _stop_switch() -> StopSwitch | None:
-    """A pass that is run ahead of time stops as soon as its job is cancelled."""
-    job = current_job()
-    if job is None or job.priority != Priority.AHEAD:
-        return None
-    switch = StopSwitch()
-    job.interrupt = switch.stop
-    if job.is_cancelled:
-        switch.stop()
-    return switch

@@ -11,7 +11,6 @@ import numpy as np
 from playground.convert.names import KEEP, USE_LONG_ROPE
 from playground.errors import PlaygroundError
 from playground.models.machine import thread_count
-from playground.models.runtime.hugepages import on_huge_pages
 from playground.models.runtime.onnx_adapter import (
     Binding,
     node_placement,
@@ -88,8 +87,7 @@ class OnnxSession:
         try:
             source = path.read_bytes() if weights_folder else str(path)
             providers = [(name, _FULL_PRECISION.get(name, {})) for name in dict.fromkeys([provider, CPU])]
-            with on_huge_pages():
-                self._session = ort.InferenceSession(source, options, providers, enable_fallback=False)
+            self._session = ort.InferenceSession(source, options, providers, enable_fallback=False)
         except Exception as error:  # onnxruntime's errors share no base class.
             raise PlaygroundError(why_it_cannot_open(error, provider, ort.__version__)) from None
         #: Empty unless another provider than the CPU was asked for.

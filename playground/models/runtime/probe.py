@@ -12,6 +12,7 @@ from playground.models.runtime.decoder import Capabilities, Decoder
 from playground.models.runtime.graph import ForwardCall, Graph
 from playground.models.runtime.kv_cache import ConcatKVCache
 from playground.models.runtime.onnx_session import CPU
+from playground.models.runtime.pass_queue import PassQueue
 from playground.models.runtime.session import Array, RunError
 
 # Small enough for any vocabulary, and clear of the usual padding ids. The two differ after their third token.
@@ -140,7 +141,7 @@ def _sums_to_one(logprobs: Array) -> bool:
 
 def _read(decoder: Decoder, sequences: Array, step: int, all_logits: bool = True) -> Array:
     """The logits of the first `_SHARED` tokens at once, then of `step` at a time."""
-    context = Context(decoder, lambda ability: None)
+    context = Context(decoder, lambda ability: None, PassQueue())
     ends = range(_SHARED, sequences.shape[1], step) if step < sequences.shape[1] else ()
     return np.hstack(
         [context.feed(part, all_logits=all_logits).logits for part in np.split(sequences, list(ends), axis=1)]

@@ -17,7 +17,6 @@ from playground.models import (
     CatalogueEntry,
     Model,
     Progress,
-    ServerModel,
     Tokenizer,
     find_entry,
     is_cached,
@@ -28,6 +27,7 @@ from playground.models import (
 from playground.models.catalogue import shipped_entries
 from playground.models.hub_links import is_hub_link, short_form
 from playground.models.machine import total_memory
+from playground.models.runtime.scheduling.shared_queue import SharedQueue
 from playground.models.servers.address import ServerAddress, is_server_url
 from playground.sampling.formatting import plural
 from playground.ui.server.errors import UnknownModelError
@@ -82,7 +82,7 @@ class ModelSpec:
     @property
     def has_key(self) -> bool:
         if self.loaded:
-            return isinstance(self.loaded, ServerModel) and self.loaded.server.client.address.has_key
+            return self.loaded.has_key
         url, variable = (self.entry.url, self.entry.api_key_env) if self.entry else (self.source, None)
         return is_server_url(url) and ServerAddress.parse(str(url), self.api_key_env or variable).has_key
 
@@ -213,7 +213,7 @@ class ModelPool:
 
     def _for_this_visitor(self, model: Model) -> Model:
         """A server's model remembers words and texts, so each visitor has a copy."""
-        if self._hosting.hosted and isinstance(model, ServerModel) and (job := current_job()):
+        if self._hosting.hosted and (job := current_job()):
             return model.for_visitor(job.visitor)
         return model
 
@@ -265,8 +265,9 @@ class ModelPool:
             model = spec.loaded or load(
                 *arguments, provider=self._hosting.provider, api_key_env=spec.api_key_env, progress=progress
             )
-            if self._hosting.hosted and isinstance(model, ServerModel) and spec.has_key:
+            if self._hosting.hosted and spec.has_key:
                 model.limit_requests(self._hosting.max_requests)
+            model = model.with_queue(SharedQueue(model.queue))
             with self._lock:
                 if replaced := self._loaded.pop(spec, None):
                     self._on_unload(replaced)
@@ -274,6 +275,6 @@ class ModelPool:
                 # Two always stay, for Compare. So does a server's model, whose made-up ids would be lost.
                 for oldest in list(self._loaded)[:-2]:
                     is_over = sum(kept.info.nbytes for kept in self._loaded.values()) > self._budget
-                    if is_over and not isinstance(self._loaded[oldest], ServerModel):
+                    if is_over and not self._loaded[oldest].is_remote:
                         self._on_unload(self._loaded.pop(oldest))
             return model

@@ -10,7 +10,7 @@ from playground.decoding.caches.prefix_cache import CacheBudget, PrefixCache
 from playground.decoding.prompt import Prompt, PromptInput, checked_ids, prepare_prompt
 from playground.errors import PlaygroundError
 from playground.lessons.lesson import MarkdownLesson
-from playground.models import Model, ServerModel, TemplateOptions, Tokenizer
+from playground.models import Model, TemplateOptions, Tokenizer
 from playground.models.machine import total_memory
 from playground.sampling import Settings, Stage
 from playground.sampling.distribution import Distribution
@@ -103,7 +103,7 @@ class Services:
 
     def model(self, name: str) -> Model:
         if model := self.models.loaded(name):
-            self._needs_a_thread_if(isinstance(model, ServerModel))
+            self._needs_a_thread_if(model.is_remote)
             return model
         self.will_wait()
         return self.models.get(name)
@@ -121,7 +121,7 @@ class Services:
 
     def expect(self, model: Model, ids: Sequence[int]) -> None:
         """Say that the next click will probably want the logits after `ids`. An idle server computes them now."""
-        if not isinstance(model, ServerModel):
+        if not model.is_remote:
             self.ahead.offer(lambda: self.cache.read_ahead(model, ids))
 
     def distribution(self, model: Model, ids: Sequence[int]) -> Distribution:
@@ -129,7 +129,7 @@ class Services:
         key = self.cache.key(model, ids)
         if (found := self.selected.get(key)) is not None:
             return found
-        if isinstance(model, ServerModel):
+        if model.is_remote:
             will_wait = None if model.knows(ids) else self.will_wait
             return self.selected.get_or_compute(key, lambda: model.distribution(ids), _bytes_with_probs, will_wait)
         found = Distribution(self.logits(model, ids))
@@ -141,7 +141,7 @@ class Services:
     ) -> Prompt:
         """A visitor's prompt as ids, within the limits."""
         # A chat template may take seconds, and so may a server that is asked to encode.
-        if chat or not isinstance(prompt, str) or len(prompt) > 20_000 or isinstance(model, ServerModel):
+        if chat or not isinstance(prompt, str) or len(prompt) > 20_000 or model.is_remote:
             self.will_wait()
         prepared = prepare_prompt(model, prompt, chat, template_options)
         self.limits.check("prompt_tokens", len(prepared.ids))

@@ -12,7 +12,6 @@ from playground.lessons.controls import OWN_SLIDERS
 from playground.lessons.course import basics
 from playground.lessons.experiment import NEW_TOKENS, Experiment
 from playground.lessons.lesson import MarkdownLesson
-from playground.models import ServerModel
 from playground.ui.server.routes import Request, long, quick
 from playground.ui.server.services import Services
 from playground.views.basics.formulas import formulas
@@ -56,7 +55,7 @@ def _experiment(request: ExperimentRequest, services: Services) -> Experiment:
     if (lesson := markdown_lessons(services).get(request.lesson)) is None:
         raise PlaygroundError(f"This server has no lesson {request.lesson[:80]!r}. Reload the page.")
     model = services.model(request.model)
-    if isinstance(model, ServerModel):
+    if not model.can("graph"):
         raise PlaygroundError(f"{model.name} runs on a server, and the lessons need every logit. Choose a local model.")
     if model.tokenizer.is_ids_only:
         raise PlaygroundError(f"{model.name} has no tokenizer, and the lessons start from text. Choose another model.")

@@ -14,7 +14,7 @@ from playground.decoding.step import decode_step, sampler_for
 from playground.decoding.stopping import finish_at
 from playground.diagnosis.pitfalls import faulty_hooks
 from playground.errors import PlaygroundError
-from playground.models import Model, NoCandidatesError, ServerModel
+from playground.models import Model, NoCandidatesError
 from playground.resources import ASSETS
 from playground.sampling import SPECS, Sampler, Settings
 from playground.sampling.candidate import Labeller
@@ -41,7 +41,7 @@ def run_report(
     path, label = run.path(), model.tokenizer.label
     ids = [node.id for node in path]
     # Scoring a server's text would take a request for each token of the prompt.
-    scores = [] if isinstance(model, ServerModel) else list(cache.scores(model, ids))
+    scores = list(cache.scores(model, ids)) if model.can("prompt_scores") else []
     measures = [(0.0, 0.0)] * (len(ids) - len(scores))
     measures += [(min(bits(abs(score.logprob)), 99), bits(score.entropy)) for score in scores]
     saved = _samplers_by_position(run, path)
@@ -155,7 +155,7 @@ def _logits(run: SavedRun, model: Model, cache: PrefixCache) -> Iterator[Floats 
     """For each position from 1 to the next one: its logits, or a sentence on why there are none."""
     path = run.path()
     ids = [node.id for node in path]
-    if not isinstance(model, ServerModel):
+    if model.can("prompt_scores"):
         yield from cache.rows(model, ids, 1, keep_from=len(ids))
         yield cache.logits(model, ids)
         return

@@ -7,7 +7,7 @@ from typing import Any
 
 from playground.decoding.detokenize import detokenize
 from playground.decoding.samples import Sample
-from playground.models import LanguageModel
+from playground.models import Model
 from playground.sampling.formatting import marked, number, percent
 from playground.views.run import repetition
 
@@ -21,7 +21,7 @@ def diversity(texts: Sequence[Sequence[int]]) -> float | None:
     return fmean(len(a ^ b) / len(a | b) for a, b in combinations(pairs, 2)) if len(pairs) > 1 else None
 
 
-def sample_column(model: LanguageModel, prompt_ids: Sequence[int], samples: Sequence[Sample]) -> dict[str, Any]:
+def sample_column(model: Model, prompt_ids: Sequence[int], samples: Sequence[Sample]) -> dict[str, Any]:
     """The measures are None until every text is done."""
     texts = [sample.token_ids for sample in samples]
     is_done = all(sample.is_done for sample in samples)
@@ -41,7 +41,7 @@ def _logprob_per_token(samples: Sequence[Sample]) -> str | None:
     return marked(number(fmean(logprobs)), any(sample.is_estimate for sample in samples)) if logprobs else None
 
 
-def _cell(model: LanguageModel, prompt_ids: Sequence[int], sample: Sample) -> dict[str, Any]:
+def _cell(model: Model, prompt_ids: Sequence[int], sample: Sample) -> dict[str, Any]:
     shown = sample.token_ids[:-1] if sample.finish == "eos" else sample.token_ids
     return {
         "text": detokenize(model.decode, [*prompt_ids, *shown], len(prompt_ids)).completion.replace("\n", "↵"),

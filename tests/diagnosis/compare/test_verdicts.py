@@ -11,7 +11,7 @@ from playground import Settings, compare, generate, load
 from playground.cli import main
 from playground.diagnosis.compare.findings import totals
 from playground.diagnosis.compare.servers import listed_difference
-from playground.models import ServerModel
+from playground.models.servers.model.server_model import ServerModel
 from playground.sampling.distribution import Distribution
 from playground.views.compare import MEASURES, measure_figure, paired_figure, paired_table, positions_table, worst_table
 from tests.convert.gguf.support import edited

@@ -70,7 +70,7 @@ def test_llama_server_names_its_own_ends_also_behind_llama_swap(llama_cpp, smol)
     with LlamaSwap(llama_cpp) as swap:
         model = playground.load(swap.url)
         assert [model.tokenizer.text(token) for token in model.eos_ids] == ["<|im_end|>", "<|endoftext|>", "<reponame>"]
-        assert (model.is_whole, model.context_length) == (True, CONTEXT)
+        assert (model.can("whole_vocabulary"), model.context_length) == (True, CONTEXT)
         assert_writes_as(model, smol, PROMPT, 2)
 
 

@@ -52,7 +52,7 @@ def test_a_cached_view_is_answered_while_thirty_searches_wait_and_their_work_is_
     small, monkeypatch
 ):
     model, text = small.services.model(TINY), {"model": TINY, "ids": [4, 5, 6], "prompt_length": 3}
-    scheduler, cached, passes = model.decoder.scheduler, small.call("explore/along", **text), []
+    scheduler, cached, passes = model.queue.scheduler, small.call("explore/along", **text), []
     with scheduler.hold():
         with ExitStack() as visitors:
             for number in range(30):
@@ -66,20 +66,20 @@ def test_a_cached_view_is_answered_while_thirty_searches_wait_and_their_work_is_
 
 
 def test_whoever_pastes_a_long_text_behind_others_is_told_their_place(small, monkeypatch):
-    monkeypatch.setattr("playground.decoding.caches.prefix_cache.LONG_PROMPT", 8)
-    decoder = small.services.model(TINY).decoder
+    monkeypatch.setattr("playground.models.runtime.scheduling.shared_queue.LONG_PROMPT", 8)
+    queue = small.services.model(TINY).queue
     with ExitStack() as visitors:
-        with decoder.scheduler.hold():
+        with queue.scheduler.hold():
             for number in range(3):
                 request = {"model": TINY, "ids": [number + 3] * 20, "prompt_length": 20, "start": 1}
                 last = visitors.enter_context(visitor(small.url, "explore/score", request, page=f"page {number}"))
-                until(lambda number=number: decoder.scheduler.waiting and place_of(small, f"page {number}") == number)
-            assert decoder.scheduler.waiting == 1
+                until(lambda number=number: queue.scheduler.waiting and place_of(small, f"page {number}") == number)
+            assert queue.scheduler.waiting == 1
         assert b"200 OK" in last.recv(100)
 
 
 def test_the_page_shows_its_place_in_line(server, page):
-    explore, line = Explore(page, server.url), server.services.model(server.services.models.default).decoder.prompt_line
+    explore, line = Explore(page, server.url), server.services.model(server.services.models.default).queue.prompt_line
     notice = page.get_by_text("You are number 1 in line")
     with running(Job(Priority.LONG)), line.turn("another visitor's text"):
         explore.type("one two " * 80)
@@ -93,7 +93,7 @@ def test_an_idle_server_computes_the_next_step_before_the_click(small, monkeypat
     best = int(model.logits(place["ids"])[-1].argmax())
     small.call("explore/view", **place)
     until(lambda: cache.cached_logits(model, [9, 8, 7, best]) is not None)
-    with model.decoder.scheduler.hold():
+    with model.queue.scheduler.hold():
         assert small.call("explore/step", **place)["id"] == best
 
 

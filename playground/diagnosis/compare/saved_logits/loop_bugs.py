@@ -22,7 +22,7 @@ from playground.diagnosis.loops.prompt_ids import (
 from playground.diagnosis.loops.replay import MAX_STEPS, Replay, Reproduction
 from playground.diagnosis.loops.report import LoopFinding
 from playground.errors import PlaygroundError
-from playground.models import Model, ServerModel
+from playground.models import Model
 from playground.sampling.formatting import percent, plural
 
 #: Most bugs need the prompt read again, so they are not run after a longer one.
@@ -46,7 +46,7 @@ def with_loop_bugs(
     """`text` is every id that is known, and `given` is the prompt that came with the request."""
     observations, notes = list(report.observations), list(report.notes)
     found: list[Reproduction] = []
-    has_graph = isinstance(model.model, Model) and not isinstance(model.model, ServerModel)
+    has_graph = model.model.can("graph")
     if has_graph:
         found = _padding_in_the_ids(report, model.model, file, text)
     if not found and not matches_everywhere(report) and has_graph:

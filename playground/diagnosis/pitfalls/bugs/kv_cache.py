@@ -6,7 +6,7 @@ from dataclasses import replace
 from playground.diagnosis.pitfalls.cached_loop import FeedsNewTokens, KeepsTheCache, NumbersPositions, WritesTheFeeds
 from playground.diagnosis.pitfalls.record import Lesson, Pitfall, Variant
 from playground.diagnosis.pitfalls.trial import Trial
-from playground.models import Context
+from playground.models import ModelContext
 from playground.sampling import Settings
 from playground.sampling.formatting import percent
 from playground.sampling.maths import Floats
@@ -118,7 +118,7 @@ class SamePastCountingOn(KeepsTheCache):
 
     steps = 0
 
-    def feed_one(self, context: Context, token: int) -> Floats:
+    def feed_one(self, context: ModelContext, token: int) -> Floats:
         self.steps += 1
         rows = context.feed([token], positions=[self.prefilled + self.steps - 1]).logits[0]
         context.truncate(self.prefilled)
@@ -126,7 +126,7 @@ class SamePastCountingOn(KeepsTheCache):
 
 
 class NoPast(KeepsTheCache):
-    def feed_one(self, context: Context, token: int) -> Floats:
+    def feed_one(self, context: ModelContext, token: int) -> Floats:
         return self.model.start().feed([token]).logits[0]
 
 

@@ -16,7 +16,7 @@ from playground.sampling.formatting import percent
 from playground.sampling.maths import Floats, Ids, softmax
 
 if TYPE_CHECKING:
-    from playground.models import Context, Model
+    from playground.models import Model, ModelContext
 
 MOST_PADDING = 6
 
@@ -30,7 +30,7 @@ class Padded(Loop):
     def pad(self) -> int:
         return next(iter(self.model.eos_ids), 0)
 
-    def forward(self, context: "Context", tokens: Sequence[int]) -> Floats:
+    def forward(self, context: "ModelContext", tokens: Sequence[int]) -> Floats:
         if len(tokens) > 1:
             context.feed(tokens[:-1])
         rows = context.feed([tokens[-1], *[self.pad] * MOST_PADDING], all_logits=True).logits[0]
@@ -68,7 +68,7 @@ def padded_rows(
     for name, role in graph.roles.items():
         if role == "attention_mask" and is_masked:
             feeds[name][..., len(ids) :] = 0
-    with model.decoder.scheduler.hold():
+    with model.queue.hold():
         (logits,) = graph.session.run(feeds, graph.names(call))
     return model.decoder.capabilities.as_logits(graph.cropped(logits, call, 0))[0, len(ids) - length :]
 
@@ -104,7 +104,7 @@ PADDED_POSITION = Pitfall(
 
 
 class ReadsARow(Loop):
-    def forward(self, context: "Context", tokens: Sequence[int]) -> Floats:
+    def forward(self, context: "ModelContext", tokens: Sequence[int]) -> Floats:
         # No token sees a later one, so the first token alone gives the first row, even on a graph that returns one.
         ends = [tokens[:1], tokens[1:]] if len(tokens) > 1 else [tokens]
         return self.row(np.concatenate([context.feed(part).logits[0] for part in ends]))[None]
@@ -119,7 +119,7 @@ class ReadsTheFirstRow(ReadsARow):
 
 
 class AlwaysReadsTheFirstRow(ReadsARow):
-    def forward(self, context: "Context", tokens: Sequence[int]) -> Floats:
+    def forward(self, context: "ModelContext", tokens: Sequence[int]) -> Floats:
         if context.length == 0:
             context.feed(tokens[:1])
         return self.model.start().feed(context.ids).logits[0]
@@ -144,7 +144,7 @@ FIRST_ROW_READ = Pitfall(
 class ShapesTheIds(Loop):
     """Continues the batch's last sequence. Sequences do not see each other, so the others need not be run."""
 
-    def forward(self, context: "Context", tokens: Sequence[int]) -> Floats:
+    def forward(self, context: "ModelContext", tokens: Sequence[int]) -> Floats:
         return context.feed(self.input_ids(np.array(tokens))[-1:]).logits[0]
 
     def input_ids(self, tokens: Ids) -> Ids:
@@ -157,7 +157,7 @@ class IdsInAColumn(ShapesTheIds):
 
 
 class WholeTextInAColumn(ShapesTheIds):
-    def forward(self, context: "Context", tokens: Sequence[int]) -> Floats:
+    def forward(self, context: "ModelContext", tokens: Sequence[int]) -> Floats:
         return self.model.start().feed(tokens[-1:]).logits[0]
 
 

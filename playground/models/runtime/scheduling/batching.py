@@ -14,6 +14,7 @@ import numpy as np
 
 from playground.models.runtime.graph import ForwardCall
 from playground.models.runtime.in_place_kv_cache import InPlaceKVCache, in_whole_blocks
+from playground.models.runtime.pass_queue import PassQueue
 from playground.models.runtime.session import Array
 
 #: More rows gain little, and would keep a click waiting for longer.
@@ -41,6 +42,7 @@ class RaggedStep:
     state: InPlaceKVCache
     call: ForwardCall
     buffer: BatchBuffer
+    queue: PassQueue
 
     @property
     def text(self) -> int:
@@ -57,7 +59,7 @@ class RaggedStep:
         )
 
     def run_alone(self) -> list[Array]:
-        return self.state.advance(self.call)
+        return self.queue.advance(self.state, self.call)
 
     def run_batch(self, batch: Sequence[Self]) -> list[list[Array]]:
         graph = self.state.graph
@@ -75,7 +77,8 @@ class RaggedStep:
             ids[span, -1], positions[span, -1] = step.call.ids[:, -1], step.call.positions[:, -1]
         call = ForwardCall(ids, positions, self.call.outputs, all_logits=False, long_rope=self.call.long_rope)
         feeds = graph.feeds(call, longest - 1, mask=np.arange(longest) < lengths[:, None])
-        outputs = self.state.bind(graph.names(call), cache).run(feeds)
+        with self.queue.hold():
+            outputs = self.state.bind(graph.names(call), cache).run(feeds)
         outputs = [graph.cropped(output, call, longest - 1) for output in outputs]
         for step, span in zip(batch, spans, strict=True):
             step.state.append(cache[:, span, :, step.state.length])

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from playground.convert.names import Progress
@@ -32,6 +33,7 @@ _UNSTATED_CONTEXT = 2**20
 #: A space before this text is a token of its own.
 _PROBE = "\n1"
 _NEVER = {
+    "graph": "That needs the model's graph, and this model runs on a server. Choose a local model.",
     "hidden_states": "A server does not give its hidden states. Open the model's files for those.",
     "lens": "A server does not give its layers' outputs, which the logit lens needs. Open the model's files for it.",
     "positions": "A server numbers the positions itself. Open the model's files to change them.",
@@ -78,11 +80,6 @@ def open_server(entry: CatalogueEntry, load_tokenizer: Callable[[str], Tokenizer
     return _model(entry, server, given)
 
 
-def with_tokenizer(model: ServerModel, tokenizer: Tokenizer) -> ServerModel:
-    """The same server, with another model's tokenizer in place of made-up ids."""
-    return _model(CatalogueEntry(model.name), model.server, tokenizer)
-
-
 def _model(entry: CatalogueEntry, server: Server, given: Tokenizer | None) -> ServerModel:
     with server.reading():
         if isinstance(server, LlamaServer):
@@ -97,7 +94,8 @@ def _model(entry: CatalogueEntry, server: Server, given: Tokenizer | None) -> Se
     read = plan.read or TextReader(server, tokenizer, eos_ids)
     info = _describe(server, plan, entry.context_length or plan.context_length)
     width = plan.width or tokenizer.size
-    return ServerModel(entry.name, server, read, tokenizer, info, width, eos_ids, learns_ends=not entry.eos_ids)
+    reopen = partial(_model, CatalogueEntry(entry.name), server)
+    return ServerModel(entry.name, server, read, tokenizer, info, width, eos_ids, reopen, learns_ends=not entry.eos_ids)
 
 
 def _llama_server(server: LlamaServer, given: Tokenizer | None) -> _Plan:

@@ -9,11 +9,11 @@ from typing import Self
 
 import numpy as np
 
+from playground.models.model import NoCandidatesError
 from playground.models.servers.consistency import DROPS_SPACES, is_text
 from playground.models.servers.llama_server import LlamaServer
 from playground.models.servers.model.candidate_names import MARKER, CandidateNames
 from playground.models.servers.model.codecs import CollectedTokenizer
-from playground.models.servers.model.server_model import NoCandidatesError
 from playground.models.servers.model.template import CANNOT_CONTINUE, END_OF_REPLY, ROLE_MARKERS
 from playground.models.servers.openai import OpenAIServer
 from playground.models.servers.responses import ResponseChoice, ResponsePosition, TokenLogprob

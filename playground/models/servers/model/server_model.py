@@ -4,18 +4,17 @@ import copy
 import hashlib
 import secrets
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeGuard
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from playground.errors import PlaygroundError
 from playground.models.info import ModelInfo
-from playground.models.model import Model
-from playground.models.protocol import ModelOutput
-from playground.models.runtime.context import as_rows
+from playground.models.model import Model, ModelOutput, as_rows
+from playground.models.runtime.decoder import Capabilities
 from playground.models.servers.model.codecs import CollectedTokenizer
 from playground.models.servers.model.recent import Recent
 from playground.models.tokenization.tokenizer import Tokenizer
@@ -30,10 +29,6 @@ KEPT_BYTES = 256 * 2**20
 #: The memory for what each visitor has asked about and typed. Those who came longest ago are forgotten first.
 VISITORS_BYTES = 256 * 2**20
 _GRAPH_ROWS = ("Format", "Runtime", "Precision", "Weights", "Inputs", "Outputs", "Cache layout")
-
-
-class NoCandidatesError(PlaygroundError):
-    """The server works, but its API has no way to show this position."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +50,8 @@ class ServerInfo(ModelInfo):
 class ServerModel(Model):
     """Every server gives `distribution`. What needs each token's value, as `logits` does, refuses a top list."""
 
+    is_remote = True
+
     def __init__(
         self,
         name: str,
@@ -64,27 +61,29 @@ class ServerModel(Model):
         info: ServerInfo,
         vocab_size: int,
         eos_ids: tuple[int, ...],
+        reopen: Callable[[Tokenizer], Model],
         learns_ends: bool = True,
     ) -> None:
-        """With `learns_ends`, `eos_ids` change whenever the server is seen to end, or not end, a text at a token."""
-        self.name, self.server, self.tokenizer, self.info = name, server, tokenizer, info
-        self.vocab_size, self.context_length, self.warnings = vocab_size, info.context_length, info.warnings
-        self.eos_ids, self.bos_id = eos_ids, tokenizer.bos_id
-        self.is_whole = "whole_vocabulary" not in info.missing
+        """`reopen` gives the same server with a real tokenizer in place of made-up ids.
+
+        With `learns_ends`, `eos_ids` change whenever the server is seen to end, or not end, a text at a token.
+        """
+        super().__init__(
+            name, tokenizer, info, Capabilities(vocab_size, gives_logprobs=True), eos_ids, tokenizer.bos_id
+        )
+        self.server, self._reopen = server, reopen
+        self.has_key = server.client.address.has_key
         self._read, self._learns_ends = read, learns_ends
         self._kept: Recent[bytes, Listing] = Recent(KEPT_BYTES)
-        self._visitors: Recent[str, ServerModel] = Recent(VISITORS_BYTES)
+        self._visitors: Recent[str, Self] = Recent(VISITORS_BYTES)
         self._new_visitor = threading.Lock()
         #: The keys of the positions that this copy has asked for. None if it is the model itself.
         self._asked: set[bytes] | None = None
         #: Keeps the answers apart where the same ids mean other tokens to each visitor.
         self._salt = b""
 
-    def for_visitor(self, visitor: str | None) -> "ServerModel":
-        """The model as one visitor sees it: no id, label or search shows what another has typed or been told.
-
-        Each name gets the same copy every time, and None gets a new one. The server and its budget are shared.
-        """
+    def for_visitor(self, visitor: str | None) -> Self:
+        """Each name gets the same copy every time, and None gets a new one. The server and its budget are shared."""
         self.server.client.is_for_visitors = True
         if visitor is None:
             return self._private_copy()
@@ -94,17 +93,14 @@ class ServerModel(Model):
             self._visitors.put(visitor, model, 20_000 + tokens + 100 * len(model._asked or ()))
             return model
 
-    @property
-    def decoder(self) -> NoReturn:  # type: ignore[override]
-        raise PlaygroundError(f"That needs the model's graph, and {self.name} runs on a server. Choose a local model.")
+    def with_tokenizer(self, tokenizer: Tokenizer) -> Model:
+        return self._reopen(tokenizer)
 
     def knows(self, ids: Sequence[int] | NDArray[np.int64]) -> bool:
-        """Whether this position has been asked for, so that `distribution` would send no request."""
         key = self._key(ids)
         return key in self._kept and (self._asked is None or key in self._asked)
 
     def limit_requests(self, most: int) -> None:
-        """Send at most this many requests from now on, retries included. Any further one raises `BudgetError`."""
         client = self.server.client
         client.max_requests, client.requests = most, 0
 
@@ -115,7 +111,6 @@ class ServerModel(Model):
         return None if client.max_requests is None else client.max_requests - client.requests
 
     def require_budget(self, ids: Sequence[int], first: int = 1) -> None:
-        """Refuse now if too few requests are left for the distributions after `ids[:first]` and each longer prefix."""
         if self.requests_left is not None and "continuing" not in self.info.missing:  # A chat API lists a whole reply.
             tokens = np.asarray(ids, dtype=np.int64)
             self.server.client.require_budget(sum(not self.knows(tokens[:end]) for end in range(first, len(ids) + 1)))
@@ -138,14 +133,14 @@ class ServerModel(Model):
             self.eos_ids = tuple(token for token in is_end if is_end[token])
         return found
 
-    def start(self) -> "ServerContext":  # type: ignore[override]
+    def start(self) -> "ServerContext":
         self.require("whole_vocabulary")
         return ServerContext(self)
 
     def __repr__(self) -> str:
         return f"<Model {self.name}: {self.info.runtime}>"
 
-    def _private_copy(self) -> "ServerModel":
+    def _private_copy(self) -> Self:
         model = copy.copy(self)
         model._asked = set()
         if isinstance(self.tokenizer, CollectedTokenizer):
@@ -155,10 +150,6 @@ class ServerModel(Model):
 
     def _key(self, ids: Sequence[int] | NDArray[np.int64]) -> bytes:
         return hashlib.blake2b(np.asarray(ids, dtype=np.int64).tobytes(), digest_size=16, salt=self._salt).digest()
-
-
-def lists_top_only(model: object) -> TypeGuard[ServerModel]:
-    return isinstance(model, ServerModel) and not model.is_whole
 
 
 def _distribution(listing: "Listing", size: int) -> Distribution:

@@ -17,7 +17,7 @@ from playground.decoding.step import decode_step
 from playground.decoding.stopping import describe_finish, finish_at
 from playground.diagnosis.pitfalls import SAMPLER_BUGS
 from playground.errors import PlaygroundError
-from playground.models import NoCandidatesError, ServerModel
+from playground.models import Model, NoCandidatesError
 from playground.sampling.distribution import Distribution
 from playground.sampling.maths import Floats, bits, rank
 from playground.ui.server.routes import Request, click, instant, long, quick
@@ -74,7 +74,7 @@ def score(request: ScoreRequest, services: Services) -> list[dict[str, float] | 
     """Rate one chunk of tokens from `start` on. Each chunk is a request, so a long prompt does not hold up others."""
     model = services.model(request.model)
     ids = services.text(model, request.ids, request.prompt_length)
-    if isinstance(model, ServerModel):  # Scoring would take a request for each token.
+    if not model.can("prompt_scores"):  # Scoring would take a request for each token.
         places = range(request.start, min(request.start + CHUNK, len(ids)))
         return [_server_rating(model, ids[:at], ids[at]) if model.knows(ids[:at]) else None for at in places]
     return [_rating(found) for found in services.cache.scores(model, ids, request.start, request.start + CHUNK)]
@@ -85,7 +85,7 @@ def _rating(found: TokenScore) -> dict[str, float]:
     return {"prob": math.exp(found.logprob), "surprisal": surprisal, "rank": found.rank, "is_estimate": False}
 
 
-def _server_rating(model: ServerModel, ids: Sequence[int], token: int) -> dict[str, float] | None:
+def _server_rating(model: Model, ids: Sequence[int], token: int) -> dict[str, float] | None:
     raw = model.distribution(ids)
     return None if raw.unlisted is None or not raw.lists(token) else _rating_in(raw, token)
 
@@ -151,7 +151,7 @@ def step(request: StepRequest, services: Services) -> dict[str, Any]:
         next_view = _view(after)
     except PlaygroundError:
         next_view = None  # The step stands, even if the settings leave no token to follow it.
-    if isinstance(at.model, ServerModel):
+    if at.model.is_remote:
         rating = _server_rating(at.model, at.ids, token) if at.model.knows(at.ids) else None
     else:
         rating = _rating_in(at.raw, token)
@@ -194,7 +194,7 @@ def replay(request: ReplayRequest, services: Services) -> Generator[dict[str, An
 
 def _rows(at: Position, first: int, drawn: Container[int]) -> Iterator[tuple[int, Floats | Distribution | None]]:
     """Each position with its logits. A slider never asks a server, so that must already have given the `drawn` ones."""
-    if not isinstance(at.model, ServerModel):
+    if at.model.can("prompt_scores"):
         yield from enumerate(at.services.cache.rows(at.model, at.ids, first), first)
         return
     for position in range(first, len(at.ids)):

@@ -6,12 +6,22 @@ import pytest
 import playground
 from playground.jobs import Job, Priority, running
 from playground.models.runtime.scheduling.batching import RaggedStep
+from playground.models.runtime.scheduling.shared_queue import SharedQueue
 from playground.models.runtime.session import RunError
 from tests.models.support import SAMPLES, sample
 from tests.support import EXPORTS
 from tests.threads import in_thread, until
 
 NAMES = sorted(file.parent.name for file in SAMPLES.glob("*/config-v5.json"))
+
+
+def shared(model):
+    return model.with_queue(SharedQueue(model.queue))
+
+
+@pytest.fixture
+def tiny(tiny):
+    return shared(tiny)
 
 
 @pytest.fixture
@@ -29,7 +39,7 @@ def batches(monkeypatch):
 
 
 def together(model, steps, as_jobs=True):
-    scheduler, futures = model.decoder.scheduler, []
+    scheduler, futures = model.queue.scheduler, []
     with scheduler.hold():
         for step in steps:
             futures.append(in_thread(step, job=Job(Priority.CLICK) if as_jobs else None))
@@ -65,13 +75,13 @@ def assert_steps_alike(model, contexts, **options):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_every_family_batches_sequences_of_different_lengths(name, batches):
-    model = playground.load(sample(name))
+    model = shared(playground.load(sample(name)))
     assert_steps_alike(model, contexts_of(model, [(1, 1), (3, 5), (1, 63), (1, 40)]))
     assert batches
 
 
 def test_int8_and_hidden_states_are_batched_too(batches):
-    model = playground.load(EXPORTS / "safetensors-llama3", "int8")
+    model = shared(playground.load(EXPORTS / "safetensors-llama3", "int8"))
     assert_steps_alike(model, contexts_of(model, [(2, 3), (1, 20)]), hidden=True)
     assert batches == [2, 2]
 
