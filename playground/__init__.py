@@ -14,11 +14,12 @@ if TYPE_CHECKING:
     from playground.decoding.scoring.scorer import score
     from playground.diagnosis.compare import compare
     from playground.diagnosis.doctor import doctor
-    from playground.diagnosis.logits_report import explain
     from playground.diagnosis.loops.session import check_prompt, watch
-    from playground.models import Model, load
+    from playground.loading import load
+    from playground.logits.report import explain
+    from playground.models import Model
     from playground.sampling import Outcome, Settings, apply
-    from playground.ui.launch import launch
+    from playground.serving.launch import launch
 
 __all__ = [
     "Model",
@@ -42,7 +43,7 @@ __all__ = [
 # Each name is imported on first use, so that `import playground` costs next to nothing.
 _HOMES = {
     "Model": "models",
-    "load": "models",
+    "load": "loading",
     "Outcome": "sampling",
     "Settings": "sampling",
     "apply": "sampling",
@@ -50,12 +51,12 @@ _HOMES = {
     "generate": "decoding.generate",
     "stream": "decoding.generate",
     "score": "decoding.scoring.scorer",
-    "launch": "ui.launch",
+    "launch": "serving.launch",
     "compare": "diagnosis.compare",
     "doctor": "diagnosis.doctor",
     "watch": "diagnosis.loops.session",
     "check_prompt": "diagnosis.loops.session",
-    "explain": "diagnosis.logits_report",
+    "explain": "logits.report",
 }
 
 

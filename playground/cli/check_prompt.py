@@ -24,8 +24,8 @@ def check_prompt(
     as_json: options.JsonOption = False,
 ) -> None:
     """Show a prompt's ids beside the right ones, and name the mistake. Exits with 0 if they are right, otherwise 1."""
-    from playground.diagnosis.logitsfile import read_ids
     from playground.diagnosis.loops.prompt_ids import check_prompt_ids
+    from playground.logits.files import read_ids
     from playground.models import load_tokenizer
 
     tokens = list(read_ids(ids))

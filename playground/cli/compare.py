@@ -69,8 +69,8 @@ def compare(
 ) -> None:
     """Compare two models, logits files or samplers on the same tokens: KL, logit differences and rank changes."""
     from playground.diagnosis.compare import ModelSide, api
-    from playground.diagnosis.logitsfile import Hints, parse_ids, parse_shape
-    from playground.models.servers.address import ServerAddress, is_server_url
+    from playground.logits.files import Hints, parse_ids, parse_shape
+    from playground.models.server_address import ServerAddress, is_server_url
 
     if max_kl is not None:
         Number(0, 1e9).check("--max-kl", max_kl)

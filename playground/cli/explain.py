@@ -33,10 +33,10 @@ def explain(
 ) -> None:
     """Say what a file of logits or a server's response holds and what is wrong with it. Needs no model."""
     from playground.decoding.inspection import checked_top
-    from playground.diagnosis import explain as explaining
-    from playground.diagnosis.logits_report import report_on
-    from playground.diagnosis.logitsfile import Hints, parse_shape, read_file, read_ids
-    from playground.diagnosis.snippets import snippet
+    from playground.logits import explanation as explaining
+    from playground.logits.files import Hints, parse_shape, read_file, read_ids
+    from playground.logits.report import report_on
+    from playground.logits.snippets import snippet
 
     checked_top(top)
     explaining.checked_strategy(settings)

@@ -41,7 +41,8 @@ def open_model(
     api_key_env: str | None = None,
 ) -> "Model":
     """Load a model, or the default one, with progress on stderr."""
-    from playground.models import load, read_catalogue
+    from playground.loading import load
+    from playground.models import read_catalogue
 
     with progress_display() as progress:
         source = read_catalogue()[0].name if source is None else source

@@ -45,11 +45,11 @@ def serve(
     root_path: Annotated[str | None, typer.Option(help="The path prefix that a proxy serves the page under.")] = None,
 ) -> None:
     """Open the page."""
-    from playground.lessons.course import own_lessons
-    from playground.ui.plugin_file import load_plugins
-    from playground.ui.server.hosting import Hosting, claim_port
-    from playground.ui.server.model_pool import ModelSpec
-    from playground.ui.startup import start
+    from playground.lessons.basics.course import own_lessons
+    from playground.serving.hosting import Hosting, claim_port
+    from playground.serving.model_pool import ModelSpec
+    from playground.serving.plugin_file import load_plugins
+    from playground.serving.startup import start
 
     own = own_lessons(lessons) if lessons else ()
     if processors := load_plugins(plugin or ()):
@@ -70,7 +70,7 @@ def serve(
     if provider:
         say(server.services.model(server.services.models.default).info.where_it_runs)
     if share:
-        from playground.ui.server.gradio_adapter import open_tunnel
+        from playground.serving.gradio_adapter import open_tunnel
 
         try:
             link = open_tunnel(server.blocks)

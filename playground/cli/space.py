@@ -23,7 +23,7 @@ def space(
     ] = False,
 ) -> None:
     """Write a folder that is ready to push as a Hugging Face Space."""
-    from playground.ui.space import write_space
+    from playground.serving.space import write_space
 
     if backup := write_space(folder, model or (), force):
         say(f"Some replaced files were not as this command writes them. They are kept in {backup}, which git ignores.")

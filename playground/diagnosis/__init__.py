@@ -1,1 +1,1 @@
-"""Finding bugs: the pitfalls, the doctor, logits files and comparisons."""
+"""Finding bugs: `doctor`, `watch`, `check_prompt` and `compare`."""

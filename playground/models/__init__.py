@@ -3,7 +3,7 @@
 from playground.convert.names import PRECISIONS, Progress
 from playground.models.catalogue import CatalogueEntry, Example, find_entry, read_catalogue
 from playground.models.info import ModelInfo
-from playground.models.loader import is_cached, load, load_tokenizer
+from playground.models.loader import is_cached, load_tokenizer
 from playground.models.model import Model, ModelContext, ModelOutput, NoCandidatesError
 from playground.models.runtime.context import Context
 from playground.models.tokenization.conversation import Conversation, Messages, TemplateOptions, conversation_of
@@ -27,7 +27,6 @@ __all__ = [
     "conversation_of",
     "find_entry",
     "is_cached",
-    "load",
     "load_tokenizer",
     "read_catalogue",
 ]

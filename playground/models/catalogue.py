@@ -12,7 +12,7 @@ import platformdirs
 
 from playground.errors import PlaygroundError
 from playground.keywords import closest
-from playground.models.servers.address import is_server_url
+from playground.models.server_address import is_server_url
 from playground.resources import CATALOGUE
 from playground.strict_yaml import YamlError, compose, construct, flag
 from playground.text_files import decode_text

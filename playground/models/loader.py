@@ -1,4 +1,4 @@
-"""`load`: from what the user typed to a model."""
+"""From a catalogue entry to a model whose files are on this machine."""
 
 import os
 from collections.abc import Mapping
@@ -16,49 +16,17 @@ from playground.models.graph_model import GraphModel
 from playground.models.info import ModelInfo
 from playground.models.model import Model
 from playground.models.runtime.decoder_loader import open_decoder
-from playground.models.runtime.onnx_session import find_provider
 from playground.models.sources.artifacts import Conversion, ModelArtifacts, gguf_tokenizer, prepare
 from playground.models.sources.detection import beside, detect_model_files
-from playground.models.sources.folders import Folder, open_folder, resolve
+from playground.models.sources.folders import Folder
 from playground.models.sources.gguf_names import gguf_files
 from playground.models.sources.hub import pinned_listing
+from playground.models.sources.resolving import open_folder, resolve
 from playground.models.tokenization.codecs import IdsCodec
 from playground.models.tokenization.tokenizer import Tokenizer, fits
 from playground.models.tokenization.tokenizer_files import read_tokenizer, tokenizer_names
 
 Source = str | os.PathLike[str]
-
-
-def load(
-    source: Source,
-    precision: str = "fp32",
-    adapter: Source | None = None,
-    tokenizer: Source | None = None,
-    *,
-    provider: str | None = None,
-    api_key_env: str | None = None,
-    progress: Progress | None = None,
-) -> Model:
-    """Open a catalogue name, a Hugging Face repo id, a folder, a model file or a server's URL.
-
-    A safetensors checkpoint or a GGUF file is converted to ONNX once, at `precision` ("fp32" or "int8") and with the
-    LoRA `adapter` merged in. `tokenizer` replaces the model's own, and `provider` is an onnxruntime execution provider.
-    `URL#name` chooses one of a server's models, and `api_key_env` names the environment variable that holds its key.
-    """
-    report = progress or quiet
-    entry = entry_for(source, precision, adapter, tokenizer)
-    if entry.url:
-        from playground.models.servers.model.loader import open_server
-
-        if precision != "fp32" or entry.adapter:
-            raise PlaygroundError("A server runs its model as it is. Leave out the precision and the adapter.")
-        return open_server(replace(entry, api_key_env=api_key_env or entry.api_key_env), load_tokenizer, report)
-    if api_key_env:
-        raise PlaygroundError(
-            f"A key is for a server, and {entry.name} is not one. Give the server's URL as the model."
-        )
-    chosen_provider = find_provider(provider)
-    return open_model(entry, fetch(entry, precision, report), precision, chosen_provider, report)
 
 
 def fetch(entry: CatalogueEntry, precision: str, progress: Progress, verify: bool = False) -> ModelArtifacts:

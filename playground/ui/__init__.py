@@ -1,1 +1,1 @@
-"""The page: a module per tab, and the live routes behind them."""
+"""Each tab's handlers."""

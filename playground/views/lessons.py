@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from playground.diagnosis.pitfalls.record import Lesson
-from playground.diagnosis.pitfalls.trial import Trial, TrialSide
+from playground.lessons.pitfalls.record import Lesson
+from playground.lessons.pitfalls.trial import Trial, TrialSide
 from playground.sampling.formatting import number, percent, plural, precise_percent
 from playground.sampling.maths import bits, entropy, rank, top_ids
 from playground.views.figures import GREY, RIGHT, WRONG, Figure, figure, labelled_axis, plain

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from playground.diagnosis.doctor.report import Disagreement, DoctorReport
-from playground.diagnosis.pitfalls import SAMPLER_BUGS
+from playground.lessons.pitfalls import SAMPLER_BUGS
 from playground.sampling.candidate import Labeller
 from playground.sampling.formatting import precise_percent
 from playground.sampling.maths import top_ids

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from playground.diagnosis.explain import Explanation
+from playground.logits.explanation import Explanation
 from playground.sampling.formatting import percent
 
 #: A long text is shown a page at a time. A token of a whole vocabulary costs a softmax, so those pages are shorter.

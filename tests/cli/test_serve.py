@@ -4,7 +4,7 @@ from unittest.mock import create_autospec
 import pytest
 from gradio.networking import setup_tunnel
 
-from playground.ui.app import PageServer
+from playground.serving.app import PageServer
 from tests.support import EXPORTS
 from tests.ui.support import CLIENT, free_port
 
@@ -37,7 +37,7 @@ def share(cli, monkeypatch):
 
     def run(tunnel, visit):
         monkeypatch.setattr("gradio.networking.setup_tunnel", create_autospec(setup_tunnel, side_effect=tunnel))
-        monkeypatch.setattr("playground.ui.startup.leave_a_core", lambda: None)
+        monkeypatch.setattr("playground.serving.startup.leave_a_core", lambda: None)
         monkeypatch.setattr(PageServer, "wait", lambda server, open_browser: (visit(server), server.close()))
         return cli("serve", "--share", "--no-browser", "--port", free_port(), "--model", EXPORTS / "optimum-past")
 

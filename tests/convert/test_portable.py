@@ -6,7 +6,7 @@ import onnxruntime
 import pytest
 
 import playground
-from playground.diagnosis.pitfalls.bugs.model_call import padded_rows
+from playground.lessons.pitfalls.bugs.model_call import padded_rows
 from tests.models.support import SAMPLES, command, expected, sample
 from tests.support import DISTILGPT2, EXPORTS
 

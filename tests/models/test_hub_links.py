@@ -1,7 +1,7 @@
 import pytest
 
 from playground.models import find_entry
-from playground.models.sources.folders import resolve
+from playground.models.sources.resolving import resolve
 from tests.models.support import refusal
 
 SITES = ["https://huggingface.co/", "http://www.huggingface.co/", " HF.co/", "www.huggingface.co/"]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from playground import PlaygroundError, Settings, apply
-from playground.diagnosis.pitfalls import faulty_hooks
+from playground.lessons.pitfalls import faulty_hooks
 from playground.sampling import ENGINES
 from playground.sampling.distribution import Distribution
 from playground.sampling.explain import explain

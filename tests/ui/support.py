@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 import httpx
 
 from playground.sampling.stages.processors import as_processors
-from playground.ui.app import launch
-from playground.ui.server.hosting import Hosting
-from playground.ui.server.model_pool import ModelSpec
-from playground.ui.server.services import Services
+from playground.serving.app import launch
+from playground.serving.hosting import Hosting
+from playground.serving.model_pool import ModelSpec
+from playground.ui.services import Services
 from tests.processes import free_port
 
 # Making a client costs more than most requests do, so one is shared. Each request still opens its own connection.

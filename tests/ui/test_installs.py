@@ -12,7 +12,7 @@ import venv
 import pytest
 from playwright.sync_api import expect
 
-from playground.ui.space import write_space
+from playground.serving.space import write_space
 from tests.processes import free_port, started
 from tests.support import ROOT
 from tests.ui.explore_page import Explore

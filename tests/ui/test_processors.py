@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 import playground
 from playground import PlaygroundError, Settings
 from playground.decoding.formats.run_file import read_link
-from playground.ui.plugin_file import load_plugins
+from playground.serving.plugin_file import load_plugins
 from tests.processes import free_port, serve_command, started
 from tests.support import EXPORTS
 from tests.ui.explore_page import Explore

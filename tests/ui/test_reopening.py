@@ -7,8 +7,8 @@ import onnx
 import pytest
 from playwright.sync_api import expect
 
-from playground.ui.server.hosting import Hosting
-from playground.ui.server.services import Services
+from playground.serving.hosting import Hosting
+from playground.ui.services import Services
 from playground.ui.tabs.doctor.files import tokenizer_of
 from tests.support import EXPORTS
 from tests.ui.explore_page import Explore

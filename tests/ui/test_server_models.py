@@ -9,9 +9,9 @@ import pytest
 from playwright.sync_api import expect
 
 from playground.decoding.formats.run_file import read_link
-from playground.models.servers import client
-from playground.models.servers.model.codecs import CAPACITY
-from tests.models.servers.variants import Scripted
+from playground.servers import client
+from playground.servers.model.codecs import CAPACITY
+from tests.servers.variants import Scripted
 from tests.stand_in import StandIn, refusal
 from tests.ui.explore_page import Explore
 from tests.ui.support import serving

@@ -13,7 +13,7 @@ from playground.sampling.distribution import Distribution
 from playground.views.candidates import candidates_view
 from playground.views.explore.report_assets import report_script
 from playground.views.explore.report_sliders import why_fixed
-from tests.diagnosis.test_snippets import VALUES
+from tests.logits.test_snippets import VALUES
 from tests.node import run_node
 from tests.views.reports import export, saved_run
 

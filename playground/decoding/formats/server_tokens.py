@@ -8,9 +8,9 @@ from typing import Any
 from playground.decoding.formats.run_file import SavedRun, SavedSampler
 from playground.errors import PlaygroundError
 from playground.models import Model
-from playground.models.servers.model.codecs import CollectedTokenizer
 from playground.models.tokenization.labels import piece_label
 from playground.sampling import Settings
+from playground.servers.model.codecs import CollectedTokenizer
 
 
 def with_pieces(run: SavedRun, model: Model) -> SavedRun:

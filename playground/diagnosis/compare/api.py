@@ -15,16 +15,11 @@ from playground.diagnosis.compare.comparison import Comparison
 from playground.diagnosis.compare.result import ComparisonResult
 from playground.diagnosis.compare.sides import FileSide, ModelSide, Side, with_cache, without_cache
 from playground.diagnosis.compare.windows import WindowedComparison
-from playground.diagnosis.logitsfile import Hints, read_array, read_file
 from playground.errors import PlaygroundError
-from playground.models import (
-    Model,
-    TemplateOptions,
-    conversation_of,
-    load,
-    load_tokenizer,
-)
-from playground.models.servers.address import is_server_url
+from playground.loading import load
+from playground.logits.files import Hints, read_array, read_file
+from playground.models import Model, TemplateOptions, conversation_of, load_tokenizer
+from playground.models.server_address import is_server_url
 from playground.sampling import Settings
 from playground.text_files import decode_text
 

@@ -20,8 +20,8 @@ from playground.diagnosis.compare.saved_logits.placement import without_padding
 from playground.diagnosis.compare.saved_logits.token_search import TokenSearch
 from playground.diagnosis.compare.sides import FileSide, ModelSide, Side
 from playground.diagnosis.compare.vocabulary import same_width, shared_width
-from playground.diagnosis.kinds import as_logits
 from playground.errors import PlaygroundError
+from playground.logits.kinds import as_logits
 from playground.models import Tokenizer
 from playground.sampling import Settings
 from playground.sampling.maths import Floats, log_softmax

@@ -7,7 +7,7 @@ from itertools import zip_longest
 import numpy as np
 from numpy.typing import NDArray
 
-from playground.diagnosis.kinds import as_logits
+from playground.logits.kinds import as_logits
 from playground.sampling.maths import Floats, log_softmax, rank, top_ids, total_variation
 
 #: The places in which a change of rank is counted, and whose tokens are kept as candidates.

@@ -9,10 +9,10 @@ import numpy as np
 
 from playground.decoding.prefill import logits_by_position
 from playground.decoding.step import sampler_for
-from playground.diagnosis.explain import explain, places
-from playground.diagnosis.kinds import ScoreKind, rounding_error
-from playground.diagnosis.logitsfile import Contents
 from playground.lazy import lazy
+from playground.logits.explanation import explain, places
+from playground.logits.files import Contents
+from playground.logits.kinds import ScoreKind, rounding_error
 from playground.models import Model
 from playground.models.graph_model import GraphModel
 from playground.models.graph_warnings import cache_warning

@@ -6,8 +6,8 @@ from typing import Literal, Self
 
 import numpy as np
 
-from playground.diagnosis.kinds import rounding_error
 from playground.lazy import lazy
+from playground.logits.kinds import rounding_error
 from playground.sampling.maths import Floats, Ids, Mask, log, softmax
 
 #: The chance, at most, that a correct sampler's draws are found wrong anywhere in one examination.

@@ -10,7 +10,7 @@ import numpy as np
 from playground.diagnosis.doctor.answers import Probabilities, ProcessedLogits, is_typed, printing_error
 from playground.diagnosis.doctor.case import Case
 from playground.diagnosis.doctor.hypotheses.search import Evidence, predict
-from playground.diagnosis.kinds import rounding_error
+from playground.logits.kinds import rounding_error
 from playground.sampling import SPECS, STAGES
 from playground.sampling.maths import Floats
 

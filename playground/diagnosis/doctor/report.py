@@ -12,8 +12,8 @@ from playground.diagnosis.doctor.answers import FALSE_ALARM, Draws, Fault, Fixed
 from playground.diagnosis.doctor.hypotheses.conventions import as_engine
 from playground.diagnosis.doctor.hypotheses.search import BugForm, Evidence, predict
 from playground.diagnosis.doctor.symptom import symptom
-from playground.diagnosis.pitfalls import SAMPLER_BUGS
 from playground.displayed import Displayed
+from playground.lessons.pitfalls import SAMPLER_BUGS
 from playground.sampling import ENGINES
 from playground.sampling.formatting import plural
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from playground.diagnosis.loops.prompt_ids import faulty_prompts
-from playground.diagnosis.pitfalls import PITFALLS
-from playground.diagnosis.pitfalls.bugs import kv_cache, model_call
-from playground.diagnosis.pitfalls.cached_loop import CachedLoop
-from playground.diagnosis.pitfalls.loop import Loop
 from playground.errors import PlaygroundError
 from playground.lazy import lazy
+from playground.lessons.pitfalls import PITFALLS
+from playground.lessons.pitfalls.bugs import kv_cache, model_call
+from playground.lessons.pitfalls.cached_loop import CachedLoop
+from playground.lessons.pitfalls.loop import Loop
 from playground.models import Model, ModelContext
 from playground.sampling.maths import Floats, log_softmax
 

@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
 from playground.diagnosis.doctor.report import Verdict
-from playground.diagnosis.pitfalls import PITFALLS
 from playground.displayed import Displayed
+from playground.lessons.pitfalls import PITFALLS
 from playground.sampling.formatting import plural
 
 #: Where `logit-playground` serves the lessons, unless it is told otherwise.

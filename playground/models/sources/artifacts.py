@@ -24,9 +24,10 @@ from playground.models.sources.detection import (
     detect_model_files,
 )
 from playground.models.sources.disk_cache import CachedFolder
-from playground.models.sources.folders import Folder, LocalFolder, open_folder, resolve
+from playground.models.sources.folders import Folder, LocalFolder
 from playground.models.sources.gguf_names import is_gguf
 from playground.models.sources.graph_copies import SMALLER, GraphFile, copy_of
+from playground.models.sources.resolving import open_folder, resolve
 from playground.models.tokenization.tokenizer_files import tokenizer_names
 
 if TYPE_CHECKING:

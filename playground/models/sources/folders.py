@@ -1,24 +1,15 @@
 """A model's files, on disk or in a Hugging Face repo, behind one interface."""
 
 import os
-import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Protocol
 
 from playground.convert.files import DOWNLOAD_AGAIN
-from playground.convert.names import Progress
 from playground.errors import PlaygroundError
-from playground.keywords import closest
 from playground.lazy import lazy
-from playground.models.catalogue import CatalogueEntry, find_entry, read_catalogue, shipped_entries
-from playground.models.hub_links import is_hub_link, short_form
-from playground.models.servers.address import ServerAddress, is_server_url
 from playground.models.sources.disk_cache import file_stamp
 
-_REPO = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(@(?P<revision>[\w./-]+))?([:/](?P<file>.+))?", re.ASCII)
-_FILE_SUFFIXES = (".onnx", ".xml", ".safetensors", ".gguf", ".json", ".model")
 # Deep enough for onnxruntime-genai's cpu_and_mobile/cpu-int4/model.onnx, and quick on a folder given by mistake.
 _DEEPEST, _MOST_FOLDERS = 2, 200
 
@@ -69,78 +60,3 @@ class LocalFolder:
 
     def stamp(self, names: Iterable[str]) -> Any:
         return {name: file_stamp(self.get(name)) for name in names}
-
-
-def resolve(source: str | os.PathLike[str]) -> CatalogueEntry:
-    """What the user typed, as an entry. Text is a catalogue name first, then a path, then a repo id."""
-    if not isinstance(source, str | os.PathLike) or not str(source).strip():
-        raise PlaygroundError(f"{source!r} names no model. Give a catalogue name, a repo id, a folder or a file.")
-    text = os.fspath(source)
-    if isinstance(source, str) and is_hub_link(text):
-        short = short_form(text)
-        ownerless = (entry for entry in shipped_entries() if str(entry.repo).partition("/")[2] == short)
-        if entry := _repo_entry(short) or next(ownerless, None):
-            return entry
-        raise PlaygroundError(
-            "That link to Hugging Face is not to a model. Give the link to a model's page or to one of its files, "
-            "such as https://huggingface.co/owner/name."
-        )
-    if is_server_url(source):
-        return CatalogueEntry(ServerAddress.parse(text).name, url=text)
-    path = os.path.abspath(os.path.expanduser(text))  # noqa: PTH100, PTH111  These never raise, unlike Path's.
-    exists = os.path.exists(path)  # noqa: PTH110
-    try:
-        entry = find_entry(text) if isinstance(source, str) else None
-    except PlaygroundError:
-        if not exists:
-            raise
-        entry = None
-    if entry:
-        return entry
-    if exists:
-        return CatalogueEntry(name="/".join(Path(path).parts[-1 if Path(path).is_dir() else -2 :]), path=path)
-    if isinstance(source, str) and (entry := _repo_entry(short_form(text))):
-        return entry
-    if re.search(r"://|:\d+($|[/#?])|:[^/]*@", text):  # The text is not repeated, since it may hold a key.
-        raise PlaygroundError("There is no such file. If that is a server, start its URL with http:// or https://.")
-    names = [entry.name for entry in read_catalogue()]
-    meant = closest(text, names)
-    raise PlaygroundError(
-        f"There is no model, folder or file called {text[:300]!r}. {f'Did you mean {meant}? ' if meant else ''}"
-        f"Give a folder, a model file, a Hugging Face repo id (owner/name), or one of {', '.join(names)}."
-    )
-
-
-def _repo_entry(text: str) -> CatalogueEntry | None:
-    """For a repo id. A repo that is in the catalogue opens as its entry there, unless a revision or file is named."""
-    match = _REPO.fullmatch(text)
-    if match is None or match["repo"].endswith(_FILE_SUFFIXES):
-        return None
-    known = find_entry(match["repo"])
-    if known and text == match["repo"]:
-        return known
-    examples = known.examples if known else ()
-    return CatalogueEntry(text, match["repo"], match["revision"], file=match["file"], examples=examples)
-
-
-@contextmanager
-def open_folder(entry: CatalogueEntry, progress: Progress) -> Iterator[tuple[Folder, str | None]]:
-    """The entry's folder, and the file in it if one was named."""
-    if entry.url:
-        raise PlaygroundError(f"{entry.name} is a server, and this needs files. Give a folder, a file or a repo id.")
-    if entry.repo:
-        from playground.models.sources.hub import open_repo
-
-        with open_repo(entry.repo, entry.revision, progress) as folder:
-            yield folder, entry.file
-        return
-    path = Path(entry.path or "")
-    if path.is_dir():
-        yield LocalFolder(path), entry.file
-    elif not path.exists():
-        raise PlaygroundError(f"{path}, the path of {entry.name}, does not exist. Correct it in the catalogue.")
-    elif path.parent.name in ("onnx", "openvino"):
-        # The tokenizer and config of such a file are one folder up.
-        yield LocalFolder(path.parent.parent), f"{path.parent.name}/{path.name}"
-    else:
-        yield LocalFolder(path.parent), path.name

@@ -7,13 +7,13 @@ from typing import Any
 from pydantic import Field
 
 from playground.errors import PlaygroundError
-from playground.lessons.challenge import check_goals
-from playground.lessons.controls import OWN_SLIDERS
-from playground.lessons.course import basics
-from playground.lessons.experiment import NEW_TOKENS, Experiment
-from playground.lessons.lesson import MarkdownLesson
-from playground.ui.server.routes import Request, long, quick
-from playground.ui.server.services import Services
+from playground.lessons.basics.challenge import check_goals
+from playground.lessons.basics.controls import OWN_SLIDERS
+from playground.lessons.basics.course import basics
+from playground.lessons.basics.experiment import NEW_TOKENS, Experiment
+from playground.lessons.basics.lesson import MarkdownLesson
+from playground.ui.routes import Request, long, quick
+from playground.ui.services import Services
 from playground.views.basics.formulas import formulas
 from playground.views.basics.markdown import question_view, safe_html
 from playground.views.basics.panels import chart_panel, draw_panel, text_panel, tokens_panel

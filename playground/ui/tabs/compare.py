@@ -11,13 +11,13 @@ from pydantic import Field
 from playground.diagnosis.compare import Comparison, FileSide, ModelSide, with_cache, without_cache
 from playground.diagnosis.compare.findings import totals, where
 from playground.diagnosis.compare.result import ComparisonResult
-from playground.diagnosis.logitsfile import parse_ids
 from playground.errors import PlaygroundError
+from playground.logits.files import parse_ids
 from playground.models import Model
 from playground.sampling.draw import MAX_SEED
 from playground.sampling.maths import Floats
-from playground.ui.server.routes import Request, Tab, long
-from playground.ui.server.services import Services
+from playground.ui.routes import Request, Tab, long
+from playground.ui.services import Services
 from playground.ui.tabs.doctor.files import contents_of
 from playground.views.compare import MEASURES, measure_figure, paired_figure, paired_table, positions_table
 

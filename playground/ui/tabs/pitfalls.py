@@ -8,24 +8,24 @@ from typing import Any
 from markdown_it import MarkdownIt
 from pydantic import Field
 
-from playground.diagnosis.pitfalls.agreement import ROUNDING, why_no_difference
-from playground.diagnosis.pitfalls.bugs.penalties import Shifted
-from playground.diagnosis.pitfalls.loop import MAX_PROMPT_TOKENS, GeneratedText, PromptLogits
-from playground.diagnosis.pitfalls.prose import prose_of
-from playground.diagnosis.pitfalls.record import Pitfall, Variant
-from playground.diagnosis.pitfalls.registry import COURSE, GROUPS, find_pitfall
-from playground.diagnosis.pitfalls.registry import PITFALLS as KNOWN_PITFALLS
-from playground.diagnosis.pitfalls.runner import SIDES, LessonRunner, LessonSetup, NothingToSee, SideName
-from playground.diagnosis.pitfalls.source import diff, probe_source
 from playground.errors import PlaygroundError
 from playground.keywords import closest
-from playground.lessons.course import basics
-from playground.lessons.lesson import MarkdownLesson
-from playground.lessons.question import Question
+from playground.lessons.basics.course import basics
+from playground.lessons.basics.lesson import MarkdownLesson
+from playground.lessons.basics.question import Question
+from playground.lessons.pitfalls.agreement import ROUNDING, why_no_difference
+from playground.lessons.pitfalls.bugs.penalties import Shifted
+from playground.lessons.pitfalls.loop import MAX_PROMPT_TOKENS, GeneratedText, PromptLogits
+from playground.lessons.pitfalls.prose import prose_of
+from playground.lessons.pitfalls.record import Pitfall, Variant
+from playground.lessons.pitfalls.registry import COURSE, GROUPS, find_pitfall
+from playground.lessons.pitfalls.registry import PITFALLS as KNOWN_PITFALLS
+from playground.lessons.pitfalls.runner import SIDES, LessonRunner, LessonSetup, NothingToSee, SideName
+from playground.lessons.pitfalls.source import diff, probe_source
 from playground.sampling import Settings
 from playground.sampling.formatting import number, percent, plural
-from playground.ui.server.routes import Request, Tab, long, quick
-from playground.ui.server.services import Services
+from playground.ui.routes import Request, Tab, long, quick
+from playground.ui.services import Services
 from playground.ui.tabs.basics import ROUTES, lesson_view, markdown_lessons
 from playground.ui.tabs.shell import EmptyRequest
 from playground.views.basics.markdown import question_view

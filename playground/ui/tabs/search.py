@@ -17,9 +17,9 @@ from playground.errors import PlaygroundError
 from playground.sampling import SPECS, Stage
 from playground.sampling.formatting import plural
 from playground.sampling.spec import BEAMS
-from playground.ui.server.errors import ForgottenError
-from playground.ui.server.routes import Request, Tab, long, quick
-from playground.ui.server.services import Services
+from playground.ui.errors import ForgottenError
+from playground.ui.routes import Request, Tab, long, quick
+from playground.ui.services import Services
 from playground.views.run import comparison_row
 from playground.views.search.beam_reasons import step_reasons
 from playground.views.search.beam_scores import beam_rows, length_penalty_figure, length_penalty_summary, step_summary

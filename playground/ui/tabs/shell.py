@@ -7,16 +7,16 @@ from pydantic import Field
 
 from playground.errors import PlaygroundError
 from playground.models import Progress
-from playground.models.servers.address import ServerAddress, is_server_url
+from playground.models.server_address import ServerAddress, is_server_url
 from playground.sampling import ENGINES, SPECS, STAGES, Settings
 from playground.sampling.order import full_order
 from playground.sampling.settings import OWN_STAGE
 from playground.sampling.spec import Spec
 from playground.sampling.stages.processors import Processor
 from playground.sampling.values import Number, OneOf
-from playground.ui.server.model_pool import ModelSpec
-from playground.ui.server.routes import Request, Tab, long, quick, with_progress
-from playground.ui.server.services import Services
+from playground.serving.model_pool import ModelSpec
+from playground.ui.routes import Request, Tab, long, quick, with_progress
+from playground.ui.services import Services
 
 
 class EmptyRequest(Request):

@@ -10,8 +10,8 @@ from functools import partial
 
 import numpy as np
 
-from playground.lessons.challenge import own_tokens
-from playground.lessons.experiment import PHRASE, Experiment
+from playground.lessons.basics.challenge import own_tokens
+from playground.lessons.basics.experiment import PHRASE, Experiment
 from playground.sampling.explain import stretch
 from playground.sampling.formatting import number, percent, plural
 from playground.sampling.maths import Floats, softmax, top_ids

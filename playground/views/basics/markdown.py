@@ -5,7 +5,7 @@ from typing import Any
 
 from markdown_it import MarkdownIt
 
-from playground.lessons.question import Question
+from playground.lessons.basics.question import Question
 
 
 @cache

@@ -8,8 +8,8 @@ import numpy as np
 
 from playground.decoding.detokenize import detokenize, whole_characters
 from playground.decoding.stopping import describe_finish
-from playground.lessons.challenge import own_tokens
-from playground.lessons.experiment import Experiment, Text
+from playground.lessons.basics.challenge import own_tokens
+from playground.lessons.basics.experiment import Experiment, Text
 from playground.sampling.explain import stretch
 from playground.sampling.formatting import plural
 from playground.sampling.maths import top_ids

@@ -12,8 +12,8 @@ from playground.decoding.caches.prefix_cache import PrefixCache
 from playground.decoding.formats.run_file import SavedNode, SavedRun, SavedSampler, prompt_length
 from playground.decoding.step import decode_step, sampler_for
 from playground.decoding.stopping import finish_at
-from playground.diagnosis.pitfalls import faulty_hooks
 from playground.errors import PlaygroundError
+from playground.lessons.pitfalls import faulty_hooks
 from playground.models import Model, NoCandidatesError
 from playground.resources import ASSETS
 from playground.sampling import SPECS, Sampler, Settings

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from playground.diagnosis.js_sampler import js_stages
+from playground.logits.js_sampler import js_stages
 from playground.sampling import ENGINES, SPECS, Outcome, Sampler
 from playground.sampling.exactness import reads_sign
 from playground.sampling.order import with_order_for

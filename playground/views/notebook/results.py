@@ -10,9 +10,9 @@ from playground.decoding.scoring.result import HEADERS, ContinuationScore, Conti
 from playground.diagnosis.compare.findings import totals_line
 from playground.diagnosis.compare.result import ComparisonResult
 from playground.diagnosis.doctor.report import DoctorReport
-from playground.diagnosis.logits_report import LogitsReport
 from playground.diagnosis.loops.prompt_ids import PromptReport
 from playground.diagnosis.loops.report import LoopReport
+from playground.logits.report import LogitsReport
 from playground.models import Model
 from playground.sampling import Outcome
 from playground.sampling.formatting import marked, number, percent, plural

@@ -8,7 +8,7 @@ import pytest
 from playground import PlaygroundError, Settings, generate
 from playground.decoding.formats.logits_npz import save_logits
 from playground.diagnosis.compare import Comparison, FileSide, ModelSide
-from playground.diagnosis.logitsfile import read_file
+from playground.logits.files import read_file
 from tests.support import EXPORTS
 
 SAMPLES = Path(__file__).parent / "samples"

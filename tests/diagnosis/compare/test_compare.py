@@ -9,7 +9,7 @@ from playground import PlaygroundError, Settings, generate
 from playground.diagnosis.compare import Comparison, FileSide, ModelSide, with_cache, without_cache
 from playground.diagnosis.compare.findings import findings, headline
 from playground.diagnosis.compare.measures import difference
-from playground.diagnosis.logitsfile import Contents
+from playground.logits.files import Contents
 from tests.support import EXPORTS
 
 EXPECTED = np.load(EXPORTS / "safetensors-llama3" / "expected.npz")

@@ -11,8 +11,8 @@ from playground import Settings, compare, generate, load
 from playground.cli import main
 from playground.diagnosis.compare.findings import totals
 from playground.diagnosis.compare.servers import listed_difference
-from playground.models.servers.model.server_model import ServerModel
 from playground.sampling.distribution import Distribution
+from playground.servers.model.server_model import ServerModel
 from playground.views.compare import MEASURES, measure_figure, paired_figure, paired_table, positions_table, worst_table
 from tests.convert.gguf.support import edited
 from tests.stand_in import StandIn

@@ -174,7 +174,7 @@ def test_a_small_budget_leaves_the_rest_untested(budget):
 
 
 def test_retries_are_paid_from_the_budget(monkeypatch):
-    monkeypatch.setattr("playground.models.servers.client.RETRY_WAITS", (0, 0, 0))
+    monkeypatch.setattr("playground.servers.client.RETRY_WAITS", (0, 0, 0))
     with SamplingServer() as server:
         server.faults.extend([refusal(429, "Slow down.")] * 3)
         report = run(server.url, budget=6)

@@ -13,7 +13,7 @@ from playground import Settings, apply, doctor
 from playground.diagnosis.doctor.answers import MOST_TESTS, Draws, Prediction
 from playground.diagnosis.doctor.probing.sweep import sweep
 from playground.diagnosis.doctor.probing.topics import TOPICS
-from playground.diagnosis.pitfalls import SAMPLER_BUGS
+from playground.lessons.pitfalls import SAMPLER_BUGS
 from playground.sampling import SPECS
 from tests.diagnosis.doctor.samplers import BUGS, ORDERS, ListSampler, array_sampler
 

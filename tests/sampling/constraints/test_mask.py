@@ -8,7 +8,7 @@ import pytest
 import playground
 from playground import PlaygroundError, Settings
 from playground.decoding.generate import Generation
-from playground.diagnosis.snippets import snippet
+from playground.logits.snippets import snippet
 from playground.sampling import Stage
 from playground.sampling.explain import explain
 from tests.sampling.constraints.support import (

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from playground import PlaygroundError
-from playground.ui.server.errors import BusyError, ForgottenError, TooLargeError, error_response
+from playground.ui.errors import BusyError, ForgottenError, TooLargeError, error_response
 
 
 @pytest.mark.parametrize(

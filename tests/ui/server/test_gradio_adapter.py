@@ -12,7 +12,7 @@ from starlette.middleware.base import BaseHTTPMiddleware
 from starlette.responses import JSONResponse
 from starlette.routing import Route
 
-from playground.ui.server import gradio_adapter
+from playground.serving import gradio_adapter
 from tests.processes import free_port
 
 QUIETLY = {"quiet": True, "prevent_thread_lock": True, "ssr_mode": False}

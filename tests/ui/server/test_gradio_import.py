@@ -5,7 +5,7 @@ import sys
 
 PROGRAM = """
 import sys
-from playground.ui.server.gradio_import import import_gradio
+from playground.serving.gradio_import import import_gradio
 
 stubs = []
 sys.addaudithook(lambda event, arguments: event == "open" and str(arguments[0]).endswith(".pyi") and stubs.append(1))

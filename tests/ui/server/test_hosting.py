@@ -10,11 +10,11 @@ import pytest
 
 from playground.jobs import Job, Priority
 from playground.models import Context, machine
-from playground.ui.app import TABS
-from playground.ui.server.core_gate import CoreGate, Lane
-from playground.ui.server.errors import BusyError
-from playground.ui.server.hosting import HOSTED_LIMITS, Hosting
-from playground.ui.server.worker_pools import WorkerPool
+from playground.serving.app import TABS
+from playground.serving.core_gate import CoreGate, Lane
+from playground.serving.hosting import HOSTED_LIMITS, Hosting
+from playground.serving.worker_pools import WorkerPool
+from playground.ui.errors import BusyError
 from playground.ui.tabs.shell import SHELL
 from tests.support import EXPORTS, SAMPLES
 

@@ -5,10 +5,10 @@ import gradio as gr
 import pytest
 
 from playground import PlaygroundError
-from playground.ui.app import launch
-from playground.ui.server.hosting import Hosting, claim_port
-from playground.ui.server.model_pool import ModelSpec
-from playground.ui.server.services import Services
+from playground.serving.app import launch
+from playground.serving.hosting import Hosting, claim_port
+from playground.serving.model_pool import ModelSpec
+from playground.ui.services import Services
 from tests.processes import free_port
 from tests.support import EXPORTS
 

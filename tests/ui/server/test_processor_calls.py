@@ -9,9 +9,9 @@ from gradio_client import Client
 from gradio_client.exceptions import AppError
 from playwright.sync_api import expect
 
-from playground.ui.server import processor_calls
-from playground.ui.server.errors import BusyError, ProcessorTimeoutError
-from playground.ui.server.processor_calls import ProcessorCalls
+from playground.serving import processor_calls
+from playground.serving.processor_calls import ProcessorCalls
+from playground.ui.errors import BusyError, ProcessorTimeoutError
 from tests.processes import free_port, serve_command, started
 from tests.support import EXPORTS
 from tests.threads import in_thread, until
@@ -158,7 +158,7 @@ def test_the_page_says_so_and_goes_on_without_it(running, page, limit):
 def test_ctrl_c_stops_a_server_whose_processor_hangs(tmp_path):
     (plugin := tmp_path / "plugin.py").write_text(
         "import pathlib, time\n"
-        "from playground.ui.server import processor_calls\n"
+        "from playground.serving import processor_calls\n"
         "processor_calls.MAX_SECONDS = 600\n"
         "def hang(input_ids, logits, way=0):\n"
         "    pathlib.Path(__file__).with_name(f'{way}.begun').touch()\n"

@@ -12,8 +12,8 @@ import pytest
 from playwright.sync_api import expect
 
 from playground.jobs import Job, Priority, running
-from playground.ui.server import model_pool
-from playground.ui.server.hosting import Hosting
+from playground.serving import model_pool
+from playground.serving.hosting import Hosting
 from tests.processes import free_port, serve_command
 from tests.support import EXPORTS
 from tests.threads import in_thread, until
@@ -66,7 +66,7 @@ def test_a_cached_view_is_answered_while_thirty_searches_wait_and_their_work_is_
 
 
 def test_whoever_pastes_a_long_text_behind_others_is_told_their_place(small, monkeypatch):
-    monkeypatch.setattr("playground.models.runtime.scheduling.shared_queue.LONG_PROMPT", 8)
+    monkeypatch.setattr("playground.serving.scheduling.shared_queue.LONG_PROMPT", 8)
     queue = small.services.model(TINY).queue
     with ExitStack() as visitors:
         with queue.scheduler.hold():

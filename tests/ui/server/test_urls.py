@@ -1,6 +1,6 @@
 """The routes' URLs are public: a program that calls one must keep working."""
 
-from playground.ui.app import TABS
+from playground.serving.app import TABS
 from playground.ui.tabs.shell import SHELL
 
 RELEASED = {

@@ -13,11 +13,11 @@ from playwright.sync_api import expect
 import playground
 from playground import PlaygroundError
 from playground.models.catalogue import shipped_entries
-from playground.models.servers import client as server_client
-from playground.ui.app import PageServer, launch
-from playground.ui.server.hosting import Hosting
-from playground.ui.server.model_pool import ModelSpec
-from playground.ui.server.services import Services
+from playground.servers import client as server_client
+from playground.serving.app import PageServer, launch
+from playground.serving.hosting import Hosting
+from playground.serving.model_pool import ModelSpec
+from playground.ui.services import Services
 from tests.cli import conftest as cli_fixtures
 from tests.processes import free_port
 from tests.stand_in import StandIn, refusal
@@ -159,7 +159,7 @@ def test_the_budget_has_a_default_and_is_printed(keyed, cli, monkeypatch):
         server.close()
 
     monkeypatch.setattr(PageServer, "wait", wait)
-    monkeypatch.setattr("playground.ui.startup.leave_a_core", lambda: None)
+    monkeypatch.setattr("playground.serving.startup.leave_a_core", lambda: None)
     serve = ["serve", "--no-browser", "--port", free_port(), "--model", TINY, "--model", "paid"]
     assert "1,000 requests in all to paid" in cli(*serve, "--hosted", "--password", "sesame")[2]
     assert "requests" not in cli(*serve)[2]

@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from playground.lessons.course import basics, own_lessons
+from playground.lessons.basics.course import basics, own_lessons
 from tests.support import EXPORTS
 from tests.ui.support import serving
 from tests.ui.tabs.test_basics_routes import SOLUTIONS

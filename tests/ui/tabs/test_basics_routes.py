@@ -5,8 +5,8 @@ import re
 import pytest
 
 from playground import Settings, generate
-from playground.lessons.course import basics, own_lessons
-from playground.lessons.lesson import FORMULAS
+from playground.lessons.basics.course import basics, own_lessons
+from playground.lessons.basics.lesson import FORMULAS
 from tests.support import EXPORTS
 from tests.ui.support import serving
 

@@ -3,16 +3,15 @@
 import io
 import json
 import re
-from pathlib import Path
 
 import httpx
 import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from tests.support import EXPORTS
+from tests.support import EXPORTS, ROOT
 
-RESPONSES = Path(__file__).parents[2] / "models/servers/responses"
+RESPONSES = ROOT / "tests/servers/responses"
 
 
 def saved(array, save=np.save):

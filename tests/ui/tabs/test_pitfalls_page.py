@@ -5,8 +5,8 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from playground.diagnosis.pitfalls import PITFALLS
-from playground.diagnosis.pitfalls.registry import COURSE
+from playground.lessons.pitfalls import PITFALLS
+from playground.lessons.pitfalls.registry import COURSE
 
 LESSONS = [*COURSE, *(pitfall for pitfall in PITFALLS.values() if pitfall not in COURSE)]
 BARS_END_ON_THE_LINE = """plot => {

@@ -5,9 +5,9 @@ from itertools import islice
 
 import pytest
 
-from playground.diagnosis.pitfalls import PITFALLS, SAMPLER_BUGS, faulty_hooks
-from playground.diagnosis.pitfalls.loop import MAX_PROMPT_TOKENS, Loop
-from playground.ui.server.hosting import HOSTED_LIMITS
+from playground.lessons.pitfalls import PITFALLS, SAMPLER_BUGS, faulty_hooks
+from playground.lessons.pitfalls.loop import MAX_PROMPT_TOKENS, Loop
+from playground.serving.hosting import HOSTED_LIMITS
 from playground.ui.tabs.pitfalls import SetupRequest, texts
 from tests.support import EXPORTS, MODELS, SMOL
 from tests.ui.support import serving

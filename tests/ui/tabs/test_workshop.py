@@ -3,8 +3,8 @@
 import pytest
 
 from playground import Settings, apply
-from playground.diagnosis.pitfalls.runner import SIDES, LessonRunner, LessonSetup
-from playground.lessons.course import basics
+from playground.lessons.basics.course import basics
+from playground.lessons.pitfalls.runner import SIDES, LessonRunner, LessonSetup
 from tests.support import ROOT
 from tests.ui.tabs.test_basics_routes import MODEL, SOLUTIONS, run
 

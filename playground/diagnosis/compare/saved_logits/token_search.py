@@ -9,7 +9,7 @@ import numpy as np
 
 from playground.diagnosis.compare.measures import CLOSE, EXACT, row_distance, standardised
 from playground.diagnosis.compare.sides import FileSide, ModelSide
-from playground.diagnosis.kinds import as_logits
+from playground.logits.kinds import as_logits
 from playground.sampling.maths import Floats, top_ids
 
 #: Candidates tried for one token, and the model steps spent on wrong candidates in a whole file.

@@ -7,11 +7,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from playground.diagnosis.pitfalls import Variant
-from playground.diagnosis.pitfalls.bugs.cuts import NoSumPassesOne, ZeroKeepsOne
-from playground.diagnosis.pitfalls.bugs.draw import ReturnsThePlace
-from playground.diagnosis.pitfalls.bugs.repeated_softmax import ProbabilitiesAsLogits
-from playground.diagnosis.pitfalls.textbook import (
+from playground.lessons.pitfalls import Variant
+from playground.lessons.pitfalls.bugs.cuts import NoSumPassesOne, ZeroKeepsOne
+from playground.lessons.pitfalls.bugs.draw import ReturnsThePlace
+from playground.lessons.pitfalls.bugs.repeated_softmax import ProbabilitiesAsLogits
+from playground.lessons.pitfalls.textbook import (
     CutsThatAreOff,
     Draw,
     RepetitionPenalty,

@@ -11,10 +11,10 @@ from playground.diagnosis.doctor.answers import STRAY_MASS, Answer, Prediction
 from playground.diagnosis.doctor.case import Case
 from playground.diagnosis.doctor.hypotheses.conventions import THRESHOLDS, conventions
 from playground.diagnosis.doctor.hypotheses.forms import OTHER_FORMS, UNNAMED_VARIANTS
-from playground.diagnosis.pitfalls import SAMPLER_BUGS, Variant, textbook
-from playground.diagnosis.pitfalls.assemble import assemble
 from playground.errors import PlaygroundError
 from playground.lazy import lazy
+from playground.lessons.pitfalls import SAMPLER_BUGS, Variant, textbook
+from playground.lessons.pitfalls.assemble import assemble
 from playground.sampling import STAGES, SamplerHooks, Settings, apply
 from playground.sampling.maths import Floats, log
 

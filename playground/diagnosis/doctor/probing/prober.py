@@ -18,8 +18,8 @@ from playground.diagnosis.doctor.answers import (
 )
 from playground.diagnosis.doctor.case import Case
 from playground.diagnosis.doctor.hypotheses.search import RESEED, Evidence
-from playground.diagnosis.kinds import rounding_error
-from playground.diagnosis.pitfalls import SAMPLER_BUGS
+from playground.lessons.pitfalls import SAMPLER_BUGS
+from playground.logits.kinds import rounding_error
 from playground.sampling.maths import Floats
 
 FLAT = Case(np.array(SAMPLER_BUGS[RESEED].probe.logits, dtype=np.float64))

@@ -8,12 +8,12 @@ from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from playground.errors import PlaygroundError
-from playground.models.servers.client import ServerError
-from playground.models.servers.fields import Fields, RouteFields
-from playground.models.servers.openai import SHORTEST_REPLY
-from playground.models.servers.responses import ResponsePosition
-from playground.models.servers.server import TOP, Server
 from playground.models.tokenization.conversation import Conversation
+from playground.servers.client import ServerError
+from playground.servers.fields import Fields, RouteFields
+from playground.servers.openai import SHORTEST_REPLY
+from playground.servers.responses import ResponsePosition
+from playground.servers.server import TOP, Server
 
 RouteKind = Literal["llama-server", "ollama", "completions", "chat"]
 

@@ -24,10 +24,10 @@ from playground.diagnosis.doctor.server.report import (
     SettingResult,
 )
 from playground.diagnosis.doctor.server.seed import FIXED_SEED, check_seed
-from playground.models.servers.client import BudgetError, ServerError
-from playground.models.servers.discovery import connect
 from playground.sampling.formatting import plural
 from playground.sampling.values import Number
+from playground.servers.client import BudgetError, ServerError
+from playground.servers.discovery import connect
 
 _SECONDS = Number(0, 3600, above=True)
 _BUDGET = Number(5, 1000, whole=True)

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from playground.diagnosis.doctor.server.endpoint import Completion
-from playground.models.servers.responses import ResponsePosition
 from playground.sampling.maths import Mask
+from playground.servers.responses import ResponsePosition
 
 Matrix = NDArray[np.float64]
 

@@ -8,13 +8,13 @@ from typing import Any
 
 from pydantic import Field
 
-from playground.diagnosis.logitsfile import Contents, Hints, ReadLimits, ids_from_bytes, parse_shape
-from playground.diagnosis.logitsfile.worker import read_upload
+from playground.logits.files import Contents, Hints, ReadLimits, ids_from_bytes, parse_shape
+from playground.logits.files.worker import read_upload
 from playground.models import Tokenizer, load_tokenizer
 from playground.models.sources.disk_cache import file_stamp
-from playground.ui.server.errors import ForgottenError
-from playground.ui.server.routes import Request, upload
-from playground.ui.server.services import TOKEN_BYTES, Services
+from playground.ui.errors import ForgottenError
+from playground.ui.routes import Request, upload
+from playground.ui.services import TOKEN_BYTES, Services
 
 
 class UploadRequest(Request):

@@ -8,11 +8,11 @@ from pydantic import Field
 
 from playground.diagnosis.compare import Comparison, FileSide, ModelSide
 from playground.diagnosis.compare.result import ComparisonResult
-from playground.diagnosis.logitsfile import parse_ids
 from playground.diagnosis.loops.prompt_ids import check_prompt_ids
 from playground.errors import PlaygroundError
-from playground.ui.server.routes import Request, long
-from playground.ui.server.services import Services
+from playground.logits.files import parse_ids
+from playground.ui.routes import Request, long
+from playground.ui.services import Services
 from playground.ui.tabs.doctor.files import contents_of
 
 #: A loop's bug shows in its first steps, so the page needs no more of a file. The command has no limit.

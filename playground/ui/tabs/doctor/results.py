@@ -9,14 +9,14 @@ from playground.diagnosis.doctor.case import Case
 from playground.diagnosis.doctor.one_case import diagnose, given_logits, given_probabilities, given_tokens
 from playground.diagnosis.doctor.power import Output
 from playground.diagnosis.doctor.report import DoctorReport
-from playground.diagnosis.explain import Explanation, RowIndex, checked_strategy, explain, places
-from playground.diagnosis.kinds import missing_mass
-from playground.diagnosis.logitsfile import parse_ids
-from playground.diagnosis.snippets import snippet
 from playground.errors import PlaygroundError
+from playground.logits.explanation import Explanation, RowIndex, checked_strategy, explain, places
+from playground.logits.files import parse_ids
+from playground.logits.kinds import missing_mass
+from playground.logits.snippets import snippet
 from playground.sampling import Outcome, Settings
-from playground.ui.server.routes import Request, long, quick
-from playground.ui.server.services import Services
+from playground.ui.routes import Request, long, quick
+from playground.ui.services import Services
 from playground.ui.tabs.doctor.files import tokenizer_key, tokenizer_of, uploaded
 from playground.views.candidates import Scale, candidates_view
 from playground.views.explore.draw import token_sentence

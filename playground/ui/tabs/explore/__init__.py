@@ -1,6 +1,6 @@
 """The Explore tab. The page owns the run; these routes answer questions about one position in it."""
 
-from playground.ui.server.routes import Tab
+from playground.ui.routes import Tab
 from playground.ui.tabs.explore import constraint, conversation, panels, share, steps, typed_text
 
 EXPLORE = Tab(

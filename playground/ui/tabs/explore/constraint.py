@@ -7,8 +7,8 @@ from pydantic import Field
 from playground.errors import PlaygroundError
 from playground.models import Model
 from playground.sampling.constraints.matcher import Matcher, matcher_for
-from playground.ui.server.routes import Request, long
-from playground.ui.server.services import Services
+from playground.ui.routes import Request, long
+from playground.ui.services import Services
 from playground.ui.tabs.explore.position import TextRequest
 from playground.views.explore.constraint import MaskReport, mask_report
 

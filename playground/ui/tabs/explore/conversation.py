@@ -9,8 +9,8 @@ from playground.decoding.prefill import common_length
 from playground.decoding.turns import Turn, find_turns
 from playground.models import Conversation, Model, conversation_of
 from playground.models.tokenization.conversation import parse_options
-from playground.ui.server.routes import Request, quick
-from playground.ui.server.services import Services
+from playground.ui.routes import Request, quick
+from playground.ui.services import Services
 from playground.ui.tabs.explore.position import TextRequest
 
 _KEPT = "The model now reads what a chat program would send it. The old tokens are in Branches."

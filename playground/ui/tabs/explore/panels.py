@@ -11,8 +11,8 @@ from playground.errors import PlaygroundError
 from playground.sampling.candidate import Candidate
 from playground.sampling.formatting import marked, number
 from playground.sampling.maths import rank
-from playground.ui.server.routes import long, quick
-from playground.ui.server.services import Services
+from playground.ui.routes import long, quick
+from playground.ui.services import Services
 from playground.ui.tabs.explore.position import Position, PositionRequest, TextRequest
 from playground.views.candidate_columns import model_text, sampler_text
 from playground.views.candidates import shown_tokens

@@ -7,14 +7,14 @@ from pydantic import Field
 
 from playground.decoding.prompt import checked_ids
 from playground.decoding.step import DecodeStep, decode_step, sampler_for
-from playground.diagnosis.pitfalls import faulty_hooks
 from playground.errors import PlaygroundError
 from playground.lazy import lazy
+from playground.lessons.pitfalls import faulty_hooks
 from playground.models import Model
 from playground.sampling import Outcome, Sampler, Settings
 from playground.sampling.distribution import Distribution
-from playground.ui.server.routes import Request
-from playground.ui.server.services import Services
+from playground.ui.routes import Request
+from playground.ui.services import Services
 from playground.views.candidates import Scale
 
 

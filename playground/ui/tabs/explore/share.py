@@ -6,11 +6,11 @@ from playground.decoding.caches.lru_cache import MEGABYTE
 from playground.decoding.formats.run_file import SavedRun, prompt_length, read_file, read_link
 from playground.decoding.formats.server_tokens import check_pieces, renumbered, with_pieces
 from playground.decoding.prompt import checked_ids
-from playground.diagnosis.pitfalls import faulty_hooks
 from playground.errors import PlaygroundError
+from playground.lessons.pitfalls import faulty_hooks
 from playground.sampling import Settings
-from playground.ui.server.routes import Request, long, quick, upload
-from playground.ui.server.services import Services
+from playground.ui.routes import Request, long, quick, upload
+from playground.ui.services import Services
 from playground.ui.tabs.explore.position import Position, PositionRequest
 from playground.ui.tabs.shell import EmptyRequest
 from playground.views.candidates import shown_tokens

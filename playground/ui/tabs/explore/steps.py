@@ -15,13 +15,13 @@ from playground.decoding.prefill import CHUNK
 from playground.decoding.prompt import checked_ids
 from playground.decoding.step import decode_step
 from playground.decoding.stopping import describe_finish, finish_at
-from playground.diagnosis.pitfalls import SAMPLER_BUGS
 from playground.errors import PlaygroundError
+from playground.lessons.pitfalls import SAMPLER_BUGS
 from playground.models import Model, NoCandidatesError
 from playground.sampling.distribution import Distribution
 from playground.sampling.maths import Floats, bits, rank
-from playground.ui.server.routes import Request, click, instant, long, quick
-from playground.ui.server.services import Services
+from playground.ui.routes import Request, click, instant, long, quick
+from playground.ui.services import Services
 from playground.ui.tabs.explore.position import Position, PositionRequest, TextRequest
 from playground.ui.tabs.shell import EmptyRequest
 from playground.views.candidates import candidates_view

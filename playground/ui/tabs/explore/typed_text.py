@@ -7,8 +7,8 @@ from pydantic import Field
 from playground.decoding.prompt import check_characters
 from playground.decoding.scoring.continuation import continue_ids
 from playground.errors import PlaygroundError
-from playground.ui.server.routes import quick
-from playground.ui.server.services import Services
+from playground.ui.routes import quick
+from playground.ui.services import Services
 from playground.ui.tabs.explore.position import Position, PositionRequest
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from playground.jobs import Job, JobCancelled, Priority, running
-from playground.models.runtime.scheduling.admission import KVBudget, PromptLine
+from playground.serving.scheduling.admission import KVBudget, PromptLine
 from tests.threads import in_thread, until
 
 

@@ -3,8 +3,8 @@
 import pytest
 
 from playground.jobs import Job, JobCancelled, Priority, running
-from playground.models.runtime.scheduling.crowd import Crowd
-from playground.models.runtime.scheduling.scheduler import CLICKS_IN_A_ROW, Scheduler
+from playground.serving.scheduling.crowd import Crowd
+from playground.serving.scheduling.scheduler import CLICKS_IN_A_ROW, Scheduler
 from tests.threads import in_thread, until
 
 CLICK, LONG, AHEAD = Priority

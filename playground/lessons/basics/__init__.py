@@ -1,0 +1,1 @@
+"""Lessons that are written as Markdown files: the basics, and a teacher's own."""

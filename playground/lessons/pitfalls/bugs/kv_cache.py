@@ -1,0 +1,234 @@
+"""Decode-loop bugs in what is fed along with a KV cache."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from playground.lessons.pitfalls.cached_loop import FeedsNewTokens, KeepsTheCache, NumbersPositions, WritesTheFeeds
+from playground.lessons.pitfalls.record import Lesson, Pitfall, Variant
+from playground.lessons.pitfalls.trial import Trial
+from playground.models import ModelContext
+from playground.sampling import Settings
+from playground.sampling.formatting import percent
+from playground.sampling.maths import Floats
+
+_LESSON = Lesson(settings=Settings(temperature=0.7), sliders=("temperature",), needs="cache")
+
+
+class PositionsStayAtZero(NumbersPositions):
+    def position_ids(self, cached_tokens: int) -> list[int]:
+        return [0]  # arange(1), for an input of one token
+
+
+class PositionsSkip(NumbersPositions):
+    def position_ids(self, cached_tokens: int) -> list[int]:
+        return [cached_tokens + 1]  # the text's length, new token included
+
+
+class PositionsCountSteps(NumbersPositions):
+    def position_ids(self, cached_tokens: int) -> list[int]:
+        return [cached_tokens - self.prefilled]  # the step's number
+
+
+class PositionsCountStepsFromOne(NumbersPositions):
+    def position_ids(self, cached_tokens: int) -> list[int]:
+        return [cached_tokens - self.prefilled + 1]
+
+
+class PositionsLag(NumbersPositions):
+    def position_ids(self, cached_tokens: int) -> list[int]:
+        return [cached_tokens - 1]
+
+
+class PositionsFreeze(NumbersPositions):
+    def position_ids(self, cached_tokens: int) -> list[int]:
+        return [self.prefilled]
+
+
+def barely_minds(trial: Trial) -> str:
+    return f"It reads a token much the same at either position: only {percent(trial.moved)} of the probability moves."
+
+
+WRONG_POSITION_IDS = Pitfall(
+    id="wrong-position-ids",
+    kind="loop",
+    title="Wrong position ids with a KV cache",
+    fix="Give a new token the position id that equals the number of tokens already in the cache.",
+    report="https://github.com/microsoft/onnxruntime-genai/pull/2354",
+    variants=(
+        Variant("restart", "every cached step starts again at position 0", PositionsStayAtZero),
+        Variant("skip", "one position is skipped when the cache takes over", PositionsSkip),
+        Variant("steps", "positions count the steps from 0, and leave out the prompt", PositionsCountSteps),
+        Variant("steps-from-1", "positions count the steps from 1", PositionsCountStepsFromOne, taught=False),
+        Variant("lag", "each cached step's position is one too low", PositionsLag, taught=False),
+        Variant("frozen", "every cached step has the position of the first", PositionsFreeze, taught=False),
+    ),
+    lesson=replace(_LESSON, needs="positions", why_hidden=barely_minds),
+)
+
+
+class MaskGainsZeros(WritesTheFeeds):
+    def attention_mask(self, cached_tokens: int) -> list[int]:
+        return [1] * self.prefilled + [0] * (cached_tokens + 1 - self.prefilled)
+
+
+class MaskOfThePrompt(WritesTheFeeds):
+    def attention_mask(self, cached_tokens: int) -> list[int]:
+        return [1] * self.prefilled
+
+
+class MaskOfTheNewToken(WritesTheFeeds):
+    def attention_mask(self, cached_tokens: int) -> list[int]:
+        return [1]
+
+
+class MaskOneShort(WritesTheFeeds):
+    def attention_mask(self, cached_tokens: int) -> list[int]:
+        return [1] * cached_tokens
+
+
+class MaskHidesThePast(WritesTheFeeds):
+    def attention_mask(self, cached_tokens: int) -> list[int]:
+        return [0] * cached_tokens + [1]
+
+
+MASK_NOT_EXTENDED = Pitfall(
+    id="mask-not-extended",
+    kind="loop",
+    title="An attention mask that does not grow",
+    fix="Append a 1 to the attention mask for each new token, so that it covers the cached tokens and the new ones.",
+    report=None,
+    variants=(
+        Variant("zeros", "the mask has 0 for every token after the prompt", MaskGainsZeros),
+        Variant("prompt", "the prompt's mask is fed at every step", MaskOfThePrompt, taught=False),
+        Variant("new-only", "the mask is only as long as the new token", MaskOfTheNewToken, taught=False),
+        Variant("one-short", "the mask covers the cached tokens, but not the new one", MaskOneShort, taught=False),
+        Variant("past-hidden", "the mask has 0 for every cached token", MaskHidesThePast, taught=False),
+    ),
+    lesson=_LESSON,
+)
+
+
+class SamePast(KeepsTheCache):
+    def next_past(self, past: int, present: int) -> int:
+        return past  # the cache that this step was given
+
+
+class SamePastCountingOn(KeepsTheCache):
+    """As `SamePast`, in a loop that counts positions itself."""
+
+    steps = 0
+
+    def feed_one(self, context: ModelContext, token: int) -> Floats:
+        self.steps += 1
+        rows = context.feed([token], positions=[self.prefilled + self.steps - 1]).logits[0]
+        context.truncate(self.prefilled)
+        return rows
+
+
+class NoPast(KeepsTheCache):
+    def feed_one(self, context: ModelContext, token: int) -> Floats:
+        return self.model.start().feed([token]).logits[0]
+
+
+CACHE_NOT_UPDATED = Pitfall(
+    id="cache-not-updated",
+    kind="loop",
+    title="A KV cache that is never updated",
+    fix="After every call, feed each present output back as the matching past input of the next.",
+    report=None,
+    variants=(
+        Variant("same", "the prompt's cache is fed at every step", SamePast),
+        Variant(
+            "counting", "the prompt's cache is fed at every step, at new positions", SamePastCountingOn, taught=False
+        ),
+        Variant("none", "each new token is fed alone, with an empty cache", NoPast, taught=False),
+    ),
+    lesson=_LESSON,
+)
+
+
+class SortedAsText(WritesTheFeeds):
+    def past_order(self, names: list[str]) -> list[str]:
+        return sorted(names)  # 0, 1, 10, 11, ... 2
+
+
+class SortedInputs(WritesTheFeeds):
+    def past_order(self, names: list[str]) -> list[str]:
+        return [names[sorted(names).index(name)] for name in names]
+
+
+class KeysForValues(WritesTheFeeds):
+    def past_order(self, names: list[str]) -> list[str]:
+        return [name for place in range(0, len(names), 2) for name in names[place : place + 2][::-1]]
+
+
+class KeysThenValues(WritesTheFeeds):
+    def past_order(self, names: list[str]) -> list[str]:
+        return names[0::2] + names[1::2]
+
+
+class Interleaved(WritesTheFeeds):
+    def past_order(self, names: list[str]) -> list[str]:
+        return [names[(names[0::2] + names[1::2]).index(name)] for name in names]
+
+
+class LayersReversed(WritesTheFeeds):
+    def past_order(self, names: list[str]) -> list[str]:
+        return [name for place in reversed(range(0, len(names), 2)) for name in names[place : place + 2]]
+
+
+def has_few_layers(trial: Trial) -> str | None:
+    names = [slot.past.name for slot in trial.model.decoder.later.slots]
+    return "With ten layers or fewer, sorting their names changes nothing." if names == sorted(names) else None
+
+
+CACHE_MISORDERED = Pitfall(
+    id="cache-misordered",
+    kind="loop",
+    title="Cache outputs fed to the wrong inputs",
+    fix="Pair each present output with its past input by name, and never by sorting the names.",
+    report=None,
+    variants=(
+        Variant("sorted", "the outputs are sorted as text, so layer 10 comes before layer 2", SortedAsText),
+        Variant("swapped", "keys and values are swapped", KeysForValues),
+        Variant("sorted-inputs", "the inputs are sorted as text, and the outputs are not", SortedInputs, taught=False),
+        Variant("grouped", "all the keys are fed first, and then all the values", KeysThenValues, taught=False),
+        Variant("interleaved", "the outputs are taken for all keys, then all values", Interleaved, taught=False),
+        Variant("reversed", "the layers are fed in reverse order", LayersReversed, taught=False),
+    ),
+    lesson=replace(_LESSON, seed=3, why_hidden=has_few_layers),
+)
+
+
+class FeedsTheWholeText(FeedsNewTokens):
+    def input_ids(self, text: Sequence[int]) -> Sequence[int]:
+        return text  # though the cache holds all but the last
+
+
+class FeedsTheWholeTextFromZero(FeedsNewTokens):
+    def input_ids(self, text: Sequence[int]) -> Sequence[int]:
+        return text
+
+    def position_ids(self, count: int) -> list[int] | None:
+        return list(range(count))
+
+
+TEXT_FED_AGAIN = Pitfall(
+    id="text-fed-again",
+    kind="loop",
+    title="The whole text fed on top of the cache",
+    fix="With a KV cache, feed only the tokens that it does not hold yet: after the prompt, one at each step.",
+    report=None,
+    variants=(
+        Variant("whole", "the whole text is fed at every step, on top of the cache", FeedsTheWholeText),
+        Variant(
+            "from-0",
+            "the whole text is fed on top of the cache, numbered from 0",
+            FeedsTheWholeTextFromZero,
+            taught=False,
+        ),
+    ),
+    lesson=replace(_LESSON, new_tokens=16),
+)
+
+PITFALLS = WRONG_POSITION_IDS, MASK_NOT_EXTENDED, CACHE_NOT_UPDATED, CACHE_MISORDERED, TEXT_FED_AGAIN

@@ -1,0 +1,136 @@
+"""A correct decode loop, in small methods so that a bug or a surprise can override one of them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from playground.decoding.detokenize import detokenize
+from playground.decoding.prompt import prepare_prompt
+from playground.decoding.step import DecodeStep, decode_step, sampler_for
+from playground.errors import PlaygroundError
+from playground.lessons.pitfalls.assemble import assemble
+from playground.lessons.pitfalls.textbook import Piece
+from playground.sampling import Outcome, Sampler, Settings
+from playground.sampling.maths import Floats, log
+
+if TYPE_CHECKING:
+    from playground.models import Model, ModelContext
+
+MAX_PROMPT_TOKENS = 512
+
+
+@dataclass(frozen=True, eq=False)
+class PromptLogits:
+    """The model's output for a prompt, kept so that a slider can redraw the chart without running the model."""
+
+    ids: tuple[int, ...]
+    prompt_length: int
+    #: What `Loop.forward` returned after `ids`.
+    rows: Floats
+    #: [positions, softmaxes]: the largest value after softmax is applied 0, 1, 2... times.
+    peaks: Floats | None = None
+
+
+@dataclass(frozen=True)
+class GeneratedText:
+    prompt: str
+    written: str
+    token_ids: tuple[int, ...]
+    #: The loop saw the end of the text, and did not just run out of tokens.
+    stopped: bool
+    #: Of the new tokens, by the probabilities that the loop reports.
+    logprob: float
+
+
+class Loop(Piece):
+    """`amount` is the value of the lesson's own slider, and `piece` goes into the sampler."""
+
+    #: How many positions of the context the loop needs besides the text's, as for padding.
+    spare: ClassVar[int] = 0
+    max_prompt_tokens: ClassVar[int] = MAX_PROMPT_TOKENS
+
+    def __init__(self, model: "Model", amount: int = 0, piece: type[Piece] = Piece) -> None:
+        self.model = model
+        self.amount = amount
+        self.hooks = assemble([piece])
+
+    def encode(self, prompt: str, chat: bool) -> list[int]:
+        return self.tokenize(prompt, chat=chat)
+
+    def tokenize(self, prompt: str, chat: bool) -> list[int]:
+        ids = prepare_prompt(self.model, prompt, chat and self.model.tokenizer.has_chat_template).ids
+        limit = min(self.max_prompt_tokens, self.model.context_length - self.spare - 2)
+        if len(ids) > limit:
+            raise PlaygroundError(f"The prompt has {len(ids):,} tokens, but this lesson reads {limit:,}. Shorten it.")
+        return list(ids)
+
+    def start(self) -> "ModelContext":
+        return self.model.start()
+
+    def forward(self, context: "ModelContext", tokens: Sequence[int]) -> Floats:
+        """[rows, vocab], starting with the last token's logits."""
+        return context.feed(tokens).logits[0]
+
+    def next_logits(self, rows: Floats) -> Floats:
+        return rows[0]
+
+    def scores(self, logits: Floats) -> Floats:
+        return logits
+
+    def order(self) -> tuple[str, ...]:
+        return ()
+
+    def reported(self, outcome: Outcome) -> Floats:
+        return outcome.probs  # after penalties, temperature and cuts
+
+    def charted(self, outcome: Outcome) -> Floats:
+        return self.reported(outcome)
+
+    def stops(self, token: int) -> bool:
+        return token in self.model.eos_ids
+
+    def on_screen(self, ids: Sequence[int]) -> str:
+        text = self.model.decode(ids)
+        return text.rstrip("\ufffd")  # hold back a character that is still incomplete
+
+    def read(self, prompt: str, chat: bool) -> PromptLogits:
+        ids = self.encode(prompt, chat)
+        return PromptLogits(tuple(ids), len(ids), self.forward(self.start(), ids))
+
+    def sampler(self, settings: Settings) -> Sampler:
+        return sampler_for(self.model, replace(settings, order=self.order()), self.hooks)
+
+    def step(self, reading: PromptLogits, sampler: Sampler) -> DecodeStep:
+        logits = self.scores(self.next_logits(reading.rows).astype(np.float64))
+        return decode_step(sampler, logits, reading.ids, reading.prompt_length)
+
+    def sample(self, reading: PromptLogits, settings: Settings) -> Outcome:
+        return self.step(reading, self.sampler(settings)).outcome
+
+    def write(self, prompt: str, chat: bool, settings: Settings, new_tokens: int) -> GeneratedText:
+        *_, text = self.stream(prompt, chat, settings, new_tokens)
+        return text
+
+    def stream(self, prompt: str, chat: bool, settings: Settings, new_tokens: int) -> Iterator[GeneratedText]:
+        """The prompt alone, and then the text after each new token."""
+        ids = self.encode(prompt, chat)
+        start, unread, logprob, stopped = len(ids), list(ids), 0.0, False
+        end = min(start + new_tokens, self.model.context_length - self.spare)
+        context, sampler = self.start(), self.sampler(settings)
+        yield self._text(prompt, chat, ids, start, stopped, logprob)
+        while len(ids) < end and not stopped:
+            step = self.step(PromptLogits(tuple(ids), start, self.forward(context, unread)), sampler)
+            with np.errstate(invalid="ignore"):
+                logprob += float(log(self.reported(step.outcome)[step.token]))
+            ids.append(step.token)
+            unread, stopped = [step.token], self.stops(step.token)
+            yield self._text(prompt, chat, ids, start, stopped, logprob)
+
+    def _text(
+        self, prompt: str, chat: bool, ids: list[int], start: int, stopped: bool, logprob: float
+    ) -> GeneratedText:
+        before, written = detokenize(self.on_screen, ids, start)
+        is_answer = chat and not before.endswith(prompt)  # A template would crowd out the text.
+        return GeneratedText(f"{prompt}\n" if is_answer else before, written, tuple(ids[start:]), stopped, logprob)

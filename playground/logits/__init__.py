@@ -1,0 +1,1 @@
+"""Reading logits from files and responses, and `explain`."""

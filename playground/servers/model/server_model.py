@@ -1,0 +1,206 @@
+"""A model that runs on a server. It is asked for the raw distribution at each position, and sampled here."""
+
+import copy
+import hashlib
+import secrets
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from playground.errors import PlaygroundError
+from playground.models.info import ModelInfo
+from playground.models.model import Model, ModelOutput, as_rows
+from playground.models.runtime.decoder import Capabilities
+from playground.models.tokenization.tokenizer import Tokenizer
+from playground.sampling.distribution import Distribution
+from playground.servers.model.codecs import CollectedTokenizer
+from playground.servers.model.recent import Recent
+
+if TYPE_CHECKING:  # A local model does not wait for an HTTP library to be imported.
+    from playground.servers.model.readers import Listing, ListingReader
+    from playground.servers.server import Server
+
+#: The memory for answers that are kept, so that no position is asked for twice.
+KEPT_BYTES = 256 * 2**20
+#: The memory for what each visitor has asked about and typed. Those who came longest ago are forgotten first.
+VISITORS_BYTES = 256 * 2**20
+_GRAPH_ROWS = ("Format", "Runtime", "Precision", "Weights", "Inputs", "Outputs", "Cache layout")
+
+
+@dataclass(frozen=True)
+class ServerInfo(ModelInfo):
+    #: What the server lists at each position.
+    candidates: str = ""
+    states_context: bool = True
+
+    @property
+    def where_it_runs(self) -> str:
+        return f"This model runs on {self.runtime}, so no execution provider applies."
+
+    def rows(self) -> list[tuple[str, str]]:
+        hidden = _GRAPH_ROWS + ("Context length",) * (not self.states_context)
+        source, *others = (row for row in super().rows() if row[0] not in hidden)
+        return [source, ("Server", self.runtime), ("Candidates", self.candidates), *others]
+
+
+class ServerModel(Model):
+    """Every server gives `distribution`. What needs each token's value, as `logits` does, refuses a top list."""
+
+    is_remote = True
+
+    def __init__(
+        self,
+        name: str,
+        server: "Server",
+        read: "ListingReader",
+        tokenizer: Tokenizer,
+        info: ServerInfo,
+        vocab_size: int,
+        eos_ids: tuple[int, ...],
+        reopen: Callable[[Tokenizer], Model],
+        learns_ends: bool = True,
+    ) -> None:
+        """`reopen` gives the same server with a real tokenizer in place of made-up ids.
+
+        With `learns_ends`, `eos_ids` change whenever the server is seen to end, or not end, a text at a token.
+        """
+        super().__init__(
+            name, tokenizer, info, Capabilities(vocab_size, gives_logprobs=True), eos_ids, tokenizer.bos_id
+        )
+        self.server, self._reopen = server, reopen
+        self.has_key = server.client.address.has_key
+        self._read, self._learns_ends = read, learns_ends
+        self._kept: Recent[bytes, Listing] = Recent(KEPT_BYTES)
+        self._visitors: Recent[str, Self] = Recent(VISITORS_BYTES)
+        self._new_visitor = threading.Lock()
+        #: The keys of the positions that this copy has asked for. None if it is the model itself.
+        self._asked: set[bytes] | None = None
+        #: Keeps the answers apart where the same ids mean other tokens to each visitor.
+        self._salt = b""
+
+    def for_visitor(self, visitor: str | None) -> Self:
+        """Each name gets the same copy every time, and None gets a new one. The server and its budget are shared."""
+        self.server.client.is_for_visitors = True
+        if visitor is None:
+            return self._private_copy()
+        with self._new_visitor:
+            model = self._visitors.get(visitor) or self._private_copy()
+            tokens = model.tokenizer.codec.nbytes if isinstance(model.tokenizer, CollectedTokenizer) else 0
+            self._visitors.put(visitor, model, 20_000 + tokens + 100 * len(model._asked or ()))
+            return model
+
+    def with_tokenizer(self, tokenizer: Tokenizer) -> Model:
+        return self._reopen(tokenizer)
+
+    def knows(self, ids: Sequence[int] | NDArray[np.int64]) -> bool:
+        key = self._key(ids)
+        return key in self._kept and (self._asked is None or key in self._asked)
+
+    def limit_requests(self, most: int) -> None:
+        client = self.server.client
+        client.max_requests, client.requests = most, 0
+
+    @property
+    def requests_left(self) -> int | None:
+        """None if there is no limit."""
+        client = self.server.client
+        return None if client.max_requests is None else client.max_requests - client.requests
+
+    def require_budget(self, ids: Sequence[int], first: int = 1) -> None:
+        if self.requests_left is not None and "continuing" not in self.info.missing:  # A chat API lists a whole reply.
+            tokens = np.asarray(ids, dtype=np.int64)
+            self.server.client.require_budget(sum(not self.knows(tokens[:end]) for end in range(first, len(ids) + 1)))
+
+    def distribution(self, ids: Sequence[int]) -> Distribution:
+        """The server's log-probabilities for the token after `ids`."""
+        key = self._key(tokens := self._one_text(ids)[0].tolist())
+        listing = self._kept.get(key) or self._read(tokens, self.tokenizer)
+        try:
+            found = _distribution(listing, self.vocab_size)
+        except PlaygroundError as error:
+            raise self.server.client.error(f"gave numbers that cannot be used. {error}", 200) from None
+        if "token_ids" in self.info.missing:
+            found.history_caveat = "the server does not show how it splits the prompt"
+        self._kept.put(key, listing, listing.nbytes)
+        if self._asked is not None:
+            self._asked.add(key)
+        if listing.ends and self._learns_ends:
+            is_end = dict.fromkeys(self.eos_ids, True) | dict(listing.ends)
+            self.eos_ids = tuple(token for token in is_end if is_end[token])
+        return found
+
+    def start(self) -> "ServerContext":
+        self.require("whole_vocabulary")
+        return ServerContext(self)
+
+    def __repr__(self) -> str:
+        return f"<Model {self.name}: {self.info.runtime}>"
+
+    def _private_copy(self) -> Self:
+        model = copy.copy(self)
+        model._asked = set()
+        if isinstance(self.tokenizer, CollectedTokenizer):
+            model.tokenizer, model._salt = self.tokenizer.emptied(), secrets.token_bytes(16)
+            model.eos_ids = tuple(filter(model.tokenizer.is_special, self.eos_ids))
+        return model
+
+    def _key(self, ids: Sequence[int] | NDArray[np.int64]) -> bytes:
+        return hashlib.blake2b(np.asarray(ids, dtype=np.int64).tobytes(), digest_size=16, salt=self._salt).digest()
+
+
+def _distribution(listing: "Listing", size: int) -> Distribution:
+    if listing.logprobs is None:
+        found = Distribution.from_listed_logits([0.0], np.asarray(listing.ids), size)
+    else:
+        found = Distribution.from_logprobs(listing.logprobs, listing.ids, size, top=listing.ranked)
+    found.caveat, found.guessed = listing.caveat, dict(listing.guessed)
+    return found
+
+
+class ServerContext:
+    """Only the ids: the server keeps the KV cache. Each row of logits takes one request."""
+
+    def __init__(self, model: ServerModel) -> None:
+        self._model = model
+        self.ids: NDArray[np.int64] = np.zeros((1, 0), np.int64)
+
+    @property
+    def length(self) -> int:
+        return self.ids.shape[1]
+
+    @property
+    def nbytes(self) -> int:
+        return self.ids.nbytes
+
+    def feed(
+        self, tokens: Any, *, all_logits: bool = False, hidden: bool = False, positions: Any = None, lens: bool = False
+    ) -> ModelOutput:
+        for ability, wanted in (("hidden_states", hidden), ("lens", lens), ("positions", positions is not None)):
+            if wanted:
+                self._model.require(ability)
+        new = as_rows(tokens, "Token ids", self._model.vocab_size)
+        if self.length and len(new) != len(self.ids):
+            raise PlaygroundError(f"The context has {len(self.ids)} rows, but was given tokens for {len(new)}.")
+        ids = np.hstack([self.ids, new]) if self.length else new.copy()
+        ends = range(self.length + 1 if all_logits else ids.shape[1], ids.shape[1] + 1)
+        for row in ids:
+            self._model.require_budget(row, ends.start)
+        logits = np.array([[self._model.distribution(row[:end]).logits for end in ends] for row in ids], np.float32)
+        self.ids = ids
+        return ModelOutput(logits)
+
+    def batch_size(self, length: int) -> int:
+        return 1
+
+    def truncate(self, length: int) -> None:
+        self.ids = self.ids[:, :length]
+
+    def select(self, rows: Sequence[int]) -> None:
+        self.ids = self.ids[list(rows)]
+
+    def copy(self) -> Self:
+        return copy.copy(self)

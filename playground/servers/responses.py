@@ -1,0 +1,308 @@
+"""The tokens and log-probabilities in a server's response, whichever API it speaks and whether or not it was streamed.
+
+`split_stream` turns a body into JSON documents, and `parse_response` turns those into one `ServerResponse`.
+"""
+
+import json
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from playground.errors import PlaygroundError
+from playground.servers.consistency import check
+
+Api = Literal["chat", "completions", "responses", "llama-server", "ollama", "fragment"]
+
+API_NAMES: dict[Api, str] = {
+    "chat": "an OpenAI-style chat completion",
+    "completions": "an OpenAI-style text completion",
+    "responses": "a response from OpenAI's Responses API",
+    "llama-server": "a response from llama-server",
+    "ollama": "a response from Ollama",
+    "fragment": "the log-probabilities of a response",
+}
+#: What a request needs for its response to list each position's candidates.
+REQUEST_FIELDS: dict[Api, str] = {
+    "chat": '"logprobs": true, "top_logprobs": 20',
+    "completions": '"logprobs": 5',
+    "responses": '"include": ["message.output_text.logprobs"], "top_logprobs": 20',
+    "llama-server": '"n_probs": 20',
+    "ollama": '"logprobs": true, "top_logprobs": 20',
+    "fragment": '"top_logprobs": 20',
+}
+
+#: OpenAI and vLLM write -9999 for a token that is impossible or too unlikely to report.
+_UNREPORTED = -9999
+_EVENT = re.compile(r"^(?:data|error): ?(.*)$", re.M)
+
+
+@dataclass(frozen=True, slots=True)
+class TokenLogprob:
+    #: The token's bytes, which may be part of a character. None if the server gave its id alone.
+    piece: bytes | None
+    #: NaN if the server did not report it.
+    logprob: float
+    id: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ResponsePosition:
+    token: TokenLogprob
+    #: The likeliest tokens, best first. Some servers add `token` as the last one if it is not among them.
+    top: tuple[TokenLogprob, ...]
+    #: How many of `top` are known to be the likeliest of all.
+    ranked: int
+
+
+@dataclass
+class ResponseChoice:
+    """One of the texts in a response."""
+
+    text: str = ""
+    positions: list[ResponsePosition] = field(default_factory=list)
+    finish_reason: str | None = None
+    #: The text shows that the server names tokens without their leading space, or spells bytes as Latin-1.
+    #: The written tokens have been corrected from the text. The other candidates cannot be.
+    drops_spaces: bool = False
+    spells_latin1: bool = False
+
+
+@dataclass
+class ServerResponse:
+    api: Api
+    choices: list[ResponseChoice] = field(default_factory=list)
+    #: vLLM's `prompt_logprobs`. The first token of a prompt has none, and is left out.
+    prompt: list[ResponsePosition] = field(default_factory=list)
+    #: The numbers are the `prob` fields of llama-server, which it takes after its own sampler has run.
+    after_sampler: bool = False
+    #: The server's `system_fingerprint`.
+    fingerprint: str | None = None
+    #: A sentence on each thing in the response that was not believed.
+    warnings: list[str] = field(default_factory=list)
+
+    def require_logprobs(self) -> None:
+        """Refuse a response that has none, naming the request field that adds them."""
+        if self.prompt or any(choice.positions for choice in self.choices):
+            return
+        if self.api == "completions" and self.fingerprint == "fp_ollama":
+            advice = f"Ollama drops them on /v1/completions: send {REQUEST_FIELDS['ollama']} to /api/generate."
+        else:
+            advice = f"Add {REQUEST_FIELDS[self.api]} to the request."
+        raise PlaygroundError(f"This is {API_NAMES[self.api]} without log-probabilities. {advice}")
+
+
+def is_event_stream(body: str) -> bool:
+    """Whether the text is server-sent events, perhaps under HTTP headers."""
+    return re.search(r'^(?:data|error): ?\{\s*"', body[:20_000], re.M) is not None
+
+
+def split_stream(body: str) -> list[Any]:
+    """The JSON documents in a body: one, one to a line (NDJSON), or one to a server-sent event."""
+    if is_event_stream(body):
+        body = "\n".join(data for match in _EVENT.finditer(body) if (data := match[1].strip()) != "[DONE]")
+    documents: list[Any] = []
+    decoder, space = json.JSONDecoder(), re.compile(r"\s*")
+    place = len(body) - len(body.lstrip())
+    while place < len(body):
+        try:
+            document, end = decoder.raw_decode(body, place)
+        except (ValueError, RecursionError):
+            raise PlaygroundError(f"The response is not JSON, or is cut short, in part {len(documents) + 1}.") from None
+        documents.append(document)
+        place = gap.end() if (gap := space.match(body, end)) else end
+    return documents
+
+
+def parse_response(documents: Sequence[Any]) -> ServerResponse | None:
+    """One response from its parts, or None if they are not a server's. An error that it reports is raised."""
+    if len(documents) == 1 and isinstance(documents[0], list):
+        documents = documents[0]
+    if not documents or not all(isinstance(document, dict) for document in documents):
+        return None
+    api = next(filter(None, map(_api_of, documents[:10])), None)
+    for document in documents if api else documents[:1]:
+        _raise_reported_error(document)
+    if api is None:
+        return None
+    response = ServerResponse(api)
+    try:
+        _read(response, documents)
+    except (AttributeError, IndexError, KeyError, OverflowError, TypeError, ValueError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else "a field holds the wrong type of value"
+        raise PlaygroundError(f"This looks like {API_NAMES[api]}, but {cause[:80]}. Save the whole response.") from None
+    return check(response)
+
+
+def _api_of(document: dict[str, Any]) -> Api | None:
+    choices = document.get("choices")
+    if isinstance(choices, list) and choices and isinstance(choices[0], dict):
+        return "completions" if "text" in choices[0] else "chat"
+    if document.get("object") == "response" or str(document.get("type")).startswith("response."):
+        return "responses"
+    if "done" in document and ("response" in document or "message" in document):
+        return "ollama"
+    if "completion_probabilities" in document or ("content" in document and {"stop", "id_slot"} & document.keys()):
+        return "llama-server"
+    return "fragment" if _is_fragment(document) else None
+
+
+def _is_fragment(value: Any, depth: int = 0) -> bool:
+    """Whether this is a choice, its `logprobs` or one position, copied out of a response."""
+    if isinstance(value, list):
+        value = value[0] if value else None
+    if not isinstance(value, dict) or depth > 2:
+        return False
+    if {"top_logprobs", "top_probs", "token_logprobs"} & value.keys() and {"token", "tokens"} & value.keys():
+        return True
+    return any(_is_fragment(value.get(name), depth + 1) for name in ("logprobs", "content"))
+
+
+def _raise_reported_error(document: dict[str, Any]) -> None:
+    is_error = "error" in (document.get("object"), document.get("type")) or {"code", "message"} <= document.keys()
+    error = document.get("error") or (document if is_error else None)
+    if isinstance(error, dict | str):
+        message = str(error.get("message", error) if isinstance(error, dict) else error)
+        raise PlaygroundError(f"The server answered with an error: {message[:300]!r}.")
+
+
+def _read(response: ServerResponse, documents: Sequence[dict[str, Any]]) -> None:
+    choices: dict[int, ResponseChoice] = {}
+    earlier: list[ResponseChoice] = []
+    for document in _without_repeats(documents) if response.api == "responses" else documents:
+        response.fingerprint = document.get("system_fingerprint") or response.fingerprint
+        for index, text, logprobs, finish_reason in _parts(response, document):
+            positions = _positions(logprobs, response)
+            if index in choices and choices[index].finish_reason and (text or positions):
+                earlier.append(choices.pop(index))  # Another response follows in the same file.
+            choice = choices.setdefault(index, ResponseChoice())
+            # A stream's last part may list every position again, as the old llama-server's does.
+            if (
+                finish_reason
+                and not text
+                and positions
+                and [positions[0].top] == [each.top for each in choice.positions[:1]]
+            ):
+                choice.positions.clear()
+            choice.positions += positions
+            choice.text += text if isinstance(text, str) else ""
+            choice.finish_reason = finish_reason or choice.finish_reason
+    response.choices = [*earlier, *(choices[index] for index in sorted(choices))]
+
+
+def _without_repeats(events: Sequence[dict[str, Any]]) -> Sequence[dict[str, Any]]:
+    """The Responses API streams its text twice: in deltas, and whole at the end, where the tokens have their bytes."""
+    wholes = [event.get("response", event) for event in events]
+    finished = [whole for whole in wholes if any(part.get("logprobs") for part in _output_texts(whole))]
+    deltas = [event for event in events if event.get("type") == "response.output_text.delta"]
+    return finished or deltas or wholes[-1:]
+
+
+def _output_texts(response: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    for item in response.get("output") or ():
+        yield from (part for part in item.get("content") or () if part.get("type") == "output_text")
+
+
+def _parts(response: ServerResponse, document: dict[str, Any]) -> Iterator[tuple[int, Any, Any, str | None]]:
+    """For each text in one document: its index, its new text, its log-probabilities, and why it ended if it has."""
+    match response.api:
+        case "chat" | "completions":
+            choices = document.get("choices") or ()
+            scored = next(filter(None, (each.get("prompt_logprobs") for each in (document, *choices))), ())
+            response.prompt = [_prompt_position(entry) for entry in scored if entry] or response.prompt
+            for choice in choices:
+                message = choice.get("message") or choice.get("delta") or {}
+                text = choice.get("text") or message.get("content") or message.get("refusal")
+                yield int(choice.get("index") or 0), text, choice.get("logprobs"), choice.get("finish_reason")
+        case "responses" if "delta" in document:
+            yield 0, document["delta"], document.get("logprobs"), None
+        case "responses":
+            for part in _output_texts(document):
+                yield 0, part.get("text"), part.get("logprobs"), None
+            yield 0, "", None, document.get("status")
+        case "llama-server":
+            ending = (document.get("stop_type") or "stop") if document.get("stop") else None
+            yield (
+                int(document.get("index") or 0),
+                document.get("content"),
+                document.get("completion_probabilities"),
+                ending,
+            )
+        case "ollama":
+            text = document.get("response") or (document.get("message") or {}).get("content")
+            ending = (document.get("done_reason") or "stop") if document.get("done") else None
+            yield 0, text, document.get("logprobs"), ending
+        case "fragment":
+            yield 0, "", [document] if "token" in document else document.get("logprobs", document), None
+
+
+def _positions(logprobs: Any, response: ServerResponse) -> list[ResponsePosition]:
+    if isinstance(logprobs, dict) and logprobs.get("tokens") is not None:
+        return _legacy_positions(logprobs)
+    entries = (logprobs.get("content") or logprobs.get("refusal")) if isinstance(logprobs, dict) else logprobs
+    positions = []
+    for entry in entries or ():
+        response.after_sampler |= "probs" in entry or "top_probs" in entry
+        listed = entry.get("top_logprobs") or entry.get("top_probs") or entry.get("probs") or ()
+        # A stream of the Responses API may leave out a candidate's token or its log-probability.
+        top = _best_first([_token(each) for each in listed if response.api != "responses" or "token" in each])
+        token = _token(entry)
+        may_be_added = response.api not in ("llama-server", "ollama") and _ends_with(top, token)
+        positions.append(ResponsePosition(token, top, len(top) - may_be_added))
+    return positions
+
+
+def _legacy_positions(logprobs: dict[str, Any]) -> list[ResponsePosition]:
+    """Parallel lists, where each position's candidates are an object from text to log-probability."""
+    tokens = logprobs["tokens"]
+    tops = logprobs.get("top_logprobs") or [None] * len(tokens)
+    positions = []
+    for text, logprob, listed in zip(tokens, logprobs["token_logprobs"], tops, strict=True):
+        token = _token({"token": text, "logprob": logprob})
+        top = _best_first([_token({"token": name, "logprob": value}) for name, value in (listed or {}).items()])
+        may_be_added = _ends_with(top, token)  # The drawn token is listed even if it is not among the likeliest.
+        positions.append(ResponsePosition(token, top, len(top) - may_be_added))
+    return positions
+
+
+def _ends_with(top: Sequence[TokenLogprob], token: TokenLogprob) -> bool:
+    """Ids are compared where there are any: vLLM may give the written token its bytes, and the candidates none."""
+    return bool(top) and (top[-1] == token or (token.id is not None and top[-1].id == token.id))
+
+
+def _prompt_position(entry: dict[Any, Any]) -> ResponsePosition:
+    """vLLM lists the prompt's own token first, and gives each token's rank."""
+    tokens = [
+        _token({"id": int(token), "token": about.get("decoded_token"), "logprob": about["logprob"]})
+        for token, about in entry.items()
+    ]
+    ranks = sorted(about.get("rank") or math.inf for about in entry.values())
+    return ResponsePosition(tokens[0], _best_first(tokens), sum(rank == at for at, rank in enumerate(ranks, 1)))
+
+
+def _best_first(tokens: list[TokenLogprob]) -> tuple[TokenLogprob, ...]:
+    return tuple(sorted((token for token in tokens if not math.isnan(token.logprob)), key=lambda it: -it.logprob))
+
+
+def _token(entry: dict[str, Any]) -> TokenLogprob:
+    text = entry[next((name for name in ("tok_str", "content") if name in entry), "token")]
+    token_id = None if entry.get("id") is None else int(entry["id"])
+    if named := re.fullmatch(r"token_id:(\d{1,9})", text or ""):  # vLLM's return_tokens_as_token_ids
+        token_id, text = int(named[1]), None
+    piece = bytes(list(entry["bytes"])) if entry.get("bytes") else _piece(text)
+    return TokenLogprob(None if named and piece == named[0].encode() else piece, _logprob(entry), token_id)
+
+
+def _piece(text: str | None) -> bytes | None:
+    """OpenAI's legacy API and the old llama-server spell out the bytes of part of a character."""
+    if text is not None and (spelt := re.fullmatch(r"bytes?: ?((?:\\x[0-9a-fA-F]{2})+)", text)):
+        return bytes.fromhex(spelt[1].replace("\\x", ""))
+    return None if text is None else text.encode(errors="replace")
+
+
+def _logprob(entry: dict[str, Any]) -> float:
+    if entry.get("prob") is not None:
+        return math.log(prob) if (prob := float(entry["prob"])) > 0 else -math.inf
+    logprob = math.nan if entry.get("logprob") is None else float(entry["logprob"])
+    return math.nan if logprob == _UNREPORTED else logprob

@@ -1,0 +1,92 @@
+"""What the kinds of server have in common: one model on one server, and a request for its raw distribution."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+from playground.errors import PlaygroundError
+from playground.models.tokenization.conversation import Conversation
+from playground.servers.client import ServerClient, ServerError
+from playground.servers.responses import ResponseChoice, ResponsePosition, ServerResponse, parse_response
+
+ServerKind = Literal["llama-server", "ollama", "vllm", "openai"]
+
+#: The most candidates that Ollama and OpenAI list, and vLLM unless it is told otherwise.
+TOP = 20
+
+
+@dataclass(frozen=True)
+class NextToken:
+    """The candidates after a prompt, before the server's own sampler."""
+
+    #: None if the server ended the text there, and listed nothing.
+    position: ResponsePosition | None
+    #: How many tokens the server split the prompt into, if it says.
+    prompt_tokens: int | None = None
+
+
+class Server(ABC):
+    kind: ClassVar[ServerKind]
+    #: The name to show for the kind.
+    title: ClassVar[str]
+
+    def __init__(
+        self, client: ServerClient, model: str, listing: Mapping[str, Any], version: str = "", root: str | None = None
+    ) -> None:
+        self.client, self.model, self.version = client, model, version
+        #: The model's entry in the server's list of models.
+        self.listing = listing
+        #: Where the routes of this kind of server start.
+        self.root = root or client.address.root
+        #: A response has shown that the server names tokens without their leading space, or spells bytes as Latin-1.
+        self.drops_spaces = False
+        self.spells_latin1 = listing.get("owned_by") == "sglang"
+
+    @abstractmethod
+    def next_token(self, prompt: str | Sequence[int], top: int = TOP) -> NextToken:
+        """The `top` likeliest tokens after the prompt, with no template. Only llama-server and vLLM take ids."""
+
+    def greedy(self, prompt: str | Sequence[int], tokens: int = 1) -> ResponseChoice:
+        """At least this many tokens of the likeliest text. It shows what they spell, and whether they end a text."""
+        raise NotImplementedError
+
+    def render(self, conversation: Conversation) -> str:
+        """The messages in the server's own chat template, followed by the opening of a reply."""
+        raise PlaygroundError(f"{self.title} does not show what its chat template makes of a conversation.")
+
+    def complete(self, url: str, body: Mapping[str, Any]) -> tuple[ServerResponse, dict[str, Any]]:
+        """Send a request that writes text. Returns the parsed response, which has at least one choice, and its JSON."""
+        document = self.client.post(url, {"model": self.model, "stream": False, **body})
+        try:
+            response = parse_response([document])
+        except PlaygroundError:
+            response = None
+        if response is None or not response.choices or not isinstance(document, dict):
+            raise self.unreadable()
+        self.drops_spaces |= response.choices[0].drops_spaces
+        self.spells_latin1 |= response.choices[0].spells_latin1
+        return response, document
+
+    def first_position(self, response: ServerResponse) -> ResponsePosition:
+        positions = response.choices[0].positions
+        if positions and not positions[0].top and response.warnings:
+            raise self.client.error(f"gave numbers that cannot be used. {response.warnings[0]}", 200)
+        if not positions or not positions[0].top:
+            raise self.client.error(
+                f"answered without log-probabilities for {self.model}. Upgrade it, or choose a model that gives them.",
+                200,
+            )
+        return positions[0]
+
+    def unreadable(self) -> ServerError:
+        return self.client.error(f"gave an answer that is not in the form that {self.title} uses. Check its log.", 200)
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Around code that picks an answer apart: a missing field or a wrong type becomes a clear message."""
+        try:
+            yield
+        except (AttributeError, LookupError, OverflowError, TypeError, ValueError):
+            raise self.unreadable() from None

@@ -1,0 +1,1 @@
+"""The server: Gradio, routes, limits, and who goes first."""

@@ -1,0 +1,178 @@
+"""Whose forward pass runs next. Clicks go before long jobs, and decode steps that wait together run as one batch.
+
+It has no thread. Each caller runs its own pass when its turn comes, and the first of a batch runs it for all.
+"""
+
+import threading
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Protocol, Self
+
+from playground.jobs import JobCancelled, Priority, Requesters, current_requesters, paused
+from playground.models.runtime.session import Array
+from playground.serving.scheduling.crowd import Crowd
+
+#: After this many passes in a row for clicks, a long job gets one, so that a busy class cannot stop it for good.
+CLICKS_IN_A_ROW = 8
+
+
+class BatchableStep(Protocol):
+    """A forward pass that adds one token to each of its sequences."""
+
+    @property
+    def text(self) -> Hashable:
+        """The same for every step of one text."""
+
+    def fits(self, batch: Sequence[Self]) -> bool: ...
+
+    def run_alone(self) -> list[Array]: ...
+
+    def run_batch(self, batch: Sequence[Self]) -> list[list[Array]]:
+        """The outputs of each step. If it fails, no step has been taken."""
+
+
+@dataclass(eq=False)
+class _Turn:
+    requesters: Requesters
+    step: BatchableStep | None
+    #: Only a turn that has to wait has one.
+    woken: threading.Event | None = None
+    #: The other turns in the batch that this one runs.
+    passengers: list["_Turn"] = field(default_factory=list)
+    outputs: list[Array] | None = None
+    is_dropped: bool = False
+
+    @property
+    def is_clicked_step(self) -> bool:
+        return self.step is not None and self.requesters.priority == Priority.CLICK
+
+    def wake(self) -> None:
+        if self.woken:
+            self.woken.set()
+
+
+class Scheduler:
+    """One for each model. It serves one forward pass at a time, and callers of one kind in order of arrival."""
+
+    def __init__(self, crowd: Crowd | None = None) -> None:
+        self._lock = threading.Lock()
+        self._crowd = crowd or Crowd()
+        self._other_work_arrived = threading.Condition(self._lock)
+        self._waiting: list[_Turn] = []
+        self._running: _Turn | None = None
+        self._clicks_in_a_row = 0
+
+    @property
+    def waiting(self) -> int:
+        return len(self._waiting)
+
+    def hold(self) -> AbstractContextManager[object]:
+        """The model to oneself, for one forward pass."""
+        return self._turn(None)
+
+    def run(self, step: BatchableStep) -> list[Array]:
+        with self._turn(step) as turn:
+            if turn.step and turn.outputs is None:
+                self._gather(turn, step)
+            if turn.passengers:
+                self._run_batch([turn, *turn.passengers], step)
+            return step.run_alone() if turn.outputs is None else turn.outputs
+
+    def _gather(self, turn: _Turn, step: BatchableStep) -> None:
+        """Fill the batch that `turn` runs. The model rests for a crowd only while it has nothing else to do."""
+        batch = [step]
+        with self._lock:
+            self._board(turn, batch)
+            if turn.is_clicked_step and not self._waiting and (rest := self._crowd.rest_left()):
+                self._other_work_arrived.wait(rest)
+                self._board(turn, batch)
+
+    def _board(self, first: _Turn, batch: list[BatchableStep]) -> None:
+        priority = first.requesters.priority
+        for turn in [turn for turn in self._waiting if not turn.requesters.have_left]:
+            if turn.step and turn.requesters.priority == priority and turn.step.fits(batch):
+                batch.append(turn.step)
+                first.passengers.append(turn)
+                self._waiting.remove(turn)
+
+    def _run_batch(self, turns: list[_Turn], first: BatchableStep) -> None:
+        # After a failure each runs alone, so that an error reaches only the caller who caused it.
+        with suppress(Exception):
+            outputs = first.run_batch([turn.step for turn in turns if turn.step])
+            for turn, own in zip(turns, outputs, strict=True):
+                turn.outputs = own
+
+    @contextmanager
+    def _turn(self, step: BatchableStep | None) -> Iterator[_Turn]:
+        turn = _Turn(current_requesters(), step)
+        with paused():
+            try:
+                self._join(turn)
+                if turn.woken:
+                    turn.woken.wait()
+                if turn.is_dropped:
+                    raise JobCancelled
+                yield turn
+            finally:
+                self._leave(turn)
+
+    def _join(self, turn: _Turn) -> None:
+        with self._lock:
+            if turn.step and turn.is_clicked_step:
+                self._crowd.note_step(turn.step.text)
+            else:
+                self._other_work_arrived.notify()
+            if self._running is None:
+                self._running, self._clicks_in_a_row, turn.is_dropped = turn, 0, turn.requesters.have_left
+                return
+            turn.woken = threading.Event()
+            self._waiting.append(turn)
+            if self._running.requesters.priority == Priority.AHEAD:
+                for job in filter(None, self._running.requesters.jobs):
+                    job.cancel()
+
+    def _leave(self, turn: _Turn) -> None:
+        with self._lock:
+            if turn in self._waiting:
+                self._waiting.remove(turn)
+            if turn is not self._running:
+                return
+            self._crowd.note_end_of_pass()
+            for passenger in reversed(turn.passengers):
+                if passenger.outputs is None:
+                    passenger.step = None
+                    self._waiting.insert(0, passenger)
+            self._start_next()
+        for passenger in turn.passengers:
+            if passenger.outputs is not None:
+                passenger.wake()
+
+    def _start_next(self) -> None:
+        for turn in [turn for turn in self._waiting if turn.requesters.have_left]:
+            self._waiting.remove(turn)
+            turn.is_dropped = True
+            turn.wake()
+        was_a_step, self._running = bool(self._running and self._running.is_clicked_step), None
+        if not self._waiting:
+            return
+        self._running = self._most_urgent(was_a_step)
+        self._waiting.remove(self._running)
+        self._running.wake()
+
+    def _most_urgent(self, after_a_step: bool) -> _Turn:
+        """The first in line of the priority that is served next.
+
+        Steps share a pass and prompts do not, so a clicked step waits for one prompt, and not for a whole class's.
+        """
+        firsts: dict[Priority, _Turn] = {}
+        for turn in self._waiting:
+            firsts.setdefault(turn.requesters.priority, turn)
+        if not after_a_step and (step := next((turn for turn in self._waiting if turn.is_clicked_step), None)):
+            firsts[Priority.CLICK] = step
+        is_overtaking = Priority.CLICK in firsts and Priority.LONG in firsts
+        self._clicks_in_a_row = self._clicks_in_a_row + 1 if is_overtaking else 0
+        if self._clicks_in_a_row > CLICKS_IN_A_ROW:
+            self._clicks_in_a_row = 0
+            return firsts[Priority.LONG]
+        return firsts[min(firsts)]

@@ -1,1 +1,0 @@
-"""What every tab relies on: routes, worker pools, the model pool and the limits."""

@@ -1,0 +1,1 @@
+from tests.models.support import own_cache  # noqa: F401
