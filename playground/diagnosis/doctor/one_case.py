@@ -18,10 +18,7 @@ from playground.diagnosis.doctor.answers import (
 from playground.diagnosis.doctor.case import Case
 from playground.diagnosis.doctor.hypotheses.conventions import as_engine
 from playground.diagnosis.doctor.hypotheses.search import (
-    ARGMAX,
     BUG_FORMS,
-    OVERFLOW,
-    RESEED,
     Evidence,
     Hypothesis,
     hypotheses,
@@ -31,6 +28,8 @@ from playground.diagnosis.doctor.power import STRONG_EVIDENCE, Output, assess, w
 from playground.diagnosis.doctor.precision import fits_in_16_bits, in_16_bits, with_its_precision
 from playground.diagnosis.doctor.report import BY_STATISTICS, Disagreement, DoctorReport, Finding
 from playground.errors import PlaygroundError
+from playground.lessons.pitfalls.bugs.draw import ARGMAX_AFTER_TOP_K, RESEED_EACH_STEP
+from playground.lessons.pitfalls.bugs.softmax import SOFTMAX_OVERFLOW
 from playground.sampling import ENGINES, Settings
 from playground.sampling.maths import Floats, total_variation
 
@@ -81,7 +80,7 @@ def diagnose(case: Case, answer: Output) -> DoctorReport:
     close = replace(answer, relative_error=CLOSE_ERROR) if isinstance(answer, Probabilities) else answer
     if isinstance(strict, Probabilities) and Evidence(case, answer).fits(()):
         close = replace(strict, relative_error=CLOSE_ERROR)
-        if all(cause.name == OVERFLOW for cause in _single_bugs(case, close)):
+        if all(cause.name == SOFTMAX_OVERFLOW.id for cause in _single_bugs(case, close)):
             return _no_fault_seen(case, answer, report)
 
     disagreement = Disagreement.of(Evidence(case, answer), case.settings.preset)
@@ -118,7 +117,7 @@ def _may_be_16_bits(case: Case, answer: Probabilities | ProcessedLogits, causes:
     if fits_in_16_bits(case, answer):
         return True
     # The wide allowance for any order of roundings is too little against a cause that gives the output's digits.
-    is_unexplained = all(cause.name == OVERFLOW and cause.probs is not None for cause in causes)
+    is_unexplained = all(cause.name == SOFTMAX_OVERFLOW.id and cause.probs is not None for cause in causes)
     return is_unexplained and Evidence(case, in_16_bits(case, answer)).fits(())
 
 
@@ -152,7 +151,7 @@ def _ranked(causes: list[_Cause], answer: Output) -> list[_Cause]:
 
     def order(cause: _Cause) -> tuple[float, bool, bool]:
         first = cause.hypothesis[0]
-        return -round(cause.score, 4), first.acts_on(Settings()), first.pitfall != ARGMAX
+        return -round(cause.score, 4), first.acts_on(Settings()), first.pitfall != ARGMAX_AFTER_TOP_K.id
 
     causes = sorted(causes, key=order)
     if isinstance(answer, Draws):
@@ -192,7 +191,7 @@ def _single_bugs(case: Case, answer: Output) -> Iterator[_Cause]:
         # One random number, used again and again, lands on a token as often as a single draw would.
         chance = predict(case, conventions[0]).probs[answer.counts == answer.total].sum()
         if chance:
-            yield _Cause(BUG_FORMS[RESEED][:1], math.log(chance))
+            yield _Cause(BUG_FORMS[RESEED_EACH_STEP.id][:1], math.log(chance))
 
 
 def _two_bugs(case: Case, answer: Output) -> Iterator[_Cause]:

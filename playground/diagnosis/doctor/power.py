@@ -9,7 +9,10 @@ import numpy as np
 from playground.diagnosis.doctor.answers import THRESHOLD_ERROR, Draws, Prediction, Probabilities, ProcessedLogits
 from playground.diagnosis.doctor.case import Case
 from playground.diagnosis.doctor.hypotheses.conventions import is_nudged
-from playground.diagnosis.doctor.hypotheses.search import BUG_FORMS, OVERFLOW, RESEED, Evidence, hypotheses, predict
+from playground.diagnosis.doctor.hypotheses.search import BUG_FORMS, Evidence, hypotheses, predict
+from playground.lessons.pitfalls.bugs.draw import RESEED_EACH_STEP
+from playground.lessons.pitfalls.bugs.repeated_softmax import DOUBLE_SOFTMAX
+from playground.lessons.pitfalls.bugs.softmax import SOFTMAX_OVERFLOW
 from playground.sampling import SPECS, Settings
 from playground.sampling.formatting import plural
 from playground.sampling.order import active_stages
@@ -60,15 +63,15 @@ def assess(case: Case, answer: Output) -> Power:
             is_unseen = form.is_in_the_draw and isinstance(answer, ProcessedLogits)
             rival = predict(case, convention, () if is_unseen else (form,))
             # Short of NaN, arithmetic in fewer bits is only rounding.
-            if truth and form.pitfall != OVERFLOW and _is_open(rival, truth, right, answer):
+            if truth and form.pitfall != SOFTMAX_OVERFLOW.id and _is_open(rival, truth, right, answer):
                 still_open.setdefault(form.pitfall, []).append(rival)
             elif _gives_the_answer(rival, right, answer):
                 invisible[form.pitfall] = None
     pitfalls = list(still_open)
     if not isinstance(answer, Draws) or right.probs.max() >= 0.999:
-        invisible[RESEED] = None  # No single step shows it.
+        invisible[RESEED_EACH_STEP.id] = None  # No single step shows it.
     elif answer.counts.max() == answer.total:
-        pitfalls.append(RESEED)
+        pitfalls.append(RESEED_EACH_STEP.id)
 
     switched_off = {label: predict(case, off) for label, off in without_each_setting(settings)}
     still_open |= {label: [rival] for label, rival in switched_off.items() if _is_open(rival, right, right, answer)}
@@ -78,7 +81,7 @@ def assess(case: Case, answer: Output) -> Power:
     rivals = [rival for each in still_open.values() for rival in each]
     if switched_off and len(idle) == len(switched_off):
         needs = f"Here {' and '.join(idle)} would change nothing. {_what_shows(settings)}"
-    elif not switched_off and _is_same(predict(case, settings, BUG_FORMS["double-softmax"][:1]), right, answer):
+    elif not switched_off and _is_same(predict(case, settings, BUG_FORMS[DOUBLE_SOFTMAX.id][:1]), right, answer):
         needs = "These logits give the same output whatever the sampler does. Try ones that differ, such as 4, 2, 0."
     elif rivals and (is_nudged(settings, stated) or _is_at_a_threshold(rivals, right, answer)):
         needs = (

@@ -14,6 +14,7 @@ from playground.diagnosis.doctor.hypotheses.search import BugForm, Evidence, pre
 from playground.diagnosis.doctor.symptom import symptom
 from playground.displayed import Displayed
 from playground.lessons.pitfalls import SAMPLER_BUGS
+from playground.lessons.pitfalls.bugs.penalties import FREQUENCY_SIGN
 from playground.sampling import ENGINES
 from playground.sampling.formatting import plural
 
@@ -95,7 +96,7 @@ class Finding:
         bug = SAMPLER_BUGS[forms[0].pitfall]
         cause = "; or ".join(dict.fromkeys(form.variant.description for form in forms))
         cause = f"{cause[0].upper()}{cause[1:]}."
-        if bug.id == "frequency-sign":
+        if bug.id == FREQUENCY_SIGN.id:
             cause += "".join(f" {name} does this too." for name, engine in ENGINES.items() if engine.adds_below_zero)
         return cls(bug.id, bug.title, cause, bug.fix, f"{_PAGE}?lesson={bug.id}", bug.report, case)
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from playground.diagnosis.loops.history import LogitRows
 from playground.diagnosis.loops.ledger import IF_NOT_FORCED, Ledger
+from playground.lessons.pitfalls.bugs.model_call import FIRST_ROW_READ, PADDED_POSITION
 from playground.models.runtime.session import Array
 from playground.sampling.formatting import percent
 
@@ -28,7 +29,7 @@ _MIN_SHARE = 0.2
 BEYOND_CHANCE = 3
 #: The chance, at most, that a loop which samples at temperature 1 is told of a token that was ruled out.
 _FALSE_DOUBT = 1e-3
-_WRONG_ROWS = {"first-row-read": "the first row", "padded-position": "the padding's row"}
+_WRONG_ROWS = {FIRST_ROW_READ.id: "the first row", PADDED_POSITION.id: "the padding's row"}
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,7 @@ class ChoiceChecker:
                 explained |= {(each.call, each.row) for each in suspects}
         if self._blind_call:
             cause = "The input is padded on the right, and the graph returns only the last row, which is padding."
-            ledger.accuse("padded-position", self._blind_call, cause, "padding on the right", "padding on the left")
+            ledger.accuse(PADDED_POSITION.id, self._blind_call, cause, "padding on the right", "padding on the left")
         if self._has_told_rows_apart:
             ledger.checked.add("the row of logits read")
         if has_tokenizer and self._least and not ledger.findings:

@@ -5,6 +5,7 @@ import numpy as np
 from playground.diagnosis.loops.history import FedToken
 from playground.diagnosis.loops.ledger import Ledger
 from playground.diagnosis.loops.report import listed
+from playground.lessons.pitfalls.bugs.kv_cache import MASK_NOT_EXTENDED, WRONG_POSITION_IDS
 from playground.models.runtime.session import Array
 from playground.sampling.formatting import plural
 
@@ -18,7 +19,7 @@ def check_mask_length(ledger: Ledger, call: int, length: int, cached: int, new: 
     relation = "shorter" if length < cached + new else "longer"
     cause = f"The attention mask is {relation} than the cached tokens and the new ones together."
     expected = f"length {cached + new}: {cached} cached + {new} new"
-    ledger.accuse("mask-not-extended", call, cause, f"attention_mask of length {length}", expected)
+    ledger.accuse(MASK_NOT_EXTENDED.id, call, cause, f"attention_mask of length {length}", expected)
 
 
 def check_cached_mask(ledger: Ledger, call: int, mask: Array, parent: FedToken) -> bool:
@@ -31,9 +32,9 @@ def check_cached_mask(ledger: Ledger, call: int, mask: Array, parent: FedToken) 
     if parent.padding & ~zeros:
         cause = "The attention mask has 1 for padding that an earlier call masked out."
         fix = "Keep the prompt's mask, with its zeros, and append a 1 for each new token."
-        ledger.accuse("mask-not-extended", call, cause, fed, listed(right), fix)
+        ledger.accuse(MASK_NOT_EXTENDED.id, call, cause, fed, listed(right), fix)
     elif zeros.bit_count() == parent.length:
-        ledger.accuse("mask-not-extended", call, "The attention mask hides every cached token.", fed, listed(right))
+        ledger.accuse(MASK_NOT_EXTENDED.id, call, "The attention mask hides every cached token.", fed, listed(right))
     else:
         hidden = plural((zeros & ~parent.padding).bit_count(), "cached token")
         ledger.doubt("hidden", f"Call {call}'s mask hides {hidden}. That is right only if you mean to drop them.")
@@ -73,7 +74,7 @@ def check_positions(ledger: Ledger, call: int, positions: Array, is_real: Array,
         cause = "The position ids count the padding, which earlier calls did not."
     fix = "Number the real tokens from 0: a token's position id is the count of real tokens before it."
     ledger.accuse(
-        "wrong-position-ids", call, cause, f"position_ids {listed(fed.tolist())}", listed(expected.tolist()), fix
+        WRONG_POSITION_IDS.id, call, cause, f"position_ids {listed(fed.tolist())}", listed(expected.tolist()), fix
     )
 
 

@@ -12,6 +12,8 @@ from playground.diagnosis.loops.choices import BEYOND_CHANCE, CONVINCING_ODDS, F
 from playground.diagnosis.loops.history import FedToken, LogitRows
 from playground.diagnosis.loops.ledger import IF_NOT_FORCED, Ledger
 from playground.diagnosis.loops.report import listed
+from playground.lessons.pitfalls.bugs.kv_cache import CACHE_NOT_UPDATED, MASK_NOT_EXTENDED
+from playground.lessons.pitfalls.bugs.model_call import WRONG_AXIS
 from playground.sampling.formatting import plural
 
 #: Fewer repeats than this are not judged by their tokens.
@@ -74,11 +76,11 @@ class DroppedCalls:
             is_likely = follows_top or streak.log_odds > math.log(CONVINCING_ODDS)
             # Tokens that are tried in turn, such as A, B and C, may each be likely after the one before.
             is_sure = follows_top and count >= BEYOND_CHANCE if self._may_force else is_likely
-            name = "mask-not-extended" if streak.is_masked else "cache-not-updated"
+            name = MASK_NOT_EXTENDED.id if streak.is_masked else CACHE_NOT_UPDATED.id
             if is_sure and streak.is_masked:
                 cause = "The attention mask keeps its length, so the graph writes each new token over the one before."
                 fed = f"attention_mask of length {cached + 1}"
-                ledger.accuse("mask-not-extended", call, cause, fed, f"length {streak.expected_length + 1}")
+                ledger.accuse(MASK_NOT_EXTENDED.id, call, cause, fed, f"length {streak.expected_length + 1}")
             elif is_sure:
                 accuse_stale_past(ledger, call, cached, streak.expected_length)
             elif name not in ledger.findings:
@@ -96,7 +98,7 @@ def accuse_stale_past(ledger: Ledger, call: int, cached: int, expected: int) -> 
     else:
         cause, fed = "The new token is fed alone, without the tokens before it.", "one token and no past"
     ledger.accuse(
-        "cache-not-updated", call, cause, fed, f"the {plural(expected, 'token')} that call {call - 1} ended with"
+        CACHE_NOT_UPDATED.id, call, cause, fed, f"the {plural(expected, 'token')} that call {call - 1} ended with"
     )
 
 
@@ -118,7 +120,7 @@ class IdColumns:
                 self._accuse(ledger, self._call, self._column, "the next call goes on with a single sequence")
             self._has_parted |= len(set(column)) > 1
             self._shared_steps += rows == len(self._column) and new == 1
-            return "wrong-axis" in ledger.findings
+            return WRONG_AXIS.id in ledger.findings
         if cached or new > 1 or rows == 1:
             self.conclude(ledger)
             self._column = []
@@ -132,14 +134,14 @@ class IdColumns:
         elif call.positions is not None and call.positions.ravel().tolist() == list(range(rows)):
             self._accuse(ledger, call.number, column, "their position ids count down the batch")
         self._column, self._call, self._shared_steps, self._has_parted = column, call.number, 0, False
-        return "wrong-axis" in ledger.findings
+        return WRONG_AXIS.id in ledger.findings
 
     def conclude(self, ledger: Ledger) -> None:
         if len(set(self._column)) < _MIN_COLUMN:
             return
         if self._shared_steps >= _MIN_COLUMN and not self._has_parted:
             self._accuse(ledger, self._call, self._column, "every later call feeds all of them the same token")
-        elif "wrong-axis" not in ledger.findings:
+        elif WRONG_AXIS.id not in ledger.findings:
             ledger.doubt(
                 "column",
                 f"Call {self._call} starts {len(self._column)} sequences of one token each. If those ids are one "
@@ -150,4 +152,4 @@ class IdColumns:
     def _accuse(ledger: Ledger, call: int, column: list[int], evidence: str) -> None:
         cause = f"Each id is a sequence of its own, though {evidence}."
         fed = f"input_ids {listed(column)} with the shape [{len(column)}, 1]"
-        ledger.accuse("wrong-axis", call, cause, fed, f"the shape [1, {len(column)}]")
+        ledger.accuse(WRONG_AXIS.id, call, cause, fed, f"the shape [1, {len(column)}]")

@@ -15,6 +15,7 @@ from playground.diagnosis.loops.template_text import TemplateText, is_rendered
 from playground.diagnosis.loops.whisper_prompt import may_follow, whisper_opening
 from playground.displayed import Displayed
 from playground.errors import PlaygroundError
+from playground.lessons.pitfalls.bugs.prompt import BOS_OR_TEMPLATE, TRAILING_SPACE
 from playground.models import Tokenizer
 from playground.sampling.formatting import plural
 
@@ -201,14 +202,14 @@ def ends_in_lone_space(tokenizer: Tokenizer, ids: Sequence[int]) -> bool:
 
 def faulty_prompts(tokenizer: Tokenizer, ids: list[int]) -> Iterator[tuple[str, str, list[int]]]:
     """What each known mistake makes of a right prompt: the pitfall, a description and the ids."""
-    name, bos, text = "bos-or-template", tokenizer.bos_id, tokenizer.decode(ids)
+    name, bos, text = BOS_OR_TEMPLATE.id, tokenizer.bos_id, tokenizer.decode(ids)
     if bos is not None and ids[0] == bos:
         yield name, "the start token comes twice", [bos, *ids]
         yield name, "the start token is left out", ids[1:]
     elif bos is not None:
         yield name, "the prompt has a start token that this tokenizer does not add", [bos, *ids]
     if ends_in_lone_space(tokenizer, spaced := ids + tokenizer.encode_text(text + " ", add_special=False)[-1:]):
-        yield "trailing-space", "the prompt ends in a lone space token", spaced
+        yield TRAILING_SPACE.id, "the prompt ends in a lone space token", spaced
     template = TemplateText.of(tokenizer)
     if template and template.is_in(text):
         bare = text.rpartition(template.user_opening or template.preamble or text)[2]
@@ -284,7 +285,7 @@ class _Check:
     def _without_last_space(self, ids: list[int]) -> list[int]:
         if not (self._is_whole and ends_in_lone_space(self._tokenizer, ids)):
             return ids
-        self.fixes.append(("trailing-space", "The prompt ends in a lone space token.", ""))
+        self.fixes.append((TRAILING_SPACE.id, "The prompt ends in a lone space token.", ""))
         return ids[:-1]
 
     def why_unconfirmed(self, expected: list[int], is_chat: bool) -> str | None:
@@ -343,7 +344,7 @@ class _Check:
         if self._is_whole and ending not in last_turn:
             text = self._with_ending(template, text, last_turn)
         elif self._is_whole and text.endswith(ending + " "):
-            self.fixes.append(("trailing-space", "A space follows the generation prompt.", ""))
+            self.fixes.append((TRAILING_SPACE.id, "A space follows the generation prompt.", ""))
             text = text[:-1]
         mended = tokenizer.encode_text(text, add_special=False)
         spelt = [token for token in mended if tokenizer.is_special(token) and token not in ids]
@@ -367,7 +368,7 @@ class _Check:
         return text.removesuffix(last_turn) + message + template.turn_end + template.generation_prompt
 
     def _blame(self, cause: str, fix: str) -> None:
-        self.fixes.append(("bos-or-template", cause, fix))
+        self.fixes.append((BOS_OR_TEMPLATE.id, cause, fix))
 
     def _count_starts(self, ids: Sequence[int]) -> int:
         return len(list(takewhile(lambda token: token == self._tokenizer.bos_id, ids)))

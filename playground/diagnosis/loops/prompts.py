@@ -16,6 +16,9 @@ from playground.diagnosis.loops.prompt_ids import (
 )
 from playground.diagnosis.loops.report import LoopFinding, listed
 from playground.errors import PlaygroundError
+from playground.lessons.pitfalls.bugs.kv_cache import CACHE_NOT_UPDATED, MASK_NOT_EXTENDED
+from playground.lessons.pitfalls.bugs.model_call import PADDED_POSITION, WRONG_AXIS
+from playground.lessons.pitfalls.bugs.prompt import TRAILING_SPACE
 from playground.models import Tokenizer
 from playground.sampling.formatting import plural
 
@@ -77,7 +80,7 @@ class WatchedPrompts:
     def conclude(self, ledger: Ledger, notes: list[str]) -> list[LoopFinding]:
         findings: dict[str, LoopFinding] = {}
         # With these bugs, every step looks like a new prompt.
-        is_confused = bool(ledger.findings.keys() & {"cache-not-updated", "wrong-axis", "mask-not-extended"})
+        is_confused = bool(ledger.findings.keys() & {CACHE_NOT_UPDATED.id, WRONG_AXIS.id, MASK_NOT_EXTENDED.id})
         # A single token that nothing follows is a warm-up, or a step that lost its past.
         prompts = [prompt for prompt in self._prompts if prompt.ids and len(prompt.ids + prompt.later) > 1]
         written = [prompt for prompt in prompts if prompt.later]
@@ -162,7 +165,7 @@ class WatchedPrompts:
         is_far = len(completed.ids) - len(prompt.ids) > _NEAR_STEPS
         # A model writes the generation prompt itself, so naming the prompt's text does not settle that one.
         is_plausible = ends_a_turn(self._tokenizer, prompt.ids) or (
-            not self.expected and (is_far or "trailing-space" in report.pitfalls)
+            not self.expected and (is_far or TRAILING_SPACE.id in report.pitfalls)
         )
         return report.findings[0] if is_plausible and report.findings else None
 
@@ -177,4 +180,4 @@ def _unmasked_padding(prompt: _Prompt, report: PromptReport) -> Iterator[LoopFin
         yield unmasked_left_padding(report.ids, left)
     if right and prompt.is_cached:
         cause = f"The prompt ends in {plural(right, 'padding token')} that no mask hides, so the model continues those."
-        yield LoopFinding.of("padded-position", cause, listed(report.ids), listed(report.ids[:-right]))
+        yield LoopFinding.of(PADDED_POSITION.id, cause, listed(report.ids), listed(report.ids[:-right]))

@@ -8,8 +8,9 @@ import numpy as np
 from playground.diagnosis.loops.prompt_ids import faulty_prompts
 from playground.errors import PlaygroundError
 from playground.lazy import lazy
-from playground.lessons.pitfalls import PITFALLS
 from playground.lessons.pitfalls.bugs import kv_cache, model_call
+from playground.lessons.pitfalls.bugs.kv_cache import WRONG_POSITION_IDS
+from playground.lessons.pitfalls.bugs.model_call import PADDED_POSITION
 from playground.lessons.pitfalls.cached_loop import CachedLoop
 from playground.lessons.pitfalls.loop import Loop
 from playground.models import Model, ModelContext
@@ -111,21 +112,21 @@ class Replay:
             return
         yield from self._padding_bugs()
         if "positions" not in self.model.info.missing:
-            yield "wrong-position-ids", "positions count from 1", self._numbered(lambda place: place + 1)
-            yield "wrong-position-ids", "every position id is 0", self._numbered(lambda place: 0)
+            yield WRONG_POSITION_IDS.id, "positions count from 1", self._numbered(lambda place: place + 1)
+            yield WRONG_POSITION_IDS.id, "every position id is 0", self._numbered(lambda place: 0)
         if may_be_another_prompt and not self.model.tokenizer.is_ids_only:
             for name, description, ids in faulty_prompts(self.model.tokenizer, list(self.prompt)):
                 yield name, description, self._from_the_start(Loop(self.model), ids)
 
     def _padding_bugs(self) -> Iterator[_Bug]:
         for pad in dict.fromkeys([*self.pads, *self.model.eos_ids[:2], 0]):
-            description = f"{PITFALLS['padded-position'].variants[0].description}, whose padding is id {pad}"
+            description = f"{PADDED_POSITION.variants[0].description}, whose padding is id {pad}"
             for is_masked in (False, True):
-                yield "padded-position", description, self._padded(pad, is_masked)
+                yield PADDED_POSITION.id, description, self._padded(pad, is_masked)
             if "positions" not in self.model.info.missing:
                 # Position ids made from the mask give all padding the last real token's position, or 1, or 0.
                 for position in (None, 1, 0):
-                    yield "padded-position", description, self._padded_at(pad, position)
+                    yield PADDED_POSITION.id, description, self._padded_at(pad, position)
 
     def _from_the_start(self, loop: Loop, prompt: Sequence[int]) -> Iterator[Floats]:
         if isinstance(loop, CachedLoop):

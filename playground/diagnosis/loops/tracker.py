@@ -15,6 +15,14 @@ from playground.diagnosis.loops.ledger import Ledger
 from playground.diagnosis.loops.lost_tokens import DroppedCalls, IdColumns, accuse_stale_past
 from playground.diagnosis.loops.prompts import WatchedPrompts
 from playground.diagnosis.loops.report import LoopReport, listed
+from playground.lessons.pitfalls.bugs.kv_cache import (
+    CACHE_MISORDERED,
+    CACHE_NOT_UPDATED,
+    MASK_NOT_EXTENDED,
+    TEXT_FED_AGAIN,
+    WRONG_POSITION_IDS,
+)
+from playground.lessons.pitfalls.bugs.model_call import FIRST_ROW_READ, PADDED_POSITION, WRONG_AXIS
 from playground.models import Tokenizer
 from playground.models.runtime.session import Array
 from playground.sampling.formatting import plural
@@ -85,7 +93,7 @@ class Tracker:
         ledger = self.ledger.copy()
         self._dropped.conclude(ledger)
         self._columns.conclude(ledger)
-        if not ledger.findings.keys() & {"cache-not-updated", "wrong-axis"}:
+        if not ledger.findings.keys() & {CACHE_NOT_UPDATED.id, WRONG_AXIS.id}:
             self._choices.conclude(ledger, has_tokenizer=self._tokenizer is not None)
         findings = list(ledger.findings.values())
         notes: list[str] = []
@@ -126,7 +134,7 @@ class Tracker:
                 name = self.layout.pasts[int(np.argmin(lengths))]
                 cause = "Only some of the past inputs are updated."
                 fed, expected = f"{name} with {plural(min(lengths), 'token')}", f"{max(lengths)}, like the longest"
-                self.ledger.accuse("cache-not-updated", call.number, cause, fed, expected)
+                self.ledger.accuse(CACHE_NOT_UPDATED.id, call.number, cause, fed, expected)
             else:
                 self.ledger.doubt("uneven", "The cache's tensors differ in length, so they could not be followed.")
             return None
@@ -169,7 +177,7 @@ class Tracker:
             wrong = [place for place, digest in enumerate(fed.tolist()) if digest != returned[place]]
             past, presents = self.layout.past_labels[wrong[0]], self.layout.present_labels
             self.ledger.accuse(
-                "cache-misordered",
+                CACHE_MISORDERED.id,
                 call.number,
                 f"{len(wrong)} of the {len(fed)} cache tensors go back to the wrong input.",
                 f"{presents[returned.index(fed[wrong[0]])]} as {past}",
@@ -183,7 +191,7 @@ class Tracker:
         token = FedToken(None, None, call.number - 1, cached)
         if call.mask is not None:
             token.padding = inputs.zero_bits(call.mask[min(row, len(call.mask) - 1), :cached])
-        if token.real_count and not call.has_failed and "cache-misordered" not in self.ledger.findings:
+        if token.real_count and not call.has_failed and CACHE_MISORDERED.id not in self.ledger.findings:
             what = "holds zeros that the mask does not hide" if not fed.any() else "was returned by no watched call"
             self._doubt_past(call.number, what)
         self._history.add(token, fed[-1])
@@ -240,10 +248,10 @@ class Tracker:
             if parent and (count := inputs.repeated_tokens(tokens, parent)):
                 cause = f"The cache already holds the first {count} of the {len(tokens)} tokens fed."
                 self.ledger.accuse(
-                    "text-fed-again", call.number, cause, f"input_ids {listed(tokens)}", listed(tokens[count:])
+                    TEXT_FED_AGAIN.id, call.number, cause, f"input_ids {listed(tokens)}", listed(tokens[count:])
                 )
                 return True
-        return "text-fed-again" in self.ledger.findings
+        return TEXT_FED_AGAIN.id in self.ledger.findings
 
     def _check_inputs(
         self,
@@ -263,9 +271,9 @@ class Tracker:
             elif new == 1 and not is_real.any() and all(map(_ends_a_prompt, parents)):
                 fed = f"attention_mask {listed(mask[0].astype(int).tolist())}"
                 ledger.accuse(
-                    "mask-not-extended", call.number, "The attention mask has 0 for the new token.", fed, "1 there"
+                    MASK_NOT_EXTENDED.id, call.number, "The attention mask has 0 for the new token.", fed, "1 there"
                 )
-        if "mask-not-extended" in ledger.findings and not is_real.any():
+        if MASK_NOT_EXTENDED.id in ledger.findings and not is_real.any():
             return
         if cached and digests is not None and not digests.any(axis=2).all():
             ledger.doubt(
@@ -285,10 +293,10 @@ class Tracker:
                 inputs.check_positions(ledger, call.number, positions, is_real[row], parent)
         if call.positions is not None and call.positions.shape[1] != new:
             cause, fed = "There is not one position id for each token fed.", f"{call.positions.shape[1]} position ids"
-            ledger.accuse("wrong-position-ids", call.number, cause, fed, f"{new}, one for each of the new tokens")
+            ledger.accuse(WRONG_POSITION_IDS.id, call.number, cause, fed, f"{new}, one for each of the new tokens")
 
     def _is_mask_short(self, call: Call) -> bool:
-        if not (self.layout and call.past and call.mask is not None and "mask-not-extended" in self.ledger.findings):
+        if not (self.layout and call.past and call.mask is not None and MASK_NOT_EXTENDED.id in self.ledger.findings):
             return False
         return bool(call.mask.shape[1] < self.layout.lengths(call.past)[0] + call.ids.shape[1])
 
@@ -387,5 +395,5 @@ def _logit_rows(call: int, logits: Array, is_real: Array) -> LogitRows:
     last = len(is_real) - 1 - int(is_real[::-1].argmax())
     if len(logits) != len(is_real):
         return LogitRows(call, logits[-1].copy() if is_real[-1] else None, {})
-    wrong = {"first-row-read": 0, "padded-position": len(logits) - 1}
+    wrong = {FIRST_ROW_READ.id: 0, PADDED_POSITION.id: len(logits) - 1}
     return LogitRows(call, logits[last].copy(), {name: logits[at].copy() for name, at in wrong.items() if at != last})

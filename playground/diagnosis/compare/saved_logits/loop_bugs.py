@@ -22,6 +22,7 @@ from playground.diagnosis.loops.prompt_ids import (
 from playground.diagnosis.loops.replay import MAX_STEPS, Replay, Reproduction
 from playground.diagnosis.loops.report import LoopFinding
 from playground.errors import PlaygroundError
+from playground.lessons.pitfalls.bugs.model_call import WRONG_AXIS
 from playground.models import Model
 from playground.sampling.formatting import percent, plural
 
@@ -150,8 +151,8 @@ def _named(found: list[Reproduction], file: FileSide, prompt_length: int) -> Ite
     for each in found:
         if each.distance <= max(2 * nearest, 1e-3):
             best.setdefault(each.pitfall, each)
-    if "wrong-axis" in best and found[0].prompt_length == 1 < prompt_length:
-        best = {"wrong-axis": best["wrong-axis"]}  # The rows are the prompt's own, so no step lost a cache.
+    if WRONG_AXIS.id in best and found[0].prompt_length == 1 < prompt_length:
+        best = {WRONG_AXIS.id: best[WRONG_AXIS.id]}  # The rows are the prompt's own, so no step lost a cache.
     for each in best.values():
         yield LoopFinding.of(
             each.pitfall,

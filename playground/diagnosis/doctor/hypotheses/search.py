@@ -15,13 +15,9 @@ from playground.errors import PlaygroundError
 from playground.lazy import lazy
 from playground.lessons.pitfalls import SAMPLER_BUGS, Variant, textbook
 from playground.lessons.pitfalls.assemble import assemble
+from playground.lessons.pitfalls.bugs.draw import ARGMAX_AFTER_TOP_K, SORTED_INDEX
 from playground.sampling import STAGES, SamplerHooks, Settings, apply
 from playground.sampling.maths import Floats, log
-
-ARGMAX = "argmax-after-top-k"
-OFF_MEANS_GREEDY = "off-means-greedy"
-OVERFLOW = "softmax-overflow"
-RESEED = "reseed-each-step"
 
 #: The settings without which a piece never runs.
 _RUNS_WITH: Mapping[type[textbook.Piece], tuple[str, ...]] = {
@@ -76,7 +72,7 @@ def _hooks(hypothesis: Hypothesis) -> SamplerHooks:
 
 def predict(case: Case, settings: Settings, hypothesis: Hypothesis = ()) -> Prediction:
     # An argmax would hide NaN from the arithmetic before it, though a real program may well crash there.
-    others = without(hypothesis, ARGMAX)
+    others = without(hypothesis, ARGMAX_AFTER_TOP_K.id)
     if others != hypothesis and (before := predict(case, settings, others)).is_broken:
         return before
     try:
@@ -160,7 +156,7 @@ def hypotheses(pitfalls: Collection[str], size: int, settings: Iterable[Settings
     acting = [[form for form in BUG_FORMS[name] if any(map(form.acts_on, settings))] for name in pitfalls]
     for chosen in combinations(filter(None, acting), size):
         # Together these two give token 0 whatever the input, and so does any number of other faults.
-        if not {ARGMAX, "sorted-index"} <= {forms[0].pitfall for forms in chosen}:
+        if not {ARGMAX_AFTER_TOP_K.id, SORTED_INDEX.id} <= {forms[0].pitfall for forms in chosen}:
             yield from product(*chosen)
 
 

@@ -11,10 +11,7 @@ from playground.diagnosis.doctor.answers import FALSE_ALARM, Draws, Fault, Proba
 from playground.diagnosis.doctor.case import Case
 from playground.diagnosis.doctor.hypotheses.conventions import as_engine
 from playground.diagnosis.doctor.hypotheses.search import (
-    ARGMAX,
     BUG_FORMS,
-    OFF_MEANS_GREEDY,
-    RESEED,
     UNNAMED_FORMS,
     BugForm,
     Evidence,
@@ -29,6 +26,9 @@ from playground.diagnosis.doctor.probing.shrink import shrink
 from playground.diagnosis.doctor.probing.sweep import sweep
 from playground.diagnosis.doctor.probing.topics import PLAIN, TOPICS, WITH_CUTS_ON, Topic
 from playground.diagnosis.doctor.report import BY_STATISTICS, Disagreement, DoctorReport, Finding
+from playground.lessons.pitfalls.bugs.cuts import OFF_MEANS_GREEDY
+from playground.lessons.pitfalls.bugs.draw import ARGMAX_AFTER_TOP_K, RESEED_EACH_STEP
+from playground.lessons.pitfalls.bugs.repeated_softmax import DOUBLE_SOFTMAX
 from playground.sampling import ENGINES, SPECS
 from playground.sampling.formatting import plural
 
@@ -114,7 +114,7 @@ class Examination:
         Draws that look odd but prove nothing are taken afresh, four times as many.
         """
         # A second softmax squeezes all differences, so telling it from chance, or seeing past it, takes more draws.
-        is_flat = topic is PLAIN or any(form.pitfall == "double-softmax" for form in self._found)
+        is_flat = topic is PLAIN or any(form.pitfall == DOUBLE_SOFTMAX.id for form in self._found)
         effort = _SWEEP_EFFORT if topic.role == "sweep" else 1
         effort *= 4 if is_flat and topic.reveals and len(case.logits) <= 3 else 1
         evidence = self._prober.evidence(case, effort)
@@ -167,11 +167,11 @@ class Examination:
 
     def _argmax_or_cut(self, hypothesis: Hypothesis) -> Hypothesis:
         """A sampler that is greedy with nothing on may lack a draw, or have a cut that keeps one token when off."""
-        if without(hypothesis, ARGMAX) == hypothesis:
+        if without(hypothesis, ARGMAX_AFTER_TOP_K.id) == hypothesis:
             return hypothesis
         answers = [each for case in WITH_CUTS_ON for each in self._prober.evidence(case, 1)]
         varies = {e.case: np.count_nonzero(e.answer.values) > 1 for e in answers if not isinstance(e.answer, Fault)}
-        for form in BUG_FORMS[OFF_MEANS_GREEDY] if any(varies.values()) else ():
+        for form in BUG_FORMS[OFF_MEANS_GREEDY.id] if any(varies.values()) else ():
             predicted = {case: np.count_nonzero(predict(case, case.settings, (form,)).probs) > 1 for case in varies}
             if predicted == varies and predict(PLAIN.cases[0], PLAIN.cases[0].settings, (form,)).probs.max() == 1:
                 return (form,)
@@ -180,7 +180,7 @@ class Examination:
     def _withdraw_a_refuted_argmax(self) -> None:
         """It was greedy with nothing on, but has drawn since. So it has a draw, and the cause is unknown."""
         for form, shown in list(self._found.items()):
-            if form.pitfall == ARGMAX and not shown.case.setting_names and self._counterexample(form):
+            if form.pitfall == ARGMAX_AFTER_TOP_K.id and not shown.case.setting_names and self._counterexample(form):
                 del self._found[form]
                 self._unexplained.append((PLAIN, shown))
 
@@ -237,7 +237,7 @@ class Examination:
 
     def _finding(self, form: BugForm, shown: Evidence, engine: str) -> Finding:
         finding = Finding.of([form], Disagreement.of(shown, engine))
-        if form.pitfall == RESEED or (exception := self._counterexample(form)) is None:
+        if form.pitfall == RESEED_EACH_STEP.id or (exception := self._counterexample(form)) is None:
             return finding
         caveat = f"Not every input shows it: one with {exception.case.describe_settings()} did not."
         return replace(finding, cause=f"{finding.cause} {caveat}")
@@ -255,7 +255,7 @@ class Examination:
         engine = (presets or [*ENGINES])[0]
         found = dict(self._found)
         if self._reseeds and self._prober.stuck:
-            found = {BUG_FORMS[RESEED][0]: self._prober.stuck} | found
+            found = {BUG_FORMS[RESEED_EACH_STEP.id][0]: self._prober.stuck} | found
         findings = [self._finding(form, shown, engine) for form, shown in found.items()]
         conventions = {
             topic.name: [name for name, agrees in engines.items() if agrees]

@@ -17,12 +17,12 @@ from playground.diagnosis.doctor.answers import (
     is_typed,
 )
 from playground.diagnosis.doctor.case import Case
-from playground.diagnosis.doctor.hypotheses.search import RESEED, Evidence
-from playground.lessons.pitfalls import SAMPLER_BUGS
+from playground.diagnosis.doctor.hypotheses.search import Evidence
+from playground.lessons.pitfalls.bugs.draw import RESEED_EACH_STEP
 from playground.logits.kinds import rounding_error
 from playground.sampling.maths import Floats
 
-FLAT = Case(np.array(SAMPLER_BUGS[RESEED].probe.logits, dtype=np.float64))
+FLAT = Case(np.array(RESEED_EACH_STEP.probe.logits, dtype=np.float64))
 #: Working draws give one token this often in a row with a chance of 4^-47.
 _STEPS = 48
 #: A sampler with a stuck random number tells little about one case, so it gets this many like it.
