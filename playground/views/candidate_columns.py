@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
+
+from typing_extensions import TypedDict
 
 from playground.sampling import Outcome
 from playground.sampling.candidate import Candidate
@@ -10,10 +12,26 @@ from playground.sampling.formatting import marked, number, percent
 from playground.sampling.settings import stage_label
 
 Scale = Literal["prob", "logit", "logprob"]
-Column = dict[str, Any]
+Shape = Literal["bar", "dot"]
 
 #: The sampler's bars may grow to this many times the model's longest before the scale has to change.
 _HEADROOM = 2
+
+
+class CandidateCell(TypedDict):
+    text: str
+    value: float | None
+    #: The bar's length or the dot's place, from 0 to 1. None if the cell has no mark.
+    size: float | None
+
+
+class CandidateColumn(TypedDict):
+    name: Literal["logit", "model", "sampler"]
+    title: str
+    note: str
+    shape: Shape
+    #: One for each row.
+    cells: list[CandidateCell]
 
 
 def cut_text(row: Candidate) -> str | None:
@@ -37,7 +55,7 @@ def _percent(row: Candidate, prob: float, is_estimate: bool) -> str:
     return "unknown" if math.isnan(prob) and math.isnan(row.prob) else marked(percent(prob), is_estimate)
 
 
-def candidate_columns(outcome: Outcome, rows: Sequence[Candidate], scale: Scale) -> list[Column]:
+def candidate_columns(outcome: Outcome, rows: Sequence[Candidate], scale: Scale) -> list[CandidateColumn]:
     """From left to right: the logit, the model's probability, and what the sampler leaves, with a cell for each row.
 
     Probabilities are bars. Logits have no natural zero for a bar to start from, so they are dots. The last two columns
@@ -51,34 +69,36 @@ def candidate_columns(outcome: Outcome, rows: Sequence[Candidate], scale: Scale)
         before, after = [_log(prob) for prob in probs], [_log(prob) for prob in sampler_probs]
     else:
         before, after = probs, sampler_probs
-    shape = "bar" if scale == "prob" else "dot"
+    shape: Shape = "bar" if scale == "prob" else "dot"
     ends = (_bar_ends if shape == "bar" else _dot_ends)(_of_tokens(rows, before), _of_tokens(rows, after))
 
     is_whole = outcome.raw.is_whole and not outcome.raw.is_logprobs
-    score = _column("logit", "Logit", "the model's score" if is_whole else "up to a constant", "dot")
-    score["cells"] = _cells(
-        rows, logits, None, "dot", _dot_ends(_of_tokens(rows, logits)), outcome.raw.caveat is not None
-    )
-    model = _column("model", "Probability", "softmax of the logits", shape)
-    if scale == "logit":
-        model |= {"title": score["title"], "note": score["note"]}
-    elif scale == "logprob":
-        model |= {"title": "Log-probability", "note": "log of the softmax"}
-    elif not is_whole:
-        model["note"] = "before the sampler"
-    model["cells"] = _cells(rows, before, probs, shape, ends, outcome.raw.is_estimate)
-    chain = ", then ".join(result.stage.title for result in outcome.stages)
-    title = "After the sampler" if outcome.is_exact else "Sampler estimate"
-    sampler = _column("sampler", title, chain or "every stage is off", shape)
-    sampler["cells"] = [
-        {"text": cut, "value": 0 if scale == "prob" else None, "size": None} if (cut := cut_text(row)) else cell
-        for row, cell in zip(rows, _cells(rows, after, sampler_probs, shape, ends, not outcome.is_exact), strict=True)
-    ]
+    score: CandidateColumn = {
+        "name": "logit",
+        "title": "Logit",
+        "note": "the model's score" if is_whole else "up to a constant",
+        "shape": "dot",
+        "cells": _cells(rows, logits, None, "dot", _dot_ends(_of_tokens(rows, logits)), outcome.raw.caveat is not None),
+    }
+    title, note = {
+        "prob": ("Probability", "softmax of the logits" if is_whole else "before the sampler"),
+        "logit": (score["title"], score["note"]),
+        "logprob": ("Log-probability", "log of the softmax"),
+    }[scale]
+    cells = _cells(rows, before, probs, shape, ends, outcome.raw.is_estimate)
+    model: CandidateColumn = {"name": "model", "title": title, "note": note, "shape": shape, "cells": cells}
+    cells = _cells(rows, after, sampler_probs, shape, ends, not outcome.is_exact)
+    sampler: CandidateColumn = {
+        "name": "sampler",
+        "title": "After the sampler" if outcome.is_exact else "Sampler estimate",
+        "note": ", then ".join(result.stage.title for result in outcome.stages) or "every stage is off",
+        "shape": shape,
+        "cells": [
+            {"text": cut, "value": 0 if scale == "prob" else None, "size": None} if (cut := cut_text(row)) else cell
+            for row, cell in zip(rows, cells, strict=True)
+        ],
+    }
     return [model, sampler] if scale == "logit" else [score, model, sampler]
-
-
-def _column(name: str, title: str, note: str, shape: str) -> Column:
-    return {"name": name, "title": title, "note": note, "shape": shape}
 
 
 def _log(prob: float) -> float:
@@ -103,16 +123,16 @@ def _cells(
     rows: Sequence[Candidate],
     values: Sequence[float],
     probs: Sequence[float] | None,
-    shape: str,
+    shape: Shape,
     ends: tuple[float, float],
     is_estimate: bool,
-) -> list[dict[str, Any]]:
+) -> list[CandidateCell]:
     """One column's cells. `size` runs from 0 to 1 between `ends`.
 
     A row that stands for many tokens has no logit, so it shows its entry of `probs`.
     """
     low, high = ends
-    cells = []
+    cells: list[CandidateCell] = []
     for place, (row, value) in enumerate(zip(rows, values, strict=True)):
         text = marked(percent(value) if shape == "bar" else number(value), is_estimate)
         if row.id is None and probs is None:

@@ -1,21 +1,50 @@
 """The candidates chart: a row for each of the best tokens, and one for all the others together."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from typing_extensions import TypedDict
 
 from playground.sampling import Outcome
 from playground.sampling.candidate import Candidate, Labeller
 from playground.sampling.formatting import plural
 from playground.sampling.maths import Floats, bits, rough_entropy, top_ids
+from playground.views.candidate_columns import CandidateColumn, candidate_columns, cut_text, model_text, sampler_text
 from playground.views.candidate_columns import Scale as Scale
-from playground.views.candidate_columns import candidate_columns, cut_text, model_text, sampler_text
 
 #: `cut_by` of the row for all other tokens, when none of them survives. Different stages may have cut them.
 _SEVERAL = "several stages"
 #: The label of the row for the tokens that a server or a file leaves out.
 UNLISTED = "unlisted"
+
+
+class ChartRow(TypedDict):
+    #: None in a row that stands for many tokens.
+    id: int | None
+    label: str
+    #: The whole row as a screen reader says it.
+    text: str
+    cut_by: str | None
+
+
+class CandidateRow(ChartRow):
+    """With the rest of a `Candidate`, which the chart does not read."""
+
+    token: str
+    logit: float
+    prob: float
+    sampler_logit: float
+    sampler_prob: float
+    is_estimate: bool
+
+
+class CandidatesView(TypedDict):
+    rows: Sequence[ChartRow]
+    columns: list[CandidateColumn]
+    #: The token that has `mark` written beside it.
+    chosen: int | None
+    mark: str
+    summary: str
 
 
 def shown_tokens(outcome: Outcome, top: int, also: Sequence[int] = ()) -> list[int]:
@@ -77,7 +106,7 @@ def _rest(probs: Floats, total: float, tokens: list[int]) -> float:
 
 def candidates_view(
     outcome: Outcome, label: Labeller, top: int, scale: Scale = "prob", chosen: int | None = None, mark: str = ""
-) -> dict[str, Any]:
+) -> CandidatesView:
     """All that the page's candidates panel shows. The `chosen` token is always there, with `mark` beside it."""
     rows = candidate_rows(outcome, label, top, () if chosen is None else (chosen,))
     summary = (
@@ -93,7 +122,7 @@ def candidates_view(
     elif outcome.raw.listed is not None:
         summary += " The sampler's figures are exact."
     return {
-        "rows": [vars(row) | {"cut_by": cut_text(row), "text": _spoken(outcome, row)} for row in rows],
+        "rows": [_chart_row(outcome, row) for row in rows],
         "columns": candidate_columns(outcome, rows, scale),
         "chosen": chosen,
         "mark": mark,
@@ -101,5 +130,16 @@ def candidates_view(
     }
 
 
-def _spoken(outcome: Outcome, row: Candidate) -> str:
-    return f"{row.label}: model {model_text(outcome, row)}, sampler {sampler_text(row)}"
+def _chart_row(outcome: Outcome, row: Candidate) -> CandidateRow:
+    return {
+        "id": row.id,
+        "token": row.token,
+        "label": row.label,
+        "logit": row.logit,
+        "prob": row.prob,
+        "sampler_logit": row.sampler_logit,
+        "sampler_prob": row.sampler_prob,
+        "cut_by": cut_text(row),
+        "is_estimate": row.is_estimate,
+        "text": f"{row.label}: model {model_text(outcome, row)}, sampler {sampler_text(row)}",
+    }

@@ -6,7 +6,7 @@ from playground.diagnosis.compare import ComparedPosition, ComparisonReport
 from playground.diagnosis.compare.findings import amount
 from playground.diagnosis.compare.measures import ESTIMATE, LOWER_BOUND, TOP, TokenRating
 from playground.sampling.formatting import precise_percent
-from playground.views.figures import BLUE, ORANGE, VERMILION, Figure, figure, finite, labelled_axis, plain
+from playground.views.figures import BLUE, ORANGE, VERMILION, Figure, PlotlyJson, figure, finite, labelled_axis, plain
 
 TextTable = tuple[list[str], list[list[str]]]
 
@@ -88,7 +88,7 @@ def paired_figure(report: ComparisonReport, at: ComparedPosition) -> Figure:
     hatched = {"color": ORANGE, "pattern": {"shape": "/", "size": 5, "fillmode": "overlay", "fgopacity": 0.4}}
     rows = max(len(pairs), TOP)
 
-    def side(place: int, probs: list[float]) -> Figure:
+    def side(place: int, probs: list[float]) -> PlotlyJson:
         mark, letter = _marks(at)[place], "AB"[place]
         texts = ["unlisted" if math.isnan(prob) else mark + precise_percent(prob) for prob in probs]
         return bar | {"x": finite(probs), "customdata": texts, "name": f"{letter} (estimate)" if mark else letter}
@@ -140,7 +140,7 @@ def measure_figure(report: ComparisonReport, measure: str) -> Figure:
     if all(at.token is not None for at in report.positions):
         labels = [plain(report.label(at.token), 9) for at in report.positions]
         across = labelled_axis(labels, tickvals=indexes, tickangle=-40, tickfont={"size": 12})
-    up: Figure = {"tickformat": ".3~%"} if measure == "total_variation" else {"exponentformat": "e"}
+    up: PlotlyJson = {"tickformat": ".3~%"} if measure == "total_variation" else {"exponentformat": "e"}
     if report.mark:
         up["title"] = {"text": f"{report.mark} {'lower bound' if report.mark == LOWER_BOUND else 'estimate'}"}
     up["visible"] = any(map(math.isfinite, values))

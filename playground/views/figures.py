@@ -5,12 +5,21 @@ import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from typing_extensions import TypedDict
+
 from playground.sampling.formatting import number, percent
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go
 
-Figure = dict[str, Any]
+#: A trace, an axis or another part of a figure. Only Plotly reads it.
+PlotlyJson = dict[str, Any]
+
+
+class Figure(TypedDict):
+    data: list[PlotlyJson]
+    layout: PlotlyJson
+
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 BLUE, ORANGE, GREEN, VERMILION = "#0072b2", "#e69f00", "#009e73", "#d55e00"
@@ -35,7 +44,7 @@ def finite(values: Sequence[float] | Any) -> list[float | None]:
     return [value if math.isfinite(value) else None for value in map(float, values)]
 
 
-def labelled_axis(labels: Sequence[str], **more: Any) -> dict[str, Any]:
+def labelled_axis(labels: Sequence[str], **more: Any) -> PlotlyJson:
     """An axis whose items sit at 0, 1, 2... Plotly would merge equal labels if they were the values themselves."""
     return {
         "tickvals": list(range(len(labels))),
@@ -46,7 +55,7 @@ def labelled_axis(labels: Sequence[str], **more: Any) -> dict[str, Any]:
     }
 
 
-def figure(data: Sequence[dict[str, Any]], **layout: Any) -> Figure:
+def figure(data: Sequence[PlotlyJson], **layout: Any) -> Figure:
     return {"data": list(data), "layout": {"margin": {"l": 56, "r": 12, "t": 12, "b": 44}, **layout}}
 
 
@@ -56,7 +65,7 @@ def token_heat(
     ticked: Sequence[int],
     label: Callable[[int], str],
     logits: Sequence[Sequence[float]] | None = None,
-) -> Figure:
+) -> PlotlyJson:
     """A heat map trace of probabilities with the tokens written in, and a tick on one token of each row."""
 
     def cell(token: int, is_ticked: bool) -> str:

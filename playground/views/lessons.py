@@ -1,14 +1,13 @@
 """A lesson's two sides as charts with the same rows and the same scale."""
 
-from typing import Any
-
 import numpy as np
+from typing_extensions import TypedDict
 
 from playground.lessons.pitfalls.record import Lesson
 from playground.lessons.pitfalls.trial import Trial, TrialSide
 from playground.sampling.formatting import number, percent, plural, precise_percent
 from playground.sampling.maths import bits, entropy, rank, top_ids
-from playground.views.figures import GREY, RIGHT, WRONG, Figure, figure, labelled_axis, plain
+from playground.views.figures import GREY, RIGHT, WRONG, Figure, PlotlyJson, figure, labelled_axis, plain
 
 ROWS = 8
 _LEADERS = 3
@@ -16,6 +15,16 @@ _LEADERS = 3
 _FAR_RANKS = (100, 1000, 10_000)
 _LABEL_WIDTH = 24
 _MARGIN = {"l": 124, "r": 44, "t": 22, "b": 24}
+
+
+class SideView(TypedDict):
+    title: str
+    axis: str
+    is_right: bool
+    figure: Figure
+    #: The chart as a screen reader says it.
+    spoken: str
+    facts: str
 
 
 def compared_tokens(trial: Trial) -> list[int]:
@@ -35,13 +44,13 @@ def spread_tokens(trial: Trial) -> list[int]:
     return [*top_ids(raw, ROWS + 1 - len(places)).tolist(), *np.argpartition(-raw, places or 0)[places].tolist()]
 
 
-def sides_view(trial: Trial, lesson: Lesson) -> list[dict[str, Any]]:
+def sides_view(trial: Trial, lesson: Lesson) -> list[SideView]:
     sides = trial.right, trial.wrong
     tokens = spread_tokens(trial) if lesson.against_uniform else compared_tokens(trial)
     rows = [_rows(side, tokens, lesson) for side in sides]
     # The row of all other tokens does not set the scale, or it would often leave the rest too small to compare.
     longest = max(float(side.probs[tokens].max()) for side in sides if side.is_distribution)
-    views = []
+    views: list[SideView] = []
     for side, row, title in zip(sides, rows, lesson.sides, strict=True):
         is_right = side is trial.right or lesson.is_fixed(trial)
         labels, values = [label for label, _ in row], [value for _, value in row]
@@ -92,7 +101,7 @@ def _facts(side: TrialSide, lesson: Lesson) -> str:
     return f"{facts}; {plural(side.survivors, 'token')} possible"
 
 
-def _linear_axis(longest: float) -> Figure:
+def _linear_axis(longest: float) -> PlotlyJson:
     return {
         "xaxis": {"range": [0, longest * 1.12], "showticklabels": False, "showgrid": False},
         "margin": {"b": 4, "t": 4},
@@ -107,13 +116,13 @@ def _label_last_bar_inside(chart: Figure) -> None:
     layout["annotations"] = [place | {"text": text, "font": {"color": "black"}}]
 
 
-def _logit_axis(logits: list[float]) -> Figure:
+def _logit_axis(logits: list[float]) -> PlotlyJson:
     low, high = min(*logits, 0), max(*logits, 0)
     room = 0.25 * (high - low)
-    return {"xaxis": {"range": [low - room * (low < 0), high + room * (high > 0)]}}
+    return {"xaxis": {"range": [low - room if low < 0 else low, high + room if high > 0 else high]}}
 
 
-def _log_axis(trial: Trial, tokens: list[int]) -> Figure:
+def _log_axis(trial: Trial, tokens: list[int]) -> PlotlyJson:
     uniform = 1 / len(trial.right.probs)
     low = max(np.floor(np.log10(max(min(trial.right.probs[tokens].min(), uniform), 1e-300)) - 0.5), -20)
     powers = range(0, int(low), -2 if low > -10 else -4)
@@ -132,7 +141,7 @@ def _log_axis(trial: Trial, tokens: list[int]) -> Figure:
     }
 
 
-def _bars(labels: list[str], values: list[float], texts: list[str], colours: list[str], layout: Figure) -> Figure:
+def _bars(labels: list[str], values: list[float], texts: list[str], colours: list[str], layout: PlotlyJson) -> Figure:
     bars = {
         "type": "bar",
         "orientation": "h",

@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from typing_extensions import TypedDict
 
 from playground.decoding.run import Run
 from playground.errors import PlaygroundError
@@ -33,6 +34,15 @@ _COLUMNS = {
     "estimate_reason": "object",
 }
 _PLOTTED_RANKS = 8
+
+
+class TextMeasures(TypedDict):
+    text: str
+    token_ids: list[int]
+    logprob: str
+    per_token: str
+    repetition: str
+    seconds: str
 
 
 def run_frame(run: Run) -> "pd.DataFrame":
@@ -115,7 +125,7 @@ def repetition(token_ids: Sequence[int]) -> float:
     return 1 - len(set(pairs)) / len(pairs) if pairs else 0.0
 
 
-def comparison_row(run: Run) -> dict[str, Any]:
+def comparison_row(run: Run) -> TextMeasures:
     """The figures are an estimate if the model's whole logits might have given another text."""
     count = len(run.token_ids)
     is_estimate = any(step.estimate_reason or step.fell_in_unlisted for step in run.steps)

@@ -1,7 +1,8 @@
 """The text that a response or a saved run holds, as the tokens of a strip."""
 
 import math
-from typing import Any
+
+from typing_extensions import TypedDict
 
 from playground.logits.explanation import Explanation
 from playground.sampling.formatting import percent
@@ -12,6 +13,14 @@ _LISTED_PAGE, _WHOLE_PAGE = 500, 50
 _DARKEST_BITS = 16
 
 
+class WrittenToken(TypedDict):
+    position: int
+    label: str
+    prob: str
+    #: From 0 for a certain token to 1 for a very surprising one.
+    shade: float
+
+
 def page_of(explanation: Explanation, batch: int, position: int) -> range:
     """The positions that are shown with this one: its page, and one more on each side to lead to the next page."""
     size = _LISTED_PAGE if explanation.contents.values.shape[-1] <= 1000 else _WHOLE_PAGE
@@ -19,9 +28,9 @@ def page_of(explanation: Explanation, batch: int, position: int) -> range:
     return range(max(start - 1, 0), min(start + size + 1, explanation.contents.length(batch)))
 
 
-def written_tokens(explanation: Explanation, batch: int, positions: range) -> list[dict[str, Any]]:
+def written_tokens(explanation: Explanation, batch: int, positions: range) -> list[WrittenToken]:
     """Empty if the file holds no text."""
-    tokens = []
+    tokens: list[WrittenToken] = []
     for position in positions:
         if token := explanation.written((batch, position)):
             is_known = not math.isnan(token.prob)

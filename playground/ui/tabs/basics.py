@@ -1,22 +1,33 @@
 """The Pitfalls tab's routes for Markdown lessons: the basics, and a teacher's own."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Literal
 
 from pydantic import Field
+from typing_extensions import TypedDict
 
 from playground.errors import PlaygroundError
-from playground.lessons.basics.challenge import check_goals
-from playground.lessons.basics.controls import OWN_SLIDERS
+from playground.lessons.basics.challenge import GoalStatus, check_goals
+from playground.lessons.basics.controls import OWN_SLIDERS, OwnSlider
 from playground.lessons.basics.course import basics
 from playground.lessons.basics.experiment import NEW_TOKENS, Experiment
 from playground.lessons.basics.lesson import MarkdownLesson
+from playground.ui.json_types import SettingValues
 from playground.ui.routes import Request, long, quick
 from playground.ui.services import Services
-from playground.views.basics.formulas import formulas
-from playground.views.basics.markdown import question_view, safe_html
-from playground.views.basics.panels import chart_panel, draw_panel, text_panel, tokens_panel
+from playground.views.basics.formulas import Formula, formulas
+from playground.views.basics.markdown import LessonQuestion, question_view, safe_html
+from playground.views.basics.panels import (
+    ChartPanel,
+    DrawPanel,
+    PromptToken,
+    TextPanel,
+    chart_panel,
+    draw_panel,
+    text_panel,
+    tokens_panel,
+)
 
 
 class ExperimentRequest(Request):
@@ -27,11 +38,68 @@ class ExperimentRequest(Request):
     values: dict[str, int | float] = Field(default_factory=dict)
 
 
+class LessonTitle(TypedDict):
+    id: str
+    title: str
+
+
+class MarkdownLessonHtml(TypedDict):
+    text: str
+    challenge: str
+    hint: str
+
+
+class MarkdownLessonView(LessonTitle):
+    kind: Literal["markdown"]
+    #: The model that it was written for.
+    model: str | None
+    question: LessonQuestion | None
+    html: MarkdownLessonHtml
+    prompt: str
+    chat: bool
+    controls: Sequence[str]
+    #: Where the seed and the sliders start.
+    values: dict[str, float]
+    own_sliders: dict[str, OwnSlider]
+    panels: Sequence[str]
+    #: Its text has a set length, and comes with the chart.
+    has_steps: bool
+
+
+class ExperimentPrompt(TypedDict):
+    text: str
+    chat: bool
+
+
+class ExperimentInExplore(TypedDict):
+    prompt: ExperimentPrompt
+    settings: SettingValues
+    token_ids: Sequence[int]
+
+
+class ExperimentResult(TypedDict):
+    """A panel is None if the lesson does not show it."""
+
+    tokens: list[PromptToken] | None
+    chart: ChartPanel | None
+    draw: DrawPanel | None
+    text: TextPanel | None
+    formulas: list[Formula]
+    goals: list[GoalStatus]
+    explore: ExperimentInExplore
+
+
+class WritingUpdate(TypedDict):
+    text: TextPanel
+    #: Only in the last update, since some are measured on the text.
+    goals: list[GoalStatus] | None
+
+
 def markdown_lessons(services: Services) -> dict[str, MarkdownLesson]:
     return {lesson.id: lesson for lesson in (*services.lessons, *basics())}
 
 
-def lesson_view(lesson: MarkdownLesson) -> dict[str, Any]:
+def lesson_view(lesson: MarkdownLesson) -> MarkdownLessonView:
     """The parts of a lesson that need no model."""
     names = [name for name in lesson.controls if name != "prompt"]
     return {
@@ -39,8 +107,12 @@ def lesson_view(lesson: MarkdownLesson) -> dict[str, Any]:
         "kind": "markdown",
         "title": lesson.title,
         "model": lesson.model,
-        "question": lesson.question and question_view(lesson.question),
-        "html": {name: safe_html(getattr(lesson, name)) for name in ("text", "challenge", "hint")},
+        "question": question_view(lesson.question) if lesson.question else None,
+        "html": {
+            "text": safe_html(lesson.text),
+            "challenge": safe_html(lesson.challenge),
+            "hint": safe_html(lesson.hint),
+        },
         "prompt": lesson.prompt,
         "chat": lesson.chat,
         "controls": lesson.controls,
@@ -64,7 +136,7 @@ def _experiment(request: ExperimentRequest, services: Services) -> Experiment:
     return Experiment.of(lesson, model, (prompt, ids), request.values, partial(services.distribution, model))
 
 
-def experiment(request: ExperimentRequest, services: Services) -> dict[str, Any]:
+def experiment(request: ExperimentRequest, services: Services) -> ExperimentResult:
     """All that a control changes at once. The text follows from `writing`, unless a slider sets its length."""
     at = _experiment(request, services)
     panels, has_steps = at.lesson.panels, "steps" in at.own
@@ -75,7 +147,7 @@ def experiment(request: ExperimentRequest, services: Services) -> dict[str, Any]
         "tokens": tokens_panel(at) if "tokens" in panels else None,
         "chart": chart_panel(at) if "softmax" in panels or "candidates" in panels else None,
         "draw": draw_panel(at) if "draw" in panels else None,
-        "text": text and text_panel(at, text),
+        "text": text_panel(at, text) if text else None,
         "formulas": formulas(at),
         "goals": check_goals(at, text),
         "explore": {
@@ -86,8 +158,8 @@ def experiment(request: ExperimentRequest, services: Services) -> dict[str, Any]
     }
 
 
-def writing(request: ExperimentRequest, services: Services) -> Iterator[dict[str, Any]]:
-    """The text after each token. The last item has the goals too, since some are measured on the text."""
+def writing(request: ExperimentRequest, services: Services) -> Iterator[WritingUpdate]:
+    """The text after each token."""
     at = _experiment(request, services)
     for text in at.write(NEW_TOKENS):
         yield {"text": text_panel(at, text), "goals": None}

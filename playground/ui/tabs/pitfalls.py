@@ -1,12 +1,13 @@
 """The Pitfalls tab's routes. `compare` answers sliders from cached logits; `texts` runs the model."""
 
 import weakref
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NotRequired
 
 from markdown_it import MarkdownIt
 from pydantic import Field
+from typing_extensions import TypedDict
 
 from playground.errors import PlaygroundError
 from playground.keywords import closest
@@ -17,19 +18,20 @@ from playground.lessons.pitfalls.agreement import ROUNDING, why_no_difference
 from playground.lessons.pitfalls.bugs.penalties import Shifted
 from playground.lessons.pitfalls.loop import MAX_PROMPT_TOKENS, GeneratedText, PromptLogits
 from playground.lessons.pitfalls.prose import prose_of
-from playground.lessons.pitfalls.record import Pitfall, Variant
+from playground.lessons.pitfalls.record import LessonSlider, Pitfall, PitfallKind, Variant
 from playground.lessons.pitfalls.registry import COURSE, GROUPS, find_pitfall
 from playground.lessons.pitfalls.registry import PITFALLS as KNOWN_PITFALLS
 from playground.lessons.pitfalls.runner import SIDES, LessonRunner, LessonSetup, NothingToSee, SideName
 from playground.lessons.pitfalls.source import diff, probe_source
+from playground.lessons.pitfalls.trial import EvidenceTable
 from playground.sampling import Settings
 from playground.sampling.formatting import number, percent, plural
+from playground.ui.json_types import SettingValues
 from playground.ui.routes import Request, Tab, long, quick
 from playground.ui.services import Services
-from playground.ui.tabs.basics import ROUTES, lesson_view, markdown_lessons
-from playground.ui.tabs.shell import EmptyRequest
-from playground.views.basics.markdown import question_view
-from playground.views.lessons import sides_view
+from playground.ui.tabs.basics import ROUTES, LessonTitle, MarkdownLessonView, lesson_view, markdown_lessons
+from playground.views.basics.markdown import LessonQuestion, question_view
+from playground.views.lessons import SideView, sides_view
 
 _MAX_PROMPT_CHARACTERS = 20_000
 # What an entry costs besides its arrays: its key, its ids and its text.
@@ -44,7 +46,7 @@ class SetupRequest(LessonRequest):
     model: str
     variant: str | None = None
     prompt: str | None = None
-    settings: dict[str, Any] = Field(default_factory=dict)
+    settings: SettingValues = Field(default_factory=dict)
     amount: int | None = None
 
     def setup(self) -> LessonSetup:
@@ -56,20 +58,102 @@ class SetupRequest(LessonRequest):
         return LessonSetup.of(self.lesson, self.variant, self.prompt, self.settings, self.amount)
 
 
-def contents(request: EmptyRequest, services: Services) -> dict[str, Any]:
-    def entry(lesson: Pitfall | MarkdownLesson) -> dict[str, str]:
-        return {"id": lesson.id, "title": lesson.title}
+class LessonContents(TypedDict):
+    #: A teacher's.
+    own: list[LessonTitle]
+    basics: list[LessonTitle]
+    course: list[LessonTitle]
+    reference: dict[str, list[LessonTitle]]
 
-    reference = {name: [entry(p) for p in group if not p.lesson.course] for name, group in GROUPS.items()}
-    courses: dict[str, Sequence[Pitfall | MarkdownLesson]] = {
-        "own": services.lessons,
-        "basics": basics(),
-        "course": COURSE,
+
+class PitfallHtml(TypedDict):
+    lesson: str
+    why: str
+    spot_it: str
+
+
+class VariantInExplore(TypedDict):
+    bugs: list[str]
+    settings: SettingValues
+
+
+class VariantView(TypedDict):
+    name: str
+    description: str
+    settings: SettingValues
+    explore: VariantInExplore | None
+    #: Each line of code comes after "-", "+" or " ".
+    diff: Sequence[tuple[str, str]]
+    probe: str
+
+
+class PitfallView(LessonTitle):
+    kind: PitfallKind
+    fix: str
+    report: str | None
+    html: PitfallHtml
+    question: LessonQuestion | None
+    prompt: str
+    chat: bool
+    sliders: Sequence[str]
+    dial: LessonSlider | None
+    #: The dial's value is added to every logit.
+    shifts: bool
+    variants: list[VariantView]
+
+
+class LessonChoices(TypedDict):
+    """A setup as the page's controls hold it."""
+
+    variant: str
+    prompt: str
+    settings: SettingValues
+    amount: int | None
+
+
+class WhyHidden(TypedDict):
+    """Why the bug does not show, and a model or other choices with which it would."""
+
+    by: str
+    why: str
+    offer: str | None
+    choices: LessonChoices | None
+
+
+class DamageView(TypedDict):
+    share: str
+    meaning: str
+
+
+class LessonResult(TypedDict):
+    sides: NotRequired[list[SideView]]
+    damage: NotRequired[DamageView]
+    table: NotRequired[EvidenceTable | None]
+    hidden: WhyHidden | None
+
+
+class SideText(TypedDict):
+    side: int
+    prompt: str
+    written: str
+    note: str
+    done: bool
+
+
+def contents(request: Request, services: Services) -> LessonContents:
+    return {
+        "own": _titles(services.lessons),
+        "basics": _titles(basics()),
+        "course": _titles(COURSE),
+        "reference": {name: _titles(p for p in group if not p.lesson.course) for name, group in GROUPS.items()},
     }
-    return {name: [entry(lesson) for lesson in lessons] for name, lessons in courses.items()} | {"reference": reference}
 
 
-def lesson(request: LessonRequest, services: Services) -> dict[str, Any]:
+def _titles(lessons: Iterable[Pitfall | MarkdownLesson]) -> list[LessonTitle]:
+    return [{"id": lesson.id, "title": lesson.title} for lesson in lessons]
+
+
+def lesson(request: LessonRequest, services: Services) -> PitfallView | MarkdownLessonView:
     """The parts of a lesson that need no model. Only a pitfall's prose, which is our own, may hold HTML."""
     written = markdown_lessons(services)
     if request.lesson in written:
@@ -78,7 +162,7 @@ def lesson(request: LessonRequest, services: Services) -> dict[str, Any]:
         meant = closest(request.lesson, [*written, *KNOWN_PITFALLS])
         hint = f"Did you mean {meant}?" if meant else "Choose one from the list."
         raise PlaygroundError(f"There is no lesson {request.lesson[:80]!r}. {hint}")
-    pitfall, markdown = find_pitfall(request.lesson), MarkdownIt("commonmark")
+    pitfall, html = find_pitfall(request.lesson), MarkdownIt("commonmark").render
     prose = prose_of(pitfall.id)
     return {
         "id": pitfall.id,
@@ -86,7 +170,7 @@ def lesson(request: LessonRequest, services: Services) -> dict[str, Any]:
         "title": pitfall.title,
         "fix": pitfall.fix,
         "report": pitfall.report,
-        "html": {name: markdown.render(getattr(prose, name)) for name in ("lesson", "why", "spot_it")},
+        "html": {"lesson": html(prose.lesson), "why": html(prose.why), "spot_it": html(prose.spot_it)},
         "question": question_view(Question.parse(prose.question, prose.answer)) if prose.question else None,
         "prompt": pitfall.lesson.prompt,
         "chat": pitfall.lesson.chat,
@@ -97,7 +181,7 @@ def lesson(request: LessonRequest, services: Services) -> dict[str, Any]:
     }
 
 
-def _variant(pitfall: Pitfall, variant: Variant) -> dict[str, Any]:
+def _variant(pitfall: Pitfall, variant: Variant) -> VariantView:
     settings = LessonSetup.of(pitfall.id, variant.name).settings
     return {
         "name": variant.name,
@@ -109,12 +193,12 @@ def _variant(pitfall: Pitfall, variant: Variant) -> dict[str, Any]:
     }
 
 
-def _in_explore(pitfall: Pitfall, variant: Variant, settings: Settings) -> dict[str, Any]:
+def _in_explore(pitfall: Pitfall, variant: Variant, settings: Settings) -> VariantInExplore:
     name = pitfall.id if variant is pitfall.variants[0] else f"{pitfall.id}:{variant.name}"
     return {"bugs": [name], "settings": settings.to_dict()}
 
 
-def compare(request: SetupRequest, services: Services) -> dict[str, Any]:
+def compare(request: SetupRequest, services: Services) -> LessonResult:
     setup, runner = request.setup(), _runner(request.model, services)
     if obstacle := runner.obstacle(setup):
         return {"hidden": _hidden(obstacle, request.model, services)}
@@ -127,24 +211,21 @@ def compare(request: SetupRequest, services: Services) -> dict[str, Any]:
     share = damage.figure or percent(damage.share if damage.share >= ROUNDING else 0)
     return {
         "sides": sides_view(trial, setup.lesson),
-        "damage": {
-            "share": share,
-            "meaning": damage.meaning,
-        },
+        "damage": {"share": share, "meaning": damage.meaning},
         "table": setup.lesson.table(trial) if setup.lesson.table else None,
         "hidden": hidden,
     }
 
 
-def _hidden(hidden: NothingToSee, model: str, services: Services) -> dict[str, Any]:
+def _hidden(hidden: NothingToSee, model: str, services: Services) -> WhyHidden:
     why, other = hidden.why, hidden.shown_by if hidden.shown_by != model else None
     if other is not None and other not in services.models.names:
         why, other = f"{why} This server lacks {other}, which shows it.", None
-    return {"by": hidden.by, "why": why, "offer": other, "choices": hidden.shown_with and _choices(hidden.shown_with)}
+    choices = _choices(hidden.shown_with) if hidden.shown_with else None
+    return {"by": hidden.by, "why": why, "offer": other, "choices": choices}
 
 
-def _choices(setup: LessonSetup) -> dict[str, Any]:
-    """A setup as the page's controls hold it."""
+def _choices(setup: LessonSetup) -> LessonChoices:
     return {
         "variant": setup.variant.name,
         "prompt": setup.prompt,
@@ -153,7 +234,7 @@ def _choices(setup: LessonSetup) -> dict[str, Any]:
     }
 
 
-def texts(request: SetupRequest, services: Services) -> Iterator[dict[str, Any]]:
+def texts(request: SetupRequest, services: Services) -> Iterator[SideText]:
     """Both sides, a token of each in turn. The last two items, which are marked as done, hold the whole texts."""
     setup, runner = request.setup(), _runner(request.model, services)
     if runner.obstacle(setup):
@@ -169,8 +250,8 @@ def texts(request: SetupRequest, services: Services) -> Iterator[dict[str, Any]]
                 del writers[side]
             else:
                 yield {"side": side, "prompt": text.prompt, "written": text.written, "note": "Writing…", "done": False}
-    yield _text(finished[0], setup) | {"side": 0}
-    yield _text(finished[1], setup, finished[0]) | {"side": 1}
+    yield _text(0, finished[0], setup)
+    yield _text(1, finished[1], setup, finished[0])
 
 
 def _writer(
@@ -189,14 +270,14 @@ def _writer(
     return services.memo.get_or_stream(("pitfall text", weakref.ref(runner.model), which, *choices), write, _size)
 
 
-def _text(text: GeneratedText, setup: LessonSetup, other: GeneratedText | None = None) -> dict[str, Any]:
+def _text(side: int, text: GeneratedText, setup: LessonSetup, other: GeneratedText | None = None) -> SideText:
     notes = [plural(len(text.token_ids), "token") + (", then it stopped" if text.stopped else "")]
     if other and other.token_ids == text.token_ids:
         notes.append("the same tokens as on the other side")
     if setup.lesson.shows_logprob:
         notes.append(f"reported log-probability {number(text.logprob)}")
     note = f"Seed {setup.settings.seed}: {'; '.join(notes)}"
-    return {"prompt": text.prompt, "written": text.written, "note": note, "done": True}
+    return {"side": side, "prompt": text.prompt, "written": text.written, "note": note, "done": True}
 
 
 def _runner(name: str, services: Services) -> LessonRunner:

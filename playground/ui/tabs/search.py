@@ -4,9 +4,9 @@ import json
 import time
 import weakref
 from collections.abc import Generator, Hashable, Iterator, Sequence
-from typing import Any
 
 from pydantic import Field
+from typing_extensions import TypedDict
 
 from playground.decoding.generate import Generation
 from playground.decoding.run import Run
@@ -18,14 +18,22 @@ from playground.sampling import SPECS, Stage
 from playground.sampling.formatting import plural
 from playground.sampling.spec import BEAMS
 from playground.ui.errors import ForgottenError
+from playground.ui.json_types import SettingValues
 from playground.ui.routes import Request, Tab, long, quick
 from playground.ui.services import Services
-from playground.views.run import comparison_row
+from playground.views.figures import Figure
+from playground.views.run import TextMeasures, comparison_row
 from playground.views.search.beam_reasons import step_reasons
-from playground.views.search.beam_scores import beam_rows, length_penalty_figure, length_penalty_summary, step_summary
+from playground.views.search.beam_scores import (
+    BeamRow,
+    beam_rows,
+    length_penalty_figure,
+    length_penalty_summary,
+    step_summary,
+)
 from playground.views.search.beam_tree import tree_figure
-from playground.views.search.contrastive import contrast_view, similarity_figure
-from playground.views.search.sample_grid import sample_column
+from playground.views.search.contrastive import ContrastView, contrast_view, similarity_figure
+from playground.views.search.sample_grid import SampleColumn, sample_column
 
 #: A longer tree is more than a browser draws quickly. `generate` has no such limit.
 MAX_STEPS = 128
@@ -35,16 +43,16 @@ MAX_SEEDS, MAX_VALUES = 8, 6
 _SECONDS_PER_NODE = 0.0005
 
 
-class Search(Request):
+class SearchRequest(Request):
     model: str
     prompt: str
     chat: bool = False
-    settings: dict[str, Any]
+    settings: SettingValues
     steps: int = Field(ge=1, le=MAX_STEPS)
 
 
 class TreeRequest(Request):
-    search: Search
+    search: SearchRequest
     pruned: bool = True
     overview: bool = False
 
@@ -54,7 +62,7 @@ class TreeStepRequest(TreeRequest):
 
 
 class ContrastStepRequest(Request):
-    search: Search
+    search: SearchRequest
     step: int = Field(ge=0)
     alpha: float = Field(ge=0, le=1)
 
@@ -62,57 +70,110 @@ class ContrastStepRequest(Request):
 class SamplesRequest(Request):
     """`search` holds what all the samples have in common."""
 
-    search: Search
+    search: SearchRequest
     setting: str
     values: list[int | float] = Field(min_length=1, max_length=MAX_VALUES)
     seeds: list[int] = Field(min_length=1, max_length=MAX_SEEDS)
 
 
-def beams(request: TreeRequest, services: Services) -> Iterator[Any]:
+class SearchProgress(TypedDict):
+    prompt_ids: list[int]
+    notes: list[str]
+    steps: int
+    done: bool
+
+
+class TreeView(TypedDict):
+    step: int
+    tree: Figure
+    summary: str
+    reasons: list[str]
+    beams: list[BeamRow]
+    ranks: Figure
+    verdict: str
+
+
+class GrowingTree(TreeView, SearchProgress):
+    pass
+
+
+class ContrastiveText(SearchProgress):
+    labels: list[str]
+    token_ids: list[int]
+    #: For each new token, whether the penalty overruled the likeliest candidate.
+    overruled: list[bool]
+
+
+class ContrastiveResult(ContrastiveText):
+    similarity: Figure
+    likeness: float | None
+
+
+class GrowingText(SearchProgress):
+    text: str
+
+
+class MeasuredText(SearchProgress, TextMeasures):
+    pass
+
+
+class SampleGrid(TypedDict):
+    prompt_ids: Sequence[int]
+    notes: list[str]
+    columns: list[SampleColumn]
+
+
+def beams(request: TreeRequest, services: Services) -> Iterator[GrowingTree]:
     due = 0.0
     for run in _runs(request.search, services, BEAMS):
         if run.finish or time.monotonic() >= due:
-            yield _tree_view(run, request) | _basics(run)
+            yield {**_tree_view(run, request), **_progress(run)}
             due = time.monotonic() + _SECONDS_PER_NODE * sum(len(step.expansions) for step in run.steps)
 
 
-def beam_step(request: TreeStepRequest, services: Services) -> dict[str, Any]:
+def beam_step(request: TreeStepRequest, services: Services) -> TreeView:
     runs = _finished(request.search, services, BEAMS)
     return _tree_view(runs[min(request.step, len(runs)) - 1], request)
 
 
-def contrastive(request: Search, services: Services) -> Iterator[Any]:
+def contrastive(request: SearchRequest, services: Services) -> Generator[ContrastiveText, None, ContrastiveResult]:
     for run in _runs(request, services, ("contrastive",)):
-        label = run.model.tokenizer.label
-        view = _basics(run) | {
-            "labels": [label(token) for token in run.prompt_ids + run.token_ids],
-            "token_ids": run.token_ids,
-            "overruled": [place > 0 for place in run.beams[0].path],
-        }
-        if run.finish and run.directions is not None:
-            cosine = likeness(run.prompt_ids + run.token_ids, run.directions)
-            view |= {"similarity": similarity_figure(run), "likeness": cosine}
-        yield view
+        if not run.finish:
+            yield _contrastive_text(run)
+    assert run.directions is not None
+    cosine = likeness(run.prompt_ids + run.token_ids, run.directions)
+    return {**_contrastive_text(run), "similarity": similarity_figure(run), "likeness": cosine}
 
 
-def contrastive_step(request: ContrastStepRequest, services: Services) -> dict[str, Any]:
+def _contrastive_text(run: Run) -> ContrastiveText:
+    return {
+        **_progress(run),
+        "labels": [run.model.tokenizer.label(token) for token in run.prompt_ids + run.token_ids],
+        "token_ids": run.token_ids,
+        "overruled": [place > 0 for place in run.beams[0].path],
+    }
+
+
+def contrastive_step(request: ContrastStepRequest, services: Services) -> ContrastView:
     runs = _finished(request.search, services, ("contrastive",))
     return contrast_view(runs[-1], min(request.step, len(runs) - 1), request.alpha)
 
 
-def result(request: Search, services: Services) -> Iterator[Any]:
+def result(request: SearchRequest, services: Services) -> Generator[GrowingText, None, MeasuredText]:
     for run in _runs(request, services):
-        yield _basics(run) | (comparison_row(run) if run.finish else {"text": run.text})
+        if not run.finish:
+            yield {**_progress(run), "text": run.text}
+    return {**_progress(run), **comparison_row(run)}
 
 
-def samples(request: SamplesRequest, services: Services) -> Iterator[Any]:
+def samples(request: SamplesRequest, services: Services) -> Generator[SampleGrid, None, SampleGrid]:
     """A grid with a column for each value and a row for each seed. Visitors who ask for the same one share it."""
     model = services.model(request.search.model)
     key = "samples", weakref.ref(model), request.model_dump_json()
-    yield (yield from services.memo.get_or_stream(key, lambda: _grids(request, services), _grid_size))
+    return (yield from services.memo.get_or_stream(key, lambda: _grids(request, services), _grid_size))
 
 
-def _grids(request: SamplesRequest, services: Services) -> Generator[dict[str, Any], None, dict[str, Any]]:
+def _grids(request: SamplesRequest, services: Services) -> Generator[SampleGrid, None, SampleGrid]:
     """Yields the grid as it grows, and returns it whole."""
     search, rows, extra = request.search, len(request.seeds), services.processor_stages(None)
     _check_grid(request, services)
@@ -126,7 +187,7 @@ def _grids(request: SamplesRequest, services: Services) -> Generator[dict[str, A
     Generation(model, prompt, settings[0], search.steps)  # It refuses a prompt that leaves no room.
     samplers = [sampler_for(model, each, extra=extra) for each in settings]
 
-    def grid(written: Sequence[Sample]) -> dict[str, Any]:
+    def grid(written: Sequence[Sample]) -> SampleGrid:
         notes = [*prompt.notes, *_processor_notes(extra)]
         if estimates := sum(sample.is_estimate for sample in written):
             notes.append(
@@ -157,7 +218,7 @@ def _check_grid(request: SamplesRequest, services: Services) -> None:
         )
 
 
-def _grid_size(grid: dict[str, Any]) -> int:
+def _grid_size(grid: SampleGrid) -> int:
     """Roughly, in bytes."""
     cells = [cell for column in grid["columns"] for cell in column["cells"]]
     return 40 * len(grid["prompt_ids"]) + sum(600 + 90 * len(cell["token_ids"]) for cell in cells)
@@ -167,7 +228,7 @@ def _processor_notes(stages: Sequence[Stage]) -> list[str]:
     return [f"This server's processor {stage.name} runs here with its defaults." for stage in stages]
 
 
-def _basics(run: Run) -> dict[str, Any]:
+def _progress(run: Run) -> SearchProgress:
     own = _processor_notes(run.extra_stages)
     return {
         "prompt_ids": run.prompt_ids,
@@ -177,7 +238,7 @@ def _basics(run: Run) -> dict[str, Any]:
     }
 
 
-def _tree_view(run: Run, request: TreeRequest) -> dict[str, Any]:
+def _tree_view(run: Run, request: TreeRequest) -> TreeView:
     return {
         "step": len(run.steps),
         "tree": tree_figure(run, request.pruned, request.overview),
@@ -189,7 +250,7 @@ def _tree_view(run: Run, request: TreeRequest) -> dict[str, Any]:
     }
 
 
-def _runs(search: Search, services: Services, strategies: tuple[str, ...] | None = None) -> Iterator[Run]:
+def _runs(search: SearchRequest, services: Services, strategies: tuple[str, ...] | None = None) -> Iterator[Run]:
     """The run after each step, or only the last if it is cached. Visitors who ask for the same search share it."""
     model = services.model(search.model)
     _check_strategy(search, strategies)
@@ -210,7 +271,7 @@ def _runs(search: Search, services: Services, strategies: tuple[str, ...] | None
     yield runs[-1]
 
 
-def _finished(search: Search, services: Services, strategies: tuple[str, ...]) -> list[Run]:
+def _finished(search: SearchRequest, services: Services, strategies: tuple[str, ...]) -> list[Run]:
     """The steps of a search that has already run."""
     _check_strategy(search, strategies)
     if runs := services.memo.get(_key(search, services)):
@@ -218,12 +279,12 @@ def _finished(search: Search, services: Services, strategies: tuple[str, ...]) -
     raise ForgottenError("The server no longer has that search. Run it again.")
 
 
-def _check_strategy(search: Search, strategies: tuple[str, ...] | None) -> None:
+def _check_strategy(search: SearchRequest, strategies: tuple[str, ...] | None) -> None:
     if strategies and search.settings.get("strategy") not in strategies:
         raise PlaygroundError(f"This view needs the strategy {' or '.join(strategies)}.")
 
 
-def _key(search: Search, services: Services) -> Hashable:
+def _key(search: SearchRequest, services: Services) -> Hashable:
     # The model object, since a file that is opened again keeps its name but may hold another model.
     return "search", weakref.ref(services.model(search.model)), json.dumps(search.model_dump(), sort_keys=True)
 

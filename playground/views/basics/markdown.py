@@ -1,11 +1,22 @@
 """A lesson's Markdown as HTML that the page can trust, whoever wrote it."""
 
+from collections.abc import Sequence
 from functools import cache
-from typing import Any
 
 from markdown_it import MarkdownIt
+from typing_extensions import TypedDict
 
 from playground.lessons.basics.question import Question
+
+
+class LessonQuestion(TypedDict):
+    """Every text is HTML."""
+
+    text: str
+    answer: str
+    choices: list[str]
+    #: The places of the right choices.
+    right: Sequence[int]
 
 
 @cache
@@ -18,7 +29,7 @@ def safe_html(markdown: str) -> str:
     return str(_parser().render(markdown))
 
 
-def question_view(question: Question) -> dict[str, Any]:
+def question_view(question: Question) -> LessonQuestion:
     return {
         "text": safe_html(question.text),
         "answer": safe_html(question.answer),

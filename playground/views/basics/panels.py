@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 from itertools import groupby
-from typing import Any
 
 import numpy as np
+from typing_extensions import TypedDict
 
 from playground.decoding.detokenize import detokenize, whole_characters
 from playground.decoding.stopping import describe_finish
@@ -14,17 +14,50 @@ from playground.sampling.explain import stretch
 from playground.sampling.formatting import plural
 from playground.sampling.maths import top_ids
 from playground.views.candidate_columns import candidate_columns
-from playground.views.candidates import candidate_rows, candidates_view
+from playground.views.candidates import CandidatesView, candidate_rows, candidates_view
 
 ROWS = 8
 _END_CHARACTERS = 48
 
 
-def tokens_panel(at: Experiment) -> list[dict[str, Any]]:
+class PromptToken(TypedDict):
+    id: int
+    label: str
+
+
+class ChartPanel(CandidatesView):
+    #: The end of the text that the candidates would follow.
+    after: str
+
+
+class Stretch(TypedDict):
+    label: str
+    size: float
+    is_picked: bool
+
+
+class DrawPanel(TypedDict):
+    stretches: list[Stretch]
+    number: float
+    picked: str
+
+
+class TextPart(TypedDict):
+    text: str
+    is_repeat: bool
+
+
+class TextPanel(TypedDict):
+    prompt: str
+    parts: list[TextPart]
+    note: str
+
+
+def tokens_panel(at: Experiment) -> list[PromptToken]:
     return [{"id": token, "label": at.model.tokenizer.label(token)} for token in own_tokens(at)]
 
 
-def chart_panel(at: Experiment) -> dict[str, Any]:
+def chart_panel(at: Experiment) -> ChartPanel:
     """The candidates chart. The panel `softmax` has two columns: the logits that softmax is given, and its result."""
     outcome, label = at.outcome, at.model.tokenizer.label
     chosen, mark = at.boosted, "slider"
@@ -36,25 +69,31 @@ def chart_panel(at: Experiment) -> dict[str, Any]:
         rows = [replace(row, logit=row.sampler_logit, prob=row.sampler_prob) for row in rows]
         view["columns"] = candidate_columns(outcome, rows, "prob")[:2]
     summary = f"{outcome.survivors:,} of {plural(len(outcome.probs), 'token')} can be picked."
-    return {name: view[name] for name in ("rows", "columns", "chosen", "mark")} | {
+    return {
+        **view,
         "summary": "" if at.is_greedy or "softmax" in at.lesson.panels else summary,
         "after": _text_end(at),
     }
+
+
+def _shown_prompt(at: Experiment) -> str:
+    """A chat's reply starts on a new line."""
+    return f"{at.prompt}\n" if at.lesson.chat else at.prompt
 
 
 def _text_end(at: Experiment) -> str:
     """The last words before the charted position."""
     text = at.position
     written = whole_characters(detokenize(at.model.decode, text.ids, text.prompt_length).completion)
-    whole = (at.prompt + "\n" * at.lesson.chat + written).replace("\n", "↵")
+    whole = (_shown_prompt(at) + written).replace("\n", "↵")
     return whole if len(whole) <= _END_CHARACTERS else f"… {whole[-_END_CHARACTERS:].split(' ', 1)[-1]}"
 
 
-def draw_panel(at: Experiment) -> dict[str, Any]:
+def draw_panel(at: Experiment) -> DrawPanel:
     """The probabilities laid end to end from 0 to 1, and the random number that falls on one of them."""
     outcome, picked = at.step.outcome, at.step.token
     tokens = [token for token in top_ids(outcome.probs, ROWS).tolist() if outcome.probs[token] > 0]
-    stretches = [
+    stretches: list[Stretch] = [
         {"label": at.model.tokenizer.label(token), "size": outcome.probs[token], "is_picked": token == picked}
         for token in tokens
     ]
@@ -64,9 +103,10 @@ def draw_panel(at: Experiment) -> dict[str, Any]:
     return {"stretches": stretches, "number": at.step.number, "picked": at.model.tokenizer.label(picked)}
 
 
-def text_panel(at: Experiment, text: Text) -> dict[str, Any]:
+def text_panel(at: Experiment, text: Text) -> TextPanel:
     """The written text, split into parts that are repeats and parts that are not. A line break is shown as ↵."""
-    parts, end, shown = [], text.prompt_length, ""
+    parts: list[TextPart] = []
+    end, shown = text.prompt_length, ""
     length = len(text.ids) - (text.finish == "eos")  # The note tells of that token.
     for is_repeat, positions in groupby(range(text.prompt_length, length), text.repeated.__contains__):
         end += len(list(positions))
@@ -79,4 +119,4 @@ def text_panel(at: Experiment, text: Text) -> dict[str, Any]:
         notes.append("Repeats are underlined.")
     if text.finish:
         notes.append(describe_finish(text.finish, at.model, at.settings))
-    return {"prompt": at.prompt + "\n" * at.lesson.chat, "parts": parts, "note": " ".join(notes)}
+    return {"prompt": _shown_prompt(at), "parts": parts, "note": " ".join(notes)}

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import NotRequired
 
 import numpy as np
+from typing_extensions import TypedDict
 
 from playground.sampling import Outcome
 from playground.sampling.candidate import Labeller
@@ -12,9 +13,16 @@ from playground.sampling.draw import draw_many
 from playground.sampling.explain import explain, stretch
 from playground.sampling.formatting import percent, plural
 from playground.sampling.maths import top_ids
-from playground.views.figures import BLUE, GREY, ORANGE, SKY, Figure, figure, labelled_axis, plain
+from playground.views.figures import BLUE, GREY, ORANGE, SKY, Figure, PlotlyJson, figure, labelled_axis, plain
+from playground.views.problem import NoView
 
 _BROKEN = "The sampler returned NaN, so no draw can work: the loop falls back on token 0."
+
+
+class DrawView(TypedDict):
+    bar: Figure
+    sentence: str
+    counts: NotRequired[Figure]
 
 
 def token_sentence(outcome: Outcome, label: Labeller, token: int) -> str:
@@ -51,7 +59,7 @@ def _why_drawn(outcome: Outcome, label: Labeller, number: float, recorded: int |
 
 def draw_view(
     outcome: Outcome, label: Labeller, number: float | None, token: int | None, top: int, numbers: Sequence[float]
-) -> dict[str, Any]:
+) -> DrawView | NoView:
     """The cumulative bar, and with `numbers`, how often they pick each token.
 
     `token` is what the text has at this position, if anything. `number` is None if no draw put it there.
@@ -66,7 +74,7 @@ def draw_view(
         picked, sentence = token, _undrawn_sentence(outcome, label, token)
     if outcome.estimate_reason:
         sentence += f" {outcome.estimate_reason}"
-    view: dict[str, Any] = {"bar": _cumulative_bar(outcome, label, number, picked, tokens), "sentence": sentence}
+    view: DrawView = {"bar": _cumulative_bar(outcome, label, number, picked, tokens), "sentence": sentence}
     if numbers:
         view["counts"] = _counts(outcome, label, tokens, numbers)
     return view
@@ -127,7 +135,7 @@ def _cumulative_bar(outcome: Outcome, label: Labeller, number: float | None, pic
     )
 
 
-def _pointer(number: float, picked: str) -> dict[str, Any]:
+def _pointer(number: float, picked: str) -> PlotlyJson:
     anchor = "left" if number < 0.25 else "right" if number > 0.75 else "center"
     place = {"x": number, "y": 1, "yref": "paper", "yanchor": "bottom", "xanchor": anchor, "showarrow": False}
     line = {"type": "line", "x0": number, "x1": number, "y0": 0, "y1": 1, "yref": "paper", "line": {"width": 3}}

@@ -1,16 +1,22 @@
 """The logit lens: what the model would predict if it stopped after each layer."""
 
 import math
-from typing import Any
+
+from typing_extensions import TypedDict
 
 from playground.sampling.candidate import Labeller
 from playground.sampling.maths import Floats, rank, softmax, top_ids
-from playground.views.figures import ORANGE, figure, labelled_axis, plain, token_heat
+from playground.views.figures import ORANGE, Figure, figure, labelled_axis, plain, token_heat
 
 _ROW_HEIGHT = 22
 
 
-def layers_view(lens: Floats, label: Labeller, chosen: int, shown: int) -> dict[str, Any]:
+class LayersView(TypedDict):
+    tokens: Figure
+    rank: Figure
+
+
+def layers_view(lens: Floats, label: Labeller, chosen: int, shown: int) -> LayersView:
     """`lens` is [layers, vocab]. Each layer has `shown` tokens; the first is at the bottom, as networks are drawn."""
     tops, probs, ranks = [], [], []
     for logits in lens:

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+
+from typing_extensions import TypedDict
 
 from playground.decoding.caches.scores import TokenScore
 from playground.sampling.candidate import Labeller
@@ -11,6 +12,28 @@ from playground.sampling.maths import bits
 from playground.views.figures import BLUE, ORANGE, Figure, figure, labelled_axis, plain, token_heat
 
 ROW_HEIGHT = 26
+_HEADERS = ("position", "token", "rank", "logit", "probability", "best", "logit", "probability", "entropy, bits")
+
+
+class PositionsView(TypedDict):
+    figure: Figure
+    headers: Sequence[str]
+    rows: list[list[str]]
+
+
+class AlongView(TypedDict):
+    figure: Figure
+    summary: str
+
+
+def positions_view(
+    scores: Sequence[TokenScore], before: Sequence[int], first: int, label: Labeller, ranks: int
+) -> PositionsView:
+    return {
+        "figure": positions_figure(scores, before, first, label, ranks),
+        "headers": _HEADERS,
+        "rows": [_table_row(position, score, label) for position, score in enumerate(scores, first)],
+    }
 
 
 def positions_figure(
@@ -32,30 +55,14 @@ def positions_figure(
     )
 
 
-def positions_table(scores: Sequence[TokenScore], first: int, label: Labeller) -> dict[str, Any]:
-    def row(position: int, score: TokenScore) -> list[str]:
-        best_logit = float(score.top_logits[0])
-        own = [label(score.token), f"{score.rank:,}", number(score.logit), percent(math.exp(score.logprob))]
-        best = [label(int(score.top_ids[0])), number(best_logit), percent(math.exp(best_logit - score.logsumexp))]
-        return [str(position), *(own if score.rank else ["(next)", "", "", ""]), *best, f"{bits(score.entropy):.2f}"]
-
-    return {
-        "headers": [
-            "position",
-            "token",
-            "rank",
-            "logit",
-            "probability",
-            "best",
-            "logit",
-            "probability",
-            "entropy, bits",
-        ],
-        "rows": [row(position, score) for position, score in enumerate(scores, first)],
-    }
+def _table_row(position: int, score: TokenScore, label: Labeller) -> list[str]:
+    best_logit = float(score.top_logits[0])
+    own = [label(score.token), f"{score.rank:,}", number(score.logit), percent(math.exp(score.logprob))]
+    best = [label(int(score.top_ids[0])), number(best_logit), percent(math.exp(best_logit - score.logsumexp))]
+    return [str(position), *(own if score.rank else ["(next)", "", "", ""]), *best, f"{bits(score.entropy):.2f}"]
 
 
-def along_view(scores: Sequence[TokenScore], prompt_length: int, label: Labeller) -> dict[str, Any]:
+def along_view(scores: Sequence[TokenScore], prompt_length: int, label: Labeller) -> AlongView:
     """Entropy and surprisal at positions 1, 2, 3..., and the perplexity."""
     positions = list(range(1, len(scores) + 1))
     labels = [plain(label(score.token), 16) for score in scores]

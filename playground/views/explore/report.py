@@ -3,10 +3,11 @@
 import math
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import Any
+from typing import Any, NotRequired
 
 import jinja2
 from pydantic_core import to_json
+from typing_extensions import TypedDict
 
 from playground.decoding.caches.prefix_cache import PrefixCache
 from playground.decoding.formats.run_file import SavedNode, SavedRun, SavedSampler, prompt_length
@@ -23,16 +24,62 @@ from playground.sampling.formatting import plural
 from playground.sampling.maths import Floats, bits
 from playground.sampling.order import with_order_for
 from playground.sampling.stages.processors import Processor, recorded_stages
-from playground.views.candidates import candidates_view
+from playground.views.candidates import CandidatesView, Scale, candidates_view
 from playground.views.explore.draw import draw_sentence, token_sentence
 from playground.views.explore.positions import along_view
 from playground.views.explore.report_assets import report_script, report_style
-from playground.views.explore.report_sliders import js_sampler, live_position, slider_specs, why_fixed
+from playground.views.explore.report_sliders import (
+    SLIDERS,
+    JsSampler,
+    LivePosition,
+    ReportSlider,
+    js_sampler,
+    live_position,
+    report_slider,
+    why_fixed,
+)
 
 #: Positions get their logits, and so their sliders, while the file stays under this size. The first always does.
 MAX_BYTES = 10_000_000
 # Kept free for the sentence that lists the live positions.
 _SENTENCE_BYTES = 2000
+
+
+class ReportToken(TypedDict):
+    id: int
+    label: str
+    how: str
+    surprisal: float
+    entropy: float
+
+
+class ReportPosition(TypedDict):
+    #: An index into `samplers`.
+    sampler: int
+    view: CandidatesView | None
+    lines: list[str]
+    live: NotRequired[LivePosition]
+    #: Why the sliders are off here.
+    fixed: NotRequired[str]
+
+
+class ReportSampler(JsSampler):
+    description: str
+
+
+class ReportData(TypedDict):
+    """What assets/report/report.js reads."""
+
+    tokens: list[ReportToken]
+    #: One for each token, and one for the next.
+    positions: list[ReportPosition]
+    samplers: list[ReportSampler]
+    sliders: list[ReportSlider]
+    #: Of every token in the vocabulary. Empty if no position is live.
+    labels: list[str]
+    selected: int
+    top: int
+    scale: Scale
 
 
 def run_report(
@@ -50,17 +97,17 @@ def run_report(
         for each in {id(each): each for each in saved}.values()
     }
     positions, live = _positions(run, model, cache, samplers, max_bytes // (4 * model.vocab_size) + 1)
-    data = {
+    data: ReportData = {
         "tokens": [
             {"id": node.id, "label": label(node.id), "how": node.how, "surprisal": surprisal, "entropy": entropy}
             for node, (surprisal, entropy) in zip(path, measures, strict=True)
         ],
         "positions": positions,
         "samplers": [
-            js_sampler(sampler) | {"description": _describe(sampler, each.bugs, label)}
+            {**js_sampler(sampler), "description": _describe(sampler, each.bugs, label)}
             for each, sampler in samplers.values()
         ],
-        "sliders": slider_specs(),
+        "sliders": [report_slider(name) for name in SLIDERS],
         "labels": [label(token) for token in range(model.vocab_size)] if live else [],
         "selected": run.selected,
         "top": run.top,
@@ -103,7 +150,7 @@ def _samplers_by_position(run: SavedRun, path: Sequence[SavedNode]) -> list[Save
 
 def _positions(
     run: SavedRun, model: Model, cache: PrefixCache, samplers: dict[str, tuple[SavedSampler, Sampler]], most_live: int
-) -> tuple[list[dict[str, Any]], dict[int, dict[str, Any]]]:
+) -> tuple[list[ReportPosition], dict[int, LivePosition]]:
     """What each position shows, and the sliders' data for up to `most_live` of them, the most wanted first."""
     path, label = run.path(), model.tokenizer.label
     ids, keys = [node.id for node in path], [each.model_dump_json() for each in _samplers_by_position(run, path)]
@@ -114,9 +161,9 @@ def _positions(
         in_prompt = position < len(path) and path[position].how == "prompt"
         return position != run.selected, in_prompt, abs(position - run.selected)
 
-    positions: list[dict[str, Any]] = [{"sampler": places[key], "view": None, "lines": []} for key in keys]
+    positions: list[ReportPosition] = [{"sampler": places[key], "view": None, "lines": []} for key in keys]
     positions[0] |= {"fixed": "the first token has no probability, as nothing came before it"}
-    live: dict[int, dict[str, Any]] = {}
+    live: dict[int, LivePosition] = {}
     for position, logits in enumerate(_logits(run, model, cache), 1):
         at, node = positions[position], path[position] if position < len(path) else None
         if isinstance(logits, str):
@@ -137,7 +184,10 @@ def _positions(
         else:
             token, number, mark = step.token, step.number, "next"
         view = candidates_view(step.outcome, label, run.top, run.scale, token, mark)
-        view["rows"] = [{name: row[name] for name in ("id", "label", "text", "cut_by")} for row in view["rows"]]
+        view["rows"] = [
+            {"id": row["id"], "label": row["label"], "text": row["text"], "cut_by": row["cut_by"]}
+            for row in view["rows"]
+        ]
         lines = [] if token is None else [token_sentence(step.outcome, label, token)]
         if number is not None:
             lines.append(draw_sentence(step.outcome, label, number, token))

@@ -4,6 +4,7 @@ import base64
 from typing import Any
 
 import numpy as np
+from typing_extensions import TypedDict
 
 from playground.logits.js_sampler import js_stages
 from playground.sampling import ENGINES, SPECS, Outcome, Sampler
@@ -14,17 +15,75 @@ from playground.sampling.stages.cuts import xtc_coin
 SLIDERS = ("temperature", "top_k", "top_p", "min_p", "repetition_penalty")
 
 
-def slider_specs() -> list[dict[str, Any]]:
-    return [
-        {"name": name, "label": SPECS[name].label, "help": SPECS[name].help, "off": SPECS[name].off}
-        | dict(zip(("min", "max", "step"), SPECS[name].slider or (), strict=True))
-        for name in SLIDERS
-    ]
+class ReportSlider(TypedDict):
+    name: str
+    label: str
+    help: str
+    off: float
+    min: float
+    max: float
+    step: float
 
 
-def js_sampler(sampler: Sampler) -> dict[str, Any]:
+class ReportStage(TypedDict):
+    #: The setting whose slider moves it, if one does.
+    slider: str | None
+    label: str
+    function: str
+    #: Each function of sampler.js has its own.
+    options: dict[str, Any]
+    #: It treats negative logits differently, so its result on log-probabilities is an estimate.
+    readsSign: bool
+
+
+class JsSampler(TypedDict):
+    #: The value of each slider's setting.
+    values: dict[str, float]
+    #: In order. Those of the sliders are there even when they are off.
+    stages: list[ReportStage]
+    breakerIds: list[int]
+
+
+class ConstraintMask(TypedDict):
+    label: str
+    #: Base64 of a bit for each token, 1 if it is allowed.
+    allowed: str
+
+
+class LivePosition(TypedDict):
+    """All that the sampler needs at one position."""
+
+    #: Base64 of little-endian floats, 32 or 64 bits each.
+    logits: str
+    #: They are a server's log-probabilities.
+    isLogprobs: bool
+    mask: ConstraintMask | None
+    promptLength: int
+    eosIds: list[int]
+    #: XTC's random number.
+    coin: float
+    #: The random number that drew the token here, or that the seed gives for the next.
+    number: float | None
+
+
+def report_slider(name: str) -> ReportSlider:
+    spec = SPECS[name]
+    assert spec.slider is not None
+    low, high, step = spec.slider
+    return {
+        "name": name,
+        "label": spec.label,
+        "help": spec.help,
+        "off": spec.off,
+        "min": low,
+        "max": high,
+        "step": step,
+    }
+
+
+def js_sampler(sampler: Sampler) -> JsSampler:
     """The sliders' values, and the stages for assets/report/sampler.js to run."""
-    stages = [
+    stages: list[ReportStage] = [
         {
             "slider": stage.setting if stage.setting in SLIDERS else None,
             "label": SPECS["temperature" if stage.setting == "strategy" else stage.setting].label,
@@ -52,9 +111,10 @@ def why_fixed(outcome: Outcome, sampler: Sampler, bugs: list[str]) -> str | None
     return None
 
 
-def live_position(outcome: Outcome, number: float | None) -> dict[str, Any]:
+def live_position(outcome: Outcome, number: float | None) -> LivePosition:
     """A constraint's mask runs first and no slider changes it, so its result is stored in place of its parser."""
-    context, logits, mask = outcome.context, outcome.raw_logits, None
+    context, logits = outcome.context, outcome.raw_logits
+    mask: ConstraintMask | None = None
     eos_ids = list(context.eos_ids)
     if context.settings.constraint:
         first = outcome.stages[0]

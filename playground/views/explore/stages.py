@@ -3,9 +3,9 @@
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
+from typing_extensions import TypedDict
 
 from playground.errors import PlaygroundError
 from playground.sampling import ENGINES, SPECS, Outcome, Settings
@@ -16,13 +16,31 @@ from playground.sampling.order import active_stages
 from playground.sampling.settings import stage_label
 from playground.sampling.stages.processors import ProcessorError
 from playground.views.candidate_columns import Scale
-from playground.views.figures import DASHES, SERIES, Figure, figure, finite, plain
+from playground.views.figures import DASHES, SERIES, Figure, PlotlyJson, figure, finite, plain
 
 OutcomeFor = Callable[[Settings], Outcome]
 _SWEEP_POINTS = 41
 
 
-def stages_table(outcome: Outcome, label: Labeller, tokens: Sequence[int], scale: Scale) -> dict[str, Any]:
+class StagesRow(TypedDict):
+    id: int
+    label: str
+    cells: list[str]
+
+
+class StagesTable(TypedDict):
+    columns: list[str]
+    rows: list[StagesRow]
+    totals: list[list[str]]
+
+
+class EngineRow(TypedDict):
+    engine: str
+    kept: str
+    order: str
+
+
+def stages_table(outcome: Outcome, label: Labeller, tokens: Sequence[int], scale: Scale) -> StagesTable:
     """A column for the model and one for each stage. A cell is the value after it, "cut", or empty once cut."""
     columns = [("model", outcome.raw_logits, outcome.raw_probs, "")]
     columns += [
@@ -70,15 +88,15 @@ def _cell(logits: Floats, probs: Floats, token: int, scale: Scale) -> str:
     return number(float(logits[token] if scale == "logit" else log(probs[token])))
 
 
-def engines_table(sample: OutcomeFor, settings: Settings, extra: Sequence[str] = ()) -> list[dict[str, Any]]:
+def engines_table(sample: OutcomeFor, settings: Settings, extra: Sequence[str] = ()) -> list[EngineRow]:
     """How many tokens each engine keeps with these values, in its own order."""
-    rows = []
+    rows: list[EngineRow] = []
     for name, engine in ENGINES.items():
         theirs = settings.replace(preset=name, order=())
         stages = active_stages(theirs, extra)
         try:
             outcome = sample(theirs)
-            kept = f"{outcome.survivors:,}" + " and unlisted ones" * bool(outcome.unlisted)
+            kept = f"{outcome.survivors:,} and unlisted ones" if outcome.unlisted else f"{outcome.survivors:,}"
             if not outcome.is_exact:
                 kept = f"{outcome.marked(kept)} (an estimate)"
         except ProcessorError:
@@ -128,7 +146,7 @@ def sweep_figure(sweep: Sweep, label: Labeller, tokens: Sequence[int], chosen: i
         {
             "type": "scatter",
             "mode": "lines",
-            "name": plain(label(token), 16) + " ◀" * (token == chosen),
+            "name": plain(label(token), 16) + (" ◀" if token == chosen else ""),
             "customdata": [marked(percent(row[place]), is_estimate) for row, is_estimate in points],
             "hovertemplate": "%{customdata}",
             "x": values,
@@ -136,8 +154,8 @@ def sweep_figure(sweep: Sweep, label: Labeller, tokens: Sequence[int], chosen: i
             "line": {
                 "color": SERIES[place % len(SERIES)],
                 "dash": DASHES[place % len(DASHES)],
-            }
-            | {"width": 4 if token == chosen else 2},
+                "width": 4 if token == chosen else 2,
+            },
         }
         for place, token in enumerate(tokens)
     ]
@@ -160,7 +178,7 @@ def sweep_figure(sweep: Sweep, label: Labeller, tokens: Sequence[int], chosen: i
     )
 
 
-def _fault_note(fault: str) -> dict[str, Any]:
+def _fault_note(fault: str) -> PlotlyJson:
     text = "<br>".join(map(plain, textwrap.wrap(fault, 44, max_lines=4)))
     above = {"x": 0, "y": 1, "xref": "paper", "yref": "paper", "xanchor": "left", "yanchor": "bottom", "yshift": 20}
     return above | {"showarrow": False, "align": "left", "text": text}

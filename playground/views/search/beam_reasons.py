@@ -103,12 +103,13 @@ class _GroupExplainer:
         if not penalty or not self.group.penalised:
             return
         costs = [
-            f"{penalty * count:g}{f' ({count} × {penalty:g})' * (count > 1)} from “{label(token)}”"
+            f"{penalty * count:g}{f' ({count} × {penalty:g})' if count > 1 else ''} from “{label(token)}”"
             for token, count in self.group.penalised.items()
         ]
         sentence = f"The diversity penalty takes {_listed(costs)}, which earlier groups chose at this step."
-        padding = " As in transformers, each beam of a group that has stopped counts as choosing end of text."
-        yield sentence + padding * bool(self.group.padding)
+        if self.group.padding:
+            sentence += " As in transformers, each beam of a group that has stopped counts as choosing end of text."
+        yield sentence
 
     def _pruned(self) -> Iterator[str]:
         alike: dict[str, list[str]] = {}

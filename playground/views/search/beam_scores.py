@@ -1,9 +1,10 @@
 """How the beams rank, and what the length penalty has to do with it."""
 
 from collections import Counter
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
+from typing_extensions import TypedDict
 
 from playground.decoding.run import Run
 from playground.sampling import SPECS
@@ -14,7 +15,17 @@ from playground.views.search.beam_reasons import score_text
 _STATES = {None: "alive", "eos": "end of text", "stop": "stop string", "constraint": "constraint met"}
 
 
-def beam_rows(run: Run) -> list[dict[str, Any]]:
+class BeamRow(TypedDict):
+    text: str
+    token_ids: Sequence[int]
+    group: int
+    state: str
+    running_score: str
+    length: int
+    score: str
+
+
+def beam_rows(run: Run) -> list[BeamRow]:
     """A row for each beam, best first, with the division that gives its score."""
     length_penalty = run.settings.length_penalty
     return [

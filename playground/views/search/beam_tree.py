@@ -4,13 +4,12 @@ import textwrap
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from playground.decoding.record import Expansion, final_score
 from playground.decoding.run import Run
 from playground.decoding.strategies.beam_record import BeamStepRecord
 from playground.sampling.formatting import number
-from playground.views.figures import GREY, SERIES, Figure, figure, plain
+from playground.views.figures import GREY, SERIES, Figure, PlotlyJson, figure, plain
 from playground.views.search.beam_reasons import step_reasons
 
 # In pixels, for 12-pixel monospace type.
@@ -159,9 +158,9 @@ def _colour(node: TreeNode, opacity: float = 1.0) -> str:
     return f"rgba({','.join(str(int(colour[at : at + 2], 16)) for at in (1, 3, 5))},{opacity})"
 
 
-def _edges(nodes: Sequence[TreeNode], grid: _Grid) -> list[Figure]:
+def _edges(nodes: Sequence[TreeNode], grid: _Grid) -> list[PlotlyJson]:
     """One trace for each look, with gaps between its lines: thousands of traces would be slow to draw."""
-    traces: dict[tuple[float, str], Figure] = {}
+    traces: dict[tuple[float, str], PlotlyJson] = {}
     for node in nodes:
         width, colour = look = _WEIGHTS[node.standing][1], _colour(node)
         line = {"type": "scatter", "mode": "lines", "line": {"width": width, "color": colour}, "hoverinfo": "skip"}
@@ -172,7 +171,7 @@ def _edges(nodes: Sequence[TreeNode], grid: _Grid) -> list[Figure]:
     return [traces[look] for look in sorted(traces)]
 
 
-def _boxes(nodes: Sequence[TreeNode], grid: _Grid, length_penalty: float) -> Figure:
+def _boxes(nodes: Sequence[TreeNode], grid: _Grid, length_penalty: float) -> PlotlyJson:
     return {
         "type": "bar",
         "orientation": "h",
@@ -207,12 +206,12 @@ def _hover(node: TreeNode, length_penalty: float) -> str:
     )
 
 
-def _text(nodes: Sequence[TreeNode], grid: _Grid, x: list[float], texts: list[str], side: str) -> Figure:
+def _text(nodes: Sequence[TreeNode], grid: _Grid, x: list[float], texts: list[str], side: str) -> PlotlyJson:
     trace = {"type": "scatter", "mode": "text", "textposition": f"middle {side}", "hoverinfo": "skip"}
     return trace | {"x": x, "y": [grid.y(node) for node in nodes], "text": texts}
 
 
-def _labels(nodes: Sequence[TreeNode], grid: _Grid) -> list[Figure]:
+def _labels(nodes: Sequence[TreeNode], grid: _Grid) -> list[PlotlyJson]:
     traces = []
     for is_pruned, look in ((False, {}), (True, {"opacity": 0.62})):
         some = [node for node in nodes if (node.standing == "pruned") == is_pruned]
@@ -226,13 +225,13 @@ def _labels(nodes: Sequence[TreeNode], grid: _Grid) -> list[Figure]:
     return traces
 
 
-def _marks(nodes: Sequence[TreeNode], grid: _Grid) -> Figure:
+def _marks(nodes: Sequence[TreeNode], grid: _Grid) -> PlotlyJson:
     finished = [node for node in nodes if node.move.status == "finished"]
     middles = [(grid.left(node) + grid.right(node)) / 2 for node in finished]
     return _text(finished, grid, middles, [_MARKS["finished"]] * len(finished), "center")
 
 
-def _bands(grid: _Grid, named_at: Sequence[float]) -> dict[str, Any]:
+def _bands(grid: _Grid, named_at: Sequence[float]) -> PlotlyJson:
     """A rule above each group, and its name often enough to be in view however far the tree is scrolled."""
     if grid.groups == 1:
         return {}

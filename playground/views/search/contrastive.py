@@ -1,8 +1,7 @@
 """Contrastive search: how one step's candidates were weighed, and how alike the tokens' hidden states are."""
 
-from typing import Any
-
 import numpy as np
+from typing_extensions import TypedDict
 
 from playground.decoding.record import Contrast
 from playground.decoding.run import Run
@@ -15,7 +14,27 @@ MAX_HEAT_TOKENS = 160
 _LABEL_WIDTH = 14
 
 
-def contrast_view(run: Run, step: int, alpha: float) -> dict[str, Any]:
+class ContrastRow(TypedDict):
+    id: int
+    label: str
+    confidence: str
+    penalty: str
+    #: The position of the earlier token that it is most like.
+    resembles: int
+    resembles_label: str
+    score: str
+    #: The range of alpha in which it wins.
+    wins: str
+
+
+class ContrastView(TypedDict):
+    figure: Figure
+    rows: list[ContrastRow]
+    winner: int
+    summary: str
+
+
+def contrast_view(run: Run, step: int, alpha: float) -> ContrastView:
     """One step, counted from 0, as it would go with this alpha."""
     record, ids, label = run.steps[step], run.prompt_ids + run.token_ids, run.model.tokenizer.label
     contrast = record.contrast
@@ -23,7 +42,7 @@ def contrast_view(run: Run, step: int, alpha: float) -> dict[str, Any]:
     scores = contrast.scores(alpha)
     winner, written = int(scores.argmax()), run.beams[0].path[step]
     labels = [label(move.token) for move in record.expansions]
-    rows = [
+    rows: list[ContrastRow] = [
         {
             "id": move.token,
             "label": labels[place],

@@ -3,13 +3,33 @@
 from collections.abc import Sequence
 from itertools import combinations, pairwise
 from statistics import fmean
-from typing import Any
+
+from typing_extensions import TypedDict
 
 from playground.decoding.detokenize import detokenize
 from playground.decoding.samples import Sample
 from playground.models import Model
 from playground.sampling.formatting import marked, number, percent
 from playground.views.run import repetition
+
+
+class SampleCell(TypedDict):
+    text: str
+    token_ids: Sequence[int]
+    numbers: Sequence[float]
+    #: For each token, under the raw model. None if no token has one.
+    logprob: str | None
+    #: With the end-of-text token.
+    ended: bool
+    problem: str | None
+    done: bool
+
+
+class SampleColumn(TypedDict):
+    cells: list[SampleCell]
+    logprob: str | None
+    repetition: str | None
+    diversity: str | None
 
 
 def diversity(texts: Sequence[Sequence[int]]) -> float | None:
@@ -21,7 +41,7 @@ def diversity(texts: Sequence[Sequence[int]]) -> float | None:
     return fmean(len(a ^ b) / len(a | b) for a, b in combinations(pairs, 2)) if len(pairs) > 1 else None
 
 
-def sample_column(model: Model, prompt_ids: Sequence[int], samples: Sequence[Sample]) -> dict[str, Any]:
+def sample_column(model: Model, prompt_ids: Sequence[int], samples: Sequence[Sample]) -> SampleColumn:
     """The measures are None until every text is done."""
     texts = [sample.token_ids for sample in samples]
     is_done = all(sample.is_done for sample in samples)
@@ -41,7 +61,7 @@ def _logprob_per_token(samples: Sequence[Sample]) -> str | None:
     return marked(number(fmean(logprobs)), any(sample.is_estimate for sample in samples)) if logprobs else None
 
 
-def _cell(model: Model, prompt_ids: Sequence[int], sample: Sample) -> dict[str, Any]:
+def _cell(model: Model, prompt_ids: Sequence[int], sample: Sample) -> SampleCell:
     shown = sample.token_ids[:-1] if sample.finish == "eos" else sample.token_ids
     return {
         "text": detokenize(model.decode, [*prompt_ids, *shown], len(prompt_ids)).completion.replace("\n", "↵"),

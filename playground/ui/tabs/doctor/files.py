@@ -4,9 +4,9 @@ import hashlib
 import weakref
 from collections.abc import Hashable
 from pathlib import Path
-from typing import Any
 
 from pydantic import Field
+from typing_extensions import TypedDict
 
 from playground.logits.files import Contents, Hints, ReadLimits, ids_from_bytes, parse_shape
 from playground.logits.files.worker import read_upload
@@ -30,7 +30,12 @@ class UploadRequest(Request):
     tokenizer: str = Field("", max_length=4096)
 
 
-def read(request: UploadRequest, services: Services, data: bytes) -> dict[str, Any]:
+class Upload(TypedDict):
+    #: The name under which the server keeps the numbers.
+    key: str
+
+
+def read(request: UploadRequest, services: Services, data: bytes) -> Upload:
     # A compressed file may unpack to no more than the largest upload, and two files must fit in the cache.
     room = min(services.limits.upload_bytes, services.memo.budget // 2)
     limits = ReadLimits(room // 4, min(room, ReadLimits().text_bytes))

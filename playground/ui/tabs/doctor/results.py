@@ -1,9 +1,11 @@
 """What the Doctor tab shows for a file: its candidates, the code for the settings, and the verdict."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from pydantic import Field
+from typing_extensions import TypedDict
 
 from playground.diagnosis.doctor.case import Case
 from playground.diagnosis.doctor.one_case import diagnose, given_logits, given_probabilities, given_tokens
@@ -15,13 +17,14 @@ from playground.logits.files import parse_ids
 from playground.logits.kinds import missing_mass
 from playground.logits.snippets import snippet
 from playground.sampling import Outcome, Settings
+from playground.ui.json_types import SettingValues
 from playground.ui.routes import Request, long, quick
 from playground.ui.services import Services
 from playground.ui.tabs.doctor.files import tokenizer_key, tokenizer_of, uploaded
-from playground.views.candidates import Scale, candidates_view
+from playground.views.candidates import CandidatesView, Scale, candidates_view
 from playground.views.explore.draw import token_sentence
 from playground.views.verdict import verdict_view
-from playground.views.written_tokens import page_of, written_tokens
+from playground.views.written_tokens import WrittenToken, page_of, written_tokens
 
 
 class RowRequest(Request):
@@ -32,7 +35,7 @@ class RowRequest(Request):
     batch: int = 0
     #: By default a response's first, and the last of any other file.
     position: int | None = None
-    settings: dict[str, Any] = Field(default_factory=dict)
+    settings: SettingValues = Field(default_factory=dict)
     #: Token ids, as typed. If there are none, the file's own are used.
     history: str = ""
     prompt_length: int = Field(0, ge=0)
@@ -54,30 +57,50 @@ class VerdictRequest(RowRequest):
 
 
 class CodeRequest(Request):
-    settings: dict[str, Any] = Field(default_factory=dict)
+    settings: SettingValues = Field(default_factory=dict)
     language: str = Field(max_length=20)
 
 
-def view(request: ViewRequest, services: Services) -> dict[str, Any]:
+class StepperRange(TypedDict):
+    at: int
+    count: int
+
+
+class LogitsView(TypedDict):
+    kind: str
+    written: list[WrittenToken]
+    summary: str
+    warnings: Sequence[str]
+    notes: list[str]
+    batch: StepperRange
+    position: StepperRange
+    #: None if no token is possible at this position.
+    candidates: CandidatesView | None
+
+
+def view(request: ViewRequest, services: Services) -> LogitsView:
     services.limits.check("top", request.top)
     explanation, (batch, position), outcome = _selected_row(request, services)
-    idle = outcome and explanation.idle_penalties(outcome.context.settings, parse_ids(request.history))
     page = page_of(explanation, batch, position)
     key = "doctor text", request.logits, request.kind, tokenizer_key(request.tokenizer, services), batch, page
     written = services.remember(key, lambda: written_tokens(explanation, batch, page), lambda it: 500 * len(it) + 500)
     # The chart always has the token that was written, if the file gives its probability.
     token = explanation.written((batch, position))
     chosen = token.id if token and not math.isnan(token.prob) else None
+    notes, candidates = list(explanation.notes), None
+    if outcome is not None:
+        candidates = candidates_view(outcome, explanation.label, request.top, request.scale, chosen, "written")
+        if idle := explanation.idle_penalties(outcome.context.settings, parse_ids(request.history)):
+            notes.append(idle)
     return {
         "kind": explanation.kind,
         "written": written,
         "summary": explanation.summary,
         "warnings": explanation.warnings,
-        "notes": [*explanation.notes, *filter(None, [idle])],
+        "notes": notes,
         "batch": {"at": batch, "count": len(explanation.contents.values)},
         "position": {"at": position, "count": explanation.contents.length(batch)},
-        "candidates": outcome
-        and candidates_view(outcome, explanation.label, request.top, request.scale, chosen, "written"),
+        "candidates": candidates,
     }
 
 
@@ -149,7 +172,7 @@ def _selected_row(request: RowRequest, services: Services) -> tuple[Explanation,
     return explanation, place, explanation.outcome(place, settings, history, request.prompt_length)
 
 
-def _settings(values: dict[str, Any], services: Services) -> Settings:
+def _settings(values: SettingValues, services: Services) -> Settings:
     return checked_strategy(services.settings(values))
 
 

@@ -1,12 +1,11 @@
 """Checking a constraint before it is used, and reporting what it does along a text."""
 
-from typing import Any
-
 from pydantic import Field
 
 from playground.errors import PlaygroundError
 from playground.models import Model
 from playground.sampling.constraints.matcher import Matcher, matcher_for
+from playground.ui.json_types import SettingValues
 from playground.ui.routes import Request, long
 from playground.ui.services import Services
 from playground.ui.tabs.explore.position import TextRequest
@@ -18,15 +17,15 @@ AT_ONCE = 64
 
 class ConstraintRequest(Request):
     model: str
-    settings: dict[str, Any]
+    settings: SettingValues
 
 
 class MasksRequest(TextRequest):
-    settings: dict[str, Any]
+    settings: SettingValues
     start: int = Field(ge=1)
 
 
-def _matcher(model: Model, settings: dict[str, Any], services: Services) -> Matcher:
+def _matcher(model: Model, settings: SettingValues, services: Services) -> Matcher:
     constraint = services.settings(settings).constraint
     if constraint is None:
         raise PlaygroundError("The settings hold no constraint.")

@@ -1,14 +1,17 @@
 """Reading a prompt, and answering a reply."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Annotated, Any
 
 from pydantic import Field
+from typing_extensions import TypedDict
 
 from playground.decoding.detokenize import whole_characters
 from playground.decoding.prefill import common_length
 from playground.decoding.turns import Turn, find_turns
 from playground.models import Conversation, Model, conversation_of
 from playground.models.tokenization.conversation import parse_options
+from playground.ui.json_types import dump_of
 from playground.ui.routes import Request, quick
 from playground.ui.services import Services
 from playground.ui.tabs.explore.position import TextRequest
@@ -36,7 +39,20 @@ class AnswerRequest(TextRequest):
     options: str = ""
 
 
-def prompt(request: PromptRequest, services: Services) -> dict[str, Any]:
+class ReadPrompt(TypedDict):
+    ids: Sequence[int]
+    labels: dict[int, str]
+    notes: Sequence[str]
+    #: A chat's messages, ending in the open reply.
+    turns: list[Annotated[dict[str, Any], dump_of(Turn)]]
+
+
+class AnsweredPrompt(ReadPrompt):
+    #: How many of the tokens in view the new prompt starts with.
+    kept: int
+
+
+def prompt(request: PromptRequest, services: Services) -> ReadPrompt:
     model = services.model(request.model)
     if not request.chat:
         return _read(model, request.text, services)
@@ -44,8 +60,8 @@ def prompt(request: PromptRequest, services: Services) -> dict[str, Any]:
     return _read(model, _conversation([*messages, ("user", request.text)], request.reply, request.options), services)
 
 
-def answer(request: AnswerRequest, services: Services) -> dict[str, Any]:
-    """The whole conversation through the template again. `kept` is how many of the tokens in view it starts with."""
+def answer(request: AnswerRequest, services: Services) -> AnsweredPrompt:
+    """The whole conversation through the template again."""
     model = services.model(request.model)
     ids = services.text(model, request.ids, request.prompt_length)
     *earlier, last = request.turns
@@ -61,7 +77,7 @@ def answer(request: AnswerRequest, services: Services) -> dict[str, Any]:
         is_same_text = model.decode(read["ids"]).startswith(model.decode(ids))
         cause = "The same text splits into other tokens" if is_same_text else "The chat template rewrote the text"
         notes.append(f"{cause} from position {kept} on. {_KEPT}")
-    return read | {"kept": kept, "notes": notes or read["notes"]}
+    return {**read, "kept": kept, "notes": notes or read["notes"]}
 
 
 def _conversation(messages: list[tuple[str, str]], reply: str, options: str) -> Conversation:
@@ -72,7 +88,7 @@ def _conversation(messages: list[tuple[str, str]], reply: str, options: str) -> 
     return conversation
 
 
-def _read(model: Model, given: str | Conversation, services: Services) -> dict[str, Any]:
+def _read(model: Model, given: str | Conversation, services: Services) -> ReadPrompt:
     prepared = services.prompt(model, given)
     turns = [] if isinstance(given, str) else find_turns(model.tokenizer, given, prepared.ids)
     return {

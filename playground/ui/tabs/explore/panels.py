@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from pydantic import Field
+from typing_extensions import TypedDict
 
 from playground.decoding.caches.scores import TOP, score_of
 from playground.errors import PlaygroundError
@@ -16,14 +16,28 @@ from playground.ui.services import Services
 from playground.ui.tabs.explore.position import Position, PositionRequest, TextRequest
 from playground.views.candidate_columns import model_text, sampler_text
 from playground.views.candidates import shown_tokens
-from playground.views.explore.draw import draw_view
-from playground.views.explore.layers import layers_view
-from playground.views.explore.positions import along_view, positions_figure, positions_table
-from playground.views.explore.stages import Sweep, engines_table, setting_sweep, stages_table, sweep_figure
+from playground.views.explore.draw import DrawView, draw_view
+from playground.views.explore.layers import LayersView, layers_view
+from playground.views.explore.positions import (
+    AlongView,
+    PositionsView,
+    along_view,
+    positions_view,
+)
+from playground.views.explore.stages import (
+    EngineRow,
+    StagesTable,
+    Sweep,
+    engines_table,
+    setting_sweep,
+    stages_table,
+    sweep_figure,
+)
+from playground.views.figures import Figure
+from playground.views.problem import NoView
 
 _SWEPT_TOKENS = 6
 _FOUND_TOKENS = 12
-_UNLISTED = {"rank": "unlisted", "logit": "unknown", "prob": "unknown", "sampler": "unknown"}
 
 
 class DrawRequest(PositionRequest):
@@ -51,18 +65,31 @@ class PositionsRequest(TextRequest):
     ranks: int = Field(5, ge=1, le=TOP)
 
 
-def stages(request: PositionRequest, services: Services) -> dict[str, Any]:
+class StagesView(StagesTable):
+    chosen: int
+
+
+class FoundToken(TypedDict):
+    id: int
+    label: str
+    rank: str
+    logit: str
+    prob: str
+    sampler: str
+
+
+def stages(request: PositionRequest, services: Services) -> StagesView:
     at = Position.of(request, services)
     tokens = shown_tokens(at.outcome, request.top, [at.chosen])
-    return stages_table(at.outcome, at.label, tokens, request.scale) | {"chosen": at.chosen}
+    return {**stages_table(at.outcome, at.label, tokens, request.scale), "chosen": at.chosen}
 
 
-def engines(request: PositionRequest, services: Services) -> list[dict[str, Any]]:
+def engines(request: PositionRequest, services: Services) -> list[EngineRow]:
     at = Position.of(request, services)
     return engines_table(at.under, at.settings, [stage.name for stage in at.sampler.extra])
 
 
-def draw(request: DrawRequest, services: Services) -> dict[str, Any]:
+def draw(request: DrawRequest, services: Services) -> DrawView | NoView:
     at = Position.of(request, services)
     first = len(at.ids) + request.batch * request.draws
     numbers = [at.sampler.random_number(first + index) for index in range(request.draws)]
@@ -70,7 +97,7 @@ def draw(request: DrawRequest, services: Services) -> dict[str, Any]:
     return draw_view(at.outcome, at.label, at.number if is_drawn else None, request.token, request.top, numbers)
 
 
-def sweep(request: SweepRequest, services: Services) -> dict[str, Any]:
+def sweep(request: SweepRequest, services: Services) -> Figure:
     at = Position.of(request, services)
     tokens = shown_tokens(at.outcome, _SWEPT_TOKENS, [at.chosen])
     name, is_argument, argument = request.setting.rpartition(".")
@@ -87,27 +114,30 @@ def sweep(request: SweepRequest, services: Services) -> dict[str, Any]:
     return sweep_figure(swept, at.label, tokens, at.chosen)
 
 
-def find(request: FindRequest, services: Services) -> list[dict[str, Any]]:
+def find(request: FindRequest, services: Services) -> list[FoundToken]:
     services.will_wait()
     at = Position.of(request, services)
     found = at.model.tokenizer.search(request.query, _FOUND_TOKENS)
-    rows = [Candidate.of(at.outcome, token, at.label) for token in found if token < at.model.vocab_size]
-    return [
-        {
-            "id": row.id,
-            "label": row.label,
-            "rank": f"{rank(at.outcome.raw_logits, row.id):,}",
-            "logit": marked(number(row.logit), at.outcome.raw.caveat is not None),
-            "prob": model_text(at.outcome, row),
-            "sampler": sampler_text(row),
-        }
-        | ({} if at.outcome.raw.lists(row.id) else _UNLISTED)
-        for row in rows
-        if row.id is not None
-    ]
+    return [_found_token(at, token) for token in found if token < at.model.vocab_size]
 
 
-def positions(request: PositionsRequest, services: Services) -> dict[str, Any]:
+def _found_token(at: Position, token: int) -> FoundToken:
+    row = Candidate.of(at.outcome, token, at.label)
+    if not at.outcome.raw.lists(token):
+        return FoundToken(
+            id=token, label=row.label, rank="unlisted", logit="unknown", prob="unknown", sampler="unknown"
+        )
+    return {
+        "id": token,
+        "label": row.label,
+        "rank": f"{rank(at.outcome.raw_logits, token):,}",
+        "logit": marked(number(row.logit), at.outcome.raw.caveat is not None),
+        "prob": model_text(at.outcome, row),
+        "sampler": sampler_text(row),
+    }
+
+
+def positions(request: PositionsRequest, services: Services) -> PositionsView:
     """One page of positions. The last position of all is the next one, which has no token yet."""
     model = services.model(request.model)
     ids = services.text(model, request.ids, request.prompt_length)
@@ -116,12 +146,10 @@ def positions(request: PositionsRequest, services: Services) -> dict[str, Any]:
     if len(scores) < request.count:
         scores.append(replace(score_of(services.logits(model, ids), 0), token=-1, rank=0))
     before, label = ids[first - 1 : first - 1 + len(scores)], model.tokenizer.label
-    return {"figure": positions_figure(scores, before, first, label, request.ranks)} | positions_table(
-        scores, first, label
-    )
+    return positions_view(scores, before, first, label, request.ranks)
 
 
-def along(request: TextRequest, services: Services) -> dict[str, Any]:
+def along(request: TextRequest, services: Services) -> AlongView | NoView:
     model = services.model(request.model)
     ids = services.text(model, request.ids, request.prompt_length)
     if len(ids) == 1:
@@ -129,7 +157,7 @@ def along(request: TextRequest, services: Services) -> dict[str, Any]:
     return along_view(list(services.cache.scores(model, ids)), request.prompt_length, model.tokenizer.label)
 
 
-def layers(request: LayersRequest, services: Services) -> dict[str, Any]:
+def layers(request: LayersRequest, services: Services) -> LayersView:
     at = Position.of(request, services)
     key = ("lens", services.cache.key(at.model, at.ids))
     lens = services.remember(key, lambda: at.model.lens(list(at.ids)), lambda lens: lens.nbytes)

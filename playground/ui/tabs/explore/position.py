@@ -1,7 +1,7 @@
 """A position in a token sequence, and the sampler to use there: what most of Explore's requests carry."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 from pydantic import Field
 
@@ -13,6 +13,7 @@ from playground.lessons.pitfalls import faulty_hooks
 from playground.models import Model
 from playground.sampling import Outcome, Sampler, Settings
 from playground.sampling.distribution import Distribution
+from playground.ui.json_types import SettingValues
 from playground.ui.routes import Request
 from playground.ui.services import Services
 from playground.views.candidates import Scale
@@ -27,7 +28,7 @@ class TextRequest(Request):
 class PositionRequest(TextRequest):
     """`ids` are the tokens before the position."""
 
-    settings: dict[str, Any] = Field(default_factory=dict)
+    settings: SettingValues = Field(default_factory=dict)
     bugs: list[str] = Field(default_factory=list, max_length=32)
     #: The server's processors that run, with the values of their numeric arguments.
     processors: dict[str, dict[str, float]] = Field(default_factory=dict)

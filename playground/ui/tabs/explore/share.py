@@ -1,6 +1,6 @@
 """Exporting a run as a link, a file, a table or a report, and opening a link or a file."""
 
-from typing import Any
+from typing import Annotated, Any
 
 from playground.decoding.caches.lru_cache import MEGABYTE
 from playground.decoding.formats.run_file import SavedRun, prompt_length, read_file, read_link
@@ -9,13 +9,15 @@ from playground.decoding.prompt import checked_ids
 from playground.errors import PlaygroundError
 from playground.lessons.pitfalls import faulty_hooks
 from playground.sampling import Settings
+from playground.ui.json_types import dump_of
 from playground.ui.routes import Request, long, quick, upload
 from playground.ui.services import Services
 from playground.ui.tabs.explore.position import Position, PositionRequest
-from playground.ui.tabs.shell import EmptyRequest
 from playground.views.candidates import shown_tokens
 from playground.views.explore.report import run_report
 from playground.views.explore.spreadsheet import candidates_csv
+
+OpenedRun = Annotated[dict[str, Any], dump_of(SavedRun)]
 
 
 class RunRequest(Request):
@@ -40,15 +42,15 @@ def _to_keep(run: SavedRun, services: Services) -> SavedRun:
     return with_pieces(run, model) if model else run
 
 
-def open_link(request: LinkRequest, services: Services) -> dict[str, Any]:
+def open_link(request: LinkRequest, services: Services) -> OpenedRun:
     return _opened(read_link(request.link, services.limits.request_bytes), services)
 
 
-def open_file(request: EmptyRequest, services: Services, data: bytes) -> dict[str, Any]:
+def open_file(request: Request, services: Services, data: bytes) -> OpenedRun:
     return _opened(read_file(data), services)
 
 
-def _opened(run: SavedRun, services: Services) -> dict[str, Any]:
+def _opened(run: SavedRun, services: Services) -> OpenedRun:
     """The page sends a run back whole to open, share or export it, so a run must fit in one request."""
     size, limit = len(RunRequest(run=run).model_dump_json(exclude_none=True).encode()), services.limits.request_bytes
     if size > limit:

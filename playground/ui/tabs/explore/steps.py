@@ -4,9 +4,10 @@ import math
 from collections.abc import Container, Generator, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import NotRequired
 
 from pydantic import Field
+from typing_extensions import TypedDict
 
 from playground.decoding.caches.scores import TokenScore, score_of
 from playground.decoding.constraint_check import cut_off_note
@@ -23,8 +24,7 @@ from playground.sampling.maths import Floats, bits, rank
 from playground.ui.routes import Request, click, instant, long, quick
 from playground.ui.services import Services
 from playground.ui.tabs.explore.position import Position, PositionRequest, TextRequest
-from playground.ui.tabs.shell import EmptyRequest
-from playground.views.candidates import candidates_view
+from playground.views.candidates import CandidatesView, candidates_view
 from playground.views.explore.draw import draw_sentence, token_sentence
 
 
@@ -59,18 +59,69 @@ class ReplayRequest(PositionRequest):
     written: list[tuple[int, int]] | None = None
 
 
-def bugs(request: EmptyRequest, services: Services) -> list[dict[str, str]]:
+class SamplerBug(TypedDict):
+    id: str
+    title: str
+
+
+class DecodedText(TypedDict):
+    prompt: str
+    written: str
+
+
+class Rating(TypedDict):
+    """How likely the model found a token."""
+
+    prob: float
+    #: In bits. JSON has no infinity, so the page gets null for it.
+    surprisal: float | None
+    rank: int
+    is_estimate: bool
+
+
+class PositionView(CandidatesView):
+    sentence: str
+    draw: str
+    finish: str | None
+    estimate_reason: str | None
+
+
+class TakenStep(TypedDict):
+    id: int
+    label: str
+    #: None if the token was forced.
+    number: float | None
+    rating: Rating | None
+    #: Of the position after it.
+    view: PositionView | None
+
+
+class ReplayProgress(TypedDict):
+    checked: int
+
+
+class WhatIf(TypedDict):
+    #: None if the present settings write the same text.
+    position: int | None
+    #: The token that they pick there, or else why they end the text there.
+    id: NotRequired[int]
+    label: NotRequired[str]
+    finish: NotRequired[str]
+    is_estimate: bool
+
+
+def bugs(request: Request, services: Services) -> list[SamplerBug]:
     return [{"id": bug.id, "title": bug.title} for bug in SAMPLER_BUGS.values()]
 
 
-def text(request: TextRequest, services: Services) -> dict[str, str]:
+def text(request: TextRequest, services: Services) -> DecodedText:
     model = services.model(request.model)
     ids = services.text(model, request.ids, request.prompt_length)
     decoded = detokenize(model.decode, ids, request.prompt_length)
     return {"prompt": decoded.prompt, "written": decoded.completion}
 
 
-def score(request: ScoreRequest, services: Services) -> list[dict[str, float] | None]:
+def score(request: ScoreRequest, services: Services) -> list[Rating | None]:
     """Rate one chunk of tokens from `start` on. Each chunk is a request, so a long prompt does not hold up others."""
     model = services.model(request.model)
     ids = services.text(model, request.ids, request.prompt_length)
@@ -80,27 +131,27 @@ def score(request: ScoreRequest, services: Services) -> list[dict[str, float] | 
     return [_rating(found) for found in services.cache.scores(model, ids, request.start, request.start + CHUNK)]
 
 
-def _rating(found: TokenScore) -> dict[str, float]:
+def _rating(found: TokenScore) -> Rating:
     surprisal = bits(abs(found.logprob))
     return {"prob": math.exp(found.logprob), "surprisal": surprisal, "rank": found.rank, "is_estimate": False}
 
 
-def _server_rating(model: Model, ids: Sequence[int], token: int) -> dict[str, float] | None:
+def _server_rating(model: Model, ids: Sequence[int], token: int) -> Rating | None:
     raw = model.distribution(ids)
     return None if raw.unlisted is None or not raw.lists(token) else _rating_in(raw, token)
 
 
-def _rating_in(raw: Distribution, token: int) -> dict[str, float]:
+def _rating_in(raw: Distribution, token: int) -> Rating:
     prob = float(raw.probs[token])
     surprisal = bits(abs(math.log(prob))) if prob else math.inf
     return {"prob": prob, "surprisal": surprisal, "rank": rank(raw.logits, token), "is_estimate": raw.is_estimate}
 
 
-def view(request: PositionRequest, services: Services) -> dict[str, Any]:
+def view(request: PositionRequest, services: Services) -> PositionView:
     return _view(Position.of(request, services))
 
 
-def _view(at: Position) -> dict[str, Any]:
+def _view(at: Position) -> PositionView:
     request = at.request
     finish = _finish(at) if request.token is None else None
     mark = "" if finish else "next"
@@ -111,7 +162,8 @@ def _view(at: Position) -> dict[str, Any]:
         at.services.expect(at.model, (*at.ids, at.chosen))
     drawn_here = request.token is None or request.number is not None
     sentence = token_sentence(at.outcome, at.label, at.chosen)
-    return candidates_view(at.outcome, at.label, request.top, request.scale, at.chosen, mark) | {
+    return {
+        **candidates_view(at.outcome, at.label, request.top, request.scale, at.chosen, mark),
         "sentence": sentence,
         "draw": draw_sentence(at.outcome, at.label, at.number, request.token) if drawn_here else "",
         "finish": finish,
@@ -133,7 +185,7 @@ def explain(request: ExplainRequest, services: Services) -> str:
     return token_sentence(at.outcome, at.label, *checked_ids(at.model, [request.candidate]))
 
 
-def step(request: StepRequest, services: Services) -> dict[str, Any]:
+def step(request: StepRequest, services: Services) -> TakenStep:
     """Draw or force one token, and show the position after it."""
     at = Position.of(request, services)
     if finish := _finish(at):
@@ -160,7 +212,7 @@ def step(request: StepRequest, services: Services) -> dict[str, Any]:
     return {"id": token, "label": at.label(token), "number": number, "rating": rating, "view": next_view}
 
 
-def replay(request: ReplayRequest, services: Services) -> Generator[dict[str, Any], None, dict[str, Any]]:
+def replay(request: ReplayRequest, services: Services) -> Generator[ReplayProgress, None, WhatIf]:
     """What if: the first position at which the present settings pick another token, or have ended the text.
 
     The answer is an estimate if any draw on the way to it is one.

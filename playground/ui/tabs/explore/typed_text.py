@@ -1,8 +1,9 @@
 """Text that the user types to be forced, as tokens."""
 
-from typing import Any
+from collections.abc import Sequence
 
 from pydantic import Field
+from typing_extensions import TypedDict
 
 from playground.decoding.prompt import check_characters
 from playground.decoding.scoring.continuation import continue_ids
@@ -16,7 +17,14 @@ class TypedRequest(PositionRequest):
     text: str = Field(min_length=1)
 
 
-def typed(request: TypedRequest, services: Services) -> dict[str, Any]:
+class TypedTokens(TypedDict):
+    position: int
+    ids: Sequence[int]
+    #: The labels of the earlier tokens that the new ones replace.
+    merged: str
+
+
+def typed(request: TypedRequest, services: Services) -> TypedTokens:
     """The tokens to force, and the position of the first. That is earlier if the text merges with what precedes it."""
     services.will_wait()
     at = Position.of(request, services)
