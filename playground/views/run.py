@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from typing_extensions import TypedDict
 
-from playground.decoding.run import Run
+from playground.decoding.run_record import RunRecord
 from playground.errors import PlaygroundError
 from playground.sampling.formatting import marked, number, percent
 from playground.sampling.spec import BEAMS
@@ -45,13 +45,13 @@ class TextMeasures(TypedDict):
     seconds: str
 
 
-def run_frame(run: Run) -> "pd.DataFrame":
+def run_frame(run: RunRecord) -> "pd.DataFrame":
     import pandas as pd
 
     return pd.DataFrame(_frame_rows(run), columns=list(_COLUMNS), dtype=object).astype(_COLUMNS)
 
 
-def _frame_rows(run: Run) -> Iterator[tuple[Any, ...]]:
+def _frame_rows(run: RunRecord) -> Iterator[tuple[Any, ...]]:
     for place, beam in enumerate(run.beams):
         for step, (move, best) in enumerate(run.choices_of(beam)):
             listed = zip(best.ids.tolist(), best.logits, best.logprobs, strict=True)
@@ -65,7 +65,7 @@ def _frame_rows(run: Run) -> Iterator[tuple[Any, ...]]:
                 yield place, step, rank, token, label, *raw, is_chosen, *processed
 
 
-def run_figure(run: Run, kind: str | None = None) -> Figure:
+def run_figure(run: RunRecord, kind: str | None = None) -> Figure:
     kind = ("tree" if run.settings.strategy in BEAMS else "candidates") if kind is None else kind
     OneOf(("candidates", "tree", "similarity")).check("kind", kind)
     if not run.steps:
@@ -74,7 +74,7 @@ def run_figure(run: Run, kind: str | None = None) -> Figure:
         raise PlaygroundError("Only contrastive search keeps hidden states. Run it with strategy='contrastive'.")
     if kind == "tree" and run.settings.strategy not in BEAMS:
         raise PlaygroundError("Only beam search grows a tree. Run it with strategy='beam' and num_beams of 2 or more.")
-    makers: dict[str, Callable[[Run], Figure]] = {
+    makers: dict[str, Callable[[RunRecord], Figure]] = {
         "candidates": steps_figure,
         "tree": tree_figure,
         "similarity": similarity_figure,
@@ -84,7 +84,7 @@ def run_figure(run: Run, kind: str | None = None) -> Figure:
     return drawn
 
 
-def steps_figure(run: Run) -> Figure:
+def steps_figure(run: RunRecord) -> Figure:
     """The best text's candidates by step and rank. The chosen token is outlined, and named beside its step."""
     label, choices = run.model.tokenizer.label, run.choices_of(run.beams[0])
     ranked = [best.ids[:_PLOTTED_RANKS].tolist() for _, best in choices]
@@ -125,7 +125,7 @@ def repetition(token_ids: Sequence[int]) -> float:
     return 1 - len(set(pairs)) / len(pairs) if pairs else 0.0
 
 
-def comparison_row(run: Run) -> TextMeasures:
+def comparison_row(run: RunRecord) -> TextMeasures:
     """The figures are an estimate if the model's whole logits might have given another text."""
     count = len(run.token_ids)
     is_estimate = any(step.estimate_reason or step.fell_in_unlisted for step in run.steps)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from playground.decoding.record import Beam, final_score
-from playground.decoding.run import Run
+from playground.decoding.run_record import RunRecord
 from playground.decoding.strategies.beam_record import BeamStepRecord, GroupStep
 from playground.sampling.formatting import number, plural
 
@@ -32,7 +32,7 @@ class _LiveText:
     place: int = 0
 
 
-def step_reasons(run: Run) -> Iterator[StepReasons]:
+def step_reasons(run: RunRecord) -> Iterator[StepReasons]:
     live = [_LiveText()]
     for step, record in enumerate(run.steps):
         reasons = StepReasons()
@@ -62,7 +62,7 @@ def _listed(items: Sequence[str]) -> str:
 class _GroupExplainer:
     """Writes one group's sentences for one step, and enters their clauses in `reasons`."""
 
-    run: Run
+    run: RunRecord
     step: int
     record: BeamStepRecord
     group: GroupStep

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from typing_extensions import TypedDict
 
-from playground.decoding.run import Run
+from playground.decoding.run_record import RunRecord
 from playground.sampling import SPECS
 from playground.sampling.formatting import number, plural
 from playground.views.figures import DASHES, SERIES, Figure, figure
@@ -25,7 +25,7 @@ class BeamRow(TypedDict):
     score: str
 
 
-def beam_rows(run: Run) -> list[BeamRow]:
+def beam_rows(run: RunRecord) -> list[BeamRow]:
     """A row for each beam, best first, with the division that gives its score."""
     length_penalty = run.settings.length_penalty
     return [
@@ -42,12 +42,12 @@ def beam_rows(run: Run) -> list[BeamRow]:
     ]
 
 
-def step_summary(run: Run) -> str:
+def step_summary(run: RunRecord) -> str:
     counts = Counter(move.status for move in run.steps[-1].expansions)
     return f"Step {len(run.steps)}: {counts['kept']} kept, {counts['pruned']} pruned, {counts['finished']} finished."
 
 
-def length_penalty_summary(run: Run) -> str:
+def length_penalty_summary(run: RunRecord) -> str:
     """How the length penalty ranks the texts that were found.
 
     A search with another penalty may find others, since it also decides which finished texts are kept and when to stop.
@@ -68,7 +68,7 @@ def length_penalty_summary(run: Run) -> str:
     return f"{order} A search with another length penalty may find other texts."
 
 
-def length_penalty_figure(run: Run) -> Figure:
+def length_penalty_figure(run: RunRecord) -> Figure:
     """The rank that each of these texts would have under each length penalty."""
     low, high, step = SPECS["length_penalty"].slider or (0, 0, 1)
     used = run.settings.length_penalty
