@@ -1,4 +1,4 @@
-"""A run with all its branches, as a file or a link holds it. docs/sharing.md describes both formats.
+"""A run with all its branches, as a file or a link holds it. docs/interface.md describes both formats.
 
 Version 2 adds conversations and version 3 `pieces` and `processors`. One set of classes reads them all.
 To change the format, raise VERSION and upgrade older documents in `_current`. The tests' samples must keep opening.
