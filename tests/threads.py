@@ -5,7 +5,7 @@ import time
 from concurrent.futures import Future
 from contextlib import nullcontext
 
-from playground.jobs import running
+from playground.serving.jobs import running
 
 
 def in_thread(function, *arguments, job=None):

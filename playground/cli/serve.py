@@ -47,9 +47,9 @@ def serve(
     """Open the page."""
     from playground.lessons.basics.course import own_lessons
     from playground.serving.hosting import Hosting, claim_port
-    from playground.serving.model_pool import ModelSpec
     from playground.serving.plugin_file import load_plugins
     from playground.serving.startup import start
+    from playground.ui.model_list import ModelSpec
 
     own = own_lessons(lessons) if lessons else ()
     if processors := load_plugins(plugin or ()):

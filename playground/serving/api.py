@@ -14,11 +14,11 @@ from playground.decoding.formats.run_json import RunDocument, run_document
 from playground.decoding.generate import DEFAULT_NEW_TOKENS, Generation
 from playground.decoding.inspection import Inspection, inspect_prompt
 from playground.errors import PlaygroundError, describe_invalid
-from playground.jobs import Job, Priority, running
 from playground.serving import processor_calls
+from playground.serving.errors import ProcessorTimeoutError
 from playground.serving.gradio_adapter import add_api_endpoint, uncounted_api_call
-from playground.ui.errors import ProcessorTimeoutError
-from playground.ui.services import Services
+from playground.serving.jobs import Job, Priority, running
+from playground.serving.services import SharedServices
 
 #: Calls that run at once, and calls that may wait for them.
 AT_ONCE = 2
@@ -27,7 +27,7 @@ WAITING = 64
 THREADS = AT_ONCE + processor_calls.AT_ONCE + processor_calls.MAX_WAITING
 
 
-def add_endpoints(blocks: gr.Blocks, services: Services) -> None:
+def add_endpoints(blocks: gr.Blocks, services: SharedServices) -> None:
     """Call this inside the page's `gr.Blocks`."""
     default = services.models.default
 
@@ -67,7 +67,7 @@ def add_endpoints(blocks: gr.Blocks, services: Services) -> None:
         add_api_endpoint(_checked(endpoint, blocks, services), AT_ONCE)
 
 
-def _checked(endpoint: Callable[..., Any], blocks: gr.Blocks, services: Services) -> Callable[..., Any]:
+def _checked(endpoint: Callable[..., Any], blocks: gr.Blocks, services: SharedServices) -> Callable[..., Any]:
     validated = validate_call(config=ConfigDict(strict=True))(endpoint)
     parameters = signatures.signature(endpoint).parameters.values()
 

@@ -15,37 +15,23 @@ from starlette.middleware import Middleware
 from playground.errors import PlaygroundError
 from playground.resources import ASSETS
 from playground.serving import api, gradio_adapter, uvicorn_adapter
-from playground.serving.access import AccessCheck, lasting_key
+from playground.serving.access import AccessCheck, SizeLimit, lasting_key
 from playground.serving.direct_routes import DirectRoutes
 from playground.serving.endpoints import LiveRoutes
 from playground.serving.hosting import claim_port
-from playground.serving.size_limit import SizeLimit
+from playground.serving.services import SharedServices
 from playground.serving.static import StaticFiles
-from playground.serving.worker_pools import WorkerPools
-from playground.ui.routes import Tab
-from playground.ui.services import Services
-from playground.ui.tabs.compare import COMPARE
-from playground.ui.tabs.doctor import DOCTOR
-from playground.ui.tabs.explore import EXPLORE
-from playground.ui.tabs.pitfalls import PITFALLS
-from playground.ui.tabs.search import SEARCH
-from playground.ui.tabs.shell import SHELL
+from playground.serving.workers import WorkerPools
+from playground.ui.app import ALL_TABS, TABS
 
 TITLE = "Logit Playground"
-TABS: tuple[Tab, ...] = (
-    EXPLORE,
-    PITFALLS,
-    SEARCH,
-    COMPARE,
-    DOCTOR,
-)
 
 
 @dataclass(frozen=True)
 class PageServer:
     blocks: gr.Blocks
     url: str
-    services: Services
+    services: SharedServices
 
     def wait(self, open_browser: bool) -> None:
         """Serve until interrupted."""
@@ -64,13 +50,13 @@ class PageServer:
         self.blocks.close(verbose=False)
 
 
-def launch(services: Services, host: str, port: int, root_path: str | None = None) -> PageServer:
+def launch(services: SharedServices, host: str, port: int, root_path: str | None = None) -> PageServer:
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
-    static, tabs = StaticFiles(), (SHELL, *TABS)
+    static = StaticFiles()
     password = services.hosting.password
     key = lasting_key(password)
-    routes = LiveRoutes(tabs, services, WorkerPools(), key).http_routes()
-    uploads = [tab.url_of(route) for tab in tabs for route in tab.routes if route.takes_file]
+    routes = LiveRoutes(ALL_TABS, services, WorkerPools(), key).http_routes()
+    uploads = [tab.url_of(route) for tab in ALL_TABS for route in tab.routes if route.takes_file]
     middleware = [
         Middleware(AccessCheck, services.hosting, key),
         Middleware(SizeLimit, services.limits, uploads),
@@ -121,7 +107,7 @@ def _sign_in_message() -> str:
     return message
 
 
-def _layout(static: StaticFiles, services: Services) -> gr.Blocks:
+def _layout(static: StaticFiles, services: SharedServices) -> gr.Blocks:
     with gr.Blocks(title=TITLE, analytics_enabled=False, fill_width=True) as blocks:
         gr.HTML(f"<h1>{TITLE}</h1>", elem_id="masthead", apply_default_css=False)
         with gr.Tabs(elem_id="tabs", overflow_behavior="wrap"):

@@ -3,13 +3,12 @@
 import asyncio
 import re
 import secrets
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from pydantic_core import to_json
 from starlette.requests import ClientDisconnect
 from starlette.requests import Request as HttpRequest
 from starlette.responses import Response, StreamingResponse
@@ -17,12 +16,12 @@ from starlette.routing import Route as HttpRoute
 from starlette.types import Receive, Scope, Send
 
 from playground.errors import PlaygroundError
-from playground.jobs import Job, Priority
 from playground.serving.access import KEY_HEADER
-from playground.serving.worker_pools import WorkerPools
-from playground.ui.errors import error_response
-from playground.ui.routes import Route, Tab
-from playground.ui.services import Services, WouldWaitError
+from playground.serving.errors import error_response
+from playground.serving.jobs import Job, Priority
+from playground.serving.services import SharedServices, WouldWaitError
+from playground.serving.workers import WorkerPools
+from playground.ui.routes import Route, Tab, encode, results
 
 #: A random name that a page gives itself, by which it asks for its place in line.
 PAGE_HEADER = "x-playground-page"
@@ -39,7 +38,7 @@ _Line = tuple[bytes, bool]
 
 
 class LiveRoutes:
-    def __init__(self, tabs: Sequence[Tab], services: Services, pools: WorkerPools, key: str) -> None:
+    def __init__(self, tabs: Sequence[Tab], services: SharedServices, pools: WorkerPools, key: str) -> None:
         """`key` goes into each answer, since whoever gets one has signed in."""
         self._tabs = tabs
         self._services = services
@@ -81,7 +80,7 @@ class LiveRoutes:
     async def _place_in_line(self, http: HttpRequest) -> Response:
         """The furthest place from the front that any request of this page has, or 0. A page asks while it waits."""
         places = map(self._pools.place_of, self._services.jobs.of_page(http.headers.get(PAGE_HEADER)))
-        return Response(_encode({"place": max(places, default=0)}), media_type="application/json")
+        return Response(encode({"place": max(places, default=0)}), media_type="application/json")
 
     @contextmanager
     def _job(self, priority: Priority, http: HttpRequest) -> Iterator[Job]:
@@ -91,7 +90,7 @@ class LiveRoutes:
 
     def _at_once(self, call: Callable[..., Any]) -> Response | None:
         with self._services.ahead.request(), suppress(WouldWaitError):
-            return Response(_encode(call(self._instant)), media_type="application/json")
+            return Response(encode(call(self._instant)), media_type="application/json")
         return None
 
     async def _answer(self, route: Route, call: Callable[..., Any], http: HttpRequest) -> Response:
@@ -101,10 +100,10 @@ class LiveRoutes:
             body = None
             if route.pool != "step":
                 with suppress(WouldWaitError):
-                    body = await self._pools.quick.run(job, lambda: _encode(call(self._cached_only)))
+                    body = await self._pools.quick.run(job, lambda: encode(call(self._cached_only)))
             if body is None:
                 with _cancelled_on_leaving(job, http):
-                    body = await self._pools.step.run(job, lambda: _encode(call(self._services)))
+                    body = await self._pools.step.run(job, lambda: encode(call(self._services)))
         return Response(body, media_type="application/json")
 
     async def _long(self, route: Route, call: Callable[..., Any], http: HttpRequest) -> Response:
@@ -129,11 +128,11 @@ class LiveRoutes:
         pool = self._pools.upload if route.takes_file else self._pools.long
         with self._job(Priority.LONG, http) as job:
             async with pool.place(job):
-                # A file is read only once it has a place, so that a crowd's uploads are not all in memory at once.
+                # A file is read only once it has a place, so that waiting uploads are not all in memory at once.
                 files = [await asyncio.wait_for(http.body(), 300)] if route.takes_file else []
                 if await http.is_disconnected():
                     return
-                next_line = partial(next, _results(call, self._services, *files), (b"", False))
+                next_line = partial(next, results(call, self._services, *files), (b"", False))
                 with _cancelled_on_leaving(job, http):  # After the first line, the response watches for that.
                     line, may_go_on = await pool.start(job, next_line)
                 while line:
@@ -181,19 +180,3 @@ def _cancelled_on_leaving(job: Job, http: HttpRequest) -> Iterator[None]:
         yield
     finally:
         watcher.cancel()
-
-
-def _results(call: Callable[..., Any], *arguments: Any) -> Iterator[_Line]:
-    """A last result need not wait for another turn only to end."""
-    result = call(*arguments)
-    while isinstance(result, Generator):
-        try:
-            yield _encode(next(result)) + b"\n", True
-        except StopIteration as end:
-            if (result := end.value) is None:
-                return
-    yield _encode(result) + b"\n", False
-
-
-def _encode(value: Any) -> bytes:
-    return to_json(value, inf_nan_mode="null", fallback=lambda array: array.tolist())

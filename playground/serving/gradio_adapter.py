@@ -1,6 +1,6 @@
 """Everything in Python that relies on the insides of Gradio. The page's side of it is assets/js/lib/gradio.js.
 
-When a new Gradio breaks one of these, tests/ui/server/test_gradio_adapter.py says which.
+When a new Gradio breaks one of these, tests/serving/test_gradio_adapter.py says which.
 """
 
 from collections.abc import Callable, Iterator, Sequence

@@ -7,8 +7,9 @@ import socket
 from dataclasses import dataclass
 from typing import Self
 
-from playground.decoding.caches.lru_cache import MEGABYTE
 from playground.errors import PlaygroundError
+from playground.lru_cache import MEGABYTE
+from playground.ui.services import LOCAL_LIMITS, Deployment, Limits
 
 # Windows reserves ports in blocks of a hundred, for Hyper-V, WSL and Docker, so the search goes well past one block.
 _PORTS = range(7860, 8860)
@@ -17,36 +18,11 @@ _IN_USE = (errno.EADDRINUSE, 10048)
 _RESERVED = (errno.EACCES, 10013)
 #: How many requests visitors may make, in all, to a server with a key. A step takes one.
 DEFAULT_MAX_REQUESTS = 1000
-
-
-@dataclass(frozen=True)
-class Limits:
-    """Every route checks these. The model's own context length applies as well."""
-
-    prompt_tokens: int
-    new_tokens: int
-    beams: int
-    upload_bytes: int
-    request_bytes: int
-    #: Candidates shown for one position.
-    top: int = 100
-
-    def check(self, name: str, asked: int) -> None:
-        """Refuse more than the limit of that name allows."""
-        limit = getattr(self, name)
-        if asked > limit:
-            what = name.replace("_", " ").replace("top", "candidates")
-            raise PlaygroundError(f"That is {asked:,} {what}, but this server allows at most {limit:,}. Ask for fewer.")
-
-
-LOCAL_LIMITS = Limits(131_072, new_tokens=8192, beams=32, upload_bytes=256 * MEGABYTE, request_bytes=32 * MEGABYTE)
 HOSTED_LIMITS = Limits(1024, new_tokens=512, beams=8, upload_bytes=16 * MEGABYTE, request_bytes=2 * MEGABYTE)
 
 
 @dataclass(frozen=True)
-class Hosting:
-    #: Visitors are strangers: they get the listed models only, and the stricter limits.
-    hosted: bool = False
+class Hosting(Deployment):
     password: str | None = None
     provider: str | None = None
     #: The budget of each model on a server with a key. It applies only when hosted.

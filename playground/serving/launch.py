@@ -17,8 +17,8 @@ from playground.errors import PlaygroundError
 from playground.models import Model
 from playground.sampling.stages.processors import Processor, ProcessorFunction, as_processors
 from playground.serving.hosting import Hosting, claim_port
-from playground.serving.model_pool import ModelSpec
-from playground.ui.services import Services
+from playground.serving.services import SharedServices
+from playground.ui.model_list import ModelSpec
 
 if TYPE_CHECKING:
     from playground.serving.app import PageServer
@@ -73,7 +73,7 @@ def launch(
     hosting, port = Hosting.detect(host, False, password, None, max_requests), claim_port(host, port)
     spec = _model_spec(model, run, file, hosting)
     with_catalogue = not hosting.hosted or (model is None and run is None)
-    services = Services.create(hosting, [spec], with_catalogue).with_processors(offered)
+    services = SharedServices.for_server(hosting, [spec], with_catalogue, offered)
     services.models.start()
     name = services.models.default
     opened = services.model(name)
@@ -113,7 +113,7 @@ def _model_spec(model: object, run: object, file: SavedRun | None, hosting: Host
     if isinstance(model, Model):
         return ModelSpec.holding(model)
     if model is None and file is not None:
-        if spec := next((spec for spec in ModelSpec.listed(hosting) if spec.name == file.model), None):
+        if spec := next((spec for spec in ModelSpec.listed(hosting.hosted) if spec.name == file.model), None):
             return spec
         raise PlaygroundError(f"That run was made with {file.model[:100]!r}. Load that model and pass it to launch.")
     if model is None or isinstance(model, str | os.PathLike):
@@ -131,7 +131,7 @@ def _read(path: object) -> SavedRun:
         raise PlaygroundError(f"Cannot read {path}: {error.strerror}.") from None
 
 
-def _checked(saved: SavedRun, name: str, services: Services) -> SavedRun:
+def _checked(saved: SavedRun, name: str, services: SharedServices) -> SavedRun:
     """Refuse here what the page would refuse to open."""
     from playground.ui.tabs.explore.share import RunRequest, admit
 

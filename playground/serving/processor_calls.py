@@ -12,9 +12,9 @@ from collections.abc import Callable, Hashable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
-from playground.jobs import JobCancelled, current_requesters, waiting_for_a_processor
 from playground.sampling.maths import Floats
-from playground.ui.errors import BusyError, ProcessorTimeoutError
+from playground.serving.errors import BusyError, ProcessorTimeoutError
+from playground.serving.jobs import JobCancelled, current_requesters, waiting_for_a_processor
 
 #: How long a call may take, and how long it may wait for its turn.
 MAX_SECONDS = 5.0

@@ -1,29 +1,33 @@
 """Starting the server: the first model loads while Gradio is imported."""
 
+import ctypes
 import gc
+import os
+import platform
 import threading
 from collections.abc import Sequence
-from dataclasses import replace
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 from playground.lessons.basics.lesson import MarkdownLesson
+from playground.lru_cache import MEGABYTE
 from playground.models import Progress
 from playground.models.machine import leave_a_core
 from playground.sampling.stages.processors import Processor
-from playground.serving.allocator import keep_the_heap_compact
 from playground.serving.gradio_import import import_gradio
 from playground.serving.hosting import Hosting
-from playground.serving.model_pool import ModelSpec
-from playground.ui.services import Services
+from playground.serving.services import SharedServices
+from playground.ui.model_list import ModelSpec
 
 if TYPE_CHECKING:
     from playground.serving.app import PageServer
 
 # Both threads need these. Their modules import one another, which two threads cannot safely do at once.
 _SHARED = ("huggingface_hub.hf_api", "huggingface_hub.file_download", "jinja2.sandbox", "tqdm.auto")
-# More than a crowd's requests hold at once. At Python's default, collections stall a full server for up to 0.1 s.
+# More than a hundred visitors' requests hold at once. At Python's default, collections stall a server for 0.1 s.
 _OBJECTS_BETWEEN_COLLECTIONS = 10_000
+# From malloc.h.
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 def start(
@@ -40,7 +44,7 @@ def start(
         leave_a_core()
         keep_the_heap_compact()
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    services = replace(Services.create(hosting, specs, with_catalogue), lessons=lessons).with_processors(processors)
+    services = SharedServices.for_server(hosting, specs, with_catalogue, processors, lessons)
     for name in _SHARED:
         import_module(name)
     importing = threading.Thread(target=_import_the_page)  # It takes seconds, and the model can open meanwhile.
@@ -64,3 +68,19 @@ def _import_the_page() -> None:
         gc.freeze()
     finally:
         gc.enable()
+
+
+def keep_the_heap_compact() -> None:
+    """Set glibc's malloc for the whole process, unless the user has set it up themselves.
+
+    By default each thread takes from one of many heaps, and blocks of up to 32 MB go into them. Visitors free KV state
+    and logits in no order, so those heaps end up with hundreds of megabytes of holes that never go back to the system.
+    """
+    is_set_up = any(name.startswith("MALLOC_") for name in os.environ) or "malloc" in os.getenv("GLIBC_TUNABLES", "")
+    if is_set_up or platform.libc_ver()[0] != "glibc":
+        return
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(_M_ARENA_MAX, 1)
+    # A larger block gets pages of its own. One position's logits stay under this, since fresh pages would slow sliders.
+    mallopt(_M_MMAP_THRESHOLD, 5 * MEGABYTE // 2)
+    mallopt(_M_TRIM_THRESHOLD, 32 * MEGABYTE)

@@ -1,6 +1,6 @@
 """Everything that relies on the insides of uvicorn.
 
-When a new uvicorn breaks one of these, tests/ui/server/test_uvicorn_adapter.py says which.
+When a new uvicorn breaks one of these, tests/serving/test_uvicorn_adapter.py says which.
 """
 
 from uvicorn import Config

@@ -4,18 +4,13 @@ The page talks to the server by plain POST requests, not through Gradio's queue.
 to answer it, so any instance can answer, before or after a restart, and a slider costs the server one function call.
 """
 
-import queue
-import threading
 import typing
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
-
-from playground.jobs import current_requesters, paused
-from playground.models import Progress
+from pydantic_core import to_json
 
 PoolName = Literal["instant", "quick", "step", "long"]
 Handler = Callable[..., Any]
@@ -47,7 +42,7 @@ class Route:
 
 
 def instant(handler: Handler, path: str) -> Route:
-    """A quick route that a crowd calls all the time. It is tried on the event loop first, which saves a thread's turn.
+    """A quick route that visitors call all the time. A server tries it on its event loop before any thread.
 
     The server does nothing else meanwhile, so its own work must be brief for every request that `services` lets by.
     """
@@ -85,29 +80,17 @@ class Tab:
         return f"/live/{self.id}/{route.path}"
 
 
-def with_progress(work: Callable[[Progress], Any]) -> Iterator[Any]:
-    """For work that reports to a callback: `{"progress": text, "fraction": f}` as it goes, and then its result."""
-    events: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
-
-    def run() -> None:
+def results(handler: Handler, *arguments: Any) -> Iterator[tuple[bytes, bool]]:
+    """Call a handler. Each of its results comes as a line of JSON, with whether more may follow."""
+    result = handler(*arguments)
+    while isinstance(result, Generator):
         try:
-            events.put(("result", work(lambda text, fraction: events.put(("progress", (text, fraction))))))
-        except Exception as error:
-            events.put(("error", error))
-
-    threading.Thread(target=run, daemon=True).start()
-    while (event := _next_event(events))[0] == "progress":
-        if events.empty():
-            yield {"progress": event[1][0], "fraction": event[1][1]}
-    if event[0] == "error":
-        raise event[1]
-    yield event[1]
+            yield encode(next(result)) + b"\n", True
+        except StopIteration as end:
+            if (result := end.value) is None:
+                return
+    yield encode(result) + b"\n", False
 
 
-def _next_event(events: "queue.SimpleQueue[tuple[str, Any]]") -> tuple[str, Any]:
-    """Waiting for it holds up no other job, and ends when the visitor leaves. The work itself goes on."""
-    with paused():
-        while True:
-            with suppress(queue.Empty):
-                return events.get(timeout=0.2)
-            current_requesters().check()
+def encode(value: Any) -> bytes:
+    return to_json(value, inf_nan_mode="null", fallback=lambda array: array.tolist())

@@ -1,98 +1,101 @@
-"""What a route may use: models, caches and limits. None of it belongs to a visitor."""
+"""What a handler may use: models, caches and the checks on a request. None of it belongs to a visitor."""
 
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar
 from weakref import WeakKeyDictionary
 
-from playground.decoding.caches.lru_cache import MEGABYTE, LRUCache
-from playground.decoding.caches.prefix_cache import CacheBudget, PrefixCache
+from playground.decoding.caches.prefix_cache import PrefixCache
 from playground.decoding.prompt import Prompt, PromptInput, checked_ids, prepare_prompt
 from playground.errors import PlaygroundError
 from playground.lessons.basics.lesson import MarkdownLesson
-from playground.models import Model, TemplateOptions, Tokenizer
-from playground.models.machine import total_memory
+from playground.lru_cache import MEGABYTE, LRUCache
+from playground.models import Model, Progress, TemplateOptions, Tokenizer
 from playground.sampling import Settings, Stage
 from playground.sampling.distribution import Distribution
 from playground.sampling.maths import Floats
 from playground.sampling.order import with_order_for
-from playground.sampling.settings import SPECS
 from playground.sampling.stages.processors import Processor, ProcessorValues, running_stages
-from playground.sampling.values import Number, OneOf
-from playground.serving.hosting import Hosting, Limits
-from playground.serving.model_pool import ModelPool, ModelSpec
-from playground.serving.open_jobs import OpenJobs
-from playground.serving.processor_calls import ProcessorCalls
-from playground.serving.step_ahead import StepAhead
+from playground.ui.model_list import ModelList, ModelSpec
 
 Value = TypeVar("Value")
-# Text and lists can take any time, as a constraint's can. DRY searches the vocabulary for its breakers.
-_INSTANT_SETTINGS = {name for name, spec in SPECS.items() if isinstance(spec.kind, Number | OneOf)} - {"dry_multiplier"}
 #: About what the largest tokenizers take for each token.
 TOKEN_BYTES = 300
-
-
-class WouldWaitError(Exception):
-    """A quick route has met slow work. It is run again from the start, on a thread that has the time."""
+MEMO_BYTES = 256 * MEGABYTE
+SELECTED_BYTES = 128 * MEGABYTE
 
 
 @dataclass(frozen=True)
+class Limits:
+    """Every route checks these. The model's own context length applies as well."""
+
+    prompt_tokens: int
+    new_tokens: int
+    beams: int
+    upload_bytes: int
+    request_bytes: int
+    #: Candidates shown for one position.
+    top: int = 100
+
+    def check(self, name: str, asked: int) -> None:
+        """Refuse more than the limit of that name allows."""
+        limit = getattr(self, name)
+        if asked > limit:
+            what = name.replace("_", " ").replace("top", "candidates")
+            raise PlaygroundError(f"That is {asked:,} {what}, but this server allows at most {limit:,}. Ask for fewer.")
+
+
+LOCAL_LIMITS = Limits(131_072, new_tokens=8192, beams=32, upload_bytes=256 * MEGABYTE, request_bytes=32 * MEGABYTE)
+
+
+@dataclass(frozen=True)
+class Deployment:
+    """What a handler may know of where it runs."""
+
+    #: Visitors are strangers: they get the listed models only, and the stricter limits.
+    hosted: bool = False
+
+    @property
+    def limits(self) -> Limits:
+        return LOCAL_LIMITS
+
+
+@dataclass(frozen=True, kw_only=True)
 class Services:
-    hosting: Hosting
-    models: ModelPool
+    """For one user, who makes one request at a time. It starts no thread. A server extends it for many."""
+
+    models: ModelList
     cache: PrefixCache
+    hosting: Deployment = field(default_factory=Deployment)
     #: The tabs' own results: see `remember`. Any entry may be evicted at any time.
-    memo: LRUCache[Any] = field(default_factory=lambda: LRUCache(256 * MEGABYTE))
+    memo: LRUCache[Any] = field(default_factory=lambda: LRUCache(MEMO_BYTES))
     #: The distributions at the positions that visitors have selected.
-    selected: LRUCache[Distribution] = field(default_factory=lambda: LRUCache(128 * MEGABYTE))
+    selected: LRUCache[Distribution] = field(default_factory=lambda: LRUCache(SELECTED_BYTES))
     #: For a selected position: a hash of the newest chart's sampler and random number, and the token that they draw.
     next_tokens: WeakKeyDictionary[Distribution, tuple[int, int]] = field(default_factory=WeakKeyDictionary)
-    ahead: StepAhead = field(default_factory=StepAhead)
-    jobs: OpenJobs = field(default_factory=OpenJobs)
-    may_wait: bool = True
-    #: The route runs on the event loop, so it may not call code whose time is not ours to bound.
-    is_instant: bool = False
-    #: Those of the person who started the server. A request can name them, and never add one.
+    #: Those of the person who started the page. A request can name them, and never add one.
     processors: tuple[Processor, ...] = ()
-    processor_calls: tuple[ProcessorCalls, ...] = ()
     #: A teacher's own, from `serve --lessons`.
     lessons: tuple[MarkdownLesson, ...] = ()
 
     @classmethod
-    def create(
-        cls,
-        hosting: Hosting,
-        first: Sequence[ModelSpec],
-        with_catalogue: bool = True,
-        budget: CacheBudget | None = None,
-    ) -> Self:
-        cache = PrefixCache(budget or CacheBudget(contexts_in_use=total_memory() // 8 if hosting.hosted else 0))
-        return cls(hosting, ModelPool(hosting, first, with_catalogue, cache.forget), cache)
-
-    def with_processors(self, processors: Sequence[Processor]) -> Self:
-        calls = tuple(ProcessorCalls(each.name) for each in processors)
-        offered = (each.for_visitors() if self.hosting.hosted else each for each in processors)
-        limited = tuple(replace(each, caller=call.run) for each, call in zip(offered, calls, strict=True))
-        return replace(self, processors=limited, processor_calls=calls)
-
-    def stop(self, seconds: float) -> None:
-        """End every request, and wait at most `seconds` for that."""
-        for calls in self.processor_calls:
-            calls.close()
-        self.jobs.stop(seconds)
+    def create(cls, models: Sequence[ModelSpec]) -> Self:
+        cache = PrefixCache()
+        return cls(models=ModelList(models, (), cache.forget), cache=cache)
 
     @property
     def limits(self) -> Limits:
         return self.hosting.limits
 
     def will_wait(self) -> None:
-        """Call this before slow work in a quick route."""
-        if not self.may_wait:
-            raise WouldWaitError
+        """Call this before slow work in a quick route. A server then starts the handler again where it may wait."""
 
-    def _needs_a_thread_if(self, may_take_long: bool) -> None:
-        if may_take_long and self.is_instant:
-            raise WouldWaitError
+    def expect(self, model: Model, ids: Sequence[int]) -> None:
+        """Say that the next click will probably want the logits after `ids`. An idle server computes them now."""
+
+    def with_progress(self, work: Callable[[Progress | None], Value]) -> Iterator[Value | dict[str, Any]]:
+        """Yield the result of `work`. A server first yields each `{"progress": text, "fraction": f}` it reports."""
+        yield work(None)
 
     def remember(self, key: Hashable, compute: Callable[[], Value], size: Callable[[Value], int]) -> Value:
         """`compute()`, run once for everyone who asks with this key. `size` gives the result's bytes.
@@ -103,7 +106,6 @@ class Services:
 
     def model(self, name: str) -> Model:
         if model := self.models.loaded(name):
-            self._needs_a_thread_if(model.is_remote)
             return model
         self.will_wait()
         return self.models.get(name)
@@ -118,11 +120,6 @@ class Services:
     def logits(self, model: Model, ids: Sequence[int]) -> Floats:
         """[vocab], read-only: the logits of the token after `ids`, from the cache if they are there."""
         return self.cache.logits(model, ids, self.will_wait)
-
-    def expect(self, model: Model, ids: Sequence[int]) -> None:
-        """Say that the next click will probably want the logits after `ids`. An idle server computes them now."""
-        if not model.is_remote:
-            self.ahead.offer(lambda: self.cache.read_ahead(model, ids))
 
     def distribution(self, model: Model, ids: Sequence[int]) -> Distribution:
         """The logits after `ids`, with their softmax and order kept for the next move of a slider."""
@@ -169,7 +166,6 @@ class Services:
 
     def settings(self, values: dict[str, Any], extra: Sequence[Stage] = ()) -> Settings:
         """A visitor's settings, within the limits, for a sampler with these `extra` stages."""
-        self._needs_a_thread_if(not values.keys() <= _INSTANT_SETTINGS)
         settings = with_order_for(Settings.from_dict(values), [stage.name for stage in extra])
         self.limits.check("beams", settings.num_beams)
         if settings.strategy == "contrastive":

@@ -2,15 +2,15 @@
 
 import json
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import httpx
 
 from playground.sampling.stages.processors import as_processors
 from playground.serving.app import launch
 from playground.serving.hosting import Hosting
-from playground.serving.model_pool import ModelSpec
-from playground.ui.services import Services
+from playground.serving.services import SharedServices
+from playground.ui.model_list import ModelSpec
 from tests.processes import free_port
 
 # Making a client costs more than most requests do, so one is shared. Each request still opens its own connection.
@@ -20,7 +20,7 @@ CLIENT = httpx.Client(timeout=120, trust_env=False, limits=httpx.Limits(max_keep
 @dataclass
 class Running:
     url: str
-    services: Services
+    services: SharedServices
 
     def post(self, route, **request):
         return CLIENT.post(f"{self.url}live/{route}", json=request)
@@ -43,10 +43,10 @@ class Running:
 
 
 @contextmanager
-def serving(*models, hosted=False, password=None, budget=None, lessons=(), processors=()):
+def serving(*models, hosted=False, password=None, lessons=(), processors=()):
     choices = [ModelSpec.of(model) for model in models or [None]]
-    services = Services.create(Hosting(hosted, password), choices, with_catalogue=not hosted, budget=budget)
-    services = replace(services, lessons=lessons).with_processors(as_processors(processors))
+    hosting = Hosting(hosted, password)
+    services = SharedServices.for_server(hosting, choices, not hosted, as_processors(processors), lessons)
     server = launch(services, "127.0.0.1", free_port())
     try:
         yield Running(server.url, services)

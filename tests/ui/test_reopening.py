@@ -7,7 +7,6 @@ import onnx
 import pytest
 from playwright.sync_api import expect
 
-from playground.serving.hosting import Hosting
 from playground.ui.services import Services
 from playground.ui.tabs.doctor.files import tokenizer_of
 from tests.support import EXPORTS
@@ -54,7 +53,7 @@ def test_explore_shows_the_new_model_whichever_tab_opened_it(page, folder):
 
 
 def test_the_doctor_reads_a_tokenizer_again_when_its_file_changes(folder):
-    services, file = Services.create(Hosting(), []), folder / "tokenizer.json"
+    services, file = Services.create([]), folder / "tokenizer.json"
     first = tokenizer_of(str(folder), services)
     assert tokenizer_of(str(folder), services) is first
     file.write_bytes(file.read_bytes() + b"\n")

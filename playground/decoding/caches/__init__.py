@@ -1,1 +1,1 @@
-"""What a server keeps between requests, bounded in bytes. Anything evicted is computed again."""
+"""What the page keeps between requests, bounded in bytes. Anything evicted is computed again."""

@@ -1,24 +1,22 @@
-"""What the server remembers between requests: logits, summaries and KV state, by model and token prefix.
+"""Logits, their summaries and KV state, kept by model and token prefix.
 
-It is all bounded in bytes and shared between visitors. Nothing depends on it: a miss is computed again.
+It is all bounded in bytes. Nothing depends on it: a miss is computed again.
 """
 
 import hashlib
 import secrets
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
-from weakref import WeakKeyDictionary, WeakSet
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from playground.decoding.caches.lru_cache import MEGABYTE, LRUCache
 from playground.decoding.caches.scores import TokenScore, score_of
 from playground.decoding.prefill import CHUNK, common_length
-from playground.jobs import JobCancelled, current_requesters
+from playground.lru_cache import MEGABYTE, LRUCache
 from playground.sampling.maths import Floats, Ids
 
 if TYPE_CHECKING:
@@ -26,10 +24,6 @@ if TYPE_CHECKING:
 
 # Copying this many tokens' KV state takes about as long as computing one token's.
 _COPIES_PER_TOKEN = 40
-# This many contexts may fill their whole budget, since one long text needs it. A crowd's contexts get half.
-_FEW_CONTEXTS = 4
-# A context is in use for this many seconds after it has read a token.
-_IN_USE_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -39,34 +33,30 @@ class CacheBudget:
     logits: int = 256 * MEGABYTE
     contexts: int = 512 * MEGABYTE
     scores: int = 32 * MEGABYTE
-    #: Contexts that are in use may pass `contexts`, up to this. A crowd steps in turn, so if it did not fit, each
-    #: step would evict the context that is needed next.
-    contexts_in_use: int = 0
 
 
 @dataclass
-class _KeptContext:
+class KeptContext:
     model: "Model"
     context: "ModelContext"
+    #: When it last read a token.
     used_at: float
     #: Its last token was read ahead of time, and nobody has asked for it yet.
-    ends_in_a_guess: bool = False
+    is_speculative: bool = False
 
 
 class PrefixCache:
-    """One server's memory of what its models have computed."""
+    """For one caller at a time."""
+
+    #: A context is still whole after one of these, and is kept. After any other exception it may not be.
+    _EARLY_STOPS: tuple[type[BaseException], ...] = (GeneratorExit,)
 
     def __init__(self, budget: CacheBudget | None = None, clock: Callable[[], float] = time.monotonic) -> None:
-        budget = budget or CacheBudget()
-        self._budget, self._clock = budget, clock
-        self._logits: LRUCache[Floats] = LRUCache(budget.logits)
-        self._scores: LRUCache[TokenScore] = LRUCache(budget.scores)
-        self._contexts: LRUCache[_KeptContext] = LRUCache(max(budget.contexts, budget.contexts_in_use))
-        self._lent_bytes = 0
-        self._unloaded: WeakSet[Model] = WeakSet()
+        self._budget, self._clock = budget or CacheBudget(), clock
+        self._logits: LRUCache[Floats] = LRUCache(self._budget.logits)
+        self._scores: LRUCache[TokenScore] = LRUCache(self._budget.scores)
+        self._contexts: LRUCache[KeptContext] = LRUCache(self._budget.contexts)
         self._salts: WeakKeyDictionary[Model, bytes] = WeakKeyDictionary()
-        self._lock = threading.RLock()  # The collector may close an abandoned reader while its thread holds this.
-        self._guessing = threading.Lock()
 
     @property
     def nbytes(self) -> int:
@@ -86,32 +76,7 @@ class PrefixCache:
             with self._context(model, ids[:-1]) as context:
                 return _frozen_copy(context.feed(list(ids[context.length :])).logits[0, -1])
 
-        key = self.key(model, ids)
-        if kept := self._contexts.get(key):
-            kept.ends_in_a_guess = False
-        return self._logits.get_or_compute(key, compute, lambda row: row.nbytes, will_wait)
-
-    def read_ahead(self, model: "Model", ids: Sequence[int]) -> None:
-        """Compute `logits(model, ids)` before they are asked for, if that takes one decode step that can be cancelled.
-
-        The last of `ids` is a guess at the next token. Each guess reuses the context of the guess before it, so that
-        moving a slider does not fill the cache with contexts.
-        """
-        key, before = self.key(model, ids), np.asarray(ids[:-1])
-        if not model.capabilities.in_place or self._logits.get(key) is not None:
-            return
-        with self._guessing:
-            with self._lock:
-                current_requesters().check()  # A request that has just arrived may be about to borrow the context.
-                found = self._contexts.pop(self.key(model, before)) or self._pop_guess(model, before)
-            if found is None:
-                return
-            context = found.context
-            context.truncate(len(before))
-            try:
-                self._keep(key, context.feed([ids[-1]]).logits[0, -1])
-            finally:
-                self._hand_back(model, context, ends_in_a_guess=context.length == len(ids))
+        return self._logits.get_or_compute(self.key(model, ids), compute, lambda row: row.nbytes, will_wait)
 
     def rows(self, model: "Model", ids: Sequence[int], start: int, keep_from: int = 0) -> Iterator[Floats]:
         """The logits that `ids[start]`, `ids[start + 1]` and so on were chosen from; `start` is at least 1.
@@ -150,12 +115,10 @@ class PrefixCache:
         yield from scores
 
     def forget(self, model: "Model") -> None:
-        """Drop an unloaded model's KV state, which would keep it in memory, and take no more from running requests."""
-        with self._lock:
-            self._unloaded.add(model)
-            for key, kept in self._contexts.items():
-                if kept.model is model:
-                    self._contexts.pop(key)
+        """Drop an unloaded model's KV state, which would keep it in memory."""
+        for key, kept in self._contexts.items():
+            if kept.model is model:
+                self._contexts.pop(key)
 
     def _salt(self, model: "Model") -> bytes:
         """Random bytes that keep each model's keys apart. A name can be reused, and so can an object's `id`."""
@@ -168,77 +131,49 @@ class PrefixCache:
 
     @contextmanager
     def _context(self, model: "Model", ids: Sequence[int]) -> Iterator["ModelContext"]:
-        """Borrow the context that has read the longest prefix of `ids`. Nobody else uses it meanwhile."""
-        context = self._borrow(model, np.asarray(ids))
+        """A context that has read as long a prefix of `ids` as the cache has. It is out of the cache meanwhile."""
+        context = self._context_for(model, np.asarray(ids))
         try:
-            with self._lending(context.nbytes):
+            with self._in_use(context):
                 yield context
-        except (GeneratorExit, JobCancelled):  # A reader that stops early leaves the context whole; an error may not.
-            self._hand_back(model, context)
+        except self._EARLY_STOPS:
+            self._put_back(KeptContext(model, context, self._clock()))
             raise
-        self._hand_back(model, context)
+        self._put_back(KeptContext(model, context, self._clock()))
 
-    @contextmanager
-    def _lending(self, nbytes: int) -> Iterator[None]:
-        """Borrowed contexts count too, since a crowd that arrives borrows a hundred before it hands back one."""
-        with self._lock:
-            self._lent_bytes += nbytes
-            self._drop_idle_contexts()
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._lent_bytes -= nbytes
+    def _in_use(self, context: "ModelContext") -> AbstractContextManager[None]:
+        """Surrounds the time that a context spends out of the cache."""
+        return nullcontext()
 
-    def _hand_back(self, model: "Model", context: "ModelContext", ends_in_a_guess: bool = False) -> None:
-        self._keep_context(_KeptContext(model, context, self._clock(), ends_in_a_guess))
-
-    def _keep_context(self, new: _KeptContext) -> None:
-        key = self.key(new.model, new.context.ids[0])
-        with self._lock:
-            if new.model not in self._unloaded:
-                self._contexts.put(key, new, new.context.nbytes + 1024)
-            self._drop_idle_contexts()
-
-    def _drop_idle_contexts(self) -> None:
-        oldest_first, idle_before = self._contexts.items(), self._clock() - _IN_USE_SECONDS
-        for place, (key, kept) in enumerate(oldest_first):
-            is_one_of_few = place >= len(oldest_first) - _FEW_CONTEXTS
-            if self._contexts.nbytes + self._lent_bytes <= self._budget.contexts // (1 if is_one_of_few else 2):
-                break
-            if kept.used_at < idle_before:
-                self._contexts.pop(key)
-
-    def _pop_guess(self, model: "Model", ids: Ids) -> _KeptContext | None:
-        """The context that has read `ids` and then a guess."""
-        for key, kept in self._contexts.items():
-            is_candidate = kept.ends_in_a_guess and kept.model is model and kept.context.length == len(ids) + 1
-            if is_candidate and np.array_equal(kept.context.ids[0, :-1], ids):
-                return self._contexts.pop(key)
-        return None
-
-    def _borrow(self, model: "Model", ids: Ids) -> "ModelContext":
-        with self._guessing:  # A guess may have the context. The request's arrival has already told it to stop.
-            pass
-        with self._lock:
-            if found := self._contexts.pop(self.key(model, ids)) or self._pop_guess(model, ids):
-                found.context.truncate(len(ids))
-                return found.context
-            kept = [(key, each.context) for key, each in self._contexts.items() if each.model is model]
-            shares = [(common_length(context.ids[0], ids), -context.length) for _, context in kept]
-            best = max(range(len(kept)), key=shares.__getitem__, default=None)
-            if best is None or shares[best][0] * _COPIES_PER_TOKEN <= kept[best][1].length:
-                return model.start()
-            if (entry := self._contexts.pop(kept[best][0])) is None:
-                return model.start()
-        context, shared = entry.context, shares[best][0]
-        if shared == context.length:
-            return context
-        branch = context.copy()  # Another visitor may need the longer sequence, or this one may redo it.
-        self._keep_context(entry)
+    def _context_for(self, model: "Model", ids: Ids) -> "ModelContext":
+        kept, shared = self._take_closest(model, ids)
+        if kept is None:
+            return model.start()
+        if shared == kept.context.length:
+            return kept.context
+        branch = kept.context.copy()  # The longer sequence may be wanted again.
+        self._put_back(kept)
         dropped = branch.length - shared
         branch.truncate(shared)
         return branch.copy() if dropped > CHUNK else branch  # A copy has no room to spare.
+
+    def _take_closest(self, model: "Model", ids: Ids) -> tuple[KeptContext | None, int]:
+        """The context that shares the longest prefix with `ids`, if it is worth a copy, and that prefix's length."""
+        if exact := self._take(model, ids):
+            return exact, len(ids)
+        kept = [(key, each.context) for key, each in self._contexts.items() if each.model is model]
+        shares = [(common_length(context.ids[0], ids), -context.length) for _, context in kept]
+        best = max(range(len(kept)), key=shares.__getitem__, default=None)
+        if best is None or shares[best][0] * _COPIES_PER_TOKEN <= kept[best][1].length:
+            return None, 0
+        return self._contexts.pop(kept[best][0]), shares[best][0]
+
+    def _take(self, model: "Model", ids: Ids) -> KeptContext | None:
+        """The context that has read exactly `ids`."""
+        return self._contexts.pop(self.key(model, ids))
+
+    def _put_back(self, kept: KeptContext) -> None:
+        self._contexts.put(self.key(kept.model, kept.context.ids[0]), kept, kept.context.nbytes + 1024)
 
 
 def _frozen_copy(logits: Floats) -> Floats:

@@ -12,13 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from playground.errors import PlaygroundError
+from playground.lru_cache import LRUCache
 from playground.models.info import ModelInfo
 from playground.models.model import Model, ModelOutput, as_rows
 from playground.models.runtime.decoder import Capabilities
 from playground.models.tokenization.tokenizer import Tokenizer
 from playground.sampling.distribution import Distribution
 from playground.servers.model.codecs import CollectedTokenizer
-from playground.servers.model.recent import Recent
 
 if TYPE_CHECKING:  # A local model does not wait for an HTTP library to be imported.
     from playground.servers.model.readers import Listing, ListingReader
@@ -74,8 +74,8 @@ class ServerModel(Model):
         self.server, self._reopen = server, reopen
         self.has_key = server.client.address.has_key
         self._read, self._learns_ends = read, learns_ends
-        self._kept: Recent[bytes, Listing] = Recent(KEPT_BYTES)
-        self._visitors: Recent[str, Self] = Recent(VISITORS_BYTES)
+        self._kept: LRUCache[Listing] = LRUCache(KEPT_BYTES)
+        self._visitors: LRUCache[Self] = LRUCache(VISITORS_BYTES)
         self._new_visitor = threading.Lock()
         #: The keys of the positions that this copy has asked for. None if it is the model itself.
         self._asked: set[bytes] | None = None

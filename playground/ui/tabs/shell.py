@@ -14,8 +14,8 @@ from playground.sampling.settings import OWN_STAGE
 from playground.sampling.spec import Spec
 from playground.sampling.stages.processors import Processor
 from playground.sampling.values import Number, OneOf
-from playground.serving.model_pool import ModelSpec
-from playground.ui.routes import Request, Tab, long, quick, with_progress
+from playground.ui.model_list import ModelSpec
+from playground.ui.routes import Request, Tab, long, quick
 from playground.ui.services import Services
 
 
@@ -93,15 +93,15 @@ def model(request: ModelRequest, services: Services) -> dict[str, Any]:
 
 
 def prepare(request: ModelRequest, services: Services) -> Iterator[Any]:
-    def work(progress: Progress) -> dict[str, Any]:
+    def work(progress: Progress | None) -> dict[str, Any]:
         services.models.get(request.model, progress)
         return model(request, services)
 
-    yield from with_progress(work)
+    yield from services.with_progress(work)
 
 
 def open_model(request: OpenRequest, services: Services) -> Iterator[Any]:
-    def work(progress: Progress) -> dict[str, Any]:
+    def work(progress: Progress | None) -> dict[str, Any]:
         source, adapter, tokenizer = map(_unquoted, (request.source, request.adapter, request.tokenizer))
         if is_server_url(source) and not services.hosting.hosted and ServerAddress.parse(source).secrets:
             raise PlaygroundError(
@@ -111,7 +111,7 @@ def open_model(request: OpenRequest, services: Services) -> Iterator[Any]:
         name = services.models.open(ModelSpec.of(source, request.precision, adapter, tokenizer), progress)
         return model(ModelRequest(model=name), services)
 
-    yield from with_progress(work)
+    yield from services.with_progress(work)
 
 
 def _unquoted(path: str) -> str:

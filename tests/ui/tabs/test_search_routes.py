@@ -4,7 +4,7 @@ from itertools import islice
 import numpy as np
 import pytest
 
-from playground.decoding.caches.lru_cache import LRUCache
+from playground.lru_cache import LRUCache
 from tests.support import DISTILGPT2, EXPORTS, MODELS
 from tests.ui.support import CLIENT, serving
 

@@ -2,12 +2,12 @@
 
 from typing import Annotated, Any
 
-from playground.decoding.caches.lru_cache import MEGABYTE
 from playground.decoding.formats.run_file import SavedRun, prompt_length, read_file, read_link
 from playground.decoding.formats.server_tokens import check_pieces, renumbered, with_pieces
 from playground.decoding.prompt import checked_ids
 from playground.errors import PlaygroundError
 from playground.lessons.pitfalls import faulty_hooks
+from playground.lru_cache import MEGABYTE
 from playground.sampling import Settings
 from playground.ui.json_types import dump_of
 from playground.ui.routes import Request, long, quick, upload

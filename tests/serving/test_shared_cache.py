@@ -3,22 +3,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from playground.decoding.caches.lru_cache import LRUCache
-from playground.jobs import Job, JobCancelled, Priority, current_requesters, running
-
-
-def test_the_entry_unused_for_longest_goes_first():
-    cache = LRUCache(10)
-    cache.put("a", 1, 4)
-    cache.put("b", 2, 4)
-    cache.get("a")
-    cache.put("c", 3, 4)
-    cache.put("too large", 4, 11)
-    assert (dict(cache.items()), cache.nbytes) == ({"a": 1, "c": 3}, 8)
+from playground.serving.caches import SharedCache
+from playground.serving.jobs import Job, JobCancelled, Priority, current_requesters, running
 
 
 def test_thirty_who_ask_at_once_share_one_computation():
-    cache, calls, all_missed = LRUCache(10), [], threading.Barrier(30, timeout=30)
+    cache, calls, all_missed = SharedCache(10), [], threading.Barrier(30, timeout=30)
 
     def ask(_):
         return cache.get_or_compute("key", lambda: calls.append(1) or "value", len, will_wait=all_missed.wait)
@@ -28,19 +18,8 @@ def test_thirty_who_ask_at_once_share_one_computation():
     assert (len(calls), cache.nbytes) == (1, 5)
 
 
-def test_a_caller_who_must_not_wait_is_stopped_only_on_a_miss():
-    def refuse():
-        raise TimeoutError
-
-    cache = LRUCache(10)
-    with pytest.raises(TimeoutError):
-        cache.get_or_compute("key", lambda: "first", len, refuse)
-    assert cache.get_or_compute("key", lambda: "second", len) == "second"
-    assert cache.get_or_compute("key", lambda: "third", len, refuse) == "second"
-
-
 def test_an_error_is_not_cached():
-    cache = LRUCache(10)
+    cache = SharedCache(10)
     with pytest.raises(ZeroDivisionError):
         cache.get_or_compute("key", lambda: 1 / 0, len)
     assert cache.get_or_compute("key", lambda: "value", len) == "value"
@@ -60,7 +39,7 @@ def reader(cache, log):
 
 
 def test_shared_work_goes_on_when_the_reader_who_began_it_leaves():
-    cache, log = LRUCache(10), []
+    cache, log = SharedCache(10), []
     first, second = reader(cache, log), reader(cache, log)
     assert [next(first), next(first), next(second)] == [1, 2, 2]
     first.close()
@@ -70,7 +49,7 @@ def test_shared_work_goes_on_when_the_reader_who_began_it_leaves():
 
 
 def test_shared_work_stops_when_every_reader_has_left():
-    cache, log = LRUCache(10), []
+    cache, log = SharedCache(10), []
     only = reader(cache, log)
     next(only)
     only.close()
@@ -83,7 +62,7 @@ def test_shared_work_is_as_urgent_as_its_most_urgent_reader_and_lasts_until_the_
         while True:
             yield current_requesters().priority, current_requesters().have_left
 
-    cache, slow, click = LRUCache(100), Job(Priority.LONG), Job(Priority.CLICK)
+    cache, slow, click = SharedCache(100), Job(Priority.LONG), Job(Priority.CLICK)
     first, second = (cache.get_or_stream("key", work, len) for _ in range(2))
     with running(slow):
         assert next(first) == (Priority.LONG, False)
@@ -105,4 +84,4 @@ def test_a_reader_who_joins_work_as_it_is_cancelled_starts_it_again():
             raise JobCancelled
         return "value"
 
-    assert LRUCache(100).get_or_compute("key", work, len) == "value"
+    assert SharedCache(100).get_or_compute("key", work, len) == "value"

@@ -1,7 +1,6 @@
 """The routes' URLs are public: a program that calls one must keep working."""
 
-from playground.serving.app import TABS
-from playground.ui.tabs.shell import SHELL
+from playground.ui.app import ALL_TABS
 
 RELEASED = {
     "shell": "config model prepare open_model",
@@ -12,7 +11,7 @@ RELEASED = {
     "compare": "models cache samplers file",
     "doctor": "read view why code verdict",
 }
-SERVED = [tab.url_of(route) for tab in (SHELL, *TABS) for route in tab.routes]
+SERVED = [tab.url_of(route) for tab in ALL_TABS for route in tab.routes]
 
 
 def test_every_released_url_is_still_served():

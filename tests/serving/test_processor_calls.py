@@ -10,8 +10,8 @@ from gradio_client.exceptions import AppError
 from playwright.sync_api import expect
 
 from playground.serving import processor_calls
+from playground.serving.errors import BusyError, ProcessorTimeoutError
 from playground.serving.processor_calls import ProcessorCalls
-from playground.ui.errors import BusyError, ProcessorTimeoutError
 from tests.processes import free_port, serve_command, started
 from tests.support import EXPORTS
 from tests.threads import in_thread, until

@@ -8,7 +8,7 @@ import pytest
 # The first block teaches glibc to keep blocks of that size in its heap. It prints whether the second lies there.
 PROGRAM = """
 import ctypes
-from playground.serving.allocator import keep_the_heap_compact
+from playground.serving.startup import keep_the_heap_compact
 
 libc = ctypes.CDLL(None)
 libc.malloc.restype = ctypes.c_void_p

@@ -1,10 +1,11 @@
+"""A pytest plugin with the servers and the browser that tests/ui/ and tests/serving/ share."""
+
 from urllib.parse import urlparse
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.browser import launch_chromium
-from tests.ui.support import serving
 
 expect.set_options(timeout=30_000)
 
@@ -12,6 +13,8 @@ expect.set_options(timeout=30_000)
 @pytest.fixture(scope="session")
 def server():
     """A local server in this process, with the catalogue's models."""
+    from tests.ui.support import serving  # Not at the top, since importing Gradio would slow every run of tests.
+
     with serving() as running:
         yield running
 
@@ -19,6 +22,8 @@ def server():
 @pytest.fixture(scope="session")
 def hosted():
     """A hosted server that lists the default model alone."""
+    from tests.ui.support import serving
+
     with serving(hosted=True) as running:
         yield running
 

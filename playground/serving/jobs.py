@@ -3,10 +3,13 @@
 Code that runs outside any job, such as `generate` in a script, is never cancelled, batched or kept waiting for memory.
 """
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from enum import IntEnum
+
+from playground.serving.errors import StoppingError
 
 
 class Priority(IntEnum):
@@ -122,3 +125,39 @@ def waiting_for_a_processor() -> Iterator[None]:
     job = _JOB.get()
     with paused(), job.make_room() if job else nullcontext():
         yield
+
+
+class OpenJobs:
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._pages: dict[Job, str | None] = {}
+        self._is_stopping = False
+
+    @contextmanager
+    def open(self, job: Job, page: str | None = None) -> Iterator[None]:
+        """The job ends with the block. `page` is the random name that the visitor's page gives itself."""
+        with self._changed:
+            if self._is_stopping:
+                raise StoppingError
+            self._pages[job] = page
+        try:
+            yield
+        except JobCancelled:
+            raise StoppingError from None  # If the visitor has left instead, nobody reads it.
+        finally:
+            job.cancel()
+            with self._changed:
+                del self._pages[job]
+                self._changed.notify_all()
+
+    def of_page(self, page: str | None) -> list[Job]:
+        with self._changed:
+            return [job for job, owner in self._pages.items() if page and owner == page]
+
+    def stop(self, seconds: float) -> None:
+        """Cancel every job, refuse new ones, and wait at most `seconds` for the forward passes that are under way."""
+        with self._changed:
+            self._is_stopping = True
+            for job in self._pages:
+                job.cancel()
+            self._changed.wait_for(lambda: not self._pages, seconds)

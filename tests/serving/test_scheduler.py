@@ -2,9 +2,8 @@
 
 import pytest
 
-from playground.jobs import Job, JobCancelled, Priority, running
-from playground.serving.scheduling.crowd import Crowd
-from playground.serving.scheduling.scheduler import CLICKS_IN_A_ROW, Scheduler
+from playground.serving.jobs import Job, JobCancelled, Priority, running
+from playground.serving.scheduler import CLICKS_IN_A_ROW, Crowd, Scheduler
 from tests.threads import in_thread, until
 
 CLICK, LONG, AHEAD = Priority

@@ -4,17 +4,47 @@ It has no thread. Each caller runs its own pass when its turn comes, and the fir
 """
 
 import threading
-from collections.abc import Hashable, Iterator, Sequence
+import time
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Protocol, Self
 
-from playground.jobs import JobCancelled, Priority, Requesters, current_requesters, paused
 from playground.models.runtime.session import Array
-from playground.serving.scheduling.crowd import Crowd
+from playground.serving.jobs import JobCancelled, Priority, Requesters, current_requesters, paused
 
+#: A text counts as being written for this many seconds after its last step.
+MEMORY = 3.0
+#: Seconds of rest for each text besides one's own, so a lone visitor never waits.
+REST_PER_TEXT = 0.001
+LONGEST_REST = 0.12
 #: After this many passes in a row for clicks, a long job gets one, so that a busy class cannot stop it for good.
 CLICKS_IN_A_ROW = 8
+
+
+class Crowd:
+    """Not thread-safe: the scheduler calls it under its lock."""
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        #: When each text last took a step, oldest first.
+        self._steps: dict[Hashable, float] = {}
+        self._pass_ended = -LONGEST_REST
+
+    def note_step(self, text: Hashable) -> None:
+        now = self._clock()
+        self._steps.pop(text, None)
+        self._steps[text] = now
+        while self._steps[oldest := next(iter(self._steps))] < now - MEMORY:
+            del self._steps[oldest]
+
+    def note_end_of_pass(self) -> None:
+        self._pass_ended = self._clock()
+
+    def rest_left(self) -> float:
+        """In seconds."""
+        rest = min((len(self._steps) - 1) * REST_PER_TEXT, LONGEST_REST)
+        return max(self._pass_ended + rest - self._clock(), 0.0)
 
 
 class BatchableStep(Protocol):

@@ -2,8 +2,8 @@
 
 import pytest
 
-from playground.jobs import Job, JobCancelled, Priority, running
-from playground.serving.scheduling.admission import KVBudget, PromptLine
+from playground.serving.admission import KVBudget, PromptLine
+from playground.serving.jobs import Job, JobCancelled, Priority, running
 from tests.threads import in_thread, until
 
 

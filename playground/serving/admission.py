@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
-from playground.jobs import Priority, Requesters, current_job, current_requesters, paused
+from playground.serving.jobs import Priority, Requesters, current_job, current_requesters, paused
 
 #: More unread tokens than this are a long prompt.
 LONG_PROMPT = 128

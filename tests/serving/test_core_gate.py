@@ -2,8 +2,8 @@
 
 from contextlib import contextmanager
 
-from playground.jobs import Job, Priority
-from playground.serving.core_gate import CoreGate, Lane
+from playground.serving.jobs import Job, Priority
+from playground.serving.workers import CoreGate, Lane
 from tests.threads import in_thread, until
 
 PATIENT = Lane(at_once=4, patience=600)

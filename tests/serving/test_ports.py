@@ -7,15 +7,15 @@ import pytest
 from playground import PlaygroundError
 from playground.serving.app import launch
 from playground.serving.hosting import Hosting, claim_port
-from playground.serving.model_pool import ModelSpec
-from playground.ui.services import Services
+from playground.serving.services import SharedServices
+from playground.ui.model_list import ModelSpec
 from tests.processes import free_port
 from tests.support import EXPORTS
 
 
 @pytest.fixture
 def services():
-    return Services.create(Hosting(), [ModelSpec(str(EXPORTS / "optimum-past"))], with_catalogue=False)
+    return SharedServices.for_server(Hosting(), [ModelSpec(str(EXPORTS / "optimum-past"))], with_catalogue=False)
 
 
 @pytest.mark.parametrize("code", [errno.EACCES, 10013])

@@ -3,7 +3,8 @@ import json
 import pytest
 
 from playground import PlaygroundError
-from playground.ui.errors import BusyError, ForgottenError, TooLargeError, error_response
+from playground.serving.errors import BusyError, TooLargeError, error_response
+from playground.ui.errors import ForgottenError
 
 
 @pytest.mark.parametrize(

@@ -16,8 +16,8 @@ from playground.models.catalogue import shipped_entries
 from playground.servers import client as server_client
 from playground.serving.app import PageServer, launch
 from playground.serving.hosting import Hosting
-from playground.serving.model_pool import ModelSpec
-from playground.ui.services import Services
+from playground.serving.services import SharedServices
+from playground.ui.model_list import ModelSpec
 from tests.cli import conftest as cli_fixtures
 from tests.processes import free_port
 from tests.stand_in import StandIn, refusal
@@ -85,7 +85,7 @@ def launched(*arguments, **options):
 @pytest.mark.parametrize("is_broken", [False, True])
 def test_visitors_get_the_built_in_catalogue_only(keyed, tmp_path, visitor, is_broken):
     first = ModelSpec.of(TINY)
-    services = Services.create(Hosting(hosted=True), [first])
+    services = SharedServices.for_server(Hosting(hosted=True), [first])
     if is_broken:
         (tmp_path / "models.yaml").write_text("models: [")
     with closing(launch(services, "127.0.0.1", free_port())) as server:
@@ -226,7 +226,7 @@ def test_no_word_that_one_visitor_typed_reaches_another(tiny, visitor):
 
 def test_a_visitor_cannot_learn_which_texts_a_server_was_asked_about(tiny, visitor):
     with StandIn(tiny) as stand_in:
-        services = Services.create(Hosting(hosted=True), [ModelSpec.of(stand_in.url, tokenizer=TINY)], False)
+        services = SharedServices.for_server(Hosting(hosted=True), [ModelSpec.of(stand_in.url, tokenizer=TINY)], False)
         with closing(launch(services, "127.0.0.1", free_port())) as server:
             writer, reader = visitor(server.url), visitor(server.url)
             place = writer.place(services.models.default, SECRET)

@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 
 import playground
-from playground.jobs import Job, Priority, running
 from playground.models.runtime.session import RunError
-from playground.serving.scheduling.batching import RaggedStep
-from playground.serving.scheduling.shared_queue import SharedQueue
+from playground.serving.jobs import Job, Priority, running
+from playground.serving.shared_queue import RaggedStep, SharedQueue
 from tests.models.support import SAMPLES, sample
 from tests.support import EXPORTS
 from tests.threads import in_thread, until

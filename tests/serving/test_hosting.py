@@ -8,19 +8,17 @@ import threading
 import httpx
 import pytest
 
-from playground.jobs import Job, Priority
 from playground.models import Context, machine
-from playground.serving.app import TABS
-from playground.serving.core_gate import CoreGate, Lane
+from playground.serving.errors import BusyError
 from playground.serving.hosting import HOSTED_LIMITS, Hosting
-from playground.serving.worker_pools import WorkerPool
-from playground.ui.errors import BusyError
-from playground.ui.tabs.shell import SHELL
+from playground.serving.jobs import Job, Priority
+from playground.serving.workers import CoreGate, Lane, WorkerPool
+from playground.ui.app import ALL_TABS
 from tests.support import EXPORTS, SAMPLES
 
 MODEL = "SmolLM2-135M-Instruct"
 PLACE = {"model": MODEL, "ids": [504, 1033], "prompt_length": 2}
-ROUTES = {f"{tab.id}/{route.path}": route for tab in (SHELL, *TABS) for route in tab.routes}
+ROUTES = {f"{tab.id}/{route.path}": route for tab in ALL_TABS for route in tab.routes}
 EXTRAS = {"start": 1, "candidate": 0, "draws": [], "setting": "top_p", "query": "a", "text": "a"}
 OWN_EXTRAS = {
     "explore/answer": {"turns": [{"role": "user", "content": "a", "start": 0}]},

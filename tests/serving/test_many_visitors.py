@@ -11,9 +11,10 @@ from urllib.parse import urlparse
 import pytest
 from playwright.sync_api import expect
 
-from playground.jobs import Job, Priority, running
-from playground.serving import model_pool
 from playground.serving.hosting import Hosting
+from playground.serving.jobs import Job, Priority, running
+from playground.serving.model_pool import ModelPool
+from playground.ui.model_list import ModelSpec
 from tests.processes import free_port, serve_command
 from tests.support import EXPORTS
 from tests.threads import in_thread, until
@@ -66,7 +67,7 @@ def test_a_cached_view_is_answered_while_thirty_searches_wait_and_their_work_is_
 
 
 def test_whoever_pastes_a_long_text_behind_others_is_told_their_place(small, monkeypatch):
-    monkeypatch.setattr("playground.serving.scheduling.shared_queue.LONG_PROMPT", 8)
+    monkeypatch.setattr("playground.serving.shared_queue.LONG_PROMPT", 8)
     queue = small.services.model(TINY).queue
     with ExitStack() as visitors:
         with queue.scheduler.hold():
@@ -106,8 +107,8 @@ def test_loading_one_model_holds_up_no_other(tiny, monkeypatch):
             may_finish.wait(120)
         return tiny
 
-    monkeypatch.setattr(model_pool, "load", load)
-    pool = model_pool.ModelPool(Hosting(), [model_pool.ModelSpec(name) for name in ("slow", "quick")], False, print)
+    monkeypatch.setattr("playground.ui.model_list.load", load)
+    pool = ModelPool(Hosting(), [ModelSpec(name) for name in ("slow", "quick")], False, print)
     slow = in_thread(pool.get, "slow")
     assert begun.wait(60)
     assert in_thread(pool.get, "quick").result(60) is tiny

@@ -1,0 +1,203 @@
+"""The models that a page may use, each under a name. A request holds only that name, never a path or a repo id."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from playground.lazy import lazy
+from playground.loading import load
+from playground.models import (
+    CatalogueEntry,
+    Model,
+    Progress,
+    Tokenizer,
+    find_entry,
+    is_cached,
+    load_tokenizer,
+    read_catalogue,
+)
+from playground.models.catalogue import shipped_entries
+from playground.models.hub_links import is_hub_link, short_form
+from playground.models.server_address import ServerAddress, is_server_url
+from playground.ui.errors import UnknownModelError
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """The arguments of `load`."""
+
+    #: A URL may hold credentials.
+    source: str = field(repr=False)
+    precision: str = "fp32"
+    adapter: str | None = None
+    tokenizer: str | None = None
+    api_key_env: str | None = field(default=None, repr=False)
+    #: A model that the caller has loaded already. The other fields then only name it.
+    loaded: Model | None = None
+
+    @classmethod
+    def holding(cls, model: Model) -> Self:
+        return cls(model.name, "int8" if model.info.precision.startswith("int8") else "fp32", loaded=model)
+
+    @classmethod
+    def listed(cls, hosted: bool = False) -> list[Self]:
+        """The catalogue's models. Visitors get the built-in ones, since the user's own entries are private."""
+        entries = shipped_entries() if hosted else read_catalogue()
+        return [cls(entry.name) for entry in entries] + [cls(entry.name, "int8") for entry in entries if not entry.url]
+
+    @classmethod
+    def of(
+        cls,
+        source: str | None,
+        precision: str = "fp32",
+        adapter: str | None = None,
+        tokenizer: str | None = None,
+        api_key_env: str | None = None,
+    ) -> Self:
+        entry = shipped_entries()[0] if source is None else find_entry(source)
+        return cls(entry.name if entry else str(source), precision, adapter or None, tokenizer or None, api_key_env)
+
+    @lazy
+    def entry(self) -> CatalogueEntry | None:
+        """Looked up once, so that no request reads the user's catalogue."""
+        return find_entry(self.source)
+
+    @property
+    def has_key(self) -> bool:
+        if self.loaded:
+            return self.loaded.has_key
+        url, variable = (self.entry.url, self.entry.api_key_env) if self.entry else (self.source, None)
+        return is_server_url(url) and ServerAddress.parse(str(url), self.api_key_env or variable).has_key
+
+    @property
+    def name(self) -> str:
+        """The name in the picker. It goes into share links, so it shows only the last part of a path."""
+        name = self.source if self.loaded or self.entry else _last_part(self.source)
+        name += f" + {_last_part(self.adapter)}" if self.adapter else ""
+        name += f" with {_last_part(self.tokenizer)}" if self.tokenizer else ""
+        return name if self.precision == "fp32" else f"{name} ({self.precision})"
+
+    def load(self, progress: Progress | None, provider: str | None = None) -> Model:
+        arguments = self.source, self.precision, self.adapter, self.tokenizer
+        return self.loaded or load(*arguments, provider=provider, api_key_env=self.api_key_env, progress=progress)
+
+
+def _last_part(source: str) -> str:
+    if is_server_url(source):
+        return ServerAddress.parse(source).name
+    if is_hub_link(source):
+        repo, _, file = short_form(source).partition(":")
+        if not file:
+            return repo.split("/", 1)[-1] or source
+        source = f"{repo.partition('@')[2]}/{file}"  # As the link ends.
+    path = Path(source)
+    return f"{path.parent.name}/{path.name}".lstrip("/") if path.suffix in (".onnx", ".xml") else path.name or source
+
+
+def _aliases(entry: CatalogueEntry) -> list[str]:
+    return [entry.name.lower(), *([entry.repo.lower()] if entry.repo and not (entry.adapter or entry.file) else [])]
+
+
+class ModelList:
+    """Loads a model when it is first asked for, and keeps it. For one caller at a time."""
+
+    def __init__(
+        self, first: Sequence[ModelSpec], listed: Sequence[ModelSpec], on_unload: Callable[[Model], None]
+    ) -> None:
+        """A model of `first` that is already loaded takes the place of the `listed` one of that name."""
+        self._on_unload = on_unload
+        self._specs: dict[str, ModelSpec] = {}
+        self._loaded: OrderedDict[ModelSpec, Model] = OrderedDict()
+        held = {spec.name for spec in first if spec.loaded}
+        for spec in (*first, *(spec for spec in listed if spec.name not in held)):
+            self._add(spec)
+
+    @property
+    def default(self) -> str:
+        return next(iter(self._specs))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self._specs)
+
+    def loaded(self, name: str) -> Model | None:
+        """The model if it is in memory, and otherwise None."""
+        return self._loaded.get(self._spec(name))
+
+    def get(self, name: str, progress: Progress | None = None) -> Model:
+        return self._load(self._spec(name), progress)
+
+    def open(self, spec: ModelSpec, progress: Progress | None = None) -> str:
+        """Load the user's own model and give it a name."""
+        entry = spec.entry
+        self._load(
+            spec, progress, reload=entry is None or bool(entry.path or entry.url or spec.adapter or spec.tokenizer)
+        )
+        return self._add(spec)
+
+    def tokenizer(self, name: str) -> Tokenizer:
+        """A model's tokenizer, without loading its weights."""
+        spec, model = self._spec(name), self.loaded(name)
+        return model.tokenizer if model else load_tokenizer(spec.tokenizer or spec.source)
+
+    def entry(self, name: str) -> CatalogueEntry | None:
+        return self._spec(name).entry
+
+    def describe(self, name: str) -> dict[str, Any]:
+        """What the picker shows before a model is loaded."""
+        spec = self._spec(name)
+        entry = spec.entry
+        basics = {"name": name, "loaded": spec in self._loaded}
+        if entry is None:
+            return basics | {"description": "", "ready": True, "examples": []}
+        return basics | {
+            "description": entry.description,
+            "size": entry.size,
+            "ready": spec in self._loaded or is_cached(entry, spec.precision),
+            "examples": [{"text": example.text, "chat": example.chat} for example in entry.examples],
+        }
+
+    def _spec(self, name: str) -> ModelSpec:
+        """By its name in the picker, or as `load` takes a catalogue's model: in any case, or by repo id."""
+        spec = self._specs.get(name) or next(
+            (
+                spec
+                for listed, spec in self._specs.items()
+                if spec.entry and listed == spec.entry.name and name.lower() in _aliases(spec.entry)
+            ),
+            None,
+        )
+        if spec is None:
+            names = ", ".join(self._specs)
+            raise UnknownModelError(f"This server has no model named {name[:100]!r}. It has {names}.{self._advice()}")
+        return spec
+
+    def _advice(self) -> str:
+        """For someone who has asked for a model that is not listed."""
+        return " To use your own, choose “Open another model…” in the picker."
+
+    def _add(self, spec: ModelSpec) -> str:
+        name, number = spec.name, 1
+        while self._specs.get(name, spec) != spec:
+            number += 1
+            name = f"{spec.name} #{number}"
+        self._specs = self._specs | {name: spec}  # A new dict, since a server's threads read it with no lock.
+        return name
+
+    def _load(self, spec: ModelSpec, progress: Progress | None, reload: bool = False) -> Model:
+        """`reload` reads the files again, since people export over a model that they are debugging."""
+        model = None if reload else self._loaded.get(spec)
+        if model is None:
+            model = self._read(spec, progress)
+            self._keep(spec, model)
+        return model
+
+    def _read(self, spec: ModelSpec, progress: Progress | None) -> Model:
+        return spec.load(progress)
+
+    def _keep(self, spec: ModelSpec, model: Model) -> None:
+        if replaced := self._loaded.pop(spec, None):
+            self._on_unload(replaced)
+        self._loaded[spec] = model
