@@ -18,22 +18,22 @@ _POLL_SECONDS = 0.1
 
 
 @dataclass(eq=False)
-class _Reader:
+class _LongPrompt:
     #: The requests that are now waiting for this text or reading it.
-    present: int = 0
+    requests: int = 0
     left_at: float = 0.0
 
 
-class PromptLine:
-    """Long prompts are read one after another. Read side by side, all would finish last, and evict each other's state.
+class PrefillQueue:
+    """One long prompt holds the prefill slot at a time. Side by side, all would finish last, and evict each other.
 
-    The page reads a text in many requests, so a text keeps its turn for `patience` seconds between two of them.
+    The page reads a text in many requests, so a text keeps the slot for `grace_seconds` between two of them.
     """
 
-    def __init__(self, patience: float = 1.0, clock: Callable[[], float] = time.monotonic) -> None:
-        self._patience, self._clock = patience, clock
+    def __init__(self, grace_seconds: float = 1.0, clock: Callable[[], float] = time.monotonic) -> None:
+        self._grace_seconds, self._clock = grace_seconds, clock
         self._changed = threading.Condition()
-        self._texts: dict[Hashable, _Reader] = {}
+        self._texts: dict[Hashable, _LongPrompt] = {}
 
     def __contains__(self, text: Hashable) -> bool:
         return text in self._texts
@@ -42,30 +42,30 @@ class PromptLine:
     def turn(self, text: Hashable, is_last_part: bool = True) -> Iterator[None]:
         """Wait until every earlier text has been read. Reading it is a long job, even if a click asked for it."""
         job, requesters = current_job(), current_requesters()
-        if job is None or job.is_reading:
+        if job is None or job.holds_prefill_slot:
             yield
             return
         with self._changed:
-            reader = self._texts.setdefault(text, _Reader())
-            reader.present += 1
+            prompt = self._texts.setdefault(text, _LongPrompt())
+            prompt.requests += 1
         priority, comes_back = job.priority, False
         try:
             with paused(), self._changed:
                 _wait(self._changed, requesters, lambda: self._place_of(text))
-            job.priority, job.is_reading = Priority.LONG, True
+            job.priority, job.holds_prefill_slot = Priority.LONG, True
             yield
-            comes_back = not is_last_part and not requesters.have_left
+            comes_back = not is_last_part and not requesters.are_cancelled
         finally:
-            job.priority, job.is_reading = priority, False
+            job.priority, job.holds_prefill_slot = priority, False
             with self._changed:
-                reader.present, reader.left_at = reader.present - 1, self._clock()
-                if not comes_back and not reader.present:
+                prompt.requests, prompt.left_at = prompt.requests - 1, self._clock()
+                if not comes_back and not prompt.requests:
                     del self._texts[text]
                     self._changed.notify_all()
 
     def _place_of(self, text: Hashable) -> int:
-        too_early = self._clock() - self._patience
-        self._texts = {key: each for key, each in self._texts.items() if each.present or each.left_at > too_early}
+        too_early = self._clock() - self._grace_seconds
+        self._texts = {key: each for key, each in self._texts.items() if each.requests or each.left_at > too_early}
         return list(self._texts).index(text)
 
 
@@ -86,11 +86,11 @@ class KVBudget:
         """Wait until there is room for `context` to grow to `nbytes`. It lasts until the context or its job is gone."""
         job, requesters = current_job(), current_requesters()
         # Whoever is reading a long prompt must not wait here, since the oldest job may be waiting to read next.
-        if job is None or job.priority != Priority.LONG or job.is_reading:
+        if job is None or job.priority != Priority.LONG or job.holds_prefill_slot:
             return
         with self._changed:
             owner, held = self._reserved.get(context, (None, 0))
-            if owner and not owner.have_left and nbytes <= held:
+            if owner and not owner.are_cancelled and nbytes <= held:
                 return
         with paused(), self._changed:
             self._waiting.append(requesters)
@@ -101,7 +101,7 @@ class KVBudget:
                 self._waiting.remove(requesters)
 
     def _place_of(self, requesters: Requesters, context: object, nbytes: int) -> int:
-        for key in [key for key, (owner, _) in self._reserved.items() if owner.have_left]:
+        for key in [key for key, (owner, _) in self._reserved.items() if owner.are_cancelled]:
             del self._reserved[key]
         jobs, held = set(requesters.jobs), list(self._reserved.items())
         is_own = [not jobs.isdisjoint(owner.jobs) for _, (owner, _) in held]

@@ -75,7 +75,7 @@ def _checked(endpoint: Callable[..., Any], blocks: gr.Blocks, services: SharedSe
     def call(*values: Any) -> Any:
         given = zip(parameters, values, strict=True)
         job = Job(Priority.LONG, may_batch=False)
-        job.make_room = functools.partial(uncounted_api_call, blocks)
+        job.release_api_slot = functools.partial(uncounted_api_call, blocks)
         try:
             with services.jobs.open(job), running(job):
                 # A client sends null for what it leaves out.

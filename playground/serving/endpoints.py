@@ -64,7 +64,7 @@ class LiveRoutes:
                 text = http.query_params.get("q", "{}") if route.takes_file else await http.body()
                 call = partial(route.handler, request_type.model_validate_json(text))
                 is_instant = route.pool == "instant" and len(text) <= INSTANT_BYTES
-                response = (is_instant and self._at_once(call)) or await self._answer(route, call, http)
+                response = (is_instant and self._on_event_loop(call)) or await self._answer(route, call, http)
             except ClientDisconnect:
                 return Response(status_code=400)
             except Exception as error:
@@ -88,7 +88,7 @@ class LiveRoutes:
         with self._services.jobs.open(job, http.headers.get(PAGE_HEADER)), self._services.ahead.request():
             yield job
 
-    def _at_once(self, call: Callable[..., Any]) -> Response | None:
+    def _on_event_loop(self, call: Callable[..., Any]) -> Response | None:
         with self._services.ahead.request(), suppress(WouldWaitError):
             return Response(encode(call(self._instant)), media_type="application/json")
         return None

@@ -34,14 +34,14 @@ class Job:
         self.visitor = visitor
         #: Its decode steps may share a forward pass with those of other jobs, which can round differently.
         self.may_batch = may_batch
-        #: Its place in the line that it waits in, from 1. It is 0 while it waits in none.
+        #: Its place in the queue that it waits in, from 1. It is 0 while it waits in none.
         self.place = 0
-        #: The long prompt that it may read now is this one's: see `PromptLine`.
-        self.is_reading = False
+        #: True while this job holds the prefill slot: see `PrefillQueue`.
+        self.holds_prefill_slot = False
         #: Gives up the job's share of the cores until the block ends. The pool that runs the job sets it.
         self.pause: Callable[[], AbstractContextManager[None]] = nullcontext
         #: The same for its place among the few API calls that run at once.
-        self.make_room: Callable[[], AbstractContextManager[None]] = nullcontext
+        self.release_api_slot: Callable[[], AbstractContextManager[None]] = nullcontext
         #: Stops the forward pass that is under way for the job, if one can be stopped.
         self.interrupt: Callable[[], None] | None = None
         self.is_cancelled = False
@@ -69,11 +69,11 @@ class Requesters:
         return min((job.priority if job else Priority.LONG for job in self.jobs), default=Priority.LONG)
 
     @property
-    def have_left(self) -> bool:
+    def are_cancelled(self) -> bool:
         return all(job and job.is_cancelled for job in self.jobs)
 
     def check(self) -> None:
-        if self.have_left:
+        if self.are_cancelled:
             raise JobCancelled
 
     def set_place(self, place: int) -> None:
@@ -123,7 +123,7 @@ def paused() -> AbstractContextManager[None]:
 def waiting_for_a_processor() -> Iterator[None]:
     """`paused`, for a wait that may never end. No other job waits for this one meanwhile."""
     job = _JOB.get()
-    with paused(), job.make_room() if job else nullcontext():
+    with paused(), job.release_api_slot() if job else nullcontext():
         yield
 
 

@@ -14,37 +14,42 @@ from playground.models.runtime.session import Array
 from playground.serving.jobs import JobCancelled, Priority, Requesters, current_requesters, paused
 
 #: A text counts as being written for this many seconds after its last step.
-MEMORY = 3.0
-#: Seconds of rest for each text besides one's own, so a lone visitor never waits.
-REST_PER_TEXT = 0.001
-LONGEST_REST = 0.12
+ACTIVE_SECONDS = 3.0
+#: Seconds of waiting for each text besides one's own, so a lone visitor never waits.
+WINDOW_PER_TEXT = 0.001
+LONGEST_WINDOW = 0.12
 #: After this many passes in a row for clicks, a long job gets one, so that a busy class cannot stop it for good.
 CLICKS_IN_A_ROW = 8
 
 
-class Crowd:
-    """Not thread-safe: the scheduler calls it under its lock."""
+class BatchingWindow:
+    """How long after a pass a click's step waits for others to share the next one.
+
+    A pass costs nearly the same for one row as for eight. Run at once, many visitors' steps keep a core busy with small
+    batches, and the sliders need that core. So the window is longer the more texts are being written.
+
+    Not thread-safe: the scheduler calls it under its lock.
+    """
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
         #: When each text last took a step, oldest first.
         self._steps: dict[Hashable, float] = {}
-        self._pass_ended = -LONGEST_REST
+        self._pass_ended = -LONGEST_WINDOW
 
     def note_step(self, text: Hashable) -> None:
         now = self._clock()
         self._steps.pop(text, None)
         self._steps[text] = now
-        while self._steps[oldest := next(iter(self._steps))] < now - MEMORY:
+        while self._steps[oldest := next(iter(self._steps))] < now - ACTIVE_SECONDS:
             del self._steps[oldest]
 
     def note_end_of_pass(self) -> None:
         self._pass_ended = self._clock()
 
-    def rest_left(self) -> float:
-        """In seconds."""
-        rest = min((len(self._steps) - 1) * REST_PER_TEXT, LONGEST_REST)
-        return max(self._pass_ended + rest - self._clock(), 0.0)
+    def seconds_left(self) -> float:
+        window = min((len(self._steps) - 1) * WINDOW_PER_TEXT, LONGEST_WINDOW)
+        return max(self._pass_ended + window - self._clock(), 0.0)
 
 
 class BatchableStep(Protocol):
@@ -69,7 +74,7 @@ class _Turn:
     #: Only a turn that has to wait has one.
     woken: threading.Event | None = None
     #: The other turns in the batch that this one runs.
-    passengers: list["_Turn"] = field(default_factory=list)
+    batched: list["_Turn"] = field(default_factory=list)
     outputs: list[Array] | None = None
     is_dropped: bool = False
 
@@ -85,9 +90,9 @@ class _Turn:
 class Scheduler:
     """One for each model. It serves one forward pass at a time, and callers of one kind in order of arrival."""
 
-    def __init__(self, crowd: Crowd | None = None) -> None:
+    def __init__(self, window: BatchingWindow | None = None) -> None:
         self._lock = threading.Lock()
-        self._crowd = crowd or Crowd()
+        self._window = window or BatchingWindow()
         self._other_work_arrived = threading.Condition(self._lock)
         self._waiting: list[_Turn] = []
         self._running: _Turn | None = None
@@ -104,26 +109,26 @@ class Scheduler:
     def run(self, step: BatchableStep) -> list[Array]:
         with self._turn(step) as turn:
             if turn.step and turn.outputs is None:
-                self._gather(turn, step)
-            if turn.passengers:
-                self._run_batch([turn, *turn.passengers], step)
+                self._fill_batch(turn, step)
+            if turn.batched:
+                self._run_batch([turn, *turn.batched], step)
             return step.run_alone() if turn.outputs is None else turn.outputs
 
-    def _gather(self, turn: _Turn, step: BatchableStep) -> None:
-        """Fill the batch that `turn` runs. The model rests for a crowd only while it has nothing else to do."""
+    def _fill_batch(self, turn: _Turn, step: BatchableStep) -> None:
+        """Fill the batch that `turn` runs. It waits for more steps only while the model has nothing else to do."""
         batch = [step]
         with self._lock:
-            self._board(turn, batch)
-            if turn.is_clicked_step and not self._waiting and (rest := self._crowd.rest_left()):
-                self._other_work_arrived.wait(rest)
-                self._board(turn, batch)
+            self._add_to_batch(turn, batch)
+            if turn.is_clicked_step and not self._waiting and (seconds := self._window.seconds_left()):
+                self._other_work_arrived.wait(seconds)
+                self._add_to_batch(turn, batch)
 
-    def _board(self, first: _Turn, batch: list[BatchableStep]) -> None:
+    def _add_to_batch(self, first: _Turn, batch: list[BatchableStep]) -> None:
         priority = first.requesters.priority
-        for turn in [turn for turn in self._waiting if not turn.requesters.have_left]:
+        for turn in [turn for turn in self._waiting if not turn.requesters.are_cancelled]:
             if turn.step and turn.requesters.priority == priority and turn.step.fits(batch):
                 batch.append(turn.step)
-                first.passengers.append(turn)
+                first.batched.append(turn)
                 self._waiting.remove(turn)
 
     def _run_batch(self, turns: list[_Turn], first: BatchableStep) -> None:
@@ -150,11 +155,11 @@ class Scheduler:
     def _join(self, turn: _Turn) -> None:
         with self._lock:
             if turn.step and turn.is_clicked_step:
-                self._crowd.note_step(turn.step.text)
+                self._window.note_step(turn.step.text)
             else:
                 self._other_work_arrived.notify()
             if self._running is None:
-                self._running, self._clicks_in_a_row, turn.is_dropped = turn, 0, turn.requesters.have_left
+                self._running, self._clicks_in_a_row, turn.is_dropped = turn, 0, turn.requesters.are_cancelled
                 return
             turn.woken = threading.Event()
             self._waiting.append(turn)
@@ -168,18 +173,18 @@ class Scheduler:
                 self._waiting.remove(turn)
             if turn is not self._running:
                 return
-            self._crowd.note_end_of_pass()
-            for passenger in reversed(turn.passengers):
-                if passenger.outputs is None:
-                    passenger.step = None
-                    self._waiting.insert(0, passenger)
+            self._window.note_end_of_pass()
+            for other in reversed(turn.batched):
+                if other.outputs is None:
+                    other.step = None
+                    self._waiting.insert(0, other)
             self._start_next()
-        for passenger in turn.passengers:
-            if passenger.outputs is not None:
-                passenger.wake()
+        for other in turn.batched:
+            if other.outputs is not None:
+                other.wake()
 
     def _start_next(self) -> None:
-        for turn in [turn for turn in self._waiting if turn.requesters.have_left]:
+        for turn in [turn for turn in self._waiting if turn.requesters.are_cancelled]:
             self._waiting.remove(turn)
             turn.is_dropped = True
             turn.wake()
@@ -191,7 +196,7 @@ class Scheduler:
         self._running.wake()
 
     def _most_urgent(self, after_a_step: bool) -> _Turn:
-        """The first in line of the priority that is served next.
+        """The first that waits, of the priority that is served next.
 
         Steps share a pass and prompts do not, so a clicked step waits for one prompt, and not for a whole class's.
         """

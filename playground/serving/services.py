@@ -3,7 +3,7 @@
 import asyncio
 import queue
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -21,7 +21,7 @@ from playground.serving.jobs import Job, JobCancelled, OpenJobs, Priority, curre
 from playground.serving.model_pool import ModelPool
 from playground.serving.processor_calls import ProcessorCalls
 from playground.ui.model_list import ModelSpec
-from playground.ui.services import MEMO_BYTES, SELECTED_BYTES, Services, Value
+from playground.ui.services import MEMO_BYTES, SELECTED_BYTES, LoadProgress, Services, Value
 
 # Text and lists can take any time, as a constraint's can. DRY searches the vocabulary for its breakers.
 _INSTANT_SETTINGS = {name for name, spec in SPECS.items() if isinstance(spec.kind, Number | OneOf)} - {"dry_multiplier"}
@@ -136,7 +136,7 @@ class SharedServices(Services):
         if not model.is_remote:
             self.ahead.offer(lambda: self.cache.read_ahead(model, ids))
 
-    def with_progress(self, work: Callable[[Progress | None], Value]) -> Iterator[Value | dict[str, Any]]:
+    def with_progress(self, work: Callable[[Progress | None], Value]) -> Generator[LoadProgress, None, Value]:
         events: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
 
         def run() -> None:
@@ -151,7 +151,7 @@ class SharedServices(Services):
                 yield {"progress": event[1][0], "fraction": event[1][1]}
         if event[0] == "error":
             raise event[1]
-        yield event[1]
+        return event[1]
 
 
 def _next_event(events: "queue.SimpleQueue[tuple[str, Any]]") -> tuple[str, Any]:

@@ -19,7 +19,7 @@ from playground.models.runtime.kv_cache import KVCache
 from playground.models.runtime.onnx_adapter import StopSwitch
 from playground.models.runtime.pass_queue import PassQueue
 from playground.models.runtime.session import Array
-from playground.serving.admission import LONG_PROMPT, KVBudget, PromptLine
+from playground.serving.admission import LONG_PROMPT, KVBudget, PrefillQueue
 from playground.serving.jobs import Job, Priority, current_job
 from playground.serving.scheduler import Scheduler
 
@@ -95,7 +95,7 @@ class SharedQueue(PassQueue):
     def __init__(self, bare: PassQueue) -> None:
         """`bare` is the model's own queue, which a notebook that launched the page goes on using."""
         self._bare = bare
-        self.scheduler, self.prompt_line = Scheduler(), PromptLine()
+        self.scheduler, self.prefill_queue = Scheduler(), PrefillQueue()
         self._kv_budget, self._batch_buffer = KVBudget(), BatchBuffer()
 
     @contextmanager
@@ -112,8 +112,8 @@ class SharedQueue(PassQueue):
         return super().advance(state, call)
 
     def prompt_turn(self, text: Hashable, unread: int, is_last_part: bool = True) -> AbstractContextManager[None]:
-        is_long = unread > LONG_PROMPT or text in self.prompt_line
-        return self.prompt_line.turn(text, is_last_part) if is_long else nullcontext()
+        is_long = unread > LONG_PROMPT or text in self.prefill_queue
+        return self.prefill_queue.turn(text, is_last_part) if is_long else nullcontext()
 
     def reserve(self, context: object, nbytes: int) -> None:
         self._kv_budget.reserve(context, nbytes)

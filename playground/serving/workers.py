@@ -23,27 +23,27 @@ from playground.serving.jobs import Job, JobCancelled, running
 
 
 @dataclass(frozen=True, eq=False)
-class Lane:
+class JobKind:
     """One kind of job. Times are in seconds."""
 
-    #: The most that compute side by side, when each takes longer than `patience`.
+    #: The most that compute side by side, when each takes longer than `time_slice`.
     at_once: int
-    #: A job lets more urgent ones pass for this long, and then keeps its place. So none waits for ever.
-    gives_way: float = 0.0
+    #: More urgent jobs may overtake it for this long, and then it keeps its place. So none waits for ever.
+    delay: float = 0.0
     #: The same for its first turn, in which it may need nothing but the cache.
-    gives_way_at_first: float = 0.0
+    first_delay: float = 0.0
     #: How long it waits for a job that is computing, before it starts beside that one.
-    patience: float = 0.05
+    time_slice: float = 0.05
 
     def due(self, is_new: bool) -> float:
         """The time from which a job that is ready now keeps its place."""
-        return time.monotonic() + (self.gives_way_at_first if is_new else self.gives_way)
+        return time.monotonic() + (self.first_delay if is_new else self.delay)
 
 
 @dataclass(eq=False)
-class _Entrant:
+class _WaitingJob:
     job: Job
-    lane: Lane
+    kind: JobKind
     due: float
     #: It was paused, and may hold something that the running jobs wait for.
     is_resuming: bool
@@ -55,32 +55,32 @@ class CoreGate:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._entered: dict[Job, tuple[Lane, float]] = {}
-        self._waiting: list[_Entrant] = []
+        self._entered: dict[Job, tuple[JobKind, float]] = {}
+        self._waiting: list[_WaitingJob] = []
 
     @contextmanager
-    def computing(self, job: Job, lane: Lane, due: float) -> Iterator[None]:
-        job.pause = lambda: self._paused(job, lane)
-        self._enter(_Entrant(job, lane, due, is_resuming=False))
+    def computing(self, job: Job, kind: JobKind, due: float) -> Iterator[None]:
+        job.pause = lambda: self._paused(job, kind)
+        self._enter(_WaitingJob(job, kind, due, is_resuming=False))
         try:
             yield
         finally:
             self._leave(job)
 
     @contextmanager
-    def _paused(self, job: Job, lane: Lane) -> Iterator[None]:
+    def _paused(self, job: Job, kind: JobKind) -> Iterator[None]:
         was_inside = self._leave(job)
         try:
             yield
         finally:
             if was_inside:
-                self._enter(_Entrant(job, lane, lane.due(is_new=False), is_resuming=True))
+                self._enter(_WaitingJob(job, kind, kind.due(is_new=False), is_resuming=True))
 
-    def _enter(self, entrant: _Entrant) -> None:
+    def _enter(self, waiter: _WaitingJob) -> None:
         with self._lock:
-            bisect.insort(self._waiting, entrant, key=lambda each: each.due)
+            bisect.insort(self._waiting, waiter, key=lambda each: each.due)
             self._admit_next()
-        while not entrant.admitted.wait(entrant.lane.patience):
+        while not waiter.admitted.wait(waiter.kind.time_slice):
             with self._lock:
                 self._admit_next()
 
@@ -91,15 +91,15 @@ class CoreGate:
             return was_inside
 
     def _admit_next(self) -> None:
-        entrant, now = next(filter(self._has_room, self._waiting), None), time.monotonic()
-        if entrant and all(now - since >= entrant.lane.patience for _, since in self._entered.values()):
-            self._waiting.remove(entrant)
-            self._entered[entrant.job] = entrant.lane, now
-            entrant.admitted.set()
+        waiter, now = next(filter(self._has_room, self._waiting), None), time.monotonic()
+        if waiter and all(now - since >= waiter.kind.time_slice for _, since in self._entered.values()):
+            self._waiting.remove(waiter)
+            self._entered[waiter.job] = waiter.kind, now
+            waiter.admitted.set()
 
-    def _has_room(self, entrant: _Entrant) -> bool:
-        inside = sum(lane is entrant.lane for lane, _ in self._entered.values())
-        return entrant.is_resuming or entrant.job.is_cancelled or inside < entrant.lane.at_once
+    def _has_room(self, waiter: _WaitingJob) -> bool:
+        inside = sum(kind is waiter.kind for kind, _ in self._entered.values())
+        return waiter.is_resuming or waiter.job.is_cancelled or inside < waiter.kind.at_once
 
 
 class WorkerPool:
@@ -108,11 +108,13 @@ class WorkerPool:
     Each job has a thread of its own, unless there are fewer `threads`. That suits jobs that never wait.
     """
 
-    def __init__(self, name: str, workers: int, max_waiting: int, gate: CoreGate, lane: Lane, threads: int = 0) -> None:
+    def __init__(
+        self, name: str, workers: int, max_waiting: int, gate: CoreGate, kind: JobKind, threads: int = 0
+    ) -> None:
         self._threads = ThreadPoolExecutor(threads or workers, thread_name_prefix=name)
         self._places = asyncio.Semaphore(workers)
         self._room = workers + max_waiting
-        self._gate, self._lane = gate, lane
+        self._gate, self._kind = gate, kind
         self._waiting: list[Job] = []
 
     def place_of(self, job: Job) -> int:
@@ -136,14 +138,14 @@ class WorkerPool:
 
     def start(self, job: Job, work: Callable[[], Any], is_new: bool = True) -> "asyncio.Future[Any]":
         """Run `work` on one of the pool's threads. The caller must be inside `place()`."""
-        return asyncio.get_running_loop().run_in_executor(self._threads, self._run, job, work, self._lane.due(is_new))
+        return asyncio.get_running_loop().run_in_executor(self._threads, self._run, job, work, self._kind.due(is_new))
 
     async def run(self, job: Job, work: Callable[[], Any]) -> Any:
         async with self.place(job):
             return await self.start(job, work)
 
     def _run(self, job: Job, work: Callable[[], Any], due: float) -> Any:
-        with self._gate.computing(job, self._lane, due), running(job):
+        with self._gate.computing(job, self._kind, due), running(job):
             if job.is_cancelled:
                 raise JobCancelled
             return work()
@@ -152,19 +154,19 @@ class WorkerPool:
 class WorkerPools:
     def __init__(self) -> None:
         gate = CoreGate()
-        clicks = Lane(at_once=8, gives_way=0.1, gives_way_at_first=0.05)
-        long_jobs = Lane(at_once=4, gives_way=0.5, gives_way_at_first=0.05)
-        uploads = replace(long_jobs)  # A lane of their own, so that slow files do not use up the long jobs' places.
-        sliders = Lane(at_once=2, patience=0.01)
+        clicks = JobKind(at_once=8, delay=0.1, first_delay=0.05)
+        long_jobs = JobKind(at_once=4, delay=0.5, first_delay=0.05)
+        uploads = replace(long_jobs)  # A kind of their own, so that slow files do not use up the long jobs' places.
+        sliders = JobKind(at_once=2, time_slice=0.01)
         #: Arithmetic on cached logits.
-        self.quick = WorkerPool("quick", workers=512, max_waiting=0, gate=gate, lane=sliders, threads=2)
+        self.quick = WorkerPool("quick", workers=512, max_waiting=0, gate=gate, kind=sliders, threads=2)
         #: What needs the model for a moment: a step, a part of a prompt, or a slider whose logits were evicted.
-        self.step = WorkerPool("step", workers=192, max_waiting=64, gate=gate, lane=clicks)
+        self.step = WorkerPool("step", workers=192, max_waiting=64, gate=gate, kind=clicks)
         #: Searches, lessons and comparisons.
-        self.long = WorkerPool("long", workers=128, max_waiting=64, gate=gate, lane=long_jobs)
+        self.long = WorkerPool("long", workers=128, max_waiting=64, gate=gate, kind=long_jobs)
         #: Few at once, since each holds its file in memory.
-        self.upload = WorkerPool("upload", workers=4, max_waiting=96, gate=gate, lane=uploads)
+        self.upload = WorkerPool("upload", workers=4, max_waiting=96, gate=gate, kind=uploads)
 
     def place_of(self, job: Job) -> int:
-        """The job's place in whichever line it waits in, from 1, or else 0."""
+        """The job's place in whichever queue it waits in, from 1, or else 0."""
         return job.place or max(pool.place_of(job) for pool in (self.step, self.long, self.upload))

@@ -4,7 +4,9 @@ from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import NotRequired, Self
+
+from typing_extensions import TypedDict
 
 from playground.lazy import lazy
 from playground.loading import load
@@ -100,6 +102,22 @@ def _aliases(entry: CatalogueEntry) -> list[str]:
     return [entry.name.lower(), *([entry.repo.lower()] if entry.repo and not (entry.adapter or entry.file) else [])]
 
 
+class ExamplePrompt(TypedDict):
+    text: str
+    chat: bool
+
+
+class ListedModel(TypedDict):
+    """What the picker shows before a model is loaded."""
+
+    name: str
+    loaded: bool
+    description: str
+    size: NotRequired[str]
+    ready: bool
+    examples: list[ExamplePrompt]
+
+
 class ModelList:
     """Loads a model when it is first asked for, and keeps it. For one caller at a time."""
 
@@ -145,17 +163,17 @@ class ModelList:
     def entry(self, name: str) -> CatalogueEntry | None:
         return self._spec(name).entry
 
-    def describe(self, name: str) -> dict[str, Any]:
-        """What the picker shows before a model is loaded."""
+    def describe(self, name: str) -> ListedModel:
         spec = self._spec(name)
-        entry = spec.entry
-        basics = {"name": name, "loaded": spec in self._loaded}
+        entry, is_loaded = spec.entry, spec in self._loaded
         if entry is None:
-            return basics | {"description": "", "ready": True, "examples": []}
-        return basics | {
+            return {"name": name, "loaded": is_loaded, "description": "", "ready": True, "examples": []}
+        return {
+            "name": name,
+            "loaded": is_loaded,
             "description": entry.description,
             "size": entry.size,
-            "ready": spec in self._loaded or is_cached(entry, spec.precision),
+            "ready": is_loaded or is_cached(entry, spec.precision),
             "examples": [{"text": example.text, "chat": example.chat} for example in entry.examples],
         }
 

@@ -1,9 +1,11 @@
 """What a handler may use: models, caches and the checks on a request. None of it belongs to a visitor."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Generator, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar
 from weakref import WeakKeyDictionary
+
+from typing_extensions import TypedDict
 
 from playground.decoding.caches.prefix_cache import PrefixCache
 from playground.decoding.prompt import Prompt, PromptInput, checked_ids, prepare_prompt
@@ -23,6 +25,11 @@ Value = TypeVar("Value")
 TOKEN_BYTES = 300
 MEMO_BYTES = 256 * MEGABYTE
 SELECTED_BYTES = 128 * MEGABYTE
+
+
+class LoadProgress(TypedDict):
+    progress: str
+    fraction: float | None
 
 
 @dataclass(frozen=True)
@@ -93,9 +100,10 @@ class Services:
     def expect(self, model: Model, ids: Sequence[int]) -> None:
         """Say that the next click will probably want the logits after `ids`. An idle server computes them now."""
 
-    def with_progress(self, work: Callable[[Progress | None], Value]) -> Iterator[Value | dict[str, Any]]:
-        """Yield the result of `work`. A server first yields each `{"progress": text, "fraction": f}` it reports."""
-        yield work(None)
+    def with_progress(self, work: Callable[[Progress | None], Value]) -> Generator[LoadProgress, None, Value]:
+        """For work that reports to a callback: `result = yield from ...`. Only a server yields the reports."""
+        yield from ()
+        return work(None)
 
     def remember(self, key: Hashable, compute: Callable[[], Value], size: Callable[[Value], int]) -> Value:
         """`compute()`, run once for everyone who asks with this key. `size` gives the result's bytes.

@@ -2,7 +2,7 @@
 
 import pytest
 
-from playground.serving.admission import KVBudget, PromptLine
+from playground.serving.admission import KVBudget, PrefillQueue
 from playground.serving.jobs import Job, JobCancelled, Priority, running
 from tests.threads import in_thread, until
 
@@ -25,7 +25,7 @@ def reader(line, text, read, is_last_part=True):
 
 
 def test_a_text_keeps_its_turn_between_its_parts_and_the_others_know_their_places():
-    line, read = PromptLine(clock=lambda: 0), []
+    line, read = PrefillQueue(clock=lambda: 0), []
     reader(line, "a", read, is_last_part=False)
     (b, _), (c, last) = reader(line, "b", read), reader(line, "c", read)
     assert (b.place, c.place) == (1, 2)
@@ -37,7 +37,7 @@ def test_a_text_keeps_its_turn_between_its_parts_and_the_others_know_their_place
 
 def test_a_page_that_never_comes_back_loses_its_turn():
     now = [0]
-    line = PromptLine(patience=1, clock=lambda: now[0])
+    line = PrefillQueue(grace_seconds=1, clock=lambda: now[0])
     reader(line, "a", [], is_last_part=False)
     job, future = reader(line, "b", [])
     assert job.place == 1
@@ -46,7 +46,7 @@ def test_a_page_that_never_comes_back_loses_its_turn():
 
 
 def test_a_visitor_who_leaves_the_line_moves_the_others_up():
-    line = PromptLine(clock=lambda: 0)
+    line = PrefillQueue(clock=lambda: 0)
     reader(line, "a", [], is_last_part=False)
     (b, gone), (c, _) = reader(line, "b", []), reader(line, "c", [])
     b.cancel()

@@ -12,7 +12,7 @@ from playground.models import Context, machine
 from playground.serving.errors import BusyError
 from playground.serving.hosting import HOSTED_LIMITS, Hosting
 from playground.serving.jobs import Job, Priority
-from playground.serving.workers import CoreGate, Lane, WorkerPool
+from playground.serving.workers import CoreGate, JobKind, WorkerPool
 from playground.ui.app import ALL_TABS
 from tests.support import EXPORTS, SAMPLES
 
@@ -113,9 +113,9 @@ def test_a_slider_never_runs_the_model(hosted, monkeypatch):
 
 
 def test_a_full_pool_says_that_it_is_busy_and_then_recovers():
-    async def crowd():
+    async def overfill():
         pool, go = (
-            WorkerPool("test", workers=1, max_waiting=1, gate=CoreGate(), lane=Lane(at_once=1)),
+            WorkerPool("test", workers=1, max_waiting=1, gate=CoreGate(), kind=JobKind(at_once=1)),
             threading.Event(),
         )
         admitted = [asyncio.create_task(pool.run(Job(Priority.LONG), go.wait)) for _ in range(2)]
@@ -127,7 +127,7 @@ def test_a_full_pool_says_that_it_is_busy_and_then_recovers():
 
     # On a thread of its own, since Playwright may have a loop running on this one.
     results = []
-    thread = threading.Thread(target=lambda: results.extend(asyncio.run(crowd())))
+    thread = threading.Thread(target=lambda: results.extend(asyncio.run(overfill())))
     thread.start()
     thread.join()
     assert results == [True, True, 0]

@@ -60,7 +60,7 @@ def test_a_cached_view_is_answered_while_thirty_searches_wait_and_their_work_is_
                 visitors.enter_context(visitor(small.url, "search/beams", search(number)))
             until(lambda: scheduler.waiting == 30)
             assert small.call("explore/along", **text) == cached
-        until(lambda: all(turn.requesters.have_left for turn in scheduler._waiting))
+        until(lambda: all(turn.requesters.are_cancelled for turn in scheduler._waiting))
         monkeypatch.setattr(type(model.decoder.first), "feeds", lambda *_: passes.append(True))
     until(lambda: not scheduler.waiting)
     assert passes == []
@@ -80,7 +80,7 @@ def test_whoever_pastes_a_long_text_behind_others_is_told_their_place(small, mon
 
 
 def test_the_page_shows_its_place_in_line(server, page):
-    explore, line = Explore(page, server.url), server.services.model(server.services.models.default).queue.prompt_line
+    explore, line = Explore(page, server.url), server.services.model(server.services.models.default).queue.prefill_queue
     notice = page.get_by_text("You are number 1 in line")
     with running(Job(Priority.LONG)), line.turn("another visitor's text"):
         explore.type("one two " * 80)
@@ -111,7 +111,7 @@ def test_loading_one_model_holds_up_no_other(tiny, monkeypatch):
     pool = ModelPool(Hosting(), [ModelSpec(name) for name in ("slow", "quick")], False, print)
     slow = in_thread(pool.get, "slow")
     assert begun.wait(60)
-    assert in_thread(pool.get, "quick").result(60) is tiny
+    assert in_thread(pool.get, "quick").result(60).decoder is tiny.decoder
     assert not slow.done()
     may_finish.set()
 

@@ -3,7 +3,7 @@
 import pytest
 
 from playground.serving.jobs import Job, JobCancelled, Priority, running
-from playground.serving.scheduler import CLICKS_IN_A_ROW, Crowd, Scheduler
+from playground.serving.scheduler import CLICKS_IN_A_ROW, BatchingWindow, Scheduler
 from tests.threads import in_thread, until
 
 CLICK, LONG, AHEAD = Priority
@@ -91,19 +91,19 @@ def test_any_caller_stops_a_pass_that_runs_ahead():
     assert caller.result(60) == ["a"]
 
 
-class EndlessRest(Crowd):
+class EndlessWindow(BatchingWindow):
     asked = 0
 
-    def rest_left(self):
+    def seconds_left(self):
         self.asked += 1
         return 600.0
 
 
-def test_clicks_that_arrive_during_a_rest_share_a_pass_and_other_work_ends_the_rest():
-    crowd, passes = EndlessRest(), []
-    scheduler = Scheduler(crowd)
+def test_clicks_that_arrive_within_the_window_share_a_pass_and_other_work_closes_it():
+    window, passes = EndlessWindow(), []
+    scheduler = Scheduler(window)
     callers = [in_thread(scheduler.run, FakeStep("a", passes, 9), job=Job(CLICK))]
-    until(lambda: crowd.asked)
+    until(lambda: window.asked)
     callers.append(in_thread(scheduler.run, FakeStep("b", passes, 9), job=Job(CLICK)))
     until(lambda: scheduler.waiting == 1)
     assert passes == []
@@ -112,28 +112,28 @@ def test_clicks_that_arrive_during_a_rest_share_a_pass_and_other_work_ends_the_r
     assert passes == ["ab", "z"]
 
 
-def test_the_model_never_rests_while_someone_is_left_waiting():
-    crowd, passes = EndlessRest(), []
-    scheduler, callers = Scheduler(crowd), []
+def test_no_window_opens_while_someone_is_left_waiting():
+    window, passes = EndlessWindow(), []
+    scheduler, callers = Scheduler(window), []
     with scheduler.hold():
         for name, kind in {"a": CLICK, "b": CLICK, "c": CLICK, "z": LONG}.items():
             callers.append(in_thread(scheduler.run, FakeStep(name, passes, 2), job=Job(kind)))
             until(lambda: scheduler.waiting == len(callers))
     callers[-1].result(60)
-    assert (passes, crowd.asked) == (["ab", "c", "z"], 0)
+    assert (passes, window.asked) == (["ab", "c", "z"], 0)
 
 
 @pytest.mark.parametrize(
-    ("texts", "seconds_since_them", "seconds_since_the_pass", "rest"),
+    ("texts", "seconds_since_them", "seconds_since_the_pass", "left"),
     [(0, 0, 0, 0), (40, 0, 0, 0.04), (40, 2, 0.03, 0.01), (40, 0, 0.05, 0), (40, 3.5, 0, 0), (500, 0, 0, 0.12)],
 )
-def test_the_rest_is_a_millisecond_for_each_other_text(texts, seconds_since_them, seconds_since_the_pass, rest):
+def test_the_window_is_a_millisecond_for_each_other_text(texts, seconds_since_them, seconds_since_the_pass, left):
     now = [100.0]
-    crowd = Crowd(lambda: now[0])
+    window = BatchingWindow(lambda: now[0])
     for text in ["mine", *range(texts), *range(texts)]:
-        crowd.note_step(text)
+        window.note_step(text)
     now[0] += seconds_since_them
-    crowd.note_end_of_pass()
+    window.note_end_of_pass()
     now[0] += seconds_since_the_pass
-    crowd.note_step("mine")
-    assert crowd.rest_left() == pytest.approx(rest)
+    window.note_step("mine")
+    assert window.seconds_left() == pytest.approx(left)

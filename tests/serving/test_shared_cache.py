@@ -60,7 +60,7 @@ def test_shared_work_stops_when_every_reader_has_left():
 def test_shared_work_is_as_urgent_as_its_most_urgent_reader_and_lasts_until_the_last_has_left():
     def work():
         while True:
-            yield current_requesters().priority, current_requesters().have_left
+            yield current_requesters().priority, current_requesters().are_cancelled
 
     cache, slow, click = SharedCache(100), Job(Priority.LONG), Job(Priority.CLICK)
     first, second = (cache.get_or_stream("key", work, len) for _ in range(2))

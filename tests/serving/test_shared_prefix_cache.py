@@ -9,6 +9,7 @@ import pytest
 from playground.decoding.caches.prefix_cache import CacheBudget
 from playground.serving.caches import SharedPrefixCache
 from playground.serving.jobs import Job, JobCancelled, Priority, running
+from playground.serving.shared_queue import SharedQueue
 from tests.decoding.caches import test_prefix_cache
 from tests.support import EXPORTS
 
@@ -71,6 +72,7 @@ def test_reading_ahead_never_reads_a_prompt(tiny, fed):
 
 
 def test_a_cancelled_request_leaves_its_context_for_the_next(tiny, fed):
+    tiny = tiny.with_queue(SharedQueue(tiny.queue))
     cache, job = SharedPrefixCache(), Job(Priority.CLICK)
     cache.logits(tiny, [1, 2, 3])
     job.cancel()

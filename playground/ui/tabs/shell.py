@@ -1,9 +1,10 @@
 """The routes that every tab uses: what the server offers, and opening a model."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Sequence
 from typing import Any
 
 from pydantic import Field
+from typing_extensions import TypedDict
 
 from playground.errors import PlaygroundError
 from playground.models import Progress
@@ -14,9 +15,10 @@ from playground.sampling.settings import OWN_STAGE
 from playground.sampling.spec import Spec
 from playground.sampling.stages.processors import Processor
 from playground.sampling.values import Number, OneOf
-from playground.ui.model_list import ModelSpec
+from playground.ui.json_types import SettingValues
+from playground.ui.model_list import ListedModel, ModelSpec
 from playground.ui.routes import Request, Tab, long, quick
-from playground.ui.services import Services
+from playground.ui.services import Limits, LoadProgress, Services
 
 
 class EmptyRequest(Request):
@@ -34,9 +36,62 @@ class OpenRequest(Request):
     tokenizer: str = Field("", max_length=4096)
 
 
-def config(request: EmptyRequest, services: Services) -> dict[str, Any]:
+class ModelDetails(ListedModel):
+    precision: str
+    quantisation: str | None
+    vocab_size: int
+    context_length: int
+    chat: bool
+    ids_only: bool
+    missing: dict[str, str]
+    warnings: Sequence[str]
+    rows: list[tuple[str, str]]
+
+
+class SettingControl(TypedDict):
+    label: str
+    help: str
+    group: str
+    off: Any
+    slider: tuple[float, float, float] | None
+    common: bool
+    tunes: str | None
+    stage: bool
+    accepts: str
+    number: Number | None
+    options: Sequence[str] | None
+
+
+class ProcessorArgument(TypedDict):
+    default: float
+    slider: tuple[float, float, float]
+    number: Number
+    accepts: str
+
+
+class OfferedProcessor(TypedDict):
+    help: str
+    arguments: dict[str, ProcessorArgument]
+
+
+class EnginePreset(TypedDict):
+    order: Sequence[str]
+    has: Sequence[str]
+    defaults: SettingValues
+
+
+class Config(TypedDict):
+    hosted: bool
+    limits: Limits
+    models: list[ListedModel]
+    specs: dict[str, SettingControl]
+    engines: dict[str, EnginePreset]
+    processors: dict[str, OfferedProcessor]
+
+
+def config(request: Request, services: Services) -> Config:
     own = [processor.name + OWN_STAGE for processor in services.processors]
-    engines = {
+    engines: dict[str, EnginePreset] = {
         name: {"order": full_order(Settings(preset=name), own), "has": engine.stages, "defaults": dict(engine.defaults)}
         for name, engine in ENGINES.items()
     }
@@ -50,15 +105,15 @@ def config(request: EmptyRequest, services: Services) -> dict[str, Any]:
     }
 
 
-def _processor_controls(processor: Processor) -> dict[str, Any]:
-    arguments = {
+def _processor_controls(processor: Processor) -> OfferedProcessor:
+    arguments: dict[str, ProcessorArgument] = {
         name: {"default": each.default, "slider": each.slider, "number": each.kind, "accepts": each.kind.accepts}
         for name, each in processor.arguments.items()
     }
     return {"help": processor.help, "arguments": arguments}
 
 
-def _control(name: str, spec: Spec) -> dict[str, Any]:
+def _control(name: str, spec: Spec) -> SettingControl:
     return {
         "label": spec.label,
         "help": spec.help,
@@ -74,11 +129,12 @@ def _control(name: str, spec: Spec) -> dict[str, Any]:
     }
 
 
-def model(request: ModelRequest, services: Services) -> dict[str, Any]:
+def model(request: ModelRequest, services: Services) -> ModelDetails:
     """A model's details, which it must be loaded to give. `prepare` gives the same, with progress while it loads."""
     opened = services.model(request.model)
     info = opened.info
-    return services.models.describe(request.model) | {
+    return {
+        **services.models.describe(request.model),
         "precision": info.precision,
         "quantisation": info.quantisation,
         "vocab_size": opened.vocab_size,
@@ -92,16 +148,16 @@ def model(request: ModelRequest, services: Services) -> dict[str, Any]:
     }
 
 
-def prepare(request: ModelRequest, services: Services) -> Iterator[Any]:
-    def work(progress: Progress | None) -> dict[str, Any]:
+def prepare(request: ModelRequest, services: Services) -> Generator[LoadProgress, None, ModelDetails]:
+    def work(progress: Progress | None) -> ModelDetails:
         services.models.get(request.model, progress)
         return model(request, services)
 
-    yield from services.with_progress(work)
+    return (yield from services.with_progress(work))
 
 
-def open_model(request: OpenRequest, services: Services) -> Iterator[Any]:
-    def work(progress: Progress | None) -> dict[str, Any]:
+def open_model(request: OpenRequest, services: Services) -> Generator[LoadProgress, None, ModelDetails]:
+    def work(progress: Progress | None) -> ModelDetails:
         source, adapter, tokenizer = map(_unquoted, (request.source, request.adapter, request.tokenizer))
         if is_server_url(source) and not services.hosting.hosted and ServerAddress.parse(source).secrets:
             raise PlaygroundError(
@@ -111,7 +167,7 @@ def open_model(request: OpenRequest, services: Services) -> Iterator[Any]:
         name = services.models.open(ModelSpec.of(source, request.precision, adapter, tokenizer), progress)
         return model(ModelRequest(model=name), services)
 
-    yield from services.with_progress(work)
+    return (yield from services.with_progress(work))
 
 
 def _unquoted(path: str) -> str:
