@@ -25,11 +25,11 @@ def doctor(
     The program reads lines such as {"logits": [2, 1], "history": [0], "settings": {"top_p": 0.9}}, and answers each
     with one line: {"probs": [...]}, {"token": 1} or {"unsupported": true}.
     """
-    from playground.diagnosis.doctor import DoctorReport, doctor_command
+    from playground.diagnosis.doctor import doctor_command
     from playground.diagnosis.doctor.server.examination import announcement, doctor_url
-    from playground.diagnosis.doctor.server.report import ServerDoctorReport
+    from playground.diagnosis.report import Report
 
-    report: DoctorReport | ServerDoctorReport
+    report: Report
     if url is not None and command is None:
         say(announcement(budget))
         with progress_display() as progress:

@@ -7,7 +7,8 @@ import pytest
 
 import playground
 from playground import Settings
-from playground.diagnosis.loops.report import LoopFinding, LoopReport
+from playground.diagnosis.loops.report import LoopReport
+from playground.diagnosis.report import Finding
 
 MARKUP = "<b>$x$</b>&amp;"
 
@@ -41,7 +42,9 @@ RESULTS = {
     "comparison": lambda model: playground.compare(model, model, "Hello"),
     "explanation": lambda model: playground.explain(model.logits([1, 2]), Settings(top_k=2), tokenizer=model),
     "prompt": lambda model: playground.check_prompt(model, [5, 6], "Hello"),
-    "loop": lambda model: LoopReport(2, [LoopFinding.of("wrong-position-ids", "A cause.", MARKUP, "[1]", call=2)]),
+    "loop": lambda model: LoopReport(
+        calls=2, bugs=[Finding.of("wrong-position-ids", "A cause.", MARKUP, "[1]", call=2)]
+    ),
 }
 
 

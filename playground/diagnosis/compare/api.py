@@ -12,7 +12,7 @@ from playground.convert.names import Progress
 from playground.decoding.generate import DEFAULT_NEW_TOKENS
 from playground.decoding.run import Run
 from playground.diagnosis.compare.comparison import Comparison
-from playground.diagnosis.compare.result import ComparisonResult
+from playground.diagnosis.compare.report import ComparisonReport
 from playground.diagnosis.compare.sides import FileSide, ModelSide, Side, with_cache, without_cache
 from playground.diagnosis.compare.windows import WindowedComparison
 from playground.errors import PlaygroundError
@@ -46,7 +46,7 @@ def compare(
     max_windows: int | None = None,
     tokenizer: str | os.PathLike[str] | None = None,
     progress: Progress | None = None,
-) -> ComparisonResult:
+) -> ComparisonReport:
     """Run two sources of logits on the same tokens, and say how they differ. A is the reference.
 
     Each of `a` and `b` is a `Model`, anything that `load` opens, the path of a logits file, an array of logits or a
@@ -89,7 +89,7 @@ def compare(
         positions.append(at)
         if progress:
             progress("Comparing", len(positions) / len(comparison.positions))
-    return ComparisonResult(comparison.report(positions))
+    return comparison.report(positions)
 
 
 def is_logits_file(source: str) -> bool:

@@ -3,13 +3,15 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from playground.diagnosis.compare.measurements import ComparedPosition, Measurements
 from playground.diagnosis.compare.measures import CLOSE
-from playground.diagnosis.compare.report import ComparedPosition, ComparisonReport
+from playground.diagnosis.compare.report import ComparisonReport
 from playground.diagnosis.compare.saved_logits.placement import position_of_first_row
 from playground.diagnosis.compare.saved_logits.token_search import TokenSearch
 from playground.diagnosis.compare.servers import UNLISTED
 from playground.diagnosis.compare.sides import FileSide, ModelSide, Side, with_cache
 from playground.diagnosis.compare.vocabulary import MAX_PADDING_PROB
+from playground.diagnosis.report import Finding
 from playground.sampling.formatting import percent, plural
 
 _LISTED_TOKENS = 12
@@ -23,24 +25,26 @@ def _models(a: Side, b: Side) -> list[tuple[str, ModelSide]]:
     return [(letter, side) for letter, side in (("A", a), ("B", b)) if isinstance(side, ModelSide)]
 
 
-def faults(a: Side, b: Side, positions: Sequence[ComparedPosition]) -> Iterator[str]:
+def faults(a: Side, b: Side, positions: Sequence[ComparedPosition]) -> Iterator[Finding]:
     for owner, side in _models(a, b):
         if side.settings is None and side.capabilities.cache_fault:
-            yield f"{owner}'s {_CACHE_FAULTS[side.capabilities.cache_fault]}."
+            yield Finding(f"{owner}'s {_CACHE_FAULTS[side.capabilities.cache_fault]}.")
         if side.settings is None and side.capabilities.ignores_context:
-            yield f"{owner}'s logits ignore the earlier tokens."
+            yield Finding(f"{owner}'s logits ignore the earlier tokens.")
     for place, letter in enumerate("AB"):
         if broken := [at for at in positions if at.difference.broken[place]]:
-            yield (
+            yield Finding(
                 f"{letter} has NaN or +inf, or allows no token, at {plural(len(broken), 'position')}, first at "
-                f"position {broken[0].index}. KL counts as infinite there."
+                f"position {broken[0].index}. KL counts as infinite there.",
+                position=broken[0].index,
             )
     if padded := [at for at in positions if at.difference.padding > MAX_PADDING_PROB]:
         most = max(at.difference.padding for at in padded)
-        yield (
+        yield Finding(
             f"{'A' if a.width > b.width else 'B'}'s padding holds up to {percent(most)} of the probability, at "
             f"{plural(len(padded), 'position')}. A sampler would draw ids that are no token: cut the logits to the "
-            f"first {min(a.width, b.width):,}."
+            f"first {min(a.width, b.width):,}.",
+            position=padded[0].index,
         )
 
 
@@ -79,7 +83,7 @@ def with_file_evidence(
 ) -> ComparisonReport:
     """The report, with what became of the search for a loop's tokens and where a misplaced first row comes from."""
     notes, observations, unsettled = list(report.notes), list(report.observations), list(report.doubts)
-    first = report.positions[0]
+    first = report.measurements.positions[0]
     if first.difference.total_variation > CLOSE / 100:
         position = position_of_first_row(model, file, text)
         if position not in (None, first.index):
@@ -88,17 +92,19 @@ def with_file_evidence(
                 f"If it is meant to be that position, give a start of {position}."
             )
     if search and search.found:
-        notes.append(_found_note(report, file, search.found))
+        notes.append(_found_note(report.measurements, file, search.found))
     if search and search.guessed_from is not None:
         unsettled.append(
             f"{file.name} does not say which token the loop fed at position {search.guessed_from}, and none of the "
             f"{search.tried:,} candidates tried gives its row. Give the new tokens' ids too."
         )
-    return replace(report, notes=tuple(notes), observations=tuple(observations), doubts=tuple(unsettled))
+    return replace(report, notes=notes, observations=observations, doubts=unsettled)
 
 
-def _found_note(report: ComparisonReport, file: FileSide, found: Sequence[tuple[int, bool]]) -> str:
-    listed = " ".join(report.label(token) for token, _ in found[:_LISTED_TOKENS]) + " …" * (len(found) > _LISTED_TOKENS)
+def _found_note(measured: Measurements, file: FileSide, found: Sequence[tuple[int, bool]]) -> str:
+    listed = " ".join(measured.label(token) for token, _ in found[:_LISTED_TOKENS])
+    if len(found) > _LISTED_TOKENS:
+        listed += " …"
     others = sum(not is_top for _, is_top in found)
     how = f"For {others:,} of them, that was not the top token." if others else "Each was the top token."
     return f"The tokens that the loop fed were found from the rows of {file.name}: {listed}. {how}"

@@ -11,9 +11,10 @@ from playground.decoding.step import DecodeStep, decode_step
 from playground.decoding.stopping import finish_at
 from playground.decoding.unused_settings import idle_settings
 from playground.diagnosis.compare import caveats, servers
+from playground.diagnosis.compare.measurements import ComparedPosition, Measurements
 from playground.diagnosis.compare.measures import difference
 from playground.diagnosis.compare.prompt import Prepare, shared_prompt, tokenizing_model
-from playground.diagnosis.compare.report import ComparedPosition, ComparisonReport
+from playground.diagnosis.compare.report import ComparisonReport
 from playground.diagnosis.compare.saved_logits import loop_bugs
 from playground.diagnosis.compare.saved_logits.alignment import align, shared_text
 from playground.diagnosis.compare.saved_logits.placement import without_padding
@@ -257,21 +258,24 @@ class Comparison:
         if reply_from is not None and positions[0].index < reply_from:
             more = " Ask for new tokens to compare more than its first." if positions[-1].index == reply_from else ""
             notes.append(f"The totals cover the reply, from position {reply_from} on.{more}")
-        report = ComparisonReport(
+        measurements = Measurements(
             names=(a.name, b.name),
             ids=ids,
             prompt_length=self._prompt_length,
             positions=tuple(positions),
-            notes=tuple(notes),
             tokenizer=self._tokenizer,
             written=tuple(self._own_text(place, positions) for place in (0, 1)) if self._samples else (),
-            faults=(*self._prompt.faults, *caveats.faults(a, b, positions)),
-            doubts=(*self._doubts, *estimates, *caveats.doubts(a, b, positions)),
             reply_from=reply_from,
-            observations=tuple(caveats.model_warnings(a, b)),
-            untested=tuple(caveats.untested(a, b, max(len(ids), self.positions.stop * (not ids)), bool(later))),
             file_rounding=sum(side.rounding for side in (a, b) if isinstance(side, FileSide)),
             files=2 - len(self._models),
+        )
+        report = ComparisonReport(
+            measurements=measurements,
+            bugs=[*self._prompt.faults, *caveats.faults(a, b, positions)],
+            doubts=[*self._doubts, *estimates, *caveats.doubts(a, b, positions)],
+            untested=list(caveats.untested(a, b, len(ids) or self.positions.stop, bool(later))),
+            observations=list(caveats.model_warnings(a, b)),
+            notes=notes,
         )
         if pair := self._model_and_file():
             report = caveats.with_file_evidence(report, *pair, self._whole_text, self._search)

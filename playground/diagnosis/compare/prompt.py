@@ -8,6 +8,7 @@ import numpy as np
 
 from playground.decoding.prefill import common_length
 from playground.decoding.prompt import Prompt
+from playground.diagnosis.report import Finding
 from playground.errors import PlaygroundError
 from playground.models import Conversation, Model, Tokenizer, conversation_of
 
@@ -22,7 +23,7 @@ class SharedPrompt:
     ids: tuple[int, ...] = ()
     notes: tuple[str, ...] = ()
     #: How B's chat template or tokenizer departs from A's.
-    faults: tuple[str, ...] = ()
+    faults: tuple[Finding, ...] = ()
     is_chat: bool = False
     #: It was given as text or messages. Ids may go on with the tokens that a loop wrote.
     is_text: bool = False
@@ -57,7 +58,7 @@ def tokenizing_model(models: Sequence[Model]) -> Model:
     return next((model for model in models if not model.tokenizer.is_ids_only), models[0])
 
 
-def encoding_differences(models: Sequence[Model], prompt: str | Conversation) -> tuple[str, ...]:
+def encoding_differences(models: Sequence[Model], prompt: str | Conversation) -> tuple[Finding, ...]:
     """Both sides are fed A's ids, so their logits cannot show that B, in use, would read something else."""
     tokenizers = [model.tokenizer for model in models if not model.tokenizer.is_ids_only]
     if len(tokenizers) < 2 or tokenizers[0] is tokenizers[1]:
@@ -68,21 +69,21 @@ def encoding_differences(models: Sequence[Model], prompt: str | Conversation) ->
     try:
         theirs = tokenizers[1].template.render(prompt)
     except PlaygroundError as error:
-        return (f"B cannot apply a chat template to this prompt, and reads A's text here. {error}",)
+        return (Finding(f"B cannot apply a chat template to this prompt, and reads A's text here. {error}"),)
     return (*_other_text(mine, theirs), *_other_tokens(tokenizers, mine, add_special=False))
 
 
-def _other_text(mine: str, theirs: str) -> Iterator[str]:
+def _other_text(mine: str, theirs: str) -> Iterator[Finding]:
     if mine != theirs:
         place = common_length(list(map(ord, mine)), list(map(ord, theirs)))
         a, b = (text[place : place + _SHOWN_CHARACTERS] for text in (mine, theirs))
-        yield (
+        yield Finding(
             f"The chat templates differ from character {place:,} on: A writes {a!r} and B writes {b!r}. "
             "Both read A's text here."
         )
 
 
-def _other_tokens(tokenizers: Sequence[Tokenizer], text: str, add_special: bool) -> Iterator[str]:
+def _other_tokens(tokenizers: Sequence[Tokenizer], text: str, add_special: bool) -> Iterator[Finding]:
     encoded = [tokenizer.encode_text(text, add_special) for tokenizer in tokenizers]
     if encoded[0] != encoded[1]:
         place = common_length(*encoded)
@@ -90,7 +91,7 @@ def _other_tokens(tokenizers: Sequence[Tokenizer], text: str, add_special: bool)
             " ".join(f"“{tokenizer.label(token)}”" for token in ids[place : place + _SHOWN_TOKENS]) or "no more"
             for tokenizer, ids in zip(tokenizers, encoded, strict=True)
         )
-        yield (
+        yield Finding(
             f"The tokenisation differs from token {place:,} on: A's tokenizer gives {a} and B's gives {b}. "
             "Both read A's ids here."
         )

@@ -1,135 +1,224 @@
-"""What a comparison measured at each position, and the statistics over all of them."""
+"""The report on two sources of logits."""
 
-import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
-import numpy as np
+from typing_extensions import TypedDict
 
-from playground.diagnosis.compare.measures import ESTIMATE, LOWER_BOUND, Difference
-from playground.diagnosis.loops.report import LoopFinding
-from playground.lazy import lazy
-from playground.models import Tokenizer
+from playground.diagnosis.compare import wording
+from playground.diagnosis.compare.measurements import ComparedPosition, Measurements
+from playground.diagnosis.compare.measures import ESTIMATE, LOWER_BOUND
+from playground.diagnosis.report import Report, Section, Verdict, capitalised
+from playground.sampling.values import Number
 
-#: How many of the positions with the highest KL a report lists.
-WORST = 10
-
-
-@dataclass(frozen=True, slots=True)
-class ComparedPosition:
-    #: The logits here score the token after ids[index].
-    index: int
-    #: That is ids[index], if the text is known.
-    token: int | None
-    difference: Difference
-    #: For samplers: what A and B draw with the same random number.
-    drawn: tuple[int, int] | None = None
-    #: The text up to here holds a guessed token, so a difference proves nothing.
-    is_guessed: bool = False
+#: The attributes that `compare --json` prints.
+_FIELDS = """
+    a b verdict headline findings pitfalls faults notes max_kl mean_kl median_kl p99_kl max_logit_difference
+    top_agreement perplexity_a perplexity_b passed doubts untested lower_bound estimate ids window reply_from
+    guessed_from first_top_difference first_draw_difference written worst_positions positions
+"""
 
 
-@dataclass(frozen=True, eq=False)
-class ComparisonReport:
-    names: tuple[str, str]
-    ids: tuple[int, ...]
-    prompt_length: int
-    positions: tuple[ComparedPosition, ...]
-    #: How the inputs were read, and what was inferred about them.
-    notes: tuple[str, ...]
-    tokenizer: Tokenizer | None
-    #: For samplers: the new tokens that each writes by itself, and their text.
-    written: tuple[tuple[tuple[int, ...], str], ...] = ()
-    #: What is wrong with a side whatever its KL, such as a bad KV cache. Any of these fails every limit.
-    faults: tuple[str, ...] = ()
-    #: Why a match would not show that the two agree, and what would settle it. Any of these fails every limit too.
-    doubts: tuple[str, ...] = ()
-    #: In a chat, the position that scores the reply's first token.
-    reply_from: int | None = None
+class WrittenText(TypedDict):
+    token_ids: list[int]
+    text: str
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class ComparisonReport(Report):
+    """Each field of `compare --json` is an attribute.
+
+    A bug with a pitfall's id is in the loop that wrote a logits file. One without is a fault: something that is wrong
+    with a side whatever its KL, such as a bad KV cache.
+    """
+
+    measurements: Measurements
     #: The models' warnings, and what else was seen while the sides ran.
-    observations: tuple[str, ...] = ()
-    #: What the two agreeing would not show.
-    untested: tuple[str, ...] = ()
-    #: How many of the sides are files.
-    files: int = 0
-    #: How far printing or 16-bit storage can have moved a file's logits.
-    file_rounding: float = 0.0
-    #: For a long text: the number of tokens in each window that it was read in.
-    window: int | None = None
-    #: For a model and a file: the bugs found in the loop that wrote the file.
-    loop_bugs: tuple[LoopFinding, ...] = ()
-
-    def label(self, token: int | None) -> str:
-        if token is None:
-            return "–"
-        return self.tokenizer.label(token) if self.tokenizer and token < self.tokenizer.size else f"#{token}"
-
-    @lazy
-    def known(self) -> list[ComparedPosition]:
-        """The positions whose tokens were given or found. The verdict is over these."""
-        return [at for at in self.positions if not at.is_guessed]
-
-    @lazy
-    def scored(self) -> list[ComparedPosition]:
-        """The positions that every statistic is over: those that are known, less a chat's prompt."""
-        return [at for at in self.positions if self.is_scored(at)]
-
-    def is_scored(self, at: ComparedPosition) -> bool:
-        return not at.is_guessed and at.index >= (self.reply_from or 0)
-
-    @lazy
-    def mark(self) -> str:
-        """What goes before each statistic, wherever it is shown."""
-        marks = {at.difference.mark for at in self.scored}
-        return next((mark for mark in (ESTIMATE, LOWER_BOUND) if mark in marks), "")
+    observations: list[str] = field(default_factory=list)
 
     @property
-    def guessed_from(self) -> int | None:
-        return next((at.index for at in self.positions if at.is_guessed), None)
-
-    @lazy
-    def worst_positions(self) -> list[ComparedPosition]:
-        return sorted(self.scored, key=severity, reverse=True)[:WORST]
+    def faults(self) -> list[str]:
+        return [bug.cause for bug in self.bugs if not bug.id]
 
     @property
-    def worst(self) -> ComparedPosition:
-        return self.worst_positions[0]
+    def verdict(self) -> Verdict:
+        measured = self.measurements
+        if self.faults or measured.differing or (self.bugs and not measured.matches_everywhere):
+            return "differ"
+        return "unknown" if self.doubts else "agree"
+
+    @property
+    def summary(self) -> str:
+        if self.bugs:
+            return " ".join(f"{bug.id}: {bug.cause}" if bug.id else bug.cause for bug in self.bugs)
+        if self.verdict == "unknown":
+            return f"Too little to tell, though what could be compared matches. {self.doubts[0]}"
+        return wording.outcome(self.measurements)
+
+    @property
+    def headline(self) -> str:
+        return self.summary
+
+    @property
+    def findings(self) -> list[str]:
+        fixes = dict.fromkeys(f"To fix {bug.id}: {bug.fix}" for bug in self.bugs if bug.id)
+        return [*fixes, *self.remarks()]
+
+    def remarks(self) -> Iterator[str]:
+        """What was seen, beyond the summary and the bugs."""
+        measured = self.measurements
+        if measured.written:
+            yield capitalised(wording.top_tokens(measured))
+        yield from self.observations
+        if not self.pitfalls or measured.matches_everywhere:  # Otherwise the bug explains what could not be matched.
+            is_first_in_summary = self.verdict == "unknown" and not self.bugs
+            yield from self.doubts[1:] if is_first_in_summary else self.doubts
+            yield from wording.guessed_tokens(measured)
+        yield from wording.cuts_and_offsets(measured)
+        if measured.differing:
+            yield from wording.differences(measured)
+        elif self.faults:
+            yield "Apart from that, the logits compared here match."
+        elif self.verdict == "agree" and self.bugs:
+            yield (
+                "The logits match the model's for these ids, so the fault is in the prompt and not in the model's "
+                "calls."
+            )
+        elif self.verdict == "agree":
+            yield f"{wording.agreement(measured)} Not tested: {'; '.join(self.untested)}."
+        yield from wording.shifts(measured)
+
+    @property
+    def passed(self) -> bool:
+        return bool(self)
+
+    def passes(self, max_kl: float) -> bool:
+        """Whether `compare --max-kl` would exit with 0: no fault, no doubt, and no KL above the limit."""
+        Number(0, 1e9).check("max_kl", max_kl)
+        return self.failure(max_kl) is None
+
+    def failure(self, max_kl: float) -> str | None:
+        """Why the comparison does not pass this limit, or None if it does."""
+        worst = self.measurements.worst
+        if self.faults:
+            return "A side has a fault, which fails the check whatever the KL."
+        if worst.difference.kl > max_kl:
+            kl = f"{worst.difference.mark}{worst.difference.kl:.3g}"
+            return f"KL is {kl} at position {worst.index}, above --max-kl {max_kl:g}."
+        if self.doubts:
+            return f"There is too little evidence to pass the check. {self.doubts[0]}"
+        return None
+
+    def sections(self) -> list[Section]:
+        return [[f"A: {self.a}", f"B: {self.b}", *self.findings, wording.totals_line(self.measurements), *self.notes]]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _FIELDS.split()}
+
+    @property
+    def a(self) -> str:
+        return self.measurements.names[0]
+
+    @property
+    def b(self) -> str:
+        return self.measurements.names[1]
+
+    @property
+    def max_kl(self) -> float:
+        return self.measurements.worst.difference.kl
 
     @property
     def mean_kl(self) -> float:
-        return float(np.mean([at.difference.kl for at in self.scored]))
-
-    def kl_percentile(self, percent: float) -> float:
-        """Interpolated between the two nearest positions, as numpy and llama-perplexity do."""
-        values = sorted(at.difference.kl for at in self.scored)
-        place = percent / 100 * (len(values) - 1)
-        low, high = values[math.floor(place)], values[math.ceil(place)]
-        return low if low == high else low + (high - low) * (place % 1)
+        return self.measurements.mean_kl
 
     @property
-    def perplexities(self) -> tuple[float, float] | None:
-        """Of A and of B, on the tokens of the given text. None if no position is followed by one."""
-        logprobs = [pair for at in self.scored if (pair := at.difference.next_logprobs)]
-        if not logprobs:
-            return None
-        with np.errstate(over="ignore"):
-            a, b = np.exp(-np.mean(logprobs, axis=0))
-        return float(a), float(b)
+    def median_kl(self) -> float:
+        return self.measurements.kl_percentile(50)
 
     @property
-    def logit_gap(self) -> float | None:
-        return max((gap for at in self.scored if (gap := at.difference.logit_gap) is not None), default=None)
+    def p99_kl(self) -> float:
+        return self.measurements.kl_percentile(99)
 
     @property
-    def top_changes(self) -> list[ComparedPosition]:
-        return [at for at in self.scored if at.difference.has_other_top]
+    def max_logit_difference(self) -> float | None:
+        return self.measurements.logit_gap
 
     @property
     def top_agreement(self) -> float:
-        return 1 - len(self.top_changes) / len(self.scored)
+        return self.measurements.top_agreement
 
     @property
-    def first_other_draw(self) -> ComparedPosition | None:
-        return next((at for at in self.positions if at.drawn and at.drawn[0] != at.drawn[1]), None)
+    def perplexity_a(self) -> float | None:
+        return (self.measurements.perplexities or (None, None))[0]
+
+    @property
+    def perplexity_b(self) -> float | None:
+        return (self.measurements.perplexities or (None, None))[1]
+
+    @property
+    def lower_bound(self) -> bool:
+        return self.measurements.mark == LOWER_BOUND
+
+    @property
+    def estimate(self) -> bool:
+        return self.measurements.mark == ESTIMATE
+
+    @property
+    def ids(self) -> list[int]:
+        return list(self.measurements.ids)
+
+    @property
+    def window(self) -> int | None:
+        return self.measurements.window
+
+    @property
+    def reply_from(self) -> int | None:
+        return self.measurements.reply_from
+
+    @property
+    def guessed_from(self) -> int | None:
+        return self.measurements.guessed_from
+
+    @property
+    def first_top_difference(self) -> int | None:
+        return next((at.index for at in self.measurements.top_changes), None)
+
+    @property
+    def first_draw_difference(self) -> int | None:
+        return at.index if (at := self.measurements.first_other_draw) else None
+
+    @property
+    def written(self) -> list[WrittenText]:
+        return [{"token_ids": list(token_ids), "text": text} for token_ids, text in self.measurements.written]
+
+    @property
+    def worst_positions(self) -> list[int]:
+        return [at.index for at in self.measurements.worst_positions]
+
+    @property
+    def positions(self) -> list[dict[str, Any]]:
+        return [_position(self.measurements, at) for at in self.measurements.positions]
 
 
-def severity(at: ComparedPosition) -> tuple[float, float]:
-    return at.difference.kl, at.difference.total_variation
+def _position(measured: Measurements, at: ComparedPosition) -> dict[str, Any]:
+    found = at.difference
+    return {
+        "position": at.index,
+        "id": at.token,
+        "guessed": at.is_guessed,
+        "lower_bound": found.mark == LOWER_BOUND,
+        "estimate": found.mark == ESTIMATE,
+        "kl": found.kl,
+        "total_variation": found.total_variation,
+        "max_logit_difference": found.logit_gap,
+        "max_logit_difference_id": found.gap_token,
+        "rank_changes": found.rank_changes,
+        "top_ids": found.tops,
+        "drawn_ids": at.drawn,
+        "next_logprobs": found.next_logprobs,
+        "candidates": [
+            {"id": pair.token, "token": measured.label(pair.token), "a": asdict(pair.a), "b": asdict(pair.b)}
+            for pair in found.pairs
+        ],
+    }

@@ -8,8 +8,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from playground.diagnosis.compare.comparison import Comparison
+from playground.diagnosis.compare.measurements import WORST, ComparedPosition, severity
 from playground.diagnosis.compare.prompt import encoding_differences, tokenizing_model
-from playground.diagnosis.compare.report import WORST, ComparedPosition, ComparisonReport, severity
+from playground.diagnosis.compare.report import ComparisonReport
 from playground.diagnosis.compare.servers import with_real_tokens
 from playground.diagnosis.compare.sides import ModelSide
 from playground.errors import PlaygroundError
@@ -75,7 +76,7 @@ class WindowedComparison:
             f"The text has {len(self._ids):,} tokens. It is read in {plural(len(self._offsets), 'window')} of "
             f"{self._window:,}, and the second half of each is scored."
         ) + (f" The last {plural(unread, 'token')} went unread." if unread else "")
-        notes, faults = (note, *report.notes), (*self._faults, *report.faults)
+        measurements = replace(report.measurements, ids=self._ids, prompt_length=len(self._ids), window=self._window)
         return replace(
-            report, ids=self._ids, prompt_length=len(self._ids), notes=notes, faults=faults, window=self._window
+            report, measurements=measurements, bugs=[*self._faults, *report.bugs], notes=[note, *report.notes]
         )

@@ -29,7 +29,7 @@ def doctor(fn: Callable[..., Any], *, draws: int = 1000, timeout: float = 10) ->
         lambda message, fraction: None
     )
     if report and function.needs:
-        report = replace(report, needs=function.needs, presets=[])
+        report = replace(report, doubts=[function.needs], presets=[])
     return replace(report, notes=[*report.notes, *function.notes(report.verdict == "unknown")])
 
 

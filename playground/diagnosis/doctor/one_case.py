@@ -16,6 +16,7 @@ from playground.diagnosis.doctor.answers import (
     ProcessedLogits,
 )
 from playground.diagnosis.doctor.case import Case
+from playground.diagnosis.doctor.findings import disagreement, with_pitfall
 from playground.diagnosis.doctor.hypotheses.conventions import as_engine
 from playground.diagnosis.doctor.hypotheses.search import (
     BUG_FORMS,
@@ -26,7 +27,7 @@ from playground.diagnosis.doctor.hypotheses.search import (
 )
 from playground.diagnosis.doctor.power import STRONG_EVIDENCE, Output, assess, without_each_setting
 from playground.diagnosis.doctor.precision import fits_in_16_bits, in_16_bits, with_its_precision
-from playground.diagnosis.doctor.report import BY_STATISTICS, Disagreement, DoctorReport, Finding
+from playground.diagnosis.doctor.report import BY_STATISTICS, DoctorReport
 from playground.errors import PlaygroundError
 from playground.lessons.pitfalls.bugs.draw import ARGMAX_AFTER_TOP_K, RESEED_EACH_STEP
 from playground.lessons.pitfalls.bugs.softmax import SOFTMAX_OVERFLOW
@@ -80,23 +81,23 @@ def diagnose(case: Case, answer: Output) -> DoctorReport:
     close = replace(answer, relative_error=CLOSE_ERROR) if isinstance(answer, Probabilities) else answer
     if isinstance(strict, Probabilities) and Evidence(case, answer).fits(()):
         close = replace(strict, relative_error=CLOSE_ERROR)
-        if all(cause.name == SOFTMAX_OVERFLOW.id for cause in _single_bugs(case, close)):
+        if all(cause.pitfalls == (SOFTMAX_OVERFLOW.id,) for cause in _single_bugs(case, close)):
             return _no_fault_seen(case, answer, report)
 
-    disagreement = Disagreement.of(Evidence(case, answer), case.settings.preset)
+    seen = disagreement(Evidence(case, answer), case.settings.preset)
     causes = _ranked(list(_single_bugs(case, close)), close)
     if not isinstance(answer, Draws) and _may_be_16_bits(case, answer, causes):
         advice = (
             "The output is off by no more than arithmetic in 16 bits could make it. Run the sampler in float32, or "
             "if it already is, try other logits."
         )
-        return replace(report, alternatives=list(dict.fromkeys(cause.name for cause in causes)), needs=advice)
+        return replace(report, other_causes=list(dict.fromkeys(cause.pitfalls for cause in causes)), doubts=[advice])
     answer = close
     if isinstance(answer, Draws) and (
         answer.total < _FEWEST_DRAWS or (causes and not _stands_out(causes[0], case, answer))
     ):
         advice = f"Give {max(20, 10 * answer.total):,} draws or more from these logits, or the probabilities."
-        return replace(report, unexplained=disagreement, needs=advice)
+        return replace(report, unexplained=seen, doubts=[advice])
     causes = causes or _ranked(list(islice(_two_bugs(case, answer), 8)), answer)
     if not causes:
         advice = "Check that the settings and the history here are those that your sampler had."
@@ -105,11 +106,11 @@ def diagnose(case: Case, answer: Output) -> DoctorReport:
             for label, settings in without_each_setting(case.settings)
             if Evidence(replace(case, settings=settings), answer).fits(())
         )
-        return replace(report, unexplained=disagreement, notes=[*ignored, advice, *report.notes])
-    name, *others = dict.fromkeys(cause.name for cause in causes)
-    alike = [cause.hypothesis for cause in causes if cause.name == name]
-    findings = [Finding.of(forms, disagreement) for forms in zip(*alike, strict=True)]
-    return replace(report, findings=findings, alternatives=others)
+        return replace(report, unexplained=seen, notes=[*ignored, advice, *report.notes])
+    likeliest, *others = dict.fromkeys(cause.pitfalls for cause in causes)
+    alike = [cause.hypothesis for cause in causes if cause.pitfalls == likeliest]
+    bugs = [with_pitfall(seen, forms) for forms in zip(*alike, strict=True)]
+    return replace(report, bugs=bugs, other_causes=others)
 
 
 def _may_be_16_bits(case: Case, answer: Probabilities | ProcessedLogits, causes: list["_Cause"]) -> bool:
@@ -117,7 +118,7 @@ def _may_be_16_bits(case: Case, answer: Probabilities | ProcessedLogits, causes:
     if fits_in_16_bits(case, answer):
         return True
     # The wide allowance for any order of roundings is too little against a cause that gives the output's digits.
-    is_unexplained = all(cause.name == SOFTMAX_OVERFLOW.id and cause.probs is not None for cause in causes)
+    is_unexplained = all(cause.pitfalls == (SOFTMAX_OVERFLOW.id,) and cause.probs is not None for cause in causes)
     return is_unexplained and Evidence(case, in_16_bits(case, answer)).fits(())
 
 
@@ -127,7 +128,9 @@ def _no_fault_seen(case: Case, answer: Output, report: DoctorReport) -> DoctorRe
     if power.invisible:
         notes = [f"These bugs would give the same output here: {', '.join(power.invisible)}.", *notes]
     if power.needs:
-        return replace(report, alternatives=power.not_ruled_out, needs=power.needs, notes=notes)
+        return replace(
+            report, other_causes=[(name,) for name in power.not_ruled_out], doubts=[power.needs], notes=notes
+        )
     presets = [name for name in ENGINES if Evidence(case, answer).fits((), as_engine(case.settings, name))]
     notes = ["That holds for this one case. A bug may show only with other logits or settings.", *notes]
     return replace(report, presets=presets, untested=power.idle_settings, notes=notes)
@@ -142,8 +145,8 @@ class _Cause:
     probs: Floats | None = None
 
     @property
-    def name(self) -> str:
-        return " with ".join(form.pitfall for form in self.hypothesis)
+    def pitfalls(self) -> tuple[str, ...]:
+        return tuple(form.pitfall for form in self.hypothesis)
 
 
 def _ranked(causes: list[_Cause], answer: Output) -> list[_Cause]:

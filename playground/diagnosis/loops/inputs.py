@@ -4,7 +4,7 @@ import numpy as np
 
 from playground.diagnosis.loops.history import FedToken
 from playground.diagnosis.loops.ledger import Ledger
-from playground.diagnosis.loops.report import listed
+from playground.diagnosis.report import listed
 from playground.lessons.pitfalls.bugs.kv_cache import MASK_NOT_EXTENDED, WRONG_POSITION_IDS
 from playground.models.runtime.session import Array
 from playground.sampling.formatting import plural

@@ -11,7 +11,7 @@ from playground.diagnosis.loops.calls import Call
 from playground.diagnosis.loops.choices import BEYOND_CHANCE, CONVINCING_ODDS, Fit
 from playground.diagnosis.loops.history import FedToken, LogitRows
 from playground.diagnosis.loops.ledger import IF_NOT_FORCED, Ledger
-from playground.diagnosis.loops.report import listed
+from playground.diagnosis.report import listed
 from playground.lessons.pitfalls.bugs.kv_cache import CACHE_NOT_UPDATED, MASK_NOT_EXTENDED
 from playground.lessons.pitfalls.bugs.model_call import WRONG_AXIS
 from playground.sampling.formatting import plural

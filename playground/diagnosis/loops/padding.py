@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from itertools import takewhile
 
-from playground.diagnosis.loops.report import LoopFinding, listed
+from playground.diagnosis.report import Finding, listed
 from playground.lessons.pitfalls.bugs.model_call import PADDED_POSITION
 from playground.models import Tokenizer
 from playground.sampling.formatting import plural
@@ -28,12 +28,12 @@ def padding_of(tokenizer: Tokenizer, ids: Sequence[int]) -> tuple[int, int]:
     return (left, right) if left + right < len(ids) else (0, 0)
 
 
-def unmasked_left_padding(ids: Sequence[int], count: int) -> LoopFinding:
+def unmasked_left_padding(ids: Sequence[int], count: int) -> Finding:
     cause = (
         f"The prompt begins with {plural(count, 'padding token')} that no mask hides, so the model reads the padding."
     )
     fix = "Give the attention mask a 0 for each padding token, and number the real tokens from 0."
-    return LoopFinding.of(PADDED_POSITION.id, cause, listed(ids), listed(ids[count:]), fix=fix)
+    return Finding.of(PADDED_POSITION.id, cause, listed(ids), listed(ids[count:]), fix=fix)
 
 
 def _left_padding(tokenizer: Tokenizer, token: int, count: int, following: int) -> int:

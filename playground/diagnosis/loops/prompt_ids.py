@@ -4,16 +4,15 @@ import difflib
 import operator
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from itertools import takewhile, zip_longest
 from typing import Any
 
-from playground.diagnosis.doctor.report import Verdict
+from playground.decoding.prefill import common_length
 from playground.diagnosis.loops.padding import is_end_token, padding_of
-from playground.diagnosis.loops.report import LoopFinding, ids_of, listed
+from playground.diagnosis.loops.report import PromptReport, TokenPair
 from playground.diagnosis.loops.template_text import TemplateText, is_rendered
 from playground.diagnosis.loops.whisper_prompt import may_follow, whisper_opening
-from playground.displayed import Displayed
+from playground.diagnosis.report import Finding, listed
 from playground.errors import PlaygroundError
 from playground.lessons.pitfalls.bugs.prompt import BOS_OR_TEMPLATE, TRAILING_SPACE
 from playground.models import Tokenizer
@@ -22,103 +21,11 @@ from playground.sampling.formatting import plural
 MAX_TOKENS = 200_000
 #: Lining up two lists takes quadratic time, so a longer stretch of differences is shown side by side as it is.
 _MAX_ALIGNED = 2_000
-#: Runs of equal tokens are printed with this many at each end.
-_CONTEXT_ROWS = 8
 _OTHER_TEMPLATES = re.compile(
     r"\[/?INST\]|<\|(im_start|im_end|user|assistant|system|start_header_id|eot_id)\|>|<start_of_turn>"
     r"|^### (Instruction|Response|Human|Assistant):|^(User|USER|Human):(?=(?s:.*)(Assistant|ASSISTANT):)",
     re.MULTILINE,
 )
-PLAIN_ON_A_CHAT_MODEL = (
-    "The prompt is plain text, and this model has a chat template. If the model should answer it and not continue it, "
-    "the template is missing."
-)
-
-
-@dataclass(frozen=True)
-class TokenPair:
-    """One row of the table. Either side may have no token there."""
-
-    place: int | None
-    fed: int | None
-    fed_label: str
-    expected: int | None
-    expected_label: str
-
-
-@dataclass(frozen=True, repr=False)
-class PromptReport(Displayed):
-    """True if the ids are right."""
-
-    ids: list[int]
-    expected: list[int]
-    rows: list[TokenPair]
-    findings: list[LoopFinding]
-    #: What `expected` comes from: "the tokenizer", "the chat template" or "Whisper's format".
-    source: str
-    #: The ids are plain text for a chat model, and nobody said whether that is meant.
-    may_lack_template: bool = False
-    notes: list[str] = field(default_factory=list)
-    #: How many ids on the left and on the right were taken for padding.
-    padding: tuple[int, int] = (0, 0)
-    #: Why the ids could not be held against anything but themselves, and what would settle it.
-    doubt: str | None = None
-
-    @property
-    def pitfalls(self) -> list[str]:
-        return ids_of(self.findings)
-
-    @property
-    def verdict(self) -> Verdict:
-        if self.findings:
-            return "bug"
-        return "unknown" if self.ids != self.expected or self.may_lack_template or self.doubt else "correct"
-
-    @property
-    def summary(self) -> str:
-        if self.findings:
-            return " ".join(finding.cause for finding in self.findings)
-        if self.doubt:
-            return f"Too little to tell. {self.doubt}"
-        if self.ids != self.expected:
-            place = _common_start(self.ids, self.expected)
-            return f"The ids part from those of {self.source} at position {place}, and no known mistake explains it."
-        if self.may_lack_template:
-            return f"The ids are those that the tokenizer gives. {PLAIN_ON_A_CHAT_MODEL}"
-        apart = ", apart from padding" if any(self.padding) else ""
-        return f"Correct: {self.source} gives the same {plural(len(self.ids) - sum(self.padding), 'id')}{apart}."
-
-    def to_dict(self) -> dict[str, Any]:
-        verdict = {"verdict": self.verdict, "pitfalls": self.pitfalls, "summary": self.summary}
-        parts = {"findings": [each.to_dict() for each in self.findings], "rows": [vars(row) for row in self.rows]}
-        return verdict | vars(self) | parts
-
-    def shown_rows(self) -> list[TokenPair | None]:
-        """The rows near an end or a difference. None stands for the equal rows that are left out."""
-        marks = [0, len(self.rows) - 1, *(place for place, row in enumerate(self.rows) if row.fed != row.expected)]
-        near = {mark + offset for mark in marks for offset in range(-_CONTEXT_ROWS, _CONTEXT_ROWS + 1)}
-        return [
-            row if place in near else None
-            for place, row in enumerate(self.rows)
-            if not near.isdisjoint((place, place - 1))
-        ]
-
-    def __bool__(self) -> bool:
-        return self.verdict == "correct"
-
-    def __repr__(self) -> str:
-        def cell(token: int | None, label: str) -> str:
-            return f"{'' if token is None else token:>7} {label:<22}"
-
-        table = [f"{'':>7}{'yours':>7}{'':<23} from {self.source}"]
-        for row in self.shown_rows():
-            if row is None:
-                table.append("    ...")
-                continue
-            start = f"{' ' if row.fed == row.expected else '!'} {'' if row.place is None else row.place:>5}"
-            table.append(f"{start}{cell(row.fed, row.fed_label)}{cell(row.expected, row.expected_label)}".rstrip())
-        blocks = [[self.summary], table, *(finding.lines() for finding in self.findings), self.notes]
-        return "\n\n".join("\n".join(block) for block in blocks if block)
 
 
 def check_prompt_ids(
@@ -166,15 +73,15 @@ def check_prompt_ids(
         notes.append(f"{plural(left + right, 'id')} of padding went unchecked. The attention mask must hide padding.")
     expected = padded[:left] + expected + padded[len(padded) - right :]
     return PromptReport(
-        padded,
-        expected,
-        list(_pairs(tokenizer, padded, expected)),
-        findings,
+        bugs=findings,
+        ids=padded,
+        expected=expected,
+        rows=list(_pairs(tokenizer, padded, expected)),
         source="the chat template" if is_chat else "Whisper's format" if is_speech else "the tokenizer",
         may_lack_template=chat is None and not is_chat and tokenizer.has_chat_template,
         notes=notes,
         padding=(left, right),
-        doubt=doubt,
+        doubts=[doubt] if doubt else [],
     )
 
 
@@ -309,13 +216,13 @@ class _Check:
             return "The ids hold no text to check. Give those of a whole prompt."
         return None
 
-    def findings(self, expected: list[int]) -> list[LoopFinding]:
-        first = max(0, _common_start(self._ids, expected) - 1)
+    def findings(self, expected: list[int]) -> list[Finding]:
+        first = max(0, common_length(self._ids, expected) - 1)
         fed, wanted = (
             ("... " if first else "") + listed([self._tokenizer.label(token) for token in ids[first:]])
             for ids in (self._ids, expected)
         )
-        return [LoopFinding.of(name, cause, fed, wanted, fix=fix) for name, cause, fix in self.fixes]
+        return [Finding.of(name, cause, fed, wanted, fix=fix) for name, cause, fix in self.fixes]
 
     def _with_starts(self, wanted: int) -> list[int]:
         bos = self._tokenizer.bos_id
@@ -390,14 +297,10 @@ def _checked(tokenizer: Tokenizer, ids: Sequence[int]) -> list[int]:
     return tokens
 
 
-def _common_start(one: Sequence[int], other: Sequence[int]) -> int:
-    return len(list(takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False))))
-
-
 def _pairs(tokenizer: Tokenizer, fed: list[int], expected: list[int]) -> Iterator[TokenPair]:
-    start = _common_start(fed, expected)
+    start = common_length(fed, expected)
     is_long = max(len(fed), len(expected)) - start > _MAX_ALIGNED
-    end = _common_start(fed[start:][::-1], expected[start:][::-1]) if is_long else 0
+    end = common_length(fed[start:][::-1], expected[start:][::-1]) if is_long else 0
     mine, theirs = len(fed) - end, len(expected) - end
     middle = [(start, mine, start, theirs)]
     if max(mine, theirs) - start <= _MAX_ALIGNED:

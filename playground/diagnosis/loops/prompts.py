@@ -8,13 +8,9 @@ from typing import Any
 from playground.diagnosis.loops.history import MAX_TOKENS, FedToken
 from playground.diagnosis.loops.ledger import IF_NOT_FORCED, Ledger
 from playground.diagnosis.loops.padding import unmasked_left_padding
-from playground.diagnosis.loops.prompt_ids import (
-    PLAIN_ON_A_CHAT_MODEL,
-    PromptReport,
-    check_prompt_ids,
-    ends_a_turn,
-)
-from playground.diagnosis.loops.report import LoopFinding, listed
+from playground.diagnosis.loops.prompt_ids import check_prompt_ids, ends_a_turn
+from playground.diagnosis.loops.report import PLAIN_ON_A_CHAT_MODEL, PromptReport
+from playground.diagnosis.report import Finding, listed
 from playground.errors import PlaygroundError
 from playground.lessons.pitfalls.bugs.kv_cache import CACHE_NOT_UPDATED, MASK_NOT_EXTENDED
 from playground.lessons.pitfalls.bugs.model_call import PADDED_POSITION, WRONG_AXIS
@@ -77,8 +73,8 @@ class WatchedPrompts:
             if len(prompt.ids) + len(prompt.later) < MAX_TOKENS:
                 self._by_end[end] = prompt
 
-    def conclude(self, ledger: Ledger, notes: list[str]) -> list[LoopFinding]:
-        findings: dict[str, LoopFinding] = {}
+    def conclude(self, ledger: Ledger, notes: list[str]) -> list[Finding]:
+        findings: dict[str, Finding] = {}
         # With these bugs, every step looks like a new prompt.
         is_confused = bool(ledger.findings.keys() & {CACHE_NOT_UPDATED.id, WRONG_AXIS.id, MASK_NOT_EXTENDED.id})
         # A single token that nothing follows is a warm-up, or a step that lost its past.
@@ -91,7 +87,7 @@ class WatchedPrompts:
             except PlaygroundError as error:
                 ledger.doubt("prompt", f"The prompt of call {prompt.call} could not be checked. {error}")
                 continue
-            if report.doubt is None:
+            if not report.doubts:
                 ledger.checked.add("the prompt")
             elif self._chat is not None and report.source == "the chat template" and len(prompt.ids) > 1:
                 ledger.doubt("prompt", f"The prompt of call {prompt.call}: {report.summary}")
@@ -99,7 +95,7 @@ class WatchedPrompts:
                 ledger.skip("the prompt", f"see the note on call {prompt.call}")
                 notes.append(f"The prompt of call {prompt.call}: {report.summary}")
             outputs.append((prompt.ids + prompt.later)[len(report.ids) :])
-            is_completed = len(report.ids) > len(prompt.ids) and not report.findings
+            is_completed = len(report.ids) > len(prompt.ids) and not report.bugs
             if is_completed and (mistake := self._mistake_at_pause(prompt, report)):
                 ledger.doubt(
                     "pause",
@@ -111,9 +107,9 @@ class WatchedPrompts:
                     "Tokens that were fed one at a time were taken to be the end of the prompt. If the model wrote "
                     "them, the prompt is cut short: give its ids to playground.check_prompt."
                 )
-            for finding in (*_unmasked_padding(prompt, report), *report.findings):
+            for finding in (*_unmasked_padding(prompt, report), *report.bugs):
                 findings.setdefault(finding.cause, replace(finding, call=prompt.call))
-            if not report.findings and not report.doubt and report.ids != report.expected:
+            if not report.bugs and not report.doubts and report.ids != report.expected:
                 advice = "playground.check_prompt shows them token by token."
                 ledger.doubt("prompt", f"The prompt of call {prompt.call}: {report.summary} {advice}")
             if report.may_lack_template:
@@ -147,7 +143,7 @@ class WatchedPrompts:
             return check_prompt_ids(self._tokenizer, everything, self._prompt, self._chat, is_whole=False)
         # A mistake at its start must not bring a charge against an end that the first step completes.
         longer = self._check_ids(everything[: len(prompt.ids) + 1])
-        return longer if 0 < len(longer.findings) < len(report.findings) else report
+        return longer if 0 < len(longer.bugs) < len(report.bugs) else report
 
     def _possible_ends(self, prompt: _Prompt) -> Iterator[int]:
         everything = prompt.ids + prompt.later
@@ -157,7 +153,7 @@ class WatchedPrompts:
             last = self._tokenizer.encode("a", chat=True)[-2:]
             yield from islice((end for end in ends[_NEAR_STEPS:] if everything[end - 2 : end] == last), _MAX_FAR_ENDS)
 
-    def _mistake_at_pause(self, prompt: _Prompt, completed: PromptReport) -> LoopFinding | None:
+    def _mistake_at_pause(self, prompt: _Prompt, completed: PromptReport) -> Finding | None:
         """The mistake that the prompt has if the model wrote the steps that complete it, where that is plausible."""
         if len(prompt.ids) == 1 or prompt.is_evenly_chunked:
             return None
@@ -167,17 +163,17 @@ class WatchedPrompts:
         is_plausible = ends_a_turn(self._tokenizer, prompt.ids) or (
             not self.expected and (is_far or TRAILING_SPACE.id in report.pitfalls)
         )
-        return report.findings[0] if is_plausible and report.findings else None
+        return report.bugs[0] if is_plausible and report.bugs else None
 
     def _check_ids(self, ids: list[int]) -> PromptReport:
         return check_prompt_ids(self._tokenizer, ids, self._prompt, self._chat)
 
 
-def _unmasked_padding(prompt: _Prompt, report: PromptReport) -> Iterator[LoopFinding]:
+def _unmasked_padding(prompt: _Prompt, report: PromptReport) -> Iterator[Finding]:
     """Padding that a mask hides is not among a prompt's ids here."""
     left, right = report.padding
     if left:
         yield unmasked_left_padding(report.ids, left)
     if right and prompt.is_cached:
         cause = f"The prompt ends in {plural(right, 'padding token')} that no mask hides, so the model continues those."
-        yield LoopFinding.of(PADDED_POSITION.id, cause, listed(report.ids), listed(report.ids[:-right]))
+        yield Finding.of(PADDED_POSITION.id, cause, listed(report.ids), listed(report.ids[:-right]))

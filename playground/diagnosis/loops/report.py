@@ -1,99 +1,118 @@
-"""The verdict on a decode loop, as a value, as JSON and as text."""
+"""The reports on a decode loop and on a prompt's ids."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, field
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any, Literal
 
-from playground.diagnosis.doctor.report import Verdict
-from playground.displayed import Displayed
-from playground.lessons.pitfalls import PITFALLS
+from playground.decoding.prefill import common_length
+from playground.diagnosis.report import Report, Section, Table, Verdict
 from playground.sampling.formatting import plural
 
-#: Where `logit-playground` serves the lessons, unless it is told otherwise.
-_LESSONS = "http://127.0.0.1:7860/?lesson="
-#: Of a long list, this many items are shown at each end.
-_ENDS = 5
+PLAIN_ON_A_CHAT_MODEL = (
+    "The prompt is plain text, and this model has a chat template. If the model should answer it and not continue it, "
+    "the template is missing."
+)
+#: Runs of equal tokens are printed with this many at each end.
+_CONTEXT_ROWS = 8
 
 
-@dataclass(frozen=True)
-class LoopFinding:
-    id: str
-    title: str
-    #: The form that the bug takes here.
-    cause: str
-    fix: str
-    lesson: str
-    report: str | None
-    #: The first bad call, counted from 1. None if no calls were watched.
-    call: int | None = None
-    #: What was fed, and what should have been.
-    fed: str = ""
-    expected: str = ""
-
-    @classmethod
-    def of(
-        cls, name: str, cause: str, fed: str = "", expected: str = "", *, call: int | None = None, fix: str = ""
-    ) -> Self:
-        bug = PITFALLS[name]
-        return cls(name, bug.title, cause, fix or bug.fix, _LESSONS + name, bug.report, call, fed, expected)
-
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
-
-    def lines(self) -> list[str]:
-        rows = {"call": self.call, "fed": self.fed, "expected": self.expected, "fix": self.fix, "lesson": self.lesson}
-        details = [self.cause, *(f"{name:<10}{value}" for name, value in rows.items() if value)]
-        return [f"{self.id}: {self.title}", *(f"  {line}" for line in details)]
-
-
-@dataclass(frozen=True, repr=False)
-class LoopReport(Displayed):
-    """True if the loop is correct, so that a test can be `assert session.report()`."""
-
+@dataclass(frozen=True, repr=False, kw_only=True)
+class LoopReport(Report):
     calls: int
-    findings: list[LoopFinding] = field(default_factory=list)
-    #: What could not be seen, or may be either a bug or meant. Any of these rules out "correct".
-    doubts: list[str] = field(default_factory=list)
-    #: The checks that were made.
-    checked: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-
-    @property
-    def pitfalls(self) -> list[str]:
-        return ids_of(self.findings)
 
     @property
     def verdict(self) -> Verdict:
-        return "bug" if self.findings else "unknown" if self.doubts or not self.checked else "correct"
+        return "bug" if self.bugs else "unknown" if self.doubts or not self.checked else "correct"
 
     @property
     def summary(self) -> str:
         calls = plural(self.calls, "call")
-        if self.findings:
-            return f"{plural(len(self.pitfalls), 'bug')} found in {calls}: {', '.join(self.pitfalls)}."
+        if self.bugs:
+            return f"{plural(len(self.bug_names), 'bug')} found in {calls}: {', '.join(self.bug_names)}."
         if not self.checked:
             return " ".join([f"Unknown: nothing was checked in {calls}.", *self.doubts[:1]])
         if self.doubts:
             return f"Unknown: no bug was found in {calls}, but not everything could be checked."
         return f"Correct in {calls}, as far as these go: {', '.join(self.checked)}."
 
+    def sections(self) -> list[Section]:
+        doubts = self.doubts if self.bugs or self.checked else self.doubts[1:]  # The summary has the first.
+        return [*(bug.details() for bug in self.bugs), doubts, self.notes]
+
     def to_dict(self) -> dict[str, Any]:
-        return {"verdict": self.verdict, "pitfalls": self.pitfalls, "summary": self.summary} | asdict(self)
-
-    def __bool__(self) -> bool:
-        return self.verdict == "correct"
-
-    def __repr__(self) -> str:
-        doubts = self.doubts if self.findings or self.checked else self.doubts[1:]  # The summary has the first.
-        blocks = [[self.summary], *(finding.lines() for finding in self.findings), doubts, self.notes]
-        return "\n\n".join("\n".join(block) for block in blocks if block)
+        return super().to_dict() | {"calls": self.calls, "doubts": self.doubts, "checked": self.checked}
 
 
-def ids_of(findings: Iterable[LoopFinding]) -> list[str]:
-    return list(dict.fromkeys(finding.id for finding in findings))
+@dataclass(frozen=True)
+class TokenPair:
+    """One row of a prompt's table. Either side may have no token there."""
+
+    place: int | None
+    fed: int | None
+    fed_label: str
+    expected: int | None
+    expected_label: str
+
+    def cells(self) -> list[str]:
+        mark = "" if self.fed == self.expected else "!"
+        values = mark, self.place, self.fed, self.fed_label, self.expected, self.expected_label
+        return ["" if value is None else str(value) for value in values]
 
 
-def listed(items: Sequence[object]) -> str:
-    """In brackets, without the middle of a long list."""
-    shown = [*items[:_ENDS], "...", *items[-_ENDS:]] if len(items) > 2 * _ENDS + 1 else items
-    return f"[{', '.join(map(str, shown))}]"
+@dataclass(frozen=True, repr=False, kw_only=True)
+class PromptReport(Report):
+    ids: list[int]
+    expected: list[int]
+    rows: list[TokenPair]
+    #: What `expected` comes from.
+    source: Literal["the tokenizer", "the chat template", "Whisper's format"]
+    #: The ids are plain text for a chat model, and nobody said whether that is meant.
+    may_lack_template: bool
+    #: How many ids on the left and on the right were taken for padding.
+    padding: tuple[int, int]
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.bugs:
+            return "bug"
+        return "unknown" if self.ids != self.expected or self.may_lack_template or self.doubts else "correct"
+
+    @property
+    def summary(self) -> str:
+        if self.bugs:
+            return " ".join(bug.cause for bug in self.bugs)
+        if self.doubts:
+            return f"Too little to tell. {self.doubts[0]}"
+        if self.ids != self.expected:
+            place = common_length(self.ids, self.expected)
+            return f"The ids part from those of {self.source} at position {place}, and no known mistake explains it."
+        if self.may_lack_template:
+            return f"The ids are those that the tokenizer gives. {PLAIN_ON_A_CHAT_MODEL}"
+        apart = ", apart from padding" if any(self.padding) else ""
+        return f"Correct: {self.source} gives the same {plural(len(self.ids) - sum(self.padding), 'id')}{apart}."
+
+    def shown_rows(self) -> list[TokenPair | None]:
+        """The rows near an end or a difference. None stands for the equal rows that are left out."""
+        marks = [0, len(self.rows) - 1, *(place for place, row in enumerate(self.rows) if row.fed != row.expected)]
+        near = {mark + offset for mark in marks for offset in range(-_CONTEXT_ROWS, _CONTEXT_ROWS + 1)}
+        return [
+            row if place in near else None
+            for place, row in enumerate(self.rows)
+            if not near.isdisjoint((place, place - 1))
+        ]
+
+    def sections(self) -> list[Section]:
+        headers = ["", "", "yours", "", f"from {self.source}", ""]
+        rows = [row.cells() if row else ["", "...", "", "", "", ""] for row in self.shown_rows()]
+        table = Table(headers, rows, "{:1} {:>5}{:>7} {:<22} {:>6} {}")
+        return [table, *(bug.details() for bug in self.bugs), self.notes]
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {
+            "ids": self.ids,
+            "expected": self.expected,
+            "rows": [vars(row) for row in self.rows],
+            "source": self.source,
+            "may_lack_template": self.may_lack_template,
+            "padding": self.padding,
+            "doubt": next(iter(self.doubts), None),
+        }

@@ -8,8 +8,8 @@ import numpy as np
 
 from playground.diagnosis.loops.calls import read_call, read_graph
 from playground.diagnosis.loops.digests import CacheLayout
-from playground.diagnosis.loops.prompt_ids import PromptReport, check_prompt_ids
-from playground.diagnosis.loops.report import LoopReport
+from playground.diagnosis.loops.prompt_ids import check_prompt_ids
+from playground.diagnosis.loops.report import LoopReport, PromptReport
 from playground.diagnosis.loops.tokenizer_objects import as_tokenizer
 from playground.diagnosis.loops.tracker import Tracker
 from playground.errors import PlaygroundError
@@ -148,5 +148,5 @@ class WatchedSession:
             if failure is not None:
                 tracker.ledger.doubt("failed", f"Call {tracker.calls} failed: {' '.join(str(failure).split())[:300]}")
                 # The loop is about to die, most likely before it asks for a report.
-                if (report := tracker.report()).findings:
+                if (report := tracker.report()).bugs:
                     failure.add_note(f"playground.watch: {report}")

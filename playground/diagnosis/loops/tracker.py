@@ -14,7 +14,8 @@ from playground.diagnosis.loops.history import CallHistory, FedToken, LogitRows
 from playground.diagnosis.loops.ledger import Ledger
 from playground.diagnosis.loops.lost_tokens import DroppedCalls, IdColumns, accuse_stale_past
 from playground.diagnosis.loops.prompts import WatchedPrompts
-from playground.diagnosis.loops.report import LoopReport, listed
+from playground.diagnosis.loops.report import LoopReport
+from playground.diagnosis.report import listed
 from playground.lessons.pitfalls.bugs.kv_cache import (
     CACHE_MISORDERED,
     CACHE_NOT_UPDATED,
@@ -108,12 +109,18 @@ class Tracker:
             elif not checked:
                 advice = "Pass tokenizer= to check the prompt and the tokens fed back."
                 ledger.doubt("idle", f"The calls have no cache, mask or position ids. {advice}")
+        untested = [self._with_reason(name, ledger) for name in _CHECKS if name not in checked]
+        untested += ["the sampler (see playground.doctor)", "when the loop stops", "how it turns ids into text"]
         if checked and not findings:
-            missed = [self._with_reason(name, ledger) for name in _CHECKS if name not in checked]
-            missed += ["the sampler (see playground.doctor)", "when the loop stops", "how it turns ids into text"]
-            notes.append(f"Not checked: {'; '.join(missed)}.")
-        findings.sort(key=lambda finding: finding.call or 0)
-        return LoopReport(self.calls, findings, list(ledger.doubts.values()), checked, list(dict.fromkeys(notes)))
+            notes.append(f"Not checked: {'; '.join(untested)}.")
+        return LoopReport(
+            calls=self.calls,
+            bugs=sorted(findings, key=lambda finding: finding.call or 0),
+            doubts=list(ledger.doubts.values()),
+            checked=checked,
+            untested=untested,
+            notes=list(dict.fromkeys(notes)),
+        )
 
     def _with_reason(self, check: str, ledger: Ledger) -> str:
         # The usual reasons speak of every call, so they hold only if no call is in doubt.

@@ -9,8 +9,6 @@ from typing import Any
 from pydantic import Field
 
 from playground.diagnosis.compare import Comparison, FileSide, ModelSide, with_cache, without_cache
-from playground.diagnosis.compare.findings import totals, where
-from playground.diagnosis.compare.result import ComparisonResult
 from playground.errors import PlaygroundError
 from playground.logits.files import parse_ids
 from playground.models import Model
@@ -19,7 +17,7 @@ from playground.sampling.maths import Floats
 from playground.ui.routes import Request, Tab, long
 from playground.ui.services import Services
 from playground.ui.tabs.doctor.files import contents_of
-from playground.views.compare import MEASURES, measure_figure, paired_figure, paired_table, positions_table
+from playground.views.compare import ComparisonView, comparison_view
 
 #: More than this makes an answer of many megabytes. The command has no limit.
 MAX_POSITIONS = 2048
@@ -123,7 +121,7 @@ def _of_models(
 ) -> Iterator[Any]:
     """Compare two models, or one in two ways. The answer is cached, since a class opens the same example."""
 
-    def work() -> Generator[Any, None, dict[str, Any]]:
+    def work() -> Generator[Any, None, ComparisonView]:
         services.limits.check("new_tokens", request.new_tokens)
         seed = request.seed if isinstance(request, SamplersRequest) else 0
         comparison = Comparison(
@@ -136,7 +134,7 @@ def _of_models(
     yield view
 
 
-def _compare(comparison: Comparison, most: int) -> Generator[Any, None, dict[str, Any]]:
+def _compare(comparison: Comparison, most: int) -> Generator[Any, None, ComparisonView]:
     """Yields the progress, and returns the view."""
     planned = len(comparison.positions)
     if planned > most:
@@ -150,31 +148,7 @@ def _compare(comparison: Comparison, most: int) -> Generator[Any, None, dict[str
         if time.monotonic() >= due:
             yield {"fraction": len(positions) / planned}
             due = time.monotonic() + _PROGRESS_SECONDS
-    return _view(ComparisonResult(comparison.report(positions)))
-
-
-def _view(result: ComparisonResult) -> dict[str, Any]:
-    report = result.report
-    of_interest = report.first_other_draw or next(iter(report.top_changes), report.worst)
-    return {
-        "names": report.names,
-        "notes": result.notes,
-        "verdict": result.verdict,
-        "headline": result.headline,
-        "findings": result.findings,
-        "reply_from": result.reply_from,
-        "totals": totals(report),
-        "prompt_ids": report.ids[: report.prompt_length],
-        "written": result.written,
-        "measures": {measure: measure_figure(report, measure) for measure in MEASURES},
-        "table": positions_table(report),
-        "first": report.positions[0].index,
-        "selected": of_interest.index,
-        "positions": [
-            {"where": where(report, at), "figure": paired_figure(report, at), "table": paired_table(report, at)}
-            for at in report.positions
-        ],
-    }
+    return comparison_view(comparison.report(positions))
 
 
 COMPARE = Tab(

@@ -7,11 +7,8 @@ from markupsafe import Markup
 
 from playground.decoding.run import Run
 from playground.decoding.scoring.result import HEADERS, ContinuationScore, ContinuationScores
-from playground.diagnosis.compare.findings import totals_line
-from playground.diagnosis.compare.result import ComparisonResult
-from playground.diagnosis.doctor.report import DoctorReport
-from playground.diagnosis.loops.prompt_ids import PromptReport
-from playground.diagnosis.loops.report import LoopReport
+from playground.diagnosis.compare import ComparisonReport
+from playground.diagnosis.report import Details, Report, Section, Table
 from playground.logits.report import LogitsReport
 from playground.models import Model
 from playground.sampling import Outcome
@@ -71,7 +68,8 @@ def _outcome(outcome: Outcome) -> str:
 def _run(run: Run) -> str:
     label, choices = run.model.tokenizer.label, run.choices_of(run.beams[0])
     prompt = run.model.decode(run.prompt_ids)
-    prompt = "…" * (len(prompt) > _PROMPT_CHARACTERS) + prompt[-_PROMPT_CHARACTERS:]
+    if len(prompt) > _PROMPT_CHARACTERS:
+        prompt = "…" + prompt[-_PROMPT_CHARACTERS:]
     strip, rows = [], []
     for step, (chosen, top) in enumerate(choices[:_STRIP_TOKENS]):
         prob, sampler_prob = math.exp(chosen.logprob), chosen.sampled[chosen.token].prob
@@ -135,24 +133,6 @@ def _score(score: ContinuationScore) -> str:
 
 
 @to_html.register
-def _comparison(result: ComparisonResult) -> str:
-    report = result.report
-    headers, rows = worst_table(report) if report.window else positions_table(report)
-    if not report.window:
-        values = [at.difference.kl for at in report.positions]
-        # Rounding alone gives a KL far below the floor, and so draws no bar.
-        longest, column = max([0.01, *filter(math.isfinite, values)]), headers.index("KL")
-        for row, value in zip(rows, values, strict=True):
-            row[column] = bar(min(value / longest, 1), row[column])
-    return block(
-        heading(result.headline),
-        paragraphs(f"A: {result.a}", f"B: {result.b}", *result.findings),
-        table(headers, rows, ["after", "KL", "top of A", "top of B", "A draws", "B draws"], rest="positions"),
-        paragraphs(totals_line(report), *result.notes),
-    )
-
-
-@to_html.register
 def _explanation(report: LogitsReport) -> str:
     parts = [heading(report.summary), *paragraphs(*(f"Warning: {each}" for each in report.warnings), *report.notes)]
     parts += map(preformatted, report.strips())
@@ -171,37 +151,30 @@ def _explanation(report: LogitsReport) -> str:
     return block(parts, paragraphs(f"{hidden:,} more are in .positions." if hidden > 0 else None))
 
 
-@to_html.register(DoctorReport)
-@to_html.register(LoopReport)
-def _verdict(report: DoctorReport | LoopReport) -> str:
-    """The text report's blocks, with a table for each that has a title and indented details."""
-    summary, *blocks = repr(report).split("\n\n")
-    parts = [heading(summary)]
-    for title, *lines in (text.split("\n") for text in blocks):
-        if lines and all(line.startswith("  ") for line in lines):
-            parts += [heading(title), table(["", ""], [_detail(line[2:]) for line in lines], left=[""])]
-        else:
-            parts += paragraphs(title, *lines)
-    return block(parts)
+@to_html.register
+def _report(report: Report) -> str:
+    return block(heading(report.summary), *map(_section, report.sections()))
 
 
-def _detail(line: str) -> list[str]:
-    """A finding's lines give a name in their first ten columns. The one without a name is its cause."""
-    name, value = line[:10].rstrip(), line[10:]
-    return [name, value] if name.isalpha() and line[8:10] == "  " else ["", line]
+def _section(section: Section) -> list[Markup]:
+    match section:
+        case Details(title, rows):
+            return [heading(title), table(["", ""], rows, left=[""])]
+        case Table(headers, rows):
+            return [table(headers, rows, left=headers)]
+    return paragraphs(*section)
 
 
 @to_html.register
-def _prompt_report(report: PromptReport) -> str:
-    def cell(token: int | None, label: str) -> str:
-        return "" if token is None else f"{token}  {label}"
-
-    rows = [
-        ["…", "", ""]
-        if row is None
-        else ["≠" * (row.fed != row.expected), cell(row.fed, row.fed_label), cell(row.expected, row.expected_label)]
-        for row in report.shown_rows()
-    ]
-    headers = ["", "yours", f"from {report.source}"]
-    fixes = (f"{finding.title}. Fix: {finding.fix} {finding.lesson}" for finding in report.findings)
-    return block(heading(report.summary), table(headers, rows, left=headers), paragraphs(*fixes, *report.notes))
+def _comparison(report: ComparisonReport) -> str:
+    """The report, and a table of its positions."""
+    measured = report.measurements
+    headers, rows = worst_table(measured) if measured.window else positions_table(measured)
+    if not measured.window:
+        values = [at.difference.kl for at in measured.positions]
+        # Rounding alone gives a KL far below the floor, and so draws no bar.
+        longest, column = max([0.01, *filter(math.isfinite, values)]), headers.index("KL")
+        for row, value in zip(rows, values, strict=True):
+            row[column] = bar(min(value / longest, 1), row[column])
+    left = ["after", "KL", "top of A", "top of B", "A draws", "B draws"]
+    return _report(report) + block(table(headers, rows, left, rest="positions"))

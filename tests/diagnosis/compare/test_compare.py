@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 from playground import PlaygroundError, Settings, generate
 from playground.diagnosis.compare import Comparison, FileSide, ModelSide, with_cache, without_cache
-from playground.diagnosis.compare.findings import findings, headline
 from playground.diagnosis.compare.measures import difference
 from playground.logits.files import Contents
 from tests.support import EXPORTS
@@ -26,11 +25,11 @@ def saved(values, **text):
 
 
 def indexes(report):
-    return [at.index for at in report.positions]
+    return [at.index for at in report.measurements.positions]
 
 
 def said(report):
-    return " ".join([headline(report), *findings(report), *report.notes])
+    return " ".join([report.headline, *report.findings, *report.notes])
 
 
 @pytest.fixture
@@ -81,7 +80,7 @@ def test_a_broken_row_on_either_side_can_pass_no_limit(value, where, letter):
     broken[where] = value
     sides = [saved(broken), saved(LOGITS)]
     report = compared(*(sides if letter == "A" else reversed(sides)))
-    assert [at.difference.kl for at in report.positions] == [0] * 3 + [math.inf] + [0] * 15
+    assert [at.difference.kl for at in report.measurements.positions] == [0] * 3 + [math.inf] + [0] * 15
     assert f"{letter} has NaN or +inf, or allows no token, at 1 position, first at position 3" in said(report)
 
 
@@ -104,14 +103,14 @@ def test_a_greedy_loops_rows_carry_the_text_on(model, tiny):
     run = generate(tiny, IDS[:4], Settings(strategy="greedy"), 6)
     report = compared(model, saved(run.logits), IDS[:4], start=-1)
     assert (indexes(report), list(report.ids)) == (list(range(3, 9)), IDS[:4] + run.token_ids[:-1])
-    assert report.logit_gap < 1e-3
+    assert report.max_logit_difference < 1e-3
 
 
 @pytest.mark.parametrize("to_kind", [lambda logprobs: logprobs, np.exp], ids=["logprobs", "probs"])
 def test_a_normalised_file_is_compared_as_log_probabilities(model, to_kind):
     logprobs = LOGITS - np.log(np.exp(LOGITS).sum(axis=1, keepdims=True))
     report = compared(model, saved(to_kind(logprobs), input_ids=IDS))
-    assert report.logit_gap < 1e-3
+    assert report.max_logit_difference < 1e-3
     assert "logits are log-probabilities here" in said(report)
 
 
@@ -125,7 +124,7 @@ def test_a_normalised_file_is_compared_as_log_probabilities(model, to_kind):
     ],
 )
 def test_a_known_pattern_is_named_and_no_other(model, values, finding):
-    found = [each for each in findings(compared(model, saved(values), IDS, start=0)) if "first row" not in each]
+    found = [each for each in compared(model, saved(values), IDS, start=0).findings if "first row" not in each]
     assert [finding in each for each in found] == [True]
 
 
@@ -141,18 +140,18 @@ def test_a_known_pattern_is_named_and_no_other(model, values, finding):
 def test_the_place_where_a_loop_goes_wrong_is_named(model, wrong, finding):
     rows = LOGITS[3:].copy()
     rows[wrong] *= 1.5
-    (only,) = findings(compared(model, saved(rows), IDS, start=3))
+    (only,) = compared(model, saved(rows), IDS, start=3).findings
     assert finding in only
 
 
 def test_logits_that_differ_everywhere_are_not_blamed_on_the_loop(model):
-    (only,) = findings(compared(model, saved(LOGITS[3:] * 1.5), IDS, start=3))
+    (only,) = compared(model, saved(LOGITS[3:] * 1.5), IDS, start=3).findings
     assert only.startswith("B's logits are A's divided by 0.667")
 
 
 def test_padding_is_left_out_with_a_note(model):
     report = compared(model, saved(np.pad(LOGITS, [(0, 0), (0, 20)], constant_values=-9)), IDS)
-    assert report.logit_gap < 1e-3
+    assert report.max_logit_difference < 1e-3
     assert "last 20 ids of file are taken as padding" in said(report)
 
 
@@ -205,7 +204,7 @@ def test_a_cache_changes_nothing_or_the_model_says_that_it_has_none(loaded, name
         with pytest.raises(PlaygroundError, match="no usable KV cache"):
             compared(*sides, IDS)
     else:
-        assert compared(*sides, IDS).logit_gap < 1e-3
+        assert compared(*sides, IDS).max_logit_difference < 1e-3
 
 
 def test_a_faulty_cache_shows_from_the_second_position(tiny, monkeypatch):
@@ -214,7 +213,7 @@ def test_a_faulty_cache_shows_from_the_second_position(tiny, monkeypatch):
     # Every call numbers its tokens from 0, as a loop does that forgets to add the cache's length.
     monkeypatch.setattr(context, "feed", lambda self, ids, **how: feed(self, ids, positions=range(len(ids)), **how))
     report = compared(ModelSide("a", tiny, with_cache), ModelSide("b", tiny, without_cache), IDS[:4])
-    assert [at.difference.logit_gap > 1e-3 for at in report.positions] == [False, True, True, True]
+    assert [at.difference.logit_gap > 1e-3 for at in report.measurements.positions] == [False, True, True, True]
 
 
 def test_new_tokens_are_as_greedy_ones_and_stop_at_the_end_of_the_context(model, tiny, loaded):
@@ -239,14 +238,14 @@ def test_new_tokens_are_as_greedy_ones_and_stop_at_the_end_of_the_context(model,
 def test_each_sampler_writes_what_generate_does_with_that_seed(tiny, settings):
     report = compared(*(ModelSide("tiny", tiny, settings=each) for each in settings), IDS[:4], new_tokens=8, seed=5)
     a, b = (generate(tiny, IDS[:4], each.replace(seed=5), 8) for each in settings)
-    assert report.written == ((tuple(a.token_ids), a.text), (tuple(b.token_ids), b.text))
+    assert report.measurements.written == ((tuple(a.token_ids), a.text), (tuple(b.token_ids), b.text))
     parting = next((3 + at for at, (x, y) in enumerate(zip(a.token_ids, b.token_ids, strict=False)) if x != y), None)
-    assert (report.first_other_draw and report.first_other_draw.index) == parting
+    assert (report.measurements.first_other_draw and report.measurements.first_other_draw.index) == parting
 
 
 def test_samplers_are_compared_after_their_settings(tiny):
     sides = (ModelSide("tiny", tiny, settings=each) for each in (Settings(top_k=2), Settings()))
     probs = np.exp(LOGITS[-1]) / np.exp(LOGITS[-1]).sum()
     kept = np.sort(probs)[-2:].sum()
-    found = compared(*sides, IDS, new_tokens=1).positions[0].difference
+    found = compared(*sides, IDS, new_tokens=1).measurements.positions[0].difference
     assert (found.kl, found.total_variation) == pytest.approx((-math.log(kept), 1 - kept), abs=1e-3)

@@ -9,8 +9,8 @@ import pytest
 
 from playground import Settings, compare, generate, load
 from playground.cli import main
-from playground.diagnosis.compare.findings import totals
 from playground.diagnosis.compare.servers import listed_difference
+from playground.diagnosis.compare.wording import totals
 from playground.sampling.distribution import Distribution
 from playground.servers.model.server_model import ServerModel
 from playground.views.compare import MEASURES, measure_figure, paired_figure, paired_table, positions_table, worst_table
@@ -170,7 +170,7 @@ def test_a_lower_bound_can_fail_a_limit_and_never_pass_it(tiny, capsys, is_a):
             True,
         )
         assert result.headline.startswith("Too little to tell") and "lists every token" in result.headline
-        assert {figure[0] for figure in shown_figures(result.report)[0]} == {"≥"}
+        assert {figure[0] for figure in shown_figures(result.measurements)[0]} == {"≥"}
         code, document = command(capsys, *sides, "--ids", "5,6,7", "--max-kl", 1000)
         assert (code, document["passed"], document["positions"][0]["lower_bound"]) == (1, False, True)
         assert compare(OTHER, vllm.url, IDS[:4]).verdict == "differ"
@@ -197,10 +197,9 @@ def test_a_sampler_that_a_server_can_only_estimate_is_marked_and_passes_no_limit
         )
     assert exact and not exact.estimate
     assert (estimated.verdict, estimated.estimate, estimated.passes(1000)) == ("unknown", True, False)
-    figures, at = shown_figures(estimated.report)
-    figures += (
-        paired_table(estimated.report, at)[1][0][1:] + paired_figure(estimated.report, at)["data"][0]["customdata"]
-    )
+    figures, at = shown_figures(estimated.measurements)
+    figures += paired_table(estimated.measurements, at)[1][0][1:]
+    figures += paired_figure(estimated.measurements, at)["data"][0]["customdata"]
     assert {figure[0] for figure in figures} == {"≈"}
 
 

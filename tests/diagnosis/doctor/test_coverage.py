@@ -62,7 +62,7 @@ def test_an_off_value_is_also_sent_in_so_many_words():
         return softmax(best(logits, max(settings.get("top_k", len(logits)), 1)))
 
     (finding,) = doctor(sample).findings
-    assert (finding.id, finding.case.input["settings"]) == ("off-means-greedy", {"top_k": 0})
+    assert (finding.id, finding.input["settings"]) == ("off-means-greedy", {"top_k": 0})
 
 
 def test_nan_is_not_blamed_on_a_bug_that_other_answers_rule_out():

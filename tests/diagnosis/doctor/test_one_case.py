@@ -152,7 +152,7 @@ def test_survivors_are_counted_however_little_they_hold(k, pitfalls):
             pitfalls,
             [],
         )
-        assert not pitfalls or f"{k} tokens survive where 50 should" in report.findings[0].case.symptom
+        assert not pitfalls or f"{k} tokens survive where 50 should" in report.findings[0].symptom
 
 
 def test_a_print_too_coarse_to_count_the_survivors_is_too_little_to_tell():
@@ -172,7 +172,7 @@ def test_a_wrong_logit_shows_though_its_token_has_no_probability_to_speak_of():
     given = case([17, 16, -3], [2], repetition_penalty=1.5)
     assert of_logits(given, [17, 16, -4.5]).verdict == "correct"
     report = of_logits(given, [17, 16, -2])
-    assert report.pitfalls == ["penalty-sign"] and "token 2 has the logit -2" in report.findings[0].case.symptom
+    assert report.pitfalls == ["penalty-sign"] and "token 2 has the logit -2" in report.findings[0].symptom
 
 
 @pytest.mark.parametrize("count", [35, 100])
@@ -335,7 +335,7 @@ def test_a_printed_zero_is_not_taken_for_a_cut(bug, temperature, form):
         given = case(-9 - 0.53 * np.arange(20), [1] * 50, repetition_penalty=1.02)
     probs = printed(ListSampler(bug).probs(**given.request()), form)
     report = verdict(given, probs)
-    assert report.pitfalls == [bug] and "surviv" not in report.findings[0].case.symptom
+    assert report.pitfalls == [bug] and "surviv" not in report.findings[0].symptom
 
 
 def test_too_many_survivors_in_a_rounded_print_are_a_lower_bound():
@@ -346,7 +346,7 @@ def test_too_many_survivors_in_a_rounded_print_are_a_lower_bound():
 
 def test_a_tail_that_prints_as_zeros_is_not_blamed_for_the_sum():
     report = verdict(case(LONG, temperature=1.1), printed(normalised(LONG / 1.21), "%.4f"))
-    assert report.pitfalls == ["temperature-twice"] and report.findings[0].case.remark == ""
+    assert report.pitfalls == ["temperature-twice"] and report.findings[0].remark == ""
 
 
 def bfloat16(values):

@@ -6,21 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from playground.decoding.prefill import common_length
-from playground.diagnosis.compare.findings import amount, matches_everywhere
+from playground.diagnosis.compare.measurements import Measurements
 from playground.diagnosis.compare.prompt import SharedPrompt
 from playground.diagnosis.compare.report import ComparisonReport
 from playground.diagnosis.compare.sides import FileSide, ModelSide
+from playground.diagnosis.compare.wording import amount
 from playground.diagnosis.loops.choices import Fit
 from playground.diagnosis.loops.padding import padding_of, unmasked_left_padding
-from playground.diagnosis.loops.prompt_ids import (
-    PLAIN_ON_A_CHAT_MODEL,
-    PromptReport,
-    check_prompt_ids,
-    ends_in_lone_space,
-    is_templated,
-)
+from playground.diagnosis.loops.prompt_ids import check_prompt_ids, ends_in_lone_space, is_templated
 from playground.diagnosis.loops.replay import MAX_STEPS, Replay, Reproduction
-from playground.diagnosis.loops.report import LoopFinding
+from playground.diagnosis.loops.report import PLAIN_ON_A_CHAT_MODEL, PromptReport
+from playground.diagnosis.report import Finding
 from playground.errors import PlaygroundError
 from playground.lessons.pitfalls.bugs.model_call import WRONG_AXIS
 from playground.models import Model
@@ -38,20 +34,20 @@ def has_faulty_prompt(model: ModelSide, file: FileSide, given: Sequence[int]) ->
         return False
     lengths = {file.prompt_length, len(file.ids), *(len(file.ids) - len(file.values) + extra for extra in (0, 1))}
     checks = (_check_prompt(model, file.ids[:length], given) for length in lengths if length > 0)
-    return any(check is not None and check.findings and check.expected == list(given) for check in checks)
+    return any(check is not None and check.bugs and check.expected == list(given) for check in checks)
 
 
 def with_loop_bugs(
     report: ComparisonReport, model: ModelSide, file: FileSide, text: tuple[int, ...], given: SharedPrompt
 ) -> ComparisonReport:
     """`text` is every id that is known, and `given` is the prompt that came with the request."""
-    observations, notes = list(report.observations), list(report.notes)
+    measured, observations, notes = report.measurements, list(report.observations), list(report.notes)
     found: list[Reproduction] = []
     has_graph = model.model.can("graph")
     if has_graph:
-        found = _padding_in_the_ids(report, model.model, file, text)
-    if not found and not matches_everywhere(report) and has_graph:
-        replays = list(_replays(report, model.model, file, text))
+        found = _padding_in_the_ids(measured, model.model, file, text)
+    if not found and not measured.matches_everywhere and has_graph:
+        replays = list(_replays(measured, model.model, file, text))
         found = next(filter(None, (list(each.reproductions(not file.ids)) for each in replays)), [])
         if not found:  # A loop may pad only its prompt. What its later steps then read depends on much else.
             first_steps = (replace(each, tokens=(), rows=each.rows[:1]) for each in replays)
@@ -60,24 +56,24 @@ def with_loop_bugs(
             notes.append(f"No known loop bug reproduces the rows of {file.name}.")
         elif not found:
             notes.append(f"Loop bugs are not tried after a prompt of over {MAX_PROMPT_TOKENS:,} tokens.")
-    named = list(_named(found, file, report.prompt_length))
+    named = list(_named(found, file, measured.prompt_length))
     if len(named) > 1:
         observations.append("These bugs give the same rows, so the file cannot show which of them the loop has.")
 
-    prompt = text[: found[0].prompt_length if found else report.prompt_length]
-    first = report.positions[0].index
+    prompt = text[: found[0].prompt_length if found else measured.prompt_length]
+    first = measured.positions[0].index
     begins_loop = first == len(prompt) - 1 and (len(file.values) > 1 or len(text) > len(prompt))
     if not (found or file.prompt_length or begins_loop or (given.is_text and prompt == given.ids)):
         prompt = _prompt_in(model, text, first, observations)
     if (check := _check_prompt(model, prompt, given.ids, given.is_chat)) is not None:
-        named += check.findings
-        if check.padding[0] and matches_everywhere(report):
+        named += check.bugs
+        if check.padding[0] and measured.matches_everywhere:
             named.append(unmasked_left_padding(prompt, check.padding[0]))
         if check.may_lack_template and file.ids and not given.ids:
             observations.append(f"{PLAIN_ON_A_CHAT_MODEL} Pass --chat if the template belongs.")
-        elif not check and not check.findings and not given.is_text and not check.may_lack_template:
-            observations.append(f"The prompt's ids could not be confirmed. {check.doubt or check.summary}")
-    return replace(report, loop_bugs=tuple(named), observations=tuple(observations), notes=tuple(notes))
+        elif not check and not check.bugs and not given.is_text and not check.may_lack_template:
+            observations.append(f"The prompt's ids could not be confirmed. {next(iter(check.doubts), check.summary)}")
+    return replace(report, bugs=[*report.bugs, *named], observations=observations, notes=notes)
 
 
 def _prompt_in(model: ModelSide, text: tuple[int, ...], first: int, observations: list[str]) -> tuple[int, ...]:
@@ -113,22 +109,22 @@ def _check_prompt(
 
 
 def _padding_in_the_ids(
-    report: ComparisonReport, model: Model, file: FileSide, text: tuple[int, ...]
+    measured: Measurements, model: Model, file: FileSide, text: tuple[int, ...]
 ) -> list[Reproduction]:
     """Saved ids may include the padding. A row read there is right for those ids, and wrong for the prompt."""
-    prompt = text[: report.prompt_length]
+    prompt = text[: measured.prompt_length]
     count = padding_of(model.tokenizer, prompt)[1]
-    if not count or report.positions[0].index != len(prompt) - 1 or len(prompt) > MAX_PROMPT_TOKENS:
+    if not count or measured.positions[0].index != len(prompt) - 1 or len(prompt) > MAX_PROMPT_TOKENS:
         return []
     return list(Replay(model, prompt[:-count], (), [file.row(0)], pads=prompt[-1:]).padding_reproductions())
 
 
-def _replays(report: ComparisonReport, model: Model, file: FileSide, text: tuple[int, ...]) -> Iterator[Replay]:
+def _replays(measured: Measurements, model: Model, file: FileSide, text: tuple[int, ...]) -> Iterator[Replay]:
     """The file's rows as a loop's steps, for each place at which the prompt may end. A bug can mislead placement."""
-    first, count = report.positions[0].index, len(file.values)
-    first_bad = next((at.index for at in report.positions if at.difference.total_variation > 1e-3), first)
+    first, count = measured.positions[0].index, len(file.values)
+    first_bad = next((at.index for at in measured.positions if at.difference.total_variation > 1e-3), first)
     # Each is the position of the file's first row, and the length of the prompt.
-    layouts = [(first, length) for length in (report.prompt_length, first + 1, first_bad, first_bad - 1)]
+    layouts = [(first, length) for length in (measured.prompt_length, first + 1, first_bad, first_bad - 1)]
     # The rows before the prompt's last are not replayed, so they have to be right already.
     layouts = [(start, length) for start, length in layouts if length - 1 <= first_bad]
     layouts += [(length - 1, length) for length in (len(text) - count, len(text) - count + 1, len(text))]
@@ -137,13 +133,14 @@ def _replays(report: ComparisonReport, model: Model, file: FileSide, text: tuple
             continue
         steps = min(MAX_STEPS, start + count - length + 1, model.context_length - length + 1)
         rows = [file.row(length - 1 - start + step) for step in range(steps)]
-        known = (report.ids if start == first and len(report.ids) > len(text) else text)[length : length + steps - 1]
+        ids = measured.ids if start == first and len(measured.ids) > len(text) else text
+        known = ids[length : length + steps - 1]
         # Where the tokens are not known, a bug that gives the next row after the top token confirms that guess.
         tops = [int(np.nan_to_num(row[: model.vocab_size], nan=-np.inf).argmax()) for row in rows[len(known) : -1]]
         yield Replay(model, text[:length], [*known, *tops], rows)
 
 
-def _named(found: list[Reproduction], file: FileSide, prompt_length: int) -> Iterator[LoopFinding]:
+def _named(found: list[Reproduction], file: FileSide, prompt_length: int) -> Iterator[Finding]:
     if not found:
         return
     nearest = min(each.distance for each in found)
@@ -154,7 +151,7 @@ def _named(found: list[Reproduction], file: FileSide, prompt_length: int) -> Ite
     if WRONG_AXIS.id in best and found[0].prompt_length == 1 < prompt_length:
         best = {WRONG_AXIS.id: best[WRONG_AXIS.id]}  # The rows are the prompt's own, so no step lost a cache.
     for each in best.values():
-        yield LoopFinding.of(
+        yield Finding.of(
             each.pitfall,
             f"{each.description[0].upper()}{each.description[1:]}. With that bug, the model gives the rows of "
             f"{file.name} for {plural(each.steps, 'step')} after a prompt of {plural(each.prompt_length, 'token')}: "

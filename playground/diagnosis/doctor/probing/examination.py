@@ -9,6 +9,7 @@ from playground.convert.names import Progress
 from playground.diagnosis.doctor.adapters.protocol import SamplerUnderTest
 from playground.diagnosis.doctor.answers import FALSE_ALARM, Draws, Fault, Probabilities
 from playground.diagnosis.doctor.case import Case
+from playground.diagnosis.doctor.findings import disagreement, with_pitfall
 from playground.diagnosis.doctor.hypotheses.conventions import as_engine
 from playground.diagnosis.doctor.hypotheses.search import (
     BUG_FORMS,
@@ -25,7 +26,8 @@ from playground.diagnosis.doctor.probing.prober import Prober, UntestableError
 from playground.diagnosis.doctor.probing.shrink import shrink
 from playground.diagnosis.doctor.probing.sweep import sweep
 from playground.diagnosis.doctor.probing.topics import PLAIN, TOPICS, WITH_CUTS_ON, Topic
-from playground.diagnosis.doctor.report import BY_STATISTICS, Disagreement, DoctorReport, Finding
+from playground.diagnosis.doctor.report import BY_STATISTICS, DoctorReport
+from playground.diagnosis.report import Finding
 from playground.lessons.pitfalls.bugs.cuts import OFF_MEANS_GREEDY
 from playground.lessons.pitfalls.bugs.draw import ARGMAX_AFTER_TOP_K, RESEED_EACH_STEP
 from playground.lessons.pitfalls.bugs.repeated_softmax import DOUBLE_SOFTMAX
@@ -236,7 +238,7 @@ class Examination:
         return agreeing([*self._agrees]) or agreeing([topic for topic in self._agrees if topic.role != "hairline"])
 
     def _finding(self, form: BugForm, shown: Evidence, engine: str) -> Finding:
-        finding = Finding.of([form], Disagreement.of(shown, engine))
+        finding = with_pitfall(disagreement(shown, engine), [form])
         if form.pitfall == RESEED_EACH_STEP.id or (exception := self._counterexample(form)) is None:
             return finding
         caveat = f"Not every input shows it: one with {exception.case.describe_settings()} did not."
@@ -279,14 +281,14 @@ class Examination:
         if not unexplained and PLAIN not in self._agrees:
             needs = "It answered unsupported to plain logits, so nothing was tested. Answer for any logits."
         return DoctorReport(
-            findings,
+            bugs=findings,
             presets=[] if unexplained or needs else presets,
             conventions=conventions,
-            unexplained=Disagreement.of(unexplained, engine) if unexplained else None,
+            unexplained=disagreement(unexplained, engine) if unexplained else None,
             problem=problem,
             unsupported=self._unsupported,
             untested=untested,
-            needs=needs,
+            doubts=[needs] if needs else [],
             notes=notes,
             error_rate=FALSE_ALARM if self._prober.has_drawn else None,
         )

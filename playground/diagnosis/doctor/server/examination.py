@@ -1,6 +1,6 @@
 """The order of the probes, and what each may conclude given those before it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from itertools import compress, islice
 from random import Random
 
@@ -16,14 +16,16 @@ from playground.diagnosis.doctor.server.outcome import describe, settled_outcome
 from playground.diagnosis.doctor.server.predictions import HiddenCuts, SamplerGuess
 from playground.diagnosis.doctor.server.prompts import openings
 from playground.diagnosis.doctor.server.report import (
+    FAULTS,
     NOT_TESTABLE,
     ODDS_AGAINST_NEAR_MISS,
     ODDS_TO_ACCUSE,
     SETTINGS,
-    ServerDoctorReport,
+    ServerReport,
     SettingResult,
 )
 from playground.diagnosis.doctor.server.seed import FIXED_SEED, check_seed
+from playground.diagnosis.report import Finding
 from playground.sampling.formatting import plural
 from playground.sampling.values import Number
 from playground.servers.client import BudgetError, ServerError
@@ -57,36 +59,54 @@ def doctor_url(
     timeout: float | None,
     progress: Progress,
     random: Random | None = None,
-) -> ServerDoctorReport:
+) -> ServerReport:
     """Test a server's own sampler with at most `budget` requests. An error before the first probe is raised."""
     budget = int(_BUDGET.check("budget", budget))
     server = connect(url, api_key_env, None if timeout is None else _SECONDS.check("timeout", timeout), budget)
-    report = ServerDoctorReport(f"{server.model} at {server.client.address.host} ({server.title})", budget)
+    examination, problem = None, None
     try:
-        endpoint = Endpoint(server, url)
-        report.endpoint = endpoint.path
-        _ServerExamination(endpoint, report, random or Random(), progress).run()
+        examination = _ServerExamination(Endpoint(server, url), budget, random or Random(), progress)
+        examination.run()
     except BudgetError:
-        report.problem = "The budget ran out. Give a larger --budget."
+        problem = "The budget ran out. Give a larger --budget."
     except ServerError as error:
-        if report.endpoint is None:
+        if examination is None:
             raise
-        report.problem = str(error)
+        problem = str(error)
+    settings = _completed(examination.settings if examination else {}, SETTINGS)
+    return ServerReport(
+        bugs=[
+            Finding(result.detail, setting=name, actual=result.status, expected="honoured")
+            for name, result in settings.items()
+            if result.status in FAULTS
+        ],
+        checked=[name for name, result in settings.items() if result.status != NOT_TESTABLE],
+        untested=[name for name, result in settings.items() if result.status == NOT_TESTABLE],
+        notes=examination.all_notes() if examination else [],
+        server=f"{server.model} at {server.client.address.host} ({server.title})",
+        endpoint=examination.endpoint.path if examination else None,
+        requests=server.client.requests,
+        budget=budget,
+        settings=settings,
+        temperature_order=_completed(examination.temperature_order if examination else {}, _ORDERED_CUTS),
+        problem=problem,
+    )
+
+
+def _completed(results: Mapping[str, SettingResult], names: Sequence[str]) -> dict[str, SettingResult]:
     unreached = SettingResult(NOT_TESTABLE, "The examination stopped before this was settled.")
-    report.settings = {name: report.settings.get(name, unreached) for name in SETTINGS}
-    report.temperature_order = {cut: report.temperature_order.get(cut, unreached) for cut in _ORDERED_CUTS}
-    if report.endpoint:
-        report.notes += [f"About one of its responses: {warning}" for warning in endpoint.warnings]
-    report.requests = server.client.requests
-    return report
+    return {name: results.get(name, unreached) for name in names}
 
 
 class _ServerExamination:
-    def __init__(self, endpoint: Endpoint, report: ServerDoctorReport, random: Random, progress: Progress) -> None:
-        self.endpoint, self.report, self.random, self.progress = endpoint, report, random, progress
+    def __init__(self, endpoint: Endpoint, budget: int, random: Random, progress: Progress) -> None:
+        self.endpoint, self.budget, self.random, self.progress = endpoint, budget, random, progress
+        self.settings: dict[str, SettingResult] = {}
+        self.temperature_order: dict[str, SettingResult] = {}
+        self.notes: list[str] = []
         self.prompts = openings(random)
         #: The most requests for one probe's draws.
-        self.share = max(12, report.budget // 6)
+        self.share = max(12, budget // 6)
         #: Sent with and without each setting, to see whether the setting changes the probabilities that are listed.
         self.anchor = next(self.prompts)
         self._plain: dict[bool, Completion] = {}
@@ -103,10 +123,8 @@ class _ServerExamination:
 
     def run(self) -> None:
         if self.endpoint.kind == "chat" and self.endpoint.server.kind == "ollama":
-            self.report.notes.append(
-                "Ollama's own API takes more settings than /v1. To test it, leave /v1 off the URL."
-            )
-        results = self.report.settings
+            self.notes.append("Ollama's own API takes more settings than /v1. To test it, leave /v1 off the URL.")
+        results = self.settings
         self._record(results, "seed", self._seed)
         self._record(results, "temperature", self._temperature)
         for cut in probes.CUTS:
@@ -116,12 +134,15 @@ class _ServerExamination:
         for penalty in probes.PENALTIES:
             self._record(results, penalty, self._penalty)
         for cut in _ORDERED_CUTS:
-            self._record(self.report.temperature_order, cut, self._order)
+            self._record(self.temperature_order, cut, self._order)
+
+    def all_notes(self) -> list[str]:
+        return [*self.notes, *(f"About one of its responses: {warning}" for warning in self.endpoint.warnings)]
 
     def _record(self, results: dict[str, SettingResult], name: str, check: Callable[[str], SettingResult]) -> None:
         self.progress(
-            f"Testing {name if results is self.report.settings else 'the order'}",
-            self.endpoint.server.client.requests / self.report.budget,
+            f"Testing {name if results is self.settings else 'the order'}",
+            self.endpoint.server.client.requests / self.budget,
         )
         try:
             results[name] = check(name)
@@ -131,7 +152,7 @@ class _ServerExamination:
             if error.status not in (400, 422, 501):
                 raise
             self._write({})  # If this is refused too, the setting was not the cause, and the examination stops.
-            status = "refused" if results is self.report.settings else NOT_TESTABLE
+            status = "refused" if results is self.settings else NOT_TESTABLE
             results[name] = SettingResult(status, f"HTTP {error.status}: {error.said!r}")
 
     def _write(self, settings: Mapping[str, float], prompt: str | None = None, tokens: int = MAX_TOKENS) -> Completion:
@@ -166,7 +187,7 @@ class _ServerExamination:
             self.greedy = None if is_lucky else settings
         elif not (passed & ~may_repeat).any() and by_luck < 0.1:
             self.has_own_penalty = True
-            self.report.notes.append(
+            self.notes.append(
                 "With every penalty sent as off, greedy decoding still passed over repeated tokens. The server adds a "
                 "penalty of its own, so only positions without a likely repeat were used."
             )
@@ -181,7 +202,7 @@ class _ServerExamination:
             if not error.is_refusal:
                 raise
             is_zero_refused = True
-            self.report.notes.append(f"Temperature 0 was refused: {error.said!r}")
+            self.notes.append(f"Temperature 0 was refused: {error.said!r}")
         result, test = self._sampled(probe)
         if result.status == "honoured":
             self.temperatures = [1]
@@ -219,7 +240,7 @@ class _ServerExamination:
         return False
 
     def _order(self, cut: str) -> SettingResult:
-        if any(self.report.settings[name].status != "honoured" for name in ("temperature", cut)):
+        if any(self.settings[name].status != "honoured" for name in ("temperature", cut)):
             raise _NotTestableError(f"It needs both temperature and {cut} to be honoured.")
         return self._sampled(probes.order_probe(cut))[0]
 
@@ -245,7 +266,7 @@ class _ServerExamination:
 
     def _sampled(self, probe: probes.SettingProbe) -> tuple[SettingResult, LikelihoodTest]:
         self._require_raw(probe.requests[-1], None)
-        if self.report.settings["seed"] is FIXED_SEED:
+        if self.settings["seed"] is FIXED_SEED:
             raise _NotTestableError("With a fixed seed or a cache, the draws are not independent.")
         return self._run(probe)
 

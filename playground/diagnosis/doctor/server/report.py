@@ -1,10 +1,10 @@
-"""What a server does with each setting, as a value, as JSON and as text."""
+"""The report on what a server does with each setting."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from playground.diagnosis.doctor.answers import FALSE_ALARM
-from playground.diagnosis.doctor.report import Verdict
+from playground.diagnosis.report import Report, Section, Table, Verdict
 from playground.sampling.formatting import plural
 
 SETTINGS = (
@@ -18,6 +18,7 @@ SETTINGS = (
     "seed",
 )
 NOT_TESTABLE = "not testable"
+FAULTS = ("ignored", "applied wrongly")
 #: The odds at which an account is given up. No more than ten tests can accuse a server, and they share FALSE_ALARM.
 ODDS_TO_ACCUSE = 10 / FALSE_ALARM
 ODDS_TO_CLEAR = 10_000
@@ -33,63 +34,37 @@ class SettingResult:
     draws: int = 0
 
 
-@dataclass(repr=False)
-class ServerDoctorReport:
-    """True if the server honoured every setting that it did not refuse."""
+@dataclass(frozen=True, repr=False, kw_only=True)
+class ServerReport(Report):
+    """It passes if the server honoured every setting that it did not refuse."""
 
     server: str
+    endpoint: str | None
+    requests: int
     budget: int
-    endpoint: str | None = None
-    requests: int = 0
-    settings: dict[str, SettingResult] = field(default_factory=dict)
+    settings: dict[str, SettingResult]
     #: For top-p and min-p: whether temperature comes before or after the cut. Top-k keeps the same tokens either way.
-    temperature_order: dict[str, SettingResult] = field(default_factory=dict)
+    temperature_order: dict[str, SettingResult]
     #: Why the examination stopped early.
-    problem: str | None = None
-    notes: list[str] = field(default_factory=list)
+    problem: str | None
 
     def having(self, *statuses: str) -> list[str]:
         return [name for name in SETTINGS if self.settings[name].status in statuses]
 
     @property
     def verdict(self) -> Verdict:
-        if self.having("ignored", "applied wrongly"):
+        if self.bugs:
             return "bug"
-        return "correct" if self.having("honoured") and not self.having(NOT_TESTABLE) else "unknown"
+        return "correct" if self.having("honoured") and not self.untested else "unknown"
 
     @property
     def summary(self) -> str:
-        statuses = ("ignored", "applied wrongly", "honoured", "refused", NOT_TESTABLE)
+        statuses = (*FAULTS, "honoured", "refused", NOT_TESTABLE)
         parts = [f"{status.capitalize()}: {', '.join(names)}." for status in statuses if (names := self.having(status))]
         return " ".join([{"bug": "Bug found.", "correct": "Correct."}.get(self.verdict, "Too little to tell."), *parts])
 
-    def to_dict(self) -> dict[str, Any]:
-        """It has the fields of a program's report too, so that one script can read both."""
-        faults = self.having("ignored", "applied wrongly")
-        return {
-            "verdict": self.verdict,
-            "presets": [],
-            "pitfalls": [],
-            "summary": self.summary,
-            "findings": [{"setting": name, **asdict(self.settings[name])} for name in faults],
-            "unexplained": None,
-            "conventions": {},
-            "unsupported": self.having("refused"),
-            "untested": self.having(NOT_TESTABLE),
-            "error_rate": FALSE_ALARM,
-            "miss_rate": 1 / ODDS_TO_CLEAR,
-        } | asdict(self)
-
-    def __bool__(self) -> bool:
-        return self.verdict == "correct"
-
-    def __repr__(self) -> str:
-        rows = [(name, self.settings[name]) for name in SETTINGS]
-        order = [(f"temperature, {cut}", result) for cut, result in self.temperature_order.items()]
-        tables = [
-            "\n".join(f"{name:<20}{result.status:<17}{result.detail}" for name, result in part)
-            for part in (rows, order)
-        ]
+    def sections(self) -> list[Section]:
+        order = {f"temperature, {cut}": result for cut, result in self.temperature_order.items()}
         route = f", on {self.endpoint}" if self.endpoint else ""
         footer = [
             *filter(None, [self.problem]),
@@ -99,4 +74,30 @@ class ServerDoctorReport:
             f"passes as honoured at most once in {ODDS_TO_CLEAR:,}, and a near miss named above once in "
             f"{ODDS_AGAINST_NEAR_MISS}. A smaller fault can pass.",
         ]
-        return "\n\n".join([self.summary, *tables, "\n".join(footer)])
+        return [_table(self.settings), _table(order), footer]
+
+    def to_dict(self) -> dict[str, Any]:
+        """It has the fields of a program's report too, so that one script can read both."""
+        settings = {name: asdict(result) for name, result in self.settings.items()}
+        return super().to_dict() | {
+            "presets": [],
+            "findings": [{"setting": bug.setting} | settings[bug.setting] for bug in self.bugs if bug.setting],
+            "unexplained": None,
+            "conventions": {},
+            "unsupported": self.having("refused"),
+            "untested": self.untested,
+            "error_rate": FALSE_ALARM,
+            "miss_rate": 1 / ODDS_TO_CLEAR,
+            "server": self.server,
+            "budget": self.budget,
+            "endpoint": self.endpoint,
+            "requests": self.requests,
+            "settings": settings,
+            "temperature_order": {cut: asdict(result) for cut, result in self.temperature_order.items()},
+            "problem": self.problem,
+        }
+
+
+def _table(results: dict[str, SettingResult]) -> Table:
+    rows = [(name, result.status, result.detail) for name, result in results.items()]
+    return Table(("", "", ""), rows, "{:<20}{:<17}{}")

@@ -7,21 +7,16 @@ from typing import Any
 from pydantic import Field
 
 from playground.diagnosis.compare import Comparison, FileSide, ModelSide
-from playground.diagnosis.compare.result import ComparisonResult
 from playground.diagnosis.loops.prompt_ids import check_prompt_ids
 from playground.errors import PlaygroundError
 from playground.logits.files import parse_ids
 from playground.ui.routes import Request, long
 from playground.ui.services import Services
 from playground.ui.tabs.doctor.files import contents_of
+from playground.views.verdict import prompt_view, saved_loop_view
 
 #: A loop's bug shows in its first steps, so the page needs no more of a file. The command has no limit.
 MAX_ROWS = 2048
-#: Of the table of ids.
-MAX_SHOWN = 400
-_ONE_ROW = (
-    "Too little to tell: the one row matches the model's, but a loop's bugs show in its later steps. Save a dozen rows."
-)
 
 
 class LoopRequest(Request):
@@ -43,17 +38,7 @@ def loop(request: LoopRequest, services: Services) -> Iterator[Any]:
             services.prompt(model, request.prompt, bool(request.chat))
         if not ids:
             raise PlaygroundError("Give the prompt's ids, or a file of the logits that your loop saved.")
-        check = check_prompt_ids(model.tokenizer, ids, request.prompt or None, request.chat)
-        shown = check.shown_rows()
-        cut = [f"The table ends after {MAX_SHOWN} rows."] * (len(shown) > MAX_SHOWN)
-        yield {
-            "verdict": check.verdict,
-            "summary": f"Found: {', '.join(check.pitfalls)}." if check.findings else check.summary,
-            "findings": [finding.to_dict() for finding in check.findings],
-            "source": check.source,
-            "rows": [row and vars(row) for row in shown[:MAX_SHOWN]],
-            "notes": [*cut, *check.notes],
-        }
+        yield prompt_view(check_prompt_ids(model.tokenizer, ids, request.prompt or None, request.chat))
         return
 
     saved = FileSide.of(request.name, contents_of(request.logits, services))
@@ -70,22 +55,7 @@ def loop(request: LoopRequest, services: Services) -> Iterator[Any]:
     for at in comparison:
         positions.append(at)
         yield {"fraction": len(positions) / len(comparison.positions)}
-    result = ComparisonResult(comparison.report(positions))
-    bugs = result.report.loop_bugs
-    if bugs:
-        verdict, summary = "bug", f"Found: {', '.join(result.pitfalls)}."
-    elif result and len(positions) == 1:
-        verdict, summary = "unknown", _ONE_ROW
-    else:
-        verdict, summary = "correct" if result else "unknown", result.headline
-    yield {
-        "verdict": verdict,
-        "summary": summary,
-        "findings": [bug.to_dict() for bug in bugs],
-        "source": "",
-        "rows": [],
-        "notes": [*(line for line in result.findings if not any(bug.fix in line for bug in bugs)), *result.notes],
-    }
+    yield saved_loop_view(comparison.report(positions))
 
 
 ROUTES = (long(loop, "loop"),)

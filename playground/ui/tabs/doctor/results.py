@@ -23,7 +23,7 @@ from playground.ui.services import Services
 from playground.ui.tabs.doctor.files import tokenizer_key, tokenizer_of, uploaded
 from playground.views.candidates import CandidatesView, Scale, candidates_view
 from playground.views.explore.draw import token_sentence
-from playground.views.verdict import verdict_view
+from playground.views.verdict import VerdictView, verdict_view
 from playground.views.written_tokens import WrittenToken, page_of, written_tokens
 
 
@@ -115,7 +115,7 @@ def code(request: CodeRequest, services: Services) -> str:
     return snippet(_settings(request.settings, services), request.language)
 
 
-def verdict(request: VerdictRequest, services: Services) -> dict[str, Any]:
+def verdict(request: VerdictRequest, services: Services) -> VerdictView:
     explanation, place, outcome = _selected_row(request, services)
     if outcome is None:
         raise PlaygroundError("No token is possible at this position, so there is nothing to judge. Choose another.")
@@ -127,7 +127,7 @@ def verdict(request: VerdictRequest, services: Services) -> dict[str, Any]:
     report = diagnose(case, answer)
     if outcome.estimate_reason and report.verdict in ("bug", "unknown"):
         needs = f"The right output is only an estimate. {outcome.estimate_reason} Give the logits of every token."
-        report = DoctorReport(needs=needs)
+        report = DoctorReport(doubts=[needs])
     return verdict_view(report, explanation.label)
 
 

@@ -1,4 +1,7 @@
-"""How an answer differs from the right one, in words that claim only what was seen."""
+"""A sampler's wrong answer as a finding. Its symptom claims only what was seen."""
+
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,13 +14,52 @@ from playground.diagnosis.doctor.answers import (
     Probabilities,
     ProcessedLogits,
 )
-from playground.diagnosis.doctor.hypotheses.search import Evidence
+from playground.diagnosis.doctor.hypotheses.conventions import as_engine
+from playground.diagnosis.doctor.hypotheses.search import BugForm, Evidence, predict
+from playground.diagnosis.report import Finding, capitalised
+from playground.lessons.pitfalls import PITFALLS
+from playground.lessons.pitfalls.bugs.penalties import FREQUENCY_SIGN
+from playground.sampling import ENGINES
 from playground.sampling.formatting import number, plural, precise_percent
 
 
-def symptom(evidence: Evidence, expected: Prediction) -> str:
-    """A clause such as "with top_k 50, 51 tokens survive where 50 should"."""
-    return f"with {evidence.case.describe_settings()}, {_difference(evidence, expected)}"
+def disagreement(evidence: Evidence, engine: str) -> Finding:
+    """One input, with what a correct sampler gives under this engine's conventions, and what this one gave."""
+    case, answer = evidence.case, evidence.answer
+    expected = predict(case, as_engine(case.settings, engine))
+    return Finding(
+        input=case.request(),
+        expected=expected.probs.tolist(),
+        actual=None if isinstance(answer, Fault) else answer.values.tolist(),
+        symptom=f"with {case.describe_settings()}, {_difference(evidence, expected)}",
+        remark=_remark(evidence),
+    )
+
+
+def with_pitfall(finding: Finding, forms: Sequence[BugForm]) -> Finding:
+    """`forms` are of one pitfall, and all give the answer, so the cause lists them as alternatives."""
+    pitfall = PITFALLS[forms[0].pitfall]
+    cause = capitalised("; or ".join(dict.fromkeys(form.variant.description for form in forms))) + "."
+    if pitfall is FREQUENCY_SIGN:
+        cause += "".join(f" {name} does this too." for name, engine in ENGINES.items() if engine.adds_below_zero)
+    return replace(finding, id=pitfall.id, cause=cause, fix=pitfall.fix)
+
+
+def _remark(evidence: Evidence) -> str:
+    match evidence.answer:
+        case Fault(message=message):
+            return message
+        case Draws(total=total):
+            return f"Shares of {plural(total, 'draw')}."
+        case FixedDraw(token=token):
+            return f"It always draws token {token}."
+        case Probabilities(values=values) if not np.isfinite(values).all():
+            return "Not all of these are finite numbers."
+        case Probabilities(values=values) if values.min() < 0:
+            return "Some are negative: give probabilities, not logits."
+        case Probabilities(values=values, error=error) if abs(values.sum() - 1) > 0.02 + error.sum():
+            return f"They sum to {values.sum():.3g}: give the chance that each token really has."
+    return ""
 
 
 def _difference(evidence: Evidence, expected: Prediction) -> str:
