@@ -161,14 +161,14 @@ def _say_notes(done: Sequence["ScoredLine"], most: int = 10) -> None:
 @contextmanager
 def _spreadsheet(path: Path | None) -> Iterator[Callable[["ScoredLine"], None]]:
     """A function that appends a line's rows to the file, if there is one."""
-    from playground.views.scores import COLUMNS, spreadsheet_rows
+    from playground.views.export.spreadsheet import SCORE_COLUMNS, score_rows
 
     if path is None:
         yield lambda scored: None
         return
     with appending_to(path.expanduser()) as append:
-        append(BOM_UTF8 + _as_csv([COLUMNS]))  # Excel reads UTF-8 only after a byte order mark.
-        yield lambda scored: append(_as_csv(spreadsheet_rows(scored)))
+        append(BOM_UTF8 + _as_csv([SCORE_COLUMNS]))  # Excel reads UTF-8 only after a byte order mark.
+        yield lambda scored: append(_as_csv(score_rows(scored)))
 
 
 def _as_csv(rows: Iterable[Sequence[object]]) -> bytes:

@@ -32,6 +32,12 @@ DASHES = ("solid", "dash", "dot", "dashdot", "longdash", "longdashdot", "6px,2px
 HEAT = [[0, "#f4f8fb"], [0.5, "#a5d3ee"], [1, "#3d9fd6"]]
 
 
+class NoView(TypedDict):
+    """The page shows this sentence in place of a view that has nothing to draw."""
+
+    problem: str
+
+
 def plain(text: str, width: int | None = None) -> str:
     """Text that Plotly shows as it is, though it reads tags, entities, `%{...}` and `$...$` in every label."""
     if width is not None and len(text) > width:

@@ -1,4 +1,4 @@
-"""A run as a table, a chart or one row of a comparison."""
+"""A run as a table or a chart, for a notebook."""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
@@ -34,15 +34,6 @@ _COLUMNS = {
     "estimate_reason": "object",
 }
 _PLOTTED_RANKS = 8
-
-
-class TextMeasures(TypedDict):
-    text: str
-    token_ids: list[int]
-    logprob: str
-    per_token: str
-    repetition: str
-    seconds: str
 
 
 def run_frame(run: RunRecord) -> "pd.DataFrame":
@@ -119,21 +110,3 @@ def steps_figure(run: RunRecord) -> Figure:
     )
 
 
-def repetition(token_ids: Sequence[int]) -> float:
-    """The share of adjacent pairs of tokens that have come before: rep-2 in Su et al. 2022."""
-    pairs = list(pairwise(token_ids))
-    return 1 - len(set(pairs)) / len(pairs) if pairs else 0.0
-
-
-def comparison_row(run: RunRecord) -> TextMeasures:
-    """The figures are an estimate if the model's whole logits might have given another text."""
-    count = len(run.token_ids)
-    is_estimate = any(step.estimate_reason or step.fell_in_unlisted for step in run.steps)
-    return {
-        "text": run.text,
-        "token_ids": run.token_ids,
-        "logprob": marked(number(run.logprob), is_estimate),
-        "per_token": marked(number(run.logprob / count), is_estimate),
-        "repetition": marked(f"{repetition(run.token_ids):.0%}", is_estimate),
-        "seconds": f"{run.seconds:.2f} s",
-    }

@@ -5,7 +5,7 @@ import pytest
 from playground import Settings, generate
 from playground.decoding.samples import sample_many
 from playground.decoding.step import sampler_for
-from playground.views.search.sample_grid import diversity
+from playground.views.search.side_by_side import diversity
 from tests.decoding.toy import EOS, A, B, C, Toy, garden_path
 
 

@@ -7,7 +7,7 @@ from playground import Settings, generate
 from playground.decoding.caches.prefix_cache import PrefixCache
 from playground.decoding.formats.run_file import SavedRun
 from playground.sampling.draw import random_number
-from playground.views.explore.report import run_report
+from playground.views.export.html import run_report
 
 
 def saved_run(model, prompt, settings, new_tokens, bugs=(), **options):

@@ -8,7 +8,7 @@ import pytest
 
 from playground import Settings, apply
 from playground.views.candidates import candidates_view
-from playground.views.explore.spreadsheet import candidates_csv
+from playground.views.export.spreadsheet import candidates_csv
 
 OUTCOME = apply(np.log([4, 3, 2, 1]), Settings(top_k=2))
 

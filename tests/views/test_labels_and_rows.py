@@ -7,7 +7,7 @@ import pytest
 
 from playground import Settings, apply
 from playground.views.candidates import candidate_rows
-from playground.views.explore.spreadsheet import as_text
+from playground.views.export.spreadsheet import as_text
 from playground.views.figures import plain
 
 

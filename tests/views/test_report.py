@@ -11,8 +11,8 @@ from playground.decoding.step import sampler_for
 from playground.sampling import ENGINES, SPECS, Sampler, Stage
 from playground.sampling.distribution import Distribution
 from playground.views.candidates import candidates_view
-from playground.views.explore.report_assets import report_script
-from playground.views.explore.report_sliders import why_fixed
+from playground.views.export.bundle import report_script
+from playground.views.export.sliders import why_fixed
 from tests.logits.test_snippets import VALUES
 from tests.node import run_node
 from tests.views.reports import export, saved_run

@@ -87,7 +87,7 @@ class VariantView(TypedDict):
     probe: str
 
 
-class PitfallView(LessonTitle):
+class PitfallLessonView(LessonTitle):
     kind: PitfallKind
     fix: str
     report: str | None
@@ -153,7 +153,7 @@ def _titles(lessons: Iterable[Pitfall | MarkdownLesson]) -> list[LessonTitle]:
     return [{"id": lesson.id, "title": lesson.title} for lesson in lessons]
 
 
-def lesson(request: LessonRequest, services: Services) -> PitfallView | MarkdownLessonView:
+def lesson(request: LessonRequest, services: Services) -> PitfallLessonView | MarkdownLessonView:
     """The parts of a lesson that need no model. Only a pitfall's prose, which is our own, may hold HTML."""
     written = markdown_lessons(services)
     if request.lesson in written:

@@ -22,7 +22,7 @@ from playground.ui.json_types import SettingValues
 from playground.ui.routes import Request, Tab, long, quick
 from playground.ui.services import Services
 from playground.views.figures import Figure
-from playground.views.run import TextMeasures, comparison_row
+from playground.views.search.side_by_side import TextMeasures, text_measures
 from playground.views.search.beam_reasons import step_reasons
 from playground.views.search.beam_scores import (
     BeamRow,
@@ -33,7 +33,7 @@ from playground.views.search.beam_scores import (
 )
 from playground.views.search.beam_tree import tree_figure
 from playground.views.search.contrastive import ContrastView, contrast_view, similarity_figure
-from playground.views.search.sample_grid import SampleColumn, sample_column
+from playground.views.search.side_by_side import SampleColumn, sample_column
 
 #: A longer tree is more than a browser draws quickly. `generate` has no such limit.
 MAX_STEPS = 128
@@ -163,7 +163,7 @@ def result(request: SearchRequest, services: Services) -> Generator[GrowingText,
     for run in _runs(request, services):
         if not run.finish:
             yield {**_progress(run), "text": run.text}
-    return {**_progress(run), **comparison_row(run)}
+    return {**_progress(run), **text_measures(run)}
 
 
 def samples(request: SamplesRequest, services: Services) -> Generator[SampleGrid, None, SampleGrid]:

@@ -1,1 +1,1 @@
-"""The views of the Explore tab, and its exports."""
+"""The views of the Explore tab."""

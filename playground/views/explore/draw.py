@@ -14,7 +14,7 @@ from playground.sampling.explain import explain, stretch
 from playground.sampling.formatting import percent, plural
 from playground.sampling.maths import top_ids
 from playground.views.figures import BLUE, GREY, ORANGE, SKY, Figure, PlotlyJson, figure, labelled_axis, plain
-from playground.views.problem import NoView
+from playground.views.figures import NoView
 
 _BROKEN = "The sampler returned NaN, so no draw can work: the loop falls back on token 0."
 

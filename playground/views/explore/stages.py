@@ -15,7 +15,7 @@ from playground.sampling.maths import Floats, bits, entropy, log
 from playground.sampling.order import active_stages
 from playground.sampling.settings import stage_label
 from playground.sampling.stages.processors import ProcessorError
-from playground.views.candidate_columns import Scale
+from playground.views.candidates import Scale
 from playground.views.figures import DASHES, SERIES, Figure, PlotlyJson, figure, finite, plain
 
 OutcomeFor = Callable[[Settings], Outcome]

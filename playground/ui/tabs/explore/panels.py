@@ -14,7 +14,7 @@ from playground.sampling.maths import rank
 from playground.ui.routes import long, quick
 from playground.ui.services import Services
 from playground.ui.tabs.explore.position import Position, PositionRequest, TextRequest
-from playground.views.candidate_columns import model_text, sampler_text
+from playground.views.candidates import model_text, sampler_text
 from playground.views.candidates import shown_tokens
 from playground.views.explore.draw import DrawView, draw_view
 from playground.views.explore.layers import LayersView, layers_view
@@ -34,7 +34,7 @@ from playground.views.explore.stages import (
     sweep_figure,
 )
 from playground.views.figures import Figure
-from playground.views.problem import NoView
+from playground.views.figures import NoView
 
 _SWEPT_TOKENS = 6
 _FOUND_TOKENS = 12
@@ -93,8 +93,7 @@ def draw(request: DrawRequest, services: Services) -> DrawView | NoView:
     at = Position.of(request, services)
     first = len(at.ids) + request.batch * request.draws
     numbers = [at.sampler.random_number(first + index) for index in range(request.draws)]
-    is_drawn = request.token is None or request.number is not None
-    return draw_view(at.outcome, at.label, at.number if is_drawn else None, request.token, request.top, numbers)
+    return draw_view(at.outcome, at.label, at.number if request.is_drawn else None, request.token, request.top, numbers)
 
 
 def sweep(request: SweepRequest, services: Services) -> Figure:

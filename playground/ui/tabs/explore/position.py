@@ -38,6 +38,11 @@ class PositionRequest(TextRequest):
     token: int | None = None
     number: float | None = Field(None, ge=0, lt=1)
 
+    @property
+    def is_drawn(self) -> bool:
+        """A random number picks the token here: it was not typed or forced."""
+        return self.token is None or self.number is not None
+
 
 @dataclass(frozen=True)
 class Position:

@@ -14,8 +14,8 @@ from playground.ui.routes import Request, long, quick, upload
 from playground.ui.services import Services
 from playground.ui.tabs.explore.position import Position, PositionRequest
 from playground.views.candidates import shown_tokens
-from playground.views.explore.report import run_report
-from playground.views.explore.spreadsheet import candidates_csv
+from playground.views.export.html import run_report
+from playground.views.export.spreadsheet import candidates_csv
 
 OpenedRun = Annotated[dict[str, Any], dump_of(SavedRun)]
 

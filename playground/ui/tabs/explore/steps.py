@@ -79,7 +79,7 @@ class Rating(TypedDict):
     is_estimate: bool
 
 
-class PositionView(CandidatesView):
+class PositionChart(CandidatesView):
     sentence: str
     draw: str
     finish: str | None
@@ -93,7 +93,7 @@ class TakenStep(TypedDict):
     number: float | None
     rating: Rating | None
     #: Of the position after it.
-    view: PositionView | None
+    view: PositionChart | None
 
 
 class ReplayProgress(TypedDict):
@@ -147,11 +147,11 @@ def _rating_in(raw: Distribution, token: int) -> Rating:
     return {"prob": prob, "surprisal": surprisal, "rank": rank(raw.logits, token), "is_estimate": raw.is_estimate}
 
 
-def view(request: PositionRequest, services: Services) -> PositionView:
+def view(request: PositionRequest, services: Services) -> PositionChart:
     return _view(Position.of(request, services))
 
 
-def _view(at: Position) -> PositionView:
+def _view(at: Position) -> PositionChart:
     request = at.request
     finish = _finish(at) if request.token is None else None
     mark = "" if finish else "next"
@@ -160,12 +160,11 @@ def _view(at: Position) -> PositionView:
     if mark == "next":
         at.keep_next_token()
         at.services.expect(at.model, (*at.ids, at.chosen))
-    drawn_here = request.token is None or request.number is not None
     sentence = token_sentence(at.outcome, at.label, at.chosen)
     return {
         **candidates_view(at.outcome, at.label, request.top, request.scale, at.chosen, mark),
         "sentence": sentence,
-        "draw": draw_sentence(at.outcome, at.label, at.number, request.token) if drawn_here else "",
+        "draw": draw_sentence(at.outcome, at.label, at.number, request.token) if request.is_drawn else "",
         "finish": finish,
         "estimate_reason": at.outcome.estimate_reason,
     }

@@ -1,4 +1,4 @@
-"""Samples side by side: a column of texts for one value of a setting, and how likely and how varied they are."""
+"""Texts side by side, from several strategies or from many samples, and how likely and how varied they are."""
 
 from collections.abc import Sequence
 from itertools import combinations, pairwise
@@ -10,7 +10,16 @@ from playground.decoding.detokenize import detokenize
 from playground.decoding.samples import Sample
 from playground.models import Model
 from playground.sampling.formatting import marked, number, percent
-from playground.views.run import repetition
+from playground.decoding.run_record import RunRecord
+
+
+class TextMeasures(TypedDict):
+    text: str
+    token_ids: list[int]
+    logprob: str
+    per_token: str
+    repetition: str
+    seconds: str
 
 
 class SampleCell(TypedDict):
@@ -30,6 +39,26 @@ class SampleColumn(TypedDict):
     logprob: str | None
     repetition: str | None
     diversity: str | None
+
+
+def repetition(token_ids: Sequence[int]) -> float:
+    """The share of adjacent pairs of tokens that have come before: rep-2 in Su et al. 2022."""
+    pairs = list(pairwise(token_ids))
+    return 1 - len(set(pairs)) / len(pairs) if pairs else 0.0
+
+
+def text_measures(run: RunRecord) -> TextMeasures:
+    """The figures are an estimate if the model's whole logits might have given another text."""
+    count = len(run.token_ids)
+    is_estimate = any(step.estimate_reason or step.fell_in_unlisted for step in run.steps)
+    return {
+        "text": run.text,
+        "token_ids": run.token_ids,
+        "logprob": marked(number(run.logprob), is_estimate),
+        "per_token": marked(number(run.logprob / count), is_estimate),
+        "repetition": marked(f"{repetition(run.token_ids):.0%}", is_estimate),
+        "seconds": f"{run.seconds:.2f} s",
+    }
 
 
 def diversity(texts: Sequence[Sequence[int]]) -> float | None:

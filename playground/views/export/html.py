@@ -27,8 +27,8 @@ from playground.sampling.stages.processors import Processor, recorded_stages
 from playground.views.candidates import CandidatesView, Scale, candidates_view
 from playground.views.explore.draw import draw_sentence, token_sentence
 from playground.views.explore.positions import along_view
-from playground.views.explore.report_assets import report_script, report_style
-from playground.views.explore.report_sliders import (
+from playground.views.export.bundle import report_script, report_style
+from playground.views.export.sliders import (
     SLIDERS,
     JsSampler,
     LivePosition,

@@ -1,4 +1,4 @@
-"""Tables for a spreadsheet, where token text must stay text."""
+"""Candidates and scores as tables for a spreadsheet, where token text must stay text."""
 
 import csv
 import io
@@ -10,13 +10,22 @@ from playground.sampling import Outcome
 from playground.sampling.candidate import Candidate, Labeller
 from playground.sampling.maths import log_softmax, rank
 from playground.sampling.stages.processors import Processor
+import json
+from collections.abc import Iterator
+from typing import Any
 
-_COLUMNS = ("position", "rank", "id", "token", "logit", "logprob", "prob", "sampler_logit", "sampler_prob", "cut_by")
+from playground.decoding.scoring.json_lines import ScoredLine
+
+_CANDIDATE_COLUMNS = ("position", "rank", "id", "token", "logit", "logprob", "prob", "sampler_logit", "sampler_prob", "cut_by")
 #: The same in every row, so that the file stays one plain table and several can be joined.
 _SOURCE_COLUMNS = ("model", "text_before", "settings", "bugs", "estimate_reason")
 #: A spreadsheet's cell holds 32,767 characters.
 _LONGEST_TEXT = 30_000
 _READ_AS_VALUES = ("true", "false")
+SCORE_COLUMNS = (
+    *("line", "continuation", "rank", "logprob", "mean_logprob", "prob", "merged"),
+    *("token_ids", "logprobs", "fields", "notes", "error"),
+)
 
 
 def as_text(label: str) -> str:
@@ -46,7 +55,7 @@ def candidates_csv(
     source.append(_as_free_text(f"An estimate: {outcome.estimate_reason}") if outcome.estimate_reason else "")
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(_COLUMNS + _SOURCE_COLUMNS)
+    writer.writerow(_CANDIDATE_COLUMNS + _SOURCE_COLUMNS)
     logprobs = outcome.raw_logits if outcome.raw.unlisted else log_softmax(outcome.raw_logits)
     for token in tokens:
         row = Candidate.of(outcome, token, label)
@@ -59,3 +68,15 @@ def candidates_csv(
         shares = [outcome.raw.unlisted, "", outcome.unlisted] if outcome.raw.unlisted is not None else [""] * 3
         writer.writerow([position, "", "", "unlisted tokens", "", "", *shares, "", *source])
     return "\ufeff" + text.getvalue()
+
+
+def score_rows(scored: ScoredLine) -> Iterator[list[Any]]:
+    """One for each continuation, or one with the error."""
+    fields = json.dumps(scored.fields, ensure_ascii=False) if scored.fields else ""
+    if scored.scores is None:
+        yield [scored.line, *[""] * 8, fields, "", as_text(scored.error or "")]
+        return
+    for each in scored.scores:
+        figures = [each.rank, each.logprob, each.mean_logprob, each.prob, each.merged]
+        lists = [json.dumps(each.token_ids), json.dumps(each.logprobs)]
+        yield [scored.line, as_text(each.text), *figures, *lists, fields, " ".join(scored.scores.notes), ""]

@@ -1,4 +1,4 @@
-"""Reading a prompt, and answering a reply."""
+"""Turning what the visitor types into tokens: a prompt, an answer to a reply, or text to force."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any
@@ -15,8 +15,20 @@ from playground.ui.json_types import dump_of
 from playground.ui.routes import Request, quick
 from playground.ui.services import Services
 from playground.ui.tabs.explore.position import TextRequest
+from collections.abc import Sequence
+
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from playground.decoding.prompt import check_characters
+from playground.decoding.scoring.continuation import continue_ids
+from playground.errors import PlaygroundError
+from playground.ui.routes import quick
+from playground.ui.services import Services
+from playground.ui.tabs.explore.position import Position, PositionRequest
 
 _KEPT = "The model now reads what a chat program would send it. The old tokens are in Branches."
+
 
 
 class PromptRequest(Request):
@@ -50,6 +62,17 @@ class ReadPrompt(TypedDict):
 class AnsweredPrompt(ReadPrompt):
     #: How many of the tokens in view the new prompt starts with.
     kept: int
+
+
+class TypedRequest(PositionRequest):
+    text: str = Field(min_length=1)
+
+
+class TypedTokens(TypedDict):
+    position: int
+    ids: Sequence[int]
+    #: The labels of the earlier tokens that the new ones replace.
+    merged: str
 
 
 def prompt(request: PromptRequest, services: Services) -> ReadPrompt:
@@ -99,4 +122,21 @@ def _read(model: Model, given: str | Conversation, services: Services) -> ReadPr
     }
 
 
-ROUTES = (quick(prompt, "prompt"), quick(answer, "answer"))
+
+
+def typed(request: TypedRequest, services: Services) -> TypedTokens:
+    """The tokens to force, and the position of the first. That is earlier if the text merges with what precedes it."""
+    services.will_wait()
+    at = Position.of(request, services)
+    at.model.require("token_ids")
+    check_characters(at.model, len(request.text))
+    # A constraint starts where the prompt ends, so then the prompt must stay whole.
+    keep = request.prompt_length if at.settings.constraint else 1
+    kept, ids = continue_ids(at.model.tokenizer, at.ids, request.text, keep)
+    if not ids:
+        raise PlaygroundError("This model's tokenizer makes no token of that text.")
+    services.text(at.model, [*at.ids[:kept], *ids], min(kept, request.prompt_length))
+    return {"position": kept, "ids": ids, "merged": "".join(map(at.label, at.ids[kept:]))}
+
+
+ROUTES = (quick(prompt, "prompt"), quick(answer, "answer"), quick(typed, "typed"))
