@@ -1,6 +1,7 @@
 """A run with all its branches, as a file or a link holds it. docs/interface.md describes both formats.
 
-Version 2 adds conversations and version 3 `pieces` and `processors`. One set of classes reads them all.
+Version 2 adds conversations and version 3 `pieces` and `processors`. One set of classes reads them all,
+and writes the newest.
 To change the format, raise VERSION and upgrade older documents in `_current`. The tests' samples must keep opening.
 """
 
@@ -18,7 +19,6 @@ from playground.errors import PlaygroundError, describe_invalid
 from playground.sampling import Settings
 from playground.sampling.constraints.schema import as_saved
 from playground.sampling.draw import random_number
-from playground.sampling.settings import OWN_STAGE
 from playground.text_files import decode_text
 
 FORMAT = "logit-playground-run"
@@ -40,11 +40,6 @@ class SavedSampler(_Stored):
     bugs: list[str] = Field(default_factory=list, max_length=32)
     #: The server's processors that ran, with the values of their numeric arguments. Only names: never code.
     processors: dict[_Name, dict[_Name, float]] | None = Field(default=None, max_length=256)
-
-    @property
-    def has_processors(self) -> bool:
-        order = Settings.from_dict(self.settings).order
-        return self.processors is not None or any(name.endswith(OWN_STAGE) for name in order)
 
     @field_validator("settings")
     @classmethod
@@ -152,18 +147,14 @@ class SavedRun(_Stored):
         return nodes[::-1]
 
     def to_json(self) -> str:
-        return self._in_oldest_version().model_dump_json(exclude_none=True, indent=1)
+        return self._in_newest_version().model_dump_json(exclude_none=True, indent=1)
 
-    def _in_oldest_version(self) -> Self:
-        """The oldest version that can hold the run, so that older releases open it too."""
-        if self.pieces or any(each.has_processors for each in (self.sampler, *self.samplers)):
-            return self.model_copy(update={"version": 3})
-        is_chat = self.conversations or self.prompt != SavedPrompt(text=self.prompt.text, chat=self.prompt.chat)
-        return self.model_copy(update={"version": 2} if is_chat else {"version": 1, "conversations": None})
+    def _in_newest_version(self) -> Self:
+        return self.model_copy(update={"version": VERSION})
 
     def to_link(self) -> str:
         """The file's JSON, compressed, without the parents and random numbers that can be worked out again."""
-        document = self._in_oldest_version().model_dump(exclude_none=True)
+        document = self._in_newest_version().model_dump(exclude_none=True)
         for index, (node, number) in enumerate(zip(document["nodes"], _usual_numbers(document), strict=True)):
             if node["parent"] == index - 1:
                 del node["parent"]

@@ -28,7 +28,8 @@ def without_probs(run):
 
 def test_the_version_1_file_opens_whole():
     run = read_file(FILE)
-    assert json.loads(run.to_json()) == json.loads(FILE)
+    assert json.loads(run.to_json()) == json.loads(FILE) | {"version": 3}
+    assert run.to_link().startswith("3.")
     assert [node.id for node in run.path()] == [1212, 318, 257, 1332, 286, 1771, 262]
 
 
@@ -46,7 +47,7 @@ def test_the_version_3_file_holds_its_tokens_bytes():
 def test_the_version_2_file_and_link_hold_a_conversation():
     file = (SAMPLES / "run-v2.json").read_bytes()
     run = read_file(file)
-    assert json.loads(run.to_json()) == json.loads(file)
+    assert json.loads(run.to_json()) == json.loads(file) | {"version": 3}
     assert [turn.content for turn in run.conversations[1].turns][2:] == [
         "Two plus two is equal to four.",
         "And 3+3?",

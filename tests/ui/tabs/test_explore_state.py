@@ -39,7 +39,7 @@ def test_quick_keys_double_clicks_and_the_keyboard(page, server, smol):
     explore.button("Run 3000").press("Enter")
     expect(explore.tokens.nth(start + 11)).to_be_attached()
     expect(explore.button("Run 3000")).to_be_focused()
-    assert "#run=1." in explore.share()
+    assert "#run=3." in explore.share()
     expect(explore.button("Run 3000")).to_be_enabled()
 
 
