@@ -3,6 +3,7 @@
 Requests go straight to the server. No redirect is followed and no proxy is used, so a key reaches nobody else.
 """
 
+import itertools
 import json
 import logging
 import math
@@ -17,6 +18,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 import httpx
+import tenacity
 
 from playground.errors import PlaygroundError
 from playground.models.server_address import ServerAddress
@@ -52,6 +54,8 @@ class ServerError(PlaygroundError):
         self.is_refusal = status in (400, 404, 405, 422, 501)
         #: The request's field that the server blames, if it says so apart from its message.
         self.param = ""
+        #: None if another try would not help. Otherwise, the least number of seconds to wait before it.
+        self.retry_after: float | None = None
 
 
 class BudgetError(PlaygroundError):
@@ -111,32 +115,38 @@ class ServerClient:
         if not url.startswith(f"{self.address.root}/"):
             raise ValueError("A client sends requests only to its own server.")
         deadline = time.monotonic() + seconds
-        tries = 0
-        while True:
-            tries += 1
-            wait = RETRY_WAITS[tries - 1] if tries <= len(RETRY_WAITS) else math.inf
-            try:
-                answer = self._send_by(deadline, method, url, body)
-            except (httpx.ConnectError, httpx.ConnectTimeout) as error:
-                cause = self.address.redact(re.sub(r"^\[Errno -?\d+\] ", "", str(error))) or "no answer"
-                raise self.error(f"cannot be reached ({cause[:150]}). Check the URL, and that it runs.") from None
-            except (TimeoutError, httpx.TimeoutException):
-                way_out = f", or set {TIMEOUT_VARIABLE} to more seconds" if seconds == self.timeout else ""
-                raise self.error(f"did not answer within {seconds:g} s. Try again{way_out}.") from None
-            except (httpx.InvalidURL, UnicodeError):
-                raise self.error("cannot be reached, since its URL has a character that is not allowed.") from None
-            except httpx.HTTPError:
-                failure = self.error("closed the connection, or does not speak HTTP. Check the URL and its log.")
-            else:
-                if answer.status == 200:
-                    return self._parsed(answer)
-                failure = self._failure(answer, tries)
-                if answer.status not in _RETRIED:
-                    raise failure
-                wait = max(wait, _retry_after(answer))
-            if wait > min(LONGEST_WAIT, deadline - time.monotonic()):
-                raise failure
-            time.sleep(wait)
+
+        def is_time_to_stop(state: tenacity.RetryCallState) -> bool:
+            longest_wait = min(LONGEST_WAIT, deadline - time.monotonic())
+            return state.attempt_number > len(RETRY_WAITS) or state.upcoming_sleep > longest_wait
+
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(lambda error: getattr(error, "retry_after", None) is not None),
+            wait=_wait,
+            stop=is_time_to_stop,
+            reraise=True,
+        )
+        tries = itertools.count(1)
+        return retrying(lambda: self._try(method, url, body, seconds, deadline, next(tries)))
+
+    def _try(self, method: str, url: str, body: Any, seconds: float, deadline: float, tries: int) -> Any:
+        try:
+            answer = self._send_by(deadline, method, url, body)
+        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+            cause = self.address.redact(re.sub(r"^\[Errno -?\d+\] ", "", str(error))) or "no answer"
+            raise self.error(f"cannot be reached ({cause[:150]}). Check the URL, and that it runs.") from None
+        except (TimeoutError, httpx.TimeoutException):
+            way_out = f", or set {TIMEOUT_VARIABLE} to more seconds" if seconds == self.timeout else ""
+            raise self.error(f"did not answer within {seconds:g} s. Try again{way_out}.") from None
+        except (httpx.InvalidURL, UnicodeError):
+            raise self.error("cannot be reached, since its URL has a character that is not allowed.") from None
+        except httpx.HTTPError:
+            closed = self.error("closed the connection, or does not speak HTTP. Check the URL and its log.")
+            closed.retry_after = 0
+            raise closed from None
+        if answer.status != 200:
+            raise self._failure(answer, tries)
+        return self._parsed(answer)
 
     def _send_by(self, deadline: float, method: str, url: str, body: Any) -> _Answer:
         """A socket's timeout starts afresh with each byte and leaves out the name lookup. A thread's does neither."""
@@ -224,9 +234,15 @@ class ServerClient:
         else:
             problem = f"{'refused the request' if 400 <= status < 500 else 'failed'} (HTTP {status})."
         error = self.error(problem, status, "" if 300 <= status < 400 else said)
-        error.param = param
+        error.param, error.retry_after = param, _retry_after(answer) if status in _RETRIED else None
         error.is_refusal |= status == 403 and not is_about_key
         return error
+
+
+def _wait(state: tenacity.RetryCallState) -> float:
+    """The seconds before the next try: the usual wait, or longer if the server asks for that."""
+    error: Any = state.outcome and state.outcome.exception()
+    return max(tenacity.wait_chain(*map(tenacity.wait_fixed, RETRY_WAITS))(state), error.retry_after)
 
 
 def _retry_after(answer: _Answer) -> float:
