@@ -10,7 +10,7 @@ import pytest
 import playground
 from playground import PlaygroundError, Settings
 from playground.logits.files import Hints, ids_from_bytes, parse_ids, read_bytes, read_text
-from playground.logits.files.worker import SMALL_BYTES, read_upload
+from playground.logits.files.upload import SMALL_BYTES, read_upload
 from tests.support import ROOT, saved
 
 RESPONSES = ROOT / "tests/servers/responses"

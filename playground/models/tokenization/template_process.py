@@ -1,24 +1,20 @@
-"""Rendering a chat template in a process of its own, within limits on time and memory.
+"""Rendering a chat template in a child process.
 
-Jinja's sandbox keeps a template away from files and Python's internals, but not from looping or filling the memory. A
-single call such as `9 ** 9 ** 9` cannot be interrupted in a thread either. A process can always be stopped.
+Jinja's sandbox keeps a template away from files and Python's internals, but not from looping or filling the memory.
+The child loads this file, so whatever it imports delays a model's first prompt.
 """
 
-import contextlib
+import functools
 import json
-import os
-import queue
-import subprocess
-import sys
-import threading
-import time
-import weakref
-from pathlib import Path
-from typing import IO, Any, cast
+import re
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, NoReturn
 
-import psutil
-
+from playground.child_process import ChildError, ChildProcess, Limits
 from playground.errors import PlaygroundError
+
+if TYPE_CHECKING:
+    from jinja2 import Template
 
 MAX_CPU_SECONDS = 2
 #: On a machine so busy that the template gets little of the processor.
@@ -27,110 +23,79 @@ MAX_MEMORY_MB = 256
 #: A template may write this much, plus four times what it is given. Tokenizing more could itself take gigabytes.
 MAX_OWN_CHARACTERS = 100_000
 
-_POLL_SECONDS = 0.01
 _FAILURES = {
-    "time": f"was stopped, because it was still running after {MAX_CPU_SECONDS} seconds: it may loop without end",
-    "busy": f"got no answer in {MAX_WAIT_SECONDS} seconds, because this machine is too busy",
+    "cpu_time": f"was stopped, because it was still running after {MAX_CPU_SECONDS} seconds: it may loop without end",
+    "wall_time": f"got no answer in {MAX_WAIT_SECONDS} seconds, because this machine is too busy",
     "memory": f"was stopped, because it built a value that needs more than {MAX_MEMORY_MB} MB of memory",
     "length": "was stopped, because it wrote more than {} characters, far more than the messages hold",
     "recursion": "was stopped, because it calls itself or nests too deeply",
-    "ended": "failed: the process that renders it ended without an answer",
     "error": "failed: {}",
 }
+_NO_ANSWER = "failed: the process that renders it ended without an answer"
 
 
 class TemplateProcess:
-    """Renders one template. The process starts on first use and is kept, so later prompts cost only a round trip."""
+    """Renders one template. The process is kept, so prompts after the first cost only a round trip."""
 
     def __init__(self, source: str) -> None:
         self._source = source
-        self._lock = threading.Lock()
-        self._worker: _Worker | None = None
+        self._child = ChildProcess(_render, Limits(MAX_WAIT_SECONDS, MAX_CPU_SECONDS, MAX_MEMORY_MB * 2**20))
 
     def render(self, variables: dict[str, Any]) -> str:
-        limit = MAX_OWN_CHARACTERS + 4 * len(json.dumps(variables, ensure_ascii=False))
-        request = json.dumps({"source": self._source, "variables": variables, "max_characters": limit})
-        with self._lock:
-            # The worker is put back only after a proper answer. Otherwise, Ctrl+C included, it is stopped.
-            worker, self._worker = self._worker, None
-            if worker is None or not worker.is_usable():
-                worker = _Worker()
-            try:
-                kind, text = worker.ask(request)
-                if kind in ("text", "refused", "error"):
-                    self._worker = worker
-            finally:
-                if self._worker is None:
-                    worker.stop()
+        try:
+            kind, text = self._child(self._source, json.dumps(variables, ensure_ascii=False))
+        except ChildError as error:
+            kind, text = error.failure, str(error)
         if kind == "text":
             return text
         if kind == "refused":
             raise PlaygroundError(f"The model's chat template does not accept these messages: {text.rstrip('.')}.")
-        reason = _FAILURES[kind].format(text.rstrip("."))
+        if kind == "start":
+            raise PlaygroundError(f"No process could be started to render the chat template: {text}.")
+        if kind in ("length", "recursion"):
+            self._child.stop()
+        reason = _FAILURES.get(kind, _NO_ANSWER).format(text.rstrip("."))
         raise PlaygroundError(f"The model's chat template {reason}. Send the prompt as plain text instead.")
 
 
-class _Worker:
-    def __init__(self) -> None:
-        # In a Windows environment, sys.executable is only a launcher, whose time and memory say nothing.
-        python = getattr(sys, "_base_executable", sys.executable) if sys.platform == "win32" else sys.executable
-        program = Path(__file__).with_name("template_worker.py")
-        try:
-            self._process = psutil.Popen(
-                [python, "-S", "-P", str(program), str(MAX_MEMORY_MB * 2**20)],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, filter(None, sys.path)))},
-            )
-        except OSError as error:
-            raise PlaygroundError(f"No process could be started to render the chat template: {error}.") from None
-        self._owner = os.getpid()
-        self._answers: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        threading.Thread(target=_forward, args=(self._process.stdout, self._answers), daemon=True).start()
-        self.stop = weakref.finalize(self, _kill, self._process, self._owner)
-
-    def is_usable(self) -> bool:
-        """After a fork, the pipes are the parent's."""
-        return self._owner == os.getpid() and self._process.poll() is None
-
-    def ask(self, request: str) -> tuple[str, str]:
-        """("text", the prompt), or the kind of failure and its details."""
-        try:
-            cpu_limit, deadline = self._cpu_seconds() + MAX_CPU_SECONDS, time.monotonic() + MAX_WAIT_SECONDS
-            pipe = cast(IO[bytes], self._process.stdin)
-            pipe.write(request.encode() + b"\n")
-            pipe.flush()
-            while time.monotonic() < deadline:
-                with contextlib.suppress(queue.Empty):
-                    kind, text = json.loads(self._answers.get(timeout=_POLL_SECONDS))
-                    return kind, text
-                if self._process.memory_info().rss > MAX_MEMORY_MB * 2**20:
-                    return "memory", ""
-                if self._cpu_seconds() > cpu_limit:
-                    return "time", ""
-        except (OSError, ValueError, psutil.Error):
-            return "ended", ""
-        return "busy", ""
-
-    def _cpu_seconds(self) -> float:
-        times = self._process.cpu_times()
-        return float(times.user + times.system)
+def _render(source: str, variables_json: str) -> tuple[str, str]:
+    """In the child: ("text", the prompt), or the kind of failure and its details."""
+    pieces, length, max_length = [], 0, MAX_OWN_CHARACTERS + 4 * len(variables_json)
+    try:
+        for piece in _compiled(source).generate(json.loads(variables_json)):
+            pieces.append(piece)
+            length += len(piece)
+            if length > max_length:
+                return "length", f"{max_length:,}"
+    except PlaygroundError as error:
+        return "refused", str(error)[:300]
+    except MemoryError:
+        raise
+    except RecursionError:
+        return "recursion", ""
+    except Exception as error:  # A template can raise anything.
+        return "error", str(error)[:300]
+    return "text", "".join(pieces)
 
 
-def _forward(pipe: IO[bytes], answers: "queue.SimpleQueue[bytes]") -> None:
-    """Pass on each line, and an empty one at the end. A thread is the portable way to read a pipe with a timeout."""
-    with pipe:
-        for line in pipe:
-            answers.put(line)
-    answers.put(b"")
+@functools.cache
+def _compiled(source: str) -> "Template":
+    from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+    jinja = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"])
+    jinja.filters["tojson"] = _to_json
+    jinja.globals.update(raise_exception=_refuse, strftime_now=lambda pattern: datetime.now().strftime(pattern))
+    # transformers' {% generation %} block marks the assistant's words for training and renders as its body.
+    return jinja.from_string(re.sub(r"(\{%[-+]?\s*(?:end)?)generation(\s*[-+]?%\})", r"\1with\2", source))
 
 
-def _kill(process: psutil.Popen, owner: int) -> None:
-    if owner != os.getpid():
-        return
-    with contextlib.suppress(psutil.Error):
-        process.kill()
-        process.wait()
-    with contextlib.suppress(OSError):
-        cast(IO[bytes], process.stdin).close()
+def _refuse(reason: str) -> NoReturn:
+    """The template does not accept these messages, and says why."""
+    raise PlaygroundError(reason)
+
+
+def _to_json(
+    value: Any, ensure_ascii: bool = False, indent: Any = None, separators: Any = None, sort_keys: bool = False
+) -> str:
+    """Jinja's own filter escapes HTML, which a prompt must not have."""
+    return json.dumps(value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys)

@@ -1,9 +1,11 @@
 """The limits that llguidance runs under, and its error messages in plainer words."""
 
 import re
-import subprocess
-import sys
+import threading
 from typing import TYPE_CHECKING
+
+from playground.child_process import ChildError, Limits, call_in_child
+from playground.errors import PlaygroundError
 
 if TYPE_CHECKING:
     from llguidance import LLParserLimits
@@ -15,17 +17,6 @@ ANY_SPLIT = '\n%llguidance {"no_forcing": true}\n'
 MAX_COMPILE_SECONDS = 3
 # A grammar must be longer than this to chain enough definitions to overflow llguidance's stack.
 _SAFE_CHARACTERS = 2000
-# It measures processor time where it can, so that a busy machine does not refuse what an idle one takes.
-_TRIAL = f"""
-import sys, threading
-from llguidance import LLMatcher
-if sys.platform != "win32":
-    import resource
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    resource.setrlimit(resource.RLIMIT_CPU, ({MAX_COMPILE_SECONDS}, {MAX_COMPILE_SECONDS}))
-threading.stack_size(2**20)
-threading.Thread(target=LLMatcher.validate_grammar, args=[sys.stdin.buffer.read().decode()]).start()
-"""
 
 _OVER_LIMIT = re.compile(
     r"fuel|too (many|big|large|complex|deep)|limit|exceed|max is|stack level|unable to determine", re.IGNORECASE
@@ -47,14 +38,24 @@ def compile_error(lark: str) -> str | None:
     A long grammar is first compiled in a child process, so that a crash there does not end this one.
     """
     if len(lark) > _SAFE_CHARACTERS:
-        trial = [sys.executable, "-P", "-c", _TRIAL]
         try:
-            ended = subprocess.run(trial, input=lark.encode(), capture_output=True, timeout=4 * MAX_COMPILE_SECONDS)
-        except subprocess.TimeoutExpired:
-            ended = None
-        if ended is None or ended.returncode not in (0, 1):  # 1 is a Python error, which says nothing of the grammar.
-            return f"its definitions are chained too deeply, or take over {MAX_COMPILE_SECONDS} seconds to compile"
+            call_in_child(_compile_on_small_stack, lark, limits=Limits(4 * MAX_COMPILE_SECONDS, MAX_COMPILE_SECONDS))
+        except ChildError as error:
+            if error.failure == "start":
+                raise PlaygroundError(f"No process could be started to compile the constraint: {error}.") from None
+            if error.failure != "exception":  # An error in Python says nothing of the grammar.
+                return f"its definitions are chained too deeply, or take over {MAX_COMPILE_SECONDS} seconds to compile"
     return compile_error_here(lark)
+
+
+def _compile_on_small_stack(lark: str) -> None:
+    """A grammar that fits this stack also fits that of the thread which uses it later."""
+    from llguidance import LLMatcher
+
+    threading.stack_size(2**20)
+    thread = threading.Thread(target=LLMatcher.validate_grammar, args=[lark])
+    thread.start()
+    thread.join()
 
 
 def compile_error_here(lark: str) -> str | None:

@@ -9,7 +9,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from playground.logits.files import Contents, Hints, ReadLimits, ids_from_bytes, parse_shape
-from playground.logits.files.worker import read_upload
+from playground.logits.files.upload import read_upload
 from playground.models import Tokenizer, load_tokenizer
 from playground.models.sources.disk_cache import file_stamp
 from playground.ui.errors import ForgottenError

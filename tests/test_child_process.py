@@ -1,0 +1,80 @@
+"""The functions here run in a child, which loads this file."""
+
+import os
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+
+from playground.child_process import ChildError, ChildProcess, Limits, call_in_child
+
+GENEROUS = Limits(60, 30, 2**28)
+
+
+def act(action="", value=None):
+    print("What a function prints is no part of its answer.")
+    match action:
+        case "loop":
+            while True:
+                pass
+        case "sleep":
+            time.sleep(60)
+        case "allocate":
+            return len(b"a" * 2**30)
+        case "exit":
+            os._exit(3)
+        case "raise":
+            raise KeyError("a mistake")
+    return os.getpid(), value
+
+
+def test_threads_share_one_process_and_each_gets_its_own_result():
+    child, values = ChildProcess(act, GENEROUS), [bytes([n]) * 10**5 for n in range(20)]
+    with ThreadPoolExecutor(4) as pool:
+        pids, results = zip(*pool.map(child, ["echo"] * len(values), values), strict=True)
+    assert list(results) == values
+    (pid,) = set(pids)
+    assert pid != os.getpid()
+    del child
+    assert not psutil.pid_exists(pid)
+
+
+@pytest.mark.parametrize(
+    ("action", "limits", "failure"),
+    [
+        ("loop", Limits(60, cpu_seconds=0.3), "cpu_time"),
+        ("sleep", Limits(0.3), "wall_time"),
+        ("allocate", GENEROUS, "memory"),
+        ("exit", GENEROUS, "crash"),
+    ],
+)
+def test_a_failure_is_named_and_leaves_no_process(action, limits, failure):
+    before = set(psutil.Process().children())
+    with pytest.raises(ChildError) as caught:
+        call_in_child(act, action, limits=limits)
+    assert caught.value.failure == failure
+    assert set(psutil.Process().children()) <= before
+
+
+def test_an_exception_is_logged_and_the_next_call_gets_a_new_process(caplog):
+    child = ChildProcess(act, GENEROUS)
+    first, _ = child()
+    with pytest.raises(ChildError) as caught:
+        child("raise")
+    assert caught.value.failure == "exception"
+    assert "KeyError: 'a mistake'" in caplog.text
+    assert child()[0] != first
+
+
+def test_a_script_with_no_main_guard_runs_once(tmp_path):
+    (script := tmp_path / "script.py").write_text(
+        f"import sys; sys.path[:] = {sys.path!r}\n"
+        "from playground.models.tokenization.template_process import TemplateProcess\n"
+        "open('runs', 'a').write('x')\n"
+        "print(TemplateProcess('{{ a + 1 }}').render({'a': 2}))\n"
+    )
+    assert subprocess.check_output([sys.executable, script], text=True, cwd=tmp_path) == "3\n"
+    assert (tmp_path / "runs").read_text() == "x"
