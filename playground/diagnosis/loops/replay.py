@@ -1,6 +1,6 @@
 """Running each known loop bug on a model, to find the one that gives the logits which a user saved."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,8 +8,8 @@ import numpy as np
 from playground.diagnosis.loops.prompt_ids import faulty_prompts
 from playground.errors import PlaygroundError
 from playground.lazy import lazy
-from playground.lessons.pitfalls.bugs import kv_cache, model_call
-from playground.lessons.pitfalls.bugs.kv_cache import WRONG_POSITION_IDS
+from playground.lessons.pitfalls import PITFALLS
+from playground.lessons.pitfalls.bugs import model_call
 from playground.lessons.pitfalls.bugs.model_call import PADDED_POSITION
 from playground.lessons.pitfalls.cached_loop import CachedLoop
 from playground.lessons.pitfalls.loop import Loop
@@ -100,20 +100,17 @@ class Replay:
 
     def _bugs(self, may_be_another_prompt: bool) -> Iterator[_Bug]:
         is_prompt_right = self._errors[0] <= _LEFT_OVER * max(self._errors)
-        for pitfall in (*kv_cache.PITFALLS, model_call.FIRST_ROW_READ, model_call.WRONG_AXIS):
-            for variant in pitfall.variants:
-                assert issubclass(variant.code, Loop)
-                loop = variant.code(self.model)
-                if not isinstance(loop, CachedLoop):
-                    yield pitfall.id, variant.description, self._from_the_start(loop, self.prompt)
-                elif is_prompt_right:
-                    yield pitfall.id, variant.description, self._after_prefill(loop)
+        forms = list(_model_call_forms(self.model))
+        # A bug in the cached steps leaves the prompt's row as it should be.
+        for name, description, loop in forms:
+            if isinstance(loop, CachedLoop) and is_prompt_right:
+                yield name, description, self._after_prefill(loop)
+        for name, description, loop in forms:
+            if not isinstance(loop, CachedLoop):
+                yield name, description, self._from_the_start(loop, self.prompt)
         if is_prompt_right:
             return
         yield from self._padding_bugs()
-        if "positions" not in self.model.info.missing:
-            yield WRONG_POSITION_IDS.id, "positions count from 1", self._numbered(lambda place: place + 1)
-            yield WRONG_POSITION_IDS.id, "every position id is 0", self._numbered(lambda place: 0)
         if may_be_another_prompt and not self.model.tokenizer.is_ids_only:
             for name, description, ids in faulty_prompts(self.model.tokenizer, list(self.prompt)):
                 yield name, description, self._from_the_start(Loop(self.model), ids)
@@ -146,12 +143,6 @@ class Replay:
         for token in self.tokens:
             yield loop.next_logits(loop.forward(context, [token]))
 
-    def _numbered(self, position: Callable[[int], int]) -> Iterator[Floats]:
-        context = self.model.start()
-        for tokens in (self.prompt, *([token] for token in self.tokens)):
-            positions = [position(context.length + offset) for offset in range(len(tokens))]
-            yield context.feed(tokens, positions=positions).logits[0, -1]
-
     def _padded(self, pad: int, is_masked: bool) -> Iterator[Floats]:
         """A loop that pads its text to one length at every step. The length is the one that fits the first row."""
         text = list(self.prompt)
@@ -172,6 +163,19 @@ class Replay:
             text = [*self.prompt, *self.tokens[:step]]
             place = len(text) - 1 if position is None else position
             yield model_call.padded_rows(self.model, text, pad, len(text) + 1, True, place)[-1]
+
+
+def _model_call_forms(model: Model) -> Iterator[tuple[str, str, Loop]]:
+    """Each form of a loop bug that changes how the model is called, with its pitfall and its description.
+
+    Padding is left out, since its length has to be searched for.
+    """
+    for pitfall in PITFALLS.values():
+        if pitfall.kind != "loop" or pitfall is PADDED_POSITION:
+            continue
+        for form in pitfall.forms:
+            if issubclass(form.code, Loop) and form.code.forward is not Loop.forward:
+                yield pitfall.id, form.description, form.code(model)
 
 
 def _distance(one: Floats, other: Floats) -> float:

@@ -49,7 +49,7 @@ class Variant:
     probe: Probe = NO_PROBE
     #: The settings that make this variant show, where the lesson's own do not.
     settings: Settings | None = None
-    #: Whether the lesson offers this variant. The doctor looks for every variant.
+    #: Whether the lesson offers this variant. Diagnosis looks for every variant.
     taught: bool = True
 
     @property
@@ -127,7 +127,17 @@ class Pitfall:
     report: str | None
     #: The first is the one that the plain id means.
     variants: tuple[Variant, ...]
+    #: More forms that it takes in real code. Only diagnosis uses them, so they have no probe and no id.
+    other_forms: tuple[Variant, ...] = ()
+    #: For a sampler bug: the doctor's groups of probes that may be the first to show it, from `probing/groups.py`.
+    revealed_by: tuple[str, ...] = ()
+    #: Among the pitfalls that one group reveals, those with a lower rank are tried, and reported, first.
+    search_rank: int = 0
     lesson: Lesson
+
+    @property
+    def forms(self) -> tuple[Variant, ...]:
+        return self.variants + self.other_forms
 
     @property
     def probe(self) -> Probe:
@@ -139,5 +149,5 @@ class Pitfall:
 
     @property
     def variant_ids(self) -> Mapping[str, Variant]:
-        """By the ids that `faulty_hooks` takes, such as "top-k-off-by-one:fewer"."""
+        """By the ids that `faulty_hooks` takes, which have the form "pitfall:variant"."""
         return {f"{self.id}:{variant.name}": variant for variant in self.variants}

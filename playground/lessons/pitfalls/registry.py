@@ -44,9 +44,9 @@ _VARIANTS: Mapping[str, Variant] = {
 
 
 def faulty_hooks(ids: Iterable[str]) -> SamplerHooks:
-    """A sampler with all of these bugs. An id may name a variant, as in "top-k-off-by-one:fewer".
+    """A sampler with all of these bugs. An id may name a variant, as in "pitfall:variant".
 
-    A number after the variant is added to every logit, as a lesson's slider does: "penalty-sign:divides:-100".
+    A number after the variant is added to every logit, as a lesson's slider does: "pitfall:variant:-100".
     """
     names, shift = [], 0
     for name in [ids] if isinstance(ids, str) else ids:

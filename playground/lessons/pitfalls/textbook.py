@@ -23,6 +23,11 @@ from playground.sampling.stages.cuts import COLDEST, ROUNDING, keep
 class Piece:
     """Part of a sampler or of a decode loop."""
 
+    #: It runs only while one of these settings is on. None if it always runs.
+    runs_with: ClassVar[tuple[str, ...] | None] = None
+    #: It acts after the last stage, so that stage's logits do not show it.
+    is_in_the_draw: ClassVar[bool] = False
+
     def install(self, hooks: SamplerHooks) -> SamplerHooks:
         """The sampler with this piece in its place."""
         return hooks
@@ -49,6 +54,8 @@ def skip_stages_on_nan(hooks: SamplerHooks) -> SamplerHooks:
 
 
 class History(Piece):
+    runs_with = tuple(name for name, stage in STAGES.items() if stage.adjusts and name != "logit_bias")
+
     def remembered(self, prompt: Ids, output: Ids) -> tuple[Ids, Ids]:
         return prompt, output
 
@@ -63,6 +70,8 @@ class History(Piece):
 
 
 class RepetitionPenalty(Piece):
+    runs_with = ("repetition_penalty",)
+
     def penalise(self, logit: float, penalty: float) -> float:
         if logit < 0:
             return logit * penalty
@@ -79,6 +88,7 @@ class RepetitionPenalty(Piece):
 
 
 class CountedPenalties(Piece):
+    runs_with = ("frequency_penalty", "presence_penalty")
     stages: ClassVar[tuple[str, ...]] = ("frequency_penalty", "presence_penalty")
 
     def penalise(self, logits: Floats, amounts: Floats) -> Floats:
@@ -95,6 +105,8 @@ class CountedPenalties(Piece):
 
 
 class Temperature(Piece):
+    runs_with = ("temperature",)
+
     def scale(self, logits: Floats, t: float) -> Floats:
         return logits / t
 
@@ -116,6 +128,8 @@ class Temperature(Piece):
 
 
 class TopK(Piece):
+    runs_with = ("top_k",)
+
     def last_place(self, k: int) -> int:
         """The place of the last token that stays."""
         return k - 1  # the best token is in place 0
@@ -128,6 +142,8 @@ class TopK(Piece):
 
 
 class TopP(Piece):
+    runs_with = ("top_p",)
+
     def measure(self, logits: Floats, context: SamplerContext) -> Floats:
         return cuts.top_p_probs(logits, context)  # a fresh softmax of the survivors
 
@@ -156,6 +172,8 @@ class TopP(Piece):
 
 class Draw(Piece):
     """From the last stage's logits to the chance that each token really has."""
+
+    is_in_the_draw = True
 
     def softmax(self, logits: Floats) -> Floats:
         logits = logits - logits.max()
@@ -186,6 +204,8 @@ class Draw(Piece):
 class CutsThatAreOff(Piece):
     """How many tokens top-k and top-p keep at the values that mean "keep all". No stage runs for those."""
 
+    is_in_the_draw = True
+
     def top_k_count(self, k: int, vocab_size: int) -> int:
         if k == 0 or k >= vocab_size:
             return vocab_size
@@ -213,6 +233,8 @@ class CutsThatAreOff(Piece):
 class SortedCandidates(Piece):
     """The draw picks a place in a list of the candidates, and that place has to become a token id."""
 
+    is_in_the_draw = True
+
     def candidate_ids(self, probs: Floats) -> Ids:
         return top_ids(probs, int(np.count_nonzero(probs)))
 
@@ -233,6 +255,8 @@ class SortedCandidates(Piece):
 
 
 class StageOrder(Piece):
+    runs_with = ("repetition_penalty", "frequency_penalty", "presence_penalty", "dry_multiplier")
+
     def order(self, penalties: list[str], temperature_and_cuts: list[str]) -> list[str]:
         return penalties + temperature_and_cuts
 
@@ -260,6 +284,8 @@ class SamplerInput(Piece):
 
 
 class RandomNumbers(Piece):
+    runs_with = ()  # No single step's probabilities depend on it.
+
     def random_number(self, seed: int, position: int) -> float:
         return random_number(seed, position)
 

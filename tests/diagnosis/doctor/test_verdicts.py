@@ -11,8 +11,8 @@ import pytest
 
 from playground import Settings, apply, doctor
 from playground.diagnosis.doctor.answers import MOST_TESTS, Draws, Prediction
+from playground.diagnosis.doctor.probing.groups import PROBE_GROUPS
 from playground.diagnosis.doctor.probing.sweep import sweep
-from playground.diagnosis.doctor.probing.topics import TOPICS
 from playground.lessons.pitfalls import SAMPLER_BUGS
 from playground.sampling import SPECS
 from tests.diagnosis.doctor.samplers import BUGS, ORDERS, ListSampler, array_sampler
@@ -273,7 +273,9 @@ def test_a_rare_setting_may_be_ignored_but_a_common_one_may_not():
 
 
 def test_the_stated_error_rate_holds_by_the_exact_binomial_sum():
-    assert 3 * sum(len(topic.cases) for topic in (*TOPICS, *sweep(SPECS))) <= MOST_TESTS  # Up to three sets a case.
+    assert (
+        3 * sum(len(group.cases) for group in (*PROBE_GROUPS, *sweep(SPECS))) <= MOST_TESTS
+    )  # Up to three sets a case.
     for p in (0.002, 0.1, 0.5):
         prediction = Prediction(np.array([p, 1 - p]), np.array([0.0, 1.0]), np.log([p, 1 - p]), None)
         rejected = [k for k in range(1001) if not Draws(np.array([k, 1000 - k])).fits(prediction)]

@@ -87,7 +87,7 @@ def sources_run_by(work):
         work()
     finally:
         sys.setprofile(None)
-    ours = [code for code in called if "diagnosis/pitfalls" in code.co_filename.replace("\\", "/")]
+    ours = [code for code in called if "lessons/pitfalls" in code.co_filename.replace("\\", "/")]
     return {line.strip() for code in ours if code.co_name[0] != "<" for line in inspect.getsourcelines(code)[0]}
 
 

@@ -10,26 +10,14 @@ import numpy as np
 from playground.diagnosis.doctor.answers import STRAY_MASS, Answer, Prediction
 from playground.diagnosis.doctor.case import Case
 from playground.diagnosis.doctor.hypotheses.conventions import THRESHOLDS, conventions
-from playground.diagnosis.doctor.hypotheses.forms import OTHER_FORMS, UNNAMED_VARIANTS
 from playground.errors import PlaygroundError
 from playground.lazy import lazy
-from playground.lessons.pitfalls import SAMPLER_BUGS, Variant, textbook
+from playground.lessons.pitfalls import SAMPLER_BUGS, Variant
 from playground.lessons.pitfalls.assemble import assemble
 from playground.lessons.pitfalls.bugs.draw import ARGMAX_AFTER_TOP_K, SORTED_INDEX
-from playground.sampling import STAGES, SamplerHooks, Settings, apply
+from playground.lessons.pitfalls.bugs.softmax import UNNAMED_VARIANTS
+from playground.sampling import SamplerHooks, Settings, apply
 from playground.sampling.maths import Floats, log
-
-#: The settings without which a piece never runs.
-_RUNS_WITH: Mapping[type[textbook.Piece], tuple[str, ...]] = {
-    textbook.History: tuple(name for name, stage in STAGES.items() if stage.adjusts and name != "logit_bias"),
-    textbook.RepetitionPenalty: ("repetition_penalty",),
-    textbook.CountedPenalties: ("frequency_penalty", "presence_penalty"),
-    textbook.Temperature: ("temperature",),
-    textbook.TopK: ("top_k",),
-    textbook.TopP: ("top_p",),
-    textbook.StageOrder: ("repetition_penalty", "frequency_penalty", "presence_penalty", "dry_multiplier"),
-    textbook.RandomNumbers: (),  # No single step shows these.
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,11 +29,10 @@ class BugForm:
 
     @property
     def is_in_the_draw(self) -> bool:
-        """It acts after the last stage, so that stage's logits do not show it."""
-        return issubclass(self.variant.code, textbook.Draw | textbook.CutsThatAreOff | textbook.SortedCandidates)
+        return self.variant.code.is_in_the_draw
 
     def acts_on(self, settings: Settings) -> bool:
-        needs = next((names for piece, names in _RUNS_WITH.items() if issubclass(self.variant.code, piece)), None)
+        needs = self.variant.code.runs_with
         return needs is None or any(map(settings.is_on, needs))
 
 
@@ -53,11 +40,10 @@ class BugForm:
 Hypothesis = tuple[BugForm, ...]
 
 BUG_FORMS: Mapping[str, tuple[BugForm, ...]] = {
-    name: tuple(BugForm(name, variant) for variant in (*bug.variants, *OTHER_FORMS.get(name, ())))
-    for name, bug in SAMPLER_BUGS.items()
+    name: tuple(BugForm(name, variant) for variant in bug.forms) for name, bug in SAMPLER_BUGS.items()
 }
 UNNAMED_FORMS = tuple(BugForm("", variant) for variant in UNNAMED_VARIANTS)
-#: The most bugs that one topic may name at once. With more, some combination would fit by chance.
+#: The most bugs that one group of probes may name at once. With more, some combination would fit by chance.
 _MOST_NEW = 2
 
 

@@ -22,10 +22,10 @@ from playground.diagnosis.doctor.hypotheses.search import (
     without,
 )
 from playground.diagnosis.doctor.precision import fits_in_16_bits
+from playground.diagnosis.doctor.probing.groups import PLAIN, PROBE_GROUPS, WITH_CUTS_ON, ProbeGroup
 from playground.diagnosis.doctor.probing.prober import Prober, UntestableError
 from playground.diagnosis.doctor.probing.shrink import shrink
 from playground.diagnosis.doctor.probing.sweep import sweep
-from playground.diagnosis.doctor.probing.topics import PLAIN, TOPICS, WITH_CUTS_ON, Topic
 from playground.diagnosis.doctor.report import BY_STATISTICS, DoctorReport
 from playground.diagnosis.report import Finding
 from playground.lessons.pitfalls.bugs.cuts import OFF_MEANS_GREEDY
@@ -49,9 +49,9 @@ class Examination:
         self._found: dict[BugForm, Evidence] = {}
         #: Every answer that has been accounted for, with the bugs that it took.
         self._explained: list[tuple[Evidence, Hypothesis]] = []
-        self._unexplained: list[tuple[Topic, Evidence]] = []
-        #: By topic, the engines that it agrees with, among those that have the topic's stages.
-        self._agrees: dict[Topic, dict[str, bool]] = {}
+        self._unexplained: list[tuple[ProbeGroup, Evidence]] = []
+        #: By group, the engines that it agrees with, among those that have the group's stages.
+        self._agrees: dict[ProbeGroup, dict[str, bool]] = {}
         self._supported: set[str] = set()
         self._unsupported: list[str] = []
         #: Settings that it lacks or gets wrong, so that nothing is learnt by combining them with others.
@@ -66,59 +66,61 @@ class Examination:
             self._prober.begin()
             self._examine(PLAIN)
             if PLAIN in self._agrees:
-                for done, topic in enumerate(TOPICS):
-                    progress("Probing each setting", done / len(TOPICS))
-                    self._examine(topic)
-                topics = list(sweep(self._supported - self._unusable))
-                for done, topic in enumerate(topics):
-                    progress("Probing edges and combinations", done / len(topics))
+                for done, group in enumerate(PROBE_GROUPS):
+                    progress("Probing each setting", done / len(PROBE_GROUPS))
+                    self._examine(group)
+                groups = list(sweep(self._supported - self._unusable))
+                for done, group in enumerate(groups):
+                    progress("Probing edges and combinations", done / len(groups))
                     # Once it is known to be wrong, only a probe that can name another bug adds anything.
-                    if topic.reveals or not (self._is_buggy or self._unexplained):
-                        self._examine(topic)
+                    if group.reveals or not (self._is_buggy or self._unexplained):
+                        self._examine(group)
                 self._withdraw_a_refuted_argmax()
             return self._report(self._smallest_unexplained())
         except UntestableError as stop:
             return replace(self._report(stop.evidence), problem=_problem(stop.evidence), presets=[], conventions={})
 
-    def _examine(self, topic: Topic) -> None:
-        cases = [case for case in topic.cases if not case.setting_names & self._unusable]
+    def _examine(self, group: ProbeGroup) -> None:
+        cases = [case for case in group.cases if not case.setting_names & self._unusable]
         if not cases:
             return
-        answers = {case: self._observe(case, topic) for case in cases}
+        answers = {case: self._observe(case, group) for case in cases}
         evidence = [each for found in answers.values() for each in found or ()]
-        own = topic.own_settings
-        if topic.role != "hairline" and (evidence or not own):
+        new_settings = group.new_settings
+        if group.role != "convention" and (evidence or not new_settings):
             self._refused += (case for case, found in answers.items() if found is None)
-        is_ignored = bool(evidence) and self._ignores(evidence, own)
-        if not evidence or (is_ignored and topic.role == "rare" and not own & self._declared):
-            self._unsupported += sorted(own)
-            self._unusable |= own
+        is_ignored = bool(evidence) and self._ignores(evidence, new_settings)
+        if not evidence or (is_ignored and group.role == "rare" and not new_settings & self._declared):
+            self._unsupported += sorted(new_settings)
+            self._unusable |= new_settings
             return
 
-        self._supported |= own
-        reveals = topic.reveals
+        self._supported |= new_settings
+        reveals = group.reveals
         if is_ignored and any("repetition_penalty" in earlier.settings for earlier in self._agrees):
-            reveals = ()  # Its history has been seen to work, so this penalty is missing and not forgetful.
+            reveals = []  # Its history has been seen to work, so this penalty is missing and not forgetful.
         hypothesis = self._best_hypothesis(evidence, reveals)
         if hypothesis is not None:
-            self._accept(topic, evidence, self._argmax_or_cut(hypothesis) if topic is PLAIN else hypothesis)
-        elif topic.role != "hairline":
+            self._accept(group, evidence, self._argmax_or_cut(hypothesis) if group is PLAIN else hypothesis)
+        elif group.role != "convention":
             wrong = [each for each in evidence if self._is_unexplained(each)]
             wrong = wrong or [each for each in evidence if not each.fits(())]
-            self._unexplained.append((topic, min(wrong, key=lambda each: each.case.size)))
-            self._unusable |= own
+            self._unexplained.append((group, min(wrong, key=lambda each: each.case.size)))
+            self._unusable |= new_settings
             if is_ignored:
-                self._notes += (f'It ignores {name}. If it lacks it, answer {{"unsupported": true}}.' for name in own)
+                self._notes += (
+                    f'It ignores {name}. If it lacks it, answer {{"unsupported": true}}.' for name in new_settings
+                )
 
-    def _observe(self, case: Case, topic: Topic) -> list[Evidence] | None:
+    def _observe(self, case: Case, group: ProbeGroup) -> list[Evidence] | None:
         """Its answers to one case, or None if it refuses.
 
         Draws that look odd but prove nothing are taken afresh, four times as many.
         """
         # A second softmax squeezes all differences, so telling it from chance, or seeing past it, takes more draws.
-        is_flat = topic is PLAIN or any(form.pitfall == DOUBLE_SOFTMAX.id for form in self._found)
-        effort = _SWEEP_EFFORT if topic.role == "sweep" else 1
-        effort *= 4 if is_flat and topic.reveals and len(case.logits) <= 3 else 1
+        is_flat = group is PLAIN or any(form.pitfall == DOUBLE_SOFTMAX.id for form in self._found)
+        effort = _SWEEP_EFFORT if group.role == "sweep" else 1
+        effort *= 4 if is_flat and group.reveals and len(case.logits) <= 3 else 1
         evidence = self._prober.evidence(case, effort)
         for more in (4, 16):
             if len(evidence) == 1 and self._needs_more_draws(evidence[0]):
@@ -186,17 +188,17 @@ class Examination:
                 del self._found[form]
                 self._unexplained.append((PLAIN, shown))
 
-    def _accept(self, topic: Topic, evidence: Sequence[Evidence], hypothesis: Hypothesis) -> None:
+    def _accept(self, group: ProbeGroup, evidence: Sequence[Evidence], hypothesis: Hypothesis) -> None:
         def agrees(engine: str) -> bool:
             comparable = (each for each in evidence if each.case.stages <= set(ENGINES[engine].stages))
-            if topic.role == "hairline":
+            if group.role == "convention":
                 comparable = (_to_the_threshold(each) for each in comparable)
             return all(each.fits(hypothesis, as_engine(each.case.settings, engine)) for each in comparable)
 
         # The sweep's many probes only narrow down the engines that are left.
-        left = self._presets() if topic.role == "sweep" else ENGINES
+        left = self._presets() if group.role == "sweep" else ENGINES
         engines = (name for name in left if any(e.case.stages <= set(ENGINES[name].stages) for e in evidence))
-        self._agrees[topic] = {name: agrees(name) for name in engines}
+        self._agrees[group] = {name: agrees(name) for name in engines}
         self._explained += ((each, hypothesis) for each in evidence)
         for form in hypothesis:
             if form.pitfall not in self._pitfalls:
@@ -214,7 +216,7 @@ class Examination:
 
     def _smallest_unexplained(self) -> Evidence | None:
         # What a bug does at an edge, or beside another stage, depends on details of the code that no record has.
-        wrong = [each for topic, each in self._unexplained if not self._is_buggy or topic.role in ("basic", "rare")]
+        wrong = [each for group, each in self._unexplained if not self._is_buggy or group.role in ("common", "rare")]
         if not wrong:
             return None
         return shrink(min(wrong, key=lambda each: each.case.size), self._prober.answer, self._is_unexplained)
@@ -232,10 +234,10 @@ class Examination:
         return bool(self._found) or self._reseeds
 
     def _presets(self) -> list[str]:
-        def agreeing(topics: Sequence[Topic]) -> list[str]:
-            return [name for name in ENGINES if all(self._agrees[topic].get(name, True) for topic in topics)]
+        def agreeing(groups: Sequence[ProbeGroup]) -> list[str]:
+            return [name for name in ENGINES if all(self._agrees[group].get(name, True) for group in groups)]
 
-        return agreeing([*self._agrees]) or agreeing([topic for topic in self._agrees if topic.role != "hairline"])
+        return agreeing([*self._agrees]) or agreeing([group for group in self._agrees if group.role != "convention"])
 
     def _finding(self, form: BugForm, shown: Evidence, engine: str) -> Finding:
         finding = with_pitfall(disagreement(shown, engine), [form])
@@ -260,9 +262,9 @@ class Examination:
             found = {BUG_FORMS[RESEED_EACH_STEP.id][0]: self._prober.stuck} | found
         findings = [self._finding(form, shown, engine) for form, shown in found.items()]
         conventions = {
-            topic.name: [name for name, agrees in engines.items() if agrees]
-            for topic, engines in self._agrees.items()
-            if topic.role != "sweep" and not all(engines.values())
+            group.name: [name for name, agrees in engines.items() if agrees]
+            for group, engines in self._agrees.items()
+            if group.role != "sweep" and not all(engines.values())
         }
         problem = _problem(unexplained) if unexplained and PLAIN not in self._agrees else None
         notes = [*self._notes, *(self._possible_causes(unexplained) if unexplained and not problem else ())]

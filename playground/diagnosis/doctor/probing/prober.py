@@ -141,7 +141,8 @@ class Prober:
             raise UntestableError(case, fault)
         if fault.kind != "hung" and self.requests > 1 and not isinstance(self._sampler.ask(requests[:1])[0], Fault):
             advice = "Asked again, it answered the same input."
-            advice += " It must go on reading until its input ends." * (fault.kind == "crashed")
+            if fault.kind == "crashed":
+                advice += " It must go on reading until its input ends."
             raise UntestableError(case, replace(fault, message=f"{fault.message}\n{advice}"))
         return replies
 

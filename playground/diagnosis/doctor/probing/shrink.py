@@ -64,5 +64,5 @@ def _without_places(case: Case, places: set[int]) -> Case:
 
 def _without_tokens(case: Case, tokens: range) -> Case:
     case = _without_places(case, {place for place, token in enumerate(case.history) if token in tokens})
-    history = tuple(token - len(tokens) * (token >= tokens.stop) for token in case.history)
+    history = tuple(token - len(tokens) if token >= tokens.stop else token for token in case.history)
     return replace(case, logits=np.delete(case.logits, tokens), history=history)

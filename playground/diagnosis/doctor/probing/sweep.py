@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from playground.diagnosis.doctor.case import Case
-from playground.diagnosis.doctor.probing.topics import WIDE, Topic, case
+from playground.diagnosis.doctor.probing.groups import WIDE, ProbeGroup, case
 from playground.sampling import SPECS
 from playground.sampling.maths import Floats
 
@@ -79,10 +79,9 @@ _REAL: Mapping[str, Any] = {
     "top_n_sigma": 5,
 }
 _COMMON = tuple(_USUAL)[:7]
-_OFF_MEANS_GREEDY = ("off-means-greedy",)
 
 
-def sweep(supported: Collection[str]) -> Iterator[Topic]:
+def sweep(supported: Collection[str]) -> Iterator[ProbeGroup]:
     names = [name for name in _USUAL if name in supported]
     for name in names:
         yield from _alone(name, names)
@@ -90,28 +89,26 @@ def sweep(supported: Collection[str]) -> Iterator[Topic]:
         yield _pair(first, second)
     if len(common := [name for name in names if name in _COMMON]) > 2:
         cases = (_case(logits, **{name: _USUAL[name][0] for name in common}) for logits in _SHAPES)
-        yield _topic("all the common settings together", *cases)
+        yield _group("all the common settings together", *cases)
     yield from _long_vocabularies(names, common)
 
 
-def _topic(name: str, *cases: Case, reveals: tuple[str, ...] = ()) -> Topic:
-    return Topic(name, "sweep", cases, reveals)
+def _group(name: str, *cases: Case, kind: str | None = None) -> ProbeGroup:
+    return ProbeGroup(name, "sweep", cases, kind)
 
 
 def _case(logits: Floats, history: tuple[int, ...] = _HISTORY, **settings: Any) -> Case:
     return case(logits.round(5).tolist(), history, **settings)
 
 
-def _alone(name: str, supported: list[str]) -> Iterator[Topic]:
+def _alone(name: str, supported: list[str]) -> Iterator[ProbeGroup]:
     label, (mild, strong) = SPECS[name].label, _USUAL[name]
-    greedy = _OFF_MEANS_GREEDY if name in ("top_k", "top_p") else ()
-    yield _topic(f"{label} at its off value", replace(_case(_MIXED), explicit=(name,)), reveals=greedy)
+    kind = "a cut that should keep all" if name in ("top_k", "top_p") else None
+    yield _group(f"{label} at its off value", replace(_case(_MIXED), explicit=(name,)), kind=kind)
     if name == "top_k":
         past = (_case(_MIXED, top_k=k) for k in (len(_MIXED) + 1, 1000, 2**16 + 2))
-        yield _topic(
-            "top-k past the vocabulary's size", *past, _case(np.array(WIDE), top_k=len(WIDE) + 1), reveals=greedy
-        )
-        yield _topic("top-k at the vocabulary's size", _case(_MIXED, top_k=len(_MIXED)), reveals=greedy)
+        yield _group("top-k past the vocabulary's size", *past, _case(np.array(WIDE), top_k=len(WIDE) + 1), kind=kind)
+        yield _group("top-k at the vocabulary's size", _case(_MIXED, top_k=len(_MIXED)), kind=kind)
     others = tuple(other for other in supported if other != name and other in _COMMON)
     cases = [replace(_case(_MIXED, **{name: strong}), explicit=others)]
     cases += [_case(logits, **{name: value}) for logits in _SHAPES[1:] for value in (mild, strong)]
@@ -132,33 +129,35 @@ def _alone(name: str, supported: list[str]) -> Iterator[Topic]:
         # A sampler must not care where the logits lie, nor how long ago a token was used.
         far_back = (1, 3, *(2,) * 40)
         cases += [_case(_MIXED + shift, far_back, **{name: mild}) for shift in (-110, 70)]
-    yield _topic(f"{label} at its edges", *cases)
+    yield _group(f"{label} at its edges", *cases)
 
 
-def _pair(first: str, second: str) -> Topic:
-    groups = {SPECS[first].group, SPECS[second].group}
+def _pair(first: str, second: str) -> ProbeGroup:
+    setting_groups = {SPECS[first].group, SPECS[second].group}
     values = [(_USUAL[first][one], _USUAL[second][other]) for one, other in ((1, 1), (0, 1), (1, 0))]
     cases = [_case(logits, **{first: a, second: b}) for logits, (a, b) in zip(_SHAPES, values, strict=True)]
     if first == "temperature":
         cases.append(_case(_MIXED, temperature=0, **{second: _USUAL[second][1]}))
     if first not in _COMMON or second not in _COMMON:
         cases = cases[:2]
-    reveals = ("penalty-after-cut",) if groups == {"penalties", "cuts"} and second in _COMMON else ()
-    return _topic(f"{SPECS[first].label} with {SPECS[second].label}", *cases, reveals=reveals)
+    kind = "a penalty with a cut" if setting_groups == {"penalties", "cuts"} and second in _COMMON else None
+    return _group(f"{SPECS[first].label} with {SPECS[second].label}", *cases, kind=kind)
 
 
-def _long_vocabularies(names: list[str], common: list[str]) -> Iterator[Topic]:
+def _long_vocabularies(names: list[str], common: list[str]) -> Iterator[ProbeGroup]:
     # In a flat tail, a hidden limit on the number of candidates moves enough probability for draws to show it.
     flat = np.array(WIDE) / 3
     wide: dict[str, Any] = {"top_k": 150, "top_p": 0.9, "min_p": 0.2}
-    yield _topic("a flat tail", *(_case(flat, **{name: wide[name]}) for name in names if name in wide), _case(flat))
+    yield _group("a flat tail", *(_case(flat, **{name: wide[name]}) for name in names if name in wide), _case(flat))
     logits, best = _real_logits()
     history = (best[0], best[3], best[0], REAL_VOCAB_SIZE - 1, 0, best[900])
     settings = [{}, *({name: _REAL[name]} for name in names if name in _REAL)]
-    settings += [{name: _REAL[name] for name in common}] * (len(common) > 1)
-    # A partial sort of a short list may sort all of it, and so hide a wrong pivot.
-    settings += [{"top_k": k} for k in (1, 2, 500)] * ("top_k" in names)
-    yield _topic("a real-sized vocabulary", *(_case(logits, history, **values) for values in settings))
+    if len(common) > 1:
+        settings.append({name: _REAL[name] for name in common})
+    if "top_k" in names:
+        # A partial sort of a short list may sort all of it, and so hide a wrong pivot.
+        settings += [{"top_k": k} for k in (1, 2, 500)]
+    yield _group("a real-sized vocabulary", *(_case(logits, history, **values) for values in settings))
 
 
 @cache

@@ -6,7 +6,11 @@ from math import log
 import numpy as np
 
 from playground.lessons.pitfalls.record import Lesson, Pitfall, Probe, Variant
-from playground.lessons.pitfalls.textbook import CutsThatAreOff, TopK, TopP
+from playground.lessons.pitfalls.textbook import (
+    CutsThatAreOff,
+    TopK,
+    TopP,
+)
 from playground.lessons.pitfalls.trial import Trial
 from playground.sampling import Settings
 from playground.sampling.context import SamplerContext
@@ -38,6 +42,8 @@ TOP_P_DROPS_CROSSING = Pitfall(
             Probe((log(0.5), log(0.3), log(0.2)), Settings(top_p=0.7), right=(0.625, 0.375, 0), wrong=(1, 0, 0)),
         ),
     ),
+    revealed_by=("top-p",),
+    search_rank=-1,
     lesson=Lesson(
         settings=Settings(temperature=0.7, top_p=0.25), sliders=("top_p", "temperature"), why_hidden=best_token_suffices
     ),
@@ -69,6 +75,7 @@ NO_RENORMALISE = Pitfall(
             ),
         ),
     ),
+    revealed_by=("top-k with top-p",),
     lesson=Lesson(settings=Settings(top_k=8, top_p=0.6), sliders=("top_k", "top_p")),
 )
 
@@ -102,6 +109,7 @@ TOP_K_OFF_BY_ONE = Pitfall(
             Probe((0, 0.8, 0.7), Settings(top_k=2), right=(0, 0.525, 0.475), wrong=(0, 1, 0)),
         ),
     ),
+    revealed_by=("top-k",),
     lesson=Lesson(settings=Settings(top_k=2), sliders=("top_k",)),
 )
 
@@ -124,6 +132,7 @@ TOP_P_INVERTED = Pitfall(
             Probe((log(0.5), log(0.3), log(0.2)), Settings(top_p=0.7), right=(0.625, 0.375, 0), wrong=(1, 0, 0)),
         ),
     ),
+    revealed_by=("top-p",),
     lesson=Lesson(settings=Settings(temperature=0.7, top_p=0.9), sliders=("top_p", "temperature")),
 )
 
@@ -141,6 +150,11 @@ class LargeKKeepsOne(CutsThatAreOff):
 class NoSumPassesOne(CutsThatAreOff):
     def top_p_count(self, mass: Floats, p: float) -> int:
         return int(np.argmax(mass > p)) + 1
+
+
+class BothCutsKeepOne(CutsThatAreOff):
+    top_k_count = ZeroKeepsOne.top_k_count
+    top_p_count = NoSumPassesOne.top_p_count
 
 
 _ALL_STAY = Probe((1, 2, 0), Settings(), right=(0.245, 0.665, 0.09), wrong=(0, 1, 0))
@@ -161,6 +175,8 @@ OFF_MEANS_GREEDY = Pitfall(
             taught=False,  # The slider ends far below any model's vocabulary.
         ),
     ),
+    other_forms=(Variant("both", "top-k 0 and top-p 1 each keep only the best token", BothCutsKeepOne),),
+    revealed_by=("a cut that should keep all",),
     lesson=Lesson(settings=Settings(temperature=0.7), sliders=("top_p", "top_k", "temperature")),
 )
 

@@ -6,7 +6,11 @@ import numpy as np
 
 from playground.lessons.pitfalls.loop import Loop
 from playground.lessons.pitfalls.record import Lesson, Pitfall, Probe, Variant
-from playground.lessons.pitfalls.textbook import Draw, RandomNumbers, SortedCandidates
+from playground.lessons.pitfalls.textbook import (
+    Draw,
+    RandomNumbers,
+    SortedCandidates,
+)
 from playground.sampling import Outcome, Settings
 from playground.sampling.draw import draw_many, random_number
 from playground.sampling.maths import Floats, Ids
@@ -41,6 +45,8 @@ ARGMAX_AFTER_TOP_K = Pitfall(
             Probe((2, 1, 0), Settings(top_k=2), right=(0.731, 0.269, 0), wrong=(1, 0, 0)),
         ),
     ),
+    revealed_by=("softmax", "temperature", "top-k"),
+    search_rank=3,
     lesson=Lesson(course=5, settings=Settings(top_k=8), sliders=("top_k", "temperature")),
 )
 
@@ -51,6 +57,31 @@ class FallsThrough(Draw):
         probs[last_candidate(probs)] += 1 - mass_kept  # runs off the end
         return probs
 
+
+class FallsToTheLastId(Draw):
+    def fallback_token(self, probs: Floats) -> int:
+        return len(probs) - 1
+
+    def draw_shares(self, probs: Floats, mass_kept: float) -> Floats:
+        return probs * mass_kept + (np.arange(len(probs)) == self.fallback_token(probs)) * (1 - mass_kept)
+
+
+class FallsToTheLastSurvivingId(FallsToTheLastId):
+    def fallback_token(self, probs: Floats) -> int:
+        return len(probs) - 1 - int(np.argmax(probs[::-1] > 0))
+
+
+class FallsToIdZero(FallsToTheLastId):
+    def fallback_token(self, probs: Floats) -> int:
+        return 0
+
+
+class FallsToTheBest(FallsToTheLastId):
+    def fallback_token(self, probs: Floats) -> int:
+        return int(probs.argmax())
+
+
+_FALLS = "the survivors are not renormalised, and {} takes all the mass that was cut"
 
 DRAW_FALLS_THROUGH = Pitfall(
     id="draw-falls-through",
@@ -70,6 +101,14 @@ DRAW_FALLS_THROUGH = Pitfall(
             ),
         ),
     ),
+    other_forms=(
+        Variant("last-survivor", _FALLS.format("the survivor with the highest id"), FallsToTheLastSurvivingId),
+        Variant("last-id", _FALLS.format("the last token of the vocabulary"), FallsToTheLastId),
+        Variant("id-zero", _FALLS.format("token 0"), FallsToIdZero),
+        Variant("best", _FALLS.format("the best token"), FallsToTheBest),
+    ),
+    revealed_by=("top-k", "top-p", "min-p"),
+    search_rank=2,
     lesson=Lesson(settings=Settings(top_k=6), sliders=("top_k", "temperature")),
 )
 
@@ -114,6 +153,20 @@ class ReturnsThePlace(SortedCandidates):
         return place
 
 
+class PlaceFromTheWorst(SortedCandidates):
+    token_id = ReturnsThePlace.token_id
+
+    def candidate_ids(self, probs: Floats) -> Ids:
+        return np.argsort(probs, kind="stable")
+
+
+class PlaceAmongSurvivors(SortedCandidates):
+    token_id = ReturnsThePlace.token_id
+
+    def candidate_ids(self, probs: Floats) -> Ids:
+        return np.flatnonzero(probs)
+
+
 SORTED_INDEX = Pitfall(
     id="sorted-index",
     title="A rank returned as a token id",
@@ -127,6 +180,12 @@ SORTED_INDEX = Pitfall(
             Probe((0, 2, 1), Settings(top_k=2), right=(0, 0.731, 0.269), wrong=(0.731, 0.269, 0)),
         ),
     ),
+    other_forms=(
+        Variant("ascending", "a token's place in a list sorted worst first is returned as its id", PlaceFromTheWorst),
+        Variant("survivors", "a token's place among the survivors is returned as its id", PlaceAmongSurvivors),
+    ),
+    revealed_by=("softmax", "top-k", "top-p", "min-p"),
+    search_rank=3,
     lesson=Lesson(settings=Settings(top_k=8), sliders=("top_k", "temperature")),
 )
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from playground.lessons.pitfalls.cached_loop import FeedsNewTokens, KeepsTheCache, NumbersPositions, WritesTheFeeds
+from playground.lessons.pitfalls.loop import Loop
 from playground.lessons.pitfalls.record import Lesson, Pitfall, Variant
 from playground.lessons.pitfalls.trial import Trial
 from playground.models import ModelContext
@@ -44,6 +45,16 @@ class PositionsFreeze(NumbersPositions):
         return [self.prefilled]
 
 
+class PositionsCountFromOne(Loop):
+    def forward(self, context: ModelContext, tokens: Sequence[int]) -> Floats:
+        return context.feed(tokens, positions=[context.length + 1 + place for place in range(len(tokens))]).logits[0]
+
+
+class PositionsAllZero(Loop):
+    def forward(self, context: ModelContext, tokens: Sequence[int]) -> Floats:
+        return context.feed(tokens, positions=[0] * len(tokens)).logits[0]
+
+
 def barely_minds(trial: Trial) -> str:
     return f"It reads a token much the same at either position: only {percent(trial.moved)} of the probability moves."
 
@@ -61,6 +72,10 @@ WRONG_POSITION_IDS = Pitfall(
         Variant("steps-from-1", "positions count the steps from 1", PositionsCountStepsFromOne, taught=False),
         Variant("lag", "each cached step's position is one too low", PositionsLag, taught=False),
         Variant("frozen", "every cached step has the position of the first", PositionsFreeze, taught=False),
+    ),
+    other_forms=(
+        Variant("from-1", "positions count from 1", PositionsCountFromOne),
+        Variant("all-0", "every position id is 0", PositionsAllZero),
     ),
     lesson=replace(_LESSON, needs="positions", why_hidden=barely_minds),
 )

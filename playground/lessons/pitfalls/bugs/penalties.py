@@ -7,7 +7,12 @@ import numpy as np
 from playground.lessons.pitfalls.loop import Loop
 from playground.lessons.pitfalls.measures import logits_are_positive, penalised_logits
 from playground.lessons.pitfalls.record import GPT2_MODEL, Lesson, LessonSlider, Pitfall, Probe, Variant
-from playground.lessons.pitfalls.textbook import CountedPenalties, History, RepetitionPenalty, StageOrder
+from playground.lessons.pitfalls.textbook import (
+    CountedPenalties,
+    History,
+    RepetitionPenalty,
+    StageOrder,
+)
 from playground.sampling import Settings
 from playground.sampling.context import SamplerContext
 from playground.sampling.maths import Floats, Ids
@@ -28,6 +33,11 @@ class AlwaysDivides(RepetitionPenalty):
         return logit / penalty
 
 
+class AlwaysMultiplies(RepetitionPenalty):
+    def penalise(self, logit: float, penalty: float) -> float:
+        return logit * penalty
+
+
 PENALTY_SIGN = Pitfall(
     id="penalty-sign",
     title="The penalty that rewards repeats",
@@ -42,6 +52,8 @@ PENALTY_SIGN = Pitfall(
             Probe((-2, -1.5), Settings(repetition_penalty=2), (0.076, 0.924), wrong=(0.622, 0.378), history=(0,)),
         ),
     ),
+    other_forms=(Variant("multiplies", "positive logits are multiplied too, which raises them", AlwaysMultiplies),),
+    revealed_by=("repetition penalty",),
     lesson=Lesson(
         course=3,
         settings=Settings(repetition_penalty=1.2, temperature=0.7),
@@ -89,6 +101,8 @@ HISTORY_LOST = Pitfall(
             taught=False,  # The chart is of the first step, when nothing has been lost yet.
         ),
     ),
+    revealed_by=("repetition penalty", "frequency penalty", "presence penalty", "repetition in the prompt"),
+    search_rank=1,
     lesson=Lesson(
         course=4,
         prompt=REFRAIN,
@@ -121,6 +135,7 @@ PENALTY_PER_OCCURRENCE = Pitfall(
             Probe((4, 2), Settings(repetition_penalty=1.5), (0.661, 0.339), wrong=(0.307, 0.693), history=(0, 0, 0)),
         ),
     ),
+    revealed_by=("repetition penalty",),
     lesson=Lesson(
         prompt=REFRAIN,
         settings=Settings(repetition_penalty=1.1, temperature=0.7),
@@ -163,6 +178,7 @@ FREQUENCY_SIGN = Pitfall(
             replace(_BELOW_ZERO, settings=Settings(presence_penalty=0.5)),
         ),
     ),
+    revealed_by=("frequency penalty", "presence penalty"),
     lesson=Lesson(
         # This preset counts the prompt too, so the penalties have something to act on at the first step.
         prompt=REFRAIN,
@@ -180,6 +196,16 @@ FREQUENCY_SIGN = Pitfall(
 class PenaltiesLast(StageOrder):
     def order(self, penalties: list[str], temperature_and_cuts: list[str]) -> list[str]:
         return temperature_and_cuts + penalties
+
+
+class PenaltiesAfterTopK(StageOrder):
+    def order(self, penalties: list[str], temperature_and_cuts: list[str]) -> list[str]:
+        return sorted(penalties + temperature_and_cuts, key=lambda name: name != "top_k")
+
+
+class PenaltiesBeforeTemperature(StageOrder):
+    def order(self, penalties: list[str], temperature_and_cuts: list[str]) -> list[str]:
+        return sorted(temperature_and_cuts + penalties, key=lambda name: name == "temperature")
 
 
 PENALTY_AFTER_CUT = Pitfall(
@@ -202,6 +228,11 @@ PENALTY_AFTER_CUT = Pitfall(
             ),
         ),
     ),
+    other_forms=(
+        Variant("top-k", "the penalties run after top-k", PenaltiesAfterTopK),
+        Variant("cuts", "the penalties run after the cuts and before the temperature", PenaltiesBeforeTemperature),
+    ),
+    revealed_by=("a penalty with a cut",),
     lesson=Lesson(
         prompt=REFRAIN, settings=Settings(repetition_penalty=1.5, top_k=2), sliders=("repetition_penalty", "top_k")
     ),

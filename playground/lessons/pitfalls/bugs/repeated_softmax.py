@@ -1,19 +1,27 @@
 """The opening lesson: softmax applied any number of times."""
 
 from dataclasses import replace
+from itertools import takewhile
 from math import e
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from playground.lessons.pitfalls.loop import Loop, PromptLogits
 from playground.lessons.pitfalls.measures import probability_moved
 from playground.lessons.pitfalls.record import Lesson, LessonSlider, Pitfall, Probe, Variant
-from playground.lessons.pitfalls.textbook import Draw, Piece, SamplerInput
+from playground.lessons.pitfalls.textbook import (
+    Draw,
+    Piece,
+    SamplerInput,
+)
 from playground.lessons.pitfalls.trial import Damage, EvidenceTable, Trial
-from playground.sampling import CORRECT, Settings
+from playground.sampling import CORRECT, STAGES, SamplerHooks, Settings
+from playground.sampling.context import SamplerContext
 from playground.sampling.formatting import number, percent, precise_percent
 from playground.sampling.maths import Floats, softmax
+from playground.sampling.order import active_stages
+from playground.sampling.stage import StageFunction
 from playground.sampling.stages.cuts import keep
 
 if TYPE_CHECKING:
@@ -37,6 +45,41 @@ class SoftmaxTwice(Draw):
 class SoftmaxTwiceAmongSurvivors(Draw):
     def probabilities(self, logits: Floats) -> Floats:
         return self.softmax(keep(self.softmax(logits), logits > -np.inf))
+
+
+class SoftmaxThreeTimes(SamplerInput):
+    def scores(self, logits: Floats) -> Floats:
+        return softmax(softmax(logits))
+
+
+class SoftmaxAfterPenalties(ProbabilitiesAsLogits):
+    #: The stages that still get logits.
+    first: ClassVar[tuple[str, ...]] = tuple(name for name, stage in STAGES.items() if stage.adjusts)
+
+    @classmethod
+    def place(cls, settings: Settings) -> int:
+        """How many stages run before the extra softmax."""
+        return len(list(takewhile(cls.first.__contains__, active_stages(settings))))
+
+    def install(self, hooks: SamplerHooks) -> SamplerHooks:
+        def wrap(run: StageFunction) -> StageFunction:
+            def stage(logits: Floats, value: Any, context: SamplerContext) -> Floats:
+                result = run(logits, value, context)
+                is_last = len(context.earlier) + 1 == self.place(context.settings)
+                return keep(self.scores(result), result > -np.inf) if is_last else result
+
+            return stage
+
+        def receive(logits: Floats, context: SamplerContext) -> Floats:
+            logits = hooks.receive(logits, context)
+            return logits if self.place(context.settings) else self.scores(logits)
+
+        wrapped = {name: wrap(hooks.stages.get(name, STAGES[name].run)) for name in self.first}
+        return replace(hooks, stages={**hooks.stages, **wrapped}, receive=receive)
+
+
+class SoftmaxAfterTemperature(SoftmaxAfterPenalties):
+    first = (*SoftmaxAfterPenalties.first, "temperature")
 
 
 class NoSoftmax(Draw):
@@ -137,6 +180,13 @@ DOUBLE_SOFTMAX = Pitfall(
             taught=False,
         ),
     ),
+    other_forms=(
+        Variant("after-penalties", "an extra softmax follows the penalties", SoftmaxAfterPenalties),
+        Variant("after-temperature", "an extra softmax follows the temperature", SoftmaxAfterTemperature),
+        Variant("three-times", "softmax is applied three times", SoftmaxThreeTimes),
+    ),
+    revealed_by=("softmax", "repetition penalty", "frequency penalty", "presence penalty"),
+    search_rank=2,
     lesson=Lesson(
         course=1,
         seed=3,

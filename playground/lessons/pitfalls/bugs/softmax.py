@@ -2,11 +2,16 @@
 
 from dataclasses import replace
 from math import nan
+from typing import Any, ClassVar
 
 import numpy as np
 
 from playground.lessons.pitfalls.record import LARGE_LOGITS_MODEL, Lesson, Pitfall, Probe, Variant
-from playground.lessons.pitfalls.textbook import Draw, Temperature, TopP
+from playground.lessons.pitfalls.textbook import (
+    Draw,
+    Temperature,
+    TopP,
+)
 from playground.lessons.pitfalls.trial import Trial
 from playground.sampling import Settings
 from playground.sampling.context import SamplerContext
@@ -22,6 +27,24 @@ class TopPReturnsProbabilities(TopP):
         return keep(probs, nucleus)
 
 
+class TopPReturnsRenormalised(TopP):
+    def top_p(self, logits: Floats, p: float, context: SamplerContext) -> Floats:
+        survivors = TopP.top_p(self, logits, p, context)
+        return keep(softmax(survivors), survivors > -np.inf)
+
+
+class TopPReturnsZeros(TopP):
+    def top_p(self, logits: Floats, p: float, context: SamplerContext) -> Floats:
+        return np.where(TopP.top_p(self, logits, p, context) > -np.inf, softmax(logits), 0)
+
+
+class TopPReturnsRenormalisedWithZeros(TopP):
+    def top_p(self, logits: Floats, p: float, context: SamplerContext) -> Floats:
+        return softmax(TopP.top_p(self, logits, p, context))
+
+
+_TOP_P = "top-p overwrites the logits with {}, which are softmaxed again"
+
 TOP_P_SOFTMAX = Pitfall(
     id="top-p-softmax",
     title="A second softmax hidden in top-p",
@@ -35,6 +58,12 @@ TOP_P_SOFTMAX = Pitfall(
             Probe((4, 2, 0), Settings(top_p=0.95), right=(0.881, 0.119, 0), wrong=(0.679, 0.321, 0)),
         ),
     ),
+    other_forms=(
+        Variant("renormalised", _TOP_P.format("renormalised probabilities"), TopPReturnsRenormalised),
+        Variant("zeros", _TOP_P.format("probabilities and zeros"), TopPReturnsZeros),
+        Variant("both", _TOP_P.format("renormalised probabilities and zeros"), TopPReturnsRenormalisedWithZeros),
+    ),
+    revealed_by=("top-p",),
     lesson=Lesson(
         course=2,
         prompt="For breakfast I had a bowl of",
@@ -108,6 +137,7 @@ SOFTMAX_OVERFLOW = Pitfall(
             Settings(temperature=0.0001),
         ),
     ),
+    revealed_by=("large and small logits", "temperature near 0"),
     lesson=Lesson(
         settings=Settings(temperature=0.1),
         sliders=("temperature",),
@@ -136,6 +166,7 @@ TEMPERATURE_TWICE = Pitfall(
             Probe((1, 0), Settings(temperature=0.5), right=(0.881, 0.119), wrong=(0.982, 0.018)),
         ),
     ),
+    revealed_by=("temperature", "temperature with top-k", "order of temperature and top-p"),
     lesson=Lesson(settings=Settings(temperature=0.6), sliders=("temperature",)),
 )
 
@@ -158,12 +189,18 @@ TEMPERATURE_ZERO = Pitfall(
             Probe((2, 1, 0), Settings(temperature=0), right=(1, 0, 0), wrong=(nan, nan, nan)),
         ),
     ),
+    revealed_by=("temperature 0",),
     lesson=Lesson(settings=Settings(temperature=0), sliders=("temperature",)),
 )
 
 
 class Multiplies(Temperature):
     def scale(self, logits: Floats, t: float) -> Floats:
+        return logits * t
+
+
+class MultipliesEvenByZero(Temperature):
+    def temperature(self, logits: Floats, t: float) -> Floats:
         return logits * t
 
 
@@ -181,6 +218,8 @@ TEMPERATURE_MULTIPLIED = Pitfall(
             Probe((1, 0), Settings(temperature=0.5), right=(0.881, 0.119), wrong=(0.622, 0.378)),
         ),
     ),
+    other_forms=(Variant("no-greedy", "the logits are multiplied by the temperature", MultipliesEvenByZero),),
+    revealed_by=("temperature",),
     lesson=Lesson(settings=Settings(temperature=0.6, top_k=40), sliders=("temperature", "top_k")),
 )
 
@@ -189,6 +228,11 @@ class DividesProbabilities(Temperature):
     def scale(self, logits: Floats, t: float) -> Floats:
         probs = softmax(logits) / t
         return log(probs / probs.sum())
+
+
+class NeverReadsTemperature(Temperature):
+    def temperature(self, logits: Floats, t: float) -> Floats:
+        return logits
 
 
 TEMPERATURE_ON_PROBS = Pitfall(
@@ -205,8 +249,26 @@ TEMPERATURE_ON_PROBS = Pitfall(
             Probe((1, 0), Settings(temperature=0.5), right=(0.881, 0.119), wrong=(0.731, 0.269)),
         ),
     ),
+    other_forms=(Variant("unread", "the temperature is never read", NeverReadsTemperature),),
+    revealed_by=("temperature",),
     lesson=Lesson(settings=Settings(temperature=0.3), sliders=("temperature",)),
 )
+
+
+class RaisesToAPower(Temperature):
+    dtype: ClassVar[type[np.floating[Any]]] = np.float64
+
+    def scale(self, logits: Floats, t: float) -> Floats:
+        return log(softmax(logits).astype(self.dtype) ** self.dtype(1 / t)).astype(np.float64)
+
+
+class RaisesToAPowerInFloat32(RaisesToAPower):
+    dtype = np.float32
+
+
+_POWER = "the probabilities are raised to the power 1 / temperature, and all underflow to 0. Divide the logits instead"
+#: Mistakes that are no pitfall. They are offered as causes of an answer that no pitfall explains.
+UNNAMED_VARIANTS = Variant("power", _POWER, RaisesToAPower), Variant("power-float32", _POWER, RaisesToAPowerInFloat32)
 
 PITFALLS = (
     TOP_P_SOFTMAX,
