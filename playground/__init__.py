@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from playground.decoding.scoring.scorer import score
     from playground.diagnosis.compare import compare
     from playground.diagnosis.doctor import doctor
-    from playground.diagnosis.loops.session import check_prompt, watch
+    from playground.diagnosis.loops.session import watch
+    from playground.diagnosis.prompts.check import check_prompt
     from playground.loading import load
     from playground.logits.report import explain
     from playground.models import Model
@@ -55,7 +56,7 @@ _HOMES = {
     "compare": "diagnosis.compare",
     "doctor": "diagnosis.doctor",
     "watch": "diagnosis.loops.session",
-    "check_prompt": "diagnosis.loops.session",
+    "check_prompt": "diagnosis.prompts.check",
     "explain": "logits.report",
 }
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from playground.cli import options, prompt_options
-from playground.cli.output import print_json, printable
+from playground.cli.reports import print_report
 from playground.errors import PlaygroundError
 
 
@@ -24,7 +24,7 @@ def check_prompt(
     as_json: options.JsonOption = False,
 ) -> None:
     """Show a prompt's ids beside the right ones, and name the mistake. Exits with 0 if they are right, otherwise 1."""
-    from playground.diagnosis.loops.prompt_ids import check_prompt_ids
+    from playground.diagnosis.prompts.check import check_prompt_ids
     from playground.logits.files import read_ids
     from playground.models import load_tokenizer
 
@@ -34,8 +34,5 @@ def check_prompt(
         raise PlaygroundError("A conversation is always in the chat template. Leave out --no-chat.")
     given = prompt_options.read_prompt(prompt, True, system, messages, template_option) if is_conversation else prompt
     report = check_prompt_ids(load_tokenizer(tokenizer), tokens, given, chat)
-    if as_json:
-        print_json(report.to_dict())
-    else:
-        print(printable(str(report)))
+    print_report(report, as_json)
     raise typer.Exit(0 if report else 1)

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from playground.cli import logits_options, options, prompt_options
-from playground.cli.compare_output import print_comparison
 from playground.cli.output import progress_display
+from playground.cli.reports import print_comparison
 from playground.errors import PlaygroundError
 from playground.sampling import Settings
 from playground.sampling.values import Number
@@ -97,7 +97,7 @@ def compare(
             model = open_model(source, precision, adapter, api_key_env=api_key_env)
             return ModelSide(model.name, model)
         if not api.is_logits_file(source):
-            ways = [precision * (precision != "fp32"), adapter and f"with {adapter}"]
+            ways = [None if precision == "fp32" else precision, adapter and f"with {adapter}"]
             name = ", ".join([source, *filter(None, ways)])
             return ModelSide(name, open_model(source, precision, adapter, tokenizer, provider))
         if adapter or precision != "fp32":

@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 
 from playground.cli import options
-from playground.cli.output import print_json, printable, progress_display, say
+from playground.cli.output import progress_display, say
+from playground.cli.reports import print_report
 from playground.errors import PlaygroundError
 
 
@@ -39,8 +40,5 @@ def doctor(
             report = doctor_command(command, draws, 10 if timeout is None else timeout, progress)
     else:
         raise PlaygroundError("Give either --command, to test a program, or --url, to test a server.")
-    if as_json:
-        print_json(report.to_dict())
-    else:
-        print(printable(str(report)))
+    print_report(report, as_json)
     raise typer.Exit(0 if report else 1)

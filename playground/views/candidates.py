@@ -1,23 +1,16 @@
 """The candidates chart: a row for each of the best tokens and one for all the others, and what each cell shows."""
 
+import math
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 from typing_extensions import TypedDict
 
 from playground.sampling import Outcome
 from playground.sampling.candidate import Candidate, Labeller
-from playground.sampling.formatting import plural
+from playground.sampling.formatting import marked, number, percent, plural
 from playground.sampling.maths import Floats, bits, rough_entropy, top_ids
-import math
-from collections.abc import Sequence
-from typing import Literal
-
-from typing_extensions import TypedDict
-
-from playground.sampling import Outcome
-from playground.sampling.candidate import Candidate
-from playground.sampling.formatting import marked, number, percent
 from playground.sampling.settings import stage_label
 
 #: `cut_by` of the row for all other tokens, when none of them survives. Different stages may have cut them.

@@ -4,8 +4,8 @@ import math
 
 from typing_extensions import TypedDict
 
+from playground.diagnosis.compare.difference import ESTIMATE, LOWER_BOUND, TOP, TokenRating
 from playground.diagnosis.compare.measurements import ComparedPosition, Measurements
-from playground.diagnosis.compare.measures import ESTIMATE, LOWER_BOUND, TOP, TokenRating
 from playground.diagnosis.compare.report import ComparisonReport, WrittenText
 from playground.diagnosis.compare.wording import amount, totals, where
 from playground.diagnosis.report import Verdict

@@ -1,15 +1,13 @@
 """A run as a table or a chart, for a notebook."""
 
-from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from typing_extensions import TypedDict
 
 from playground.decoding.run_record import RunRecord
 from playground.errors import PlaygroundError
-from playground.sampling.formatting import marked, number, percent
+from playground.sampling.formatting import marked, percent
 from playground.sampling.spec import BEAMS
 from playground.sampling.values import OneOf
 from playground.views.figures import HEAT, VERMILION, Figure, figure, labelled_axis, plain
@@ -108,5 +106,3 @@ def steps_figure(run: RunRecord) -> Figure:
         margin={"l": 56, "r": 12, "t": 30, "b": 8},
         height=max(40 + 26 * len(choices), 160),
     )
-
-

@@ -5,7 +5,7 @@ from typing_extensions import TypedDict
 
 from playground.diagnosis.compare import ComparisonReport
 from playground.diagnosis.doctor.report import DoctorReport
-from playground.diagnosis.loops.report import PromptReport, TokenPair
+from playground.diagnosis.prompts.report import PromptReport, TokenPair
 from playground.diagnosis.report import Finding, Verdict, capitalised
 from playground.lessons.pitfalls import PITFALLS
 from playground.sampling.candidate import Labeller

@@ -117,7 +117,7 @@ def _open_side(source: Any, name: str, tokenizer: str | os.PathLike[str] | None,
     if isinstance(source, ModelSide | FileSide):
         return source
     if isinstance(source, Model):
-        return ModelSide(source.name + ", int8" * (source.info.precision == "int8"), source)
+        return ModelSide(f"{source.name}, int8" if source.info.precision == "int8" else source.name, source)
     if isinstance(source, Run):
         ids, length = (*source.prompt_ids, *source.token_ids), len(source.prompt_ids)
         return FileSide(f"a run of {source.model.name}", source.logits, ids=ids, first=length - 1, prompt_length=length)

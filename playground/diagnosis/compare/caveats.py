@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from playground.diagnosis.compare.difference import CLOSE
 from playground.diagnosis.compare.measurements import ComparedPosition, Measurements
-from playground.diagnosis.compare.measures import CLOSE
 from playground.diagnosis.compare.report import ComparisonReport
 from playground.diagnosis.compare.saved_logits.placement import position_of_first_row
 from playground.diagnosis.compare.saved_logits.token_search import TokenSearch

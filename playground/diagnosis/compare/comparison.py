@@ -11,8 +11,8 @@ from playground.decoding.step import DecodeStep, decode_step
 from playground.decoding.stopping import finish_at
 from playground.decoding.unused_settings import idle_settings
 from playground.diagnosis.compare import caveats, servers
+from playground.diagnosis.compare.difference import difference
 from playground.diagnosis.compare.measurements import ComparedPosition, Measurements
-from playground.diagnosis.compare.measures import difference
 from playground.diagnosis.compare.prompt import Prepare, shared_prompt, tokenizing_model
 from playground.diagnosis.compare.report import ComparisonReport
 from playground.diagnosis.compare.saved_logits import loop_bugs

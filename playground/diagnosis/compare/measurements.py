@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from playground.diagnosis.compare.measures import ESTIMATE, LOWER_BOUND, Difference
+from playground.diagnosis.compare.difference import ESTIMATE, LOWER_BOUND, Difference
 from playground.lazy import lazy
 from playground.models import Tokenizer
 

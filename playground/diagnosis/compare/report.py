@@ -7,8 +7,8 @@ from typing import Any
 from typing_extensions import TypedDict
 
 from playground.diagnosis.compare import wording
+from playground.diagnosis.compare.difference import ESTIMATE, LOWER_BOUND
 from playground.diagnosis.compare.measurements import ComparedPosition, Measurements
-from playground.diagnosis.compare.measures import ESTIMATE, LOWER_BOUND
 from playground.diagnosis.report import Report, Section, Verdict, capitalised
 from playground.sampling.values import Number
 

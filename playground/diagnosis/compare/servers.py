@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from playground.diagnosis.compare.measures import TOP, Difference, PairedCandidate, TokenRating
+from playground.diagnosis.compare.difference import TOP, Difference, PairedCandidate, TokenRating
 from playground.diagnosis.compare.sides import ModelSide, Side, with_cache
 from playground.errors import PlaygroundError
 from playground.models import NoCandidatesError, Tokenizer

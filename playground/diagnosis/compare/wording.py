@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator
 from itertools import pairwise
 
+from playground.diagnosis.compare.difference import ESTIMATE
 from playground.diagnosis.compare.measurements import ROUNDING, ComparedPosition, Measurements
-from playground.diagnosis.compare.measures import ESTIMATE
 from playground.diagnosis.report import capitalised
 from playground.sampling.formatting import plural, precise_percent
 

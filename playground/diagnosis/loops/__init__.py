@@ -1,1 +1,1 @@
-"""Naming the bug in somebody else's decode loop: from its calls, from its saved logits, or from its prompt's ids."""
+"""Finding the bug in somebody else's decode loop: by watching its calls, or by replaying its saved logits."""

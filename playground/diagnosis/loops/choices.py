@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from playground.diagnosis.loops.history import LogitRows
-from playground.diagnosis.loops.ledger import IF_NOT_FORCED, Ledger
+from playground.diagnosis.loops.report import IF_NOT_FORCED, CheckResults
 from playground.lessons.pitfalls.bugs.model_call import FIRST_ROW_READ, PADDED_POSITION
 from playground.models.runtime.session import Array
 from playground.sampling.formatting import percent
@@ -103,25 +103,25 @@ class ChoiceChecker:
         if self._least is None or right.tail < self._least[2].tail:
             self._least = call, token, right
 
-    def conclude(self, ledger: Ledger, has_tokenizer: bool) -> None:
+    def conclude(self, results: CheckResults, has_tokenizer: bool) -> None:
         # A padded sequence's token may fit both wrong rows. The better fit is named.
         ranked = sorted(self._suspects, key=lambda name: -sum(s.wrong.log_odds(s.right) for s in self._suspects[name]))
         explained: set[tuple[int, int]] = set()
         for name in ranked:
             suspects = [each for each in self._suspects[name] if (each.call, each.row) not in explained]
             if suspects and len(suspects) >= _MIN_SHARE * self._chances[name]:
-                self._judge(ledger, name, suspects)
+                self._judge(results, name, suspects)
                 explained |= {(each.call, each.row) for each in suspects}
         if self._blind_call:
             cause = "The input is padded on the right, and the graph returns only the last row, which is padding."
-            ledger.accuse(PADDED_POSITION.id, self._blind_call, cause, "padding on the right", "padding on the left")
+            results.add_bug(PADDED_POSITION.id, self._blind_call, cause, "padding on the right", "padding on the left")
         if self._has_told_rows_apart:
-            ledger.checked.add("the row of logits read")
-        if has_tokenizer and self._least and not ledger.findings:
-            ledger.checked.add("the tokens fed back")
+            results.checked.add("the row of logits read")
+        if has_tokenizer and self._least and not results.bugs:
+            results.checked.add("the tokens fed back")
             call, token, fit = self._least
             if fit.tail * self._count < _FALSE_DOUBT:
-                ledger.doubt(
+                results.add_doubt(
                     "ruled out",
                     f"Call {call} was fed {self._label(token)}, which the last logits all but ruled out: they gave it "
                     f"{percent(fit.prob)}, and their top token was {self._label(fit.top)}. Unless your loop forces "
@@ -129,7 +129,7 @@ class ChoiceChecker:
                     "token is part of the prompt, pass prompt= to watch.",
                 )
 
-    def _judge(self, ledger: Ledger, name: str, suspects: list[_Suspect]) -> None:
+    def _judge(self, results: CheckResults, name: str, suspects: list[_Suspect]) -> None:
         is_greedy = not self._not_top
         # The same token in the same place is the same evidence, however often it is seen.
         distinct = {(each.token, each.right.prob): each for each in suspects}.values()
@@ -144,13 +144,15 @@ class ChoiceChecker:
         )
         is_habit = not self._misses[name] and len({each.token for each in suspects}) >= BEYOND_CHANCE
         if is_sure and self._may_force and not is_habit:
-            ledger.doubt(
+            results.add_doubt(
                 name,
                 f"Call {first.call} was fed {token}. {cause} That is {name}, unless the token was forced. "
                 + IF_NOT_FORCED,
             )
         elif is_sure:
             expected = f"a token from the last real token's row, whose top token is {self._label(first.right.top)}"
-            ledger.accuse(name, first.call, cause, token, expected)
+            results.add_bug(name, first.call, cause, token, expected)
         elif is_greedy or first.wrong.log_odds(first.right) > math.log(_SUSPICIOUS_ODDS):
-            ledger.doubt(name, f"Call {first.call} was fed {token}. {cause} That may be {name}: try a second prompt.")
+            results.add_doubt(
+                name, f"Call {first.call} was fed {token}. {cause} That may be {name}: try a second prompt."
+            )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from playground.diagnosis.loops.history import FedToken
-from playground.diagnosis.loops.ledger import Ledger
+from playground.diagnosis.loops.report import CheckResults
 from playground.diagnosis.report import listed
 from playground.lessons.pitfalls.bugs.kv_cache import MASK_NOT_EXTENDED, WRONG_POSITION_IDS
 from playground.models.runtime.session import Array
@@ -15,14 +15,14 @@ def zero_bits(mask: Array) -> int:
     return int.from_bytes(np.packbits(mask == 0, bitorder="little").tobytes(), "little")
 
 
-def check_mask_length(ledger: Ledger, call: int, length: int, cached: int, new: int) -> None:
+def check_mask_length(results: CheckResults, call: int, length: int, cached: int, new: int) -> None:
     relation = "shorter" if length < cached + new else "longer"
     cause = f"The attention mask is {relation} than the cached tokens and the new ones together."
     expected = f"length {cached + new}: {cached} cached + {new} new"
-    ledger.accuse(MASK_NOT_EXTENDED.id, call, cause, f"attention_mask of length {length}", expected)
+    results.add_bug(MASK_NOT_EXTENDED.id, call, cause, f"attention_mask of length {length}", expected)
 
 
-def check_cached_mask(ledger: Ledger, call: int, mask: Array, parent: FedToken) -> bool:
+def check_cached_mask(results: CheckResults, call: int, mask: Array, parent: FedToken) -> bool:
     """Whether the mask treats the cached tokens as they were treated when they were fed."""
     zeros = zero_bits(mask[: parent.length])
     if zeros == parent.padding:
@@ -32,21 +32,23 @@ def check_cached_mask(ledger: Ledger, call: int, mask: Array, parent: FedToken) 
     if parent.padding & ~zeros:
         cause = "The attention mask has 1 for padding that an earlier call masked out."
         fix = "Keep the prompt's mask, with its zeros, and append a 1 for each new token."
-        ledger.accuse(MASK_NOT_EXTENDED.id, call, cause, fed, listed(right), fix)
+        results.add_bug(MASK_NOT_EXTENDED.id, call, cause, fed, listed(right), fix)
     elif zeros.bit_count() == parent.length:
-        ledger.accuse(MASK_NOT_EXTENDED.id, call, "The attention mask hides every cached token.", fed, listed(right))
+        results.add_bug(MASK_NOT_EXTENDED.id, call, "The attention mask hides every cached token.", fed, listed(right))
     else:
         hidden = plural((zeros & ~parent.padding).bit_count(), "cached token")
-        ledger.doubt("hidden", f"Call {call}'s mask hides {hidden}. That is right only if you mean to drop them.")
+        results.add_doubt("hidden", f"Call {call}'s mask hides {hidden}. That is right only if you mean to drop them.")
     return False
 
 
-def check_positions(ledger: Ledger, call: int, positions: Array, is_real: Array, parent: FedToken | None) -> None:
+def check_positions(
+    results: CheckResults, call: int, positions: Array, is_real: Array, parent: FedToken | None
+) -> None:
     """Real tokens count up by one. Padding may have any position."""
     fed = positions[is_real].astype(int)
     if not len(fed) or (parent and parent.real_count and parent.position is None):
         return
-    ledger.checked.add("position ids")
+    results.checked.add("position ids")
     start = parent.position + 1 if parent and parent.position is not None else 0
     expected = start + np.arange(len(fed))
     if np.array_equal(fed, expected):
@@ -55,7 +57,7 @@ def check_positions(ledger: Ledger, call: int, positions: Array, is_real: Array,
     is_first = not (parent and parent.real_count)
     if is_first and np.all(np.diff(fed) == 1) and (fed[0] > 1 or fed[0] == cached + is_real.argmax()):
         why = "its padding is counted" if fed[0] == cached + is_real.argmax() else "nothing comes before it"
-        ledger.doubt(
+        results.add_doubt(
             "shifted",
             f"In call {call} a sequence starts at position {fed[0]}, as {why}. Rotary embeddings, as in Llama, do not "
             "mind. Learned ones, as in GPT-2, need the first real token at 0.",
@@ -73,7 +75,7 @@ def check_positions(ledger: Ledger, call: int, positions: Array, is_real: Array,
     if parent and parent.padding and fed[0] == cached:
         cause = "The position ids count the padding, which earlier calls did not."
     fix = "Number the real tokens from 0: a token's position id is the count of real tokens before it."
-    ledger.accuse(
+    results.add_bug(
         WRONG_POSITION_IDS.id, call, cause, f"position_ids {listed(fed.tolist())}", listed(expected.tolist()), fix
     )
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from playground.diagnosis.loops.calls import Call
 from playground.diagnosis.loops.choices import BEYOND_CHANCE, CONVINCING_ODDS, Fit
 from playground.diagnosis.loops.history import FedToken, LogitRows
-from playground.diagnosis.loops.ledger import IF_NOT_FORCED, Ledger
+from playground.diagnosis.loops.report import IF_NOT_FORCED, CheckResults
 from playground.diagnosis.report import listed
 from playground.lessons.pitfalls.bugs.kv_cache import CACHE_NOT_UPDATED, MASK_NOT_EXTENDED
 from playground.lessons.pitfalls.bugs.model_call import WRONG_AXIS
@@ -66,7 +66,7 @@ class DroppedCalls:
             streak.log_odds += math.log(max(fit.prob, 1e-30) * len(dropped.logits.right))
             streak.is_parents_top = False
 
-    def conclude(self, ledger: Ledger) -> None:
+    def conclude(self, results: CheckResults) -> None:
         for streak in self._streaks:
             count, call = len(streak.dropped), streak.first_call
             if count < _MIN_REPEATS or any(token.is_continued for token in streak.dropped):
@@ -80,11 +80,11 @@ class DroppedCalls:
             if is_sure and streak.is_masked:
                 cause = "The attention mask keeps its length, so the graph writes each new token over the one before."
                 fed = f"attention_mask of length {cached + 1}"
-                ledger.accuse(MASK_NOT_EXTENDED.id, call, cause, fed, f"length {streak.expected_length + 1}")
+                results.add_bug(MASK_NOT_EXTENDED.id, call, cause, fed, f"length {streak.expected_length + 1}")
             elif is_sure:
-                accuse_stale_past(ledger, call, cached, streak.expected_length)
-            elif name not in ledger.findings:
-                ledger.doubt(
+                add_stale_past(results, call, cached, streak.expected_length)
+            elif name not in results.bugs:
+                results.add_doubt(
                     "dropped",
                     f"From call {call}, {count} calls in a row drop the token that the call before added to the cache. "
                     f"That is right if they try other tokens after one text. If they write a text, it is {name}."
@@ -92,17 +92,17 @@ class DroppedCalls:
                 )
 
 
-def accuse_stale_past(ledger: Ledger, call: int, cached: int, expected: int) -> None:
+def add_stale_past(results: CheckResults, call: int, cached: int, expected: int) -> None:
     if cached:
         cause, fed = "The same past is fed again, without the token before.", f"a past of {plural(cached, 'token')}"
     else:
         cause, fed = "The new token is fed alone, without the tokens before it.", "one token and no past"
-    ledger.accuse(
+    results.add_bug(
         CACHE_NOT_UPDATED.id, call, cause, fed, f"the {plural(expected, 'token')} that call {call - 1} ended with"
     )
 
 
-class IdColumns:
+class WrongAxisChecker:
     """Ids fed as [n, 1] with no past: a prompt on the wrong axis, or a batch of sequences that start with one token."""
 
     def __init__(self, prompt: list[int] | None) -> None:
@@ -111,45 +111,45 @@ class IdColumns:
         self._call = self._shared_steps = 0
         self._has_parted = False
 
-    def see(self, ledger: Ledger, call: Call, cached: int) -> bool:
+    def see(self, results: CheckResults, call: Call, cached: int) -> bool:
         """Whether this call has its tokens on the wrong axis, or continues one that had."""
         rows, new = call.ids.shape
         column = call.ids[:, 0].tolist()
         if cached and self._column:
             if rows == 1 and call.number == self._call + 1 and len(set(self._column)) >= _MIN_COLUMN:
-                self._accuse(ledger, self._call, self._column, "the next call goes on with a single sequence")
+                self._add_bug(results, self._call, self._column, "the next call goes on with a single sequence")
             self._has_parted |= len(set(column)) > 1
             self._shared_steps += rows == len(self._column) and new == 1
-            return WRONG_AXIS.id in ledger.findings
+            return WRONG_AXIS.id in results.bugs
         if cached or new > 1 or rows == 1:
-            self.conclude(ledger)
+            self.conclude(results)
             self._column = []
             return False
         if column == self._prompt:
-            self._accuse(ledger, call.number, column, "they spell the prompt")
+            self._add_bug(results, call.number, column, "they spell the prompt")
         elif column[:-1] == self._column and len(set(column)) > 1:
-            self._accuse(ledger, self._call, self._column, "the next call adds its token as one more sequence")
+            self._add_bug(results, self._call, self._column, "the next call adds its token as one more sequence")
         elif any(values is not None and values.shape == (1, rows) for values in (call.mask, call.positions)):
-            self._accuse(ledger, call.number, column, f"another input has the shape [1, {rows}]")
+            self._add_bug(results, call.number, column, f"another input has the shape [1, {rows}]")
         elif call.positions is not None and call.positions.ravel().tolist() == list(range(rows)):
-            self._accuse(ledger, call.number, column, "their position ids count down the batch")
+            self._add_bug(results, call.number, column, "their position ids count down the batch")
         self._column, self._call, self._shared_steps, self._has_parted = column, call.number, 0, False
-        return WRONG_AXIS.id in ledger.findings
+        return WRONG_AXIS.id in results.bugs
 
-    def conclude(self, ledger: Ledger) -> None:
+    def conclude(self, results: CheckResults) -> None:
         if len(set(self._column)) < _MIN_COLUMN:
             return
         if self._shared_steps >= _MIN_COLUMN and not self._has_parted:
-            self._accuse(ledger, self._call, self._column, "every later call feeds all of them the same token")
-        elif WRONG_AXIS.id not in ledger.findings:
-            ledger.doubt(
+            self._add_bug(results, self._call, self._column, "every later call feeds all of them the same token")
+        elif WRONG_AXIS.id not in results.bugs:
+            results.add_doubt(
                 "column",
                 f"Call {self._call} starts {len(self._column)} sequences of one token each. If those ids are one "
                 "prompt, it is wrong-axis. Give `watch` the prompt to settle it.",
             )
 
     @staticmethod
-    def _accuse(ledger: Ledger, call: int, column: list[int], evidence: str) -> None:
+    def _add_bug(results: CheckResults, call: int, column: list[int], evidence: str) -> None:
         cause = f"Each id is a sequence of its own, though {evidence}."
         fed = f"input_ids {listed(column)} with the shape [{len(column)}, 1]"
-        ledger.accuse(WRONG_AXIS.id, call, cause, fed, f"the shape [1, {len(column)}]")
+        results.add_bug(WRONG_AXIS.id, call, cause, fed, f"the shape [1, {len(column)}]")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from playground.diagnosis.loops.prompt_ids import faulty_prompts
+from playground.diagnosis.prompts.check import faulty_prompts
 from playground.errors import PlaygroundError
 from playground.lazy import lazy
 from playground.lessons.pitfalls import PITFALLS

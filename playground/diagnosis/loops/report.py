@@ -1,18 +1,37 @@
-"""The reports on a decode loop and on a prompt's ids."""
+"""What the checks of a watched loop have found so far, and the report on it."""
 
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, field
+from typing import Any
 
-from playground.decoding.prefill import common_length
-from playground.diagnosis.report import Report, Section, Table, Verdict
+from playground.diagnosis.report import Finding, Report, Section, Verdict
 from playground.sampling.formatting import plural
 
-PLAIN_ON_A_CHAT_MODEL = (
-    "The prompt is plain text, and this model has a chat template. If the model should answer it and not continue it, "
-    "the template is missing."
-)
-#: Runs of equal tokens are printed with this many at each end.
-_CONTEXT_ROWS = 8
+#: Ends each doubt that only the loop's author can settle.
+IF_NOT_FORCED = "If your loop chooses every token after the prompt from the logits, pass forces_tokens=False to watch."
+
+
+@dataclass
+class CheckResults:
+    """Each pitfall and each kind of doubt is kept once, as it first appeared."""
+
+    bugs: dict[str, Finding] = field(default_factory=dict)
+    doubts: dict[str, str] = field(default_factory=dict)
+    checked: set[str] = field(default_factory=set)
+    #: Checks that some call escaped, with the reason. They do not count as made, however many other calls they passed.
+    skipped: dict[str, str] = field(default_factory=dict)
+
+    def add_bug(self, name: str, call: int, cause: str, fed: str, expected: str, fix: str = "") -> None:
+        if name not in self.bugs or call < (self.bugs[name].call or 0):
+            self.bugs[name] = Finding.of(name, cause, fed, expected, call=call, fix=fix)
+
+    def add_doubt(self, kind: str, sentence: str) -> None:
+        self.doubts.setdefault(kind, sentence)
+
+    def skip(self, check: str, reason: str) -> None:
+        self.skipped.setdefault(check, reason)
+
+    def copy(self) -> "CheckResults":
+        return CheckResults(dict(self.bugs), dict(self.doubts), set(self.checked), dict(self.skipped))
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -40,79 +59,3 @@ class LoopReport(Report):
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {"calls": self.calls, "doubts": self.doubts, "checked": self.checked}
-
-
-@dataclass(frozen=True)
-class TokenPair:
-    """One row of a prompt's table. Either side may have no token there."""
-
-    place: int | None
-    fed: int | None
-    fed_label: str
-    expected: int | None
-    expected_label: str
-
-    def cells(self) -> list[str]:
-        mark = "" if self.fed == self.expected else "!"
-        values = mark, self.place, self.fed, self.fed_label, self.expected, self.expected_label
-        return ["" if value is None else str(value) for value in values]
-
-
-@dataclass(frozen=True, repr=False, kw_only=True)
-class PromptReport(Report):
-    ids: list[int]
-    expected: list[int]
-    rows: list[TokenPair]
-    #: What `expected` comes from.
-    source: Literal["the tokenizer", "the chat template", "Whisper's format"]
-    #: The ids are plain text for a chat model, and nobody said whether that is meant.
-    may_lack_template: bool
-    #: How many ids on the left and on the right were taken for padding.
-    padding: tuple[int, int]
-
-    @property
-    def verdict(self) -> Verdict:
-        if self.bugs:
-            return "bug"
-        return "unknown" if self.ids != self.expected or self.may_lack_template or self.doubts else "correct"
-
-    @property
-    def summary(self) -> str:
-        if self.bugs:
-            return " ".join(bug.cause for bug in self.bugs)
-        if self.doubts:
-            return f"Too little to tell. {self.doubts[0]}"
-        if self.ids != self.expected:
-            place = common_length(self.ids, self.expected)
-            return f"The ids part from those of {self.source} at position {place}, and no known mistake explains it."
-        if self.may_lack_template:
-            return f"The ids are those that the tokenizer gives. {PLAIN_ON_A_CHAT_MODEL}"
-        apart = ", apart from padding" if any(self.padding) else ""
-        return f"Correct: {self.source} gives the same {plural(len(self.ids) - sum(self.padding), 'id')}{apart}."
-
-    def shown_rows(self) -> list[TokenPair | None]:
-        """The rows near an end or a difference. None stands for the equal rows that are left out."""
-        marks = [0, len(self.rows) - 1, *(place for place, row in enumerate(self.rows) if row.fed != row.expected)]
-        near = {mark + offset for mark in marks for offset in range(-_CONTEXT_ROWS, _CONTEXT_ROWS + 1)}
-        return [
-            row if place in near else None
-            for place, row in enumerate(self.rows)
-            if not near.isdisjoint((place, place - 1))
-        ]
-
-    def sections(self) -> list[Section]:
-        headers = ["", "", "yours", "", f"from {self.source}", ""]
-        rows = [row.cells() if row else ["", "...", "", "", "", ""] for row in self.shown_rows()]
-        table = Table(headers, rows, "{:1} {:>5}{:>7} {:<22} {:>6} {}")
-        return [table, *(bug.details() for bug in self.bugs), self.notes]
-
-    def to_dict(self) -> dict[str, Any]:
-        return super().to_dict() | {
-            "ids": self.ids,
-            "expected": self.expected,
-            "rows": [vars(row) for row in self.rows],
-            "source": self.source,
-            "may_lack_template": self.may_lack_template,
-            "padding": self.padding,
-            "doubt": next(iter(self.doubts), None),
-        }

@@ -1,17 +1,16 @@
-"""`watch` and `check_prompt`: the public ways to examine a Python decode loop."""
+"""`watch`: a stand-in for a Python decode loop's session, which checks its calls."""
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from playground.diagnosis.loops.calls import read_call, read_graph
 from playground.diagnosis.loops.digests import CacheLayout
-from playground.diagnosis.loops.prompt_ids import check_prompt_ids
-from playground.diagnosis.loops.report import LoopReport, PromptReport
-from playground.diagnosis.loops.tokenizer_objects import as_tokenizer
+from playground.diagnosis.loops.report import LoopReport
 from playground.diagnosis.loops.tracker import Tracker
+from playground.diagnosis.prompts.tokenizer_objects import as_tokenizer
 from playground.errors import PlaygroundError
 from playground.models.runtime.graph import Graph
 
@@ -59,17 +58,6 @@ def watch(
     return WatchedSession(session, tracker, threading.Lock(), inputs or {})
 
 
-def check_prompt(tokenizer: Any, ids: Sequence[int], prompt: Any = None, chat: bool | None = None) -> PromptReport:
-    """Hold a prompt's ids against the tokenizer's and the chat template's, and name what is wrong with them.
-
-    `prompt` is the text or messages that they should spell. `chat` says whether they should be in the chat template.
-    """
-    tokens = ids.tolist() if hasattr(ids, "tolist") else ids
-    if isinstance(tokens, list) and len(tokens) == 1 and isinstance(tokens[0], list):
-        tokens = tokens[0]
-    return check_prompt_ids(as_tokenizer(tokenizer, chat), tokens, prompt, chat)
-
-
 class WatchedSession:
     """An InferenceSession with one more method, `report`."""
 
@@ -83,10 +71,10 @@ class WatchedSession:
             if inputs:
                 raise PlaygroundError(str(error).replace("The catalogue field `inputs`", "`inputs`")) from None
             advice = _NAME_INPUTS if "`inputs`" in str(error) else _OTHER_GRAPH
-            tracker.ledger.doubt("graph", f"{str(error).partition('. ')[0].removesuffix(', ...')}. {advice}")
+            tracker.results.add_doubt("graph", f"{str(error).partition('. ')[0].removesuffix(', ...')}. {advice}")
             return
         if graph.slots and not CacheLayout.can_follow(graph.slots):
-            tracker.ledger.doubt("graph", f"The graph's cache does not grow with the text. {_OTHER_GRAPH}")
+            tracker.results.add_doubt("graph", f"The graph's cache does not grow with the text. {_OTHER_GRAPH}")
             return
         self._graph = graph
         if graph.slots:
@@ -116,7 +104,7 @@ class WatchedSession:
         def unseen(*arguments: Any, **options: Any) -> Any:
             with self._lock:
                 self._tracker.calls += 1
-                self._tracker.ledger.doubt(
+                self._tracker.results.add_doubt(
                     name,
                     f"Call {self._tracker.calls} used {name}, whose tensors cannot be seen (IO binding and the like). "
                     "Use `run` while you look for the bug, or save the logits for `logit-playground compare`.",
@@ -127,12 +115,12 @@ class WatchedSession:
 
     def _watched(self, run: Callable[..., Any], names: Any, feeds: Any, options: Any) -> Any:
         try:
-            results = run(names, feeds, options)
+            outputs = run(names, feeds, options)
         except Exception as error:
             self._see(feeds, None, error)
             raise
-        self._see(feeds, dict(zip(names or self._output_names, results, strict=False)), None)
-        return results
+        self._see(feeds, dict(zip(names or self._output_names, outputs, strict=False)), None)
+        return outputs
 
     def _see(self, feeds: Any, outputs: Mapping[str, Any] | None, failure: Exception | None) -> None:
         tracker = self._tracker
@@ -144,9 +132,11 @@ class WatchedSession:
                 tracker.see(read_call(tracker.calls, self._graph, tracker.layout, feeds, outputs))
             except Exception as error:  # Whatever the loop feeds, watching must not be what breaks it.
                 if failure is None:
-                    tracker.ledger.doubt("unread", f"Call {tracker.calls} could not be checked. {error}")
+                    tracker.results.add_doubt("unread", f"Call {tracker.calls} could not be checked. {error}")
             if failure is not None:
-                tracker.ledger.doubt("failed", f"Call {tracker.calls} failed: {' '.join(str(failure).split())[:300]}")
+                tracker.results.add_doubt(
+                    "failed", f"Call {tracker.calls} failed: {' '.join(str(failure).split())[:300]}"
+                )
                 # The loop is about to die, most likely before it asks for a report.
                 if (report := tracker.report()).bugs:
                     failure.add_note(f"playground.watch: {report}")

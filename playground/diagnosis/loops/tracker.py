@@ -11,10 +11,9 @@ from playground.diagnosis.loops.calls import Call
 from playground.diagnosis.loops.choices import ChoiceChecker
 from playground.diagnosis.loops.digests import CacheLayout, Digests
 from playground.diagnosis.loops.history import CallHistory, FedToken, LogitRows
-from playground.diagnosis.loops.ledger import Ledger
-from playground.diagnosis.loops.lost_tokens import DroppedCalls, IdColumns, accuse_stale_past
-from playground.diagnosis.loops.prompts import WatchedPrompts
-from playground.diagnosis.loops.report import LoopReport
+from playground.diagnosis.loops.lost_tokens import DroppedCalls, WrongAxisChecker, add_stale_past
+from playground.diagnosis.loops.report import CheckResults, LoopReport
+from playground.diagnosis.loops.watched_prompts import WatchedPrompts
 from playground.diagnosis.report import listed
 from playground.lessons.pitfalls.bugs.kv_cache import (
     CACHE_MISORDERED,
@@ -52,14 +51,14 @@ class _LastCall:
 class Tracker:
     def __init__(self, tokenizer: Tokenizer | None, prompt: Any, chat: bool | None, may_force: bool) -> None:
         self.layout: CacheLayout | None = None
-        self.ledger = Ledger()
+        self.results = CheckResults()
         self.calls = 0
         self._tokenizer = tokenizer
         self._history = CallHistory()
         self._choices = ChoiceChecker(self._label, may_force)
         self._dropped = DroppedCalls(may_force)
         self._prompts = WatchedPrompts(tokenizer, prompt, chat, may_force) if tokenizer else None
-        self._columns = IdColumns(self._prompts.expected if self._prompts else None)
+        self._axis = WrongAxisChecker(self._prompts.expected if self._prompts else None)
         self._last: _LastCall | None = None
         self._has_continued = False
         self._present_lengths: set[int] = set()
@@ -69,7 +68,7 @@ class Tracker:
         if cached is None:
             return
         rows, new = call.ids.shape
-        if self._columns.see(self.ledger, call, cached):
+        if self._axis.see(self.results, call, cached):
             self._last = None
             return
         parents: list[FedToken | None] = [None] * rows
@@ -91,41 +90,41 @@ class Tracker:
             self._follow(call, parents, is_real, digests)
 
     def report(self) -> LoopReport:
-        ledger = self.ledger.copy()
-        self._dropped.conclude(ledger)
-        self._columns.conclude(ledger)
-        if not ledger.findings.keys() & {CACHE_NOT_UPDATED.id, WRONG_AXIS.id}:
-            self._choices.conclude(ledger, has_tokenizer=self._tokenizer is not None)
-        findings = list(ledger.findings.values())
+        results = self.results.copy()
+        self._dropped.conclude(results)
+        self._axis.conclude(results)
+        if not results.bugs.keys() & {CACHE_NOT_UPDATED.id, WRONG_AXIS.id}:
+            self._choices.conclude(results, has_tokenizer=self._tokenizer is not None)
+        findings = list(results.bugs.values())
         notes: list[str] = []
         if self._prompts:
-            findings += self._prompts.conclude(ledger, notes)
-        checked = [name for name in _CHECKS if name in ledger.checked and name not in ledger.skipped]
-        if not findings and not ledger.doubts:
+            findings += self._prompts.conclude(results, notes)
+        checked = [name for name in _CHECKS if name in results.checked and name not in results.skipped]
+        if not findings and not results.doubts:
             if not self._has_continued:
-                ledger.doubt(
+                results.add_doubt(
                     "idle", "No call went on from an earlier one. Write a few tokens before asking for a report."
                 )
             elif not checked:
                 advice = "Pass tokenizer= to check the prompt and the tokens fed back."
-                ledger.doubt("idle", f"The calls have no cache, mask or position ids. {advice}")
-        untested = [self._with_reason(name, ledger) for name in _CHECKS if name not in checked]
+                results.add_doubt("idle", f"The calls have no cache, mask or position ids. {advice}")
+        untested = [self._with_reason(name, results) for name in _CHECKS if name not in checked]
         untested += ["the sampler (see playground.doctor)", "when the loop stops", "how it turns ids into text"]
         if checked and not findings:
             notes.append(f"Not checked: {'; '.join(untested)}.")
         return LoopReport(
             calls=self.calls,
             bugs=sorted(findings, key=lambda finding: finding.call or 0),
-            doubts=list(ledger.doubts.values()),
+            doubts=list(results.doubts.values()),
             checked=checked,
             untested=untested,
             notes=list(dict.fromkeys(notes)),
         )
 
-    def _with_reason(self, check: str, ledger: Ledger) -> str:
+    def _with_reason(self, check: str, results: CheckResults) -> str:
         # The usual reasons speak of every call, so they hold only if no call is in doubt.
-        is_usual = self._tokenizer is None if _CHECKS[check] == _NO_TOKENIZER else not ledger.doubts
-        reason = ledger.skipped.get(check, _CHECKS[check] if is_usual else None)
+        is_usual = self._tokenizer is None if _CHECKS[check] == _NO_TOKENIZER else not results.doubts
+        reason = results.skipped.get(check, _CHECKS[check] if is_usual else None)
         return f"{check} ({reason})" if reason else check
 
     def _label(self, token: int) -> str:
@@ -141,9 +140,9 @@ class Tracker:
                 name = self.layout.pasts[int(np.argmin(lengths))]
                 cause = "Only some of the past inputs are updated."
                 fed, expected = f"{name} with {plural(min(lengths), 'token')}", f"{max(lengths)}, like the longest"
-                self.ledger.accuse(CACHE_NOT_UPDATED.id, call.number, cause, fed, expected)
+                self.results.add_bug(CACHE_NOT_UPDATED.id, call.number, cause, fed, expected)
             else:
-                self.ledger.doubt("uneven", "The cache's tensors differ in length, so they could not be followed.")
+                self.results.add_doubt("uneven", "The cache's tensors differ in length, so they could not be followed.")
             return None
         if call.mask is None or not call.present:
             return lengths[0]
@@ -166,7 +165,7 @@ class Tracker:
             fed = digests[min(row, len(digests) - 1)]
             parent = self._history.find(cached, fed[-1])
             if parent and parent.id is not None:
-                self.ledger.checked.add("the cache")
+                self.results.checked.add("the cache")
                 earlier = [parent.ancestor(column + 1) for column in columns]
                 if any(at and at.digest != digest.tobytes() for at, digest in zip(earlier, fed, strict=True)):
                     self._doubt_past(call.number, "differs in its earlier tokens from the one that was returned")
@@ -183,7 +182,7 @@ class Tracker:
                 continue
             wrong = [place for place, digest in enumerate(fed.tolist()) if digest != returned[place]]
             past, presents = self.layout.past_labels[wrong[0]], self.layout.present_labels
-            self.ledger.accuse(
+            self.results.add_bug(
                 CACHE_MISORDERED.id,
                 call.number,
                 f"{len(wrong)} of the {len(fed)} cache tensors go back to the wrong input.",
@@ -198,14 +197,14 @@ class Tracker:
         token = FedToken(None, None, call.number - 1, cached)
         if call.mask is not None:
             token.padding = inputs.zero_bits(call.mask[min(row, len(call.mask) - 1), :cached])
-        if token.real_count and not call.has_failed and CACHE_MISORDERED.id not in self.ledger.findings:
+        if token.real_count and not call.has_failed and CACHE_MISORDERED.id not in self.results.bugs:
             what = "holds zeros that the mask does not hide" if not fed.any() else "was returned by no watched call"
             self._doubt_past(call.number, what)
         self._history.add(token, fed[-1])
         return token
 
     def _doubt_past(self, call: int, what: str) -> None:
-        self.ledger.doubt(
+        self.results.add_doubt(
             "past",
             f"The past of call {call} {what}. If another session made it, watch that one too: "
             "watch(later, shared_with=first). If your loop trims, joins or converts the cache, that goes unchecked.",
@@ -229,9 +228,9 @@ class Tracker:
         )
         if is_masked and position_moved:
             assert call.mask is not None
-            inputs.check_mask_length(self.ledger, call.number, call.mask.shape[1], dropped.length, new)
+            inputs.check_mask_length(self.results, call.number, call.mask.shape[1], dropped.length, new)
         elif not is_masked and (mask_moved or position_moved):
-            accuse_stale_past(self.ledger, call.number, cached, dropped.length)
+            add_stale_past(self.results, call.number, cached, dropped.length)
         else:
             self._dropped.see(call.number, int(call.ids[0, 0]), parent, dropped, is_masked)
             return False
@@ -254,11 +253,11 @@ class Tracker:
             tokens = ids[real].tolist()
             if parent and (count := inputs.repeated_tokens(tokens, parent)):
                 cause = f"The cache already holds the first {count} of the {len(tokens)} tokens fed."
-                self.ledger.accuse(
+                self.results.add_bug(
                     TEXT_FED_AGAIN.id, call.number, cause, f"input_ids {listed(tokens)}", listed(tokens[count:])
                 )
                 return True
-        return TEXT_FED_AGAIN.id in self.ledger.findings
+        return TEXT_FED_AGAIN.id in self.results.bugs
 
     def _check_inputs(
         self,
@@ -269,41 +268,41 @@ class Tracker:
         cached: int,
         digests: Digests | None,
     ) -> None:
-        ledger, new = self.ledger, call.ids.shape[1]
+        results, new = self.results, call.ids.shape[1]
         if call.mask is not None:
-            ledger.checked.add("the attention mask")
+            results.checked.add("the attention mask")
             if mask is None or mask[:, cached + new :].any():
-                inputs.check_mask_length(ledger, call.number, call.mask.shape[1], cached, new)
+                inputs.check_mask_length(results, call.number, call.mask.shape[1], cached, new)
                 mask = None
             elif new == 1 and not is_real.any() and all(map(_ends_a_prompt, parents)):
                 fed = f"attention_mask {listed(mask[0].astype(int).tolist())}"
-                ledger.accuse(
+                results.add_bug(
                     MASK_NOT_EXTENDED.id, call.number, "The attention mask has 0 for the new token.", fed, "1 there"
                 )
-        if MASK_NOT_EXTENDED.id in ledger.findings and not is_real.any():
+        if MASK_NOT_EXTENDED.id in results.bugs and not is_real.any():
             return
         if cached and digests is not None and not digests.any(axis=2).all():
-            ledger.doubt(
+            results.add_doubt(
                 "packed",
                 f"In call {call.number} the graph placed a new token by counting the mask's ones, as "
                 "GroupQueryAttention does. Such a graph cannot take padding on the left, and "
                 "padded sequences could not be followed.",
             )
-        if "packed" in ledger.doubts and mask is not None and not mask.all():
+        if "packed" in results.doubts and mask is not None and not mask.all():
             return
         for row, parent in enumerate(parents):
-            if mask is not None and parent and not inputs.check_cached_mask(ledger, call.number, mask[row], parent):
+            if mask is not None and parent and not inputs.check_cached_mask(results, call.number, mask[row], parent):
                 continue
             # A mask that is too short moves the end of the cache, and so makes right positions look wrong.
             if call.positions is not None and call.positions.shape[1] == new and not self._is_mask_short(call):
                 positions = call.positions[min(row, len(call.positions) - 1)]
-                inputs.check_positions(ledger, call.number, positions, is_real[row], parent)
+                inputs.check_positions(results, call.number, positions, is_real[row], parent)
         if call.positions is not None and call.positions.shape[1] != new:
             cause, fed = "There is not one position id for each token fed.", f"{call.positions.shape[1]} position ids"
-            ledger.accuse(WRONG_POSITION_IDS.id, call.number, cause, fed, f"{new}, one for each of the new tokens")
+            results.add_bug(WRONG_POSITION_IDS.id, call.number, cause, fed, f"{new}, one for each of the new tokens")
 
     def _is_mask_short(self, call: Call) -> bool:
-        if not (self.layout and call.past and call.mask is not None and MASK_NOT_EXTENDED.id in self.ledger.findings):
+        if not (self.layout and call.past and call.mask is not None and MASK_NOT_EXTENDED.id in self.results.bugs):
             return False
         return bool(call.mask.shape[1] < self.layout.lengths(call.past)[0] + call.ids.shape[1])
 
@@ -322,7 +321,7 @@ class Tracker:
                 if not (self._prompts and self._prompts.is_forced(before)):
                     self._choices.see(call.number, row, tokens[-1], before.logits, may_be_padding)
             elif self._skips_a_choice(before, tokens, is_step):
-                self.ledger.skip(
+                self.results.skip(
                     "the tokens fed back", f"call {call.number} does not add just one to the text before it"
                 )
             ends.append(self._record(call, row, parent, is_real[row], digests))
@@ -388,7 +387,9 @@ class Tracker:
             logits = _logit_rows(call.number, call.logits[row], is_real)
             self._history.keep_logits(token, logits)
             if logits.right is not None and not np.isfinite(logits.right.max()):
-                self.ledger.doubt("broken", f"The logits of call {call.number} hold NaN or +inf, or allow no token.")
+                self.results.add_doubt(
+                    "broken", f"The logits of call {call.number} hold NaN or +inf, or allow no token."
+                )
         return token
 
 

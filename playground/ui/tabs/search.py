@@ -22,7 +22,6 @@ from playground.ui.json_types import SettingValues
 from playground.ui.routes import Request, Tab, long, quick
 from playground.ui.services import Services
 from playground.views.figures import Figure
-from playground.views.search.side_by_side import TextMeasures, text_measures
 from playground.views.search.beam_reasons import step_reasons
 from playground.views.search.beam_scores import (
     BeamRow,
@@ -33,7 +32,7 @@ from playground.views.search.beam_scores import (
 )
 from playground.views.search.beam_tree import tree_figure
 from playground.views.search.contrastive import ContrastView, contrast_view, similarity_figure
-from playground.views.search.side_by_side import SampleColumn, sample_column
+from playground.views.search.side_by_side import SampleColumn, TextMeasures, sample_column, text_measures
 
 #: A longer tree is more than a browser draws quickly. `generate` has no such limit.
 MAX_STEPS = 128

@@ -13,8 +13,7 @@ from playground.lessons.basics.experiment import Experiment, Text
 from playground.sampling.explain import stretch
 from playground.sampling.formatting import plural
 from playground.sampling.maths import top_ids
-from playground.views.candidates import candidate_columns
-from playground.views.candidates import CandidatesView, candidate_rows, candidates_view
+from playground.views.candidates import CandidatesView, candidate_columns, candidate_rows, candidates_view
 
 ROWS = 8
 _END_CHARACTERS = 48

@@ -13,8 +13,7 @@ from playground.sampling.draw import draw_many
 from playground.sampling.explain import explain, stretch
 from playground.sampling.formatting import percent, plural
 from playground.sampling.maths import top_ids
-from playground.views.figures import BLUE, GREY, ORANGE, SKY, Figure, PlotlyJson, figure, labelled_axis, plain
-from playground.views.figures import NoView
+from playground.views.figures import BLUE, GREY, ORANGE, SKY, Figure, NoView, PlotlyJson, figure, labelled_axis, plain
 
 _BROKEN = "The sampler returned NaN, so no draw can work: the loop falls back on token 0."
 

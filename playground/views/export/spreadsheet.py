@@ -4,19 +4,27 @@ import csv
 import io
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
+from playground.decoding.scoring.json_lines import ScoredLine
 from playground.sampling import Outcome
 from playground.sampling.candidate import Candidate, Labeller
 from playground.sampling.maths import log_softmax, rank
 from playground.sampling.stages.processors import Processor
-import json
-from collections.abc import Iterator
-from typing import Any
 
-from playground.decoding.scoring.json_lines import ScoredLine
-
-_CANDIDATE_COLUMNS = ("position", "rank", "id", "token", "logit", "logprob", "prob", "sampler_logit", "sampler_prob", "cut_by")
+_CANDIDATE_COLUMNS = (
+    "position",
+    "rank",
+    "id",
+    "token",
+    "logit",
+    "logprob",
+    "prob",
+    "sampler_logit",
+    "sampler_prob",
+    "cut_by",
+)
 #: The same in every row, so that the file stays one plain table and several can be joined.
 _SOURCE_COLUMNS = ("model", "text_before", "settings", "bugs", "estimate_reason")
 #: A spreadsheet's cell holds 32,767 characters.

@@ -14,8 +14,7 @@ from playground.models import Model
 from playground.sampling import Outcome
 from playground.sampling.formatting import marked, number, percent, plural
 from playground.sampling.maths import bits
-from playground.views.candidates import cut_text, model_text, sampler_text
-from playground.views.candidates import candidate_rows, candidates_view
+from playground.views.candidates import candidate_rows, candidates_view, cut_text, model_text, sampler_text
 from playground.views.compare import positions_table, worst_table
 from playground.views.figures import SAMPLER
 from playground.views.notebook.markup import bar, block, heading, paragraphs, preformatted, table, tinted

@@ -7,10 +7,10 @@ from statistics import fmean
 from typing_extensions import TypedDict
 
 from playground.decoding.detokenize import detokenize
+from playground.decoding.run_record import RunRecord
 from playground.decoding.samples import Sample
 from playground.models import Model
 from playground.sampling.formatting import marked, number, percent
-from playground.decoding.run_record import RunRecord
 
 
 class TextMeasures(TypedDict):

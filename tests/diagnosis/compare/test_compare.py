@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from playground import PlaygroundError, Settings, generate
 from playground.diagnosis.compare import Comparison, FileSide, ModelSide, with_cache, without_cache
-from playground.diagnosis.compare.measures import difference
+from playground.diagnosis.compare.difference import difference
 from playground.logits.files import Contents
 from tests.support import EXPORTS
 

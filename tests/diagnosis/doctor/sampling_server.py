@@ -10,7 +10,7 @@ from random import Random
 
 import numpy as np
 
-from playground.diagnosis.doctor.server.prompts import openings
+from playground.diagnosis.doctor.server.probes import openings
 from tests.stand_in import Reply, StandIn, refusal
 
 OFF = {"temperature": 1, "top_k": 0, "top_p": 1, "min_p": 0}

@@ -12,10 +12,10 @@ from playground.diagnosis.compare.report import ComparisonReport
 from playground.diagnosis.compare.sides import FileSide, ModelSide
 from playground.diagnosis.compare.wording import amount
 from playground.diagnosis.loops.choices import Fit
-from playground.diagnosis.loops.padding import padding_of, unmasked_left_padding
-from playground.diagnosis.loops.prompt_ids import check_prompt_ids, ends_in_lone_space, is_templated
 from playground.diagnosis.loops.replay import MAX_STEPS, Replay, Reproduction
-from playground.diagnosis.loops.report import PLAIN_ON_A_CHAT_MODEL, PromptReport
+from playground.diagnosis.prompts.check import check_prompt_ids, ends_in_lone_space, is_templated
+from playground.diagnosis.prompts.padding import padding_of, unmasked_left_padding
+from playground.diagnosis.prompts.report import PLAIN_ON_A_CHAT_MODEL, PromptReport
 from playground.diagnosis.report import Finding
 from playground.errors import PlaygroundError
 from playground.lessons.pitfalls.bugs.model_call import WRONG_AXIS

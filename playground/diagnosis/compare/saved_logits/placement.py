@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from playground.diagnosis.compare.measures import CLOSE, EXACT, row_distance
+from playground.diagnosis.compare.difference import CLOSE, EXACT, row_distance
 from playground.diagnosis.compare.sides import FileSide, ModelSide
-from playground.diagnosis.loops.padding import end_runs, padding_of
+from playground.diagnosis.prompts.padding import end_runs, padding_of
 from playground.models import Tokenizer
 from playground.sampling.formatting import plural
 from playground.sampling.maths import Floats

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from playground.diagnosis.compare.measures import CLOSE, EXACT, row_distance, standardised
+from playground.diagnosis.compare.difference import CLOSE, EXACT, row_distance, standardised
 from playground.diagnosis.compare.sides import FileSide, ModelSide
 from playground.logits.kinds import as_logits
 from playground.sampling.maths import Floats, top_ids
@@ -64,7 +64,7 @@ class TokenSearch:
         size = 1 if self._noise < _ROUNDING_NOISE else _FIRST_ROUND
         for round_number in range(MAX_CANDIDATES):
             # A rare token tends to raise its own logit in the next row, so every other round also looks for that.
-            ranking = np.maximum(scores, -1e4) + 2 * evidence * (round_number % 2)
+            ranking = np.maximum(scores, -1e4) + (2 * evidence if round_number % 2 else 0)
             tokens = top_ids(np.where(untried, ranking, -np.inf), min(size, int(untried.sum()))).tolist()
             for token, row in zip(tokens, self._rows_after(tokens), strict=True):
                 distances[token] = row_distance(row, wanted)

@@ -12,9 +12,7 @@ from playground.diagnosis.doctor.server.endpoint import MAX_TOKENS, Completion, 
 from playground.diagnosis.doctor.server.likelihood import LikelihoodTest
 from playground.diagnosis.doctor.server.listed_penalty import check_listed_penalty
 from playground.diagnosis.doctor.server.observations import TIE, Observations, list_difference, list_scale
-from playground.diagnosis.doctor.server.outcome import describe, settled_outcome
 from playground.diagnosis.doctor.server.predictions import HiddenCuts, SamplerGuess
-from playground.diagnosis.doctor.server.prompts import openings
 from playground.diagnosis.doctor.server.report import (
     FAULTS,
     NOT_TESTABLE,
@@ -104,7 +102,7 @@ class _ServerExamination:
         self.settings: dict[str, SettingResult] = {}
         self.temperature_order: dict[str, SettingResult] = {}
         self.notes: list[str] = []
-        self.prompts = openings(random)
+        self.prompts = probes.openings(random)
         #: The most requests for one probe's draws.
         self.share = max(12, budget // 6)
         #: Sent with and without each setting, to see whether the setting changes the probabilities that are listed.
@@ -213,8 +211,8 @@ class _ServerExamination:
                 detail = f"{result.detail} But temperature 0 was not seen to give the likeliest token every time."
                 return SettingResult(NOT_TESTABLE, detail, result.draws)
         else:
-            fitting = zip(probe.accounts, ~test.refuted(ODDS_TO_ACCUSE), strict=True)
-            self.temperatures = sorted({account.guesses[0].temperature for account, fits in fitting if fits})
+            fitting = zip(probe.hypotheses, ~test.refuted(ODDS_TO_ACCUSE), strict=True)
+            self.temperatures = sorted({hypothesis.guesses[0].temperature for hypothesis, fits in fitting if fits})
         return result
 
     def _cut(self, setting: str) -> SettingResult:
@@ -222,8 +220,8 @@ class _ServerExamination:
             raise _NotTestableError("With every setting off, the draws do not follow the listed probabilities.")
         probe = probes.cut_probe(setting, self.temperatures, self.endpoint.listed)
         result, test = self._sampled(probe)
-        accounts = compress(probe.accounts, ~test.refuted(ODDS_TO_ACCUSE))
-        fitting = [account.guesses[0] for account in accounts if account.outcome == "honoured"]
+        hypotheses = compress(probe.hypotheses, ~test.refuted(ODDS_TO_ACCUSE))
+        fitting = [hypothesis.guesses[0] for hypothesis in hypotheses if hypothesis.outcome == "honoured"]
         if result.status == "honoured" and not all(map(self._is_broken_when_off, fitting)):
             raise _NotTestableError("The draws fit it, but so do those without it. The server may always cut as hard.")
         return result
@@ -300,7 +298,7 @@ class _ServerExamination:
         return scale
 
     def _run(self, probe: probes.SettingProbe) -> tuple[SettingResult, LikelihoodTest]:
-        test = LikelihoodTest(len(probe.accounts), self.hidden)
+        test = LikelihoodTest(len(probe.hypotheses), self.hidden)
         for number in range(self.share):
             turn = number % len(probe.requests)
             settings = probe.requests[turn]
@@ -308,11 +306,15 @@ class _ServerExamination:
             if settings == {"temperature": 1}:
                 self.uncut.append(seen)
             scale = self.scales.get(settings.get("temperature", 1), 1)
-            guesses = [account.guesses[turn].on_lists_scaled_by(scale) for account in probe.accounts]
+            guesses = [hypothesis.guesses[turn].on_lists_scaled_by(scale) for hypothesis in probe.hypotheses]
             test.add(seen.without_repeats() if self.has_own_penalty else seen, guesses, self.hidden)
             if guesses[0].temperature and not self.has_own_penalty:
                 self.hidden = self.hidden.narrowed(seen, scale)
-            if outcome := settled_outcome(probe, test):
-                return SettingResult(outcome, describe(outcome, probe, test, self.endpoint.field), test.draws), test
-        detail = f"{plural(test.draws, 'draw')} did not settle it. {describe(None, probe, test, self.endpoint.field)}"
+            if outcome := probes.settled_outcome(probe, test):
+                return SettingResult(
+                    outcome, probes.describe(outcome, probe, test, self.endpoint.field), test.draws
+                ), test
+        detail = (
+            f"{plural(test.draws, 'draw')} did not settle it. {probes.describe(None, probe, test, self.endpoint.field)}"
+        )
         return SettingResult(NOT_TESTABLE, detail, test.draws), test

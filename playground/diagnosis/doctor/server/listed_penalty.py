@@ -17,7 +17,7 @@ from playground.sampling.formatting import plural
 
 #: A log-probability may move by this much between equal requests. It is half the distance to the nearest near miss.
 _NOISE = 0.25
-#: How many listed repeats must contradict an account to rule it out.
+#: How many listed repeats must contradict a hypothesis to rule it out.
 _ENOUGH = 3
 
 
@@ -37,12 +37,12 @@ def check_listed_penalty(
         if (np.abs(falls) > _NOISE).any() and Observations.of(penalised, listed).passed_over.any():
             return SettingResult(NOT_TESTABLE, "It moves the listed probabilities, and the draws do not follow them.")
         misfits = {}
-        for account in probe.accounts:
-            guess = account.guesses[0]
+        for hypothesis in probe.hypotheses:
+            guess = hypothesis.guesses[0]
             expected = guess.frequency_penalty * counts + guess.presence_penalty
             is_off = falls < _NOISE if guess.repetition_penalty != 1 else np.abs(falls - expected) > _NOISE
-            misfits[account] = int(is_off.sum())
-        own = next(count for account, count in misfits.items() if account.outcome == "honoured")
+            misfits[hypothesis] = int(is_off.sum())
+        own = next(count for hypothesis, count in misfits.items() if hypothesis.outcome == "honoured")
         seen = f"The server lists probabilities after its penalties. Those of {plural(len(repeats), 'repeated token')}"
         if own <= len(repeats) // 10 and sorted(misfits.values())[1] >= own + _ENOUGH:
             how = f"by the right amount, and not as for {probe.rivals}" if probe.rivals else "behind the others"

@@ -117,8 +117,12 @@ def _mass_above(
     weights = np.exp(-seen.gaps / temperature)
     listed = weights[:, :-1]
     before = weights.cumsum(axis=1) - weights
-    surely = np.take_along_axis(before, seen.best_rank, axis=1) + weights * with_own
-    perhaps = np.take_along_axis(before + weights, seen.worst_rank, axis=1) - weights * (not with_own)
+    surely = np.take_along_axis(before, seen.best_rank, axis=1)
+    perhaps = np.take_along_axis(before + weights, seen.worst_rank, axis=1)
+    if with_own:
+        surely += weights
+    else:
+        perhaps -= weights
     # Below temperature 1, the unlisted tokens weigh most if each is as likely as the last listed one.
     unlisted = (1.001 - np.exp(seen.logprobs[:, :-1]).sum(axis=1, keepdims=True)).clip(min=0)
     tail = unlisted * np.exp(-seen.logprobs[:, -1:]) * weights[:, -1:] if temperature <= 1 else np.inf

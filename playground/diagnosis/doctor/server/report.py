@@ -19,7 +19,7 @@ SETTINGS = (
 )
 NOT_TESTABLE = "not testable"
 FAULTS = ("ignored", "applied wrongly")
-#: The odds at which an account is given up. No more than ten tests can accuse a server, and they share FALSE_ALARM.
+#: The odds at which a hypothesis is given up. No more than ten tests can accuse a server, and they share FALSE_ALARM.
 ODDS_TO_ACCUSE = 10 / FALSE_ALARM
 ODDS_TO_CLEAR = 10_000
 ODDS_AGAINST_NEAR_MISS = 100

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import Field
 
 from playground.diagnosis.compare import Comparison, FileSide, ModelSide
-from playground.diagnosis.loops.prompt_ids import check_prompt_ids
+from playground.diagnosis.prompts.check import check_prompt_ids
 from playground.errors import PlaygroundError
 from playground.logits.files import parse_ids
 from playground.ui.routes import Request, long

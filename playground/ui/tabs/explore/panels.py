@@ -14,8 +14,7 @@ from playground.sampling.maths import rank
 from playground.ui.routes import long, quick
 from playground.ui.services import Services
 from playground.ui.tabs.explore.position import Position, PositionRequest, TextRequest
-from playground.views.candidates import model_text, sampler_text
-from playground.views.candidates import shown_tokens
+from playground.views.candidates import model_text, sampler_text, shown_tokens
 from playground.views.explore.draw import DrawView, draw_view
 from playground.views.explore.layers import LayersView, layers_view
 from playground.views.explore.positions import (
@@ -33,8 +32,7 @@ from playground.views.explore.stages import (
     stages_table,
     sweep_figure,
 )
-from playground.views.figures import Figure
-from playground.views.figures import NoView
+from playground.views.figures import Figure, NoView
 
 _SWEPT_TOKENS = 6
 _FOUND_TOKENS = 12

@@ -8,27 +8,18 @@ from typing_extensions import TypedDict
 
 from playground.decoding.detokenize import whole_characters
 from playground.decoding.prefill import common_length
+from playground.decoding.prompt import check_characters
+from playground.decoding.scoring.continuation import continue_ids
 from playground.decoding.turns import Turn, find_turns
+from playground.errors import PlaygroundError
 from playground.models import Conversation, Model, conversation_of
 from playground.models.tokenization.conversation import parse_options
 from playground.ui.json_types import dump_of
 from playground.ui.routes import Request, quick
 from playground.ui.services import Services
-from playground.ui.tabs.explore.position import TextRequest
-from collections.abc import Sequence
-
-from pydantic import Field
-from typing_extensions import TypedDict
-
-from playground.decoding.prompt import check_characters
-from playground.decoding.scoring.continuation import continue_ids
-from playground.errors import PlaygroundError
-from playground.ui.routes import quick
-from playground.ui.services import Services
-from playground.ui.tabs.explore.position import Position, PositionRequest
+from playground.ui.tabs.explore.position import Position, PositionRequest, TextRequest
 
 _KEPT = "The model now reads what a chat program would send it. The old tokens are in Branches."
-
 
 
 class PromptRequest(Request):
@@ -120,8 +111,6 @@ def _read(model: Model, given: str | Conversation, services: Services) -> ReadPr
         "notes": prepared.notes,
         "turns": [turn.model_dump(exclude_none=True) for turn in turns],
     }
-
-
 
 
 def typed(request: TypedRequest, services: Services) -> TypedTokens:

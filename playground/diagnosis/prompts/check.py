@@ -1,17 +1,18 @@
-"""A prompt's ids, held against those that the tokenizer and the chat template give."""
+"""Finding the right ids for a prompt, and the known mistakes that explain how the given ones differ."""
 
 import difflib
 import operator
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import takewhile, zip_longest
 from typing import Any
 
 from playground.decoding.prefill import common_length
-from playground.diagnosis.loops.padding import is_end_token, padding_of
-from playground.diagnosis.loops.report import PromptReport, TokenPair
-from playground.diagnosis.loops.template_text import TemplateText, is_rendered
-from playground.diagnosis.loops.whisper_prompt import may_follow, whisper_opening
+from playground.diagnosis.prompts.formats import TemplateText, is_rendered, may_follow, whisper_opening
+from playground.diagnosis.prompts.padding import is_end_token, padding_of
+from playground.diagnosis.prompts.report import PromptReport, TokenPair
+from playground.diagnosis.prompts.tokenizer_objects import as_tokenizer
 from playground.diagnosis.report import Finding, listed
 from playground.errors import PlaygroundError
 from playground.lessons.pitfalls.bugs.prompt import BOS_OR_TEMPLATE, TRAILING_SPACE
@@ -26,6 +27,17 @@ _OTHER_TEMPLATES = re.compile(
     r"|^### (Instruction|Response|Human|Assistant):|^(User|USER|Human):(?=(?s:.*)(Assistant|ASSISTANT):)",
     re.MULTILINE,
 )
+
+
+def check_prompt(tokenizer: Any, ids: Sequence[int], prompt: Any = None, chat: bool | None = None) -> PromptReport:
+    """Hold a prompt's ids against the tokenizer's and the chat template's, and name what is wrong with them.
+
+    `prompt` is the text or messages that they should spell. `chat` says whether they should be in the chat template.
+    """
+    tokens = ids.tolist() if hasattr(ids, "tolist") else ids
+    if isinstance(tokens, list) and len(tokens) == 1 and isinstance(tokens[0], list):
+        tokens = tokens[0]
+    return check_prompt_ids(as_tokenizer(tokenizer, chat), tokens, prompt, chat)
 
 
 def check_prompt_ids(
@@ -47,26 +59,26 @@ def check_prompt_ids(
     left, right = (0, 0) if spelt and any(padding_of(tokenizer, spelt)) else padding_of(tokenizer, padded)
     fed = padded[left : len(padded) - right]
 
-    check = _Check(tokenizer, fed, template, is_whole)
-    is_chat = check.is_templated or bool(chat) or (chat is None and check.other_template is not None)
-    is_speech = bool(check.opening) and not is_chat
-    expected = check.with_opening(prompt) if is_speech else check.repaired(is_chat)
+    repair = _Repair(tokenizer, fed, template, is_whole)
+    is_chat = repair.is_templated or bool(chat) or (chat is None and repair.other_template is not None)
+    is_speech = bool(repair.opening) and not is_chat
+    expected = repair.with_opening(prompt) if is_speech else repair.repaired(is_chat)
     if spelt is not None and not is_speech and (is_prerendered or not is_chat):
         # The given text may hold the very mistake, so it is mended in the same way.
-        given = _Check(tokenizer, spelt, template, is_whole)
-        expected = given.repaired(is_chat) if is_chat else check.with_own_start(given.mended_ends())
+        given = _Repair(tokenizer, spelt, template, is_whole)
+        expected = given.repaired(is_chat) if is_chat else repair.with_own_start(given.mended_ends())
     elif prompt is not None and is_chat:
         expected = tokenizer.encode(prompt, chat=True)
     if not is_whole and expected[: len(fed)] == fed:
         expected = fed
-    findings = [] if expected == fed else check.findings(expected)
+    findings = [] if expected == fed else repair.findings(expected)
     doubt = None
     if not findings and chat is False and is_chat:
         doubt = (
             "The ids are in the chat template, though you said that the prompt is plain text. Change one of the two."
         )
     elif not findings and (prompt is None or is_prerendered):
-        doubt = check.why_unconfirmed(expected, is_chat)
+        doubt = repair.why_unconfirmed(expected, is_chat)
 
     notes = [] if prompt is not None else ["No prompt was given, so the ids were checked against their own text."]
     if left or right:
@@ -125,9 +137,8 @@ def faulty_prompts(tokenizer: Tokenizer, ids: list[int]) -> Iterator[tuple[str, 
         cut = text.removesuffix(template.generation_prompt)
         yield name, "the generation prompt is missing", tokenizer.encode_text(cut, add_special=False)
         if template.has_system_turn:
-            start = (
-                [] if bos is None or template.user_opening.startswith(tokenizer.text(bos)) else [bos] * (ids[0] == bos)
-            )
+            needs_start = ids[0] == bos and not template.user_opening.startswith(tokenizer.text(ids[0]))
+            start = ids[:1] if needs_start else []
             yield (
                 name,
                 "the system turn is missing",
@@ -135,8 +146,8 @@ def faulty_prompts(tokenizer: Tokenizer, ids: list[int]) -> Iterator[tuple[str, 
             )
 
 
-class _Check:
-    """Mends the ids' text one mistake at a time, and keeps a sentence for each."""
+class _Repair:
+    """Mends the ids' text one mistake at a time, and keeps a finding for each."""
 
     def __init__(self, tokenizer: Tokenizer, ids: list[int], template: TemplateText | None, is_whole: bool) -> None:
         self._tokenizer, self._ids, self._template, self._is_whole = tokenizer, ids, template, is_whole
@@ -146,14 +157,13 @@ class _Check:
         other = _OTHER_TEMPLATES.search(self._text) if template and not self.is_templated else None
         self.other_template = other[0] if other else None
         self.opening = whisper_opening(tokenizer, ids)
-        #: The pitfall, the cause and the fix.
-        self.fixes: list[tuple[str, str, str]] = []
+        self._bugs: list[Finding] = []
 
     def repaired(self, is_chat: bool) -> list[int]:
         tokenizer = self._tokenizer
         if is_chat and not self.is_templated:
             found = f"has {self.other_template}, but not" if self.other_template else "lacks"
-            self._blame(f"The prompt {found} this model's chat template.", "Render the model's own chat template.")
+            self._add_bug(f"The prompt {found} this model's chat template.", "Render the model's own chat template.")
             return tokenizer.encode(tokenizer.decode(self._ids[self._starts :]).strip(), chat=True)
         if is_chat:
             wanted = self._count_starts(tokenizer.encode("a", chat=True))
@@ -171,7 +181,7 @@ class _Check:
         if self._ids[: len(self.opening)] != self.opening:
             order = " ".join(map(tokenizer.label, self.opening))
             cause = "The control tokens are out of order: the start comes first, then the language, and then the task."
-            self._blame(cause, f"Begin the ids with {order}.")
+            self._add_bug(cause, f"Begin the ids with {order}.")
         text = tokenizer.decode(rest, skip_special=True) if prompt is None else prompt
         words = tokenizer.encode_text(text, add_special=False)
         spelt = whisper_opening(tokenizer, words)
@@ -192,7 +202,7 @@ class _Check:
     def _without_last_space(self, ids: list[int]) -> list[int]:
         if not (self._is_whole and ends_in_lone_space(self._tokenizer, ids)):
             return ids
-        self.fixes.append((TRAILING_SPACE.id, "The prompt ends in a lone space token.", ""))
+        self._bugs.append(Finding.of(TRAILING_SPACE.id, "The prompt ends in a lone space token."))
         return ids[:-1]
 
     def why_unconfirmed(self, expected: list[int], is_chat: bool) -> str | None:
@@ -222,7 +232,7 @@ class _Check:
             ("... " if first else "") + listed([self._tokenizer.label(token) for token in ids[first:]])
             for ids in (self._ids, expected)
         )
-        return [Finding.of(name, cause, fed, wanted, fix=fix) for name, cause, fix in self.fixes]
+        return [replace(bug, actual=fed, expected=wanted) for bug in self._bugs]
 
     def _with_starts(self, wanted: int) -> list[int]:
         bos = self._tokenizer.bos_id
@@ -230,12 +240,12 @@ class _Check:
             return self._ids
         label = self._tokenizer.label(bos)
         if self._starts < wanted:
-            self._blame(f"The start token {label} is missing.", f"Begin the ids with {bos}.")
+            self._add_bug(f"The start token {label} is missing.", f"Begin the ids with {bos}.")
         elif self._starts == len(self._ids) and bos == self._tokenizer.eos_id:
             return self._ids  # They may all be padding.
         else:
             fix = "Encode a rendered template without special tokens, and add no start token by hand."
-            self._blame(f"The start token {label} is doubled: the ids begin with {self._starts} of them.", fix)
+            self._add_bug(f"The start token {label} is doubled: the ids begin with {self._starts} of them.", fix)
         return [bos] * wanted + self._ids[self._starts :]
 
     def _repaired_chat(self, template: TemplateText, ids: list[int], starts: int) -> list[int]:
@@ -244,20 +254,20 @@ class _Check:
         before, opening, after = text.partition(template.user_opening)
         if template.has_system_turn and opening and before in ("", tokenizer.decode(ids[:starts])):
             fix = "Render the chat template, which adds a default system turn, or write a system turn of your own."
-            self._blame("The system turn that the chat template adds is missing.", fix)
+            self._add_bug("The system turn that the chat template adds is missing.", fix)
             text = template.preamble + opening + after
         last_turn = text.rpartition(template.user_opening)[2] if template.user_opening else text
         ending = template.turn_end + template.generation_prompt
         if self._is_whole and ending not in last_turn:
             text = self._with_ending(template, text, last_turn)
         elif self._is_whole and text.endswith(ending + " "):
-            self.fixes.append((TRAILING_SPACE.id, "A space follows the generation prompt.", ""))
+            self._bugs.append(Finding.of(TRAILING_SPACE.id, "A space follows the generation prompt."))
             text = text[:-1]
         mended = tokenizer.encode_text(text, add_special=False)
         spelt = [token for token in mended if tokenizer.is_special(token) and token not in ids]
         if spelt := [token for token in spelt if tokenizer.text(token) in self._text]:
             cause = f"The template's {tokenizer.label(spelt[0])} is spelt out in ordinary tokens."
-            self._blame(cause, "Let the tokenizer match special tokens in the rendered template.")
+            self._add_bug(cause, "Let the tokenizer match special tokens in the rendered template.")
         return mended
 
     def _with_ending(self, template: TemplateText, text: str, last_turn: str) -> str:
@@ -271,11 +281,11 @@ class _Check:
             cause = "The user's turn is not followed by the template's generation prompt."
         else:
             return text  # Turns of other roles follow, such as a tool's.
-        self._blame(cause, "Render the chat template with add_generation_prompt=True, and do not trim the result.")
+        self._add_bug(cause, "Render the chat template with add_generation_prompt=True, and do not trim the result.")
         return text.removesuffix(last_turn) + message + template.turn_end + template.generation_prompt
 
-    def _blame(self, cause: str, fix: str) -> None:
-        self.fixes.append((BOS_OR_TEMPLATE.id, cause, fix))
+    def _add_bug(self, cause: str, fix: str) -> None:
+        self._bugs.append(Finding.of(BOS_OR_TEMPLATE.id, cause, fix=fix))
 
     def _count_starts(self, ids: Sequence[int]) -> int:
         return len(list(takewhile(lambda token: token == self._tokenizer.bos_id, ids)))

@@ -6,10 +6,10 @@ from itertools import islice
 from typing import Any
 
 from playground.diagnosis.loops.history import MAX_TOKENS, FedToken
-from playground.diagnosis.loops.ledger import IF_NOT_FORCED, Ledger
-from playground.diagnosis.loops.padding import unmasked_left_padding
-from playground.diagnosis.loops.prompt_ids import check_prompt_ids, ends_a_turn
-from playground.diagnosis.loops.report import PLAIN_ON_A_CHAT_MODEL, PromptReport
+from playground.diagnosis.loops.report import IF_NOT_FORCED, CheckResults
+from playground.diagnosis.prompts.check import check_prompt_ids, ends_a_turn
+from playground.diagnosis.prompts.padding import unmasked_left_padding
+from playground.diagnosis.prompts.report import PLAIN_ON_A_CHAT_MODEL, PromptReport
 from playground.diagnosis.report import Finding, listed
 from playground.errors import PlaygroundError
 from playground.lessons.pitfalls.bugs.kv_cache import CACHE_NOT_UPDATED, MASK_NOT_EXTENDED
@@ -73,10 +73,10 @@ class WatchedPrompts:
             if len(prompt.ids) + len(prompt.later) < MAX_TOKENS:
                 self._by_end[end] = prompt
 
-    def conclude(self, ledger: Ledger, notes: list[str]) -> list[Finding]:
+    def conclude(self, results: CheckResults, notes: list[str]) -> list[Finding]:
         findings: dict[str, Finding] = {}
         # With these bugs, every step looks like a new prompt.
-        is_confused = bool(ledger.findings.keys() & {CACHE_NOT_UPDATED.id, WRONG_AXIS.id, MASK_NOT_EXTENDED.id})
+        is_confused = bool(results.bugs.keys() & {CACHE_NOT_UPDATED.id, WRONG_AXIS.id, MASK_NOT_EXTENDED.id})
         # A single token that nothing follows is a warm-up, or a step that lost its past.
         prompts = [prompt for prompt in self._prompts if prompt.ids and len(prompt.ids + prompt.later) > 1]
         written = [prompt for prompt in prompts if prompt.later]
@@ -85,19 +85,19 @@ class WatchedPrompts:
             try:
                 report = self._check(prompt)
             except PlaygroundError as error:
-                ledger.doubt("prompt", f"The prompt of call {prompt.call} could not be checked. {error}")
+                results.add_doubt("prompt", f"The prompt of call {prompt.call} could not be checked. {error}")
                 continue
             if not report.doubts:
-                ledger.checked.add("the prompt")
+                results.checked.add("the prompt")
             elif self._chat is not None and report.source == "the chat template" and len(prompt.ids) > 1:
-                ledger.doubt("prompt", f"The prompt of call {prompt.call}: {report.summary}")
+                results.add_doubt("prompt", f"The prompt of call {prompt.call}: {report.summary}")
             else:
-                ledger.skip("the prompt", f"see the note on call {prompt.call}")
+                results.skip("the prompt", f"see the note on call {prompt.call}")
                 notes.append(f"The prompt of call {prompt.call}: {report.summary}")
             outputs.append((prompt.ids + prompt.later)[len(report.ids) :])
             is_completed = len(report.ids) > len(prompt.ids) and not report.bugs
             if is_completed and (mistake := self._mistake_at_pause(prompt, report)):
-                ledger.doubt(
+                results.add_doubt(
                     "pause",
                     f"The prompt of call {prompt.call} is right only with the tokens that were then fed one at a time. "
                     f"If the model wrote those, it is {mistake.id}: {mistake.cause} {IF_NOT_FORCED}",
@@ -111,7 +111,7 @@ class WatchedPrompts:
                 findings.setdefault(finding.cause, replace(finding, call=prompt.call))
             if not report.bugs and not report.doubts and report.ids != report.expected:
                 advice = "playground.check_prompt shows them token by token."
-                ledger.doubt("prompt", f"The prompt of call {prompt.call}: {report.summary} {advice}")
+                results.add_doubt("prompt", f"The prompt of call {prompt.call}: {report.summary} {advice}")
             if report.may_lack_template:
                 notes.append(f"{PLAIN_ON_A_CHAT_MODEL} Pass chat=True or chat=False to say which is meant.")
         if (end := self._tokenizer.eos_id) is not None and any(end in output[:-1] for output in outputs):

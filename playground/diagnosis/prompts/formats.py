@@ -1,6 +1,7 @@
-"""The text that a chat template puts round messages, found by rendering markers with it."""
+"""What a model expects round a prompt: a chat template's text, or the control tokens that open Whisper's."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import cycle
 from typing import Self
@@ -10,11 +11,18 @@ from playground.models import Tokenizer
 
 _MARKER = "QZJX"
 _TURNS = ("user", "assistant")
+#: In the order that Whisper was trained on: the start, the language, the task, and whether to leave out timestamps.
+_WHISPER_SLOTS = [
+    re.compile(rf"<\|({name})\|>")
+    for name in ("startoftranscript", "[a-z]{2,3}", "transcribe|translate", "notimestamps")
+]
+_WHISPER_NEEDED = {0, 1, 2}
+_TIMESTAMP = re.compile(r"<\|\d+\.\d+\|>")
 
 
 @dataclass(frozen=True)
 class TemplateText:
-    """The text that a chat template puts round one message of the user's."""
+    """The text that a chat template puts round one message of the user's, found by rendering a marker with it."""
 
     #: All that comes before the user's turn: a start token, and any default system turn.
     preamble: str
@@ -82,3 +90,21 @@ def _rendered(tokenizer: Tokenizer, messages: list[dict[str, str]]) -> str:
         return tokenizer.decode(tokenizer.encode(messages))
     except PlaygroundError:
         return ""
+
+
+def whisper_opening(tokenizer: Tokenizer, ids: Sequence[int]) -> list[int]:
+    """The first ids in their right order, if they are a start, a language and a task, with or without the last slot."""
+    by_slot: dict[int, int] = {}
+    for token in ids:
+        slot = next((slot for slot, name in enumerate(_WHISPER_SLOTS) if name.fullmatch(tokenizer.text(token))), None)
+        if slot is None:
+            break
+        if slot in by_slot:
+            return []
+        by_slot[slot] = token
+    return [by_slot[slot] for slot in sorted(by_slot)] if by_slot.keys() >= _WHISPER_NEEDED else []
+
+
+def may_follow(tokenizer: Tokenizer, opening: Sequence[int], token: int) -> bool:
+    """False for a timestamp after an opening that asks for none."""
+    return len(opening) < len(_WHISPER_SLOTS) or not _TIMESTAMP.fullmatch(tokenizer.text(token))

@@ -1,4 +1,4 @@
-"""Printing the result of `compare`, as tables or as JSON."""
+"""Printing the reports of `doctor`, `check-prompt` and `compare`, as text or as JSON."""
 
 from typing import TYPE_CHECKING
 
@@ -8,8 +8,16 @@ from playground.errors import PlaygroundError
 if TYPE_CHECKING:
     from playground.diagnosis.compare import ComparisonReport
     from playground.diagnosis.compare.measurements import ComparedPosition, Measurements
+    from playground.diagnosis.report import Report
 
 _TEXT_COLUMNS = ["after", "top of A", "top of B", "A draws", "B draws"]
+
+
+def print_report(report: "Report", as_json: bool) -> None:
+    if as_json:
+        print_json(report.to_dict())
+    else:
+        print(printable(str(report)))
 
 
 def print_comparison(report: "ComparisonReport", position: int | None, max_kl: float | None, as_json: bool) -> bool:
