@@ -4,9 +4,8 @@ import pytest
 
 from playground import PlaygroundError, Settings
 from playground.lessons.basics.challenge import MEASURES
-from playground.lessons.basics.controls import OWN_SLIDERS
 from playground.lessons.basics.course import basics, own_lessons
-from playground.lessons.basics.lesson import FORMULAS, PANELS, Goal
+from playground.lessons.basics.lesson import FORMULAS, OWN_SLIDERS, PANELS, Goal
 from playground.views.basics.markdown import question_view, safe_html
 from tests.support import ROOT
 

@@ -127,7 +127,7 @@ class Replay:
 
     def _from_the_start(self, loop: Loop, prompt: Sequence[int]) -> Iterator[Floats]:
         if isinstance(loop, CachedLoop):
-            loop.held_back = 0
+            loop.stepped_tokens = 0
         context = loop.start()
         for tokens in (prompt, *([token] for token in self.tokens)):
             yield loop.next_logits(loop.forward(context, tokens))

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from playground.lessons.basics.controls import control_label
 from playground.lessons.basics.experiment import Experiment, Text
-from playground.lessons.basics.lesson import Goal
+from playground.lessons.basics.lesson import Goal, control_label
 from playground.sampling.formatting import percent
 from playground.sampling.maths import bits, entropy, rank
 

@@ -8,8 +8,7 @@ from playground.decoding.step import DecodeStep, decode_step, sampler_for
 from playground.decoding.stopping import StopReason, finish_at
 from playground.errors import PlaygroundError
 from playground.lazy import lazy
-from playground.lessons.basics.controls import OWN_SLIDERS
-from playground.lessons.basics.lesson import MarkdownLesson
+from playground.lessons.basics.lesson import OWN_SLIDERS, MarkdownLesson
 from playground.sampling import Outcome, Sampler, Settings
 from playground.sampling.distribution import Distribution
 

@@ -1,16 +1,72 @@
 """A lesson, as it is read from its file. docs/lessons.md describes the format."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Self
 
-from playground.lessons.basics.question import Question
 from playground.sampling import Settings
+from playground.sampling.settings import SPECS
+from playground.sampling.values import Number
 
 PANELS = ("tokens", "softmax", "candidates", "draw", "text")
 FORMULAS = (
     *("tokens", "softmax", "greedy", "draw", "temperature", "top_k", "top_p", "min_p"),
     *("repetition_penalty", "frequency_penalty", "presence_penalty"),
 )
+
+
+@dataclass(frozen=True)
+class OwnSlider:
+    """A slider for something that is not a sampler setting."""
+
+    label: str
+    help: str
+    range: Number
+    step: float
+    start: float
+
+
+OWN_SLIDERS: Mapping[str, OwnSlider] = {
+    "boost": OwnSlider(
+        "added to one logit", "It moves the token marked “slider”, and no other.", Number(-5, 5), step=0.05, start=0
+    ),
+    "steps": OwnSlider(
+        "tokens written", "The chart shows the choice that comes next.", Number(0, 40, whole=True), step=1, start=0
+    ),
+    "random_number": OwnSlider(
+        "random number", "A computer rolls it. Here you may choose.", Number(0, 0.999), step=0.001, start=0.5
+    ),
+}
+#: The settings that have a slider and act on a single step. The searches' settings do not.
+SETTING_SLIDERS = tuple(name for name, spec in SPECS.items() if spec.slider and (spec.stage or spec.tunes))
+CONTROLS = ("prompt", "seed", *OWN_SLIDERS, *SETTING_SLIDERS)
+
+
+def control_label(name: str) -> str:
+    return OWN_SLIDERS[name].label if name in OWN_SLIDERS else SPECS[name].label
+
+
+_CHOICE = re.compile(r"^[-*] \[([ xX])\] +(.+(?:\n +\S.*)*)\n?", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Question:
+    """Every text is Markdown."""
+
+    text: str
+    answer: str
+    choices: tuple[str, ...] = ()
+    #: The places of the right choices. A question of opinion has none.
+    right: tuple[int, ...] = ()
+
+    @classmethod
+    def parse(cls, question: str, answer: str) -> Self:
+        """The choices are a task list in the question, with `[x]` at the right one."""
+        found = _CHOICE.findall(question)
+        choices = tuple(" ".join(text.split()) for _, text in found)
+        right = tuple(place for place, (mark, _) in enumerate(found) if mark != " ")
+        return cls(_CHOICE.sub("", question).strip(), answer, choices, right)
 
 
 @dataclass(frozen=True)

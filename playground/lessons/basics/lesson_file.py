@@ -9,10 +9,17 @@ from markdown_it import MarkdownIt
 
 from playground.errors import PlaygroundError
 from playground.lessons.basics.challenge import MEASURES
-from playground.lessons.basics.controls import CONTROLS, OWN_SLIDERS, SETTING_SLIDERS
 from playground.lessons.basics.front_matter import Field, LineError, parse_front_matter, unknown
-from playground.lessons.basics.lesson import FORMULAS, PANELS, Goal, MarkdownLesson
-from playground.lessons.basics.question import Question
+from playground.lessons.basics.lesson import (
+    CONTROLS,
+    FORMULAS,
+    OWN_SLIDERS,
+    PANELS,
+    SETTING_SLIDERS,
+    Goal,
+    MarkdownLesson,
+    Question,
+)
 from playground.sampling import Settings
 from playground.sampling.constraints.schema import as_saved
 from playground.sampling.order import full_order

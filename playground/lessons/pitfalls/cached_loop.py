@@ -17,15 +17,15 @@ if TYPE_CHECKING:
 
 
 class CachedLoop(Loop):
-    spare = 1
+    extra_positions = 1
     #: How many of the prompt's last tokens are fed one at a time, so that a lesson's chart shows a bug in those steps.
-    held_back = 1
+    stepped_tokens = 1
     #: How many tokens were fed before the first step.
     prefilled = 0
 
     def forward(self, context: ModelContext, tokens: Sequence[int]) -> Floats:
         if context.length == 0:
-            self.prefilled = max(1, len(tokens) - self.held_back)
+            self.prefilled = max(1, len(tokens) - self.stepped_tokens)
             rows, tokens = context.feed(tokens[: self.prefilled]).logits[0], tokens[self.prefilled :]
         for token in tokens:
             rows = self.feed_one(context, token)
@@ -44,7 +44,7 @@ class NumbersPositions(CachedLoop):
 
 
 class KeepsTheCache(CachedLoop):
-    held_back = 3
+    stepped_tokens = 3
 
     def feed_one(self, context: ModelContext, token: int) -> Floats:
         past = context.length
@@ -57,7 +57,7 @@ class KeepsTheCache(CachedLoop):
 
 
 class FeedsNewTokens(CachedLoop):
-    held_back = 3
+    stepped_tokens = 3
     #: With the bug, the cache grows by the whole text at every step.
     max_prompt_tokens = 64
     text: tuple[int, ...] = ()
@@ -82,7 +82,7 @@ class FeedsNewTokens(CachedLoop):
 class WritesTheFeeds(CachedLoop):
     """Writes each step's attention mask and past inputs itself, where other loops leave them to the `Context`."""
 
-    held_back = 3
+    stepped_tokens = 3
     _is_stepping = False
 
     def start(self) -> Context:

@@ -10,8 +10,7 @@ from playground.decoding.detokenize import detokenize
 from playground.decoding.prompt import prepare_prompt
 from playground.decoding.step import DecodeStep, decode_step, sampler_for
 from playground.errors import PlaygroundError
-from playground.lessons.pitfalls.assemble import assemble
-from playground.lessons.pitfalls.textbook import Piece
+from playground.lessons.pitfalls.pieces import Piece, assemble
 from playground.sampling import Outcome, Sampler, Settings
 from playground.sampling.maths import Floats, log
 
@@ -48,7 +47,7 @@ class Loop(Piece):
     """`amount` is the value of the lesson's own slider, and `piece` goes into the sampler."""
 
     #: How many positions of the context the loop needs besides the text's, as for padding.
-    spare: ClassVar[int] = 0
+    extra_positions: ClassVar[int] = 0
     max_prompt_tokens: ClassVar[int] = MAX_PROMPT_TOKENS
 
     def __init__(self, model: "Model", amount: int = 0, piece: type[Piece] = Piece) -> None:
@@ -61,7 +60,7 @@ class Loop(Piece):
 
     def tokenize(self, prompt: str, chat: bool) -> list[int]:
         ids = prepare_prompt(self.model, prompt, chat and self.model.tokenizer.has_chat_template).ids
-        limit = min(self.max_prompt_tokens, self.model.context_length - self.spare - 2)
+        limit = min(self.max_prompt_tokens, self.model.context_length - self.extra_positions - 2)
         if len(ids) > limit:
             raise PlaygroundError(f"The prompt has {len(ids):,} tokens, but this lesson reads {limit:,}. Shorten it.")
         return list(ids)
@@ -109,15 +108,11 @@ class Loop(Piece):
     def sample(self, reading: PromptLogits, settings: Settings) -> Outcome:
         return self.step(reading, self.sampler(settings)).outcome
 
-    def write(self, prompt: str, chat: bool, settings: Settings, new_tokens: int) -> GeneratedText:
-        *_, text = self.stream(prompt, chat, settings, new_tokens)
-        return text
-
     def stream(self, prompt: str, chat: bool, settings: Settings, new_tokens: int) -> Iterator[GeneratedText]:
         """The prompt alone, and then the text after each new token."""
         ids = self.encode(prompt, chat)
         start, unread, logprob, stopped = len(ids), list(ids), 0.0, False
-        end = min(start + new_tokens, self.model.context_length - self.spare)
+        end = min(start + new_tokens, self.model.context_length - self.extra_positions)
         context, sampler = self.start(), self.sampler(settings)
         yield self._text(prompt, chat, ids, start, stopped, logprob)
         while len(ids) < end and not stopped:

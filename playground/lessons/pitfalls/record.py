@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from playground.lessons.pitfalls.loop import Loop
-from playground.lessons.pitfalls.measures import probability_moved
-from playground.lessons.pitfalls.textbook import Piece
-from playground.lessons.pitfalls.trial import Damage, EvidenceTable, Trial, TrialSide
+from playground.lessons.pitfalls.pieces import Piece
+from playground.lessons.pitfalls.trial import Damage, EvidenceTable, Trial, TrialSide, probability_moved
 from playground.sampling import Settings
 
 PitfallKind = Literal["sampler", "loop", "surprise"]

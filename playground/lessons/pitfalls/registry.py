@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from playground.errors import PlaygroundError
 from playground.keywords import closest
-from playground.lessons.pitfalls.assemble import assemble
 from playground.lessons.pitfalls.bugs import (
     constraint,
     cuts,
@@ -20,6 +19,7 @@ from playground.lessons.pitfalls.bugs import (
     softmax,
     surprises,
 )
+from playground.lessons.pitfalls.pieces import assemble
 from playground.lessons.pitfalls.record import Pitfall, Variant
 from playground.sampling import SamplerHooks
 

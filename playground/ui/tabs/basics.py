@@ -9,10 +9,9 @@ from typing_extensions import TypedDict
 
 from playground.errors import PlaygroundError
 from playground.lessons.basics.challenge import GoalStatus, check_goals
-from playground.lessons.basics.controls import OWN_SLIDERS, OwnSlider
 from playground.lessons.basics.course import basics
 from playground.lessons.basics.experiment import NEW_TOKENS, Experiment
-from playground.lessons.basics.lesson import MarkdownLesson
+from playground.lessons.basics.lesson import OWN_SLIDERS, MarkdownLesson, OwnSlider
 from playground.ui.json_types import SettingValues
 from playground.ui.routes import Request, long, quick
 from playground.ui.services import Services

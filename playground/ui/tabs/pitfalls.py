@@ -12,17 +12,22 @@ from typing_extensions import TypedDict
 from playground.errors import PlaygroundError
 from playground.keywords import closest
 from playground.lessons.basics.course import basics
-from playground.lessons.basics.lesson import MarkdownLesson
-from playground.lessons.basics.question import Question
-from playground.lessons.pitfalls.agreement import ROUNDING, why_no_difference
+from playground.lessons.basics.lesson import MarkdownLesson, Question
 from playground.lessons.pitfalls.bugs.penalties import Shifted
+from playground.lessons.pitfalls.content import diff, probe_source, prose_of
 from playground.lessons.pitfalls.loop import MAX_PROMPT_TOKENS, GeneratedText, PromptLogits
-from playground.lessons.pitfalls.prose import prose_of
 from playground.lessons.pitfalls.record import LessonSlider, Pitfall, PitfallKind, Variant
 from playground.lessons.pitfalls.registry import COURSE, GROUPS, find_pitfall
 from playground.lessons.pitfalls.registry import PITFALLS as KNOWN_PITFALLS
-from playground.lessons.pitfalls.runner import SIDES, LessonRunner, LessonSetup, NothingToSee, SideName
-from playground.lessons.pitfalls.source import diff, probe_source
+from playground.lessons.pitfalls.runner import (
+    ROUNDING,
+    SIDES,
+    LessonRunner,
+    LessonSetup,
+    NothingToSee,
+    SideName,
+    why_no_difference,
+)
 from playground.lessons.pitfalls.trial import EvidenceTable
 from playground.sampling import Settings
 from playground.sampling.formatting import number, percent, plural

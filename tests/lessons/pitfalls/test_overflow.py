@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from playground.lessons.pitfalls.prose import prose_of
+from playground.lessons.pitfalls.content import prose_of
 from playground.lessons.pitfalls.runner import LessonRunner, LessonSetup
 from playground.models import find_entry
 from tests.support import PYTHIA

@@ -4,9 +4,8 @@ import pytest
 
 from playground import PlaygroundError, generate
 from playground.lessons.pitfalls import PITFALLS, SAMPLER_BUGS, faulty_hooks
-from playground.lessons.pitfalls.agreement import why_no_difference
-from playground.lessons.pitfalls.prose import prose_of
-from playground.lessons.pitfalls.runner import LessonRunner, LessonSetup
+from playground.lessons.pitfalls.content import prose_of
+from playground.lessons.pitfalls.runner import LessonRunner, LessonSetup, why_no_difference
 from playground.models import find_entry
 from playground.views.lessons import sides_view
 from tests.support import EXPORTS

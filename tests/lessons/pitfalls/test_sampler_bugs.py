@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 
 from playground import PlaygroundError, Settings, apply
 from playground.lessons.pitfalls import SAMPLER_BUGS, faulty_hooks
-from playground.lessons.pitfalls.assemble import assemble
-from playground.lessons.pitfalls.textbook import SAMPLER_PIECES
+from playground.lessons.pitfalls.pieces import SAMPLER_PIECES, assemble
 from playground.sampling import CORRECT, ENGINES
 
 VARIANTS = {name: variant for bug in SAMPLER_BUGS.values() for name, variant in bug.variant_ids.items()}

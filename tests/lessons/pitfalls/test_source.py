@@ -9,12 +9,11 @@ import pytest
 
 from playground import Settings, apply
 from playground.lessons.pitfalls import PITFALLS
-from playground.lessons.pitfalls.assemble import assemble
 from playground.lessons.pitfalls.bugs import softmax
-from playground.lessons.pitfalls.prose import LESSONS, prose_of
+from playground.lessons.pitfalls.content import LESSONS, diff, probe_source, prose_of
+from playground.lessons.pitfalls.pieces import assemble
 from playground.lessons.pitfalls.registry import COURSE
 from playground.lessons.pitfalls.runner import LessonRunner, LessonSetup
-from playground.lessons.pitfalls.source import diff, probe_source
 from tests.support import ROOT
 
 TAUGHT = [
@@ -97,7 +96,7 @@ def test_a_diff_is_short_and_its_lines_really_ran(setup, tiny):
     assert 1 <= sum(mark != " " for mark, _ in lines) <= 4 and len(lines) <= 7
     for which, own in (("right", "+"), ("wrong", "-")):
         loop = LessonRunner(tiny).loop(setup, which)
-        ran = sources_run_by(lambda loop=loop: loop.write("a b", False, setup.settings, 1))
+        ran = sources_run_by(lambda loop=loop: list(loop.stream("a b", False, setup.settings, 1)))
         assert {line.strip() for mark, line in lines if mark == own} <= ran
 
 
@@ -125,7 +124,7 @@ def readers_code(loop):
         "your_loop": your_loop,
         "your_next_logits": your_next_logits,
         "your_stream": your_stream,
-        "your_greedy_text": lambda prompt: loop.write(prompt, False, Settings(temperature=0), 4).written,
+        "your_greedy_text": lambda prompt: list(loop.stream(prompt, False, Settings(temperature=0), 4))[-1].written,
         # The lesson on the trailing space adds one in `encode`, which a reader's code would not.
         "your_prompt_ids": getattr(loop, "prompt_ids", lambda text: loop.encode(text, False)),
         "your_tokenizer": SimpleNamespace(apply_chat_template=lambda *_, **__: model.encode(HELLO_IN_SMOLS_TEMPLATE)),

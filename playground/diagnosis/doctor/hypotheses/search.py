@@ -13,9 +13,9 @@ from playground.diagnosis.doctor.hypotheses.conventions import THRESHOLDS, conve
 from playground.errors import PlaygroundError
 from playground.lazy import lazy
 from playground.lessons.pitfalls import SAMPLER_BUGS, Variant
-from playground.lessons.pitfalls.assemble import assemble
 from playground.lessons.pitfalls.bugs.draw import ARGMAX_AFTER_TOP_K, SORTED_INDEX
 from playground.lessons.pitfalls.bugs.softmax import UNNAMED_VARIANTS
+from playground.lessons.pitfalls.pieces import assemble
 from playground.sampling import SamplerHooks, Settings, apply
 from playground.sampling.maths import Floats, log
 

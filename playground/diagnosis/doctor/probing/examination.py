@@ -274,8 +274,10 @@ class Examination:
             notes.append(f"It refused these values, so they were not tested: {'; '.join(refused[:5])}{more}.")
         for name in dict.fromkeys(self._failed_when_off):
             notes.append(f"It failed when {name} was sent as {SPECS[name].off} and not left out. That value means off.")
-        notes += [BY_STATISTICS] * self._prober.has_drawn
-        notes += ["One bug can hide another, so run the doctor again after the fix."] * bool(findings)
+        if self._prober.has_drawn:
+            notes.append(BY_STATISTICS)
+        if findings:
+            notes.append("One bug can hide another, so run the doctor again after the fix.")
         untested = [f"{name} {SPECS[name].off}" for name in dict.fromkeys(self._failed_when_off)]
         if refused:
             untested.append(f"{plural(len(self._refused), 'input')} that it refused")

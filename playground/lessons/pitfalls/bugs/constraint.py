@@ -15,7 +15,7 @@ CHOICES = (" New Haven", " New Delhi", " Chicago")
 
 
 class Unmasked(Loop):
-    spare = max(map(len, CHOICES))
+    extra_positions = max(map(len, CHOICES))
 
     def constrained(self, settings: Settings) -> Settings:
         return replace(settings, choices=None)

@@ -5,12 +5,12 @@ from math import log
 import numpy as np
 
 from playground.lessons.pitfalls.loop import Loop
-from playground.lessons.pitfalls.record import Lesson, Pitfall, Probe, Variant
-from playground.lessons.pitfalls.textbook import (
+from playground.lessons.pitfalls.pieces import (
     Draw,
     RandomNumbers,
     SortedCandidates,
 )
+from playground.lessons.pitfalls.record import Lesson, Pitfall, Probe, Variant
 from playground.sampling import Outcome, Settings
 from playground.sampling.draw import draw_many, random_number
 from playground.sampling.maths import Floats, Ids

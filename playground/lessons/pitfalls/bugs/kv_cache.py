@@ -55,7 +55,7 @@ class PositionsAllZero(Loop):
         return context.feed(tokens, positions=[0] * len(tokens)).logits[0]
 
 
-def barely_minds(trial: Trial) -> str:
+def position_matters_little(trial: Trial) -> str:
     return f"It reads a token much the same at either position: only {percent(trial.moved)} of the probability moves."
 
 
@@ -77,7 +77,7 @@ WRONG_POSITION_IDS = Pitfall(
         Variant("from-1", "positions count from 1", PositionsCountFromOne),
         Variant("all-0", "every position id is 0", PositionsAllZero),
     ),
-    lesson=replace(_LESSON, needs="positions", why_hidden=barely_minds),
+    lesson=replace(_LESSON, needs="positions", why_hidden=position_matters_little),
 )
 
 

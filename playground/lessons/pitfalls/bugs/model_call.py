@@ -24,7 +24,7 @@ MOST_PADDING = 6
 class Padded(Loop):
     """Pads every input on the right. No token sees a later one, so one pass serves every amount of padding."""
 
-    spare = MOST_PADDING
+    extra_positions = MOST_PADDING
 
     @property
     def pad(self) -> int:

@@ -5,19 +5,19 @@ from dataclasses import replace
 import numpy as np
 
 from playground.lessons.pitfalls.loop import Loop
-from playground.lessons.pitfalls.measures import logits_are_positive, penalised_logits
-from playground.lessons.pitfalls.record import GPT2_MODEL, Lesson, LessonSlider, Pitfall, Probe, Variant
-from playground.lessons.pitfalls.textbook import (
+from playground.lessons.pitfalls.pieces import (
     CountedPenalties,
     History,
     RepetitionPenalty,
     StageOrder,
 )
+from playground.lessons.pitfalls.record import GPT2_MODEL, Lesson, LessonSlider, Pitfall, Probe, Variant
+from playground.lessons.pitfalls.trial import logits_are_positive, penalised_logits
 from playground.sampling import Settings
 from playground.sampling.context import SamplerContext
 from playground.sampling.maths import Floats, Ids
 
-REFRAIN = "The dog chased the ball, and the dog caught the ball, and then the"
+REPETITIVE_PROMPT = "The dog chased the ball, and the dog caught the ball, and then the"
 SHIFT = LessonSlider("added to every logit", "Softmax alone would not notice it.", -100, 100, start=0, both_sides=True)
 
 
@@ -105,7 +105,7 @@ HISTORY_LOST = Pitfall(
     search_rank=1,
     lesson=Lesson(
         course=4,
-        prompt=REFRAIN,
+        prompt=REPETITIVE_PROMPT,
         settings=Settings(repetition_penalty=1.5, temperature=0.3),
         sliders=("repetition_penalty", "temperature"),
         table=penalised_logits,
@@ -137,7 +137,7 @@ PENALTY_PER_OCCURRENCE = Pitfall(
     ),
     revealed_by=("repetition penalty",),
     lesson=Lesson(
-        prompt=REFRAIN,
+        prompt=REPETITIVE_PROMPT,
         settings=Settings(repetition_penalty=1.1, temperature=0.7),
         sliders=("repetition_penalty", "temperature"),
         table=penalised_logits,
@@ -181,7 +181,7 @@ FREQUENCY_SIGN = Pitfall(
     revealed_by=("frequency penalty", "presence penalty"),
     lesson=Lesson(
         # This preset counts the prompt too, so the penalties have something to act on at the first step.
-        prompt=REFRAIN,
+        prompt=REPETITIVE_PROMPT,
         settings=Settings(preset="llama.cpp", frequency_penalty=0.8, presence_penalty=0.8),
         sliders=("frequency_penalty", "presence_penalty"),
         dial=SHIFT,
@@ -234,7 +234,9 @@ PENALTY_AFTER_CUT = Pitfall(
     ),
     revealed_by=("a penalty with a cut",),
     lesson=Lesson(
-        prompt=REFRAIN, settings=Settings(repetition_penalty=1.5, top_k=2), sliders=("repetition_penalty", "top_k")
+        prompt=REPETITIVE_PROMPT,
+        settings=Settings(repetition_penalty=1.5, top_k=2),
+        sliders=("repetition_penalty", "top_k"),
     ),
 )
 

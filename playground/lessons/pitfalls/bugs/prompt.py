@@ -1,9 +1,8 @@
 """Decode-loop bugs in turning a prompt into tokens."""
 
 from playground.lessons.pitfalls.loop import Loop
-from playground.lessons.pitfalls.measures import lacks_chat_template, tokens_read
 from playground.lessons.pitfalls.record import Lesson, Pitfall, Variant
-from playground.lessons.pitfalls.trial import Trial
+from playground.lessons.pitfalls.trial import Trial, lacks_chat_template, tokens_read
 from playground.sampling import Settings
 
 

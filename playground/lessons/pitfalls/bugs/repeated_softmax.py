@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from playground.lessons.pitfalls.loop import Loop, PromptLogits
-from playground.lessons.pitfalls.measures import probability_moved
-from playground.lessons.pitfalls.record import Lesson, LessonSlider, Pitfall, Probe, Variant
-from playground.lessons.pitfalls.textbook import (
+from playground.lessons.pitfalls.pieces import (
     Draw,
     Piece,
     SamplerInput,
 )
-from playground.lessons.pitfalls.trial import Damage, EvidenceTable, Trial
+from playground.lessons.pitfalls.record import Lesson, LessonSlider, Pitfall, Probe, Variant
+from playground.lessons.pitfalls.trial import Damage, EvidenceTable, Trial, probability_moved
 from playground.sampling import CORRECT, STAGES, SamplerHooks, Settings
 from playground.sampling.context import SamplerContext
 from playground.sampling.formatting import number, percent, precise_percent
@@ -27,7 +26,7 @@ from playground.sampling.stages.cuts import keep
 if TYPE_CHECKING:
     from playground.models import Model
 
-MOST = 4
+MOST_SOFTMAXES = 4
 # Positions read at a time, which bounds the memory that a long prompt takes.
 _CHUNK = 32
 
@@ -107,7 +106,7 @@ class Repeating(Loop):
 
 def _peaks(values: Floats) -> Floats:
     peaks = [values.max(axis=-1)]
-    for _ in range(MOST):
+    for _ in range(MOST_SOFTMAXES):
         values = softmax(values)
         peaks.append(values.max(axis=-1))
     return np.stack(peaks, axis=-1)
@@ -122,7 +121,7 @@ def largest_values(trial: Trial) -> EvidenceTable:
     )
     return EvidenceTable(
         f"The largest value at each position (1/V = {_probability(1 / vocab)})",
-        ("after", "logit", *(f"{times}×" for times in range(1, MOST + 1))),
+        ("after", "logit", *(f"{times}×" for times in range(1, MOST_SOFTMAXES + 1))),
         rows,
         marked_column=trial.wrong.loop.amount + 1,
     )
@@ -191,7 +190,12 @@ DOUBLE_SOFTMAX = Pitfall(
         course=1,
         seed=3,
         dial=LessonSlider(
-            "number of softmaxes", "0 leaves the logits as they are; 1 is right.", 0, MOST, start=2, right_at=1
+            "number of softmaxes",
+            "0 leaves the logits as they are; 1 is right.",
+            0,
+            MOST_SOFTMAXES,
+            start=2,
+            right_at=1,
         ),
         loop=Repeating,
         sides=("Softmax once", "Softmax {amount}×"),

@@ -6,12 +6,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from playground.lessons.pitfalls.record import LARGE_LOGITS_MODEL, Lesson, Pitfall, Probe, Variant
-from playground.lessons.pitfalls.textbook import (
+from playground.lessons.pitfalls.pieces import (
     Draw,
     Temperature,
     TopP,
 )
+from playground.lessons.pitfalls.record import LARGE_LOGITS_MODEL, Lesson, Pitfall, Probe, Variant
 from playground.lessons.pitfalls.trial import Trial
 from playground.sampling import Settings
 from playground.sampling.context import SamplerContext

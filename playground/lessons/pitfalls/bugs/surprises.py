@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from playground.lessons.pitfalls.bugs.penalties import REFRAIN, SHIFT, Shifted
+from playground.lessons.pitfalls.bugs.penalties import REPETITIVE_PROMPT, SHIFT, Shifted
 from playground.lessons.pitfalls.loop import Loop
 from playground.lessons.pitfalls.record import Lesson, Pitfall, Variant
 from playground.sampling import Outcome, Settings
@@ -45,7 +45,7 @@ PENALTY_SHIFT = Pitfall(
     report="https://github.com/oobabooga/textgen/pull/3627",
     variants=(Variant("shifted", "a constant is added to every logit", Shifted),),
     lesson=Lesson(
-        prompt=REFRAIN,
+        prompt=REPETITIVE_PROMPT,
         settings=Settings(repetition_penalty=1.1, temperature=0.7),
         sliders=("repetition_penalty", "temperature"),
         dial=replace(SHIFT, start=60, both_sides=False),

@@ -4,14 +4,14 @@ A bug is a subclass that overrides one method. So a lesson's diff is that method
 one piece combine by inheritance. Tests hold every piece equal to its stage in `playground.sampling`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
-from playground.sampling import SPECS, STAGES, SamplerHooks
+from playground.sampling import CORRECT, SPECS, STAGES, SamplerHooks
 from playground.sampling.context import SamplerContext
 from playground.sampling.draw import random_number
 from playground.sampling.maths import Floats, Ids, descending, softmax, top_ids, top_mask
@@ -308,3 +308,13 @@ SAMPLER_PIECES = (
     SamplerInput,
     RandomNumbers,
 )
+
+
+def assemble(pieces: Collection[type[Piece]]) -> SamplerHooks:
+    """The correct sampler with these pieces in it. Those of one kind are merged by inheritance."""
+    hooks = CORRECT
+    for kind in SAMPLER_PIECES:
+        alike = [piece for piece in dict.fromkeys(pieces) if issubclass(piece, kind)]
+        if alike:
+            hooks = type(kind.__name__, tuple(alike), {})().install(hooks)
+    return hooks if hooks is CORRECT else skip_stages_on_nan(hooks)
