@@ -27,6 +27,7 @@ class Route:
     """`handler(request, services)` returns what JSON can hold. A `long` one may yield such things instead.
 
     What a generator returns, if anything, is its last result. That ends the response a turn sooner than yielding it.
+    The page's types are generated from the handler's annotations. A result is not validated at run time.
     """
 
     handler: Handler

@@ -4,9 +4,9 @@ import time
 import weakref
 from collections.abc import Generator, Iterator
 from itertools import chain, count
-from typing import Any
 
 from pydantic import Field
+from typing_extensions import TypedDict
 
 from playground.diagnosis.compare import Comparison, FileSide, ModelSide, with_cache, without_cache
 from playground.errors import PlaygroundError
@@ -14,6 +14,7 @@ from playground.logits.files import parse_ids
 from playground.models import Model
 from playground.sampling.draw import MAX_SEED
 from playground.sampling.maths import Floats
+from playground.ui.json_types import FractionDone, SettingValues
 from playground.ui.routes import Request, Tab, long
 from playground.ui.services import Services
 from playground.ui.tabs.doctor.files import contents_of
@@ -46,7 +47,7 @@ class ModelsRequest(ContinuedRequest):
 
 
 class SamplersRequest(ContinuedRequest):
-    settings: tuple[dict[str, Any], dict[str, Any]]
+    settings: tuple[SettingValues, SettingValues]
     seed: int = Field(ge=0, le=MAX_SEED)
 
 
@@ -61,7 +62,15 @@ class FileRequest(PromptedRequest):
     kind: str | None = None
 
 
-def partner(request: PartnerRequest, services: Services) -> Iterator[Any]:
+class Partner(TypedDict):
+    name: str
+    ready: bool
+
+
+Comparing = Generator[FractionDone, None, ComparisonView]
+
+
+def partner(request: PartnerRequest, services: Services) -> Partner:
     """The model to offer as B: one that shares A's tokenizer, and is ready if possible. Failing that, A itself."""
     pool, model = services.models, services.model(request.model)
     ready = [name for name in pool.names if name != request.model and pool.describe(name)["ready"]]
@@ -78,31 +87,31 @@ def partner(request: PartnerRequest, services: Services) -> Iterator[Any]:
         return next(chain(ready_twins, filter(shares_tokenizer, ready), twins), request.model)
 
     name = services.remember(("compare partner", weakref.ref(model), *ready), choose, len)
-    yield {"name": name, "ready": name in ready}
+    return {"name": name, "ready": name in ready}
 
 
-def models(request: ModelsRequest, services: Services) -> Iterator[Any]:
+def models(request: ModelsRequest, services: Services) -> Comparing:
     a, b = (ModelSide(name, services.model(name)) for name in (request.model, request.other))
-    yield from _of_models(request, services, a, b)
+    return (yield from _of_models(request, services, a, b))
 
 
-def cache(request: ContinuedRequest, services: Services) -> Iterator[Any]:
+def cache(request: ContinuedRequest, services: Services) -> Comparing:
     model = services.model(request.model)
     a = ModelSide("one token at a time, through the KV cache", model, with_cache)
     b = ModelSide("the whole text again for every position", model, without_cache)
-    yield from _of_models(request, services, a, b, MAX_UNCACHED)
+    return (yield from _of_models(request, services, a, b, MAX_UNCACHED))
 
 
-def samplers(request: SamplersRequest, services: Services) -> Iterator[Any]:
+def samplers(request: SamplersRequest, services: Services) -> Comparing:
     def cached_logits(model: Model, ids: list[int], first: int) -> Iterator[Floats]:
         return (services.logits(model, ids[: position + 1]) for position in count(first))
 
     model = services.model(request.model)
     a, b = (ModelSide(request.model, model, cached_logits, services.settings(each)) for each in request.settings)
-    yield from _of_models(request, services, a, b)
+    return (yield from _of_models(request, services, a, b))
 
 
-def file(request: FileRequest, services: Services) -> Iterator[Any]:
+def file(request: FileRequest, services: Services) -> Comparing:
     model = services.model(request.model)
     saved = FileSide.of(request.name, contents_of(request.key, services), request.batch, request.kind)
     if saved.ids:
@@ -113,15 +122,15 @@ def file(request: FileRequest, services: Services) -> Iterator[Any]:
     comparison = Comparison(side, saved, prompt, chat=request.chat, start=request.start, prepare=services.prompt)
     services.limits.check("new_tokens", comparison.unknown_tokens)
     view = yield from _compare(comparison, MAX_POSITIONS)
-    yield view | {"notes": [_OWN_IDS, *view["notes"]]} if has_own_ids else view
+    return view | {"notes": [_OWN_IDS, *view["notes"]]} if has_own_ids else view
 
 
 def _of_models(
     request: ContinuedRequest, services: Services, a: ModelSide, b: ModelSide, most: int = MAX_POSITIONS
-) -> Iterator[Any]:
+) -> Comparing:
     """Compare two models, or one in two ways. The answer is cached, since a class opens the same example."""
 
-    def work() -> Generator[Any, None, ComparisonView]:
+    def work() -> Comparing:
         services.limits.check("new_tokens", request.new_tokens)
         seed = request.seed if isinstance(request, SamplersRequest) else 0
         comparison = Comparison(
@@ -130,12 +139,10 @@ def _of_models(
         return (yield from _compare(comparison, most))
 
     key = "compare", weakref.ref(a.model), weakref.ref(b.model), request.model_dump_json()
-    view = yield from services.memo.get_or_stream(key, work, lambda view: _BYTES_PER_POSITION * len(view["positions"]))
-    yield view
+    return (yield from services.memo.get_or_stream(key, work, lambda it: _BYTES_PER_POSITION * len(it["positions"])))
 
 
-def _compare(comparison: Comparison, most: int) -> Generator[Any, None, ComparisonView]:
-    """Yields the progress, and returns the view."""
+def _compare(comparison: Comparison, most: int) -> Comparing:
     planned = len(comparison.positions)
     if planned > most:
         raise PlaygroundError(

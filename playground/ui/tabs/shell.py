@@ -21,10 +21,6 @@ from playground.ui.routes import Request, Tab, long, quick
 from playground.ui.services import Limits, LoadProgress, Services
 
 
-class EmptyRequest(Request):
-    pass
-
-
 class ModelRequest(Request):
     model: str
 

@@ -1,8 +1,7 @@
 """Naming the bug in a decode loop, from its prompt's ids or from the logits that it saved."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from dataclasses import replace
-from typing import Any
 
 from pydantic import Field
 
@@ -10,10 +9,11 @@ from playground.diagnosis.compare import Comparison, FileSide, ModelSide
 from playground.diagnosis.prompts.check import check_prompt_ids
 from playground.errors import PlaygroundError
 from playground.logits.files import parse_ids
+from playground.ui.json_types import FractionDone
 from playground.ui.routes import Request, long
 from playground.ui.services import Services
 from playground.ui.tabs.doctor.files import contents_of
-from playground.views.verdict import prompt_view, saved_loop_view
+from playground.views.verdict import LoopView, prompt_view, saved_loop_view
 
 #: A loop's bug shows in its first steps, so the page needs no more of a file. The command has no limit.
 MAX_ROWS = 2048
@@ -29,7 +29,7 @@ class LoopRequest(Request):
     chat: bool | None = None
 
 
-def loop(request: LoopRequest, services: Services) -> Iterator[Any]:
+def loop(request: LoopRequest, services: Services) -> Generator[FractionDone, None, LoopView]:
     model, ids = services.model(request.model), list(parse_ids(request.ids))
     if ids:
         services.text(model, ids, len(ids))
@@ -38,8 +38,7 @@ def loop(request: LoopRequest, services: Services) -> Iterator[Any]:
             services.prompt(model, request.prompt, bool(request.chat))
         if not ids:
             raise PlaygroundError("Give the prompt's ids, or a file of the logits that your loop saved.")
-        yield prompt_view(check_prompt_ids(model.tokenizer, ids, request.prompt or None, request.chat))
-        return
+        return prompt_view(check_prompt_ids(model.tokenizer, ids, request.prompt or None, request.chat))
 
     saved = FileSide.of(request.name, contents_of(request.logits, services))
     if saved.ids:
@@ -55,7 +54,7 @@ def loop(request: LoopRequest, services: Services) -> Iterator[Any]:
     for at in comparison:
         positions.append(at)
         yield {"fraction": len(positions) / len(comparison.positions)}
-    yield saved_loop_view(comparison.report(positions))
+    return saved_loop_view(comparison.report(positions))
 
 
 ROUTES = (long(loop, "loop"),)
