@@ -54,7 +54,7 @@ function endsOf(shape, ...columns) {
  * @param {number[]} values
  * @param {string} shape
  * @param {number[]} ends
- * @returns {CandidateCell[]}
+ * @returns {Api.CandidateCell[]}
  */
 function cellsOf(values, shape, [low, high]) {
   return values.map((value) => ({
@@ -68,7 +68,7 @@ function cellsOf(values, shape, [low, high]) {
  * The cell of the row for all the other tokens.
  * @param {number} prob
  * @param {string} scale
- * @returns {CandidateCell}
+ * @returns {Api.CandidateCell}
  */
 function othersCell(prob, scale) {
   if (scale === "logit") return { text: `${percent(prob)} together`, value: null, size: null };
@@ -78,14 +78,14 @@ function othersCell(prob, scale) {
 
 /**
  * Decodes a position's logits once. The function that it returns runs the sampler with the sliders' `values`.
- * @param {ReportData} data
+ * @param {Api.ReportData} data
  * @param {number} position
- * @returns {(values: Record<string, number>) => {view: CandidatesView | null, lines: string[]}}
+ * @returns {(values: Record<string, number>) => {view: Api.CandidatesView | null, lines: string[]}}
  */
 export function livePosition(data, position) {
   const { labels, scale } = data;
   const at = data.positions[position];
-  const [live, recorded] = [/** @type {LivePosition} */ (at.live), /** @type {CandidatesView} */ (at.view)];
+  const [live, recorded] = [/** @type {Api.LivePosition} */ (at.live), /** @type {Api.CandidatesView} */ (at.view)];
   const { stages, breakerIds } = data.samplers[at.sampler];
   const { buffer } = bytesOf(live.logits);
   const logits = Float64Array.from(
@@ -159,7 +159,7 @@ export function livePosition(data, position) {
       model: cellsOf(before, shape, ends),
       sampler: cellsOf(after, shape, ends),
     };
-    /** @type {Omit<CandidateRow, "text">[]} */
+    /** @type {Omit<Api.ChartRow, "text">[]} */
     const rows = ids.map((id) => {
       const stage = logits[id] === -Infinity ? -1 : results.findIndex((result) => result[id] === -Infinity);
       return { id, label: labels[id], cut_by: stage < 0 ? null : `cut by ${names[stage]}` };

@@ -6,7 +6,7 @@ import { livePosition } from "./live_view.js";
 
 /** @param {string} id */
 const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
-/** @type {ReportData} */
+/** @type {Api.ReportData} */
 const data = JSON.parse(byId("data").textContent);
 
 let position = data.selected;
@@ -15,7 +15,7 @@ let moved = {};
 /** @type {ReturnType<typeof livePosition> | null} */
 let live = null;
 
-/** @param {ReportSlider} spec */
+/** @param {Api.ReportSlider} spec */
 function slider({ name, label, help, min, max, step }) {
   /** @param {Event & {target: HTMLInputElement}} event */
   function oninput(event) {

@@ -6,7 +6,7 @@ import { KINDS, logitsInput } from "../uploads/logits_input.js";
 /**
  * @param {CompareState} state
  * @param {CompareChange} change
- * @returns {CompareMode}
+ * @returns {CompareMode<"file">}
  */
 export function fileMode(state, change) {
   const saved = (state.source ??= { text: "", file: null, key: null, hints: {} });

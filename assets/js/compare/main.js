@@ -46,7 +46,9 @@ export async function start(root) {
       saveState("compare", state); // It now has the key of a file that was just sent.
       const request = { model: state.model, prompt: state.prompt.text, chat: state.prompt.chat, ...own };
       const view = await withProgress("Comparing…", (update) =>
-        stream(`compare/${name}`, request, (item) => update("Comparing…", item.fraction), { signal }),
+        stream(`compare/${name}`, request, (item) => "fraction" in item && update("Comparing…", item.fraction), {
+          signal,
+        }),
       );
       outcome.fresh(view.notes);
       await result.draw(view, request);

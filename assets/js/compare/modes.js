@@ -6,7 +6,7 @@ import { modelPicker, prepareModel } from "../lib/controls/model_picker.js";
 import { samplerPanel } from "../lib/controls/sampler_panel.js";
 import { field, fill, h, segmented } from "../lib/dom.js";
 
-/** @type {Settings[]} */
+/** @type {Api.SettingValues[]} */
 const FIRST_SAMPLERS = [{}, { temperature: 0.6 }];
 
 /**
@@ -26,7 +26,7 @@ const GREEDY = "A writes this many greedily; both read them.";
 /**
  * @param {CompareState} state
  * @param {CompareChange} change
- * @returns {CompareMode}
+ * @returns {CompareMode<"models">}
  */
 export function modelsMode(state, change) {
   const picker = modelPicker({
@@ -48,7 +48,7 @@ export function modelsMode(state, change) {
 /**
  * @param {CompareState} state
  * @param {CompareChange} change
- * @returns {CompareMode}
+ * @returns {CompareMode<"cache">}
  */
 export function cacheMode(state, change) {
   const help =
@@ -62,7 +62,7 @@ export function cacheMode(state, change) {
 /**
  * @param {CompareState} state
  * @param {CompareChange} change
- * @returns {CompareMode}
+ * @returns {CompareMode<"samplers">}
  */
 export function samplersMode(state, change) {
   state.samplers ??= FIRST_SAMPLERS;
@@ -79,6 +79,10 @@ export function samplersMode(state, change) {
   const length = newTokens(state, change, "samplersTokens", 1, "Both are compared along A's text.");
   return {
     element: h(".stack", length, seed.element, h(".row", which.element), shown),
-    request: () => ({ new_tokens: state.samplersTokens, settings: state.samplers, seed: state.seed }),
+    request: () => ({
+      new_tokens: state.samplersTokens,
+      settings: [state.samplers[0], state.samplers[1]],
+      seed: state.seed,
+    }),
   };
 }

@@ -25,7 +25,7 @@ function numberIfCrowded(layout, width) {
 }
 
 export function resultPanel() {
-  /** @type {ComparisonView} */
+  /** @type {Api.ComparisonView} */
   let view;
   let measure = "kl";
   let selected = 0;
@@ -117,7 +117,7 @@ export function resultPanel() {
   );
 
   /**
-   * @param {ComparisonView} next
+   * @param {Api.ComparisonView} next
    * @param {CompareRequest} request
    */
   function draw(next, request) {
@@ -138,7 +138,7 @@ export function resultPanel() {
 }
 
 /**
- * @param {ComparisonView} view
+ * @param {Api.ComparisonView} view
  * @param {CompareRequest} request
  */
 function verdict(view, request) {
@@ -163,7 +163,7 @@ function verdict(view, request) {
 
 /**
  * A sampler's settings, and the text that it writes by itself.
- * @param {ComparisonView} view
+ * @param {Api.ComparisonView} view
  * @param {CompareRequest} request
  * @param {number} place
  */

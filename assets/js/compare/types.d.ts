@@ -1,4 +1,4 @@
-// The Compare tab's state and routes. See lib/types.d.ts.
+// The Compare tab's state. See lib/types.d.ts.
 
 type CompareModeName = "models" | "cache" | "file" | "samplers";
 /** Each mode fills in its own fields when it is first opened. */
@@ -11,7 +11,7 @@ interface CompareState {
   modelsTokens: number;
   cacheTokens: number;
   samplersTokens: number;
-  samplers: Settings[];
+  samplers: Api.SettingValues[];
   seed: number;
   source: LogitsInputState;
   /** Where in the text a file's rows belong. */
@@ -19,44 +19,18 @@ interface CompareState {
 }
 /** Store these values, and compare again. */
 type CompareChange = (changes?: Partial<CompareState>) => void;
-/** The part of a request that depends on the mode. */
-type ModeRequest = CompareState["placing"] & {
-  new_tokens?: number;
-  other?: string;
-  settings?: Settings[];
-  seed?: number;
-  name?: string;
-  key?: string;
-};
-type CompareRequest = ModeRequest & { model: string; prompt: string; chat: boolean };
-interface CompareMode {
+type CompareRequest = Api.ContinuedRequest & { settings?: Api.SettingValues[]; seed?: number };
+/** The part of a request that depends on the mode. A file's place is sent as typed, and the server parses it. */
+type ModeRequest<Name extends CompareModeName> = Name extends "file"
+  ? Pick<Api.FileRequest, "key" | "name"> & CompareState["placing"]
+  : Omit<Api.Routes[`compare/${Name}`]["request"], "model" | "prompt" | "chat">;
+interface CompareMode<Name extends CompareModeName = CompareModeName> {
   element: HTMLElement;
   /** Null while the mode still waits for a file. */
-  request(): ModeRequest | Promise<ModeRequest | null>;
+  request(): ModeRequest<Name> | Promise<ModeRequest<Name> | null>;
   sources?: LogitsInput[];
 }
-interface ComparisonView {
-  names: string[];
-  notes: string[];
-  verdict: "agree" | "differ" | "unknown";
-  headline: string;
-  /** In a chat, the first position that the totals cover. */
-  reply_from: number | null;
-  findings: string[];
-  totals: [name: string, value: string][];
-  prompt_ids: number[];
-  written: { token_ids: number[]; text: string }[];
-  measures: Record<string, Figure>;
-  table: [headers: string[], rows: string[][]];
-  first: number;
-  selected: number;
-  positions: { where: string; figure: Figure; table: [headers: string[], rows: string[][]] }[];
-}
 
-interface Routes
-  extends Record<`compare/${CompareModeName}`, Route<CompareRequest, ComparisonView, { fraction?: number }>> {
-  "compare/partner": Route<{ model: string }, { name: string; ready: boolean }>;
-}
 interface StoredState {
   compare: CompareState;
 }

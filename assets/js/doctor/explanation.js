@@ -10,14 +10,18 @@ import { writtenStrip } from "./written_strip.js";
  * `place()` is the request for the position in view. `onMove` fires when the visitor picks another batch or
  * position, and `onOptions` when they change the chart's scale or length.
  * @param {object} options
- * @param {() => DoctorRequest} options.place
+ * @param {() => DoctorPlace & {logits: string | null}} options.place
  * @param {(changes: Partial<DoctorPlace>) => unknown} options.onMove
  * @param {(options: ChartOptions) => unknown} options.onOptions
  */
 export function explanationPanel({ place, onMove, onOptions }) {
   const why = h("p.why");
   /** @param {number} candidate @param {AbortSignal} signal */
-  const ask = (candidate, signal) => call("doctor/why", { ...place(), candidate }, { signal });
+  async function ask(candidate, signal) {
+    const { logits, ...row } = place();
+    // Until edited logits have been sent they have no key, and the chart still shows the old ones.
+    return logits ? call("doctor/why", { logits, ...row, candidate }, { signal }) : "";
+  }
   const onPoint = explainPointed(why, ask);
   const panel = candidatesPanel({ testid: "doctor-candidates", onOptions, onPoint });
   const summary = h("p.label", { role: "status" });
@@ -30,7 +34,7 @@ export function explanationPanel({ place, onMove, onOptions }) {
   const controls = h(".row.spread", h(".row", steppers.batch.element, steppers.position.element), panel.controls);
   const chart = h("div", panel.element, why);
 
-  /** @param {LogitsView} view */
+  /** @param {Api.LogitsView} view */
   function draw(view) {
     summary.textContent = view.summary;
     fill(
@@ -77,7 +81,7 @@ function stepper(label, onChange) {
   const range = h("span.help");
   const element = h("label.row", { hidden: true }, h("span.label", label), input, range);
   let shown = 0;
-  /** @param {StepperRange} range */
+  /** @param {Api.StepperRange} range */
   function set({ at, count: total }) {
     [shown, element.hidden, input.max, range.textContent] = [
       at,

@@ -108,24 +108,25 @@ export function loopPanel() {
   );
 }
 
-/** @param {LoopView} view */
+/** @param {Api.LoopView} view */
 function verdictOf({ verdict, summary, findings, source, rows, notes }) {
-  /** @param {Finding} finding */
+  /** @param {Api.LoopFindingView} finding */
   const described = ({ id, title, cause, fix }) =>
     h(
       ".finding",
       h("h3", title, " ", h("code", id)),
       h("p", cause),
       h("p", h("strong", "Fix: "), fix),
-      h(
-        "a",
-        inPage(`?lesson=${id}`, () => openTab("pitfalls", { lesson: id })),
-        "Open the lesson",
-      ),
+      id &&
+        h(
+          "a",
+          inPage(`?lesson=${id}`, () => openTab("pitfalls", { lesson: id })),
+          "Open the lesson",
+        ),
     );
   /** @param {number | null} id @param {string} label */
   const token = (id, label) => (id === null ? "–" : h("span.mono", `${id} ${label}`));
-  /** @param {TokenPair | null} row */
+  /** @param {Api.TokenPairView | null} row */
   function cells(row) {
     if (!row) return ["…", "", "", ""];
     const mark = row.fed === row.expected ? "" : h("strong", { title: "differs" }, "≠");

@@ -156,7 +156,7 @@ export function start(root) {
     OUTPUTS,
     null,
     (value) => {
-      state.outputIs = value;
+      state.outputIs = /** @type {OutputKind} */ (value);
       rejudge();
     },
     {

@@ -1,4 +1,4 @@
-// The Doctor tab's state and routes. See lib/types.d.ts.
+// The Doctor tab's state. See lib/types.d.ts.
 
 /** Which row of the logits is in view, and how to read and process it. */
 interface DoctorPlace {
@@ -7,60 +7,27 @@ interface DoctorPlace {
   batch: number;
   /** null leaves it to the server: a response opens at its first token, and logits at their last row. */
   position: number | null;
-  settings: Settings;
+  settings: Api.SettingValues;
   history: string;
   prompt_length: number;
 }
-type DoctorRequest = DoctorPlace & { logits: string | null };
+type OutputKind = NonNullable<Api.VerdictRequest["output_is"]>;
 interface DoctorExample {
   title: string;
   logits: string;
   output?: string;
-  outputIs?: string;
+  outputIs?: OutputKind;
   history?: string;
-  settings?: Settings;
+  settings?: Api.SettingValues;
 }
 interface DoctorState {
   version: number;
   logits: LogitsInputState;
   output: LogitsInputState;
-  outputIs: string;
+  outputIs: OutputKind;
   place: DoctorPlace;
   chart: ChartOptions;
   language: string;
-}
-interface StepperRange {
-  at: number;
-  count: number;
-}
-interface WrittenToken {
-  position: number;
-  label: string;
-  prob: string;
-  shade: number;
-}
-interface LogitsView {
-  written: WrittenToken[];
-  summary: string;
-  warnings: string[];
-  notes: string[];
-  batch: StepperRange;
-  position: StepperRange;
-  candidates?: CandidatesView | null;
-}
-interface Finding {
-  id: string;
-  title: string;
-  cause: string;
-  fix: string;
-}
-interface VerdictView {
-  verdict: string;
-  summary: string;
-  findings: Finding[];
-  alternatives: { id: string }[][];
-  rows: string[][];
-  notes: string[];
 }
 interface LoopState {
   model?: string;
@@ -70,38 +37,7 @@ interface LoopState {
   chat: string;
   logits: LogitsInputState;
 }
-interface LoopRequest {
-  model: string;
-  logits: string | null;
-  name: string;
-  ids: string;
-  prompt: string;
-  chat: boolean | null;
-}
-interface TokenPair {
-  place: number | null;
-  fed: number | null;
-  fed_label: string;
-  expected: number | null;
-  expected_label: string;
-}
-interface LoopView {
-  verdict: string;
-  summary: string;
-  findings: Finding[];
-  source: string;
-  /** Null stands for equal rows that are left out. */
-  rows: (TokenPair | null)[];
-  notes: string[];
-}
 
-interface Routes {
-  "doctor/loop": Route<LoopRequest, LoopView, LoopView | { fraction: number }>;
-  "doctor/view": Route<DoctorRequest & ChartOptions, LogitsView>;
-  "doctor/why": Route<DoctorRequest & { candidate: number }, string>;
-  "doctor/verdict": Route<DoctorRequest & { output: string; output_is: string }, VerdictView>;
-  "doctor/code": Route<{ settings: Settings; language: string }, string>;
-}
 interface StoredState {
   doctor: DoctorState;
   "doctor-loop": LoopState;

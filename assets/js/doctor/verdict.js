@@ -47,21 +47,21 @@ export function verdictPanel() {
     fill(body, h(`p.callout${["idle", "correct"].includes(kind) ? "" : ".warning"}`, message), details);
   }
 
-  /** @param {VerdictView} view */
+  /** @param {Api.VerdictView} view */
   function draw(view) {
-    /** @param {Finding} finding */
+    /** @param {Api.FindingView} finding */
     const finding = ({ id, title, cause, fix }) =>
       h(
         ".finding",
         h("h3", title, " ", h("code", id)),
         h("p", cause),
         h("p", h("strong", "Fix: "), fix),
-        lessonLink(id, "Open the lesson"),
+        id && lessonLink(id, "Open the lesson"),
       );
-    /** @param {{id: string}[]} bugs */
+    /** @param {Api.PitfallView[]} bugs */
     const theory = (bugs) =>
       joined(
-        bugs.map(({ id }) => lessonLink(id, id)),
+        bugs.map(({ id, title }) => (id ? lessonLink(id, id) : title)),
         " with ",
       );
     const others = joined(view.alternatives.map(theory), ", ");

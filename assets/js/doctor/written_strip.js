@@ -7,7 +7,7 @@ const STEPS = { ArrowLeft: -1, ArrowUp: -1, ArrowRight: 1, ArrowDown: 1 };
 
 /** @param {(position: number) => unknown} onChoose */
 export function writtenStrip(onChoose) {
-  /** @type {WrittenToken[]} */
+  /** @type {Api.WrittenToken[]} */
   let tokens = [];
   let chosen = 0;
   const element = h(".written", { role: "listbox", "aria-label": "The text", tabindex: 0, hidden: true, onkeydown });
@@ -38,7 +38,7 @@ export function writtenStrip(onChoose) {
     }
   }
 
-  /** @param {WrittenToken} token */
+  /** @param {Api.WrittenToken} token */
   function option({ position, label, prob, shade }) {
     const about = { title: `Position ${position}: ${prob}`, "aria-label": `${label}, ${prob}` };
     const hooks = { id: `doctor-token-${position}`, role: "option", "data-testid": "token" };
@@ -49,7 +49,7 @@ export function writtenStrip(onChoose) {
     );
   }
 
-  /** @param {WrittenToken[]} next @param {number} position */
+  /** @param {Api.WrittenToken[]} next @param {number} position */
   function draw(next, position) {
     const isSame = JSON.stringify(next) === JSON.stringify(tokens);
     element.hidden = next.length === 0;

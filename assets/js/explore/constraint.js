@@ -42,7 +42,7 @@ export function constraintPanel(session) {
 export function maskLine(session) {
   const sentence = h("p", { role: "status" });
   const element = h(".mask-line", { hidden: true }, sentence, h("p.help", LEGEND));
-  /** @type {Map<string, MaskReport>} By `keyOf`. */
+  /** @type {Map<string, Api.MaskReport>} By `keyOf`. */
   const reports = new Map();
   let constraint = "{}";
   let generation = 0; // Goes up whenever the reports become void.

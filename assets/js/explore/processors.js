@@ -19,7 +19,7 @@ function defaultsOf(name) {
 
 /**
  * Why a value is not valid for an argument, or null.
- * @param {ProcessorArgument} argument
+ * @param {Api.ProcessorArgument} argument
  * @param {number} value
  */
 function argumentError({ number, accepts }, value) {
@@ -76,7 +76,7 @@ export function processorControls(session) {
     session.adjust({ processors });
   }
 
-  /** @param {[string, OfferedProcessor]} entry */
+  /** @param {[string, Api.OfferedProcessor]} entry */
   function controls([name, { help, arguments: numeric }]) {
     let values = defaultsOf(name);
     const onchange = () => {

@@ -25,7 +25,7 @@ export function promptBar(session) {
   const precision = h("span.badge", { title: "The precision that this model runs in." });
 
   /**
-   * @param {ModelInfo} model
+   * @param {Api.ModelDetails} model
    * @param {RunPrompt} prompt
    */
   async function begin(model, prompt) {
@@ -50,7 +50,7 @@ export function promptBar(session) {
     });
   }
 
-  /** @param {ModelInfo} model */
+  /** @param {Api.ModelDetails} model */
   function switchModel(model) {
     session.stop();
     const prompt = withFields(promptForModel(box.get(), session.model, model));

@@ -25,20 +25,20 @@ export class Run {
   constructor(saved, labels) {
     this.saved = saved;
     this.labels = labels;
-    /** @type {Map<number, Rating | null>} By node index, and null for a token without a score. They are not saved. */
+    /** @type {Map<number, Api.Rating | null>} By node index, and null for a token without a score. They are not saved. */
     this.ratings = new Map();
   }
 
   /**
    * @param {object} options
-   * @param {ModelInfo} options.model
+   * @param {Api.ModelDetails} options.model
    * @param {RunPrompt} options.prompt
    * @param {number[]} options.ids
    * @param {Turn[]} [options.turns]
    * @param {TokenLabels} options.labels
    * @param {Sampler} options.sampler
    * @param {number} options.top
-   * @param {string} options.scale
+   * @param {ChartOptions["scale"]} options.scale
    */
   static begin({ model, prompt, ids, turns, labels, sampler, top, scale }) {
     /** @type {RunNode[]} */
@@ -128,7 +128,7 @@ export class Run {
   /**
    * A request about the first `length` tokens in view.
    * @param {number} [length]
-   * @returns {TextRequest}
+   * @returns {Api.TextRequest}
    */
   text(length = this.path.length) {
     const nodes = this.path.slice(0, length).map((index) => this.saved.nodes[index]);
@@ -154,7 +154,7 @@ export class Run {
   /**
    * A request about the choice at one position, under the sampler for it.
    * @param {number} [position]
-   * @returns {PositionRequest}
+   * @returns {Api.PositionRequest}
    */
   place(position = this.selected) {
     const { top, scale } = this.saved;
@@ -190,7 +190,7 @@ export class Run {
 
   /**
    * Go on with the conversation after an answer. Its tokens branch off where they stop matching those in view.
-   * @param {Pick<AnsweredPrompt, "ids" | "kept" | "turns" | "labels">} prompt
+   * @param {Pick<Api.AnsweredPrompt, "ids" | "kept" | "turns" | "labels">} prompt
    */
   answer({ ids, kept, turns, labels }) {
     const { nodes, leaf } = this.saved;
@@ -219,7 +219,7 @@ export class Run {
 
   /**
    * @param {number} index
-   * @param {Rating | null} rating
+   * @param {Api.Rating | null} rating
    */
   rate(index, rating) {
     this.ratings.set(index, rating);
@@ -280,7 +280,7 @@ export class Run {
 
   /**
    * The recorded draws of the text in view, for replaying.
-   * @returns {RecordedDraw[]}
+   * @returns {Api.RecordedDraw[]}
    */
   draws() {
     return this.path.flatMap((index, position) => {

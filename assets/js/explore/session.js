@@ -32,16 +32,16 @@ export class Session {
    * @type {Run}
    */
   run;
-  /** @type {ModelInfo} */
+  /** @type {Api.ModelDetails} */
   model;
   /**
    * The candidates at the selected position.
-   * @type {PositionView | ProblemView | null}
+   * @type {ShownPosition | ProblemView | null}
    */
   view = null;
   /**
    * Null until a replay has answered.
-   * @type {WhatIf | null}
+   * @type {Api.WhatIf | null}
    */
   whatIf = null;
   /**
@@ -99,7 +99,7 @@ export class Session {
 
   /**
    * Start a new run. Resolves to the prompt's ids, their labels and the server's notes.
-   * @param {ModelInfo} model
+   * @param {Api.ModelDetails} model
    * @param {RunPrompt} prompt
    * @param {Sampler} [sampler]
    */
@@ -175,7 +175,7 @@ export class Session {
   /**
    * Replace the run in view, which joins the earlier runs if any work went into it.
    * @param {Run} run
-   * @param {ModelInfo} model
+   * @param {Api.ModelDetails} model
    */
   adopt(run, model) {
     const before = { run: this.run, model: this.model };
@@ -253,7 +253,7 @@ export class Session {
     if (run === this.run && selected === run.selected && leaf === run.saved.leaf) this.#setView(view, asked);
   });
 
-  /** @param {PositionView | ProblemView} view @param {string} asked */
+  /** @param {ShownPosition | ProblemView} view @param {string} asked */
   #setView(view, asked) {
     const { run } = this;
     [this.view, this.#shown] = [view, asked];
@@ -360,7 +360,7 @@ export class Session {
     if (!written.length) return;
     // A request for each reply, since each may have its own constraint.
     const requests = written.map((stretch) => ({ ...run.place(stretch[1]), draws, written: [stretch] }));
-    /** @type {WhatIf} */
+    /** @type {Api.WhatIf} */
     let whatIf = { position: null, is_estimate: false };
     for (const request of requests) {
       whatIf = await call("explore/replay", request, { signal });
@@ -369,7 +369,7 @@ export class Session {
     if (draws.length || whatIf.position !== null) this.#setWhatIf(whatIf);
   });
 
-  /** @param {WhatIf | null} whatIf */
+  /** @param {Api.WhatIf | null} whatIf */
   #setWhatIf(whatIf) {
     if (!whatIf) this.#replay.cancel();
     if (whatIf === this.whatIf) return;

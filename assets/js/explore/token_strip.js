@@ -24,7 +24,7 @@ export function tokenStrip(session) {
     session.stop();
     session.act(() => session.select(position));
   });
-  /** @type {{node: RunNode, rating?: Rating | null, token: HTMLElement}[]} */
+  /** @type {{node: RunNode, rating?: Api.Rating | null, token: HTMLElement}[]} */
   const drawn = []; // For each position, the node and the rating that its element shows.
   /** @param {number} position */
   const elementAt = (position) => drawn[position]?.token ?? next;
@@ -36,7 +36,7 @@ export function tokenStrip(session) {
 
   /**
    * @param {RunNode} node
-   * @param {Rating | null | undefined} rating
+   * @param {Api.Rating | null | undefined} rating
    * @param {number} position
    */
   function tokenElement(node, rating, position) {

@@ -55,7 +55,7 @@ export function typedText(session, flush) {
 }
 
 /**
- * @param {(Rating | null | undefined)[]} ratings Of the tokens that were forced.
+ * @param {(Api.Rating | null | undefined)[]} ratings Of the tokens that were forced.
  * @param {number} wanted
  * @param {string} merged
  */

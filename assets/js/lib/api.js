@@ -59,11 +59,11 @@ async function watchLine() {
 /**
  * The answer of a route, such as `call("explore/view", {…})`. Throws an ApiError whose message is for the
  * visitor.
- * @template {keyof Routes} Name
+ * @template {keyof Api.Routes} Name
  * @param {Name} route
- * @param {Routes[Name]["request"]} [request]
+ * @param {Api.Routes[Name]["request"]} [request]
  * @param {{signal?: AbortSignal, file?: Blob}} [options]
- * @returns {Promise<Routes[Name]["answer"]>}
+ * @returns {Promise<Api.Routes[Name]["answer"]>}
  */
 export function call(route, request = {}, options = {}) {
   return stream(route, request, () => {}, options);
@@ -71,12 +71,12 @@ export function call(route, request = {}, options = {}) {
 
 /**
  * Like `call`, but `onItem` gets each thing that the route yields. The last one is also returned.
- * @template {keyof Routes} Name
+ * @template {keyof Api.Routes} Name
  * @param {Name} route
- * @param {Routes[Name]["request"]} request
- * @param {(item: Routes[Name]["item"]) => unknown} onItem
+ * @param {Api.Routes[Name]["request"]} request
+ * @param {(item: Api.Routes[Name]["item"]) => unknown} onItem
  * @param {{signal?: AbortSignal, file?: Blob}} [options]
- * @returns {Promise<Routes[Name]["answer"]>}
+ * @returns {Promise<Api.Routes[Name]["answer"]>}
  */
 export async function stream(route, request, onItem, { signal, file } = {}) {
   let reopened = false;
@@ -187,7 +187,7 @@ export async function retryIfForgotten(work, restore) {
 /**
  * Note how the user opened a model of their own, so that it can be opened again if the server restarts.
  * @param {string} name
- * @param {OpenModelRequest} request
+ * @param {Api.OpenRequest} request
  */
 export function rememberOwnModel(name, request) {
   saveState("own-models", { ...loadState("own-models"), [name]: request });

@@ -8,7 +8,7 @@ import { h, segmented, write } from "./dom.js";
 import { config } from "./shell.js";
 import { staleGuard } from "./stale.js";
 
-/** @type {[string, string][]} */
+/** @type {[ChartOptions["scale"], string][]} */
 const SCALES = [
   ["prob", "probability"],
   ["logit", "logit"],
@@ -21,12 +21,13 @@ const SCALES = [
  * `draw` each answer of `candidates_view`. `waiting`, `failed` and `fresh` are those of `staleGuard`; `draw` calls `fresh`.
  * @param {object} options
  * @param {(options: ChartOptions) => unknown} options.onOptions
- * @param {(row: CandidateRow & {id: number}) => unknown} [options.onPick]
- * @param {(row: CandidateRow | null) => unknown} [options.onPoint]
+ * @param {(row: Api.ChartRow & {id: number}) => unknown} [options.onPick]
+ * @param {(row: Api.ChartRow | null) => unknown} [options.onPoint]
  * @param {string} options.testid
  * @param {string} [options.hint]
  */
 export function candidatesPanel({ onOptions, onPick, onPoint, testid, hint = "Candidates" }) {
+  /** @type {ChartOptions} */
   const options = { top: 10, scale: "prob" };
   /** @param {Partial<ChartOptions>} changes */
   const change = (changes) => {
@@ -57,7 +58,7 @@ export function candidatesPanel({ onOptions, onPick, onPoint, testid, hint = "Ca
     top.valueAsNumber = options.top;
   }
 
-  /** @param {CandidatesView} view */
+  /** @param {Api.CandidatesView} view */
   function draw(view) {
     rows.draw(view);
     write(summary, view.summary);
@@ -75,7 +76,7 @@ export function candidatesPanel({ onOptions, onPick, onPoint, testid, hint = "Ca
  * @param {HTMLElement} element
  * @param {(id: number, signal: AbortSignal) => Promise<string>} ask
  * @param {() => string} [resting]
- * @returns {(row: CandidateRow | null) => void}
+ * @returns {(row: Api.ChartRow | null) => void}
  */
 export function explainPointed(element, ask, resting = () => "") {
   const explain = restartable(

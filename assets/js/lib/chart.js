@@ -70,7 +70,7 @@ export function chart(name, { height = "22rem", testid, onClick, adapt, inert = 
   };
   const toolbar = pictureButtons(save);
   const element = h("figure.chart", plot, toolbar);
-  /** @type {Figure | null} */
+  /** @type {Api.Figure | null} */
   let figure = null;
   /** @type {PlotlyJson | null} */
   let theme = null;
@@ -109,7 +109,7 @@ export function chart(name, { height = "22rem", testid, onClick, adapt, inert = 
   return {
     element,
     plot,
-    /** @param {Figure} next */
+    /** @param {Api.Figure} next */
     draw: (next) => {
       figure = next;
       return render();

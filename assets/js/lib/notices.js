@@ -15,7 +15,7 @@ followVisibleBottom(tray);
  * @param {"error" | "note" | "progress"} [options.kind]
  * @param {string | symbol} [options.id]
  * @param {NoticeAction} [options.action]
- * @param {number} [options.fraction]
+ * @param {number | null} [options.fraction]
  * @param {number} [options.seconds]
  */
 export function notify(message, { kind = "note", id = kind, action, fraction, seconds } = {}) {
@@ -64,11 +64,11 @@ export function showError(error) {
  * Run `work(update)` with a progress notice, which appears only if the work takes a noticeable time.
  * @template T
  * @param {string} message
- * @param {(update: (text: string, fraction?: number) => void) => Promise<T>} work
+ * @param {(update: (text: string, fraction?: number | null) => void) => Promise<T>} work
  */
 export async function withProgress(message, work) {
   const id = Symbol();
-  /** @type {number | undefined} */
+  /** @type {number | null | undefined} */
   let fraction;
   let visible = false;
   const show = () => (visible = Boolean(notify(message, { kind: "progress", id, fraction })));

@@ -8,7 +8,7 @@ import { dismiss, notify, showError } from "./notices.js";
 import { loadPlotly } from "./plotly.js";
 
 /** What the server offers. It is filled before any tab starts. */
-export const config = /** @type {Config} */ ({});
+export const config = /** @type {Api.Config} */ ({});
 
 const roots = new Map();
 const inboxes = new Map();

@@ -8,7 +8,7 @@ import { showError } from "../lib/notices.js";
 const TYPING_PAUSE = 500;
 
 /**
- * @param {Lesson} lesson
+ * @param {Api.PitfallLessonView} lesson
  * @param {string} [name]
  */
 export const variantOf = (lesson, name) =>
@@ -16,9 +16,9 @@ export const variantOf = (lesson, name) =>
 
 /**
  * The choices that make the bug show, in the shape of a request.
- * @param {Lesson} lesson
+ * @param {Api.PitfallLessonView} lesson
  * @param {string} [name]
- * @returns {LessonChoices}
+ * @returns {Api.LessonChoices}
  */
 export function defaults(lesson, name) {
   const variant = variantOf(lesson, name);
@@ -32,8 +32,8 @@ export function defaults(lesson, name) {
 
 /**
  * The controls write into `chosen`, and then call `preview` (while dragging), `outdate` (while typing) or `settle`.
- * @param {Lesson} lesson
- * @param {LessonChoices} chosen
+ * @param {Api.PitfallLessonView} lesson
+ * @param {Api.LessonChoices} chosen
  * @param {object} actions
  * @param {() => unknown} actions.outdate
  * @param {() => unknown} actions.preview
@@ -75,7 +75,7 @@ export function controls(lesson, chosen, { outdate, preview, settle, reset, chan
 }
 
 /**
- * @param {LessonDial} dial
+ * @param {Api.LessonSlider} dial
  * @param {Partial<SliderOptions> & {value: number}} options
  */
 function dial({ label, help, low, high }, options) {
@@ -111,7 +111,7 @@ export function promptBox(chosen, { outdate, settle }) {
 }
 
 /**
- * @param {Settings} settings
+ * @param {Api.SettingValues} settings
  * @param {() => unknown} settle
  */
 export function seedBox(settings, settle) {

@@ -16,10 +16,11 @@ export function prose(html, tag = "div") {
   return element;
 }
 
+/** @type {Record<string, string>} */
 const DIFF_LINES = { "-": "del", "+": "ins", " ": "span" };
 
 /**
- * @param {Lesson} lesson
+ * @param {Api.PitfallLessonView} lesson
  * @param {string} variantName
  */
 export function codeSection(lesson, variantName) {

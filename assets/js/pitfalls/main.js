@@ -20,7 +20,7 @@ export async function start(root) {
   const state = { borrowed: {}, choices: {}, values: {}, votes: {}, solved: {}, ...loadState("pitfalls") };
   /** @param {string | undefined} name */
   const listed = (name) => config.models.find((model) => model.name === name)?.name;
-  /** @type {Lesson | MarkdownLesson} */
+  /** @type {Api.PitfallLessonView | Api.MarkdownLessonView} */
   let lesson;
   /** @type {LessonView | undefined} */
   let view;

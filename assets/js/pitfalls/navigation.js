@@ -5,7 +5,7 @@ import { isPresenting } from "../lib/presenter.js";
 
 /**
  * `onOpen(id)` fires when the visitor picks a lesson.
- * @param {LessonContents} contents
+ * @param {Api.LessonContents} contents
  * @param {Record<string, boolean>} solved The lessons whose challenge is solved. Call `markSolved` when it changes.
  * @param {(id: string) => unknown} onOpen
  */
@@ -31,7 +31,7 @@ export function navigation({ own, basics, course: pitfalls, reference }, solved,
   }));
   const steps = h(".steps");
 
-  /** @param {string} label @param {LessonTitle[]} lessons @param {boolean} isNumbered */
+  /** @param {string} label @param {Api.LessonTitle[]} lessons @param {boolean} isNumbered */
   const options = (label, lessons, isNumbered) =>
     h(
       "optgroup",

@@ -11,11 +11,11 @@ import { results } from "./results.js";
 /**
  * Returns the function that opens a lesson. All lessons share one pair of charts.
  * @param {LessonHost} host
- * @returns {(lesson: Lesson) => LessonView}
+ * @returns {(lesson: Api.PitfallLessonView) => LessonView}
  */
 export function pitfallLessons(host) {
   const { choices } = host.state;
-  /** @type {Lesson} */
+  /** @type {Api.PitfallLessonView} */
   let lesson;
   let isOpen = false;
 
@@ -71,7 +71,7 @@ export function pitfallLessons(host) {
     openTab("explore", { model: host.model(), prompt: { text: prompt }, ...sampler }).catch(showError);
   }
 
-  /** @param {LessonChoices} chosen */
+  /** @param {Api.LessonChoices} chosen */
   function choose(chosen) {
     choices[lesson.id] = chosen;
     layOut();
@@ -109,5 +109,5 @@ export function pitfallLessons(host) {
   };
 }
 
-/** @param {LessonRequest} request */
+/** @param {Api.SetupRequest} request */
 const subject = ({ lesson, model, variant, prompt }) => JSON.stringify([lesson, model, variant, prompt]);

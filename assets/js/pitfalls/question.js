@@ -20,7 +20,7 @@ export function questionCard({ onVote, onAskAgain }) {
     element.focus({ preventScroll: true });
   };
 
-  /** @param {LessonQuestion} question @param {string} skip */
+  /** @param {Api.LessonQuestion} question @param {string} skip */
   function asked({ text, choices }, skip) {
     const buttons = choices.map((choice, place) =>
       h(
@@ -39,7 +39,7 @@ export function questionCard({ onVote, onAskAgain }) {
     ];
   }
 
-  /** @param {LessonQuestion} question @param {number | null} vote */
+  /** @param {Api.LessonQuestion} question @param {number | null} vote */
   function answered({ text, answer, choices, right }, vote) {
     const again = asksQuestions() && button("Ask again", keepingFocus(onAskAgain), { small: true });
     const top = h(".asked", prose(text), again);
@@ -51,7 +51,7 @@ export function questionCard({ onVote, onAskAgain }) {
   }
 
   /**
-   * @param {Lesson | MarkdownLesson} lesson
+   * @param {Api.PitfallLessonView | Api.MarkdownLessonView} lesson
    * @param {boolean} isAsking
    * @param {number | null} vote
    */

@@ -22,7 +22,7 @@ function side(index) {
 
   /**
    * Bars are animated only if the axes have not changed.
-   * @param {Figure} figure
+   * @param {Api.Figure} figure
    */
   function draw({ data, layout }) {
     const glides = drawn === JSON.stringify(layout) && !matchMedia("(prefers-reduced-motion)").matches;
@@ -50,7 +50,7 @@ function adapt(layout, _, fontSize) {
 /**
  * When the bug does not show, the panel offers another model (`onOffer`) or the smallest change that shows
  * it (`onChoices`).
- * @param {{onOffer: (model: string) => unknown, onChoices: (choices: LessonChoices) => unknown}} options
+ * @param {{onOffer: (model: string) => unknown, onChoices: (choices: Api.LessonChoices) => unknown}} options
  */
 export function results({ onOffer, onChoices }) {
   const sides = [side(0), side(1)];
@@ -64,8 +64,8 @@ export function results({ onOffer, onChoices }) {
   const evidence = h("section.lesson-table");
 
   /**
-   * @param {LessonResult} result
-   * @param {Lesson} lesson
+   * @param {Api.LessonResult} result
+   * @param {Api.PitfallLessonView} lesson
    */
   function show({ sides: answers, damage, hidden, table: rows }, lesson) {
     guard.fresh();
@@ -100,7 +100,7 @@ export function results({ onOffer, onChoices }) {
     evidence.querySelector(".scroll")?.scrollTo(scrollLeft, scrollTop);
   }
 
-  /** @param {LessonText} text */
+  /** @param {Api.SideText} text */
   function showText({ side: index, prompt, written, note, done }) {
     sides[index].sample.show({ prompt, parts: [{ text: written, is_repeat: false }], note }, done);
   }
@@ -130,7 +130,7 @@ export function results({ onOffer, onChoices }) {
   return { element, table: evidence, show, showText, waiting, failed: guard.failed, textsFailed, clear };
 }
 
-/** @param {LessonTable} table */
+/** @param {Api.EvidenceTable} table */
 function tableOf({ title, header, rows, marked_column: marked }) {
   const element = table(header, rows);
   header.forEach((_, column) => {

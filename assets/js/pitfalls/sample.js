@@ -13,7 +13,7 @@ export function textSample() {
   const element = h(".sample", text, footer);
 
   /**
-   * @param {WrittenText} written
+   * @param {Api.TextPanel} written
    * @param {boolean} isDone
    */
   function show({ prompt, parts, note }, isDone) {

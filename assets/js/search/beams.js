@@ -69,13 +69,13 @@ export function beamView(state) {
   const ranks = chart("Rank by length penalty", { height: "170px" });
   const [summary, verdict, texts] = [h("p.step-summary"), h("p.verdict"), h(".beams")];
   const reasons = h("ul.reasons", { tabindex: 0, "aria-label": "Why texts were dropped at this step" });
-  /** @type {SearchRequest} */
+  /** @type {Api.SearchRequest} */
   let search;
   /** @type {number[]} */
   let promptIds;
   let isDone = false;
 
-  /** @param {TreeView} view */
+  /** @param {Api.TreeView} view */
   function draw(view) {
     summary.textContent = view.summary;
     fill(
@@ -94,10 +94,10 @@ export function beamView(state) {
     [search, isDone] = [state.search(values.steps, settingsOf(values)), false];
     steps.lock();
     tree.showFirstStep();
-    /** @type {TreeView} */
+    /** @type {Api.TreeView} */
     let newest;
     const drawNewest = latest(() => draw(newest));
-    /** @param {TreeView & SearchProgress} view */
+    /** @param {Api.GrowingTree} view */
     const onItem = (view) => {
       [newest, promptIds] = [view, view.prompt_ids];
       outcome.fresh(view.notes);
@@ -188,8 +188,8 @@ export function beamView(state) {
 }
 
 /**
- * @param {BeamRow[]} beams
- * @param {SearchRequest} search
+ * @param {Api.BeamRow[]} beams
+ * @param {Api.SearchRequest} search
  * @param {number[]} promptIds
  */
 function beamTable(beams, search, promptIds) {

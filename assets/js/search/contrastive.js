@@ -20,7 +20,7 @@ export function contrastiveView(state) {
   const similarity = chart("Similarity of tokens", { height: "min(88vw, 40em)", testid: "similarity" });
   const [heading, summary, rows, likeness, open] = [h("h3"), h("p.verdict"), h(".weighed"), h("p.help"), h("span")];
   const tokens = tokenList("The text; choose a written token", (position) => select(position - promptLength));
-  /** @type {SearchRequest} */
+  /** @type {Api.SearchRequest} */
   let search;
   let promptLength = 0;
   /** @type {number | null} */
@@ -76,7 +76,7 @@ export function contrastiveView(state) {
     const settings = pick(values, "penalty_alpha", "top_k", "repetition_penalty");
     [search, step] = [state.search(values.steps, { strategy: "contrastive", ...settings }), null];
     details.inert = true;
-    /** @param {ContrastiveText} view */
+    /** @param {Api.ContrastiveText} view */
     const onItem = (view) => {
       promptLength = view.prompt_ids.length;
       outcome.fresh(view.notes);
@@ -113,7 +113,7 @@ const FORMULA =
   "the penalty is the largest cosine between its hidden state and an earlier token's.";
 
 /**
- * @param {ContrastiveText} view
+ * @param {Api.ContrastiveText} view
  * @param {string} label
  * @param {number} step
  */
@@ -122,7 +122,7 @@ function tokenOf(view, label, step) {
 }
 
 /**
- * @param {ContrastiveRow} row
+ * @param {Api.ContrastRow} row
  * @param {boolean} wins
  */
 function candidateRow(row, wins) {

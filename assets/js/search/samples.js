@@ -68,10 +68,10 @@ export function linkedSamples(query) {
   return { ...Object.fromEntries(numbers.map((name) => [name, Number(query.get(name))])), setting, values };
 }
 
-/** @param {string} seed @param {SearchRequest} search */
+/** @param {string} seed @param {Api.SearchRequest} search */
 function cellView(seed, search) {
   const [text, note, open] = [h("p.written", "…"), h("span"), h("span")];
-  /** @param {SampleCell} cell @param {number[]} promptIds */
+  /** @param {Api.SampleCell} cell @param {number[]} promptIds */
   function show(cell, promptIds) {
     if (cell.token_ids.length || cell.done) text.textContent = cell.text;
     if (!cell.done || open.firstChild) return;
@@ -82,7 +82,7 @@ function cellView(seed, search) {
   return { element: h(".sample", text, h(".row.spread", h("span.help", `seed ${seed} `, note), open)), show };
 }
 
-/** @param {string} title @param {SearchRequest[]} searches */
+/** @param {string} title @param {Api.SearchRequest[]} searches */
 function columnView(title, searches) {
   const cells = searches.map((search) => cellView(String(search.settings.seed), search));
   const [logprob, repetition, diversity] = [h("strong", "…"), h("strong", "…"), h("strong", "…")];
@@ -93,7 +93,7 @@ function columnView(title, searches) {
     h("span", "repetition ", repetition),
     h("span", "diversity ", diversity),
   );
-  /** @param {SampleColumn} column @param {number[]} promptIds */
+  /** @param {Api.SampleColumn} column @param {number[]} promptIds */
   function show(column, promptIds) {
     cells.forEach((cell, row) => cell.show(column.cells[row], promptIds));
     if (column.repetition === null) return;
@@ -124,7 +124,7 @@ export function samplesView(state) {
       ),
     );
     const request = { search: state.search(steps, others), setting, values: numbers, seeds };
-    /** @param {SampleGrid} view */
+    /** @param {Api.SampleGrid} view */
     const onItem = (view) => {
       if (grid.firstChild !== columns[0].element) {
         grid.style.cssText = `--columns: ${columns.length}; --rows: ${seeds.length + 1}`;

@@ -26,7 +26,7 @@ const KEY =
 
 /**
  * @param {typeof DEFAULTS} values
- * @returns {[name: string, about: string, settings: Settings][]}
+ * @returns {[name: string, about: string, settings: Api.SettingValues][]}
  */
 function strategiesOf(values) {
   const beams = values.num_beams;
@@ -50,7 +50,7 @@ function strategiesOf(values) {
 /**
  * @param {string} name
  * @param {string} about
- * @param {SearchRequest} search
+ * @param {Api.SearchRequest} search
  */
 function resultRow(name, about, search) {
   const [text, notes, open] = [h("span", "…"), h("div.help"), h("td")];
@@ -58,11 +58,11 @@ function resultRow(name, about, search) {
   const cells = keysOf(MEASURES).map((key) => [key, h("td", { "data-label": MEASURES[key] })]);
   const title = h("th", { scope: "row" }, name, h("div.help", about));
 
-  /** @param {StrategyResult} view */
+  /** @param {Api.GrowingText | Api.MeasuredText} view */
   function show(view) {
     text.textContent = view.text;
     notes.textContent = view.notes.join(" ");
-    if (!view.done) return;
+    if (!("token_ids" in view)) return;
     for (const [key, cell] of cells) cell.textContent = view[key];
     fill(open, exploreButton(search, view.prompt_ids, view.token_ids));
   }

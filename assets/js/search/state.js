@@ -39,8 +39,8 @@ export class SearchState {
   /**
    * A search, as the routes take it.
    * @param {number} steps
-   * @param {Settings} settings
-   * @returns {SearchRequest}
+   * @param {Api.SettingValues} settings
+   * @returns {Api.SearchRequest}
    */
   search(steps, settings) {
     const { text, chat } = this.prompt;
@@ -49,7 +49,7 @@ export class SearchState {
 }
 
 /**
- * @param {SearchRequest} search
+ * @param {Api.SearchRequest} search
  * @param {number[]} prompt_ids
  * @param {number[]} token_ids
  * @param {number[]} [numbers] The random numbers that drew them, if they were sampled one by one.

@@ -25,7 +25,7 @@ export function treePanel() {
     "Each box has a token and its text's running score. Point at a dropped one to see why.",
   );
 
-  /** @param {Figure} figure */
+  /** @param {Api.Figure} figure */
   function draw(figure) {
     picture.element.style.width = figure.layout.width ? `${figure.layout.width}px` : "";
     return picture.draw(figure);

@@ -11,8 +11,3 @@ interface LogitsInputState {
   hints: ReadingHints;
 }
 type LogitsInput = ReturnType<typeof import("./logits_input.js").logitsInput>;
-
-interface Routes {
-  "doctor/read": Route<ReadingHints & { name: string }, { key: string }>;
-  "doctor/ids": Route<object, string>;
-}

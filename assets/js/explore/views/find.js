@@ -8,7 +8,7 @@ export function findView({ session, sampler, ask, refresh }) {
   const query = h("input", { type: "search", maxlength: 200, spellcheck: "false", oninput: refresh });
   const holder = h("div");
 
-  /** @param {FoundToken} token */
+  /** @param {Api.FoundToken} token */
   function row({ id, label, rank, logit, prob, sampler: processed }) {
     const { [id]: bias, ...others } = sampler.get().logit_bias ?? {};
     /** @param {number | "-inf"} value */

@@ -41,10 +41,10 @@ export function viewTabs(session, sampler) {
       throw new Error("The first token has no probability. Select any other.");
     const key = route + JSON.stringify(request);
     if (key === asked) return null;
-    const answer = await call(/** @type {keyof PrefixedViewRoutes} */ (`explore/${route}`), request);
+    const answer = await call(/** @type {`explore/${ViewName}`} */ (`explore/${route}`), request);
     if ("problem" in answer) throw new Error(String(answer.problem));
     asked = key;
-    return answer;
+    return /** @type {Exclude<ViewRoutes[typeof route]["answer"], Api.NoView>} */ (answer);
   };
 
   const refresh = latest(async () => {

@@ -13,10 +13,10 @@ export function stagesView({ session, ask, refresh }) {
   const sentence = h("p.callout.sentence", { role: "status" });
   /** @type {number | null} */
   let picked = null;
-  /** @type {StagesTable} */
+  /** @type {Api.StagesView} */
   let answer;
 
-  /** @param {StagesTable["rows"][number]} row @param {number} chosen */
+  /** @param {Api.StagesView["rows"][number]} row @param {number} chosen */
   function row({ id, label, cells }, chosen) {
     const pick = () => {
       picked = id;
@@ -108,7 +108,7 @@ export function sweepView({ session, ask, refresh }) {
 export function enginesView({ session, sampler, ask }) {
   const holder = h("div");
 
-  /** @param {ViewRoutes["engines"]["answer"][number]} row */
+  /** @param {Api.EngineRow} row */
   function row({ engine, kept, order }) {
     const isPresent = engine === (sampler.get().preset ?? config.specs.preset.off);
     const use = button("Use", () => sampler.update({ preset: engine, order: [] }), {

@@ -8,19 +8,19 @@ const FOLLOWING_MS = 200;
 
 /**
  * The row that the cut lies above, or -1 if none is cut or a kept token lies below a cut one.
- * @param {CandidateRow[]} rows
+ * @param {Api.ChartRow[]} rows
  */
 function firstCutRow(rows) {
   const first = rows.findIndex((row) => row.cut_by);
   return first > 0 && rows.slice(first).every((row) => row.cut_by) ? first : -1;
 }
 
-/** @param {CandidateColumn} column */
+/** @param {Api.CandidateColumn} column */
 function cellElement({ name, shape }) {
   const [value, mark] = [h("span.value"), h(`span.mark.${shape}`)];
   const track = h("span.track", mark);
   const element = h(`span.cell.${name}`, value, track);
-  /** @param {CandidateCell} cell */
+  /** @param {Api.CandidateCell} cell */
   function set(cell) {
     write(value, cell.text);
     element.dataset.value = String(cell.value);
@@ -35,11 +35,11 @@ function cellElement({ name, shape }) {
  * @param {object} options
  * @param {string} options.testid
  * @param {string} options.hint The list's accessible name.
- * @param {(row: CandidateRow & {id: number}) => unknown} [options.onPick]
- * @param {(row: CandidateRow | null) => unknown} [options.onPoint]
+ * @param {(row: Api.ChartRow & {id: number}) => unknown} [options.onPick]
+ * @param {(row: Api.ChartRow | null) => unknown} [options.onPoint]
  */
 export function candidateRows({ testid, hint, onPick, onPoint }) {
-  /** @type {CandidateRow[]} */
+  /** @type {Api.ChartRow[]} */
   let rows = [];
   /** @type {ReturnType<typeof rowElement>[]} */
   let lines = [];
@@ -71,7 +71,7 @@ export function candidateRows({ testid, hint, onPick, onPoint }) {
     event.stopPropagation();
   }
 
-  /** @param {number} index @param {CandidateColumn[]} columns */
+  /** @param {number} index @param {Api.CandidateColumn[]} columns */
   function rowElement(index, columns) {
     const onclick = () => {
       const { id } = rows[index];
@@ -84,7 +84,7 @@ export function candidateRows({ testid, hint, onPick, onPoint }) {
     return { element: h(".candidate", props, label, parts), label, cells };
   }
 
-  /** @param {CandidateColumn[]} columns */
+  /** @param {Api.CandidateColumn[]} columns */
   function build(columns) {
     const focused = lines.findIndex((line) => line.element === document.activeElement);
     notes = columns.map(() => h("span.note"));
@@ -100,7 +100,7 @@ export function candidateRows({ testid, hint, onPick, onPoint }) {
     lines[Math.min(focused, lines.length - 1)]?.element.focus();
   }
 
-  /** @param {CandidatesView} view */
+  /** @param {Api.CandidatesView} view */
   function draw({ rows: next, columns, chosen, mark }) {
     rows = next;
     element.classList.toggle("following", performance.now() - drawnAt < FOLLOWING_MS);

@@ -117,7 +117,7 @@ export function constraintControl({ model, onChange, onExample }) {
       h("summary", "Constraint ", badge),
       h(".stack", examples, kindField, editor, problem),
     ),
-    /** @param {Settings} settings */
+    /** @param {Api.SettingValues} settings */
     set(settings) {
       if (inUse !== JSON.stringify(constraintOf(settings))) show(constraintOf(settings));
     },

@@ -4,7 +4,7 @@ export const KINDS = /** @type {const} */ (["json_schema", "regex", "choices", "
 
 /**
  * The constraint among some settings, which is empty if they have none.
- * @param {Settings} settings
+ * @param {Api.SettingValues} settings
  * @returns {Constraint}
  */
 export const constraintOf = (settings) =>

@@ -23,7 +23,7 @@ export async function modelAndPrompt(kept, label, onChange) {
   let prompt = kept.prompt ?? firstExample(model);
   const box = promptBox((typed) => onChange({ prompt: (prompt = typed) }));
 
-  /** @param {ModelInfo} next */
+  /** @param {Api.ModelDetails} next */
   function useModel(next) {
     [prompt, model] = [promptForModel(prompt, model, next), next];
     box.set(prompt, model);

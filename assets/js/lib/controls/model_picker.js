@@ -6,17 +6,17 @@ import { showError, withProgress } from "../notices.js";
 import { config } from "../shell.js";
 
 const OTHER = "\0other";
-/** @type {Set<{refresh: () => void, reopened: (model: ModelInfo) => Promise<void>}>} */
+/** @type {Set<{refresh: () => void, reopened: (model: Api.ModelDetails) => Promise<void>}>} */
 const pickers = new Set();
 
 /**
  * @param {"shell/model" | "shell/prepare" | "shell/open_model"} route
- * @param {{model: string} | OpenModelRequest} request
+ * @param {{model: string} | Api.OpenRequest} request
  * @param {string} name
  */
 async function loadWithProgress(route, request, name) {
   const info = await withProgress(`Loading ${name}…`, (update) =>
-    stream(route, request, (item) => item.progress && update(item.progress, item.fraction)),
+    stream(route, request, (item) => "progress" in item && update(item.progress, item.fraction)),
   );
   const listed = config.models.findIndex((model) => model.name === info.name);
   config.models[listed < 0 ? config.models.length : listed] = info;
@@ -36,7 +36,7 @@ export function prepareModel(name) {
 /**
  * `onChange` fires once the chosen model is loaded. If loading or `onChange` fails, the error is shown and the
  * picker goes back.
- * @param {{value?: string, label?: string, onChange: (model: ModelInfo) => unknown}} options
+ * @param {{value?: string, label?: string, onChange: (model: Api.ModelDetails) => unknown}} options
  */
 export function modelPicker({ value = config.models[0].name, label = "Model", onChange }) {
   const list = h("select", { "aria-label": label, onchange: choose });
@@ -44,7 +44,7 @@ export function modelPicker({ value = config.models[0].name, label = "Model", on
   const warning = h("span.callout.warning.model-warning", { role: "status", hidden: true });
 
   function refresh() {
-    /** @param {ListedModel} model */
+    /** @param {Api.ListedModel} model */
     const text = (model) =>
       model.ready ? model.name : `${model.name} – needs preparing${model.size ? `, ${model.size}` : ""}`;
     const options = config.models.map((model) =>
@@ -52,7 +52,7 @@ export function modelPicker({ value = config.models[0].name, label = "Model", on
     );
     fill(list, options, !config.hosted && h("option", { value: OTHER }, "Open another model…"));
     list.value = value;
-    /** @type {Partial<ModelInfo> | undefined} */
+    /** @type {Partial<Api.ModelDetails> | undefined} */
     const chosen = config.models.find((model) => model.name === value);
     list.title = chosen?.description ?? "";
     const stored = chosen?.quantisation;
@@ -80,7 +80,7 @@ export function modelPicker({ value = config.models[0].name, label = "Model", on
     refresh();
   }
 
-  /** The files may have been written over, so whatever shows that model must ask again. @param {ModelInfo} model */
+  /** The files may have been written over, so whatever shows that model must ask again. @param {Api.ModelDetails} model */
   async function reopened(model) {
     if (model.name === value) await onChange(model);
   }
@@ -101,7 +101,7 @@ export function modelPicker({ value = config.models[0].name, label = "Model", on
 
 /**
  * A dialog for opening a model. Resolves to null if the user cancels.
- * @returns {Promise<ModelInfo | null>}
+ * @returns {Promise<Api.ModelDetails | null>}
  */
 function askForModel() {
   /** @param {string} placeholder @param {Props} [more] */

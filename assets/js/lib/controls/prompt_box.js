@@ -10,7 +10,7 @@ const MODES = [
 ];
 
 /**
- * @param {ModelInfo} model
+ * @param {Api.ModelDetails} model
  * @returns {Prompt}
  */
 export const firstExample = (model) =>
@@ -19,8 +19,8 @@ export const firstExample = (model) =>
 /**
  * The prompt as `model` can read it, if it was typed for `previous`.
  * @param {Prompt} prompt
- * @param {ModelInfo} previous
- * @param {ModelInfo} model
+ * @param {Api.ModelDetails} previous
+ * @param {Api.ModelDetails} model
  * @returns {Prompt}
  */
 export const promptForModel = (prompt, previous, model) =>
@@ -34,7 +34,7 @@ export const promptForModel = (prompt, previous, model) =>
 export function promptBox(onChange) {
   /** @type {Prompt | null} */
   let applied = null;
-  /** @type {ModelInfo} */
+  /** @type {Api.ModelDetails} */
   let model;
   /** @type {Timer} */
   let timer;
@@ -77,7 +77,7 @@ export function promptBox(onChange) {
 
   /**
    * @param {Prompt} prompt
-   * @param {ModelInfo} info
+   * @param {Api.ModelDetails} info
    */
   function set(prompt, info) {
     [applied, model] = [prompt, info];

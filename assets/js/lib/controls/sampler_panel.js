@@ -21,9 +21,9 @@ export const freshSeed = () => Math.floor(Math.random() * 1_000_000);
 
 /**
  * Settings as the server takes them, with some changed. One that is off is left out.
- * @param {Settings} settings
- * @param {Settings} changes
- * @returns {Settings}
+ * @param {Api.SettingValues} settings
+ * @param {Api.SettingValues} changes
+ * @returns {Api.SettingValues}
  */
 export function withChanges(settings, changes) {
   const entries = Object.entries({ ...settings, ...changes });
@@ -35,14 +35,14 @@ export function withChanges(settings, changes) {
  * `tokenLabel` names a biased token. Of what is returned, `more` is the folded part, `set` fires no event, and
  * `update` fires both.
  * @param {object} options
- * @param {Settings} [options.settings]
+ * @param {Api.SettingValues} [options.settings]
  * @param {string[]} [options.groups]
  * @param {boolean} [options.seed]
  * @param {(id: number) => string} [options.tokenLabel]
  * @param {() => string[]} [options.processors] The server's own that run, to list in the order.
  * @param {() => unknown} [options.onAllOff] Called before "All off" changes the settings.
- * @param {(settings: Settings) => unknown} [options.onInput]
- * @param {(settings: Settings) => unknown} [options.onChange]
+ * @param {(settings: Api.SettingValues) => unknown} [options.onInput]
+ * @param {(settings: Api.SettingValues) => unknown} [options.onChange]
  */
 export function samplerPanel({
   settings = {},
@@ -57,12 +57,12 @@ export function samplerPanel({
   /** @type {(() => unknown)[]} */
   const setters = [];
   /** @param {string} name */
-  const currentValue = (name) => settings[/** @type {keyof Settings} */ (name)] ?? config.specs[name].off;
-  /** @param {string} name @param {(value: Spec["off"]) => unknown} setter */
+  const currentValue = (name) => settings[/** @type {keyof Api.SettingValues} */ (name)] ?? config.specs[name].off;
+  /** @param {string} name @param {(value: Api.SettingControl["off"]) => unknown} setter */
   const follow = (name, setter) => setters.push(() => setter(currentValue(name)));
   const badge = h("span.badge");
 
-  /** @param {Settings} next */
+  /** @param {Api.SettingValues} next */
   function set(next) {
     settings = next;
     setters.forEach((setter) => setter());
@@ -70,7 +70,7 @@ export function samplerPanel({
     badge.textContent = on.length ? `${on.length} on` : "";
   }
 
-  /** @param {Settings} changes */
+  /** @param {Api.SettingValues} changes */
   function update(changes) {
     set(withChanges(settings, changes));
     onInput?.(settings);

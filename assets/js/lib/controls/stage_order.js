@@ -5,7 +5,7 @@ import { config } from "../shell.js";
 
 /**
  * Every stage: the engine's order, with those named in `settings.order` rearranged among their own places.
- * @param {Settings} settings
+ * @param {Api.SettingValues} settings
  */
 function fullOrder({ preset = config.specs.preset.off, order = [] }) {
   const all = config.engines[preset].order;
@@ -26,7 +26,7 @@ export function orderList(onChange, processors = () => []) {
   /** @type {string | null} */
   let dragged = null;
 
-  /** @param {Settings} settings */
+  /** @param {Api.SettingValues} settings */
   function set(settings) {
     const all = fullOrder(settings);
     const on = all.filter((name) => name in settings || processors().some((own) => name === `${own}()`));

@@ -3,7 +3,7 @@
 import { fill, h } from "../../lib/dom.js";
 import { prose } from "../lesson_text.js";
 
-/** @param {GoalStatus} goal */
+/** @param {Api.GoalStatus} goal */
 const goalLine = ({ label, value, wanted, is_met: isMet }) =>
   h(
     "li",
@@ -11,7 +11,7 @@ const goalLine = ({ label, value, wanted, is_met: isMet }) =>
     h("span", `${label}: `, h("strong", value ?? "…"), " ", h("span.help", `(goal: ${wanted})`)),
   );
 
-/** @param {MarkdownLesson} lesson */
+/** @param {Api.MarkdownLessonView} lesson */
 export function challengeCard({ html }) {
   const [status, goals] = [h("strong.verdict-word", { role: "status" }), h("ul.goals")];
   const element = h(
@@ -32,7 +32,7 @@ export function challengeCard({ html }) {
 
   /**
    * Returns whether the challenge is solved.
-   * @param {GoalStatus[]} statuses
+   * @param {Api.GoalStatus[]} statuses
    */
   function show(statuses) {
     fill(goals, statuses.map(goalLine));

@@ -6,7 +6,7 @@ import { promptBox, seedBox } from "../controls.js";
 
 /**
  * The controls write into `chosen`, and then call `preview` (while dragging), `outdate` (while typing) or `settle`.
- * @param {MarkdownLesson} lesson
+ * @param {Api.MarkdownLessonView} lesson
  * @param {ExperimentChoices} chosen
  * @param {{outdate: () => unknown, preview: () => unknown, settle: () => unknown}} actions
  */

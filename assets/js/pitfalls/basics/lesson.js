@@ -14,10 +14,10 @@ import { lessonPanels } from "./panels.js";
  * Returns the function that opens a lesson.
  * @param {LessonHost} host
  */
-export const markdownLessons = (host) => (/** @type {MarkdownLesson} */ lesson) => markdownLesson(lesson, host);
+export const markdownLessons = (host) => (/** @type {Api.MarkdownLessonView} */ lesson) => markdownLesson(lesson, host);
 
 /**
- * @param {MarkdownLesson} lesson
+ * @param {Api.MarkdownLessonView} lesson
  * @param {LessonHost} host
  * @returns {LessonView}
  */
@@ -25,9 +25,9 @@ function markdownLesson(lesson, host) {
   const chosen = (host.state.values[lesson.id] = resumed(lesson, host.state.values[lesson.id]));
   const streamsText = lesson.panels.includes("text") && !lesson.has_steps;
   let [isOpen, isSettled] = [true, true];
-  /** @type {ExperimentResult | undefined} */
+  /** @type {Api.ExperimentResult | undefined} */
   let result;
-  /** @type {GoalStatus[] | null} The goals as measured on the finished text. */
+  /** @type {Api.GoalStatus[] | null} The goals as measured on the finished text. */
   let goalsOfText = null;
 
   const request = () => ({ lesson: lesson.id, model: host.model(), prompt: chosen.prompt, values: chosen.values });
@@ -61,7 +61,7 @@ function markdownLesson(lesson, host) {
   });
 
   const write = restartable(async (signal) => {
-    /** @param {WritingUpdate} update */
+    /** @param {Api.WritingUpdate} update */
     function show({ text, goals }) {
       panels.sample.show(text, goals !== null);
       if (goals) showGoals((goalsOfText = goals), true);
@@ -71,7 +71,7 @@ function markdownLesson(lesson, host) {
 
   /**
    * A slider that only passes over the solution has not found it.
-   * @param {GoalStatus[]} goals
+   * @param {Api.GoalStatus[]} goals
    * @param {boolean} isLatest
    */
   function showGoals(goals, isLatest) {
@@ -146,7 +146,7 @@ function markdownLesson(lesson, host) {
 /**
  * The Search tab's grid of samples, with a column for each of a few values of `setting`.
  * @param {string} setting
- * @param {ExperimentResult["explore"]} now
+ * @param {Api.ExperimentResult["explore"]} now
  */
 function gridAddress(setting, { prompt, settings = {} }) {
   const query = new URLSearchParams({ tab: "search", view: "samples", setting, prompt: prompt.text });
@@ -159,7 +159,7 @@ function gridAddress(setting, { prompt, settings = {} }) {
 
 /**
  * What the visitor had set, unless the lesson's file has been changed since.
- * @param {MarkdownLesson} lesson
+ * @param {Api.MarkdownLessonView} lesson
  * @param {ExperimentChoices} [kept]
  * @returns {ExperimentChoices}
  */

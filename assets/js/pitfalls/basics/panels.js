@@ -4,19 +4,20 @@ import { candidateRows } from "../../lib/candidates/rows.js";
 import { fill, h } from "../../lib/dom.js";
 import { textSample } from "../sample.js";
 
-/** @param {MarkdownLesson} lesson */
+/** @param {Api.MarkdownLessonView} lesson */
 export function lessonPanels(lesson) {
   const tokens = h("ol.token-tiles", { "aria-label": "The prompt's tokens, each above its number" });
   const rows = candidateRows({ testid: "lesson-candidates", hint: "Candidates for the next token" });
   const [lead, summary] = [h("p.lead"), h("p.summary")];
   const chart = h(".candidates", lead, rows.element, summary);
   const [draw, formulas, sample] = [h("figure.draw-line"), h(".formulas"), textSample()];
+  /** @type {Record<string, HTMLElement>} */
   const byName = { tokens, softmax: chart, candidates: chart, draw, text: sample.element };
   const parts = lesson.panels.map((name) => byName[name]);
   // The formulas work on the chart's numbers, so they come before a text that ends the lesson.
   parts.splice(lesson.panels.at(-1) === "text" ? -1 : parts.length, 0, formulas);
 
-  /** @param {ExperimentResult} result */
+  /** @param {Api.ExperimentResult} result */
   function show(result) {
     if (result.tokens) fill(tokens, result.tokens.map(tokenTile));
     if (result.chart) {
@@ -35,7 +36,7 @@ export function lessonPanels(lesson) {
 /** @param {{id: number, label: string}} token */
 const tokenTile = ({ id, label }) => h("li", h("span.mono", label), h("span.help", id));
 
-/** @param {Formula} formula */
+/** @param {Api.Formula} formula */
 function formulaCard({ title, lines, note }) {
   const rows = lines.map(({ name, rule, numbers, result }) =>
     h(
@@ -48,7 +49,7 @@ function formulaCard({ title, lines, note }) {
   return h("section.formula", h("h3", title), h(".formula-lines", rows), note && h("p", note));
 }
 
-/** @param {DrawPanel} panel */
+/** @param {Api.DrawPanel} panel */
 function drawLine({ stretches, number, picked }) {
   const parts = stretches.map(({ label, size, is_picked: isPicked }) =>
     h(isPicked ? "span.picked" : "span", { style: `width: ${100 * size}%`, title: label }, h("span", label)),

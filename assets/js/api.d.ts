@@ -1,0 +1,1520 @@
+// Generated from the annotations of the handlers in playground/ui/tabs/. Do not edit: run `npm run types`.
+
+declare namespace Api {
+  export interface Routes {
+    "shell/config": {
+      request: Request;
+      answer: Config;
+      item: Config;
+    };
+    "shell/model": {
+      request: ModelRequest;
+      answer: ModelDetails;
+      item: ModelDetails;
+    };
+    "shell/prepare": {
+      request: ModelRequest;
+      answer: ModelDetails;
+      item: LoadProgress | ModelDetails;
+    };
+    "shell/open_model": {
+      request: OpenRequest;
+      answer: ModelDetails;
+      item: LoadProgress | ModelDetails;
+    };
+    "explore/check_constraint": {
+      request: ConstraintRequest;
+      answer: boolean;
+      item: boolean;
+    };
+    "explore/masks": {
+      request: MasksRequest;
+      answer: MaskReport[];
+      item: MaskReport[];
+    };
+    "explore/prompt": {
+      request: PromptRequest;
+      answer: ReadPrompt;
+      item: ReadPrompt;
+    };
+    "explore/answer": {
+      request: AnswerRequest;
+      answer: AnsweredPrompt;
+      item: AnsweredPrompt;
+    };
+    "explore/typed": {
+      request: TypedRequest;
+      answer: TypedTokens;
+      item: TypedTokens;
+    };
+    "explore/bugs": {
+      request: Request;
+      answer: SamplerBug[];
+      item: SamplerBug[];
+    };
+    "explore/text": {
+      request: TextRequest;
+      answer: DecodedText;
+      item: DecodedText;
+    };
+    "explore/score": {
+      request: ScoreRequest;
+      answer: (Rating | null)[];
+      item: (Rating | null)[];
+    };
+    "explore/view": {
+      request: PositionRequest;
+      answer: PositionChart;
+      item: PositionChart;
+    };
+    "explore/explain": {
+      request: ExplainRequest;
+      answer: string;
+      item: string;
+    };
+    "explore/step": {
+      request: StepRequest;
+      answer: TakenStep;
+      item: TakenStep;
+    };
+    "explore/replay": {
+      request: ReplayRequest;
+      answer: WhatIf;
+      item: ReplayProgress | WhatIf;
+    };
+    "explore/stages": {
+      request: PositionRequest;
+      answer: StagesView;
+      item: StagesView;
+    };
+    "explore/engines": {
+      request: PositionRequest;
+      answer: EngineRow[];
+      item: EngineRow[];
+    };
+    "explore/draw": {
+      request: DrawRequest;
+      answer: DrawView | NoView;
+      item: DrawView | NoView;
+    };
+    "explore/find": {
+      request: FindRequest;
+      answer: FoundToken[];
+      item: FoundToken[];
+    };
+    "explore/sweep": {
+      request: SweepRequest;
+      answer: Figure;
+      item: Figure;
+    };
+    "explore/positions": {
+      request: PositionsRequest;
+      answer: PositionsView;
+      item: PositionsView;
+    };
+    "explore/along": {
+      request: TextRequest;
+      answer: AlongView | NoView;
+      item: AlongView | NoView;
+    };
+    "explore/layers": {
+      request: LayersRequest;
+      answer: LayersView;
+      item: LayersView;
+    };
+    "explore/link": {
+      request: RunRequest;
+      answer: string;
+      item: string;
+    };
+    "explore/save": {
+      request: RunRequest;
+      answer: string;
+      item: string;
+    };
+    "explore/open_link": {
+      request: LinkRequest;
+      answer: SavedRunOutput;
+      item: SavedRunOutput;
+    };
+    "explore/admit": {
+      request: RunRequest;
+      answer: {
+        [k: string]: string;
+      };
+      item: {
+        [k: string]: string;
+      };
+    };
+    "explore/csv": {
+      request: PositionRequest;
+      answer: string;
+      item: string;
+    };
+    "explore/open_file": {
+      request: Request;
+      answer: SavedRunOutput;
+      item: SavedRunOutput;
+    };
+    "explore/report": {
+      request: RunRequest;
+      answer: string;
+      item: string;
+    };
+    "pitfalls/contents": {
+      request: Request;
+      answer: LessonContents;
+      item: LessonContents;
+    };
+    "pitfalls/lesson": {
+      request: LessonRequest;
+      answer: PitfallLessonView | MarkdownLessonView;
+      item: PitfallLessonView | MarkdownLessonView;
+    };
+    "pitfalls/compare": {
+      request: SetupRequest;
+      answer: LessonResult;
+      item: LessonResult;
+    };
+    "pitfalls/texts": {
+      request: SetupRequest;
+      answer: SideText;
+      item: SideText;
+    };
+    "pitfalls/experiment": {
+      request: ExperimentRequest;
+      answer: ExperimentResult;
+      item: ExperimentResult;
+    };
+    "pitfalls/writing": {
+      request: ExperimentRequest;
+      answer: WritingUpdate;
+      item: WritingUpdate;
+    };
+    "search/beams": {
+      request: TreeRequest;
+      answer: GrowingTree;
+      item: GrowingTree;
+    };
+    "search/beam_step": {
+      request: TreeStepRequest;
+      answer: TreeView;
+      item: TreeView;
+    };
+    "search/contrastive": {
+      request: SearchRequest;
+      answer: ContrastiveResult;
+      item: ContrastiveText | ContrastiveResult;
+    };
+    "search/contrastive_step": {
+      request: ContrastStepRequest;
+      answer: ContrastView;
+      item: ContrastView;
+    };
+    "search/result": {
+      request: SearchRequest;
+      answer: MeasuredText;
+      item: GrowingText | MeasuredText;
+    };
+    "search/samples": {
+      request: SamplesRequest;
+      answer: SampleGrid;
+      item: SampleGrid;
+    };
+    "compare/partner": {
+      request: PartnerRequest;
+      answer: Partner;
+      item: Partner;
+    };
+    "compare/models": {
+      request: ModelsRequest;
+      answer: ComparisonView;
+      item: FractionDone | ComparisonView;
+    };
+    "compare/cache": {
+      request: ContinuedRequest;
+      answer: ComparisonView;
+      item: FractionDone | ComparisonView;
+    };
+    "compare/samplers": {
+      request: SamplersRequest;
+      answer: ComparisonView;
+      item: FractionDone | ComparisonView;
+    };
+    "compare/file": {
+      request: FileRequest;
+      answer: ComparisonView;
+      item: FractionDone | ComparisonView;
+    };
+    "doctor/read": {
+      request: UploadRequest;
+      answer: Upload;
+      item: Upload;
+    };
+    "doctor/ids": {
+      request: Request;
+      answer: string;
+      item: string;
+    };
+    "doctor/view": {
+      request: ViewRequest;
+      answer: LogitsView;
+      item: LogitsView;
+    };
+    "doctor/why": {
+      request: WhyRequest;
+      answer: string;
+      item: string;
+    };
+    "doctor/code": {
+      request: CodeRequest;
+      answer: string;
+      item: string;
+    };
+    "doctor/verdict": {
+      request: VerdictRequest;
+      answer: VerdictView;
+      item: VerdictView;
+    };
+    "doctor/loop": {
+      request: LoopRequest;
+      answer: LoopView;
+      item: FractionDone | LoopView;
+    };
+  }
+  export interface Request {
+    [k: string]: never;
+  }
+  export interface Config {
+    hosted: boolean;
+    limits: Limits;
+    models: ListedModel[];
+    specs: {
+      [k: string]: SettingControl;
+    };
+    engines: {
+      [k: string]: EnginePreset;
+    };
+    processors: {
+      [k: string]: OfferedProcessor;
+    };
+  }
+  export interface Limits {
+    prompt_tokens: number;
+    new_tokens: number;
+    beams: number;
+    upload_bytes: number;
+    request_bytes: number;
+    top: number;
+  }
+  export interface ListedModel {
+    name: string;
+    loaded: boolean;
+    description: string;
+    size?: string;
+    ready: boolean;
+    examples: ExamplePrompt[];
+  }
+  export interface ExamplePrompt {
+    text: string;
+    chat: boolean;
+  }
+  export interface SettingControl {
+    label: string;
+    help: string;
+    group: string;
+    off: any;
+    slider: [number, number, number] | null;
+    common: boolean;
+    tunes: string | null;
+    stage: boolean;
+    accepts: string;
+    number: Number | null;
+    options: string[] | null;
+  }
+  export interface Number {
+    low: number;
+    high: number;
+    whole: boolean;
+    above: boolean;
+  }
+  export interface EnginePreset {
+    order: string[];
+    has: string[];
+    defaults: SettingValues;
+  }
+  export interface SettingValues {
+    strategy?: string;
+    seed?: number | null;
+    preset?: string;
+    order?: string[];
+    logit_bias?: {
+      [k: string]: number | "-inf";
+    };
+    repetition_penalty?: number;
+    frequency_penalty?: number;
+    presence_penalty?: number;
+    penalty_window?: number;
+    dry_multiplier?: number;
+    dry_base?: number;
+    dry_allowed_length?: number;
+    dry_penalty_last_n?: number;
+    dry_sequence_breakers?: string[];
+    no_repeat_ngram_size?: number;
+    min_new_tokens?: number;
+    min_length?: number;
+    max_length?: number;
+    stop?: string[];
+    temperature?: number;
+    top_k?: number;
+    top_p?: number;
+    min_p?: number;
+    typical_p?: number;
+    epsilon_cutoff?: number;
+    eta_cutoff?: number;
+    top_n_sigma?: number;
+    xtc_probability?: number;
+    xtc_threshold?: number;
+    num_beams?: number;
+    num_beam_groups?: number;
+    diversity_penalty?: number;
+    length_penalty?: number;
+    penalty_alpha?: number;
+    json_schema?:
+      | {
+          [k: string]: any;
+        }
+      | string
+      | null;
+    regex?: string | null;
+    choices?: string[] | null;
+    grammar?: string | null;
+  }
+  export interface OfferedProcessor {
+    help: string;
+    arguments: {
+      [k: string]: ProcessorArgument;
+    };
+  }
+  export interface ProcessorArgument {
+    default: number;
+    slider: [number, number, number];
+    number: Number;
+    accepts: string;
+  }
+  export interface ModelRequest {
+    model: string;
+  }
+  export interface ModelDetails {
+    name: string;
+    loaded: boolean;
+    description: string;
+    size?: string;
+    ready: boolean;
+    examples: ExamplePrompt[];
+    precision: string;
+    quantisation: string | null;
+    vocab_size: number;
+    context_length: number;
+    chat: boolean;
+    ids_only: boolean;
+    missing: {
+      [k: string]: string;
+    };
+    warnings: string[];
+    rows: [string, string][];
+  }
+  export interface LoadProgress {
+    progress: string;
+    fraction: number | null;
+  }
+  export interface OpenRequest {
+    source: string;
+    precision?: string;
+    adapter?: string;
+    tokenizer?: string;
+  }
+  export interface ConstraintRequest {
+    model: string;
+    settings: SettingValues;
+  }
+  export interface MasksRequest {
+    model: string;
+    ids: number[];
+    prompt_length: number;
+    settings: SettingValues;
+    start: number;
+  }
+  export interface MaskReport {
+    sentence: string;
+    kept: number | null;
+    forced: boolean;
+    breaks: boolean;
+  }
+  export interface PromptRequest {
+    model: string;
+    text: string;
+    chat?: boolean;
+    system?: string;
+    reply?: string;
+    options?: string;
+  }
+  export interface ReadPrompt {
+    ids: number[];
+    labels: {
+      [k: string]: string;
+    };
+    notes: string[];
+    turns: TurnOutput[];
+  }
+  export interface TurnOutput {
+    role: string;
+    content: string;
+    start?: number;
+    end?: number;
+  }
+  export interface AnswerRequest {
+    model: string;
+    ids: number[];
+    prompt_length: number;
+    turns: TurnInput[];
+    text?: string | null;
+    reply?: string;
+    options?: string;
+  }
+  export interface TurnInput {
+    role: string;
+    content: string;
+    start?: number | null;
+    end?: number | null;
+  }
+  export interface AnsweredPrompt {
+    ids: number[];
+    labels: {
+      [k: string]: string;
+    };
+    notes: string[];
+    turns: TurnOutput[];
+    kept: number;
+  }
+  export interface TypedRequest {
+    model: string;
+    ids: number[];
+    prompt_length: number;
+    settings?: SettingValues;
+    bugs?: string[];
+    processors?: {
+      [k: string]: {
+        [k: string]: number;
+      };
+    };
+    top?: number;
+    scale?: "prob" | "logit" | "logprob";
+    token?: number | null;
+    number?: number | null;
+    text: string;
+  }
+  export interface TypedTokens {
+    position: number;
+    ids: number[];
+    merged: string;
+  }
+  export interface SamplerBug {
+    id: string;
+    title: string;
+  }
+  export interface TextRequest {
+    model: string;
+    ids: number[];
+    prompt_length: number;
+  }
+  export interface DecodedText {
+    prompt: string;
+    written: string;
+  }
+  export interface ScoreRequest {
+    model: string;
+    ids: number[];
+    prompt_length: number;
+    start: number;
+  }
+  export interface Rating {
+    prob: number;
+    surprisal: number | null;
+    rank: number;
+    is_estimate: boolean;
+  }
+  export interface PositionRequest {
+    model: string;
+    ids: number[];
+    prompt_length: number;
+    settings?: SettingValues;
+    bugs?: string[];
+    processors?: {
+      [k: string]: {
+        [k: string]: number;
+      };
+    };
+    top?: number;
+    scale?: "prob" | "logit" | "logprob";
+    token?: number | null;
+    number?: number | null;
+  }
+  export interface PositionChart {
+    rows: ChartRow[];
+    columns: CandidateColumn[];
+    chosen: number | null;
+    mark: string;
+    summary: string;
+    sentence: string;
+    draw: string;
+    finish: string | null;
+    estimate_reason: string | null;
+  }
+  export interface ChartRow {
+    id: number | null;
+    label: string;
+    text: string;
+    cut_by: string | null;
+  }
+  export interface CandidateColumn {
+    name: "logit" | "model" | "sampler";
+    title: string;
+    note: string;
+    shape: "bar" | "dot";
+    cells: CandidateCell[];
+  }
+  export interface CandidateCell {
+    text: string;
+    value: number | null;
+    size: number | null;
+  }
+  export interface ExplainRequest {
+    model: string;
+    ids: number[];
+    prompt_length: number;
+    settings?: SettingValues;
+    bugs?: string[];
+    processors?: {
+      [k: string]: {
+        [k: string]: number;
+      };
+    };
+    top?: number;
+    scale?: "prob" | "logit" | "logprob";
+    token?: number | null;
+    number?: number | null;
+    candidate: number;
+  }
+  export interface StepRequest {
+    model: string;
+    ids: number[];
+    prompt_length: number;
+    settings?: SettingValues;
+    bugs?: string[];
+    processors?: {
+      [k: string]: {
+        [k: string]: number;
+      };
+    };
+    top?: number;
+    scale?: "prob" | "logit" | "logprob";
+    token?: number | null;
+    number?: number | null;
+    force?: number | null;
+    redraw?: number | null;
+  }
+  export interface TakenStep {
+    id: number;
+    label: string;
+    number: number | null;
+    rating: Rating | null;
+    view: PositionChart | null;
+  }
+  export interface ReplayRequest {
+    model: string;
+    ids: number[];
+    prompt_length: number;
+    settings?: SettingValues;
+    bugs?: string[];
+    processors?: {
+      [k: string]: {
+        [k: string]: number;
+      };
+    };
+    top?: number;
+    scale?: "prob" | "logit" | "logprob";
+    token?: number | null;
+    number?: number | null;
+    draws: RecordedDraw[];
+    written?: [number, number][] | null;
+  }
+  export interface RecordedDraw {
+    position: number;
+    number: number;
+    seed?: number;
+  }
+  export interface WhatIf {
+    position: number | null;
+    id?: number;
+    label?: string;
+    finish?: string;
+    is_estimate: boolean;
+  }
+  export interface ReplayProgress {
+    checked: number;
+  }
+  export interface StagesView {
+    columns: string[];
+    rows: StagesRow[];
+    totals: string[][];
+    chosen: number;
+  }
+  export interface StagesRow {
+    id: number;
+    label: string;
+    cells: string[];
+  }
+  export interface EngineRow {
+    engine: string;
+    kept: string;
+    order: string;
+  }
+  export interface DrawRequest {
+    model: string;
+    ids: number[];
+    prompt_length: number;
+    settings?: SettingValues;
+    bugs?: string[];
+    processors?: {
+      [k: string]: {
+        [k: string]: number;
+      };
+    };
+    top?: number;
+    scale?: "prob" | "logit" | "logprob";
+    token?: number | null;
+    number?: number | null;
+    draws?: number;
+    batch?: number;
+  }
+  export interface DrawView {
+    bar: Figure;
+    sentence: string;
+    counts?: Figure;
+  }
+  export interface Figure {
+    data: {
+      [k: string]: any;
+    }[];
+    layout: {
+      [k: string]: any;
+    };
+  }
+  export interface NoView {
+    problem: string;
+  }
+  export interface FindRequest {
+    model: string;
+    ids: number[];
+    prompt_length: number;
+    settings?: SettingValues;
+    bugs?: string[];
+    processors?: {
+      [k: string]: {
+        [k: string]: number;
+      };
+    };
+    top?: number;
+    scale?: "prob" | "logit" | "logprob";
+    token?: number | null;
+    number?: number | null;
+    query: string;
+  }
+  export interface FoundToken {
+    id: number;
+    label: string;
+    rank: string;
+    logit: string;
+    prob: string;
+    sampler: string;
+  }
+  export interface SweepRequest {
+    model: string;
+    ids: number[];
+    prompt_length: number;
+    settings?: SettingValues;
+    bugs?: string[];
+    processors?: {
+      [k: string]: {
+        [k: string]: number;
+      };
+    };
+    top?: number;
+    scale?: "prob" | "logit" | "logprob";
+    token?: number | null;
+    number?: number | null;
+    setting: string;
+  }
+  export interface PositionsRequest {
+    model: string;
+    ids: number[];
+    prompt_length: number;
+    first?: number;
+    count?: number;
+    ranks?: number;
+  }
+  export interface PositionsView {
+    figure: Figure;
+    headers: string[];
+    rows: string[][];
+  }
+  export interface AlongView {
+    figure: Figure;
+    summary: string;
+  }
+  export interface LayersRequest {
+    model: string;
+    ids: number[];
+    prompt_length: number;
+    settings?: SettingValues;
+    bugs?: string[];
+    processors?: {
+      [k: string]: {
+        [k: string]: number;
+      };
+    };
+    top?: number;
+    scale?: "prob" | "logit" | "logprob";
+    token?: number | null;
+    number?: number | null;
+    ranks?: number;
+  }
+  export interface LayersView {
+    tokens: Figure;
+    rank: Figure;
+  }
+  export interface RunRequest {
+    run: SavedRunInput;
+  }
+  export interface SavedRunInput {
+    format?: "logit-playground-run";
+    version?: 1 | 2 | 3;
+    model: string;
+    vocab_size: number;
+    prompt: SavedPromptInput;
+    sampler: SavedSamplerInput;
+    samplers: SavedSamplerInput[];
+    nodes: SavedNodeInput[];
+    conversations?: SavedConversationInput[] | null;
+    pieces?: {
+      [k: string]: string;
+    } | null;
+    leaf: number;
+    selected: number;
+    top?: number;
+    scale?: "prob" | "logit" | "logprob";
+  }
+  export interface SavedPromptInput {
+    text: string;
+    chat?: boolean;
+    system?: string | null;
+    reply?: string | null;
+    options?: string | null;
+  }
+  export interface SavedSamplerInput {
+    settings?: SettingValues;
+    bugs?: string[];
+    processors?: {
+      [k: string]: {
+        [k: string]: number;
+      };
+    } | null;
+  }
+  export interface SavedNodeInput {
+    id: number;
+    parent: number;
+    how: "prompt" | "drawn" | "forced";
+    number?: number | null;
+    sampler?: number | null;
+    prob?: number | null;
+    conversation?: number | null;
+  }
+  export interface SavedConversationInput {
+    turns: TurnInput[];
+    after?: number | null;
+  }
+  export interface LinkRequest {
+    link: string;
+  }
+  export interface SavedRunOutput {
+    format: "logit-playground-run";
+    version: 1 | 2 | 3;
+    model: string;
+    vocab_size: number;
+    prompt: SavedPromptOutput;
+    sampler: SavedSamplerOutput;
+    samplers: SavedSamplerOutput[];
+    nodes: SavedNodeOutput[];
+    conversations?: SavedConversationOutput[];
+    pieces?: {
+      [k: string]: string;
+    };
+    leaf: number;
+    selected: number;
+    top: number;
+    scale: "prob" | "logit" | "logprob";
+  }
+  export interface SavedPromptOutput {
+    text: string;
+    chat: boolean;
+    system?: string;
+    reply?: string;
+    options?: string;
+  }
+  export interface SavedSamplerOutput {
+    settings: SettingValues;
+    bugs: string[];
+    processors?: {
+      [k: string]: {
+        [k: string]: number;
+      };
+    };
+  }
+  export interface SavedNodeOutput {
+    id: number;
+    parent: number;
+    how: "prompt" | "drawn" | "forced";
+    number?: number;
+    sampler?: number;
+    prob?: number;
+    conversation?: number;
+  }
+  export interface SavedConversationOutput {
+    turns: TurnOutput[];
+    after?: number;
+  }
+  export interface LessonContents {
+    own: LessonTitle[];
+    basics: LessonTitle[];
+    course: LessonTitle[];
+    reference: {
+      [k: string]: LessonTitle[];
+    };
+  }
+  export interface LessonTitle {
+    id: string;
+    title: string;
+  }
+  export interface LessonRequest {
+    lesson: string;
+  }
+  export interface PitfallLessonView {
+    id: string;
+    title: string;
+    kind: "sampler" | "loop" | "surprise";
+    fix: string;
+    report: string | null;
+    html: PitfallHtml;
+    question: LessonQuestion | null;
+    prompt: string;
+    chat: boolean;
+    sliders: string[];
+    dial: LessonSlider | null;
+    shifts: boolean;
+    variants: VariantView[];
+  }
+  export interface PitfallHtml {
+    lesson: string;
+    why: string;
+    spot_it: string;
+  }
+  export interface LessonQuestion {
+    text: string;
+    answer: string;
+    choices: string[];
+    right: number[];
+  }
+  export interface LessonSlider {
+    label: string;
+    help: string;
+    low: number;
+    high: number;
+    start: number;
+    both_sides: boolean;
+    right_at: number | null;
+  }
+  export interface VariantView {
+    name: string;
+    description: string;
+    settings: SettingValues;
+    explore: VariantInExplore | null;
+    diff: [string, string][];
+    probe: string;
+  }
+  export interface VariantInExplore {
+    bugs: string[];
+    settings: SettingValues;
+  }
+  export interface MarkdownLessonView {
+    id: string;
+    title: string;
+    kind: "markdown";
+    model: string | null;
+    question: LessonQuestion | null;
+    html: MarkdownLessonHtml;
+    prompt: string;
+    chat: boolean;
+    controls: string[];
+    values: {
+      [k: string]: number;
+    };
+    own_sliders: {
+      [k: string]: OwnSlider;
+    };
+    panels: string[];
+    has_steps: boolean;
+  }
+  export interface MarkdownLessonHtml {
+    text: string;
+    challenge: string;
+    hint: string;
+  }
+  export interface OwnSlider {
+    label: string;
+    help: string;
+    range: Number;
+    step: number;
+    start: number;
+  }
+  export interface SetupRequest {
+    lesson: string;
+    model: string;
+    variant?: string | null;
+    prompt?: string | null;
+    settings?: SettingValues;
+    amount?: number | null;
+  }
+  export interface LessonResult {
+    sides?: SideView[];
+    damage?: DamageView;
+    table?: EvidenceTable | null;
+    hidden: WhyHidden | null;
+  }
+  export interface SideView {
+    title: string;
+    axis: string;
+    is_right: boolean;
+    figure: Figure;
+    spoken: string;
+    facts: string;
+  }
+  export interface DamageView {
+    share: string;
+    meaning: string;
+  }
+  export interface EvidenceTable {
+    title: string;
+    header: string[];
+    rows: string[][];
+    marked_column: number | null;
+  }
+  export interface WhyHidden {
+    by: string;
+    why: string;
+    offer: string | null;
+    choices: LessonChoices | null;
+  }
+  export interface LessonChoices {
+    variant: string;
+    prompt: string;
+    settings: SettingValues;
+    amount: number | null;
+  }
+  export interface SideText {
+    side: number;
+    prompt: string;
+    written: string;
+    note: string;
+    done: boolean;
+  }
+  export interface ExperimentRequest {
+    lesson: string;
+    model: string;
+    prompt?: string | null;
+    values?: {
+      [k: string]: number;
+    };
+  }
+  export interface ExperimentResult {
+    tokens: PromptToken[] | null;
+    chart: ChartPanel | null;
+    draw: DrawPanel | null;
+    text: TextPanel | null;
+    formulas: Formula[];
+    goals: GoalStatus[];
+    explore: ExperimentInExplore;
+  }
+  export interface PromptToken {
+    id: number;
+    label: string;
+  }
+  export interface ChartPanel {
+    rows: ChartRow[];
+    columns: CandidateColumn[];
+    chosen: number | null;
+    mark: string;
+    summary: string;
+    after: string;
+  }
+  export interface DrawPanel {
+    stretches: Stretch[];
+    number: number;
+    picked: string;
+  }
+  export interface Stretch {
+    label: string;
+    size: number;
+    is_picked: boolean;
+  }
+  export interface TextPanel {
+    prompt: string;
+    parts: TextPart[];
+    note: string;
+  }
+  export interface TextPart {
+    text: string;
+    is_repeat: boolean;
+  }
+  export interface Formula {
+    title: string;
+    lines: FormulaLine[];
+    note: string;
+  }
+  export interface FormulaLine {
+    name: string;
+    rule: string;
+    numbers: string;
+    result: string;
+  }
+  export interface GoalStatus {
+    label: string;
+    wanted: string;
+    value: string | null;
+    is_met: boolean | null;
+  }
+  export interface ExperimentInExplore {
+    prompt: ExperimentPrompt;
+    settings: SettingValues;
+    token_ids: number[];
+  }
+  export interface ExperimentPrompt {
+    text: string;
+    chat: boolean;
+  }
+  export interface WritingUpdate {
+    text: TextPanel;
+    goals: GoalStatus[] | null;
+  }
+  export interface TreeRequest {
+    search: SearchRequest;
+    pruned?: boolean;
+    overview?: boolean;
+  }
+  export interface SearchRequest {
+    model: string;
+    prompt: string;
+    chat?: boolean;
+    settings: SettingValues;
+    steps: number;
+  }
+  export interface GrowingTree {
+    step: number;
+    tree: Figure;
+    summary: string;
+    reasons: string[];
+    beams: BeamRow[];
+    ranks: Figure;
+    verdict: string;
+    prompt_ids: number[];
+    notes: string[];
+    steps: number;
+    done: boolean;
+  }
+  export interface BeamRow {
+    text: string;
+    token_ids: number[];
+    group: number;
+    state: string;
+    running_score: string;
+    length: number;
+    score: string;
+  }
+  export interface TreeStepRequest {
+    search: SearchRequest;
+    pruned?: boolean;
+    overview?: boolean;
+    step: number;
+  }
+  export interface TreeView {
+    step: number;
+    tree: Figure;
+    summary: string;
+    reasons: string[];
+    beams: BeamRow[];
+    ranks: Figure;
+    verdict: string;
+  }
+  export interface ContrastiveResult {
+    prompt_ids: number[];
+    notes: string[];
+    steps: number;
+    done: boolean;
+    labels: string[];
+    token_ids: number[];
+    overruled: boolean[];
+    similarity: Figure;
+    likeness: number | null;
+  }
+  export interface ContrastiveText {
+    prompt_ids: number[];
+    notes: string[];
+    steps: number;
+    done: boolean;
+    labels: string[];
+    token_ids: number[];
+    overruled: boolean[];
+  }
+  export interface ContrastStepRequest {
+    search: SearchRequest;
+    step: number;
+    alpha: number;
+  }
+  export interface ContrastView {
+    figure: Figure;
+    rows: ContrastRow[];
+    winner: number;
+    summary: string;
+  }
+  export interface ContrastRow {
+    id: number;
+    label: string;
+    confidence: string;
+    penalty: string;
+    resembles: number;
+    resembles_label: string;
+    score: string;
+    wins: string;
+  }
+  export interface MeasuredText {
+    prompt_ids: number[];
+    notes: string[];
+    steps: number;
+    done: boolean;
+    text: string;
+    token_ids: number[];
+    logprob: string;
+    per_token: string;
+    repetition: string;
+    seconds: string;
+  }
+  export interface GrowingText {
+    prompt_ids: number[];
+    notes: string[];
+    steps: number;
+    done: boolean;
+    text: string;
+  }
+  export interface SamplesRequest {
+    search: SearchRequest;
+    setting: string;
+    values: number[];
+    seeds: number[];
+  }
+  export interface SampleGrid {
+    prompt_ids: number[];
+    notes: string[];
+    columns: SampleColumn[];
+  }
+  export interface SampleColumn {
+    cells: SampleCell[];
+    logprob: string | null;
+    repetition: string | null;
+    diversity: string | null;
+  }
+  export interface SampleCell {
+    text: string;
+    token_ids: number[];
+    numbers: number[];
+    logprob: string | null;
+    ended: boolean;
+    problem: string | null;
+    done: boolean;
+  }
+  export interface PartnerRequest {
+    model: string;
+  }
+  export interface Partner {
+    name: string;
+    ready: boolean;
+  }
+  export interface ModelsRequest {
+    model: string;
+    prompt: string;
+    chat?: boolean;
+    new_tokens?: number;
+    other: string;
+  }
+  export interface ComparisonView {
+    names: [string, string];
+    notes: string[];
+    verdict: "correct" | "bug" | "unknown" | "inconclusive" | "agree" | "differ";
+    headline: string;
+    findings: string[];
+    reply_from: number | null;
+    totals: [string, string][];
+    prompt_ids: number[];
+    written: WrittenText[];
+    measures: {
+      [k: string]: Figure;
+    };
+    table: [string[], string[][]];
+    first: number;
+    selected: number;
+    positions: PositionView[];
+  }
+  export interface WrittenText {
+    token_ids: number[];
+    text: string;
+  }
+  export interface PositionView {
+    where: string;
+    figure: Figure;
+    table: [string[], string[][]];
+  }
+  export interface FractionDone {
+    fraction: number;
+  }
+  export interface ContinuedRequest {
+    model: string;
+    prompt: string;
+    chat?: boolean;
+    new_tokens?: number;
+  }
+  export interface SamplersRequest {
+    model: string;
+    prompt: string;
+    chat?: boolean;
+    new_tokens?: number;
+    settings: [SettingValues, SettingValues];
+    seed: number;
+  }
+  export interface FileRequest {
+    model: string;
+    prompt: string;
+    chat?: boolean;
+    key: string;
+    name: string;
+    ids?: string;
+    start?: number | null;
+    batch?: number | null;
+    kind?: string | null;
+  }
+  export interface UploadRequest {
+    name?: string;
+    shape?: string;
+    dtype?: string;
+    key?: string;
+    header?: boolean | null;
+    index?: boolean | null;
+    decimal_comma?: boolean | null;
+    transpose?: boolean;
+    tokenizer?: string;
+  }
+  export interface Upload {
+    key: string;
+  }
+  export interface ViewRequest {
+    logits: string;
+    kind?: string;
+    tokenizer?: string;
+    batch?: number;
+    position?: number | null;
+    settings?: SettingValues;
+    history?: string;
+    prompt_length?: number;
+    top?: number;
+    scale?: "prob" | "logit" | "logprob";
+  }
+  export interface LogitsView {
+    kind: string;
+    written: WrittenToken[];
+    summary: string;
+    warnings: string[];
+    notes: string[];
+    batch: StepperRange;
+    position: StepperRange;
+    candidates: CandidatesView | null;
+  }
+  export interface WrittenToken {
+    position: number;
+    label: string;
+    prob: string;
+    shade: number;
+  }
+  export interface StepperRange {
+    at: number;
+    count: number;
+  }
+  export interface CandidatesView {
+    rows: ChartRow[];
+    columns: CandidateColumn[];
+    chosen: number | null;
+    mark: string;
+    summary: string;
+  }
+  export interface WhyRequest {
+    logits: string;
+    kind?: string;
+    tokenizer?: string;
+    batch?: number;
+    position?: number | null;
+    settings?: SettingValues;
+    history?: string;
+    prompt_length?: number;
+    candidate: number;
+  }
+  export interface CodeRequest {
+    settings?: SettingValues;
+    language: string;
+  }
+  export interface VerdictRequest {
+    logits: string;
+    kind?: string;
+    tokenizer?: string;
+    batch?: number;
+    position?: number | null;
+    settings?: SettingValues;
+    history?: string;
+    prompt_length?: number;
+    output_is?: "probs" | "logits" | "tokens";
+    output: string;
+  }
+  export interface VerdictView {
+    verdict: "correct" | "bug" | "unknown" | "inconclusive" | "agree" | "differ";
+    presets: string[];
+    pitfalls: string[];
+    summary: string;
+    findings: FindingView[];
+    alternatives: PitfallView[][];
+    rows: string[][];
+    notes: string[];
+  }
+  export interface FindingView {
+    id: string | null;
+    title: string;
+    cause: string;
+    fix: string;
+  }
+  export interface PitfallView {
+    id: string | null;
+    title: string;
+  }
+  export interface LoopRequest {
+    model: string;
+    logits?: string | null;
+    name?: string;
+    ids?: string;
+    prompt?: string;
+    chat?: boolean | null;
+  }
+  export interface LoopView {
+    verdict: "correct" | "bug" | "unknown" | "inconclusive" | "agree" | "differ";
+    summary: string;
+    findings: LoopFindingView[];
+    source: string;
+    rows: (TokenPairView | null)[];
+    notes: string[];
+  }
+  export interface LoopFindingView {
+    id: string | null;
+    title: string;
+    cause: string;
+    fix: string;
+    lesson: string | null;
+    report: string | null;
+    call: number | null;
+    fed: string;
+    expected: string;
+  }
+  export interface TokenPairView {
+    place: number | null;
+    fed: number | null;
+    fed_label: string;
+    expected: number | null;
+    expected_label: string;
+  }
+  export interface ConstraintMask {
+    label: string;
+    allowed: string;
+  }
+  export interface LivePosition {
+    logits: string;
+    isLogprobs: boolean;
+    mask: ConstraintMask | null;
+    promptLength: number;
+    eosIds: number[];
+    coin: number;
+    number: number | null;
+  }
+  export interface ReportData {
+    tokens: ReportToken[];
+    positions: ReportPosition[];
+    samplers: ReportSampler[];
+    sliders: ReportSlider[];
+    labels: string[];
+    selected: number;
+    top: number;
+    scale: "prob" | "logit" | "logprob";
+  }
+  export interface ReportToken {
+    id: number;
+    label: string;
+    how: string;
+    surprisal: number;
+    entropy: number;
+  }
+  export interface ReportPosition {
+    sampler: number;
+    view: CandidatesView | null;
+    lines: string[];
+    live?: LivePosition;
+    fixed?: string;
+  }
+  export interface ReportSampler {
+    values: {
+      [k: string]: number;
+    };
+    stages: ReportStage[];
+    breakerIds: number[];
+    description: string;
+  }
+  export interface ReportStage {
+    slider: string | null;
+    label: string;
+    function: string;
+    options: {
+      [k: string]: any;
+    };
+    readsSign: boolean;
+  }
+  export interface ReportSlider {
+    name: string;
+    label: string;
+    help: string;
+    off: number;
+    min: number;
+    max: number;
+    step: number;
+  }
+}
