@@ -45,7 +45,8 @@ def snippet(settings: Settings, language: str) -> str:
         "greedy" if name == "temperature" and settings.temperature < COLDEST else name
         for name in active_stages(settings)
     ]
-    stages += ["greedy"] * (settings.strategy == "greedy")
+    if settings.strategy == "greedy":
+        stages.append("greedy")
     counts = [name for name in stages if name in ("frequency_penalty", "presence_penalty")]
     needs = {need for need, users in _NEEDS.items() if set(users) & set(stages)}
     if "min_new_tokens" in stages or (counts and not engine.counts_prompt):

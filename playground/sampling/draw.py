@@ -82,12 +82,8 @@ def _end_to_end(probs: Floats) -> tuple[Floats, Floats]:
     return ranked, ranked.cumsum()
 
 
-def draw(probs: Floats, number: float) -> int:
-    return Drawable(probs).draw(number)
-
-
 def draw_many(probs: Floats, numbers: Sequence[float]) -> Ids:
-    """`draw` for each of `numbers`."""
+    """`Drawable.draw` for each of `numbers`."""
     ranked = top_ids(probs, int(np.count_nonzero(probs > 0)))
     ends = np.cumsum(probs[ranked])
     return ranked[np.searchsorted(ends, np.asarray(numbers) * ends[-1], side="right").clip(max=len(ranked) - 1)]

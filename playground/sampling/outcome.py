@@ -31,7 +31,7 @@ class Outcome(Displayed):
     def __repr__(self) -> str:
         likeliest = top_ids(self.probs, min(self.survivors, 3)).tolist()
         top = ", ".join(f"{token}: {self.marked(percent(self.probs[token]))}" for token in likeliest)
-        counts = f"{self.survivors:,} of {len(self.probs):,}" + " (an estimate)" * (not self.is_exact)
+        counts = f"{self.survivors:,} of {len(self.probs):,}" + ("" if self.is_exact else " (an estimate)")
         return f"Outcome(stages={[result.stage.title for result in self.stages]}, survivors={counts}, top={{{top}}})"
 
     @lazy
@@ -50,11 +50,6 @@ class Outcome(Displayed):
     def marked_sentence(self, sentence: str) -> str:
         """The same for a sentence or a title."""
         return sentence if self.is_exact else f"Estimate: {sentence}"
-
-    @property
-    def step(self) -> SamplerContext:
-        """Another name for `context`, which released programs may use."""
-        return self.context
 
     @property
     def stages(self) -> tuple[StageResult, ...]:

@@ -250,8 +250,8 @@ def _stage_names(order: Sequence[str]) -> tuple[str, ...]:
         if word in NOUNS:
             raise PlaygroundError(f"order cannot move {word}: a constraint runs first, so that no cut can defeat it.")
         matches = [name for name in STAGES if name == word or name.startswith(word + "_")]
-        is_unlike = given.isidentifier() and not difflib.get_close_matches(word, SPECS, n=1, cutoff=0.8)
-        if given.endswith(OWN_STAGE) or (not matches and is_unlike):
+        may_be_processor = not matches and given.isidentifier()
+        if given.endswith(OWN_STAGE) or (may_be_processor and not difflib.get_close_matches(word, SPECS, cutoff=0.8)):
             matches = [given]
         if len(matches) != 1:
             raise not_a_stage(given)

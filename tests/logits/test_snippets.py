@@ -6,7 +6,7 @@ import pytest
 from playground import PlaygroundError, Settings, apply
 from playground.logits.snippets import snippet
 from playground.sampling import ENGINES, STAGES
-from playground.sampling.draw import draw
+from playground.sampling.draw import Drawable
 from playground.sampling.stages.cuts import xtc_coin
 from tests.node import run_node
 from tests.support import REFERENCE
@@ -46,7 +46,7 @@ def cases(count):
         logits = np.round(rng.normal(0, 2, 24) * 4) / 4
         known = {"history": history, "prompt_length": 4, "eos_ids": [5, 6], "breaker_ids": [2]}
         outcome = apply(logits, settings, **known)
-        yield settings, known | {"logits": logits, "coin": xtc_coin(outcome.step)}, outcome.probs
+        yield settings, known | {"logits": logits, "coin": xtc_coin(outcome.context)}, outcome.probs
 
 
 def call(settings, name, **known):
@@ -95,7 +95,7 @@ def test_the_javascript_gives_the_chains_probabilities_and_draws():
     answers = run_js([(settings, known) for settings, known, _ in every])
     for (settings, _, expected), (probs, token) in zip(every, answers, strict=True):
         np.testing.assert_allclose(probs, expected, rtol=1e-9, atol=0, err_msg=str(settings))
-        assert token == draw(expected, 0.61), settings
+        assert token == Drawable(expected).draw(0.61), settings
 
 
 def test_the_javascript_gives_the_real_engines_probabilities():

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from playground import Settings, apply
 from playground.sampling import SamplerHooks
 from playground.sampling.distribution import Distribution
-from playground.sampling.draw import draw
+from playground.sampling.draw import Drawable
 from playground.sampling.explain import explain, stretch
 from playground.sampling.formatting import percent
 from playground.sampling.maths import rough_entropy, top_ids
@@ -50,7 +50,7 @@ def test_a_draw_picks_what_a_running_sum_picks_also_on_the_edge_of_a_stretch(log
     ends = list(itertools.accumulate(outcome.probs[order].tolist()))
     place = min(place, len(order) - 1)
     for each in (number, ends[place] / ends[-1], math.nextafter(ends[place] / ends[-1], 0)):
-        assert draw(outcome.probs, each) == order[min(bisect.bisect(ends, each * ends[-1]), len(order) - 1)]
+        assert Drawable(outcome.probs).draw(each) == order[min(bisect.bisect(ends, each * ends[-1]), len(order) - 1)]
     assert stretch(outcome, order[place]) == pytest.approx(([0, *ends][place], ends[place]), abs=1e-12)
 
 

@@ -131,7 +131,7 @@ def read_raw(file: IO[bytes], size: int, hints: Hints) -> Contents:
     known = abs(math.prod(hints.shape))
     if size % (known * width) or (-1 not in hints.shape and known != count):
         raise PlaygroundError(
-            f"The shape {list(hints.shape)} in {hints.dtype} needs {'a multiple of ' * (-1 in hints.shape)}"
+            f"The shape {list(hints.shape)} in {hints.dtype} needs {'a multiple of ' if -1 in hints.shape else ''}"
             f"{known * width:,} bytes, but the file has {size:,}. {_what_fits(size, known, hints)}"
         )
     return Contents(_floats(file.read(), hints.dtype))

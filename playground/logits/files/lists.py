@@ -76,7 +76,10 @@ def from_texts(texts: Sequence[Sequence[TokenList]], kind: ScoreKind | None, not
         for position, row in enumerate(text):
             own = _checked_ids(row.ids) if has_ids and row.ids is not None else _numbered(row, numbers)
             values[batch, position, : len(own)], ids[batch, position, : len(own)] = row.values, own
-            ranked[batch, position] = len(own) * is_descending(row.values) if row.ranked is None else row.ranked
+            if row.ranked is not None:
+                ranked[batch, position] = row.ranked
+            elif is_descending(row.values):
+                ranked[batch, position] = len(own)
             named = zip(own.tolist(), row.pieces or (), strict=False)
             pieces.update((token, piece) for token, piece in named if piece is not None)
     return Contents(values, tuple(notes), kind=kind, lists=TokenLists(ids, ranked, has_ids), pieces=pieces)

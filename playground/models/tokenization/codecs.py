@@ -54,10 +54,7 @@ class JsonCodec:
         # A special token gets no space for being a word of its own.
         is_byte_level = any(step["type"] == "ByteLevel" for step in self._steps)
         verbatim = self._added if is_byte_level else () if to_bytes is _sentencepiece_bytes else self.special
-        pieces = [b""] * (max(self.ids.values()) + 1)
-        for name, token in self.ids.items():
-            pieces[token] = name.encode() if token in verbatim else to_bytes(name)
-        return pieces
+        return _by_id(self.ids, lambda name, token: name.encode() if token in verbatim else to_bytes(name))
 
     def encode(self, text: str, add_special: bool) -> list[int]:
         return [int(token) for token in self._tokenizer.encode(text, add_special_tokens=add_special).ids]
@@ -74,7 +71,7 @@ class SentencePieceCodec:
     ) -> None:
         from sentencepiece import SentencePieceProcessor
 
-        proto = path.read_bytes() + _NO_NORMALISING * space.is_metaspace
+        proto = path.read_bytes() + (_NO_NORMALISING if space.is_metaspace else b"")
         self._model = model = SentencePieceProcessor(model_proto=proto)
         own = range(model.get_piece_size())
         controls = {
@@ -98,10 +95,7 @@ class SentencePieceCodec:
 
     @lazy
     def pieces(self) -> list[bytes]:
-        pieces = [b""] * (max(self.ids.values()) + 1)
-        for name, token in self.ids.items():
-            pieces[token] = _sentencepiece_bytes(name)
-        return pieces
+        return _by_id(self.ids, lambda name, _: _sentencepiece_bytes(name))
 
     def encode(self, text: str, add_special: bool) -> list[int]:
         ids: list[int] = []
@@ -139,6 +133,14 @@ class IdsCodec:
 
     def decode(self, ids: list[int]) -> str:
         return " ".join(map(str, ids))
+
+
+def _by_id(ids: Mapping[str, int], piece_of: Callable[[str, int], bytes]) -> list[bytes]:
+    """An id that no token has gets no bytes."""
+    pieces = [b""] * (max(ids.values()) + 1)
+    for name, token in ids.items():
+        pieces[token] = piece_of(name, token)
+    return pieces
 
 
 def _steps(decoder: Mapping[str, Any] | None) -> Iterator[Mapping[str, Any]]:

@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 from playground.errors import PlaygroundError
-from playground.sampling.constraints import engine
+from playground.sampling.constraints import compilation
 from playground.sampling.constraints.schema import JsonSchema, schema_grammar
 
 MAX_CHARACTERS = 100_000
@@ -77,7 +77,7 @@ def compile_constraint(name: str, value: JsonSchema | str | tuple[str, ...]) -> 
         text.encode()
     except UnicodeEncodeError:
         raise PlaygroundError(f"{name} has a character that is not valid Unicode. Remove it.") from None
-    return Constraint(name, _GRAMMARS[name](text) + engine.ANY_SPLIT)
+    return Constraint(name, _GRAMMARS[name](text) + compilation.ANY_SPLIT)
 
 
 def _check_size(name: str, text: str) -> None:
@@ -93,8 +93,8 @@ def _regex_grammar(regex: str) -> str:
 
     # The regex is checked as it was given first, so that a mistake's place is one that the user can find.
     for pattern in (regex, _ESCAPE_OR_SET.sub(_portable, regex)):
-        if error := engine.compile_error(lark(pattern)):
-            column = engine.regex_column(error) if pattern is regex else None
+        if error := compilation.compile_error(lark(pattern)):
+            column = compilation.regex_column(error) if pattern is regex else None
             raise _refusal("regex", error, None if column is None else f"character {_unescaped(regex, column) + 1}")
     return lark(pattern)
 
@@ -115,7 +115,7 @@ def _portable(found: re.Match[str]) -> str:
 def _choices_grammar(text: str) -> str:
     lark = "start: CHOICE\nCHOICE: " + " | ".join(json.dumps(choice, ensure_ascii=False) for choice in json.loads(text))
     lark = lark.replace("\x7f", r"\u007f")  # JSON leaves this control character bare, and Lark does not take it so.
-    if error := engine.compile_error(lark):
+    if error := compilation.compile_error(lark):
         raise _refusal("list of choices", error, None)
     return lark
 
@@ -127,16 +127,16 @@ def _lark_grammar(lark: str) -> str:
         raise PlaygroundError(
             "The grammar is GBNF, and must be in Lark. python -m llguidance.gbnf_to_lark converts it."
         )
-    if error := engine.compile_error(lark):
-        place = engine.line_and_column(error)
+    if error := compilation.compile_error(lark):
+        place = compilation.line_and_column(error)
         raise _refusal("grammar", error, place and f"line {place[0]}, near column {place[1]}")
     return lark
 
 
 def _refusal(what: str, error: str, place: str | None) -> PlaygroundError:
-    if engine.is_over_limit(error):
-        return PlaygroundError(f"The {what} is too large or complex ({engine.cause(error)}). Simplify it.")
-    return PlaygroundError(f"The {what} cannot be used{f' at {place}' if place else ''}: {engine.cause(error)}.")
+    if compilation.is_over_limit(error):
+        return PlaygroundError(f"The {what} is too large or complex ({compilation.cause(error)}). Simplify it.")
+    return PlaygroundError(f"The {what} cannot be used{f' at {place}' if place else ''}: {compilation.cause(error)}.")
 
 
 _GRAMMARS: Mapping[str, Callable[[str], str]] = {

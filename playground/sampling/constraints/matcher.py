@@ -4,19 +4,15 @@ import threading
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
 from playground.errors import PlaygroundError
-from playground.sampling.constraints import engine
+from playground.sampling.constraints import compilation
 from playground.sampling.constraints.constraint import Constraint
 from playground.sampling.context import Vocabulary
-
-if TYPE_CHECKING:
-    pass
 
 _KEPT_MATCHERS = 16
 _KEPT_STATES = 256
@@ -101,7 +97,7 @@ class Matcher:
         from llguidance import LLMatcher
 
         grammar = LLMatcher.grammar_from_lark(self.constraint.lark)
-        self._parser: LLMatcher = LLMatcher(self.table.tokenizer, grammar, log_level=0, limits=engine.limits())
+        self._parser: LLMatcher = LLMatcher(self.table.tokenizer, grammar, log_level=0, limits=compilation.limits())
         self._consumed: tuple[int, ...] = ()
 
     def _compute_state(self, tokens: tuple[int, ...]) -> ParserState:
@@ -142,9 +138,10 @@ class Matcher:
 
     def _failure(self) -> PlaygroundError:
         error, noun = self._parser.get_error(), self.constraint.noun.capitalize()
-        if engine.is_over_limit(error):
-            return PlaygroundError(f"{noun} is too complex to follow quickly ({engine.cause(error)}). Simplify it.")
-        return PlaygroundError(f"{noun} cannot be used with this model: {engine.cause(error)}.")
+        cause = compilation.cause(error)
+        if compilation.is_over_limit(error):
+            return PlaygroundError(f"{noun} is too complex to follow quickly ({cause}). Simplify it.")
+        return PlaygroundError(f"{noun} cannot be used with this model: {cause}.")
 
 
 class _Matchers:

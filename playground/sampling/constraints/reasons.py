@@ -97,10 +97,14 @@ def _needs(matcher: Matcher, written: Sequence[int], start: bytes, text: bytes, 
     endings = [_only_way_on(matcher, written, start, byte) for byte in options]
     if not all(_is_text(ending) for ending in endings):
         return None
-    names += [_quoted(ending) for ending in endings] + ["the end of the text"] * state.is_complete
+    names += [_quoted(ending) for ending in endings]
+    if state.is_complete:
+        names.append("the end of the text")
+    if not names:
+        return None
     # JSON Schema itself would take the keys in any order.
     is_about_keys = place == "key" or (place == "before key" and refused == ord('"'))
-    return _either(names) + " (the mask writes keys in the schema's order)" * is_about_keys if names else None
+    return f"{_either(names)} (the mask writes keys in the schema's order)" if is_about_keys else _either(names)
 
 
 def _only_way_on(matcher: Matcher, written: Sequence[int], start: bytes, byte: int) -> bytes:

@@ -8,7 +8,7 @@ from typing import Any, Self
 from urllib.parse import unquote
 
 from playground.errors import PlaygroundError
-from playground.sampling.constraints import engine
+from playground.sampling.constraints import compilation
 from playground.sampling.constraints.schema_keywords import (
     HOLD_NAMED_SCHEMAS,
     HOLD_SCHEMAS,
@@ -82,10 +82,10 @@ def schema_grammar(text: str) -> str:
     if only_annotates(root):
         keys_text = ", ".join(map(json.dumps, root))[:200]
         raise _refusal("#", f'it has only {keys_text}, which any JSON satisfies. Give it a "type", or use {{}}')
-    if error := engine.compile_error(lark := _lark(root)):
-        if engine.is_over_limit(error):
-            raise PlaygroundError(f"The JSON schema is too large or complex ({engine.cause(error)}). Simplify it.")
-        cause = engine.cause(error)
+    if error := compilation.compile_error(lark := _lark(root)):
+        if compilation.is_over_limit(error):
+            raise PlaygroundError(f"The JSON schema is too large or complex ({compilation.cause(error)}). Simplify it.")
+        cause = compilation.cause(error)
         raise _refusal(_place_of(cause, root), _in_plain_words(cause))
     return lark
 
@@ -195,6 +195,6 @@ def _place_of(cause: str, root: dict[str, Any]) -> str | None:
         if time.monotonic() > deadline:
             return None
         step, inner = children.pop(0)
-        if engine.cause(engine.compile_error_here(_lark(inner)) or "") == cause:
+        if compilation.cause(compilation.compile_error_here(_lark(inner)) or "") == cause:
             place, children = f"{place}/{step}", _children(inner)
     return place

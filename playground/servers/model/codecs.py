@@ -37,7 +37,8 @@ class ListedCodec:
         return ids
 
     def decode(self, ids: list[int]) -> str:
-        return self._joined(ids).removeprefix(" " * self._adds_space)
+        text = self._joined(ids)
+        return text.removeprefix(" ") if self._adds_space else text
 
     def _joined(self, ids: list[int]) -> str:
         return b"".join(self.pieces[token] for token in ids).decode(errors="replace")

@@ -42,7 +42,7 @@ class ServerInfo(ModelInfo):
         return f"This model runs on {self.runtime}, so no execution provider applies."
 
     def rows(self) -> list[tuple[str, str]]:
-        hidden = _GRAPH_ROWS + ("Context length",) * (not self.states_context)
+        hidden = _GRAPH_ROWS if self.states_context else (*_GRAPH_ROWS, "Context length")
         source, *others = (row for row in super().rows() if row[0] not in hidden)
         return [source, ("Server", self.runtime), ("Candidates", self.candidates), *others]
 

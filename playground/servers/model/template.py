@@ -57,11 +57,11 @@ class HiddenTemplate(ServerTemplate):
 
 
 def _marked(conversation: Conversation) -> str:
+    text = ""
     for message in conversation.messages:
         if message["role"] not in ROLE_MARKERS or "tool_calls" in message:
             raise PlaygroundError(f"With this server, a message is text from one of {', '.join(ROLE_MARKERS)}.")
-    texts = (
-        ROLE_MARKERS[message["role"]] + text_of(message) + END_OF_REPLY * (message["role"] == "assistant")
-        for message in conversation.messages
-    )
-    return "".join(texts) + ROLE_MARKERS["assistant"]
+        text += ROLE_MARKERS[message["role"]] + text_of(message)
+        if message["role"] == "assistant":
+            text += END_OF_REPLY
+    return text + ROLE_MARKERS["assistant"]

@@ -1,4 +1,4 @@
-"""The limits that llguidance runs under, and its error messages in plainer words."""
+"""Compiling a grammar with llguidance: the limits that it runs under, and its error messages in plainer words."""
 
 import re
 import threading
