@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 
 #: Two log-probabilities of one token differ by less than this, however they were rounded.
 _ROUNDING = 0.05
-_REPLACEMENT = "\ufffd".encode()
+#: What a server writes for a byte that is only part of a character.
+REPLACEMENT = "\ufffd".encode()
 DROPS_SPACES = (
     "The server names tokens without their leading space. The text shows it for the tokens that were written, but not "
     "for the other candidates."
@@ -34,8 +35,7 @@ def check(response: "ServerResponse") -> "ServerResponse":
     for choice in response.choices:
         _name_from_text(choice)
         placeholders += _drop_placeholders(choice)
-        # The legacy API's list is an object, so one candidate can hide another that has the same name.
-        contradicted += _drop_contradicted(choice, names_may_clash=response.api in ("completions", "fragment"))
+        contradicted += _drop_contradicted(choice, response.api.names_may_clash)
     if placeholders:
         response.warnings.append(
             f"The probability of {plural(placeholders, 'written token')} is unknown. The response has a logprob of 0 "
@@ -84,7 +84,7 @@ def _name_from_text(choice: "ResponseChoice") -> None:
                 at += len(piece)
                 pieces |= {} if piece == name else {place: piece}
                 break
-    if text[at:].replace(_REPLACEMENT, b""):
+    if text[at:].replace(REPLACEMENT, b""):
         return
     for place, piece in pieces.items():
         position = choice.positions[place]
@@ -134,7 +134,7 @@ def _is_contradicted(position: "ResponsePosition", is_repeat: bool, names_may_cl
     if names_may_clash and written.id is None and any(each.piece in namesakes for each in top):
         return is_repeat
     is_listed = any((each.id, each.piece) == (written.id, written.piece) for each in top)
-    is_plain = bool((written.piece or b"").strip()) and _REPLACEMENT not in (written.piece or b"")
+    is_plain = bool((written.piece or b"").strip()) and REPLACEMENT not in (written.piece or b"")
     return is_repeat or (is_listed and is_plain) or written.logprob > top[-1].logprob + _ROUNDING
 
 

@@ -10,7 +10,7 @@ from playground.lazy import lazy
 from playground.models.tokenization.conversation import Conversation
 from playground.sampling.maths import Floats
 from playground.servers.client import ServerError
-from playground.servers.server import TOP, NextToken, Server
+from playground.servers.server import TOP, NextToken, Server, template_request
 
 #: The server lists no more tokens than it has.
 EVERY_TOKEN = 2**22
@@ -29,7 +29,7 @@ class LlamaServer(Server):
 
     def whole_vocabulary(self, ids: Sequence[int]) -> tuple[Floats, list[bytes]]:
         """Each token's log-probability after `ids`, and its bytes, by id. A special token has no bytes here."""
-        document = self.client.post(f"{self.root}/completion", {"model": self.model} | self._request(ids, EVERY_TOKEN))
+        document = self.post("completion", self._request(ids, EVERY_TOKEN))
         with self.reading():  # Read directly: `parse_response` would make an object of every token.
             position = document["completion_probabilities"][0]
             if "probs" in position:
@@ -54,25 +54,21 @@ class LlamaServer(Server):
 
     def end_ids(self) -> tuple[int, ...]:
         """Asked to ignore the end of text, the server bans each such token, and reports the bans among its settings."""
-        request = {"model": self.model, "ignore_eos": True} | self._request([self.letter], 0)
-        settings = self.client.post(f"{self.root}/completion", request).get("generation_settings") or {}
+        answer = self.post("completion", {"ignore_eos": True} | self._request([self.letter], 0))
+        settings = answer.get("generation_settings") or {}
         return tuple(int(each["token"]) for each in settings.get("logit_bias") or () if each["bias"] is None)
 
     def render(self, conversation: Conversation) -> str:
-        request = {"model": self.model, "messages": conversation.messages, "chat_template_kwargs": conversation.options}
-        if tools := conversation.options.get("tools"):
-            request["tools"] = tools
         with self.reading():
-            return str(self.client.post(f"{self.root}/apply-template", request)["prompt"])
+            return str(self.post("apply-template", template_request(conversation))["prompt"])
 
     def tokenize(self, text: str, add_special: bool) -> list[int]:
-        request = {"model": self.model, "content": text, "add_special": add_special}
         with self.reading():
-            return [int(token) for token in self.client.post(f"{self.root}/tokenize", request)["tokens"]]
+            return list(map(int, self.post("tokenize", {"content": text, "add_special": add_special})["tokens"]))
 
     def detokenize(self, ids: Sequence[int]) -> str:
         with self.reading():
-            return str(self.client.post(f"{self.root}/detokenize", {"model": self.model, "tokens": ids})["content"])
+            return str(self.post("detokenize", {"tokens": ids})["content"])
 
     @lazy
     def letter(self) -> int:

@@ -25,12 +25,14 @@ class Ollama(Server):
 
     def render(self, conversation: Conversation) -> str:
         options = conversation.options
-        request = {"model": self.model, "messages": conversation.messages, "stream": False, "truncate": False}
+        request: dict[str, Any] = {"messages": conversation.messages, "stream": False, "truncate": False}
         request |= {"_debug_render_only": True, "options": {"num_predict": 1}}
-        request |= {"think": options["enable_thinking"]} if "enable_thinking" in options else {}
-        request |= {"tools": options["tools"]} if options.get("tools") else {}
+        if "enable_thinking" in options:
+            request["think"] = options["enable_thinking"]
+        if options.get("tools"):
+            request["tools"] = options["tools"]
         with self.reading():
-            shown = self.client.post(f"{self.root}/api/chat", request).get("_debug_info")
+            shown = self.post("api/chat", request).get("_debug_info")
             if not shown:
                 raise PlaygroundError("This Ollama does not show its chat template's result. Send plain text instead.")
             return str(shown["rendered_template"])
@@ -38,7 +40,7 @@ class Ollama(Server):
     def show(self) -> dict[str, Any]:
         """The model's details. `model_info` holds its GGUF file's metadata, the vocabulary included."""
         with self.reading():
-            return dict(self.client.post(f"{self.root}/api/show", {"model": self.model, "verbose": True}))
+            return dict(self.post("api/show", {"verbose": True}))
 
     def running_context_length(self) -> int | None:
         """The context that the model was loaded with, which is usually less than it was trained for."""

@@ -10,7 +10,7 @@ from playground.models.tokenization.conversation import Conversation, Messages
 from playground.servers.client import ServerError
 from playground.servers.fields import Fields, RouteFields
 from playground.servers.responses import ResponseChoice, ServerResponse
-from playground.servers.server import TOP, NextToken, Server, ServerKind
+from playground.servers.server import TOP, NextToken, Server, ServerKind, start_token, template_request
 
 #: The fewest tokens to ask a chat API for. OpenAI's reasoning models refuse to write only one or two.
 SHORTEST_REPLY = 16
@@ -108,8 +108,7 @@ class Vllm(OpenAIServer):
     _start = ""
 
     def render(self, conversation: Conversation) -> str:
-        request = {"messages": conversation.messages, "chat_template_kwargs": conversation.options}
-        request |= {"tools": conversation.options["tools"]} if conversation.options.get("tools") else {}
+        request = template_request(conversation)
         return self._text(self._tokens(request | {"add_generation_prompt": True, "add_special_tokens": False}))
 
     def tokenize(self, text: str, add_special: bool) -> list[int]:
@@ -117,20 +116,20 @@ class Vllm(OpenAIServer):
 
     def learn_start(self) -> None:
         """Call this before sending text, so that a chat template's own start token does not get a second one."""
-        marked, plain = (self.tokenize("a", add_special) for add_special in (True, False))
-        self._start = self._text(marked[:1]) if marked[:1] != plain[:1] else ""
+        start = start_token(self.tokenize)
+        self._start = "" if start is None else self._text([start])
 
     def _tokens(self, request: dict[str, Any]) -> list[int]:
         with self.reading():
-            return [int(token) for token in self._ask("tokenize", request)["tokens"]]
+            return [int(token) for token in self.post("tokenize", request)["tokens"]]
 
     def _text(self, ids: list[int]) -> str:
         with self.reading():
-            return str(self._ask("detokenize", {"tokens": ids})["prompt"])
+            return str(self.post("detokenize", {"tokens": ids})["prompt"])
 
-    def _ask(self, route: str, request: dict[str, Any]) -> Any:
+    def post(self, route: str, request: Fields) -> Any:
         """Behind llama-swap, vLLM has its own name for the model."""
-        return self.client.post(f"{self.root}/{route}", {"model": self.listing["id"]} | request)
+        return super().post(route, {"model": self.listing["id"], **request})
 
     def _request(self, prompt: str | Sequence[int], top: int) -> dict[str, Any]:
         request = super()._request(prompt, top) | {"return_tokens_as_token_ids": not isinstance(prompt, str)}

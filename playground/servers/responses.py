@@ -6,33 +6,43 @@
 import json
 import math
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 from playground.errors import PlaygroundError
 from playground.servers.consistency import check
 
-Api = Literal["chat", "completions", "responses", "llama-server", "ollama", "fragment"]
 
-API_NAMES: dict[Api, str] = {
-    "chat": "an OpenAI-style chat completion",
-    "completions": "an OpenAI-style text completion",
-    "responses": "a response from OpenAI's Responses API",
-    "llama-server": "a response from llama-server",
-    "ollama": "a response from Ollama",
-    "fragment": "the log-probabilities of a response",
-}
-#: What a request needs for its response to list each position's candidates.
-REQUEST_FIELDS: dict[Api, str] = {
-    "chat": '"logprobs": true, "top_logprobs": 20',
-    "completions": '"logprobs": 5',
-    "responses": '"include": ["message.output_text.logprobs"], "top_logprobs": 20',
-    "llama-server": '"n_probs": 20',
-    "ollama": '"logprobs": true, "top_logprobs": 20',
-    "fragment": '"top_logprobs": 20',
-}
+@dataclass(frozen=True)
+class Api:
+    """A form that responses come in."""
 
+    name: str
+    #: What a request needs for its response to list each position's candidates.
+    request_fields: str
+    #: The server may list the token that it wrote after the likeliest ones, however unlikely it is.
+    may_add_written: bool = False
+    #: One candidate may hide another that has the same name, as where the list is a JSON object.
+    names_may_clash: bool = False
+    #: A sentence on why its numbers may not be the model's own.
+    note: str | None = None
+
+
+_TOP_20 = '"logprobs": true, "top_logprobs": 20'
+CHAT = Api("an OpenAI-style chat completion", _TOP_20, may_add_written=True)
+COMPLETIONS = Api("an OpenAI-style text completion", '"logprobs": 5', may_add_written=True, names_may_clash=True)
+RESPONSES = Api(
+    "a response from OpenAI's Responses API",
+    '"include": ["message.output_text.logprobs"], "top_logprobs": 20',
+    may_add_written=True,
+)
+LLAMA_SERVER = Api("a response from llama-server", '"n_probs": 20')
+OLLAMA = Api("a response from Ollama", _TOP_20)
+FRAGMENT = Api("the log-probabilities of a response", '"top_logprobs": 20', may_add_written=True, names_may_clash=True)
+
+#: What picking JSON apart raises when a field is missing or of the wrong type.
+MALFORMED = (AttributeError, LookupError, OverflowError, TypeError, ValueError)
 #: OpenAI and vLLM write -9999 for a token that is impossible or too unlikely to report.
 _UNREPORTED = -9999
 _EVENT = re.compile(r"^(?:data|error): ?(.*)$", re.M)
@@ -54,6 +64,13 @@ class ResponsePosition:
     top: tuple[TokenLogprob, ...]
     #: How many of `top` are known to be the likeliest of all.
     ranked: int
+
+    @classmethod
+    def of(cls, token: TokenLogprob, candidates: Iterable[TokenLogprob], may_add_written: bool = False) -> Self:
+        top = sorted((each for each in candidates if not math.isnan(each.logprob)), key=lambda each: -each.logprob)
+        # Ids are compared where there are any: vLLM may give the written token its bytes, and the candidates none.
+        is_last = top and (top[-1] == token or (token.id is not None and top[-1].id == token.id))
+        return cls(token, tuple(top), len(top) - 1 if may_add_written and is_last else len(top))
 
 
 @dataclass
@@ -86,11 +103,11 @@ class ServerResponse:
         """Refuse a response that has none, naming the request field that adds them."""
         if self.prompt or any(choice.positions for choice in self.choices):
             return
-        if self.api == "completions" and self.fingerprint == "fp_ollama":
-            advice = f"Ollama drops them on /v1/completions: send {REQUEST_FIELDS['ollama']} to /api/generate."
+        if self.api is COMPLETIONS and self.fingerprint == "fp_ollama":
+            advice = f"Ollama drops them on /v1/completions: send {OLLAMA.request_fields} to /api/generate."
         else:
-            advice = f"Add {REQUEST_FIELDS[self.api]} to the request."
-        raise PlaygroundError(f"This is {API_NAMES[self.api]} without log-probabilities. {advice}")
+            advice = f"Add {self.api.request_fields} to the request."
+        raise PlaygroundError(f"This is {self.api.name} without log-probabilities. {advice}")
 
 
 def is_event_stream(body: str) -> bool:
@@ -115,12 +132,16 @@ def split_stream(body: str) -> list[Any]:
     return documents
 
 
-def parse_response(documents: Sequence[Any]) -> ServerResponse | None:
-    """One response from its parts, or None if they are not a server's. An error that it reports is raised."""
+def json_objects(documents: Sequence[Any]) -> Sequence[dict[str, Any]]:
+    """The parts of a response, which may have been saved in one list. Empty unless each is an object."""
     if len(documents) == 1 and isinstance(documents[0], list):
         documents = documents[0]
-    if not documents or not all(isinstance(document, dict) for document in documents):
-        return None
+    return documents if all(isinstance(document, dict) for document in documents) else ()
+
+
+def parse_response(documents: Sequence[Any]) -> ServerResponse | None:
+    """One response from its parts, or None if they are not a server's. An error that it reports is raised."""
+    documents = json_objects(documents)
     api = next(filter(None, map(_api_of, documents[:10])), None)
     for document in documents if api else documents[:1]:
         _raise_reported_error(document)
@@ -129,23 +150,23 @@ def parse_response(documents: Sequence[Any]) -> ServerResponse | None:
     response = ServerResponse(api)
     try:
         _read(response, documents)
-    except (AttributeError, IndexError, KeyError, OverflowError, TypeError, ValueError) as error:
+    except MALFORMED as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else "a field holds the wrong type of value"
-        raise PlaygroundError(f"This looks like {API_NAMES[api]}, but {cause[:80]}. Save the whole response.") from None
+        raise PlaygroundError(f"This looks like {api.name}, but {cause[:80]}. Save the whole response.") from None
     return check(response)
 
 
 def _api_of(document: dict[str, Any]) -> Api | None:
     choices = document.get("choices")
     if isinstance(choices, list) and choices and isinstance(choices[0], dict):
-        return "completions" if "text" in choices[0] else "chat"
+        return COMPLETIONS if "text" in choices[0] else CHAT
     if document.get("object") == "response" or str(document.get("type")).startswith("response."):
-        return "responses"
+        return RESPONSES
     if "done" in document and ("response" in document or "message" in document):
-        return "ollama"
+        return OLLAMA
     if "completion_probabilities" in document or ("content" in document and {"stop", "id_slot"} & document.keys()):
-        return "llama-server"
-    return "fragment" if _is_fragment(document) else None
+        return LLAMA_SERVER
+    return FRAGMENT if _is_fragment(document) else None
 
 
 def _is_fragment(value: Any, depth: int = 0) -> bool:
@@ -170,7 +191,7 @@ def _raise_reported_error(document: dict[str, Any]) -> None:
 def _read(response: ServerResponse, documents: Sequence[dict[str, Any]]) -> None:
     choices: dict[int, ResponseChoice] = {}
     earlier: list[ResponseChoice] = []
-    for document in _without_repeats(documents) if response.api == "responses" else documents:
+    for document in _without_repeats(documents) if response.api is RESPONSES else documents:
         response.fingerprint = document.get("system_fingerprint") or response.fingerprint
         for index, text, logprobs, finish_reason in _parts(response, document):
             positions = _positions(logprobs, response)
@@ -178,12 +199,8 @@ def _read(response: ServerResponse, documents: Sequence[dict[str, Any]]) -> None
                 earlier.append(choices.pop(index))  # Another response follows in the same file.
             choice = choices.setdefault(index, ResponseChoice())
             # A stream's last part may list every position again, as the old llama-server's does.
-            if (
-                finish_reason
-                and not text
-                and positions
-                and [positions[0].top] == [each.top for each in choice.positions[:1]]
-            ):
+            starts_alike = positions and choice.positions and positions[0].top == choice.positions[0].top
+            if finish_reason and not text and starts_alike:
                 choice.positions.clear()
             choice.positions += positions
             choice.text += text if isinstance(text, str) else ""
@@ -206,35 +223,29 @@ def _output_texts(response: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 def _parts(response: ServerResponse, document: dict[str, Any]) -> Iterator[tuple[int, Any, Any, str | None]]:
     """For each text in one document: its index, its new text, its log-probabilities, and why it ended if it has."""
-    match response.api:
-        case "chat" | "completions":
-            choices = document.get("choices") or ()
-            scored = next(filter(None, (each.get("prompt_logprobs") for each in (document, *choices))), ())
-            response.prompt = [_prompt_position(entry) for entry in scored if entry] or response.prompt
-            for choice in choices:
-                message = choice.get("message") or choice.get("delta") or {}
-                text = choice.get("text") or message.get("content") or message.get("refusal")
-                yield int(choice.get("index") or 0), text, choice.get("logprobs"), choice.get("finish_reason")
-        case "responses" if "delta" in document:
-            yield 0, document["delta"], document.get("logprobs"), None
-        case "responses":
-            for part in _output_texts(document):
-                yield 0, part.get("text"), part.get("logprobs"), None
-            yield 0, "", None, document.get("status")
-        case "llama-server":
-            ending = (document.get("stop_type") or "stop") if document.get("stop") else None
-            yield (
-                int(document.get("index") or 0),
-                document.get("content"),
-                document.get("completion_probabilities"),
-                ending,
-            )
-        case "ollama":
-            text = document.get("response") or (document.get("message") or {}).get("content")
-            ending = (document.get("done_reason") or "stop") if document.get("done") else None
-            yield 0, text, document.get("logprobs"), ending
-        case "fragment":
-            yield 0, "", [document] if "token" in document else document.get("logprobs", document), None
+    if response.api in (CHAT, COMPLETIONS):
+        choices = document.get("choices") or ()
+        scored = next(filter(None, (each.get("prompt_logprobs") for each in (document, *choices))), ())
+        response.prompt = [_prompt_position(entry) for entry in scored if entry] or response.prompt
+        for choice in choices:
+            message = choice.get("message") or choice.get("delta") or {}
+            text = choice.get("text") or message.get("content") or message.get("refusal")
+            yield int(choice.get("index") or 0), text, choice.get("logprobs"), choice.get("finish_reason")
+    elif response.api is RESPONSES and "delta" in document:
+        yield 0, document["delta"], document.get("logprobs"), None
+    elif response.api is RESPONSES:
+        for part in _output_texts(document):
+            yield 0, part.get("text"), part.get("logprobs"), None
+        yield 0, "", None, document.get("status")
+    elif response.api is LLAMA_SERVER:
+        ending = (document.get("stop_type") or "stop") if document.get("stop") else None
+        yield int(document.get("index") or 0), document.get("content"), document.get("completion_probabilities"), ending
+    elif response.api is OLLAMA:
+        text = document.get("response") or (document.get("message") or {}).get("content")
+        ending = (document.get("done_reason") or "stop") if document.get("done") else None
+        yield 0, text, document.get("logprobs"), ending
+    else:
+        yield 0, "", [document] if "token" in document else document.get("logprobs", document), None
 
 
 def _positions(logprobs: Any, response: ServerResponse) -> list[ResponsePosition]:
@@ -246,10 +257,8 @@ def _positions(logprobs: Any, response: ServerResponse) -> list[ResponsePosition
         response.after_sampler |= "probs" in entry or "top_probs" in entry
         listed = entry.get("top_logprobs") or entry.get("top_probs") or entry.get("probs") or ()
         # A stream of the Responses API may leave out a candidate's token or its log-probability.
-        top = _best_first([_token(each) for each in listed if response.api != "responses" or "token" in each])
-        token = _token(entry)
-        may_be_added = response.api not in ("llama-server", "ollama") and _ends_with(top, token)
-        positions.append(ResponsePosition(token, top, len(top) - may_be_added))
+        top = [_token(each) for each in listed if response.api is not RESPONSES or "token" in each]
+        positions.append(ResponsePosition.of(_token(entry), top, response.api.may_add_written))
     return positions
 
 
@@ -259,16 +268,9 @@ def _legacy_positions(logprobs: dict[str, Any]) -> list[ResponsePosition]:
     tops = logprobs.get("top_logprobs") or [None] * len(tokens)
     positions = []
     for text, logprob, listed in zip(tokens, logprobs["token_logprobs"], tops, strict=True):
-        token = _token({"token": text, "logprob": logprob})
-        top = _best_first([_token({"token": name, "logprob": value}) for name, value in (listed or {}).items()])
-        may_be_added = _ends_with(top, token)  # The drawn token is listed even if it is not among the likeliest.
-        positions.append(ResponsePosition(token, top, len(top) - may_be_added))
+        top = [_token({"token": name, "logprob": value}) for name, value in (listed or {}).items()]
+        positions.append(ResponsePosition.of(_token({"token": text, "logprob": logprob}), top, may_add_written=True))
     return positions
-
-
-def _ends_with(top: Sequence[TokenLogprob], token: TokenLogprob) -> bool:
-    """Ids are compared where there are any: vLLM may give the written token its bytes, and the candidates none."""
-    return bool(top) and (top[-1] == token or (token.id is not None and top[-1].id == token.id))
 
 
 def _prompt_position(entry: dict[Any, Any]) -> ResponsePosition:
@@ -278,11 +280,7 @@ def _prompt_position(entry: dict[Any, Any]) -> ResponsePosition:
         for token, about in entry.items()
     ]
     ranks = sorted(about.get("rank") or math.inf for about in entry.values())
-    return ResponsePosition(tokens[0], _best_first(tokens), sum(rank == at for at, rank in enumerate(ranks, 1)))
-
-
-def _best_first(tokens: list[TokenLogprob]) -> tuple[TokenLogprob, ...]:
-    return tuple(sorted((token for token in tokens if not math.isnan(token.logprob)), key=lambda it: -it.logprob))
+    return replace(ResponsePosition.of(tokens[0], tokens), ranked=sum(rank == at for at, rank in enumerate(ranks, 1)))
 
 
 def _token(entry: dict[str, Any]) -> TokenLogprob:

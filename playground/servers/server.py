@@ -1,7 +1,7 @@
 """What the kinds of server have in common: one model on one server, and a request for its raw distribution."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal
 from playground.errors import PlaygroundError
 from playground.models.tokenization.conversation import Conversation
 from playground.servers.client import ServerClient, ServerError
-from playground.servers.responses import ResponseChoice, ResponsePosition, ServerResponse, parse_response
+from playground.servers.responses import MALFORMED, ResponseChoice, ResponsePosition, ServerResponse, parse_response
 
 ServerKind = Literal["llama-server", "ollama", "vllm", "openai"]
 
@@ -25,6 +25,20 @@ class NextToken:
     position: ResponsePosition | None
     #: How many tokens the server split the prompt into, if it says.
     prompt_tokens: int | None = None
+
+
+def template_request(conversation: Conversation) -> dict[str, Any]:
+    """A conversation as llama-server and vLLM take it, to apply their chat template."""
+    request: dict[str, Any] = {"messages": conversation.messages, "chat_template_kwargs": conversation.options}
+    if tools := conversation.options.get("tools"):
+        request["tools"] = tools
+    return request
+
+
+def start_token(tokenize: Callable[[str, bool], list[int]]) -> int | None:
+    """The token that a server puts before a text when it adds special tokens, if there is one."""
+    marked, plain = (tokenize("a", add_special) for add_special in (True, False))
+    return marked[0] if marked[:1] != plain[:1] else None
 
 
 class Server(ABC):
@@ -55,6 +69,10 @@ class Server(ABC):
     def render(self, conversation: Conversation) -> str:
         """The messages in the server's own chat template, followed by the opening of a reply."""
         raise PlaygroundError(f"{self.title} does not show what its chat template makes of a conversation.")
+
+    def post(self, route: str, request: Mapping[str, Any]) -> Any:
+        """The JSON that one of this kind of server's own routes gives for the model."""
+        return self.client.post(f"{self.root}/{route}", {"model": self.model, **request})
 
     def complete(self, url: str, body: Mapping[str, Any]) -> tuple[ServerResponse, dict[str, Any]]:
         """Send a request that writes text. Returns the parsed response, which has at least one choice, and its JSON."""
@@ -88,5 +106,5 @@ class Server(ABC):
         """Around code that picks an answer apart: a missing field or a wrong type becomes a clear message."""
         try:
             yield
-        except (AttributeError, LookupError, OverflowError, TypeError, ValueError):
+        except MALFORMED:
             raise self.unreadable() from None

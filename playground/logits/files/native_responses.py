@@ -3,49 +3,58 @@
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 
 from playground.errors import PlaygroundError
 from playground.servers.consistency import check
-from playground.servers.responses import ResponseChoice, ResponsePosition, ServerResponse, TokenLogprob
+from playground.servers.responses import (
+    MALFORMED,
+    Api,
+    ResponseChoice,
+    ResponsePosition,
+    ServerResponse,
+    TokenLogprob,
+    json_objects,
+)
 
 Document = dict[str, Any]
 
+TGI = Api(
+    "a response from TGI",
+    '"parameters": {"details": true, "top_n_tokens": 5}',
+    names_may_clash=True,
+    note="TGI takes its log-probabilities after the request's penalties, temperature and cuts.",
+)
+GEMINI = Api(
+    "a response from Gemini", '"generationConfig": {"responseLogprobs": true, "logprobs": 20}', names_may_clash=True
+)
+SGLANG = Api(
+    "a response from SGLang",
+    '"return_logprob": true, "top_logprobs_num": 20, "return_text_in_logprobs": true',
+    names_may_clash=True,
+    note="SGLang takes its log-probabilities after the request's temperature, unless it is set not to.",
+)
 
-@dataclass(frozen=True)
-class NativeApi:
-    name: str
-    #: What a request needs for its response to list each position's candidates.
-    request_fields: str
-    #: Keys of which a response, or a part copied out of one, has at least one.
-    keys: set[str]
-    read: Callable[[Sequence[Document]], Iterator[ResponseChoice]]
-    note: str | None = None
 
-
-def parse_native(documents: Sequence[Any]) -> tuple[NativeApi, ServerResponse] | None:
+def parse_native(documents: Sequence[Any]) -> ServerResponse | None:
     """None if the documents are of none of these APIs."""
-    documents = documents[0] if len(documents) == 1 and isinstance(documents[0], list) else documents
-    if not documents or not all(isinstance(document, dict) for document in documents):
+    if not (documents := json_objects(documents)):
         return None
     if documents[0].keys() == {"id", "text", "logprob", "special"}:
         documents = [{"tokens": documents}]  # TGI's details.tokens alone
-    api = next((api for api in _APIS if api.keys & _keys(documents[0])), None)
-    if api is None:
+    keys = _keys(documents[0])
+    if not (found := [(api, read) for api, read, own_keys in _READERS if own_keys & keys]):
         return None
+    api, read = found[0]
     try:
-        choices = list(api.read(documents))
-    except (AttributeError, IndexError, KeyError, OverflowError, TypeError, ValueError):
+        response = ServerResponse(api, list(read(documents)))
+    except MALFORMED:
         raise PlaygroundError(
             f"This looks like {api.name}, but a field is missing or of the wrong type. Save the whole response."
         ) from None
-    if not any(choice.positions for choice in choices):
-        raise PlaygroundError(f"This is {api.name} without log-probabilities. Add {api.request_fields} to the request.")
-    response = ServerResponse("fragment", choices)
     # With no candidates there is nothing to contradict, and these servers mean it when they write a logprob of 0.
-    return api, check(response) if any(each.top for choice in choices for each in choice.positions) else response
+    return check(response) if any(each.top for choice in response.choices for each in choice.positions) else response
 
 
 def _keys(document: Document) -> set[str]:
@@ -66,13 +75,8 @@ def _token(logprob: Any, token_id: Any, text: str | None) -> TokenLogprob:
 
 def _positions(tokens: Any, tops: Any, read: Callable[[Any], TokenLogprob]) -> list[ResponsePosition]:
     """From a list of the written tokens and, beside it, a list of each position's likeliest."""
-    positions = []
-    for token, listed in zip_longest(tokens or (), tops or ()):
-        top = sorted(
-            (each for each in map(read, listed or ()) if not math.isnan(each.logprob)), key=lambda it: -it.logprob
-        )
-        positions.append(ResponsePosition(read(token), tuple(top), len(top)))
-    return positions
+    pairs = zip_longest(tokens or (), tops or ())
+    return [ResponsePosition.of(read(token), map(read, listed or ())) for token, listed in pairs]
 
 
 def _read_tgi(documents: Sequence[Document]) -> Iterator[ResponseChoice]:
@@ -126,25 +130,9 @@ def _read_sglang(documents: Sequence[Document]) -> Iterator[ResponseChoice]:
     yield from choices.values()
 
 
-_APIS = (
-    NativeApi(
-        "a response from TGI",
-        '"parameters": {"details": true, "top_n_tokens": 5}',
-        {"generatedtext", "details.tokens", "tokens.special", "token.special"},
-        _read_tgi,
-        "TGI takes its log-probabilities after the request's penalties, temperature and cuts.",
-    ),
-    NativeApi(
-        "a response from Gemini",
-        '"generationConfig": {"responseLogprobs": true, "logprobs": 20}',
-        {"candidates.content", "candidates.logprobsresult", "logprobsresult", "chosencandidates"},
-        _read_gemini,
-    ),
-    NativeApi(
-        "a response from SGLang",
-        '"return_logprob": true, "top_logprobs_num": 20, "return_text_in_logprobs": true',
-        {"metainfo", "outputtokenlogprobs"},
-        _read_sglang,
-        "SGLang takes its log-probabilities after the request's temperature, unless it is set not to.",
-    ),
+#: Each API with its reader, and the keys of which a response, or a part copied out of one, has at least one.
+_READERS = (
+    (TGI, _read_tgi, {"generatedtext", "details.tokens", "tokens.special", "token.special"}),
+    (GEMINI, _read_gemini, {"candidates.content", "candidates.logprobsresult", "logprobsresult", "chosencandidates"}),
+    (SGLANG, _read_sglang, {"metainfo", "outputtokenlogprobs"}),
 )

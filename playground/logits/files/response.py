@@ -10,34 +10,22 @@ import numpy as np
 from playground.logits.files.contents import Contents
 from playground.logits.files.lists import TokenList, from_texts
 from playground.logits.files.native_responses import parse_native
-from playground.servers.responses import (
-    API_NAMES,
-    REQUEST_FIELDS,
-    ResponseChoice,
-    ResponsePosition,
-    ServerResponse,
-    parse_response,
-)
+from playground.servers.consistency import REPLACEMENT
+from playground.servers.responses import ResponseChoice, ResponsePosition, ServerResponse, parse_response
 
 
 def read_response(documents: Sequence[Any]) -> Contents | None:
-    """None unless the documents are a server's response, or the parts of its stream."""
-    if native := parse_native(documents):
-        api, response = native
-        contents = _from_response(response, api.name, api.request_fields, len(documents) > 1)
-        return replace(contents, notes=(api.note, *contents.notes)) if api.note else contents
-    if parsed := parse_response(documents):
-        parsed.require_logprobs()
-        return _from_response(parsed, API_NAMES[parsed.api], REQUEST_FIELDS[parsed.api], len(documents) > 1)
-    return None
+    """None unless the documents are a server's response, or the parts of its stream.
 
-
-def _from_response(response: ServerResponse, source: str, request_fields: str, is_stream: bool) -> Contents:
-    """Each choice is one text of the batch. The prompt's own positions, if it has any, come first in each."""
+    Each choice is one text of the batch. The prompt's own positions, if it has any, come first in each.
+    """
+    if not (response := parse_native(documents) or parse_response(documents)):
+        return None
+    response.require_logprobs()
     choices = [choice for choice in response.choices if choice.positions] or [ResponseChoice()]
     texts = [[*response.prompt, *choice.positions] for choice in choices]
     rows = [[_listed(position) for position in text] for text in texts]
-    notes = tuple(_notes(response, choices, request_fields, is_stream))
+    notes = tuple(_notes(response, choices, is_stream=len(documents) > 1))
     contents = from_texts([[row for row, _ in text] for text in rows], "logprobs", notes)
     assert contents.lists
     token_ids = np.full(contents.values.shape[:2], -1)
@@ -45,7 +33,8 @@ def _from_response(response: ServerResponse, source: str, request_fields: str, i
         places = [place for _, place in text]
         token_ids[batch, : len(text)] = contents.lists.ids[batch, np.arange(len(text)), places]
     written = tuple(tuple(position.token.piece for position in text) for text in texts)
-    return replace(contents, token_ids=token_ids, written=written, source=source, warnings=tuple(response.warnings))
+    warnings = tuple(response.warnings)
+    return replace(contents, token_ids=token_ids, written=written, source=response.api.name, warnings=warnings)
 
 
 def _listed(position: ResponsePosition) -> tuple[TokenList, int]:
@@ -65,17 +54,17 @@ def _listed(position: ResponsePosition) -> tuple[TokenList, int]:
     return row, same[0] if same else len(tokens) - 1
 
 
-def _notes(
-    response: ServerResponse, choices: Sequence[ResponseChoice], request_fields: str, is_stream: bool
-) -> Iterator[str]:
+def _notes(response: ServerResponse, choices: Sequence[ResponseChoice], is_stream: bool) -> Iterator[str]:
     positions = [position for choice in choices for position in choice.positions]
+    if response.api.note:
+        yield response.api.note
     if response.after_sampler:
         yield (
             "llama-server takes its prob fields after its own sampler, so they are the model's own only if the "
             "request had temperature 1 and no cuts or penalties."
         )
     if positions and not response.warnings and not any(position.top for position in positions):
-        yield f"Only the written tokens are listed. For the others, send {request_fields}."
+        yield f"Only the written tokens are listed. For the others, send {response.api.request_fields}."
     if response.prompt:
         yield f"Positions 0 to {len(response.prompt) - 1} are the prompt, from its second token."
     unreported = [position for position in positions if math.isnan(position.token.logprob)]
@@ -83,7 +72,7 @@ def _notes(
         yield f"The server gave no probability for {unknown:,} of the written tokens."
     if skipped := sum(not choice.positions and bool(choice.text) for choice in response.choices):
         yield f"{skipped:,} of the response's texts have no log-probabilities, and are left out."
-    if any("\ufffd".encode() in (token.piece or b"") for position in positions for token in position.top):
+    if any(REPLACEMENT in (token.piece or b"") for position in positions for token in position.top):
         yield "The server writes \ufffd in place of each byte of a token that is only part of a character."
     if any(map(_joins_tokens, positions)):
         yield "The server reports a character that took several tokens as one position, with its last token's numbers."

@@ -9,7 +9,7 @@ import re
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 
-from playground.servers.consistency import DROPS_SPACES, is_text, latin1_fragment
+from playground.servers.consistency import DROPS_SPACES, REPLACEMENT, is_text, latin1_fragment
 from playground.servers.responses import ResponseChoice, ResponsePosition, TokenLogprob
 from playground.servers.server import Server
 
@@ -18,7 +18,6 @@ MARKER = re.compile(rb"<[^\s<>]+>|\[[A-Z_/]+\]")
 #: The most control tokens that are tried, one request each, to find which of them a server wrote.
 _MOST_TRIED = 64
 _NEVER_WRITTEN = re.compile(rb"unused|reserved|placeholder|pad", re.I)
-_REPLACEMENT = "\ufffd".encode()
 _CONTROL_CHARACTER = re.compile(rb"\xc2[\x80-\x9f]")
 _JOINED = "The likeliest token here is part of a character. It is shown as the whole character that the server writes."
 
@@ -122,4 +121,4 @@ def _is_word(piece: bytes) -> bool:
 
 def _is_whole(piece: bytes | None) -> bool:
     """Part of a character is not named: a server garbles it, and could not be sent it either."""
-    return bool(piece and _REPLACEMENT not in piece and is_text(piece))
+    return bool(piece and REPLACEMENT not in piece and is_text(piece))

@@ -14,6 +14,7 @@ from playground.models.tokenization.tokenizer_files import read_tokenizer
 from playground.servers.llama_server import LlamaServer
 from playground.servers.model.codecs import CollectedCodec, CollectedTokenizer, ListedCodec
 from playground.servers.model.template import END_OF_REPLY, ROLE_MARKERS
+from playground.servers.server import start_token
 
 
 def llama_server_tokenizer(server: LlamaServer, props: Mapping[str, Any]) -> tuple[Tokenizer, int]:
@@ -27,8 +28,7 @@ def llama_server_tokenizer(server: LlamaServer, props: Mapping[str, Any]) -> tup
     codec = ListedCodec(pieces, frozenset(token for token in special if token < len(pieces)), server.tokenize)
     bos_id, eos_id = (codec.ids.get(name) if name else None for name in map(props.get, ("bos_token", "eos_token")))
     if bos_id is None:  # Some proxies hide the settings. The start token still shows in what the server adds to a text.
-        marked, plain = (codec.encode("a", add_special) for add_special in (True, False))
-        bos_id = marked[0] if marked[:1] != plain[:1] else None
+        bos_id = start_token(codec.encode)
     return Tokenizer(codec, None, bos_id, eos_id), width
 
 
