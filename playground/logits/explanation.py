@@ -2,27 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from playground.errors import PlaygroundError
 from playground.logits.files import Contents
+from playground.logits.files.contents import RowIndex
 from playground.logits.files.lists import MAX_ID, is_descending
-from playground.logits.kinds import (
-    KINDS,
-    MOST_PADDING,
-    ScoreKind,
-    as_logits,
-    is_informative,
-    kind_of_list,
-    kind_of_row,
-    list_troubles,
-    looks_like_hidden_state,
-    missing_mass,
-    troubles,
-)
+from playground.logits.kinds import KINDS, ScoreKind, as_logits, is_informative, kind_of_list, kind_of_row, missing_mass
+from playground.logits.problems import size_remarks, value_warnings
 from playground.models.tokenization.labels import piece_label
 from playground.sampling import SPECS, Outcome, Sampler, Settings
 from playground.sampling.distribution import MAX_TOTAL, Distribution
@@ -33,17 +23,10 @@ from playground.sampling.order import active_stages
 if TYPE_CHECKING:
     from playground.models import Tokenizer
 
-#: (batch, position)
-RowIndex = tuple[int, int]
-
 #: Positions that are looked at to tell the kind.
 _SAMPLE = 32
-#: Positions that are checked one by one for trouble. All are checked for NaN and +inf.
-_CHECKED = 2000
 #: A list that names this many tokens, with no id missing, is taken for the whole vocabulary.
 _WHOLE_VOCABULARY = 1000
-#: With no tokenizer to compare them with, fewer values than this are taken for a toy vocabulary.
-_NARROWEST_LAYER = 384
 
 
 @dataclass(frozen=True)
@@ -78,11 +61,8 @@ class Explanation:
             return f"These are logits for {plural(width, 'listed token')} at {where}."
         if contents.lists or missing_mass(contents.values[0, 0], self.kind):
             first = self.distribution((0, 0))
-            rest = (
-                f": {percent(first.unlisted or 0)} is unlisted{' at the first' * (batch * positions > 1)}"
-                if first
-                else ""
-            )
+            which = " at the first" if batch * positions > 1 else ""
+            rest = f": {percent(first.unlisted or 0)} is unlisted{which}" if first else ""
             return f"These are {kind} for {plural(width, 'token')} at {where}{rest}."
         row = contents.values[0, 0]
         if self.kind == "logits" or not is_informative(row) or kind_of_row(row) != self.kind:
@@ -232,12 +212,11 @@ def explain(contents: Contents, tokenizer: "Tokenizer | None" = None, kind: str 
     """`kind` overrides what the numbers look like."""
     everywhere = places(contents)
     guess = _guess_kind(contents, everywhere) if kind is None else _Guess(_checked_kind(kind, contents))
-    explanation = Explanation(contents, guess.kind, (), (), tokenizer)
-    misfits, remarks = _fit(contents, tokenizer)
-    warnings = *contents.warnings, *guess.warnings, *_troubles(explanation, everywhere), *misfits
-    return replace(
-        explanation, warnings=warnings, notes=(*contents.notes, *guess.notes, *_list_notes(explanation), *remarks)
-    )
+    size = tokenizer.size if tokenizer else None
+    size_warnings, size_notes = size_remarks(contents, size)
+    warnings = *contents.warnings, *guess.warnings, *value_warnings(contents, guess.kind, everywhere, size)
+    notes = *contents.notes, *guess.notes, *_list_notes(contents, tokenizer)
+    return Explanation(contents, guess.kind, (*warnings, *size_warnings), (*notes, *size_notes), tokenizer)
 
 
 @dataclass(frozen=True)
@@ -280,11 +259,12 @@ def _read_as(kind: ScoreKind) -> tuple[str, ...]:
     return () if kind == "logits" else (note,)
 
 
-def _list_notes(explanation: Explanation) -> Iterator[str]:
-    contents = explanation.contents
-    if contents.lists and contents.source is None and contents.lists.ranked.any():
+def _list_notes(contents: Contents, tokenizer: "Tokenizer | None") -> Iterator[str]:
+    if contents.lists is None or contents.source:
+        return
+    if contents.lists.ranked.any():
         yield "The list is sorted, so it is taken to hold the likeliest tokens."
-    if contents.source is None and not explanation.has_ids and explanation.tokenizer:
+    if tokenizer and not contents.lists.has_ids:
         yield "The tokens have names and no ids, so the tokenizer is not used."
 
 
@@ -295,70 +275,3 @@ def _checked_kind(kind: str, contents: Contents) -> ScoreKind:
     if known == "probs" and np.any(contents.values < 0):
         raise PlaygroundError("Some values are negative, so they are not probabilities. Leave the kind out.")
     return known
-
-
-def _troubles(explanation: Explanation, everywhere: Sequence[RowIndex]) -> Iterator[str]:
-    """Each kind of trouble once, at the position where it first shows."""
-    contents = explanation.contents
-    if contents.lists and explanation.kind == "logits":
-        yield (
-            "Logits of some tokens do not tell how much the others hold, so the percentages are shares of the list. "
-            "For true probabilities, list log-probabilities or save every logit."
-        )
-    checked = everywhere
-    if len(everywhere) > _CHECKED and not contents.lists:
-        is_broken = np.asarray(~(contents.values < np.inf).all(axis=-1))
-        broken = [place for place in everywhere if is_broken[place]][:_CHECKED]
-        checked = sorted({*everywhere[:: -(-len(everywhere) // _CHECKED)], *broken})
-    first: dict[str, tuple[RowIndex, str]] = {}
-    counts: Counter[str] = Counter()
-    for place in checked:
-        for name, sentence in _troubles_at(explanation, place):
-            first.setdefault(name, (place, sentence))
-            counts[name] += 1
-    for name, ((batch, position), sentence) in first.items():
-        where = f"Batch {batch}, position {position}" if len(contents.values) > 1 else f"Position {position}"
-        more = f" and {'at least ' * (checked is not everywhere)}{counts[name] - 1:,} more" if counts[name] > 1 else ""
-        yield f"{where}{more}: {sentence}" if len(everywhere) > 1 else sentence
-
-
-def _troubles_at(explanation: Explanation, place: RowIndex) -> Iterator[tuple[str, str]]:
-    contents, row = explanation.contents, explanation.contents.values[place]
-    if contents.lists is None:
-        return troubles(row, explanation.kind, explanation.tokenizer.size if explanation.tokenizer else None)
-    # In a response, NaN marks a written token whose probability the server left out.
-    return list_troubles(row[~np.isnan(row) if contents.source else contents.lists.ids[place] >= 0], explanation.kind)
-
-
-def _fit(contents: Contents, tokenizer: "Tokenizer | None") -> tuple[list[str], list[str]]:
-    """Warnings and notes on the size of the vocabulary."""
-    _, positions, vocab = contents.values.shape
-    size = tokenizer.size if tokenizer else None
-    if contents.lists:
-        highest = int(contents.lists.ids.max()) if contents.lists.has_ids else 0
-        if size is None or highest < size:
-            return [], []
-        return [f"These do not fit the tokenizer: it has {size:,} tokens, but the id {highest} is listed."], []
-    if size == vocab:
-        return [], []
-    if positions == size or (positions >= 1000 and vocab <= 64):
-        return [
-            f"There are {positions:,} positions of only {vocab:,} tokens. If the axes are swapped, pass --transpose."
-        ], []
-    if (size is None or size > vocab) and looks_like_hidden_state(contents.values[0, -1]):
-        cure = "Multiply them by the model's output layer (lm_head), or save the output named logits."
-        if size is not None:
-            sizes = f"{vocab:,} values around 0 at each position, where the tokenizer has {size:,} tokens"
-            return [f"These are probably hidden states or embeddings, not logits: {sizes}. {cure}"], []
-        if vocab >= _NARROWEST_LAYER:
-            return [], [f"{vocab:,} values around 0 may be hidden states or embeddings, not logits. {cure}"]
-    if size is None:
-        return [], []
-    if 0 < vocab - size <= min(MOST_PADDING, size // 16) and vocab % 8 == 0:
-        return [], [f"The tokenizer has {size:,} tokens; the {vocab - size:,} ids after them are taken as padding."]
-    hint = (
-        f"That is {vocab // size} times as many: for several positions in a row, pass --shape -1,{size}."
-        if vocab % size == 0
-        else "The tokens shown are probably wrong: use the model's own tokenizer."
-    )
-    return [f"These do not fit the tokenizer: {vocab:,} values at each position, but {size:,} tokens. {hint}"], []

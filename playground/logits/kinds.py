@@ -1,13 +1,10 @@
-"""Telling logits, log-probabilities and probabilities apart, and noticing what is wrong with them."""
+"""Telling logits, log-probabilities and probabilities apart, allowing for how they were rounded."""
 
-from collections.abc import Iterator
 from typing import Literal
 
 import numpy as np
 
-from playground.sampling.distribution import MAX_TOTAL
-from playground.sampling.formatting import percent, plural
-from playground.sampling.maths import Floats, log, softmax
+from playground.sampling.maths import Floats, log
 
 ScoreKind = Literal["logits", "logprobs", "probs"]
 KINDS: dict[ScoreKind, str] = {"logits": "logits", "logprobs": "log-probabilities", "probs": "probabilities"}
@@ -15,14 +12,11 @@ KINDS: dict[ScoreKind, str] = {"logits": "logits", "logprobs": "log-probabilitie
 #: How far from 1 float32 can leave the sum over a large vocabulary.
 _SUM_ERROR = 1e-3
 #: Real logits over this many tokens never all lie within a span of 1.
-_LARGE_VOCABULARY = 100
-_WIDEST_LAYER = 16_384
+LARGE_VOCABULARY = 100
 #: The top few tokens hold at least this much. Less suggests logits that are all far below 0, as GPT-2's are.
 _LEAST_LISTED = 0.02
 #: Models pad their output to a round size; Qwen2.5 adds 399 rows.
 MOST_PADDING = 1024
-#: Padding that holds this much probability is drawn often enough to matter.
-_PADDING_MASS = 0.01
 
 
 def rounding_error(row: Floats) -> Floats:
@@ -61,7 +55,7 @@ def kind_of_row(row: Floats) -> ScoreKind:
         total = row.sum()
         if abs(total - 1) <= _SUM_ERROR + min(rounding_error(row).sum(), 0.05):
             return "probs"
-        if len(row) >= _LARGE_VOCABULARY and 0 < total < 1.1:
+        if len(row) >= LARGE_VOCABULARY and 0 < total < 1.1:
             return "probs"
     if row.max() <= 1e-6:
         probs = np.exp(row)
@@ -101,87 +95,3 @@ def as_logits(row: Floats, kind: ScoreKind) -> Floats:
     with np.errstate(invalid="ignore"):
         logits = log(row.astype(np.float64)) if kind == "probs" else row.astype(np.float64)
     return np.where(logits < np.inf, logits, -np.inf)
-
-
-def looks_softmaxed_twice(logits: Floats) -> bool:
-    """Whether the logits, give or take a constant, are themselves probabilities."""
-    if len(logits) < 3 or logits.min() == -np.inf or not 0 < logits.max() - logits.min() <= 1.02:
-        return False
-    return len(logits) >= _LARGE_VOCABULARY or 0.85 <= (logits - logits.min()).sum() <= 1.02
-
-
-def looks_like_hidden_state(row: Floats) -> bool:
-    """Whether these could be a layer's output: a round, modest number of values, spread evenly around 0."""
-    if len(row) % 32 or not 64 <= len(row) <= _WIDEST_LAYER or not np.isfinite(row).all():
-        return False
-    return bool(0.3 < np.mean(row > 0) < 0.7)
-
-
-def list_troubles(row: Floats, kind: ScoreKind) -> Iterator[tuple[str, str]]:
-    """What is wrong with the values of some tokens: the kind of trouble, and a sentence."""
-    if broken := int(np.count_nonzero(~(row < np.inf))):
-        yield "NaN", f"NaN or +inf in {plural(broken, 'value')}. Those tokens are left out here; a sampler would fail."
-    if kind != "logits" and (total := _total(row, kind)) > MAX_TOTAL:
-        yield "sum", f"The probabilities sum to {total:.3g}, which is over 1. They are shown as shares of the list."
-
-
-def _total(row: Floats, kind: ScoreKind) -> float:
-    with np.errstate(over="ignore"):
-        return float(np.exp(as_logits(row, kind)).sum())
-
-
-def troubles(row: Floats, kind: ScoreKind, tokens: int | None = None) -> Iterator[tuple[str, str]]:
-    """What is wrong with one position: the kind of trouble, and a sentence. `tokens` is the tokenizer's size."""
-    for name, broken in (("NaN", np.isnan(row)), ("+inf", row == np.inf)):
-        if broken.any():
-            count, first = plural(int(broken.sum()), "value"), int(broken.argmax())
-            cause = "Look for float16 overflow, a temperature of 0, or a row that is masked entirely."
-            effect = "Those tokens are left out here; a sampler would fail."
-            yield name, f"{name} in {count}, first at id {first}. {effect} {cause}"
-    finite = row[np.isfinite(row)].astype(np.float64)
-    logits = as_logits(row, kind)
-    if logits.max() == -np.inf:
-        yield "empty", "No token is possible, so there are no candidates."
-    elif len(finite) == len(row) and finite.min() == finite.max():
-        yield "flat", "Every value is the same: padding, an unfilled buffer, or softmax applied three times or more."
-    elif kind != "logits" and looks_softmaxed_twice(logits) and not missing_mass(row, kind):
-        sentence = "No token is even e = 2.72 times as likely as any other, so these look softmaxed twice."
-        yield "twice", f"{sentence} Apply softmax once, to the logits (double-softmax)."
-    elif kind != "logits" and (total := _total(row, kind)) > 1.01:
-        yield "sum", f"The probabilities sum to {total:.3g}, not 1. They are rescaled here."
-    elif logits.min() == -np.inf and (gap := missing_mass(row, kind)) > 0.01:
-        cause = "rounded, or cut and not renormalised"
-        yield "short", f"The probabilities sum to {1 - gap:.3g}, not 1: {cause}. The rest is shown as unlisted."
-    elif kind == "logits" and len(finite) >= _LARGE_VOCABULARY and np.ptp(finite) <= 1:
-        yield "narrow", "All values lie within a span of 1. Real logits span tens: are these scaled, or from a sigmoid?"
-    if finite.size and finite.max() > 1e6:
-        yield "huge", f"A value is {finite.max():.3g}, which no model gives. Check the dtype and the byte order."
-    if kind != "probs" and len(row) >= _LARGE_VOCABULARY and 0 < len(finite) <= np.count_nonzero(row == -np.inf) / 4:
-        yield (
-            "cut",
-            (
-                f"All but {len(finite):,} of the {len(row):,} values are -inf: a sampler has already cut them, as in "
-                "the scores that transformers' generate returns. For the model's own, pass it output_logits=True."
-            ),
-        )
-    if logits.max() > -np.inf and (start := _start_of_padding(row, tokens)) < len(row):
-        mass = float(softmax(logits)[start:].sum())
-        if mass >= _PADDING_MASS:
-            what = "are past the tokenizer's end" if start == tokens else "all have one value, as padding does,"
-            yield (
-                "padding",
-                (
-                    f"The ids from {start} up {what} and hold {percent(mass)} of the probability. "
-                    f"If they are no tokens, keep only logits[..., :{start}] before sampling."
-                ),
-            )
-
-
-def _start_of_padding(row: Floats, tokens: int | None) -> int:
-    """Where the tokenizer ends, or else where a run of equal values starts that ends the row. The length if neither."""
-    if tokens is not None and 0 <= len(row) - tokens <= min(MOST_PADDING, tokens // 2):
-        return tokens
-    others = np.flatnonzero(row != row[-1])
-    start = int(others[-1]) + 1 if len(others) else 0
-    is_padding = start >= _LARGE_VOCABULARY and 2 <= len(row) - start <= min(MOST_PADDING, start // 4)
-    return start if is_padding and np.count_nonzero(row[:start] == row[-1]) < start / 100 else len(row)

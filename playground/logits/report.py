@@ -15,8 +15,9 @@ from playground.displayed import Displayed
 from playground.errors import PlaygroundError
 from playground.lazy import lazy
 from playground.logits import explanation as explaining
-from playground.logits.explanation import Explanation, RowIndex, WrittenToken
+from playground.logits.explanation import Explanation, WrittenToken
 from playground.logits.files import Contents, Hints, read_array, read_bytes, read_file, read_text
+from playground.logits.files.contents import RowIndex
 from playground.logits.kinds import ScoreKind
 from playground.logits.snippets import LANGUAGES, missing_stages_note, snippet
 from playground.sampling import Settings

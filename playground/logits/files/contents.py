@@ -13,6 +13,9 @@ from playground.errors import PlaygroundError
 from playground.logits.kinds import ScoreKind
 from playground.sampling.maths import Floats, Ids
 
+#: (batch, position)
+RowIndex = tuple[int, int]
+
 
 class NeedsHintError(PlaygroundError):
     """A refusal that a flag may settle. `choices` maps each such flag to the fields of `Hints` that it sets."""
@@ -149,7 +152,7 @@ class Contents:
         """Whether it lists only some tokens of a vocabulary of `size`."""
         return self.lists is not None or (self.is_keyed_by_id and self.values.shape[-1] < size)
 
-    def spread(self, place: tuple[int, int], size: int, missing: float) -> Floats:
+    def spread(self, place: RowIndex, size: int, missing: float) -> Floats:
         """One position's values in the order of ids, with `missing` for the tokens that a list leaves out."""
         values = np.asarray(self.values[place])
         if not self.leaves_out(size):

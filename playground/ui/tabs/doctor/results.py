@@ -12,8 +12,9 @@ from playground.diagnosis.doctor.one_case import diagnose, given_logits, given_p
 from playground.diagnosis.doctor.power import Output
 from playground.diagnosis.doctor.report import DoctorReport
 from playground.errors import PlaygroundError
-from playground.logits.explanation import Explanation, RowIndex, checked_strategy, explain, places
+from playground.logits.explanation import Explanation, checked_strategy, explain, places
 from playground.logits.files import parse_ids
+from playground.logits.files.contents import RowIndex
 from playground.logits.kinds import missing_mass
 from playground.logits.snippets import snippet
 from playground.sampling import Outcome, Settings
