@@ -42,7 +42,7 @@ TOKENIZER = Pieces()
 
 class Noise:
     name, vocab_size, context_length, bos_id, warnings = "noise", len(PIECES) + 8, 400, END, ()
-    tokenizer = TOKENIZER
+    tokenizer, is_remote = TOKENIZER, False
 
     def __init__(self, eos_ids=(END, OTHER_END)):
         self.eos_ids = eos_ids
