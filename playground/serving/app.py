@@ -16,7 +16,6 @@ from playground.errors import PlaygroundError
 from playground.resources import ASSETS
 from playground.serving import api, gradio_adapter, uvicorn_adapter
 from playground.serving.access import AccessCheck, SizeLimit, lasting_key
-from playground.serving.direct_routes import DirectRoutes
 from playground.serving.endpoints import LiveRoutes
 from playground.serving.hosting import claim_port
 from playground.serving.services import SharedServices
@@ -57,11 +56,7 @@ def launch(services: SharedServices, host: str, port: int, root_path: str | None
     key = lasting_key(password)
     routes = LiveRoutes(ALL_TABS, services, WorkerPools(), key).http_routes()
     uploads = [tab.url_of(route) for tab in ALL_TABS for route in tab.routes if route.takes_file]
-    middleware = [
-        Middleware(AccessCheck, services.hosting, key),
-        Middleware(SizeLimit, services.limits, uploads),
-        Middleware(DirectRoutes, routes),
-    ]
+    middleware = [Middleware(AccessCheck, services.hosting, key), Middleware(SizeLimit, services.limits, uploads)]
     with gradio_adapter.without_draft_apps():
         blocks = _layout(static, services)
     try:

@@ -14,7 +14,6 @@ from playground.lru_cache import MEGABYTE
 from playground.models import Progress
 from playground.models.machine import leave_a_core
 from playground.sampling.stages.processors import Processor
-from playground.serving.gradio_import import import_gradio
 from playground.serving.hosting import Hosting
 from playground.serving.services import SharedServices
 from playground.ui.model_list import ModelSpec
@@ -63,7 +62,6 @@ def _import_the_page() -> None:
     """With the garbage collector off, since it would scan Gradio's many long-lived objects again and again."""
     gc.disable()
     try:
-        import_gradio()
         import_module("playground.serving.app")
         gc.freeze()
     finally:
