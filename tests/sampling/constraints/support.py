@@ -51,6 +51,9 @@ class Noise:
     def decode(self, ids):
         return b"".join(map(TOKENIZER.piece, ids)).decode(errors="replace")
 
+    def can(self, ability):
+        return True
+
     def require(self, ability):
         pass
 
