@@ -274,7 +274,7 @@ def test_a_rare_setting_may_be_ignored_but_a_common_one_may_not():
 
 def test_the_stated_error_rate_holds_by_the_exact_binomial_sum():
     assert (
-        3 * sum(len(group.cases) for group in (*PROBE_GROUPS, *sweep(SPECS))) <= MOST_TESTS
+        3 * sum(len(group.cases) for group in (*PROBE_GROUPS, *sweep(frozenset(SPECS)))) <= MOST_TESTS
     )  # Up to three sets a case.
     for p in (0.002, 0.1, 0.5):
         prediction = Prediction(np.array([p, 1 - p]), np.array([0.0, 1.0]), np.log([p, 1 - p]), None)

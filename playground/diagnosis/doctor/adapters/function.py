@@ -1,11 +1,11 @@
 """A sampler that is a Python function. Its parameters' names say what it is given."""
 
-import copy
 import inspect
 import queue
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -67,7 +67,9 @@ class FunctionAdapter:
         """What was made of the parameters with other names."""
         guesses = [(each.name, role) for each, role in self._roles if has_failed and each.name != role]
         notes = [f"The parameter {name} was given the {role}." for name, role in guesses]
-        return notes + [self._unknown_names()] * bool(self._unknown)
+        if self._unknown:
+            notes.append(self._unknown_names())
+        return notes
 
     def ask(self, requests: Sequence[Mapping[str, Any]]) -> list[Reply]:
         """In a thread, which is left behind if the function never returns."""
@@ -78,9 +80,9 @@ class FunctionAdapter:
         def work() -> None:
             try:
                 with np.errstate(all="ignore"):
-                    for request in requests:
-                        replies.append(self._reply(request))
-                        if isinstance(replies[-1], Fault) or given_up.is_set():
+                    for reply in self._replies(requests):
+                        replies.append(reply)
+                        if isinstance(reply, Fault) or given_up.is_set():
                             break
             except BaseException as error:  # Such as pytest's own outcomes, which are the caller's to see.
                 done.put(error)
@@ -105,13 +107,21 @@ class FunctionAdapter:
             Fault("hung", f"It did not return in {self._timeout:g} s. If it is only slow, raise timeout."),
         ]
 
-    def _reply(self, request: Mapping[str, Any]) -> Reply:
+    def _replies(self, requests: Sequence[Mapping[str, Any]]) -> Iterator[Reply]:
+        """A sampler that draws gets one request a thousand times in a row, so its arguments are worked out once."""
+        for request, repeats in groupby(requests):
+            call = self._bound(request)
+            yield from (self._reply(call, len(request["logits"])) for _ in repeats)
+
+    def _reply(self, call: Callable[[], Any], vocab_size: int) -> Reply:
         try:
-            result = self._call(request)
+            result = call()
         except NotImplementedError:
             return None
         except (Exception, SystemExit) as error:
-            return self._after_error(request, error)
+            return self._after_error(call, vocab_size, error)
+        if type(result) is int and 0 <= result < vocab_size:
+            return result
         if result is None:
             return Fault("failed", "It returned None. Return the probabilities, or the token that was drawn.")
         if result is NotImplemented:
@@ -121,15 +131,15 @@ class FunctionAdapter:
             if isinstance(result, list) and np.size(np.array(result, dtype=object)) == 1:
                 result = np.array(result, dtype=object).item()  # One drawn token, as torch.multinomial returns it.
             result = {"token" if isinstance(result, int | float) else "probs": result}
-        return read_reply(result, len(request["logits"]))
+        return read_reply(result, vocab_size)
 
-    def _after_error(self, request: Mapping[str, Any], error: BaseException) -> Reply:
+    def _after_error(self, call: Callable[[], Any], vocab_size: int, error: BaseException) -> Reply:
         """A function that asks the array for a list's method, as in `logits.index(...)`, gets lists from then on."""
         message = f"It raised {excerpt(error)}."
         is_on_the_array = isinstance(error, AttributeError) and isinstance(error.obj, np.ndarray)
         if is_on_the_array and hasattr(list, getattr(error, "name", "")) and not self._wants_lists:
             self._wants_lists = True
-            reply = self._reply(request)
+            reply = self._reply(call, vocab_size)
             if not isinstance(reply, Fault):
                 return reply
             self._wants_lists = False
@@ -138,9 +148,10 @@ class FunctionAdapter:
             message += " The logits are a numpy array: for PyTorch, start with logits = torch.from_numpy(logits)."
         return Fault("failed", message)
 
-    def _call(self, request: Mapping[str, Any]) -> Any:
+    def _bound(self, request: Mapping[str, Any]) -> Callable[[], Any]:
+        """The function with this request's arguments. Each call gets its own copy of them, which it may change."""
         if self._takes_request:
-            return self._function(copy.deepcopy(request))
+            return lambda: self._function(_copy(request))
         roles, settings = {role for _, role in self._roles}, dict(request["settings"])
         if "logit_bias" in settings:
             settings["logit_bias"] = {int(token): bias for token, bias in settings["logit_bias"].items()}
@@ -148,15 +159,27 @@ class FunctionAdapter:
         if request["history"] and "history" not in roles and any(SPECS[n].group == "penalties" for n in settings):
             loose["history"] = list(request["history"])
         if loose and not self._takes_any:
-            return NotImplemented
+            return lambda: NotImplemented
 
         known = {"history": list(request["history"]), "prompt_length": request.get("prompt_length", 0)}
         known |= {"settings": settings, **settings}
         values = [(each, known[role] if role in known else _off(each)) for each, role in self._roles]
         by_place = [value for each, value in values if each.kind is each.POSITIONAL_ONLY]
         by_name = {each.name: value for each, value in values if each.kind is not each.POSITIONAL_ONLY}
-        logits = list(request["logits"]) if self._wants_lists else np.array(request["logits"])
-        return self._function(logits, *by_place, **by_name, **loose)
+        by_name, logits = by_name | loose, np.array(request["logits"])
+
+        def call() -> Any:
+            own_logits = logits.tolist() if self._wants_lists else logits.copy()
+            return self._function(own_logits, *map(_copy, by_place), **_copy(by_name))
+
+        return call
+
+
+def _copy(value: Any) -> Any:
+    """A deep copy of arguments, whose lists hold only numbers or text. `copy.deepcopy` would outlast most samplers."""
+    if type(value) is dict:
+        return {name: _copy(each) for name, each in value.items()}
+    return value.copy() if type(value) is list else value
 
 
 def _off(parameter: inspect.Parameter) -> Any:

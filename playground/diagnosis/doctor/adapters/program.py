@@ -41,13 +41,13 @@ class ProgramAdapter:
             replies.append(reply := self._reply(process, len(request["logits"])))
             if isinstance(reply, Fault):
                 if reply.kind != "failed" or len(replies) < len(requests):
-                    self.close(patience=0)  # What it prints next would be taken for the answer to something else.
+                    self.close(wait_seconds=0)  # What it prints next would be taken for the answer to something else.
                 break
         return replies
 
-    def close(self, patience: float = 0.5) -> None:
+    def close(self, wait_seconds: float = 0.5) -> None:
         if self._process:
-            self._process.end(patience)
+            self._process.end(wait_seconds)
             self._process = None
 
     def _reply(self, process: "_Process", vocab_size: int) -> Reply:
@@ -56,14 +56,14 @@ class ProgramAdapter:
         except queue.Empty:
             advice = "It must answer each line as it comes, end the answer with a newline, and flush its output."
             waited = f"It gave no answer in {self._timeout:g} s. {advice} If it is only slow, raise --timeout."
-            return Fault("hung", waited + process.last_words())
+            return Fault("hung", waited + process.stderr_tail())
         if line is not None:
             self._has_answered = True
             return read_line(line, vocab_size)
-        code = process.end(patience=1)
+        code = process.end(wait_seconds=1)
         if code in _CANNOT_RUN and not self._has_answered:
-            raise PlaygroundError(f"Cannot run {excerpt(self._command)}. Check its path.{process.last_words()}")
-        return Fault("crashed", f"It {_ending(code)} without answering.{process.last_words()}")
+            raise PlaygroundError(f"Cannot run {excerpt(self._command)}. Check its path.{process.stderr_tail()}")
+        return Fault("crashed", f"It {_ending(code)} without answering.{process.stderr_tail()}")
 
 
 def _ending(code: int | None) -> str:
@@ -84,35 +84,39 @@ class _Process:
         )
         self._outgoing: queue.SimpleQueue[str | None] = queue.SimpleQueue()
         self._incoming: queue.SimpleQueue[str | None] = queue.SimpleQueue()
-        self._owed = threading.Semaphore(0)
+        self._replies_due = threading.Semaphore(0)
         self._stderr = b""
         self._ended = False
-        jobs = (self._write, self._child.stdin), (self._read, self._child.stdout), (self._listen, self._child.stderr)
+        jobs = (
+            (self._write, self._child.stdin),
+            (self._read, self._child.stdout),
+            (self._read_stderr, self._child.stderr),
+        )
         self._threads = [threading.Thread(target=job, args=[stream], daemon=True) for job, stream in jobs]
         for thread in self._threads:
             thread.start()
 
     def send(self, lines: str) -> None:
-        self._owed.release(lines.count("\n"))
+        self._replies_due.release(lines.count("\n"))
         self._outgoing.put(lines)
 
     def receive(self, timeout: float) -> str | None:
         """The next line that is not blank, or None if there will be no more."""
         return self._incoming.get(timeout=timeout)
 
-    def last_words(self) -> str:
+    def stderr_tail(self) -> str:
         lines = self._stderr.decode(errors="replace").strip().splitlines()[-4:]
         return " Its stderr ends:" + "".join(f"\n    {line}" for line in lines) if lines else ""
 
-    def end(self, patience: float) -> int | None:
+    def end(self, wait_seconds: float) -> int | None:
         """End it and whatever it started. Returns its exit code, if it left by itself."""
         if self._ended:
             return None
         self._ended = True
         self._outgoing.put(None)
-        self._owed.release()
+        self._replies_due.release()
         with contextlib.suppress(subprocess.TimeoutExpired):
-            self._child.wait(patience)
+            self._child.wait(wait_seconds)
         code = self._child.poll()
         if sys.platform == "win32":
             subprocess.run(["taskkill", "/F", "/T", "/PID", str(self._child.pid)], capture_output=True, check=False)
@@ -132,16 +136,16 @@ class _Process:
                 stdin.flush()
 
     def _read(self, stdout: IO[bytes]) -> None:
-        """It takes only lines that are owed, so a program that prints without end fills its pipe and not our memory."""
+        """It takes only lines that are due, so a program that prints without end fills its pipe and not our memory."""
         with stdout:
             lines = iter(lambda: stdout.readline(_LONGEST_LINE), b"")
             for line in filter(None, (line.decode("utf-8-sig", errors="replace").strip() for line in lines)):
                 if not self._ended:
-                    self._owed.acquire()
+                    self._replies_due.acquire()
                     self._incoming.put(line)
         self._incoming.put(None)
 
-    def _listen(self, stderr: IO[bytes]) -> None:
+    def _read_stderr(self, stderr: IO[bytes]) -> None:
         with stderr:
             while chunk := os.read(stderr.fileno(), 2**16):
                 self._stderr = (self._stderr + chunk)[-_STDERR_KEPT:]

@@ -19,7 +19,7 @@ THRESHOLDS = ("top_p", "min_p", "typical_p", "epsilon_cutoff", "eta_cutoff", "to
 _MOST_PERMUTED = 4
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=4096)
 def as_engine(settings: Settings, engine: str) -> Settings:
     """The engine's conventions, without a rule of its own that is a bug."""
     settings = settings.replace(preset=engine)
@@ -43,7 +43,7 @@ def conventions(case: Case) -> tuple[Settings, ...]:
     return _conventions(case.settings, has_ties, case.prompt_length > 0, len(case.history))
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=1024)
 def _conventions(given: Settings, has_ties: bool, has_prompt: bool, history_length: int) -> tuple[Settings, ...]:
     distinct: dict[Any, Settings] = {}
     for settings in _candidates(given):

@@ -9,7 +9,7 @@ import numpy as np
 
 from playground.diagnosis.doctor.answers import STRAY_MASS, Answer, Prediction
 from playground.diagnosis.doctor.case import Case
-from playground.diagnosis.doctor.hypotheses.conventions import THRESHOLDS, conventions
+from playground.diagnosis.doctor.hypotheses.conventions import THRESHOLDS, as_engine, conventions
 from playground.errors import PlaygroundError
 from playground.lazy import lazy
 from playground.lessons.pitfalls import SAMPLER_BUGS, Variant
@@ -45,6 +45,8 @@ BUG_FORMS: Mapping[str, tuple[BugForm, ...]] = {
 UNNAMED_FORMS = tuple(BugForm("", variant) for variant in UNNAMED_VARIANTS)
 #: The most bugs that one group of probes may name at once. With more, some combination would fit by chance.
 _MOST_NEW = 2
+#: In logits and tokens of history. It keeps the cache of predictions to a few tens of megabytes.
+_LARGEST_CACHED = 64
 
 
 def without(hypothesis: Hypothesis, pitfall: str) -> Hypothesis:
@@ -57,6 +59,12 @@ def _hooks(hypothesis: Hypothesis) -> SamplerHooks:
 
 
 def predict(case: Case, settings: Settings, hypothesis: Hypothesis = ()) -> Prediction:
+    """Small cases are cached: an examination predicts each several times, and all examinations send the same ones."""
+    is_small = len(case.logits) + len(case.history) <= _LARGEST_CACHED
+    return (_cached_prediction if is_small else _prediction)(case, settings, hypothesis)
+
+
+def _prediction(case: Case, settings: Settings, hypothesis: Hypothesis) -> Prediction:
     # An argmax would hide NaN from the arithmetic before it, though a real program may well crash there.
     others = without(hypothesis, ARGMAX_AFTER_TOP_K.id)
     if others != hypothesis and (before := predict(case, settings, others)).is_broken:
@@ -80,6 +88,9 @@ def predict(case: Case, settings: Settings, hypothesis: Hypothesis = ()) -> Pred
     logits = log(outcome.probs.clip(min=0)) if any(form.is_in_the_draw for form in hypothesis) else outcome.logits
     scores = adjusted[-1] if adjusted else case.logits
     return Prediction(outcome.probs, scores, logits, partial(_borderline, case, settings, hypothesis))
+
+
+_cached_prediction = lru_cache(maxsize=16_384)(_prediction)
 
 
 def _borderline(
@@ -132,8 +143,11 @@ class Evidence:
     def fits(self, hypothesis: Hypothesis, settings: Settings | None = None) -> bool:
         """Under those settings, or else under any convention."""
         hypothesis = tuple(form for form in hypothesis if form.acts_on(self.case.settings))
-        allowed = self.conventions if settings is None else (settings,)
-        return any(self.answer.fits(predict(self.case, convention, hypothesis)) for convention in allowed)
+        first = settings or as_engine(self.case.settings, self.case.settings.preset)
+        if self.answer.fits(predict(self.case, first, hypothesis)):
+            return True  # The other conventions take longer to list than one takes to try.
+        others = self.conventions[1:] if settings is None else ()
+        return any(self.answer.fits(predict(self.case, convention, hypothesis)) for convention in others)
 
 
 def hypotheses(pitfalls: Collection[str], size: int, settings: Iterable[Settings]) -> Iterator[Hypothesis]:

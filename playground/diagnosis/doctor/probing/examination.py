@@ -69,7 +69,7 @@ class Examination:
                 for done, group in enumerate(PROBE_GROUPS):
                     progress("Probing each setting", done / len(PROBE_GROUPS))
                     self._examine(group)
-                groups = list(sweep(self._supported - self._unusable))
+                groups = sweep(frozenset(self._supported - self._unusable))
                 for done, group in enumerate(groups):
                     progress("Probing edges and combinations", done / len(groups))
                     # Once it is known to be wrong, only a probe that can name another bug adds anything.
@@ -189,16 +189,14 @@ class Examination:
                 self._unexplained.append((PLAIN, shown))
 
     def _accept(self, group: ProbeGroup, evidence: Sequence[Evidence], hypothesis: Hypothesis) -> None:
-        def agrees(engine: str) -> bool:
-            comparable = (each for each in evidence if each.case.stages <= set(ENGINES[engine].stages))
-            if group.role == "convention":
-                comparable = (_to_the_threshold(each) for each in comparable)
-            return all(each.fits(hypothesis, as_engine(each.case.settings, engine)) for each in comparable)
-
+        judged = [_to_the_threshold(each) for each in evidence] if group.role == "convention" else evidence
+        stages = {each: each.case.stages for each in judged}
+        agrees = {}
         # The sweep's many probes only narrow down the engines that are left.
-        left = self._presets() if group.role == "sweep" else ENGINES
-        engines = (name for name in left if any(e.case.stages <= set(ENGINES[name].stages) for e in evidence))
-        self._agrees[group] = {name: agrees(name) for name in engines}
+        for engine in self._presets() if group.role == "sweep" else ENGINES:
+            if comparable := [each for each in judged if stages[each].issubset(ENGINES[engine].stages)]:
+                agrees[engine] = all(e.fits(hypothesis, as_engine(e.case.settings, engine)) for e in comparable)
+        self._agrees[group] = agrees
         self._explained += ((each, hypothesis) for each in evidence)
         for form in hypothesis:
             if form.pitfall not in self._pitfalls:

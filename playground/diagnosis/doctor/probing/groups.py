@@ -11,6 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from playground.diagnosis.doctor.case import Case
+from playground.lazy import lazy
 from playground.lessons.pitfalls import SAMPLER_BUGS
 from playground.sampling import STAGES, Settings
 
@@ -32,7 +33,7 @@ class ProbeGroup:
         revealed = (bug for bug in SAMPLER_BUGS.values() if (self.kind or self.name) in bug.revealed_by)
         return [bug.id for bug in sorted(revealed, key=lambda bug: bug.search_rank)]
 
-    @property
+    @lazy
     def settings(self) -> frozenset[str]:
         return frozenset(name for case in self.cases for name in case.settings.to_dict())
 

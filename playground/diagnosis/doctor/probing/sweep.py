@@ -3,17 +3,17 @@
 A sampler is called correct only after it has passed all of these.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
 from playground.diagnosis.doctor.case import Case
-from playground.diagnosis.doctor.probing.groups import WIDE, ProbeGroup, case
-from playground.sampling import SPECS
+from playground.diagnosis.doctor.probing.groups import WIDE, ProbeGroup
+from playground.sampling import SPECS, Settings
 from playground.sampling.maths import Floats
 
 REAL_VOCAB_SIZE = 32_000
@@ -81,8 +81,13 @@ _REAL: Mapping[str, Any] = {
 _COMMON = tuple(_USUAL)[:7]
 
 
-def sweep(supported: Collection[str]) -> Iterator[ProbeGroup]:
-    names = [name for name in _USUAL if name in supported]
+@lru_cache(maxsize=4)
+def sweep(supported: frozenset[str]) -> tuple[ProbeGroup, ...]:
+    """Cached, so that a second sampler with these settings gets the same cases, whose predictions are known."""
+    return tuple(_groups([name for name in _USUAL if name in supported]))
+
+
+def _groups(names: list[str]) -> Iterator[ProbeGroup]:
     for name in names:
         yield from _alone(name, names)
     for first, second in combinations(names, 2):
@@ -98,7 +103,7 @@ def _group(name: str, *cases: Case, kind: str | None = None) -> ProbeGroup:
 
 
 def _case(logits: Floats, history: tuple[int, ...] = _HISTORY, **settings: Any) -> Case:
-    return case(logits.round(5).tolist(), history, **settings)
+    return Case(logits.round(5), Settings(**settings), history)
 
 
 def _alone(name: str, supported: list[str]) -> Iterator[ProbeGroup]:
