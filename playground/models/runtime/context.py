@@ -20,7 +20,7 @@ from playground.models.runtime.scheduling.batching import RaggedStep
 from playground.models.runtime.session import Array
 
 #: The most KV state in a batch that a caller is advised to make.
-_BATCH_BYTES = 192 * 2**20
+_BATCH_BYTES = 96 * 2**20
 
 
 class Context:

@@ -85,8 +85,9 @@ class InPlaceKVCache:
         wanted = self._writers[rows, :end]
         differs = wanted != self._writers[: len(rows), :end]
         moves = [(row, int(changed.argmax())) for row, changed in enumerate(differs) if changed.any()]
-        # Read before any is written, since a row may be both a source and a target.
-        tails = [self._cache[:, rows[row], :, start:end].copy() for row, start in moves]
+        tails, targets = [self._cache[:, rows[row], :, start:end] for row, start in moves], {row for row, _ in moves}
+        # A row that is both a source and a target is read before any is written.
+        tails = [tail.copy() if rows[row] in targets else tail for (row, _), tail in zip(moves, tails, strict=True)]
         for (row, start), tail in zip(moves, tails, strict=True):
             self._cache[:, row, :, start:end] = tail
         self._writers[: len(rows), :end] = wanted
