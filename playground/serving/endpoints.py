@@ -14,6 +14,7 @@ from starlette.requests import Request as HttpRequest
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route as HttpRoute
 from starlette.types import Receive, Scope, Send
+from typing_extensions import TypedDict
 
 from playground.errors import PlaygroundError
 from playground.serving.access import KEY_HEADER
@@ -35,6 +36,10 @@ _TYPES = ("application/json", "application/octet-stream")
 
 #: One result, and whether more may follow.
 _Line = tuple[bytes, bool]
+
+
+class PlaceInLine(TypedDict):
+    place: int
 
 
 class LiveRoutes:
@@ -80,7 +85,7 @@ class LiveRoutes:
     async def _place_in_line(self, http: HttpRequest) -> Response:
         """The furthest place from the front that any request of this page has, or 0. A page asks while it waits."""
         places = map(self._pools.place_of, self._services.jobs.of_page(http.headers.get(PAGE_HEADER)))
-        return Response(encode({"place": max(places, default=0)}), media_type="application/json")
+        return Response(encode(PlaceInLine(place=max(places, default=0))), media_type="application/json")
 
     @contextmanager
     def _job(self, priority: Priority, http: HttpRequest) -> Iterator[Job]:

@@ -9,6 +9,7 @@ from typing import ClassVar
 
 from pydantic import ValidationError
 from pydantic_core import to_json
+from typing_extensions import TypedDict
 
 from playground.errors import PlaygroundError, describe_invalid
 from playground.sampling.stages.processors import ProcessorError
@@ -17,12 +18,17 @@ from playground.servers.client import ServerError
 _log = logging.getLogger("playground")
 
 
+class ErrorResponse(TypedDict):
+    error: str
+    kind: str
+
+
 class RequestError(PlaygroundError):
     kind: ClassVar[str] = "invalid"
 
     def to_json(self) -> bytes:
         sentence = str(self).encode(errors="replace").decode()  # It may quote half of a surrogate pair.
-        return to_json({"error": sentence, "kind": self.kind})
+        return to_json(ErrorResponse(error=sentence, kind=self.kind))
 
 
 class UnknownModelError(RequestError):

@@ -15,6 +15,7 @@ from playground.serving.hosting import Hosting
 from playground.serving.jobs import Job, Priority, running
 from playground.serving.model_pool import ModelPool
 from playground.ui.model_list import ModelSpec
+from tests.decoding.caches.test_prefix_cache import cached_logits
 from tests.processes import free_port, serve_command
 from tests.support import EXPORTS
 from tests.threads import in_thread, until
@@ -93,7 +94,7 @@ def test_an_idle_server_computes_the_next_step_before_the_click(small, monkeypat
     place = {"model": TINY, "ids": [9, 8, 7], "prompt_length": 3, "settings": {"strategy": "greedy"}}
     best = int(model.logits(place["ids"])[-1].argmax())
     small.call("explore/view", **place)
-    until(lambda: cache.cached_logits(model, [9, 8, 7, best]) is not None)
+    until(lambda: cached_logits(cache, model, [9, 8, 7, best]) is not None)
     with model.queue.scheduler.hold():
         assert small.call("explore/step", **place)["id"] == best
 

@@ -51,12 +51,12 @@ def test_a_request_in_flight_does_not_put_an_unloaded_model_back(tiny):
     assert cache.nbytes == 0
 
 
-def test_a_step_that_was_read_ahead_feeds_nothing_and_a_wrong_guess_costs_nothing(tiny, fed):
+def test_a_step_that_was_read_ahead_feeds_nothing_and_a_wrong_prediction_costs_nothing(tiny, fed):
     cache, ids = SharedPrefixCache(), list(range(1, 40))
     cache.logits(tiny, ids)
-    for guess in (5, 6, 7):
-        cache.read_ahead(tiny, [*ids, guess])
-    assert cache.nbytes < 2 * tiny.decoder.first.kv_bytes_per_token * 64  # One context serves every guess.
+    for prediction in (5, 6, 7):
+        cache.read_ahead(tiny, [*ids, prediction])
+    assert cache.nbytes < 2 * tiny.decoder.first.kv_bytes_per_token * 64  # One context serves every prediction.
     fed.clear()
     right = cache.logits(tiny, [*ids, 7])
     assert fed == []

@@ -66,9 +66,6 @@ class PrefixCache:
         """A hash of these ids and this model object."""
         return _hasher(self._salt(model))(np.asarray(ids, dtype="<u4").tobytes())
 
-    def cached_logits(self, model: "Model", ids: Sequence[int]) -> Floats | None:
-        return self._logits.get(self.key(model, ids))
-
     def logits(self, model: "Model", ids: Sequence[int], will_wait: Callable[[], None] | None = None) -> Floats:
         """[vocab], read-only: the logits of the token after `ids`. On a miss, `will_wait` is called first."""
 

@@ -23,6 +23,10 @@ def fed(monkeypatch):
     return calls
 
 
+def cached_logits(cache, model, ids):
+    return cache._logits.get(cache.key(model, ids))
+
+
 def test_a_step_feeds_one_token_and_going_back_feeds_none(tiny, fed):
     cache = PrefixCache()
     for ids in ([1, 2, 3], [1, 2, 3, 4], [1, 2, 3, 4, 5], [1, 2, 3], [1, 2, 3, 9], [1, 2, 3, 4, 5, 6]):
@@ -35,7 +39,7 @@ def test_a_long_text_is_read_once_and_never_held_whole(smol, fed):
     for start in range(1, len(ids), CHUNK):
         list(cache.scores(smol, ids, start, start + CHUNK))
     assert fed == [(64, 64), (64, 64), (64, 64), (7, 7)]
-    assert sum(cache.cached_logits(smol, ids[:length]) is not None for length in range(1, 201)) == CHUNK
+    assert sum(cached_logits(cache, smol, ids[:length]) is not None for length in range(1, 201)) == CHUNK
 
 
 def test_scores_match_transformers(smol):
@@ -48,4 +52,4 @@ def test_scores_match_transformers(smol):
 def test_models_do_not_share_entries(tiny, loaded):
     cache = PrefixCache()
     cache.logits(tiny, [1, 2])
-    assert cache.cached_logits(loaded(str(EXPORTS / "genai")), [1, 2]) is None
+    assert cached_logits(cache, loaded(str(EXPORTS / "genai")), [1, 2]) is None
