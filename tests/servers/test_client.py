@@ -1,5 +1,6 @@
 import logging
 import traceback
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -90,6 +91,22 @@ def test_a_fault_is_named_after_a_bounded_number_of_tries(stand_in, fault, reque
 def test_a_passing_fault_is_retried(stand_in):
     stand_in.faults += [refusal(503, "Loading model"), Reply(hang_up=True), refusal(429, "Slow down")]
     assert connect(stand_in.url).model == "tiny"
+
+
+def test_the_waits_grow_or_are_as_long_as_asked_and_every_try_is_counted(tiny, monkeypatch):
+    waits = []
+    monkeypatch.setattr("tenacity.nap.time", SimpleNamespace(sleep=waits.append))
+    with StandIn(tiny) as stand_in:
+        server = connect(stand_in.url)
+        server.next_token([5])
+        server.client.requests, server.client.max_requests = 0, 6
+        stand_in.faults += [Reply(hang_up=True), refusal(429, "Slow down", retry_after=7), refusal(503, "Busy")]
+        assert server.next_token([5]).position.top
+        assert (waits, server.client.requests) == ([0.5, 7, 2], 4)
+        stand_in.faults += [refusal(503, "Busy")] * 3
+        with pytest.raises(PlaygroundError, match=r"budget of 6 requests.* is spent"):
+            server.next_token([5])
+        assert len(stand_in.faults) == 1
 
 
 def test_a_server_that_is_down_is_named():
