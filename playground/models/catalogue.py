@@ -81,11 +81,21 @@ def find_entry(name: str) -> CatalogueEntry | None:
     return among(shipped_entries()) or among(read_catalogue())
 
 
+class UnreadableModelError(PlaygroundError):
+    """Its advice is for someone who loads the model. `watch` gives its own, so the reason is kept apart."""
+
+    def __init__(self, reason: str, advice: str = "", field: str | None = None) -> None:
+        super().__init__(f"{reason} {advice}".strip())
+        self.reason = reason
+        #: The catalogue field that would settle it.
+        self.field = field
+
+
 def needs_field(found: str, name: str, example: str) -> PlaygroundError:
     """Detection has no single answer: say what was found, and which catalogue field settles it."""
-    return PlaygroundError(
-        f"{found} Settle it with the field `{name}` of an entry for this model in {user_catalogue_file()}, "
-        f"such as `{name}: {example}`."
+    entry = f"an entry for this model in {user_catalogue_file()}"
+    return UnreadableModelError(
+        found, f"Settle it with the field `{name}` of {entry}, such as `{name}: {example}`.", name
     )
 
 

@@ -14,7 +14,7 @@ from playground.models.config import ModelConfig
 from playground.models.runtime.graph import Graph
 from playground.models.runtime.onnx_session import tensor_specs
 from playground.models.runtime.session import Array
-from playground.models.runtime.signature import read_signature
+from playground.models.runtime.signature import check_named, read_signature
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +52,9 @@ def read_graph(session: Any, inputs: Mapping[str, str]) -> Graph:
     # The head count and size are only needed to make an empty cache, which the user's loop does itself.
     config = ModelConfig(None, None, kv_heads=1, head_size=1, eos_ids=None, bos_id=None, is_genai=False)
     entry = CatalogueEntry("watched", inputs=dict(inputs))
-    return read_signature(_DeclaredTensors(session), entry, config, GraphSurvey("", 0))
+    declared = _DeclaredTensors(session)
+    check_named(inputs, declared.inputs, "`inputs`")
+    return read_signature(declared, entry, config, GraphSurvey("", 0))
 
 
 def read_call(

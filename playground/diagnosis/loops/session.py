@@ -12,6 +12,7 @@ from playground.diagnosis.loops.report import LoopReport
 from playground.diagnosis.loops.tracker import Tracker
 from playground.diagnosis.prompts.tokenizer_objects import as_tokenizer
 from playground.errors import PlaygroundError
+from playground.models.catalogue import UnreadableModelError
 from playground.models.runtime.graph import Graph
 
 _UNSEEN = ("run_with_iobinding", "run_with_ortvaluevector", "run_async")
@@ -67,11 +68,11 @@ class WatchedSession:
         self._output_names = [output.name for output in session.get_outputs()]
         try:
             graph = read_graph(session, inputs)
-        except PlaygroundError as error:
+        except UnreadableModelError as error:
             if inputs:
-                raise PlaygroundError(str(error).replace("The catalogue field `inputs`", "`inputs`")) from None
-            advice = _NAME_INPUTS if "`inputs`" in str(error) else _OTHER_GRAPH
-            tracker.results.add_doubt("graph", f"{str(error).partition('. ')[0].removesuffix(', ...')}. {advice}")
+                raise
+            advice = _NAME_INPUTS if error.field == "inputs" else _OTHER_GRAPH
+            tracker.results.add_doubt("graph", f"{error.reason} {advice}")
             return
         if graph.slots and not CacheLayout.can_follow(graph.slots):
             tracker.results.add_doubt("graph", f"The graph's cache does not grow with the text. {_OTHER_GRAPH}")

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from playground.convert.names import HEAD_INPUT, HIDDEN, LOGITS, RESIDUAL, TOP_PROBS, GraphSurvey
 from playground.errors import PlaygroundError
-from playground.models.catalogue import CatalogueEntry, needs_field
+from playground.models.catalogue import CatalogueEntry, UnreadableModelError, needs_field
 from playground.models.config import ModelConfig
 from playground.models.runtime.graph import CacheSlot, Graph
 from playground.models.runtime.session import Session, TensorSpec
@@ -31,8 +31,8 @@ _TIME = re.compile(r"past|seq|time|len|token|cache_size")
 
 def read_signature(session: Session, entry: CatalogueEntry, config: ModelConfig, survey: GraphSurvey) -> Graph:
     check_decoder(session.inputs)
-    _check_named(entry.inputs, session.inputs, "inputs")
-    _check_named(entry.outputs, session.outputs, "outputs")
+    check_named(entry.inputs, session.inputs, "The catalogue field `inputs`")
+    check_named(entry.outputs, session.outputs, "The catalogue field `outputs`")
     named = {name: role for role, name in entry.inputs.items()}
     state = [port for port in session.inputs.values() if _is_state(port) and port.name not in named]
     roles = _roles([port for port in session.inputs.values() if port not in state], named, survey.roles)
@@ -72,14 +72,16 @@ def check_decoder(inputs: Mapping[str, TensorSpec]) -> None:
     names = " ".join(inputs).lower()
     export = "Export a decoder-only model with Optimum's task text-generation-with-past."
     if re.search(r"encoder_|decoder_input_ids|\.encoder\.|cross", names):
-        raise PlaygroundError(f"The graph is part of an encoder-decoder: it takes {_listed(inputs)}. {export}")
+        raise UnreadableModelError(f"The graph is part of an encoder-decoder: it takes {_listed(inputs)}.", export)
     if re.search(r"block_(table|indices)|slot_mapping|cumulative_seq|subsequence_begins", names):
-        raise PlaygroundError(f"The graph uses paged attention, which needs a server's block scheduler. {export}")
+        raise UnreadableModelError("The graph uses paged attention, which needs a server's block scheduler.", export)
     if "inputs_embeds" in inputs:
-        raise PlaygroundError(f"The graph takes inputs_embeds, so its token embeddings are in another file. {export}")
+        raise UnreadableModelError(
+            "The graph takes inputs_embeds, so its token embeddings are in another file.", export
+        )
     if all(port.dtype.kind not in "iu" for port in inputs.values()):
-        raise PlaygroundError(
-            f"The graph is not a language model: it takes {_listed(inputs)}, and no token ids. {export}"
+        raise UnreadableModelError(
+            f"The graph is not a language model: it takes {_listed(inputs)}, and no token ids.", export
         )
 
 
@@ -110,17 +112,16 @@ def find_logits(outputs: Mapping[str, TensorSpec], entry: CatalogueEntry, survey
 
 
 def no_head_error(evidence: str) -> PlaygroundError:
-    return PlaygroundError(
-        f"The graph has no LM head: {evidence}. These are hidden states, from an encoder or a bare "
-        "base model. Export a decoder with its head (Optimum's task text-generation-with-past)."
+    return UnreadableModelError(
+        f"The graph has no LM head: {evidence}.",
+        "These are hidden states, from an encoder or a bare base model. Export a decoder with its head (Optimum's task "
+        "text-generation-with-past).",
     )
 
 
-def _check_named(given: Mapping[str, str], ports: Mapping[str, TensorSpec], field: str) -> None:
+def check_named(given: Mapping[str, str], ports: Mapping[str, TensorSpec], owner: str) -> None:
     if wrong := [name for name in given.values() if name not in ports]:
-        raise PlaygroundError(
-            f"The catalogue field `{field}` names {wrong[0]}, but the graph has {_listed(ports)}. Correct it."
-        )
+        raise PlaygroundError(f"{owner} names {wrong[0]}, but the graph has {_listed(ports)}. Correct it.")
 
 
 def _is_state(port: TensorSpec) -> bool:
@@ -152,7 +153,9 @@ def _roles(ports: list[TensorSpec], named: Mapping[str, str], traced: Mapping[st
         found = f"It is not clear what the graph's inputs {'; '.join(map(str, unknown or ports))} are for."
         raise needs_field(found, "inputs", f"{{{role}: {(unknown or ports)[0].name}}}")
     if wide := next((port for port in ports if roles[port.name] == "attention_mask" and len(port.shape) > 2), None):
-        raise PlaygroundError(f"The graph takes a ready-made mask, {wide}. Export it with a mask of [batch, tokens].")
+        raise UnreadableModelError(
+            f"The graph takes a ready-made mask, {wide}.", "Export it with a mask of [batch, tokens]."
+        )
     return roles
 
 
@@ -167,9 +170,10 @@ def _pairs(state: list[TensorSpec], spare: list[TensorSpec]) -> list[tuple[Tenso
         return [(port, by_stem[stem(_PAST, port)]) for port in state]
     alike = [port for port in spare if len(port.shape) in {0, *(len(past.shape) for past in state)}]
     if len(alike) != len(state):
-        raise PlaygroundError(
+        raise UnreadableModelError(
             f"The graph takes {len(state)} tensors that look like a cache, such as {state[0]}, but gives back "
-            f"{len(alike)}. Export it with a `present` output for each `past` input, or with no cache."
+            f"{len(alike)}.",
+            "Export it with a `present` output for each `past` input, or with no cache.",
         )
     return list(zip(state, alike, strict=True))
 
@@ -177,7 +181,9 @@ def _pairs(state: list[TensorSpec], spare: list[TensorSpec]) -> list[tuple[Tenso
 def _slot(past: TensorSpec, present: TensorSpec, config: ModelConfig) -> CacheSlot:
     sizes = list(past.shape)
     if not sizes:
-        raise PlaygroundError(f"The graph declares no shape for {past.name}. Export it again with input shapes.")
+        raise UnreadableModelError(
+            f"The graph declares no shape for {past.name}.", "Export it again with input shapes."
+        )
     free = [axis for axis, size in enumerate(sizes) if isinstance(size, str)]
     # onnxruntime's GPT-2 converter stacks keys on values, in front of the batch.
     row_axis = 1 if len(sizes) == 5 and sizes[0] == 2 else 0

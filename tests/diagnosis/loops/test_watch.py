@@ -288,6 +288,14 @@ def test_a_report_says_when_nothing_was_checked_and_why(extra, calls, reason):
     assert not any(claim in str(report) for claim in ("no bug", "no call had", "names are unusual"))
 
 
+def test_inputs_with_unclear_names_get_advice_that_fits_watch():
+    session = small_session(("a", ["tokens"]), ("b", ["tokens"]))
+    summary = watch(session).report().summary
+    assert "It is not clear what" in summary and "pass inputs=" in summary and "Settle it" not in summary
+    with pytest.raises(PlaygroundError, match=r"^`inputs` names x, but the graph has input_ids, a, b\."):
+        watch(session, inputs={"input_ids": "x"})
+
+
 def test_logits_that_are_nan_are_never_called_correct():
     session = watch(small_session(("attention_mask", ["batch", "tokens"]), logits=np.nan))
     for length in (2, 3, 4):
