@@ -64,8 +64,8 @@ def inspect(
                     marked(percent(position.unlisted), position.is_model_estimate),
                     marked(percent(position.sampler_unlisted), position.estimate_reason is not None),
                 ]
-            rows.append(["", "unlisted", "", *shares[: 1 + bool(settings.to_dict())], ""])
-        entropy = f"entropy {'at least ' * is_listed}{position.entropy_bits:.2f} bits"
+            rows.append(["", "unlisted", "", *(shares if settings.to_dict() else shares[:1]), ""])
+        entropy = f"entropy {'at least ' if is_listed else ''}{position.entropy_bits:.2f} bits"
         print_table(f"{position.position}: after {position.label}  ({entropy})", headers, rows, left=["token", ""])
         if position.estimate_reason:
             print(f"These figures are an estimate (≈). {position.estimate_reason}")

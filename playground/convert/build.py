@@ -44,5 +44,6 @@ def _lens(lens: GraphBuilder, net: Layers, norm: Norm, head: Projection) -> Grap
     lens.proto.initializer.extend(tensor for tensor in net.graph.proto.initializer if tensor.name in used)
     residual = lens.input(names.RESIDUAL, np.float32, ["layers", net.sizes.hidden])
     head(lens, norm(lens, residual), names.LOGITS)
-    lens.output(names.LOGITS, np.float32, ["layers", *[1] * bool(head.mixing), net.sizes.vocab])
+    shape: list[int | str] = ["layers", 1, net.sizes.vocab] if head.mixing else ["layers", net.sizes.vocab]
+    lens.output(names.LOGITS, np.float32, shape)
     return lens

@@ -5,11 +5,11 @@ import warnings
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
-from playground.decoding.constraint_check import constraint_notes
 from playground.decoding.prompt import Prompt, PromptInput, prepare_prompt
 from playground.decoding.record import Beam, SearchUpdate, StepRecord
 from playground.decoding.run import Run
 from playground.decoding.step import sampler_for
+from playground.decoding.stopping import constraint_notes
 from playground.decoding.strategies.beam import beam_search
 from playground.decoding.strategies.contrastive import MAX_CANDIDATES, contrastive_search, likeness_notes
 from playground.decoding.strategies.sample import sample

@@ -5,11 +5,10 @@ from itertools import islice
 
 import numpy as np
 
-from playground.decoding.constraint_check import cut_off_note
 from playground.decoding.detokenize import detokenize
 from playground.decoding.prefill import logits_by_position
 from playground.decoding.record import Beam, Expansion, FinishReason, StepRecord, TopLogits
-from playground.decoding.stopping import describe_finish
+from playground.decoding.stopping import cut_off_note, describe_finish
 from playground.lazy import lazy
 from playground.models import Model
 from playground.sampling import Settings, Stage

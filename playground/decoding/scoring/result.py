@@ -49,7 +49,7 @@ class ContinuationScore(Displayed):
         return [str(self.rank), repr(self.text), number(self.logprob), number(self.mean_logprob), prob, tokens]
 
     def __repr__(self) -> str:
-        merged = ", merged=True" * self.merged
+        merged = ", merged=True" if self.merged else ""
         return f"ContinuationScore({self.text!r}, logprob={self.logprob:.4f}, tokens={self.tokens}{merged})"
 
 

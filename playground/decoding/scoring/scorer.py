@@ -124,9 +124,8 @@ class Scorer:
             steps = len(waiting[0][0].ids) - 1
             size = min(len(waiting), context.batch_size(len(prompt_ids) + steps))
             if size > steps:
-                context.select(
-                    [0] * size
-                )  # The prompt is copied to every row once, and not each time that rows branch.
+                # The prompt is copied to every row once, and not each time that rows branch.
+                context.select([0] * size)
                 self._score_batch([each for _ in range(size) for each in waiting.popleft()])
             else:
                 self._score_alone(waiting.popleft())

@@ -14,8 +14,8 @@ from playground.logits.explanation import explain, places
 from playground.logits.files import Contents
 from playground.logits.kinds import ScoreKind, rounding_error
 from playground.models import Model
+from playground.models.description import cache_warning
 from playground.models.graph_model import GraphModel
-from playground.models.graph_warnings import cache_warning
 from playground.models.runtime.decoder import Capabilities
 from playground.sampling import Sampler, Settings
 from playground.sampling.formatting import percent

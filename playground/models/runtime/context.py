@@ -58,9 +58,13 @@ class Context:
         if self.length == 0 and len(new) != self.rows:
             self.select([0] * len(new))
         ids, numbered = np.concatenate([self._ids, new], 1), np.concatenate([self._positions, numbered], 1)
-        everywhere = (LOGITS,) * all_logits + (HIDDEN,) * hidden
-        at_the_end = (LOGITS,) * (not all_logits) + (self._decoder.residuals if lens else ())
-        self._reserve(len(ids), ids.shape[1], new.size * all_logits)
+        everywhere: tuple[str, ...] = (HIDDEN,) if hidden else ()
+        at_the_end = self._decoder.residuals if lens else ()
+        if all_logits:
+            everywhere = (LOGITS, *everywhere)
+        else:
+            at_the_end = (LOGITS, *at_the_end)
+        self._reserve(len(ids), ids.shape[1], new.size if all_logits else 0)
         try:
             with self._queue.prompt_turn(object(), new.shape[1]):
                 found = self._run(ids, numbered, everywhere, at_the_end)

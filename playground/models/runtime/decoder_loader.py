@@ -83,7 +83,9 @@ def _exported(prepared: ModelArtifacts, entry: CatalogueEntry, config: ModelConf
     _check_head(first, survey, decoder.capabilities.vocab_size)
     if decoder.capabilities.ignores_context:
         decoder = _on_another_axis(first, survey, decoder.context_length) or decoder
-    notes = (_NO_CONTEXT,) * (not known) + (_WINDOWED_CACHE,) * survey.had_windowed_cache
+    notes: tuple[str, ...] = () if known else (_NO_CONTEXT,)
+    if survey.had_windowed_cache:
+        notes += (_WINDOWED_CACHE,)
     nbytes = sum(each.nbytes for each in surveys)
     return LoadedDecoder(decoder, _family(decoder, config, survey), survey.precision, nbytes, notes)
 

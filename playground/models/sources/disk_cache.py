@@ -84,7 +84,7 @@ class CachedFolder:
 
     def _build(self, write: Callable[[Path], None]) -> None:
         home = self.folder.parent
-        with writing_into(home, lambda damaged_entry: True) as staging:
+        with writing_into(home, Path.is_dir) as staging:
             entry = staging / self.folder.name
             entry.mkdir()
             write(entry)

@@ -10,12 +10,11 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from playground.decoding.caches.scores import TokenScore, score_of
-from playground.decoding.constraint_check import cut_off_note
 from playground.decoding.detokenize import detokenize
 from playground.decoding.prefill import CHUNK
 from playground.decoding.prompt import checked_ids
 from playground.decoding.step import decode_step
-from playground.decoding.stopping import describe_finish, finish_at
+from playground.decoding.stopping import cut_off_note, describe_finish, finish_at
 from playground.errors import PlaygroundError
 from playground.lessons.pitfalls import SAMPLER_BUGS
 from playground.models import Model, NoCandidatesError
