@@ -86,5 +86,5 @@ def test_a_hosted_server_can_save_and_share_whatever_it_opens(hosted):
     assert "works with runs of up to 2 MB" in open_file(22_000)["error"]
     run = open_file(20_000)
     hosted.call("explore/admit", run=run)
-    assert json.loads(hosted.call("explore/save", run=run)) == run
+    assert json.loads(hosted.call("explore/save", run=run)) == run | {"version": 3}
     assert len(hosted.call("explore/open_link", link=hosted.call("explore/link", run=run))["nodes"]) > 20_000
