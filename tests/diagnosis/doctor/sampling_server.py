@@ -94,7 +94,12 @@ class SamplingServer(StandIn):
             logprobs[:] = np.maximum(logits - np.logaddexp.reduce(logits), -9999)
         return int(self.random.choice(SIZE, p=softmax(logits)) if temperature else logits.argmax())
 
+    def _text(self, token):
+        return PIECES[token]  # None is part of a character.
+
     def _cut(self, logits):
+        if self.settings["top_k"] <= 0 and self.settings["top_p"] >= 1 and self.settings["min_p"] <= 0:
+            return logits
         order = np.argsort(-logits)
         if self.settings["top_k"] > 0:
             order = order[: self.settings["top_k"]]

@@ -42,20 +42,7 @@ def with_loop_bugs(
 ) -> ComparisonReport:
     """`text` is every id that is known, and `given` is the prompt that came with the request."""
     measured, observations, notes = report.measurements, list(report.observations), list(report.notes)
-    found: list[Reproduction] = []
-    has_graph = model.model.can("graph")
-    if has_graph:
-        found = _padding_in_the_ids(measured, model.model, file, text)
-    if not found and not measured.matches_everywhere and has_graph:
-        replays = list(_replays(measured, model.model, file, text))
-        found = next(filter(None, (list(each.reproductions(not file.ids)) for each in replays)), [])
-        if not found:  # A loop may pad only its prompt. What its later steps then read depends on much else.
-            first_steps = (replace(each, tokens=(), rows=each.rows[:1]) for each in replays)
-            found = next(filter(None, (list(each.padding_reproductions()) for each in first_steps)), [])
-        if not found and replays:
-            notes.append(f"No known loop bug reproduces the rows of {file.name}.")
-        elif not found:
-            notes.append(f"Loop bugs are not tried after a prompt of over {MAX_PROMPT_TOKENS:,} tokens.")
+    found = _reproductions(measured, model.model, file, text, notes) if model.model.can("graph") else []
     named = list(_named(found, file, measured.prompt_length))
     if len(named) > 1:
         observations.append("These bugs give the same rows, so the file cannot show which of them the loop has.")
@@ -74,6 +61,28 @@ def with_loop_bugs(
         elif not check and not check.bugs and not given.is_text and not check.may_lack_template:
             observations.append(f"The prompt's ids could not be confirmed. {next(iter(check.doubts), check.summary)}")
     return replace(report, bugs=[*report.bugs, *named], observations=observations, notes=notes)
+
+
+def _reproductions(
+    measured: Measurements, model: Model, file: FileSide, text: tuple[int, ...], notes: list[str]
+) -> list[Reproduction]:
+    """The known bugs that give the file's rows. If the rows are wrong and none does, a note says so."""
+    found = _padding_in_the_ids(measured, model, file, text)
+    if found or measured.matches_everywhere:
+        return found
+    replays = list(_replays(measured, model, file, text))
+    for replay in replays:
+        if found := list(replay.reproductions(not file.ids)):
+            return found
+    # A loop may pad only its prompt. What its later steps then read depends on much else.
+    for replay in replays:
+        if found := list(replace(replay, tokens=(), rows=replay.rows[:1]).padding_reproductions()):
+            return found
+    if replays:
+        notes.append(f"No known loop bug reproduces the rows of {file.name}.")
+    else:
+        notes.append(f"Loop bugs are not tried after a prompt of over {MAX_PROMPT_TOKENS:,} tokens.")
+    return []
 
 
 def _prompt_in(model: ModelSide, text: tuple[int, ...], first: int, observations: list[str]) -> tuple[int, ...]:

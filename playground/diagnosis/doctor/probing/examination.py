@@ -1,6 +1,6 @@
 """Sending a sampler every probe that applies to it, and coming to a verdict."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -225,7 +225,7 @@ class Examination:
 
     @property
     def _reseeds(self) -> bool:
-        return self._prober.stuck is not None and PLAIN in self._agrees
+        return self._prober.reseed_evidence is not None and PLAIN in self._agrees
 
     @property
     def _is_buggy(self) -> bool:
@@ -252,12 +252,19 @@ class Examination:
             causes.append("the sampler is right, but rounds to 16 bits. To test it, run it in float32")
         return [f"One cause that fits: {text}." for text in causes]
 
+    def _refusal_notes(self) -> Iterator[str]:
+        if refused := list(dict.fromkeys(map(_describe, self._refused))):
+            more = f", and {len(refused) - 5} more" if len(refused) > 5 else ""
+            yield f"It refused these values, so they were not tested: {'; '.join(refused[:5])}{more}."
+        for name in dict.fromkeys(self._failed_when_off):
+            yield f"It failed when {name} was sent as {SPECS[name].off} and not left out. That value means off."
+
     def _report(self, unexplained: Evidence | None) -> DoctorReport:
         presets = self._presets()
         engine = (presets or [*ENGINES])[0]
         found = dict(self._found)
-        if self._reseeds and self._prober.stuck:
-            found = {BUG_FORMS[RESEED_EACH_STEP.id][0]: self._prober.stuck} | found
+        if self._reseeds and self._prober.reseed_evidence:
+            found = {BUG_FORMS[RESEED_EACH_STEP.id][0]: self._prober.reseed_evidence} | found
         findings = [self._finding(form, shown, engine) for form, shown in found.items()]
         conventions = {
             group.name: [name for name, agrees in engines.items() if agrees]
@@ -266,18 +273,13 @@ class Examination:
         }
         problem = _problem(unexplained) if unexplained and PLAIN not in self._agrees else None
         notes = [*self._notes, *(self._possible_causes(unexplained) if unexplained and not problem else ())]
-        refused = list(dict.fromkeys(map(_describe, self._refused)))
-        if refused:
-            more = f", and {len(refused) - 5} more" if len(refused) > 5 else ""
-            notes.append(f"It refused these values, so they were not tested: {'; '.join(refused[:5])}{more}.")
-        for name in dict.fromkeys(self._failed_when_off):
-            notes.append(f"It failed when {name} was sent as {SPECS[name].off} and not left out. That value means off.")
+        notes += self._refusal_notes()
         if self._prober.has_drawn:
             notes.append(BY_STATISTICS)
         if findings:
             notes.append("One bug can hide another, so run the doctor again after the fix.")
         untested = [f"{name} {SPECS[name].off}" for name in dict.fromkeys(self._failed_when_off)]
-        if refused:
+        if self._refused:
             untested.append(f"{plural(len(self._refused), 'input')} that it refused")
         needs = None
         if not unexplained and PLAIN not in self._agrees:

@@ -25,10 +25,10 @@ from playground.sampling.maths import Floats
 FLAT = Case(np.array(RESEED_EACH_STEP.probe.logits, dtype=np.float64))
 #: Working draws give one token this often in a row with a chance of 4^-47.
 _STEPS = 48
-#: A sampler with a stuck random number tells little about one case, so it gets this many like it.
+#: A sampler with one fixed random number tells little about one case, so it gets this many like it.
 _VARIATIONS = 24
-#: Tokens among which a stuck random number is located.
-_SLOTS = 500
+#: Tokens among which a fixed random number is located.
+_LOCATING_TOKENS = 500
 _MOST_HANGS = 2
 #: A probe with a longer vocabulary than this gets fewer draws, in proportion, down to `_FEWEST_DRAWS`.
 _SHORT_VOCABULARY, _FEWEST_DRAWS = 300, 8
@@ -50,7 +50,7 @@ class Prober:
         #: Its random number is a function of the position, which is correct, so each draw needs another position.
         self._by_position = False
         #: What many steps drew from equal logits, if every step has the same random number.
-        self.stuck: Evidence | None = None
+        self.reseed_evidence: Evidence | None = None
         #: The largest probability that it prints as 0, going by the answer with the most digits.
         self._resolution: float | None = None
         self.has_drawn = False
@@ -69,7 +69,7 @@ class Prober:
         if len(set(steps)) > 1:
             self._by_position = True
         elif self._draws_with_one_number():
-            self.stuck = Evidence(FLAT, Draws(np.bincount(steps, minlength=len(FLAT.logits))))
+            self.reseed_evidence = Evidence(FLAT, Draws(np.bincount(steps, minlength=len(FLAT.logits))))
 
     def can_ask(self, case: Case) -> bool:
         """Not if it draws by position and a negative frequency penalty would lift the ever more frequent filler."""
@@ -80,7 +80,7 @@ class Prober:
         if not self.can_ask(case):
             return []
         found = []
-        for each in _variations(case) if self.stuck else [_with_filler(case) if self._by_position else case]:
+        for each in _variations(case) if self.reseed_evidence else [_with_filler(case) if self._by_position else case]:
             if (answer := self.answer(each, effort)) is None:
                 break
             found.append(Evidence(each, answer))
@@ -101,7 +101,7 @@ class Prober:
                 self._resolution = min(shown, self._resolution or shown)
             return Probabilities(first, resolution=self._resolution)
         self.has_drawn = True
-        if self.stuck:
+        if self.reseed_evidence:
             return FixedDraw(first, len(case.logits), self._number)
         share = min(1, _SHORT_VOCABULARY / len(case.logits))
         more = range(1, max(int(self._draws * effort * share), _FEWEST_DRAWS))
@@ -112,13 +112,19 @@ class Prober:
 
     def _draws_with_one_number(self) -> bool:
         """Whether it does, as against taking the argmax. Over many nearly equal logits, the token gives the number."""
-        if self._picks_the_best(_SLOTS, lead=1):
+        if self._picks_the_best(_LOCATING_TOKENS, lead=1):
             return False
-        falling = (-1e-5 * np.arange(_SLOTS)).round(5)
-        down, up, halved = map(self._token, (falling, falling[::-1], falling[: _SLOTS // 2]))
-        same, mirrored = abs(up - down), abs(_SLOTS - 1 - up - down)
-        if 1 < down < _SLOTS - 2 and abs(down // 2 - halved) <= 1 and min(same, mirrored) <= 1 < max(same, mirrored):
-            self._number = FixedRandomNumber((down + 0.5) / _SLOTS, 3 / _SLOTS, best_first=mirrored < same)
+        falling = (-1e-5 * np.arange(_LOCATING_TOKENS)).round(5)
+        down, up, halved = map(self._token, (falling, falling[::-1], falling[: _LOCATING_TOKENS // 2]))
+        same, mirrored = abs(up - down), abs(_LOCATING_TOKENS - 1 - up - down)
+        if (
+            1 < down < _LOCATING_TOKENS - 2
+            and abs(down // 2 - halved) <= 1
+            and min(same, mirrored) <= 1 < max(same, mirrored)
+        ):
+            self._number = FixedRandomNumber(
+                (down + 0.5) / _LOCATING_TOKENS, 3 / _LOCATING_TOKENS, best_first=mirrored < same
+            )
         return self._number is not None or self._picks_the_best(10, lead=10.5)
 
     def _picks_the_best(self, size: int, lead: float) -> bool:
