@@ -133,9 +133,12 @@ def test_over_many_searches_every_loss_has_a_sentence_and_its_numbers_hold():
                     assert len(ranked) >= size
                     assert math.isclose(float(stop[1]), ranked[size - 1][1], rel_tol=1e-3)
                     assert float(stop[2]) <= float(stop[1])
+                    seen["early stop"] += 1
+                seen["displaced"] += len(lost)
                 seen["padding"] += "counts as choosing end of text" in said
             live = after
-    kinds = {"outscored", "ends", "limit", "stopped", "no token is", "every conti", "no continua", "padding"}
+    kinds = {"outscored", "ends in beam", "ends in beam-sample", "limit", "stopped", "early stop", "displaced"}
+    kinds |= {"no token is", "every conti", "no continua", "padding"}
     assert {kind for kind, count in seen.items() if count} == kinds
 
 
@@ -152,7 +155,7 @@ def check_pruned(said, text, move, nodes, kept, size, step, settings):
         if settings.strategy == "beam":
             scores = [other.running_score for other in nodes.values()]
             assert sum(s > move.running_score for s in scores) < rank <= sum(s >= move.running_score for s in scores)
-        return "ends"
+        return f"ends in {settings.strategy}"
     if step == 6:
         assert "length limit" in reason
         return "limit"
@@ -166,9 +169,12 @@ def check_pruned(said, text, move, nodes, kept, size, step, settings):
 
 
 def test_a_live_beam_is_never_drawn_as_dropped_and_a_dropped_box_says_why():
+    seen = set()
     for _, _, run in searches(60):
         columns = tree_columns(run)
         parents = {id(node.parent) for column in columns for node in column if node.move.status != "pruned"}
         for node in (node for column in columns for node in column if id(node) not in parents):
             is_lost = node.standing in ("pruned", "dead end")
             assert is_lost == any(note.startswith(("Pruned", "Dropped")) for note in node.notes)
+            seen.add(node.standing)
+    assert seen == {"best", "alive", "dead end", "pruned"}

@@ -39,7 +39,7 @@ def check_sliders(model, runs, rng):
         moves = [(at, {name: values[rng.integers(len(values))] for name, values in MOVES.items()}) for at in live]
         jobs.append({"data": data, "moves": moves})
     answers = run_node(report_script("report/live_view.js") + SCRIPT, jobs)
-    count = 0
+    count = draws = 0
     for run, job, shown in zip(runs, jobs, answers, strict=True):
         ids, label = [node.id for node in run.nodes], model.tokenizer.label
         for (position, values), answer in zip(job["moves"], shown, strict=True):
@@ -53,6 +53,7 @@ def check_sliders(model, runs, rng):
             assert view["summary"] == expected["summary"], sampler.settings
             picked = None if live["number"] is None else outcome.draw(live["number"])
             if picked is not None:
+                draws += 1
                 assert f"picks “{label(picked)}”" in answer["lines"][0]
                 assert picked in [row["id"] for row in view["rows"]]
             if picked is None or picked in [row["id"] for row in expected["rows"]][:3] or picked == view["chosen"]:
@@ -65,6 +66,7 @@ def check_sliders(model, runs, rng):
                     for cell, wanted in zip(column["cells"], other["cells"], strict=True):
                         assert cell["text"].replace("-0.00", "0.00") == wanted["text"].replace("-0.00", "0.00")
                         assert cell["size"] == pytest.approx(wanted["size"], abs=1e-4)
+    assert draws > 0
     return count
 
 
