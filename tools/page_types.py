@@ -21,11 +21,15 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode, JsonSchemaV
 from pydantic_core import core_schema
 
 from playground.sampling import Settings
+from playground.serving.endpoints import PlaceInLine
 from playground.ui.app import ALL_TABS
+from playground.ui.errors import ErrorResponse
 from playground.views.export.html import ReportData
 
 ROOT = Path(__file__).parents[1]
 TARGET = ROOT / "assets" / "js" / "api.d.ts"
+#: What the page reads besides the handlers' results.
+_OTHER_TYPES = (ErrorResponse, PlaceInLine, ReportData)
 _HEADER = (
     "// Generated from the annotations of the handlers in playground/ui/tabs/. Do not edit: run `npm run types`.\n"
 )
@@ -88,7 +92,7 @@ def api_schema() -> JsonSchemaValue:
         inputs.append(((path, "request"), "validation", TypeAdapter(route.request_type)))
         inputs.append(((path, "answer"), "serialization", TypeAdapter(answer)))
         inputs.append(((path, "item"), "serialization", TypeAdapter(item)))
-    inputs.append((("export", "data"), "serialization", TypeAdapter(ReportData)))
+    inputs += [(("", each.__name__), "serialization", TypeAdapter(each)) for each in _OTHER_TYPES]
     schemas, shared = TypeAdapter.json_schemas(inputs, schema_generator=_WireSchema)
 
     parts: dict[str, dict[str, JsonSchemaValue]] = {}

@@ -1458,6 +1458,10 @@ declare namespace Api {
     label: string;
     allowed: string;
   }
+  export interface ErrorResponse {
+    error: string;
+    kind: string;
+  }
   export interface LivePosition {
     logits: string;
     isLogprobs: boolean;
@@ -1466,6 +1470,9 @@ declare namespace Api {
     eosIds: number[];
     coin: number;
     number: number | null;
+  }
+  export interface PlaceInLine {
+    place: number;
   }
   export interface ReportData {
     tokens: ReportToken[];

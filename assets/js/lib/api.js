@@ -10,7 +10,7 @@ const PAGE = crypto.getRandomValues(new Uint32Array(4)).join("-");
 const LINE_INTERVAL = 1000;
 let key = "";
 
-/** @typedef {{error: string, kind?: string}} Problem What the server sends in place of an answer. */
+/** @typedef {Api.ErrorResponse | {error: string, kind?: undefined}} Problem The page's own errors may have no kind. */
 
 export class ApiError extends Error {
   /** @param {Problem} problem */
@@ -49,6 +49,7 @@ async function watchLine() {
   isWatchingLine = true;
   while (lastHeard.size) {
     await new Promise((resolve) => setTimeout(resolve, LINE_INTERVAL));
+    /** @type {Promise<Api.PlaceInLine> | null} */
     const answer = isKeptWaiting() ? send("shell/line", {}).then((response) => response.json()) : null;
     const place = (await answer?.catch(() => null))?.place ?? 0;
     showPlace(isKeptWaiting() ? place : 0);
