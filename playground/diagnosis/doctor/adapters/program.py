@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 from typing import IO, Any
 
 from playground.diagnosis.doctor.adapters.protocol import Reply, excerpt, read_line
@@ -35,7 +36,7 @@ class ProgramAdapter:
 
     def ask(self, requests: Sequence[Mapping[str, Any]]) -> list[Reply]:
         process = self._process = self._process or _Process(self._command)
-        process.send("".join(json.dumps(request) + "\n" for request in requests))
+        process.send("".join(f"{json.dumps(request)}\n" * len(list(same)) for request, same in groupby(requests)))
         replies: list[Reply] = []
         for request in requests:
             replies.append(reply := self._reply(process, len(request["logits"])))

@@ -16,7 +16,7 @@ from playground.lessons.pitfalls import SAMPLER_BUGS, Variant
 from playground.lessons.pitfalls.bugs.draw import ARGMAX_AFTER_TOP_K, SORTED_INDEX
 from playground.lessons.pitfalls.bugs.softmax import UNNAMED_VARIANTS
 from playground.lessons.pitfalls.pieces import assemble
-from playground.sampling import SamplerHooks, Settings, apply
+from playground.sampling import Sampler, SamplerHooks, Settings
 from playground.sampling.maths import Floats, log
 
 
@@ -58,6 +58,11 @@ def _hooks(hypothesis: Hypothesis) -> SamplerHooks:
     return assemble([form.variant.code for form in hypothesis])
 
 
+@lru_cache(maxsize=1024)
+def _sampler(settings: Settings, hypothesis: Hypothesis, breaker_ids: frozenset[int]) -> Sampler:
+    return Sampler.build(settings, breaker_ids=breaker_ids, hooks=_hooks(hypothesis))
+
+
 def predict(case: Case, settings: Settings, hypothesis: Hypothesis = ()) -> Prediction:
     """Small cases are cached: an examination predicts each several times, and all examinations send the same ones."""
     is_small = len(case.logits) + len(case.history) <= _LARGEST_CACHED
@@ -71,14 +76,8 @@ def _prediction(case: Case, settings: Settings, hypothesis: Hypothesis) -> Predi
         return before
     try:
         with np.errstate(all="ignore"):
-            outcome = apply(
-                case.logits,
-                settings,
-                case.history,
-                case.prompt_length,
-                breaker_ids=case.breaker_ids,
-                parts=_hooks(hypothesis),
-            )
+            sampler = _sampler(settings, hypothesis, frozenset(case.breaker_ids))
+            outcome = sampler(case.logits, case.history, case.prompt_length)
     except PlaygroundError:
         if not hypothesis:
             raise

@@ -105,7 +105,7 @@ class Prober:
             return FixedDraw(first, len(case.logits), self._number)
         share = min(1, _SHORT_VOCABULARY / len(case.logits))
         more = range(1, max(int(self._draws * effort * share), _FEWEST_DRAWS))
-        replies = self._ask(case, [_later(case, n) if self._by_position else request for n in more])
+        replies = self._ask(case, [_later(request, n) if self._by_position else request for n in more])
         if isinstance(replies[-1], Fault):
             return replies[-1]
         return Draws(np.bincount([first, *_only_tokens(case, replies)], minlength=len(case.logits)))
@@ -179,6 +179,9 @@ def _has_filler(case: Case) -> bool:
     return case.history[:1] == (len(case.logits) - 1,) and case.logits[-1] < case.logits[:-1].min() - 30
 
 
-def _later(case: Case, steps: int) -> dict[str, Any]:
-    prompt_length = case.prompt_length and case.prompt_length + steps
-    return replace(case, history=case.history[:1] * steps + case.history, prompt_length=prompt_length).request()
+def _later(request: dict[str, Any], steps: int) -> dict[str, Any]:
+    """The same request at a later position: the filler token comes `steps` more times."""
+    later = request | {"history": request["history"][:1] * steps + request["history"]}
+    if "prompt_length" in request:
+        later["prompt_length"] += steps
+    return later
