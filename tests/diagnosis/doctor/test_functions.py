@@ -146,3 +146,17 @@ def test_a_sampler_that_rounds_to_bfloat16_is_told_so():
 
     report = doctor(rounding)
     assert not report and not report.pitfalls and "rounds to 16 bits" in str(report)
+
+
+def test_a_sampler_that_changes_its_arguments_gets_fresh_ones_for_each_draw():
+    rng = np.random.default_rng(0)
+
+    def draw(logits, history, settings):
+        if settings.keys() - {"presence_penalty"}:
+            raise NotImplementedError
+        logits[history] -= settings.pop("presence_penalty", 0)
+        history.clear()
+        return int((logits + rng.gumbel(size=len(logits))).argmax())
+
+    report = doctor(draw, draws=200)
+    assert report and "presence_penalty" not in report.unsupported

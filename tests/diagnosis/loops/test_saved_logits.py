@@ -175,3 +175,16 @@ def test_rows_with_too_few_numbers_are_blamed_on_no_loop_bug(compared, spoil, fi
     rows[first:, 3:] = spoil
     result = compared("optimum-past", ids, rows)
     assert (result.verdict, result.pitfalls) == ("differ", [])
+
+
+@pytest.mark.parametrize(
+    ("position", "cause"),
+    [(lambda place: place + 1, "Positions count from 1"), (lambda _: 0, "Every position id is 0")],
+)
+def test_position_ids_that_are_wrong_from_the_prompt_on(compared, loaded, position, cause):
+    model, ids, rows = loaded(str(EXPORTS / "safetensors-gpt2")), list(PROMPT), []
+    for _ in range(3):
+        rows.append(model.start().feed(ids, positions=[*map(position, range(len(ids)))]).logits[0, -1])
+        ids.append(int(rows[-1].argmax()))
+    result = compared("safetensors-gpt2", ids, np.array(rows))
+    assert result.pitfalls == ["wrong-position-ids"] and cause in str(result)
