@@ -45,6 +45,9 @@ FRAGMENT = Api("the log-probabilities of a response", '"top_logprobs": 20', may_
 MALFORMED = (AttributeError, LookupError, OverflowError, TypeError, ValueError)
 #: OpenAI and vLLM write -9999 for a token that is impossible or too unlikely to report.
 _UNREPORTED = -9999
+#: A token's name under vLLM's return_tokens_as_token_ids.
+_ID_AS_TEXT = re.compile(r"token_id:(\d{1,9})")
+_SPELT_BYTES = re.compile(r"bytes?: ?((?:\\x[0-9a-fA-F]{2})+)")
 _EVENT = re.compile(r"^(?:data|error): ?(.*)$", re.M)
 
 
@@ -284,9 +287,9 @@ def _prompt_position(entry: dict[Any, Any]) -> ResponsePosition:
 
 
 def _token(entry: dict[str, Any]) -> TokenLogprob:
-    text = entry[next((name for name in ("tok_str", "content") if name in entry), "token")]
+    text = entry["tok_str" if "tok_str" in entry else "content" if "content" in entry else "token"]
     token_id = None if entry.get("id") is None else int(entry["id"])
-    if named := re.fullmatch(r"token_id:(\d{1,9})", text or ""):  # vLLM's return_tokens_as_token_ids
+    if named := _ID_AS_TEXT.fullmatch(text or ""):
         token_id, text = int(named[1]), None
     piece = bytes(list(entry["bytes"])) if entry.get("bytes") else _piece(text)
     return TokenLogprob(None if named and piece == named[0].encode() else piece, _logprob(entry), token_id)
@@ -294,7 +297,7 @@ def _token(entry: dict[str, Any]) -> TokenLogprob:
 
 def _piece(text: str | None) -> bytes | None:
     """OpenAI's legacy API and the old llama-server spell out the bytes of part of a character."""
-    if text is not None and (spelt := re.fullmatch(r"bytes?: ?((?:\\x[0-9a-fA-F]{2})+)", text)):
+    if text is not None and (spelt := _SPELT_BYTES.fullmatch(text)):
         return bytes.fromhex(spelt[1].replace("\\x", ""))
     return None if text is None else text.encode(errors="replace")
 

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -97,6 +98,7 @@ class Observations:
         return type(self)(*(array[keep] for array in vars(self).values()))
 
 
+@lru_cache(maxsize=4096)
 def is_plain(piece: bytes) -> bool:
     is_whole = "\ufffd" not in piece.decode(errors="replace")
     return bool(piece) and is_whole and not _SPECIAL.fullmatch(piece)
