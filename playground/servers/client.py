@@ -242,7 +242,7 @@ class ServerClient:
 def _wait(state: tenacity.RetryCallState) -> float:
     """The seconds before the next try: the usual wait, or longer if the server asks for that."""
     error: Any = state.outcome and state.outcome.exception()
-    return max(tenacity.wait_chain(*map(tenacity.wait_fixed, RETRY_WAITS))(state), error.retry_after)
+    return max([*RETRY_WAITS[: state.attempt_number], error.retry_after])
 
 
 def _retry_after(answer: _Answer) -> float:

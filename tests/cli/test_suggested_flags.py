@@ -125,7 +125,7 @@ def test_what_compare_suggests_for_models_works(cli, tmp_path):
 
 
 def test_the_page_has_a_control_for_every_flag_that_the_reader_names():
-    readers = [*(TOP / "playground/diagnosis/logitsfile").rglob("*.py"), TOP / "playground/logits/explanation.py"]
+    readers = [*(TOP / "playground/logits/files").rglob("*.py"), TOP / "playground/logits/explanation.py"]
     scripts = [*(TOP / "assets/js/uploads").glob("*.js"), *(TOP / "assets/js/doctor").glob("*.js")]
     named, labelled = (
         {flag for path in paths for flag in re.findall(r"--[a-z][a-z-]+", path.read_text(encoding="utf-8"))}
