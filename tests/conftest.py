@@ -1,4 +1,5 @@
 import functools
+import signal
 
 import pytest
 from hypothesis import settings
@@ -32,3 +33,9 @@ def distilgpt2(loaded):
 def tiny(loaded):
     """A two-layer Llama with random weights and 300 tokens."""
     return loaded(str(EXPORTS / "safetensors-llama3"))
+
+
+def pytest_configure():
+    """A shell's background job ignores Ctrl+C, and so would the servers that the tests send it to."""
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
