@@ -85,7 +85,7 @@ def _object(properties: dict[str, JsonSchemaValue]) -> JsonSchemaValue:
 
 def api_schema() -> JsonSchemaValue:
     """Each route's `request`, `answer` and streamed `item`, by its path under live/."""
-    routes = {f"{tab.id}/{route.path}": route for tab in ALL_TABS for route in tab.routes}
+    routes = {tab.name_of(route): route for tab in ALL_TABS for route in tab.routes}
     inputs: list[tuple[tuple[str, str], JsonSchemaMode, TypeAdapter[Any]]] = []
     for path, route in routes.items():
         answer, item = response_types(route.handler)

@@ -1,1 +1,1 @@
-"""What the Pitfalls tab teaches: the basics, and real bugs."""
+"""What the Learn tab teaches: the basics, and real bugs."""

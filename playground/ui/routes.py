@@ -71,14 +71,20 @@ def upload(handler: Handler, path: str) -> Route:
 
 @dataclass(frozen=True)
 class Tab:
-    """Its script is assets/js/<id>/main.js, and its routes are under /live/<id>/."""
+    """Its script is assets/js/<id>/main.js."""
 
     id: str
     title: str
     routes: tuple[Route, ...]
+    #: The first part of its routes' names, if that is not its id. It stays when the tab is renamed.
+    path: str | None = None
+
+    def name_of(self, route: Route) -> str:
+        """What a script passes to `call`."""
+        return f"{self.path or self.id}/{route.path}"
 
     def url_of(self, route: Route) -> str:
-        return f"/live/{self.id}/{route.path}"
+        return f"/live/{self.name_of(route)}"
 
 
 def results(handler: Handler, *arguments: Any) -> Iterator[tuple[bytes, bool]]:

@@ -18,7 +18,7 @@ from tests.support import EXPORTS, SAMPLES
 
 MODEL = "SmolLM2-135M-Instruct"
 PLACE = {"model": MODEL, "ids": [504, 1033], "prompt_length": 2}
-ROUTES = {f"{tab.id}/{route.path}": route for tab in ALL_TABS for route in tab.routes}
+ROUTES = {tab.name_of(route): route for tab in ALL_TABS for route in tab.routes}
 EXTRAS = {"start": 1, "candidate": 0, "draws": [], "setting": "top_p", "query": "a", "text": "a"}
 OWN_EXTRAS = {
     "explore/answer": {"turns": [{"role": "user", "content": "a", "start": 0}]},

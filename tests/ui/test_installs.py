@@ -96,8 +96,8 @@ def expect_a_working_page(page, url):
     expect(page.get_by_label("Model", exact=True)).to_contain_text("distilgpt2")
     assert b"<h1>A run of SmolLM2-135M-Instruct</h1>" in explore.download("HTML")
     link = explore.share()
-    page.get_by_role("tab", name="Pitfalls").click()
-    expect(page.get_by_role("slider", name="softmax")).to_be_visible()
+    page.get_by_role("tab", name="Learn").click()
+    expect(page.get_by_role("heading", name="Text becomes tokens")).to_be_visible()
     assert link.startswith(f"{url}#run=")
 
 

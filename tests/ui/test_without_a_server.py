@@ -29,7 +29,7 @@ from playground.ui.routes import results
 from playground.ui.services import Services
 
 services = Services.create([ModelSpec.of(sys.argv[1])])
-routes = {f"{tab.id}/{route.path}": route for tab in ALL_TABS for route in tab.routes}
+routes = {tab.name_of(route): route for tab in ALL_TABS for route in tab.routes}
 for line in sys.stdin:
     name, request, *files = json.loads(line)
     route = routes[name]
@@ -74,7 +74,7 @@ def call():
 
 
 def test_the_requests_reach_every_tab():
-    assert {name.split("/")[0] for name in REQUESTS} == {tab.id for tab in ALL_TABS}
+    assert {name.split("/")[0] for name in REQUESTS} == {tab.path or tab.id for tab in ALL_TABS}
 
 
 @pytest.mark.parametrize("name", REQUESTS)

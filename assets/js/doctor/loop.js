@@ -120,7 +120,7 @@ function verdictOf({ verdict, summary, findings, source, rows, notes }) {
       id &&
         h(
           "a",
-          inPage(`?lesson=${id}`, () => openTab("pitfalls", { lesson: id })),
+          inPage(`?lesson=${id}`, () => openTab("learn", { lesson: id })),
           "Open the lesson",
         ),
     );

@@ -11,7 +11,7 @@ const WHOLE_TEST = 'logit-playground doctor --command "./my-adapter"';
  * @param {string} text
  */
 function lessonLink(id, text) {
-  const link = inPage(`?lesson=${id}`, () => openTab("pitfalls", { lesson: id }));
+  const link = inPage(`?lesson=${id}`, () => openTab("learn", { lesson: id }));
   return h("a", link, text);
 }
 

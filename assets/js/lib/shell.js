@@ -27,13 +27,13 @@ export let activeTab = FIRST_TAB;
 
 function followTabs() {
   const query = new URLSearchParams(location.search);
-  const wanted = query.has("lesson") ? "pitfalls" : query.get("tab");
+  const wanted = query.has("lesson") || query.get("tab") === "pitfalls" ? "learn" : query.get("tab");
   const left = new Map();
   onTabSelected((id) => {
     if (id === activeTab) return;
     const url = new URL(location.href);
-    if (activeTab === "pitfalls") left.set("lesson", url.searchParams.get("lesson"));
-    const lesson = id === "pitfalls" && (url.searchParams.get("lesson") ?? left.get("lesson"));
+    if (activeTab === "learn") left.set("lesson", url.searchParams.get("lesson"));
+    const lesson = id === "learn" && (url.searchParams.get("lesson") ?? left.get("lesson"));
     if (activeTab === "explore") dismiss("undo");
     activeTab = id;
     dismiss("error");

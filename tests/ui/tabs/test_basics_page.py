@@ -16,7 +16,7 @@ def overflows(page):
 
 def test_a_newcomer_answers_each_question_and_solves_each_challenge(page, server):
     page.goto(f"{server.url}?lesson=tokens")
-    tab = page.locator(".lp.pitfalls")
+    tab = page.locator(".lp.learn")
     challenge, formulas = tab.get_by_test_id("challenge"), tab.locator(".formulas")
     for number, lesson in enumerate(basics(), 1):
         expect(tab.get_by_role("heading", level=2)).to_have_text(lesson.title)
@@ -70,7 +70,7 @@ def test_a_teachers_lesson_opens_first_fits_a_phone_and_its_text_stays_text(new_
     page = new_page(viewport={"width": 390, "height": 760})
     with serving(str(EXPORTS / "safetensors-gpt2"), hosted=True, lessons=own_lessons(tmp_path)) as server:
         page.goto(f"{server.url}?tab=pitfalls")
-        tab = page.locator(".lp.pitfalls")
+        tab = page.locator(".lp.learn")
         expect(tab.get_by_role("heading", level=2)).to_have_text(MARKUP)
         tab.get_by_role("button", name=MARKUP).click()
         expect(tab.locator(".answer")).to_have_text(f"✗ You chose “{MARKUP}”. {MARKUP}")

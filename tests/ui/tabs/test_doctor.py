@@ -136,7 +136,7 @@ def test_the_examples_get_their_verdicts_and_a_verdict_leads_to_its_lesson(docto
     examples.select_option(index=2)
     expect(doctor.verdict).to_contain_text("penalty-sign")
     doctor.tab.get_by_role("link", name="Open the lesson").click()
-    expect(doctor.page.locator(".lp.pitfalls h2").first).to_have_text("The penalty that rewards repeats")
+    expect(doctor.page.locator(".lp.learn h2").first).to_have_text("The penalty that rewards repeats")
 
 
 def test_paste_slide_judge_copy_and_reload(doctor):

@@ -37,7 +37,7 @@ def test_a_saved_file_names_its_bug_and_leads_to_the_lesson(page, server, smol, 
     section.get_by_role("button", name="Check the loop").click()
     expect(verdict).to_contain_text("wrong-position-ids", timeout=120_000)
     verdict.get_by_role("link", name="Open the lesson").click()
-    expect(page.locator(".lp.pitfalls").get_by_role("heading", name="Wrong position ids")).to_be_visible(timeout=60_000)
+    expect(page.locator(".lp.learn").get_by_role("heading", name="Wrong position ids")).to_be_visible(timeout=60_000)
 
 
 def test_one_right_row_does_not_clear_a_loop(server, smol):

@@ -72,7 +72,7 @@ def test_a_presenter_can_type_a_prompt_see_logits_reach_branches_and_leave(page,
     explore = Explore(page, server.url)
     height = explore.tokens.first.bounding_box()["height"]
     explore.button("Present").click()
-    expect(page.get_by_role("tab", name="Pitfalls")).to_be_hidden()
+    expect(page.get_by_role("tab", name="Learn")).to_be_hidden()
     assert explore.tokens.first.bounding_box()["height"] > 1.3 * height
     for element in [explore.chart, page.get_by_role("tab", name="Branches"), *page.get_by_role("slider").all()]:
         expect(element).to_be_in_viewport(ratio=1)
@@ -90,7 +90,7 @@ def test_a_presenter_can_type_a_prompt_see_logits_reach_branches_and_leave(page,
     expect(explore.button("Stop")).to_be_disabled()
     expect(explore.button("Leave presenter mode")).to_be_visible()
     page.keyboard.press("Escape")
-    expect(page.get_by_role("tab", name="Pitfalls")).to_be_visible()
+    expect(page.get_by_role("tab", name="Learn")).to_be_visible()
 
 
 def test_bars_glide_after_a_pause_and_keep_up_with_a_drag(server, page):

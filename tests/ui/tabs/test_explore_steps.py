@@ -140,7 +140,7 @@ def test_the_offer_to_undo_does_not_follow_to_another_tab(explore, page):
     explore.step()
     explore.type("Another prompt")
     expect(explore.button("Undo")).to_be_visible()
-    page.get_by_role("tab", name="Pitfalls").click()
+    page.get_by_role("tab", name="Learn").click()
     expect(page.locator(".notice", has_text="Earlier runs")).to_have_count(0)
 
 

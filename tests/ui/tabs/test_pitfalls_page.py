@@ -1,4 +1,4 @@
-"""The Pitfalls tab in a browser."""
+"""The Learn tab in a browser."""
 
 import re
 
@@ -23,8 +23,8 @@ def open_lesson(page, server, name):
 
 def shown(page, name):
     """The tab, once it holds this lesson's charts."""
-    expect(page.locator(f'.pitfalls .results[data-lesson="{name}"] .guarded-body[aria-busy=false]')).to_be_visible()
-    return page.locator(".lp.pitfalls")
+    expect(page.locator(f'.learn .results[data-lesson="{name}"] .guarded-body[aria-busy=false]')).to_be_visible()
+    return page.locator(".lp.learn")
 
 
 def texts(tab):
@@ -65,10 +65,9 @@ def test_next_goes_through_every_lesson_and_each_is_whole(page, server):
     expect(tab.get_by_role("button", name="Next lesson")).to_be_disabled()
 
 
-def test_the_tab_opens_on_a_question_and_the_softmax_slider_goes_past_it(page, server):
-    page.goto(server.url)
-    page.get_by_role("tab", name="Pitfalls").click()
-    tab = page.locator(".lp.pitfalls")
+def test_a_lesson_opens_on_a_question_and_the_softmax_slider_goes_past_it(page, server):
+    page.goto(f"{server.url}?lesson=double-softmax")
+    tab = page.locator(".lp.learn")
     expect(tab.locator(".vote")).to_have_count(3)
     slider, (right, wrong) = tab.get_by_role("slider", name="softmax"), tab.get_by_test_id("lesson-chart").all()
     for giveaway in (wrong, tab.get_by_text("no longer says"), tab.get_by_text("Why it happens"), tab.locator(".diff")):

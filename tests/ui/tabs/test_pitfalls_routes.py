@@ -1,4 +1,4 @@
-"""The Pitfalls tab's routes, over HTTP."""
+"""The Learn tab's routes, over HTTP."""
 
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
@@ -8,7 +8,7 @@ import pytest
 from playground.lessons.pitfalls import PITFALLS, SAMPLER_BUGS, faulty_hooks
 from playground.lessons.pitfalls.loop import MAX_PROMPT_TOKENS, Loop
 from playground.serving.hosting import HOSTED_LIMITS
-from playground.ui.tabs.pitfalls import SetupRequest, texts
+from playground.ui.tabs.learn.pitfalls import SetupRequest, texts
 from tests.support import EXPORTS, MODELS, SMOL
 from tests.ui.support import serving
 

@@ -1,9 +1,9 @@
 // Right and wrong side by side: the damage, the charts, the texts and a table.
 
-import { chart } from "../lib/chart.js";
-import { button, fill, h, table } from "../lib/dom.js";
-import { staleGuard } from "../lib/stale.js";
-import { textSample } from "./sample.js";
+import { chart } from "../../lib/chart.js";
+import { button, fill, h, table } from "../../lib/dom.js";
+import { staleGuard } from "../../lib/stale.js";
+import { textSample } from "../sample.js";
 
 const MARKS = ["✓", "✗"];
 

@@ -15,7 +15,7 @@ export const asksQuestions = () => parameter("question") !== "off";
  * @param {"push" | "replace"} entry Whether the browser's history gets a new entry.
  */
 export function showAddress(id, entry) {
-  if (activeTab !== "pitfalls") return;
+  if (activeTab !== "learn") return;
   if (entry === "push" && id !== addressedLesson()) history.pushState(null, "", location.href);
   setQuery({ lesson: id, tab: null });
 }
@@ -27,7 +27,7 @@ export function showAddress(id, entry) {
 export function followHistory(onLesson) {
   window.addEventListener("popstate", () => {
     const id = addressedLesson();
-    const tab = id ? "pitfalls" : (parameter("tab") ?? "explore");
+    const tab = id ? "learn" : (parameter("tab") ?? "explore");
     if (tab !== activeTab) openTab(/** @type {keyof TabMessages} */ (tab));
     if (id) onLesson(id);
   });

@@ -1,4 +1,4 @@
-// The Pitfalls tab: which lesson is open, on which model, and whether its question has been answered.
+// The Learn tab: which lesson is open, on which model, and whether its question has been answered.
 
 import { call, restartable } from "../lib/api.js";
 import { modelPicker, prepareModel } from "../lib/controls/model_picker.js";
@@ -10,14 +10,14 @@ import { loadState, saveState } from "../lib/store.js";
 import { addressedLesson, asksQuestions, followHistory, showAddress } from "./address.js";
 import { markdownLessons } from "./basics/lesson.js";
 import { navigation } from "./navigation.js";
-import { pitfallLessons } from "./pitfall.js";
+import { pitfallLessons } from "./pitfalls/lesson.js";
 import { questionCard } from "./question.js";
 
 /** @param {HTMLElement} root */
 export async function start(root) {
   const contents = await call("pitfalls/contents");
   /** @type {LessonState} */
-  const state = { borrowed: {}, choices: {}, values: {}, votes: {}, solved: {}, ...loadState("pitfalls") };
+  const state = { borrowed: {}, choices: {}, values: {}, votes: {}, solved: {}, ...loadState("learn") };
   /** @param {string | undefined} name */
   const listed = (name) => config.models.find((model) => model.name === name)?.name;
   /** @type {Api.PitfallLessonView | Api.MarkdownLessonView} */
@@ -48,7 +48,7 @@ export async function start(root) {
       if (id === lesson.id) update();
     },
     save() {
-      saveState("pitfalls", state);
+      saveState("learn", state);
       nav.markSolved();
     },
     reveal() {
@@ -115,11 +115,11 @@ export async function start(root) {
     ),
   );
 
-  const first = (contents.own[0] ?? contents.course[0]).id;
+  const first = (contents.own[0] ?? contents.basics[0]).id;
   await open(addressedLesson() ?? first, "replace").catch(async (error) => {
     await open(first, "replace");
     body.prepend(h("p.callout.warning.unknown-lesson", { role: "alert" }, error.message));
   });
   followHistory((id) => open(id, "replace").catch(failedToOpen));
-  return (/** @type {TabMessages["pitfalls"]} */ message) => open(message.lesson, "replace");
+  return (/** @type {TabMessages["learn"]} */ message) => open(message.lesson, "replace");
 }

@@ -1,11 +1,11 @@
 // A pitfall's lesson: its controls, when the server is asked, and its results, prose and code.
 
-import { call, latest, restartable, stream } from "../lib/api.js";
-import { fill, h } from "../lib/dom.js";
-import { showError } from "../lib/notices.js";
-import { openTab } from "../lib/shell.js";
-import { controls, defaults, variantOf } from "./controls.js";
-import { codeSection, prose } from "./lesson_text.js";
+import { call, latest, restartable, stream } from "../../lib/api.js";
+import { fill, h } from "../../lib/dom.js";
+import { showError } from "../../lib/notices.js";
+import { openTab } from "../../lib/shell.js";
+import { controls, defaults, variantOf } from "../controls.js";
+import { codeSection, prose } from "../lesson_text.js";
 import { results } from "./results.js";
 
 /**

@@ -1,7 +1,7 @@
-"""The Pitfalls tab's routes. `compare` answers sliders from cached logits; `texts` runs the model."""
+"""The routes of a pitfall's lesson. `compare` answers sliders from cached logits; `texts` runs the model."""
 
 import weakref
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NotRequired
 
@@ -10,15 +10,11 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from playground.errors import PlaygroundError
-from playground.keywords import closest
-from playground.lessons.basics.course import basics
-from playground.lessons.basics.lesson import MarkdownLesson, Question
+from playground.lessons.basics.lesson import Question
 from playground.lessons.pitfalls.bugs.penalties import Shifted
 from playground.lessons.pitfalls.content import diff, probe_source, prose_of
 from playground.lessons.pitfalls.loop import MAX_PROMPT_TOKENS, GeneratedText, PromptLogits
 from playground.lessons.pitfalls.record import LessonSlider, Pitfall, PitfallKind, Variant
-from playground.lessons.pitfalls.registry import COURSE, GROUPS, find_pitfall
-from playground.lessons.pitfalls.registry import PITFALLS as KNOWN_PITFALLS
 from playground.lessons.pitfalls.runner import (
     ROUNDING,
     SIDES,
@@ -32,9 +28,9 @@ from playground.lessons.pitfalls.trial import EvidenceTable
 from playground.sampling import Settings
 from playground.sampling.formatting import number, percent, plural
 from playground.ui.json_types import SettingValues
-from playground.ui.routes import Request, Tab, long, quick
+from playground.ui.routes import Request, long, quick
 from playground.ui.services import Services
-from playground.ui.tabs.basics import ROUTES, LessonTitle, MarkdownLessonView, lesson_view, markdown_lessons
+from playground.ui.tabs.learn.basics import LessonTitle
 from playground.views.basics.markdown import LessonQuestion, question_view
 from playground.views.lessons import SideView, sides_view
 
@@ -43,11 +39,8 @@ _MAX_PROMPT_CHARACTERS = 20_000
 _ENTRY_BYTES = 100_000
 
 
-class LessonRequest(Request):
+class SetupRequest(Request):
     lesson: str
-
-
-class SetupRequest(LessonRequest):
     model: str
     variant: str | None = None
     prompt: str | None = None
@@ -61,14 +54,6 @@ class SetupRequest(LessonRequest):
                 f"at most, and {MAX_PROMPT_TOKENS} tokens. Shorten it."
             )
         return LessonSetup.of(self.lesson, self.variant, self.prompt, self.settings, self.amount)
-
-
-class LessonContents(TypedDict):
-    #: A teacher's.
-    own: list[LessonTitle]
-    basics: list[LessonTitle]
-    course: list[LessonTitle]
-    reference: dict[str, list[LessonTitle]]
 
 
 class PitfallHtml(TypedDict):
@@ -145,29 +130,9 @@ class SideText(TypedDict):
     done: bool
 
 
-def contents(request: Request, services: Services) -> LessonContents:
-    return {
-        "own": _titles(services.lessons),
-        "basics": _titles(basics()),
-        "course": _titles(COURSE),
-        "reference": {name: _titles(p for p in group if not p.lesson.course) for name, group in GROUPS.items()},
-    }
-
-
-def _titles(lessons: Iterable[Pitfall | MarkdownLesson]) -> list[LessonTitle]:
-    return [{"id": lesson.id, "title": lesson.title} for lesson in lessons]
-
-
-def lesson(request: LessonRequest, services: Services) -> PitfallLessonView | MarkdownLessonView:
-    """The parts of a lesson that need no model. Only a pitfall's prose, which is our own, may hold HTML."""
-    written = markdown_lessons(services)
-    if request.lesson in written:
-        return lesson_view(written[request.lesson])
-    if request.lesson not in KNOWN_PITFALLS:
-        meant = closest(request.lesson, [*written, *KNOWN_PITFALLS])
-        hint = f"Did you mean {meant}?" if meant else "Choose one from the list."
-        raise PlaygroundError(f"There is no lesson {request.lesson[:80]!r}. {hint}")
-    pitfall, html = find_pitfall(request.lesson), MarkdownIt("commonmark").render
+def pitfall_view(pitfall: Pitfall) -> PitfallLessonView:
+    """The parts of a lesson that need no model. Its prose is our own, and may hold HTML."""
+    html = MarkdownIt("commonmark").render
     prose = prose_of(pitfall.id)
     return {
         "id": pitfall.id,
@@ -298,8 +263,4 @@ def _size(result: PromptLogits | GeneratedText) -> int:
     return _ENTRY_BYTES + (result.rows.nbytes if isinstance(result, PromptLogits) else 0)
 
 
-PITFALLS = Tab(
-    "pitfalls",
-    "Pitfalls",
-    (quick(contents, "contents"), quick(lesson, "lesson"), quick(compare, "compare"), long(texts, "texts"), *ROUTES),
-)
+ROUTES = (quick(compare, "compare"), long(texts, "texts"))

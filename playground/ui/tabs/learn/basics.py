@@ -1,4 +1,4 @@
-"""The Pitfalls tab's routes for Markdown lessons: the basics, and a teacher's own."""
+"""The Learn tab's routes for Markdown lessons: the basics, and a teacher's own."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial

@@ -1,4 +1,4 @@
-// The Pitfalls tab's state. See lib/types.d.ts.
+// The Learn tab's state. See lib/types.d.ts.
 
 interface ExperimentChoices {
   /** The lesson's own prompt and values at the time, as JSON. */
@@ -34,8 +34,8 @@ interface LessonView {
 }
 
 interface StoredState {
-  pitfalls: Partial<LessonState>;
+  learn: Partial<LessonState>;
 }
 interface TabMessages {
-  pitfalls: { lesson: string };
+  learn: { lesson: string };
 }
