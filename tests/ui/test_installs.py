@@ -97,7 +97,7 @@ def expect_a_working_page(page, url):
     assert b"<h1>A run of SmolLM2-135M-Instruct</h1>" in explore.download("HTML")
     link = explore.share()
     page.get_by_role("tab", name="Learn").click()
-    expect(page.get_by_role("heading", name="Text becomes tokens")).to_be_visible()
+    expect(page.get_by_role("heading", name="Tokens", exact=True)).to_be_visible()
     assert link.startswith(f"{url}#run=")
 
 

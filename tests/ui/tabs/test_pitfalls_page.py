@@ -149,7 +149,7 @@ def test_a_prompt_stays_text_and_one_too_long_is_kept_and_explained(page, server
     # The table comes with the charts, in another request, which may be answered after the texts have begun.
     expect(tab.locator(".guarded-body")).to_have_attribute("aria-busy", "false", timeout=90_000)
     assert "".join(tab.locator("td:first-child").all_text_contents()) == prompt.replace(" ", "·")
-    expect(page.locator(".notice.error, .pitfalls img")).to_have_count(0)
+    expect(page.locator(".notice.error, .learn img")).to_have_count(0)
 
 
 def test_an_unknown_lesson_says_so_and_no_chart_outlives_its_prompt_or_its_lesson(page, server):
