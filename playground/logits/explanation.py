@@ -13,6 +13,7 @@ from playground.logits.files.contents import RowIndex
 from playground.logits.files.lists import MAX_ID, is_descending
 from playground.logits.kinds import KINDS, ScoreKind, as_logits, is_informative, kind_of_list, kind_of_row, missing_mass
 from playground.logits.problems import size_remarks, value_warnings
+from playground.medium import choose
 from playground.models.tokenization.labels import piece_label
 from playground.sampling import SPECS, Outcome, Sampler, Settings
 from playground.sampling.distribution import MAX_TOTAL, Distribution
@@ -250,12 +251,12 @@ def _guess_kind(contents: Contents, everywhere: Sequence[RowIndex]) -> _Guess:
     are_top_few = all(is_descending(row) and not np.allclose(row, row.round(2), rtol=1e-6, atol=0) for row in rows)
     if said == as_list or are_top_few or as_list in kinds:
         return _Guess(as_list, notes=() if said else _read_as(as_list))
-    note = f"They could also be the {KINDS[as_list]} of some of the tokens. If so, pass --kind {as_list}."
+    note = f"They could also be the {KINDS[as_list]} of some of the tokens. If so, {choose(kind=as_list)}."
     return _Guess("logits", notes=(note,))
 
 
 def _read_as(kind: ScoreKind) -> tuple[str, ...]:
-    note = f"They are read as the {KINDS[kind]} of some of the tokens. If they are logits, pass --kind logits."
+    note = f"They are read as the {KINDS[kind]} of some of the tokens. If they are logits, {choose(kind='logits')}."
     return () if kind == "logits" else (note,)
 
 

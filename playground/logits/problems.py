@@ -7,6 +7,7 @@ import numpy as np
 
 from playground.logits.files.contents import Contents, RowIndex
 from playground.logits.kinds import LARGE_VOCABULARY, MOST_PADDING, ScoreKind, as_logits, missing_mass
+from playground.medium import choose
 from playground.sampling.distribution import MAX_TOTAL
 from playground.sampling.formatting import percent, plural
 from playground.sampling.maths import Floats, softmax
@@ -64,9 +65,8 @@ def size_remarks(contents: Contents, size: int | None) -> tuple[list[str], list[
     if size == vocab:
         return [], []
     if positions == size or (positions >= 1000 and vocab <= 64):
-        return [
-            f"There are {positions:,} positions of only {vocab:,} tokens. If the axes are swapped, pass --transpose."
-        ], []
+        advice = f"If the axes are swapped, {choose(transpose=True)}."
+        return [f"There are {positions:,} positions of only {vocab:,} tokens. {advice}"], []
     if (size is None or size > vocab) and _looks_like_hidden_state(contents.values[0, -1]):
         cure = "Multiply them by the model's output layer (lm_head), or save the output named logits."
         if size is not None:
@@ -79,7 +79,7 @@ def size_remarks(contents: Contents, size: int | None) -> tuple[list[str], list[
     if 0 < vocab - size <= min(MOST_PADDING, size // 16) and vocab % 8 == 0:
         return [], [f"The tokenizer has {size:,} tokens; the {vocab - size:,} ids after them are taken as padding."]
     hint = (
-        f"That is {vocab // size} times as many: for several positions in a row, pass --shape -1,{size}."
+        f"That is {vocab // size} times as many: for several positions in a row, {choose(shape=(-1, size))}."
         if vocab % size == 0
         else "The tokens shown are probably wrong: use the model's own tokenizer."
     )

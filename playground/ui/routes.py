@@ -7,10 +7,13 @@ to answer it, so any instance can answer, before or after a restart, and a slide
 import typing
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
+from functools import partial, wraps
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 from pydantic_core import to_json
+
+from playground.medium import for_the_page
 
 PoolName = Literal["instant", "quick", "step", "long"]
 Handler = Callable[..., Any]
@@ -36,6 +39,10 @@ class Route:
     pool: PoolName
     #: The body is a file, given to the handler as a third argument, and the request is in the query parameter `q`.
     takes_file: bool = False
+
+    def __post_init__(self) -> None:
+        """Whoever calls the handler, its sentences name the page's controls and not a command's flags."""
+        object.__setattr__(self, "handler", wraps(self.handler)(partial(for_the_page, self.handler)))
 
     @property
     def request_type(self) -> type[Request]:
@@ -92,7 +99,7 @@ def results(handler: Handler, *arguments: Any) -> Iterator[tuple[bytes, bool]]:
     result = handler(*arguments)
     while isinstance(result, Generator):
         try:
-            yield encode(next(result)) + b"\n", True
+            yield encode(for_the_page(next, result)) + b"\n", True
         except StopIteration as end:
             if (result := end.value) is None:
                 return

@@ -1,9 +1,8 @@
-"""Every flag that a refusal, a warning or a note suggests works when it is tried, and has a control on the page."""
+"""Every flag that a refusal, a warning or a note suggests works when it is tried."""
 
 import json
 import re
 import shlex
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,7 +14,6 @@ from playground.logits.files import Hints, read_text
 from playground.logits.files.contents import NeedsHintError
 from tests.support import EXPORTS, saved
 
-TOP = Path(__file__).parents[2]
 MODEL = str(EXPORTS / "optimum-past")
 #: A flag with its value, if it takes one. Flags with only a space between them go together.
 FLAG = r"--(?:(?:key|shape|dtype|kind) (?:'[^']*'|[\w,-]*\w)|[a-z-]+)"
@@ -84,7 +82,7 @@ def test_a_suggested_flag_never_leads_to_a_dead_end(text):
     try:
         read_text(text, Hints(allows_lists=True))
     except NeedsHintError as refusal:
-        for change in refusal.choices.values():
+        for change in refusal.choices:
             try:
                 read_text(text, Hints(allows_lists=True, **change))
             except NeedsHintError as further:
@@ -122,13 +120,3 @@ def test_what_compare_suggests_for_models_works(cli, tmp_path):
         assert flags, arguments
         for flag in flags:
             assert cli("compare", *arguments, flag, *values[flag])[0] == 0, flag
-
-
-def test_the_page_has_a_control_for_every_flag_that_the_reader_names():
-    readers = [*(TOP / "playground/logits/files").rglob("*.py"), TOP / "playground/logits/explanation.py"]
-    scripts = [*(TOP / "assets/js/uploads").glob("*.js"), *(TOP / "assets/js/doctor").glob("*.js")]
-    named, labelled = (
-        {flag for path in paths for flag in re.findall(r"--[a-z][a-z-]+", path.read_text(encoding="utf-8"))}
-        for paths in (readers, scripts)
-    )
-    assert {"--shape", "--kind"} <= named - {"--save-logits"} <= labelled  # That one is generate's, in a comment.

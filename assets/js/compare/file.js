@@ -44,7 +44,7 @@ export function fileMode(state, change) {
         ),
         typed("batch", "number", "Batch", "Which text or beam, from 0."),
         field(
-          "Kind of numbers",
+          "Input is",
           select(KINDS, placing.kind ?? "", (kind) => set("kind", kind)),
         ),
       ),

@@ -1,17 +1,25 @@
 // What the numbers alone do not say: the tokenizer, what kind of numbers they are, and the tokens so far.
 
 import { button, field, h, select } from "../lib/dom.js";
-import { showError } from "../lib/notices.js";
 import { config } from "../lib/shell.js";
-import { idsIn, KINDS } from "../uploads/logits_input.js";
+import { idsIn, KINDS, TYPING_PAUSE } from "../uploads/logits_input.js";
 
 const OTHER = "\0other";
 
 /**
  * The panel comes in two halves, `top` and `bottom`, which go either side of the sampler's controls.
  * @param {(changes: Partial<DoctorPlace>) => unknown} onChange
+ * @param {() => unknown} onEdit Fires at each key, before the pause after which `onChange` does.
  */
-export function contextPanel(onChange) {
+export function contextPanel(onChange, onEdit) {
+  /** @type {Timer} */
+  let timer;
+  function oninput() {
+    onEdit();
+    clearTimeout(timer);
+    timer = setTimeout(() => onChange({ history: history.value, prompt_length: readPromptLength() }), TYPING_PAUSE);
+  }
+
   const names = config.models.map((model) => model.name).filter((name, _, all) => !isInt8Twin(name, all));
   const choices = [["", "none: show ids"], ...names, ...(config.hosted ? [] : [[OTHER, "another…"]])];
   const tokenizer = select(choices, "", (name) => {
@@ -35,34 +43,42 @@ export function contextPanel(onChange) {
   const history = h("input.mono", {
     type: "text",
     placeholder: "none",
-    onchange: () => onChange({ history: history.value }),
+    oninput: () => {
+      fileProblem.hidden = true;
+      oninput();
+    },
   });
   /** @type {HTMLInputElement} */
-  const chooser = h("input", { type: "file", hidden: true, onchange: () => takeHistory().catch(showError) });
+  const chooser = h("input", { type: "file", hidden: true, onchange: takeHistory });
+  const fileProblem = h("p.callout.warning", { role: "alert", hidden: true });
   const choose = button("History from a file…", () => chooser.click(), { small: true });
 
   async function takeHistory() {
     const file = chooser.files?.[0];
     chooser.value = "";
     if (!file) return;
-    history.value = await idsIn(file);
-    onChange({ history: history.value });
+    try {
+      history.value = await idsIn(file);
+      fileProblem.hidden = true;
+      onChange({ history: history.value });
+    } catch (error) {
+      fileProblem.textContent = `${file.name} was not used. ${/** @type {Error} */ (error).message}`;
+      fileProblem.hidden = false;
+    }
   }
 
+  const readPromptLength = () => Math.max(Math.round(Number(promptLength.value)), 0);
+  /** @type {HTMLInputElement} */
   const promptLength = h("input", {
     type: "number",
     min: 0,
-    onchange: () => onChange({ prompt_length: readPromptLength() }),
+    oninput,
+    onchange: () => (promptLength.value = String(readPromptLength())),
   });
-
-  function readPromptLength() {
-    const length = Math.max(Math.round(Number(promptLength.value)), 0);
-    promptLength.value = String(length);
-    return length;
-  }
 
   /** @param {DoctorPlace} place */
   function show(place) {
+    fileProblem.hidden = true;
     path.hidden = !place.tokenizer || names.includes(place.tokenizer);
     [tokenizer.value, path.value] = path.hidden ? [place.tokenizer, ""] : [OTHER, place.tokenizer];
     [kind.value, history.value, promptLength.value] = [place.kind, place.history, String(place.prompt_length)];
@@ -80,8 +96,9 @@ export function contextPanel(onChange) {
       ".stack",
       inline("history", history, "The ids so far, for the penalties, such as 5, 17, 5."),
       h(".row", choose, chooser),
+      fileProblem,
       inline("in prompt", promptLength, "How many of those ids are the prompt."),
-      inline("input is", kind, "Set this if the guess is wrong (--kind)."),
+      inline("input is", kind, "Set this if the guess is wrong."),
     ),
     show,
   };

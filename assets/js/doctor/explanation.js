@@ -55,7 +55,8 @@ export function explanationPanel({ place, onMove, onOptions }) {
     summary.textContent = "";
     fill(remarks, h(isMistake ? "p.callout.warning" : "p.callout", { role: isMistake && "alert" }, message));
     strip.draw([], 0);
-    controls.hidden = chart.hidden = true;
+    // The controls may hold the focus, and the way back to a position that can be shown.
+    [controls.hidden, chart.hidden] = [!controls.contains(document.activeElement), true];
   }
 
   const element = h(

@@ -1,11 +1,12 @@
 // The Doctor tab: its state, its layout, and when the server is asked.
 
-import { call, latest } from "../lib/api.js";
+import { call } from "../lib/api.js";
 import { samplerPanel } from "../lib/controls/sampler_panel.js";
 import { codeBlock, fill, h, segmented, select } from "../lib/dom.js";
 import { notify, showError } from "../lib/notices.js";
 import { loadState, saveState } from "../lib/store.js";
 import { logitsInput, withFiles } from "../uploads/logits_input.js";
+import { answerIn } from "./answer.js";
 import { contextPanel } from "./context.js";
 import { EXAMPLES } from "./examples.js";
 import { explanationPanel } from "./explanation.js";
@@ -62,15 +63,14 @@ export function start(root) {
     saveState("doctor", { ...state, logits: short(state.logits), output: short(state.output) });
   }
 
-  const explain = latest(async () => {
+  async function drawExplanation() {
     if (logits.isEmpty()) return explanation.fail("Paste logits, or choose a file of them.", false);
     const ask = async () => call("doctor/view", { logits: await logits.key(), ...state.place, ...state.chart });
     await withFiles([logits], ask).then(explanation.draw, (error) => explanation.fail(error.message));
-  });
+  }
 
-  const judge = latest(async () => {
+  async function drawVerdict() {
     if (logits.isEmpty() || output.isEmpty()) return verdict.say();
-    verdict.wait();
     async function ask() {
       const given = await (state.outputIs === "tokens" ? output.ids() : output.key());
       return call("doctor/verdict", {
@@ -81,15 +81,22 @@ export function start(root) {
       });
     }
     await withFiles([logits, output], ask).then(verdict.draw, (error) => verdict.say(error.message));
-  });
+  }
 
-  const writeCode = latest(async () => {
-    fill(code, codeBlock(await call("doctor/code", { settings: state.place.settings, language: state.language })));
-  });
+  async function drawCode() {
+    const request = { settings: state.place.settings, language: state.language };
+    const problem = (/** @type {Error} */ error) => h("p.callout.warning", error.message);
+    fill(code, await call("doctor/code", request).then(codeBlock, problem));
+  }
 
+  const outdate = () => {
+    explained.outdate();
+    judged.outdate();
+  };
   const refresh = () => {
     save();
-    explain().then(judge).then(save).catch(showError);
+    outdate();
+    explained.refresh().then(judged.refresh).then(save).catch(showError);
   };
   /** @param {Partial<DoctorPlace>} changes */
   const move = (changes) => {
@@ -98,11 +105,11 @@ export function start(root) {
   };
   const rejudge = () => {
     save();
-    judge().then(save).catch(showError);
+    judged.refresh().then(save).catch(showError);
   };
   const recode = () => {
     save();
-    writeCode().catch(showError);
+    coded.refresh().catch(showError);
   };
 
   function newLogits() {
@@ -169,21 +176,25 @@ export function start(root) {
       "Paste numbers, CSV, JSON, a printed tensor or a server's response, or drop a .npy, .npz or raw float32 file here.",
     controls: examples,
     tokenizer: () => state.place.tokenizer,
+    onEdit: outdate,
     onChange: newLogits,
   });
   const output = logitsInput({
     label: "Your sampler's output",
     placeholder: "Optional: one number for each token, or the ids that it drew.",
     controls: outputIs,
+    onEdit: () => judged.outdate(),
     onChange: rejudge,
   });
-  const context = contextPanel(move);
+  const context = contextPanel(move, outdate);
   const sampler = samplerPanel({
     groups: ["cuts", "penalties", "shape"],
     seed: false,
     onInput: (settings) => {
       state.place.settings = settings;
-      explain().catch(showError);
+      judged.outdate();
+      coded.outdate();
+      explained.refresh().catch(showError);
     },
     onChange: () => {
       rejudge();
@@ -196,7 +207,7 @@ export function start(root) {
     onOptions: (chart) => {
       state.chart = chart;
       save();
-      explain().catch(showError);
+      explained.refresh().catch(showError);
     },
   });
   const verdict = verdictPanel();
@@ -205,6 +216,9 @@ export function start(root) {
     recode();
   });
   const code = h("div");
+  const explained = answerIn([explanation.element], drawExplanation);
+  const judged = answerIn([verdict.headline, verdict.element], drawVerdict);
+  const coded = answerIn([code], drawCode);
 
   function show() {
     example = exampleIn(state);

@@ -21,7 +21,7 @@ function lessonLink(id, text) {
  */
 const joined = (items, separator) => items.flatMap((item, index) => (index ? [separator, item] : [item]));
 
-/** `headline` belongs beside the output's box. Returns `{element, headline, draw(view), say(message), wait()}`. */
+/** `headline` belongs beside the output's box. Returns `{element, headline, draw(view), say(message)}`. */
 export function verdictPanel() {
   const text = h("span");
   const more = button("Details", () => element.scrollIntoView({ behavior: "smooth", block: "center" }), {
@@ -29,21 +29,17 @@ export function verdictPanel() {
   });
   const headline = h("p.headline", { role: "status", "data-testid": "verdict" }, text, more);
   const body = h(".stack");
-  const whole = h("p.help", "One case shows only so much. To probe every setting, run this where your sampler is:");
-  const element = h(
-    "section.stack",
-    { "aria-label": "Verdict" },
-    h("h2", "Name my bug"),
-    body,
-    whole,
-    h(".command", codeBlock(WHOLE_TEST)),
+  const whole = h(
+    "details.command",
+    h("summary.help", "One case shows only so much. To test every setting, use a terminal."),
+    codeBlock(WHOLE_TEST),
   );
+  const element = h("section.stack", { "aria-label": "Verdict" }, h("h2", "Name my bug"), body, whole);
 
   /** @param {string} kind @param {string} message @param {...Child} details */
   function show(kind, message, ...details) {
     [headline.className, text.textContent, text.title] = [`headline ${kind}`, message, message];
     more.hidden = kind === "idle";
-    element.ariaBusy = headline.ariaBusy = null;
     fill(body, h(`p.callout${["idle", "correct"].includes(kind) ? "" : ".warning"}`, message), details);
   }
 
@@ -53,9 +49,9 @@ export function verdictPanel() {
     const finding = ({ id, title, cause, fix }) =>
       h(
         ".finding",
-        h("h3", title, " ", h("code", id)),
+        h("h3", title, " ", id && h("code", id)),
         h("p", cause),
-        h("p", h("strong", "Fix: "), fix),
+        fix && h("p", h("strong", "Fix: "), fix),
         id && lessonLink(id, "Open the lesson"),
       );
     /** @param {Api.PitfallView[]} bugs */
@@ -78,5 +74,5 @@ export function verdictPanel() {
 
   /** @param {string} [problem] */
   const say = (problem) => (problem ? show("problem", problem) : show("idle", INVITATION));
-  return { element, headline, draw, say, wait: () => (element.ariaBusy = headline.ariaBusy = "true") };
+  return { element, headline, draw, say };
 }

@@ -4,7 +4,7 @@ import { call, retryIfForgotten } from "../lib/api.js";
 import { button, field, h, select } from "../lib/dom.js";
 import { config } from "../lib/shell.js";
 
-const TYPING_PAUSE = 300;
+export const TYPING_PAUSE = 300;
 /** @type {ReadingHints} */
 const DEFAULTS = { dtype: "float32", transpose: false };
 /** What the numbers may be, as the options of a `select`. */
@@ -16,11 +16,16 @@ export const KINDS = [
 ];
 
 /**
- * `onChange` fires when there is something new to read. Call `show` first: the box writes into the state that it
- * gets. `tokenizer` gives the name of the one chosen, whose size tells the shape of raw bytes.
- * @param {{label: string, placeholder: string, controls?: Child, tokenizer?: () => string, onChange: () => unknown}} options
+ * Call `show` first: the box writes into the state that it gets.
+ * @param {object} options
+ * @param {string} options.label
+ * @param {string} options.placeholder
+ * @param {Child} [options.controls]
+ * @param {() => string} [options.tokenizer] The name of the one chosen, whose size tells the shape of raw bytes.
+ * @param {() => unknown} [options.onEdit] Fires at each key, since what was read is then out of date.
+ * @param {() => unknown} options.onChange Fires when there is something new to read.
  */
-export function logitsInput({ label, placeholder, controls, tokenizer, onChange }) {
+export function logitsInput({ label, placeholder, controls, tokenizer, onEdit, onChange }) {
   /** @type {LogitsInputState} */
   let saved;
   /** @type {File | null} */
@@ -47,6 +52,7 @@ export function logitsInput({ label, placeholder, controls, tokenizer, onChange 
   function oninput(event) {
     if (event.inputType === "insertFromPaste" && !options.isOpen()) clearHints();
     Object.assign(saved, { text: area.value, key: null });
+    onEdit?.();
     clearTimeout(timer);
     timer = setTimeout(onChange, TYPING_PAUSE);
   }
@@ -58,7 +64,9 @@ export function logitsInput({ label, placeholder, controls, tokenizer, onChange 
     file = next ?? null;
     chooser.value = "";
     Object.assign(saved, { file: file?.name ?? null, key: null });
+    const hadFocus = document.activeElement === remove;
     render();
+    if (hadFocus) area.focus();
     onChange();
   }
 
@@ -125,7 +133,7 @@ export function idsIn(file) {
 }
 
 /**
- * Controls for what a file may leave open. The server's errors name the command's flags, so these labels do too.
+ * Controls for what a file may leave open. The server's advice names them: see `CONTROLS` in playground/medium.py.
  * @param {(hints: ReadingHints) => unknown} onChange
  */
 function readingOptions(onChange) {
@@ -133,6 +141,8 @@ function readingOptions(onChange) {
   let hints = {};
   /** @type {(() => unknown)[]} */
   const setters = [];
+  /** @type {Record<string, string>} */
+  const labels = {};
   /** @param {string} name @param {ReadingHints[string]} value */
   function change(name, value) {
     hints = { ...hints, [name]: value };
@@ -144,8 +154,10 @@ function readingOptions(onChange) {
   /** The options that are set are named even while their controls are folded away. */
   function summarise() {
     const isSet = (/** @type {string} */ name) => ![undefined, null, "", DEFAULTS[name]].includes(hints[name]);
-    const names = Object.keys(hints).filter(isSet);
-    summary.textContent = `How to read it${names.length ? ` (set: ${names.join(", ").replace("_", " ")})` : ""}`;
+    const names = Object.keys(hints)
+      .filter(isSet)
+      .map((name) => labels[name].toLowerCase());
+    summary.textContent = `How to read it${names.length ? ` (set: ${names.join(", ")})` : ""}`;
   }
 
   /** @param {string} name @param {string} label @param {string} placeholder */
@@ -153,6 +165,7 @@ function readingOptions(onChange) {
     /** @type {HTMLInputElement} */
     const input = h("input", { type: "text", placeholder, onchange: () => change(name, input.value) });
     setters.push(() => (input.value = String(hints[name] ?? "")));
+    labels[name] = label;
     return field(label, input);
   }
 
@@ -161,6 +174,7 @@ function readingOptions(onChange) {
     const texts = pairs.map(([, text]) => text);
     const list = select(texts, texts[0], (text) => change(name, pairs[texts.indexOf(text)][0]));
     setters.push(() => (list.value = pairs.find(([value]) => value === hints[name])?.[1] ?? texts[0]));
+    labels[name] = label;
     return field(label, list);
   }
 
@@ -173,15 +187,15 @@ function readingOptions(onChange) {
   /** @type {[string, string][]} */
   const dtypes = ["float32", "float16", "bfloat16", "float64"].map((dtype) => [dtype, dtype]);
   const fields = [
-    typed("shape", "Shape (--shape)", "1,1,32000"),
-    chosen("dtype", "Raw bytes (--dtype)", dtypes),
-    typed("key", "Name (--key)", "logits"),
-    chosen("header", "First row", either("--header", "--no-header")),
-    chosen("index", "First column", either("--index", "--no-index")),
-    chosen("decimal_comma", "Decimals", either("--decimal-comma", "--decimal-point")),
+    typed("shape", "Shape", "1,1,32000"),
+    chosen("dtype", "Raw bytes", dtypes),
+    typed("key", "Name", "logits"),
+    chosen("header", "First row", either("a header", "numbers")),
+    chosen("index", "First column", either("token ids", "no token ids")),
+    chosen("decimal_comma", "Decimals", either("after a comma", "after a point")),
     chosen("transpose", "Tokens run", [
       [false, "along the rows"],
-      [true, "down (--transpose)"],
+      [true, "down the columns"],
     ]),
   ];
   /** @type {HTMLDetailsElement} */

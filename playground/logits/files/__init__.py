@@ -71,14 +71,14 @@ def read_array(values: NDArray[Any], hints: Hints = _NO_HINTS) -> Contents:
 
 
 def _with_tried_advice(read: Callable[[Hints], Contents], hints: Hints, size: int) -> Contents:
-    """Read, and if that is refused, suggest only the flags with which it would succeed."""
+    """Read, and if that is refused, suggest only the hints with which it would succeed."""
 
     def works(hints: Hints, given: Collection[str]) -> bool:
         """After the hints that were `given`, one more may be needed, which must not take them back."""
         try:
             read(hints)
         except NeedsHintError as error:
-            changes = [change for change in error.choices.values() if given and not {"key", *given} & change.keys()]
+            changes = [change for change in error.choices if given and not {"key", *given} & change.keys()]
             return any(works(replace(hints, **change), ()) for change in changes)
         except PlaygroundError:
             return False
@@ -89,7 +89,7 @@ def _with_tried_advice(read: Callable[[Hints], Contents], hints: Hints, size: in
     except NeedsHintError as error:
         if size > _RETRY_BYTES:
             raise
-        working = {flag: change for flag, change in error.choices.items() if works(replace(hints, **change), change)}
+        working = [change for change in error.choices if works(replace(hints, **change), change)]
         raise NeedsHintError(error.cause, error.advice, working, error.otherwise) from None
 
 

@@ -23,6 +23,7 @@ from playground.logits.files.contents import (
 from playground.logits.files.lists import ID_ARRAY_NAMES, could_be_ids, from_arrays
 from playground.logits.files.names import kind_of_name, pick_name
 from playground.logits.kinds import MOST_PADDING
+from playground.medium import choose, spelt
 
 RAW_WIDTHS = {"float32": 4, "float16": 2, "bfloat16": 2, "float64": 8}
 #: The newest layout of `generate --save-logits` that this reader knows.
@@ -157,10 +158,10 @@ def _raw_advice(start: bytes, size: int, hints: Hints) -> str:
         count, least = size // RAW_WIDTHS[name], hints.vocabulary or 0
         padded = range(least + -least % 8, least + min(MOST_PADDING, least // 16) + 1, 8)
         if row := next((row for row in (least, *padded) if count % row == 0), None):
-            return f"It fits the tokenizer as raw {name}: pass --dtype {name} --shape {count // row},{row}."
+            return f"It fits the tokenizer as raw {name}: {choose(dtype=name, shape=(count // row, row))}."
     misfit = f" That does not fit the tokenizer's {hints.vocabulary:,} tokens." if hints.vocabulary else ""
-    flags = f"--dtype {types[0]} --shape {size // RAW_WIDTHS[types[0]]}"
-    return f"If it is raw {types[0]}, give its shape: {size:,} bytes would be {flags} for one position.{misfit}"
+    options = spelt({"dtype": types[0], "shape": size // RAW_WIDTHS[types[0]]})
+    return f"If it is raw {types[0]}, give its shape: {size:,} bytes would be {options} for one position.{misfit}"
 
 
 def _is_likely(start: bytes, dtype: str) -> bool:
@@ -176,7 +177,7 @@ def _what_fits(size: int, count: int, hints: Hints) -> str:
     dtype = next((name for name, width in RAW_WIDTHS.items() if count * width == size), None)
     width = RAW_WIDTHS[hints.dtype]
     if dtype:
-        return f"They would fit with --dtype {dtype}."
+        return f"They would fit with {spelt({'dtype': dtype})}."
     if hints.shape and hints.shape[-1] > 1 and size % (hints.shape[-1] * width) == 0:
-        return f"They would fit --shape -1,{hints.shape[-1]}."
+        return f"They would fit {spelt({'shape': (-1, hints.shape[-1])})}."
     return "Check the shape and the type of the numbers."

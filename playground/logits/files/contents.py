@@ -2,15 +2,15 @@
 
 import math
 import re
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from playground.errors import PlaygroundError
 from playground.logits.kinds import ScoreKind
+from playground.medium import Options, spelt, worded
 from playground.sampling.maths import Floats, Ids
 
 #: (batch, position)
@@ -18,22 +18,23 @@ RowIndex = tuple[int, int]
 
 
 class NeedsHintError(PlaygroundError):
-    """A refusal that a flag may settle. `choices` maps each such flag to the fields of `Hints` that it sets."""
+    """A refusal that a hint may settle. Each of the `choices` has the fields of `Hints` that may do so."""
 
-    def __init__(self, cause: str, advice: str, choices: Mapping[str, Mapping[str, Any]], otherwise: str = "") -> None:
-        """`advice` is a sentence with {} for the flags. `otherwise` takes its place if there are none."""
-        super().__init__(f"{cause} {advice.format(' or '.join(choices)) if choices else otherwise}".strip())
+    def __init__(self, cause: str, advice: str, choices: Sequence[Options], otherwise: str = "") -> None:
+        """`advice` is a sentence with {} for the choices and {verb} for "pass". Without any, `otherwise` is said."""
+        way_out = advice.format(spelt(*choices), verb=worded("pass", "choose")) if choices else otherwise
+        super().__init__(f"{cause} {way_out}".strip())
         self.cause, self.advice, self.choices, self.otherwise = cause, advice, choices, otherwise
 
 
-def either(cause: str, name: str, yes: str, no: str) -> NeedsHintError:
-    """A refusal that the true-or-false hint `name` settles, by the flag `yes` or the flag `no`."""
-    return NeedsHintError(cause, "Say which with {}.", {yes: {name: True}, no: {name: False}}, "Save it as .npy.")
+def either(cause: str, name: str) -> NeedsHintError:
+    """A refusal that the true-or-false hint `name` settles."""
+    return NeedsHintError(cause, "Say which with {}.", [{name: True}, {name: False}], "Save it as .npy.")
 
 
 def choose_name(cause: str, names: Sequence[str]) -> NeedsHintError:
     usable = [name for name in dict.fromkeys(names) if 0 < len(name) < 60 and name.isprintable()][:12]
-    choices = {f"--key {shlex.quote(name)}": {"key": name} for name in usable}
+    choices = [{"key": name} for name in usable]
     return NeedsHintError(cause, "Choose with {}.", choices, "Give a list with one number for each token.")
 
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from playground.errors import PlaygroundError
 from playground.logits.files.contents import Contents, Hints, ReadLimits, TokenLists
 from playground.logits.kinds import ScoreKind
+from playground.medium import choose
 from playground.sampling.maths import Floats, Ids
 
 #: Sixteen times the largest vocabulary in use.
@@ -19,7 +20,6 @@ MAX_ID = 2**22
 ID_ARRAY_NAMES = ("indices", "top_ids", "topk_indices", "top_indices", "token_ids", "ids", "token_id", "id", "index")
 #: No model gives a logit this large, so a whole number above it is an id.
 LARGEST_LOGIT = 200
-IDS_NOTE = "The whole numbers are read as token ids. If they are logits too, pass --no-index."
 #: The most cells that lists of different lengths may be padded to.
 _MAX_CELLS = 2**25
 
@@ -141,5 +141,9 @@ def unpaired(contents: Contents, hints: Hints) -> Contents:
                 continue
             are_too_large = ids.max() > LARGEST_LOGIT and not np.any(values > LARGEST_LOGIT)
             if are_too_large or (axis == -1 and ids.shape[-1] > 2 and has_fractions(values)):
-                return from_arrays(values, ids, contents.kind, (*contents.notes, IDS_NOTE))
+                return from_arrays(values, ids, contents.kind, (*contents.notes, ids_note()))
     return contents
+
+
+def ids_note() -> str:
+    return f"The whole numbers are read as token ids. If they are logits too, {choose(index=False)}."

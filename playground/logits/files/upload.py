@@ -10,6 +10,7 @@ from playground.child_process import ChildError, Limits, call_in_child
 from playground.errors import PlaygroundError
 from playground.logits.files import read_bytes
 from playground.logits.files.contents import Contents, Hints
+from playground.medium import for_the_page
 
 #: Less than this is read sooner than a process starts.
 SMALL_BYTES = 2**16
@@ -35,6 +36,6 @@ def _contents_or_refusal(data: bytes, name: str, hints: Hints) -> Contents | str
     if hasattr(os, "nice"):
         os.nice(5)
     try:
-        return read_bytes(data, name, hints)
+        return for_the_page(read_bytes, data, name, hints)
     except PlaygroundError as error:
         return str(error)

@@ -8,6 +8,7 @@ from typing import Any
 from playground.convert.files import DOWNLOAD_AGAIN, check_real_file, read_json
 from playground.convert.tokenizer_json import QWEN2_WORDS, post_processor, split_by
 from playground.errors import PlaygroundError
+from playground.medium import worded
 from playground.models.sources.detection import beside
 from playground.models.sources.folders import Folder
 from playground.models.tokenization.chat_template import ChatTemplate
@@ -72,7 +73,7 @@ def read_tokenizer(paths: Mapping[str, Path]) -> Tokenizer:
     except Exception as error:  # tokenizers raises a bare Exception for a file that it cannot parse.
         raise PlaygroundError(
             f"{vocabulary} or the settings beside it are not a tokenizer that can be read ({error!r:.200}). "
-            f"{DOWNLOAD_AGAIN} Or name another with --tokenizer."
+            f"{DOWNLOAD_AGAIN} Or {worded('name another with --tokenizer', 'choose another tokenizer')}."
         ) from None
 
 

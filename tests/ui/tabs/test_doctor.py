@@ -183,7 +183,7 @@ def test_what_cannot_be_read_says_why_and_can_be_put_right(doctor):
     expect(doctor.tab.get_by_test_id("doctor-candidates")).to_be_hidden()
     doctor.upload("dump.bin", np.float32([0, 0, 2, 1]).tobytes())
     doctor.tab.get_by_text("How to read it").first.click()
-    shape = doctor.tab.get_by_label("Shape (--shape)").first
+    shape = doctor.tab.get_by_label("Shape").first
     shape.fill("2,2")
     shape.press("Enter")
     expect(doctor.tab).to_contain_text("logits for 2 tokens at 2 positions")

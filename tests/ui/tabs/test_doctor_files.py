@@ -11,4 +11,4 @@ def test_raw_bytes_are_fitted_to_the_chosen_tokenizer(server):
     folder = str(EXPORTS / "safetensors-llama3")
     size = load_tokenizer(folder).size
     data = np.random.default_rng(0).normal(0, 3, (5, size)).astype("<f4").tobytes()
-    assert f"--shape 5,{size}" in str(send(server, data, name="dump.bin", tokenizer=folder))
+    assert f"“Shape: 5,{size}”" in str(send(server, data, name="dump.bin", tokenizer=folder))

@@ -125,7 +125,7 @@ def _holds_ids(table: Table, column: int, scores: str | None, hints: Hints) -> b
     if values.max() < 100 or not are_logits:
         return False
     cause = f"The {table.describe(column)} is ambiguous: token ids, or the text of tokens that are digits."
-    raise either(cause, "index", "--index", "--no-index")
+    raise either(cause, "index")
 
 
 def _add_unnamed_columns(table: Table, columns: Columns, hints: Hints) -> None:
@@ -198,7 +198,7 @@ def _index_columns(
         cause = "The whole numbers that start each row are ambiguous: an index or token ids, or the first logits."
         if len(found) > 1 and len(rest) == 1:
             raise _two_candidates(table, found, "the token ids")
-        raise either(cause, "index", "--index", "--no-index")
+        raise either(cause, "index")
     return []
 
 
@@ -235,7 +235,7 @@ def _read_grid(table: Table, columns: Columns, hints: Hints) -> Contents:
                 f"The ids in {table.describe(column)} are ambiguous: each row may be a position, or each row a token "
                 f"with several scores. {_ADD_HEADER}"
             )
-            raise NeedsHintError(cause, "If they are logits, pass {}.", {"--no-index": {"index": False}})
+            raise NeedsHintError(cause, "If they are logits, {verb} {}.", [{"index": False}])
     columns[None] += columns.pop("text", [])
     return Contents(scores, kind=kind)
 
@@ -349,8 +349,8 @@ def _find_ids(table: Table, columns: Columns, groups: Sequence[Ids]) -> None:
         raise NeedsHintError(
             f"The token ids in {table.describe(columns['id'][0])} repeat within a position, or are not whole numbers "
             "from 0 up. If the rows are of several positions, add a column named step.",
-            "If they are not ids, pass {}.",
-            {"--no-index": {"index": False}},
+            "If they are not ids, {verb} {}.",
+            [{"index": False}],
         )
 
 
@@ -380,4 +380,4 @@ def _pieces(table: Table, columns: Columns) -> list[bytes] | None:
 
 def _two_candidates(table: Table, columns: Sequence[int], what: str) -> NeedsHintError:
     cause = f"The table is ambiguous: {' or '.join(map(table.describe, columns[:3]))} may hold {what}. {_ADD_HEADER}"
-    return NeedsHintError(cause, "If every column holds logits, pass {}.", {"--no-index": {"index": False}})
+    return NeedsHintError(cause, "If every column holds logits, {verb} {}.", [{"index": False}])

@@ -14,12 +14,12 @@ import numpy as np
 from playground.errors import PlaygroundError
 from playground.logits.files.contents import Contents, Hints, choose_name, either, listed, quoted
 from playground.logits.files.lists import (
-    IDS_NOTE,
     LARGEST_LOGIT,
     TokenList,
     could_be_ids,
     from_arrays,
     from_lists,
+    ids_note,
     rows_of,
 )
 from playground.logits.files.names import kind_of_name, pick_name, role_of
@@ -51,7 +51,7 @@ def read_values(labelled: Sequence[tuple[str, Any]], hints: Hints) -> Contents:
         if len(ids) == len(values) and could_be_ids(_row(ids)):
             if not hints.index and max(ids) <= LARGEST_LOGIT:
                 cause = "The list of whole numbers is ambiguous: the other list's token ids, or a position's logits."
-                raise either(cause, "index", "--index", "--no-index")
+                raise either(cause, "index")
             named, is_named = {"ids": [ids], "values": [values]}, True
     if "" in named and len(data) > 1 and (blocks := _blocks_of_tokens(data, hints)):
         contents = _contents(blocks if len(blocks) > 1 else blocks[0], hints, 0)
@@ -166,7 +166,7 @@ def _from_tuples(items: list[list[Any]], hints: Hints) -> Contents | None:
     if not any(names) and not has_ids:
         return None
     contents = _from_columns(names, columns, hints)
-    return replace(contents, notes=(*contents.notes, IDS_NOTE)) if "id" in names else contents
+    return replace(contents, notes=(*contents.notes, ids_note())) if "id" in names else contents
 
 
 def _from_object(members: dict[str, Any], hints: Hints, depth: int) -> Contents:

@@ -192,8 +192,8 @@ def _ragged(row: Row, other: Row, count: int) -> PlaygroundError:
     return NeedsHintError(
         f"The rows differ in length: line {other[0]} has {len(other[1]):,} cells and line {row[0]} "
         f"({quoted(' '.join(row[1][:9]))}) has {len(row[1]):,}. Remove what is not logits.",
-        "If one long row was wrapped, pass {}.",
-        {f"--shape {count}": {"shape": (count,)}},
+        "If one long row was wrapped, {verb} {}.",
+        [{"shape": (count,)}],
     )
 
 
@@ -233,7 +233,7 @@ def _starts_with_numeric_header(table: Table) -> bool:
         is_possible = is_certain = first.max() > LARGEST_LOGIT and not np.any(below > LARGEST_LOGIT) and not wholes
     if is_possible and not is_certain:
         line = f"Line {table.lines[0]}, {quoted(' '.join(table.cells[0]))}"
-        raise either(f"{line}, is ambiguous: a header, or the first numbers.", "header", "--header", "--no-header")
+        raise either(f"{line}, is ambiguous: a header, or the first numbers.", "header")
     return bool(is_possible)
 
 

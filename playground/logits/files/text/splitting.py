@@ -140,4 +140,4 @@ def _is_comma_column(lines: Sequence[str], hints: Hints) -> bool:
     if len(pairs) >= 8 or len(header.split()) == 1:
         return True
     cause = f"{quoted(numbers[0].strip())} is ambiguous: one number with a decimal comma, or two numbers."
-    raise either(cause, "decimal_comma", "--decimal-comma", "--decimal-point")
+    raise either(cause, "decimal_comma")

@@ -67,8 +67,8 @@ class Table:
             cause = str(not_a_number(self.cells[row][columns[place]], where))
             if len(self.cells) > 1 and columns[place] == len(self.names) - 2 < 3 and not any(self.names):
                 cause += " Tokens that look like numbers are ambiguous without a header that names their column."
-            choices = {"--header": {"header": True}} if self.lines and row == 0 and not any(self.names) else {}
-            raise NeedsHintError(cause, "If that line is a title, pass {}.", choices)
+            choices = [{"header": True}] if self.lines and row == 0 and not any(self.names) else []
+            raise NeedsHintError(cause, "If that line is a title, {verb} {}.", choices)
         return self.values[:, columns]
 
     def has_decimal_commas(self, columns: Sequence[int]) -> bool:
@@ -146,8 +146,8 @@ def check_title(line: str, shape: Sequence[int]) -> None:
         raise NeedsHintError(
             f"{quoted(line.strip())} holds numbers, but does not fit the rest. Remove it, or name what each line "
             "holds, as in 'ids: ...' above 'logits: ...'.",
-            "If it is a title, pass {}.",
-            {"--header": {"header": True}},
+            "If it is a title, {verb} {}.",
+            [{"header": True}],
         )
 
 
@@ -161,6 +161,6 @@ def refuse_joined_decimal_commas(cells: Sequence[str]) -> None:
         raise NeedsHintError(
             f"In {quoted(','.join(cells[:20]))} commas seem to be both the decimal mark and the separator. Write the "
             "numbers with points (CultureInfo.InvariantCulture).",
-            "If they are whole numbers, pass {}.",
-            {"--decimal-point": {"decimal_comma": False}},
+            "If they are whole numbers, {verb} {}.",
+            [{"decimal_comma": False}],
         )
