@@ -5,6 +5,8 @@ BIN := $(VENV)/bin
 NPM := PATH="$(abspath $(BIN)):$$PATH" $(BIN)/npm --no-update-notifier
 # The tests run in this many processes, with one thread each. WORKERS=0 keeps them in one, as a debugger needs.
 WORKERS ?= 2
+# Without bytecode, each process that a test starts would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
 PYTEST := LOGIT_PLAYGROUND_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest \
 	--numprocesses $(WORKERS) --dist loadgroup --no-loadscope-reorder
 
@@ -15,7 +17,7 @@ BENCHMARKS ?= engines conversion templates constraints watch servers page wide_v
 run: $(VENV)/.installed
 	$(BIN)/logit-playground $(ARGS)
 
-# Every check that needs no real model, browser, fresh install or other engine.
+# Every check that needs no real model, browser, fresh install, other engine or process of its own.
 quick: lint check-js
 	$(PYTEST) -m quick $(ARGS)
 

@@ -10,6 +10,7 @@ from playwright.sync_api import Error, sync_playwright
 # The headless shell is Chromium without its windows, and opens a page with less work.
 NAMES = ["chromium-headless-shell", "chromium", "chromium-browser", "google-chrome", "google-chrome-stable"]
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+NO_CHROMIUM = "No working Chromium was found. Install one, or name it in $CHROMIUM."
 
 
 def launch_chromium(playwright):
@@ -48,4 +49,6 @@ def _from_debian():
 
 
 if __name__ == "__main__" and not _works() and not any(get() and _works() for get in (_from_playwright, _from_debian)):
-    sys.exit("No working Chromium was found, and none could be installed. Install one, or name it in $CHROMIUM.")
+    if os.environ.get("CI"):
+        sys.exit(NO_CHROMIUM)
+    print(NO_CHROMIUM, "Until then, the browser tests are skipped.")

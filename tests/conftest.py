@@ -5,7 +5,7 @@ import pytest
 from hypothesis import settings
 
 import playground
-from tests.support import DISTILGPT2, EXPORTS, SMOL
+from tests.support import DISTILGPT2, EXPORTS, SMOL, on_path
 
 pytest_plugins = ["tests.markers", "tests.engines", "tests.ui.fixtures"]
 
@@ -33,6 +33,11 @@ def distilgpt2(loaded):
 def tiny(loaded):
     """A two-layer Llama with random weights and 300 tokens."""
     return loaded(str(EXPORTS / "safetensors-llama3"))
+
+
+@pytest.fixture
+def compiler():
+    return on_path("c++")
 
 
 def pytest_configure():

@@ -14,7 +14,7 @@ import httpx
 import pytest
 
 from tests.processes import free_port, started
-from tests.support import ROOT, SMOL
+from tests.support import ROOT, SMOL, missing
 
 HOME = Path(os.environ.get("LOGIT_PLAYGROUND_ENGINES") or ROOT / ".venv-engines").resolve()
 PACKAGES = {"llama-server": "llama.cpp", "ollama": "ollama"}
@@ -28,8 +28,7 @@ def program(name):
 
 def _required(name):
     if not program(name).exists():
-        message = f"{name} is not in {HOME}. With micromamba on PATH, `python -m tests.engines` installs it."
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(message)
+        missing(f"{name} is not in {HOME}. With micromamba on PATH, `python -m tests.engines` installs it.")
     return str(program(name))
 
 

@@ -13,6 +13,7 @@ NEEDS = {
     "browser": "drives Chromium",
     "install": "installs the package into a fresh environment",
     "engine": "runs llama.cpp or Ollama",
+    "process": "starts the product, pytest or a compiler as a process of its own",
 }
 MARKER_OF_FIXTURE = {
     "smol": "model",
@@ -23,6 +24,8 @@ MARKER_OF_FIXTURE = {
     "install": "install",
     "llama_cpp": "engine",
     "ollama": "engine",
+    "hub": "process",
+    "compiler": "process",
 }
 # The calls that a quick test may not make, and the marker that allows each.
 GUARDED = {

@@ -2,7 +2,11 @@
 
 import io
 import json
+import os
+import shutil
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).parent.parent
 REFERENCE = ROOT / "tests" / "reference"
@@ -15,6 +19,15 @@ DISTILGPT2 = "distilbert/distilgpt2"
 GPT2 = "openai-community/gpt2"
 PYTHIA = "EleutherAI/pythia-70m"
 REAL_MODELS = {SMOL, DISTILGPT2, GPT2, PYTHIA, *MODELS}
+
+
+def missing(reason):
+    """Skips a test that this machine lacks a program for. In CI it fails."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def on_path(program):
+    return shutil.which(program) or missing(f"{program} is not on PATH.")
 
 
 def saved(save, *arrays, **named):

@@ -27,6 +27,7 @@ main(sys.argv[1:])
 """
 
 
+@pytest.mark.process
 def test_a_killed_convert_is_cleared_up_and_a_live_one_is_left_alone(tmp_path, capsys):
     def names():
         return sorted(path.name.replace(partial.name, "PARTIAL") for path in tmp_path.iterdir())
@@ -116,6 +117,7 @@ def test_a_move_that_fails_halfway_puts_everything_back(tmp_path, monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no limit on a file's size.")
+@pytest.mark.process
 def test_a_full_disk_is_named_once_when_a_folder_is_copied(tmp_path):
     limited = "import resource as r, playground.cli as c; r.setrlimit(r.RLIMIT_FSIZE, (9000, 9000)); c.main()"
     arguments = [sys.executable, "-B", "-c", limited, "space", tmp_path]

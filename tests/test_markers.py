@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from tests.support import ROOT
 
 TESTS = """
@@ -36,6 +38,7 @@ def test_browser(): BrowserType.launch(None)
 """
 
 
+@pytest.mark.process
 def test_slow_tests_are_left_out_and_an_unmarked_one_is_told_its_marker(tmp_path):
     (tmp_path / "test_some.py").write_text(TESTS, encoding="utf-8")
     command = [sys.executable, "-m", "pytest", "-p", "tests.markers", "-m", "quick", "-vv", "--tb=no", tmp_path]

@@ -18,6 +18,11 @@ _TYPES = {".js": "text/javascript", ".css": "text/css"}
 _LARGE_BYTES = 100_000
 
 
+@cache
+def _compressed(body: bytes) -> bytes:
+    return gzip.compress(body, compresslevel=6)
+
+
 class StaticFiles:
     def __init__(self) -> None:
         scripts = sorted((ASSETS / "js").rglob("*.js"))
@@ -27,8 +32,7 @@ class StaticFiles:
         self._files["page.css"] = b"\n".join(path.read_bytes() for path in styles)
         self._files["plotly.js"] = plotly_script().read_bytes()
         self._version = hashlib.sha256(b"".join(self._files.values())).hexdigest()[:12]
-        self._compressed = cache(lambda name: gzip.compress(self._files[name], compresslevel=6))
-        threading.Thread(target=self._compressed, args=["plotly.js"], daemon=True).start()
+        threading.Thread(target=_compressed, args=[self._files["plotly.js"]], daemon=True).start()
 
     def url(self, name: str) -> str:
         """Relative, so that it works behind a path prefix."""
@@ -49,6 +53,6 @@ class StaticFiles:
         body = self._files[name]
         if "gzip" in request.headers.get("accept-encoding", ""):
             is_large = len(body) > _LARGE_BYTES
-            body = await asyncio.to_thread(self._compressed, name) if is_large else self._compressed(name)
+            body = await asyncio.to_thread(_compressed, body) if is_large else _compressed(body)
             headers |= {"content-encoding": "gzip", "vary": "accept-encoding"}
         return Response(body, headers=headers, media_type=_TYPES[Path(name).suffix])

@@ -95,6 +95,7 @@ def test_a_huge_file_is_refused_without_being_read(cli, tmp_path, size, message)
     assert (code, message in err, peak < size / 10) == (2, True, True)
 
 
+@pytest.mark.process
 def test_a_full_disk_leaves_whole_rows_and_says_how_many(tiny, tmp_path):
     (path := tmp_path / "lines.jsonl").write_text(f"{json.dumps(RECORDS[0])}\n" * 50)
     limited = "import resource as r, playground.cli as c; r.setrlimit(r.RLIMIT_FSIZE, (3000, 3000)); c.main()"

@@ -110,6 +110,7 @@ def test_int8_of_each_layout(name):
 
 
 @pytest.mark.parametrize("precision", ["fp32", "int8"])
+@pytest.mark.process
 def test_conversion_needs_less_than_twice_the_weights_and_half_a_gigabyte(precision, tmp_path):
     """The hardest case: nearly all of the weights are one tensor."""
     folder, rows = copied("llama-biases", tmp_path), 8_000_000

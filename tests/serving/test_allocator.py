@@ -23,6 +23,7 @@ for size in (2 * 2**20, 16 * 2**20):
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="Only glibc has these settings.")
 @pytest.mark.parametrize(("own", "in_heap"), [({}, ["True", "False"]), ({"MALLOC_ARENA_MAX": "4"}, ["True", "True"])])
+@pytest.mark.process
 def test_large_blocks_stay_out_of_the_heap_unless_the_user_has_settings_of_their_own(own, in_heap):
     environment = {name: value for name, value in os.environ.items() if "MALLOC" not in name} | own
     output = subprocess.run(

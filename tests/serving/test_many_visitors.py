@@ -117,6 +117,7 @@ def test_loading_one_model_holds_up_no_other(tiny, monkeypatch):
     may_finish.set()
 
 
+@pytest.mark.process
 def test_ctrl_c_with_searches_open_ends_them_and_prints_nothing():
     port = free_port()
     command = serve_command(port, "--model", str(EXPORTS / TINY))

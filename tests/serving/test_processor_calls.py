@@ -155,6 +155,7 @@ def test_the_page_says_so_and_goes_on_without_it(running, page, limit):
     explore.step()
 
 
+@pytest.mark.process
 def test_ctrl_c_stops_a_server_whose_processor_hangs(tmp_path):
     (plugin := tmp_path / "plugin.py").write_text(
         "import pathlib, time\n"

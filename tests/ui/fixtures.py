@@ -3,9 +3,10 @@
 from urllib.parse import urlparse
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import Error, expect, sync_playwright
 
-from tests.browser import launch_chromium
+from tests.browser import NO_CHROMIUM, launch_chromium
+from tests.support import missing
 
 expect.set_options(timeout=30_000)
 
@@ -30,9 +31,12 @@ def hosted():
 
 @pytest.fixture(scope="session")
 def browser():
-    """Without one, the tests fail."""
     with sync_playwright() as playwright:
-        yield launch_chromium(playwright)
+        try:
+            chromium = launch_chromium(playwright)
+        except Error:
+            missing(NO_CHROMIUM)
+        yield chromium
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from playwright.sync_api import expect
 
 from playground.serving.space import write_space
 from tests.processes import free_port, started
-from tests.support import ROOT
+from tests.support import ROOT, on_path
 from tests.ui.explore_page import Explore
 from tests.ui.proxy import behind_prefix
 
@@ -115,7 +115,7 @@ def test_pip_install_from_git(environment, install, page, tmp_path):
     source = copy_source(tmp_path / "source")
     identity = ("-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false")
     for command in (["init"], ["add", "."], ["commit", "-m", "All"]):
-        run("git", *identity, *command, cwd=source)
+        run(on_path("git"), *identity, *command, cwd=source)
     programs = install(f"git+{source.as_uri()}")
     assert environment.requirements() == environment.wheel_requirements
     expect_the_command_to_serve(programs, page, tmp_path)

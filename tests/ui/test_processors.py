@@ -121,6 +121,7 @@ def test_the_page_opens_on_a_search_with_its_beams_as_branches(tiny, settings):
     assert (saved.sampler.settings, saved.prompt.text) == ({"seed": 0} | greedy, "Hi")
 
 
+@pytest.mark.process
 def test_a_script_serves_until_it_is_stopped():
     port = free_port()
     script = f"import playground; playground.launch({TINY!r}, port={port}, open_browser=False)"
@@ -153,6 +154,7 @@ def test_a_bad_plugin_file_is_refused_with_the_cause(tmp_path, source, message):
         load_plugins([file])
 
 
+@pytest.mark.process
 def test_serve_takes_a_plugin():
     port = free_port()
     with started(serve_command(port, "--model", TINY, "--hosted", "--plugin", str(EXAMPLE)), port):

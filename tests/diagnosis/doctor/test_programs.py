@@ -1,9 +1,7 @@
 """`doctor --command`, against real processes."""
 
 import json
-import os
 import shlex
-import shutil
 import subprocess
 import sys
 from contextlib import suppress
@@ -69,10 +67,9 @@ def test_the_python_example_is_correct(run, python):
         ("ids.resize(top_k)", "ids.resize(top_k + 1)", ["top-k-off-by-one"]),
     ],
 )
-@pytest.mark.skipif(not shutil.which("c++") and not os.environ.get("CI"), reason="there is no C++ compiler")
-def test_the_compiled_example_which_only_draws(examine, tmp_path, old, new, pitfalls):
+def test_the_compiled_example_which_only_draws(examine, compiler, tmp_path, old, new, pitfalls):
     (tmp_path / "adapter.cpp").write_text(changed((ROOT / "examples" / "adapter.cpp").read_text(), old, new))
-    subprocess.run(["c++", "-std=c++17", "adapter.cpp", "-o", "adapter"], cwd=tmp_path, check=True)
+    subprocess.run([compiler, "-std=c++17", "adapter.cpp", "-o", "adapter"], cwd=tmp_path, check=True)
     document = examine(shlex.quote(str(tmp_path / "adapter")))
     assert (document["verdict"], document["pitfalls"]) == ("bug" if pitfalls else "correct", pitfalls)
     assert document["error_rate"] == 1e-6

@@ -1,10 +1,8 @@
 """The example loop, and the manual's lines that save a loop's steps, run as a reader would run them."""
 
 import json
-import os
 import re
 import runpy
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -15,10 +13,9 @@ import pytest
 import playground
 from playground.cli import main
 from tests.diagnosis.loops.hand_loop import FAMILIES, HandLoop, opened
-from tests.support import EXPORTS, ROOT
+from tests.support import EXPORTS, ROOT, on_path
 
 FOLDER = EXPORTS / "optimum-past"
-NEEDS_COMPILER = pytest.mark.skipif(not shutil.which("c++") and not os.environ.get("CI"), reason="no C++ compiler")
 MANUAL = (ROOT / "docs" / "bad-text.md").read_text(encoding="utf-8")
 
 
@@ -33,7 +30,7 @@ def test_the_example_loop_gives_the_exporters_logits_and_is_called_correct(capsy
     assert "Correct in 20 calls" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("language", ["python", pytest.param("cpp", marks=NEEDS_COMPILER), "javascript"])
+@pytest.mark.parametrize("language", ["python", pytest.param("cpp", marks=pytest.mark.process), "javascript"])
 def test_the_lines_that_save_steps_write_a_file_whose_bug_is_named(language, tmp_path, loaded):
     ids, rows = HandLoop(opened(FAMILIES["optimum-past"][0])).write(bug="swapped", steps=3)
     (code,) = (block for block in re.findall(rf"```{language}\n(.*?)```", MANUAL, re.DOTALL) if "input_ids" in block)
@@ -41,7 +38,7 @@ def test_the_lines_that_save_steps_write_a_file_whose_bug_is_named(language, tmp
     if language == "cpp":
         braced = arguments.replace("[", "{").replace("]", "}")
         (tmp_path / "save.cpp").write_text(f"{code}int main() {{ save_steps({braced}); }}")
-        subprocess.run(["c++", "-std=c++17", "save.cpp", "-o", "save"], cwd=tmp_path, check=True)
+        subprocess.run([on_path("c++"), "-std=c++17", "save.cpp", "-o", "save"], cwd=tmp_path, check=True)
         command = [tmp_path / "save"]
     elif language == "javascript":
         typed = f"BigInt64Array.from({ids}, BigInt), {rows.tolist()}.map((row) => Float32Array.from(row))"

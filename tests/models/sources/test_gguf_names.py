@@ -73,6 +73,7 @@ def load(source):
     return result(subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True))
 
 
+@pytest.mark.process
 def test_only_the_chosen_file_is_downloaded_and_it_opens_offline(hub):  # noqa: F811
     files = {"m-F16.gguf": "llama.gguf", "m-Q4_0.gguf": "llama-Q4_0.gguf"}
     hub.files = {name: (SAMPLES / sample).read_bytes() for name, sample in files.items()} | {"config.json": b"{}"}

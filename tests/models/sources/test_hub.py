@@ -234,6 +234,7 @@ def test_xets_two_bars_give_one_progress_that_never_falls():
     assert sorted(set(fractions)) == [0, 0.3, 0.6, 0.8, 1]
 
 
+@pytest.mark.process
 def test_a_killed_conversion_leaves_nothing_broken(own_cache):
     process = start(sample("safetensors-qwen2"), pause_at="Converting")
     assert process.stdout.readline() == "waiting\n"
@@ -245,6 +246,7 @@ def test_a_killed_conversion_leaves_nothing_broken(own_cache):
     assert_loads(start(sample("safetensors-qwen2")))
 
 
+@pytest.mark.process
 def test_a_second_process_waits_for_the_first_and_uses_its_result():
     first = start(sample("safetensors-qwen2"), pause_at="Converting")
     assert first.stdout.readline() == "waiting\n"
