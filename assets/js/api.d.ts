@@ -452,12 +452,17 @@ declare namespace Api {
     breaks: boolean;
   }
   export interface PromptRequest {
-    model: string;
-    text: string;
     chat?: boolean;
     system?: string;
+    earlier?: Message[];
     reply?: string;
     options?: string;
+    model: string;
+    text: string;
+  }
+  export interface Message {
+    role: string;
+    content: string;
   }
   export interface ReadPrompt {
     ids: number[];
@@ -799,8 +804,9 @@ declare namespace Api {
   }
   export interface SavedRunInput {
     format?: "logit-playground-run";
-    version?: 1 | 2 | 3;
+    version?: 1 | 2 | 3 | 4;
     model: string;
+    fingerprint?: string | null;
     vocab_size: number;
     prompt: SavedPromptInput;
     sampler: SavedSamplerInput;
@@ -849,8 +855,9 @@ declare namespace Api {
   }
   export interface SavedRunOutput {
     format: "logit-playground-run";
-    version: 1 | 2 | 3;
+    version: 1 | 2 | 3 | 4;
     model: string;
+    fingerprint?: string;
     vocab_size: number;
     prompt: SavedPromptOutput;
     sampler: SavedSamplerOutput;

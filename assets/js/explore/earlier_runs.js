@@ -1,9 +1,9 @@
 // The runs that a new prompt, model, link or file has replaced. They last as long as the browser's tab does.
 
-import { fill, h } from "../lib/dom.js";
+import { actionMenu, fill, h } from "../lib/dom.js";
 import { plural } from "../lib/format.js";
+import { same } from "../lib/same.js";
 import { loadState, saveState } from "../lib/store.js";
-import { same } from "./run.js";
 
 /** @import { Session } from "./session.js" */
 
@@ -39,18 +39,16 @@ export class EarlierRuns {
 }
 
 /**
- * A drop-down that brings an earlier run back. It shows only when there is one.
+ * A drop-down that brings an earlier run back.
  * @param {Session} session
  */
 export function earlierRunsMenu(session) {
-  const menu = h("select.earlier-runs", { hidden: true, "aria-label": "Earlier runs", onchange: open });
-
-  function open() {
-    const saved = session.earlier.runs[Number(menu.value)];
-    menu.value = "";
+  const menu = actionMenu("Earlier runs", (index) => {
+    const saved = session.earlier.runs[Number(index)];
     session.stop();
     session.act(() => session.restore(saved));
-  }
+  });
+  menu.classList.add("earlier-runs");
 
   /** @param {SavedRun} saved @param {number} index */
   function option({ prompt, nodes, model }, index) {
@@ -61,7 +59,7 @@ export function earlierRunsMenu(session) {
 
   session.on("run", () => {
     const { runs } = session.earlier;
-    menu.hidden = !runs.length;
+    menu.disabled = !runs.length;
     fill(menu, h("option", { value: "" }, `Earlier runs (${runs.length})`), runs.map(option));
   });
   return menu;

@@ -1,7 +1,7 @@
-// The server's own processors: a switch and sliders for each. A run only ever names them; their code stays on the server.
+// The server's own processors in a run, which may have been made on a server that had others.
 
-import { slider } from "../lib/controls/slider.js";
-import { fill, h } from "../lib/dom.js";
+import { argumentError, defaultsOf, processorPanel } from "../lib/controls/processors.js";
+import { h } from "../lib/dom.js";
 import { dismiss, notify } from "../lib/notices.js";
 import { config } from "../lib/shell.js";
 
@@ -9,23 +9,6 @@ import { config } from "../lib/shell.js";
 
 /** @param {string} name */
 const isOffered = (name) => Object.hasOwn(config.processors, name);
-
-/** @param {string} name */
-function defaultsOf(name) {
-  return Object.fromEntries(
-    Object.entries(config.processors[name].arguments).map(([key, each]) => [key, each.default]),
-  );
-}
-
-/**
- * Why a value is not valid for an argument, or null.
- * @param {Api.ProcessorArgument} argument
- * @param {number} value
- */
-function argumentError({ number, accepts }, value) {
-  const isValid = value >= number.low && value <= number.high && (!number.whole || Number.isInteger(value));
-  return isValid ? null : `It must be ${accepts}.`;
-}
 
 /**
  * Make a run's present sampler one that this server can run. The samplers that wrote its tokens stay as recorded.
@@ -67,8 +50,6 @@ function fitToServer(saved) {
 export function processorControls(session) {
   const running = () => session.run?.saved.sampler.processors ?? {};
   const note = h("p.callout", { hidden: true });
-  /** @type {(() => unknown)[]} */
-  const setters = [];
 
   /** @param {ProcessorValues} processors */
   function adjust(processors) {
@@ -76,46 +57,17 @@ export function processorControls(session) {
     session.adjust({ processors });
   }
 
-  /** @param {[string, Api.OfferedProcessor]} entry */
-  function controls([name, { help, arguments: numeric }]) {
-    let values = defaultsOf(name);
-    const onchange = () => {
-      const { [name]: _, ...others } = running();
-      adjust(box.checked ? { ...others, [name]: values } : others);
-      session.release();
-    };
-    /** @type {HTMLInputElement} */
-    const box = h("input", { type: "checkbox", onchange });
-    const sliders = Object.entries(numeric).map(([key, argument]) => {
-      const [min, max, step] = argument.slider;
-      const control = slider({
-        ...{ label: key, name, min, max, step, value: argument.default },
-        validate: (value) => argumentError(argument, value),
-        onInput: (value) => adjust({ ...running(), [name]: { ...values, [key]: value } }),
-        onChange: () => session.release(),
-      });
-      return { key, ...control };
-    });
-    setters.push(() => {
-      box.checked = Object.hasOwn(running(), name);
-      if (box.checked) values = running()[name];
-      for (const { key, set } of sliders) set(values[key]);
-    });
-    const title = h("label.row", box, h("strong.mono", name));
-    const elements = sliders.map(({ element }) => element);
-    return h(".stack.processor", title, help && h("span.help", help), elements);
-  }
-
-  const offered = Object.entries(config.processors);
-  const element = h(".stack.processors", { hidden: !offered.length });
-  fill(element, h("span.eyebrow", "Processors"), note, offered.map(controls));
+  const panel = processorPanel({ onInput: adjust, onChange: () => session.release() });
+  const isAnyOffered = !panel.element.hidden;
+  const element = panel.element;
+  element.append(note);
   session.on("run", () => {
     note.textContent = fitToServer(session.run.saved);
     note.hidden = !note.textContent;
-    element.hidden = note.hidden && !offered.length;
+    element.hidden = note.hidden && !isAnyOffered;
     if (note.textContent) notify(note.textContent, { id: "processors", seconds: 20 });
     else dismiss("processors");
   });
-  session.on("run sampler", () => setters.forEach((setter) => setter()));
-  return { element, running: () => Object.keys(running()), switchOff: () => offered.length > 0 && adjust({}) };
+  session.on("run sampler", () => panel.get() === running() || panel.set(running()));
+  return { element, running: () => Object.keys(running()), switchOff: () => isAnyOffered && adjust({}) };
 }

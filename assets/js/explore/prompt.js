@@ -4,7 +4,6 @@ import { modelPicker } from "../lib/controls/model_picker.js";
 import { promptBox, promptForModel } from "../lib/controls/prompt_box.js";
 import { button, h } from "../lib/dom.js";
 import { notify } from "../lib/notices.js";
-import { chatFields } from "./conversation.js";
 import { earlierRunsMenu } from "./earlier_runs.js";
 
 /** @import { Session } from "./session.js" */
@@ -17,10 +16,7 @@ const PARTS = /** @type {const} */ (["text", "chat", "system", "reply", "options
  */
 export function promptBar(session) {
   let waiting = 0; // How many typed prompts are still in the action queue.
-  const box = promptBox((prompt) => usePrompt(withFields(prompt)));
-  const fields = chatFields(() => usePrompt(withFields(box.get()), { rewind: false }));
-  /** @param {Prompt} prompt */
-  const withFields = ({ text, chat }) => ({ text, chat, ...(chat && fields.get()) });
+  const box = promptBox((prompt) => usePrompt(prompt), { takesEarlier: false, beside: earlierRunsMenu(session) });
   const picker = modelPicker({ onChange: switchModel });
   const precision = h("span.badge", { title: "The precision that this model runs in." });
 
@@ -39,7 +35,6 @@ export function promptBar(session) {
    */
   function usePrompt(prompt, { rewind = true } = {}) {
     waiting++;
-    if (prompt.chat) fields.element.hidden = false; // Even if the prompt is refused: a field may be the cause.
     session.stop();
     session.act(() => {
       waiting--;
@@ -53,26 +48,22 @@ export function promptBar(session) {
   /** @param {Api.ModelDetails} model */
   function switchModel(model) {
     session.stop();
-    const prompt = withFields(promptForModel(box.get(), session.model, model));
+    const prompt = promptForModel(box.get(), session.model, model);
     return new Promise((resolve, reject) => session.act(() => begin(model, prompt).then(resolve, reject)));
   }
 
   session.on("run", () => {
     const { model, run } = session;
-    box.set(waiting ? box.get() : run.saved.prompt, model);
-    if (!waiting) fields.set(run.saved.prompt);
+    box.setModel(model);
+    if (!waiting) box.set(run.saved.prompt);
     picker.set(model.name);
     precision.textContent = model.precision;
   });
 
   const trim = () => usePrompt({ text: session.run.saved.prompt.text.replace(/ +$/, ""), chat: false });
   return {
-    element: h(
-      ".prompt-bar",
-      h(".row.model", picker.element, precision),
-      h(".prompt-fields", box.element, earlierRunsMenu(session), fields.element),
-    ),
-    flush: box.flush,
+    element: h(".prompt-bar", h(".row.model", picker.element, precision), box.element),
+    flush: () => {},
     removeSpace: button("Remove it", trim, { small: true }),
   };
 }

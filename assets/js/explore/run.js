@@ -1,12 +1,7 @@
 // A run: a tree of tokens, the text in view, and the sampler. `saved` is exactly what a file or a link holds.
 
 import { constraintOf, NO_CONSTRAINT } from "../lib/controls/constraint_settings.js";
-
-/**
- * @param {unknown} first
- * @param {unknown} second
- */
-export const same = (first, second) => JSON.stringify(first) === JSON.stringify(second);
+import { same } from "../lib/same.js";
 
 /**
  * Whether there is more to a run than its first prompt.

@@ -9,7 +9,7 @@ import { config } from "../lib/shell.js";
 /** @import { Session } from "./session.js" */
 
 const PREFIX = "#run=";
-const FILE_FORMAT = { format: "logit-playground-run", version: 3 };
+const FILE_FORMAT = { format: "logit-playground-run", version: 4 };
 
 /**
  * Open the run in the address bar, if there is one. The link is then removed, so that a reload keeps later work.

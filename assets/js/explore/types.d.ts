@@ -6,10 +6,6 @@ type RunPrompt = SavedRun["prompt"];
 type RunNode = SavedRun["nodes"][number];
 type Sampler = SavedRun["sampler"];
 type Turn = Api.TurnOutput;
-/** What a chat prompt has besides the user's message, as typed. */
-type ChatFields = Omit<RunPrompt, "text" | "chat">;
-/** For each processor that runs, the values of its numeric arguments. */
-type ProcessorValues = NonNullable<Sampler["processors"]>;
 type TokenLabels = Record<number, string | undefined>;
 type StepChoice = Pick<Api.StepRequest, "force" | "redraw">;
 /** A token to write. It was forced if it has no random number. */
@@ -53,7 +49,7 @@ interface StoredState {
 interface TabMessages {
   explore: {
     model: string;
-    prompt: { text: string; chat?: boolean };
+    prompt: Partial<Prompt> & { text: string };
     prompt_ids?: number[];
     token_ids?: number[];
     /** The random numbers that drew `token_ids`. Without them, the tokens count as forced. */

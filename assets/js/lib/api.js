@@ -48,7 +48,7 @@ async function watchLine() {
   if (isWatchingLine) return;
   isWatchingLine = true;
   while (lastHeard.size) {
-    await new Promise((resolve) => setTimeout(resolve, LINE_INTERVAL));
+    await pause(LINE_INTERVAL);
     /** @type {Promise<Api.PlaceInLine> | null} */
     const answer = isKeptWaiting() ? send("shell/line", {}).then((response) => response.json()) : null;
     const place = (await answer?.catch(() => null))?.place ?? 0;
@@ -99,7 +99,7 @@ export async function stream(route, request, onItem, { signal, file } = {}) {
         if (error.kind === "unknown-model" && !reopened && (reopened = await reopenOwnModels(request))) continue;
         if (!["away", "busy"].includes(error.kind) || error.midway || attempt === RETRY_DELAYS.length) throw error;
         announce(error.kind === "busy" ? "The server is busy. Trying again…" : "Waiting for the server…");
-        await new Promise((resolve) => setTimeout(resolve, RETRY_DELAYS[attempt++] * (0.75 + Math.random() / 2)));
+        await pause(RETRY_DELAYS[attempt++] * (0.75 + Math.random() / 2), signal);
       }
     }
   } finally {
@@ -107,6 +107,18 @@ export async function stream(route, request, onItem, { signal, file } = {}) {
     if (!isKeptWaiting()) showPlace(0);
     if (attempt) announce(null);
   }
+}
+
+/**
+ * It ends early if the signal is aborted.
+ * @param {number} milliseconds
+ * @param {AbortSignal} [signal]
+ */
+function pause(milliseconds, signal) {
+  return new Promise((resolve) => {
+    setTimeout(resolve, milliseconds);
+    signal?.addEventListener("abort", resolve, { once: true });
+  });
 }
 
 /**

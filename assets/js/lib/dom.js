@@ -36,14 +36,26 @@ function nodesOf(child) {
   return [typeof child === "number" ? String(child) : child];
 }
 
+const CONTROLS = "a[href], button, input, select, textarea, summary, [tabindex]";
+/** @param {Element} element */
+const controlsIn = (element) => [...element.querySelectorAll(CONTROLS)];
+
 /**
- * Replace an element's children.
+ * Replace an element's children. If the keyboard's focus was among them, it goes to the control that is now in its
+ * place, or else to the element itself.
  * @template {Element} Parent
  * @param {Parent} element
  * @param {...Child} children
  */
 export function fill(element, ...children) {
+  const focused = element.isConnected ? element.querySelector(":focus") : null;
+  const place = focused ? controlsIn(element).indexOf(focused) : -1;
   element.replaceChildren(...nodesOf(children));
+  if (!focused) return element;
+  const controls = controlsIn(element);
+  const heir = focused.isConnected ? focused : (controls[place] ?? controls.at(-1) ?? element);
+  if (!heir.matches(CONTROLS)) heir.setAttribute("tabindex", "-1");
+  if (heir instanceof HTMLElement) heir.focus({ preventScroll: true });
   return element;
 }
 
@@ -128,6 +140,53 @@ export function select(options, value, onChange, props = {}) {
     { value, onchange, ...props },
     items.map(([key, text]) => h("option", { value: key }, text)),
   );
+}
+
+/**
+ * A drop-down whose entries do something. Arrow keys only move through them, and Enter or the mouse chooses. The
+ * caller fills it. It shows the entry `resting()` whenever the visitor is not choosing.
+ * @param {string} label
+ * @param {(value: string) => unknown} onChoose
+ * @param {() => string} [resting]
+ */
+export function actionMenu(label, onChoose, resting = () => "") {
+  const menu = h("select", { "aria-label": label });
+  let isMovedByKey = false;
+  const rest = () => (menu.value = resting());
+  function choose() {
+    const { value } = menu;
+    if (value !== resting()) onChoose(value);
+    rest();
+  }
+  menu.addEventListener("keydown", (event) => {
+    if (event.key === "Enter" && menu.value !== resting()) {
+      event.preventDefault();
+      return choose();
+    }
+    // A closed list changes while its key is being handled. An open one changes later, when the visitor has chosen.
+    isMovedByKey = true;
+    setTimeout(() => (isMovedByKey = false));
+  });
+  menu.addEventListener("change", () => isMovedByKey || choose());
+  menu.addEventListener("pointerdown", rest);
+  menu.addEventListener("blur", rest);
+  return menu;
+}
+
+/**
+ * A box that grows with its text. Enter submits, and Shift+Enter starts a new line.
+ * @param {string} label
+ * @param {() => unknown} submit
+ * @param {Props} [props]
+ */
+export function messageBox(label, submit, props = {}) {
+  const box = h("textarea.message", { rows: 1, spellcheck: "false", "aria-label": label, ...props });
+  box.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+    event.preventDefault();
+    submit();
+  });
+  return box;
 }
 
 let groups = 0;

@@ -19,25 +19,31 @@ followVisibleBottom(tray);
  * @param {number} [options.seconds]
  */
 export function notify(message, { kind = "note", id = kind, action, fraction, seconds } = {}) {
-  const element = shown.get(id)?.element ?? tray.appendChild(h("div"));
+  const earlier = shown.get(id);
   const close = () => shown.get(id) === entry && dismiss(id);
-  const entry = { element };
+  // Progress is shown again many times a second. Its button stays, or a click on it would be lost.
+  const isUpdate = kind === "progress" && earlier?.element.matches(".progress");
+  const entry = { element: earlier?.element ?? tray.appendChild(h("div")) };
+  const { element } = entry;
   shown.set(id, entry);
+  const report = [
+    h("span", message),
+    kind === "progress" && h("progress", { value: fraction, "aria-label": "Progress" }),
+  ];
+  if (isUpdate) {
+    report.forEach((part, place) => element.children[place].replaceWith(part));
+    return close;
+  }
+  function act() {
+    dismiss(id);
+    action?.[1]();
+  }
   element.className = `notice ${kind}`;
   element.setAttribute("role", kind === "error" ? "alert" : "status");
   fill(
     element,
-    h("span", message),
-    kind === "progress" && h("progress", { value: fraction, "aria-label": "Progress" }),
-    action &&
-      button(
-        action[0],
-        () => {
-          close();
-          action[1]();
-        },
-        { small: true },
-      ),
+    report,
+    action && button(action[0], act, { small: true }),
     kind !== "progress" && button("✕", close, { small: true, "aria-label": "Dismiss" }),
   );
   if (seconds) setTimeout(close, seconds * 1000);
@@ -51,13 +57,13 @@ export function dismiss(id) {
 }
 
 /**
- * Show an error to the visitor, as in `work().catch(showError)`. An aborted request is not shown.
+ * Show an error to the visitor, as in `work().catch(showError)`. An aborted request is not shown. Returns as `notify`.
  * @param {{message: string, name?: string, kind?: string}} error
  */
 export function showError(error) {
   if (error.name === "AbortError") return;
   if (!("kind" in error)) console.error(error);
-  notify(error.message, { kind: "error" });
+  return notify(error.message, { kind: "error" });
 }
 
 /**
@@ -65,13 +71,16 @@ export function showError(error) {
  * @template T
  * @param {string} message
  * @param {(update: (text: string, fraction?: number | null) => void) => Promise<T>} work
+ * @param {() => unknown} [stop] Gives the notice a Stop button.
  */
-export async function withProgress(message, work) {
+export async function withProgress(message, work, stop) {
   const id = Symbol();
   /** @type {number | null | undefined} */
   let fraction;
   let visible = false;
-  const show = () => (visible = Boolean(notify(message, { kind: "progress", id, fraction })));
+  /** @type {NoticeAction | undefined} */
+  const action = stop && ["Stop", stop];
+  const show = () => (visible = Boolean(notify(message, { kind: "progress", id, fraction, action })));
   const timer = setTimeout(show, 400);
   try {
     return await work((text, done) => {

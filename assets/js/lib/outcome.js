@@ -2,11 +2,13 @@
 
 import { restartable } from "./api.js";
 import { button, fill, h } from "./dom.js";
+import { withProgress } from "./notices.js";
 
 /**
  * `run()` aborts the last `work(signal)` and starts another. The content is dimmed until the work calls
  * `fresh(notes)`, and is hidden if the work fails, so that an old result is never taken for a new one.
- * @param {(signal: AbortSignal) => Promise<unknown>} work
+ * Slow work gets a notice with a Stop button, whose words `update` sets. `outdate()` only dims the content.
+ * @param {(signal: AbortSignal, update: (text: string, fraction?: number | null) => void) => Promise<unknown>} work
  * @param {...Child} content
  */
 export function outcomePanel(work, ...content) {
@@ -31,11 +33,23 @@ export function outcomePanel(work, ...content) {
     fill(messages, h("p.callout.warning", { role: "alert" }, error.message, " ", again));
   }
 
+  const outdate = () => element.classList.add("stale");
+
+  function stop() {
+    run.cancel();
+    outdate();
+    element.ariaBusy = "false";
+    const again = button("Run again", () => run(), { small: true });
+    fill(messages, h("p.callout", { role: "status" }, "Stopped. Anything below is unfinished or out of date. ", again));
+  }
+
   const run = restartable(async (signal) => {
-    element.classList.add("stale");
+    outdate();
     element.ariaBusy = "true";
-    await work(signal).catch((error) => signal.aborted || fail(error));
+    await withProgress("Working…", (update) => work(signal, update), stop).catch(
+      (error) => signal.aborted || fail(error),
+    );
     if (!signal.aborted) element.ariaBusy = "false";
   });
-  return { element, run, cancel: run.cancel, fresh, fail };
+  return { element, run, cancel: run.cancel, outdate, fresh, fail };
 }

@@ -13,6 +13,7 @@ export const config = /** @type {Api.Config} */ ({});
 const roots = new Map();
 const inboxes = new Map();
 const FIRST_TAB = "explore";
+const LESSONS_TAB = "learn";
 
 const ready = call("shell/config").then((answer) => Object.assign(config, answer));
 
@@ -25,21 +26,39 @@ connection.addEventListener("waiting", (event) => {
 /** The id of the tab in view. */
 export let activeTab = FIRST_TAB;
 
-function followTabs() {
+/** The tab that the address bar names. */
+function addressedTab() {
   const query = new URLSearchParams(location.search);
-  const wanted = query.has("lesson") || query.get("tab") === "pitfalls" ? "learn" : query.get("tab");
-  const left = new Map();
+  const id = query.has("lesson") ? LESSONS_TAB : (query.get("tab") ?? FIRST_TAB);
+  return id === "pitfalls" ? LESSONS_TAB : id; // Its name in older links.
+}
+
+/** Each switch of tab is an entry in the browser's history, and Back and Forward switch tabs. */
+function followTabs() {
+  /** @type {string | null} */
+  let lastLesson = null;
   onTabSelected((id) => {
     if (id === activeTab) return;
-    const url = new URL(location.href);
-    if (activeTab === "learn") left.set("lesson", url.searchParams.get("lesson"));
-    const lesson = id === "learn" && (url.searchParams.get("lesson") ?? left.get("lesson"));
+    lastLesson = new URLSearchParams(location.search).get("lesson") ?? lastLesson;
     if (activeTab === "explore") dismiss("undo");
     activeTab = id;
     dismiss("error");
-    setQuery({ tab: id === FIRST_TAB || lesson ? null : id, lesson: lesson || null });
+    if (id === addressedTab()) return; // A link or the Back button led here.
+    const lesson = id === LESSONS_TAB ? lastLesson : null;
+    visit({ tab: id === FIRST_TAB || lesson ? null : id, lesson });
   });
-  if (wanted) selectTab(wanted);
+  window.addEventListener("popstate", () => selectTab(addressedTab()));
+  selectTab(addressedTab());
+}
+
+/** @param {Record<string, string | null>} values */
+function addressWith(values) {
+  const url = new URL(location.href);
+  for (const [name, value] of Object.entries(values)) {
+    if (value === null) url.searchParams.delete(name);
+    else url.searchParams.set(name, value);
+  }
+  return url.href;
 }
 
 /**
@@ -47,12 +66,16 @@ function followTabs() {
  * @param {Record<string, string | null>} values
  */
 export function setQuery(values) {
-  const url = new URL(location.href);
-  for (const [name, value] of Object.entries(values)) {
-    if (value === null) url.searchParams.delete(name);
-    else url.searchParams.set(name, value);
-  }
-  history.replaceState(null, "", url);
+  history.replaceState(null, "", addressWith(values));
+}
+
+/**
+ * As `setQuery`, for a place that the browser's Back button should return from. On Back and Forward the tab is
+ * switched here, and a tab that has places of its own listens to "popstate" to show the one in the address.
+ * @param {Record<string, string | null>} values
+ */
+export function visit(values) {
+  if (addressWith(values) !== location.href) history.pushState(null, "", addressWith(values));
 }
 
 /** @param {string} id */

@@ -83,10 +83,17 @@ interface ChartOptions {
 
 // Settings and models
 
+/** In a chat, `text` is the user's last message. The other fields are those of `ChatFields` in ui/prompt.py. */
 interface Prompt {
   text: string;
   chat: boolean;
+  system?: string;
+  reply?: string;
+  options?: string;
+  earlier?: Api.Message[];
 }
+/** For each processor that runs, the values of its numeric arguments. */
+type ProcessorValues = Record<string, Record<string, number>>;
 /** The settings that constrain the text. At most one is set. A schema is JSON text, so its keys keep their order. */
 type Constraint = Pick<Api.SettingValues, "regex" | "choices" | "grammar"> & { json_schema?: string | null };
 interface ConstraintExample {
@@ -119,7 +126,7 @@ interface StoredState {
 }
 /** What `openTab` can hand to each tab. */
 interface TabMessages {
-  search: never;
-  compare: never;
+  search: { model: string; prompt: Prompt };
+  compare: { model: string; prompt: Prompt };
   doctor: never;
 }

@@ -1,7 +1,7 @@
 """A run with all its branches, as a file or a link holds it. docs/interface.md describes both formats.
 
-Version 2 adds conversations and version 3 `pieces` and `processors`. One set of classes reads them all,
-and writes the newest.
+Version 2 adds conversations, version 3 `pieces` and `processors`, and version 4 `fingerprint`. One set of classes
+reads them all, and writes the newest.
 To change the format, raise VERSION and upgrade older documents in `_current`. The tests' samples must keep opening.
 """
 
@@ -22,7 +22,7 @@ from playground.sampling.draw import random_number
 from playground.text_files import decode_text
 
 FORMAT = "logit-playground-run"
-VERSION = 3
+VERSION = 4
 MAX_NODES = 200_000
 MAX_BYTES = 32 * 2**20
 
@@ -98,8 +98,10 @@ def prompt_length(path: Sequence[SavedNode]) -> int:
 
 class SavedRun(_Stored):
     format: Literal["logit-playground-run"] = "logit-playground-run"
-    version: Literal[1, 2, 3] = 3
+    version: Literal[1, 2, 3, 4] = 4
     model: str = Field(max_length=1000)
+    #: Tells the model that wrote the run from another of the same name.
+    fingerprint: _Name | None = None
     vocab_size: int = Field(ge=1)
     prompt: SavedPrompt
     sampler: SavedSampler

@@ -28,8 +28,8 @@ def without_probs(run):
 
 def test_the_version_1_file_opens_whole():
     run = read_file(FILE)
-    assert json.loads(run.to_json()) == json.loads(FILE) | {"version": 3}
-    assert run.to_link().startswith("3.")
+    assert json.loads(run.to_json()) == json.loads(FILE) | {"version": 4}
+    assert run.to_link().startswith("4.")
     assert [node.id for node in run.path()] == [1212, 318, 257, 1332, 286, 1771, 262]
 
 
@@ -41,13 +41,13 @@ def test_the_version_3_file_holds_its_tokens_bytes():
     run = read_file((SAMPLES / "run-v3.json").read_bytes())
     assert b"".join(bytes.fromhex(run.pieces[node.id]) for node in run.path()) == b"Hi there,"
     assert read_link((SAMPLES / "link-v3.txt").read_text().strip()) == run
-    assert read_link(run.to_link()) == run
+    assert read_link(run.to_link()) == run.model_copy(update={"version": 4})
 
 
 def test_the_version_2_file_and_link_hold_a_conversation():
     file = (SAMPLES / "run-v2.json").read_bytes()
     run = read_file(file)
-    assert json.loads(run.to_json()) == json.loads(file) | {"version": 3}
+    assert json.loads(run.to_json()) == json.loads(file) | {"version": 4}
     assert [turn.content for turn in run.conversations[1].turns][2:] == [
         "Two plus two is equal to four.",
         "And 3+3?",
@@ -70,7 +70,7 @@ def test_a_file_that_an_editor_saved_again_opens(encoding):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda run: run.update(version=4), "newer Logit Playground.*version 4"),
+        (lambda run: run.update(version=5), "newer Logit Playground.*version 5"),
         (lambda run: run.pop("version"), "no version"),
         (lambda run: run.pop("format"), "not a saved run"),
         (lambda run: run.update(leaf=99), "selected position"),
@@ -93,7 +93,7 @@ def test_a_damaged_file_is_refused_with_the_cause(change, message):
     [
         ("", "damaged"),
         (LINK[:-5], "cut short"),
-        ("4" + LINK[1:], "newer"),
+        ("5" + LINK[1:], "newer"),
         ("2" + LINK[1:], "damaged"),
         (link_of("[]"), "damaged"),
         (link_of("[" * 100_000), "damaged"),
@@ -116,8 +116,8 @@ def test_a_run_with_a_processor_keeps_its_name_numbers_and_place():
     run = read_file((SAMPLES / "run-v3-processors.json").read_bytes())
     assert run.sampler.processors == {"top_a": {"a": 0.2}}
     assert run.sampler.settings["order"] == ["temperature", "top_a()"]
-    assert read_link(link := run.to_link()) == run
-    assert link.startswith("3.")
+    assert read_link(link := run.to_link()) == run.model_copy(update={"version": 4})
+    assert link.startswith("4.")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "cp1252"])

@@ -86,8 +86,8 @@ def test_a_conversation_is_stepped_answered_branched_and_shared(page, server, sm
     expect(whole).to_have_text(expected)
 
     link, saved = explore.share(), explore.download("Save run")
-    assert "#run=3." in link
-    assert json.loads(saved)["version"] == 3
+    assert "#run=4." in link
+    assert json.loads(saved)["version"] == 4
     assert b"And 3+3?" in explore.download("HTML")
     folds.first.click()
     expect(shown).to_have_count(explore.tokens.count())

@@ -41,7 +41,7 @@ def test_a_version_1_file_opens_and_saves_whole(explore):
     expect_the_sample(explore)
     saved, sample = json.loads(explore.download("Save run")), json.loads(FILE)
     probs = [[node.pop("prob", 0) for node in run["nodes"]] for run in (saved, sample)]
-    assert saved == sample | {"version": 3}
+    assert saved == sample | {"version": 4}
     assert probs[0] == pytest.approx(probs[1], rel=3e-3)
 
 
@@ -64,7 +64,7 @@ def test_a_damaged_or_newer_run_is_refused_and_the_present_one_stays(explore, pa
     tokens = explore.tokens.all_inner_texts()
     for content, message in [
         (FILE[:200], "cut short"),
-        (FILE.replace(b'"version": 1', b'"version": 4'), "newer Logit Playground"),
+        (FILE.replace(b'"version": 1', b'"version": 5'), "newer Logit Playground"),
         (FILE.replace(b'"distilgpt2"', b'"/some/folder"'), "no model named"),
     ]:
         explore.open_run(content)

@@ -39,7 +39,7 @@ def test_quick_keys_double_clicks_and_the_keyboard(page, server, smol):
     explore.button("Run 3000").press("Enter")
     expect(explore.tokens.nth(start + 11)).to_be_attached()
     expect(explore.button("Run 3000")).to_be_focused()
-    assert "#run=3." in explore.share()
+    assert "#run=4." in explore.share()
     expect(explore.button("Run 3000")).to_be_enabled()
 
 
@@ -86,5 +86,5 @@ def test_a_hosted_server_can_save_and_share_whatever_it_opens(hosted):
     assert "works with runs of up to 2 MB" in open_file(22_000)["error"]
     run = open_file(20_000)
     hosted.call("explore/admit", run=run)
-    assert json.loads(hosted.call("explore/save", run=run)) == run | {"version": 3}
+    assert json.loads(hosted.call("explore/save", run=run)) == run | {"version": 4}
     assert len(hosted.call("explore/open_link", link=hosted.call("explore/link", run=run))["nodes"]) > 20_000

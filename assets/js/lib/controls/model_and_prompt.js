@@ -20,22 +20,25 @@ export async function modelAndPrompt(kept, label, onChange) {
         return first();
       })
     : first());
-  let prompt = kept.prompt ?? firstExample(model);
-  const box = promptBox((typed) => onChange({ prompt: (prompt = typed) }));
+  const box = promptBox((prompt) => onChange({ prompt }));
+  box.set(kept.prompt ?? firstExample(model));
 
   /** @param {Api.ModelDetails} next */
   function useModel(next) {
-    [prompt, model] = [promptForModel(prompt, model, next), next];
-    box.set(prompt, model);
-    onChange({ model: model.name, prompt });
+    box.set(promptForModel(box.get(), model, next));
+    box.setModel((model = next));
+    onChange({ model: model.name, prompt: box.get() });
   }
 
-  /** Show another prompt. It fires no event. @param {Prompt} next */
-  function setPrompt(next) {
-    prompt = next;
-    box.set(prompt, model);
+  /** Take a model and a prompt from another tab. @param {{model: string, prompt: Prompt}} message */
+  async function receive(message) {
+    model = await prepareModel(message.model);
+    picker.set(model.name);
+    box.set(message.prompt);
+    useModel(model);
   }
 
   const picker = modelPicker({ value: model.name, label, onChange: useModel });
-  return { name: model.name, picker: picker.element, prompt: box.element, setPrompt, begin: () => useModel(model) };
+  const begin = () => useModel(model);
+  return { name: model.name, picker: picker.element, prompt: box.element, setPrompt: box.set, begin, receive };
 }

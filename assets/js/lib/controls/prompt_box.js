@@ -1,6 +1,8 @@
-// A prompt with its text-or-chat switch and the model's examples.
+// A prompt: plain text or a conversation, with the model's examples.
 
-import { fill, h, segmented } from "../dom.js";
+import { actionMenu, fill, h, messageBox, segmented } from "../dom.js";
+import { same } from "../same.js";
+import { chatFields } from "./chat_fields.js";
 
 const PAUSE_MS = 600;
 /** @type {[boolean, string][]} */
@@ -23,78 +25,101 @@ export const firstExample = (model) =>
  * @param {Api.ModelDetails} model
  * @returns {Prompt}
  */
-export const promptForModel = (prompt, previous, model) =>
-  model.ids_only === previous.ids_only ? { text: prompt.text, chat: prompt.chat && model.chat } : firstExample(model);
+export function promptForModel(prompt, previous, model) {
+  if (model.ids_only !== previous.ids_only) return firstExample(model);
+  return model.chat ? prompt : { text: prompt.text, chat: false };
+}
 
 /**
- * `onChange` fires on Enter and after a pause in typing. `set` never overwrites what is still being typed, and
- * `flush` applies it at once.
- * @param {(prompt: Prompt) => unknown} onChange
+ * A prompt as the fields of a request that extends `TypedPrompt`.
+ * @param {Prompt} prompt
  */
-export function promptBox(onChange) {
+export const promptFields = ({ text, ...fields }) => ({ prompt: text, ...fields });
+
+/**
+ * The prompt that `promptFields` put in a request.
+ * @param {{prompt: string} & Partial<Omit<Prompt, "text">>} request
+ * @returns {Prompt}
+ */
+export const promptOf = ({ prompt, chat = false, system, earlier, reply, options }) => ({
+  text: prompt,
+  chat,
+  ...(chat && { system, reply, options, earlier }),
+});
+
+/**
+ * `onChange` fires after a pause in typing, on leaving a changed box, and on Enter. `set` fires nothing.
+ * @param {(prompt: Prompt) => unknown} onChange
+ * @param {object} [options]
+ * @param {() => unknown} [options.onEnter] Fires in place of `onChange` on Enter in the main box.
+ * @param {boolean} [options.takesEarlier] Whether a chat has boxes for its earlier turns.
+ * @param {HTMLElement} [options.beside] Goes at the end of the main box's row.
+ */
+export function promptBox(onChange, { onEnter, takesEarlier = true, beside } = {}) {
   /** @type {Prompt | null} */
   let applied = null;
-  /** @type {Api.ModelDetails} */
-  let model;
+  /** @type {Prompt[]} */
+  let offered = [];
   /** @type {Timer} */
   let timer;
-  const area = h("textarea", { rows: 1, spellcheck: "false", "aria-label": "Prompt", placeholder: "Type a prompt" });
-  const mode = segmented("Read the prompt as", MODES, false, apply);
-  const examples = h("select", { "aria-label": "Examples", onchange: useExample });
+  const area = messageBox("Prompt", () => submit(onEnter), { placeholder: "Type a prompt" });
+  const fields = chatFields(() => submit(), takesEarlier);
+  const mode = segmented("Read the prompt as", MODES, false, showFields);
+  const examples = actionMenu("Examples", (index) => {
+    set(offered[Number(index)]);
+    submit();
+  });
+  const row = h(".prompt-row", area, mode.element, examples, beside);
+  const element = h(".prompt-box", { onchange: apply }, fields.turns, row, fields.element);
 
-  const get = () => ({ text: area.value, chat: mode.inputs[1].checked });
+  /** @returns {Prompt} */
+  function get() {
+    const chat = mode.inputs[1].checked;
+    return { text: area.value, chat, ...(chat && fields.get()) };
+  }
+
+  /** Even an unchanged prompt is sent, in case the last attempt failed. @param {(prompt: Prompt) => unknown} [to] */
+  function submit(to = onChange) {
+    clearTimeout(timer);
+    applied = get();
+    to(applied);
+  }
 
   function apply() {
-    clearTimeout(timer);
-    timer = undefined;
-    const prompt = get();
-    if (prompt.text !== applied?.text || prompt.chat !== applied.chat) onChange((applied = prompt));
+    if (!same(get(), applied)) submit();
   }
 
-  /** @param {Prompt} prompt */
-  function show({ text, chat }) {
-    area.value = text;
-    mode.set(chat);
-  }
-
-  function useExample() {
-    show(model.examples[Number(examples.value)]);
-    examples.value = "";
-    apply();
+  /** Plain text hides the chat's boxes and keeps what they hold. */
+  function showFields() {
+    fields.element.hidden = fields.turns.hidden = !mode.inputs[1].checked;
   }
 
   area.addEventListener("input", () => {
     clearTimeout(timer);
     timer = setTimeout(apply, PAUSE_MS);
   });
-  area.addEventListener("change", apply);
-  area.addEventListener("keydown", (event) => {
-    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
-    event.preventDefault();
-    applied = null; // Enter tries again, in case the last attempt failed.
-    apply();
-  });
 
-  /**
-   * @param {Prompt} prompt
-   * @param {Api.ModelDetails} info
-   */
-  function set(prompt, info) {
-    [applied, model] = [prompt, info];
-    if (timer === undefined) show(prompt);
+  /** @param {Prompt} prompt */
+  function set(prompt) {
+    area.value = prompt.text;
+    mode.set(prompt.chat);
+    if (prompt.chat) fields.set(prompt);
+    showFields();
+    applied = get();
+  }
+
+  /** @param {Api.ModelDetails} model */
+  function setModel(model) {
+    offered = model.examples;
     mode.inputs[1].disabled = !model.chat;
     mode.element.title = model.missing.chat ?? "Chat sends it as a user's turn, in the model's template.";
     area.title = model.ids_only ? "This model has no tokenizer: type token ids." : "Shift+Enter starts a new line.";
     /** @param {Prompt} example @param {number} index */
     const option = ({ text, chat }, index) => h("option", { value: index }, `${chat ? "chat: " : ""}${text}`);
-    fill(examples, h("option", { value: "" }, "Examples"), model.examples.map(option));
-    examples.hidden = !model.examples.length;
+    fill(examples, h("option", { value: "" }, "Examples"), offered.map(option));
+    examples.hidden = !offered.length;
   }
 
-  return {
-    element: h(".prompt-box", area, mode.element, examples),
-    get,
-    set,
-    flush: () => timer !== undefined && apply(),
-  };
+  showFields();
+  return { element, get, set, setModel };
 }

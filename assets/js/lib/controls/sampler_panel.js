@@ -1,6 +1,7 @@
 // The sampler's controls, built from the settings' declarations: the common ones in view, and the rest folded away.
 
 import { button, field, fill, h, select } from "../dom.js";
+import { same } from "../same.js";
 import { config } from "../shell.js";
 import { NO_CONSTRAINT } from "./constraint_settings.js";
 import { settingError, settingSlider } from "./slider.js";
@@ -11,11 +12,6 @@ const ESCAPES = { n: "\n", r: "\r", t: "\t", "\\": "\\" };
 const GROUPS = { cuts: "Cuts", penalties: "Penalties", shape: "Shape", length: "Length" };
 /** The controls in view come in this order, and any other that is declared common after them. */
 const FIRST = ["temperature", "top_k", "top_p"];
-/**
- * @param {unknown} first
- * @param {unknown} second
- */
-const same = (first, second) => JSON.stringify(first) === JSON.stringify(second);
 
 export const freshSeed = () => Math.floor(Math.random() * 1_000_000);
 

@@ -12,24 +12,19 @@ from playground.decoding.prompt import check_characters
 from playground.decoding.scoring.continuation import continue_ids
 from playground.decoding.turns import Turn, find_turns
 from playground.errors import PlaygroundError
-from playground.models import Conversation, Model, conversation_of
-from playground.models.tokenization.conversation import parse_options
+from playground.models import Conversation, Model
 from playground.ui.json_types import dump_of
-from playground.ui.routes import Request, quick
+from playground.ui.prompt import ChatFields, conversation
+from playground.ui.routes import quick
 from playground.ui.services import Services
 from playground.ui.tabs.explore.position import Position, PositionRequest, TextRequest
 
 _KEPT = "The model now reads what a chat program would send it. The old tokens are in Branches."
 
 
-class PromptRequest(Request):
+class PromptRequest(ChatFields):
     model: str
     text: str
-    chat: bool = False
-    system: str = ""
-    #: The words that the reply begins with.
-    reply: str = ""
-    options: str = ""
 
 
 class AnswerRequest(TextRequest):
@@ -67,11 +62,7 @@ class TypedTokens(TypedDict):
 
 
 def prompt(request: PromptRequest, services: Services) -> ReadPrompt:
-    model = services.model(request.model)
-    if not request.chat:
-        return _read(model, request.text, services)
-    messages = [("system", request.system)] if request.system else []
-    return _read(model, _conversation([*messages, ("user", request.text)], request.reply, request.options), services)
+    return _read(services.model(request.model), request.around(request.text), services)
 
 
 def answer(request: AnswerRequest, services: Services) -> AnsweredPrompt:
@@ -84,7 +75,7 @@ def answer(request: AnswerRequest, services: Services) -> AnsweredPrompt:
     messages = [*((turn.role, turn.content) for turn in earlier), (last.role, content)]
     if request.text is not None:
         messages.append(("user", request.text))
-    read = _read(model, _conversation(messages, request.reply, request.options), services)
+    read = _read(model, conversation(messages, request.reply, request.options), services)
     kept = min(common_length(ids, read["ids"]), len(read["ids"]) - 1)
     notes = []
     if kept < len(ids):
@@ -92,14 +83,6 @@ def answer(request: AnswerRequest, services: Services) -> AnsweredPrompt:
         cause = "The same text splits into other tokens" if is_same_text else "The chat template rewrote the text"
         notes.append(f"{cause} from position {kept} on. {_KEPT}")
     return {**read, "kept": kept, "notes": notes or read["notes"]}
-
-
-def _conversation(messages: list[tuple[str, str]], reply: str, options: str) -> Conversation:
-    begun = [("assistant", reply)] if reply else []
-    listed = [{"role": role, "content": content} for role, content in messages + begun]
-    conversation = conversation_of(listed, options=parse_options(options))
-    assert conversation is not None
-    return conversation
 
 
 def _read(model: Model, given: str | Conversation, services: Services) -> ReadPrompt:

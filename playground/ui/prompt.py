@@ -1,0 +1,52 @@
+"""What the page's prompt box sends: plain text, or a conversation."""
+
+from pydantic import Field
+
+from playground.models import Conversation, conversation_of
+from playground.models.tokenization.conversation import parse_options
+from playground.ui.routes import Request
+
+
+class Message(Request):
+    role: str
+    content: str
+
+
+class ChatFields(Request):
+    """All that a prompt has besides its text. Without `chat`, the other fields are ignored."""
+
+    chat: bool = False
+    system: str = ""
+    #: The messages between the system's and the user's last one.
+    earlier: list[Message] = Field(default_factory=list)
+    #: The words that the reply begins with.
+    reply: str = ""
+    #: For the chat template, such as "enable_thinking=false".
+    options: str = ""
+
+    def around(self, text: str) -> str | Conversation:
+        """In a chat, `text` is the user's last message."""
+        if not self.chat:
+            return text
+        messages = [("system", self.system)] if self.system else []
+        messages += [(message.role, message.content) for message in self.earlier]
+        return conversation([*messages, ("user", text)], self.reply, self.options)
+
+
+class TypedPrompt(ChatFields):
+    """The base of a request that holds `promptFields(prompt)`, from assets/js/lib/controls/prompt_box.js."""
+
+    prompt: str
+
+    @property
+    def prompt_input(self) -> str | Conversation:
+        return self.around(self.prompt)
+
+
+def conversation(messages: list[tuple[str, str]], reply: str, options: str) -> Conversation:
+    """`messages` are roles with their words. `reply` and `options` are as in `ChatFields`."""
+    begun = [("assistant", reply)] if reply else []
+    listed = [{"role": role, "content": content} for role, content in messages + begun]
+    checked = conversation_of(listed, options=parse_options(options))
+    assert checked is not None
+    return checked
