@@ -1,7 +1,7 @@
 """Numbers as they are written in sentences and labels, and rows of them as a table."""
 
 import math
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import lru_cache
 from itertools import zip_longest
 
@@ -32,6 +32,14 @@ def precise_percent(prob: float) -> str:
     rounded = float(f"{prob * 100:.3g}")  # So that 9.999% is written as 10% is.
     decimals = 1 if rounded >= 10 else 1 - math.floor(math.log10(rounded)) + (rounded >= 1)
     return f"{prob * 100:.{decimals}f}%"
+
+
+def percent_such_that(prob: float, holds: Callable[[float], bool]) -> str:
+    """Like `percent`, with as many more digits as it takes for a claim about `prob` to hold of the written figure."""
+    for text in (percent(prob), *(f"{prob:.{decimals}%}" for decimals in range(2, 13))):
+        if text[0].isdigit() and holds(shown := float(f"{text[:-1]}e-2")) and (0 < shown < 1 or text == percent(prob)):
+            return text
+    return percent(prob)
 
 
 def number(value: float) -> str:
