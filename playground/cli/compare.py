@@ -1,22 +1,14 @@
 """`compare`: two models or logits files, position by position."""
 
 import functools
-import json
-import math
-import re
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
 from playground.cli import logits_options, options, prompt_options
-from playground.cli.output import progress_display
-from playground.cli.reports import print_comparison
+from playground.cli.output import print_json, progress_display, say
+from playground.cli.reports import check_fields, print_comparison
 from playground.errors import PlaygroundError
-from playground.sampling import Settings
-from playground.sampling.values import Number
-
-if TYPE_CHECKING:
-    from playground.diagnosis.compare import Side
 
 _SETTINGS = "sampler, as temperature=0.7,top_p=0.9 or as JSON."
 #: Well above what rounding does to one model's logits: in float32, and in any other precision.
@@ -41,6 +33,8 @@ def compare(
     max_kl: Annotated[
         float | None, typer.Option(help="Exit with 1 unless every KL is shown to be at most this.")
     ] = None,
+    max_mean_kl: Annotated[float | None, typer.Option(help="The same for the mean KL.")] = None,
+    all_positions: Annotated[bool, typer.Option("--all-positions", help="List every position, not the worst.")] = False,
     position: Annotated[int | None, typer.Option(help="Also list the paired candidates here; -1 is the last.")] = None,
     cache: Annotated[bool, typer.Option("--cache", help="A steps through its KV cache; B uses none.")] = False,
     precision_a: Annotated[str, typer.Option(help="fp32 or int8.")] = "fp32",
@@ -69,11 +63,12 @@ def compare(
 ) -> None:
     """Compare two models, logits files or samplers on the same tokens: KL, logit differences and rank changes."""
     from playground.diagnosis.compare import ModelSide, api
+    from playground.diagnosis.compare.gates import Gates
+    from playground.diagnosis.compare.opening import SideOpener
     from playground.logits.files import Hints, parse_ids, parse_shape
     from playground.models.server_address import ServerAddress, is_server_url
 
-    if max_kl is not None:
-        Number(0, 1e9).check("--max-kl", max_kl)
+    gates = Gates(max_kl, max_mean_kl)
     has_prompt = bool(template_option) or any(flag is not None for flag in (prompt, system, messages))
     if has_prompt and ids is not None:
         raise PlaygroundError("Give the text once: as --prompt or --messages, or as --ids.")
@@ -83,8 +78,10 @@ def compare(
             "Name a second model or file, or say how B differs: --precision-b, --adapter-b, --settings-b or --cache."
         )
     hints = Hints(parse_shape(shape) if shape else None, dtype, key, header, index, decimal_comma, transpose)
-    samplers = _settings("--settings-a", settings_a), _settings("--settings-b", settings_b)
-    open_model = functools.cache(options.open_model)
+    samplers = [
+        None if text is None else options.parse_settings(f"--settings-{letter}", text)
+        for letter, text in zip("ab", (settings_a, settings_b), strict=True)
+    ]
     servers = {ServerAddress.parse(source).root for source in (a, b) if source and is_server_url(source)}
     if api_key_env and len(servers) != 1:
         raise PlaygroundError(
@@ -92,19 +89,8 @@ def compare(
             "catalogue."
         )
 
-    def open_side(source: str, precision: str, adapter: str | None) -> "Side":
-        if is_server_url(source):
-            model = open_model(source, precision, adapter, api_key_env=api_key_env)
-            return ModelSide(model.name, model)
-        if not api.is_logits_file(source):
-            ways = [None if precision == "fp32" else precision, adapter and f"with {adapter}"]
-            name = ", ".join([source, *filter(None, ways)])
-            return ModelSide(name, open_model(source, precision, adapter, tokenizer, provider))
-        if adapter or precision != "fp32":
-            raise PlaygroundError(f"{source} is a logits file. A precision or an adapter needs a model.")
-        return api.open_file(source, hints, batch, kind)
-
-    sides = open_side(a, precision_a, adapter_a), open_side(a if b is None else b, precision_b, adapter_b)
+    opener = SideOpener(functools.cache(options.open_model), tokenizer, provider, api_key_env, hints, batch, kind)
+    sides = opener.open(a, "A", precision_a, adapter_a), opener.open(a if b is None else b, "B", precision_b, adapter_b)
     with progress_display() as progress:
         result = api.compare(
             *sides,
@@ -122,32 +108,17 @@ def compare(
             tokenizer=tokenizer,
             progress=progress,
         )
-    if max_kl is None and cache:  # The point of --cache is to check the cache, so it can fail without a limit.
-        max_kl = math.inf
+    if cache and not gates:  # The point of --cache is to check the cache, so it can fail without a limit.
+        limit = None
         if isinstance(sides[0], ModelSide) and sides[0].name == sides[1].name and not any(samplers):
-            max_kl = _CACHE_MAX_KL if sides[0].model.info.precision == "fp32" else _ROUGH_CACHE_MAX_KL
-    if not print_comparison(result, position, max_kl, as_json):
+            limit = _CACHE_MAX_KL if sides[0].model.info.precision == "fp32" else _ROUGH_CACHE_MAX_KL
+        gates = Gates(limit)
+    failures = result.failures(gates) if gates or cache else None
+    if as_json:
+        print_json(result.to_dict() | check_fields(result, gates, failures))
+    else:
+        print_comparison(result, position, all_positions)
+    for line in [*result.notes, *(failures or ())]:
+        say(line)
+    if failures:
         raise typer.Exit(1)
-
-
-def _settings(flag: str, text: str | None) -> Settings | None:
-    if text is None:
-        return None
-    try:
-        if text.lstrip().startswith("{"):
-            return Settings.from_dict(json.loads(text))
-        pairs = (pair.split("=", 1) for pair in re.split(r"[,\s]+", re.sub(r"\s*=\s*", "=", text)) if pair)
-        return Settings.from_dict({name.replace("-", "_"): _value(value) for name, value in pairs})
-    except PlaygroundError as error:
-        raise PlaygroundError(f"{flag}: {error}") from None
-    except (ValueError, RecursionError):
-        raise PlaygroundError(f"{flag} takes temperature=0.7,top_p=0.9 or a JSON object, not {text!r}.") from None
-
-
-def _value(text: str) -> Any:
-    for convert in (int, float):
-        try:
-            return convert(text)
-        except ValueError:
-            continue
-    return text

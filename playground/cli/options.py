@@ -3,6 +3,7 @@
 import functools
 import inspect
 import json
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,6 +14,7 @@ from playground.errors import PlaygroundError
 from playground.sampling import SPECS, Settings
 from playground.sampling.spec import Spec
 from playground.sampling.values import Biases, Number, OneOf
+from playground.strict_json import parse_json
 
 if TYPE_CHECKING:
     from playground.models import Model
@@ -102,3 +104,28 @@ def _parse_biases(entries: list[str]) -> dict[str, Any]:
         except ValueError:
             raise PlaygroundError(f"--logit-bias takes ID=BIAS, such as 198=2.5 or 198=-inf, not {entry!r}.") from None
     return biases
+
+
+def parse_settings(flag: str, text: str) -> Settings:
+    """From "temperature=0.7,top_p=0.9" or a JSON object."""
+    try:
+        if text.lstrip().startswith("{"):
+            return Settings.from_dict(parse_json(text))
+        pairs = [pair.split("=", 1) for pair in re.split(r"[,\s]+", re.sub(r"\s*=\s*", "=", text)) if pair]
+        values = {name.replace("-", "_"): _number_or_text(value) for name, value in pairs}
+        if len(values) < len(pairs):
+            raise PlaygroundError(f"{text!r} gives a setting twice.")
+        return Settings.from_dict(values)
+    except PlaygroundError as error:
+        raise PlaygroundError(f"{flag}: {error}") from None
+    except (ValueError, RecursionError):
+        raise PlaygroundError(f"{flag} takes temperature=0.7,top_p=0.9 or a JSON object, not {text!r}.") from None
+
+
+def _number_or_text(text: str) -> Any:
+    for convert in (int, float):
+        try:
+            return convert(text)
+        except ValueError:
+            continue
+    return text

@@ -89,7 +89,8 @@ def score(
 
 
 def _read_lines(name: str) -> list[tuple[int, bytes]]:
-    from playground.decoding.scoring.json_lines import check_start, numbered_lines
+    from playground.decoding.json_lines import numbered_lines
+    from playground.decoding.scoring.json_lines import check_start
 
     most, too_large = _MAX_FILE_MB * 2**20, PlaygroundError(f"It is larger than {_MAX_FILE_MB:,} MB. Split it.")
     try:

@@ -14,6 +14,7 @@ from playground.views.figures import BLUE, ORANGE, VERMILION, Figure, PlotlyJson
 
 TextTable = tuple[list[str], list[list[str]]]
 
+TEXT_COLUMNS = ("after", "top of A", "top of B", "A draws", "B draws", "token")
 _LABEL_WIDTH = 14
 _CONTEXT_TOKENS = 6
 MEASURES = {
@@ -72,6 +73,19 @@ def comparison_view(report: ComparisonReport) -> ComparisonView:
     }
 
 
+def comparison_tables(measured: Measurements, position: int | None, lists_all: bool) -> list[tuple[str, TextTable]]:
+    """What follows the verdict in a terminal, with titles: the worst positions or all, and one's candidates."""
+    tables = []
+    if lists_all:
+        tables.append(("Every position", positions_table(measured)))
+    elif measured.differing:
+        tables.append(("The positions with the highest KL", worst_table(measured)))
+    if position is not None:
+        at = measured.with_candidates(position)
+        tables.append((f"Candidates at {where(measured, at)}", paired_table(measured, at)))
+    return tables
+
+
 def positions_table(measured: Measurements) -> TextTable:
     def row(at: ComparedPosition) -> list[str]:
         found = at.difference
@@ -93,10 +107,10 @@ def worst_table(measured: Measurements) -> TextTable:
     """The positions with the highest KL, each with the text that leads up to it."""
 
     def row(at: ComparedPosition) -> list[str]:
-        before = measured.ids[max(0, at.index + 1 - _CONTEXT_TOKENS) : at.index + 1]
+        before = measured.ids[max(0, at.index + 1 - _CONTEXT_TOKENS) : at.index + 1] if at.token is not None else ()
         found = at.difference
         figures = found.mark + amount(found.kl), found.mark + precise_percent(found.total_variation)
-        return [str(at.index), "".join(map(measured.label, before)), *figures, *_two(measured, *found.tops)]
+        return [str(at.index), "".join(map(measured.label, before)) or "–", *figures, *_two(measured, *found.tops)]
 
     headers = ["position", "after", "KL", "probability moved", "top of A", "top of B"]
     return headers, [row(at) for at in measured.worst_positions]

@@ -1,16 +1,15 @@
 """Scoring a JSON Lines file. A line that cannot be scored keeps its place in the results, with the reason."""
 
-import json
 import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from playground.decoding.json_lines import parse_line
 from playground.decoding.scoring.result import ContinuationScores
 from playground.decoding.scoring.scorer import Scorer
 from playground.errors import PlaygroundError
 from playground.models import TemplateOptions
 from playground.models.tokenization.conversation import PROMPT_KEYS, prompt_of
-from playground.text_files import decode_text
 
 _CONTINUATION_KEYS = ("continuations", "continuation", "choices")
 _KEY = re.compile(rb'"(prompt|messages|continuations?|choices)"\s*:')
@@ -37,46 +36,18 @@ def check_start(head: bytes) -> None:
         raise PlaygroundError(f"It is not a file of prompts: no line near its start looks like {_SHAPE}.")
 
 
-def numbered_lines(data: bytes) -> list[tuple[int, bytes]]:
-    """The lines that are not blank. The items of a JSON array count as lines, and so does one indented object."""
-    try:
-        # Bytes that are not Unicode are kept, so that one odd line cannot change how the others are read.
-        data = data.decode(json.detect_encoding(data), "surrogateescape").encode(errors="surrogateescape")
-    except UnicodeError:
-        raise PlaygroundError("It is not text, or it was cut off in the middle of a character.") from None
-    lines = [(number, line) for number, line in enumerate(data.splitlines(), 1) if line.strip()]
-    first = lines[0][1].strip() if lines else b""
-    if first == b"{" or (first.startswith(b"[") and (len(lines) == 1 or not first.endswith(b"]"))):
-        document = _parsed(data)
-        items = document if isinstance(document, list) else [document]
-        lines = [(number, json.dumps(item).encode()) for number, item in enumerate(items, 1)]
-    if not lines:
-        raise PlaygroundError("It is empty.")
-    return lines
-
-
 def score_line(
     scorer: Scorer, number: int, line: bytes, chat: bool = False, options: TemplateOptions | None = None
 ) -> ScoredLine:
     others: dict[str, Any] = {}
     try:
-        if not isinstance(record := _parsed(line), dict):
+        if not isinstance(record := parse_line(line), dict):
             raise PlaygroundError(f"A line must be one object, such as {_SHAPE}.")
         others = {key: value for key, value in record.items() if key not in (*PROMPT_KEYS, *_CONTINUATION_KEYS)}
         prompt = prompt_of({key: record[key] for key in PROMPT_KEYS if key in record}, chat, options)
         return ScoredLine(number, scorer.score(prompt, _one_of(record, _CONTINUATION_KEYS)), fields=others)
     except PlaygroundError as error:
         return ScoredLine(number, error=str(error), fields=others)
-
-
-def _parsed(data: bytes) -> Any:
-    try:
-        return json.loads(decode_text(data))
-    except json.JSONDecodeError as error:
-        place = f"line {error.lineno}, column {error.colno}" if "\n" in error.doc else f"column {error.colno}"
-        raise PlaygroundError(f"It is not JSON: {error.msg.removesuffix(' at')} at {place}.") from None
-    except (ValueError, RecursionError):
-        raise PlaygroundError("It is nested too deeply, or holds a number that is too long.") from None
 
 
 def _one_of(record: dict[str, Any], keys: tuple[str, ...]) -> Any:

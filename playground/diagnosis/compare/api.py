@@ -1,31 +1,26 @@
 """`playground.compare`: from models, sources, files or arrays to a result. The command calls it too."""
 
+import functools
 import io
 import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from playground.convert.names import Progress
 from playground.decoding.generate import DEFAULT_NEW_TOKENS
-from playground.decoding.run import Run
 from playground.diagnosis.compare.comparison import Comparison
+from playground.diagnosis.compare.opening import SideOpener
 from playground.diagnosis.compare.report import ComparisonReport
 from playground.diagnosis.compare.sides import FileSide, ModelSide, Side, with_cache, without_cache
 from playground.diagnosis.compare.windows import WindowedComparison
 from playground.errors import PlaygroundError
 from playground.loading import load
-from playground.logits.files import Hints, read_array, read_file
-from playground.models import Model, TemplateOptions, conversation_of, load_tokenizer
-from playground.models.server_address import is_server_url
+from playground.models import TemplateOptions, conversation_of, load_tokenizer
 from playground.sampling import Settings
 from playground.text_files import decode_text
 
 MAX_TEXT_BYTES = 2**24
-_MODEL_FILES = (".onnx", ".ort", ".xml", ".safetensors", ".gguf")
-_LOGITS_FILES = (".npy", ".npz", ".json", ".csv", ".tsv", ".txt", ".bin", ".raw", ".f32", ".f16")
 
 
 def compare(
@@ -57,9 +52,10 @@ def compare(
     prompt = conversation_of(prompt, chat, template_options) or prompt
     if b is None and not cache and not any(samplers):
         raise PlaygroundError("Give a second model or file, or say how B differs: cache=True or settings_b.")
-    first = _open_side(a, "array A", tokenizer, progress)
+    opener = SideOpener(functools.partial(load, progress=progress), tokenizer)
+    first = opener.open(a, "A")
     is_same = b is None or (isinstance(a, str | os.PathLike) and isinstance(b, str | os.PathLike) and a == b)
-    second = first if is_same else _open_side(b, "array B", tokenizer, progress)
+    second = first if is_same else opener.open(b, "B")
     sides = _configured(first, cache, settings_a, is_a=True), _configured(second, cache, settings_b, is_a=False)
     given = load_tokenizer(tokenizer) if tokenizer else None
 
@@ -90,54 +86,6 @@ def compare(
         if progress:
             progress("Comparing", len(positions) / len(comparison.positions))
     return comparison.report(positions)
-
-
-def is_logits_file(source: str) -> bool:
-    """Whether a name on the command line means a file of logits, and not a model."""
-    if is_server_url(source):
-        return False
-    path = Path(source).expanduser()
-    try:
-        if path.is_dir() or path.suffix.lower() in _MODEL_FILES or path.name.endswith("config.json"):
-            return False
-        return source == "-" or path.exists() or path.suffix.lower() in _LOGITS_FILES
-    except OSError:
-        return False
-
-
-def open_file(path: str, hints: Hints, batch: int | None = None, kind: str | None = None) -> FileSide:
-    try:
-        return FileSide.of(path, read_file(path, hints), batch, kind)
-    except PlaygroundError as error:
-        raise PlaygroundError(f"{path}: {error}") from None
-
-
-def _open_side(source: Any, name: str, tokenizer: str | os.PathLike[str] | None, progress: Progress | None) -> Side:
-    """`name` is for an array, which has none of its own."""
-    if isinstance(source, ModelSide | FileSide):
-        return source
-    if isinstance(source, Model):
-        return ModelSide(f"{source.name}, int8" if source.info.precision == "int8" else source.name, source)
-    if isinstance(source, Run):
-        ids, length = (*source.prompt_ids, *source.token_ids), len(source.prompt_ids)
-        return FileSide(f"a run of {source.model.name}", source.logits, ids=ids, first=length - 1, prompt_length=length)
-    if isinstance(source, str | os.PathLike):
-        path = os.fspath(source)
-        if is_server_url(path):
-            model = load(path, progress=progress)
-            return ModelSide(model.name, model)
-        if is_logits_file(path):
-            return open_file(path, Hints())
-        return ModelSide(path, load(path, tokenizer=tokenizer, progress=progress))
-    try:
-        values = np.asarray(source, dtype=None if hasattr(source, "dtype") else np.float64)
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise PlaygroundError(
-            f"A side is a model, its name or path, a logits file, an array or a Run. This is none of them: {error}"
-        ) from None
-    if values.dtype.kind not in "fiu":
-        raise PlaygroundError(f"{name} holds {values.dtype}, but logits are real numbers.")
-    return FileSide.of(name, read_array(values))
 
 
 def _configured(side: Side, cache: bool, settings: Settings | None, is_a: bool) -> Side:

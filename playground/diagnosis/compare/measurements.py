@@ -4,8 +4,10 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from playground.diagnosis.compare.difference import ESTIMATE, LOWER_BOUND, Difference
+from playground.errors import PlaygroundError
 from playground.lazy import lazy
 from playground.models import Tokenizer
 
@@ -68,7 +70,7 @@ class Measurements:
 
     def tolerance(self, at: ComparedPosition) -> float:
         """The largest difference in a logit that rounding explains."""
-        return max(ROUNDING, _RELATIVE_ROUNDING * min(at.difference.magnitude, _LARGEST_LOGIT)) + self.file_rounding
+        return float32_rounding(at.difference.magnitude) + self.file_rounding
 
     def agrees(self, at: ComparedPosition) -> bool:
         found, tolerance = at.difference, self.tolerance(at)
@@ -103,16 +105,24 @@ class Measurements:
     def worst(self) -> ComparedPosition:
         return self.worst_positions[0]
 
+    def with_candidates(self, position: int) -> ComparedPosition:
+        """A position whose candidates were kept. -1 is the last."""
+        first, last = self.positions[0].index, self.positions[-1].index
+        index = position if position >= 0 else last + 1 + position
+        kept = {at.index: at for at in (self.worst_positions if self.window else self.positions)}
+        if index in kept:
+            return kept[index]
+        if self.window:
+            listed = ", ".join(map(str, kept))
+            raise PlaygroundError(f"For a text file, candidates are kept only at the worst positions: {listed}.")
+        raise PlaygroundError(f"There is no position {position}: those compared run from {first} to {last}.")
+
     @property
     def mean_kl(self) -> float:
         return float(np.mean([at.difference.kl for at in self.scored]))
 
     def kl_percentile(self, percent: float) -> float:
-        """Interpolated between the two nearest positions, as numpy and llama-perplexity do."""
-        values = sorted(at.difference.kl for at in self.scored)
-        place = percent / 100 * (len(values) - 1)
-        low, high = values[math.floor(place)], values[math.ceil(place)]
-        return low if low == high else low + (high - low) * (place % 1)
+        return percentile([at.difference.kl for at in self.scored], percent)
 
     @property
     def perplexities(self) -> tuple[float, float] | None:
@@ -143,3 +153,16 @@ class Measurements:
 
 def severity(at: ComparedPosition) -> tuple[float, float]:
     return at.difference.kl, at.difference.total_variation
+
+
+def float32_rounding(magnitude: float) -> float:
+    """How far apart two correct implementations can put a logit, where the best has this size."""
+    return max(ROUNDING, _RELATIVE_ROUNDING * min(magnitude, _LARGEST_LOGIT))
+
+
+def percentile(kls: ArrayLike, percent: float) -> float:
+    """Interpolated between the two nearest, as llama-perplexity does. numpy's would make NaN of an infinite KL."""
+    values = np.sort(kls)
+    place = percent / 100 * (len(values) - 1)
+    low, high = float(values[math.floor(place)]), float(values[math.ceil(place)])
+    return low if low == high else low + (high - low) * (place % 1)

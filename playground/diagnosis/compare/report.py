@@ -8,9 +8,9 @@ from typing_extensions import TypedDict
 
 from playground.diagnosis.compare import wording
 from playground.diagnosis.compare.difference import ESTIMATE, LOWER_BOUND
+from playground.diagnosis.compare.gates import FAULT, Gates, too_little
 from playground.diagnosis.compare.measurements import ComparedPosition, Measurements
 from playground.diagnosis.report import Report, Section, Verdict, capitalised
-from playground.sampling.values import Number
 
 #: The attributes that `compare --json` prints.
 _FIELDS = """
@@ -93,25 +93,26 @@ class ComparisonReport(Report):
     def passed(self) -> bool:
         return bool(self)
 
-    def passes(self, max_kl: float) -> bool:
-        """Whether `compare --max-kl` would exit with 0: no fault, no doubt, and no KL above the limit."""
-        Number(0, 1e9).check("max_kl", max_kl)
-        return self.failure(max_kl) is None
+    def passes(self, max_kl: float | None = None, **limits: Any) -> bool:
+        """Whether the command would exit with 0 under these limits. With none, whether the two agree."""
+        gates = Gates(max_kl, **limits)
+        return not self.failures(gates) if gates else bool(self)
 
-    def failure(self, max_kl: float) -> str | None:
-        """Why the comparison does not pass this limit, or None if it does."""
-        worst = self.measurements.worst
+    def failures(self, gates: Gates) -> list[str]:
+        """Why the comparison does not pass: a fault, a figure above its limit, or a doubt."""
+        gates.refuse_counting_replies()
         if self.faults:
-            return "A side has a fault, which fails the check whatever the KL."
-        if worst.difference.kl > max_kl:
-            kl = f"{worst.difference.mark}{worst.difference.kl:.3g}"
-            return f"KL is {kl} at position {worst.index}, above --max-kl {max_kl:g}."
-        if self.doubts:
-            return f"There is too little evidence to pass the check. {self.doubts[0]}"
-        return None
+            return [FAULT]
+        mark, worst = self.measurements.mark, self.measurements.worst
+        return [
+            *gates.exceeded("max_kl", self.max_kl, f"KL is {mark}{self.max_kl:.3g} at position {worst.index}"),
+            *gates.exceeded("max_mean_kl", self.mean_kl, f"The mean KL is {mark}{self.mean_kl:.3g}"),
+        ] or [too_little(doubt) for doubt in self.doubts[:1]]
 
     def sections(self) -> list[Section]:
-        return [[f"A: {self.a}", f"B: {self.b}", *self.findings, wording.totals_line(self.measurements), *self.notes]]
+        written = [f"{letter} writes: {each['text']}" for letter, each in zip("AB", self.written, strict=False)]
+        totals = wording.totals_line(self.measurements)
+        return [[f"A: {self.a}", f"B: {self.b}", *written, *self.findings, totals, *self.notes]]
 
     def to_dict(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _FIELDS.split()}

@@ -1,0 +1,60 @@
+"""The limits that turn a comparison into a check."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+
+from playground.errors import PlaygroundError
+from playground.sampling.values import Number
+
+FAULT = "A side has a fault, which fails the check whatever the limits."
+_RANGES = {
+    "max_kl": Number(0, 1e9),
+    "max_mean_kl": Number(0, 1e9),
+    "max_changed": Number(0, 1),
+    "max_broken": Number(0, 10**9, whole=True),
+}
+
+
+@dataclass(frozen=True)
+class Gates:
+    """A limit that is None is not checked. It is true if any is set."""
+
+    max_kl: float | None = None
+    max_mean_kl: float | None = None
+    #: The share of replies that may differ.
+    max_changed: float | None = None
+    #: How many cases A may pass and B fail.
+    max_broken: int | None = None
+
+    def __post_init__(self) -> None:
+        for name, limit in self.limits.items():
+            _RANGES[name].check(flag(name), limit)
+
+    def __bool__(self) -> bool:
+        return bool(self.limits)
+
+    @property
+    def limits(self) -> dict[str, float]:
+        return {name: limit for name, limit in asdict(self).items() if limit is not None}
+
+    @property
+    def limits_kl(self) -> bool:
+        return self.max_kl is not None or self.max_mean_kl is not None
+
+    def exceeded(self, name: str, value: float, seen: str) -> Iterator[str]:
+        """A sentence that begins with `seen`, if the value is above the limit of that name."""
+        if (limit := self.limits.get(name)) is not None and not value <= limit:
+            yield f"{seen}, above {flag(name)} {limit:g}."
+
+    def refuse_counting_replies(self) -> None:
+        for name in ("max_changed", "max_broken"):
+            if name in self.limits:
+                raise PlaygroundError(f"{flag(name)} counts the replies to a set of prompts. Give one with --prompts.")
+
+
+def flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def too_little(doubt: str) -> str:
+    return f"There is too little evidence to pass the check. {doubt}"
