@@ -1,5 +1,6 @@
 // A box for a prompt and the text that is being written after it.
 
+import { retryWithModel } from "../lib/api.js";
 import { button, fill, h } from "../lib/dom.js";
 
 /**
@@ -40,6 +41,7 @@ export function textSample() {
   function failed(error, retry) {
     element.classList.add("outdated");
     fill(footer, error.message, " ", button("Write again", retry, { small: true }));
+    retryWithModel(error, retry);
   }
 
   return { element, show, waiting, failed, clear: () => fill(text) };

@@ -127,8 +127,30 @@ function pause(milliseconds, signal) {
  * @param {AbortSignal} [signal]
  * @param {Blob} [file]
  */
-async function send(route, request, signal, file) {
+function send(route, request, signal, file) {
   const json = JSON.stringify(request, (_, value) => (typeof value === "string" ? wellFormed(value) : value));
+  return transport(route, json, signal, file);
+}
+
+/** @type {Transport} */
+let transport = post;
+
+/** A static site answers the requests itself. @param {Transport} other */
+export function useTransport(other) {
+  transport = other;
+}
+
+/**
+ * On a static site, call `retry` once the model is open, if that is what the request lacked.
+ * @param {Error & {kind?: string}} error
+ * @param {() => unknown} retry
+ */
+export function retryWithModel(error, retry) {
+  if (error.kind === "needs-model") connection.addEventListener("model", retry, { once: true });
+}
+
+/** @type {Transport} */
+async function post(route, json, signal, file) {
   const url = new URL(file ? `${route}?q=${encodeURIComponent(json)}` : route, ROOT);
   const headers = {
     "content-type": file ? "application/octet-stream" : "application/json",

@@ -1,6 +1,6 @@
 // The part of a tab that shows the result of slow work, with what went wrong in its place.
 
-import { restartable } from "./api.js";
+import { restartable, retryWithModel } from "./api.js";
 import { button, fill, h } from "./dom.js";
 import { withProgress } from "./notices.js";
 
@@ -31,6 +31,7 @@ export function outcomePanel(work, ...content) {
       ["away", "busy", "fault", "forgotten"].includes(error.kind ?? "") &&
       button("Try again", () => run(), { small: true });
     fill(messages, h("p.callout.warning", { role: "alert" }, error.message, " ", again));
+    retryWithModel(error, run);
   }
 
   const outdate = () => element.classList.add("stale");

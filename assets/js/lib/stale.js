@@ -1,5 +1,6 @@
 // Keeps an old result from being taken for the answer to controls that have moved since.
 
+import { retryWithModel } from "./api.js";
 import { button, fill, h } from "./dom.js";
 
 const RETRY_SECONDS = [1, 2, 4, 8, 15];
@@ -45,6 +46,7 @@ export function staleGuard(...content) {
     message.hidden = false;
     const seconds = RETRY_SECONDS[Math.min(failures++, RETRY_SECONDS.length - 1)];
     if (PASSING.includes(error.kind ?? "")) timer = setTimeout(retry, seconds * 1000);
+    retryWithModel(error, retry);
   }
 
   return { element, waiting, fresh, failed };

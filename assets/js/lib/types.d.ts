@@ -130,3 +130,6 @@ interface TabMessages {
   compare: { model: string; prompt: Prompt };
   doctor: never;
 }
+
+/** Sends a request, which is JSON, to a route. */
+type Transport = (route: string, request: string, signal?: AbortSignal, file?: Blob) => Promise<Response>;

@@ -1,6 +1,6 @@
 // The views under the chart. None is open at first, and only the open one is ever computed.
 
-import { call, latest } from "../../lib/api.js";
+import { call, latest, retryWithModel } from "../../lib/api.js";
 import { button, fill, h } from "../../lib/dom.js";
 import { loadState, saveState } from "../../lib/store.js";
 import { branchesView } from "./branches.js";
@@ -55,7 +55,10 @@ export function viewTabs(session, sampler) {
       (thrown) => thrown,
     );
     if (name !== current) return;
-    if (error) asked = null;
+    if (error) {
+      asked = null;
+      retryWithModel(error, refresh);
+    }
     [problem.hidden, holder.hidden, problem.textContent] = [!error, Boolean(error), error?.message];
   });
 
