@@ -25,7 +25,7 @@ import traceback
 import weakref
 from collections.abc import Callable
 from pathlib import Path
-from typing import IO, Any, Generic, Literal, NamedTuple, ParamSpec, TypeVar, cast
+from typing import IO, Any, ClassVar, Generic, Literal, NamedTuple, ParamSpec, TypeVar, cast
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -60,6 +60,9 @@ class ChildProcess(Generic[Parameters, Result]):
     imports allow. Arguments and results are pickled. Threads may share it, and then take turns.
     """
 
+    #: A browser, which has no processes, puts another kind of child here.
+    start_child: ClassVar[Callable[[Callable[..., Any], Limits], Any] | None] = None
+
     def __init__(self, function: Callable[Parameters, Result], limits: Limits) -> None:
         self._function, self._limits = function, limits
         self._lock = threading.RLock()
@@ -69,7 +72,7 @@ class ChildProcess(Generic[Parameters, Result]):
         with self._lock:
             try:
                 if self._child is None or not self._child.is_usable():
-                    self._child = _Child(self._function, self._limits)
+                    self._child = (ChildProcess.start_child or _Child)(self._function, self._limits)
                 return self._child.call(arguments, keywords)
             except BaseException:  # After Ctrl+C too, or the next call would get this one's result.
                 self.stop()

@@ -117,13 +117,11 @@ def _layout(static: StaticFiles, services: SharedServices) -> gr.Blocks:
 
 
 def _head(static: StaticFiles) -> str:
-    """Fetch at once what the first screen needs, not one import after another."""
-    modules = [*static.names("js/lib/"), *static.names(f"js/{TABS[0].id}/")]
     return "".join(
         [
             '<link rel="icon" href="favicon.ico">',
             f'<link rel="stylesheet" href="{static.url("page.css")}">',
             f'<link rel="prefetch" as="script" href="{static.url("plotly.js")}">',
-            *(f'<link rel="modulepreload" href="{static.url(name)}">' for name in modules),
+            *(f'<link rel="modulepreload" href="{url}">' for url in static.first_urls()),
         ]
     )

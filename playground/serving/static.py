@@ -1,4 +1,4 @@
-"""The page's scripts and styles, and Plotly from its wheel: compressed once, and named by hash for caching."""
+"""Serving the page's files: compressed once, and named by hash for caching."""
 
 import asyncio
 import gzip
@@ -11,7 +11,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from playground.resources import ASSETS, plotly_script
+from playground.ui.page_files import first_scripts, page_files
 
 _TYPES = {".js": "text/javascript", ".css": "text/css"}
 # A smaller file is compressed sooner than a thread could take it over.
@@ -25,12 +25,7 @@ def _compressed(body: bytes) -> bytes:
 
 class StaticFiles:
     def __init__(self) -> None:
-        scripts = sorted((ASSETS / "js").rglob("*.js"))
-        # The shared styles come first, so that a tab's own can override them.
-        styles = sorted((ASSETS / "css").glob("*.css"), key=lambda path: (not path.stem.startswith("base"), path.stem))
-        self._files = {path.relative_to(ASSETS).as_posix(): path.read_bytes() for path in scripts}
-        self._files["page.css"] = b"\n".join(path.read_bytes() for path in styles)
-        self._files["plotly.js"] = plotly_script().read_bytes()
+        self._files = page_files()
         self._version = hashlib.sha256(b"".join(self._files.values())).hexdigest()[:12]
         threading.Thread(target=_compressed, args=[self._files["plotly.js"]], daemon=True).start()
 
@@ -38,8 +33,8 @@ class StaticFiles:
         """Relative, so that it works behind a path prefix."""
         return f"live/assets/{self._version}/{name}"
 
-    def names(self, folder: str) -> list[str]:
-        return [name for name in self._files if name.startswith(folder)]
+    def first_urls(self) -> list[str]:
+        return [self.url(name) for name in first_scripts(self._files)]
 
     def route(self) -> Route:
         return Route("/live/assets/{version}/{name:path}", self._serve)
