@@ -147,7 +147,11 @@ class Generation:
         room = _room(model, settings, len(prepared.ids))
 
         self.idle = tuple(idle_settings(settings, bool(model.eos_ids)))
-        self.notes = (*model.warnings, *prepared.notes, *self.idle)
+        self.notes = (
+            *model.warnings_at(len(prepared.ids) + min(room, max_new_tokens or room)),
+            *prepared.notes,
+            *self.idle,
+        )
         if settings.constraint and prepared.starts_reply:
             self.notes += (
                 f"{settings.constraint.name} covers only the new text, not the reply's start that you gave.",

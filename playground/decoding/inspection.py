@@ -52,7 +52,7 @@ def inspect_prompt(
     model: Model, prompt: Prompt, settings: Settings, top: int, extra: Sequence[Stage] = ()
 ) -> Inspection:
     top = checked_top(top)
-    ids, notes = list(prompt.ids), [*model.warnings, *prompt.notes]
+    ids, notes = list(prompt.ids), [*model.warnings_at(len(prompt.ids)), *prompt.notes]
     sampler, tokenizer, positions = sampler_for(model, settings, extra=extra), model.tokenizer, []
     for place, logits in _by_position(model, ids, notes):
         outcome = sampler(logits, ids[: place + 1], place + 1)

@@ -56,9 +56,10 @@ def check_characters(model: Model, count: int) -> None:
 
 
 def _too_long(model: Model, size: str) -> PlaygroundError:
-    return PlaygroundError(
+    message = (
         f"The prompt has {size}, but {model.name} reads at most {model.context_length:,} tokens. Shorten the prompt."
     )
+    return PlaygroundError(f"{message} {model.info.limit.note}" if model.info.limit else message)
 
 
 def checked_ids(model: Model, ids: Sequence[int] | Ids) -> tuple[int, ...]:

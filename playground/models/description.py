@@ -1,15 +1,16 @@
-"""What is said of a graph: its vocabulary, cache layout and limits, and the warnings that every result repeats."""
+"""What is said of a model: its vocabulary, cache layout and limits, and the warnings that every result repeats."""
 
 from playground.convert.architectures import family_names
 from playground.convert.names import HIDDEN, LOGITS
-from playground.models.info import ModelInfo, summarise
+from playground.models.info import LengthLimit, ModelInfo, summarise
 from playground.models.runtime.decoder import Capabilities, Decoder
-from playground.models.runtime.decoder_loader import LoadedDecoder
+from playground.models.runtime.decoder_loader import EXPORT_DYNAMIC, LoadedDecoder
 from playground.models.runtime.onnx_session import CPU, OnnxSession, describe_placement
 from playground.models.runtime.session import Session
 from playground.models.tokenization.tokenizer import NO_CHAT, Tokenizer
 
 _USE_THE_CHECKPOINT = f"Load the model's safetensors checkpoint ({family_names()}) to have"
+LAST_ONLY = "It gives logits for the last position only, so scoring a prompt takes a pass for each token."
 
 
 def describe(
@@ -17,7 +18,7 @@ def describe(
 ) -> ModelInfo:
     decoder = opened.decoder
     session = decoder.later.session
-    warnings = graph_warnings(decoder.capabilities)
+    warnings = model_warnings(decoder.capabilities, "graph")
     return ModelInfo(
         source=source,
         family=opened.family,
@@ -29,11 +30,12 @@ def describe(
         outputs=summarise(session.outputs.values()),
         cache_layout=_cache_layout(decoder),
         nbytes=opened.nbytes,
-        vocabulary=_vocabulary(decoder.capabilities.vocab_size, tokenizer, eos_ids),
+        vocabulary=describe_vocabulary(decoder.capabilities.vocab_size, tokenizer, eos_ids),
         context_length=decoder.context_length,
         missing=_missing(decoder, tokenizer),
         notes=(*warnings, *notes, *opened.notes, *_limits(decoder)),
         warnings=warnings,
+        limit=_fixed_length(decoder.first.fixed_length),
     )
 
 
@@ -43,7 +45,7 @@ def _placement(session: Session) -> str | None:
     return describe_placement("The chosen provider" if session.provider == CPU else session.provider, session.placement)
 
 
-def _vocabulary(width: int, tokenizer: Tokenizer, eos_ids: tuple[int, ...]) -> str:
+def describe_vocabulary(width: int, tokenizer: Tokenizer, eos_ids: tuple[int, ...]) -> str:
     text = f"{width:,} ids" if tokenizer.is_ids_only else f"{tokenizer.size:,} tokens"
     if width != tokenizer.size:
         text += f", {'padded to' if width > tokenizer.size else 'of which the model scores'} {width:,}"
@@ -88,17 +90,24 @@ def _missing(decoder: Decoder, tokenizer: Tokenizer) -> dict[str, str]:
     return missing
 
 
+def _fixed_length(tokens: int | None) -> LengthLimit | None:
+    if tokens is None or tokens == 1:
+        return None
+    return LengthLimit(
+        tokens, f"The graph's shape is fixed at {tokens:,} tokens, so shorter texts are padded. {EXPORT_DYNAMIC}"
+    )
+
+
 def _limits(decoder: Decoder) -> list[str]:
     capabilities, graph = decoder.capabilities, decoder.later
     is_fixed = capabilities.has_kv_cache and any(slot.time_axis is None for slot in graph.slots)
+    is_faulty = capabilities.sees_later_tokens or capabilities.is_random
     notes = {
-        "It gives logits for the last position only, so scoring a prompt takes a pass for each token.": LOGITS
-        in capabilities.last_only,
+        LAST_ONLY: LOGITS in capabilities.last_only and not capabilities.sees_later_tokens,
         "Its KV cache has a fixed size, and is not used.": bool(graph.slots)
-        and not (capabilities.has_kv_cache or capabilities.cache_fault),
-        "Its shape is fixed, so shorter texts are padded.": (decoder.first.fixed_length or 0) > 1,
+        and not (capabilities.has_kv_cache or capabilities.cache_fault or is_faulty),
         "It takes one text at a time, so beams and contrastive candidates run one after another.": (
-            not capabilities.supports_batch
+            not (capabilities.supports_batch or is_faulty)
         ),
         "After the prompt, it takes one token at a time.": capabilities.has_kv_cache
         and not capabilities.prefills_after_cache,
@@ -118,20 +127,28 @@ _CACHE_FAULTS = {
         "The graph's KV cache failed to run in a trial, so it is switched off here and every step runs the whole text."
     ),
 }
-IGNORES_CONTEXT = (
-    "The graph's logits do not depend on earlier tokens, as it is fed here: each token is read by itself. "
-    "A language model's would, so do not trust them. Check its attention mask and the axes of its token ids."
+_SEES_LATER_TOKENS = (
+    "The {kind} sees later tokens: its logits at one position change when a later token does. It has no causal mask, "
+    "or is an encoder, so in training it could read the answer. Here each position gets only the text up to it."
+)
+_RANDOM = (
+    "The {kind} gives other logits each time for the same text, so a seed cannot repeat a run. Look for dropout that "
+    "stays on outside training. Its noise hides any other fault."
+)
+_IGNORES_CONTEXT = (
+    "The {kind} ignores its context: in a trial, its logits do not depend on earlier tokens. That is right for a "
+    "bigram model. For any other, check its attention mask and the axes of its token ids."
 )
 DYNAMIC_QUANTISATION = (
     "The graph uses dynamic quantisation: it rounds activations by the largest in each forward pass, so a token's "
     "logits depend on which tokens are run with it, and differ with and without a KV cache."
 )
 _SOFTMAX = (
-    "The graph ends in a softmax: it outputs probabilities, so apply no other softmax to them. "
+    "The {kind} ends in a softmax: it outputs probabilities, so apply no other softmax to them. "
     "The logits shown here are their logarithms."
 )
 _LOG_SOFTMAX = (
-    "The graph ends in a log-softmax: it outputs log-probabilities, which are shown here as its logits. "
+    "The {kind} ends in a log-softmax: it outputs log-probabilities, which are shown here as its logits. "
     "A repetition penalty acts differently on them."
 )
 
@@ -140,12 +157,15 @@ def cache_warning(capabilities: Capabilities) -> str | None:
     return _CACHE_FAULTS[capabilities.cache_fault] if capabilities.cache_fault else None
 
 
-def graph_warnings(capabilities: Capabilities) -> tuple[str, ...]:
+def model_warnings(capabilities: Capabilities, kind: str) -> tuple[str, ...]:
+    """`kind` is what to call it: a graph, or a model."""
     found = (
-        capabilities.ignores_context and IGNORES_CONTEXT,
+        capabilities.is_random and _RANDOM,
+        capabilities.sees_later_tokens and _SEES_LATER_TOKENS,
+        capabilities.ignores_context and _IGNORES_CONTEXT,
         cache_warning(capabilities),
         capabilities.gives_probs and _SOFTMAX,
         capabilities.gives_logprobs and _LOG_SOFTMAX,
         capabilities.quantises_dynamically and DYNAMIC_QUANTISATION,
     )
-    return tuple(warning for warning in found if warning)
+    return tuple(warning.format(kind=kind) for warning in found if warning)

@@ -23,6 +23,14 @@ ABILITIES = {
 
 
 @dataclass(frozen=True)
+class LengthLimit:
+    """A length that the model's author chose, and may not expect to meet: a block size, or a graph's fixed shape."""
+
+    tokens: int
+    note: str
+
+
+@dataclass(frozen=True)
 class ModelInfo:
     source: str
     family: str
@@ -46,6 +54,7 @@ class ModelInfo:
     """How the GGUF file that the model came from stores its weights, such as "Q8_0"."""
     placement: str | None = None
     """If an execution provider other than the CPU was asked for: a sentence on how much of the graph it runs."""
+    limit: LengthLimit | None = None
 
     @property
     def where_it_runs(self) -> str:
@@ -68,6 +77,7 @@ class ModelInfo:
             ("Cache layout", self.cache_layout),
             *((heading, reason) for ability, reason in self.missing.items() if (heading := ABILITIES[ability])),
             *(("Warning" if note in self.warnings else "Note", note) for note in self.notes),
+            *([("Note", self.limit.note)] if self.limit else []),
         ]
 
 

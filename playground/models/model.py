@@ -115,6 +115,11 @@ class Model(Displayed, ABC):
         if not self.can(ability):
             raise PlaygroundError(self.info.missing[ability])
 
+    def warnings_at(self, length: int) -> tuple[str, ...]:
+        """The warnings for a result about a text of this many tokens."""
+        limit = self.info.limit
+        return (*self.warnings, limit.note) if limit and length >= limit.tokens else self.warnings
+
     def encode(
         self, text: str | Messages | Conversation, chat: bool = False, template_options: TemplateOptions | None = None
     ) -> list[int]:

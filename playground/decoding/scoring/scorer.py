@@ -59,8 +59,8 @@ class Scorer:
     ) -> ContinuationScores:
         model, given = self._model, _listed(continuations)
         encoder = PromptEncoder(model, prompt, chat, template_options)
-        prompt_ids, notes = encoder.ids, [*model.warnings, *encoder.notes]
         sequences = [self._encode(encoder, each, place) for place, each in enumerate(given, 1)]
+        prompt_ids, notes = encoder.ids, [*model.warnings_at(max(map(len, sequences))), *encoder.notes]
         texts = [each if isinstance(each, str) else model.decode(each) for each in given]
         kept = [common_length(prompt_ids, ids) for ids in sequences]
         merged = [count < len(prompt_ids) for count in kept]

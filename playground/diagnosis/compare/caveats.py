@@ -31,6 +31,10 @@ def faults(a: Side, b: Side, positions: Sequence[ComparedPosition]) -> Iterator[
             yield Finding(f"{owner}'s {_CACHE_FAULTS[side.capabilities.cache_fault]}.")
         if side.settings is None and side.capabilities.ignores_context:
             yield Finding(f"{owner}'s logits ignore the earlier tokens.")
+        if side.settings is None and side.capabilities.sees_later_tokens:
+            yield Finding(f"{owner}'s logits depend on later tokens.")
+        if side.capabilities.is_random:
+            yield Finding(f"{owner}'s logits differ from one run to the next.")
     for place, letter in enumerate("AB"):
         if broken := [at for at in positions if at.difference.broken[place]]:
             yield Finding(

@@ -41,6 +41,10 @@ class Capabilities:
     """Why a KV cache that the graph has is not used: it gives other logits, or it does not run."""
     ignores_context: bool = False
     """The last position's logits stay the same when earlier tokens change."""
+    sees_later_tokens: bool = False
+    """A position's logits change when later tokens do, so each position is run with only the text up to it."""
+    is_random: bool = False
+    """The same text gives other logits each time."""
     had_windowed_cache: bool = False
     """The export's sliding-window KV cache is run as one that keeps every token."""
     quantises_dynamically: bool = False

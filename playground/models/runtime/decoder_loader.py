@@ -29,6 +29,10 @@ _WINDOWED_CACHE = (
     "Its sliding-window layers evict old tokens from their KV cache (sliding_window_cache). Here they keep every "
     "token, which gives the same logits."
 )
+EXPORT_DYNAMIC = (
+    "For a dynamic length, export it again with torch.onnx.export(..., dynamic_shapes=({1: torch.export.Dim.DYNAMIC},))"
+    ', or with dynamo=False, input_names=["ids"] and dynamic_axes={"ids": {1: "tokens"}}.'
+)
 _NO_CONTEXT = (
     f"Its files give no context length, so {_ASSUMED_CONTEXT:,} is assumed. Set `context_length` in a catalogue."
 )
@@ -145,7 +149,8 @@ def _traced_at_one_length(graph: Graph, entry: CatalogueEntry, survey: GraphSurv
         found = f"The graph failed a trial run on a few tokens: {error.cause} Export it again."
         if graph.slots or graph.fixed_length:
             raise PlaygroundError(found) from None
-        raise needs_field(f"{found} It may have been traced at one length.", "context_length", "128") from None
+        traced = f"{found} It may have been traced at one length. {EXPORT_DYNAMIC}"
+        raise needs_field(traced, "context_length", "128") from None
     fixed = replace(graph, fixed_length=entry.context_length)
     return probe(fixed, fixed, survey, entry.context_length)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from playground.convert.names import HIDDEN, LOGITS, GraphSurvey
 from playground.errors import PlaygroundError
+from playground.models.faults import ROUGH_TOLERANCE, are_logprobs, are_probs, distance, find_faults, tolerance_of
 from playground.models.runtime.context import Context
 from playground.models.runtime.decoder import Capabilities, Decoder
 from playground.models.runtime.graph import ForwardCall, Graph
@@ -18,11 +19,6 @@ from playground.models.runtime.session import Array, RunError
 # Small enough for any vocabulary, and clear of the usual padding ids. The two differ after their third token.
 _SEQUENCES = np.array([[5, 3, 7, 4, 8, 6], [5, 3, 7, 9, 4, 3]])
 _SHARED = 3
-# Differs from the first sequence in all but its last token.
-_OTHER_CONTEXT = np.array([9, 8, 4, 3, 5, 6])
-# Two ways to compute the same logits may differ by this fraction of the distance between the two sequences' logits.
-_TOLERANCES = {"fp64": 1e-3, "fp32": 1e-3, "fp16": 0.05}
-_ROUGH_TOLERANCE = 0.25
 
 
 def probe(first: Graph, later: Graph, survey: GraphSurvey, context_length: int) -> Decoder:
@@ -34,20 +30,22 @@ def probe(first: Graph, later: Graph, survey: GraphSurvey, context_length: int) 
         raise PlaygroundError("The graph gives NaN for logits. If it is float16, export it again in float32.")
     # Accelerators may multiply float32 with fewer bits.
     on_cpu = first.session.provider.startswith("CPU")
-    share = _TOLERANCES.get(survey.precision, _ROUGH_TOLERANCE) if on_cpu else _ROUGH_TOLERANCE
-    tolerance = share * _distance(*expected[:, _SHARED:])
-    if _distance(*expected[:, :_SHARED]) > tolerance and not survey.quantises_dynamically:
-        raise PlaygroundError(
-            "The graph is not a causal decoder: its output at one position depends on later tokens. "
-            "It is an encoder, or was traced without its causal mask. Export a decoder-only language model."
-        )
-
+    share = tolerance_of(survey.precision) if on_cpu else ROUGH_TOLERANCE
+    tolerance = share * distance(*expected[:, _SHARED:])
+    faults = find_faults(
+        lambda ids: _read(decoder, ids[None], ids.size)[0], sequences[:1], decoder.capabilities.vocab_size, share
+    )
+    faults["sees_later_tokens"] &= not survey.quantises_dynamically
     decoder = _with(
         decoder,
-        ignores_context=_ignores_context(decoder, expected),
+        **faults,
         quantises_dynamically=survey.quantises_dynamically,
         had_windowed_cache=survey.had_windowed_cache,
     )
+    if faults["sees_later_tokens"]:  # Only the last position of a pass has nothing later to see.
+        return _with(decoder, last_only=frozenset({LOGITS, HIDDEN}))
+    if faults["is_random"]:  # No shortcut can be checked.
+        return decoder
 
     def improved(capability: str, rows: int, step: int) -> Decoder:
         trial = _with(decoder, **{capability: True})
@@ -77,14 +75,6 @@ def _with(decoder: Decoder, **capabilities: Any) -> Decoder:
     return replace(decoder, capabilities=replace(decoder.capabilities, **capabilities))
 
 
-def _ignores_context(decoder: Decoder, expected: Array) -> bool:
-    """Whether changing every token but the last leaves the last logits as they were."""
-    if expected.shape[1] < len(_OTHER_CONTEXT):
-        return False
-    changed = _read(decoder, _OTHER_CONTEXT[None], len(_OTHER_CONTEXT))
-    return _distance(changed[0, -1], expected[0, -1]) <= 1e-5 * _distance(*expected[:, -1])
-
-
 def _fault(
     decoder: Decoder, sequences: Array, step: int, expected: Array, tolerance: float
 ) -> Literal["differs", "fails"] | None:
@@ -95,7 +85,7 @@ def _fault(
             pairs.append((_read(decoder, sequences, step, all_logits=False)[:, -1], expected[:, -1]))
     except RunError:
         return "fails"
-    agrees = all(found.shape == wanted.shape and _distance(found, wanted) <= tolerance for found, wanted in pairs)
+    agrees = all(found.shape == wanted.shape and distance(found, wanted) <= tolerance for found, wanted in pairs)
     return None if agrees else "differs"
 
 
@@ -125,18 +115,14 @@ def _baseline(first: Graph, later: Graph, sequences: Array, context_length: int)
         prefills_after_cache=False,
         supports_batch=False,
         last_only=last_only,
-        gives_probs=bool(row.min() >= 0 and abs(row.sum() - 1) < 0.01),
-        gives_logprobs=bool(row.max() <= 0 and _sums_to_one(outputs[LOGITS][0])),
+        gives_probs=are_probs(row),
+        gives_logprobs=are_logprobs(outputs[LOGITS][0]),
     )
     if len(row) <= sequences.max():
         raise PlaygroundError(
             f"The graph gives {len(row)} scores, so it is a classifier. Export a decoder with its LM head."
         )
     return Decoder(first, later, capabilities, context_length)
-
-
-def _sums_to_one(logprobs: Array) -> bool:
-    return bool(np.all(np.abs(np.exp(np.minimum(logprobs, 1).astype(np.float64)).sum(axis=-1) - 1) < 1e-3))
 
 
 def _read(decoder: Decoder, sequences: Array, step: int, all_logits: bool = True) -> Array:
@@ -146,11 +132,3 @@ def _read(decoder: Decoder, sequences: Array, step: int, all_logits: bool = True
     return np.hstack(
         [context.feed(part, all_logits=all_logits).logits for part in np.split(sequences, list(ends), axis=1)]
     )
-
-
-def _distance(one: Array, other: Array) -> float:
-    """The root mean square, leaving out bans and any shift of a whole row, which changes no probability."""
-    if one.size == 0:
-        return 0.0
-    difference = np.maximum(one, -1e4).astype(np.float64) - np.maximum(other, -1e4)
-    return float(np.sqrt(difference.var(axis=-1).mean()))

@@ -138,7 +138,7 @@ def model(request: ModelRequest, services: Services) -> ModelDetails:
         "chat": opened.tokenizer.has_chat_template,
         "ids_only": opened.tokenizer.is_ids_only,
         "missing": dict(info.missing),
-        "warnings": info.warnings,
+        "warnings": opened.warnings_at(opened.context_length),
         # A hosted server does not show visitors the paths of its files.
         "rows": [row for row in info.rows() if not (services.hosting.hosted and row[1] == info.source)],
     }

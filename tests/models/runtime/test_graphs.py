@@ -252,7 +252,6 @@ def taking(name):
     ("build", "words"),
     [
         (embeddings_only, "no LM head"),
-        (looks_ahead, "It is an encoder"),
         (classifier, "classifier"),
         (overflows, "NaN"),
         (taking("inputs_embeds"), "inputs_embeds"),
@@ -262,6 +261,28 @@ def taking(name):
 )
 def test_a_graph_that_is_no_decoder_is_named_for_what_it_is(build, words, tmp_path):
     assert words in refusal(toy(tmp_path, build))
+
+
+def test_a_graph_that_sees_later_tokens_opens_with_a_warning_and_is_never_shown_them(tmp_path):
+    model = playground.load(toy(tmp_path, looks_ahead))
+    assert "sees later tokens" in model.warnings[0]
+    # The sum over the tokens from here to the end is, at the end, the token's own embedding.
+    assert_steps_like(model, IDS, TABLE[IDS] @ HEAD, TABLE[IDS])
+
+
+def test_a_graph_that_draws_random_numbers_opens_with_a_warning(tmp_path):
+    def build(graph, x):
+        head(graph, graph.op("Mul", running_sum(graph, x), graph.op("RandomUniformLike", x)))
+
+    assert ["other logits each time" in each for each in playground.load(toy(tmp_path, build)).warnings] == [True]
+
+
+def test_a_fixed_length_says_how_to_export_a_dynamic_one_when_a_text_meets_it(tmp_path):
+    model = playground.load(toy(tmp_path, lambda graph, x: head(graph, running_sum(graph, x)), (1, 16)))
+    assert playground.generate(model, [1], max_new_tokens=3).notes == ()
+    assert "dynamic_axes" in playground.generate(model, [1], max_new_tokens=30).notes[0]
+    with pytest.raises(playground.PlaygroundError, match=r"fixed at 16 tokens.*dynamic_axes"):
+        playground.generate(model, [1] * 17)
 
 
 def test_external_data_outside_the_folder_is_not_read(tmp_path):
