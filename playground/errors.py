@@ -13,6 +13,10 @@ class PlaygroundError(Exception):
     run: Any = None
 
 
+class ModelChangedError(PlaygroundError):
+    """A name or a server's address now stands for another model than it did."""
+
+
 def describe_invalid(error: "ValidationError") -> str:
     """The first thing that pydantic found wrong, as one sentence."""
     first = error.errors(include_url=False, include_input=False)[0]

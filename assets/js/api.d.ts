@@ -37,8 +37,18 @@ declare namespace Api {
       answer: ReadPrompt;
       item: ReadPrompt;
     };
+    "explore/text": {
+      request: DecodeRequest;
+      answer: DecodedText;
+      item: DecodedText;
+    };
     "explore/answer": {
       request: AnswerRequest;
+      answer: AnsweredPrompt;
+      item: AnsweredPrompt;
+    };
+    "explore/edit": {
+      request: EditRequest;
       answer: AnsweredPrompt;
       item: AnsweredPrompt;
     };
@@ -52,11 +62,6 @@ declare namespace Api {
       answer: SamplerBug[];
       item: SamplerBug[];
     };
-    "explore/text": {
-      request: TextRequest;
-      answer: DecodedText;
-      item: DecodedText;
-    };
     "explore/score": {
       request: ScoreRequest;
       answer: (Rating | null)[];
@@ -64,8 +69,8 @@ declare namespace Api {
     };
     "explore/view": {
       request: PositionRequest;
-      answer: PositionChart;
-      item: PositionChart;
+      answer: PositionChart | EndWithoutChart;
+      item: PositionChart | EndWithoutChart;
     };
     "explore/explain": {
       request: ExplainRequest;
@@ -121,6 +126,11 @@ declare namespace Api {
       request: LayersRequest;
       answer: LayersView;
       item: LayersView;
+    };
+    "explore/rank": {
+      request: RankRequest;
+      answer: Ranking;
+      item: Ranking;
     };
     "explore/link": {
       request: RunRequest;
@@ -313,6 +323,7 @@ declare namespace Api {
     description: string;
     size?: string;
     ready: boolean;
+    detail?: string;
     examples: ExamplePrompt[];
   }
   export interface ExamplePrompt {
@@ -404,6 +415,7 @@ declare namespace Api {
   }
   export interface ModelRequest {
     model: string;
+    fingerprint?: string | null;
   }
   export interface ModelDetails {
     name: string;
@@ -411,7 +423,9 @@ declare namespace Api {
     description: string;
     size?: string;
     ready: boolean;
+    detail?: string;
     examples: ExamplePrompt[];
+    fingerprint: string;
     precision: string;
     quantisation: string | null;
     vocab_size: number;
@@ -433,6 +447,7 @@ declare namespace Api {
     precision?: string;
     adapter?: string;
     tokenizer?: string;
+    name?: string;
   }
   export interface ConstraintRequest {
     model: string;
@@ -440,6 +455,7 @@ declare namespace Api {
   }
   export interface MasksRequest {
     model: string;
+    fingerprint?: string | null;
     ids: number[];
     prompt_length: number;
     settings: SettingValues;
@@ -459,6 +475,7 @@ declare namespace Api {
     options?: string;
     model: string;
     text: string;
+    also?: number[];
   }
   export interface Message {
     role: string;
@@ -478,8 +495,21 @@ declare namespace Api {
     start?: number;
     end?: number;
   }
+  export interface DecodeRequest {
+    model: string;
+    fingerprint?: string | null;
+    ids: number[];
+    prompt_length: number;
+    start?: number | null;
+  }
+  export interface DecodedText {
+    prompt: string;
+    written: string;
+    message: string;
+  }
   export interface AnswerRequest {
     model: string;
+    fingerprint?: string | null;
     ids: number[];
     prompt_length: number;
     turns: TurnInput[];
@@ -502,8 +532,18 @@ declare namespace Api {
     turns: TurnOutput[];
     kept: number;
   }
+  export interface EditRequest {
+    model: string;
+    fingerprint?: string | null;
+    ids: number[];
+    prompt_length: number;
+    messages: Message[];
+    reply?: string;
+    options?: string;
+  }
   export interface TypedRequest {
     model: string;
+    fingerprint?: string | null;
     ids: number[];
     prompt_length: number;
     settings?: SettingValues;
@@ -528,17 +568,9 @@ declare namespace Api {
     id: string;
     title: string;
   }
-  export interface TextRequest {
-    model: string;
-    ids: number[];
-    prompt_length: number;
-  }
-  export interface DecodedText {
-    prompt: string;
-    written: string;
-  }
   export interface ScoreRequest {
     model: string;
+    fingerprint?: string | null;
     ids: number[];
     prompt_length: number;
     start: number;
@@ -551,6 +583,7 @@ declare namespace Api {
   }
   export interface PositionRequest {
     model: string;
+    fingerprint?: string | null;
     ids: number[];
     prompt_length: number;
     settings?: SettingValues;
@@ -581,6 +614,7 @@ declare namespace Api {
     label: string;
     text: string;
     cut_by: string | null;
+    rank?: number;
   }
   export interface CandidateColumn {
     name: "logit" | "model" | "sampler";
@@ -594,8 +628,13 @@ declare namespace Api {
     value: number | null;
     size: number | null;
   }
+  export interface EndWithoutChart {
+    problem: string;
+    finish: string;
+  }
   export interface ExplainRequest {
     model: string;
+    fingerprint?: string | null;
     ids: number[];
     prompt_length: number;
     settings?: SettingValues;
@@ -613,6 +652,7 @@ declare namespace Api {
   }
   export interface StepRequest {
     model: string;
+    fingerprint?: string | null;
     ids: number[];
     prompt_length: number;
     settings?: SettingValues;
@@ -634,10 +674,11 @@ declare namespace Api {
     label: string;
     number: number | null;
     rating: Rating | null;
-    view: PositionChart | null;
+    view: PositionChart | EndWithoutChart | null;
   }
   export interface ReplayRequest {
     model: string;
+    fingerprint?: string | null;
     ids: number[];
     prompt_length: number;
     settings?: SettingValues;
@@ -656,7 +697,7 @@ declare namespace Api {
   }
   export interface RecordedDraw {
     position: number;
-    number: number;
+    number?: number | null;
     seed?: number;
   }
   export interface WhatIf {
@@ -673,11 +714,12 @@ declare namespace Api {
     columns: string[];
     rows: StagesRow[];
     totals: string[][];
-    chosen: number;
+    chosen: number | null;
   }
   export interface StagesRow {
     id: number;
     label: string;
+    rank: number | null;
     cells: string[];
   }
   export interface EngineRow {
@@ -687,6 +729,7 @@ declare namespace Api {
   }
   export interface DrawRequest {
     model: string;
+    fingerprint?: string | null;
     ids: number[];
     prompt_length: number;
     settings?: SettingValues;
@@ -721,6 +764,7 @@ declare namespace Api {
   }
   export interface FindRequest {
     model: string;
+    fingerprint?: string | null;
     ids: number[];
     prompt_length: number;
     settings?: SettingValues;
@@ -746,6 +790,7 @@ declare namespace Api {
   }
   export interface SweepRequest {
     model: string;
+    fingerprint?: string | null;
     ids: number[];
     prompt_length: number;
     settings?: SettingValues;
@@ -763,6 +808,7 @@ declare namespace Api {
   }
   export interface PositionsRequest {
     model: string;
+    fingerprint?: string | null;
     ids: number[];
     prompt_length: number;
     first?: number;
@@ -774,12 +820,19 @@ declare namespace Api {
     headers: string[];
     rows: string[][];
   }
+  export interface TextRequest {
+    model: string;
+    fingerprint?: string | null;
+    ids: number[];
+    prompt_length: number;
+  }
   export interface AlongView {
     figure: Figure;
     summary: string;
   }
   export interface LayersRequest {
     model: string;
+    fingerprint?: string | null;
     ids: number[];
     prompt_length: number;
     settings?: SettingValues;
@@ -798,6 +851,23 @@ declare namespace Api {
   export interface LayersView {
     tokens: Figure;
     rank: Figure;
+  }
+  export interface RankRequest {
+    model: string;
+    fingerprint?: string | null;
+    ids: number[];
+    prompt_length: number;
+    texts: string[];
+    typed?: string;
+  }
+  export interface Ranking {
+    headers: string[];
+    rows: RankedText[];
+    notes: string[];
+  }
+  export interface RankedText {
+    text: string;
+    cells: string[];
   }
   export interface RunRequest {
     run: SavedRunInput;

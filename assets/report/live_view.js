@@ -21,7 +21,7 @@ function number(value) {
 const bestFirst = (values, top) => topIds(values, top).sort((a, b) => values[b] - values[a] || a - b);
 
 /**
- * The model's `best` tokens, whose last places go to those of `also` and to any that the sampler lifts from far down.
+ * The model's `best` tokens, then those of `also` and a few that the sampler lifts from further down.
  * @param {number[]} best
  * @param {Float64Array} logits
  * @param {Float64Array} probs The sampler's.
@@ -33,9 +33,7 @@ function shownTokens(best, logits, probs, also) {
   const lifted = bestFirst(probs, best.length).filter((id) => probs[id] > floor);
   const room = Math.max(Math.floor(best.length / 3), also.length, 1);
   const extra = [...new Set([...also, ...lifted])].filter((id) => !best.includes(id)).slice(0, room);
-  const droppable = best.slice(1).filter((id) => !also.includes(id));
-  const dropped = droppable.slice(Math.max(droppable.length - extra.length, 0));
-  return [...best.filter((id) => !dropped.includes(id)), ...extra.sort((a, b) => logits[b] - logits[a])];
+  return [...best, ...extra.sort((a, b) => logits[b] - logits[a])];
 }
 
 /**
@@ -160,9 +158,11 @@ export function livePosition(data, position) {
       sampler: cellsOf(after, shape, ends),
     };
     /** @type {Omit<Api.ChartRow, "text">[]} */
-    const rows = ids.map((id) => {
+    const rows = ids.map((id, place) => {
       const stage = logits[id] === -Infinity ? -1 : results.findIndex((result) => result[id] === -Infinity);
-      return { id, label: labels[id], cut_by: stage < 0 ? null : `cut by ${names[stage]}` };
+      const ahead = () => logits.filter((logit, other) => logit > logits[id] || (logit === logits[id] && other < id));
+      const rank = place < best.length ? undefined : 1 + ahead().length;
+      return { id, label: labels[id], rank, cut_by: stage < 0 ? null : `cut by ${names[stage]}` };
     });
     if (ids.length < labels.length) {
       /** @param {Float64Array} all */

@@ -20,8 +20,9 @@ def finish_at(model: "Model", settings: Settings, history: Sequence[int], prompt
         return "eos"
     if len(written) and settings.stop and _completes_stop(model, settings, history, prompt_length):
         return "stop"
-    # With no end-of-text token, a model has no other way to end a text that its constraint lets go no further.
-    state = None if model.eos_ids else constraint_state(model, settings, written)
+    # A text that its constraint lets go no further ends here, if the model has no end-of-text token or may not list it.
+    can_write_end = model.eos_ids and (settings.constraint is None or model.can("whole_vocabulary"))
+    state = None if can_write_end else constraint_state(model, settings, written)
     if state and state.is_complete and not state.next_bytes:
         return "constraint"
     if settings.max_length and len(history) >= settings.max_length:

@@ -2,11 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
-from playground.errors import PlaygroundError
+from playground.errors import ModelChangedError, PlaygroundError
 from playground.models.tokenization.conversation import Conversation
 from playground.servers.client import ServerClient, ServerError
 from playground.servers.responses import MALFORMED, ResponseChoice, ResponsePosition, ServerResponse, parse_response
@@ -69,6 +69,24 @@ class Server(ABC):
     def render(self, conversation: Conversation) -> str:
         """The messages in the server's own chat template, followed by the opening of a reply."""
         raise PlaygroundError(f"{self.title} does not show what its chat template makes of a conversation.")
+
+    def weights_in(self, listing: Mapping[str, Any]) -> dict[str, Any]:
+        """What an entry in the list of models says of the weights. Only Ollama's date is theirs."""
+        meta = listing["meta"] if isinstance(listing.get("meta"), dict) else {}
+        date = listing.get("created") if self.kind == "ollama" else None
+        fields = {"id": listing.get("id"), "root": listing.get("root"), "size": meta.get("size"), "date": date}
+        return {name: value for name, value in fields.items() if value is not None}
+
+    def check_unchanged(self) -> None:
+        """Refuse to go on if the server no longer lists these weights. It is not asked if requests have a budget."""
+        if self.kind == "openai" or self.client.max_requests is not None:
+            return
+        mine, listed = self.weights_in(self.listing), []
+        with suppress(ServerError), self.reading():
+            listed = [self.weights_in(entry) for entry in self.client.get(f"{self.root}/v1/models")["data"]]
+        # A field that only one side has says nothing: a server that loads on demand gives a size only while loaded.
+        if listed and not any(mine | theirs == theirs | mine for theirs in listed):
+            raise ModelChangedError(str(self.client.error("now runs another model. Open the model again.")))
 
     def post(self, route: str, request: Mapping[str, Any]) -> Any:
         """The JSON that one of this kind of server's own routes gives for the model."""

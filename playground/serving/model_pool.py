@@ -72,15 +72,19 @@ class ModelPool(ModelList):
         with self._loader_hidden(name):
             return self._for_this_visitor(self._load(spec, name_only if self._hosting.hosted else progress))
 
-    def open(self, spec: ModelSpec, progress: Progress | None = None) -> str:
+    def open(self, spec: ModelSpec, progress: Progress | None = None, name: str = "") -> str:
         if self._hosting.hosted:
             raise PlaygroundError("This server offers only the models in its list. Run your own to open any other.")
-        return super().open(spec, progress)
+        return super().open(spec, progress, name)
 
     def tokenizer(self, name: str) -> Tokenizer:
         self._spec(name)  # An unknown name is the visitor's mistake, which they may see.
         with self._loader_hidden(name):
             return super().tokenizer(name)
+
+    def unload(self, name: str) -> None:
+        with self._lock:
+            super().unload(name)
 
     def _for_this_visitor(self, model: Model) -> Model:
         """A server's model remembers words and texts, so each visitor has a copy."""
@@ -102,9 +106,9 @@ class ModelPool(ModelList):
     def _advice(self) -> str:
         return "" if self._hosting.hosted else super()._advice()
 
-    def _add(self, spec: ModelSpec) -> str:
+    def _add(self, spec: ModelSpec, wanted: str = "") -> str:
         with self._lock:
-            return super()._add(spec)
+            return super()._add(spec, wanted)
 
     def _load(self, spec: ModelSpec, progress: Progress | None, reload: bool = False) -> Model:
         with self._lock:

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from pydantic_core import to_json
 from typing_extensions import TypedDict
 
-from playground.errors import PlaygroundError, describe_invalid
+from playground.errors import ModelChangedError, PlaygroundError, describe_invalid
 from playground.sampling.stages.processors import ProcessorError
 from playground.servers.client import ServerError
 
@@ -35,6 +35,12 @@ class UnknownModelError(RequestError):
     """After a restart, the page answers this by opening the user's own model again."""
 
     kind = "unknown-model"
+
+
+class OtherModelError(RequestError):
+    """Explore answers this by looking for the model that wrote its run."""
+
+    kind = "other-model"
 
 
 class ForgottenError(RequestError):
@@ -70,6 +76,8 @@ def as_request_error(error: Exception) -> RequestError:
         return error
     if isinstance(error, ServerError):
         return ModelServerError(str(error))
+    if isinstance(error, ModelChangedError):
+        return OtherModelError(str(error))
     if isinstance(error, ProcessorError):
         return ProcessorFaultError(str(error))
     if isinstance(error, PlaygroundError):

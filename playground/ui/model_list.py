@@ -1,10 +1,12 @@
 """The models that a page may use, each under a name. A request holds only that name, never a path or a repo id."""
 
+import re
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NotRequired, Self
+from weakref import WeakKeyDictionary
 
 from typing_extensions import TypedDict
 
@@ -24,6 +26,7 @@ from playground.models.catalogue import shipped_entries
 from playground.models.hub_links import is_hub_link, short_form
 from playground.models.server_address import ServerAddress, is_server_url
 from playground.ui.errors import UnknownModelError
+from playground.ui.fingerprint import fingerprint_of
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,12 @@ class ModelSpec:
     def entry(self) -> CatalogueEntry | None:
         """Looked up once, so that no request reads the user's catalogue."""
         return find_entry(self.source)
+
+    @property
+    def repo(self) -> str | None:
+        """Where the catalogue gets the weights, if they are used as published."""
+        entry = None if self.loaded or self.adapter else self.entry
+        return f"{entry.repo}@{entry.revision}:{entry.file}" if entry and entry.repo and not entry.adapter else None
 
     @property
     def has_key(self) -> bool:
@@ -115,6 +124,8 @@ class ListedModel(TypedDict):
     description: str
     size: NotRequired[str]
     ready: bool
+    #: What tells it from others, where its name does not: a server's kind and model, or a path.
+    detail: NotRequired[str]
     examples: list[ExamplePrompt]
 
 
@@ -128,6 +139,7 @@ class ModelList:
         self._on_unload = on_unload
         self._specs: dict[str, ModelSpec] = {}
         self._loaded: OrderedDict[ModelSpec, Model] = OrderedDict()
+        self._fingerprints: WeakKeyDictionary[Model, str] = WeakKeyDictionary()
         held = {spec.name for spec in first if spec.loaded}
         for spec in (*first, *(spec for spec in listed if spec.name not in held)):
             self._add(spec)
@@ -147,18 +159,38 @@ class ModelList:
     def get(self, name: str, progress: Progress | None = None) -> Model:
         return self._load(self._spec(name), progress)
 
-    def open(self, spec: ModelSpec, progress: Progress | None = None) -> str:
-        """Load the user's own model and give it a name."""
+    def open(self, spec: ModelSpec, progress: Progress | None = None, name: str = "") -> str:
+        """Load the user's own model and give it a name: `name`, which it had before a restart, if that is free."""
         entry = spec.entry
         self._load(
             spec, progress, reload=entry is None or bool(entry.path or entry.url or spec.adapter or spec.tokenizer)
         )
-        return self._add(spec)
+        return self._add(spec, name)
+
+    def unload(self, name: str) -> None:
+        if model := self._loaded.pop(self._spec(name), None):
+            self._on_unload(model)
+
+    def fingerprint(self, name: str, model: Model, will_wait: Callable[[], None]) -> str:
+        """Of the model that is loaded under that name. The first call runs it, after `will_wait`."""
+        if (found := self._fingerprints.get(model)) is None:
+            will_wait()
+            found = self._fingerprints[model] = fingerprint_of(model, self._spec(name).repo)
+        return found
+
+    def namesakes(self, name: str) -> list[str]:
+        """The names of the models that would have this one, but for a number: "onnx" and "onnx #2"."""
+        plain = re.sub(r" #\d+$", "", name)
+        return [listed for listed, spec in self._specs.items() if spec.name == plain]
 
     def tokenizer(self, name: str) -> Tokenizer:
         """A model's tokenizer, without loading its weights."""
         spec, model = self._spec(name), self.loaded(name)
         return model.tokenizer if model else load_tokenizer(spec.tokenizer or spec.source)
+
+    def source(self, name: str) -> str:
+        """It may name the host's files, or hold a server's credentials."""
+        return self._spec(name).source
 
     def entry(self, name: str) -> CatalogueEntry | None:
         return self._spec(name).entry
@@ -196,8 +228,10 @@ class ModelList:
         """For someone who has asked for a model that is not listed."""
         return " To use your own, choose “Open another model…” in the picker."
 
-    def _add(self, spec: ModelSpec) -> str:
-        name, number = spec.name, 1
+    def _add(self, spec: ModelSpec, wanted: str = "") -> str:
+        is_numbered = re.fullmatch(rf"{re.escape(spec.name)} #\d+", wanted)
+        listed = next((name for name, other in self._specs.items() if other == spec), spec.name)
+        name, number = wanted if is_numbered else listed, 1
         while self._specs.get(name, spec) != spec:
             number += 1
             name = f"{spec.name} #{number}"

@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 
 from playground.decoding.caches.prefix_cache import PrefixCache
 from playground.decoding.prompt import Prompt, PromptInput, checked_ids, prepare_prompt
-from playground.errors import PlaygroundError
+from playground.errors import ModelChangedError, PlaygroundError
 from playground.lessons.basics.lesson import MarkdownLesson
 from playground.lru_cache import MEGABYTE, LRUCache
 from playground.models import Model, Progress, TemplateOptions, Tokenizer
@@ -18,6 +18,7 @@ from playground.sampling.distribution import Distribution
 from playground.sampling.maths import Floats
 from playground.sampling.order import with_order_for
 from playground.sampling.stages.processors import Processor, ProcessorValues, running_stages
+from playground.ui.fingerprint import matches
 from playground.ui.model_list import ModelList, ModelSpec
 
 Value = TypeVar("Value")
@@ -117,6 +118,16 @@ class Services:
             return model
         self.will_wait()
         return self.models.get(name)
+
+    def fingerprint(self, name: str) -> str:
+        return self.models.fingerprint(name, self.model(name), self.will_wait)
+
+    def same_model(self, name: str, fingerprint: str | None) -> Model:
+        """As `model`, for a run. A name can pass to another model, and the run's fingerprint shows if it has."""
+        model = self.model(name)
+        if fingerprint and not matches(fingerprint, self.models.fingerprint(name, model, self.will_wait)):
+            raise ModelChangedError(f"This run was made with another model than the one now called {name[:100]}.")
+        return model
 
     def tokenizer(self, name: str) -> Tokenizer:
         """A listed model's tokenizer. A catalogue's model is not loaded for it, unless it is on a server."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, NotRequired
 
 import numpy as np
 from typing_extensions import TypedDict
@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 from playground.sampling import Outcome
 from playground.sampling.candidate import Candidate, Labeller
 from playground.sampling.formatting import marked, number, percent, plural
-from playground.sampling.maths import Floats, bits, rough_entropy, top_ids
+from playground.sampling.maths import Floats, bits, rank, rough_entropy, top_ids
 from playground.sampling.settings import stage_label
 
 #: `cut_by` of the row for all other tokens, when none of them survives. Different stages may have cut them.
@@ -31,6 +31,8 @@ class ChartRow(TypedDict):
     #: The whole row as a screen reader says it.
     text: str
     cut_by: str | None
+    #: For a token from below the model's best.
+    rank: NotRequired[int]
 
 
 class CandidateRow(ChartRow):
@@ -70,9 +72,9 @@ class CandidatesView(TypedDict):
 
 
 def shown_tokens(outcome: Outcome, top: int, also: Sequence[int] = ()) -> list[int]:
-    """The model's best tokens in its order, so that rows stay put while a slider moves; then those of `also`.
+    """The model's best tokens in its order, so that rows stay put while a slider moves.
 
-    A token that the sampler lifts from far down, by a bias or because those above it are cut, takes the last places.
+    After them come those of `also`, and a few that the sampler lifts from further down, as a bias or a penalty can.
     One that a server does not list has no values to show, and is left out.
     """
     best, also = outcome.raw.best(top).tolist(), [token for token in also if outcome.raw.lists(token)]
@@ -82,11 +84,7 @@ def shown_tokens(outcome: Outcome, top: int, also: Sequence[int] = ()) -> list[i
         lifted = lifted[top_ids(outcome.probs[lifted], top)]
     extra = [token for token in dict.fromkeys([*also, *lifted.tolist()]) if token not in best]
     extra = extra[: max(top // 3, len(also), 1)]
-    if not extra:
-        return best
-    droppable = [token for token in best[1:] if token not in also]
-    dropped = droppable[max(len(droppable) - len(extra), 0) :]
-    return [token for token in best if token not in dropped] + sorted(extra, key=lambda t: -outcome.raw_logits[t])
+    return best + sorted(extra, key=lambda token: -outcome.raw_logits[token])
 
 
 def candidate_rows(outcome: Outcome, label: Labeller, top: int, also: Sequence[int] = ()) -> list[Candidate]:
@@ -144,7 +142,7 @@ def candidates_view(
     elif outcome.raw.listed is not None:
         summary += " The sampler's figures are exact."
     return {
-        "rows": [_chart_row(outcome, row) for row in rows],
+        "rows": [_chart_row(outcome, row, place >= top) for place, row in enumerate(rows)],
         "columns": candidate_columns(outcome, rows, scale),
         "chosen": chosen,
         "mark": mark,
@@ -152,8 +150,8 @@ def candidates_view(
     }
 
 
-def _chart_row(outcome: Outcome, row: Candidate) -> CandidateRow:
-    return {
+def _chart_row(outcome: Outcome, row: Candidate, is_below_top: bool) -> CandidateRow:
+    shown: CandidateRow = {
         "id": row.id,
         "token": row.token,
         "label": row.label,
@@ -165,6 +163,9 @@ def _chart_row(outcome: Outcome, row: Candidate) -> CandidateRow:
         "is_estimate": row.is_estimate,
         "text": f"{row.label}: model {model_text(outcome, row)}, sampler {sampler_text(row)}",
     }
+    if is_below_top and row.id is not None:
+        shown["rank"] = rank(outcome.raw_logits, row.id)
+    return shown
 
 
 def cut_text(row: Candidate) -> str | None:

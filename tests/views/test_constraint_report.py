@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -12,7 +14,8 @@ def report(written, chosen, **settings):
     logits = np.full(Noise.vocab_size, -np.inf)
     logits[[token("x"), token("y"), token("n")]] = np.log([0.5, 0.25, 0.25])
     matcher = matcher_for(TOKENIZER, Settings(**settings).constraint)
-    return mask_report(matcher, logits, list(written.encode()), chosen and token(chosen), [END], chr)
+    model = SimpleNamespace(vocab_size=Noise.vocab_size, eos_ids=[END], tokenizer=SimpleNamespace(label=chr))
+    return mask_report(matcher, model, logits, list(written.encode()), chosen and token(chosen))
 
 
 def test_it_counts_the_allowed_tokens_and_the_removed_probability():

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from playground import Settings, apply
-from playground.views.candidates import candidate_rows
+from playground.views.candidates import candidate_rows, candidates_view
 from playground.views.export.spreadsheet import as_text
 from playground.views.figures import plain
 
@@ -32,4 +32,15 @@ def test_the_last_row_holds_all_other_tokens():
 
 def test_a_token_that_the_sampler_lifts_from_far_down_is_shown():
     rows = candidate_rows(apply(-np.arange(50.0), Settings(logit_bias={40: 45, 0: -math.inf})), str, top=3)
-    assert [row.id for row in rows] == [0, 1, 40, None]
+    assert [row.id for row in rows] == [0, 1, 2, 40, None]
+
+
+def test_no_row_gives_way_to_a_drawn_token_from_further_down_which_shows_its_rank():
+    view = candidates_view(apply(-np.arange(50.0), Settings()), str, top=3, chosen=7)
+    assert [(row["id"], row.get("rank")) for row in view["rows"]] == [
+        (0, None),
+        (1, None),
+        (2, None),
+        (7, 8),
+        (None, None),
+    ]

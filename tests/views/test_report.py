@@ -58,8 +58,8 @@ def check_sliders(model, runs, rng):
                 assert picked in [row["id"] for row in view["rows"]]
             if picked is None or picked in [row["id"] for row in expected["rows"]][:3] or picked == view["chosen"]:
                 count += 1
-                assert [(row["label"], row["cut_by"]) for row in view["rows"]] == [
-                    (row["label"], row["cut_by"]) for row in expected["rows"]
+                assert [(row["label"], row["cut_by"], row.get("rank")) for row in view["rows"]] == [
+                    (row["label"], row["cut_by"], row.get("rank")) for row in expected["rows"]
                 ], sampler.settings
                 for column, other in zip(view["columns"], expected["columns"], strict=True):
                     assert column["note"] == other["note"]

@@ -17,7 +17,9 @@ interface NewToken {
 }
 type ShownPosition = Api.PositionChart & { problem?: undefined };
 /** A position that has no candidates, and why. */
-type ProblemView = Api.NoView & { [Name in keyof Api.PositionChart]?: undefined };
+type ProblemView = Api.NoView & { finish?: string } & {
+  [Name in Exclude<keyof Api.PositionChart, "finish">]?: undefined;
+};
 
 type ViewName = "stages" | "engines" | "draw" | "sweep" | "find" | "positions" | "along" | "layers";
 /** The routes of the views under the chart, without their "explore/" prefix. */

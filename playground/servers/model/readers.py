@@ -83,6 +83,7 @@ ListingReader = Callable[[Sequence[int], Tokenizer], Listing]
 def whole_reader(server: LlamaServer, width: int) -> ListingReader:
     def read(ids: Sequence[int], tokenizer: Tokenizer) -> Listing:
         logprobs, pieces = server.whole_vocabulary(ids)
+        server.check_unchanged()  # It answers under any model's name, so a restart would not show otherwise.
         if len(pieces) != width or any(piece and piece != tokenizer.piece(token) for token, piece in enumerate(pieces)):
             raise server.client.error("now runs a model with another vocabulary. Open the model again.")
         return Listing(logprobs)

@@ -72,7 +72,7 @@ class ServerModel(Model):
             name, tokenizer, info, Capabilities(vocab_size, gives_logprobs=True), eos_ids, tokenizer.bos_id
         )
         self.server, self._reopen = server, reopen
-        self.has_key = server.client.address.has_key
+        self.has_key, self.identity = server.client.address.has_key, repr(server.weights_in(server.listing))
         self._read, self._learns_ends = read, learns_ends
         self._kept: LRUCache[Listing] = LRUCache(KEPT_BYTES)
         self._visitors: LRUCache[Self] = LRUCache(VISITORS_BYTES)
@@ -99,6 +99,9 @@ class ServerModel(Model):
     def knows(self, ids: Sequence[int] | NDArray[np.int64]) -> bool:
         key = self._key(ids)
         return key in self._kept and (self._asked is None or key in self._asked)
+
+    def check_unchanged(self) -> None:
+        self.server.check_unchanged()
 
     def limit_requests(self, most: int) -> None:
         client = self.server.client

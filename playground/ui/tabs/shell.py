@@ -1,12 +1,13 @@
 """The routes that every tab uses: what the server offers, and opening a model."""
 
+import re
 from collections.abc import Generator, Sequence
 from typing import Any
 
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from playground.errors import PlaygroundError
+from playground.errors import ModelChangedError, PlaygroundError
 from playground.models import Progress
 from playground.models.server_address import ServerAddress, is_server_url
 from playground.sampling import ENGINES, SPECS, STAGES, Settings
@@ -23,6 +24,8 @@ from playground.ui.services import Limits, LoadProgress, Services
 
 class ModelRequest(Request):
     model: str
+    #: Asks for the model that wrote a run. After a restart it may be listed under another number.
+    fingerprint: str | None = Field(None, max_length=200)
 
 
 class OpenRequest(Request):
@@ -30,9 +33,12 @@ class OpenRequest(Request):
     precision: str = "fp32"
     adapter: str = Field("", max_length=4096)
     tokenizer: str = Field("", max_length=4096)
+    #: What it was called before the server restarted.
+    name: str = Field("", max_length=1000)
 
 
 class ModelDetails(ListedModel):
+    fingerprint: str
     precision: str
     quantisation: str | None
     vocab_size: int
@@ -94,7 +100,7 @@ def config(request: Request, services: Services) -> Config:
     return {
         "hosted": services.hosting.hosted,
         "limits": services.limits,
-        "models": [services.models.describe(name) for name in services.models.names],
+        "models": [_listed(name, services) for name in services.models.names],
         "specs": {name: _control(name, spec) for name, spec in SPECS.items()},
         "engines": engines,
         "processors": {each.name: _processor_controls(each) for each in services.processors},
@@ -125,12 +131,54 @@ def _control(name: str, spec: Spec) -> SettingControl:
     }
 
 
+def _listed(name: str, services: Services) -> ListedModel:
+    models = services.models
+    listed = models.describe(name)
+    source = models.source(name)
+    entry = models.entry(name)
+    opened = models.loaded(name) if entry is None or entry.url else None
+    if opened and opened.is_remote:
+        served = re.split(r"[/\\]", opened.info.source.partition("#")[2])[-1]  # It may be a path on the server.
+        listed["detail"] = f"{served} on {opened.info.runtime}"
+    elif len(models.namesakes(name)) > 1 and not (services.hosting.hosted or is_server_url(source)):
+        listed["detail"] = source
+    return listed
+
+
+def _name_of(request: ModelRequest, services: Services) -> str:
+    """The name of the model that is asked for, once it is known to be up to date."""
+    others = [name for name in services.models.namesakes(request.model) if name != request.model]
+    errors = []
+    for name in (request.model, *(others if request.fingerprint else ())):
+        try:
+            _follow_server(name, services)
+            services.same_model(name, request.fingerprint)
+            return name
+        except PlaygroundError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def _follow_server(name: str, services: Services) -> None:
+    """Open the model again if its server was restarted with other weights."""
+    if not services.model(name).is_remote:
+        return
+    services.will_wait()
+    try:
+        services.model(name).check_unchanged()
+    except ModelChangedError:
+        services.models.unload(name)
+        services.model(name).check_unchanged()  # One that `launch` was given cannot be opened again.
+
+
 def model(request: ModelRequest, services: Services) -> ModelDetails:
     """A model's details, which it must be loaded to give. `prepare` gives the same, with progress while it loads."""
-    opened = services.model(request.model)
+    name = _name_of(request, services)
+    opened = services.model(name)
     info = opened.info
     return {
-        **services.models.describe(request.model),
+        **_listed(name, services),
+        "fingerprint": services.fingerprint(name),
         "precision": info.precision,
         "quantisation": info.quantisation,
         "vocab_size": opened.vocab_size,
@@ -146,7 +194,8 @@ def model(request: ModelRequest, services: Services) -> ModelDetails:
 
 def prepare(request: ModelRequest, services: Services) -> Generator[LoadProgress, None, ModelDetails]:
     def work(progress: Progress | None) -> ModelDetails:
-        services.models.get(request.model, progress)
+        if request.model in services.models.names:
+            services.models.get(request.model, progress)
         return model(request, services)
 
     return (yield from services.with_progress(work))
@@ -160,7 +209,7 @@ def open_model(request: OpenRequest, services: Services) -> Generator[LoadProgre
                 "The browser remembers the models that you open, so a URL here cannot hold a password or a query. "
                 "Start the app with --model URL and --api-key-env NAME, or add the server to your catalogue."
             )
-        name = services.models.open(ModelSpec.of(source, request.precision, adapter, tokenizer), progress)
+        name = services.models.open(ModelSpec.of(source, request.precision, adapter, tokenizer), progress, request.name)
         return model(ModelRequest(model=name), services)
 
     return (yield from services.with_progress(work))

@@ -1,11 +1,11 @@
 """What a constraint did at one position of a text, for the strip and the line under it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from playground.sampling.candidate import Labeller
+from playground.models import Model
 from playground.sampling.constraints.mask import state_after, why_broken
 from playground.sampling.constraints.matcher import Matcher
 from playground.sampling.constraints.reasons import is_forced
@@ -16,7 +16,7 @@ from playground.sampling.maths import Floats, softmax
 @dataclass(frozen=True)
 class MaskReport:
     sentence: str
-    #: The model's probability of the tokens that are allowed. None where the mask has no choice to make.
+    #: The model's probability of the tokens that are allowed. None if that is not known, or there is no choice.
     kept: float | None = None
     #: The position's token is the only text that could come there.
     forced: bool = False
@@ -25,28 +25,27 @@ class MaskReport:
 
 
 def mask_report(
-    matcher: Matcher,
-    logits: Floats,
-    written: Sequence[int],
-    token: int | None,
-    eos_ids: Collection[int],
-    label: Labeller,
+    matcher: Matcher, model: Model, logits: Floats | None, written: Sequence[int], token: int | None
 ) -> MaskReport:
-    """`token` follows the `written` ones, unless the text ends there."""
+    """`token` follows the `written` ones, unless the text ends there. `logits` are None if they are not all known."""
+    eos_ids, label = model.eos_ids, model.tokenizer.label
     state, noun = state_after(matcher, written, eos_ids), matcher.constraint.noun
     if state.is_broken:
         return MaskReport(why_broken(matcher, written, eos_ids))
     if written and written[-1] in eos_ids:
         return MaskReport(f"The text has ended, and satisfies {noun}.")
-    allowed, probs = matcher.allowed(state, len(logits), eos_ids), softmax(logits.astype(np.float64))
-    count, favourite = int(allowed.sum()), int(probs.argmax())
-    sentence = f"{noun.capitalize()} allows {count:,} of {len(logits):,} tokens here, and removes "
-    sentence += f"{percent(float(probs[~allowed].sum()))} of the model's probability"
-    sentence += "." if allowed[favourite] else f", with its top token “{label(favourite)}”."
+    allowed, kept = matcher.allowed(state, model.vocab_size, eos_ids), None
+    sentence = f"{noun.capitalize()} allows {int(allowed.sum()):,} of {model.vocab_size:,} tokens here"
+    if logits is not None:
+        probs = softmax(logits.astype(np.float64))
+        kept, favourite = float(probs[allowed].sum()), int(probs.argmax())
+        sentence += f", and removes {percent(float(probs[~allowed].sum()))} of the model's probability"
+        sentence += "" if allowed[favourite] else f", with its top token “{label(favourite)}”"
+    sentence += "."
     breaks = token is not None and not allowed[token]
     forced = token is not None and not breaks and is_forced(matcher, written, token, eos_ids)
     if token is None:
         sentence += " The text so far satisfies it." if state.is_complete else " The text is not complete yet."
     elif breaks or forced:
         sentence += f" “{label(token)}” {'breaks it' if breaks else 'was forced: no other text fits'}."
-    return MaskReport(sentence, float(probs[allowed].sum()), forced, breaks)
+    return MaskReport(sentence, kept, forced, breaks)

@@ -11,7 +11,7 @@ from playground.errors import PlaygroundError
 from playground.sampling import ENGINES, SPECS, Outcome, Settings
 from playground.sampling.candidate import Labeller
 from playground.sampling.formatting import marked, number, percent
-from playground.sampling.maths import Floats, bits, entropy, log
+from playground.sampling.maths import Floats, bits, entropy, log, rank
 from playground.sampling.order import active_stages
 from playground.sampling.settings import stage_label
 from playground.sampling.stages.processors import ProcessorError
@@ -25,6 +25,8 @@ _SWEEP_POINTS = 41
 class StagesRow(TypedDict):
     id: int
     label: str
+    #: For a token from below the model's best.
+    rank: int | None
     cells: list[str]
 
 
@@ -40,7 +42,7 @@ class EngineRow(TypedDict):
     order: str
 
 
-def stages_table(outcome: Outcome, label: Labeller, tokens: Sequence[int], scale: Scale) -> StagesTable:
+def stages_table(outcome: Outcome, label: Labeller, tokens: Sequence[int], scale: Scale, top: int) -> StagesTable:
     """A column for the model and one for each stage. A cell is the value after it, "cut", or empty once cut."""
     columns = [("model", outcome.raw_logits, outcome.raw_probs, "")]
     columns += [
@@ -72,7 +74,15 @@ def stages_table(outcome: Outcome, label: Labeller, tokens: Sequence[int], scale
         totals.append(["figures", *("estimate" if is_estimate else "exact" for is_estimate in estimates)])
     return {
         "columns": [title for title, *_ in columns],
-        "rows": [{"id": token, "label": label(token), "cells": cells(token)} for token in tokens],
+        "rows": [
+            {
+                "id": token,
+                "label": label(token),
+                "rank": None if place < top else rank(outcome.raw_logits, token),
+                "cells": cells(token),
+            }
+            for place, token in enumerate(tokens)
+        ],
         "totals": totals,
     }
 
@@ -127,7 +137,7 @@ def setting_sweep(sample: OutcomeFor, settings: Settings, name: str) -> Sweep:
     return Sweep(spec.label, spec.slider, is_whole, present, lambda value: sample(settings.replace(**{name: value})))
 
 
-def sweep_figure(sweep: Sweep, label: Labeller, tokens: Sequence[int], chosen: int) -> Figure:
+def sweep_figure(sweep: Sweep, label: Labeller, tokens: Sequence[int], chosen: int | None) -> Figure:
     """The tokens' probabilities as one number crosses its slider's range, with all else as it is."""
     present, (low, high, step) = sweep.present, sweep.slider
     low, high = min(low, present), max(high, present)

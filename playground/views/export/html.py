@@ -1,9 +1,10 @@
 """A run as one HTML file that works offline: its text, every position's candidates with sliders, and its branches."""
 
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import Any, NotRequired
+from typing import Any, NotRequired, cast
 
 import jinja2
 from pydantic_core import to_json
@@ -24,7 +25,7 @@ from playground.sampling.formatting import plural
 from playground.sampling.maths import Floats, bits
 from playground.sampling.order import with_order_for
 from playground.sampling.stages.processors import Processor, recorded_stages
-from playground.views.candidates import CandidatesView, Scale, candidates_view
+from playground.views.candidates import CandidatesView, ChartRow, Scale, candidates_view
 from playground.views.explore.draw import draw_sentence, token_sentence
 from playground.views.explore.positions import along_view
 from playground.views.export.bundle import report_script, report_style
@@ -104,8 +105,7 @@ def run_report(
         ],
         "positions": positions,
         "samplers": [
-            {**js_sampler(sampler), "description": _describe(sampler, each.bugs, label)}
-            for each, sampler in samplers.values()
+            {**js_sampler(sampler), "description": _describe(each, label)} for each, sampler in samplers.values()
         ],
         "sliders": [report_slider(name) for name in SLIDERS],
         "labels": [label(token) for token in range(model.vocab_size)] if live else [],
@@ -144,8 +144,21 @@ def _sampler(saved: SavedSampler, model: Model, processors: Sequence[Processor])
 
 
 def _samplers_by_position(run: SavedRun, path: Sequence[SavedNode]) -> list[SavedSampler]:
-    """A drawn token is shown under the sampler that drew it, and any other position under the present one."""
-    return [*(run.sampler if node.sampler is None else run.samplers[node.sampler] for node in path), run.sampler]
+    """As on the page: the present sampler everywhere, but a chat's earlier turns keep their own constraints."""
+    present, first = run.sampler, prompt_length(path) if run.conversations else 0
+    others = {name: value for name, value in present.settings.items() if SPECS[name].group != "constraint"}
+
+    @functools.cache
+    def under(index: int | None) -> SavedSampler:
+        settings = {} if index is None else run.samplers[index].settings
+        own = {name: value for name, value in settings.items() if SPECS[name].group == "constraint"}
+        return present.model_copy(update={"settings": others | own})
+
+    earlier = [
+        under(path[max(at - 1, 0)].sampler if node.sampler is None else node.sampler)
+        for at, node in enumerate(path[:first])
+    ]
+    return earlier + [present] * (len(path) + 1 - first)
 
 
 def _positions(
@@ -185,12 +198,14 @@ def _positions(
             token, number, mark = step.token, step.number, "next"
         view = candidates_view(step.outcome, label, run.top, run.scale, token, mark)
         view["rows"] = [
-            {"id": row["id"], "label": row["label"], "text": row["text"], "cut_by": row["cut_by"]}
+            cast(ChartRow, {name: value for name, value in row.items() if name in ChartRow.__annotations__})
             for row in view["rows"]
         ]
         lines = [] if token is None else [token_sentence(step.outcome, label, token)]
         if number is not None:
             lines.append(draw_sentence(step.outcome, label, number, token))
+        if node and node.how == "drawn" and (then := run.samplers[node.sampler or 0]) != saved:
+            lines.append(f"It was drawn with other settings: {_describe(then, label)}.")
         at |= {"view": view, "lines": lines}
         if reason := why_fixed(step.outcome, sampler, saved.bugs):
             at["fixed"] = reason
@@ -238,10 +253,12 @@ def _json(value: Any) -> str:
     return to_json(value, inf_nan_mode="null", fallback=lambda array: array.tolist()).decode().replace("<", "\\u003c")
 
 
-def _describe(sampler: Sampler, bugs: list[str], label: Labeller) -> str:
+def _describe(saved: SavedSampler, label: Labeller) -> str:
+    settings = Settings.from_dict(saved.settings)
+
     def text(name: str, value: Any) -> str:
         if name == "logit_bias":
-            biases = sampler.settings.logit_bias.items()
+            biases = settings.logit_bias.items()
             return " and ".join(
                 f"“{label(token)}” {'banned' if bias == -math.inf else f'{bias:+g}'}" for token, bias in biases
             )
@@ -249,8 +266,10 @@ def _describe(sampler: Sampler, bugs: list[str], label: Labeller) -> str:
             return " ".join(f"“{item}”".replace("\n", "↵") for item in value) or "none"
         return str(value)
 
-    parts = [f"{SPECS[name].label} {text(name, value)}" for name, value in sampler.settings.to_dict().items()]
-    parts += [*(f"processor {stage.title}" for stage in sampler.extra), *(f"BUG {bug}" for bug in bugs)]
+    parts = [f"{SPECS[name].label} {text(name, value)}" for name, value in settings.to_dict().items()]
+    for name, values in (saved.processors or {}).items():
+        parts.append(" ".join([f"processor {name}", *(f"{key}={value:g}" for key, value in values.items())]))
+    parts += [f"BUG {bug}" for bug in saved.bugs]
     return ", ".join(parts) or "every stage off"
 
 

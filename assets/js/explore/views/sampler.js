@@ -2,7 +2,8 @@
 
 import { call } from "../../lib/api.js";
 import { chart } from "../../lib/chart.js";
-import { button, fill, h, query, select, table } from "../../lib/dom.js";
+import { button, fill, h, select, table } from "../../lib/dom.js";
+import { count } from "../../lib/format.js";
 import { config } from "../../lib/shell.js";
 
 const DRAWS = 1000;
@@ -16,13 +17,18 @@ export function stagesView({ session, ask, refresh }) {
   /** @type {Api.StagesView} */
   let answer;
 
-  /** @param {Api.StagesView["rows"][number]} row @param {number} chosen */
-  function row({ id, label, cells }, chosen) {
+  /** @param {Api.StagesView["rows"][number]} row @param {number | null} chosen */
+  function row({ id, label, rank, cells }, chosen) {
     const pick = () => {
       picked = id;
       refresh();
     };
-    const name = h("th", { scope: "row" }, h("span.pick", { role: "option", tabindex: 0, "data-id": id }, label));
+    const name = h(
+      "th",
+      { scope: "row" },
+      h("span.pick", { role: "option", tabindex: 0 }, label),
+      rank && h("span.help", ` rank ${count(rank)}`),
+    );
     const values = cells.map((text) => (text.endsWith("cut") ? h("td.cut", `✕ ${text}`) : h("td", text)));
     /** @param {KeyboardEvent} event */
     const onkeydown = (event) => {
@@ -38,8 +44,7 @@ export function stagesView({ session, ask, refresh }) {
     const place = session.run.place();
     answer = (await ask("stages", place)) ?? answer;
     const candidate = answer.rows.find(({ id }) => id === picked)?.id ?? answer.chosen;
-    const text = await call("explore/explain", { ...place, candidate });
-    const focused = holder.contains(document.activeElement) && document.activeElement?.getAttribute("data-id");
+    const text = candidate === null ? "" : await call("explore/explain", { ...place, candidate });
     const totals = answer.totals.map(([name, ...cells]) =>
       h(
         "tr.total",
@@ -48,7 +53,6 @@ export function stagesView({ session, ask, refresh }) {
       ),
     );
     fill(holder, table(["token", ...answer.columns], [...answer.rows.map((one) => row(one, candidate)), ...totals]));
-    if (focused) query(holder, `[data-id="${focused}"]`)?.focus();
     sentence.textContent = text;
   }
 

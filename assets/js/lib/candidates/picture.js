@@ -4,7 +4,7 @@ import { download } from "../dom.js";
 
 const MARGIN = 8;
 const PNG_SCALE = 2;
-const TEXTS = ".heading > *, .name, .value, .pointer";
+const TEXTS = ".heading > *, .rank:not(:empty), .name, .value, .pointer";
 
 /**
  * @param {string} tag

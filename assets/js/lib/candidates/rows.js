@@ -2,6 +2,7 @@
 // takes a fraction of a frame and lets CSS move the bars.
 
 import { fill, h, targetOf, write } from "../dom.js";
+import { count } from "../format.js";
 
 // Redraws closer together than this follow a drag or a run. Gliding bars would lag behind, and slow the next redraw.
 const FOLLOWING_MS = 200;
@@ -79,9 +80,9 @@ export function candidateRows({ testid, hint, onPick, onPoint }) {
     };
     const point = () => onPoint?.(rows[index].id === null ? null : rows[index]);
     const props = { role: "option", tabindex: index ? -1 : 0, onclick, onmousemove: point, onfocus: point };
-    const [label, cells] = [h("span.name"), columns.map(cellElement)];
+    const [rank, label, cells] = [h("span.rank"), h("span.name"), columns.map(cellElement)];
     const parts = cells.map((cell) => cell.element);
-    return { element: h(".candidate", props, label, parts), label, cells };
+    return { element: h(".candidate", props, h("span.token-name", rank, label), parts), rank, label, cells };
   }
 
   /** @param {Api.CandidateColumn[]} columns */
@@ -95,7 +96,8 @@ export function candidateRows({ testid, hint, onPick, onPoint }) {
       list,
       lines.map((line) => line.element),
     );
-    element.style.setProperty("--rows", String(rows.length));
+    // Rows from further down come and go as a slider moves. They share the others' room, so nothing below moves.
+    element.style.setProperty("--rows", String(rows.filter((row) => !row.rank).length));
     element.dataset.columns = String(columns.length);
     lines[Math.min(focused, lines.length - 1)]?.element.focus();
   }
@@ -116,12 +118,15 @@ export function candidateRows({ testid, hint, onPick, onPoint }) {
     rows.forEach((row, index) => {
       const line = lines[index];
       write(line.label, row.label);
+      write(line.rank, row.rank ? `#${count(row.rank)}` : "");
       line.label.title = row.label;
       line.element.ariaLabel = row.text;
-      const logit = row.id === null ? "" : `logit ${columns[0].cells[index].text}`;
+      const logit =
+        row.id === null ? "" : `${row.rank ? `rank ${row.rank}, ` : ""}logit ${columns[0].cells[index].text}`;
       line.element.ariaDescription = index === marked ? `${logit}, ${mark}` : logit;
       const { classList } = line.element;
       classList.toggle("pickable", row.id !== null && Boolean(onPick));
+      classList.toggle("after-gap", (row.rank ?? 0) > (rows[index - 1]?.rank ?? index) + 1);
       classList.toggle("many", row.id === null);
       classList.toggle("cut", Boolean(row.cut_by));
       classList.toggle("chosen", index === marked);

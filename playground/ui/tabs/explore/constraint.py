@@ -5,6 +5,7 @@ from pydantic import Field
 from playground.errors import PlaygroundError
 from playground.models import Model
 from playground.sampling.constraints.matcher import Matcher, matcher_for
+from playground.sampling.maths import Floats
 from playground.ui.json_types import SettingValues
 from playground.ui.routes import Request, long
 from playground.ui.services import Services
@@ -40,17 +41,18 @@ def check_constraint(request: ConstraintRequest, services: Services) -> bool:
 
 def masks(request: MasksRequest, services: Services) -> list[MaskReport]:
     """A report for each position from `start` on. The last position of all is the next one, which has no token yet."""
-    model = services.model(request.model)
-    ids, first = services.text(model, request.ids, request.prompt_length), request.prompt_length
+    (model, ids), first = request.opened(services), request.prompt_length
     if not first <= request.start <= len(ids):
         raise PlaygroundError(f"start must be from {first:,} to {len(ids):,}, not {request.start:,}.")
-    matcher, label = _matcher(model, request.settings, services), model.tokenizer.label
-    rows = list(services.cache.rows(model, ids[: request.start + AT_ONCE], request.start))
-    if len(rows) < AT_ONCE:
-        rows.append(services.logits(model, ids))
+    matcher = _matcher(model, request.settings, services)
+    places = range(request.start, min(request.start + AT_ONCE, len(ids) + 1))
+    rows: list[Floats | None] = [None] * len(places)  # A top list does not say how much the mask removes.
+    if model.can("whole_vocabulary"):
+        rows = list(services.cache.rows(model, ids[: places.stop], places.start))
+        rows += [services.logits(model, ids)] if len(rows) < AT_ONCE else []
     return [
-        mask_report(matcher, logits, ids[first:place], ids[place] if place < len(ids) else None, model.eos_ids, label)
-        for place, logits in enumerate(rows, request.start)
+        mask_report(matcher, model, logits, ids[first:place], ids[place] if place < len(ids) else None)
+        for place, logits in zip(places, rows, strict=True)
     ]
 
 

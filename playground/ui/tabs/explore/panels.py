@@ -14,7 +14,7 @@ from playground.sampling.maths import rank
 from playground.ui.routes import long, quick
 from playground.ui.services import Services
 from playground.ui.tabs.explore.position import Position, PositionRequest, TextRequest
-from playground.views.candidates import model_text, sampler_text, shown_tokens
+from playground.views.candidates import model_text, sampler_text
 from playground.views.explore.draw import DrawView, draw_view
 from playground.views.explore.layers import LayersView, layers_view
 from playground.views.explore.positions import (
@@ -64,7 +64,7 @@ class PositionsRequest(TextRequest):
 
 
 class StagesView(StagesTable):
-    chosen: int
+    chosen: int | None
 
 
 class FoundToken(TypedDict):
@@ -78,8 +78,8 @@ class FoundToken(TypedDict):
 
 def stages(request: PositionRequest, services: Services) -> StagesView:
     at = Position.of(request, services)
-    tokens = shown_tokens(at.outcome, request.top, [at.chosen])
-    return {**stages_table(at.outcome, at.label, tokens, request.scale), "chosen": at.chosen}
+    tokens = at.shown_tokens(request.top)
+    return {**stages_table(at.outcome, at.label, tokens, request.scale, request.top), "chosen": at.chosen}
 
 
 def engines(request: PositionRequest, services: Services) -> list[EngineRow]:
@@ -89,6 +89,8 @@ def engines(request: PositionRequest, services: Services) -> list[EngineRow]:
 
 def draw(request: DrawRequest, services: Services) -> DrawView | NoView:
     at = Position.of(request, services)
+    if at.finish:
+        return {"problem": f"{at.finish} So nothing is drawn here. Select a token to see its draw."}
     first = len(at.ids) + request.batch * request.draws
     numbers = [at.sampler.random_number(first + index) for index in range(request.draws)]
     return draw_view(at.outcome, at.label, at.number if request.is_drawn else None, request.token, request.top, numbers)
@@ -96,7 +98,7 @@ def draw(request: DrawRequest, services: Services) -> DrawView | NoView:
 
 def sweep(request: SweepRequest, services: Services) -> Figure:
     at = Position.of(request, services)
-    tokens = shown_tokens(at.outcome, _SWEPT_TOKENS, [at.chosen])
+    tokens = at.shown_tokens(_SWEPT_TOKENS)
     name, is_argument, argument = request.setting.rpartition(".")
     if not is_argument:
         return sweep_figure(setting_sweep(at.under, at.settings, request.setting), at.label, tokens, at.chosen)
@@ -136,8 +138,7 @@ def _found_token(at: Position, token: int) -> FoundToken:
 
 def positions(request: PositionsRequest, services: Services) -> PositionsView:
     """One page of positions. The last position of all is the next one, which has no token yet."""
-    model = services.model(request.model)
-    ids = services.text(model, request.ids, request.prompt_length)
+    model, ids = request.opened(services)
     first = min(request.first, len(ids))
     scores = list(services.cache.scores(model, ids, first, first + request.count))
     if len(scores) < request.count:
@@ -147,8 +148,7 @@ def positions(request: PositionsRequest, services: Services) -> PositionsView:
 
 
 def along(request: TextRequest, services: Services) -> AlongView | NoView:
-    model = services.model(request.model)
-    ids = services.text(model, request.ids, request.prompt_length)
+    model, ids = request.opened(services)
     if len(ids) == 1:
         return {"problem": "The first token has no probability. Take a step to have something to show."}
     return along_view(list(services.cache.scores(model, ids)), request.prompt_length, model.tokenizer.label)
@@ -158,7 +158,8 @@ def layers(request: LayersRequest, services: Services) -> LayersView:
     at = Position.of(request, services)
     key = ("lens", services.cache.key(at.model, at.ids))
     lens = services.remember(key, lambda: at.model.lens(list(at.ids)), lambda lens: lens.nbytes)
-    return layers_view(lens, at.label, at.chosen, request.ranks)
+    token = int(lens[-1].argmax()) if at.chosen is None else at.chosen
+    return layers_view(lens, at.label, token, request.ranks)
 
 
 ROUTES = (

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from playground.decoding.prompt import checked_ids
 from playground.decoding.step import DecodeStep, decode_step, sampler_for
+from playground.decoding.stopping import cut_off_note, describe_finish, finish_at
 from playground.errors import PlaygroundError
 from playground.lazy import lazy
 from playground.lessons.pitfalls import faulty_hooks
@@ -16,13 +17,20 @@ from playground.sampling.distribution import Distribution
 from playground.ui.json_types import SettingValues
 from playground.ui.routes import Request
 from playground.ui.services import Services
-from playground.views.candidates import Scale
+from playground.views.candidates import Scale, shown_tokens
 
 
 class TextRequest(Request):
     model: str
+    #: Of the model that wrote the text.
+    fingerprint: str | None = Field(None, max_length=200)
     ids: list[int]
     prompt_length: int
+
+    def opened(self, services: Services) -> tuple[Model, tuple[int, ...]]:
+        """The model and the ids, both checked."""
+        model = services.same_model(self.model, self.fingerprint)
+        return model, services.text(model, self.ids, self.prompt_length)
 
 
 class PositionRequest(TextRequest):
@@ -59,9 +67,8 @@ class Position:
         settings = services.settings(request.settings, extra)
         if settings.strategy not in ("sample", "greedy"):
             raise PlaygroundError(f"Explore chooses one token at a time. For {settings.strategy}, use the Search tab.")
-        model = services.model(request.model)
+        model, ids = request.opened(services)
         checked_ids(model, [] if request.token is None else [request.token])
-        ids = services.text(model, request.ids, request.prompt_length)
         return cls(request, services, model, ids, sampler_for(model, settings, faulty_hooks(request.bugs), extra))
 
     @property
@@ -99,9 +106,26 @@ class Position:
         return self.step.number
 
     @property
-    def chosen(self) -> int:
-        """The token to highlight: the one that the sequence has here, or else the one that Step would draw."""
-        return self.step.token if self.request.token is None else self.request.token
+    def chosen(self) -> int | None:
+        """The token that the sequence has here, or else the one that Step would draw. None once the text has ended."""
+        if self.request.token is not None or self.finish:
+            return self.request.token
+        return self.step.token
+
+    @lazy
+    def finish(self) -> str | None:
+        """If the sequence ends here and no token may follow: why."""
+        if self.request.token is not None:
+            return None
+        model, settings, prompt_length = self.model, self.settings, self.request.prompt_length
+        if finish := finish_at(model, settings, self.ids, prompt_length):
+            note = cut_off_note(model, settings, self.ids[prompt_length:])
+            return describe_finish(finish, model, settings) + (f" {note}" if note else "")
+        limit = self.services.limits.new_tokens
+        return f"This server writes at most {limit:,} new tokens." if len(self.ids) - prompt_length >= limit else None
+
+    def shown_tokens(self, top: int) -> list[int]:
+        return shown_tokens(self.outcome, top, [] if self.chosen is None else [self.chosen])
 
     def keep_next_token(self) -> None:
         """For `draw`, so that Step need not run the sampler that the chart has just run."""

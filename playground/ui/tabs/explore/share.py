@@ -13,7 +13,6 @@ from playground.ui.json_types import dump_of
 from playground.ui.routes import Request, long, quick, upload
 from playground.ui.services import Services
 from playground.ui.tabs.explore.position import Position, PositionRequest
-from playground.views.candidates import shown_tokens
 from playground.views.export.html import run_report
 from playground.views.export.spreadsheet import candidates_csv
 
@@ -67,7 +66,7 @@ def _opened(run: SavedRun, services: Services) -> OpenedRun:
 def admit(request: RunRequest, services: Services) -> dict[int, str]:
     """Check that this server can continue a saved run. Returns labels for its tokens and those in its logit bias."""
     run = request.run
-    model = services.model(run.model)
+    model = services.same_model(run.model, run.fingerprint)
     if model.vocab_size != run.vocab_size:
         raise PlaygroundError(
             f"That run was made with a model of {run.vocab_size:,} tokens, but {run.model} here has "
@@ -83,7 +82,7 @@ def admit(request: RunRequest, services: Services) -> dict[int, str]:
 
 def csv(request: PositionRequest, services: Services) -> str:
     at = Position.of(request, services)
-    tokens = shown_tokens(at.outcome, request.top, [at.chosen])
+    tokens = at.shown_tokens(request.top)
     return candidates_csv(at.outcome, at.label, tokens, request.model, at.model.decode(list(at.ids)), request.bugs)
 
 

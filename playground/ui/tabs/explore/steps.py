@@ -10,11 +10,10 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from playground.decoding.caches.scores import TokenScore, score_of
-from playground.decoding.detokenize import detokenize
 from playground.decoding.prefill import CHUNK
 from playground.decoding.prompt import checked_ids
 from playground.decoding.step import decode_step
-from playground.decoding.stopping import cut_off_note, describe_finish, finish_at
+from playground.decoding.stopping import describe_finish, finish_at
 from playground.errors import PlaygroundError
 from playground.lessons.pitfalls import SAMPLER_BUGS
 from playground.models import Model, NoCandidatesError
@@ -25,6 +24,9 @@ from playground.ui.services import Services
 from playground.ui.tabs.explore.position import Position, PositionRequest, TextRequest
 from playground.views.candidates import CandidatesView, candidates_view
 from playground.views.explore.draw import draw_sentence, token_sentence
+from playground.views.figures import NoView
+
+_ENDED = "The text has ended, so nothing is drawn here. The chart shows what the model would give if it went on."
 
 
 class ScoreRequest(TextRequest):
@@ -45,7 +47,8 @@ class ExplainRequest(PositionRequest):
 
 class RecordedDraw(Request):
     position: int = Field(ge=1)
-    number: float = Field(ge=0, lt=1)
+    #: None to take the one that the present seed gives.
+    number: float | None = Field(None, ge=0, lt=1)
     #: XTC's coin was tossed with it.
     seed: int = 0
 
@@ -61,11 +64,6 @@ class ReplayRequest(PositionRequest):
 class SamplerBug(TypedDict):
     id: str
     title: str
-
-
-class DecodedText(TypedDict):
-    prompt: str
-    written: str
 
 
 class Rating(TypedDict):
@@ -85,6 +83,12 @@ class PositionChart(CandidatesView):
     estimate_reason: str | None
 
 
+class EndWithoutChart(NoView):
+    """The text has ended, and the model or the settings give no candidates after it."""
+
+    finish: str
+
+
 class TakenStep(TypedDict):
     id: int
     label: str
@@ -92,7 +96,7 @@ class TakenStep(TypedDict):
     number: float | None
     rating: Rating | None
     #: Of the position after it.
-    view: PositionChart | None
+    view: PositionChart | EndWithoutChart | None
 
 
 class ReplayProgress(TypedDict):
@@ -113,17 +117,9 @@ def bugs(request: Request, services: Services) -> list[SamplerBug]:
     return [{"id": bug.id, "title": bug.title} for bug in SAMPLER_BUGS.values()]
 
 
-def text(request: TextRequest, services: Services) -> DecodedText:
-    model = services.model(request.model)
-    ids = services.text(model, request.ids, request.prompt_length)
-    decoded = detokenize(model.decode, ids, request.prompt_length)
-    return {"prompt": decoded.prompt, "written": decoded.completion}
-
-
 def score(request: ScoreRequest, services: Services) -> list[Rating | None]:
     """Rate one chunk of tokens from `start` on. Each chunk is a request, so a long prompt does not hold up others."""
-    model = services.model(request.model)
-    ids = services.text(model, request.ids, request.prompt_length)
+    model, ids = request.opened(services)
     if not model.can("prompt_scores"):  # Scoring would take a request for each token.
         places = range(request.start, min(request.start + CHUNK, len(ids)))
         return [_server_rating(model, ids[:at], ids[at]) if model.knows(ids[:at]) else None for at in places]
@@ -146,36 +142,36 @@ def _rating_in(raw: Distribution, token: int) -> Rating:
     return {"prob": prob, "surprisal": surprisal, "rank": rank(raw.logits, token), "is_estimate": raw.is_estimate}
 
 
-def view(request: PositionRequest, services: Services) -> PositionChart:
+def view(request: PositionRequest, services: Services) -> PositionChart | EndWithoutChart:
     return _view(Position.of(request, services))
 
 
-def _view(at: Position) -> PositionChart:
-    request = at.request
-    finish = _finish(at) if request.token is None else None
-    mark = "" if finish else "next"
-    if request.token is not None:
-        mark = "in the text" if request.number is None else "drawn"
-    if mark == "next":
-        at.keep_next_token()
-        at.services.expect(at.model, (*at.ids, at.chosen))
-    sentence = token_sentence(at.outcome, at.label, at.chosen)
+def _view(at: Position) -> PositionChart | EndWithoutChart:
+    try:
+        return _chart(at)
+    except PlaygroundError:
+        if at.finish is None:
+            raise
+        return {"problem": "No token follows. Select one to see the choice that it came from.", "finish": at.finish}
+
+
+def _chart(at: Position) -> PositionChart:
+    request, outcome, chosen = at.request, at.outcome, at.chosen
+    mark, sentence, draw = "", _ENDED, ""
+    if chosen is not None:
+        mark = "next" if request.token is None else "in the text" if request.number is None else "drawn"
+        sentence = token_sentence(outcome, at.label, chosen)
+        draw = draw_sentence(outcome, at.label, at.number, request.token) if request.is_drawn else ""
+        if request.token is None:
+            at.keep_next_token()
+            at.services.expect(at.model, (*at.ids, chosen))
     return {
-        **candidates_view(at.outcome, at.label, request.top, request.scale, at.chosen, mark),
+        **candidates_view(outcome, at.label, request.top, request.scale, chosen, mark),
         "sentence": sentence,
-        "draw": draw_sentence(at.outcome, at.label, at.number, request.token) if request.is_drawn else "",
-        "finish": finish,
-        "estimate_reason": at.outcome.estimate_reason,
+        "draw": draw,
+        "finish": at.finish,
+        "estimate_reason": outcome.estimate_reason,
     }
-
-
-def _finish(at: Position) -> str | None:
-    prompt_length = at.request.prompt_length
-    if finish := finish_at(at.model, at.settings, at.ids, prompt_length):
-        note = cut_off_note(at.model, at.settings, at.ids[prompt_length:])
-        return describe_finish(finish, at.model, at.settings) + (f" {note}" if note else "")
-    limit = at.services.limits.new_tokens
-    return f"This server writes at most {limit:,} new tokens." if len(at.ids) - prompt_length >= limit else None
 
 
 def explain(request: ExplainRequest, services: Services) -> str:
@@ -186,8 +182,8 @@ def explain(request: ExplainRequest, services: Services) -> str:
 def step(request: StepRequest, services: Services) -> TakenStep:
     """Draw or force one token, and show the position after it."""
     at = Position.of(request, services)
-    if finish := _finish(at):
-        raise PlaygroundError(f"{finish} Select an earlier token, or go back, to try another way.")
+    if at.finish:
+        raise PlaygroundError(f"{at.finish} Select an earlier token, or go back, to try another way.")
     number: float | None
     if request.force is None:
         number = at.sampler.random_number(len(at.ids)) if request.redraw is None else request.redraw
@@ -195,8 +191,9 @@ def step(request: StepRequest, services: Services) -> TakenStep:
     else:
         number, (token,) = None, checked_ids(at.model, [request.force])
     after = replace(at, ids=(*at.ids, token), request=request.model_copy(update={"token": None, "number": None}))
-    with suppress(NoCandidatesError):
-        services.distribution(at.model, after.ids)
+    if not after.finish:
+        with suppress(NoCandidatesError):
+            services.distribution(at.model, after.ids)
     try:
         next_view = _view(after)
     except PlaygroundError:
@@ -236,7 +233,7 @@ def replay(request: ReplayRequest, services: Services) -> Generator[ReplayProgre
             if at.settings.xtc_probability:
                 sampler = sampler.with_settings(at.settings.replace(seed=draw.seed))
             redrawn = decode_step(sampler, logits, at.ids[:position], prompt_length, draw.number)
-            is_estimate |= not redrawn.outcome.is_exact or redrawn.outcome.falls_in_unlisted(draw.number)
+            is_estimate |= not redrawn.outcome.is_exact or redrawn.outcome.falls_in_unlisted(redrawn.number)
             if (token := redrawn.token) != at.ids[position]:
                 return {"position": position, "id": token, "label": at.label(token), "is_estimate": is_estimate}
     return {"position": None, "is_estimate": is_estimate}
@@ -255,7 +252,6 @@ def _rows(at: Position, first: int, drawn: Container[int]) -> Iterator[tuple[int
 
 ROUTES = (
     quick(bugs, "bugs"),
-    instant(text, "text"),
     click(score, "score"),
     instant(view, "view"),
     quick(explain, "explain"),

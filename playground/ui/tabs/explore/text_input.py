@@ -1,4 +1,4 @@
-"""Turning what the visitor types into tokens: a prompt, an answer to a reply, or text to force."""
+"""Turning what the visitor types into tokens: a prompt, an answer, an edit or text to force. And back again."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any
@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from playground.decoding.detokenize import whole_characters
+from playground.decoding.detokenize import detokenize, whole_characters
 from playground.decoding.prefill import common_length
 from playground.decoding.prompt import check_characters
 from playground.decoding.scoring.continuation import continue_ids
@@ -14,8 +14,8 @@ from playground.decoding.turns import Turn, find_turns
 from playground.errors import PlaygroundError
 from playground.models import Conversation, Model
 from playground.ui.json_types import dump_of
-from playground.ui.prompt import ChatFields, conversation
-from playground.ui.routes import quick
+from playground.ui.prompt import ChatFields, Message, conversation
+from playground.ui.routes import instant, quick
 from playground.ui.services import Services
 from playground.ui.tabs.explore.position import Position, PositionRequest, TextRequest
 
@@ -25,6 +25,8 @@ _KEPT = "The model now reads what a chat program would send it. The old tokens a
 class PromptRequest(ChatFields):
     model: str
     text: str
+    #: Other ids to give labels for, if the model has them.
+    also: list[int] = Field(default_factory=list)
 
 
 class AnswerRequest(TextRequest):
@@ -35,6 +37,26 @@ class AnswerRequest(TextRequest):
     text: str | None = None
     reply: str = ""
     options: str = ""
+
+
+class EditRequest(TextRequest):
+    """`ids` are the text in view, and `messages` the conversation that is to take its place."""
+
+    messages: list[Message] = Field(min_length=1)
+    reply: str = ""
+    options: str = ""
+
+
+class DecodeRequest(TextRequest):
+    #: In a chat, where the last message starts.
+    start: int | None = Field(None, ge=0)
+
+
+class DecodedText(TypedDict):
+    prompt: str
+    written: str
+    #: The words of the last message, if its start was given.
+    message: str
 
 
 class ReadPrompt(TypedDict):
@@ -62,27 +84,52 @@ class TypedTokens(TypedDict):
 
 
 def prompt(request: PromptRequest, services: Services) -> ReadPrompt:
-    return _read(services.model(request.model), request.around(request.text), services)
+    model = services.model(request.model)
+    read = _read(model, request.around(request.text), services)
+    read["labels"] |= {token: model.tokenizer.label(token) for token in request.also if 0 <= token < model.vocab_size}
+    return read
+
+
+def text(request: DecodeRequest, services: Services) -> DecodedText:
+    model, ids = request.opened(services)
+    decoded = detokenize(model.decode, ids, request.prompt_length)
+    message = "" if request.start is None else _last_message(model, ids, request.prompt_length, request.start)
+    return {"prompt": decoded.prompt, "written": decoded.completion, "message": message}
+
+
+def _last_message(model: Model, ids: Sequence[int], prompt_length: int, start: int | None) -> str:
+    words = ids[:-1] if len(ids) > prompt_length and ids[-1] in model.eos_ids else ids
+    return whole_characters(model.decode(words[start:]))
 
 
 def answer(request: AnswerRequest, services: Services) -> AnsweredPrompt:
     """The whole conversation through the template again."""
-    model = services.model(request.model)
-    ids = services.text(model, request.ids, request.prompt_length)
+    model, ids = request.opened(services)
     *earlier, last = request.turns
-    words = ids[:-1] if len(ids) > request.prompt_length and ids[-1] in model.eos_ids else ids
-    content = whole_characters(model.decode(words[last.start :]))
+    content = _last_message(model, ids, request.prompt_length, last.start)
     messages = [*((turn.role, turn.content) for turn in earlier), (last.role, content)]
     if request.text is not None:
         messages.append(("user", request.text))
     read = _read(model, conversation(messages, request.reply, request.options), services)
-    kept = min(common_length(ids, read["ids"]), len(read["ids"]) - 1)
+    kept = _kept(ids, read)
     notes = []
     if kept < len(ids):
         is_same_text = model.decode(read["ids"]).startswith(model.decode(ids))
         cause = "The same text splits into other tokens" if is_same_text else "The chat template rewrote the text"
         notes.append(f"{cause} from position {kept} on. {_KEPT}")
     return {**read, "kept": kept, "notes": notes or read["notes"]}
+
+
+def edit(request: EditRequest, services: Services) -> AnsweredPrompt:
+    model, ids = request.opened(services)
+    messages = [(message.role, message.content) for message in request.messages]
+    read = _read(model, conversation(messages, request.reply, request.options), services)
+    return {**read, "kept": _kept(ids, read)}
+
+
+def _kept(ids: Sequence[int], read: ReadPrompt) -> int:
+    """At least one token is new, since the new prompt's turns are recorded with its tokens."""
+    return min(common_length(ids, read["ids"]), len(read["ids"]) - 1)
 
 
 def _read(model: Model, given: str | Conversation, services: Services) -> ReadPrompt:
@@ -111,4 +158,10 @@ def typed(request: TypedRequest, services: Services) -> TypedTokens:
     return {"position": kept, "ids": ids, "merged": "".join(map(at.label, at.ids[kept:]))}
 
 
-ROUTES = (quick(prompt, "prompt"), quick(answer, "answer"), quick(typed, "typed"))
+ROUTES = (
+    quick(prompt, "prompt"),
+    instant(text, "text"),
+    quick(answer, "answer"),
+    quick(edit, "edit"),
+    quick(typed, "typed"),
+)
