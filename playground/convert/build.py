@@ -22,7 +22,7 @@ def convert_checkpoint(
     weights = Checkpoint(source.tensors, adapter, progress, architecture.unused_modules)
     with (folder / names.WEIGHTS_FILE).open("wb") as file:
         data = WeightsFile(file, names.WEIGHTS_FILE)
-        net = Layers(GraphBuilder(data), sizes, precision)
+        net = Layers(GraphBuilder(data), sizes, precision, architecture.has_encoder)
         norm, head = architecture.build(net, weights)
         net.finish(head)
     weights.check_all_read()
@@ -35,15 +35,17 @@ def convert_checkpoint(
     if net.long_rope_after:
         description["long_rope_after"] = net.long_rope_after
     save(net.graph.proto, folder / names.MODEL_FILE, {names.DESCRIPTION_KEY: json.dumps(description)})
+    if architecture.has_encoder:
+        save(net.encoder.graph.proto, folder / names.ENCODER_FILE, {})
     save(_lens(GraphBuilder(data, prefix="lens/"), net, norm, head).proto, folder / names.LENS_FILE, {})
 
 
-def _lens(lens: GraphBuilder, net: Layers, norm: Norm, head: Projection) -> GraphBuilder:
+def _lens(lens: GraphBuilder, net: Layers, norm: Norm | None, head: Projection) -> GraphBuilder:
     """The logit lens: a graph of only the final norm and the LM head, which shares the decoder's weights file."""
-    used = {norm.scale, norm.bias, head.mixing, head.mean_row, *head.weights}
+    used = {head.mixing, head.mean_row, head.bias, *head.weights, *((norm.scale, norm.bias) if norm else ())}
     lens.proto.initializer.extend(tensor for tensor in net.graph.proto.initializer if tensor.name in used)
     residual = lens.input(names.RESIDUAL, np.float32, ["layers", net.sizes.hidden])
-    head(lens, norm(lens, residual), names.LOGITS)
+    head(lens, norm(lens, residual) if norm else residual, names.LOGITS)
     shape: list[int | str] = ["layers", 1, net.sizes.vocab] if head.mixing else ["layers", net.sizes.vocab]
     lens.output(names.LOGITS, np.float32, shape)
     return lens

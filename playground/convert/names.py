@@ -12,6 +12,7 @@ PRECISIONS = ("fp32", "int8")
 MODEL_FILE = "model.onnx"
 WEIGHTS_FILE = "model.onnx.data"
 LENS_FILE = "lens.onnx"
+ENCODER_FILE = "encoder_model.onnx"
 
 LOGITS = "logits"
 HIDDEN = "hidden_states"

@@ -33,7 +33,14 @@ def sampler_for(
     """A sampler that knows the model's end-of-text ids and the bytes of its tokens."""
     if settings.constraint:
         model.require("token_ids")
-    return Sampler.build(settings, eos_ids=model.eos_ids, vocabulary=model.tokenizer, extra=extra, hooks=hooks)
+    return Sampler.build(
+        settings,
+        eos_ids=model.eos_ids,
+        vocabulary=model.tokenizer,
+        extra=extra,
+        hooks=hooks,
+        of_model=model.own_stages(settings),
+    )
 
 
 def decode_step(

@@ -12,7 +12,7 @@ from playground.errors import PlaygroundError
 from playground.models.catalogue import CatalogueEntry
 from playground.models.config import ModelConfig, read_config
 from playground.models.description import describe
-from playground.models.graph_model import GraphModel
+from playground.models.encoder_decoder.loader import open_encoder_decoder
 from playground.models.info import ModelInfo
 from playground.models.model import Model
 from playground.models.runtime.decoder_loader import open_decoder
@@ -46,7 +46,7 @@ def open_model(
     if tokenizer is None and NEEDS_TOKENIZER_KEY in details:
         raise PlaygroundError(details[NEEDS_TOKENIZER_KEY])
     progress("Opening the model", None)
-    opened = open_decoder(artifacts, entry, config, provider)
+    opened = (open_encoder_decoder if artifacts.encoder else open_decoder)(artifacts, entry, config, provider)
     if precision == "int8" and opened.precision.startswith("fp"):
         raise PlaygroundError(
             f'Precision "int8" is built from safetensors weights, and {entry.name} is an exported graph in '
@@ -57,7 +57,7 @@ def open_model(
     notes = _check_fit(tokenizer, width)
     eos_ids, bos_id = _special_ids(config, tokenizer, width)
     info = describe(artifacts.origin, opened, tokenizer, eos_ids, notes)
-    return GraphModel(entry.name, opened.decoder, tokenizer, _with_gguf_details(info, details), eos_ids, bos_id)
+    return opened.as_model(entry.name, tokenizer, _with_gguf_details(info, details), eos_ids, bos_id)
 
 
 def _with_gguf_details(info: ModelInfo, config: Mapping[str, Any]) -> ModelInfo:

@@ -2,9 +2,9 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, Self, cast
+from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,11 @@ from playground.models.runtime.pass_queue import PassQueue
 from playground.models.runtime.session import Array
 from playground.models.tokenization.conversation import Conversation, Messages, TemplateOptions
 from playground.models.tokenization.tokenizer import Tokenizer
+from playground.sampling import Settings, Stage
 from playground.sampling.distribution import Distribution
+
+if TYPE_CHECKING:
+    from playground.models.encoder_decoder.source import EncoderSource
 
 
 class NoCandidatesError(PlaygroundError):
@@ -76,6 +80,11 @@ class Model(Displayed, ABC):
     is_remote = False
     #: Its requests carry a key or a password.
     has_key = False
+    #: What an encoder-decoder's encoder reads, and the source that it is bound to.
+    source_kind: Literal["text", "audio"] | None = None
+    source: "EncoderSource | None" = None
+    #: The tokens that a bound model's text starts with, as its config has them.
+    start_ids: tuple[int, ...] = ()
 
     def __init__(
         self,
@@ -159,6 +168,23 @@ class Model(Displayed, ABC):
 
     def require_budget(self, ids: Sequence[int], first: int = 1) -> None:
         """Refuse now if too few requests are left for the distributions after `ids[:first]` and each longer prefix."""
+
+    def own_stages(self, settings: Settings) -> list[Stage]:
+        """The stages that its config adds to every sampler, such as Whisper's suppressed tokens."""
+        return []
+
+    def read_source(self, source: Any) -> "EncoderSource":
+        """A source as the encoder takes it: the ids of a text, or the features of audio."""
+        raise PlaygroundError(f"{self.name} has no encoder, so it takes no source. Give the text as its prompt.")
+
+    def with_source(self, source: Any, will_wait: Callable[[], None] | None = None) -> Self:
+        """An encoder-decoder's decoder for this source, which is then an ordinary model.
+
+        A source is text or ids. For speech it is a path, a waveform at the model's rate, or [mel, frames] features.
+        The encoder runs once for each source, and `will_wait` is called before it does.
+        """
+        self.read_source(source)
+        return self
 
     def with_tokenizer(self, tokenizer: Tokenizer) -> "Model":
         model = copy.copy(self)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -53,6 +53,8 @@ class Sampler:
     #: The stages that are not fields of `Settings`.
     extra: tuple[Stage, ...]
     hooks: SamplerHooks
+    #: The stages that the model's config asks for.
+    of_model: tuple[Stage, ...] = ()
 
     @classmethod
     def build(
@@ -64,11 +66,12 @@ class Sampler:
         breaker_ids: Collection[int] = (),
         extra: Sequence[Stage] = (),
         hooks: SamplerHooks = CORRECT,
+        of_model: Sequence[Stage] = (),
     ) -> Self:
         """The stages that `settings` switches on, bound to one model's tokens.
 
         DRY's breakers are looked up in the `vocabulary`, or given as `breaker_ids` where there is none. The `extra`
-        stages run after the penalties, unless `settings.order` names them.
+        stages run after the penalties, unless `settings.order` names them. Those `of_model` run before them all.
         """
         settings = checked_settings(settings)
         if vocabulary is not None and settings.dry_multiplier:
@@ -78,12 +81,12 @@ class Sampler:
         stages = [own.get(name) or _built_in(name, getattr(settings, name), hooks) for name in names]
         if settings.strategy == "greedy":
             stages.append(_built_in("temperature", 0.0, hooks))
-        stages = with_mask(stages, settings, vocabulary)
-        return cls(settings, tuple(stages), eos_ids, breaker_ids, vocabulary, tuple(extra), hooks)
+        stages = with_mask([*of_model, *stages], settings, vocabulary)
+        return cls(settings, tuple(stages), eos_ids, breaker_ids, vocabulary, tuple(extra), hooks, tuple(of_model))
 
     def with_settings(self, settings: Settings) -> Self:
         """A sampler for other settings, with the same tokens, extra stages and hooks."""
-        tokens = {"eos_ids": self.eos_ids, "breaker_ids": self.breaker_ids}
+        tokens: dict[str, Any] = {"eos_ids": self.eos_ids, "breaker_ids": self.breaker_ids, "of_model": self.of_model}
         return self.build(settings, vocabulary=self.vocabulary, extra=self.extra, hooks=self.hooks, **tokens)
 
     def random_number(self, position: int) -> float:

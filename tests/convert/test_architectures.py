@@ -11,7 +11,7 @@ import pytest
 from safetensors.numpy import load_file
 
 import playground
-from playground.convert.architectures import ARCHITECTURES
+from playground.convert.architectures import DECODERS
 from playground.convert.architectures.base import architecture_for
 from tests.models.support import (
     SAMPLES,
@@ -47,7 +47,7 @@ def rewrite_config(folder, *, without=(), **changes):
 
 def test_every_family_has_a_sample():
     folders = [folder for root in (SAMPLES, EXPORTS) for folder in root.iterdir() if any(folder.glob("*.safetensors"))]
-    assert {json.loads((folder / "config.json").read_text())["model_type"] for folder in folders} == set(ARCHITECTURES)
+    assert {json.loads((folder / "config.json").read_text())["model_type"] for folder in folders} == set(DECODERS)
 
 
 @pytest.mark.parametrize("name", ["gpt2-options", "gemma2", "phi3-window", "neox-parallel", "neox-serial"])

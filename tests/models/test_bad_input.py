@@ -76,7 +76,7 @@ def test_other_formats_are_named(file, content, words, tmp_path):
     ("changes", "words"),
     [
         ({"model_type": "bert"}, "is an encoder (bert)"),
-        ({"model_type": "t5", "is_encoder_decoder": True}, "encoder-decoder"),
+        ({"model_type": "t5", "architectures": ["T5EncoderModel"]}, "no decoder"),
         ({"architectures": ["LlamaForSequenceClassification"]}, "no LM head"),
         ({"model_type": "mamba"}, "optimum-cli export onnx"),
         ({"auto_map": {"AutoModelForCausalLM": "modeling.Mine"}}, "never run"),

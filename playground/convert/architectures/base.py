@@ -24,6 +24,7 @@ class Architecture(ABC):
     """What `auto_map` calls the publisher's copy of the modelling code that transformers has built in."""
     unused_modules: ClassVar[tuple[str, ...]] = ()
     """Prefixes of the names of weights that play no part in predicting text."""
+    has_encoder: ClassVar[bool] = False
 
     def __init__(self, options: Mapping[str, Any]) -> None:
         self.config = Config({**self.defaults, **options})
@@ -38,8 +39,8 @@ class Architecture(ABC):
         """The rows of `hidden` weights in one layer's MLP, over all of its matrices."""
 
     @abstractmethod
-    def build(self, net: Layers, weights: Checkpoint) -> tuple[Norm, Projection]:
-        """Add the embedding and every layer to `net`. Returns the final norm and the LM head, for the logit lens."""
+    def build(self, net: Layers, weights: Checkpoint) -> tuple[Norm | None, Projection]:
+        """Add the embedding and every layer to `net`. Returns any final norm and the LM head, for the logit lens."""
 
     @property
     def embedding_parameters(self) -> int:

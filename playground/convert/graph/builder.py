@@ -40,6 +40,10 @@ class GraphBuilder:
         self._weights = weights
         self._prefix = prefix
 
+    def another(self, name: str) -> "GraphBuilder":
+        """An empty graph whose weights go to the same file."""
+        return GraphBuilder(self._weights, onnx.GraphProto(name=name))
+
     def input(self, name: str, dtype: type, shape: Sequence[int | str]) -> str:
         self.proto.input.append(port(name, dtype, shape))
         return name
@@ -58,9 +62,9 @@ class GraphBuilder:
         self._weights.append(tensor, np.ascontiguousarray(array).data.cast("B"))
         return name
 
-    def alias(self, name: str, original: str) -> str:
-        """Declare a second initializer that reads the same bytes as `original`."""
-        tensor = next(tensor for tensor in self.proto.initializer if tensor.name == original)
+    def alias(self, name: str, original: str, owner: "GraphBuilder | None" = None) -> str:
+        """Declare a second initializer that reads the same bytes as `original`, of this graph or of `owner`."""
+        tensor = next(tensor for tensor in (owner or self).proto.initializer if tensor.name == original)
         self.proto.initializer.append(tensor)
         self.proto.initializer[-1].name = name
         return name

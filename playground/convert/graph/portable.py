@@ -24,8 +24,8 @@ _MASKED = -1e30
 def honour_mask(model: onnx.ModelProto) -> None:
     """Make each layer ignore every token whose mask is 0, and rotate each token by its own position id."""
     nodes = [onnx.NodeProto.FromString(node.SerializeToString()) for node in model.graph.node]
-    if any(node.op_type == "GroupQueryAttention" and len(node.input) > _BIAS for node in nodes):
-        return
+    if not any(node.op_type == "GroupQueryAttention" and len(node.input) <= _BIAS for node in nodes):
+        return  # It has been edited already, or is an encoder-decoder's, which takes no mask.
     cache = next(tensor for tensor in model.graph.input if tensor.name.startswith("past"))
     head_size = cache.type.tensor_type.shape.dim[3].dim_value
     del model.graph.node[:]

@@ -55,8 +55,11 @@ class Projection:
     """A row that was subtracted from every row of W before rounding. Its product is added back in float32."""
     softcap: float = 0.0
     """Unless this is 0, tanh squeezes the results to within this distance of 0."""
+    bias: str | None = None
 
     def __call__(self, graph: GraphBuilder, x: str, name: str = "") -> str:
+        if self.bias:
+            return graph.op("Add", replace(self, bias=None)(graph, x), self.bias, name=name)
         if self.mixing:
             blocks = graph.op("MatMul", graph.op("Reshape", x, graph.constant([0, -1, BLOCK])), self.mixing)
             x = graph.op("Reshape", blocks, graph.constant([0, -1, self.attributes["K"]]))
@@ -71,17 +74,52 @@ class Projection:
         return y
 
 
-class Layers:
+class Network:
+    """A graph under construction, whose linear layers are written at one precision."""
+
+    def __init__(self, graph: GraphBuilder, precision: str) -> None:
+        self.graph, self._precision = graph, precision
+
+    def linear(self, module: str, x: str, matrix: Weights, bias: Weights | None = None) -> str:
+        """`matrix` is [out, in]."""
+        y = self._projection(module, matrix)(self.graph, x)
+        return y if bias is None else self.graph.op("Add", y, self.graph.weight(f"{module}.bias", bias))
+
+    def _projection(self, module: str, matrix: Weights) -> Projection:
+        if self._precision == "fp32":
+            return Projection("MatMul", (self.graph.weight(f"{module}.weight", matrix.T),), {})
+        outputs, inputs = matrix.shape
+        mixing = self._mixing if inputs % BLOCK == 0 else None
+        codes, scales = quantise(matrix, mixed=mixing is not None)
+        weights = (self.graph.weight(f"{module}.weight_int8", codes), self.graph.weight(f"{module}.scales", scales))
+        # Level 4 multiplies in int8 too; the other levels unpack every weight at every step.
+        attributes = {"K": inputs, "N": outputs, "bits": 8, "block_size": BLOCK, "accuracy_level": 4}
+        return Projection("MatMulNBits", weights, {"domain": CONTRIB, **attributes}, mixing)
+
+    @lazy
+    def _mixing(self) -> str:
+        return self.graph.weight("mixing", mixing_matrix())
+
+
+class Layers(Network):
     """A decoder under construction, with the inputs and outputs that Optimum's exports have."""
 
-    def __init__(self, graph: GraphBuilder, sizes: Sizes, precision: str) -> None:
-        self.graph, self.sizes, self._precision = graph, sizes, precision
+    def __init__(self, graph: GraphBuilder, sizes: Sizes, precision: str, has_encoder: bool = False) -> None:
+        super().__init__(graph, precision)
+        self.sizes = sizes
         self.long_rope_after: int | None = None
         self._tables: dict[Rope, list[str]] = {}
         self.ids = graph.input("input_ids", np.int64, ["batch_size", "sequence_length"])
+        graph.output(LOGITS, np.float32, ["batch_size", "kept_length", sizes.vocab])
+        if has_encoder:
+            self.encoder = Network(graph.another("encoder"), precision)
+        else:
+            self._take_mask_and_positions()
+
+    def _take_mask_and_positions(self) -> None:
+        graph = self.graph
         mask = graph.input("attention_mask", np.int64, ["batch_size", "total_sequence_length"])
         self.positions = graph.input("position_ids", np.int64, ["batch_size", "sequence_length"])
-        graph.output(LOGITS, np.float32, ["batch_size", "kept_length", sizes.vocab])
         # The mask only gives each row's length, and may be padded on the right. `honour_mask` makes it a real one.
         lengths = graph.op("Cast", graph.op("ReduceSum", mask, graph.constant([1]), keepdims=0), to=TensorProto.INT32)
         self._last_index = graph.op("Sub", lengths, graph.constant(1, np.int32))
@@ -110,11 +148,6 @@ class Layers:
         else:
             projection = self._projection("lm_head", head)
         return graph.op("Gather", table, self.ids), projection
-
-    def linear(self, module: str, x: str, matrix: Weights, bias: Weights | None = None) -> str:
-        """`matrix` is [out, in]."""
-        y = self._projection(module, matrix)(self.graph, x)
-        return y if bias is None else self.graph.op("Add", y, self.graph.weight(f"{module}.bias", bias))
 
     def attention(
         self,
@@ -197,18 +230,3 @@ class Layers:
         start = graph.op("Mul", graph.op("Max", is_long, forced), graph.constant([long_after]))
         count = graph.op("Max", reach, graph.op("Cast", self._total_length, to=TensorProto.INT64))
         return start, graph.op("Add", start, count)
-
-    def _projection(self, module: str, matrix: Weights) -> Projection:
-        if self._precision == "fp32":
-            return Projection("MatMul", (self.graph.weight(f"{module}.weight", matrix.T),), {})
-        outputs, inputs = matrix.shape
-        mixing = self._mixing if inputs % BLOCK == 0 else None
-        codes, scales = quantise(matrix, mixed=mixing is not None)
-        weights = (self.graph.weight(f"{module}.weight_int8", codes), self.graph.weight(f"{module}.scales", scales))
-        # Level 4 multiplies in int8 too; the other levels unpack every weight at every step.
-        attributes = {"K": inputs, "N": outputs, "bits": 8, "block_size": BLOCK, "accuracy_level": 4}
-        return Projection("MatMulNBits", weights, {"domain": CONTRIB, **attributes}, mixing)
-
-    @lazy
-    def _mixing(self) -> str:
-        return self.graph.weight("mixing", mixing_matrix())

@@ -1,7 +1,7 @@
 """A checkpoint's weights as a graph asks for them: by name and shape, with any adapter merged in."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -34,8 +34,15 @@ class Checkpoint:
         self._progress = progress
         self._sizes = {name: count_parameters([tensor]) for name, tensor in self._tensors.items()}
 
+    def has(self, prefix: str) -> bool:
+        """Whether any weight's name starts with this."""
+        return any(name.startswith(prefix) for name in self._tensors)
+
+    def tensor(self, name: str, *shape: int) -> Weights:
+        return self._adapted(name, self._read(name, shape))
+
     def vector(self, name: str, size: int) -> Weights:
-        return self._adapted(name, self._read(name, (size,)))
+        return self.tensor(name, size)
 
     def matrix(self, module: str, rows: int, columns: int, *, transposed: bool = False) -> Weights:
         """The module's weight as [rows, columns]. `transposed` says that it is stored the other way, as GPT-2's are."""
@@ -61,6 +68,17 @@ class Checkpoint:
             )
         embedding = self._adapted(table, stored_table)
         return embedding, self._adapted(head, stored_table if tied else stored_head)
+
+    def tied_tables(self, modules: Sequence[str], rows: int, columns: int) -> list[Weights]:
+        """The weight of each module, where one that is not stored takes the first that is. Equal ones are one array."""
+        names = [f"{module}.weight" for module in modules]
+        stored = [name for name in names if name in self._tensors] or names[:1]
+        first = self._read(stored[0], (rows, columns))
+        tables = []
+        for name in names:
+            own = self._read(name, (rows, columns)) if name in stored[1:] else first
+            tables.append(self._adapted(name, first if np.array_equal(own, first) else own))
+        return tables
 
     def check_all_read(self) -> None:
         if self._unread:

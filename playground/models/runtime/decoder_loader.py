@@ -10,7 +10,10 @@ from playground.convert.names import GraphSurvey
 from playground.errors import PlaygroundError
 from playground.models.catalogue import CatalogueEntry, needs_field
 from playground.models.config import ModelConfig
+from playground.models.graph_model import GraphModel
+from playground.models.info import ModelInfo
 from playground.models.machine import check_memory
+from playground.models.model import Model
 from playground.models.runtime.decoder import Capabilities, Decoder, Lens
 from playground.models.runtime.graph import Graph
 from playground.models.runtime.onnx_session import CPU, OnnxSession
@@ -21,6 +24,7 @@ from playground.models.runtime.signature import no_head_error, read_signature
 from playground.models.sources.artifacts import ModelArtifacts
 from playground.models.sources.detection import CONVERTED
 from playground.models.sources.graph_copies import GraphFile
+from playground.models.tokenization.tokenizer import Tokenizer
 
 _ASSUMED_CONTEXT = 2048
 # A narrower output is more likely a classifier's, which probing reports.
@@ -46,13 +50,18 @@ class LoadedDecoder:
     nbytes: int
     notes: tuple[str, ...] = ()
 
+    def as_model(
+        self, name: str, tokenizer: Tokenizer, info: ModelInfo, eos_ids: tuple[int, ...], bos_id: int | None
+    ) -> Model:
+        return GraphModel(name, self.decoder, tokenizer, info, eos_ids, bos_id)
+
 
 def open_decoder(prepared: ModelArtifacts, entry: CatalogueEntry, config: ModelConfig, provider: str) -> LoadedDecoder:
     opened = (_converted if prepared.kind in CONVERTED else _exported)(prepared, entry, config, provider)
     session, notes = opened.decoder.first.session, opened.notes
     if provider not in (CPU, session.provider):
         notes += (f"{provider} cannot run this model, so {session.runtime} runs it on {session.provider}.",)
-    lens = Lens(partial(_onnx_session, prepared.lens, provider)) if prepared.lens else None
+    lens = Lens(partial(open_onnx, prepared.lens, provider)) if prepared.lens else None
     return replace(opened, decoder=replace(opened.decoder, lens=lens), notes=notes)
 
 
@@ -74,7 +83,7 @@ def _converted(prepared: ModelArtifacts, entry: CatalogueEntry, config: ModelCon
 
 
 def _exported(prepared: ModelArtifacts, entry: CatalogueEntry, config: ModelConfig, provider: str) -> LoadedDecoder:
-    sessions, surveys = zip(*(_session(file, provider) for file in prepared.graphs), strict=True)
+    sessions, surveys = zip(*(open_graph(file, provider) for file in prepared.graphs), strict=True)
     graphs = [read_signature(session, entry, config, survey) for session, survey in zip(sessions, surveys, strict=True)]
     first, later, survey = graphs[0], graphs[-1], surveys[0]
     _check_head(first, survey, ("", *first.session.outputs[first.outputs[names.LOGITS]].shape)[-1])
@@ -94,15 +103,15 @@ def _exported(prepared: ModelArtifacts, entry: CatalogueEntry, config: ModelConf
     return LoadedDecoder(decoder, _family(decoder, config, survey), survey.precision, nbytes, notes)
 
 
-def _session(file: GraphFile, provider: str) -> tuple[Session, GraphSurvey]:
+def open_graph(file: GraphFile, provider: str) -> tuple[Session, GraphSurvey]:
     if file.survey is None:
         session = OpenVinoSession(file.path, *file.data.values())
         return session, session.survey
     _check_version(file.survey)
-    return _onnx_session(file, provider), file.survey
+    return open_onnx(file, provider), file.survey
 
 
-def _onnx_session(file: GraphFile, provider: str) -> OnnxSession:
+def open_onnx(file: GraphFile, provider: str) -> OnnxSession:
     return OnnxSession(file.copy or file.path, provider, file.weights_folder)
 
 

@@ -72,7 +72,10 @@ def check_decoder(inputs: Mapping[str, TensorSpec]) -> None:
     names = " ".join(inputs).lower()
     export = "Export a decoder-only model with Optimum's task text-generation-with-past."
     if re.search(r"encoder_|decoder_input_ids|\.encoder\.|cross", names):
-        raise UnreadableModelError(f"The graph is part of an encoder-decoder: it takes {_listed(inputs)}.", export)
+        raise UnreadableModelError(
+            f"The graph is part of an encoder-decoder: it takes {_listed(inputs)}.",
+            "Load the folder that Optimum wrote, with encoder_model.onnx beside it.",
+        )
     if re.search(r"block_(table|indices)|slot_mapping|cumulative_seq|subsequence_begins", names):
         raise UnreadableModelError("The graph uses paged attention, which needs a server's block scheduler.", export)
     if "inputs_embeds" in inputs:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from playground.convert import files
-from playground.convert.names import LENS_FILE, MODEL_FILE, WEIGHTS_FILE, Progress
+from playground.convert.names import ENCODER_FILE, LENS_FILE, MODEL_FILE, WEIGHTS_FILE, Progress
 from playground.errors import PlaygroundError
 from playground.models.catalogue import CatalogueEntry
 from playground.models.machine import check_memory, check_model_fits
@@ -57,6 +57,7 @@ class ModelArtifacts:
     settings: Mapping[str, Path]
     tokenizer: Mapping[str, Path]
     origin: str
+    encoder: GraphFile | None = None
 
 
 def prepare(entry: CatalogueEntry, precision: str, progress: Progress, verify: bool = False) -> ModelArtifacts:
@@ -106,7 +107,8 @@ class Conversion:
             settings, tokenizer = {"config.json": home / "config.json"}, _gguf_tokenizer_in(home)
         origin = f"{self._label} with the adapter {self._adapter[0].label}" if self._adapter else self._label
         graph, lens = (GraphFile(home / name, {WEIGHTS_FILE: home / WEIGHTS_FILE}) for name in (MODEL_FILE, LENS_FILE))
-        return ModelArtifacts(self._choice.kind, (graph,), lens, settings, tokenizer, origin)
+        encoder = replace(graph, path=home / ENCODER_FILE) if (home / ENCODER_FILE).exists() else None
+        return ModelArtifacts(self._choice.kind, (graph,), lens, settings, tokenizer, origin, encoder)
 
     def _write(self, target: Path, progress: Progress) -> None:
         (self._write_gguf if self._choice.kind == "gguf" else self._write_safetensors)(target, progress)
@@ -175,7 +177,12 @@ def _gguf_tokenizer_in(home: Path) -> dict[str, Path]:
 
 def _exported(folder: Folder, choice: ModelFiles, progress: Progress, verify: bool) -> ModelArtifacts:
     settings = _settings_names(folder, choice)
-    _decoder_config(folder, settings)
+    encoder = detection.encoder_for(folder, choice.names[0])
+    if _decoder_config(folder, settings).get("is_encoder_decoder") and not encoder:
+        raise PlaygroundError(
+            f"{folder.label} is an encoder-decoder, and has no {ENCODER_FILE} beside {choice.names[0]}. "
+            "Put it there, or export the whole model to ONNX with Optimum."
+        )
     is_onnx = choice.kind == "onnx"
     graphs = tuple(
         copy_of(folder, name, progress, verify) if is_onnx else _openvino(folder, name, verify) for name in choice.names
@@ -189,6 +196,7 @@ def _exported(folder: Folder, choice: ModelFiles, progress: Progress, verify: bo
         {name: folder.get(place) for name, place in settings.items()},
         {name: folder.get(place) for name, place in tokenizer_names(folder, choice.names[0]).items()},
         f"{folder.label}/{choice.names[0]}",
+        copy_of(folder, encoder, progress, verify) if encoder else None,
     )
 
 
@@ -208,10 +216,10 @@ def _decoder_config(folder: Folder, settings: Mapping[str, str]) -> dict[str, An
     """Read config.json, and refuse a model that is not a decoder before its weights are downloaded."""
     config = files.read_json(folder.get(settings["config.json"])) if "config.json" in settings else {}
     family, classes = config.get("model_type"), str(config.get("architectures"))
-    if config.get("is_encoder_decoder"):
-        raise PlaygroundError(f"{folder.label} is an encoder-decoder ({family}). {ONLY_DECODERS}")
-    if family in _ENCODERS and not config.get("is_decoder"):
-        raise PlaygroundError(f"{folder.label} is an encoder ({family}), which predicts no next token. {ONLY_DECODERS}")
+    if (family in _ENCODERS and not config.get("is_decoder")) or "EncoderModel" in classes:
+        raise PlaygroundError(
+            f"{folder.label} is an encoder ({family}) with no decoder, so it predicts no next token. {ONLY_DECODERS}"
+        )
     if any(ending in classes for ending in _NOT_LANGUAGE_MODELS):
         raise PlaygroundError(f"{folder.label} is {classes}, which has no LM head for the next token. {ONLY_DECODERS}")
     return config

@@ -17,14 +17,15 @@ CONVERTED = ("safetensors", "gguf")
 """The formats that are converted to ONNX before they run."""
 SHARD_INDEX = "model.safetensors.index.json"
 ADAPTER_CONFIG, ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
-SETTINGS_FILES = ("config.json", "generation_config.json", "genai_config.json")
-ONLY_DECODERS = "Only decoder-only language models, such as GPT-2 or Llama, can be stepped."
+SETTINGS_FILES = ("config.json", "generation_config.json", "genai_config.json", "preprocessor_config.json")
+ONLY_DECODERS = "Only a model with a decoder, such as GPT-2, Llama, T5 or Whisper, can be stepped."
 
 # Names decide only which file to open. What it is comes from its graph.
 _USUAL_GRAPHS = ("model", "decoder_model_merged", "decoder_model", "openvino_model")
 _VARIANTS = {"fp32": ("", "_fp32"), "int8": ("_int8", "_quantized", "_q8", "_uint8")}
 _NOT_THE_MODEL = re.compile(r"(^|/)(lens\.onnx|openvino_(de)?tokenizer\.xml)$")
 _WITH_PAST = ("decoder_model", "decoder_with_past_model")
+_ENCODER = "encoder_model"
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,25 @@ def weights_of(xml: str) -> str:
     return f"{xml.removesuffix('.xml')}.bin"
 
 
+def encoder_for(folder: Folder, decoder: str) -> str | None:
+    """The encoder's graph beside a decoder's: of the same variant, such as _int8, or else the plain one."""
+    place, base = posixpath.split(decoder)
+    variant = re.sub(r"^(decoder_(with_past_)?)?model(_merged)?", "", base)
+    candidates = (posixpath.join(place, _ENCODER + ending) for ending in (variant, ".onnx"))
+    return next((name for name in candidates if name in folder.names), None) if base.endswith(".onnx") else None
+
+
+def _decoder_for(folder: Folder, encoder: str) -> str:
+    place, base = posixpath.split(encoder)
+    for stem in ("decoder_model_merged", "decoder_model", "model", _WITH_PAST[1]):
+        if (name := posixpath.join(place, base.replace(_ENCODER, stem))) in folder.names:
+            return name
+    raise PlaygroundError(
+        f"{folder.label}/{encoder} is an encoder with no decoder, so it predicts no next token. "
+        "Put the export's decoder_model_merged.onnx or decoder_model.onnx beside it."
+    )
+
+
 def _converts(folder: Folder, prefix: str) -> bool:
     config = beside(folder, prefix, "config.json")
     return config is not None and files.read_json(folder.get(config)).get("model_type") in ARCHITECTURES
@@ -79,8 +99,7 @@ def _converts(folder: Folder, prefix: str) -> bool:
 
 def _best_graph(folder: Folder, graphs: list[str], precision: str) -> str:
     graphs = [name for name in graphs if name.replace(*_WITH_PAST[::-1]) == name or len(graphs) == 1] or graphs
-    if encoder := next((name for name in graphs if "encoder_model" in name), None):
-        raise PlaygroundError(f"{folder.label} is an encoder-decoder (it has {encoder}). {ONLY_DECODERS}")
+    graphs = [name for name in graphs if _ENCODER not in posixpath.basename(name)] or graphs[:1]
     if len(graphs) == 1:
         return graphs[0]
     for variant in _VARIANTS[precision]:
@@ -111,6 +130,8 @@ def _named(folder: Folder, name: str) -> ModelFiles:
         return ModelFiles("safetensors", (index if is_shard else name,))
     if base in SETTINGS_FILES:
         return detect_model_files(folder, place or None, "fp32", wants_checkpoint=False)
+    if _ENCODER in base:
+        return _named(folder, _decoder_for(folder, name))
     if suffix == ".xml":
         return ModelFiles("openvino", (name,))
     first = base.replace(*_WITH_PAST[::-1])

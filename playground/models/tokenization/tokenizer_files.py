@@ -13,11 +13,18 @@ from playground.models.sources.detection import beside
 from playground.models.sources.folders import Folder
 from playground.models.tokenization.chat_template import ChatTemplate
 from playground.models.tokenization.codecs import Codec, JsonCodec, SentencePieceCodec
+from playground.models.tokenization.marian import MARIAN_FILES, MarianCodec
 from playground.models.tokenization.prefix_space import sentencepiece_rule, with_llama_rule
 from playground.models.tokenization.tokenizer import Tokenizer
 from playground.text_files import decode_text
 
-_VOCABULARIES = (("tokenizer.json",), ("vocab.json", "merges.txt"), ("tokenizer.model",), ("spiece.model",))
+_VOCABULARIES = (
+    MARIAN_FILES,
+    ("tokenizer.json",),
+    ("vocab.json", "merges.txt"),
+    ("tokenizer.model",),
+    ("spiece.model",),
+)
 _TEMPLATE_FILES = {"default": "chat_template.jinja", "tool_use": "additional_chat_templates/tool_use.jinja"}
 _SETTINGS = (
     "tokenizer_config.json",
@@ -81,13 +88,21 @@ def _codec(paths: Mapping[str, Path], config: Mapping[str, Any], named: Mapping[
     for path in paths.values():
         if path.suffix == ".model":
             check_real_file(path)
+    if MARIAN_FILES[0] in paths:
+        return MarianCodec(paths, config)
     if "tokenizer.json" in paths:
         spec = with_llama_rule(read_json(paths["tokenizer.json"]), config, _model_type(paths))
         return JsonCodec(_with_added(spec, added))
     if "vocab.json" in paths:
         vocab = read_json(paths["vocab.json"])
         special = {vocab[text]: (text, True) for text in (*named.values(), "<|endoftext|>") if text in vocab}
-        return JsonCodec(_with_added(_byte_level_bpe(vocab, paths["merges.txt"], config, named), special | added))
+        spec = _byte_level_bpe(vocab, paths["merges.txt"], config, named)
+        if _model_type(paths) == "bart" and {"<s>", "</s>"} <= vocab.keys():
+            spec["post_processor"] = post_processor({"<s>": vocab["<s>"]}, {"</s>": vocab["</s>"]})
+            special |= {vocab[text]: (text, True) for text in ("<s>", "</s>")}
+        return JsonCodec(_with_added(spec, special | added))
+    if _model_type(paths) in ("t5", "mt5", "umt5"):
+        config = {**config, "add_bos_token": False, "add_eos_token": True}
     space = sentencepiece_rule(config, _model_type(paths))
     return SentencePieceCodec(paths.get("tokenizer.model") or paths["spiece.model"], added, config, space)
 

@@ -1,0 +1,1 @@
+"""Translation and speech models. Bound to a source, each is an ordinary decoder."""

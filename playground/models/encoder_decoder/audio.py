@@ -1,0 +1,94 @@
+"""Reading an audio file, or a part of one, as one channel at a model's sampling rate."""
+
+import io
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from playground.convert.files import first_bytes
+from playground.errors import PlaygroundError
+
+Waveform = NDArray[np.float32]
+
+# As in a media fragment: #t=30,45 or #t=,15 or #t=1:30.
+_TIME = r"(?:\d{1,3}:){0,2}\d{1,6}(?:\.\d*)?"
+_PART = re.compile(rf"(?P<name>.*)#t=(?P<start>{_TIME})?(?:,(?P<end>{_TIME}))?", re.DOTALL | re.ASCII)
+_FORMATS = "WAV, FLAC, MP3, Ogg or AIFF"
+#: In a header, more than these are a sign of damage, and could ask for any amount of memory.
+_MOST_CHANNELS, _RATES = 32, range(1000, 768_001)
+
+
+@dataclass(frozen=True)
+class AudioFile:
+    """A file, or the part of it from `start` to `end` seconds."""
+
+    name: str
+    content: Path | bytes = field(repr=False)
+    start: float = 0.0
+    end: float | None = None
+
+    @classmethod
+    def at(cls, path: str | os.PathLike[str]) -> Self:
+        """`clip.wav#t=30,45` is the part of clip.wav from second 30 to second 45."""
+        text = os.path.expanduser(path)  # noqa: PTH111  Path's raises on an unknown user.
+        part = None if os.path.isfile(text) else _PART.fullmatch(text)  # noqa: PTH113  Path's raises on a long text.
+        file = part["name"] if part else text
+        if not os.path.isfile(file):  # noqa: PTH113
+            raise PlaygroundError(
+                f"This model's source is speech, and there is no file {file[:200]!r}. Give the path of an audio file."
+            )
+        first_bytes(Path(file))  # For its message, if the file cannot be read.
+        start, end = (part["start"], part["end"]) if part else (None, None)
+        return cls(Path(file).name, Path(file), _seconds(start or "0"), _seconds(end) if end else None)
+
+    @property
+    def label(self) -> str:
+        """Its name, with the part if one was chosen."""
+        end = "" if self.end is None else f",{self.end:.10g}"
+        return f"{self.name}#t={self.start:.10g}{end}" if self.start or end else self.name
+
+    def read(self, rate: int, most_samples: int) -> Waveform:
+        """Channels are averaged. A part that is longer than `most_samples` at this rate is refused unread."""
+        import soundfile
+        import soxr
+
+        try:
+            with soundfile.SoundFile(
+                io.BytesIO(self.content) if isinstance(self.content, bytes) else self.content
+            ) as file:
+                own_rate = file.samplerate
+                if file.channels > _MOST_CHANNELS or own_rate not in _RATES:
+                    raise self._not_audio(f"it claims {file.channels} channels at {own_rate:,} Hz")
+                first, count = self._frames(file.frames, own_rate, most_samples / rate)
+                file.seek(first)
+                samples = file.read(count, dtype="float32", always_2d=True).mean(axis=1)
+        except soundfile.SoundFileError:
+            raise self._not_audio("its format is not known, or it is damaged") from None
+        return (samples if own_rate == rate else soxr.resample(samples, own_rate, rate))[:most_samples]
+
+    def _frames(self, total: int, rate: int, window: float) -> tuple[int, int]:
+        """The part's first frame and its length."""
+        first, stop = round(self.start * rate), total if self.end is None else min(total, round(self.end * rate))
+        if stop <= first:
+            raise PlaygroundError(f"{self.label} holds no audio: the file lasts {total / rate:,.1f} seconds.")
+        if stop - first > window * rate + 1:
+            raise PlaygroundError(
+                f"{self.label} lasts {(stop - first) / rate:,.2f} seconds, and this model hears at most {window:g}. "
+                f"Choose a part, such as {self.name}#t={self.start:g},{self.start + window:g}."
+            )
+        return first, stop - first
+
+    def _not_audio(self, reason: str) -> PlaygroundError:
+        return PlaygroundError(
+            f"{self.name} is not audio that can be read: {reason}. Give a {_FORMATS} file. "
+            "For M4A, WebM or video, convert it first: ffmpeg -i FILE clip.wav"
+        )
+
+
+def _seconds(time: str) -> float:
+    return sum(float(part) * 60**place for place, part in enumerate(reversed(time.split(":"))))

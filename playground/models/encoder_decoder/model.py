@@ -1,0 +1,110 @@
+"""An encoder-decoder. It runs once it is bound to a source."""
+
+import copy
+from collections.abc import Callable, Iterable
+from typing import Any, Self
+
+from playground.errors import PlaygroundError
+from playground.lazy import lazy
+from playground.lru_cache import MEGABYTE, LRUCache
+from playground.models.encoder_decoder.sessions import Encoder, bind
+from playground.models.encoder_decoder.source import EncoderSource, SpeechReader, TextReader
+from playground.models.encoder_decoder.token_rules import TokenRules
+from playground.models.info import ModelInfo
+from playground.models.model import Model
+from playground.models.runtime.context import Context
+from playground.models.runtime.decoder import Decoder
+from playground.models.tokenization.conversation import Conversation, Messages, TemplateOptions
+from playground.models.tokenization.tokenizer import Tokenizer
+from playground.sampling import Settings, Stage
+
+#: For what the encoder made of recent sources. The last two are kept whatever their size.
+_ENCODED_BYTES = 256 * MEGABYTE
+_SPACED = (" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're")
+
+
+class EncoderDecoderModel(Model):
+    def __init__(
+        self,
+        name: str,
+        encoder: Encoder,
+        decoder: Decoder,
+        reader: TextReader | SpeechReader,
+        rules: TokenRules,
+        tokenizer: Tokenizer,
+        info: ModelInfo,
+        eos_ids: tuple[int, ...],
+    ) -> None:
+        super().__init__(name, tokenizer, info, decoder.capabilities, eos_ids, rules.start)
+        self._encoder, self._decoder, self.reader, self.rules = encoder, decoder, reader, rules
+        self.source_kind = reader.kind
+        self._bound: LRUCache[Self] = LRUCache(_ENCODED_BYTES)
+
+    def read_source(self, source: Any) -> EncoderSource:
+        if not isinstance(source, EncoderSource):
+            return self.reader(source, self.tokenizer)
+        if source.kind != self.source_kind:
+            raise PlaygroundError(f"The source is {source.kind}, and {self.name} reads {self.reader}.")
+        return source
+
+    def with_source(self, source: Any, will_wait: Callable[[], None] | None = None) -> Self:
+        read = self.read_source(source)
+        # One object for each source, since the caches of logits and KV state know a model by its identity.
+        key = (read.digest, read.label, self.queue, self.tokenizer)
+        if bound := self._bound.get(key):
+            return bound
+        if will_wait:
+            will_wait()
+        with self.queue.hold():
+            if bound := self._bound.get(key):  # Another thread has encoded it meanwhile.
+                return bound
+            encoded = self._encoder.encode(read.values, self._decoder)
+            bound = copy.copy(self)
+            bound.source, bound._decoder = read, bind(self._decoder, encoded)
+            vars(bound).pop("start_ids", None)
+            nbytes = read.values.nbytes + sum(array.nbytes for array in encoded.values())
+            self._bound.put(key, bound, min(nbytes + MEGABYTE // 16, _ENCODED_BYTES // 2))
+        return bound
+
+    @property
+    def decoder(self) -> Decoder:
+        if self.source is None:
+            raise PlaygroundError(
+                f"{self.name} is an encoder-decoder, so this needs its source: {self.reader}. "
+                "In Python, give one with model.with_source(...). Elsewhere, choose a decoder-only model."
+            )
+        return self._decoder
+
+    def start(self) -> Context:
+        return Context(self.decoder, self.require, self.queue)
+
+    @lazy
+    def start_ids(self) -> tuple[int, ...]:
+        return self.rules.start_ids(lambda ids: self.distribution(ids).logits)
+
+    def own_stages(self, settings: Settings) -> list[Stage]:
+        return self.rules.stages(settings)
+
+    def encode(
+        self, text: str | Messages | Conversation, chat: bool = False, template_options: TemplateOptions | None = None
+    ) -> list[int]:
+        """Unbound, a source's ids. Bound, the decoder's: `start_ids` come first, unless the text spells its own."""
+        if self.source is None or chat or not isinstance(text, str):
+            return super().encode(text, chat, template_options)
+        ids = self.tokenizer.encode_text(text, add_special=False)
+        has_start = ids[:1] == [self.bos_id] and (self.tokenizer.is_special(ids[0]) or self.tokenizer.is_ids_only)
+        return ids if has_start else [*self.start_ids, *ids]
+
+    def decode(self, ids: Iterable[int]) -> str:
+        """Bound, it leaves out the `start_ids`, so that the text begins as if they were not there."""
+        if self.source is None or isinstance(ids, str):
+            return super().decode(ids)
+        tokens, start = list(ids), list(self.start_ids)
+        text = super().decode(tokens[len(start) :] if tokens[: len(start)] == start else tokens)
+        for spaced in _SPACED if self.rules.cleans_up_spaces else ():
+            text = text.replace(spaced, spaced.strip())
+        return text
+
+    def __repr__(self) -> str:
+        source = f"bound to {self.source.label!r:.60}" if self.source else f"reads {self.reader}"
+        return f"<Model {self.name}: {self.info.precision}, {self.vocab_size:,} tokens, {source}>"

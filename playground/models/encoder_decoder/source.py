@@ -1,0 +1,135 @@
+"""From what a user gives as a source to the encoder's input."""
+
+import hashlib
+import os
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from playground.errors import PlaygroundError
+from playground.lazy import lazy
+from playground.models.encoder_decoder.audio import AudioFile, Waveform
+from playground.models.encoder_decoder.log_mel import LogMel
+from playground.models.model import as_rows
+from playground.models.runtime.session import Array
+from playground.models.tokenization.tokenizer import Tokenizer
+
+# No tokenizer packs this many characters into a token on average, so longer text is refused without encoding it.
+_MAX_CHARACTERS_PER_TOKEN = 200
+# Resampling and lossy formats overshoot 1 a little. Far beyond it, the numbers are whole-number samples.
+_LOUDEST = 16
+
+
+@dataclass(frozen=True, eq=False)
+class EncoderSource:
+    kind: Literal["text", "audio"]
+    #: The text, or the name of the audio.
+    label: str
+    #: Token ids, or [mel, frames] features.
+    values: Array = field(repr=False)
+
+    @lazy
+    def digest(self) -> str:
+        """Equal for two sources that give the encoder the same input."""
+        return hashlib.sha256(self.values.tobytes()).hexdigest()
+
+
+@dataclass(frozen=True)
+class TextReader:
+    vocab_size: int
+    most_tokens: int
+    kind: Literal["text"] = "text"
+
+    def __call__(self, given: Any, tokenizer: Tokenizer) -> EncoderSource:
+        if isinstance(given, os.PathLike | AudioFile):
+            raise PlaygroundError("This model's source is text, not a file. Give the text itself, or its token ids.")
+        if isinstance(given, str) and len(given) > self.most_tokens * _MAX_CHARACTERS_PER_TOKEN:
+            raise self._too_long(f"{len(given):,} characters")
+        ids = given
+        if isinstance(given, str):
+            ids = tokenizer.encode(given) if given.strip() else []
+        if hasattr(ids, "__len__") and not len(ids):
+            raise PlaygroundError("The source is empty. Give the text that the model is to translate or answer.")
+        values, *others = as_rows(ids, "A source's token ids", self.vocab_size)
+        if others:
+            raise PlaygroundError(f"Give the ids of one source as a flat list, not {len(others) + 1} rows.")
+        if len(values) > self.most_tokens:
+            raise self._too_long(f"{len(values):,} tokens")
+        label = given if isinstance(given, str) else tokenizer.decode(values, skip_special=True)
+        return EncoderSource("text", label, values.copy())
+
+    def trial(self) -> Array:
+        return np.array([5, 3, 7, 4])
+
+    def __str__(self) -> str:
+        return f"text of up to {self.most_tokens:,} tokens"
+
+    def _too_long(self, size: str) -> PlaygroundError:
+        return PlaygroundError(f"The source has {size}, and this model reads {self}. Shorten it.")
+
+
+@dataclass(frozen=True)
+class SpeechReader:
+    log_mel: LogMel
+    kind: Literal["audio"] = "audio"
+
+    def __call__(self, given: Any, tokenizer: Tokenizer) -> EncoderSource:
+        mel = self.log_mel
+        if isinstance(given, str) and not given.strip():
+            raise PlaygroundError("The source is empty. Give an audio file.")
+        if isinstance(given, str | os.PathLike):
+            given = AudioFile.at(given)
+        if isinstance(given, AudioFile):
+            return EncoderSource("audio", given.label, mel(self._checked(given.read(mel.rate, mel.samples))))
+        array = self._numbers(given)
+        if array.shape[-2:] == (mel.bins, mel.frames) and array.size == mel.bins * mel.frames:
+            return EncoderSource("audio", "log-mel features", _finite(array.reshape(mel.bins, mel.frames)))
+        if array.size != max(array.shape, default=0):
+            raise self._not_speech(f"an array of shape {list(array.shape)}")
+        return EncoderSource("audio", "a waveform", mel(self._checked(array.ravel())))
+
+    def trial(self) -> Array:
+        return self.log_mel(np.sin(np.arange(self.log_mel.samples, dtype=np.float32) / 4))
+
+    def __str__(self) -> str:
+        return f"speech of up to {self.log_mel.samples / self.log_mel.rate:g} s"
+
+    def _numbers(self, given: Any) -> Array:
+        try:
+            array = np.asarray(given)
+        except (ValueError, TypeError, RuntimeError):
+            raise self._not_speech(f"a {type(given).__name__}") from None
+        if array.dtype == np.int16:
+            return array / np.float32(2**15)
+        if array.dtype.kind != "f":
+            raise self._not_speech("whole numbers" if array.dtype.kind in "iu" else f"a {type(given).__name__}")
+        return array
+
+    def _checked(self, samples: Array) -> Waveform:
+        mel, waveform = self.log_mel, _finite(samples)
+        if not waveform.size:
+            raise PlaygroundError("The source is empty: its audio has no samples.")
+        if len(waveform) > mel.samples:
+            raise PlaygroundError(
+                f"The waveform has {len(waveform):,} samples, and this model hears at most {mel.samples:,}: {self}, "
+                f"at {mel.rate:,} Hz. Resample it to that rate, or give a part of it."
+            )
+        if (peak := np.abs(waveform).max()) > _LOUDEST:
+            raise PlaygroundError(
+                f"The audio reaches {peak:,.0f}, and must lie between -1 and 1. Divide 16-bit samples by 32,768."
+            )
+        return waveform
+
+    def _not_speech(self, found: str) -> PlaygroundError:
+        mel = self.log_mel
+        return PlaygroundError(
+            f"This model's source is the path of an audio file, one channel of floats at {mel.rate:,} Hz, or log-mel "
+            f"features of shape [{mel.bins}, {mel.frames}]. It was given {found}."
+        )
+
+
+def _finite(values: Array) -> Array:
+    if not np.isfinite(values).all():
+        raise PlaygroundError("The source holds NaN or infinity. Check how the audio was scaled.")
+    return values.astype(np.float32)
