@@ -1,13 +1,16 @@
-"""Many samples of one prompt, each under its own sampler. They share the prompt's KV state and the model's calls."""
+"""A sampled text as a job of a batch."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from playground.decoding.batch import BatchLimit, BatchRun, Lane
+from playground.decoding.batch_readers import Row, Rows, Text
+from playground.decoding.detokenize import detokenize
+from playground.decoding.prompt import Prompt
 from playground.decoding.record import FinishReason
 from playground.decoding.step import decode_step
 from playground.decoding.stopping import finish_at
-from playground.models import Model
-from playground.models.model import ModelContext
+from playground.models import Model, NoCandidatesError
 from playground.sampling import Sampler
 from playground.sampling.distribution import Distribution
 from playground.sampling.sampler import NoTokenLeftError
@@ -17,11 +20,11 @@ from playground.sampling.sampler import NoTokenLeftError
 class Sample:
     token_ids: tuple[int, ...] = ()
     #: The random number that drew each token.
-    numbers: tuple[float, ...] = ()
+    numbers: Sequence[float] = ()
     #: The raw model's log-probability of each token that it gives one for.
-    logprobs: tuple[float, ...] = ()
+    logprobs: Sequence[float] = ()
     finish: FinishReason | None = None
-    #: Why it could not go on, if its sampler left no token. The other samples carry on.
+    #: Why it could not go on, as when its sampler left no token. The other samples carry on.
     problem: str | None = None
     #: At some step, the model's whole logits might have given another token than a server's answer did.
     is_estimate: bool = False
@@ -30,54 +33,78 @@ class Sample:
     def is_done(self) -> bool:
         return bool(self.finish or self.problem)
 
+    @property
+    def is_cut_off(self) -> bool:
+        """It ended at a limit on its length."""
+        return self.finish in ("max_new_tokens", "max_length", "context")
+
+    def text(self, model: Model, prompt_ids: Sequence[int]) -> str:
+        """Without the end-of-text token."""
+        shown = self.token_ids[:-1] if self.finish == "eos" else self.token_ids
+        return detokenize(model.decode, [*prompt_ids, *shown], len(prompt_ids)).completion
+
+
+@dataclass(eq=False)
+class SampleWriter:
+    """Writes the text that `generate` would, a token at each step."""
+
+    model: Model
+    prompt_ids: Text
+    sampler: Sampler
+    max_new_tokens: int
+    sample: Sample = Sample()
+
+    @property
+    def ids(self) -> Text:
+        return self.prompt_ids + self.sample.token_ids
+
+    @property
+    def is_done(self) -> bool:
+        return self.sample.is_done
+
+    @property
+    def steps(self) -> int:
+        return len(self.sample.token_ids)
+
+    def wanted(self) -> list[list[Text]]:
+        return [[self.ids]]
+
+    def advance(self, rows: Sequence[Rows]) -> None:
+        self.write(rows[0][self.ids])
+
+    def write(self, row: Row) -> None:
+        """Choose the next token from what the model says after `ids`."""
+        sample, history, start = self.sample, self.ids, len(self.prompt_ids)
+        if isinstance(row, NoCandidatesError):
+            if not sample.token_ids:
+                raise row
+            self.give_up(str(row))
+            return
+        raw = row if isinstance(row, Distribution) else Distribution(row)
+        try:
+            step = decode_step(self.sampler, raw, history, start)
+        except NoTokenLeftError as error:
+            self.give_up(str(error))
+            return
+        token_ids = (*sample.token_ids, step.token)
+        finish: FinishReason | None = finish_at(self.model, self.sampler.settings, (*history, step.token), start)
+        self.sample = Sample(
+            token_ids,
+            (*sample.numbers, step.number),
+            sample.logprobs if raw.unlisted is None else (*sample.logprobs, raw.logprob(step.token)),
+            finish or ("max_new_tokens" if len(token_ids) == self.max_new_tokens else None),
+            is_estimate=sample.is_estimate or not step.outcome.is_exact or step.outcome.falls_in_unlisted(step.number),
+        )
+
+    def give_up(self, problem: str) -> None:
+        self.sample = replace(self.sample, problem=problem)
+
 
 def sample_many(
     model: Model, prompt_ids: Sequence[int], samplers: Sequence[Sampler], max_new_tokens: int, width: int
 ) -> Iterator[tuple[Sample, ...]]:
-    """Yield all the samples after each step. `width` of them are written at a time, as one batch."""
-    samples = [Sample()] * len(samplers)
-    prompt: ModelContext | None = None
-    if model.is_remote:
-        first = model.distribution(list(prompt_ids))
-    else:
-        prompt = model.start()
-        first = Distribution(prompt.feed(list(prompt_ids)).logits[0, -1])
-
-    for start in range(0, len(samplers), width):
-        live = list(range(start, min(start + width, len(samplers))))
-        context = prompt.copy() if prompt else None
-        # Samples with the same text so far share a row of the batch.
-        rows: dict[tuple[int, ...], int] = {(): 0}
-        raws = [first]
-        while True:
-            for place in live:
-                raw = raws[rows[samples[place].token_ids]]
-                samples[place] = _extended(model, prompt_ids, samplers[place], samples[place], raw, max_new_tokens)
-            yield tuple(samples)
-            if not (live := [place for place in live if not samples[place].is_done]):
-                break
-            texts = list(dict.fromkeys(samples[place].token_ids for place in live))
-            if context:
-                context.select([rows[text[:-1]] for text in texts])
-                raws = [Distribution(row[-1]) for row in context.feed([text[-1:] for text in texts]).logits]
-            else:
-                raws = [model.distribution([*prompt_ids, *text]) for text in texts]
-            rows = {text: row for row, text in enumerate(texts)}
-
-
-def _extended(
-    model: Model, prompt_ids: Sequence[int], sampler: Sampler, sample: Sample, raw: Distribution, limit: int
-) -> Sample:
-    history = [*prompt_ids, *sample.token_ids]
-    try:
-        step = decode_step(sampler, raw, history, len(prompt_ids))
-    except NoTokenLeftError as error:
-        return replace(sample, problem=str(error))
-    token_ids = (*sample.token_ids, step.token)
-    finish: FinishReason | None = finish_at(model, sampler.settings, [*history, step.token], len(prompt_ids))
-    finish = finish or ("max_new_tokens" if len(token_ids) == limit else None)
-    is_estimate = sample.is_estimate or not step.outcome.is_exact or step.outcome.falls_in_unlisted(step.number)
-    logprobs = sample.logprobs
-    if raw.unlisted is not None:
-        logprobs += (raw.logprob(step.token),)
-    return Sample(token_ids, (*sample.numbers, step.number), logprobs, finish, None, is_estimate)
+    """Yield all the samples of one prompt after each step. At most `width` of them are written at a time."""
+    prompt = Prompt(tuple(prompt_ids))
+    writers = [SampleWriter(model, prompt.ids, sampler, max_new_tokens) for sampler in samplers]
+    for _ in BatchRun([Lane(model, [prompt])], lambda *_: writers, len(writers), max_new_tokens, BatchLimit(width)):
+        yield tuple(writer.sample for writer in writers)

@@ -68,24 +68,17 @@ class RaggedStep:
         return self.queue.advance(self.state, self.call)
 
     def run_batch(self, batch: Sequence[Self]) -> list[list[Array]]:
-        graph = self.state.graph
         edges = np.cumsum([0, *(len(step.call.ids) for step in batch)]).tolist()
         spans = [slice(start, stop) for start, stop in pairwise(edges)]
         lengths = np.concatenate([np.full(len(step.call.ids), step.call.ids.shape[1]) for step in batch])
-        rows, longest = len(lengths), in_whole_blocks(int(lengths.max()))
-        _, heads, _, head_size = graph.slots[0].shape
-        cache = self.buffer.shaped((len(graph.slots), rows, heads, longest, head_size), graph.slots[0].past.dtype)
-        # Only the last column is fed. The mask, padded on the right, tells the graph each row's length.
-        ids, positions = np.zeros((2, rows, longest), np.int64)
+        cache = self.buffer.shaped(self.state.buffer_shape(len(lengths), int(lengths.max())), self.state.dtype)
         for step, span in zip(batch, spans, strict=True):
             step.state.copy_into(cache[:, span])
             step.state.make_room(*step.call.ids.shape)
-            ids[span, -1], positions[span, -1] = step.call.ids[:, -1], step.call.positions[:, -1]
-        call = ForwardCall(ids, positions, self.call.outputs, all_logits=False, long_rope=self.call.long_rope)
-        feeds = graph.feeds(call, longest - 1, mask=np.arange(longest) < lengths[:, None])
+        tokens = np.concatenate([step.call.ids[:, -1] for step in batch])
+        positions = np.concatenate([step.call.positions[:, -1] for step in batch])
         with self.queue.hold():
-            outputs = self.state.bind(graph.names(call), cache).run(feeds)
-        outputs = [graph.cropped(output, call, longest - 1) for output in outputs]
+            outputs = self.state.step_ragged(cache, lengths, tokens, positions, self.call.outputs, self.call.long_rope)
         for step, span in zip(batch, spans, strict=True):
             step.state.append(cache[:, span, :, step.state.length])
         return [[output[span] for output in outputs] for span in spans]

@@ -42,6 +42,9 @@ class ToyContext:
     def copy(self):
         return copy.copy(self)
 
+    def batch_size(self, length):
+        return 64
+
     def select(self, rows):
         pass
 

@@ -13,6 +13,7 @@ from playground.models.model import ModelOutput, as_rows
 from playground.models.runtime.decoder import PREFILL_CHUNK, Decoder
 from playground.models.runtime.graph import ForwardCall
 from playground.models.runtime.in_place_kv_cache import in_whole_blocks
+from playground.models.runtime.kv_cache import KVCache
 from playground.models.runtime.pass_queue import PassQueue
 from playground.models.runtime.session import Array
 
@@ -45,6 +46,10 @@ class Context:
     @property
     def nbytes(self) -> int:
         return self._state.nbytes + self._ids.nbytes + self._positions.nbytes
+
+    @property
+    def kv_cache(self) -> KVCache:
+        return self._state
 
     def feed(
         self, tokens: Any, *, all_logits: bool = False, hidden: bool = False, positions: Any = None, lens: bool = False

@@ -44,7 +44,7 @@ class InPlaceKVCache:
         self.make_room(rows, end)
         names = self.graph.names(call)
         if self._binding is None or (self._bound_rows, self._binding.names) != (rows, names):
-            self._binding, self._bound_rows = self.bind(names, self._cache[:, :rows]), rows
+            self._binding, self._bound_rows = self._bind(names, self._cache[:, :rows]), rows
         self._note_writes(rows, end)
         mask = None
         if self.takes_ragged_batch:
@@ -58,10 +58,37 @@ class InPlaceKVCache:
         if tokens > self._writers.shape[1]:
             self._resize(rows, min(tokens + tokens // 4, self._max_tokens))
 
-    def bind(self, names: Sequence[str], cache: Array) -> Binding:
+    def _bind(self, names: Sequence[str], cache: Array) -> Binding:
         """Forward passes on `cache`, which is [tensor, row, head, token, feature]."""
         tensors = zip(self.graph.slots, cache, strict=True)
         return self._session.bind(names, [(slot.past.name, slot.present, tensor) for slot, tensor in tensors])
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self._cache.dtype
+
+    def buffer_shape(self, rows: int, tokens: int) -> tuple[int, ...]:
+        tensors, _, heads, _, head_size = self._cache.shape
+        return tensors, rows, heads, in_whole_blocks(tokens), head_size
+
+    def step_ragged(
+        self,
+        cache: Array,
+        lengths: Array,
+        tokens: Array,
+        positions: Array,
+        outputs: tuple[str, ...],
+        long_rope: bool = False,
+    ) -> list[Array]:
+        """One token for each row of another buffer. `lengths` may differ, and each counts its row's new token."""
+        width = cache.shape[3]
+        # Only the last column is fed. The mask, padded on the right, tells the graph each row's length.
+        ids, numbered = np.zeros((2, len(lengths), width), np.int64)
+        ids[:, -1], numbered[:, -1] = tokens, positions
+        call = ForwardCall(ids, numbered, outputs, all_logits=False, long_rope=long_rope)
+        feeds = self.graph.feeds(call, width - 1, mask=np.arange(width) < lengths[:, None])
+        found = self._bind(self.graph.names(call), cache).run(feeds)
+        return [self.graph.cropped(output, call, width - 1) for output in found]
 
     def copy_into(self, cache: Array) -> None:
         """Put the state at the start of another buffer's rows."""
@@ -102,10 +129,9 @@ class InPlaceKVCache:
         self._writes += rows
 
     def _resize(self, rows: int, tokens: int) -> None:
-        tensors, held, heads, _, head_size = self._cache.shape
-        capacity, kept, end = in_whole_blocks(tokens), min(rows, held), self.length
-        cache = np.zeros((tensors, rows, heads, capacity, head_size), self._cache.dtype)
-        writers = np.zeros((rows, capacity), np.int64)
+        cache = np.zeros(self.buffer_shape(rows, tokens), self.dtype)
+        writers = np.zeros((rows, cache.shape[3]), np.int64)
+        kept, end = min(rows, len(self._writers)), self.length
         cache[:, :kept, :, :end] = self._cache[:, :kept, :, :end]
         writers[:kept, :end] = self._writers[:kept, :end]
         self._cache, self._writers, self._binding = cache, writers, None

@@ -1,0 +1,130 @@
+"""The next token's logits for many texts at once, in as few forward passes as the model allows.
+
+A reader is asked again and again as the texts grow. It knows a text by its ids alone: one that is a token longer than a
+text of the last call takes a decode step, and any other is a new prompt. So equal texts share a row, texts may branch
+or end at any call, and a caller keeps no account of rows.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from typing import Protocol
+
+from playground.decoding.prefill import common_length
+from playground.models import Model, NoCandidatesError
+from playground.models.model import ModelContext
+from playground.models.runtime.ragged_batch import RaggedBatch
+from playground.sampling.distribution import Distribution
+from playground.sampling.maths import Floats
+
+Text = tuple[int, ...]
+#: What a model says after a text: its logits, a server's answer, or why a server cannot show that position.
+Row = Floats | Distribution | NoCandidatesError
+Rows = Mapping[Text, Row]
+
+
+class BatchReader(Protocol):
+    def read(self, texts: Collection[Text]) -> Rows:
+        """`texts` holds each text once."""
+
+
+class PromptReader:
+    """It keeps the last prompt's KV state, so a start that prompts share, such as a system prompt, is read once."""
+
+    def __init__(self, model: Model) -> None:
+        self._model, self.context = model, model.start()
+        self._last: tuple[Text, Floats] | None = None
+
+    def read(self, prompt: Text) -> Floats:
+        """The logits after the prompt, which `context` then holds."""
+        if self._last is None or self._last[0] != prompt:
+            shared = 0
+            if self._last is not None:
+                # Dynamic quantisation gives other logits if a prompt is cut into other passes.
+                shared = (
+                    0 if self._model.capabilities.quantises_dynamically else common_length(self._last[0], prompt[:-1])
+                )
+                self.context.truncate(shared)
+            self._last = prompt, self.context.feed(list(prompt[shared:])).logits[0, -1]
+        return self._last[1]
+
+
+class ServerReader:
+    """A request for each text. The server keeps the KV state."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+
+    def read(self, texts: Collection[Text]) -> Rows:
+        return {text: self._row(text) for text in texts}
+
+    def _row(self, text: Text) -> Row:
+        try:
+            return self._model.distribution(list(text))
+        except NoCandidatesError as error:
+            return error
+
+
+class ContextReader:
+    """For any local model. The texts that grow from one prompt are equally long, so they are the rows of a context."""
+
+    def __init__(self, prompts: PromptReader) -> None:
+        self._prompts = prompts
+        #: For each text of the last call: its context, its row, and how many rows that context has.
+        self._places: dict[Text, tuple[ModelContext, int, int]] = {}
+
+    def read(self, texts: Collection[Text]) -> Rows:
+        before, self._places = self._places, {}
+        found: dict[Text, Row] = {}
+        growing: dict[int, list[Text]] = defaultdict(list)
+        for text in texts:
+            if text[:-1] in before:
+                growing[id(before[text[:-1]][0])].append(text)
+            else:
+                found[text] = self._prompts.read(text)
+                self._places[text] = self._prompts.context.copy(), 0, 1
+        for group in growing.values():
+            context, _, held = before[group[0][:-1]]
+            size = context.batch_size(len(group[0]))
+            batches = [group[start : start + size] for start in range(0, len(group), size)]
+            for batch, own in zip(batches, [context, *(context.copy() for _ in batches[1:])], strict=True):
+                if (rows := [before[text[:-1]][1] for text in batch]) != list(range(held)):
+                    own.select(rows)
+                found.update(zip(batch, own.feed([text[-1:] for text in batch]).logits[:, -1], strict=True))
+                self._places.update((text, (own, row, len(batch))) for row, text in enumerate(batch))
+        return found
+
+
+class RaggedReader:
+    """For a graph that takes a length for each row: all the texts take one step together, whatever their prompts."""
+
+    def __init__(self, prompts: PromptReader, batch: RaggedBatch) -> None:
+        self._prompts, self._batch = prompts, batch
+        self._rows: dict[Text, int] = {}
+
+    def read(self, texts: Collection[Text]) -> Rows:
+        growing = self._arranged([text for text in texts if text[:-1] in self._rows])
+        found: dict[Text, Row] = {}
+        if growing:
+            found.update(zip(growing, self._batch.step([text[-1] for text in growing]), strict=True))
+        for text in texts:
+            if text not in found:
+                found[text] = self._prompts.read(text)
+                self._batch.put(len(found) - 1, self._prompts.context)
+        self._rows = {text: row for row, text in enumerate(found)}
+        return found
+
+    def _arranged(self, texts: list[Text]) -> list[Text]:
+        """The texts in the order of their rows. Each stays where it grew if it can, and otherwise fills a gap."""
+        placed: dict[int, Text] = {}
+        moving = []
+        for text in texts:
+            row = self._rows[text[:-1]]
+            if row < len(texts) and row not in placed:
+                placed[row] = text
+            else:
+                moving.append((row, text))
+        gaps = [row for row in range(len(texts)) if row not in placed]
+        for gap, (row, text) in zip(gaps, moving, strict=True):
+            self._batch.copy_row(row, gap)
+            placed[gap] = text
+        return [placed[row] for row in range(len(texts))]
