@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from playground.logits.report import explain
     from playground.models import Model
     from playground.sampling import Outcome, Settings, apply
+    from playground.sampling.engine_settings import settings_for
     from playground.serving.launch import launch
 
 __all__ = [
@@ -37,6 +38,7 @@ __all__ = [
     "launch",
     "load",
     "score",
+    "settings_for",
     "stream",
     "watch",
 ]
@@ -48,6 +50,7 @@ _HOMES = {
     "Outcome": "sampling",
     "Settings": "sampling",
     "apply": "sampling",
+    "settings_for": "sampling.engine_settings",
     "Run": "decoding.run",
     "generate": "decoding.generate",
     "stream": "decoding.generate",
