@@ -69,8 +69,8 @@ class LoopView(TypedDict):
 
 
 def verdict_view(report: DoctorReport, label: Labeller) -> VerdictView:
-    case = report.bugs[0] if report.bugs else report.unexplained
-    seen = f" {capitalised(report.bugs[0].symptom)}." if report.bugs else ""
+    case = next(iter(report.bugs), None)
+    seen = f" {capitalised(case.symptom)}." if case and case.symptom not in report.summary else ""
     return {
         "verdict": report.verdict,
         "presets": report.presets,

@@ -30,7 +30,7 @@ def doctor(fn: Callable[..., Any], *, draws: int = 1000, timeout: float = 10) ->
     )
     if report and function.needs:
         report = replace(report, doubts=[function.needs], presets=[])
-    return replace(report, notes=[*report.notes, *function.notes(report.verdict == "unknown")])
+    return replace(report, notes=[*report.notes, *function.notes(report.unexplained is not None)])
 
 
 def doctor_command(command: str, draws: int, timeout: float, progress: Progress) -> DoctorReport:

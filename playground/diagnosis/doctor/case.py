@@ -1,11 +1,16 @@
 """One input for a sampler."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from playground.lazy import lazy
+from playground.medium import worded
 from playground.sampling import SPECS, STAGES, Settings
 from playground.sampling.maths import Floats
+
+#: A sampler that takes one of these and ignores it is wrong. It may ignore any other.
+COMMON = ("temperature", "top_k", "top_p", "min_p", "repetition_penalty", "frequency_penalty", "presence_penalty")
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,27 +24,30 @@ class Case:
     #: Settings that the request names although they are off, as in `"top_k": 0`.
     explicit: tuple[str, ...] = ()
 
-    @property
+    @lazy
     def sent_settings(self) -> dict[str, Any]:
         return {
             name: {} if name == "logit_bias" else SPECS[name].off for name in self.explicit
         } | self.settings.to_dict()
 
-    @property
+    @lazy
     def setting_names(self) -> frozenset[str]:
         return frozenset(self.sent_settings)
 
-    @property
+    @lazy
     def stages(self) -> frozenset[str]:
         """The stages that are on."""
         return frozenset(self.settings.to_dict()).intersection(STAGES)
 
+    def without(self, *names: str) -> "Case":
+        return replace(self, settings=self.settings.replace(**{name: SPECS[name].off for name in names}))
+
     def describe_settings(self) -> str:
         values = (
-            f"{name} {value:g}" if isinstance(value, float) else f"{name} {value}"
+            f"{worded(name, SPECS[name].label)} {value:{'g' if isinstance(value, float) else ''}}"
             for name, value in self.sent_settings.items()
         )
-        return " and ".join(values) or "no setting on"
+        return " and ".join(values) or "every setting off"
 
     @property
     def size(self) -> tuple[int, int, int]:
@@ -47,5 +55,5 @@ class Case:
 
     def request(self) -> dict[str, Any]:
         """As the protocol sends it."""
-        request = {"logits": self.logits.tolist(), "history": list(self.history), "settings": self.sent_settings}
+        request = {"logits": self.logits.tolist(), "history": list(self.history), "settings": dict(self.sent_settings)}
         return request | ({"prompt_length": self.prompt_length} if self.prompt_length else {})

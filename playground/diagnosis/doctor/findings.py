@@ -1,7 +1,7 @@
 """A sampler's wrong answer as a finding. Its symptom claims only what was seen."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,34 +15,56 @@ from playground.diagnosis.doctor.answers import (
     ProcessedLogits,
 )
 from playground.diagnosis.doctor.hypotheses.conventions import as_engine
-from playground.diagnosis.doctor.hypotheses.search import BugForm, Evidence, predict
+from playground.diagnosis.doctor.hypotheses.search import Cause, Evidence, predict
 from playground.diagnosis.report import Finding, capitalised
 from playground.lessons.pitfalls import PITFALLS
 from playground.lessons.pitfalls.bugs.penalties import FREQUENCY_SIGN
-from playground.sampling import ENGINES
+from playground.sampling import ENGINES, SPECS
 from playground.sampling.formatting import number, plural, precise_percent
 
 
-def disagreement(evidence: Evidence, engine: str) -> Finding:
-    """One input, with what a correct sampler gives under this engine's conventions, and what this one gave."""
+@dataclass(frozen=True, kw_only=True)
+class SamplerFinding(Finding):
+    #: For a headline: the pitfall's id, or what the sampler does.
+    name: str
+
+    @property
+    def title(self) -> str:
+        return super().title if self.id else f"A fault in {self.setting}" if self.setting else "A fault with no name"
+
+
+def finding(
+    evidence: Evidence, engine: str, causes: Sequence[Cause] = (), settings: Sequence[str] = (), scope: str = ""
+) -> SamplerFinding:
+    """One wrong answer beside the right one under this engine's conventions. Each of the `causes` gives it.
+
+    They narrow down the `settings` that may be at fault. `scope` says where they hold, if not everywhere.
+    """
     case, answer = evidence.case, evidence.answer
     expected = predict(case, as_engine(case.settings, engine))
-    return Finding(
+    symptom = f"with {case.describe_settings()}, {_difference(evidence, expected)}"
+    described = list(dict.fromkeys(cause.description + scope for cause in causes)) or [symptom]
+    pitfall = PITFALLS[causes[0].pitfall] if causes and causes[0].pitfall else None
+    blamed = [name for name in settings if any(cause.setting == name for cause in causes)] or settings
+    cause = capitalised("; or ".join(described)) + "."
+    if pitfall is FREQUENCY_SIGN:
+        cause += "".join(f" {name} does this too." for name, each in ENGINES.items() if each.adds_below_zero)
+    return SamplerFinding(
+        cause,
+        id=pitfall.id if pitfall else None,
+        name=pitfall.id if pitfall else ", or ".join(described),
+        fix=pitfall.fix if pitfall else " ".join(map(_definition, dict.fromkeys(blamed))),
+        setting=" and ".join(dict.fromkeys(blamed)) or None,
         input=case.request(),
         expected=expected.probs.tolist(),
         actual=None if isinstance(answer, Fault) else answer.values.tolist(),
-        symptom=f"with {case.describe_settings()}, {_difference(evidence, expected)}",
+        symptom=symptom,
         remark=_remark(evidence),
     )
 
 
-def with_pitfall(finding: Finding, forms: Sequence[BugForm]) -> Finding:
-    """`forms` are of one pitfall, and all give the answer, so the cause lists them as alternatives."""
-    pitfall = PITFALLS[forms[0].pitfall]
-    cause = capitalised("; or ".join(dict.fromkeys(form.variant.description for form in forms))) + "."
-    if pitfall is FREQUENCY_SIGN:
-        cause += "".join(f" {name} does this too." for name, engine in ENGINES.items() if engine.adds_below_zero)
-    return replace(finding, id=pitfall.id, cause=cause, fix=pitfall.fix)
+def _definition(name: str) -> str:
+    return f"Hold {SPECS[name].label} to its definition: {SPECS[name].help[0].lower()}{SPECS[name].help[1:]}"
 
 
 def _remark(evidence: Evidence) -> str:

@@ -16,23 +16,19 @@ from playground.diagnosis.doctor.answers import (
     ProcessedLogits,
 )
 from playground.diagnosis.doctor.case import Case
-from playground.diagnosis.doctor.findings import disagreement, with_pitfall
+from playground.diagnosis.doctor.findings import finding
 from playground.diagnosis.doctor.hypotheses.conventions import as_engine
-from playground.diagnosis.doctor.hypotheses.search import (
-    BUG_FORMS,
-    Evidence,
-    Hypothesis,
-    hypotheses,
-    predict,
-)
+from playground.diagnosis.doctor.hypotheses.effects import effects, ignored
+from playground.diagnosis.doctor.hypotheses.search import CATALOGUE, Evidence, Hypothesis, hypotheses, predict
 from playground.diagnosis.doctor.power import STRONG_EVIDENCE, Output, assess, without_each_setting
-from playground.diagnosis.doctor.precision import fits_in_16_bits, in_16_bits, with_its_precision
+from playground.diagnosis.doctor.precision import ROUNDS_TO_16_BITS, fits_in_16_bits, in_16_bits, with_its_precision
 from playground.diagnosis.doctor.report import BY_STATISTICS, DoctorReport
 from playground.errors import PlaygroundError
 from playground.lessons.pitfalls.bugs.draw import ARGMAX_AFTER_TOP_K, RESEED_EACH_STEP
 from playground.lessons.pitfalls.bugs.softmax import SOFTMAX_OVERFLOW
 from playground.sampling import ENGINES, Settings
 from playground.sampling.maths import Floats, total_variation
+from playground.sampling.order import active_stages
 
 #: Logits put through the chain in the search for two bugs at once, where one run costs at least `_OVERHEAD`.
 _WORK, _OVERHEAD = 20_000_000, 4000
@@ -84,33 +80,28 @@ def diagnose(case: Case, answer: Output) -> DoctorReport:
         if all(cause.pitfalls == (SOFTMAX_OVERFLOW.id,) for cause in _single_bugs(case, close)):
             return _no_fault_seen(case, answer, report)
 
-    seen = disagreement(Evidence(case, answer), case.settings.preset)
+    evidence, engine = Evidence(case, answer), case.settings.preset
     causes = _ranked(list(_single_bugs(case, close)), close)
     if not isinstance(answer, Draws) and _may_be_16_bits(case, answer, causes):
-        advice = (
-            "The output is off by no more than arithmetic in 16 bits could make it. Run the sampler in float32, or "
-            "if it already is, try other logits."
-        )
-        return replace(report, other_causes=list(dict.fromkeys(cause.pitfalls for cause in causes)), doubts=[advice])
-    answer = close
+        pitfalls = list(dict.fromkeys(cause.pitfalls for cause in causes))
+        return replace(report, other_causes=pitfalls, doubts=[ROUNDS_TO_16_BITS])
+    on = active_stages(case.settings)
     if isinstance(answer, Draws) and (
         answer.total < _FEWEST_DRAWS or (causes and not _stands_out(causes[0], case, answer))
     ):
         advice = f"Give {max(20, 10 * answer.total):,} draws or more from these logits, or the probabilities."
-        return replace(report, unexplained=seen, doubts=[advice])
-    causes = causes or _ranked(list(islice(_two_bugs(case, answer), 8)), answer)
+        return replace(report, bugs=[finding(evidence, engine)], doubts=[advice])
+    fitting = (ignored if causes else effects)(on, [evidence])
+    causes = causes or _ranked(list(islice(_two_bugs(case, close), 0 if fitting else 8)), close)
     if not causes:
         advice = "Check that the settings and the history here are those that your sampler had."
-        ignored = (
-            f"It is what {label} switched off would give."
-            for label, settings in without_each_setting(case.settings)
-            if Evidence(replace(case, settings=settings), answer).fits(())
-        )
-        return replace(report, unexplained=seen, notes=[*ignored, advice, *report.notes])
+        bug = finding(evidence, engine, fitting, [name for name in on if any(each.setting == name for each in fitting)])
+        return replace(report, bugs=[bug], notes=[advice, *report.notes])
     likeliest, *others = dict.fromkeys(cause.pitfalls for cause in causes)
     alike = [cause.hypothesis for cause in causes if cause.pitfalls == likeliest]
-    bugs = [with_pitfall(seen, forms) for forms in zip(*alike, strict=True)]
-    return replace(report, bugs=bugs, other_causes=others)
+    bugs = [finding(evidence, engine, forms) for forms in zip(*alike, strict=True)]
+    notes = [f"It is also what comes out if {each.description}." for each in fitting]
+    return replace(report, bugs=bugs, other_causes=others, notes=[*notes, *report.notes])
 
 
 def _may_be_16_bits(case: Case, answer: Probabilities | ProcessedLogits, causes: list["_Cause"]) -> bool:
@@ -146,7 +137,7 @@ class _Cause:
 
     @property
     def pitfalls(self) -> tuple[str, ...]:
-        return tuple(form.pitfall for form in self.hypothesis)
+        return tuple(form.pitfall for form in self.hypothesis if form.pitfall)
 
 
 def _ranked(causes: list[_Cause], answer: Output) -> list[_Cause]:
@@ -188,19 +179,19 @@ def _score(prediction: Prediction, case: Case, answer: Output) -> float:
 
 def _single_bugs(case: Case, answer: Output) -> Iterator[_Cause]:
     conventions = Evidence(case, answer).conventions
-    singles = hypotheses(BUG_FORMS, 1, [case.settings])
+    singles = hypotheses(CATALOGUE, 1, [case.settings])
     yield from filter(None, (_cause(hypothesis, case, answer, conventions) for hypothesis in singles))
     if isinstance(answer, Draws):
         # One random number, used again and again, lands on a token as often as a single draw would.
         chance = predict(case, conventions[0]).probs[answer.counts == answer.total].sum()
         if chance:
-            yield _Cause(BUG_FORMS[RESEED_EACH_STEP.id][:1], math.log(chance))
+            yield _Cause(CATALOGUE[RESEED_EACH_STEP.id][:1], math.log(chance))
 
 
 def _two_bugs(case: Case, answer: Output) -> Iterator[_Cause]:
     """Only where the answer has enough numbers to rule out a coincidence."""
     if not isinstance(answer, Draws) and np.count_nonzero(answer.values) >= 3:
-        pairs = list(hypotheses(BUG_FORMS, 2, [case.settings]))
+        pairs = list(hypotheses(CATALOGUE, 2, [case.settings]))
         trials = ((pair, convention) for convention in Evidence(case, answer).conventions for pair in pairs)
         affordable = _WORK // (len(case.logits) + _OVERHEAD)
         yield from filter(None, (_cause(pair, case, answer, [each]) for pair, each in islice(trials, affordable)))

@@ -9,7 +9,7 @@ import numpy as np
 from playground.diagnosis.doctor.answers import THRESHOLD_ERROR, Draws, Prediction, Probabilities, ProcessedLogits
 from playground.diagnosis.doctor.case import Case
 from playground.diagnosis.doctor.hypotheses.conventions import is_nudged
-from playground.diagnosis.doctor.hypotheses.search import BUG_FORMS, Evidence, hypotheses, predict
+from playground.diagnosis.doctor.hypotheses.search import CATALOGUE, Evidence, hypotheses, predict
 from playground.lessons.pitfalls.bugs.draw import RESEED_EACH_STEP
 from playground.lessons.pitfalls.bugs.repeated_softmax import DOUBLE_SOFTMAX
 from playground.lessons.pitfalls.bugs.softmax import SOFTMAX_OVERFLOW
@@ -57,10 +57,10 @@ def assess(case: Case, answer: Output) -> Power:
     invisible: dict[str, None] = {}
     for convention in (each for each in conventions if each in truths or not is_nudged(each, stated)):
         truth = truths.get(convention)
-        for (form,) in hypotheses(BUG_FORMS, 1, [settings]):
+        for (form,) in hypotheses(CATALOGUE, 1, [settings]):
             if truth is None and form.pitfall in invisible:
                 continue
-            is_unseen = form.is_in_the_draw and isinstance(answer, ProcessedLogits)
+            is_unseen = form.code.is_in_the_draw and isinstance(answer, ProcessedLogits)
             rival = predict(case, convention, () if is_unseen else (form,))
             # Short of NaN, arithmetic in fewer bits is only rounding.
             if truth and form.pitfall != SOFTMAX_OVERFLOW.id and _is_open(rival, truth, right, answer):
@@ -81,7 +81,7 @@ def assess(case: Case, answer: Output) -> Power:
     rivals = [rival for each in still_open.values() for rival in each]
     if switched_off and len(idle) == len(switched_off):
         needs = f"Here {' and '.join(idle)} would change nothing. {_what_shows(settings)}"
-    elif not switched_off and _is_same(predict(case, settings, BUG_FORMS[DOUBLE_SOFTMAX.id][:1]), right, answer):
+    elif not switched_off and _is_same(predict(case, settings, CATALOGUE[DOUBLE_SOFTMAX.id][:1]), right, answer):
         needs = "These logits give the same output whatever the sampler does. Try ones that differ, such as 4, 2, 0."
     elif rivals and (is_nudged(settings, stated) or _is_at_a_threshold(rivals, right, answer)):
         needs = (

@@ -11,11 +11,15 @@ from playground.diagnosis.doctor.answers import Probabilities, ProcessedLogits, 
 from playground.diagnosis.doctor.case import Case
 from playground.diagnosis.doctor.hypotheses.search import Evidence, predict
 from playground.logits.kinds import rounding_error
-from playground.sampling import SPECS, STAGES
+from playground.sampling import STAGES
 from playground.sampling.maths import Floats
 
 Numbers = TypeVar("Numbers", bound=Probabilities | ProcessedLogits)
 
+ROUNDS_TO_16_BITS = (
+    "The output is off by no more than it would be if a right sampler rounds to 16 bits. Run the sampler in float32, "
+    "or if it already is, try other logits."
+)
 #: The most that rounding moves a number from 1 to 2.
 _FLOAT16, _BFLOAT16 = 2.0**-11, 2.0**-8
 #: A running sum in 16 bits may be this many roundings off.
@@ -72,7 +76,7 @@ def _rounded_cases(case: Case, rounding: float) -> Iterator[Case]:
     yield stored
     temperature = case.settings.temperature or 1
     scores = _rounded(predict(stored, case.settings).scores, rounding)
-    rest = case.settings.replace(**{name: SPECS[name].off for name in case.stages if STAGES[name].adjusts})
+    rest = case.without(*(name for name in case.stages if STAGES[name].adjusts)).settings
     for divisor in {temperature, float(_rounded(np.array(temperature), rounding))}:
         yield replace(case, logits=_rounded(scores / divisor, rounding) * temperature, settings=rest)
 

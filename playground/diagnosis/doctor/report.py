@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from playground.diagnosis.doctor.answers import FALSE_ALARM
+from playground.diagnosis.doctor.findings import SamplerFinding
 from playground.diagnosis.report import Details, Finding, Report, Section, Verdict
 from playground.sampling.formatting import plural
 
@@ -23,10 +24,8 @@ class DoctorReport(Report):
     presets: list[str] = field(default_factory=list)
     #: For each matter on which engines differ, those that it sides with.
     conventions: Mapping[str, list[str]] = field(default_factory=dict)
-    #: The smallest input that disagrees in a way that no pitfall explains.
-    unexplained: Finding | None = None
-    #: Why the examination could not be finished: the sampler hung, crashed or printed rubbish.
-    problem: str | None = None
+    #: Where the examination stopped, because the sampler hung, crashed or printed rubbish.
+    stopped: Finding | None = None
     #: Settings that it lacks, and that were not tested.
     unsupported: list[str] = field(default_factory=list)
     #: For a sampler that only draws: the chance, at most, that a correct one is found wrong.
@@ -37,24 +36,30 @@ class DoctorReport(Report):
         return [" with ".join(pitfalls) for pitfalls in self.other_causes]
 
     @property
+    def problem(self) -> str | None:
+        return self.stopped.remark if self.stopped else None
+
+    @property
+    def unexplained(self) -> Finding | None:
+        """The first wrong answer that no pitfall gives."""
+        return next((bug for bug in self.bugs if not bug.id), self.stopped)
+
+    @property
     def verdict(self) -> Verdict:
-        if self.bugs:
-            return "bug"
-        return "unknown" if self.unexplained else "inconclusive" if self.doubts else "correct"
+        return "bug" if self.bugs else "unknown" if self.stopped else "inconclusive" if self.doubts else "correct"
 
     @property
     def summary(self) -> str:
-        if self.bugs and self.alternatives:
-            *first, last = " with ".join(self.bug_names), *self.alternatives
+        names = [bug.name for bug in self.bugs if isinstance(bug, SamplerFinding)]
+        if names and self.alternatives:
+            *first, last = " with ".join(names), *self.alternatives
             return f"Bug found: {', '.join(first)} or {last}. This case does not show which."
-        if self.bugs:
-            return f"{plural(len(self.bug_names), 'bug')} found: {', '.join(self.bug_names)}."
-        if self.problem:
+        if names and self.doubts and not self.pitfalls:
+            return f"Wrong, but too little to tell why: {names[0]}. {self.doubts[0]}"
+        if names:
+            return f"{plural(len(names), 'bug')} found: {('; ' if self.unexplained else ', ').join(names)}."
+        if self.stopped:
             return "Unknown: the sampler could not be tested."
-        if self.unexplained and self.doubts:
-            return f"Wrong, but too little to tell why: {self.unexplained.symptom}. {self.doubts[0]}"
-        if self.unexplained:
-            return f"Unknown: {self.unexplained.symptom}. No engine and no known pitfall gives this."
         if self.doubts:
             return f"Too little to tell. {self.doubts[0]}"
         untested = f" That does not cover {' or '.join(self.untested)}." if self.untested else ""
@@ -66,9 +71,8 @@ class DoctorReport(Report):
 
     def sections(self) -> list[Section]:
         sections: list[Section] = [bug.details() for bug in self.bugs]
-        if self.unexplained:
-            title = "It stopped here:" if self.problem else "The smallest input that no pitfall explains:"
-            sections.append(Details(title, self.unexplained.evidence()))
+        if self.stopped:
+            sections.append(Details("It stopped here:", self.stopped.evidence()))
         if self and not self.presets:
             sides = [("", f"{name}: as {', '.join(engines) or 'none'}") for name, engines in self.conventions.items()]
             sections.append(Details("Where engines differ:", sides))

@@ -52,7 +52,7 @@ def test_a_sampler_that_draws_at_other_temperatures_is_not_called_an_argmax():
     report = doctor(
         lambda logits, temperature=1: softmax(best(logits, 1) if temperature in (0, 1) else logits / temperature)
     )
-    assert (report.verdict, report.unexplained.input["settings"]) == ("unknown", {})
+    assert (report.verdict, report.unexplained.input["settings"]) == ("bug", {"temperature": 1})
 
 
 def test_an_off_value_is_also_sent_in_so_many_words():
@@ -73,7 +73,7 @@ def test_nan_is_not_blamed_on_a_bug_that_other_answers_rule_out():
         return weights / weights.sum()
 
     report = doctor(sample)
-    assert report.pitfalls == [] and "with temperature 0.001, it gives NaN" in report.summary
+    assert report.pitfalls == [] and "with temperature 0.001, it gives NaN" in report.unexplained.symptom
     assert "raised to the power" in str(report) and "maximum" not in str(report)
 
 
@@ -98,7 +98,7 @@ def test_nan_is_not_blamed_on_a_bug_that_other_answers_rule_out():
 )
 def test_a_fault_without_a_name_is_reported_by_its_symptom(sample, seen):
     report = doctor(sample)
-    assert report.verdict == "unknown" and seen in report.summary
+    assert report.verdict == "bug" and seen in report.unexplained.symptom
     assert len(str(report)) < 3000
 
 

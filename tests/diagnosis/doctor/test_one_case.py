@@ -85,7 +85,30 @@ def test_two_bugs_in_one_case():
 def test_random_outputs_are_not_given_a_name():
     rng = np.random.default_rng(0)
     given = case([2, 1, 0.5, 0], [0], repetition_penalty=1.5, temperature=0.7)
-    assert {verdict(given, rng.dirichlet([2] * 4)).verdict for _ in range(3)} == {"unknown"}
+    for report in (verdict(given, rng.dirichlet([2] * 4)) for _ in range(3)):
+        assert (report.verdict, report.pitfalls, report.unexplained.setting) == ("bug", [], None)
+
+
+@pytest.mark.parametrize(
+    ("settings", "weights", "effect"),
+    [
+        ({"top_k": 2}, [0, 0, 1, 0, 2, 0], "top-k keeps the least likely tokens"),
+        ({"top_k": 2}, [4, 8, 0, 0, 0, 0], "top-k takes the tokens by id"),
+        ({"top_k": 2}, [4, 8, 0, 16, 0, 9], "top-k acts as 4"),
+        ({"top_k": 2}, [1, 1, 1, 16, 1, 9], "gives the tokens that it cuts a logit of 0"),
+        ({"top_p": 0.7}, [4, 8, 1, 16, 0, 0], "top-p takes the tokens by id, without sorting them"),
+        ({"temperature": 0.8}, [16, 64, 1, 256, 4, 81], "temperature acts as 0.5"),
+    ],
+)
+def test_what_a_setting_does_instead_is_read_from_one_case(settings, weights, effect):
+    report = verdict(case(np.log([4, 8, 1, 16, 2, 9]), **settings), np.array(weights) / sum(weights))
+    assert (report.verdict, report.pitfalls, report.unexplained.setting) == ("bug", [], *settings)
+    assert effect in report.summary
+
+
+def test_a_cut_that_is_not_renormalised():
+    report = verdict(case(np.log([0.5, 0.3, 0.2]), top_k=2), [0.5, 0.3, 0])
+    assert report.verdict == "bug" and "not renormalised after the cut" in report.summary
 
 
 @pytest.mark.parametrize(
@@ -184,7 +207,7 @@ def test_the_best_token_again_and_again_is_an_argmax_before_it_is_anything_else(
 
 def test_one_impossible_draw_is_wrong_but_names_nothing():
     report = of_draws(case(PEAKED, temperature=0), [0])
-    assert (report.verdict, report.pitfalls, report.alternatives) == ("unknown", [], [])
+    assert (report.verdict, report.pitfalls, report.alternatives) == ("bug", [], [])
     assert "too little to tell why" in report.summary and "20 draws" in report.summary
     assert of_draws(case(PEAKED, temperature=0), [0] * 20).pitfalls == ["temperature-zero"]
 

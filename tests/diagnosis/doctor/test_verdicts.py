@@ -208,23 +208,26 @@ def misreading(name, change, *bugs):
 
 
 @pytest.mark.parametrize(
-    ("name", "change"),
+    ("name", "change", "effect"),
     [
-        ("temperature", lambda t: t * 1.02),
-        ("temperature", lambda t: t or 1),
-        ("top_k", lambda k: k and k + 2),
-        ("top_k", lambda k: 1000),
-        ("top_p", lambda p: 1),
-        ("min_p", lambda p: p / 2),
-        ("repetition_penalty", lambda penalty: 1 / penalty),
-        ("frequency_penalty", lambda penalty: -penalty),
-        ("frequency_penalty", lambda penalty: 0),
+        ("temperature", lambda t: t * 1.02, "acts as 1.02 times its value"),
+        ("temperature", lambda t: t or 1, "temperature has no effect on some inputs"),
+        ("top_k", lambda k: k and k + 2, "acts as its value +2"),
+        ("top_k", lambda k: 2 * k, "top-k keeps twice as many"),
+        ("top_k", lambda k: 1000, "top-k has no effect"),
+        ("top_p", lambda p: 1, "top-p has no effect"),
+        ("min_p", lambda p: p / 2, "acts as 0.5 times its value"),
+        ("repetition_penalty", lambda penalty: 1 / penalty, "acts as 1 divided by its value"),
+        ("frequency_penalty", lambda penalty: -penalty, "acts as -1 times its value"),
+        ("presence_penalty", lambda penalty: min(penalty, 1.5), "acts as at most 1.5"),
+        ("frequency_penalty", lambda penalty: 0, "frequency penalty has no effect"),
     ],
 )
-def test_a_mistake_that_is_no_pitfall_is_unknown_with_a_small_input_that_really_disagrees(name, change):
+def test_a_mistake_that_is_no_pitfall_is_a_bug_with_its_effect_and_a_small_input(name, change, effect):
     report = doctor(misreading(name, change))
-    assert (report.verdict, report.pitfalls, report.presets) == ("unknown", [], [])
-    case = report.unexplained
+    assert (report.verdict, report.pitfalls, report.presets) == ("bug", [], [])
+    (case,) = report.findings
+    assert case.setting == name and effect in case.cause.lower() and effect in report.summary
     assert list(case.input["settings"]) == [name]
     assert len(case.input["logits"]) <= 3
     assert case.expected == pytest.approx(ListSampler().probs(**case.input))
@@ -239,7 +242,8 @@ def test_an_unknown_mistake_does_not_hide_a_known_one():
 
 def test_a_top_k_that_is_always_on_is_found_at_one_token_more():
     report = doctor(lambda logits, history, settings: ListSampler().probs(logits, history, {"top_k": 50} | settings))
-    assert (report.verdict, len(report.unexplained.input["logits"])) == ("unknown", 51)
+    assert (report.verdict, len(report.unexplained.input["logits"])) == ("bug", 51)
+    assert report.unexplained.setting == "top_k" and "top-k acts as 50 when it is off" in report.summary
 
 
 @pytest.mark.parametrize(
@@ -255,7 +259,8 @@ def test_a_top_k_that_is_always_on_is_found_at_one_token_more():
     ],
 )
 def test_nonsense_is_given_no_pitfalls_name(sampler):
-    assert doctor(sampler).verdict == "unknown"
+    report = doctor(sampler)
+    assert (report.verdict, report.pitfalls) == ("bug", [])
 
 
 def test_a_rare_setting_may_be_ignored_but_a_common_one_may_not():

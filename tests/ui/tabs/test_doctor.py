@@ -145,7 +145,11 @@ def test_paste_slide_judge_copy_and_reload(doctor):
     expect(doctor.tab.get_by_role("spinbutton", name="top_p")).to_have_value("1")  # The example's was 0.9.
     doctor.tab.get_by_role("slider", name="temperature").fill("0.5")
     expect(doctor.best).to_have_accessible_name("#0: model 73.1%, sampler 88.1%")
-    for output, verdict in (("0.881 0.119", "Correct"), ("0.123 0.877", "Unknown"), ("0.982 0.018", "twice")):
+    for output, verdict in (
+        ("0.881 0.119", "Correct"),
+        ("0.123 0.877", "token 0 gets 0.123"),
+        ("0.982 0.018", "twice"),
+    ):
         doctor.output.fill(output)
         expect(doctor.verdict).to_contain_text(verdict)
     expect(doctor.tab.get_by_role("row", name="#0 88.1% 98.2%")).to_be_visible()

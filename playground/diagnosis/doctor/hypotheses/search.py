@@ -1,61 +1,61 @@
 """What a sampler with some bugs would answer, and the search for the fewest bugs that explain what one did answer."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import lru_cache, partial
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache, partial, reduce
 from itertools import combinations, product
 
 import numpy as np
 
-from playground.diagnosis.doctor.answers import STRAY_MASS, Answer, Prediction
+from playground.diagnosis.doctor.answers import STRAY_MASS, Answer, Fault, Prediction
 from playground.diagnosis.doctor.case import Case
 from playground.diagnosis.doctor.hypotheses.conventions import THRESHOLDS, as_engine, conventions
 from playground.errors import PlaygroundError
 from playground.lazy import lazy
-from playground.lessons.pitfalls import SAMPLER_BUGS, Variant
+from playground.lessons.pitfalls import SAMPLER_BUGS
 from playground.lessons.pitfalls.bugs.draw import ARGMAX_AFTER_TOP_K, SORTED_INDEX
 from playground.lessons.pitfalls.bugs.softmax import UNNAMED_VARIANTS
-from playground.lessons.pitfalls.pieces import assemble
+from playground.lessons.pitfalls.pieces import Piece, assemble
 from playground.sampling import Sampler, SamplerHooks, Settings
 from playground.sampling.maths import Floats, log
 
 
 @dataclass(frozen=True, eq=False)
-class BugForm:
-    """One way of having a pitfall."""
+class Cause:
+    """A change to a right sampler: one form of a pitfall, or something else that a setting may do."""
 
-    pitfall: str
-    variant: Variant
-
-    @property
-    def is_in_the_draw(self) -> bool:
-        return self.variant.code.is_in_the_draw
+    description: str
+    pitfall: str | None = None
+    code: type[Piece] = Piece
+    setting: str | None = None
+    #: A change that is made without a `code`.
+    install: Callable[[SamplerHooks], SamplerHooks] = lambda hooks: hooks
 
     def acts_on(self, settings: Settings) -> bool:
-        needs = self.variant.code.runs_with
-        return needs is None or any(map(settings.is_on, needs))
+        return self.code.runs_with is None or any(map(settings.is_on, self.code.runs_with))
 
 
 #: Bugs that a sampler may have together, no two of one pitfall. The empty hypothesis is that it is correct.
-Hypothesis = tuple[BugForm, ...]
+Hypothesis = tuple[Cause, ...]
 
-BUG_FORMS: Mapping[str, tuple[BugForm, ...]] = {
-    name: tuple(BugForm(name, variant) for variant in bug.forms) for name, bug in SAMPLER_BUGS.items()
+CATALOGUE: Mapping[str, tuple[Cause, ...]] = {
+    name: tuple(Cause(form.description, name, form.code) for form in bug.forms) for name, bug in SAMPLER_BUGS.items()
 }
-UNNAMED_FORMS = tuple(BugForm("", variant) for variant in UNNAMED_VARIANTS)
+UNNAMED = tuple(Cause(variant.description, code=variant.code) for variant in UNNAMED_VARIANTS)
 #: The most bugs that one group of probes may name at once. With more, some combination would fit by chance.
 _MOST_NEW = 2
 #: In logits and tokens of history. It keeps the cache of predictions to a few tens of megabytes.
 _LARGEST_CACHED = 64
 
 
-def without(hypothesis: Hypothesis, pitfall: str) -> Hypothesis:
-    return tuple(form for form in hypothesis if form.pitfall != pitfall)
+def without(hypothesis: Hypothesis, cause: Cause | None) -> Hypothesis:
+    """Without any form of the cause's pitfall."""
+    return tuple(form for form in hypothesis if not cause or form.pitfall != cause.pitfall)
 
 
 @lru_cache(maxsize=4096)
 def _hooks(hypothesis: Hypothesis) -> SamplerHooks:
-    return assemble([form.variant.code for form in hypothesis])
+    return reduce(lambda hooks, form: form.install(hooks), hypothesis, assemble([form.code for form in hypothesis]))
 
 
 @lru_cache(maxsize=1024)
@@ -71,20 +71,21 @@ def predict(case: Case, settings: Settings, hypothesis: Hypothesis = ()) -> Pred
 
 def _prediction(case: Case, settings: Settings, hypothesis: Hypothesis) -> Prediction:
     # An argmax would hide NaN from the arithmetic before it, though a real program may well crash there.
-    others = without(hypothesis, ARGMAX_AFTER_TOP_K.id)
+    others = without(hypothesis, CATALOGUE[ARGMAX_AFTER_TOP_K.id][0])
     if others != hypothesis and (before := predict(case, settings, others)).is_broken:
         return before
     try:
         with np.errstate(all="ignore"):
             sampler = _sampler(settings, hypothesis, frozenset(case.breaker_ids))
             outcome = sampler(case.logits, case.history, case.prompt_length)
-    except PlaygroundError:
+    except (PlaygroundError, ValueError):  # A faulty stage left no token, or NaN.
         if not hypothesis:
             raise
         broken = np.full(len(case.logits), np.nan)
         return Prediction(broken, case.logits, broken, lambda *errors: broken)
     adjusted = [result.logits for result in outcome.stages if result.stage.adjusts]
-    logits = log(outcome.probs.clip(min=0)) if any(form.is_in_the_draw for form in hypothesis) else outcome.logits
+    is_in_the_draw = any(form.code.is_in_the_draw for form in hypothesis)
+    logits = log(outcome.probs.clip(min=0)) if is_in_the_draw else outcome.logits
     scores = adjusted[-1] if adjusted else case.logits
     return Prediction(outcome.probs, scores, logits, partial(_borderline, case, settings, hypothesis))
 
@@ -112,7 +113,7 @@ def _borderline(
         if shared := moved.probs[alive].sum():
             changed = moved_alive != alive
             if_kept[changed] = np.where(alive, probs, moved.probs * probs[moved_alive].sum() / shared)[changed]
-    if any(form.is_in_the_draw for form in hypothesis):
+    if any(form.code.is_in_the_draw for form in hypothesis):
         if_kept[probs > STRAY_MASS] = np.nan  # What such a bug gives the last survivor would go to the one before.
     elif alive.any():
         # The logits' error can swap tokens at the edge of a cut, and a top-p may keep all the unlikely ones that tie.
@@ -134,25 +135,36 @@ class Evidence:
 
     case: Case
     answer: Answer
+    _tried: dict[tuple[Hypothesis, Settings], bool] = field(default_factory=dict, init=False, repr=False)
 
     @lazy
     def conventions(self) -> tuple[Settings, ...]:
         return conventions(self.case)
 
+    @property
+    def survivors(self) -> int:
+        """How many tokens have a chance. None do after a crash or NaN."""
+        return 0 if isinstance(self.answer, Fault) else int(np.count_nonzero(self.answer.values > 0))
+
     def fits(self, hypothesis: Hypothesis, settings: Settings | None = None) -> bool:
         """Under those settings, or else under any convention."""
         hypothesis = tuple(form for form in hypothesis if form.acts_on(self.case.settings))
         first = settings or as_engine(self.case.settings, self.case.settings.preset)
-        if self.answer.fits(predict(self.case, first, hypothesis)):
+        if self._fits(hypothesis, first):
             return True  # The other conventions take longer to list than one takes to try.
         others = self.conventions[1:] if settings is None else ()
-        return any(self.answer.fits(predict(self.case, convention, hypothesis)) for convention in others)
+        return any(self._fits(hypothesis, convention) for convention in others)
+
+    def _fits(self, hypothesis: Hypothesis, settings: Settings) -> bool:
+        if (fits := self._tried.get((hypothesis, settings))) is None:
+            fits = self._tried[hypothesis, settings] = self.answer.fits(predict(self.case, settings, hypothesis))
+        return fits
 
 
 def hypotheses(pitfalls: Collection[str], size: int, settings: Iterable[Settings]) -> Iterator[Hypothesis]:
     """Every way to have `size` of these pitfalls at once, where each can act on one of the settings."""
     settings = list(settings)
-    acting = [[form for form in BUG_FORMS[name] if any(map(form.acts_on, settings))] for name in pitfalls]
+    acting = [[form for form in CATALOGUE[name] if any(map(form.acts_on, settings))] for name in pitfalls]
     for chosen in combinations(filter(None, acting), size):
         # Together these two give token 0 whatever the input, and so does any number of other faults.
         if not {ARGMAX_AFTER_TOP_K.id, SORTED_INDEX.id} <= {forms[0].pitfall for forms in chosen}:
@@ -160,21 +172,21 @@ def hypotheses(pitfalls: Collection[str], size: int, settings: Iterable[Settings
 
 
 def explain(
-    evidence: Sequence[Evidence], known: Hypothesis, new: Collection[str], refuted: Collection[BugForm] = ()
+    evidence: Sequence[Evidence], known: Hypothesis, new: Collection[str] = (), given: Cause | None = None
 ) -> Hypothesis | None:
-    """The hypothesis with the fewest of the `new` pitfalls that fits all the evidence, and has no `refuted` form.
+    """The hypothesis with the fewest of the `new` pitfalls that fits all the evidence, with the `given` cause.
 
     The `known` ones come free, in any of their forms or not at all: a bug need not sit on every path through the code.
     """
+    fixed = (given,) if given else ()
+    if all(each.fits(known + fixed) for each in evidence):
+        return known
     settings = {each.case.settings for each in evidence}
-    names = [form.pitfall for form in known]
-    old = [
-        known,
-        *(each for size in range(min(len(names), 3) + 1) for each in hypotheses(names, size, settings)),
-    ]
+    names = [form.pitfall for form in known if form.pitfall]
+    old = [known, *(each for size in range(min(len(names), 3) + 1) for each in hypotheses(names, size, settings))]
     new = [name for name in new if name not in names]
     for size in range(min(len(new), _MOST_NEW) + 1):
-        for added, base in product(hypotheses(new, size, settings), old):
-            if not any(form in refuted for form in added) and all(each.fits(base + added) for each in evidence):
+        for added, base in product(hypotheses(new, size, settings), dict.fromkeys(old)):
+            if all(each.fits(base + added + fixed) for each in evidence):
                 return base + added
     return None

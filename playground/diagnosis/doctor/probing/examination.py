@@ -3,33 +3,21 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from playground.convert.names import Progress
 from playground.diagnosis.doctor.adapters.protocol import SamplerUnderTest
 from playground.diagnosis.doctor.answers import FALSE_ALARM, Draws, Fault, Probabilities
 from playground.diagnosis.doctor.case import Case
-from playground.diagnosis.doctor.findings import disagreement, with_pitfall
+from playground.diagnosis.doctor.findings import SamplerFinding, finding
 from playground.diagnosis.doctor.hypotheses.conventions import as_engine
-from playground.diagnosis.doctor.hypotheses.search import (
-    BUG_FORMS,
-    UNNAMED_FORMS,
-    BugForm,
-    Evidence,
-    Hypothesis,
-    explain,
-    predict,
-    without,
-)
-from playground.diagnosis.doctor.precision import fits_in_16_bits
-from playground.diagnosis.doctor.probing.groups import PLAIN, PROBE_GROUPS, WITH_CUTS_ON, ProbeGroup
+from playground.diagnosis.doctor.hypotheses.search import CATALOGUE, Cause, Evidence, Hypothesis, explain, without
+from playground.diagnosis.doctor.precision import ROUNDS_TO_16_BITS, fits_in_16_bits
+from playground.diagnosis.doctor.probing.experiments import Experiments
+from playground.diagnosis.doctor.probing.groups import PLAIN, PROBE_GROUPS, ProbeGroup
 from playground.diagnosis.doctor.probing.prober import Prober, UntestableError
 from playground.diagnosis.doctor.probing.shrink import shrink
 from playground.diagnosis.doctor.probing.sweep import sweep
 from playground.diagnosis.doctor.report import BY_STATISTICS, DoctorReport
-from playground.diagnosis.report import Finding
-from playground.lessons.pitfalls.bugs.cuts import OFF_MEANS_GREEDY
-from playground.lessons.pitfalls.bugs.draw import ARGMAX_AFTER_TOP_K, RESEED_EACH_STEP
+from playground.lessons.pitfalls.bugs.draw import RESEED_EACH_STEP
 from playground.lessons.pitfalls.bugs.repeated_softmax import DOUBLE_SOFTMAX
 from playground.sampling import ENGINES, SPECS
 from playground.sampling.formatting import plural
@@ -46,10 +34,9 @@ class Examination:
         self._prober = Prober(sampler, draws)
         self._draws = draws
         self._declared = frozenset(declared)
-        self._found: dict[BugForm, Evidence] = {}
-        #: Every answer that has been accounted for, with the bugs that it took.
-        self._explained: list[tuple[Evidence, Hypothesis]] = []
-        self._unexplained: list[tuple[ProbeGroup, Evidence]] = []
+        #: The smallest answer that shows each fault, with its group's answers and the pitfall that gives them, if any.
+        self._faults: list[tuple[Evidence, Sequence[Evidence], Cause | None]] = []
+        self._explained: list[Evidence] = []
         #: By group, the engines that it agrees with, among those that have the group's stages.
         self._agrees: dict[ProbeGroup, dict[str, bool]] = {}
         self._supported: set[str] = set()
@@ -58,8 +45,9 @@ class Examination:
         self._unusable: set[str] = set()
         #: Probes that it called unsupported, though it has their settings.
         self._refused: list[Case] = []
-        self._failed_when_off: list[str] = []
-        self._notes: list[str] = []
+        self._failed_when_off: dict[str, None] = {}
+        self._ignored: list[str] = []
+        self._doubts: list[str] = []
 
     def run(self, progress: Progress) -> DoctorReport:
         try:
@@ -73,12 +61,15 @@ class Examination:
                 for done, group in enumerate(groups):
                     progress("Probing edges and combinations", done / len(groups))
                     # Once it is known to be wrong, only a probe that can name another bug adds anything.
-                    if group.reveals or not (self._is_buggy or self._unexplained):
+                    if group.reveals or not (self._faults or self._prober.reseed_evidence):
                         self._examine(group)
-                self._withdraw_a_refuted_argmax()
-            return self._report(self._smallest_unexplained())
         except UntestableError as stop:
-            return replace(self._report(stop.evidence), problem=_problem(stop.evidence), presets=[], conventions={})
+            return self._report(stop.evidence)
+        return self._report()
+
+    @property
+    def _known(self) -> Hypothesis:
+        return tuple(suspect for _, _, suspect in self._faults if suspect)
 
     def _examine(self, group: ProbeGroup) -> None:
         cases = [case for case in group.cases if not case.setting_names & self._unusable]
@@ -89,37 +80,33 @@ class Examination:
         new_settings = group.new_settings
         if group.role != "convention" and (evidence or not new_settings):
             self._refused += (case for case, found in answers.items() if found is None)
-        is_ignored = bool(evidence) and self._ignores(evidence, new_settings)
+        hypothesis = explain(evidence, self._known)
+        is_ignored = hypothesis is None and self._ignores(evidence, new_settings)
         if not evidence or (is_ignored and group.role == "rare" and not new_settings & self._declared):
             self._unsupported += sorted(new_settings)
             self._unusable |= new_settings
             return
 
         self._supported |= new_settings
-        reveals = group.reveals
-        if is_ignored and any("repetition_penalty" in earlier.settings for earlier in self._agrees):
-            reveals = []  # Its history has been seen to work, so this penalty is missing and not forgetful.
-        hypothesis = self._best_hypothesis(evidence, reveals)
+        # Once its history has been seen to work, a penalty that does nothing is missing and not forgetful.
+        is_missing = is_ignored and any("repetition_penalty" in earlier.settings for earlier in self._agrees)
+        if hypothesis is None and not is_missing:
+            hypothesis = explain(evidence, self._known, group.reveals)
         if hypothesis is not None:
-            self._accept(group, evidence, self._argmax_or_cut(hypothesis) if group is PLAIN else hypothesis)
+            self._accept(group, evidence, hypothesis)
         elif group.role != "convention":
-            wrong = [each for each in evidence if self._is_unexplained(each)]
-            wrong = wrong or [each for each in evidence if not each.fits(())]
-            self._unexplained.append((group, min(wrong, key=lambda each: each.case.size)))
             self._unusable |= new_settings
-            if is_ignored:
-                self._notes += (
-                    f'It ignores {name}. If it lacks it, answer {{"unsupported": true}}.' for name in new_settings
-                )
+            self._ignored += new_settings if is_ignored else ()
+            # What a known bug does at an edge, or beside another stage, depends on details that no pitfall has.
+            if new_settings or not (self._known or self._prober.reseed_evidence):
+                self._add_unnamed(evidence)
 
     def _observe(self, case: Case, group: ProbeGroup) -> list[Evidence] | None:
-        """Its answers to one case, or None if it refuses.
-
-        Draws that look odd but prove nothing are taken afresh, four times as many.
-        """
+        """Its answers to one case, or None if it refuses. Draws that look odd but prove nothing are taken afresh."""
         # A second softmax squeezes all differences, so telling it from chance, or seeing past it, takes more draws.
-        is_flat = group is PLAIN or any(form.pitfall == DOUBLE_SOFTMAX.id for form in self._found)
-        effort = _SWEEP_EFFORT if group.role == "sweep" else 1
+        is_flat = group is PLAIN or any(cause.pitfall == DOUBLE_SOFTMAX.id for cause in self._known)
+        is_decisive = group.reveals or group.new_settings or not self._faults
+        effort = 1 if is_decisive and group.role != "sweep" else _SWEEP_EFFORT
         effort *= 4 if is_flat and group.reveals and len(case.logits) <= 3 else 1
         evidence = self._prober.evidence(case, effort)
         for more in (4, 16):
@@ -127,109 +114,53 @@ class Examination:
                 evidence = self._prober.evidence(case, effort * more)
         if case.explicit and evidence and isinstance(evidence[0].answer, Fault):
             # The protocol lets an adapter expect that a setting which is off is left out.
-            self._failed_when_off += case.explicit if len(case.explicit) == 1 else ()
+            self._failed_when_off |= dict.fromkeys(case.explicit if len(case.explicit) == 1 else ())
             return []
         return None if not evidence and self._prober.can_ask(case) else evidence
 
     def _needs_more_draws(self, evidence: Evidence) -> bool:
-        answer, known = evidence.answer, tuple(self._found)
-        if not isinstance(answer, Draws):
+        if not isinstance(answer := evidence.answer, Draws):
             return False
-        if explain([Evidence(evidence.case, replace(answer, error_rate=_SUSPICIOUS))], known, ()) is not None:
-            return False
-        return answer.total < 0.8 * self._draws or not self._is_unexplained(evidence)
+        is_odd = self._is_unexplained(Evidence(evidence.case, replace(answer, error_rate=_SUSPICIOUS)))
+        return is_odd and (answer.total < 0.8 * self._draws or not self._is_unexplained(evidence))
 
     def _ignores(self, evidence: Sequence[Evidence], names: frozenset[str]) -> bool:
-        """Whether it answers as though these settings were off, where that makes a difference."""
-        off, known = {name: SPECS[name].off for name in names}, tuple(self._found)
-        as_if_off = [Evidence(replace(e.case, settings=e.case.settings.replace(**off)), e.answer) for e in evidence]
-        return bool(names) and explain(evidence, known, ()) is None and explain(as_if_off, known, ()) is not None
+        as_if_off = [Evidence(each.case.without(*names), each.answer) for each in evidence]
+        return bool(names) and explain(as_if_off, self._known) is not None
 
-    def _best_hypothesis(self, evidence: Sequence[Evidence], reveals: Collection[str]) -> Hypothesis | None:
-        """Prefers bugs that no earlier answer speaks against.
-
-        One that does is accepted if it gives the sampler's very numbers, since a bug need not be on every path through
-        the code. NaN or a crash is not enough, because any fault can give those.
-        """
-        known, fallback = tuple(self._found), None
-        refuted: set[BugForm] = set()
-        while (hypothesis := explain(evidence, known, reveals, refuted)) is not None:
-            new = [form for form in hypothesis if form.pitfall not in self._pitfalls]
-            if not (doubtful := [form for form in new if self._counterexample(form)]):
-                return hypothesis
-            if not any(predict(each.case, each.case.settings, hypothesis).is_broken for each in evidence):
-                fallback = fallback or hypothesis
-            refuted.update(doubtful)
-        return fallback
-
-    def _counterexample(self, form: BugForm) -> Evidence | None:
-        """An answer that would have been different if the sampler always had this bug."""
-        for each, hypothesis in self._explained:
-            if without(hypothesis, form.pitfall) == hypothesis and not each.fits((*hypothesis, form)):
-                return each
-        return None
-
-    def _argmax_or_cut(self, hypothesis: Hypothesis) -> Hypothesis:
-        """A sampler that is greedy with nothing on may lack a draw, or have a cut that keeps one token when off."""
-        if without(hypothesis, ARGMAX_AFTER_TOP_K.id) == hypothesis:
-            return hypothesis
-        answers = [each for case in WITH_CUTS_ON for each in self._prober.evidence(case, 1)]
-        varies = {e.case: np.count_nonzero(e.answer.values) > 1 for e in answers if not isinstance(e.answer, Fault)}
-        for form in BUG_FORMS[OFF_MEANS_GREEDY.id] if any(varies.values()) else ():
-            predicted = {case: np.count_nonzero(predict(case, case.settings, (form,)).probs) > 1 for case in varies}
-            if predicted == varies and predict(PLAIN.cases[0], PLAIN.cases[0].settings, (form,)).probs.max() == 1:
-                return (form,)
-        return hypothesis
-
-    def _withdraw_a_refuted_argmax(self) -> None:
-        """It was greedy with nothing on, but has drawn since. So it has a draw, and the cause is unknown."""
-        for form, shown in list(self._found.items()):
-            if form.pitfall == ARGMAX_AFTER_TOP_K.id and not shown.case.setting_names and self._counterexample(form):
-                del self._found[form]
-                self._unexplained.append((PLAIN, shown))
+    def _is_unexplained(self, evidence: Evidence) -> bool:
+        return explain([evidence], self._known) is None
 
     def _accept(self, group: ProbeGroup, evidence: Sequence[Evidence], hypothesis: Hypothesis) -> None:
         judged = [_to_the_threshold(each) for each in evidence] if group.role == "convention" else evidence
-        stages = {each: each.case.stages for each in judged}
         agrees = {}
         # The sweep's many probes only narrow down the engines that are left.
         for engine in self._presets() if group.role == "sweep" else ENGINES:
-            if comparable := [each for each in judged if stages[each].issubset(ENGINES[engine].stages)]:
+            if comparable := [each for each in judged if each.case.stages.issubset(ENGINES[engine].stages)]:
                 agrees[engine] = all(e.fits(hypothesis, as_engine(e.case.settings, engine)) for e in comparable)
         self._agrees[group] = agrees
-        self._explained += ((each, hypothesis) for each in evidence)
-        for form in hypothesis:
-            if form.pitfall not in self._pitfalls:
-                self._found[form] = self._smallest_showing(form, hypothesis, evidence)
+        self._explained += evidence
+        for cause in hypothesis:
+            if without(self._known, cause) == self._known:
+                self._add_suspect(cause, hypothesis, evidence)
 
-    def _smallest_showing(self, form: BugForm, hypothesis: Hypothesis, evidence: Sequence[Evidence]) -> Evidence:
+    def _add_suspect(self, cause: Cause, hypothesis: Hypothesis, evidence: Sequence[Evidence]) -> None:
         def shows_it(each: Evidence) -> bool:
-            return each.fits(hypothesis) and not each.fits(without(hypothesis, form.pitfall)) and not each.fits(())
+            return each.fits(hypothesis) and not each.fits(without(hypothesis, cause)) and not each.fits(())
 
         showing = [*filter(shows_it, evidence)] or [each for each in evidence if not each.fits(())]
-        return shrink(min(showing, key=lambda each: each.case.size), self._prober.answer, shows_it)
+        self._faults.append((shrink(showing, self._prober.answer, shows_it), evidence, cause))
 
-    def _is_unexplained(self, evidence: Evidence) -> bool:
-        return explain([evidence], tuple(self._found), ()) is None
-
-    def _smallest_unexplained(self) -> Evidence | None:
-        # What a bug does at an edge, or beside another stage, depends on details of the code that no record has.
-        wrong = [each for group, each in self._unexplained if not self._is_buggy or group.role in ("common", "rare")]
-        if not wrong:
-            return None
-        return shrink(min(wrong, key=lambda each: each.case.size), self._prober.answer, self._is_unexplained)
-
-    @property
-    def _pitfalls(self) -> set[str]:
-        return {form.pitfall for form in self._found}
-
-    @property
-    def _reseeds(self) -> bool:
-        return self._prober.reseed_evidence is not None and PLAIN in self._agrees
-
-    @property
-    def _is_buggy(self) -> bool:
-        return bool(self._found) or self._reseeds
+    def _add_unnamed(self, evidence: Sequence[Evidence]) -> None:
+        wrong = [*filter(self._is_unexplained, evidence)] or [each for each in evidence if not each.fits(())]
+        if all(isinstance(each.answer, Probabilities) and fits_in_16_bits(each.case, each.answer) for each in wrong):
+            self._doubts = [ROUNDS_TO_16_BITS]
+            return
+        shown = shrink(wrong, self._prober.answer, self._is_unexplained)
+        names = shown.case.setting_names
+        self._unusable |= names if len(names) == 1 else set()
+        if not any(other.case.setting_names <= names for other, _, suspect in self._faults if not suspect):
+            self._faults.append((shown, [each for each in evidence if each.case.stages == shown.case.stages], None))
 
     def _presets(self) -> list[str]:
         def agreeing(groups: Sequence[ProbeGroup]) -> list[str]:
@@ -237,78 +168,66 @@ class Examination:
 
         return agreeing([*self._agrees]) or agreeing([group for group in self._agrees if group.role != "convention"])
 
-    def _finding(self, form: BugForm, shown: Evidence, engine: str) -> Finding:
-        finding = with_pitfall(disagreement(shown, engine), [form])
-        if form.pitfall == RESEED_EACH_STEP.id or (exception := self._counterexample(form)) is None:
-            return finding
-        caveat = f"Not every input shows it: one with {exception.case.describe_settings()} did not."
-        return replace(finding, cause=f"{finding.cause} {caveat}")
+    def _findings(self, stop: Evidence | None) -> Iterator[SamplerFinding]:
+        engine = (self._presets() or [*ENGINES])[0]
+        if self._prober.reseed_evidence and PLAIN in self._agrees:
+            yield finding(self._prober.reseed_evidence, engine, CATALOGUE[RESEED_EACH_STEP.id][:1])
+        experiments = Experiments(self._prober, self._explained, self._known, engine)
+        yield from (experiments.finding(*fault) for fault in self._faults)
+        if stop:
+            has_failed = isinstance(stop.answer, Fault) and stop.answer.kind in ("failed", "crashed")
+            yield experiments.finding(stop, []) if has_failed and not self._agrees else finding(stop, engine)
 
-    def _possible_causes(self, unexplained: Evidence) -> list[str]:
-        """Mistakes without a lesson that give this answer, and all the others."""
-        fitting = (form for form in UNNAMED_FORMS if unexplained.fits((form,)) and not self._counterexample(form))
-        causes = list(dict.fromkeys(form.variant.description for form in fitting))
-        if isinstance(unexplained.answer, Probabilities) and fits_in_16_bits(unexplained.case, unexplained.answer):
-            causes.append("the sampler is right, but rounds to 16 bits. To test it, run it in float32")
-        return [f"One cause that fits: {text}." for text in causes]
-
-    def _refusal_notes(self) -> Iterator[str]:
+    def _notes(self) -> Iterator[str]:
         if refused := list(dict.fromkeys(map(_describe, self._refused))):
             more = f", and {len(refused) - 5} more" if len(refused) > 5 else ""
             yield f"It refused these values, so they were not tested: {'; '.join(refused[:5])}{more}."
-        for name in dict.fromkeys(self._failed_when_off):
+        for name in self._failed_when_off:
             yield f"It failed when {name} was sent as {SPECS[name].off} and not left out. That value means off."
+        for name in self._ignored:
+            yield f'It ignores {name}. If it lacks it, answer {{"unsupported": true}}.'
+        if self._prober.has_drawn:
+            yield BY_STATISTICS
+        if self._faults or self._prober.reseed_evidence:
+            yield "One bug can hide another, so run the doctor again after the fix."
 
-    def _report(self, unexplained: Evidence | None) -> DoctorReport:
-        presets = self._presets()
-        engine = (presets or [*ENGINES])[0]
-        found = dict(self._found)
-        if self._reseeds and self._prober.reseed_evidence:
-            found = {BUG_FORMS[RESEED_EACH_STEP.id][0]: self._prober.reseed_evidence} | found
-        findings = [self._finding(form, shown, engine) for form, shown in found.items()]
+    def _report(self, stop: Evidence | None = None) -> DoctorReport:
+        findings, stopped = list(self._findings(stop)), None
+        # Where it gave no answer and no setting is to blame, the fault may be in the adapter.
+        if findings and findings[-1].actual is None and (stop or not self._agrees) and not findings[-1].setting:
+            stopped = findings.pop()
+        if not findings and not stopped and not self._agrees:
+            self._doubts.append(
+                "It answered unsupported to plain logits, so nothing was tested. Answer for any logits."
+            )
+        untested = [f"{name} {SPECS[name].off}" for name in self._failed_when_off]
+        if self._refused:
+            untested.append(f"{plural(len(self._refused), 'input')} that it refused")
+        is_understood = not (stop or stopped or self._doubts) and all(each.id for each in findings)
         conventions = {
             group.name: [name for name, agrees in engines.items() if agrees]
             for group, engines in self._agrees.items()
             if group.role != "sweep" and not all(engines.values())
         }
-        problem = _problem(unexplained) if unexplained and PLAIN not in self._agrees else None
-        notes = [*self._notes, *(self._possible_causes(unexplained) if unexplained and not problem else ())]
-        notes += self._refusal_notes()
-        if self._prober.has_drawn:
-            notes.append(BY_STATISTICS)
-        if findings:
-            notes.append("One bug can hide another, so run the doctor again after the fix.")
-        untested = [f"{name} {SPECS[name].off}" for name in dict.fromkeys(self._failed_when_off)]
-        if self._refused:
-            untested.append(f"{plural(len(self._refused), 'input')} that it refused")
-        needs = None
-        if not unexplained and PLAIN not in self._agrees:
-            needs = "It answered unsupported to plain logits, so nothing was tested. Answer for any logits."
         return DoctorReport(
-            bugs=findings,
-            presets=[] if unexplained or needs else presets,
+            bugs=list({(each.id, each.setting): each for each in findings}.values()),
+            presets=self._presets() if is_understood else [],
             conventions=conventions,
-            unexplained=disagreement(unexplained, engine) if unexplained else None,
-            problem=problem,
+            stopped=stopped,
             unsupported=self._unsupported,
             untested=untested,
-            doubts=[needs] if needs else [],
-            notes=notes,
+            doubts=self._doubts,
+            notes=list(self._notes()),
             error_rate=FALSE_ALARM if self._prober.has_drawn else None,
         )
 
 
 def _to_the_threshold(evidence: Evidence) -> Evidence:
     """With no allowance at a cut, since the side that a token falls on is what tells engines apart."""
-    answer = evidence.answer
-    return (
-        Evidence(evidence.case, replace(answer, threshold_error=0.0)) if isinstance(answer, Probabilities) else evidence
-    )
+    if isinstance(evidence.answer, Probabilities):
+        return Evidence(evidence.case, replace(evidence.answer, threshold_error=0.0))
+    return evidence
 
 
 def _describe(case: Case) -> str:
-    return case.describe_settings() if case.setting_names else f"{len(case.logits):,} logits with no setting on"
-
-
-def _problem(evidence: Evidence) -> str | None:
-    return evidence.answer.message if isinstance(evidence.answer, Fault) else None
+    return case.describe_settings() if case.setting_names else f"{len(case.logits):,} logits with every setting off"

@@ -27,7 +27,7 @@ class ProbeGroup:
     #: A name that it shares with similar groups, which a pitfall's `revealed_by` then has in place of `name`.
     kind: str | None = None
 
-    @property
+    @lazy
     def reveals(self) -> list[str]:
         """The pitfalls that it may be the first to show, in the order in which to try them."""
         revealed = (bug for bug in SAMPLER_BUGS.values() if (self.kind or self.name) in bug.revealed_by)
@@ -68,8 +68,6 @@ def _counted(name: str) -> tuple[Case, ...]:
 
 
 PLAIN = ProbeGroup("softmax", "common", (case((4, 2, 0)), case(_STEEP), case((-10, -1))))
-#: For a sampler that is greedy with nothing on, to see whether switching a cut on makes it draw.
-WITH_CUTS_ON = case(_GENTLE, top_k=4), case(_GENTLE, top_p=0.6), case(_GENTLE, top_k=6, top_p=0.6)
 
 PROBE_GROUPS = (
     ProbeGroup(

@@ -8,14 +8,14 @@ import numpy as np
 from playground.diagnosis.doctor.answers import Answer, Draws, Fault
 from playground.diagnosis.doctor.case import Case
 from playground.diagnosis.doctor.hypotheses.search import Evidence
-from playground.sampling import SPECS
 
 _ATTEMPTS = 400
 #: A crash costs a new process, and an answer by draws costs many requests.
 _COSTLY_ATTEMPTS = 25
 
 
-def shrink(evidence: Evidence, ask: Callable[[Case], Answer | None], fails: Callable[[Evidence], bool]) -> Evidence:
+def shrink(wrong: list[Evidence], ask: Callable[[Case], Answer | None], fails: Callable[[Evidence], bool]) -> Evidence:
+    evidence = min(wrong, key=lambda each: each.case.size)
     kind = _kind(evidence.answer)
     attempts = {"hung": 0, "crashed": _COSTLY_ATTEMPTS, Draws.__name__: _COSTLY_ATTEMPTS}.get(kind, _ATTEMPTS)
     candidates = _smaller(evidence.case)
@@ -34,8 +34,7 @@ def _kind(answer: Answer) -> str:
 
 def _smaller(case: Case) -> Iterator[Case]:
     settings = case.settings
-    for name in settings.to_dict():
-        yield replace(case, settings=settings.replace(**{name: SPECS[name].off}))
+    yield from map(case.without, settings.to_dict())
     for name in case.explicit:
         yield replace(case, explicit=tuple(other for other in case.explicit if other != name))
     if not settings.logit_bias:  # It names tokens by their ids.

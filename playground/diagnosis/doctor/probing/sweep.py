@@ -3,15 +3,15 @@
 A sampler is called correct only after it has passed all of these.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, lru_cache
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from playground.diagnosis.doctor.case import Case
+from playground.diagnosis.doctor.case import COMMON, Case
 from playground.diagnosis.doctor.probing.groups import WIDE, ProbeGroup
 from playground.sampling import SPECS, Settings
 from playground.sampling.maths import Floats
@@ -31,60 +31,52 @@ _TWO = np.array([-0.2, 0.7])
 # In every shape it holds the best token. Its ending has come before, followed by tokens 1 and 7, for DRY and n-grams.
 _HISTORY = (0, 5, 1, 0, 5, 7, 1, 0, 5)
 
-#: For each setting, a mild and a strong value to combine with others. Few are round, so that rounding one shows.
-_USUAL: Mapping[str, tuple[Any, Any]] = {
-    "temperature": (0.64, 1.86),
-    "top_k": (5, 3),
-    "top_p": (0.78, 0.52),
-    "min_p": (0.33, 0.54),
-    "repetition_penalty": (1.74, 4.36),
-    "frequency_penalty": (0.35, 0.84),
-    "presence_penalty": (0.55, 1.34),
-    "typical_p": (0.8, 0.45),
-    "epsilon_cutoff": (0.08, 0.12),
-    "eta_cutoff": (0.2, 0.6),
-    "top_n_sigma": (2.1, 1.2),
-    "xtc_probability": (1, 1),
-    "dry_multiplier": (0.6, 1.4),
-    "no_repeat_ngram_size": (3, 2),
-    "logit_bias": ({1: -0.9, 2: 1.45}, {0: 0.7, 7: -1.3}),
+
+class _Values(NamedTuple):
+    #: To combine with other settings. Few are round, so that rounding one shows.
+    mild: Any
+    strong: Any
+    edges: tuple[Any, ...] = ()
+    #: What people use on a real model.
+    real: float | None = None
+
+
+_VALUES = {
+    "temperature": _Values(0.64, 1.86, (0.02, 0.1, 0.9, 1.1, 5, 100), 0.7),
+    "top_k": _Values(5, 3, (1, 2, len(_MIXED) - 1), 50),
+    "top_p": _Values(0.78, 0.52, (0, 0.02, 0.9, 0.99), 0.95),
+    "min_p": _Values(0.33, 0.54, (0.01, 0.95, 1), 0.02),
+    "repetition_penalty": _Values(1.74, 4.36, (0.4, 1.1, 10), 1.2),
+    "frequency_penalty": _Values(0.35, 0.84, (-0.7, 0.1, 2), 0.4),
+    "presence_penalty": _Values(0.55, 1.34, (-1.2, 0.2, 2), 0.6),
+    "typical_p": _Values(0.8, 0.45, (0.02, 0.99), 0.9),
+    "epsilon_cutoff": _Values(0.08, 0.12, (0.001, 0.9), 0.0003),
+    "eta_cutoff": _Values(0.2, 0.6, (0.001, 0.99), 0.002),
+    "top_n_sigma": _Values(2.1, 1.2, (0.05, 10), 5),
+    "xtc_probability": _Values(1, 1),
+    "dry_multiplier": _Values(0.6, 1.4, (0.1, 5)),
+    "no_repeat_ngram_size": _Values(3, 2, (1, 4, len(_HISTORY) + 1)),
+    "logit_bias": _Values({1: -0.9, 2: 1.45}, {0: 0.7, 7: -1.3}),
 }
-_EDGES: Mapping[str, tuple[Any, ...]] = {
-    "temperature": (0.02, 0.1, 0.9, 1.1, 5, 100),
-    "top_k": (1, 2, len(_MIXED) - 1),
-    "top_p": (0, 0.02, 0.9, 0.99),
-    "min_p": (0.01, 0.95, 1),
-    "repetition_penalty": (0.4, 1.1, 10),
-    "frequency_penalty": (-0.7, 0.1, 2),
-    "presence_penalty": (-1.2, 0.2, 2),
-    "typical_p": (0.02, 0.99),
-    "epsilon_cutoff": (0.001, 0.9),
-    "eta_cutoff": (0.001, 0.99),
-    "top_n_sigma": (0.05, 10),
-    "dry_multiplier": (0.1, 5),
-    "no_repeat_ngram_size": (1, 4, len(_HISTORY) + 1),
-}
-#: The values that people use on a real model.
-_REAL: Mapping[str, Any] = {
-    "temperature": 0.7,
-    "top_k": 50,
-    "top_p": 0.95,
-    "min_p": 0.02,
-    "repetition_penalty": 1.2,
-    "frequency_penalty": 0.4,
-    "presence_penalty": 0.6,
-    "typical_p": 0.9,
-    "epsilon_cutoff": 0.0003,
-    "eta_cutoff": 0.002,
-    "top_n_sigma": 5,
-}
-_COMMON = tuple(_USUAL)[:7]
+_RANDOM_CASES = 40
+
+
+@lru_cache(maxsize=64)
+def varied(name: str, others: Settings) -> list[Case]:
+    """One setting at several values, on logits of several shapes, with the others as they are."""
+    if name not in _VALUES:
+        return []
+    mild, strong, _, _ = _VALUES[name]
+    pairs = [(_SHAPES[0], strong), (_SHAPES[2], mild), (_LEVEL, mild), (_LEVEL, strong)]
+    if name in ("top_p", "min_p"):
+        pairs.append((_MIXED, 0.12))
+    return [Case(logits.round(5), others.replace(**{name: value}), _HISTORY) for logits, value in pairs]
 
 
 @lru_cache(maxsize=4)
 def sweep(supported: frozenset[str]) -> tuple[ProbeGroup, ...]:
     """Cached, so that a second sampler with these settings gets the same cases, whose predictions are known."""
-    return tuple(_groups([name for name in _USUAL if name in supported]))
+    return tuple(_groups([name for name in _VALUES if name in supported]))
 
 
 def _groups(names: list[str]) -> Iterator[ProbeGroup]:
@@ -92,10 +84,23 @@ def _groups(names: list[str]) -> Iterator[ProbeGroup]:
         yield from _alone(name, names)
     for first, second in combinations(names, 2):
         yield _pair(first, second)
-    if len(common := [name for name in names if name in _COMMON]) > 2:
-        cases = (_case(logits, **{name: _USUAL[name][0] for name in common}) for logits in _SHAPES)
+    if len(common := [name for name in names if name in COMMON]) > 2:
+        cases = (_case(logits, **{name: _VALUES[name].mild for name in common}) for logits in _SHAPES)
         yield _group("all the common settings together", *cases)
     yield from _long_vocabularies(names, common)
+    rng = np.random.default_rng(0)
+    yield _group("random inputs", *(_random_case(rng, common) for _ in range(_RANDOM_CASES)))
+
+
+def _random_case(rng: np.random.Generator, names: list[str]) -> Case:
+    """For a fault that none of the probes above was aimed at."""
+    size = int(rng.choice([3, 4, 6, 11, 24, 70]))
+    logits = rng.normal(rng.choice([-20, 0, 0, 12]), rng.choice([0.6, 1.5, 3]), size)
+    history = rng.choice([*np.argsort(-logits)[:3], 0, size - 1], rng.choice([0, 1, 2, 5, 20, 60]))
+    values = {name: round(rng.uniform(0.25, 1.2) * max(_VALUES[name][:2]), 3) for name in names if rng.random() < 0.4}
+    if "top_k" in values:
+        values["top_k"] = int(rng.integers(1, size))
+    return _case(logits, tuple(history.tolist()), **values)
 
 
 def _group(name: str, *cases: Case, kind: str | None = None) -> ProbeGroup:
@@ -107,22 +112,22 @@ def _case(logits: Floats, history: tuple[int, ...] = _HISTORY, **settings: Any) 
 
 
 def _alone(name: str, supported: list[str]) -> Iterator[ProbeGroup]:
-    label, (mild, strong) = SPECS[name].label, _USUAL[name]
+    label, (mild, strong, edges, _) = SPECS[name].label, _VALUES[name]
     kind = "a cut that should keep all" if name in ("top_k", "top_p") else None
     yield _group(f"{label} at its off value", replace(_case(_MIXED), explicit=(name,)), kind=kind)
     if name == "top_k":
         past = (_case(_MIXED, top_k=k) for k in (len(_MIXED) + 1, 1000, 2**16 + 2))
         yield _group("top-k past the vocabulary's size", *past, _case(np.array(WIDE), top_k=len(WIDE) + 1), kind=kind)
         yield _group("top-k at the vocabulary's size", _case(_MIXED, top_k=len(_MIXED)), kind=kind)
-    others = tuple(other for other in supported if other != name and other in _COMMON)
+    others = tuple(other for other in supported if other != name and other in COMMON)
     cases = [replace(_case(_MIXED, **{name: strong}), explicit=others)]
     cases += [_case(logits, **{name: value}) for logits in _SHAPES[1:] for value in (mild, strong)]
-    for value in _EDGES.get(name, ()):
+    for value in edges:
         # A temperature shows best on logits of its own scale.
         cases += [
             _case(logits * (min(value, 5) if name == "temperature" else 1), **{name: value}) for logits in _SHAPES[:2]
         ]
-        if SPECS[name].group == "cuts" and name in _COMMON:
+        if SPECS[name].group == "cuts" and name in COMMON:
             cases += [_case(logits, (), **{name: value}) for logits in (_HALVING, _LEVEL, _TWO)]
     if name == "temperature":
         cases += [_case(logits, temperature=0) for logits in _SHAPES]
@@ -130,7 +135,7 @@ def _alone(name: str, supported: list[str]) -> Iterator[ProbeGroup]:
         cases += [_case(_PEAKED, (3, 2, 3), **{name: strong}), _case(_TWO, (1,), **{name: strong})]
     if SPECS[name].group == "penalties":
         cases += [_case(_MIXED, history, **{name: strong}) for history in ((), (0,), (1,) * 7, tuple(range(8)))]
-    if name in _COMMON:
+    if name in COMMON:
         # A sampler must not care where the logits lie, nor how long ago a token was used.
         far_back = (1, 3, *(2,) * 40)
         cases += [_case(_MIXED + shift, far_back, **{name: mild}) for shift in (-110, 70)]
@@ -139,26 +144,26 @@ def _alone(name: str, supported: list[str]) -> Iterator[ProbeGroup]:
 
 def _pair(first: str, second: str) -> ProbeGroup:
     setting_groups = {SPECS[first].group, SPECS[second].group}
-    values = [(_USUAL[first][one], _USUAL[second][other]) for one, other in ((1, 1), (0, 1), (1, 0))]
+    values = [(_VALUES[first][one], _VALUES[second][other]) for one, other in ((1, 1), (0, 1), (1, 0))]
     cases = [_case(logits, **{first: a, second: b}) for logits, (a, b) in zip(_SHAPES, values, strict=True)]
     if first == "temperature":
-        cases.append(_case(_MIXED, temperature=0, **{second: _USUAL[second][1]}))
-    if first not in _COMMON or second not in _COMMON:
+        cases.append(_case(_MIXED, temperature=0, **{second: _VALUES[second].strong}))
+    if first not in COMMON or second not in COMMON:
         cases = cases[:2]
-    kind = "a penalty with a cut" if setting_groups == {"penalties", "cuts"} and second in _COMMON else None
+    kind = "a penalty with a cut" if setting_groups == {"penalties", "cuts"} and second in COMMON else None
     return _group(f"{SPECS[first].label} with {SPECS[second].label}", *cases, kind=kind)
 
 
 def _long_vocabularies(names: list[str], common: list[str]) -> Iterator[ProbeGroup]:
     # In a flat tail, a hidden limit on the number of candidates moves enough probability for draws to show it.
     flat = np.array(WIDE) / 3
-    wide: dict[str, Any] = {"top_k": 150, "top_p": 0.9, "min_p": 0.2}
+    wide: dict[str, Any] = {"top_k": 260, "top_p": 0.9, "min_p": 0.2}
     yield _group("a flat tail", *(_case(flat, **{name: wide[name]}) for name in names if name in wide), _case(flat))
     logits, best = _real_logits()
     history = (best[0], best[3], best[0], REAL_VOCAB_SIZE - 1, 0, best[900])
-    settings = [{}, *({name: _REAL[name]} for name in names if name in _REAL)]
+    settings = [{}, *({name: _VALUES[name].real} for name in names if _VALUES[name].real)]
     if len(common) > 1:
-        settings.append({name: _REAL[name] for name in common})
+        settings.append({name: _VALUES[name].real for name in common})
     if "top_k" in names:
         # A partial sort of a short list may sort all of it, and so hide a wrong pivot.
         settings += [{"top_k": k} for k in (1, 2, 500)]

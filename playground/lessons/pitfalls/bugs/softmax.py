@@ -238,7 +238,7 @@ class NeverReadsTemperature(Temperature):
 TEMPERATURE_ON_PROBS = Pitfall(
     id="temperature-on-probs",
     title="A temperature that does nothing",
-    fix="Divide the logits by the temperature, before softmax.",
+    fix="Divide the logits by the temperature, before softmax and before any noise is added.",
     report=None,
     variants=(
         Variant(
@@ -249,7 +249,10 @@ TEMPERATURE_ON_PROBS = Pitfall(
             Probe((1, 0), Settings(temperature=0.5), right=(0.881, 0.119), wrong=(0.731, 0.269)),
         ),
     ),
-    other_forms=(Variant("unread", "the temperature is never read", NeverReadsTemperature),),
+    other_forms=(
+        Variant("noise", "a draw adds Gumbel noise before it divides, which leaves the argmax", DividesProbabilities),
+        Variant("unread", "the temperature is never read", NeverReadsTemperature),
+    ),
     revealed_by=("temperature",),
     lesson=Lesson(settings=Settings(temperature=0.3), sliders=("temperature",)),
 )
@@ -266,9 +269,18 @@ class RaisesToAPowerInFloat32(RaisesToAPower):
     dtype = np.float32
 
 
-_POWER = "the probabilities are raised to the power 1 / temperature, and all underflow to 0. Divide the logits instead"
+class KeepsOldProbabilities(Draw):
+    def draw_shares(self, probs: Floats, mass_kept: float) -> Floats:
+        return probs * mass_kept
+
+
+_POWER = "the probabilities are raised to the power 1 / temperature, where the logits should be divided, and underflow"
 #: Mistakes that are no pitfall. They are offered as causes of an answer that no pitfall explains.
-UNNAMED_VARIANTS = Variant("power", _POWER, RaisesToAPower), Variant("power-float32", _POWER, RaisesToAPowerInFloat32)
+UNNAMED_VARIANTS = (
+    Variant("power", _POWER, RaisesToAPower),
+    Variant("power-float32", _POWER, RaisesToAPowerInFloat32),
+    Variant("stale", "the probabilities are not renormalised after the cut", KeepsOldProbabilities),
+)
 
 PITFALLS = (
     TOP_P_SOFTMAX,

@@ -1,0 +1,103 @@
+"""From a wrong answer to a finding: shrink its input, find the setting, vary that, and see which causes fit."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import product
+
+from playground.diagnosis.doctor.case import Case
+from playground.diagnosis.doctor.findings import SamplerFinding, finding
+from playground.diagnosis.doctor.hypotheses.effects import effects, ignored
+from playground.diagnosis.doctor.hypotheses.search import (
+    CATALOGUE,
+    Cause,
+    Evidence,
+    Hypothesis,
+    explain,
+    predict,
+    without,
+)
+from playground.diagnosis.doctor.probing.prober import Prober, UntestableError
+from playground.diagnosis.doctor.probing.sweep import varied
+from playground.sampling import Settings
+
+#: Values that a sampler might take for "off": one that is all but off, and those that are off by another convention.
+_NEUTRAL = {
+    "temperature": (1.0001, 2),
+    "top_p": (0.99999, 0),
+    "min_p": (1e-9, 1),
+    "repetition_penalty": (1.0001, 2),
+    "frequency_penalty": (1e-6, 1, -1),
+    "presence_penalty": (1e-6, 1, -1),
+}
+
+
+class Experiments:
+    def __init__(self, prober: Prober, explained: Sequence[Evidence], known: Hypothesis, engine: str) -> None:
+        """`explained` are the answers that a right sampler gives, or one with some of the `known` bugs."""
+        self._prober, self._explained, self._known, self._engine = prober, explained, known, engine
+
+    def finding(self, shown: Evidence, group: Sequence[Evidence], suspect: Cause | None = None) -> SamplerFinding:
+        """`shown` is the smallest wrong answer, `group` has the probes that led to it, and `suspect` gives them all."""
+        names = sorted(shown.case.setting_names) or self._settings_that_mend(shown.case)
+        seen = [shown, *group]
+        more = [each for name in names for case in varied(name, shown.case.settings) for each in self._ask(case)]
+        if not shown.case.setting_names and len(names) == 1:
+            # Show the off value in the input. If that mends it too, the adapter only wants the setting to be given.
+            wrong = [each for each in self._ask(replace(shown.case, explicit=(names[0],))) if not each.fits(())]
+            shown, names = (wrong[0], names) if wrong else (shown, [])
+        if suspect and (named := self._named(suspect, shown, seen, more)):
+            return replace(named, setting=" and ".join(names) or None)
+        others, on = without(self._known, suspect), shown.case.stages
+        # A stage that is off is not predicted at all, so what it does is learnt where it is on.
+        attempts = [(names, seen + more if on else more, ""), (on, seen, " on some inputs" if on else "")]
+        for (settings, evidence, scope), beside in product(attempts, dict.fromkeys([(), others])):
+            if found := effects(sorted(settings), evidence, beside):
+                names = names or [cause.setting for cause in found if cause.setting and self._has(cause.setting)]
+                return finding(shown, self._engine, found, names, scope)
+        return finding(shown, self._engine, [], names)
+
+    def _named(
+        self, suspect: Cause, shown: Evidence, seen: list[Evidence], more: list[Evidence]
+    ) -> SamplerFinding | None:
+        """The pitfalls that give every answer. Failing that, the suspect, if it gives the numbers with its setting."""
+        others = without(self._known, suspect)
+
+        def contradiction(cause: Cause, evidence: Sequence[Evidence]) -> Evidence | None:
+            return next((each for each in evidence if explain([each], others, given=cause) is None), None)
+
+        taken = {cause.pitfall for cause in others}
+        rivals = [cause for forms in CATALOGUE.values() for cause in forms if cause.pitfall not in taken]
+        rivals = [cause for cause in dict.fromkeys([suspect, *rivals]) if cause.acts_on(shown.case.settings)]
+        if causes := [cause for cause in rivals if not contradiction(cause, [*seen, *more, *self._explained])]:
+            named = finding(shown, self._engine, causes)
+            # Where several mistakes in the code would do the same, the headline says only what was seen.
+            alike = ignored(shown.case.stages, seen + more) if len(causes) > 1 else []
+            return replace(named, name=alike[0].description) if alike else named
+        # A bug need not be on every path through the code. But any fault can give NaN, or one token whatever is on.
+        tops = [predict(each.case, each.case.settings, (suspect,)).probs.max() for each in seen if not each.fits(())]
+        is_telling = any(top < 1 or (top == 1 and seen[0].case.setting_names) for top in tops)
+        if not is_telling or contradiction(suspect, [each for each in more if each.survivors]):
+            return None
+        named, exception = finding(shown, self._engine, [suspect]), contradiction(suspect, self._explained) or shown
+        caveat = f"Not every input shows it: one with {exception.case.describe_settings()} did not."
+        return replace(named, cause=f"{named.cause} {caveat}")
+
+    def _settings_that_mend(self, case: Case) -> list[str]:
+        """For a wrong answer with every setting off: those that have a value at which the answer is right."""
+
+        def mends(name: str, value: float) -> bool:
+            evidence = self._ask(replace(case, settings=Settings.from_dict({name: value})))
+            as_if_off = [Evidence(replace(each.case, settings=Settings()), each.answer) for each in evidence]
+            return bool(evidence) and all(each.fits(()) for each in as_if_off)
+
+        neutral = _NEUTRAL | {"top_k": (len(case.logits),)}
+        return [name for name, values in neutral.items() if any(mends(name, value) for value in values)]
+
+    def _has(self, name: str) -> bool:
+        return bool(self._ask(varied(name, Settings())[0]))
+
+    def _ask(self, case: Case) -> list[Evidence]:
+        with suppress(UntestableError):
+            return self._prober.evidence(case, 1)
+        return []
