@@ -77,9 +77,11 @@ class Experiments:
         # A bug need not be on every path through the code. But any fault can give NaN, or one token whatever is on.
         tops = [predict(each.case, each.case.settings, (suspect,)).probs.max() for each in seen if not each.fits(())]
         is_telling = any(top < 1 or (top == 1 and seen[0].case.setting_names) for top in tops)
-        if not is_telling or contradiction(suspect, [each for each in more if each.survivors]):
+        usable = [*seen, *(each for each in more if each.survivors)]
+        forms = [cause for cause in rivals if cause.pitfall == suspect.pitfall and not contradiction(cause, usable)]
+        if not is_telling or not forms:
             return None
-        named, exception = finding(shown, self._engine, [suspect]), contradiction(suspect, self._explained) or shown
+        named, exception = finding(shown, self._engine, forms), contradiction(forms[0], self._explained + more) or shown
         caveat = f"Not every input shows it: one with {exception.case.describe_settings()} did not."
         return replace(named, cause=f"{named.cause} {caveat}")
 
