@@ -5,13 +5,15 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from playground.models import Model
+
 EOS, A, B, C = range(4)
 LETTERS = "$abc"
 
 
-class Toy:
+class Toy(Model):
     name, vocab_size, context_length, eos_ids, bos_id = "toy", 4, 50, (EOS,), EOS
-    warnings, is_remote = (), False
+    warnings, info = (), SimpleNamespace(missing={}, limit=None)
 
     def __init__(self, probs_after, hidden=None):
         with np.errstate(divide="ignore"):
@@ -24,12 +26,6 @@ class Toy:
 
     def decode(self, ids):
         return "".join(LETTERS[token] for token in ids)
-
-    def can(self, ability):
-        return True
-
-    def require(self, ability):
-        pass
 
     def start(self):
         return ToyContext(self)

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from playground.models import Model
 from playground.sampling import Sampler, Settings
 
 WORDS = [b'{"', b'":', b'",', b'"}', b"age", b"name", b"yes", b"ye", b"no", b"not", b" sure", b"12", b"  ", b"true"]
@@ -40,9 +41,9 @@ class Pieces:
 TOKENIZER = Pieces()
 
 
-class Noise:
+class Noise(Model):
     name, vocab_size, context_length, bos_id, warnings = "noise", len(PIECES) + 8, 400, END, ()
-    tokenizer, is_remote = TOKENIZER, False
+    tokenizer, info = TOKENIZER, SimpleNamespace(missing={}, limit=None)
 
     def __init__(self, eos_ids=(END, OTHER_END)):
         self.eos_ids = eos_ids
@@ -50,12 +51,6 @@ class Noise:
 
     def decode(self, ids):
         return b"".join(map(TOKENIZER.piece, ids)).decode(errors="replace")
-
-    def can(self, ability):
-        return True
-
-    def require(self, ability):
-        pass
 
     def start(self):
         def feed(tokens, hidden=False):
