@@ -1,11 +1,14 @@
 """Turning generated ids into text. A token cannot be decoded alone: a character's bytes may span several tokens, and
 some tokenizers drop the space that starts a text."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 #: What bytes decode to when they are not a whole character.
 REPLACEMENT = "\ufffd"
+# A tokenizer that cleans up spaces takes this one back if a full stop, "n't" or the like follows.
+_UNSETTLED = re.compile(r" (n'?|'[vr]?)?\Z")
 
 
 class DecodedText(NamedTuple):
@@ -27,5 +30,10 @@ def detokenize(decode: Callable[[Sequence[int]], str], ids: Sequence[int], promp
 
 
 def whole_characters(text: str) -> str:
-    """The text without a last character whose bytes are still to come. Show this while tokens are streaming."""
+    """The text without a last character whose bytes are still to come."""
     return text.rstrip(REPLACEMENT)
+
+
+def settled(text: str) -> str:
+    """The start of the text that no later token can change. Print this while tokens are streaming."""
+    return _UNSETTLED.sub("", whole_characters(text))

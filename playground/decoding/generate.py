@@ -66,6 +66,8 @@ def generate(
 ) -> Run:
     """Continue a prompt, given as text, messages or ids, by the strategy in `settings`.
 
+    For an encoder-decoder the prompt is the source, unless `with_source` has given it one.
+
     With `max_new_tokens=None`, only end of text, `stop`, `max_length` or the model's context ends the run. `top` is
     how many candidates are recorded for each step and beam. A setting that has no effect draws a warning.
     `processors` are your own stages: functions of `(input_ids, logits)` that return logits. If one fails, the error's
@@ -143,6 +145,7 @@ class Generation:
             max_new_tokens = int(Number(0, 10_000_000, whole=True).check("max_new_tokens", max_new_tokens))
         top = int(TOP.check("top", top))
         prepared = prompt if isinstance(prompt, Prompt) else prepare_prompt(model, prompt, chat, template_options)
+        model = prepared.bind(model)
         _check_strategy(model, settings)
         room = _room(model, settings, len(prepared.ids))
 

@@ -51,7 +51,7 @@ def checked_top(top: int) -> int:
 def inspect_prompt(
     model: Model, prompt: Prompt, settings: Settings, top: int, extra: Sequence[Stage] = ()
 ) -> Inspection:
-    top = checked_top(top)
+    top, model = checked_top(top), prompt.bind(model)
     ids, notes = list(prompt.ids), [*model.warnings_at(len(prompt.ids)), *prompt.notes]
     sampler, tokenizer, positions = sampler_for(model, settings, extra=extra), model.tokenizer, []
     for place, logits in _by_position(model, ids, notes):

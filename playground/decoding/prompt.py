@@ -1,5 +1,6 @@
 """Turning a prompt, given as text, messages or ids, into token ids that the model can read."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
@@ -7,10 +8,11 @@ from typing import Any, cast
 
 from playground.errors import PlaygroundError
 from playground.models import Conversation, Messages, Model, TemplateOptions, conversation_of
-from playground.sampling.maths import Ids
+from playground.models.encoder_decoder.source import EncoderSource
+from playground.sampling.maths import Floats, Ids
 
-#: What a caller may give as a prompt.
-PromptInput = str | Messages | Conversation | Sequence[int] | Ids
+#: What a caller may give as a prompt. The last three are for an encoder-decoder, whose prompt is its source.
+PromptInput = str | Messages | Conversation | Sequence[int] | Ids | os.PathLike[str] | Floats | EncoderSource
 
 # No tokenizer packs this many characters into a token on average, so longer text is refused without encoding it.
 _MAX_CHARACTERS_PER_TOKEN = 200
@@ -23,12 +25,25 @@ class Prompt:
     notes: tuple[str, ...] = ()
     #: It ends in the start of a reply, which the model is to go on with.
     starts_reply: bool = False
+    #: What an encoder-decoder's encoder reads. The ids are then its decoder's.
+    source: EncoderSource | None = None
+
+    def bind(self, model: Model) -> Model:
+        """The model that reads `ids`: this one, bound to the prompt's source if it needs one."""
+        return model.with_source(self.source) if self.source and not model.source else model
 
 
 def prepare_prompt(
     model: Model, prompt: PromptInput, chat: bool = False, template_options: TemplateOptions | None = None
 ) -> Prompt:
-    """Text, messages or ids as a prompt that the model can read. An empty one becomes the start token."""
+    """Text, messages or ids as a prompt that the model can read. An empty one becomes the start token.
+
+    For an encoder-decoder that has no source yet, the prompt is the source: run `prepared.bind(model)`.
+    """
+    if model.needs_source:
+        if conversation_of(prompt, chat, template_options):
+            model.require("chat")
+        model, prompt = model.with_source(prompt), ""
     notes: list[str] = []
     if conversation := conversation_of(prompt, chat, template_options):
         check_characters(model, conversation.characters)
@@ -40,6 +55,8 @@ def prepare_prompt(
         ids = tuple(model.encode(prompt)) if prompt else ()
     else:
         ids = checked_ids(model, cast(Sequence[int], prompt))
+    if not ids and model.source:
+        ids = model.start_ids
     if not ids:
         start = model.bos_id if model.bos_id is not None else next(iter(model.eos_ids), None)
         if start is None:
@@ -47,7 +64,7 @@ def prepare_prompt(
         return Prompt((start,), (f"The prompt is empty, so the start token {model.tokenizer.label(start)} is used.",))
     if len(ids) > model.context_length:
         raise _too_long(model, f"{len(ids):,} tokens")
-    return Prompt(ids, tuple(notes), bool(conversation and conversation.continues_reply))
+    return Prompt(ids, tuple(notes), bool(conversation and conversation.continues_reply), model.source)
 
 
 def check_characters(model: Model, count: int) -> None:

@@ -169,6 +169,15 @@ class Model(Displayed, ABC):
     def require_budget(self, ids: Sequence[int], first: int = 1) -> None:
         """Refuse now if too few requests are left for the distributions after `ids[:first]` and each longer prefix."""
 
+    @property
+    def needs_source(self) -> bool:
+        """It is an encoder-decoder that is not bound to a source yet."""
+        return self.source_kind is not None and self.source is None
+
+    def for_page(self) -> Self:
+        """The model as the page offers it. It is bound to no source, and takes no visitor's text for a file's path."""
+        return self
+
     def own_stages(self, settings: Settings) -> list[Stage]:
         """The stages that its config adds to every sampler, such as Whisper's suppressed tokens."""
         return []

@@ -120,7 +120,7 @@ class ModelPool(ModelList):
         model = spec.load(progress, self._hosting.provider)
         if self._hosting.hosted and spec.has_key:
             model.limit_requests(self._hosting.max_requests)
-        return model.with_queue(SharedQueue(model.queue))
+        return model.for_page().with_queue(SharedQueue(model.queue))
 
     def _keep(self, spec: ModelSpec, model: Model) -> None:
         with self._lock:

@@ -50,6 +50,8 @@ class RunDocument:
     seconds: float
     notes: list[str]
     beams: list[BeamDocument]
+    #: An encoder-decoder's: its text, or the name of its audio.
+    source: str | None
 
 
 def run_document(run: Run, top: int) -> RunDocument:
@@ -65,6 +67,7 @@ def run_document(run: Run, top: int) -> RunDocument:
         seconds=run.seconds,
         notes=list(run.notes),
         beams=[_beam(run, beam, top) for beam in run.beams],
+        source=run.model.source.label if run.model.source else None,
     )
 
 

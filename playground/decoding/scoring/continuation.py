@@ -26,8 +26,9 @@ class PromptEncoder:
     def __init__(
         self, model: Model, prompt: PromptInput, chat: bool = False, options: TemplateOptions | None = None
     ) -> None:
-        self._model = model
         prepared = prepare_prompt(model, prompt, chat, options)
+        #: It is bound to the prompt, if that is its source. No text of the decoder's comes before a continuation then.
+        self.model, prompt = prepared.bind(model), "" if model.needs_source else prompt
         self.ids, self.notes = list(prepared.ids), prepared.notes
         conversation = conversation_of(prompt, chat, options)
         text = model.tokenizer.template.render(conversation) if conversation else prompt
@@ -42,10 +43,10 @@ class PromptEncoder:
             self.ids = self._start + own
 
     def followed_by(self, text: str) -> list[int]:
-        check_characters(self._model, len(text))
+        check_characters(self.model, len(text))
         if self._text is not None:
-            return self._start + self._model.tokenizer.encode_text(self._text + text, add_special=False)
-        kept, ids = continue_ids(self._model.tokenizer, self.ids, text)
+            return self._start + self.model.tokenizer.encode_text(self._text + text, add_special=False)
+        kept, ids = continue_ids(self.model.tokenizer, self.ids, text)
         return self.ids[:kept] + ids
 
 

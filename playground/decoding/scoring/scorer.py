@@ -47,8 +47,15 @@ class Scorer:
     """It keeps the KV cache between prompts, so a start that they share, such as a few examples, is read once."""
 
     def __init__(self, model: Model) -> None:
-        model = checked_model(model)
-        self._model, self._context = model, model.start()
+        self._model = checked_model(model)
+        self._reader: Model | None = None
+        if not self._model.needs_source:
+            self._read_with(self._model)
+
+    def _read_with(self, model: Model) -> None:
+        """Each source of an encoder-decoder needs a context of its own."""
+        if model is not self._reader:
+            self._reader, self._context = model, model.start()
 
     def score(
         self,
@@ -57,8 +64,9 @@ class Scorer:
         chat: bool = False,
         template_options: TemplateOptions | None = None,
     ) -> ContinuationScores:
-        model, given = self._model, _listed(continuations)
-        encoder = PromptEncoder(model, prompt, chat, template_options)
+        given = _listed(continuations)
+        encoder = PromptEncoder(self._model, prompt, chat, template_options)
+        self._read_with(model := encoder.model)
         sequences = [self._encode(encoder, each, place) for place, each in enumerate(given, 1)]
         prompt_ids, notes = encoder.ids, [*model.warnings_at(max(map(len, sequences))), *encoder.notes]
         texts = [each if isinstance(each, str) else model.decode(each) for each in given]

@@ -60,6 +60,10 @@ class Comparison:
         self._models = [side.model for side in (a, b) if isinstance(side, ModelSide)]
         self._tokenizer = tokenizing_model(self._models).tokenizer if self._models else tokenizer
         self._prompt = shared_prompt(self._models, tokenizer, prompt, chat, prepare)
+        a, b = (
+            replace(side, model=self._prompt.bind(side.model)) if isinstance(side, ModelSide) else side
+            for side in (a, b)
+        )
         self._width, width_notes = shared_width(a, b, self._tokenizer)
         self._samples = any(isinstance(side, ModelSide) and side.settings for side in (a, b))
         self._seed = seed
@@ -284,6 +288,8 @@ class Comparison:
 
     def _reply_from(self) -> int | None:
         """Every chat begins with much the same text, which would otherwise set the totals whatever was asked."""
+        if self._prompt.start_length > 1:
+            return min(self._prompt.start_length, self.positions.stop) - 1
         start = self._prompt_length - self._prompt.begun_reply
         is_prompt_only_file = len(self._models) < 2 and self.positions.stop <= start
         return start - 1 if self._prompt.is_chat and start and not is_prompt_only_file else None

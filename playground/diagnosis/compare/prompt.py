@@ -29,6 +29,10 @@ class SharedPrompt:
     is_text: bool = False
     #: How many of the last ids are a reply that the conversation has begun.
     begun_reply: int = 0
+    #: An encoder-decoder's ids are its decoder's. The first `start_length` are the same for every text.
+    start_length: int = 0
+    #: Binds a model to the prompt, if that is its source.
+    bind: Callable[[Model], Model] = lambda model: model
 
 
 def shared_prompt(
@@ -45,7 +49,9 @@ def shared_prompt(
         prepared = prepare(reader, prompt)
         faults = encoding_differences(models, prompt) if is_text else ()
         begun = _begun_reply(reader, prompt, prepared.ids) if prepared.starts_reply else 0
-        return replace(empty, ids=prepared.ids, notes=prepared.notes, faults=faults, begun_reply=begun)
+        shared = replace(empty, ids=prepared.ids, notes=prepared.notes, faults=faults, begun_reply=begun)
+        start = prepared.bind(reader).start_ids if prepared.source else ()
+        return replace(shared, start_length=common_length(start, prepared.ids), bind=prepared.bind)
     if not is_text and np.asarray(prompt).dtype.kind in "iu":
         return replace(empty, ids=tuple(np.ravel(prompt).tolist()))
     if tokenizer:

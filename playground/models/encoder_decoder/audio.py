@@ -1,5 +1,6 @@
 """Reading an audio file, or a part of one, as one channel at a model's sampling rate."""
 
+import hashlib
 import io
 import os
 import re
@@ -52,15 +53,18 @@ class AudioFile:
         end = "" if self.end is None else f",{self.end:.10g}"
         return f"{self.name}#t={self.start:.10g}{end}" if self.start or end else self.name
 
+    def digest(self) -> str:
+        """The SHA-256 of the whole file."""
+        with self._open() as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
     def read(self, rate: int, most_samples: int) -> Waveform:
         """Channels are averaged. A part that is longer than `most_samples` at this rate is refused unread."""
         import soundfile
         import soxr
 
         try:
-            with soundfile.SoundFile(
-                io.BytesIO(self.content) if isinstance(self.content, bytes) else self.content
-            ) as file:
+            with self._open() as content, soundfile.SoundFile(content) as file:
                 own_rate = file.samplerate
                 if file.channels > _MOST_CHANNELS or own_rate not in _RATES:
                     raise self._not_audio(f"it claims {file.channels} channels at {own_rate:,} Hz")
@@ -70,6 +74,9 @@ class AudioFile:
         except soundfile.SoundFileError:
             raise self._not_audio("its format is not known, or it is damaged") from None
         return (samples if own_rate == rate else soxr.resample(samples, own_rate, rate))[:most_samples]
+
+    def _open(self) -> io.BytesIO | io.BufferedReader:
+        return io.BytesIO(self.content) if isinstance(self.content, bytes) else self.content.open("rb")
 
     def _frames(self, total: int, rate: int, window: float) -> tuple[int, int]:
         """The part's first frame and its length."""

@@ -1,12 +1,13 @@
 """An encoder-decoder. It runs once it is bound to a source."""
 
 import copy
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
 from playground.errors import PlaygroundError
 from playground.lazy import lazy
 from playground.lru_cache import MEGABYTE, LRUCache
+from playground.medium import worded
 from playground.models.encoder_decoder.sessions import Encoder, bind
 from playground.models.encoder_decoder.source import EncoderSource, SpeechReader, TextReader
 from playground.models.encoder_decoder.token_rules import TokenRules
@@ -14,6 +15,7 @@ from playground.models.info import ModelInfo
 from playground.models.model import Model
 from playground.models.runtime.context import Context
 from playground.models.runtime.decoder import Decoder
+from playground.models.runtime.session import Array
 from playground.models.tokenization.conversation import Conversation, Messages, TemplateOptions
 from playground.models.tokenization.tokenizer import Tokenizer
 from playground.sampling import Settings, Stage
@@ -38,9 +40,12 @@ class EncoderDecoderModel(Model):
         super().__init__(name, tokenizer, info, decoder.capabilities, eos_ids, rules.start)
         self._encoder, self._decoder, self.reader, self.rules = encoder, decoder, reader, rules
         self.source_kind = reader.kind
+        self._opens_paths = True
         self._bound: LRUCache[Self] = LRUCache(_ENCODED_BYTES)
 
     def read_source(self, source: Any) -> EncoderSource:
+        if isinstance(source, str) and self.source_kind == "audio" and not self._opens_paths:
+            raise PlaygroundError(f"{self.name} reads {self.reader}, not text. Choose an audio file for it.")
         if not isinstance(source, EncoderSource):
             return self.reader(source, self.tokenizer)
         if source.kind != self.source_kind:
@@ -59,19 +64,28 @@ class EncoderDecoderModel(Model):
             if bound := self._bound.get(key):  # Another thread has encoded it meanwhile.
                 return bound
             encoded = self._encoder.encode(read.values, self._decoder)
-            bound = copy.copy(self)
-            bound.source, bound._decoder = read, bind(self._decoder, encoded)
-            vars(bound).pop("start_ids", None)
+            bound = self._copy(read, encoded)
             nbytes = read.values.nbytes + sum(array.nbytes for array in encoded.values())
             self._bound.put(key, bound, min(nbytes + MEGABYTE // 16, _ENCODED_BYTES // 2))
         return bound
+
+    def for_page(self) -> Self:
+        model = self._copy(None, {})
+        model._opens_paths = False
+        return model
+
+    def _copy(self, source: EncoderSource | None, encoded: Mapping[str, Array]) -> Self:
+        model = copy.copy(self)
+        model.source, model._decoder = source, bind(self._decoder, encoded)
+        vars(model).pop("start_ids", None)
+        return model
 
     @property
     def decoder(self) -> Decoder:
         if self.source is None:
             raise PlaygroundError(
                 f"{self.name} is an encoder-decoder, so this needs its source: {self.reader}. "
-                "In Python, give one with model.with_source(...). Elsewhere, choose a decoder-only model."
+                + worded("Give one with model.with_source(...) or --source.", "Choose a decoder-only model here.")
             )
         return self._decoder
 

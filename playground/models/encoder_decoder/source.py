@@ -28,11 +28,13 @@ class EncoderSource:
     label: str
     #: Token ids, or [mel, frames] features.
     values: Array = field(repr=False)
+    #: The SHA-256 of the file that it was read from.
+    file_digest: str | None = None
 
     @lazy
     def digest(self) -> str:
-        """Equal for two sources that give the encoder the same input."""
-        return hashlib.sha256(self.values.tobytes()).hexdigest()
+        """Tells sources of one label apart. A file's is the same on every machine, which its features are not."""
+        return self.file_digest or hashlib.sha256(self.values.tobytes()).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,9 @@ class SpeechReader:
         if isinstance(given, str | os.PathLike):
             given = AudioFile.at(given)
         if isinstance(given, AudioFile):
-            return EncoderSource("audio", given.label, mel(self._checked(given.read(mel.rate, mel.samples))))
+            return EncoderSource(
+                "audio", given.label, mel(self._checked(given.read(mel.rate, mel.samples))), given.digest()
+            )
         array = self._numbers(given)
         if array.shape[-2:] == (mel.bins, mel.frames) and array.size == mel.bins * mel.frames:
             return EncoderSource("audio", "log-mel features", _finite(array.reshape(mel.bins, mel.frames)))
