@@ -26,7 +26,7 @@ def program(name):
     return HOME / PACKAGES[name] / "bin" / name
 
 
-def _required(name):
+def required(name):
     if not program(name).exists():
         missing(f"{name} is not in {HOME}. With micromamba on PATH, `python -m tests.engines` installs it.")
     return str(program(name))
@@ -43,7 +43,7 @@ def _ollama_serving():
         "OLLAMA_NO_CLOUD": "1",
         "OLLAMA_NOPRUNE": "1",
     }
-    with started([_required("ollama"), "serve"], port, **environment) as process:
+    with started([required("ollama"), "serve"], port, **environment) as process:
         try:
             yield f"http://127.0.0.1:{port}", environment
         finally:
@@ -56,7 +56,7 @@ def gguf_file():
     from filelock import FileLock
     from huggingface_hub import snapshot_download
 
-    _required("ollama")
+    required("ollama")
     link = HOME / f"{MODEL}.gguf"
     with FileLock(HOME / "convert.lock"):
         if not link.exists():
@@ -76,7 +76,7 @@ def gguf_file():
 @contextmanager
 def running_llama_server():
     port = free_port()
-    command = [_required("llama-server"), "--model", str(gguf_file()), "--alias", MODEL, "--host", "127.0.0.1"]
+    command = [required("llama-server"), "--model", str(gguf_file()), "--alias", MODEL, "--host", "127.0.0.1"]
     command += ["--port", str(port), "--ctx-size", str(CONTEXT), "--parallel", "1", "--threads", "1", "--offline"]
     # Ollama's converter does not name SmolLM2's pre-tokenizer, as llama.cpp's does.
     command += ["--override-kv", "tokenizer.ggml.pre=str:smollm"]
@@ -88,7 +88,7 @@ def running_llama_server():
 def running_router(folder):
     """A llama-server that starts another for each GGUF file in the folder, when it is asked for."""
     port = free_port()
-    command = [_required("llama-server"), "--models-dir", str(folder), "--host", "127.0.0.1", "--port", str(port)]
+    command = [required("llama-server"), "--models-dir", str(folder), "--host", "127.0.0.1", "--port", str(port)]
     with started([*command, "--ctx-size", "256", "--threads", "1", "--offline"], port, ready="/health") as process:
         try:
             yield f"http://127.0.0.1:{port}"

@@ -25,14 +25,14 @@ def check_prompt(
 ) -> None:
     """Show a prompt's ids beside the right ones, and name the mistake. Exits with 0 if they are right, otherwise 1."""
     from playground.diagnosis.prompts.check import check_prompt_ids
+    from playground.loading import open_tokenizer
     from playground.logits.files import read_ids
-    from playground.models import load_tokenizer
 
     tokens = list(read_ids(ids))
     is_conversation = system is not None or messages is not None or bool(template_option)
     if is_conversation and chat is False:
         raise PlaygroundError("A conversation is always in the chat template. Leave out --no-chat.")
     given = prompt_options.read_prompt(prompt, True, system, messages, template_option) if is_conversation else prompt
-    report = check_prompt_ids(load_tokenizer(tokenizer), tokens, given, chat)
+    report = check_prompt_ids(open_tokenizer(tokenizer), tokens, given, chat)
     print_report(report, as_json)
     raise typer.Exit(0 if report else 1)

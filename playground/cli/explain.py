@@ -65,8 +65,8 @@ def explain(
 def _open_tokenizer(source: str | None) -> Any:
     if source is None:
         return None
-    from playground.models import load_tokenizer
+    from playground.loading import open_tokenizer
 
     with progress_display() as progress:
         progress("Opening the tokenizer", None)
-        return load_tokenizer(source)
+        return open_tokenizer(source)

@@ -21,12 +21,19 @@ if TYPE_CHECKING:
 
 ModelOption = Annotated[
     str | None,
-    typer.Option("--model", help="A catalogue name, repo id, folder, file or server's URL. Default: the first listed."),
+    typer.Option(
+        "--model",
+        help="A catalogue name, repo id, folder, file, server's URL or FILE.py:name. Default: the first listed.",
+    ),
 ]
 PrecisionOption = Annotated[str, typer.Option("--precision", help="fp32, or int8 for 8-bit weights.")]
 AdapterOption = Annotated[str | None, typer.Option("--adapter", help="A PEFT LoRA adapter to merge in.")]
-TokenizerOption = Annotated[str | None, typer.Option("--tokenizer", help="A tokenizer from elsewhere.")]
-ProviderOption = Annotated[str | None, typer.Option("--provider", help="An onnxruntime execution provider.")]
+TokenizerOption = Annotated[
+    str | None, typer.Option("--tokenizer", help="A tokenizer from elsewhere, a JSON list of tokens, or FILE.py:name.")
+]
+ProviderOption = Annotated[
+    str | None, typer.Option("--provider", help="An onnxruntime execution provider, or llama.cpp for a GGUF file.")
+]
 ApiKeyOption = Annotated[
     str | None, typer.Option("--api-key-env", help="The environment variable that holds the server's key.")
 ]

@@ -46,6 +46,7 @@ def serve(
 ) -> None:
     """Open the page."""
     from playground.lessons.basics.course import own_lessons
+    from playground.models.python_file import names_an_object
     from playground.serving.hosting import Hosting, claim_port
     from playground.serving.plugin_file import load_plugins
     from playground.serving.startup import start
@@ -57,10 +58,14 @@ def serve(
     hosting = Hosting.detect(host, hosted or share, password, provider, max_requests)
     port = claim_port(host, port)
     first, others = (model[0], model[1:]) if model else (None, [])
-    choices = [
-        ModelSpec.of(first, precision, adapter, tokenizer, api_key_env),
-        *(ModelSpec.of(source, precision) for source in others),
-    ]
+
+    def spec(source: str | None, adapter: str | None, tokenizer: str | None, key: str | None) -> ModelSpec:
+        """The user's own files run here and now. The server itself runs none."""
+        if names_an_object(source) or names_an_object(tokenizer):
+            return ModelSpec.holding(options.open_model(source, precision, adapter, tokenizer, provider, key))
+        return ModelSpec.of(source, precision, adapter, tokenizer, key)
+
+    choices = [spec(first, adapter, tokenizer, api_key_env), *(spec(source, None, None, None) for source in others)]
     with progress_display() as progress:
         server = start(
             hosting, choices, not (hosting.hosted and model), (host, port, root_path), progress, own, processors

@@ -262,11 +262,6 @@ def _is_path(text: str) -> bool:
 
 
 def _open_tokenizer(source: Any) -> "Tokenizer | None":
-    from playground.models import Tokenizer, load_tokenizer
+    from playground.loading import open_tokenizer
 
-    if isinstance(source, str | os.PathLike):
-        return load_tokenizer(os.fspath(source))
-    tokenizer = getattr(source, "tokenizer", source)
-    if tokenizer is not None and not isinstance(tokenizer, Tokenizer):
-        raise PlaygroundError(f"tokenizer must be a model, or its name or path, not a {type(source).__name__}.")
-    return tokenizer
+    return None if source is None else open_tokenizer(source)

@@ -8,7 +8,7 @@ from typing import Any
 from playground.convert.files import read_json
 from playground.models.catalogue import CatalogueEntry
 
-_CONTEXT = (
+CONTEXT_NAMES = (
     "max_position_embeddings",
     "n_positions",
     "context_length",
@@ -23,20 +23,24 @@ _CONTEXT = (
 class ModelConfig:
     """A field is None if no file gives it. A catalogue entry's value wins over the files'."""
 
-    architecture: str | None
-    context_length: int | None
-    kv_heads: int | None
-    head_size: int | None
-    eos_ids: tuple[int, ...] | None
-    bos_id: int | None
-    is_genai: bool
+    architecture: str | None = None
+    context_length: int | None = None
+    kv_heads: int | None = None
+    head_size: int | None = None
+    eos_ids: tuple[int, ...] | None = None
+    bos_id: int | None = None
+    is_genai: bool = False
 
 
 def read_config(paths: Mapping[str, Path], entry: CatalogueEntry) -> ModelConfig:
-    config, generation, genai = (
-        read_json(paths[name]) if name in paths else {}
-        for name in ("config.json", "generation_config.json", "genai_config.json")
-    )
+    names = ("config.json", "generation_config.json", "genai_config.json")
+    config, generation, genai = (read_json(paths[name]) if name in paths else {} for name in names)
+    return config_of(entry, config, generation, genai)
+
+
+def config_of(
+    entry: CatalogueEntry, config: dict[str, Any], generation: dict[str, Any], genai: dict[str, Any]
+) -> ModelConfig:
     genai_model = _section(genai, "model")
     options = _section(genai_model, "decoder") | genai_model | config | _section(config, "text_config")
 
@@ -52,7 +56,7 @@ def read_config(paths: Mapping[str, Path], entry: CatalogueEntry) -> ModelConfig
     bos_ids = _ids(generation.get("bos_token_id")) or _ids(config.get("bos_token_id"))
     return ModelConfig(
         architecture=options.get("model_type") or options.get("type"),
-        context_length=entry.context_length or size(*_CONTEXT),
+        context_length=entry.context_length or size(*CONTEXT_NAMES),
         kv_heads=entry.kv_heads or size("num_key_value_heads", "num_kv_heads") or heads,
         head_size=entry.head_size or size("head_dim", "head_size") or (hidden // heads if hidden and heads else None),
         eos_ids=eos_ids if entry.eos_ids is None else entry.eos_ids,

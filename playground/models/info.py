@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from playground.convert.files import gigabytes
 from playground.models.runtime.session import TensorSpec
 
+#: Stands for the context length of a model that states none, or that crops its text.
+UNLIMITED = 2**20
 #: Each has the heading of its row in the Model view, where a model lacks it. One with None has no row.
 ABILITIES = {
     "graph": None,
@@ -61,7 +63,7 @@ class ModelInfo:
         return self.placement or f"{self.runtime} runs this model on {self.provider}."
 
     def rows(self) -> list[tuple[str, str]]:
-        return [
+        rows = [
             ("Source", self.source),
             ("Format", self.family),
             ("Runtime", f"{self.runtime} on {self.provider}"),
@@ -69,9 +71,9 @@ class ModelInfo:
             *([("Nodes", self.placement)] if self.placement and not self.provider.startswith("CPU") else []),
             *([("GGUF quantisation", self.quantisation)] if self.quantisation else []),
             ("Precision", self.precision),
-            ("Weights", gigabytes(self.nbytes)),
+            ("Weights", gigabytes(self.nbytes) if self.nbytes else ""),
             ("Vocabulary", self.vocabulary),
-            ("Context length", f"{self.context_length:,} tokens"),
+            ("Context length", "" if self.context_length == UNLIMITED else f"{self.context_length:,} tokens"),
             ("Inputs", "\n".join(self.inputs)),
             ("Outputs", "\n".join(self.outputs)),
             ("Cache layout", self.cache_layout),
@@ -79,6 +81,7 @@ class ModelInfo:
             *(("Warning" if note in self.warnings else "Note", note) for note in self.notes),
             *([("Note", self.limit.note)] if self.limit else []),
         ]
+        return [row for row in rows if row[1]]
 
 
 def summarise(tensors: Iterable[TensorSpec]) -> tuple[str, ...]:

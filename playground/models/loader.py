@@ -1,7 +1,7 @@
 """From a catalogue entry to a model whose files are on this machine."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,8 @@ from playground.models.tokenization.tokenizer import Tokenizer, fits
 from playground.models.tokenization.tokenizer_files import read_tokenizer, tokenizer_names
 
 Source = str | os.PathLike[str]
+#: Makes the user's own tokenizer, once it is known how many logits the model gives.
+TokenizerFor = Callable[[int], Tokenizer]
 
 
 def fetch(entry: CatalogueEntry, precision: str, progress: Progress, verify: bool = False) -> ModelArtifacts:
@@ -38,12 +40,17 @@ def fetch(entry: CatalogueEntry, precision: str, progress: Progress, verify: boo
 
 
 def open_model(
-    entry: CatalogueEntry, artifacts: ModelArtifacts, precision: str, provider: str, progress: Progress
+    entry: CatalogueEntry,
+    artifacts: ModelArtifacts,
+    precision: str,
+    provider: str,
+    progress: Progress,
+    own: TokenizerFor | None = None,
 ) -> Model:
-    tokenizer = read_tokenizer(artifacts.tokenizer) if artifacts.tokenizer else None
+    tokenizer = read_tokenizer(artifacts.tokenizer) if artifacts.tokenizer and not own else None
     config = read_config(artifacts.settings, entry)
     details = read_json(artifacts.settings["config.json"]) if "config.json" in artifacts.settings else {}
-    if tokenizer is None and NEEDS_TOKENIZER_KEY in details:
+    if not (tokenizer or own) and NEEDS_TOKENIZER_KEY in details:
         raise PlaygroundError(details[NEEDS_TOKENIZER_KEY])
     progress("Opening the model", None)
     opened = (open_encoder_decoder if artifacts.encoder else open_decoder)(artifacts, entry, config, provider)
@@ -53,9 +60,9 @@ def open_model(
             f"{opened.precision}. Load it as it is, or load its checkpoint or a quantised export."
         )
     width = opened.decoder.capabilities.vocab_size
-    tokenizer = tokenizer or Tokenizer(IdsCodec(width))
-    notes = _check_fit(tokenizer, width)
-    eos_ids, bos_id = _special_ids(config, tokenizer, width)
+    tokenizer = own(width) if own else tokenizer or Tokenizer(IdsCodec(width))
+    notes = check_fit(tokenizer, width)
+    eos_ids, bos_id = special_ids(config, tokenizer, width)
     info = describe(artifacts.origin, opened, tokenizer, eos_ids, notes)
     return opened.as_model(entry.name, tokenizer, _with_gguf_details(info, details), eos_ids, bos_id)
 
@@ -87,7 +94,7 @@ def _tokenizer_files(source: Source) -> Mapping[str, Path]:
     if not paths:
         raise PlaygroundError(
             f"{source} has no tokenizer. Give a folder or repo with tokenizer.json, vocab.json and merges.txt, "
-            "a SentencePiece tokenizer.model, or a GGUF file."
+            "a SentencePiece tokenizer.model, a GGUF file, or a JSON file that lists the tokens."
         )
     return paths
 
@@ -135,7 +142,7 @@ def _finished_conversion(entry: CatalogueEntry, *precisions: str) -> Conversion 
     return next((conversion for conversion in conversions if conversion.cached.is_ready()), None)
 
 
-def _check_fit(tokenizer: Tokenizer, width: int) -> list[str]:
+def check_fit(tokenizer: Tokenizer, width: int) -> list[str]:
     """Refuse a tokenizer that does not match logits of this width. Returns notes for the model panel."""
     if tokenizer.is_ids_only:
         return ["No tokenizer was found, so prompts and output are token ids. Give one with --tokenizer."]
@@ -149,7 +156,7 @@ def _check_fit(tokenizer: Tokenizer, width: int) -> list[str]:
     return []
 
 
-def _special_ids(config: ModelConfig, tokenizer: Tokenizer, width: int) -> tuple[tuple[int, ...], int | None]:
+def special_ids(config: ModelConfig, tokenizer: Tokenizer, width: int) -> tuple[tuple[int, ...], int | None]:
     """The end-of-text ids, and the start-of-text id if there is one."""
 
     def valid(*ids: int | None) -> tuple[int, ...]:

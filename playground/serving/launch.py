@@ -14,7 +14,9 @@ from playground.decoding.formats.run_file import MAX_BYTES, SavedRun, read_file
 from playground.decoding.formats.server_tokens import with_pieces
 from playground.decoding.run import Run
 from playground.errors import PlaygroundError
+from playground.loading import load
 from playground.models import Model
+from playground.models.python_file import names_an_object
 from playground.sampling.stages.processors import Processor, ProcessorFunction, as_processors
 from playground.serving.hosting import Hosting, claim_port
 from playground.serving.services import SharedServices
@@ -110,8 +112,8 @@ def _model_spec(model: object, run: object, file: SavedRun | None, hosting: Host
     """A file's model is used only if the catalogue has it, since a name in a file is no reason to download."""
     if model is None and isinstance(run, Run):
         model = run.model
-    if isinstance(model, Model):
-        return ModelSpec.holding(model)
+    if isinstance(model, Model) or callable(model) or names_an_object(model):
+        return ModelSpec.holding(load(model))
     if model is None and file is not None:
         if spec := next((spec for spec in ModelSpec.listed(hosting.hosted) if spec.name == file.model), None):
             return spec

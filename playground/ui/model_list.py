@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 from typing_extensions import TypedDict
 
 from playground.lazy import lazy
-from playground.loading import load
+from playground.loading import load_files, provider_for
 from playground.models import (
     CatalogueEntry,
     Model,
@@ -31,7 +31,7 @@ from playground.ui.fingerprint import fingerprint_of
 
 @dataclass(frozen=True)
 class ModelSpec:
-    """The arguments of `load`."""
+    """The arguments of `load_files`. Requests make these, so one never runs a Python file."""
 
     #: A URL may hold credentials.
     source: str = field(repr=False)
@@ -92,7 +92,11 @@ class ModelSpec:
 
     def load(self, progress: Progress | None, provider: str | None = None) -> Model:
         arguments = self.source, self.precision, self.adapter, self.tokenizer
-        return self.loaded or load(*arguments, provider=provider, api_key_env=self.api_key_env, progress=progress)
+        if self.loaded:
+            return self.loaded
+        return load_files(
+            *arguments, provider=provider_for(self.source, provider), api_key_env=self.api_key_env, progress=progress
+        )
 
 
 def _last_part(source: str) -> str:

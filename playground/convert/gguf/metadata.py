@@ -7,7 +7,7 @@ from playground.convert.files import DOWNLOAD_AGAIN
 from playground.convert.gguf.header import GGUFTensor
 from playground.errors import PlaygroundError
 
-USE_A_SERVER = "Serve the file with llama-server or Ollama, and load the server's URL."
+USE_A_SERVER = "Run it as it is with --provider llama.cpp."
 
 # Keys that change the maths in ways that are not built here, each with the value at which it does nothing.
 _NEUTRAL: Mapping[str, Any] = {

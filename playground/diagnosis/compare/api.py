@@ -15,8 +15,8 @@ from playground.diagnosis.compare.report import ComparisonReport
 from playground.diagnosis.compare.sides import FileSide, ModelSide, Side, with_cache, without_cache
 from playground.diagnosis.compare.windows import WindowedComparison
 from playground.errors import PlaygroundError
-from playground.loading import load
-from playground.models import TemplateOptions, conversation_of, load_tokenizer
+from playground.loading import load, open_tokenizer
+from playground.models import TemplateOptions, conversation_of
 from playground.sampling import Settings
 from playground.text_files import decode_text
 
@@ -39,7 +39,7 @@ def compare(
     text_file: str | os.PathLike[str] | None = None,
     window: int | None = None,
     max_windows: int | None = None,
-    tokenizer: str | os.PathLike[str] | None = None,
+    tokenizer: Any = None,
     progress: Progress | None = None,
 ) -> ComparisonReport:
     """Run two sources of logits on the same tokens, and say how they differ. A is the reference.
@@ -57,7 +57,7 @@ def compare(
     is_same = b is None or (isinstance(a, str | os.PathLike) and isinstance(b, str | os.PathLike) and a == b)
     second = first if is_same else opener.open(b, "B")
     sides = _configured(first, cache, settings_a, is_a=True), _configured(second, cache, settings_b, is_a=False)
-    given = load_tokenizer(tokenizer) if tokenizer else None
+    given = None if tokenizer is None else open_tokenizer(tokenizer, min(side.width for side in sides))
 
     comparison: Comparison | WindowedComparison
     if text_file is not None:

@@ -11,6 +11,7 @@ import numpy as np
 from playground.decoding.run import Run
 from playground.diagnosis.compare.sides import FileSide, ModelSide, Side
 from playground.errors import PlaygroundError
+from playground.loading import provider_for
 from playground.logits.files import Hints, read_array, read_file
 from playground.models import Model
 from playground.models.server_address import is_server_url
@@ -53,7 +54,7 @@ class SideOpener:
             return ModelSide(model.name, model)
         if not _is_logits_file(source):
             ways = [None if precision == "fp32" else precision, adapter and f"with {adapter}"]
-            model = self.load(source, precision, adapter, self.tokenizer, provider=self.provider)
+            model = self.load(source, precision, adapter, self.tokenizer, provider=provider_for(source, self.provider))
             return ModelSide(", ".join([source, *filter(None, ways)]), model)
         if adapter or precision != "fp32":
             raise PlaygroundError(f"{source} is a logits file. A precision or an adapter needs a model.")

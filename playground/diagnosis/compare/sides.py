@@ -67,9 +67,10 @@ class ModelSide:
     @property
     def warnings(self) -> tuple[str, ...]:
         """The model's, less the one that says its KV cache is switched off when that cache is being tested."""
+        warnings = self.model.warnings_at(self.model.context_length)
         if self.reader in (with_cache, without_cache):
-            return tuple(each for each in self.model.warnings if each != cache_warning(self.capabilities))
-        return self.model.warnings
+            return tuple(each for each in warnings if each != cache_warning(self.capabilities))
+        return warnings
 
     @lazy
     def sampler(self) -> Sampler:

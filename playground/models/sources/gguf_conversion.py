@@ -16,7 +16,7 @@ from playground.models.machine import check_model_fits
 from playground.models.sources.folders import Folder, LocalFolder
 from playground.models.sources.gguf_names import fewest_parameters
 
-_USE_A_SERVER = "serve the file with llama-server or Ollama, which keep it quantised, and load the server's URL"
+_USE_A_SERVER = "run it as it is with --provider llama.cpp, which keeps it quantised"
 
 
 def write_model(

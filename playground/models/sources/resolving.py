@@ -11,6 +11,7 @@ from playground.errors import PlaygroundError
 from playground.keywords import closest
 from playground.models.catalogue import CatalogueEntry, find_entry, read_catalogue, shipped_entries
 from playground.models.hub_links import is_hub_link, short_form
+from playground.models.python_file import names_an_object
 from playground.models.server_address import ServerAddress, is_server_url
 from playground.models.sources.folders import Folder, LocalFolder
 from playground.models.sources.hub import open_repo
@@ -35,6 +36,11 @@ def resolve(source: str | os.PathLike[str]) -> CatalogueEntry:
         )
     if is_server_url(source):
         return CatalogueEntry(ServerAddress.parse(text).name, url=text)
+    if names_an_object(text) or text.endswith(".py"):
+        raise PlaygroundError(
+            "A Python file is run only when a command names it, as in --model FILE.py:name or --tokenizer "
+            "FILE.py:name, where name is a variable of that file. It cannot be opened here."
+        )
     path = os.path.abspath(os.path.expanduser(text))  # noqa: PTH100, PTH111  These never raise, unlike Path's.
     exists = os.path.exists(path)  # noqa: PTH110
     try:

@@ -15,7 +15,9 @@ from playground.models.tokenization.chat_template import ChatTemplate
 from playground.models.tokenization.codecs import Codec, JsonCodec, SentencePieceCodec
 from playground.models.tokenization.marian import MARIAN_FILES, MarianCodec
 from playground.models.tokenization.prefix_space import sentencepiece_rule, with_llama_rule
+from playground.models.tokenization.token_list import TokenListCodec, with_named_ends
 from playground.models.tokenization.tokenizer import Tokenizer
+from playground.strict_json import parse_json
 from playground.text_files import decode_text
 
 _VOCABULARIES = (
@@ -46,6 +48,8 @@ def tokenizer_names(folder: Folder, near: str = "", named: str | None = None) ->
     }
     base = (named or "").rpartition("/")[2]
     wanted = next((name for group in _VOCABULARIES for name in group if name == base), None)
+    if wanted == "vocab.json" and "merges.txt" not in found:  # It is then only a list of tokens.
+        wanted = None
     if named and not wanted and base.endswith((".json", ".model")) and base not in _SETTINGS and "config" not in base:
         wanted = "tokenizer.json" if base.endswith(".json") else "tokenizer.model"
         found[wanted] = named
@@ -63,6 +67,10 @@ def read_tokenizer(paths: Mapping[str, Path]) -> Tokenizer:
     vocabulary = next(iter(paths.values()))
     try:
         named = _named_tokens(config)
+        if "tokenizer.json" in paths and (listed := _token_list(paths["tokenizer.json"])):
+            return with_named_ends(
+                listed, *(listed.ids.get(named.get(role, "")) for role in ("bos_token", "eos_token"))
+            )
         special = {*named.values(), *_extra_tokens(config)}
         added = {token: (text, text in special) for text, token in optional("added_tokens.json").items()}
         for token, details in config.get("added_tokens_decoder", {}).items():
@@ -82,6 +90,20 @@ def read_tokenizer(paths: Mapping[str, Path]) -> Tokenizer:
             f"{vocabulary} or the settings beside it are not a tokenizer that can be read ({error!r:.200}). "
             f"{DOWNLOAD_AGAIN} Or {worded('name another with --tokenizer', 'choose another tokenizer')}."
         ) from None
+
+
+def _token_list(path: Path) -> TokenListCodec | None:
+    """None for the format of the tokenizers library, which has an object under "model"."""
+    check_real_file(path)
+    data = path.read_bytes()
+    if re.search(rb'"model"\s*:\s*\{', data):
+        return None
+    try:
+        vocabulary = parse_json(decode_text(data))
+        return TokenListCodec(vocabulary)
+    except (ValueError, PlaygroundError) as error:
+        cause = error if isinstance(error, PlaygroundError) else f"It is not valid JSON ({error})."
+        raise PlaygroundError(f"{path} is not a tokenizer that can be read. {cause}") from None
 
 
 def _codec(paths: Mapping[str, Path], config: Mapping[str, Any], named: Mapping[str, str], added: Added) -> Codec:

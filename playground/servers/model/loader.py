@@ -1,6 +1,6 @@
 """From a server's URL to a model, by the best way that its kind allows."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -9,6 +9,8 @@ from typing import Any
 from playground.convert.names import Progress
 from playground.errors import PlaygroundError
 from playground.models.catalogue import CatalogueEntry
+from playground.models.info import UNLIMITED
+from playground.models.loader import load_tokenizer
 from playground.models.tokenization.tokenizer import Tokenizer
 from playground.servers.discovery import connect
 from playground.servers.llama_server import LlamaServer
@@ -28,8 +30,6 @@ from playground.servers.ollama import Ollama
 from playground.servers.openai import OpenAIServer, Vllm
 from playground.servers.server import TOP, Server
 
-#: Stands for the context length of a server that does not state it. The server refuses a text that is too long.
-_UNSTATED_CONTEXT = 2**20
 #: A space before this text is a token of its own.
 _PROBE = "\n1"
 _NEVER = {
@@ -67,20 +67,20 @@ class _Plan:
     warnings: tuple[str, ...] = ()
 
 
-def open_server(entry: CatalogueEntry, load_tokenizer: Callable[[str], Tokenizer], progress: Progress) -> ServerModel:
+def open_server(entry: CatalogueEntry, own: Tokenizer | None, progress: Progress) -> ServerModel:
     progress("Asking the server what it runs", None)
     server = connect(str(entry.url), entry.api_key_env)
-    given = load_tokenizer(entry.tokenizer) if entry.tokenizer else None
+    given = own or (load_tokenizer(entry.tokenizer) if entry.tokenizer else None)
     if isinstance(server, Vllm) and given is None and (repo := vocabularies.repo_of(server.listing)):
         progress(f"Fetching the tokenizer of {repo}", None)
         with suppress(PlaygroundError):  # The model's own notes then say that the ids are made up.
             found = load_tokenizer(repo)
             given = found if vocabularies.encodes_alike(found, server.tokenize) else None
     progress("Waiting for the server's first answer", None)
-    return _model(entry, server, given)
+    return server_model(entry, server, given)
 
 
-def _model(entry: CatalogueEntry, server: Server, given: Tokenizer | None) -> ServerModel:
+def server_model(entry: CatalogueEntry, server: Server, given: Tokenizer | None) -> ServerModel:
     with server.reading():
         if isinstance(server, LlamaServer):
             plan = _llama_server(server, given)
@@ -94,7 +94,7 @@ def _model(entry: CatalogueEntry, server: Server, given: Tokenizer | None) -> Se
     read = plan.read or TextReader(server, tokenizer, eos_ids)
     info = _describe(server, plan, entry.context_length or plan.context_length)
     width = plan.width or tokenizer.size
-    reopen = partial(_model, CatalogueEntry(entry.name), server)
+    reopen = partial(server_model, CatalogueEntry(entry.name), server)
     return ServerModel(entry.name, server, read, tokenizer, info, width, eos_ids, reopen, learns_ends=not entry.eos_ids)
 
 
@@ -201,10 +201,9 @@ def _describe(server: Server, plan: _Plan, context: object) -> ServerInfo:
         cache_layout="",
         nbytes=0,
         vocabulary="not given" if is_collected else f"{plan.tokenizer.size:,} tokens",
-        context_length=stated or _UNSTATED_CONTEXT,
+        context_length=stated or UNLIMITED,  # The server itself refuses a text that is too long.
         missing=missing | plan.missing | _NEVER,
         notes=plan.warnings,
         warnings=warnings,
         candidates=candidates,
-        states_context=stated is not None,
     )

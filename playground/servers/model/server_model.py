@@ -6,15 +6,16 @@ import secrets
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from playground.errors import PlaygroundError
 from playground.lru_cache import LRUCache
+from playground.models.ids_context import IdsContext
 from playground.models.info import ModelInfo
-from playground.models.model import Model, ModelOutput, as_rows
+from playground.models.model import Model, ModelOutput
 from playground.models.runtime.decoder import Capabilities
 from playground.models.tokenization.tokenizer import Tokenizer
 from playground.sampling.distribution import Distribution
@@ -28,22 +29,20 @@ if TYPE_CHECKING:  # A local model does not wait for an HTTP library to be impor
 KEPT_BYTES = 256 * 2**20
 #: The memory for what each visitor has asked about and typed. Those who came longest ago are forgotten first.
 VISITORS_BYTES = 256 * 2**20
-_GRAPH_ROWS = ("Format", "Runtime", "Precision", "Weights", "Inputs", "Outputs", "Cache layout")
+_GRAPH_ROWS = ("Format", "Runtime", "Precision", "Nodes")
 
 
 @dataclass(frozen=True)
 class ServerInfo(ModelInfo):
     #: What the server lists at each position.
     candidates: str = ""
-    states_context: bool = True
 
     @property
     def where_it_runs(self) -> str:
-        return f"This model runs on {self.runtime}, so no execution provider applies."
+        return self.placement or f"This model runs on {self.runtime}, so no execution provider applies."
 
     def rows(self) -> list[tuple[str, str]]:
-        hidden = _GRAPH_ROWS if self.states_context else (*_GRAPH_ROWS, "Context length")
-        source, *others = (row for row in super().rows() if row[0] not in hidden)
+        source, *others = (row for row in super().rows() if row[0] not in _GRAPH_ROWS)
         return [source, ("Server", self.runtime), ("Candidates", self.candidates), *others]
 
 
@@ -164,46 +163,12 @@ def _distribution(listing: "Listing", size: int) -> Distribution:
     return found
 
 
-class ServerContext:
-    """Only the ids: the server keeps the KV cache. Each row of logits takes one request."""
+class ServerContext(IdsContext):
+    """The server keeps the KV cache. Each row of logits takes one request."""
 
-    def __init__(self, model: ServerModel) -> None:
-        self._model = model
-        self.ids: NDArray[np.int64] = np.zeros((1, 0), np.int64)
-
-    @property
-    def length(self) -> int:
-        return self.ids.shape[1]
-
-    @property
-    def nbytes(self) -> int:
-        return self.ids.nbytes
-
-    def feed(
-        self, tokens: Any, *, all_logits: bool = False, hidden: bool = False, positions: Any = None, lens: bool = False
-    ) -> ModelOutput:
-        for ability, wanted in (("hidden_states", hidden), ("lens", lens), ("positions", positions is not None)):
-            if wanted:
-                self._model.require(ability)
-        new = as_rows(tokens, "Token ids", self._model.vocab_size)
-        if self.length and len(new) != len(self.ids):
-            raise PlaygroundError(f"The context has {len(self.ids)} rows, but was given tokens for {len(new)}.")
-        ids = np.hstack([self.ids, new]) if self.length else new.copy()
-        ends = range(self.length + 1 if all_logits else ids.shape[1], ids.shape[1] + 1)
+    def _read(self, ids: NDArray[np.int64], count: int, hidden: bool) -> ModelOutput:
+        ends = range(ids.shape[1] - count + 1, ids.shape[1] + 1)
         for row in ids:
             self._model.require_budget(row, ends.start)
-        logits = np.array([[self._model.distribution(row[:end]).logits for end in ends] for row in ids], np.float32)
-        self.ids = ids
-        return ModelOutput(logits)
-
-    def batch_size(self, length: int) -> int:
-        return 1
-
-    def truncate(self, length: int) -> None:
-        self.ids = self.ids[:, :length]
-
-    def select(self, rows: Sequence[int]) -> None:
-        self.ids = self.ids[list(rows)]
-
-    def copy(self) -> Self:
-        return copy.copy(self)
+        logits = [[self._model.distribution(row[:end]).logits for end in ends] for row in ids]
+        return ModelOutput(np.array(logits, np.float32))

@@ -158,5 +158,5 @@ def test_a_model_too_large_is_offered_int8_or_a_server(free, offers_int8, monkey
     """The sample has about 22,700 weights: 91 kB in float32, or 28 kB in int8 plus 41 kB for the embedding."""
     monkeypatch.setattr(machine, "free_memory", lambda: free)
     message = refusal(SAMPLES / "llama.gguf")
-    assert "llama-server or Ollama" in message
+    assert "--provider llama.cpp" in message
     assert ('"int8"' in message) == offers_int8

@@ -1,0 +1,77 @@
+"""The user's own Python: running a file of it, and saying where it failed.
+
+Only a command's arguments and a call from Python lead here. No route does, and no saved run, link or lesson.
+"""
+
+import functools
+import importlib.util
+import re
+import sys
+import sysconfig
+import traceback
+from contextlib import redirect_stdout
+from importlib.machinery import SourceFileLoader
+from operator import attrgetter
+from pathlib import Path
+from types import ModuleType
+
+from playground.errors import PlaygroundError
+from playground.keywords import closest
+from playground.sampling.stages.processors import describe_exception
+
+_REFERENCE = re.compile(r"(?!\s*https?://)(?P<file>.+\.py):(?P<name>[^\W\d][\w.]*)", re.IGNORECASE)
+_NOT_THE_USERS = (*map(sysconfig.get_path, ("stdlib", "purelib", "platlib")), str(Path(__file__).parents[1]), "<frozen")
+
+
+class UserCodeError(PlaygroundError):
+    """The user's own code raised an exception."""
+
+    def __init__(self, what: str, error: BaseException, occasion: str = "") -> None:
+        files = [frame.filename for frame in traceback.extract_tb(error.__traceback__)]
+        own = [file for file in files if not file.startswith(_NOT_THE_USERS)]
+        super().__init__(
+            f"{what}{occasion and f', {occasion},'} raised {describe_exception(error, (own or files)[-1])}."
+        )
+
+
+def names_an_object(source: object) -> bool:
+    """Whether it is FILE.py:name."""
+    return isinstance(source, str) and bool(_REFERENCE.fullmatch(source))
+
+
+def named_object(reference: str) -> object:
+    """For FILE.py:name. It runs the file, though only once for a model and its tokenizer."""
+    file, _, name = reference.rpartition(":")
+    module = import_file(Path(file))
+    try:
+        return attrgetter(name)(module)
+    except AttributeError:
+        meant = closest(name, list(vars(module)))
+        hint = f"Did you mean {meant}?" if meant else 'Define it at the top level, outside `if __name__ == "__main__"`.'
+        raise PlaygroundError(f"{file} has nothing named {name}. {hint}") from None
+
+
+def import_file(path: Path) -> ModuleType:
+    file = path.expanduser().resolve()
+    if not file.is_file():
+        raise PlaygroundError(f"There is no Python file {path}.")
+    return _run(file, file.read_bytes())
+
+
+@functools.cache
+def _run(file: Path, source: bytes) -> ModuleType:
+    name = f"logit_playground_file_{_run.cache_info().misses}"
+    spec = importlib.util.spec_from_loader(name, SourceFileLoader(name, str(file)))
+    assert spec is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    sys.path.append(str(file.parent))  # Last, so that its neighbours can be imported but hide no package.
+    # A training script parses its arguments and prints its loss. Our arguments and our output are not for it.
+    arguments, sys.argv = sys.argv, [str(file)]
+    try:
+        with redirect_stdout(sys.stderr):
+            exec(compile(source, file, "exec"), vars(module))
+    except (Exception, SystemExit) as error:
+        raise UserCodeError(f"The file {file.name}", error) from error
+    finally:
+        sys.argv = arguments
+    return module

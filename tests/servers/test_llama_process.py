@@ -1,0 +1,82 @@
+"""`--provider llama.cpp`."""
+
+import gc
+import os
+import subprocess
+import sys
+
+import httpx
+import numpy as np
+import psutil
+import pytest
+
+import playground
+from playground.sampling.maths import log_softmax
+from tests.engines import required
+from tests.models.support import command, refusal, sample
+from tests.support import ROOT
+
+GGUF = ROOT / "tests/convert/gguf/samples"
+
+
+@pytest.fixture
+def on_path(monkeypatch):
+    monkeypatch.setenv("PATH", os.path.dirname(required("llama-server")), prepend=os.pathsep)  # noqa: PTH120
+
+
+def servers_of(process):
+    return [child for child in process.children(recursive=True) if "--alias gguf" in " ".join(child.cmdline())]
+
+
+@pytest.mark.engine
+@pytest.mark.parametrize("name", ["llama.gguf", "split-00002-of-00002.gguf"])
+def test_it_gives_the_converted_models_numbers_and_ends_with_the_model(on_path, name):
+    model, converted, ids = playground.load(GGUF / name, provider="llama.cpp"), playground.load(GGUF / name), [5, 9, 7]
+    assert model.encode("the cat") == converted.encode("the cat")
+    np.testing.assert_allclose(model.logits(ids), [log_softmax(row) for row in converted.logits(ids)], atol=0.05)
+    assert model.context_length == converted.context_length
+    running = servers_of(psutil.Process())
+    (listening,) = [each.laddr for child in running for each in child.net_connections() if each.status == "LISTEN"]
+    assert listening.ip == "127.0.0.1"
+    assert httpx.post(f"http://127.0.0.1:{listening.port}/completion", json={}, trust_env=False).status_code == 401
+    del model
+    gc.collect()
+    assert psutil.wait_procs(running, timeout=30)[1] == []
+
+
+@pytest.mark.engine
+def test_the_server_ends_even_if_python_is_killed(on_path):
+    script = (
+        f"import playground; model = playground.load({str(GGUF / 'llama.gguf')!r}, provider='llama.cpp'); input('ok')"
+    )
+    with subprocess.Popen(
+        [sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=ROOT
+    ) as python:
+        assert python.stdout.read(2) == b"ok"
+        running = servers_of(psutil.Process(python.pid))
+        python.kill()
+    assert running
+    assert all(each.status() == "zombie" for each in psutil.wait_procs(running, timeout=10)[1])
+
+
+@pytest.mark.engine
+def test_compare_runs_only_the_gguf_side_on_it(on_path, capsys):
+    _, _, err = command(
+        capsys, "compare", GGUF / "llama.gguf", sample("safetensors-llama3"), "--provider", "llama.cpp", "--prompt", "a"
+    )
+    assert err.count("llama.cpp runs this model") == 1
+    assert "is not one" not in err
+
+
+@pytest.mark.engine
+def test_a_file_that_it_cannot_open_gives_its_own_words(on_path, tmp_path):
+    (tmp_path / "new.gguf").write_bytes((GGUF / "qwen3.gguf").read_bytes().replace(b"qwen3", b"qwen9"))
+    assert "--provider llama.cpp" in refusal(tmp_path / "new.gguf")
+    assert "unknown model architecture: 'qwen9'" in refusal(tmp_path / "new.gguf", provider="llama.cpp")
+
+
+def test_refusals_that_need_no_server(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert "no llama-server on PATH" in refusal(GGUF / "llama.gguf", provider="llama.cpp")
+    assert "runs GGUF files" in refusal(sample("optimum-past"), provider="llama.cpp")
+    assert "as it is" in refusal(GGUF / "llama.gguf", "int8", provider="llama.cpp")
