@@ -1051,6 +1051,7 @@ declare namespace Api {
     };
     panels: string[];
     has_steps: boolean;
+    new_tokens: number;
   }
   export interface MarkdownLessonHtml {
     text: string;
@@ -1074,7 +1075,12 @@ declare namespace Api {
   }
   export interface LessonResult {
     sides?: SideView[];
-    damage?: DamageView;
+    headlines?: {
+      unwritten?: Headline;
+      same?: Headline;
+      shifted?: Headline;
+      different?: Headline;
+    };
     table?: EvidenceTable | null;
     hidden: WhyHidden | null;
   }
@@ -1086,9 +1092,9 @@ declare namespace Api {
     spoken: string;
     facts: string;
   }
-  export interface DamageView {
-    share: string;
-    meaning: string;
+  export interface Headline {
+    figure: string;
+    sentences: string;
   }
   export interface EvidenceTable {
     title: string;
@@ -1112,8 +1118,14 @@ declare namespace Api {
     side: number;
     prompt: string;
     written: string;
+    may_hold_any_token: boolean;
     note: string;
     done: boolean;
+    comparison: TextComparison | null;
+  }
+  export interface TextComparison {
+    relation: "unwritten" | "same" | "shifted" | "different";
+    shared: number;
   }
   export interface ExperimentRequest {
     lesson: string;
@@ -1157,6 +1169,7 @@ declare namespace Api {
   export interface TextPanel {
     prompt: string;
     parts: TextPart[];
+    may_hold_any_token: boolean;
     note: string;
   }
   export interface TextPart {
@@ -1199,24 +1212,39 @@ declare namespace Api {
     overview?: boolean;
   }
   export interface SearchRequest {
-    model: string;
-    prompt: string;
     chat?: boolean;
+    system?: string;
+    earlier?: Message[];
+    reply?: string;
+    options?: string;
+    prompt: string;
+    model: string;
     settings: SettingValues;
+    processors?: {
+      [k: string]: {
+        [k: string]: number;
+      };
+    } | null;
     steps: number;
   }
   export interface GrowingTree {
     step: number;
     tree: Figure;
-    summary: string;
-    reasons: string[];
+    explained: ExplainedStep[];
     beams: BeamRow[];
     ranks: Figure;
     verdict: string;
     prompt_ids: number[];
     notes: string[];
     steps: number;
+    may_hold_any_token: boolean;
     done: boolean;
+  }
+  export interface ExplainedStep {
+    summary: string;
+    reasons: string[];
+    left: number;
+    width: number;
   }
   export interface BeamRow {
     text: string;
@@ -1236,8 +1264,7 @@ declare namespace Api {
   export interface TreeView {
     step: number;
     tree: Figure;
-    summary: string;
-    reasons: string[];
+    explained: ExplainedStep[];
     beams: BeamRow[];
     ranks: Figure;
     verdict: string;
@@ -1246,6 +1273,7 @@ declare namespace Api {
     prompt_ids: number[];
     notes: string[];
     steps: number;
+    may_hold_any_token: boolean;
     done: boolean;
     labels: string[];
     token_ids: number[];
@@ -1257,6 +1285,7 @@ declare namespace Api {
     prompt_ids: number[];
     notes: string[];
     steps: number;
+    may_hold_any_token: boolean;
     done: boolean;
     labels: string[];
     token_ids: number[];
@@ -1287,6 +1316,7 @@ declare namespace Api {
     prompt_ids: number[];
     notes: string[];
     steps: number;
+    may_hold_any_token: boolean;
     done: boolean;
     text: string;
     token_ids: number[];
@@ -1299,6 +1329,7 @@ declare namespace Api {
     prompt_ids: number[];
     notes: string[];
     steps: number;
+    may_hold_any_token: boolean;
     done: boolean;
     text: string;
   }
@@ -1312,6 +1343,7 @@ declare namespace Api {
     prompt_ids: number[];
     notes: string[];
     columns: SampleColumn[];
+    may_hold_any_token: boolean[];
   }
   export interface SampleColumn {
     cells: SampleCell[];

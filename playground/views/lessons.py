@@ -87,7 +87,11 @@ def _rows(side: TrialSide, tokens: list[int], lesson: Lesson) -> list[tuple[str,
     rows = [(lesson.label(side, token), float(side.probs[token])) for token in tokens]
     if lesson.against_uniform:
         ranks = [rank(side.outcome.raw_logits, token) for token in tokens]
-        return [(f"{label}  #{place:,}", value) for (label, value), place in zip(rows, ranks, strict=True)]
+        # A token from far down may be any word, and the chart goes on a projector.
+        return [
+            (f"{label if place <= ROWS + 1 else 'token'}  #{place:,}", value)
+            for (label, value), place in zip(rows, ranks, strict=True)
+        ]
     others = np.delete(side.probs, tokens)
     return [*rows, (plural(len(others), "other"), float(others.sum()))]
 

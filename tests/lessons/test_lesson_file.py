@@ -6,6 +6,7 @@ from playground import PlaygroundError, Settings
 from playground.lessons.basics.challenge import MEASURES
 from playground.lessons.basics.course import basics, own_lessons
 from playground.lessons.basics.lesson import FORMULAS, OWN_SLIDERS, PANELS, Goal
+from playground.lessons.basics.question import Question
 from playground.views.basics.markdown import question_view, safe_html
 from tests.support import ROOT
 
@@ -36,11 +37,11 @@ def test_the_manual_shows_the_sample_and_names_all_that_a_lesson_can_use():
     assert all(f"| `{lesson.id}` | {lesson.title} |" in manual for lesson in basics())
 
 
-def test_each_of_the_basics_has_a_question_one_or_two_controls_a_formula_and_a_challenge():
+def test_each_of_the_basics_has_a_question_few_controls_a_formula_and_a_challenge():
     ids = ["tokens", "softmax", "greedy", "draw", "temperature", "top-k", "top-p", "penalties"]
     assert [lesson.id for lesson in basics()] == ids
     for lesson in basics():
-        assert 1 <= len(lesson.controls) <= 2 and len(lesson.question.right) == 1
+        assert 1 <= len(lesson.controls) <= 2 + ("prompt" in lesson.controls) and len(lesson.question.right) == 1
         assert lesson.formulas and lesson.goals and lesson.hint
 
 
@@ -75,6 +76,8 @@ def test_each_of_the_basics_has_a_question_one_or_two_controls_a_formula_and_a_c
         ("{min: 0.3}", "0.4", 11, "a range"),
         ("{min: 0.3}", "{min: 0.4, max: 0.3}", 11, "above its max"),
         ("## Question", "Hello\n## Question", 14, "under no heading"),
+        ("- [ ] Yes", "-[ ] Yes", 14, "the class would see its box"),
+        ("- [x] It", "\n[x] It", 14, "'[x] It can only come close' is not an item"),
         ("## Answer", "### Answer", 14, "needs a section `## Answer`"),
         ("## Hint", "## Hints", 33, "Did you mean Hint?"),
         ("## Hint", "## Lesson", 33, "The first is on line 25"),
@@ -87,6 +90,30 @@ def test_a_mistake_names_the_file_and_the_line(tmp_path, old, new, line, message
     with pytest.raises(PlaygroundError) as caught:
         read(tmp_path, SOURCE.replace(old, new, 1))
     assert str(caught.value).startswith(f"{tmp_path / 'mine.md'}, line {line}: ") and message in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "choices",
+    [
+        "1. [ ] One\n2. [x] Two words",
+        "1) [ ] One\n1) [X] Two words",
+        "+ [ ] One\n+ [x] Two\n  words",
+        "* [ ] One\n\n* [x] Two\nwords",
+        "  - [ ] One\n  - [x] Two words",
+        "-\t[ ] One\n-   [x]\tTwo words",
+        "- [] One\n- [x]Two words",
+        "> - [ ] One\n> - [x] Two words",
+        "- [ ] One\n  - [x] Two words",
+        "- [ ] One\n- [x] Two\n\n  words",
+    ],
+)
+def test_any_task_list_gives_the_choices(choices):
+    assert Question.parse(f"Which?\n\n{choices}", "A") == Question("Which?", "A", ("One", "Two words"), (1,))
+
+
+@pytest.mark.parametrize("text", ["```\n- [x] code\n```", "- [x](https://example.com)\n- plain", "Is a[x] or [x] set?"])
+def test_what_only_resembles_a_task_stays_in_the_question(text):
+    assert Question.parse(f"{text}\n\n1. [ ] One", "A") == Question(text, "A", ("One",))
 
 
 def test_files_as_editors_save_them(tmp_path):

@@ -178,3 +178,20 @@ def test_a_live_beam_is_never_drawn_as_dropped_and_a_dropped_box_says_why():
             assert is_lost == any(note.startswith(("Pruned", "Dropped")) for note in node.notes)
             seen.add(node.standing)
     assert seen == {"best", "alive", "dead end", "pruned"}
+
+
+@pytest.mark.parametrize("groups", [1, 2])
+def test_however_long_the_texts_are_their_names_tell_them_apart(tiny, groups):
+    settings = Settings(strategy="beam", num_beams=6, num_beam_groups=groups, diversity_penalty=groups - 1)
+    run = generate(tiny, "the cat", settings, 30)
+    for column, reasons in zip(tree_columns(run), step_reasons(run), strict=True):
+        said = [(line[:7] * (groups > 1), line) for line in reasons.sentences if " pruned: " in line]
+        names = [(group, name) for group, line in said for name in re.findall(r"“(.*?)” \(-[\d.]+\)", line)]
+        assert len(set(names)) == sum(node.standing == "pruned" for node in column)
+    assert any("…" in name for _, name in names)
+
+
+def test_a_name_keeps_the_word_at_which_its_text_parts_from_the_others():
+    model = Toy({EOS: [0, 0.55, 0.45, 0], A: [0, 0, 0, 1], B: [0, 0, 0, 1], C: [0, 0.01, 0, 0.99]})
+    # ln (0.55 * 0.99^9 * 0.01) and ln (0.45 * 0.99^9 * 0.01)
+    assert sentences(model, 13)[11][0].startswith("“ac…ccca” (-5.29) and “bc…ccca” (-5.49) are pruned")

@@ -147,14 +147,15 @@ async function firstRun(session) {
  */
 async function receive(
   session,
-  { model: name, prompt: given, prompt_ids, token_ids = [], numbers = [], settings = {}, bugs = [] },
+  { model: name, prompt: given, prompt_ids, token_ids = [], numbers = [], settings = {}, bugs = [], processors },
 ) {
   const model = await prepareModel(name);
   const prompt = { chat: false, ...given };
   const ids = prompt_ids ?? (await call("explore/prompt", { model: name, ...prompt })).ids;
   /** @param {string} key */
   const usable = (key) => key === "seed" || !["search", "choice"].includes(config.specs[key].group);
-  const sampler = { settings: Object.fromEntries(Object.entries(settings).filter(([key]) => usable(key))), bugs };
+  const kept = Object.fromEntries(Object.entries(settings).filter(([key]) => usable(key)));
+  const sampler = { settings: kept, bugs, ...(Object.keys(config.processors).length > 0 && { processors }) };
   const { top, scale } = session.run.saved;
   const run = Run.begin({ model, prompt, ids, labels: {}, sampler, top, scale });
   await session.findTurns(run);

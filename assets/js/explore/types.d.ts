@@ -58,5 +58,7 @@ interface TabMessages {
     numbers?: number[];
     settings?: Api.SettingValues;
     bugs?: string[];
+    /** Without them, all of the server's run with their defaults. */
+    processors?: ProcessorValues;
   };
 }

@@ -57,21 +57,18 @@ export function controls(lesson, chosen, { outdate, preview, settle, reset, chan
   if (lesson.dial) sliders[lesson.dial.both_sides ? "push" : "unshift"](dial(lesson.dial, moving(chosen, "amount")));
   const variant = variantOf(lesson, chosen.variant);
   const names = lesson.variants.map(({ name }) => name);
-  return [
-    h(".card.stack.knobs", sliders),
+  const inputs = [
+    names.length > 1 && field("variant", select(names, variant.name, changeVariant), variant.description),
+    field(lesson.chat ? "prompt, as a chat message" : "prompt", promptBox(chosen, { outdate, settle })),
+    h(".row", seedBox(chosen.settings, settle)),
     h(
-      ".card.stack.inputs.after-question",
-      names.length > 1 && field("variant", select(names, variant.name, changeVariant), variant.description),
-      field(lesson.chat ? "prompt, as a chat message" : "prompt", promptBox(chosen, { outdate, settle })),
-      h(".row", seedBox(chosen.settings, settle)),
-      h(
-        ".row",
-        button("Reset", reset, { small: true, title: "Go back to the lesson's own prompt and settings" }),
-        variant.explore &&
-          button("Open in Explore", explore, { small: true, title: "Go token by token, with this bug switched on" }),
-      ),
+      ".row",
+      button("Reset", reset, { small: true, title: "Go back to the lesson's own prompt and settings" }),
+      variant.explore &&
+        button("Open in Explore", explore, { small: true, title: "Go token by token, with this bug switched on" }),
     ),
   ];
+  return { sliders, inputs };
 }
 
 /**

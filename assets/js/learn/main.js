@@ -7,8 +7,8 @@ import { showError } from "../lib/notices.js";
 import { presenterButton } from "../lib/presenter.js";
 import { config } from "../lib/shell.js";
 import { loadState, saveState } from "../lib/store.js";
-import { addressedLesson, asksQuestions, followHistory, showAddress } from "./address.js";
-import { markdownLessons } from "./basics/lesson.js";
+import { addressedLesson, asksQuestions, showAddress } from "./address.js";
+import { markdownLesson } from "./basics/lesson.js";
 import { navigation } from "./navigation.js";
 import { pitfallLessons } from "./pitfalls/lesson.js";
 import { questionCard } from "./question.js";
@@ -57,7 +57,7 @@ export async function start(root) {
       showQuestion();
     },
   };
-  const [pitfalls, markdown] = [pitfallLessons(host), markdownLessons(host)];
+  const pitfallLesson = pitfallLessons(host);
 
   const isAsking = () => Boolean(lesson.question) && asksQuestions() && !Object.hasOwn(state.votes, lesson.id);
 
@@ -87,14 +87,14 @@ export async function start(root) {
   }
 
   const open = restartable(async (signal, /** @type {string} */ id, /** @type {"push" | "replace"} */ entry) => {
+    nav.set(id); // At once, so that two quick presses of Next go two lessons on.
     const opened = await call("pitfalls/lesson", { lesson: id }, { signal });
     view?.close();
     lesson = opened;
     showAddress(id, entry);
-    nav.set(id);
     fill(title, h("h2", lesson.title), h("span.badge", nav.place(id)));
     showQuestion();
-    view = lesson.kind === "markdown" ? markdown(lesson) : pitfalls(lesson);
+    view = lesson.kind === "markdown" ? markdownLesson(lesson, host) : pitfallLesson(lesson);
     fill(body, view.element);
     update();
   });
@@ -120,6 +120,9 @@ export async function start(root) {
     await open(first, "replace");
     body.prepend(h("p.callout.warning.unknown-lesson", { role: "alert" }, error.message));
   });
-  followHistory((id) => open(id, "replace").catch(failedToOpen));
+  window.addEventListener("popstate", () => {
+    const id = addressedLesson();
+    if (id) open(id, "replace").catch(failedToOpen);
+  });
   return (/** @type {TabMessages["learn"]} */ message) => open(message.lesson, "replace");
 }

@@ -1,7 +1,7 @@
 // Links to the lessons: the courses in order, and the reference by group.
 
-import { button, fill, h, inPage, targetOf } from "../lib/dom.js";
-import { isPresenting } from "../lib/presenter.js";
+import { button, fill, h, inPage } from "../lib/dom.js";
+import { onRemote } from "../lib/presenter.js";
 
 /**
  * `onOpen(id)` fires when the visitor picks a lesson.
@@ -45,13 +45,15 @@ export function navigation({ own, basics, course: pitfalls, reference }, solved,
     courses.map(({ name, lessons }) => options(name, lessons, true)),
     Object.entries(reference).map(([name, lessons]) => options(`Reference: ${name}`, lessons, false)),
   );
-  const previous = button("←", () => onOpen(all[current - 1].id), { "aria-label": "Previous lesson" });
-  const next = button("Next →", () => onOpen(all[current + 1].id), { "aria-label": "Next lesson" });
+  /** @param {number} step */
+  const turn = (step) => all[current + step] && onOpen(all[current + step].id);
+  const previous = button("←", () => turn(-1), { "aria-label": "Previous lesson" });
+  const next = button("Next →", () => turn(1), { "aria-label": "Next lesson" });
   const onward = button(
     "",
     () => {
       window.scrollTo(0, 0);
-      next.click();
+      turn(1);
     },
     { primary: true },
   );
@@ -59,16 +61,18 @@ export function navigation({ own, basics, course: pitfalls, reference }, solved,
 
   /** @param {string} id */
   function set(id) {
+    if (!all.some((lesson) => lesson.id === id)) return;
     current = all.findIndex((lesson) => lesson.id === id);
     const shown = groups.find(({ course }) => course === courseOf(id)) ?? groups[groups.length - 1];
     if (steps.firstChild !== shown.steps[0]) fill(steps, shown.steps);
     for (const group of groups) group.start.ariaCurrent = group === shown ? "true" : null;
     for (const step of shown.steps) step.ariaCurrent = step.dataset.id === id ? "page" : null;
     list.value = id;
-    [previous.disabled, next.disabled] = [current === 0, current === all.length - 1];
+    // Not `disabled`, which would drop the keyboard's focus.
+    [previous.ariaDisabled, next.ariaDisabled] = [String(current === 0), String(current === all.length - 1)];
     const following = all[current + 1];
     const starting = courses.find(({ lessons }) => lessons[0] === following);
-    onward.hidden = next.disabled;
+    onward.hidden = !following;
     onward.textContent = starting ? `Next course: ${starting.name} →` : `Next: ${following?.title ?? ""} →`;
   }
 
@@ -100,15 +104,10 @@ export function navigation({ own, basics, course: pitfalls, reference }, solved,
     h("label.all.not-presented", `All ${all.length}`, list),
   );
 
-  // A presenter's remote sends these keys. A slider would take them too, so they are caught on the way down.
-  /** @param {KeyboardEvent} event */
-  function turnPage(event) {
-    const turn = { PageUp: previous, PageDown: next }[event.key];
-    if (!turn || !isPresenting() || !element.checkVisibility() || targetOf(event).matches("textarea")) return;
-    event.preventDefault();
-    turn.click();
-  }
-  window.addEventListener("keydown", turnPage, { capture: true });
+  onRemote((step) => {
+    window.scrollTo(0, 0);
+    turn(step);
+  });
 
   return { element, onward, set, place, markSolved };
 }

@@ -33,7 +33,24 @@ interface LessonView {
   close(): void;
 }
 
+interface LessonPart {
+  /** The controls have changed. */
+  waiting(): void;
+  failed(error: Error, retry: () => unknown): void;
+}
+/** What `lessonUpdates` keeps up to date. */
+interface LessonParts<Request, Answer> {
+  charts: LessonPart & {
+    ask(request: Request, signal: AbortSignal): Promise<Answer>;
+    /** An answer that is not the latest is for a value that a slider has since left. */
+    show(answer: Answer, isLatest: boolean): void;
+  };
+  texts?: LessonPart & { write(request: Request, signal: AbortSignal): Promise<unknown> };
+  onSettle(): void;
+}
+
 interface StoredState {
+  presenter: boolean;
   learn: Partial<LessonState>;
 }
 interface TabMessages {

@@ -126,7 +126,8 @@ interface StoredState {
 }
 /** What `openTab` can hand to each tab. */
 interface TabMessages {
-  search: { model: string; prompt: Prompt };
+  /** `query` is that of a link to the tab. */
+  search: { model: string; prompt: Prompt } | { query: string };
   compare: { model: string; prompt: Prompt };
   doctor: never;
 }

@@ -4,6 +4,7 @@ import { call, latest, retryIfForgotten, stream } from "../lib/api.js";
 import { chart } from "../lib/chart.js";
 import { fill, h, table } from "../lib/dom.js";
 import { outcomePanel } from "../lib/outcome.js";
+import { anyTokenCover } from "../lib/presenter.js";
 import { config } from "../lib/shell.js";
 import { controlsFor, keysOf, pick } from "./controls.js";
 import { exploreButton } from "./state.js";
@@ -59,32 +60,30 @@ function groupNote(values, beamsBefore) {
 /** @param {SearchState} state */
 export function beamView(state) {
   const values = state.valuesOf("beams", DEFAULTS);
-  const controls = controlsFor(state, values, (name) => {
+  const controls = controlsFor(state, values, onChange, () => outcome.outdate());
+  /** @param {string} name */
+  function onChange(name) {
     const before = values.num_beams;
     if (name === "num_beam_groups") values.num_beams = beamsForGroups(values);
     showRelevant(before);
     outcome.run();
-  });
-  const tree = treePanel();
+  }
+  const panel = h(".card.stack");
+  const tree = treePanel(panel);
   const ranks = chart("Rank by length penalty", { height: "170px" });
-  const [summary, verdict, texts] = [h("p.step-summary"), h("p.verdict"), h(".beams")];
-  const reasons = h("ul.reasons", { tabindex: 0, "aria-label": "Why texts were dropped at this step" });
+  const [verdict, texts, result] = [h("p.verdict"), h(".beams.drawn"), h(".stack")];
+  const cover = anyTokenCover(result);
   /** @type {Api.SearchRequest} */
   let search;
   /** @type {number[]} */
   let promptIds;
   let isDone = false;
 
-  /** @param {Api.TreeView} view */
-  function draw(view) {
-    summary.textContent = view.summary;
-    fill(
-      reasons,
-      view.reasons.map((reason) => h("li", reason)),
-    );
+  /** @param {Api.TreeView} view @param {boolean} [showsNewest] */
+  function draw(view, showsNewest) {
     verdict.textContent = view.verdict;
     fill(texts, beamTable(view.beams, search, promptIds));
-    return Promise.all([tree.draw(view.tree), ranks.draw(view.ranks)]);
+    return Promise.all([tree.draw(view, showsNewest), ranks.draw(view.ranks)]);
   }
 
   const request = () => ({ search, ...pick(values, "pruned", "overview") });
@@ -93,7 +92,8 @@ export function beamView(state) {
   async function grow(signal) {
     [search, isDone] = [state.search(values.steps, settingsOf(values)), false];
     steps.lock();
-    tree.showFirstStep();
+    tree.restart();
+    cover.reset();
     /** @type {Api.TreeView} */
     let newest;
     const drawNewest = latest(() => draw(newest));
@@ -101,6 +101,7 @@ export function beamView(state) {
     const onItem = (view) => {
       [newest, promptIds] = [view, view.prompt_ids];
       outcome.fresh(view.notes);
+      cover.set(view.may_hold_any_token);
       steps.reach(view.steps, view.done);
       drawNewest();
     };
@@ -116,16 +117,17 @@ export function beamView(state) {
       async () => isCurrent() && call("search/beam_step", asked),
       () => isCurrent() && call("search/beams", request()),
     );
-    if (view && isCurrent()) await draw(view);
+    if (view && isCurrent()) await draw(view, true);
   });
   const redraw = () => (isDone ? showStep().catch(outcome.fail) : outcome.run());
-  const steps = timeline(() => Promise.resolve(redraw()).then(tree.showLastStep));
+  const steps = timeline(redraw);
 
-  const outcome = outcomePanel(
-    grow,
+  const outcome = outcomePanel(grow, result);
+  result.append(
     h(
       ".row.spread",
       steps.element,
+      cover.element,
       h(
         ".row.toggles",
         controls.toggle("pruned", "show pruned", "Also draw the continuations that were weighed and dropped.", redraw),
@@ -133,7 +135,6 @@ export function beamView(state) {
       ),
     ),
     tree.element,
-    h("div", summary, reasons),
     h(".ranking", texts, h(".stack", h("h3", "The length penalty"), verdict, ranks.element)),
   );
 
@@ -151,8 +152,7 @@ export function beamView(state) {
     sampling.hidden = !values.sampled;
   }
   showRelevant();
-  const panel = h(
-    ".card.stack",
+  panel.append(
     h(
       ".knobs",
       controls.beams(),
@@ -178,9 +178,9 @@ export function beamView(state) {
     sampling,
   );
   return {
+    ...outcome,
     element: h(".stack", panel, note, outcome.element),
-    run: outcome.run,
-    stop: () => {
+    cancel() {
       outcome.cancel();
       steps.lock();
     },

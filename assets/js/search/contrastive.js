@@ -4,6 +4,7 @@ import { call, latest, retryIfForgotten, stream } from "../lib/api.js";
 import { chart } from "../lib/chart.js";
 import { settingSlider } from "../lib/controls/slider.js";
 import { fill, h, table } from "../lib/dom.js";
+import { keptInView } from "../lib/keep_in_view.js";
 import { outcomePanel } from "../lib/outcome.js";
 import { controlsFor, pick } from "./controls.js";
 import { exploreButton } from "./state.js";
@@ -15,7 +16,12 @@ const HEADERS = ["candidate", "confidence", "penalty", "most like", "score", "wi
 /** @param {SearchState} state */
 export function contrastiveView(state) {
   const values = state.valuesOf("contrastive", DEFAULTS);
-  const controls = controlsFor(state, values, () => outcome.run());
+  const controls = controlsFor(
+    state,
+    values,
+    () => outcome.run(),
+    () => outcome.outdate(),
+  );
   const weights = chart("Confidence against penalty", { height: "190px", testid: "contrast" });
   const similarity = chart("Similarity of tokens", { height: "min(88vw, 40em)", testid: "similarity" });
   const [heading, summary, rows, likeness, open] = [h("h3"), h("p.verdict"), h(".weighed"), h("p.help"), h("span")];
@@ -67,7 +73,15 @@ export function contrastiveView(state) {
   });
   const details = h(
     ".halves",
-    h(".stack", heading, whatIf.element, weights.element, summary, rows, h("p.help", FORMULA)),
+    h(
+      ".stack",
+      heading,
+      whatIf.element,
+      keptInView(whatIf.element, weights.element),
+      summary,
+      rows,
+      h("p.help", FORMULA),
+    ),
     h(".stack", h("h3", "How alike the tokens' hidden states are"), likeness, similarity.element),
   );
 
@@ -76,6 +90,7 @@ export function contrastiveView(state) {
     const settings = pick(values, "penalty_alpha", "top_k", "repetition_penalty");
     [search, step] = [state.search(values.steps, { strategy: "contrastive", ...settings }), null];
     details.inert = true;
+    fill(open);
     /** @param {Api.ContrastiveText} view */
     const onItem = (view) => {
       promptLength = view.prompt_ids.length;
@@ -97,7 +112,6 @@ export function contrastiveView(state) {
     "p.help",
     "Shaded and bold: the penalty overruled the likeliest candidate. Dashed: what the winner is most like.",
   );
-  const outcome = outcomePanel(write, tokens.element, h(".row.spread", key, open), details);
   const panel = h(
     ".card.knobs",
     controls.setting("penalty_alpha", { help: "The weight of the degeneration penalty." }),
@@ -105,7 +119,8 @@ export function contrastiveView(state) {
     controls.steps(),
     controls.setting("repetition_penalty"),
   );
-  return { element: h(".stack", panel, outcome.element), run: outcome.run, stop: outcome.cancel };
+  const outcome = outcomePanel(write, keptInView(panel, tokens.element), h(".row.spread", key, open), details);
+  return { ...outcome, element: h(".stack", panel, outcome.element) };
 }
 
 const FORMULA =

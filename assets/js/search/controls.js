@@ -19,12 +19,13 @@ export const keysOf = Object.keys;
 export const pick = (values, ...names) => Object.fromEntries(names.map((name) => [name, values[name]]));
 
 /**
- * `onChange(name)` may adjust other values; every slider then shows its own.
+ * `onChange(name)` may adjust other values; every slider then shows its own. `onInput` fires while one is dragged.
  * @param {SearchState} state
- * @param {Record<string, number | boolean | string>} values
+ * @param {Record<string, unknown>} values
  * @param {(name: string) => unknown} onChange
+ * @param {() => unknown} onInput
  */
-export function controlsFor(state, values, onChange) {
+export function controlsFor(state, values, onChange, onInput) {
   /** @type {[name: string, control: ReturnType<typeof settingSlider>][]} */
   const sliders = [];
 
@@ -42,7 +43,12 @@ export function controlsFor(state, values, onChange) {
    * @param {Partial<SliderRequest>} [options]
    */
   function add(name, make, options) {
-    const control = make({ value: Number(values[name]), onChange: (value) => change(name, value), ...options });
+    const control = make({
+      value: Number(values[name]),
+      onInput,
+      onChange: (value) => change(name, value),
+      ...options,
+    });
     sliders.push([name, control]);
     return control.element;
   }
@@ -77,7 +83,12 @@ export function controlsFor(state, values, onChange) {
     toggle(name, text, title, then) {
       /** @param {InputChange} event */
       const onchange = (event) => change(name, event.target.checked, then);
-      return h("label.row", { title }, h("input", { type: "checkbox", checked: values[name], onchange }), text);
+      return h(
+        "label.row",
+        { title },
+        h("input", { type: "checkbox", checked: Boolean(values[name]), onchange }),
+        text,
+      );
     },
   };
 }

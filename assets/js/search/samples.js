@@ -2,82 +2,37 @@
 
 import { stream } from "../lib/api.js";
 import { integerBetween } from "../lib/controls/integer_sliders.js";
-import { settingError } from "../lib/controls/slider.js";
-import { field, fill, h, select } from "../lib/dom.js";
+import { withChanges } from "../lib/controls/sampler_panel.js";
+import { button, field, fill, h, select } from "../lib/dom.js";
+import { keptInView } from "../lib/keep_in_view.js";
 import { outcomePanel } from "../lib/outcome.js";
+import { anyTokenCover } from "../lib/presenter.js";
 import { config } from "../lib/shell.js";
-import { controlsFor, keysOf, pick } from "./controls.js";
+import { controlsFor } from "./controls.js";
+import { columnValues, DEFAULTS, MAX_SEEDS, sharedSettings, suggestedValues, variable } from "./grid_values.js";
 import { exploreButton } from "./state.js";
 
-// As in playground/ui/tabs/search.py.
-const [MAX_SEEDS, MAX_VALUES] = [8, 6];
-const OTHERS = { temperature: 1, top_k: 0, top_p: 1, min_p: 0, repetition_penalty: 1 };
-const DEFAULTS = { ...OTHERS, steps: 20, seeds: 4, seed: 1, setting: "temperature", values: "0, 0.7, 1.5" };
-/** @type {Record<string, string>} */
-const SUGGESTED = {
-  temperature: DEFAULTS.values,
-  top_k: "1, 5, 50",
-  top_p: "0.3, 0.9, 1",
-  min_p: "0, 0.05, 0.4",
-  repetition_penalty: "1, 1.2, 2",
-};
 const KEY =
   "A row shares its random numbers, so its texts part only where the setting changes a draw. Log-prob per token is " +
   "the raw model's mean log-probability of the tokens: the lower it is, the more a text rambles. Repetition is the share " +
   "of pairs of neighbouring tokens that have come before in the same text. Diversity compares the texts of a column " +
   "two at a time: 0% if they are the same, and 100% if they share no such pair.";
 
-/** The settings that can be varied: the stages that have a slider. */
-const variable = () =>
-  Object.keys(config.specs).filter((name) => config.specs[name].stage && config.specs[name].slider);
-
-/** @param {string} name */
-function suggestedValues(name) {
-  const { off, slider } = config.specs[name];
-  const [low, high, step] = slider ?? [0, 1, 1];
-  const far = high - off >= off - low ? high : low;
-  const towards = [0, 0.25, 0.5].map((share) => off + Math.round(((far - off) * share) / step) * step);
-  return SUGGESTED[name] ?? towards.map((value) => Number(value.toPrecision(6))).join(", ");
-}
-
-/**
- * The numbers that were typed, or an error that says what is wrong with them.
- * @param {typeof DEFAULTS} typed
- */
-function columnValues({ setting, values }) {
-  /** @param {string} message */
-  const mistake = (message) => Object.assign(new Error(message), { kind: "invalid" });
-  if (!variable().includes(setting)) throw mistake(`“${setting}” is not a setting that can be varied. Choose one.`);
-  const words = values.split(/[\s,]+/).filter(Boolean);
-  if (!words.length || words.length > MAX_VALUES) throw mistake(`Type 1 to ${MAX_VALUES} values, with commas between.`);
-  return words.map((word) => {
-    const error = Number.isNaN(Number(word)) ? `“${word}” is not a number.` : settingError(setting, Number(word));
-    if (error) throw mistake(error);
-    return Number(word);
-  });
-}
-
-/**
- * The controls' values that a link gives, as in `?tab=search&view=samples&setting=top_p&values=0.5,1`.
- * @param {URLSearchParams} query
- */
-export function linkedSamples(query) {
-  const setting = query.get("setting") ?? DEFAULTS.setting;
-  const values = query.get("values") ?? (variable().includes(setting) ? suggestedValues(setting) : "");
-  const numbers = [...keysOf(OTHERS), "steps", "seeds", "seed"].filter((name) => query.has(name));
-  return { ...Object.fromEntries(numbers.map((name) => [name, Number(query.get(name))])), setting, values };
-}
-
 /** @param {string} seed @param {Api.SearchRequest} search */
 function cellView(seed, search) {
-  const [text, note, open] = [h("p.written", "…"), h("span"), h("span")];
-  /** @param {Api.SampleCell} cell @param {number[]} promptIds */
-  function show(cell, promptIds) {
+  const [text, note, open] = [h("p.written.drawn", "…"), h("span"), h("span")];
+  /**
+   * The button waits for the whole grid, since the other texts would move it as they grow.
+   * @param {Api.SampleCell} cell
+   * @param {Api.SampleGrid} grid
+   */
+  function show(cell, grid) {
     if (cell.token_ids.length || cell.done) text.textContent = cell.text;
-    if (!cell.done || open.firstChild) return;
+    if (!cell.done) return;
     const ending = cell.problem ? h("span.problem", cell.problem) : cell.ended && "end of text";
     fill(note, cell.logprob && `· ${cell.logprob} per token `, ending && ["· ", ending]);
-    fill(open, exploreButton(search, promptIds, cell.token_ids, cell.numbers));
+    if (grid.columns.every((column) => column.cells.every(({ done }) => done)))
+      fill(open, exploreButton(search, grid.prompt_ids, cell.token_ids, cell.numbers));
   }
   return { element: h(".sample", text, h(".row.spread", h("span.help", `seed ${seed} `, note), open)), show };
 }
@@ -86,36 +41,45 @@ function cellView(seed, search) {
 function columnView(title, searches) {
   const cells = searches.map((search) => cellView(String(search.settings.seed), search));
   const [logprob, repetition, diversity] = [h("strong", "…"), h("strong", "…"), h("strong", "…")];
+  const element = h("section", { "aria-label": title });
+  const cover = anyTokenCover(element);
   const head = h(
     "header",
-    h("h3", title),
+    h(".row.spread", h("h3", title), cover.element),
     h("span", "log-prob per token ", logprob),
     h("span", "repetition ", repetition),
     h("span", "diversity ", diversity),
   );
-  /** @param {Api.SampleColumn} column @param {number[]} promptIds */
-  function show(column, promptIds) {
-    cells.forEach((cell, row) => cell.show(column.cells[row], promptIds));
+  /** @param {Api.SampleGrid} grid @param {number} place */
+  function show(grid, place) {
+    const column = grid.columns[place];
+    cover.set(grid.may_hold_any_token[place]);
+    cells.forEach((cell, row) => cell.show(column.cells[row], grid));
     if (column.repetition === null) return;
     logprob.textContent = column.logprob ?? "unknown";
     repetition.textContent = column.repetition;
     diversity.textContent = column.diversity ?? "needs two texts";
   }
-  const elements = cells.map((cell) => cell.element);
-  return { element: h("section", { "aria-label": title }, head, elements), show };
+  element.append(head, ...cells.map((cell) => cell.element));
+  return { element, show };
 }
 
 /** @param {SearchState} state */
 export function samplesView(state) {
   const values = state.valuesOf("samples", DEFAULTS);
-  const controls = controlsFor(state, values, () => outcome.run());
+  const controls = controlsFor(
+    state,
+    values,
+    () => change({}),
+    () => outcome.outdate(),
+  );
   const grid = h(".sample-grid");
 
   /** @param {AbortSignal} signal */
   async function write(signal) {
     const { setting, steps, seed } = values;
     const numbers = columnValues(values);
-    const others = pick(values, ...keysOf(OTHERS).filter((name) => name !== setting));
+    const others = sharedSettings(values);
     const seeds = Array.from({ length: Math.min(values.seeds, MAX_SEEDS) }, (_, row) => seed + row);
     const columns = numbers.map((value) =>
       columnView(
@@ -131,12 +95,12 @@ export function samplesView(state) {
         grid.replaceChildren(...columns.map((column) => column.element));
       }
       outcome.fresh(view.notes);
-      columns.forEach((column, place) => column.show(view.columns[place], view.prompt_ids));
+      columns.forEach((column, place) => column.show(view, place));
     };
     await stream("search/samples", request, onItem, { signal });
   }
 
-  /** @param {Partial<typeof DEFAULTS>} changes */
+  /** @param {Partial<GridValues>} changes */
   function change(changes) {
     Object.assign(values, changes);
     state.update({});
@@ -147,14 +111,31 @@ export function samplesView(state) {
   const typed = h("input", { type: "text", onchange: () => change({ values: typed.value }) });
   const names = variable().map((name) => [name, config.specs[name].label]);
   const varied = select(names, values.setting, (setting) => change({ setting, values: suggestedValues(setting) }));
-  const others = keysOf(OTHERS).map((name) => ({ name, element: controls.setting(name) }));
+  // A link may bring more settings than the usual ones. One that has no slider can only be removed.
+  const sliders = Object.keys(values)
+    .filter((name) => config.specs[name]?.slider && name !== "seed")
+    .map((name) => ({ name, element: controls.setting(name) }));
+  const [switchedOn, others] = [h("span.help"), h(".row")];
+
+  /** @param {[string, unknown]} setting */
+  const spelt = ([name, value]) =>
+    `${config.specs[name].label} ${typeof value === "object" ? JSON.stringify(value) : value}`;
+  /** @param {[string, unknown]} setting */
+  const removable = (setting) =>
+    button(`${spelt(setting)} ✕`, () => change({ [setting[0]]: config.specs[setting[0]].off }), {
+      small: true,
+      title: "Remove",
+    });
+
   function showRelevant() {
     typed.value = values.values;
-    for (const { name, element } of others) element.hidden = name === values.setting;
+    for (const { name, element } of sliders) element.hidden = name === values.setting;
+    const on = Object.entries(withChanges({}, sharedSettings(values)));
+    switchedOn.textContent = on.map(spelt).join(", ");
+    fill(others, on.filter(([name]) => !config.specs[name].slider).map(removable));
   }
   showRelevant();
 
-  const outcome = outcomePanel(write, h(".scroll", grid), h("p.help", KEY));
   const rows = { label: "seeds", help: "One row for each.", min: 1, max: MAX_SEEDS, step: 1 };
   const panel = h(
     ".card.stack",
@@ -167,14 +148,15 @@ export function samplesView(state) {
     ),
     h(
       "details",
-      { open: keysOf(OTHERS).some((name) => values[name] !== OTHERS[name]) },
-      h("summary", "Settings for every column"),
+      h("summary", "Settings for every column ", switchedOn),
       h(
         ".knobs",
-        others.map(({ element }) => element),
+        sliders.map(({ element }) => element),
         controls.seed({ label: "first seed" }),
       ),
+      others,
     ),
   );
-  return { element: h(".stack", panel, outcome.element), run: outcome.run, stop: outcome.cancel };
+  const outcome = outcomePanel(write, keptInView(panel, h(".scroll", grid)), h("p.help", KEY));
+  return { ...outcome, element: h(".stack", panel, outcome.element) };
 }

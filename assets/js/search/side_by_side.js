@@ -2,7 +2,9 @@
 
 import { stream } from "../lib/api.js";
 import { fill, h, table } from "../lib/dom.js";
+import { keptInView } from "../lib/keep_in_view.js";
 import { outcomePanel } from "../lib/outcome.js";
+import { anyTokenCover } from "../lib/presenter.js";
 import { controlsFor, keysOf, pick } from "./controls.js";
 import { exploreButton } from "./state.js";
 
@@ -53,13 +55,16 @@ function strategiesOf(values) {
  * @param {Api.SearchRequest} search
  */
 function resultRow(name, about, search) {
-  const [text, notes, open] = [h("span", "…"), h("div.help"), h("td")];
+  const [text, notes, open] = [h("span.drawn", "…"), h("div.help"), h("td")];
+  const element = h("tr");
+  const cover = anyTokenCover(element);
   /** @type {[keyof typeof MEASURES, HTMLElement][]} */
   const cells = keysOf(MEASURES).map((key) => [key, h("td", { "data-label": MEASURES[key] })]);
-  const title = h("th", { scope: "row" }, name, h("div.help", about));
+  const title = h("th", { scope: "row" }, name, h("div.help", about), cover.element);
 
   /** @param {Api.GrowingText | Api.MeasuredText} view */
   function show(view) {
+    cover.set(view.may_hold_any_token);
     text.textContent = view.text;
     notes.textContent = view.notes.join(" ");
     if (!("token_ids" in view)) return;
@@ -69,24 +74,19 @@ function resultRow(name, about, search) {
 
   /** @param {string} message */
   const refuse = (message) => fill(text, h("span.problem", message));
-  return {
-    element: h(
-      "tr",
-      title,
-      h("td.written", text, notes),
-      cells.map(([, cell]) => cell),
-      open,
-    ),
-    search,
-    show,
-    refuse,
-  };
+  element.append(title, h("td.written", text, notes), ...cells.map(([, cell]) => cell), open);
+  return { element, search, show, refuse };
 }
 
 /** @param {SearchState} state */
 export function sideBySideView(state) {
   const values = state.valuesOf("all", DEFAULTS);
-  const controls = controlsFor(state, values, () => outcome.run());
+  const controls = controlsFor(
+    state,
+    values,
+    () => outcome.run(),
+    () => outcome.outdate(),
+  );
   const results = h(".strategies");
 
   /** @param {AbortSignal} signal */
@@ -111,7 +111,6 @@ export function sideBySideView(state) {
     }
   }
 
-  const outcome = outcomePanel(runAll, results, h("p.help", KEY));
   const panel = h(
     ".card.knobs",
     controls.steps(),
@@ -122,5 +121,6 @@ export function sideBySideView(state) {
     controls.setting("penalty_alpha", { help: "The weight of the degeneration penalty." }),
     controls.candidates(),
   );
-  return { element: h(".stack", panel, outcome.element), run: outcome.run, stop: outcome.cancel };
+  const outcome = outcomePanel(runAll, keptInView(panel, results), h("p.help", KEY));
+  return { ...outcome, element: h(".stack", panel, outcome.element) };
 }

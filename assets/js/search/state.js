@@ -1,5 +1,6 @@
 // What the visitor has chosen on the Search tab. It survives a reload, and the searches are then run again.
 
+import { promptFields, promptOf } from "../lib/controls/prompt_box.js";
 import { withChanges } from "../lib/controls/sampler_panel.js";
 import { button } from "../lib/dom.js";
 import { showError } from "../lib/notices.js";
@@ -14,6 +15,8 @@ export class SearchState {
   view = "beams";
   /** @type {Constraint} */
   constraint = {};
+  /** @type {ProcessorValues | undefined} */
+  processors;
   /** @type {Record<string, object>} For each view, the values of its controls. */
   values = {};
 
@@ -43,8 +46,8 @@ export class SearchState {
    * @returns {Api.SearchRequest}
    */
   search(steps, settings) {
-    const { text, chat } = this.prompt;
-    return { model: this.model, prompt: text, chat, steps, settings: withChanges(this.constraint, settings) };
+    const { model, prompt, constraint, processors } = this;
+    return { model, ...promptFields(prompt), steps, settings: withChanges(constraint, settings), processors };
   }
 }
 
@@ -56,8 +59,9 @@ export class SearchState {
  */
 export function exploreButton(search, prompt_ids, token_ids, numbers) {
   const { stop, ...settings } = search.settings; // Explore could not step past a stop string.
-  const prompt = { text: search.prompt, chat: search.chat };
-  const open = () =>
-    openTab("explore", { model: search.model, prompt, prompt_ids, token_ids, numbers, settings }).catch(showError);
-  return button("Open in Explore", open, { small: true });
+  const subject = { model: search.model, prompt: promptOf(search), processors: search.processors ?? undefined };
+  const open = () => openTab("explore", { ...subject, prompt_ids, token_ids, numbers, settings }).catch(showError);
+  const element = button("Open in Explore", open, { small: true });
+  element.classList.add("drawn"); // It would show a text that presenter mode hides.
+  return element;
 }

@@ -1,9 +1,12 @@
 // The beam tree in a box that scrolls, and the slider that moves through its steps.
 
 import { chart } from "../lib/chart.js";
-import { button, h } from "../lib/dom.js";
+import { button, fill, h } from "../lib/dom.js";
+import { keptInView } from "../lib/keep_in_view.js";
 
 const REPLAY_MS = 700;
+/** A step is in view if no more than this many pixels of its frame are not. */
+const SLACK = 8;
 const KEY = [
   ["best", "best text"],
   ["alive", "in another beam"],
@@ -12,31 +15,78 @@ const KEY = [
   ["finished", "■ finished"],
 ];
 
-export function treePanel() {
+/**
+ * The tree, and the list that explains one of its steps. That step is framed, and is always one that is in view.
+ * @param {HTMLElement} controls The search's own, whose sliders keep the tree in view on a phone.
+ */
+export function treePanel(controls) {
   const picture = chart("Beam search tree", { height: "214px", testid: "beam-tree" });
+  const frame = h(".explained-step");
+  picture.element.append(frame);
   const box = h(
-    ".scroll.tree",
-    { tabindex: 0, role: "group", "aria-label": "The tree; it scrolls sideways" },
+    ".scroll.tree.drawn",
+    { tabindex: 0, role: "group", "aria-label": "The tree; it scrolls sideways", onscroll: explain },
     picture.element,
   );
   const key = h(
     "p.row.help.key",
     KEY.map(([look, text]) => h(`span.${look}`, text)),
-    "Each box has a token and its text's running score. Point at a dropped one to see why.",
+    "Each box has a token and its text's running score. Click a step to read why texts were dropped there.",
   );
+  const summary = h("p.step-summary");
+  const reasons = h("ul.reasons.drawn", { "aria-label": "Why texts were dropped at this step" });
+  /** @type {Api.ExplainedStep[]} */
+  let steps = [];
+  /** The step that was asked for, from 0. */
+  let chosen = Infinity;
+  /** @type {Api.ExplainedStep | undefined} */
+  let explained;
 
-  /** @param {Api.Figure} figure */
-  function draw(figure) {
-    picture.element.style.width = figure.layout.width ? `${figure.layout.width}px` : "";
-    return picture.draw(figure);
+  /** Explain the step that is nearest to the chosen one, among those in view. */
+  function explain() {
+    const whole = picture.element.offsetWidth;
+    const [from, to] = [(box.scrollLeft - SLACK) / whole, (box.scrollLeft + box.clientWidth + SLACK) / whole];
+    const first = steps.findIndex(({ left }) => left >= from);
+    const last = steps.findLastIndex(({ left, width }) => left + width <= to);
+    const step = steps[Math.max(first, Math.min(chosen, last))] ?? steps.at(-1);
+    if (!step || step === explained) return;
+    explained = step;
+    frame.style.cssText = `left: ${100 * step.left}%; width: ${100 * step.width}%`;
+    summary.textContent = step.summary;
+    fill(
+      reasons,
+      step.reasons.map((reason) => h("li", reason)),
+    );
+    // It only grows, so that the table below does not jump at each step of a replay.
+    reasons.style.minHeight = `${reasons.offsetHeight}px`;
   }
 
-  return {
-    element: h("div", box, key),
-    draw,
-    showFirstStep: () => (box.scrollLeft = 0),
-    showLastStep: () => (box.scrollLeft = box.scrollWidth),
-  };
+  /** @param {PointerEvent} event */
+  function choose({ clientX }) {
+    const { x, width } = picture.element.getBoundingClientRect();
+    chosen = steps.findLastIndex(({ left }) => left * width <= clientX - x);
+    explain();
+  }
+  picture.element.addEventListener("pointerdown", choose, { capture: true }); // Plotly would keep a click.
+  new ResizeObserver(explain).observe(box);
+
+  /**
+   * @param {Api.TreeView} view
+   * @param {boolean} [showsNewest] Scroll to its last step, and explain that one.
+   */
+  function draw({ tree, explained }, showsNewest = false) {
+    picture.element.style.width = tree.layout.width ? `${tree.layout.width}px` : "";
+    steps = explained;
+    if (showsNewest) [box.scrollLeft, chosen] = [box.scrollWidth, Infinity];
+    explain();
+    return picture.draw(tree);
+  }
+
+  function restart() {
+    [box.scrollLeft, chosen, reasons.style.minHeight] = [0, Infinity, ""];
+  }
+
+  return { element: h("div", keptInView(controls, box), key, summary, reasons), draw, restart };
 }
 
 /**

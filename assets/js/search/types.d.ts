@@ -10,6 +10,17 @@ interface ListedToken {
   strong: boolean;
 }
 
+interface SearchView {
+  element: HTMLElement;
+  run(): unknown;
+  /** Dim what it shows, while a slider is being dragged. */
+  outdate(): void;
+  cancel(): void;
+}
+/** The grid's controls. Any other key is a setting for every column. */
+type GridValues = { setting: string; values: string; steps: number; seeds: number; seed: number } & Api.SettingValues &
+  Record<string, unknown>;
+
 interface StoredState {
-  search: Pick<SearchState, "model" | "prompt" | "view" | "values" | "constraint">;
+  search: Pick<SearchState, "model" | "prompt" | "view" | "values" | "constraint" | "processors">;
 }

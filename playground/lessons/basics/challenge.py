@@ -7,7 +7,7 @@ import numpy as np
 
 from playground.lessons.basics.experiment import Experiment, Text
 from playground.lessons.basics.lesson import Goal, control_label
-from playground.sampling.formatting import percent
+from playground.sampling.formatting import percent_such_that
 from playground.sampling.maths import bits, entropy, rank
 
 
@@ -63,11 +63,13 @@ def check_goals(experiment: Experiment, text: Text | None = None) -> list[GoalSt
 
 def _status(goal: Goal, experiment: Experiment, text: Text | None) -> GoalStatus:
     measure = MEASURES.get(goal.name) or Measure(control_label(goal.name), lambda at, _: at.slider(goal.name))
-    wanted = _wanted(goal, (lambda end: f"{end * 100:g}%") if measure.is_share else (lambda end: f"{end:,g}"))
+    wanted = _wanted(goal, (lambda end: f"{end * 100:.10g}%") if measure.is_share else (lambda end: f"{end:,.10g}"))
     if measure.needs_text and text is None:
         return GoalStatus(measure.label, wanted, None, None)
     value = float(measure.of(experiment, text or Text(experiment.prompt_ids, len(experiment.prompt_ids))))
-    return GoalStatus(measure.label, wanted, percent(value) if measure.is_share else f"{value:,g}", goal.is_met(value))
+    is_met = goal.is_met(value)
+    shown = percent_such_that(value, lambda near: goal.is_met(near) == is_met) if measure.is_share else f"{value:,.10g}"
+    return GoalStatus(measure.label, wanted, shown, is_met)
 
 
 def _wanted(goal: Goal, written: Callable[[float], str]) -> str:

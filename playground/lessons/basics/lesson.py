@@ -1,10 +1,9 @@
 """A lesson, as it is read from its file. docs/lessons.md describes the format."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self
 
+from playground.lessons.basics.question import Question
 from playground.sampling import Settings
 from playground.sampling.settings import SPECS
 from playground.sampling.values import Number
@@ -45,28 +44,6 @@ CONTROLS = ("prompt", "seed", *OWN_SLIDERS, *SETTING_SLIDERS)
 
 def control_label(name: str) -> str:
     return OWN_SLIDERS[name].label if name in OWN_SLIDERS else SPECS[name].label
-
-
-_CHOICE = re.compile(r"^[-*] \[([ xX])\] +(.+(?:\n +\S.*)*)\n?", re.MULTILINE)
-
-
-@dataclass(frozen=True)
-class Question:
-    """Every text is Markdown."""
-
-    text: str
-    answer: str
-    choices: tuple[str, ...] = ()
-    #: The places of the right choices. A question of opinion has none.
-    right: tuple[int, ...] = ()
-
-    @classmethod
-    def parse(cls, question: str, answer: str) -> Self:
-        """The choices are a task list in the question, with `[x]` at the right one."""
-        found = _CHOICE.findall(question)
-        choices = tuple(" ".join(text.split()) for _, text in found)
-        right = tuple(place for place, (mark, _) in enumerate(found) if mark != " ")
-        return cls(_CHOICE.sub("", question).strip(), answer, choices, right)
 
 
 @dataclass(frozen=True)

@@ -18,8 +18,8 @@ from playground.lessons.basics.lesson import (
     SETTING_SLIDERS,
     Goal,
     MarkdownLesson,
-    Question,
 )
+from playground.lessons.basics.question import Question
 from playground.sampling import Settings
 from playground.sampling.constraints.schema import as_saved
 from playground.sampling.order import full_order
@@ -95,10 +95,17 @@ def _lesson(lesson_id: str, lines: list[str]) -> MarkdownLesson:
         formulas=fields["formulas"].names("formula", FORMULAS) if "formulas" in fields else formulas,
         goals=_goals(fields["goal"], controls, panels) if "goal" in fields else (),
         text=texts["Lesson"],
-        question=Question.parse(texts["Question"], texts["Answer"]) if texts["Question"] else None,
+        question=_question(sections["Question"], texts["Answer"]) if texts["Question"] else None,
         challenge=texts["Challenge"],
         hint=texts["Hint"],
     )
+
+
+def _question(section: _Section, answer: str) -> Question:
+    try:
+        return Question.parse(section.text, answer)
+    except PlaygroundError as error:
+        raise LineError(section.line, str(error)) from None
 
 
 def _check_version(field: Field | None) -> None:

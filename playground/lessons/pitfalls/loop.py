@@ -10,6 +10,7 @@ from playground.decoding.detokenize import detokenize
 from playground.decoding.prompt import prepare_prompt
 from playground.decoding.step import DecodeStep, decode_step, sampler_for
 from playground.errors import PlaygroundError
+from playground.lessons.any_token import outcome_allows_any_token
 from playground.lessons.pitfalls.pieces import Piece, assemble
 from playground.sampling import Outcome, Sampler, Settings
 from playground.sampling.maths import Floats, log
@@ -41,6 +42,12 @@ class GeneratedText:
     stopped: bool
     #: Of the new tokens, by the probabilities that the loop reports.
     logprob: float
+    #: Some step could have drawn a token that the model finds unlikely, which may be any word.
+    may_hold_any_token: bool
+
+    @property
+    def whole(self) -> str:
+        return self.prompt + self.written
 
 
 class Loop(Piece):
@@ -111,21 +118,25 @@ class Loop(Piece):
     def stream(self, prompt: str, chat: bool, settings: Settings, new_tokens: int) -> Iterator[GeneratedText]:
         """The prompt alone, and then the text after each new token."""
         ids = self.encode(prompt, chat)
-        start, unread, logprob, stopped = len(ids), list(ids), 0.0, False
+        start, unread = len(ids), list(ids)
         end = min(start + new_tokens, self.model.context_length - self.extra_positions)
         context, sampler = self.start(), self.sampler(settings)
-        yield self._text(prompt, chat, ids, start, stopped, logprob)
-        while len(ids) < end and not stopped:
+        before, _ = detokenize(self.on_screen, ids, start)
+        is_answer = chat and not before.endswith(prompt)  # A template would crowd out the text.
+        text = GeneratedText(f"{prompt}\n" if is_answer else before, "", (), False, 0.0, False)
+        yield text
+        while len(ids) < end and not text.stopped:
             step = self.step(PromptLogits(tuple(ids), start, self.forward(context, unread)), sampler)
             with np.errstate(invalid="ignore"):
-                logprob += float(log(self.reported(step.outcome)[step.token]))
+                logprob = text.logprob + float(log(self.reported(step.outcome)[step.token]))
             ids.append(step.token)
-            unread, stopped = [step.token], self.stops(step.token)
-            yield self._text(prompt, chat, ids, start, stopped, logprob)
-
-    def _text(
-        self, prompt: str, chat: bool, ids: list[int], start: int, stopped: bool, logprob: float
-    ) -> GeneratedText:
-        before, written = detokenize(self.on_screen, ids, start)
-        is_answer = chat and not before.endswith(prompt)  # A template would crowd out the text.
-        return GeneratedText(f"{prompt}\n" if is_answer else before, written, tuple(ids[start:]), stopped, logprob)
+            unread, (before, written) = [step.token], detokenize(self.on_screen, ids, start)
+            text = GeneratedText(
+                text.prompt if is_answer else before,
+                written,
+                tuple(ids[start:]),
+                self.stops(step.token),
+                logprob,
+                text.may_hold_any_token or outcome_allows_any_token(step.outcome),
+            )
+            yield text

@@ -92,7 +92,7 @@ class Lesson:
     needs: Literal["positions", "cache"] | None = None
 
     #: `{amount}` stands for the dial's value.
-    sides: tuple[str, str] = ("Right", "Wrong")
+    sides: tuple[str, str] = ("Without the bug", "With the bug")
     #: What the bars measure.
     axis: str = "probability"
     #: Chart on a log scale, with the line 1/V.

@@ -1,4 +1,4 @@
-"""Running a lesson's right and wrong code on a model, and saying why the two agree when they do."""
+"""Running a lesson's right and wrong code on a model, and saying why the two charts agree when they do."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -9,7 +9,7 @@ from playground.lessons.pitfalls.content import prose_of
 from playground.lessons.pitfalls.loop import GeneratedText, Loop
 from playground.lessons.pitfalls.record import Lesson, Pitfall, Variant
 from playground.lessons.pitfalls.registry import find_pitfall
-from playground.lessons.pitfalls.trial import Trial, TrialSide
+from playground.lessons.pitfalls.trial import NOTICEABLE, ROUNDING, Trial, TrialSide
 from playground.sampling import Settings
 from playground.sampling.formatting import percent
 from playground.sampling.settings import SPECS
@@ -22,10 +22,6 @@ SideName = Literal["right", "wrong"]
 SIDES: tuple[SideName, SideName] = ("right", "wrong")
 #: Given a key and a function that runs the model, returns the function's result, perhaps from an earlier call.
 GetOrCompute = Callable[[tuple[object, ...], Callable[[], Any]], Any]
-#: Damage below this would go unseen on a chart.
-NOTICEABLE = 0.02
-#: Two ways to the same answer differ by less than this.
-ROUNDING = 1e-9
 #: What shows most pitfalls. The others' prose has a section "Prompt".
 _ANY_PROMPT = "Try one that can go on in many ways, such as the start of a story."
 
@@ -77,7 +73,7 @@ def _amount(lesson: Lesson, amount: int | None) -> int:
 
 @dataclass(frozen=True)
 class NothingToSee:
-    """Why there is next to no difference to see."""
+    """Why there is next to no difference to see in the charts."""
 
     #: "off" means that the stage which has the bug is switched off.
     by: Literal["off", "settings", "prompt", "model"]
@@ -86,6 +82,8 @@ class NothingToSee:
     shown_by: str | None = None
     #: The nearest choices that show it on this model.
     shown_with: LessonSetup | None = None
+    #: What to add if the texts show nothing either.
+    advice: str = ""
 
 
 @dataclass(frozen=True)
@@ -131,9 +129,9 @@ class LessonRunner:
 
 
 def why_no_difference(runner: LessonRunner, setup: LessonSetup, trial: Trial) -> NothingToSee | None:
-    """None if there is a difference to see, or if the lesson is that there is none.
+    """None if the charts differ, or if the lesson is that they do not.
 
-    A cause is named only if changing it, and nothing else, makes the two sides differ.
+    A cause is named only if changing it, and nothing else, makes the charts differ.
     """
     lesson, own = setup.lesson, setup.reset()
     advice = " ".join(prose_of(setup.pitfall.id).prompt.split()) or _ANY_PROMPT
@@ -146,7 +144,7 @@ def why_no_difference(runner: LessonRunner, setup: LessonSetup, trial: Trial) ->
     if lesson.harmless or lesson.is_fixed(trial) or share >= NOTICEABLE:
         return None
     tried: list[LessonSetup] = [setup]
-    agree = "the two sides agree" if share < ROUNDING else "the two sides nearly agree"
+    agree = "the charts agree" if share < ROUNDING else "the charts nearly agree"
     for suspect in _suspects(setup, agree, advice):
         if suspect.shown_with is not None and suspect.shown_with not in tried:
             tried.append(suspect.shown_with)
@@ -154,9 +152,14 @@ def why_no_difference(runner: LessonRunner, setup: LessonSetup, trial: Trial) ->
                 return suspect
     own_share = share if setup == own else _damage(runner, own)
     if own_share is None:  # That proves nothing about the model.
-        return NothingToSee("prompt", f"With this prompt and these settings, the two sides barely differ. {advice}")
-    why = lesson.why_hidden(trial) or f"Even on the lesson's own prompt, the two sides differ by {percent(own_share)}."
-    return NothingToSee("model", f"This model hides it. {why}", lesson.shown_by)
+        return NothingToSee("prompt", f"With this prompt and these settings, {agree}.", advice=advice)
+    why = lesson.why_hidden(trial) or f"Even on the lesson's own prompt, they differ by {percent(own_share)}."
+    hidden = NothingToSee("model", f"On this model {agree}. {why}", lesson.shown_by)
+    if dial := lesson.dial:
+        for end in (replace(setup, amount=dial.low), replace(setup, amount=dial.high)):
+            if (_damage(runner, end) or 0) >= NOTICEABLE:
+                return replace(hidden, shown_with=end, advice=f"Drag “{dial.label}” to {end.amount} to part them.")
+    return hidden
 
 
 def _suspects(setup: LessonSetup, agree: str, advice: str) -> Iterator[NothingToSee]:
@@ -168,8 +171,8 @@ def _suspects(setup: LessonSetup, agree: str, advice: str) -> Iterator[NothingTo
         if setup.settings.is_on(name):
             yield NothingToSee("settings", f"{at}, {agree}.", None, restored)
         else:
-            missed = "" if setup.pitfall.kind == "surprise" else " A test at this value would miss the bug."
-            yield NothingToSee("off", f"{at} that stage is off, so {agree}.{missed}", None, restored)
+            missed = "" if setup.pitfall.kind == "surprise" else "A test at this value would miss the bug."
+            yield NothingToSee("off", f"{at} that stage is off, so {agree}.", None, restored, missed)
     if lesson.dial:
         why = f"With “{lesson.dial.label}” at {setup.amount}, {agree}."
         yield NothingToSee("settings", why, None, replace(setup, amount=own.amount))
@@ -178,10 +181,10 @@ def _suspects(setup: LessonSetup, agree: str, advice: str) -> Iterator[NothingTo
     for amount in amounts:
         why = f"With these settings, {agree}."
         yield NothingToSee("settings", why, None, replace(setup, settings=own.settings, amount=amount))
-    yield NothingToSee("prompt", f"With this prompt, {agree}. {advice}", None, replace(setup, prompt=own.prompt))
+    yield NothingToSee("prompt", f"With this prompt, {agree}.", None, replace(setup, prompt=own.prompt), advice)
     for amount in amounts:
-        why = f"With this prompt and these settings, {agree}. The prompt matters too. {advice}"
-        yield NothingToSee("prompt", why, None, replace(own, amount=amount))
+        why = f"With this prompt and these settings, {agree}."
+        yield NothingToSee("prompt", why, None, replace(own, amount=amount), f"The prompt matters too. {advice}")
 
 
 def _damage(runner: LessonRunner, setup: LessonSetup) -> float | None:

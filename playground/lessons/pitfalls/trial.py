@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     from playground.models import Model
 
 TABLE_ROWS = 6
+#: Damage below this would go unseen on a chart.
+NOTICEABLE = 0.02
+#: Two ways to the same answer differ by less than this.
+ROUNDING = 1e-9
 #: Of a long prompt, this many tokens are shown at each end.
 _TOKENS_AT_EACH_END = 6
 
@@ -88,7 +92,7 @@ def penalised_logits(trial: Trial) -> EvidenceTable:
         (trial.right.token_label(token), str(np.count_nonzero(seen == token)), *(number(c[token]) for c in columns))
         for token in distinct[top_ids(raw[distinct], TABLE_ROWS)].tolist()
     )
-    return EvidenceTable("Logits of tokens in the prompt", ("token", "uses", "model", "right", "wrong"), tuple(rows))
+    return EvidenceTable("Logits of tokens in the prompt", ("token", "uses", "model", "no bug", "bug"), tuple(rows))
 
 
 def _after_penalty(side: TrialSide) -> np.ndarray:
@@ -99,7 +103,7 @@ def _after_penalty(side: TrialSide) -> np.ndarray:
 def tokens_read(trial: Trial) -> EvidenceTable:
     rows = tuple(
         (name, str(len(side.reading.ids)), _token_list(side))
-        for name, side in (("right", trial.right), ("wrong", trial.wrong))
+        for name, side in (("no bug", trial.right), ("bug", trial.wrong))
     )
     return EvidenceTable("What the model reads", ("", "count", "tokens"), rows)
 
@@ -117,10 +121,7 @@ def logits_are_positive(trial: Trial) -> str | None:
     best = trial.right.outcome.raw_logits[list(trial.right.reading.ids)].max()
     if best < 0:
         return None
-    return (
-        f"The bug needs negative logits, and the prompt's likeliest token has {number(best)}. "
-        "The last slider can take it below zero."
-    )
+    return f"The bug needs negative logits, and the prompt's likeliest token has {number(best)}."
 
 
 def lacks_chat_template(trial: Trial) -> str | None:

@@ -14,23 +14,23 @@ from playground.decoding.samples import Sample, sample_many
 from playground.decoding.step import sampler_for
 from playground.decoding.strategies.contrastive import likeness
 from playground.errors import PlaygroundError
+from playground.lessons.any_token import settings_allow_any_token
 from playground.sampling import SPECS, Stage
 from playground.sampling.formatting import plural
 from playground.sampling.spec import BEAMS
 from playground.ui.errors import ForgottenError
 from playground.ui.json_types import SettingValues
+from playground.ui.prompt import TypedPrompt
 from playground.ui.routes import Request, Tab, long, quick
 from playground.ui.services import Services
 from playground.views.figures import Figure
-from playground.views.search.beam_reasons import step_reasons
 from playground.views.search.beam_scores import (
     BeamRow,
     beam_rows,
     length_penalty_figure,
     length_penalty_summary,
-    step_summary,
 )
-from playground.views.search.beam_tree import tree_figure
+from playground.views.search.beam_tree import ExplainedStep, explained_steps, tree_figure
 from playground.views.search.contrastive import ContrastView, contrast_view, similarity_figure
 from playground.views.search.side_by_side import SampleColumn, TextMeasures, sample_column, text_measures
 
@@ -42,11 +42,11 @@ MAX_SEEDS, MAX_VALUES = 8, 6
 _SECONDS_PER_NODE = 0.0005
 
 
-class SearchRequest(Request):
+class SearchRequest(TypedPrompt):
     model: str
-    prompt: str
-    chat: bool = False
     settings: SettingValues
+    #: The server's processors that run, with their arguments. If left out, all run with their defaults.
+    processors: dict[str, dict[str, float]] | None = None
     steps: int = Field(ge=1, le=MAX_STEPS)
 
 
@@ -79,14 +79,14 @@ class SearchProgress(TypedDict):
     prompt_ids: list[int]
     notes: list[str]
     steps: int
+    may_hold_any_token: bool
     done: bool
 
 
 class TreeView(TypedDict):
     step: int
     tree: Figure
-    summary: str
-    reasons: list[str]
+    explained: list[ExplainedStep]
     beams: list[BeamRow]
     ranks: Figure
     verdict: str
@@ -120,6 +120,8 @@ class SampleGrid(TypedDict):
     prompt_ids: Sequence[int]
     notes: list[str]
     columns: list[SampleColumn]
+    #: For each column.
+    may_hold_any_token: list[bool]
 
 
 def beams(request: TreeRequest, services: Services) -> Iterator[GrowingTree]:
@@ -174,10 +176,11 @@ def samples(request: SamplesRequest, services: Services) -> Generator[SampleGrid
 
 def _grids(request: SamplesRequest, services: Services) -> Generator[SampleGrid, None, SampleGrid]:
     """Yields the grid as it grows, and returns it whole."""
-    search, rows, extra = request.search, len(request.seeds), services.processor_stages(None)
+    search, rows = request.search, len(request.seeds)
+    extra = services.processor_stages(search.processors)
     _check_grid(request, services)
     model = services.model(search.model)
-    prompt = services.prompt(model, search.prompt, search.chat)
+    prompt = services.prompt(model, search.prompt_input)
     settings = [
         services.settings(search.settings | {"strategy": "sample", request.setting: value, "seed": seed}, extra)
         for value in request.values
@@ -185,6 +188,7 @@ def _grids(request: SamplesRequest, services: Services) -> Generator[SampleGrid,
     ]
     Generation(model, prompt, settings[0], search.steps)  # It refuses a prompt that leaves no room.
     samplers = [sampler_for(model, each, extra=extra) for each in settings]
+    any_token = [settings_allow_any_token(each) for each in settings[::rows]]
 
     def grid(written: Sequence[Sample]) -> SampleGrid:
         notes = [*prompt.notes, *_processor_notes(extra)]
@@ -194,7 +198,7 @@ def _grids(request: SamplesRequest, services: Services) -> Generator[SampleGrid,
                 f"{plural(estimates, 'text')} a draw may differ from the one that they would give."
             )
         columns = [sample_column(model, prompt.ids, written[at : at + rows]) for at in range(0, len(written), rows)]
-        return {"prompt_ids": prompt.ids, "notes": notes, "columns": columns}
+        return {"prompt_ids": prompt.ids, "notes": notes, "columns": columns, "may_hold_any_token": any_token}
 
     for written in sample_many(model, prompt.ids, samplers, search.steps, services.limits.beams):
         if not all(sample.is_done for sample in written):
@@ -224,7 +228,7 @@ def _grid_size(grid: SampleGrid) -> int:
 
 
 def _processor_notes(stages: Sequence[Stage]) -> list[str]:
-    return [f"This server's processor {stage.name} runs here with its defaults." for stage in stages]
+    return [f"This server's processor {stage.name} runs here." for stage in stages]
 
 
 def _progress(run: Run) -> SearchProgress:
@@ -233,6 +237,7 @@ def _progress(run: Run) -> SearchProgress:
         "prompt_ids": run.prompt_ids,
         "notes": [note for note in run.notes if note not in run.model.warnings] + own,
         "steps": len(run.steps),
+        "may_hold_any_token": settings_allow_any_token(run.settings),
         "done": bool(run.finish),
     }
 
@@ -241,8 +246,7 @@ def _tree_view(run: Run, request: TreeRequest) -> TreeView:
     return {
         "step": len(run.steps),
         "tree": tree_figure(run, request.pruned, request.overview),
-        "summary": step_summary(run),
-        "reasons": list(step_reasons(run))[-1].sentences,
+        "explained": explained_steps(run, request.pruned),
         "beams": beam_rows(run),
         "ranks": length_penalty_figure(run),
         "verdict": length_penalty_summary(run),
@@ -256,8 +260,8 @@ def _runs(search: SearchRequest, services: Services, strategies: tuple[str, ...]
 
     def work() -> Generator[Run, None, list[Run]]:
         services.limits.check("new_tokens", search.steps)
-        extra = services.processor_stages(None)
-        settings, prompt = services.settings(search.settings, extra), services.prompt(model, search.prompt, search.chat)
+        extra = services.processor_stages(search.processors)
+        settings, prompt = services.settings(search.settings, extra), services.prompt(model, search.prompt_input)
         runs = []
         # By proxy, so that a cached run does not keep a model in memory once the pool has unloaded it.
         for run in Generation(weakref.proxy(model), prompt, settings, search.steps, top=1, extra=extra, kept_bytes=0):

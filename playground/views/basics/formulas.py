@@ -7,13 +7,14 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import gt, le
 
 import numpy as np
 
 from playground.lessons.basics.challenge import own_tokens
 from playground.lessons.basics.experiment import PHRASE, Experiment
 from playground.sampling.explain import stretch
-from playground.sampling.formatting import number, percent, plural
+from playground.sampling.formatting import number, percent, percent_such_that, plural
 from playground.sampling.maths import Floats, softmax, top_ids
 from playground.sampling.order import full_order
 from playground.sampling.settings import stage_label
@@ -167,12 +168,12 @@ def _top_k(at: Experiment) -> Formula:
 def _top_p(at: Experiment) -> Formula:
     if (result := _result(at, "top_p")) is None:
         return _off(at, "top_p")
-    kept, target = _ranked(result), f"{at.settings.top_p * 100:g}%"
+    kept, p = _ranked(result), at.settings.top_p
     kept = kept * cuts.share_left(replace(at.outcome.context, earlier=_around(at, "top_p")[0]))
     lines = []
-    for terms, verdict in ((kept[:-1], "short of"), (kept, "enough for")):
+    for terms, verdict, holds in ((kept[:-1], "short of", partial(gt, p)), (kept, "enough for", partial(le, p))):
         if len(terms):
-            total = f"{percent(terms.sum())}, {verdict} {target}"
+            total = f"{percent_such_that(terms.sum(), holds)}, {verdict} {p * 100:.10g}%"
             lines.append(FormulaLine(f"best {len(terms):,}", "added up", _sum(terms) if len(terms) > 1 else "", total))
     return Formula(f"Top-p keeps {plural(len(kept), 'token')}", lines, _place_note(at, "top_p"))
 

@@ -6,7 +6,7 @@ from functools import cache
 from markdown_it import MarkdownIt
 from typing_extensions import TypedDict
 
-from playground.lessons.basics.lesson import Question
+from playground.lessons.basics.question import Question
 
 
 class LessonQuestion(TypedDict):

@@ -8,6 +8,7 @@ from typing_extensions import TypedDict
 
 from playground.decoding.detokenize import detokenize, whole_characters
 from playground.decoding.stopping import describe_finish
+from playground.lessons.any_token import settings_allow_any_token
 from playground.lessons.basics.challenge import own_tokens
 from playground.lessons.basics.experiment import Experiment, Text
 from playground.sampling.explain import stretch
@@ -49,6 +50,7 @@ class TextPart(TypedDict):
 class TextPanel(TypedDict):
     prompt: str
     parts: list[TextPart]
+    may_hold_any_token: bool
     note: str
 
 
@@ -118,4 +120,9 @@ def text_panel(at: Experiment, text: Text) -> TextPanel:
         notes.append("Repeats are underlined.")
     if text.finish:
         notes.append(describe_finish(text.finish, at.model, at.settings))
-    return {"prompt": _shown_prompt(at), "parts": parts, "note": " ".join(notes)}
+    return {
+        "prompt": _shown_prompt(at),
+        "parts": parts,
+        "may_hold_any_token": settings_allow_any_token(at.settings),
+        "note": " ".join(notes),
+    }

@@ -1,6 +1,5 @@
 """How the beams rank, and what the length penalty has to do with it."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -40,11 +39,6 @@ def beam_rows(run: RunRecord) -> list[BeamRow]:
         }
         for beam in run.beams
     ]
-
-
-def step_summary(run: RunRecord) -> str:
-    counts = Counter(move.status for move in run.steps[-1].expansions)
-    return f"Step {len(run.steps)}: {counts['kept']} kept, {counts['pruned']} pruned, {counts['finished']} finished."
 
 
 def length_penalty_summary(run: RunRecord) -> str:

@@ -39,6 +39,15 @@ class TreeNode:
         return f"{number(self.move.running_score)}{_MARKS[self.move.status]}"
 
 
+@dataclass(frozen=True)
+class ExplainedStep:
+    summary: str
+    reasons: list[str]
+    #: Where its column is, in shares of the tree's width.
+    left: float
+    width: float
+
+
 def tree_columns(run: RunRecord, pruned: bool = True) -> list[list[TreeNode]]:
     """Each step's nodes. They are in the order of their parents, so that no two lines in a band cross."""
     standings = dict.fromkeys(_held(run), "alive") | dict.fromkeys(enumerate(run.beams[0].path), "best")
@@ -99,6 +108,10 @@ class _Grid:
     groups: int
 
     @property
+    def width(self) -> float:
+        return (self.lefts[-1] + self.widths[-1] if self.lefts else 100) + 8
+
+    @property
     def band(self) -> float:
         return self.band_rows + (0.9 if self.groups > 1 else 0)
 
@@ -126,13 +139,23 @@ def _grid(run: RunRecord, columns: list[list[TreeNode]], pruned: bool) -> _Grid:
     return _Grid(lefts, widths, max([usual, *(node.row + 1 for column in columns for node in column)]), groups)
 
 
+def explained_steps(run: RunRecord, pruned: bool = True) -> list[ExplainedStep]:
+    grid = _grid(run, tree_columns(run, pruned), pruned)
+    steps = []
+    for step, (record, reasons) in enumerate(zip(run.steps, step_reasons(run), strict=True)):
+        counts = Counter(move.status for move in record.expansions)
+        summary = f"Step {step + 1}: {counts['kept']} kept, {counts['pruned']} pruned, {counts['finished']} finished."
+        left, width = grid.lefts[step] - _GAP / 4, grid.widths[step] + _GAP / 2
+        steps.append(ExplainedStep(summary, reasons.sentences, left / grid.width, width / grid.width))
+    return steps
+
+
 def tree_figure(run: RunRecord, pruned: bool = True, overview: bool = False) -> Figure:
     """The tree, as wide as its labels need. An `overview` has no labels and fits any width."""
     columns = tree_columns(run, pruned)
     grid = _grid(run, columns, pruned)
     nodes = [node for column in columns for node in column]
-    width = max((grid.right(node) for node in nodes), default=100) + 8
-    rows = grid.band * grid.groups
+    width, rows = grid.width, grid.band * grid.groups
     steps = {
         "tickvals": [left + wide / 2 for left, wide in zip(grid.lefts, grid.widths, strict=True)],
         "ticktext": [str(step) if overview else f"step {step}" for step in range(1, len(columns) + 1)],

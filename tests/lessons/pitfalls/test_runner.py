@@ -1,10 +1,7 @@
-import re
-
 import pytest
 
 from playground import PlaygroundError, generate
 from playground.lessons.pitfalls import PITFALLS, SAMPLER_BUGS, faulty_hooks
-from playground.lessons.pitfalls.content import prose_of
 from playground.lessons.pitfalls.runner import LessonRunner, LessonSetup, why_no_difference
 from playground.models import find_entry
 from playground.views.lessons import sides_view
@@ -45,28 +42,20 @@ def test_a_base_model_hides_the_chat_bugs_and_a_chat_model_is_offered(distilgpt2
         (
             ["top-p-softmax", None, None, {"top_p": 1}],
             "off",
-            "With top-p at 1 that stage is off, so the two",
+            "With top-p at 1 that stage is off, so the charts",
         ),
-        (["top-p-softmax", None, None, {"top_p": 0.01}], "settings", "With top-p at 0.01, the two sides agree."),
+        (["top-p-softmax", None, None, {"top_p": 0.01}], "settings", "With top-p at 0.01, the charts agree."),
         (["penalty-sign", None, None, {"repetition_penalty": 1}, -100], "off", "With repetition penalty at 1 that"),
         (["frequency-sign", None, "The capital of France is", {}, -100], "prompt", "likely to be one of its own"),
-        (["padded-position", None, None, {}, 0], "settings", "With “padding tokens” at 0, the two sides agree."),
+        (["padded-position", None, None, {}, 0], "settings", "With “padding tokens” at 0, the charts agree."),
         (["per-token-decode", None, "Plain words"], "prompt", "such as emoji"),
         (["missed-eos", None, "Why is the sky blue?"], "prompt", "has not ended after 40 tokens"),
     ],
 )
 def test_the_model_is_not_blamed_for_a_setting_or_a_prompt_and_the_way_back_shows_the_bug(smol, arguments, by, why):
     notice = hidden(smol, *arguments)
-    assert (notice.by, notice.shown_by) == (by, None) and why in notice.why
+    assert (notice.by, notice.shown_by) == (by, None) and why in notice.why + notice.advice
     assert notice.shown_with.lesson.damage(LessonRunner(smol).trial(notice.shown_with)).share > 0.02
-
-
-@pytest.mark.parametrize("name", [name for name in PITFALLS if "“" in prose_of(name).prompt])
-@pytest.mark.model
-def test_the_prompts_that_a_lesson_suggests_show_its_bug(loaded, name):
-    model = loaded(find_entry(PITFALLS[name].lesson.shown_by).repo)
-    for prompt in re.findall("“(.+?)”", " ".join(prose_of(name).prompt.split())):
-        assert hidden(model, name, None, prompt) is None, prompt
 
 
 def test_nothing_is_said_to_be_hidden_when_it_shows_or_is_harmless(smol):

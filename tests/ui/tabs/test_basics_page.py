@@ -15,7 +15,8 @@ def overflows(page):
 
 
 def test_a_newcomer_answers_each_question_and_solves_each_challenge(page, server):
-    page.goto(f"{server.url}?lesson=tokens")
+    page.goto(server.url)
+    page.get_by_role("tab", name="Learn").click()
     tab = page.locator(".lp.learn")
     challenge, formulas = tab.get_by_test_id("challenge"), tab.locator(".formulas")
     for number, lesson in enumerate(basics(), 1):
@@ -44,7 +45,7 @@ def test_a_newcomer_answers_each_question_and_solves_each_challenge(page, server
     tab.get_by_role("button", name="Open in Explore").click()
     expect(page.locator(".explore").get_by_role("slider", name="repetition")).to_have_value("1.1")
     page.go_back()
-    expect(tab.get_by_role("heading", level=2)).to_have_text("Top-p and min-p")
+    expect(tab.get_by_role("heading", level=2)).to_have_text("Penalties")
     page.go_forward()
     expect(page.get_by_role("tab", name="Explore")).to_have_attribute("aria-selected", "true")
     page.go_back()
@@ -52,12 +53,48 @@ def test_a_newcomer_answers_each_question_and_solves_each_challenge(page, server
     tab.get_by_role("button", name="Present").click()
     expect(page.get_by_role("tab", name="Explore")).to_be_hidden()
     tab.get_by_role("slider").first.press("PageUp")
+    page.keyboard.press("PageUp")
     expect(tab.get_by_role("heading", level=2)).to_have_text("Top-k")
     page.keyboard.press("Escape")
     expect(page.get_by_role("tab", name="Explore")).to_be_visible()
-    assert tab.get_by_role("link", name="Compare many samples").get_attribute("href") == (
-        "?tab=search&view=samples&setting=top_k&prompt=She+opened+the+door+and+saw+a&seed=7"
+
+
+def test_the_grid_of_samples_is_the_lessons_own_experiment_and_back_returns(page, tmp_path):
+    (tmp_path / "mine.md").write_text(
+        "---\nversion: 1\ntitle: Mine\nmodel: safetensors-llama3\nprompt: a cat\n"
+        "settings: {presence_penalty: 1.5, preset: llama.cpp, logit_bias: {70: 4}, seed: 11}\n"
+        "controls: [prompt, top_k, boost]\n---\n## Lesson\n[More](?tab=search&view=samples&setting=top_p)"
     )
+    models = [str(EXPORTS / name) for name in ("safetensors-gpt2", "safetensors-llama3")]
+    with serving(*models, hosted=True, lessons=own_lessons(tmp_path)) as server:
+        page.goto(f"{server.url}?lesson=mine")
+        tab = page.locator(".lp.learn")
+        tab.get_by_role("button", name="Show it on safetensors-llama3").click()
+        expect(tab.get_by_text("This lesson was written for")).to_be_hidden()
+        tab.get_by_role("slider", name="top_k").fill("7")
+        tab.get_by_role("slider", name="added to one logit").fill("2")
+        tab.get_by_role("textbox", name="prompt").fill("the dog")
+        expect(tab.locator(".sample[aria-busy=false] .given")).to_have_text("the dog")
+        text, link = tab.locator(".sample .new").text_content(), tab.get_by_role("link", name="Compare many samples")
+        copied = link.get_attribute("href")
+
+        def expect_the_text_in(column):
+            cell = page.get_by_role("region", name=column, exact=True).locator(".sample").first
+            expect(cell.get_by_role("button", name="Open in Explore")).to_be_visible()
+            assert cell.locator(".written").text_content() == text
+            expect(page.locator(".search summary", has_text="every column")).to_contain_text("presence penalty 1.5")
+
+        for way, column in ((link, "top-k 7"), (tab.get_by_role("link", name="More"), "top-p 1")):
+            way.click()
+            expect_the_text_in(column)
+            page.go_back()
+
+        tab.get_by_role("textbox", name="prompt").fill("a " * 5000)
+        tab.get_by_role("button", name="Open in Explore").click()
+        expect(page.locator(".notice.error")).to_contain_text("tokens")
+        expect(tab).to_be_visible()
+        page.goto(server.url + copied)
+        expect_the_text_in("top-k 7")
 
 
 def test_a_teachers_lesson_opens_first_fits_a_phone_and_its_text_stays_text(new_page, tmp_path):

@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pytest
 
 from playground import Settings, generate
@@ -100,6 +101,24 @@ def test_a_lessons_text_is_streamed_and_is_the_one_that_generate_writes(server, 
     assert texts[0] == "" and len(set(texts)) > 20
     expected = generate(smol, "She opened the door and saw a", Settings(top_k=5, seed=3), 30).text
     assert texts[-1].replace("↵", "\n") == expected
+
+
+def test_a_sum_has_enough_digits_to_be_short_of_top_p_or_enough_for_it(server):
+    for prompt in ("My favourite colour is", "My name is"):
+        for hundredths in range(1, 100, 1 if "colour" in prompt else 9):
+            for line in run(server, "top-p", prompt=prompt, values={"top_p": hundredths / 100})["formulas"][0]["lines"]:
+                total, verdict, target = re.fullmatch(r"([\d.]+)%, (.+) (\d+)%", line["result"]).groups()
+                assert (float(total) < int(target)) == (verdict == "short of") and int(target) == hundredths
+
+
+def test_a_goal_that_is_just_missed_does_not_read_as_met(server, smol):
+    logits = smol.logits(smol.encode("My favourite colour is"))[-1].astype(float)
+    cold, hot = 0.3, 1.0
+    for _ in range(30):  # Find the temperature at which the best token has 74.99%, and the goal is 75%.
+        middle = (cold + hot) / 2
+        cold, hot = (middle, hot) if 1 / np.exp((logits - logits.max()) / middle).sum() > 0.7499 else (cold, middle)
+    (goal,) = run(server, "temperature", values={"temperature": hot})["goals"]
+    assert (goal["value"], goal["wanted"], goal["is_met"]) == ("74.99%", "75% to 85%", False)
 
 
 def test_every_slider_can_go_to_both_of_its_ends(server):

@@ -14,6 +14,10 @@ BARS_END_ON_THE_LINE = """plot => {
     const ends = [...plot.querySelectorAll(".bars path")].map((bar) => bar.getBoundingClientRect().right);
     return ends.length === 9 && ends.every((end) => Math.abs(end - line) < 2);
 }"""
+IS_UNCOVERED = """element => {
+    const { x, y, width, height } = element.getBoundingClientRect();
+    return document.elementFromPoint(x + width / 2, y + height / 2) === element;
+}"""
 
 
 def open_lesson(page, server, name):
@@ -51,8 +55,8 @@ def test_next_goes_through_every_lesson_and_each_is_whole(page, server):
         expect(tab.get_by_role("heading", level=2)).to_have_text(pitfall.title)
         assert page.url == f"{server.url}?lesson={pitfall.id}&question=off"
         expect(tab.locator(".question")).to_be_visible(visible=pitfall in COURSE)
-        expect(damage(tab)).to_have_text(re.compile(r"[\d.]+%$"))
         assert all(texts(tab)) and not overflows(page)
+        expect(damage(tab)).to_have_text(re.compile("Same texts" if pitfall.id == "raw-or-processed" else r"[\d.]+%$"))
         for chart in tab.get_by_test_id("lesson-chart").all():
             expect(chart.locator(".ytick")).to_have_count(9)
         expect(tab.locator(".diff :is(del, ins)").first).to_be_visible()
@@ -116,7 +120,7 @@ def test_without_that_model_the_last_slider_shows_the_bug_and_goes_along_to_expl
     best = tab.get_by_test_id("lesson-chart").last.evaluate("plot => Math.max(...plot.data[0].x)")
 
     tab.get_by_role("slider", name="repetition").fill("1")
-    expect(tab.get_by_test_id("damage")).to_contain_text("that stage is off, so the two sides agree")
+    expect(tab.get_by_test_id("damage")).to_contain_text("that stage is off, so the charts agree")
     expect(tab.get_by_test_id("damage").get_by_role("button")).to_have_count(0)
     tab.get_by_role("slider", name="repetition").fill("1.2")
     tab.get_by_role("button", name="Open in Explore").click()
@@ -130,7 +134,7 @@ def test_choices_survive_a_reload_and_a_button_brings_the_bug_back(page, server)
     expect(tab.locator(".diff del")).to_contain_text("k - 2")
     tab.get_by_role("textbox", name="prompt").fill("Up and")
     tab.get_by_role("slider", name="top_k").press("End")
-    expect(tab.get_by_test_id("damage")).to_contain_text("With top-k at 100, the two sides nearly agree.")
+    expect(tab.get_by_test_id("damage")).to_contain_text("With top-k at 100, the charts nearly agree.")
     page.reload()
     expect(shown(page, "top-k-off-by-one").get_by_role("textbox", name="prompt")).to_have_value("Up and")
     tab.get_by_role("button", name="Show the difference").click()
@@ -154,8 +158,10 @@ def test_a_prompt_stays_text_and_one_too_long_is_kept_and_explained(page, server
 
 def test_an_unknown_lesson_says_so_and_no_chart_outlives_its_prompt_or_its_lesson(page, server):
     page.goto(f"{server.url}?lesson=penalty-sine&question=off")
-    tab = shown(page, "double-softmax")
+    tab = page.locator(".lp.learn")
     expect(tab.get_by_role("alert")).to_contain_text("Did you mean penalty-sign?")
+    tab.get_by_role("link", name="Pitfalls").click()
+    shown(page, "double-softmax")
 
     held = []
     page.route("**/pitfalls/compare", lambda route: held.append(route))
@@ -169,7 +175,7 @@ def test_an_unknown_lesson_says_so_and_no_chart_outlives_its_prompt_or_its_lesso
     held[0].continue_()  # The last lesson's answer arrives late.
     expect(tab.get_by_role("alert")).to_contain_text("No.")
     expect(tab.get_by_test_id("lesson-chart").first).to_be_hidden()
-    expect(tab.get_by_test_id("damage")).to_be_empty()
+    expect(tab.get_by_test_id("damage")).to_have_text("")
     page.unroute("**/pitfalls/compare")
     tab.get_by_role("button", name="Try again").click()
     shown(page, "top-p-softmax")
@@ -184,11 +190,42 @@ def test_a_lesson_opens_in_explore_with_its_bug_switched_on(page, server):
     expect(page.get_by_test_id("token").filter(has_text="breakfast")).to_be_visible()
 
 
-@pytest.mark.parametrize("name", ["double-softmax", "bos-or-template"])
-def test_on_a_phone_the_slider_stays_in_view_with_the_chart_that_it_moves(new_page, server, name):
-    page = new_page(viewport={"width": 390, "height": 760}, color_scheme="dark")
-    tab = open_lesson(page, server, name)
-    chart = tab.get_by_test_id("lesson-chart").last
-    chart.evaluate("plot => plot.scrollIntoView({block: 'center'})")
-    expect(tab.get_by_role("slider").first).to_be_in_viewport(ratio=1)
+def test_the_headline_waits_for_the_texts_which_can_be_stopped_and_no_redraw_takes_the_focus(page, server):
+    held = []
+    page.route("**/pitfalls/texts", lambda route: held.append(route))
+    tab = open_lesson(page, server, "mask-changes-answer")
+    tab.get_by_role("slider", name="temperature").press("Home")
+    expect(tab.get_by_test_id("damage")).to_contain_text("With temperature at 0, the charts agree.")
+    expect(tab.get_by_test_id("damage")).not_to_contain_text("texts")
+    tab.get_by_role("button", name="Stop").last.click()
+    expect(tab.locator(".sample .note")).to_have_text(["Stopped."] * 2)
+    page.unroute("**/pitfalls/texts")
+    page.keyboard.press("Enter")  # Stop has become Write again.
+    expect(damage(tab)).to_have_text("Texts differ")
+    assert tab.locator(".parting").evaluate_all("marks => marks.map(m => m.previousSibling.data)") == [" New "] * 2
+    tab.get_by_role("button", name="Reset").click()
+    expect(damage(tab)).to_contain_text("%")
+    expect(tab.get_by_role("button", name="Reset")).to_be_focused()
+
+
+@pytest.mark.parametrize(
+    ("address", "chart"),
+    [
+        ("lesson=penalty-sign", "lesson-chart"),
+        ("lesson=bos-or-template", "lesson-chart"),
+        ("lesson=top-p", "lesson-candidates"),
+        ("tab=search", "beam-tree"),
+    ],
+)
+def test_on_a_phone_the_chart_is_in_view_while_any_slider_moves(new_page, server, address, chart):
+    page = new_page(viewport={"width": 390, "height": 664}, color_scheme="dark")
+    page.goto(f"{server.url}?{address}&question=off")
+    chart = page.get_by_test_id(chart).last
+    expect(chart).to_contain_text(re.compile(r"\d"), timeout=90_000)
+    for slider in page.locator(".knobs:visible").get_by_role("slider").all():
+        if slider.evaluate("slider => !slider.closest('[inert]')"):
+            slider.evaluate("slider => slider.scrollIntoView({block: 'center'})")
+            slider.press("ArrowRight")
+            top, bottom = chart.evaluate("e => [e.getBoundingClientRect().top, e.getBoundingClientRect().bottom]")
+            assert 0 <= top < bottom <= 665 and slider.evaluate(IS_UNCOVERED)
     assert not overflows(page)

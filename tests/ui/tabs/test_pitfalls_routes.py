@@ -20,6 +20,11 @@ def compare(server, lesson, model=MODEL, **choices):
     return server.call("pitfalls/compare", lesson=lesson, model=model, **choices)
 
 
+def headline(answer):
+    """As it is before the texts are written."""
+    return answer["headlines"]["unwritten"]
+
+
 def bars(side):
     return side["figure"]["data"][0]["x"]
 
@@ -78,8 +83,8 @@ def test_the_opening_bars_go_from_logits_through_probabilities_to_the_line(serve
     assert [bars(side)[0] for side in sides[:4]] == pytest.approx([29.617, 0.4247, 3.111e-5, 1 / 49152], rel=1e-3)
     assert bars(sides[4]) == pytest.approx([sides[4]["figure"]["layout"]["shapes"][0]["x0"]] * 9)
     assert [side["is_right"] for side in sides] == [False, True, False, False, False]
-    assert [answer["hidden"] for answer in answers] == [None] * 5 and answers[1]["damage"]["share"] == "0%"
-    assert answers[2]["damage"]["share"] == "0.0031%" and "down from 42.5%" in answers[2]["damage"]["meaning"]
+    assert [answer["hidden"] for answer in answers] == [None] * 5 and headline(answers[1])["figure"] == "0%"
+    assert headline(answers[2])["figure"] == "0.0031%" and "down from 42.5%" in headline(answers[2])["sentences"]
 
 
 def test_a_charts_rows_add_up_to_one_and_the_others_do_not_set_its_scale(server):
@@ -93,14 +98,14 @@ def test_a_charts_rows_add_up_to_one_and_the_others_do_not_set_its_scale(server)
 
 def test_nan_is_shown_as_such(server):
     answer = compare(server, "temperature-zero")
-    assert answer["damage"]["share"] == "100%" and set(answer["sides"][1]["figure"]["data"][0]["text"]) == {"NaN"}
+    assert headline(answer)["figure"] == "100%" and set(answer["sides"][1]["figure"]["data"][0]["text"]) == {"NaN"}
 
 
 def test_sliders_never_run_the_model(server, calls):
     compare(server, "top-p-softmax")  # Where nothing shows, the lesson's own prompt is tried too.
     calls.clear()
     shares = {
-        compare(server, "top-p-softmax", prompt="Sliders are", settings={"top_p": p})["damage"]["share"]
+        headline(compare(server, "top-p-softmax", prompt="Sliders are", settings={"top_p": p}))["figure"]
         for p in (0.5, 0.9, 1)
     }
     assert len(shares) == 3 and calls == ["read"]
@@ -135,14 +140,14 @@ def test_a_model_that_hides_a_bug_says_why_and_the_one_on_offer_shows_it(server)
     hidden = compare(server, "penalty-sign")["hidden"]
     assert (hidden["by"], hidden["offer"]) == ("model", "distilgpt2") and "negative logits" in hidden["why"]
     shown = compare(server, "penalty-sign", hidden["offer"])
-    assert shown["hidden"] is None and shown["damage"]["share"] == ">99.9%"
+    assert shown["hidden"] is None and headline(shown)["figure"] == ">99.9%"
 
 
 def test_a_hosted_server_does_not_offer_a_model_that_it_lacks_and_the_bug_can_still_be_seen(hosted):
     hidden = compare(hosted, "penalty-sign")["hidden"]
     assert hidden["offer"] is None and "lacks distilgpt2" in hidden["why"]
     shown = compare(hosted, "penalty-sign", amount=-100)
-    assert shown["hidden"] is None and shown["damage"]["share"] != "0%"
+    assert shown["hidden"] is None and headline(shown)["figure"] != "0%"
 
 
 @pytest.mark.parametrize("route", ROUTES)

@@ -161,3 +161,12 @@ def test_a_grid_gives_the_raw_models_log_probability_a_token_which_falls_as_text
         means.append(float(column["logprob"]))
         assert means[-1] == pytest.approx(np.mean(logprobs), abs=0.006)
     assert means[0] > means[1]
+
+
+def test_a_search_reads_a_whole_conversation(server, smol):
+    earlier = [{"role": "user", "content": "I am Ann."}, {"role": "assistant", "content": "Hello."}]
+    messages = [{"role": "system", "content": "Be brief."}, *earlier, {"role": "user", "content": "Who am I?"}]
+    request = search(BEAM, model=smol.name, prompt="Who am I?", chat=True, system="Be brief.", earlier=earlier, steps=2)
+    grid = server.call("search/samples", search=request | {"settings": {}}, setting="top_k", values=[0, 5], seeds=[1])
+    assert server.call("search/beams", search=request)["prompt_ids"] == grid["prompt_ids"] == smol.encode(messages)
+    assert grid["may_hold_any_token"] == [True, False]

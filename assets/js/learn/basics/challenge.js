@@ -36,14 +36,13 @@ export function challengeCard({ html }) {
    */
   function show(statuses) {
     fill(goals, statuses.map(goalLine));
+    goals.ariaBusy = "false";
     return mark(statuses.length > 0 && statuses.every((goal) => goal.is_met));
   }
 
-  /** Nothing is known about the controls' present values. */
   function waiting() {
-    fill(goals);
-    mark(false);
+    goals.ariaBusy = "true";
   }
 
-  return { element, show, waiting };
+  return { element, show, waiting, failed: () => mark(false) };
 }

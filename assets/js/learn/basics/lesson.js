@@ -1,72 +1,74 @@
 // A lesson that is written as a Markdown file: one of the basics, or a teacher's own.
 
-import { call, latest, restartable, stream } from "../../lib/api.js";
+import { call, stream } from "../../lib/api.js";
 import { button, fill, h } from "../../lib/dom.js";
 import { showError } from "../../lib/notices.js";
-import { config, openTab } from "../../lib/shell.js";
+import { config } from "../../lib/shell.js";
 import { staleGuard } from "../../lib/stale.js";
 import { prose } from "../lesson_text.js";
+import { lessonUpdates } from "../updates.js";
 import { challengeCard } from "./challenge.js";
 import { lessonControls } from "./controls.js";
+import { lessonLinks } from "./links.js";
 import { lessonPanels } from "./panels.js";
-
-/**
- * Returns the function that opens a lesson.
- * @param {LessonHost} host
- */
-export const markdownLessons = (host) => (/** @type {Api.MarkdownLessonView} */ lesson) => markdownLesson(lesson, host);
 
 /**
  * @param {Api.MarkdownLessonView} lesson
  * @param {LessonHost} host
  * @returns {LessonView}
  */
-function markdownLesson(lesson, host) {
+export function markdownLesson(lesson, host) {
   const chosen = (host.state.values[lesson.id] = resumed(lesson, host.state.values[lesson.id]));
-  const streamsText = lesson.panels.includes("text") && !lesson.has_steps;
-  let [isOpen, isSettled] = [true, true];
-  /** @type {Api.ExperimentResult | undefined} */
-  let result;
+  let isSettled = true;
   /** @type {Api.GoalStatus[] | null} The goals as measured on the finished text. */
   let goalsOfText = null;
 
   const request = () => ({ lesson: lesson.id, model: host.model(), prompt: chosen.prompt, values: chosen.values });
-  const panels = lessonPanels(lesson);
+  const [knobs, modelNote] = [h(".card.stack.knobs", { hidden: lesson.controls.length === 0 }), h("p.callout")];
+  const panels = lessonPanels(lesson, knobs, () => updates.stop());
   const guard = staleGuard(panels.element);
   const challenge = challengeCard(lesson);
-  const [knobs, modelNote] = [h(".card.stack.knobs", { hidden: lesson.controls.length === 0 }), h("p.callout")];
-  const toExplore = button("Open in Explore", explore, { small: true, title: "Go on from here with every setting" });
+  const words = prose(lesson.html.text);
+  const links = lessonLinks(lesson, request, [words, challenge.element]);
 
-  const varied = lesson.controls.find((name) => config.specs[name]?.stage);
-  const toGrid = h("a.btn.small", { hidden: true, title: "Several seeds, by several values" }, "Compare many samples");
+  /** @param {Api.WritingUpdate} update */
+  function showText({ text, goals }) {
+    panels.sample.show(text, goals !== null);
+    if (goals) showGoals((goalsOfText = goals), true);
+  }
 
-  const ask = latest(async () => {
-    if (!isOpen) return;
-    const asked = structuredClone(request());
-    // An answer for a slider's last value is still worth drawing. One for another prompt or model is not.
-    const isCurrent = () => isOpen && asked.prompt === chosen.prompt && asked.model === host.model();
-    try {
-      const answer = await call("pitfalls/experiment", asked);
-      if (!isCurrent()) return;
-      result = answer;
-      panels.show(answer);
-      guard.fresh();
-      if (varied) [toGrid.href, toGrid.hidden] = [gridAddress(varied, answer.explore), false];
-      showGoals(goalsOfText ?? answer.goals, JSON.stringify(asked) === JSON.stringify(request()));
-    } catch (error) {
-      if (!isCurrent()) return;
-      guard.failed(error, settle);
-      challenge.waiting();
-    }
-  });
-
-  const write = restartable(async (signal) => {
-    /** @param {Api.WritingUpdate} update */
-    function show({ text, goals }) {
-      panels.sample.show(text, goals !== null);
-      if (goals) showGoals((goalsOfText = goals), true);
-    }
-    await stream("pitfalls/writing", request(), show, { signal });
+  const updates = lessonUpdates(request, {
+    charts: {
+      ask: (asked, signal) => call("pitfalls/experiment", asked, { signal }),
+      show(answer, isLatest) {
+        panels.show(answer);
+        guard.fresh();
+        links.follow(answer.explore);
+        showGoals(goalsOfText ?? answer.goals, isLatest);
+      },
+      waiting() {
+        [isSettled, goalsOfText] = [false, null];
+        guard.waiting();
+        challenge.waiting();
+      },
+      failed(error, retry) {
+        guard.failed(error, retry);
+        challenge.failed();
+      },
+    },
+    texts:
+      lesson.panels.includes("text") && !lesson.has_steps
+        ? {
+            write: (asked, signal) => stream("pitfalls/writing", asked, showText, { signal }),
+            waiting: panels.sample.waiting,
+            failed: panels.sample.failed,
+          }
+        : undefined,
+    onSettle() {
+      isSettled = true;
+      host.save();
+      showModelNote();
+    },
   });
 
   /**
@@ -80,37 +82,10 @@ function markdownLesson(lesson, host) {
     host.save();
   }
 
-  function outdate() {
-    [isSettled, goalsOfText] = [false, null];
-    write.cancel();
-    guard.waiting();
-    if (streamsText) panels.sample.waiting();
-  }
-
-  /** While a slider moves, all but the text follows it. */
-  function preview() {
-    outdate();
-    ask();
-  }
-
-  function settle() {
-    if (!isOpen) return;
-    outdate();
-    isSettled = true;
-    host.save();
-    showModelNote();
-    ask();
-    if (streamsText) write().catch((error) => panels.sample.failed(error, settle));
-  }
-
   function reset() {
     Object.assign(chosen, resumed(lesson));
     layOut();
-    settle();
-  }
-
-  function explore() {
-    if (result) openTab("explore", { model: host.model(), ...result.explore }).catch(showError);
+    updates.settle();
   }
 
   function showModelNote() {
@@ -124,37 +99,13 @@ function markdownLesson(lesson, host) {
     );
   }
 
-  const layOut = () => fill(knobs, lessonControls(lesson, chosen, { outdate, preview, settle }));
-
-  function close() {
-    isOpen = false;
-    write.cancel();
-  }
-
+  const layOut = () => fill(knobs, lessonControls(lesson, chosen, updates));
   layOut();
-  const tools = h(
-    ".row.tools",
-    button("Reset", reset, { small: true, title: "Put the controls back" }),
-    toExplore,
-    toGrid,
-  );
-  const sidebar = h("aside.stack", prose(lesson.html.text), knobs, challenge.element, tools);
+  const tools = h(".row.tools", button("Reset", reset, { small: true, title: "Put the controls back" }), links.buttons);
+  const sidebar = h("aside.stack", words, knobs, challenge.element, tools);
   const shown = h(".stack.shown", { "data-lesson": lesson.id }, modelNote, guard.element);
-  return { element: h(".markdown-lesson.with-sidebar.after-question", sidebar, shown), update: settle, close };
-}
-
-/**
- * The Search tab's grid of samples, with a column for each of a few values of `setting`.
- * @param {string} setting
- * @param {Api.ExperimentResult["explore"]} now
- */
-function gridAddress(setting, { prompt, settings = {} }) {
-  const query = new URLSearchParams({ tab: "search", view: "samples", setting, prompt: prompt.text });
-  if (prompt.chat) query.set("chat", "1");
-  for (const [name, value] of Object.entries(settings)) {
-    if (name !== setting && typeof value === "number") query.set(name, String(value));
-  }
-  return `?${query}`;
+  const element = h(".markdown-lesson.with-sidebar.after-question", sidebar, shown);
+  return { element, update: updates.settle, close: updates.close };
 }
 
 /**

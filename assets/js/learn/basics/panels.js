@@ -2,18 +2,24 @@
 
 import { candidateRows } from "../../lib/candidates/rows.js";
 import { fill, h } from "../../lib/dom.js";
+import { keptInView } from "../../lib/keep_in_view.js";
 import { textSample } from "../sample.js";
 
-/** @param {Api.MarkdownLessonView} lesson */
-export function lessonPanels(lesson) {
+/**
+ * @param {Api.MarkdownLessonView} lesson
+ * @param {HTMLElement} controls
+ * @param {() => unknown} onStop
+ */
+export function lessonPanels(lesson, controls, onStop) {
   const tokens = h("ol.token-tiles", { "aria-label": "The prompt's tokens, each above its number" });
   const rows = candidateRows({ testid: "lesson-candidates", hint: "Candidates for the next token" });
   const [lead, summary] = [h("p.lead"), h("p.summary")];
   const chart = h(".candidates", lead, rows.element, summary);
-  const [draw, formulas, sample] = [h("figure.draw-line"), h(".formulas"), textSample()];
+  const [draw, formulas, sample] = [h("figure.draw-line"), h(".formulas"), textSample(onStop)];
   /** @type {Record<string, HTMLElement>} */
   const byName = { tokens, softmax: chart, candidates: chart, draw, text: sample.element };
-  const parts = lesson.panels.map((name) => byName[name]);
+  const moved = lesson.panels.includes("draw") ? draw : chart;
+  const parts = lesson.panels.map((name) => (byName[name] === moved ? keptInView(controls, moved) : byName[name]));
   // The formulas work on the chart's numbers, so they come before a text that ends the lesson.
   parts.splice(lesson.panels.at(-1) === "text" ? -1 : parts.length, 0, formulas);
 

@@ -1,11 +1,12 @@
-// A pitfall's lesson: its controls, when the server is asked, and its results, prose and code.
+// A pitfall's lesson: the right and the wrong code, side by side on the same model.
 
-import { call, latest, restartable, stream } from "../../lib/api.js";
+import { call, stream } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
 import { showError } from "../../lib/notices.js";
 import { openTab } from "../../lib/shell.js";
 import { controls, defaults, variantOf } from "../controls.js";
 import { codeSection, prose } from "../lesson_text.js";
+import { lessonUpdates } from "../updates.js";
 import { results } from "./results.js";
 
 /**
@@ -17,97 +18,84 @@ export function pitfallLessons(host) {
   const { choices } = host.state;
   /** @type {Api.PitfallLessonView} */
   let lesson;
-  let isOpen = false;
+  /** @type {ReturnType<typeof lessonUpdates>} */
+  let updates;
 
-  const request = () => ({ lesson: lesson.id, model: host.model(), ...choices[lesson.id] });
-  const shown = results({ onOffer: (name) => host.borrow(name).catch(showError), onChoices: choose });
-  const [intro, sidebar, why, code] = [h(".intro"), h("aside.stack"), h("section.why"), h(".after-question")];
+  const [knobs, inputs] = [h(".card.stack.knobs"), h(".card.stack.inputs.after-question")];
+  const shown = results(knobs, {
+    onOffer: (name) => host.borrow(name).catch(showError),
+    onChoices: choose,
+    onStop: () => updates.stop(),
+  });
+  const [intro, words, why, code] = [h(".intro"), h(".after-question.words"), h("section.why"), h(".after-question")];
   const cover = h("p.cover", "The result appears when you answer, or when you move a slider.");
   const outcome = h(".stack.after-question", shown.element, h(".evidence", shown.table, why));
-  const element = h(".stack.pitfall", intro, h(".with-sidebar", sidebar, cover, outcome), code);
-
-  const compare = latest(async () => {
-    if (!isOpen) return;
-    const asked = request();
-    // An answer for a slider's last value is still worth drawing. One for another prompt or lesson is not.
-    const isCurrent = () => isOpen && subject(asked) === subject(request());
-    try {
-      const answer = await call("pitfalls/compare", asked);
-      if (isCurrent()) shown.show(answer, lesson);
-    } catch (error) {
-      if (isCurrent()) shown.failed(error, settle);
-    }
-  });
-
-  const write = restartable((signal) => stream("pitfalls/texts", request(), shown.showText, { signal }));
-
-  /** Dim the results, which no longer match the controls. */
-  function outdate() {
-    host.reveal();
-    write.cancel();
-    shown.waiting();
-  }
-
-  /** While a slider moves, only the charts are redrawn. */
-  function preview() {
-    outdate();
-    compare();
-  }
-
-  /** When it is released, the texts are written again too. */
-  function settle() {
-    if (!isOpen) return;
-    preview();
-    host.save();
-    write().catch((error) => shown.textsFailed(error, settle));
-  }
+  const element = h(
+    ".stack.pitfall",
+    intro,
+    h(".with-sidebar", h("aside.stack", knobs, inputs, words), cover, outcome),
+    code,
+  );
 
   function explore() {
     const { variant, prompt, settings, amount } = choices[lesson.id];
     const { bugs, settings: fixed } = /** @type {Sampler} */ (variantOf(lesson, variant).explore);
     // What the lesson adds to every logit goes along, since the bug may not show without it.
     const shifted = lesson.shifts && amount ? [`${lesson.id}:${variant}:${amount}`] : bugs;
-    const sampler = { settings: { ...fixed, ...settings }, bugs: shifted };
+    const sampler = { settings: { ...fixed, ...settings }, bugs: shifted, processors: {} };
     openTab("explore", { model: host.model(), prompt: { text: prompt }, ...sampler }).catch(showError);
   }
 
   /** @param {Api.LessonChoices} chosen */
   function choose(chosen) {
-    choices[lesson.id] = chosen;
+    choices[lesson.id] = structuredClone(chosen);
     layOut();
-    settle();
+    updates.settle();
   }
 
   /** @param {string} name */
-  function changeVariant(name) {
-    choose({ ...defaults(lesson, name), prompt: choices[lesson.id].prompt });
-    sidebar.querySelector("select")?.focus();
-  }
+  const changeVariant = (name) => choose({ ...defaults(lesson, name), prompt: choices[lesson.id].prompt });
 
   function layOut() {
-    const [chosen, { id }] = [(choices[lesson.id] ??= defaults(lesson)), lesson];
+    const chosen = (choices[lesson.id] ??= defaults(lesson));
     const reset = () => choose(defaults(lesson, chosen.variant));
-    // The prompt box settles after a pause, by when another lesson may be open.
-    const actions = { outdate, preview, settle: () => id === lesson.id && settle(), reset, changeVariant, explore };
-    const words = prose(lesson.html.lesson);
-    fill(intro, !lesson.question && words);
-    fill(sidebar, controls(lesson, chosen, actions), lesson.question && h(".after-question.words", words));
+    const made = controls(lesson, chosen, { ...updates, reset, changeVariant, explore });
+    fill(knobs, made.sliders);
+    fill(inputs, made.inputs);
     fill(code, codeSection(lesson, chosen.variant));
   }
 
+  /** @param {Api.PitfallLessonView} opened */
+  const updatesOf = (opened) =>
+    lessonUpdates(() => ({ lesson: opened.id, model: host.model(), ...choices[opened.id] }), {
+      charts: {
+        ask: (request, signal) => call("pitfalls/compare", request, { signal }),
+        show: (answer, isLatest) => shown.show(answer, opened, isLatest),
+        waiting() {
+          host.reveal();
+          shown.waiting();
+        },
+        failed: shown.failed,
+      },
+      texts: {
+        write: (request, signal) => stream("pitfalls/texts", request, shown.showText, { signal }),
+        waiting: shown.textsWaiting,
+        failed: shown.textsFailed,
+      },
+      onSettle: host.save,
+    });
+
   function close() {
-    isOpen = false;
-    write.cancel();
+    updates.close();
     shown.clear();
   }
 
   return (opened) => {
-    [lesson, isOpen] = [opened, true];
+    [lesson, updates] = [opened, updatesOf(opened)];
+    fill(intro, !lesson.question && prose(lesson.html.lesson));
+    fill(words, lesson.question && prose(lesson.html.lesson));
     fill(why, lesson.html.why && [h("h3", "Why it happens"), prose(lesson.html.why)]);
     layOut();
-    return { element, update: settle, close };
+    return { element, update: updates.settle, close };
   };
 }
-
-/** @param {Api.SetupRequest} request */
-const subject = ({ lesson, model, variant, prompt }) => JSON.stringify([lesson, model, variant, prompt]);

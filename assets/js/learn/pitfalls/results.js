@@ -1,22 +1,28 @@
-// Right and wrong side by side: the damage, the charts, the texts and a table.
+// Right and wrong side by side: the headline, the charts, the texts and a table.
 
 import { chart } from "../../lib/chart.js";
-import { button, fill, h, table } from "../../lib/dom.js";
+import { fill, h, table } from "../../lib/dom.js";
+import { keptInView } from "../../lib/keep_in_view.js";
 import { staleGuard } from "../../lib/stale.js";
 import { textSample } from "../sample.js";
+import { verdictBar } from "./verdict.js";
 
-const MARKS = ["✓", "✗"];
-
-/** @param {number} index */
-function side(index) {
-  const [title, facts, sample] = [h("h3"), h("p.facts"), textSample()];
+/**
+ * The second side's chart is the one that a phone keeps in view.
+ * @param {number} index
+ * @param {HTMLElement} controls
+ * @param {() => unknown} onStop
+ */
+function side(index, controls, onStop) {
+  const [title, facts, sample] = [h("h3"), h("p.facts"), textSample(onStop)];
   const bars = chart(index ? "Second side" : "First side", {
     height: "16.5em",
     inert: true,
     adapt,
     testid: "lesson-chart",
   });
-  const element = h("section.side", title, facts, bars.element, sample.element);
+  const charted = h(".charted", title, facts, bars.element);
+  const element = h("section.side", index ? keptInView(controls, charted) : charted, sample.element);
   /** @type {string | undefined} */
   let drawn;
 
@@ -48,86 +54,83 @@ function adapt(layout, _, fontSize) {
 }
 
 /**
- * When the bug does not show, the panel offers another model (`onOffer`) or the smallest change that shows
- * it (`onChoices`).
- * @param {{onOffer: (model: string) => unknown, onChoices: (choices: Api.LessonChoices) => unknown}} options
+ * @param {HTMLElement} controls
+ * @param {Parameters<typeof verdictBar>[0] & {onStop: () => unknown}} actions
  */
-export function results({ onOffer, onChoices }) {
-  const sides = [side(0), side(1)];
-  const verdict = h(".verdict", { "data-testid": "damage", role: "status" });
+export function results(controls, actions) {
+  const sides = [0, 1].map((index) => side(index, controls, actions.onStop));
+  const samples = sides.map(({ sample }) => sample);
+  const verdict = verdictBar(actions);
   const pair = h(
     ".halves",
     sides.map(({ element }) => element),
   );
-  const guard = staleGuard(h(".stack", verdict, pair));
+  const guard = staleGuard(h(".stack", verdict.element, pair));
   const element = h(".results", guard.element);
   const evidence = h("section.lesson-table");
+  /** @type {Api.LessonResult} */
+  let charted = { hidden: null };
+  let areChartsLatest = false;
+  /** @type {Api.TextComparison["relation"]} */
+  let texts = "unwritten";
+
+  /** It speaks of the texts only when they and the charts are for the same choices. */
+  const showHeadline = () => verdict.show(charted, areChartsLatest ? texts : "unwritten");
 
   /**
    * @param {Api.LessonResult} result
    * @param {Api.PitfallLessonView} lesson
+   * @param {boolean} isLatest
    */
-  function show({ sides: answers, damage, hidden, table: rows }, lesson) {
+  function show(result, lesson, isLatest) {
+    [charted, areChartsLatest] = [result, isLatest];
     guard.fresh();
     evidence.ariaBusy = "false";
     element.dataset.lesson = lesson.id;
-    pair.hidden = !answers;
-    const { offer, choices, by } = hidden ?? {};
-    verdict.classList.toggle("hides", by === "model");
-    fill(
-      verdict,
-      damage && h("strong", damage.share),
-      h("p", damage && by !== "model" && `${damage.meaning}. `, hidden?.why),
-      offer && button(`Show it on ${offer}`, () => onOffer(offer), { primary: true }),
-      // Where a stage is off, the agreement is itself the lesson, and there is nothing to put right.
-      choices && by !== "off" && button("Show the difference", () => onChoices(choices), { small: true }),
-    );
-    answers?.forEach((answer, index) => {
+    pair.hidden = !result.sides;
+    showHeadline();
+    result.sides?.forEach((answer, index) => {
       const { element, title, facts, plot, draw } = sides[index];
       element.classList.toggle("wrong", !answer.is_right);
-      fill(
-        title,
-        lesson.kind !== "surprise" && `${MARKS[answer.is_right ? 0 : 1]} `,
-        answer.title,
-        h("span.help", ` ${answer.axis}`),
-      );
+      fill(title, answer.title, h("span.help", ` ${answer.axis}`));
       facts.textContent = answer.facts;
       plot.ariaLabel = `${answer.title}: ${answer.spoken}`;
       draw(answer.figure);
     });
     const { scrollLeft = 0, scrollTop = 0 } = evidence.querySelector(".scroll") ?? {};
-    fill(evidence, rows && rows.rows.length > 0 && tableOf(rows));
+    fill(evidence, result.table && result.table.rows.length > 0 && tableOf(result.table));
     evidence.querySelector(".scroll")?.scrollTo(scrollLeft, scrollTop);
   }
 
   /** @param {Api.SideText} text */
-  function showText({ side: index, prompt, written, note, done }) {
-    sides[index].sample.show({ prompt, parts: [{ text: written, is_repeat: false }], note }, done);
+  function showText({ side: index, written, done, comparison, ...text }) {
+    samples[index].show({ ...text, parts: [{ text: written, is_repeat: false }] }, done);
+    if (!comparison) return;
+    texts = comparison.relation;
+    if (texts === "different") for (const sample of samples) sample.markParting(comparison.shared);
+    showHeadline();
   }
 
   /** The controls have changed, so everything is dimmed until its new version arrives. */
   function waiting() {
+    [areChartsLatest, texts, evidence.ariaBusy] = [false, "unwritten", "true"];
     guard.waiting();
-    evidence.ariaBusy = "true";
-    for (const { sample } of sides) sample.waiting();
-  }
-
-  /** @param {Error} error @param {() => unknown} retry */
-  function textsFailed(error, retry) {
-    for (const { sample } of sides) sample.failed(error, retry);
   }
 
   /** Take the results away, so that they never stand under another lesson's title. */
   function clear() {
     guard.fresh();
     delete element.dataset.lesson;
-    verdict.classList.remove("hides");
-    fill(verdict);
+    [charted, pair.hidden] = [{ hidden: null }, false];
+    showHeadline();
     fill(evidence);
-    for (const { sample } of sides) sample.clear();
+    for (const sample of samples) sample.clear();
   }
 
-  return { element, table: evidence, show, showText, waiting, failed: guard.failed, textsFailed, clear };
+  const textsWaiting = () => samples.forEach((sample) => sample.waiting());
+  /** @param {Error} error @param {() => unknown} retry */
+  const textsFailed = (error, retry) => samples.forEach((sample) => sample.failed(error, retry));
+  return { element, table: evidence, show, showText, waiting, failed: guard.failed, textsWaiting, textsFailed, clear };
 }
 
 /** @param {Api.EvidenceTable} table */

@@ -26,7 +26,7 @@ class DropsTheCrossingToken(TopP):
 
 
 def best_token_suffices(trial: Trial) -> str | None:
-    return "Its best token reaches p alone, and one always stays: raise top-p." if trial.right.survivors == 1 else None
+    return "Its best token reaches p alone, and one always stays." if trial.right.survivors == 1 else None
 
 
 TOP_P_DROPS_CROSSING = Pitfall(

@@ -79,7 +79,7 @@ def rows_returned(trial: Trial) -> EvidenceTable:
     tokens = [side.reading.ids[-1], *[side.loop.pad] * side.loop.amount]
     rows = []
     for place, (token, probs) in enumerate(zip(tokens, softmax(side.reading.rows[: len(tokens)]), strict=True)):
-        readers = " and ".join(name for name, row in (("right", 0), ("wrong", len(tokens) - 1)) if row == place)
+        readers = " and ".join(name for name, row in (("the fix", 0), ("the bug", len(tokens) - 1)) if row == place)
         best = f"{side.token_label(int(probs.argmax()))} {percent(probs.max())}"
         rows.append((str(len(side.reading.ids) - 1 + place), side.token_label(token), best, readers))
     header = "row", "input", "best next token", "read by"

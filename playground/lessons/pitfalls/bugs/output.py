@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from playground.lazy import lazy
 from playground.lessons.pitfalls.loop import Loop, PromptLogits
 from playground.lessons.pitfalls.record import Lesson, Pitfall, Variant
-from playground.lessons.pitfalls.trial import Damage, EvidenceTable, Trial, TrialSide
+from playground.lessons.pitfalls.trial import NOTICEABLE, Damage, EvidenceTable, Trial, TrialSide
 from playground.sampling import Settings
 from playground.sampling.formatting import plural
 
@@ -46,14 +46,20 @@ def printed_by_token(trial: Trial) -> EvidenceTable:
             rows.append((str(token), trial.right.token_label(token), right or "(waits)", wrong or "(nothing)"))
     scope = f", of its last {_TOKENS_TABULATED}" if len(ids) > _TOKENS_TABULATED else ""
     return EvidenceTable(
-        f"The prompt's tokens that print differently{scope}", ("id", "bytes", "right", "wrong"), tuple(rows)
+        f"The prompt's tokens that print differently{scope}", ("id", "bytes", "no bug", "bug"), tuple(rows)
     )
 
 
 def characters_lost(trial: Trial) -> Damage:
     right, wrong = (side.loop.on_screen(side.reading.ids) for side in (trial.right, trial.wrong))
     lost = (Counter(right) - Counter(wrong)).total()
-    return Damage(lost / max(len(right), 1), f"of the prompt's {plural(len(right), 'character')} are lost")
+    in_prompt = Damage(lost / max(len(right), 1), f"of the prompt's {plural(len(right), 'character')} are lost")
+    likeliest = trial.right.outcome.raw.best(_TOKENS_TABULATED).tolist()
+    garbled = [token for token in likeliest if printed_next(trial.right, token) != printed_next(trial.wrong, token)]
+    share = float(trial.right.probs[garbled].sum())
+    if lost and in_prompt.share >= min(share, NOTICEABLE):
+        return in_prompt
+    return Damage(share, "of the probability is on likely tokens that print wrongly")
 
 
 PER_TOKEN_DECODE = Pitfall(
@@ -144,9 +150,10 @@ MISSED_EOS = Pitfall(
     lesson=Lesson(
         prompt="Hi!",
         chat=True,
-        settings=Settings(temperature=0.7),
+        # So that the texts are the answer whose end is charted, and go on past it.
+        settings=Settings(temperature=0),
         sliders=("temperature",),
-        new_tokens=36,
+        new_tokens=_LONGEST_ANSWER + 8,
         axis="probability at the end of the likeliest answer",
         label=stops_or_not,
         damage=runs_past_the_end,

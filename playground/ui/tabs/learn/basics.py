@@ -63,6 +63,8 @@ class MarkdownLessonView(LessonTitle):
     panels: Sequence[str]
     #: Its text has a set length, and comes with the chart.
     has_steps: bool
+    #: The length of its text otherwise.
+    new_tokens: int
 
 
 class ExperimentPrompt(TypedDict):
@@ -119,6 +121,7 @@ def lesson_view(lesson: MarkdownLesson) -> MarkdownLessonView:
         "own_sliders": {name: OWN_SLIDERS[name] for name in names if name in OWN_SLIDERS},
         "panels": lesson.panels,
         "has_steps": "steps" in lesson.starts,
+        "new_tokens": NEW_TOKENS,
     }
 
 

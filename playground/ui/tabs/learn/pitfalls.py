@@ -3,20 +3,20 @@
 import weakref
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NotRequired
+from typing import Any, NotRequired, get_args
 
 from markdown_it import MarkdownIt
 from pydantic import Field
 from typing_extensions import TypedDict
 
 from playground.errors import PlaygroundError
-from playground.lessons.basics.lesson import Question
+from playground.lessons.basics.question import Question
 from playground.lessons.pitfalls.bugs.penalties import Shifted
 from playground.lessons.pitfalls.content import diff, probe_source, prose_of
+from playground.lessons.pitfalls.headline import Headline, TextComparison, TextRelation, compare_texts, headline
 from playground.lessons.pitfalls.loop import MAX_PROMPT_TOKENS, GeneratedText, PromptLogits
 from playground.lessons.pitfalls.record import LessonSlider, Pitfall, PitfallKind, Variant
 from playground.lessons.pitfalls.runner import (
-    ROUNDING,
     SIDES,
     LessonRunner,
     LessonSetup,
@@ -26,7 +26,7 @@ from playground.lessons.pitfalls.runner import (
 )
 from playground.lessons.pitfalls.trial import EvidenceTable
 from playground.sampling import Settings
-from playground.sampling.formatting import number, percent, plural
+from playground.sampling.formatting import number, plural
 from playground.ui.json_types import SettingValues
 from playground.ui.routes import Request, long, quick
 from playground.ui.services import Services
@@ -110,14 +110,10 @@ class WhyHidden(TypedDict):
     choices: LessonChoices | None
 
 
-class DamageView(TypedDict):
-    share: str
-    meaning: str
-
-
 class LessonResult(TypedDict):
     sides: NotRequired[list[SideView]]
-    damage: NotRequired[DamageView]
+    #: For each way in which the texts may turn out. `texts` says which it is.
+    headlines: NotRequired[dict[TextRelation, Headline]]
     table: NotRequired[EvidenceTable | None]
     hidden: WhyHidden | None
 
@@ -126,8 +122,11 @@ class SideText(TypedDict):
     side: int
     prompt: str
     written: str
+    may_hold_any_token: bool
     note: str
     done: bool
+    #: Only in the last item.
+    comparison: TextComparison | None
 
 
 def pitfall_view(pitfall: Pitfall) -> PitfallLessonView:
@@ -171,28 +170,33 @@ def _in_explore(pitfall: Pitfall, variant: Variant, settings: Settings) -> Varia
 def compare(request: SetupRequest, services: Services) -> LessonResult:
     setup, runner = request.setup(), _runner(request.model, services)
     if obstacle := runner.obstacle(setup):
-        return {"hidden": _hidden(obstacle, request.model, services)}
+        return {"hidden": _hidden(_on_offer(obstacle, request.model, services))}
     trial = runner.trial(setup)
     agreement = why_no_difference(runner, setup, trial)
-    hidden = _hidden(agreement, request.model, services) if agreement else None
+    agreement = agreement and _on_offer(agreement, request.model, services)
+    hidden = _hidden(agreement) if agreement else None
     if setup.lesson.unfit(trial):
         return {"hidden": hidden}
     damage = setup.lesson.damage(trial)
-    share = damage.figure or percent(damage.share if damage.share >= ROUNDING else 0)
     return {
         "sides": sides_view(trial, setup.lesson),
-        "damage": {"share": share, "meaning": damage.meaning},
+        "headlines": {texts: headline(damage, agreement, texts) for texts in get_args(TextRelation)},
         "table": setup.lesson.table(trial) if setup.lesson.table else None,
         "hidden": hidden,
     }
 
 
-def _hidden(hidden: NothingToSee, model: str, services: Services) -> WhyHidden:
-    why, other = hidden.why, hidden.shown_by if hidden.shown_by != model else None
+def _on_offer(hidden: NothingToSee, model: str, services: Services) -> NothingToSee:
+    """With another model only if this server has it."""
+    other = hidden.shown_by if hidden.shown_by != model else None
     if other is not None and other not in services.models.names:
-        why, other = f"{why} This server lacks {other}, which shows it.", None
+        return replace(hidden, why=f"{hidden.why} This server lacks {other}, which shows it.", shown_by=None)
+    return replace(hidden, shown_by=other)
+
+
+def _hidden(hidden: NothingToSee) -> WhyHidden:
     choices = _choices(hidden.shown_with) if hidden.shown_with else None
-    return {"by": hidden.by, "why": why, "offer": other, "choices": choices}
+    return {"by": hidden.by, "why": hidden.why, "offer": hidden.shown_by, "choices": choices}
 
 
 def _choices(setup: LessonSetup) -> LessonChoices:
@@ -219,9 +223,10 @@ def texts(request: SetupRequest, services: Services) -> Iterator[SideText]:
                 finished[side] = end.value
                 del writers[side]
             else:
-                yield {"side": side, "prompt": text.prompt, "written": text.written, "note": "Writing…", "done": False}
-    yield _text(0, finished[0], setup)
-    yield _text(1, finished[1], setup, finished[0])
+                yield _side_text(side, text)
+    first, second = finished[0], finished[1]
+    yield _side_text(0, first, _note(first, setup))
+    yield _side_text(1, second, _note(second, setup, first), compare_texts(first, second))
 
 
 def _writer(
@@ -240,14 +245,26 @@ def _writer(
     return services.memo.get_or_stream(("pitfall text", weakref.ref(runner.model), which, *choices), write, _size)
 
 
-def _text(side: int, text: GeneratedText, setup: LessonSetup, other: GeneratedText | None = None) -> SideText:
+def _side_text(side: int, text: GeneratedText, note: str = "", comparison: TextComparison | None = None) -> SideText:
+    """Only a finished text has a note."""
+    return {
+        "side": side,
+        "prompt": text.prompt,
+        "written": text.written,
+        "may_hold_any_token": text.may_hold_any_token,
+        "note": note,
+        "done": bool(note),
+        "comparison": comparison,
+    }
+
+
+def _note(text: GeneratedText, setup: LessonSetup, other: GeneratedText | None = None) -> str:
     notes = [plural(len(text.token_ids), "token") + (", then it stopped" if text.stopped else "")]
     if other and other.token_ids == text.token_ids:
         notes.append("the same tokens as on the other side")
     if setup.lesson.shows_logprob:
         notes.append(f"reported log-probability {number(text.logprob)}")
-    note = f"Seed {setup.settings.seed}: {'; '.join(notes)}"
-    return {"side": side, "prompt": text.prompt, "written": text.written, "note": note, "done": True}
+    return f"Seed {setup.settings.seed}: {'; '.join(notes)}"
 
 
 def _runner(name: str, services: Services) -> LessonRunner:
