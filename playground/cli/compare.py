@@ -20,6 +20,7 @@ def compare(
     b: Annotated[str | None, typer.Argument(help="The other model or file. Default: the same as A.")] = None,
     prompt: Annotated[str | None, typer.Option(help="The text that both read.")] = None,
     ids: Annotated[str | None, typer.Option(help="The text as token ids, such as 5,17,5.")] = None,
+    source: options.SourceOption = None,
     text_file: Annotated[str | None, typer.Option(help="A long text for two models to read, in windows.")] = None,
     window: Annotated[int | None, typer.Option(help="Tokens in each window of --text-file. Default: 512.")] = None,
     max_windows: Annotated[int | None, typer.Option(help="Read only this many windows of --text-file.")] = None,
@@ -28,7 +29,7 @@ def compare(
     messages: prompt_options.MessagesFile = None,
     template_option: prompt_options.TemplateOptionFlags = None,
     max_new_tokens: Annotated[
-        int | None, typer.Option(help="Go on for this many of A's tokens. Default: 0, or 20 with samplers.")
+        int | None, typer.Option(help="Go on for this many of A's tokens. Default: 0; 20 with samplers or a source.")
     ] = None,
     max_kl: Annotated[
         float | None, typer.Option(help="Exit with 1 unless every KL is shown to be at most this.")
@@ -69,6 +70,8 @@ def compare(
     from playground.models.server_address import ServerAddress, is_server_url
 
     gates = Gates(max_kl, max_mean_kl)
+    if source is not None and prompt is None and ids is None and text_file is None:
+        prompt, source = source, None  # With no text for the decoder, that is what --prompt means.
     has_prompt = bool(template_option) or any(flag is not None for flag in (prompt, system, messages))
     if has_prompt and ids is not None:
         raise PlaygroundError("Give the text once: as --prompt or --messages, or as --ids.")
@@ -82,14 +85,22 @@ def compare(
         None if text is None else options.parse_settings(f"--settings-{letter}", text)
         for letter, text in zip("ab", (settings_a, settings_b), strict=True)
     ]
-    servers = {ServerAddress.parse(source).root for source in (a, b) if source and is_server_url(source)}
+    servers = {ServerAddress.parse(side).root for side in (a, b) if side and is_server_url(side)}
     if api_key_env and len(servers) != 1:
         raise PlaygroundError(
             "--api-key-env is for one server, given by its URL. To compare two, give each its own api_key_env in the "
             "catalogue."
         )
 
-    opener = SideOpener(functools.cache(options.open_model), tokenizer, provider, api_key_env, hints, batch, kind)
+    opener = SideOpener(
+        functools.cache(functools.partial(options.open_model, bound_to=source)),
+        tokenizer,
+        provider,
+        api_key_env,
+        hints,
+        batch,
+        kind,
+    )
     sides = opener.open(a, "A", precision_a, adapter_a), opener.open(a if b is None else b, "B", precision_b, adapter_b)
     with progress_display() as progress:
         result = api.compare(

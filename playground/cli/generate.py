@@ -8,7 +8,7 @@ import typer
 
 from playground.cli import constraint_options, options, prompt_options
 from playground.cli.output import print_json, print_table, printable, progress_display, say
-from playground.decoding.detokenize import whole_characters
+from playground.decoding.detokenize import settled
 from playground.errors import PlaygroundError
 from playground.sampling import Settings
 from playground.sampling.formatting import number, plural
@@ -23,6 +23,7 @@ def generate(
     settings: Settings,
     prompt: prompt_options.PromptText = None,
     model: options.ModelOption = None,
+    source: options.SourceOption = None,
     max_new_tokens: Annotated[
         int | None, typer.Option(help="Stop after this many tokens. Default: 20, or no limit with --max-length.")
     ] = None,
@@ -65,8 +66,9 @@ def generate(
     if max_new_tokens is None and not settings.max_length:
         max_new_tokens = DEFAULT_NEW_TOKENS
 
+    prompt = prompt if source is None else prompt or ""
     given = prompt_options.read_prompt(prompt, chat, system, messages, template_option)
-    opened = options.open_model(model, precision, adapter, tokenizer, provider, api_key_env)
+    opened = options.open_model(model, precision, adapter, tokenizer, provider, api_key_env, source)
     kept_bytes = KEPT_BYTES if save_logits is not None and save_top is None else 0
     generation = Generation(opened, given, settings, max_new_tokens, top=max(top, save_top or 0), kept_bytes=kept_bytes)
     if save_logits is not None:
@@ -96,7 +98,7 @@ def _print_as_written(runs: Iterable["Run"]) -> "Run":
     shown = ""
     try:
         for run in runs:
-            text = run.text if run.finish else whole_characters(run.text)
+            text = run.text if run.finish else settled(run.text)
             print(printable(text[len(shown) :]), end="", flush=True)
             shown = max(shown, text, key=len)
     except PlaygroundError:

@@ -16,6 +16,7 @@ def inspect(
     settings: Settings,
     prompt: prompt_options.PromptText = None,
     model: options.ModelOption = None,
+    source: options.SourceOption = None,
     top: Annotated[int, typer.Option(help="How many candidates to show at each position.")] = 5,
     chat: options.ChatOption = False,
     system: prompt_options.System = None,
@@ -33,8 +34,9 @@ def inspect(
     from playground.decoding.prompt import prepare_prompt
 
     checked_top(top)
+    prompt = prompt if source is None else prompt or ""
     given = prompt_options.read_prompt(prompt, chat, system, messages, template_option)
-    opened = options.open_model(model, precision, adapter, tokenizer, provider, api_key_env)
+    opened = options.open_model(model, precision, adapter, tokenizer, provider, api_key_env, source)
     inspection = inspect_prompt(opened, prepare_prompt(opened, given), settings, top)
     for note in inspection.notes:
         say(note)

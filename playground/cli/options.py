@@ -37,6 +37,10 @@ ProviderOption = Annotated[
 ApiKeyOption = Annotated[
     str | None, typer.Option("--api-key-env", help="The environment variable that holds the server's key.")
 ]
+SourceOption = Annotated[
+    str | None,
+    typer.Option("--source", help="An encoder-decoder's text or audio file. --prompt is then how its answer begins."),
+]
 ChatOption = Annotated[bool, typer.Option("--chat", help="Send the prompt as a user's turn in the chat template.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
@@ -48,8 +52,9 @@ def open_model(
     tokenizer: str | None = None,
     provider: str | None = None,
     api_key_env: str | None = None,
+    bound_to: str | None = None,
 ) -> "Model":
-    """Load a model, or the default one, with progress on stderr."""
+    """Load a model, or the default one, with progress on stderr. `bound_to` is an encoder-decoder's source."""
     from playground.loading import load
     from playground.models import read_catalogue
 
@@ -60,7 +65,7 @@ def open_model(
         )
     if provider:
         say(model.info.where_it_runs)
-    return model
+    return model if bound_to is None else model.with_source(bound_to)
 
 
 def with_settings(*groups: str) -> Callable[[Callable[..., None]], Callable[..., None]]:

@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from playground.models import Conversation
 
 PromptText = Annotated[
-    str | None, typer.Option("--prompt", help="The text to continue, or the user's message in a conversation.")
+    str | None,
+    typer.Option("--prompt", help="The text to continue, the user's message, or an encoder's source."),
 ]
 System = Annotated[str | None, typer.Option("--system", help="A system prompt. It implies --chat.")]
 MessagesFile = Annotated[

@@ -40,6 +40,7 @@ def score(
         list[str] | None, typer.Option(help="A text to score, even one that starts with a dash. Repeatable.")
     ] = None,
     model: options.ModelOption = None,
+    source: options.SourceOption = None,
     chat: options.ChatOption = False,
     system: prompt_options.System = None,
     messages: prompt_options.MessagesFile = None,
@@ -59,11 +60,12 @@ def score(
     from playground.models.tokenization.conversation import parse_options
 
     def open_scorer() -> Scorer:
-        return Scorer(options.open_model(model, precision, adapter, tokenizer, provider, api_key_env))
+        return Scorer(options.open_model(model, precision, adapter, tokenizer, provider, api_key_env, source))
 
     texts = [*(given or ()), *(continuation or ())]
     if output is not None:
         check_target(output.expanduser())
+    prompt = prompt if source is None else prompt or ""
     if prompt is None and messages is None:
         if len(texts) != 1 or continuation or system is not None:
             raise PlaygroundError(

@@ -73,7 +73,9 @@ def compare(
     else:
         new_tokens = max_new_tokens
         if new_tokens is None:
-            new_tokens = DEFAULT_NEW_TOKENS if any(samplers) else 0
+            # A source gives the decoder no text to read, so the two are compared on what A writes.
+            writes = all(isinstance(side, ModelSide) and side.model.needs_source for side in sides)
+            new_tokens = DEFAULT_NEW_TOKENS if writes or any(samplers) else 0
         if seed is None:
             seed = next((each.seed for each in samplers if each and each.seed is not None), 0)
         comparison = Comparison(
