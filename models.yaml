@@ -60,3 +60,23 @@ models:
     licence: Apache-2.0
     description: A tiny GPT-NeoX whose best logits are mostly near 1,080, so a careless softmax overflows at temperature 1.
     examples: *gpt2
+
+  - name: t5-small
+    repo: google-t5/t5-small
+    revision: df1b051c49625cf57a3d0d8d3863ed4d13564fe4
+    size: 242 MB
+    licence: Apache-2.0
+    description: An encoder-decoder that translates and summarises; the prompt is its source.
+    examples:
+      - "translate English to German: The house is wonderful, but the garden needs some work."
+      - "translate English to French: I left my keys on the bank of the river."
+      - "summarize: The council met on Monday to discuss the new bridge. Building starts in May and will take two years."
+
+  - name: whisper-tiny
+    repo: openai/whisper-tiny
+    revision: 169d4a4341b33bc18d8881c4b69c2e104e1cc0af
+    size: 151 MB
+    licence: Apache-2.0
+    description: The smallest Whisper, which writes down up to 30 seconds of speech from an audio file.
+    examples:
+      - speech.flac

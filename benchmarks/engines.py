@@ -17,10 +17,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import playground
 from benchmarks.common import STORY, print_table
 from playground.models import read_catalogue
 from playground.models.machine import thread_count
+from playground.resources import SPEECH
 
 ROOT = Path(__file__).resolve().parent.parent
 PEERS = ROOT / ".venv-peers"
@@ -140,12 +143,25 @@ def search_rows(model: playground.Model) -> Iterator[Row]:
         yield Row(theirs, Engine("ours", OURS, "our_search", work), 2, same_work=True)
 
 
+def encoder_decoder_rows(model: playground.Model) -> Iterator[Row]:
+    text = f"translate English to German: {STORY}"
+    for repo, source in (("google-t5/t5-small", text), ("google/flan-t5-small", text), ("openai/whisper-tiny", SPEECH)):
+        bound, name = playground.load(repo).with_source(source), repo.partition("/")[2]
+        assert bound.source
+        np.save(file := PEERS / f"{name}-source.npy", bound.source.values)
+        run = playground.generate(bound, "", playground.Settings(strategy="greedy"), max_new_tokens=1)
+        work = {"repo": repo, "source": str(file), "ids": run.prompt_ids + run.token_ids}
+        theirs = Engine(f"transformers, {name}", CURRENT, "transformers_decoder_step", work)
+        yield Row(theirs, Engine("ours", OURS, "our_decoder_step", work), 2, same_work=True)
+
+
 TABLES = {
     "step": ("One cached step at position 40, logits in hand", step_rows),
     "prompt": (f"Reading a prompt of {PROMPT_TOKENS} tokens, the last one's logits in hand", prompt_rows),
     "score": ("Scoring continuations of two to four tokens, and of one", score_rows),
     "sampler": ("Repetition penalty 1.2, temperature and top-p 0.9 on real logits", sampler_rows),
     "search": (f"A search of {SEARCH_TOKENS} tokens", search_rows),
+    "encoder-decoder": ("One cached step of an encoder-decoder's decoder, logits in hand", encoder_decoder_rows),
 }
 
 

@@ -9,6 +9,8 @@ _ROOT = PACKAGE if (PACKAGE / "assets").is_dir() else PACKAGE.parent
 
 ASSETS = _ROOT / "assets"
 CATALOGUE = _ROOT / "models.yaml"
+#: An example for speech models, spoken by espeak-ng.
+SPEECH = ASSETS / "audio" / "speech.flac"
 
 
 def plotly_script() -> Path:

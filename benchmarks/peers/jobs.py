@@ -118,6 +118,47 @@ def transformers_step(ids: list[int]) -> Timing:
         return time_steps(lambda token: model(torch.tensor([[token]]), past_key_values=cache).logits.numpy(), ids[-1])
 
 
+@functools.cache
+def our_bound_model(repo: str, source: str) -> Any:
+    import playground
+
+    return playground.load(repo).with_source(np.load(source))
+
+
+def our_decoder_step(repo: str, source: str, ids: list[int]) -> Timing:
+    """`source` is a .npy file of ids or features."""
+    context = our_bound_model(repo, source).start()
+    context.feed(ids[:-1])
+    return time_steps(lambda token: context.feed([token]).logits, ids[-1])
+
+
+@functools.cache
+def torch_encoder_decoder(repo: str, source: str) -> tuple[Any, Any]:
+    """The model, and its encoder's output."""
+    import torch
+    from transformers import AutoModelForSeq2SeqLM, AutoModelForSpeechSeq2Seq
+
+    torch.set_num_threads(THREADS)
+    torch.set_grad_enabled(False)
+    given = torch.tensor(np.load(source)[None])
+    kind = AutoModelForSpeechSeq2Seq if given.is_floating_point() else AutoModelForSeq2SeqLM
+    model = kind.from_pretrained(repo, dtype=torch.float32).eval()
+    return model, model.get_encoder()(given)
+
+
+def transformers_decoder_step(repo: str, source: str, ids: list[int]) -> Timing:
+    import torch
+
+    model, encoded = torch_encoder_decoder(repo, source)
+
+    def run(tokens: list[int], **cache: Any) -> Any:
+        return model(encoder_outputs=encoded, decoder_input_ids=torch.tensor([tokens]), use_cache=True, **cache)
+
+    with torch.inference_mode():
+        cache = run(ids[:-1]).past_key_values
+        return time_steps(lambda token: run([token], past_key_values=cache).logits.numpy(), ids[-1])
+
+
 def transformers_sampler(ids: list[int], logits: list[float], settings: dict[str, Any]) -> Timing:
     import torch
     import transformers

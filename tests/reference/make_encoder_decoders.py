@@ -1,7 +1,7 @@
 """Writes the `random-*` checkpoints of encoder-decoders/, and texts.json and speech-features.npy there.
 
 Run it with transformers 5.27, sentencepiece, soundfile and soxr: `python tests/reference/make_encoder_decoders.py`.
-speech.flac is not made again. espeak-ng spoke it, at 22,050 Hz: `espeak-ng -s 140 -v en-us -w speech.wav "SPOKEN"`.
+assets/audio/speech.flac is not made again. It is SPOKEN, from `espeak-ng -s 140 -v en-us`, at 22,050 Hz.
 """
 
 import io
@@ -101,7 +101,7 @@ def write_marian_tokenizer(folder):
 
 
 def real_texts():
-    samples, rate = soundfile.read(HOME / "speech.flac", dtype="float32")
+    samples, rate = soundfile.read(HOME.parents[2] / "assets/audio/speech.flac", dtype="float32")
     extractor = transformers.WhisperFeatureExtractor.from_pretrained("openai/whisper-tiny")
     features = extractor(soxr.resample(samples, rate, 16000), sampling_rate=16000, return_tensors="pt").input_features
     np.save(HOME / "speech-features.npy", features[0, :, ::25].numpy())

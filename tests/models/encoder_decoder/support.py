@@ -10,7 +10,6 @@ import playground
 from tests.support import REFERENCE
 
 SAMPLES = REFERENCE / "encoder-decoders"
-SPEECH = SAMPLES / "speech.flac"
 TEXTS = json.loads((SAMPLES / "texts.json").read_text(encoding="utf-8"))
 
 

@@ -8,7 +8,8 @@ from playground import PlaygroundError
 from playground.models.encoder_decoder.audio import AudioFile
 from playground.models.encoder_decoder.log_mel import LogMel
 from playground.models.encoder_decoder.source import SpeechReader
-from tests.models.encoder_decoder.support import SAMPLES, SPEECH, load
+from playground.resources import SPEECH
+from tests.models.encoder_decoder.support import SAMPLES, load
 
 WHISPER = SpeechReader(LogMel(80, 3000))
 #: Its window is one second.
