@@ -1,10 +1,11 @@
 """What the model panel says about a model."""
 
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 
 from playground.convert.files import gigabytes
+from playground.convert.weights.source import WeightsSource
 from playground.models.runtime.session import TensorSpec
 
 #: Stands for the context length of a model that states none, or that crops its text.
@@ -57,6 +58,8 @@ class ModelInfo:
     placement: str | None = None
     """If an execution provider other than the CPU was asked for: a sentence on how much of the graph it runs."""
     limit: LengthLimit | None = None
+    weights: Callable[[], WeightsSource] | None = field(default=None, compare=False, repr=False)
+    """Reads the config and the tensors in the model's own files, for a format whose tensors can be told apart."""
 
     @property
     def where_it_runs(self) -> str:

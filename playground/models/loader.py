@@ -63,7 +63,7 @@ def open_model(
     tokenizer = own(width) if own else tokenizer or Tokenizer(IdsCodec(width))
     notes = check_fit(tokenizer, width)
     eos_ids, bos_id = special_ids(config, tokenizer, width)
-    info = describe(artifacts.origin, opened, tokenizer, eos_ids, notes)
+    info = replace(describe(artifacts.origin, opened, tokenizer, eos_ids, notes), weights=artifacts.weights)
     return opened.as_model(entry.name, tokenizer, _with_gguf_details(info, details), eos_ids, bos_id)
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from gguf import GGML_QUANT_SIZES, GGUF_DEFAULT_ALIGNMENT, GGMLQuantizationType, GGUFReader, GGUFValueType, dequantize
 
 from playground.convert.files import DOWNLOAD_AGAIN, GGUF_MAGIC, check_real_file, gigabytes
-from playground.convert.weights.source import Weights
+from playground.convert.weights.source import Weights, block_rounding
 from playground.errors import PlaygroundError
 
 _VERSIONS = (2, 3)
@@ -51,6 +51,10 @@ class GGUFTensor:
                 f"{DOWNLOAD_AGAIN}"
             )
         return math.prod(self.shape) // block_weights * block_bytes
+
+    def rounding(self, weights: Weights) -> float:
+        bits = 8 * self.nbytes / math.prod(self.shape)
+        return block_rounding(bits, weights) if bits < 16 else 0.0
 
     def rows(self, start: int, count: int) -> "GGUFTensor":
         """A slice along the first axis."""

@@ -56,6 +56,9 @@ class _Restored:
     def read(self) -> Weights:
         return self.restore(self.stored.read())
 
+    def rounding(self, weights: Weights) -> float:
+        return self.stored.rounding(weights)
+
 
 def checkpoint_tensors(file: Metadata, config: Mapping[str, Any]) -> dict[str, StoredTensor]:
     """The language model's tensors. An image encoder's are left out."""

@@ -4,8 +4,10 @@ import math
 import posixpath
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PureWindowsPath
+from typing import Any
 
 import onnx
+from numpy.typing import NDArray
 
 from playground.convert.files import DOWNLOAD_AGAIN, check_real_file
 from playground.convert.graph.builder import WeightsFile
@@ -97,6 +99,15 @@ def move_weights(model: onnx.ModelProto, files: Mapping[str, Path], target: Weig
             tensor.raw_data = data
             tensor.ClearField("external_data")
             tensor.ClearField("data_location")
+
+
+def array(stored: Mapping[str, onnx.TensorProto], files: Mapping[str, Path], name: str) -> NDArray[Any]:
+    """The values of one of the `stored` tensors, which may be in one of the external `files`."""
+    if (tensor := stored.get(name)) is None:
+        raise PlaygroundError(f"The graph is quantised in a way that is not known here: it has no {name}.")
+    if _is_external(tensor):
+        tensor = onnx.TensorProto(data_type=tensor.data_type, dims=tensor.dims, raw_data=_read(tensor, files))
+    return onnx.numpy_helper.to_array(tensor)
 
 
 def _is_external(tensor: onnx.TensorProto) -> bool:

@@ -11,7 +11,7 @@ from playground.convert.weights.source import StoredTensor, Weights, count_param
 from playground.errors import PlaygroundError
 
 # Older checkpoints store masks and rotary frequencies, which follow from the config.
-_BUFFERS = re.compile(r"(\.(attn|attention)\.(masked_)?bias|rotary_emb\.inv_freq)$")
+BUFFERS = re.compile(r"(\.(attn|attention)\.(masked_)?bias|rotary_emb\.inv_freq)$")
 _HEAD = "lm_head"
 
 
@@ -26,7 +26,7 @@ class Checkpoint:
         unused: tuple[str, ...] = (),
     ) -> None:
         """`unused` holds the prefixes of weights that may be left over, such as an image encoder's."""
-        named = {short_name(key): tensor for key, tensor in tensors.items() if not _BUFFERS.search(key)}
+        named = {short_name(key): tensor for key, tensor in tensors.items() if not BUFFERS.search(key)}
         self._tensors = {name: tensor for name, tensor in named.items() if not name.startswith(unused)}
         self._unused = unused
         self._unread = set(self._tensors)

@@ -26,6 +26,9 @@ class SafetensorsTensor:
     shape: tuple[int, ...]
     dtype: str
 
+    def rounding(self, weights: Weights) -> float:
+        return 0.0
+
     def read(self) -> Weights:
         if self.dtype not in _FLOATS:
             raise PlaygroundError(

@@ -23,6 +23,9 @@ class StoredTensor(Protocol):
     def read(self) -> Weights:
         """The values as transformers holds them, in float32. The converter never writes to the array."""
 
+    def rounding(self, weights: Weights, /) -> float:
+        """The largest RMS error that quantising can have left in these values, which are its own. 0 for floats."""
+
 
 @dataclass(frozen=True)
 class WeightsSource:
@@ -32,6 +35,17 @@ class WeightsSource:
     """The options of config.json, with `model_type`."""
     tensors: Mapping[str, StoredTensor]
     """By their Hugging Face names, with or without the leading `model.` or `transformer.`."""
+    is_export: bool = False
+    """They come from someone else's graph, which may do anything with them, and some may not have been found."""
+
+
+def rms(weights: Weights) -> float:
+    return float(np.linalg.norm(weights)) / math.sqrt(weights.size)
+
+
+def block_rounding(bits: float, weights: Weights) -> float:
+    """Blocks at this many bits a weight leave an error near 2 / 2^bits of their RMS, and thrice that with outliers."""
+    return min(6 * 2**-bits, 0.9) * rms(weights)
 
 
 def count_parameters(tensors: Iterable[StoredTensor]) -> int:

@@ -10,7 +10,7 @@ from playground.decoding.prompt import PromptInput, checked_ids, prepare_prompt
 from playground.decoding.step import DecodeStep, decode_step
 from playground.decoding.stopping import finish_at
 from playground.decoding.unused_settings import idle_settings
-from playground.diagnosis.compare import caveats, servers
+from playground.diagnosis.compare import caveats, copies, servers
 from playground.diagnosis.compare.difference import difference
 from playground.diagnosis.compare.measurements import ComparedPosition, Measurements
 from playground.diagnosis.compare.prompt import Prepare, shared_prompt, tokenizing_model
@@ -281,6 +281,9 @@ class Comparison:
             observations=list(caveats.model_warnings(a, b)),
             notes=notes,
         )
+        if isinstance(a, ModelSide) and isinstance(b, ModelSide) and not self._samples:
+            found = copies.differences(a.model, b.model, bool(measurements.differing))
+            return replace(report, observations=[*found, *report.observations])
         if pair := self._model_and_file():
             report = caveats.with_file_evidence(report, *pair, self._whole_text, self._search)
             return loop_bugs.with_loop_bugs(report, *pair, self._whole_text, self._prompt)

@@ -38,14 +38,13 @@ def finding(
 ) -> SamplerFinding:
     """One wrong answer beside the right one under this engine's conventions. Each of the `causes` gives it.
 
-    They narrow down the `settings` that may be at fault. `scope` says where they hold, if not everywhere.
+    The `settings` are those that it takes to show it. `scope` says where the causes hold, if not everywhere.
     """
     case, answer = evidence.case, evidence.answer
     expected = predict(case, as_engine(case.settings, engine))
     symptom = f"with {case.describe_settings()}, {_difference(evidence, expected)}"
     described = list(dict.fromkeys(cause.description + scope for cause in causes)) or [symptom]
     pitfall = PITFALLS[causes[0].pitfall] if causes and causes[0].pitfall else None
-    blamed = [name for name in settings if any(cause.setting == name for cause in causes)] or settings
     cause = capitalised("; or ".join(described)) + "."
     if pitfall is FREQUENCY_SIGN:
         cause += "".join(f" {name} does this too." for name, each in ENGINES.items() if each.adds_below_zero)
@@ -53,8 +52,8 @@ def finding(
         cause,
         id=pitfall.id if pitfall else None,
         name=pitfall.id if pitfall else ", or ".join(described),
-        fix=pitfall.fix if pitfall else " ".join(map(_definition, dict.fromkeys(blamed))),
-        setting=" and ".join(dict.fromkeys(blamed)) or None,
+        fix=pitfall.fix if pitfall else " ".join(map(_definition, dict.fromkeys(settings))),
+        setting=" and ".join(dict.fromkeys(settings)) or None,
         input=case.request(),
         expected=expected.probs.tolist(),
         actual=None if isinstance(answer, Fault) else answer.values.tolist(),

@@ -2,7 +2,7 @@
 
 import posixpath
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from playground.convert import files
 from playground.convert.names import ENCODER_FILE, LENS_FILE, MODEL_FILE, WEIGHTS_FILE, Progress
+from playground.convert.weights.source import WeightsSource
 from playground.errors import PlaygroundError
 from playground.models.catalogue import CatalogueEntry
 from playground.models.machine import check_memory, check_model_fits
@@ -58,6 +59,7 @@ class ModelArtifacts:
     tokenizer: Mapping[str, Path]
     origin: str
     encoder: GraphFile | None = None
+    weights: Callable[[], WeightsSource] | None = None
 
 
 def prepare(entry: CatalogueEntry, precision: str, progress: Progress, verify: bool = False) -> ModelArtifacts:
@@ -108,7 +110,16 @@ class Conversion:
         origin = f"{self._label} with the adapter {self._adapter[0].label}" if self._adapter else self._label
         graph, lens = (GraphFile(home / name, {WEIGHTS_FILE: home / WEIGHTS_FILE}) for name in (MODEL_FILE, LENS_FILE))
         encoder = replace(graph, path=home / ENCODER_FILE) if (home / ENCODER_FILE).exists() else None
-        return ModelArtifacts(self._choice.kind, (graph,), lens, settings, tokenizer, origin, encoder)
+        weights = None if self._adapter else self._weights
+        return ModelArtifacts(self._choice.kind, (graph,), lens, settings, tokenizer, origin, encoder, weights)
+
+    def _weights(self) -> WeightsSource:
+        from playground.convert.gguf.model import read_gguf
+        from playground.convert.weights.safetensors_file import list_tensors
+
+        if self._choice.kind == "gguf":
+            return read_gguf(self._label, [self._folder.get(name) for name in self._choice.names]).source
+        return WeightsSource(_decoder_config(self._folder, self._settings), list_tensors(self._shards()))
 
     def _write(self, target: Path, progress: Progress) -> None:
         (self._write_gguf if self._choice.kind == "gguf" else self._write_safetensors)(target, progress)
@@ -122,7 +133,6 @@ class Conversion:
         from playground.convert.architectures.base import architecture_for
         from playground.convert.build import convert_checkpoint
         from playground.convert.weights.safetensors_file import list_tensors
-        from playground.convert.weights.source import WeightsSource
 
         folder = self._folder
         if "config.json" not in self._settings:
@@ -189,6 +199,14 @@ def _exported(folder: Folder, choice: ModelFiles, progress: Progress, verify: bo
     )
     lens = posixpath.join(posixpath.dirname(choice.names[0]), LENS_FILE)
     has_lens = lens in folder.names and any(graph.survey and graph.survey.description for graph in graphs)
+    # Our own graphs and onnxruntime-genai's rearrange their weights.
+    is_pytorchs = graphs[0].survey and not graphs[0].survey.description and "genai_config.json" not in settings
+
+    def weights() -> WeightsSource:
+        from playground.convert.weights.onnx_export import read_export
+
+        return read_export(graphs[0].path, graphs[0].data, _decoder_config(folder, settings))
+
     return ModelArtifacts(
         choice.kind,
         graphs,
@@ -197,6 +215,7 @@ def _exported(folder: Folder, choice: ModelFiles, progress: Progress, verify: bo
         {name: folder.get(place) for name, place in tokenizer_names(folder, choice.names[0]).items()},
         f"{folder.label}/{choice.names[0]}",
         copy_of(folder, encoder, progress, verify) if encoder else None,
+        weights if is_pytorchs and not encoder else None,
     )
 
 

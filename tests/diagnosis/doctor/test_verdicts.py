@@ -210,9 +210,9 @@ def misreading(name, change, *bugs):
 @pytest.mark.parametrize(
     ("name", "change", "effect"),
     [
-        ("temperature", lambda t: t * 1.02, "acts as 1.02 times its value"),
+        ("temperature", lambda t: t * 1.02, "acts as about 1.02 times its value"),
         ("temperature", lambda t: t or 1, "temperature has no effect on some inputs"),
-        ("top_k", lambda k: k and k + 2, "acts as its value +2"),
+        ("top_k", lambda k: k and k + 2, "acts as its value plus 2"),
         ("top_k", lambda k: 2 * k, "top-k keeps twice as many"),
         ("top_k", lambda k: 1000, "top-k has no effect"),
         ("top_p", lambda p: 1, "top-p has no effect"),

@@ -31,11 +31,11 @@ _LAWS: dict[str, Callable[[float], float]] = {
 }
 #: Laws with a constant c, and how to get c from a value that was sent and the one that it acted as.
 _FITTED_LAWS: dict[str, tuple[Callable[[float, float], float], Callable[[float, float], float]]] = {
-    "acts as {:g}": (lambda c, value: c, lambda sent, real: real),
-    "acts as {:g} times its value": (lambda c, value: c * value, lambda sent, real: sent and real / sent),
-    "acts as its value {:+g}": (lambda c, value: value + c, lambda sent, real: real - sent),
-    "acts as at most {:g}": (min, lambda sent, real: real),
-    "acts as at least {:g}": (max, lambda sent, real: real),
+    "acts as {}": (lambda c, value: c, lambda sent, real: real),
+    "acts as {} times its value": (lambda c, value: c * value, lambda sent, real: sent and real / sent),
+    "acts as its value plus {}": (lambda c, value: value + c, lambda sent, real: real - sent),
+    "acts as at most {}": (min, lambda sent, real: real),
+    "acts as at least {}": (max, lambda sent, real: real),
 }
 _GRID = [-300, -30, -5, -1, -0.2, 0, 0.01, 0.1, 0.3, 0.6, 0.9, 1.2, 2, 4, 10, 40, 300, 3000, 30_000]
 #: A constant is measured on this many wrong answers, and must then give all the answers.
@@ -67,12 +67,13 @@ def effects(names: Collection[str], evidence: Sequence[Evidence], known: Hypothe
         return found
     found = list(filter(fits, UNNAMED))
     for name in COMMON if not names else ():
-        found += fitted(partial(_always, name), measured(partial(_always, name)))
+        low, high = (1, math.inf) if name == "top_k" else (SPECS[name].slider or ())[:2]
+        found += fitted(partial(_always, name), [c for c in measured(partial(_always, name)) if low <= c <= high])
     for name in (name for name in names if name in STAGES and isinstance(SPECS[name].off, int | float)):
         # A single value that was sent fits every law, so it is only said what that value acts as.
         is_varied = len({getattr(each.case.settings, name) for each in evidence}) > 1
         found += filter(fits, _fixed_effects(name, is_varied))
-        real = measured(partial(_by_law, name, "acts as {:g}"))
+        real = measured(partial(_by_law, name, "acts as {}"))
         for law, (_, constant) in list(_FITTED_LAWS.items())[: None if is_varied else 1]:
             sent = (getattr(each.case.settings, name) for each in wrong)
             found += fitted(partial(_by_law, name, law), list(map(constant, sent, real)))
@@ -131,7 +132,7 @@ def _no_effect(name: str) -> Cause:
 
 
 def _by_law(name: str, law: str, c: float) -> Cause:
-    text = law.format(c)
+    text = law.format(f"{c:g}" if c == round(c, 1) else f"about {c:g}")
     if name == "top_k" and "times" in law:
         text = f"keeps {'twice' if c == 2 else f'{c:g} times'} as many tokens as it should"
     return _instead(name, text, lambda run, logits, value: run(logits, _FITTED_LAWS[law][0](c, value)))
@@ -170,7 +171,7 @@ def _fixed_effects(name: str, is_varied: bool) -> list[Cause]:
     def run_last(hooks: SamplerHooks) -> SamplerHooks:
         return replace(hooks, reorder=lambda names: tuple(sorted(hooks.reorder(names), key=name.__eq__)))
 
-    late = Cause(f"{SPECS[name].label} runs after the other stages", setting=name, install=run_last)
+    late = Cause(f"{SPECS[name].label} runs after the other stages", install=run_last)
     return [*(_instead(name, text, rule) for text, rule in rules.items()), late]
 
 

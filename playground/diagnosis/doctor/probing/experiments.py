@@ -18,12 +18,13 @@ from playground.diagnosis.doctor.hypotheses.search import (
     without,
 )
 from playground.diagnosis.doctor.probing.prober import Prober, UntestableError
-from playground.diagnosis.doctor.probing.sweep import varied
+from playground.diagnosis.doctor.probing.sweep import REAL_VOCAB_SIZE, RICH, varied
 from playground.sampling import Settings
 
 #: Values that a sampler might take for "off": one that is all but off, and those that are off by another convention.
 _NEUTRAL = {
     "temperature": (1.0001, 2),
+    "top_k": (REAL_VOCAB_SIZE, 1),
     "top_p": (0.99999, 0),
     "min_p": (1e-9, 1),
     "repetition_penalty": (1.0001, 2),
@@ -39,8 +40,10 @@ class Experiments:
 
     def finding(self, shown: Evidence, group: Sequence[Evidence], suspect: Cause | None = None) -> SamplerFinding:
         """`shown` is the smallest wrong answer, `group` has the probes that led to it, and `suspect` gives them all."""
-        names = sorted(shown.case.setting_names) or self._settings_that_mend(shown.case)
         seen = [shown, *group]
+        if not shown.case.setting_names and not suspect:
+            seen += self._ask(RICH)  # The smallest input alone would fit many causes by chance.
+        names = sorted(shown.case.setting_names) or self._settings_that_mend([shown.case, RICH])
         more = [each for name in names for case in varied(name, shown.case.settings) for each in self._ask(case)]
         if not shown.case.setting_names and len(names) == 1:
             # Show the off value in the input. If that mends it too, the adapter only wants the setting to be given.
@@ -49,8 +52,9 @@ class Experiments:
         if suspect and (named := self._named(suspect, shown, seen, more)):
             return replace(named, setting=" and ".join(names) or None)
         others, on = without(self._known, suspect), shown.case.stages
+        together = f" when {' and '.join(names)} are both on" if on and len(names) == 2 else ""
         # A stage that is off is not predicted at all, so what it does is learnt where it is on.
-        attempts = [(names, seen + more if on else more, ""), (on, seen, " on some inputs" if on else "")]
+        attempts = [(names, seen + more if on else more, together), (on, seen, " on some inputs" if on else "")]
         for (settings, evidence, scope), beside in product(attempts, dict.fromkeys([(), others])):
             if found := effects(sorted(settings), evidence, beside):
                 names = names or [cause.setting for cause in found if cause.setting and self._has(cause.setting)]
@@ -85,16 +89,16 @@ class Experiments:
         caveat = f"Not every input shows it: one with {exception.case.describe_settings()} did not."
         return replace(named, cause=f"{named.cause} {caveat}")
 
-    def _settings_that_mend(self, case: Case) -> list[str]:
+    def _settings_that_mend(self, cases: list[Case]) -> list[str]:
         """For a wrong answer with every setting off: those that have a value at which the answer is right."""
 
         def mends(name: str, value: float) -> bool:
-            evidence = self._ask(replace(case, settings=Settings.from_dict({name: value})))
+            settings = Settings.from_dict({name: value})
+            evidence = [each for case in cases for each in self._ask(replace(case, settings=settings))]
             as_if_off = [Evidence(replace(each.case, settings=Settings()), each.answer) for each in evidence]
             return bool(evidence) and all(each.fits(()) for each in as_if_off)
 
-        neutral = _NEUTRAL | {"top_k": (len(case.logits),)}
-        return [name for name, values in neutral.items() if any(mends(name, value) for value in values)]
+        return [name for name, values in _NEUTRAL.items() if any(mends(name, value) for value in values)]
 
     def _has(self, name: str) -> bool:
         return bool(self._ask(varied(name, Settings())[0]))

@@ -59,6 +59,8 @@ _VALUES = {
     "logit_bias": _Values({1: -0.9, 2: 1.45}, {0: 0.7, 7: -1.3}),
 }
 _RANDOM_CASES = 40
+#: With every setting off, it shows any of them that acts.
+RICH = Case(_SHAPES[2], history=_HISTORY)
 
 
 @lru_cache(maxsize=64)
@@ -130,7 +132,7 @@ def _alone(name: str, supported: list[str]) -> Iterator[ProbeGroup]:
         if SPECS[name].group == "cuts" and name in COMMON:
             cases += [_case(logits, (), **{name: value}) for logits in (_HALVING, _LEVEL, _TWO)]
     if name == "temperature":
-        cases += [_case(logits, temperature=0) for logits in _SHAPES]
+        cases += [_case(logits, temperature=0) for logits in (*_SHAPES, _TWO)]
     if name != "logit_bias":
         cases += [_case(_PEAKED, (3, 2, 3), **{name: strong}), _case(_TWO, (1,), **{name: strong})]
     if SPECS[name].group == "penalties":

@@ -1,0 +1,165 @@
+"""Two copies of one model, such as a checkpoint and its GGUF file: does rounding explain how they differ?"""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from playground.convert.weights.checkpoint import BUFFERS
+from playground.convert.weights.source import StoredTensor, Weights, WeightsSource, rms, short_name
+from playground.errors import PlaygroundError
+from playground.models import Model
+
+#: Options that leave the logits of a text alone.
+_HARMLESS = re.compile(r"token_id|use_cache|tie_word|vocab_size|position|n_ctx|drop|initializer")
+_HEAD, _EMBEDDINGS = "lm_head.weight", ("embed_tokens.weight", "wte.weight", "embed_in.weight")
+_TOKEN_TABLES = (_HEAD, *_EMBEDDINGS)
+_CHAT = [{"role": role, "content": text} for role, text in (("user", "Hi"), ("assistant", "Hello"), ("user", "Go on"))]
+_OTHER_VALUES = "other values"
+#: An error of this share of a tensor is no more than float32's own arithmetic makes.
+_NEGLIGIBLE = 1e-6
+
+
+def differences(a: Model, b: Model, logits_differ: bool) -> list[str]:
+    """Sentences on two models that are in different files. The tensors are read only if the logits differ."""
+    if not (a.info.weights and b.info.weights) or a.info.source == b.info.source:
+        return []
+    try:
+        weights = _compare_weights(a.info.weights, b.info.weights) if logits_differ else ()
+    except PlaygroundError as error:
+        return [f"The weights were not compared. {error}"]
+    return [] if weights is None else [*weights, *_compare_prompts(a, b)]
+
+
+@lru_cache(maxsize=8)
+def _compare_weights(*readers: Callable[[], WeightsSource]) -> tuple[str, ...] | None:
+    """None if they are different models."""
+    sources = [read() for read in readers]
+    a, b = ({short_name(name): tensor for name, tensor in source.tensors.items()} for source in sources)
+    shared = [name for name in a if name in b and a[name].shape[1:] == b[name].shape[1:]]
+    if len(shared) <= min(len(a), len(b)) / 2:
+        return None
+    for tensors, other in ((a, b), (b, a)):
+        if _HEAD in other and (table := next(filter(tensors.get, _EMBEDDINGS), None)):
+            tensors.setdefault(_HEAD, tensors[table])  # A head that is not stored is tied.
+    results = {name: _compare_tensor(name, a[name], b[name]) for name in a if name in b}
+    if sum(how == _OTHER_VALUES for _, how in results.values()) > len(results) / 2:
+        return None
+    faults = [*_config_differences(*(source.config for source in sources))]
+    for how in dict.fromkeys(how for _, how in results.values() if how):
+        names = [name for name in results if results[name][1] == how]
+        faults.append(f"In {_grouped(names)}, B has {how}: off by up to {max(results[n][0] for n in names):.2%}.")
+    is_export = any(source.is_export for source in sources)
+    for letter, own, other in (("A", a, b), ("B", b, a)) if not is_export else ():
+        if extra := [name for name in own if name not in other and not BUFFERS.search(name)]:
+            faults.append(f"Only {letter} has {_grouped(extra)}.")
+    if faults:
+        return "The two copies differ by more than rounding explains.", *faults
+    worst = max(error for error, _ in results.values())
+    seen = f"are within their rounding, {100 * worst:.2g}% at most"
+    if worst < _NEGLIGIBLE:
+        how = "the export's graph, or its arithmetic" if is_export else "how they are run, such as the precision"
+        seen, cause = "are equal", f"So the difference comes from {how}."
+    elif is_export:
+        cause = "So rounding may explain the difference, but a fault in an export's graph would not show here."
+    else:
+        cause = "So rounding explains the difference."
+    return (f"The {len(results):,} tensors that both have {seen}, and the configs agree. {cause}",)
+
+
+def _compare_tensor(name: str, a: StoredTensor, b: StoredTensor) -> tuple[float, str]:
+    """The error as a share of A's size and, if rounding does not explain it, what B has instead."""
+    if a.shape != b.shape and not (name in _TOKEN_TABLES and a.shape[1:] == b.shape[1:]):
+        return 1.0, f"the shape {list(b.shape)} for {list(a.shape)}"
+    rows = min(a.shape[0], b.shape[0])  # A vocabulary may be padded.
+    x, y = a.read()[:rows], b.read()[:rows]
+    size, error = rms(x) or 1.0, rms(x - y)
+    if not error:
+        return 0.0, ""
+    allowed = a.rounding(x) + b.rounding(y) + abs(_float_rounding(x) - _float_rounding(y)) * size + 2e-7
+    if name in _TOKEN_TABLES:  # A few wrong tokens hardly move the error of a whole table.
+        limits = 4 * allowed * np.maximum(np.linalg.norm(x, axis=1) / size, x.shape[1] ** 0.5)
+        if 0 < len(ids := np.flatnonzero(np.linalg.norm(x - y, axis=1) > limits)) < rows / 2:
+            return error / size, f"other rows for {len(ids):,} of the ids, first {ids[0]}"
+    if error <= allowed:
+        return error / size, ""
+    scale, shift = float(np.vdot(x, y)) / (x.size * size**2), float(np.mean(y - x))
+    if rms(y - x - shift) <= allowed:
+        how = f"{shift:.2g} added to each value"
+    elif rms(y - scale * x) <= allowed * min(abs(scale), 1) + 2e-7:
+        how = f"each value times {scale:.2g}"
+    elif x.shape == y.T.shape and rms(x - y.T) <= allowed:
+        how = "the matrix transposed"
+    elif _has_same_rows(x.reshape(rows, -1), y.reshape(rows, -1), allowed):
+        is_rotated = re.search(r"\b[qk]_proj", name)
+        how = "the same rows in another order" + (", as if permuted wrongly for rotary positions" if is_rotated else "")
+    else:
+        how = _OTHER_VALUES
+    return error / size, how
+
+
+def _has_same_rows(x: Weights, y: Weights, allowed: float) -> bool:
+    """Whether each of B's first rows is one of A's, and many are in another place."""
+    nearest = (np.square(x).sum(axis=1) - 2 * y[:64] @ x.T).argmin(axis=1)
+    return rms(x[nearest] - y[:64]) <= min(allowed, rms(x) / 2) and bool(np.any(nearest != np.arange(len(nearest))))
+
+
+def _float_rounding(weights: Weights) -> float:
+    """Of the narrowest float that holds them all, as a share of each."""
+    bits = np.ascontiguousarray(weights).view(np.uint32)
+    return 2.0**-8 if not np.any(bits & 0xFFFF) else 2.0**-11 if not np.any(bits & 0x1FFF) else 0.0
+
+
+def _grouped(names: list[str]) -> str:
+    """Such as "layers.{0,1}.mlp.up_proj.weight"."""
+    layers: dict[str, list[str]] = {}
+    for name in names:
+        layers.setdefault(re.sub(r"\.\d+\.", ".{}.", name, count=1), []).extend(re.findall(r"\.(\d+)\.", name)[:1])
+    spelt = {key: ",".join(sorted(found, key=int)) for key, found in layers.items()}
+    return " and ".join(key.replace("{}", f"{{{text}}}" if "," in text else text) for key, text in spelt.items())
+
+
+def _config_differences(a: Mapping[str, Any], b: Mapping[str, Any]) -> Iterator[str]:
+    """The numbers that both configs state. If those agree, what each config comes to with its defaults."""
+    for first, second in (map(_stated, (a, b)), map(_derived, (a, b))):
+        names = [name for name in first if name in second and not _HARMLESS.search(name)]
+        if wrong := [name for name in names if not _is_close(first[name], second[name])]:
+            for name in wrong:
+                values = (f"{np.ravel(each[name])[-1]:g}" for each in (first, second))
+                yield "In the config, {} is {} in A and {} in B.".format(name, *values)
+            return
+
+
+def _stated(config: Mapping[str, Any]) -> dict[str, Any]:
+    options = {**config, **(config.get("rope_parameters") or {}), **(config.get("rope_scaling") or {})}
+    return {name: value for name, value in options.items() if isinstance(value, int | float)}
+
+
+def _derived(config: Mapping[str, Any]) -> dict[str, Any]:
+    from playground.convert.architectures.base import architecture_for
+
+    with suppress(PlaygroundError):
+        built = architecture_for(config)
+        ropes = [rope.frequencies * rope.gain for rope in getattr(built, "ropes", ()) if rope]
+        sizes = {f"the number of {name}": getattr(built.sizes, name) for name in ("layers", "heads", "kv_heads")}
+        return _stated(vars(built)) | sizes | ({"the slowest rotary frequency (rope_scaling)": ropes} if ropes else {})
+    return {}
+
+
+def _is_close(first: Any, second: Any) -> bool:
+    return np.shape(first) == np.shape(second) and np.allclose(first, second, rtol=1e-4, atol=0)
+
+
+def _compare_prompts(a: Model, b: Model) -> Iterator[str]:
+    """How each side would turn a text, and a conversation, into ids."""
+    if a.can("chat") != b.can("chat"):
+        yield f"Only {'A' if a.can('chat') else 'B'} has a chat template."
+    for what, prompt in (("tokenizers", "Hello"), ("chat templates", _CHAT)):
+        with suppress(PlaygroundError):
+            if (ids := [each.encode(prompt) for each in (a, b)])[0] != ids[1]:
+                same = next((at for at, (x, y) in enumerate(zip(*ids, strict=False)) if x != y), min(map(len, ids)))
+                first, second = (a.decode(each[same : same + 6]) for each in ids)
+                yield f"The {what} differ: after {a.decode(ids[0][:same])[-30:]!r}, A has {first!r} and B {second!r}."

@@ -1,0 +1,97 @@
+"""Two copies of one model: whether rounding explains their difference, and what differs if it does not."""
+
+import shutil
+
+import gguf
+import numpy as np
+import onnx
+import pytest
+
+import playground
+from tests.convert.gguf.support import IDS, SAMPLES, edited
+from tests.support import EXPORTS
+
+STORED = {tensor.name: np.array(tensor.data) for tensor in gguf.GGUFReader(SAMPLES / "llama.gguf").tensors}
+TOO_MUCH = "differ by more than rounding explains"
+
+
+def said(a, b):
+    return " ".join(playground.compare(a, b, IDS[IDS < 300].tolist()).findings)
+
+
+def test_llama_cpps_own_quantisation_is_explained_by_rounding():
+    assert "So rounding explains the difference." in said(SAMPLES / "llama.gguf", SAMPLES / "llama-Q4_0.gguf")
+
+
+def without_a_row(table):
+    return np.where(np.arange(len(table))[:, None] == IDS[0], 0, table)
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "words"),
+    [
+        ("blk.1.attn_k.weight", lambda w: w[::-1], "layers.1.self_attn.k_proj.weight, B has the same rows in another"),
+        ("blk.0.attn_output.weight", np.transpose, "layers.0.self_attn.o_proj.weight, B has the matrix transposed"),
+        ("output_norm.weight", lambda w: w + 1, "In norm.weight, B has 1 added to each value"),
+        ("blk.0.ffn_up.weight", lambda w: w / 2, "layers.0.mlp.up_proj.weight, B has each value times 0.5"),
+        ("blk.0.ffn_down.weight", np.abs, "layers.0.mlp.down_proj.weight, B has other values"),
+        ("token_embd.weight", without_a_row, f"embed_tokens.weight, B has other rows for 1 of the ids, first {IDS[0]}"),
+    ],
+)
+def test_a_changed_tensor_is_named_alone(tmp_path, name, change, words):
+    copy = edited("llama", tmp_path, tensors={name: np.ascontiguousarray(change(STORED[name]))})
+    text = said(SAMPLES / "llama.gguf", copy)
+    assert TOO_MUCH in text and words in text and text.count("B has") - text.count("and B has") == 1
+
+
+def test_a_config_value_and_the_template_are_named(tmp_path):
+    keys = {"llama.rope.freq_base": 777.0, "tokenizer.chat_template": "{{ messages[0].content }}!"}
+    text = said(SAMPLES / "llama.gguf", edited("llama", tmp_path, keys))
+    assert "In the config, rope_theta is" in text and "777 in B" in text and "The chat templates differ" in text
+
+
+def test_rotary_scaling_that_was_lost_is_named(tmp_path):
+    assert "rope_scaling" in said(
+        SAMPLES / "llama.gguf", edited("llama", tmp_path, tensors={"rope_freqs.weight": None})
+    )
+
+
+def test_two_different_models_are_not_taken_for_copies(tmp_path):
+    rng = np.random.default_rng(0)
+    other = {name: rng.normal(0, 0.2, w.shape).astype(np.float32) for name, w in STORED.items() if "rope" not in name}
+    assert "rounding" not in said(SAMPLES / "llama.gguf", edited("llama", tmp_path, tensors=other))
+
+
+def export_with(folder, edit):
+    shutil.copytree(EXPORTS / "optimum-past", folder)
+    (path,) = folder.rglob("*.onnx")
+    edit(model := onnx.load(path))
+    onnx.save(model, path)
+    return folder
+
+
+def test_a_tensor_of_an_export_is_named_by_its_layer(tmp_path):
+    def double(model):
+        node = next(node for node in model.graph.node if node.name == "/model/layers.1/mlp/up_proj/MatMul")
+        tensor = next(tensor for tensor in model.graph.initializer if tensor.name == node.input[1])
+        tensor.raw_data = (2 * onnx.numpy_helper.to_array(tensor)).tobytes()
+
+    text = said(EXPORTS / "optimum-past", export_with(tmp_path / "copy", double))
+    assert "layers.1.mlp.up_proj.weight, B has each value times 2" in text
+
+
+def test_equal_weights_put_the_difference_in_the_exports_graph(tmp_path):
+    def spoil(model):
+        next(node for node in model.graph.node if node.op_type == "Sigmoid").op_type = "Tanh"
+
+    assert "comes from the export's graph" in said(EXPORTS / "optimum-past", export_with(tmp_path / "copy", spoil))
+
+
+def test_onnxruntimes_own_quantisation_is_within_its_rounding(tmp_path):
+    from onnxruntime.quantization import quantize_dynamic
+
+    (path,) = export_with(tmp_path / "copy", lambda model: None).rglob("*.onnx")
+    quantize_dynamic(path, path)
+    assert "The 21 tensors that both have are within their rounding" in said(
+        EXPORTS / "optimum-past", tmp_path / "copy"
+    )
