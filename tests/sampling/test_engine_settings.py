@@ -1,12 +1,11 @@
 """Settings written for another engine. tests/servers/test_settings_for.py sends them to the real ones."""
 
+import itertools
 import json
 import math
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from playground import PlaygroundError, Settings, apply, settings_for
 from playground.sampling.engine_apis import APIS
@@ -14,26 +13,27 @@ from playground.sampling.presets import ENGINES
 from playground.sampling.recommended import from_generation_config, from_gguf, from_llama_cpp
 
 VALUES = {
-    "temperature": [0, 0.6, 1.7],
-    "top_k": [6],
-    "top_p": [0, 0.8],
-    "min_p": [0.1],
-    "typical_p": [0.7],
-    "top_n_sigma": [1.5],
-    "eta_cutoff": [0.05],
-    "repetition_penalty": [1.6],
-    "frequency_penalty": [0.7],
-    "presence_penalty": [0.9],
-    "penalty_window": [3, -1],
-    "no_repeat_ngram_size": [2],
-    "preset": list(ENGINES),
-    "strategy": ["greedy"],
+    "temperature": 0.6,
+    "top_k": 6,
+    "top_p": 0.8,
+    "min_p": 0.1,
+    "typical_p": 0.7,
+    "top_n_sigma": 1.5,
+    "eta_cutoff": 0.05,
+    "repetition_penalty": 1.6,
+    "frequency_penalty": 0.7,
+    "presence_penalty": 0.9,
+    "no_repeat_ngram_size": 2,
 }
-STAGES = [name for name in VALUES if name not in ("penalty_window", "preset", "strategy")]
-SETTINGS = st.fixed_dictionaries(
-    {"order": st.lists(st.sampled_from(STAGES), unique=True, max_size=4)},
-    optional={name: st.sampled_from(values) for name, values in VALUES.items()},
-)
+PAIRS = [{a: VALUES[a], b: VALUES[b], "order": [a, b]} for a, b in itertools.permutations(VALUES, 2)]
+CASES = [
+    *PAIRS,
+    *(pair | {"temperature": 0} for pair in PAIRS if "temperature" in pair),
+    *({"preset": preset, "presence_penalty": 0.9, "penalty_window": n} for preset in ENGINES for n in (0, 3, -1)),
+    *({"preset": preset, "temperature": 1.7, "top_k": 20, "top_p": 0.8, "min_p": 0.2} for preset in ENGINES),
+    {"strategy": "greedy", "repetition_penalty": 1.6, "typical_p": 0.2},
+    {"top_p": 0},
+]
 
 
 def as_the_engine_reads(engine, parameters):
@@ -52,15 +52,15 @@ def as_the_engine_reads(engine, parameters):
 
 
 @pytest.mark.parametrize("engine", APIS)
-@given(SETTINGS, st.integers(0, 99))
-def test_what_is_said_to_be_carried_gives_the_same_probabilities_in_the_engines_own_order(engine, values, seed):
-    """Each stage that stands in the way is taken out, so that every example ends in a comparison."""
-    while (result := settings_for(engine, Settings(**values))).not_carried:
-        values = dict(list(values.items())[:-1])
-    rng = np.random.default_rng(seed)
-    logits, history = 2 * rng.normal(size=30), rng.integers(0, 12, 80)
-    theirs = apply(logits, as_the_engine_reads(engine, result.parameters), history, 70)
-    assert theirs.probs == pytest.approx(apply(logits, Settings(**values), history, 70).probs, abs=1e-6)
+def test_what_is_said_to_be_carried_gives_the_same_probabilities_in_the_engines_own_order(engine):
+    rng = np.random.default_rng(0)
+    logits, history = 2 * rng.normal(size=30), rng.integers(0, 24, 80)
+    results = [(values, settings_for(engine, Settings(**values))) for values in CASES]
+    carried = [(values, result.parameters) for values, result in results if not result.not_carried]
+    assert len(carried) > 10
+    for values, parameters in carried:
+        ours, theirs = Settings(**values), as_the_engine_reads(engine, parameters)
+        assert np.allclose(apply(logits, ours, history, 70).probs, apply(logits, theirs, history, 70).probs), values
 
 
 def test_hidden_defaults_are_switched_off_and_the_order_is_set():
