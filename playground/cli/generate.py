@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 @options.with_settings("choice", "chain", "shape", "cuts", "penalties", "length", "search")
 def generate(
+    context: typer.Context,
     settings: Settings,
     prompt: prompt_options.PromptText = None,
     model: options.ModelOption = None,
@@ -43,6 +44,7 @@ def generate(
     save_top: Annotated[
         int | None, typer.Option(help="With --save-logits, keep this many candidates, not the whole vocabulary.")
     ] = None,
+    settings_from_model: options.SettingsFromModelOption = False,
     precision: options.PrecisionOption = "fp32",
     adapter: options.AdapterOption = None,
     tokenizer: options.TokenizerOption = None,
@@ -69,6 +71,7 @@ def generate(
     prompt = prompt if source is None else prompt or ""
     given = prompt_options.read_prompt(prompt, chat, system, messages, template_option)
     opened = options.open_model(model, precision, adapter, tokenizer, provider, api_key_env, source)
+    settings = options.over_recommended(settings, opened, context)
     kept_bytes = KEPT_BYTES if save_logits is not None and save_top is None else 0
     generation = Generation(opened, given, settings, max_new_tokens, top=max(top, save_top or 0), kept_bytes=kept_bytes)
     if save_logits is not None:

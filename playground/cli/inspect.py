@@ -13,6 +13,7 @@ from playground.sampling.formatting import marked, number, percent
 
 @options.with_settings("chain", "shape", "cuts", "penalties")
 def inspect(
+    context: typer.Context,
     settings: Settings,
     prompt: prompt_options.PromptText = None,
     model: options.ModelOption = None,
@@ -22,6 +23,7 @@ def inspect(
     system: prompt_options.System = None,
     messages: prompt_options.MessagesFile = None,
     template_option: prompt_options.TemplateOptionFlags = None,
+    settings_from_model: options.SettingsFromModelOption = False,
     precision: options.PrecisionOption = "fp32",
     adapter: options.AdapterOption = None,
     tokenizer: options.TokenizerOption = None,
@@ -37,6 +39,7 @@ def inspect(
     prompt = prompt if source is None else prompt or ""
     given = prompt_options.read_prompt(prompt, chat, system, messages, template_option)
     opened = options.open_model(model, precision, adapter, tokenizer, provider, api_key_env, source)
+    settings = options.over_recommended(settings, opened, context)
     inspection = inspect_prompt(opened, prepare_prompt(opened, given), settings, top)
     for note in inspection.notes:
         say(note)

@@ -42,6 +42,9 @@ SourceOption = Annotated[
     typer.Option("--source", help="An encoder-decoder's text or audio file. --prompt is then how its answer begins."),
 ]
 ChatOption = Annotated[bool, typer.Option("--chat", help="Send the prompt as a user's turn in the chat template.")]
+SettingsFromModelOption = Annotated[
+    bool, typer.Option("--settings-from-model", help="Start from the model's recommended settings; flags change them.")
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
 
@@ -87,6 +90,16 @@ def with_settings(*groups: str) -> Callable[[Callable[..., None]], Callable[...,
         return with_flags
 
     return decorate
+
+
+def over_recommended(settings: Settings, model: "Model", context: typer.Context) -> Settings:
+    """With --settings-from-model, the model's own settings, under those that were given by a flag, even as "off"."""
+    if not context.params["settings_from_model"]:
+        return settings
+    recommended = model.info.recommended
+    say(f"The model recommends {recommended}" if recommended else f"{model.name} recommends no settings.")
+    given = [name for name in SPECS if context.params.get(name) not in (None, (), [])]
+    return model.recommended_settings.replace(**{name: getattr(settings, name) for name in given})
 
 
 def _flag(name: str, spec: Spec) -> inspect.Parameter:

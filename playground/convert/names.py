@@ -30,6 +30,7 @@ FORMAT_VERSION = 1
 
 # Keys that are added to the config.json made from a GGUF file.
 QUANTISATION_KEY = "gguf_quantisation"
+SAMPLING_KEY = "gguf_sampling"
 WARNINGS_KEY = "gguf_warnings"
 #: Why the model does not open without a tokenizer from elsewhere.
 NEEDS_TOKENIZER_KEY = "gguf_needs_tokenizer"

@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from playground.convert.files import read_json
+from playground.convert.names import SAMPLING_KEY
 from playground.models.catalogue import CatalogueEntry
+from playground.sampling.recommended import Recommended, from_generation_config, from_gguf
 
 CONTEXT_NAMES = (
     "max_position_embeddings",
@@ -30,6 +32,7 @@ class ModelConfig:
     eos_ids: tuple[int, ...] | None = None
     bos_id: int | None = None
     is_genai: bool = False
+    recommended: Recommended | None = None
 
 
 def read_config(paths: Mapping[str, Path], entry: CatalogueEntry) -> ModelConfig:
@@ -62,6 +65,7 @@ def config_of(
         eos_ids=eos_ids if entry.eos_ids is None else entry.eos_ids,
         bos_id=bos_ids[0] if bos_ids else None,
         is_genai=bool(genai),
+        recommended=from_generation_config(generation) or from_gguf(_section(config, SAMPLING_KEY)),
     )
 
 

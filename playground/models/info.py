@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from playground.convert.files import gigabytes
 from playground.convert.weights.source import WeightsSource
 from playground.models.runtime.session import TensorSpec
+from playground.sampling.recommended import Recommended
 
 #: Stands for the context length of a model that states none, or that crops its text.
 UNLIMITED = 2**20
@@ -58,6 +59,7 @@ class ModelInfo:
     placement: str | None = None
     """If an execution provider other than the CPU was asked for: a sentence on how much of the graph it runs."""
     limit: LengthLimit | None = None
+    recommended: Recommended | None = None
     weights: Callable[[], WeightsSource] | None = field(default=None, compare=False, repr=False)
     """Reads the config and the tensors in the model's own files, for a format whose tensors can be told apart."""
 
@@ -77,6 +79,7 @@ class ModelInfo:
             ("Weights", gigabytes(self.nbytes) if self.nbytes else ""),
             ("Vocabulary", self.vocabulary),
             ("Context length", "" if self.context_length == UNLIMITED else f"{self.context_length:,} tokens"),
+            ("Recommended settings", str(self.recommended or "")),
             ("Inputs", "\n".join(self.inputs)),
             ("Outputs", "\n".join(self.outputs)),
             ("Cache layout", self.cache_layout),

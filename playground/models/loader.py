@@ -64,7 +64,8 @@ def open_model(
     notes = check_fit(tokenizer, width)
     eos_ids, bos_id = special_ids(config, tokenizer, width)
     info = replace(describe(artifacts.origin, opened, tokenizer, eos_ids, notes), weights=artifacts.weights)
-    return opened.as_model(entry.name, tokenizer, _with_gguf_details(info, details), eos_ids, bos_id)
+    info = replace(_with_gguf_details(info, details), recommended=config.recommended)
+    return opened.as_model(entry.name, tokenizer, info, eos_ids, bos_id)
 
 
 def _with_gguf_details(info: ModelInfo, config: Mapping[str, Any]) -> ModelInfo:

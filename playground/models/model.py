@@ -124,6 +124,11 @@ class Model(Displayed, ABC):
         if not self.can(ability):
             raise PlaygroundError(self.info.missing[ability])
 
+    @property
+    def recommended_settings(self) -> Settings:
+        """The settings that come with the model, all off if it has none. They apply only where they are passed."""
+        return self.info.recommended.settings if self.info.recommended else Settings()
+
     def warnings_at(self, length: int) -> tuple[str, ...]:
         """The warnings for a result about a text of this many tokens."""
         limit = self.info.limit

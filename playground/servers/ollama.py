@@ -1,5 +1,6 @@
 """Ollama. It takes text, and lists the top 20 tokens by their text."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,6 +8,12 @@ from playground.errors import PlaygroundError
 from playground.models.tokenization.conversation import Conversation
 from playground.servers.responses import ResponseChoice
 from playground.servers.server import TOP, NextToken, Server
+
+
+def modelfile_numbers(shown: dict[str, Any]) -> dict[str, float]:
+    """The Modelfile's numeric parameters, which `Ollama.show` has as lines of text."""
+    lines = re.findall(r"(?m)^(\w+)[ \t]+(-?\d+(?:\.\d+)?(?:e[-+]?\d+)?)[ \t]*$", str(shown.get("parameters", "")))
+    return {name: int(value) if value.lstrip("-").isdigit() else float(value) for name, value in lines}
 
 
 class Ollama(Server):

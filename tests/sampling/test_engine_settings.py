@@ -11,6 +11,7 @@ from playground import PlaygroundError, Settings, apply, settings_for
 from playground.sampling.engine_apis import APIS
 from playground.sampling.presets import ENGINES
 from playground.sampling.recommended import from_generation_config, from_gguf, from_llama_cpp
+from playground.servers.ollama import modelfile_numbers
 
 VALUES = {
     "temperature": 0.6,
@@ -140,6 +141,13 @@ def test_an_unknown_engine_is_told_the_known_ones():
 def test_a_generation_config_is_read(config, values, left_out):
     found = from_generation_config(config)
     assert (found.settings.to_dict(), found.left_out) == (values, left_out)
+
+
+def test_a_modelfiles_numbers_are_read():
+    shown = {"parameters": 'stop      "top_k 3"\ntemperature     0.6\nrepeat_penalty  1\ntop_k   20'}
+    assert from_llama_cpp(modelfile_numbers(shown), "").settings == Settings(
+        preset="llama.cpp", temperature=0.6, top_k=20
+    )
 
 
 def test_token_ids_alone_recommend_nothing():

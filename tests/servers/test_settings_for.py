@@ -88,3 +88,9 @@ def test_ollama_draws_the_charts_tokens_in_its_shares(ollama, post, smol):
     assert result.not_carried == ()
     assert shares(result.parameters, draws) == pytest.approx(expected, abs=0.12)
     assert shares({"temperature": 2.0, "min_p": 0.4, "repeat_penalty": 1.2}, draws // 2).keys() != expected.keys()
+
+
+def test_llama_servers_hidden_defaults_can_be_taken(llama_cpp, post, chart):
+    probs = chart(playground.load(llama_cpp).recommended_settings)
+    expected = {int(token): probs[token] for token in np.flatnonzero(probs)}
+    assert llama_servers(post, llama_cpp, {}) == pytest.approx(expected, abs=0.01)

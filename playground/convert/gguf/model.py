@@ -14,9 +14,10 @@ from playground.convert.gguf.header import GgufHeader, read_header
 from playground.convert.gguf.metadata import USE_A_SERVER, Metadata
 from playground.convert.gguf.tensors import VISION_PREFIXES, checkpoint_tensors
 from playground.convert.gguf.vocabulary import GgufVocabulary
-from playground.convert.names import NEEDS_TOKENIZER_KEY, QUANTISATION_KEY, WARNINGS_KEY
+from playground.convert.names import NEEDS_TOKENIZER_KEY, QUANTISATION_KEY, SAMPLING_KEY, WARNINGS_KEY
 from playground.convert.weights.source import WeightsSource
 from playground.errors import PlaygroundError
+from playground.sampling.recommended import GGUF_PREFIX
 
 _FILE_TYPES = {kind.value: kind.name.partition("_")[2] for kind in LlamaFileType if "_" in kind.name}
 
@@ -45,6 +46,9 @@ def read_gguf(label: str, paths: Sequence[Path]) -> GGUFModel:
         QUANTISATION_KEY: _quantisation(file, everything.get("general.file_type")),
         WARNINGS_KEY: _warnings(file),
     }
+    stated = {key: value for key, value in everything.items() if key.startswith(GGUF_PREFIX)}
+    if sampling := {key: value for key, value in stated.items() if isinstance(value, int | float | str)}:
+        config[SAMPLING_KEY] = sampling
     if refusal := vocabulary.unknown_pre_tokenizer:
         config[NEEDS_TOKENIZER_KEY] = refusal
     return GGUFModel(WeightsSource(config, checkpoint_tensors(file, config)), vocabulary)

@@ -91,6 +91,7 @@ def _model(kind: type[Kind], name: str, given: Function, tokenizer_for: Tokenize
     missing = _NEVER | ({} if function.find_head() else {"hidden_states": _NO_HEAD})
     cropping = f"The model's block size is {block_size or 0:,} tokens, so a longer text is cropped to its last block."
     info = ModelInfo(
+        recommended=config.recommended,
         source=name,
         family=function.family,
         runtime=function.runtime,

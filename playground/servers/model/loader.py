@@ -12,6 +12,7 @@ from playground.models.catalogue import CatalogueEntry
 from playground.models.info import UNLIMITED
 from playground.models.loader import load_tokenizer
 from playground.models.tokenization.tokenizer import Tokenizer
+from playground.sampling.recommended import Recommended, from_gguf, from_llama_cpp
 from playground.servers.discovery import connect
 from playground.servers.llama_server import LlamaServer
 from playground.servers.model import vocabularies
@@ -26,7 +27,7 @@ from playground.servers.model.readers import (
 )
 from playground.servers.model.server_model import ServerInfo, ServerModel
 from playground.servers.model.template import CANNOT_CONTINUE, HiddenTemplate, ServerTemplate
-from playground.servers.ollama import Ollama
+from playground.servers.ollama import Ollama, modelfile_numbers
 from playground.servers.openai import OpenAIServer, Vllm
 from playground.servers.server import TOP, Server
 
@@ -65,6 +66,7 @@ class _Plan:
     eos_ids: tuple[int, ...] = ()
     missing: dict[str, str] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
+    recommended: Recommended | None = None
 
 
 def open_server(entry: CatalogueEntry, own: Tokenizer | None, progress: Progress) -> ServerModel:
@@ -104,14 +106,19 @@ def _llama_server(server: LlamaServer, given: Tokenizer | None) -> _Plan:
     props = server.props()
     tokenizer, width = vocabularies.llama_server_tokenizer(server, props)
     meta = server.listing.get("meta") or {}
-    context = (props.get("default_generation_settings") or {}).get("n_ctx") or meta.get("n_ctx")
+    defaults = props.get("default_generation_settings") or {}
+    context = defaults.get("n_ctx") or meta.get("n_ctx")
     eos_ids = tuple(sorted(server.end_ids(), key=lambda token: token != tokenizer.eos_id))
-    return _Plan(_with_template(tokenizer, server), whole_reader(server, width), None, context, width, eos_ids)
+    recommended = from_llama_cpp(defaults.get("params") or {}, "llama-server's defaults for this model")
+    read = whole_reader(server, width)
+    return _Plan(_with_template(tokenizer, server), read, None, context, width, eos_ids, recommended=recommended)
 
 
 def _ollama(server: Ollama, given: Tokenizer | None) -> _Plan:
     count = server.next_token(_PROBE).prompt_tokens  # Only once the model is loaded does Ollama give its context.
-    metadata = server.show().get("model_info") or {}
+    shown = server.show()
+    metadata = shown.get("model_info") or {}
+    recommended = from_llama_cpp(modelfile_numbers(shown), "Ollama's Modelfile") or from_gguf(metadata)
     tokenizer, eos_ids, warnings, missing = given, tuple[int, ...](), tuple[str, ...](), {}
     if tokenizer is None:
         try:
@@ -122,7 +129,9 @@ def _ollama(server: Ollama, given: Tokenizer | None) -> _Plan:
         warnings = (_UNNAMED_SPLIT,)
     tokenizer = _with_template(tokenizer, server, options=("enable_thinking", "tools"))
     context = server.running_context_length()
-    return _Plan(tokenizer, None, TOP, context, eos_ids=eos_ids, missing=missing, warnings=warnings)
+    return _Plan(
+        tokenizer, None, TOP, context, eos_ids=eos_ids, missing=missing, warnings=warnings, recommended=recommended
+    )
 
 
 def _as_counted(label: str, metadata: Mapping[str, Any], count: int | None) -> tuple[Tokenizer, tuple[int, ...]]:
@@ -206,4 +215,5 @@ def _describe(server: Server, plan: _Plan, context: object) -> ServerInfo:
         notes=plan.warnings,
         warnings=warnings,
         candidates=candidates,
+        recommended=plan.recommended,
     )
