@@ -43,7 +43,7 @@ def convert(
     if hidden_states and prepared.lens is None:
         raise PlaygroundError(f"{entry.name} is an export, which is copied as it is. Leave out --hidden-states.")
     files = {**prepared.settings, **prepared.tokenizer}
-    for graph in filter(None, (*prepared.graphs, prepared.lens, prepared.encoder)):
+    for graph in filter(None, (*prepared.graphs, prepared.lens, prepared.encoder, prepared.embeddings)):
         files |= {graph.path.name: graph.path, **graph.data}
     progress(f"Writing {target}", None)
     with writing_into(target if target.exists() else target.absolute().parent) as staging:
@@ -68,6 +68,10 @@ def bake(
     prepared = fetch(entry, precision, progress, verify=True)
     if prepared.kind == "openvino":
         raise PlaygroundError(f"{entry.name} is OpenVINO IR. Bake an ONNX export or a safetensors checkpoint.")
+    if prepared.embeddings:
+        raise PlaygroundError(
+            f"{entry.name} has its embeddings in a graph of their own. Bake an export that takes ids."
+        )
     if prepared.encoder:
         raise PlaygroundError(f"{entry.name} is an encoder-decoder, and only a decoder-only model can be baked.")
     targets = [target, target.with_stem(f"{target.stem}_with_past")][: len(prepared.graphs)]

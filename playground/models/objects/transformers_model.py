@@ -19,8 +19,8 @@ from playground.models.objects.model import ObjectContext, ObjectModel
 from playground.models.objects.torch_module import TorchModule, forward_parameters, last_positions
 from playground.models.runtime.session import Array
 
-#: What attention, Mamba and RWKV call their state, both as an argument and in their output.
-_CACHE_NAMES = ("past_key_values", "cache_params", "state")
+#: What a model calls its state, both as an argument and in its output. Older versions have one for each kind.
+_CACHE_NAMES = ("cache", "past_key_values", "cache_params", "state")
 
 
 class TransformersModule(TorchModule):
@@ -54,7 +54,7 @@ class TransformersModule(TorchModule):
         logits = as_array(result.logits[:, -count:])
         self.vocab_size = logits.shape[-1]
         output = ModelOutput(logits, last_positions(head_inputs[-1], logits) if head_inputs else None)
-        return output, {name: result[name] for name in _CACHE_NAMES if result.get(name) is not None}
+        return output, {name: state for name, state in result.items() if name in _CACHE_NAMES}
 
     def find_block_size(self) -> None:
         """It has a context length, as it would if it were loaded from its files."""

@@ -15,6 +15,7 @@ from playground.models.info import ModelInfo
 from playground.models.machine import check_memory
 from playground.models.model import Model
 from playground.models.runtime.decoder import Capabilities, Decoder, Lens
+from playground.models.runtime.embedded_session import EmbeddedSession
 from playground.models.runtime.graph import Graph
 from playground.models.runtime.onnx_session import CPU, OnnxSession
 from playground.models.runtime.openvino_session import OpenVinoSession
@@ -83,7 +84,7 @@ def _converted(prepared: ModelArtifacts, entry: CatalogueEntry, config: ModelCon
 
 
 def _exported(prepared: ModelArtifacts, entry: CatalogueEntry, config: ModelConfig, provider: str) -> LoadedDecoder:
-    sessions, surveys = zip(*(open_graph(file, provider) for file in prepared.graphs), strict=True)
+    sessions, surveys = zip(*(_from_ids(file, prepared.embeddings, provider) for file in prepared.graphs), strict=True)
     graphs = [read_signature(session, entry, config, survey) for session, survey in zip(sessions, surveys, strict=True)]
     first, later, survey = graphs[0], graphs[-1], surveys[0]
     _check_head(first, survey, ("", *first.session.outputs[first.outputs[names.LOGITS]].shape)[-1])
@@ -101,6 +102,16 @@ def _exported(prepared: ModelArtifacts, entry: CatalogueEntry, config: ModelConf
         notes += (_WINDOWED_CACHE,)
     nbytes = sum(each.nbytes for each in surveys)
     return LoadedDecoder(decoder, _family(decoder, config, survey), survey.precision, nbytes, notes)
+
+
+def _from_ids(file: GraphFile, embeddings: GraphFile | None, provider: str) -> tuple[Session, GraphSurvey]:
+    session, survey = open_graph(file, provider)
+    if embeddings is None or "inputs_embeds" not in session.inputs:
+        return session, survey
+    first, before = open_graph(embeddings, provider)
+    # With no token table of its own, the decoder's survey took some other table for it.
+    survey = replace(survey, nbytes=survey.nbytes + before.nbytes, embedding=before.embedding, roles={}, appendable=())
+    return EmbeddedSession(first, session), survey
 
 
 def open_graph(file: GraphFile, provider: str) -> tuple[Session, GraphSurvey]:
@@ -171,6 +182,7 @@ def _family(decoder: Decoder, config: ModelConfig, survey: GraphSurvey) -> str:
         "converted by Logit Playground": survey.description,
         "stateful": isinstance(session, OpenVinoSession) and session.was_stateful,
         "a pair of graphs, for the prompt and for later tokens": first.session is not later.session,
+        "with the embeddings in a graph of their own": isinstance(session, EmbeddedSession),
         "merged decoder": "use_cache_branch" in first.roles.values(),
         "onnxruntime-genai": config.is_genai,
         "static shape": (first.fixed_length or 1) > 1,

@@ -80,7 +80,8 @@ def check_decoder(inputs: Mapping[str, TensorSpec]) -> None:
         raise UnreadableModelError("The graph uses paged attention, which needs a server's block scheduler.", export)
     if "inputs_embeds" in inputs:
         raise UnreadableModelError(
-            "The graph takes inputs_embeds, so its token embeddings are in another file.", export
+            "The graph takes inputs_embeds, so its token embeddings are in another file.",
+            "Put the export's embed_tokens.onnx beside it.",
         )
     if all(port.dtype.kind not in "iu" for port in inputs.values()):
         raise UnreadableModelError(

@@ -60,6 +60,8 @@ class ModelArtifacts:
     origin: str
     encoder: GraphFile | None = None
     weights: Callable[[], WeightsSource] | None = None
+    embeddings: GraphFile | None = None
+    """The graph that turns token ids into the decoder's inputs, if the export has that apart."""
 
 
 def prepare(entry: CatalogueEntry, precision: str, progress: Progress, verify: bool = False) -> ModelArtifacts:
@@ -197,6 +199,7 @@ def _exported(folder: Folder, choice: ModelFiles, progress: Progress, verify: bo
     graphs = tuple(
         copy_of(folder, name, progress, verify) if is_onnx else _openvino(folder, name, verify) for name in choice.names
     )
+    embeddings = detection.embeddings_for(folder, choice.names[0]) if is_onnx and not encoder else None
     lens = posixpath.join(posixpath.dirname(choice.names[0]), LENS_FILE)
     has_lens = lens in folder.names and any(graph.survey and graph.survey.description for graph in graphs)
     # Our own graphs and onnxruntime-genai's rearrange their weights.
@@ -215,7 +218,8 @@ def _exported(folder: Folder, choice: ModelFiles, progress: Progress, verify: bo
         {name: folder.get(place) for name, place in tokenizer_names(folder, choice.names[0]).items()},
         f"{folder.label}/{choice.names[0]}",
         copy_of(folder, encoder, progress, verify) if encoder else None,
-        weights if is_pytorchs and not encoder else None,
+        weights if is_pytorchs and not (encoder or embeddings) else None,
+        copy_of(folder, embeddings, progress, verify) if embeddings else None,
     )
 
 

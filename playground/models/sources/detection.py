@@ -24,6 +24,7 @@ ONLY_DECODERS = "Only a model with a decoder, such as GPT-2, Llama, T5 or Whispe
 _USUAL_GRAPHS = ("model", "decoder_model_merged", "decoder_model", "openvino_model")
 _VARIANTS = {"fp32": ("", "_fp32"), "int8": ("_int8", "_quantized", "_q8", "_uint8")}
 _NOT_THE_MODEL = re.compile(r"(^|/)(lens\.onnx|openvino_(de)?tokenizer\.xml)$")
+_EMBEDDINGS = re.compile(r"(?<![^/])embed_tokens(?=[^/]*\.onnx$)")
 _WITH_PAST = ("decoder_model", "decoder_with_past_model")
 _ENCODER = "encoder_model"
 
@@ -69,6 +70,14 @@ def beside(folder: Folder, model: str, name: str) -> str | None:
     return next((place for place in places if place in folder.names), None)
 
 
+def embeddings_for(folder: Folder, decoder: str) -> str | None:
+    """The graph of token embeddings beside a decoder: of its own variant, such as _q4, or else the plain one."""
+    place, base = posixpath.split(decoder)
+    variant = re.sub(r"^(decoder_model_merged|decoder_model|decoder|model)", "", base)
+    beside_it = sorted(name for name in folder.names if _EMBEDDINGS.search(name) and posixpath.dirname(name) == place)
+    return next((name for name in beside_it if name.endswith(f"embed_tokens{variant}")), next(iter(beside_it), None))
+
+
 def weights_of(xml: str) -> str:
     return f"{xml.removesuffix('.xml')}.bin"
 
@@ -100,6 +109,7 @@ def _converts(folder: Folder, prefix: str) -> bool:
 def _best_graph(folder: Folder, graphs: list[str], precision: str) -> str:
     graphs = [name for name in graphs if name.replace(*_WITH_PAST[::-1]) == name or len(graphs) == 1] or graphs
     graphs = [name for name in graphs if _ENCODER not in posixpath.basename(name)] or graphs[:1]
+    graphs = [name for name in graphs if not _EMBEDDINGS.search(name)] or graphs
     if len(graphs) == 1:
         return graphs[0]
     for variant in _VARIANTS[precision]:
@@ -132,6 +142,8 @@ def _named(folder: Folder, name: str) -> ModelFiles:
         return detect_model_files(folder, place or None, "fp32", wants_checkpoint=False)
     if _ENCODER in base:
         return _named(folder, _decoder_for(folder, name))
+    if (decoder := _EMBEDDINGS.sub("decoder_model_merged", name)) != name and decoder in folder.names:
+        return ModelFiles("onnx", (decoder,))
     if suffix == ".xml":
         return ModelFiles("openvino", (name,))
     first = base.replace(*_WITH_PAST[::-1])
