@@ -1,4 +1,4 @@
-# make run | quick | test | bench. Each sets up what it needs in .venv. ARGS goes to the server, or to pytest.
+# make run | quick | test | test-torch | bench. Each sets up what it needs in .venv. ARGS goes to the server, or to pytest.
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
@@ -10,9 +10,13 @@ unexport PYTHONDONTWRITEBYTECODE
 PYTEST := LOGIT_PLAYGROUND_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest \
 	--numprocesses $(WORKERS) --dist loadgroup --no-loadscope-reorder
 
+# PyTorch gets an environment of its own: it is large, and transformers would hold back the version of tokenizers.
+TORCH_VENV := .venv-torch
+TORCH ?= torch==2.13.0
+
 BENCHMARKS ?= engines conversion templates constraints watch servers page wide_vocabulary uploads classroom
 
-.PHONY: run quick test lint check-js bench
+.PHONY: run quick test test-torch lint check-js bench
 
 run: $(VENV)/.installed
 	$(BIN)/logit-playground $(ARGS)
@@ -24,7 +28,15 @@ quick: lint check-js
 test: lint check-js
 	$(BIN)/python -m tests.browser
 	$(BIN)/python -m tests.engines
+ifdef CI
+	$(PYTEST) -m "not torch" $(ARGS)
+	$(MAKE) test-torch
+else
 	$(PYTEST) $(ARGS)
+endif
+
+test-torch: $(TORCH_VENV)/.installed
+	LOGIT_PLAYGROUND_THREADS=1 OPENBLAS_NUM_THREADS=1 CI=1 $(TORCH_VENV)/bin/python -m pytest -m torch
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -40,6 +52,11 @@ bench: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.browser
 	PYTHON=$(PYTHON) sh benchmarks/peers/setup.sh
 	set -e; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name; done
+
+$(TORCH_VENV)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(TORCH_VENV)
+	$(TORCH_VENV)/bin/python -m pip install '$(TORCH)' --editable '.[dev,openvino,torch]'
+	touch $@
 
 $(BIN)/pip:
 	@$(if $(ANY_PLATFORM),true,$(PYTHON) -I playground/platform_check.py)

@@ -7,7 +7,7 @@ from hypothesis import settings
 import playground
 from tests.support import DISTILGPT2, EXPORTS, SMOL, on_path
 
-pytest_plugins = ["tests.markers", "tests.engines", "tests.ui.fixtures"]
+pytest_plugins = ["tests.markers", "tests.engines", "tests.pytorch", "tests.ui.fixtures"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")

@@ -13,6 +13,7 @@ NEEDS = {
     "browser": "drives Chromium",
     "install": "installs the package into a fresh environment",
     "engine": "runs llama.cpp or Ollama",
+    "torch": "needs PyTorch",
     "process": "starts the product, pytest or a compiler as a process of its own",
 }
 MARKER_OF_FIXTURE = {
@@ -24,6 +25,7 @@ MARKER_OF_FIXTURE = {
     "install": "install",
     "llama_cpp": "engine",
     "ollama": "engine",
+    "torch": "torch",
     "hub": "process",
     "compiler": "process",
 }

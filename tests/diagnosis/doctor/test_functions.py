@@ -1,6 +1,7 @@
 """The ways in which a Python function may be written."""
 
 import re
+import sys
 import threading
 
 import numpy as np
@@ -88,17 +89,16 @@ def test_a_failure_says_what_a_parameter_with_another_name_was_given():
     assert "The parameter rng was given the history." in report.notes
 
 
-@pytest.mark.parametrize("method", ["softmax", "clone", "float"])
-def test_a_sampler_for_tensors_is_called_once_and_told_its_own_error(method):
+def test_without_pytorch_a_sampler_is_called_once_and_told_its_own_error(monkeypatch):
+    monkeypatch.delitem(sys.modules, "torch", raising=False)
     given = []
 
     def sampler(logits):
         given.append(type(logits))
-        return getattr(logits, method)()
+        return logits.softmax()
 
-    report = doctor(sampler)
-    assert f"'numpy.ndarray' object has no attribute '{method}'" in report.problem
-    assert "torch.from_numpy" in report.problem and given == [np.ndarray]
+    assert "'numpy.ndarray' object has no attribute 'softmax'" in doctor(sampler).problem
+    assert given == [np.ndarray]
 
 
 def test_a_second_try_with_a_list_that_fails_too_is_reported_after_the_first():

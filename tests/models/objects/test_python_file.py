@@ -71,6 +71,7 @@ def saved_run_of(name):
     return read_file((SAMPLES / "run-v3.json").read_bytes()).model_copy(update={"model": name})
 
 
+@pytest.mark.filterwarnings("ignore::pandas.errors.Pandas4Warning")
 @pytest.mark.parametrize("is_hosted", [True, False])
 def test_no_request_runs_a_file(file, is_hosted):
     name, export = f"{file}:model", str(sample("safetensors-llama3"))
@@ -95,6 +96,7 @@ def test_no_request_runs_a_file(file, is_hosted):
     assert runs(file) == 0
 
 
+@pytest.mark.process
 def test_the_hosts_own_model_is_served_and_visitors_do_not_see_its_errors(file):
     port = free_port()
     flags = "--model", f"{file}:model", "--tokenizer", f"{file}:letters", "--hosted"

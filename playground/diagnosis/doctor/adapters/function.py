@@ -1,15 +1,19 @@
 """A sampler that is a Python function. Its parameters' names say what it is given."""
 
 import inspect
+import math
 import queue
 import threading
+import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
+from playground.diagnosis.doctor.adapters.forms import ARRAY, Form, forms_after
 from playground.diagnosis.doctor.adapters.protocol import Reply, excerpt, read_reply
 from playground.diagnosis.doctor.answers import Fault
 from playground.errors import PlaygroundError
@@ -35,7 +39,7 @@ class FunctionAdapter:
             raise PlaygroundError(f"The function has no parameter for the logits. {_USAGE}")
         self._roles = _roles(named[1:])
         self._takes_request = not self._roles and not self._takes_any and named[0].name != "logits"
-        self._wants_lists = False
+        self._form, self._has_answered = ARRAY, False
         #: Such as temp=0.8: by its default a setting, under a name that the doctor does not know.
         self._unknown = [
             each.name for each in named[1:] if each.name not in _KNOWN and type(each.default) in (int, float)
@@ -113,45 +117,29 @@ class FunctionAdapter:
             call = self._bound(request)
             yield from (self._reply(call, len(request["logits"])) for _ in repeats)
 
-    def _reply(self, call: Callable[[], Any], vocab_size: int) -> Reply:
-        try:
-            result = call()
-        except NotImplementedError:
-            return None
-        except (Exception, SystemExit) as error:
-            return self._after_error(call, vocab_size, error)
-        if type(result) is int and 0 <= result < vocab_size:
-            return result
-        if result is None:
-            return Fault("failed", "It returned None. Return the probabilities, or the token that was drawn.")
-        if result is NotImplemented:
-            return None
-        if not isinstance(result, Mapping):
-            result = result.tolist() if hasattr(result, "tolist") else result
-            if isinstance(result, list) and np.size(np.array(result, dtype=object)) == 1:
-                result = np.array(result, dtype=object).item()  # One drawn token, as torch.multinomial returns it.
-            result = {"token" if isinstance(result, int | float) else "probs": result}
-        return read_reply(result, vocab_size)
+    def _reply(self, call: Callable[[Form], Any], vocab_size: int) -> Reply:
+        """A function that fails may be written for another form of its arguments, which it then goes on getting."""
+        reply, error = _attempt(call, self._form, vocab_size)
+        if isinstance(reply, Fault) and not self._takes_request:
+            others = forms_after(self._form, error, self._has_answered)
+            failures = []
+            for form in others:
+                other, other_error = _attempt(call, form, vocab_size)
+                if not isinstance(other, Fault):
+                    self._form, self._has_answered = form, True
+                    return other
+                failures.append((_line_reached(other_error), form, other))
+            if failures:
+                _, form, furthest = max(failures, key=itemgetter(0))
+                if furthest.message != reply.message:
+                    return replace(reply, message=f"{reply.message} It was then given {form.name}. {furthest.message}")
+        self._has_answered |= reply is not None and not isinstance(reply, Fault)
+        return reply
 
-    def _after_error(self, call: Callable[[], Any], vocab_size: int, error: BaseException) -> Reply:
-        """A function that asks the array for a list's method, as in `logits.index(...)`, gets lists from then on."""
-        message = f"It raised {excerpt(error)}."
-        is_on_the_array = isinstance(error, AttributeError) and isinstance(error.obj, np.ndarray)
-        if is_on_the_array and hasattr(list, getattr(error, "name", "")) and not self._wants_lists:
-            self._wants_lists = True
-            reply = self._reply(call, vocab_size)
-            if not isinstance(reply, Fault):
-                return reply
-            self._wants_lists = False
-            return replace(reply, message=f"{message} It was then given a list. {reply.message}")
-        if "numpy.ndarray" in str(error):
-            message += " The logits are a numpy array: for PyTorch, start with logits = torch.from_numpy(logits)."
-        return Fault("failed", message)
-
-    def _bound(self, request: Mapping[str, Any]) -> Callable[[], Any]:
+    def _bound(self, request: Mapping[str, Any]) -> Callable[[Form], Any]:
         """The function with this request's arguments. Each call gets its own copy of them, which it may change."""
         if self._takes_request:
-            return lambda: self._function(_copy(request))
+            return lambda form: self._function(_copy(request))
         roles, settings = {role for _, role in self._roles}, dict(request["settings"])
         if "logit_bias" in settings:
             settings["logit_bias"] = {int(token): bias for token, bias in settings["logit_bias"].items()}
@@ -159,20 +147,54 @@ class FunctionAdapter:
         if request["history"] and "history" not in roles and any(SPECS[n].group == "penalties" for n in settings):
             loose["history"] = list(request["history"])
         if loose and not self._takes_any:
-            return lambda: NotImplemented
+            return lambda form: NotImplemented
 
         known = {"history": list(request["history"]), "prompt_length": request.get("prompt_length", 0)}
         known |= {"settings": settings, **settings}
-        values = [(each, known[role] if role in known else _off(each)) for each, role in self._roles]
-        by_place = [value for each, value in values if each.kind is each.POSITIONAL_ONLY]
-        by_name = {each.name: value for each, value in values if each.kind is not each.POSITIONAL_ONLY}
-        by_name, logits = by_name | loose, np.array(request["logits"])
+        values = [(each, role, known[role] if role in known else _off(each)) for each, role in self._roles]
+        logits = np.array(request["logits"])
 
-        def call() -> Any:
-            own_logits = logits.tolist() if self._wants_lists else logits.copy()
-            return self._function(own_logits, *map(_copy, by_place), **_copy(by_name))
+        def call(form: Form) -> Any:
+            def own(role: str, value: Any) -> Any:
+                return form.history(value) if role == "history" else _copy(value)
+
+            by_place = [own(role, value) for each, role, value in values if each.kind is each.POSITIONAL_ONLY]
+            by_name = {each.name: own(role, value) for each, role, value in values if each.kind > each.POSITIONAL_ONLY}
+            by_name |= {name: own(name, value) for name, value in loose.items()}
+            return self._function(form.logits(logits), *by_place, **by_name)
 
         return call
+
+
+def _attempt(call: Callable[[Form], Any], form: Form, vocab_size: int) -> tuple[Reply, BaseException | None]:
+    try:
+        result = call(form)
+    except NotImplementedError:
+        return None, None
+    except (Exception, SystemExit) as error:
+        return Fault("failed", f"It raised {excerpt(error)}."), error
+    return _as_reply(result, vocab_size), None
+
+
+def _as_reply(result: Any, vocab_size: int) -> Reply:
+    if type(result) is int and 0 <= result < vocab_size:
+        return result
+    if result is None:
+        return Fault("failed", "It returned None. Return the probabilities, or the token that was drawn.")
+    if result is NotImplemented:
+        return None
+    if not isinstance(result, Mapping):
+        result = result.tolist() if hasattr(result, "tolist") else result
+        while isinstance(result, list) and len(result) == 1:  # A batch of one, or a draw as torch.multinomial gives it.
+            result = result[0].tolist() if hasattr(result[0], "tolist") else result[0]
+        result = {"token" if isinstance(result, int | float) else "probs": result}
+    return read_reply(result, vocab_size)
+
+
+def _line_reached(error: BaseException | None) -> float:
+    """How far a call got in the user's function. One that raised nothing got to its end."""
+    frames = traceback.extract_tb(error.__traceback__) if error else []
+    return next((frame.lineno or 0 for frame in frames if frame.filename != __file__), math.inf)
 
 
 def _copy(value: Any) -> Any:
