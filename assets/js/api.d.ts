@@ -171,6 +171,11 @@ declare namespace Api {
       answer: string;
       item: string;
     };
+    "explore/settings_for": {
+      request: EngineRequest;
+      answer: EngineSettings;
+      item: EngineSettings;
+    };
     "pitfalls/contents": {
       request: Request;
       answer: LessonContents;
@@ -305,6 +310,7 @@ declare namespace Api {
     engines: {
       [k: string]: EnginePreset;
     };
+    engine_apis: string[];
     processors: {
       [k: string]: OfferedProcessor;
     };
@@ -437,6 +443,11 @@ declare namespace Api {
     };
     warnings: string[];
     rows: [string, string][];
+    recommended: RecommendedSettings | null;
+  }
+  export interface RecommendedSettings {
+    settings: SettingValues;
+    sentence: string;
   }
   export interface LoadProgress {
     progress: string;
@@ -970,6 +981,26 @@ declare namespace Api {
   export interface SavedConversationOutput {
     turns: TurnOutput[];
     after?: number;
+  }
+  export interface EngineRequest {
+    engine: string;
+    settings?: SettingValues;
+    bugs?: string[];
+    processors?: {
+      [k: string]: {
+        [k: string]: number;
+      };
+    };
+  }
+  export interface EngineSettings {
+    engine: string;
+    parameters: {
+      [k: string]: any;
+    };
+    text: string;
+    usage: string;
+    not_carried: string[];
+    notes: string[];
   }
   export interface LessonContents {
     own: LessonTitle[];

@@ -11,9 +11,11 @@ from playground.errors import ModelChangedError, PlaygroundError
 from playground.models import Progress
 from playground.models.server_address import ServerAddress, is_server_url
 from playground.sampling import ENGINES, SPECS, STAGES, Settings
+from playground.sampling.engine_apis import APIS
 from playground.sampling.order import full_order
+from playground.sampling.recommended import Recommended
 from playground.sampling.settings import OWN_STAGE
-from playground.sampling.spec import Spec
+from playground.sampling.spec import BEAMS, SAMPLING, Spec
 from playground.sampling.stages.processors import Processor
 from playground.sampling.values import Number, OneOf
 from playground.ui.json_types import SettingValues
@@ -37,6 +39,11 @@ class OpenRequest(Request):
     name: str = Field("", max_length=1000)
 
 
+class RecommendedSettings(TypedDict):
+    settings: SettingValues
+    sentence: str
+
+
 class ModelDetails(ListedModel):
     fingerprint: str
     precision: str
@@ -48,6 +55,7 @@ class ModelDetails(ListedModel):
     missing: dict[str, str]
     warnings: Sequence[str]
     rows: list[tuple[str, str]]
+    recommended: RecommendedSettings | None
 
 
 class SettingControl(TypedDict):
@@ -88,6 +96,8 @@ class Config(TypedDict):
     models: list[ListedModel]
     specs: dict[str, SettingControl]
     engines: dict[str, EnginePreset]
+    #: The engines that settings can be copied for.
+    engine_apis: list[str]
     processors: dict[str, OfferedProcessor]
 
 
@@ -103,6 +113,7 @@ def config(request: Request, services: Services) -> Config:
         "models": [_listed(name, services) for name in services.models.names],
         "specs": {name: _control(name, spec) for name, spec in SPECS.items()},
         "engines": engines,
+        "engine_apis": [api.title for api in APIS.values()],
         "processors": {each.name: _processor_controls(each) for each in services.processors},
     }
 
@@ -186,10 +197,24 @@ def model(request: ModelRequest, services: Services) -> ModelDetails:
         "chat": opened.tokenizer.has_chat_template,
         "ids_only": opened.tokenizer.is_ids_only,
         "missing": dict(info.missing),
+        "recommended": _for_stepping(info.recommended) if info.recommended else None,
         "warnings": opened.warnings_at(opened.context_length),
         # A hosted server does not show visitors the paths of its files.
         "rows": [row for row in info.rows() if not (services.hosting.hosted and row[1] == info.source)],
     }
+
+
+def _for_stepping(recommended: Recommended) -> RecommendedSettings:
+    """Explore has no strategies: there, temperature 0 takes the top token."""
+    settings, sentence = recommended.settings, f"The model recommends {recommended}"
+    values = {
+        name: value for name, value in settings.to_dict().items() if SPECS[name].group not in ("choice", "search")
+    }
+    if settings.strategy not in SAMPLING:
+        values["temperature"] = 0
+    if settings.strategy in BEAMS:
+        sentence += " Explore follows one text, so it leaves out the beams. The Search tab has those."
+    return {"settings": values, "sentence": sentence}
 
 
 def prepare(request: ModelRequest, services: Services) -> Generator[LoadProgress, None, ModelDetails]:
