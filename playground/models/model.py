@@ -80,6 +80,8 @@ class Model(Displayed, ABC):
     is_remote = False
     #: Its requests carry a key or a password.
     has_key = False
+    #: What a server says of the weights that it runs. It is empty for a model on this machine.
+    identity = ""
     #: What an encoder-decoder's encoder reads, and the source that it is bound to.
     source_kind: Literal["text", "audio"] | None = None
     source: "EncoderSource | None" = None
@@ -167,6 +169,9 @@ class Model(Displayed, ABC):
     def knows(self, ids: Sequence[int] | Array) -> bool:
         """Whether `distribution(ids)` would send no request."""
         return not self.is_remote
+
+    def check_unchanged(self) -> None:
+        """Raise `ModelChangedError` if its server now runs other weights."""
 
     def limit_requests(self, most: int) -> None:
         """Send at most this many requests from now on, retries included."""

@@ -30,7 +30,8 @@ def fingerprint_of(model: Model, repo: str | None) -> str:
 
 
 def matches(first: str, second: str) -> bool:
-    if first == second:
+    """A model that could not be run has an empty fingerprint, which rules nothing out."""
+    if first == second or _UNKNOWN in (first, second):
         return True
     (origin, *logits), (other_origin, *other_logits) = first.split(" "), second.split(" ")
     if origin == other_origin != _UNKNOWN:

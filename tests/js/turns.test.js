@@ -17,7 +17,7 @@ function answered(firstIds, kept) {
   const run = Run.begin({ model: { name: "tiny" }, prompt, ids: firstIds, turns, labels: {}, sampler: SAMPLER });
   for (const id of [20, 2]) run.write(run.selected, { id, number: 0.5 }, SAMPLER);
   const later = [turn("assistant", "b", 4, 5), turn("user", "c", 7, 8), turn("assistant", "", 10, 10)];
-  run.answer({ ids: [1, 10, 2, 1, 20, 2, 1, 30, 2, 1], kept, turns: [QUESTION, ...later], labels: {} });
+  run.answer({ ids: [1, 10, 2, 1, 20, 2, 1, 30, 2, 1], kept, turns: [QUESTION, ...later], labels: {} }, run.saved.leaf);
   return run;
 }
 

@@ -86,7 +86,7 @@ def test_it_has_sliders_views_and_a_place_in_the_order_and_the_run_survives_its_
     explore.step()
     saved = json.loads(explore.download("Save run"))
     assert (saved["version"], [each["processors"] for each in saved["samplers"]]) == (
-        3,
+        4,
         [{"favour": {"strength": 50}}, {}],
     )
     assert b"favour" in explore.download("HTML")
@@ -104,7 +104,7 @@ def test_a_server_without_it_says_so_and_keeps_the_tokens(served, run, tiny, pag
         saved = json.loads(explore.download("Save run"))
         assert [node["id"] for node in saved["nodes"][:-1]] == [*run.prompt_ids, 7, 7, 7]
         assert saved["samplers"][0]["processors"] == {"favour": {"strength": 50}}
-        assert b"This server cannot run favour as recorded" in explore.download("HTML")
+        assert b"processor favour strength=50" in explore.download("HTML")
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,11 @@
 // A constraint in Explore: its control, the line that says what the mask does, and its marks on the strip.
 
-import { call, latest } from "../lib/api.js";
+import { latest } from "../lib/api.js";
 import { constraintControl } from "../lib/controls/constraint.js";
 import { constraintOf, NO_CONSTRAINT } from "../lib/controls/constraint_settings.js";
 import { withChanges } from "../lib/controls/sampler_panel.js";
 import { h } from "../lib/dom.js";
+import { begin } from "./opening.js";
 
 /** @import { Session } from "./session.js" */
 
@@ -17,26 +18,29 @@ export function constraintPanel(session) {
   /** @param {Constraint} constraint */
   const settingsWith = (constraint) =>
     withChanges(session.run.saved.sampler.settings, { ...NO_CONSTRAINT, ...constraint });
+  /** @param {Constraint} constraint */
+  function use(constraint) {
+    session.adjust({ settings: settingsWith(constraint) });
+    session.release();
+  }
   const control = constraintControl({
     model: () => session.model.name,
-    onChange(constraint) {
-      session.adjust({ settings: settingsWith(constraint) });
-      session.release();
-    },
+    onChange: use,
     onExample({ prompt, constraint }) {
-      session.stop();
-      session.act(() => {
+      if (session.run.saved.prompt.chat) return use(constraint); // The conversation stays.
+      session.replace(() => {
         const sampler = { ...session.run.saved.sampler, settings: settingsWith(constraint) };
-        return session.begin(session.model, { text: prompt, chat: false }, sampler);
+        return begin(session, session.model, { text: prompt, chat: false }, sampler);
       });
     },
   });
+  session.typedInputs.push(() => control.isEdited() && session.queue.wait(control.apply));
   session.on("run sampler", () => control.set(session.run.saved.sampler.settings));
   return control.element;
 }
 
 /**
- * The line under the strip, which is hidden while there is no constraint. It also marks the strip's tokens.
+ * The line under the chart, which is hidden while there is no constraint. It also marks the strip's tokens.
  * @param {Session} session
  */
 export function maskLine(session) {
@@ -66,13 +70,17 @@ export function maskLine(session) {
       .map(keyOf)
       .slice(start - session.run.promptLength());
     try {
-      const answer = await call("explore/masks", { ...session.run.text(), settings: JSON.parse(constraint), start });
+      const answer = await session.ask("explore/masks", {
+        ...session.run.text(),
+        settings: JSON.parse(constraint),
+        start,
+      });
       if (asked !== generation) return;
       answer.forEach((report, offset) => reports.set(keys[offset], report));
       problem = "";
       fetchMissing();
     } catch (error) {
-      if (asked === generation) problem = error.message;
+      if (asked === generation && error.name !== "AbortError") problem = error.message;
     }
     draw();
   });
@@ -104,7 +112,7 @@ export function maskLine(session) {
 
   /** @param {boolean} isNewRun */
   function update(isNewRun) {
-    const present = JSON.stringify(constraintOf(session.run.saved.sampler.settings));
+    const present = JSON.stringify(constraintOf(session.run.samplerAt(session.run.path.length).settings));
     if (present === "{}" && constraint === "{}") return;
     if (isNewRun || present !== constraint) {
       [constraint, problem] = [present, ""];

@@ -1,4 +1,4 @@
-// The controls that chat adds: a system prompt and a begun reply by the prompt, and the user's answer under the strip.
+// The user's next message in a chat.
 
 import { button, h, messageBox } from "../lib/dom.js";
 import { notify } from "../lib/notices.js";
@@ -22,13 +22,13 @@ export function answerBar(session) {
   const element = h(".answer-bar", { hidden: true }, text, reply, submit, h("label", toggle, "template tokens"));
 
   function send() {
-    session.stop();
     session.act(async () => {
       const turns = turnsInView(session.run);
       if (!turns) return notify(text.placeholder, { seconds: 6 });
       const isUsers = turns.at(-1)?.role === "user";
       if (!isUsers && !text.value.trim()) return text.focus();
-      await session.answer(turns, isUsers ? null : text.value, reply.value);
+      await session.converse("explore/answer", { turns, text: isUsers ? null : text.value, reply: reply.value });
+      session.emit("submitted");
       reply.value = "";
       if (!isUsers) text.value = "";
     });

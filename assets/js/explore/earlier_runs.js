@@ -4,6 +4,7 @@ import { actionMenu, fill, h } from "../lib/dom.js";
 import { plural } from "../lib/format.js";
 import { same } from "../lib/same.js";
 import { loadState, saveState } from "../lib/store.js";
+import { restore } from "./opening.js";
 
 /** @import { Session } from "./session.js" */
 
@@ -45,8 +46,7 @@ export class EarlierRuns {
 export function earlierRunsMenu(session) {
   const menu = actionMenu("Earlier runs", (index) => {
     const saved = session.earlier.runs[Number(index)];
-    session.stop();
-    session.act(() => session.restore(saved));
+    session.replace(() => restore(session, saved));
   });
   menu.classList.add("earlier-runs");
 

@@ -1,24 +1,25 @@
 // The Explore tab: its layout, and how it starts.
 
-import { call, latest } from "../lib/api.js";
 import { prepareModel } from "../lib/controls/model_picker.js";
 import { firstExample } from "../lib/controls/prompt_box.js";
 import { samplerPanel } from "../lib/controls/sampler_panel.js";
 import { fill, h } from "../lib/dom.js";
-import { notify, showError } from "../lib/notices.js";
+import { onThemeChange } from "../lib/gradio.js";
+import { notify } from "../lib/notices.js";
 import { config, openTab } from "../lib/shell.js";
 import { loadState } from "../lib/store.js";
 import { constraintPanel, maskLine } from "./constraint.js";
 import { answerBar } from "./conversation.js";
 import { mainChart } from "./main_chart.js";
+import { begin, receive, restore } from "./opening.js";
 import { processorControls } from "./processors.js";
 import { promptBar } from "./prompt.js";
-import { Run } from "./run.js";
 import { Session } from "./session.js";
 import { openLink, shareBar } from "./share.js";
 import { bugControls, statusLine } from "./status.js";
 import { stepControls } from "./step_controls.js";
 import { tokenStrip } from "./token_strip.js";
+import { transcript } from "./transcript.js";
 import { typedText } from "./typed_text.js";
 import { viewTabs } from "./views/index.js";
 import { welcomeLine } from "./welcome.js";
@@ -33,12 +34,12 @@ export async function start(root) {
   const session = new Session();
   layOut(root, session);
   root.inert = true;
-  await session.act(() => firstRun(session));
+  await session.replace(() => firstRun(session));
   root.inert = !session.run;
   window.addEventListener("hashchange", () => {
-    if (location.hash.startsWith("#run=")) session.act(() => openLink(session).then(() => openTab("explore")));
+    if (location.hash.startsWith("#run=")) session.replace(() => openLink(session).then(() => openTab("explore")));
   });
-  return (/** @type {TabMessages["explore"]} */ message) => session.act(() => receive(session, message));
+  return (/** @type {TabMessages["explore"]} */ message) => session.replace(() => receive(session, message));
 }
 
 /**
@@ -64,37 +65,35 @@ function layOut(root, session) {
   session.on("run sampler", follow);
   const bugs = bugControls(session);
   const choice = mainChart(session);
-  fill(
-    root,
-    welcomeLine(),
-    bugs.banner,
-    prompt.element,
-    h(
-      ".workbench",
-      h(
-        ".main",
-        tokenStrip(session),
-        answerBar(session),
-        maskLine(session),
-        statusLine(session, prompt.removeSpace),
-        h(".row.spread", stepControls(session, { flush: prompt.flush }), choice.controls),
-        choice.element,
-      ),
-      h(
-        ".side.stack",
-        h(
-          ".card.stack",
-          processors.element,
-          sampler.element,
-          constraintPanel(session),
-          typedText(session, prompt.flush),
-          bugs.switches,
-        ),
-        shareBar(session),
-      ),
-      h(".below.stack", viewTabs(session, sampler), wholeText(session)),
-    ),
+  const main = h(
+    ".main",
+    h(".texts", transcript(session), tokenStrip(session)),
+    answerBar(session),
+    h(".row.spread", stepControls(session), choice.controls),
+    keepingHeight(statusLine(session, prompt.buttons)),
+    choice.element,
+    keepingHeight(h(".under-chart", maskLine(session), h(".why", choice.sentences))),
   );
+  const controls = [processors.element, sampler.element, constraintPanel(session), typedText(session), bugs.switches];
+  const side = h(".side.stack", h(".card.stack", controls), shareBar(session));
+  const below = h(".below.stack", viewTabs(session, sampler), wholeText(session));
+  const workbench = h(".workbench", h(".chart-and-sliders", main, side), below);
+  session.on("unused", () => workbench.classList.toggle("outdated", session.isPromptUnused));
+  fill(root, welcomeLine(), bugs.banner, prompt.element, workbench);
+}
+
+/**
+ * The element grows to fit its text, and keeps that height, so that what is below it does not move to and fro.
+ * @param {HTMLElement} element
+ */
+function keepingHeight(element) {
+  const reset = () => element.style.removeProperty("min-height");
+  new ResizeObserver(([{ borderBoxSize }]) => {
+    if (borderBoxSize[0].blockSize) element.style.minHeight = `${borderBoxSize[0].blockSize}px`;
+  }).observe(element);
+  window.addEventListener("resize", reset);
+  onThemeChange(reset);
+  return element;
 }
 
 /**
@@ -103,19 +102,7 @@ function layOut(root, session) {
  */
 function wholeText(session) {
   const element = h("p.text.whole-text", { "aria-label": "The text so far", tabindex: 0 });
-  /** @type {string | null} */
-  let shown = null;
-  const update = latest(async () => {
-    const request = session.run.text();
-    if (shown === JSON.stringify(request)) return;
-    const { prompt, written } = await call("explore/text", request);
-    shown = JSON.stringify(request);
-    fill(element, h("span", prompt), h("strong", written));
-  });
-  session.on("run", () => {
-    shown = null;
-  });
-  session.on("settled", () => update().catch(() => {})); // The chart's own request reports whatever is wrong.
+  session.on("decoded", () => fill(element, h("span", session.decoded?.prompt), h("strong", session.decoded?.written)));
   return element;
 }
 
@@ -125,41 +112,21 @@ function wholeText(session) {
  */
 async function firstRun(session) {
   const kept = loadState("run");
-  if (await openLink(session).catch(showError)) return;
-  if (kept) {
+  const ways = [
+    { name: "The link", open: () => openLink(session) },
+    { name: "The run that you had", open: async () => kept && restore(session, kept) },
+  ];
+  for (const { name, open } of ways) {
     try {
-      return await session.restore(kept);
+      await open();
+      if (session.run) return;
     } catch (error) {
       /** @type {NoticeAction} */
-      const action = ["Try again", () => session.act(() => session.restore(kept))];
-      notify(`The run that you had could not be opened. ${error.message}`, { kind: "error", id: "kept", action });
+      const action = error.action ?? ["Try again", () => session.replace(open)];
+      notify(`${name} could not be opened. ${error.message}`, { kind: "error", id: name, action });
     }
   }
   const model = await prepareModel(config.models[0].name);
   const prompt = model.examples.find(({ text }) => text === OPENING) ?? firstExample(model);
-  await session.begin(model, prompt, structuredClone(FIRST_SAMPLER));
-}
-
-/**
- * Open a text that another tab has sent.
- * @param {Session} session
- * @param {TabMessages["explore"]} message
- */
-async function receive(
-  session,
-  { model: name, prompt: given, prompt_ids, token_ids = [], numbers = [], settings = {}, bugs = [], processors },
-) {
-  const model = await prepareModel(name);
-  const prompt = { chat: false, ...given };
-  const ids = prompt_ids ?? (await call("explore/prompt", { model: name, ...prompt })).ids;
-  /** @param {string} key */
-  const usable = (key) => key === "seed" || !["search", "choice"].includes(config.specs[key].group);
-  const kept = Object.fromEntries(Object.entries(settings).filter(([key]) => usable(key)));
-  const sampler = { settings: kept, bugs, ...(Object.keys(config.processors).length > 0 && { processors }) };
-  const { top, scale } = session.run.saved;
-  const run = Run.begin({ model, prompt, ids, labels: {}, sampler, top, scale });
-  await session.findTurns(run);
-  token_ids.forEach((id, at) => run.write(run.selected, { id, number: numbers[at] }, sampler));
-  run.labels = await call("explore/admit", { run: run.saved });
-  session.adopt(run, model);
+  await begin(session, model, prompt, structuredClone(FIRST_SAMPLER));
 }

@@ -31,7 +31,7 @@ export function mainChart(session) {
     if (view.problem !== undefined) problem.textContent = view.problem;
     else panel.draw(view);
     write(why, view.sentence ?? "");
-    write(draw, view.finish ? "" : (view.draw ?? ""));
+    write(draw, view.draw ?? "");
   });
   session.on("stale", () => {
     const { stale } = session;
@@ -39,5 +39,5 @@ export function mainChart(session) {
     else if (stale) panel.waiting();
     else panel.fresh();
   });
-  return { element: h(".choice", panel.element, problem, h(".why", why, draw)), controls: panel.controls };
+  return { element: h(".choice", panel.element, problem), sentences: [why, draw], controls: panel.controls };
 }

@@ -50,12 +50,8 @@ function fitToServer(saved) {
 export function processorControls(session) {
   const running = () => session.run?.saved.sampler.processors ?? {};
   const note = h("p.callout", { hidden: true });
-
   /** @param {ProcessorValues} processors */
-  function adjust(processors) {
-    dismiss("error"); // It may be about the values that are being left.
-    session.adjust({ processors });
-  }
+  const adjust = (processors) => session.adjust({ processors });
 
   const panel = processorPanel({ onInput: adjust, onChange: () => session.release() });
   const isAnyOffered = !panel.element.hidden;

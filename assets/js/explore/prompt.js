@@ -3,67 +3,94 @@
 import { modelPicker } from "../lib/controls/model_picker.js";
 import { promptBox, promptForModel } from "../lib/controls/prompt_box.js";
 import { button, h } from "../lib/dom.js";
-import { notify } from "../lib/notices.js";
+import { same } from "../lib/same.js";
 import { earlierRunsMenu } from "./earlier_runs.js";
+import { begin } from "./opening.js";
+import { firstMessages, promptInView } from "./turns.js";
 
 /** @import { Session } from "./session.js" */
 
 const PARTS = /** @type {const} */ (["text", "chat", "system", "reply", "options"]);
 
-/**
- * `flush()` applies what has been typed, so that no action uses the old prompt.
- * @param {Session} session
- */
+/** @param {Session} session */
 export function promptBar(session) {
-  let waiting = 0; // How many typed prompts are still in the action queue.
-  const box = promptBox((prompt) => usePrompt(prompt), { takesEarlier: false, beside: earlierRunsMenu(session) });
+  /** What the box held when the text in view was made from it. @type {Prompt | null} */
+  let inUse = null;
+  /** The typed prompt that is being read. @type {Prompt | null} */
+  let reading = null;
+  const box = promptBox(() => session.act(() => {}), {
+    onEnter,
+    takesEarlier: false,
+    beside: earlierRunsMenu(session),
+  });
   const picker = modelPicker({ onChange: switchModel });
   const precision = h("span.badge", { title: "The precision that this model runs in." });
+  const isEdited = () => !same(box.get(), inUse);
 
-  /**
-   * @param {Api.ModelDetails} model
-   * @param {RunPrompt} prompt
-   */
-  async function begin(model, prompt) {
-    const { notes } = await session.begin(model, prompt);
-    if (notes.length) notify(notes.join(" "), { id: "prompt", seconds: 10 });
+  /** @param {Prompt} prompt */
+  function show(prompt) {
+    box.set(prompt);
+    inUse = box.get();
+    session.setPromptUnused(false);
   }
 
-  /**
-   * The same prompt again, as Enter sends it, goes back to its end and keeps the branches.
-   * @param {RunPrompt} prompt
-   */
-  function usePrompt(prompt, { rewind = true } = {}) {
-    waiting++;
-    session.stop();
+  /** Start a run from the box, which keeps whatever is typed meanwhile. */
+  async function read() {
+    reading = box.get();
+    try {
+      await begin(session, session.model, reading);
+    } finally {
+      session.setPromptUnused(inUse !== reading);
+      reading = null;
+    }
+  }
+  session.typedInputs.push(() => (isEdited() ? read() : session.setPromptUnused(false)));
+
+  /** The same prompt again goes back to its end and keeps the branches. The keys then step, as a click would. */
+  function onEnter() {
+    session.emit("submitted");
     session.act(() => {
-      waiting--;
-      const now = session.run.saved.prompt;
-      const isUsable = !now.chat || session.run.saved.conversations;
-      if (!isUsable || PARTS.some((part) => now[part] !== prompt[part])) return begin(session.model, prompt);
-      return rewind && session.rewind();
+      const { prompt, conversations } = session.run.saved;
+      const isSame = PARTS.every((part) => (prompt[part] ?? "") === (box.get()[part] ?? ""));
+      return isSame && (!prompt.chat || conversations) ? session.rewind() : read();
     });
   }
 
-  /** @param {Api.ModelDetails} model */
-  function switchModel(model) {
-    session.stop();
-    const prompt = promptForModel(box.get(), session.model, model);
-    return new Promise((resolve, reject) => session.act(() => begin(model, prompt).then(resolve, reject)));
+  /** A conversation goes with it, up to the user's last message. @param {Api.ModelDetails} model */
+  async function switchModel(model) {
+    await session.replace(async () => {
+      const prompt = isEdited() ? box.get() : await promptInView(session);
+      await begin(session, model, promptForModel(prompt, session.model, model));
+    });
+    picker.set(session.model.name);
   }
 
   session.on("run", () => {
     const { model, run } = session;
     box.setModel(model);
-    if (!waiting) box.set(run.saved.prompt);
+    if (reading) inUse = reading;
+    else show(run.saved.prompt);
     picker.set(model.name);
     precision.textContent = model.precision;
   });
+  // A branch or an edit may have rewritten the first message.
+  session.on("decoded", () => {
+    const turns = session.decoded?.turns;
+    if (!turns || isEdited()) return;
+    const prompt = firstMessages(session.run.saved.prompt, turns);
+    if (PARTS.some((part) => (prompt[part] ?? "") !== (inUse?.[part] ?? ""))) show(prompt);
+  });
 
-  const trim = () => usePrompt({ text: session.run.saved.prompt.text.replace(/ +$/, ""), chat: false });
+  function removeSpace() {
+    box.set({ text: box.get().text.replace(/ +$/, ""), chat: false });
+    session.act(() => {});
+  }
+  const putBack = () => session.replace(() => inUse && show(inUse));
   return {
     element: h(".prompt-bar", h(".row.model", picker.element, precision), box.element),
-    flush: () => {},
-    removeSpace: button("Remove it", trim, { small: true }),
+    buttons: {
+      removeSpace: button("Remove it", removeSpace, { small: true }),
+      putBack: button("Restore the earlier prompt", putBack, { small: true }),
+    },
   };
 }

@@ -2,6 +2,7 @@
 
 import { constraintOf, NO_CONSTRAINT } from "../lib/controls/constraint_settings.js";
 import { same } from "../lib/same.js";
+import { turnsInView } from "./turns.js";
 
 /**
  * Whether there is more to a run than its first prompt.
@@ -12,6 +13,8 @@ export const holdsWork = (saved) => saved.nodes.some((node) => node.how !== "pro
 export class Run {
   /** @type {number[]} */
   #path = [];
+  /** The last node before the reply that the present constraint is for. @type {number | undefined} */
+  #replyAfter;
 
   /**
    * @param {SavedRun} saved
@@ -27,7 +30,7 @@ export class Run {
   /**
    * @param {object} options
    * @param {Api.ModelDetails} options.model
-   * @param {RunPrompt} options.prompt
+   * @param {Prompt} options.prompt
    * @param {number[]} options.ids
    * @param {Turn[]} [options.turns]
    * @param {TokenLabels} options.labels
@@ -35,11 +38,15 @@ export class Run {
    * @param {number} options.top
    * @param {ChartOptions["scale"]} options.scale
    */
-  static begin({ model, prompt, ids, turns, labels, sampler, top, scale }) {
+  static begin({ model, prompt: { earlier, ...last }, ids, turns, labels, sampler, top, scale }) {
     /** @type {RunNode[]} */
     const nodes = ids.map((id, index) => ({ id, parent: index - 1, how: "prompt" }));
     const place = { leaf: ids.length - 1, selected: ids.length };
-    const saved = { model: model.name, vocab_size: model.vocab_size, prompt, sampler, samplers: [], nodes, top, scale };
+    // The prompt that a run keeps is its first message. `turns` hold the others.
+    const first = earlier?.find((message) => message.role === "user");
+    const prompt = first ? { ...last, text: first.content, reply: undefined } : last;
+    const { name, fingerprint, vocab_size } = model;
+    const saved = { model: name, fingerprint, vocab_size, prompt, sampler, samplers: [], nodes, top, scale };
     const run = new Run({ ...saved, ...place }, labels);
     if (turns?.length) run.setFirstTurns(ids, turns);
     return run;
@@ -127,23 +134,51 @@ export class Run {
    */
   text(length = this.path.length) {
     const nodes = this.path.slice(0, length).map((index) => this.saved.nodes[index]);
-    return { model: this.saved.model, ids: nodes.map((node) => node.id), prompt_length: this.promptLength(length) };
+    const { model, fingerprint } = this.saved;
+    const ids = nodes.map((node) => node.id);
+    return { model, ...(fingerprint && { fingerprint }), ids, prompt_length: this.promptLength(length) };
   }
 
   /**
-   * The sampler for a position. It is the present one, but the present constraint is for the present reply alone:
-   * in an earlier reply, and just after it, the constraint is the one that the reply was written under.
+   * The sampler for a position. It is the present one, but the present constraint is for the present reply alone.
+   * An earlier reply has the one that it was written under, and a chat's other messages have none.
    * @param {number} position
    * @returns {Sampler}
    */
   samplerAt(position) {
-    const { sampler, samplers } = this.saved;
+    const { sampler, conversations } = this.saved;
+    if (position >= this.promptLength()) return this.#endsInReply ? sampler : this.#underConstraintOf(undefined);
     const index = this.nodeAt(position)?.sampler ?? this.nodeAt(position - 1)?.sampler;
-    if (index === undefined || position >= this.promptLength()) return sampler;
-    const own = constraintOf(samplers[index].settings);
+    if (index === undefined && !conversations) return sampler;
+    return this.#underConstraintOf(index);
+  }
+
+  get #endsInReply() {
+    return !this.saved.conversations || turnsInView(this)?.at(-1)?.role === "assistant";
+  }
+
+  /**
+   * The present sampler, with the constraint of a recorded one, or with none.
+   * @param {number | undefined} index
+   */
+  #underConstraintOf(index) {
+    const { sampler, samplers } = this.saved;
+    const own = index === undefined ? {} : constraintOf(samplers[index].settings);
     if (same(own, constraintOf(sampler.settings))) return sampler;
     const others = Object.entries(sampler.settings).filter(([name]) => !(name in NO_CONSTRAINT));
     return { ...sampler, settings: { ...Object.fromEntries(others), ...own } };
+  }
+
+  /** If another reply of a chat has come into view, make its constraint the present one. True if that changed it. */
+  followReply() {
+    const { sampler, nodes, leaf, conversations } = this.saved;
+    if (!conversations) return false;
+    const [before, after] = [this.#replyAfter, this.path[this.promptLength() - 1]];
+    this.#replyAfter = after;
+    if (before === undefined || before === after || nodes[leaf].sampler === undefined || !this.#endsInReply)
+      return false;
+    this.saved.sampler = this.#underConstraintOf(nodes[leaf].sampler);
+    return this.saved.sampler !== sampler;
   }
 
   /**
@@ -184,13 +219,14 @@ export class Run {
   }
 
   /**
-   * Go on with the conversation after an answer. Its tokens branch off where they stop matching those in view.
+   * Go on with the conversation after an answer or an edit. Its tokens branch off where they stop matching those in view.
    * @param {Pick<Api.AnsweredPrompt, "ids" | "kept" | "turns" | "labels">} prompt
+   * @param {number} [after] For an answer, the last node of the text that it answers.
    */
-  answer({ ids, kept, turns, labels }) {
-    const { nodes, leaf } = this.saved;
+  answer({ ids, kept, turns, labels }, after) {
+    const { nodes } = this.saved;
     const conversations = (this.saved.conversations ??= []);
-    const record = { turns, after: leaf };
+    const record = { turns, after };
     let conversation = conversations.findIndex((other) => same(other, record));
     if (conversation < 0) {
       conversation = conversations.push(record) - 1;

@@ -1,22 +1,27 @@
 // Explore's controller: it changes the run, asks the server, and tells the tab's parts through these events:
-//   "run"      another run is in view          "text"     the tokens, their ratings or the selection changed
-//   "sampler"  a setting or a bug changed      "view"     the selected position's candidates arrived
-//   "settled"  a change is complete            "whatif"   the replay of the draws has an answer
-//   "running"  Run began or ended              "unanswered"  Back took an answer away
-//   "answered" the user's answer is in the text   "stale"  `stale` changed
+//   "run"      another run is in view                "text"        the tokens, their ratings or the selection changed
+//   "sampler"  a setting or a bug changed            "view"        the selected position's candidates arrived
+//   "settled"  a change is complete                  "decoded"     `decoded` changed
+//   "whatif"   the replay of the draws has an answer "stale"       `stale` changed
+//   "busy"     `running` or `queue.isSlow` changed   "unused"      `isPromptUnused` changed
+//   "submitted" the visitor sent a prompt or answer  "unanswered"  Back took an answer away
 
 import { ApiError, call, latest, restartable } from "../lib/api.js";
-import { prepareModel } from "../lib/controls/model_picker.js";
 import { freshSeed } from "../lib/controls/sampler_panel.js";
 import { isRepeatedClick } from "../lib/double_click.js";
 import { dismiss, notify, showError, withProgress } from "../lib/notices.js";
 import { loadState, saveState } from "../lib/store.js";
+import { ActionQueue } from "./action_queue.js";
 import { EarlierRuns } from "./earlier_runs.js";
+import { restore } from "./opening.js";
 import { holdsWork, Run } from "./run.js";
-import { isTemplateToken } from "./turns.js";
+import { decodedInView, isTemplateToken } from "./turns.js";
 
 const SETTLE_MS = 300; // While running, saving the run and redrawing whole-text views wait at least this long.
-const FIRST_TOKEN = "The first token has no probability: nothing came before it. Select any other token.";
+export const FIRST_TOKEN = "The first token has no probability: nothing came before it. Select any other token.";
+export const STOPPED = new ApiError({ error: "It was stopped before the model had answered.", kind: "stopped" });
+/** The kinds of error that another text or other settings can mend. */
+const MISTAKES = ["invalid", "processor"];
 
 /** A request that failed is reported over the chart, through `stale`. Any other error is a fault of the page's. */
 const shownOnChart = (/** @type {Error} */ error) => error instanceof ApiError || showError(error);
@@ -41,7 +46,7 @@ export class Session {
   view = null;
   /**
    * Null until a replay has answered.
-   * @type {Api.WhatIf | null}
+   * @type {Replayed | null}
    */
   whatIf = null;
   /**
@@ -49,7 +54,20 @@ export class Session {
    * @type {"waiting" | Error | null}
    */
   stale = null;
+  /**
+   * The text in view as words. Null until they have been asked for.
+   * @type {Awaited<ReturnType<typeof decodedInView>> | null}
+   */
+  decoded = null;
   running = false;
+  /** The prompt box holds something that could not be read, so the run is not made from it. */
+  isPromptUnused = false;
+  /**
+   * Each applies what its control holds, if that is not yet in use, and throws if it cannot. They run before an action.
+   * @type {(() => unknown)[]}
+   */
+  typedInputs = [];
+  queue = new ActionQueue({ onSlow: () => this.emit("busy"), onSkip: () => this.refresh() });
   earlier = new EarlierRuns();
   /** Whether the chat template's tokens are shown, or folded away. */
   showsTemplate = false;
@@ -58,8 +76,12 @@ export class Session {
   /** @type {{run: Run, position: number, parent: number} | null} The place that `view` is about. */
   #viewed = null;
   #events = new EventTarget();
-  /** @type {Promise<unknown>} */
-  #queue = Promise.resolve();
+  /** @type {AbortController | null} For the request for `view` that is under way. */
+  #viewing = null;
+  /** @type {Run | null} The run whose model was last looked for. */
+  #sought = null;
+  #isMistakeShown = false;
+  #decodedText = "";
   #shown = "";
   #settledAt = 0;
 
@@ -79,41 +101,87 @@ export class Session {
     for (const name of names.split(" ")) this.#events.addEventListener(name, () => listener());
   }
 
-  /** @param {"run" | "text" | "sampler" | "view" | "settled" | "whatif" | "running" | "answered" | "unanswered" | "stale"} name */
-  #emit(name) {
+  /** @param {SessionEvent} name */
+  emit(name) {
     this.#events.dispatchEvent(new Event(name));
   }
 
   /**
-   * Actions run one after another, so that five quick clicks on Step take five steps.
+   * Queue an action on the run in view. It ends a Run, and first applies whatever has been typed.
    * @param {() => unknown} action
+   * @param {{isLocal?: boolean}} [options] A local action needs no model, and does not wait for a slow one.
    */
-  act(action) {
-    return (this.#queue = this.#queue
-      .then(() => {
-        dismiss("error");
-        return action();
-      })
-      .catch(showError));
+  act(action, { isLocal = false } = {}) {
+    const run = async () => {
+      for (const apply of this.typedInputs) await apply();
+      await action();
+    };
+    return this.queue.add(() => this.#attempt(run, isLocal), isLocal);
+  }
+
+  /** @param {() => unknown} action */
+  actLocally(action) {
+    return this.act(action, { isLocal: true });
   }
 
   /**
-   * Start a new run. Resolves to the prompt's ids, their labels and the server's notes.
-   * @param {Api.ModelDetails} model
-   * @param {RunPrompt} prompt
-   * @param {Sampler} [sampler]
+   * Queue an action that brings another run into view, whatever has been typed. It too does not wait for a slow model.
+   * @param {() => unknown} action
    */
-  async begin(model, prompt, sampler) {
-    const read = await call("explore/prompt", { model: model.name, ...prompt });
-    sampler ??= this.run.saved.sampler; // Only now, since a slider may have moved meanwhile.
-    const { top = 10, scale = "prob" } = this.run?.saved ?? {};
-    if (this.model && model.vocab_size !== this.model.vocab_size) {
-      const { logit_bias, ...settings } = sampler.settings; // Its ids mean other tokens now.
-      sampler = { ...sampler, settings };
+  replace(action) {
+    return this.queue.add(() => this.#attempt(action, false), true);
+  }
+
+  /**
+   * An error stays until an action shows that its cause is gone. A local one says nothing of the model.
+   * @param {() => unknown} action
+   * @param {boolean} isLocal
+   */
+  async #attempt(action, isLocal) {
+    try {
+      await action();
+      if (!isLocal || this.#isMistakeShown) dismiss("error");
+      this.#isMistakeShown = false;
+    } catch (error) {
+      this.#report(error);
     }
-    const labels = { ...(model.name === this.model?.name && this.run.labels), ...read.labels };
-    this.adopt(Run.begin({ model, prompt, ...read, labels, sampler, top, scale }), model);
-    return read;
+  }
+
+  /** @param {Error & {kind?: string}} error */
+  #report(error) {
+    if (error.name === "AbortError") return;
+    this.#isMistakeShown = MISTAKES.includes(error.kind ?? "");
+    showError(error);
+    if (error.kind === "other-model" && this.run) this.#seekModel(error);
+  }
+
+  /** The model's name has passed to another model. @param {Error} error */
+  #seekModel(error) {
+    const { run } = this;
+    [this.#sought, this.#shown] = [run, ""];
+    this.#setStale(error);
+    this.replace(() => run === this.run && restore(this, run.saved));
+  }
+
+  /**
+   * `call`, as a wait that is shown if it is slow and that Stop cancels.
+   * @type {typeof call}
+   */
+  ask = (route, request, { signal, file } = {}) =>
+    this.queue.wait((stop) => call(route, request, { file, signal: signal ? AbortSignal.any([stop, signal]) : stop }));
+
+  /** Cancel all that is running, queued or waiting. */
+  stop() {
+    this.queue.stop();
+    this.#rateAndShow.cancel();
+    if (this.stale === "waiting") this.#setStale(STOPPED);
+  }
+
+  /** @param {boolean} isUnused */
+  setPromptUnused(isUnused) {
+    if (isUnused === this.isPromptUnused) return;
+    this.isPromptUnused = isUnused;
+    this.emit("unused");
   }
 
   /** Go back to the end of the first prompt, and keep the branches. */
@@ -123,53 +191,30 @@ export class Session {
   }
 
   /**
-   * Add the user's message to the conversation in view, and open the next reply with the words `reply`.
-   * @param {Turn[]} turns
-   * @param {string | null} text Null if the text in view ends in the user's message.
-   * @param {string} reply
+   * Put an answered or an edited conversation in view, and open its next reply.
+   * @template {"explore/answer" | "explore/edit"} Name
+   * @param {Name} route
+   * @param {Omit<Api.Routes[Name]["request"], keyof Api.TextRequest>} fields
+   * @param {number[]} [written] Tokens to force at the start of that reply.
    */
-  async answer(turns, text, reply) {
+  async converse(route, fields, written = []) {
     const { run, model } = this;
-    const { prompt } = run.saved;
-    const read = await call("explore/answer", { ...run.text(), turns, text, reply, options: prompt.options });
-    if (read.kept) {
-      run.answer(read);
-      this.#textChanged();
-    } else {
-      // A tree has one root, so a template that changes even the first token needs a new one.
-      const { sampler, top, scale } = run.saved;
-      this.adopt(Run.begin({ model, prompt, ...read, sampler, top, scale }), model);
-    }
+    const { prompt, sampler, top, scale, leaf } = run.saved;
+    const request = /** @type {Api.Routes[Name]["request"]} */ ({ ...run.text(), ...fields, options: prompt.options });
+    const read = await this.ask(route, request);
+    // A tree has one root, so a template that changes even the first token needs a new one.
+    const next = read.kept ? run : Run.begin({ model, prompt, ...read, sampler, top, scale });
+    if (read.kept) run.answer(read, route === "explore/answer" ? leaf : undefined);
+    for (const id of written) next.write(next.selected, { id, label: run.label(id) }, sampler);
+    if (read.kept) this.#textChanged();
+    else this.adopt(next, model);
     if (read.notes.length) notify(read.notes.join(" "), { id: "prompt", seconds: 15 });
-    this.#emit("answered");
   }
 
   /** @param {boolean} shown */
   showTemplate(shown) {
     this.showsTemplate = shown;
-    this.#emit("text");
-  }
-
-  /**
-   * Carry on a saved run. If that fails, the present one stays.
-   * @param {SavedRun} saved
-   */
-  async restore(saved) {
-    const model = await prepareModel(saved.model);
-    const run = new Run(saved, await call("explore/admit", { run: saved }));
-    await this.findTurns(run);
-    this.adopt(run, model);
-  }
-
-  /**
-   * A chat from a version 1 file or from another tab does not say where its messages lie. Work that out, if possible.
-   * @param {Run} run
-   */
-  async findTurns(run) {
-    const { model, prompt, conversations } = run.saved;
-    if (!prompt.chat || conversations) return;
-    const read = await call("explore/prompt", { model, ...prompt }).catch(() => null);
-    if (read) run.setFirstTurns(read.ids, read.turns);
+    this.emit("text");
   }
 
   /**
@@ -181,36 +226,47 @@ export class Session {
     const before = { run: this.run, model: this.model };
     [this.run, this.model] = [run, model];
     // A model that was opened again keeps its name, so the same request may now get another answer.
-    this.#shown = "";
+    [this.#shown, this.#decodedText, this.decoded] = ["", "", null];
     run.ratings.clear();
     run.saved.sampler.settings.seed ??= freshSeed();
-    if (before.run?.hasWritten) this.earlier.add(before.run.saved);
+    const losesWork = before.run?.hasWritten && before.run.saved.nodes !== run.saved.nodes;
+    if (losesWork) this.earlier.add(before.run.saved);
     this.earlier.remove(run.saved);
-    if (before.run?.hasWritten) {
+    dismiss("model");
+    if (losesWork) {
       /** @type {NoticeAction} */
-      const action = ["Undo", () => this.act(() => this.adopt(before.run, before.model))];
+      const action = ["Undo", () => this.replace(() => this.adopt(before.run, before.model))];
       notify("The text that you had is now under “Earlier runs”.", { id: "undo", action, seconds: 30 });
     }
     if (!this.earlier.store(run.saved)) warnOfStorage();
-    this.#emit("run");
+    this.emit("run");
     this.#textChanged();
   }
 
   #textChanged({ keepWhatIf = false } = {}) {
     if (!keepWhatIf) this.#setWhatIf(null);
-    this.#emit("text");
+    this.#viewing?.abort();
+    if (this.run.followReply()) this.emit("sampler");
+    this.emit("text");
     this.refresh();
   }
 
   /** Ask for whatever the selected position still lacks. */
   refresh() {
-    this.#rateAndShow().catch((error) => error === this.stale || this.#setStale(error));
+    this.#rateAndShow().catch((error) => error === this.stale || this.#failed(error));
+  }
+
+  /** @param {Error & {kind?: string}} error */
+  #failed(error) {
+    if (error.name === "AbortError") return;
+    if (error.kind === "other-model" && this.#sought !== this.run) this.#seekModel(error);
+    else this.#setStale(error);
   }
 
   /** @param {Session["stale"]} stale */
   #setStale(stale) {
     this.stale = stale;
-    this.#emit("stale");
+    this.emit("stale");
   }
 
   /** Rate the tokens that have no rating yet, a chunk at a time, then show the selected position. */
@@ -221,52 +277,78 @@ export class Session {
     if (start > 0) {
       const text = run.text();
       this.#setStale("waiting");
-      await withProgress("Reading the text…", async (update) => {
+      /** @param {(text: string, fraction: number) => void} update */
+      const rate = async (update) => {
         while (start < path.length) {
           update(`Reading the text: token ${start} of ${path.length}`, start / path.length);
-          for (const rating of await call("explore/score", { ...text, start }, { signal }))
+          for (const rating of await this.ask("explore/score", { ...text, start }, { signal }))
             run.rate(path[start++], rating);
-          this.#emit("text");
+          this.emit("text");
         }
-      });
+      };
+      await this.queue.wait(() => withProgress("Reading the text…", rate));
     }
     await this.#show();
     if (!signal.aborted && !(this.running && performance.now() < this.#settledAt + SETTLE_MS)) this.#settle();
   });
 
-  #show = latest(async () => {
+  #show() {
+    if (this.stale === STOPPED) this.stale = "waiting";
+    return this.#showLatest();
+  }
+
+  #showLatest = latest(async () => {
+    if (this.stale === STOPPED) return;
     const { run } = this;
     const request = run.place();
     const asked = JSON.stringify(request);
     if (asked === this.#shown) return this.#setStale(null);
     this.#setStale("waiting");
     const [selected, leaf] = [run.selected, run.saved.leaf];
-    const view =
-      selected === 0
-        ? { problem: FIRST_TOKEN }
-        : await call("explore/view", request).catch((error) => {
-            if (["invalid", "processor"].includes(error.kind)) return { problem: error.message };
-            this.#setStale(error);
-            throw error;
-          });
+    const view = selected === 0 ? { problem: FIRST_TOKEN } : await this.#askForView(request);
     // Draw the answer even if a slider has moved since, but not if another position is now selected.
     if (run === this.run && selected === run.selected && leaf === run.saved.leaf) this.#setView(view, asked);
   });
+
+  /** @param {Api.PositionRequest} request */
+  async #askForView(request) {
+    this.#viewing = new AbortController();
+    try {
+      return await this.ask("explore/view", request, { signal: this.#viewing.signal });
+    } catch (error) {
+      if (MISTAKES.includes(error.kind)) return { problem: error.message };
+      this.#failed(error);
+      throw error;
+    } finally {
+      this.#viewing = null;
+    }
+  }
 
   /** @param {ShownPosition | ProblemView} view @param {string} asked */
   #setView(view, asked) {
     const { run } = this;
     [this.view, this.#shown] = [view, asked];
     this.#viewed = { run, position: run.selected, parent: run.path[run.selected - 1] };
-    this.#emit("view");
+    this.emit("view");
     this.#setStale(null);
   }
 
   #settle() {
     this.#settledAt = performance.now();
     this.#store();
-    this.#emit("settled");
+    this.emit("settled");
+    this.#decode().catch(() => {}); // The chart's own request reports whatever is wrong.
   }
+
+  #decode = latest(async () => {
+    const { run } = this;
+    const text = String(run.saved.leaf);
+    if (text === this.#decodedText) return;
+    const decoded = await decodedInView(this);
+    if (run !== this.run) return;
+    [this.decoded, this.#decodedText] = [decoded, text];
+    this.emit("decoded");
+  });
 
   #store() {
     if (!saveState("run", this.run.saved) && !this.earlier.store(this.run.saved)) warnOfStorage();
@@ -274,7 +356,7 @@ export class Session {
 
   /** The candidates at the selected position. `view` itself may still be about the position before. */
   async currentView() {
-    await this.#show();
+    await this.queue.wait(() => this.#show());
     return this.view;
   }
 
@@ -285,7 +367,6 @@ export class Session {
   pick(id) {
     const place = this.#viewed;
     if (!place || isRepeatedClick()) return;
-    this.stop();
     this.act(() => {
       const { run, position, parent } = place;
       if (run !== this.run) return;
@@ -323,7 +404,7 @@ export class Session {
     const words = run.unanswer();
     if (words !== null) {
       this.takenBack = words;
-      this.#emit("unanswered");
+      this.emit("unanswered");
     } else if (run.selected < run.path.length || run.nodeAt(run.selected - 1).how === "prompt") return this.move(-1);
     else run.back();
     this.#textChanged();
@@ -336,7 +417,7 @@ export class Session {
   adjust(changes) {
     this.run.saved.sampler = { ...this.run.saved.sampler, ...changes };
     this.#setWhatIf(null);
-    this.#emit("sampler");
+    this.emit("sampler");
     this.#show().catch(shownOnChart);
   }
 
@@ -344,37 +425,43 @@ export class Session {
   async release() {
     await this.#show().catch(shownOnChart);
     this.#settle();
+    if (this.#isMistakeShown && !this.isPromptUnused && !this.view?.problem) dismiss("error");
     if (!this.running && !(this.stale instanceof Error))
-      await this.#replay().catch((error) => error.kind === "invalid" || showError(error));
+      await this.#replay().catch((error) => error.kind === "invalid" || this.#report(error));
   }
 
   /** @param {ChartOptions} options */
   setOptions({ top, scale }) {
     Object.assign(this.run.saved, { top, scale });
+    this.emit("sampler");
     this.#show().then(() => this.#settle(), shownOnChart);
   }
 
   #replay = restartable(async (signal) => {
     const { run } = this;
-    const [draws, written] = [run.draws(), run.written()];
+    const [recorded, written] = [run.draws(), run.written()];
     if (!written.length) return;
+    // A seed that has not drawn yet is the visitor's question. One that has, as after Re-roll, leaves the past alone.
+    const seed = run.saved.sampler.settings.seed ?? 0;
+    const isReseeded = recorded.length > 0 && recorded.at(-1)?.seed !== seed;
+    const draws = isReseeded ? recorded.map(({ position }) => ({ position, seed })) : recorded;
     // A request for each reply, since each may have its own constraint.
     const requests = written.map((stretch) => ({ ...run.place(stretch[1]), draws, written: [stretch] }));
     /** @type {Api.WhatIf} */
     let whatIf = { position: null, is_estimate: false };
     for (const request of requests) {
-      whatIf = await call("explore/replay", request, { signal });
+      whatIf = await this.ask("explore/replay", request, { signal });
       if (whatIf.position !== null) break;
     }
-    if (draws.length || whatIf.position !== null) this.#setWhatIf(whatIf);
+    if (draws.length || whatIf.position !== null) this.#setWhatIf({ ...whatIf, isReseeded });
   });
 
-  /** @param {Api.WhatIf | null} whatIf */
+  /** @param {Replayed | null} whatIf */
   #setWhatIf(whatIf) {
     if (!whatIf) this.#replay.cancel();
     if (whatIf === this.whatIf) return;
     this.whatIf = whatIf;
-    this.#emit("whatif");
+    this.emit("whatif");
   }
 
   /**
@@ -386,7 +473,7 @@ export class Session {
     const { run } = this;
     const { token, number, ...place } = run.place(position);
     const sampler = run.samplerAt(position);
-    const taken = await call("explore/step", { ...place, ...how });
+    const taken = await this.ask("explore/step", { ...place, ...how });
     run.write(position, taken, sampler);
     this.#setWhatIf(null); // Before the view: the position that it marks may no longer be in the text.
     const next = run.place();
@@ -398,6 +485,7 @@ export class Session {
   }
 
   /**
+   * Take steps until the text ends, or the visitor asks for anything else.
    * @param {number} count
    * @param {StepChoice & {position?: number}} [first]
    */
@@ -405,7 +493,7 @@ export class Session {
     this.#setRunning(true);
     try {
       const start = first.position ?? this.run.selected;
-      for (let taken = 0; taken < count && this.running; taken++) {
+      for (let taken = 0; taken < count && !(taken && this.queue.queued.length); taken++) {
         if (!(await this.step(taken ? { position: start + taken } : first))) break;
       }
     } finally {
@@ -415,15 +503,16 @@ export class Session {
   }
 
   /**
-   * Force tokens one after another, until the text ends or Stop is pressed. Resolves to how many were forced.
+   * Force tokens one after another, until the text ends or the visitor leaves it. Resolves to how many were forced.
    * @param {number[]} ids
    * @param {number} position
    */
   async forceMany(ids, position) {
     this.#setRunning(true);
     try {
+      const isLeft = () => this.queue.queued.some((action) => action.isLocal);
       let taken = 0;
-      for (let canGoOn = true; canGoOn && taken < ids.length && this.running; taken++)
+      for (let canGoOn = true; canGoOn && taken < ids.length && !isLeft(); taken++)
         canGoOn = Boolean(await this.step({ position: position + taken, force: ids[taken] }));
       return taken;
     } finally {
@@ -432,14 +521,10 @@ export class Session {
     }
   }
 
-  stop() {
-    this.#setRunning(false);
-  }
-
   /** @param {boolean} running */
   #setRunning(running) {
     this.running = running;
-    this.#emit("running");
+    this.emit("busy");
   }
 
   /** A new seed, and the selected token drawn again; at the end of the text, the last one written. */
@@ -447,7 +532,7 @@ export class Session {
     const { run } = this;
     const atEnd = run.selected === run.path.length && run.nodeAt(run.selected - 1).how !== "prompt";
     run.saved.sampler = { ...run.saved.sampler, settings: { ...run.saved.sampler.settings, seed: freshSeed() } };
-    this.#emit("sampler");
+    this.emit("sampler");
     await this.step({ position: atEnd ? run.selected - 1 : run.selected });
   }
 
@@ -460,6 +545,7 @@ export class Session {
       this.run.select(position);
       return this.#textChanged();
     }
-    await this.stepMany(this.run.path.length - position, { position, redraw: this.run.nodeAt(position).number });
+    const redraw = this.whatIf?.isReseeded ? undefined : this.run.nodeAt(position).number;
+    await this.stepMany(this.run.path.length - position, { position, redraw });
   }
 }

@@ -1,26 +1,36 @@
 // Links, files and exports.
 
-import { call } from "../lib/api.js";
+import { ApiError, call } from "../lib/api.js";
 import { button, copyText, download, h } from "../lib/dom.js";
-import { notify, withProgress } from "../lib/notices.js";
+import { notify, showError, withProgress } from "../lib/notices.js";
 import { presenterButton } from "../lib/presenter.js";
-import { config } from "../lib/shell.js";
+import { config, openTab } from "../lib/shell.js";
+import { restore } from "./opening.js";
+import { FIRST_TOKEN } from "./session.js";
+import { promptInView } from "./turns.js";
 
 /** @import { Session } from "./session.js" */
 
 const PREFIX = "#run=";
+/** How long Save waits for the server, before the page writes the file by itself. */
+const SAVE_MS = 1500;
 const FILE_FORMAT = { format: "logit-playground-run", version: 4 };
 
 /**
- * Open the run in the address bar, if there is one. The link is then removed, so that a reload keeps later work.
+ * Open the run in the address bar, if there is one. The link is then removed, so that a reload keeps later work. It
+ * stays if it is whole but could not be opened, so that a reload tries again.
  * @param {Session} session
  */
 export async function openLink(session) {
-  if (!location.hash.startsWith(PREFIX)) return false;
-  const link = location.hash.slice(PREFIX.length);
-  history.replaceState(null, "", location.pathname + location.search);
-  await session.restore(await call("explore/open_link", { link }));
-  return true;
+  if (!location.hash.startsWith(PREFIX)) return;
+  const removeLink = () => history.replaceState(null, "", location.pathname + location.search);
+  try {
+    await restore(session, await session.ask("explore/open_link", { link: location.hash.slice(PREFIX.length) }));
+  } catch (error) {
+    if (["invalid", "lost-model"].includes(error.kind)) removeLink();
+    throw error;
+  }
+  removeLink();
 }
 
 /** @param {Session} session */
@@ -36,7 +46,7 @@ export function shareBar(session) {
   session.on("text sampler", () => (address.hidden = true));
 
   async function share() {
-    address.value = location.origin + location.pathname + PREFIX + (await call("explore/link", run()));
+    address.value = location.origin + location.pathname + PREFIX + (await session.ask("explore/link", run()));
     address.hidden = false;
     const copied = await copyText(address.value);
     notify(copied ? "The link is copied." : "Copy the link from the box.", { seconds: 4 });
@@ -45,51 +55,51 @@ export function shareBar(session) {
   /** @param {File} file */
   async function open(file) {
     if (file.size > config.limits.upload_bytes) {
-      return notify(`That file is over the ${config.limits.upload_bytes / 2 ** 20} MB that this server opens.`, {
-        kind: "error",
-      });
+      const error = `That file is over the ${config.limits.upload_bytes / 2 ** 20} MB that this server opens.`;
+      throw new ApiError({ error, kind: "invalid" });
     }
-    await session.restore(await call("explore/open_file", {}, { file }));
+    await restore(session, await session.ask("explore/open_file", {}, { file }));
   }
 
   const chooser = h("input", { type: "file", accept: ".json,application/json", hidden: true });
   chooser.addEventListener("change", () => {
     const file = chooser.files?.[0];
-    if (file) {
-      session.stop();
-      session.act(() => open(file).finally(() => (chooser.value = "")));
-    }
+    if (file) session.replace(() => open(file)).then(() => (chooser.value = ""));
   });
 
   /** A tree that has outgrown what the server takes, or a server that is gone, must not cost the visitor their work. */
   async function save() {
     const whole = () => JSON.stringify({ ...session.run.saved, ...FILE_FORMAT });
-    download("run.json", await call("explore/save", run()).catch(whole), "application/json");
+    const signal = AbortSignal.timeout(SAVE_MS);
+    download("run.json", await call("explore/save", run(), { signal }).catch(whole), "application/json");
   }
   async function csv() {
-    const place = session.run.place(Math.max(session.run.selected, 1));
-    download("candidates.csv", await call("explore/csv", place), "text/csv");
+    if (session.run.selected === 0) throw new ApiError({ error: FIRST_TOKEN, kind: "invalid" });
+    download("candidates.csv", await session.ask("explore/csv", session.run.place()), "text/csv");
   }
   async function html() {
-    download("run.html", await withProgress("Writing the report…", () => call("explore/report", run())), "text/html");
+    const shown = { ...session.run.saved, sampler: session.run.samplerAt(session.run.path.length) };
+    const report = await withProgress("Writing the report…", () => session.ask("explore/report", { run: shown }));
+    download("run.html", report, "text/html");
   }
+  /** @param {"search" | "compare"} tab */
+  const sendTo = (tab) => async () => {
+    openTab(tab, { model: session.model.name, prompt: await promptInView(session) }).catch(showError);
+  };
 
   /** @param {string} text @param {string} title @param {() => unknown} action */
-  function queued(text, title, action) {
-    const onclick = () => {
-      session.stop(); // Otherwise nothing would happen until a run had ended.
-      session.act(action);
-    };
-    return button(text, onclick, { small: true, title });
-  }
+  const queued = (text, title, action, isLocal = true) =>
+    button(text, () => session.act(action, { isLocal }), { small: true, title });
   const files = h(
     "details.files",
     h("summary", "Open or export"),
     h(
       ".row",
       button("Open run", () => chooser.click(), { small: true, title: "A file that “Save run” wrote." }),
-      queued("CSV", "The candidates at the selected position.", csv),
-      queued("HTML", "This run as one page that works offline.", html),
+      queued("CSV", "The candidates at the selected position.", csv, false),
+      queued("HTML", "This run as one page that works offline.", html, false),
+      queued("Open in Search", "This model and prompt, with a chat's earlier turns.", sendTo("search")),
+      queued("Open in Compare", "This model and prompt, with a chat's earlier turns.", sendTo("compare")),
     ),
   );
   return h(
@@ -97,8 +107,8 @@ export function shareBar(session) {
     queued("Share link", "A link that opens this run, with its branches.", share),
     queued("Save run", "This run and its branches as a JSON file.", save),
     presenterButton("Large type for a projector. P starts it, and Esc leaves it."),
-    address,
     files,
+    address,
     chooser,
   );
 }

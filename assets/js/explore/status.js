@@ -3,6 +3,7 @@
 import { call } from "../lib/api.js";
 import { button, fill, h } from "../lib/dom.js";
 import { showError } from "../lib/notices.js";
+import { lessonLink } from "../lib/shell.js";
 
 /** @import { Session } from "./session.js" */
 
@@ -10,9 +11,9 @@ const LEGEND = "Stronger orange surprised the model more. Click a token to see i
 
 /**
  * @param {Session} session
- * @param {HTMLElement} removeSpace
+ * @param {Record<"removeSpace" | "putBack", HTMLElement>} buttons
  */
-export function statusLine(session, removeSpace) {
+export function statusLine(session, { removeSpace, putBack }) {
   const element = h(".status", { role: "status" });
   const follow = () => session.act(() => session.continueWhatIf());
   const [carryOn, endThere] = ["Continue from there", "End it there"].map((text) =>
@@ -24,7 +25,12 @@ export function statusLine(session, removeSpace) {
   /** @returns {[kind: string, text: string, action?: HTMLElement]} */
   function message() {
     const { run, view, whatIf, model } = session;
-    const opening = whatIf?.is_estimate ? "Estimate: with these settings" : "With these settings";
+    if (session.queue.isSlow) return ["note waiting", "Waiting for the model… Stop or Esc cancels."];
+    if (session.isPromptUnused)
+      return ["warning", "The prompt above is not in use. This is the earlier one's text.", putBack];
+    const { seed } = run.saved.sampler.settings;
+    const numbers = whatIf?.isReseeded ? ` and the new random numbers of seed ${seed}` : "";
+    const opening = `${whatIf?.is_estimate ? "Estimate: with" : "With"} these settings${numbers}`;
     if (whatIf?.position != null) {
       const old = run.label(run.nodeAt(whatIf.position).id);
       if (whatIf.finish)
@@ -32,6 +38,7 @@ export function statusLine(session, removeSpace) {
       return ["warning", `${opening}, the marked “${old}” would have been “${whatIf.label}”.`, carryOn];
     }
     if (view?.finish && run.selected === run.path.length) return ["note", view.finish];
+    if (whatIf?.isReseeded) return ["note", `${opening}, the text comes out the same.`];
     if (whatIf) return ["note", `${opening}, the same random numbers write the same text.`];
     if (!run.saved.prompt.chat && !model.ids_only && run.saved.prompt.text.endsWith(" ")) {
       return [
@@ -44,7 +51,8 @@ export function statusLine(session, removeSpace) {
     return ["help", model.ids_only ? `This model has no tokenizer, so tokens are shown as ids. ${LEGEND}` : LEGEND];
   }
 
-  session.on("text view whatif", () => {
+  session.on("text view whatif busy unused", () => {
+    if (!session.run) return;
     const [kind, text, action] = message();
     if (text === shown) return;
     shown = text;
@@ -84,7 +92,7 @@ export function bugControls(session) {
     banner.hidden = !bugs.length;
     const links = bugs.map((bug) => {
       const [id, , shift] = bug.split(":");
-      const link = h("a", { href: `?lesson=${encodeURIComponent(id)}` }, titles.get(id) ?? id);
+      const link = h("a", lessonLink(id), titles.get(id) ?? id);
       return [link, shift && h("span", `(${shift} is added to every logit before the sampler)`)];
     });
     fill(

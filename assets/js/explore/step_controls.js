@@ -17,18 +17,12 @@ export const KEYS = [
   ["P", "Presenter mode"],
 ];
 
-/**
- * `flush()` applies a prompt that is still being typed.
- * @param {Session} session
- * @param {{flush: () => unknown}} options
- */
-export function stepControls(session, { flush }) {
+/** @param {Session} session */
+export function stepControls(session) {
   /** @param {() => unknown} action */
-  const act = (action) => () => {
-    flush();
-    session.stop();
-    return session.act(action);
-  };
+  const act = (action) => () => session.act(action);
+  /** @param {() => unknown} action */
+  const actLocally = (action) => () => session.actLocally(action);
   const limit = config.limits.new_tokens;
   const length = h("input.short", { type: "number", min: 1, max: limit, value: 20, "aria-label": "Tokens to run" });
   const count = () => Math.min(Math.max(Math.round(length.valueAsNumber) || 1, 1), limit);
@@ -42,7 +36,7 @@ export function stepControls(session, { flush }) {
   const canWrite = async () => session.run.selected > 0 && !(await session.currentView())?.finish;
   const run = act(async () => (await canWrite()) && session.stepMany(count()));
   const actions = {
-    back: act(() => session.back()),
+    back: actLocally(() => session.back()),
     step: act(async () => (await canWrite()) && session.step()),
     run: () => session.running || run(),
     stop: () => session.stop(),
@@ -60,21 +54,22 @@ export function stepControls(session, { flush }) {
   const buttons = {
     back: make("back", "Back", "B", "Take the last token away; Branches keeps it."),
     step: make("step", "Step", "S", "Draw one token at the selected position.", { primary: true }),
-    run: make("run", "Run 20", "R", "Draw several tokens, one after another."),
-    stop: make("stop", "Stop", "Escape", "Stop running.", { "aria-disabled": true }),
+    run: make("run", "Run 20", "R", "Draw several tokens, one after another.", { "data-action": "run" }),
+    stop: make("stop", "Stop", "Escape", "Cancel all that is running or waiting.", { "aria-disabled": true }),
     reroll: make("reroll", "Re-roll", "N", "Take a new seed and draw the selected token again."),
   };
 
-  session.on("text view running", () => {
+  session.on("text view busy", () => {
+    if (!session.run) return;
     const { run, view, running } = session;
     const isOver = run.selected === 0 || (run.selected === run.path.length && Boolean(view?.finish));
     // Not `disabled`, which would drop the keyboard's focus.
     buttons.step.ariaDisabled = String(isOver);
     buttons.run.ariaDisabled = String(isOver || running);
-    buttons.stop.ariaDisabled = String(!running);
+    buttons.stop.ariaDisabled = String(!running && !session.queue.isSlow);
     buttons.back.ariaDisabled = buttons.reroll.ariaDisabled = String(run.selected === 0);
   });
-  session.on("answered", () => buttons.step.focus({ preventScroll: true }));
+  session.on("submitted", () => buttons.step.focus({ preventScroll: true }));
 
   /** @type {Record<string, () => unknown>} */
   const keys = {
@@ -83,8 +78,8 @@ export function stepControls(session, { flush }) {
     r: actions.run,
     n: actions.reroll,
     p: togglePresenter,
-    ArrowLeft: act(() => session.move(-1)),
-    ArrowRight: act(() => session.move(1)),
+    ArrowLeft: actLocally(() => session.move(-1)),
+    ArrowRight: actLocally(() => session.move(1)),
   };
   for (let place = 1; place <= 9; place++) {
     keys[place] = act(async () => {
@@ -95,7 +90,7 @@ export function stepControls(session, { flush }) {
 
   document.addEventListener("keydown", (event) => {
     if (activeTab !== "explore" || !session.run || event.ctrlKey || event.metaKey || event.altKey) return;
-    if (event.key === "Escape" && session.running) {
+    if (event.key === "Escape" && session.queue.isBusy) {
       event.preventDefault(); // This press stops the run. The next one leaves presenter mode.
       return session.stop();
     }
@@ -105,7 +100,8 @@ export function stepControls(session, { flush }) {
     const action = keys[event.key.length === 1 ? event.key.toLowerCase() : event.key];
     if (!action || takesArrows || targetOf(event).matches(takesText)) return;
     event.preventDefault();
-    action();
+    // A key that is held down acts as fast as the model answers, and stops when it is let go.
+    if (!event.repeat || !session.queue.queued.length) action();
   });
 
   return h(".row.transport", buttons.back, buttons.step, buttons.run, length, buttons.stop, buttons.reroll);

@@ -1,6 +1,7 @@
 // Reading a run as a conversation. Each chat prompt in the tree records its turns: the messages, and where they lie.
 
 /** @import { Run } from "./run.js" */
+/** @import { Session } from "./session.js" */
 
 /**
  * The turns of the last prompt in view, which describe all the tokens before it too. Plain text has none.
@@ -32,4 +33,46 @@ export function turnsInView(run) {
   const turns = lastTurns(run) ?? [];
   const last = turns.findLastIndex(({ start = Infinity, end = 0 }) => start <= fork && fork <= end);
   return last < 0 ? null : turns.slice(0, last + 1);
+}
+
+/**
+ * The text in view as a reader would see it, and in a chat its turns, with the words that the last one has by now.
+ * @param {Session} session
+ */
+export async function decodedInView(session) {
+  const { run } = session;
+  const turns = turnsInView(run);
+  const { message, ...text } = await session.ask("explore/text", { ...run.text(), start: turns?.at(-1)?.start });
+  return { ...text, turns: turns?.map((turn) => (turn === turns.at(-1) ? { ...turn, content: message } : turn)) };
+}
+
+/**
+ * The prompt of the reply in view: in a chat, everything up to the user's last message.
+ * @param {Session} session
+ * @returns {Promise<Prompt>}
+ */
+export async function promptInView(session) {
+  const { prompt } = session.run.saved;
+  const turns = (prompt.chat && (await decodedInView(session)).turns) || [];
+  const last = turns.findLastIndex((turn) => turn.role === "user");
+  if (last < 0) return prompt;
+  const first = firstMessages(prompt, turns);
+  const earlier = turns.slice(first.system ? 1 : 0, last).map(({ role, content }) => ({ role, content }));
+  return earlier.length ? { ...first, text: turns[last].content, reply: undefined, earlier } : first;
+}
+
+/**
+ * A run's first prompt, with the words that these turns have in its place.
+ * @param {RunPrompt} prompt
+ * @param {Turn[]} turns
+ * @returns {RunPrompt}
+ */
+export function firstMessages(prompt, turns) {
+  /** @param {string} role */
+  const first = (role) => turns.find((turn) => turn.role === role)?.content;
+  const isBegun = first("assistant")
+    ?.trim()
+    .startsWith(prompt.reply?.trim() ?? "");
+  const reply = isBegun ? prompt.reply : undefined;
+  return { ...prompt, text: first("user") ?? prompt.text, system: first("system") || undefined, reply };
 }

@@ -1,20 +1,29 @@
 // A box for text to force at the selected position, one token after another.
 
-import { call } from "../lib/api.js";
+import { ApiError } from "../lib/api.js";
 import { button, h } from "../lib/dom.js";
+import { marked, plural, unescaped } from "../lib/format.js";
+import { FIRST_TOKEN } from "./session.js";
 
 /** @import { Session } from "./session.js" */
 
-const HELP = "It is forced token by token at the selected position. Start a word with a space. \\n is a newline.";
-/** @type {Record<string, string>} */
-const ESCAPES = { n: "\n", t: "\t", "\\": "\\" };
+const HELP =
+  "It is forced token by token at the selected position. Start a word with a space. \\n is a newline. " +
+  "The Rank view compares several texts.";
 
 /**
- * `flush()` applies a prompt that is still being typed.
+ * Resolves to the first position that the text took, and how many of its `ids` were forced.
  * @param {Session} session
- * @param {() => unknown} flush
+ * @param {string} text
  */
-export function typedText(session, flush) {
+export async function forceText(session, text) {
+  if (session.run.selected === 0) throw new ApiError({ error: FIRST_TOKEN, kind: "invalid" });
+  const typed = await session.ask("explore/typed", { ...session.run.place(), text });
+  return { ...typed, count: await session.forceMany(typed.ids, typed.position) };
+}
+
+/** @param {Session} session */
+export function typedText(session) {
   const box = h("input.mono", { type: "text", spellcheck: "false", "aria-label": "Text to force" });
   const result = h("p.help", { role: "status" }, HELP);
   /** The end of the text that `result` is about. @type {number | null} */
@@ -24,13 +33,21 @@ export function typedText(session, flush) {
   /** @param {string} typed */
   async function force(typed) {
     const { run } = session;
-    if (run.selected === 0) throw new Error("Nothing comes before the first token. Select any other.");
-    const text = typed.replace(/\\([nt\\])/g, (_, letter) => ESCAPES[letter]);
-    const { position, ids, merged } = await call("explore/typed", { ...run.place(), text });
-    const count = await session.forceMany(ids, position);
+    const { position, ids, merged, count } = await forceText(session, unescaped(typed));
     if (count === ids.length && box.value === typed) box.value = "";
-    const ratings = run.path.slice(position, position + count).map((index) => run.ratings.get(index));
-    result.textContent = summary(ratings, ids.length, merged);
+    // A word would have merged with a space before it. So the space counts for any text, as it does in a ranking.
+    const countsSpace = !merged && position > 1 && run.label(run.nodeAt(position - 1).id) === "·";
+    const ratings = run.path
+      .slice(position - Number(countsSpace), position + count)
+      .map((index) => run.ratings.get(index));
+    const sentences = [
+      `Forced ${count < ids.length ? `${count} of ` : ""}${plural(ids.length, "token")}.`,
+      count > 0 && logprobSentence(ratings),
+      count < ids.length && "The text ended, was stopped, or cannot go on under these settings.",
+      merged && `Your text merges with the “${merged}” before it, which is part of these tokens.`,
+      countsSpace && "The “·” before your text is counted too, as it is for a word that merges with it.",
+    ];
+    result.textContent = sentences.filter(Boolean).join(" ");
     result.scrollIntoView({ block: "nearest" });
     described = run.saved.leaf;
   }
@@ -39,8 +56,6 @@ export function typedText(session, flush) {
     const typed = box.value;
     if (!typed || isBusy) return;
     isBusy = true;
-    flush();
-    session.stop();
     session.act(() => force(typed)).then(() => (isBusy = false));
   }
 
@@ -54,21 +69,12 @@ export function typedText(session, flush) {
   return h("details.more.typed-text", h("summary", "Force your own text"), h(".stack", row, result));
 }
 
-/**
- * @param {(Api.Rating | null | undefined)[]} ratings Of the tokens that were forced.
- * @param {number} wanted
- * @param {string} merged
- */
-function summary(ratings, wanted, merged) {
-  const count = ratings.length < wanted ? `${ratings.length} of ${wanted}` : wanted;
-  const sentences = [`Forced ${count} ${wanted === 1 ? "token" : "tokens"}.`];
+/** @param {(Api.Rating | null | undefined)[]} ratings */
+function logprobSentence(ratings) {
   const surprisals = ratings.flatMap((rating) => rating?.surprisal ?? []);
-  if (ratings.length && surprisals.length === ratings.length) {
-    const total = -Math.LN2 * surprisals.reduce((sum, bits) => sum + bits, 0);
-    const mean = ratings.length > 1 ? `, or ${(total / ratings.length).toFixed(2)} per token` : "";
-    sentences.push(`The model's log-probability is ${total.toFixed(2)}${mean}.`);
-  }
-  if (ratings.length < wanted) sentences.push("The text ended, was stopped, or cannot go on under these settings.");
-  if (merged) sentences.push(`Your text merges with the “${merged}” before it, which is part of these tokens.`);
-  return sentences.join(" ");
+  if (surprisals.length < ratings.length) return "";
+  const total = -Math.LN2 * surprisals.reduce((sum, bits) => sum + bits, 0);
+  const isEstimate = ratings.some((rating) => rating?.is_estimate);
+  const mean = ratings.length > 1 ? `, or ${marked((total / ratings.length).toFixed(2), isEstimate)} per token` : "";
+  return `The model's log-probability is ${marked(total.toFixed(2), isEstimate)}${mean}.`;
 }

@@ -7,6 +7,21 @@ type RunNode = SavedRun["nodes"][number];
 type Sampler = SavedRun["sampler"];
 type Turn = Api.TurnOutput;
 type TokenLabels = Record<number, string | undefined>;
+type SessionEvent =
+  | "run"
+  | "text"
+  | "sampler"
+  | "view"
+  | "settled"
+  | "decoded"
+  | "whatif"
+  | "stale"
+  | "busy"
+  | "unused"
+  | "submitted"
+  | "unanswered";
+/** With `isReseeded`, the replay took the present seed's random numbers in place of the recorded ones. */
+type Replayed = Api.WhatIf & { isReseeded: boolean };
 type StepChoice = Pick<Api.StepRequest, "force" | "redraw">;
 /** A token to write. It was forced if it has no random number. */
 interface NewToken {
@@ -21,7 +36,7 @@ type ProblemView = Api.NoView & { finish?: string } & {
   [Name in Exclude<keyof Api.PositionChart, "finish">]?: undefined;
 };
 
-type ViewName = "stages" | "engines" | "draw" | "sweep" | "find" | "positions" | "along" | "layers";
+type ViewName = "stages" | "engines" | "draw" | "sweep" | "find" | "rank" | "positions" | "along" | "layers";
 /** The routes of the views under the chart, without their "explore/" prefix. */
 type ViewRoutes = { [Name in ViewName]: Api.Routes[`explore/${Name}`] };
 /** What a view under the chart is built from. */
@@ -34,12 +49,16 @@ interface ViewContext {
     request: ViewRoutes[Name]["request"],
   ): Promise<Exclude<ViewRoutes[Name]["answer"], Api.NoView> | null>;
   refresh(): Promise<void>;
+  /** Dim the view, unless it is refreshed soon. */
+  outdate(): void;
 }
-/** A `live` view follows a slider as it moves; the others wait for its release. */
 interface ExploreView {
   element: HTMLElement;
   update(): unknown;
-  live?: boolean;
+  /** They stay in view above it, even while it is out of date or has failed. */
+  controls?: HTMLElement;
+  /** If it depends on the sampler: whether it follows a slider as it moves, or waits for its release. */
+  follows?: "slider" | "release";
 }
 
 interface StoredState {

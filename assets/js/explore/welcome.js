@@ -1,6 +1,7 @@
 // One line that tells a new visitor what the page is, with a way into the basics.
 
 import { button, h } from "../lib/dom.js";
+import { lessonLink } from "../lib/shell.js";
 import { loadState, saveState } from "../lib/store.js";
 
 export function welcomeLine() {
@@ -15,7 +16,7 @@ export function welcomeLine() {
       "p",
       h("strong", "Watch a language model choose its next word."),
       " It scores every token, and a sampler draws one. Move a slider, or press Step. ",
-      h("a", { href: "?lesson=tokens" }, "New to this? Start with the basics"),
+      h("a", lessonLink("tokens"), "New to this? Start with the basics"),
     ),
     button("✕", hide, { small: true, "aria-label": "Hide this line" }),
   );

@@ -30,3 +30,12 @@ export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 
  * @param {boolean} isEstimate
  */
 export const marked = (figure, isEstimate) => (isEstimate ? `≈${figure}` : figure);
+
+/** @type {Record<string, string>} */
+const ESCAPES = { n: "\n", r: "\r", t: "\t", "\\": "\\" };
+
+/**
+ * A line as it is typed where a line break cannot be: with \n, \r, \t and \\.
+ * @param {string} line
+ */
+export const unescaped = (line) => line.replace(/\\([nrt\\])/g, (_, letter) => ESCAPES[letter]);

@@ -58,12 +58,12 @@ export function dismiss(id) {
 
 /**
  * Show an error to the visitor, as in `work().catch(showError)`. An aborted request is not shown. Returns as `notify`.
- * @param {{message: string, name?: string, kind?: string}} error
+ * @param {{message: string, name?: string, kind?: string, action?: NoticeAction}} error
  */
 export function showError(error) {
   if (error.name === "AbortError") return;
   if (!("kind" in error)) console.error(error);
-  return notify(error.message, { kind: "error" });
+  return notify(error.message, { kind: "error", action: error.action });
 }
 
 /**

@@ -1,7 +1,7 @@
 // Starts each tab's script when Gradio first shows it, and keeps the address bar on the open tab.
 
 import { call, connection } from "./api.js";
-import { h } from "./dom.js";
+import { h, inPage } from "./dom.js";
 import { setWindowHeight } from "./frame.js";
 import { onTabSelected, selectTab } from "./gradio.js";
 import { dismiss, notify, showError } from "./notices.js";
@@ -99,6 +99,13 @@ export async function openTab(id, message) {
   window.scrollTo(0, 0);
   if (message) await (await inbox(id).receiver)(message);
 }
+
+/**
+ * The props of a link to a lesson.
+ * @param {string} lesson
+ */
+export const lessonLink = (lesson) =>
+  inPage(`?lesson=${encodeURIComponent(lesson)}`, () => openTab(LESSONS_TAB, { lesson }).catch(showError));
 
 /**
  * Called by Gradio. A tab's `main.js` exports `start(root)`, which may return the receiver of its messages.

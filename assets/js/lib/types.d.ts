@@ -122,7 +122,9 @@ interface SliderOptions {
 
 /** What the page keeps over a reload, by name. */
 interface StoredState {
+  /** How each of the user's own models was opened, by its name, and by its fingerprint. */
   "own-models": Record<string, Api.OpenRequest>;
+  "own-weights": Record<string, Api.OpenRequest>;
 }
 /** What `openTab` can hand to each tab. */
 interface TabMessages {

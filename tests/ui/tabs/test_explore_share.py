@@ -41,6 +41,7 @@ def test_a_version_1_file_opens_and_saves_whole(explore):
     expect_the_sample(explore)
     saved, sample = json.loads(explore.download("Save run")), json.loads(FILE)
     probs = [[node.pop("prob", 0) for node in run["nodes"]] for run in (saved, sample)]
+    assert saved.pop("fingerprint")
     assert saved == sample | {"version": 4}
     assert probs[0] == pytest.approx(probs[1], rel=3e-3)
 

@@ -124,6 +124,7 @@ def test_bad_input_is_explained_and_the_run_survives(explore, page):
     expect(page.get_by_role("dialog")).to_contain_text("/no/such/folder")
     explore.button("Cancel").click()
     expect(explore.tokens).to_have_text(before)
+    explore.button("Restore the earlier prompt").click()
     explore.step()
 
 

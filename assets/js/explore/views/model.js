@@ -6,7 +6,10 @@ import { count } from "../../lib/format.js";
 import { config } from "../../lib/shell.js";
 import { KEYS } from "../step_controls.js";
 
-/** @param {ViewContext} context */
+/**
+ * @param {ViewContext} context
+ * @returns {ExploreView}
+ */
 export function layersView({ session, ask }) {
   const [tokens, rank] = [chart("Top tokens by layer"), chart("Rank by layer")];
 
@@ -19,7 +22,11 @@ export function layersView({ session, ask }) {
   }
 
   const help = "The logit lens: each layer's output put through the final norm and the LM head. Darker is likelier.";
-  return { element: h(".stack", h("p.help", help), h(".layers", tokens.element, rank.element)), update };
+  return {
+    element: h(".stack", h("p.help", help), h(".layers", tokens.element, rank.element)),
+    update,
+    follows: "release",
+  };
 }
 
 /** @param {ViewContext} context */

@@ -8,7 +8,10 @@ import { config } from "../../lib/shell.js";
 
 const DRAWS = 1000;
 
-/** @param {ViewContext} context */
+/**
+ * @param {ViewContext} context
+ * @returns {ExploreView}
+ */
 export function stagesView({ session, ask, refresh }) {
   const holder = h("div");
   const sentence = h("p.callout.sentence", { role: "status" });
@@ -57,10 +60,13 @@ export function stagesView({ session, ask, refresh }) {
   }
 
   const help = h("p.help", "Each column is the value after that stage. Select a row to have it explained.");
-  return { element: h(".stack.stages", help, holder, sentence), update, live: true };
+  return { element: h(".stack.stages", help, holder, sentence), update, follows: "slider" };
 }
 
-/** @param {ViewContext} context */
+/**
+ * @param {ViewContext} context
+ * @returns {ExploreView}
+ */
 export function drawView({ session, ask, refresh }) {
   const bar = chart("The draw", { height: "9.5rem" });
   const counts = chart("Drawn against expected", { height: "18rem" });
@@ -83,10 +89,17 @@ export function drawView({ session, ask, refresh }) {
     refresh();
   });
   const help = h("p.help", "One random number from 0 to 1 picks the token whose stretch it lands in.");
-  return { element: h(".stack", help, bar.element, sentence, h(".row", again), counts.element), update, live: true };
+  return {
+    element: h(".stack", help, bar.element, sentence, h(".row", again), counts.element),
+    update,
+    follows: "slider",
+  };
 }
 
-/** @param {ViewContext} context */
+/**
+ * @param {ViewContext} context
+ * @returns {ExploreView}
+ */
 export function sweepView({ session, ask, refresh }) {
   const picture = chart("Sweep");
   const sweepable = Object.entries(config.specs).filter(([, spec]) => spec.slider && (spec.stage || spec.tunes));
@@ -105,10 +118,14 @@ export function sweepView({ session, ask, refresh }) {
   }
 
   const help = h("span.help", "The other settings stay as they are. ◀ marks the selected token.");
-  return { element: h(".stack", h("label.row", h("span.label", "Sweep"), setting, help), picture.element), update };
+  const controls = h("label.row", h("span.label", "Sweep"), setting, help);
+  return { element: picture.element, controls, update, follows: "release" };
 }
 
-/** @param {ViewContext} context */
+/**
+ * @param {ViewContext} context
+ * @returns {ExploreView}
+ */
 export function enginesView({ session, sampler, ask }) {
   const holder = h("div");
 
@@ -137,5 +154,5 @@ export function enginesView({ session, sampler, ask }) {
     "p.help",
     "The present values under each engine's own order and conventions. * marks a stage that it lacks.",
   );
-  return { element: h(".stack", help, holder), update, live: true };
+  return { element: h(".stack", help, holder), update, follows: "slider" };
 }

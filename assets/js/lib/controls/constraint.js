@@ -26,7 +26,8 @@ function parse(kind, text) {
 }
 
 /**
- * `set` shows the constraint among some settings, and fires no event.
+ * `set` shows the constraint among some settings, and fires no event. While `isEdited()`, what is typed is not in
+ * use, and `apply()` uses it or throws.
  * @param {object} options
  * @param {() => string} options.model
  * @param {(constraint: Constraint) => unknown} options.onChange
@@ -36,6 +37,8 @@ export function constraintControl({ model, onChange, onExample }) {
   /** @type {Record<string, string>} What was last typed for each kind, so that trying another loses nothing. */
   const drafts = {};
   let inUse = "{}";
+  /** What the box held when that came into use. It may be spelt another way. */
+  let applied = "{}";
   const badge = h("span.badge");
   const help = h("span.help");
   const problem = h("p.problem", { role: "alert" });
@@ -46,17 +49,17 @@ export function constraintControl({ model, onChange, onExample }) {
     area,
     h(
       ".row",
-      button("Apply", () => apply(), { small: true }),
+      button("Apply", () => tryToApply(), { small: true }),
       help,
     ),
   );
   const kinds = [["", "none"], ...KINDS.map((name) => [name, config.specs[name].label])];
   const kind = select(kinds, "", () => {
     showEditor();
-    apply();
+    tryToApply();
   });
   area.addEventListener("input", () => (drafts[kind.value] = area.value));
-  area.addEventListener("change", () => apply());
+  area.addEventListener("change", () => tryToApply());
 
   function showEditor() {
     editor.hidden = !kind.value;
@@ -73,21 +76,27 @@ export function constraintControl({ model, onChange, onExample }) {
     badge.textContent = name ? config.specs[name].label : "";
   }
 
+  /** @returns {Constraint} */
+  const typed = () => (kind.value && area.value ? { [kind.value]: parse(kind.value, area.value) } : {});
+
+  /** Throws if what is typed cannot be used. */
   const apply = restartable(async (signal) => {
-    const constraint = kind.value && area.value ? { [kind.value]: parse(kind.value, area.value) } : {};
+    const constraint = typed();
     try {
       if (area.value) await call("explore/check_constraint", { model: model(), settings: constraint }, { signal });
     } catch (error) {
       const standing = inUse === "{}" ? "" : " The earlier constraint is still in use.";
       if (!signal.aborted) problem.textContent = error.message + standing;
-      return;
+      throw error;
     }
     if (signal.aborted) return;
     problem.textContent = "";
-    if (inUse === JSON.stringify(constraint)) return;
+    const isNew = inUse !== JSON.stringify(constraint);
     use(constraint);
-    onChange(constraint);
+    applied = JSON.stringify(constraint);
+    if (isNew) onChange(constraint);
   });
+  const tryToApply = () => apply().catch(() => {}); // The control shows what is wrong.
 
   /** @param {Constraint} constraint */
   function show(constraint) {
@@ -97,6 +106,7 @@ export function constraintControl({ model, onChange, onExample }) {
     kind.value = name;
     drafts[name] = textOf(value);
     showEditor();
+    applied = JSON.stringify(typed());
   }
 
   /** @param {ConstraintExample} example */
@@ -117,6 +127,8 @@ export function constraintControl({ model, onChange, onExample }) {
       h("summary", "Constraint ", badge),
       h(".stack", examples, kindField, editor, problem),
     ),
+    isEdited: () => applied !== JSON.stringify(typed()),
+    apply: () => apply(),
     /** @param {Api.SettingValues} settings */
     set(settings) {
       if (inUse !== JSON.stringify(constraintOf(settings))) show(constraintOf(settings));

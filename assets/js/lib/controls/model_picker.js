@@ -1,9 +1,10 @@
 // Choosing a model. On a local server the list ends with a way to open any folder, file, repo or URL.
 
 import { rememberOwnModel, stream } from "../api.js";
-import { button, field, fill, h, select } from "../dom.js";
+import { actionMenu, button, field, fill, h, select } from "../dom.js";
 import { showError, withProgress } from "../notices.js";
 import { config } from "../shell.js";
+import { loadState, saveState } from "../store.js";
 
 const OTHER = "\0other";
 /** @type {Set<{refresh: () => void, reopened: (model: Api.ModelDetails) => Promise<void>}>} */
@@ -11,12 +12,13 @@ const pickers = new Set();
 
 /**
  * @param {"shell/model" | "shell/prepare" | "shell/open_model"} route
- * @param {{model: string} | Api.OpenRequest} request
+ * @param {Api.ModelRequest | Api.OpenRequest} request
  * @param {string} name
+ * @param {AbortSignal} [signal]
  */
-async function loadWithProgress(route, request, name) {
+async function loadWithProgress(route, request, name, signal) {
   const info = await withProgress(`Loading ${name}…`, (update) =>
-    stream(route, request, (item) => "progress" in item && update(item.progress, item.fraction)),
+    stream(route, request, (item) => "progress" in item && update(item.progress, item.fraction), { signal }),
   );
   const listed = config.models.findIndex((model) => model.name === info.name);
   config.models[listed < 0 ? config.models.length : listed] = info;
@@ -27,10 +29,39 @@ async function loadWithProgress(route, request, name) {
 /**
  * Have the server load a model, and show its progress.
  * @param {string} name
+ * @param {{fingerprint?: string, signal?: AbortSignal}} [options]
  */
-export function prepareModel(name) {
+export function prepareModel(name, { fingerprint, signal } = {}) {
   const isLoaded = config.models.find((model) => model.name === name)?.loaded;
-  return loadWithProgress(isLoaded ? "shell/model" : "shell/prepare", { model: name }, name);
+  return loadWithProgress(isLoaded ? "shell/model" : "shell/prepare", { model: name, fingerprint }, name, signal);
+}
+
+/**
+ * Open the user's own model, and note how, so that it can be found again after the server restarts.
+ * @param {Api.OpenRequest} request
+ * @param {AbortSignal} [signal]
+ */
+async function openModel(request, signal) {
+  const model = await loadWithProgress("shell/open_model", request, request.source, signal);
+  rememberOwnModel(model.name, { ...request, name: model.name });
+  saveState("own-weights", { ...loadState("own-weights"), [model.fingerprint]: request });
+  return model;
+}
+
+/**
+ * The model that wrote a run, whatever it is called by now.
+ * @param {{model: string, fingerprint?: string}} run
+ * @param {AbortSignal} signal
+ */
+export async function modelOfRun({ model, fingerprint }, signal) {
+  try {
+    return await prepareModel(model, { fingerprint, signal });
+  } catch (error) {
+    const request = error.kind === "other-model" && loadState("own-weights")?.[String(fingerprint)];
+    const opened = request && (await openModel(request, signal).catch(() => null));
+    if (!opened) throw error;
+    return prepareModel(opened.name, { fingerprint, signal });
+  }
 }
 
 /**
@@ -39,22 +70,24 @@ export function prepareModel(name) {
  * @param {{value?: string, label?: string, onChange: (model: Api.ModelDetails) => unknown}} options
  */
 export function modelPicker({ value = config.models[0].name, label = "Model", onChange }) {
-  const list = h("select", { "aria-label": label, onchange: choose });
+  /** @type {string | null} */
+  let loading = null;
+  const list = actionMenu(label, choose, () => loading ?? value);
   const quantisation = h("span.badge", { hidden: true });
   const warning = h("span.callout.warning.model-warning", { role: "status", hidden: true });
 
   function refresh() {
     /** @param {Api.ListedModel} model */
-    const text = (model) =>
-      model.ready ? model.name : `${model.name} – needs preparing${model.size ? `, ${model.size}` : ""}`;
+    const text = ({ name, ready, size, detail }) =>
+      ready ? [name, detail].filter(Boolean).join(" – ") : `${name} – needs preparing${size ? `, ${size}` : ""}`;
     const options = config.models.map((model) =>
       h("option", { value: model.name, title: model.description }, text(model)),
     );
     fill(list, options, !config.hosted && h("option", { value: OTHER }, "Open another model…"));
-    list.value = value;
+    list.value = loading ?? value;
     /** @type {Partial<Api.ModelDetails> | undefined} */
     const chosen = config.models.find((model) => model.name === value);
-    list.title = chosen?.description ?? "";
+    list.title = chosen?.detail ?? chosen?.description ?? "";
     const stored = chosen?.quantisation;
     quantisation.textContent = stored?.split(" ")[0] ?? "";
     quantisation.title = stored ? `The GGUF file stores its weights as ${stored}.` : "";
@@ -63,21 +96,33 @@ export function modelPicker({ value = config.models[0].name, label = "Model", on
     warning.hidden = !warning.textContent;
   }
 
-  async function choose() {
-    list.disabled = true;
+  /** @param {string} name */
+  async function choose(name) {
+    loading = name;
     try {
-      const isOwn = list.value === OTHER;
-      const info = await (isOwn ? askForModel() : prepareModel(list.value));
-      if (info) {
+      const isOwn = name === OTHER;
+      const info = await (isOwn ? askForModel() : prepareModel(name));
+      if (info && loading === name) {
         for (const other of isOwn ? pickers : []) if (other !== picker) other.reopened(info).catch(showError);
-        await onChange(info);
-        value = info.name;
+        await use(info);
       }
     } catch (error) {
       showError(error);
     }
-    list.disabled = false;
+    if (loading === name) loading = null;
     refresh();
+  }
+
+  /** `onChange` may `set` another name. @param {Api.ModelDetails} model */
+  async function use(model) {
+    const before = value;
+    value = model.name;
+    try {
+      await onChange(model);
+    } catch (error) {
+      value = before;
+      throw error;
+    }
   }
 
   /** The files may have been written over, so whatever shows that model must ask again. @param {Api.ModelDetails} model */
@@ -131,9 +176,7 @@ function askForModel() {
       };
       [open.disabled, outcome.className, outcome.textContent] = [true, "help", "Opening…"];
       try {
-        const info = await loadWithProgress("shell/open_model", request, source.value);
-        rememberOwnModel(info.name, request);
-        resolve(info);
+        resolve(await openModel(request));
         dialog.close();
       } catch (error) {
         [open.disabled, outcome.className, outcome.textContent] = [false, "problem", error.message];

@@ -1,14 +1,13 @@
 // The sampler's controls, built from the settings' declarations: the common ones in view, and the rest folded away.
 
 import { button, field, fill, h, select } from "../dom.js";
+import { unescaped } from "../format.js";
 import { same } from "../same.js";
 import { config } from "../shell.js";
 import { NO_CONSTRAINT } from "./constraint_settings.js";
 import { settingError, settingSlider } from "./slider.js";
 import { orderList } from "./stage_order.js";
 
-/** @type {Record<string, string>} */
-const ESCAPES = { n: "\n", r: "\r", t: "\t", "\\": "\\" };
 const GROUPS = { cuts: "Cuts", penalties: "Penalties", shape: "Shape", length: "Length" };
 /** The controls in view come in this order, and any other that is declared common after them. */
 const FIRST = ["temperature", "top_k", "top_p"];
@@ -99,9 +98,7 @@ export function samplerPanel({
   function stringsControl(name) {
     /** @param {string} text */
     const spelt = (text) => JSON.stringify(text).slice(1, -1).replaceAll('\\"', '"');
-    /** @param {string} line */
-    const read = (line) => line.replace(/\\([nrt\\])/g, (_, letter) => ESCAPES[letter]);
-    const onchange = () => update({ [name]: area.value.split("\n").filter(Boolean).map(read) });
+    const onchange = () => update({ [name]: area.value.split("\n").filter(Boolean).map(unescaped) });
     /** @type {HTMLTextAreaElement} */
     const area = h("textarea.mono", { rows: 2, spellcheck: "false", onchange });
     follow(name, (strings) => (area.value = strings.map(spelt).join("\n")));
