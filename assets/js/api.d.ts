@@ -1580,12 +1580,8 @@ declare namespace Api {
     id: string | null;
     title: string;
     cause: string;
+    read: string | null;
     fix: string;
-    lesson: string | null;
-    report: string | null;
-    call: number | null;
-    fed: string;
-    expected: string;
   }
   export interface TokenPairView {
     place: number | null;

@@ -60,6 +60,10 @@ class Finding:
     position: int | None = None
     setting: str | None = None
     input: dict[str, Any] | None = None
+    #: The graph's input that a loop fed wrongly, such as "position_ids".
+    input_name: str | None = None
+    #: The text that the model really read, where that is not the loop's own.
+    read: str | None = None
     #: What was seen and what was expected: in words, or for a sampler's input, a probability for each token.
     actual: str | list[float] | None = ""
     expected: str | list[float] = ""
@@ -82,7 +86,9 @@ class Finding:
 
     @property
     def title(self) -> str:
-        return PITFALLS[self.id].title if self.id else "No known pitfall"
+        if self.id:
+            return PITFALLS[self.id].title
+        return f"Wrong {self.input_name}" if self.input_name else "No known pitfall"
 
     @property
     def lesson(self) -> str | None:
@@ -97,7 +103,7 @@ class Finding:
         """The cause's fields if there is one, and those of the evidence. A number that is not finite is None."""
         names = ["id", "title", "cause", "fix", "lesson", "report"] if self.cause else []
         names += ["call", "fed", "expected"] if self.input is None else ["input", "expected", "remark", "symptom"]
-        names += [name for name in ("position", "setting") if getattr(self, name) is not None]
+        names += [name for name in ("position", "setting", "input_name", "read") if getattr(self, name) is not None]
         document = {name: getattr(self, name) for name in names}
         if not isinstance(self.actual, str):
             document["actual"] = self.actual and [value if math.isfinite(value) else None for value in self.actual]
@@ -110,11 +116,11 @@ class Finding:
 
     def evidence(self) -> list[tuple[str, str]]:
         """Where it shows, what was seen there and what was expected, by name."""
-        places = {"call": self.call, "position": self.position, "setting": self.setting}
+        places = {"call": self.call, "position": self.position, "setting": self.setting, "input": self.input_name}
         rows = [(name, str(place)) for name, place in places.items() if place is not None]
         actual = f"{_printed(self.actual)} {self.remark}".strip()
         if self.input is None:
-            return [*rows, ("fed", actual), ("expected", _printed(self.expected))]
+            return [*rows, ("fed", actual), ("expected", _printed(self.expected)), ("read", self.read or "")]
         given = self.input
         if len(given["logits"]) > _MOST_NUMBERS:
             given = given | {"logits": f"{len(given['logits']):,} numbers, which the JSON report holds"}
@@ -158,7 +164,8 @@ class Report(Displayed, ABC):
     @property
     def bug_names(self) -> list[str]:
         """For a summary: each pitfall once, and then every bug that has no id."""
-        return self.pitfalls + ["one with no name" for bug in self.bugs if not bug.id]
+        nameless = [bug.input_name for bug in self.bugs if not bug.id]
+        return self.pitfalls + [f"wrong {name}" if name else "one with no name" for name in nameless]
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -89,7 +89,7 @@ export function loopPanel() {
       ".stack",
       h(
         "p.help",
-        "Give the ids to check your prompt. Add the logits that your loop saved, and each known bug is run on the model to see which gives them.",
+        "Give the ids to check your prompt. Add the logits that your loop saved, and the model is asked which text or which bug gives them.",
       ),
       h(
         ".loop-fields",
@@ -111,12 +111,13 @@ export function loopPanel() {
 /** @param {Api.LoopView} view */
 function verdictOf({ verdict, summary, findings, source, rows, notes }) {
   /** @param {Api.LoopFindingView} finding */
-  const described = ({ id, title, cause, fix }) =>
+  const described = ({ id, title, cause, read, fix }) =>
     h(
       ".finding",
-      h("h3", title, " ", h("code", id)),
+      h("h3", title, " ", id && h("code", id)),
       h("p", cause),
-      h("p", h("strong", "Fix: "), fix),
+      read && h("p", h("strong", "The model read: "), h("span.mono", read)),
+      fix && h("p", h("strong", "Fix: "), fix),
       id &&
         h(
           "a",

@@ -50,7 +50,7 @@ def check_prompt_ids(
     """
     padded = _checked(tokenizer, ids)
     if chat and not tokenizer.has_chat_template:
-        raise PlaygroundError("This tokenizer has no chat template to check the ids against. Leave out `chat`.")
+        raise PlaygroundError("This tokenizer has no chat template to check the ids against. Check them as plain text.")
     template = TemplateText.of(tokenizer)
     is_prerendered = isinstance(prompt, str) and template is not None and template.is_in(prompt)
     if is_prerendered or not isinstance(prompt, str | None):
@@ -91,6 +91,8 @@ def check_prompt_ids(
         rows=list(_pairs(tokenizer, padded, expected)),
         source="the chat template" if is_chat else "Whisper's format" if is_speech else "the tokenizer",
         may_lack_template=chat is None and not is_chat and tokenizer.has_chat_template,
+        is_given=prompt is not None,
+        is_contradicted=chat is False and is_chat,
         notes=notes,
         padding=(left, right),
         doubts=[doubt] if doubt else [],
@@ -293,7 +295,7 @@ class _Repair:
 
 def _checked(tokenizer: Tokenizer, ids: Sequence[int]) -> list[int]:
     if tokenizer.is_ids_only:
-        raise PlaygroundError("This model has no tokenizer to check the ids against. Give one with --tokenizer.")
+        raise PlaygroundError("This model has no tokenizer to check the ids against. Give it one.")
     try:
         tokens = [operator.index(token) for token in ids]
     except TypeError:

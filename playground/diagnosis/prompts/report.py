@@ -40,14 +40,23 @@ class PromptReport(Report):
     source: Literal["the tokenizer", "the chat template", "Whisper's format"]
     #: The ids are plain text for a chat model, and nobody said whether that is meant.
     may_lack_template: bool
+    #: The user gave the text that the ids should spell.
+    is_given: bool
+    #: The ids are in the chat template, and the user said that they should not be.
+    is_contradicted: bool
     #: How many ids on the left and on the right were taken for padding.
     padding: tuple[int, int]
+
+    @property
+    def is_right(self) -> bool:
+        """Whether or not a chat template belongs round them."""
+        return self.ids == self.expected and not self.doubts
 
     @property
     def verdict(self) -> Verdict:
         if self.bugs:
             return "bug"
-        return "unknown" if self.ids != self.expected or self.may_lack_template or self.doubts else "correct"
+        return "correct" if self.is_right and not self.may_lack_template else "unknown"
 
     @property
     def summary(self) -> str:

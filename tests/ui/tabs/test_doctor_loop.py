@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 
 import httpx
 import numpy as np
@@ -40,13 +41,35 @@ def test_a_saved_file_names_its_bug_and_leads_to_the_lesson(page, server, smol, 
     expect(page.locator(".lp.learn").get_by_role("heading", name="Wrong position ids")).to_be_visible(timeout=60_000)
 
 
-def test_one_right_row_does_not_clear_a_loop(server, smol):
+def checked(server, ids, rows, **fields):
+    file = io.BytesIO()
+    np.savez(file, input_ids=ids, logits=rows)
+    headers = {"content-type": "application/octet-stream"}
+    sent = httpx.post(f"{server.url}live/doctor/read", content=file.getvalue(), headers=headers, trust_env=False)
+    view = server.call("doctor/loop", model="SmolLM2-135M-Instruct", logits=sent.json()["key"], **fields)
+    assert not re.search(r"\b[AB]( has|'s|:)|--\w|chat=", json.dumps(view))
+    return view
+
+
+def test_a_right_loop_is_told_so_unless_it_saved_one_row(server, smol):
     ids = smol.encode("The capital of France is Paris")
-    verdicts = []
-    for count in (1, 2):
-        file = io.BytesIO()
-        np.savez(file, input_ids=ids, logits=smol.logits(ids)[-count:])
-        headers = {"content-type": "application/octet-stream"}
-        sent = httpx.post(f"{server.url}live/doctor/read", content=file.getvalue(), headers=headers, trust_env=False)
-        verdicts.append(server.call("doctor/loop", model="SmolLM2-135M-Instruct", logits=sent.json()["key"])["verdict"])
-    assert verdicts == ["unknown", "correct"]
+    one, two = (checked(server, ids, smol.logits(ids)[-count:]) for count in (1, 2))
+    assert (one["verdict"], two["verdict"]) == ("unknown", "correct") and "Your loop is right" in two["summary"]
+
+
+def test_the_text_and_the_template_count_when_logits_are_given(server, smol):
+    prompt = smol.encode("Hello", chat=True)
+    ids = prompt + smol.encode("Hi there!")
+    rows = smol.logits(ids)[-4:-1]
+    assert checked(server, ids, rows, prompt="Hello", chat=True)["verdict"] == "correct"
+    other = checked(server, ids, rows, prompt="Goodbye", chat=True)
+    assert other["verdict"] != "correct" and any(row and row["fed"] != row["expected"] for row in other["rows"])
+    assert "you said that the prompt is plain text" in checked(server, ids, rows, chat=False)["summary"]
+
+
+def test_rows_that_no_bug_explains_are_still_a_bug(server, smol):
+    ids = smol.encode("The capital of France is Paris.")
+    rows = smol.logits(ids)[-3:-1]
+    rows[1] = np.nan
+    view = checked(server, ids, rows)
+    assert view["verdict"] == "bug" and "Row 2" in view["summary"]

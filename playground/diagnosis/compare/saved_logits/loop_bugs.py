@@ -109,7 +109,7 @@ def _check_prompt(
 ) -> PromptReport | None:
     tokenizer = model.model.tokenizer
     if chat and not tokenizer.has_chat_template:
-        raise PlaygroundError(f"{model.name} has no chat template to check the file's ids against. Leave out chat.")
+        raise PlaygroundError(f"{model.name} has no chat template. Check the file's ids as plain text.")
     try:
         is_chat = chat or (given and is_templated(tokenizer, given))
         return check_prompt_ids(tokenizer, ids, chat=True if is_chat else None)
