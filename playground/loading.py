@@ -82,7 +82,7 @@ def load_files(
 
         if precision != "fp32" or entry.adapter:
             raise PlaygroundError("A server runs its model as it is. Leave out the precision and the adapter.")
-        return open_server(replace(entry, api_key_env=api_key_env or entry.api_key_env), own and own(), report)
+        return open_server(replace(entry, api_key_env=api_key_env or entry.api_key_env), own() if own else None, report)
     if api_key_env:
         raise PlaygroundError(
             f"A key is for a server, and {entry.name} is not one. Give the server's URL as the model."

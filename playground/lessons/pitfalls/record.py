@@ -88,8 +88,8 @@ class Lesson:
     #: The decode loop in which a sampler bug runs.
     loop: type[Loop] = Loop
     new_tokens: int = 24
-    #: An ability that not every model has.
-    needs: Literal["positions", "cache"] | None = None
+    #: The abilities that it needs, of those that not every model has.
+    needs: tuple[Literal["positions", "cache", "graph"], ...] = ()
 
     #: `{amount}` stands for the dial's value.
     sides: tuple[str, str] = ("Without the bug", "With the bug")

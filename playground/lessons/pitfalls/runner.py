@@ -93,10 +93,10 @@ class LessonRunner:
 
     def obstacle(self, setup: LessonSetup) -> NothingToSee | None:
         """Why this model cannot run the lesson at all."""
-        reason = self.model.info.missing.get(setup.lesson.needs) if setup.lesson.needs else None
+        reason = next(filter(None, map(self.model.info.missing.get, setup.lesson.needs)), None)
         if self.model.tokenizer.is_ids_only:
             reason = "It has no tokenizer, and the lessons start from text."
-        if not self.model.can("graph"):
+        if self.model.is_remote:
             reason = "It runs on a server, and the lessons need its own logits and calls. Choose a local model."
         return (
             NothingToSee("model", f"This model cannot run the lesson. {reason}", setup.lesson.shown_by)

@@ -36,7 +36,7 @@ from playground.models.sources.graph_copies import GraphFile
 from playground.models.tokenization.tokenizer import Tokenizer
 
 #: T5 has no table of positions to run out of. Attention's memory grows with the square of the length.
-_UNLIMITED_LENGTH = 2048
+UNLIMITED_LENGTH = 2048
 #: An export needs the source's cache repeated for each row. Past this size, running the rows one by one is quicker.
 _LARGEST_REPEATED = 4 * MEGABYTE
 _NO_LENS = (
@@ -92,10 +92,10 @@ def open_encoder_decoder(
         )
     if "input_ids" not in first.session.inputs:
         raise PlaygroundError(f"The decoder takes {', '.join(first.roles)}, and no input_ids. Export it with Optimum.")
-    length = config.context_length or options.size("max_target_positions", _UNLIMITED_LENGTH)
+    length = config.context_length or options.size("max_target_positions", UNLIMITED_LENGTH)
     width = first.session.outputs[first.outputs[names.LOGITS]].shape[-1:]
     declared = width[0] if width and isinstance(width[0], int) else None
-    reader = _reader(encoder, options, Config(files.get("preprocessor_config.json", {})), declared)
+    reader = source_reader(encoder, options, Config(files.get("preprocessor_config.json", {})), declared)
     decoder = Decoder(first, later, Capabilities(declared or 0), length)
     if not is_converted:
         decoder = _probed(bind(decoder, encoder.encode(reader.trial(), decoder)), survey)
@@ -137,9 +137,9 @@ def _encoder(session: Session) -> Encoder:
     return Encoder(session, takes[0])
 
 
-def _reader(encoder: Encoder, options: Config, audio: Config, width: int | None) -> TextReader | SpeechReader:
+def source_reader(encoder: Encoder, options: Config, audio: Config, width: int | None) -> TextReader | SpeechReader:
     if encoder.takes == "input_ids":
-        return TextReader(options.size("vocab_size", width), options.size("max_position_embeddings", _UNLIMITED_LENGTH))
+        return TextReader(options.size("vocab_size", width), options.size("max_position_embeddings", UNLIMITED_LENGTH))
     if (kind := audio.get("feature_extractor_type", "WhisperFeatureExtractor")) != "WhisperFeatureExtractor":
         raise PlaygroundError(f"The encoder reads the features of {kind!s:.60}, and only Whisper's can be computed.")
     bins, frames = ("", "", *encoder.session.inputs[encoder.takes].shape)[-2:]

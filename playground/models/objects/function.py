@@ -31,7 +31,7 @@ class Function:
         """One call on one text. It gives its last `count` positions, or the last alone if it returns no more."""
         torch = sys.modules.get("torch")
         with torch.no_grad() if torch else nullcontext():
-            result = self._guarded(len(ids), self.function, ids.tolist())
+            result = self.guarded(len(ids), self.function, ids.tolist())
         return ModelOutput(self._logits(result, len(ids), count))
 
     def find_block_size(self) -> None:
@@ -45,7 +45,7 @@ class Function:
         """The same object, given its ids in other shapes."""
         return ()
 
-    def _guarded(self, length: int, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    def guarded(self, length: int, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         try:
             return function(*arguments, **options)
         except (Exception, SystemExit) as error:

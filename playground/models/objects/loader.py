@@ -58,9 +58,13 @@ def open_object(source: Any, name: str | None, tokenizer_for: TokenizerFor | Non
         return _model(ObjectModel, name, TorchModule(source, block_size), tokenizer_for, ModelConfig())
     from playground.models.objects.transformers_model import TransformersModel, TransformersModule
 
-    if source.config.is_encoder_decoder:
-        raise PlaygroundError(f"{name} is an encoder-decoder. Save it with save_pretrained, and load that folder.")
     module = TransformersModule(source, block_size)
+    if source.config.is_encoder_decoder:
+        from playground.models.objects.transformers_seq2seq import open_seq2seq
+
+        if block_size:
+            raise PlaygroundError("An encoder-decoder's text is never cropped. Leave out block_size.")
+        return open_seq2seq(name, module, tokenizer_for, _NEVER)
     model = _model(TransformersModel, name, module, tokenizer_for, module.config)
     can = model.capabilities
     return model if block_size or can.is_random or can.sees_later_tokens else model.with_cache_if_it_works()

@@ -34,13 +34,13 @@ class TorchModule(Function):
         self.device = str(self._device())
         self.precision = _precision(module, weights)
         self._layout: tuple[int, ...] = (1, -1)
-        self._head: Any = None
+        self.head: Any = None
         # Such as the targets in forward(idx, targets), or a recurrent state.
         self._unused = [None] * max(0, sum(map(_is_required, forward_parameters(module).values())) - 1)
 
     def __call__(self, ids: Array, count: int, hidden: bool = False) -> ModelOutput:
-        with self._evaluating(hidden) as head_inputs:
-            result = self._guarded(len(ids), self.module, self._tensor(ids.reshape(self._layout)), *self._unused)
+        with self.evaluating(hidden) as head_inputs:
+            result = self.guarded(len(ids), self.module, self.tensor(ids.reshape(self._layout)), *self._unused)
         logits = self._logits(result, len(ids), count)
         return ModelOutput(logits, last_positions(head_inputs[-1], logits) if head_inputs else None)
 
@@ -65,9 +65,9 @@ class TorchModule(Function):
 
     def find_head(self) -> bool:
         linear = [part for part in self.module.modules() if isinstance(part, torch.nn.Linear)]
-        self._head = next((part for part in reversed(linear) if part.out_features == self.vocab_size), None)
+        self.head = next((part for part in reversed(linear) if part.out_features == self.vocab_size), None)
         try:
-            return self._head is not None and self(_zeros(1), 1, hidden=True).hidden is not None
+            return self.head is not None and self(_zeros(1), 1, hidden=True).hidden is not None
         except PlaygroundError:
             return False
 
@@ -82,7 +82,7 @@ class TorchModule(Function):
         return others
 
     @contextmanager
-    def _evaluating(self, hidden: bool) -> Iterator[list[Any]]:
+    def evaluating(self, hidden: bool) -> Iterator[list[Any]]:
         """No dropout and no gradients, for one call. With `hidden`, the list gets the input of the LM head."""
         head_inputs: list[Any] = []
         training = [part for part in self.module.modules() if part.training]
@@ -91,16 +91,16 @@ class TorchModule(Function):
             stack.callback(_set_training, training, True)
             _set_training(training, False)
             if hidden:
-                stack.enter_context(
-                    self._head.register_forward_pre_hook(lambda _, given: head_inputs.extend(given[:1]))
-                )
+                stack.enter_context(self.head.register_forward_pre_hook(lambda _, given: head_inputs.extend(given[:1])))
             yield head_inputs
 
     def _device(self) -> Any:
         return next((each.device for each in chain(self.module.parameters(), self.module.buffers())), "cpu")
 
-    def _tensor(self, ids: Array) -> Any:
-        return torch.tensor(ids, device=self._device())
+    def tensor(self, values: Array) -> Any:
+        """On its device, and if they are floats, in its precision."""
+        dtype = next(self.module.parameters()).dtype if values.dtype.kind == "f" else None
+        return torch.tensor(values, dtype=dtype, device=self._device())
 
     def _runs(self, length: int) -> bool:
         try:

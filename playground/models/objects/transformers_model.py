@@ -39,14 +39,26 @@ class TransformersModule(TorchModule):
         return self.run(ids[None], count, hidden, None)[0]
 
     def run(
-        self, ids: Array, count: int, hidden: bool, cache: dict[str, Any] | None
+        self,
+        ids: Array,
+        count: int,
+        hidden: bool,
+        cache: dict[str, Any] | None,
+        takes: str = "input_ids",
+        **inputs: Any,
     ) -> tuple[ModelOutput, dict[str, Any]]:
         """One pass over [rows, tokens]. A cache is the model's state by its name, and None asks for no cache."""
-        options = {"use_cache": cache is not None, "return_dict": True, **(cache or {})}
+        options = {
+            "use_cache": cache is not None,
+            "return_dict": True,
+            takes: self.tensor(ids),
+            **inputs,
+            **(cache or {}),
+        }
         if self._keeps_some_logits:
             options["logits_to_keep"] = count
-        with self._evaluating(hidden) as head_inputs:
-            result = self._guarded(ids.shape[1], self.module, input_ids=self._tensor(ids), **options)
+        with self.evaluating(hidden) as head_inputs:
+            result = self.guarded(ids.shape[1], self.module, **options)
         if getattr(getattr(result, "logits", None), "ndim", 0) != 3:
             raise PlaygroundError(
                 f"{type(self.module).__name__} has no LM head for the next token. Load it with AutoModelForCausalLM."
@@ -72,7 +84,9 @@ class CachedContext(ObjectContext):
     def __init__(self, model: "TransformersModel") -> None:
         super().__init__(model)
         self._module = model.module
-        self._forget()
+        #: The model's state by its name, and how many tokens that has read.
+        self._cache: dict[str, Any] = {}
+        self._cached = 0
 
     @property
     def nbytes(self) -> int:
@@ -111,8 +125,7 @@ class CachedContext(ObjectContext):
         return list(getattr(self._state, "layers", ()))
 
     def _forget(self) -> None:
-        self._cache: dict[str, Any] = {}
-        self._cached = 0
+        self._cache, self._cached = {}, 0
 
     def _run(self, ids: Array, count: int, hidden: bool) -> ModelOutput:
         length, takes_several = ids.shape[1], self._model.capabilities.prefills_after_cache

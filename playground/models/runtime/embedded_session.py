@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from playground.models.runtime.session import Array, Session
+from playground.models.runtime.session import Array, Session, TensorSpec
 
 _POSITIONS = "position_ids"
 #: Qwen's multimodal rotary embedding numbers time, height and width apart. For text, the three are the same.
@@ -22,7 +22,7 @@ class EmbeddedSession:
         self._repeats_positions = _POSITIONS in inputs and len(inputs[_POSITIONS].shape) == 3
         if self._repeats_positions:
             inputs[_POSITIONS] = replace(inputs[_POSITIONS], shape=inputs[_POSITIONS].shape[1:])
-        self.inputs = {**embeddings.inputs, **inputs}
+        self.inputs: Mapping[str, TensorSpec] = {**embeddings.inputs, **inputs}
 
     def run(self, feeds: Mapping[str, Array], names: Sequence[str]) -> list[Array]:
         ports = self._decoder.inputs

@@ -27,7 +27,7 @@ def as_tokenizer(source: Any, width: int | None = None) -> Tokenizer:
         return found
     if hasattr(source, "special_tokens_map"):
         return _from_transformers(source)
-    if hasattr(source, "to_str") or type(source).__name__ == "CompiledTokenizer":
+    if is_from_tokenizers(source):
         codec = _json_codec(source)
         added = [token for token in codec.encode("a", add_special=True)[:1] if token in codec.special]
         return Tokenizer(codec, bos_id=added[0] if added else None)
@@ -41,6 +41,10 @@ def as_tokenizer(source: Any, width: int | None = None) -> Tokenizer:
         "The tokenizer must be a folder, a file, a repo id, a loaded model, a list of tokens, a dict from token to id, "
         f"or an object with encode and decode, not {kind}."
     )
+
+
+def is_from_tokenizers(source: object) -> bool:
+    return hasattr(source, "to_str") or type(source).__name__ == "CompiledTokenizer"
 
 
 def _from_transformers(source: Any) -> Tokenizer:
@@ -132,7 +136,7 @@ class ObjectCodec:
 
     def _raw_bytes(self, tokens: set[int]) -> dict[int, bytes]:
         """For parts of characters: from characters that are spelt a byte at a time, or from the object's table."""
-        found = {}
+        found: dict[int, bytes] = {}
         for character in map(chr, _EVERY_BYTE if tokens else ()):
             with suppress(PlaygroundError, ValueError):
                 spelt = zip(self._encode(character, add_special=False), character.encode(), strict=True)

@@ -80,3 +80,34 @@ def test_an_encoder_is_a_finding_and_a_model_with_no_head_is_refused(transformer
     config = transformers.BertConfig(**SIZES, **ATTENTION)
     assert "sees later tokens" in playground.load(transformers.BertForMaskedLM(config)).warnings[0]
     assert "no LM head" in refusal(transformers.BertModel(config))
+
+
+SEQ2SEQ = {
+    "t5": {"d_model": 32, "d_kv": 8, "d_ff": 32, "num_layers": 2, "num_heads": 4, "initializer_factor": 3.0},
+    "bart": {"d_model": 32, "encoder_layers": 1, "decoder_layers": 2, "init_std": 0.5, "forced_eos_token_id": None},
+    "whisper": {
+        "d_model": 24,
+        "encoder_layers": 1,
+        "decoder_layers": 1,
+        "init_std": 0.5,
+        "begin_suppress_tokens": None,
+    },
+}
+
+
+@pytest.mark.parametrize("family", SEQ2SEQ)
+def test_an_encoder_decoder_is_bound_to_a_source(torch, transformers, family):
+    torch.manual_seed(0)
+    ids = {"vocab_size": 50, "decoder_start_token_id": 1, "bos_token_id": 1, "eos_token_id": 2, "pad_token_id": 0}
+    kind = transformers.AutoModelForSpeechSeq2Seq if family == "whisper" else transformers.AutoModelForSeq2SeqLM
+    module = kind.from_config(transformers.AutoConfig.for_model(family, **ids, **SEQ2SEQ[family]))
+    source = np.random.default_rng(0).normal(size=(80, 3000)).astype("f4") if family == "whisper" else IDS[::-1].copy()
+    bound, lengths = playground.load(module).with_source(source), []
+    with torch.no_grad():
+        whole = module.eval()(torch.tensor(source[None]), decoder_input_ids=torch.tensor(IDS[None])).logits[0].numpy()
+    assert_steps_like(bound, IDS, whole, tolerance=2e-3)
+    module.get_decoder().register_forward_pre_hook(
+        lambda _, __, given: lengths.append(given["input_ids"].shape[1]), with_kwargs=True
+    )
+    run = playground.generate(bound, IDS, Settings(temperature=0, min_new_tokens=3), max_new_tokens=3)
+    assert (run.token_ids[0], lengths) == (whole[-1].argmax(), [14, 1, 1])

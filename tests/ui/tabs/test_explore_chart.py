@@ -31,7 +31,10 @@ def test_the_first_chart_needs_no_plotly_shows_a_cut_and_recovers_from_a_failed_
     assert widths[1] / widths[0] == pytest.approx(sampler[0] / model[0], rel=0.02)
     expect(explore.chart.locator(".bar").first).to_have_css("transition-duration", "0s")
 
-    body, message = page.locator(".explore .candidates .guarded-body"), page.get_by_role("alert").filter(has_text="out of date")
+    body, message = (
+        page.locator(".explore .candidates .guarded-body"),
+        page.get_by_role("alert").filter(has_text="out of date"),
+    )
     page.route("**/explore/view", lambda route: route.fulfill(**FAULT))
     explore.slide("top_k", 1)
     expect(message).to_contain_text("Something broke.")

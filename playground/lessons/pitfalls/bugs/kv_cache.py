@@ -12,7 +12,7 @@ from playground.sampling import Settings
 from playground.sampling.formatting import percent
 from playground.sampling.maths import Floats
 
-_LESSON = Lesson(settings=Settings(temperature=0.7), sliders=("temperature",), needs="cache")
+_LESSON = Lesson(settings=Settings(temperature=0.7), sliders=("temperature",), needs=("cache",))
 
 
 class PositionsStayAtZero(NumbersPositions):
@@ -77,7 +77,7 @@ WRONG_POSITION_IDS = Pitfall(
         Variant("from-1", "positions count from 1", PositionsCountFromOne),
         Variant("all-0", "every position id is 0", PositionsAllZero),
     ),
-    lesson=replace(_LESSON, needs="positions", why_hidden=position_matters_little),
+    lesson=replace(_LESSON, needs=("positions",), why_hidden=position_matters_little),
 )
 
 
@@ -119,7 +119,7 @@ MASK_NOT_EXTENDED = Pitfall(
         Variant("one-short", "the mask covers the cached tokens, but not the new one", MaskOneShort, taught=False),
         Variant("past-hidden", "the mask has 0 for every cached token", MaskHidesThePast, taught=False),
     ),
-    lesson=_LESSON,
+    lesson=replace(_LESSON, needs=("cache", "graph")),
 )
 
 
@@ -211,7 +211,7 @@ CACHE_MISORDERED = Pitfall(
         Variant("interleaved", "the outputs are taken for all keys, then all values", Interleaved, taught=False),
         Variant("reversed", "the layers are fed in reverse order", LayersReversed, taught=False),
     ),
-    lesson=replace(_LESSON, seed=3, why_hidden=has_few_layers),
+    lesson=replace(_LESSON, seed=3, needs=("cache", "graph"), why_hidden=has_few_layers),
 )
 
 

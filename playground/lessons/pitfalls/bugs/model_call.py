@@ -99,6 +99,7 @@ PADDED_POSITION = Pitfall(
         sliders=("temperature",),
         dial=LessonSlider("padding tokens", "As if the batch held a longer text.", 0, MOST_PADDING, 3),
         table=rows_returned,
+        needs=("graph",),
     ),
 )
 

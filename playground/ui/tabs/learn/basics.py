@@ -129,7 +129,7 @@ def _experiment(request: ExperimentRequest, services: Services) -> Experiment:
     if (lesson := markdown_lessons(services).get(request.lesson)) is None:
         raise PlaygroundError(f"This server has no lesson {request.lesson[:80]!r}. Reload the page.")
     model = services.model(request.model)
-    if not model.can("graph"):
+    if model.is_remote:
         raise PlaygroundError(f"{model.name} runs on a server, and the lessons need every logit. Choose a local model.")
     if model.tokenizer.is_ids_only:
         raise PlaygroundError(f"{model.name} has no tokenizer, and the lessons start from text. Choose another model.")

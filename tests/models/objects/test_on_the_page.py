@@ -1,0 +1,57 @@
+"""The page and its lessons, with a function as the model."""
+
+import string
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+import playground
+from playground.lessons.pitfalls.registry import PITFALLS
+from playground.ui.model_list import ModelSpec
+from playground.ui.services import Services
+from playground.ui.tabs.learn import basics, pitfalls
+
+CHARACTERS = list(string.printable + "é’“”—°")
+TABLE = np.random.default_rng(0).normal(size=(len(CHARACTERS), len(CHARACTERS)))
+NEED_MORE_THAN_LOGITS = {"padded-position", "wrong-position-ids", "mask-not-extended", "cache-not-updated"}
+NEED_MORE_THAN_LOGITS |= {"cache-misordered", "text-fed-again"}
+
+
+def sees_everything(ids):
+    return TABLE[ids] + TABLE[ids].mean(axis=0)
+
+
+@pytest.fixture(scope="module")
+def services():
+    model = playground.load(lambda ids: TABLE[ids].cumsum(axis=0), tokenizer=CHARACTERS, block_size=8)
+    return Services.create([ModelSpec.holding(model)])
+
+
+@pytest.mark.parametrize("lesson", PITFALLS)
+def test_a_pitfall_runs_unless_it_needs_more_than_logits(services, lesson):
+    request = pitfalls.SetupRequest(lesson=lesson, model="lambda")
+    cannot_run = "cannot run the lesson" in str(pitfalls.compare(request, services))
+    assert cannot_run == (lesson in NEED_MORE_THAN_LOGITS)
+    assert cannot_run or list(pitfalls.texts(request, services))
+
+
+def test_the_basics_run(services):
+    lessons = basics.markdown_lessons(services)
+    assert lessons
+    for lesson in lessons:
+        assert basics.experiment(basics.ExperimentRequest(lesson=lesson, model="lambda"), services)
+
+
+def test_the_page_steps_it_and_shows_its_findings(page):
+    model = playground.load(sees_everything, tokenizer=CHARACTERS, block_size=8)
+    with playground.launch(model, block=False, open_browser=False) as running:
+        page.goto(running.url)
+        warning = page.locator(".model-warning:visible")
+        expect(warning).to_contain_text("sees later tokens")
+        expect(warning).to_contain_text("block size is 8 tokens")
+        tokens = page.get_by_test_id("token")
+        expect(tokens.first).to_be_visible()
+        before = tokens.count()
+        page.get_by_role("button", name="Step", exact=True).click()
+        expect(tokens).to_have_count(before + 1)
