@@ -22,6 +22,16 @@ declare namespace Api {
       answer: ModelDetails;
       item: LoadProgress | ModelDetails;
     };
+    "shell/add_audio": {
+      request: Request;
+      answer: string;
+      item: string;
+    };
+    "shell/heard": {
+      request: AudioRequest;
+      answer: string | null;
+      item: string | null;
+    };
     "explore/check_constraint": {
       request: ConstraintRequest;
       answer: boolean;
@@ -431,6 +441,7 @@ declare namespace Api {
     ready: boolean;
     detail?: string;
     examples: ExamplePrompt[];
+    source_kind: "text" | "audio" | null;
     fingerprint: string;
     precision: string;
     quantisation: string | null;
@@ -460,6 +471,10 @@ declare namespace Api {
     tokenizer?: string;
     name?: string;
   }
+  export interface AudioRequest {
+    model: string;
+    source: string;
+  }
   export interface ConstraintRequest {
     model: string;
     settings: SettingValues;
@@ -467,6 +482,7 @@ declare namespace Api {
   export interface MasksRequest {
     model: string;
     fingerprint?: string | null;
+    source?: string | null;
     ids: number[];
     prompt_length: number;
     settings: SettingValues;
@@ -509,6 +525,7 @@ declare namespace Api {
   export interface DecodeRequest {
     model: string;
     fingerprint?: string | null;
+    source?: string | null;
     ids: number[];
     prompt_length: number;
     start?: number | null;
@@ -521,6 +538,7 @@ declare namespace Api {
   export interface AnswerRequest {
     model: string;
     fingerprint?: string | null;
+    source?: string | null;
     ids: number[];
     prompt_length: number;
     turns: TurnInput[];
@@ -546,6 +564,7 @@ declare namespace Api {
   export interface EditRequest {
     model: string;
     fingerprint?: string | null;
+    source?: string | null;
     ids: number[];
     prompt_length: number;
     messages: Message[];
@@ -555,6 +574,7 @@ declare namespace Api {
   export interface TypedRequest {
     model: string;
     fingerprint?: string | null;
+    source?: string | null;
     ids: number[];
     prompt_length: number;
     settings?: SettingValues;
@@ -582,6 +602,7 @@ declare namespace Api {
   export interface ScoreRequest {
     model: string;
     fingerprint?: string | null;
+    source?: string | null;
     ids: number[];
     prompt_length: number;
     start: number;
@@ -595,6 +616,7 @@ declare namespace Api {
   export interface PositionRequest {
     model: string;
     fingerprint?: string | null;
+    source?: string | null;
     ids: number[];
     prompt_length: number;
     settings?: SettingValues;
@@ -646,6 +668,7 @@ declare namespace Api {
   export interface ExplainRequest {
     model: string;
     fingerprint?: string | null;
+    source?: string | null;
     ids: number[];
     prompt_length: number;
     settings?: SettingValues;
@@ -664,6 +687,7 @@ declare namespace Api {
   export interface StepRequest {
     model: string;
     fingerprint?: string | null;
+    source?: string | null;
     ids: number[];
     prompt_length: number;
     settings?: SettingValues;
@@ -690,6 +714,7 @@ declare namespace Api {
   export interface ReplayRequest {
     model: string;
     fingerprint?: string | null;
+    source?: string | null;
     ids: number[];
     prompt_length: number;
     settings?: SettingValues;
@@ -741,6 +766,7 @@ declare namespace Api {
   export interface DrawRequest {
     model: string;
     fingerprint?: string | null;
+    source?: string | null;
     ids: number[];
     prompt_length: number;
     settings?: SettingValues;
@@ -776,6 +802,7 @@ declare namespace Api {
   export interface FindRequest {
     model: string;
     fingerprint?: string | null;
+    source?: string | null;
     ids: number[];
     prompt_length: number;
     settings?: SettingValues;
@@ -802,6 +829,7 @@ declare namespace Api {
   export interface SweepRequest {
     model: string;
     fingerprint?: string | null;
+    source?: string | null;
     ids: number[];
     prompt_length: number;
     settings?: SettingValues;
@@ -820,6 +848,7 @@ declare namespace Api {
   export interface PositionsRequest {
     model: string;
     fingerprint?: string | null;
+    source?: string | null;
     ids: number[];
     prompt_length: number;
     first?: number;
@@ -834,6 +863,7 @@ declare namespace Api {
   export interface TextRequest {
     model: string;
     fingerprint?: string | null;
+    source?: string | null;
     ids: number[];
     prompt_length: number;
   }
@@ -844,6 +874,7 @@ declare namespace Api {
   export interface LayersRequest {
     model: string;
     fingerprint?: string | null;
+    source?: string | null;
     ids: number[];
     prompt_length: number;
     settings?: SettingValues;
@@ -866,6 +897,7 @@ declare namespace Api {
   export interface RankRequest {
     model: string;
     fingerprint?: string | null;
+    source?: string | null;
     ids: number[];
     prompt_length: number;
     texts: string[];
@@ -890,6 +922,7 @@ declare namespace Api {
     fingerprint?: string | null;
     vocab_size: number;
     prompt: SavedPromptInput;
+    source?: string | null;
     sampler: SavedSamplerInput;
     samplers: SavedSamplerInput[];
     nodes: SavedNodeInput[];
@@ -941,6 +974,7 @@ declare namespace Api {
     fingerprint?: string;
     vocab_size: number;
     prompt: SavedPromptOutput;
+    source?: string;
     sampler: SavedSamplerOutput;
     samplers: SavedSamplerOutput[];
     nodes: SavedNodeOutput[];

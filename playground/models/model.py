@@ -85,6 +85,8 @@ class Model(Displayed, ABC):
     #: What an encoder-decoder's encoder reads, and the source that it is bound to.
     source_kind: Literal["text", "audio"] | None = None
     source: "EncoderSource | None" = None
+    #: A fixed source, for a pass that is only to tell it from other models.
+    trial_source: Any = None
     #: The tokens that a bound model's text starts with, as its config has them.
     start_ids: tuple[int, ...] = ()
 

@@ -20,6 +20,7 @@ from playground.models.python_file import names_an_object
 from playground.sampling.stages.processors import Processor, ProcessorFunction, as_processors
 from playground.serving.hosting import Hosting, claim_port
 from playground.serving.services import SharedServices
+from playground.ui.audio import keep_source
 from playground.ui.model_list import ModelSpec
 
 if TYPE_CHECKING:
@@ -79,6 +80,8 @@ def launch(
     services.models.start()
     name = services.models.default
     opened = services.model(name)
+    if isinstance(run, Run) and run.model.source:
+        keep_source(services.memo, run.model.source)
     saved = with_pieces(saved_run(run, name), opened) if isinstance(run, Run) else file
     if saved is not None:
         saved = _checked(saved, name, services)

@@ -49,6 +49,12 @@ class ForgottenError(RequestError):
     kind = "forgotten"
 
 
+class MissingAudioError(RequestError):
+    """The page answers this by uploading the file again, if it still has it."""
+
+    kind = "missing-audio"
+
+
 class ServerFaultError(RequestError):
     """Stands in for an unexpected exception, whose details are for the host's log and not for a visitor."""
 

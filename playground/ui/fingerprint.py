@@ -25,6 +25,7 @@ def fingerprint_of(model: Model, repo: str | None) -> str:
     if not model.is_remote:
         ids = [model.vocab_size * (place + 1) // (_TOKENS + 1) for place in range(_TOKENS)]
         with suppress(PlaygroundError):  # The first real request reports what is wrong with the model.
+            model = model.with_source(model.trial_source) if model.needs_source else model
             parts += [f"{logit:.6g}" for logit in model.distribution(ids[: model.context_length]).logits[ids].round(3)]
     return " ".join(parts)
 

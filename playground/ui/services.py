@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, ref
 
 from typing_extensions import TypedDict
 
@@ -13,11 +13,13 @@ from playground.errors import ModelChangedError, PlaygroundError
 from playground.lessons.basics.lesson import MarkdownLesson
 from playground.lru_cache import MEGABYTE, LRUCache
 from playground.models import Model, Progress, TemplateOptions, Tokenizer
+from playground.models.encoder_decoder.source import EncoderSource
 from playground.sampling import Settings, Stage
 from playground.sampling.distribution import Distribution
 from playground.sampling.maths import Floats
 from playground.sampling.order import with_order_for
 from playground.sampling.stages.processors import Processor, ProcessorValues, running_stages
+from playground.ui.audio import audio_of
 from playground.ui.fingerprint import matches
 from playground.ui.model_list import ModelList, ModelSpec
 
@@ -129,6 +131,24 @@ class Services:
             raise ModelChangedError(f"This run was made with another model than the one now called {name[:100]}.")
         return model
 
+    def source(self, model: Model, typed: str) -> EncoderSource:
+        """What an encoder-decoder's prompt box holds, within the limits: text, or a reference to audio."""
+
+        def read() -> EncoderSource:
+            if model.source_kind == "audio":
+                return model.read_source(audio_of(self.memo, typed))
+            source = model.read_source(typed)
+            self.limits.check("prompt_tokens", len(source.values))
+            return source
+
+        return self.remember(("source", ref(model), typed), read, lambda source: source.nbytes)
+
+    def bound(self, model: Model, source: str | None) -> Model:
+        """The model, bound to the source if it needs one."""
+        if source is None or not model.needs_source:
+            return model
+        return model.with_source(self.source(model, source), self.will_wait)
+
     def tokenizer(self, name: str) -> Tokenizer:
         """A listed model's tokenizer. A catalogue's model is not loaded for it, unless it is on a server."""
         entry = self.models.entry(name)
@@ -157,8 +177,10 @@ class Services:
     ) -> Prompt:
         """A visitor's prompt as ids, within the limits."""
         # A chat template may take seconds, and so may a server that is asked to encode.
-        if chat or not isinstance(prompt, str) or len(prompt) > 20_000 or model.is_remote:
+        if chat or not isinstance(prompt, str) or len(prompt) > 20_000 or model.is_remote or model.needs_source:
             self.will_wait()
+        if model.needs_source and isinstance(prompt, str) and not chat:
+            prompt = self.source(model, prompt)
         prepared = prepare_prompt(model, prompt, chat, template_options)
         self.limits.check("prompt_tokens", len(prepared.ids))
         return prepared

@@ -18,7 +18,7 @@ export function promptBar(session) {
   let inUse = null;
   /** The typed prompt that is being read. @type {Prompt | null} */
   let reading = null;
-  const box = promptBox(() => session.act(() => {}), {
+  const box = promptBox(() => session.act(retry), {
     onEnter,
     takesEarlier: false,
     beside: earlierRunsMenu(session),
@@ -26,6 +26,11 @@ export function promptBar(session) {
   const picker = modelPicker({ onChange: switchModel });
   const precision = h("span.badge", { title: "The precision that this model runs in." });
   const isEdited = () => !same(box.get(), inUse);
+
+  /** Choosing a run's audio again changes no prompt, but gives the server what it lacked. */
+  function retry() {
+    if (session.stale instanceof Error) session.refresh();
+  }
 
   /** @param {Prompt} prompt */
   function show(prompt) {

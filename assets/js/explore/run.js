@@ -47,7 +47,7 @@ export class Run {
     const prompt = first ? { ...last, text: first.content, reply: undefined } : last;
     const { name, fingerprint, vocab_size } = model;
     const saved = { model: name, fingerprint, vocab_size, prompt, sampler, samplers: [], nodes, top, scale };
-    const run = new Run({ ...saved, ...place }, labels);
+    const run = new Run({ ...saved, ...place, ...(model.source_kind && { source: prompt.text }) }, labels);
     if (turns?.length) run.setFirstTurns(ids, turns);
     return run;
   }
@@ -134,9 +134,15 @@ export class Run {
    */
   text(length = this.path.length) {
     const nodes = this.path.slice(0, length).map((index) => this.saved.nodes[index]);
-    const { model, fingerprint } = this.saved;
+    const { model, fingerprint, source } = this.saved;
     const ids = nodes.map((node) => node.id);
-    return { model, ...(fingerprint && { fingerprint }), ids, prompt_length: this.promptLength(length) };
+    return {
+      model,
+      ...(fingerprint && { fingerprint }),
+      ...(source && { source }),
+      ids,
+      prompt_length: this.promptLength(length),
+    };
   }
 
   /**

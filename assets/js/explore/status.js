@@ -40,7 +40,7 @@ export function statusLine(session, { removeSpace, putBack }) {
     if (view?.finish && run.selected === run.path.length) return ["note", view.finish];
     if (whatIf?.isReseeded) return ["note", `${opening}, the text comes out the same.`];
     if (whatIf) return ["note", `${opening}, the same random numbers write the same text.`];
-    if (!run.saved.prompt.chat && !model.ids_only && run.saved.prompt.text.endsWith(" ")) {
+    if (!run.saved.prompt.chat && !model.ids_only && !model.source_kind && run.saved.prompt.text.endsWith(" ")) {
       return [
         "warning",
         "The prompt ends in a space. Most words bring their own, so predictions get worse.",

@@ -81,6 +81,7 @@ export function call(route, request = {}, options = {}) {
  */
 export async function stream(route, request, onItem, { signal, file } = {}) {
   let reopened = false;
+  let resent = false;
   let attempt = 0;
   const id = Symbol();
   /** @param {never} item */
@@ -97,6 +98,7 @@ export async function stream(route, request, onItem, { signal, file } = {}) {
         return await read(await send(route, request, signal, file), hear);
       } catch (error) {
         if (error.kind === "unknown-model" && !reopened && (reopened = await reopenOwnModels(request))) continue;
+        if (error.kind === "missing-audio" && !resent && (resent = await resendAudio(request))) continue;
         if (!["away", "busy"].includes(error.kind) || error.midway || attempt === RETRY_DELAYS.length) throw error;
         announce(error.kind === "busy" ? "The server is busy. Trying again…" : "Waiting for the server…");
         await pause(RETRY_DELAYS[attempt++] * (0.75 + Math.random() / 2), signal);
@@ -233,6 +235,17 @@ async function reopenOwnModels(request) {
   const json = JSON.stringify(request);
   const needed = Object.entries(loadState("own-models") ?? {}).filter(([name]) => json.includes(JSON.stringify(name)));
   for (const [, how] of needed) await call("shell/open_model", how);
+  return needed.length > 0;
+}
+
+/** The audio files that this page has sent, by digest, in case the server forgets them. @type {Map<string, File>} */
+export const audioFiles = new Map();
+
+/** @param {unknown} request */
+async function resendAudio(request) {
+  const json = JSON.stringify(request);
+  const needed = [...audioFiles].filter(([digest]) => json.includes(digest));
+  for (const [, file] of needed) await call("shell/add_audio", {}, { file });
   return needed.length > 0;
 }
 

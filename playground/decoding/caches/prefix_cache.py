@@ -114,7 +114,7 @@ class PrefixCache:
     def forget(self, model: "Model") -> None:
         """Drop an unloaded model's KV state, which would keep it in memory."""
         for key, kept in self._contexts.items():
-            if kept.model is model:
+            if kept.model is model or (kept.model.source and kept.model.queue is model.queue):
                 self._contexts.pop(key)
 
     def _salt(self, model: "Model") -> bytes:

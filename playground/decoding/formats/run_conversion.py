@@ -3,6 +3,8 @@
 from playground.decoding.formats.run_file import SavedNode, SavedPrompt, SavedRun, SavedSampler
 from playground.decoding.run import Run
 from playground.decoding.unused_settings import running_strategy
+from playground.errors import PlaygroundError
+from playground.models import Model
 from playground.sampling import SPECS
 from playground.sampling.draw import random_number
 from playground.sampling.settings import OWN_STAGE, STAGES
@@ -28,10 +30,12 @@ def saved_run(run: Run, model_name: str) -> SavedRun:
                 )
             last = places[last, token]
         leaves.append(last)
+    source = _source(run.model)
     return SavedRun(
         model=model_name,
         vocab_size=run.model.vocab_size,
-        prompt=SavedPrompt(text=_prompt_text(run)),
+        prompt=SavedPrompt(text=source or _prompt_text(run)),
+        source=source,
         sampler=sampler,
         samplers=[sampler],
         nodes=nodes,
@@ -58,6 +62,16 @@ def _sampler(run: Run) -> SavedSampler:
         stage.name: stage.value.all_values for stage in run.extra_stages if isinstance(stage.value, Processor)
     }
     return SavedSampler(settings=settings, processors=processors or None)
+
+
+def _source(model: Model) -> str | None:
+    source = model.source
+    if source and source.kind == "text" and model.tokenizer.encode(source.label) != source.values.tolist():
+        raise PlaygroundError(
+            "A saved run holds its source as text, and this run's source is ids that no text encodes to. "
+            "Give the source as text."
+        )
+    return source.reference if source else None
 
 
 def _prompt_text(run: Run) -> str:

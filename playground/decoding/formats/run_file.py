@@ -1,7 +1,7 @@
 """A run with all its branches, as a file or a link holds it. docs/interface.md describes both formats.
 
-Version 2 adds conversations, version 3 `pieces` and `processors`, and version 4 `fingerprint`. One set of classes
-reads them all, and writes the newest.
+Version 2 adds conversations, version 3 `pieces` and `processors`, and version 4 `fingerprint` and `source`. One set
+of classes reads them all, and writes the newest.
 To change the format, raise VERSION and upgrade older documents in `_current`. The tests' samples must keep opening.
 """
 
@@ -104,6 +104,8 @@ class SavedRun(_Stored):
     fingerprint: _Name | None = None
     vocab_size: int = Field(ge=1)
     prompt: SavedPrompt
+    #: An encoder-decoder's: its text, or the name and digest of its audio. `nodes` are then the decoder's tokens.
+    source: str | None = None
     sampler: SavedSampler
     samplers: list[SavedSampler] = Field(max_length=MAX_NODES)
     nodes: list[SavedNode] = Field(min_length=1, max_length=MAX_NODES)

@@ -4,7 +4,7 @@ import hashlib
 import io
 import os
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 
 from playground.convert.files import first_bytes
 from playground.errors import PlaygroundError
+from playground.medium import worded
 
 Waveform = NDArray[np.float32]
+DIGEST_DIGITS = 16
 
 # As in a media fragment: #t=30,45 or #t=,15 or #t=1:30.
 _TIME = r"(?:\d{1,3}:){0,2}\d{1,6}(?:\.\d*)?"
@@ -37,15 +39,21 @@ class AudioFile:
     def at(cls, path: str | os.PathLike[str]) -> Self:
         """`clip.wav#t=30,45` is the part of clip.wav from second 30 to second 45."""
         text = os.path.expanduser(path)  # noqa: PTH111  Path's raises on an unknown user.
-        part = None if os.path.isfile(text) else _PART.fullmatch(text)  # noqa: PTH113  Path's raises on a long text.
-        file = part["name"] if part else text
-        if not os.path.isfile(file):  # noqa: PTH113
+        is_whole = os.path.isfile(text)  # noqa: PTH113  Path's raises on a long text.
+        part = cls(text, b"") if is_whole else cls.labelled(text, b"")
+        if not os.path.isfile(file := part.name):  # noqa: PTH113
             raise PlaygroundError(
                 f"This model's source is speech, and there is no file {file[:200]!r}. Give the path of an audio file."
             )
         first_bytes(Path(file))  # For its message, if the file cannot be read.
-        start, end = (part["start"], part["end"]) if part else (None, None)
-        return cls(Path(file).name, Path(file), _seconds(start or "0"), _seconds(end) if end else None)
+        return replace(part, name=Path(file).name, content=Path(file))
+
+    @classmethod
+    def labelled(cls, label: str, content: Path | bytes) -> Self:
+        """The reverse of `label`."""
+        part = _PART.fullmatch(label)
+        name, start, end = part.groups() if part else (label, None, None)
+        return cls(name, content, _seconds(start or "0"), _seconds(end) if end else None)
 
     @property
     def label(self) -> str:
@@ -54,9 +62,9 @@ class AudioFile:
         return f"{self.name}#t={self.start:.10g}{end}" if self.start or end else self.name
 
     def digest(self) -> str:
-        """The SHA-256 of the whole file."""
+        """The start of the whole file's SHA-256."""
         with self._open() as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+            return hashlib.file_digest(file, "sha256").hexdigest()[:DIGEST_DIGITS]
 
     def read(self, rate: int, most_samples: int) -> Waveform:
         """Channels are averaged. A part that is longer than `most_samples` at this rate is refused unread."""
@@ -84,9 +92,10 @@ class AudioFile:
         if stop <= first:
             raise PlaygroundError(f"{self.label} holds no audio: the file lasts {total / rate:,.1f} seconds.")
         if stop - first > window * rate + 1:
+            start, end = f"{self.start:.10g}", f"{self.start + window:.10g}"
             raise PlaygroundError(
                 f"{self.label} lasts {(stop - first) / rate:,.2f} seconds, and this model hears at most {window:g}. "
-                f"Choose a part, such as {self.name}#t={self.start:g},{self.start + window:g}."
+                f"Choose a part, such as {worded(f'{self.name}#t={start},{end}', f'from {start} to {end}')}."
             )
         return first, stop - first
 

@@ -39,7 +39,7 @@ class EncoderDecoderModel(Model):
     ) -> None:
         super().__init__(name, tokenizer, info, decoder.capabilities, eos_ids, rules.start)
         self._encoder, self._decoder, self.reader, self.rules = encoder, decoder, reader, rules
-        self.source_kind = reader.kind
+        self.source_kind, self.trial_source = reader.kind, reader.trial()
         self._opens_paths = True
         self._bound: LRUCache[Self] = LRUCache(_ENCODED_BYTES)
 
@@ -65,7 +65,7 @@ class EncoderDecoderModel(Model):
                 return bound
             encoded = self._encoder.encode(read.values, self._decoder)
             bound = self._copy(read, encoded)
-            nbytes = read.values.nbytes + sum(array.nbytes for array in encoded.values())
+            nbytes = read.nbytes + sum(array.nbytes for array in encoded.values())
             self._bound.put(key, bound, min(nbytes + MEGABYTE // 16, _ENCODED_BYTES // 2))
         return bound
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from playground.errors import PlaygroundError
 from playground.lazy import lazy
-from playground.models.encoder_decoder.audio import AudioFile, Waveform
+from playground.models.encoder_decoder.audio import DIGEST_DIGITS, AudioFile, Waveform
 from playground.models.encoder_decoder.log_mel import LogMel
 from playground.models.model import as_rows
 from playground.models.runtime.session import Array
@@ -28,13 +28,25 @@ class EncoderSource:
     label: str
     #: Token ids, or [mel, frames] features.
     values: Array = field(repr=False)
-    #: The SHA-256 of the file that it was read from.
+    #: Of the file that it was read from.
     file_digest: str | None = None
+    #: What the features were computed from, at `rate` samples a second.
+    waveform: Waveform | None = field(default=None, repr=False)
+    rate: int = 0
+
+    @property
+    def nbytes(self) -> int:
+        return len(self.label) + self.values.nbytes + (0 if self.waveform is None else self.waveform.nbytes)
+
+    @property
+    def reference(self) -> str:
+        """How a saved run holds it: text as it is, and audio by its name and digest."""
+        return self.label if self.kind == "text" else f"{self.label} sha256:{self.digest}"
 
     @lazy
     def digest(self) -> str:
         """Tells sources of one label apart. A file's is the same on every machine, which its features are not."""
-        return self.file_digest or hashlib.sha256(self.values.tobytes()).hexdigest()
+        return self.file_digest or hashlib.sha256(self.values.tobytes()).hexdigest()[:DIGEST_DIGITS]
 
 
 @dataclass(frozen=True)
@@ -58,8 +70,7 @@ class TextReader:
             raise PlaygroundError(f"Give the ids of one source as a flat list, not {len(others) + 1} rows.")
         if len(values) > self.most_tokens:
             raise self._too_long(f"{len(values):,} tokens")
-        label = given if isinstance(given, str) else tokenizer.decode(values, skip_special=True)
-        return EncoderSource("text", label, values.copy())
+        return EncoderSource("text", given if isinstance(given, str) else _text_of(values, tokenizer), values.copy())
 
     def trial(self) -> Array:
         return np.array([5, 3, 7, 4])
@@ -83,15 +94,13 @@ class SpeechReader:
         if isinstance(given, str | os.PathLike):
             given = AudioFile.at(given)
         if isinstance(given, AudioFile):
-            return EncoderSource(
-                "audio", given.label, mel(self._checked(given.read(mel.rate, mel.samples))), given.digest()
-            )
+            return self._heard(given.read(mel.rate, mel.samples), given.label, given.digest())
         array = self._numbers(given)
         if array.shape[-2:] == (mel.bins, mel.frames) and array.size == mel.bins * mel.frames:
             return EncoderSource("audio", "log-mel features", _finite(array.reshape(mel.bins, mel.frames)))
         if array.size != max(array.shape, default=0):
             raise self._not_speech(f"an array of shape {list(array.shape)}")
-        return EncoderSource("audio", "a waveform", mel(self._checked(array.ravel())))
+        return self._heard(array.ravel(), "a waveform")
 
     def trial(self) -> Array:
         return self.log_mel(np.sin(np.arange(self.log_mel.samples, dtype=np.float32) / 4))
@@ -110,7 +119,7 @@ class SpeechReader:
             raise self._not_speech("whole numbers" if array.dtype.kind in "iu" else f"a {type(given).__name__}")
         return array
 
-    def _checked(self, samples: Array) -> Waveform:
+    def _heard(self, samples: Array, label: str, file_digest: str | None = None) -> EncoderSource:
         mel, waveform = self.log_mel, _finite(samples)
         if not waveform.size:
             raise PlaygroundError("The source is empty: its audio has no samples.")
@@ -123,7 +132,7 @@ class SpeechReader:
             raise PlaygroundError(
                 f"The audio reaches {peak:,.0f}, and must lie between -1 and 1. Divide 16-bit samples by 32,768."
             )
-        return waveform
+        return EncoderSource("audio", label, mel(waveform), file_digest, waveform, mel.rate)
 
     def _not_speech(self, found: str) -> PlaygroundError:
         mel = self.log_mel
@@ -131,6 +140,12 @@ class SpeechReader:
             f"This model's source is the path of an audio file, one channel of floats at {mel.rate:,} Hz, or log-mel "
             f"features of shape [{mel.bins}, {mel.frames}]. It was given {found}."
         )
+
+
+def _text_of(ids: Array, tokenizer: Tokenizer) -> str:
+    """Without the special tokens at its ends, which encoding would add again."""
+    own = [place for place, token in enumerate(ids.tolist()) if not tokenizer.is_special(token)] or [0]
+    return tokenizer.decode(ids[own[0] : own[-1] + 1])
 
 
 def _finite(values: Array) -> Array:

@@ -13,18 +13,13 @@ from playground.sampling.context import SamplerContext
 from playground.sampling.maths import Floats
 from playground.sampling.stage import TokenAtStage
 
-_FIRST = "the model's config forbids it as the first new token (begin_suppress_tokens)"
-_ALWAYS = "the model's config forbids it (suppress_tokens)"
-_BAD_WORD = "the model's config forbids it here (bad_words_ids)"
-
 
 @dataclass(frozen=True)
 class TokenRules:
     #: `decoder_start_token_id`.
     start: int | None
-    #: The tokens after it. None stands for Whisper's language, which the model chooses from `languages`.
-    forced: tuple[int | None, ...]
-    languages: tuple[int, ...]
+    #: For each place after it, the tokens that may stand there: one, or Whisper's languages for it to choose from.
+    forced: tuple[tuple[int, ...], ...]
     suppressed: tuple[int, ...]
     suppressed_first: tuple[int, ...]
     #: The last token of each is forbidden after the others.
@@ -59,10 +54,10 @@ class TokenRules:
                 raise PlaygroundError(
                     f"The model's config starts its decoder with the id {token}, which it does not have."
                 )
+        choices = (ids("lang_to_id", languages) if token is None else (token,) for token in forced)
         return cls(
             start,
-            tuple(forced),
-            ids("lang_to_id", languages),
+            tuple(filter(None, choices)),
             ids("suppress_tokens"),
             ids("begin_suppress_tokens"),
             tuple(word for word in words if word and not (len(word) == 1 and word[0] in ids("eos_token_id"))),
@@ -76,25 +71,36 @@ class TokenRules:
                 "Put its config.json or generation_config.json, with decoder_start_token_id, beside it."
             )
         ids = [self.start]
-        for token in self.forced:
-            if token is not None:
-                ids.append(token)
-            elif len(ids) == 1 and self.languages:
-                ids.append(self.languages[int(logits_after(ids)[list(self.languages)].argmax())])
+        for allowed in self.forced:
+            ids.append(allowed[int(logits_after(ids)[list(allowed)].argmax()) if len(allowed) > 1 else 0])
         return tuple(ids)
 
     def stages(self, settings: Settings) -> list[Stage]:
-        stages = []
-        if self.suppressed or self.suppressed_first or self.bad_words:
-            stages.append(Stage("suppress_tokens", "suppressed tokens", _suppress, self, _why_suppressed))
-        if self.forced_last and settings.max_length:
-            reason = "the model's config forces end of text at max_length (forced_eos_token_id)"
-            stages.append(Stage("forced_eos_token_id", "forced end", _force_last, self, lambda case: reason))
-        return stages
+        rules = (self.forced, self.suppressed, self.suppressed_first, self.bad_words)
+        applies = any(rules) or (self.forced_last and settings.max_length)
+        return [Stage("suppress_tokens", "suppressed tokens", _apply, self, _reason)] if applies else []
+
+    def forced_after(self, context: SamplerContext) -> tuple[int, ...]:
+        """The only tokens that may come next, or none if the model is free to choose."""
+        history = context.history
+        if 0 < len(history) <= len(self.forced) and history[0] == self.start:
+            return self.forced[len(history) - 1]
+        return self.forced_last if len(history) + 1 == context.settings.max_length else ()
+
+    def forbidden_after(self, context: SamplerContext) -> dict[str, tuple[int, ...]]:
+        """By the config's name for each rule."""
+        history = context.history
+        is_first = len(history) == max(context.prompt_length, 1 + len(self.forced))
+        words = (last for *start, last in self.bad_words if history[len(history) - len(start) :].tolist() == start)
+        return {
+            "suppress_tokens": self.suppressed,
+            "begin_suppress_tokens": self.suppressed_first if is_first else (),
+            "bad_words_ids": tuple(words),
+        }
 
 
 def _forced(options: Mapping[str, Any]) -> list[int | None]:
-    """As transformers has it: Whisper's `language` and `task` replace any `forced_decoder_ids`."""
+    """None stands for a language. As in transformers, `language` and `task` replace any `forced_decoder_ids`."""
     language, task = options.get("language"), options.get("task")
     if language or task:
         name = str(language).strip("<|>").lower()
@@ -108,26 +114,21 @@ def _forced(options: Mapping[str, Any]) -> list[int | None]:
     return forced
 
 
-def _suppress(logits: Floats, rules: TokenRules, context: SamplerContext) -> Floats:
-    history = context.history
-    banned = [*rules.suppressed, *(rules.suppressed_first if len(history) == context.prompt_length else ())]
-    banned += [last for *start, last in rules.bad_words if history[len(history) - len(start) :].tolist() == start]
-    after = logits.copy()
-    after[banned] = -np.inf
+def _apply(logits: Floats, rules: TokenRules, context: SamplerContext) -> Floats:
+    if allowed := rules.forced_after(context):
+        after = np.full_like(logits, -np.inf)
+        # A token that is certain costs a beam nothing.
+        after[list(allowed)] = logits[list(allowed)] if len(allowed) > 1 else 0
+    else:
+        after = logits.copy()
+        after[[token for tokens in rules.forbidden_after(context).values() for token in tokens]] = -np.inf
     return after
 
 
-def _why_suppressed(case: TokenAtStage) -> str:
+def _reason(case: TokenAtStage) -> str:
     rules: TokenRules = case.value
-    if case.token in rules.suppressed:
-        return _ALWAYS
-    is_first = len(case.context.history) == case.context.prompt_length
-    return _FIRST if is_first and case.token in rules.suppressed_first else _BAD_WORD
-
-
-def _force_last(logits: Floats, rules: TokenRules, context: SamplerContext) -> Floats:
-    if len(context.history) + 1 != context.settings.max_length:
-        return logits
-    after = np.full_like(logits, -np.inf)
-    after[list(rules.forced_last)] = 0
-    return after
+    if allowed := rules.forced_after(case.context):
+        forced = "a language" if len(allowed) > 1 else "another token" if case.is_cut else "it"
+        return f"the model's config forces {forced} here"
+    option = next(name for name, tokens in rules.forbidden_after(case.context).items() if case.token in tokens)
+    return f"the model's config forbids it here ({option})"

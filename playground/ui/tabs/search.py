@@ -181,6 +181,7 @@ def _grids(request: SamplesRequest, services: Services) -> Generator[SampleGrid,
     _check_grid(request, services)
     model = services.model(search.model)
     prompt = services.prompt(model, search.prompt_input)
+    model = prompt.bind(model)
     settings = [
         services.settings(search.settings | {"strategy": "sample", request.setting: value, "seed": seed}, extra)
         for value in request.values
@@ -264,7 +265,8 @@ def _runs(search: SearchRequest, services: Services, strategies: tuple[str, ...]
         settings, prompt = services.settings(search.settings, extra), services.prompt(model, search.prompt_input)
         runs = []
         # By proxy, so that a cached run does not keep a model in memory once the pool has unloaded it.
-        for run in Generation(weakref.proxy(model), prompt, settings, search.steps, top=1, extra=extra, kept_bytes=0):
+        proxy = weakref.proxy(prompt.bind(model))
+        for run in Generation(proxy, prompt, settings, search.steps, top=1, extra=extra, kept_bytes=0):
             runs.append(run)
             if not run.finish:
                 yield run
@@ -289,7 +291,8 @@ def _check_strategy(search: SearchRequest, strategies: tuple[str, ...] | None) -
 
 def _key(search: SearchRequest, services: Services) -> Hashable:
     # The model object, since a file that is opened again keeps its name but may hold another model.
-    return "search", weakref.ref(services.model(search.model)), json.dumps(search.model_dump(), sort_keys=True)
+    model = services.bound(services.model(search.model), search.prompt)
+    return "search", weakref.ref(model), json.dumps(search.model_dump(), sort_keys=True)
 
 
 def _size(runs: list[Run]) -> int:

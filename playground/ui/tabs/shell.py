@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Generator, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 from typing_extensions import TypedDict
@@ -18,9 +18,10 @@ from playground.sampling.settings import OWN_STAGE
 from playground.sampling.spec import BEAMS, SAMPLING, Spec
 from playground.sampling.stages.processors import Processor
 from playground.sampling.values import Number, OneOf
+from playground.ui.audio import as_wav, keep_upload
 from playground.ui.json_types import SettingValues
 from playground.ui.model_list import ListedModel, ModelSpec
-from playground.ui.routes import Request, Tab, long, quick
+from playground.ui.routes import Request, Tab, long, quick, upload
 from playground.ui.services import Limits, LoadProgress, Services
 
 
@@ -44,7 +45,15 @@ class RecommendedSettings(TypedDict):
     sentence: str
 
 
+class AudioRequest(Request):
+    model: str
+    #: A reference to audio, as ui/audio.py describes.
+    source: str = Field(max_length=2000)
+
+
 class ModelDetails(ListedModel):
+    #: What an encoder-decoder's prompt is.
+    source_kind: Literal["text", "audio"] | None
     fingerprint: str
     precision: str
     quantisation: str | None
@@ -195,6 +204,7 @@ def model(request: ModelRequest, services: Services) -> ModelDetails:
         "vocab_size": opened.vocab_size,
         "context_length": opened.context_length,
         "chat": opened.tokenizer.has_chat_template,
+        "source_kind": opened.source_kind,
         "ids_only": opened.tokenizer.is_ids_only,
         "missing": dict(info.missing),
         "recommended": _for_stepping(info.recommended) if info.recommended else None,
@@ -240,6 +250,17 @@ def open_model(request: OpenRequest, services: Services) -> Generator[LoadProgre
     return (yield from services.with_progress(work))
 
 
+def add_audio(request: Request, services: Services, data: bytes) -> str:
+    """Keep a file for a speech model, and give its digest."""
+    return keep_upload(services.memo, data)
+
+
+def heard(request: AudioRequest, services: Services) -> str | None:
+    """Just what the model hears of a source, as a WAV file in base64. Features that came from Python have no sound."""
+    source = services.source(services.model(request.model), request.source)
+    return None if source.waveform is None else as_wav(source.waveform, source.rate)
+
+
 def _unquoted(path: str) -> str:
     """File managers put quotes around a copied path."""
     return path.strip().strip("\"'")
@@ -248,5 +269,12 @@ def _unquoted(path: str) -> str:
 SHELL = Tab(
     "shell",
     "",
-    (quick(config, "config"), quick(model, "model"), long(prepare, "prepare"), long(open_model, "open_model")),
+    (
+        quick(config, "config"),
+        quick(model, "model"),
+        long(prepare, "prepare"),
+        long(open_model, "open_model"),
+        upload(add_audio, "add_audio"),
+        long(heard, "heard"),
+    ),
 )

@@ -116,6 +116,7 @@ def run_report(
     template = jinja2.Environment(autoescape=True).from_string((ASSETS / "report" / "report.html").read_text("utf-8"))
     parts = {
         "model": run.model,
+        "source": model.source.label if model.source else "",
         "text": model.decode(ids),
         "perplexity": along_view(scores, prompt_length(path), label)["summary"] if scores else "",
         "branches": [model.decode(branch) for branch in _other_branches(run)],
@@ -210,7 +211,7 @@ def _positions(
         if reason := why_fixed(step.outcome, sampler, saved.bugs):
             at["fixed"] = reason
         else:
-            live[position] = live_position(step.outcome, number)
+            live[position] = live_position(step.outcome, sampler, number)
             if len(live) > most_live:
                 del live[max(live, key=remoteness)]
     return positions, {position: live[position] for position in sorted(live, key=remoteness)}

@@ -111,16 +111,18 @@ def why_fixed(outcome: Outcome, sampler: Sampler, bugs: list[str]) -> str | None
     return None
 
 
-def live_position(outcome: Outcome, number: float | None) -> LivePosition:
-    """A constraint's mask runs first and no slider changes it, so its result is stored in place of its parser."""
+def live_position(outcome: Outcome, sampler: Sampler, number: float | None) -> LivePosition:
+    """A constraint and the model's own stages run first and no slider changes them, so their mask is stored."""
     context, logits = outcome.context, outcome.raw_logits
     mask: ConstraintMask | None = None
     eos_ids = list(context.eos_ids)
-    if context.settings.constraint:
-        first = outcome.stages[0]
-        allowed = first.logits > -np.inf
-        mask = {"label": first.stage.label, "allowed": _base64(np.packbits(allowed).tobytes())}
-        if not np.delete(allowed, eos_ids).any():
+    if first := outcome.stages[: bool(context.settings.constraint) + len(sampler.of_model)]:
+        allowed = first[-1].logits > -np.inf
+        mask = {
+            "label": " and ".join(each.stage.label for each in first),
+            "allowed": _base64(np.packbits(allowed).tobytes()),
+        }
+        if context.settings.constraint and not np.delete(allowed, eos_ids).any():
             eos_ids = []  # A minimum length gives way once the constraint allows only the end.
     narrow = logits.astype("<f4")
     return {

@@ -80,6 +80,15 @@ def test_suppression_is_a_stage_that_leaves_the_models_logits_alone():
     assert "(suppress_tokens)" in explain(first, 3) and "(begin_suppress_tokens)" in explain(first, 2)
 
 
+def test_the_forced_tokens_follow_another_language():
+    model = load("random-whisper").with_source(expected("random-whisper")["source"])
+    outcome = sampler_for(model, Settings())(model.logits([50])[-1], [50], 1)
+    assert np.flatnonzero(outcome.probs).tolist() == [51, 52, 53] and "forces a language" in explain(outcome, 5)
+    for seed in range(20):
+        first, second, free = playground.generate(model, [50, 53], Settings(seed=seed, temperature=9), 3).token_ids
+        assert (first, second) == (54, 63) and free not in range(2, 45)
+
+
 def test_a_bad_word_is_forbidden_after_its_start():
     sampler = sampler_for(load("random-marian"), Settings())
     cut = [np.flatnonzero(sampler(np.zeros(64), history, 1).probs == 0).tolist() for history in ([0, 8], [0, 9])]

@@ -1,7 +1,8 @@
-// A prompt: plain text or a conversation, with the model's examples.
+// A prompt: plain text, a conversation or an encoder-decoder's source, with the model's examples.
 
 import { actionMenu, fill, h, messageBox, segmented } from "../dom.js";
 import { same } from "../same.js";
+import { audioSource, EXAMPLE_AUDIO } from "./audio_source.js";
 import { chatFields } from "./chat_fields.js";
 
 const PAUSE_MS = 600;
@@ -15,8 +16,11 @@ const MODES = [
  * @param {Api.ModelDetails} model
  * @returns {Prompt}
  */
-export const firstExample = (model) =>
-  model.ids_only ? { text: "1 2 3", chat: false } : (model.examples[0] ?? { text: "Once upon a time", chat: false });
+export function firstExample(model) {
+  if (model.source_kind === "audio") return { text: EXAMPLE_AUDIO, chat: false };
+  if (model.ids_only) return { text: "1 2 3", chat: false };
+  return model.examples[0] ?? { text: "Once upon a time", chat: false };
+}
 
 /**
  * The prompt as `model` can read it, if it was typed for `previous`.
@@ -26,7 +30,11 @@ export const firstExample = (model) =>
  * @returns {Prompt}
  */
 export function promptForModel(prompt, previous, model) {
-  if (model.ids_only !== previous.ids_only) return firstExample(model);
+  const isOtherKind = model.source_kind !== previous.source_kind;
+  const isExample = previous.examples.some(({ text }) => text === prompt.text);
+  if (isOtherKind && (isExample || [model, previous].some((each) => each.source_kind === "audio")))
+    return firstExample(model);
+  if (model.ids_only !== previous.ids_only && model.source_kind !== "audio") return firstExample(model);
   return model.chat ? prompt : { text: prompt.text, chat: false };
 }
 
@@ -69,7 +77,13 @@ export function promptBox(onChange, { onEnter, takesEarlier = true, beside } = {
     set(offered[Number(index)]);
     submit();
   });
-  const row = h(".prompt-row", area, mode.element, examples, beside);
+  /** The model's name, if its source is audio. The text box is then hidden, and holds the reference to the audio. */
+  let listener = "";
+  const audio = audioSource((text) => {
+    set({ text, chat: false });
+    submit();
+  });
+  const row = h(".prompt-row", area, audio.element, mode.element, examples, beside);
   const element = h(".prompt-box", { onchange: apply }, fields.turns, row, fields.element);
 
   /** @returns {Prompt} */
@@ -92,6 +106,8 @@ export function promptBox(onChange, { onEnter, takesEarlier = true, beside } = {
   /** Plain text hides the chat's boxes and keeps what they hold. */
   function showFields() {
     fields.element.hidden = fields.turns.hidden = !mode.inputs[1].checked;
+    audio.element.hidden = !(area.hidden = Boolean(listener));
+    if (listener) audio.show(listener, area.value);
   }
 
   area.addEventListener("input", () => {
@@ -111,6 +127,10 @@ export function promptBox(onChange, { onEnter, takesEarlier = true, beside } = {
   /** @param {Api.ModelDetails} model */
   function setModel(model) {
     offered = model.examples;
+    listener = model.source_kind === "audio" ? model.name : "";
+    area.placeholder = model.source_kind ? "Type the source: the text to translate or answer" : "Type a prompt";
+    mode.element.hidden = Boolean(model.source_kind);
+    showFields();
     mode.inputs[1].disabled = !model.chat;
     mode.element.title = model.missing.chat ?? "Chat sends it as a user's turn, in the model's template.";
     area.title = model.ids_only ? "This model has no tokenizer: type token ids." : "Shift+Enter starts a new line.";

@@ -24,12 +24,14 @@ class TextRequest(Request):
     model: str
     #: Of the model that wrote the text.
     fingerprint: str | None = Field(None, max_length=200)
+    #: An encoder-decoder's: text, or a reference to audio.
+    source: str | None = None
     ids: list[int]
     prompt_length: int
 
     def opened(self, services: Services) -> tuple[Model, tuple[int, ...]]:
         """The model and the ids, both checked."""
-        model = services.same_model(self.model, self.fingerprint)
+        model = services.bound(services.same_model(self.model, self.fingerprint), self.source)
         return model, services.text(model, self.ids, self.prompt_length)
 
 

@@ -88,7 +88,7 @@ def csv(request: PositionRequest, services: Services) -> str:
 
 def report(request: RunRequest, services: Services) -> str:
     admit(request, services)
-    model = services.model(request.run.model)
+    model = services.bound(services.model(request.run.model), request.run.source)
     return run_report(request.run, model, services.cache, processors=services.processors)
 
 
