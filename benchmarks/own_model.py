@@ -54,12 +54,12 @@ def timed_module() -> Any:
     return Timed()
 
 
-def our_milliseconds(source: Any, steps: int) -> float:
+def our_microseconds(source: Any, steps: int) -> float:
     model = playground.load(source, tokenizer=LETTERS, block_size=BLOCK_SIZE)
     playground.generate(model, "A", SETTINGS, max_new_tokens=5)
     source.seconds, start = 0.0, time.thread_time()
     run = playground.generate(model, "A", SETTINGS, max_new_tokens=steps)
-    return 1000 * (time.thread_time() - start - source.seconds) / len(run.token_ids)
+    return 1e6 * (time.thread_time() - start - source.seconds) / len(run.token_ids)
 
 
 def main() -> None:
@@ -70,8 +70,7 @@ def main() -> None:
     if importlib.util.find_spec("torch"):
         sources["A PyTorch module"] = timed_module()
     rows = [
-        row(f"{name}: our share of a step", 1000 * our_milliseconds(each, steps), "µs", 1000)
-        for name, each in sources.items()
+        row(f"{name}: our share of a step", our_microseconds(each, steps), "µs", 1000) for name, each in sources.items()
     ]
     print_table(HEADERS, rows)
 

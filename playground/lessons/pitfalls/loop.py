@@ -9,6 +9,7 @@ import numpy as np
 from playground.decoding.detokenize import detokenize
 from playground.decoding.prompt import prepare_prompt
 from playground.decoding.step import DecodeStep, decode_step, sampler_for
+from playground.decoding.stopping import finish_at
 from playground.errors import PlaygroundError
 from playground.lessons.any_token import outcome_allows_any_token
 from playground.lessons.pitfalls.pieces import Piece, assemble
@@ -135,7 +136,8 @@ class Loop(Piece):
                 text.prompt if is_answer else before,
                 written,
                 tuple(ids[start:]),
-                self.stops(step.token),
+                # A model with no end-of-text token has no other way to end a text that satisfies its constraint.
+                self.stops(step.token) or finish_at(self.model, settings, ids, start) == "constraint",
                 logprob,
                 text.may_hold_any_token or outcome_allows_any_token(step.outcome),
             )

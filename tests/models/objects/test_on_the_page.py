@@ -1,6 +1,6 @@
 """The page and its lessons, with a function as the model."""
 
-import string
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,8 +12,8 @@ from playground.ui.model_list import ModelSpec
 from playground.ui.services import Services
 from playground.ui.tabs.learn import basics, pitfalls
 
-CHARACTERS = list(string.printable + "é’“”—°")
-TABLE = np.random.default_rng(0).normal(size=(len(CHARACTERS), len(CHARACTERS)))
+BYTES = SimpleNamespace(encode=lambda text: list(text.encode()), decode=lambda ids: bytes(ids).decode())
+TABLE = np.random.default_rng(0).normal(size=(256, 256))
 NEED_MORE_THAN_LOGITS = {"padded-position", "wrong-position-ids", "mask-not-extended", "cache-not-updated"}
 NEED_MORE_THAN_LOGITS |= {"cache-misordered", "text-fed-again"}
 
@@ -24,7 +24,7 @@ def sees_everything(ids):
 
 @pytest.fixture(scope="module")
 def services():
-    model = playground.load(lambda ids: TABLE[ids].cumsum(axis=0), tokenizer=CHARACTERS, block_size=8)
+    model = playground.load(lambda ids: TABLE[ids].cumsum(axis=0), tokenizer=BYTES, block_size=8)
     return Services.create([ModelSpec.holding(model)])
 
 
@@ -44,7 +44,7 @@ def test_the_basics_run(services):
 
 
 def test_the_page_steps_it_and_shows_its_findings(page):
-    model = playground.load(sees_everything, tokenizer=CHARACTERS, block_size=8)
+    model = playground.load(sees_everything, tokenizer=BYTES, block_size=8)
     with playground.launch(model, block=False, open_browser=False) as running:
         page.goto(running.url)
         warning = page.locator(".model-warning:visible")
