@@ -132,7 +132,7 @@ def _alone(name: str, supported: list[str]) -> Iterator[ProbeGroup]:
         if SPECS[name].group == "cuts" and name in COMMON:
             cases += [_case(logits, (), **{name: value}) for logits in (_HALVING, _LEVEL, _TWO)]
     if name == "temperature":
-        cases += [_case(logits, temperature=0) for logits in (*_SHAPES, _TWO)]
+        cases += [_case(logits, (1,), temperature=0) for logits in (*_SHAPES, _TWO)]
     if name != "logit_bias":
         cases += [_case(_PEAKED, (3, 2, 3), **{name: strong}), _case(_TWO, (1,), **{name: strong})]
     if SPECS[name].group == "penalties":
