@@ -10,6 +10,7 @@ from playground.errors import PlaygroundError
 
 if TYPE_CHECKING:
     from playground.decoding.generate import generate, stream
+    from playground.decoding.prompt_sets.sweep import sweep
     from playground.decoding.run import Run
     from playground.decoding.scoring.scorer import score
     from playground.diagnosis.compare import compare
@@ -40,6 +41,7 @@ __all__ = [
     "score",
     "settings_for",
     "stream",
+    "sweep",
     "watch",
 ]
 
@@ -55,6 +57,7 @@ _HOMES = {
     "generate": "decoding.generate",
     "stream": "decoding.generate",
     "score": "decoding.scoring.scorer",
+    "sweep": "decoding.prompt_sets.sweep",
     "launch": "serving.launch",
     "compare": "diagnosis.compare",
     "doctor": "diagnosis.doctor",

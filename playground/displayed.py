@@ -1,5 +1,6 @@
-"""The hook by which Jupyter shows a result as a chart or a table."""
+"""The hooks by which a result reaches its view: in Jupyter, and as an HTML file."""
 
+import os
 from importlib import import_module
 
 
@@ -8,3 +9,9 @@ class Displayed:
 
     def _repr_html_(self) -> str:
         return import_module("playground.views.notebook.results").to_html(self)
+
+
+class SavedAsHtml:
+    def save_report(self, path: str | os.PathLike[str]) -> None:
+        """Write the HTML file that `--report` does. It replaces no file but an earlier report."""
+        import_module("playground.views.summaries").save(self, path)

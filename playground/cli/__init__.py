@@ -19,6 +19,7 @@ from playground.cli.output import say
 from playground.cli.score import score
 from playground.cli.serve import serve
 from playground.cli.space import space
+from playground.cli.sweep import sweep
 from playground.errors import PlaygroundError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -28,6 +29,7 @@ app.command()(generate)
 app.command()(score)
 app.command()(explain)
 app.command()(compare)
+app.command()(sweep)
 app.command()(doctor)
 app.command()(check_prompt)
 app.command()(space)

@@ -1,13 +1,14 @@
-"""`compare`: two models or logits files, position by position."""
+"""`compare`: two models or logits files, position by position or on a set of prompts."""
 
 import functools
+from dataclasses import replace
 from typing import Annotated
 
 import typer
 
-from playground.cli import logits_options, options, prompt_options
-from playground.cli.output import print_json, progress_display, say
-from playground.cli.reports import check_fields, print_comparison
+from playground.cli import logits_options, options, prompt_options, prompt_sets
+from playground.cli.output import print_json, say
+from playground.cli.reports import check_fields, print_comparison, print_report
 from playground.errors import PlaygroundError
 
 _SETTINGS = "sampler, as temperature=0.7,top_p=0.9 or as JSON."
@@ -19,6 +20,7 @@ def compare(
     a: Annotated[str, typer.Argument(help="The reference: a model, a server's URL or a file of logits.")],
     b: Annotated[str | None, typer.Argument(help="The other model or file. Default: the same as A.")] = None,
     prompt: Annotated[str | None, typer.Option(help="The text that both read.")] = None,
+    prompts: Annotated[str | None, typer.Option(help=f"{prompt_sets.HELP} The greedy replies are compared.")] = None,
     ids: Annotated[str | None, typer.Option(help="The text as token ids, such as 5,17,5.")] = None,
     source: options.SourceOption = None,
     text_file: Annotated[str | None, typer.Option(help="A long text for two models to read, in windows.")] = None,
@@ -29,12 +31,20 @@ def compare(
     messages: prompt_options.MessagesFile = None,
     template_option: prompt_options.TemplateOptionFlags = None,
     max_new_tokens: Annotated[
-        int | None, typer.Option(help="Go on for this many of A's tokens. Default: 0; 20 with samplers or a source.")
+        int | None,
+        typer.Option(help="Go on for this many of A's tokens. Default: 0; 20 with --prompts, samplers or a source."),
     ] = None,
     max_kl: Annotated[
         float | None, typer.Option(help="Exit with 1 unless every KL is shown to be at most this.")
     ] = None,
     max_mean_kl: Annotated[float | None, typer.Option(help="The same for the mean KL.")] = None,
+    max_changed: Annotated[
+        float | None, typer.Option(help="Exit with 1 if a larger share of the replies differ.")
+    ] = None,
+    max_broken: Annotated[
+        int | None, typer.Option(help="Exit with 1 if more cases pass with A and fail with B.")
+    ] = None,
+    report: prompt_sets.ReportOption = None,
     all_positions: Annotated[bool, typer.Option("--all-positions", help="List every position, not the worst.")] = False,
     position: Annotated[int | None, typer.Option(help="Also list the paired candidates here; -1 is the last.")] = None,
     cache: Annotated[bool, typer.Option("--cache", help="A steps through its KV cache; B uses none.")] = False,
@@ -62,20 +72,30 @@ def compare(
     transpose: logits_options.Transpose = False,
     as_json: options.JsonOption = False,
 ) -> None:
-    """Compare two models, logits files or samplers on the same tokens: KL, logit differences and rank changes."""
-    from playground.diagnosis.compare import ModelSide, api
+    """Compare two models, logits files or samplers on the same tokens, or two models' replies to your prompts."""
+    from playground.diagnosis.compare import ComparisonReport, ModelSide, api
     from playground.diagnosis.compare.gates import Gates
     from playground.diagnosis.compare.opening import SideOpener
     from playground.logits.files import Hints, parse_ids, parse_shape
     from playground.models.server_address import ServerAddress, is_server_url
 
-    gates = Gates(max_kl, max_mean_kl)
-    if source is not None and prompt is None and ids is None and text_file is None:
-        prompt, source = source, None  # With no text for the decoder, that is what --prompt means.
-    has_prompt = bool(template_option) or any(flag is not None for flag in (prompt, system, messages))
-    if has_prompt and ids is not None:
-        raise PlaygroundError("Give the text once: as --prompt or --messages, or as --ids.")
-    given = prompt_options.read_prompt(prompt, chat, system, messages, template_option) if has_prompt else None
+    gates = Gates(max_kl, max_mean_kl, max_changed, max_broken)
+    prompt_sets.check_report(report)
+    given, prompt_set = None, None
+    if prompts is not None:
+        if all_positions or any(flag is not None for flag in (prompt, ids, messages, source, position)):
+            raise PlaygroundError(api.ONLY_GREEDY)
+        prompt_set = prompt_sets.read_prompts(prompts, chat, system, template_option)
+        if max_broken is not None and not prompt_set.has_expectations:
+            raise PlaygroundError(f'--max-broken counts cases by their "expect", and no case in {prompts} has one.')
+    else:
+        gates.refuse_counting_replies()
+        if source is not None and prompt is None and ids is None and text_file is None:
+            prompt, source = source, None  # With no text for the decoder, that is what --prompt means.
+        if template_option or any(flag is not None for flag in (prompt, system, messages)):
+            if ids is not None:
+                raise PlaygroundError("Give the text once: as --prompt or --messages, or as --ids.")
+            given = prompt_options.read_prompt(prompt, chat, system, messages, template_option)
     if b is None and not cache and (precision_a, adapter_a, settings_a) == (precision_b, adapter_b, settings_b):
         raise PlaygroundError(
             "Name a second model or file, or say how B differs: --precision-b, --adapter-b, --settings-b or --cache."
@@ -102,10 +122,11 @@ def compare(
         kind,
     )
     sides = opener.open(a, "A", precision_a, adapter_a), opener.open(a if b is None else b, "B", precision_b, adapter_b)
-    with progress_display() as progress:
-        result = api.compare(
+    result, code = prompt_sets.run_keeping_results(
+        lambda progress: api.compare(
             *sides,
             (parse_ids(ids) or None) if ids else given,
+            prompts=prompt_set,
             chat=chat,
             max_new_tokens=max_new_tokens,
             cache=cache,
@@ -119,6 +140,7 @@ def compare(
             tokenizer=tokenizer,
             progress=progress,
         )
+    )
     if cache and not gates:  # The point of --cache is to check the cache, so it can fail without a limit.
         limit = None
         if isinstance(sides[0], ModelSide) and sides[0].name == sides[1].name and not any(samplers):
@@ -127,9 +149,13 @@ def compare(
     failures = result.failures(gates) if gates or cache else None
     if as_json:
         print_json(result.to_dict() | check_fields(result, gates, failures))
-    else:
+    elif isinstance(result, ComparisonReport):
         print_comparison(result, position, all_positions)
+    else:
+        print_report(replace(result, notes=[]), as_json=False)
     for line in [*result.notes, *(failures or ())]:
         say(line)
-    if failures:
-        raise typer.Exit(1)
+    if gates and not failures:
+        say(f"The check passed. {gates.description}")
+    prompt_sets.write_report(result, report, None if failures is None else gates)
+    raise typer.Exit(code or int(bool(failures)))

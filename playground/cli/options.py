@@ -92,14 +92,19 @@ def with_settings(*groups: str) -> Callable[[Callable[..., None]], Callable[...,
     return decorate
 
 
+def recommended_by(model: "Model") -> Settings:
+    """The model's own settings, which it names on stderr."""
+    recommended = model.info.recommended
+    say(f"The model recommends {recommended}" if recommended else f"{model.name} recommends no settings.")
+    return model.recommended_settings
+
+
 def over_recommended(settings: Settings, model: "Model", context: typer.Context) -> Settings:
     """With --settings-from-model, the model's own settings, under those that were given by a flag, even as "off"."""
     if not context.params["settings_from_model"]:
         return settings
-    recommended = model.info.recommended
-    say(f"The model recommends {recommended}" if recommended else f"{model.name} recommends no settings.")
     given = [name for name in SPECS if context.params.get(name) not in (None, (), [])]
-    return model.recommended_settings.replace(**{name: getattr(settings, name) for name in given})
+    return recommended_by(model).replace(**{name: getattr(settings, name) for name in given})
 
 
 def _flag(name: str, spec: Spec) -> inspect.Parameter:
@@ -131,16 +136,17 @@ def _parse_biases(entries: list[str]) -> dict[str, Any]:
     return biases
 
 
-def parse_settings(flag: str, text: str) -> Settings:
-    """From "temperature=0.7,top_p=0.9" or a JSON object."""
+def parse_settings(flag: str, text: str, base: Settings | None = None) -> Settings:
+    """From "temperature=0.7,top_p=0.9" or a JSON object, which change those of `base`."""
+    start = base.to_dict() if base else {}
     try:
         if text.lstrip().startswith("{"):
-            return Settings.from_dict(parse_json(text))
+            return Settings.from_dict(start | parse_json(text))
         pairs = [pair.split("=", 1) for pair in re.split(r"[,\s]+", re.sub(r"\s*=\s*", "=", text)) if pair]
         values = {name.replace("-", "_"): _number_or_text(value) for name, value in pairs}
         if len(values) < len(pairs):
             raise PlaygroundError(f"{text!r} gives a setting twice.")
-        return Settings.from_dict(values)
+        return Settings.from_dict(start | values)
     except PlaygroundError as error:
         raise PlaygroundError(f"{flag}: {error}") from None
     except (ValueError, RecursionError):

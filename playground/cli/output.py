@@ -4,6 +4,7 @@ import json
 import math
 import re
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
@@ -15,6 +16,8 @@ from playground.sampling.formatting import aligned, terminal_width
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 #: Wrapping takes about half a millisecond a row, so a longer table is left to the terminal.
 _MOST_FOLDED = 1000
+#: Work that ends sooner than this logs no tenths.
+_QUIET_SECONDS = 1
 
 
 def printable(text: str) -> str:
@@ -72,12 +75,15 @@ def _print_folded(cells: Sequence[Sequence[str]], left: Sequence[str]) -> None:
 
 
 @contextmanager
-def progress_display() -> Iterator[Callable[[str, float | None], None]]:
-    """A progress callback: a bar on a terminal, otherwise a line for each new message."""
+def progress_display(logs_tenths: bool = False) -> Iterator[Callable[[str, float | None], None]]:
+    """A progress callback: a bar on a terminal, otherwise a line for each new message, or tenth of the work."""
     if not sys.stderr.isatty():
         seen: set[str] = set()
+        started = time.monotonic()
 
         def write_line(message: str, fraction: float | None) -> None:
+            if logs_tenths and fraction and fraction >= 0.1 and time.monotonic() > started + _QUIET_SECONDS:
+                message += f": {int(fraction * 10)}0%"
             if message not in seen:
                 seen.add(message)
                 say(message)

@@ -115,16 +115,14 @@ def _score_file(results: Iterator["ScoredLine"], count: int, output: Path | None
     done: list[ScoredLine] = []
     stopped = 0
     try:
-        with _spreadsheet(output) as write, progress_display() as progress:
+        with _spreadsheet(output) as write, progress_display(logs_tenths=True) as progress:
             progress(f"Scoring {plural(count, 'line')}", 0)
             for scored in results:
                 write(scored)
                 done.append(scored)
                 if scored.error:
                     say(f"Line {scored.line}: {scored.error}")
-                # A log has no bar, so it gets a line for each tenth.
-                tenths = "" if sys.stderr.isatty() or len(done) * 10 < count else f": {len(done) * 10 // count}0%"
-                progress(f"Scoring {plural(count, 'line')}{tenths}", len(done) / count)
+                progress(f"Scoring {plural(count, 'line')}", len(done) / count)
     except KeyboardInterrupt:
         say("Interrupted.")
         stopped = _INTERRUPTED

@@ -134,10 +134,12 @@ class BatchRun(Generic[Job]):
 
     def _case_by_case(self) -> Iterator[list[Job]]:
         """In the order given. Only a case's own jobs share a batch, and they start together to stay equally long."""
-        models = [lane.model for lane in self._lanes]
-        prompt_readers = [None if model.is_remote else PromptReader(model) for model in models]
+        models: list[Model] = []
         for case in self._cases:
             self.case = case
+            # An encoder-decoder is another model for each source.
+            if (bound := [lane.prompts[case].bind(lane.model) for lane in self._lanes]) != models:
+                models, prompt_readers = bound, [None if model.is_remote else PromptReader(model) for model in bound]
             sizes = (
                 prompts.context.batch_size(self._length(lane, [case])) if prompts else 1
                 for lane, prompts in zip(self._lanes, prompt_readers, strict=True)

@@ -21,6 +21,10 @@ def common_length(first: Sequence[int] | Ids, second: Sequence[int] | Ids) -> in
     return int(differences[0]) if len(differences) else length
 
 
+def common_characters(first: str, second: str) -> int:
+    return common_length(list(map(ord, first)), list(map(ord, second)))
+
+
 def logits_by_position(model: "Model", ids: list[int], first: int, size: int = CHUNK) -> Iterator[Floats]:
     """Yield the logits after `ids[first]`, after `ids[first + 1]` and so on.
 

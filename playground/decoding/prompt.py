@@ -1,7 +1,7 @@
 """Turning a prompt, given as text, messages or ids, into token ids that the model can read."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, cast
@@ -31,6 +31,10 @@ class Prompt:
     def bind(self, model: Model) -> Model:
         """The model that reads `ids`: this one, bound to the prompt's source if it needs one."""
         return model.with_source(self.source) if self.source and not model.source else model
+
+
+#: `prepare_prompt`, or a server's version of it that also enforces its limits.
+Prepare = Callable[[Model, Any], Prompt]
 
 
 def prepare_prompt(

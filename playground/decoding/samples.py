@@ -66,6 +66,11 @@ class SampleWriter:
     def steps(self) -> int:
         return len(self.sample.token_ids)
 
+    def text(self, tokens: int | None = None) -> str:
+        """Of the new tokens, or of the first so many."""
+        is_whole = tokens is None or tokens >= self.steps
+        return (self.sample if is_whole else Sample(self.sample.token_ids[:tokens])).text(self.model, self.prompt_ids)
+
     def wanted(self) -> list[list[Text]]:
         return [[self.ids]]
 

@@ -58,6 +58,11 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def one_line(text: str, width: int = 160) -> str:
+    """The start of a text, with its line breaks made visible."""
+    return (text if len(text) <= width else f"{text[: width - 1]}…").replace("\n", "↵")
+
+
 def aligned(rows: Sequence[Sequence[str]], left: Container[str] = ()) -> list[str]:
     """The lines of a table whose first row names the columns. Those not named in `left` are aligned as numbers are."""
     columns = []

@@ -9,18 +9,27 @@ from typing import Any
 
 from playground.convert.names import Progress
 from playground.decoding.generate import DEFAULT_NEW_TOKENS
+from playground.decoding.prompt_sets.finishing import finish
+from playground.decoding.prompt_sets.reading import Prompts, PromptSetReader
 from playground.diagnosis.compare.comparison import Comparison
 from playground.diagnosis.compare.opening import SideOpener
+from playground.diagnosis.compare.prompt_set.comparison import PromptSetComparison
+from playground.diagnosis.compare.prompt_set.report import PromptSetReport
 from playground.diagnosis.compare.report import ComparisonReport
 from playground.diagnosis.compare.sides import FileSide, ModelSide, Side, with_cache, without_cache
 from playground.diagnosis.compare.windows import WindowedComparison
 from playground.errors import PlaygroundError
 from playground.loading import load, open_tokenizer
 from playground.models import TemplateOptions, conversation_of
+from playground.models.tokenization.conversation import prompt_of
 from playground.sampling import Settings
 from playground.text_files import decode_text
 
 MAX_TEXT_BYTES = 2**24
+ONLY_GREEDY = (
+    "A set of prompts is compared by the greedy replies to it. Leave out any other text, the cache, samplers, a seed, "
+    "a start and positions. To try samplers on the prompts, use sweep."
+)
 
 
 def compare(
@@ -28,7 +37,9 @@ def compare(
     b: Any = None,
     prompt: Any = None,
     *,
+    prompts: Prompts | None = None,
     chat: bool = False,
+    system: str | None = None,
     template_options: TemplateOptions | None = None,
     max_new_tokens: int | None = None,
     cache: bool = False,
@@ -41,15 +52,26 @@ def compare(
     max_windows: int | None = None,
     tokenizer: Any = None,
     progress: Progress | None = None,
-) -> ComparisonReport:
+) -> ComparisonReport | PromptSetReport:
     """Run two sources of logits on the same tokens, and say how they differ. A is the reference.
 
     Each of `a` and `b` is a `Model`, anything that `load` opens, the path of a logits file, an array of logits or a
     `Run`. Leave `b` out to compare a model with itself, under `cache=True` or two samplers' settings. `prompt` is text,
     messages or token ids. The other arguments are the flags of the `compare` command.
+
+    With `prompts`, a file's path or a list, two models' greedy replies to each are compared. If that is stopped by
+    Ctrl+C or a failing server, the exception's `result` covers the cases that were finished.
     """
     samplers = settings_a, settings_b
-    prompt = conversation_of(prompt, chat, template_options) or prompt
+    prompt_set = None
+    if prompts is not None:
+        if cache or any(each is not None for each in (prompt, *samplers, seed, start, text_file, window, max_windows)):
+            raise PlaygroundError(ONLY_GREEDY)
+        prompt_set = PromptSetReader(chat, system, template_options).read(prompts)
+    elif system is not None:
+        prompt = prompt_of({"prompt": prompt, "system": system}, chat, template_options)
+    else:
+        prompt = conversation_of(prompt, chat, template_options) or prompt
     if b is None and not cache and not any(samplers):
         raise PlaygroundError("Give a second model or file, or say how B differs: cache=True or settings_b.")
     opener = SideOpener(functools.partial(load, progress=progress), tokenizer)
@@ -58,6 +80,12 @@ def compare(
     second = first if is_same else opener.open(b, "B")
     sides = _configured(first, cache, settings_a, is_a=True), _configured(second, cache, settings_b, is_a=False)
     given = None if tokenizer is None else open_tokenizer(tokenizer, min(side.width for side in sides))
+
+    if prompt_set is not None:
+        if not (isinstance(first, ModelSide) and isinstance(second, ModelSide)):
+            raise PlaygroundError("A logits file writes no replies. A set of prompts needs a model on both sides.")
+        limit = DEFAULT_NEW_TOKENS if max_new_tokens is None else max_new_tokens
+        return finish(PromptSetComparison(first, second, prompt_set, limit, given), progress)
 
     comparison: Comparison | WindowedComparison
     if text_file is not None:

@@ -14,6 +14,7 @@ from playground.diagnosis.compare.vocabulary import MAX_PADDING_PROB
 from playground.diagnosis.report import Finding
 from playground.sampling.formatting import percent, plural
 
+SAME_MODEL = "A and B are the same model, so they cannot differ."
 _LISTED_TOKENS = 12
 _CACHE_FAULTS = {"differs": "KV cache is wrong", "fails": "KV cache does not run"}
 
@@ -25,16 +26,21 @@ def _models(a: Side, b: Side) -> list[tuple[str, ModelSide]]:
     return [(letter, side) for letter, side in (("A", a), ("B", b)) if isinstance(side, ModelSide)]
 
 
-def faults(a: Side, b: Side, positions: Sequence[ComparedPosition]) -> Iterator[Finding]:
+def model_faults(a: Side, b: Side, needs_context: bool = True) -> Iterator[Finding]:
+    """What the loader found wrong. Without `needs_context`, a model may go by the last token alone."""
     for owner, side in _models(a, b):
         if side.settings is None and side.capabilities.cache_fault:
             yield Finding(f"{owner}'s {_CACHE_FAULTS[side.capabilities.cache_fault]}.")
-        if side.settings is None and side.capabilities.ignores_context:
+        if side.settings is None and side.capabilities.ignores_context and needs_context:
             yield Finding(f"{owner}'s logits ignore the earlier tokens.")
         if side.settings is None and side.capabilities.sees_later_tokens:
             yield Finding(f"{owner}'s logits depend on later tokens.")
         if side.capabilities.is_random:
             yield Finding(f"{owner}'s logits differ from one run to the next.")
+
+
+def faults(a: Side, b: Side, positions: Sequence[ComparedPosition]) -> Iterator[Finding]:
+    yield from model_faults(a, b)
     for place, letter in enumerate("AB"):
         if broken := [at for at in positions if at.difference.broken[place]]:
             yield Finding(

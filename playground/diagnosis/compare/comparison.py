@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from playground.decoding.detokenize import detokenize
-from playground.decoding.prompt import PromptInput, checked_ids, prepare_prompt
+from playground.decoding.prompt import Prepare, PromptInput, checked_ids, prepare_prompt
 from playground.decoding.step import DecodeStep, decode_step
 from playground.decoding.stopping import finish_at
 from playground.decoding.unused_settings import idle_settings
 from playground.diagnosis.compare import caveats, copies, servers
 from playground.diagnosis.compare.difference import difference
 from playground.diagnosis.compare.measurements import ComparedPosition, Measurements
-from playground.diagnosis.compare.prompt import Prepare, shared_prompt, tokenizing_model
+from playground.diagnosis.compare.prompt import shared_prompt, tokenizing_model
 from playground.diagnosis.compare.report import ComparisonReport
 from playground.diagnosis.compare.saved_logits import loop_bugs
 from playground.diagnosis.compare.saved_logits.alignment import align, shared_text
@@ -27,8 +27,6 @@ from playground.models import Tokenizer
 from playground.sampling import Settings
 from playground.sampling.maths import Floats, log_softmax
 from playground.sampling.values import Number
-
-_SAME_MODEL = "A and B are the same model, so they cannot differ."
 
 
 class Comparison:
@@ -118,7 +116,7 @@ class Comparison:
             self._notes.append(f"The context holds {context:,} tokens, so at most {new_tokens:,} new ones follow.")
         self.positions = range(length + new_tokens)
         if a.model is b.model and a.reader is b.reader and not self._samples:
-            self._notes.append(_SAME_MODEL)
+            self._notes.append(caveats.SAME_MODEL)
         if self._is_listed:
             self.positions = self.positions[servers.first_position((a, b), self._ids) :]
             self._notes.append(servers.LOWER_BOUNDS)

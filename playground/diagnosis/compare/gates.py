@@ -1,8 +1,12 @@
 """The limits that turn a comparison into a check."""
 
+from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
+from playground.diagnosis.report import Report
+from playground.displayed import SavedAsHtml
 from playground.errors import PlaygroundError
 from playground.sampling.values import Number
 
@@ -12,6 +16,12 @@ _RANGES = {
     "max_mean_kl": Number(0, 1e9),
     "max_changed": Number(0, 1),
     "max_broken": Number(0, 10**9, whole=True),
+}
+_DESCRIPTIONS = {
+    "max_kl": "No KL is above {:g}.",
+    "max_mean_kl": "The mean KL is at most {:g}.",
+    "max_changed": "The share of replies that changed is at most {:g}.",
+    "max_broken": "At most {:,} of the cases that A passes fail with B.",
 }
 
 
@@ -41,6 +51,10 @@ class Gates:
     def limits_kl(self) -> bool:
         return self.max_kl is not None or self.max_mean_kl is not None
 
+    @property
+    def description(self) -> str:
+        return " ".join(_DESCRIPTIONS[name].format(limit) for name, limit in self.limits.items())
+
     def exceeded(self, name: str, value: float, seen: str) -> Iterator[str]:
         """A sentence that begins with `seen`, if the value is above the limit of that name."""
         if (limit := self.limits.get(name)) is not None and not value <= limit:
@@ -50,6 +64,35 @@ class Gates:
         for name in ("max_changed", "max_broken"):
             if name in self.limits:
                 raise PlaygroundError(f"{flag(name)} counts the replies to a set of prompts. Give one with --prompts.")
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class GatedReport(Report, SavedAsHtml):
+    """A comparison's report. A bug without a pitfall's id is a fault: something wrong with a side whatever its KL."""
+
+    #: The models' warnings, and what else was seen while the sides ran.
+    observations: list[str] = field(default_factory=list)
+
+    @abstractmethod
+    def failures(self, gates: Gates) -> list[str]:
+        """Why the comparison does not pass: a fault, a figure above its limit, or a doubt."""
+
+    def passes(self, max_kl: float | None = None, **limits: Any) -> bool:
+        """Whether the command would exit with 0 under these limits. With none, whether the two agree."""
+        gates = Gates(max_kl, **limits)
+        return not self.failures(gates) if gates else bool(self)
+
+    @property
+    def passed(self) -> bool:
+        return bool(self)
+
+    @property
+    def faults(self) -> list[str]:
+        return [bug.cause for bug in self.bugs if not bug.id]
+
+    @property
+    def headline(self) -> str:
+        return self.summary
 
 
 def flag(name: str) -> str:

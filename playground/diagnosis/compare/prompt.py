@@ -6,16 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from playground.decoding.prefill import common_length
-from playground.decoding.prompt import Prompt
+from playground.decoding.prefill import common_characters, common_length
+from playground.decoding.prompt import Prepare
 from playground.diagnosis.report import Finding
 from playground.errors import PlaygroundError
 from playground.models import Conversation, Model, Tokenizer, conversation_of
 
 _SHOWN_CHARACTERS, _SHOWN_TOKENS = 60, 4
-
-#: `prepare_prompt`, or a server's version of it that also enforces its limits.
-Prepare = Callable[[Model, Any], Prompt]
 
 
 @dataclass(frozen=True)
@@ -81,12 +78,10 @@ def encoding_differences(models: Sequence[Model], prompt: str | Conversation) ->
 
 def _other_text(mine: str, theirs: str) -> Iterator[Finding]:
     if mine != theirs:
-        place = common_length(list(map(ord, mine)), list(map(ord, theirs)))
+        place = common_characters(mine, theirs)
         a, b = (text[place : place + _SHOWN_CHARACTERS] for text in (mine, theirs))
-        yield Finding(
-            f"The chat templates differ from character {place:,} on: A writes {a!r} and B writes {b!r}. "
-            "Both read A's text here."
-        )
+        seen = f"The chat templates differ from character {place:,} on: A writes {a!r} and B writes {b!r}."
+        yield Finding(f"{seen} Both read A's text here.", symptom=seen)
 
 
 def _other_tokens(tokenizers: Sequence[Tokenizer], text: str, add_special: bool) -> Iterator[Finding]:
@@ -97,10 +92,8 @@ def _other_tokens(tokenizers: Sequence[Tokenizer], text: str, add_special: bool)
             " ".join(f"“{tokenizer.label(token)}”" for token in ids[place : place + _SHOWN_TOKENS]) or "no more"
             for tokenizer, ids in zip(tokenizers, encoded, strict=True)
         )
-        yield Finding(
-            f"The tokenisation differs from token {place:,} on: A's tokenizer gives {a} and B's gives {b}. "
-            "Both read A's ids here."
-        )
+        seen = f"The tokenisation differs from token {place:,} on: A's tokenizer gives {a} and B's gives {b}."
+        yield Finding(f"{seen} Both read A's ids here.", symptom=seen)
 
 
 def _begun_reply(model: Model, conversation: Conversation, ids: Sequence[int]) -> int:

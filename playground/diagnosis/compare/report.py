@@ -1,16 +1,16 @@
 """The report on two sources of logits."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from typing_extensions import TypedDict
 
 from playground.diagnosis.compare import wording
 from playground.diagnosis.compare.difference import ESTIMATE, LOWER_BOUND
-from playground.diagnosis.compare.gates import FAULT, Gates, too_little
+from playground.diagnosis.compare.gates import FAULT, GatedReport, Gates, too_little
 from playground.diagnosis.compare.measurements import ComparedPosition, Measurements
-from playground.diagnosis.report import Report, Section, Verdict, capitalised
+from playground.diagnosis.report import Section, Verdict, capitalised
 
 #: The attributes that `compare --json` prints.
 _FIELDS = """
@@ -26,20 +26,10 @@ class WrittenText(TypedDict):
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class ComparisonReport(Report):
-    """Each field of `compare --json` is an attribute.
-
-    A bug with a pitfall's id is in the loop that wrote a logits file. One without is a fault: something that is wrong
-    with a side whatever its KL, such as a bad KV cache.
-    """
+class ComparisonReport(GatedReport):
+    """Each field of `compare --json` is an attribute. A bug with a pitfall's id is in the loop that wrote a file."""
 
     measurements: Measurements
-    #: The models' warnings, and what else was seen while the sides ran.
-    observations: list[str] = field(default_factory=list)
-
-    @property
-    def faults(self) -> list[str]:
-        return [bug.cause for bug in self.bugs if not bug.id]
 
     @property
     def verdict(self) -> Verdict:
@@ -55,10 +45,6 @@ class ComparisonReport(Report):
         if self.verdict == "unknown":
             return f"Too little to tell, though what could be compared matches. {self.doubts[0]}"
         return wording.outcome(self.measurements)
-
-    @property
-    def headline(self) -> str:
-        return self.summary
 
     @property
     def findings(self) -> list[str]:
@@ -89,17 +75,7 @@ class ComparisonReport(Report):
             yield f"{wording.agreement(measured)} Not tested: {'; '.join(self.untested)}."
         yield from wording.shifts(measured)
 
-    @property
-    def passed(self) -> bool:
-        return bool(self)
-
-    def passes(self, max_kl: float | None = None, **limits: Any) -> bool:
-        """Whether the command would exit with 0 under these limits. With none, whether the two agree."""
-        gates = Gates(max_kl, **limits)
-        return not self.failures(gates) if gates else bool(self)
-
     def failures(self, gates: Gates) -> list[str]:
-        """Why the comparison does not pass: a fault, a figure above its limit, or a doubt."""
         gates.refuse_counting_replies()
         if self.faults:
             return [FAULT]

@@ -13,7 +13,7 @@ from playground.models.runtime.session import Array
 
 def ragged_row_bytes(model: Model, length: int) -> int | None:
     """The KV state of a row of this length. None if the model cannot run such rows in a `RaggedBatch`."""
-    if not (model.can("graph") and model.capabilities.takes_ragged_batch):
+    if not (model.capabilities.takes_ragged_batch and model.can("graph")):
         return None
     graph = model.decoder.later
     if not isinstance(model.decoder.new_state(), InPlaceKVCache) or length > (graph.long_rope_after or length):

@@ -1,0 +1,56 @@
+"""What `compare --prompts` and `sweep` share: their flags, and printing what was finished however the work ends."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+import typer
+
+from playground.cli.output import progress_display, say
+
+if TYPE_CHECKING:
+    from playground.convert.names import Progress
+    from playground.decoding.prompt_sets.cases import PromptSet
+
+Result = TypeVar("Result")
+HELP = "A file of prompts: JSON Lines or CSV with prompt or messages and perhaps expect, or text with one on each line."
+ReportOption = Annotated[Path | None, typer.Option("--report", help="Also write the result to this HTML file.")]
+_FAILED, _INTERRUPTED = 2, 130
+
+
+def read_prompts(file: str, chat: bool, system: str | None, option_flags: list[str] | None) -> "PromptSet":
+    from playground.decoding.prompt_sets.reading import PromptSetReader
+    from playground.models.tokenization.conversation import parse_options
+
+    options = {name: value for flag in option_flags or () for name, value in parse_options(flag).items()}
+    return PromptSetReader(chat, system, options).read(file)
+
+
+def run_keeping_results(work: Callable[["Progress"], Result]) -> tuple[Result, int]:
+    """The result and an exit code. After Ctrl+C or a failing server, the result covers what was finished."""
+    from playground.decoding.prompt_sets.finishing import Interrupted, StoppedError
+
+    try:
+        with progress_display(logs_tenths=True) as progress:
+            return work(progress), 0
+    except Interrupted as interrupted:
+        say("Interrupted. The result covers what was finished.")
+        return interrupted.result, _INTERRUPTED
+    except StoppedError as error:
+        say(f"Error: {error} The result covers what was finished.")
+        return error.result, _FAILED
+
+
+def check_report(path: Path | None) -> None:
+    if path is not None:
+        from playground.views.summaries import check_path
+
+        check_path(path)
+
+
+def write_report(result: Any, path: Path | None, gates: Any = None) -> None:
+    if path is not None:
+        from playground.views.summaries import save
+
+        save(result, path, gates)
+        say(f"Wrote the report to {path}.")

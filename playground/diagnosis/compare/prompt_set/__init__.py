@@ -1,0 +1,1 @@
+"""Two models' greedy replies to a set of prompts."""

@@ -1,0 +1,190 @@
+"""Running a prompt set on two models."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from playground.decoding.batch import BatchLimit, BatchRun, Lane
+from playground.decoding.prefill import common_characters
+from playground.decoding.prompt import Prepare, prepare_prompt
+from playground.decoding.prompt_sets.cases import Case, PromptSet, lines_from
+from playground.decoding.prompt_sets.expect import Expectations
+from playground.decoding.prompt_sets.finishing import naming_the_line
+from playground.decoding.prompt_sets.lanes import NEW_TOKENS, lane_for
+from playground.decoding.samples import SampleWriter
+from playground.decoding.step import sampler_for
+from playground.diagnosis.compare import caveats, copies
+from playground.diagnosis.compare.prompt import encoding_differences
+from playground.diagnosis.compare.prompt_set.case import CaseJob
+from playground.diagnosis.compare.prompt_set.report import PromptSetReport
+from playground.diagnosis.compare.prompt_set.results import CaseResult, Reply
+from playground.diagnosis.compare.servers import with_real_tokens
+from playground.diagnosis.compare.sides import ModelSide
+from playground.diagnosis.compare.vocabulary import shared_width
+from playground.diagnosis.report import Finding
+from playground.errors import PlaygroundError
+from playground.models import Conversation, Model, Tokenizer
+from playground.sampling import Settings
+from playground.sampling.formatting import plural
+
+_GREEDY = Settings(strategy="greedy")
+
+
+class PromptSetComparison:
+    """A request that has been checked. The models run as it is iterated over.
+
+    Each side encodes the prompts itself, as it would in use. `tokenizer` serves a server that gives no token ids.
+    """
+
+    def __init__(
+        self,
+        a: ModelSide,
+        b: ModelSide,
+        prompt_set: PromptSet,
+        new_tokens: int,
+        tokenizer: Tokenizer | None = None,
+        prepare: Prepare = prepare_prompt,
+        limit: BatchLimit | None = None,
+    ) -> None:
+        self.title = f"Comparing on {plural(len(prompt_set.cases), 'prompt')}"
+        self._new_tokens = int(NEW_TOKENS.check("max_new_tokens", new_tokens))
+        self._prompt_set, self._limit = prompt_set, limit
+        self._sides = a, b = _with_tokens(a, b, tokenizer), _with_tokens(b, a, tokenizer)
+        self._why_no_kl = _why_no_kl(a, b)
+        self._width: int | None = None
+        self._notes: list[str] = []
+        if not self._why_no_kl:
+            self._width, self._notes = shared_width(a, b, None)
+        self._expectations = Expectations(prompt_set)
+        self._lanes = [self._lane(a, prepare, 1), self._lane(b, prepare, 2)]
+        self._findings = list(self._other_prompts())
+        #: How the weights differ, if the sides are two copies of one model.
+        self._weights: list[str] = []
+        self._results: dict[int, CaseResult] = {}
+        self._not_finite: dict[str, list[int]] = {}
+
+    @property
+    def finished(self) -> int:
+        return len(self._results)
+
+    def _lane(self, side: ModelSide, prepare: Prepare, texts: int) -> Lane:
+        try:
+            return lane_for(side.model, self._prompt_set, [_GREEDY], prepare, texts)
+        except PlaygroundError as error:
+            raise PlaygroundError(f"{side.name} cannot read every prompt. {error}") from None
+
+    def _other_prompts(self) -> Iterator[str]:
+        """It is no fault here if B makes other ids of a prompt, since the replies show what comes of it."""
+        if self._why_no_kl:
+            return
+        encoded = zip(self._prompt_set.cases, *(lane.prompts for lane in self._lanes), strict=True)
+        if others := [case for case, mine, theirs in encoded if mine.ids != theirs.ids]:
+            prompt, models = others[0].prompt, [side.model for side in self._sides]
+            how = encoding_differences(models, prompt) if isinstance(prompt, str | Conversation) else ()
+            yield " ".join(
+                [
+                    f"{lines_from(others[0].line, len(others))}: B makes other ids of the prompt than A does.",
+                    *(each.symptom for each in how),
+                    "Each side reads its own, so the figures include that difference.",
+                ]
+            )
+
+    def __iter__(self) -> Iterator[float]:
+        run = BatchRun(self._lanes, self._jobs, 1, self._new_tokens, self._limit)
+        for jobs in naming_the_line(run, self._prompt_set):
+            for job in jobs:
+                if job.is_done:
+                    self._results[job.index] = self._result_of(job)
+            yield run.fraction
+        differ = any(each.differs for each in self._results.values())
+        self._weights = copies.differences(self._sides[0].model, self._sides[1].model, differ)
+
+    def _jobs(self, case: int, models: Sequence[Model]) -> list[CaseJob]:
+        a, b = (
+            SampleWriter(model, lane.prompts[case].ids, sampler_for(model, _GREEDY), self._new_tokens)
+            for model, lane in zip(models, self._lanes, strict=True)
+        )
+        return [CaseJob(case, a, b, self._width)]
+
+    def _result_of(self, job: CaseJob) -> CaseResult:
+        case, writers = self._prompt_set.cases[job.index], (job.a, job.b)
+        for letter in job.not_finite:
+            self._not_finite.setdefault(letter, []).append(case.line)
+        texts = [writer.text() for writer in writers]
+        parting = None if texts[0] == texts[1] else job.parting()
+        shared = common_characters(*texts)
+        if parting:
+            shared = min(shared, common_characters(texts[0], job.a.text(parting.position)))
+        a, b = (self._reply(case, writer, text, shared) for writer, text in zip(writers, texts, strict=True))
+        found = job.distances
+        return CaseResult(
+            case,
+            a,
+            b,
+            parting,
+            shared,
+            np.array(found.kls),
+            found.same_tops,
+            found.differ,
+            found.is_lower_bound,
+            found.is_estimate,
+        )
+
+    def _reply(self, case: Case, writer: SampleWriter, text: str, shared: int) -> Reply:
+        sample, end = writer.sample, shared
+        if shared < len(text):
+            counts = range(len(sample.token_ids))
+            end = len(writer.text(bisect_right(counts, shared, key=lambda count: len(writer.text(count)))))
+        passed = self._expectations.met(case, text)
+        return Reply(text, len(sample.token_ids), end, sample.is_cut_off, passed, sample.problem)
+
+    def _logit_faults(self) -> Iterator[Finding]:
+        for letter, lines in sorted(self._not_finite.items()):
+            where = f"{plural(len(lines), 'case')}, first at line {min(lines)}"
+            yield Finding(f"{letter} has NaN or +inf, or allows no token, in {where}.")
+
+    def result(self, stopped: str | None = None) -> PromptSetReport | None:
+        if not self._results:
+            return None
+        a, b = self._sides
+        notes = [*self._prompt_set.notes, *self._prompt_set.notes_on(self._lanes[0].prompts), *self._notes]
+        if a.model is b.model:
+            notes.append(caveats.SAME_MODEL)
+        are_bigrams = a.capabilities.ignores_context and b.capabilities.ignores_context
+        return PromptSetReport(
+            a=a.name,
+            b=b.name,
+            results=[result for _, result in sorted(self._results.items())],
+            total=len(self._prompt_set.cases),
+            max_new_tokens=self._new_tokens,
+            stopped=stopped,
+            why_no_kl=self._why_no_kl,
+            bugs=[*caveats.model_faults(a, b, needs_context=not are_bigrams), *self._logit_faults()],
+            observations=[*self._findings, *self._weights, *caveats.model_warnings(a, b)],
+            untested=["other prompts", "sampled replies", f"any token after a reply's first {self._new_tokens:,}"],
+            notes=notes,
+        )
+
+
+def _with_tokens(side: ModelSide, other: ModelSide, given: Tokenizer | None) -> ModelSide:
+    """A graph with no tokenizer borrows the other side's. A server does not, since it may run any model."""
+    if given and side.model.is_remote:
+        return with_real_tokens(side, other, given)
+    own, theirs = side.model.tokenizer, other.model.tokenizer
+    if not own.is_ids_only or theirs.is_ids_only or own.mismatch(theirs) or not other.model.can("token_ids"):
+        return side
+    model = side.model.with_tokenizer(theirs)
+    model.eos_ids = model.eos_ids or other.model.eos_ids
+    return replace(side, model=model)
+
+
+def _why_no_kl(a: ModelSide, b: ModelSide) -> str | None:
+    """Why the sides' distributions cannot be compared, if they cannot."""
+    for side in (a, b):
+        if not side.model.can("token_ids"):
+            return f"{side.name} gives no token ids, and no tokenizer was named for it."
+    if reason := a.model.tokenizer.mismatch(b.model.tokenizer, max(a.width, b.width)):
+        return f"The two have different tokenizers: {reason}."
+    return None

@@ -1,0 +1,244 @@
+"""The report on two models' replies to a set of prompts."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from playground.decoding.prompt_sets.cases import lines_from
+from playground.diagnosis.compare.difference import ESTIMATE, LOWER_BOUND
+from playground.diagnosis.compare.gates import FAULT, GatedReport, Gates, too_little
+from playground.diagnosis.compare.measurements import WORST, percentile
+from playground.diagnosis.compare.prompt_set import wording
+from playground.diagnosis.compare.prompt_set.results import CaseResult, mean_interval
+from playground.diagnosis.compare.servers import UNLISTED
+from playground.diagnosis.compare.wording import amount
+from playground.diagnosis.report import Details, Section, Verdict
+from playground.lazy import lazy
+from playground.sampling.formatting import one_line, plural
+from playground.sampling.maths import Floats
+
+#: The attributes that `compare --prompts --json` prints.
+_FIELDS = """
+    a b verdict headline findings faults doubts notes untested passed complete total max_new_tokens changed broken
+    pass_rate_a pass_rate_b tokens mean_kl mean_kl_interval median_kl p99_kl max_kl top_agreement lower_bound estimate
+    worst_cases cases
+"""
+#: How many characters of two replies are printed before the place where they part.
+_LEAD_IN = 40
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class PromptSetReport(GatedReport):
+    """Each field of the JSON is an attribute. `doubts` is worked out from the others."""
+
+    a: str
+    b: str
+    #: The cases that were finished, in the file's order.
+    results: Sequence[CaseResult]
+    #: How many cases the set has.
+    total: int
+    max_new_tokens: int
+    #: Why not all were finished, if that is so.
+    stopped: str | None = None
+    #: Why only the texts could be compared, if that is so.
+    why_no_kl: str | None = None
+    doubts: list[str] = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "doubts", [*self._doubts_on_replies(), *self._doubts_on_kl()])
+
+    def _doubts_on_replies(self) -> Iterator[str]:
+        if self.stopped:
+            yield f"Only {len(self.results):,} of {plural(self.total, 'case')} were finished. {self.stopped}"
+        if stuck := [each for each in self.results if each.problem]:
+            yield f"{lines_from(stuck[0].case.line, len(stuck))}: {stuck[0].problem}"
+
+    def _doubts_on_kl(self) -> Iterator[str]:
+        if self.why_no_kl:
+            yield f"{self.why_no_kl} So only their texts are compared, and there is no KL."
+            return
+        if unscored := sum(max(each.a.tokens - len(each.kls), 0) for each in self.results):
+            yield f"The totals leave out {plural(unscored, 'token')} of A's replies that one side could not score."
+        if self.estimate:
+            yield "A server's probabilities are only estimates, so figures are marked ≈."
+        if any(each.is_lower_bound for each in self.results):
+            yield f"Figures marked {self._mark} may be too low. {UNLISTED}"
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.faults or any(each.changed or each.differs for each in self.results):
+            return "differ"
+        return "unknown" if self.doubts else "agree"
+
+    @property
+    def summary(self) -> str:
+        count, changed = len(self.results), sum(each.changed for each in self.results)
+        if changed:
+            seen = f"{wording.of_replies(changed, count)} changed."
+        else:
+            seen = "The reply is the same" if count == 1 else f"All {count:,} replies are the same"
+            seen += {
+                "agree": ", and the probabilities match to within rounding.",
+                "differ": "." if self.faults else ", though the probabilities differ.",
+                "unknown": ", but that is too little to tell whether the models are.",
+            }[self.verdict]
+        if self.broken:
+            seen = f"B fails {plural(self.broken, 'case')} that A passes. {seen}"
+        if self.stopped:
+            seen = f"Unfinished, after {count:,} of {plural(self.total, 'case')}: {seen}"
+        return " ".join([*self.faults, seen])
+
+    @property
+    def findings(self) -> list[str]:
+        found = [wording.expectations(self.results), *wording.closeness(self.results), *self.observations, *self.doubts]
+        if cut := sum(each.a.is_cut_off or each.b.is_cut_off for each in self.results):
+            limit = plural(self.max_new_tokens, "new token")
+            found.append(f"In {plural(cut, 'case')} a reply was cut off, at the limit of {limit} or a full context.")
+        if self.verdict == "agree":
+            found.append(f"Not tested: {'; '.join(self.untested)}.")
+        return [sentence for sentence in found if sentence]
+
+    def failures(self, gates: Gates) -> list[str]:
+        """A server's top tokens are enough to judge its replies, but not its KL."""
+        if self.faults:
+            return [FAULT]
+        changed = wording.of_replies(sum(each.changed for each in self.results), len(self.results))
+        found = [
+            *gates.exceeded("max_broken", self.broken, f"B fails {plural(self.broken, 'case')} that A passes"),
+            *gates.exceeded("max_changed", self.changed, f"{changed} changed, a share of {self.changed:.3g}"),
+            *gates.exceeded("max_mean_kl", self.mean_kl or 0, f"The mean KL is {self._figure(self.mean_kl)}"),
+            *gates.exceeded("max_kl", self.max_kl or 0, f"The largest KL is {self._figure(self.max_kl)}"),
+        ]
+        doubts = self.doubts if gates.limits_kl else list(self._doubts_on_replies())
+        if gates.max_broken is not None and not self.pass_rate_a:
+            doubts = [*doubts, "A passes no case, so none could be broken. Check each expect, and the new tokens."]
+        return found or [too_little(doubt) for doubt in doubts[:1]]
+
+    def totals(self) -> list[tuple[str, str]]:
+        if self.top_agreement is None:
+            return []
+        interval = " (95% interval {} to {})".format(*map(amount, span)) if (span := self.mean_kl_interval) else ""
+        return [
+            ("mean KL", self._figure(self.mean_kl) + interval),
+            ("99th-percentile KL", self._figure(self.p99_kl)),
+            ("largest KL", self._figure(self.max_kl)),
+            ("same top token", f"{ESTIMATE if self.estimate else ''}{self.top_agreement:.1%}"),
+        ]
+
+    @property
+    def totals_scope(self) -> str:
+        return f"Over the {plural(self.tokens, 'token')} of A's replies"
+
+    def sections(self) -> list[Section]:
+        totals = "; ".join(f"{name} {value}" for name, value in self.totals())
+        lines = [f"A: {self.a}", f"B: {self.b}", *self.findings]
+        if totals:
+            lines.append(f"{self.totals_scope}: {totals}")
+        notable = [each for each in self.worst_first if each.changed or each.problem]
+        more = [f"{len(notable) - WORST:,} more are in the JSON and the HTML report."] if len(notable) > WORST else []
+        return [[*lines, *self.notes], *map(_details, notable[:WORST]), more]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _FIELDS.split()}
+
+    @lazy
+    def worst_first(self) -> list[CaseResult]:
+        return sorted(self.results, key=lambda each: each.severity, reverse=True)
+
+    @lazy
+    def _kls(self) -> Floats:
+        return np.concatenate([each.kls for each in self.results])
+
+    @lazy
+    def _mark(self) -> str:
+        marks = {each.mark for each in self.results}
+        return next((mark for mark in (ESTIMATE, LOWER_BOUND) if mark in marks), "")
+
+    def _figure(self, kl: float | None) -> str:
+        return self._mark + amount(kl)
+
+    @property
+    def complete(self) -> bool:
+        return not self.stopped
+
+    @property
+    def changed(self) -> float:
+        return fmean(each.changed for each in self.results)
+
+    @property
+    def broken(self) -> int:
+        return sum(each.broken for each in self.results)
+
+    @property
+    def pass_rate_a(self) -> float | None:
+        return _share([each.a.passed for each in self.results])
+
+    @property
+    def pass_rate_b(self) -> float | None:
+        return _share([each.b.passed for each in self.results])
+
+    @property
+    def tokens(self) -> int:
+        return len(self._kls)
+
+    @property
+    def mean_kl(self) -> float | None:
+        return float(self._kls.mean()) if self.tokens else None
+
+    @property
+    def mean_kl_interval(self) -> tuple[float, float] | None:
+        return mean_interval([each.kls for each in self.results])
+
+    @property
+    def median_kl(self) -> float | None:
+        return percentile(self._kls, 50) if self.tokens else None
+
+    @property
+    def p99_kl(self) -> float | None:
+        return percentile(self._kls, 99) if self.tokens else None
+
+    @property
+    def max_kl(self) -> float | None:
+        return float(self._kls.max()) if self.tokens else None
+
+    @property
+    def top_agreement(self) -> float | None:
+        return sum(each.same_tops for each in self.results) / self.tokens if self.tokens else None
+
+    @property
+    def lower_bound(self) -> bool:
+        return self._mark == LOWER_BOUND
+
+    @property
+    def estimate(self) -> bool:
+        return self._mark == ESTIMATE
+
+    @property
+    def worst_cases(self) -> list[int]:
+        """Their lines."""
+        return [each.case.line for each in self.worst_first[:WORST]]
+
+    @property
+    def cases(self) -> list[dict[str, Any]]:
+        return [each.to_dict() for each in self.results]
+
+
+def _share(passed: Sequence[bool | None]) -> float | None:
+    judged = [each for each in passed if each is not None]
+    return fmean(judged) if judged else None
+
+
+def _details(result: CaseResult) -> Details:
+    start = max(result.shared_characters - _LEAD_IN, 0)
+    a, b = (("…" if start else "") + one_line(reply.text[start:]) for reply in (result.a, result.b))
+    rows = [
+        ("prompt", one_line(result.case.title)),
+        ("expect", result.case.expect),
+        ("A", a or "(empty)"),
+        ("B", b or "(empty)"),
+        ("", wording.how_they_part(result)),
+    ]
+    return Details(f"Line {result.case.line}, {wording.status(result)}", [(name, text) for name, text in rows if text])

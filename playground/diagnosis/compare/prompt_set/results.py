@@ -1,0 +1,121 @@
+"""What came of each case, and the totals over the replies' tokens."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from playground.decoding.prompt_sets.cases import Case
+from playground.diagnosis.compare.difference import ESTIMATE, LOWER_BOUND
+from playground.diagnosis.compare.prompt_set.parting import Parting
+from playground.sampling.maths import Floats
+
+#: Fewer cases than this give no useful interval.
+_FEWEST_FOR_INTERVAL = 3
+#: Student's t for 95%, as a series in 1 / degrees of freedom. It is within 1% from two degrees on.
+_T_SERIES = (1.95996, 2.37227, 2.82250, 2.55585, 1.58953)
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    text: str
+    tokens: int
+    #: The character at which the token ends that parts it from the other reply.
+    parting_end: int
+    is_cut_off: bool
+    #: Whether it meets the case's `expect`. None if the case has none.
+    passed: bool | None
+    #: Why it could not be finished.
+    problem: str | None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class CaseResult:
+    case: Case
+    a: Reply
+    b: Reply
+    #: None if the texts are the same, or one is only cut off sooner.
+    parting: Parting | None
+    #: How many characters come before the token where they part.
+    shared_characters: int
+    #: At each token of A's reply that both sides scored.
+    kls: Floats
+    same_tops: int
+    #: At one of those tokens, the distributions differ by more than rounding.
+    differs: bool
+    is_lower_bound: bool
+    is_estimate: bool
+
+    @property
+    def changed(self) -> bool:
+        return self.a.text != self.b.text
+
+    @property
+    def broken(self) -> bool:
+        return self.a.passed is True and self.b.passed is False
+
+    @property
+    def fixed(self) -> bool:
+        return self.a.passed is False and self.b.passed is True
+
+    @property
+    def problem(self) -> str | None:
+        replies = ("A", self.a), ("B", self.b)
+        return next((f"{letter} could not finish. {each.problem}" for letter, each in replies if each.problem), None)
+
+    @property
+    def mean_kl(self) -> float | None:
+        return float(self.kls.mean()) if len(self.kls) else None
+
+    @property
+    def mark(self) -> str:
+        return ESTIMATE if self.is_estimate else LOWER_BOUND if self.is_lower_bound else ""
+
+    @property
+    def severity(self) -> tuple[bool, bool, bool, float, float]:
+        """Broken cases are the worst, and of changed ones, those where A was surest."""
+        margin = self.parting.margin if self.parting else None
+        return self.broken, bool(self.problem), self.changed, margin or 0, self.mean_kl or 0
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.case.to_dict() | {
+            "text_a": self.a.text,
+            "text_b": self.b.text,
+            "changed": self.changed,
+            "passed_a": self.a.passed,
+            "passed_b": self.b.passed,
+            "broken": self.broken,
+            "cut_off_a": self.a.is_cut_off,
+            "cut_off_b": self.b.is_cut_off,
+            "problem": self.problem,
+            "tokens": len(self.kls),
+            "mean_kl": self.mean_kl,
+            "max_kl": float(self.kls.max()) if len(self.kls) else None,
+            "parting": self.parting and self._parting_fields(self.parting),
+        }
+
+    def _parting_fields(self, parting: Parting) -> dict[str, Any]:
+        return {
+            "position": parting.position,
+            "character": self.shared_characters,
+            "a": parting.a._asdict(),
+            "b": parting.b and parting.b._asdict(),
+            "margin": parting.margin,
+            "margin_is_lower_bound": parting.is_lower_bound,
+            "close": parting.is_close,
+            "candidates": [each._asdict() for each in parting.candidates],
+        }
+
+
+def mean_interval(by_case: Sequence[Floats]) -> tuple[float, float] | None:
+    """95% for the mean over all tokens. A reply's tokens are not independent, so the standard error is by case."""
+    totals, counts = np.array([(kls.sum(), len(kls)) for kls in by_case if len(kls)]).reshape(-1, 2).T
+    cases = len(counts)
+    if cases < _FEWEST_FOR_INTERVAL or not np.isfinite(totals).all():
+        return None
+    mean = float(totals.sum() / counts.sum())
+    error = math.sqrt(((totals - mean * counts) ** 2).sum() * cases / (cases - 1)) / float(counts.sum())
+    reach = error * sum(term / (cases - 1) ** power for power, term in enumerate(_T_SERIES))
+    return max(mean - reach, 0.0), mean + reach
