@@ -85,6 +85,8 @@ class Model(Displayed, ABC):
     #: What an encoder-decoder's encoder reads, and the source that it is bound to.
     source_kind: Literal["text", "audio"] | None = None
     source: "EncoderSource | None" = None
+    #: The most seconds of audio that a source may have.
+    longest_audio = 0.0
     #: A fixed source, for a pass that is only to tell it from other models.
     trial_source: Any = None
     #: The tokens that a bound model's text starts with, as its config has them.

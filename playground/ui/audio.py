@@ -23,6 +23,7 @@ from playground.resources import SPEECH
 from playground.ui.errors import MissingAudioError
 
 _REFERENCE = re.compile(rf"(?P<label>.*) sha256:(?P<digest>[0-9a-f]{{{DIGEST_DIGITS}}})", re.DOTALL)
+_EXAMPLE_SECONDS = 4.28
 _LIMITS = Limits(wall_seconds=60, cpu_seconds=20, memory_bytes=2048 * MEGABYTE)
 
 
@@ -45,6 +46,11 @@ def _read(file: AudioFile, rate: int, most_samples: int) -> Waveform | str:
         return for_the_page(file.read, rate, most_samples)
     except PlaygroundError as error:
         return str(error)
+
+
+def example_audio(longest: float) -> str:
+    """A reference to the example clip, or to its start if a model hears less."""
+    return AudioFile(SPEECH.name, SPEECH, end=longest if longest < _EXAMPLE_SECONDS else None).label
 
 
 def keep_upload(memo: LRUCache[Any], content: bytes) -> str:

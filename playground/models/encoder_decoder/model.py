@@ -40,6 +40,7 @@ class EncoderDecoderModel(Model):
         super().__init__(name, tokenizer, info, decoder.capabilities, eos_ids, rules.start)
         self._encoder, self._decoder, self.reader, self.rules = encoder, decoder, reader, rules
         self.source_kind, self.trial_source = reader.kind, reader.trial()
+        self.longest_audio = reader.seconds
         self._opens_paths = True
         self._bound: LRUCache[Self] = LRUCache(_ENCODED_BYTES)
 

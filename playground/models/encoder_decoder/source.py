@@ -54,6 +54,7 @@ class TextReader:
     vocab_size: int
     most_tokens: int
     kind: Literal["text"] = "text"
+    seconds = 0.0
 
     def __call__(self, given: Any, tokenizer: Tokenizer) -> EncoderSource:
         if isinstance(given, os.PathLike | AudioFile):
@@ -102,11 +103,15 @@ class SpeechReader:
             raise self._not_speech(f"an array of shape {list(array.shape)}")
         return self._heard(array.ravel(), "a waveform")
 
+    @property
+    def seconds(self) -> float:
+        return self.log_mel.samples / self.log_mel.rate
+
     def trial(self) -> Array:
         return self.log_mel(np.sin(np.arange(self.log_mel.samples, dtype=np.float32) / 4))
 
     def __str__(self) -> str:
-        return f"speech of up to {self.log_mel.samples / self.log_mel.rate:g} s"
+        return f"speech of up to {self.seconds:g} s"
 
     def _numbers(self, given: Any) -> Array:
         try:

@@ -18,7 +18,7 @@ from playground.sampling.settings import OWN_STAGE
 from playground.sampling.spec import BEAMS, SAMPLING, Spec
 from playground.sampling.stages.processors import Processor
 from playground.sampling.values import Number, OneOf
-from playground.ui.audio import as_wav, keep_upload
+from playground.ui.audio import as_wav, example_audio, keep_upload
 from playground.ui.json_types import SettingValues
 from playground.ui.model_list import ListedModel, ModelSpec
 from playground.ui.routes import Request, Tab, long, quick, upload
@@ -195,9 +195,11 @@ def model(request: ModelRequest, services: Services) -> ModelDetails:
     """A model's details, which it must be loaded to give. `prepare` gives the same, with progress while it loads."""
     name = _name_of(request, services)
     opened = services.model(name)
-    info = opened.info
+    info, listed = opened.info, _listed(name, services)
+    if opened.source_kind == "audio":
+        listed["examples"] = [{"text": example_audio(opened.longest_audio), "chat": False}]
     return {
-        **_listed(name, services),
+        **listed,
         "fingerprint": services.fingerprint(name),
         "precision": info.precision,
         "quantisation": info.quantisation,

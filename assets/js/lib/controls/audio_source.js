@@ -5,16 +5,15 @@ import { audioFiles, call, restartable } from "../api.js";
 import { button, h } from "../dom.js";
 import { showError, withProgress } from "../notices.js";
 
-export const EXAMPLE_AUDIO = "speech.flac";
 const REFERENCE = /^(?<name>.*?)(#t=(?<start>[\d.]*)(,(?<end>[\d.]+))?)?( sha256:(?<digest>[0-9a-f]+))?$/s;
 
 /** @typedef {{name?: string, start?: string, end?: string, digest?: string}} AudioParts */
 
 /** @param {string} reference @returns {AudioParts} */
-export const partsOf = (reference) => ({ ...REFERENCE.exec(reference)?.groups });
+const partsOf = (reference) => ({ ...REFERENCE.exec(reference)?.groups });
 
 /** @param {AudioParts} parts */
-export function referenceTo({ name, start, end, digest }) {
+function referenceTo({ name, start, end, digest }) {
   const part = start || end ? `#t=${start || 0}${end ? `,${end}` : ""}` : "";
   return `${name}${part}${digest ? ` sha256:${digest}` : ""}`;
 }

@@ -2,7 +2,7 @@
 
 import { actionMenu, fill, h, messageBox, segmented } from "../dom.js";
 import { same } from "../same.js";
-import { audioSource, EXAMPLE_AUDIO } from "./audio_source.js";
+import { audioSource } from "./audio_source.js";
 import { chatFields } from "./chat_fields.js";
 
 const PAUSE_MS = 600;
@@ -17,8 +17,7 @@ const MODES = [
  * @returns {Prompt}
  */
 export function firstExample(model) {
-  if (model.source_kind === "audio") return { text: EXAMPLE_AUDIO, chat: false };
-  if (model.ids_only) return { text: "1 2 3", chat: false };
+  if (model.ids_only && model.source_kind !== "audio") return { text: "1 2 3", chat: false };
   return model.examples[0] ?? { text: "Once upon a time", chat: false };
 }
 
