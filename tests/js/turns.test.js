@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { Run } from "../../assets/js/explore/run.js";
-import { isTemplateToken, turnsInView } from "../../assets/js/explore/turns.js";
+import { firstMessages, isTemplateToken, turnsInView } from "../../assets/js/explore/turns.js";
 
 const SAMPLER = { settings: { seed: 7 }, bugs: [] };
 const turn = (role, content, start, end) => ({ role, content, start, end });
@@ -44,4 +44,28 @@ test("a branch belongs to the message that it starts in, and to none if it start
     return turnsInView(run)?.map(({ role }) => role[0]);
   });
   assert.deepEqual(roles, [["u", "a", "u"], ["u", "a"], undefined]);
+});
+
+test("the present constraint is for the reply in view, and follows it into an earlier reply", () => {
+  const run = answered([1, 10, 2, 1], 6);
+  run.saved.samplers[0] = { settings: { seed: 7, regex: "b" }, bugs: [] };
+  run.saved.sampler = { settings: { seed: 7, choices: ["yes"] }, bugs: [] };
+  const constraints = (...positions) => positions.map((at) => Object.keys(run.samplerAt(at).settings).at(1));
+  assert.equal(run.followReply(), false);
+  assert.deepEqual(constraints(1, 4, 7, 10), [undefined, "regex", undefined, "choices"]);
+
+  run.write(7, { id: 50 }, run.samplerAt(7)); // Into the user's message, whose reply will get the present constraint.
+  assert.equal(run.followReply(), false);
+  assert.deepEqual([constraints(8), run.saved.sampler.settings.choices], [[undefined], ["yes"]]);
+
+  run.write(4, { id: 21, number: 0.9 }, run.samplerAt(4));
+  assert.equal(run.followReply(), true);
+  assert.deepEqual(run.saved.sampler.settings, { seed: 7, regex: "b" });
+});
+
+test("the first prompt takes the words that the turns have", () => {
+  const prompt = { text: "a", chat: true, system: "s", reply: "So" };
+  const turns = [turn("system", "t"), turn("user", "z"), turn("assistant", "So it is"), turn("user", "c")];
+  assert.deepEqual(firstMessages(prompt, turns), { text: "z", chat: true, system: "t", reply: "So" });
+  assert.equal(firstMessages(prompt, turns.with(2, turn("assistant", "No"))).reply, undefined);
 });

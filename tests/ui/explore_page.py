@@ -71,3 +71,16 @@ class Explore:
         with self.page.expect_file_chooser() as chooser:
             self.button("Open run").click()
         chooser.value.set_files({"name": "run.json", "mimeType": "application/json", "buffer": content})
+
+    def open_model(self, source):
+        self.page.get_by_role("combobox", name="Model", exact=True).select_option(label="Open another model…")
+        self.page.get_by_label("Folder, file or Hugging Face repo id").fill(str(source))
+        self.page.get_by_role("dialog").get_by_role("button", name="Open", exact=True).click()
+        expect(self.page.get_by_role("dialog")).to_have_count(0)
+
+    def constrain(self, kind, text):
+        """It is typed, and not yet applied."""
+        self.unfold("Constraint")
+        control = self.page.locator(".explore details.constraint")
+        control.get_by_label("kind of constraint").select_option(kind)
+        control.get_by_role("textbox").fill(text)

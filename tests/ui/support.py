@@ -43,11 +43,11 @@ class Running:
 
 
 @contextmanager
-def serving(*models, hosted=False, password=None, lessons=(), processors=()):
+def serving(*models, hosted=False, password=None, lessons=(), processors=(), port=None):
     choices = [ModelSpec.of(model) for model in models or [None]]
     hosting = Hosting(hosted, password)
     services = SharedServices.for_server(hosting, choices, not hosted, as_processors(processors), lessons)
-    server = launch(services, "127.0.0.1", free_port())
+    server = launch(services, "127.0.0.1", port or free_port())
     try:
         yield Running(server.url, services)
     finally:

@@ -1,15 +1,20 @@
-"""People export over a model that they are debugging, and open it again under the same name."""
+"""One name, several models: an export that is written over, two folders of one name, and a restarted server."""
 
+import re
 import shutil
+from contextlib import ExitStack
 
 import numpy as np
 import onnx
 import pytest
 from playwright.sync_api import expect
 
+from playground.ui.fingerprint import matches
 from playground.ui.services import Services
 from playground.ui.tabs.doctor.files import tokenizer_of
-from tests.support import EXPORTS
+from tests.engines import required
+from tests.processes import free_port, started
+from tests.support import EXPORTS, ROOT
 from tests.ui.explore_page import Explore
 from tests.ui.support import serving
 
@@ -29,13 +34,6 @@ def export_again(folder, seed):
     onnx.save(model, folder / "model.onnx")
 
 
-def open_in_picker(page, folder):
-    page.get_by_role("combobox", name="Model", exact=True).select_option(label="Open another model…")
-    page.get_by_label("Folder, file or Hugging Face repo id").fill(str(folder))
-    page.get_by_role("dialog").get_by_role("button", name="Open", exact=True).click()
-    expect(page.get_by_role("dialog")).to_have_count(0)
-
-
 def test_explore_shows_the_new_model_whichever_tab_opened_it(page, folder):
     with serving(str(folder)) as server:
         explore = Explore(page, server.url)
@@ -45,7 +43,7 @@ def test_explore_shows_the_new_model_whichever_tab_opened_it(page, folder):
             top, table = explore.candidates.first.get_attribute("aria-label"), stages.text_content()
             export_again(folder, seed)
             page.get_by_role("tab", name=tab, exact=True).click()
-            open_in_picker(page, folder)
+            explore.open_model(folder)
             page.get_by_role("tab", name="Explore", exact=True).click()
             expect(explore.candidates.first).not_to_have_attribute("aria-label", top)
             expect(stages).not_to_have_text(table)
@@ -58,3 +56,84 @@ def test_the_doctor_reads_a_tokenizer_again_when_its_file_changes(folder):
     assert tokenizer_of(str(folder), services) is first
     file.write_bytes(file.read_bytes() + b"\n")
     assert tokenizer_of(str(folder), services) is not first
+
+
+@pytest.fixture
+def versions(folder, tmp_path):
+    """Two folders named "onnx", with other weights."""
+    folders = [shutil.copytree(folder, tmp_path / version / "onnx") for version in ("v1", "v2")]
+    export_again(folders[1], 1)
+    return folders
+
+
+@pytest.mark.parametrize(
+    ("other", "is_same"),
+    [("- 1.004 -2", True), ("- 1.02 -2", False), ("ab 5 5", True), ("cd 1 -2", True), ("cd", False), ("- x y", False)],
+)
+def test_a_model_is_the_same_if_its_origin_or_its_logits_are(other, is_same):
+    assert matches("ab 1 -2", other) is is_same
+
+
+def test_a_run_finds_its_model_under_another_number_and_no_other_model_answers_for_it(versions):
+    with serving(*map(str, versions)) as server:
+        first, second = (server.call("shell/model", model=name) for name in ("onnx", "onnx #2"))
+        assert [first["detail"], second["detail"]] == list(map(str, versions))
+        assert server.call("shell/model", model="onnx", fingerprint=second["fingerprint"])["name"] == "onnx #2"
+        text = {"model": "onnx", "ids": [5, 6], "prompt_length": 2}
+        assert server.call("explore/view", **text, fingerprint=first["fingerprint"])["rows"]
+        assert server.post("explore/view", **text, fingerprint=second["fingerprint"]).json()["kind"] == "other-model"
+
+
+def test_a_run_reopens_on_its_own_model_after_a_restart_or_says_that_it_cannot(page, tiny, versions):
+    port, (v1, v2) = free_port(), map(str, versions)
+    picker = page.get_by_role("combobox", name="Model", exact=True)
+    with serving(tiny.info.source, port=port) as server:
+        explore = Explore(page, server.url)
+        for source, name in [(v1, "onnx"), (v2, "onnx #2")]:
+            explore.open_model(source)
+            expect(picker).to_have_value(name)
+            expect(explore.view("Model").get_by_role("heading")).to_have_text(name)
+            explore.view("Model")
+            explore.step(2)
+        tokens, top = explore.tokens.all_inner_texts(), explore.candidates.first.get_attribute("aria-label")
+    with serving(tiny.info.source, port=port):
+        page.reload()
+        expect(explore.tokens).to_have_text(tokens)
+        expect(explore.candidates.first).to_have_attribute("aria-label", top)
+        expect(picker).to_have_value("onnx #2")
+    with serving(v2, v1, port=port):  # The numbers are swapped, and the page is not reloaded.
+        explore.button("Step").click()
+        expect(picker).to_have_value("onnx")
+        expect(explore.candidates.first).to_have_attribute("aria-label", top)
+    export_again(versions[1], 2)
+    with serving(v2, port=port):
+        page.reload()
+        expect(explore.error).to_contain_text("than the one that wrote this run")
+        explore.button("Read the text with this model").click()
+        expect(explore.tokens).to_have_text(tokens)
+        expect(explore.tokens.last).to_contain_class("forced")
+
+
+@pytest.mark.engine
+def test_llama_server_is_named_in_the_picker_and_another_file_on_its_port_is_noticed(page, tmp_path):
+    port, sample = free_port(), ROOT / "tests/convert/gguf/samples/llama.gguf"
+
+    def llama_server(name):
+        command = [required("llama-server"), "--model", str(shutil.copyfile(sample, tmp_path / name)), "--offline"]
+        return started([*command, "--host", "127.0.0.1", "--port", str(port), "--threads", "1"], port, ready="/health")
+
+    chosen = page.get_by_role("combobox", name="Model", exact=True).locator("option:checked")
+    with ExitStack() as stack:
+        with llama_server("tiny-F16.gguf"):
+            explore = Explore(page, stack.enter_context(serving(f"http://127.0.0.1:{port}")).url)
+            expect(chosen).to_have_text(re.compile(r"tiny-F16\.gguf on llama-server"))
+            explore.step()
+        count = explore.tokens.count()
+        with llama_server("tiny-Q4.gguf"):
+            explore.button("Step").click()
+            expect(explore.error).to_contain_text("is now another model (tiny-Q4.gguf on llama-server)")
+            expect(page.get_by_role("alert").filter(has_text="out of date")).to_be_visible()
+            expect(explore.tokens).to_have_count(count)
+            explore.button("Read the text with this model").click()
+            expect(explore.error).to_have_count(0)
+            explore.step()

@@ -140,3 +140,46 @@ def test_a_constraint_on_the_second_reply_leaves_the_first_alone_and_survives_a_
             each.tokens.nth(in_first_reply).click()
         expect(each.page.locator(".explore")).to_contain_text("The constraint applies to the new text")
         expect(each.page.locator(".explore")).not_to_contain_text("breaks the regex")
+
+
+def test_editing_a_turn_keeps_the_later_ones_on_a_branch_and_other_tabs_take_the_conversation(page, server, smol):
+    explore = Explore(page, server.url)
+    words, prompt = page.locator(".transcript .words"), page.get_by_role("textbox", name="Prompt")
+    page.get_by_role("radio", name="chat").check()
+    page.get_by_label("Begin the reply").fill("Red.")
+    explore.type("Name a colour.")
+    expect(words).to_have_text(["Name a colour.", "Red."])
+    page.get_by_label("Your answer").fill("And a fruit?")
+    page.get_by_label("Your answer").press("Enter")
+    expect(words).to_have_count(4)
+    explore.unfold("Force your own text")
+    page.get_by_label("Text to force").fill("An apple")
+    explore.button("Force text").click()
+    expect(words.last).to_have_text("An apple")
+
+    explore.button("Edit").first.click()
+    page.keyboard.press("Control+a")
+    page.keyboard.type("Name any colour.\n")
+    turns = ["Name any colour.", "Red.", "And a fruit?", "An apple"]
+    expect(words).to_have_text(turns)
+    expect(prompt).to_have_value(turns[0])
+    expect(explore.button("Edit").first).to_be_focused()
+    messages = [{"role": ("user", "assistant")[place % 2], "content": text} for place, text in enumerate(turns)]
+    expect(page.get_by_label("The text so far")).to_have_text(smol.decode(smol.encode(messages)))
+
+    explore.unfold("Constraint")
+    explore.button("Three cities").click()
+    expect(page.locator(".mask-line")).to_be_visible()
+    expect(words).to_have_text(turns)
+    explore.button("All off").click()
+
+    explore.unfold("Open or export")
+    with page.expect_request(lambda it: it.url.endswith("search/beams") and "fruit" in it.post_data) as sent:
+        explore.button("Open in Search").click()
+    search = sent.value.post_data_json["search"]
+    assert (search["earlier"], search["prompt"]) == (messages[:2], turns[2])
+    page.go_back()
+
+    explore.view("Branches").locator(".token:not(.in-view)", has_text="apple").click()
+    expect(words).to_have_text(["Name a colour.", *turns[1:]])
+    expect(prompt).to_have_value("Name a colour.")

@@ -118,7 +118,8 @@ export function candidateRows({ testid, hint, onPick, onPoint }) {
     rows.forEach((row, index) => {
       const line = lines[index];
       write(line.label, row.label);
-      write(line.rank, row.rank ? `#${count(row.rank)}` : "");
+      const gapTo = row.rank && row.rank > (rows[index - 1]?.rank ?? index) + 1 ? row.rank : 0;
+      write(line.rank, gapTo ? `#${count(gapTo)}` : "");
       line.label.title = row.label;
       line.element.ariaLabel = row.text;
       const logit =
@@ -126,7 +127,7 @@ export function candidateRows({ testid, hint, onPick, onPoint }) {
       line.element.ariaDescription = index === marked ? `${logit}, ${mark}` : logit;
       const { classList } = line.element;
       classList.toggle("pickable", row.id !== null && Boolean(onPick));
-      classList.toggle("after-gap", (row.rank ?? 0) > (rows[index - 1]?.rank ?? index) + 1);
+      classList.toggle("after-gap", gapTo > 0);
       classList.toggle("many", row.id === null);
       classList.toggle("cut", Boolean(row.cut_by));
       classList.toggle("chosen", index === marked);
