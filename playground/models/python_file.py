@@ -7,31 +7,34 @@ import functools
 import importlib.util
 import re
 import sys
-import sysconfig
 import traceback
 from contextlib import redirect_stdout
 from importlib.machinery import SourceFileLoader
 from operator import attrgetter
 from pathlib import Path
-from types import ModuleType
+from types import FrameType, ModuleType
 
 from playground.errors import PlaygroundError
 from playground.keywords import closest
 from playground.sampling.stages.processors import describe_exception
 
 _REFERENCE = re.compile(r"(?!\s*https?://)(?P<file>.+\.py):(?P<name>[^\W\d][\w.]*)", re.IGNORECASE)
-_NOT_THE_USERS = (*map(sysconfig.get_path, ("stdlib", "purelib", "platlib")), str(Path(__file__).parents[1]), "<frozen")
+_LIBRARIES = sys.stdlib_module_names | {"playground", "numpy", "torch", "transformers"}
 
 
 class UserCodeError(PlaygroundError):
     """The user's own code raised an exception."""
 
     def __init__(self, what: str, error: BaseException, occasion: str = "") -> None:
-        files = [frame.filename for frame in traceback.extract_tb(error.__traceback__)]
-        own = [file for file in files if not file.startswith(_NOT_THE_USERS)]
-        super().__init__(
-            f"{what}{occasion and f', {occasion},'} raised {describe_exception(error, (own or files)[-1])}."
-        )
+        frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+        file = ([frame for frame in frames if _is_the_users(frame)] or frames)[-1].f_code.co_filename
+        subject = f"{what}, {occasion}," if occasion else what
+        super().__init__(f"{subject} raised {describe_exception(error, file)}.")
+
+
+def _is_the_users(frame: FrameType) -> bool:
+    package = str(frame.f_globals.get("__name__")).partition(".")[0]
+    return package not in _LIBRARIES and "site-packages" not in frame.f_code.co_filename
 
 
 def names_an_object(source: object) -> bool:

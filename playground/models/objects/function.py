@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from playground.errors import PlaygroundError
+from playground.models.config import CONTEXT_NAMES
 from playground.models.model import ModelOutput
 from playground.models.python_file import UserCodeError
 from playground.models.runtime.session import Array
 from playground.sampling.formatting import plural
 
+_BLOCK_SIZE_NAMES = ("block_size", "context_size", *CONTEXT_NAMES)
 _EXPECTED = "Return logits shaped [tokens, vocab], or [vocab] for the last position."
 
 
@@ -23,7 +25,9 @@ class Function:
     warnings: tuple[str, ...] = ()
 
     def __init__(self, function: Callable[..., Any], block_size: int | None) -> None:
-        self.function, self.block_size = function, block_size
+        stated = whole_numbers(function)
+        self.function = function
+        self.block_size = block_size or next((stated[name] for name in _BLOCK_SIZE_NAMES if name in stated), None)
         #: Known after the first call.
         self.vocab_size = 0
 
@@ -35,7 +39,7 @@ class Function:
         return ModelOutput(self._logits(result, len(ids), count))
 
     def find_block_size(self) -> None:
-        """Set `block_size`, if the object shows one."""
+        """Set `block_size` by experiment, if the object has one that it does not state."""
 
     def find_head(self) -> bool:
         """Whether it can give hidden states from now on."""
@@ -53,7 +57,7 @@ class Function:
 
     def _logits(self, result: Any, length: int, count: int) -> Array:
         """[1, positions, vocab]"""
-        logits = _logits_in(result)
+        logits = logits_in(result)
         *axes, width = tuple(logits.shape) or (0,)
         is_one_text = math.prod(axes) == max(axes, default=1) and math.prod(axes) in (1, length)
         if width < 2 or not is_one_text or self.vocab_size not in (0, width):
@@ -70,12 +74,24 @@ def as_array(tensor: Any) -> Array:
     return tensor.detach().cpu().float().numpy() if hasattr(tensor, "detach") else np.asarray(tensor, np.float32)
 
 
-def _logits_in(result: Any) -> Any:
+def whole_numbers(source: Any) -> dict[str, int]:
+    """Those of its attributes, and of its config's, that are positive whole numbers."""
+    holders = [getattr(source, name, None) for name in ("args", "params", "cfg", "config")] + [type(source), source]
+    named = (holder if isinstance(holder, Mapping) else getattr(holder, "__dict__", {}) for holder in holders)
+    values = {name: value for each in named for name, value in each.items()}
+    return {name: value for name, value in values.items() if type(value) is int and value > 0}
+
+
+def logits_in(result: Any) -> Any:
     """From logits, `(logits, loss)`, or an object or a dict that has them under that name."""
+    if hasattr(result, "last_hidden_state") and not hasattr(result, "logits"):
+        raise PlaygroundError("The model returned hidden states: it has no LM head. Load it with AutoModelForCausalLM.")
     result = result.get("logits", result) if isinstance(result, Mapping) else getattr(result, "logits", result)
     if isinstance(result, tuple | list) and result:
         first, last = (getattr(each, "shape", ()) for each in (result[0], result[-1]))
-        if result[-1] is None or len(first) > 1 or (first and first != last):  # Otherwise these are the rows.
+        if len(last) > 1 and not first:  # transformers puts the loss first.
+            result = result[-1]
+        elif result[-1] is None or len(first) > 1 or (first and first != last):  # Otherwise these are the rows.
             result = result[0]
     if hasattr(result, "detach"):
         return result
@@ -84,7 +100,6 @@ def _logits_in(result: Any) -> Any:
     except (ValueError, TypeError, RuntimeError):
         array = np.array(None)
     if array.dtype.kind not in "fiuV":  # bfloat16 is of the kind V.
-        hint = "It has no LM head." if hasattr(result, "last_hidden_state") else _EXPECTED
         found = "None" if result is None else f"a {type(result).__name__}"
-        raise PlaygroundError(f"The model returned {found}, which is not an array of logits. {hint}")
+        raise PlaygroundError(f"The model returned {found}, which is not an array of logits. {_EXPECTED}")
     return array

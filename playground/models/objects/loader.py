@@ -52,9 +52,9 @@ def open_object(source: Any, name: str | None, tokenizer_for: TokenizerFor | Non
     torch = sys.modules.get("torch")
     if not (torch and isinstance(source, torch.nn.Module)):
         return _model(ObjectModel, name, Function(source, block_size), tokenizer_for, ModelConfig())
-    if not hasattr(getattr(source, "config", None), "get_text_config"):
-        from playground.models.objects.torch_module import TorchModule
+    from playground.models.objects.torch_module import TorchModule, is_transformers
 
+    if not is_transformers(source):
         return _model(ObjectModel, name, TorchModule(source, block_size), tokenizer_for, ModelConfig())
     from playground.models.objects.transformers_model import TransformersModel, TransformersModule
 

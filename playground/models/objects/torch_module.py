@@ -10,12 +10,10 @@ from typing import Any, Self
 import torch
 
 from playground.errors import PlaygroundError
-from playground.models.config import CONTEXT_NAMES
 from playground.models.model import ModelOutput
-from playground.models.objects.function import Function, as_array
+from playground.models.objects.function import Function, as_array, whole_numbers
 from playground.models.runtime.session import Array
 
-_BLOCK_SIZE_NAMES = ("block_size", "context_size", *CONTEXT_NAMES)
 #: A longer trial would take too long. Models with such a block size state it.
 _LONGEST_TRIAL = 8192
 _PRECISIONS = {torch.float64: "fp64", torch.float32: "fp32", torch.float16: "fp16", torch.bfloat16: "bf16"}
@@ -45,9 +43,7 @@ class TorchModule(Function):
         return ModelOutput(logits, last_positions(head_inputs[-1], logits) if head_inputs else None)
 
     def find_block_size(self) -> None:
-        """The one that it states. Or else the size of one of its tables, if a text one token longer does not run."""
-        stated = _whole_numbers(self.module)
-        self.block_size = self.block_size or next((stated[name] for name in _BLOCK_SIZE_NAMES if name in stated), None)
+        """It is the size of one of its tables, if a text of that length runs and one a token longer does not."""
         if self.block_size:
             return
         sizes: set[int] = set()
@@ -55,7 +51,7 @@ class TorchModule(Function):
             for part in self.module.modules():
                 if not isinstance(part, _ONLY_WIDTHS):
                     tables = chain(part.parameters(recurse=False), part.buffers(recurse=False))
-                    sizes.update(_whole_numbers(part).values(), *(table.shape for table in tables))
+                    sizes.update(whole_numbers(part).values(), *(table.shape for table in tables))
                 if isinstance(part, torch.nn.Embedding):
                     stack.enter_context(part.register_forward_pre_hook(_check_indices))
             for size in sorted(size for size in sizes if 1 < size <= _LONGEST_TRIAL):
@@ -117,6 +113,13 @@ def forward_parameters(module: Any) -> Mapping[str, inspect.Parameter]:
         return {}
 
 
+def is_transformers(module: Any) -> bool:
+    """A subclass of theirs with a `forward` of its own may not take their arguments, and is then a plain module."""
+    parameters = forward_parameters(module).values()
+    takes_options = any(each.name == "use_cache" or each.kind is each.VAR_KEYWORD for each in parameters)
+    return takes_options and hasattr(module, "main_input_name") and hasattr(module, "config")
+
+
 def last_positions(states: Any, logits: Array) -> Array:
     """[rows, positions, hidden], for the positions that the logits are of."""
     rows, positions, _ = logits.shape
@@ -142,14 +145,6 @@ def _precision(module: Any, weights: list[Any]) -> str:
         return "int8"
     dtype = max(weights, key=torch.numel).dtype if weights else torch.float32
     return _PRECISIONS.get(dtype, str(dtype).removeprefix("torch."))
-
-
-def _whole_numbers(module: Any) -> dict[str, int]:
-    """Its attributes that are, and those of its config."""
-    holders = [getattr(module, name, None) for name in ("args", "params", "cfg", "config")] + [type(module), module]
-    named = (holder if isinstance(holder, Mapping) else getattr(holder, "__dict__", {}) for holder in holders)
-    values = {name: value for each in named for name, value in each.items()}
-    return {name: value for name, value in values.items() if type(value) is int and value > 0}
 
 
 def _check_indices(embedding: Any, arguments: tuple[Any, ...]) -> None:

@@ -1,7 +1,7 @@
 """A transformers model of any architecture, stepped through its own KV cache."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
@@ -14,7 +14,7 @@ from playground.models.catalogue import CatalogueEntry
 from playground.models.config import ModelConfig, config_of
 from playground.models.faults import distance, tolerance_of
 from playground.models.model import ModelOutput
-from playground.models.objects.function import as_array
+from playground.models.objects.function import as_array, logits_in
 from playground.models.objects.model import ObjectContext, ObjectModel
 from playground.models.objects.torch_module import TorchModule, forward_parameters, last_positions
 from playground.models.runtime.session import Array
@@ -28,6 +28,7 @@ class TransformersModule(TorchModule):
 
     def __init__(self, module: Any, block_size: int | None) -> None:
         super().__init__(module, block_size)
+        self.block_size = block_size  # The length in its config is a context length, as when it is loaded from files.
         self._keeps_some_logits = "logits_to_keep" in forward_parameters(module)
         self._options = options = module.config.get_text_config().to_dict()
         generation = getattr(module, "generation_config", None)
@@ -59,17 +60,19 @@ class TransformersModule(TorchModule):
             options["logits_to_keep"] = count
         with self.evaluating(hidden) as head_inputs:
             result = self.guarded(ids.shape[1], self.module, **options)
-        if getattr(getattr(result, "logits", None), "ndim", 0) != 3:
+        logits = logits_in(result)
+        if logits.ndim != 3:
             raise PlaygroundError(
                 f"{type(self.module).__name__} has no LM head for the next token. Load it with AutoModelForCausalLM."
             )
-        logits = as_array(result.logits[:, -count:])
+        logits = as_array(logits[:, -count:])
         self.vocab_size = logits.shape[-1]
         output = ModelOutput(logits, last_positions(head_inputs[-1], logits) if head_inputs else None)
-        return output, {name: state for name, state in result.items() if name in _CACHE_NAMES}
+        named = result.items() if isinstance(result, Mapping) else ()
+        return output, {name: state for name, state in named if name in _CACHE_NAMES}
 
     def find_block_size(self) -> None:
-        """It has a context length, as it would if it were loaded from its files."""
+        """Its config gives its context length."""
 
     def other_layouts(self) -> list[Self]:
         return []

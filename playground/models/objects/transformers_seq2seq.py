@@ -55,7 +55,10 @@ def open_seq2seq(
     info = describe(name, opened, tokenizer, eos_ids, check_fit(tokenizer, width))
     hidden_cache = {"cache": "This model keeps its KV cache to itself, so it cannot be switched off or tested."}
     info = replace(info, cache_layout="The model's own", missing={**missing, **hidden_cache})
-    return opened.as_model(name, tokenizer, info, eos_ids, bos_id)
+    model = opened.as_model(name, tokenizer, info, eos_ids, bos_id)
+    # The sessions' inputs and outputs are ours, and say nothing of the model.
+    model.info = replace(model.info, inputs=(), outputs=(), missing={**model.info.missing, "lens": missing["lens"]})
+    return model
 
 
 def _ports(**dtypes: type) -> dict[str, TensorSpec]:

@@ -68,7 +68,7 @@ class TokenListCodec:
 
     def _missing(self, part: str) -> int:
         if self._unknown is None:
-            known = " ".join(map(repr, list(self.ids)[:100])) + (" ..." if len(self.ids) > 100 else "")
+            known = ", ".join(map(repr, list(self.ids)[:100])) + (", ..." if len(self.ids) > 100 else "")
             raise PlaygroundError(f"The tokenizer has no token for {part[:40]!r}. Its tokens are {known}.")
         return self._unknown
 

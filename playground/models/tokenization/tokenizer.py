@@ -56,6 +56,24 @@ class Tokenizer:
             raise PlaygroundError(f"Character {error.start + 1} of the text is not valid Unicode. Remove it.") from None
         return self._codec.encode(text, add_special=add_special)
 
+    def writable(self, example: str) -> str:
+        """One of our own example prompts, as far as a small vocabulary can spell it. Never use it on a user's text."""
+        if self._can_write(example):
+            return example
+        texts = []
+        for parts, between in (example.split(), " "), (example, ""):
+            spellings = ((part, part.lower(), part.upper()) for part in parts)
+            texts.append(between.join(filter(None, (next(filter(self._can_write, each), "") for each in spellings))))
+        first_token = self.decode([next((token for token in range(self.size) if not self.is_special(token)), 0)])
+        return max([*filter(self._can_write, texts), first_token], key=len)
+
+    def _can_write(self, text: str) -> bool:
+        try:
+            self.encode_text(text, add_special=False)
+        except PlaygroundError:
+            return False
+        return True
+
     def decode(self, ids: Iterable[int], skip_special: bool = False) -> str:
         hidden = self._codec.special if skip_special else ()
         return self._codec.decode([token for token in map(int, ids) if 0 <= token < self.size and token not in hidden])

@@ -24,6 +24,9 @@ from playground.ui.model_list import ListedModel, ModelSpec
 from playground.ui.routes import Request, Tab, long, quick, upload
 from playground.ui.services import Limits, LoadProgress, Services
 
+#: The prompt that the page opens on, for a model with no examples of its own.
+_USUAL_EXAMPLE = "Once upon a time"
+
 
 class ModelRequest(Request):
     model: str
@@ -198,6 +201,9 @@ def model(request: ModelRequest, services: Services) -> ModelDetails:
     info, listed = opened.info, _listed(name, services)
     if opened.source_kind == "audio":
         listed["examples"] = [{"text": example_audio(opened.longest_audio), "chat": False}]
+    needs_one = not (listed["examples"] or opened.is_remote or opened.tokenizer.is_ids_only)
+    if needs_one and (example := opened.tokenizer.writable(_USUAL_EXAMPLE)) != _USUAL_EXAMPLE:
+        listed["examples"] = [{"text": example, "chat": False}]
     return {
         **listed,
         "fingerprint": services.fingerprint(name),

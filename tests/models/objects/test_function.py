@@ -152,6 +152,15 @@ def test_the_users_exception_comes_with_its_line():
     assert isinstance(raised.value.__cause__, ZeroDivisionError)
 
 
+def test_a_function_of_exactly_one_block_states_its_size_as_an_attribute():
+    def function(ids):
+        first, second, third = ids
+        return TABLE[first] + TABLE[second] + TABLE[third]
+
+    function.block_size = 3
+    np.testing.assert_allclose(load(function).distribution(IDS).logits, TABLE[IDS[-3:]].sum(axis=0), atol=1e-6)
+
+
 def test_a_function_that_needs_two_tokens_opens():
     model = load(lambda ids: TABLE[ids[-2]] + TABLE[ids[-1]])
     assert playground.generate(model, "ab", GREEDY, max_new_tokens=1).token_ids[0] == (TABLE[0] + TABLE[1]).argmax()

@@ -10,6 +10,7 @@ import playground
 from playground.lessons.pitfalls.registry import PITFALLS
 from playground.ui.model_list import ModelSpec
 from playground.ui.services import Services
+from playground.ui.tabs import shell
 from playground.ui.tabs.learn import basics, pitfalls
 
 BYTES = SimpleNamespace(encode=lambda text: list(text.encode()), decode=lambda ids: bytes(ids).decode())
@@ -41,6 +42,15 @@ def test_the_basics_run(services):
     assert lessons
     for lesson in lessons:
         assert basics.experiment(basics.ExperimentRequest(lesson=lesson, model="lambda"), services)
+
+
+def test_our_own_prompts_are_cut_down_to_a_small_vocabulary_and_the_users_are_not():
+    model = playground.load(lambda ids: TABLE[ids, :27].cumsum(axis=0), tokenizer=list(" abcdefghijklmnopqrstuvwxyz"))
+    small = Services.create([ModelSpec.holding(model)])
+    assert shell.model(shell.ModelRequest(model="lambda"), small)["examples"][0]["text"] == "once upon a time"
+    assert pitfalls.compare(pitfalls.SetupRequest(lesson="double-softmax", model="lambda"), small)["sides"]
+    with pytest.raises(playground.PlaygroundError, match="no token for 'A'"):
+        pitfalls.compare(pitfalls.SetupRequest(lesson="double-softmax", model="lambda", prompt="A"), small)
 
 
 def test_the_page_steps_it_and_shows_its_findings(page):

@@ -43,6 +43,14 @@ def test_words_are_split_at_spaces_and_punctuation():
     assert open_tokenizer(["the", "cat", "<unk>"]).encode("the dog") == [0, 2]
 
 
+@pytest.mark.parametrize(
+    ("tokens", "example"),
+    [(".aceimnoptu", "onceuponatime"), ("ACGT", "CAT"), ("01", "0"), (["a", "time", "cat"], "a time")],
+)
+def test_an_example_is_spelt_as_far_as_it_can_be(tokens, example):
+    assert open_tokenizer(list(tokens)).writable("Once upon a time") == example
+
+
 def test_a_character_with_no_token_is_named_and_never_dropped():
     with pytest.raises(PlaygroundError, match="no token for ' '"):
         open_tokenizer(list(".abc")).encode("a b")

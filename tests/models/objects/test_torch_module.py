@@ -40,6 +40,7 @@ def stepped(torch, module):
         lambda logits: (logits[:, [-1]], None),
         lambda logits: (logits.flatten(0, 1), logits.sum()),
         lambda logits: logits[:, -1],
+        lambda logits: (logits.sum(), logits),
         lambda logits: SimpleNamespace(logits=logits),
     ],
 )

@@ -111,3 +111,16 @@ def test_an_encoder_decoder_is_bound_to_a_source(torch, transformers, family):
     )
     run = playground.generate(bound, IDS, Settings(temperature=0, min_new_tokens=3), max_new_tokens=3)
     assert (run.token_ids[0], lengths) == (whole[-1].argmax(), [14, 1, 1])
+
+
+def test_a_module_around_one_is_a_plain_module(torch, transformers):
+    class Around(torch.nn.Module):
+        def __init__(self, inner):
+            super().__init__()
+            self.inner, self.config = inner, inner.config
+
+        def forward(self, ids):
+            return self.inner(ids)
+
+    inner = built(torch, transformers, "gpt2")
+    assert playground.compare(Around(inner), inner, IDS.tolist())

@@ -168,7 +168,7 @@ def _in_explore(pitfall: Pitfall, variant: Variant, settings: Settings) -> Varia
 
 
 def compare(request: SetupRequest, services: Services) -> LessonResult:
-    setup, runner = request.setup(), _runner(request.model, services)
+    setup, runner = _setup_and_runner(request, services)
     if obstacle := runner.obstacle(setup):
         return {"hidden": _hidden(_on_offer(obstacle, request.model, services))}
     trial = runner.trial(setup)
@@ -210,7 +210,7 @@ def _choices(setup: LessonSetup) -> LessonChoices:
 
 def texts(request: SetupRequest, services: Services) -> Iterator[SideText]:
     """Both sides, a token of each in turn. The last two items, which are marked as done, hold the whole texts."""
-    setup, runner = request.setup(), _runner(request.model, services)
+    setup, runner = _setup_and_runner(request, services)
     if runner.obstacle(setup):
         return
     writers = {side: _writer(runner, setup, which, services) for side, which in enumerate(SIDES)}
@@ -265,6 +265,13 @@ def _note(text: GeneratedText, setup: LessonSetup, other: GeneratedText | None =
     if setup.lesson.shows_logprob:
         notes.append(f"reported log-probability {number(text.logprob)}")
     return f"Seed {setup.settings.seed}: {'; '.join(notes)}"
+
+
+def _setup_and_runner(request: SetupRequest, services: Services) -> tuple[LessonSetup, LessonRunner]:
+    setup, runner = request.setup(), _runner(request.model, services)
+    if not runner.obstacle(setup) and setup.prompt == request.model_copy(update={"prompt": None}).setup().prompt:
+        setup = replace(setup, prompt=runner.model.tokenizer.writable(setup.prompt))
+    return setup, runner
 
 
 def _runner(name: str, services: Services) -> LessonRunner:
