@@ -12,6 +12,7 @@ from playground.diagnosis.compare.servers import UNLISTED
 from playground.diagnosis.compare.sides import FileSide, ModelSide, Side, with_cache
 from playground.diagnosis.compare.vocabulary import MAX_PADDING_PROB
 from playground.diagnosis.report import Finding
+from playground.models.info import UNLIMITED
 from playground.sampling.formatting import percent, plural
 
 SAME_MODEL = "A and B are the same model, so they cannot differ."
@@ -31,7 +32,7 @@ def model_faults(a: Side, b: Side, needs_context: bool = True) -> Iterator[Findi
     for owner, side in _models(a, b):
         if side.settings is None and side.capabilities.cache_fault:
             yield Finding(f"{owner}'s {_CACHE_FAULTS[side.capabilities.cache_fault]}.")
-        if side.settings is None and side.capabilities.ignores_context and needs_context:
+        if side.settings is None and side.capabilities.ignores_context and side.model.can("graph") and needs_context:
             yield Finding(f"{owner}'s logits ignore the earlier tokens.")
         if side.settings is None and side.capabilities.sees_later_tokens:
             yield Finding(f"{owner}'s logits depend on later tokens.")
@@ -65,9 +66,9 @@ def doubts(a: Side, b: Side, positions: Sequence[ComparedPosition]) -> Iterator[
         yield "A text of one token never reads the KV cache. Give a longer prompt, or ask for new tokens."
 
 
-def model_warnings(a: Side, b: Side) -> Iterator[str]:
+def model_warnings(a: Side, b: Side, length: int = UNLIMITED) -> Iterator[str]:
     for owner, side in _models(a, b):
-        yield from (warning if owner == "The model" else f"{owner}: {warning}" for warning in side.warnings)
+        yield from (warning if owner == "The model" else f"{owner}: {warning}" for warning in side.warnings_at(length))
         if side.reader is with_cache and side.capabilities.quantises_dynamically:
             yield "So a difference is to be expected here, and this comparison cannot tell whether the cache is right."
 

@@ -276,7 +276,7 @@ class Comparison:
             bugs=[*self._prompt.faults, *caveats.faults(a, b, positions)],
             doubts=[*self._doubts, *estimates, *caveats.doubts(a, b, positions)],
             untested=list(caveats.untested(a, b, len(ids) or self.positions.stop, bool(later))),
-            observations=list(caveats.model_warnings(a, b)),
+            observations=list(caveats.model_warnings(a, b, len(ids))),
             notes=notes,
         )
         if isinstance(a, ModelSide) and isinstance(b, ModelSide) and not self._samples:

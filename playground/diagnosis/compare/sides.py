@@ -64,10 +64,9 @@ class ModelSide:
     def kind(self) -> ScoreKind:
         return "logprobs" if self.capabilities.gives_probs or self.capabilities.gives_logprobs else "logits"
 
-    @property
-    def warnings(self) -> tuple[str, ...]:
+    def warnings_at(self, length: int) -> tuple[str, ...]:
         """The model's, less the one that says its KV cache is switched off when that cache is being tested."""
-        warnings = self.model.warnings_at(self.model.context_length)
+        warnings = self.model.warnings_at(length)
         if self.reader in (with_cache, without_cache):
             return tuple(each for each in warnings if each != cache_warning(self.capabilities))
         return warnings

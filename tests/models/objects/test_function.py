@@ -93,6 +93,7 @@ def test_past_the_block_size_each_position_reads_the_last_block_and_results_say_
     model = load(running_sum, block_size=4)
     assert_steps_like(model, IDS, np.array([running_sum(IDS[max(0, end - 4) : end])[-1] for end in range(1, 11)]))
     assert playground.generate(model, "ab", GREEDY, max_new_tokens=2).notes == ()
+    assert "block size" not in str(playground.compare(model, model, "abc"))
     run = playground.generate(model, "ab", GREEDY, max_new_tokens=20)
     assert len(run.token_ids) == 20
     for result in run.notes, playground.score(model, "abc", ["def"]).notes, playground.compare(model, model, "abcdef"):
@@ -122,6 +123,10 @@ def test_a_fault_is_a_finding_and_the_model_still_opens(function, finding, expec
     assert model.warnings[0] in playground.generate(model, "a", max_new_tokens=2).notes
     if expected is not None:
         np.testing.assert_allclose(model.logits(IDS), expected, atol=1e-4)
+
+
+def test_two_equal_bigram_models_agree():
+    assert playground.compare(load(lambda ids: TABLE[ids]), load(lambda ids: TABLE[ids[-1]]), "a bad egg")
 
 
 def test_a_trigram_model_that_has_met_few_contexts_is_not_said_to_ignore_them():
