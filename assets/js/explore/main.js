@@ -10,6 +10,7 @@ import { config, openTab } from "../lib/shell.js";
 import { loadState } from "../lib/store.js";
 import { constraintPanel, maskLine } from "./constraint.js";
 import { answerBar } from "./conversation.js";
+import { copyForEngine, recommendedSettings } from "./engine_settings.js";
 import { mainChart } from "./main_chart.js";
 import { begin, receive, restore } from "./opening.js";
 import { processorControls } from "./processors.js";
@@ -74,7 +75,9 @@ function layOut(root, session) {
     choice.element,
     keepingHeight(h(".under-chart", maskLine(session), h(".why", choice.sentences))),
   );
-  const controls = [processors.element, sampler.element, constraintPanel(session), typedText(session), bugs.switches];
+  const engines = [recommendedSettings(session, sampler.update), copyForEngine(session)];
+  const steering = [constraintPanel(session), typedText(session), bugs.switches];
+  const controls = [processors.element, sampler.element, engines, steering];
   const side = h(".side.stack", h(".card.stack", controls), shareBar(session));
   const below = h(".below.stack", viewTabs(session, sampler), wholeText(session));
   const workbench = h(".workbench", h(".chart-and-sliders", main, side), below);
