@@ -3,6 +3,7 @@
 import { retryWithModel } from "../lib/api.js";
 import { button, fill, h } from "../lib/dom.js";
 import { anyTokenCover } from "../lib/presenter.js";
+import { same } from "../lib/same.js";
 
 /**
  * A text of nothing but white space would look like no text at all.
@@ -47,6 +48,8 @@ export function textSample(onStop) {
    * @param {number} [parting]
    */
   function show(written, isDone, parting = -1) {
+    const isAnother = element.matches(".outdated") || (element.ariaBusy === "false" && !same(written, shown));
+    if (isAnother) cover.reset();
     const { prompt, parts } = (shown = written);
     const isBlank = isDone && parts.every((part) => !part.text.trim());
     const inNew = parting - [...prompt].length;
@@ -58,7 +61,6 @@ export function textSample(onStop) {
     // After a long prompt, start one line above the new text.
     const line = parseFloat(getComputedStyle(text).lineHeight);
     text.scrollTop = (Math.round(added.offsetTop / line) - 1) * line;
-    if (element.classList.contains("outdated")) cover.reset();
     element.classList.remove("outdated");
     cover.set(written.may_hold_any_token);
     if (isDone) say(written.note);

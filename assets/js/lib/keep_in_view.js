@@ -5,47 +5,56 @@ import { h, targetOf } from "./dom.js";
 const STACKED = matchMedia("(max-width: 1099px)");
 /** Scrolling by fewer pixels than this is the browser's own, or a finger's slip. */
 const SLIP = 32;
+/** Content shrinks to fit its room. What is still too tall at this scale scrolls. */
+const SMALLEST_SCALE = 0.65;
 
 /**
  * Wraps `content`. When a slider in `controls` moves while the content is out of sight, the content is pinned to the
  * screen's edge, clear of the slider, until the visitor scrolls or touches something else.
  * @param {HTMLElement} controls
- * @param {...Child} content
+ * @param {HTMLElement} content
  */
-export function keptInView(controls, ...content) {
+export function keptInView(controls, content) {
   const inner = h(".in-view", content);
   const element = h("div", inner);
 
   /** @param {Event} event */
-  function pin(event) {
+  function pinIfOutOfSight(event) {
     const slider = targetOf(event).matches("[type=range]") && targetOf(event).closest(".slider");
     if (!slider || !STACKED.matches || !element.checkVisibility() || inner.classList.contains("pinned")) return;
     const box = element.getBoundingClientRect();
     const held = (getComputedStyle(controls).position === "sticky" ? controls : slider).getBoundingClientRect();
-    const [above, below] = [held.top, innerHeight - held.bottom];
     if ((box.top >= 0 && box.bottom <= held.top) || (box.top >= held.bottom && box.bottom <= innerHeight)) return;
-    const edge = below >= Math.min(above, box.height) ? "bottom" : "top";
+    const [above, below] = [held.top, innerHeight - held.bottom];
     element.style.height = `${box.height}px`;
-    inner.style.cssText = `${edge}: 0; width: ${box.width}px; max-height: ${edge === "top" ? above : below}px`;
-    inner.classList.add("pinned");
-    untilLeft(slider);
+    inner.style.width = `${box.width}px`;
+    if (below >= Math.min(above, box.height)) pin(slider, "bottom", below);
+    else pin(slider, "top", above);
   }
 
-  /** @param {Element} slider */
-  function untilLeft(slider) {
-    const [watch, start] = [new AbortController(), scrollY];
+  /** @param {Element} slider @param {"top" | "bottom"} edge @param {number} room In pixels. */
+  function pin(slider, edge, room) {
+    function fit() {
+      const scale = Math.max(Math.min(room / content.offsetHeight, 1), SMALLEST_SCALE);
+      Object.assign(inner.style, { [edge]: 0, transformOrigin: edge, scale, maxHeight: `${room / scale}px` });
+    }
+    const [listeners, resizes, start] = [new AbortController(), new ResizeObserver(fit), scrollY];
     function unpin() {
-      watch.abort();
+      listeners.abort();
+      resizes.disconnect();
       inner.classList.remove("pinned");
       element.style.height = inner.style.cssText = "";
     }
     /** @param {Event} event */
     const onElsewhere = (event) => slider.contains(targetOf(event)) || inner.contains(targetOf(event)) || unpin();
-    const options = { signal: watch.signal, capture: true };
+    const options = { signal: listeners.signal, capture: true };
     addEventListener("scroll", () => Math.abs(scrollY - start) > SLIP && unpin(), options);
     for (const name of ["pointerdown", "focusin", "input"]) addEventListener(name, onElsewhere, options);
+    inner.classList.add("pinned");
+    resizes.observe(content);
+    fit();
   }
 
-  controls.addEventListener("input", pin);
+  controls.addEventListener("input", pinIfOutOfSight);
   return element;
 }

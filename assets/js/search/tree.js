@@ -20,9 +20,16 @@ const KEY = [
  * @param {HTMLElement} controls The search's own, whose sliders keep the tree in view on a phone.
  */
 export function treePanel(controls) {
-  const picture = chart("Beam search tree", { height: "214px", testid: "beam-tree" });
+  const picture = chart("Beam search tree", { height: "214px", testid: "beam-tree", adapt });
+  /** The tree's type and boxes grow together for a projector. @param {PlotlyJson} layout */
+  function adapt({ width, height, font, ...layout }) {
+    const scale = Number(getComputedStyle(box).getPropertyValue("--tree-scale"));
+    const size = { ...(width && { width: width * scale }), height: height * scale };
+    return { ...layout, ...size, font: { ...font, size: font.size * scale } };
+  }
   const frame = h(".explained-step");
   picture.element.append(frame);
+  /** @type {HTMLElement} */
   const box = h(
     ".scroll.tree.drawn",
     { tabindex: 0, role: "group", "aria-label": "The tree; it scrolls sideways", onscroll: explain },
@@ -75,7 +82,9 @@ export function treePanel(controls) {
    * @param {boolean} [showsNewest] Scroll to its last step, and explain that one.
    */
   function draw({ tree, explained }, showsNewest = false) {
-    picture.element.style.width = tree.layout.width ? `${tree.layout.width}px` : "";
+    const { width, height } = tree.layout;
+    picture.element.style.width = width ? `calc(${width}px * var(--tree-scale))` : "";
+    picture.plot.style.minHeight = `calc(${height}px * var(--tree-scale))`;
     steps = explained;
     if (showsNewest) [box.scrollLeft, chosen] = [box.scrollWidth, Infinity];
     explain();

@@ -10,6 +10,7 @@ from playground.lessons.pitfalls.loop import GeneratedText, Loop
 from playground.lessons.pitfalls.record import Lesson, Pitfall, Variant
 from playground.lessons.pitfalls.registry import find_pitfall
 from playground.lessons.pitfalls.trial import NOTICEABLE, ROUNDING, Trial, TrialSide
+from playground.lessons.requirements import why_unsuited
 from playground.sampling import Settings
 from playground.sampling.formatting import percent
 from playground.sampling.settings import SPECS
@@ -93,16 +94,10 @@ class LessonRunner:
 
     def obstacle(self, setup: LessonSetup) -> NothingToSee | None:
         """Why this model cannot run the lesson at all."""
-        reason = next(filter(None, map(self.model.info.missing.get, setup.lesson.needs)), None)
-        if self.model.tokenizer.is_ids_only:
-            reason = "It has no tokenizer, and the lessons start from text."
-        if self.model.is_remote:
-            reason = "It runs on a server, and the lessons need its own logits and calls. Choose a local model."
-        return (
-            NothingToSee("model", f"This model cannot run the lesson. {reason}", setup.lesson.shown_by)
-            if reason
-            else None
-        )
+        lacks = (self.model.info.missing.get(ability) for ability in setup.lesson.needs)
+        if reason := why_unsuited(self.model) or next(filter(None, lacks), None):
+            return NothingToSee("model", f"This model cannot run the lesson. {reason}", setup.lesson.shown_by)
+        return None
 
     def trial(self, setup: LessonSetup) -> Trial:
         """Both sides at the prompt's end. Only a new prompt or variant runs the model; a slider never does."""
@@ -158,7 +153,7 @@ def why_no_difference(runner: LessonRunner, setup: LessonSetup, trial: Trial) ->
     if dial := lesson.dial:
         for end in (replace(setup, amount=dial.low), replace(setup, amount=dial.high)):
             if (_damage(runner, end) or 0) >= NOTICEABLE:
-                return replace(hidden, shown_with=end, advice=f"Drag “{dial.label}” to {end.amount} to part them.")
+                return replace(hidden, shown_with=end, advice=f"Drag “{dial.label}” to {end.amount} to see a difference.")
     return hidden
 
 

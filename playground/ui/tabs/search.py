@@ -233,10 +233,10 @@ def _processor_notes(stages: Sequence[Stage]) -> list[str]:
 
 
 def _progress(run: Run) -> SearchProgress:
-    own = _processor_notes(run.extra_stages)
+    own, of_the_model = _processor_notes(run.extra_stages), run.model.warnings_at(run.model.context_length)
     return {
         "prompt_ids": run.prompt_ids,
-        "notes": [note for note in run.notes if note not in run.model.warnings] + own,
+        "notes": [note for note in run.notes if note not in of_the_model] + own,
         "steps": len(run.steps),
         "may_hold_any_token": settings_allow_any_token(run.settings),
         "done": bool(run.finish),

@@ -81,7 +81,7 @@ def test_the_grid_of_samples_is_the_lessons_own_experiment_and_back_returns(page
         def expect_the_text_in(column):
             cell = page.get_by_role("region", name=column, exact=True).locator(".sample").first
             expect(cell.get_by_role("button", name="Open in Explore")).to_be_visible()
-            assert cell.locator(".written").text_content() == text
+            assert cell.locator(".written").text_content().rstrip("\ufffd") == text  # A character may be unfinished.
             expect(page.locator(".search summary", has_text="every column")).to_contain_text("presence penalty 1.5")
 
         for way, column in ((link, "top-k 7"), (tab.get_by_role("link", name="More"), "top-p 1")):

@@ -168,10 +168,10 @@ def test_an_unknown_lesson_says_so_and_no_chart_outlives_its_prompt_or_its_lesso
     with page.expect_request("**/pitfalls/compare"):
         tab.get_by_role("textbox", name="prompt").fill("Another prompt")
     expect(tab.locator(".guarded-body")).not_to_have_css("opacity", "1")
+    page.route("**/pitfalls/compare", lambda route: route.fulfill(status=400, json={"error": "No.", "kind": "invalid"}))
     tab.get_by_role("button", name="Next lesson").click()
     expect(tab.get_by_role("heading", level=2)).to_have_text("A second softmax hidden in top-p")
 
-    page.route("**/pitfalls/compare", lambda route: route.fulfill(status=400, json={"error": "No.", "kind": "invalid"}))
     held[0].continue_()  # The last lesson's answer arrives late.
     expect(tab.get_by_role("alert")).to_contain_text("No.")
     expect(tab.get_by_test_id("lesson-chart").first).to_be_hidden()
@@ -191,8 +191,7 @@ def test_a_lesson_opens_in_explore_with_its_bug_switched_on(page, server):
 
 
 def test_the_headline_waits_for_the_texts_which_can_be_stopped_and_no_redraw_takes_the_focus(page, server):
-    held = []
-    page.route("**/pitfalls/texts", lambda route: held.append(route))
+    page.route("**/pitfalls/texts", lambda route: None)  # It is never answered.
     tab = open_lesson(page, server, "mask-changes-answer")
     tab.get_by_role("slider", name="temperature").press("Home")
     expect(tab.get_by_test_id("damage")).to_contain_text("With temperature at 0, the charts agree.")

@@ -12,6 +12,7 @@ from playground.lessons.basics.challenge import GoalStatus, check_goals
 from playground.lessons.basics.course import basics
 from playground.lessons.basics.experiment import NEW_TOKENS, Experiment
 from playground.lessons.basics.lesson import OWN_SLIDERS, MarkdownLesson, OwnSlider
+from playground.lessons.requirements import why_unsuited
 from playground.ui.json_types import SettingValues
 from playground.ui.routes import Request, long, quick
 from playground.ui.services import Services
@@ -129,10 +130,8 @@ def _experiment(request: ExperimentRequest, services: Services) -> Experiment:
     if (lesson := markdown_lessons(services).get(request.lesson)) is None:
         raise PlaygroundError(f"This server has no lesson {request.lesson[:80]!r}. Reload the page.")
     model = services.model(request.model)
-    if model.is_remote:
-        raise PlaygroundError(f"{model.name} runs on a server, and the lessons need every logit. Choose a local model.")
-    if model.tokenizer.is_ids_only:
-        raise PlaygroundError(f"{model.name} has no tokenizer, and the lessons start from text. Choose another model.")
+    if reason := why_unsuited(model):
+        raise PlaygroundError(f"{model.name} cannot run the lesson. {reason}")
     prompt = request.prompt if request.prompt is not None and "prompt" in lesson.controls else lesson.prompt
     ids = services.prompt(model, prompt, lesson.chat and model.tokenizer.has_chat_template).ids
     return Experiment.of(lesson, model, (prompt, ids), request.values, partial(services.distribution, model))
