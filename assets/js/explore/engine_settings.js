@@ -33,7 +33,7 @@ export function recommendedSettings(session, update) {
  * @param {Session} session
  */
 export function copyForEngine(session) {
-  const result = h(".stack");
+  const result = h(".stack.engine-settings");
   const guard = staleGuard(result);
   const engine = select(config.engine_apis, null, show);
   const body = h(".stack", field("Engine to copy for", engine), guard.element);
