@@ -18,6 +18,7 @@ from playground.cli.models import bake, convert, fetch
 from playground.cli.output import say
 from playground.cli.score import score
 from playground.cli.serve import serve
+from playground.cli.site import site
 from playground.cli.space import space
 from playground.cli.sweep import sweep
 from playground.errors import PlaygroundError
@@ -32,6 +33,7 @@ app.command()(compare)
 app.command()(sweep)
 app.command()(doctor)
 app.command()(check_prompt)
+app.command()(site)
 app.command()(space)
 app.command()(fetch)
 app.command()(convert)

@@ -1,0 +1,36 @@
+"""A static site as a visitor uses it."""
+
+import re
+
+from playwright.sync_api import expect
+
+from tests.ui.explore_page import Explore
+
+#: Python takes some seconds to start, and far longer on a busy machine.
+PATIENCE = 180_000
+_CALL = """async ([route, request, text]) => {
+    const { call } = await import(new URL("../lib/api.js", document.querySelector("script[type=module]").src));
+    const file = text === null ? undefined : new Blob([text]);
+    return call(route, request, { file }).catch(({ message, kind }) => ({ error: message, kind }));
+}"""
+
+
+class SitePage(Explore):
+    def __init__(self, page, url=None):
+        super().__init__(page, url)
+        self.load_button = page.get_by_role("button", name=re.compile("^Load the model"))
+        self.model_status = page.locator(".model-status")
+
+    def call(self, route, file=None, **request):
+        """A route's answer or its error, by the way that the page's own requests take."""
+        return self.page.evaluate(_CALL, [route, request, file])
+
+    def wait_for_python(self):
+        assert self.call("pitfalls/lesson", lesson="none")["error"].startswith("There is no lesson")
+
+    def expect_status(self, text):
+        expect(self.model_status).to_contain_text(text, timeout=PATIENCE)
+
+    def load_model(self):
+        self.load_button.click()
+        self.expect_status("The model runs in your browser.")
