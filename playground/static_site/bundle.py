@@ -1,6 +1,6 @@
 """What the writer of a site hands to the Python in the browser, and the services that both run the handlers with."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -28,6 +28,8 @@ class Bundle:
     """It is pickled. Both ends run the same source, and the pickle comes from where that source comes from."""
 
     listed: ListedModel
+    #: As a server has it, so that runs pass between the two.
+    fingerprint: str
     #: Its sessions are `BrowserSession`s.
     decoder: Decoder
     info: ModelInfo
@@ -52,15 +54,18 @@ class _InBrowser(Deployment):
 
 
 class _OneModel(ModelList):
-    def __init__(self, model: Model, listed: ListedModel) -> None:
-        super().__init__([ModelSpec(listed["name"], loaded=model)], (), lambda model: None)
-        self._listed = listed
+    def __init__(self, model: Model, bundle: Bundle) -> None:
+        super().__init__([ModelSpec(model.name, loaded=model)], (), lambda model: None)
+        self._bundle = bundle
         self.get(self.default)
 
     def describe(self, name: str) -> ListedModel:
-        return self._listed
+        return self._bundle.listed
 
-    def open(self, spec: ModelSpec, progress: Progress | None = None) -> NoReturn:
+    def fingerprint(self, name: str, model: Model, will_wait: Callable[[], None]) -> str:
+        return self._bundle.fingerprint
+
+    def open(self, spec: ModelSpec, progress: Progress | None = None, name: str = "") -> NoReturn:
         raise PlaygroundError(f"This site cannot open another model. {RUN_IT_YOURSELF}")
 
     def _advice(self) -> str:
@@ -75,7 +80,7 @@ class SiteServices(Services):
     @classmethod
     def of(cls, bundle: Bundle, model: Model) -> "SiteServices":
         return cls(
-            models=_OneModel(model, bundle.listed),
+            models=_OneModel(model, bundle),
             cache=PrefixCache(_CACHE_BUDGET),
             hosting=_InBrowser(),
             memo=LRUCache(3 * _OTHER_CACHE_BYTES),

@@ -41,6 +41,8 @@ class Answers(TypedDict):
 
     #: By route: the values of the fields that a request may leave out.
     defaults: dict[str, dict[str, Json]]
+    #: The model's. A request means the same with it and without it.
+    fingerprint: str
     #: By file: the route and the request of each answer in it.
     files: dict[str, list[tuple[str, Json]]]
 
@@ -61,7 +63,7 @@ def record(bundle: Bundle, model: Model, folder: Path, progress: Progress) -> An
     return recorder.answers
 
 
-class _RecordingSession(RecordedSession):
+class RecordingSession(RecordedSession):
     """Runs the real session, with the real KV cache that each hash stands for, and writes the logits to files."""
 
     def __init__(self, decoder: Decoder, folder: Path) -> None:
@@ -95,10 +97,10 @@ class _Recorder:
         self.model_name, self._folder = bundle.listed["name"], folder
         for name in (ROWS, "answers"):
             (folder / name).mkdir()
-        session = _RecordingSession(model.decoder, folder / ROWS)
+        session = RecordingSession(model.decoder, folder / ROWS)
         self._with_logits = SiteServices.of(bundle, bundle.model(session.decoder, model.tokenizer))
         self._answers_only = SiteServices.of(bundle, bundle.model(model.decoder, model.tokenizer))
-        self.answers: Answers = {"defaults": {}, "files": {}}
+        self.answers: Answers = {"defaults": {}, "fingerprint": bundle.fingerprint, "files": {}}
         self._unwritten: list[tuple[str, Json, str]] = []
 
     def logits(self, route: str, **request: Json) -> Json:

@@ -17,6 +17,7 @@ from playground.files import check_target, writing_into
 from playground.lessons.basics.lesson import MarkdownLesson
 from playground.models import Model
 from playground.models.loader import entry_for, fetch, open_model
+from playground.models.python_file import names_an_object
 from playground.models.runtime.onnx_session import CPU
 from playground.models.sources.artifacts import ModelArtifacts
 from playground.models.sources.graph_copies import GraphFile
@@ -28,6 +29,7 @@ from playground.static_site.bundle import Bundle
 from playground.static_site.recorded_session import ROWS
 from playground.static_site.recording import record
 from playground.ui.app import TABS
+from playground.ui.fingerprint import fingerprint_of
 from playground.ui.model_list import ModelList, ModelSpec
 from playground.ui.page_files import first_scripts, page_files
 
@@ -91,6 +93,8 @@ def _is_earlier_output(path: Path) -> bool:
 
 
 def _open(spec: ModelSpec, progress: Progress) -> tuple[Model, ModelArtifacts]:
+    if names_an_object(spec.source):
+        raise PlaygroundError(f"A browser cannot run a model from a Python file. {_GIVE_A_CHECKPOINT}")
     entry = entry_for(spec.source, "fp32", None, None)
     if entry.url:
         raise PlaygroundError(f"A site holds its model's weights, so it cannot use a server. {_GIVE_A_CHECKPOINT}")
@@ -102,6 +106,8 @@ def _open(spec: ModelSpec, progress: Progress) -> tuple[Model, ModelArtifacts]:
 
 
 def _why_unfit(model: Model, artifacts: ModelArtifacts) -> str | None:
+    if artifacts.encoder:
+        return "it is an encoder-decoder, and the lessons need a model that continues a text. Choose such a model."
     decoder, info = model.decoder, model.info
     graph = decoder.first
     if not {"tokenizer.json", "vocab.json"} & set(artifacts.tokenizer):
@@ -134,6 +140,7 @@ def _bundle(spec: ModelSpec, model: Model, artifacts: ModelArtifacts, lessons: t
     )
     return Bundle(
         listed={**listed, "loaded": True, "ready": True},
+        fingerprint=fingerprint_of(model, spec.repo),
         decoder=replace(decoder, first=graph, later=graph, lens=None),
         info=info,
         eos_ids=model.eos_ids,

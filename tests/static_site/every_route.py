@@ -14,6 +14,7 @@ RUN = {
     "vocab_size": 300,
     "prompt": {"text": "ab", "chat": False},
     "nodes": [{"parent": -1, "id": 65, "how": "prompt"}, {"parent": 0, "id": 66, "how": "prompt"}],
+    "samplers": [],
     "leaf": 1,
     "selected": 2,
     "sampler": {"settings": {"seed": 1}, "bugs": []},
@@ -53,7 +54,7 @@ _OWN_FIELDS = {
     "search/contrastive": _CONTRASTIVE,
     "search/contrastive_step": {"search": _CONTRASTIVE},
     "search/samples": {"search": _SEARCH | {"settings": {}}},
-    "compare/samplers": {"settings": [{}, {"top_k": 2}]},
+    "compare/samplers": {"settings": [{}, {"top_k": 2}], "new_tokens": 2},
     "compare/file": {"prompt": "a"},
     "doctor/loop": {"ids": "4, 5"},
 }

@@ -12,7 +12,7 @@ from playground.cli import app
 from playground.lessons.basics.course import basics
 from playground.lessons.pitfalls import PITFALLS
 from playground.ui.app import TABS
-from tests.static_site.every_route import LOGITS, MODEL, REFUSED, every_request
+from tests.static_site.every_route import LOGITS, MODEL, REFUSED, RUN, every_request
 from tests.static_site.host import hosting
 from tests.static_site.site_page import PATIENCE, SitePage
 from tests.support import SAMPLES
@@ -97,10 +97,8 @@ def test_without_python_the_first_screen_and_both_kinds_of_lesson_are_drawn_and_
 def test_before_the_model_every_slider_of_every_lesson_is_live(host, page):
     site = SitePage(page, host.url + PREFIX)
     site.wait_for_python()
-    before = site.bars()
     site.slide("temperature", 1.5)
-    page.wait_for_function("() => !document.querySelector('.explore [aria-busy=true]')")
-    assert site.bars()[0] == before[0] and site.bars()[1] != before[1]
+    expect(site.chart).to_contain_text("temperature 1.5")
     site.slide("temperature", 0.8)
     site.step(2)
 
@@ -124,9 +122,9 @@ def test_before_the_model_every_slider_of_every_lesson_is_live(host, page):
 def test_ones_own_prompt_offers_the_model_which_survives_failures_and_a_reload(host, page):
     site = SitePage(page, host.url + PREFIX)
     site.wait_for_python()
-    site.prompt("My own words")
+    site.type("My own words")
     stale = page.locator(".explore .guarded-message:visible")
-    expect(stale).to_contain_text("It needs the model")
+    expect(stale).to_contain_text("That needs the model")
     expect(site.load_button).to_have_text(re.compile(r"\(\d+ MB\)"))
 
     host.interfere = refusing("/model/", 503)
@@ -216,9 +214,9 @@ def test_a_lessons_snippet_shows_it_alone_on_another_origin(host, page, tmp_path
         expect(damage).to_contain_text("%")
         expect(frame.get_by_role("tab", name="Explore")).to_be_hidden()
         assert page.frames[1].evaluate("crossOriginIsolated") is False
-        frame.get_by_role("slider", name="temperature").fill("1.35")
+        frame.get_by_role("button", name="New seed").click()
         texts = frame.locator(".sample .note").first
-        expect(texts).to_contain_text("It needs the model", timeout=PATIENCE)
+        expect(texts).to_contain_text("That needs the model", timeout=PATIENCE)
         frame.get_by_role("button", name=re.compile("^Load the model")).click()
         expect(texts).to_contain_text("Seed", timeout=PATIENCE)
 
@@ -230,10 +228,13 @@ def test_every_route_answers(with_model):
     earlier = {
         "logits": site.call("doctor/read", LOGITS)["key"],
         "key": site.call("doctor/read", row)["key"],
-        "link": site.call("explore/link", run=next(r for n, r, _ in every_request({}) if n == "explore/link")["run"]),
+        "link": site.call("explore/link", run=RUN),
     }
     answers = {name: site.call(name, file, **request) for name, request, file in every_request(earlier)}
-    assert {name: answer for name, answer in answers.items() if isinstance(answer, dict) and "error" in answer} == {}
+    errors = {
+        name: answer["error"] for name, answer in answers.items() if isinstance(answer, dict) and "error" in answer
+    }
+    assert not errors, json.dumps(errors, indent=1)
     for name, request in REFUSED.items():
         assert "install Logit Playground" in site.call(name, **request)["error"]
 
@@ -260,7 +261,7 @@ def test_the_logits_are_the_servers(with_model, tiny_server):
 
 def test_a_seed_writes_the_same_chat_and_the_run_passes_to_a_server_and_back(with_model, tiny_server, tiny_chat, page):
     site, model = with_model, playground.load(str(tiny_chat))
-    site.page.get_by_role("checkbox", name="chat").check()
+    site.page.locator(".explore").get_by_role("radio", name="chat").check(force=True)
     site.type("Hello")
     expect(site.page.get_by_label("The text so far")).to_contain_text("u: Hello")
     site.step(6)

@@ -2,7 +2,7 @@
 
 import { APP, manifest } from "./manifest.js";
 
-const { defaults, files } = manifest.answers;
+const { defaults, fingerprint, files } = manifest.answers;
 
 /**
  * Equal for requests that mean the same, whatever their fields' order, and whether or not they leave out a default.
@@ -15,7 +15,8 @@ function keyOf(route, request) {
     value?.constructor === Object
       ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)))
       : value;
-  return JSON.stringify([route, { ...defaults[route], ...request }], sorted);
+  const whole = { ...defaults[route], ...request };
+  return JSON.stringify([route, { ...whole, fingerprint: Reflect.get(whole, "fingerprint") ?? fingerprint }], sorted);
 }
 
 const places = new Map(

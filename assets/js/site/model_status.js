@@ -9,6 +9,7 @@ const bar = h("progress", { "aria-label": "The model's download" });
 /** One button for both jobs, so that it keeps the focus. */
 const action = button("", () => (model.state === "absent" ? model.load() : model.cancel()), { small: true });
 const hide = button("✕", () => modelStatus.classList.remove("is-wanted"), { small: true, "aria-label": "Not now" });
+hide.classList.add("not-now");
 
 export const modelStatus = h(".model-status", words, amount, bar, action, hide);
 

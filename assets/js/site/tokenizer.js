@@ -19,6 +19,29 @@ function faithful(step) {
 }
 
 /**
+ * As the Rust edition does it: a run of byte tokens that is not whole UTF-8 becomes one U+FFFD for each byte.
+ * @param {string[]} tokens
+ */
+function joinByteTokens(tokens) {
+  /** @type {(string | number[])[]} */
+  const runs = [];
+  for (const token of tokens) {
+    const [byte, last] = [token.match(/^<0x([0-9A-F]{2})>$/i)?.[1], runs.at(-1)];
+    if (!byte) runs.push(token);
+    else if (Array.isArray(last)) last.push(parseInt(byte, 16));
+    else runs.push([parseInt(byte, 16)]);
+  }
+  return runs.map((run) => {
+    if (typeof run === "string") return run;
+    try {
+      return new TextDecoder("utf-8", { fatal: true, ignoreBOM: true }).decode(new Uint8Array(run));
+    } catch {
+      return "\ufffd".repeat(run.length);
+    }
+  });
+}
+
+/**
  * Lists cross to Python as JSON, which is quicker than converting each item.
  * @param {any} Tokenizer The library's class.
  * @param {string} json The contents of tokenizer.json.
@@ -27,6 +50,8 @@ export function openTokenizer(Tokenizer, json) {
   const spec = { normalizer: null, post_processor: null, decoder: null, ...JSON.parse(json) };
   spec.pre_tokenizer = faithful(spec.pre_tokenizer);
   const tokenizer = new Tokenizer(spec, { clean_up_tokenization_spaces: false });
+  for (const step of tokenizer.decoder?.decoders ?? [tokenizer.decoder])
+    if (step?.config.type === "ByteFallback") step.decode_chain = joinByteTokens;
   return {
     vocabulary: () => JSON.stringify([...tokenizer.get_vocab()]),
     /** @param {string} text @param {boolean} add_special_tokens */

@@ -45,8 +45,8 @@ async function ask(task, send, signal) {
     if (!needsModel) return;
     if (await model.ifWanted()) return await python().run(task, send, signal);
     offerModel();
-    const wayOut = model.obstacle ? "which this browser cannot run. Try a newer one." : "so press “Load the model”.";
-    refuse(`This is not recorded. It needs the model, ${wayOut}`, NEEDS_MODEL);
+    const wayOut = model.obstacle ? "This browser cannot run it, so try another." : "Press “Load the model”.";
+    refuse(`That needs the model. ${wayOut}`, NEEDS_MODEL);
   } catch (error) {
     signal?.throwIfAborted();
     if (!worker.hasStarted) return refuse(withoutPython(error.message), "no-python");

@@ -2,6 +2,7 @@
 interface SiteManifest {
   answers: {
     defaults: Record<string, object>;
+    fingerprint: string;
     files: Record<string, [route: string, request: object][]>;
   };
   /** The names of the recorded rows of logits. */

@@ -96,6 +96,8 @@ async function openModel(parts) {
   for (const [name, file] of Object.entries(manifest.model.files)) files.set(name, await joinParts(file, parts));
   onnx = await OnnxRuntime.start((await library("ort-wasm-simd-threaded.js")).default, files.get(runtime));
   for (const graph of graphs) onnx.open(graph, files);
+  // The runtime has its own copies now, and these would otherwise stay until the next garbage collection.
+  for (const { buffer } of files.values()) buffer.transfer?.(0);
   handlers.use_model();
 }
 
