@@ -81,7 +81,7 @@ def browser_libraries(progress: Progress) -> dict[str, bytes]:
 
 def python_files(progress: Progress) -> dict[str, bytes]:
     """The wheels and this package, by their paths in site-packages."""
-    files = dict(_own_files())
+    files = dict(own_files())
     for package in locked("wheels"):
         with zipfile.ZipFile(package.fetch(progress)) as wheel:
             files |= {name: wheel.read(name) for name in wheel.namelist() if _is_needed(PurePosixPath(name))}
@@ -94,7 +94,7 @@ def _is_needed(path: PurePosixPath) -> bool:
     return "tests" not in path.parts and (path.suffix == ".py" or ".dist-info" in path.parts[0])
 
 
-def _own_files() -> Iterator[tuple[str, bytes]]:
+def own_files() -> Iterator[tuple[str, bytes]]:
     """Laid out as in the wheel."""
     yield "playground/models.yaml", CATALOGUE.read_bytes()
     for path in sorted(PACKAGE.rglob("*.py")):
@@ -104,7 +104,7 @@ def _own_files() -> Iterator[tuple[str, bytes]]:
 
 
 def absent_libraries(files: dict[str, bytes]) -> list[str]:
-    """The libraries that this package imports somewhere, and that are not among these files."""
+    """The modules that this package imports somewhere, and whose libraries are not among these files."""
     imported: set[str] = set()
     for name, source in files.items():
         if name.startswith("playground/") and name.endswith(".py") and not name.startswith("playground/assets/"):
@@ -114,7 +114,8 @@ def absent_libraries(files: dict[str, bytes]) -> list[str]:
                 elif isinstance(node, ast.ImportFrom) and node.module:
                     imported.add(node.module)
     present = {name.partition("/")[0].removesuffix(".py") for name in files} | sys.stdlib_module_names
-    return sorted({name.partition(".")[0] for name in imported} - present)
+    imported |= {name.partition(".")[0] for name in imported}
+    return sorted(name for name in imported if name.partition(".")[0] not in present)
 
 
 def notice() -> str:

@@ -26,11 +26,13 @@ class SitePage(Explore):
         return self.page.evaluate(_CALL, [route, request, file])
 
     def wait_for_python(self):
-        assert self.call("pitfalls/lesson", lesson="none")["error"].startswith("There is no lesson")
+        error = self.call("pitfalls/lesson", lesson="none")["error"]
+        assert error.startswith("There is no lesson"), error
 
     def expect_status(self, text):
         expect(self.model_status).to_contain_text(text, timeout=PATIENCE)
 
     def load_model(self):
         self.load_button.click()
-        self.expect_status("The model runs in your browser.")
+        self.expect_status(re.compile("The model runs|Load the model"))  # So that a failure shows at once.
+        assert "The model runs in your browser." in self.model_status.inner_text()

@@ -2,6 +2,9 @@
 
 import hashlib
 import random
+import subprocess
+import sys
+from importlib.metadata import packages_distributions
 
 import pytest
 
@@ -40,7 +43,25 @@ def test_every_pinned_file_comes_over_https():
 
 def test_absent_libraries_are_found_wherever_they_are_imported():
     source = b"import os, numpy.linalg\ndef later():\n    from psutil import virtual_memory\n    import pandas.api"
-    assert runtime.absent_libraries({"playground/a.py": source, "numpy/__init__.py": b""}) == ["pandas", "psutil"]
+    absent = runtime.absent_libraries({"playground/a.py": source, "numpy/__init__.py": b""})
+    assert absent == ["pandas", "pandas.api", "psutil"]
+
+
+def test_the_handlers_can_be_imported_with_only_the_browsers_libraries():
+    """The top of a module may import any library, but may call only one that the lock file has."""
+    pinned = {package.name.lower().replace("_", "-") for package in runtime.locked("wheels")}
+    shipped = {
+        f"{module}.py": b""
+        for module, names in packages_distributions().items()
+        if any(name.lower().replace("_", "-") in pinned for name in names)
+    }
+    program = (
+        "import sys; from playground.static_site.browser import libraries; libraries.install(sys.argv[1:]); "
+        "sys.modules['browser_host'] = sys; import playground.static_site.browser.handlers"
+    )
+    absent = runtime.absent_libraries(dict(runtime.own_files()) | shipped)
+    assert "onnxruntime" in absent
+    subprocess.run([sys.executable, "-c", program, *absent], cwd=ROOT, check=True)
 
 
 TOKENIZE = """

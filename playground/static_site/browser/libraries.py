@@ -14,18 +14,34 @@ _PRESENT = ("browser_host", "pyodide")
 
 
 def install(absent: Iterable[str]) -> None:
-    sys.modules.update({name: _Absent(name) for name in absent if name not in _PRESENT})
+    sys.modules.update({name: _AbsentModule(name) for name in absent if name.partition(".")[0] not in _PRESENT})
     vars(sys.modules["tokenizers"]).update(Tokenizer=_Tokenizer)
     vars(sys.modules["llguidance"]).update(choices.EXPORTS)
 
 
-class _Absent(ModuleType):
-    """It can be imported, as the top of a module may do. Using it is refused."""
+class _AbsentModule(ModuleType):
+    """It and its names can be imported, as the top of any module may do. Calling one of them is refused."""
 
-    def __getattr__(self, name: str) -> NoReturn:
-        if name.startswith("__"):
-            raise AttributeError(name)
-        raise PlaygroundError(f"That needs {self.__name__}, which does not run in a browser. {RUN_IT_YOURSELF}")
+    def __getattr__(self, name: str) -> type:
+        return _absent_name(self.__name__.partition(".")[0], name)
+
+
+class _AbsentName(type):
+    """Such a name is a class of exceptions, so that it also serves in `isinstance`, in `except` and as a base."""
+
+    library: str
+
+    def __getattr__(cls, name: str) -> type:
+        return _absent_name(cls.library, name)
+
+    def __call__(cls, *arguments: object, **keywords: object) -> NoReturn:
+        raise PlaygroundError(f"That needs {cls.library}, which does not run in a browser. {RUN_IT_YOURSELF}")
+
+
+def _absent_name(library: str, name: str) -> type:
+    if name.startswith("__"):
+        raise AttributeError(name)
+    return _AbsentName(name, (Exception,), {"library": library})
 
 
 class _Tokenizer:
