@@ -27,7 +27,7 @@ export function mainChart(session) {
     if (!view) return;
     onPoint(null);
     problem.hidden = !view.problem;
-    panel.element.style.visibility = view.problem ? "hidden" : "";
+    panel.element.classList.toggle("has-no-chart", Boolean(view.problem));
     if (view.problem !== undefined) problem.textContent = view.problem;
     else panel.draw(view);
     write(why, view.sentence ?? "");
@@ -39,5 +39,7 @@ export function mainChart(session) {
     else if (stale) panel.waiting();
     else panel.fresh();
   });
-  return { element: h(".choice", panel.element, problem), sentences: [why, draw], controls: panel.controls };
+  panel.element.classList.add("choice");
+  panel.element.append(problem);
+  return { element: panel.element, sentences: [why, draw], controls: panel.controls };
 }

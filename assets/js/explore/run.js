@@ -76,9 +76,12 @@ export class Run {
     return length < 0 ? this.saved.nodes.length : length;
   }
 
-  /** Show the first prompt alone. Every branch stays in the tree. */
-  rewind() {
-    this.saved.leaf = this.firstPromptLength - 1;
+  /**
+   * Show the text that ends at a node, or else the first prompt alone. Every branch stays in the tree.
+   * @param {number} [leaf]
+   */
+  rewind(leaf = this.firstPromptLength - 1) {
+    this.saved.leaf = leaf;
     this.select(this.path.length);
   }
 

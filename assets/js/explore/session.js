@@ -184,9 +184,9 @@ export class Session {
     this.emit("unused");
   }
 
-  /** Go back to the end of the first prompt, and keep the branches. */
-  rewind() {
-    this.run.rewind();
+  /** As `Run.rewind`. @param {number} [leaf] */
+  rewind(leaf) {
+    this.run.rewind(leaf);
     this.#textChanged();
   }
 
@@ -540,11 +540,7 @@ export class Session {
   async continueWhatIf() {
     const position = this.whatIf?.position;
     if (position == null) return;
-    if (this.whatIf?.finish) {
-      this.run.saved.leaf = this.run.path[position - 1];
-      this.run.select(position);
-      return this.#textChanged();
-    }
+    if (this.whatIf?.finish) return this.rewind(this.run.path[position - 1]);
     const redraw = this.whatIf?.isReseeded ? undefined : this.run.nodeAt(position).number;
     await this.stepMany(this.run.path.length - position, { position, redraw });
   }

@@ -44,7 +44,17 @@ function turnRow(session, role, index) {
   });
   const opener = button("Edit", open, { small: true, title: `Edit ${name}. The later turns are kept.` });
   const buttons = [button("Save", save, { small: true, primary: true }), button("Cancel", close, { small: true })];
-  const body = h(".turn-body", words, opener);
+  const restart = button("Start again", () => session.actLocally(startAgain), {
+    small: true,
+    title: "Take this reply away, for the model to write another. Branches keeps it.",
+  });
+  restart.classList.add("restart");
+  const body = h(".turn-body", words, restart, opener);
+
+  function startAgain() {
+    session.rewind(session.run.path[session.run.promptLength() - 1]);
+    session.emit("submitted");
+  }
 
   function open() {
     box.value = words.textContent;
@@ -53,7 +63,9 @@ function turnRow(session, role, index) {
   }
 
   function close() {
-    fill(body, words, opener);
+    const hadFocus = body.contains(document.activeElement);
+    fill(body, words, restart, opener);
+    if (hadFocus) opener.focus();
   }
 
   function save() {

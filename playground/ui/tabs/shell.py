@@ -31,7 +31,7 @@ _USUAL_EXAMPLE = "Once upon a time"
 class ModelRequest(Request):
     model: str
     #: Asks for the model that wrote a run. After a restart it may be listed under another number.
-    fingerprint: str | None = Field(None, max_length=200)
+    fingerprint: str | None = Field(default=None, max_length=200)
 
 
 class OpenRequest(Request):

@@ -183,3 +183,5 @@ def test_editing_a_turn_keeps_the_later_ones_on_a_branch_and_other_tabs_take_the
     explore.view("Branches").locator(".token:not(.in-view)", has_text="apple").click()
     expect(words).to_have_text(["Name a colour.", *turns[1:]])
     expect(prompt).to_have_value("Name a colour.")
+    explore.button("Start again").click()
+    expect(words).to_have_text(["Name a colour.", *turns[1:3], ""])

@@ -139,8 +139,11 @@ def test_the_focus_survives_a_redraw_and_the_keys_do_what_the_mouse_does(explore
     menu.press("Enter")
     expect(explore.tokens).to_have_count(count + 1)
 
+    picker = page.get_by_role("combobox", name="Model", exact=True)
+    picker.focus()
     explore.open_model(EXPORTS / "safetensors-gpt2")
-    expect(page.get_by_role("combobox", name="Model", exact=True)).to_be_focused()
+    expect(picker).to_have_value("safetensors-gpt2")
+    expect(picker).to_be_focused()
 
 
 def test_a_bias_stays_only_on_a_model_where_its_id_is_the_same_token(explore, page, distilgpt2):
