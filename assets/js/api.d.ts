@@ -271,6 +271,16 @@ declare namespace Api {
       answer: ComparisonView;
       item: FractionDone | ComparisonView;
     };
+    "compare/prompts": {
+      request: PromptSetRequest;
+      answer: ComparedSet;
+      item: FractionDone | ComparedSet;
+    };
+    "compare/read_prompts": {
+      request: Request;
+      answer: PromptsText;
+      item: PromptsText;
+    };
     "doctor/read": {
       request: UploadRequest;
       answer: Upload;
@@ -1408,6 +1418,7 @@ declare namespace Api {
     prompt_ids: number[];
     notes: string[];
     columns: SampleColumn[];
+    trade_off?: Figure;
     may_hold_any_token: boolean[];
   }
   export interface SampleColumn {
@@ -1433,9 +1444,13 @@ declare namespace Api {
     ready: boolean;
   }
   export interface ModelsRequest {
-    model: string;
-    prompt: string;
     chat?: boolean;
+    system?: string;
+    earlier?: Message[];
+    reply?: string;
+    options?: string;
+    prompt: string;
+    model: string;
     new_tokens?: number;
     other: string;
   }
@@ -1470,29 +1485,93 @@ declare namespace Api {
     fraction: number;
   }
   export interface ContinuedRequest {
-    model: string;
-    prompt: string;
     chat?: boolean;
+    system?: string;
+    earlier?: Message[];
+    reply?: string;
+    options?: string;
+    prompt: string;
+    model: string;
     new_tokens?: number;
   }
   export interface SamplersRequest {
-    model: string;
-    prompt: string;
     chat?: boolean;
+    system?: string;
+    earlier?: Message[];
+    reply?: string;
+    options?: string;
+    prompt: string;
+    model: string;
     new_tokens?: number;
     settings: [SettingValues, SettingValues];
+    processors?: [
+      {
+        [k: string]: {
+          [k: string]: number;
+        };
+      },
+      {
+        [k: string]: {
+          [k: string]: number;
+        };
+      }
+    ];
     seed: number;
   }
   export interface FileRequest {
-    model: string;
-    prompt: string;
     chat?: boolean;
+    system?: string;
+    earlier?: Message[];
+    reply?: string;
+    options?: string;
+    prompt: string;
+    model: string;
     key: string;
     name: string;
     ids?: string;
     start?: number | null;
     batch?: number | null;
     kind?: string | null;
+  }
+  export interface PromptSetRequest {
+    model: string;
+    other: string;
+    prompts: string;
+    chat?: boolean;
+    system?: string;
+    new_tokens: number;
+  }
+  export interface ComparedSet {
+    names: [string, string];
+    verdict: "correct" | "bug" | "unknown" | "inconclusive" | "agree" | "differ";
+    headline: string;
+    findings: string[];
+    notes: string[];
+    scope: string;
+    totals: [string, string][];
+    cases: CaseView[];
+    report: string;
+  }
+  export interface CaseView {
+    line: number;
+    title: string;
+    status: string;
+    broken: boolean;
+    open: boolean;
+    turns: [string, string][];
+    expect: string | null;
+    replies: ReplyView[];
+    sentence: string;
+    candidates: [string[], string[][]];
+  }
+  export interface ReplyView {
+    before: string;
+    token: string;
+    after: string;
+    remark: string;
+  }
+  export interface PromptsText {
+    text: string;
   }
   export interface UploadRequest {
     name?: string;

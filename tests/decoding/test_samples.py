@@ -1,11 +1,10 @@
-"""Many samples in one batch, and the measures of a column of them."""
+"""Many samples in one batch."""
 
 import pytest
 
 from playground import Settings, generate
 from playground.decoding.samples import sample_many
 from playground.decoding.step import sampler_for
-from playground.views.search.side_by_side import diversity
 from tests.decoding.toy import EOS, A, B, C, Toy, garden_path
 
 
@@ -35,17 +34,3 @@ def test_a_sample_with_no_token_left_says_so_and_the_others_go_on():
     stuck, free = written(model, [A], [Settings(no_repeat_ngram_size=2), Settings()], 3)
     assert (stuck.token_ids, free.token_ids) == ((A,), (A, A, A))
     assert stuck.problem.startswith("No token is left after no-repeat n-gram")
-
-
-@pytest.mark.parametrize(
-    ("texts", "expected"),
-    [
-        ([[1, 2, 3]] * 3, 0),
-        ([[1], [2]], 1),
-        ([[1, 2, 3], [1, 2, 4]], 2 / 4),  # They share (start, 1) and (1, 2), of four pairs.
-        ([[1, 2], [1, 2], [5, 6]], 2 / 3),
-        ([[1, 2]], None),
-    ],
-)
-def test_diversity_is_the_mean_share_of_pairs_that_two_texts_do_not_have_in_common(texts, expected):
-    assert diversity(texts) == pytest.approx(expected)

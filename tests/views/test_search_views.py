@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from playground import PlaygroundError, Settings, generate
+from playground.decoding.prompt_sets.measures import repetition
 from playground.decoding.record import Contrast
 from playground.views.search.beam_scores import length_penalty_summary
 from playground.views.search.beam_tree import tree_columns, tree_figure
 from playground.views.search.contrastive import winning_alphas
-from playground.views.search.side_by_side import repetition
 from tests.decoding.toy import EOS, A, B, C, Toy, garden_path
 
 BEAMS = Settings(strategy="beam", num_beams=2)

@@ -5,13 +5,18 @@ import { KINDS, logitsInput } from "../uploads/logits_input.js";
 
 /**
  * @param {CompareState} state
- * @param {CompareChange} change
+ * @param {CompareListeners} listeners
  * @returns {CompareMode<"file">}
  */
-export function fileMode(state, change) {
+export function fileMode(state, { change, outdate }) {
   const saved = (state.source ??= { text: "", file: null, key: null, hints: {} });
   const placing = (state.placing ??= {});
-  const box = logitsInput({ label: "Logits", placeholder: "Paste numbers, or drop a file", onChange: () => change() });
+  const box = logitsInput({
+    label: "Logits",
+    placeholder: "Paste numbers, or drop a file",
+    onEdit: outdate,
+    onChange: () => change(),
+  });
   box.show(saved);
   /** @param {keyof CompareState["placing"]} name @param {string} value */
   const set = (name, value) => {

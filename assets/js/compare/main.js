@@ -2,23 +2,59 @@
 
 import { call, stream } from "../lib/api.js";
 import { modelAndPrompt } from "../lib/controls/model_and_prompt.js";
+import { promptFields } from "../lib/controls/prompt_box.js";
 import { field, fill, h, segmented } from "../lib/dom.js";
-import { withProgress } from "../lib/notices.js";
 import { outcomePanel } from "../lib/outcome.js";
 import { loadState, saveState } from "../lib/store.js";
 import { withFiles } from "../uploads/logits_input.js";
 import { fileMode } from "./file.js";
 import { cacheMode, modelsMode, samplersMode } from "./modes.js";
+import { promptSetMode } from "./prompt_set.js";
 import { resultPanel } from "./result.js";
 
-// Each is named after its route, and gives `{element, request(), sources?}`. The request is null until it has a file.
-/** @type {Record<CompareModeName, [title: string, make: (state: CompareState, change: CompareChange) => CompareMode]>} */
-const MODES = {
-  models: ["Two models", modelsMode],
-  cache: ["With and without the cache", cacheMode],
-  file: ["Model and logits file", fileMode],
-  samplers: ["Two samplers", samplersMode],
-};
+/** @type {[CompareState["mode"], string][]} */
+const TITLES = [
+  ["models", "Two models"],
+  ["prompts", "Many prompts"],
+  ["cache", "With and without the cache"],
+  ["file", "Model and logits file"],
+  ["samplers", "Two samplers"],
+];
+/** Those on one prompt. Each is named after its route. */
+const ONE_PROMPT = { models: modelsMode, cache: cacheMode, file: fileMode, samplers: samplersMode };
+
+/**
+ * A comparison on one prompt, which runs again at every change.
+ * @param {CompareModeName} name
+ * @param {CompareState} state
+ * @param {CompareListeners} listeners
+ * @returns {ComparePanel}
+ */
+function onePrompt(name, state, listeners) {
+  /** @type {CompareMode} */
+  const mode = ONE_PROMPT[name](state, listeners);
+  const result = resultPanel();
+  const outcome = outcomePanel(
+    (signal, update) =>
+      withFiles(mode.sources ?? [], async () => {
+        const own = await mode.request(signal);
+        if (signal.aborted) return;
+        if (!own) {
+          outcome.fresh();
+          return result.explainFiles();
+        }
+        saveState("compare", state); // It now has the key of a file that was just sent.
+        const request = { model: state.model, ...promptFields(state.prompt), ...own };
+        /** @param {Api.FractionDone | Api.ComparisonView} item */
+        const onItem = (item) => "fraction" in item && update("Comparing…", item.fraction);
+        const view = await stream(`compare/${name}`, request, onItem, { signal });
+        outcome.fresh(view.notes);
+        await result.draw(view, request);
+      }),
+    result.element,
+  );
+  return { ...outcome, options: mode.element, update: outcome.run };
+}
 
 /** @param {HTMLElement} root */
 export async function start(root) {
@@ -27,48 +63,34 @@ export async function start(root) {
   // The worked example never waits for a second model to be downloaded or converted.
   state.mode ??= (await call("compare/partner", { model: subject.name })).ready ? "models" : "samplers";
 
-  /** @type {Record<string, CompareMode>} */
-  const modes = {};
-  const options = h(".stack");
-  const result = resultPanel();
-  const outcome = outcomePanel(compare, result.element);
-
-  /** @param {AbortSignal} signal */
-  async function compare(signal) {
-    const name = state.mode;
-    await withFiles(modes[name].sources ?? [], async () => {
-      const own = await modes[name].request();
-      if (signal.aborted) return;
-      if (!own) {
-        outcome.fresh();
-        return result.explainFiles();
-      }
-      saveState("compare", state); // It now has the key of a file that was just sent.
-      const request = { model: state.model, prompt: state.prompt.text, chat: state.prompt.chat, ...own };
-      const view = await withProgress("Comparing…", (update) =>
-        stream(`compare/${name}`, request, (item) => "fraction" in item && update("Comparing…", item.fraction), {
-          signal,
-        }),
-      );
-      outcome.fresh(view.notes);
-      await result.draw(view, request);
-    });
-  }
+  /** @type {Partial<Record<CompareState["mode"], ComparePanel>>} */
+  const panels = {};
+  const [options, shown] = [h(".stack"), h(".stack")];
+  const listeners = { change, outdate: () => panels[state.mode]?.outdate() };
 
   /** @param {Partial<CompareState>} [changes] */
   function change(changes = {}) {
-    saveState("compare", Object.assign(state, changes));
-    const mode = (modes[state.mode] ??= MODES[state.mode][1](state, change));
-    if (options.firstChild !== mode.element) fill(options, mode.element);
-    outcome.run();
+    panels[state.mode]?.cancel?.();
+    const { mode } = Object.assign(state, changes);
+    const panel = (panels[mode] ??=
+      mode === "prompts" ? promptSetMode(state, listeners) : onePrompt(mode, state, listeners));
+    saveState("compare", state);
+    if (shown.firstChild !== panel.element) {
+      fill(options, panel.options);
+      fill(shown, panel.element);
+    }
+    subject.prompt.classList.toggle("unused", mode === "prompts");
+    panel.update();
   }
 
-  const names = /** @type {[CompareModeName, string][]} */ (Object.entries(MODES).map(([id, [title]]) => [id, title]));
-  const switcher = segmented("Compare", names, state.mode, (mode) => change({ mode }));
+  const switcher = segmented("Compare", TITLES, state.mode, (mode) => change({ mode }));
   const side = h(".card.stack", field("Model", subject.picker), options);
-  fill(
-    root,
-    h(".stack", h(".row.subject", switcher.element, subject.prompt), h(".with-sidebar", side, outcome.element)),
-  );
+  fill(root, h(".stack", h(".row.subject", switcher.element, subject.prompt), h(".with-sidebar", side, shown)));
   subject.begin();
+
+  /** @param {Parameters<typeof subject.receive>[0]} message */
+  return (message) => {
+    if (state.mode === "prompts") switcher.set((state.mode = "models"));
+    return subject.receive(message);
+  };
 }

@@ -1,6 +1,7 @@
 // The result: the verdict, a measure along the text, and the paired candidates of one position.
 
 import { chart } from "../lib/chart.js";
+import { promptOf } from "../lib/controls/prompt_box.js";
 import { button, codeBlock, fill, h, segmented, table } from "../lib/dom.js";
 import { showError } from "../lib/notices.js";
 import { openTab } from "../lib/shell.js";
@@ -108,12 +109,7 @@ export function resultPanel() {
       "Run your own program on the prompt above and save its logits, for every position, for the last alone, or for each step of its decode loop. The model runs on the same tokens here, and the first position where the two differ shows where to look.",
     ),
     codeBlock(SAVING),
-    h(
-      "p",
-      "A file from ",
-      h("code", "generate --save-logits"),
-      " works too, and so do .npy, JSON, CSV, printed text and raw floats.",
-    ),
+    h("p", "A file that the generate command saved works too, and so do .npy, JSON, CSV, printed text and raw floats."),
   );
 
   /**
@@ -167,16 +163,19 @@ function verdict(view, request) {
  * @param {CompareRequest} request
  * @param {number} place
  */
-function written({ prompt_ids, written }, { model, prompt, chat, settings = [], seed }, place) {
+function written({ prompt_ids, written }, request, place) {
+  const { model, settings = [], processors, seed } = request;
   const { text, token_ids } = written[place];
   const message = {
     model,
-    prompt: { text: prompt, chat },
+    prompt: promptOf(request),
     prompt_ids,
     token_ids,
     settings: { ...settings[place], seed },
+    processors: processors?.[place],
   };
   const values = Object.entries(settings[place]).map(([name, value]) => `${name} ${JSON.stringify(value)}`);
+  values.push(...Object.keys(processors?.[place] ?? {}));
   return [
     h("span", values.join(", ") || "all off: the model's own distribution"),
     button("Open in Explore", () => openTab("explore", message).catch(showError), { small: true }),

@@ -1,6 +1,7 @@
 // Samples side by side: a row for each seed, and a column for each value of one setting.
 
 import { stream } from "../lib/api.js";
+import { chart } from "../lib/chart.js";
 import { integerBetween } from "../lib/controls/integer_sliders.js";
 import { withChanges } from "../lib/controls/sampler_panel.js";
 import { button, field, fill, h, select } from "../lib/dom.js";
@@ -74,6 +75,8 @@ export function samplesView(state) {
     () => outcome.outdate(),
   );
   const grid = h(".sample-grid");
+  const tradeOff = chart("Log-probability against diversity", { testid: "trade-off" });
+  tradeOff.element.hidden = true;
 
   /** @param {AbortSignal} signal */
   async function write(signal) {
@@ -96,6 +99,8 @@ export function samplesView(state) {
       }
       outcome.fresh(view.notes);
       columns.forEach((column, place) => column.show(view, place));
+      tradeOff.element.hidden = !view.trade_off;
+      if (view.trade_off) tradeOff.draw(view.trade_off);
     };
     await stream("search/samples", request, onItem, { signal });
   }
@@ -157,6 +162,6 @@ export function samplesView(state) {
       others,
     ),
   );
-  const outcome = outcomePanel(write, keptInView(panel, h(".scroll", grid)), h("p.help", KEY));
+  const outcome = outcomePanel(write, keptInView(panel, h(".scroll", grid)), tradeOff.element, h("p.help", KEY));
   return { ...outcome, element: h(".stack", panel, outcome.element) };
 }

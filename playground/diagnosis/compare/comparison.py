@@ -23,6 +23,7 @@ from playground.diagnosis.compare.sides import FileSide, ModelSide, Side
 from playground.diagnosis.compare.vocabulary import same_width, shared_width
 from playground.errors import PlaygroundError
 from playground.logits.kinds import as_logits
+from playground.medium import worded
 from playground.models import Tokenizer
 from playground.sampling import Settings
 from playground.sampling.maths import Floats, log_softmax
@@ -109,7 +110,10 @@ class Comparison:
     def _plan_models(self, a: ModelSide, b: ModelSide, new_tokens: int) -> None:
         length, context = len(self._ids), min(model.context_length for model in self._models)
         if not length:
-            raise PlaygroundError("Two models are compared on a text. Give a prompt, or a long text as --text-file.")
+            advice = worded(
+                "Give a prompt, a file of them as --prompts, or a long text as --text-file.", "Type a prompt."
+            )
+            raise PlaygroundError(f"Two models are compared on a text. {advice}")
         self._check_text(length)
         if length + new_tokens > context:
             new_tokens = context - length

@@ -10,6 +10,7 @@ import numpy as np
 from playground.diagnosis.compare.difference import TOP, Difference, PairedCandidate, TokenRating
 from playground.diagnosis.compare.sides import ModelSide, Side, with_cache
 from playground.errors import PlaygroundError
+from playground.medium import worded
 from playground.models import NoCandidatesError, Tokenizer
 from playground.sampling.distribution import HIDDEN_MASS, Distribution
 from playground.sampling.maths import log_softmax, rank
@@ -33,7 +34,8 @@ def with_real_tokens(side: _S, other: Side, given: Tokenizer | None = None) -> _
     if given is None and isinstance(other, ModelSide) and other.model.can("token_ids"):
         given = other.model.tokenizer
     if given is None or given.is_ids_only:
-        raise PlaygroundError(f"{side.name} gives no token ids. To compare it, name the model's repo with --tokenizer.")
+        advice = worded("name the model's repo with --tokenizer", "choose “Many prompts”, which needs only its text")
+        raise PlaygroundError(f"{side.name} gives no token ids. To compare it, {advice}.")
     return replace(side, model=side.model.with_tokenizer(given))
 
 

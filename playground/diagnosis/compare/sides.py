@@ -13,11 +13,12 @@ from playground.lazy import lazy
 from playground.logits.explanation import explain, places
 from playground.logits.files import Contents
 from playground.logits.kinds import ScoreKind, rounding_error
+from playground.medium import worded
 from playground.models import Model
 from playground.models.description import cache_warning
 from playground.models.graph_model import GraphModel
 from playground.models.runtime.decoder import Capabilities
-from playground.sampling import Sampler, Settings
+from playground.sampling import Sampler, Settings, Stage
 from playground.sampling.formatting import percent
 from playground.sampling.maths import Floats, log
 
@@ -51,6 +52,8 @@ class ModelSide:
     reader: Reader = logits_by_position
     #: With settings, it is the sampler's result that is compared.
     settings: Settings | None = None
+    #: The stages of the processors that the sampler also runs.
+    extra: tuple[Stage, ...] = ()
 
     @property
     def width(self) -> int:
@@ -73,7 +76,7 @@ class ModelSide:
 
     @lazy
     def sampler(self) -> Sampler:
-        return sampler_for(self.model, self.settings or Settings())
+        return sampler_for(self.model, self.settings or Settings(), extra=self.extra)
 
     def rows(self, ids: list[int], first: int) -> Iterator[Floats]:
         return self.reader(self.model, ids, first)
@@ -102,7 +105,8 @@ class FileSide:
     def of(cls, name: str, contents: Contents, batch: int | None = None, kind: str | None = None) -> Self:
         """Without a `batch`, [n, 1, vocab] is n steps of one text, as a loop leaves it that stacks its outputs."""
         if batch is None and _may_be_steps(contents):
-            note = f"Its {len(contents.values):,} rows are read as steps of one text. If each is a text, pass --batch."
+            advice = worded("pass --batch", "give its number under “Batch”")
+            note = f"Its {len(contents.values):,} rows are read as steps of one text. If each is a text, {advice}."
             contents = replace(contents, values=contents.values.swapaxes(0, 1), notes=(*contents.notes, note))
         batch = batch or 0
         explanation = explain(contents, kind=kind)

@@ -4,11 +4,13 @@ import json
 import time
 import weakref
 from collections.abc import Generator, Hashable, Iterator, Sequence
+from typing import NotRequired
 
 from pydantic import Field
 from typing_extensions import TypedDict
 
 from playground.decoding.generate import Generation
+from playground.decoding.prompt_sets.measures import SampleMeasures
 from playground.decoding.run import Run
 from playground.decoding.samples import Sample, sample_many
 from playground.decoding.step import sampler_for
@@ -33,6 +35,7 @@ from playground.views.search.beam_scores import (
 from playground.views.search.beam_tree import ExplainedStep, explained_steps, tree_figure
 from playground.views.search.contrastive import ContrastView, contrast_view, similarity_figure
 from playground.views.search.side_by_side import SampleColumn, TextMeasures, sample_column, text_measures
+from playground.views.sweep import trade_off_figure
 
 #: A longer tree is more than a browser draws quickly. `generate` has no such limit.
 MAX_STEPS = 128
@@ -120,6 +123,8 @@ class SampleGrid(TypedDict):
     prompt_ids: Sequence[int]
     notes: list[str]
     columns: list[SampleColumn]
+    #: The columns' measures against each other, once every text is done.
+    trade_off: NotRequired[Figure]
     #: For each column.
     may_hold_any_token: list[bool]
 
@@ -204,7 +209,9 @@ def _grids(request: SamplesRequest, services: Services) -> Generator[SampleGrid,
     for written in sample_many(model, prompt.ids, samplers, search.steps, services.limits.beams):
         if not all(sample.is_done for sample in written):
             yield grid(written)
-    return grid(written)
+    labels = [f"{SPECS[request.setting].label} {value:g}" for value in request.values]
+    measures = [SampleMeasures.of([written[at : at + rows]]) for at in range(0, len(written), rows)]
+    return {**grid(written), "trade_off": trade_off_figure(list(zip(labels, measures, strict=True)))}
 
 
 def _check_grid(request: SamplesRequest, services: Services) -> None:

@@ -1,12 +1,10 @@
 """Texts side by side, from several strategies or from many samples, and how likely and how varied they are."""
 
 from collections.abc import Sequence
-from itertools import combinations, pairwise
-from statistics import fmean
 
 from typing_extensions import TypedDict
 
-from playground.decoding.detokenize import detokenize
+from playground.decoding.prompt_sets.measures import SampleMeasures, repetition
 from playground.decoding.run_record import RunRecord
 from playground.decoding.samples import Sample
 from playground.models import Model
@@ -41,12 +39,6 @@ class SampleColumn(TypedDict):
     diversity: str | None
 
 
-def repetition(token_ids: Sequence[int]) -> float:
-    """The share of adjacent pairs of tokens that have come before: rep-2 in Su et al. 2022."""
-    pairs = list(pairwise(token_ids))
-    return 1 - len(set(pairs)) / len(pairs) if pairs else 0.0
-
-
 def text_measures(run: RunRecord) -> TextMeasures:
     """The figures are an estimate if the model's whole logits might have given another text."""
     count = len(run.token_ids)
@@ -61,42 +53,30 @@ def text_measures(run: RunRecord) -> TextMeasures:
     }
 
 
-def diversity(texts: Sequence[Sequence[int]]) -> float | None:
-    """The mean Jaccard distance between two texts' sets of adjacent token pairs. None for fewer than two texts.
-
-    It is 0 if all are the same and 1 if no two share a pair. A text's start counts as a token, so one token is a pair.
-    """
-    pairs = [set(pairwise([-1, *text])) for text in texts if text]
-    return fmean(len(a ^ b) / len(a | b) for a, b in combinations(pairs, 2)) if len(pairs) > 1 else None
-
-
 def sample_column(model: Model, prompt_ids: Sequence[int], samples: Sequence[Sample]) -> SampleColumn:
     """The measures are None until every text is done."""
-    texts = [sample.token_ids for sample in samples]
-    is_done = all(sample.is_done for sample in samples)
-    varied = diversity(texts) if is_done else None
-    is_estimate = any(sample.is_estimate for sample in samples)
+    cells = [_cell(model, prompt_ids, sample) for sample in samples]
+    if not all(sample.is_done for sample in samples):
+        return {"cells": cells, "logprob": None, "repetition": None, "diversity": None}
+    found = SampleMeasures.of([samples])
     return {
-        "cells": [_cell(model, prompt_ids, sample) for sample in samples],
-        "logprob": _logprob_per_token(samples) if is_done else None,
-        "repetition": marked(percent(fmean(map(repetition, texts))), is_estimate) if is_done else None,
-        "diversity": None if varied is None else marked(percent(varied), is_estimate),
+        "cells": cells,
+        "logprob": _logprob_per_token(found),
+        "repetition": marked(percent(found.repetition), found.is_estimate),
+        "diversity": None if found.diversity is None else marked(percent(found.diversity), found.is_estimate),
     }
 
 
-def _logprob_per_token(samples: Sequence[Sample]) -> str | None:
-    """Under the raw model. It falls as texts ramble, which the other two measures reward."""
-    logprobs = [logprob for sample in samples for logprob in sample.logprobs]
-    return marked(number(fmean(logprobs)), any(sample.is_estimate for sample in samples)) if logprobs else None
+def _logprob_per_token(found: SampleMeasures) -> str | None:
+    return None if found.mean_logprob is None else marked(number(found.mean_logprob), found.is_estimate)
 
 
 def _cell(model: Model, prompt_ids: Sequence[int], sample: Sample) -> SampleCell:
-    shown = sample.token_ids[:-1] if sample.finish == "eos" else sample.token_ids
     return {
-        "text": detokenize(model.decode, [*prompt_ids, *shown], len(prompt_ids)).completion.replace("\n", "↵"),
+        "text": sample.text(model, prompt_ids).replace("\n", "↵"),
         "token_ids": sample.token_ids,
         "numbers": sample.numbers,
-        "logprob": _logprob_per_token([sample]),
+        "logprob": _logprob_per_token(SampleMeasures.of([[sample]])),
         "ended": sample.finish == "eos",
         "problem": sample.problem,
         "done": sample.is_done,

@@ -165,3 +165,21 @@ def test_a_bad_cache_shows_beside_the_picker_and_in_the_verdict(tmp_path, page, 
         expect(tab.root.locator(".model-warning")).to_contain_text("KV cache is wrong")
         tab.check("With and without the cache")
         expect(tab.root.locator(".headline")).to_have_text("The model's KV cache is wrong.")
+
+
+def test_a_conversation_is_read_whole_and_its_totals_cover_the_reply(small):
+    earlier = [{"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}]
+    view = small.call("compare/models", model=TINY, other=OTHER, prompt="c", chat=True, system="s", earlier=earlier)
+    messages = [{"role": "system", "content": "s"}, *earlier, {"role": "user", "content": "c"}]
+    assert view["prompt_ids"] == small.services.model(TINY).encode(messages)
+    assert view["reply_from"] == len(view["prompt_ids"]) - 1
+
+
+def test_each_sampler_runs_its_own_processors():
+    def only(input_ids, logits, token=5):
+        return np.where(np.arange(len(logits)) == token, logits, -np.inf)
+
+    request = {"model": TINY, "prompt": TEXT, "new_tokens": 2, "settings": [{}, {}], "seed": 1}
+    with serving(str(EXPORTS / TINY), processors=[only]) as running:
+        view = running.call("compare/samplers", **request, processors=[{"only": {}}, {"only": {"token": 9}}])
+    assert [each["token_ids"] for each in view["written"]] == [[5, 5], [9, 9]]

@@ -1,4 +1,4 @@
-"""The Compare tab's routes. One answer holds every position's candidates, so a click asks nothing of the server."""
+"""Comparing on one prompt. One answer holds every position's candidates, so a click asks nothing of the server."""
 
 import time
 import weakref
@@ -15,7 +15,8 @@ from playground.models import Model
 from playground.sampling.draw import MAX_SEED
 from playground.sampling.maths import Floats
 from playground.ui.json_types import FractionDone, SettingValues
-from playground.ui.routes import Request, Tab, long
+from playground.ui.prompt import TypedPrompt
+from playground.ui.routes import Request, long
 from playground.ui.services import Services
 from playground.ui.tabs.doctor.files import contents_of
 from playground.views.compare import ComparisonView, comparison_view
@@ -33,9 +34,8 @@ class PartnerRequest(Request):
     model: str
 
 
-class PromptedRequest(PartnerRequest):
-    prompt: str
-    chat: bool = False
+class PromptedRequest(TypedPrompt):
+    model: str
 
 
 class ContinuedRequest(PromptedRequest):
@@ -48,6 +48,8 @@ class ModelsRequest(ContinuedRequest):
 
 class SamplersRequest(ContinuedRequest):
     settings: tuple[SettingValues, SettingValues]
+    #: For each sampler, the server's processors that run, with their arguments.
+    processors: tuple[dict[str, dict[str, float]], dict[str, dict[str, float]]] = ({}, {})
     seed: int = Field(ge=0, le=MAX_SEED)
 
 
@@ -107,7 +109,11 @@ def samplers(request: SamplersRequest, services: Services) -> Comparing:
         return (services.logits(model, ids[: position + 1]) for position in count(first))
 
     model = services.model(request.model)
-    a, b = (ModelSide(request.model, model, cached_logits, services.settings(each)) for each in request.settings)
+    stages = [tuple(services.processor_stages(wanted)) for wanted in request.processors]
+    a, b = (
+        ModelSide(request.model, model, cached_logits, services.settings(values, extra), extra)
+        for values, extra in zip(request.settings, stages, strict=True)
+    )
     return (yield from _of_models(request, services, a, b))
 
 
@@ -117,7 +123,7 @@ def file(request: FileRequest, services: Services) -> Comparing:
     if saved.ids:
         services.text(model, saved.ids, saved.prompt_length or len(saved.ids))
     has_own_ids = bool(saved.ids) and not request.ids
-    prompt = None if has_own_ids else parse_ids(request.ids) or request.prompt
+    prompt = None if has_own_ids else parse_ids(request.ids) or request.prompt_input
     side = ModelSide(request.model, model)
     comparison = Comparison(side, saved, prompt, chat=request.chat, start=request.start, prepare=services.prompt)
     services.limits.check("new_tokens", comparison.unknown_tokens)
@@ -134,7 +140,7 @@ def _of_models(
         services.limits.check("new_tokens", request.new_tokens)
         seed = request.seed if isinstance(request, SamplersRequest) else 0
         comparison = Comparison(
-            a, b, request.prompt, chat=request.chat, new_tokens=request.new_tokens, seed=seed, prepare=services.prompt
+            a, b, request.prompt_input, new_tokens=request.new_tokens, seed=seed, prepare=services.prompt
         )
         return (yield from _compare(comparison, most))
 
@@ -158,14 +164,10 @@ def _compare(comparison: Comparison, most: int) -> Comparing:
     return comparison_view(comparison.report(positions))
 
 
-COMPARE = Tab(
-    "compare",
-    "Compare",
-    (
-        long(partner, "partner"),
-        long(models, "models"),
-        long(cache, "cache"),
-        long(samplers, "samplers"),
-        long(file, "file"),
-    ),
+ROUTES = (
+    long(partner, "partner"),
+    long(models, "models"),
+    long(cache, "cache"),
+    long(samplers, "samplers"),
+    long(file, "file"),
 )
