@@ -1,7 +1,7 @@
 """What `playground.watch` adds to a step of a hand-written loop, with the default model.
 
 Run `python -m benchmarks.watch`. Each watched step's time is split into the session's own `run` and the rest, so the
-two come from the same calls. The share is of the totals over all the steps.
+two come from the same calls. The share is of the totals over all the steps. The loop samples.
 """
 
 import tempfile
@@ -18,7 +18,7 @@ from playground.cli import main as command
 from playground.models import load_tokenizer, read_catalogue
 from playground.models.machine import thread_count
 
-STEPS = 40
+STEPS = 100
 #: Prompt tokens and sequences.
 CASES = ((16, 1), (2000, 1), (16, 4))
 
@@ -35,8 +35,8 @@ class TimedSession:
         return results
 
 
-def measure(session: Any, folder: Path, prompt: list[int], rows: int) -> tuple[float, float, float]:
-    """Seconds for a step, and the shares that watching adds to the prefill and to a step. The loop samples."""
+def measure(session: Any, folder: Path, prompt: list[int], rows: int) -> tuple[float, float, float, float]:
+    """Seconds for a step and for the report, and the shares that watching adds to the prefill and to a step."""
     timed = TimedSession(session)
     watched = playground.watch(timed, folder, chat=False)
     ports = [port for port in session.get_inputs() if port.name.startswith("past")]
@@ -53,10 +53,12 @@ def measure(session: Any, folder: Path, prompt: list[int], rows: int) -> tuple[f
         times.append((timed.seconds, time.perf_counter() - start - timed.seconds))
         last = logits[:, -1]
         ids, cached = (last + random.gumbel(size=last.shape)).argmax(axis=-1)[:, None], total
+    start = time.perf_counter()
     report = watched.report()
+    reporting = time.perf_counter() - start
     assert not report.findings and "the cache" in report.checked, report
     running, watching = np.sum(times[1:], axis=0)
-    return running / STEPS, times[0][1] / times[0][0], watching / running
+    return running / STEPS, reporting, times[0][1] / times[0][0], watching / running
 
 
 def main() -> None:
@@ -72,12 +74,13 @@ def main() -> None:
         session = onnxruntime.InferenceSession(folder / "model.onnx", options)
         story, table = load_tokenizer(folder).encode(STORY * 40), []
         for length, rows in CASES:
-            step, prefill_share, step_share = measure(session, folder, story[:length], rows)
+            step, reporting, prefill_share, step_share = measure(session, folder, story[:length], rows)
             case = f"{length:,}-token prompt, batch of {rows}"
             table += [
                 row(f"{case}: a step, unwatched", step * 1000, "ms"),
                 row(f"{case}: added to a step", step_share * 100, "%", 10),
                 row(f"{case}: added to the prefill", prefill_share * 100, "%", 10),
+                row(f"{case}: the report on {STEPS} steps", reporting, "s", 10 if length < STEPS else None),
             ]
         print_table(HEADERS, table)
 

@@ -1,90 +1,131 @@
-"""One call of a watched session, with each input and output put under its role."""
+"""What is kept of each call of a watched session: its small inputs whole, and samples of its cache and its logits."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from playground.convert.names import LOGITS, GraphSurvey
-from playground.diagnosis.loops.digests import CacheLayout
+from playground.diagnosis.loops.sketches import CacheLayout, CacheSketch
 from playground.errors import PlaygroundError
 from playground.models.catalogue import CatalogueEntry
 from playground.models.config import ModelConfig
 from playground.models.runtime.graph import Graph
 from playground.models.runtime.onnx_session import tensor_specs
-from playground.models.runtime.session import Array
+from playground.models.runtime.session import Array, RunError
 from playground.models.runtime.signature import check_named, read_signature
+
+#: About this many of the logits are kept for each token.
+_SAMPLED_LOGITS = 64
 
 
 @dataclass(frozen=True, eq=False)
 class Call:
     #: Counted from 1.
     number: int
+    graph: Graph
+    #: Every input but the cache, by name.
+    inputs: Mapping[str, Array]
     #: [rows, new tokens]
     ids: Array
     #: [rows or 1, columns]
     mask: Array | None
     positions: Array | None
-    #: Empty if the graph takes no past, or is told to ignore it.
-    past: list[Array]
-    #: Empty if the call failed, or did not ask for them.
-    present: list[Array]
-    #: [rows, new tokens or 1, vocab]
-    logits: Array | None
-    has_failed: bool
+    past: CacheSketch | None
+    #: How many slots of the past come before the new tokens.
+    cached: int
+    #: The new tokens' entries, if the loop asked for them.
+    present: CacheSketch | None = None
+    #: [rows, new tokens or 1, a sample of the vocabulary], if the loop asked for them.
+    logits: Array | None = None
+    error: str | None = None
+
+    def name_of(self, role: str) -> str | None:
+        return next((name for name, its_role in self.graph.roles.items() if its_role == role), None)
 
 
-class _DeclaredTensors:
-    """A user's session as `read_signature` wants it."""
+class _UsersSession:
+    """A user's InferenceSession as a `Session`."""
 
     runtime, provider = "onnxruntime", ""
 
     def __init__(self, session: Any) -> None:
+        self._session = session
         self.inputs: Mapping[str, Any] = tensor_specs(session.get_inputs())
         self.outputs: Mapping[str, Any] = tensor_specs(session.get_outputs())
 
     def run(self, feeds: Mapping[str, Array], names: Sequence[str]) -> list[Array]:
-        raise AssertionError("Watching never runs the model.")
+        import onnxruntime
+
+        options = onnxruntime.RunOptions()
+        options.log_severity_level = 4  # Some experiments are meant to fail.
+        try:
+            return list(self._session.run(list(names), dict(feeds), options))
+        except Exception as error:  # onnxruntime's errors share no narrower class.
+            raise RunError(error) from None
 
 
 def read_graph(session: Any, inputs: Mapping[str, str]) -> Graph:
-    # The head count and size are only needed to make an empty cache, which the user's loop does itself.
+    # Where the graph does not declare the head count and size, they are read from the loop's own cache.
     config = ModelConfig(None, None, kv_heads=1, head_size=1, eos_ids=None, bos_id=None, is_genai=False)
-    entry = CatalogueEntry("watched", inputs=dict(inputs))
-    declared = _DeclaredTensors(session)
-    check_named(inputs, declared.inputs, "`inputs`")
-    return read_signature(declared, entry, config, GraphSurvey("", 0))
+    users = _UsersSession(session)
+    check_named(inputs, users.inputs, "`inputs`")
+    return read_signature(users, CatalogueEntry("watched", inputs=dict(inputs)), config, GraphSurvey("", 0))
 
 
-def read_call(
-    number: int, graph: Graph, layout: CacheLayout | None, feeds: Mapping[str, Any], outputs: Mapping[str, Any] | None
-) -> Call:
-    """`outputs` is None if the call failed."""
-    fed = {role: _array(feeds[name]) for name, role in graph.roles.items() if name in feeds}
-    ids = _rows(fed["input_ids"])
-    mask, positions = (_rows(fed[role]) if role in fed else None for role in ("attention_mask", "position_ids"))
-    past, present, logits = [], [], None
-    if layout and graph.slots and fed.get("use_cache_branch", np.True_).all():
-        past = [_array(feeds[name]) for name in layout.pasts]
-    if layout and outputs and all(name in outputs for name in layout.presents):
-        present = [_array(outputs[name]) for name in layout.presents]
-    if outputs and graph.outputs[LOGITS] in outputs:
-        logits = _array(outputs[graph.outputs[LOGITS]])
-        logits = logits.reshape(len(ids), -1, logits.shape[-1])
-    return Call(number, ids, mask, positions, past, present, logits, has_failed=outputs is None)
+def before_run(number: int, graph: Graph, layout: CacheLayout | None, feeds: Mapping[str, Any]) -> Call:
+    """Copies, taken first, since the loop reuses its buffers and the graph may write into the past."""
+    pasts = layout.pasts if layout and graph.slots else []
+    inputs = {
+        name: _array(feeds[name], port.dtype).copy()
+        for name, port in graph.session.inputs.items()
+        if name in feeds and name not in pasts
+    }
+    fed = {role: _rows(inputs[name], graph.token_axis) for name, role in graph.roles.items() if name in inputs}
+    ids, mask = fed["input_ids"], fed.get("attention_mask")
+    past, width = None, 0
+    if layout and pasts:
+        tensors = [_array(feeds[name]) for name in pasts]
+        width = layout.width(tensors)
+        shown = np.flatnonzero(mask.any(axis=0))[: -ids.shape[1]] if mask is not None else np.zeros(0)
+        past = layout.sketch(tensors, slice(None), min(int(shown[-1]), width - 1) if len(shown) else width - 1)
+    return Call(number, graph, inputs, ids, mask, fed.get("position_ids"), past, width)
 
 
-def _array(value: Any) -> Array:
-    if type(value) is np.ndarray:
+def after_run(call: Call, layout: CacheLayout | None, outputs: Mapping[str, Any]) -> Call:
+    (rows, new), cached, present, logits = call.ids.shape, call.cached, None, None
+    if layout and all(name in outputs for name in layout.presents):
+        tensors = [_array(outputs[name]) for name in layout.presents]
+        returned = layout.width(tensors)
+        # GroupQueryAttention counts the mask's ones to find the end of the cache, which may be a longer buffer.
+        if returned != cached + new and call.mask is not None:
+            counted = int(np.count_nonzero(call.mask, axis=1).max()) - new
+            cached = counted if 0 <= counted <= cached else cached
+        start = min(cached, returned - new)
+        present = layout.sketch(tensors, slice(start, start + new), start + new - 1) if start >= 0 else None
+    if call.graph.outputs[LOGITS] in outputs:
+        whole = _array(outputs[call.graph.outputs[LOGITS]])
+        logits = sampled(whole.reshape(rows, -1, whole.shape[-1]))
+    return replace(call, cached=cached, present=present, logits=logits)
+
+
+def sampled(logits: Array) -> Array:
+    return logits[..., :: max(1, logits.shape[-1] // _SAMPLED_LOGITS)].copy()
+
+
+def _array(value: Any, dtype: Any = None) -> Array:
+    """`dtype` is for a list, which has none of its own."""
+    if isinstance(value, np.ndarray):
         return value
     if hasattr(value, "device_name"):  # An OrtValue
         if value.device_name().lower() != "cpu":
             raise PlaygroundError(f"Its tensors are on the device {value.device_name()}, where they cannot be read.")
-        value = value.numpy()
-    return np.asarray(value)
+        return np.asarray(value.numpy())
+    return np.asarray(value, dtype)
 
 
-def _rows(values: Array) -> Array:
-    """Tokens are on the last axis, and every other axis counts sequences. A copy, as loops reuse their buffers."""
-    return values.reshape(-1, values.shape[-1] if values.ndim else 1).copy()
+def _rows(values: Array, token_axis: int) -> Array:
+    """[sequences, tokens]"""
+    tokens = np.moveaxis(values, token_axis, -1) if values.ndim > 1 and token_axis != -1 else np.atleast_1d(values)
+    return tokens.reshape(-1, tokens.shape[-1])

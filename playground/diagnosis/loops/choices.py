@@ -1,158 +1,262 @@
-"""Whether the tokens that a loop feeds back fit the logits that it should have read.
+"""Whether the tokens that a loop feeds back come from the logits that it should have read.
 
-A correct loop may feed tokens that it did not choose, such as the end of a prompt or text to be scored. So an unlikely
-token is only a doubt, and so is one that a wrong row of the logits happens to favour. It is a bug when the loop keeps
-taking a wrong row's top token, or when it is known to force no tokens and a wrong row explains them far better.
+A loop may sample, search or force its tokens, so no one token is wrong. Each rival account of where the tokens come
+from is weighed against the right one, over all the steps and for the way of choosing that suits it best.
 """
 
 import math
-from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from playground.diagnosis.loops.history import LogitRows
-from playground.diagnosis.loops.report import IF_NOT_FORCED, CheckResults
-from playground.lessons.pitfalls.bugs.model_call import FIRST_ROW_READ, PADDED_POSITION
+from playground.diagnosis.loops.repair import cache_name
+from playground.diagnosis.loops.replay import Replay
+from playground.diagnosis.loops.report import Outcome
+from playground.diagnosis.loops.sketches import SAME, gaps
+from playground.diagnosis.loops.texts import Row, Text
+from playground.diagnosis.loops.wording import labelled, quoted
+from playground.diagnosis.report import Finding
+from playground.lessons.pitfalls import PITFALLS
+from playground.models import Tokenizer
 from playground.models.runtime.session import Array
 from playground.sampling.formatting import percent
 
-#: A token drawn from the right row is this many times likelier in another row at most once in as many draws.
-CONVINCING_ODDS = 1_000
-_SUSPICIOUS_ODDS = 30
-#: A wrong row's top tokens convict a loop that is otherwise greedy, if the right rows give them less than this in all.
-_UNLIKELY = 0.02
-#: A wrong row must explain at least this share of the tokens that could have come from one.
-_MIN_SHARE = 0.2
-#: Forced tokens may be a wrong row's top tokens by chance, but not this many different ones with no exception.
-BEYOND_CHANCE = 3
+#: A right loop's tokens favour a rival by these odds at most once in as many runs.
+_CONVINCING, _SUSPICIOUS = math.log(1_000), math.log(50)
+#: How often a greedy loop takes another token than the top one, as after a penalty.
+_LAPSE = 0.05
+#: The chance that is allowed for any token in a loop that may force it.
+_FORCED = 1e-3
+_HOT = 2.5
+#: Even where beams lose their caches, this share of the tokens stay in their own row.
+_OWN_ROW = 0.7
 #: The chance, at most, that a loop which samples at temperature 1 is told of a token that was ruled out.
 _FALSE_DOUBT = 1e-3
-_WRONG_ROWS = {FIRST_ROW_READ.id: "the first row", PADDED_POSITION.id: "the padding's row"}
+#: A loop that is otherwise greedy takes no token of a lower rank.
+_GREEDY_RANK = 20
 
 
 @dataclass(frozen=True)
 class Fit:
     """How well a row of logits explains a token."""
 
-    prob: float
-    top: int
-    is_top: bool
-    #: The probability of all the tokens that are no likelier.
-    tail: float
+    prob: float = 0.0
+    #: Its probability at a high temperature.
+    hot: float = 0.0
+    top: int = -1
+    #: How many tokens are likelier, and the probability of all the others.
+    rank: int = 2**31
+    tail: float = 0.0
 
     @classmethod
     def of(cls, logits: Array, token: int) -> "Fit":
         values = logits.astype(np.float32, copy=False)
         top = int(values.argmax())
         if not 0 <= token < len(values) or not np.isfinite(values[top]):
-            return cls(0.0, top, False, 0.0)
+            return cls(top=top)
         is_probs = 0 <= values[top] <= 1 and values.min() >= 0 and abs(values.sum() - 1) < 0.01
-        weights = values if is_probs else np.exp(np.maximum(values - values[top], -80))
-        total, own = float(weights.sum()), weights[token]
-        tail = 1.0 if token == top else float(weights @ (weights <= own)) / total
-        return cls(float(own) / total, top, bool(values[token] == values[top]), tail)
+        scores = np.log(np.maximum(values, 1e-30)) if is_probs else np.maximum(values - values[top], -80)
+        weights, hot, is_likelier = np.exp(scores), np.exp(scores / _HOT), values > values[token]
+        total = float(weights.sum())
+        tail = float(weights @ ~is_likelier) / total
+        return cls(float(weights[token]) / total, float(hot[token] / hot.sum()), top, int(is_likelier.sum()), tail)
 
-    def log_odds(self, other: "Fit") -> float:
-        return math.log(max(self.prob, 1e-30) / max(other.prob, 1e-30))
+    @property
+    def is_top(self) -> bool:
+        return self.rank == 0
+
+    @property
+    def chances(self) -> Array:
+        """In a greedy loop, a sampling one and a hot one."""
+        return np.array([(1 - _LAPSE) * self.is_top + _LAPSE * self.prob, self.prob, self.hot])
 
 
 @dataclass(frozen=True)
-class _Suspect:
-    call: int
-    row: int
-    token: int
+class _Rival:
+    #: Follows "The tokens fed back".
+    source: str
+    pitfall: str | None = None
+    fix: str = "Feed the id that was chosen from the last row of the latest logits, unchanged."
+    #: The role of the input at fault, or "past".
+    role: str = "input_ids"
+
+
+_FIRST_ROW = _Rival("come from the first row of the logits, and not the last real token's", "first-row-read")
+_PADDING_ROW = _Rival("come from the padding's row of the logits, and not the last real token's", "padded-position")
+_LATE = _Rival("come from the row before the right one: an earlier step's, or the last but one")
+_DROPPED = _Rival("come from a call whose cache is then dropped", "cache-not-updated", role="past")
+_HIDDEN = _Rival("come from a call whose token the mask then leaves out", "mask-not-extended", role="attention_mask")
+_OTHER_ROW = _Rival(
+    "come from the logits of other sequences in the batch than those whose cache they join",
+    fix="Keep each token with its sequence. After choosing beams, reorder the cache's rows as the beams were.",
+    role="past",
+)
+_STUCK = _Rival("repeat the token before, whatever the logits say")
+_TWICE = _Rival("begin with the prompt's last token, which the cache already holds")
+_INVERTED = _Rival("are the least likely ones")
+_SECOND = _Rival("are always the second likeliest")
+_OFF_BY = {by: _Rival(f"have ids one too {'high' if by > 0 else 'low'}") for by in (1, -1)}
+_KEEP_IDS = "Append the chosen id to the ids. Decoding tokens and joining the pieces changes the text."
+_RESPELT = {" ": _Rival("each gain a space in front", fix=_KEEP_IDS), "": _Rival("lose their spaces", fix=_KEEP_IDS)}
+
+
+@dataclass(frozen=True, eq=False)
+class _Step:
+    row: Row
     right: Fit
-    wrong: Fit
+    #: The token's `chances` under each rival that differs from the right account here.
+    rivals: dict[_Rival, Array]
 
 
-class ChoiceChecker:
-    def __init__(self, label: Callable[[int], str], may_force: bool) -> None:
-        self._label, self._may_force = label, may_force
-        self._suspects: dict[str, list[_Suspect]] = {name: [] for name in _WRONG_ROWS}
-        self._chances: Counter[str] = Counter()
-        #: For each wrong row, how many tokens were not its top token.
-        self._misses: Counter[str] = Counter()
-        self._count = self._not_top = 0
-        self._least: tuple[int, int, Fit] | None = None
-        self._has_told_rows_apart = False
-        self._blind_call: int | None = None
+class Choices:
+    def __init__(self, replay: Replay, tokenizer: Tokenizer | None, may_force: bool) -> None:
+        self._replay, self._tokenizer, self._may_force = replay, tokenizer, may_force
+        self._steps: list[_Step] = []
+        self._vocab_size = 1
 
-    def see(self, call: int, row: int, token: int, logits: LogitRows, may_be_padding: bool) -> None:
-        if logits.right is None:
-            self._blind_call = self._blind_call or call
+    @property
+    def is_greedy(self) -> bool:
+        return all(step.right.is_top for step in self._steps)
+
+    def see(self, row: Row, previous: list[Row]) -> None:
+        """`row` adds one token to a text, or is one token alone. `previous` are the rows of the call before."""
+        token, before = row.added[0], row.before
+        logits = self._replay.logits_after(before) if before else None
+        rivals = dict(self._dropped(row, previous[min(row.index, len(previous) - 1)])) if previous else {}
+        if before and logits is not None and not self._may_be_padding(row, before):
+            self._vocab_size = len(logits)
+            rivals |= self._misread(token, before, logits, previous)
+            self._steps.append(_Step(row, Fit.of(logits, token), rivals))
+        elif rivals and logits is None and not row.is_continued:
+            self._steps.append(_Step(row, Fit(), rivals))
+
+    def _may_be_padding(self, row: Row, before: Text) -> bool:
+        """A batch goes on feeding something to the sequences that have ended."""
+        tokens = row.added[0], int(before.ids[-1])
+        is_special = self._tokenizer is not None and any(map(self._tokenizer.is_special, tokens))
+        return len(row.call.ids) > 1 and (tokens[0] in (0, tokens[1]) or is_special)
+
+    def _dropped(self, row: Row, latest: Row) -> Iterator[tuple[_Rival, Array]]:
+        """The text of the call before, if this row does not go on from its end, and no other does."""
+        source = row.before.row if row.before else None
+        is_cut = source is latest and row.parent is not None and row.parent != latest.end
+        is_left = not latest.is_continued and not (source and source.call is latest.call)
+        if (is_cut or is_left) and latest.end and (logits := self._replay.logits_after(latest.end)) is not None:
+            self._vocab_size, past = len(logits), row.call.past
+            unread = past.slots[:, row.start :] if past else np.zeros(0)
+            is_held = unread.size > 0 and gaps(unread, latest.sketches[-1]).min() < SAME
+            yield _HIDDEN if is_held else _DROPPED, Fit.of(logits, row.added[0]).chances
+
+    def _misread(self, token: int, before: Text, logits: Array, previous: list[Row]) -> Iterator[tuple[_Rival, Array]]:
+        source, replay, tokenizer = before.row, self._replay, self._tokenizer
+        earlier = Text(source, before.length - 1) if before.length - 1 > source.start else source.parent
+        last = len(source.is_real) - 1
+        wrong_rows = {
+            _FIRST_ROW: replay.logits_at(source, 0) if before.column else None,
+            _PADDING_ROW: replay.logits_at(source, last) if before.column < last else None,
+            _LATE: replay.logits_after(earlier) if earlier else None,
+            _INVERTED: -logits,
+        }
+        for rival, values in wrong_rows.items():
+            if values is not None:
+                yield rival, Fit.of(values, token).chances
+        for by, rival in _OFF_BY.items():
+            yield rival, Fit.of(logits, (token - by) % len(logits)).chances
+        yield _SECOND, np.full(3, float(np.count_nonzero(logits > logits[token % len(logits)]) == 1))
+        repeats = np.full(3, float(token == before.ids[-1]))
+        yield _STUCK, repeats
+        if not source.has_stepped:
+            yield _TWICE, repeats
+        if len(previous) > 1 and source.call is previous[0].call:
+            ends = (replay.logits_after(other.end) for other in previous if other.end and other is not source)
+            if others := [Fit.of(values, token).chances for values in ends if values is not None]:
+                yield _OTHER_ROW, _OWN_ROW * Fit.of(logits, token).chances + (1 - _OWN_ROW) * np.mean(others, axis=0)
+        if tokenizer and max(token, top := int(logits.argmax())) < tokenizer.size:
+            word = tokenizer.text(top).strip()
+            for space, rival in _RESPELT.items() if word else ():
+                yield rival, np.full(3, float(tokenizer.text(token) == space + word))
+
+    def conclude(self, outcome: Outcome) -> None:
+        steps = self._steps
+        if not steps:
             return
-        right = Fit.of(logits.right, token)
-        is_explained = False
-        for name, values in logits.wrong.items():
-            self._chances[name] += 1
-            self._misses[name] += int(values.argmax()) != token and not may_be_padding and not right.is_top
-            if right.is_top:
-                self._has_told_rows_apart |= int(values.argmax()) != token
-                continue
-            wrong = Fit.of(values, token)
-            self._has_told_rows_apart |= right.log_odds(wrong) > math.log(_SUSPICIOUS_ODDS)
-            if wrong.is_top or (wrong.log_odds(right) > math.log(_SUSPICIOUS_ODDS) and wrong.tail > 0.05):
-                self._suspects[name].append(_Suspect(call, row, token, right, wrong))
-                is_explained = True
-        if is_explained or may_be_padding:
+        floor = max(_FORCED if self._may_force else 0, _LAPSE / self._vocab_size) * np.array([_LAPSE, 1, 1])
+        right = np.log([step.right.chances + floor for step in steps])
+        rivals = dict.fromkeys(rival for step in steps for rival in step.rivals)
+        weighed = [(*self._weigh(rival, right, floor), rival) for rival in rivals]
+        # Of rivals that fit equally, one with a lesson is named.
+        odds, first, best = max(weighed, key=lambda each: (round(each[0], 3), each[2].pitfall is not None))
+        if odds > _SUSPICIOUS:
+            finding = self._finding(best, first)
+            if odds > _CONVINCING:
+                outcome.add_bug(finding)
+            else:
+                outcome.add_doubt("rival", f"Call {finding.call} may be wrong. {finding.cause} Try a second prompt.")
             return
-        self._count += 1
-        self._not_top += not right.is_top
-        if self._least is None or right.tail < self._least[2].tail:
-            self._least = call, token, right
-
-    def conclude(self, results: CheckResults, has_tokenizer: bool) -> None:
-        # A padded sequence's token may fit both wrong rows. The better fit is named.
-        ranked = sorted(self._suspects, key=lambda name: -sum(s.wrong.log_odds(s.right) for s in self._suspects[name]))
-        explained: set[tuple[int, int]] = set()
-        for name in ranked:
-            suspects = [each for each in self._suspects[name] if (each.call, each.row) not in explained]
-            if suspects and len(suspects) >= _MIN_SHARE * self._chances[name]:
-                self._judge(results, name, suspects)
-                explained |= {(each.call, each.row) for each in suspects}
-        if self._blind_call:
-            cause = "The input is padded on the right, and the graph returns only the last row, which is padding."
-            results.add_bug(PADDED_POSITION.id, self._blind_call, cause, "padding on the right", "padding on the left")
-        if self._has_told_rows_apart:
-            results.checked.add("the row of logits read")
-        if has_tokenizer and self._least and not results.bugs:
-            results.checked.add("the tokens fed back")
-            call, token, fit = self._least
-            if fit.tail * self._count < _FALSE_DOUBT:
-                results.add_doubt(
-                    "ruled out",
-                    f"Call {call} was fed {self._label(token)}, which the last logits all but ruled out: they gave it "
-                    f"{percent(fit.prob)}, and their top token was {self._label(fit.top)}. Unless your loop forces "
-                    "that token or samples at a high temperature, check its sampler with playground.doctor. If the "
-                    "token is part of the prompt, pass prompt= to watch.",
-                )
-
-    def _judge(self, results: CheckResults, name: str, suspects: list[_Suspect]) -> None:
-        is_greedy = not self._not_top
-        # The same token in the same place is the same evidence, however often it is seen.
-        distinct = {(each.token, each.right.prob): each for each in suspects}.values()
-        is_sure = sum(each.wrong.log_odds(each.right) for each in distinct) > math.log(CONVINCING_ODDS) or (
-            is_greedy and math.prod(each.right.prob for each in distinct if each.wrong.is_top) < _UNLIKELY
-        )
-        first, row = suspects[0], _WRONG_ROWS[name]
-        token = self._label(first.token)
-        cause = (
-            f"The token fed back in sequence {first.row} fits {row} of the logits before it"
-            f" ({percent(first.wrong.prob)}), and not the last real token's row ({percent(first.right.prob)})."
-        )
-        is_habit = not self._misses[name] and len({each.token for each in suspects}) >= BEYOND_CHANCE
-        if is_sure and self._may_force and not is_habit:
-            results.add_doubt(
-                name,
-                f"Call {first.call} was fed {token}. {cause} That is {name}, unless the token was forced. "
-                + IF_NOT_FORCED,
+        chosen = [step for step in steps if step.right.top >= 0]
+        if chosen:
+            outcome.checked.add("the tokens fed back")
+            greedy, sampling, _ = right.sum(axis=0)
+            self._doubt_unlikely(outcome, chosen, is_mostly_greedy=greedy - sampling > _CONVINCING)
+        dropped = [step.row for step in steps if step.rivals.keys() & {_DROPPED, _HIDDEN} and not step.row.is_continued]
+        if len(dropped) > 1:
+            outcome.add_doubt(
+                "dropped",
+                f"From call {dropped[0].call.number}, calls drop the token that the call before added to the cache. "
+                "That is right if they try other tokens after one text. If they write a text, it is cache-not-updated.",
             )
-        elif is_sure:
-            expected = f"a token from the last real token's row, whose top token is {self._label(first.right.top)}"
-            results.add_bug(name, first.call, cause, token, expected)
-        elif is_greedy or first.wrong.log_odds(first.right) > math.log(_SUSPICIOUS_ODDS):
-            results.add_doubt(
-                name, f"Call {first.call} was fed {token}. {cause} That may be {name}: try a second prompt."
+
+    def _weigh(self, rival: _Rival, right: Array, floor: Array) -> tuple[float, _Step]:
+        """The log odds for a rival that holds from some step on, and the first step that shows it."""
+        steps = self._steps
+        gains = np.log([step.rivals.get(rival, step.right.chances) + floor for step in steps]) - right
+        # [first step, way of choosing]. Some late start fits by chance, so it has more to prove.
+        scores = right.sum(axis=0) + gains[::-1].cumsum(axis=0)[::-1]
+        scores[1:] -= math.log(len(steps) / _LAPSE)
+        start, way = np.unravel_index(scores.argmax(), scores.shape)
+        # Tokens that follow no logits at all are no evidence for a rival either.
+        to_beat = max(right.sum(axis=0).max(), len(steps) * math.log(floor[1] + 1 / self._vocab_size))
+        # A dropped cache is wrong from the first time, even if that token happens to fit both accounts.
+        least = -np.inf if rival in (_DROPPED, _HIDDEN) else min(gains[start:, way].max() / 2, 1)
+        shows = (at for at in range(start, len(steps)) if rival in steps[at].rivals and gains[at, way] > least)
+        return float(scores.max() - to_beat), steps[next(shows, int(start))]
+
+    def _finding(self, rival: _Rival, step: _Step) -> Finding:
+        row, layout, tokenizer = step.row, self._replay.layout, self._tokenizer
+        name = cache_name(layout) if rival.role == "past" and layout else row.call.name_of(rival.role)
+        last = next(each.row for each in reversed(self._steps) if each.row.index == row.index or each is step)
+        finding = Finding(
+            f"The tokens fed back {rival.source}.",
+            id=rival.pitfall,
+            fix=PITFALLS[rival.pitfall].fix if rival.pitfall else rival.fix,
+            call=row.call.number,
+            input_name=name or row.call.name_of("input_ids"),
+            actual=f"{labelled(tokenizer, row.added[0])} after {row.before.length if row.before else 0:,} tokens",
+            expected="a past that holds the text so far, with the token of the call before",
+            read=f"{quoted(tokenizer, last.ids.tolist())} by call {last.call.number}",
+        )
+        if rival in (_DROPPED, _HIDDEN):
+            return finding
+        return replace(
+            finding,
+            actual=f"{finding.actual}, whose logits give it {percent(step.right.prob)}",
+            expected=f"a token from those logits, whose top token is {labelled(tokenizer, step.right.top)}",
+        )
+
+    def _doubt_unlikely(self, outcome: Outcome, steps: list[_Step], is_mostly_greedy: bool) -> None:
+        # Many loops feed the prompt's last token as their first step.
+        later = [step for step in steps if not self._may_force or (step.row.before and step.row.before.row.has_stepped)]
+        odd = [step for step in later if is_mostly_greedy and step.right.rank > _GREEDY_RANK]
+        odd += [step for step in steps if step.right.tail * len(steps) < _FALSE_DOUBT]
+        if odd:
+            step = min(odd, key=lambda each: each.row.call.number)
+            outcome.add_doubt(
+                "unlikely",
+                f"Call {step.row.call.number} was fed {labelled(self._tokenizer, step.row.added[0])}, which the last "
+                f"logits all but ruled out: they gave it {percent(step.right.prob)}, and their top token was "
+                f"{labelled(self._tokenizer, step.right.top)}. The model read "
+                f"{quoted(self._tokenizer, step.row.ids.tolist())}. Unless your loop forces that token or samples at a "
+                "high temperature, check its sampler with playground.doctor. If the token is part of the prompt, pass "
+                "prompt= to watch.",
             )

@@ -1,187 +1,215 @@
-"""Running each known loop bug on a model, to find the one that gives the logits which a user saved."""
+"""Running a loop's calls again on its own graph, with the inputs that a right loop would have fed.
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+A right call keeps the loop's batch, chunks and padding. So it gives a right loop's logits exactly, even on a graph that
+quantises dynamically, whose logits depend on all of those.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from playground.diagnosis.prompts.check import faulty_prompts
+from playground.convert.names import LOGITS
+from playground.diagnosis.loops.calls import Call, after_run, sampled
+from playground.diagnosis.loops.sketches import CacheLayout
+from playground.diagnosis.loops.texts import Row, Text
 from playground.errors import PlaygroundError
-from playground.lazy import lazy
-from playground.lessons.pitfalls import PITFALLS
-from playground.lessons.pitfalls.bugs import model_call
-from playground.lessons.pitfalls.bugs.model_call import PADDED_POSITION
-from playground.lessons.pitfalls.cached_loop import CachedLoop
-from playground.lessons.pitfalls.loop import Loop
-from playground.models import Model, ModelContext
-from playground.sampling.maths import Floats, log_softmax
+from playground.models.runtime.graph import ForwardCall
+from playground.models.runtime.session import Array, RunError
 
-#: A bug is run for at most this many of the saved steps.
-MAX_STEPS = 12
-#: Right padding is tried at every length up to this.
-MAX_PADDING = 128
-#: Rows further apart than this, as the root mean square of their logits' difference, differ by more than rounding.
-_ROUNDING = 2e-3
-#: A bug reproduces the rows if it leaves at most this share of their distance from the correct loop's.
-_LEFT_OVER = 0.15
-
-#: A pitfall, the description of one of its forms, and the rows that it gives, computed as they are asked for.
-_Bug = tuple[str, str, Iterator[Floats]]
-
-
-@dataclass(frozen=True)
-class Reproduction:
-    pitfall: str
-    description: str
-    prompt_length: int
-    steps: int
-    #: The largest distance of the saved rows from the bug's, and from a correct loop's.
-    distance: float
-    distance_from_correct: float
+#: The loop is free to choose these inputs, as it is any that has no role.
+_FREE_ROLES = (None, "num_logits_to_keep", "use_long_rope", "beam_idx")
+#: The root mean square of float32's rounding in logits: a floor, and a share of the largest.
+_ROUNDING, _RELATIVE_ROUNDING = 2e-4, 2e-5
+_FLOAT16_FACTOR = 100
 
 
 @dataclass(frozen=True, eq=False)
+class Result:
+    #: What would be kept of it if the loop had made this call.
+    call: Call
+    #: [rows, new tokens or 1, vocab]
+    logits: Array
+    presents: list[Array]
+
+
 class Replay:
-    """A loop's first steps: it read `prompt`, saved `rows[0]`, fed `tokens[0]`, saved `rows[1]`, and so on."""
+    """`keep` each call's result in turn. The right past of a later call is built from those."""
 
-    model: Model
-    prompt: Sequence[int]
-    tokens: Sequence[int]
-    rows: Sequence[Floats]
-    #: Ids that the loop is known to pad with.
-    pads: Sequence[int] = ()
-    #: For each padding id, masked or not: the length that fits the first row best, and its row. Copies share it.
-    best_padding: dict[tuple[int, bool], tuple[int, Floats]] = field(default_factory=dict)
+    def __init__(self, layout: CacheLayout | None, calls: Sequence[Sequence[Row]]) -> None:
+        self.layout = layout
+        self._results: dict[Call, Result] = {}
+        #: For each call, the last that goes on from it.
+        self._last_use = {row.before.row.call: at for at, rows in enumerate(calls) for row in rows if row.before}
+        self._last_use = {rows[0].call: at for at, rows in enumerate(calls)} | self._last_use
+        #: For each row, the position of its text's first token.
+        self.first_positions: dict[Row, int] = {}
+        self._is_relative: bool | None = None
 
-    def reproductions(self, may_be_another_prompt: bool) -> Iterator[Reproduction]:
-        """`may_be_another_prompt`: the loop's own ids are not known, so it may have built the prompt wrongly."""
-        return self._matching(self._bugs(may_be_another_prompt))
+    def keep(self, at: int, call: Call, result: Result) -> None:
+        """A result outlives its last use by two calls, in which a loop may still read its logits by mistake."""
+        self._results = {old: kept for old, kept in self._results.items() if self._last_use[old] + 2 > at}
+        self._results[call] = result
 
-    def padding_reproductions(self) -> Iterator[Reproduction]:
-        return self._matching(self._padding_bugs())
+    def has(self, call: Call) -> bool:
+        return call in self._results
 
-    def _matching(self, bugs: Iterator[_Bug]) -> Iterator[Reproduction]:
-        errors = self._errors
-        # A row with too few finite numbers is infinitely far from every bug's, and so shows none of them.
-        if not 5 * _ROUNDING <= max(errors) < np.inf:
-            return
-        for pitfall, description, rows in bugs:
-            if (distance := self._fit(rows)) is not None:
-                yield Reproduction(pitfall, description, len(self.prompt), len(self.rows), distance, max(errors))
-
-    @lazy
-    def _prefilled(self) -> tuple[ModelContext, Floats]:
-        context = self.model.start()
-        return context, context.feed(self.prompt).logits[0, -1]
-
-    @lazy
-    def _errors(self) -> list[float]:
-        """The distance of each saved row from a correct loop's."""
-        return [_distance(*pair) for pair in zip(self._after_prefill(CachedLoop(self.model)), self.rows, strict=True)]
-
-    def _fit(self, rows: Iterator[Floats]) -> float | None:
-        """The largest distance of these rows from the saved ones, or None as soon as one is too far."""
-        distances: list[float] = []
-        try:
-            for row, saved in zip(rows, self.rows, strict=True):
-                distances.append(_distance(row, saved))
-                if not distances[-1] <= _LEFT_OVER * max(self._errors):
-                    return None
-        except PlaygroundError:  # This graph refuses the bug's inputs, so the user's loop would have failed too.
+    def logits_at(self, row: Row, column: int) -> Array | None:
+        """None if they are no longer kept, or the graph gives only the last column's."""
+        if row.call not in self._results:
             return None
-        # One large difference must not excuse the others: each row has to be explained.
-        noise = max(_ROUNDING, 4 * min(distances))
-        is_each_explained = all(
-            left <= max(noise, _LEFT_OVER * error) for left, error in zip(distances, self._errors, strict=True)
+        logits = self._results[row.call].logits[row.index]
+        place = column - (len(row.is_real) - len(logits))
+        return logits[place] if place >= 0 else None
+
+    def logits_after(self, text: Text) -> Array | None:
+        return self.logits_at(text.row, text.column)
+
+    def right_feeds(self, rows: Sequence[Row]) -> dict[str, Array]:
+        call = rows[0].call
+        is_aligned = call.positions is not None and call.positions.shape == call.ids.shape
+        positions = np.array(call.positions if is_aligned else np.zeros_like(call.ids), np.int64)
+        for row in rows:
+            first = self.first_positions[row.parent.row] if row.parent else self._first_position(row)
+            self.first_positions[row] = first
+            positions[row.index, row.is_real] = first + np.arange(row.start, len(row.ids))
+        mask = np.array([np.concatenate([row.past_mask, row.is_real]) for row in rows])
+        return self._feeds(call, call.ids, mask, positions) | self._right_past(rows)
+
+    def run(self, call: Call, feeds: Mapping[str, Array]) -> Result:
+        presents = self.layout.presents if self.layout and call.present else []
+        names = [call.graph.outputs[LOGITS], *presents]
+        outputs = call.graph.session.run(feeds, names)
+        cached = self.layout.width([feeds[self.layout.pasts[-1]]]) if self.layout and call.graph.slots else 0
+        kept = after_run(
+            replace(call, mask=None, cached=cached, error=None), self.layout, dict(zip(names, outputs, strict=True))
         )
-        # The rows after any lone token are alike, so there only rounding may be left.
-        is_lookalike = len(self.prompt) == 1 and distances[0] > 5 * _ROUNDING
-        return max(distances) if is_each_explained and not is_lookalike else None
+        return Result(kept, outputs[0].reshape(len(call.ids), -1, outputs[0].shape[-1]), outputs[1:])
 
-    def _bugs(self, may_be_another_prompt: bool) -> Iterator[_Bug]:
-        is_prompt_right = self._errors[0] <= _LEFT_OVER * max(self._errors)
-        forms = list(_model_call_forms(self.model))
-        # A bug in the cached steps leaves the prompt's row as it should be.
-        for name, description, loop in forms:
-            if isinstance(loop, CachedLoop) and is_prompt_right:
-                yield name, description, self._after_prefill(loop)
-        for name, description, loop in forms:
-            if not isinstance(loop, CachedLoop):
-                yield name, description, self._from_the_start(loop, self.prompt)
-        if is_prompt_right:
-            return
-        yield from self._padding_bugs()
-        if may_be_another_prompt and not self.model.tokenizer.is_ids_only:
-            for name, description, ids in faulty_prompts(self.model.tokenizer, list(self.prompt)):
-                yield name, description, self._from_the_start(Loop(self.model), ids)
+    def attempt(self, call: Call, feeds: Mapping[str, Array]) -> Call:
+        """An experiment, which the graph may refuse."""
+        try:
+            return self.run(call, feeds).call
+        except RunError as error:
+            return replace(call, error=error.cause)
 
-    def _padding_bugs(self) -> Iterator[_Bug]:
-        for pad in dict.fromkeys([*self.pads, *self.model.eos_ids[:2], 0]):
-            description = f"{PADDED_POSITION.variants[0].description}, whose padding is id {pad}"
-            for is_masked in (False, True):
-                yield PADDED_POSITION.id, description, self._padded(pad, is_masked)
-            if "positions" not in self.model.info.missing:
-                # Position ids made from the mask give all padding the last real token's position, or 1, or 0.
-                for position in (None, 1, 0):
-                    yield PADDED_POSITION.id, description, self._padded_at(pad, position)
+    def ignores_padding(self, row: Row) -> bool | None:
+        """Whether this padded row's logits are those of its text alone. None if the graph cannot show that."""
+        call, padded, text = row.call, self.logits_at(row, len(row.is_real) - 1), row.ids
+        first = self.first_positions[row]
+        try:
+            alone, beside_another = (
+                self._last_logits(call, [text], first),
+                self._last_logits(call, [text, text + 1], first),
+            )
+        except RunError:
+            return None
+        if padded is None or _beyond_rounding(call, alone, beside_another):
+            return None
+        return not _beyond_rounding(call, alone, sampled(padded))
 
-    def _from_the_start(self, loop: Loop, prompt: Sequence[int]) -> Iterator[Floats]:
-        if isinstance(loop, CachedLoop):
-            loop.stepped_tokens = 0
-        context = loop.start()
-        for tokens in (prompt, *([token] for token in self.tokens)):
-            yield loop.next_logits(loop.forward(context, tokens))
+    def _first_position(self, row: Row) -> int:
+        """0, unless the model reads only the distances between positions. A lone token then has none to read."""
+        fed = row.positions
+        if fed is None or not len(fed) or fed[0] <= 0:
+            return 0
+        if self._is_relative is None:
+            try:
+                at_0, shifted = (self._last_logits(row.call, [row.ids[:1]], first) for first in (0, int(fed[0])))
+                self._is_relative = not _beyond_rounding(row.call, at_0, shifted)
+            except RunError:
+                return 0
+        return int(fed[0]) if self._is_relative else 0
 
-    def _after_prefill(self, loop: CachedLoop) -> Iterator[Floats]:
-        """Bugs in the later steps share one reading of the prompt, unless they need a context of their own."""
-        if type(loop).start is not Loop.start:
-            yield from self._from_the_start(loop, self.prompt)
-            return
-        context, first_row = self._prefilled
-        context, loop.prefilled = context.copy(), len(self.prompt)
-        yield first_row
-        for token in self.tokens:
-            yield loop.next_logits(loop.forward(context, [token]))
+    def _last_logits(self, call: Call, texts: Sequence[Array], first_position: int) -> Array:
+        """A sample of those after the first text, with no past and no padding."""
+        ids = np.array(texts)
+        feeds = self._feeds(call, ids, np.ones_like(ids), np.indices(ids.shape)[1] + first_position)
+        feeds |= self._empty_past(call, len(ids), 0)
+        (logits,) = call.graph.session.run(feeds, [call.graph.outputs[LOGITS]])
+        return sampled(logits.reshape(len(ids), -1, logits.shape[-1])[0, -1])
 
-    def _padded(self, pad: int, is_masked: bool) -> Iterator[Floats]:
-        """A loop that pads its text to one length at every step. The length is the one that fits the first row."""
-        text = list(self.prompt)
-        if (pad, is_masked) not in self.best_padding:
-            longest = min(len(text) + MAX_PADDING, self.model.context_length)
-            rows = model_call.padded_rows(self.model, text, pad, longest, is_masked)
-            best = int(np.argmin([_distance(row, self.rows[0]) for row in rows]))
-            self.best_padding[pad, is_masked] = len(text) + 1 + best, rows[best].copy()
-        length, first_row = self.best_padding[pad, is_masked]
-        yield first_row
-        for token in self.tokens:
-            text.append(token)
-            yield model_call.padded_rows(self.model, text, pad, length, is_masked)[-1]
+    def _feeds(self, call: Call, ids: Array, mask: Array, positions: Array) -> dict[str, Array]:
+        cached = mask.shape[1] - ids.shape[1]
+        ids, positions = (np.pad(values, ((0, 0), (cached, 0))) for values in (ids, positions))
+        graph = replace(call.graph, fixed_rows=None, fixed_length=None)
+        right = graph.feeds(ForwardCall(ids, positions, (LOGITS,), True), cached, mask)
+        own = {name: value for name, value in call.inputs.items() if graph.roles.get(name) in _FREE_ROLES}
+        return right | own
 
-    def _padded_at(self, pad: int, position: int | None) -> Iterator[Floats]:
-        """Masked padding at one position, or at the last real token's. Its row is then the same at any length."""
-        for step in range(len(self.rows)):
-            text = [*self.prompt, *self.tokens[:step]]
-            place = len(text) - 1 if position is None else position
-            yield model_call.padded_rows(self.model, text, pad, len(text) + 1, True, place)[-1]
+    def _empty_past(self, call: Call, rows: int, width: int) -> dict[str, Array]:
+        if not (self.layout and call.past):
+            return {}
+        past = {}
+        for slot, fed in zip(self.layout.slots, call.past.shapes, strict=True):
+            sizes = zip(slot.past.shape, fed if len(fed) == len(slot.shape) else slot.shape, strict=True)
+            shape = [declared if isinstance(declared, int) else size for declared, size in sizes]
+            for axis, size in ((slot.row_axis, rows), (slot.time_axis, width)):
+                if axis is not None:
+                    shape[axis] = size
+            past[slot.past.name] = np.zeros(shape, slot.past.dtype)
+        return past
+
+    def _right_past(self, rows: Sequence[Row]) -> dict[str, Array]:
+        call, layout, parents = rows[0].call, self.layout, [row.parent for row in rows if row.parent]
+        if not (layout and parents):
+            return self._empty_past(call, len(rows), len(rows[0].past_mask))
+        sources = [self._results[parent.row.call].presents for parent in parents]
+        if not all(sources) or any(
+            len({tensor.shape[axis] for tensor, axis in zip(presents, layout.time_axes, strict=True)}) > 1
+            for presents in sources
+        ):
+            raise PlaygroundError("The graph's cache does not keep every token, or the loop did not ask for all of it.")
+        masks = [parent.mask for parent in parents]
+        is_as_returned = len(parents) == len(rows) == len(parents[0].row.call.ids) and all(
+            presents is sources[0]
+            and parent.row.index == row.index
+            and len(mask) == layout.width(presents)
+            and np.array_equal(mask, row.past_mask)
+            for row, parent, presents, mask in zip(rows, parents, sources, masks, strict=True)
+        )
+        if is_as_returned:
+            past = dict(zip(layout.pasts, sources[0], strict=True))
+        else:
+            past = self._empty_past(call, len(rows), len(rows[0].past_mask))
+            continuing = [row for row in rows if row.parent]
+            for row, parent, presents, mask in zip(continuing, parents, sources, masks, strict=True):
+                # Hidden slots are copied too where nothing moves, as GroupQueryAttention writes into them.
+                is_same = np.array_equal(mask, row.past_mask)
+                into, taken = (slice(len(mask)),) * 2 if is_same else map(np.flatnonzero, (row.past_mask, mask))
+                for index, (name, present) in enumerate(zip(layout.pasts, presents, strict=True)):
+                    entries = layout.by_slot(index, present)[parent.row.index, taken]
+                    layout.by_slot(index, past[name])[row.index, into] = entries
+        if call.past and call.past.is_rounded:
+            return {name: tensor.astype(np.float16).astype(tensor.dtype) for name, tensor in past.items()}
+        return past
 
 
-def _model_call_forms(model: Model) -> Iterator[tuple[str, str, Loop]]:
-    """Each form of a loop bug that changes how the model is called, with its pitfall and its description.
+def effect(rows: Sequence[Row], one: Call, other: Call) -> float:
+    """How far apart two runs of these rows' call are. 0 if only by rounding, or if the graph refused both."""
+    if one.error or other.error:
+        return 0.0 if one.error and other.error else np.inf
+    call, is_real = rows[0].call, np.array([row.is_real for row in rows])
+    # Where the loop did not ask for logits, the entries that it added to the cache show the same faults.
+    if one.logits is not None and other.logits is not None:
+        mine, theirs = one.logits, other.logits
+    elif one.present and other.present:
+        mine, theirs = one.present.slots, other.present.slots
+    else:
+        return 0.0
+    if mine.shape != theirs.shape:
+        return np.inf
+    is_real = is_real[: len(mine), -mine.shape[1] :]
+    return _beyond_rounding(call, mine[is_real], theirs[is_real])
 
-    Padding is left out, since its length has to be searched for.
-    """
-    for pitfall in PITFALLS.values():
-        if pitfall.kind != "loop" or pitfall is PADDED_POSITION:
-            continue
-        for form in pitfall.forms:
-            if issubclass(form.code, Loop) and form.code.forward is not Loop.forward:
-                yield pitfall.id, form.description, form.code(model)
 
-
-def _distance(one: Floats, other: Floats) -> float:
-    """The root mean square of the logits' difference, less any shift of a whole row and the tokens that are cut."""
-    width = min(len(one), len(other))
-    with np.errstate(invalid="ignore"):
-        difference = log_softmax(one[:width].astype(np.float64)) - other[:width]
-    finite = difference[np.isfinite(difference)]
-    return float(finite.std()) if len(finite) >= min(width, 16) else np.inf
+def _beyond_rounding(call: Call, one: Array, other: Array) -> float:
+    """The root mean square of the difference, or 0 if rounding explains it."""
+    is_equal = (one == other) | (np.isnan(one) & np.isnan(other))
+    if is_equal.all():
+        return 0.0
+    distance = float(np.sqrt(np.mean(np.where(is_equal, 0, one.astype(np.float64) - other) ** 2)))
+    rounding = _ROUNDING + _RELATIVE_ROUNDING * float(np.abs(one[~is_equal]).max())
+    if np.float16 in (one.dtype, *(slot.past.dtype for slot in call.graph.slots[:1])):
+        rounding *= _FLOAT16_FACTOR
+    return np.inf if not np.isfinite(distance) else distance if distance > rounding else 0.0

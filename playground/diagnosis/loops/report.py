@@ -1,4 +1,4 @@
-"""What the checks of a watched loop have found so far, and the report on it."""
+"""What the checks of a watched loop find, and the report on it."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -6,37 +6,15 @@ from typing import Any
 from playground.diagnosis.report import Finding, Report, Section, Verdict
 from playground.sampling.formatting import plural
 
-#: Ends each doubt that only the loop's author can settle.
-IF_NOT_FORCED = "If your loop chooses every token after the prompt from the logits, pass forces_tokens=False to watch."
-
-
-@dataclass
-class CheckResults:
-    """Each pitfall and each kind of doubt is kept once, as it first appeared."""
-
-    bugs: dict[str, Finding] = field(default_factory=dict)
-    doubts: dict[str, str] = field(default_factory=dict)
-    checked: set[str] = field(default_factory=set)
-    #: Checks that some call escaped, with the reason. They do not count as made, however many other calls they passed.
-    skipped: dict[str, str] = field(default_factory=dict)
-
-    def add_bug(self, name: str, call: int, cause: str, fed: str, expected: str, fix: str = "") -> None:
-        if name not in self.bugs or call < (self.bugs[name].call or 0):
-            self.bugs[name] = Finding.of(name, cause, fed, expected, call=call, fix=fix)
-
-    def add_doubt(self, kind: str, sentence: str) -> None:
-        self.doubts.setdefault(kind, sentence)
-
-    def skip(self, check: str, reason: str) -> None:
-        self.skipped.setdefault(check, reason)
-
-    def copy(self) -> "CheckResults":
-        return CheckResults(dict(self.bugs), dict(self.doubts), set(self.checked), dict(self.skipped))
+_CHECKS = "the cache", "the attention mask", "position ids", "the tokens fed back", "the prompt"
+_NEVER_CHECKED = "the sampler (see playground.doctor)", "when the loop stops", "how it turns ids into text"
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class LoopReport(Report):
     calls: int
+    #: For a right loop whose text repeats: a sentence that says so.
+    repetition: str | None = None
 
     @property
     def verdict(self) -> Verdict:
@@ -51,7 +29,7 @@ class LoopReport(Report):
             return " ".join([f"Unknown: nothing was checked in {calls}.", *self.doubts[:1]])
         if self.doubts:
             return f"Unknown: no bug was found in {calls}, but not everything could be checked."
-        return f"Correct in {calls}, as far as these go: {', '.join(self.checked)}."
+        return f"Correct in {calls}, as far as these go: {', '.join(self.checked)}. {self.repetition or ''}".rstrip()
 
     def sections(self) -> list[Section]:
         doubts = self.doubts if self.bugs or self.checked else self.doubts[1:]  # The summary has the first.
@@ -59,3 +37,38 @@ class LoopReport(Report):
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {"calls": self.calls, "doubts": self.doubts, "checked": self.checked}
+
+
+@dataclass
+class Outcome:
+    """Each kind of bug, doubt and note is kept once, as it first appeared."""
+
+    doubts: dict[str, str] = field(default_factory=dict)
+    notes: dict[str, str] = field(default_factory=dict)
+    bugs: dict[tuple[str | None, str | None], Finding] = field(default_factory=dict)
+    checked: set[str] = field(default_factory=set)
+    repetition: str | None = None
+
+    def add_bug(self, finding: Finding) -> None:
+        self.bugs.setdefault((finding.id, finding.input_name), finding)
+
+    def add_doubt(self, kind: str, sentence: str) -> None:
+        self.doubts.setdefault(kind, sentence)
+
+    def add_note(self, kind: str, sentence: str) -> None:
+        self.notes.setdefault(kind, sentence)
+
+    def report(self, calls: int, has_tokenizer: bool) -> LoopReport:
+        checked = [name for name in _CHECKS if name in self.checked]
+        reasons = {} if has_tokenizer else {"the prompt": " (that needs tokenizer=)"}
+        untested = [*(name + reasons.get(name, "") for name in _CHECKS if name not in checked), *_NEVER_CHECKED]
+        notes = [] if self.bugs or not checked else [*self.notes.values(), f"Not checked: {'; '.join(untested)}."]
+        return LoopReport(
+            calls=calls,
+            bugs=sorted(self.bugs.values(), key=lambda finding: finding.call or 0),
+            doubts=list(self.doubts.values()),
+            checked=checked,
+            untested=untested,
+            notes=notes,
+            repetition=None if self.bugs or self.doubts else self.repetition,
+        )

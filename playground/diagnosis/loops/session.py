@@ -1,21 +1,27 @@
-"""`watch`: a stand-in for a Python decode loop's session, which checks its calls."""
+"""`watch`: a stand-in for a Python decode loop's session, which records its calls and reports on them."""
 
 import threading
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from playground.diagnosis.loops.calls import read_call, read_graph
-from playground.diagnosis.loops.digests import CacheLayout
-from playground.diagnosis.loops.report import LoopReport
-from playground.diagnosis.loops.tracker import Tracker
+from playground.diagnosis.loops.binding import WatchedBinding
+from playground.diagnosis.loops.calls import Call, after_run, before_run, read_graph
+from playground.diagnosis.loops.examination import Examination
+from playground.diagnosis.loops.report import LoopReport, Outcome
+from playground.diagnosis.loops.sketches import CacheLayout
+from playground.diagnosis.loops.watched_prompts import PromptSpec
 from playground.diagnosis.prompts.tokenizer_objects import as_tokenizer
 from playground.errors import PlaygroundError
 from playground.models.catalogue import UnreadableModelError
 from playground.models.runtime.graph import Graph
+from playground.models.runtime.runtime_errors import plain_cause
 
-_UNSEEN = ("run_with_iobinding", "run_with_ortvaluevector", "run_async")
+#: A report runs each recorded call again, so later ones are only counted.
+MAX_CALLS = 2_048
+_UNSEEN = ("run_with_ortvaluevector", "run_async")
 _NAME_INPUTS = "If only their names are unusual, pass inputs={'input_ids': NAME, 'attention_mask': NAME}."
 _OTHER_GRAPH = (
     "`watch` cannot follow such a graph. To check the loop, save its logits and those of a program that you trust, and "
@@ -33,14 +39,14 @@ def watch(
     shared_with: "WatchedSession | None" = None,
     inputs: Mapping[str, str] | None = None,
 ) -> "WatchedSession":
-    """Stand in for an onnxruntime InferenceSession, and check every call against the calls before it.
+    """Stand in for an onnxruntime InferenceSession, and check a decode loop's calls against those of a right loop.
 
     Use the result in the session's place, run your loop, and print its `report()`. No result is changed.
 
     With `tokenizer` (a folder, a file, a repo id, a loaded model or a Hugging Face tokenizer), the prompt is checked
     too. `chat=True` says that it should be in the chat template, and `prompt` is the text that it should spell.
-    `forces_tokens=False` says that the loop chooses every token after the prompt's call from the logits. Without
-    that, a bug that makes the same calls as a loop which forces tokens is reported as a doubt.
+    `forces_tokens=False` says that the loop chooses every token after the prompt's call from the logits. That
+    settles the few faults whose calls a loop that forces tokens could make too, which are otherwise doubts.
 
     `shared_with` is the watched session whose cache this one continues, if the model is a pair of graphs. `inputs`
     names inputs whose names do not say what they are, as in {"input_ids": "x"}.
@@ -52,18 +58,45 @@ def watch(
             raise PlaygroundError("shared_with takes what watch returned for the other session.")
         if (tokenizer, prompt, chat, forces_tokens) != (None, None, None, True):
             raise PlaygroundError("Give tokenizer, prompt, chat and forces_tokens only for the first session.")
-        return WatchedSession(session, shared_with._tracker, shared_with._lock, inputs or {})
+        return WatchedSession(session, shared_with._recording, inputs or {})
     if tokenizer is None and (prompt is not None or chat is not None):
         raise PlaygroundError("Checking the prompt needs a tokenizer. Pass tokenizer=, such as the model's folder.")
-    tracker = Tracker(None if tokenizer is None else as_tokenizer(tokenizer, chat), prompt, chat, forces_tokens)
-    return WatchedSession(session, tracker, threading.Lock(), inputs or {})
+    spec = PromptSpec(None if tokenizer is None else as_tokenizer(tokenizer, chat), prompt, chat, forces_tokens)
+    if spec.tokenizer and chat:
+        spec.tokenizer.encode("a", chat=True)  # Refuses a tokenizer with no template now, and not in the report.
+    return WatchedSession(session, _Recording(spec), inputs or {})
+
+
+class _Recording:
+    """The calls of all the sessions that share one report."""
+
+    def __init__(self, spec: PromptSpec) -> None:
+        self.spec = spec
+        self.layout: CacheLayout | None = None
+        self.calls: list[Call] = []
+        self.doubts: dict[str, str] = {}
+        self._count = 0
+        self._lock = threading.Lock()
+
+    def next_number(self) -> int:
+        with self._lock:
+            self._count += 1
+            return self._count
+
+    def report(self) -> LoopReport:
+        count, outcome = self._count, Outcome(doubts=dict(self.doubts))
+        if count > MAX_CALLS:
+            outcome.add_doubt("long", f"Only the first {MAX_CALLS:,} calls were checked. Watch a shorter run.")
+        with np.errstate(all="ignore"):
+            Examination(list(self.calls), self.layout, self.spec, outcome).run()
+        return outcome.report(count, has_tokenizer=self.spec.tokenizer is not None)
 
 
 class WatchedSession:
     """An InferenceSession with one more method, `report`."""
 
-    def __init__(self, session: Any, tracker: Tracker, lock: threading.Lock, inputs: Mapping[str, str]) -> None:
-        self._session, self._tracker, self._lock = session, tracker, lock
+    def __init__(self, session: Any, recording: _Recording, inputs: Mapping[str, str]) -> None:
+        self._session, self._recording = session, recording
         self._graph: Graph | None = None
         self._output_names = [output.name for output in session.get_outputs()]
         try:
@@ -71,26 +104,35 @@ class WatchedSession:
         except UnreadableModelError as error:
             if inputs:
                 raise
-            advice = _NAME_INPUTS if error.field == "inputs" else _OTHER_GRAPH
-            tracker.results.add_doubt("graph", f"{error.reason} {advice}")
+            recording.doubts["graph"] = f"{error.reason} {_NAME_INPUTS if error.field == 'inputs' else _OTHER_GRAPH}"
             return
-        if graph.slots and not CacheLayout.can_follow(graph.slots):
-            tracker.results.add_doubt("graph", f"The graph's cache does not grow with the text. {_OTHER_GRAPH}")
+        if any(slot.time_axis is None for slot in graph.slots):
+            recording.doubts["graph"] = f"The graph's cache does not grow with the text. {_OTHER_GRAPH}"
             return
         self._graph = graph
         if graph.slots:
-            tracker.layout = CacheLayout(graph.slots)
+            recording.layout = CacheLayout(graph.slots)
 
     def run(self, output_names: Any, input_feed: Any, run_options: Any = None) -> Any:
-        return self._watched(self._session.run, output_names, input_feed, run_options)
+        return self._run(self._session.run, output_names, input_feed, run_options)
 
     def run_with_ort_values(self, output_names: Any, input_dict_ort_values: Any, run_options: Any = None) -> Any:
-        return self._watched(self._session.run_with_ort_values, output_names, input_dict_ort_values, run_options)
+        return self._run(self._session.run_with_ort_values, output_names, input_dict_ort_values, run_options)
+
+    def io_binding(self) -> WatchedBinding:
+        return WatchedBinding(self._session.io_binding())
+
+    def run_with_iobinding(self, iobinding: Any, run_options: Any = None) -> None:
+        if isinstance(iobinding, WatchedBinding):
+            run = self._session.run_with_iobinding
+            self._watched(lambda: run(iobinding.real, run_options), iobinding.feeds, lambda _: iobinding.outputs())
+        else:
+            self._miss("an IO binding that the watched session did not make", "Get it from that session's io_binding()")
+            self._session.run_with_iobinding(iobinding, run_options)
 
     def report(self) -> LoopReport:
-        """The verdict on all the calls so far."""
-        with self._lock:
-            return self._tracker.report()
+        """The verdict on all the calls so far. It runs them again, so it takes about as long as they did."""
+        return self._recording.report()
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -103,41 +145,44 @@ class WatchedSession:
             return found
 
         def unseen(*arguments: Any, **options: Any) -> Any:
-            with self._lock:
-                self._tracker.calls += 1
-                self._tracker.results.add_doubt(
-                    name,
-                    f"Call {self._tracker.calls} used {name}, whose tensors cannot be seen (IO binding and the like). "
-                    "Use `run` while you look for the bug, or save the logits for `logit-playground compare`.",
-                )
+            self._miss(name, "Use `run` while you look for the bug")
             return found(*arguments, **options)
 
         return unseen
 
-    def _watched(self, run: Callable[..., Any], names: Any, feeds: Any, options: Any) -> Any:
+    def _miss(self, way: str, advice: str) -> None:
+        number = self._recording.next_number()
+        self._recording.doubts.setdefault(way, f"Call {number} used {way}, whose tensors cannot be seen. {advice}.")
+
+    def _run(self, run: Callable[..., Any], names: Any, feeds: Any, options: Any) -> Any:
+        def by_name(outputs: Any) -> dict[str, Any]:
+            return dict(zip(names or self._output_names, outputs, strict=False))
+
+        return self._watched(lambda: run(names, feeds, options), lambda: feeds, by_name)
+
+    def _watched(self, run: Callable[[], Any], feeds: Callable[[], Any], by_name: Callable[[Any], Any]) -> Any:
+        recording, graph, number = self._recording, self._graph, self._recording.next_number()
+        if graph is None or number > MAX_CALLS:
+            return run()
+        begun = self._read(number, lambda: before_run(number, graph, recording.layout, feeds()))
         try:
-            outputs = run(names, feeds, options)
+            outputs = run()
         except Exception as error:
-            self._see(feeds, None, error)
+            if begun:
+                recording.calls.append(replace(begun, error=plain_cause(error)))
+                # The loop is about to die, most likely before it asks for a report.
+                if (report := recording.report()).bugs:
+                    error.add_note(f"playground.watch: {report}")
             raise
-        self._see(feeds, dict(zip(names or self._output_names, outputs, strict=False)), None)
+        if begun and (call := self._read(number, lambda: after_run(begun, recording.layout, by_name(outputs)))):
+            recording.calls.append(call)
         return outputs
 
-    def _see(self, feeds: Any, outputs: Mapping[str, Any] | None, failure: Exception | None) -> None:
-        tracker = self._tracker
-        with self._lock, np.errstate(all="ignore"):
-            tracker.calls += 1
-            if self._graph is None:
-                return
-            try:
-                tracker.see(read_call(tracker.calls, self._graph, tracker.layout, feeds, outputs))
-            except Exception as error:  # Whatever the loop feeds, watching must not be what breaks it.
-                if failure is None:
-                    tracker.results.add_doubt("unread", f"Call {tracker.calls} could not be checked. {error}")
-            if failure is not None:
-                tracker.results.add_doubt(
-                    "failed", f"Call {tracker.calls} failed: {' '.join(str(failure).split())[:300]}"
-                )
-                # The loop is about to die, most likely before it asks for a report.
-                if (report := tracker.report()).bugs:
-                    failure.add_note(f"playground.watch: {report}")
+    def _read(self, number: int, read: Callable[[], Call]) -> Call | None:
+        try:
+            with np.errstate(all="ignore"):
+                return read()
+        except Exception as error:  # Whatever the loop feeds, watching must not be what breaks it.
+            reason = f"It lacks the input {error}." if isinstance(error, KeyError) else error
+            self._recording.doubts.setdefault("unread", f"Call {number} could not be checked. {reason}")
+            return None

@@ -1,19 +1,21 @@
-"""The prompts of a watched loop, gathered from its calls and checked when a report is asked for."""
+"""The prompts of a watched loop, gathered from its calls and held against the tokenizer."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
-from playground.diagnosis.loops.history import MAX_TOKENS, FedToken
-from playground.diagnosis.loops.report import IF_NOT_FORCED, CheckResults
+from playground.diagnosis.loops.report import Outcome
+from playground.diagnosis.loops.texts import Row
+from playground.diagnosis.loops.wording import labelled, own_repetition, quoted
 from playground.diagnosis.prompts.check import check_prompt_ids, ends_a_turn
-from playground.diagnosis.prompts.padding import unmasked_left_padding
+from playground.diagnosis.prompts.formats import TemplateText
+from playground.diagnosis.prompts.padding import end_runs, unmasked_left_padding
 from playground.diagnosis.prompts.report import PLAIN_ON_A_CHAT_MODEL, PromptReport
 from playground.diagnosis.report import Finding, listed
 from playground.errors import PlaygroundError
-from playground.lessons.pitfalls.bugs.kv_cache import CACHE_NOT_UPDATED, MASK_NOT_EXTENDED
-from playground.lessons.pitfalls.bugs.model_call import PADDED_POSITION, WRONG_AXIS
+from playground.lazy import lazy
+from playground.lessons.pitfalls.bugs.model_call import PADDED_POSITION
 from playground.lessons.pitfalls.bugs.prompt import TRAILING_SPACE
 from playground.models import Tokenizer
 from playground.sampling.formatting import plural
@@ -21,152 +23,148 @@ from playground.sampling.formatting import plural
 #: Later prompts on the same session go unchecked.
 MAX_PROMPTS = 256
 #: The prompt may end after any of this many first steps. Later, only where a generation prompt does.
-_NEAR_STEPS = 64
-_MAX_FAR_ENDS = 8
+_NEAR_STEPS, _MAX_FAR_ENDS = 64, 8
+_IF_NOT_FORCED = "If your loop chooses every token after the prompt from the logits, pass forces_tokens=False to watch."
+
+
+@dataclass(frozen=True)
+class PromptSpec:
+    """What the user told `watch` about the loop's text."""
+
+    tokenizer: Tokenizer | None
+    prompt: Any
+    chat: bool | None
+    may_force: bool
+
+    @lazy
+    def expected(self) -> list[int] | None:
+        if self.tokenizer is None or self.prompt is None:
+            return None
+        return self.tokenizer.encode(self.prompt, bool(self.chat) or not isinstance(self.prompt, str))
+
+    def is_within(self, ids: list[int]) -> bool:
+        return self.expected is not None and ids == self.expected[: len(ids)]
+
+    def opens_a_prompt(self, ids: list[int]) -> bool:
+        """Whether these begin as only a whole prompt does."""
+        if self.tokenizer is None:
+            return False
+        template, starts = TemplateText.of(self.tokenizer), self.tokenizer.encode("")[:1]
+        has_preamble = template and template.preamble and self.tokenizer.decode(ids).startswith(template.preamble)
+        return bool(has_preamble) or ids == self.expected or (ids[:1] == starts and ids[0] != self.tokenizer.eos_id)
 
 
 @dataclass(eq=False)
 class _Prompt:
-    call: int
-    #: What was fed before the first step of a single token.
+    first: Row
+    #: The text along its first branch, up to any second turn.
     ids: list[int]
-    #: The tokens of the steps. The first ones may be the end of the prompt or the start of the output.
-    later: list[int]
-    #: It came in several calls of one size, so the rest may follow a token at a time.
-    is_evenly_chunked: bool = False
-    #: The steps go on from a cache of `ids`, and do not feed the text again.
+    #: Where each call before the first step ended.
+    chunks: list[int] = field(default_factory=list)
     is_cached: bool = False
 
+    @property
+    def length(self) -> int:
+        return self.chunks[-1]
 
-class WatchedPrompts:
-    def __init__(self, tokenizer: Tokenizer, prompt: Any, chat: bool | None, may_force: bool) -> None:
-        self._tokenizer, self._prompt, self._chat, self._may_force = tokenizer, prompt, chat, may_force
-        if chat:
-            tokenizer.encode("a", chat=True)  # Refuses a tokenizer with no template now, and not in the report.
-        #: The ids of the prompt that the user named.
-        self.expected = None if prompt is None else tokenizer.encode(prompt, bool(chat) or not isinstance(prompt, str))
-        self._prompts: list[_Prompt] = []
-        self._by_end: dict[FedToken, _Prompt] = {}
-        self._is_full = False
 
-    def is_forced(self, before: FedToken) -> bool:
-        """Whether the token after this one still belongs to the named prompt."""
-        count = before.real_count
-        return self.expected is not None and count < len(self.expected) and before.text() == self.expected[:count]
+def check_prompts(spec: PromptSpec, rows: Sequence[Row], outcome: Outcome) -> None:
+    """`rows` are those of the calls that were replayed, in order."""
+    # A single token that nothing follows is a warm-up, and so is any text that is not written on, if others are.
+    prompts = [prompt for prompt in _gathered(rows) if len(prompt.ids) > 1 and prompt.length]
+    prompts = [prompt for prompt in prompts if len(prompt.ids) > prompt.length] or prompts
+    if len(prompts) > MAX_PROMPTS:
+        outcome.add_note("prompts", f"Only the first {MAX_PROMPTS} prompts were checked.")
+    for prompt in prompts[:MAX_PROMPTS]:
+        try:
+            length = _check(spec, spec.tokenizer, prompt, outcome) if spec.tokenizer else prompt.length
+        except PlaygroundError as error:
+            outcome.add_doubt("prompt", f"The prompt of call {prompt.first.call.number} could not be checked. {error}")
+            continue
+        _doubt_padding(spec.tokenizer, prompt, outcome)
+        written, end = prompt.ids[length:], spec.tokenizer.eos_id if spec.tokenizer else None
+        outcome.add_note("read", f"The model read {quoted(spec.tokenizer, prompt.ids)}.")
+        if end in written[:-1]:
+            label = labelled(spec.tokenizer, end or 0)
+            outcome.add_note("end", f"A text went on after the end token {label}. If it should stop, see missed-eos.")
+        else:
+            outcome.repetition = outcome.repetition or own_repetition(spec.tokenizer, written)
 
-    def see(self, call: int, before: FedToken | None, end: FedToken, tokens: list[int]) -> None:
-        if before is None or (before.id is None and not before.real_count):
-            if len(self._prompts) >= MAX_PROMPTS:
-                self._is_full = True
-                return
-            self._prompts.append(_Prompt(call, tokens, []))
-            self._by_end[end] = self._prompts[-1]
-        elif prompt := self._by_end.pop(before, None):
-            if len(tokens) > 1 and prompt.later:
-                return
-            if len(tokens) > 1 or not prompt.ids:
-                prompt.is_evenly_chunked = len(prompt.ids) % len(tokens or [0]) == 0
-                prompt.ids = prompt.ids + tokens
-            else:
-                prompt.later += tokens
-                prompt.is_cached = end.parent is before
-            if len(prompt.ids) + len(prompt.later) < MAX_TOKENS:
-                self._by_end[end] = prompt
 
-    def conclude(self, results: CheckResults, notes: list[str]) -> list[Finding]:
-        findings: dict[str, Finding] = {}
-        # With these bugs, every step looks like a new prompt.
-        is_confused = bool(results.bugs.keys() & {CACHE_NOT_UPDATED.id, WRONG_AXIS.id, MASK_NOT_EXTENDED.id})
-        # A single token that nothing follows is a warm-up, or a step that lost its past.
-        prompts = [prompt for prompt in self._prompts if prompt.ids and len(prompt.ids + prompt.later) > 1]
-        written = [prompt for prompt in prompts if prompt.later]
-        outputs: list[list[int]] = []
-        for prompt in prompts[:1] if is_confused else written or prompts:
-            try:
-                report = self._check(prompt)
-            except PlaygroundError as error:
-                results.add_doubt("prompt", f"The prompt of call {prompt.call} could not be checked. {error}")
+def _gathered(rows: Sequence[Row]) -> list[_Prompt]:
+    prompts: list[_Prompt] = []
+    by_end: dict[Row, _Prompt] = {}
+    for row in rows:
+        if row.before is None and not row.has_stepped:
+            prompts.append(_Prompt(row, row.ids.tolist(), [len(row.ids)]))
+            by_end[row] = prompts[-1]
+        elif row.before and row.added and (prompt := by_end.pop(row.before.row, None)):
+            if row.has_stepped and not row.is_step:
                 continue
-            if not report.doubts:
-                results.checked.add("the prompt")
-            elif self._chat is not None and report.source == "the chat template" and len(prompt.ids) > 1:
-                results.add_doubt("prompt", f"The prompt of call {prompt.call}: {report.summary}")
-            else:
-                results.skip("the prompt", f"see the note on call {prompt.call}")
-                notes.append(f"The prompt of call {prompt.call}: {report.summary}")
-            outputs.append((prompt.ids + prompt.later)[len(report.ids) :])
-            is_completed = len(report.ids) > len(prompt.ids) and not report.bugs
-            if is_completed and (mistake := self._mistake_at_pause(prompt, report)):
-                results.add_doubt(
-                    "pause",
-                    f"The prompt of call {prompt.call} is right only with the tokens that were then fed one at a time. "
-                    f"If the model wrote those, it is {mistake.id}: {mistake.cause} {IF_NOT_FORCED}",
-                )
-            elif is_completed and not self.expected:
-                notes.append(
-                    "Tokens that were fed one at a time were taken to be the end of the prompt. If the model wrote "
-                    "them, the prompt is cut short: give its ids to playground.check_prompt."
-                )
-            for finding in (*_unmasked_padding(prompt, report), *report.bugs):
-                findings.setdefault(finding.cause, replace(finding, call=prompt.call))
-            if not report.bugs and not report.doubts and report.ids != report.expected:
-                advice = "playground.check_prompt shows them token by token."
-                results.add_doubt("prompt", f"The prompt of call {prompt.call}: {report.summary} {advice}")
-            if report.may_lack_template:
-                notes.append(f"{PLAIN_ON_A_CHAT_MODEL} Pass chat=True or chat=False to say which is meant.")
-        if (end := self._tokenizer.eos_id) is not None and any(end in output[:-1] for output in outputs):
-            label = self._tokenizer.label(end)
-            notes.append(f"A sequence went on after the end token {label}. If it should stop there, see missed-eos.")
-        if self._is_full:
-            notes.append(f"Only the first {MAX_PROMPTS} prompts were checked.")
-        return list(findings.values())
+            del prompt.ids[row.before.length :]
+            prompt.ids += row.added
+            prompt.chunks = [min(end, row.before.length) for end in prompt.chunks]
+            prompt.is_cached = row.parent is not None
+            if not row.has_stepped:
+                prompt.chunks.append(len(prompt.ids))
+            by_end[row] = prompt
+    return prompts
 
-    def _check(self, prompt: _Prompt) -> PromptReport:
-        """Many loops feed the prompt's last tokens one at a time, so those of the first steps may complete it."""
-        everything = prompt.ids + prompt.later
-        report = self._check_ids(prompt.ids)
-        if report.ids == report.expected and len(prompt.ids) > 1:
-            return report
-        if not (self._may_force or prompt.is_evenly_chunked or len(prompt.ids) == 1):
-            return report
-        if (
-            self.expected
-            and everything[: len(self.expected)] == self.expected
-            and len(prompt.ids) <= len(self.expected)
-        ):
-            return self._check_ids(self.expected)
-        for end in self._possible_ends(prompt) if len(prompt.ids) > 1 else ():
-            longer = self._check_ids(everything[:end])
-            if longer.ids == longer.expected:
-                return longer
-        if len(prompt.ids) == 1:  # Fed a token at a time, so nothing shows where it ends.
-            return check_prompt_ids(self._tokenizer, everything, self._prompt, self._chat, is_whole=False)
-        # A mistake at its start must not bring a charge against an end that the first step completes.
-        longer = self._check_ids(everything[: len(prompt.ids) + 1])
-        return longer if 0 < len(longer.bugs) < len(report.bugs) else report
 
-    def _possible_ends(self, prompt: _Prompt) -> Iterator[int]:
-        everything = prompt.ids + prompt.later
-        ends = range(len(prompt.ids) + 1, len(everything) + 1)
-        yield from ends[:_NEAR_STEPS]
-        if self._tokenizer.has_chat_template:
-            last = self._tokenizer.encode("a", chat=True)[-2:]
-            yield from islice((end for end in ends[_NEAR_STEPS:] if everything[end - 2 : end] == last), _MAX_FAR_ENDS)
-
-    def _mistake_at_pause(self, prompt: _Prompt, completed: PromptReport) -> Finding | None:
-        """The mistake that the prompt has if the model wrote the steps that complete it, where that is plausible."""
-        if len(prompt.ids) == 1 or prompt.is_evenly_chunked:
-            return None
-        report = self._check_ids(prompt.ids)
-        is_far = len(completed.ids) - len(prompt.ids) > _NEAR_STEPS
-        # A model writes the generation prompt itself, so naming the prompt's text does not settle that one.
-        is_plausible = ends_a_turn(self._tokenizer, prompt.ids) or (
-            not self.expected and (is_far or TRAILING_SPACE.id in report.pitfalls)
+def _check(spec: PromptSpec, tokenizer: Tokenizer, prompt: _Prompt, outcome: Outcome) -> int:
+    """Returns how many of the ids are the prompt."""
+    call, name = prompt.first.call.number, prompt.first.call.name_of("input_ids")
+    as_fed = check_prompt_ids(tokenizer, prompt.ids[: prompt.length], spec.prompt, spec.chat)
+    report = as_fed if as_fed.is_right and prompt.length > 1 else _best_end(spec, tokenizer, prompt, as_fed)
+    is_completed = len(report.ids) > prompt.length > 1 and not report.bugs and not _is_chunked(prompt)
+    # A model writes the generation prompt itself, so naming the prompt's text does not settle that one.
+    is_writable = ends_a_turn(tokenizer, as_fed.ids) or (TRAILING_SPACE.id in as_fed.pitfalls and not spec.expected)
+    if is_completed and as_fed.bugs and is_writable:
+        outcome.add_doubt(
+            "pause",
+            f"The prompt of call {call} is right only with the tokens that were then fed one at a time. If the model "
+            f"wrote those, it is {as_fed.bug_names[0]}: {as_fed.bugs[0].cause} {_IF_NOT_FORCED}",
         )
-        return report.bugs[0] if is_plausible and report.bugs else None
+    for finding in (*_unmasked_padding(prompt, report), *report.bugs):
+        outcome.add_bug(replace(finding, call=call, input_name=name, read=quoted(tokenizer, report.ids)))
+    if report.is_right or report.bugs:
+        outcome.checked.add("the prompt")
+    elif prompt.length == 1 and not spec.expected:
+        outcome.add_note("prompt", f"The prompt of call {call}: {report.summary}")
+    else:
+        advice = "playground.check_prompt shows the ids one by one."
+        outcome.add_doubt("prompt", f"The prompt of call {call}: {report.summary} {advice}")
+    if report.may_lack_template:
+        outcome.add_note("template", f"{PLAIN_ON_A_CHAT_MODEL} Pass chat=True or chat=False to say which is meant.")
+    return len(report.ids)
 
-    def _check_ids(self, ids: list[int]) -> PromptReport:
-        return check_prompt_ids(self._tokenizer, ids, self._prompt, self._chat)
+
+def _is_chunked(prompt: _Prompt) -> bool:
+    """It came in several calls of one size, so the rest may follow a token at a time."""
+    return len(prompt.chunks) > 1 and prompt.length % prompt.chunks[0] == 0
+
+
+def _best_end(spec: PromptSpec, tokenizer: Tokenizer, prompt: _Prompt, as_fed: PromptReport) -> PromptReport:
+    """Many loops feed the prompt's last tokens one at a time, and one that drafts feeds its output in chunks."""
+    ids, ends = prompt.ids, list(prompt.chunks[:-1])
+    may_go_on = spec.may_force or _is_chunked(prompt) or prompt.length == 1
+    if spec.expected:
+        ends += [len(spec.expected)] if may_go_on and prompt.length <= len(spec.expected) else []
+    elif prompt.length == 1:  # Nothing shows where it ends.
+        return check_prompt_ids(tokenizer, ids, None, spec.chat, is_whole=False)
+    else:
+        later = range(prompt.length + 1, len(ids) + 1) if may_go_on else range(0)
+        last = tokenizer.encode("a", chat=True)[-2:] if tokenizer.has_chat_template else None
+        far = (end for end in later[_NEAR_STEPS:] if ids[end - 2 : end] == last)
+        # A start of plain text is right by itself, and so proves nothing about the rest.
+        ends = [*(end for end in ends if ids[end - 2 : end] == last), *later[:_NEAR_STEPS], *islice(far, _MAX_FAR_ENDS)]
+    for end in ends:
+        if (report := check_prompt_ids(tokenizer, ids[:end], spec.prompt, spec.chat)).is_right:
+            return report
+    # A mistake at its start must not bring a charge against an end that the steps complete.
+    end = len(spec.expected or ()) if prompt.length == 1 else prompt.length + may_go_on
+    longer = check_prompt_ids(tokenizer, ids[:end], spec.prompt, spec.chat)
+    return longer if prompt.length == 1 or 0 < len(longer.bugs) < len(as_fed.bugs) else as_fed
 
 
 def _unmasked_padding(prompt: _Prompt, report: PromptReport) -> Iterator[Finding]:
@@ -177,3 +175,27 @@ def _unmasked_padding(prompt: _Prompt, report: PromptReport) -> Iterator[Finding
     if right and prompt.is_cached:
         cause = f"The prompt ends in {plural(right, 'padding token')} that no mask hides, so the model continues those."
         yield Finding.of(PADDED_POSITION.id, cause, listed(report.ids), listed(report.ids[:-right]))
+
+
+def _doubt_padding(tokenizer: Tokenizer | None, prompt: _Prompt, outcome: Outcome) -> None:
+    """Without a tokenizer, or with an ordinary token for padding, only its place says what is padding."""
+    row, call = prompt.first, prompt.first.call
+    left, right = end_runs(prompt.ids[: prompt.length])
+    run, token = (right, prompt.ids[prompt.length - 1]) if prompt.is_cached and right > left else (left, prompt.ids[0])
+    is_filler = not token or (tokenizer is not None and tokenizer.is_special(token))
+    has_full_rows = len(call.ids) > 1 and call.mask is not None and bool(call.mask.all(axis=1).max())
+    is_all_shown = call.mask is None or bool(call.mask.all())
+    begins_some_rows = is_all_shown and token == prompt.ids[0] and bool((call.ids[:, 0] != token).any())
+    if (run > (1 if len(call.ids) > 1 else 2) or (is_filler and begins_some_rows)) and not outcome.bugs:
+        outcome.add_doubt(
+            "padding",
+            f"A prompt of call {call.number} begins or ends with {run} of {labelled(tokenizer, token)}, which no mask "
+            "hides. If that is padding, the model reads it: see padded-position.",
+        )
+    hidden = call.ids[row.index, ~row.is_real].tolist()
+    if len(hidden) == 1 and not has_full_rows and hidden[0] and not (tokenizer and tokenizer.is_special(hidden[0])):
+        outcome.add_doubt(
+            "hidden",
+            f"The attention mask of call {call.number} hides {labelled(tokenizer, hidden[0])} at one end of a prompt. "
+            "That is right only if it is padding.",
+        )

@@ -10,6 +10,10 @@ _LONGEST_PHRASE = 64
 _SHOWN_CHARACTERS = 120
 
 
+def labelled(tokenizer: Tokenizer | None, token: int) -> str:
+    return f"“{tokenizer.label(token)}” (id {token})" if tokenizer and 0 <= token < tokenizer.size else f"id {token}"
+
+
 def quoted(tokenizer: Tokenizer | None, ids: Sequence[int | None]) -> str:
     """The text on one line, without the middle of a long one. None is a token that is not known."""
     known = [token for token in ids if token is not None and tokenizer and 0 <= token < tokenizer.size]

@@ -29,6 +29,9 @@ BUGS = {
     **{f"positions-{how}": ("wrong-position-ids", 2) for how in ("zero", "restart", "high", "low")},
 }
 PACKS_BY_MASK = {"genai", "genai-last-only", "converted-v1"}
+BROADCASTS_THE_MASK = {"optimum-merged", "optimum-pair", "optimum-gpt_bigcode", "optimum-opt"}
+#: These are GPT-2 with no position ids, so padding moves every token.
+COUNTS_THE_PADDING = {"optimum-merged", "optimum-pair"}
 
 
 @pytest.fixture(scope="module")
@@ -95,8 +98,16 @@ def test_each_bug_is_named_at_its_first_call(family, stacked):
             # On one prompt, a tiny model may write the same tokens with the bug as without.
             for prompt in (PROMPT, PROMPT[::-1], PROMPT[2:], PROMPT[3:]):
                 loop.write(prompt, bug)
-        named[bug] = [(each.id, each.call % 6) for each in loop.first.report().findings]  # Six calls to a text
-        wanted[bug] = [(pitfall, call)]
+        report = loop.first.report()
+        if bug == "mask-of-one" and family in BROADCASTS_THE_MASK:
+            assert report and "has no effect here" in str(report)
+            continue
+        first = report.findings[0]
+        named[bug], wanted[bug] = (first.id, first.call % 6), (pitfall, call)  # Six calls to a text
+        if (family, bug) == ("optimum-gemma", "mask-zeros"):  # Its first new token pays itself no attention.
+            wanted[bug] = pitfall, 3
+        # That loop takes its positions from the stale cache, so they are wrong too.
+        assert len(report.findings) == 1 + (bug == "same-past-long-mask" and has_positions), report
     assert named == wanted
 
 
@@ -110,8 +121,8 @@ def test_rewinding_prefix_reuse_and_chunked_prefill_are_no_bugs(loop):
         for _ in range(2):
             logits, past = loop.call([8], [tensor[..., :-2, :] for tensor in past])
             logits, past = loop.call([logits[0, -1].argmax()], past)
-    report = loop.first.report()  # A forced token may happen to be the top token of a wrong row, which is a doubt.
-    assert not report.findings and all("first-row-read" in doubt for doubt in report.doubts), report
+    report = loop.first.report()  # A forced token may be ruled out, or be a wrong row's top token: a doubt.
+    assert not report.findings and all("first row" in doubt or "ruled out" in doubt for doubt in report.doubts), report
 
 
 def test_beams_are_followed_through_reordering(loop):
@@ -137,10 +148,10 @@ def write_batch(loop, mask, read=-1, next_mask=None, next_positions=None, prompt
 LEFT, RIGHT = [[1] * 7, [0, 0, 0, 1, 1, 1, 1]], [[1] * 7, [1, 1, 1, 1, 0, 0, 0]]
 
 
-def test_left_padding_is_no_bug_but_is_doubted_on_a_graph_that_cannot_take_it(loop, family):
-    report = write_batch(loop, LEFT)
-    assert report.verdict == ("unknown" if family in PACKS_BY_MASK else "correct"), report
-    assert ("cannot take padding on the left" in str(report)) == (family in PACKS_BY_MASK)
+def test_left_padding_is_a_bug_only_on_a_graph_that_cannot_take_it(loop, family):
+    report, is_unfit = write_batch(loop, LEFT), family in PACKS_BY_MASK | COUNTS_THE_PADDING
+    assert report.verdict == ("bug" if is_unfit else "correct"), report
+    assert ("cannot take padding on the left" in str(report)) == is_unfit
 
 
 @pytest.mark.parametrize(
@@ -165,17 +176,6 @@ def test_trying_several_tokens_after_one_past_is_no_stale_cache(loop):
     assert not loop.first.report().findings
 
 
-def test_a_forced_token_that_the_first_row_favours_is_a_doubt_unless_the_loop_forces_none():
-    """A loop that forces this token makes the very calls of one that reads the first row."""
-    forcing, choosing = (watched(*FAMILIES["optimum-past"], forces_tokens=forces) for forces in (True, False))
-    for loop in (forcing, choosing):
-        for prompt in (PROMPT, PROMPT[:-1], PROMPT[:-2], PROMPT[:-3]):
-            loop.write(prompt, "first-row", steps=2)
-    report = forcing.first.report()
-    assert report.verdict == "unknown" and "first-row-read, unless the token was forced" in report.doubts[0]
-    assert choosing.first.report().pitfalls == ["first-row-read"]
-
-
 def test_taking_the_first_rows_top_token_after_prompt_upon_prompt_is_no_chance(plain):
     for start in range(5):
         plain.write(PROMPT[start:], "first-row", steps=2)
@@ -197,7 +197,8 @@ def test_scoring_a_text_token_by_token_is_no_bug(loop):
     past = None
     for token in PROMPT * 2:
         _, past = loop.call([token], past)
-    assert loop.first.report()
+    report = loop.first.report()  # These ids are no text, so a model may all but rule one out.
+    assert not report.findings and all("ruled out" in doubt for doubt in report.doubts)
 
 
 def test_a_buffer_longer_than_the_text_is_followed():
@@ -238,12 +239,12 @@ def test_a_failure_is_raised_as_it_was_with_the_diagnosis_attached(plain):
 
 def test_what_cannot_be_seen_is_never_called_correct(plain):
     assert plain.first.report().verdict == "unknown"
-    _, past = plain.call(PROMPT)
-    plain.call([3], [tensor.astype(np.float16) for tensor in past])
+    _, past = HandLoop(opened(FAMILIES["optimum-past"][0])).call(PROMPT)
+    plain.call([3], past)
     assert "returned by no watched call" in str(plain.first.report()) and not plain.first.report()
 
-    session = watch(opened(EXPORTS / "optimum-no-cache/model.onnx"))
-    binding = session.io_binding()
+    bare = opened(EXPORTS / "optimum-no-cache/model.onnx")
+    session, binding = watch(bare), bare.io_binding()
     for port in session.get_inputs():
         binding.bind_cpu_input(port.name, np.ones((1, 2), np.int64))
     binding.bind_output("logits")
@@ -271,7 +272,6 @@ def small_session(*extra_inputs, logits=0.0):
     [
         ({"encoder_hidden_states": [1, 2, 3]}, 3, "part of an encoder-decoder"),
         ({"inputs_embeds": [1, 2, 3]}, 3, "takes inputs_embeds"),
-        ({}, 3, "no cache, mask or position ids"),
         ({}, 0, "Write a few tokens"),
     ],
 )
@@ -300,20 +300,20 @@ def test_logits_that_are_nan_are_never_called_correct():
     session = watch(small_session(("attention_mask", ["batch", "tokens"]), logits=np.nan))
     for length in (2, 3, 4):
         session.run(None, {"input_ids": np.array([PROMPT[:length]]), "attention_mask": np.ones((1, length), "f")})
-    assert not session.report() and "call 1 hold NaN" in str(session.report())
+    assert not session.report() and "Call 1 could not be checked. Its logits hold NaN" in str(session.report())
 
 
 @pytest.mark.parametrize("has_cache", [True, False])
-def test_tokens_fed_back_count_as_checked_only_if_every_one_was(has_cache):
-    loop = watched(*FAMILIES["optimum-past"], tokenizer=EXPORTS / "optimum-past")
-    ids, past, logits, listed = list(PROMPT), None, None, []
-    for count in (0, 1, 1, 3):
-        new = [] if not count else [int(logits[0, -1].argmax()), *PROMPT[: count - 1]]
+@pytest.mark.parametrize(("forces", "verdict"), [(True, "unknown"), (False, "bug")])
+def test_tokens_added_without_the_one_that_was_chosen_are_never_correct(has_cache, forces, verdict):
+    loop, ids, past = watched(*FAMILIES["optimum-past"], forces_tokens=forces), [], None
+    new = PROMPT
+    for step in range(4):
         ids += new
         logits, present = loop.call(new if past else ids, past)
-        past = present if has_cache else None
-        listed.append("the tokens fed back" in loop.first.report().checked)
-    assert listed == [False, True, True, False]
+        past, new = present if has_cache else None, [int(logits[0, -1].argmax())] if step < 2 else [61, 62, 63]
+    report = loop.first.report()
+    assert report.verdict == verdict and f"{ids[-4]} 61 62 63”" in str(report)
 
 
 def test_a_prompt_that_was_held_against_nothing_is_not_listed_as_checked():

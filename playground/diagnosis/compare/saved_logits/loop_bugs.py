@@ -9,10 +9,10 @@ from playground.decoding.prefill import common_length
 from playground.diagnosis.compare.measurements import Measurements
 from playground.diagnosis.compare.prompt import SharedPrompt
 from playground.diagnosis.compare.report import ComparisonReport
+from playground.diagnosis.compare.saved_logits.known_bugs import MAX_STEPS, Replay, Reproduction
 from playground.diagnosis.compare.sides import FileSide, ModelSide
 from playground.diagnosis.compare.wording import amount
 from playground.diagnosis.loops.choices import Fit
-from playground.diagnosis.loops.replay import MAX_STEPS, Replay, Reproduction
 from playground.diagnosis.prompts.check import check_prompt_ids, ends_in_lone_space, is_templated
 from playground.diagnosis.prompts.padding import padding_of, unmasked_left_padding
 from playground.diagnosis.prompts.report import PLAIN_ON_A_CHAT_MODEL, PromptReport

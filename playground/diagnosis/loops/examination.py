@@ -1,0 +1,118 @@
+"""The report on a watched loop: replay each call rightly, and look for the cause where the outcome differs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from playground.diagnosis.loops.calls import Call
+from playground.diagnosis.loops.choices import Choices
+from playground.diagnosis.loops.fed_ids import IdChecks
+from playground.diagnosis.loops.repair import FaultyCall, odd_inputs
+from playground.diagnosis.loops.replay import Replay, effect
+from playground.diagnosis.loops.report import Outcome
+from playground.diagnosis.loops.sketches import CacheLayout
+from playground.diagnosis.loops.texts import Row, Texts
+from playground.diagnosis.loops.watched_prompts import PromptSpec, check_prompts
+from playground.diagnosis.report import Finding, listed
+from playground.errors import PlaygroundError
+from playground.lessons.pitfalls.bugs.model_call import PADDED_POSITION
+from playground.models.runtime.session import Array
+
+#: After this many faulty texts, the rest of a session is not examined.
+_MAX_FAULTS = 8
+_CHECKED_ROLES = {"attention_mask": "the attention mask", "position_ids": "position ids"}
+
+
+class Examination:
+    def __init__(self, calls: Sequence[Call], layout: CacheLayout | None, spec: PromptSpec, outcome: Outcome) -> None:
+        self._spec, self._outcome = spec, outcome
+        self._texts = Texts(calls)
+        self._replay = Replay(layout, self._texts.rows)
+        self._choices = Choices(self._replay, spec.tokenizer, spec.may_force)
+        self._id_checks = IdChecks(spec, self._replay, self._choices, outcome)
+        self._has_tried_padding = False
+
+    def run(self) -> None:
+        outcome, faults, is_after_fault = self._outcome, 0, False
+        replayed: list[Row] = []
+        for at, rows in enumerate(self._texts.rows):
+            # What follows a faulty call is wrong because of it, and proves nothing more until a new text starts.
+            is_after_fault &= any(row.before for row in rows) or rows[0].call.ids.shape[1] == 1
+            is_known = all(self._replay.has(row.before.row.call) for row in rows if row.before)
+            if is_after_fault or not is_known or faults == _MAX_FAULTS:
+                continue
+            try:
+                findings = self._examine(at, rows)
+            except PlaygroundError as error:
+                outcome.add_doubt("replay", f"Call {rows[0].call.number} could not be checked. {error}")
+                continue
+            is_after_fault = bool(findings)
+            faults += is_after_fault
+            for finding in findings:
+                outcome.add_bug(finding)
+            if self._replay.has(rows[0].call):
+                replayed += rows
+        self._choices.conclude(outcome)
+        check_prompts(self._spec, replayed, outcome)
+        if not any(row.before for row in replayed):
+            outcome.checked.clear()
+            if not outcome.bugs and not outcome.doubts:
+                advice = "Write a few tokens before asking for a report."
+                outcome.add_doubt("idle", f"No call went on from an earlier one. {advice}")
+
+    def _examine(self, at: int, rows: list[Row]) -> list[Finding]:
+        call, replay, calls = rows[0].call, self._replay, self._texts.rows
+        previous = calls[at - 1] if at else []
+        if any(row.is_foreign for row in rows):
+            raise PlaygroundError(
+                "Its past was returned by no watched call. If another session made it, watch that one too: "
+                "watch(later, shared_with=first)."
+            )
+        mistake = self._id_checks.mistake(rows, previous, calls[at + 1 : at + 4])
+        if mistake and (mistake.id or not call.error or not mistake.read):  # Otherwise the refusal says more.
+            return [mistake]
+        right = replay.right_feeds(rows)
+        result = replay.run(call, right)
+        if effect(rows, call, result.call):
+            if effect(rows, result.call, replay.attempt(call, right)):
+                raise PlaygroundError("The graph gives other logits each time. Export the model with dropout off.")
+            return FaultyCall(rows, right, result, replay, self._texts, self._spec.tokenizer).findings()
+        if not np.isfinite(result.logits[[row.is_real[-1] for row in rows], -1].max(axis=-1)).all():
+            raise PlaygroundError("Its logits hold NaN or +inf even with the right inputs, so look at the model.")
+        for row in rows:
+            if len(row.added) == 1 and not self._spec.is_within(row.ids.tolist()):
+                self._choices.see(row, previous)
+        replay.keep(at, call, result)
+        self._record_pass(rows, right)
+        return self._read_padding(rows)
+
+    def _record_pass(self, rows: list[Row], right: Mapping[str, Array]) -> None:
+        call, outcome = rows[0].call, self._outcome
+        outcome.checked |= {_CHECKED_ROLES[role] for role in call.graph.roles.values() if role in _CHECKED_ROLES}
+        if any(row.parent for row in rows):
+            outcome.checked.add("the cache")
+        if first := max(self._replay.first_positions[row] for row in rows):
+            outcome.add_note(
+                "shift",
+                f"In call {call.number} a text starts at position {first}. This model reads only the distances between "
+                "positions, so that is harmless here. One with learned positions, such as GPT-2, needs 0.",
+            )
+        if call.past and call.past.is_rounded:
+            outcome.add_note("rounded", "The loop rounds its cache to float16, which changes the logits slightly.")
+        for name in odd_inputs(call, right):
+            fed, usual = (listed(values[name].ravel().tolist()) for values in (call.inputs, right))
+            outcome.add_note(name, f"Call {call.number} has {name} {fed}, not {usual}. That has no effect here.")
+
+    def _read_padding(self, rows: list[Row]) -> list[Finding]:
+        """The right call has the loop's padding, so whether the graph honours it is an experiment of its own."""
+        row = next((row for row in rows if not row.parent and row.is_real[-1] and not row.is_real[0]), None)
+        if row is None or self._has_tried_padding:
+            return []
+        self._has_tried_padding = True
+        if self._replay.ignores_padding(row) is not False:
+            return []
+        cause = "This graph cannot take padding on the left: the text gives other logits when it is fed alone."
+        fix = "Run texts of different lengths one at a time, or export a graph that honours the mask and position ids."
+        found = Finding.of(PADDED_POSITION.id, cause, listed(row.call.ids[row.index].tolist()), "no padding", fix=fix)
+        return [replace(found, call=row.call.number, input_name=row.call.name_of("attention_mask"))]

@@ -1,0 +1,240 @@
+"""Which text each row of each call is meant to continue. Beams, rewinds and several requests make a tree of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from playground.decoding.prefill import common_length
+from playground.diagnosis.loops.calls import Call
+from playground.diagnosis.loops.sketches import SAME, SKETCH_SIZE, gaps, is_blank
+from playground.models.runtime.session import Array
+
+
+class Text(NamedTuple):
+    """The first `length` tokens of a row's text. The last of them was fed in that row."""
+
+    row: "Row"
+    length: int
+
+    @property
+    def ids(self) -> Array:
+        return self.row.ids[: self.length]
+
+    @property
+    def column(self) -> int:
+        """Where the last token is in its call's ids."""
+        return int(np.flatnonzero(self.row.is_real)[self.length - self.row.start - 1])
+
+    @property
+    def mask(self) -> Array:
+        """Which slots of its call's cache hold it."""
+        whole = np.concatenate([self.row.past_mask, self.row.is_real])
+        return whole if self.length == len(self.row.ids) else whole[: len(self.row.past_mask) + self.column + 1]
+
+
+@dataclass(eq=False)
+class Row:
+    """One sequence of one call."""
+
+    call: Call
+    index: int
+    #: The text that its past should hold.
+    parent: Text | None
+    #: Which slots of a right past hold that text, and which of the new tokens are not padding.
+    past_mask: Array
+    is_real: Array
+    #: The parent's text and the new tokens, and a sketch of each one's entry in the cache.
+    ids: Array
+    sketches: Array
+    #: The past came from no watched call, so its text is not known.
+    is_foreign: bool = False
+    #: The text that it adds to: the parent, or an earlier text that is fed again whole. Then the tokens that it adds.
+    before: Text | None = None
+    added: Sequence[int] = ()
+    #: It or a row before it adds a single token, as a step of decoding does.
+    has_stepped: bool = False
+    is_continued: bool = False
+
+    @property
+    def start(self) -> int:
+        return self.parent.length if self.parent else 0
+
+    @property
+    def end(self) -> Text | None:
+        return Text(self, len(self.ids)) if len(self.ids) > self.start else self.parent
+
+    @property
+    def is_step(self) -> bool:
+        return self.before is not None and len(self.added) == 1
+
+    @property
+    def positions(self) -> Array | None:
+        """The position ids that the loop gave the real tokens."""
+        return _real_positions(self.call, self.index, self.is_real)
+
+
+class Texts:
+    """The rows of every call."""
+
+    def __init__(self, calls: Sequence[Call]) -> None:
+        self.rows: list[list[Row]] = []
+        self._by_ids: dict[bytes, Text] = {}
+        #: Each token that a call put into a cache, and its sketch.
+        self._cached: list[Text] = []
+        total = sum(call.ids.size for call in calls if call.present)
+        self._sketches = np.empty((total, SKETCH_SIZE), np.float32)
+        # A loop that never feeds a cache back may still ask for it, with the whole text at every step.
+        self._feeds_cache = any(call.cached for call in calls)
+        for call in calls:
+            self._follow(call)
+
+    def previous(self, at: int, index: int) -> Row | None:
+        """The row in the same place of the call before the one at `at`."""
+        return self.rows[at - 1][min(index, len(self.rows[at - 1]) - 1)] if at else None
+
+    def held(self, sketches: Array) -> list[int | None]:
+        """The token that made each of these entries, where a call did."""
+        found = (self._find(sketch, 0, None) for sketch in sketches)
+        return [int(text.ids[-1]) if text else None for text in found]
+
+    def _follow(self, call: Call) -> None:
+        is_real = _real_tokens(call)
+        rows = [self._row(call, index, is_real[index]) for index in range(len(call.ids))]
+        width = max(len(row.past_mask) for row in rows)
+        for row in rows:
+            row.past_mask = np.pad(row.past_mask, (width - len(row.past_mask), 0))
+            self._link(row)
+        self.rows.append(rows)
+        for row in rows if call.error is None else ():
+            if row.end:
+                self._by_ids[row.ids.tobytes()] = row.end
+            if call.present and self._feeds_cache:
+                known = len(self._cached)
+                self._cached += [Text(row, length + 1) for length in range(row.start, len(row.ids))]
+                self._sketches[known : len(self._cached)] = row.sketches[row.start :]
+
+    def _row(self, call: Call, index: int, is_real: Array) -> Row:
+        slots, shown = shown_slots(call, index)
+        parent, is_foreign = self._parent(call, index, is_real, slots[shown])
+        old = parent.row.sketches[: parent.length] if parent else slots[:0]
+        past_mask = _layout(parent, old, slots, shown)
+        present = call.present.slots if call.present else np.zeros((1, len(is_real), SKETCH_SIZE), np.float32)
+        new = present[min(index, len(present) - 1)][is_real]
+        ids = np.concatenate([parent.ids if parent else [], call.ids[index, is_real]]).astype(np.int64)
+        return Row(call, index, parent, past_mask, is_real, ids, np.concatenate([old, new]), is_foreign)
+
+    def _parent(self, call: Call, index: int, is_real: Array, shown: Array) -> tuple[Text | None, bool]:
+        """The past, the mask and the positions each say which text goes on. Any of them may be the faulty one."""
+        if not call.graph.slots:
+            return None, False
+        previous = self.previous(len(self.rows), index)
+        latest = previous.end if previous and previous.call.error is None else None
+        positions, new = _real_positions(call, index, is_real), int(is_real.sum())
+
+        def fits(text: Text | None) -> set[str]:
+            witnesses = set()
+            length, earlier = (text.length, text.row.positions) if text else (0, None)
+            if call.mask is not None and np.count_nonzero(_row_of(call.mask, index)) == length + new:
+                witnesses.add("mask")
+            last = -1 if text is None or earlier is None else earlier[length - text.row.start - 1]
+            if positions is not None and new and positions[0] == last + 1:
+                witnesses.add("positions")
+            return witnesses
+
+        held = self._find(shown[-1], len(shown), latest) if len(shown) else None
+        if held is None and len(shown):
+            if latest and (new <= 1 or len(shown) == latest.length or fits(latest)):
+                return latest, False
+            is_filler = is_blank(shown).all() or (len(shown) > 1 and (shown == shown[0]).all())
+            return None, not is_filler
+        if latest and previous and fits(latest) - fits(held):
+            # A new request on an empty cache may still have the last request's mask, or its positions.
+            is_new_request = held is None and new > 1 and previous.has_stepped and len(fits(latest)) < 2
+            return None if is_new_request else latest, False
+        if held and new > 1 and held.row.has_stepped and fits(None):
+            return None, False
+        return held, False
+
+    def _find(self, sketch: Array, length: int, likely: Text | None) -> Text | None:
+        """The text whose last entry this is. Of equal ones: that with this `length`, then `likely`, then the newest."""
+        found = gaps(self._sketches[: len(self._cached)], sketch)
+        if is_blank(sketch) or not len(found) or found.min() > SAME:
+            return None
+        equal = [self._cached[place] for place in np.flatnonzero(found <= 2 * found.min() + 1e-5)[::-1]]
+        return max(equal, key=lambda text: (text.length == length, text == likely))
+
+    def _link(self, row: Row) -> None:
+        row.before, stop = row.parent, len(row.ids)
+        if row.parent is None and not row.is_foreign and len(row.ids) > 1:
+            row.before = self._by_ids.get(row.ids[:-1].tobytes())
+            previous = self.previous(len(self.rows), row.index)
+            if row.before is None and previous and previous.call.error is None:
+                shared = common_length(previous.ids, row.ids)
+                if len(previous.ids) == shared < len(row.ids):
+                    row.before = previous.end
+                elif previous.parent is None and _overwrites_padding(previous.ids, row.ids, shared):
+                    row.before, stop = Text(previous, shared), shared + 1
+        row.added = row.ids[row.before.length if row.before else 0 : stop].tolist()
+        if row.before:
+            row.before.row.is_continued = True
+            row.has_stepped = row.is_step or row.before.row.has_stepped
+
+
+def shown_slots(call: Call, index: int) -> tuple[Array, Array]:
+    """The sketches of one row's past, and which of them the model is to read."""
+    if call.past is None or not len(call.past.slots):
+        return np.zeros((0, SKETCH_SIZE), np.float32), np.zeros(0, bool)
+    slots = _row_of(call.past.slots, index)[: call.cached]
+    if call.mask is None or call.mask.shape[1] < call.cached + call.ids.shape[1]:
+        return slots, np.ones(len(slots), bool) if call.mask is None else ~is_blank(slots)
+    return slots, _row_of(call.mask, index)[: call.cached] != 0
+
+
+def _layout(parent: Text | None, text: Array, slots: Array, shown: Array) -> Array:
+    """Which slots of the past should hold the text, whose sketches are `text`.
+
+    A cache may be laid out in any way, so long as the mask shows the text and nothing else.
+    """
+    usual = parent.mask if parent else shown[:0]
+    is_buffer = parent is not None and 0 < len(parent.row.past_mask) == len(slots)
+    for mask in (shown, ~is_blank(slots)) if is_buffer else (shown,):
+        if mask.sum() == len(text) and (len(mask) != len(usual) or (gaps(slots[mask], text) < SAME).all()):
+            return mask
+    return usual
+
+
+def _real_tokens(call: Call) -> Array:
+    """Which ids are not padding. The mask is believed only where it hides what padding looks like."""
+    rows, new = call.ids.shape
+    is_real = np.ones((rows, new), bool)
+    if call.mask is None or call.mask.shape[1] < call.cached + new:
+        return is_real
+    shown = call.mask[:, call.cached : call.cached + new] != 0
+    if not shown.any() and (call.ids.min() != call.ids.max() or call.mask.any() or (new == 1 and call.cached == 0)):
+        return is_real  # Only the start of a text that is padded on the left can be all padding.
+    for index, ids in enumerate(call.ids):
+        kept = np.flatnonzero(_row_of(shown, index))
+        left, right = (slice(0, kept[0]), slice(kept[-1] + 1, new)) if len(kept) else (slice(0, new), slice(0, 0))
+        is_real[index, left] = len(set(ids[left].tolist())) > 1
+        # A buffer of fixed length may still hold an earlier text after this one.
+        is_real[index, right] = len(set(ids[right].tolist())) > 1 and not call.graph.fixed_length
+    return is_real
+
+
+def _overwrites_padding(old: Array, new: Array, at: int) -> bool:
+    """A loop with no cache and a fixed length may write each token over padding that no mask marks."""
+    is_one_change = len(old) == len(new) and np.array_equal(old[at + 1 :], new[at + 1 :])
+    return 0 < at < len(old) - 1 and is_one_change and bool((old[at:] == old[-1]).all())
+
+
+def _real_positions(call: Call, index: int, is_real: Array) -> Array | None:
+    if call.positions is None or call.positions.shape[1] != len(is_real):
+        return None
+    return np.asarray(_row_of(call.positions, index)[is_real], np.int64)
+
+
+def _row_of(values: Array, index: int) -> Array:
+    """A graph may broadcast one row over the batch."""
+    return np.asarray(values[min(index, len(values) - 1)])

@@ -1,0 +1,296 @@
+"""`watch` on faults that have no name and on harmless oddities, with rotary, learned and quantised models."""
+
+import contextlib
+
+import numpy as np
+import onnxruntime
+import pytest
+from onnxruntime.quantization import quantize_dynamic
+
+from playground import watch
+from tests.diagnosis.loops.hand_loop import FAMILIES, PROMPT, opened
+
+ROTARY, LEARNED = FAMILIES["optimum-past"][0], FAMILIES["optimum-opt"][0]
+PAST, LAST_KEY, FIRST_VALUE = "past_key_values", "past_key_values.1.key", "past_key_values.0.value"
+
+
+@pytest.fixture(scope="module", params=["rotary", "learned", "quantised"])
+def kind(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def graph(kind, tmp_path_factory):
+    if kind != "quantised":
+        return opened(ROTARY if kind == "rotary" else LEARNED)
+    quantize_dynamic(ROTARY, path := tmp_path_factory.mktemp("int8") / "model.onnx")
+    return opened(path)
+
+
+def blank(session, rows=1, slots=0, fill=0.0):
+    ports = [port for port in session.get_inputs() if port.name.startswith(PAST)]
+    return {port.name: np.full((rows, port.shape[1], slots, port.shape[3]), fill, np.float32) for port in ports}
+
+
+def run(session, feeds):
+    names = [name for name in feeds if name.startswith(PAST)]
+    feeds = {name: np.ascontiguousarray(value) for name, value in feeds.items()}
+    logits, *present = session.run(["logits", *(name.replace(PAST, "present") for name in names)], feeds)
+    return logits, dict(zip(names, present, strict=True))
+
+
+def top(logits, written):
+    return logits.argmax(axis=-1)
+
+
+def sampled(logits, written):
+    return (logits + np.random.default_rng(len(written)).gumbel(size=logits.shape)).argmax(axis=-1)
+
+
+def write(session, edit=None, choose=top, mask=((1,) * 7,), past=None, steps=8, runner=run):
+    """A right loop. `edit` gets each call's feeds and number, and returns the inputs to replace."""
+    mask = np.array(mask)
+    ids = np.where(mask, [np.roll(PROMPT, row) for row in range(len(mask))], 2)
+    positions, past, written = np.maximum(mask.cumsum(axis=1) - 1, 0), past or blank(session, len(mask)), []
+    mask = np.pad(mask, ((0, 0), (past[LAST_KEY].shape[2], 0)))
+    for call in range(1, steps + 1):
+        feeds = {"input_ids": ids, "attention_mask": mask, "position_ids": positions, **past}
+        logits, past = runner(session, feeds | ((edit and edit(feeds, call)) or {}))
+        written.append(ids := choose(logits[:, -1], written)[:, None])
+        positions, mask = mask.sum(axis=1, keepdims=True), np.pad(mask, ((0, 0), (0, 1)), constant_values=1)
+    return session.report()
+
+
+def on_cache(change, only=None, at=4):
+    def edit(feeds, call):
+        names = [only] if only else [name for name in feeds if name.startswith(PAST)]
+        return {name: change(feeds[name].copy()) for name in names} if call >= at else None
+
+    return edit
+
+
+def on(name, change, at=4):
+    return lambda feeds, call: {name: change(feeds[name].copy())} if call >= at else None
+
+
+def with_slot(place, value):
+    def change(tensor):
+        tensor[(slice(None),) * (tensor.ndim // 2) + (place,)] = value
+        return tensor
+
+    return change
+
+
+def window(feeds, call):
+    return on_cache(lambda tensor: tensor[:, :, -8:], at=1)(feeds, call) | {
+        "attention_mask": feeds["attention_mask"][:, -9:] if call > 1 else feeds["attention_mask"]
+    }
+
+
+#: The edit, the call and the input that are then wrong, and something that the report says.
+FAULTS = {
+    "a position skipped": (on("position_ids", lambda positions: positions + 3), 4, "position_ids", "3 too high"),
+    "a token hidden": (on("attention_mask", with_slot(2, 0)), 4, "attention_mask", "first at slot 2"),
+    "a prompt's token hidden": (on("attention_mask", with_slot(3, 0), 1), 1, "attention_mask", "first at slot 3"),
+    "the mask all zeros": (on("attention_mask", np.zeros_like, 1), 1, "attention_mask", "hides 7 real tokens"),
+    "positions in 32 bits": (on("position_ids", np.int32), 4, "position_ids", "wrong type"),
+    "one tensor zeroed": (on_cache(np.zeros_like, FIRST_VALUE), 4, FIRST_VALUE, "is zeros"),
+    "one tensor scaled": (on_cache(lambda tensor: tensor * 3, LAST_KEY), 4, LAST_KEY, "off by 200"),
+    "one tensor stale": (on_cache(lambda tensor: tensor[:, :, :7], FIRST_VALUE), 4, FIRST_VALUE, "Only some"),
+    "one slot of one tensor": (on_cache(with_slot(1, 5), FIRST_VALUE), 4, FIRST_VALUE, "first layer that it changes"),
+    "one slot zeroed": (on_cache(with_slot(2, 0)), 4, PAST, "“11 23 ? 42 17"),
+    "all scaled": (on_cache(lambda tensor: tensor * 2), 4, PAST, "4 of the 4"),
+    "all zeroed": (on_cache(np.zeros_like), 4, PAST, "holds zeros"),
+    "the start trimmed": (window, 4, PAST, "“23 5 42 17"),
+    "the cache in 64 bits": (on_cache(np.float64), 4, PAST, "float64"),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("choose", [top, sampled])
+def test_a_fault_is_found_at_its_call_and_its_input(graph, fault, choose):
+    edit, call, name, words = FAULTS[fault]
+    session = watch(graph)
+    try:
+        write(session, edit, choose)
+    except Exception as error:
+        assert "playground.watch: 1 bug" in error.__notes__[0]
+    (finding,) = session.report().findings
+    assert finding.call == call and name in finding.input_name.split(" or ") and words in str(session.report())
+
+
+WRONG_TOKENS = {
+    "one too high": lambda logits, written: (logits.argmax(axis=-1) + 1) % logits.shape[-1],
+    "second likeliest": lambda logits, written: np.argsort(logits)[:, -2],
+    "least likely": lambda logits, written: logits.argmin(axis=-1),
+    "repeat the token before": lambda logits, written: np.array(PROMPT[-1:]),
+}
+
+
+@pytest.mark.parametrize("words", WRONG_TOKENS)
+def test_tokens_that_do_not_follow_the_logits_are_a_bug_with_no_argument(graph, words):
+    (finding,) = write(watch(graph), choose=WRONG_TOKENS[words], steps=12).findings
+    assert finding.input_name == "input_ids" and words in finding.cause
+
+
+def test_a_loop_that_feeds_the_token_before_last_is_shown_what_the_model_read(graph):
+    chosen = [np.array(PROMPT[-1:])]
+
+    def late(logits, written):
+        chosen.append(logits.argmax(axis=-1))
+        return chosen[-2]
+
+    (finding,) = write(watch(graph), choose=late, steps=12).findings
+    assert "row before" in finding.cause and finding.read.startswith("“11 23 5 42 17 30 9 9 ")
+
+
+LEFT = [[1] * 7, [0, 0, 0, 1, 1, 1, 1]]
+
+
+def padding_at_1(feeds, call):
+    return {"position_ids": np.where(feeds["attention_mask"], feeds["position_ids"], 1)} if call == 1 else None
+
+
+ODDITIES = {
+    "plain": {},
+    "sampled": {"choose": sampled, "steps": 20},
+    "hot": {"choose": lambda logits, written: sampled(logits / 1.5, written), "steps": 20},
+    "padded": {"mask": LEFT},
+    "padding at position 1": {"mask": LEFT, "edit": padding_at_1},
+    "a float16 cache": {"edit": on_cache(lambda tensor: tensor.astype(np.float16).astype(np.float32), at=1)},
+}
+
+
+@pytest.mark.parametrize("oddity", ODDITIES)
+def test_a_harmless_oddity_is_correct(graph, oddity):
+    assert (report := write(watch(graph), **ODDITIES[oddity])), report
+
+
+@pytest.mark.parametrize("fill", [0.0, 3.0])
+def test_a_dummy_past_is_correct_only_if_it_is_masked(graph, fill):
+    assert write(watch(graph), past=blank(graph, 1, 2, fill))
+    report = write(watch(graph), on("attention_mask", np.ones_like, 1), past=blank(graph, 1, 2, fill))
+    assert "2 slots hold no token" in report.findings[0].cause
+
+
+def test_shifted_positions_are_a_bug_only_where_they_are_learned(graph, kind):
+    report = write(watch(graph), on("position_ids", lambda positions: positions + 1, 1))
+    if kind == "learned":
+        assert [(each.call, each.input_name) for each in report.findings] == [(1, "position_ids")]
+    else:
+        assert report and "starts at position 1" in report.notes[0]
+
+
+def search(session, reorders):
+    beams, scores = 3, np.array([0, -1e9, -1e9])
+    ids, past = np.tile(PROMPT, (beams, 1)), blank(session, beams)
+    for length in range(7, 22):
+        positions = np.tile(np.arange(length - ids.shape[1], length), (beams, 1))
+        feeds = {"input_ids": ids, "attention_mask": np.ones((beams, length), int), "position_ids": positions}
+        logits, past = run(session, feeds | past)
+        totals = logits[:, -1] - np.logaddexp.reduce(logits[:, -1], axis=-1, keepdims=True) + scores[:, None]
+        order, tokens = np.unravel_index(np.argsort(-totals, axis=None)[:beams], totals.shape)
+        ids, scores = tokens[:, None], totals[order, tokens]
+        past = {name: tensor[order] for name, tensor in past.items()} if reorders else past
+    return session.report()
+
+
+def test_beams_must_take_their_cache_with_them(graph, kind):
+    assert search(watch(graph), reorders=True)
+    if kind == "learned":  # This tiny model gives every beam the same few tokens, so none shows which it came from.
+        return
+    (finding,) = search(watch(graph), reorders=False).findings
+    assert finding.input_name == PAST and "reorder" in finding.fix
+
+
+def test_requests_may_take_turns_and_then_join_one_batch(graph):
+    session, texts = watch(graph), []
+    for prompt in (PROMPT, PROMPT[3:]):
+        texts.append([np.array([prompt]), blank(session), 0])
+    for text in texts * 3:
+        ids, past, held = text
+        total = held + ids.shape[1]
+        feeds = {"attention_mask": np.ones((1, total), int), "position_ids": np.arange(held, total)[None]}
+        logits, past = run(session, {"input_ids": ids} | feeds | past)
+        text[:] = logits[:, -1:].argmax(axis=-1), past, total
+    (long_ids, long, _), (short_ids, short, _) = texts
+    past = {name: np.concatenate([long[name], np.pad(short[name], [(0, 0), (0, 0), (3, 0), (0, 0)])]) for name in long}
+    feeds = {"attention_mask": np.array([[1] * 10, [0] * 3 + [1] * 7]), "position_ids": np.array([[9], [6]])}
+    run(session, {"input_ids": np.concatenate([long_ids, short_ids])} | feeds | past)
+    assert session.report(), session.report()
+
+
+def run_bound(session, feeds):
+    binding, feeds = session.io_binding(), {name: np.ascontiguousarray(value) for name, value in feeds.items()}
+    for name, value in feeds.items():
+        if name == "input_ids":
+            binding.bind_input(name, "cpu", 0, value.dtype.type, value.shape, value.ctypes.data)
+        elif name.startswith(PAST):
+            binding.bind_ortvalue_input(name, onnxruntime.OrtValue.ortvalue_from_numpy(value))
+        else:
+            binding.bind_cpu_input(name, value)
+    names = [name for name in feeds if name.startswith(PAST)]
+    for name in (*(name.replace(PAST, "present") for name in names), "logits"):
+        binding.bind_output(name)
+    session.run_with_iobinding(binding)
+    *present, logits = binding.copy_outputs_to_cpu()
+    return logits, dict(zip(names, present, strict=True))
+
+
+def test_io_binding_is_watched(graph):
+    assert "the cache" in (report := write(watch(graph), runner=run_bound)).checked and report
+    assert write(watch(graph), FAULTS["a position skipped"][0], runner=run_bound).pitfalls == ["wrong-position-ids"]
+
+
+def test_a_buffer_that_the_graph_writes_into_is_watched():
+    session = watch(opened(FAMILIES["genai"][0]))
+    binding, ids = session.io_binding(), PROMPT
+    for port in session.get_inputs()[2:]:
+        buffer = onnxruntime.OrtValue.ortvalue_from_numpy(np.zeros((1, 1, 32, 16), np.float32))
+        binding.bind_ortvalue_input(port.name, buffer)
+        binding.bind_ortvalue_output(port.name.replace(PAST, "present"), buffer)
+    for length in range(7, 13):
+        binding.bind_cpu_input("input_ids", np.array([ids]))
+        binding.bind_cpu_input("attention_mask", np.ones((1, length), np.int64))
+        binding.bind_output("logits")
+        session.run_with_iobinding(binding)
+        ids = [binding.get_outputs()[-1].numpy()[0, -1].argmax()]
+    assert session.report() and "the cache" in session.report().checked
+
+
+def test_a_reply_whose_last_token_is_counted_and_not_fed(graph):
+    session, past, held = watch(graph), blank(graph), 0
+    ids = np.array([PROMPT])
+    with contextlib.suppress(Exception):  # Some graphs refuse the long mask.
+        for call in range(5):
+            if call == 4:
+                ids, held = np.array([[50, 51, 52]]), held + 1
+            total = held + ids.shape[1]
+            feeds = {"attention_mask": np.ones((1, total), int), "position_ids": np.arange(held, total)[None]}
+            logits, past = run(session, {"input_ids": ids} | feeds | past)
+            ids, held = logits[:, -1:].argmax(axis=-1), total
+    assert "last token of the text was never fed" in str(session.report())
+
+
+def test_a_right_loop_is_told_that_the_repeats_are_the_models():
+    report = write(watch(opened(LEARNED)), steps=30)
+    assert report and "The loop is right, and the model itself repeats" in report.summary
+    assert "repeats" not in write(watch(opened(LEARNED)), choose=sampled, steps=30).summary
+
+
+def in_a_buffer(session, feeds, edit=None):
+    """The past is kept at the start of 20 slots, and the mask hides the others."""
+    used, mask = feeds[LAST_KEY].shape[2], feeds["attention_mask"]
+    spare = [(0, 0), (0, 0), (0, 20 - used), (0, 0)]
+    feeds = feeds | {name: np.pad(value, spare) for name, value in feeds.items() if name.startswith(PAST)}
+    feeds["attention_mask"] = np.insert(mask, [used] * (20 - used), 0, axis=1)
+    logits, present = run(session, feeds | ((edit and edit(feeds, used - 5)) or {}))
+    return logits, {name: np.delete(value, slice(used, 20), axis=2) for name, value in present.items()}
+
+
+@pytest.mark.parametrize("fault", [None, "a token hidden", "one tensor zeroed", "a position skipped"])
+def test_a_cache_in_a_buffer_of_fixed_size(graph, fault):
+    edit, call, name, _ = FAULTS.get(fault, [None] * 4)
+    report = write(watch(graph), runner=lambda session, feeds: in_a_buffer(session, feeds, edit))
+    assert [(each.call, each.input_name) for each in report.findings] == ([(call, name)] if fault else [])
+    assert bool(report) == (fault is None)
