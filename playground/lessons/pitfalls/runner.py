@@ -148,12 +148,13 @@ def why_no_difference(runner: LessonRunner, setup: LessonSetup, trial: Trial) ->
     own_share = share if setup == own else _damage(runner, own)
     if own_share is None:  # That proves nothing about the model.
         return NothingToSee("prompt", f"With this prompt and these settings, {agree}.", advice=advice)
-    why = lesson.why_hidden(trial) or f"Even on the lesson's own prompt, they differ by {percent(own_share)}."
+    why = lesson.why_hidden(trial) or f"Even on the lesson's own prompt, they differ by only {percent(own_share)}."
     hidden = NothingToSee("model", f"On this model {agree}. {why}", lesson.shown_by)
     if dial := lesson.dial:
         for end in (replace(setup, amount=dial.low), replace(setup, amount=dial.high)):
             if (_damage(runner, end) or 0) >= NOTICEABLE:
-                return replace(hidden, shown_with=end, advice=f"Drag “{dial.label}” to {end.amount} to see a difference.")
+                drag = f"Drag “{dial.label}” to {end.amount} to see a difference."
+                return replace(hidden, shown_with=end, advice=drag)
     return hidden
 
 
