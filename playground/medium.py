@@ -36,6 +36,10 @@ def for_the_page(work: Callable[..., Result], *arguments: Any) -> Result:
         _IS_FOR_THE_PAGE.reset(token)
 
 
+def is_for_the_page() -> bool:
+    return _IS_FOR_THE_PAGE.get()
+
+
 def worded(command: str, page: str) -> str:
     """`command` is for the command line and Python."""
     return page if _IS_FOR_THE_PAGE.get() else command

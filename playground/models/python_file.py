@@ -16,6 +16,7 @@ from types import FrameType, ModuleType
 
 from playground.errors import PlaygroundError
 from playground.keywords import closest
+from playground.medium import is_for_the_page
 from playground.sampling.stages.processors import describe_exception
 
 _REFERENCE = re.compile(r"(?!\s*https?://)(?P<file>.+\.py):(?P<name>[^\W\d][\w.]*)", re.IGNORECASE)
@@ -55,6 +56,8 @@ def named_object(reference: str) -> object:
 
 
 def import_file(path: Path) -> ModuleType:
+    if is_for_the_page():  # No handler should get here. This holds for one that does by mistake.
+        raise PlaygroundError("The page never runs a Python file. Name it in the command that starts the page.")
     file = path.expanduser().resolve()
     if not file.is_file():
         raise PlaygroundError(f"There is no Python file {path}.")

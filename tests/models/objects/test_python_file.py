@@ -9,6 +9,7 @@ from gradio_client.exceptions import AppError
 import playground
 from playground import PlaygroundError
 from playground.decoding.formats.run_file import read_file
+from playground.medium import for_the_page
 from playground.ui.tabs.doctor.files import tokenizer_of
 from tests.models.support import command, refusal, sample
 from tests.processes import free_port, serve_command, started
@@ -107,6 +108,12 @@ def test_the_hosts_own_model_is_served_and_visitors_do_not_see_its_errors(file):
         error = server.refusal("explore/step", model="mine.py:model", ids=[2, 2, 2], prompt_length=3)
         assert error == "mine.py:model failed. The host can see why in the server's log."
     assert runs(file) == 1
+
+
+def test_a_handler_that_passed_a_name_to_load_would_still_run_no_file(file):
+    with pytest.raises(PlaygroundError, match="never runs a Python file"):
+        for_the_page(playground.load, f"{file}:model")
+    assert runs(file) == 0
 
 
 def test_a_saved_run_runs_no_file(file):

@@ -133,6 +133,8 @@ def _experiment(request: ExperimentRequest, services: Services) -> Experiment:
     if reason := why_unsuited(model):
         raise PlaygroundError(f"{model.name} cannot run the lesson. {reason}")
     prompt = request.prompt if request.prompt is not None and "prompt" in lesson.controls else lesson.prompt
+    if prompt == lesson.prompt:
+        prompt = model.tokenizer.writable(prompt)
     ids = services.prompt(model, prompt, lesson.chat and model.tokenizer.has_chat_template).ids
     return Experiment.of(lesson, model, (prompt, ids), request.values, partial(services.distribution, model))
 
