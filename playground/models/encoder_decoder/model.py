@@ -111,14 +111,24 @@ class EncoderDecoderModel(Model):
         return ids if has_start else [*self.start_ids, *ids]
 
     def decode(self, ids: Iterable[int]) -> str:
-        """Bound, it leaves out the `start_ids`, so that the text begins as if they were not there."""
+        """Bound, it leaves out the start and forced tokens, so that the text begins as if they were not there."""
         if self.source is None or isinstance(ids, str):
             return super().decode(ids)
-        tokens, start = list(ids), list(self.start_ids)
-        text = super().decode(tokens[len(start) :] if tokens[: len(start)] == start else tokens)
+        tokens = list(ids)
+        text = super().decode(tokens[self._start_length(tokens) :])
         for spaced in _SPACED if self.rules.cleans_up_spaces else ():
             text = text.replace(spaced, spaced.strip())
         return text
+
+    def _start_length(self, ids: list[int]) -> int:
+        """Another special token, such as Whisper's other task, may stand in a forced one's place."""
+        if ids[:1] != [self.rules.start]:
+            return 0
+        fits = [
+            token in own or self.tokenizer.is_special(token)
+            for token, own in zip(ids[1:], self.rules.forced, strict=False)
+        ]
+        return 1 + [*fits, False].index(False)
 
     def __repr__(self) -> str:
         source = f"bound to {self.source.label!r:.60}" if self.source else f"reads {self.reader}"

@@ -45,6 +45,28 @@ def test_a_bound_models_prompt_is_how_its_answer_begins():
     assert playground.generate(bound, [5, 6], GREEDY, 1).prompt_ids == [5, 6]
 
 
+def test_the_text_leaves_out_forced_tokens_however_they_came():
+    bound = load("random-whisper").with_source(expected("random-whisper")["source"])
+    run = playground.generate(bound, [50, 53], GREEDY, 4)
+    assert run.text == " ".join(map(str, run.token_ids[2:])) and run.token_ids[:2] == [54, 63]
+    assert (bound.decode([50, 7, 8]), bound.decode([7, 51])) == ("7 8", "7 51")
+
+
+def test_each_prompt_of_a_set_is_a_source(monkeypatch):
+    model, other, sources = load("t5-merged"), load("t5-pair"), ["the cat", "a dog ran", "on the mat"]
+    encoder_runs = count_encoder_runs(monkeypatch)
+    swept = playground.sweep(model, sources, Settings(temperature=0.7), seeds=2, max_new_tokens=5).to_dict()
+    wanted = [
+        playground.generate(model, source, Settings(temperature=0.7, seed=seed), 5).text
+        for source in sources
+        for seed in (0, 1)
+    ]
+    assert [sample["text"] for sample in swept["results"][0]["samples"]] == wanted
+    cases = playground.compare(model, other, prompts=sources, max_new_tokens=5).to_dict()["cases"]
+    assert [case["text_b"] for case in cases] == [playground.generate(model, each, GREEDY, 5).text for each in sources]
+    assert len(encoder_runs) == 2 * len(sources)
+
+
 def test_a_source_is_neither_empty_nor_a_conversation():
     model = load("t5-merged")
     with pytest.raises(PlaygroundError, match="The source is empty"):
