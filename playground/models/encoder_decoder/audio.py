@@ -24,6 +24,7 @@ _PART = re.compile(rf"(?P<name>.*)#t=(?P<start>{_TIME})?(?:,(?P<end>{_TIME}))?",
 _FORMATS = "WAV, FLAC, MP3, Ogg or AIFF"
 #: In a header, more than these are a sign of damage, and could ask for any amount of memory.
 _MOST_CHANNELS, _RATES = 32, range(1000, 768_001)
+_MOST_FRAMES = 2**40
 
 
 @dataclass(frozen=True)
@@ -76,9 +77,14 @@ class AudioFile:
                 own_rate = file.samplerate
                 if file.channels > _MOST_CHANNELS or own_rate not in _RATES:
                     raise self._not_audio(f"it claims {file.channels} channels at {own_rate:,} Hz")
+                if file.frames > _MOST_FRAMES:
+                    raise self._not_audio("its header gives no length")
                 first, count = self._frames(file.frames, own_rate, most_samples / rate)
-                file.seek(first)
-                samples = file.read(count, dtype="float32", always_2d=True).mean(axis=1)
+                lead = min(first, own_rate)  # An MP3 frame is decoded with bits from those before it.
+                file.seek(first - lead)
+                samples = file.read(lead + count, dtype="float32", always_2d=True)[lead:].mean(axis=1)
+                if file.format == "MP3" and first + count == file.frames and _has_more_frames(content.read()):
+                    raise self._not_audio("it is longer than its header says")
         except soundfile.SoundFileError:
             raise self._not_audio("its format is not known, or it is damaged") from None
         return (samples if own_rate == rate else soxr.resample(samples, own_rate, rate))[:most_samples]
@@ -101,9 +107,15 @@ class AudioFile:
 
     def _not_audio(self, reason: str) -> PlaygroundError:
         return PlaygroundError(
-            f"{self.name} is not audio that can be read: {reason}. Give a {_FORMATS} file. "
-            "For M4A, WebM or video, convert it first: ffmpeg -i FILE clip.wav"
+            f"{self.name} is not audio that can be read: {reason}. Give a {_FORMATS} file, "
+            "or convert this one: ffmpeg -i FILE clip.wav"
         )
+
+
+def _has_more_frames(unread: bytes) -> bool:
+    """libsndfile stops at an MP3's stated or guessed length, which is too short if files were joined or streamed."""
+    audio = re.split(rb"APETAGEX|LYRICSBEGIN", unread, maxsplit=1)[0]
+    return len(audio.strip(b"\0")) > 4096
 
 
 def _seconds(time: str) -> float:

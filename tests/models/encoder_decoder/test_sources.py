@@ -1,5 +1,7 @@
 """Text and audio, as people give them."""
 
+import io
+
 import numpy as np
 import pytest
 import soundfile
@@ -73,6 +75,17 @@ def test_long_audio_is_refused_until_a_part_is_chosen(tmp_path):
     for part in ("3,4", "2,1"):
         with pytest.raises(PlaygroundError, match=r"holds no audio: the file lasts 3\.0 seconds"):
             features(f"{path}#t={part}")
+
+
+def test_an_mp3_is_never_cut_short_by_its_header():
+    file = io.BytesIO()
+    soundfile.write(file, *soundfile.read(SPEECH), format="mp3")
+    mp3 = file.getvalue()
+    whole = AudioFile("a.mp3", mp3 + b"TAG" + bytes(125)).read(22_050, 10**6)
+    assert len(whole) == soundfile.info(SPEECH).frames
+    np.testing.assert_allclose(AudioFile("a.mp3", mp3, 2, 3).read(22_050, 10**6), whole[44_100:66_150], atol=1e-4)
+    with pytest.raises(PlaygroundError, match="longer than its header says"):
+        AudioFile("joined.mp3", mp3 * 2).read(22_050, 10**6)
 
 
 @pytest.mark.parametrize("content", [b"", b"Good morning.", b"RIFF\x00\x00\x00\x00WAVEfmt ", SPEECH.read_bytes()[:30]])
