@@ -5,7 +5,6 @@ The sampler is written from vLLM's description of each setting, and shares no co
 
 import json
 import zlib
-from collections import Counter
 from random import Random
 
 import numpy as np
@@ -79,20 +78,27 @@ class SamplingServer(StandIn):
         if "noisy" in quirks:
             logprobs += self.rng.normal(0, 0.01, SIZE)
         logits = logprobs - logprobs.max() + self.model.offset
-        for token in set(ids):
+        for token in set(ids) if settings["repetition_penalty"] != 1 else ():
             is_divided = logits[token] > 0 or "divides negative logits" in quirks
             logits[token] *= settings["repetition_penalty"] ** (-1 if is_divided else 1)
-        for token, count in Counter(ids if "counts the prompt" in quirks else ids[self.prompt_length :]).items():
-            logits[token] -= settings["frequency_penalty"] * count + settings["presence_penalty"]
+        if settings["frequency_penalty"] or settings["presence_penalty"]:
+            counts = np.bincount(ids if "counts the prompt" in quirks else ids[self.prompt_length :], minlength=SIZE)
+            logits -= settings["frequency_penalty"] * counts + settings["presence_penalty"] * (counts > 0)
         temperature = settings["temperature"]
         if "lists before the cuts" in quirks:
-            logprobs[:] = logits / (temperature or 1) - np.logaddexp.reduce(logits / (temperature or 1))
+            logprobs[:] = logits / (temperature or 1) - log_sum_exp(logits / (temperature or 1))
         if temperature:
             is_last = "temperature last" in quirks
             logits = self._cut(logits) / temperature if is_last else self._cut(logits / temperature)
         if "lists after sampling" in quirks:
-            logprobs[:] = np.maximum(logits - np.logaddexp.reduce(logits), -9999)
-        return int(self.random.choice(SIZE, p=softmax(logits)) if temperature else logits.argmax())
+            logprobs[:] = np.maximum(logits - log_sum_exp(logits), -9999)
+        if not temperature:
+            return int(logits.argmax())
+        return int(softmax(logits).cumsum().searchsorted(self.random.random(), side="right"))
+
+    def logprobs(self, ids):
+        (logits,) = self.model.logits(ids)
+        return logits - log_sum_exp(logits)
 
     def _text(self, token):
         return PIECES[token]  # None is part of a character.
@@ -144,6 +150,10 @@ class SamplingOllama(SamplingServer):
             "/api/version": lambda _: {"version": "0.34.1"},
             "/api/generate": lambda _: Reply(400, {"error": "typical_p is no longer supported"}),
         }
+
+
+def log_sum_exp(logits):
+    return logits.max() + np.log(np.exp(logits - logits.max()).sum())
 
 
 def softmax(logits):

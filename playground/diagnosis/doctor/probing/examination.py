@@ -22,8 +22,8 @@ from playground.lessons.pitfalls.bugs.repeated_softmax import DOUBLE_SOFTMAX
 from playground.sampling import ENGINES, SPECS
 from playground.sampling.formatting import plural
 
-#: The share of `draws` that a probe of the sweep gets at first.
-_SWEEP_EFFORT = 0.2
+#: The share of `draws` that a probe gets at first in the sweep, or once the verdict is settled.
+_FIRST_EFFORT = 0.2
 #: Draws that fail a test at this error rate prove nothing yet, but are worth repeating in greater number.
 _SUSPICIOUS = 0.9
 
@@ -105,8 +105,7 @@ class Examination:
         """Its answers to one case, or None if it refuses. Draws that look odd but prove nothing are taken afresh."""
         # A second softmax squeezes all differences, so telling it from chance, or seeing past it, takes more draws.
         is_flat = group is PLAIN or any(cause.pitfall == DOUBLE_SOFTMAX.id for cause in self._known)
-        is_decisive = group.reveals or group.new_settings or not self._faults
-        effort = 1 if is_decisive and group.role != "sweep" else _SWEEP_EFFORT
+        effort = _FIRST_EFFORT if group.role == "sweep" or (self._faults and not is_flat) else 1
         effort *= 4 if is_flat and group.reveals and len(case.logits) <= 3 else 1
         evidence = self._prober.evidence(case, effort)
         for more in (4, 16):

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import product
 
+from playground.diagnosis.doctor.answers import Fault
 from playground.diagnosis.doctor.case import Case
 from playground.diagnosis.doctor.findings import SamplerFinding, finding
 from playground.diagnosis.doctor.hypotheses.effects import effects, ignored
@@ -41,7 +42,7 @@ class Experiments:
     def finding(self, shown: Evidence, group: Sequence[Evidence], suspect: Cause | None = None) -> SamplerFinding:
         """`shown` is the smallest wrong answer, `group` has the probes that led to it, and `suspect` gives them all."""
         seen = [shown, *group]
-        if not shown.case.setting_names and not suspect:
+        if not shown.case.setting_names and not suspect and not isinstance(shown.answer, Fault):
             seen += self._ask(RICH)  # The smallest input alone would fit many causes by chance.
         names = sorted(shown.case.setting_names) or self._settings_that_mend([shown.case, RICH])
         more = [each for name in names for case in varied(name, shown.case.settings) for each in self._ask(case)]

@@ -105,7 +105,7 @@ class Prober:
             return FixedDraw(first, len(case.logits), self._number)
         share = min(1, _SHORT_VOCABULARY / len(case.logits))
         more = range(1, max(int(self._draws * effort * share), _FEWEST_DRAWS))
-        replies = self._ask(case, [_later(request, n) if self._by_position else request for n in more])
+        replies = self._ask(case, [_later(request, n) for n in more] if self._by_position else [request] * len(more))
         if isinstance(replies[-1], Fault):
             return replies[-1]
         return Draws(np.bincount([first, *_only_tokens(case, replies)], minlength=len(case.logits)))

@@ -1,15 +1,16 @@
 """A completion as arrays: at each position, the listed tokens, what is known of their repeats, and the one drawn."""
 
 import re
-from collections import Counter
-from dataclasses import dataclass
-from functools import lru_cache
+from collections import defaultdict
+from dataclasses import dataclass, fields
+from functools import cache, lru_cache
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from playground.diagnosis.doctor.server.endpoint import Completion
+from playground.lazy import lazy
 from playground.sampling.maths import Mask
 from playground.servers.responses import ResponsePosition
 
@@ -24,7 +25,7 @@ _FAR_BEHIND = 8.0
 _ABSENT = -200.0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Observations:
     """The arrays are [positions, listed + 1]. The last column is the likeliest that an unlisted token can be."""
 
@@ -47,8 +48,9 @@ class Observations:
 
         A position is left out if its list stops short while its tokens are still likely, or is missing.
         """
-        rows, drawn = [], []
-        written: Counter[bytes] = Counter()
+        cells: list[float] = []
+        drawn, in_prompt = [], cache(completion.context.count)
+        written: defaultdict[bytes, int] = defaultdict(int)
         for position in completion.positions:
             token, top = position.token.piece or b"", position.top[:listed]
             pieces = [each.piece or b"" for each in top]
@@ -57,20 +59,19 @@ class Observations:
             if not top or (len(top) < listed and top[0].logprob - top[-1].logprob < _FAR_BEHIND):
                 written[token] += 1
                 continue
-            row = [
-                (
-                    min(max(each.logprob, _ABSENT), 0),
-                    is_plain(piece) and pieces.count(piece) == 1,
-                    written[piece],
-                    completion.context.count(piece) if is_plain(piece) else 9,
-                )
-                for each, piece in zip(top, pieces, strict=True)
-            ]
-            rows.append([*row, *[(row[-1][0], False, 0, 0)] * (listed + 1 - len(row))])
+            plain = [*map(is_plain, pieces)]
+            row = (
+                [each.logprob for each in top],
+                [is_whole and pieces.count(piece) == 1 for piece, is_whole in zip(pieces, plain, strict=True)],
+                [written[piece] for piece in pieces],
+                [in_prompt(piece) if is_whole else 9 for piece, is_whole in zip(pieces, plain, strict=True)],
+            )
+            for column, rest in zip(row, (top[-1].logprob, False, 0, 0), strict=True):
+                cells += [*column, *[rest] * (listed + 1 - len(top))]
             drawn.append(pieces.index(token) if token in pieces else listed)
             written[token] += 1
-        table = np.array(rows, dtype=np.float64).reshape(len(rows), listed + 1, 4)
-        logprobs, reported, counts, prompted = table.transpose(2, 0, 1)
+        logprobs, reported, counts, prompted = np.array(cells, float).reshape(-1, 4, listed + 1).swapaxes(0, 1)
+        logprobs = logprobs.clip(_ABSENT, 0)
         behind = logprobs[:, None, :] - logprobs[:, :, None]
         ranks = (behind > TIE).sum(axis=2), (behind >= -TIE).sum(axis=2) - 1
         return cls(logprobs, reported > 0, counts, prompted, *ranks, np.array(drawn, dtype=np.intp))
@@ -78,7 +79,7 @@ class Observations:
     def __len__(self) -> int:
         return len(self.drawn)
 
-    @property
+    @lazy
     def gaps(self) -> Matrix:
         """How far each token's log-probability is below the top token's."""
         return self.logprobs[:, :1] - self.logprobs
@@ -95,7 +96,7 @@ class Observations:
     def without_repeats(self) -> Self:
         """The positions where a penalty could touch none of the likely tokens."""
         keep = ~(self.may_repeat & (self.gaps < 3)).any(axis=1)
-        return type(self)(*(array[keep] for array in vars(self).values()))
+        return type(self)(*(getattr(self, field.name)[keep] for field in fields(self)))
 
 
 @lru_cache(maxsize=4096)

@@ -5,6 +5,7 @@ unlisted tokens are, and whatever mild cut the server adds and cannot be told to
 """
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -110,6 +111,7 @@ class SamplerGuess:
         return gaps >= 0, gaps >= 0
 
 
+@lru_cache(maxsize=64)
 def _mass_above(
     seen: Observations, temperature: float, hidden: HiddenCuts, with_own: bool = False
 ) -> tuple[Matrix, Matrix]:
@@ -117,8 +119,8 @@ def _mass_above(
     weights = np.exp(-seen.gaps / temperature)
     listed = weights[:, :-1]
     before = weights.cumsum(axis=1) - weights
-    surely = np.take_along_axis(before, seen.best_rank, axis=1)
-    perhaps = np.take_along_axis(before + weights, seen.worst_rank, axis=1)
+    rows = np.arange(len(seen))[:, None]
+    surely, perhaps = before[rows, seen.best_rank], (before + weights)[rows, seen.worst_rank]
     if with_own:
         surely += weights
     else:
