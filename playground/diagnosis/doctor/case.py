@@ -2,7 +2,9 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from playground.lazy import lazy
 from playground.medium import worded
@@ -11,6 +13,14 @@ from playground.sampling.maths import Floats
 
 #: A sampler that takes one of these and ignores it is wrong. It may ignore any other.
 COMMON = ("temperature", "top_k", "top_p", "min_p", "repetition_penalty", "frequency_penalty", "presence_penalty")
+
+
+class Traits(NamedTuple):
+    """All that decides whether two engines do the same with a case, besides its settings."""
+
+    has_ties: bool
+    has_prompt: bool
+    history_length: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +49,13 @@ class Case:
         """The stages that are on."""
         return frozenset(self.settings.to_dict()).intersection(STAGES)
 
+    @lazy
+    def traits(self) -> Traits:
+        has_ties = bool(self.history) or len(np.unique(self.logits)) < len(self.logits)  # A penalty can make one.
+        return Traits(has_ties, self.prompt_length > 0, len(self.history))
+
     def without(self, *names: str) -> "Case":
-        return replace(self, settings=self.settings.replace(**{name: SPECS[name].off for name in names}))
+        return replace(self, settings=self.settings.replace(**dict.fromkeys(names)))
 
     def describe_settings(self) -> str:
         values = (

@@ -104,7 +104,7 @@ def diagnose(case: Case, answer: Output) -> DoctorReport:
     return replace(report, bugs=bugs, other_causes=others, notes=[*notes, *report.notes])
 
 
-def _may_be_16_bits(case: Case, answer: Probabilities | ProcessedLogits, causes: list["_Cause"]) -> bool:
+def _may_be_16_bits(case: Case, answer: Probabilities | ProcessedLogits, causes: list["_Fit"]) -> bool:
     """Whether a right sampler in 16 bits explains the answer as well as the causes do."""
     if fits_in_16_bits(case, answer):
         return True
@@ -128,7 +128,7 @@ def _no_fault_seen(case: Case, answer: Output, report: DoctorReport) -> DoctorRe
 
 
 @dataclass(frozen=True)
-class _Cause:
+class _Fit:
     hypothesis: Hypothesis
     #: Higher is better: the log-likelihood of draws, or else minus the distance from the given numbers.
     score: float
@@ -140,10 +140,10 @@ class _Cause:
         return tuple(form.pitfall for form in self.hypothesis if form.pitfall)
 
 
-def _ranked(causes: list[_Cause], answer: Output) -> list[_Cause]:
+def _ranked(causes: list[_Fit], answer: Output) -> list[_Fit]:
     """Best first. Among equals, a bug in a stage that is on comes before one that would show under any settings."""
 
-    def order(cause: _Cause) -> tuple[float, bool, bool]:
+    def order(cause: _Fit) -> tuple[float, bool, bool]:
         first = cause.hypothesis[0]
         return -round(cause.score, 4), first.acts_on(Settings()), first.pitfall != ARGMAX_AFTER_TOP_K.id
 
@@ -153,13 +153,13 @@ def _ranked(causes: list[_Cause], answer: Output) -> list[_Cause]:
     return causes
 
 
-def _cause(hypothesis: Hypothesis, case: Case, answer: Output, conventions: Sequence[Settings]) -> _Cause | None:
+def _fit(hypothesis: Hypothesis, case: Case, answer: Output, conventions: Sequence[Settings]) -> _Fit | None:
     """The hypothesis under the convention that suits it best, if it fits under any."""
     fitting = []
     for convention in conventions:
         prediction = predict(case, convention, hypothesis)
         if (score := _score(prediction, case, answer)) > -math.inf and answer.fits(prediction):
-            fitting.append(_Cause(hypothesis, score, None if prediction.is_broken else prediction.probs))
+            fitting.append(_Fit(hypothesis, score, None if prediction.is_broken else prediction.probs))
     return max(fitting, key=lambda cause: cause.score, default=None)
 
 
@@ -177,29 +177,29 @@ def _score(prediction: Prediction, case: Case, answer: Output) -> float:
     return 0.0 if token == 0 else -math.log(len(logits)) if token in others else -math.inf
 
 
-def _single_bugs(case: Case, answer: Output) -> Iterator[_Cause]:
+def _single_bugs(case: Case, answer: Output) -> Iterator[_Fit]:
     conventions = Evidence(case, answer).conventions
     singles = hypotheses(CATALOGUE, 1, [case.settings])
-    yield from filter(None, (_cause(hypothesis, case, answer, conventions) for hypothesis in singles))
+    yield from filter(None, (_fit(hypothesis, case, answer, conventions) for hypothesis in singles))
     if isinstance(answer, Draws):
         # One random number, used again and again, lands on a token as often as a single draw would.
         chance = predict(case, conventions[0]).probs[answer.counts == answer.total].sum()
         if chance:
-            yield _Cause(CATALOGUE[RESEED_EACH_STEP.id][:1], math.log(chance))
+            yield _Fit(CATALOGUE[RESEED_EACH_STEP.id][:1], math.log(chance))
 
 
-def _two_bugs(case: Case, answer: Output) -> Iterator[_Cause]:
+def _two_bugs(case: Case, answer: Output) -> Iterator[_Fit]:
     """Only where the answer has enough numbers to rule out a coincidence."""
     if not isinstance(answer, Draws) and np.count_nonzero(answer.values) >= 3:
         pairs = list(hypotheses(CATALOGUE, 2, [case.settings]))
         trials = ((pair, convention) for convention in Evidence(case, answer).conventions for pair in pairs)
         affordable = _WORK // (len(case.logits) + _OVERHEAD)
-        yield from filter(None, (_cause(pair, case, answer, [each]) for pair, each in islice(trials, affordable)))
+        yield from filter(None, (_fit(pair, case, answer, [each]) for pair, each in islice(trials, affordable)))
 
 
-def _stands_out(cause: _Cause, case: Case, draws: Draws) -> bool:
+def _stands_out(cause: _Fit, case: Case, draws: Draws) -> bool:
     """Whether the cause explains the draws 20 times better than a setting that is ignored, or than blind chance."""
-    vague = [predict(case, settings).probs for _, settings in without_each_setting(case.settings)]
+    vague = [each.probs for each in without_each_setting(case, case.settings).values()]
     vague.append(np.full(len(case.logits), 1 / len(case.logits)))
     drawn = np.flatnonzero(draws.counts)
     for probs in vague:

@@ -1,7 +1,7 @@
 """What one case that looks right has really ruled out, and what more it would take."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -40,10 +40,9 @@ class Power:
     idle_settings: list[str]
 
 
-def without_each_setting(settings: Settings) -> Iterator[tuple[str, Settings]]:
-    """For each stage that is on: its label, and the settings with it off."""
-    for name in active_stages(settings):
-        yield SPECS[name].label, settings.replace(**{name: SPECS[name].off})
+def without_each_setting(case: Case, settings: Settings) -> dict[str, Prediction]:
+    """By the label of each stage that is on: what comes out with it off."""
+    return {SPECS[name].label: predict(case, settings.replace(**{name: None})) for name in active_stages(settings)}
 
 
 def assess(case: Case, answer: Output) -> Power:
@@ -73,7 +72,7 @@ def assess(case: Case, answer: Output) -> Power:
     elif answer.counts.max() == answer.total:
         pitfalls.append(RESEED_EACH_STEP.id)
 
-    switched_off = {label: predict(case, off) for label, off in without_each_setting(settings)}
+    switched_off = without_each_setting(case, settings)
     still_open |= {label: [rival] for label, rival in switched_off.items() if _is_open(rival, right, right, answer)}
     idle = [label for label, rival in switched_off.items() if _is_same(rival, right, answer)]
 

@@ -18,6 +18,7 @@ from playground.sampling import SPECS
 from tests.diagnosis.doctor.samplers import BUGS, ORDERS, ListSampler, array_sampler
 
 RESEED, ARGMAX = "reseed-each-step", "argmax-after-top-k"
+FEW = 200  # A fifth of the default, which the tests of programs use.
 IN_PROBABILITIES = [bug for bug in BUGS if bug != RESEED]
 # The first of each pair leaves no trace of the second.
 HIDDEN = {
@@ -46,7 +47,7 @@ def test_the_test_samplers_cover_every_pitfall():
 @pytest.mark.parametrize("how", ["probs", "draw"])
 @pytest.mark.parametrize("engine", ORDERS)
 def test_a_correct_sampler_is_told_its_engine(engine, how):
-    report = doctor(getattr(ListSampler(engine=engine), how))
+    report = doctor(getattr(ListSampler(engine=engine), how), draws=2 * FEW)
     assert (report.verdict, report.presets, report.pitfalls) == ("correct", [engine], [])
     assert report
     assert report.error_rate == (1e-6 if how == "draw" else None)
@@ -103,7 +104,7 @@ def test_each_bug_is_named_under_each_engine(bug, engine):
 
 @pytest.mark.parametrize("bug", BUGS)
 def test_each_bug_is_named_from_draws_alone(bug):
-    assert doctor(ListSampler(bug).draw).pitfalls == [bug]
+    assert doctor(ListSampler(bug).draw, draws=FEW).pitfalls == [bug]
 
 
 @pytest.mark.parametrize(
@@ -152,7 +153,7 @@ def test_two_bugs_at_once(pair):
     ids="+".join,
 )
 def test_two_bugs_at_once_from_draws_alone(pair):
-    assert set(doctor(ListSampler(*pair).draw).pitfalls) == set(pair)
+    assert set(doctor(ListSampler(*pair).draw, draws=FEW).pitfalls) == set(pair)
 
 
 def test_bugs_are_seen_through_a_final_softmax_from_draws_alone():

@@ -222,6 +222,29 @@ def test_history_and_drawn_ids_may_be_npy_files(doctor):
     expect(doctor.verdict).to_contain_text("730 of 1,000 draws")
 
 
+def test_what_is_out_of_date_is_dimmed_and_a_redraw_keeps_the_focus(doctor):
+    held = []
+    doctor.page.route("**/doctor/verdict", lambda route: held.append(route))
+    with doctor.page.expect_request("**/doctor/verdict"):
+        doctor.output.fill("0.3196 0.2088 0.2465 0 0.225 0 0 0")
+        expect(doctor.verdict).to_have_attribute("aria-busy", "true")
+    lesson = doctor.tab.get_by_role("link", name="Open the lesson")
+    lesson.focus()
+    expect(doctor.verdict).to_have_attribute("aria-busy", "true")
+    held.pop().continue_()
+    expect(doctor.verdict).not_to_have_attribute("aria-busy", "true")
+    expect(lesson).to_be_focused()
+
+
+def test_a_history_file_that_cannot_be_read_is_an_error_until_the_history_changes(doctor):
+    doctor.tab.locator("aside input[type=file]").set_input_files({"name": "h.txt", "mimeType": "", "buffer": b"a cat"})
+    doctor.set("top_k", 2)
+    expect(doctor.verdict).not_to_have_attribute("aria-busy", "true")
+    expect(doctor.tab.get_by_role("alert")).to_contain_text("h.txt was not used")
+    doctor.tab.get_by_role("textbox", name="history").fill("0")
+    expect(doctor.tab.get_by_role("alert")).to_have_count(0)
+
+
 def test_it_fits_a_phone(new_page, server):
     doctor = Doctor(new_page(viewport={"width": 390, "height": 800}), server)
     assert doctor.page.evaluate("document.documentElement.scrollWidth") <= 390

@@ -151,17 +151,20 @@ class FunctionAdapter:
 
         known = {"history": list(request["history"]), "prompt_length": request.get("prompt_length", 0)}
         known |= {"settings": settings, **settings}
-        values = [(each, role, known[role] if role in known else _off(each)) for each, role in self._roles]
+        values = {each.name: known[role] if role in known else _off(each) for each, role in self._roles} | loose
+        histories = [name for name, value in values.items() if type(value) is list]
+        dicts = [name for name, value in values.items() if type(value) is dict]
+        by_place = [each.name for each, _ in self._roles if each.kind is each.POSITIONAL_ONLY]
         logits = np.array(request["logits"])
 
         def call(form: Form) -> Any:
-            def own(role: str, value: Any) -> Any:
-                return form.history(value) if role == "history" else _copy(value)
-
-            by_place = [own(role, value) for each, role, value in values if each.kind is each.POSITIONAL_ONLY]
-            by_name = {each.name: own(role, value) for each, role, value in values if each.kind > each.POSITIONAL_ONLY}
-            by_name |= {name: own(name, value) for name, value in loose.items()}
-            return self._function(form.logits(logits), *by_place, **by_name)
+            own = values.copy()
+            for name in histories:
+                own[name] = form.history(own[name])
+            for name in dicts:
+                own[name] = _copy(own[name])
+            placed = [*map(own.pop, by_place)]
+            return self._function(form.logits(logits), *placed, **own)
 
         return call
 

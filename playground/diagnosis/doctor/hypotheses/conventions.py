@@ -5,9 +5,7 @@ from functools import lru_cache
 from itertools import permutations
 from typing import Any
 
-import numpy as np
-
-from playground.diagnosis.doctor.case import Case
+from playground.diagnosis.doctor.case import Case, Traits
 from playground.sampling import ENGINES, STAGES, Settings
 from playground.sampling.context import penalty_window
 from playground.sampling.order import active_stages, full_order
@@ -38,27 +36,35 @@ def is_nudged(convention: Settings, given: Settings) -> bool:
 
 def conventions(case: Case) -> tuple[Settings, ...]:
     """The engines' conventions, and mixtures of them. The case's own preset is first."""
-    # A penalty can make two logits equal.
-    has_ties = bool(case.history) or len(np.unique(case.logits)) < len(case.logits)
-    return _conventions(case.settings, has_ties, case.prompt_length > 0, len(case.history))
+    return _distinct(case.settings, case.traits)
 
 
 @lru_cache(maxsize=1024)
-def _conventions(given: Settings, has_ties: bool, has_prompt: bool, history_length: int) -> tuple[Settings, ...]:
+def _distinct(given: Settings, traits: Traits) -> tuple[Settings, ...]:
     distinct: dict[Any, Settings] = {}
     for settings in _candidates(given):
-        engine, stages = ENGINES[settings.preset], active_stages(settings)
-        window = penalty_window(settings)
-        what_matters = (
-            tuple((name, getattr(settings, name)) for name in stages),
-            engine.top_k_keeps_ties and has_ties and "top_k" in stages,
-            engine.top_p_ignores_min_p and {"min_p", "top_p"} <= set(stages),
-            engine.counts_prompt and has_prompt,
-            engine.floored(settings.temperature),
-            window if window < history_length else 0,
-        )
-        distinct.setdefault(what_matters, settings)
+        distinct.setdefault(_what_matters(settings, traits), settings)
     return tuple(distinct.values())
+
+
+@lru_cache(maxsize=1024)
+def by_engine(given: Settings, traits: Traits) -> dict[str, Settings]:
+    """Each engine's conventions. Engines that do the same with this case share one, so that it is predicted once."""
+    first: dict[Any, Settings] = {}
+    return {name: first.setdefault(_what_matters(own := as_engine(given, name), traits), own) for name in ENGINES}
+
+
+def _what_matters(settings: Settings, traits: Traits) -> tuple[Any, ...]:
+    engine, stages, window = ENGINES[settings.preset], active_stages(settings), penalty_window(settings)
+    return (
+        tuple((name, getattr(settings, name)) for name in stages),
+        engine.top_k_keeps_ties and traits.has_ties and "top_k" in stages,
+        engine.top_p_ignores_min_p and {"min_p", "top_p"} <= set(stages),
+        engine.top_p_must_exceed and traits.has_ties and "top_p" in stages,
+        engine.counts_prompt and traits.has_prompt,
+        engine.floored(settings.temperature),
+        window if window < traits.history_length else 0,
+    )
 
 
 def _candidates(given: Settings) -> Iterator[Settings]:

@@ -8,7 +8,7 @@ from playground.diagnosis.doctor.adapters.protocol import SamplerUnderTest
 from playground.diagnosis.doctor.answers import FALSE_ALARM, Draws, Fault, Probabilities
 from playground.diagnosis.doctor.case import Case
 from playground.diagnosis.doctor.findings import SamplerFinding, finding
-from playground.diagnosis.doctor.hypotheses.conventions import as_engine
+from playground.diagnosis.doctor.hypotheses.conventions import by_engine
 from playground.diagnosis.doctor.hypotheses.search import CATALOGUE, Cause, Evidence, Hypothesis, explain, without
 from playground.diagnosis.doctor.precision import ROUNDS_TO_16_BITS, fits_in_16_bits
 from playground.diagnosis.doctor.probing.experiments import Experiments
@@ -136,7 +136,8 @@ class Examination:
         # The sweep's many probes only narrow down the engines that are left.
         for engine in self._presets() if group.role == "sweep" else ENGINES:
             if comparable := [each for each in judged if each.case.stages.issubset(ENGINES[engine].stages)]:
-                agrees[engine] = all(e.fits(hypothesis, as_engine(e.case.settings, engine)) for e in comparable)
+                own = ((each, by_engine(each.case.settings, each.case.traits)[engine]) for each in comparable)
+                agrees[engine] = all(each.fits(hypothesis, settings) for each, settings in own)
         self._agrees[group] = agrees
         self._explained += evidence
         for cause in hypothesis:

@@ -94,10 +94,11 @@ class Experiments:
         """For a wrong answer with every setting off: those that have a value at which the answer is right."""
 
         def mends(name: str, value: float) -> bool:
-            settings = Settings.from_dict({name: value})
-            evidence = [each for case in cases for each in self._ask(replace(case, settings=settings))]
-            as_if_off = [Evidence(replace(each.case, settings=Settings()), each.answer) for each in evidence]
-            return bool(evidence) and all(each.fits(()) for each in as_if_off)
+            on = (replace(case, settings=Settings.from_dict({name: value})) for case in cases)
+            return all(
+                answers and all(Evidence(each.case.without(name), each.answer).fits(()) for each in answers)
+                for answers in map(self._ask, on)
+            )
 
         return [name for name, values in _NEUTRAL.items() if any(mends(name, value) for value in values)]
 

@@ -97,7 +97,8 @@ def _groups(names: list[str]) -> Iterator[ProbeGroup]:
 def _random_case(rng: np.random.Generator, names: list[str]) -> Case:
     """For a fault that none of the probes above was aimed at."""
     size = int(rng.choice([3, 4, 6, 11, 24, 70]))
-    logits = rng.normal(rng.choice([-20, 0, 0, 12]), rng.choice([0.6, 1.5, 3]), size)
+    gaps = 0.01 + rng.exponential(rng.choice([2, 5, 12]) / size, size)  # None so small that rounding could swap two.
+    logits = rng.permutation(rng.choice([-20, 1, 3, 15]) - gaps.cumsum())
     history = rng.choice([*np.argsort(-logits)[:3], 0, size - 1], rng.choice([0, 1, 2, 5, 20, 60]))
     values = {name: round(rng.uniform(0.25, 1.2) * max(_VALUES[name][:2]), 3) for name in names if rng.random() < 0.4}
     if "top_k" in values:
