@@ -69,3 +69,10 @@ test("the first prompt takes the words that the turns have", () => {
   assert.deepEqual(firstMessages(prompt, turns), { text: "z", chat: true, system: "t", reply: "So" });
   assert.equal(firstMessages(prompt, turns.with(2, turn("assistant", "No"))).reply, undefined);
 });
+
+test("a reply that is encoded again keeps its constraint at its start", () => {
+  const run = answered([1, 10, 2, 1, 3], 4);
+  run.saved.samplers[0] = { settings: { seed: 7, regex: "b" }, bugs: [] };
+  assert.equal(run.nodeAt(4).how, "prompt");
+  assert.deepEqual([run.samplerAt(4).settings.regex, run.samplerAt(5).settings.regex], ["b", undefined]);
+});

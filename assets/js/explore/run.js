@@ -2,7 +2,7 @@
 
 import { constraintOf, NO_CONSTRAINT } from "../lib/controls/constraint_settings.js";
 import { same } from "../lib/same.js";
-import { turnsInView } from "./turns.js";
+import { lastTurns, turnsInView } from "./turns.js";
 
 /**
  * Whether there is more to a run than its first prompt.
@@ -157,7 +157,8 @@ export class Run {
   samplerAt(position) {
     const { sampler, conversations } = this.saved;
     if (position >= this.promptLength()) return this.#endsInReply ? sampler : this.#underConstraintOf(undefined);
-    const index = this.nodeAt(position)?.sampler ?? this.nodeAt(position - 1)?.sampler;
+    const before = this.nodeAt(position - 1);
+    const index = this.nodeAt(position)?.sampler ?? (before?.how === "prompt" ? undefined : before?.sampler);
     if (index === undefined && !conversations) return sampler;
     return this.#underConstraintOf(index);
   }
@@ -240,11 +241,25 @@ export class Run {
     if (conversation < 0) {
       conversation = conversations.push(record) - 1;
       let parent = this.path[kept - 1];
-      for (const id of ids.slice(kept)) parent = nodes.push({ id, parent, how: "prompt", conversation }) - 1;
+      const samplers = this.#replySamplers(turns);
+      ids.slice(kept).forEach((id, offset) => {
+        const sampler = samplers.get(kept + offset);
+        parent = nodes.push({ id, parent, how: "prompt", conversation, ...(sampler !== undefined && { sampler }) }) - 1;
+      });
     }
     Object.assign(this.labels, labels);
     this.saved.leaf = nodes.findLastIndex((node) => node.conversation === conversation);
     this.select(this.path.length);
+  }
+
+  /**
+   * The sampler that began each reply in view, by the position where that reply starts in `turns`. A reply that is
+   * encoded again keeps it, and so can be drawn again under its own constraint.
+   * @param {Turn[]} turns
+   */
+  #replySamplers(turns) {
+    const starts = (lastTurns(this) ?? []).map(({ role, start }) => (role === "assistant" ? start : undefined));
+    return new Map(turns.map(({ start }, index) => [start, this.nodeAt(starts[index] ?? -1)?.sampler]));
   }
 
   /** If the text in view ends in an answer that is selected, take it back, and return its words. */

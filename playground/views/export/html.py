@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Any, NotRequired, cast
 
 import jinja2
@@ -156,8 +156,8 @@ def _samplers_by_position(run: SavedRun, path: Sequence[SavedNode]) -> list[Save
         return present.model_copy(update={"settings": others | own})
 
     earlier = [
-        under(path[max(at - 1, 0)].sampler if node.sampler is None else node.sampler)
-        for at, node in enumerate(path[:first])
+        under(before.sampler if node.sampler is None and before.how != "prompt" else node.sampler)
+        for before, node in pairwise([path[0], *path[:first]])
     ]
     return earlier + [present] * (len(path) + 1 - first)
 
