@@ -99,6 +99,44 @@ def our_search(ids: list[int], tokens: int, settings: dict[str, Any]) -> Timing:
     return timed(lambda: list(playground.generate(model, ids, chosen, max_new_tokens=tokens).token_ids))
 
 
+def our_replies(prompts: list[list[int]], tokens: int) -> Timing:
+    import playground
+
+    model, greedy = our_model("fp32"), playground.Settings(strategy="greedy")
+    seconds, result = timed(lambda: playground.sweep(model, prompts, greedy, 1, tokens))
+    return seconds, [sample["text"] for sample in result.results[0]["samples"]]
+
+
+def our_loop(prompts: list[list[int]], tokens: int) -> Timing:
+    import playground
+
+    model, greedy = our_model("fp32"), playground.Settings(strategy="greedy")
+    return timed(lambda: [playground.generate(model, ids, greedy, tokens).text for ids in prompts])
+
+
+def our_comparison(prompts: list[list[int]], tokens: int) -> Timing:
+    import playground
+
+    a, b = our_model("fp32"), our_model("int8")
+    seconds, report = timed(lambda: playground.compare(a, b, prompts=prompts, max_new_tokens=tokens))
+    return seconds, [case["text_a"] for case in report.to_dict()["cases"]]
+
+
+def our_memory(prompts: list[list[int]], tokens: int) -> Timing:
+    """The most resident memory at any step, in GB."""
+    import psutil
+
+    import playground
+
+    model, sizes = our_model("fp32"), []
+
+    def note_size(*_: Any) -> None:
+        sizes.append(psutil.Process().memory_info().rss / 1e9)
+
+    seconds, _ = timed(lambda: playground.sweep(model, prompts, playground.Settings(), 1, tokens, progress=note_size))
+    return seconds, max(sizes)
+
+
 @functools.cache
 def torch_model() -> Any:
     import torch
@@ -107,6 +145,27 @@ def torch_model() -> Any:
     torch.set_num_threads(THREADS)
     torch.set_grad_enabled(False)
     return AutoModelForCausalLM.from_pretrained(PEERS / "checkpoint", torch_dtype=torch.float32).eval()
+
+
+def transformers_replies(prompts: list[list[int]], tokens: int, batch_size: int = 50) -> Timing:
+    """Prompts of like length go together, which saves it most of the padding."""
+    import torch
+    from transformers import AutoTokenizer
+
+    model, tokenizer = torch_model(), AutoTokenizer.from_pretrained(PEERS / "checkpoint", padding_side="left")
+    order = sorted(range(len(prompts)), key=lambda place: len(prompts[place]))
+
+    def write() -> list[str]:
+        texts = {}
+        for start in range(0, len(order), batch_size):
+            places = order[start : start + batch_size]
+            batch = tokenizer.pad({"input_ids": [prompts[place] for place in places]}, return_tensors="pt")
+            ids = model.generate(**batch, max_new_tokens=tokens, do_sample=False)[:, batch["input_ids"].shape[1] :]
+            texts.update(zip(places, tokenizer.batch_decode(ids, skip_special_tokens=True), strict=True))
+        return [texts[place] for place in range(len(prompts))]
+
+    with torch.inference_mode():
+        return timed(write)
 
 
 def transformers_step(ids: list[int]) -> Timing:

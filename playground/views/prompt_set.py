@@ -14,7 +14,7 @@ from playground.views.compare import TextTable
 
 
 class ReplyView(TypedDict):
-    """The reply's text in three parts. `token` is where it parts from the other."""
+    """The reply's text in three parts. `token` is where it parts from the other, with line breaks made visible."""
 
     before: str
     token: str
@@ -91,7 +91,12 @@ def _reply(result: CaseResult, reply: Reply) -> ReplyView:
     if result.changed and start == len(text) and not (reply.is_cut_off or reply.problem):
         remark = f"ends here {remark}".strip()
     end = max(reply.parting_end, start)
-    return {"before": text[:start], "token": text[start:end], "after": text[end:], "remark": remark}
+    return {
+        "before": text[:start],
+        "token": text[start:end].replace("\n", "↵\n"),
+        "after": text[end:],
+        "remark": remark,
+    }
 
 
 def _candidate(choice: Choice) -> list[str]:

@@ -113,7 +113,9 @@ def test_a_file_is_compared_once_its_shape_is_given(small, new_page):
     logits = EXPECTED["logits"].astype("<f4")
     logits[5, logits[5].argmin()] = 50
     name = "<img src=x onerror=alert(1)>.bin"
-    tab.root.locator("[type=file]:not([accept])").set_input_files({"name": name, "mimeType": "", "buffer": logits.tobytes()})
+    tab.root.locator("[type=file]:not([accept])").set_input_files(
+        {"name": name, "mimeType": "", "buffer": logits.tobytes()}
+    )
     expect(tab.root.get_by_role("alert")).to_contain_text("give its shape")
     tab.root.get_by_text("How to read it").click()
     tab.root.get_by_label("Shape").fill("-1,300")
@@ -169,7 +171,9 @@ def test_a_bad_cache_shows_beside_the_picker_and_in_the_verdict(tmp_path, page, 
 
 def test_a_conversation_is_read_whole_and_its_totals_cover_the_reply(server, smol):
     earlier = [{"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}]
-    view = server.call("compare/cache", model="SmolLM2-135M-Instruct", prompt="c", chat=True, system="s", earlier=earlier)
+    view = server.call(
+        "compare/cache", model="SmolLM2-135M-Instruct", prompt="c", chat=True, system="s", earlier=earlier
+    )
     messages = [{"role": "system", "content": "s"}, *earlier, {"role": "user", "content": "c"}]
     assert view["prompt_ids"] == smol.encode(messages)
     assert view["reply_from"] == len(view["prompt_ids"]) - 1

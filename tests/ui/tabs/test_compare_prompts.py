@@ -49,7 +49,9 @@ def test_a_file_is_compared_and_its_report_saved(small, page):
     tab.check("Many prompts")
     box, run = tab.root.get_by_role("textbox", name="Prompts"), tab.root.get_by_role("button", name="Compare")
     content = "prompt;expect\r\n<img src=x> the cat;(\r\na dog;\r\n".encode("utf-16")
-    tab.root.locator("[type=file]:not([accept])").set_input_files({"name": "mine.csv", "mimeType": "", "buffer": content})
+    tab.root.locator("[type=file]:not([accept])").set_input_files(
+        {"name": "mine.csv", "mimeType": "", "buffer": content}
+    )
     expect(box).to_have_value("prompt;expect\n<img src=x> the cat;(\na dog;\n")
     expect(tab.root.get_by_label("Model B")).to_have_value(OTHER)
     tab.root.get_by_role("radio", name="text").check()

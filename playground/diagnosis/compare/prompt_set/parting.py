@@ -10,8 +10,8 @@ from playground.decoding.prefill import common_length
 from playground.diagnosis.compare.difference import PairedCandidate
 from playground.models import Tokenizer
 
-#: A choice is close if A finds its own token less than this many times as likely as B's.
-CLOSE_RATIO = 2
+#: A choice is close if A finds its own token less than twice as likely as B's.
+_CLOSE_MARGIN = math.log(2)
 _LISTED = 5
 
 
@@ -39,7 +39,7 @@ class Parting:
 
     @property
     def is_close(self) -> bool | None:
-        if self.margin is not None and self.margin >= math.log(CLOSE_RATIO):
+        if self.margin is not None and self.margin >= _CLOSE_MARGIN:
             return False
         return None if self.margin is None or self.is_lower_bound else True
 

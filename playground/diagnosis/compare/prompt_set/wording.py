@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from playground.diagnosis.compare.prompt_set.parting import CLOSE_RATIO, Parting
+from playground.diagnosis.compare.prompt_set.parting import Parting
 from playground.diagnosis.compare.prompt_set.results import CaseResult
 from playground.sampling.formatting import percent, plural
 
@@ -32,13 +32,13 @@ def closeness(results: Sequence[CaseResult]) -> Iterator[str]:
     counts = Counter(each.parting.is_close for each in results if each.parting)
     if close := counts[True]:
         yield (
-            f"In {plural(close, 'case')} they part at a close choice: A finds its token less than {CLOSE_RATIO} times "
-            "as likely as B's. Any small change to the model can tip such a prompt."
+            f"In {plural(close, 'case')} they part at a close choice: A finds its token less than twice as likely as "
+            "B's. Any small change to the model can tip such a prompt."
         )
     if clear := counts[False]:
         yield (
-            f"In {plural(clear, 'case')} they part where A's choice was clear: its token was at least {CLOSE_RATIO} "
-            "times as likely as B's. There the models really differ."
+            f"In {plural(clear, 'case')} they part where A's choice was clear: it finds its token at least twice as "
+            "likely as B's. That takes more than a small change to the model."
         )
 
 
