@@ -14,7 +14,7 @@ PYTEST := LOGIT_PLAYGROUND_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pyt
 TORCH_VENV := .venv-torch
 TORCH ?= torch==2.13.0
 
-BENCHMARKS ?= engines conversion templates constraints watch servers own_model prompt_sets page wide_vocabulary uploads classroom
+BENCHMARKS ?= engines conversion templates constraints watch servers own_model prompt_sets page static_site wide_vocabulary uploads classroom
 
 .PHONY: run quick test test-torch lint check-js bench
 

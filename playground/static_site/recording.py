@@ -5,7 +5,9 @@ answers let the page draw before that Python has started. They also hold the les
 large.
 """
 
+import html
 import json
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -52,7 +54,7 @@ def record(bundle: Bundle, model: Model, folder: Path, progress: Progress) -> An
     recorder = _Recorder(bundle, model, folder)
     progress("Recording the first screen", None)
     _first_screen(recorder)
-    lessons = list(_lesson_ids(recorder.answer("pitfalls/contents")))
+    lessons = list(lesson_ids(recorder.answer("pitfalls/contents")))
     recorder.end_file()
     for done, lesson in enumerate(lessons):
         progress("Recording the lessons", done / len(lessons))
@@ -154,13 +156,13 @@ def _first_screen(recorder: _Recorder) -> None:
                 text["ids"] = [*text["ids"], recorder.logits("explore/step", **text, settings=_FIRST_SETTINGS)["id"]]
 
 
-def _lesson_ids(contents: Json) -> Iterator[str]:
+def lesson_ids(contents: Json) -> Iterator[str]:
     """Every id in the table of contents, however it is grouped."""
     if isinstance(contents, dict) and "id" in contents:
         yield contents["id"]
     elif isinstance(contents, dict | list):
         for part in contents.values() if isinstance(contents, dict) else contents:
-            yield from _lesson_ids(part)
+            yield from lesson_ids(part)
 
 
 def _pitfall(recorder: _Recorder, view: Json) -> None:
@@ -180,6 +182,9 @@ def _markdown_lesson(recorder: _Recorder, view: Json) -> None:
     goals = recorder.answer("pitfalls/experiment", **request, values=values)["goals"]
     for name, slider in view["own_sliders"].items():  # One of them writes tokens, and so reads more logits.
         recorder.logits("pitfalls/experiment", **request, values=values | {name: slider["range"]["high"]})
+    if "prompt" in view["controls"]:  # Its words may suggest other prompts to type.
+        for quoted in re.findall("“(.+?)”", json.dumps([view["question"], view["html"]], ensure_ascii=False)):
+            recorder.logits("pitfalls/experiment", **request | {"prompt": html.unescape(quoted)}, values=values)
     if "text" in view["panels"] and not view["has_steps"]:
         recorder.text("pitfalls/writing", **request, values=values)
         if any(goal["is_met"] is None for goal in goals):  # Its challenge is to change the text.

@@ -41,8 +41,10 @@ FIELDS = _SEARCH | {
     "alpha": 0.5,
     "other": MODEL,
     "language": "js",
-    "output": "0.2 0.1 0.1 0.1 0.5",
     "name": "logits.txt",
+    "messages": [{"role": "user", "content": "hi"}],
+    "texts": [" a", " the dog"],
+    "engine": "llama.cpp",
 }
 #: Where a route needs something else, or more.
 _OWN_FIELDS = {
@@ -62,6 +64,7 @@ _FILES = {
     "explore/open_file": json.dumps(RUN | {"format": "logit-playground-run", "version": 3}),
     "doctor/ids": "1 2 3",
 }
+_FOR_ENCODER_DECODERS = ("shell/heard",)
 #: A site cannot open other models, and says so.
 REFUSED = {"shell/open_model": {"source": "gpt2"}}
 
@@ -69,7 +72,7 @@ REFUSED = {"shell/open_model": {"source": "gpt2"}}
 def every_request(earlier):
     """Each route's name, request and file. `earlier` holds the values that only an earlier answer can give."""
     for name, route in ROUTES.items():
-        if name not in REFUSED:
+        if name not in (*REFUSED, *_FOR_ENCODER_DECODERS):
             required = [field for field, about in route.request_type.model_fields.items() if about.is_required()]
             given = FIELDS | earlier
             request = {field: given[field] for field in required if field in given} | _OWN_FIELDS.get(name, {})

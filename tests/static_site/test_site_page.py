@@ -227,6 +227,7 @@ def test_every_route_answers(with_model):
     row = " ".join(map(str, np.random.default_rng(0).normal(size=300)))
     earlier = {
         "logits": site.call("doctor/read", LOGITS)["key"],
+        "output": site.call("doctor/read", "0.2 0.1 0.1 0.1 0.5")["key"],
         "key": site.call("doctor/read", row)["key"],
         "link": site.call("explore/link", run=RUN),
     }

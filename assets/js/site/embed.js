@@ -16,7 +16,7 @@ function lessonAddress(embeds) {
 
 function showSnippet() {
   const title = document.querySelector(`#tab-${LESSON_TAB} h2`)?.textContent ?? "A lesson";
-  const frame = h("iframe", { src: "", title, width: "100%", height: 760, loading: "lazy", style: "border: 0" });
+  const frame = h("iframe", { src: "", title, style: "width: 100%; height: 760px; border: 0" });
   // As text, since an element with an address might start to load it.
   const snippet = frame.outerHTML.replace('src=""', () => `src="${lessonAddress(true)}"`);
   const box = h("textarea.mono", { rows: 5, readonly: true, value: snippet, "aria-label": "The HTML to paste" });

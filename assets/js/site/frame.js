@@ -4,8 +4,12 @@ const BUTTONS = /** @type {HTMLElement[]} */ ([...document.querySelectorAll("#ta
 
 /** `?__theme=dark` or `light` overrides the system's choice, as it does on a server. */
 export function followTheme() {
-  const [chosen, system] = [new URLSearchParams(location.search).get("__theme"), matchMedia("(prefers-color-scheme: dark)")];
-  const apply = () => document.body.classList.toggle("dark", chosen === "dark" || (chosen !== "light" && system.matches));
+  const [chosen, system] = [
+    new URLSearchParams(location.search).get("__theme"),
+    matchMedia("(prefers-color-scheme: dark)"),
+  ];
+  const apply = () =>
+    document.body.classList.toggle("dark", chosen === "dark" || (chosen !== "light" && system.matches));
   system.addEventListener("change", apply);
   apply();
 }

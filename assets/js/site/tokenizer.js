@@ -57,6 +57,7 @@ export function openTokenizer(Tokenizer, json) {
     /** @param {string} text @param {boolean} add_special_tokens */
     encode: (text, add_special_tokens) => JSON.stringify(tokenizer.encode(text, { add_special_tokens }).ids),
     /** @param {string} ids @param {boolean} skip_special_tokens */
-    decode: (ids, skip_special_tokens) => (ids === "[]" ? "" : tokenizer.decode(JSON.parse(ids), { skip_special_tokens })),
+    decode: (ids, skip_special_tokens) =>
+      ids === "[]" ? "" : tokenizer.decode(JSON.parse(ids), { skip_special_tokens }),
   };
 }

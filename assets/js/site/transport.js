@@ -18,7 +18,9 @@ export async function answer(route, request, signal, file) {
       /** @param {string} lines */
       const send = (lines) => stream.enqueue(new TextEncoder().encode(lines));
       signal?.addEventListener("abort", () => stream.error(signal.reason));
-      const work = recorded ? Promise.resolve(send(recorded)) : ask({ task: "answer", route, request, file }, send, signal);
+      const work = recorded
+        ? Promise.resolve(send(recorded))
+        : ask({ task: "answer", route, request, file }, send, signal);
       work.then(() => stream.close()).catch((error) => stream.error(error));
     },
   });

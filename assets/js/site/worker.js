@@ -132,7 +132,7 @@ async function answer(id, { route, request, file }) {
   }
 }
 
-onmessage = async (/** @type {MessageEvent<{id: number} & (WorkerTask | {task: "cancel"})>} */ { data }) => {
+self.onmessage = async (/** @type {MessageEvent<{id: number} & (WorkerTask | {task: "cancel"})>} */ { data }) => {
   const { id } = data;
   if (data.task === "cancel") return running.delete(id);
   clearTimeout(idle);
