@@ -7,6 +7,7 @@ import numpy as np
 
 from playground.logits.files.contents import Contents, RowIndex
 from playground.logits.kinds import LARGE_VOCABULARY, MOST_PADDING, ScoreKind, as_logits, missing_mass
+from playground.logits.number_types import misreading
 from playground.medium import choose
 from playground.sampling.distribution import MAX_TOTAL
 from playground.sampling.formatting import percent, plural
@@ -23,6 +24,8 @@ _PADDING_MASS = 0.01
 
 def value_warnings(contents: Contents, kind: ScoreKind, places: Sequence[RowIndex], size: int | None) -> Iterator[str]:
     """Each kind of problem once, at the position where it first shows. `size` is the tokenizer's."""
+    if not contents.lists and places and (misread := misreading(contents.values[places[0]])):
+        yield misread
     if contents.lists and kind == "logits":
         yield (
             "Logits of some tokens do not tell how much the others hold, so the percentages are shares of the list. "

@@ -1,27 +1,24 @@
 """Finding the right ids for a prompt, and the known mistakes that explain how the given ones differ."""
 
-import difflib
 import operator
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import takewhile, zip_longest
+from itertools import takewhile
 from typing import Any
 
-from playground.decoding.prefill import common_length
+from playground.diagnosis.prompts.difference import difference, side_by_side, token_pairs
 from playground.diagnosis.prompts.formats import TemplateText, is_rendered, may_follow, whisper_opening
 from playground.diagnosis.prompts.padding import is_end_token, padding_of
-from playground.diagnosis.prompts.report import PromptReport, TokenPair
+from playground.diagnosis.prompts.report import PromptReport
 from playground.diagnosis.prompts.tokenizer_objects import as_tokenizer
-from playground.diagnosis.report import Finding, listed
+from playground.diagnosis.report import Finding
 from playground.errors import PlaygroundError
 from playground.lessons.pitfalls.bugs.prompt import BOS_OR_TEMPLATE, TRAILING_SPACE
 from playground.models import Tokenizer
 from playground.sampling.formatting import plural
 
 MAX_TOKENS = 200_000
-#: Lining up two lists takes quadratic time, so a longer stretch of differences is shown side by side as it is.
-_MAX_ALIGNED = 2_000
 _OTHER_TEMPLATES = re.compile(
     r"\[/?INST\]|<\|(im_start|im_end|user|assistant|system|start_header_id|eot_id)\|>|<start_of_turn>"
     r"|^### (Instruction|Response|Human|Assistant):|^(User|USER|Human):(?=(?s:.*)(Assistant|ASSISTANT):)",
@@ -62,7 +59,7 @@ def check_prompt_ids(
     repair = _Repair(tokenizer, fed, template, is_whole)
     is_chat = repair.is_templated or bool(chat) or (chat is None and repair.other_template is not None)
     is_speech = bool(repair.opening) and not is_chat
-    expected = repair.with_opening(prompt) if is_speech else repair.repaired(is_chat)
+    expected = mended = repair.with_opening(prompt) if is_speech else repair.repaired(is_chat)
     if spelt is not None and not is_speech and (is_prerendered or not is_chat):
         # The given text may hold the very mistake, so it is mended in the same way.
         given = _Repair(tokenizer, spelt, template, is_whole)
@@ -71,7 +68,14 @@ def check_prompt_ids(
         expected = tokenizer.encode(prompt, chat=True)
     if not is_whole and expected[: len(fed)] == fed:
         expected = fed
-    findings = [] if expected == fed else repair.findings(expected)
+    # Without the prompt, only the template itself can show that the mended ids are right.
+    is_known = prompt is not None and not is_prerendered
+    is_confirmed = mended == expected and (
+        is_known or not (is_chat and is_whole) or is_rendered(tokenizer, tokenizer.decode(mended))
+    )
+    findings = [] if expected == fed else repair.findings(expected, is_confirmed)
+    if expected != fed and (mended != expected or (is_known and not findings)):
+        findings.append(difference(tokenizer, mended if findings else fed, expected))
     doubt = None
     if not findings and chat is False and is_chat:
         doubt = (
@@ -88,7 +92,7 @@ def check_prompt_ids(
         bugs=findings,
         ids=padded,
         expected=expected,
-        rows=list(_pairs(tokenizer, padded, expected)),
+        rows=list(token_pairs(tokenizer, padded, expected)),
         source="the chat template" if is_chat else "Whisper's format" if is_speech else "the tokenizer",
         may_lack_template=chat is None and not is_chat and tokenizer.has_chat_template,
         is_given=prompt is not None,
@@ -167,6 +171,12 @@ class _Repair:
             found = f"has {self.other_template}, but not" if self.other_template else "lacks"
             self._add_bug(f"The prompt {found} this model's chat template.", "Render the model's own chat template.")
             return tokenizer.encode(tokenizer.decode(self._ids[self._starts :]).strip(), chat=True)
+        respaced = self._template.respaced(self._text) if is_chat and self._template else self._text
+        if respaced != self._text and is_rendered(tokenizer, respaced) and not is_rendered(tokenizer, self._text):
+            more = "extra" if len(respaced) < len(self._text) else "too little"
+            fix = "Render the template with trim_blocks and lstrip_blocks on, and keep its own line breaks."
+            self._add_bug(f"The prompt has {more} white space between the template's turns.", fix)
+            return tokenizer.encode_text(respaced, add_special=False)
         if is_chat:
             wanted = self._count_starts(tokenizer.encode("a", chat=True))
             ids = self._with_starts(wanted)
@@ -228,19 +238,23 @@ class _Repair:
             return "The ids hold no text to check. Give those of a whole prompt."
         return None
 
-    def findings(self, expected: list[int]) -> list[Finding]:
-        first = max(0, common_length(self._ids, expected) - 1)
-        fed, wanted = (
-            ("... " if first else "") + listed([self._tokenizer.label(token) for token in ids[first:]])
-            for ids in (self._ids, expected)
-        )
-        return [replace(bug, actual=fed, expected=wanted) for bug in self._bugs]
+    def findings(self, expected: list[int], is_confirmed: bool) -> list[Finding]:
+        """`is_confirmed`: the fixes together were seen to give the right ids. Otherwise none is suggested."""
+        fed, wanted = side_by_side(self._tokenizer, self._ids, expected)
+        return [replace(bug, actual=fed, expected=wanted, fix=bug.fix if is_confirmed else "") for bug in self._bugs]
 
     def _with_starts(self, wanted: int) -> list[int]:
         bos = self._tokenizer.bos_id
         if bos is None or wanted <= self._starts <= max(wanted, 1):
             return self._ids
         label = self._tokenizer.label(bos)
+        if (
+            not self._starts
+            and bos in self._ids
+            and self._tokenizer.decode(self._ids[: self._ids.index(bos)]).isspace()
+        ):
+            self._add_bug(f"Extra white space comes before the start token {label}.", "Remove it.")
+            return self._ids[self._ids.index(bos) :]
         if self._starts < wanted:
             self._add_bug(f"The start token {label} is missing.", f"Begin the ids with {bos}.")
         elif self._starts == len(self._ids) and bos == self._tokenizer.eos_id:
@@ -307,20 +321,3 @@ def _checked(tokenizer: Tokenizer, ids: Sequence[int]) -> list[int]:
             f"This tokenizer's ids run from 0 to {tokenizer.size - 1:,}, so {wrong[0]} comes from another tokenizer."
         )
     return tokens
-
-
-def _pairs(tokenizer: Tokenizer, fed: list[int], expected: list[int]) -> Iterator[TokenPair]:
-    start = common_length(fed, expected)
-    is_long = max(len(fed), len(expected)) - start > _MAX_ALIGNED
-    end = common_length(fed[start:][::-1], expected[start:][::-1]) if is_long else 0
-    mine, theirs = len(fed) - end, len(expected) - end
-    middle = [(start, mine, start, theirs)]
-    if max(mine, theirs) - start <= _MAX_ALIGNED:
-        matcher = difflib.SequenceMatcher(None, fed[start:mine], expected[start:theirs], autojunk=False)
-        middle = [(start + a, start + b, start + c, start + d) for _, a, b, c, d in matcher.get_opcodes()]
-    blocks = [(0, start, 0, start), *middle, (mine, len(fed), theirs, len(expected))]
-    for first, stop, other_start, other_stop in blocks:
-        for place, wanted in zip_longest(range(first, stop), expected[other_start:other_stop]):
-            token = None if place is None else fed[place]
-            labels = ["" if each is None else tokenizer.label(each) for each in (token, wanted)]
-            yield TokenPair(place, token, labels[0], wanted, labels[1])

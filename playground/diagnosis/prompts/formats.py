@@ -48,6 +48,16 @@ class TemplateText:
         opening = head.rpartition(turn_end)[2] if has_system_turn else head.removeprefix(start)
         return cls(head.removesuffix(opening), has_system_turn, opening, turn_end, generation_prompt)
 
+    def respaced(self, text: str) -> str:
+        """With the template's own white space at the start, between the turns and after the generation prompt."""
+        end, opening = self.turn_end.strip(), self.generation_prompt.strip()
+        text = re.sub(r"^\s*", re.split(r"\S", self.preamble + self.user_opening)[0], text)
+        if end:
+            text = re.sub(rf"{re.escape(end)}\s*", lambda _: self.turn_end.lstrip(), text)
+        if opening and text.count("\n", len(text.rstrip())) > self.generation_prompt.count("\n"):
+            text = re.sub(rf"{re.escape(opening)}\s*$", lambda _: self.generation_prompt.lstrip(), text)
+        return text
+
     def is_in(self, text: str) -> bool:
         return (self.user_opening.strip() or self.generation_prompt or self.turn_end.strip()) in text
 

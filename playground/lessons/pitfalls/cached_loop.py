@@ -105,12 +105,16 @@ class WritesTheFeeds(CachedLoop):
     def past_order(self, names: list[str]) -> list[str]:
         return names  # as the graph lists them
 
+    def past_tensor(self, place: int, tensor: Array) -> Array:
+        return tensor  # as it was returned
+
     def _rewrite(self, feeds: Mapping[str, Array]) -> Mapping[str, Array]:
         if not self._is_stepping:
             return feeds
         graph: Graph = self.model.decoder.later
         names = [slot.past.name for slot in graph.slots]
-        changed = {name: feeds[source] for name, source in zip(names, self.past_order(names), strict=True)}
+        sources = zip(names, self.past_order(names), strict=True)
+        changed = {name: self.past_tensor(place, feeds[source]) for place, (name, source) in enumerate(sources)}
         for name, role in graph.roles.items():
             if role == "attention_mask":
                 changed[name] = np.array([self.attention_mask(feeds[name].shape[-1] - 1)], feeds[name].dtype)

@@ -188,3 +188,78 @@ def test_position_ids_that_are_wrong_from_the_prompt_on(compared, loaded, positi
         ids.append(int(rows[-1].argmax()))
     result = compared("safetensors-gpt2", ids, np.array(rows))
     assert result.pitfalls == ["wrong-position-ids"] and cause in str(result)
+
+
+@pytest.mark.parametrize(
+    ("edit", "how", "read"),
+    [
+        (lambda ids: [*ids[:7], ids[6], *ids[7:-1]], "in place of", lambda ids: [*ids[:7], *ids[6:-2]]),
+        (lambda ids: ids[:4] + ids[5:], "at position 4 was never fed", lambda ids: ids[:4] + ids[5:-1]),
+        (lambda ids: ids[3:], "first 3 tokens are missing", lambda ids: ids[3:-1]),
+    ],
+)
+def test_the_text_that_gives_the_rows_is_shown(compared, loaded, edit, how, read):
+    model, ids = loaded(str(EXPORTS / "optimum-past")), [*PROMPT, 70, 71, 72, 73]
+    rows = [model.logits(edit(ids[:length]) if length > 7 else PROMPT)[-1] for length in range(7, 11)]
+    (bug,) = compared("optimum-past", ids, np.array(rows)).bugs
+    assert (bug.id, bug.position) == (None, 7) and how in bug.cause and bug.read == f"“{model.decode(read(ids))}”"
+
+
+def test_layers_that_share_one_cache(compared):
+    loop, ids, rows, past = HandLoop(opened(FAMILIES["optimum-past"][0])), list(PROMPT), [], None
+    for _ in range(4):
+        logits, present = loop.call(ids[-1:] if past else ids, past)
+        past = present[-2:] * 2
+        rows.append(logits[0, -1])
+        ids.append(int(rows[-1].argmax()))
+    assert "All layers share one cache" in compared("optimum-past", ids, np.array(rows)).summary
+
+
+def test_a_step_that_sees_only_the_first_token(compared):
+    """With is_causal=True, PyTorch gives a lone query the mask [1, 0, 0, ...]."""
+    loop, ids = HandLoop(opened(FAMILIES["optimum-past"][0])), [*PROMPT, 70, 71, 72]
+    logits, past = loop.call(PROMPT)
+    rows = [logits[0, -1]]
+    for length in (8, 9):
+        logits, past = loop.call([ids[length - 1]], past, mask=[1] + [0] * (length - 1))
+        rows.append(logits[0, -1])
+    assert "is_causal=True" in compared("optimum-past", ids, np.array(rows)).summary
+
+
+def bfloat16_bits(row):
+    return (row.view("<u4") >> 16).astype("<u2")
+
+
+@pytest.mark.parametrize(
+    ("misread", "words", "shows_alone"),
+    [
+        (
+            lambda row: np.pad(row.astype("<f2"), (0, len(row))).view("<f4"),
+            "float16 numbers were read as float32",
+            True,
+        ),
+        (
+            lambda row: np.pad(bfloat16_bits(row), (0, len(row))).view("<f4"),
+            "bfloat16 numbers were read as float32",
+            True,
+        ),
+        (lambda row: row.astype("<f2").view("<u2").astype("f"), "float16 numbers were read as 16-bit integers", True),
+        (lambda row: bfloat16_bits(row).view("<f2"), "bfloat16 numbers were read as float16", False),
+    ],
+)
+def test_bytes_that_were_read_as_another_type(smol, misread, words, shows_alone):
+    ids = smol.encode("My neighbour keeps")
+    row = smol.logits(ids)[-1]
+    assert f"of {words}" in playground.compare(smol, misread(row), ids).summary
+    assert (f"of {words}" in " ".join(playground.explain(misread(row)).warnings)) == shows_alone
+    for right in (row, row.astype("f2"), row.round(1), (bfloat16_bits(row).astype("<u4") << 16).view("<f4")):
+        assert "were read as" not in " ".join(playground.explain(right).warnings)
+
+
+def test_a_right_loops_repeats_are_the_models_own(distilgpt2, tmp_path):
+    prompt = distilgpt2.encode("I like it. I like it. I like it.")
+    ids = prompt + playground.generate(distilgpt2, prompt, playground.Settings(strategy="greedy"), 13).token_ids
+    np.savez(tmp_path / "loop.npz", logits=distilgpt2.logits(ids)[-14:-1], input_ids=ids)
+    assert "The loop is right, and the model itself repeats" in str(
+        playground.compare(distilgpt2, tmp_path / "loop.npz")
+    )

@@ -64,6 +64,41 @@ def test_ids_that_no_mistake_explains_are_not_called_correct(distilgpt2):
     assert (report.verdict, report.expected) == ("unknown", [464, 3139])
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("The capital of is", "lack “ France”"),
+        ("The capital of old France is", "an extra “ old”"),
+        ("The capital of Spain is", "have “ Spain” where the prompt has “ France”"),
+    ],
+)
+def test_a_difference_from_the_given_prompt_is_a_bug_with_no_name_and_no_fix(distilgpt2, text, cause):
+    report = check_prompt(distilgpt2, distilgpt2.encode(text), "The capital of France is")
+    (finding,) = report.findings
+    assert (report.verdict, finding.id, finding.fix) == ("bug", None, "") and cause in finding.cause
+
+
+@pytest.mark.parametrize("prompt", [None, "Name a fish."])
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (f"\n\n{SYSTEM}\n\n{USER}\n\n{OPENING}\n", "extra white space"),
+        (SYSTEM + USER + OPENING + "\n", "extra white space"),
+        (SYSTEM.strip() + USER.strip() + OPENING, "too little white space"),
+    ],
+)
+def test_white_space_between_turns_is_named(smol, text, cause, prompt):
+    (finding,) = check_prompt(smol, smol.encode(text), prompt, chat=True).findings
+    assert cause in finding.cause and "trim_blocks" in finding.fix
+
+
+def test_a_fix_that_would_not_give_the_right_ids_is_not_suggested(smol):
+    ids = smol.encode(SYSTEM + USER)
+    assert check_prompt(smol, ids, "Name a fish.", chat=True).findings[0].fix
+    named, rest = check_prompt(smol, ids, "Name a bird.", chat=True).findings
+    assert "generation prompt" in named.cause and not named.fix and "“ bird”" in rest.cause
+
+
 def test_a_tokenizer_that_adds_a_start_token(tmp_path):
     spec = json.loads((EXPORTS / "optimum-past/tokenizer.json").read_text(encoding="utf-8"))
     start = spec["added_tokens"][0]
@@ -212,7 +247,7 @@ def test_padding_with_the_start_token_is_told_from_a_doubled_start(tmp_path):
         ("startoftranscript en transcribe", None, "correct"),
         ("startoftranscript haw translate notimestamps e", None, "correct"),
         ("startoftranscript en transcribe e", "e", "correct"),
-        ("startoftranscript en transcribe e", "b", "unknown"),
+        ("startoftranscript en transcribe e", "b", "bug"),
         ("startoftranscript transcribe en", None, "bug"),
         ("startoftranscript transcribe en", "<|startoftranscript|><|transcribe|><|en|>", "bug"),
         ("startoftranscript notimestamps en transcribe e", None, "bug"),

@@ -11,9 +11,10 @@ from playground.lazy import lazy
 from playground.lessons.pitfalls import PITFALLS
 from playground.lessons.pitfalls.bugs import model_call
 from playground.lessons.pitfalls.bugs.model_call import PADDED_POSITION
-from playground.lessons.pitfalls.cached_loop import CachedLoop
+from playground.lessons.pitfalls.cached_loop import CachedLoop, WritesTheFeeds
 from playground.lessons.pitfalls.loop import Loop
 from playground.models import Model, ModelContext
+from playground.models.runtime.session import Array
 from playground.sampling.maths import Floats, log_softmax
 
 #: A bug is run for at most this many of the saved steps.
@@ -25,13 +26,30 @@ _ROUNDING = 2e-3
 #: A bug reproduces the rows if it leaves at most this share of their distance from the correct loop's.
 _LEFT_OVER = 0.15
 
-#: A pitfall, the description of one of its forms, and the rows that it gives, computed as they are asked for.
-_Bug = tuple[str, str, Iterator[Floats]]
+
+#: A pitfall if the bug has one, its description, and the rows that it gives, computed as they are asked for.
+_Bug = tuple[str | None, str, Iterator[Floats]]
+
+
+class _SeesTheFirstToken(WritesTheFeeds):
+    """No graph takes such a mask. So each cached slot gets the first token's value, and a huge key of either sign,
+    which draws all the attention from the new token."""
+
+    description = (
+        "each cached step sees only the text's first token, as it does when PyTorch's scaled_dot_product_attention "
+        "gets is_causal=True for a step of one token"
+    )
+
+    def past_tensor(self, place: int, tensor: Array) -> Array:
+        axis = self.model.decoder.later.slots[place].time_axis or 0
+        if place % 2:
+            return tensor.take([0] * tensor.shape[axis], axis)
+        return np.where(np.indices(tensor.shape)[axis] % 2, 1e4, -1e4).astype(tensor.dtype)
 
 
 @dataclass(frozen=True)
 class Reproduction:
-    pitfall: str
+    pitfall: str | None
     description: str
     prompt_length: int
     steps: int
@@ -77,14 +95,16 @@ class Replay:
     @lazy
     def _errors(self) -> list[float]:
         """The distance of each saved row from a correct loop's."""
-        return [_distance(*pair) for pair in zip(self._after_prefill(CachedLoop(self.model)), self.rows, strict=True)]
+        return [
+            rms_distance(*pair) for pair in zip(self._after_prefill(CachedLoop(self.model)), self.rows, strict=True)
+        ]
 
     def _fit(self, rows: Iterator[Floats]) -> float | None:
         """The largest distance of these rows from the saved ones, or None as soon as one is too far."""
         distances: list[float] = []
         try:
             for row, saved in zip(rows, self.rows, strict=True):
-                distances.append(_distance(row, saved))
+                distances.append(rms_distance(row, saved))
                 if not distances[-1] <= _LEFT_OVER * max(self._errors):
                     return None
         except PlaygroundError:  # This graph refuses the bug's inputs, so the user's loop would have failed too.
@@ -149,7 +169,7 @@ class Replay:
         if (pad, is_masked) not in self.best_padding:
             longest = min(len(text) + MAX_PADDING, self.model.context_length)
             rows = model_call.padded_rows(self.model, text, pad, longest, is_masked)
-            best = int(np.argmin([_distance(row, self.rows[0]) for row in rows]))
+            best = int(np.argmin([rms_distance(row, self.rows[0]) for row in rows]))
             self.best_padding[pad, is_masked] = len(text) + 1 + best, rows[best].copy()
         length, first_row = self.best_padding[pad, is_masked]
         yield first_row
@@ -165,7 +185,7 @@ class Replay:
             yield model_call.padded_rows(self.model, text, pad, len(text) + 1, True, place)[-1]
 
 
-def _model_call_forms(model: Model) -> Iterator[tuple[str, str, Loop]]:
+def _model_call_forms(model: Model) -> Iterator[tuple[str | None, str, Loop]]:
     """Each form of a loop bug that changes how the model is called, with its pitfall and its description.
 
     Padding is left out, since its length has to be searched for.
@@ -176,9 +196,10 @@ def _model_call_forms(model: Model) -> Iterator[tuple[str, str, Loop]]:
         for form in pitfall.forms:
             if issubclass(form.code, Loop) and form.code.forward is not Loop.forward:
                 yield pitfall.id, form.description, form.code(model)
+    yield None, _SeesTheFirstToken.description, _SeesTheFirstToken(model)
 
 
-def _distance(one: Floats, other: Floats) -> float:
+def rms_distance(one: Floats, other: Floats) -> float:
     """The root mean square of the logits' difference, less any shift of a whole row and the tokens that are cut."""
     width = min(len(one), len(other))
     with np.errstate(invalid="ignore"):

@@ -9,16 +9,20 @@ from playground.decoding.prefill import common_length
 from playground.diagnosis.compare.measurements import Measurements
 from playground.diagnosis.compare.prompt import SharedPrompt
 from playground.diagnosis.compare.report import ComparisonReport
-from playground.diagnosis.compare.saved_logits.known_bugs import MAX_STEPS, Replay, Reproduction
+from playground.diagnosis.compare.saved_logits.contexts import ContextSearch
+from playground.diagnosis.compare.saved_logits.known_bugs import MAX_STEPS, Replay, Reproduction, rms_distance
 from playground.diagnosis.compare.sides import FileSide, ModelSide
 from playground.diagnosis.compare.wording import amount
 from playground.diagnosis.loops.choices import Fit
+from playground.diagnosis.loops.wording import own_repetition
 from playground.diagnosis.prompts.check import check_prompt_ids, ends_in_lone_space, is_templated
 from playground.diagnosis.prompts.padding import padding_of, unmasked_left_padding
 from playground.diagnosis.prompts.report import PLAIN_ON_A_CHAT_MODEL, PromptReport
-from playground.diagnosis.report import Finding
+from playground.diagnosis.report import Finding, capitalised
 from playground.errors import PlaygroundError
+from playground.lessons.pitfalls import PITFALLS
 from playground.lessons.pitfalls.bugs.model_call import WRONG_AXIS
+from playground.logits.number_types import other_readings
 from playground.models import Model
 from playground.sampling.formatting import percent, plural
 
@@ -26,6 +30,8 @@ from playground.sampling.formatting import percent, plural
 MAX_PROMPT_TOKENS = 1024
 #: A sampling loop may well have drawn a token with this probability.
 _LIKELY = 0.05
+#: How far a model that runs in bfloat16 may be from ours, as the root mean square of the logits' difference.
+_ROUNDED_TO_16_BITS = 0.5
 
 
 def has_faulty_prompt(model: ModelSide, file: FileSide, given: Sequence[int]) -> bool:
@@ -42,10 +48,14 @@ def with_loop_bugs(
 ) -> ComparisonReport:
     """`text` is every id that is known, and `given` is the prompt that came with the request."""
     measured, observations, notes = report.measurements, list(report.observations), list(report.notes)
-    found = _reproductions(measured, model.model, file, text, notes) if model.model.can("graph") else []
-    named = list(_named(found, file, measured.prompt_length))
+    misread = None if measured.matches_everywhere else _misread_bytes(measured, model, file, text)
+    can_replay = model.model.can("graph") and not misread
+    found = _reproductions(measured, model.model, file, text, notes) if can_replay else []
+    named = [misread] if misread else list(_named(found, file, measured.prompt_length))
     if len(named) > 1:
         observations.append("These bugs give the same rows, so the file cannot show which of them the loop has.")
+    if not named and measured.differing and not model.model.is_remote:
+        named += filter(None, [_other_context(measured, model, file)])
 
     prompt = text[: found[0].prompt_length if found else measured.prompt_length]
     first = measured.positions[0].index
@@ -60,7 +70,36 @@ def with_loop_bugs(
             observations.append(f"{PLAIN_ON_A_CHAT_MODEL} Pass --chat if the template belongs.")
         elif not check and not check.bugs and not given.is_text and not check.may_lack_template:
             observations.append(f"The prompt's ids could not be confirmed. {next(iter(check.doubts), check.summary)}")
+    is_right = measured.matches_everywhere and not (named or report.bugs)
+    if is_right and (repetition := own_repetition(measured.tokenizer, measured.ids[measured.prompt_length :])):
+        observations.append(repetition)
     return replace(report, bugs=[*report.bugs, *named], observations=observations, notes=notes)
+
+
+def _misread_bytes(measured: Measurements, model: ModelSide, file: FileSide, text: tuple[int, ...]) -> Finding | None:
+    """Misread rows fit no position, so the first is tried at each where it may belong."""
+    row, first = file.values[0], measured.positions[0].index
+    readings = [(sentence, meant) for sentence, meant in other_readings(row) if len(meant) >= model.width // 2]
+    places = {first, len(text) - len(file.values), len(text) - len(file.values) - 1}
+    for place in sorted(places & set(range(len(text)))):
+        right = next(model.rows(list(text[: place + 1]), place))
+        for sentence, meant in readings:
+            if (distance := rms_distance(right, meant)) < min(_ROUNDED_TO_16_BITS, rms_distance(right, row) / 5):
+                return Finding(
+                    f"{sentence} Read rightly, the first row of {file.name} is the model's to within "
+                    f"{amount(distance)} (root mean square).",
+                    expected="the type that the model's output declares",
+                    fix="Read the buffer as the type that the model's output declares, and then convert it.",
+                )
+    return None
+
+
+def _other_context(measured: Measurements, model: ModelSide, file: FileSide) -> Finding | None:
+    start, first = measured.positions[0].index, measured.differing[0].index
+    if first >= MAX_PROMPT_TOKENS:
+        return None
+    rows = [file.row(index) for index in range(first - start, min(first - start + MAX_STEPS, len(file.values)))]
+    return ContextSearch(model.model, file.rounding).finding(measured.ids, first, rows, has_right_rows=first > start)
 
 
 def _reproductions(
@@ -153,17 +192,19 @@ def _named(found: list[Reproduction], file: FileSide, prompt_length: int) -> Ite
     if not found:
         return
     nearest = min(each.distance for each in found)
-    best: dict[str, Reproduction] = {}
+    best: dict[str | None, Reproduction] = {}
     for each in found:
         if each.distance <= max(2 * nearest, 1e-3):
             best.setdefault(each.pitfall, each)
     if WRONG_AXIS.id in best and found[0].prompt_length == 1 < prompt_length:
         best = {WRONG_AXIS.id: best[WRONG_AXIS.id]}  # The rows are the prompt's own, so no step lost a cache.
     for each in best.values():
-        yield Finding.of(
-            each.pitfall,
-            f"{each.description[0].upper()}{each.description[1:]}. With that bug, the model gives the rows of "
+        yield Finding(
+            f"{capitalised(each.description)}. With that bug, the model gives the rows of "
             f"{file.name} for {plural(each.steps, 'step')} after a prompt of {plural(each.prompt_length, 'token')}: "
             f"logits differ by {amount(each.distance)}, against {amount(each.distance_from_correct)} without it "
             "(root mean square).",
+            id=each.pitfall,
+            expected="the model's logits for the loop's text",
+            fix=PITFALLS[each.pitfall].fix if each.pitfall else "",
         )

@@ -192,6 +192,16 @@ class LayersReversed(WritesTheFeeds):
         return [name for place in reversed(range(0, len(names), 2)) for name in names[place : place + 2]]
 
 
+class FirstLayerForAll(WritesTheFeeds):
+    def past_order(self, names: list[str]) -> list[str]:
+        return [names[place % 2] for place in range(len(names))]
+
+
+class LastLayerForAll(WritesTheFeeds):
+    def past_order(self, names: list[str]) -> list[str]:
+        return [names[place % 2 - 2] for place in range(len(names))]
+
+
 def has_few_layers(trial: Trial) -> str | None:
     names = [slot.past.name for slot in trial.model.decoder.later.slots]
     return "With ten layers or fewer, sorting their names changes nothing." if names == sorted(names) else None
@@ -210,6 +220,10 @@ CACHE_MISORDERED = Pitfall(
         Variant("grouped", "all the keys are fed first, and then all the values", KeysThenValues, taught=False),
         Variant("interleaved", "the outputs are taken for all keys, then all values", Interleaved, taught=False),
         Variant("reversed", "the layers are fed in reverse order", LayersReversed, taught=False),
+    ),
+    other_forms=(
+        Variant("first-for-all", "every layer reads the first layer's cache", FirstLayerForAll),
+        Variant("last-for-all", "all layers share one cache, so each reads what the last one wrote", LastLayerForAll),
     ),
     lesson=replace(_LESSON, seed=3, needs=("cache", "graph"), why_hidden=has_few_layers),
 )
