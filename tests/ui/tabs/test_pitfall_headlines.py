@@ -124,6 +124,7 @@ def test_the_shift_is_advised_only_where_it_shows_the_bug(server, name):
         ("argmax-after-top-k", {}, [False, False]),
         ("argmax-after-top-k", {"top_k": 0}, [True, False]),
         ("double-softmax", {}, [True, True]),
+        ("mask-changes-answer", {}, [True, False]),
         ("sorted-index", {}, [False, True]),
         ("temperature-zero", {}, [False, True]),
     ],

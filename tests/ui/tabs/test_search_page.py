@@ -136,7 +136,7 @@ def test_the_live_alpha_changes_the_winner_and_the_keys_move_along_the_text(smal
 def test_a_model_without_hidden_states_runs_every_other_strategy(small, new_page, monkeypatch):
     monkeypatch.setitem(small.services.model("optimum-past").info.missing, "hidden_states", "The graph has none.")
     tab = TabPage(new_page(viewport={"width": 390, "height": 800}), small, "search")
-    tab.root.get_by_label("Model").select_option("optimum-past")
+    tab.root.get_by_label("Model", exact=True).select_option("optimum-past")
     tab.check("Contrastive search")
     expect(tab.root.get_by_role("alert")).to_contain_text("compares hidden states")
     tab.check("Side by side")
