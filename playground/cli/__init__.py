@@ -18,6 +18,7 @@ from playground.cli.models import bake, convert, fetch
 from playground.cli.output import say
 from playground.cli.score import score
 from playground.cli.serve import serve
+from playground.cli.settings import settings
 from playground.cli.site import site
 from playground.cli.space import space
 from playground.cli.sweep import sweep
@@ -28,6 +29,7 @@ app.command()(serve)
 app.command()(inspect)
 app.command()(generate)
 app.command()(score)
+app.command()(settings)
 app.command()(explain)
 app.command()(compare)
 app.command()(sweep)
