@@ -10,10 +10,13 @@ from playground.decoding.prompt import Prompt
 from playground.decoding.record import FinishReason
 from playground.decoding.step import decode_step
 from playground.decoding.stopping import finish_at
+from playground.lazy import lazy
 from playground.models import Model, NoCandidatesError
-from playground.sampling import Sampler
+from playground.sampling import CORRECT, Sampler, Settings
 from playground.sampling.distribution import Distribution
 from playground.sampling.sampler import NoTokenLeftError
+
+_GREEDY = Settings(strategy="greedy"), Settings(temperature=0)
 
 
 @dataclass(frozen=True)
@@ -86,20 +89,33 @@ class SampleWriter:
             self.give_up(str(row))
             return
         raw = row if isinstance(row, Distribution) else Distribution(row)
-        try:
-            step = decode_step(self.sampler, raw, history, start)
-        except NoTokenLeftError as error:
-            self.give_up(str(error))
-            return
-        token_ids = (*sample.token_ids, step.token)
-        finish: FinishReason | None = finish_at(self.model, self.sampler.settings, (*history, step.token), start)
+        number, is_estimate = self.sampler.random_number(len(history)), sample.is_estimate
+        if self._takes_top_token:
+            token = raw.likeliest
+        else:
+            try:
+                step = decode_step(self.sampler, raw, history, start, number)
+            except NoTokenLeftError as error:
+                self.give_up(str(error))
+                return
+            token = step.token
+            is_estimate = is_estimate or not step.outcome.is_exact or step.outcome.falls_in_unlisted(number)
+        token_ids = (*sample.token_ids, token)
+        finish: FinishReason | None = finish_at(self.model, self.sampler.settings, (*history, token), start)
         self.sample = Sample(
             token_ids,
-            (*sample.numbers, step.number),
-            sample.logprobs if raw.unlisted is None else (*sample.logprobs, raw.logprob(step.token)),
+            (*sample.numbers, number),
+            sample.logprobs if raw.unlisted is None else (*sample.logprobs, raw.logprob(token)),
             finish or ("max_new_tokens" if len(token_ids) == self.max_new_tokens else None),
-            is_estimate=sample.is_estimate or not step.outcome.is_exact or step.outcome.falls_in_unlisted(step.number),
+            is_estimate=is_estimate,
         )
+
+    @lazy
+    def _takes_top_token(self) -> bool:
+        """Plain greedy decoding needs no sampler, which would take a tenth of a batch's time."""
+        sampler = self.sampler
+        is_plain = sampler.settings.replace(seed=None) in _GREEDY and len(sampler.stages) == 1
+        return is_plain and sampler.hooks is CORRECT and not self.model.is_remote
 
     def give_up(self, problem: str) -> None:
         self.sample = replace(self.sample, problem=problem)

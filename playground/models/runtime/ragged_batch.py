@@ -48,4 +48,4 @@ class RaggedBatch:
         with self._queue.hold():
             (logits,) = self._runner.step_ragged(cache, lengths + 1, np.array(tokens), lengths, (LOGITS,))
         lengths += 1
-        return self._capabilities.as_logits(logits[:, -1].copy())
+        return self._capabilities.as_logits(logits[:, -1])

@@ -165,3 +165,18 @@ def test_the_report_leads_with_the_verdict_marks_the_token_and_keeps_text_as_tex
         "&lt;script&gt;alert(1)&lt;/script&gt;",
         "&lt;/details&gt;&lt;img src=x&gt;",
     ]
+
+
+def test_a_reply_that_could_not_be_finished_is_neither_changed_nor_broken():
+    b = playground.load(lambda ids: np.full(3, np.nan) if ids[-1] == 1 else np.log(OF_A["c"]), tokenizer=list("abc"))
+    report = compare(table_model(OF_A), b, prompts=[{"prompt": "b", "expect": "a"}], max_new_tokens=2)
+    (case,) = report.cases
+    assert (case["text_b"], case["passed_b"], case["parting"], report.changed, report.broken) == ("", None, None, 0, 0)
+    assert report.headline.endswith("No reply is seen to change, but 1 case of 1 could not be finished.")
+
+
+def test_a_reply_in_smaller_tokens_is_said_to_be_only_cut_off_sooner():
+    a, b = (playground.load(lambda ids: np.log([0.1, 0.9]), tokenizer=["a", each]) for each in ("b", "bb"))
+    report = compare(a, b, prompts=["a"], max_new_tokens=2)
+    assert (texts(report), report.cases[0]["parting"]) == ([("bb", "bbbb")], None)
+    assert "In 1 case the only change is that the limit on new tokens cuts one reply off sooner." in report.findings

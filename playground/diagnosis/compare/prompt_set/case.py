@@ -69,7 +69,8 @@ class CaseJob:
         if followed and mine and theirs:
             self._measure(mine, theirs)
             tokens = self.a.ids[-1], self.b.ids[-1]
-            if is_together and tokens[0] != tokens[1] and (found := self._difference(mine, theirs)):
+            have_parted = is_together and self.a.steps == self.b.steps > self.steps and tokens[0] != tokens[1]
+            if have_parted and (found := self._difference(mine, theirs)):
                 self._parting = parting_at(self.steps, found.pairs, tokens, self.a.model.tokenizer)
         elif followed and self.not_finite:
             self.distances.kls.append(math.inf)
@@ -84,7 +85,7 @@ class CaseJob:
         theirs = b"".join(map(tokenizer.piece, sample.token_ids[:-1] if ended else sample.token_ids))
         own, mine = self.a.model, self.a.sample.token_ids
         if b"".join(map(own.tokenizer.piece, mine)).startswith(theirs) and not ended:
-            return None  # B was cut off, and chose nothing else.
+            return None  # B stopped early, and chose nothing else.
         if ended and own.eos_ids:
             theirs += own.tokenizer.piece(own.eos_ids[0])
         return parting_of_texts(mine, self._likeliest, theirs, own.tokenizer)

@@ -98,7 +98,7 @@ class PromptSetComparison:
                 if job.is_done:
                     self._results[job.index] = self._result_of(job)
             yield run.fraction
-        differ = any(each.differs for each in self._results.values())
+        differ = any(each.differs or each.changed for each in self._results.values())
         self._weights = copies.differences(self._sides[0].model, self._sides[1].model, differ)
 
     def _jobs(self, case: int, models: Sequence[Model]) -> list[CaseJob]:
@@ -137,7 +137,7 @@ class PromptSetComparison:
         if shared < len(text):
             counts = range(len(sample.token_ids))
             end = len(writer.text(bisect_right(counts, shared, key=lambda count: len(writer.text(count)))))
-        passed = self._expectations.met(case, text)
+        passed = None if sample.problem else self._expectations.met(case, text)
         return Reply(text, len(sample.token_ids), end, sample.is_cut_off, passed, sample.problem)
 
     def _logit_faults(self) -> Iterator[Finding]:
@@ -159,7 +159,7 @@ class PromptSetComparison:
             results=[result for _, result in sorted(self._results.items())],
             total=len(self._prompt_set.cases),
             max_new_tokens=self._new_tokens,
-            stopped=stopped,
+            stopped=stopped if self.finished < len(self._prompt_set.cases) else None,
             why_no_kl=self._why_no_kl,
             bugs=[*caveats.model_faults(a, b, needs_context=not are_bigrams), *self._logit_faults()],
             observations=[*self._findings, *self._weights, *caveats.model_warnings(a, b)],

@@ -78,6 +78,8 @@ class PromptSetReport(GatedReport):
         count, changed = len(self.results), sum(each.changed for each in self.results)
         if changed:
             seen = f"{wording.of_replies(changed, count)} changed."
+        elif stuck := sum(bool(each.problem) for each in self.results):
+            seen = f"No reply is seen to change, but {plural(stuck, 'case')} of {count:,} could not be finished."
         else:
             seen = "The reply is the same" if count == 1 else f"All {count:,} replies are the same"
             seen += {

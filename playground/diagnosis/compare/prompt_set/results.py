@@ -25,7 +25,7 @@ class Reply:
     #: The character at which the token ends that parts it from the other reply.
     parting_end: int
     is_cut_off: bool
-    #: Whether it meets the case's `expect`. None if the case has none.
+    #: Whether it meets the case's `expect`. None if the case has none, or the reply is unfinished.
     passed: bool | None
     #: Why it could not be finished.
     problem: str | None
@@ -50,7 +50,19 @@ class CaseResult:
 
     @property
     def changed(self) -> bool:
-        return self.a.text != self.b.text
+        """A reply that could not be finished has not changed as long as the other begins with it."""
+        shorter = min(self.a, self.b, key=lambda reply: len(reply.text))
+        return self.a.text != self.b.text and not (shorter.problem and self._is_start_of_both(shorter))
+
+    @property
+    def cut_off_sooner(self) -> str | None:
+        """The letter of a side whose reply differs only in that the limit ends it sooner, as with smaller tokens."""
+        replies = ("A", self.a), ("B", self.b)
+        sooner = (letter for letter, reply in replies if reply.is_cut_off and self._is_start_of_both(reply))
+        return next(sooner, None) if self.changed else None
+
+    def _is_start_of_both(self, reply: Reply) -> bool:
+        return self.a.text.startswith(reply.text) and self.b.text.startswith(reply.text)
 
     @property
     def broken(self) -> bool:

@@ -13,7 +13,7 @@ def of_replies(count: int, total: int) -> str:
 
 
 def expectations(results: Sequence[CaseResult]) -> str | None:
-    judged = [each for each in results if each.a.passed is not None]
+    judged = [each for each in results if each.a.passed is not None and each.b.passed is not None]
     if not judged:
         return None
     a, b = sum(bool(each.a.passed) for each in judged), sum(bool(each.b.passed) for each in judged)
@@ -40,6 +40,8 @@ def closeness(results: Sequence[CaseResult]) -> Iterator[str]:
             f"In {plural(clear, 'case')} they part where A's choice was clear: it finds its token at least twice as "
             "likely as B's. That takes more than a small change to the model."
         )
+    if sooner := sum(bool(each.cut_off_sooner) for each in results):
+        yield f"In {plural(sooner, 'case')} the only change is that the limit on new tokens cuts one reply off sooner."
 
 
 def status(result: CaseResult) -> str:
@@ -60,9 +62,8 @@ def how_they_part(result: CaseResult) -> str:
         return _parting(result.parting)
     if not result.changed:
         return ""
-    shorter = min(result.a, result.b, key=lambda reply: len(reply.text))
-    if shorter.is_cut_off and result.shared_characters == len(shorter.text):
-        return f"They are the same until the limit on new tokens cuts off {'A' if shorter is result.a else 'B'}'s."
+    if letter := result.cut_off_sooner:
+        return f"They are the same until the limit on new tokens cuts off {letter}'s."
     return f"They part after {plural(result.shared_characters, 'character')}."
 
 
