@@ -27,7 +27,7 @@ _CHECKED_ROLES = {"attention_mask": "the attention mask", "position_ids": "posit
 class Examination:
     def __init__(self, calls: Sequence[Call], layout: CacheLayout | None, spec: PromptSpec, outcome: Outcome) -> None:
         self._spec, self._outcome = spec, outcome
-        self._texts = Texts(calls)
+        self._texts = Texts(calls, spec.tokenizer)
         self._replay = Replay(layout, self._texts.rows)
         self._choices = Choices(self._replay, spec.tokenizer, spec.may_force)
         self._id_checks = IdChecks(spec, self._replay, self._choices, outcome)

@@ -145,13 +145,9 @@ class IdChecks:
             cause += ", and the result is not what the chat template makes."
         else:
             cause += f". That text's next token, most likely {labelled(tokenizer, first.top)}, was never fed."
-        is_sure = is_request or (
-            not (self.spec.may_force or is_chosen) and (self.choices.is_greedy or first.tail < _UNLIKELY)
-        )
-        fix = (
-            "Start each request with an empty cache. To go on with one text, first feed the token that was chosen last."
-        )
-        if not is_sure:
+        is_forced = not is_chosen and (self.choices.is_greedy or first.tail < _UNLIKELY)
+        fix = "Start each request with an empty cache. To go on with one text, first feed the token chosen last."
+        if not is_request and (self.spec.may_force or not is_forced):
             self.outcome.add_doubt("added", f"{cause} So the model read {read}. If that is not meant: {fix}")
             return None
         name = cache_name(self.replay.layout) if row.parent and self.replay.layout else None
@@ -170,11 +166,7 @@ class IdChecks:
                 expected = f"all {len(old) + 1:,} tokens"
                 return Finding(cause, actual=listed(new), expected=expected, read=read, fix="Feed the whole text.")
             self.outcome.add_note("cut", f"{cause} That is right if the model's context is full.")
-        elif (
-            previous.has_stepped
-            and abs(len(new) - len(old)) <= _RETOKENISED
-            and shared >= max(2, len(old) - _RETOKENISED)
-        ):
+        elif previous.has_stepped and max(2, max(len(old), len(new) - 2) - _RETOKENISED) <= shared < len(new):
             if not (tokenizer and tokenizer.decode(new).startswith(tokenizer.decode(old))):
                 cause = f"Call {row.call.number} changes the end of the text from {quoted(tokenizer, old)} to {read}."
                 self.outcome.add_doubt("changed", f"{cause} Append each chosen id, and do not encode the text again.")

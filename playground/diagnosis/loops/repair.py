@@ -128,24 +128,17 @@ class FaultyCall:
         if fed.dtype != right.dtype or fed.ndim != right.ndim:
             actual, expected = (f"{each.dtype} {list(each.shape)}" for each in (fed, right))
             return Finding(f"{name} has the wrong type or shape.", input_name=name, actual=actual, expected=expected)
-        shapes = fed.shape, right.shape
-        index = (
-            int((fed != right).reshape(len(fed), -1).any(axis=1).argmax())
-            if shapes[0] == shapes[1] and fed.ndim > 1
-            else 0
-        )
+        index, where, shape = 0, "", ""
+        if fed.shape != right.shape:
+            where, shape = (f" with the shape {list(each.shape)}" for each in (fed, right))
+        elif fed.ndim > 1 and len(fed) > 1:
+            index = int(np.argwhere(fed != right)[0, 0])
+            where = f" in sequence {index}"
         mine, theirs = (np.ravel(each[index] if each.ndim > 1 else each).astype(int) for each in (fed, right))
-        where = f" in sequence {index}" if len(self.rows) > 1 and shapes[0] == shapes[1] else ""
-        actual, expected = f"{name} {listed(mine.tolist())}{where}", listed(theirs.tolist())
-        if shapes[0] != shapes[1]:
-            actual, expected = (
-                f"{actual} with the shape {list(shapes[0])}",
-                f"{expected} with the shape {list(shapes[1])}",
-            )
+        actual, expected = f"{name} {listed(mine.tolist())}{where}", f"{listed(theirs.tolist())}{shape}"
         if role == "position_ids":
-            found = Finding.of(
-                WRONG_POSITION_IDS.id, _position_cause(mine, theirs), actual, expected, fix=_NUMBER_TOKENS
-            )
+            cause = _position_cause(mine, theirs)
+            found = Finding.of(WRONG_POSITION_IDS.id, cause, actual, expected, fix=_NUMBER_TOKENS)
         elif role == "attention_mask":
             found = _mask_finding(mine, theirs, self.rows[index], actual, expected)
         else:
@@ -158,7 +151,8 @@ class FaultyCall:
         found = _wrong_form(layout, past, right)
         if not self._has_other_width:
             found = found or _wrong_tensors(layout, past, right)
-        found = found if found and found.input_name != cache_name(layout) else self._wrong_slots(layout) or found
+        if found is None or found.input_name == cache_name(layout):  # No one tensor stands out.
+            found = self._wrong_slots(layout) or found
         return found or (None if self.call.error else self._wrong_layer(layout))
 
     def _wrong_slots(self, layout: CacheLayout) -> Finding | None:
@@ -194,15 +188,13 @@ class FaultyCall:
             first = int(differs.argmax()) if differs.any() else len(differs)
             if first >= 2:
                 names = dict.fromkeys(layout.pasts[place // len(layout.halves)] for place in (first - 2, first - 1))
-                name, cause = (
-                    " or ".join(names),
-                    f"{cause} The first layer that it changes reads {' and '.join(names)}.",
-                )
+                name = " or ".join(names)
+                cause += f" The first layer that it changes reads {' and '.join(names)}."
         return Finding(cause, input_name=name, expected="the present outputs of the call before", fix=_FEED_BACK)
 
 
 def _position_cause(fed: Array, right: Array) -> str:
-    if len(fed) != len(right):
+    if len(fed) != len(right) or np.array_equal(fed, right):
         return "There is not one position id for each token fed."
     place = int((fed != right).argmax())
     off = int(fed[place] - right[place])

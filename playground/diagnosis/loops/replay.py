@@ -81,9 +81,8 @@ class Replay:
         names = [call.graph.outputs[LOGITS], *presents]
         outputs = call.graph.session.run(feeds, names)
         cached = self.layout.width([feeds[self.layout.pasts[-1]]]) if self.layout and call.graph.slots else 0
-        kept = after_run(
-            replace(call, mask=None, cached=cached, error=None), self.layout, dict(zip(names, outputs, strict=True))
-        )
+        begun = replace(call, mask=None, cached=cached, error=None)
+        kept = after_run(begun, self.layout, dict(zip(names, outputs, strict=True)))
         return Result(kept, outputs[0].reshape(len(call.ids), -1, outputs[0].shape[-1]), outputs[1:])
 
     def attempt(self, call: Call, feeds: Mapping[str, Array]) -> Call:
@@ -98,10 +97,9 @@ class Replay:
         call, padded, text = row.call, self.logits_at(row, len(row.is_real) - 1), row.ids
         first = self.first_positions[row]
         try:
-            alone, beside_another = (
-                self._last_logits(call, [text], first),
-                self._last_logits(call, [text, text + 1], first),
-            )
+            alone = self._last_logits(call, [text], first)
+            # On a graph that quantises dynamically, any other row changes the logits.
+            beside_another = self._last_logits(call, [text, text // 2], first)
         except RunError:
             return None
         if padded is None or _beyond_rounding(call, alone, beside_another):
@@ -155,10 +153,10 @@ class Replay:
         if not (layout and parents):
             return self._empty_past(call, len(rows), len(rows[0].past_mask))
         sources = [self._results[parent.row.call].presents for parent in parents]
-        if not all(sources) or any(
-            len({tensor.shape[axis] for tensor, axis in zip(presents, layout.time_axes, strict=True)}) > 1
-            for presents in sources
-        ):
+        widths = (
+            {tensor.shape[axis] for tensor, axis in zip(each, layout.time_axes, strict=False)} for each in sources
+        )
+        if any(len(each) != 1 for each in widths):
             raise PlaygroundError("The graph's cache does not keep every token, or the loop did not ask for all of it.")
         masks = [parent.mask for parent in parents]
         is_as_returned = len(parents) == len(rows) == len(parents[0].row.call.ids) and all(

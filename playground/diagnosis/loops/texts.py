@@ -9,6 +9,7 @@ import numpy as np
 from playground.decoding.prefill import common_length
 from playground.diagnosis.loops.calls import Call
 from playground.diagnosis.loops.sketches import SAME, SKETCH_SIZE, gaps, is_blank
+from playground.models import Tokenizer
 from playground.models.runtime.session import Array
 
 
@@ -78,7 +79,8 @@ class Row:
 class Texts:
     """The rows of every call."""
 
-    def __init__(self, calls: Sequence[Call]) -> None:
+    def __init__(self, calls: Sequence[Call], tokenizer: Tokenizer | None) -> None:
+        self._tokenizer = tokenizer
         self.rows: list[list[Row]] = []
         self._by_ids: dict[bytes, Text] = {}
         #: Each token that a call put into a cache, and its sketch.
@@ -100,7 +102,7 @@ class Texts:
         return [int(text.ids[-1]) if text else None for text in found]
 
     def _follow(self, call: Call) -> None:
-        is_real = _real_tokens(call)
+        is_real = _real_tokens(call, self._tokenizer)
         rows = [self._row(call, index, is_real[index]) for index in range(len(call.ids))]
         width = max(len(row.past_mask) for row in rows)
         for row in rows:
@@ -205,7 +207,7 @@ def _layout(parent: Text | None, text: Array, slots: Array, shown: Array) -> Arr
     return usual
 
 
-def _real_tokens(call: Call) -> Array:
+def _real_tokens(call: Call, tokenizer: Tokenizer | None) -> Array:
     """Which ids are not padding. The mask is believed only where it hides what padding looks like."""
     rows, new = call.ids.shape
     is_real = np.ones((rows, new), bool)
@@ -214,12 +216,19 @@ def _real_tokens(call: Call) -> Array:
     shown = call.mask[:, call.cached : call.cached + new] != 0
     if not shown.any() and (call.ids.min() != call.ids.max() or call.mask.any() or (new == 1 and call.cached == 0)):
         return is_real  # Only the start of a text that is padded on the left can be all padding.
+
+    def is_text(hidden: Array) -> bool:
+        """Padding is one id. A lone ordinary token is text, unless it lines its row up with a longer one."""
+        if len(hidden) == 1 and tokenizer and not shown.all(axis=1).max():
+            return bool(hidden[0]) and not tokenizer.is_special(int(hidden[0]))
+        return len(set(hidden.tolist())) > 1
+
     for index, ids in enumerate(call.ids):
         kept = np.flatnonzero(_row_of(shown, index))
         left, right = (slice(0, kept[0]), slice(kept[-1] + 1, new)) if len(kept) else (slice(0, new), slice(0, 0))
-        is_real[index, left] = len(set(ids[left].tolist())) > 1
+        is_real[index, left] = is_text(ids[left])
         # A buffer of fixed length may still hold an earlier text after this one.
-        is_real[index, right] = len(set(ids[right].tolist())) > 1 and not call.graph.fixed_length
+        is_real[index, right] = is_text(ids[right]) and not call.graph.fixed_length
     return is_real
 
 

@@ -424,3 +424,18 @@ def fed_in_steps(smol, ids, stepped, **options):
     for token in [*ids[len(ids) - stepped :], 504, 2698]:
         _, past = loop.call([token], past)
     return loop.first.report()
+
+
+def test_a_mask_that_hides_the_first_word_is_not_taken_for_padding():
+    model = load(EXPORTS / "optimum-past")
+    loop, ids = watched(*FAMILIES["optimum-past"], tokenizer=model), model.encode("the cat sat")
+    loop.call(ids, mask=[0] + [1] * (len(ids) - 1))
+    assert [each.input_name for each in loop.first.report().findings] == ["attention_mask"]
+
+
+def test_a_loop_with_no_cache_that_cuts_its_text(plain):
+    ids = list(PROMPT)
+    for _ in range(4):
+        ids.append(int(plain.call(ids[-8:])[0][0, -1].argmax()))
+    (finding,) = plain.first.report().findings
+    assert (finding.call, finding.input_name) == (3, "input_ids") and finding.read.startswith("“23 5 42")
