@@ -112,6 +112,7 @@ def test_what_compare_suggests_for_models_works(cli, tmp_path):
         "--settings-b": ["top_k=2"],
         "--cache": [],
         "--text-file": [text],
+        "--prompts": [text],
         "--batch": [1],
     }
     for arguments in ([model, *prompt], [model, model], [steps, steps]):

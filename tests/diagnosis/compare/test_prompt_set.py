@@ -176,7 +176,7 @@ def test_a_reply_that_could_not_be_finished_is_neither_changed_nor_broken():
 
 
 def test_a_reply_in_smaller_tokens_is_said_to_be_only_cut_off_sooner():
-    a, b = (playground.load(lambda ids: np.log([0.1, 0.9]), tokenizer=["a", each]) for each in ("b", "bb"))
+    a, b = (playground.load(lambda ids: np.log([0.1, 0.9]), tokenizer=["a", each]) for each in (" b", " b b"))
     report = compare(a, b, prompts=["a"], max_new_tokens=2)
-    assert (texts(report), report.cases[0]["parting"]) == ([("bb", "bbbb")], None)
+    assert (texts(report), report.cases[0]["parting"]) == ([(" b b", " b b b b")], None)
     assert "In 1 case the only change is that the limit on new tokens cuts one reply off sooner." in report.findings

@@ -23,6 +23,7 @@ from playground.errors import PlaygroundError
 from playground.lessons.pitfalls import PITFALLS
 from playground.lessons.pitfalls.bugs.model_call import WRONG_AXIS
 from playground.logits.number_types import other_readings
+from playground.medium import worded
 from playground.models import Model
 from playground.sampling.formatting import percent, plural
 
@@ -67,7 +68,8 @@ def with_loop_bugs(
         if check.padding[0] and measured.matches_everywhere:
             named.append(unmasked_left_padding(prompt, check.padding[0]))
         if check.may_lack_template and file.ids and not given.ids:
-            observations.append(f"{PLAIN_ON_A_CHAT_MODEL} Pass --chat if the template belongs.")
+            advice = worded("Pass --chat", "Choose “chat”")
+            observations.append(f"{PLAIN_ON_A_CHAT_MODEL} {advice} if the template belongs.")
         elif not check and not check.bugs and not given.is_text and not check.may_lack_template:
             observations.append(f"The prompt's ids could not be confirmed. {next(iter(check.doubts), check.summary)}")
     is_right = measured.matches_everywhere and not (named or report.bugs)
