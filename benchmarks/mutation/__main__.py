@@ -23,7 +23,7 @@ SUBSETS = [subset for size in range(len(OFF) + 1) for subset in combinations(OFF
 EDITED_SUBSETS = 2
 COLUMNS = (
     *("Unedited", "Edits", "Still right", "Right ones accused"),
-    *("Wrong", "Called correct", "Bug named", "Symptom only"),
+    *("Wrong", "Called correct", "Bug named", "Setting only", "Symptom only"),
 )
 
 
@@ -56,9 +56,9 @@ def count(style: Style, draws: bool, fresh: bool, every: int) -> Counter[str]:
         report = playground.doctor(compile_sampler(source, random.Random(0).random))
         counts["Edits" if is_edited else "Unedited"] += 1
         if wrong:
-            counts.update(
-                ["Wrong", {"correct": "Called correct", "bug": "Bug named"}.get(report.verdict, "Symptom only")]
-            )
+            has_setting = any(bug.setting for bug in report.bugs)
+            outcome = "Bug named" if report.pitfalls else "Setting only" if has_setting else "Symptom only"
+            counts.update(["Wrong", "Called correct" if report else outcome])
         else:
             counts.update(["Still right"] * is_edited + ["Right ones accused"] * (not report))
         if bool(wrong) == bool(report):

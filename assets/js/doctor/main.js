@@ -63,14 +63,24 @@ export function start(root) {
     saveState("doctor", { ...state, logits: short(state.logits), output: short(state.output) });
   }
 
+  let isExplained = false;
+
   async function drawExplanation() {
     if (logits.isEmpty()) return explanation.fail("Paste logits, or choose a file of them.", false);
     const ask = async () => call("doctor/view", { logits: await logits.key(), ...state.place, ...state.chart });
-    await withFiles([logits], ask).then(explanation.draw, (error) => explanation.fail(error.message));
+    try {
+      explanation.draw(await withFiles([logits], ask));
+      isExplained = true;
+    } catch (error) {
+      explanation.fail(/** @type {Error} */ (error).message);
+      isExplained = false;
+    }
   }
 
   async function drawVerdict() {
     if (logits.isEmpty() || output.isEmpty()) return verdict.say();
+    if (!isExplained)
+      return verdict.say("There is no verdict until the problem with the logits or settings is solved.");
     async function ask() {
       const given = await (state.outputIs === "tokens" ? output.ids() : output.key());
       return call("doctor/verdict", {
@@ -197,7 +207,7 @@ export function start(root) {
       explained.refresh().catch(showError);
     },
     onChange: () => {
-      rejudge();
+      refresh();
       recode();
     },
   });

@@ -14,6 +14,7 @@ from playground.diagnosis.doctor.answers import (
     Probabilities,
     ProcessedLogits,
 )
+from playground.diagnosis.doctor.case import Case
 from playground.diagnosis.doctor.hypotheses.conventions import as_engine
 from playground.diagnosis.doctor.hypotheses.search import Cause, Evidence, predict
 from playground.diagnosis.report import Finding, capitalised
@@ -30,7 +31,7 @@ class SamplerFinding(Finding):
 
     @property
     def title(self) -> str:
-        return super().title if self.id else f"A fault in {self.setting}" if self.setting else "A fault with no name"
+        return super().title if self.id else "A fault that is not in the catalogue"
 
 
 def finding(
@@ -53,13 +54,18 @@ def finding(
         id=pitfall.id if pitfall else None,
         name=pitfall.id if pitfall else ", or ".join(described),
         fix=pitfall.fix if pitfall else " ".join(map(_definition, dict.fromkeys(settings))),
-        setting=" and ".join(dict.fromkeys(settings)) or None,
+        setting=joined(settings, case),
         input=case.request(),
         expected=expected.probs.tolist(),
         actual=None if isinstance(answer, Fault) else answer.values.tolist(),
         symptom=symptom,
         remark=_remark(evidence),
     )
+
+
+def joined(settings: Sequence[str], case: Case) -> str | None:
+    """Settings that are on show the fault together. Of those that are off, any one may be at fault."""
+    return (" and " if case.stages else " or ").join(dict.fromkeys(settings)) or None
 
 
 def _definition(name: str) -> str:

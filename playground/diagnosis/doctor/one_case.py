@@ -23,6 +23,7 @@ from playground.diagnosis.doctor.hypotheses.search import CATALOGUE, Evidence, H
 from playground.diagnosis.doctor.power import STRONG_EVIDENCE, Output, assess, without_each_setting
 from playground.diagnosis.doctor.precision import ROUNDS_TO_16_BITS, fits_in_16_bits, in_16_bits, with_its_precision
 from playground.diagnosis.doctor.report import BY_STATISTICS, DoctorReport
+from playground.diagnosis.report import Finding
 from playground.errors import PlaygroundError
 from playground.lessons.pitfalls.bugs.draw import ARGMAX_AFTER_TOP_K, RESEED_EACH_STEP
 from playground.lessons.pitfalls.bugs.softmax import SOFTMAX_OVERFLOW
@@ -99,7 +100,7 @@ def diagnose(case: Case, answer: Output) -> DoctorReport:
         return replace(report, bugs=[bug], notes=[advice, *report.notes])
     likeliest, *others = dict.fromkeys(cause.pitfalls for cause in causes)
     alike = [cause.hypothesis for cause in causes if cause.pitfalls == likeliest]
-    bugs = [finding(evidence, engine, forms) for forms in zip(*alike, strict=True)]
+    bugs: list[Finding] = [finding(evidence, engine, forms) for forms in zip(*alike, strict=True)]
     notes = [f"It is also what comes out if {each.description}." for each in fitting]
     return replace(report, bugs=bugs, other_causes=others, notes=[*notes, *report.notes])
 

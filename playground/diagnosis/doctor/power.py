@@ -9,7 +9,7 @@ import numpy as np
 from playground.diagnosis.doctor.answers import THRESHOLD_ERROR, Draws, Prediction, Probabilities, ProcessedLogits
 from playground.diagnosis.doctor.case import Case
 from playground.diagnosis.doctor.hypotheses.conventions import is_nudged
-from playground.diagnosis.doctor.hypotheses.search import CATALOGUE, Evidence, hypotheses, predict
+from playground.diagnosis.doctor.hypotheses.search import CATALOGUE, Evidence, predict
 from playground.lessons.pitfalls.bugs.draw import RESEED_EACH_STEP
 from playground.lessons.pitfalls.bugs.repeated_softmax import DOUBLE_SOFTMAX
 from playground.lessons.pitfalls.bugs.softmax import SOFTMAX_OVERFLOW
@@ -52,20 +52,21 @@ def assess(case: Case, answer: Output) -> Power:
     settings, right = _closest_correct(case, answer, conventions)
     # Where it takes another convention to make the answer right, a bug under the stated one may be the truth.
     truths = {stated: predict(case, stated), settings: right}
+    forms = [(name, form) for name, each in CATALOGUE.items() for form in each if form.acts_on(settings)]
     still_open: dict[str, list[Prediction]] = {}
     invisible: dict[str, None] = {}
     for convention in (each for each in conventions if each in truths or not is_nudged(each, stated)):
         truth = truths.get(convention)
-        for (form,) in hypotheses(CATALOGUE, 1, [settings]):
-            if truth is None and form.pitfall in invisible:
+        for name, form in forms:
+            if truth is None and name in invisible:
                 continue
             is_unseen = form.code.is_in_the_draw and isinstance(answer, ProcessedLogits)
             rival = predict(case, convention, () if is_unseen else (form,))
             # Short of NaN, arithmetic in fewer bits is only rounding.
-            if truth and form.pitfall != SOFTMAX_OVERFLOW.id and _is_open(rival, truth, right, answer):
-                still_open.setdefault(form.pitfall, []).append(rival)
+            if truth and name != SOFTMAX_OVERFLOW.id and _is_open(rival, truth, right, answer):
+                still_open.setdefault(name, []).append(rival)
             elif _gives_the_answer(rival, right, answer):
-                invisible[form.pitfall] = None
+                invisible[name] = None
     pitfalls = list(still_open)
     if not isinstance(answer, Draws) or right.probs.max() >= 0.999:
         invisible[RESEED_EACH_STEP.id] = None  # No single step shows it.

@@ -5,9 +5,11 @@ import shutil
 import gguf
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
 import playground
+from playground.convert.weights.onnx_export import read_export
 from tests.convert.gguf.support import IDS, SAMPLES, edited
 from tests.support import EXPORTS
 
@@ -95,3 +97,20 @@ def test_onnxruntimes_own_quantisation_is_within_its_rounding(tmp_path):
     assert "The 21 tensors that both have are within their rounding" in said(
         EXPORTS / "optimum-past", tmp_path / "copy"
     )
+
+
+@pytest.mark.parametrize("has_zeros", [False, True])
+def test_four_bit_weights_are_read_as_onnxruntime_multiplies_by_them(tmp_path, has_zeros):
+    rng, helper = np.random.default_rng(0), onnx.helper
+    arrays = {"onnx::MatMul_7_Q4": rng.integers(0, 256, (5, 3, 8), np.uint8), "scales": rng.random(15, np.float32)}
+    if has_zeros:
+        arrays["zeros"] = rng.integers(0, 256, 10, np.uint8)
+    sizes = {"K": 48, "N": 5, "bits": 4, "block_size": 16}
+    node = helper.make_node("MatMulNBits", ["x", *arrays], ["y"], "/lm_head/MatMul_Q4", domain="com.microsoft", **sizes)
+    x, y = (helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in "xy")
+    stored = [onnx.numpy_helper.from_array(array, name) for name, array in arrays.items()]
+    opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
+    model = helper.make_model(helper.make_graph([node], "head", [x], [y], stored), opset_imports=opsets, ir_version=8)
+    onnx.save(model, path := tmp_path / "model.onnx")
+    (product,) = onnxruntime.InferenceSession(path).run(None, {"x": np.eye(48, dtype=np.float32)})
+    np.testing.assert_allclose(read_export(path, {}, {}).tensors["lm_head.weight"].read(), product.T, atol=1e-5)

@@ -102,6 +102,46 @@ def test_a_fault_without_a_name_is_reported_by_its_symptom(sample, seen):
     assert len(str(report)) < 3000
 
 
+def floor(logits, top_p=0.0):
+    return (kept := softmax(logits) * (softmax(logits) > top_p)) / kept.sum()
+
+
+def masks_with_0(logits, top_k=0):
+    return softmax(np.nan_to_num(best(logits, top_k or len(logits)), neginf=1e-9))
+
+
+def fails_when_off(logits, top_k=0, min_p=0.0):
+    kth = sorted(logits, reverse=True)[:top_k][-1]
+    return at_least(np.where(logits < kth, -np.inf, logits), min_p)
+
+
+def spoils_positive_repeats(logits, history, repetition_penalty=1.0, presence_penalty=0.0):
+    logits[history] = np.where(logits[history] > 0, logits[history] ** 2, logits[history] * repetition_penalty)
+    logits[history] -= presence_penalty
+    return softmax(logits)
+
+
+@pytest.mark.parametrize(
+    ("sample", "setting", "said"),
+    [
+        (floor, "top_p", "keeps the tokens whose own probability is above p"),
+        (masks_with_0, "top_k", "a logit of 0, not minus infinity"),
+        (fails_when_off, "top_k", "with top_k 0, it fails"),
+        (spoils_positive_repeats, "repetition_penalty", "where it should get"),
+    ],
+)
+def test_the_setting_is_named_even_if_the_fault_shows_while_it_is_off(sample, setting, said):
+    report = doctor(sample)
+    assert (report.verdict, report.pitfalls) == ("bug", []) and said in report.summary
+    assert {finding["setting"] for finding in report.to_dict()["findings"]} == {setting}
+
+
+def test_where_several_causes_fit_the_headline_has_the_effect_and_the_finding_lists_them():
+    report = doctor(lambda logits, temperature=1.0: softmax(logits if temperature else best(logits, 1)))
+    assert report.summary == "1 bug found: temperature has no effect."
+    assert "divides the probabilities" in report.findings[0].cause and "Gumbel noise" in report.findings[0].cause
+
+
 def test_a_value_refused_on_purpose_is_listed_as_untested():
     def sample(logits, temperature=1.0):
         if temperature == 0:

@@ -147,7 +147,7 @@ def test_paste_slide_judge_copy_and_reload(doctor):
     expect(doctor.best).to_have_accessible_name("#0: model 73.1%, sampler 88.1%")
     for output, verdict in (
         ("0.881 0.119", "Correct"),
-        ("0.123 0.877", "token 0 gets 0.123"),
+        ("0.123 0.877", "token 1 gets 0.877"),
         ("0.982 0.018", "twice"),
     ):
         doctor.output.fill(output)

@@ -67,7 +67,7 @@ def effects(names: Collection[str], evidence: Sequence[Evidence], known: Hypothe
         return found
     found = list(filter(fits, UNNAMED))
     for name in COMMON if not names else ():
-        low, high = (1, math.inf) if name == "top_k" else (SPECS[name].slider or ())[:2]
+        low, high = (1, math.inf) if name == "top_k" else (SPECS[name].slider or (0, 0))[:2]
         found += fitted(partial(_always, name), [c for c in measured(partial(_always, name)) if low <= c <= high])
     for name in (name for name in names if name in STAGES and isinstance(SPECS[name].off, int | float)):
         # A single value that was sent fits every law, so it is only said what that value acts as.

@@ -6,8 +6,8 @@ from dataclasses import replace
 from itertools import product
 
 from playground.diagnosis.doctor.answers import Fault
-from playground.diagnosis.doctor.case import Case
-from playground.diagnosis.doctor.findings import SamplerFinding, finding
+from playground.diagnosis.doctor.case import COMMON, Case
+from playground.diagnosis.doctor.findings import SamplerFinding, finding, joined
 from playground.diagnosis.doctor.hypotheses.effects import effects, ignored
 from playground.diagnosis.doctor.hypotheses.search import (
     CATALOGUE,
@@ -20,7 +20,7 @@ from playground.diagnosis.doctor.hypotheses.search import (
 )
 from playground.diagnosis.doctor.probing.prober import Prober, UntestableError
 from playground.diagnosis.doctor.probing.sweep import REAL_VOCAB_SIZE, RICH, varied
-from playground.sampling import Settings
+from playground.sampling import SPECS, Settings
 
 #: Values that a sampler might take for "off": one that is all but off, and those that are off by another convention.
 _NEUTRAL = {
@@ -51,7 +51,7 @@ class Experiments:
             wrong = [each for each in self._ask(replace(shown.case, explicit=(names[0],))) if not each.fits(())]
             shown, names = (wrong[0], names) if wrong else (shown, [])
         if suspect and (named := self._named(suspect, shown, seen, more)):
-            return replace(named, setting=" and ".join(names) or None)
+            return replace(named, setting=joined(names, shown.case))
         others, on = without(self._known, suspect), shown.case.stages
         together = f" when {' and '.join(names)} are both on" if on and len(names) == 2 else ""
         # A stage that is off is not predicted at all, so what it does is learnt where it is on.
@@ -60,7 +60,7 @@ class Experiments:
             if found := effects(sorted(settings), evidence, beside):
                 names = names or [cause.setting for cause in found if cause.setting and self._has(cause.setting)]
                 return finding(shown, self._engine, found, names, scope)
-        return finding(shown, self._engine, [], names)
+        return finding(shown, self._engine, [], names or self._penalties_at_fault(shown.case))
 
     def _named(
         self, suspect: Cause, shown: Evidence, seen: list[Evidence], more: list[Evidence]
@@ -86,21 +86,37 @@ class Experiments:
         forms = [cause for cause in rivals if cause.pitfall == suspect.pitfall and not contradiction(cause, usable)]
         if not is_telling or not forms:
             return None
-        named, exception = finding(shown, self._engine, forms), contradiction(forms[0], self._explained + more) or shown
+        named = finding(shown, self._engine, forms)
+        exception = contradiction(forms[0], [*self._explained, *more]) or shown
         caveat = f"Not every input shows it: one with {exception.case.describe_settings()} did not."
         return replace(named, cause=f"{named.cause} {caveat}")
 
     def _settings_that_mend(self, cases: list[Case]) -> list[str]:
         """For a wrong answer with every setting off: those that have a value at which the answer is right."""
 
+        def is_right(each: Evidence, name: str) -> bool:
+            """As if it were off, or for its value. A cut to one token would hide any fault, and so does not count."""
+            as_if_off = Evidence(each.case.without(name), each.answer)
+            return as_if_off.fits(()) or (SPECS[name].group != "cuts" and each.fits(()))
+
         def mends(name: str, value: float) -> bool:
             on = (replace(case, settings=Settings.from_dict({name: value})) for case in cases)
-            return all(
-                answers and all(Evidence(each.case.without(name), each.answer).fits(()) for each in answers)
-                for answers in map(self._ask, on)
-            )
+            return all(answers and all(is_right(each, name) for each in answers) for answers in map(self._ask, on))
 
         return [name for name, values in _NEUTRAL.items() if any(mends(name, value) for value in values)]
+
+    def _penalties_at_fault(self, case: Case) -> list[str]:
+        """Only a penalty reads the history, and only the repetition penalty reads the logits' signs."""
+
+        def is_right(other: Case) -> bool:
+            return bool(answers := self._ask(other)) and all(each.fits(()) for each in answers)
+
+        if not case.history or not is_right(replace(case, history=(), prompt_length=0)):
+            return []
+        names = [name for name in COMMON if SPECS[name].group == "penalties" and self._has(name)]
+        signed = case.logits - case.logits.max() - 1, case.logits - case.logits.min() + 1
+        reads_signs = "repetition_penalty" in names and any(is_right(replace(case, logits=each)) for each in signed)
+        return ["repetition_penalty"] if reads_signs else names
 
     def _has(self, name: str) -> bool:
         return bool(self._ask(varied(name, Settings())[0]))

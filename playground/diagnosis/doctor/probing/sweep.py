@@ -148,7 +148,7 @@ def _alone(name: str, supported: list[str]) -> Iterator[ProbeGroup]:
 def _pair(first: str, second: str) -> ProbeGroup:
     setting_groups = {SPECS[first].group, SPECS[second].group}
     values = [(_VALUES[first][one], _VALUES[second][other]) for one, other in ((1, 1), (0, 1), (1, 0))]
-    cases = [_case(logits, **{first: a, second: b}) for logits, (a, b) in zip(_SHAPES, values, strict=True)]
+    cases = [_case(logits, _HISTORY, **{first: a, second: b}) for logits, (a, b) in zip(_SHAPES, values, strict=True)]
     if first == "temperature":
         cases.append(_case(_MIXED, temperature=0, **{second: _VALUES[second].strong}))
     if first not in COMMON or second not in COMMON:
@@ -164,7 +164,7 @@ def _long_vocabularies(names: list[str], common: list[str]) -> Iterator[ProbeGro
     yield _group("a flat tail", *(_case(flat, **{name: wide[name]}) for name in names if name in wide), _case(flat))
     logits, best = _real_logits()
     history = (best[0], best[3], best[0], REAL_VOCAB_SIZE - 1, 0, best[900])
-    settings = [{}, *({name: _VALUES[name].real} for name in names if _VALUES[name].real)]
+    settings: list[dict[str, Any]] = [{}, *({name: _VALUES[name].real} for name in names if _VALUES[name].real)]
     if len(common) > 1:
         settings.append({name: _VALUES[name].real for name in common})
     if "top_k" in names:

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass, fields
 from functools import cache, lru_cache
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,7 +60,7 @@ class Observations:
                 written[token] += 1
                 continue
             plain = [*map(is_plain, pieces)]
-            row = (
+            row: tuple[list[Any], ...] = (
                 [each.logprob for each in top],
                 [is_whole and pieces.count(piece) == 1 for piece, is_whole in zip(pieces, plain, strict=True)],
                 [written[piece] for piece in pieces],
