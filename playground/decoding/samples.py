@@ -8,7 +8,7 @@ from playground.decoding.batch_readers import Row, Rows, Text
 from playground.decoding.detokenize import detokenize
 from playground.decoding.prompt import Prompt
 from playground.decoding.record import FinishReason
-from playground.decoding.step import decode_step
+from playground.decoding.step import DecodeStep, TopLists, decode_step
 from playground.decoding.stopping import finish_at
 from playground.lazy import lazy
 from playground.models import Model, NoCandidatesError
@@ -56,6 +56,8 @@ class SampleWriter:
     sampler: Sampler
     max_new_tokens: int
     sample: Sample = Sample()
+    #: The next step, if a server's top list has settled it and no row is wanted.
+    _listed: DecodeStep | None = None
 
     @property
     def ids(self) -> Text:
@@ -75,10 +77,16 @@ class SampleWriter:
         return (self.sample if is_whole else Sample(self.sample.token_ids[:tokens])).text(self.model, self.prompt_ids)
 
     def wanted(self) -> list[list[Text]]:
-        return [[self.ids]]
+        self._listed = self._top_lists.step(self.ids)
+        return [[] if self._listed else [self.ids]]
 
     def advance(self, rows: Sequence[Rows]) -> None:
-        self.write(rows[0][self.ids])
+        self.write(self._listed.outcome.raw if self._listed else rows[0][self.ids])
+        self._listed = None
+
+    @lazy
+    def _top_lists(self) -> TopLists:
+        return TopLists(self.model, self.sampler, len(self.prompt_ids))
 
     def write(self, row: Row) -> None:
         """Choose the next token from what the model says after `ids`."""

@@ -170,6 +170,10 @@ class Model(Displayed, ABC):
         """What the model says of the token after `ids`. Every model gives this, even one that lists only some."""
         return Distribution(self.start().feed(self._one_text(ids)).logits[0, -1])
 
+    def top_list(self, ids: Sequence[int], count: int) -> Distribution | None:
+        """Only the likeliest tokens of `distribution(ids)`. None unless that saves time."""
+        return None
+
     def knows(self, ids: Sequence[int] | Array) -> bool:
         """Whether `distribution(ids)` would send no request."""
         return not self.is_remote

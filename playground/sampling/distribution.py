@@ -31,6 +31,8 @@ class Distribution:
         self.listed: Ids | None = None
         #: The probability of all the unlisted tokens together. None if the input cannot tell.
         self.unlisted: float | None = 0.0
+        #: How far below and above 1 a server's rounding may have left the sum of every token's probability.
+        self.rounding = (0.0, 0.0)
         #: No unlisted token has a value above this, on the scale of `logits`.
         self.ceiling = -np.inf
         #: `logits` holds log-probabilities, which differ from the model's own logits by an unknown constant.
@@ -45,7 +47,13 @@ class Distribution:
 
     @classmethod
     def from_logprobs(
-        cls, logprobs: ArrayLike, ids: ArrayLike | None = None, size: int | None = None, *, top: int | None = None
+        cls,
+        logprobs: ArrayLike,
+        ids: ArrayLike | None = None,
+        size: int | None = None,
+        *,
+        top: int | None = None,
+        rounding: tuple[float, float] = (0.0, 0.0),
     ) -> Self:
         """The log-probabilities of the tokens `ids`, or of every token. They are kept as they are.
 
@@ -61,9 +69,10 @@ class Distribution:
             total = float(np.exp(self.logits[self.listed]).sum())
         if total > MAX_TOTAL:
             raise PlaygroundError(f"These are not log-probabilities: their exponentials add up to {total:.3g}, not 1.")
-        self.unlisted = max(1 - total, 0.0)
-        is_too_much_for_a_tail = self.unlisted > np.exp(self.ceiling) * MANY_TOKENS
-        all_in_one_token = float(np.log(self.unlisted + HIDDEN_MASS))
+        self.unlisted, self.rounding = max(1 - total, rounding[0]), rounding
+        least, most = self.unlisted_bounds
+        is_too_much_for_a_tail = least > np.exp(self.ceiling) * MANY_TOKENS
+        all_in_one_token = float(np.log(most))
         self.ceiling = all_in_one_token if is_too_much_for_a_tail else min(self.ceiling, all_in_one_token)
         return self
 
@@ -99,6 +108,12 @@ class Distribution:
     @property
     def is_whole(self) -> bool:
         return self.listed is None
+
+    @property
+    def unlisted_bounds(self) -> tuple[float, float]:
+        """The least and the most that `unlisted` may really be."""
+        unlisted, (below, above) = self.unlisted or 0.0, self.rounding
+        return unlisted - below, unlisted + above + HIDDEN_MASS
 
     @property
     def is_estimate(self) -> bool:

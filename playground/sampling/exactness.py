@@ -12,7 +12,7 @@ import numpy as np
 
 from playground.sampling.constraints.constraint import NOUNS
 from playground.sampling.context import SamplerContext
-from playground.sampling.distribution import HIDDEN_MASS, Distribution
+from playground.sampling.distribution import Distribution
 from playground.sampling.formatting import percent, plural
 from playground.sampling.maths import Floats, Mask, descending, top_mask
 from playground.sampling.presets import Engine
@@ -73,8 +73,7 @@ class _Bounds:
         if raw.unlisted is None:
             self.doubt = f"the logits of {self.listed} do not tell how much probability the others hold"
         elif not raw.is_whole:
-            self.least = float(np.log(raw.unlisted)) if raw.unlisted else -np.inf
-            self.most = float(np.log(raw.unlisted + HIDDEN_MASS))
+            self.least, self.most = (float(np.log(mass)) if mass else -np.inf for mass in raw.unlisted_bounds)
 
     def follow(self, result: StageResult, context: SamplerContext) -> None:
         if self.lost:

@@ -92,6 +92,17 @@ class Outcome(Displayed):
             return self.drawable.draw((number - (1 - self.unlisted)) / self.unlisted)
         return self.drawable.draw(number / (1 - self.unlisted))
 
+    def settles(self, number: float) -> bool:
+        """Whether the whole distribution would give these figures, and the same token for this random number."""
+        if not self.is_exact or not self.unlisted:
+            return self.is_exact
+        token = self.draw(number)
+        if self.logits[token] <= self.raw.ceiling:  # A penalty moved it down among the unlisted tokens.
+            return False
+        below, above = np.array(self.raw.rounding) * self.probs[token] * np.exp(-self.logits[token])
+        numbers = (number * (1 - below), number * (1 + above))
+        return all(not self.falls_in_unlisted(each) and self.draw(each) == token for each in numbers)
+
     def falls_in_unlisted(self, number: float) -> bool:
         """Whether the whole distribution would have given an unlisted token for this random number."""
         return self.unlisted > 0 and number >= 1 - self.unlisted

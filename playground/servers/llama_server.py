@@ -17,6 +17,15 @@ EVERY_TOKEN = 2**22
 _TOO_OLD = "gives probabilities only after its own sampler. Upgrade llama.cpp."
 
 
+def softmax_rounding(width: int) -> tuple[float, float]:
+    """How far below and above 1 the probabilities of a vocabulary this wide may add up to, with room to spare.
+
+    The server adds them up in float32, largest first. Most roundings cancel, but the smallest terms are all lost.
+    """
+    noise = 2 * width**0.5 * 2**-24
+    return noise, noise + width * 2**-26
+
+
 class LlamaServer(Server):
     kind = "llama-server"
     title = "llama-server"
@@ -27,9 +36,12 @@ class LlamaServer(Server):
             raise self.client.error(_TOO_OLD, 200)
         return NextToken(self.first_position(response), document.get("tokens_evaluated"))
 
-    def whole_vocabulary(self, ids: Sequence[int]) -> tuple[Floats, list[bytes]]:
-        """Each token's log-probability after `ids`, and its bytes, by id. A special token has no bytes here."""
-        document = self.post("completion", self._request(ids, EVERY_TOKEN))
+    def candidates(self, ids: Sequence[int], top: int = EVERY_TOKEN) -> tuple[Floats, dict[int, bytes]]:
+        """The likeliest tokens after `ids`, in the order of their ids: their log-probabilities, and their bytes by id.
+
+        A special token has no bytes here.
+        """
+        document = self.post("completion", self._request(ids, top))
         with self.reading():  # Read directly: `parse_response` would make an object of every token.
             position = document["completion_probabilities"][0]
             if "probs" in position:
@@ -38,10 +50,11 @@ class LlamaServer(Server):
             logprobs = np.array([each["logprob"] for each in listed], dtype=np.float64)
             # The server writes the lowest float32 for a probability of 0.
             logprobs[logprobs < -1e30] = -np.inf
-            is_whole = [each["id"] for each in listed] == list(range(len(listed)))
-            if not is_whole or not abs(np.exp(logprobs.clip(max=1)).sum() - 1) < 0.05:
+            pieces = {int(each["id"]): bytes(list(each["bytes"])) for each in listed}
+            is_whole = list(pieces) == list(range(len(listed))) and abs(np.exp(logprobs.clip(max=1)).sum() - 1) < 0.05
+            if top == EVERY_TOKEN and not is_whole:
                 raise self.client.error("did not list a probability for every token. Check its log.", 200)
-            return logprobs.astype(np.float32), [bytes(list(each["bytes"])) for each in listed]
+            return logprobs.astype(np.float32), pieces
 
     def props(self) -> dict[str, Any]:
         """The server's settings. They are empty if it does not show them, as behind some proxies."""

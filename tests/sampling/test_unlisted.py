@@ -59,6 +59,21 @@ def test_a_number_picks_the_token_that_the_whole_distribution_would():
     assert outcome.draw(0.81) == 7
 
 
+def test_a_list_does_not_settle_a_draw_that_the_servers_rounding_could_move():
+    rounded = Distribution.from_logprobs(np.log([0.5, 0.2, 0.1]), [7, 2, 4], size=10, rounding=(0.001, 0.01))
+    # If all add up to 1.01, the first token ends at 0.5 / 1.01 = 0.495. If to 0.999, at 0.5005.
+    numbers = {0.494: True, 0.496: False, 0.5004: False, 0.5006: True, 0.69: True, 0.695: False, 0.9: False}
+    assert {number: apply(rounded).settles(number) for number in numbers} == numbers
+    assert apply(rounded, Settings(top_k=2)).settles(0.714)
+    assert [apply(rounded, Settings(top_p=p)).settles(0.1) for p in (0.69, 0.695)] == [True, False]
+
+
+def test_a_list_does_not_settle_the_draw_of_a_token_that_a_penalty_moved_below_it():
+    outcome = apply(TOP_THREE, Settings(logit_bias={7: np.log(0.1)}))  # 0.2, 0.1, then 0.05, of 0.55 in all
+    assert outcome.is_exact
+    assert [(outcome.draw(number), outcome.settles(number)) for number in (0.1, 0.6)] == [(2, True), (7, False)]
+
+
 def test_an_engines_lowest_temperature_counts():
     nearly_tied = Distribution.from_logprobs(np.log([0.3, 0.299]), [0, 1], size=10)
     settings = Settings(temperature=0.001, min_p=0.5)

@@ -2,11 +2,13 @@
 
 import shutil
 
+import numpy as np
 import pytest
 
 import playground
 from playground import PlaygroundError, Settings
 from playground.decoding.caches.prefix_cache import PrefixCache
+from playground.servers.llama_server import softmax_rounding
 from tests.convert.gguf.support import SAMPLES
 from tests.engines import CONTEXT, running_router
 from tests.servers.variants import LlamaSwap
@@ -40,6 +42,30 @@ def test_llama_server_is_like_the_local_model(llama_cpp, smol):
     assert 0 < result.max_kl < 0.01
     with pytest.raises(PlaygroundError, match="no room for this text in its context"):
         model.distribution([100] * (CONTEXT + 1))
+
+
+@pytest.mark.parametrize(
+    ("settings", "most_requests"),
+    [
+        (Settings(strategy="greedy"), 12),
+        (Settings(preset="llama.cpp", temperature=0.8, top_k=40, top_p=0.95, min_p=0.05, seed=1), 12),
+        (Settings(temperature=1.2, seed=3), 18),
+    ],
+)
+def test_top_lists_write_what_the_whole_vocabulary_does(llama_cpp, settings, most_requests):
+    """A position is two requests: its candidates, and the check that the model is the same."""
+    model, whole = playground.load(llama_cpp), playground.load(llama_cpp)
+    whole.limit_requests(100)  # With a budget, every token is asked for at once.
+    ids, before = model.encode("Once")[-1:], model.server.client.requests
+    run, expected = (playground.generate(each, ids, settings, 6) for each in (model, whole))
+    assert model.server.client.requests - before <= most_requests
+    assert model.knows(ids) == (settings.temperature > 1)
+    assert (run.token_ids, run.notes) == (expected.token_ids, expected.notes)
+    assert run.logprob == pytest.approx(expected.logprob, abs=0.01)
+    assert run.logits == pytest.approx(expected.logits, abs=1e-3)
+    totals = np.exp(expected.logits.astype(np.float64)).sum(axis=1)
+    below, above = softmax_rounding(model.vocab_size)
+    assert 1 - below < totals.min() <= totals.max() < 1 + above
 
 
 def test_ollama_writes_the_local_models_text(ollama, smol):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from playground.decoding.record import Beam, SearchUpdate, StepRecord
+from playground.decoding.step import TopLists
 from playground.decoding.strategies.task import DecodeTask
 from playground.models import Model
 from playground.sampling.distribution import Distribution
@@ -11,9 +12,11 @@ from playground.sampling.maths import Floats
 
 def sample(task: DecodeTask) -> Iterator[SearchUpdate]:
     read, beam = _reader(task.model), Beam()
+    top_lists = TopLists(task.model, task.sampler, len(task.prompt_ids), task.top)
     while not beam.finish:
-        raw = read(task.history(beam))
-        branch, step = task.branch(beam, 0, raw), task.step(beam, raw)
+        listed = top_lists.step(history := task.history(beam))
+        raw = listed.outcome.raw if listed else read(history)
+        branch, step = task.branch(beam, 0, raw), listed or task.step(beam, raw)
         branch = branch.after(step.outcome)
         finish = task.ending(beam, step.token)
         expansion = branch.expand(step.token, "finished" if finish else "kept")

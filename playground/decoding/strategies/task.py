@@ -28,6 +28,8 @@ class LiveBeam:
     candidates: TopLogits
     #: What the sampler made of the logits. None leaves the model's probabilities as they are.
     outcome: Outcome | None = None
+    #: False for a server's top list, whose unlisted tokens would pass for impossible ones if `logits` were kept.
+    is_whole: bool = True
 
     def after(self, outcome: Outcome) -> Self:
         return replace(self, outcome=outcome)
@@ -71,7 +73,10 @@ class DecodeTask:
 
     def branch(self, beam: Beam, row: int, logits: Floats | Distribution) -> LiveBeam:
         if isinstance(logits, Distribution):
-            return LiveBeam(beam, row, logits.logits.astype(np.float32), TopLogits.of_distribution(logits, self.top))
+            candidates = TopLogits.of_distribution(logits, self.top)
+            if self.model.can("whole_vocabulary"):  # It leaves no token out. The others were not asked for.
+                candidates = replace(candidates, unlisted=0.0)
+            return LiveBeam(beam, row, logits.logits.astype(np.float32), candidates, is_whole=logits.is_whole)
         if not np.isfinite(logits.max()):
             raise PlaygroundError(
                 f"{self.model.name} gave logits that are not finite after {len(beam.token_ids)} new tokens. "
@@ -94,8 +99,7 @@ class DecodeTask:
     def extend(self, branch: LiveBeam, expansion: Expansion, place: int, finish: FinishReason | None) -> Beam:
         """The beam with the expansion's token appended. `place` is the expansion's index within its step."""
         beam = branch.beam
-        # A server's top list is not kept as a row, where the unlisted tokens would pass for impossible ones.
-        keeps_row = len(beam.rows) < self.kept_steps and self.model.can("whole_vocabulary")
+        keeps_row = branch.is_whole and len(beam.token_ids) == len(beam.rows) < self.kept_steps
         return Beam(
             (*beam.token_ids, expansion.token),
             beam.logprob + expansion.logprob,

@@ -1,6 +1,6 @@
 """From a server's URL to a model, by the best way that its kind allows."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -23,7 +23,7 @@ from playground.servers.model.readers import (
     ReplyReader,
     TextReader,
     ids_reader,
-    whole_reader,
+    llama_reader,
 )
 from playground.servers.model.server_model import ServerInfo, ServerModel
 from playground.servers.model.template import CANNOT_CONTINUE, HiddenTemplate, ServerTemplate
@@ -67,6 +67,7 @@ class _Plan:
     missing: dict[str, str] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
     recommended: Recommended | None = None
+    top_reader: Callable[[int], ListingReader] | None = None
 
 
 def open_server(entry: CatalogueEntry, own: Tokenizer | None, progress: Progress) -> ServerModel:
@@ -97,7 +98,8 @@ def server_model(entry: CatalogueEntry, server: Server, given: Tokenizer | None)
     info = _describe(server, plan, entry.context_length or plan.context_length)
     width = plan.width or tokenizer.size
     reopen = partial(server_model, CatalogueEntry(entry.name), server)
-    return ServerModel(entry.name, server, read, tokenizer, info, width, eos_ids, reopen, learns_ends=not entry.eos_ids)
+    learns_ends = not entry.eos_ids
+    return ServerModel(entry.name, server, read, tokenizer, info, width, eos_ids, reopen, learns_ends, plan.top_reader)
 
 
 def _llama_server(server: LlamaServer, given: Tokenizer | None) -> _Plan:
@@ -110,8 +112,8 @@ def _llama_server(server: LlamaServer, given: Tokenizer | None) -> _Plan:
     context = defaults.get("n_ctx") or meta.get("n_ctx")
     eos_ids = tuple(sorted(server.end_ids(), key=lambda token: token != tokenizer.eos_id))
     recommended = from_llama_cpp(defaults.get("params") or {}, "llama-server's defaults for this model")
-    read = whole_reader(server, width)
-    return _Plan(_with_template(tokenizer, server), read, None, context, width, eos_ids, recommended=recommended)
+    tokenizer, reader = _with_template(tokenizer, server), partial(llama_reader, server, width)
+    return _Plan(tokenizer, reader(), None, context, width, eos_ids, recommended=recommended, top_reader=reader)
 
 
 def _ollama(server: Ollama, given: Tokenizer | None) -> _Plan:

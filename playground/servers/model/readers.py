@@ -13,7 +13,7 @@ from playground.models.model import NoCandidatesError
 from playground.models.tokenization.tokenizer import Tokenizer
 from playground.sampling.maths import Floats, Ids
 from playground.servers.consistency import DROPS_SPACES, is_text
-from playground.servers.llama_server import LlamaServer
+from playground.servers.llama_server import EVERY_TOKEN, LlamaServer, softmax_rounding
 from playground.servers.model.candidate_names import MARKER, CandidateNames
 from playground.servers.model.codecs import CollectedTokenizer
 from playground.servers.model.template import CANNOT_CONTINUE, END_OF_REPLY, ROLE_MARKERS
@@ -47,6 +47,8 @@ class Listing:
     guessed: Mapping[int, str] = field(default_factory=dict)
     #: For the candidates that the server has been seen to write: whether it ends the text there.
     ends: Mapping[int, bool] = field(default_factory=dict)
+    #: As in `Distribution`.
+    rounding: tuple[float, float] = (0.0, 0.0)
 
     @classmethod
     def of(cls, position: ResponsePosition, id_of: Callable[[TokenLogprob], int | None]) -> Self:
@@ -80,13 +82,18 @@ class Listing:
 ListingReader = Callable[[Sequence[int], Tokenizer], Listing]
 
 
-def whole_reader(server: LlamaServer, width: int) -> ListingReader:
+def llama_reader(server: LlamaServer, width: int, top: int = EVERY_TOKEN) -> ListingReader:
+    """It lists every token, or the `top` likeliest if that is fewer."""
+
     def read(ids: Sequence[int], tokenizer: Tokenizer) -> Listing:
-        logprobs, pieces = server.whole_vocabulary(ids)
+        logprobs, pieces = server.candidates(ids, top)
         server.check_unchanged()  # It answers under any model's name, so a restart would not show otherwise.
-        if len(pieces) != width or any(piece and piece != tokenizer.piece(token) for token, piece in enumerate(pieces)):
+        is_known = (0 <= token < width and piece in (b"", tokenizer.piece(token)) for token, piece in pieces.items())
+        if len(pieces) != min(top, width) or not all(is_known):
             raise server.client.error("now runs a model with another vocabulary. Open the model again.")
-        return Listing(logprobs)
+        if top >= width:
+            return Listing(logprobs)
+        return Listing(logprobs, np.array(list(pieces)), top, rounding=softmax_rounding(width))
 
     return read
 

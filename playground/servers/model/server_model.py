@@ -62,17 +62,19 @@ class ServerModel(Model):
         eos_ids: tuple[int, ...],
         reopen: Callable[[Tokenizer], Model],
         learns_ends: bool = True,
+        top_reader: "Callable[[int], ListingReader] | None" = None,
     ) -> None:
         """`reopen` gives the same server with a real tokenizer in place of made-up ids.
 
         With `learns_ends`, `eos_ids` change whenever the server is seen to end, or not end, a text at a token.
+        `top_reader(count)` lists only so many tokens, for a server that can list them all.
         """
         super().__init__(
             name, tokenizer, info, Capabilities(vocab_size, gives_logprobs=True), eos_ids, tokenizer.bos_id
         )
         self.server, self._reopen = server, reopen
         self.has_key, self.identity = server.client.address.has_key, repr(server.weights_in(server.listing))
-        self._read, self._learns_ends = read, learns_ends
+        self._read, self._learns_ends, self._top_reader = read, learns_ends, top_reader
         self._kept: LRUCache[Listing] = LRUCache(KEPT_BYTES)
         self._visitors: LRUCache[Self] = LRUCache(VISITORS_BYTES)
         self._new_visitor = threading.Lock()
@@ -119,8 +121,17 @@ class ServerModel(Model):
 
     def distribution(self, ids: Sequence[int]) -> Distribution:
         """The server's log-probabilities for the token after `ids`."""
-        key = self._key(tokens := self._one_text(ids)[0].tolist())
-        listing = self._kept.get(key) or self._read(tokens, self.tokenizer)
+        return self._answer(ids, self._read)
+
+    def top_list(self, ids: Sequence[int], count: int) -> Distribution | None:
+        # A list that turns out too short costs a second request, which a budget may not allow.
+        if self._top_reader is None or count >= self.vocab_size or self.requests_left is not None or self.knows(ids):
+            return None
+        return self._answer(ids, self._top_reader(count), b"top %d" % count)
+
+    def _answer(self, ids: Sequence[int], read: "ListingReader", kind: bytes = b"") -> Distribution:
+        key = self._key(tokens := self._one_text(ids)[0].tolist()) + kind
+        listing = self._kept.get(key) or read(tokens, self.tokenizer)
         try:
             found = _distribution(listing, self.vocab_size)
         except PlaygroundError as error:
@@ -158,7 +169,9 @@ def _distribution(listing: "Listing", size: int) -> Distribution:
     if listing.logprobs is None:
         found = Distribution.from_listed_logits([0.0], np.asarray(listing.ids), size)
     else:
-        found = Distribution.from_logprobs(listing.logprobs, listing.ids, size, top=listing.ranked)
+        found = Distribution.from_logprobs(
+            listing.logprobs, listing.ids, size, top=listing.ranked, rounding=listing.rounding
+        )
     found.caveat, found.guessed = listing.caveat, dict(listing.guessed)
     return found
 

@@ -19,7 +19,7 @@ from playground.servers.server import start_token
 
 def llama_server_tokenizer(server: LlamaServer, props: Mapping[str, Any]) -> tuple[Tokenizer, int]:
     """The tokenizer, and how many tokens the model scores. One position's candidates name every token."""
-    _, pieces = server.whole_vocabulary([server.letter])
+    pieces = list(server.candidates([server.letter])[1].values())
     width, special = len(pieces), [token for token, piece in enumerate(pieces) if not piece]
     for token, name in zip(special, _special_names(server, special), strict=True):
         pieces[token] = name.encode(errors="replace")
