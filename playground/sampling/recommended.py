@@ -7,6 +7,7 @@ from typing import Any
 from playground.errors import PlaygroundError
 from playground.sampling.engine_apis import APIS, LLAMA_SAMPLERS
 from playground.sampling.order import preset_order
+from playground.sampling.presets import ENGINES
 from playground.sampling.settings import SPECS, Settings
 
 GGUF_PREFIX = "general.sampling."
@@ -74,6 +75,8 @@ def from_llama_cpp(parameters: Mapping[str, Any], source: str) -> Recommended | 
             values["order"] = order
     if values.get("penalty_window") == 0:  # There it means no penalties, and here the engine's rule.
         runs -= {stage for stage, name in LLAMA_SAMPLERS.items() if name == "penalties"}
+    if values.get("penalty_window") == ENGINES[api.preset].penalty_window:  # The preset says that already.
+        del values["penalty_window"]
     for stage in LLAMA_SAMPLERS.keys() - runs:
         values.pop(stage, None)
     return _recommended(values, parameters, source, preset=api.preset)

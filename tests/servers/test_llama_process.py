@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 
+import gguf
 import httpx
 import numpy as np
 import psutil
@@ -80,3 +81,22 @@ def test_refusals_that_need_no_server(monkeypatch, tmp_path):
     assert "no llama-server on PATH" in refusal(GGUF / "llama.gguf", provider="llama.cpp")
     assert "runs GGUF files" in refusal(sample("optimum-past"), provider="llama.cpp")
     assert "as it is" in refusal(GGUF / "llama.gguf", "int8", provider="llama.cpp")
+
+
+@pytest.mark.engine
+def test_it_recommends_the_files_own_settings_over_llama_servers_defaults(on_path, tmp_path):
+    reader, writer = gguf.GGUFReader(GGUF / "llama.gguf"), gguf.GGUFWriter(tmp_path / "own.gguf", "llama")
+    for field in reader.fields.values():
+        if not field.name.startswith(("GGUF.", "general.architecture")):
+            writer.add_key_value(field.name, field.contents(), *field.types)
+    writer.add_float32("general.sampling.temp", 0.6)
+    writer.add_int32("general.sampling.top_k", 20)
+    for tensor in reader.tensors:
+        writer.add_tensor(tensor.name, tensor.data, raw_dtype=tensor.tensor_type)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    model = playground.load(tmp_path / "own.gguf", provider="llama.cpp")
+    stated = {"temperature": 0.6, "top_k": 20}
+    assert model.recommended_settings.to_dict() == {"preset": "llama.cpp", "top_p": 0.95, "min_p": 0.05, **stated}
