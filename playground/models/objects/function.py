@@ -16,6 +16,10 @@ from playground.models.runtime.session import Array
 from playground.sampling.formatting import plural
 
 _BLOCK_SIZE_NAMES = ("block_size", "context_size", *CONTEXT_NAMES)
+#: The most tokens that a model is tried with, if it fails on one and states no block size.
+_WIDEST_WINDOW = 64
+#: How long the texts are that loading tries.
+TRIAL_TOKENS = 8
 _EXPECTED = "Return logits shaped [tokens, vocab], or [vocab] for the last position."
 
 
@@ -30,13 +34,45 @@ class Function:
         self.block_size = block_size or next((stated[name] for name in _BLOCK_SIZE_NAMES if name in stated), None)
         #: Known after the first call.
         self.vocab_size = 0
+        #: The fewest tokens that it takes, as an n-gram model has. A shorter text is padded.
+        self.shortest = 1
+
+    @property
+    def given(self) -> str:
+        """What it is called with."""
+        return "a list of token ids"
 
     def __call__(self, ids: Array, count: int, hidden: bool = False) -> ModelOutput:
         """One call on one text. It gives its last `count` positions, or the last alone if it returns no more."""
+        ids = self.padded(ids)
         torch = sys.modules.get("torch")
         with torch.no_grad() if torch else nullcontext():
             result = self.guarded(len(ids), self.function, ids.tolist())
         return ModelOutput(self._logits(result, len(ids), count))
+
+    def padded(self, ids: Array) -> Array:
+        return ids if len(ids) >= self.shortest else np.pad(ids, (self.shortest - len(ids), 0))
+
+    def first_logits(self) -> Array:
+        """After the shortest text that it takes. If it then takes no longer one, that is its block size."""
+        try:
+            return self(np.zeros(1, np.int64), 1).logits[0].copy()
+        except UserCodeError as error:
+            lengths = [*range(2, min(self.block_size or _WIDEST_WINDOW, _WIDEST_WINDOW) + 1), self.block_size]
+            if not (shortest := next((length for length in lengths if length and self.runs(length)), None)):
+                raise PlaygroundError(
+                    f"{error} It is given {self.given}. If it takes something else, load a function that calls it."
+                ) from error.__cause__
+        self.shortest = shortest
+        self.block_size = self.block_size or (None if self.runs(shortest + 1) else shortest)
+        return self(np.zeros(1, np.int64), 1).logits[0].copy()
+
+    def runs(self, length: int) -> bool:
+        try:
+            self(np.zeros(length, np.int64), 1)
+        except PlaygroundError:
+            return False
+        return True
 
     def find_block_size(self) -> None:
         """Set `block_size` by experiment, if the object has one that it does not state."""
@@ -53,7 +89,10 @@ class Function:
         try:
             return function(*arguments, **options)
         except (Exception, SystemExit) as error:
-            raise UserCodeError("The model", error, f"given {plural(length, 'token')}") from error
+            failure = UserCodeError("The model", error, f"given {plural(length, 'token')}")
+            if self.vocab_size and length > TRIAL_TOKENS and not self.block_size:
+                failure.args = (f"{failure} If that is more than it can read, give `load` its block_size.",)
+            raise failure from error
 
     def _logits(self, result: Any, length: int, count: int) -> Array:
         """[1, positions, vocab]"""

@@ -17,7 +17,7 @@ from playground.models.faults import are_logprobs, are_probs, find_faults, toler
 from playground.models.info import UNLIMITED, LengthLimit, ModelInfo
 from playground.models.loader import TokenizerFor, check_fit, load_tokenizer, special_ids
 from playground.models.model import Model
-from playground.models.objects.function import Function
+from playground.models.objects.function import TRIAL_TOKENS, Function
 from playground.models.objects.model import ObjectModel
 from playground.models.python_file import UserCodeError
 from playground.models.runtime.decoder import Capabilities
@@ -28,13 +28,16 @@ from playground.models.tokenization.tokenizer import NO_CHAT, Tokenizer
 
 Kind = TypeVar("Kind", bound=ObjectModel)
 
-_TRIAL_TOKENS = 8
 _NEVER = {
     "graph": "That needs the model's graph, and this model is an object in Python. Choose a model from files.",
     "lens": "The logit lens needs every layer's hidden state, which only a model converted here gives.",
     "positions": "This model is given only token ids, and numbers their positions itself.",
     "cache": "This model has no KV cache, so every step runs the whole text.",
 }
+_COUNTS = (
+    "The model may give counts: its outputs are whole numbers, and none is negative. They are read as logits here, so "
+    "if they are counts, return their logarithms."
+)
 _NO_HEAD = "This model gives no hidden states: it has no torch.nn.Linear, as wide as its logits, to take them from."
 
 
@@ -91,6 +94,11 @@ def _model(kind: type[Kind], name: str, given: Function, tokenizer_for: Tokenize
             f"The model scores {width:,} tokens, and the tokenizer has only {tokenizer.size:,}. Check that it is the "
             "one that the model was trained with.",
         )
+    if function.shortest > 1:
+        warnings += (
+            f"The model reads at least {function.shortest} tokens, so a shorter text is padded on the left with token "
+            f"0, {tokenizer.label(0)!r}. If it was trained with other padding, put that in the prompt.",
+        )
     eos_ids, bos_id = special_ids(config, tokenizer, width)
     missing = _NEVER | ({} if function.find_head() else {"hidden_states": _NO_HEAD})
     cropping = f"The model's block size is {block_size or 0:,} tokens, so a longer text is cropped to its last block."
@@ -135,11 +143,11 @@ def _in_its_layout(function: Function, longest: int | None) -> tuple[Function, C
 
 
 def _examine(function: Function, longest: int | None) -> Capabilities:
-    first = _first_call(function)
+    first = function.first_logits()
     if np.isnan(first).all():
         raise PlaygroundError("The model gives NaN for every logit. Its training may have diverged.")
     function.find_block_size()
-    length = min(_TRIAL_TOKENS, function.block_size or longest or _TRIAL_TOKENS)
+    length = max(min(TRIAL_TOKENS, function.block_size or longest or TRIAL_TOKENS), function.shortest)
     width, seen = function.vocab_size, [first]
 
     def read(ids: Array) -> Array:
@@ -164,14 +172,6 @@ def _examine(function: Function, longest: int | None) -> Capabilities:
         function.warnings += (f"A trial on made-up token ids failed, so the model is not checked for faults. {error}",)
     rows = np.concatenate(seen)
     rows = rows[~np.isnan(rows).any(axis=-1)] if not np.isnan(rows).any(axis=-1).all() else rows
+    if rows.min() >= 0 and np.all(rows == rows.round()) and len(np.unique(rows)) > 2:
+        function.warnings += (_COUNTS,)
     return replace(capabilities, gives_probs=are_probs(rows), gives_logprobs=are_logprobs(rows))
-
-
-def _first_call(function: Function) -> Array:
-    """On one token, or if it needs more, as an n-gram model may, on a few."""
-    try:
-        return function(np.zeros(1, np.int64), 1).logits[0].copy()
-    except UserCodeError:
-        with suppress(PlaygroundError):
-            return function(np.zeros(function.block_size or _TRIAL_TOKENS, np.int64), 1).logits[0].copy()
-        raise

@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from itertools import chain
 from typing import Any, Self
 
+import numpy as np
 import torch
 
 from playground.errors import PlaygroundError
@@ -34,11 +35,16 @@ class TorchModule(Function):
         self._layout: tuple[int, ...] = (1, -1)
         self.head: Any = None
         # Such as the targets in forward(idx, targets), or a recurrent state.
-        self._unused = [None] * max(0, sum(map(_is_required, forward_parameters(module).values())) - 1)
+        self._unused = [name for name, each in forward_parameters(module).items() if _is_required(each)][1:]
+
+    @property
+    def given(self) -> str:
+        return "int64 ids shaped [1, tokens]" + "".join(f", and None as {name}" for name in self._unused)
 
     def __call__(self, ids: Array, count: int, hidden: bool = False) -> ModelOutput:
+        ids, unused = self.padded(ids), [None] * len(self._unused)
         with self.evaluating(hidden) as head_inputs:
-            result = self.guarded(len(ids), self.module, self.tensor(ids.reshape(self._layout)), *self._unused)
+            result = self.guarded(len(ids), self.module, self.tensor(ids.reshape(self._layout)), *unused)
         logits = self._logits(result, len(ids), count)
         return ModelOutput(logits, last_positions(head_inputs[-1], logits) if head_inputs else None)
 
@@ -55,15 +61,15 @@ class TorchModule(Function):
                 if isinstance(part, torch.nn.Embedding):
                     stack.enter_context(part.register_forward_pre_hook(_check_indices))
             for size in sorted(size for size in sizes if 1 < size <= _LONGEST_TRIAL):
-                if not self._runs(size + 1):
-                    self.block_size = size if self._runs(size) else None
+                if not self.runs(size + 1):
+                    self.block_size = size if self.runs(size) else None
                     return
 
     def find_head(self) -> bool:
         linear = [part for part in self.module.modules() if isinstance(part, torch.nn.Linear)]
         self.head = next((part for part in reversed(linear) if part.out_features == self.vocab_size), None)
         try:
-            return self.head is not None and self(_zeros(1), 1, hidden=True).hidden is not None
+            return self.head is not None and self(np.zeros(1, np.int64), 1, hidden=True).hidden is not None
         except PlaygroundError:
             return False
 
@@ -98,13 +104,6 @@ class TorchModule(Function):
         dtype = next(self.module.parameters()).dtype if values.dtype.kind == "f" else None
         return torch.tensor(values, dtype=dtype, device=self._device())
 
-    def _runs(self, length: int) -> bool:
-        try:
-            self(_zeros(length), 1)
-        except PlaygroundError:
-            return False
-        return True
-
 
 def forward_parameters(module: Any) -> Mapping[str, inspect.Parameter]:
     try:
@@ -124,10 +123,6 @@ def last_positions(states: Any, logits: Array) -> Array:
     """[rows, positions, hidden], for the positions that the logits are of."""
     rows, positions, _ = logits.shape
     return as_array(states.reshape(rows, -1, states.shape[-1])[:, -positions:])
-
-
-def _zeros(length: int) -> Array:
-    return torch.zeros(length, dtype=torch.int64).numpy()
 
 
 def _is_required(parameter: inspect.Parameter) -> bool:

@@ -114,6 +114,7 @@ def noisy(ids):
         (lambda ids: softmax(running_sum(ids)), "ends in a softmax", np.log(softmax(running_sum(IDS)))),
         (lambda ids: TABLE[ids], "ignores its context", TABLE[IDS]),
         (lambda ids: TABLE[ids[-1]], "ignores its context", TABLE[IDS]),
+        (lambda ids: np.eye(8, dtype=int)[ids].cumsum(axis=0), "may give counts", None),
         (noisy, "other logits each time", None),
     ],
 )  # fmt: skip
@@ -157,13 +158,21 @@ def test_the_users_exception_comes_with_its_line():
     assert isinstance(raised.value.__cause__, ZeroDivisionError)
 
 
-def test_a_function_of_exactly_one_block_states_its_size_as_an_attribute():
+@pytest.mark.parametrize("stated", [3, None])
+def test_a_function_of_exactly_one_block_is_given_a_cropped_or_a_padded_text(stated):
     def function(ids):
         first, second, third = ids
         return TABLE[first] + TABLE[second] + TABLE[third]
 
-    function.block_size = 3
-    np.testing.assert_allclose(load(function).distribution(IDS).logits, TABLE[IDS[-3:]].sum(axis=0), atol=1e-6)
+    function.block_size, padded = stated, np.array([0, 0, *IDS[1:]])
+    model = load(function)
+    assert_steps_like(model, IDS[1:], TABLE[padded[:-2]] + TABLE[padded[1:-1]] + TABLE[padded[2:]])
+    assert ["padded on the left with token 0, 'a'" in warning for warning in model.warnings] == [True]
+
+
+def test_a_failure_on_a_long_text_names_the_block_size():
+    with pytest.raises(PlaygroundError, match=r"IndexError.*give `load` its block_size"):
+        load(lambda ids: running_sum(ids) * WITH_MEAN[range(len(ids))]).logits([0] * 11)
 
 
 def test_a_function_that_needs_two_tokens_opens():
@@ -189,6 +198,7 @@ def test_a_function_that_fails_on_made_up_texts_opens_and_says_that_it_is_unchec
         (lambda ids: np.full(8, np.nan), "NaN"),
         (lambda ids: np.zeros(5), "it has 8 tokens, and the model scores 5"),
         (lambda: None, "takes 0 positional"),
+        (lambda ids: ids.shape, "It is given a list of token ids"),
         (SimpleNamespace, "is a class"),
         ({"weight": TABLE}, "state_dict"),
     ],
