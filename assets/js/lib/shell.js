@@ -27,7 +27,7 @@ connection.addEventListener("waiting", (event) => {
 export let activeTab = FIRST_TAB;
 
 /** The tab that the address bar names. */
-function addressedTab() {
+export function addressedTab() {
   const query = new URLSearchParams(location.search);
   const id = query.has("lesson") ? LESSONS_TAB : (query.get("tab") ?? FIRST_TAB);
   return id === "pitfalls" ? LESSONS_TAB : id; // Its name in older links.

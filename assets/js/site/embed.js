@@ -2,9 +2,11 @@
 
 import { button, copyText, h } from "../lib/dom.js";
 import { onTabSelected } from "../lib/gradio.js";
-import { isEmbedded } from "./manifest.js";
 
+const query = new URLSearchParams(location.search);
+const isEmbedded = query.has("lesson") && query.has("embed");
 const LESSON_TAB = "learn";
+const FRAME_STYLE = "width: 100%; height: 760px; border: 0";
 
 /** @param {boolean} embeds */
 function lessonAddress(embeds) {
@@ -16,9 +18,8 @@ function lessonAddress(embeds) {
 
 function showSnippet() {
   const title = document.querySelector(`#tab-${LESSON_TAB} h2`)?.textContent ?? "A lesson";
-  const frame = h("iframe", { src: "", title, style: "width: 100%; height: 760px; border: 0" });
-  // As text, since an element with an address might start to load it.
-  const snippet = frame.outerHTML.replace('src=""', () => `src="${lessonAddress(true)}"`);
+  const quoted = title.replaceAll("&", "&amp;").replaceAll('"', "&quot;");
+  const snippet = `<iframe src="${lessonAddress(true)}" title="${quoted}" style="${FRAME_STYLE}"></iframe>`;
   const box = h("textarea.mono", { rows: 5, readonly: true, value: snippet, "aria-label": "The HTML to paste" });
   const outcome = h("span.help", { role: "status" });
   async function copy() {
@@ -51,7 +52,7 @@ export function embedControl() {
   const control = isEmbedded
     ? h("a", { href: lessonAddress(false), target: "_blank", rel: "noopener" }, "Open in Logit Playground")
     : button("Embed this lesson", showSnippet, { small: true, hidden: true });
-  document.body.classList.toggle("embed", isEmbedded && new URLSearchParams(location.search).has("lesson"));
+  document.body.classList.toggle("embed", isEmbedded);
   onTabSelected((id) => {
     if (!isEmbedded) control.hidden = id !== LESSON_TAB;
     // A lesson's button has led to another tab, so the tabs are needed for the way back.

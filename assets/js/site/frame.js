@@ -14,8 +14,11 @@ export function followTheme() {
   apply();
 }
 
-/** @param {(id: string, panel: HTMLElement) => unknown} onShown Called when a tab is first shown. */
-export function startTabs(onShown) {
+/**
+ * @param {string} first The id of the tab to open on.
+ * @param {(id: string, panel: HTMLElement) => unknown} onShown Called when a tab is first shown.
+ */
+export function startTabs(first, onShown) {
   /** @param {HTMLElement} button */
   const panelOf = (button) => /** @type {HTMLElement} */ (document.getElementById(`tab-${button.dataset.tabId}`));
 
@@ -39,5 +42,5 @@ export function startTabs(onShown) {
     });
   });
   document.getElementById("not-started")?.remove();
-  select(BUTTONS[0]);
+  select(BUTTONS.find((button) => button.dataset.tabId === first) ?? BUTTONS[0]);
 }

@@ -21,8 +21,8 @@ model.addEventListener("open", () => {
 });
 
 // Only now, since it sends its first request as it loads.
-const { mount } = await import("../lib/shell.js");
-startTabs(async (id, panel) => {
+const { addressedTab, mount } = await import("../lib/shell.js");
+startTabs(addressedTab(), async (id, panel) => {
   await mount(id, panel);
   if (typeof WebAssembly !== "undefined") setTimeout(python, PYTHON_DELAY_MS);
 });

@@ -5,5 +5,3 @@ export const manifest = JSON.parse(document.getElementById("manifest")?.textCont
 
 /** The folder of this version's scripts and recordings. */
 export const APP = new URL("../../", import.meta.url);
-
-export const isEmbedded = new URLSearchParams(location.search).has("embed");

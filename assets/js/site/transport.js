@@ -7,6 +7,8 @@ import { offerModel } from "./model_status.js";
 import { python } from "./python.js";
 
 const NEEDS_MODEL = "needs-model";
+/** One notice for all the requests that wait for Python. @type {Promise<void> | null} */
+let starting = null;
 
 /** @type {Transport} */
 export async function answer(route, request, signal, file) {
@@ -39,7 +41,12 @@ async function ask(task, send, signal) {
   if (typeof WebAssembly === "undefined") return refuse(withoutPython("WebAssembly is switched off."), "invalid");
   const worker = python();
   try {
-    if (!worker.hasStarted) await withProgress("Starting Python in your browser…", () => worker.started);
+    if (!worker.hasStarted) {
+      starting ??= withProgress("Starting Python in your browser…", () => worker.started).finally(
+        () => (starting = null),
+      );
+      await starting;
+    }
     let needsModel = false;
     /** @param {string} line */
     const onLine = (line) => (line.endsWith(`"kind":"${NEEDS_MODEL}"}\n`) ? (needsModel = true) : send(line));
