@@ -106,7 +106,10 @@ function keepingHeight(element) {
  */
 function wholeText(session) {
   const element = h("p.text.whole-text", { "aria-label": "The text so far", tabindex: 0 });
-  session.on("decoded", () => fill(element, h("span", session.decoded?.prompt), h("strong", session.decoded?.written)));
+  session.on("run decoded", () => {
+    const { decoded } = session;
+    fill(element, decoded && [h("span", decoded.prompt), h("strong", decoded.written)]);
+  });
   return element;
 }
 

@@ -267,6 +267,7 @@ export class Session {
   #setStale(stale) {
     this.stale = stale;
     this.emit("stale");
+    if (stale instanceof Error) this.#decode().catch(() => {});
   }
 
   /** Rate the tokens that have no rating yet, a chunk at a time, then show the selected position. */
@@ -344,7 +345,7 @@ export class Session {
     const { run } = this;
     const text = String(run.saved.leaf);
     if (text === this.#decodedText) return;
-    const decoded = await decodedInView(this);
+    const decoded = await decodedInView({ run, ask: call }); // It needs no model, so Stop leaves it alone.
     if (run !== this.run) return;
     [this.decoded, this.#decodedText] = [decoded, text];
     this.emit("decoded");

@@ -37,12 +37,11 @@ export function turnsInView(run) {
 
 /**
  * The text in view as a reader would see it, and in a chat its turns, with the words that the last one has by now.
- * @param {Session} session
+ * @param {Pick<Session, "run" | "ask">} session
  */
-export async function decodedInView(session) {
-  const { run } = session;
+export async function decodedInView({ run, ask }) {
   const turns = turnsInView(run);
-  const { message, ...text } = await session.ask("explore/text", { ...run.text(), start: turns?.at(-1)?.start });
+  const { message, ...text } = await ask("explore/text", { ...run.text(), start: turns?.at(-1)?.start });
   return { ...text, turns: turns?.map((turn) => (turn === turns.at(-1) ? { ...turn, content: message } : turn)) };
 }
 

@@ -44,6 +44,12 @@ def test_the_version_3_file_holds_its_tokens_bytes():
     assert read_link(run.to_link()) == run.model_copy(update={"version": 4})
 
 
+def test_the_version_4_link_holds_its_models_fingerprint():
+    run = read_link((SAMPLES / "link-v4.txt").read_text().strip())
+    changes = {"version": 4, "fingerprint": "0123456789abcdef 1.5 -2.25"}
+    assert without_probs(run) == without_probs(read_file(FILE)) | changes
+
+
 def test_the_version_2_file_and_link_hold_a_conversation():
     file = (SAMPLES / "run-v2.json").read_bytes()
     run = read_file(file)

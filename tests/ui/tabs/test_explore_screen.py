@@ -167,6 +167,14 @@ def test_a_view_that_is_out_of_date_is_dimmed(explore, page):
     expect(view.locator(".guarded-body")).to_have_css("opacity", "1")
 
 
+def test_the_text_follows_the_prompt_even_if_the_model_fails(explore, page):
+    page.route(
+        "**/explore/score", lambda route: route.fulfill(status=502, json={"error": "Down.", "kind": "model-server"})
+    )
+    explore.prompt("the dog")
+    expect(page.get_by_role("alert").filter(has_text="out of date")).to_contain_text("Down.")
+
+
 def test_a_new_seed_gives_new_random_numbers(explore, page):
     explore.step(4)
     before = explore.tokens.all_inner_texts()
