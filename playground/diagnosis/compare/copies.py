@@ -18,7 +18,8 @@ _HARMLESS = re.compile(r"token_id|use_cache|tie_word|vocab_size|position|n_ctx|d
 _HEAD, _EMBEDDINGS = "lm_head.weight", ("embed_tokens.weight", "wte.weight", "embed_in.weight")
 _TOKEN_TABLES = (_HEAD, *_EMBEDDINGS)
 _CHAT = [{"role": role, "content": text} for role, text in (("user", "Hi"), ("assistant", "Hello"), ("user", "Go on"))]
-_OTHER_VALUES = "other values"
+#: What B has instead, where nothing shows that its tensor came from A's.
+_OTHER_VALUES, _OTHER_SHAPE = _UNRELATED = "other values", "the shape"
 #: An error of this share of a tensor is no more than float32's own arithmetic makes.
 _NEGLIGIBLE = 1e-6
 
@@ -46,7 +47,7 @@ def _compare_weights(*readers: Callable[[], WeightsSource]) -> tuple[str, ...] |
         if _HEAD in other and (table := next(filter(tensors.get, _EMBEDDINGS), None)):
             tensors.setdefault(_HEAD, tensors[table])  # A head that is not stored is tied.
     results = {name: _compare_tensor(name, a[name], b[name]) for name in a if name in b}
-    if sum(how == _OTHER_VALUES for _, how in results.values()) > len(results) / 2:
+    if sum(not how.startswith(_UNRELATED) for _, how in results.values()) <= min(len(a), len(b)) / 2:
         return None
     faults = [*_config_differences(*(source.config for source in sources))]
     for how in dict.fromkeys(how for _, how in results.values() if how):
@@ -73,7 +74,7 @@ def _compare_weights(*readers: Callable[[], WeightsSource]) -> tuple[str, ...] |
 def _compare_tensor(name: str, a: StoredTensor, b: StoredTensor) -> tuple[float, str]:
     """The error as a share of A's size and, if rounding does not explain it, what B has instead."""
     if a.shape != b.shape and not (name in _TOKEN_TABLES and a.shape[1:] == b.shape[1:]):
-        return 1.0, f"the shape {list(b.shape)} for {list(a.shape)}"
+        return 1.0, f"{_OTHER_SHAPE} {list(b.shape)} for {list(a.shape)}"
     rows = min(a.shape[0], b.shape[0])  # A vocabulary may be padded.
     x, y = a.read()[:rows], b.read()[:rows]
     size, error = rms(x) or 1.0, rms(x - y)
