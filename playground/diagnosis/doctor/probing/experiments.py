@@ -19,13 +19,13 @@ from playground.diagnosis.doctor.hypotheses.search import (
     without,
 )
 from playground.diagnosis.doctor.probing.prober import Prober, UntestableError
-from playground.diagnosis.doctor.probing.sweep import REAL_VOCAB_SIZE, RICH, varied
+from playground.diagnosis.doctor.probing.sweep import RICH, varied
 from playground.sampling import SPECS, Settings
 
 #: Values that a sampler might take for "off": one that is all but off, and those that are off by another convention.
-_NEUTRAL = {
+_NEUTRAL: dict[str, tuple[float | None, ...]] = {
     "temperature": (1.0001, 2),
-    "top_k": (REAL_VOCAB_SIZE, 1),
+    "top_k": (None, 1),  # None stands for the size of the vocabulary.
     "top_p": (0.99999, 0),
     "min_p": (1e-9, 1),
     "repetition_penalty": (1.0001, 2),
@@ -99,8 +99,9 @@ class Experiments:
             as_if_off = Evidence(each.case.without(name), each.answer)
             return as_if_off.fits(()) or (SPECS[name].group != "cuts" and each.fits(()))
 
-        def mends(name: str, value: float) -> bool:
-            on = (replace(case, settings=Settings.from_dict({name: value})) for case in cases)
+        def mends(name: str, value: float | None) -> bool:
+            values = (len(case.logits) if value is None else value for case in cases)
+            on = (replace(case, settings=Settings.from_dict({name: v})) for case, v in zip(cases, values, strict=True))
             return all(answers and all(is_right(each, name) for each in answers) for answers in map(self._ask, on))
 
         return [name for name, values in _NEUTRAL.items() if any(mends(name, value) for value in values)]
