@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from playground.lessons.pitfalls import PITFALLS
 from playground.lessons.pitfalls.runner import LessonRunner, LessonSetup
 from playground.models.graph_model import GraphModel
 from playground.static_site.recorded_session import NeedsModelError, RecordedSession
 from playground.static_site.recording import RecordingSession
+from tests.lessons.pitfalls.support import WITHOUT_A_SOURCE
 from tests.support import EXPORTS
 
 IDS = [4, 5, 6, 7]
@@ -57,7 +57,7 @@ def test_anything_else_needs_the_model(tiny, ask, tmp_path):
 def test_every_faulty_loop_gets_the_logits_that_the_model_gives_it(tiny, tmp_path):
     """All are recorded before any is read, so that two loops with the same name for other logits would show."""
     recording, recorded = recording_and_recorded(tiny, tmp_path)
-    loops = [pitfall for pitfall in PITFALLS.values() if pitfall.kind == "loop"]
+    loops = [pitfall for pitfall in WITHOUT_A_SOURCE.values() if pitfall.kind == "loop"]
     setups = [
         LessonSetup.of(each.id, variant.name, "the cat sat") for each in loops for variant in each.taught_variants
     ]

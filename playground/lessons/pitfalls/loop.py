@@ -68,10 +68,13 @@ class Loop(Piece):
 
     def tokenize(self, prompt: str, chat: bool) -> list[int]:
         ids = prepare_prompt(self.model, prompt, chat and self.model.tokenizer.has_chat_template).ids
-        limit = min(self.max_prompt_tokens, self.model.context_length - self.extra_positions - 2)
-        if len(ids) > limit:
-            raise PlaygroundError(f"The prompt has {len(ids):,} tokens, but this lesson reads {limit:,}. Shorten it.")
+        self.check_length(len(ids))
         return list(ids)
+
+    def check_length(self, tokens: int) -> None:
+        limit = min(self.max_prompt_tokens, self.model.context_length - self.extra_positions - 2)
+        if tokens > limit:
+            raise PlaygroundError(f"The prompt has {tokens:,} tokens, but this lesson reads {limit:,}. Shorten it.")
 
     def start(self) -> "ModelContext":
         return self.model.start()
@@ -123,7 +126,8 @@ class Loop(Piece):
         end = min(start + new_tokens, self.model.context_length - self.extra_positions)
         context, sampler = self.start(), self.sampler(settings)
         before, _ = detokenize(self.on_screen, ids, start)
-        is_answer = chat and not before.endswith(prompt)  # A template would crowd out the text.
+        # A template would crowd out the text, and a source is not in the decoder's ids.
+        is_answer = self.model.source is not None or (chat and not before.endswith(prompt))
         text = GeneratedText(f"{prompt}\n" if is_answer else before, "", (), False, 0.0, False)
         yield text
         while len(ids) < end and not text.stopped:

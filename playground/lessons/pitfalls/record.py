@@ -16,6 +16,7 @@ STORY = "The lighthouse keeper climbed the stairs and"
 CHAT_MODEL = "SmolLM2-135M-Instruct"
 GPT2_MODEL = "distilgpt2"
 LARGE_LOGITS_MODEL = "pythia-70m"
+TRANSLATION_MODEL = "t5-small"
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,8 @@ class Lesson:
 
     prompt: str = STORY
     chat: bool = False
+    #: The prompt is the source of an encoder-decoder.
+    has_source: bool = False
     settings: Settings = field(default_factory=Settings)
     #: Before changing it, read the texts that the new seed writes: they go on a projector.
     seed: int = 7

@@ -10,6 +10,7 @@ from playground.lessons.pitfalls.bugs import (
     constraint,
     cuts,
     draw,
+    encoder_decoder,
     kv_cache,
     model_call,
     output,
@@ -29,6 +30,7 @@ GROUPS: Mapping[str, tuple[Pitfall, ...]] = {
     "Top-k and top-p": cuts.PITFALLS,
     "The draw": draw.PITFALLS,
     "The decode loop": (*model_call.PITFALLS, *kv_cache.PITFALLS, *prompt.PITFALLS, *output.PITFALLS),
+    "Translation and speech": encoder_decoder.PITFALLS,
     "Surprises that are not bugs": (*surprises.PITFALLS, *constraint.PITFALLS),
 }
 

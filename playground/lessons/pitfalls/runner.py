@@ -95,7 +95,7 @@ class LessonRunner:
     def obstacle(self, setup: LessonSetup) -> NothingToSee | None:
         """Why this model cannot run the lesson at all."""
         lacks = (self.model.info.missing.get(ability) for ability in setup.lesson.needs)
-        if reason := why_unsuited(self.model) or next(filter(None, lacks), None):
+        if reason := why_unsuited(self.model, setup.lesson.has_source) or next(filter(None, lacks), None):
             return NothingToSee("model", f"This model cannot run the lesson. {reason}", setup.lesson.shown_by)
         return None
 

@@ -5,6 +5,8 @@ from playground.lessons.pitfalls import PITFALLS, SAMPLER_BUGS, faulty_hooks
 from playground.lessons.pitfalls.runner import LessonRunner, LessonSetup, why_no_difference
 from playground.models import find_entry
 from playground.views.lessons import sides_view
+from tests.lessons.pitfalls.support import suited
+from tests.models.encoder_decoder.support import SAMPLES
 from tests.support import EXPORTS
 
 TAUGHT = [(pitfall.id, variant.name) for pitfall in PITFALLS.values() for variant in pitfall.taught_variants]
@@ -67,6 +69,19 @@ def test_a_graph_without_position_ids_cannot_run_the_lesson_on_them(loaded):
     assert "cannot run" in notice.why and notice.shown_by == "SmolLM2-135M-Instruct"
 
 
+@pytest.mark.parametrize("sample", [EXPORTS / "safetensors-gpt2", SAMPLES / "whisper-merged"])
+def test_the_start_token_needs_a_translation_model_and_one_is_offered(loaded, sample):
+    notice = hidden(loaded(str(sample)), "wrong-start-token")
+    assert "no encoder for text" in notice.why and notice.shown_by == "t5-small"
+
+
+@pytest.mark.model
+def test_with_its_own_start_token_t5_translates_and_with_barts_it_does_not(loaded):
+    runner, setup = LessonRunner(loaded("t5-small")), LessonSetup.of("wrong-start-token", "other-model")
+    assert runner.text(setup, "right").whole == f"{setup.prompt}\nDas Haus ist wunderbar.</s>"
+    assert set(runner.text(setup, "wrong").token_ids) == {2}
+
+
 @pytest.mark.parametrize("export", ["safetensors-gpt2", "static-32", "genai-last-only", "optimum-no-cache"])
 def test_every_lesson_runs_on_a_users_own_model(loaded, export):
     runner = LessonRunner(loaded(str(EXPORTS / export)))
@@ -95,11 +110,12 @@ def test_a_lessons_texts_are_those_that_generate_writes(tiny, name):
 
 @pytest.mark.parametrize("name", PITFALLS)
 def test_no_slider_asks_anything_new_of_the_model(tiny, name):
-    remembered = {}
-    LessonRunner(tiny, lambda key, compute: remembered.setdefault(key, compute())).trial(setup := LessonSetup.of(name))
+    remembered, setup = {}, LessonSetup.of(name)
+    model = suited(setup, tiny)
+    LessonRunner(model, lambda key, compute: remembered.setdefault(key, compute())).trial(setup)
     dial = setup.lesson.dial
     moved = LessonSetup.of(name, None, None, dict.fromkeys(("seed", *setup.lesson.sliders), 1), dial and dial.high)
-    assert LessonRunner(tiny, lambda key, _: remembered[key]).trial(moved).settings != setup.settings
+    assert LessonRunner(model, lambda key, _: remembered[key]).trial(moved).settings != setup.settings
 
 
 @pytest.mark.parametrize(

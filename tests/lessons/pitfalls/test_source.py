@@ -14,6 +14,7 @@ from playground.lessons.pitfalls.content import LESSONS, diff, probe_source, pro
 from playground.lessons.pitfalls.pieces import assemble
 from playground.lessons.pitfalls.registry import COURSE
 from playground.lessons.pitfalls.runner import LessonRunner, LessonSetup
+from tests.lessons.pitfalls.support import suited
 from tests.support import ROOT
 
 TAUGHT = [
@@ -95,7 +96,7 @@ def test_a_diff_is_short_and_its_lines_really_ran(setup, tiny):
     lines = diff(setup.variant)
     assert 1 <= sum(mark != " " for mark, _ in lines) <= 4 and len(lines) <= 7
     for which, own in (("right", "+"), ("wrong", "-")):
-        loop = LessonRunner(tiny).loop(setup, which)
+        loop = LessonRunner(suited(setup, tiny)).loop(setup, which)
         ran = sources_run_by(lambda loop=loop: list(loop.stream("a b", False, setup.settings, 1)))
         assert {line.strip() for mark, line in lines if mark == own} <= ran
 
@@ -128,6 +129,8 @@ def readers_code(loop):
         # The lesson on the trailing space adds one in `encode`, which a reader's code would not.
         "your_prompt_ids": getattr(loop, "prompt_ids", lambda text: loop.encode(text, False)),
         "your_tokenizer": SimpleNamespace(apply_chat_template=lambda *_, **__: model.encode(HELLO_IN_SMOLS_TEMPLATE)),
+        "your_decoder_ids": lambda text: loop.encode(text, False),
+        "your_config": {"decoder_start_token_id": 1},
         "your_end_ids": [2],
         "your_loop_stops_at": loop.stops,
         "your_reported_probs": lambda logits, **settings: loop.reported(apply(logits, Settings(**settings))),
@@ -150,7 +153,8 @@ def test_a_pasted_probe_passes_on_the_right_code_and_fails_on_the_faulty(setup, 
     if setup.pitfall.id == "penalty-shift":  # Its probe brings its own constant.
         setup = LessonSetup.of("penalty-shift", amount=0)
     assert [
-        passes(setup, readers_code(LessonRunner(smol).loop(setup, which))) for which in ("right", "wrong")
+        passes(setup, readers_code(LessonRunner(suited(setup, smol)).loop(setup, which)))
+        for which in ("right", "wrong")
     ] == expected
 
 

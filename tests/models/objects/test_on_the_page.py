@@ -16,7 +16,7 @@ from playground.ui.tabs.learn import basics, pitfalls
 BYTES = SimpleNamespace(encode=lambda text: list(text.encode()), decode=lambda ids: bytes(ids).decode())
 TABLE = np.random.default_rng(0).normal(size=(256, 256))
 NEED_MORE_THAN_LOGITS = {"padded-position", "wrong-position-ids", "mask-not-extended", "cache-not-updated"}
-NEED_MORE_THAN_LOGITS |= {"cache-misordered", "text-fed-again"}
+NEED_MORE_THAN_LOGITS |= {"cache-misordered", "text-fed-again", "cache-branch-off", "wrong-start-token"}
 
 
 def sees_everything(ids):

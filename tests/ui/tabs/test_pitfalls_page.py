@@ -52,6 +52,9 @@ def test_next_goes_through_every_lesson_and_each_is_whole(page, server):
     open_lesson(page, server, LESSONS[0].id)
     for pitfall in LESSONS:
         tab = shown(page, pitfall.id)
+        if pitfall.lesson.has_source:
+            tab.get_by_role("button", name="Show it on t5-small").click()
+            expect(tab.get_by_test_id("lesson-chart").first).to_be_visible(timeout=90_000)
         expect(tab.get_by_role("heading", level=2)).to_have_text(pitfall.title)
         assert page.url == f"{server.url}?lesson={pitfall.id}&question=off"
         expect(tab.locator(".question")).to_be_visible(visible=pitfall in COURSE)

@@ -9,6 +9,8 @@ from playground.lessons.pitfalls import PITFALLS, SAMPLER_BUGS, faulty_hooks
 from playground.lessons.pitfalls.loop import MAX_PROMPT_TOKENS, Loop
 from playground.serving.hosting import HOSTED_LIMITS
 from playground.ui.tabs.learn.pitfalls import SetupRequest, texts
+from tests.lessons.pitfalls.support import WITHOUT_A_SOURCE
+from tests.models.encoder_decoder.support import SAMPLES
 from tests.support import EXPORTS, MODELS, SMOL
 from tests.ui.support import serving
 
@@ -163,7 +165,7 @@ def test_the_lessons_own_limits_are_within_the_hosted_ones():
 
 @pytest.mark.parametrize("route", ROUTES)
 def test_every_lesson_refuses_a_prompt_past_the_limit(hosted, route):
-    for name in PITFALLS:
+    for name in WITHOUT_A_SOURCE:
         assert f"this lesson reads {64 if name == 'text-fed-again' else 512}. Shorten it." in hosted.refusal(
             route, lesson=name, model=MODEL, prompt=" a" * 513
         )
@@ -189,18 +191,33 @@ def test_a_bad_request_is_refused_with_its_cause(hosted, route, choices, message
 
 @pytest.mark.parametrize("prompt", ["", " ", "\n", "<|im_end|>", "🍋"])
 def test_every_lesson_charts_an_odd_prompt(server, prompt):
-    for name in set(PITFALLS) - {"missed-eos"}:  # That one writes a whole answer first.
+    for name in set(WITHOUT_A_SOURCE) - {"missed-eos"}:  # That one writes a whole answer first.
         assert len(compare(server, name, "distilgpt2", prompt=prompt)["sides"]) == 2
 
 
 def test_every_slider_can_go_to_both_of_its_ends(server):
     specs = server.call("shell/config")["specs"]
-    for name, pitfall in PITFALLS.items():
+    for name, pitfall in WITHOUT_A_SOURCE.items():
         dial = pitfall.lesson.dial
         moves = [{"settings": {key: end}} for key in pitfall.lesson.sliders for end in specs[key]["slider"][:2]]
         for move in moves + ([{"amount": dial.low}, {"amount": dial.high}] if dial else []):
             for side in compare(server, name, **move)["sides"]:
                 assert None not in bars(side) + side["figure"]["layout"]["xaxis"]["range"], (name, move)
+
+
+def test_the_lesson_on_the_start_token_reads_its_prompt_as_a_source():
+    with serving(str(SAMPLES / "t5-merged"), hosted=True) as server:
+        request = {"lesson": "wrong-start-token", "model": "t5-merged"}
+        assert [row[1] for row in server.call("pitfalls/compare", **request)["table"]["rows"]] == ["1", "1"]
+        for route in ROUTES:
+            assert "this lesson reads 512" in server.refusal(route, **request, prompt=" a" * 513)
+            assert "The source is empty" in server.refusal(route, **request, prompt=" ")
+
+
+def test_a_server_with_no_translation_model_says_where_to_see_that_lesson():
+    with serving(str(EXPORTS / "static-32"), hosted=True) as server:
+        hidden = compare(server, "wrong-start-token", "static-32")["hidden"]
+        assert hidden["offer"] is None and "t5-small shows it, but is not offered here" in hidden["why"]
 
 
 def test_a_model_that_cannot_run_a_lesson_says_so_and_writes_nothing():

@@ -190,7 +190,8 @@ def _on_offer(hidden: NothingToSee, model: str, services: Services) -> NothingTo
     """With another model only if this server has it."""
     other = hidden.shown_by if hidden.shown_by != model else None
     if other is not None and other not in services.models.names:
-        return replace(hidden, why=f"{hidden.why} This server lacks {other}, which shows it.", shown_by=None)
+        lack = f"{other} shows it, but is not offered here. Run Logit Playground on your own computer to see it."
+        return replace(hidden, why=f"{hidden.why} {lack}", shown_by=None)
     return replace(hidden, shown_by=other)
 
 
