@@ -27,6 +27,8 @@ MAX_CASES = 100_000
 _COLUMNS = ("prompt", "messages", "system", "expect")
 _JSON_START = re.compile(r"""\s*(\[\s*)*(\{\s*["'“]|\[\s*")""")
 _JSON_KEY = re.compile(r'"(prompt|messages)"\s*:')
+#: Anywhere in the text, so that a Markdown fence or a comment does not turn JSON into plain prompts.
+_JSON_LINE = re.compile(r'^\{ *"(prompt|messages)" *:', re.MULTILINE)
 _SHAPE = '{"prompt": "What is 2 + 2?", "expect": "4|four"}'
 
 
@@ -55,14 +57,14 @@ class PromptSetReader:
         if not text.strip():
             raise PlaygroundError("It has no prompts.")
         looks_like_json = _JSON_START.match(text) and (suffix != ".txt" or _JSON_KEY.search(text))
-        if looks_like_json or suffix in (".jsonl", ".ndjson", ".json"):
+        if looks_like_json or _JSON_LINE.search(text) or suffix in (".jsonl", ".ndjson", ".json"):
             return self._of_items(numbered_lines(text.encode(errors="replace")))
         if delimiter := _delimiter(text):
             return self._of_items(list(_records(text, delimiter)))
         if suffix in (".csv", ".tsv"):
             raise PlaygroundError('Its first line must name the columns, and one must be "prompt" or "messages".')
         lines = enumerate(io.StringIO(text, newline=None), 1)
-        return self._of_items([(number, line.removesuffix("\n")) for number, line in lines if line.strip()])
+        return self._of_items([(number, line.rstrip()) for number, line in lines if line.strip()])
 
     def _read_file(self, name: str) -> PromptSet:
         try:

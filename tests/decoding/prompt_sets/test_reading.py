@@ -42,9 +42,9 @@ def test_every_form_gives_the_same_cases(read, name, text, newline, encoding):
     assert ([(case.prompt, case.expect) for case in found.cases], found.notes) == (CASES, ())
 
 
-def test_text_has_a_prompt_on_each_line_as_it_was_typed(read):
+def test_text_has_a_prompt_on_each_line_without_the_spaces_that_end_it(read):
     cases = read("a.txt", '{"a": 1} is\r\n\r\n [INST] one\u2028line, \r\n').cases
-    assert [(case.line, case.prompt) for case in cases] == [(1, '{"a": 1} is'), (3, " [INST] one\u2028line, ")]
+    assert [(case.line, case.prompt) for case in cases] == [(1, '{"a": 1} is'), (3, " [INST] one\u2028line,")]
 
 
 def test_the_system_prompt_goes_to_each_case_that_has_none(read):
@@ -80,6 +80,7 @@ def test_a_misspelt_key_is_kept_and_pointed_out(read):
         ("a.csv", "prompt,expect\n,yes\n", 'Line 2: It has no "prompt"'),
         ("a.csv", "question,answer\na,b\n", "first line must name the columns"),
         ("a.csv", "prompt,Prompt\na,b\n", "Two columns"),
+        ("a", '```\n{"prompt": "a"}\n```', "Line 1, line 3: .*Markdown fence"),
         ("a.csv", "prompt\n", "no prompts"),
         ("a.txt", " \n", "no prompts"),
         ("a.xlsx", b"PK\x03\x04\x14\x00\x00\x00\x08\x00", "not text"),
@@ -100,6 +101,7 @@ def test_a_bad_expect_is_refused_before_anything_runs(pattern, message):
         Expectations(PromptSetReader().read(["a", {"prompt": "b", "expect": pattern}]))
 
 
+@pytest.mark.process
 def test_expect_is_searched_for_and_one_that_would_run_for_hours_is_stopped():
     prompt_set = PromptSetReader().read(["a", {"prompt": "b", "expect": "(a+)+$"}])
     (plain, case), expectations = prompt_set.cases, Expectations(prompt_set)

@@ -35,7 +35,7 @@ def test_each_reply_is_shown_whole_in_its_three_parts(small):
         ({"prompts": "a\n" * 41, "new_tokens": 100}, "at most 4,096"),
         ({"new_tokens": 513}, "allows at most 512"),
         ({"prompts": json.dumps([{"prompt": "a", "expect": "x" * 2001}])}, "may have 2,000"),
-        ({"prompts": json.dumps([{"prompt": "a", "expect": r"(?:|){40}x"}])}, "takes too long"),
+        pytest.param({"prompts": '{"prompt": "a", "expect": "(?:|){40}x"}'}, "too long", marks=pytest.mark.process),
         ({"prompts": 'a\n{"prompt": "b"}', "other": "/etc"}, "no model named"),
     ],
     ids=["cases", "tokens", "length", "long regex", "slow regex", "model"],
