@@ -76,8 +76,6 @@ def test_each_of_the_basics_has_a_question_few_controls_a_formula_and_a_challeng
         ("{min: 0.3}", "0.4", 11, "a range"),
         ("{min: 0.3}", "{min: 0.4, max: 0.3}", 11, "above its max"),
         ("## Question", "Hello\n## Question", 14, "under no heading"),
-        ("- [ ] Yes", "-[ ] Yes", 14, "the class would see its box"),
-        ("- [x] It", "\n[x] It", 14, "'[x] It can only come close' is not an item"),
         ("## Answer", "### Answer", 14, "needs a section `## Answer`"),
         ("## Hint", "## Hints", 33, "Did you mean Hint?"),
         ("## Hint", "## Lesson", 33, "The first is on line 25"),
@@ -105,13 +103,31 @@ def test_a_mistake_names_the_file_and_the_line(tmp_path, old, new, line, message
         "> - [ ] One\n> - [x] Two words",
         "- [ ] One\n  - [x] Two words",
         "- [ ] One\n- [x] Two\n\n  words",
+        "[ ] One\n[x] Two words",
+        "[ ] One\n\n[X] Two\nwords",
+        "- [ ] One\n[x] Two words",
+        "-[ ] One\n-[x] Two words",
+        "• [ ] One\n• [x] Two words",
+        "a) [ ] One\n(b) [x] Two words",
+        "    [ ] One\n    [x] Two words",
+        "> [ ] One\n> [x] Two\n> words",
+        "- One\n- [x] Two words",
+        "A. One\n[x] Two words",
     ],
 )
 def test_any_task_list_gives_the_choices(choices):
     assert Question.parse(f"Which?\n\n{choices}", "A") == Question("Which?", "A", ("One", "Two words"), (1,))
 
 
-@pytest.mark.parametrize("text", ["```\n- [x] code\n```", "- [x](https://example.com)\n- plain", "Is a[x] or [x] set?"])
+def test_choices_need_no_blank_line_and_no_question_and_keep_their_text():
+    assert Question.parse("Which?\n[x] # 1\n[ ] - 2", "A") == Question("Which?", "A", ("# 1", "- 2"), (0,))
+    assert Question.parse("[ ] True\n[x] False", "A") == Question("", "A", ("True", "False"), (1,))
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["```\n- [x] code\n```", "- [x](https://example.com)\n- plain", "Is a[x] or [x] set?", "[x] is a list. How long?"],
+)
 def test_what_only_resembles_a_task_stays_in_the_question(text):
     assert Question.parse(f"{text}\n\n1. [ ] One", "A") == Question(text, "A", ("One",))
 

@@ -95,17 +95,10 @@ def _lesson(lesson_id: str, lines: list[str]) -> MarkdownLesson:
         formulas=fields["formulas"].names("formula", FORMULAS) if "formulas" in fields else formulas,
         goals=_goals(fields["goal"], controls, panels) if "goal" in fields else (),
         text=texts["Lesson"],
-        question=_question(sections["Question"], texts["Answer"]) if texts["Question"] else None,
+        question=Question.parse(texts["Question"], texts["Answer"]) if texts["Question"] else None,
         challenge=texts["Challenge"],
         hint=texts["Hint"],
     )
-
-
-def _question(section: _Section, answer: str) -> Question:
-    try:
-        return Question.parse(section.text, answer)
-    except PlaygroundError as error:
-        raise LineError(section.line, str(error)) from None
 
 
 def _check_version(field: Field | None) -> None:
