@@ -46,17 +46,15 @@ export function navigation({ own, basics, course: pitfalls, reference }, solved,
     Object.entries(reference).map(([name, lessons]) => options(`Reference: ${name}`, lessons, false)),
   );
   /** @param {number} step */
-  const turn = (step) => all[current + step] && onOpen(all[current + step].id);
+  function turn(step) {
+    if (!all[current + step]) return;
+    window.scrollTo(0, 0);
+    onOpen(all[current + step].id);
+  }
+  onRemote(turn);
   const previous = button("←", () => turn(-1), { "aria-label": "Previous lesson" });
   const next = button("Next →", () => turn(1), { "aria-label": "Next lesson" });
-  const onward = button(
-    "",
-    () => {
-      window.scrollTo(0, 0);
-      turn(1);
-    },
-    { primary: true },
-  );
+  const onward = button("", () => turn(1), { primary: true });
   onward.classList.add("onward", "after-question", "not-presented");
 
   /** @param {string} id */
@@ -103,11 +101,6 @@ export function navigation({ own, basics, course: pitfalls, reference }, solved,
     next,
     h("label.all.not-presented", `All ${all.length}`, list),
   );
-
-  onRemote((step) => {
-    window.scrollTo(0, 0);
-    turn(step);
-  });
 
   return { element, onward, set, place, markSolved };
 }

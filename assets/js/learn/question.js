@@ -1,6 +1,6 @@
 // A lesson's opening question. It is asked alone, and shrinks once it has been answered or skipped.
 
-import { button, fill, h } from "../lib/dom.js";
+import { fill, h } from "../lib/dom.js";
 import { asksQuestions } from "./address.js";
 import { prose } from "./lesson_text.js";
 
@@ -35,13 +35,15 @@ export function questionCard({ onVote, onAskAgain }) {
     return [
       prose(text),
       h(".choices", buttons),
-      h(".row", h("span.help", help), button(skip, onward, { small: true })),
+      h(".row", h("span.help", help), h("button.btn.small.show-result", { type: "button", onclick: onward }, skip)),
     ];
   }
 
   /** @param {Api.LessonQuestion} question @param {number | null} vote */
   function answered({ text, answer, choices, right }, vote) {
-    const again = asksQuestions() && button("Ask again", keepingFocus(onAskAgain), { small: true });
+    const again =
+      asksQuestions() &&
+      h("button.btn.small.ask-again", { type: "button", onclick: keepingFocus(onAskAgain) }, "Ask again");
     const top = h(".asked", prose(text), again);
     if (vote === null || !(vote in choices)) return [top, h("details", h("summary", "Show the answer"), prose(answer))];
     const verdict = right.includes(vote)

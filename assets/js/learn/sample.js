@@ -82,5 +82,11 @@ export function textSample(onStop) {
 
   /** @param {number} place */
   const markParting = (place) => shown && show(shown, true, place);
-  return { element, show, markParting, waiting, failed, clear: () => fill(text) };
+
+  function clear() {
+    fill(text);
+    cover.set(false);
+  }
+
+  return { element, show, markParting, waiting, failed, clear };
 }

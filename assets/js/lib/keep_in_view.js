@@ -8,13 +8,16 @@ const SLIP = 32;
 /** Content shrinks to fit its room. What is still too tall at this scale scrolls. */
 const SMALLEST_SCALE = 0.65;
 
+/** @param {Element} element */
+const isSticky = (element) => getComputedStyle(element).position === "sticky";
+
 /**
  * Wraps `content`. When a slider in `controls` moves while the content is out of sight, the content is pinned to the
  * screen's edge, clear of the slider, until the visitor scrolls or touches something else.
- * @param {HTMLElement} controls
  * @param {HTMLElement} content
+ * @param {...HTMLElement} controls
  */
-export function keptInView(controls, content) {
+export function keptInView(content, ...controls) {
   const inner = h(".in-view", content);
   const element = h("div", inner);
 
@@ -23,7 +26,7 @@ export function keptInView(controls, content) {
     const slider = targetOf(event).matches("[type=range]") && targetOf(event).closest(".slider");
     if (!slider || !STACKED.matches || !element.checkVisibility() || inner.classList.contains("pinned")) return;
     const box = element.getBoundingClientRect();
-    const held = (getComputedStyle(controls).position === "sticky" ? controls : slider).getBoundingClientRect();
+    const held = (controls.find(isSticky) ?? slider).getBoundingClientRect();
     if ((box.top >= 0 && box.bottom <= held.top) || (box.top >= held.bottom && box.bottom <= innerHeight)) return;
     const [above, below] = [held.top, innerHeight - held.bottom];
     element.style.height = `${box.height}px`;
@@ -55,6 +58,6 @@ export function keptInView(controls, content) {
     fit();
   }
 
-  controls.addEventListener("input", pinIfOutOfSight);
+  for (const group of controls) group.addEventListener("input", pinIfOutOfSight);
   return element;
 }

@@ -14,6 +14,12 @@ const TABS = [
 ];
 /** @type {Record<string, number>} What a presenter's remote sends. Some send the arrows. */
 const REMOTE_KEYS = { PageUp: -1, PageDown: 1, ArrowLeft: -1, ArrowRight: 1 };
+/** What a page holds back, in the order that a remote shows it: the controls that show it, and those that hide it. */
+const STEPS = [
+  [".show-result", ".ask-again"],
+  [".question details:not([open]) > summary", ".question details[open] > summary"],
+  [".any-token.covered .uncover", ".any-token:not(.covered) .uncover"],
+];
 
 const tabButtons = TABS.map(([id, title]) => button(title, () => openTab(id), { small: true }));
 const leave = button("Leave presenter mode", () => setPresenter(false), { small: true, title: "Key: Esc" });
@@ -84,6 +90,30 @@ export function anyTokenCover(container) {
   return { element, set, reset: () => cover(true) };
 }
 
+/** @param {string} selector */
+const visible = (selector) =>
+  /** @type {HTMLElement[]} */ ([...document.querySelectorAll(selector)]).filter((each) => each.checkVisibility());
+
+/**
+ * Shows the next thing that the open tab holds back, or hides the last one. Returns whether there was one.
+ * @param {number} step
+ */
+function takeStep(step) {
+  const selectors = step > 0 ? STEPS.map(([show]) => show) : STEPS.map(([, hide]) => hide).reverse();
+  const controls = selectors.map(visible).find((found) => found.length > 0);
+  const changed = controls?.[0].closest(".question, .any-token");
+  controls?.forEach((control) => control.click());
+  changed?.scrollIntoView({ block: "nearest" });
+  return Boolean(controls);
+}
+
+/** Returns whether it brought enough into view to be worth a press of the remote. */
+function scrollOn() {
+  const start = scrollY;
+  window.scrollBy(0, 0.9 * innerHeight);
+  return scrollY - start > 0.2 * innerHeight;
+}
+
 /** From another tab, the remote goes back to the open lesson. @param {KeyboardEvent} event */
 function followRemote(event) {
   const step = REMOTE_KEYS[event.key];
@@ -91,8 +121,9 @@ function followRemote(event) {
   const takesArrows = activeTab !== "learn" || targetOf(event).matches("input, textarea, select, pre, .scroll");
   if (event.key.startsWith("Arrow") && takesArrows) return;
   event.preventDefault();
-  if (activeTab === "learn") turnLesson?.(step);
-  else openTab("learn");
+  if (event.repeat || takeStep(step)) return; // A key that is held down must not give the answer away.
+  if (activeTab !== "learn") openTab("learn");
+  else if (step < 0 || !scrollOn()) turnLesson?.(step);
 }
 
 // A slider or a text box would take the remote's keys too, so they are caught on the way down.

@@ -57,8 +57,8 @@ function groupNote(values, beamsBefore) {
   return `${misfit(beams)}, so this search has no groups. With ${beamsForGroups(values)} beams it has them again.`;
 }
 
-/** @param {SearchState} state */
-export function beamView(state) {
+/** @type {MakeSearchView} */
+export function beamView(state, processors) {
   const values = state.valuesOf("beams", DEFAULTS);
   const controls = controlsFor(state, values, onChange, () => outcome.outdate());
   /** @param {string} name */
@@ -69,7 +69,7 @@ export function beamView(state) {
     outcome.run();
   }
   const panel = h(".card.stack");
-  const tree = treePanel(panel);
+  const tree = treePanel(panel, processors);
   const ranks = chart("Rank by length penalty", { height: "170px" });
   const [verdict, texts, result] = [h("p.verdict"), h(".beams.drawn"), h(".stack")];
   const cover = anyTokenCover(result);

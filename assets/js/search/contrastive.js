@@ -13,8 +13,8 @@ import { tokenList } from "./tokens.js";
 const DEFAULTS = { steps: 24, penalty_alpha: 0.6, top_k: 4, repetition_penalty: 1 };
 const HEADERS = ["candidate", "confidence", "penalty", "most like", "score", "wins at alpha"];
 
-/** @param {SearchState} state */
-export function contrastiveView(state) {
+/** @type {MakeSearchView} */
+export function contrastiveView(state, processors) {
   const values = state.valuesOf("contrastive", DEFAULTS);
   const controls = controlsFor(
     state,
@@ -77,7 +77,7 @@ export function contrastiveView(state) {
       ".stack",
       heading,
       whatIf.element,
-      keptInView(whatIf.element, weights.element),
+      keptInView(weights.element, whatIf.element),
       summary,
       rows,
       h("p.help", FORMULA),
@@ -119,7 +119,12 @@ export function contrastiveView(state) {
     controls.steps(),
     controls.setting("repetition_penalty"),
   );
-  const outcome = outcomePanel(write, keptInView(panel, tokens.element), h(".row.spread", key, open), details);
+  const outcome = outcomePanel(
+    write,
+    keptInView(tokens.element, panel, processors),
+    h(".row.spread", key, open),
+    details,
+  );
   return { ...outcome, element: h(".stack", panel, outcome.element) };
 }
 

@@ -14,7 +14,7 @@ import { samplesView } from "./samples.js";
 import { sideBySideView } from "./side_by_side.js";
 import { SearchState } from "./state.js";
 
-/** @type {Record<string, [title: string, make: (state: SearchState) => SearchView]>} */
+/** @type {Record<string, [title: string, make: MakeSearchView]>} */
 const VIEWS = {
   beams: ["Beam search", beamView],
   contrastive: ["Contrastive search", contrastiveView],
@@ -85,7 +85,7 @@ export async function start(root) {
   function change(changes) {
     views[state.view]?.cancel();
     state.update(changes);
-    const view = (views[state.view] ??= VIEWS[state.view][1](state));
+    const view = (views[state.view] ??= VIEWS[state.view][1](state, processors.element));
     if (stage.firstChild !== view.element) fill(stage, view.element);
     view.run();
   }

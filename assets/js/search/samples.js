@@ -65,8 +65,8 @@ function columnView(title, searches) {
   return { element, show };
 }
 
-/** @param {SearchState} state */
-export function samplesView(state) {
+/** @type {MakeSearchView} */
+export function samplesView(state, processors) {
   const values = state.valuesOf("samples", DEFAULTS);
   const controls = controlsFor(
     state,
@@ -162,6 +162,11 @@ export function samplesView(state) {
       others,
     ),
   );
-  const outcome = outcomePanel(write, keptInView(panel, h(".scroll", grid)), tradeOff.element, h("p.help", KEY));
+  const outcome = outcomePanel(
+    write,
+    keptInView(h(".scroll", grid), panel, processors),
+    tradeOff.element,
+    h("p.help", KEY),
+  );
   return { ...outcome, element: h(".stack", panel, outcome.element) };
 }

@@ -78,8 +78,8 @@ function resultRow(name, about, search) {
   return { element, search, show, refuse };
 }
 
-/** @param {SearchState} state */
-export function sideBySideView(state) {
+/** @type {MakeSearchView} */
+export function sideBySideView(state, processors) {
   const values = state.valuesOf("all", DEFAULTS);
   const controls = controlsFor(
     state,
@@ -121,6 +121,6 @@ export function sideBySideView(state) {
     controls.setting("penalty_alpha", { help: "The weight of the degeneration penalty." }),
     controls.candidates(),
   );
-  const outcome = outcomePanel(runAll, keptInView(panel, results), h("p.help", KEY));
+  const outcome = outcomePanel(runAll, keptInView(results, panel, processors), h("p.help", KEY));
   return { ...outcome, element: h(".stack", panel, outcome.element) };
 }

@@ -17,9 +17,9 @@ const KEY = [
 
 /**
  * The tree, and the list that explains one of its steps. That step is framed, and is always one that is in view.
- * @param {HTMLElement} controls The search's own, whose sliders keep the tree in view on a phone.
+ * @param {...HTMLElement} controls The search's own, whose sliders keep the tree in view on a phone.
  */
-export function treePanel(controls) {
+export function treePanel(...controls) {
   const picture = chart("Beam search tree", { height: "214px", testid: "beam-tree", adapt });
   /** The tree's type and boxes grow together for a projector. @param {PlotlyJson} layout */
   function adapt({ width, height, font, ...layout }) {
@@ -95,7 +95,7 @@ export function treePanel(controls) {
     [box.scrollLeft, chosen, reasons.style.minHeight] = [0, Infinity, ""];
   }
 
-  return { element: h("div", keptInView(controls, box), key, summary, reasons), draw, restart };
+  return { element: h("div", keptInView(box, ...controls), key, summary, reasons), draw, restart };
 }
 
 /**

@@ -17,6 +17,8 @@ interface SearchView {
   outdate(): void;
   cancel(): void;
 }
+/** `processors` holds the sliders that all views share. */
+type MakeSearchView = (state: SearchState, processors: HTMLElement) => SearchView;
 /** The grid's controls. Any other key is a setting for every column. */
 type GridValues = { setting: string; values: string; steps: number; seeds: number; seed: number } & Api.SettingValues &
   Record<string, unknown>;

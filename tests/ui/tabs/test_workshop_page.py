@@ -19,24 +19,34 @@ class Teacher:
         self.rows = [(int(minute), title) for minute, title in rows]
         self.page, self.tab, self.explore = page, page.locator(".lp.learn"), Explore(page)
         self.headline, self.texts = self.tab.get_by_test_id("damage"), self.tab.locator(".sample .new")
+        self.answer = self.tab.locator(".question details .lesson-prose")
         page.goto(url)
         self.press("Present")
 
     def at(self, minute):
-        """The next row of the plan. For a numbered lesson, check that it is open, and answer its question."""
+        """The next row of the plan. For a numbered lesson, check that it is open, and show its result and answer."""
         planned, title = self.rows.pop(0)
         assert planned == minute
         expect(self.page.get_by_role("button", name="Leave presenter mode")).to_be_attached()
         if numbered := re.fullmatch(r"\d\. (.+)", title):
             expect(self.tab.get_by_role("heading", level=2)).to_have_text(numbered[1])
             expect(self.tab.locator(".vote").last).to_be_in_viewport(ratio=1)
-            self.tab.locator(".vote").first.click()
+            self.page.keyboard.press("PageDown")
+            expect(self.tab.locator(".vote")).to_have_count(0)
             self.wait()
             for part in self.tab.locator(".knobs, .charted, .candidates, .token-tiles, .verdict").all():
                 expect(part).to_be_in_viewport(ratio=0.99)
+            expect(self.answer).to_be_hidden()
+            self.page.keyboard.press("PageDown")
+            expect(self.answer).to_be_in_viewport(ratio=1)
 
     def next_lesson(self, minute):
-        self.page.keyboard.press("PageDown")
+        """Through what is left of the open lesson: at most its result, answer, texts and three screens."""
+        menu = self.tab.locator(".all select")
+        opened = menu.input_value()
+        for _ in range(7):
+            if menu.input_value() == opened:
+                self.page.keyboard.press("PageDown")
         self.at(minute)
 
     def wait(self):
@@ -70,8 +80,8 @@ class Teacher:
     def uncover(self):
         """The last text, which starts hidden."""
         expect(self.texts.last).to_be_hidden()
-        self.press("Show the text")
-        expect(self.texts.last).to_be_visible()
+        self.page.keyboard.press("PageDown")
+        expect(self.texts.last).to_be_in_viewport()
         return self.texts.last.text_content()
 
 
@@ -144,7 +154,7 @@ def test_part_1(page, server):
     expect(cold).to_contain_text("diversity 0%", timeout=SLOW)
     expect(cold.locator(".written").first).to_be_in_viewport()
     expect(hot.locator(".written").first).to_be_hidden()
-    hot.get_by_role("button", name="Show the text").click()
+    page.keyboard.press("PageDown")
     expect(hot.locator(".written").first).to_be_in_viewport()
     page.keyboard.press("PageDown")
     expect(tab.get_by_role("heading", level=2)).to_have_text("Temperature")
@@ -164,7 +174,8 @@ def test_part_2(page, server):
     explore.candidates.first.hover()
     expect(page.get_by_role("button", name="PNG")).to_have_count(0)
 
-    teacher.next_lesson(4)
+    page.keyboard.press("PageDown")
+    teacher.at(4)
     for times, said in ((0, "not probabilities"), (1, "Once is right"), (4, "forgotten"), (2, "past 0.0055%")):
         teacher.slide("softmaxes", times)
         expect(headline).to_contain_text(said)
@@ -174,6 +185,12 @@ def test_part_2(page, server):
     page.reload()
     expect(headline).to_contain_text("The texts part", timeout=SLOW)
     expect(teacher.texts.last).to_be_hidden()
+    for _ in range(2):
+        page.keyboard.press("PageDown")
+    for shown in (teacher.texts.last, teacher.answer, headline):
+        expect(shown).to_be_visible()
+        page.keyboard.press("PageUp")
+        expect(shown).to_be_hidden()
 
     teacher.next_lesson(11)
     teacher.slide("top_p", 1)
@@ -226,6 +243,9 @@ def test_part_2(page, server):
 
     teacher.at(43)
     page.keyboard.press("PageUp")
+    expect(headline).to_be_visible()
+    page.keyboard.press("PageDown")
+    expect(tab.get_by_role("heading", name="The fix")).to_be_in_viewport()
     teacher.press("Copy")
     expect(tab.get_by_role("button", name="Copied")).to_be_visible()
     assert not teacher.rows

@@ -19,7 +19,7 @@ export function lessonPanels(lesson, controls, onStop) {
   /** @type {Record<string, HTMLElement>} */
   const byName = { tokens, softmax: chart, candidates: chart, draw, text: sample.element };
   const moved = lesson.panels.includes("draw") ? draw : chart;
-  const parts = lesson.panels.map((name) => (byName[name] === moved ? keptInView(controls, moved) : byName[name]));
+  const parts = lesson.panels.map((name) => (byName[name] === moved ? keptInView(moved, controls) : byName[name]));
   // The formulas work on the chart's numbers, so they come before a text that ends the lesson.
   parts.splice(lesson.panels.at(-1) === "text" ? -1 : parts.length, 0, formulas);
 

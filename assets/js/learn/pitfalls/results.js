@@ -22,7 +22,7 @@ function side(index, controls, onStop) {
     testid: "lesson-chart",
   });
   const charted = h(".charted", title, facts, bars.element);
-  const element = h("section.side", index ? keptInView(controls, charted) : charted, sample.element);
+  const element = h("section.side", index ? keptInView(charted, controls) : charted, sample.element);
   /** @type {string | undefined} */
   let drawn;
 
