@@ -36,7 +36,7 @@ def test_each_reply_is_shown_whole_in_its_three_parts(small):
         ({"new_tokens": 513}, "allows at most 512"),
         ({"prompts": json.dumps([{"prompt": "a", "expect": "x" * 2001}])}, "may have 2,000"),
         pytest.param({"prompts": '{"prompt": "a", "expect": "(?:|){40}x"}'}, "too long", marks=pytest.mark.process),
-        ({"prompts": 'a\n{"prompt": "b"}', "other": "/etc"}, "no model named"),
+        ({"other": str(EXPORTS / "safetensors-gpt2")}, "no model named"),
     ],
     ids=["cases", "tokens", "length", "long regex", "slow regex", "model"],
 )
