@@ -1693,7 +1693,6 @@ declare namespace Api {
     id: string | null;
     title: string;
     cause: string;
-    read: string | null;
     fix: string;
   }
   export interface TokenPairView {

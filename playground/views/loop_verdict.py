@@ -20,7 +20,6 @@ class LoopFindingView(TypedDict):
     id: str | None
     title: str
     cause: str
-    read: str | None
     fix: str
 
 
@@ -128,7 +127,7 @@ def _found(bugs: Sequence[Finding]) -> str:
 
 
 def _finding(bug: Finding) -> LoopFindingView:
-    return {"id": bug.id, "title": bug.title, "cause": bug.cause, "read": bug.read, "fix": bug.fix}
+    return {"id": bug.id, "title": bug.title, "cause": bug.cause, "fix": bug.fix}
 
 
 def _token_pair(row: TokenPair) -> TokenPairView:

@@ -111,12 +111,11 @@ export function loopPanel() {
 /** @param {Api.LoopView} view */
 function verdictOf({ verdict, summary, findings, source, rows, notes }) {
   /** @param {Api.LoopFindingView} finding */
-  const described = ({ id, title, cause, read, fix }) =>
+  const described = ({ id, title, cause, fix }) =>
     h(
       ".finding",
       h("h3", title, " ", id && h("code", id)),
       h("p", cause),
-      read && h("p", h("strong", "The model read: "), h("span.mono", read)),
       fix && h("p", h("strong", "Fix: "), fix),
       id &&
         h(

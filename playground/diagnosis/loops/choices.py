@@ -18,6 +18,8 @@ from playground.diagnosis.loops.texts import Row, Text
 from playground.diagnosis.loops.wording import labelled, quoted
 from playground.diagnosis.report import Finding
 from playground.lessons.pitfalls import PITFALLS
+from playground.lessons.pitfalls.bugs.kv_cache import CACHE_NOT_UPDATED, MASK_NOT_EXTENDED
+from playground.lessons.pitfalls.bugs.model_call import FIRST_ROW_READ, PADDED_POSITION
 from playground.models import Tokenizer
 from playground.models.runtime.session import Array
 from playground.sampling.formatting import percent
@@ -80,13 +82,17 @@ class _Rival:
     fix: str = "Feed the id that was chosen from the last row of the latest logits, unchanged."
     #: The role of the input at fault, or "past".
     role: str = "input_ids"
+    #: The odds for it before any token is seen. They are low for one that a right sampler often resembles.
+    prior: float = 1.0
 
 
-_FIRST_ROW = _Rival("come from the first row of the logits, and not the last real token's", "first-row-read")
-_PADDING_ROW = _Rival("come from the padding's row of the logits, and not the last real token's", "padded-position")
-_LATE = _Rival("come from the row before the right one: an earlier step's, or the last but one")
-_DROPPED = _Rival("come from a call whose cache is then dropped", "cache-not-updated", role="past")
-_HIDDEN = _Rival("come from a call whose token the mask then leaves out", "mask-not-extended", role="attention_mask")
+_FIRST_ROW = _Rival("come from the first row of the logits, and not the last real token's", FIRST_ROW_READ.id)
+_PADDING_ROW = _Rival("come from the padding's row of the logits, and not the last real token's", PADDED_POSITION.id)
+_LATE = _Rival("come from the row before the right one, a step late")
+_LAST_BUT_ONE = _Rival("begin with one from the prompt's last row but one", prior=0.3)
+_ONE_BYTE = _Rival("are cut to 8 bits", fix="Keep token ids in 32 or 64 bits.")
+_DROPPED = _Rival("come from a call whose cache is then dropped", CACHE_NOT_UPDATED.id, role="past")
+_HIDDEN = _Rival("come from a call whose token the mask then leaves out", MASK_NOT_EXTENDED.id, role="attention_mask")
 _OTHER_ROW = _Rival(
     "come from the logits of other sequences in the batch than those whose cache they join",
     fix="Keep each token with its sequence. After choosing beams, reorder the cache's rows as the beams were.",
@@ -95,7 +101,7 @@ _OTHER_ROW = _Rival(
 _STUCK = _Rival("repeat the token before, whatever the logits say")
 _TWICE = _Rival("begin with the prompt's last token, which the cache already holds")
 _INVERTED = _Rival("are the least likely ones")
-_SECOND = _Rival("are always the second likeliest")
+_SECOND = _Rival("are always the second likeliest", prior=1e-3)
 _OFF_BY = {by: _Rival(f"have ids one too {'high' if by > 0 else 'low'}") for by in (1, -1)}
 _KEEP_IDS = "Append the chosen id to the ids. Decoding tokens and joining the pieces changes the text."
 _RESPELT = {" ": _Rival("each gain a space in front", fix=_KEEP_IDS), "": _Rival("lose their spaces", fix=_KEEP_IDS)}
@@ -156,6 +162,7 @@ class Choices:
             _FIRST_ROW: replay.logits_at(source, 0) if before.column else None,
             _PADDING_ROW: replay.logits_at(source, last) if before.column < last else None,
             _LATE: replay.logits_after(earlier) if earlier else None,
+            _LAST_BUT_ONE: replay.logits_after(earlier) if earlier and not source.has_stepped else None,
             _INVERTED: -logits,
         }
         for rival, values in wrong_rows.items():
@@ -163,19 +170,21 @@ class Choices:
                 yield rival, Fit.of(values, token).chances
         for by, rival in _OFF_BY.items():
             yield rival, Fit.of(logits, (token - by) % len(logits)).chances
-        yield _SECOND, np.full(3, float(np.count_nonzero(logits > logits[token % len(logits)]) == 1))
-        repeats = np.full(3, float(token == before.ids[-1]))
+        yield _SECOND, _certain(Fit.of(logits, token).rank == 1)
+        repeats = _certain(token == int(before.ids[-1]))
         yield _STUCK, repeats
         if not source.has_stepped:
-            yield _TWICE, repeats
+            yield _TWICE, np.full(3, repeats[0])
         if len(previous) > 1 and source.call is previous[0].call:
             ends = (replay.logits_after(other.end) for other in previous if other.end and other is not source)
             if others := [Fit.of(values, token).chances for values in ends if values is not None]:
                 yield _OTHER_ROW, _OWN_ROW * Fit.of(logits, token).chances + (1 - _OWN_ROW) * np.mean(others, axis=0)
-        if tokenizer and max(token, top := int(logits.argmax())) < tokenizer.size:
+        top = int(logits.argmax())
+        yield _ONE_BYTE, _certain(token == top % 256)
+        if tokenizer and max(token, top) < tokenizer.size:
             word = tokenizer.text(top).strip()
             for space, rival in _RESPELT.items() if word else ():
-                yield rival, np.full(3, float(tokenizer.text(token) == space + word))
+                yield rival, _certain(tokenizer.text(token) == space + word)
 
     def conclude(self, outcome: Outcome) -> None:
         steps = self._steps
@@ -187,13 +196,12 @@ class Choices:
         weighed = [(*self._weigh(rival, right, floor), rival) for rival in rivals]
         # Of rivals that fit equally, one with a lesson is named.
         odds, first, best = max(weighed, key=lambda each: (round(each[0], 3), each[2].pitfall is not None))
-        if odds > _SUSPICIOUS:
-            finding = self._finding(best, first)
-            if odds > _CONVINCING:
-                outcome.add_bug(finding)
-            else:
-                outcome.add_doubt("rival", f"Call {finding.call} may be wrong. {finding.cause} Try a second prompt.")
+        finding = self._finding(best, first)
+        if odds > _CONVINCING:
+            outcome.add_bug(finding)
             return
+        if odds > _SUSPICIOUS:
+            outcome.add_doubt("rival", f"Call {finding.call} may be wrong. {finding.cause} Try a second prompt.")
         chosen = [step for step in steps if step.right.top >= 0]
         if chosen:
             outcome.checked.add("the tokens fed back")
@@ -210,17 +218,19 @@ class Choices:
     def _weigh(self, rival: _Rival, right: Array, floor: Array) -> tuple[float, _Step]:
         """The log odds for a rival that holds from some step on, and the first step that shows it."""
         steps = self._steps
-        gains = np.log([step.rivals.get(rival, step.right.chances) + floor for step in steps]) - right
-        # [first step, way of choosing]. Some late start fits by chance, so it has more to prove.
-        scores = right.sum(axis=0) + gains[::-1].cumsum(axis=0)[::-1]
-        scores[1:] -= math.log(len(steps) / _LAPSE)
-        start, way = np.unravel_index(scores.argmax(), scores.shape)
+        wrong = np.log([step.rivals.get(rival, step.right.chances) + floor for step in steps])
+        # Each is [first step, way of choosing], summed over the steps from that one on.
+        for_it, against = (chances[::-1].cumsum(axis=0)[::-1] for chances in (wrong, right))
         # Tokens that follow no logits at all are no evidence for a rival either.
-        to_beat = max(right.sum(axis=0).max(), len(steps) * math.log(floor[1] + 1 / self._vocab_size))
+        at_random = np.arange(len(steps), 0, -1) * math.log(floor[1] + 1 / self._vocab_size)
+        odds = for_it.max(axis=1) - np.maximum(against.max(axis=1), at_random) + math.log(rival.prior)
+        odds[1:] -= math.log(len(steps) / _LAPSE)  # Some late start fits by chance, so it has more to prove.
+        start = int(odds.argmax())
+        gains = (wrong - right)[:, for_it[start].argmax()]
         # A dropped cache is wrong from the first time, even if that token happens to fit both accounts.
-        least = -np.inf if rival in (_DROPPED, _HIDDEN) else min(gains[start:, way].max() / 2, 1)
-        shows = (at for at in range(start, len(steps)) if rival in steps[at].rivals and gains[at, way] > least)
-        return float(scores.max() - to_beat), steps[next(shows, int(start))]
+        least = -np.inf if rival in (_DROPPED, _HIDDEN) else min(gains[start:].max() / 2, 1)
+        shows = (at for at in range(start, len(steps)) if rival in steps[at].rivals and gains[at] > least)
+        return float(odds[start]), steps[next(shows, start)]
 
     def _finding(self, rival: _Rival, step: _Step) -> Finding:
         row, layout, tokenizer = step.row, self._replay.layout, self._tokenizer
@@ -260,3 +270,8 @@ class Choices:
                 "high temperature, check its sampler with playground.doctor. If the token is part of the prompt, pass "
                 "prompt= to watch.",
             )
+
+
+def _certain(is_hit: bool) -> Array:
+    """The chances under a rival that names one token. That is a greedy loop, with the same lapses."""
+    return np.array([(1 - _LAPSE) * is_hit, 0, 0])

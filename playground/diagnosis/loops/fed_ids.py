@@ -126,7 +126,7 @@ class IdChecks:
             return None
         read = quoted(tokenizer, row.ids.tolist())
         if not before.row.has_stepped:
-            if first.tail < _UNLIKELY and any(text[-count:] == added[:count] for count in range(1, _RETOKENISED + 1)):
+            if not first.is_top and any(text[-count:] == added[:count] for count in range(1, _RETOKENISED + 1)):
                 cause = f"Call {row.call.number} begins with what the call before ended in, to make {read}."
                 self.outcome.add_doubt("overlap", f"{cause} If that is not the prompt, its chunks overlap.")
             return None

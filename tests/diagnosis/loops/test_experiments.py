@@ -294,3 +294,12 @@ def test_a_cache_in_a_buffer_of_fixed_size(graph, fault):
     report = write(watch(graph), runner=lambda session, feeds: in_a_buffer(session, feeds, edit))
     assert [(each.call, each.input_name) for each in report.findings] == ([(call, name)] if fault else [])
     assert bool(report) == (fault is None)
+
+
+def test_a_long_greedy_text_after_a_prompt_fed_token_by_token_fits_no_rival():
+    """The model repeats itself, so a loop that is stuck on one token would feed much the same."""
+
+    def choose(logits, written):
+        return np.array([40 + len(written)]) if len(written) < 20 else top(logits, written)
+
+    assert not write(watch(opened(LEARNED)), choose=choose, steps=50).findings
