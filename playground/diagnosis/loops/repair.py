@@ -12,6 +12,7 @@ from playground.diagnosis.loops.sketches import SAME, CacheLayout, CacheSketch, 
 from playground.diagnosis.loops.texts import Row, Texts, shown_slots
 from playground.diagnosis.loops.wording import quoted
 from playground.diagnosis.report import Finding, listed
+from playground.lessons.pitfalls.bugs.encoder_decoder import CACHE_BRANCH_OFF
 from playground.lessons.pitfalls.bugs.kv_cache import (
     CACHE_MISORDERED,
     CACHE_NOT_UPDATED,
@@ -141,6 +142,8 @@ class FaultyCall:
             found = Finding.of(WRONG_POSITION_IDS.id, cause, actual, expected, fix=_NUMBER_TOKENS)
         elif role == "attention_mask":
             found = _mask_finding(mine, theirs, self.rows[index], actual, expected)
+        elif role == "use_cache_branch" and right.all():
+            found = Finding.of(CACHE_BRANCH_OFF.id, "The graph is told to ignore the past.", actual, expected)
         else:
             found = Finding(f"{name} does not fit the text and its cache.", actual=actual, expected=expected)
         return replace(found, input_name=name)

@@ -41,6 +41,8 @@ def test_the_bug_that_reproduces_the_rows_is_named(compared, family):
         named[bug], wanted[bug] = compared(family, ids, rows).to_dict()["pitfalls"], pitfalls
     if family in ("optimum-past", "genai-last-only"):  # With rotary positions, a mask can hide the past just as well.
         wanted["no-past"] = ["mask-not-extended", "cache-not-updated"]
+    if family == "optimum-merged":  # It ignores its past in just the same way when it is told to.
+        wanted["no-past"] = ["cache-not-updated", "cache-branch-off"]
     assert named == wanted
 
 

@@ -439,3 +439,12 @@ def test_a_loop_with_no_cache_that_cuts_its_text(plain):
         ids.append(int(plain.call(ids[-8:])[0][0, -1].argmax()))
     (finding,) = plain.first.report().findings
     assert (finding.call, finding.input_name) == (3, "input_ids") and finding.read.startswith("“23 5 42")
+
+
+def test_a_merged_graph_that_is_told_to_ignore_its_past():
+    loop = watched(*FAMILIES["optimum-merged"])
+    run = loop.first.run
+    loop.first.run = lambda names, feeds: run(names, feeds | {"use_cache_branch": np.array([False])})
+    with contextlib.suppress(Exception):
+        loop.write()
+    assert [(each.id, each.call) for each in loop.first.report().findings] == [("cache-branch-off", 2)]

@@ -10,6 +10,7 @@ from playground.errors import PlaygroundError
 from playground.lazy import lazy
 from playground.lessons.pitfalls import PITFALLS
 from playground.lessons.pitfalls.bugs import model_call
+from playground.lessons.pitfalls.bugs.encoder_decoder import CACHE_BRANCH_OFF
 from playground.lessons.pitfalls.bugs.model_call import PADDED_POSITION
 from playground.lessons.pitfalls.cached_loop import CachedLoop, WritesTheFeeds
 from playground.lessons.pitfalls.loop import Loop
@@ -190,8 +191,9 @@ def _model_call_forms(model: Model) -> Iterator[tuple[str | None, str, Loop]]:
 
     Padding is left out, since its length has to be searched for.
     """
+    has_branch = "use_cache_branch" in model.decoder.later.roles.values()
     for pitfall in PITFALLS.values():
-        if pitfall.kind != "loop" or pitfall is PADDED_POSITION:
+        if pitfall.kind != "loop" or pitfall is PADDED_POSITION or (pitfall is CACHE_BRANCH_OFF and not has_branch):
             continue
         for form in pitfall.forms:
             if issubclass(form.code, Loop) and form.code.forward is not Loop.forward:
