@@ -44,6 +44,8 @@ FIELDS = _SEARCH | {
     "name": "logits.txt",
     "messages": [{"role": "user", "content": "hi"}],
     "texts": [" a", " the dog"],
+    "prompts": "the cat\nthe dog",
+    "new_tokens": 2,
     "engine": "llama.cpp",
 }
 #: Where a route needs something else, or more.
@@ -64,6 +66,14 @@ _FILES = {
     "explore/open_file": json.dumps(RUN | {"format": "logit-playground-run", "version": 3}),
     "doctor/ids": "1 2 3",
 }
+#: The fields that hold the key of an earlier upload, and its contents.
+UPLOADS = {
+    "logits": LOGITS,
+    "output": "0.2 0.1 0.1 0.1 0.5",
+    "key": " ".join(str(n * 37 % 101 / 10) for n in range(300)),
+}
+#: Their answers say where the model runs, or are about rounding itself.
+UNLIKE_A_SERVERS = ("shell/config", "shell/model", "shell/prepare", "compare/cache", "compare/partner")
 _FOR_ENCODER_DECODERS = ("shell/heard",)
 #: A site cannot open other models, and says so.
 REFUSED = {"shell/open_model": {"source": "gpt2"}}

@@ -11,13 +11,15 @@ import playground
 from playground.cli import app
 from playground.lessons.basics.course import basics
 from playground.lessons.pitfalls import PITFALLS
+from playground.sampling import ENGINES, SPECS
+from playground.sampling.draw import MAX_SEED
 from playground.ui.app import TABS
-from tests.static_site.every_route import LOGITS, MODEL, REFUSED, RUN, every_request
+from tests.static_site.every_route import MODEL, REFUSED, RUN, UNLIKE_A_SERVERS, UPLOADS, every_request
 from tests.static_site.host import hosting
 from tests.static_site.site_page import PATIENCE, SitePage
 from tests.support import SAMPLES
 from tests.ui.explore_page import Explore
-from tests.ui.support import serving
+from tests.ui.support import CLIENT, serving
 
 pytestmark = [pytest.mark.browser, pytest.mark.xdist_group("static site")]
 PREFIX = "a course/week-1/"
@@ -221,23 +223,75 @@ def test_a_lessons_snippet_shows_it_alone_on_another_origin(host, page, tmp_path
         expect(texts).to_contain_text("Seed", timeout=PATIENCE)
 
 
-def test_every_route_answers(with_model):
-    """A new route that needs a new field fails here until tests/static_site/every_route.py has a value for it."""
-    site = with_model
-    row = " ".join(map(str, np.random.default_rng(0).normal(size=300)))
-    earlier = {
-        "logits": site.call("doctor/read", LOGITS)["key"],
-        "output": site.call("doctor/read", "0.2 0.1 0.1 0.1 0.5")["key"],
-        "key": site.call("doctor/read", row)["key"],
-        "link": site.call("explore/link", run=RUN),
-    }
-    answers = {name: site.call(name, file, **request) for name, request, file in every_request(earlier)}
-    errors = {
-        name: answer["error"] for name, answer in answers.items() if isinstance(answer, dict) and "error" in answer
-    }
-    assert not errors, json.dumps(errors, indent=1)
+def rounded(value):
+    """JSON in which all that two runtimes' rounding can change is compared loosely: numbers, and those in text."""
+    if isinstance(value, dict):
+        return {key: rounded(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [rounded(each) for each in value]
+    return pytest.approx(value, rel=0.002, abs=0.002) if isinstance(value, float) else without_figures(value)
+
+
+def without_figures(value):
+    if isinstance(value, dict):
+        return {key: without_figures(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [without_figures(each) for each in value]
+    return re.sub(r"-?\d*\.\d+(e[-+]?\d+)?", "#", value) if isinstance(value, str) else value
+
+
+def differences(site, server, requests):
+    """The requests that fail on the site, or that a server answers otherwise. A browser's numpy has 32-bit indices."""
+    found = {}
+    for name, request, file in requests:
+        here = site.call(name, file, **request)
+        if isinstance(here, dict) and "error" in here:
+            found[f"{name} {request}"] = here["error"]
+        elif name not in UNLIKE_A_SERVERS and without_figures(here) != rounded(ask(server, name, request, file)):
+            found[f"{name} {request}"] = "It differs."
+    return found
+
+
+def ask(server, name, request, file):
+    if file is None:
+        return server.call(name, **request)
+    headers = {"content-type": "application/octet-stream"}
+    return CLIENT.post(
+        f"{server.url}live/{name}", params={"q": json.dumps(request)}, content=file, headers=headers
+    ).json()
+
+
+def test_every_route_answers_as_a_server_does(with_model, tiny_server):
+    site, earlier = with_model, {"link": with_model.call("explore/link", run=RUN)}
+    for field, file in UPLOADS.items():
+        earlier[field] = site.call("doctor/read", file)["key"]
+        ask(tiny_server, "doctor/read", {}, file)
+    assert differences(site, tiny_server, every_request(earlier)) == {}
     for name, request in REFUSED.items():
         assert "install Logit Playground" in site.call(name, **request)["error"]
+
+
+def test_every_setting_draws_as_on_a_server(with_model, tiny_server):
+    place = {"model": MODEL, "ids": [4, 5, 6, 4, 5, 6, 4, 5], "prompt_length": 2}
+    chosen = [{"preset": name, "repetition_penalty": 1.3, "frequency_penalty": 0.5} for name in ENGINES]
+    for name, spec in SPECS.items():
+        if spec.slider and spec.stage:
+            low, high, step = spec.slider
+            chosen.append({name: low + step * ((high - low) // step // 3)})
+    chosen = [{"seed": MAX_SEED - index} | each for index, each in enumerate([*chosen, {"logit_bias": {"7": 9}}])]
+    assert (
+        differences(with_model, tiny_server, [("explore/step", place | {"settings": each}, None) for each in chosen])
+        == {}
+    )
+
+
+def test_every_pitfall_runs_on_ones_own_prompt_as_on_a_server(with_model, tiny_server):
+    requests = [
+        ("pitfalls/compare", {"lesson": name, "variant": variant.name, "model": MODEL, "prompt": "the cat the"}, None)
+        for name, pitfall in PITFALLS.items()
+        for variant in pitfall.taught_variants
+    ]
+    assert differences(with_model, tiny_server, requests) == {}
 
 
 def test_every_tab_starts(with_model):
