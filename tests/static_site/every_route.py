@@ -25,7 +25,7 @@ FIELDS = _SEARCH | {
     "prompt_length": 3,
     "start": 1,
     "text": "the dog",
-    "settings": {"top_p": 0.9},
+    "settings": {"top_p": 0.9, "seed": 1},
     "setting": "top_p",
     "values": [0.5, 0.9],
     "seed": 1,
@@ -72,8 +72,8 @@ UPLOADS = {
     "output": "0.2 0.1 0.1 0.1 0.5",
     "key": " ".join(str(n * 37 % 101 / 10) for n in range(300)),
 }
-#: Their answers say where the model runs, or are about rounding itself.
-UNLIKE_A_SERVERS = ("shell/config", "shell/model", "shell/prepare", "compare/cache", "compare/partner")
+#: Their answers say where the model runs, are about rounding itself, or hold logits as bytes.
+UNLIKE_A_SERVERS = ("shell/config", "shell/model", "shell/prepare", "compare/cache", "explore/report")
 _FOR_ENCODER_DECODERS = ("shell/heard",)
 #: A site cannot open other models, and says so.
 REFUSED = {"shell/open_model": {"source": "gpt2"}}

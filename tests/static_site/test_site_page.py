@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 import playground
 from playground.cli import app
-from playground.lessons.basics.course import basics
+from playground.lessons.basics.course import basics, own_lessons
 from playground.lessons.pitfalls import PITFALLS
 from playground.sampling import ENGINES, SPECS
 from playground.sampling.draw import MAX_SEED
@@ -42,7 +42,7 @@ def host(root):
 
 @pytest.fixture(scope="module")
 def tiny_server(tiny_chat):
-    with serving(str(tiny_chat)) as running:
+    with serving(str(tiny_chat), hosted=True, lessons=own_lessons(SAMPLES / "lessons-v1")) as running:
         yield running
 
 
@@ -223,33 +223,28 @@ def test_a_lessons_snippet_shows_it_alone_on_another_origin(host, page, tmp_path
         expect(texts).to_contain_text("Seed", timeout=PATIENCE)
 
 
-def rounded(value):
-    """JSON in which all that two runtimes' rounding can change is compared loosely: numbers, and those in text."""
-    if isinstance(value, dict):
-        return {key: rounded(each) for key, each in value.items()}
-    if isinstance(value, list):
-        return [rounded(each) for each in value]
-    return pytest.approx(value, rel=0.002, abs=0.002) if isinstance(value, float) else without_figures(value)
+def unequal_parts(here, there):
+    """Two runtimes round differently, so numbers need only be close, and decimals within a text are not compared."""
+    if isinstance(here, dict) and isinstance(there, dict) and here.keys() == there.keys():
+        return [part for key in here for part in unequal_parts(here[key], there[key])]
+    if isinstance(here, list) and isinstance(there, list) and len(here) == len(there):
+        return [part for pair in zip(here, there, strict=True) for part in unequal_parts(*pair)]
+    if isinstance(here, str) and isinstance(there, str):
+        here, there = (re.sub(r"-?\d*\.\d+(e[-+]?\d+)?|\d+e-\d+", "#", text) for text in (here, there))
+    is_equal = here == (pytest.approx(there, rel=0.002, abs=0.002) if isinstance(there, float) else there)
+    return [] if is_equal else [f"{here!r:.150} in place of {there!r:.150}"]
 
 
-def without_figures(value):
-    if isinstance(value, dict):
-        return {key: without_figures(each) for key, each in value.items()}
-    if isinstance(value, list):
-        return [without_figures(each) for each in value]
-    return re.sub(r"-?\d*\.\d+(e[-+]?\d+)?", "#", value) if isinstance(value, str) else value
-
-
-def differences(site, server, requests):
-    """The requests that fail on the site, or that a server answers otherwise. A browser's numpy has 32-bit indices."""
-    found = {}
+def assert_as_on_a_server(site, server, requests):
+    """The same code may not do the same: a browser lacks some libraries, and its numpy has 32-bit indices."""
+    problems = []
     for name, request, file in requests:
         here = site.call(name, file, **request)
         if isinstance(here, dict) and "error" in here:
-            found[f"{name} {request}"] = here["error"]
-        elif name not in UNLIKE_A_SERVERS and without_figures(here) != rounded(ask(server, name, request, file)):
-            found[f"{name} {request}"] = "It differs."
-    return found
+            problems.append(f"{name} {request}: {here['error']}")
+        elif name not in UNLIKE_A_SERVERS and (parts := unequal_parts(here, ask(server, name, request, file))):
+            problems.append(f"{name} {request}: {parts[0]}")
+    assert not problems, "\n".join(problems)
 
 
 def ask(server, name, request, file):
@@ -266,7 +261,7 @@ def test_every_route_answers_as_a_server_does(with_model, tiny_server):
     for field, file in UPLOADS.items():
         earlier[field] = site.call("doctor/read", file)["key"]
         ask(tiny_server, "doctor/read", {}, file)
-    assert differences(site, tiny_server, every_request(earlier)) == {}
+    assert_as_on_a_server(site, tiny_server, every_request(earlier))
     for name, request in REFUSED.items():
         assert "install Logit Playground" in site.call(name, **request)["error"]
 
@@ -279,9 +274,8 @@ def test_every_setting_draws_as_on_a_server(with_model, tiny_server):
             low, high, step = spec.slider
             chosen.append({name: low + step * ((high - low) // step // 3)})
     chosen = [{"seed": MAX_SEED - index} | each for index, each in enumerate([*chosen, {"logit_bias": {"7": 9}}])]
-    assert (
-        differences(with_model, tiny_server, [("explore/step", place | {"settings": each}, None) for each in chosen])
-        == {}
+    assert_as_on_a_server(
+        with_model, tiny_server, [("explore/step", place | {"settings": each}, None) for each in chosen]
     )
 
 
@@ -291,7 +285,7 @@ def test_every_pitfall_runs_on_ones_own_prompt_as_on_a_server(with_model, tiny_s
         for name, pitfall in PITFALLS.items()
         for variant in pitfall.taught_variants
     ]
-    assert differences(with_model, tiny_server, requests) == {}
+    assert_as_on_a_server(with_model, tiny_server, requests)
 
 
 def test_every_tab_starts(with_model):
