@@ -62,6 +62,8 @@ class ModelInfo:
     recommended: Recommended | None = None
     weights: Callable[[], WeightsSource] | None = field(default=None, compare=False, repr=False)
     """Reads the config and the tensors in the model's own files, for a format whose tensors can be told apart."""
+    digest: Callable[[], str] | None = field(default=None, compare=False, repr=False)
+    """Reads the model's own files whole, and gives what is the same for every copy of them."""
 
     @property
     def where_it_runs(self) -> str:

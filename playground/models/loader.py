@@ -64,7 +64,7 @@ def open_model(
     notes = check_fit(tokenizer, width)
     eos_ids, bos_id = special_ids(config, tokenizer, width)
     info = replace(describe(artifacts.origin, opened, tokenizer, eos_ids, notes), weights=artifacts.weights)
-    info = replace(_with_gguf_details(info, details), recommended=config.recommended)
+    info = replace(_with_gguf_details(info, details), recommended=config.recommended, digest=artifacts.digest)
     return opened.as_model(entry.name, tokenizer, info, eos_ids, bos_id)
 
 

@@ -135,6 +135,7 @@ def _bundle(spec: ModelSpec, model: Model, artifacts: ModelArtifacts, lessons: t
         model.info,
         source=spec.name,  # Not a path of this machine.
         weights=None,
+        digest=None,
         runtime=BrowserSession.runtime,
         provider=BrowserSession.provider,
         cache_layout=model.info.cache_layout.replace("appended to in place", "returned anew by each step"),

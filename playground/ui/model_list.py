@@ -71,9 +71,10 @@ class ModelSpec:
 
     @property
     def repo(self) -> str | None:
-        """Where the catalogue gets the weights, if they are used as published."""
+        """Where the catalogue gets the weights, if it pins them and they are used as published."""
         entry = None if self.loaded or self.adapter else self.entry
-        return f"{entry.repo}@{entry.revision}:{entry.file}" if entry and entry.repo and not entry.adapter else None
+        is_pinned = entry and entry.repo and entry.revision and not entry.adapter
+        return f"{entry.repo}@{entry.revision}:{entry.file}" if entry and is_pinned else None
 
     @property
     def has_key(self) -> bool:

@@ -9,12 +9,13 @@ import onnx
 import pytest
 from playwright.sync_api import expect
 
-from playground.ui.fingerprint import matches
+from playground import load
+from playground.ui.fingerprint import fingerprint_of, matches
 from playground.ui.services import Services
 from playground.ui.tabs.doctor.files import tokenizer_of
 from tests.engines import required
 from tests.processes import free_port, started
-from tests.support import EXPORTS, ROOT
+from tests.support import EXPORTS, ROOT, SAMPLES
 from tests.ui.explore_page import Explore
 from tests.ui.support import serving
 
@@ -72,6 +73,37 @@ def versions(folder, tmp_path):
 )
 def test_a_model_is_the_same_if_its_origin_or_its_logits_are(other, is_same):
     assert matches("ab 1 -2", other) is is_same
+
+
+def test_an_int8_model_is_itself_whatever_a_processor_makes_of_its_logits_and_a_fine_tune_is_not(tmp_path):
+    """pythia-70m's logits in int8 differ by 0.3 between two of onnxruntime's kernels."""
+    folders = [shutil.copytree(EXPORTS / "safetensors-gpt2", tmp_path / name) for name in ("here", "there", "tuned")]
+    file = folders[2] / "model.safetensors"
+    file.chmod(0o644)
+    with file.open("r+b") as weights:
+        weights.seek(8 + int.from_bytes(weights.read(8), "little"))
+        start, values = weights.tell(), np.frombuffer(weights.read(), np.float32)
+        weights.seek(start)
+        weights.write((values * np.float32(1.02)).tobytes())
+    here, there, tuned = (fingerprint_of(load(folder, "int8"), None) for folder in folders)
+    digest, *logits = there.split()
+    assert matches(here, " ".join([digest, *(str(float(logit) + 0.3) for logit in logits)]))
+    assert not matches(here, tuned)
+
+
+def test_logits_near_a_thousand_keep_their_thousandths():
+    def fingerprint(logit):
+        return fingerprint_of(load(lambda ids: np.full(16, logit, np.float32)), None)
+
+    assert matches(fingerprint(1055.896), fingerprint(1055.894))
+    assert not matches(fingerprint(1055.896), fingerprint(1055.884))
+
+
+@pytest.mark.parametrize("version", [1, 4])
+def test_a_stored_link_opens_on_the_catalogues_model_and_on_a_copy_of_it(server, distilgpt2, version):
+    run = server.call("explore/open_link", link=(SAMPLES / f"link-v{version}.txt").read_text().strip())
+    assert len(server.call("explore/admit", run=run)) >= len({node["id"] for node in run["nodes"]})
+    assert matches(run.get("fingerprint", "-"), fingerprint_of(distilgpt2, None))
 
 
 def test_a_run_finds_its_model_under_another_number_and_no_other_model_answers_for_it(versions):

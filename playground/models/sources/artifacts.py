@@ -25,7 +25,7 @@ from playground.models.sources.detection import (
     detect_model_files,
 )
 from playground.models.sources.disk_cache import CachedFolder
-from playground.models.sources.folders import Folder, LocalFolder
+from playground.models.sources.folders import Folder, LocalFolder, digest_of
 from playground.models.sources.gguf_names import is_gguf
 from playground.models.sources.graph_copies import SMALLER, GraphFile, copy_of
 from playground.models.sources.resolving import open_folder, resolve
@@ -58,6 +58,7 @@ class ModelArtifacts:
     settings: Mapping[str, Path]
     tokenizer: Mapping[str, Path]
     origin: str
+    digest: Callable[[], str]
     encoder: GraphFile | None = None
     weights: Callable[[], WeightsSource] | None = None
     embeddings: GraphFile | None = None
@@ -96,8 +97,9 @@ class Conversion:
         place = posixpath.dirname(choice.names[0])
         shards = [name for name in folder.names if name.endswith(".safetensors") and posixpath.dirname(name) == place]
         shards = [] if from_gguf else shards
+        self._names = [*choice.names, *sorted(shards), *self._settings.values()]
         identity: list[Any] = [folder.label, choice.names, precision]
-        stamps = [folder.stamp([*choice.names, *shards, *self._settings.values(), *self._tokenizer.values()])]
+        stamps = [folder.stamp([*self._names, *self._tokenizer.values()])]
         if self._adapter:
             identity.append([self._adapter[0].label, self._adapter[1]])
             stamps.append(self._adapter[0].stamp(self._adapter[1]))
@@ -113,7 +115,14 @@ class Conversion:
         graph, lens = (GraphFile(home / name, {WEIGHTS_FILE: home / WEIGHTS_FILE}) for name in (MODEL_FILE, LENS_FILE))
         encoder = replace(graph, path=home / ENCODER_FILE) if (home / ENCODER_FILE).exists() else None
         weights = None if self._adapter else self._weights
-        return ModelArtifacts(self._choice.kind, (graph,), lens, settings, tokenizer, origin, encoder, weights)
+        return ModelArtifacts(
+            self._choice.kind, (graph,), lens, settings, tokenizer, origin, self._digest, encoder, weights
+        )
+
+    def _digest(self) -> str:
+        """Of the checkpoint, since a conversion's sines and cosines differ from one processor to another."""
+        adapter = self._adapter[0].digest(self._adapter[1]) if self._adapter else ""
+        return f"{self._precision} {self._folder.digest(self._names)} {adapter}"
 
     def _weights(self) -> WeightsSource:
         from playground.convert.gguf.model import read_gguf
@@ -210,6 +219,11 @@ def _exported(folder: Folder, choice: ModelFiles, progress: Progress, verify: bo
 
         return read_export(graphs[0].path, graphs[0].data, _decoder_config(folder, settings))
 
+    encoder_graph, embeddings_graph = (
+        copy_of(folder, name, progress, verify) if name else None for name in (encoder, embeddings)
+    )
+    run = filter(None, (*graphs, encoder_graph, embeddings_graph))
+    paths = [path for graph in run for path in (graph.path, *graph.data.values())]
     return ModelArtifacts(
         choice.kind,
         graphs,
@@ -217,9 +231,10 @@ def _exported(folder: Folder, choice: ModelFiles, progress: Progress, verify: bo
         {name: folder.get(place) for name, place in settings.items()},
         {name: folder.get(place) for name, place in tokenizer_names(folder, choice.names[0]).items()},
         f"{folder.label}/{choice.names[0]}",
-        copy_of(folder, encoder, progress, verify) if encoder else None,
+        lambda: digest_of(paths),
+        encoder_graph,
         weights if is_pytorchs and not (encoder or embeddings) else None,
-        copy_of(folder, embeddings, progress, verify) if embeddings else None,
+        embeddings_graph,
     )
 
 

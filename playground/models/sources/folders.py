@@ -1,5 +1,6 @@
 """A model's files, on disk or in a Hugging Face repo, behind one interface."""
 
+import hashlib
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -31,6 +32,17 @@ class Folder(Protocol):
     def stamp(self, names: Iterable[str]) -> Any:
         """Changes whenever one of these files does."""
 
+    def digest(self, names: Iterable[str]) -> str:
+        """As `stamp`, and the same on every machine."""
+
+
+def digest_of(paths: Iterable[Path]) -> str:
+    digests = []
+    for path in dict.fromkeys(paths):
+        with path.open("rb") as file:
+            digests.append(hashlib.file_digest(file, "sha256").hexdigest())
+    return " ".join(digests)
+
 
 class LocalFolder:
     def __init__(self, root: Path) -> None:
@@ -60,3 +72,6 @@ class LocalFolder:
 
     def stamp(self, names: Iterable[str]) -> Any:
         return {name: file_stamp(self.get(name)) for name in names}
+
+    def digest(self, names: Iterable[str]) -> str:
+        return digest_of(map(self.get, names))

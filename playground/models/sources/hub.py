@@ -63,6 +63,9 @@ class Repo:
     def stamp(self, names: Iterable[str]) -> Any:
         return self.commit
 
+    def digest(self, names: Iterable[str]) -> str:
+        return " ".join([self.commit, *names])
+
 
 @contextmanager
 def open_repo(repo: str, revision: str | None, progress: Progress) -> Iterator[Folder]:
