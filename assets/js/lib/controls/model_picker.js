@@ -74,7 +74,7 @@ export function modelPicker({ value = config.models[0].name, label = "Model", on
   let loading = null;
   const list = actionMenu(label, choose, () => loading ?? value);
   const quantisation = h("span.badge", { hidden: true });
-  const warning = h("span.callout.warning.model-warning", { role: "status", hidden: true });
+  const warning = h("details.callout.warning.model-warning", { "aria-live": "polite", hidden: true });
 
   function refresh() {
     /** @param {Api.ListedModel} model */
@@ -92,8 +92,14 @@ export function modelPicker({ value = config.models[0].name, label = "Model", on
     quantisation.textContent = stored?.split(" ")[0] ?? "";
     quantisation.title = stored ? `The GGUF file stores its weights as ${stored}.` : "";
     quantisation.hidden = !stored;
-    warning.textContent = chosen?.warnings?.join(" ") ?? "";
-    warning.hidden = !warning.textContent;
+    const warnings = chosen?.warnings ?? [];
+    const openings = warnings.map((text) => `${text.split(/: |, so |\. |\.$/)[0]}.`);
+    fill(
+      warning,
+      h("summary", openings.join(" ")),
+      warnings.map((text) => h("p", text)),
+    );
+    warning.hidden = !warnings.length;
   }
 
   /** @param {string} name */
