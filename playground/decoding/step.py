@@ -17,8 +17,10 @@ from playground.sampling.sampler import NoTokenLeftError
 if TYPE_CHECKING:
     from playground.models import Model
 
-#: Listing this many tokens adds little to a request, and settles most steps.
-TOP_LIST = 256
+#: The first list settles most steps and adds little to a request. The others are for a flat distribution.
+_USUAL_LIST, _LONGER_LISTS = 256, (2048, 8192)
+#: Listed beyond those that a cut keeps, since a penalty may lower some of them.
+_SPARE_TOKENS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,18 +67,23 @@ class TopLists:
 
     def __init__(self, model: "Model", sampler: Sampler, prompt_length: int, recorded: int = 1) -> None:
         self._model, self._sampler, self._prompt_length = model, sampler, prompt_length
-        self._count = max(TOP_LIST, recorded, 2 * sampler.settings.top_k)
-        # A list that is too short wastes a forward pass, so lists are given up once they have mostly been too short.
-        # None can settle a step that runs a processor, a constraint or a bug.
-        self._misses_left = 0 if sampler.extra or sampler.settings.constraint or sampler.hooks is not CORRECT else 3
+        settings = sampler.settings
+        kept = 1 if settings.strategy == "greedy" or settings.temperature == 0 else settings.top_k
+        shortest = max(recorded, kept + _SPARE_TOKENS if kept else _USUAL_LIST)
+        counts = [shortest, *(count for count in _LONGER_LISTS if count > shortest)]
+        # No list can settle a step that runs a processor, a constraint or a bug.
+        can_settle = not (sampler.extra or settings.constraint) and sampler.hooks is CORRECT
+        #: By a list's length. One that is too short wastes a forward pass, so it is given up if it mostly has been.
+        self._misses_left = dict.fromkeys(counts if can_settle else (), 3)
 
     def step(self, history: Sequence[int]) -> DecodeStep | None:
-        """The step that the whole vocabulary would give. None if a list does not settle it."""
-        if self._misses_left and (listed := self._model.top_list(history, self._count)):
-            with suppress(NoTokenLeftError):
-                step = decode_step(self._sampler, listed, history, self._prompt_length)
-                if step.outcome.settles(step.number):
-                    self._misses_left += 1
-                    return step
-            self._misses_left -= 1
+        """The step that the whole vocabulary would give. None if no list settles it."""
+        for count, misses_left in self._misses_left.items():
+            if misses_left and (listed := self._model.top_list(history, count)):
+                with suppress(NoTokenLeftError):
+                    step = decode_step(self._sampler, listed, history, self._prompt_length)
+                    if step.outcome.settles(step.number):
+                        self._misses_left[count] += 2
+                        return step
+                self._misses_left[count] -= 1
         return None

@@ -49,7 +49,7 @@ def test_llama_server_is_like_the_local_model(llama_cpp, smol):
     [
         (Settings(strategy="greedy"), 12),
         (Settings(preset="llama.cpp", temperature=0.8, top_k=40, top_p=0.95, min_p=0.05, seed=1), 12),
-        (Settings(temperature=1.2, seed=3), 18),
+        (Settings(temperature=1.2, seed=3), 30),
     ],
 )
 def test_top_lists_write_what_the_whole_vocabulary_does(llama_cpp, settings, most_requests):
