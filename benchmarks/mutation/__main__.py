@@ -1,6 +1,6 @@
-"""How many wrong samplers does the doctor call "Correct", and how many right ones does it accuse?
+"""How many wrong samplers does the doctor call "Correct", how many right ones does it accuse, and what does it blame?
 
-python -m benchmarks.mutation [--held-out] [--answers probabilities|draws] [--every N]
+python -m benchmarks.mutation [--styles NAME ...] [--answers probabilities|draws] [--edits N] [--seed N]
 """
 
 import argparse
@@ -8,63 +8,75 @@ import ast
 import difflib
 import random
 from collections import Counter
-from collections.abc import Iterator, Sequence
 from itertools import combinations
+from textwrap import dedent
 
 import playground
 from benchmarks.common import print_table
-from benchmarks.mutation import held_out
-from benchmarks.mutation.brute_force import compile_sampler, first_wrong_input
-from benchmarks.mutation.edits import OPERATORS, Operator, mutants
+from benchmarks.mutation.brute_force import compile_sampler, first_wrong_input, right_orders
+from benchmarks.mutation.edits import mutants
 from benchmarks.mutation.styles import OFF, STYLES, Style
 
-SUBSETS = [subset for size in range(len(OFF) + 1) for subset in combinations(OFF, size)]
-#: For each style and kind of answer, the samplers that are edited: the one with every setting, and this many others.
-EDITED_SUBSETS = 2
-COLUMNS = (
-    *("Unedited", "Edits", "Still right", "Right ones accused"),
-    *("Wrong", "Called correct", "Bug named", "Setting only", "Symptom only"),
-)
+FEW_SETTINGS = [*combinations(OFF, 2), *combinations(OFF, 3)]
+COLUMNS = "Right", "Accused", "Wrong", "Called correct", "In a setting's code", "Named alone", "Named with others"
+
+#: The settings, the unedited source, and the source to judge.
+Sampler = tuple[tuple[str, ...], str, str]
 
 
-def samplers(
-    style: Style, draws: bool, operators: Sequence[Operator], unedited: bool
-) -> Iterator[tuple[tuple[str, ...], str, str]]:
-    """The settings, the unedited source, and the source to judge."""
-    for subset in SUBSETS if unedited else ():
-        yield subset, style.source(subset, draws), style.source(subset, draws)
-    rng = random.Random(f"{style.name} {draws}")
-    for subset in (SUBSETS[-1], *rng.sample([each for each in SUBSETS if 2 <= len(each) <= 3], EDITED_SUBSETS)):
-        original = style.source(subset, draws)
+def samplers(style: Style, draws: bool, edits: int, seed: int) -> list[Sampler]:
+    """Right samplers, one for every ten edits, and a sample of the edits of one with every setting and two with few."""
+    rng = random.Random(f"{style.name} {draws} {seed}")
+    subsets = [tuple(OFF), *rng.sample(FEW_SETTINGS, 2)]
+    edited = []
+    for settings in subsets:
+        original = style.source(settings, draws)
         # An edit that names a setting which the sampler lacks would only raise NameError.
-        edited = (text for text in mutants(original, operators) if not any(n in text for n in OFF.keys() - set(subset)))
-        yield from ((subset, original, text) for text in edited)
+        lacking = OFF.keys() - set(settings)
+        edited += [(settings, original, text) for text in mutants(original) if not any(n in text for n in lacking)]
+    unedited = []
+    for number in range(max(1, edits // 10)):
+        settings = subsets[number % len(subsets)]
+        ordered = style.reordered(rng.choice(list(right_orders(tuple(OFF))))) if style.any_order else style
+        unedited.append((settings, *[ordered.source(settings, draws)] * 2))
+    return unedited + rng.sample(edited, min(edits, len(edited)))
 
 
-def count(style: Style, draws: bool, fresh: bool, every: int) -> Counter[str]:
-    """Prints each sampler on which the doctor and brute force disagree."""
+def edited_settings(style: Style, settings: tuple[str, ...], original: str, source: str) -> set[str]:
+    """The settings whose code an edit changed: none in shared code, and two if it swapped their statements."""
+    blocks = [(name, code) for name, code in style.blocks if name is None or name in settings]
+    owners = [name for name, code in blocks for _ in ast.parse(dedent(code)).body]
+    before, after = ([ast.unparse(each) for each in ast.parse(text).body[0].body] for text in (original, source))
+    changed = [i for i, (old, new) in enumerate(zip(before, after, strict=False)) if old != new]
+    if len(after) > len(before):  # The statement before the first difference was doubled.
+        changed = [i - 1 for i in changed[:1]]
+    return {owners[i] for i in changed if i < len(owners)} - {None}
+
+
+def count(style: Style, draws: bool, edits: int, seed: int) -> Counter[str]:
+    """Prints each sampler that the doctor misjudges, or whose setting it does not name alone."""
     counts: Counter[str] = Counter()
-    is_tuned = style in STYLES
-    operators = [*OPERATORS * (not fresh or not is_tuned), *held_out.OPERATORS * fresh]
-    for settings, original, source in list(samplers(style, draws, operators, not (fresh and is_tuned)))[::every]:
-        is_edited = source != original
-        # Brute force checks the unedited code too, which for a sampler that draws differs only in its last lines.
-        wrong = (
-            first_wrong_input(source, settings, draws) if is_edited or not draws or settings == SUBSETS[-1] else None
-        )
-        assert is_edited or not wrong, f"{style.name} is not a correct sampler: {wrong}"
+    for settings, original, source in samplers(style, draws, edits, seed):
+        wrong = first_wrong_input(source, settings, draws)
+        assert source != original or not wrong, f"{style.name} is not a correct sampler: {wrong}"
         report = playground.doctor(compile_sampler(source, random.Random(0).random))
-        counts["Edits" if is_edited else "Unedited"] += 1
-        if wrong:
-            has_setting = any(bug.setting for bug in report.bugs)
-            outcome = "Bug named" if report.pitfalls else "Setting only" if has_setting else "Symptom only"
-            counts.update(["Wrong", "Called correct" if report else outcome])
-        else:
-            counts.update(["Still right"] * is_edited + ["Right ones accused"] * (not report))
-        if bool(wrong) == bool(report):
-            verdict = f"wrong on {len(wrong[0])} logits with {wrong[2]}" if wrong else "right"
+        at_fault = edited_settings(style, settings, original, source) if wrong else set()
+        blamed = {bug.setting for bug in report.bugs if bug.setting}
+        alone = bool(blamed) and blamed <= at_fault
+        outcomes = {
+            "Right": not wrong,
+            "Accused": not wrong and not report,
+            "Wrong": wrong,
+            "Called correct": wrong and report,
+            "In a setting's code": at_fault,
+            "Named alone": alone,
+            "Named with others": not alone and any(name in text for name in at_fault for text in blamed),
+        }
+        counts.update(column for column, holds in outcomes.items() if holds)
+        if bool(wrong) == bool(report) or (at_fault and not alone):
+            truth = f"wrong on {len(wrong[0])} logits with {wrong[2]}" if wrong else "right"
             print(f"{style.name}, {settings}: {report.summary}", _edit(original, source), sep="\n")
-            print(f"Brute force finds it {verdict}.\n", flush=True)
+            print(f"It blames {sorted(blamed)}, the edit is in {sorted(at_fault)}, and brute force finds it {truth}.\n")
     return counts
 
 
@@ -75,16 +87,16 @@ def _edit(original: str, source: str) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--every", type=int, default=1, help="judge only every Nth sampler")
-    parser.add_argument("--held-out", action="store_true", help="use the held-out style and edits")
-    parser.add_argument("--answers", choices=["probabilities", "draws"], help="judge only these samplers")
+    parser.add_argument("--styles", nargs="+", choices=STYLES, default=list(STYLES))
+    parser.add_argument("--answers", choices=["probabilities", "draws"], default="probabilities")
+    parser.add_argument("--edits", type=int, default=75, help="how many edits of each style to judge")
+    parser.add_argument("--seed", type=int, default=0, help="picks the samplers and their edits")
     options = parser.parse_args()
     rows = []
-    for answers in [options.answers] if options.answers else ["probabilities", "draws"]:
-        for style in (*STYLES, *held_out.STYLES * options.held_out):
-            counts = count(style, answers == "draws", options.held_out, options.every)
-            rows.append([style.name, answers, *(f"{counts[column]:,}" for column in COLUMNS)])
-    print_table(("Style", "Answers", *COLUMNS), rows)
+    for name in options.styles:
+        counts = count(STYLES[name], options.answers == "draws", options.edits, options.seed)
+        rows.append([name, *(f"{counts[column]:,}" for column in COLUMNS)])
+    print_table(("Style", *COLUMNS), rows)
 
 
 if __name__ == "__main__":

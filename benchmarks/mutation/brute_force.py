@@ -86,7 +86,7 @@ def by_definition(
     return probs
 
 
-def _orders(settings: Sequence[str]) -> Iterator[tuple[str, ...]]:
+def right_orders(settings: Sequence[str]) -> Iterator[tuple[str, ...]]:
     for order in permutations(name for name in settings if not name.endswith("penalty")):
         if not {"top_k", "top_p"} <= set(order) or order.index("top_k") < order.index("top_p"):
             yield order
@@ -100,7 +100,7 @@ def _expected(settings: tuple[str, ...], number: int, order: tuple[str, ...]) ->
 def first_wrong_input(source: str, settings: tuple[str, ...], draws: bool) -> Input | None:
     """None if the sampler is right."""
     numbers: list[float] = []
-    sample, orders = compile_sampler(source, lambda: numbers[-1]), list(_orders(settings))
+    sample, orders = compile_sampler(source, lambda: numbers[-1]), list(right_orders(settings))
     for number, (logits, history, values) in enumerate(inputs(settings)):
         try:
             with np.errstate(all="ignore"):

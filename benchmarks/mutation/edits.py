@@ -2,7 +2,9 @@
 
 import ast
 import copy
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
+
+from benchmarks.mutation.styles import OFF
 
 Operator = Callable[[ast.AST], Iterator[ast.AST]]
 
@@ -73,15 +75,62 @@ def statements(node: ast.AST) -> Iterator[ast.AST]:
         yield changed(node, test=ast.Constant(True))
 
 
-#: The operators that the doctor was tuned on.
-OPERATORS = comparison, arithmetic, off_by_one, dropped_operand, other_function, statements
+def _filled(template: str, node: ast.AST) -> ast.AST:
+    return ast.parse(template.format(f"({ast.unparse(node)})"), mode="eval").body
 
 
-def mutants(source: str, operators: Sequence[Operator]) -> list[str]:
+def _reads(node: ast.AST, *names: str) -> bool:
+    return isinstance(node, ast.Name) and node.id in names and isinstance(node.ctx, ast.Load)
+
+
+def other_setting(node: ast.AST) -> Iterator[ast.AST]:
+    if _reads(node, *OFF):
+        names = list(OFF)
+        yield changed(node, id=names[names.index(node.id) - 1])
+
+
+def spoiled_setting(node: ast.AST) -> Iterator[ast.AST]:
+    """A setting that is clamped, rounded or slightly scaled."""
+    if _reads(node, "top_k"):
+        yield from (_filled(template, node) for template in ("min({}, 64)", "{} % 256"))
+    elif _reads(node, *OFF):
+        templates = "abs({})", "round({}, 1)", "{} * 0.95", "min({}, 1.5)", "max({}, 0.05)"
+        yield from (_filled(template, node) for template in templates)
+
+
+def spoiled_input(node: ast.AST) -> Iterator[ast.AST]:
+    if _reads(node, "history"):
+        templates = "{}[1:]", "{}[:-1]", "{}[-16:]", "[t for t in {} if t]"
+        yield from (_filled(template, node) for template in templates)
+    if _reads(node, "logits"):
+        yield from (_filled(template, node) for template in ("np.clip({}, -50, 50)", "({0} - {0}.max())", "{}[:-1]"))
+
+
+def swapped_operands(node: ast.AST) -> Iterator[ast.AST]:
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Sub | ast.Div):
+        yield changed(node, left=node.right, right=node.left)
+    if isinstance(node, ast.Call) and len(node.args) >= 2:
+        yield changed(node, args=[*node.args[:-2], node.args[-1], node.args[-2]])
+
+
+def extra_condition(node: ast.AST) -> Iterator[ast.AST]:
+    """A step that is skipped when something unrelated holds, as a stray `elif` or a shortcut does."""
+    if isinstance(node, ast.If):
+        for condition in ("top_k == 0", "temperature == 1", "len(history) > 0", "len(logits) > 2"):
+            yield changed(node, test=_filled("{} and " + condition, node.test))
+
+
+OPERATORS: tuple[Operator, ...] = (
+    *(comparison, arithmetic, off_by_one, dropped_operand, other_function, statements),
+    *(other_setting, spoiled_setting, spoiled_input, swapped_operands, extra_condition),
+)
+
+
+def mutants(source: str) -> list[str]:
     """Every distinct source that one edit makes of this one. The signature is never edited."""
 
     def variants(node: ast.AST) -> Iterator[ast.AST]:
-        for operator in operators:
+        for operator in OPERATORS:
             yield from operator(node)
         for name, value in ast.iter_fields(node):
             if isinstance(value, ast.AST) and not isinstance(value, ast.arguments):
