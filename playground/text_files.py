@@ -1,10 +1,27 @@
 """How the bytes of a user's file become text."""
 
 import json
+import sys
+from pathlib import Path
 
 from charset_normalizer import from_bytes
 
 from playground.errors import PlaygroundError
+
+
+def read_text(name: str, max_megabytes: int, if_larger: str) -> str:
+    """The text of a file, or of standard input for "-". `if_larger` is advice on a file that is past the limit."""
+    try:
+        with sys.stdin.buffer if name == "-" else Path(name).expanduser().open("rb") as file:
+            data = file.read(max_megabytes * 2**20 + 1)
+    except OSError as error:
+        raise PlaygroundError(f"Cannot read {name:.200}: {error.strerror}. Give the path of a text file.") from None
+    if len(data) > max_megabytes * 2**20:
+        raise PlaygroundError(f"{name} is larger than {max_megabytes} MB. {if_larger}")
+    try:
+        return decode_text(data)
+    except PlaygroundError as error:
+        raise PlaygroundError(f"{name}: {error}") from None
 
 
 def decode_text(data: bytes) -> str:

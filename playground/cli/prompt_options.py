@@ -1,7 +1,6 @@
 """The flags that make a prompt a conversation."""
 
 import json
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
@@ -54,16 +53,10 @@ def read_prompt(
 
 def _read_request(file: Path) -> dict[str, Any]:
     """From a list of messages, a message on each line, or the body of a chat request."""
-    from playground.text_files import decode_text
+    from playground.text_files import read_text
 
     try:
-        with sys.stdin.buffer if str(file) == "-" else file.expanduser().open("rb") as source:
-            data = source.read(_MAX_FILE_MB * 2**20 + 1)
-        if len(data) > _MAX_FILE_MB * 2**20:
-            raise PlaygroundError(f"{file} is larger than {_MAX_FILE_MB} MB, which is more than any model reads.")
-        values = parse_json_lines(decode_text(data))
-    except OSError as error:
-        raise PlaygroundError(f"--messages cannot read {file}: {error.strerror}.") from None
+        values = parse_json_lines(read_text(str(file), _MAX_FILE_MB, "That is more than any model reads."))
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
         raise PlaygroundError(f"{file} is not JSON at {place}: {json_cause(error)}. It must hold {_SHAPE}.") from None

@@ -15,6 +15,10 @@ Item = TypeVar("Item")
 Value = TypeVar("Value")
 #: How many bad lines a message names, and how many notes on prompts are kept.
 _MOST_NAMED = 5
+_CONTINUED = (
+    "The last message is the assistant's, so only what follows it is written, which may be nothing. "
+    "To get a whole reply, leave that message out."
+)
 
 
 @dataclass(frozen=True)
@@ -63,7 +67,9 @@ class PromptSet:
 
     def notes_on(self, prompts: Sequence[Prompt]) -> Iterator[str]:
         """The notes of the cases' encoded prompts, each once, with where it applies."""
-        found = [(note, case.line) for case, prompt in zip(self.cases, prompts, strict=True) for note in prompt.notes]
+        pairs = list(zip(self.cases, prompts, strict=True))
+        found = [(note, case.line) for case, prompt in pairs for note in prompt.notes]
+        found += [(_CONTINUED, case.line) for case, prompt in pairs if prompt.starts_reply]
         first_lines = dict(reversed(found))
         for note, count in Counter(note for note, _ in found).most_common(_MOST_NAMED):
             yield f"{lines_from(first_lines[note], count)}: {note}"

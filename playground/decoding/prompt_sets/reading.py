@@ -5,9 +5,9 @@ import io
 import json
 import os
 import re
-import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +17,20 @@ from playground.errors import PlaygroundError
 from playground.keywords import closest
 from playground.models import TemplateOptions
 from playground.models.tokenization.conversation import PROMPT_KEYS, prompt_of
-from playground.text_files import decode_text
+from playground.text_files import read_text
 
 #: A file's path, or its items: texts, lists of messages, or dictionaries like the lines of a file.
 Prompts = str | os.PathLike[str] | Iterable[Any] | PromptSet
 
-MAX_BYTES = 64 * 2**20
+MAX_MEGABYTES = 64
 MAX_CASES = 100_000
 _COLUMNS = ("prompt", "messages", "system", "expect")
+_NAMES = ("id", "custom_id")
+_TABLES = (".csv", ".tsv")
+#: A title, or Excel's "sep=;", may come before the line that names the columns. That line is among the first so many.
+_HEADER_LINES = 10
+#: A table of one column has no delimiter, and a spreadsheet may leave its commas unquoted.
+_NO_DELIMITER = "\x1f"
 _JSON_START = re.compile(r"""\s*(\[\s*)*(\{\s*["'“]|\[\s*")""")
 _JSON_KEY = re.compile(r'"(prompt|messages)"\s*:')
 #: Anywhere in the text, so that a Markdown fence or a comment does not turn JSON into plain prompts.
@@ -59,23 +65,19 @@ class PromptSetReader:
         looks_like_json = _JSON_START.match(text) and (suffix != ".txt" or _JSON_KEY.search(text))
         if looks_like_json or _JSON_LINE.search(text) or suffix in (".jsonl", ".ndjson", ".json"):
             return self._of_items(numbered_lines(text.encode(errors="replace")))
-        if delimiter := _delimiter(text):
-            return self._of_items(list(_records(text, delimiter)))
-        if suffix in (".csv", ".tsv"):
+        lines = list(io.StringIO(text, newline=None))
+        if header := _header(lines, suffix in _TABLES):
+            return self._of_items(list(_records(lines, *header)))
+        if suffix in _TABLES:
             raise PlaygroundError('Its first line must name the columns, and one must be "prompt" or "messages".')
-        lines = enumerate(io.StringIO(text, newline=None), 1)
-        return self._of_items([(number, line.rstrip()) for number, line in lines if line.strip()])
+        if suffix in (".yaml", ".yml"):
+            raise PlaygroundError(f"YAML is not read. Save it as JSON Lines, with lines such as {_SHAPE}.")
+        return self._of_items([(number, line.rstrip()) for number, line in enumerate(lines, 1) if line.strip()])
 
     def _read_file(self, name: str) -> PromptSet:
+        text = read_text(name, MAX_MEGABYTES, "Split it.")
         try:
-            with sys.stdin.buffer if name == "-" else Path(name).expanduser().open("rb") as file:
-                data = file.read(MAX_BYTES + 1)
-        except OSError as error:
-            raise PlaygroundError(f"Cannot read the prompts in {name:.200}: {error.strerror}.") from None
-        try:
-            if len(data) > MAX_BYTES:
-                raise PlaygroundError(f"It is larger than {MAX_BYTES // 2**20} MB. Split it.")
-            return self.parse(decode_text(data), Path(name).suffix.lower())
+            return self.parse(text, Path(name).suffix.lower())
         except PlaygroundError as error:
             raise PlaygroundError(f"{'The input' if name == '-' else name} cannot be used. {error}") from None
 
@@ -93,6 +95,8 @@ class PromptSetReader:
             record = {"prompt": record}
         if not isinstance(record, Mapping):
             raise PlaygroundError(f"A case is a prompt's text, or an object such as {_SHAPE}.")
+        if "url" in record and isinstance(body := record.get("body"), Mapping):  # A line of OpenAI's batch files.
+            record = {**body, **{key: record[key] for key in record if key not in ("body", "method", "url")}}
         request = {key: record[key] for key in PROMPT_KEYS if record.get(key) is not None}
         if isinstance(messages := request.get("messages"), str):
             request["messages"] = _messages_in(messages)
@@ -128,29 +132,27 @@ def _expect(given: Any) -> str | None:
 
 
 def _unused_keys(cases: Sequence[Case]) -> Iterator[str]:
-    keys = [key for key in dict.fromkeys(key for case in cases for key in case.fields) if key != "id"]
+    keys = [key for key in dict.fromkeys(key for case in cases for key in case.fields) if key not in _NAMES]
     if keys:
         meant = next(filter(None, (closest(str(key).lower(), _COLUMNS) for key in keys)), None)
         hint = f' Did you mean "{meant}"?' if meant else ""
         yield f"These keys of the prompt set have no effect: {', '.join(map(json.dumps, map(str, keys))):.200}.{hint}"
 
 
-def _delimiter(text: str) -> str | None:
-    """The one that splits the first line into names of which one is "prompt" or "messages". None if none does."""
-    first = next((line for line in io.StringIO(text, newline=None) if line.strip() and not _is_excel_hint(line)), "")
-    for delimiter in ",;\t":
-        if {name.strip(' "\n').lower() for name in first.split(delimiter)} & {"prompt", "messages"}:
-            return delimiter
+def _header(lines: Sequence[str], is_table: bool) -> tuple[int, str] | None:
+    """The place of the line that names the columns, and its delimiter. In plain text, a prompt must not pass for it."""
+    for (place, line), delimiter in product(enumerate(lines[:_HEADER_LINES]), ",;\t|"):
+        names = [name.strip().strip('"').strip().lower() for name in line.split(delimiter)]
+        is_sentence = f"{delimiter} " in line and any(" " in name for name in names) and "expect" not in names
+        is_later_word = len(names) == 1 and any(map(str.strip, lines[:place]))
+        if {"prompt", "messages"} & set(names) and (is_table or not (is_sentence or is_later_word)):
+            return place, delimiter if len(names) > 1 else _NO_DELIMITER
     return None
 
 
-def _is_excel_hint(line: str) -> bool:
-    return re.fullmatch(r"sep=.\n", line) is not None
-
-
-def _records(text: str, delimiter: str) -> Iterator[tuple[int, dict[str, str]]]:
+def _records(lines: Sequence[str], place: int, delimiter: str) -> Iterator[tuple[int, dict[str, str]]]:
     """Each row by its columns' names, with the number of the line that it starts on. Empty cells are left out."""
-    rows = _rows(text, delimiter)
+    rows = _rows(lines, place, delimiter)
     start, header = next(rows)
     names = [name.strip().lower() if name.strip().lower() in _COLUMNS else name.strip() for name in header]
     if twice := next((name for name in _COLUMNS if names.count(name) > 1), None):
@@ -161,19 +163,20 @@ def _records(text: str, delimiter: str) -> Iterator[tuple[int, dict[str, str]]]:
                 f"Line {line}: It has {len(cells)} cells, and the first line names {len(names)}. "
                 f"Put a cell that holds {delimiter!r} in double quotes."
             )
-        yield line, {name: cell for name, cell in zip(names, cells, strict=False) if name and cell.strip()}
+        if cells != header:  # Files that were joined repeat it.
+            yield line, {name: cell for name, cell in zip(names, cells, strict=False) if name and cell.strip()}
 
 
-def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    lines = ["\n" if _is_excel_hint(line) else line for line in io.StringIO(text, newline=None)]
+def _rows(lines: Sequence[str], place: int, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_MEGABYTES * 2**20))
     # "prompt, expect" has a space after each delimiter, and so will its rows. In other files a space is the prompt's.
-    is_spaced = f"{delimiter} " in next(line for line in lines if line.strip())
-    reader, start = csv.reader(lines, delimiter=delimiter, skipinitialspace=is_spaced, strict=True), 1
+    is_spaced = f"{delimiter} " in lines[place]
+    reader, start = csv.reader(lines[place:], delimiter=delimiter, skipinitialspace=is_spaced, strict=True), place + 1
     try:
         for cells in reader:
             if any(map(str.strip, cells)):
                 yield start, cells
-            start = reader.line_num + 1
+            start = place + reader.line_num + 1
     except csv.Error as error:
         raise PlaygroundError(
             f"Line {start}: It is not CSV: {error}. A quoted cell ends in a quote, and any quote inside it is doubled."

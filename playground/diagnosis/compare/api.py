@@ -4,7 +4,6 @@ import functools
 import io
 import os
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from playground.convert.names import Progress
@@ -23,9 +22,9 @@ from playground.loading import load, open_tokenizer
 from playground.models import TemplateOptions, conversation_of
 from playground.models.tokenization.conversation import prompt_of
 from playground.sampling import Settings
-from playground.text_files import decode_text
+from playground.text_files import read_text
 
-MAX_TEXT_BYTES = 2**24
+MAX_TEXT_MEGABYTES = 16
 ONLY_GREEDY = (
     "A set of prompts is compared by the greedy replies to it. Leave out any other text, the cache, samplers, a seed, "
     "a start and positions. To try samplers on the prompts, use sweep."
@@ -95,7 +94,7 @@ def compare(
             )
         if not (isinstance(sides[0], ModelSide) and isinstance(sides[1], ModelSide)):
             raise PlaygroundError("A text file needs a model on both sides. For a logits file, give its prompt.")
-        comparison = WindowedComparison(sides[0], sides[1], _read_text(Path(text_file)), window, max_windows, given)
+        comparison = WindowedComparison(sides[0], sides[1], _read_text(str(text_file)), window, max_windows, given)
     elif window is not None or max_windows is not None:
         raise PlaygroundError("Windows are for a long text. Give it as a text file.")
     else:
@@ -131,18 +130,8 @@ def _configured(side: Side, cache: bool, settings: Settings | None, is_a: bool) 
     return replace(side, settings=settings)
 
 
-def _read_text(path: Path) -> str:
-    try:
-        with path.expanduser().open("rb") as file:
-            data = file.read(MAX_TEXT_BYTES + 1)
-    except OSError as error:
-        raise PlaygroundError(f"Cannot read {path}: {error.strerror}. Give the path of a text file.") from None
-    if len(data) > MAX_TEXT_BYTES:
-        raise PlaygroundError(f"{path} is over {MAX_TEXT_BYTES // 2**20} MB. A few thousand tokens are enough.")
-    try:
-        text = decode_text(data)
-    except PlaygroundError as error:
-        raise PlaygroundError(f"{path}: {error}") from None
+def _read_text(path: str) -> str:
+    text = read_text(path, MAX_TEXT_MEGABYTES, "A few thousand tokens are enough.")
     if "\0" in text:
         raise PlaygroundError(f"{path} is not a text file: it holds zero bytes.")
     return io.StringIO(text, newline=None).read()

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from playground import PlaygroundError
+from playground.decoding.prompt import Prompt
 from playground.decoding.prompt_sets.expect import Expectations
 from playground.decoding.prompt_sets.reading import PromptSetReader
 
@@ -34,6 +35,8 @@ def read(tmp_path):
         ("a.csv", f"{CSV},\n"),
         ("a", CSV.replace("prompt,expect", '"Prompt", Expect ')),
         ("a.csv", 'sep=;\nid;prompt;expect;\n1;Café, or tea?;\\btea\\b;\n2;"Say ""hi""\nthen stop; now";;\n'),
+        ("a.csv", f"My prompts,\n,\n{CSV}prompt,expect\n"),
+        ("a.txt", "My prompts\n" + CSV.replace("prompt,", "prompt\xa0,")),
         ("a.tsv", 'expect\tprompt\n\\btea\\b\tCafé, or tea?\n\t"Say ""hi""\nthen stop; now"'),
     ],
 )
@@ -45,6 +48,30 @@ def test_every_form_gives_the_same_cases(read, name, text, newline, encoding):
 def test_text_has_a_prompt_on_each_line_without_the_spaces_that_end_it(read):
     cases = read("a.txt", '{"a": 1} is\r\n\r\n [INST] one\u2028line, \r\n').cases
     assert [(case.line, case.prompt) for case in cases] == [(1, '{"a": 1} is'), (3, " [INST] one\u2028line,")]
+
+
+@pytest.mark.parametrize("text", ["Prompt, polite service is\nrare, here", "Finish this word\nprompt"])
+def test_a_prompt_is_not_taken_for_the_names_of_columns(read, text):
+    assert [case.prompt for case in read("a.txt", text).cases] == text.splitlines()
+
+
+def test_one_column_keeps_its_commas_and_a_cell_may_be_long(read):
+    cases = read("a.csv", f'prompt\r\nHallo, Welt\r\n"a; b"\r\n{"c" * 200_000}').cases
+    assert [case.prompt for case in cases] == ["Hallo, Welt", "a; b", "c" * 200_000]
+
+
+def test_a_line_of_an_openai_batch_is_its_request(read):
+    body = {"messages": [{"role": "user", "content": "a"}]}
+    line = {"custom_id": "r1", "method": "POST", "url": "/v1/chat/completions", "body": body, "expect": "b"}
+    found = read("a.jsonl", json.dumps(line))
+    (case,) = found.cases
+    assert (case.turns, case.expect, case.fields, found.notes) == ([("user", "a")], "b", {"custom_id": "r1"}, ())
+
+
+def test_a_case_that_holds_its_answer_is_pointed_out():
+    prompts = [Prompt((1,)), Prompt((1,), starts_reply=True)]
+    (note,) = PromptSetReader().read(["a", "b"]).notes_on(prompts)
+    assert note.startswith("Line 2: The last message is the assistant's")
 
 
 def test_the_system_prompt_goes_to_each_case_that_has_none(read):
@@ -75,7 +102,8 @@ def test_a_misspelt_key_is_kept_and_pointed_out(read):
         ("a.jsonl", r'{"prompt": "a", "expect": "\byes"}', "Line 1: .*backspace"),
         ("a.jsonl", '{"messages": [{"role": "user"}]}', "Line 1: Message 1 needs text"),
         ("a.jsonl", "7\n" * 9, "Line 1, line 2, .*\nThe check stopped after 5 bad lines"),
-        ("a.csv", 'prompt\n"two\nlines"\nOne, two\n', "Line 4: It has 2 cells"),
+        ("a.csv", 'Title\nid,prompt\n1,"two\nlines"\n2,One, two\n', "Line 5: It has 3 cells"),
+        ("a.yaml", "- prompt: a\n  expect: b\n", "YAML is not read"),
         ("a.csv", 'prompt\nfine\n"open\nmore\n', "Line 3: It is not CSV"),
         ("a.csv", "prompt,expect\n,yes\n", 'Line 2: It has no "prompt"'),
         ("a.csv", "question,answer\na,b\n", "first line must name the columns"),
