@@ -158,6 +158,17 @@ def test_ones_own_prompt_offers_the_model_which_survives_failures_and_a_reload(h
     site.step()
     assert model_requests(host) == []
 
+    # As if the system ended the page, with no event, while it opened the model.
+    page.add_init_script("addEventListener('pagehide', (event) => event.stopImmediatePropagation())")
+    host.interfere = lambda handler: "ort-wasm" in handler.path and handler.rfile.read(1) == b""
+    page.route("**/ort-wasm*", lambda route: route.continue_())  # Any route switches the browser's cache off.
+    page.reload()
+    site.expect_status("Opening the model")
+    page.reload()
+    site.expect_status("probably for lack of memory")
+    expect(site.tokens).to_have_count(count + 1, timeout=PATIENCE)
+    expect(site.load_button).to_be_visible()
+
 
 def damaging_once():
     damaged = []

@@ -1,6 +1,7 @@
 // Getting the model: downloading its parts, keeping them, and having the worker open them.
 
 import { notify } from "../lib/notices.js";
+import { loadState, saveState } from "../lib/store.js";
 import { APP, manifest } from "./manifest.js";
 import { deletePart, readPart, storedNames, storePart } from "./part_store.js";
 import { python } from "./python.js";
@@ -11,6 +12,7 @@ const FILES = Object.values(manifest.model.files);
 const PARTS = new Map(FILES.flatMap((file) => file.parts).map((part) => [part.name, part]));
 /** A download that brings nothing for this long has failed. */
 const STALL_MS = 60_000;
+const ENDED_THE_PAGE = "The page stopped while it opened the model, probably for lack of memory. Close other tabs.";
 /** The smallest module with a SIMD instruction: `(func (result v128) (i8x16.splat (i32.const 0)))`. */
 const USES_SIMD = [0, 97, 115, 109, 1, 0, 0, 0, 1, 5, 1, 96, 0, 1, 123, 3, 2, 1, 0, 10, 8, 1, 6, 0, 65, 0, 253, 15, 11];
 
@@ -31,7 +33,7 @@ class Model extends EventTarget {
   /** @type {"absent" | "stored" | "downloading" | "opening" | "ready"} "stored" opens it when it is first needed. */
   state = "absent";
   /** Why it is absent, if the last try failed. */
-  problem = "";
+  problem = loadState("opening-model") ? ENDED_THE_PAGE : "";
   obstacle = obstacle();
   /** In bytes. */
   size = totalSize(PARTS.values());
@@ -46,7 +48,13 @@ class Model extends EventTarget {
   async #lookInStore() {
     const names = await storedNames();
     for (const name of names) if (!PARTS.has(name)) await deletePart(name);
-    if (!this.obstacle && this.state === "absent" && [...PARTS.keys()].every((name) => names.includes(name)))
+    // After a crash it waits to be asked, or the run that the page restores would end the page again.
+    if (
+      !this.obstacle &&
+      !this.problem &&
+      this.state === "absent" &&
+      [...PARTS.keys()].every((name) => names.includes(name))
+    )
       this.#set("stored");
   }
 
@@ -108,6 +116,7 @@ class Model extends EventTarget {
 
   /** @param {Model["state"]} state */
   #set(state) {
+    if (state !== this.state) saveState("opening-model", state === "opening");
     this.state = state;
     this.dispatchEvent(new Event("change"));
   }
@@ -174,3 +183,4 @@ async function open(parts) {
 }
 
 export const model = new Model();
+window.addEventListener("pagehide", () => saveState("opening-model", false)); // A crash has no such event.

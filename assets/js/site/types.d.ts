@@ -42,3 +42,8 @@ interface Tensor {
   shape: number[];
   data: Uint8Array;
 }
+
+interface StoredState {
+  /** True while the model is being opened, and so still true if that ended the page. */
+  "opening-model": boolean;
+}
