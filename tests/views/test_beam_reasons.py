@@ -195,3 +195,9 @@ def test_a_name_keeps_the_word_at_which_its_text_parts_from_the_others():
     model = Toy({EOS: [0, 0.55, 0.45, 0], A: [0, 0, 0, 1], B: [0, 0, 0, 1], C: [0, 0.01, 0, 0.99]})
     # ln (0.55 * 0.99^9 * 0.01) and ln (0.45 * 0.99^9 * 0.01)
     assert sentences(model, 13)[11][0].startswith("“ac…ccca” (-5.29) and “bc…ccca” (-5.49) are pruned")
+
+
+def test_a_name_holds_whole_characters():
+    model = garden_path()
+    model.tokenizer.piece = [b"$", b"\xc3", b"\xa9", b"\xa8"].__getitem__  # In UTF-8, é is C3 A9 and è is C3 A8.
+    assert sentences(model, 2)[1][0].startswith("“é” (-1.90) and “è” (-2.08) are pruned")

@@ -4,10 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby, pairwise
 
+from playground.decoding.prefill import common_length
 from playground.decoding.record import Beam, final_score
 from playground.decoding.run_record import RunRecord
 from playground.decoding.strategies.beam_record import BeamStepRecord, GroupStep
 from playground.lazy import lazy
+from playground.models.tokenization.labels import piece_label
 from playground.sampling.formatting import number, plural
 
 # A text's name has this many of its last tokens, and no fewer than this many are left out in one place.
@@ -56,11 +58,6 @@ def score_text(score: float) -> str:
     return f"{score:#.4g}"
 
 
-def _first_difference(one: Sequence[int], other: Sequence[int]) -> int:
-    pairs = enumerate(zip(one, other, strict=False))
-    return next((place for place, (a, b) in pairs if a != b), min(len(one), len(other)))
-
-
 def _listed(items: Sequence[str]) -> str:
     return items[0] if len(items) == 1 else f"{', '.join(items[:-1])} and {items[-1]}"
 
@@ -100,18 +97,25 @@ class _GroupExplainer:
         """The positions at which the group's texts part from each other."""
         texts = [text.token_ids for text in self.live if text.group == self.group.number]
         texts += [tuple(beam.token_ids) for beam in (*self.group.finished, *self.group.displaced)]
-        return {_first_difference(one, other) for one, other in pairwise(sorted(texts))}
+        return {common_length(one, other) for one, other in pairwise(sorted(texts))}
 
     def _name(self, token_ids: Sequence[int], score: str) -> str:
         """Its last tokens, and those around each fork, so that it can be told from the other texts."""
         shown = {place + side for place in self.forks for side in (-1, 0, 1)}
         shown.update(range(len(token_ids) - _LAST_TOKENS, len(token_ids)))
-        name = ""
+        parts: list[list[int]] = [[]]
         for is_shown, places in groupby(range(len(token_ids)), shown.__contains__):
             tokens = [token_ids[place] for place in places]
-            is_short = len(tokens) < _SHORTEST_GAP
-            name += "".join(map(self.run.model.tokenizer.label, tokens)) if is_shown or is_short else "…"
-        return f"“{name}” ({score})"
+            if is_shown or len(tokens) < _SHORTEST_GAP:
+                parts[-1] += tokens
+            else:
+                parts.append([])
+        return f"“{'…'.join(map(self._spelt, parts))}” ({score})"
+
+    def _spelt(self, tokens: Sequence[int]) -> str:
+        """Together, since a character may take several tokens."""
+        tokenizer = self.run.model.tokenizer
+        return piece_label(b"".join(tokenizer.piece(token) or tokenizer.label(token).encode() for token in tokens))
 
     def _score(self, beam: Beam) -> str:
         return score_text(beam.score(self.run.settings.length_penalty))
