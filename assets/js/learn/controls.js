@@ -2,99 +2,71 @@
 
 import { integerBetween } from "../lib/controls/integer_sliders.js";
 import { settingError, settingSlider, slider } from "../lib/controls/slider.js";
-import { button, field, h, select } from "../lib/dom.js";
+import { button, field, h } from "../lib/dom.js";
 import { showError } from "../lib/notices.js";
 
 const TYPING_PAUSE = 500;
 
 /**
- * @param {Api.PitfallLessonView} lesson
- * @param {string} [name]
+ * Returns the function that makes a control by its name: "prompt", "seed", a setting, or a slider of the lesson's own.
+ * @param {{chat: boolean, own_sliders?: Record<string, Api.OwnSlider>}} lesson
+ * @param {{prompt: string}} chosen
+ * @param {Api.SettingValues} values The seed and the sliders are written here.
+ * @param {LessonActions} actions
+ * @returns {(name: string) => HTMLElement}
  */
-export const variantOf = (lesson, name) =>
-  lesson.variants.find((variant) => variant.name === name) ?? lesson.variants[0];
+export const controlMaker = (lesson, chosen, values, actions) => (name) => {
+  if (name === "prompt") return field(lesson.chat ? "prompt, as a chat message" : "prompt", promptBox(chosen, actions));
+  if (name === "seed") return seedBox(values, actions.settle);
+  const [own, options] = [lesson.own_sliders?.[name], bound(values, name, actions)];
+  if (!own) return settingSlider(name, options).element;
+  const { low: min, high: max, whole } = own.range;
+  const validate = whole ? integerBetween(min, max) : undefined;
+  const { element, set } = slider({ ...own, min, max, validate, ...options });
+  function roll() {
+    const rolled = Math.floor(Math.random() * 1000) / 1000;
+    Reflect.set(values, name, rolled);
+    set(rolled);
+    actions.settle();
+  }
+  return name === "random_number" ? h(".stack", element, h(".row", button("Roll", roll, { small: true }))) : element;
+};
 
 /**
- * The choices that make the bug show, in the shape of a request.
- * @param {Api.PitfallLessonView} lesson
- * @param {string} [name]
- * @returns {Api.LessonChoices}
- */
-export function defaults(lesson, name) {
-  const variant = variantOf(lesson, name);
-  return {
-    variant: variant.name,
-    prompt: lesson.prompt,
-    settings: { ...variant.settings },
-    amount: lesson.dial?.start ?? null,
-  };
-}
-
-/**
- * The controls write into `chosen`, and then call `preview` (while dragging), `outdate` (while typing) or `settle`.
- * @param {Api.PitfallLessonView} lesson
- * @param {Api.LessonChoices} chosen
- * @param {object} actions
- * @param {() => unknown} actions.outdate
- * @param {() => unknown} actions.preview
- * @param {() => unknown} actions.settle
- * @param {() => unknown} actions.reset
- * @param {(name: string) => unknown} actions.changeVariant
- * @param {() => unknown} actions.explore
- */
-export function controls(lesson, chosen, { outdate, preview, settle, reset, changeVariant, explore }) {
-  /** @param {object} target @param {string} key */
-  const moving = (target, key) => ({
-    value: Reflect.get(target, key),
-    /** @param {number} value */
-    onInput: (value) => {
-      Reflect.set(target, key, value);
-      preview();
-    },
-    onChange: settle,
-  });
-  const sliders = lesson.sliders.map((name) => settingSlider(name, moving(chosen.settings, name)).element);
-  if (lesson.dial) sliders[lesson.dial.both_sides ? "push" : "unshift"](dial(lesson.dial, moving(chosen, "amount")));
-  const variant = variantOf(lesson, chosen.variant);
-  const names = lesson.variants.map(({ name }) => name);
-  const inputs = [
-    names.length > 1 && field("variant", select(names, variant.name, changeVariant), variant.description),
-    field(lesson.chat ? "prompt, as a chat message" : "prompt", promptBox(chosen, { outdate, settle })),
-    h(".row", seedBox(chosen.settings, settle)),
-    h(
-      ".row",
-      button("Reset", reset, { small: true, title: "Go back to the lesson's own prompt and settings" }),
-      variant.explore &&
-        button("Open in Explore", explore, { small: true, title: "Go token by token, with this bug switched on" }),
-    ),
-  ];
-  return { sliders, inputs };
-}
-
-/**
+ * A pitfall's own slider.
  * @param {Api.LessonSlider} dial
- * @param {Partial<SliderOptions> & {value: number}} options
+ * @param {Api.LessonChoices} chosen
+ * @param {LessonActions} actions
  */
-function dial({ label, help, low, high }, options) {
-  const { element } = slider({
-    label,
-    help,
-    min: low,
-    max: high,
-    step: 1,
-    validate: integerBetween(low, high),
-    ...options,
-  });
-  const stops = Array.from({ length: high - low + 1 }, (_, index) => h("span", low + index));
+export function dialSlider({ label, help, low: min, high: max }, chosen, actions) {
+  const validate = integerBetween(min, max);
+  const { element } = slider({ label, help, min, max, step: 1, validate, ...bound(chosen, "amount", actions) });
+  const stops = Array.from({ length: max - min + 1 }, (_, index) => h("span", min + index));
   if (stops.length <= 10) element.querySelector("[type=range]")?.after(h(".stops", { "aria-hidden": true }, stops));
   return element;
 }
 
 /**
- * @param {{prompt: string}} chosen
- * @param {{outdate: () => unknown, settle: () => unknown}} actions
+ * The options of a slider that reads and writes `target[key]`.
+ * @param {object} target
+ * @param {string} key
+ * @param {LessonActions} actions
  */
-export function promptBox(chosen, { outdate, settle }) {
+const bound = (target, key, { preview, settle }) => ({
+  value: Reflect.get(target, key),
+  /** @param {number} value */
+  onInput(value) {
+    Reflect.set(target, key, value);
+    preview();
+  },
+  onChange: settle,
+});
+
+/**
+ * @param {{prompt: string}} chosen
+ * @param {LessonActions} actions
+ */
+function promptBox(chosen, { outdate, settle }) {
   /** @type {Timer} */
   let pause;
   /** @param {Event & {target: HTMLTextAreaElement}} event */
@@ -111,7 +83,7 @@ export function promptBox(chosen, { outdate, settle }) {
  * @param {Api.SettingValues} settings
  * @param {() => unknown} settle
  */
-export function seedBox(settings, settle) {
+function seedBox(settings, settle) {
   /** @type {HTMLInputElement} */
   const box = h("input.short", {
     type: "number",
@@ -128,5 +100,5 @@ export function seedBox(settings, settle) {
     else settle();
   }
   const another = button("New seed", () => use(Math.floor(Math.random() * 10_000)), { small: true });
-  return [h("label.row", h("span.label", "seed"), box), another];
+  return h(".row", h("label.row", h("span.label", "seed"), box), another);
 }

@@ -1,7 +1,6 @@
 // The parts of a lesson that need no model: its prose and its code.
 
 import { codeBlock, h } from "../lib/dom.js";
-import { variantOf } from "./controls.js";
 
 /**
  * Only for HTML that the server made from a lesson's Markdown, where a teacher's own HTML is escaped.
@@ -21,10 +20,9 @@ const DIFF_LINES = { "-": "del", "+": "ins", " ": "span" };
 
 /**
  * @param {Api.PitfallLessonView} lesson
- * @param {string} variantName
+ * @param {Api.VariantView} variant
  */
-export function codeSection(lesson, variantName) {
-  const { diff, probe } = variantOf(lesson, variantName);
+export function codeSection(lesson, { diff, probe }) {
   const isBug = lesson.kind !== "surprise";
   const lines = diff.map(([mark, line]) => h(DIFF_LINES[mark], `${mark} ${line}`));
   const report =

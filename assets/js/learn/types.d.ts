@@ -33,6 +33,9 @@ interface LessonView {
   close(): void;
 }
 
+/** What a control calls: `outdate` while typing, `preview` while dragging, and then `settle`. */
+type LessonActions = Record<"outdate" | "preview" | "settle", () => unknown>;
+
 interface LessonPart {
   /** The controls have changed. */
   waiting(): void;

@@ -29,13 +29,13 @@ let focusedBefore = null;
 /** @type {((step: number) => unknown) | undefined} */
 let turnLesson;
 
-export const isPresenting = () => document.body.classList.contains("presenter");
+const isPresenting = () => document.body.classList.contains("presenter");
 
 /** @param {string} open */
 const markTab = (open) => TABS.forEach(([id], at) => (tabButtons[at].ariaCurrent = id === open ? "page" : null));
 
 /** @param {boolean} on */
-export function setPresenter(on) {
+function setPresenter(on) {
   if (on === isPresenting()) return;
   const hadFocus = bar.contains(document.activeElement);
   document.body.classList.toggle("presenter", on);

@@ -60,13 +60,12 @@ function groupNote(values, beamsBefore) {
 /** @type {MakeSearchView} */
 export function beamView(state, processors) {
   const values = state.valuesOf("beams", DEFAULTS);
-  const controls = controlsFor(state, values, onChange, () => outcome.outdate());
+  const controls = controlsFor(state, values, () => outcome, onChange);
   /** @param {string} name */
   function onChange(name) {
     const before = values.num_beams;
     if (name === "num_beam_groups") values.num_beams = beamsForGroups(values);
     showRelevant(before);
-    outcome.run();
   }
   const panel = h(".card.stack");
   const tree = treePanel(panel, processors);

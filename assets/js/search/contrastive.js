@@ -16,12 +16,7 @@ const HEADERS = ["candidate", "confidence", "penalty", "most like", "score", "wi
 /** @type {MakeSearchView} */
 export function contrastiveView(state, processors) {
   const values = state.valuesOf("contrastive", DEFAULTS);
-  const controls = controlsFor(
-    state,
-    values,
-    () => outcome.run(),
-    () => outcome.outdate(),
-  );
+  const controls = controlsFor(state, values, () => outcome);
   const weights = chart("Confidence against penalty", { height: "190px", testid: "contrast" });
   const similarity = chart("Similarity of tokens", { height: "min(88vw, 40em)", testid: "similarity" });
   const [heading, summary, rows, likeness, open] = [h("h3"), h("p.verdict"), h(".weighed"), h("p.help"), h("span")];

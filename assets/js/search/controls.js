@@ -19,20 +19,21 @@ export const keysOf = Object.keys;
 export const pick = (values, ...names) => Object.fromEntries(names.map((name) => [name, values[name]]));
 
 /**
- * `onChange(name)` may adjust other values; every slider then shows its own. `onInput` fires while one is dragged.
+ * `onChange(name)` may adjust other values before the search runs; every slider then shows its own.
  * @param {SearchState} state
  * @param {Record<string, unknown>} values
- * @param {(name: string) => unknown} onChange
- * @param {() => unknown} onInput
+ * @param {() => Omit<SearchView, "element">} outcome
+ * @param {(name: string) => unknown} [onChange]
  */
-export function controlsFor(state, values, onChange, onInput) {
+export function controlsFor(state, values, outcome, onChange) {
   /** @type {[name: string, control: ReturnType<typeof settingSlider>][]} */
   const sliders = [];
 
-  /** @param {string} name @param {number | boolean} value @param {(name: string) => unknown} [then] */
-  function change(name, value, then = onChange) {
+  /** @param {string} name @param {number | boolean} value @param {() => unknown} [then] */
+  function change(name, value, then = outcome().run) {
     values[name] = value;
-    then(name);
+    onChange?.(name);
+    then();
     sliders.forEach(([other, control]) => control.set(Number(values[other])));
     state.update({});
   }
@@ -45,7 +46,7 @@ export function controlsFor(state, values, onChange, onInput) {
   function add(name, make, options) {
     const control = make({
       value: Number(values[name]),
-      onInput,
+      onInput: () => outcome().outdate(),
       onChange: (value) => change(name, value),
       ...options,
     });
@@ -74,7 +75,7 @@ export function controlsFor(state, values, onChange, onInput) {
     count: (name, options) => add(name, (own) => slider({ ...options, ...own })),
     steps: () => add("steps", newTokensSlider, { help: "The most to write.", most: MAX_STEPS }),
     /**
-     * A check box. `then` takes the place of `onChange`, for one that changes only what is shown.
+     * A check box. `then` takes the place of a new search, for one that changes only what is shown.
      * @param {string} name
      * @param {string} text
      * @param {string} title

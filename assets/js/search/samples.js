@@ -68,12 +68,7 @@ function columnView(title, searches) {
 /** @type {MakeSearchView} */
 export function samplesView(state, processors) {
   const values = state.valuesOf("samples", DEFAULTS);
-  const controls = controlsFor(
-    state,
-    values,
-    () => change({}),
-    () => outcome.outdate(),
-  );
+  const controls = controlsFor(state, values, () => outcome, showRelevant);
   const grid = h(".sample-grid");
   const tradeOff = chart("Log-probability against diversity", { testid: "trade-off" });
   tradeOff.element.hidden = true;

@@ -81,12 +81,7 @@ function resultRow(name, about, search) {
 /** @type {MakeSearchView} */
 export function sideBySideView(state, processors) {
   const values = state.valuesOf("all", DEFAULTS);
-  const controls = controlsFor(
-    state,
-    values,
-    () => outcome.run(),
-    () => outcome.outdate(),
-  );
+  const controls = controlsFor(state, values, () => outcome);
   const results = h(".strategies");
 
   /** @param {AbortSignal} signal */

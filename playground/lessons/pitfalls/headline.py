@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from playground.decoding.prefill import common_characters
 from playground.lessons.pitfalls.loop import GeneratedText
 from playground.lessons.pitfalls.runner import NothingToSee
 from playground.lessons.pitfalls.trial import NOTICEABLE, ROUNDING, Damage
@@ -29,8 +30,7 @@ class Headline:
 def compare_texts(first: GeneratedText, second: GeneratedText) -> TextComparison:
     """As a reader sees them. A text that is behind only because its prompt has fewer tokens does not differ."""
     behind, ahead = sorted((first, second), key=lambda text: (len(text.whole), len(text.token_ids)))
-    pairs = enumerate(zip(behind.whole, ahead.whole, strict=False))
-    shared = next((place for place, (one, other) in pairs if one != other), len(behind.whole))
+    shared = common_characters(behind.whole, ahead.whole)
     if first.prompt == second.prompt:
         return TextComparison("same" if first.written == second.written else "different", shared)
     agree_so_far = shared == len(behind.whole) >= len(ahead.prompt)

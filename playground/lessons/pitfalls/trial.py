@@ -122,7 +122,3 @@ def logits_are_positive(trial: Trial) -> str | None:
     if best < 0:
         return None
     return f"The bug needs negative logits, and the prompt's likeliest token has {number(best)}."
-
-
-def lacks_chat_template(trial: Trial) -> str | None:
-    return None if trial.model.tokenizer.has_chat_template else "It is not a chat model: it has no chat template."

@@ -63,6 +63,8 @@ def _figures(value: float) -> str:
 
 
 def _sum(terms: Floats) -> str:
+    if len(terms) == 1:
+        return ""
     if len(terms) <= _TERMS:
         return " + ".join(map(percent, terms))
     return " + ".join([*map(percent, terms[:2]), "…", percent(terms[-1])])
@@ -174,7 +176,7 @@ def _top_p(at: Experiment) -> Formula:
     for terms, verdict, holds in ((kept[:-1], "short of", partial(gt, p)), (kept, "enough for", partial(le, p))):
         if len(terms):
             total = f"{percent_such_that(terms.sum(), holds)}, {verdict} {p * 100:.10g}%"
-            lines.append(FormulaLine(f"best {len(terms):,}", "added up", _sum(terms) if len(terms) > 1 else "", total))
+            lines.append(FormulaLine(f"best {len(terms):,}", "added up", _sum(terms), total))
     return Formula(f"Top-p keeps {plural(len(kept), 'token')}", lines, _place_note(at, "top_p"))
 
 

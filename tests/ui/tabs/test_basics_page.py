@@ -53,8 +53,9 @@ def test_a_newcomer_answers_each_question_and_solves_each_challenge(page, server
     tab.get_by_role("button", name="Present").click()
     expect(page.get_by_role("tab", name="Explore")).to_be_hidden()
     tab.get_by_role("slider").first.press("PageUp")
+    expect(tab.locator(".vote").first).to_be_visible()
     page.keyboard.press("PageUp")
-    expect(tab.get_by_role("heading", level=2)).to_have_text("Top-k")
+    expect(tab.get_by_role("heading", level=2)).to_have_text("Top-p and min-p")
     page.keyboard.press("Escape")
     expect(page.get_by_role("tab", name="Explore")).to_be_visible()
 

@@ -105,6 +105,7 @@ def test_a_lesson_opens_on_a_question_and_the_softmax_slider_goes_past_it(page, 
 def test_the_offered_model_shows_the_bug_for_that_lesson_alone_and_survives_a_reload(page, server):
     tab = open_lesson(page, server, "penalty-sign")
     expect(damage(tab)).to_have_text("0%")
+    tab.get_by_role("slider", name="repetition").fill("1")  # That would hide it on any model.
     tab.get_by_role("button", name="Show it on distilgpt2").click()
     expect(damage(tab)).to_have_text(">99.9%", timeout=90_000)
     page.reload()

@@ -121,6 +121,25 @@ def test_the_grid_names_a_wrong_value_and_fits_a_phone(small, new_page):
     expect(tab.root.locator(".sample-grid h3")).to_have_text([f"presence penalty {value}" for value in (0, 0.5, 1)])
 
 
+def test_a_processors_slider_keeps_the_result_in_view_on_a_phone(new_page):
+    def favour(input_ids, logits, strength=1.0):
+        logits[7] += strength
+        return logits
+
+    results = {"Side by side": ".strategies", "Contrastive search": ".token-list", "Beam search": ".tree"}
+    with serving(str(EXPORTS / "safetensors-llama3"), processors=[favour]) as server:
+        tab = TabPage(new_page(viewport={"width": 390, "height": 600}), server, "search")
+        slider = tab.root.get_by_role("slider", name="strength")
+        for view, selector in results.items():
+            tab.check(view)
+            tab.page.evaluate("scrollTo(0, 0)")
+            expect(tab.root.locator(selector)).not_to_be_in_viewport()
+            slider.press("ArrowRight")
+            expect(tab.root.locator(selector)).to_be_in_viewport()
+            expect(slider).to_be_in_viewport()
+            tab.page.mouse.click(1, 1)
+
+
 def test_the_live_alpha_changes_the_winner_and_the_keys_move_along_the_text(small, page):
     tab = TabPage(page, small, "search")
     tab.check("Contrastive search")

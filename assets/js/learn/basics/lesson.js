@@ -5,10 +5,10 @@ import { button, fill, h } from "../../lib/dom.js";
 import { showError } from "../../lib/notices.js";
 import { config } from "../../lib/shell.js";
 import { staleGuard } from "../../lib/stale.js";
+import { controlMaker } from "../controls.js";
 import { prose } from "../lesson_text.js";
 import { lessonUpdates } from "../updates.js";
 import { challengeCard } from "./challenge.js";
-import { lessonControls } from "./controls.js";
 import { lessonLinks } from "./links.js";
 import { lessonPanels } from "./panels.js";
 
@@ -99,7 +99,7 @@ export function markdownLesson(lesson, host) {
     );
   }
 
-  const layOut = () => fill(knobs, lessonControls(lesson, chosen, updates));
+  const layOut = () => fill(knobs, lesson.controls.map(controlMaker(lesson, chosen, chosen.values, updates)));
   layOut();
   const tools = h(".row.tools", button("Reset", reset, { small: true, title: "Put the controls back" }), links.buttons);
   const sidebar = h("aside.stack", words, knobs, challenge.element, tools);

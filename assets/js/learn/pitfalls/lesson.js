@@ -1,10 +1,10 @@
 // A pitfall's lesson: the right and the wrong code, side by side on the same model.
 
 import { call, stream } from "../../lib/api.js";
-import { fill, h } from "../../lib/dom.js";
+import { button, field, fill, h, select } from "../../lib/dom.js";
 import { showError } from "../../lib/notices.js";
 import { openTab } from "../../lib/shell.js";
-import { controls, defaults, variantOf } from "../controls.js";
+import { controlMaker, dialSlider } from "../controls.js";
 import { codeSection, prose } from "../lesson_text.js";
 import { lessonUpdates } from "../updates.js";
 import { results } from "./results.js";
@@ -23,7 +23,7 @@ export function pitfallLessons(host) {
 
   const [knobs, inputs] = [h(".card.stack.knobs"), h(".card.stack.inputs.after-question")];
   const shown = results(knobs, {
-    onOffer: (name) => host.borrow(name).catch(showError),
+    onOffer: (name) => showOn(name).catch(showError),
     onChoices: choose,
     onStop: () => updates.stop(),
   });
@@ -39,7 +39,7 @@ export function pitfallLessons(host) {
 
   function explore() {
     const { variant, prompt, settings, amount } = choices[lesson.id];
-    const { bugs, settings: fixed } = /** @type {Sampler} */ (variantOf(lesson, variant).explore);
+    const { bugs, settings: fixed } = /** @type {Sampler} */ (variantOf(variant).explore);
     // What the lesson adds to every logit goes along, since the bug may not show without it.
     const shifted = lesson.shifts && amount ? [`${lesson.id}:${variant}:${amount}`] : bugs;
     const sampler = { settings: { ...fixed, ...settings }, bugs: shifted, processors: {} };
@@ -53,16 +53,43 @@ export function pitfallLessons(host) {
     updates.settle();
   }
 
-  /** @param {string} name */
-  const changeVariant = (name) => choose({ ...defaults(lesson, name), prompt: choices[lesson.id].prompt });
+  /** @param {string} [name] */
+  const variantOf = (name) => lesson.variants.find((variant) => variant.name === name) ?? lesson.variants[0];
+
+  /**
+   * The choices that make the bug show.
+   * @param {string} [name] The variant's.
+   * @returns {Api.LessonChoices}
+   */
+  function defaults(name, prompt = lesson.prompt) {
+    const { name: variant, settings } = variantOf(name);
+    return { variant, prompt, settings: { ...settings }, amount: lesson.dial?.start ?? null };
+  }
+
+  /** The sliders go back too, since where they stand may hide the bug on any model. @param {string} model */
+  function showOn(model) {
+    const { variant, prompt } = choices[lesson.id];
+    choose(defaults(variant, prompt));
+    return host.borrow(model);
+  }
 
   function layOut() {
-    const chosen = (choices[lesson.id] ??= defaults(lesson));
-    const reset = () => choose(defaults(lesson, chosen.variant));
-    const made = controls(lesson, chosen, { ...updates, reset, changeVariant, explore });
-    fill(knobs, made.sliders);
-    fill(inputs, made.inputs);
-    fill(code, codeSection(lesson, chosen.variant));
+    const chosen = (choices[lesson.id] ??= defaults());
+    const [variant, control] = [variantOf(chosen.variant), controlMaker(lesson, chosen, chosen.settings, updates)];
+    const [sliders, dial] = [lesson.sliders.map(control), lesson.dial && dialSlider(lesson.dial, chosen, updates)];
+    fill(knobs, lesson.dial?.both_sides ? [sliders, dial] : [dial, sliders]);
+
+    const names = lesson.variants.map(({ name }) => name);
+    const variants = select(names, variant.name, (name) => choose(defaults(name, chosen.prompt)));
+    const reset = () => choose(defaults(variant.name));
+    const buttons = [
+      button("Reset", reset, { small: true, title: "Go back to the lesson's own prompt and settings" }),
+      variant.explore &&
+        button("Open in Explore", explore, { small: true, title: "Go token by token, with this bug switched on" }),
+    ];
+    const variantField = names.length > 1 && field("variant", variants, variant.description);
+    fill(inputs, variantField, control("prompt"), control("seed"), h(".row", buttons));
+    fill(code, codeSection(lesson, variant));
   }
 
   /** @param {Api.PitfallLessonView} opened */

@@ -30,7 +30,8 @@ export function verdictBar({ onOffer, onChoices }) {
     write(sentences, headline.sentences);
     element.classList.toggle("hides", hidden?.by === "model" && texts !== "different");
     // Where a stage is off, the agreement is itself the lesson, and there is nothing to put right.
-    const change = hidden?.choices && hidden.by !== "off" ? "Show the difference" : "";
+    const toShow = texts === "different" ? "Show it in the charts" : "Show the difference";
+    const change = hidden?.choices && hidden.by !== "off" ? toShow : "";
     const label = hidden?.offer ? `Show it on ${hidden.offer}` : change;
     if (!label && remedy.matches(":focus")) element.focus({ preventScroll: true });
     write(remedy, label);

@@ -2,7 +2,7 @@
 
 from playground.lessons.pitfalls.loop import Loop
 from playground.lessons.pitfalls.record import Lesson, Pitfall, Variant
-from playground.lessons.pitfalls.trial import Trial, lacks_chat_template, tokens_read
+from playground.lessons.pitfalls.trial import Trial, tokens_read
 from playground.sampling import Settings
 
 
@@ -68,7 +68,8 @@ class StartMissing(Templating):
 def takes_the_prompt_either_way(trial: Trial) -> str | None:
     if trial.right.reading.ids != trial.wrong.reading.ids:
         return None
-    return lacks_chat_template(trial) or "Its prompts have no start token."
+    is_chat_model = trial.model.tokenizer.has_chat_template
+    return "Its prompts have no start token." if is_chat_model else "It is not a chat model: it has no chat template."
 
 
 BOS_OR_TEMPLATE = Pitfall(

@@ -25,7 +25,6 @@ from playground.lessons.pitfalls.runner import (
     why_no_difference,
 )
 from playground.lessons.pitfalls.trial import EvidenceTable
-from playground.sampling import Settings
 from playground.sampling.formatting import number, plural
 from playground.ui.json_types import SettingValues
 from playground.ui.routes import Request, long, quick
@@ -151,20 +150,16 @@ def pitfall_view(pitfall: Pitfall) -> PitfallLessonView:
 
 
 def _variant(pitfall: Pitfall, variant: Variant) -> VariantView:
-    settings = LessonSetup.of(pitfall.id, variant.name).settings
+    setup = LessonSetup.of(pitfall.id, variant.name)
+    bug = pitfall.id if variant is pitfall.variants[0] else f"{pitfall.id}:{variant.name}"
     return {
         "name": variant.name,
         "description": variant.description,
-        "settings": {name: getattr(settings, name) for name in ("seed", *pitfall.lesson.sliders)},
-        "explore": _in_explore(pitfall, variant, settings) if pitfall.kind == "sampler" else None,
+        "settings": _choices(setup)["settings"],
+        "explore": {"bugs": [bug], "settings": setup.settings.to_dict()} if pitfall.kind == "sampler" else None,
         "diff": diff(variant),
         "probe": probe_source(pitfall, variant),
     }
-
-
-def _in_explore(pitfall: Pitfall, variant: Variant, settings: Settings) -> VariantInExplore:
-    name = pitfall.id if variant is pitfall.variants[0] else f"{pitfall.id}:{variant.name}"
-    return {"bugs": [name], "settings": settings.to_dict()}
 
 
 def compare(request: SetupRequest, services: Services) -> LessonResult:
@@ -269,19 +264,15 @@ def _note(text: GeneratedText, setup: LessonSetup, other: GeneratedText | None =
 
 
 def _setup_and_runner(request: SetupRequest, services: Services) -> tuple[LessonSetup, LessonRunner]:
-    setup, runner = request.setup(), _runner(request.model, services)
-    if not runner.obstacle(setup) and setup.prompt == request.model_copy(update={"prompt": None}).setup().prompt:
-        setup = replace(setup, prompt=runner.model.tokenizer.writable(setup.prompt))
-    return setup, runner
-
-
-def _runner(name: str, services: Services) -> LessonRunner:
-    model = services.model(name)
+    setup, model = request.setup(), services.model(request.model)
 
     def remember(key: tuple[object, ...], compute: Callable[[], Any]) -> Any:
         return services.remember(("pitfalls", weakref.ref(model), *key), compute, _size)
 
-    return LessonRunner(model, remember)
+    runner = LessonRunner(model, remember)
+    if not runner.obstacle(setup) and setup.prompt == setup.lesson.prompt:
+        setup = replace(setup, prompt=model.tokenizer.writable(setup.prompt))
+    return setup, runner
 
 
 def _size(result: PromptLogits | GeneratedText) -> int:
