@@ -117,7 +117,7 @@ def test_the_offered_model_shows_the_bug_for_that_lesson_alone_and_survives_a_re
 
 def test_without_that_model_the_last_slider_shows_the_bug_and_goes_along_to_explore(page, hosted):
     tab = open_lesson(page, hosted, "penalty-sign")
-    expect(tab.get_by_test_id("damage")).to_contain_text("lacks distilgpt2")
+    expect(tab.get_by_test_id("damage")).to_contain_text("distilgpt2 shows it, but is not offered here")
     expect(tab.get_by_role("button", name="Show it on")).to_have_count(0)
     tab.get_by_role("slider").last.press("Home")
     expect(damage(tab)).to_have_text(">99.9%")

@@ -147,7 +147,7 @@ def test_a_model_that_hides_a_bug_says_why_and_the_one_on_offer_shows_it(server)
 
 def test_a_hosted_server_does_not_offer_a_model_that_it_lacks_and_the_bug_can_still_be_seen(hosted):
     hidden = compare(hosted, "penalty-sign")["hidden"]
-    assert hidden["offer"] is None and "lacks distilgpt2" in hidden["why"]
+    assert hidden["offer"] is None and "distilgpt2 shows it, but is not offered here" in hidden["why"]
     shown = compare(hosted, "penalty-sign", amount=-100)
     assert shown["hidden"] is None and headline(shown)["figure"] != "0%"
 

@@ -185,7 +185,7 @@ def _on_offer(hidden: NothingToSee, model: str, services: Services) -> NothingTo
     """With another model only if this server has it."""
     other = hidden.shown_by if hidden.shown_by != model else None
     if other is not None and other not in services.models.names:
-        lack = f"{other} shows it, but is not offered here. Run Logit Playground on your own computer to see it."
+        lack = f"{other} shows it, but is not offered here. To see it, start Logit Playground with that model."
         return replace(hidden, why=f"{hidden.why} {lack}", shown_by=None)
     return replace(hidden, shown_by=other)
 
