@@ -89,9 +89,9 @@ def llama_reader(server: LlamaServer, width: int, top: int = EVERY_TOKEN) -> Lis
         logprobs, pieces = server.candidates(ids, top)
         server.check_unchanged()  # It answers under any model's name, so a restart would not show otherwise.
         is_known = (0 <= token < width and piece in (b"", tokenizer.piece(token)) for token, piece in pieces.items())
-        if len(pieces) != min(top, width) or not all(is_known):
+        if len(pieces) not in (top, width) or not all(is_known):
             raise server.client.error("now runs a model with another vocabulary. Open the model again.")
-        if top >= width:
+        if len(pieces) == width:
             return Listing(logprobs)
         return Listing(logprobs, np.array(list(pieces)), top, rounding=softmax_rounding(width))
 
