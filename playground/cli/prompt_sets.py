@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 from playground.cli.output import progress_display, say
+from playground.errors import PlaygroundError
 
 if TYPE_CHECKING:
     from playground.convert.names import Progress
@@ -28,17 +29,15 @@ def read_prompts(file: str, chat: bool, system: str | None, option_flags: list[s
 
 def run_keeping_results(work: Callable[["Progress"], Result]) -> tuple[Result, int]:
     """The result and an exit code. After Ctrl+C or a failing server, the result covers what was finished."""
-    from playground.decoding.prompt_sets.finishing import Interrupted, StoppedError
-
     try:
         with progress_display(logs_tenths=True) as progress:
             return work(progress), 0
-    except Interrupted as interrupted:
-        say("Interrupted. The result covers what was finished.")
-        return interrupted.result, _INTERRUPTED
-    except StoppedError as error:
-        say(f"Error: {error} The result covers what was finished.")
-        return error.result, _FAILED
+    except (KeyboardInterrupt, PlaygroundError) as error:
+        if (result := getattr(error, "result", None)) is None:
+            raise
+        has_failed = isinstance(error, PlaygroundError)
+        say(f"{f'Error: {error}' if has_failed else 'Interrupted.'} The result covers what was finished.")
+        return result, _FAILED if has_failed else _INTERRUPTED
 
 
 def check_report(path: Path | None) -> None:

@@ -18,6 +18,7 @@ from playground.decoding.batch_readers import (
     Text,
 )
 from playground.decoding.prompt import Prompt
+from playground.lazy import lazy
 from playground.models import Model
 from playground.models.runtime.ragged_batch import RaggedBatch, ragged_row_bytes
 
@@ -89,32 +90,47 @@ class BatchRun(Generic[Job]):
         return (self._done + self._live_steps / self._new_tokens) / (len(self._cases) * self._jobs_per_case)
 
     def __iter__(self) -> Iterator[list[Job]]:
-        is_ragged = len(self._cases) > 1 and all(
-            ragged_row_bytes(lane.model, self._length(lane, self._cases)) for lane in self._lanes
-        )
-        for jobs in self._cases_together() if is_ragged else self._case_by_case():
+        for jobs in self._steps():
             self._done += sum(job.is_done for job in jobs)
             self._live_steps = sum(job.steps for job in jobs if not job.is_done)
             yield jobs
 
+    def _steps(self) -> Iterator[list[Job]]:
+        models: list[Model] = []
+        for cases in self._of_like_length() if self._mixes_cases else ([case] for case in self._cases):
+            self.case = None if self._mixes_cases else cases[0]
+            # An encoder-decoder is another model for each source.
+            if (bound := [lane.prompts[cases[0]].bind(lane.model) for lane in self._lanes]) != models:
+                models, prompts = bound, list(map(PromptReader, bound))
+            lengths = [self._length(lane, cases) for lane in self._lanes]
+            width = min(self._limit.jobs, len(cases) * self._jobs_per_case, *map(self._room, models, lengths))
+            rows = [width * lane.texts_per_job for lane in self._lanes]
+            jobs = (job for case in cases for job in self._jobs_of(case, models))
+            yield from self._stepped(list(map(self._reader, prompts, rows, lengths)), jobs, width)
+
+    @lazy
+    def _mixes_cases(self) -> bool:
+        """Cases share a batch if some model can step them together, and every other can hold several meanwhile."""
+        if len(self._cases) == 1 or any(lane.model.needs_source for lane in self._lanes):
+            return False
+        longest = [(lane.model, self._length(lane, self._cases)) for lane in self._lanes]
+        others = [each for each in longest if not ragged_row_bytes(*each)]
+        return len(others) < len(longest) and all(_context_rows(*each) > 1 for each in others)
+
+    def _room(self, model: Model, length: int) -> int:
+        """How many texts of this length the model may hold at once."""
+        if self._mixes_cases and (row_bytes := ragged_row_bytes(model, length)):
+            return max(1, self._limit.kv_bytes_for(model) // row_bytes)
+        return _context_rows(model, length)
+
+    def _reader(self, prompts: PromptReader, rows: int, length: int) -> BatchReader:
+        if self._mixes_cases and ragged_row_bytes(prompts.model, length):
+            return RaggedReader(prompts, RaggedBatch(prompts.model, rows, length))
+        return ServerReader(prompts.model) if prompts.model.is_remote else ContextReader(prompts)
+
     def _length(self, lane: Lane, cases: Iterable[int]) -> int:
         """The longest text that these cases can come to."""
         return min(max(len(lane.prompts[case].ids) for case in cases) + self._new_tokens, lane.model.context_length)
-
-    def _cases_together(self) -> Iterator[list[Job]]:
-        models = [lane.model for lane in self._lanes]
-        prompt_readers = list(map(PromptReader, models))
-        for cases in self._of_like_length():
-            width = min(self._limit.jobs, len(cases) * self._jobs_per_case)
-            for lane in self._lanes:
-                row_bytes = ragged_row_bytes(lane.model, self._length(lane, cases)) or 1
-                width = max(1, min(width, self._limit.kv_bytes_for(lane.model) // row_bytes))
-            readers = [
-                RaggedReader(prompts, RaggedBatch(lane.model, width * lane.texts_per_job, self._length(lane, cases)))
-                for lane, prompts in zip(self._lanes, prompt_readers, strict=True)
-            ]
-            yield from _stepped(readers, (job for case in cases for job in self._jobs_of(case, models)), width)
-            del readers  # Before the next buffers are made.
 
     def _of_like_length(self) -> Iterator[list[int]]:
         """Groups of cases, shortest first, since every row of a batch takes the room of the longest.
@@ -132,37 +148,21 @@ class BatchRun(Generic[Job]):
         for group in reversed(groups):
             yield sorted(group, key=lambda case: lane.prompts[case].ids)
 
-    def _case_by_case(self) -> Iterator[list[Job]]:
-        """In the order given. Only a case's own jobs share a batch, and they start together to stay equally long."""
-        models: list[Model] = []
-        for case in self._cases:
-            self.case = case
-            # An encoder-decoder is another model for each source.
-            if (bound := [lane.prompts[case].bind(lane.model) for lane in self._lanes]) != models:
-                models, prompt_readers = bound, [None if model.is_remote else PromptReader(model) for model in bound]
-            sizes = (
-                prompts.context.batch_size(self._length(lane, [case])) if prompts else 1
-                for lane, prompts in zip(self._lanes, prompt_readers, strict=True)
-            )
-            width, jobs = min(self._limit.jobs, *sizes), iter(self._jobs_of(case, models))
-            while together := list(islice(jobs, width)):
-                readers: list[BatchReader] = [
-                    ContextReader(prompts) if prompts else ServerReader(model)
-                    for model, prompts in zip(models, prompt_readers, strict=True)
-                ]
-                yield from _stepped(readers, iter(together), width)
+    def _stepped(self, readers: Sequence[BatchReader], waiting: Iterator[Job], width: int) -> Iterator[list[Job]]:
+        """A job that ends gives its place to the next. But one case's jobs start together, to stay equally long."""
+        live: list[Job] = []
+        while live := live + list(islice(waiting, width - len(live) if self._mixes_cases or not live else 0)):
+            wanted = [job.wanted() for job in live]
+            rows = [
+                reader.read(dict.fromkeys(text for texts in wanted for text in texts[place]))
+                for place, reader in enumerate(readers)
+            ]
+            for job in live:
+                job.advance(rows)
+            yield live
+            live = [job for job in live if not job.is_done]
 
 
-def _stepped(readers: Sequence[BatchReader], waiting: Iterator[Job], width: int) -> Iterator[list[Job]]:
-    """A job that ends gives its place to the next that waits."""
-    live: list[Job] = []
-    while live := live + list(islice(waiting, width - len(live))):
-        wanted = [job.wanted() for job in live]
-        rows = [
-            reader.read(dict.fromkeys(text for texts in wanted for text in texts[place]))
-            for place, reader in enumerate(readers)
-        ]
-        for job in live:
-            job.advance(rows)
-        yield live
-        live = [job for job in live if not job.is_done]
+def _context_rows(model: Model, length: int) -> int:
+    """A server keeps one text's KV state, and would read each prompt again if requests took turns."""
+    return 1 if model.is_remote else model.start().batch_size(length)

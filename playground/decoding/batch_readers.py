@@ -10,6 +10,7 @@ from collections.abc import Collection, Mapping
 from typing import Protocol
 
 from playground.decoding.prefill import common_length
+from playground.lazy import lazy
 from playground.models import Model, NoCandidatesError
 from playground.models.model import ModelContext
 from playground.models.runtime.ragged_batch import RaggedBatch
@@ -31,8 +32,12 @@ class PromptReader:
     """It keeps the last prompt's KV state, so a start that prompts share, such as a system prompt, is read once."""
 
     def __init__(self, model: Model) -> None:
-        self._model, self.context = model, model.start()
+        self.model = model
         self._last: tuple[Text, Floats] | None = None
+
+    @lazy
+    def context(self) -> ModelContext:
+        return self.model.start()
 
     def read(self, prompt: Text) -> Floats:
         """The logits after the prompt, which `context` then holds."""
@@ -41,7 +46,7 @@ class PromptReader:
             if self._last is not None:
                 # Dynamic quantisation gives other logits if a prompt is cut into other passes.
                 shared = (
-                    0 if self._model.capabilities.quantises_dynamically else common_length(self._last[0], prompt[:-1])
+                    0 if self.model.capabilities.quantises_dynamically else common_length(self._last[0], prompt[:-1])
                 )
                 self.context.truncate(shared)
             self._last = prompt, self.context.feed(list(prompt[shared:])).logits[0, -1]

@@ -46,7 +46,7 @@ def test_ctrl_c_prints_and_saves_the_finished_cases(cli, file, tmp_path, monkeyp
 
     monkeypatch.setattr(CaseJob, "advance", advance)
     flags = "--max-changed", 1, "--report", tmp_path / "r.html", "--json"
-    code, out, _ = cli("compare", TINY, EXPORTS / "optimum-past", "--prompts", file, *SHORT, *flags)
+    code, out, _ = cli("compare", TINY, EXPORTS / "optimum-no-cache", "--prompts", file, *SHORT, *flags)
     document = json.loads(out)
     assert (code, len(document["cases"]), document["complete"], document["passed"]) == (130, 1, False, False)
     assert "Unfinished, after 1 of 2 cases" in (tmp_path / "r.html").read_text("utf-8")

@@ -81,6 +81,13 @@ def test_kv_memory_is_bounded_and_a_long_prompt_does_not_narrow_the_batch_of_sho
     assert passes[1] == [4, 4, 1]
 
 
+def test_a_checkpoint_steps_its_prompts_together_beside_an_export(tiny, loaded, passes):
+    export, prompts = loaded(str(EXPORTS / "optimum-past")), prompts_of([1, 2, 3])
+    cases = playground.compare(tiny, export, prompts=prompts, max_new_tokens=3).cases
+    assert passes[1] == [3, 3]
+    assert [case["text_b"] for case in cases] == [generate(export, ids, SETTINGS[0], 3).text for ids in prompts]
+
+
 def test_a_function_is_a_model_too(tiny):
     model, prompts = playground.load(tiny.logits, tokenizer=str(EXPORTS / "safetensors-llama3")), prompts_of([4, 1])
     assert written(model, prompts, SETTINGS, 4) == alone(model, prompts, SETTINGS, 4)

@@ -1,5 +1,8 @@
 """Whether a reply meets its case's `expect`. A regular expression can run for hours, so it runs in a child process."""
 
+from collections.abc import Iterable
+from statistics import fmean
+
 from playground.child_process import ChildError, ChildProcess, Limits
 from playground.decoding.prompt_sets.cases import Case, PromptSet
 from playground.decoding.prompt_sets.regex_search import timed_search
@@ -10,6 +13,12 @@ _LIMITS = Limits(wall_seconds=20, cpu_seconds=1, memory_bytes=512 * 2**20)
 #: All the searches of one run may take this many seconds, and this many more for each.
 _SECONDS, _SECONDS_EACH = 2.0, 0.01
 _TOO_SLOW = '"expect" takes too long to match. Simplify it: a repeat inside a repeat, as in (a+)+, is the usual cause.'
+
+
+def pass_rate(passed: Iterable[bool | None]) -> float | None:
+    """Among the replies that were judged."""
+    judged = [each for each in passed if each is not None]
+    return fmean(judged) if judged else None
 
 
 class Expectations:

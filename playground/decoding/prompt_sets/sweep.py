@@ -11,9 +11,8 @@ from playground.decoding.generate import DEFAULT_NEW_TOKENS, Generation
 from playground.decoding.prompt import prepare_prompt
 from playground.decoding.prompt_sets.cases import PromptSet
 from playground.decoding.prompt_sets.expect import Expectations
-from playground.decoding.prompt_sets.finishing import finish, naming_the_line
-from playground.decoding.prompt_sets.lanes import NEW_TOKENS, lane_for
 from playground.decoding.prompt_sets.reading import Prompts, PromptSetReader
+from playground.decoding.prompt_sets.running import NEW_TOKENS, finish, lane_for, naming_the_line
 from playground.decoding.prompt_sets.sweep_result import SettingsResult, SweepResult, SweptText, settings_label
 from playground.decoding.samples import Sample, SampleWriter
 from playground.decoding.step import sampler_for

@@ -9,6 +9,7 @@ from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from playground.decoding.prompt_sets.cases import Case
+from playground.decoding.prompt_sets.expect import pass_rate
 from playground.decoding.prompt_sets.measures import SampleMeasures
 from playground.decoding.samples import Sample
 from playground.displayed import Displayed, SavedAsHtml
@@ -70,8 +71,7 @@ class SettingsResult:
 
     @property
     def pass_rate(self) -> float | None:
-        judged = [text.passed for text in self.texts if text.passed is not None]
-        return fmean(judged) if judged else None
+        return pass_rate(text.passed for text in self.texts)
 
     def cells(self) -> dict[str, str]:
         """Its row of the table, by heading."""

@@ -27,12 +27,12 @@ def _models(a: Side, b: Side) -> list[tuple[str, ModelSide]]:
     return [(letter, side) for letter, side in (("A", a), ("B", b)) if isinstance(side, ModelSide)]
 
 
-def model_faults(a: Side, b: Side, needs_context: bool = True) -> Iterator[Finding]:
-    """What the loader found wrong. Without `needs_context`, a model may go by the last token alone."""
+def model_faults(a: Side, b: Side) -> Iterator[Finding]:
+    """What the loader found wrong."""
     for owner, side in _models(a, b):
         if side.settings is None and side.capabilities.cache_fault:
             yield Finding(f"{owner}'s {_CACHE_FAULTS[side.capabilities.cache_fault]}.")
-        if side.settings is None and side.capabilities.ignores_context and side.model.can("graph") and needs_context:
+        if side.settings is None and side.capabilities.ignores_context and side.model.can("graph"):
             yield Finding(f"{owner}'s logits ignore the earlier tokens.")
         if side.settings is None and side.capabilities.sees_later_tokens:
             yield Finding(f"{owner}'s logits depend on later tokens.")

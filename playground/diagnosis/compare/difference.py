@@ -1,6 +1,7 @@
 """How far apart two rows of logits are. All sums run over the whole vocabulary, in float64."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import zip_longest
 
@@ -83,6 +84,11 @@ class Difference:
     def mark(self) -> str:
         """What goes before each of these figures, wherever it is shown."""
         return ESTIMATE if any(self.estimated) else LOWER_BOUND if self.is_lower_bound else ""
+
+
+def weakest(marks: Iterable[str]) -> str:
+    """The mark of a total over figures that have these marks."""
+    return max(marks, key=("", LOWER_BOUND, ESTIMATE).index, default="")
 
 
 class _Row:

@@ -5,9 +5,12 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from playground.diagnosis.compare.difference import ESTIMATE, LOWER_BOUND
+from playground.diagnosis.compare.measurements import percentile
 from playground.diagnosis.report import Report
 from playground.displayed import SavedAsHtml
 from playground.errors import PlaygroundError
+from playground.sampling.maths import Floats
 from playground.sampling.values import Number
 
 FAULT = "A side has a fault, which fails the check whatever the limits."
@@ -55,9 +58,9 @@ class Gates:
     def description(self) -> str:
         return " ".join(_DESCRIPTIONS[name].format(limit) for name, limit in self.limits.items())
 
-    def exceeded(self, name: str, value: float, seen: str) -> Iterator[str]:
+    def exceeded(self, name: str, value: float | None, seen: str) -> Iterator[str]:
         """A sentence that begins with `seen`, if the value is above the limit of that name."""
-        if (limit := self.limits.get(name)) is not None and not value <= limit:
+        if (limit := self.limits.get(name)) is not None and value is not None and not value <= limit:
             yield f"{seen}, above {flag(name)} {limit:g}."
 
     def refuse_counting_replies(self) -> None:
@@ -77,6 +80,16 @@ class GatedReport(Report, SavedAsHtml):
     def failures(self, gates: Gates) -> list[str]:
         """Why the comparison does not pass: a fault, a figure above its limit, or a doubt."""
 
+    @property
+    @abstractmethod
+    def kls(self) -> Floats:
+        """At each token that the totals cover."""
+
+    @property
+    @abstractmethod
+    def mark(self) -> str:
+        """What goes before each total, wherever it is shown."""
+
     def passes(self, max_kl: float | None = None, **limits: Any) -> bool:
         """Whether the command would exit with 0 under these limits. With none, whether the two agree."""
         gates = Gates(max_kl, **limits)
@@ -93,6 +106,30 @@ class GatedReport(Report, SavedAsHtml):
     @property
     def headline(self) -> str:
         return self.summary
+
+    @property
+    def mean_kl(self) -> float | None:
+        return float(self.kls.mean()) if len(self.kls) else None
+
+    @property
+    def median_kl(self) -> float | None:
+        return percentile(self.kls, 50) if len(self.kls) else None
+
+    @property
+    def p99_kl(self) -> float | None:
+        return percentile(self.kls, 99) if len(self.kls) else None
+
+    @property
+    def max_kl(self) -> float | None:
+        return float(self.kls.max()) if len(self.kls) else None
+
+    @property
+    def lower_bound(self) -> bool:
+        return self.mark == LOWER_BOUND
+
+    @property
+    def estimate(self) -> bool:
+        return self.mark == ESTIMATE
 
 
 def flag(name: str) -> str:

@@ -4,12 +4,12 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from playground.diagnosis.compare.difference import ESTIMATE, LOWER_BOUND, Difference
+from playground.diagnosis.compare.difference import Difference, weakest
 from playground.errors import PlaygroundError
 from playground.lazy import lazy
 from playground.models import Tokenizer
+from playground.sampling.maths import Floats
 
 #: How many of the positions with the highest KL a report lists.
 WORST = 10
@@ -90,8 +90,7 @@ class Measurements:
     @lazy
     def mark(self) -> str:
         """What goes before each statistic, wherever it is shown."""
-        marks = {at.difference.mark for at in self.scored}
-        return next((mark for mark in (ESTIMATE, LOWER_BOUND) if mark in marks), "")
+        return weakest(at.difference.mark for at in self.scored)
 
     @property
     def guessed_from(self) -> int | None:
@@ -117,12 +116,9 @@ class Measurements:
             raise PlaygroundError(f"For a text file, candidates are kept only at the worst positions: {listed}.")
         raise PlaygroundError(f"There is no position {position}: those compared run from {first} to {last}.")
 
-    @property
-    def mean_kl(self) -> float:
-        return float(np.mean([at.difference.kl for at in self.scored]))
-
-    def kl_percentile(self, percent: float) -> float:
-        return percentile([at.difference.kl for at in self.scored], percent)
+    @lazy
+    def kls(self) -> Floats:
+        return np.array([at.difference.kl for at in self.scored])
 
     @property
     def perplexities(self) -> tuple[float, float] | None:
@@ -160,7 +156,7 @@ def float32_rounding(magnitude: float) -> float:
     return max(ROUNDING, _RELATIVE_ROUNDING * min(magnitude, _LARGEST_LOGIT))
 
 
-def percentile(kls: ArrayLike, percent: float) -> float:
+def percentile(kls: Floats, percent: float) -> float:
     """Interpolated between the two nearest, as llama-perplexity does. numpy's would make NaN of an infinite KL."""
     values = np.sort(kls)
     place = percent / 100 * (len(values) - 1)

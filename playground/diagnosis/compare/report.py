@@ -11,6 +11,7 @@ from playground.diagnosis.compare.difference import ESTIMATE, LOWER_BOUND
 from playground.diagnosis.compare.gates import FAULT, GatedReport, Gates, too_little
 from playground.diagnosis.compare.measurements import ComparedPosition, Measurements
 from playground.diagnosis.report import Section, Verdict, capitalised
+from playground.sampling.maths import Floats
 
 #: The attributes that `compare --json` prints.
 _FIELDS = """
@@ -79,7 +80,7 @@ class ComparisonReport(GatedReport):
         gates.refuse_counting_replies()
         if self.faults:
             return [FAULT]
-        mark, worst = self.measurements.mark, self.measurements.worst
+        mark, worst = self.mark, self.measurements.worst
         return [
             *gates.exceeded("max_kl", self.max_kl, f"KL is {mark}{self.max_kl:.3g} at position {worst.index}"),
             *gates.exceeded("max_mean_kl", self.mean_kl, f"The mean KL is {mark}{self.mean_kl:.3g}"),
@@ -102,20 +103,12 @@ class ComparisonReport(GatedReport):
         return self.measurements.names[1]
 
     @property
-    def max_kl(self) -> float:
-        return self.measurements.worst.difference.kl
+    def kls(self) -> Floats:
+        return self.measurements.kls
 
     @property
-    def mean_kl(self) -> float:
-        return self.measurements.mean_kl
-
-    @property
-    def median_kl(self) -> float:
-        return self.measurements.kl_percentile(50)
-
-    @property
-    def p99_kl(self) -> float:
-        return self.measurements.kl_percentile(99)
+    def mark(self) -> str:
+        return self.measurements.mark
 
     @property
     def max_logit_difference(self) -> float | None:
@@ -132,14 +125,6 @@ class ComparisonReport(GatedReport):
     @property
     def perplexity_b(self) -> float | None:
         return (self.measurements.perplexities or (None, None))[1]
-
-    @property
-    def lower_bound(self) -> bool:
-        return self.measurements.mark == LOWER_BOUND
-
-    @property
-    def estimate(self) -> bool:
-        return self.measurements.mark == ESTIMATE
 
     @property
     def ids(self) -> list[int]:

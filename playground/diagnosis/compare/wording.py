@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from playground.diagnosis.compare.difference import ESTIMATE
-from playground.diagnosis.compare.measurements import ROUNDING, ComparedPosition, Measurements
+from playground.diagnosis.compare.measurements import ROUNDING, ComparedPosition, Measurements, percentile
 from playground.diagnosis.report import capitalised
 from playground.sampling.formatting import plural, precise_percent
 
@@ -20,10 +20,10 @@ def amount(value: float | None) -> str:
 
 
 def totals(measured: Measurements) -> list[tuple[str, str]]:
-    largest, mean = ("largest KL", amount(measured.worst.difference.kl)), ("mean KL", amount(measured.mean_kl))
+    largest, mean = ("largest KL", amount(measured.worst.difference.kl)), ("mean KL", amount(measured.kls.mean()))
     if measured.window:
-        median = "median KL", amount(measured.kl_percentile(50))
-        distances = [mean, median, ("99th-percentile KL", amount(measured.kl_percentile(99))), largest]
+        median = "median KL", amount(percentile(measured.kls, 50))
+        distances = [mean, median, ("99th-percentile KL", amount(percentile(measured.kls, 99))), largest]
     else:
         moved = "most probability moved", precise_percent(max(at.difference.total_variation for at in measured.scored))
         distances = [largest, mean, moved, ("largest logit difference", amount(measured.logit_gap))]

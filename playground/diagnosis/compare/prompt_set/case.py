@@ -2,34 +2,22 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
 import numpy as np
 
 from playground.decoding.batch_readers import Row, Rows, Text
 from playground.decoding.samples import SampleWriter
 from playground.diagnosis.compare import servers
-from playground.diagnosis.compare.difference import TOP, Difference, difference
+from playground.diagnosis.compare.difference import ESTIMATE, LOWER_BOUND, TOP, Difference, difference
 from playground.diagnosis.compare.measurements import float32_rounding
-from playground.diagnosis.compare.prompt_set.parting import Parting, parting_at, parting_of_texts
+from playground.diagnosis.compare.prompt_set.parting import Parting, Probs, find_parting
+from playground.diagnosis.compare.prompt_set.results import Distances
 from playground.diagnosis.compare.vocabulary import same_width
 from playground.models import NoCandidatesError
 from playground.sampling.distribution import Distribution
 from playground.sampling.maths import log_softmax
 
 _NOT_FINITE = "Its logits hold NaN or +inf, or allow no token."
-
-
-@dataclass
-class Distances:
-    """Between the two sides' distributions, at the tokens of A's reply."""
-
-    kls: list[float] = field(default_factory=list)
-    same_tops: int = 0
-    #: At some token they differ by more than rounding.
-    differ: bool = False
-    is_lower_bound: bool = False
-    is_estimate: bool = False
 
 
 class CaseJob:
@@ -39,8 +27,7 @@ class CaseJob:
         self.steps, self.distances = 0, Distances()
         #: The letters of the sides whose logits were not finite.
         self.not_finite: set[str] = set()
-        self._parting: Parting | None = None
-        self._likeliest: list[dict[int, float]] = []
+        self._probs: list[Probs] = []
         self._follows_a = width is not None
 
     @property
@@ -61,34 +48,22 @@ class CaseJob:
     def advance(self, rows: Sequence[Rows]) -> None:
         followed, is_together = self._reply_of_a, self._reply_of_a == self.b.ids and not self.b.is_done
         mine, theirs = self._write("A", self.a, rows[0]), self._write("B", self.b, rows[1])
-        if mine is not None:
-            self._likeliest.append({token: _prob(mine, token) for token in mine.best(TOP).tolist()})
-        if followed and not is_together:
-            theirs = self._distribution("B", rows[1][followed])
-        self._follows_a = bool(followed and mine and theirs)
-        if followed and mine and theirs:
+        if not is_together:
+            theirs = self._distribution("B", rows[1][followed]) if followed else None
+        self._follows_a = bool(mine and theirs)
+        if mine and theirs:
             self._measure(mine, theirs)
-            tokens = self.a.ids[-1], self.b.ids[-1]
-            have_parted = is_together and self.a.steps == self.b.steps > self.steps and tokens[0] != tokens[1]
-            if have_parted and (found := self._difference(mine, theirs)):
-                self._parting = parting_at(self.steps, found.pairs, tokens, self.a.model.tokenizer)
         elif followed and self.not_finite:
             self.distances.kls.append(math.inf)
+        if mine:
+            of_b = [] if self._width is None else self.b.sample.token_ids[self.steps :]
+            tokens = *mine.best(TOP).tolist(), *of_b
+            self._probs.append({each: (_prob(mine, each), _prob(theirs, each)) for each in tokens})
         self.steps += 1
 
     def parting(self) -> Parting | None:
         """For replies that differ."""
-        if self._parting:
-            return self._parting
-        tokenizer, sample = self.b.model.tokenizer, self.b.sample
-        ended = sample.finish == "eos"
-        theirs = b"".join(map(tokenizer.piece, sample.token_ids[:-1] if ended else sample.token_ids))
-        own, mine = self.a.model, self.a.sample.token_ids
-        if b"".join(map(own.tokenizer.piece, mine)).startswith(theirs) and not ended:
-            return None  # B stopped early, and chose nothing else.
-        if ended and own.eos_ids:
-            theirs += own.tokenizer.piece(own.eos_ids[0])
-        return parting_of_texts(mine, self._likeliest, theirs, own.tokenizer)
+        return find_parting(self.a, self.b, self._probs, share_ids=self._width is not None)
 
     def _write(self, letter: str, writer: SampleWriter, rows: Rows) -> Distribution | None:
         """Add a token to a side's reply. Returns what it was chosen from."""
@@ -117,14 +92,15 @@ class CaseJob:
         elif found := self._difference(a, b):
             kl, has_same_top = found.kl, not found.has_other_top
             gap = found.logit_gap if found.is_lower_bound and found.logit_gap else found.total_variation
-            distances.is_lower_bound |= found.is_lower_bound
+            distances.marks.add(LOWER_BOUND if found.is_lower_bound else "")
         else:
             return
         tolerance = float32_rounding(abs(a.logits[a.likeliest]))
         distances.kls.append(kl)
         distances.same_tops += has_same_top
         distances.differ |= bool(gap >= tolerance or kl >= tolerance**2)
-        distances.is_estimate |= any(map(servers.estimate_reason, (a, b)))
+        if any(map(servers.estimate_reason, (a, b))):
+            distances.marks.add(ESTIMATE)
 
     def _difference(self, a: Distribution, b: Distribution) -> Difference | None:
         """None if a server gave no probabilities here."""
@@ -138,8 +114,10 @@ class CaseJob:
         return servers.listed_difference(mine, theirs)
 
 
-def _prob(raw: Distribution, token: int) -> float:
-    return math.nan if raw.unlisted is None else float(raw.probs[token])
+def _prob(raw: Distribution | None, token: int) -> float | None:
+    if raw is None or raw.unlisted is None or token >= len(raw.logits) or not raw.lists(token):
+        return None
+    return float(raw.probs[token])
 
 
 def _plain_distance(a: Distribution, b: Distribution) -> tuple[float, float] | None:

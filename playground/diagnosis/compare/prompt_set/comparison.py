@@ -4,15 +4,12 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from playground.decoding.batch import BatchLimit, BatchRun, Lane
 from playground.decoding.prefill import common_characters
 from playground.decoding.prompt import Prepare, prepare_prompt
 from playground.decoding.prompt_sets.cases import Case, PromptSet, lines_from
 from playground.decoding.prompt_sets.expect import Expectations
-from playground.decoding.prompt_sets.finishing import naming_the_line
-from playground.decoding.prompt_sets.lanes import NEW_TOKENS, lane_for
+from playground.decoding.prompt_sets.running import NEW_TOKENS, lane_for, naming_the_line
 from playground.decoding.samples import SampleWriter
 from playground.decoding.step import sampler_for
 from playground.diagnosis.compare import caveats, copies
@@ -98,7 +95,7 @@ class PromptSetComparison:
                 if job.is_done:
                     self._results[job.index] = self._result_of(job)
             yield run.fraction
-        differ = any(each.differs or each.changed for each in self._results.values())
+        differ = any(each.differs for each in self._results.values())
         self._weights = copies.differences(self._sides[0].model, self._sides[1].model, differ)
 
     def _jobs(self, case: int, models: Sequence[Model]) -> list[CaseJob]:
@@ -118,19 +115,7 @@ class PromptSetComparison:
         if parting:
             shared = min(shared, common_characters(texts[0], job.a.text(parting.position)))
         a, b = (self._reply(case, writer, text, shared) for writer, text in zip(writers, texts, strict=True))
-        found = job.distances
-        return CaseResult(
-            case,
-            a,
-            b,
-            parting,
-            shared,
-            np.array(found.kls),
-            found.same_tops,
-            found.differ,
-            found.is_lower_bound,
-            found.is_estimate,
-        )
+        return CaseResult(case, a, b, parting, shared, job.distances)
 
     def _reply(self, case: Case, writer: SampleWriter, text: str, shared: int) -> Reply:
         sample, end = writer.sample, shared
@@ -152,7 +137,6 @@ class PromptSetComparison:
         notes = [*self._prompt_set.notes, *self._prompt_set.notes_on(self._lanes[0].prompts), *self._notes]
         if a.model is b.model:
             notes.append(caveats.SAME_MODEL)
-        are_bigrams = a.capabilities.ignores_context and b.capabilities.ignores_context
         return PromptSetReport(
             a=a.name,
             b=b.name,
@@ -161,7 +145,7 @@ class PromptSetComparison:
             max_new_tokens=self._new_tokens,
             stopped=stopped if self.finished < len(self._prompt_set.cases) else None,
             why_no_kl=self._why_no_kl,
-            bugs=[*caveats.model_faults(a, b, needs_context=not are_bigrams), *self._logit_faults()],
+            bugs=[*caveats.model_faults(a, b), *self._logit_faults()],
             observations=[*self._findings, *self._weights, *caveats.model_warnings(a, b)],
             untested=["other prompts", "sampled replies", f"any token after a reply's first {self._new_tokens:,}"],
             notes=notes,

@@ -7,12 +7,14 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from playground.decoding.prefill import common_length
-from playground.diagnosis.compare.difference import PairedCandidate
-from playground.models import Tokenizer
+from playground.decoding.samples import SampleWriter
 
 #: A choice is close if A finds its own token less than twice as likely as B's.
 _CLOSE_MARGIN = math.log(2)
 _LISTED = 5
+
+#: At one step of A's reply: its likeliest tokens in order, and then B's, each with its probability under A and B.
+Probs = dict[int, tuple[float | None, float | None]]
 
 
 class Choice(NamedTuple):
@@ -44,45 +46,41 @@ class Parting:
         return None if self.margin is None or self.is_lower_bound else True
 
 
-def parting_at(
-    position: int, pairs: Sequence[PairedCandidate], tokens: tuple[int, int], tokenizer: Tokenizer
-) -> Parting:
-    """For sides that share a vocabulary. `pairs` are their candidates where they chose `tokens`."""
-    choices = {
-        pair.token: Choice(tokenizer.label(pair.token), _known(pair.a.prob), _known(pair.b.prob)) for pair in pairs
-    }
-    return _parting(position, choices, *tokens)
+def find_parting(a: SampleWriter, b: SampleWriter, probs: Sequence[Probs], share_ids: bool) -> Parting | None:
+    """None if neither chose anything that the other did not, as when one only stops sooner."""
+    mine, theirs = a.sample.token_ids, b.sample.token_ids
+    position = common_length(mine, theirs)
+    if share_ids and position < len(theirs):
+        other: int | None = theirs[position]
+    else:
+        position, other = _by_text(a, b, probs)
+    if position >= len(mine) or mine[position] not in probs[position]:
+        return None
+    choices = {token: Choice(a.model.tokenizer.label(token), *pair) for token, pair in probs[position].items()}
+    chosen = None if other is None else choices.get(other)
+    return _parting(position, choices[mine[position]], chosen, list(choices.values()))
 
 
-def parting_of_texts(
-    mine: Sequence[int], likeliest: Sequence[dict[int, float]], theirs: bytes, tokenizer: Tokenizer
-) -> Parting | None:
-    """For any two sides. `likeliest` has A's best tokens at each of its steps, and `theirs` is B's reply.
-
-    B's choice is the longest of those tokens that its text goes on with. None if A wrote nothing that B did not.
-    """
-    pieces = [tokenizer.piece(token) for token in mine]
+def _by_text(a: SampleWriter, b: SampleWriter, probs: Sequence[Probs]) -> tuple[int, int | None]:
+    """A's first token that B's text does not follow, and the longest of A's candidates there that it does follow."""
+    piece, ended = a.model.tokenizer.piece, b.sample.finish == "eos"
+    pieces = list(map(piece, a.sample.token_ids))
+    theirs = b"".join(map(b.model.tokenizer.piece, b.sample.token_ids[: -1 if ended else None]))
+    if ended and a.model.eos_ids:
+        theirs += piece(a.model.eos_ids[0])
     shared = common_length(list(b"".join(pieces)), list(theirs))
     position = sum(end <= shared for end in accumulate(map(len, pieces)))
-    if position >= len(mine) or mine[position] not in likeliest[position]:
-        return None
-    rest, probs = theirs[sum(map(len, pieces[:position])) :], likeliest[position]
-    fitting = [token for token in probs if tokenizer.piece(token) and rest.startswith(tokenizer.piece(token))]
-    other = max(fitting, key=lambda token: len(tokenizer.piece(token)), default=None)
-    choices = {token: Choice(tokenizer.label(token), _known(prob), None) for token, prob in probs.items()}
-    return _parting(position, choices, mine[position], other)
+    if position == len(pieces) or (shared == len(theirs) and not ended):
+        return len(pieces), None
+    rest = theirs[sum(map(len, pieces[:position])) :]
+    fitting = [token for token in probs[position] if piece(token) and rest.startswith(piece(token))]
+    return position, max(fitting, key=lambda token: len(piece(token)), default=None)
 
 
-def _parting(position: int, choices: dict[int, Choice], mine: int, theirs: int | None) -> Parting:
-    """`choices` begins with A's likeliest, in order."""
-    a, b = choices[mine], None if theirs is None else choices.get(theirs)
+def _parting(position: int, a: Choice, b: Choice | None, choices: Sequence[Choice]) -> Parting:
     is_bound = b is None or b.prob_a is None
-    known = [each.prob_a for each in choices.values() if each.prob_a is not None]
+    known = [each.prob_a for each in choices if each.prob_a is not None]
     other = b.prob_a if b and not is_bound else min(known, default=None)
     margin = None if not a.prob_a or other is None else math.log(a.prob_a / other) if other else math.inf
-    listed = [each for place, each in enumerate(choices.values()) if place < _LISTED or each is b]
+    listed = [each for place, each in enumerate(choices) if place < _LISTED or each is b]
     return Parting(position, a, b, tuple(listed), margin, is_bound)
-
-
-def _known(prob: float) -> float | None:
-    return None if math.isnan(prob) else prob

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from playground.decoding.prompt_sets.cases import lines_from
-from playground.diagnosis.compare.difference import ESTIMATE, LOWER_BOUND
+from playground.decoding.prompt_sets.expect import pass_rate
+from playground.diagnosis.compare.difference import ESTIMATE, LOWER_BOUND, weakest
 from playground.diagnosis.compare.gates import FAULT, GatedReport, Gates, too_little
-from playground.diagnosis.compare.measurements import WORST, percentile
+from playground.diagnosis.compare.measurements import WORST
 from playground.diagnosis.compare.prompt_set import wording
 from playground.diagnosis.compare.prompt_set.results import CaseResult, mean_interval
 from playground.diagnosis.compare.servers import UNLISTED
@@ -60,16 +61,16 @@ class PromptSetReport(GatedReport):
         if self.why_no_kl:
             yield f"{self.why_no_kl} So only their texts are compared, and there is no KL."
             return
-        if unscored := sum(max(each.a.tokens - len(each.kls), 0) for each in self.results):
+        if unscored := sum(max(each.a.tokens - len(each.distances.kls), 0) for each in self.results):
             yield f"The totals leave out {plural(unscored, 'token')} of A's replies that one side could not score."
         if self.estimate:
             yield "A server's probabilities are only estimates, so figures are marked ≈."
-        if any(each.is_lower_bound for each in self.results):
-            yield f"Figures marked {self._mark} may be too low. {UNLISTED}"
+        if any(LOWER_BOUND in each.distances.marks for each in self.results):
+            yield f"Figures marked {self.mark} may be too low. {UNLISTED}"
 
     @property
     def verdict(self) -> Verdict:
-        if self.faults or any(each.changed or each.differs for each in self.results):
+        if self.faults or any(each.differs for each in self.results):
             return "differ"
         return "unknown" if self.doubts else "agree"
 
@@ -111,8 +112,8 @@ class PromptSetReport(GatedReport):
         found = [
             *gates.exceeded("max_broken", self.broken, f"B fails {plural(self.broken, 'case')} that A passes"),
             *gates.exceeded("max_changed", self.changed, f"{changed} changed, a share of {self.changed:.3g}"),
-            *gates.exceeded("max_mean_kl", self.mean_kl or 0, f"The mean KL is {self._figure(self.mean_kl)}"),
-            *gates.exceeded("max_kl", self.max_kl or 0, f"The largest KL is {self._figure(self.max_kl)}"),
+            *gates.exceeded("max_mean_kl", self.mean_kl, f"The mean KL is {self._figure(self.mean_kl)}"),
+            *gates.exceeded("max_kl", self.max_kl, f"The largest KL is {self._figure(self.max_kl)}"),
         ]
         doubts = self.doubts if gates.limits_kl else list(self._doubts_on_replies())
         if gates.max_broken is not None and not self.pass_rate_a:
@@ -151,16 +152,15 @@ class PromptSetReport(GatedReport):
         return sorted(self.results, key=lambda each: each.severity, reverse=True)
 
     @lazy
-    def _kls(self) -> Floats:
-        return np.concatenate([each.kls for each in self.results])
+    def kls(self) -> Floats:
+        return np.concatenate([each.distances.kls for each in self.results])
 
     @lazy
-    def _mark(self) -> str:
-        marks = {each.mark for each in self.results}
-        return next((mark for mark in (ESTIMATE, LOWER_BOUND) if mark in marks), "")
+    def mark(self) -> str:
+        return weakest(each.mark for each in self.results)
 
     def _figure(self, kl: float | None) -> str:
-        return self._mark + amount(kl)
+        return self.mark + amount(kl)
 
     @property
     def complete(self) -> bool:
@@ -176,47 +176,23 @@ class PromptSetReport(GatedReport):
 
     @property
     def pass_rate_a(self) -> float | None:
-        return _share([each.a.passed for each in self.results])
+        return pass_rate(each.a.passed for each in self.results)
 
     @property
     def pass_rate_b(self) -> float | None:
-        return _share([each.b.passed for each in self.results])
+        return pass_rate(each.b.passed for each in self.results)
 
     @property
     def tokens(self) -> int:
-        return len(self._kls)
-
-    @property
-    def mean_kl(self) -> float | None:
-        return float(self._kls.mean()) if self.tokens else None
+        return len(self.kls)
 
     @property
     def mean_kl_interval(self) -> tuple[float, float] | None:
-        return mean_interval([each.kls for each in self.results])
-
-    @property
-    def median_kl(self) -> float | None:
-        return percentile(self._kls, 50) if self.tokens else None
-
-    @property
-    def p99_kl(self) -> float | None:
-        return percentile(self._kls, 99) if self.tokens else None
-
-    @property
-    def max_kl(self) -> float | None:
-        return float(self._kls.max()) if self.tokens else None
+        return mean_interval([each.distances.kls for each in self.results])
 
     @property
     def top_agreement(self) -> float | None:
-        return sum(each.same_tops for each in self.results) / self.tokens if self.tokens else None
-
-    @property
-    def lower_bound(self) -> bool:
-        return self._mark == LOWER_BOUND
-
-    @property
-    def estimate(self) -> bool:
-        return self._mark == ESTIMATE
+        return sum(each.distances.same_tops for each in self.results) / self.tokens if self.tokens else None
 
     @property
     def worst_cases(self) -> list[int]:
@@ -226,11 +202,6 @@ class PromptSetReport(GatedReport):
     @property
     def cases(self) -> list[dict[str, Any]]:
         return [each.to_dict() for each in self.results]
-
-
-def _share(passed: Sequence[bool | None]) -> float | None:
-    judged = [each for each in passed if each is not None]
-    return fmean(judged) if judged else None
 
 
 def _details(result: CaseResult) -> Details:

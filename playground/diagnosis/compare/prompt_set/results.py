@@ -1,16 +1,17 @@
 """What came of each case, and the totals over the replies' tokens."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from array import array
+from collections.abc import MutableSequence, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 
 from playground.decoding.prompt_sets.cases import Case
-from playground.diagnosis.compare.difference import ESTIMATE, LOWER_BOUND
+from playground.diagnosis.compare.difference import weakest
 from playground.diagnosis.compare.prompt_set.parting import Parting
-from playground.sampling.maths import Floats
 
 #: Fewer cases than this give no useful interval.
 _FEWEST_FOR_INTERVAL = 3
@@ -31,6 +32,18 @@ class Reply:
     problem: str | None
 
 
+@dataclass(slots=True)
+class Distances:
+    """Between the two sides' distributions, at each token of A's reply that both scored."""
+
+    kls: MutableSequence[float] = field(default_factory=lambda: array("d"))
+    same_tops: int = 0
+    #: At some token they differ by more than rounding.
+    differ: bool = False
+    #: Whether some are lower bounds or estimates.
+    marks: set[str] = field(default_factory=set)
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class CaseResult:
     case: Case
@@ -40,13 +53,11 @@ class CaseResult:
     parting: Parting | None
     #: How many characters come before the token where they part.
     shared_characters: int
-    #: At each token of A's reply that both sides scored.
-    kls: Floats
-    same_tops: int
-    #: At one of those tokens, the distributions differ by more than rounding.
-    differs: bool
-    is_lower_bound: bool
-    is_estimate: bool
+    distances: Distances
+
+    @property
+    def differs(self) -> bool:
+        return self.changed or self.distances.differ
 
     @property
     def changed(self) -> bool:
@@ -79,11 +90,11 @@ class CaseResult:
 
     @property
     def mean_kl(self) -> float | None:
-        return float(self.kls.mean()) if len(self.kls) else None
+        return fmean(self.distances.kls) if self.distances.kls else None
 
     @property
     def mark(self) -> str:
-        return ESTIMATE if self.is_estimate else LOWER_BOUND if self.is_lower_bound else ""
+        return weakest(self.distances.marks)
 
     @property
     def severity(self) -> tuple[bool, bool, bool, float, float]:
@@ -102,9 +113,9 @@ class CaseResult:
             "cut_off_a": self.a.is_cut_off,
             "cut_off_b": self.b.is_cut_off,
             "problem": self.problem,
-            "tokens": len(self.kls),
+            "tokens": len(self.distances.kls),
             "mean_kl": self.mean_kl,
-            "max_kl": float(self.kls.max()) if len(self.kls) else None,
+            "max_kl": max(self.distances.kls, default=None),
             "parting": self.parting and self._parting_fields(self.parting),
         }
 
@@ -121,9 +132,9 @@ class CaseResult:
         }
 
 
-def mean_interval(by_case: Sequence[Floats]) -> tuple[float, float] | None:
+def mean_interval(by_case: Sequence[Sequence[float]]) -> tuple[float, float] | None:
     """95% for the mean over all tokens. A reply's tokens are not independent, so the standard error is by case."""
-    totals, counts = np.array([(kls.sum(), len(kls)) for kls in by_case if len(kls)]).reshape(-1, 2).T
+    totals, counts = np.array([(sum(kls), len(kls)) for kls in by_case if len(kls)]).reshape(-1, 2).T
     cases = len(counts)
     if cases < _FEWEST_FOR_INTERVAL or not np.isfinite(totals).all():
         return None
