@@ -11,6 +11,7 @@ from pathlib import Path
 
 import jinja2
 
+from playground.convert.files import gigabytes
 from playground.convert.names import LENS_FILE, MODEL_FILE, WEIGHTS_FILE, Progress
 from playground.errors import PlaygroundError
 from playground.files import check_target, writing_into
@@ -35,8 +36,8 @@ from playground.ui.page_files import first_scripts, page_files
 
 #: All but index.html is in this folder.
 FILES = "logit-playground"
-#: WebAssembly addresses 4 GB, and a browser allocates at most 2 GB in one piece.
-MAX_WEIGHT_BYTES = 2 * 10**9
+#: WebAssembly addresses 4 GB, and onnxruntime takes about twice the weights' size while it opens them.
+MAX_WEIGHT_BYTES = 1.6e9
 _MARK = "Written by `logit-playground site`"
 _ONNX_RUNTIME = "ort-wasm-simd-threaded.wasm"
 _GIVE_A_CHECKPOINT = "Give its safetensors checkpoint or a GGUF file."
@@ -113,7 +114,8 @@ def _why_unfit(model: Model, artifacts: ModelArtifacts) -> str | None:
     if not {"tokenizer.json", "vocab.json"} & set(artifacts.tokenizer):
         return "a browser reads tokenizer.json, or vocab.json with merges.txt, and it has neither. Put one beside it."
     if info.nbytes > MAX_WEIGHT_BYTES:
-        return f"in float32 it takes {info.nbytes / 1e9:.1f} GB, and a browser can hold 2 GB. Choose a smaller model."
+        sizes = f"it takes {gigabytes(info.nbytes)}, and a browser can open {gigabytes(MAX_WEIGHT_BYTES)}"
+        return f"in float32 {sizes}. Choose a smaller model."
     if info.runtime != "onnxruntime":
         return f"it runs on {info.runtime}, which no browser has. {_GIVE_A_CHECKPOINT}"
     if info.precision != "fp32":
