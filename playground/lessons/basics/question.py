@@ -9,7 +9,7 @@ from markdown_it.token import Token
 
 _MARKER = r"(?:[-*+•–]|#+|\(?\w{1,3}[.)])"
 # A bracket that goes on with (, [ or : is a link.
-_BOX = r"\[\s*(?P<tick>[xX]?)\s*\](?![(\[:])"
+_BOX = r"\[\s*(?P<tick>[xX]\s*)?\](?![(\[:])"
 _LINE = re.compile(rf"(?P<quote>(?: *>)*)\s*(?P<marker>{_MARKER}(?=[\s\[]))?\s*(?P<box>{_BOX})?(?P<text>.*)")
 
 
