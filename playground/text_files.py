@@ -1,6 +1,7 @@
 """How the bytes of a user's file become text."""
 
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -11,8 +12,9 @@ from playground.errors import PlaygroundError
 
 def read_text(name: str, max_megabytes: int, if_larger: str) -> str:
     """The text of a file, or of standard input for "-". `if_larger` is advice on a file that is past the limit."""
+    path = Path(os.path.expanduser(name))  # noqa: PTH111  Path's raises on an unknown user.
     try:
-        with sys.stdin.buffer if name == "-" else Path(name).expanduser().open("rb") as file:
+        with sys.stdin.buffer if name == "-" else path.open("rb") as file:
             data = file.read(max_megabytes * 2**20 + 1)
     except OSError as error:
         raise PlaygroundError(f"Cannot read {name:.200}: {error.strerror}. Give the path of a text file.") from None

@@ -64,6 +64,7 @@ def test_ctrl_c_keeps_the_texts_that_every_sampler_has_finished(tiny):
         ((PROMPTS, Settings(), 1, 0), "max_new_tokens must be"),
         ((["a", "cat " * 300], Settings()), "Line 2: The prompt has"),
         (("the cat", Settings()), "Cannot read the cat"),
+        (("~no such user/a.txt", Settings()), "Cannot read ~no such user"),
     ],
 )
 def test_a_mistake_is_refused_with_its_cause(tiny, arguments, message):

@@ -71,6 +71,23 @@ def test_each_gate_on_both_sides_of_its_limit(by_hand, name, passing, failing):
     assert (by_hand.passes(**{name: passing}), by_hand.passes(**{name: failing})) == (True, False)
 
 
+def test_a_parting_gives_both_tokens_under_both_sides(by_hand):
+    parting = by_hand.cases[1]["parting"]
+    assert parting["a"] == pytest.approx({"token": "a", "prob_a": 0.9, "prob_b": 0.2})
+    assert parting["b"] == pytest.approx({"token": "c", "prob_a": 0.05, "prob_b": 0.7})
+
+
+def test_the_margin_is_exact_when_b_writes_a_token_that_a_finds_unlikely():
+    logits, letters = -np.arange(15.0), list("abcdefghijklmno")
+    a, b = (playground.load(lambda ids, row=row: row, tokenizer=letters) for row in (logits, logits[::-1]))
+    parting = compare(a, b, prompts=["a"], max_new_tokens=1).cases[0]["parting"]
+    assert (parting["b"]["token"], parting["margin"], parting["margin_is_lower_bound"]) == (
+        "o",
+        pytest.approx(14),
+        False,
+    )
+
+
 def test_no_case_can_break_if_a_passes_none():
     report = compare(table_model(OF_A), table_model(OF_B), prompts=[{"prompt": "c", "expect": "z"}])
     assert (report.passes(max_broken=0), report.passes(max_changed=0)) == (False, True)
