@@ -2,12 +2,16 @@
 
 import json
 import os
+import re
 import sys
 from pathlib import Path
 
 from charset_normalizer import from_bytes
 
 from playground.errors import PlaygroundError
+
+#: Western words have an accented letter or two in a row. In other code pages, whole words are outside ASCII.
+_OTHER_ALPHABET = re.compile(rb"[\xc0-\xff][\xa1-\xff]{4}")
 
 
 def read_text(name: str, max_megabytes: int, if_larger: str) -> str:
@@ -40,5 +44,9 @@ def decode_text(data: bytes) -> str:
         raise PlaygroundError(
             "Some of the file's characters are UTF-8 and some are not, so it cannot be read without garbling either. "
             "It may be in another encoding, or hold a part of a character. Save it as valid UTF-8."
+        )
+    if match.encoding == "cp1252" and _OTHER_ALPHABET.search(data):
+        raise PlaygroundError(
+            'The file seems to be in the code page of another alphabet. Save it as UTF-8 ("CSV UTF-8").'
         )
     return str(match)

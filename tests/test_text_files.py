@@ -49,3 +49,15 @@ def test_bytes_that_are_not_text_are_refused():
 def test_text_that_is_only_partly_utf8_is_refused_and_not_garbled(data):
     with pytest.raises(PlaygroundError, match="some are not"):
         decode_text(data)
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"), [("Привет, как дела?", "cp1251"), ("Καλημέρα", "cp1253"), ("שלום לכולם", "cp1255")]
+)
+def test_another_alphabets_code_page_is_refused_and_not_garbled(text, encoding):
+    with pytest.raises(PlaygroundError, match="another alphabet"):
+        decode_text(f"prompt\r\n{text}\r\n".encode(encoding))
+
+
+def test_four_accented_letters_in_a_row_are_still_western():
+    assert decode_text("jäääär, «été»".encode("cp1252")) == "jäääär, «été»"
