@@ -1,6 +1,7 @@
 """From a catalogue entry to a model whose files are on this machine."""
 
 import os
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -8,11 +9,14 @@ from typing import Any
 
 from playground.convert.files import read_json
 from playground.convert.names import NEEDS_TOKENIZER_KEY, PRECISIONS, QUANTISATION_KEY, WARNINGS_KEY, Progress
+from playground.convert.parts.config import Config
 from playground.errors import PlaygroundError
 from playground.models.catalogue import CatalogueEntry
 from playground.models.config import ModelConfig, read_config
 from playground.models.description import describe
 from playground.models.encoder_decoder.loader import open_encoder_decoder
+from playground.models.encoder_decoder.log_mel import LogMel
+from playground.models.encoder_decoder.token_rules import TokenRules, generation_options
 from playground.models.info import ModelInfo
 from playground.models.model import Model
 from playground.models.runtime.decoder_loader import open_decoder
@@ -29,6 +33,7 @@ from playground.models.tokenization.tokenizer_files import read_tokenizer, token
 Source = str | os.PathLike[str]
 #: Makes the user's own tokenizer, once it is known how many logits the model gives.
 TokenizerFor = Callable[[int], Tokenizer]
+_CONFIGS = ("config.json", "generation_config.json", "preprocessor_config.json")
 
 
 def fetch(entry: CatalogueEntry, precision: str, progress: Progress, verify: bool = False) -> ModelArtifacts:
@@ -81,7 +86,13 @@ def _with_gguf_details(info: ModelInfo, config: Mapping[str, Any]) -> ModelInfo:
 
 def load_tokenizer(source: Source) -> Tokenizer:
     """From a catalogue name, a repo id, a folder or a file. No weights are downloaded, unless it is in a GGUF file."""
-    return read_tokenizer(_tokenizer_files(source))
+    paths = _tokenizer_files(source)
+    tokenizer, folder = read_tokenizer(paths), next(iter(paths.values())).parent
+    files = {name: read_json(folder / name) for name in _CONFIGS if (folder / name).is_file()}
+    if not files.get("config.json", {}).get("is_encoder_decoder"):
+        return tokenizer
+    rules = TokenRules.read(generation_options(files), sys.maxsize)
+    return tokenizer.for_encoder_decoder(rules.places, LogMel.read(Config(files.get("preprocessor_config.json", {}))))
 
 
 def _tokenizer_files(source: Source) -> Mapping[str, Path]:
@@ -106,8 +117,8 @@ def _tokenizer_in(folder: Folder, named: str | None) -> Mapping[str, Path]:
     names = tokenizer_names(folder, near, named)
     if (named or not names) and (parts := gguf_files(folder, named)):
         return gguf_tokenizer(folder, parts[0], quiet)
-    if names and (config := beside(folder, near, "config.json")):
-        folder.get(config)  # Downloaded to lie beside the tokenizer, whose rules depend on the model's type.
+    for config in filter(None, (beside(folder, near, name) for name in _CONFIGS if names)):
+        folder.get(config)  # Downloaded to lie beside the tokenizer, whose rules depend on the model's.
     return {name: folder.get(place) for name, place in names.items()}
 
 

@@ -18,6 +18,7 @@ from playground.diagnosis.compare.report import ComparisonReport
 from playground.diagnosis.compare.saved_logits import loop_bugs
 from playground.diagnosis.compare.saved_logits.alignment import align, shared_text
 from playground.diagnosis.compare.saved_logits.placement import without_padding
+from playground.diagnosis.compare.saved_logits.sources import saved_source
 from playground.diagnosis.compare.saved_logits.token_search import TokenSearch
 from playground.diagnosis.compare.sides import FileSide, ModelSide, Side
 from playground.diagnosis.compare.vocabulary import same_width, shared_width
@@ -148,7 +149,9 @@ class Comparison:
     def _plan_files(self, new_tokens: int, start: int | None) -> None:
         if self._samples or new_tokens:
             raise PlaygroundError("A file's positions are fixed. Samplers and new tokens need a model on both sides.")
-        if (pair := self._model_and_file()) and start is None:
+        if (pair := self._model_and_file()) and pair[0].model.source_kind:
+            self._bind_to_the_loops_source(*pair)
+        elif pair and start is None:
             self._leave_out_padding(*pair)
         if (pair := self._model_and_file()) and loop_bugs.has_faulty_prompt(*pair, self._ids):
             self._ids = ()  # The file's own ids are compared, and the report names what is wrong with them.
@@ -158,10 +161,27 @@ class Comparison:
         self._whole_text = self._ids
         self._sides, self.positions = alignment.sides, alignment.positions
         self._ids, self._prompt_length = alignment.ids, alignment.prompt_length
+        if (pair := self._model_and_file()) and pair[0].model.source and not pair[1].prompt_length:
+            self._prompt_length = min(max(len(pair[0].model.start_ids), self.positions.start + 1), len(self._ids))
         self._check_text(self.positions.stop)
         self._notes += [note for side in self._sides if isinstance(side, FileSide) for note in side.notes]
         self._notes += alignment.notes
         self._doubts += alignment.doubts
+
+    def _bind_to_the_loops_source(self, side: ModelSide, file: FileSide) -> None:
+        """The rows are judged on what the loop fed. Its source and its start are checked apart."""
+        own, meant = saved_source(side.model, file), side.model.source
+        if not (own or meant):
+            advice = worded("Give it as the prompt", "Type its text as the prompt")
+            raise PlaygroundError(
+                f"{side.name} is an encoder-decoder, and {file.name} does not hold what its encoder read. {advice}, or "
+                'save it in the file as "source": token ids, or log-mel features.'
+            )
+        model = side.model.with_source(own) if own else side.model
+        self._sides = [replace(side, model=model) if each is side else each for each in self._sides]
+        if len(self._ids) <= self._prompt.start_length:
+            self._ids = () if file.ids else model.start_ids
+        self._prompt = replace(self._prompt, source=meant, start_length=0)
 
     def _leave_out_padding(self, model: ModelSide, file: FileSide) -> None:
         text = file.ids or self._ids

@@ -11,6 +11,7 @@ from playground.decoding.prompt import Prepare
 from playground.diagnosis.report import Finding
 from playground.errors import PlaygroundError
 from playground.models import Conversation, Model, Tokenizer, conversation_of
+from playground.models.encoder_decoder.source import EncoderSource
 
 _SHOWN_CHARACTERS, _SHOWN_TOKENS = 60, 4
 
@@ -28,6 +29,8 @@ class SharedPrompt:
     begun_reply: int = 0
     #: An encoder-decoder's ids are its decoder's. The first `start_length` are the same for every text.
     start_length: int = 0
+    #: The source that came with the request, against which a loop's own is checked.
+    source: EncoderSource | None = None
     #: Binds a model to the prompt, if that is its source.
     bind: Callable[[Model], Model] = lambda model: model
 

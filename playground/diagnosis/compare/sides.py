@@ -18,6 +18,7 @@ from playground.models import Model
 from playground.models.description import cache_warning
 from playground.models.graph_model import GraphModel
 from playground.models.runtime.decoder import Capabilities
+from playground.models.runtime.session import Array
 from playground.sampling import Sampler, Settings, Stage
 from playground.sampling.formatting import percent
 from playground.sampling.maths import Floats, log
@@ -100,6 +101,8 @@ class FileSide:
     prompt_length: int = 0
     #: Why its rows are only an estimate of the distributions that they came from, if they are.
     caveat: str | None = None
+    #: What an encoder read, if the file holds it: text, ids or features.
+    source: str | Array | None = None
 
     @classmethod
     def of(cls, name: str, contents: Contents, batch: int | None = None, kind: str | None = None) -> Self:
@@ -117,6 +120,7 @@ class FileSide:
         if _may_be_steps(contents):
             notes.append("If they are steps of one text, the rest go unchecked: save them as [steps, vocab].")
         side = cls(name, contents.values[batch, :length], explanation.kind, tuple(f"{name}: {note}" for note in notes))
+        side = replace(side, source=contents.encoder_input)
         sampled = (explanation.distribution((batch, position)) for position in range(min(length, _SAMPLED_ROWS)))
         if unlisted := max((raw.unlisted or 0 for raw in sampled if raw), default=0):
             side = replace(

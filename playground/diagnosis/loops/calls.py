@@ -7,10 +7,13 @@ from typing import Any
 import numpy as np
 
 from playground.convert.names import LOGITS, GraphSurvey
+from playground.diagnosis.loops.encoder_calls import EncoderCall
+from playground.diagnosis.loops.kept_tensors import KeptTensors
 from playground.diagnosis.loops.sketches import CacheLayout, CacheSketch
 from playground.errors import PlaygroundError
 from playground.models.catalogue import CatalogueEntry
 from playground.models.config import ModelConfig
+from playground.models.encoder_decoder.sessions import BoundSession, is_of_source
 from playground.models.runtime.graph import Graph
 from playground.models.runtime.onnx_session import tensor_specs
 from playground.models.runtime.session import Array, RunError
@@ -41,11 +44,22 @@ class Call:
     logits: Array | None = None
     error: str | None = None
 
+    @property
+    def source_names(self) -> list[str]:
+        """The inputs that come from an encoder."""
+        return [name for name in self.graph.session.inputs if is_of_source(name)]
+
+    @property
+    def ignores_past(self) -> bool:
+        """A merged graph is told to."""
+        branch = self.inputs.get(self.name_of("use_cache_branch") or "")
+        return branch is not None and not branch.any()
+
     def name_of(self, role: str) -> str | None:
         return next((name for name, its_role in self.graph.roles.items() if its_role == role), None)
 
 
-class _UsersSession:
+class UsersSession:
     """A user's InferenceSession as a `Session`."""
 
     runtime, provider = "onnxruntime", ""
@@ -66,19 +80,22 @@ class _UsersSession:
             raise RunError(error) from None
 
 
-def read_graph(session: Any, inputs: Mapping[str, str]) -> Graph:
+def read_graph(session: UsersSession, inputs: Mapping[str, str]) -> Graph:
     # Where the graph does not declare the head count and size, they are read from the loop's own cache.
     config = ModelConfig(None, None, kv_heads=1, head_size=1, eos_ids=None, bos_id=None, is_genai=False)
-    users = _UsersSession(session)
-    check_named(inputs, users.inputs, "`inputs`")
-    return read_signature(users, CatalogueEntry("watched", inputs=dict(inputs)), config, GraphSurvey("", 0))
+    check_named(inputs, session.inputs, "`inputs`")
+    entry = CatalogueEntry("watched", inputs=dict(inputs))
+    # What comes from an encoder gets no role, and is no part of the cache.
+    return replace(read_signature(BoundSession(session, {}), entry, config, GraphSurvey("", 0)), session=session)
 
 
-def before_run(number: int, graph: Graph, layout: CacheLayout | None, feeds: Mapping[str, Any]) -> Call:
+def before_run(
+    number: int, graph: Graph, layout: CacheLayout | None, feeds: Mapping[str, Any], kept: KeptTensors
+) -> Call:
     """Copies, taken first, since the loop reuses its buffers and the graph may write into the past."""
     pasts = layout.pasts if layout and graph.slots else []
     inputs = {
-        name: _array(feeds[name], port.dtype).copy()
+        name: (kept.copy_of if is_of_source(name) else np.copy)(_array(feeds[name], port.dtype))
         for name, port in graph.session.inputs.items()
         if name in feeds and name not in pasts
     }
@@ -108,6 +125,13 @@ def after_run(call: Call, layout: CacheLayout | None, outputs: Mapping[str, Any]
         whole = _array(outputs[call.graph.outputs[LOGITS]])
         logits = sampled(whole.reshape(rows, -1, whole.shape[-1]))
     return replace(call, cached=cached, present=present, logits=logits)
+
+
+def encoder_call(
+    number: int, session: UsersSession, feeds: Mapping[str, Any], outputs: Mapping[str, Any], kept: KeptTensors
+) -> EncoderCall:
+    inputs = {name: kept.copy_of(_array(feeds[name], port.dtype)) for name, port in session.inputs.items()}
+    return EncoderCall(number, session, inputs, {name: kept.copy_of(_array(each)) for name, each in outputs.items()})
 
 
 def sampled(logits: Array) -> Array:

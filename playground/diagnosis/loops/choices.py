@@ -22,7 +22,7 @@ from playground.lessons.pitfalls.bugs.kv_cache import CACHE_NOT_UPDATED, MASK_NO
 from playground.lessons.pitfalls.bugs.model_call import FIRST_ROW_READ, PADDED_POSITION
 from playground.models import Tokenizer
 from playground.models.runtime.session import Array
-from playground.sampling.formatting import percent
+from playground.sampling.formatting import percent, plural
 
 #: A right loop's tokens favour a rival by these odds at most once in as many runs.
 _CONVINCING, _SUSPICIOUS = math.log(1_000), math.log(50)
@@ -236,16 +236,22 @@ class Choices:
         row, layout, tokenizer = step.row, self._replay.layout, self._tokenizer
         name = cache_name(layout) if rival.role == "past" and layout else row.call.name_of(rival.role)
         last = next(each.row for each in reversed(self._steps) if each.row.index == row.index or each is step)
+        length = plural(row.before.length if row.before else 0, "token")
         finding = Finding(
             f"The tokens fed back {rival.source}.",
             id=rival.pitfall,
             fix=PITFALLS[rival.pitfall].fix if rival.pitfall else rival.fix,
             call=row.call.number,
             input_name=name or row.call.name_of("input_ids"),
-            actual=f"{labelled(tokenizer, row.added[0])} after {row.before.length if row.before else 0:,} tokens",
+            actual=f"{labelled(tokenizer, row.added[0])} after {length}",
             expected="a past that holds the text so far, with the token of the call before",
             read=f"{quoted(tokenizer, last.ids.tolist())} by call {last.call.number}",
         )
+        if rival is _DROPPED and (row.call.ignores_past or not row.call.graph.slots):
+            cause = "Each new token is fed alone, in a call that reads no past, so the model sees no text before it."
+            other = "with use_cache_branch true" if row.call.ignores_past else "to a graph that takes a past"
+            fix = f"Feed the whole text at each step, or feed each call's present outputs back {other}."
+            return replace(finding, cause=cause, fix=fix)
         if rival in (_DROPPED, _HIDDEN):
             return finding
         return replace(

@@ -7,16 +7,19 @@ import numpy as np
 
 from playground.diagnosis.loops.calls import Call
 from playground.diagnosis.loops.choices import Choices
+from playground.diagnosis.loops.encoder_calls import EncoderCall, check_encoder
 from playground.diagnosis.loops.fed_ids import IdChecks
 from playground.diagnosis.loops.repair import FaultyCall, odd_inputs
 from playground.diagnosis.loops.replay import Replay, effect
 from playground.diagnosis.loops.report import Outcome
 from playground.diagnosis.loops.sketches import CacheLayout
+from playground.diagnosis.loops.sources import Sources
 from playground.diagnosis.loops.texts import Row, Texts
-from playground.diagnosis.loops.watched_prompts import PromptSpec, check_prompts
+from playground.diagnosis.loops.watched_prompts import PromptSpec, check_prompts, check_starts
 from playground.diagnosis.report import Finding, listed
 from playground.errors import PlaygroundError
 from playground.lessons.pitfalls.bugs.model_call import PADDED_POSITION
+from playground.models.encoder_decoder.sessions import MASK
 from playground.models.runtime.session import Array
 
 #: After this many faulty texts, the rest of a session is not examined.
@@ -25,10 +28,20 @@ _CHECKED_ROLES = {"attention_mask": "the attention mask", "position_ids": "posit
 
 
 class Examination:
-    def __init__(self, calls: Sequence[Call], layout: CacheLayout | None, spec: PromptSpec, outcome: Outcome) -> None:
-        self._spec, self._outcome = spec, outcome
+    def __init__(
+        self,
+        calls: Sequence[Call],
+        encoded: Sequence[EncoderCall],
+        layout: CacheLayout | None,
+        spec: PromptSpec,
+        outcome: Outcome,
+    ) -> None:
+        outcome.has_source = bool(encoded) or any(call.source_names for call in calls)
+        self._encoded, self._source = encoded, spec.prompt
+        spec = replace(spec, prompt=None) if outcome.has_source else spec
+        self._spec, self._outcome, self._sources = spec, outcome, Sources(encoded, spec.tokenizer)
         self._texts = Texts(calls, spec.tokenizer)
-        self._replay = Replay(layout, self._texts.rows)
+        self._replay = Replay(layout, self._texts.rows, self._sources)
         self._choices = Choices(self._replay, spec.tokenizer, spec.may_force)
         self._id_checks = IdChecks(spec, self._replay, self._choices, outcome)
         self._has_tried_padding = False
@@ -54,7 +67,12 @@ class Examination:
             if self._replay.has(rows[0].call):
                 replayed += rows
         self._choices.conclude(outcome)
-        check_prompts(self._spec, replayed, outcome)
+        if outcome.has_source:
+            check_encoder(self._encoded, self._spec.tokenizer, self._source, outcome)
+            check_starts(self._spec.tokenizer, replayed, outcome)
+            self._sources.conclude(self._texts.rows, outcome)
+        else:
+            check_prompts(self._spec, replayed, outcome)
         if not any(row.before for row in replayed):
             outcome.checked.clear()
             if not outcome.bugs and not outcome.doubts:
@@ -69,7 +87,9 @@ class Examination:
                 "Its past was returned by no watched call. If another session made it, watch that one too: "
                 "watch(later, shared_with=first)."
             )
-        mistake = self._id_checks.mistake(rows, previous, calls[at + 1 : at + 4])
+        mistake = self._sources.mistake(rows, previous) or self._id_checks.mistake(
+            rows, previous, calls[at + 1 : at + 4]
+        )
         if mistake and (mistake.id or not call.error or not mistake.read):  # Otherwise the refusal says more.
             return [mistake]
         right = replay.right_feeds(rows)
@@ -100,7 +120,9 @@ class Examination:
             )
         if call.past and call.past.is_rounded:
             outcome.add_note("rounded", "The loop rounds its cache to float16, which changes the logits slightly.")
-        for name in odd_inputs(call, right):
+        if MASK in call.source_names and self._encoded:
+            outcome.checked.add("the source's mask")
+        for name in (name for name in odd_inputs(call, right) if name in call.graph.roles):
             fed, usual = (listed(values[name].ravel().tolist()) for values in (call.inputs, right))
             outcome.add_note(name, f"Call {call.number} has {name} {fed}, not {usual}. That has no effect here.")
 

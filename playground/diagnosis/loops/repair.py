@@ -9,6 +9,7 @@ import numpy as np
 from playground.diagnosis.loops.calls import Call
 from playground.diagnosis.loops.replay import Replay, Result, effect
 from playground.diagnosis.loops.sketches import SAME, CacheLayout, CacheSketch, gaps, is_blank
+from playground.diagnosis.loops.sources import on_source, source_groups
 from playground.diagnosis.loops.texts import Row, Texts, shown_slots
 from playground.diagnosis.loops.wording import quoted
 from playground.diagnosis.report import Finding, listed
@@ -33,7 +34,7 @@ def odd_inputs(call: Call, right: Mapping[str, Array]) -> list[str]:
     fed = call.inputs
     return [
         name
-        for name in call.graph.roles
+        for name in (*call.graph.roles, *(name for name in call.source_names if name in right))
         if name not in fed or fed[name].dtype != right[name].dtype or not np.array_equal(fed[name], right[name])
     ]
 
@@ -80,7 +81,12 @@ class FaultyCall:
         )
         if layout and call.past and is_past_wrong and (finding := self._on_past(layout, call.past)):
             yield finding
-        for name in odd:
+        of_source = [name for name in odd if name in call.source_names]
+        for names in source_groups(of_source):
+            if effect(self.rows, self.result.call, self._with_own(names)):
+                unfed = [name for name in names if name not in call.inputs]
+                yield _not_fed(unfed[0]) if unfed else on_source(names, call.inputs, self.right)
+        for name in (name for name in odd if name not in of_source):
             # A mask that covers the past which was fed only follows from that past.
             is_mask = call.graph.roles[name] == "attention_mask" and call.mask is not None
             if is_mask and is_past_wrong and self._has_other_width and self._mask_excess == 0:
@@ -125,7 +131,7 @@ class FaultyCall:
     def _on_input(self, name: str) -> Finding:
         role, fed, right = self.call.graph.roles[name], self.call.inputs.get(name), self.right[name]
         if fed is None:
-            return Finding(f"{name} is not fed.", input_name=name, expected=listed(right.ravel().tolist()))
+            return replace(_not_fed(name), expected=listed(right.ravel().tolist()))
         if fed.dtype != right.dtype or fed.ndim != right.ndim:
             actual, expected = (f"{each.dtype} {list(each.shape)}" for each in (fed, right))
             return Finding(f"{name} has the wrong type or shape.", input_name=name, actual=actual, expected=expected)
@@ -144,6 +150,9 @@ class FaultyCall:
             found = _mask_finding(mine, theirs, self.rows[index], actual, expected)
         elif role == "use_cache_branch" and right.all():
             found = Finding.of(CACHE_BRANCH_OFF.id, "The graph is told to ignore the past.", actual, expected)
+        elif role == "use_cache_branch":
+            cause = "The graph is told to read a past in a text's first call, which has none."
+            found = Finding(cause, actual=actual, expected=expected, fix=CACHE_BRANCH_OFF.fix)
         else:
             found = Finding(f"{name} does not fit the text and its cache.", actual=actual, expected=expected)
         return replace(found, input_name=name)
@@ -194,6 +203,10 @@ class FaultyCall:
                 name = " or ".join(names)
                 cause += f" The first layer that it changes reads {' and '.join(names)}."
         return Finding(cause, input_name=name, expected="the present outputs of the call before", fix=_FEED_BACK)
+
+
+def _not_fed(name: str) -> Finding:
+    return Finding(f"{name} is not fed.", input_name=name)
 
 
 def _position_cause(fed: Array, right: Array) -> str:

@@ -12,8 +12,10 @@ import numpy as np
 from playground.convert.names import LOGITS
 from playground.diagnosis.loops.calls import Call, after_run, sampled
 from playground.diagnosis.loops.sketches import CacheLayout
+from playground.diagnosis.loops.sources import Sources, stacked
 from playground.diagnosis.loops.texts import Row, Text
 from playground.errors import PlaygroundError
+from playground.models.encoder_decoder.sessions import as_inputs, cross_outputs
 from playground.models.runtime.graph import ForwardCall
 from playground.models.runtime.session import Array, RunError
 
@@ -31,13 +33,15 @@ class Result:
     #: [rows, new tokens or 1, vocab]
     logits: Array
     presents: list[Array]
+    #: What the calls that go on from it are to be fed of the source.
+    source: Mapping[str, Array]
 
 
 class Replay:
     """`keep` each call's result in turn. The right past of a later call is built from those."""
 
-    def __init__(self, layout: CacheLayout | None, calls: Sequence[Sequence[Row]]) -> None:
-        self.layout = layout
+    def __init__(self, layout: CacheLayout | None, calls: Sequence[Sequence[Row]], sources: Sources) -> None:
+        self.layout, self._sources = layout, sources
         self._results: dict[Call, Result] = {}
         #: For each call, the last that goes on from it.
         self._last_use = {row.before.row.call: at for at, rows in enumerate(calls) for row in rows if row.before}
@@ -74,16 +78,21 @@ class Replay:
             self.first_positions[row] = first
             positions[row.index, row.is_real] = first + np.arange(row.start, len(row.ids))
         mask = np.array([np.concatenate([row.past_mask, row.is_real]) for row in rows])
-        return self._feeds(call, call.ids, mask, positions) | self._right_past(rows)
+        return self._feeds(call, call.ids, mask, positions) | self._right_past(rows) | self._right_source(rows)
 
     def run(self, call: Call, feeds: Mapping[str, Array]) -> Result:
         presents = self.layout.presents if self.layout and call.present else []
-        names = [call.graph.outputs[LOGITS], *presents]
-        outputs = call.graph.session.run(feeds, names)
         cached = self.layout.width([feeds[self.layout.pasts[-1]]]) if self.layout and call.graph.slots else 0
+        cross = [] if cached else cross_outputs(call.graph.session)
+        names = [call.graph.outputs[LOGITS], *presents, *cross]
+        outputs = call.graph.session.run(feeds, names)
+        source = {name: feeds[name] for name in call.source_names if name in feeds}
+        source |= as_inputs(cross, outputs[1 + len(presents) :])
         begun = replace(call, mask=None, cached=cached, error=None)
         kept = after_run(begun, self.layout, dict(zip(names, outputs, strict=True)))
-        return Result(kept, outputs[0].reshape(len(call.ids), -1, outputs[0].shape[-1]), outputs[1:])
+        return Result(
+            kept, outputs[0].reshape(len(call.ids), -1, outputs[0].shape[-1]), outputs[1 : 1 + len(presents)], source
+        )
 
     def attempt(self, call: Call, feeds: Mapping[str, Array]) -> Call:
         """An experiment, which the graph may refuse."""
@@ -147,6 +156,24 @@ class Replay:
                     shape[axis] = size
             past[slot.past.name] = np.zeros(shape, slot.past.dtype)
         return past
+
+    def _right_source(self, rows: Sequence[Row]) -> dict[str, Array]:
+        """A text keeps the source that it started with."""
+        call, parents = rows[0].call, [row.parent.row for row in rows if row.parent]
+        if not (call.source_names and parents):
+            return self._sources.at_start(call) if call.source_names else {}
+        if len(parents) < len(rows):
+            raise PlaygroundError("Only some of its sequences have a past.")
+        first = self._results[parents[0].call].source
+        is_as_before = [(row.call, row.index) for row in parents] == [(parents[0].call, row.index) for row in rows]
+
+        def gathered(name: str) -> Array:
+            # A graph that was converted here takes one source for all its rows.
+            if call.graph.session.inputs[name].shape[:1] == (1,) or (is_as_before and len(first[name]) == len(rows)):
+                return first[name]
+            return stacked([self._results[row.call].source[name][row.index] for row in parents])
+
+        return {name: gathered(name) for name in call.source_names if name in first}
 
     def _right_past(self, rows: Sequence[Row]) -> dict[str, Array]:
         call, layout, parents = rows[0].call, self.layout, [row.parent for row in rows if row.parent]

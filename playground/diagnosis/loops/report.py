@@ -7,6 +7,11 @@ from playground.diagnosis.report import Finding, Report, Section, Verdict
 from playground.sampling.formatting import plural
 
 _CHECKS = "the cache", "the attention mask", "position ids", "the tokens fed back", "the prompt"
+_CHECKS_WITH_SOURCE = "the source", "the source's mask", "the start token", "the cache", "the tokens fed back"
+_NEEDS = {
+    "the source": "the encoder's session, tokenizer= and, for audio, prompt=",
+    "the start token": "the model's folder as tokenizer=",
+}
 _NEVER_CHECKED = "the sampler (see playground.doctor)", "when the loop stops", "how it turns ids into text"
 
 
@@ -48,6 +53,7 @@ class Outcome:
     bugs: dict[tuple[str | None, str | None], Finding] = field(default_factory=dict)
     checked: set[str] = field(default_factory=set)
     repetition: str | None = None
+    has_source: bool = False
 
     def add_bug(self, finding: Finding) -> None:
         self.bugs.setdefault((finding.id, finding.input_name), finding)
@@ -59,9 +65,13 @@ class Outcome:
         self.notes.setdefault(kind, sentence)
 
     def report(self, calls: int, has_tokenizer: bool) -> LoopReport:
-        checked = [name for name in _CHECKS if name in self.checked]
-        reasons = {} if has_tokenizer else {"the prompt": " (that needs tokenizer=)"}
-        untested = [*(name + reasons.get(name, "") for name in _CHECKS if name not in checked), *_NEVER_CHECKED]
+        checks = _CHECKS_WITH_SOURCE if self.has_source else _CHECKS
+        checked = [name for name in checks if name in self.checked]
+        needs = _NEEDS if has_tokenizer else _NEEDS | {"the prompt": "tokenizer="}
+        left = (
+            f"{name} (that needs {needs[name]})" if name in needs else name for name in checks if name not in checked
+        )
+        untested = [*left, *_NEVER_CHECKED]
         notes = [] if self.bugs or not checked else [*self.notes.values(), f"Not checked: {'; '.join(untested)}."]
         return LoopReport(
             calls=calls,

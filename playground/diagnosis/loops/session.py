@@ -3,13 +3,15 @@
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from playground.diagnosis.loops.binding import WatchedBinding
-from playground.diagnosis.loops.calls import Call, after_run, before_run, read_graph
+from playground.diagnosis.loops.calls import Call, UsersSession, after_run, before_run, encoder_call, read_graph
+from playground.diagnosis.loops.encoder_calls import EncoderCall, is_encoder
 from playground.diagnosis.loops.examination import Examination
+from playground.diagnosis.loops.kept_tensors import KeptTensors
 from playground.diagnosis.loops.report import LoopReport, Outcome
 from playground.diagnosis.loops.sketches import CacheLayout
 from playground.diagnosis.loops.watched_prompts import PromptSpec
@@ -21,6 +23,7 @@ from playground.models.runtime.runtime_errors import plain_cause
 
 #: A report runs each recorded call again, so later ones are only counted.
 MAX_CALLS = 2_048
+_Kept = TypeVar("_Kept", Call, EncoderCall)
 _UNSEEN = ("run_with_ortvaluevector", "run_async")
 _NAME_INPUTS = "If only their names are unusual, pass inputs={'input_ids': NAME, 'attention_mask': NAME}."
 _OTHER_GRAPH = (
@@ -48,8 +51,9 @@ def watch(
     `forces_tokens=False` says that the loop chooses every token after the prompt's call from the logits. That
     settles the few faults whose calls a loop that forces tokens could make too, which are otherwise doubts.
 
-    `shared_with` is the watched session whose cache this one continues, if the model is a pair of graphs. `inputs`
-    names inputs whose names do not say what they are, as in {"input_ids": "x"}.
+    `shared_with` is a watched session of the same model: its encoder, or the graph whose cache this one continues. For
+    an encoder, `prompt` is its source: text, or audio. `inputs` names inputs whose names do not say what they are, as
+    in {"input_ids": "x"}.
     """
     if not all(hasattr(session, name) for name in ("run", "get_inputs", "get_outputs")):
         raise PlaygroundError(f"watch takes an onnxruntime InferenceSession, not {type(session).__name__}.")
@@ -74,6 +78,8 @@ class _Recording:
         self.spec = spec
         self.layout: CacheLayout | None = None
         self.calls: list[Call] = []
+        self.encoded: list[EncoderCall] = []
+        self.kept = KeptTensors()
         self.doubts: dict[str, str] = {}
         self._count = 0
         self._lock = threading.Lock()
@@ -88,7 +94,7 @@ class _Recording:
         if count > MAX_CALLS:
             outcome.add_doubt("long", f"Only the first {MAX_CALLS:,} calls were checked. Watch a shorter run.")
         with np.errstate(all="ignore"):
-            Examination(list(self.calls), self.layout, self.spec, outcome).run()
+            Examination(list(self.calls), list(self.encoded), self.layout, self.spec, outcome).run()
         return outcome.report(count, has_tokenizer=self.spec.tokenizer is not None)
 
 
@@ -99,8 +105,12 @@ class WatchedSession:
         self._session, self._recording = session, recording
         self._graph: Graph | None = None
         self._output_names = [output.name for output in session.get_outputs()]
+        users = UsersSession(session)
+        self._encoder = users if is_encoder(users) else None
+        if self._encoder:
+            return
         try:
-            graph = read_graph(session, inputs)
+            graph = read_graph(users, inputs)
         except UnreadableModelError as error:
             if inputs:
                 raise
@@ -162,9 +172,16 @@ class WatchedSession:
 
     def _watched(self, run: Callable[[], Any], feeds: Callable[[], Any], by_name: Callable[[Any], Any]) -> Any:
         recording, graph, number = self._recording, self._graph, self._recording.next_number()
+        if (encoder := self._encoder) and number <= MAX_CALLS:
+            result = run()
+            if done := self._read(
+                number, lambda: encoder_call(number, encoder, feeds(), by_name(result), recording.kept)
+            ):
+                recording.encoded.append(done)
+            return result
         if graph is None or number > MAX_CALLS:
             return run()
-        begun = self._read(number, lambda: before_run(number, graph, recording.layout, feeds()))
+        begun = self._read(number, lambda: before_run(number, graph, recording.layout, feeds(), recording.kept))
         try:
             outputs = run()
         except Exception as error:
@@ -178,7 +195,7 @@ class WatchedSession:
             recording.calls.append(call)
         return outputs
 
-    def _read(self, number: int, read: Callable[[], Call]) -> Call | None:
+    def _read(self, number: int, read: Callable[[], _Kept]) -> _Kept | None:
         try:
             with np.errstate(all="ignore"):
                 return read()

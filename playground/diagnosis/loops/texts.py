@@ -10,6 +10,7 @@ from playground.decoding.prefill import common_length
 from playground.diagnosis.loops.calls import Call
 from playground.diagnosis.loops.sketches import SAME, SKETCH_SIZE, gaps, is_blank
 from playground.models import Tokenizer
+from playground.models.encoder_decoder.sessions import STATES
 from playground.models.runtime.session import Array
 
 
@@ -111,7 +112,7 @@ class Texts:
         self.rows.append(rows)
         for row in rows if call.error is None else ():
             if row.end:
-                self._by_ids[row.ids.tobytes()] = row.end
+                self._by_ids[_key(row, row.ids)] = row.end
             if call.present and self._feeds_cache:
                 known = len(self._cached)
                 self._cached += [Text(row, length + 1) for length in range(row.start, len(row.ids))]
@@ -146,6 +147,8 @@ class Texts:
             return witnesses
 
         held = self._find(shown[-1], len(shown), latest) if len(shown) else None
+        if call.ignores_past and (held is None or held.ids[0] == call.ids[index, 0]):
+            return None, False  # The past is a dummy, or the whole text is fed in its place.
         if held is None and len(shown):
             if latest and (new <= 1 or len(shown) == latest.length or fits(latest)):
                 return latest, False
@@ -170,7 +173,7 @@ class Texts:
     def _link(self, row: Row) -> None:
         row.before, stop = row.parent, len(row.ids)
         if row.parent is None and not row.is_foreign and len(row.ids) > 1:
-            row.before = self._by_ids.get(row.ids[:-1].tobytes())
+            row.before = self._by_ids.get(_key(row, row.ids[:-1]))
             previous = self.previous(len(self.rows), row.index)
             if row.before is None and previous and previous.call.error is None:
                 shared = common_length(previous.ids, row.ids)
@@ -182,6 +185,15 @@ class Texts:
         if row.before:
             row.before.row.is_continued = True
             row.has_stepped = row.is_step or row.before.row.has_stepped
+
+
+def _key(row: Row, ids: Array) -> bytes:
+    """The same ids are another text after another source."""
+    states = row.call.inputs.get(STATES)
+    source = (
+        _row_of(states, row.index)[:1].tobytes() if states is not None and states.ndim == 3 and states.size else b""
+    )
+    return source + ids.tobytes()
 
 
 def shown_slots(call: Call, index: int) -> tuple[Array, Array]:

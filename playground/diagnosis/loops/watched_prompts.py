@@ -9,6 +9,7 @@ from playground.diagnosis.loops.report import Outcome
 from playground.diagnosis.loops.texts import Row
 from playground.diagnosis.loops.wording import labelled, own_repetition, quoted
 from playground.diagnosis.prompts.check import check_prompt_ids, ends_a_turn
+from playground.diagnosis.prompts.decoder_start import is_within_start, start_fault
 from playground.diagnosis.prompts.formats import TemplateText
 from playground.diagnosis.prompts.padding import end_runs, unmasked_left_padding
 from playground.diagnosis.prompts.report import PLAIN_ON_A_CHAT_MODEL, PromptReport
@@ -43,6 +44,8 @@ class PromptSpec:
         return self.tokenizer.encode(self.prompt, bool(self.chat) or not isinstance(self.prompt, str))
 
     def is_within(self, ids: list[int]) -> bool:
+        if self.tokenizer and self.tokenizer.decoder_start:
+            return is_within_start(self.tokenizer, ids)
         return self.expected is not None and ids == self.expected[: len(ids)]
 
     def opens_a_prompt(self, ids: list[int]) -> bool:
@@ -82,13 +85,31 @@ def check_prompts(spec: PromptSpec, rows: Sequence[Row], outcome: Outcome) -> No
             outcome.add_doubt("prompt", f"The prompt of call {prompt.first.call.number} could not be checked. {error}")
             continue
         _doubt_padding(spec.tokenizer, prompt, outcome)
-        written, end = prompt.ids[length:], spec.tokenizer.eos_id if spec.tokenizer else None
-        outcome.add_note("read", f"The model read {quoted(spec.tokenizer, prompt.ids)}.")
-        if end in written[:-1]:
-            label = labelled(spec.tokenizer, end or 0)
-            outcome.add_note("end", f"A text went on after the end token {label}. If it should stop, see missed-eos.")
-        else:
-            outcome.repetition = outcome.repetition or own_repetition(spec.tokenizer, written)
+        _note_text(spec.tokenizer, prompt, length, outcome)
+
+
+def check_starts(tokenizer: Tokenizer | None, rows: Sequence[Row], outcome: Outcome) -> None:
+    """An encoder-decoder's prompt is its start and forced tokens."""
+    for prompt in _gathered(rows)[:MAX_PROMPTS]:
+        call = prompt.first.call
+        # A later call that nothing follows may be a step that has lost its text, which is another fault.
+        if not (prompt.first.is_continued or call is rows[0].call):
+            continue
+        if tokenizer and tokenizer.decoder_start:
+            outcome.checked.add("the start token")
+            if fault := start_fault(tokenizer, prompt.ids, prompt.length):
+                outcome.add_bug(replace(fault, call=call.number, input_name=call.name_of("input_ids")))
+        _note_text(tokenizer, prompt, prompt.length, outcome)
+
+
+def _note_text(tokenizer: Tokenizer | None, prompt: _Prompt, length: int, outcome: Outcome) -> None:
+    written, end = prompt.ids[length:], tokenizer.eos_id if tokenizer else None
+    outcome.add_note("read", f"The model read {quoted(tokenizer, prompt.ids)}.")
+    if end in written[:-1]:
+        label = labelled(tokenizer, end or 0)
+        outcome.add_note("end", f"A text went on after the end token {label}. If it should stop, see missed-eos.")
+    else:
+        outcome.repetition = outcome.repetition or own_repetition(tokenizer, written)
 
 
 def _gathered(rows: Sequence[Row]) -> list[_Prompt]:

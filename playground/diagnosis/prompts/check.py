@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
+from playground.diagnosis.prompts.decoder_start import check_start, is_for_decoder, is_within_start
 from playground.diagnosis.prompts.difference import difference, side_by_side, token_pairs
 from playground.diagnosis.prompts.formats import TemplateText, is_rendered, may_follow, whisper_opening
 from playground.diagnosis.prompts.padding import is_end_token, padding_of
@@ -14,6 +15,7 @@ from playground.diagnosis.prompts.report import PromptReport
 from playground.diagnosis.prompts.tokenizer_objects import as_tokenizer
 from playground.diagnosis.report import Finding
 from playground.errors import PlaygroundError
+from playground.lessons.pitfalls.bugs.encoder_decoder import WRONG_START_TOKEN
 from playground.lessons.pitfalls.bugs.prompt import BOS_OR_TEMPLATE, TRAILING_SPACE
 from playground.models import Tokenizer
 from playground.sampling.formatting import plural
@@ -48,6 +50,10 @@ def check_prompt_ids(
     padded = _checked(tokenizer, ids)
     if chat and not tokenizer.has_chat_template:
         raise PlaygroundError("This tokenizer has no chat template to check the ids against. Check them as plain text.")
+    if is_for_decoder(tokenizer, padded):
+        start = check_start(tokenizer, padded)
+        if not start or (prompt is None and is_within_start(tokenizer, padded)):
+            return start
     template = TemplateText.of(tokenizer)
     is_prerendered = isinstance(prompt, str) and template is not None and template.is_in(prompt)
     if is_prerendered or not isinstance(prompt, str | None):
@@ -74,7 +80,8 @@ def check_prompt_ids(
         is_known or not (is_chat and is_whole) or is_rendered(tokenizer, tokenizer.decode(mended))
     )
     findings = [] if expected == fed else repair.findings(expected, is_confirmed)
-    if expected != fed and (mended != expected or (is_known and not findings)):
+    lacks_ends = bool(tokenizer.decoder_start) and not (left or is_speech) and fed in (expected[:-1], expected[1:-1])
+    if expected != fed and (mended != expected or ((is_known or lacks_ends) and not findings)):
         findings.append(difference(tokenizer, mended if findings else fed, expected))
     doubt = None
     if not findings and chat is False and is_chat:
@@ -193,7 +200,7 @@ class _Repair:
         if self._ids[: len(self.opening)] != self.opening:
             order = " ".join(map(tokenizer.label, self.opening))
             cause = "The control tokens are out of order: the start comes first, then the language, and then the task."
-            self._add_bug(cause, f"Begin the ids with {order}.")
+            self._bugs.append(Finding.of(WRONG_START_TOKEN.id, cause, fix=f"Begin the ids with {order}."))
         text = tokenizer.decode(rest, skip_special=True) if prompt is None else prompt
         words = tokenizer.encode_text(text, add_special=False)
         spelt = whisper_opening(tokenizer, words)

@@ -12,10 +12,12 @@ from playground.models import Tokenizer
 _MARKER = "QZJX"
 _TURNS = ("user", "assistant")
 #: In the order that Whisper was trained on: the start, the language, the task, and whether to leave out timestamps.
-_WHISPER_SLOTS = [
-    re.compile(rf"<\|({name})\|>")
-    for name in ("startoftranscript", "[a-z]{2,3}", "transcribe|translate", "notimestamps")
-]
+WHISPER_SLOTS = {
+    "start token": re.compile(r"<\|startoftranscript\|>"),
+    "language": re.compile(r"<\|[a-z]{2,3}\|>"),
+    "task": re.compile(r"<\|(transcribe|translate)\|>"),
+    "<|notimestamps|>": re.compile(r"<\|notimestamps\|>"),
+}
 _WHISPER_NEEDED = {0, 1, 2}
 _TIMESTAMP = re.compile(r"<\|\d+\.\d+\|>")
 
@@ -102,11 +104,16 @@ def _rendered(tokenizer: Tokenizer, messages: list[dict[str, str]]) -> str:
         return ""
 
 
+def whisper_slot(tokenizer: Tokenizer, token: int) -> int | None:
+    fits = (slot for slot, pattern in enumerate(WHISPER_SLOTS.values()) if pattern.fullmatch(tokenizer.text(token)))
+    return next(fits, None)
+
+
 def whisper_opening(tokenizer: Tokenizer, ids: Sequence[int]) -> list[int]:
     """The first ids in their right order, if they are a start, a language and a task, with or without the last slot."""
     by_slot: dict[int, int] = {}
     for token in ids:
-        slot = next((slot for slot, name in enumerate(_WHISPER_SLOTS) if name.fullmatch(tokenizer.text(token))), None)
+        slot = whisper_slot(tokenizer, token)
         if slot is None:
             break
         if slot in by_slot:
@@ -117,4 +124,4 @@ def whisper_opening(tokenizer: Tokenizer, ids: Sequence[int]) -> list[int]:
 
 def may_follow(tokenizer: Tokenizer, opening: Sequence[int], token: int) -> bool:
     """False for a timestamp after an opening that asks for none."""
-    return len(opening) < len(_WHISPER_SLOTS) or not _TIMESTAMP.fullmatch(tokenizer.text(token))
+    return len(opening) < len(WHISPER_SLOTS) or not _TIMESTAMP.fullmatch(tokenizer.text(token))

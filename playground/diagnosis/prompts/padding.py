@@ -22,7 +22,7 @@ def end_runs(ids: Sequence[int]) -> tuple[int, int]:
 def padding_of(tokenizer: Tokenizer, ids: Sequence[int]) -> tuple[int, int]:
     """How many ids on the left and on the right are padding. A lone end token may be meant, so it does not count."""
     left, right = end_runs(ids)
-    if not (tokenizer.is_special(ids[-1]) and (right > 1 or _is_pad_token(tokenizer, ids[-1]))):
+    if not (tokenizer.is_special(ids[-1]) and (right > 1 or is_pad_token(tokenizer, ids[-1]))):
         right = 0
     left = left and _left_padding(tokenizer, ids[0], left, ids[left])
     return (left, right) if left + right < len(ids) else (0, 0)
@@ -41,7 +41,7 @@ def _left_padding(tokenizer: Tokenizer, token: int, count: int, following: int) 
     if not tokenizer.is_special(token):
         return count if token == 0 and tokenizer.is_special(following) else 0
     is_filler = is_end_token(tokenizer, token) or (token == 0 and token != tokenizer.bos_id)
-    if not (_is_pad_token(tokenizer, token) or (is_filler and (count > 1 or tokenizer.is_special(following)))):
+    if not (is_pad_token(tokenizer, token) or (is_filler and (count > 1 or tokenizer.is_special(following)))):
         return 0
     starts = tokenizer.encode("")[:1] + (tokenizer.encode("a", chat=True)[:1] if tokenizer.has_chat_template else [])
     if token not in starts:
@@ -55,5 +55,5 @@ def is_end_token(tokenizer: Tokenizer, token: int) -> bool:
     )
 
 
-def _is_pad_token(tokenizer: Tokenizer, token: int) -> bool:
+def is_pad_token(tokenizer: Tokenizer, token: int) -> bool:
     return "pad" in tokenizer.text(token).lower()

@@ -37,7 +37,7 @@ class PromptReport(Report):
     expected: list[int]
     rows: list[TokenPair]
     #: What `expected` comes from.
-    source: Literal["the tokenizer", "the chat template", "Whisper's format"]
+    source: Literal["the tokenizer", "the chat template", "Whisper's format", "the model's config"]
     #: The ids are plain text for a chat model, and nobody said whether that is meant.
     may_lack_template: bool
     #: The user gave the text that the ids should spell.

@@ -109,8 +109,9 @@ class WritesTheFeeds(CachedLoop):
         return tensor  # as it was returned
 
     def _rewrite(self, feeds: Mapping[str, Array]) -> Mapping[str, Array]:
-        if not self._is_stepping:
-            return feeds
+        return self.rewritten(feeds) if self._is_stepping else feeds
+
+    def rewritten(self, feeds: Mapping[str, Array]) -> Mapping[str, Array]:
         graph: Graph = self.model.decoder.later
         names = [slot.past.name for slot in graph.slots]
         sources = zip(names, self.past_order(names), strict=True)

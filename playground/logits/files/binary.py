@@ -3,6 +3,7 @@
 import math
 import zipfile
 import zlib
+from contextlib import suppress
 from dataclasses import replace
 from tokenize import TokenError
 from typing import IO, Any
@@ -21,7 +22,7 @@ from playground.logits.files.contents import (
     quoted,
 )
 from playground.logits.files.lists import ID_ARRAY_NAMES, could_be_ids, from_arrays
-from playground.logits.files.names import kind_of_name, pick_name
+from playground.logits.files.names import kind_of_name, pick_name, text_names
 from playground.logits.kinds import MOST_PADDING
 from playground.medium import choose, spelt
 
@@ -74,6 +75,12 @@ def _read_archive(archive: zipfile.ZipFile, hints: Hints) -> Contents:
         with archive.open(members[name]) as member:
             return read_npy(member, members[name].file_size, hints.limits)
 
+    def numbers(name: str | None) -> NDArray[Any] | None:
+        """Under a name such as "source", another program may have saved anything."""
+        with suppress(PlaygroundError):
+            return array(name) if name else None
+        return None
+
     def ids(*names: str) -> NDArray[Any] | None:
         found = next((array(name) for name in names if name in members), None)
         return found if found is not None and found.dtype.kind in "iu" else None
@@ -99,12 +106,14 @@ def _read_archive(archive: zipfile.ZipFile, hints: Hints) -> Contents:
             return _with_run(from_arrays(values, top_ids, kind_of_name(name)), run)
     if run:
         return _with_run(Contents(values), run)
-    input_ids = ids("input_ids", "ids")
+    ids_name, source_name = text_names(names)
+    input_ids, source = ids(ids_name or ""), numbers(source_name) if source_name != name else None
     notes = (f"Read the array {quoted(name)}, of {listed(names)}.",) if len(names) > 1 else ()
     if input_ids is None:
-        return Contents(values, notes)
+        return Contents(values, notes, encoder_input=source)
     flat = input_ids.reshape(-1)
-    return Contents(values, notes, input_ids=flat, text_ids=flat if input_ids.squeeze().ndim <= 1 else None)
+    text_ids = flat if input_ids.squeeze().ndim <= 1 else None
+    return Contents(values, notes, input_ids=flat, text_ids=text_ids, encoder_input=source)
 
 
 def _with_run(contents: Contents, run: dict[str, Any]) -> Contents:

@@ -4,9 +4,10 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from playground.errors import PlaygroundError
 from playground.logits.kinds import ScoreKind
@@ -115,6 +116,8 @@ class Contents:
     input_ids: Ids | None = None
     #: The ids of one text, whether or not there is a row for each.
     text_ids: Ids | None = None
+    #: What an encoder-decoder's encoder read: text, ids or features.
+    encoder_input: str | NDArray[Any] | None = field(default=None, kw_only=True)
     #: What the file calls its numbers.
     kind: ScoreKind | None = None
     lists: TokenLists | None = None
@@ -129,7 +132,8 @@ class Contents:
     @property
     def nbytes(self) -> int:
         """About how much memory it holds."""
-        return self.values.nbytes + (self.lists.ids.nbytes if self.lists else 0) + 150 * len(self.pieces)
+        source = 0 if self.encoder_input is None else np.asarray(self.encoder_input).nbytes
+        return self.values.nbytes + (self.lists.ids.nbytes if self.lists else 0) + 150 * len(self.pieces) + source
 
     def whole(self) -> Self:
         """Itself, for a use that needs every token's value."""

@@ -1,7 +1,7 @@
 """What the name of a column, an array or a field says that it holds."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Literal
 
 from playground.errors import PlaygroundError
@@ -48,6 +48,13 @@ def role_of(name: str | None) -> Role | None:
 
 def kind_of_name(name: str | None) -> ScoreKind | None:
     return _SCORES.get(_known_name(name) or "")
+
+
+def text_names(names: Collection[str]) -> tuple[str | None, str | None]:
+    """The names of the text's ids and of an encoder's input. Beside `decoder_input_ids`, `input_ids` is the latter."""
+    ids = next((name for name in ("decoder_input_ids", "input_ids", "ids") if name in names), None)
+    sources = ("input_features", "encoder_input_ids", "source_ids", "source", "input_ids")
+    return ids, next((name for name in sources if name in names and name != ids), None)
 
 
 def pick_name(names: Sequence[str], key: str | None) -> str | None:

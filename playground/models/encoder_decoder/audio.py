@@ -70,7 +70,6 @@ class AudioFile:
     def read(self, rate: int, most_samples: int) -> Waveform:
         """Channels are averaged. A part that is longer than `most_samples` at this rate is refused unread."""
         import soundfile
-        import soxr
 
         try:
             with self._open() as content, soundfile.SoundFile(content) as file:
@@ -87,7 +86,7 @@ class AudioFile:
                     raise self._not_audio("it is longer than its header says")
         except soundfile.SoundFileError:
             raise self._not_audio("its format is not known, or it is damaged") from None
-        return (samples if own_rate == rate else soxr.resample(samples, own_rate, rate))[:most_samples]
+        return resampled(samples, own_rate, rate)[:most_samples]
 
     def _open(self) -> io.BytesIO | io.BufferedReader:
         return io.BytesIO(self.content) if isinstance(self.content, bytes) else self.content.open("rb")
@@ -110,6 +109,12 @@ class AudioFile:
             f"{self.name} is not audio that can be read: {reason}. Give a {_FORMATS} file, "
             "or convert this one: ffmpeg -i FILE clip.wav"
         )
+
+
+def resampled(samples: Waveform, rate: int, new_rate: int) -> Waveform:
+    import soxr
+
+    return samples if rate == new_rate else np.asarray(soxr.resample(samples, rate, new_rate))
 
 
 def _has_more_frames(unread: bytes) -> bool:

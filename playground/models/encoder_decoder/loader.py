@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from playground.convert import names
 from playground.convert.architectures import ENCODER_DECODERS, family_names
@@ -20,7 +19,7 @@ from playground.models.encoder_decoder.log_mel import LogMel
 from playground.models.encoder_decoder.model import EncoderDecoderModel
 from playground.models.encoder_decoder.sessions import BoundSession, Encoder, bind, whole
 from playground.models.encoder_decoder.source import SpeechReader, TextReader
-from playground.models.encoder_decoder.token_rules import TokenRules
+from playground.models.encoder_decoder.token_rules import TokenRules, generation_options
 from playground.models.info import ModelInfo, summarise
 from playground.models.machine import check_memory
 from playground.models.model import Model
@@ -106,7 +105,7 @@ def open_encoder_decoder(
     nbytes = sum(each.nbytes for each in surveys)
     if prepared.encoder.survey and not survey.description:  # Graphs converted here share one file of weights.
         nbytes += prepared.encoder.survey.nbytes
-    rules = TokenRules.read(_generation_options(files), decoder.capabilities.vocab_size)
+    rules = TokenRules.read(generation_options(files), decoder.capabilities.vocab_size)
     return LoadedEncoderDecoder(
         replace(bind(decoder, {}), lens=lens),
         _family(decoder, config, is_converted, survey),
@@ -144,12 +143,10 @@ def source_reader(encoder: Encoder, options: Config, audio: Config, width: int |
         raise PlaygroundError(f"The encoder reads the features of {kind!s:.60}, and only Whisper's can be computed.")
     bins, frames = ("", "", *encoder.session.inputs[encoder.takes].shape)[-2:]
     return SpeechReader(
-        LogMel(
-            bins if isinstance(bins, int) else options.size("num_mel_bins", 80),
-            frames if isinstance(frames, int) else 2 * options.size("max_source_positions", 1500),
-            audio.size("sampling_rate", LogMel.rate),
-            audio.size("n_fft", LogMel.fft_size),
-            audio.size("hop_length", LogMel.hop),
+        replace(
+            LogMel.read(audio),
+            bins=bins if isinstance(bins, int) else options.size("num_mel_bins", 80),
+            frames=frames if isinstance(frames, int) else 2 * options.size("max_source_positions", 1500),
         )
     )
 
@@ -161,14 +158,6 @@ def _probed(decoder: Decoder, survey: GraphSurvey) -> Decoder:
     if isinstance(session, BoundSession) and session.bytes_per_row > _LARGEST_REPEATED:
         return replace(decoder, capabilities=replace(decoder.capabilities, supports_batch=False))
     return decoder
-
-
-def _generation_options(files: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
-    """As in transformers, generation_config.json replaces config.json, which still gives the start if it does not."""
-    config = files.get("config.json", {})
-    starts = {name: config.get(name) for name in ("decoder_start_token_id", "forced_decoder_ids")}
-    own = files.get("generation_config.json", config)
-    return starts | {name: value for name, value in own.items() if value is not None}
 
 
 def _cleans_up_spaces(tokenizer: Mapping[str, Path]) -> bool:

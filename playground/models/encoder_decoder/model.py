@@ -37,6 +37,7 @@ class EncoderDecoderModel(Model):
         info: ModelInfo,
         eos_ids: tuple[int, ...],
     ) -> None:
+        tokenizer = tokenizer.for_encoder_decoder(rules.places, reader.log_mel)
         super().__init__(name, tokenizer, info, decoder.capabilities, eos_ids, rules.start)
         self._encoder, self._decoder, self.reader, self.rules = encoder, decoder, reader, rules
         self.source_kind, self.trial_source = reader.kind, reader.trial()
@@ -64,7 +65,7 @@ class EncoderDecoderModel(Model):
         with self.queue.hold():
             if bound := self._bound.get(key):  # Another thread has encoded it meanwhile.
                 return bound
-            encoded = self._encoder.encode(read.values, self._decoder)
+            encoded = self._encoder.encode(read.values, self._decoder, read.masks)
             bound = self._copy(read, encoded)
             nbytes = read.nbytes + sum(array.nbytes for array in encoded.values())
             self._bound.put(key, bound, min(nbytes + MEGABYTE // 16, _ENCODED_BYTES // 2))

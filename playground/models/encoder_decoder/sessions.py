@@ -11,9 +11,9 @@ from playground.models.runtime.decoder import Decoder
 from playground.models.runtime.graph import ForwardCall
 from playground.models.runtime.session import Array, Session, TensorSpec
 
-_STATES, _MASK = "encoder_hidden_states", "encoder_attention_mask"
+STATES, MASK = "encoder_hidden_states", "encoder_attention_mask"
 #: The keys and values that cross-attention reads, which depend on the source alone.
-_CROSS_CACHE = re.compile(r"(past_key_values|present)\.\d+\.encoder\.(key|value)")
+CROSS_CACHE = re.compile(r"(past_key_values|present)\.\d+\.encoder\.(key|value)")
 
 
 class BoundSession:
@@ -22,12 +22,12 @@ class BoundSession:
     def __init__(self, session: Session, encoded: Mapping[str, Array]) -> None:
         """`encoded` holds the values for one row. A cross cache that it lacks is fed empty."""
         self.session, self.runtime, self.provider = session, session.runtime, session.provider
-        own = [port for port in session.inputs.values() if _is_of_source(port.name)]
+        own = [port for port in session.inputs.values() if is_of_source(port.name)]
         self.inputs: Mapping[str, TensorSpec] = {name: port for name, port in session.inputs.items() if port not in own}
         self.outputs: Mapping[str, TensorSpec] = {
-            name: port for name, port in session.outputs.items() if not _is_of_source(name)
+            name: port for name, port in session.outputs.items() if not is_of_source(name)
         }
-        self._feeds = {port.name: np.asarray(encoded.get(port.name, _empty(port)), port.dtype) for port in own}
+        self._feeds = {port.name: np.asarray(encoded.get(port.name, empty_input(port)), port.dtype) for port in own}
         self._for_each_row = [port.name for port in own if port.shape[:1] != (1,)]
 
     @property
@@ -35,10 +35,14 @@ class BoundSession:
         """How much of the source must be repeated for each row of a batch."""
         return sum(self._feeds[name].nbytes for name in self._for_each_row)
 
+    @property
+    def cross_cache(self) -> dict[str, Array]:
+        return {name: value for name, value in self._feeds.items() if CROSS_CACHE.fullmatch(name)}
+
     def run(self, feeds: Mapping[str, Array], names: Sequence[str]) -> list[Array]:
         rows = len(feeds["input_ids"])
         repeated = {name: self._feeds[name].repeat(rows, axis=0) for name in self._for_each_row if rows > 1}
-        return self.session.run({**feeds, **self._feeds, **repeated}, names)
+        return self.session.run({**self._feeds, **repeated, **feeds}, names)
 
 
 @dataclass(frozen=True)
@@ -47,18 +51,18 @@ class Encoder:
     #: The name of the input that takes the source.
     takes: str
 
-    def encode(self, values: Array, decoder: Decoder) -> dict[str, Array]:
-        """Every input of the decoder that depends on the source."""
-        mask = np.ones((1, values.shape[-1]), np.int64)
+    def encode(self, values: Array, decoder: Decoder, masks: tuple[Array, Array] | None = None) -> dict[str, Array]:
+        """Every input of the decoder that depends on the source. `masks` are the encoder's and the decoder's."""
+        mask = masks[0][None] if masks else np.ones((1, values.shape[-1]), np.int64)
         feeds = {
             name: np.asarray(values[None] if name == self.takes else mask, port.dtype)
             for name, port in self.session.inputs.items()
         }
         # A graph that was converted here gives the cross cache itself.
-        if cross := _cross_outputs(self.session):
-            return _as_inputs(cross, self.session.run(feeds, cross))
+        if cross := cross_outputs(self.session):
+            return as_inputs(cross, self.session.run(feeds, cross))
         (states,) = self.session.run(feeds, list(self.session.outputs)[:1])
-        encoded = {_STATES: states, _MASK: np.ones(states.shape[:2], np.int64)}
+        encoded = {STATES: states, MASK: masks[1][None] if masks else np.ones(states.shape[:2], np.int64)}
         return encoded | _cross_cache(decoder, encoded)
 
 
@@ -77,9 +81,9 @@ def whole(session: Session) -> Session:
 def _cross_cache(decoder: Decoder, encoded: Mapping[str, Array]) -> dict[str, Array]:
     """An export computes it in a first pass. Its later passes give it back empty, or not at all."""
     graph, session = decoder.first, whole(decoder.first.session)
-    if not any(map(_CROSS_CACHE.fullmatch, whole(decoder.later.session).inputs)):
+    if not any(map(CROSS_CACHE.fullmatch, whole(decoder.later.session).inputs)):
         return {}
-    cross = _cross_outputs(session)
+    cross = cross_outputs(session)
     if not cross:
         raise PlaygroundError(
             "The decoder's graph takes a cross-attention cache, and nothing here computes one. "
@@ -88,20 +92,20 @@ def _cross_cache(decoder: Decoder, encoded: Mapping[str, Array]) -> dict[str, Ar
     one_token = np.zeros((1, 1), np.int64)
     feeds = graph.feeds(ForwardCall(one_token, one_token, (), all_logits=False), start=0)
     feeds |= {slot.past.name: slot.empty(1) for slot in graph.slots}
-    return _as_inputs(cross, BoundSession(session, encoded).run(feeds, cross))
+    return as_inputs(cross, BoundSession(session, encoded).run(feeds, cross))
 
 
-def _is_of_source(name: str) -> bool:
-    return name in (_STATES, _MASK) or bool(_CROSS_CACHE.fullmatch(name))
+def is_of_source(name: str) -> bool:
+    return name in (STATES, MASK) or bool(CROSS_CACHE.fullmatch(name))
 
 
-def _cross_outputs(session: Session) -> list[str]:
-    return [name for name in session.outputs if _CROSS_CACHE.fullmatch(name)]
+def cross_outputs(session: Session) -> list[str]:
+    return [name for name in session.outputs if CROSS_CACHE.fullmatch(name)]
 
 
-def _as_inputs(outputs: Sequence[str], values: Sequence[Array]) -> dict[str, Array]:
+def as_inputs(outputs: Sequence[str], values: Sequence[Array]) -> dict[str, Array]:
     return {name.replace("present", "past_key_values"): value for name, value in zip(outputs, values, strict=True)}
 
 
-def _empty(port: TensorSpec) -> Array:
+def empty_input(port: TensorSpec) -> Array:
     return np.zeros([1, *(size if isinstance(size, int) else 0 for size in port.shape[1:])])

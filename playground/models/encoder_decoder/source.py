@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -30,9 +30,17 @@ class EncoderSource:
     values: Array = field(repr=False)
     #: Of the file that it was read from.
     file_digest: str | None = None
-    #: What the features were computed from, at `rate` samples a second.
+    #: What the features were computed from, and how.
     waveform: Waveform | None = field(default=None, repr=False)
-    rate: int = 0
+    log_mel: LogMel | None = None
+    #: The file on this machine that it was read from.
+    file: AudioFile | None = None
+    #: For an experiment with padding: the encoder's mask and the decoder's, where they are not all ones.
+    masks: tuple[Array, Array] | None = field(default=None, repr=False)
+
+    @property
+    def rate(self) -> int:
+        return self.log_mel.rate if self.log_mel else 0
 
     @property
     def nbytes(self) -> int:
@@ -46,7 +54,8 @@ class EncoderSource:
     @lazy
     def digest(self) -> str:
         """Tells sources of one label apart. A file's is the same on every machine, which its features are not."""
-        return self.file_digest or hashlib.sha256(self.values.tobytes()).hexdigest()[:DIGEST_DIGITS]
+        read = b"".join(array.tobytes() for array in (self.values, *(self.masks or ())))
+        return self.file_digest or hashlib.sha256(read).hexdigest()[:DIGEST_DIGITS]
 
 
 @dataclass(frozen=True)
@@ -55,6 +64,7 @@ class TextReader:
     most_tokens: int
     kind: Literal["text"] = "text"
     seconds = 0.0
+    log_mel = None
 
     def __call__(self, given: Any, tokenizer: Tokenizer) -> EncoderSource:
         if isinstance(given, os.PathLike | AudioFile):
@@ -95,7 +105,8 @@ class SpeechReader:
         if isinstance(given, str | os.PathLike):
             given = AudioFile.at(given)
         if isinstance(given, AudioFile):
-            return self._heard(given.read(mel.rate, mel.samples), given.label, given.digest())
+            heard = self._heard(given.read(mel.rate, mel.samples), given.label, given.digest())
+            return heard if isinstance(given.content, bytes) else replace(heard, file=given)
         array = self._numbers(given)
         if array.shape[-2:] == (mel.bins, mel.frames) and array.size == mel.bins * mel.frames:
             return EncoderSource("audio", "log-mel features", _finite(array.reshape(mel.bins, mel.frames)))
@@ -137,7 +148,7 @@ class SpeechReader:
             raise PlaygroundError(
                 f"The audio reaches {peak:,.0f}, and must lie between -1 and 1. Divide 16-bit samples by 32,768."
             )
-        return EncoderSource("audio", label, mel(waveform), file_digest, waveform, mel.rate)
+        return EncoderSource("audio", label, mel(waveform), file_digest, waveform, mel)
 
     def _not_speech(self, found: str) -> PlaygroundError:
         mel = self.log_mel

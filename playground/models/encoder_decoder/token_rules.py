@@ -64,6 +64,11 @@ class TokenRules:
             ids("forced_eos_token_id"),
         )
 
+    @property
+    def places(self) -> tuple[tuple[int, ...], ...]:
+        """For each of a text's first places, the tokens that may stand there."""
+        return () if self.start is None else ((self.start,), *self.forced)
+
     def start_ids(self, logits_after: Callable[[list[int]], Floats]) -> tuple[int, ...]:
         if self.start is None:
             raise PlaygroundError(
@@ -97,6 +102,14 @@ class TokenRules:
             "begin_suppress_tokens": self.suppressed_first if is_first else (),
             "bad_words_ids": tuple(words),
         }
+
+
+def generation_options(files: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    """As in transformers, generation_config.json replaces config.json, which still gives the start if it does not."""
+    config = files.get("config.json", {})
+    starts = {name: config.get(name) for name in ("decoder_start_token_id", "forced_decoder_ids")}
+    own = files.get("generation_config.json", config)
+    return starts | {name: value for name, value in own.items() if value is not None}
 
 
 def _forced(options: Mapping[str, Any]) -> list[int | None]:

@@ -1,10 +1,12 @@
 """Text to ids and back, and what each token looks like."""
 
+import copy
 import functools
 import hashlib
 import heapq
 import re
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from playground.errors import PlaygroundError
 from playground.lazy import lazy
@@ -13,11 +15,18 @@ from playground.models.tokenization.codecs import Codec, IdsCodec
 from playground.models.tokenization.conversation import Conversation, Messages, TemplateOptions, conversation_of
 from playground.models.tokenization.labels import VISIBLE, piece_label
 
+if TYPE_CHECKING:
+    from playground.models.encoder_decoder.log_mel import LogMel
+
 NO_CHAT = "This model has no chat template. Send the prompt as plain text, or choose an instruct model."
 
 
 class Tokenizer:
     """Ids from `size` up are a model's padding: they have a label and no text."""
+
+    #: An encoder-decoder's: the tokens that may stand at each of its decoder's first places, and its audio's features.
+    decoder_start: tuple[tuple[int, ...], ...] = ()
+    log_mel: "LogMel | None" = None
 
     def __init__(
         self, codec: Codec, template: ChatTemplate | None = None, bos_id: int | None = None, eos_id: int | None = None
@@ -37,6 +46,11 @@ class Tokenizer:
 
     def with_template(self, template: ChatTemplate) -> "Tokenizer":
         return Tokenizer(self._codec, template, self.bos_id, self.eos_id)
+
+    def for_encoder_decoder(self, start: tuple[tuple[int, ...], ...], log_mel: "LogMel | None") -> "Tokenizer":
+        tokenizer = copy.copy(self)
+        tokenizer.decoder_start, tokenizer.log_mel = start, log_mel
+        return tokenizer
 
     def encode(
         self, text: str | Messages | Conversation, chat: bool = False, template_options: TemplateOptions | None = None

@@ -270,7 +270,7 @@ def small_session(*extra_inputs, logits=0.0):
 @pytest.mark.parametrize(
     ("extra", "calls", "reason"),
     [
-        ({"encoder_hidden_states": [1, 2, 3]}, 3, "part of an encoder-decoder"),
+        ({"encoder_outputs": [1, 2, 3]}, 3, "part of an encoder-decoder"),
         ({"inputs_embeds": [1, 2, 3]}, 3, "takes inputs_embeds"),
         ({}, 0, "Write a few tokens"),
     ],

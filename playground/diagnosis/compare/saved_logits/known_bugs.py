@@ -1,6 +1,6 @@
 """Running each known loop bug on a model, to find the one that gives the logits which a user saved."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -15,6 +15,7 @@ from playground.lessons.pitfalls.bugs.model_call import PADDED_POSITION
 from playground.lessons.pitfalls.cached_loop import CachedLoop, WritesTheFeeds
 from playground.lessons.pitfalls.loop import Loop
 from playground.models import Model, ModelContext
+from playground.models.encoder_decoder.sessions import BoundSession
 from playground.models.runtime.session import Array
 from playground.sampling.maths import Floats, log_softmax
 
@@ -46,6 +47,20 @@ class _SeesTheFirstToken(WritesTheFeeds):
         if place % 2:
             return tensor.take([0] * tensor.shape[axis], axis)
         return np.where(np.indices(tensor.shape)[axis] % 2, 1e4, -1e4).astype(tensor.dtype)
+
+
+class _LosesTheCrossCache(WritesTheFeeds):
+    """Attention over an empty cache gives zeros, as it does over one of zeros."""
+
+    description = (
+        "the cached steps get an empty cross-attention cache, so they cannot see the source. Keep the first call's "
+        "present.N.encoder outputs, and feed those at every later step"
+    )
+
+    def rewritten(self, feeds: Mapping[str, Array]) -> Mapping[str, Array]:
+        session = self.model.decoder.later.session
+        assert isinstance(session, BoundSession)
+        return {**feeds, **{name: np.zeros_like(tensor) for name, tensor in session.cross_cache.items()}}
 
 
 @dataclass(frozen=True)
@@ -132,11 +147,13 @@ class Replay:
         if is_prompt_right:
             return
         yield from self._padding_bugs()
-        if may_be_another_prompt and not self.model.tokenizer.is_ids_only:
+        if may_be_another_prompt and not (self.model.source or self.model.tokenizer.is_ids_only):
             for name, description, ids in faulty_prompts(self.model.tokenizer, list(self.prompt)):
                 yield name, description, self._from_the_start(Loop(self.model), ids)
 
     def _padding_bugs(self) -> Iterator[_Bug]:
+        if self.model.source:  # It is the source that such a loop pads.
+            return
         for pad in dict.fromkeys([*self.pads, *self.model.eos_ids[:2], 0]):
             description = f"{PADDED_POSITION.variants[0].description}, whose padding is id {pad}"
             for is_masked in (False, True):
@@ -199,6 +216,8 @@ def _model_call_forms(model: Model) -> Iterator[tuple[str | None, str, Loop]]:
             if issubclass(form.code, Loop) and form.code.forward is not Loop.forward:
                 yield pitfall.id, form.description, form.code(model)
     yield None, _SeesTheFirstToken.description, _SeesTheFirstToken(model)
+    if model.source:
+        yield None, _LosesTheCrossCache.description, _LosesTheCrossCache(model)
 
 
 def rms_distance(one: Floats, other: Floats) -> float:

@@ -11,13 +11,16 @@ from playground.diagnosis.compare.prompt import SharedPrompt
 from playground.diagnosis.compare.report import ComparisonReport
 from playground.diagnosis.compare.saved_logits.contexts import ContextSearch
 from playground.diagnosis.compare.saved_logits.known_bugs import MAX_STEPS, Replay, Reproduction, rms_distance
+from playground.diagnosis.compare.saved_logits.sources import SourceSearch
 from playground.diagnosis.compare.sides import FileSide, ModelSide
 from playground.diagnosis.compare.wording import amount
 from playground.diagnosis.loops.choices import Fit
 from playground.diagnosis.loops.wording import own_repetition
 from playground.diagnosis.prompts.check import check_prompt_ids, ends_in_lone_space, is_templated
+from playground.diagnosis.prompts.decoder_start import start_fault
 from playground.diagnosis.prompts.padding import padding_of, unmasked_left_padding
 from playground.diagnosis.prompts.report import PLAIN_ON_A_CHAT_MODEL, PromptReport
+from playground.diagnosis.prompts.source import check_source
 from playground.diagnosis.report import Finding, capitalised
 from playground.errors import PlaygroundError
 from playground.lessons.pitfalls import PITFALLS
@@ -33,6 +36,10 @@ MAX_PROMPT_TOKENS = 1024
 _LIKELY = 0.05
 #: How far a model that runs in bfloat16 may be from ours, as the root mean square of the logits' difference.
 _ROUNDED_TO_16_BITS = 0.5
+_SAVE_FEATURES = (
+    "The model read our features of the audio, and another resampler alone changes its logits a little. Save your "
+    'loop\'s features in the file as "source", to have them and the rows checked apart.'
+)
 
 
 def has_faulty_prompt(model: ModelSide, file: FileSide, given: Sequence[int]) -> bool:
@@ -50,9 +57,12 @@ def with_loop_bugs(
     """`text` is every id that is known, and `given` is the prompt that came with the request."""
     measured, observations, notes = report.measurements, list(report.observations), list(report.notes)
     misread = None if measured.matches_everywhere else _misread_bytes(measured, model, file, text)
-    can_replay = model.model.can("graph") and not misread
+    named, source = [misread] if misread else [], model.model.source
+    if source and measured.differing and not named:
+        named = SourceSearch(model.model, source, file, text, measured.positions[0].index).findings()
+    can_replay = model.model.can("graph") and not named
     found = _reproductions(measured, model.model, file, text, notes) if can_replay else []
-    named = [misread] if misread else list(_named(found, file, measured.prompt_length))
+    named += _named(found, file, measured.prompt_length)
     if len(named) > 1:
         observations.append("These bugs give the same rows, so the file cannot show which of them the loop has.")
     if not named and measured.differing and not model.model.is_remote:
@@ -63,7 +73,16 @@ def with_loop_bugs(
     begins_loop = first == len(prompt) - 1 and (len(file.values) > 1 or len(text) > len(prompt))
     if not (found or file.prompt_length or begins_loop or (given.is_text and prompt == given.ids)):
         prompt = _prompt_in(model, text, first, observations)
-    if (check := _check_prompt(model, prompt, given.ids, given.is_chat)) is not None:
+    doubts = list(report.doubts)
+    if source:
+        checked: list[Finding | str | None] = [start_fault(model.model.tokenizer, measured.ids)]
+        if source.waveform is not None and measured.differing and not named:
+            checked.append(_SAVE_FEATURES)
+        if file.source is not None:
+            checked += check_source(source.values, model.model.tokenizer, given.source)
+        named += [each for each in checked if isinstance(each, Finding)]
+        doubts += [each for each in checked if isinstance(each, str)]
+    elif (check := _check_prompt(model, prompt, given.ids, given.is_chat)) is not None:
         named += check.bugs
         if check.padding[0] and measured.matches_everywhere:
             named.append(unmasked_left_padding(prompt, check.padding[0]))
@@ -75,7 +94,7 @@ def with_loop_bugs(
     is_right = measured.matches_everywhere and not (named or report.bugs)
     if is_right and (repetition := own_repetition(measured.tokenizer, measured.ids[measured.prompt_length :])):
         observations.append(repetition)
-    return replace(report, bugs=[*report.bugs, *named], observations=observations, notes=notes)
+    return replace(report, bugs=[*report.bugs, *named], doubts=doubts, observations=observations, notes=notes)
 
 
 def _misread_bytes(measured: Measurements, model: ModelSide, file: FileSide, text: tuple[int, ...]) -> Finding | None:

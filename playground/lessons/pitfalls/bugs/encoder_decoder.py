@@ -89,7 +89,7 @@ CACHE_BRANCH_OFF = Pitfall(
     title="A merged graph told to ignore its cache",
     fix="Feed use_cache_branch as false in a text's first call, and as true in every call that has a past.",
     report=None,
-    variants=(Variant("off", "use_cache_branch stays false, so each step sees only its own token", BranchStaysOff),),
+    variants=(Variant("off", "with use_cache_branch false, each step sees only its own token", BranchStaysOff),),
     lesson=Lesson(settings=Settings(temperature=0.7), sliders=("temperature",), needs=("cache",)),
 )
 

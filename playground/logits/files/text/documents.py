@@ -5,11 +5,13 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from playground.errors import PlaygroundError
 from playground.logits.files.contents import Contents, Hints, choose_name, either, listed, quoted
@@ -22,7 +24,7 @@ from playground.logits.files.lists import (
     ids_note,
     rows_of,
 )
-from playground.logits.files.names import kind_of_name, pick_name, role_of
+from playground.logits.files.names import kind_of_name, pick_name, role_of, text_names
 from playground.logits.files.text.blocks import headed_blocks, spaced_blocks
 from playground.logits.files.text.columns import read_columns
 from playground.logits.files.text.table import NARROW, NO_NUMBERS, Table, check_title, not_a_number, to_number
@@ -188,7 +190,8 @@ def _from_object(members: dict[str, Any], hints: Hints, depth: int) -> Contents:
     contents = replace(contents, kind=contents.kind or kind_of_name(name))
     if paired := _with_tokens(contents, name, {other: members[other] for other in names}, hints):
         return paired
-    contents = _with_input_ids(contents, members.get("input_ids", members.get("ids")))
+    ids, source = (members.get(key) if key and key != name else None for key in text_names(members))
+    contents = replace(_with_input_ids(contents, ids), encoder_input=_encoder_input(source, contents))
     if len(names) > 1:
         contents = replace(contents, notes=(f"Read {quoted(name)}, of {listed(names)}.", *contents.notes))
     # JavaScript writes a typed array as an object with the keys "0", "1" and so on, which is read as one row.
@@ -243,6 +246,15 @@ def _with_input_ids(contents: Contents, ids: Any) -> Contents:
     if contents.lists or not _shape(ids) or set(map(type, ids)) != {int} or not 0 <= min(ids) <= max(ids) < 2**31:
         return contents
     return replace(contents, input_ids=np.array(ids), text_ids=np.array(ids))
+
+
+def _encoder_input(value: Any, contents: Contents) -> str | NDArray[Any] | None:
+    if isinstance(value, str):
+        return value
+    with suppress(ValueError):
+        if isinstance(value, list) and (array := np.array(value)).dtype.kind in "iuf":
+            return array
+    return contents.encoder_input
 
 
 def _names_in(value: Any, depth: int = 0) -> Iterator[str]:

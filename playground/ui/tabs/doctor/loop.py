@@ -1,10 +1,12 @@
 """Naming the bug in a decode loop, from its prompt's ids or from the logits that it saved."""
 
 from collections.abc import Generator
+from dataclasses import replace
 
 from pydantic import Field
 
 from playground.diagnosis.compare import Comparison, FileSide, ModelSide
+from playground.diagnosis.compare.saved_logits.sources import saved_source
 from playground.diagnosis.prompts.check import check_prompt_ids
 from playground.diagnosis.prompts.report import PromptReport
 from playground.errors import PlaygroundError
@@ -46,7 +48,7 @@ def loop(request: LoopRequest, services: Services) -> Generator[FractionDone, No
         services.text(model, saved.ids, saved.prompt_length or len(saved.ids))
     if len(saved.values) > MAX_ROWS:
         raise PlaygroundError(f"This page reads at most {MAX_ROWS:,} rows. Save the loop's first dozen steps.")
-    if not (ids or saved.ids or request.prompt):
+    if not (ids or saved.ids or request.prompt or model.needs_source):
         raise PlaygroundError("The saved steps hold no token ids. Give the ids that you fed, or the prompt's text.")
     shared = min(len(ids), len(saved.ids))
     if ids[:shared] != list(saved.ids[:shared]):
@@ -54,6 +56,10 @@ def loop(request: LoopRequest, services: Services) -> Generator[FractionDone, No
     # The rows are judged on the ids that the loop fed. Those ids are then held against the text.
     own_ids = max(ids, list(saved.ids), key=len)
     prompt = (ids or None) if own_ids else request.prompt
+    if model.needs_source:  # The prompt is its source, and the ids are its decoder's.
+        source = saved_source(model, saved)
+        services.limits.check("prompt_tokens", len(source.values) if source and source.kind == "text" else 0)
+        saved, prompt, own_ids = replace(saved, ids=tuple(own_ids)), request.prompt or None, []
     side = ModelSide(request.model, model)
     comparison = Comparison(side, saved, prompt, chat=bool(request.chat), prepare=services.prompt)
     services.limits.check("new_tokens", comparison.unknown_tokens)
