@@ -52,13 +52,8 @@ declare namespace Api {
       answer: DecodedText;
       item: DecodedText;
     };
-    "explore/answer": {
-      request: AnswerRequest;
-      answer: AnsweredPrompt;
-      item: AnsweredPrompt;
-    };
-    "explore/edit": {
-      request: EditRequest;
+    "explore/converse": {
+      request: ConverseRequest;
       answer: AnsweredPrompt;
       item: AnsweredPrompt;
     };
@@ -545,22 +540,16 @@ declare namespace Api {
     written: string;
     message: string;
   }
-  export interface AnswerRequest {
+  export interface ConverseRequest {
     model: string;
     fingerprint?: string | null;
     source?: string | null;
     ids: number[];
     prompt_length: number;
-    turns: TurnInput[];
-    text?: string | null;
+    messages: Message[];
     reply?: string;
     options?: string;
-  }
-  export interface TurnInput {
-    role: string;
-    content: string;
-    start?: number | null;
-    end?: number | null;
+    is_answer?: boolean;
   }
   export interface AnsweredPrompt {
     ids: number[];
@@ -570,16 +559,6 @@ declare namespace Api {
     notes: string[];
     turns: TurnOutput[];
     kept: number;
-  }
-  export interface EditRequest {
-    model: string;
-    fingerprint?: string | null;
-    source?: string | null;
-    ids: number[];
-    prompt_length: number;
-    messages: Message[];
-    reply?: string;
-    options?: string;
   }
   export interface TypedRequest {
     model: string;
@@ -739,7 +718,6 @@ declare namespace Api {
     token?: number | null;
     number?: number | null;
     draws: RecordedDraw[];
-    written?: [number, number][] | null;
   }
   export interface RecordedDraw {
     position: number;
@@ -973,6 +951,12 @@ declare namespace Api {
   export interface SavedConversationInput {
     turns: TurnInput[];
     after?: number | null;
+  }
+  export interface TurnInput {
+    role: string;
+    content: string;
+    start?: number | null;
+    end?: number | null;
   }
   export interface LinkRequest {
     link: string;

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
-import { Run } from "../../assets/js/explore/run.js";
+import { holdsWork, Run } from "../../assets/js/explore/run.js";
 
 const WARM = { settings: { temperature: 0.8, seed: 7 }, bugs: [] };
 const COLD = { settings: { temperature: 0.1, seed: 9 }, bugs: [] };
@@ -30,7 +30,7 @@ const sample = () => JSON.parse(readFileSync(new URL("../samples/run-v1.json", i
 test("a new run is its prompt, with the next position selected", () => {
   const run = runOf();
   assert.deepEqual(run.text(), { model: "tiny", ids: [10, 11], prompt_length: 2 });
-  assert.deepEqual([run.selected, run.hasWritten, run.label(11), run.label(99)], [2, false, "·b", "#99"]);
+  assert.deepEqual([run.selected, holdsWork(run.saved), run.label(11), run.label(99)], [2, false, "·b", "#99"]);
 });
 
 test("a drawn token records its random number, and a forced one has none", () => {
@@ -40,7 +40,7 @@ test("a drawn token records its random number, and a forced one has none", () =>
     { id: 20, parent: 1, how: "drawn", number: 0.2, sampler: 0 },
     { id: 30, parent: 2, how: "forced", sampler: 0, prob: 0.25 },
   ]);
-  assert.deepEqual([run.selected, run.hasWritten, run.label(30)], [4, true, "c"]);
+  assert.deepEqual([run.selected, holdsWork(run.saved), run.label(30)], [4, true, "c"]);
 });
 
 test("the random number 0 is a draw", () => {

@@ -25,7 +25,7 @@ test("each reply's prompt is everything before that reply", () => {
   const run = answered([1, 10, 2, 1], 6);
   run.write(10, { id: 40 }, SAMPLER);
   assert.deepEqual([run.promptLength(5), run.promptLength(8), run.promptLength()], [4, 8, 10]);
-  assert.deepEqual(run.written().flat(), [4, 6, 10, 11]);
+  assert.deepEqual(run.writtenEnds(), [6, 11]);
   assert.deepEqual(templateOf(run), [0, 2, 3, 6, 8, 9]);
 });
 

@@ -21,7 +21,7 @@ PLACE = {"model": MODEL, "ids": [504, 1033], "prompt_length": 2}
 ROUTES = {tab.name_of(route): route for tab in ALL_TABS for route in tab.routes}
 EXTRAS = {"start": 1, "candidate": 0, "draws": [], "setting": "top_p", "query": "a", "text": "a"}
 OWN_EXTRAS = {
-    "explore/answer": {"turns": [{"role": "user", "content": "a", "start": 0}]},
+    "explore/converse": {"messages": [{"role": "user", "content": "a"}]},
     "explore/masks": {"start": 2, "settings": {"regex": "a+"}},
 }
 TEXT_ROUTES = [

@@ -4,7 +4,7 @@
 const SLOW_MS = 600;
 
 export class ActionQueue {
-  /** @type {{run: () => Promise<unknown>, isLocal: boolean, done: () => void}[]} The first one is running. */
+  /** @type {{run: () => Promise<unknown>, kind: ActionKind, done: () => void}[]} The first one is running. */
   #actions = [];
   #controller = new AbortController();
   #waits = 0;
@@ -14,7 +14,7 @@ export class ActionQueue {
   /**
    * @param {object} listeners
    * @param {() => unknown} listeners.onSlow `isSlow` may have changed.
-   * @param {() => unknown} listeners.onSkip All waits were cancelled, to let a local action run.
+   * @param {() => unknown} listeners.onSkip All waits were cancelled along with the running action.
    */
   constructor(listeners) {
     this.#listeners = listeners;
@@ -36,12 +36,12 @@ export class ActionQueue {
   /**
    * Resolves once `run`, which must not throw, has finished or been cancelled.
    * @param {() => Promise<unknown>} run
-   * @param {boolean} isLocal It needs no model, so a slow one does not keep it waiting.
+   * @param {ActionKind} kind
    * @returns {Promise<void>}
    */
-  add(run, isLocal) {
+  add(run, kind) {
     return new Promise((done) => {
-      if (this.#actions.push({ run, isLocal, done }) === 1) this.#runAll();
+      if (this.#actions.push({ run, kind, done }) === 1) this.#runAll();
       else this.#skipToLocal();
     });
   }
@@ -54,15 +54,39 @@ export class ActionQueue {
   }
 
   #skipToLocal() {
-    const place = this.queued.findIndex((action) => action.isLocal);
-    if (!this.isSlow || place < 0) return;
-    this.stop(place);
+    const place = this.queued.findIndex(({ kind }) => kind === "local");
+    if (this.isSlow && place >= 0) this.#cancel(0, place + 1);
+  }
+
+  /** Cancel the newest action if it is a step, and its wait has not yet been shown. Returns whether it was. */
+  cancelStep() {
+    const isStep = this.#actions.at(-1)?.kind === "step" && !this.isSlow;
+    if (isStep) this.#cancel(this.#actions.length - 1);
+    return isStep;
+  }
+
+  /** Cancel the actions that need the model, back to the last one that does not. */
+  interrupt() {
+    const start = this.#actions.findLastIndex(({ kind }) => kind === "local") + 1;
+    if (start < this.#actions.length) this.#cancel(start);
+  }
+
+  /** The actions from `start` up to `end`. @param {number} start @param {number} [end] */
+  #cancel(start, end = Infinity) {
+    const first = Math.max(start, 1); // The running one stays in the list until it has ended.
+    for (const action of this.#actions.splice(first, end - first)) action.done();
+    if (start > 0) return;
+    this.#abortWaits();
     this.#listeners.onSkip();
   }
 
-  /** Cancel every wait, the running action and `count` of those behind it. @param {number} [count] */
-  stop(count = Infinity) {
-    for (const action of this.#actions.splice(1, count)) action.done();
+  /** Cancel every action and every wait. */
+  stop() {
+    this.#cancel(1);
+    this.#abortWaits();
+  }
+
+  #abortWaits() {
     this.#controller.abort();
     this.#controller = new AbortController();
   }

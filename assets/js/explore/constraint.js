@@ -46,10 +46,9 @@ export function constraintPanel(session) {
 export function maskLine(session) {
   const sentence = h("p", { role: "status" });
   const element = h(".mask-line", { hidden: true }, sentence, h("p.help", LEGEND));
-  /** @type {Map<string, Api.MaskReport>} By `keyOf`. */
-  const reports = new Map();
+  /** @type {Map<string, Api.MaskReport>} By `keyOf`. Another run or constraint gets a new map. */
+  let reports = new Map();
   let constraint = "{}";
-  let generation = 0; // Goes up whenever the reports become void.
   let problem = "";
 
   /** A token's report goes by its node, and that of the next position by the node before it. @param {number} position */
@@ -57,30 +56,20 @@ export function maskLine(session) {
     const { path } = session.run;
     return position < path.length ? `${path[position]}` : `after ${path.at(-1)}`;
   };
-  const positions = () => {
-    const first = session.run.promptLength();
-    return Array.from({ length: session.run.path.length - first + 1 }, (_, offset) => first + offset);
-  };
 
   const fetchMissing = latest(async () => {
-    const missing = positions().filter((position) => !reports.has(keyOf(position)));
-    if (constraint === "{}" || !missing.length) return;
-    const [asked, start] = [generation, missing[0]];
-    const keys = positions()
-      .map(keyOf)
-      .slice(start - session.run.promptLength());
+    const { run } = session;
+    const keys = Array.from({ length: run.path.length + 1 }, (_, position) => keyOf(position));
+    const [asked, first] = [reports, run.promptLength()];
+    const start = keys.findIndex((key, position) => position >= first && !reports.has(key));
+    if (constraint === "{}" || start < 0) return;
     try {
-      const answer = await session.ask("explore/masks", {
-        ...session.run.text(),
-        settings: JSON.parse(constraint),
-        start,
-      });
-      if (asked !== generation) return;
-      answer.forEach((report, offset) => reports.set(keys[offset], report));
+      const answer = await session.ask("explore/masks", { ...run.text(), settings: JSON.parse(constraint), start });
+      answer.forEach((report, offset) => asked.set(keys[start + offset], report));
       problem = "";
       fetchMissing();
     } catch (error) {
-      if (asked === generation && error.name !== "AbortError") problem = error.message;
+      if (asked === reports && error.name !== "AbortError") problem = error.message;
     }
     draw();
   });
@@ -114,11 +103,7 @@ export function maskLine(session) {
   function update(isNewRun) {
     const present = JSON.stringify(constraintOf(session.run.samplerAt(session.run.path.length).settings));
     if (present === "{}" && constraint === "{}") return;
-    if (isNewRun || present !== constraint) {
-      [constraint, problem] = [present, ""];
-      reports.clear();
-      generation++;
-    }
+    if (isNewRun || present !== constraint) [constraint, problem, reports] = [present, "", new Map()];
     queueMicrotask(draw); // After the strip has drawn its tokens.
     fetchMissing();
   }

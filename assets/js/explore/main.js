@@ -80,10 +80,10 @@ function layOut(root, session) {
   const controls = [processors.element, sampler.element, engines, steering];
   const side = h(".side.stack", h(".card.stack", controls), shareBar(session));
   const below = h(".below.stack", viewTabs(session, sampler), wholeText(session));
-  const workbench = h(".workbench", h(".chart-and-sliders", main, side), below);
+  const workbench = h(".workbench", prompt.elements, h(".chart-and-sliders", main, side), below);
   session.on("run", () => main.classList.toggle("in-chat", session.run.saved.prompt.chat));
   session.on("unused", () => workbench.classList.toggle("outdated", session.isPromptUnused));
-  fill(root, welcomeLine(), bugs.banner, prompt.element, workbench);
+  fill(root, welcomeLine(), bugs.banner, workbench);
 }
 
 /**

@@ -11,6 +11,8 @@ import { firstMessages, promptInView } from "./turns.js";
 /** @import { Session } from "./session.js" */
 
 const PARTS = /** @type {const} */ (["text", "chat", "system", "reply", "options"]);
+/** @param {Prompt} first @param {Prompt} second */
+const isSamePrompt = (first, second) => PARTS.every((part) => (first[part] ?? "") === (second[part] ?? ""));
 
 /** @param {Session} session */
 export function promptBar(session) {
@@ -56,8 +58,7 @@ export function promptBar(session) {
     session.emit("submitted");
     session.act(() => {
       const { prompt, conversations } = session.run.saved;
-      const isSame = PARTS.every((part) => (prompt[part] ?? "") === (box.get()[part] ?? ""));
-      return isSame && (!prompt.chat || conversations) ? session.rewind() : read();
+      return isSamePrompt(prompt, box.get()) && (!prompt.chat || conversations) ? session.rewind() : read();
     });
   }
 
@@ -83,7 +84,7 @@ export function promptBar(session) {
     const turns = session.decoded?.turns;
     if (!turns || isEdited()) return;
     const prompt = firstMessages(session.run.saved.prompt, turns);
-    if (PARTS.some((part) => (prompt[part] ?? "") !== (inUse?.[part] ?? ""))) show(prompt);
+    if (!isSamePrompt(prompt, box.get())) show(prompt);
   });
 
   function removeSpace() {
@@ -92,7 +93,7 @@ export function promptBar(session) {
   }
   const putBack = () => session.replace(() => inUse && show(inUse));
   return {
-    element: h(".prompt-bar", h(".row.model", picker.element, precision), box.element),
+    elements: [h(".row.model", picker.element, precision), box.element],
     buttons: {
       removeSpace: button("Remove it", removeSpace, { small: true }),
       putBack: button("Restore the earlier prompt", putBack, { small: true }),

@@ -59,13 +59,7 @@ export class Run {
    */
   setFirstTurns(ids, turns) {
     const nodes = this.saved.nodes.slice(0, this.firstPromptLength);
-    if (
-      !same(
-        ids,
-        nodes.map((node) => node.id),
-      )
-    )
-      return;
+    if (String(ids) !== String(nodes.map((node) => node.id))) return;
     this.saved.conversations = [{ turns }];
     for (const node of nodes) node.conversation = 0;
   }
@@ -121,8 +115,14 @@ export class Run {
     return this.saved.selected;
   }
 
-  get hasWritten() {
-    return holdsWork(this.saved);
+  /** The selected position is the one after the last token. */
+  get isAtEnd() {
+    return this.selected === this.path.length;
+  }
+
+  /** As `isAtEnd`, and that token is no part of a prompt. */
+  get isAfterWritten() {
+    return this.isAtEnd && this.saved.nodes[this.saved.leaf].how !== "prompt";
   }
 
   /** @param {number} id */
@@ -223,9 +223,8 @@ export class Run {
 
   /** Take the last written token back; it stays in the tree. Anywhere else, select the token before. */
   back() {
-    const last = this.saved.nodes[this.saved.leaf];
-    if (this.selected === this.path.length && last.how !== "prompt") this.saved.leaf = last.parent;
-    this.select(this.selected - 1);
+    if (this.isAfterWritten) this.rewind(this.path.at(-2));
+    else this.select(this.selected - 1);
   }
 
   /**
@@ -248,8 +247,7 @@ export class Run {
       });
     }
     Object.assign(this.labels, labels);
-    this.saved.leaf = nodes.findLastIndex((node) => node.conversation === conversation);
-    this.select(this.path.length);
+    this.rewind(nodes.findLastIndex((node) => node.conversation === conversation));
   }
 
   /**
@@ -266,9 +264,8 @@ export class Run {
   unanswer() {
     const { nodes, leaf, conversations } = this.saved;
     const { turns = [], after } = conversations?.[nodes[leaf].conversation ?? -1] ?? {};
-    if (after === undefined || this.selected < this.path.length) return null;
-    this.saved.leaf = after;
-    this.select(this.path.length);
+    if (after === undefined || !this.isAtEnd) return null;
+    this.rewind(after);
     return turns.at(-2)?.content ?? "";
   }
 
@@ -320,17 +317,10 @@ export class Run {
     this.select(position + 1);
   }
 
-  /** Where each stretch of written tokens in view starts and ends. */
-  written() {
-    /** @type {[start: number, end: number][]} */
-    const stretches = [];
-    this.path.forEach((index, position) => {
-      if (this.saved.nodes[index].how === "prompt") return;
-      const last = stretches.at(-1);
-      if (last?.[1] === position) last[1]++;
-      else stretches.push([position, position + 1]);
-    });
-    return stretches;
+  /** The position after each stretch of written tokens in view. */
+  writtenEnds() {
+    const isWritten = this.path.map((index) => this.saved.nodes[index].how !== "prompt");
+    return isWritten.flatMap((written, position) => (written && !isWritten[position + 1] ? [position + 1] : []));
   }
 
   /**

@@ -14,8 +14,10 @@ import { loadState, saveState } from "../lib/store.js";
 import { ActionQueue } from "./action_queue.js";
 import { EarlierRuns } from "./earlier_runs.js";
 import { restore } from "./opening.js";
-import { holdsWork, Run } from "./run.js";
+import { holdsWork } from "./run.js";
 import { decodedInView, isTemplateToken } from "./turns.js";
+
+/** @import { Run } from "./run.js" */
 
 const SETTLE_MS = 300; // While running, saving the run and redrawing whole-text views wait at least this long.
 export const FIRST_TOKEN = "The first token has no probability: nothing came before it. Select any other token.";
@@ -109,19 +111,20 @@ export class Session {
   /**
    * Queue an action on the run in view. It ends a Run, and first applies whatever has been typed.
    * @param {() => unknown} action
-   * @param {{isLocal?: boolean}} [options] A local action needs no model, and does not wait for a slow one.
+   * @param {ActionKind} [kind]
    */
-  act(action, { isLocal = false } = {}) {
+  act(action, kind = "model") {
     const run = async () => {
       for (const apply of this.typedInputs) await apply();
       await action();
     };
-    return this.queue.add(() => this.#attempt(run, isLocal), isLocal);
+    return this.queue.add(() => this.#attempt(run, kind === "local"), kind);
   }
 
-  /** @param {() => unknown} action */
-  actLocally(action) {
-    return this.act(action, { isLocal: true });
+  /** Act on the text that is on the screen now, in place of what still waits for the model. @param {() => unknown} action */
+  actAtOnce(action) {
+    this.queue.interrupt();
+    return this.act(action, "local");
   }
 
   /**
@@ -129,7 +132,7 @@ export class Session {
    * @param {() => unknown} action
    */
   replace(action) {
-    return this.queue.add(() => this.#attempt(action, false), true);
+    return this.queue.add(() => this.#attempt(action, false), "local");
   }
 
   /**
@@ -190,27 +193,6 @@ export class Session {
     this.#textChanged();
   }
 
-  /**
-   * Put an answered or an edited conversation in view, and open its next reply.
-   * @template {"explore/answer" | "explore/edit"} Name
-   * @param {Name} route
-   * @param {Omit<Api.Routes[Name]["request"], keyof Api.TextRequest>} fields
-   * @param {number[]} [written] Tokens to force at the start of that reply.
-   */
-  async converse(route, fields, written = []) {
-    const { run, model } = this;
-    const { prompt, sampler, top, scale, leaf } = run.saved;
-    const request = /** @type {Api.Routes[Name]["request"]} */ ({ ...run.text(), ...fields, options: prompt.options });
-    const read = await this.ask(route, request);
-    // A tree has one root, so a template that changes even the first token needs a new one.
-    const next = read.kept ? run : Run.begin({ model, prompt, ...read, sampler, top, scale });
-    if (read.kept) run.answer(read, route === "explore/answer" ? leaf : undefined);
-    for (const id of written) next.write(next.selected, { id, label: run.label(id) }, sampler);
-    if (read.kept) this.#textChanged();
-    else this.adopt(next, model);
-    if (read.notes.length) notify(read.notes.join(" "), { id: "prompt", seconds: 15 });
-  }
-
   /** @param {boolean} shown */
   showTemplate(shown) {
     this.showsTemplate = shown;
@@ -229,7 +211,7 @@ export class Session {
     [this.#shown, this.#decodedText, this.decoded] = ["", "", null];
     run.ratings.clear();
     run.saved.sampler.settings.seed ??= freshSeed();
-    const losesWork = before.run?.hasWritten && before.run.saved.nodes !== run.saved.nodes;
+    const losesWork = before.run && holdsWork(before.run.saved) && before.run.saved.nodes !== run.saved.nodes;
     if (losesWork) this.earlier.add(before.run.saved);
     this.earlier.remove(run.saved);
     dismiss("model");
@@ -374,7 +356,7 @@ export class Session {
       if (run.path[position - 1] !== parent) run.saved.leaf = parent;
       this.select(position);
       return this.step({ force: id });
-    });
+    }, "step");
   }
 
   /**
@@ -406,8 +388,8 @@ export class Session {
     if (words !== null) {
       this.takenBack = words;
       this.emit("unanswered");
-    } else if (run.selected < run.path.length || run.nodeAt(run.selected - 1).how === "prompt") return this.move(-1);
-    else run.back();
+    } else if (run.isAfterWritten) run.back();
+    else return this.move(-1);
     this.#textChanged();
   }
 
@@ -440,14 +422,13 @@ export class Session {
 
   #replay = restartable(async (signal) => {
     const { run } = this;
-    const [recorded, written] = [run.draws(), run.written()];
-    if (!written.length) return;
+    const [recorded, ends] = [run.draws(), run.writtenEnds()];
     // A seed that has not drawn yet is the visitor's question. One that has, as after Re-roll, leaves the past alone.
     const seed = run.saved.sampler.settings.seed ?? 0;
     const isReseeded = recorded.length > 0 && recorded.at(-1)?.seed !== seed;
     const draws = isReseeded ? recorded.map(({ position }) => ({ position, seed })) : recorded;
     // A request for each reply, since each may have its own constraint.
-    const requests = written.map((stretch) => ({ ...run.place(stretch[1]), draws, written: [stretch] }));
+    const requests = ends.map((end) => ({ ...run.place(end), draws }));
     /** @type {Api.WhatIf} */
     let whatIf = { position: null, is_estimate: false };
     for (const request of requests) {
@@ -490,51 +471,37 @@ export class Session {
    * @param {number} count
    * @param {StepChoice & {position?: number}} [first]
    */
-  async stepMany(count, first = {}) {
-    this.#setRunning(true);
-    try {
+  stepMany(count, first = {}) {
+    return this.whileRunning(async () => {
       const start = first.position ?? this.run.selected;
       for (let taken = 0; taken < count && !(taken && this.queue.queued.length); taken++) {
         if (!(await this.step(taken ? { position: start + taken } : first))) break;
       }
-    } finally {
-      this.#setRunning(false);
-      this.#settle();
-    }
+    });
   }
 
   /**
-   * Force tokens one after another, until the text ends or the visitor leaves it. Resolves to how many were forced.
-   * @param {number[]} ids
-   * @param {number} position
+   * For many steps in a row.
+   * @param {() => Promise<unknown>} work
    */
-  async forceMany(ids, position) {
-    this.#setRunning(true);
+  async whileRunning(work) {
+    this.running = true;
+    this.emit("busy");
     try {
-      const isLeft = () => this.queue.queued.some((action) => action.isLocal);
-      let taken = 0;
-      for (let canGoOn = true; canGoOn && taken < ids.length && !isLeft(); taken++)
-        canGoOn = Boolean(await this.step({ position: position + taken, force: ids[taken] }));
-      return taken;
+      await work();
     } finally {
-      this.#setRunning(false);
+      this.running = false;
+      this.emit("busy");
       this.#settle();
     }
-  }
-
-  /** @param {boolean} running */
-  #setRunning(running) {
-    this.running = running;
-    this.emit("busy");
   }
 
   /** A new seed, and the selected token drawn again; at the end of the text, the last one written. */
   async reroll() {
     const { run } = this;
-    const atEnd = run.selected === run.path.length && run.nodeAt(run.selected - 1).how !== "prompt";
     run.saved.sampler = { ...run.saved.sampler, settings: { ...run.saved.sampler.settings, seed: freshSeed() } };
     this.emit("sampler");
-    await this.step({ position: atEnd ? run.selected - 1 : run.selected });
+    await this.step({ position: run.isAfterWritten ? run.selected - 1 : run.selected });
   }
 
   /** Take the token that the replay found, and write on to the old text's length. Or end the text where it found. */

@@ -88,24 +88,25 @@ export function shareBar(session) {
   };
 
   /** @param {string} text @param {string} title @param {() => unknown} action */
-  const queued = (text, title, action, isLocal = true) =>
-    button(text, () => session.act(action, { isLocal }), { small: true, title });
+  const atOnce = (text, title, action) => button(text, () => session.actAtOnce(action), { small: true, title });
+  /** @type {typeof atOnce} */
+  const inTurn = (text, title, action) => button(text, () => session.act(action), { small: true, title });
   const files = h(
     "details.files",
     h("summary", "Open or export"),
     h(
       ".row",
       button("Open run", () => chooser.click(), { small: true, title: "A file that “Save run” wrote." }),
-      queued("CSV", "The candidates at the selected position.", csv, false),
-      queued("HTML", "This run as one page that works offline.", html, false),
-      queued("Open in Search", "This model and prompt, with a chat's earlier turns.", sendTo("search")),
-      queued("Open in Compare", "This model and prompt, with a chat's earlier turns.", sendTo("compare")),
+      inTurn("CSV", "The candidates at the selected position.", csv),
+      inTurn("HTML", "This run as one page that works offline.", html),
+      atOnce("Open in Search", "This model and prompt, with a chat's earlier turns.", sendTo("search")),
+      atOnce("Open in Compare", "This model and prompt, with a chat's earlier turns.", sendTo("compare")),
     ),
   );
   return h(
     ".row.share-bar.not-presented",
-    queued("Share link", "A link that opens this run, with its branches.", share),
-    queued("Save run", "This run and its branches as a JSON file.", save),
+    atOnce("Share link", "A link that opens this run, with its branches.", share),
+    atOnce("Save run", "This run and its branches as a JSON file.", save),
     presenterButton("Large type for a projector. P starts it, and Esc leaves it."),
     files,
     address,

@@ -2,6 +2,7 @@
 
 import { call } from "../lib/api.js";
 import { button, fill, h } from "../lib/dom.js";
+import { followVisibleBottom } from "../lib/frame.js";
 import { showError } from "../lib/notices.js";
 import { lessonLink } from "../lib/shell.js";
 
@@ -37,7 +38,7 @@ export function statusLine(session, { removeSpace, putBack }) {
         return ["warning", `${opening}, it ends before the marked “${old}”. ${whatIf.finish}`, endThere];
       return ["warning", `${opening}, the marked “${old}” would have been “${whatIf.label}”.`, carryOn];
     }
-    if (view?.finish && run.selected === run.path.length) return ["note", view.finish];
+    if (view?.finish && run.isAtEnd) return ["note", view.finish];
     if (whatIf?.isReseeded) return ["note", `${opening}, the text comes out the same.`];
     if (whatIf) return ["note", `${opening}, the same random numbers write the same text.`];
     if (!run.saved.prompt.chat && !model.ids_only && !model.source_kind && run.saved.prompt.text.endsWith(" ")) {
@@ -69,6 +70,7 @@ export function statusLine(session, { removeSpace, putBack }) {
 export function bugControls(session) {
   const list = h(".bug-list");
   const banner = h(".bug-banner", { role: "alert", hidden: true });
+  followVisibleBottom(banner);
   const titles = new Map();
   let shown = "";
   /** @param {string[]} bugs */
@@ -76,6 +78,7 @@ export function bugControls(session) {
     session.adjust({ bugs });
     session.release();
   };
+  const off = button("Switch bugs off", () => set([]), { small: true });
   /** @param {string} bug */
   const kindOf = (bug) => bug.split(":")[0]; // A lesson may send a variant, such as "top-k-off-by-one:fewer".
   /** @param {InputChange} event */
@@ -93,14 +96,9 @@ export function bugControls(session) {
     const links = bugs.map((bug) => {
       const [id, , shift] = bug.split(":");
       const link = h("a", lessonLink(id), titles.get(id) ?? id);
-      return [link, shift && h("span", `(${shift} is added to every logit before the sampler)`)];
+      return [" ", link, shift && h("span", ` (${shift} is added to every logit before the sampler)`)];
     });
-    fill(
-      banner,
-      h("strong", "⚠ The sampler is broken on purpose:"),
-      links,
-      button("Switch bugs off", () => set([]), { small: true }),
-    );
+    fill(banner, bugs.length > 0 && [h("p", h("strong", "⚠ The sampler is broken on purpose:"), links), off]);
   }
 
   call("explore/bugs").then((bugs) => {

@@ -19,10 +19,8 @@ export const KEYS = [
 
 /** @param {Session} session */
 export function stepControls(session) {
-  /** @param {() => unknown} action */
-  const act = (action) => () => session.act(action);
-  /** @param {() => unknown} action */
-  const actLocally = (action) => () => session.actLocally(action);
+  /** @param {() => unknown} action @param {ActionKind} [kind] */
+  const act = (action, kind) => () => session.act(action, kind);
   const limit = config.limits.new_tokens;
   const length = h("input.short", { type: "number", min: 1, max: limit, value: 20, "aria-label": "Tokens to run" });
   const count = () => Math.min(Math.max(Math.round(length.valueAsNumber) || 1, 1), limit);
@@ -36,8 +34,9 @@ export function stepControls(session) {
   const canWrite = async () => session.run.selected > 0 && !(await session.currentView())?.finish;
   const run = act(async () => (await canWrite()) && session.stepMany(count()));
   const actions = {
-    back: actLocally(() => session.back()),
-    step: act(async () => (await canWrite()) && session.step()),
+    // A step that has not yet come back is cancelled, which leaves the text as taking its token away would.
+    back: () => session.queue.cancelStep() || session.actAtOnce(() => session.back()),
+    step: act(async () => (await canWrite()) && session.step(), "step"),
     run: () => session.running || run(),
     stop: () => session.stop(),
     reroll: act(() => session.run.selected > 0 && session.reroll()),
@@ -62,7 +61,7 @@ export function stepControls(session) {
   session.on("text view busy", () => {
     if (!session.run) return;
     const { run, view, running } = session;
-    const isOver = run.selected === 0 || (run.selected === run.path.length && Boolean(view?.finish));
+    const isOver = run.selected === 0 || (run.isAtEnd && Boolean(view?.finish));
     // Not `disabled`, which would drop the keyboard's focus.
     buttons.step.ariaDisabled = String(isOver);
     buttons.run.ariaDisabled = String(isOver || running);
@@ -78,14 +77,14 @@ export function stepControls(session) {
     r: actions.run,
     n: actions.reroll,
     p: togglePresenter,
-    ArrowLeft: actLocally(() => session.move(-1)),
-    ArrowRight: actLocally(() => session.move(1)),
+    ArrowLeft: act(() => session.move(-1), "local"),
+    ArrowRight: act(() => session.move(1), "local"),
   };
   for (let place = 1; place <= 9; place++) {
     keys[place] = act(async () => {
       const force = (await canWrite()) ? session.view?.rows?.[place - 1]?.id : null;
       return force == null ? null : session.step({ force });
-    });
+    }, "step");
   }
 
   document.addEventListener("keydown", (event) => {

@@ -21,7 +21,7 @@ export function tokenStrip(session) {
     if (targetOf(event).matches(".fold")) return session.showTemplate(true);
     const position = [...drawn.map((each) => each.token), next].indexOf(targetOf(event));
     if (position < 0) return;
-    session.actLocally(() => session.select(position));
+    session.act(() => session.select(position), "local");
   });
   /** @type {{node: RunNode, rating?: Api.Rating | null, token: HTMLElement}[]} */
   const drawn = []; // For each position, the node and the rating that its element shows.

@@ -1,6 +1,7 @@
 // A chat as whole turns. Editing one puts the conversation on a new branch, with the later turns kept.
 
 import { button, fill, h, messageBox, write } from "../lib/dom.js";
+import { converse } from "./conversation.js";
 import { decodedInView } from "./turns.js";
 
 /** @import { Session } from "./session.js" */
@@ -14,17 +15,14 @@ const NO_TURNS =
  * @param {string} words
  */
 async function edit(session, index, words) {
-  const { run } = session;
   const { turns } = await decodedInView(session);
   if (!turns?.[index] || turns[index].content === words) return;
-  const messages = turns.map(({ role, content }, place) => ({ role, content: place === index ? words : content }));
-  if (messages.at(-1)?.role !== "assistant") return session.converse("explore/edit", { messages });
+  const edited = turns.with(index, { ...turns[index], content: words });
   const last = turns[turns.length - 1];
-  if (index === turns.length - 1)
-    return session.converse("explore/edit", { messages: messages.slice(0, -1), reply: words });
+  if (last.role !== "assistant") return converse(session, edited);
   // The last reply keeps its tokens, so that it can still be stepped back through, and stays ended if it has ended.
-  const written = run.text().ids.slice(last.start);
-  return session.converse("explore/edit", { messages: messages.slice(0, -1) }, written);
+  const start = last === turns[index] ? { reply: words } : { written: session.run.text().ids.slice(last.start) };
+  return converse(session, edited.slice(0, -1), start);
 }
 
 /**
@@ -44,7 +42,7 @@ function turnRow(session, role, index) {
   });
   const opener = button("Edit", open, { small: true, title: `Edit ${name}. The later turns are kept.` });
   const buttons = [button("Save", save, { small: true, primary: true }), button("Cancel", close, { small: true })];
-  const restart = button("Start again", () => session.actLocally(startAgain), {
+  const restart = button("Start again", () => session.act(startAgain, "local"), {
     small: true,
     title: "Take this reply away, for the model to write another. Branches keeps it.",
   });
@@ -101,8 +99,7 @@ export function transcript(session) {
   session.on("decoded", () => {
     if (element.hidden) return;
     const turns = session.decoded?.turns ?? [];
-    const isNew = turns.length !== rows.length;
-    const wasAtEnd = element.scrollHeight - element.scrollTop - element.clientHeight < 30;
+    if (turns.length !== rows.length) element.scrollTop = 0;
     const differing = rows.findIndex((row, index) => row.role !== turns[index]?.role);
     if (differing >= 0) keep(differing);
     turns.forEach(({ role, content }, index) => {
@@ -110,7 +107,6 @@ export function transcript(session) {
       write(rows[index].words, content);
     });
     note.hidden = turns.length > 0;
-    if (isNew || wasAtEnd) element.scrollTop = element.scrollHeight;
   });
   return element;
 }

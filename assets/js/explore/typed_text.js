@@ -19,7 +19,13 @@ const HELP =
 export async function forceText(session, text) {
   if (session.run.selected === 0) throw new ApiError({ error: FIRST_TOKEN, kind: "invalid" });
   const typed = await session.ask("explore/typed", { ...session.run.place(), text });
-  return { ...typed, count: await session.forceMany(typed.ids, typed.position) };
+  const isLeft = () => session.queue.queued.some(({ kind }) => kind === "local");
+  let count = 0;
+  await session.whileRunning(async () => {
+    for (let canGoOn = true; canGoOn && count < typed.ids.length && !isLeft(); count++)
+      canGoOn = Boolean(await session.step({ position: typed.position + count, force: typed.ids[count] }));
+  });
+  return { ...typed, count };
 }
 
 /** @param {Session} session */

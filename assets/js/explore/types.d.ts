@@ -22,6 +22,11 @@ type SessionEvent =
   | "unanswered";
 /** With `isReseeded`, the replay took the present seed's random numbers in place of the recorded ones. */
 type Replayed = Api.WhatIf & { isReseeded: boolean };
+/**
+ * A "step" adds to the text what one click of Back takes away. A "local" action needs no model, or another one, so a
+ * slow model does not keep it waiting.
+ */
+type ActionKind = "step" | "model" | "local";
 type StepChoice = Pick<Api.StepRequest, "force" | "redraw">;
 /** A token to write. It was forced if it has no random number. */
 interface NewToken {

@@ -25,7 +25,8 @@ def test_an_answer_gives_transformers_ids_even_if_the_template_rewrites_the_repl
     first = server.call("explore/prompt", model=name, text=question, chat=True, system=system)
     ids = [*first["ids"], *model.encode(reply), END_OF_TURN]
     text = {"model": name, "ids": ids, "prompt_length": len(first["ids"])}
-    second = server.call("explore/answer", **text, turns=first["turns"], text=answer)
+    assert server.call("explore/text", **text, start=first["turns"][-1]["start"])["message"] == reply
+    second = server.call("explore/converse", **text, messages=case["messages"], is_answer=True)
     assert second["ids"] == case["ids"]
     found = [model.decode(second["ids"][turn["start"] : turn["end"]]) for turn in second["turns"]]
     if source:
@@ -49,6 +50,18 @@ def test_search_and_compare_read_a_chat_prompt_through_the_template(server):
     beams = server.call("search/beams", search=prompt | {"settings": {"strategy": "beam", "num_beams": 2}, "steps": 1})
     compared = server.call("compare/samplers", **prompt, new_tokens=1, seed=1, settings=[{}, {"top_k": 1}])
     assert beams["prompt_ids"] == compared["prompt_ids"] == case["ids"]
+
+
+def test_a_chats_sentences_and_share_row_are_in_view_on_a_laptop_and_a_projector(page, server):
+    explore = Explore(page, server.url)
+    page.get_by_role("radio", name="chat").check()
+    expect(page.locator(".transcript")).to_contain_text("assistant")
+    sentences = page.locator(".explore .why")
+    expect(explore.tokens.filter(visible=True).last).to_have_text("·of")
+    for element in (sentences, explore.button("Share link")):
+        expect(element).to_be_in_viewport(ratio=0.99)
+    explore.button("Present").click()
+    expect(sentences).to_be_in_viewport(ratio=0.99)
 
 
 def test_a_conversation_is_stepped_answered_branched_and_shared(page, server, smol):

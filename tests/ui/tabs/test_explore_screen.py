@@ -52,6 +52,7 @@ def test_stop_back_and_save_work_while_a_server_hangs(page, tiny):
             explore.button("Run 20").click()
             assert b'"drawn"' in explore.download("Save run")
             explore.button("Step").click()
+            expect(explore.status).to_contain_text("Waiting for the model")
             explore.button("Back").click()
             expect(explore.tokens).to_have_count(count - 1)
             expect(explore.button("Stop")).to_be_disabled()
@@ -60,6 +61,39 @@ def test_stop_back_and_save_work_while_a_server_hangs(page, tiny):
         explore.step()  # Nothing that was cancelled comes late.
         explore.share()
         expect(explore.tokens).to_have_count(count)
+
+
+def test_back_save_and_share_wait_for_no_step_and_quick_clicks_keep_their_order(explore, page):
+    explore.step()
+    count, held = explore.tokens.count(), []
+    page.clock.install()
+    page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 1)  # No wait ever becomes a slow one.
+    page.route("**/explore/step", lambda route: held.append(route))
+    page.keyboard.press("r")
+    assert explore.download("Save run").count(b'"drawn"') == 1
+    page.keyboard.press("s")
+    explore.share()
+    page.keyboard.type("rb")
+    expect(explore.tokens).to_have_count(count - 1)
+
+    with page.expect_request("**/explore/step"):
+        page.keyboard.type("sssbb")
+    page.unroute("**/explore/step")
+    expect(explore.tokens).to_have_count(count)
+    page.clock.resume()
+    explore.step()
+    assert explore.download("Save run").count(b'"drawn"') == 2
+
+
+@pytest.mark.parametrize("width", [390, 1366])
+def test_ticking_a_bug_moves_no_button(new_page, small, width):
+    explore = Explore(new_page(viewport={"width": width, "height": 768}), small.url)
+    explore.unfold("Switch on a bug")
+    top = "step => step.getBoundingClientRect().top + scrollY"
+    before = explore.button("Step").evaluate(top)
+    explore.page.locator("input[value=double-softmax]").check()
+    expect(explore.button("Switch bugs off")).to_be_in_viewport(ratio=1)
+    assert explore.button("Step").evaluate(top) == pytest.approx(before, abs=0.5)
 
 
 def test_nothing_acts_on_the_old_text_while_the_prompt_is_refused(explore, page):

@@ -12,7 +12,9 @@ from tests.ui.support import CLIENT
 def test_quick_keys_double_clicks_and_the_keyboard(page, server, smol):
     explore = Explore(page, server.url)
     start = explore.tokens.count()
-    page.keyboard.type("s" * 10 + "bbb2")
+    page.keyboard.type("s" * 12 + "bb")
+    expect(explore.tokens).to_have_count(start + 10)
+    page.keyboard.type("bbb2")
     expect(explore.tokens.nth(start + 7)).to_contain_class("forced")
     expect(explore.tokens).to_have_count(start + 8)
     run = json.loads(explore.download("Save run"))
@@ -25,7 +27,8 @@ def test_quick_keys_double_clicks_and_the_keyboard(page, server, smol):
     page.mouse.down(click_count=2)
     page.mouse.up(click_count=2)
     explore.candidates.first.dblclick()
-    explore.share()
+    expect(explore.tokens).to_have_count(start + 10)
+    explore.download("CSV")  # It waits its turn behind any further step.
     expect(explore.tokens).to_have_count(start + 10)
 
     tree = explore.view("Branches")

@@ -11,7 +11,7 @@ export function branchesView({ session }) {
   /** @param {Event} event */
   const go = (event) => {
     const index = targetOf(event).closest("[data-node]")?.getAttribute("data-node");
-    if (index) session.actLocally(() => session.goTo(Number(index)));
+    if (index) session.act(() => session.goTo(Number(index)), "local");
   };
   tree.addEventListener("click", go);
   tree.addEventListener("keydown", (event) => {

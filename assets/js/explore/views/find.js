@@ -27,7 +27,7 @@ export function findView({ session, sampler, ask, refresh }) {
     }
     const amount = h("input.short", { type: "number", step: 0.5, placeholder: 0, "aria-label": `Bias of token ${id}` });
     amount.addEventListener("change", () => setBias(Math.min(Math.max(amount.valueAsNumber, -1e6), 1e6)));
-    const force = () => isRepeatedClick() || session.act(() => session.step({ force: id }));
+    const force = () => isRepeatedClick() || session.act(() => session.step({ force: id }), "step");
     const ban = button("Ban", () => setBias(bias() === "-inf" ? 0 : "-inf"), { small: true });
     const figures = FIGURES.map((name) => h(`td.${name}-figure`));
 

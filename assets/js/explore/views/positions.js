@@ -13,7 +13,7 @@ export function positionsView({ session, ask, refresh }) {
   /** @type {number | null} */
   let followed = null;
   /** @param {number} position */
-  const go = (position) => session.actLocally(() => session.select(position));
+  const go = (position) => session.act(() => session.select(position), "local");
   const heat = chart("All positions", { onClick: (point) => go(first + point.pointIndex[0]) });
   const list = h(".positions-table", { hidden: true });
   const form = segmented(
@@ -72,7 +72,7 @@ export function positionsView({ session, ask, refresh }) {
 /** @param {ViewContext} context */
 export function surprisalView({ session, ask }) {
   const picture = chart("Entropy and surprisal", {
-    onClick: (point) => session.actLocally(() => session.select(point.x)),
+    onClick: (point) => session.act(() => session.select(point.x), "local"),
   });
   const summary = h("p");
 

@@ -54,11 +54,9 @@ class RecordedDraw(Request):
 
 
 class ReplayRequest(PositionRequest):
-    """`ids` are the whole sequence."""
+    """`ids` are a prompt and all that was written after it."""
 
     draws: list[RecordedDraw]
-    #: Where each stretch of written tokens starts and ends. Whatever comes before a stretch is its prompt.
-    written: list[tuple[int, int]] | None = None
 
 
 class SamplerBug(TypedDict):
@@ -214,17 +212,10 @@ def replay(request: ReplayRequest, services: Services) -> Generator[ReplayProgre
     """
     at = Position.of(request, services)
     draws = {draw.position: draw for draw in request.draws}
-    stretches = request.written or [(request.prompt_length, len(at.ids))]
-    edges = [edge for stretch in stretches for edge in stretch]
-    if edges != sorted(edges) or edges[0] < 1 or edges[-1] > len(at.ids):
-        raise PlaygroundError("The written stretches must be in order, and lie within the text.")
-    prompt_lengths = {position: start for start, end in stretches for position in range(start, end)}
-    is_estimate = False
-    for position, logits in _rows(at, edges[0], draws):
-        if (position - edges[0]) % 16 == 15:
+    prompt_length, is_estimate = request.prompt_length, False
+    for position, logits in _rows(at, prompt_length, draws):
+        if (position - prompt_length) % 16 == 15:
             yield {"checked": position}  # A chance to stop, if the slider has moved on.
-        if (prompt_length := prompt_lengths.get(position)) is None:
-            continue
         if finish := finish_at(at.model, at.settings, at.ids[:position], prompt_length):
             ending = describe_finish(finish, at.model, at.settings)
             return {"position": position, "finish": ending, "is_estimate": is_estimate}

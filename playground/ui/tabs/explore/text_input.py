@@ -29,22 +29,14 @@ class PromptRequest(ChatFields):
     also: list[int] = Field(default_factory=list)
 
 
-class AnswerRequest(TextRequest):
-    """`ids` are the text in view. It ends inside the last of `turns`, whose content is read from those ids."""
-
-    turns: list[Turn] = Field(min_length=1)
-    #: The user's answer. There is none when the text in view ends in the user's own message.
-    text: str | None = None
-    reply: str = ""
-    options: str = ""
-
-
-class EditRequest(TextRequest):
+class ConverseRequest(TextRequest):
     """`ids` are the text in view, and `messages` the conversation that is to take its place."""
 
     messages: list[Message] = Field(min_length=1)
     reply: str = ""
     options: str = ""
+    #: The messages only add to the text in view, so a change to its tokens is worth a note.
+    is_answer: bool = False
 
 
 class DecodeRequest(TextRequest):
@@ -93,43 +85,24 @@ def prompt(request: PromptRequest, services: Services) -> ReadPrompt:
 def text(request: DecodeRequest, services: Services) -> DecodedText:
     model, ids = request.opened(services)
     decoded = detokenize(model.decode, ids, request.prompt_length)
-    message = "" if request.start is None else _last_message(model, ids, request.prompt_length, request.start)
+    has_ended = len(ids) > request.prompt_length and ids[-1] in model.eos_ids
+    words = ids[:-1] if has_ended else ids
+    message = "" if request.start is None else whole_characters(model.decode(words[request.start :]))
     return {"prompt": decoded.prompt, "written": decoded.completion, "message": message}
 
 
-def _last_message(model: Model, ids: Sequence[int], prompt_length: int, start: int | None) -> str:
-    words = ids[:-1] if len(ids) > prompt_length and ids[-1] in model.eos_ids else ids
-    return whole_characters(model.decode(words[start:]))
-
-
-def answer(request: AnswerRequest, services: Services) -> AnsweredPrompt:
+def converse(request: ConverseRequest, services: Services) -> AnsweredPrompt:
     """The whole conversation through the template again."""
-    model, ids = request.opened(services)
-    *earlier, last = request.turns
-    content = _last_message(model, ids, request.prompt_length, last.start)
-    messages = [*((turn.role, turn.content) for turn in earlier), (last.role, content)]
-    if request.text is not None:
-        messages.append(("user", request.text))
-    read = _read(model, conversation(messages, request.reply, request.options), services)
-    kept = _kept(ids, read)
-    notes = []
-    if kept < len(ids):
-        is_same_text = model.decode(read["ids"]).startswith(model.decode(ids))
-        cause = "The same text splits into other tokens" if is_same_text else "The chat template rewrote the text"
-        notes.append(f"{cause} from position {kept} on. {_KEPT}")
-    return {**read, "kept": kept, "notes": notes or read["notes"]}
-
-
-def edit(request: EditRequest, services: Services) -> AnsweredPrompt:
     model, ids = request.opened(services)
     messages = [(message.role, message.content) for message in request.messages]
     read = _read(model, conversation(messages, request.reply, request.options), services)
-    return {**read, "kept": _kept(ids, read)}
-
-
-def _kept(ids: Sequence[int], read: ReadPrompt) -> int:
-    """At least one token is new, since the new prompt's turns are recorded with its tokens."""
-    return min(common_length(ids, read["ids"]), len(read["ids"]) - 1)
+    # At least one token is new, since the new prompt's turns are recorded with its tokens.
+    kept = min(common_length(ids, read["ids"]), len(read["ids"]) - 1)
+    if request.is_answer and kept < len(ids):
+        is_same_text = model.decode(read["ids"]).startswith(model.decode(ids))
+        cause = "The same text splits into other tokens" if is_same_text else "The chat template rewrote the text"
+        read["notes"] = [f"{cause} from position {kept} on. {_KEPT}"]
+    return {**read, "kept": kept}
 
 
 def _read(model: Model, given: str | Conversation, services: Services) -> ReadPrompt:
@@ -161,7 +134,6 @@ def typed(request: TypedRequest, services: Services) -> TypedTokens:
 ROUTES = (
     quick(prompt, "prompt"),
     instant(text, "text"),
-    quick(answer, "answer"),
-    quick(edit, "edit"),
+    quick(converse, "converse"),
     quick(typed, "typed"),
 )
