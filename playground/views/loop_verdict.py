@@ -72,6 +72,8 @@ def saved_loop_view(report: ComparisonReport, prompt: PromptReport | None, warni
     ]
     if bugs:
         verdict, summary = "bug", _found(bugs)
+        if report.alternatives > 1:
+            summary = f"Found a bug. Any of the first {report.alternatives} below would give your loop's rows."
     elif (
         verdict == "correct"
         and prompt is not None

@@ -31,6 +31,8 @@ class ComparisonReport(GatedReport):
     """Each field of `compare --json` is an attribute. A bug with a pitfall's id is in the loop that wrote a file."""
 
     measurements: Measurements
+    #: How many of the bugs each give a file's rows alone, so that the loop need have only one of them.
+    alternatives: int = 0
 
     @property
     def verdict(self) -> Verdict:

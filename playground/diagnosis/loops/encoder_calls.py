@@ -14,6 +14,7 @@ from playground.diagnosis.report import Finding
 from playground.errors import PlaygroundError
 from playground.models import Tokenizer
 from playground.models.encoder_decoder.log_mel import LogMel
+from playground.models.encoder_decoder.sessions import cross_outputs
 from playground.models.encoder_decoder.source import EncoderSource, SpeechReader, TextReader
 from playground.models.runtime.session import Array, Session
 
@@ -40,6 +41,11 @@ class EncoderCall:
     def states(self) -> Array:
         """[rows, positions, width], unless the graph gives a cross-attention cache instead."""
         return next(iter(self.outputs.values()))
+
+    @property
+    def gives_cross_cache(self) -> bool:
+        """As an encoder that was converted here does."""
+        return bool(cross_outputs(self.session))
 
     def real_positions(self, tokenizer: Tokenizer | None) -> Array:
         """[rows, positions]: False for padding."""

@@ -34,7 +34,7 @@ class Sources:
         """The right inputs for a call with no past. Its cross cache is the loop's own, if the graph ignores that."""
         ports, earlier = call.graph.session.inputs, [each for each in self._encoded if each.number < call.number]
         feeds = {name: call.inputs.get(name, empty_input(ports[name])) for name in call.source_names}
-        if earlier and CROSS_CACHE.fullmatch(next(iter(earlier[-1].outputs))):
+        if earlier and earlier[-1].gives_cross_cache:
             fed = [each for each in earlier if any(each.states is value for value in feeds.values())] or earlier
             self._used.add(fed[-1])
             feeds |= as_inputs(list(fed[-1].outputs), list(fed[-1].outputs.values()))
@@ -72,7 +72,8 @@ class Sources:
                 fix="Start each text as the first was started, with empty caches.",
             )
         cross = [call.inputs.get(name) for name in call.source_names if CROSS_CACHE.fullmatch(name)]
-        if cross and not previous and STATES not in call.source_names and not any(map(np.any, cross)):
+        has_no_source = STATES not in call.source_names and not any(each.gives_cross_cache for each in self._encoded)
+        if cross and not previous and has_no_source and not any(map(np.any, cross)):
             return Finding(
                 "The first call has an empty cross-attention cache, and this graph cannot see the source without one.",
                 call=call.number,

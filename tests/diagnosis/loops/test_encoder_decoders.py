@@ -9,6 +9,7 @@ import pytest
 import playground
 from playground import PlaygroundError, check_prompt, compare, watch
 from playground.diagnosis.compare.saved_logits.sources import _least
+from playground.views.loop_verdict import saved_loop_view
 from tests.diagnosis.loops.hand_loop import opened
 from tests.diagnosis.loops.hand_seq2seq import LAYOUTS, Seq2Seq
 from tests.models.encoder_decoder.support import SAMPLES, expected
@@ -205,6 +206,13 @@ def test_saved_logits_name_the_bug_with_the_source_in_the_file_or_as_the_prompt(
     report = compare(load(FOLDERS["merged"]), path, None if has_source else TEXT)
     assert bool(report) == (words is None), report
     assert words is None or any(words in bug.cause for bug in report.bugs), report
+
+
+def test_the_page_says_that_bugs_with_the_same_rows_are_alternatives(tmp_path):
+    (ids,), rows = loop("merged", "branch-off").run([source()], START)
+    report = compare(load(FOLDERS["merged"]), saved(tmp_path, ids=ids, logits=rows), TEXT)
+    view = saved_loop_view(report, None, ())
+    assert view["summary"].startswith("Found a bug. Any of") and "cache-branch-off" in report.pitfalls
 
 
 def test_rows_alone_show_a_wrong_start():

@@ -63,6 +63,7 @@ def with_loop_bugs(
     can_replay = model.model.can("graph") and not named
     found = _reproductions(measured, model.model, file, text, notes) if can_replay else []
     named += _named(found, file, measured.prompt_length)
+    report = replace(report, alternatives=len(named))
     if len(named) > 1:
         observations.append("These bugs give the same rows, so the file cannot show which of them the loop has.")
     if not named and measured.differing and not model.model.is_remote:

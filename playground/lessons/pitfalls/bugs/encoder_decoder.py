@@ -19,7 +19,7 @@ class Translating(Loop):
         return self.decoder_ids(source.values.tolist())
 
     def decoder_ids(self, source_ids: list[int]) -> list[int]:
-        return list(self.model.start_ids)  # decoder_start_token_id, and any forced tokens
+        return list(self.model.start_ids)  # from its config
 
 
 class StartsWithTheEnd(Translating):
