@@ -161,8 +161,8 @@ def check_every_view(url, capsys, estimate, exact):
 
 
 def test_every_route_of_explore_is_checked_or_shows_nothing_of_the_sampler():
-    others = "bugs text score positions along layers link save open_link open_file admit prompt answer"
-    others += " check_constraint masks typed edit rank settings_for"
+    others = "bugs text score positions along layers link save open_link open_file admit prompt converse"
+    others += " check_constraint masks typed rank settings_for"
     unchecked = {route.path for route in EXPLORE.routes} - {*ROUTES, *others.split()}
     assert unchecked == set()
 
