@@ -15,6 +15,7 @@ NEEDS = {
     "engine": "runs llama.cpp or Ollama",
     "torch": "needs PyTorch",
     "process": "starts the product, pytest or a compiler as a process of its own",
+    "draws": "takes thousands of draws or distributions from simulated samplers",
 }
 MARKER_OF_FIXTURE = {
     "smol": "model",

@@ -36,6 +36,7 @@ def changed(name, change):
     return {"twist": lambda settings: settings | {name: change(settings[name])}}
 
 
+@pytest.mark.draws
 @pytest.mark.parametrize(
     ("seed", "planted", "place"),
     [
@@ -54,6 +55,7 @@ def test_a_correct_server_is_cleared(seed, planted, place):
     assert report.verdict == "correct"
 
 
+@pytest.mark.draws
 @pytest.mark.parametrize(("seed", "setting"), list(enumerate(SETTINGS)))
 def test_an_ignored_setting_is_the_only_one_accused(seed, setting):
     defaults = LLAMA_DEFAULTS | {"repetition_penalty": 1}
@@ -80,12 +82,14 @@ WRONG = [
 ]
 
 
+@pytest.mark.draws
 @pytest.mark.parametrize(("setting", "planted"), WRONG)
 def test_a_setting_that_is_applied_wrongly(setting, planted):
     report = examine(**planted)
     assert report.having(*FAULTS) == report.having("applied wrongly") == [setting], report
 
 
+@pytest.mark.draws
 @pytest.mark.parametrize(("setting", "planted"), WRONG)
 def test_a_server_that_lists_after_temperature_hides_no_fault(setting, planted):
     report = examine(serve=SamplingSGLang, **planted)
@@ -95,11 +99,13 @@ def test_a_server_that_lists_after_temperature_hides_no_fault(setting, planted):
     assert set(report.having(*FAULTS)) <= {setting}
 
 
+@pytest.mark.draws
 @pytest.mark.parametrize("setting", OFF)
 def test_a_server_that_lists_after_temperature_hides_no_ignored_setting(setting):
     assert examine(serve=SamplingSGLang, ignored=[setting]).having(*FAULTS) == [setting]
 
 
+@pytest.mark.draws
 @pytest.mark.parametrize(("setting", "fixed"), [("top_k", 2), ("top_p", 0.5), ("min_p", 0.4)])
 def test_a_cut_that_is_always_on_is_not_honoured(setting, fixed):
     report = examine(ignored=[setting], defaults={setting: fixed})
@@ -114,6 +120,7 @@ def test_a_seed_is_not_honoured_by_an_empty_second_text():
     assert examine(budget=15, serve=CutShort, ignored=["seed"]).settings["seed"].status == "not testable"
 
 
+@pytest.mark.draws
 def test_a_refusal_that_names_no_field_is_narrowed_down():
     class Terse(SamplingServer):
         def _completions(self, request):
@@ -123,6 +130,7 @@ def test_a_refusal_that_names_no_field_is_narrowed_down():
     assert (report.verdict, report.having("refused")) == ("correct", ["min_p"]), report
 
 
+@pytest.mark.draws
 @pytest.mark.parametrize(
     "refused",
     [
@@ -139,6 +147,7 @@ def test_refused_settings_do_not_stop_the_others(refused):
     assert not report.having(*FAULTS)
 
 
+@pytest.mark.draws
 @pytest.mark.parametrize(
     ("planted", "accused", "untestable"),
     [
@@ -157,6 +166,7 @@ def test_what_hides_the_evidence_is_not_taken_for_a_fault(planted, accused, unte
     assert set(untestable) <= set(report.having("not testable")), report
 
 
+@pytest.mark.draws
 def test_lists_of_five_accuse_nobody():
     with SamplingServer("completions") as server:
         report = run(f"{server.url}/v1/completions")
@@ -165,6 +175,7 @@ def test_lists_of_five_accuse_nobody():
     assert not report.having(*FAULTS)
 
 
+@pytest.mark.draws
 @pytest.mark.parametrize("budget", [5, 12, 25])
 def test_a_small_budget_leaves_the_rest_untested(budget):
     report = examine(budget=budget)

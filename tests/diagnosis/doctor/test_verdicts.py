@@ -44,7 +44,7 @@ def test_the_test_samplers_cover_every_pitfall():
     assert set(BUGS) == set(SAMPLER_BUGS)
 
 
-@pytest.mark.parametrize("how", ["probs", "draw"])
+@pytest.mark.parametrize("how", ["probs", pytest.param("draw", marks=pytest.mark.draws)])
 @pytest.mark.parametrize("engine", ORDERS)
 def test_a_correct_sampler_is_told_its_engine(engine, how):
     report = doctor(getattr(ListSampler(engine=engine), how), draws=2 * FEW)
@@ -54,6 +54,7 @@ def test_a_correct_sampler_is_told_its_engine(engine, how):
     assert "typical_p" in report.unsupported
 
 
+@pytest.mark.draws
 @pytest.mark.parametrize("engine", [engine for engine in ORDERS if engine != "openvino-genai"])
 def test_every_stage_of_our_own_chain_passes_through_rounding(engine):
     rng = np.random.default_rng(0)
@@ -80,6 +81,7 @@ def test_a_mixture_of_conventions_is_correct_and_is_spelt_out():
     assert "ties at top-k: as transformers, vllm" in str(report)
 
 
+@pytest.mark.draws
 def test_a_random_number_that_depends_on_the_position_is_not_a_reseed():
     def by_position(*bugs):
         sampler = ListSampler(*bugs)
@@ -94,7 +96,9 @@ def test_a_random_number_that_depends_on_the_position_is_not_a_reseed():
     assert by_position("penalty-sign").pitfalls == ["penalty-sign"]
 
 
-@pytest.mark.parametrize("engine", ORDERS)
+@pytest.mark.parametrize(
+    "engine", ["transformers", *(pytest.param(engine, marks=pytest.mark.draws) for engine in [*ORDERS][1:])]
+)
 @pytest.mark.parametrize("bug", IN_PROBABILITIES)
 def test_each_bug_is_named_under_each_engine(bug, engine):
     report = doctor(ListSampler(bug, engine=engine).probs)
@@ -102,6 +106,7 @@ def test_each_bug_is_named_under_each_engine(bug, engine):
     assert not report
 
 
+@pytest.mark.draws
 @pytest.mark.parametrize("bug", BUGS)
 def test_each_bug_is_named_from_draws_alone(bug):
     assert doctor(ListSampler(bug).draw, draws=FEW).pitfalls == [bug]
@@ -135,12 +140,14 @@ def test_float16_is_an_overflow_even_with_the_maximum_subtracted():
     assert doctor(array_sampler(dtype=np.float16)).pitfalls == ["softmax-overflow"]
 
 
+@pytest.mark.draws
 @pytest.mark.parametrize("pair", PAIRS, ids="+".join)
 def test_two_bugs_at_once(pair):
     engine = list(ORDERS)[len("".join(pair)) % len(ORDERS)]
     assert observable(pair) <= set(doctor(ListSampler(*pair, engine=engine).probs).pitfalls) <= set(pair)
 
 
+@pytest.mark.draws
 @pytest.mark.parametrize(
     "pair",
     [
@@ -156,6 +163,7 @@ def test_two_bugs_at_once_from_draws_alone(pair):
     assert set(doctor(ListSampler(*pair).draw, draws=FEW).pitfalls) == set(pair)
 
 
+@pytest.mark.draws
 def test_bugs_are_seen_through_a_final_softmax_from_draws_alone():
     sampler, rng = array_sampler("double-softmax:last"), random.Random(0)
 
@@ -169,6 +177,7 @@ def test_bugs_are_seen_through_a_final_softmax_from_draws_alone():
     assert doctor(draw).pitfalls == ["double-softmax", "temperature-twice", "top-k-off-by-one"]
 
 
+@pytest.mark.draws
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("how", ["by id", "gumbel"])
 def test_a_reseed_is_named_alone_however_it_draws(how, seed):
