@@ -1,6 +1,6 @@
 """The MLP's activation functions, by their names in transformers."""
 
-from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 from playground.convert.graph.builder import CONTRIB, GraphBuilder
@@ -20,10 +20,20 @@ _OPERATORS: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
-def read_activation(config: Config, option: str, default: str) -> Callable[[GraphBuilder, str], str]:
-    """A function that adds the activation to a graph."""
+@dataclass(frozen=True)
+class Activation:
+    """Two names for one function are equal."""
+
+    name: str = field(compare=False)
+    op_type: str
+    attributes: dict[str, Any]
+
+    def __call__(self, graph: GraphBuilder, x: str) -> str:
+        return graph.op(self.op_type, x, **self.attributes)
+
+
+def read_activation(config: Config, option: str, default: str) -> Activation:
     kind = str(config.get(option, default))
     if kind not in _OPERATORS:
         config.refuse(option)
-    op_type, attributes = _OPERATORS[kind]
-    return lambda graph, x: graph.op(op_type, x, **attributes)
+    return Activation(kind, *_OPERATORS[kind])

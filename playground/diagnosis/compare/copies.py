@@ -1,5 +1,6 @@
 """Two copies of one model, such as a checkpoint and its GGUF file: does rounding explain how they differ?"""
 
+import math
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -8,11 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from playground.convert.parts.activations import Activation
+from playground.convert.parts.windows import NO_WINDOW
 from playground.convert.weights.checkpoint import BUFFERS
 from playground.convert.weights.source import StoredTensor, Weights, WeightsSource, rms, short_name
 from playground.errors import PlaygroundError
 from playground.models import Model
+from playground.sampling.maths import Ids
 
+TOO_MUCH = "The two copies differ by more than rounding explains."
 #: Options that leave the logits of a text alone.
 _HARMLESS = re.compile(r"token_id|use_cache|tie_word|vocab_size|position|n_ctx|drop|initializer")
 _HEAD, _EMBEDDINGS = "lm_head.weight", ("embed_tokens.weight", "wte.weight", "embed_in.weight")
@@ -22,23 +27,28 @@ _CHAT = [{"role": role, "content": text} for role, text in (("user", "Hi"), ("as
 _OTHER_VALUES, _OTHER_SHAPE = _UNRELATED = "other values", "the shape"
 #: An error of this share of a tensor is no more than float32's own arithmetic makes.
 _NEGLIGIBLE = 1e-6
+#: This many values tell one tensor from another.
+_START = 1024
 
 
 def differences(a: Model, b: Model, logits_differ: bool) -> list[str]:
-    """Sentences on two models that are in different files. The tensors are read only if the logits differ."""
+    """Sentences on two models that are in different files. The first may be `TOO_MUCH`."""
     if not (a.info.weights and b.info.weights) or a.info.source == b.info.source:
         return []
     try:
-        weights = _compare_weights(a.info.weights, b.info.weights) if logits_differ else ()
+        weights = _compare_weights(a.info.weights, b.info.weights, logits_differ=logits_differ)
     except PlaygroundError as error:
-        return [f"The weights were not compared. {error}"]
+        return [f"The weights were not compared. {error}"] if logits_differ else []
     return [] if weights is None else [*weights, *_compare_prompts(a, b)]
 
 
 @lru_cache(maxsize=8)
-def _compare_weights(*readers: Callable[[], WeightsSource]) -> tuple[str, ...] | None:
+def _compare_weights(*readers: Callable[[], WeightsSource], logits_differ: bool) -> tuple[str, ...] | None:
     """None if they are different models."""
     sources = [read() for read in readers]
+    is_export = any(source.is_export for source in sources)
+    if is_export and not logits_differ:
+        return ()  # Its graph may undo whatever was done to its tensors.
     a, b = ({short_name(name): tensor for name, tensor in source.tensors.items()} for source in sources)
     shared = [name for name in a if name in b and a[name].shape[1:] == b[name].shape[1:]]
     if len(shared) <= min(len(a), len(b)) / 2:
@@ -47,18 +57,21 @@ def _compare_weights(*readers: Callable[[], WeightsSource]) -> tuple[str, ...] |
         if _HEAD in other and (table := next(filter(tensors.get, _EMBEDDINGS), None)):
             tensors.setdefault(_HEAD, tensors[table])  # A head that is not stored is tied.
     results = {name: _compare_tensor(name, a[name], b[name]) for name in a if name in b}
+    for name in _misplaced([name for name, (_, how) in results.items() if how == _OTHER_VALUES], a, b):
+        results[name] = results[name][0], "the values of another of A's tensors"
     if sum(not how.startswith(_UNRELATED) for _, how in results.values()) <= min(len(a), len(b)) / 2:
         return None
-    faults = [*_config_differences(*(source.config for source in sources))]
+    faults = _config_differences(sources[0].config, sources[1].config, logits_differ)
     for how in dict.fromkeys(how for _, how in results.values() if how):
         names = [name for name in results if results[name][1] == how]
         faults.append(f"In {_grouped(names)}, B has {how}: off by up to {max(results[n][0] for n in names):.2%}.")
-    is_export = any(source.is_export for source in sources)
     for letter, own, other in (("A", a, b), ("B", b, a)) if not is_export else ():
         if extra := [name for name in own if name not in other and not BUFFERS.search(name)]:
             faults.append(f"Only {letter} has {_grouped(extra)}.")
     if faults:
-        return "The two copies differ by more than rounding explains.", *faults
+        return TOO_MUCH, *faults
+    if not logits_differ:
+        return ()
     worst = max(error for error, _ in results.values())
     seen = f"are within their rounding, {100 * worst:.2g}% at most"
     if worst < _NEGLIGIBLE:
@@ -81,10 +94,11 @@ def _compare_tensor(name: str, a: StoredTensor, b: StoredTensor) -> tuple[float,
     if not error:
         return 0.0, ""
     allowed = a.rounding(x) + b.rounding(y) + abs(_float_rounding(x) - _float_rounding(y)) * size + 2e-7
-    if name in _TOKEN_TABLES:  # A few wrong tokens hardly move the error of a whole table.
-        limits = 4 * allowed * np.maximum(np.linalg.norm(x, axis=1) / size, x.shape[1] ** 0.5)
-        if 0 < len(ids := np.flatnonzero(np.linalg.norm(x - y, axis=1) > limits)) < rows / 2:
+    if x.ndim == 2 and 0 < len(ids := _wrong_rows(name, x, y, allowed / size)) < rows / 2:
+        if name in _TOKEN_TABLES:
             return error / size, f"other rows for {len(ids):,} of the ids, first {ids[0]}"
+        if error <= allowed:
+            return error / size, "other values in a few rows"
     if error <= allowed:
         return error / size, ""
     scale, shift = float(np.vdot(x, y)) / (x.size * size**2), float(np.mean(y - x))
@@ -100,6 +114,25 @@ def _compare_tensor(name: str, a: StoredTensor, b: StoredTensor) -> tuple[float,
     else:
         how = _OTHER_VALUES
     return error / size, how
+
+
+def _wrong_rows(name: str, x: Weights, y: Weights, share: float) -> Ids:
+    """A few wrong rows hardly move the error of a whole matrix, which rounding may make this `share` of it."""
+    axis = 0 if ".c_" in name else 1  # GPT-2's matrices are transposed.
+    sizes = np.linalg.norm(x, axis=axis)
+    limits = min(4 * share, share + 0.5) * np.maximum(sizes, rms(sizes))
+    return np.flatnonzero(np.linalg.norm(x - y, axis=axis) > limits)
+
+
+def _misplaced(names: list[str], a: Mapping[str, StoredTensor], b: Mapping[str, StoredTensor]) -> Iterator[str]:
+    """Those of B's tensors that begin as another of A's does, to within rounding."""
+    starts = {name: a[name].read().ravel()[:_START].copy() for name in names}
+    for name in names:
+        start = b[name].read().ravel()[:_START]
+        allowed = min(b[name].rounding(start) + 2**-8 * rms(start), rms(start) / 2)
+        fitting = [other for other in names if a[other].shape == b[name].shape and rms(starts[other] - start) < allowed]
+        if fitting and name not in fitting:
+            yield name
 
 
 def _has_same_rows(x: Weights, y: Weights, allowed: float) -> bool:
@@ -123,15 +156,20 @@ def _grouped(names: list[str]) -> str:
     return " and ".join(key.replace("{}", f"{{{text}}}" if "," in text else text) for key, text in spelt.items())
 
 
-def _config_differences(a: Mapping[str, Any], b: Mapping[str, Any]) -> Iterator[str]:
-    """The numbers that both configs state. If those agree, what each config comes to with its defaults."""
-    for first, second in (map(_stated, (a, b)), map(_derived, (a, b))):
-        names = [name for name in first if name in second and not _HARMLESS.search(name)]
-        if wrong := [name for name in names if not _is_close(first[name], second[name])]:
-            for name in wrong:
-                values = (f"{np.ravel(each[name])[-1]:g}" for each in (first, second))
-                yield "In the config, {} is {} in A and {} in B.".format(name, *values)
-            return
+def _config_differences(a: Mapping[str, Any], b: Mapping[str, Any], logits_differ: bool) -> list[str]:
+    """The numbers that both configs state, if they may matter. Or else the first thing that the two build otherwise."""
+    stated, derived = (list(_unequal(read(a), read(b))) for read in (_stated, _derived))
+    return (stated or derived[:1]) if logits_differ or derived else []
+
+
+def _unequal(a: Mapping[str, Any], b: Mapping[str, Any]) -> Iterator[str]:
+    for name in (name for name in a if name in b and not _HARMLESS.search(name)):
+        first, second = a[name], b[name]
+        if isinstance(first, Activation):
+            if first != second:
+                yield f"In the config, {name} is {first.name} in A and {second.name} in B."
+        elif not math.isclose(first, second, rel_tol=1e-4):
+            yield f"In the config, {name} is {first:g} in A and {second:g} in B."
 
 
 def _stated(config: Mapping[str, Any]) -> dict[str, Any]:
@@ -142,16 +180,20 @@ def _stated(config: Mapping[str, Any]) -> dict[str, Any]:
 def _derived(config: Mapping[str, Any]) -> dict[str, Any]:
     from playground.convert.architectures.base import architecture_for
 
-    with suppress(PlaygroundError):
+    try:
         built = architecture_for(config)
-        ropes = [rope.frequencies * rope.gain for rope in getattr(built, "ropes", ()) if rope]
-        sizes = {f"the number of {name}": getattr(built.sizes, name) for name in ("layers", "heads", "kv_heads")}
-        return _stated(vars(built)) | sizes | ({"the slowest rotary frequency (rope_scaling)": ropes} if ropes else {})
-    return {}
-
-
-def _is_close(first: Any, second: Any) -> bool:
-    return np.shape(first) == np.shape(second) and np.allclose(first, second, rtol=1e-4, atol=0)
+    except PlaygroundError:
+        return {}
+    parts = {name.lstrip("_"): value for name, value in vars(built).items()}
+    values = {f"the number of {name}": getattr(built.sizes, name) for name in ("layers", "heads", "kv_heads")}
+    values |= _stated(parts) | {f"the {name}": part for name, part in parts.items() if isinstance(part, Activation)}
+    for layer, window in enumerate(parts.get("windows", ())):
+        values[f"the attention window of layer {layer}"] = math.inf if window == NO_WINDOW else window
+    for layer, rope in enumerate(parts.get("ropes", [parts.get("rope")])):
+        values[f"the rotary gain of layer {layer} (0 if it has no rotary embedding)"] = rope.gain if rope else 0
+        for pair, frequency in enumerate(rope.frequencies if rope else ()):
+            values[f"rotary frequency {pair} of layer {layer} (rope_theta and rope_scaling)"] = frequency
+    return values
 
 
 def _compare_prompts(a: Model, b: Model) -> Iterator[str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from playground.diagnosis.compare.copies import TOO_MUCH
 from playground.diagnosis.compare.difference import ESTIMATE, LOWER_BOUND
 from playground.diagnosis.compare.measurements import percentile
 from playground.diagnosis.report import Report
@@ -102,6 +103,19 @@ class GatedReport(Report, SavedAsHtml):
     @property
     def faults(self) -> list[str]:
         return [bug.cause for bug in self.bugs if not bug.id]
+
+    @property
+    def copies_differ(self) -> bool:
+        """Whether the sides are copies of one model whose tensors or configs differ by more than rounding."""
+        return TOO_MUCH in self.observations
+
+    @property
+    def details(self) -> list[str]:
+        """The observations that are not in the headline."""
+        return [each for each in self.observations if each != TOO_MUCH]
+
+    def with_copies(self, headline: str) -> str:
+        return f"{TOO_MUCH} {headline}" if self.copies_differ else headline
 
     @property
     def headline(self) -> str:

@@ -37,17 +37,17 @@ class ComparisonReport(GatedReport):
     @property
     def verdict(self) -> Verdict:
         measured = self.measurements
-        if self.faults or measured.differing or (self.bugs and not measured.matches_everywhere):
+        if self.faults or self.copies_differ or measured.differing or (self.bugs and not measured.matches_everywhere):
             return "differ"
         return "unknown" if self.doubts else "agree"
 
     @property
     def summary(self) -> str:
         if self.bugs:
-            return " ".join(f"{bug.id}: {bug.cause}" if bug.id else bug.cause for bug in self.bugs)
+            return self.with_copies(" ".join(f"{bug.id}: {bug.cause}" if bug.id else bug.cause for bug in self.bugs))
         if self.verdict == "unknown":
             return f"Too little to tell, though what could be compared matches. {self.doubts[0]}"
-        return wording.outcome(self.measurements)
+        return self.with_copies(wording.outcome(self.measurements))
 
     @property
     def findings(self) -> list[str]:
@@ -59,7 +59,7 @@ class ComparisonReport(GatedReport):
         measured = self.measurements
         if measured.written:
             yield capitalised(wording.top_tokens(measured))
-        yield from self.observations
+        yield from self.details
         if not self.pitfalls or measured.matches_everywhere:  # Otherwise the bug explains what could not be matched.
             is_first_in_summary = self.verdict == "unknown" and not self.bugs
             yield from self.doubts[1:] if is_first_in_summary else self.doubts
@@ -67,7 +67,7 @@ class ComparisonReport(GatedReport):
         yield from wording.cuts_and_offsets(measured)
         if measured.differing:
             yield from wording.differences(measured)
-        elif self.faults:
+        elif self.faults or self.copies_differ:
             yield "Apart from that, the logits compared here match."
         elif self.verdict == "agree" and self.bugs:
             yield (

@@ -1,5 +1,6 @@
 """Two copies of one model: whether rounding explains their difference, and what differs if it does not."""
 
+import json
 import shutil
 
 import gguf
@@ -18,7 +19,9 @@ TOO_MUCH = "differ by more than rounding explains"
 
 
 def said(a, b):
-    return " ".join(playground.compare(a, b, IDS[IDS < 300].tolist()).findings)
+    report = playground.compare(a, b, IDS[IDS < 300].tolist())
+    assert TOO_MUCH not in " ".join(report.findings)  # It belongs in the headline.
+    return " ".join([report.headline, *report.findings])
 
 
 def test_llama_cpps_own_quantisation_is_explained_by_rounding():
@@ -43,7 +46,7 @@ def without_a_row(table):
 def test_a_changed_tensor_is_named_alone(tmp_path, name, change, words):
     copy = edited("llama", tmp_path, tensors={name: np.ascontiguousarray(change(STORED[name]))})
     text = said(SAMPLES / "llama.gguf", copy)
-    assert TOO_MUCH in text and words in text and text.count("B has") - text.count("and B has") == 1
+    assert TOO_MUCH in text and words in text and text.count(", B has") == 1
 
 
 def test_a_config_value_and_the_template_are_named(tmp_path):
@@ -56,6 +59,42 @@ def test_rotary_scaling_that_was_lost_is_named(tmp_path):
     assert "rope_scaling" in said(
         SAMPLES / "llama.gguf", edited("llama", tmp_path, tensors={"rope_freqs.weight": None})
     )
+
+
+def test_swapped_tensors_and_layers_are_named(tmp_path):
+    swapped = {
+        name: STORED[name.replace(".0.", ".1.") if ".0." in name else name.replace(".1.", ".0.")] for name in STORED
+    }
+    text = said(SAMPLES / "llama.gguf", edited("llama", tmp_path, tensors=swapped))
+    assert TOO_MUCH in text and "layers.{0,1}.mlp.up_proj.weight" in text and "another of A's tensors" in text
+
+
+def test_one_wrong_row_is_not_taken_for_four_bit_rounding(tmp_path):
+    spoilt = STORED["blk.0.ffn_up.weight"].copy()
+    spoilt[np.linalg.norm(spoilt, axis=1).argmax()] = 0
+    text = said(edited("llama", tmp_path, tensors={"blk.0.ffn_up.weight": spoilt}), SAMPLES / "llama-Q4_0.gguf")
+    assert TOO_MUCH in text and "In layers.0.mlp.up_proj.weight" in text
+
+
+def test_a_config_that_differs_is_in_the_headline_though_this_text_does_not_show_it(tmp_path):
+    copy = edited("llama", tmp_path, {"llama.attention.layer_norm_rms_epsilon": 1.01e-6})
+    report = playground.compare(SAMPLES / "llama.gguf", copy, [5, 9, 33])
+    assert report.verdict == "differ" and TOO_MUCH in report.headline and report.passes(max_kl=1e-6)
+    assert report.findings[0] == "In the config, rms_norm_eps is 1e-06 in A and 1.01e-06 in B."
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"hidden_act": "gelu"}, "the activation is silu in A and gelu in B"),
+        ({"sliding_window": None}, "the attention window of layer 0 is 5 in A and inf in B"),
+    ],
+)
+def test_an_option_that_is_no_number_is_named(tmp_path, options, words):
+    original = EXPORTS.parents[1] / "models/samples/mistral-window"
+    path = shutil.copytree(original, tmp_path / "copy") / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | options))
+    assert words in " ".join(playground.compare(original, path.parent, [5, 9, 33]).findings)
 
 
 def test_two_different_models_are_not_taken_for_copies(tmp_path):

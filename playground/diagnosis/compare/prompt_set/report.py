@@ -70,7 +70,7 @@ class PromptSetReport(GatedReport):
 
     @property
     def verdict(self) -> Verdict:
-        if self.faults or any(each.differs for each in self.results):
+        if self.faults or self.copies_differ or any(each.differs for each in self.results):
             return "differ"
         return "unknown" if self.doubts else "agree"
 
@@ -85,18 +85,18 @@ class PromptSetReport(GatedReport):
             seen = "The reply is the same" if count == 1 else f"All {count:,} replies are the same"
             seen += {
                 "agree": ", and the probabilities match to within rounding.",
-                "differ": "." if self.faults else ", though the probabilities differ.",
+                "differ": "." if self.faults or self.copies_differ else ", though the probabilities differ.",
                 "unknown": ", but that is too little to tell whether the models are.",
             }[self.verdict]
         if self.broken:
             seen = f"B fails {plural(self.broken, 'case')} that A passes. {seen}"
         if self.stopped:
             seen = f"Unfinished, after {count:,} of {plural(self.total, 'case')}: {seen}"
-        return " ".join([*self.faults, seen])
+        return self.with_copies(" ".join([*self.faults, seen]))
 
     @property
     def findings(self) -> list[str]:
-        found = [wording.expectations(self.results), *wording.closeness(self.results), *self.observations, *self.doubts]
+        found = [wording.expectations(self.results), *wording.closeness(self.results), *self.details, *self.doubts]
         if cut := sum(each.a.is_cut_off or each.b.is_cut_off for each in self.results):
             limit = plural(self.max_new_tokens, "new token")
             found.append(f"In {plural(cut, 'case')} a reply was cut off, at the limit of {limit} or a full context.")
