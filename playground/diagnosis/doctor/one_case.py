@@ -92,7 +92,9 @@ def diagnose(case: Case, answer: Output) -> DoctorReport:
     ):
         advice = f"Give {max(20, 10 * answer.total):,} draws or more from these logits, or the probabilities."
         return replace(report, bugs=[finding(evidence, engine)], doubts=[advice])
-    fitting = (ignored if causes else effects)(on, [evidence])
+    # Among the effects of many settings, one would give a single survivor by chance.
+    is_telling = isinstance(answer, Draws) or evidence.survivors > 1 or len(on) <= 1
+    fitting = (effects if is_telling and not causes else ignored)(on, [evidence])
     causes = causes or _ranked(list(islice(_two_bugs(case, close), 0 if fitting else 8)), close)
     if not causes:
         advice = "Check that the settings and the history here are those that your sampler had."

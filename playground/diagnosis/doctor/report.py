@@ -50,7 +50,7 @@ class DoctorReport(Report):
 
     @property
     def summary(self) -> str:
-        names = [bug.name for bug in self.bugs if isinstance(bug, SamplerFinding)]
+        names = list(dict.fromkeys(bug.name for bug in self.bugs if isinstance(bug, SamplerFinding)))
         if names and self.alternatives:
             *first, last = " with ".join(names), *self.alternatives
             return f"Bug found: {', '.join(first)} or {last}. This case does not show which."

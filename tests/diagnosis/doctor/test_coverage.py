@@ -136,6 +136,20 @@ def test_the_setting_is_named_even_if_the_fault_shows_while_it_is_off(sample, se
     assert {finding["setting"] for finding in report.to_dict()["findings"]} == {setting}
 
 
+def test_a_setting_that_another_switches_off_is_blamed_alone():
+    def sample(logits, temperature=1.0, top_k=0):
+        logits = best(logits, top_k) if top_k and temperature == 1 else logits
+        return softmax(logits / temperature if temperature else best(logits, 1))
+
+    (finding,) = doctor(sample).findings
+    assert (finding.setting, finding.cause) == ("top_k", "Top-k has no effect when temperature is on.")
+
+
+def test_a_cut_that_leaves_one_token_is_given_no_value():
+    report = doctor(lambda logits, min_p=0.0: softmax(best(logits, 1) if min_p else logits))
+    assert report.summary == "1 bug found: min-p keeps only the best token."
+
+
 def test_where_several_causes_fit_the_headline_has_the_effect_and_the_finding_lists_them():
     report = doctor(lambda logits, temperature=1.0: softmax(logits if temperature else best(logits, 1)))
     assert report.summary == "1 bug found: temperature has no effect."

@@ -52,6 +52,11 @@ def test_probes_worked_out_by_hand(bug, given, right, wrong):
     assert verdict(given, wrong).pitfalls == [bug]
 
 
+def test_one_survivor_under_several_settings_is_blamed_on_none_of_them():
+    report = verdict(case([2, 1.5, 1, -3], top_p=0.9, min_p=0.1), [0, 0, 1, 0])
+    assert report.verdict == "bug" and report.findings[0].setting is None
+
+
 def test_bugs_that_one_case_cannot_tell_apart_are_all_listed():
     report = verdict(case([2, 1, 0], top_k=2), [1, 0, 0])
     assert (report.pitfalls, report.alternatives) == (["top-k-off-by-one"], ["argmax-after-top-k", "off-means-greedy"])

@@ -65,6 +65,10 @@ def effects(names: Collection[str], evidence: Sequence[Evidence], known: Hypothe
 
     if found := ignored(names, evidence, known):
         return found
+    # One survivor is what any strict enough cut gives, so it measures no value.
+    cuts = [name for name in names if SPECS[name].group == "cuts"]
+    if cuts and len(evidence) > 1 and all(each.survivors == 1 for each in evidence):
+        return list(filter(fits, (_instead(name, "keeps only the best token", _best_only) for name in cuts)))
     found = list(filter(fits, UNNAMED))
     for name in COMMON if not names else ():
         low, high = (1, math.inf) if name == "top_k" else (SPECS[name].slider or (0, 0))[:2]
@@ -173,6 +177,10 @@ def _fixed_effects(name: str, is_varied: bool) -> list[Cause]:
 
     late = Cause(f"{SPECS[name].label} runs after the other stages", install=run_last)
     return [*(_instead(name, text, rule) for text, rule in rules.items()), late]
+
+
+def _best_only(run: Callable[..., Floats], logits: Floats, value: float) -> Floats:
+    return keep(logits, logits == logits.max())
 
 
 def _in_order(is_sorted: bool, run: Callable[..., Floats], logits: Floats, value: float) -> Floats:

@@ -53,11 +53,16 @@ class Experiments:
         if suspect and (named := self._named(suspect, shown, seen, more)):
             return replace(named, setting=joined(names, shown.case))
         others, on = without(self._known, suspect), shown.case.stages
-        together = f" when {' and '.join(names)} are both on" if on and len(names) == 2 else ""
         # A stage that is off is not predicted at all, so what it does is learnt where it is on.
-        attempts = [(names, seen + more if on else more, together), (on, seen, " on some inputs" if on else "")]
+        attempts = [(names, seen + more if on else more, ""), (on, seen, " on some inputs" if on else "")]
         for (settings, evidence, scope), beside in product(attempts, dict.fromkeys([(), others])):
             if found := effects(sorted(settings), evidence, beside):
+                # Where one setting acts wrongly, the others that must be on only set the fault off.
+                blamed = {cause.setting for cause in found}
+                names = [name for name in names if blamed == {name}] or names
+                if len(on) > 1:
+                    needed = [SPECS[name].label for name in sorted(on) if blamed != {name}]
+                    scope = f" when {' and '.join(needed)} {'is' if len(needed) == 1 else 'are'} on{scope}"
                 names = names or [cause.setting for cause in found if cause.setting and self._has(cause.setting)]
                 return finding(shown, self._engine, found, names, scope)
         return finding(shown, self._engine, [], names or self._penalties_at_fault(shown.case))
