@@ -64,6 +64,7 @@ def untyped_places(schema, place):
 def test_only_what_the_page_passes_on_unread_is_untyped():
     schemas = SCHEMA["$defs"] | SCHEMA["properties"]
     assert {place for name, schema in schemas.items() for place in untyped_places(schema, name)} == {
+        "EngineSettings.parameters",
         "Figure.data",
         "Figure.layout",
         "ReportStage.options",
