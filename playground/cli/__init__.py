@@ -15,7 +15,7 @@ from playground.cli.explain import explain
 from playground.cli.generate import generate
 from playground.cli.inspect import inspect
 from playground.cli.models import bake, convert, fetch
-from playground.cli.output import say
+from playground.cli.output import FAILED, say
 from playground.cli.score import score
 from playground.cli.serve import serve
 from playground.cli.settings import settings
@@ -69,4 +69,4 @@ def main(arguments: Sequence[str] | None = None) -> None:
         app(arguments, prog_name="logit-playground")
     except PlaygroundError as error:
         say(f"Error: {error}")
-        sys.exit(2)
+        sys.exit(FAILED)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from playground.cli import logits_options, options, prompt_options, prompt_sets
+from playground.cli import logits_options, options, prompt_options, prompt_sets, settings_options
 from playground.cli.output import print_json, say
 from playground.cli.reports import check_fields, print_comparison, print_report
 from playground.errors import PlaygroundError
@@ -102,7 +102,7 @@ def compare(
         )
     hints = Hints(parse_shape(shape) if shape else None, dtype, key, header, index, decimal_comma, transpose)
     samplers = [
-        None if text is None else options.parse_settings(f"--settings-{letter}", text)
+        None if text is None else settings_options.parse_settings(f"--settings-{letter}", text)
         for letter, text in zip("ab", (settings_a, settings_b), strict=True)
     ]
     servers = {ServerAddress.parse(side).root for side in (a, b) if side and is_server_url(side)}

@@ -4,12 +4,12 @@ from typing import Annotated, Any
 
 import typer
 
-from playground.cli import logits_options, options
+from playground.cli import logits_options, options, settings_options
 from playground.cli.output import print_json, printable, progress_display, say
 from playground.sampling import Settings
 
 
-@options.with_settings("choice", "chain", "shape", "cuts", "penalties")
+@settings_options.with_settings("choice", "chain", "shape", "cuts", "penalties")
 def explain(
     settings: Settings,
     file: Annotated[str, typer.Argument(help=".npy, .npz, JSON, CSV, a print, raw floats or a response; - is stdin.")],

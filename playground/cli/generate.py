@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from playground.cli import constraint_options, options, prompt_options
+from playground.cli import constraint_options, options, prompt_options, settings_options
 from playground.cli.output import print_json, print_table, printable, progress_display, say
 from playground.decoding.detokenize import settled
 from playground.errors import PlaygroundError
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from playground.decoding.run import Run
 
 
-@options.with_settings("choice", "chain", "shape", "cuts", "penalties", "length", "search")
+@settings_options.with_settings("choice", "chain", "shape", "cuts", "penalties", "length", "search")
 def generate(
     context: typer.Context,
     settings: Settings,
@@ -71,7 +71,7 @@ def generate(
     prompt = prompt if source is None else prompt or ""
     given = prompt_options.read_prompt(prompt, chat, system, messages, template_option)
     opened = options.open_model(model, precision, adapter, tokenizer, provider, api_key_env, source)
-    settings = options.over_recommended(settings, opened, context)
+    settings = settings_options.over_recommended(settings, opened, context)
     kept_bytes = KEPT_BYTES if save_logits is not None and save_top is None else 0
     generation = Generation(opened, given, settings, max_new_tokens, top=max(top, save_top or 0), kept_bytes=kept_bytes)
     if save_logits is not None:

@@ -4,14 +4,14 @@ from typing import Annotated
 
 import typer
 
-from playground.cli import options, prompt_options
+from playground.cli import options, prompt_options, settings_options
 from playground.cli.output import print_json, print_table, say
 from playground.sampling import Settings
 from playground.sampling.candidate import Candidate
 from playground.sampling.formatting import marked, number, percent
 
 
-@options.with_settings("chain", "shape", "cuts", "penalties")
+@settings_options.with_settings("chain", "shape", "cuts", "penalties")
 def inspect(
     context: typer.Context,
     settings: Settings,
@@ -39,7 +39,7 @@ def inspect(
     prompt = prompt if source is None else prompt or ""
     given = prompt_options.read_prompt(prompt, chat, system, messages, template_option)
     opened = options.open_model(model, precision, adapter, tokenizer, provider, api_key_env, source)
-    settings = options.over_recommended(settings, opened, context)
+    settings = settings_options.over_recommended(settings, opened, context)
     inspection = inspect_prompt(opened, prepare_prompt(opened, given), settings, top)
     for note in inspection.notes:
         say(note)
@@ -47,8 +47,9 @@ def inspect(
         print_json(inspection)
         return
 
+    has_sampler = bool(settings.to_dict())
     value = "log-probability" if opened.is_remote else "logit"
-    headers = ["id", "token", value, "probability", *(["sampler"] if settings.to_dict() else []), ""]
+    headers = ["id", "token", value, "probability", *(["sampler"] if has_sampler else []), ""]
     for position in inspection.positions:
         rows = [
             [
@@ -56,7 +57,7 @@ def inspect(
                 candidate.label,
                 number(candidate.logit),
                 marked(percent(candidate.prob), position.is_model_estimate),
-                *([_sampled(candidate)] if settings.to_dict() else []),
+                *([_sampled(candidate)] if has_sampler else []),
                 "<- next in the prompt" if candidate.id == position.next_id else "",
             ]
             for candidate in position.candidates
@@ -69,12 +70,12 @@ def inspect(
                     marked(percent(position.unlisted), position.is_model_estimate),
                     marked(percent(position.sampler_unlisted), position.estimate_reason is not None),
                 ]
-            rows.append(["", "unlisted", "", *(shares if settings.to_dict() else shares[:1]), ""])
+            rows.append(["", "unlisted", "", *(shares if has_sampler else shares[:1]), ""])
         entropy = f"entropy {'at least ' if is_listed else ''}{position.entropy_bits:.2f} bits"
         print_table(f"{position.position}: after {position.label}  ({entropy})", headers, rows, left=["token", ""])
         if position.estimate_reason:
             print(f"These figures are an estimate (≈). {position.estimate_reason}")
-        elif is_listed and settings.to_dict():
+        elif is_listed and has_sampler:
             print("The sampler's figures are exact.")
         print()
 

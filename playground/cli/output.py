@@ -13,6 +13,8 @@ from typing import Any
 
 from playground.sampling.formatting import aligned, terminal_width
 
+#: Exit codes. 1 is for a check that ran and did not pass.
+FAILED, INTERRUPTED = 2, 130
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 #: Wrapping takes about half a millisecond a row, so a longer table is left to the terminal.
 _MOST_FOLDED = 1000

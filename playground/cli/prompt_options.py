@@ -32,13 +32,19 @@ _MAX_FILE_MB = 32
 _SHAPE = 'a list of messages, such as [{"role": "user", "content": "Hello"}]'
 
 
+def template_options(flags: list[str] | None) -> dict[str, Any]:
+    from playground.models.tokenization.conversation import parse_options
+
+    return {name: value for flag in flags or () for name, value in parse_options(flag).items()}
+
+
 def read_prompt(
     prompt: str | None, chat: bool, system: str | None, file: Path | None, option_flags: list[str] | None
 ) -> "str | Conversation":
     """Plain text, or the conversation of --system, then --messages, then --prompt as the user's message."""
-    from playground.models.tokenization.conversation import parse_options, prompt_of
+    from playground.models.tokenization.conversation import prompt_of
 
-    options = {name: value for flag in option_flags or () for name, value in parse_options(flag).items()}
+    options = template_options(option_flags)
     if file is None and prompt is None:
         raise PlaygroundError("Give the text with --prompt, or a conversation with --messages FILE.")
     request: dict[str, Any] = {"prompt": prompt} if file is None else _read_request(file)

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
-from playground.cli.output import progress_display, say
+from playground.cli.output import FAILED, INTERRUPTED, progress_display, say
+from playground.cli.prompt_options import template_options
 from playground.errors import PlaygroundError
 
 if TYPE_CHECKING:
@@ -16,15 +17,12 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 HELP = "A file of prompts: JSON Lines or CSV with prompt or messages and perhaps expect, or text with one on each line."
 ReportOption = Annotated[Path | None, typer.Option("--report", help="Also write the result to this HTML file.")]
-_FAILED, _INTERRUPTED = 2, 130
 
 
 def read_prompts(file: str, chat: bool, system: str | None, option_flags: list[str] | None) -> "PromptSet":
     from playground.decoding.prompt_sets.reading import PromptSetReader
-    from playground.models.tokenization.conversation import parse_options
 
-    options = {name: value for flag in option_flags or () for name, value in parse_options(flag).items()}
-    return PromptSetReader(chat, system, options).read(file)
+    return PromptSetReader(chat, system, template_options(option_flags)).read(file)
 
 
 def run_keeping_results(work: Callable[["Progress"], Result]) -> tuple[Result, int]:
@@ -37,7 +35,7 @@ def run_keeping_results(work: Callable[["Progress"], Result]) -> tuple[Result, i
             raise
         has_failed = isinstance(error, PlaygroundError)
         say(f"{f'Error: {error}' if has_failed else 'Interrupted.'} The result covers what was finished.")
-        return result, _FAILED if has_failed else _INTERRUPTED
+        return result, FAILED if has_failed else INTERRUPTED
 
 
 def check_report(path: Path | None) -> None:

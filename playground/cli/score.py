@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from playground.cli import options, prompt_options
-from playground.cli.output import print_json, print_table, progress_display, say
+from playground.cli.output import FAILED, INTERRUPTED, print_json, print_table, progress_display, say
 from playground.errors import PlaygroundError
 from playground.files import WriteError, appending_to, check_target
 from playground.sampling.formatting import plural
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 _MAX_FILE_MB = 1024
 _HEAD_BYTES = 4 * 2**20
-_NOT_WRITTEN, _INTERRUPTED = 2, 130
+_MOST_NOTES = 10
 
 
 def score(
@@ -57,7 +57,6 @@ def score(
     from playground.decoding.scoring.json_lines import ScoredLine, score_line
     from playground.decoding.scoring.result import HEADERS, TEXT_COLUMNS
     from playground.decoding.scoring.scorer import Scorer
-    from playground.models.tokenization.conversation import parse_options
 
     def open_scorer() -> Scorer:
         return Scorer(options.open_model(model, precision, adapter, tokenizer, provider, api_key_env, source))
@@ -72,7 +71,7 @@ def score(
                 'Give a prompt and its continuations, as in --prompt "The sky is" " blue", or a file.'
             )
         lines, scorer = _read_lines(texts[0]), open_scorer()
-        variables = {name: value for flag in template_option or () for name, value in parse_options(flag).items()}
+        variables = prompt_options.template_options(template_option)
         results = (score_line(scorer, number, line, chat, variables) for number, line in lines)
         raise typer.Exit(_score_file(results, len(lines), output, as_json))
 
@@ -125,11 +124,11 @@ def _score_file(results: Iterator["ScoredLine"], count: int, output: Path | None
                 progress(f"Scoring {plural(count, 'line')}", len(done) / count)
     except KeyboardInterrupt:
         say("Interrupted.")
-        stopped = _INTERRUPTED
+        stopped = INTERRUPTED
     except WriteError as error:
         last = f", up to line {done[-1].line:,}" if done else ""
         say(f"Error: {error} The rows of {plural(len(done), 'line')} were saved whole{last}.")
-        stopped = _NOT_WRITTEN
+        stopped = FAILED
     if as_json:
         print_json({"lines": [scored.to_dict() for scored in done], "complete": len(done) == count})
     elif output is None:
@@ -150,13 +149,13 @@ def _print_lines(done: Sequence["ScoredLine"]) -> None:
     print_table("", ("line", *HEADERS), rows, left=TEXT_COLUMNS)
 
 
-def _say_notes(done: Sequence["ScoredLine"], most: int = 10) -> None:
+def _say_notes(done: Sequence["ScoredLine"]) -> None:
     notes = [(note, scored.line) for scored in done if scored.scores for note in scored.scores.notes]
     counts, first_lines = Counter(note for note, _ in notes), dict(reversed(notes))
-    for note, count in list(counts.items())[:most]:
+    for note, count in list(counts.items())[:_MOST_NOTES]:
         say(f"Line {first_lines[note]}{f' and {count - 1:,} more' if count > 1 else ''}: {note}")
-    if len(counts) > most:
-        say(f"--json and --output hold {plural(len(counts) - most, 'more note')}.")
+    if len(counts) > _MOST_NOTES:
+        say(f"--json and --output hold {plural(len(counts) - _MOST_NOTES, 'more note')}.")
 
 
 @contextmanager

@@ -20,9 +20,7 @@ def serve(
     tokenizer: options.TokenizerOption = None,
     provider: options.ProviderOption = None,
     api_key_env: options.ApiKeyOption = None,
-    lessons: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="A folder of your own lessons, each a Markdown file.")
-    ] = None,
+    lessons: options.LessonsOption = None,
     plugin: Annotated[
         list[Path] | None, typer.Option(metavar="FILE.py", help="Run this file, and add its processors. Repeatable.")
     ] = None,

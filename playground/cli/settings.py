@@ -5,15 +5,14 @@ from typing import Annotated
 
 import typer
 
-from playground.cli import constraint_options, options
+from playground.cli import constraint_options, options, settings_options
 from playground.cli.output import print_json, say
 from playground.errors import PlaygroundError
 from playground.sampling import Settings
 from playground.sampling.engine_apis import APIS, engine_api
-from playground.sampling.engine_settings import settings_for
 
 
-@options.with_settings("choice", "chain", "shape", "cuts", "penalties", "length", "search")
+@settings_options.with_settings("choice", "chain", "shape", "cuts", "penalties", "length", "search")
 def settings(
     context: typer.Context,
     settings: Settings,
@@ -29,11 +28,13 @@ def settings(
     as_json: options.JsonOption = False,
 ) -> None:
     """Print the parameters that make another engine sample as these settings do."""
+    from playground.sampling.engine_settings import settings_for
+
     engine_api(engine)  # A wrong name should not cost the download of a model.
     settings = constraint_options.with_constraint(settings, json_schema, regex, choices, grammar)
     if settings_from_model:
         opened = options.open_model(model, provider=provider, api_key_env=api_key_env)
-        settings = options.over_recommended(settings, opened, context)
+        settings = settings_options.over_recommended(settings, opened, context)
     elif model is not None:
         raise PlaygroundError("--model is read only for its recommended settings. Add --settings-from-model.")
     result = settings_for(engine, settings)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from playground.cli import options
 from playground.cli.output import progress_display, say
 from playground.errors import PlaygroundError
 
@@ -17,9 +18,7 @@ def site(
         list[str] | None,
         typer.Option(help="A catalogue name, repo id, folder or file. Default: the first listed.", show_default=False),
     ] = None,
-    lessons: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="A folder of your own lessons, each a Markdown file.")
-    ] = None,
+    lessons: options.LessonsOption = None,
 ) -> None:
     """Write the page as a static site, which runs the model in each visitor's browser."""
     from playground.convert.files import gigabytes

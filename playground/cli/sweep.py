@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from playground.cli import options, prompt_options, prompt_sets
+from playground.cli import options, prompt_options, prompt_sets, settings_options
 from playground.cli.output import print_json, printable
 
 
@@ -30,14 +30,14 @@ def sweep(
     """Try several samplers on a file of prompts: log-probability, repetition, diversity, and the texts."""
     from playground.decoding.prompt_sets import sweep as api
 
-    samplers = [options.parse_settings("--settings", text) for text in settings]
+    samplers = [settings_options.parse_settings("--settings", text) for text in settings]
     api.SEEDS.check("--seeds", seeds)
     prompt_set = prompt_sets.read_prompts(prompts, chat, system, template_option)
     prompt_sets.check_report(report)
     opened = options.open_model(model, precision, adapter, tokenizer, provider, api_key_env)
     if settings_from_model:
-        base = options.recommended_by(opened)
-        samplers = [options.parse_settings("--settings", text, base) for text in settings]
+        base = settings_options.recommended_by(opened)
+        samplers = [settings_options.parse_settings("--settings", text, base) for text in settings]
     result, code = prompt_sets.run_keeping_results(
         lambda progress: api.sweep(opened, prompt_set, samplers, seeds, max_new_tokens, seed=seed, progress=progress)
     )
