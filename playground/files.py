@@ -1,4 +1,4 @@
-"""Writing files: whole or not at all, and never over something that the product did not write."""
+"""A user's paths, and writing files: whole or not at all, and never over something that the product did not write."""
 
 import os
 import re
@@ -25,6 +25,11 @@ class WriteError(PlaygroundError):
         number = None if error.errno else re.search(r"\[Errno (\d+)\]", str(error))
         self.cause = os.strerror(int(number[1])) if number else error.strerror or str(error)
         super().__init__(f"Writing to {path.absolute()} failed: {self.cause}. Choose another place.")
+
+
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """With ~ expanded. `Path.expanduser` raises on an unknown user, which here is a file that does not exist."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def never(path: Path) -> bool:

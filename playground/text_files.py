@@ -1,14 +1,13 @@
 """How the bytes of a user's file become text."""
 
 import json
-import os
 import re
 import sys
-from pathlib import Path
 
 from charset_normalizer import from_bytes
 
 from playground.errors import PlaygroundError
+from playground.files import user_path
 
 #: Western words have an accented letter or two in a row. In other code pages, whole words are outside ASCII.
 _OTHER_ALPHABET = re.compile(rb"[\xc0-\xff][\xa1-\xff]{4}")
@@ -16,7 +15,7 @@ _OTHER_ALPHABET = re.compile(rb"[\xc0-\xff][\xa1-\xff]{4}")
 
 def read_text(name: str, max_megabytes: int, if_larger: str) -> str:
     """The text of a file, or of standard input for "-". `if_larger` is advice on a file that is past the limit."""
-    path = Path(os.path.expanduser(name))  # noqa: PTH111  Path's raises on an unknown user.
+    path = user_path(name)
     try:
         with sys.stdin.buffer if name == "-" else path.open("rb") as file:
             data = file.read(max_megabytes * 2**20 + 1)

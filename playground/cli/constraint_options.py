@@ -1,14 +1,13 @@
 """The flags that give a constraint, and how their text is read."""
 
 import json
-import os
 import re
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from playground.errors import PlaygroundError
+from playground.files import user_path
 from playground.sampling import SPECS, Settings
 from playground.sampling.constraints.constraint import MAX_CHARACTERS
 from playground.text_files import decode_text
@@ -41,7 +40,7 @@ def with_constraint(
 
 def _text_or_file(flag: str, value: str, could_be_text: bool) -> str:
     try:
-        with Path(os.path.expanduser(value)).open("rb") as file:  # noqa: PTH111  Path's raises on an unknown user.
+        with user_path(value).open("rb") as file:
             data = file.read(_MAX_BYTES + 1)
     except (OSError, ValueError) as error:
         if could_be_text:

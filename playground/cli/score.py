@@ -16,7 +16,7 @@ import typer
 from playground.cli import options, prompt_options
 from playground.cli.output import FAILED, INTERRUPTED, print_json, print_table, progress_display, say
 from playground.errors import PlaygroundError
-from playground.files import WriteError, appending_to, check_target
+from playground.files import WriteError, appending_to, check_target, user_path
 from playground.sampling.formatting import plural
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ def score(
 
     texts = [*(given or ()), *(continuation or ())]
     if output is not None:
-        check_target(output.expanduser())
+        check_target(user_path(output))
     prompt = prompt if source is None else prompt or ""
     if prompt is None and messages is None:
         if len(texts) != 1 or continuation or system is not None:
@@ -95,7 +95,7 @@ def _read_lines(name: str) -> list[tuple[int, bytes]]:
 
     most, too_large = _MAX_FILE_MB * 2**20, PlaygroundError(f"It is larger than {_MAX_FILE_MB:,} MB. Split it.")
     try:
-        with sys.stdin.buffer if name == "-" else Path(name).expanduser().open("rb") as source:
+        with sys.stdin.buffer if name == "-" else user_path(name).open("rb") as source:
             if name != "-" and os.fstat(source.fileno()).st_size > most:
                 raise too_large
             if len(data := source.read(_HEAD_BYTES)) == _HEAD_BYTES:
@@ -166,7 +166,7 @@ def _spreadsheet(path: Path | None) -> Iterator[Callable[["ScoredLine"], None]]:
     if path is None:
         yield lambda scored: None
         return
-    with appending_to(path.expanduser()) as append:
+    with appending_to(user_path(path)) as append:
         append(BOM_UTF8 + _as_csv([SCORE_COLUMNS]))  # Excel reads UTF-8 only after a byte order mark.
         yield lambda scored: append(_as_csv(score_rows(scored)))
 

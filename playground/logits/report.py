@@ -13,6 +13,7 @@ import numpy as np
 from playground.decoding.inspection import checked_top
 from playground.displayed import Displayed
 from playground.errors import PlaygroundError
+from playground.files import user_path
 from playground.lazy import lazy
 from playground.logits import explanation as explaining
 from playground.logits.explanation import Explanation, WrittenToken
@@ -255,9 +256,9 @@ def _plain(value: Any) -> Any:
 def _is_path(text: str) -> bool:
     """An existing file, or one word that ends like a file's name, so that a wrong path is reported as one."""
     try:
-        path = Path(text).expanduser()
+        path = user_path(text)
         return path.is_file() or (len(text.split()) == 1 and path.suffix[1:2].isalpha() and path.suffix[1:].isalnum())
-    except (OSError, RuntimeError, ValueError):
+    except (OSError, ValueError):
         return False
 
 

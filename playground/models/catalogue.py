@@ -11,6 +11,7 @@ from typing import Any
 import platformdirs
 
 from playground.errors import PlaygroundError
+from playground.files import user_path
 from playground.keywords import closest
 from playground.models.server_address import is_server_url
 from playground.resources import CATALOGUE
@@ -59,7 +60,7 @@ class CatalogueEntry:
 def user_catalogue_file() -> Path:
     chosen = os.environ.get("LOGIT_PLAYGROUND_MODELS")
     usual = platformdirs.user_config_path("logit-playground", appauthor=False) / "models.yaml"
-    return Path(chosen).expanduser() if chosen else usual
+    return user_path(chosen) if chosen else usual
 
 
 def read_catalogue() -> tuple[CatalogueEntry, ...]:
@@ -155,7 +156,7 @@ def _entry(given: Any, folder: Path) -> CatalogueEntry:
         raise ValueError("`url` must be a server's, such as http://127.0.0.1:8080")
     for name in ("path", "adapter", "tokenizer"):
         # Relative to the catalogue. An adapter or tokenizer that is not there is taken for a repo id.
-        local = folder / os.path.expanduser(values.get(name, ""))  # noqa: PTH111  Path's raises on an unknown user.
+        local = folder / user_path(values.get(name, ""))
         if name in values and (name == "path" or local.exists()):
             values[name] = str(local)
     return CatalogueEntry(**values)

@@ -15,6 +15,7 @@ from pathlib import Path
 from types import FrameType, ModuleType
 
 from playground.errors import PlaygroundError
+from playground.files import user_path
 from playground.keywords import closest
 from playground.medium import is_for_the_page
 from playground.sampling.stages.processors import describe_exception
@@ -58,7 +59,7 @@ def named_object(reference: str) -> object:
 def import_file(path: Path) -> ModuleType:
     if is_for_the_page():  # No handler should get here. This holds for one that does by mistake.
         raise PlaygroundError("The page never runs a Python file. Name it in the command that starts the page.")
-    file = path.expanduser().resolve()
+    file = user_path(path).resolve()
     if not file.is_file():
         raise PlaygroundError(f"There is no Python file {path}.")
     return _run(file, file.read_bytes())

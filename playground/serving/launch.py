@@ -6,7 +6,6 @@ import sys
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from playground.decoding.formats.run_conversion import saved_run
@@ -14,6 +13,7 @@ from playground.decoding.formats.run_file import MAX_BYTES, SavedRun, read_file
 from playground.decoding.formats.server_tokens import with_pieces
 from playground.decoding.run import Run
 from playground.errors import PlaygroundError
+from playground.files import user_path
 from playground.loading import load
 from playground.models import Model
 from playground.models.python_file import names_an_object
@@ -130,7 +130,7 @@ def _read(path: object) -> SavedRun:
     if not isinstance(path, str | os.PathLike):
         raise PlaygroundError(f"run must be a Run or a saved run's path, not a {type(path).__name__}.")
     try:
-        with Path(path).expanduser().open("rb") as file:
+        with user_path(path).open("rb") as file:
             return read_file(file.read(8 * MAX_BYTES))
     except OSError as error:
         raise PlaygroundError(f"Cannot read {path}: {error.strerror}.") from None

@@ -12,7 +12,7 @@ from playground.diagnosis.compare.prompt_set.report import PromptSetReport
 from playground.diagnosis.compare.report import ComparisonReport
 from playground.diagnosis.compare.wording import totals, where
 from playground.errors import PlaygroundError
-from playground.files import check_target, writing_into
+from playground.files import check_target, user_path, writing_into
 from playground.resources import ASSETS, plotly_script
 from playground.views.compare import paired_table, worst_table
 from playground.views.prompt_set import ending_remark, prompt_set_view
@@ -61,7 +61,7 @@ def _one_text(report: ComparisonReport) -> dict[str, Any]:
 
 def check_path(path: str | os.PathLike[str]) -> Path:
     """Refuse a path that holds anything but an earlier summary, or that cannot be written. Call it before slow work."""
-    target = Path(path).expanduser()
+    target = user_path(path)
     check_target(target, _is_summary)
     folder = next(each for each in target.absolute().parents if os.path.lexists(each))
     if not (folder.is_dir() and os.access(folder, os.W_OK)):

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from playground.decoding.run import Run
 from playground.diagnosis.compare.sides import FileSide, ModelSide, Side
 from playground.errors import PlaygroundError
+from playground.files import user_path
 from playground.loading import provider_for
 from playground.logits.files import Hints, read_array, read_file
 from playground.models import Model
@@ -65,7 +65,7 @@ class SideOpener:
 
 
 def _is_logits_file(source: str) -> bool:
-    path = Path(source).expanduser()
+    path = user_path(source)
     try:
         if path.is_dir() or path.suffix.lower() in _MODEL_FILES or path.name.endswith("config.json"):
             return False

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from playground.errors import PlaygroundError
+from playground.files import user_path
 from playground.logits.files.binary import read_npy, read_npz, read_raw
 from playground.logits.files.contents import Contents, Hints, NeedsHintError, ReadLimits, parse_shape
 from playground.logits.files.ids import ids_from_bytes, parse_ids, read_ids
@@ -47,8 +48,8 @@ def read_file(path: str | Path, hints: Hints = _NO_HINTS) -> Contents:
     try:
         if str(path) == "-":
             return _read_stream(_buffered(sys.stdin.buffer, hints), "", hints)
-        with Path(path).expanduser().open("rb") as file:
-            is_regular = stat.S_ISREG(Path(path).expanduser().stat().st_mode)
+        with user_path(path).open("rb") as file:
+            is_regular = stat.S_ISREG(user_path(path).stat().st_mode)
             return _read_stream(file if is_regular else _buffered(file, hints), Path(path).suffix.lower(), hints)
     except OSError as error:
         raise PlaygroundError(

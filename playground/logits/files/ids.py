@@ -4,13 +4,13 @@ import re
 from contextlib import suppress
 from dataclasses import replace
 from io import BytesIO
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from playground.errors import PlaygroundError
+from playground.files import user_path
 from playground.logits.files.binary import read_npy
 from playground.logits.files.contents import Hints, ReadLimits, quoted
 from playground.logits.files.text import parse_text
@@ -50,14 +50,14 @@ def ids_from_bytes(data: bytes) -> list[int]:
 def read_ids(source: str) -> list[int]:
     """From the file that `source` names, or else from the text itself. For a terminal: a page may not name files."""
     try:
-        path = Path(source).expanduser()
+        path = user_path(source)
         is_file = not source.isdecimal() and path.is_file()
-    except (OSError, RuntimeError, ValueError):
+    except (OSError, ValueError):
         is_file = False
     if not is_file and not source.endswith(".npy"):
         return parse_ids(source)
     try:
-        with Path(source).expanduser().open("rb") as file:
+        with user_path(source).open("rb") as file:
             return ids_from_bytes(file.read(16 * _LIMITS.values))
     except OSError as error:
         raise PlaygroundError(f"Cannot read {source}: {error.strerror or error}.") from None

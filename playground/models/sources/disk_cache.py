@@ -15,7 +15,7 @@ import platformdirs
 
 from playground.convert.names import Progress
 from playground.errors import PlaygroundError
-from playground.files import WriteError, remove_abandoned_staging, writing_into
+from playground.files import WriteError, remove_abandoned_staging, user_path, writing_into
 
 #: Raised whenever the same source starts to give different files, so that older entries are built again.
 #: tests/convert/test_recipe.py fails if the files change and this does not.
@@ -27,7 +27,7 @@ _ALWAYS_READ_BYTES = 64 * 2**20
 
 def cache_folder() -> Path:
     chosen = os.environ.get("LOGIT_PLAYGROUND_CACHE")
-    return Path(chosen).expanduser().absolute() if chosen else platformdirs.user_cache_path("logit-playground", False)
+    return user_path(chosen).absolute() if chosen else platformdirs.user_cache_path("logit-playground", False)
 
 
 @dataclass(frozen=True)

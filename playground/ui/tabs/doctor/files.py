@@ -3,11 +3,11 @@
 import hashlib
 import weakref
 from collections.abc import Hashable
-from pathlib import Path
 
 from pydantic import Field
 from typing_extensions import TypedDict
 
+from playground.files import user_path
 from playground.logits.files import Contents, Hints, ReadLimits, ids_from_bytes, parse_shape
 from playground.logits.files.upload import read_upload
 from playground.models import Tokenizer, load_tokenizer
@@ -86,10 +86,10 @@ def tokenizer_key(name: str, services: Services) -> Hashable:
         model = services.models.loaded(name)
         return name, model and weakref.ref(model)
     try:
-        path = Path(name).expanduser()
+        path = user_path(name)
         files = sorted(path.iterdir()) if path.is_dir() else [path]
         return name, *(file_stamp(file) for file in files if file.is_file())
-    except (OSError, RuntimeError, ValueError):  # Loading it will say what is wrong.
+    except (OSError, ValueError):  # Loading it will say what is wrong.
         return name
 
 
