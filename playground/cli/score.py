@@ -17,7 +17,7 @@ from playground.cli import options, prompt_options
 from playground.cli.output import FAILED, INTERRUPTED, print_json, print_table, progress_display, say
 from playground.errors import PlaygroundError
 from playground.files import WriteError, appending_to, check_target, user_path
-from playground.sampling.formatting import plural
+from playground.sampling.formatting import and_more, plural
 
 if TYPE_CHECKING:
     from playground.decoding.scoring.json_lines import ScoredLine
@@ -153,7 +153,7 @@ def _say_notes(done: Sequence["ScoredLine"]) -> None:
     notes = [(note, scored.line) for scored in done if scored.scores for note in scored.scores.notes]
     counts, first_lines = Counter(note for note, _ in notes), dict(reversed(notes))
     for note, count in list(counts.items())[:_MOST_NOTES]:
-        say(f"Line {first_lines[note]}{f' and {count - 1:,} more' if count > 1 else ''}: {note}")
+        say(f"Line {first_lines[note]}{and_more(count - 1)}: {note}")
     if len(counts) > _MOST_NOTES:
         say(f"--json and --output hold {plural(len(counts) - _MOST_NOTES, 'more note')}.")
 

@@ -5,6 +5,9 @@ from collections.abc import Callable, Container, Sequence
 from functools import lru_cache
 from itertools import zip_longest
 
+#: The most characters that `one_line` shows.
+_LINE = 160
+
 
 def percent(prob: float) -> str:
     """Three significant figures, two below 1%, and "<0.001%" below that. Only exactly 0 and 1 give 0% and 100%.
@@ -58,9 +61,19 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def one_line(text: str, width: int = 160) -> str:
+def and_more(count: int) -> str:
+    """What follows a list that leaves `count` items out. It is empty if there are none."""
+    return f" and {count:,} more" if count > 0 else ""
+
+
+def in_words(items: Sequence[str], conjunction: str) -> str:
+    """Such as "a, b or c"."""
+    return f"{', '.join(items[:-1])} {conjunction} {items[-1]}" if len(items) > 1 else "".join(items)
+
+
+def one_line(text: str) -> str:
     """The start of a text, with its line breaks made visible."""
-    return (text if len(text) <= width else f"{text[: width - 1]}…").replace("\n", "↵")
+    return (text if len(text) <= _LINE else f"{text[: _LINE - 1]}…").replace("\n", "↵")
 
 
 def aligned(rows: Sequence[Sequence[str]], left: Container[str] = ()) -> list[str]:

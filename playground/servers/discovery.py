@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 from playground.errors import PlaygroundError
 from playground.models.server_address import ServerAddress
+from playground.sampling.formatting import and_more
 from playground.servers.client import ServerClient, ServerError
 from playground.servers.llama_server import LlamaServer
 from playground.servers.ollama import Ollama
@@ -74,7 +75,7 @@ def _chosen(address: ServerAddress, names: list[str]) -> str:
     if not names:
         raise PlaygroundError(f"The server at {address.origin} has no models. Load or pull one first.")
     close = difflib.get_close_matches(wanted or "", names, n=1) or names
-    more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
+    more = and_more(len(names) - _MOST_NAMES)
     problem = "has several models" if wanted is None else "has no model with the name after #"
     shown = ", ".join(name[:100] for name in names[:_MOST_NAMES])
     raise PlaygroundError(

@@ -9,7 +9,7 @@ from playground.decoding.prompt import Prompt
 from playground.errors import PlaygroundError
 from playground.models import Conversation
 from playground.models.tokenization.conversation import text_of
-from playground.sampling.formatting import plural
+from playground.sampling.formatting import and_more, plural
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
@@ -76,7 +76,7 @@ class PromptSet:
 
 
 def lines_from(first: int, count: int) -> str:
-    return f"Line {first}" + (f" and {count - 1:,} more" if count > 1 else "")
+    return f"Line {first}{and_more(count - 1)}"
 
 
 def for_each_line(lines: Iterable[tuple[int, Item]], function: Callable[[int, Item], Value]) -> list[Value]:

@@ -15,6 +15,7 @@ from playground.decoding.scoring.result import ContinuationScore, ContinuationSc
 from playground.errors import PlaygroundError
 from playground.models import Model, TemplateOptions
 from playground.models.model import checked_model
+from playground.sampling.formatting import and_more
 from playground.sampling.maths import Floats
 
 #: Each one is text, or token ids.
@@ -191,6 +192,6 @@ def _listed(continuations: Continuations) -> list[str | Sequence[int]]:
 
 def _merge_note(labels: Sequence[str], texts: Sequence[str], merged: Sequence[bool]) -> str:
     names = [f"{text[:30]!r}" for text, is_merged in zip(texts, merged, strict=True) if is_merged]
-    which = ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
+    which = ", ".join(names[:3]) + and_more(len(names) - 3)
     note = f"The prompt's end, “{''.join(labels)}”, merges with {which} into other tokens, so it is part of the score."
     return note if all(merged) else f"{note} It is counted for the others too, which keeps the scores comparable."

@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 
 from playground.sampling.constraints.matcher import Matcher
 from playground.sampling.constraints.schema import MAX_INDENT
+from playground.sampling.formatting import in_words
 
 _SHOWN_CHARACTERS = 24
 _MOST_OPTIONS = 6
@@ -84,8 +85,8 @@ def _needs(matcher: Matcher, written: Sequence[int], start: bytes, text: bytes, 
         names = [name for name, firsts in _VALUES.items() if set(firsts) & set(options)]
         if refused is not None and refused in _VALUES["a number"] and "a number" in names:
             firsts = [_quoted(bytes([byte])) for byte in options if byte in _VALUES["a number"]]
-            return f"a number to start with {_either(firsts)}" if len(names) == 1 else None
-        return _either(names)
+            return f"a number to start with {in_words(firsts, 'or')}" if len(names) == 1 else None
+        return in_words(names, "or")
 
     names = []
     for name, members in _RANGES.items():
@@ -104,7 +105,11 @@ def _needs(matcher: Matcher, written: Sequence[int], start: bytes, text: bytes, 
         return None
     # JSON Schema itself would take the keys in any order.
     is_about_keys = place == "key" or (place == "before key" and refused == ord('"'))
-    return f"{_either(names)} (the mask writes keys in the schema's order)" if is_about_keys else _either(names)
+    return (
+        f"{in_words(names, 'or')} (the mask writes keys in the schema's order)"
+        if is_about_keys
+        else in_words(names, "or")
+    )
 
 
 def _only_way_on(matcher: Matcher, written: Sequence[int], start: bytes, byte: int) -> bytes:
@@ -135,10 +140,6 @@ def _json_place(text: bytes) -> str:
 
 def _is_text(data: bytes) -> bool:
     return data.decode(errors="ignore").encode() == data
-
-
-def _either(names: Sequence[str]) -> str:
-    return " or ".join([", ".join(names[:-1]), names[-1]]) if len(names) > 1 else "".join(names)
 
 
 def _after(text: bytes) -> str:

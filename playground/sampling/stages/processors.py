@@ -13,7 +13,7 @@ import numpy as np
 
 from playground.errors import PlaygroundError
 from playground.sampling.context import SamplerContext
-from playground.sampling.formatting import number
+from playground.sampling.formatting import and_more, number
 from playground.sampling.maths import Floats
 from playground.sampling.settings import SPECS
 from playground.sampling.stage import Stage, TokenAtStage
@@ -192,7 +192,7 @@ def _checked_result(name: str, returned: Any, given: Floats) -> Floats:
     logits = array.astype(np.float64)  # A copy, since the function may write to its array again.
     if not logits.max() < np.inf:
         wrong = np.flatnonzero(np.isnan(logits) | (logits == np.inf))
-        which = f"token {wrong[0]}" + (f" and {len(wrong) - 1:,} more" if len(wrong) > 1 else "")
+        which = f"token {wrong[0]}{and_more(len(wrong) - 1)}"
         advice = "Logits must be finite, or -inf for a ban."
         if cut := np.count_nonzero(given == -np.inf):
             advice += f" {cut:,} of those that it was given were already -inf, and 0 * -inf and -inf - -inf are NaN."

@@ -10,7 +10,7 @@ from playground.decoding.run_record import RunRecord
 from playground.decoding.strategies.beam_record import BeamStepRecord, GroupStep
 from playground.lazy import lazy
 from playground.models.tokenization.labels import piece_label
-from playground.sampling.formatting import number, plural
+from playground.sampling.formatting import in_words, number, plural
 
 # A text's name has this many of its last tokens, and no fewer than this many are left out in one place.
 _LAST_TOKENS, _SHORTEST_GAP = 4, 3
@@ -56,10 +56,6 @@ def step_reasons(run: RunRecord) -> Iterator[StepReasons]:
 def score_text(score: float) -> str:
     """A score after the length penalty, which can make it very small."""
     return f"{score:#.4g}"
-
-
-def _listed(items: Sequence[str]) -> str:
-    return items[0] if len(items) == 1 else f"{', '.join(items[:-1])} and {items[-1]}"
 
 
 @dataclass(frozen=True)
@@ -128,7 +124,7 @@ class _GroupExplainer:
             f"{penalty * count:g}{f' ({count} × {penalty:g})' if count > 1 else ''} from “{label(token)}”"
             for token, count in self.group.penalised.items()
         ]
-        sentence = f"The diversity penalty takes {_listed(costs)}, which earlier groups chose at this step."
+        sentence = f"The diversity penalty takes {in_words(costs, 'and')}, which earlier groups chose at this step."
         if self.group.padding:
             sentence += " As in transformers, each beam of a group that has stopped counts as choosing end of text."
         yield sentence
@@ -142,7 +138,7 @@ class _GroupExplainer:
                 name = self._name((*self.live[move.source].token_ids, move.token), number(move.running_score))
                 alike.setdefault(reason, []).append(name)
         for reason, names in alike.items():
-            yield f"{_listed(names)} {'is' if len(names) == 1 else 'are'} pruned: {reason}."
+            yield f"{in_words(names, 'and')} {'is' if len(names) == 1 else 'are'} pruned: {reason}."
 
     def _why_pruned(self, place: int, rank: int) -> str:
         if ending := self.group.picks[place]:
@@ -179,7 +175,7 @@ class _GroupExplainer:
             self.reasons.dropped[self.step - 1, text.place] = reason
             alike.setdefault(reason, []).append(self._name(text.token_ids, number(text.running_score)))
         for reason, names in alike.items():
-            subject = f"The beam {names[0]} is" if len(names) == 1 else f"The beams {_listed(names)} are"
+            subject = f"The beam {names[0]} is" if len(names) == 1 else f"The beams {in_words(names, 'and')} are"
             yield f"{subject} dropped: {reason}."
 
     def _displaced(self) -> Iterator[str]:
