@@ -165,7 +165,11 @@ def explain(
     """
     settings = explaining.checked_strategy(checked_settings(settings))
     checked_top(top)
-    opened = _open_tokenizer(tokenizer)
+    opened = None
+    if tokenizer is not None:  # Only then are the models' packages imported.
+        from playground.loading import open_tokenizer
+
+        opened = open_tokenizer(tokenizer)
     layout = tuple(shape) if shape else None, dtype, key, header, index, decimal_comma, transpose
     hints = Hints(*layout, allows_lists=True, vocabulary=opened.size if opened else None)
     explanation = explaining.explain(_read(logits, hints), opened, kind)
@@ -260,9 +264,3 @@ def _is_path(text: str) -> bool:
         return path.is_file() or (len(text.split()) == 1 and path.suffix[1:2].isalpha() and path.suffix[1:].isalnum())
     except (OSError, ValueError):
         return False
-
-
-def _open_tokenizer(source: Any) -> "Tokenizer | None":
-    from playground.loading import open_tokenizer
-
-    return None if source is None else open_tokenizer(source)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from playground.errors import PlaygroundError
-from playground.models.model import Model, ModelOutput, as_rows
+from playground.models.model import Model, ModelOutput, as_rows, check_truncation, checked_selection
 from playground.models.runtime.session import Array
 
 
@@ -50,14 +50,11 @@ class IdsContext(ABC):
         return 1
 
     def truncate(self, length: int) -> None:
-        if not 0 <= length <= self.length:
-            raise PlaygroundError(f"A text of {self.length:,} tokens cannot go back to {length:,}.")
+        check_truncation(length, self.length)
         self.ids = self.ids[:, :length]
 
     def select(self, rows: Sequence[int]) -> None:
-        chosen = [int(row) for row in rows]
-        if not chosen or min(chosen) < 0 or max(chosen) >= len(self.ids):
-            raise PlaygroundError(f"Select one or more of the rows 0 to {len(self.ids) - 1}, not {chosen}.")
+        chosen = checked_selection(rows, len(self.ids))
         self.ids = self.ids[chosen]
 
     def copy(self) -> Self:

@@ -254,3 +254,15 @@ def as_rows(values: Any, what: str, limit: int) -> Array:
         wrong = array[(array < 0) | (array >= limit)][0]
         raise PlaygroundError(f"{what} run from 0 to {limit - 1:,} in this model, so {wrong} is not one.")
     return array.astype(np.int64, copy=False).reshape(-1, array.shape[-1])
+
+
+def check_truncation(length: int, held: int) -> None:
+    if not 0 <= length <= held:
+        raise PlaygroundError(f"A text of {held:,} tokens cannot go back to {length:,}.")
+
+
+def checked_selection(rows: Sequence[int] | Array, held: int) -> list[int]:
+    chosen = [int(row) for row in rows]
+    if not chosen or min(chosen) < 0 or max(chosen) >= held:
+        raise PlaygroundError(f"Select one or more of the rows 0 to {held - 1}, not {chosen}.")
+    return chosen

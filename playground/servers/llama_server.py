@@ -30,8 +30,8 @@ class LlamaServer(Server):
     kind = "llama-server"
     title = "llama-server"
 
-    def next_token(self, prompt: str | Sequence[int], top: int = TOP) -> NextToken:
-        response, document = self.complete(f"{self.root}/completion", self._request(prompt, top))
+    def next_token(self, prompt: str | Sequence[int]) -> NextToken:
+        response, document = self.complete(f"{self.root}/completion", self._request(prompt, TOP))
         if response.after_sampler:
             raise self.client.error(_TOO_OLD, 200)
         return NextToken(self.first_position(response), document.get("tokens_evaluated"))

@@ -20,8 +20,8 @@ class Ollama(Server):
     kind = "ollama"
     title = "Ollama"
 
-    def next_token(self, prompt: str | Sequence[int], top: int = TOP) -> NextToken:
-        request = self._request(prompt, 1, min(top, TOP))
+    def next_token(self, prompt: str | Sequence[int]) -> NextToken:
+        request = self._request(prompt, 1, TOP)
         # Ollama lists nothing if it draws the end of text or part of a character. A format makes it draw a letter,
         # and the probabilities are taken before the format applies.
         response, document = self.complete(f"{self.root}/api/generate", request | {"format": {"type": "boolean"}})

@@ -44,8 +44,8 @@ class OpenAIServer(Server):
         self.first_position(response)
         return int(self._chat.at_most("top_logprobs", TOP))
 
-    def next_token(self, prompt: str | Sequence[int], top: int = TOP) -> NextToken:
-        top = min(top, self.completions_top or top)
+    def next_token(self, prompt: str | Sequence[int]) -> NextToken:
+        top = min(TOP, self.completions_top or TOP)
         # Some servers take the probabilities after temperature, which 1 leaves as they are. But OpenAI lists nothing
         # when it draws the end of text. Only temperature 0 tells whether that was the likeliest token.
         for temperature in (1, 0):

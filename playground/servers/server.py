@@ -59,8 +59,8 @@ class Server(ABC):
         self.spells_latin1 = listing.get("owned_by") == "sglang"
 
     @abstractmethod
-    def next_token(self, prompt: str | Sequence[int], top: int = TOP) -> NextToken:
-        """The `top` likeliest tokens after the prompt, with no template. Only llama-server and vLLM take ids."""
+    def next_token(self, prompt: str | Sequence[int]) -> NextToken:
+        """The `TOP` likeliest tokens after the prompt, with no template. Only llama-server and vLLM take ids."""
 
     def greedy(self, prompt: str | Sequence[int], tokens: int = 1) -> ResponseChoice:
         """At least this many tokens of the likeliest text. It shows what they spell, and whether they end a text."""

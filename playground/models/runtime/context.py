@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from playground.convert.names import HIDDEN, LOGITS
 from playground.errors import PlaygroundError
-from playground.models.model import ModelOutput, as_rows
+from playground.models.model import ModelOutput, as_rows, check_truncation, checked_selection
 from playground.models.runtime.decoder import PREFILL_CHUNK, Decoder
 from playground.models.runtime.graph import ForwardCall
 from playground.models.runtime.in_place_kv_cache import in_whole_blocks
@@ -82,16 +82,13 @@ class Context:
 
     def truncate(self, length: int) -> None:
         """Go back to the first `length` tokens."""
-        if not 0 <= length <= self.length:
-            raise PlaygroundError(f"A text of {self.length:,} tokens cannot go back to {length:,}.")
+        check_truncation(length, self.length)
         self._state.truncate(length)
         self._ids, self._positions = self._ids[:, :length], self._positions[:, :length]
 
     def select(self, rows: Sequence[int] | Array) -> None:
         """Keep, reorder or repeat rows."""
-        chosen = [int(row) for row in rows]
-        if not chosen or min(chosen) < 0 or max(chosen) >= self.rows:
-            raise PlaygroundError(f"Select one or more of the rows 0 to {self.rows - 1}, not {chosen}.")
+        chosen = checked_selection(rows, self.rows)
         self._reserve(len(chosen), self.length)
         self._state.select(chosen)
         self._ids, self._positions = self._ids[chosen], self._positions[chosen]

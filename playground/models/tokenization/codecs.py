@@ -54,7 +54,7 @@ class JsonCodec:
         # A special token gets no space for being a word of its own.
         is_byte_level = any(step["type"] == "ByteLevel" for step in self._steps)
         verbatim = self._added if is_byte_level else () if to_bytes is _sentencepiece_bytes else self.special
-        return _by_id(self.ids, lambda name, token: name.encode() if token in verbatim else to_bytes(name))
+        return pieces_by_id(self.ids, lambda name, token: name.encode() if token in verbatim else to_bytes(name))
 
     def encode(self, text: str, add_special: bool) -> list[int]:
         return [int(token) for token in self._tokenizer.encode(text, add_special_tokens=add_special).ids]
@@ -95,7 +95,7 @@ class SentencePieceCodec:
 
     @lazy
     def pieces(self) -> list[bytes]:
-        return _by_id(self.ids, lambda name, _: _sentencepiece_bytes(name))
+        return pieces_by_id(self.ids, lambda name, _: _sentencepiece_bytes(name))
 
     def encode(self, text: str, add_special: bool) -> list[int]:
         ids: list[int] = []
@@ -135,7 +135,7 @@ class IdsCodec:
         return " ".join(map(str, ids))
 
 
-def _by_id(ids: Mapping[str, int], piece_of: Callable[[str, int], bytes]) -> list[bytes]:
+def pieces_by_id(ids: Mapping[str, int], piece_of: Callable[[str, int], bytes]) -> list[bytes]:
     """An id that no token has gets no bytes."""
     pieces = [b""] * (max(ids.values()) + 1)
     for name, token in ids.items():

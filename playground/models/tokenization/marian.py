@@ -9,6 +9,7 @@ from playground.convert.files import check_real_file, read_json
 from playground.convert.tokenizer_json import SPACE
 from playground.errors import PlaygroundError
 from playground.lazy import lazy
+from playground.models.tokenization.codecs import pieces_by_id
 
 MARIAN_FILES = ("source.spm", "target.spm", "vocab.json")
 _END, _UNKNOWN, _PADDING = "</s>", "<unk>", "<pad>"
@@ -38,8 +39,7 @@ class MarianCodec:
 
     @lazy
     def pieces(self) -> list[bytes]:
-        names = {token: name for name, token in self.ids.items()}
-        return [names.get(token, "").replace(SPACE, " ").encode() for token in range(max(names) + 1)]
+        return pieces_by_id(self.ids, lambda name, _: name.replace(SPACE, " ").encode())
 
     def encode(self, text: str, add_special: bool) -> list[int]:
         model = self._source if add_special else self._target

@@ -7,7 +7,7 @@ from typing import Any
 
 from playground.convert.gguf.end_tokens import END_TOKENS
 from playground.errors import PlaygroundError
-from playground.models.tokenization.codecs import Codec
+from playground.models.tokenization.codecs import Codec, pieces_by_id
 from playground.models.tokenization.tokenizer import Tokenizer
 
 #: Such as <eos>, </s>, <|endoftext|> and [PAD].
@@ -36,11 +36,7 @@ class TokenListCodec:
         self._is_words = " " not in letters and (not letters <= ids.keys() or words > _MANY_WORDS)
         self._longest = max(map(len, ids))
         self._unknown = next((ids[name] for name in ids if name.lower() in ("<unk>", "[unk]", "<|unk|>")), None)
-        self.pieces = [b""] * (max(ids.values()) + 1)
-        for name, token in ids.items():
-            self.pieces[token] = (f" {name}" if self._is_words and not name.isspace() else name).encode(
-                errors="replace"
-            )
+        self.pieces = pieces_by_id(ids, lambda name, _: self._written(name).encode(errors="replace"))
 
     def encode(self, text: str, add_special: bool) -> list[int]:
         if not self._is_words:
@@ -51,6 +47,9 @@ class TokenListCodec:
     def decode(self, ids: list[int]) -> str:
         text = b"".join(self.pieces[token] for token in ids).decode()
         return text.removeprefix(" ") if self._is_words else text
+
+    def _written(self, name: str) -> str:
+        return f" {name}" if self._is_words and not name.isspace() else name
 
     def _word(self, word: str) -> list[int]:
         """A word that is no token may be one with punctuation around it."""
