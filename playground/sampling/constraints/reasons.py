@@ -105,11 +105,8 @@ def _needs(matcher: Matcher, written: Sequence[int], start: bytes, text: bytes, 
         return None
     # JSON Schema itself would take the keys in any order.
     is_about_keys = place == "key" or (place == "before key" and refused == ord('"'))
-    return (
-        f"{in_words(names, 'or')} (the mask writes keys in the schema's order)"
-        if is_about_keys
-        else in_words(names, "or")
-    )
+    either = in_words(names, "or")
+    return f"{either} (the mask writes keys in the schema's order)" if is_about_keys else either
 
 
 def _only_way_on(matcher: Matcher, written: Sequence[int], start: bytes, byte: int) -> bytes:
