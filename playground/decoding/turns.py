@@ -78,4 +78,4 @@ def _span(text: str, end: int, content: str) -> tuple[int, int]:
     kept = text[end - common_length(*backwards) : end]
     start = end - len(kept if kept == words else kept.lstrip())
     blanks = content[len(words) :]
-    return start, end + len(blanks) * text.startswith(blanks, end)
+    return start, end + len(blanks) if text.startswith(blanks, end) else end

@@ -5,9 +5,6 @@ from collections.abc import Callable, Container, Sequence
 from functools import lru_cache
 from itertools import zip_longest
 
-#: The most characters that `one_line` shows.
-_LINE = 160
-
 
 def percent(prob: float) -> str:
     """Three significant figures, two below 1%, and "<0.001%" below that. Only exactly 0 and 1 give 0% and 100%.
@@ -71,9 +68,13 @@ def in_words(items: Sequence[str], conjunction: str) -> str:
     return f"{', '.join(items[:-1])} {conjunction} {items[-1]}" if len(items) > 1 else "".join(items)
 
 
+def shortened(text: str, width: int) -> str:
+    return text if len(text) <= width else f"{text[: width - 1]}…"
+
+
 def one_line(text: str) -> str:
     """The start of a text, with its line breaks made visible."""
-    return (text if len(text) <= _LINE else f"{text[: _LINE - 1]}…").replace("\n", "↵")
+    return shortened(text, 160).replace("\n", "↵")
 
 
 def aligned(rows: Sequence[Sequence[str]], left: Container[str] = ()) -> list[str]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from typing_extensions import TypedDict
 
-from playground.sampling.formatting import number, percent
+from playground.sampling.formatting import number, percent, shortened
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go
@@ -40,8 +40,8 @@ class NoView(TypedDict):
 
 def plain(text: str, width: int | None = None) -> str:
     """Text that Plotly shows as it is, though it reads tags, entities, `%{...}` and `$...$` in every label."""
-    if width is not None and len(text) > width:
-        text = text[: width - 1] + "…"
+    if width is not None:
+        text = shortened(text, width)
     return html.escape(text, quote=False).replace("%{", "%&#123;").replace("$", "&#36;")
 
 

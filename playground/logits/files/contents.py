@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from playground.errors import PlaygroundError
 from playground.logits.kinds import ScoreKind
 from playground.medium import Options, spelt, worded
+from playground.sampling.formatting import shortened
 from playground.sampling.maths import Floats, Ids
 
 #: (batch, position)
@@ -197,7 +198,7 @@ def parse_shape(text: str) -> tuple[int, ...]:
 
 
 def quoted(text: str) -> str:
-    return repr(text if len(text) <= 40 else text[:39] + "…")
+    return repr(shortened(text, 40))
 
 
 def listed(names: Sequence[str]) -> str:

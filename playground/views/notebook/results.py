@@ -15,7 +15,7 @@ from playground.sampling import Outcome
 from playground.sampling.formatting import marked, number, percent, plural
 from playground.sampling.maths import bits
 from playground.views.candidates import candidate_rows, candidates_view, cut_text, model_text, sampler_text
-from playground.views.compare import positions_table, worst_table
+from playground.views.compare import TEXT_COLUMNS, positions_table, worst_table
 from playground.views.figures import SAMPLER
 from playground.views.notebook.markup import bar, block, heading, paragraphs, preformatted, table, tinted
 
@@ -175,5 +175,4 @@ def _comparison(report: ComparisonReport) -> str:
         longest, column = max([0.01, *filter(math.isfinite, values)]), headers.index("KL")
         for row, value in zip(rows, values, strict=True):
             row[column] = bar(min(value / longest, 1), row[column])
-    left = ["after", "KL", "top of A", "top of B", "A draws", "B draws"]
-    return _report(report) + block(table(headers, rows, left, rest="positions"))
+    return _report(report) + block(table(headers, rows, [*TEXT_COLUMNS, "KL"], rest="positions"))

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from playground.diagnosis.doctor.answers import Fault
+from playground.sampling.formatting import shortened
 from playground.sampling.maths import Floats
 
 #: Probabilities, a token, a fault, or None for "unsupported".
@@ -26,7 +27,7 @@ class SamplerUnderTest(Protocol):
 
 def excerpt(value: object) -> str:
     text = repr(value)
-    return text if len(text) <= 160 else text[:159] + "…"
+    return shortened(text, 160)
 
 
 def read_line(line: str, vocab_size: int) -> Reply:
