@@ -1668,16 +1668,10 @@ declare namespace Api {
   export interface LoopView {
     verdict: "correct" | "bug" | "unknown" | "inconclusive" | "agree" | "differ";
     summary: string;
-    findings: LoopFindingView[];
+    findings: FindingView[];
     source: string;
     rows: (TokenPairView | null)[];
     notes: string[];
-  }
-  export interface LoopFindingView {
-    id: string | null;
-    title: string;
-    cause: string;
-    fix: string;
   }
   export interface TokenPairView {
     place: number | null;

@@ -11,16 +11,10 @@ from playground.diagnosis.prompts.report import PLAIN_ON_A_CHAT_MODEL, PromptRep
 from playground.diagnosis.report import Finding, Verdict
 from playground.lessons.pitfalls.bugs.prompt import BOS_OR_TEMPLATE, TRAILING_SPACE
 from playground.sampling.formatting import plural
+from playground.views.verdict import FindingView, finding_view
 
 _MAX_ID_ROWS = 400
 _SAY_WHICH = "Set “Chat template” to say which you mean."
-
-
-class LoopFindingView(TypedDict):
-    id: str | None
-    title: str
-    cause: str
-    fix: str
 
 
 class TokenPairView(TypedDict):
@@ -34,7 +28,7 @@ class TokenPairView(TypedDict):
 class LoopView(TypedDict):
     verdict: Verdict
     summary: str
-    findings: list[LoopFindingView]
+    findings: list[FindingView]
     #: What the right ids come from.
     source: str
     #: None stands for equal rows that are left out.
@@ -50,7 +44,7 @@ def prompt_view(report: PromptReport) -> LoopView:
     return {
         "verdict": report.verdict,
         "summary": _found(report.bugs) if report.bugs else report.summary,
-        "findings": [_finding(bug) for bug in report.bugs],
+        "findings": [finding_view(bug) for bug in report.bugs],
         "source": report.source,
         "rows": [_token_pair(row) if row else None for row in shown[:_MAX_ID_ROWS]],
         "notes": [*notes, *report.notes],
@@ -86,7 +80,7 @@ def saved_loop_view(report: ComparisonReport, prompt: PromptReport | None, warni
     return {
         "verdict": verdict,
         "summary": summary,
-        "findings": [_finding(bug) for bug in bugs],
+        "findings": [finding_view(bug) for bug in bugs],
         "source": table["source"] if table else "",
         "rows": table["rows"] if table else [],
         "notes": notes,
@@ -126,10 +120,6 @@ def _what_is_left(measured: Measurements, prompt: PromptReport | None) -> list[s
 
 def _found(bugs: Sequence[Finding]) -> str:
     return f"Found {plural(len(bugs), 'bug')}."
-
-
-def _finding(bug: Finding) -> LoopFindingView:
-    return {"id": bug.id, "title": bug.title, "cause": bug.cause, "fix": bug.fix}
 
 
 def _token_pair(row: TokenPair) -> TokenPairView:

@@ -44,7 +44,7 @@ def verdict_view(report: DoctorReport, label: Labeller) -> VerdictView:
         "presets": report.presets,
         "pitfalls": report.pitfalls,
         "summary": report.summary + seen,
-        "findings": [_finding(bug) for bug in report.bugs],
+        "findings": [finding_view(bug) for bug in report.bugs],
         "alternatives": [
             [{"id": name, "title": PITFALLS[name].title} for name in pitfalls] for pitfalls in report.other_causes
         ],
@@ -53,7 +53,7 @@ def verdict_view(report: DoctorReport, label: Labeller) -> VerdictView:
     }
 
 
-def _finding(bug: Finding) -> FindingView:
+def finding_view(bug: Finding) -> FindingView:
     return {"id": bug.id, "title": bug.title, "cause": bug.cause, "fix": bug.fix}
 
 

@@ -110,7 +110,7 @@ export function loopPanel() {
 
 /** @param {Api.LoopView} view */
 function verdictOf({ verdict, summary, findings, source, rows, notes }) {
-  /** @param {Api.LoopFindingView} finding */
+  /** @param {Api.FindingView} finding */
   const described = ({ id, title, cause, fix }) =>
     h(
       ".finding",
