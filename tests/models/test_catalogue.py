@@ -7,6 +7,7 @@ import pytest
 import playground
 from playground.models import Example, find_entry, read_catalogue
 from tests.models.support import expected, refusal, sample
+from tests.support import ROOT
 
 
 def test_the_models_that_ship_are_pinned_and_described():
@@ -24,6 +25,15 @@ def test_a_version_1_catalogue_is_read(monkeypatch):
     model, (ids, logits, _) = playground.load("tuned"), expected("safetensors-lora")
     np.testing.assert_allclose(model.logits(ids), logits, atol=1e-3)
     assert (model.eos_ids, model.context_length) == ((0, 7), 64)
+
+
+def test_the_manuals_catalogues_are_read(own_cache):
+    manual = "\n".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/*.md"))
+    examples = []
+    for text in re.findall(r"```yaml\n(version: \d+\nmodels:.*?)```", manual, re.DOTALL):
+        (own_cache.parent / "models.yaml").write_text(text, encoding="utf-8")
+        examples += read_catalogue()[-1].examples
+    assert Example("Where is my parcel?", chat=True) in examples
 
 
 def test_a_quoted_version_and_ordinary_aliases_are_read(own_cache):
