@@ -226,7 +226,7 @@ class ModelList:
         )
         if spec is None:
             names = ", ".join(self._specs)
-            raise UnknownModelError(f"This server has no model named {name[:100]!r}. It has {names}.{self._advice()}")
+            raise UnknownModelError(f"This page has no model named {name[:100]!r}. It has {names}.{self._advice()}")
         return spec
 
     def _advice(self) -> str:

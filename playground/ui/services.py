@@ -52,7 +52,7 @@ class Limits:
         limit = getattr(self, name)
         if asked > limit:
             what = name.replace("_", " ").replace("top", "candidates")
-            raise PlaygroundError(f"That is {asked:,} {what}, but this server allows at most {limit:,}. Ask for fewer.")
+            raise PlaygroundError(f"That is {asked:,} {what}, but this page allows at most {limit:,}. Ask for fewer.")
 
 
 LOCAL_LIMITS = Limits(131_072, new_tokens=8192, beams=32, upload_bytes=256 * MEGABYTE, request_bytes=32 * MEGABYTE)

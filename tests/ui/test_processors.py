@@ -99,7 +99,7 @@ def test_it_has_sliders_views_and_a_place_in_the_order_and_the_run_survives_its_
 def test_a_server_without_it_says_so_and_keeps_the_tokens(served, run, tiny, page):
     with launched(tiny) as plain:
         explore = Explore(page, f"{plain.url}#{served.url.partition('#')[2]}")
-        expect(page.locator(".processors")).to_contain_text("a processor that this server lacks: favour")
+        expect(page.locator(".processors")).to_contain_text("a processor that this page lacks: favour")
         explore.step()
         saved = json.loads(explore.download("Save run"))
         assert [node["id"] for node in saved["nodes"][:-1]] == [*run.prompt_ids, 7, 7, 7]

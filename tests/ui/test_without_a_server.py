@@ -104,4 +104,4 @@ def test_an_upload_is_kept_for_the_next_request(call):
 def test_a_mistake_has_a_sentence_and_a_kind(call):
     answer = call("explore/view", PLACE | {"model": "none"})
     assert answer["kind"] == "unknown-model"
-    assert answer["error"].startswith(f"This server has no model named 'none'. It has {TINY}")
+    assert answer["error"].startswith(f"This page has no model named 'none'. It has {TINY}")

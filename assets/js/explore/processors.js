@@ -21,7 +21,7 @@ function fitToServer(saved) {
   const missing = [...new Set(named)].filter((name) => !isOffered(name));
   if (missing.length) {
     notes.push(
-      `This run was made with ${missing.length > 1 ? "processors" : "a processor"} that this server lacks: ` +
+      `This run was made with ${missing.length > 1 ? "processors" : "a processor"} that this page lacks: ` +
         `${missing.join(", ")}. Its tokens are kept, but the chart and new steps go without that.`,
     );
   }
@@ -34,7 +34,7 @@ function fitToServer(saved) {
     for (const [key, value] of Object.entries(saved.sampler.processors?.[name] ?? {})) {
       const known = config.processors[name].arguments;
       if (Object.hasOwn(known, key) && !argumentError(known[key], value)) processors[name][key] = value;
-      else notes.push(`This server's ${name} does not take ${key} ${value}, so that value is left out.`);
+      else notes.push(`Here, ${name} does not take ${key} ${value}, so that value is left out.`);
     }
   }
   const { processors: before, ...others } = saved.sampler;

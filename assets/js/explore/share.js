@@ -55,7 +55,7 @@ export function shareBar(session) {
   /** @param {File} file */
   async function open(file) {
     if (file.size > config.limits.upload_bytes) {
-      const error = `That file is over the ${config.limits.upload_bytes / 2 ** 20} MB that this server opens.`;
+      const error = `That file is over the ${config.limits.upload_bytes / 2 ** 20} MB that this page opens.`;
       throw new ApiError({ error, kind: "invalid" });
     }
     await restore(session, await session.ask("explore/open_file", {}, { file }));

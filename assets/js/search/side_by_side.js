@@ -24,7 +24,7 @@ const DRAW = ["temperature", "top_p", "seed"];
 const MEASURES = { logprob: "log-probability", per_token: "per token", repetition: "repetition", seconds: "time" };
 const KEY =
   "Log-probability is the model's own, for the new tokens, whatever the settings. Repetition is the share of pairs " +
-  "of neighbouring tokens that have come before. Time is the server's, from reading the prompt to the last token.";
+  "of neighbouring tokens that have come before. Time runs from reading the prompt to the last token.";
 
 /**
  * @param {typeof DEFAULTS} values

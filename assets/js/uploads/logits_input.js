@@ -87,10 +87,10 @@ export function logitsInput({ label, placeholder, controls, tokenizer, onEdit, o
   }
 
   function content() {
-    if (saved.file && !file) throw new Error(`The server no longer has ${saved.file}. Choose it again.`);
+    if (saved.file && !file) throw new Error(`${saved.file} is no longer in memory. Choose it again.`);
     const blob = file ?? new Blob([saved.text]);
     const limit = config.limits.upload_bytes;
-    if (blob.size > limit) throw new Error(`This server takes at most ${limit / 2 ** 20} MB. Save fewer positions.`);
+    if (blob.size > limit) throw new Error(`This page takes at most ${limit / 2 ** 20} MB. Save fewer positions.`);
     return blob;
   }
 

@@ -203,7 +203,7 @@ def read_link(link: str, max_bytes: int = MAX_BYTES) -> SavedRun:
         unpacker = zlib.decompressobj()
         text = unpacker.decompress(base64.urlsafe_b64decode(payload + "=" * (-len(payload) % 4)), max_bytes)
         if unpacker.unconsumed_tail:
-            raise PlaygroundError(f"That link holds more than the {max_bytes / 2**20:g} MB that this server opens.")
+            raise PlaygroundError(f"That link holds more than the {max_bytes / 2**20:g} MB that this page opens.")
         document = json.loads(text)
         if not unpacker.eof or version != str(document["version"]):
             raise ValueError

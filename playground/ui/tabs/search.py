@@ -224,7 +224,7 @@ def _check_grid(request: SamplesRequest, services: Services) -> None:
     texts, most = len(request.values) * len(request.seeds), services.limits.beams * MAX_STEPS
     if texts * steps > most:
         raise PlaygroundError(
-            f"{texts} texts of {steps} tokens are {texts * steps:,} tokens, but this server writes at most {most:,} "
+            f"{texts} texts of {steps} tokens are {texts * steps:,} tokens, but this page writes at most {most:,} "
             "for one grid. Ask for fewer seeds, values or new tokens."
         )
 
@@ -288,7 +288,7 @@ def _finished(search: SearchRequest, services: Services, strategies: tuple[str, 
     _check_strategy(search, strategies)
     if runs := services.memo.get(_key(search, services)):
         return runs
-    raise ForgottenError("The server no longer has that search. Run it again.")
+    raise ForgottenError("That search is no longer in memory. Run it again.")
 
 
 def _check_strategy(search: SearchRequest, strategies: tuple[str, ...] | None) -> None:

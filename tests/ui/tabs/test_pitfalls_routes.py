@@ -218,6 +218,7 @@ def test_a_server_with_no_translation_model_says_where_to_see_that_lesson():
     with serving(str(EXPORTS / "static-32"), hosted=True) as server:
         hidden = compare(server, "wrong-start-token", "static-32")["hidden"]
         assert hidden["offer"] is None and "t5-small shows it, but is not offered here" in hidden["why"]
+        assert hidden["why"].endswith("on your own machine, and run `logit-playground serve --model t5-small`.")
 
 
 def test_a_model_that_cannot_run_a_lesson_says_so_and_writes_nothing():

@@ -74,7 +74,7 @@ def test_without_hidden_states_contrastive_search_says_why(small, monkeypatch):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"num_beams": 9, "top_k": 9}, "9 beams, but this server allows at most 8"),
+        ({"num_beams": 9, "top_k": 9}, "9 beams, but this page allows at most 8"),
         ({"steps": 129}, "steps"),
         ({"prompt": "cat " * 1100}, "tokens"),
         ({"model": str(EXPORTS / "safetensors-gpt2")}, "no model named"),
@@ -140,7 +140,7 @@ def test_a_grid_keeps_to_the_hosted_batch_and_stops_when_its_visitor_leaves(smal
         ({"seeds": list(range(9))}, "seeds"),
         (
             {"search": search({}, steps=100), "values": [1, 2, 3, 4]},
-            "1,200 tokens, but this server writes at most 1,024",
+            "1,200 tokens, but this page writes at most 1,024",
         ),
     ],
 )

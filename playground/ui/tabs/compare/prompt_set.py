@@ -92,7 +92,7 @@ def _checked(request: PromptSetRequest, services: Services) -> PromptSetComparis
         raise PlaygroundError(f"The set of prompts cannot be used. {error}") from None
     if (tokens := len(prompt_set.cases) * request.new_tokens) > limits.new_tokens:
         raise PlaygroundError(
-            f"That is {tokens:,} new tokens for each model, but this server writes at most {limits.new_tokens:,} for "
+            f"That is {tokens:,} new tokens for each model, but this page writes at most {limits.new_tokens:,} for "
             "one set. Ask for fewer prompts or new tokens."
         )
     read = 0
@@ -102,7 +102,7 @@ def _checked(request: PromptSetRequest, services: Services) -> PromptSetComparis
         prepared = services.prompt(model, prompt)
         read += len(prepared.ids) + (prepared.source.values.shape[-1] if prepared.source else 0)
         if read > 2 * limits.prompt_tokens:
-            raise PlaygroundError(f"The prompts pass this server's limit of {limits.prompt_tokens:,} tokens in all.")
+            raise PlaygroundError(f"The prompts pass this page's limit of {limits.prompt_tokens:,} tokens in all.")
         return prepared
 
     a, b = (ModelSide(name, services.model(name)) for name in (request.model, request.other))
@@ -118,7 +118,7 @@ def read_prompts(request: Request, services: Services, data: bytes) -> PromptsTe
     """A file's text, for the page to show and send back."""
     most = services.limits.request_bytes // 2
     if len(data) > most:
-        raise PlaygroundError(f"This server takes a file of prompts of at most {most // MEGABYTE} MB.")
+        raise PlaygroundError(f"This page takes a file of prompts of at most {most // MEGABYTE} MB.")
     if "\0" in (text := decode_text(data)):
         raise PlaygroundError("That file is not text. Save a spreadsheet as CSV first.")
     return {"text": text}

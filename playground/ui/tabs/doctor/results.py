@@ -168,7 +168,7 @@ def _selected_row(request: RowRequest, services: Services) -> tuple[Explanation,
     history = parse_ids(request.history) or None
     longest = services.limits.prompt_tokens + services.limits.new_tokens
     if history and len(history) > longest:
-        raise PlaygroundError(f"The history has {len(history):,} tokens. This server allows at most {longest:,}.")
+        raise PlaygroundError(f"The history has {len(history):,} tokens. This page allows at most {longest:,}.")
     settings = _settings(request.settings, services)
     return explanation, place, explanation.outcome(place, settings, history, request.prompt_length)
 

@@ -124,7 +124,7 @@ class Position:
             note = cut_off_note(model, settings, self.ids[prompt_length:])
             return describe_finish(finish, model, settings) + (f" {note}" if note else "")
         limit = self.services.limits.new_tokens
-        return f"This server writes at most {limit:,} new tokens." if len(self.ids) - prompt_length >= limit else None
+        return f"This page writes at most {limit:,} new tokens." if len(self.ids) - prompt_length >= limit else None
 
     def shown_tokens(self, top: int) -> list[int]:
         return shown_tokens(self.outcome, top, [] if self.chosen is None else [self.chosen])

@@ -56,7 +56,7 @@ def _opened(run: SavedRun, services: Services) -> OpenedRun:
         elsewhere = " Open it on your own machine." if services.hosting.hosted else ""
         raise PlaygroundError(
             f"That run has {len(run.nodes):,} tokens in its branches and takes {size / MEGABYTE:.2f} MB without "
-            f"indentation, but this server works with runs of up to {limit / MEGABYTE:g} MB.{elsewhere}"
+            f"indentation, but this page works with runs of up to {limit / MEGABYTE:g} MB.{elsewhere}"
         )
     if run.pieces and run.model in services.models.names:
         run = renumbered(run, services.model(run.model))

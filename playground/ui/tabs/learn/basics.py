@@ -128,7 +128,7 @@ def lesson_view(lesson: MarkdownLesson) -> MarkdownLessonView:
 
 def _experiment(request: ExperimentRequest, services: Services) -> Experiment:
     if (lesson := markdown_lessons(services).get(request.lesson)) is None:
-        raise PlaygroundError(f"This server has no lesson {request.lesson[:80]!r}. Reload the page.")
+        raise PlaygroundError(f"This page has no lesson {request.lesson[:80]!r}. Reload the page.")
     model = services.model(request.model)
     if reason := why_unsuited(model):
         raise PlaygroundError(f"{model.name} cannot run the lesson. {reason}")

@@ -185,7 +185,9 @@ def _on_offer(hidden: NothingToSee, model: str, services: Services) -> NothingTo
     """With another model only if this server has it."""
     other = hidden.shown_by if hidden.shown_by != model else None
     if other is not None and other not in services.models.names:
-        lack = f"{other} shows it, but is not offered here. To see it, start Logit Playground with that model."
+        install = "install Logit Playground on your own machine, and " if services.hosting.hosted else ""
+        way = f"{install}run `logit-playground serve --model {other}`"
+        lack = f"{other} shows it, but is not offered here. To see it, {way}."
         return replace(hidden, why=f"{hidden.why} {lack}", shown_by=None)
     return replace(hidden, shown_by=other)
 
