@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from playground import PlaygroundError
-from playground.files import writing_into
+from playground.files import user_path, writing_into
 from playground.models import export
 from tests.models.support import command, copied, own_cache, sample  # noqa: F401  The fixture applies by itself.
 
@@ -131,3 +131,9 @@ def test_a_file_in_the_place_of_a_folder_is_named(tmp_path):
     with pytest.raises(PlaygroundError, match="notes failed") as raised, writing_into(file):
         pass
     assert ("exists" in str(raised.value), file.read_text()) == (False, "mine")
+
+
+def test_a_path_under_an_unknown_users_home_is_left_as_it_is(monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert user_path("~/logits.npy") == tmp_path / "logits.npy"
+    assert user_path("~no-such-user/logits.npy").parts == ("~no-such-user", "logits.npy")
