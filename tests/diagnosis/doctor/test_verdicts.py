@@ -19,6 +19,7 @@ from tests.diagnosis.doctor.samplers import BUGS, ORDERS, ListSampler, array_sam
 
 RESEED, ARGMAX = "reseed-each-step", "argmax-after-top-k"
 FEW = 200  # A fifth of the default, which the tests of programs use.
+ENGINES = [pytest.param(engine, marks=() if engine == "transformers" else pytest.mark.draws) for engine in ORDERS]
 IN_PROBABILITIES = [bug for bug in BUGS if bug != RESEED]
 # The first of each pair leaves no trace of the second.
 HIDDEN = {
@@ -45,7 +46,7 @@ def test_the_test_samplers_cover_every_pitfall():
 
 
 @pytest.mark.parametrize("how", ["probs", pytest.param("draw", marks=pytest.mark.draws)])
-@pytest.mark.parametrize("engine", ORDERS)
+@pytest.mark.parametrize("engine", ENGINES)
 def test_a_correct_sampler_is_told_its_engine(engine, how):
     report = doctor(getattr(ListSampler(engine=engine), how), draws=2 * FEW)
     assert (report.verdict, report.presets, report.pitfalls) == ("correct", [engine], [])
@@ -68,6 +69,7 @@ def test_every_stage_of_our_own_chain_passes_through_rounding(engine):
     assert (report.verdict, report.presets, report.unsupported) == ("correct", [engine], [])
 
 
+@pytest.mark.draws
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_float32_rounding_is_no_bug(dtype):
     report = doctor(array_sampler(dtype=dtype))
@@ -96,9 +98,7 @@ def test_a_random_number_that_depends_on_the_position_is_not_a_reseed():
     assert by_position("penalty-sign").pitfalls == ["penalty-sign"]
 
 
-@pytest.mark.parametrize(
-    "engine", ["transformers", *(pytest.param(engine, marks=pytest.mark.draws) for engine in [*ORDERS][1:])]
-)
+@pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize("bug", IN_PROBABILITIES)
 def test_each_bug_is_named_under_each_engine(bug, engine):
     report = doctor(ListSampler(bug, engine=engine).probs)
@@ -112,6 +112,7 @@ def test_each_bug_is_named_from_draws_alone(bug):
     assert doctor(ListSampler(bug).draw, draws=FEW).pitfalls == [bug]
 
 
+@pytest.mark.draws
 @pytest.mark.parametrize(
     "sampler",
     [
@@ -273,6 +274,7 @@ def test_nonsense_is_given_no_pitfalls_name(sampler):
     assert (report.verdict, report.pitfalls) == ("bug", [])
 
 
+@pytest.mark.draws
 def test_a_rare_setting_may_be_ignored_but_a_common_one_may_not():
     def only(*names):
         return doctor(
