@@ -55,8 +55,6 @@ _GENTLE = (0.25, 1.5, -0.75, 1, 0.75, -0.25, 0.5, -0.5)
 _STEEP = (1, 3, -1, 2, 0.5, 0)
 # Probabilities 0.33, 0.42, 0.25. So few tokens that a cut still shows after a second softmax.
 _CLOSE = (0, 0.25, -0.25)
-# A long tail under the same head, as a real model has.
-WIDE = [round(3 - 1.1 * float(np.log(1 + (token * 7 + 150) % 299)), 4) for token in range(299)]
 
 _REPEAT = (0, 2, 4, 1, 5, 0, 2, 4)
 _PENALTIES = ("repetition_penalty", "frequency_penalty", "presence_penalty")
@@ -129,7 +127,6 @@ PROBE_GROUPS = (
     ProbeGroup("DRY window", "rare", (case(_STEEP, _REPEAT, dry_multiplier=1.5, dry_penalty_last_n=7),)),
     ProbeGroup("no-repeat n-gram", "rare", (case(_STEEP, [0, 1, 2, 3, 0], no_repeat_ngram_size=2),)),
     ProbeGroup("logit bias", "rare", (case(_STEEP, logit_bias={1: -2.5, 4: 2}),)),
-    ProbeGroup("one survivor", "edge", (case(_STEEP, top_k=1), case(_STEEP, top_p=0.3))),
     ProbeGroup(
         "top-k with top-p",
         "edge",
@@ -165,5 +162,4 @@ PROBE_GROUPS = (
     ProbeGroup("repetition in the prompt", "edge", (case((3, 2.5, 2), [0, 1], 1, repetition_penalty=2),)),
     ProbeGroup("frequency in the prompt", "edge", (case((4, 3.5, 2.5), [0, 1], 1, frequency_penalty=2),)),
     ProbeGroup("presence in the prompt", "edge", (case((4, 3.5, 2.5), [0, 1], 1, presence_penalty=2),)),
-    ProbeGroup("a longer vocabulary", "edge", (case(WIDE),)),
 )

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from playground.diagnosis.doctor.case import COMMON, Case
-from playground.diagnosis.doctor.probing.groups import WIDE, ProbeGroup
+from playground.diagnosis.doctor.probing.groups import ProbeGroup
 from playground.sampling import SPECS, Settings
 from playground.sampling.maths import Floats
 
@@ -27,6 +27,8 @@ _PEAKED = np.array([-4.1, 6.3, -21.7, 14.2, 9.9, -9.4])
 _HALVING = np.roll(1.3 - 0.71 * np.arange(12), 5)
 # No token has even 3% of the probability, so that a small top-p keeps several.
 _LEVEL = np.roll(0.4 - 0.013 * np.arange(48), 17)
+# A long tail, as a real model has.
+_WIDE = (3 - 1.1 * np.log1p((np.arange(299) * 7 + 150) % 299)).round(4)
 _TWO = np.array([-0.2, 0.7])
 # In every shape it holds the best token. Its ending has come before, followed by tokens 1 and 7, for DRY and n-grams.
 _HISTORY = (0, 5, 1, 0, 5, 7, 1, 0, 5)
@@ -120,7 +122,7 @@ def _alone(name: str, supported: list[str]) -> Iterator[ProbeGroup]:
     yield _group(f"{label} at its off value", replace(_case(_MIXED), explicit=(name,)), kind=kind)
     if name == "top_k":
         past = (_case(_MIXED, top_k=k) for k in (len(_MIXED) + 1, 1000, 2**16 + 2))
-        yield _group("top-k past the vocabulary's size", *past, _case(np.array(WIDE), top_k=len(WIDE) + 1), kind=kind)
+        yield _group("top-k past the vocabulary's size", *past, _case(_WIDE, top_k=len(_WIDE) + 1), kind=kind)
         yield _group("top-k at the vocabulary's size", _case(_MIXED, top_k=len(_MIXED)), kind=kind)
     others = tuple(other for other in supported if other != name and other in COMMON)
     cases = [replace(_case(_MIXED, **{name: strong}), explicit=others)]
@@ -159,7 +161,7 @@ def _pair(first: str, second: str) -> ProbeGroup:
 
 def _long_vocabularies(names: list[str], common: list[str]) -> Iterator[ProbeGroup]:
     # In a flat tail, a hidden limit on the number of candidates moves enough probability for draws to show it.
-    flat = np.array(WIDE) / 3
+    flat = _WIDE / 3
     wide: dict[str, Any] = {"top_k": 260, "top_p": 0.9, "min_p": 0.2}
     yield _group("a flat tail", *(_case(flat, **{name: wide[name]}) for name in names if name in wide), _case(flat))
     logits, best = _real_logits()
