@@ -53,6 +53,20 @@ def test_a_greedy_loop_needs_no_ids_but_the_prompts(compared, bug):
     assert (result.pitfalls, result.verdict) == (BUGS[bug], "differ")
 
 
+@pytest.mark.parametrize("kept", [4, 9])
+@pytest.mark.parametrize("counts_slots", [False, True])
+def test_a_trimmed_cache_is_found_with_its_limit(compared, kept, counts_slots):
+    loop, ids, rows, past = HandLoop(opened(FAMILIES["optimum-past"][0])), list(PROMPT), [], None
+    for _ in range(8):
+        positions = [len(ids) - 1] if past and not counts_slots else None
+        logits, present = loop.call(ids[-1:] if past else ids, past, positions=positions)
+        past = [tensor[:, :, -kept:] for tensor in present]
+        rows.append(logits[0, -1])
+        ids.append(int(rows[-1].argmax()))
+    report = " ".join(str(compared("optimum-past", ids, np.array(rows))).split())
+    assert f"cut to its last {kept} slots" in report and ("taken from its length" in report) == counts_slots
+
+
 def test_rows_that_no_bug_gives_are_located_and_not_named(compared):
     ids, rows = HandLoop(opened(FAMILIES["optimum-past"][0])).write()
     rows[2:] += np.random.default_rng(0).normal(size=rows[2:].shape)

@@ -49,6 +49,25 @@ class _SeesTheFirstToken(WritesTheFeeds):
         return np.where(np.indices(tensor.shape)[axis] % 2, 1e4, -1e4).astype(tensor.dtype)
 
 
+class _TrimsTheCache(WritesTheFeeds):
+    """Hides the oldest slots, which gives the logits that dropping them does."""
+
+    def __init__(self, model: Model, kept: int, counts_slots: bool) -> None:
+        super().__init__(model)
+        self._kept, self._counts_slots = kept, counts_slots
+        self.description = f"the cache is cut to its last {kept:,} slots, so the model loses the text's start"
+        if counts_slots:
+            self.description += ", and the position ids are taken from its length"
+
+    def attention_mask(self, cached_tokens: int) -> list[int]:
+        return [int(slot >= cached_tokens - self._kept) for slot in range(cached_tokens + 1)]
+
+    def rewritten(self, feeds: Mapping[str, Array]) -> Mapping[str, Array]:
+        roles = self.model.decoder.later.roles
+        names = [name for name, role in roles.items() if role == "position_ids" and self._counts_slots]
+        return {**super().rewritten(feeds), **{name: np.minimum(feeds[name], self._kept) for name in names}}
+
+
 class _LosesTheCrossCache(WritesTheFeeds):
     """Attention over an empty cache gives zeros, as it does over one of zeros."""
 
@@ -145,11 +164,22 @@ class Replay:
             if not isinstance(loop, CachedLoop):
                 yield name, description, self._from_the_start(loop, self.prompt)
         if is_prompt_right:
+            yield from self._trimmed_caches()
             return
         yield from self._padding_bugs()
         if may_be_another_prompt and not (self.model.source or self.model.tokenizer.is_ids_only):
             for name, description, ids in faulty_prompts(self.model.tokenizer, list(self.prompt)):
                 yield name, description, self._from_the_start(Loop(self.model), ids)
+
+    def _trimmed_caches(self) -> Iterator[_Bug]:
+        """The first wrong step shows the limit. If that is the first of all, the usual limits are tried too."""
+        step = next(step for step, error in enumerate(self._errors) if step and error > _ROUNDING)
+        most = len(self.prompt) + step - 2
+        usual = [2**power for power in range(2, most.bit_length())] if step == 1 else []
+        for kept in dict.fromkeys([most, *usual] if most else []):
+            for counts_slots in (False, True) if self.model.can("positions") else (False,):
+                loop = _TrimsTheCache(self.model, kept, counts_slots)
+                yield None, loop.description, self._after_prefill(loop)
 
     def _padding_bugs(self) -> Iterator[_Bug]:
         if self.model.source:  # It is the source that such a loop pads.
