@@ -26,6 +26,10 @@ from playground.sampling.formatting import percent, plural
 
 #: A right loop's tokens favour a rival by these odds at most once in as many runs.
 _CONVINCING, _SUSPICIOUS = math.log(1_000), math.log(50)
+#: The odds by which the right row must beat the usual wrong ones, for a loop to be called correct.
+_CLEARED = math.log(2)
+#: How many of a prompt's rows are tried as the source of the first token.
+_MAX_ROWS = 64
 #: How often a greedy loop takes another token than the top one, as after a penalty.
 _LAPSE = 0.05
 #: The chance that is allowed for any token in a loop that may force it.
@@ -90,6 +94,7 @@ _FIRST_ROW = _Rival("come from the first row of the logits, and not the last rea
 _PADDING_ROW = _Rival("come from the padding's row of the logits, and not the last real token's", PADDED_POSITION.id)
 _LATE = _Rival("come from the row before the right one, a step late")
 _LAST_BUT_ONE = _Rival("begin with one from the prompt's last row but one", prior=0.3)
+_EARLIER_ROW = _Rival("begin with one from an earlier row of the prompt than its last")
 _ONE_BYTE = _Rival("are cut to 8 bits", fix="Keep token ids in 32 or 64 bits.")
 _DROPPED = _Rival("come from a call whose cache is then dropped", CACHE_NOT_UPDATED.id, role="past")
 _HIDDEN = _Rival("come from a call whose token the mask then leaves out", MASK_NOT_EXTENDED.id, role="attention_mask")
@@ -168,6 +173,10 @@ class Choices:
         for rival, values in wrong_rows.items():
             if values is not None:
                 yield rival, Fit.of(values, token).chances
+        if not source.has_stepped:
+            rows = (replay.logits_at(source, column) for column in range(before.column)[:_MAX_ROWS])
+            if fits := [Fit.of(values, token).chances for values in rows if values is not None]:
+                yield _EARLIER_ROW, np.mean(fits, axis=0)
         for by, rival in _OFF_BY.items():
             yield rival, Fit.of(logits, (token - by) % len(logits)).chances
         yield _SECOND, _certain(Fit.of(logits, token).rank == 1)
@@ -207,6 +216,7 @@ class Choices:
             outcome.checked.add("the tokens fed back")
             greedy, sampling, _ = right.sum(axis=0)
             self._doubt_unlikely(outcome, chosen, is_mostly_greedy=greedy - sampling > _CONVINCING)
+            self._doubt_untested(outcome, right, floor)
         dropped = [step.row for step in steps if step.rivals.keys() & {_DROPPED, _HIDDEN} and not step.row.is_continued]
         if len(dropped) > 1:
             outcome.add_doubt(
@@ -215,10 +225,33 @@ class Choices:
                 "That is right if they try other tokens after one text. If they write a text, it is cache-not-updated.",
             )
 
+    def _doubt_untested(self, outcome: Outcome, right: Array, floor: Array) -> None:
+        """Tokens that a wrong loop would as soon have fed clear nothing."""
+        steps, to_beat = self._steps, right.sum(axis=0).max() - _CLEARED
+        sources = [
+            rival.source
+            for rival in (_FIRST_ROW, _PADDING_ROW, _OTHER_ROW)
+            if any(rival in step.rivals for step in steps)
+            and self._log_chances(rival, floor).sum(axis=0).max() > to_beat
+        ]
+        is_random = len(steps) * math.log(floor[1] + 1 / self._vocab_size) > to_beat
+        if is_random:  # A loop that scores a text forces all its tokens.
+            sources = [] if self._may_force else ["are drawn without regard to the logits"]
+        if (is_random or sources) and not self.is_greedy:
+            outcome.checked.discard("the tokens fed back")
+        if sources and not outcome.doubts.keys() & {"rival", "unlikely"}:
+            advice = "Try a second prompt, greedily if you can."
+            # If every token is the right row's top one, such a fault has had no effect on this run.
+            add = outcome.add_note if self.is_greedy else outcome.add_doubt
+            add("untested", f"This run cannot rule out that the tokens fed back {sources[0]}. {advice}")
+
+    def _log_chances(self, rival: _Rival, floor: Array) -> Array:
+        """[steps, ways of choosing]"""
+        return np.log([step.rivals.get(rival, step.right.chances) + floor for step in self._steps])
+
     def _weigh(self, rival: _Rival, right: Array, floor: Array) -> tuple[float, _Step]:
         """The log odds for a rival that holds from some step on, and the first step that shows it."""
-        steps = self._steps
-        wrong = np.log([step.rivals.get(rival, step.right.chances) + floor for step in steps])
+        steps, wrong = self._steps, self._log_chances(rival, floor)
         # Each is [first step, way of choosing], summed over the steps from that one on.
         for_it, against = (chances[::-1].cumsum(axis=0)[::-1] for chances in (wrong, right))
         # Tokens that follow no logits at all are no evidence for a rival either.

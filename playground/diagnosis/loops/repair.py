@@ -176,6 +176,11 @@ class FaultyCall:
                 cause = "The past holds NaN or infinity. That spreads to every logit, even from a slot that is masked."
                 fix = "Start with a past of length 0, or fill its unused slots with zeros and mask them."
                 return Finding(cause, input_name=name, actual="NaN or infinity", expected="finite numbers", fix=fix)
+            if not text and shown.any() and not shown.all() and (mask := self.call.name_of("attention_mask")):
+                count = plural(int(shown.sum()), "slot")
+                cause = f"The attention mask shows {count} of the past before this text has filled any."
+                actual, expected = f"a 1 at slot {shown.argmax()}", "a 0 for every slot of the past"
+                return Finding(cause, input_name=mask, actual=actual, expected=expected, fix=_MASK_TOKENS)
             # Where the past is laid out as it should be, a wrong mask must not be held against it.
             slots = slots[shown if self._has_other_width else row.past_mask]
             is_same = gaps(slots[: row.start], row.sketches[: min(row.start, len(slots))]) < SAME

@@ -151,10 +151,12 @@ def padding_at_1(feeds, call):
     return {"position_ids": np.where(feeds["attention_mask"], feeds["position_ids"], 1)} if call == 1 else None
 
 
+#: These models are so flat that one draw does not show which of a prompt's rows it came from.
+SEVERAL = [[1] * 7] * 7
 ODDITIES = {
     "plain": {},
-    "sampled": {"choose": sampled, "steps": 20},
-    "hot": {"choose": lambda logits, written: sampled(logits / 1.5, written), "steps": 20},
+    "sampled": {"choose": sampled, "steps": 20, "mask": SEVERAL},
+    "hot": {"choose": lambda logits, written: sampled(logits / 1.5, written), "steps": 20, "mask": SEVERAL},
     "padded": {"mask": LEFT},
     "padding at position 1": {"mask": LEFT, "edit": padding_at_1},
     "a float16 cache": {"edit": on_cache(lambda tensor: tensor.astype(np.float16).astype(np.float32), at=1)},
@@ -162,8 +164,35 @@ ODDITIES = {
 
 
 @pytest.mark.parametrize("oddity", ODDITIES)
-def test_a_harmless_oddity_is_correct(graph, oddity):
-    assert (report := write(watch(graph), **ODDITIES[oddity])), report
+def test_a_harmless_oddity_is_correct(graph, kind, oddity):
+    report = write(watch(graph), **ODDITIES[oddity])
+    if kind == "learned" and "choose" in ODDITIES[oddity]:  # All its rows are alike, so no draw clears the loop.
+        assert not report.findings and ["cannot rule out" in doubt for doubt in report.doubts] == [True]
+    else:
+        assert report, report
+
+
+def reading(column):
+    def runner(session, feeds):
+        logits, past = run(session, feeds)
+        return logits[:, : column + 1], past
+
+    return runner
+
+
+def test_a_sampled_loop_is_not_cleared_of_a_fault_that_it_could_not_show(graph):
+    right = write(watch(graph), choose=sampled, steps=20)
+    assert not right.findings and "cannot rule out" in right.doubts[0] and "the tokens fed back" not in right.checked
+    assert not write(watch(graph), choose=sampled, steps=20, runner=reading(0))
+
+
+def test_a_first_token_from_the_middle_of_the_prompt_is_not_correct():
+    assert "an earlier row" in str(write(watch(opened(ROTARY)), runner=reading(2)))
+
+
+def test_a_mask_that_shows_a_buffers_empty_slot_is_the_input_at_fault(graph):
+    report = write(watch(graph), on("attention_mask", with_slot(0, 1), 1), past=blank(graph, 1, 5))
+    assert [(each.call, each.input_name) for each in report.findings] == [(1, "attention_mask")]
 
 
 @pytest.mark.parametrize("fill", [0.0, 3.0])
@@ -196,9 +225,11 @@ def search(session, reorders):
 
 
 def test_beams_must_take_their_cache_with_them(graph, kind):
-    assert search(watch(graph), reorders=True)
     if kind == "learned":  # This tiny model gives every beam the same few tokens, so none shows which it came from.
+        for reorders in (True, False):
+            assert "cannot rule out" in search(watch(graph), reorders).doubts[0]
         return
+    assert search(watch(graph), reorders=True)
     (finding,) = search(watch(graph), reorders=False).findings
     assert finding.input_name == PAST and "reorder" in finding.fix
 

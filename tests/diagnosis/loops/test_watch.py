@@ -125,12 +125,17 @@ def test_rewinding_prefix_reuse_and_chunked_prefill_are_no_bugs(loop):
     assert not report.findings and all("first row" in doubt or "ruled out" in doubt for doubt in report.doubts), report
 
 
-def test_beams_are_followed_through_reordering(loop):
+def test_beams_are_followed_through_reordering(loop, family):
     logits, past = loop.call(PROMPT)
     for order in ([0, 0, 0], [2, 0, 0], [1, 2, 0], [1, 1], [0]):
         tokens = [[np.argsort(-logits[row, -1])[rank]] for rank, row in enumerate(order)]
         logits, past = loop.call(tokens, [tensor.take(order, loop.row_axis) for tensor in past])
-    assert loop.first.report(), loop.first.report()
+    report = loop.first.report()
+    if family in ("converted-v1", "optimum-opt"):  # Too flat for so few tokens to show which row they came from.
+        assert "the cache" in report.checked and not report.findings
+        assert ["cannot rule out" in doubt for doubt in report.doubts] == [True]
+    else:
+        assert report, report
 
 
 def write_batch(loop, mask, read=-1, next_mask=None, next_positions=None, prompt=PROMPT):
