@@ -27,7 +27,7 @@ import playground
 from benchmarks.common import print_table
 from benchmarks.loop_mutation.judge import first_wrong_inputs, is_wrong, traced
 from benchmarks.loop_mutation.styles import STYLES
-from benchmarks.mutation.edits import OPERATORS, changed, mutants
+from benchmarks.mutation.edits import GENERAL_OPERATORS, changed, mutants
 from playground.models import export, loader
 
 EXPORTS = Path(__file__).parents[2] / "tests/reference/exports"
@@ -126,7 +126,7 @@ def main() -> None:
     parser.add_argument("--mutants", type=int, help="judge only this many, chosen at random")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    operators = [*OPERATORS, other_variable, spoiled_sequence]
+    operators = [*GENERAL_OPERATORS, other_variable, spoiled_sequence]
     sources = [(text, edited) for text in map(inspect.getsource, STYLES) for edited in mutants(text, operators)]
     with tempfile.TemporaryDirectory() as folder:
         counts: dict[Subject, Counter[str]] = {subject: Counter() for subject in subjects(Path(folder))}

@@ -2,7 +2,7 @@
 
 import ast
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from benchmarks.mutation.styles import OFF
 
@@ -120,17 +120,19 @@ def extra_condition(node: ast.AST) -> Iterator[ast.AST]:
             yield changed(node, test=_filled("{} and " + condition, node.test))
 
 
+#: Those that suit any code, and not only a sampler's.
+GENERAL_OPERATORS = comparison, arithmetic, off_by_one, dropped_operand, other_function, statements
 OPERATORS: tuple[Operator, ...] = (
-    *(comparison, arithmetic, off_by_one, dropped_operand, other_function, statements),
+    *GENERAL_OPERATORS,
     *(other_setting, spoiled_setting, spoiled_input, swapped_operands, extra_condition),
 )
 
 
-def mutants(source: str) -> list[str]:
+def mutants(source: str, operators: Sequence[Operator] = OPERATORS) -> list[str]:
     """Every distinct source that one edit makes of this one. The signature is never edited."""
 
     def variants(node: ast.AST) -> Iterator[ast.AST]:
-        for operator in OPERATORS:
+        for operator in operators:
             yield from operator(node)
         for name, value in ast.iter_fields(node):
             if isinstance(value, ast.AST) and not isinstance(value, ast.arguments):

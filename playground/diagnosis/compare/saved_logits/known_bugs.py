@@ -173,7 +173,8 @@ class Replay:
 
     def _trimmed_caches(self) -> Iterator[_Bug]:
         """The first wrong step shows the limit. If that is the first of all, the usual limits are tried too."""
-        step = next(step for step, error in enumerate(self._errors) if step and error > _ROUNDING)
+        noise = max(_ROUNDING, 4 * self._errors[0])
+        step = next(step for step, error in enumerate(self._errors) if error > noise)
         most = len(self.prompt) + step - 2
         usual = [2**power for power in range(2, most.bit_length())] if step == 1 else []
         for kept in dict.fromkeys([most, *usual] if most else []):
