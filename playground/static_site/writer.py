@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import os
 import pickle
 import zipfile
 from collections.abc import Mapping
@@ -39,6 +40,8 @@ FILES = "logit-playground"
 #: WebAssembly addresses 4 GB, and onnxruntime takes about twice the weights' size while it opens them.
 MAX_WEIGHT_BYTES = 1.6e9
 _MARK = "Written by `logit-playground site`"
+#: With this file, whatever it holds, GitHub Pages serves a folder as it is.
+_NO_JEKYLL = ".nojekyll"
 _ONNX_RUNTIME = "ort-wasm-simd-threaded.wasm"
 _GIVE_A_CHECKPOINT = "Give its safetensors checkpoint or a GGUF file."
 
@@ -75,7 +78,9 @@ def write_site(folder: Path, source: str | None, lessons: tuple[MarkdownLesson, 
         template = jinja2.Environment(autoescape=True).from_string((ASSETS / "site" / "index.html").read_text("utf-8"))
         index = template.render(app=f"{FILES}/{app.name}", tabs=TABS, scripts=first_scripts(page), manifest=manifest)
         notice = f"{runtime.notice()}\nThe model is {bundle.listed['name']}, under its own licence.\n"
-        _write_all(staging, {"index.html": index.encode(), ".nojekyll": b"", f"{FILES}/NOTICE.txt": notice.encode()})
+        _write_all(staging, {"index.html": index.encode(), f"{FILES}/NOTICE.txt": notice.encode()})
+        if not os.path.lexists(folder / _NO_JEKYLL):
+            (staging / _NO_JEKYLL).touch()
     return sum(part["size"] for file in split.values() for part in file["parts"])
 
 
@@ -84,7 +89,7 @@ def _check_folder(folder: Path) -> None:
         raise PlaygroundError(f"{folder} is inside Logit Playground itself. Choose another folder.")
     if folder.exists() and not folder.is_dir():
         raise PlaygroundError(f"{folder} is a file, and a site needs a folder. Give another name.")
-    for name in ("index.html", ".nojekyll", FILES):
+    for name in ("index.html", FILES):
         check_target(folder / name, _is_earlier_output)
 
 

@@ -58,12 +58,15 @@ def test_a_place_that_cannot_hold_a_site_is_refused(folder, reason):
 def test_a_site_replaces_an_earlier_one_and_holds_no_path_of_this_machine(tmp_path):
     (tmp_path / "README.md").write_text("A Space's own.")
     site(tmp_path, TINY)
+    assert (tmp_path / ".nojekyll").read_text() == ""
+    (tmp_path / ".nojekyll").write_text("\n")  # As `echo > .nojekyll` writes it.
     earlier = set(tmp_path.glob("logit-playground/*"))
     site(tmp_path, EXPORTS / "optimum-past")
     assert set(tmp_path.glob("logit-playground/*")) & earlier == {
         tmp_path / "logit-playground" / name for name in ("model", "NOTICE.txt")
     }
     assert (tmp_path / "README.md").read_text() == "A Space's own."
+    assert (tmp_path / ".nojekyll").read_text() == "\n"
     contents = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]
     with zipfile.ZipFile(next(tmp_path.rglob("python.zip"))) as archive:
         contents += map(archive.read, archive.namelist())
