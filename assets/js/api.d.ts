@@ -460,6 +460,9 @@ declare namespace Api {
     warnings: string[];
     rows: [string, string][];
     recommended: RecommendedSettings | null;
+    first_example: ExamplePrompt;
+    opening_example: ExamplePrompt;
+    opening_settings: SettingValues;
   }
   export interface RecommendedSettings {
     settings: SettingValues;

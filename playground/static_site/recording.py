@@ -29,9 +29,6 @@ from playground.ui.routes import results
 
 Json = Any
 
-#: What Explore opens on, as in assets/js/explore/main.js.
-_OPENING, _FALLBACK = "For breakfast I had a cup of", {"text": "Once upon a time", "chat": False}
-_FIRST_SETTINGS = {"temperature": 0.8, "top_p": 0.9, "seed": 7}
 #: Step works this many times on the first screen before it needs the model.
 FIRST_STEPS = 8
 #: A pitfall's texts are recorded at every stop of a dial that has no more stops than this.
@@ -142,18 +139,18 @@ def _first_screen(recorder: _Recorder) -> None:
     name = recorder.model_name
     recorder.answer("shell/config")
     recorder.answer("explore/bugs")
-    examples = recorder.answer("shell/model", model=name)["examples"] or [_FALLBACK]
-    opening = next((example for example in examples if example["text"] == _OPENING), examples[0])
-    for example in examples:
-        send = recorder.answer if example is opening else recorder.logits
+    details = recorder.answer("shell/model", model=name)
+    opening, settings = details["opening_example"], details["opening_settings"]
+    for example in details["examples"] or [opening]:
+        send = recorder.answer if example == opening else recorder.logits
         with suppress(PlaygroundError):
             ids = send("explore/prompt", model=name, **example)["ids"]
             text = {"model": name, "ids": ids, "prompt_length": len(ids)}
             send("explore/score", **text, start=1)
             send("explore/text", **text)
-            send("explore/view", **text, settings=_FIRST_SETTINGS)
-            for _ in range(FIRST_STEPS if example is opening else 0):
-                text["ids"] = [*text["ids"], recorder.logits("explore/step", **text, settings=_FIRST_SETTINGS)["id"]]
+            send("explore/view", **text, settings=settings)
+            for _ in range(FIRST_STEPS if example == opening else 0):
+                text["ids"] = [*text["ids"], recorder.logits("explore/step", **text, settings=settings)["id"]]
 
 
 def lesson_ids(contents: Json) -> Iterator[str]:

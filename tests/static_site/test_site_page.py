@@ -127,6 +127,7 @@ def test_ones_own_prompt_offers_the_model_which_survives_failures_and_a_reload(h
     site.type("My own words")
     stale = page.locator(".explore .guarded-message:visible")
     expect(stale).to_contain_text("That needs the model")
+    expect(page.get_by_label("The text so far")).to_have_text("My own words")
     expect(site.load_button).to_have_text(re.compile(r"\(\d+ MB\)"))
 
     host.interfere = refusing("/model/", 503)

@@ -1,7 +1,6 @@
 // The Explore tab: its layout, and how it starts.
 
 import { prepareModel } from "../lib/controls/model_picker.js";
-import { firstExample } from "../lib/controls/prompt_box.js";
 import { samplerPanel } from "../lib/controls/sampler_panel.js";
 import { fill, h } from "../lib/dom.js";
 import { onThemeChange } from "../lib/gradio.js";
@@ -24,11 +23,6 @@ import { transcript } from "./transcript.js";
 import { typedText } from "./typed_text.js";
 import { viewTabs } from "./views/index.js";
 import { welcomeLine } from "./welcome.js";
-
-/** @type {Sampler} */
-const FIRST_SAMPLER = { settings: { temperature: 0.8, top_p: 0.9, seed: 7 }, bugs: [] };
-/** The example to open on, if the model has it: a few likely words, and a cut among the first ten. */
-const OPENING = "For breakfast I had a cup of";
 
 /** @param {HTMLElement} root */
 export async function start(root) {
@@ -134,6 +128,5 @@ async function firstRun(session) {
     }
   }
   const model = await prepareModel(config.models[0].name);
-  const prompt = model.examples.find(({ text }) => text === OPENING) ?? firstExample(model);
-  await begin(session, model, prompt, structuredClone(FIRST_SAMPLER));
+  await begin(session, model, model.opening_example, { settings: structuredClone(model.opening_settings), bugs: [] });
 }

@@ -20,11 +20,14 @@ from playground.sampling.stages.processors import Processor
 from playground.sampling.values import Number, OneOf
 from playground.ui.audio import as_wav, example_audio, keep_upload
 from playground.ui.json_types import SettingValues
-from playground.ui.model_list import ListedModel, ModelSpec
+from playground.ui.model_list import ExamplePrompt, ListedModel, ModelSpec
 from playground.ui.routes import Request, Tab, long, quick, upload
 from playground.ui.services import Limits, LoadProgress, Services
 
-#: The prompt that the page opens on, for a model with no examples of its own.
+#: Explore opens on this example if the model has it: a few likely words, and a cut among the first ten.
+_OPENING_EXAMPLE = "For breakfast I had a cup of"
+_OPENING_SETTINGS = {"temperature": 0.8, "top_p": 0.9, "seed": 7}
+#: For a model with no examples of its own.
 _USUAL_EXAMPLE = "Once upon a time"
 
 
@@ -68,6 +71,11 @@ class ModelDetails(ListedModel):
     warnings: Sequence[str]
     rows: list[tuple[str, str]]
     recommended: RecommendedSettings | None
+    #: What a prompt box starts with.
+    first_example: ExamplePrompt
+    #: What Explore starts with.
+    opening_example: ExamplePrompt
+    opening_settings: SettingValues
 
 
 class SettingControl(TypedDict):
@@ -204,8 +212,14 @@ def model(request: ModelRequest, services: Services) -> ModelDetails:
     needs_one = not (listed["examples"] or opened.is_remote or opened.tokenizer.is_ids_only)
     if needs_one and (example := opened.tokenizer.writable(_USUAL_EXAMPLE)) != _USUAL_EXAMPLE:
         listed["examples"] = [{"text": example, "chat": False}]
+    takes_ids = opened.tokenizer.is_ids_only and opened.source_kind != "audio"
+    fallback: ExamplePrompt = {"text": "1 2 3" if takes_ids else _USUAL_EXAMPLE, "chat": False}
+    examples = [fallback] if takes_ids or not listed["examples"] else listed["examples"]
     return {
         **listed,
+        "first_example": examples[0],
+        "opening_example": next((each for each in examples if each["text"] == _OPENING_EXAMPLE), examples[0]),
+        "opening_settings": dict(_OPENING_SETTINGS),
         "fingerprint": services.fingerprint(name),
         "precision": info.precision,
         "quantisation": info.quantisation,

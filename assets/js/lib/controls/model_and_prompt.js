@@ -3,7 +3,7 @@
 import { showError } from "../notices.js";
 import { config } from "../shell.js";
 import { modelPicker, prepareModel } from "./model_picker.js";
-import { firstExample, promptBox, promptForModel } from "./prompt_box.js";
+import { promptBox, promptForModel } from "./prompt_box.js";
 
 /**
  * Loads the model that was `kept` from before a reload, or else the first one. `onChange` fires on every change,
@@ -21,7 +21,7 @@ export async function modelAndPrompt(kept, label, onChange) {
       })
     : first());
   const box = promptBox((prompt) => onChange({ prompt }));
-  box.set(kept.prompt ?? firstExample(model));
+  box.set(kept.prompt ?? model.first_example);
 
   /** @param {Api.ModelDetails} next */
   function useModel(next) {

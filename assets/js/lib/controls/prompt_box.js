@@ -13,15 +13,6 @@ const MODES = [
 ];
 
 /**
- * @param {Api.ModelDetails} model
- * @returns {Prompt}
- */
-export function firstExample(model) {
-  if (model.ids_only && model.source_kind !== "audio") return { text: "1 2 3", chat: false };
-  return model.examples[0] ?? { text: "Once upon a time", chat: false };
-}
-
-/**
  * The prompt as `model` can read it, if it was typed for `previous`.
  * @param {Prompt} prompt
  * @param {Api.ModelDetails} previous
@@ -32,8 +23,8 @@ export function promptForModel(prompt, previous, model) {
   const isOtherKind = model.source_kind !== previous.source_kind;
   const isExample = previous.examples.some(({ text }) => text === prompt.text);
   if (isOtherKind && (isExample || [model, previous].some((each) => each.source_kind === "audio")))
-    return firstExample(model);
-  if (model.ids_only !== previous.ids_only && model.source_kind !== "audio") return firstExample(model);
+    return model.first_example;
+  if (model.ids_only !== previous.ids_only && model.source_kind !== "audio") return model.first_example;
   return model.chat ? prompt : { text: prompt.text, chat: false };
 }
 
