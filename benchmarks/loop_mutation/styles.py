@@ -5,7 +5,6 @@ each past), the number of steps, and `choose`, which picks a token from a row of
 """
 
 # ruff: noqa: ANN001, ANN201
-# mypy: ignore-errors
 
 import numpy as np
 
