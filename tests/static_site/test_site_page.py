@@ -346,6 +346,13 @@ def test_what_a_browser_cannot_do_says_how_to_get_it(with_model):
         place | {"model": "gpt2"},
     ):
         assert "install Logit Playground" in with_model.call("explore/view", **request)["error"]
+    lesson = with_model.call("pitfalls/compare", lesson="wrong-start-token", model=MODEL)
+    assert "install Logit Playground" in lesson["hidden"]["why"]
+    page = with_model.page
+    page.get_by_role("tab", name="Compare", exact=True).click()
+    page.get_by_role("radio", name="Two models").check(force=True)
+    expect(page.get_by_text("To compare two, install Logit Playground")).to_be_visible()
+    page.get_by_role("tab", name="Explore", exact=True).click()
 
 
 def test_a_large_paste_is_read(with_model):

@@ -6,10 +6,12 @@ import { modelPicker, prepareModel } from "../lib/controls/model_picker.js";
 import { processorPanel } from "../lib/controls/processors.js";
 import { samplerPanel } from "../lib/controls/sampler_panel.js";
 import { field, fill, h, segmented } from "../lib/dom.js";
+import { config } from "../lib/shell.js";
 
 /** @type {Api.SettingValues[]} */
 const FIRST_SAMPLERS = [{}, { temperature: 0.6 }];
 const GREEDY = "A writes this many greedily; both read them.";
+const ONE_MODEL = "This page has one model. To compare two, install Logit Playground on your own machine.";
 
 /**
  * @param {CompareState} state
@@ -43,7 +45,8 @@ export function otherModel(state, { change }, help) {
     const name = state.other ?? offered?.name ?? model;
     if (name !== picker.get()) picker.set(name);
   }
-  return { element: field("Against", picker.element, help), get: picker.get, sync };
+  const isOnlyModel = config.hosted && config.models.length === 1;
+  return { element: field("Against", picker.element, isOnlyModel ? ONE_MODEL : help), get: picker.get, sync };
 }
 
 /**

@@ -102,8 +102,8 @@ def running_stages(offered: Iterable[Processor], wanted: ProcessorValues) -> lis
     by_name = {processor.name: processor for processor in offered}
     for name in wanted.keys() - by_name.keys():
         raise PlaygroundError(
-            f"This server has no processor named {name[:60]!r}. Reload the page to go on without it, "
-            "or start the server with its --plugin."
+            f"This page has no processor named {name[:60]!r}. Reload the page to go on without it, "
+            "or start Logit Playground with its --plugin."
         )
     return [processor.with_values(wanted[name]).stage for name, processor in by_name.items() if name in wanted]
 
@@ -115,7 +115,7 @@ def recorded_stages(offered: Iterable[Processor], recorded: ProcessorValues) -> 
     except PlaygroundError:
 
         def refuse(logits: Floats, value: Any, context: SamplerContext) -> Floats:
-            raise PlaygroundError(f"This server cannot run {' and '.join(recorded)} as recorded, so there is no chart.")
+            raise PlaygroundError(f"This page cannot run {' and '.join(recorded)} as recorded, so there is no chart.")
 
         return [Stage(name, name, refuse) for name in recorded]
 

@@ -64,7 +64,7 @@ def uploaded(key: str, services: Services) -> Contents:
     """An upload, which may list only some tokens."""
     contents = services.memo.get(("doctor file", key))
     if contents is None:
-        raise ForgottenError("The server no longer has that file. Choose it again.")
+        raise ForgottenError("That file is no longer in memory. Choose it again.")
     return contents
 
 
