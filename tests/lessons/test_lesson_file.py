@@ -153,6 +153,8 @@ def test_a_setting_is_what_it_looks_like(tmp_path):
         seed=10, min_p=0.05, choices=["yes", "007"]
     )
     assert settings("json_schema: {enum: [no, 12:30, true, 1]}").json_schema == {"enum": ["no", "12:30", True, 1]}
+    closed = settings("json_schema: {properties: {a: {const: no}}, additionalProperties: no}").json_schema
+    assert closed == {"properties": {"a": {"const": "no"}}, "additionalProperties": False}
     for typed in ("{type: integer, unit: kg, max: 3}", """'{"type": "integer", "unit": "kg", "max": 3}'"""):
         assert settings(f"json_schema: {typed}").json_schema == {"type": "integer", "unit": "kg", "x-max": 3}
     with pytest.raises(PlaygroundError, match="line 6: 198 is given twice"):

@@ -128,12 +128,22 @@ def _settings(given: Field | None, controls: tuple[str, ...]) -> tuple[Settings,
             elif name == "strategy":
                 settings = settings.replace(strategy=OneOf(("sample", "greedy")).check(name, field.value()))
             elif name == "json_schema":
-                settings = settings.replace(json_schema=as_saved(field.value()))
+                settings = settings.replace(json_schema=as_saved(_with_flags(field.value())))
             else:
                 has_numbers = isinstance(SPECS[name].kind, Number | Biases)
                 settings = settings.replace(**{name: field.value(as_text=not has_numbers)})
                 full_order(settings)  # It refuses an order that names no stage.
     return settings, starts
+
+
+def _with_flags(schema: object, key: object = None) -> object:
+    """`additionalProperties: no` means false. In a list such as `enum`, and where a schema takes text, `no` is text."""
+    if isinstance(schema, dict):
+        return {name: _with_flags(value, name) for name, value in schema.items()}
+    if isinstance(schema, list):
+        return [_with_flags(item) for item in schema]
+    takes_text = key in (None, "const", "default", "description", "pattern", "title")
+    return schema if takes_text or flag(schema) is None else flag(schema)
 
 
 def _goals(given: Field, controls: tuple[str, ...], panels: tuple[str, ...]) -> tuple[Goal, ...]:
