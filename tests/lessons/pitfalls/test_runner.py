@@ -86,10 +86,6 @@ def test_with_its_own_start_token_t5_translates_and_with_barts_it_does_not(loade
 def test_every_lesson_runs_on_a_users_own_model(loaded, export):
     runner = LessonRunner(loaded(str(EXPORTS / export)))
     for name, variant in TAUGHT:
-        if (name, export) == ("mask-changes-answer", "static-32"):  # Its few tokens cannot spell the choices.
-            with pytest.raises(PlaygroundError, match="No token of this model continues"):
-                runner.text(LessonSetup.of(name, variant, "a cat"), "wrong")
-            continue
         for prompt in ("a cat", "a" if export == "static-32" else ""):  # That one has no start token.
             setup = LessonSetup.of(name, variant, prompt)
             if not runner.obstacle(setup):
