@@ -12,7 +12,7 @@ import numpy as np
 
 from playground.diagnosis.loops.repair import cache_name
 from playground.diagnosis.loops.replay import Replay
-from playground.diagnosis.loops.report import Outcome
+from playground.diagnosis.loops.report import TOKENS, Outcome
 from playground.diagnosis.loops.sketches import SAME, gaps
 from playground.diagnosis.loops.texts import Row, Text
 from playground.diagnosis.loops.wording import labelled, quoted
@@ -26,8 +26,10 @@ from playground.sampling.formatting import percent, plural
 
 #: A right loop's tokens favour a rival by these odds at most once in as many runs.
 _CONVINCING, _SUSPICIOUS = math.log(1_000), math.log(50)
-#: The odds by which the right row must beat the usual wrong ones, for a loop to be called correct.
-_CLEARED = math.log(2)
+#: The odds by which the right row must beat the wrong ones, for sampled tokens to count as checked.
+_CLEARED = math.log(20)
+#: Within these odds, a wrong row would have given a greedy loop the same tokens.
+_ALIKE = math.log(2)
 #: How many of a prompt's rows are tried as the source of the first token.
 _MAX_ROWS = 64
 #: How often a greedy loop takes another token than the top one, as after a penalty.
@@ -213,10 +215,9 @@ class Choices:
             outcome.add_doubt("rival", f"Call {finding.call} may be wrong. {finding.cause} Try a second prompt.")
         chosen = [step for step in steps if step.right.top >= 0]
         if chosen:
-            outcome.checked.add("the tokens fed back")
             greedy, sampling, _ = right.sum(axis=0)
             self._doubt_unlikely(outcome, chosen, is_mostly_greedy=greedy - sampling > _CONVINCING)
-            self._doubt_untested(outcome, right, floor)
+            self._clear(outcome, right, floor)
         dropped = [step.row for step in steps if step.rivals.keys() & {_DROPPED, _HIDDEN} and not step.row.is_continued]
         if len(dropped) > 1:
             outcome.add_doubt(
@@ -225,25 +226,31 @@ class Choices:
                 "That is right if they try other tokens after one text. If they write a text, it is cache-not-updated.",
             )
 
-    def _doubt_untested(self, outcome: Outcome, right: Array, floor: Array) -> None:
+    def _clear(self, outcome: Outcome, right: Array, floor: Array) -> None:
         """Tokens that a wrong loop would as soon have fed clear nothing."""
-        steps, to_beat = self._steps, right.sum(axis=0).max() - _CLEARED
-        sources = [
-            rival.source
-            for rival in (_FIRST_ROW, _PADDING_ROW, _OTHER_ROW)
+        steps, totals = self._steps, right.sum(axis=0)
+        at_random = len(steps) * math.log(floor[1] + 1 / self._vocab_size)
+        if at_random - totals[:2].max() > _CONVINCING:
+            outcome.add_doubt(
+                "unlikely",
+                "Taken together, the logits all but ruled out the tokens fed back: draws at random explain them far "
+                "better. Unless your loop forces them or samples at a high temperature, check how it chooses them.",
+            )
+        fits = {"are drawn without regard to the logits": at_random} | {
+            rival.source: self._log_chances(rival, floor).sum(axis=0).max()
+            for rival in (_FIRST_ROW, _PADDING_ROW, _EARLIER_ROW, _LAST_BUT_ONE, _LATE, _OTHER_ROW)
             if any(rival in step.rivals for step in steps)
-            and self._log_chances(rival, floor).sum(axis=0).max() > to_beat
-        ]
-        is_random = len(steps) * math.log(floor[1] + 1 / self._vocab_size) > to_beat
-        if is_random:  # A loop that scores a text forces all its tokens.
-            sources = [] if self._may_force else ["are drawn without regard to the logits"]
-        if (is_random or sources) and not self.is_greedy:
-            outcome.checked.discard("the tokens fed back")
-        if sources and not outcome.doubts.keys() & {"rival", "unlikely"}:
+        }
+        source = max(fits, key=fits.__getitem__)
+        margin = totals.max() - fits[source]
+        # If every token is the right row's top one, such a fault has had no effect on this run.
+        if self.is_greedy or margin > _CLEARED:
+            outcome.checked.add(TOKENS)
+        else:
+            outcome.caveat = f"It cannot be ruled out that {TOKENS} {source}."
+        if margin <= (_ALIKE if self.is_greedy else _CLEARED) and not outcome.doubts.keys() & {"rival", "unlikely"}:
             advice = "Try a second prompt, greedily if you can."
-            # If every token is the right row's top one, such a fault has had no effect on this run.
-            add = outcome.add_note if self.is_greedy else outcome.add_doubt
-            add("untested", f"This run cannot rule out that the tokens fed back {sources[0]}. {advice}")
+            outcome.add_note("untested", f"This run cannot rule out that the tokens fed back {source}. {advice}")
 
     def _log_chances(self, rival: _Rival, floor: Array) -> Array:
         """[steps, ways of choosing]"""

@@ -79,6 +79,9 @@ def check_encoder(calls: Sequence[EncoderCall], tokenizer: Tokenizer | None, pro
                 outcome.add_bug(replace(each, call=call.number))
             else:
                 outcome.add_doubt("source", f"Call {call.number}: {each}")
+        if call.source.ndim == 2:
+            rows = zip(call.source, np.broadcast_to(call.inputs.get(_MASK, 1), call.source.shape) != 0, strict=True)
+            outcome.read[:0] = [f"The encoder read {quoted(tokenizer, ids[shown].tolist())}." for ids, shown in rows]
         if tokenizer and (prompt is not None or call.source.ndim == 2):
             outcome.checked.add("the source")
 

@@ -77,6 +77,9 @@ class Examination:
             outcome.checked.clear()
             if not outcome.bugs and not outcome.doubts:
                 advice = "Write a few tokens before asking for a report."
+                if len(self._texts.rows) > 1 and len({row.call.ids.tobytes() for row in replayed}) == 1:
+                    name = replayed[0].call.name_of("input_ids")
+                    advice = f"Every call was fed the same {name}. To write a text, add each chosen token to them."
                 outcome.add_doubt("idle", f"No call went on from an earlier one. {advice}")
 
     def _examine(self, at: int, rows: list[Row]) -> list[Finding]:

@@ -1,7 +1,9 @@
 """Mistakes in a call's ids. A replay feeds the same ids, so these show only against the calls around them."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -24,6 +26,10 @@ from playground.sampling.formatting import plural
 
 #: Fewer distinct ids than this in a column are taken for a batch.
 _MIN_COLUMN = 3
+#: Fewer calls than this may be separate prompts that differ by a word.
+_MIN_REORDERED = 5
+#: Fewer pairs of equal tokens than this may be a prompt's chunks, or drafts.
+_MIN_DOUBLED = 4
 #: A text this long may be cut on purpose, to fit the model's context.
 _FULL_CONTEXT = 512
 #: Encoding a text again may change this many of its last tokens.
@@ -45,9 +51,11 @@ class IdChecks:
         for row in rows:
             found = found or self._out_of_range(row)
             if row.before:
-                found = found or self._after_padding(row.before) or self._added_text(row, row.before)
+                found = found or self._after_padding(row.before) or self._doubled(row, later)
+                found = found or self._added_text(row, row.before)
             elif previous:
                 latest = previous[min(row.index, len(previous) - 1)]
+                found = found or self._reordered([latest, row, *(each[0] for each in later)])
                 found = found or self._changed_text(row, latest)
                 self._doubt_lost_chunk(row, latest)
         call = rows[0].call
@@ -109,6 +117,20 @@ class IdChecks:
         cause = "The call before was padded on the right, and the graph returns only the last row, which is padding."
         return Finding.of(PADDED_POSITION.id, cause, "padding on the right", "padding on the left")
 
+    def _doubled(self, row: Row, later: Sequence[Sequence[Row]]) -> Finding | None:
+        """Call after call adds one token twice over."""
+        pairs = [tuple(row.added), *(tuple(each[0].added) for each in later if each[0].before)]
+        are_twins = len(pairs) >= _MIN_DOUBLED and all(len(pair) == 2 and pair[0] == pair[1] for pair in pairs)
+        if not are_twins or len(set(pairs)) == 1 or row.index or self.spec.is_within(row.ids.tolist()):
+            return None
+        return Finding(
+            "Each new token is added to the text twice.",
+            actual=listed(row.added),
+            expected=listed(row.added[:1]),
+            read=quoted(self.spec.tokenizer, later[-1][0].ids.tolist()),
+            fix="Append each chosen id once.",
+        )
+
     def _added_text(self, row: Row, before: Text) -> Finding | None:
         """Several tokens at once may be more of a prompt, a draft or a turn. Or they may not belong to this text."""
         text, added, tokenizer = before.ids.tolist(), list(row.added), self.spec.tokenizer
@@ -153,6 +175,20 @@ class IdChecks:
         name = cache_name(self.replay.layout) if row.parent and self.replay.layout else None
         actual = f"{listed(added)} after {plural(len(text), 'token')}"
         return Finding(cause, input_name=name, actual=actual, expected="a text of its own", read=read, fix=fix)
+
+    def _reordered(self, rows: Sequence[Row]) -> Finding | None:
+        """Call after call holds the ids of the one before and one more, and none goes on from it."""
+        texts = [row.ids.tolist() for row in rows]
+        grows = (len(new) == len(old) + 1 and Counter(old) < Counter(new) for old, new in pairwise(texts))
+        if len(rows) < _MIN_REORDERED or any(row.before or len(row.call.ids) > 1 for row in rows) or not all(grows):
+            return None
+        return Finding(
+            "Each call holds the ids of the call before and one more, but does not begin with them.",
+            actual=listed(texts[1]),
+            expected=f"{listed(texts[0])} and then the new id",
+            read=quoted(self.spec.tokenizer, texts[1]),
+            fix="Keep the ids in the text's order, and put each new one at the end.",
+        )
 
     def _changed_text(self, row: Row, previous: Row) -> Finding | None:
         """A loop with no cache feeds its whole text at each step, so each should begin with the one before."""

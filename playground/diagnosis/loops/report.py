@@ -6,18 +6,25 @@ from typing import Any
 from playground.diagnosis.report import Finding, Report, Section, Verdict
 from playground.sampling.formatting import plural
 
-_CHECKS = "the cache", "the attention mask", "position ids", "the tokens fed back", "the prompt"
-_CHECKS_WITH_SOURCE = "the source", "the source's mask", "the start token", "the cache", "the tokens fed back"
+TOKENS = "the tokens fed back"
+_CHECKS = "the cache", "the attention mask", "position ids", TOKENS, "the prompt"
+_CHECKS_WITH_SOURCE = "the source", "the source's mask", "the start token", "the cache", TOKENS
 _NEEDS = {
     "the source": "the encoder's session, tokenizer= and, for audio, prompt=",
     "the start token": "the model's folder as tokenizer=",
 }
 _NEVER_CHECKED = "the sampler (see playground.doctor)", "when the loop stops", "how it turns ids into text"
+#: The most texts that a summary quotes.
+_MAX_READ = 4
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class LoopReport(Report):
     calls: int
+    #: Each text that the model read, in words. Only the user knows whether its prompt is the one that was meant.
+    read: list[str] = field(default_factory=list)
+    #: A sentence on a fault that the tokens of this run could not have shown.
+    caveat: str | None = None
     #: For a right loop whose text repeats: a sentence that says so.
     repetition: str | None = None
 
@@ -34,11 +41,20 @@ class LoopReport(Report):
             return " ".join([f"Unknown: nothing was checked in {calls}.", *self.doubts[:1]])
         if self.doubts:
             return f"Unknown: no bug was found in {calls}, but not everything could be checked."
-        return f"Correct in {calls}, as far as these go: {', '.join(self.checked)}. {self.repetition or ''}".rstrip()
+        more = [f"And {plural(len(self.read) - _MAX_READ, 'more text')}."] if len(self.read) > _MAX_READ else []
+        sentences = [
+            f"Correct in {calls} for the prompt that the model read, as far as these go: {', '.join(self.checked)}.",
+            self.caveat or (None if TOKENS in self.checked else "No token was held against the logits before it."),
+            *self.read[:_MAX_READ],
+            *more,
+            self.repetition,
+        ]
+        return " ".join(filter(None, sentences))
 
     def sections(self) -> list[Section]:
         doubts = self.doubts if self.bugs or self.checked else self.doubts[1:]  # The summary has the first.
-        return [*(bug.details() for bug in self.bugs), doubts, self.notes]
+        read = self.read[:_MAX_READ] if self.checked and self.verdict == "unknown" else []
+        return [*(bug.details() for bug in self.bugs), doubts, [*read, *self.notes]]
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {"calls": self.calls, "doubts": self.doubts, "checked": self.checked}
@@ -52,6 +68,8 @@ class Outcome:
     notes: dict[str, str] = field(default_factory=dict)
     bugs: dict[tuple[str | None, str | None], Finding] = field(default_factory=dict)
     checked: set[str] = field(default_factory=set)
+    read: list[str] = field(default_factory=list)
+    caveat: str | None = None
     repetition: str | None = None
     has_source: bool = False
 
@@ -75,6 +93,8 @@ class Outcome:
         notes = [] if self.bugs or not checked else [*self.notes.values(), f"Not checked: {'; '.join(untested)}."]
         return LoopReport(
             calls=calls,
+            caveat=self.caveat,
+            read=list(dict.fromkeys(self.read)),
             bugs=sorted(self.bugs.values(), key=lambda finding: finding.call or 0),
             doubts=list(self.doubts.values()),
             checked=checked,

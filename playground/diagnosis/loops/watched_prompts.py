@@ -78,6 +78,8 @@ def check_prompts(spec: PromptSpec, rows: Sequence[Row], outcome: Outcome) -> No
     prompts = [prompt for prompt in prompts if len(prompt.ids) > prompt.length] or prompts
     if len(prompts) > MAX_PROMPTS:
         outcome.add_note("prompts", f"Only the first {MAX_PROMPTS} prompts were checked.")
+    if spec.prompt is None and prompts:
+        outcome.add_note("meant", "To check that the model read the prompt that you meant, pass prompt= to watch.")
     for prompt in prompts[:MAX_PROMPTS]:
         try:
             length = _check(spec, spec.tokenizer, prompt, outcome) if spec.tokenizer else prompt.length
@@ -104,12 +106,16 @@ def check_starts(tokenizer: Tokenizer | None, rows: Sequence[Row], outcome: Outc
 
 def _note_text(tokenizer: Tokenizer | None, prompt: _Prompt, length: int, outcome: Outcome) -> None:
     written, end = prompt.ids[length:], tokenizer.eos_id if tokenizer else None
-    outcome.add_note("read", f"The model read {quoted(tokenizer, prompt.ids)}.")
+    # A prompt's last tokens may be fed as steps, so only the way of feeding is stated.
+    fed, stepped = prompt.ids[: prompt.length], prompt.ids[prompt.length :]
+    rest = f", and then one token at a time {quoted(tokenizer, stepped)}" if stepped else ""
+    reader = "decoder" if outcome.has_source else "model"
+    outcome.read.append(f"The {reader} read {quoted(tokenizer, fed)} ({plural(len(fed), 'token')}){rest}.")
     if end in written[:-1]:
         label = labelled(tokenizer, end or 0)
         outcome.add_note("end", f"A text went on after the end token {label}. If it should stop, see missed-eos.")
-    else:
-        outcome.repetition = outcome.repetition or own_repetition(tokenizer, written)
+    elif not outcome.repetition:
+        outcome.repetition = own_repetition(tokenizer, written, is_right=not outcome.caveat)
 
 
 def _gathered(rows: Sequence[Row]) -> list[_Prompt]:

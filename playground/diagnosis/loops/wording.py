@@ -28,7 +28,7 @@ def quoted(tokenizer: Tokenizer | None, ids: Sequence[int | None]) -> str:
     return "“" + text.replace("\n", "↵") + "”"
 
 
-def own_repetition(tokenizer: Tokenizer | None, written: Sequence[int]) -> str | None:
+def own_repetition(tokenizer: Tokenizer | None, written: Sequence[int], is_right: bool = True) -> str | None:
     """A sentence on the phrase that these tokens end by repeating, if they do."""
     tokens = list(written)
     for period in range(1, min(len(tokens) // 2, _LONGEST_PHRASE) + 1):
@@ -36,8 +36,9 @@ def own_repetition(tokenizer: Tokenizer | None, written: Sequence[int]) -> str |
         while tokens[-(times + 1) * period : -times * period] == phrase:
             times += 1
         if times > 1 and times * period >= _FEWEST_TOKENS:
+            opening = "The loop is right, and the" if is_right else "The"
             return (
-                f"The loop is right, and the model itself repeats: it wrote {quoted(tokenizer, phrase)} {times} times "
-                "in a row. Sample with a higher temperature, or add a repetition penalty."
+                f"{opening} model itself repeats: it wrote {quoted(tokenizer, phrase)} {times} times in a row. "
+                "Sample with a higher temperature, or add a repetition penalty."
             )
     return None

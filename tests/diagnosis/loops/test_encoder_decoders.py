@@ -52,6 +52,7 @@ def test_a_right_loop_is_right_over_several_sources_and_padded_batches(layout, w
     report = right.report()
     assert report.verdict == "correct", report
     assert {"the source", "the source's mask", "the start token", "the tokens fed back"} <= set(report.checked)
+    assert report.summary.count("The encoder read “") == 2 and report.read[-1].startswith("The decoder read “")
 
 
 def test_the_start_comes_from_the_folder_and_is_said_to_be_unchecked_without_one():

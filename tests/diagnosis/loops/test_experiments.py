@@ -151,12 +151,10 @@ def padding_at_1(feeds, call):
     return {"position_ids": np.where(feeds["attention_mask"], feeds["position_ids"], 1)} if call == 1 else None
 
 
-#: These models are so flat that one draw does not show which of a prompt's rows it came from.
-SEVERAL = [[1] * 7] * 7
 ODDITIES = {
     "plain": {},
-    "sampled": {"choose": sampled, "steps": 20, "mask": SEVERAL},
-    "hot": {"choose": lambda logits, written: sampled(logits / 1.5, written), "steps": 20, "mask": SEVERAL},
+    "sampled": {"choose": sampled, "steps": 20},
+    "hot": {"choose": lambda logits, written: sampled(logits / 1.5, written), "steps": 20},
     "padded": {"mask": LEFT},
     "padding at position 1": {"mask": LEFT, "edit": padding_at_1},
     "a float16 cache": {"edit": on_cache(lambda tensor: tensor.astype(np.float16).astype(np.float32), at=1)},
@@ -164,12 +162,9 @@ ODDITIES = {
 
 
 @pytest.mark.parametrize("oddity", ODDITIES)
-def test_a_harmless_oddity_is_correct(graph, kind, oddity):
+def test_a_harmless_oddity_is_correct(graph, oddity):
     report = write(watch(graph), **ODDITIES[oddity])
-    if kind == "learned" and "choose" in ODDITIES[oddity]:  # All its rows are alike, so no draw clears the loop.
-        assert not report.findings and ["cannot rule out" in doubt for doubt in report.doubts] == [True]
-    else:
-        assert report, report
+    assert report, report
 
 
 def reading(column):
@@ -180,10 +175,62 @@ def reading(column):
     return runner
 
 
-def test_a_sampled_loop_is_not_cleared_of_a_fault_that_it_could_not_show(graph):
-    right = write(watch(graph), choose=sampled, steps=20)
-    assert not right.findings and "cannot rule out" in right.doubts[0] and "the tokens fed back" not in right.checked
-    assert not write(watch(graph), choose=sampled, steps=20, runner=reading(0))
+@pytest.mark.parametrize("column", [0, 3, 5, 6])
+def test_a_sampled_loop_is_not_cleared_of_a_fault_that_it_could_not_show(graph, column):
+    """These models are so flat that one draw does not show which of a prompt's rows it came from. Row 6 is right."""
+    report = write(watch(graph), choose=sampled, steps=20, runner=reading(column))
+    assert "the tokens fed back" not in report.checked and "cannot be ruled out that the tokens" in report.summary
+    assert report and any("cannot rule out" in note for note in report.notes)
+
+
+def test_enough_sampled_prompts_clear_the_tokens_fed_back():
+    report = write(watch(opened(ROTARY)), choose=sampled, steps=12, mask=[[1] * 7] * 14)
+    assert report and "the tokens fed back" in report.checked and "ruled out" not in report.summary
+
+
+def test_tokens_drawn_without_the_logits_are_not_correct():
+    report = write(watch(opened(ROTARY)), choose=lambda logits, written: sampled(0 * logits, written), steps=30)
+    assert not report and "draws at random explain them" in report.doubts[0]
+
+
+def test_the_summary_shows_the_prompt_that_it_holds_for(graph):
+    doubled = on("input_ids", with_slot(4, 42), 1)
+    report = write(watch(graph), lambda feeds, call: doubled(feeds, call) if call == 1 else None, mask=LEFT)
+    assert report and "for the prompt that the model read" in report.summary
+    assert "“11 23 5 42 42 30 9” (7 tokens)" in report.summary and "“5 42 17 30” (4 tokens)" in report.summary
+
+
+def without_a_cache(session, arrange):
+    for count in range(6):
+        ids = arrange(PROMPT, list(range(50, 50 + count)))
+        feeds = {"attention_mask": np.ones((1, len(ids)), int), "position_ids": np.arange(len(ids))[None]}
+        run(session, {"input_ids": np.array([ids])} | feeds | blank(session))
+    return session.report()
+
+
+@pytest.mark.parametrize(
+    ("arrange", "words"),
+    [
+        (lambda prompt, new: [*prompt, *new][::-1], "does not begin with them"),
+        (lambda prompt, new: np.roll([*prompt, *new], 1), "does not begin with them"),
+        (lambda prompt, new: [*prompt, *sorted(new * 2)], "twice"),
+    ],
+)
+def test_a_text_that_grows_in_the_wrong_way_is_a_bug(graph, arrange, words):
+    (finding,) = without_a_cache(watch(graph), arrange).findings
+    assert (finding.call, finding.input_name) == (2, "input_ids") and words in finding.cause
+
+
+def test_a_text_fed_only_in_chunks_says_that_no_token_was_checked(graph):
+    report = without_a_cache(watch(graph), lambda prompt, new: [*prompt, *range(50, 50 + 2 * len(new))])
+    assert report and "No token was held against the logits" in report.summary
+
+
+def test_a_loop_that_never_appends_its_token_is_told_which_input_stands_still(graph):
+    session = watch(graph)
+    for _ in range(5):
+        write(session, steps=1)
+    assert not session.report() and "Every call was fed the same input_ids" in session.report().summary
 
 
 def test_a_first_token_from_the_middle_of_the_prompt_is_not_correct():
@@ -227,7 +274,8 @@ def search(session, reorders):
 def test_beams_must_take_their_cache_with_them(graph, kind):
     if kind == "learned":  # This tiny model gives every beam the same few tokens, so none shows which it came from.
         for reorders in (True, False):
-            assert "cannot rule out" in search(watch(graph), reorders).doubts[0]
+            report = search(watch(graph), reorders)
+            assert "the tokens fed back" not in report.checked and "cannot be ruled out" in report.summary
         return
     assert search(watch(graph), reorders=True)
     (finding,) = search(watch(graph), reorders=False).findings

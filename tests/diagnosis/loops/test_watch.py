@@ -131,11 +131,9 @@ def test_beams_are_followed_through_reordering(loop, family):
         tokens = [[np.argsort(-logits[row, -1])[rank]] for rank, row in enumerate(order)]
         logits, past = loop.call(tokens, [tensor.take(order, loop.row_axis) for tensor in past])
     report = loop.first.report()
+    assert report and "the cache" in report.checked, report
     if family in ("converted-v1", "optimum-opt"):  # Too flat for so few tokens to show which row they came from.
-        assert "the cache" in report.checked and not report.findings
-        assert ["cannot rule out" in doubt for doubt in report.doubts] == [True]
-    else:
-        assert report, report
+        assert "the tokens fed back" not in report.checked and "cannot be ruled out" in report.summary
 
 
 def write_batch(loop, mask, read=-1, next_mask=None, next_positions=None, prompt=PROMPT):
