@@ -19,7 +19,7 @@ from playground.files import WriteError, remove_abandoned_staging, user_path, wr
 
 #: Raised whenever the same source starts to give different files, so that older entries are built again.
 #: tests/convert/test_recipe.py fails if the files change and this does not.
-RECIPE = 3
+RECIPE = 4
 _MANIFEST = ".checksums.json"
 #: A larger file is read again only if it has been written to since, or for `verify`. In practice those are weights.
 _ALWAYS_READ_BYTES = 64 * 2**20
