@@ -40,6 +40,11 @@ def alone(model, prompts, settings, steps):
 
 
 @pytest.fixture
+def export(loaded):
+    return loaded(str(EXPORTS / "optimum-past"))
+
+
+@pytest.fixture
 def passes(monkeypatch):
     """The number of tokens in each prefill, and of rows in each ragged step."""
     fed, stepped, feed, step = [], [], Context.feed, RaggedBatch.step
@@ -81,8 +86,8 @@ def test_kv_memory_is_bounded_and_a_long_prompt_does_not_narrow_the_batch_of_sho
     assert passes[1] == [4, 4, 1]
 
 
-def test_a_checkpoint_steps_its_prompts_together_beside_an_export(tiny, loaded, passes):
-    export, prompts = loaded(str(EXPORTS / "optimum-past")), prompts_of([1, 2, 3])
+def test_a_checkpoint_steps_its_prompts_together_beside_an_export(tiny, export, passes):
+    prompts = prompts_of([1, 2, 3])
     cases = playground.compare(tiny, export, prompts=prompts, max_new_tokens=3).cases
     assert passes[1] == [3, 3]
     assert [case["text_b"] for case in cases] == [generate(export, ids, SETTINGS[0], 3).text for ids in prompts]

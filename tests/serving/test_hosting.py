@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import random
 import threading
 
 import httpx
@@ -22,6 +23,7 @@ ROUTES = {tab.name_of(route): route for tab in ALL_TABS for route in tab.routes}
 EXTRAS = {"start": 1, "candidate": 0, "draws": [], "setting": "top_p", "query": "a", "text": "a"}
 OWN_EXTRAS = {
     "explore/converse": {"messages": [{"role": "user", "content": "a"}]},
+    "explore/rank": {"texts": [" a"]},
     "explore/masks": {"start": 2, "settings": {"regex": "a+"}},
 }
 TEXT_ROUTES = [
@@ -83,8 +85,13 @@ def test_oversized_requests_are_refused_on_every_route(hosted):
 
 
 def test_rubbish_gets_a_message_on_every_route(hosted):
-    for name in ROUTES:
-        assert "not valid" in hosted.refusal(name, rubbish=True) or ROUTES[name].takes_file
+    not_text = random.Random(0).randbytes(2000)
+    for name, route in ROUTES.items():
+        if route.takes_file:
+            answer = httpx.post(f"{hosted.url}live/{name}", content=not_text, trust_env=False)
+            assert answer.status_code < 500 and answer.json()["error"], name
+        else:
+            assert "not valid" in hosted.refusal(name, rubbish=True)
 
 
 def test_sliders_and_steps_are_answered_while_a_long_job_is_under_way(hosted, monkeypatch):

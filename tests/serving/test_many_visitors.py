@@ -108,7 +108,7 @@ def test_loading_one_model_holds_up_no_other(tiny, monkeypatch):
             may_finish.wait(120)
         return tiny
 
-    monkeypatch.setattr("playground.ui.model_list.load", load)
+    monkeypatch.setattr("playground.ui.model_list.load_files", load)
     pool = ModelPool(Hosting(), [ModelSpec(name) for name in ("slow", "quick")], False, print)
     slow = in_thread(pool.get, "slow")
     assert begun.wait(60)
