@@ -92,3 +92,8 @@ def terminal_width(text: str) -> int:
     from rich.cells import cell_len
 
     return cell_len(text)
+
+
+def is_text(piece: bytes) -> bool:
+    """Whether these bytes are whole characters."""
+    return piece.decode(errors="ignore").encode() == piece

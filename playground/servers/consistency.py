@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from playground.sampling.formatting import plural
+from playground.sampling.formatting import is_text, plural
 
 if TYPE_CHECKING:
     from playground.servers.responses import ResponseChoice, ResponsePosition, ServerResponse, TokenLogprob
@@ -52,11 +52,6 @@ def check(response: "ServerResponse") -> "ServerResponse":
     if any(choice.spells_latin1 for choice in response.choices):
         response.warnings.append(SPELLS_LATIN1)
     return response
-
-
-def is_text(piece: bytes) -> bool:
-    """Whether these bytes are whole characters."""
-    return piece.decode(errors="ignore").encode() == piece
 
 
 def latin1_fragment(piece: bytes) -> bytes | None:

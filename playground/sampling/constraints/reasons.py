@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 
 from playground.sampling.constraints.matcher import Matcher
 from playground.sampling.constraints.schema import MAX_INDENT
-from playground.sampling.formatting import in_words
+from playground.sampling.formatting import in_words, is_text
 
 _SHOWN_CHARACTERS = 24
 _MOST_OPTIONS = 6
@@ -96,7 +96,7 @@ def _needs(matcher: Matcher, written: Sequence[int], start: bytes, text: bytes, 
     if len(options) > _MOST_OPTIONS:
         return None
     endings = [_only_way_on(matcher, written, start, byte) for byte in options]
-    if not all(_is_text(ending) for ending in endings):
+    if not all(is_text(ending) for ending in endings):
         return None
     names += [_quoted(ending) for ending in endings]
     if state.is_complete:
@@ -112,7 +112,7 @@ def _needs(matcher: Matcher, written: Sequence[int], start: bytes, text: bytes, 
 def _only_way_on(matcher: Matcher, written: Sequence[int], start: bytes, byte: int) -> bytes:
     """`byte`, and what must follow it until there is a choice again."""
     ending = bytes([byte])
-    while len(ending) < _SHOWN_CHARACTERS or not _is_text(ending):
+    while len(ending) < _SHOWN_CHARACTERS or not is_text(ending):
         state = matcher.state(written, start + ending)
         if len(state.next_bytes) != 1 or state.is_complete or len(ending) > _SHOWN_CHARACTERS + 3:
             break
@@ -133,10 +133,6 @@ def _json_place(text: bytes) -> str:
     if brackets[-1:] == [ord("{")] and last in (b"{", b","):
         return "key" if quote else "before key"
     return "string" if quote else "value" if last in (b"", b":", b"[", b",") else "other"
-
-
-def _is_text(data: bytes) -> bool:
-    return data.decode(errors="ignore").encode() == data
 
 
 def _after(text: bytes) -> str:

@@ -9,7 +9,8 @@ import re
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 
-from playground.servers.consistency import DROPS_SPACES, REPLACEMENT, is_text, latin1_fragment
+from playground.sampling.formatting import is_text
+from playground.servers.consistency import DROPS_SPACES, REPLACEMENT, latin1_fragment
 from playground.servers.responses import ResponseChoice, ResponsePosition, TokenLogprob
 from playground.servers.server import Server
 

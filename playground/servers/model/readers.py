@@ -11,8 +11,9 @@ import numpy as np
 
 from playground.models.model import NoCandidatesError
 from playground.models.tokenization.tokenizer import Tokenizer
+from playground.sampling.formatting import is_text
 from playground.sampling.maths import Floats, Ids
-from playground.servers.consistency import DROPS_SPACES, is_text
+from playground.servers.consistency import DROPS_SPACES
 from playground.servers.llama_server import EVERY_TOKEN, LlamaServer, softmax_rounding
 from playground.servers.model.candidate_names import MARKER, CandidateNames
 from playground.servers.model.codecs import CollectedTokenizer
