@@ -5,12 +5,26 @@ import pytest
 from hypothesis import settings
 
 import playground
-from tests.support import DISTILGPT2, EXPORTS, SMOL, on_path
+from tests.support import DISTILGPT2, EXPORTS, REFERENCE, SAMPLES, SMOL, on_path
 
 pytest_plugins = ["tests.markers", "tests.engines", "tests.pytorch", "tests.ui.fixtures"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def samples_stay_untouched():
+    """Workers share the samples, so even a scratch file among them is a race. It changes its folder's time."""
+
+    def times():
+        paths = [*REFERENCE.rglob("*"), *SAMPLES.rglob("*")]
+        return {path: path.stat().st_mtime_ns for path in paths if "__pycache__" not in path.parts}
+
+    before = times()
+    yield
+    changed = sorted({str(path) for path, _ in before.items() ^ times().items()})
+    assert not changed, "A test wrote among the samples. Copy them to tmp_path first."
 
 
 @pytest.fixture(scope="session")

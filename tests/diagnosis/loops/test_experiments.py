@@ -3,6 +3,7 @@
 import contextlib
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from onnxruntime.quantization import quantize_dynamic
@@ -23,7 +24,8 @@ def kind(request):
 def graph(kind, tmp_path_factory):
     if kind != "quantised":
         return opened(ROTARY if kind == "rotary" else LEARNED)
-    quantize_dynamic(ROTARY, path := tmp_path_factory.mktemp("int8") / "model.onnx")
+    # Given a path, the quantiser keeps a scratch file beside it, which two workers would share.
+    quantize_dynamic(onnx.load(ROTARY), path := tmp_path_factory.mktemp("int8") / "model.onnx")
     return opened(path)
 
 
