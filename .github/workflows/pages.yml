@@ -1,4 +1,4 @@
-# Publishes the static site on GitHub Pages. docs/site.md says how to switch it on.
+# Publishes the static site on GitHub Pages. docs/hosting.md says how to switch it on.
 name: Pages
 
 on:

@@ -16,7 +16,7 @@ from tests.diagnosis.loops.hand_loop import FAMILIES, HandLoop, opened
 from tests.support import EXPORTS, ROOT, on_path
 
 FOLDER = EXPORTS / "optimum-past"
-MANUAL = (ROOT / "docs" / "bad-text.md").read_text(encoding="utf-8")
+MANUAL = (ROOT / "docs" / "debugging.md").read_text(encoding="utf-8")
 
 
 def test_the_example_loop_gives_the_exporters_logits_and_is_called_correct(capsys):
