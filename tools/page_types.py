@@ -22,8 +22,8 @@ from pydantic_core import core_schema
 
 from playground.sampling import Settings
 from playground.serving.endpoints import PlaceInLine
-from playground.ui.app import ALL_TABS
 from playground.ui.errors import ErrorResponse
+from playground.ui.routes import ROUTES
 from playground.views.export.html import ReportData
 
 ROOT = Path(__file__).parents[1]
@@ -85,9 +85,8 @@ def _object(properties: dict[str, JsonSchemaValue]) -> JsonSchemaValue:
 
 def api_schema() -> JsonSchemaValue:
     """Each route's `request`, `answer` and streamed `item`, by its path under live/."""
-    routes = {tab.name_of(route): route for tab in ALL_TABS for route in tab.routes}
     inputs: list[tuple[tuple[str, str], JsonSchemaMode, TypeAdapter[Any]]] = []
-    for path, route in routes.items():
+    for path, route in ROUTES.items():
         answer, item = response_types(route.handler)
         inputs.append(((path, "request"), "validation", TypeAdapter(route.request_type)))
         inputs.append(((path, "answer"), "serialization", TypeAdapter(answer)))
@@ -103,7 +102,7 @@ def api_schema() -> JsonSchemaValue:
         definition["title"] = name
         if name.startswith("SavedSampler"):  # The stored format cannot import `SettingValues` from `ui`.
             definition["properties"]["settings"] = {"$ref": "#/$defs/SettingValues"}
-    return _object({path: _object(parts[path]) for path in routes}) | {"title": "Routes", "$defs": definitions}
+    return _object({path: _object(parts[path]) for path in ROUTES}) | {"title": "Routes", "$defs": definitions}
 
 
 def declarations(schema: JsonSchemaValue) -> str:

@@ -15,10 +15,10 @@ from playground.decoding.generate import DEFAULT_NEW_TOKENS, Generation
 from playground.decoding.inspection import Inspection, inspect_prompt
 from playground.errors import PlaygroundError, describe_invalid
 from playground.serving import processor_calls
-from playground.serving.errors import ProcessorTimeoutError
 from playground.serving.gradio_adapter import add_api_endpoint, uncounted_api_call
 from playground.serving.jobs import Job, Priority, running
 from playground.serving.services import SharedServices
+from playground.ui.errors import ProcessorTimeoutError
 
 #: Calls that run at once, and calls that may wait for them.
 AT_ONCE = 2

@@ -15,13 +15,12 @@ from starlette.middleware import Middleware
 from playground.errors import PlaygroundError
 from playground.resources import ASSETS
 from playground.serving import api, gradio_adapter, uvicorn_adapter
-from playground.serving.access import AccessCheck, SizeLimit, lasting_key
+from playground.serving.access import AccessCheck, lasting_key
 from playground.serving.endpoints import LiveRoutes
 from playground.serving.hosting import claim_port
 from playground.serving.services import SharedServices
 from playground.serving.static import StaticFiles
-from playground.serving.workers import WorkerPools
-from playground.ui.app import ALL_TABS, TABS
+from playground.ui.routes import TABS
 
 TITLE = "Logit Playground"
 
@@ -54,9 +53,7 @@ def launch(services: SharedServices, host: str, port: int, root_path: str | None
     static = StaticFiles()
     password = services.hosting.password
     key = lasting_key(password)
-    routes = LiveRoutes(ALL_TABS, services, WorkerPools(), key).http_routes()
-    uploads = [tab.url_of(route) for tab in ALL_TABS for route in tab.routes if route.takes_file]
-    middleware = [Middleware(AccessCheck, services.hosting, key), Middleware(SizeLimit, services.limits, uploads)]
+    routes, access = LiveRoutes(services, key).http_routes(), Middleware(AccessCheck, services.hosting, key)
     with gradio_adapter.without_draft_apps():
         blocks = _layout(static, services)
     try:
@@ -64,7 +61,7 @@ def launch(services: SharedServices, host: str, port: int, root_path: str | None
             server_name=f"[{host}]" if ":" in host and not host.startswith("[") else host,
             server_port=port,
             root_path=root_path,
-            app_kwargs=gradio_adapter.app_kwargs([static.route(), *routes], middleware),
+            app_kwargs=gradio_adapter.app_kwargs([static.route(), *routes], [access]),
             auth=(lambda _, given: hmac.compare_digest(given.encode(), password.encode())) if password else None,
             auth_message=_sign_in_message(),
             theme=gr.themes.Base(primary_hue="sky", font=["system-ui", "sans-serif"], font_mono=["monospace"]),
@@ -106,10 +103,10 @@ def _layout(static: StaticFiles, services: SharedServices) -> gr.Blocks:
     with gr.Blocks(title=TITLE, analytics_enabled=False, fill_width=True) as blocks:
         gr.HTML(f"<h1>{TITLE}</h1>", elem_id="masthead", apply_default_css=False)
         with gr.Tabs(elem_id="tabs", overflow_behavior="wrap"):
-            for tab in TABS:
-                with gr.Tab(tab.title, id=tab.id, elem_id=f"tab-{tab.id}"):
+            for tab, title in TABS.items():
+                with gr.Tab(title, id=tab, elem_id=f"tab-{tab}"):
                     mount = f"import(new URL('{static.url('js/lib/shell.js')}', document.baseURI))"
-                    mount += f".then((shell) => shell.mount('{tab.id}', element));"
+                    mount += f".then((shell) => shell.mount('{tab}', element));"
                     gr.HTML(html_template="<div></div>", js_on_load=mount, apply_default_css=False)
         api.add_endpoints(blocks, services)
     gradio_adapter.poll_queue_seldom(blocks.queue(max_size=api.WAITING, api_open=False))

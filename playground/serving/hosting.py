@@ -9,7 +9,7 @@ from typing import Self
 
 from playground.errors import PlaygroundError
 from playground.lru_cache import MEGABYTE
-from playground.ui.services import LOCAL_LIMITS, Deployment, Limits
+from playground.ui.services import LOCAL_LIMITS, Limits
 
 # Windows reserves ports in blocks of a hundred, for Hyper-V, WSL and Docker, so the search goes well past one block.
 _PORTS = range(7860, 8860)
@@ -22,7 +22,8 @@ HOSTED_LIMITS = Limits(1024, new_tokens=512, beams=8, upload_bytes=16 * MEGABYTE
 
 
 @dataclass(frozen=True)
-class Hosting(Deployment):
+class Hosting:
+    hosted: bool = False
     password: str | None = None
     provider: str | None = None
     #: The budget of each model on a server with a key. It applies only when hosted.

@@ -9,7 +9,10 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from enum import IntEnum
 
-from playground.serving.errors import StoppingError
+from playground.ui.errors import RequestError
+
+BUSY = "The server is busy with other visitors. Try again in a moment."
+_STOPPED = "The server has stopped. Nothing on this page is lost: try again when it is back."
 
 
 class Priority(IntEnum):
@@ -138,12 +141,12 @@ class OpenJobs:
         """The job ends with the block. `page` is the random name that the visitor's page gives itself."""
         with self._changed:
             if self._is_stopping:
-                raise StoppingError
+                raise RequestError(_STOPPED, "away")
             self._pages[job] = page
         try:
             yield
         except JobCancelled:
-            raise StoppingError from None  # If the visitor has left instead, nobody reads it.
+            raise RequestError(_STOPPED, "away") from None  # If the visitor has left instead, nobody reads it.
         finally:
             job.cancel()
             with self._changed:

@@ -13,8 +13,8 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 from playground.sampling.maths import Floats
-from playground.serving.errors import BusyError, ProcessorTimeoutError
-from playground.serving.jobs import JobCancelled, current_requesters, waiting_for_a_processor
+from playground.serving.jobs import BUSY, JobCancelled, current_requesters, waiting_for_a_processor
+from playground.ui.errors import ProcessorTimeoutError, RequestError
 
 #: How long a call may take, and how long it may wait for its turn.
 MAX_SECONDS = 5.0
@@ -106,7 +106,7 @@ class ProcessorCalls:
         if any(each.seconds > MAX_SECONDS for each in self._alike(call)):
             raise self._timeout(f"did not return within {MAX_SECONDS:g} s when it was last given this text")
         if call.seconds > MAX_SECONDS or call not in self._waiting[-MAX_WAITING:]:
-            raise BusyError
+            raise RequestError(BUSY, "busy")
         if len(self._running) >= AT_ONCE or len(self._alike(call)) >= ALIKE_AT_ONCE or call is not self._next():
             return False
         self._waiting.remove(call)

@@ -102,6 +102,8 @@ class SharedServices(Services):
         offered = (each.for_visitors() if hosting.hosted else each for each in processors)
         return cls(
             hosting=hosting,
+            hosted=hosting.hosted,
+            limits=hosting.limits,
             models=ModelPool(hosting, first, with_catalogue, cache.forget),
             cache=cache,
             memo=SharedCache(MEMO_BYTES),

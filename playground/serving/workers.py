@@ -18,8 +18,8 @@ from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from playground.serving.errors import BusyError
-from playground.serving.jobs import Job, JobCancelled, running
+from playground.serving.jobs import BUSY, Job, JobCancelled, running
+from playground.ui.errors import RequestError
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +103,7 @@ class CoreGate:
 
 
 class WorkerPool:
-    """Holds `workers` jobs at once, in order of arrival. When `max_waiting` more are queued, it raises BusyError.
+    """Holds `workers` jobs at once, in order of arrival. When `max_waiting` more are queued, it is busy.
 
     Each job has a thread of its own, unless there are fewer `threads`. That suits jobs that never wait.
     """
@@ -124,7 +124,7 @@ class WorkerPool:
     @asynccontextmanager
     async def place(self, job: Job) -> AsyncIterator[None]:
         if self._room == 0:
-            raise BusyError
+            raise RequestError(BUSY, "busy")
         self._room -= 1
         self._waiting.append(job)
         try:

@@ -12,11 +12,9 @@ from playground.models import Model, ModelInfo, Progress, Tokenizer
 from playground.models.graph_model import GraphModel
 from playground.models.runtime.decoder import Decoder
 from playground.static_site.browser import RUN_IT_YOURSELF
-from playground.ui.app import ALL_TABS
 from playground.ui.model_list import ListedModel, ModelList, ModelSpec
-from playground.ui.services import Deployment, Limits, Services
+from playground.ui.services import Limits, Services
 
-ROUTES = {tab.name_of(route): route for tab in ALL_TABS for route in tab.routes}
 #: A browser's Python has at most 4 GB, and a phone gives it far less.
 SITE_LIMITS = Limits(2048, new_tokens=2048, beams=8, upload_bytes=64 * MEGABYTE, request_bytes=32 * MEGABYTE)
 _CACHE_BUDGET = CacheBudget(logits=64 * MEGABYTE, contexts=192 * MEGABYTE, scores=8 * MEGABYTE)
@@ -42,15 +40,6 @@ class Bundle:
 
     def model(self, decoder: Decoder, tokenizer: Tokenizer) -> Model:
         return GraphModel(self.listed["name"], decoder, tokenizer, self.info, self.eos_ids, self.bos_id)
-
-
-@dataclass(frozen=True)
-class _InBrowser(Deployment):
-    hosted: bool = True
-
-    @property
-    def limits(self) -> Limits:
-        return SITE_LIMITS
 
 
 class _OneModel(ModelList):
@@ -82,7 +71,8 @@ class SiteServices(Services):
         return cls(
             models=_OneModel(model, bundle),
             cache=PrefixCache(_CACHE_BUDGET),
-            hosting=_InBrowser(),
+            hosted=True,
+            limits=SITE_LIMITS,
             memo=LRUCache(3 * _OTHER_CACHE_BYTES),
             selected=LRUCache(_OTHER_CACHE_BYTES),
             lessons=bundle.lessons,

@@ -23,9 +23,9 @@ from playground.models.runtime.decoder import Decoder
 from playground.models.runtime.graph import CacheSlot
 from playground.models.runtime.session import Array
 from playground.sampling import SPECS
-from playground.static_site.bundle import ROUTES, Bundle, SiteServices
+from playground.static_site.bundle import Bundle, SiteServices
 from playground.static_site.recorded_session import ROWS, RecordedSession, row_name
-from playground.ui.routes import results
+from playground.ui.routes import ROUTES
 
 Json = Any
 
@@ -122,9 +122,7 @@ class _Recorder:
         self._unwritten = []
 
     def _call(self, name: str, request: Json, services: SiteServices) -> str:
-        route = ROUTES[name]
-        parsed = route.request_type.model_validate_json(json.dumps(request))
-        return b"".join(line for line, _ in results(route.handler, parsed, services)).decode()
+        return b"".join(line for line, _ in ROUTES[name].results(json.dumps(request), services)).decode()
 
     def _keep(self, route: str, request: Json, lines: str) -> str:
         fields = ROUTES[route].request_type.model_fields.items()

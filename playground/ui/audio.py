@@ -20,7 +20,7 @@ from playground.medium import for_the_page
 from playground.models.encoder_decoder.audio import DIGEST_DIGITS, AudioFile, Waveform
 from playground.models.encoder_decoder.source import EncoderSource
 from playground.resources import SPEECH
-from playground.ui.errors import MissingAudioError
+from playground.ui.errors import RequestError
 
 _REFERENCE = re.compile(rf"(?P<label>.*) sha256:(?P<digest>[0-9a-f]{{{DIGEST_DIGITS}}})", re.DOTALL)
 _EXAMPLE_SECONDS = 4.28
@@ -81,7 +81,9 @@ def audio_of(memo: LRUCache[Any], reference: str) -> AudioFile | EncoderSource:
         raise PlaygroundError("The source is empty. Choose an audio file.")
     if digest is None:
         raise PlaygroundError("This model's source is speech, not text. Choose an audio file.")
-    raise MissingAudioError(f"This needs the audio file {example.name[:200]}, which the server lacks. Choose it again.")
+    raise RequestError(
+        f"This needs the audio file {example.name[:200]}, which the server lacks. Choose it again.", "missing-audio"
+    )
 
 
 def as_wav(waveform: Waveform, rate: int) -> str:

@@ -25,7 +25,7 @@ from playground.models import (
 from playground.models.catalogue import shipped_entries
 from playground.models.hub_links import is_hub_link, short_form
 from playground.models.server_address import ServerAddress, is_server_url
-from playground.ui.errors import UnknownModelError
+from playground.ui.errors import RequestError
 from playground.ui.fingerprint import fingerprint_of
 
 
@@ -226,7 +226,9 @@ class ModelList:
         )
         if spec is None:
             names = ", ".join(self._specs)
-            raise UnknownModelError(f"This page has no model named {name[:100]!r}. It has {names}.{self._advice()}")
+            raise RequestError(
+                f"This page has no model named {name[:100]!r}. It has {names}.{self._advice()}", "unknown-model"
+            )
         return spec
 
     def _advice(self) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from playground.resources import ASSETS, plotly_script
-from playground.ui.app import TABS
+from playground.ui.routes import TABS
 
 
 def page_files() -> dict[str, bytes]:
@@ -18,4 +18,4 @@ def page_files() -> dict[str, bytes]:
 
 def first_scripts(names: Iterable[str]) -> list[str]:
     """Those that the first screen needs. A page fetches them at once, not one import after another."""
-    return [name for name in names if name.startswith(("js/lib/", f"js/{TABS[0].id}/"))]
+    return [name for name in names if name.startswith(("js/lib/", f"js/{next(iter(TABS))}/"))]

@@ -58,25 +58,15 @@ class Limits:
 LOCAL_LIMITS = Limits(131_072, new_tokens=8192, beams=32, upload_bytes=256 * MEGABYTE, request_bytes=32 * MEGABYTE)
 
 
-@dataclass(frozen=True)
-class Deployment:
-    """What a handler may know of where it runs."""
-
-    #: Visitors are strangers: they get the listed models only, and the stricter limits.
-    hosted: bool = False
-
-    @property
-    def limits(self) -> Limits:
-        return LOCAL_LIMITS
-
-
 @dataclass(frozen=True, kw_only=True)
 class Services:
     """For one user, who makes one request at a time. It starts no thread. A server extends it for many."""
 
     models: ModelList
     cache: PrefixCache
-    hosting: Deployment = field(default_factory=Deployment)
+    #: Visitors are strangers: they get the listed models only, and see nothing of the host's machine.
+    hosted: bool = False
+    limits: Limits = LOCAL_LIMITS
     #: The tabs' own results: see `remember`. Any entry may be evicted at any time.
     memo: LRUCache[Any] = field(default_factory=lambda: LRUCache(MEMO_BYTES))
     #: The distributions at the positions that visitors have selected.
@@ -92,10 +82,6 @@ class Services:
     def create(cls, models: Sequence[ModelSpec]) -> Self:
         cache = PrefixCache()
         return cls(models=ModelList(models, (), cache.forget), cache=cache)
-
-    @property
-    def limits(self) -> Limits:
-        return self.hosting.limits
 
     def will_wait(self) -> None:
         """Call this before slow work in a quick route. A server then starts the handler again where it may wait."""

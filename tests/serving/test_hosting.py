@@ -10,16 +10,15 @@ import httpx
 import pytest
 
 from playground.models import Context, machine
-from playground.serving.errors import BusyError
 from playground.serving.hosting import HOSTED_LIMITS, Hosting
 from playground.serving.jobs import Job, Priority
 from playground.serving.workers import CoreGate, JobKind, WorkerPool
-from playground.ui.app import ALL_TABS
+from playground.ui.errors import RequestError
+from playground.ui.routes import ROUTES
 from tests.support import EXPORTS, SAMPLES
 
 MODEL = "SmolLM2-135M-Instruct"
 PLACE = {"model": MODEL, "ids": [504, 1033], "prompt_length": 2}
-ROUTES = {tab.name_of(route): route for tab in ALL_TABS for route in tab.routes}
 EXTRAS = {"start": 1, "candidate": 0, "draws": [], "setting": "top_p", "query": "a", "text": "a"}
 OWN_EXTRAS = {
     "explore/converse": {"messages": [{"role": "user", "content": "a"}]},
@@ -77,7 +76,7 @@ def test_a_step_stops_at_the_limit_on_new_tokens(hosted):
 def test_oversized_requests_are_refused_on_every_route(hosted):
     with httpx.Client(base_url=hosted.url, trust_env=False, headers={"content-type": "application/json"}) as client:
         for name, route in ROUTES.items():
-            limit = HOSTED_LIMITS.upload_bytes if route.takes_file else HOSTED_LIMITS.request_bytes
+            limit = HOSTED_LIMITS.upload_bytes if route.kind == "upload" else HOSTED_LIMITS.request_bytes
             assert client.post(f"live/{name}", content=b" " * (limit + 1)).status_code == 413, name
         assert client.post("gradio_api/queue/join", content=b" " * 3 * 2**20).status_code == 413
         undeclared = client.post("live/explore/view", content=iter([b" " * 2**20] * 3))
@@ -87,7 +86,7 @@ def test_oversized_requests_are_refused_on_every_route(hosted):
 def test_rubbish_gets_a_message_on_every_route(hosted):
     not_text = random.Random(0).randbytes(2000)
     for name, route in ROUTES.items():
-        if route.takes_file:
+        if route.kind == "upload":
             answer = httpx.post(f"{hosted.url}live/{name}", content=not_text, trust_env=False)
             assert answer.status_code < 500 and answer.json()["error"], name
         else:
@@ -127,7 +126,7 @@ def test_a_full_pool_says_that_it_is_busy_and_then_recovers():
         )
         admitted = [asyncio.create_task(pool.run(Job(Priority.LONG), go.wait)) for _ in range(2)]
         await asyncio.sleep(0)
-        with pytest.raises(BusyError):
+        with pytest.raises(RequestError, check=lambda error: error.kind == "busy"):
             await pool.run(Job(Priority.LONG), int)
         go.set()
         return [*await asyncio.gather(*admitted), await pool.run(Job(Priority.LONG), int)]

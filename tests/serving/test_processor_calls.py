@@ -10,8 +10,8 @@ from gradio_client.exceptions import AppError
 from playwright.sync_api import expect
 
 from playground.serving import processor_calls
-from playground.serving.errors import BusyError, ProcessorTimeoutError
 from playground.serving.processor_calls import ProcessorCalls
+from playground.ui.errors import ProcessorTimeoutError
 from tests.processes import free_port, serve_command, started
 from tests.support import EXPORTS
 from tests.threads import in_thread, until
@@ -128,7 +128,7 @@ def test_waiting_calls_are_bounded(hang, limit, monkeypatch):
     calls = ProcessorCalls("mine")
     hung = [in_thread(calls.run, "same", hang.release.wait) for _ in range(9)]
     until(lambda: sum(each.done() for each in hung) == 9 - 2 - 3)
-    assert {type(each.exception()) for each in hung if each.done()} == {BusyError}
+    assert {each.exception().kind for each in hung if each.done()} == {"busy"}
 
 
 def test_threads_that_never_end_are_bounded(hang, limit, monkeypatch):

@@ -2,7 +2,7 @@
 
 import json
 
-from playground.static_site.bundle import ROUTES
+from playground.ui.routes import ROUTES
 
 MODEL = "tiny"
 LOGITS = "2 1 0.5 -1 3"
@@ -86,4 +86,4 @@ def every_request(earlier):
             required = [field for field, about in route.request_type.model_fields.items() if about.is_required()]
             given = FIELDS | earlier
             request = {field: given[field] for field in required if field in given} | _OWN_FIELDS.get(name, {})
-            yield name, request, _FILES.get(name, LOGITS) if route.takes_file else None
+            yield name, request, _FILES.get(name, LOGITS) if route.kind == "upload" else None

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from playground.static_site.bundle import ROUTES
+from playground.ui.routes import ROUTES
 from tests.static_site.every_route import UPLOADS, every_request
 
 REQUESTS = {name: request for name, request, _ in every_request(dict.fromkeys([*UPLOADS, "link"], "0" * 64))}

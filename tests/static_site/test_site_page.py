@@ -13,7 +13,7 @@ from playground.lessons.basics.course import basics, own_lessons
 from playground.lessons.pitfalls import PITFALLS
 from playground.sampling import ENGINES, SPECS
 from playground.sampling.draw import MAX_SEED
-from playground.ui.app import TABS
+from playground.ui.routes import TABS
 from tests.static_site.every_route import MODEL, REFUSED, RUN, UNLIKE_A_SERVERS, UPLOADS, every_request
 from tests.static_site.host import hosting
 from tests.static_site.site_page import PATIENCE, SitePage
@@ -302,9 +302,9 @@ def test_every_pitfall_runs_on_ones_own_prompt_as_on_a_server(with_model, tiny_s
 
 def test_every_tab_starts(with_model):
     page = with_model.page
-    for tab in reversed(TABS):
-        page.get_by_role("tab", name=tab.title, exact=True).click()
-        expect(page.locator(f".lp.tab.{tab.id}").get_by_role("button").first).to_be_visible()
+    for tab, title in reversed(TABS.items()):
+        page.get_by_role("tab", name=title, exact=True).click()
+        expect(page.locator(f".lp.tab.{tab}").get_by_role("button").first).to_be_visible()
         expect(page.locator("[aria-busy=true]:visible")).to_have_count(0)
         expect(page.get_by_role("alert")).to_have_count(0)
 

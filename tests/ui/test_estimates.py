@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 import playground
 from playground import Settings
 from playground.cli import main
-from playground.ui.tabs.explore import EXPLORE
+from playground.ui import routes
 from tests.stand_in import StandIn
 from tests.ui.explore_page import Explore
 from tests.ui.support import serving
@@ -163,7 +163,8 @@ def check_every_view(url, capsys, estimate, exact):
 def test_every_route_of_explore_is_checked_or_shows_nothing_of_the_sampler():
     others = "bugs text score positions along layers link save open_link open_file admit prompt converse"
     others += " check_constraint masks typed rank settings_for"
-    unchecked = {route.path for route in EXPLORE.routes} - {*ROUTES, *others.split()}
+    served = {name.removeprefix("explore/") for name in routes.ROUTES if name.startswith("explore/")}
+    unchecked = served - {*ROUTES, *others.split()}
     assert unchecked == set()
 
 

@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 from playground import load
 from playground.ui.fingerprint import fingerprint_of, matches
 from playground.ui.services import Services
-from playground.ui.tabs.doctor.files import tokenizer_of
+from playground.ui.uploads import tokenizer_of
 from tests.engines import required
 from tests.processes import free_port, started
 from tests.support import EXPORTS, ROOT, SAMPLES

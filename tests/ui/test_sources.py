@@ -13,16 +13,14 @@ from playground import PlaygroundError, Settings
 from playground.decoding.formats.run_conversion import saved_run
 from playground.decoding.formats.run_file import read_file, read_link
 from playground.resources import SPEECH
-from playground.ui.app import ALL_TABS
 from playground.ui.audio import keep_source
-from playground.ui.errors import MissingAudioError
+from playground.ui.errors import RequestError
 from playground.ui.model_list import ModelSpec
-from playground.ui.routes import results
+from playground.ui.routes import ROUTES
 from playground.ui.services import Services
 from tests.models.encoder_decoder.support import count_encoder_runs, expected, load
 from tests.support import SAMPLES
 
-ROUTES = {tab.name_of(route): route for tab in ALL_TABS for route in tab.routes}
 CLIP = "speech.flac#t=0.5,1.5"
 
 
@@ -33,9 +31,7 @@ class Page:
         self.name = self.services.models.default
 
     def __call__(self, name, *files, **request):
-        route = ROUTES[name]
-        parsed = route.request_type.model_validate_json(json.dumps(request))
-        *_, (last, _) = results(route.handler, parsed, self.services, *files)
+        *_, (last, _) = ROUTES[name].results(json.dumps(request), self.services, *files)
         return json.loads(last)
 
     def write(self, source, count):
@@ -107,7 +103,7 @@ def test_a_saved_run_names_its_audio_and_opens_without_it():
     saved = saved_run(run, page.name)
     assert saved.source.startswith("log-mel features sha256:")
     assert page("explore/admit", run=saved.model_dump(exclude_none=True))
-    with pytest.raises(MissingAudioError, match="log-mel features"):
+    with pytest.raises(RequestError, match="log-mel features", check=lambda error: error.kind == "missing-audio"):
         page.write(saved.source, 2)
     keep_source(page.services.memo, run.model.source)
     assert page.write(saved.source, 2) == run.prompt_ids + run.token_ids

@@ -8,7 +8,7 @@ import pytest
 
 import playground
 from playground import Settings
-from playground.ui.app import ALL_TABS
+from playground.ui.routes import ROUTES
 from tests.support import EXPORTS
 
 TINY, OTHER = "safetensors-llama3", "optimum-past"
@@ -22,20 +22,16 @@ def refuse(thread):
 
 threading.Thread.start = refuse
 
-from playground.ui.app import ALL_TABS
+from playground.ui.routes import ROUTES
 from playground.ui.errors import as_request_error
 from playground.ui.model_list import ModelSpec
-from playground.ui.routes import results
 from playground.ui.services import Services
 
 services = Services.create([ModelSpec.of(sys.argv[1])])
-routes = {tab.name_of(route): route for tab in ALL_TABS for route in tab.routes}
 for line in sys.stdin:
     name, request, *files = json.loads(line)
-    route = routes[name]
     try:
-        parsed = route.request_type.model_validate_json(json.dumps(request))
-        *_, (last, _) = results(route.handler, parsed, services, *(file.encode() for file in files))
+        *_, (last, _) = ROUTES[name].results(json.dumps(request), services, *(file.encode() for file in files))
     except Exception as error:
         last = as_request_error(error).to_json()
     print(last.decode().strip(), flush=True)
@@ -74,7 +70,7 @@ def call():
 
 
 def test_the_requests_reach_every_tab():
-    assert {name.split("/")[0] for name in REQUESTS} == {tab.path or tab.id for tab in ALL_TABS}
+    assert {name.split("/")[0] for name in REQUESTS} == {name.split("/")[0] for name in ROUTES}
 
 
 @pytest.mark.parametrize("name", REQUESTS)

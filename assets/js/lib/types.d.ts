@@ -83,7 +83,7 @@ interface ChartOptions {
 
 // Settings and models
 
-/** In a chat, `text` is the user's last message. The other fields are those of `ChatFields` in ui/prompt.py. */
+/** In a chat, `text` is the user's last message. The other fields are those of `ChatFields` in ui/json_types.py. */
 interface Prompt {
   text: string;
   chat: boolean;

@@ -16,22 +16,10 @@ from playground.errors import PlaygroundError
 from playground.models.runtime.decoder import Decoder, Lens
 from playground.models.tokenization.tokenizer_files import read_tokenizer
 from playground.static_site.browser.session import BrowserSession
-from playground.static_site.bundle import ROUTES, Bundle, SiteServices
+from playground.static_site.bundle import Bundle, SiteServices
 from playground.static_site.recorded_session import ROWS, NeedsModelError, RecordedSession
-from playground.ui.errors import RequestError, ServerFaultError, as_request_error
-from playground.ui.routes import results
-
-
-class _NeedsModel(RequestError):
-    """The page has its own sentence for this, which depends on whether the model is on its way."""
-
-    kind = "needs-model"
-
-
-class _DownloadError(RequestError):
-    """Like a server that is away, but the page does not keep asking."""
-
-    kind = "fault"
+from playground.ui.errors import RequestError, as_request_error
+from playground.ui.routes import ROUTES
 
 
 class Handlers:
@@ -50,12 +38,10 @@ class Handlers:
     def answer(self, name: str, request: str, *files: Any) -> Iterator[tuple[str, bool]]:
         """Each line of the response, and whether more may follow. A file is a JavaScript array of bytes."""
         try:
-            route = ROUTES[name]
-            parsed = route.request_type.model_validate_json(request)
-            for line, may_go_on in results(route.handler, parsed, self._services, *(file.to_bytes() for file in files)):
+            for line, may_go_on in ROUTES[name].results(request, self._services, *(file.to_bytes() for file in files)):
                 yield line.decode(), may_go_on
         except Exception as error:
-            yield _as_request_error(error).to_json().decode() + "\n", False
+            yield _as_request_error(error).to_json().decode(), False
 
     def work_ahead(self) -> None:
         """Compute the logits that the next click will probably want. If that fails, the click will say why."""
@@ -72,19 +58,17 @@ def _read_row(name: str) -> bytes | None:
     if not browser_host.isRecorded(name):
         return None
     if not (row := browser_host.fetchNow(f"{ROWS}/{name}")):
-        raise _DownloadError("The recorded logits could not be downloaded. Check your connection, or reload the page.")
+        sentence = "The recorded logits could not be downloaded. Check your connection, or reload the page."
+        raise RequestError(sentence, "fault")  # Like a server that is away, but the page does not keep asking.
     return bytes(row.to_bytes())
 
 
 def _as_request_error(error: Exception) -> RequestError:
-    if isinstance(error, NeedsModelError):
-        return _NeedsModel("This needs the model.")
+    if isinstance(error, NeedsModelError):  # The page has its own sentence for this.
+        return RequestError("This needs the model.", "needs-model")
     if isinstance(error, MemoryError):
         return RequestError("The browser has too little memory for that. Close other tabs, or use a shorter text.")
-    known = as_request_error(error)
-    if isinstance(known, ServerFaultError):
-        return RequestError("Something went wrong in this page. The browser's console has the details.")
-    return known
+    return as_request_error(error, details_in="The browser's console")
 
 
 class _InThisWorker:

@@ -20,10 +20,8 @@ from playground.lessons.any_token import settings_allow_any_token
 from playground.sampling import SPECS, Stage
 from playground.sampling.formatting import plural
 from playground.sampling.spec import BEAMS
-from playground.ui.errors import ForgottenError
-from playground.ui.json_types import SettingValues
-from playground.ui.prompt import TypedPrompt
-from playground.ui.routes import Request, Tab, long, quick
+from playground.ui.errors import RequestError
+from playground.ui.json_types import Request, SettingValues, TypedPrompt
 from playground.ui.services import Services
 from playground.views.figures import Figure
 from playground.views.search.beam_scores import (
@@ -288,7 +286,7 @@ def _finished(search: SearchRequest, services: Services, strategies: tuple[str, 
     _check_strategy(search, strategies)
     if runs := services.memo.get(_key(search, services)):
         return runs
-    raise ForgottenError("That search is no longer in memory. Run it again.")
+    raise RequestError("That search is no longer in memory. Run it again.", "forgotten")
 
 
 def _check_strategy(search: SearchRequest, strategies: tuple[str, ...] | None) -> None:
@@ -308,17 +306,3 @@ def _size(runs: list[Run]) -> int:
     expansions = sum(len(step.expansions) for step in last.steps)
     hidden = 0 if last.directions is None else last.directions.nbytes
     return hidden + 40 * len(last.prompt_ids) + expansions * (600 + 8 * len(runs))
-
-
-SEARCH = Tab(
-    "search",
-    "Search",
-    (
-        long(beams, "beams"),
-        quick(beam_step, "beam_step"),
-        long(contrastive, "contrastive"),
-        quick(contrastive_step, "contrastive_step"),
-        long(result, "result"),
-        long(samples, "samples"),
-    ),
-)

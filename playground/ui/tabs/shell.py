@@ -19,9 +19,8 @@ from playground.sampling.spec import BEAMS, SAMPLING, Spec
 from playground.sampling.stages.processors import Processor
 from playground.sampling.values import Number, OneOf
 from playground.ui.audio import as_wav, example_audio, keep_upload
-from playground.ui.json_types import SettingValues
+from playground.ui.json_types import Request, SettingValues
 from playground.ui.model_list import ExamplePrompt, ListedModel, ModelSpec
-from playground.ui.routes import Request, Tab, long, quick, upload
 from playground.ui.services import Limits, LoadProgress, Services
 
 #: Explore opens on this example if the model has it: a few likely words, and a cut among the first ten.
@@ -128,7 +127,7 @@ def config(request: Request, services: Services) -> Config:
         for name, engine in ENGINES.items()
     }
     return {
-        "hosted": services.hosting.hosted,
+        "hosted": services.hosted,
         "limits": services.limits,
         "models": [_listed(name, services) for name in services.models.names],
         "specs": {name: _control(name, spec) for name, spec in SPECS.items()},
@@ -171,7 +170,7 @@ def _listed(name: str, services: Services) -> ListedModel:
     if opened and opened.is_remote:
         served = re.split(r"[/\\]", opened.info.source.partition("#")[2])[-1]  # It may be a path on the server.
         listed["detail"] = f"{served} on {opened.info.runtime}"
-    elif len(models.namesakes(name)) > 1 and not (services.hosting.hosted or is_server_url(source)):
+    elif len(models.namesakes(name)) > 1 and not (services.hosted or is_server_url(source)):
         listed["detail"] = source
     return listed
 
@@ -232,7 +231,7 @@ def model(request: ModelRequest, services: Services) -> ModelDetails:
         "recommended": _for_stepping(info.recommended) if info.recommended else None,
         "warnings": opened.warnings_at(opened.context_length),
         # A hosted server does not show visitors the paths of its files.
-        "rows": [row for row in info.rows() if not (services.hosting.hosted and row[1] == info.source)],
+        "rows": [row for row in info.rows() if not (services.hosted and row[1] == info.source)],
     }
 
 
@@ -261,7 +260,7 @@ def prepare(request: ModelRequest, services: Services) -> Generator[LoadProgress
 def open_model(request: OpenRequest, services: Services) -> Generator[LoadProgress, None, ModelDetails]:
     def work(progress: Progress | None) -> ModelDetails:
         source, adapter, tokenizer = map(_unquoted, (request.source, request.adapter, request.tokenizer))
-        if is_server_url(source) and not services.hosting.hosted and ServerAddress.parse(source).secrets:
+        if is_server_url(source) and not services.hosted and ServerAddress.parse(source).secrets:
             raise PlaygroundError(
                 "The browser remembers the models that you open, so a URL here cannot hold a password or a query. "
                 "Start the app with --model URL and --api-key-env NAME, or add the server to your catalogue."
@@ -286,17 +285,3 @@ def heard(request: AudioRequest, services: Services) -> str | None:
 def _unquoted(path: str) -> str:
     """File managers put quotes around a copied path."""
     return path.strip().strip("\"'")
-
-
-SHELL = Tab(
-    "shell",
-    "",
-    (
-        quick(config, "config"),
-        quick(model, "model"),
-        long(prepare, "prepare"),
-        long(open_model, "open_model"),
-        upload(add_audio, "add_audio"),
-        long(heard, "heard"),
-    ),
-)

@@ -7,7 +7,6 @@ from itertools import groupby, pairwise
 from typing import Any, NotRequired, cast
 
 import jinja2
-from pydantic_core import to_json
 from typing_extensions import TypedDict
 
 from playground.decoding.caches.prefix_cache import PrefixCache
@@ -39,6 +38,7 @@ from playground.views.export.sliders import (
     report_slider,
     why_fixed,
 )
+from playground.views.figures import encode
 
 #: Positions get their logits, and so their sliders, while the file stays under this size. The first always does.
 MAX_BYTES = 10_000_000
@@ -251,7 +251,7 @@ def _live_sentence(positions: Sequence[int], vocab_size: int, limit: int | None,
 
 def _json(value: Any) -> str:
     """For a script element, where "<" is all that could end it early."""
-    return to_json(value, inf_nan_mode="null", fallback=lambda array: array.tolist()).decode().replace("<", "\\u003c")
+    return encode(value).decode().replace("<", "\\u003c")
 
 
 def _describe(saved: SavedSampler, label: Labeller) -> str:

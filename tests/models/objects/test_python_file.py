@@ -10,7 +10,7 @@ import playground
 from playground import PlaygroundError
 from playground.decoding.formats.run_file import read_file
 from playground.medium import for_the_page
-from playground.ui.tabs.doctor.files import tokenizer_of
+from playground.ui.uploads import tokenizer_of
 from tests.models.support import command, refusal, sample
 from tests.processes import free_port, serve_command, started
 from tests.support import SAMPLES

@@ -1,6 +1,7 @@
 """The Doctor tab's answers name its own controls, and never a command's flags."""
 
 import ast
+import json
 import re
 
 import numpy as np
@@ -9,15 +10,13 @@ import pytest
 from playground import PlaygroundError
 from playground.medium import CONTROLS
 from playground.ui.model_list import ModelSpec
-from playground.ui.routes import encode
+from playground.ui.routes import ROUTES
 from playground.ui.services import Services
-from playground.ui.tabs.doctor import DOCTOR
 from tests.cli.test_suggested_flags import INPUTS, MODEL
 from tests.support import ROOT
 
 FLAG = re.compile(r"(?<![\w-])--[a-z]")
 ADVICE = re.compile(r"“([^“”:]+): ([^“”]+)”")
-ROUTES = {route.path: route for route in DOCTOR.routes}
 OPTIONS = {label: (name, {word: value for value, word in words.items()}) for name, (label, words) in CONTROLS.items()}
 
 
@@ -30,7 +29,8 @@ def answers(services, data, kind="", **hints):
     """What the page is told, from reading a file to judging it as its own output, up to the first refusal."""
 
     def call(path, *files, **request):
-        return ROUTES[path].handler(ROUTES[path].request_type(**request), services, *files)
+        ((line, _),) = ROUTES[f"doctor/{path}"].results(json.dumps(request), services, *files)
+        return json.loads(line)
 
     said = []
     try:
@@ -39,7 +39,7 @@ def answers(services, data, kind="", **hints):
         said.append(call("verdict", logits=key, kind=kind, output=key, settings={"top_k": 1}))
     except PlaygroundError as error:
         said.append(str(error))
-    return encode(said).decode()
+    return json.dumps(said, ensure_ascii=False)
 
 
 @pytest.mark.parametrize("name", INPUTS)
@@ -59,9 +59,10 @@ def test_a_large_file_is_refused_in_the_same_words_by_the_child_process(services
 
 
 def test_no_sentence_of_the_readers_or_the_verdict_spells_a_flag():
-    folders = "logits/files", "diagnosis/doctor/hypotheses", "ui/tabs/doctor"
+    folders = "logits/files", "diagnosis/doctor/hypotheses"
     paths = [path for folder in folders for path in (ROOT / "playground" / folder).rglob("*.py")]
     paths += [*(ROOT / "playground/diagnosis/doctor").glob("*.py")]
+    paths += [ROOT / "playground/ui/tabs/doctor.py", ROOT / "playground/ui/uploads.py"]
     for path in [*paths, ROOT / "playground/logits/explanation.py", ROOT / "playground/logits/problems.py"]:
         nodes = list(ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
         docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}

@@ -1,5 +1,6 @@
-"""The views under the chart. Each is asked for only while it is open."""
+"""The panels around Explore's chart. Each is asked for only while it is open."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -7,14 +8,21 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from playground.decoding.caches.scores import TOP, score_of
+from playground.decoding.prompt import check_characters
+from playground.decoding.scoring.result import HEADERS
+from playground.decoding.scoring.scorer import score
 from playground.errors import PlaygroundError
+from playground.models import Model
 from playground.sampling.candidate import Candidate
+from playground.sampling.constraints.matcher import Matcher, matcher_for
+from playground.sampling.engine_settings import EngineSettings, settings_for
 from playground.sampling.formatting import marked, number
-from playground.sampling.maths import rank
-from playground.ui.routes import long, quick
+from playground.sampling.maths import Floats, rank
+from playground.ui.json_types import Request, SettingValues
 from playground.ui.services import Services
 from playground.ui.tabs.explore.position import Position, PositionRequest, TextRequest
 from playground.views.candidates import model_text, sampler_text
+from playground.views.explore.constraint import MaskReport, mask_report
 from playground.views.explore.draw import DrawView, draw_view
 from playground.views.explore.layers import LayersView, layers_view
 from playground.views.explore.positions import (
@@ -36,6 +44,9 @@ from playground.views.figures import Figure, NoView
 
 _SWEPT_TOKENS = 6
 _FOUND_TOKENS = 12
+MAX_TEXTS = 100
+#: How many positions one request reports on, so that a long text does not hold up others.
+MASKS_AT_ONCE = 64
 
 
 class DrawRequest(PositionRequest):
@@ -162,13 +173,88 @@ def layers(request: LayersRequest, services: Services) -> LayersView:
     return layers_view(lens, at.label, token, request.ranks)
 
 
-ROUTES = (
-    quick(stages, "stages"),
-    quick(engines, "engines"),
-    quick(draw, "draw"),
-    quick(find, "find"),
-    long(sweep, "sweep"),
-    long(positions, "positions"),
-    long(along, "along"),
-    long(layers, "layers"),
-)
+class RankRequest(TextRequest):
+    texts: list[str] = Field(min_length=1)
+    #: The prompt as it was typed. If `ids` are its tokens, each text is encoded together with all of it.
+    typed: str = ""
+
+
+class RankedText(TypedDict):
+    text: str
+    cells: list[str]
+
+
+class Ranking(TypedDict):
+    headers: Sequence[str]
+    rows: list[RankedText]
+    notes: Sequence[str]
+
+
+def rank_texts(request: RankRequest, services: Services) -> Ranking:
+    model, ids = request.opened(services)
+    if len(request.texts) > MAX_TEXTS:
+        raise PlaygroundError(f"That is {len(request.texts):,} texts, and the page ranks at most {MAX_TEXTS}.")
+    for text in (request.typed, *request.texts):
+        check_characters(model, len(text))
+    services.limits.check("new_tokens", sum(len(model.tokenizer.encode_text(text, False)) for text in request.texts))
+    is_typed = request.typed and tuple(model.encode(request.typed)) == ids
+    scores = score(model, request.typed if is_typed else ids, request.texts)
+    rows: list[RankedText] = [{"text": each.text, "cells": each.cells()} for each in scores.ranked]
+    return {"headers": HEADERS, "rows": rows, "notes": scores.notes}
+
+
+class ConstraintRequest(Request):
+    model: str
+    settings: SettingValues
+
+
+class MasksRequest(TextRequest):
+    settings: SettingValues
+    start: int = Field(ge=1)
+
+
+def _matcher(model: Model, settings: SettingValues, services: Services) -> Matcher:
+    constraint = services.settings(settings).constraint
+    if constraint is None:
+        raise PlaygroundError("The settings hold no constraint.")
+    return matcher_for(model.tokenizer, constraint)
+
+
+def check_constraint(request: ConstraintRequest, services: Services) -> bool:
+    """Compiling it here also keeps that work out of the quick routes."""
+    _matcher(services.model(request.model), request.settings, services)
+    return True
+
+
+def masks(request: MasksRequest, services: Services) -> list[MaskReport]:
+    """A report for each position from `start` on. The last position of all is the next one, which has no token yet."""
+    (model, ids), first = request.opened(services), request.prompt_length
+    if not first <= request.start <= len(ids):
+        raise PlaygroundError(f"start must be from {first:,} to {len(ids):,}, not {request.start:,}.")
+    matcher = _matcher(model, request.settings, services)
+    places = range(request.start, min(request.start + MASKS_AT_ONCE, len(ids) + 1))
+    rows: list[Floats | None] = [None] * len(places)  # A top list does not say how much the mask removes.
+    if model.can("whole_vocabulary"):
+        rows = list(services.cache.rows(model, ids[: places.stop], places.start))
+        rows += [services.logits(model, ids)] if len(rows) < MASKS_AT_ONCE else []
+    return [
+        mask_report(matcher, model, logits, ids[first:place], ids[place] if place < len(ids) else None)
+        for place, logits in zip(places, rows, strict=True)
+    ]
+
+
+class EngineRequest(Request):
+    engine: str
+    settings: SettingValues = Field(default_factory=dict)
+    bugs: list[str] = Field(default_factory=list, max_length=32)
+    processors: dict[str, dict[str, float]] = Field(default_factory=dict)
+
+
+def for_engine(request: EngineRequest, services: Services) -> EngineSettings:
+    extra = services.processor_stages(request.processors)
+    settings = services.settings(request.settings, extra)
+    result = settings_for(request.engine, settings, processors=[stage.name for stage in extra])
+    if request.bugs:
+        bugs = "The chart has a bug switched on, and the engine runs these settings without it."
+        result = replace(result, not_carried=(bugs, *result.not_carried))
+    return result

@@ -14,8 +14,7 @@ from playground.lessons.pitfalls import faulty_hooks
 from playground.models import Model
 from playground.sampling import Outcome, Sampler, Settings
 from playground.sampling.distribution import Distribution
-from playground.ui.json_types import SettingValues
-from playground.ui.routes import Request
+from playground.ui.json_types import Request, SettingValues
 from playground.ui.services import Services
 from playground.views.candidates import Scale, shown_tokens
 

@@ -9,8 +9,7 @@ from playground.errors import PlaygroundError
 from playground.lessons.pitfalls import faulty_hooks
 from playground.lru_cache import MEGABYTE
 from playground.sampling import Settings
-from playground.ui.json_types import dump_of
-from playground.ui.routes import Request, long, quick, upload
+from playground.ui.json_types import Request, dump_of
 from playground.ui.services import Services
 from playground.ui.tabs.explore.position import Position, PositionRequest
 from playground.views.export.html import run_report
@@ -53,7 +52,7 @@ def _opened(run: SavedRun, services: Services) -> OpenedRun:
     """The page sends a run back whole to open, share or export it, so a run must fit in one request."""
     size, limit = len(RunRequest(run=run).model_dump_json(exclude_none=True).encode()), services.limits.request_bytes
     if size > limit:
-        elsewhere = " Open it on your own machine." if services.hosting.hosted else ""
+        elsewhere = " Open it on your own machine." if services.hosted else ""
         raise PlaygroundError(
             f"That run has {len(run.nodes):,} tokens in its branches and takes {size / MEGABYTE:.2f} MB without "
             f"indentation, but this page works with runs of up to {limit / MEGABYTE:g} MB.{elsewhere}"
@@ -90,14 +89,3 @@ def report(request: RunRequest, services: Services) -> str:
     admit(request, services)
     model = services.bound(services.model(request.run.model), request.run.source)
     return run_report(request.run, model, services.cache, processors=services.processors)
-
-
-ROUTES = (
-    quick(link, "link"),
-    quick(save, "save"),
-    quick(open_link, "open_link"),
-    quick(admit, "admit"),
-    quick(csv, "csv"),
-    upload(open_file, "open_file"),
-    long(report, "report"),
-)

@@ -19,7 +19,7 @@ from playground.lessons.pitfalls import SAMPLER_BUGS
 from playground.models import Model, NoCandidatesError
 from playground.sampling.distribution import Distribution
 from playground.sampling.maths import Floats, bits, rank
-from playground.ui.routes import Request, click, instant, long, quick
+from playground.ui.json_types import Request
 from playground.ui.services import Services
 from playground.ui.tabs.explore.position import Position, PositionRequest, TextRequest
 from playground.views.candidates import CandidatesView, candidates_view
@@ -239,13 +239,3 @@ def _rows(at: Position, first: int, drawn: Container[int]) -> Iterator[tuple[int
         if position in drawn and not at.model.knows(at.ids[:position]):
             raise PlaygroundError(f"The server has not been asked about position {position}. Select it first.")
         yield position, at.model.distribution(at.ids[:position]) if position in drawn else None
-
-
-ROUTES = (
-    quick(bugs, "bugs"),
-    click(score, "score"),
-    instant(view, "view"),
-    quick(explain, "explain"),
-    click(step, "step"),
-    long(replay, "replay"),
-)

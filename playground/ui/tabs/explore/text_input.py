@@ -13,9 +13,7 @@ from playground.decoding.scoring.continuation import continue_ids
 from playground.decoding.turns import Turn, find_turns
 from playground.errors import PlaygroundError
 from playground.models import Conversation, Model
-from playground.ui.json_types import dump_of
-from playground.ui.prompt import ChatFields, Message, conversation
-from playground.ui.routes import instant, quick
+from playground.ui.json_types import ChatFields, Message, conversation, dump_of
 from playground.ui.services import Services
 from playground.ui.tabs.explore.position import Position, PositionRequest, TextRequest
 
@@ -129,11 +127,3 @@ def typed(request: TypedRequest, services: Services) -> TypedTokens:
         raise PlaygroundError("This model's tokenizer makes no token of that text.")
     services.text(at.model, [*at.ids[:kept], *ids], min(kept, request.prompt_length))
     return {"position": kept, "ids": ids, "merged": "".join(map(at.label, at.ids[kept:]))}
-
-
-ROUTES = (
-    quick(prompt, "prompt"),
-    instant(text, "text"),
-    quick(converse, "converse"),
-    quick(typed, "typed"),
-)

@@ -13,8 +13,7 @@ from playground.lessons.basics.course import basics
 from playground.lessons.basics.experiment import NEW_TOKENS, Experiment
 from playground.lessons.basics.lesson import OWN_SLIDERS, MarkdownLesson, OwnSlider
 from playground.lessons.requirements import why_unsuited
-from playground.ui.json_types import SettingValues
-from playground.ui.routes import Request, long, quick
+from playground.ui.json_types import Request, SettingValues
 from playground.ui.services import Services
 from playground.views.basics.formulas import Formula, formulas
 from playground.views.basics.markdown import LessonQuestion, question_view, safe_html
@@ -167,6 +166,3 @@ def writing(request: ExperimentRequest, services: Services) -> Iterator[WritingU
     for text in at.write(NEW_TOKENS):
         yield {"text": text_panel(at, text), "goals": None}
     yield {"text": text_panel(at, text), "goals": check_goals(at, text)}
-
-
-ROUTES = (quick(experiment, "experiment"), long(writing, "writing"))

@@ -10,7 +10,7 @@ from playground.lessons.basics.course import basics
 from playground.lessons.basics.lesson import MarkdownLesson
 from playground.lessons.pitfalls.record import Pitfall
 from playground.lessons.pitfalls.registry import COURSE, GROUPS, PITFALLS
-from playground.ui.routes import Request, quick
+from playground.ui.json_types import Request
 from playground.ui.services import Services
 from playground.ui.tabs.learn.basics import LessonTitle, MarkdownLessonView, lesson_view, markdown_lessons
 from playground.ui.tabs.learn.pitfalls import PitfallLessonView, pitfall_view
@@ -51,6 +51,3 @@ def lesson(request: LessonRequest, services: Services) -> PitfallLessonView | Ma
         hint = f"Did you mean {meant}?" if meant else "Choose one from the list."
         raise PlaygroundError(f"There is no lesson {request.lesson[:80]!r}. {hint}")
     return pitfall_view(PITFALLS[request.lesson])
-
-
-ROUTES = (quick(contents, "contents"), quick(lesson, "lesson"))

@@ -26,8 +26,7 @@ from playground.lessons.pitfalls.runner import (
 )
 from playground.lessons.pitfalls.trial import EvidenceTable
 from playground.sampling.formatting import number, plural
-from playground.ui.json_types import SettingValues
-from playground.ui.routes import Request, long, quick
+from playground.ui.json_types import Request, SettingValues
 from playground.ui.services import Services
 from playground.ui.tabs.learn.basics import LessonTitle
 from playground.views.basics.markdown import LessonQuestion, question_view
@@ -185,7 +184,7 @@ def _on_offer(hidden: NothingToSee, model: str, services: Services) -> NothingTo
     """With another model only if this server has it."""
     other = hidden.shown_by if hidden.shown_by != model else None
     if other is not None and other not in services.models.names:
-        install = "install Logit Playground on your own machine, and " if services.hosting.hosted else ""
+        install = "install Logit Playground on your own machine, and " if services.hosted else ""
         way = f"{install}run `logit-playground serve --model {other}`"
         lack = f"{other} shows it, but is not offered here. To see it, {way}."
         return replace(hidden, why=f"{hidden.why} {lack}", shown_by=None)
@@ -279,6 +278,3 @@ def _setup_and_runner(request: SetupRequest, services: Services) -> tuple[Lesson
 
 def _size(result: PromptLogits | GeneratedText) -> int:
     return _ENTRY_BYTES + (result.rows.nbytes if isinstance(result, PromptLogits) else 0)
-
-
-ROUTES = (quick(compare, "compare"), long(texts, "texts"))

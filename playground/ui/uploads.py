@@ -12,8 +12,8 @@ from playground.logits.files import Contents, Hints, ReadLimits, ids_from_bytes,
 from playground.logits.files.upload import read_upload
 from playground.models import Tokenizer, load_tokenizer
 from playground.models.sources.disk_cache import file_stamp
-from playground.ui.errors import ForgottenError
-from playground.ui.routes import Request, upload
+from playground.ui.errors import RequestError
+from playground.ui.json_types import Request
 from playground.ui.services import TOKEN_BYTES, Services
 
 
@@ -64,7 +64,7 @@ def uploaded(key: str, services: Services) -> Contents:
     """An upload, which may list only some tokens."""
     contents = services.memo.get(("doctor file", key))
     if contents is None:
-        raise ForgottenError("That file is no longer in memory. Choose it again.")
+        raise RequestError("That file is no longer in memory. Choose it again.", "forgotten")
     return contents
 
 
@@ -72,7 +72,7 @@ def tokenizer_of(name: str, services: Services) -> Tokenizer | None:
     """A listed model's tokenizer, without loading its weights. A local server also takes a path or a repo id."""
     if not name:
         return None
-    if name in services.models.names or services.hosting.hosted:
+    if name in services.models.names or services.hosted:
         return services.tokenizer(name)
     key = "doctor tokenizer", tokenizer_key(name, services)
     return services.remember(key, lambda: load_tokenizer(name), lambda tokenizer: tokenizer.size * TOKEN_BYTES)
@@ -82,7 +82,7 @@ def tokenizer_key(name: str, services: Services) -> Hashable:
     """A cache key that changes when the tokenizer does: a model opened again, or files written over."""
     if not name:
         return name
-    if name in services.models.names or services.hosting.hosted:
+    if name in services.models.names or services.hosted:
         model = services.models.loaded(name)
         return name, model and weakref.ref(model)
     try:
@@ -91,6 +91,3 @@ def tokenizer_key(name: str, services: Services) -> Hashable:
         return name, *(file_stamp(file) for file in files if file.is_file())
     except (OSError, ValueError):  # Loading it will say what is wrong.
         return name
-
-
-ROUTES = (upload(read, "read"), upload(ids, "ids"))
