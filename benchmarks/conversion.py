@@ -47,7 +47,9 @@ GGUF_KEYS = {
 # Linux's VmHWM starts afresh in a new program, where ru_maxrss would include the parent's peak.
 CONVERT = """
 import sys
-from playground.models.loader import entry_for, fetch, quiet
+from playground.convert.names import quiet
+from playground.models.sources.artifacts import fetch
+from playground.models.sources.resolving import entry_for
 source, precision, adapter = sys.argv[1:]
 fetch(entry_for(source, precision, adapter or None, None), precision, quiet)
 print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])

@@ -9,8 +9,8 @@ from playwright.sync_api import Browser, Page, expect, sync_playwright
 
 import playground
 from benchmarks.common import HEADERS, STORY, print_table, row, server
-from playground.decoding.prefill import CHUNK
 from playground.models import read_catalogue
+from playground.models.readers import CHUNK
 from tests.browser import launch_chromium
 from tests.ui.explore_page import Explore
 

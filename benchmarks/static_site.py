@@ -13,7 +13,7 @@ from playwright.sync_api import Browser, sync_playwright
 import playground
 from benchmarks.common import HEADERS, STORY, print_table, row
 from benchmarks.page import TIMER, new_page
-from playground.models.loader import quiet
+from playground.convert.names import quiet
 from playground.static_site.recording import lesson_ids
 from playground.static_site.writer import write_site
 from playground.ui.model_list import ModelSpec

@@ -6,15 +6,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from playground.convert.names import quiet
 from playground.errors import PlaygroundError
 from playground.models import Model, Progress, Tokenizer
-from playground.models.loader import Source, entry_for, fetch, load_tokenizer, open_model, quiet
+from playground.models.loader import open_model
 from playground.models.objects.loader import open_object
 from playground.models.python_file import named_object, names_an_object
 from playground.models.runtime.onnx_session import find_provider
-from playground.models.sources.gguf_names import gguf_files
-from playground.models.sources.resolving import open_folder, resolve
+from playground.models.sources.artifacts import fetch
+from playground.models.sources.detection import gguf_files
+from playground.models.sources.resolving import Source, entry_for, open_folder, resolve
 from playground.models.tokenization.objects import as_tokenizer
+from playground.models.tokenization.tokenizer_files import load_tokenizer
 from playground.sampling.values import Number
 
 LLAMA_CPP = "llama.cpp"
@@ -78,7 +81,7 @@ def load_files(
     own = None if tokenizer is None or isinstance(tokenizer, str | os.PathLike) else partial(as_tokenizer, tokenizer)
     entry = entry_for(source, precision, adapter, None if own else tokenizer)
     if entry.url:
-        from playground.servers.model.loader import open_server
+        from playground.servers.loader import open_server
 
         if precision != "fp32" or entry.adapter:
             raise PlaygroundError("A server runs its model as it is. Leave out the precision and the adapter.")

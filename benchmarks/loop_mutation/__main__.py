@@ -28,7 +28,8 @@ from benchmarks.common import print_table
 from benchmarks.loop_mutation.judge import first_wrong_inputs, is_wrong, traced
 from benchmarks.loop_mutation.styles import STYLES
 from benchmarks.mutation.edits import GENERAL_OPERATORS, changed, mutants
-from playground.models import export, loader
+from playground.models import export
+from playground.models.sources.resolving import entry_for
 
 EXPORTS = Path(__file__).parents[2] / "tests/reference/exports"
 PROMPTS = "the quick fox and the cat read the next word", "a small model is from the token"
@@ -64,7 +65,7 @@ def subjects(folder: Path) -> list[Subject]:
         return onnxruntime.InferenceSession(path, options)
 
     llama, gpt2 = EXPORTS / "optimum-past", folder / "gpt2"
-    export.convert(loader.entry_for(untied_gpt2(folder), "fp32", None, None), "fp32", gpt2, lambda *_: None)
+    export.convert(entry_for(untied_gpt2(folder), "fp32", None, None), "fp32", gpt2, lambda *_: None)
     quantize_dynamic(shutil.copy(llama / "model.onnx", folder), folder / "quantised.onnx")
     rotary, learned = opened(llama / "model.onnx"), opened(gpt2 / "model.onnx")
     return [

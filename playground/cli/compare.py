@@ -77,7 +77,7 @@ def compare(
     from playground.diagnosis.compare.gates import Gates
     from playground.diagnosis.compare.opening import SideOpener
     from playground.logits.files import Hints, parse_ids, parse_shape
-    from playground.models.server_address import ServerAddress, is_server_url
+    from playground.models.urls import ServerAddress, is_server_url
 
     gates = Gates(max_kl, max_mean_kl, max_changed, max_broken)
     prompt_sets.check_report(report)

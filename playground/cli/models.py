@@ -18,16 +18,18 @@ def fetch(
     as_json: options.JsonOption = False,
 ) -> None:
     """Download and convert models now, so that they open later with no network. Damaged files are replaced."""
-    from playground.models import loader, read_catalogue
+    from playground.models import read_catalogue
+    from playground.models.sources import artifacts
+    from playground.models.sources.resolving import entry_for
 
     sources = models or [entry.name for entry in read_catalogue() if not entry.url]
-    entries = [loader.entry_for(source, precision, None, None) for source in sources]
+    entries = [entry_for(source, precision, None, None) for source in sources]
     ready, failed = [], {}
     for number, entry in enumerate(entries, 1):
         say(f"{entry.name} ({number} of {len(entries)}{f', {entry.size}' if entry.size else ''})")
         try:
             with progress_display() as progress:
-                loader.fetch(entry, precision, progress, verify=True)
+                artifacts.fetch(entry, precision, progress, verify=True)
         except PlaygroundError as error:
             failed[entry.name] = str(error)
         else:
@@ -52,9 +54,10 @@ def convert(
     as_json: options.JsonOption = False,
 ) -> None:
     """Write the ONNX model, its tokenizer and its config to a folder."""
-    from playground.models import export, loader
+    from playground.models import export
+    from playground.models.sources.resolving import entry_for
 
-    entry = loader.entry_for(source, precision, adapter, tokenizer)
+    entry = entry_for(source, precision, adapter, tokenizer)
     with progress_display() as progress:
         files = export.convert(entry, precision, folder, progress, hidden_states)
     _report(files, as_json)
@@ -70,9 +73,10 @@ def bake(
     as_json: options.JsonOption = False,
 ) -> None:
     """Append sampling to a decoder's graph, as the outputs next_token, top_ids and top_probs."""
-    from playground.models import export, loader
+    from playground.models import export
+    from playground.models.sources.resolving import entry_for
 
-    entry = loader.entry_for(model, precision, adapter, None)
+    entry = entry_for(model, precision, adapter, None)
     with progress_display() as progress:
         files = export.bake(entry, precision, out, top, temperature, progress)
     say("Its outputs next_token, top_ids and top_probs agree with the sampler chain.")

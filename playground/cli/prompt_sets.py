@@ -20,7 +20,7 @@ ReportOption = Annotated[Path | None, typer.Option("--report", help="Also write 
 
 
 def read_prompts(file: str, chat: bool, system: str | None, option_flags: list[str] | None) -> "PromptSet":
-    from playground.decoding.prompt_sets.reading import PromptSetReader
+    from playground.decoding.prompt_sets.cases import PromptSetReader
 
     return PromptSetReader(chat, system, template_options(option_flags)).read(file)
 

@@ -20,7 +20,7 @@ from playground.files import WriteError, appending_to, check_target, user_path
 from playground.sampling.formatting import and_more, plural
 
 if TYPE_CHECKING:
-    from playground.decoding.scoring.json_lines import ScoredLine
+    from playground.decoding.scoring.score_file import ScoredLine
 
 _MAX_FILE_MB = 1024
 _HEAD_BYTES = 4 * 2**20
@@ -54,9 +54,8 @@ def score(
     as_json: options.JsonOption = False,
 ) -> None:
     """Rank continuations of a prompt by log-probability. Exits with 1 if a line of a file could not be scored."""
-    from playground.decoding.scoring.json_lines import ScoredLine, score_line
-    from playground.decoding.scoring.result import HEADERS, TEXT_COLUMNS
-    from playground.decoding.scoring.scorer import Scorer
+    from playground.decoding.scoring.score_file import ScoredLine, score_line
+    from playground.decoding.scoring.scorer import HEADERS, TEXT_COLUMNS, Scorer
 
     def open_scorer() -> Scorer:
         return Scorer(options.open_model(model, precision, adapter, tokenizer, provider, api_key_env, source))
@@ -90,8 +89,8 @@ def score(
 
 
 def _read_lines(name: str) -> list[tuple[int, bytes]]:
-    from playground.decoding.json_lines import numbered_lines
-    from playground.decoding.scoring.json_lines import check_start
+    from playground.decoding.scoring.score_file import check_start
+    from playground.strict_json import numbered_lines
 
     most, too_large = _MAX_FILE_MB * 2**20, PlaygroundError(f"It is larger than {_MAX_FILE_MB:,} MB. Split it.")
     try:
@@ -140,7 +139,7 @@ def _score_file(results: Iterator["ScoredLine"], count: int, output: Path | None
 
 
 def _print_lines(done: Sequence["ScoredLine"]) -> None:
-    from playground.decoding.scoring.result import HEADERS, TEXT_COLUMNS
+    from playground.decoding.scoring.scorer import HEADERS, TEXT_COLUMNS
 
     rows = []
     for scored in done:

@@ -12,7 +12,7 @@ import typer
 from playground.cli.output import say
 from playground.errors import PlaygroundError
 from playground.sampling import SPECS, Settings
-from playground.sampling.spec import Spec
+from playground.sampling.settings import Spec
 from playground.sampling.values import Biases, Number, OneOf
 from playground.strict_json import parse_json
 

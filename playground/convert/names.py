@@ -6,34 +6,32 @@ from dataclasses import dataclass, field
 
 Progress = Callable[[str, float | None], None]
 """A callback that is given a description of the work, and the fraction done if that is known."""
-
 PRECISIONS = ("fp32", "int8")
-
 MODEL_FILE = "model.onnx"
 WEIGHTS_FILE = "model.onnx.data"
 LENS_FILE = "lens.onnx"
 ENCODER_FILE = "encoder_model.onnx"
-
 LOGITS = "logits"
 HIDDEN = "hidden_states"
 RESIDUAL = "residual"
 KEEP = "num_logits_to_keep"
 USE_LONG_ROPE = "use_long_rope"
 HEAD_INPUT = "lm_head_input"
-
 # The input and outputs that `bake` adds.
 TEMPERATURE, NEXT_TOKEN, TOP_IDS, TOP_PROBS = "temperature", "next_token", "top_ids", "top_probs"
-
 # A converted graph describes itself in JSON under this metadata key. Users keep such folders, hence the version.
 DESCRIPTION_KEY = "logit_playground"
 FORMAT_VERSION = 1
-
 # Keys that are added to the config.json made from a GGUF file.
 QUANTISATION_KEY = "gguf_quantisation"
 SAMPLING_KEY = "gguf_sampling"
 WARNINGS_KEY = "gguf_warnings"
 #: Why the model does not open without a tokenizer from elsewhere.
 NEEDS_TOKENIZER_KEY = "gguf_needs_tokenizer"
+
+
+def quiet(text: str, fraction: float | None) -> None:
+    """A progress callback that shows nothing."""
 
 
 @dataclass(frozen=True)

@@ -8,19 +8,20 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Generic, Protocol, TypeVar
 
-from playground.decoding.batch_readers import (
+from playground.decoding.prompt import Prompt
+from playground.lazy import lazy
+from playground.models import Model
+from playground.models.readers import (
     BatchReader,
     ContextReader,
     PromptReader,
+    RaggedBatch,
     RaggedReader,
     Rows,
     ServerReader,
     Text,
+    ragged_row_bytes,
 )
-from playground.decoding.prompt import Prompt
-from playground.lazy import lazy
-from playground.models import Model
-from playground.models.runtime.ragged_batch import RaggedBatch, ragged_row_bytes
 
 
 class BatchJob(Protocol):

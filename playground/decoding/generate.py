@@ -2,28 +2,25 @@
 
 import time
 import warnings
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
+from playground.decoding.notes import constraint_notes, dead_end_notes, exactness_notes, idle_settings, running_strategy
 from playground.decoding.prompt import Prompt, PromptInput, prepare_prompt
-from playground.decoding.record import Beam, SearchUpdate, StepRecord
-from playground.decoding.run import Run
+from playground.decoding.run import Beam, Run, SearchUpdate, StepRecord
 from playground.decoding.step import sampler_for
-from playground.decoding.stopping import constraint_notes
 from playground.decoding.strategies.beam import beam_search
 from playground.decoding.strategies.contrastive import MAX_CANDIDATES, contrastive_search, likeness_notes
 from playground.decoding.strategies.sample import sample
 from playground.decoding.strategies.task import DecodeTask
-from playground.decoding.unused_settings import idle_settings, running_strategy
 from playground.errors import PlaygroundError
 from playground.keywords import closest, explains_unknown_keywords
 from playground.models import Model, TemplateOptions
 from playground.models.model import checked_model
 from playground.sampling import CORRECT, SPECS, SamplerHooks, Settings, Stage
 from playground.sampling.draw import fresh_seed
-from playground.sampling.formatting import percent, plural
 from playground.sampling.sampler import checked_settings
-from playground.sampling.spec import BEAMS, SAMPLING
+from playground.sampling.settings import BEAMS, SAMPLING
 from playground.sampling.stages.processors import ProcessorFunction, processor_stages
 from playground.sampling.values import Number
 
@@ -191,7 +188,7 @@ class Generation:
             steps += (update.record,)
             finish, notes = update.beams[0].finish if update.is_last else None, self.notes
             if finish:
-                notes += _dead_end_notes(steps) + _exactness_notes(steps)
+                notes += dead_end_notes(steps) + exactness_notes(steps)
                 notes += constraint_notes(model, self.settings, len(prompt_ids), update.beams[0].token_ids)
             if finish and update.directions is not None:
                 notes += likeness_notes(model.name, self._task.history(update.beams[0]), update.directions)
@@ -204,35 +201,6 @@ class Generation:
 
     def result(self) -> Run:
         return deque(self, maxlen=1)[0]
-
-
-def _dead_end_notes(steps: Sequence[StepRecord]) -> tuple[str, ...]:
-    counts = Counter(label for step in steps for label in step.dead_ends.values())
-    return tuple(
-        f"The search dropped {plural(count, 'beam')} with no token left after {label}."
-        for label, count in counts.items()
-    )
-
-
-def _exactness_notes(steps: Sequence[StepRecord]) -> tuple[str, ...]:
-    """Notes on whether a server's top tokens made the run exact or an estimate. A local model's run has none."""
-    reasons = [(place, step.estimate_reason) for place, step in enumerate(steps, 1) if step.estimate_reason]
-    unlisted = [step.candidates[0].unlisted for step in steps if step.candidates and step.candidates[0].unlisted > 0]
-    notes = [f"The tokens that the server does not list held up to {percent(max(unlisted))}."] if unlisted else []
-    if reasons:
-        place, reason = reasons[0]
-        notes.append(
-            f"The sampler's figures are an estimate at {len(reasons):,} of {plural(len(steps), 'step')}, first at step "
-            f"{place}. {reason}"
-        )
-    elif unlisted and not any(step.fell_in_unlisted for step in steps):
-        notes.append("The sampler's figures are exact at every step.")
-    if redrawn := sum(step.fell_in_unlisted for step in steps):
-        notes.append(
-            f"At {plural(redrawn, 'step')} the random number fell among the unlisted tokens, so a listed one was drawn "
-            "instead. A top-k or min-p that keeps only listed tokens avoids that."
-        )
-    return tuple(notes)
 
 
 def _check_strategy(model: Model, settings: Settings) -> None:

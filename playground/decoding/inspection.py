@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from playground.decoding.prefill import logits_by_position
 from playground.decoding.prompt import Prompt
 from playground.decoding.step import sampler_for
 from playground.models import Model, NoCandidatesError
+from playground.models.readers import logits_by_position
 from playground.sampling import Settings, Stage
 from playground.sampling.candidate import Candidate
 from playground.sampling.distribution import Distribution

@@ -1,17 +1,19 @@
-"""A sampled text as a job of a batch."""
+"""Sampled texts as jobs of a batch, and how likely, repetitive and varied they are."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations, pairwise
+from statistics import fmean
+from typing import Self
 
 from playground.decoding.batch import BatchLimit, BatchRun, Lane
-from playground.decoding.batch_readers import Row, Rows, Text
 from playground.decoding.detokenize import detokenize
 from playground.decoding.prompt import Prompt
-from playground.decoding.record import FinishReason
-from playground.decoding.step import DecodeStep, TopLists, decode_step
-from playground.decoding.stopping import finish_at
+from playground.decoding.run import FinishReason
+from playground.decoding.step import DecodeStep, TopLists, decode_step, finish_at
 from playground.lazy import lazy
 from playground.models import Model, NoCandidatesError
+from playground.models.readers import Row, Rows, Text
 from playground.sampling import CORRECT, Sampler, Settings
 from playground.sampling.distribution import Distribution
 from playground.sampling.sampler import NoTokenLeftError
@@ -137,3 +139,46 @@ def sample_many(
     writers = [SampleWriter(model, prompt.ids, sampler, max_new_tokens) for sampler in samplers]
     for _ in BatchRun([Lane(model, [prompt])], lambda *_: writers, len(writers), max_new_tokens, BatchLimit(width)):
         yield tuple(writer.sample for writer in writers)
+
+
+@dataclass(frozen=True)
+class SampleMeasures:
+    #: A token, under the raw model. It falls as texts ramble, which the next two reward. None if no token has one.
+    mean_logprob: float | None
+    repetition: float
+    #: None unless some prompt has two texts.
+    diversity: float | None
+    #: The share of the texts that ended at a limit on their length.
+    cut_off: float
+    #: The model's whole logits might have given other texts than a server's answers did.
+    is_estimate: bool
+
+    @classmethod
+    def of(cls, by_prompt: Sequence[Sequence[Sample]]) -> Self:
+        """Diversity is between the texts of one prompt, and is then averaged over the prompts."""
+        samples = [sample for each in by_prompt for sample in each]
+        tokens = sum(len(sample.logprobs) for sample in samples)
+        varied = [diversity([sample.token_ids for sample in each]) for each in by_prompt]
+        known = [value for value in varied if value is not None]
+        return cls(
+            sum(sum(sample.logprobs) for sample in samples) / tokens if tokens else None,
+            fmean(repetition(sample.token_ids) for sample in samples),
+            fmean(known) if known else None,
+            fmean(sample.is_cut_off for sample in samples),
+            any(sample.is_estimate for sample in samples),
+        )
+
+
+def repetition(token_ids: Sequence[int]) -> float:
+    """The share of adjacent pairs of tokens that have come before: rep-2 in Su et al. 2022."""
+    pairs = list(pairwise(token_ids))
+    return 1 - len(set(pairs)) / len(pairs) if pairs else 0.0
+
+
+def diversity(texts: Sequence[Sequence[int]]) -> float | None:
+    """The mean Jaccard distance between two texts' sets of adjacent token pairs. None for fewer than two texts.
+
+    It is 0 if all are the same and 1 if no two share a pair. A text's start counts as a token, so one token is a pair.
+    """
+    pairs = [set(pairwise([-1, *text])) for text in texts if text]
+    return fmean(len(a ^ b) / len(a | b) for a, b in combinations(pairs, 2)) if len(pairs) > 1 else None

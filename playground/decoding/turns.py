@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from playground.decoding.prefill import common_length
 from playground.errors import PlaygroundError
 from playground.models import Conversation, Tokenizer
+from playground.models.readers import common_length
 from playground.models.tokenization.chat_template import ChatTemplate
 
 _MARK = "END_OF_A_MESSAGE"

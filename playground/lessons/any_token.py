@@ -3,7 +3,7 @@
 import numpy as np
 
 from playground.sampling import Outcome, Settings
-from playground.sampling.order import active_stages
+from playground.sampling.settings import active_stages
 
 #: A draw among this many of the model's likeliest tokens is not a draw of just any token.
 LIKELY_TOKENS = 100

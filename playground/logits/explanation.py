@@ -14,12 +14,12 @@ from playground.logits.files.lists import MAX_ID, is_descending
 from playground.logits.kinds import KINDS, ScoreKind, as_logits, is_informative, kind_of_list, kind_of_row, missing_mass
 from playground.logits.problems import size_remarks, value_warnings
 from playground.medium import choose
-from playground.models.tokenization.labels import piece_label
+from playground.models.tokenization.tokenizer import piece_label
 from playground.sampling import SPECS, Outcome, Sampler, Settings
 from playground.sampling.distribution import MAX_TOTAL, Distribution
 from playground.sampling.formatting import percent, plural
 from playground.sampling.maths import Floats, Ids, softmax
-from playground.sampling.order import active_stages
+from playground.sampling.settings import active_stages
 
 if TYPE_CHECKING:
     from playground.models import Tokenizer

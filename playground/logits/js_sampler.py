@@ -8,9 +8,9 @@ from typing import Any
 
 from playground.resources import ASSETS
 from playground.sampling import SPECS, Settings
-from playground.sampling.context import penalty_window
-from playground.sampling.order import full_order
 from playground.sampling.presets import ENGINES
+from playground.sampling.settings import full_order
+from playground.sampling.stage import penalty_window
 
 
 @dataclass(frozen=True)

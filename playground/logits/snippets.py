@@ -12,9 +12,9 @@ from playground.errors import PlaygroundError
 from playground.logits.js_sampler import js_source, js_stages
 from playground.resources import ASSETS
 from playground.sampling import Settings
-from playground.sampling.context import penalty_window
-from playground.sampling.order import active_stages
 from playground.sampling.presets import ENGINES
+from playground.sampling.settings import active_stages
+from playground.sampling.stage import penalty_window
 from playground.sampling.stages.cuts import COLDEST
 
 LANGUAGES: Mapping[str, str] = {"numpy": "numpy.py.jinja", "csharp": "Sampler.cs.jinja", "js": "sampler.js.jinja"}

@@ -13,7 +13,7 @@ import platformdirs
 from playground.errors import PlaygroundError
 from playground.files import user_path
 from playground.keywords import closest
-from playground.models.server_address import is_server_url
+from playground.models.urls import is_server_url
 from playground.resources import CATALOGUE
 from playground.strict_yaml import YamlError, compose, construct, flag
 from playground.text_files import decode_text

@@ -15,12 +15,13 @@ from playground.convert.names import LOGITS, NEXT_TOKEN, TOP_IDS, TOP_PROBS, Pro
 from playground.errors import PlaygroundError
 from playground.files import check_target, remove_abandoned_staging, writing_into
 from playground.models.catalogue import CatalogueEntry
-from playground.models.loader import fetch, open_model
+from playground.models.loader import open_model
 from playground.models.model import Model
 from playground.models.runtime.decoder import Decoder
 from playground.models.runtime.graph import ForwardCall, Graph
 from playground.models.runtime.kv_cache import ConcatKVCache
 from playground.models.runtime.onnx_session import CPU, OnnxSession
+from playground.models.sources.artifacts import fetch
 from playground.models.sources.graph_copies import GraphFile
 from playground.sampling import Settings, apply
 

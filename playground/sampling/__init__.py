@@ -1,9 +1,7 @@
 """The sampler: a pure function from logits, history and settings to probabilities, and the draw from them."""
 
-from playground.sampling.hooks import CORRECT, SamplerHooks
-from playground.sampling.outcome import Outcome
 from playground.sampling.presets import ENGINES
-from playground.sampling.sampler import Sampler, apply
+from playground.sampling.sampler import CORRECT, Outcome, Sampler, SamplerHooks, apply
 from playground.sampling.settings import SPECS, STAGES, Settings
 from playground.sampling.stage import Stage
 

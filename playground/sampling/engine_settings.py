@@ -7,13 +7,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from playground.sampling.context import penalty_window
 from playground.sampling.engine_apis import APIS, LLAMA_SAMPLERS, EngineApi, engine_api
-from playground.sampling.order import active_stages, preset_order
 from playground.sampling.presets import ENGINES
 from playground.sampling.sampler import checked_settings
-from playground.sampling.settings import SPECS, STAGES, Settings, stage_label
-from playground.sampling.spec import SAMPLING
+from playground.sampling.settings import SAMPLING, SPECS, STAGES, Settings, active_stages, preset_order, stage_label
+from playground.sampling.stage import penalty_window
 
 #: A window that holds the whole text. Newer llama-servers refuse -1, and Ollama takes it to mean no penalty.
 WHOLE_TEXT = 2**20

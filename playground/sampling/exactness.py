@@ -11,13 +11,12 @@ from collections.abc import Callable
 import numpy as np
 
 from playground.sampling.constraints.constraint import NOUNS
-from playground.sampling.context import SamplerContext
 from playground.sampling.distribution import Distribution
 from playground.sampling.formatting import percent, plural
 from playground.sampling.maths import Floats, Mask, descending, top_mask
 from playground.sampling.presets import Engine
 from playground.sampling.settings import STAGES
-from playground.sampling.stage import StageResult
+from playground.sampling.stage import SamplerContext, StageResult
 from playground.sampling.stages.cuts import COLDEST, xtc_coin
 
 

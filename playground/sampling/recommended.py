@@ -6,9 +6,8 @@ from typing import Any
 
 from playground.errors import PlaygroundError
 from playground.sampling.engine_apis import APIS, LLAMA_SAMPLERS
-from playground.sampling.order import preset_order
 from playground.sampling.presets import ENGINES
-from playground.sampling.settings import SPECS, Settings
+from playground.sampling.settings import SPECS, Settings, preset_order
 
 GGUF_PREFIX = "general.sampling."
 #: A GGUF file's keys, where they are not llama-server's names.

@@ -3,9 +3,10 @@
 import dataclasses
 import difflib
 import math
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, Literal, Self
 
 from playground.errors import PlaygroundError
 from playground.keywords import closest, explains_unknown_keywords
@@ -13,14 +14,63 @@ from playground.sampling.constraints.constraint import NOUNS, Constraint, Constr
 from playground.sampling.constraints.schema import JsonSchema
 from playground.sampling.draw import MAX_SEED
 from playground.sampling.presets import ENGINES
-from playground.sampling.spec import BEAMS, SAMPLING, STRATEGIES, Spec, StageSpec, setting
+from playground.sampling.stage import StageFunction, TokenAtStage
 from playground.sampling.stages import cuts, penalties, reasons
-from playground.sampling.values import Biases, BiasTable, Number, OneOf, Strings
+from playground.sampling.values import Biases, BiasTable, Number, OneOf, Strings, ValueType
 
+SettingGroup = Literal["choice", "chain", "shape", "cuts", "penalties", "length", "search", "constraint"]
+
+STRATEGIES = ("sample", "greedy", "beam", "beam-sample", "contrastive")
+#: The strategies that draw tokens at random.
+SAMPLING = ("sample", "beam-sample")
+#: The strategies that keep several sequences alive.
+BEAMS = ("beam", "beam-sample")
 #: Ends a name in `order` that is a processor's, however like a setting it looks: "top_a()".
 OWN_STAGE = "()"
 _FRACTION = Number(0, 1)
 _COUNT = Number(0, 10_000_000, whole=True)
+
+
+@dataclass(frozen=True)
+class StageSpec:
+    """Makes a setting a stage of the sampler. The stage has the setting's name, and runs unless the setting is off."""
+
+    run: StageFunction
+    reason: Callable[[TokenAtStage], str]
+    #: See `Stage.adjusts`.
+    adjusts: bool = False
+
+
+@dataclass(frozen=True)
+class Spec:
+    label: str
+    help: str
+    group: SettingGroup
+    kind: ValueType | ConstraintValue
+    off: Any
+    stage: StageSpec | None = None
+    #: The stage that this setting is a parameter of, if it is not a stage itself.
+    tunes: str | None = None
+    #: The lowest value, highest value and step of its slider. Typed values may go as far as `kind` allows.
+    slider: tuple[float, float, float] | None = None
+    #: In view on the first screen.
+    common: bool = False
+    #: The strategies under which the setting acts as declared.
+    strategies: tuple[str, ...] = STRATEGIES
+    #: Other strategies, which read the value for a purpose of their own and do not run its stage.
+    also_read_by: tuple[str, ...] = ()
+
+    @property
+    def used_by(self) -> tuple[str, ...]:
+        """Under any other strategy, the setting has no effect."""
+        return (*self.strategies, *self.also_read_by)
+
+
+def setting(
+    label: str, help: str, group: SettingGroup, kind: ValueType | ConstraintValue, *, off: Any, **more: Any
+) -> Any:
+    """A field of `Settings`."""
+    return field(default=off, metadata={"spec": Spec(label, help, group, kind, off, **more)})
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -259,3 +309,56 @@ def _stage_names(order: Sequence[str]) -> tuple[str, ...]:
             raise PlaygroundError(f"order names {matches[0]} twice. Name each stage once.")
         names.append(matches[0])
     return tuple(names)
+
+
+@cache
+def preset_order(preset: str) -> tuple[str, ...]:
+    """Every built-in stage. A penalty that the engine lacks follows the repetition penalty, and a cut its last cut."""
+    order = list(ENGINES[preset].stages)
+    lacking = [name for name in STAGES if name not in order]
+    after_last_cut = max(place for place, name in enumerate(order) if SPECS[name].group == "cuts") + 1
+    order[after_last_cut:after_last_cut] = [name for name in lacking if not STAGES[name].adjusts]
+    after_repetition = order.index("repetition_penalty") + 1
+    order[after_repetition:after_repetition] = [name for name in lacking if STAGES[name].adjusts]
+    return tuple(order)
+
+
+def full_order(settings: Settings, extra: Sequence[str] = ()) -> tuple[str, ...]:
+    """The preset's order, with the `extra` stages after the penalties.
+
+    The stages that `settings.order` names then swap places among themselves, to come in the order named.
+    """
+    order = preset_order(settings.preset)
+    if extra:
+        _check_distinct(extra)
+        after_penalties = max(place for place, name in enumerate(order) if STAGES[name].adjusts) + 1
+        order = (*order[:after_penalties], *extra, *order[after_penalties:])
+    if not settings.order:
+        return order
+    wanted = [name.removesuffix(OWN_STAGE) for name in settings.order]
+    for name in wanted:
+        if name not in order:
+            raise not_a_stage(name, extra)
+    named = iter(wanted)
+    return tuple(next(named) if name in wanted else name for name in order)
+
+
+def with_order_for(settings: Settings, extra: Sequence[str]) -> Settings:
+    """The settings without the processors in `order` that do not run, as when one is switched off on the page."""
+    kept = [name for name in settings.order if not name.endswith(OWN_STAGE) or name.removesuffix(OWN_STAGE) in extra]
+    return settings if len(kept) == len(settings.order) else settings.replace(order=kept)
+
+
+def active_stages(settings: Settings, extra: Sequence[str] = ()) -> tuple[str, ...]:
+    """The stages that run: the extra ones, and the built-in ones that are on and that the strategy uses."""
+    return tuple(
+        name
+        for name in full_order(settings, extra)
+        if name in extra or (settings.is_on(name) and settings.strategy in SPECS[name].strategies)
+    )
+
+
+def _check_distinct(extra: Sequence[str]) -> None:
+    for name in extra:
+        if name in SPECS or extra.count(name) > 1:
+            raise PlaygroundError(f"Another stage or setting is already named {name}. Give each its own name.")

@@ -21,7 +21,7 @@ import httpx
 import tenacity
 
 from playground.errors import PlaygroundError
-from playground.models.server_address import ServerAddress
+from playground.models.urls import ServerAddress
 
 TIMEOUT_VARIABLE = "LOGIT_PLAYGROUND_SERVER_TIMEOUT"
 #: Seconds for a request that runs the model, retries included. A server may first have to load a large model.

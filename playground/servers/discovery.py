@@ -5,7 +5,7 @@ from typing import Any
 from urllib.parse import quote
 
 from playground.errors import PlaygroundError
-from playground.models.server_address import ServerAddress
+from playground.models.urls import ServerAddress
 from playground.sampling.formatting import and_more
 from playground.servers.client import ServerClient, ServerError
 from playground.servers.llama_server import LlamaServer

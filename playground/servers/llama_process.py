@@ -22,12 +22,12 @@ from playground.errors import PlaygroundError
 from playground.models.catalogue import CatalogueEntry
 from playground.models.machine import thread_count
 from playground.models.model import Model
-from playground.models.server_address import ServerAddress
-from playground.models.sources.gguf_names import gguf_files
+from playground.models.sources.detection import gguf_files
 from playground.models.sources.resolving import open_folder
+from playground.models.urls import ServerAddress
 from playground.servers.client import ServerClient
 from playground.servers.llama_server import LlamaServer
-from playground.servers.model.loader import server_model
+from playground.servers.loader import server_model
 
 #: Tokens. A model's whole trained length can take more memory than its weights.
 _CONTEXT = 8192

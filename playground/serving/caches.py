@@ -9,7 +9,7 @@ from weakref import WeakSet, WeakValueDictionary
 
 import numpy as np
 
-from playground.decoding.caches.prefix_cache import CacheBudget, KeptContext, PrefixCache
+from playground.decoding.prefix_cache import CacheBudget, KeptContext, PrefixCache
 from playground.lru_cache import LRUCache, Update, Value
 from playground.models import Model, ModelContext
 from playground.sampling.maths import Floats, Ids

@@ -8,9 +8,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
 
-from playground.decoding.formats.run_conversion import saved_run
 from playground.decoding.formats.run_file import MAX_BYTES, SavedRun, read_file
-from playground.decoding.formats.server_tokens import with_pieces
+from playground.decoding.formats.saving import saved_run, with_pieces
 from playground.decoding.run import Run
 from playground.errors import PlaygroundError
 from playground.files import user_path

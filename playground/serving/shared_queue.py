@@ -13,11 +13,10 @@ from typing import Self
 
 import numpy as np
 
+from playground.models.runtime.decoder import PassQueue
 from playground.models.runtime.graph import ForwardCall
-from playground.models.runtime.in_place_kv_cache import InPlaceKVCache, in_whole_blocks
-from playground.models.runtime.kv_cache import KVCache
-from playground.models.runtime.onnx_adapter import StopSwitch
-from playground.models.runtime.pass_queue import PassQueue
+from playground.models.runtime.kv_cache import InPlaceKVCache, KVCache, in_whole_blocks
+from playground.models.runtime.onnx_session import StopSwitch
 from playground.models.runtime.session import Array
 from playground.serving.admission import LONG_PROMPT, KVBudget, PrefillQueue
 from playground.serving.jobs import Job, Priority, current_job

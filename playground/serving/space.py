@@ -17,7 +17,7 @@ from playground.errors import PlaygroundError
 from playground.files import writing_into
 from playground.models import find_entry
 from playground.models.catalogue import shipped_entries
-from playground.models.server_address import is_server_url
+from playground.models.urls import is_server_url
 from playground.resources import ASSETS, CATALOGUE, PACKAGE
 
 _REPO_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)

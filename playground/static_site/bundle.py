@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NoReturn
 
-from playground.decoding.caches.prefix_cache import CacheBudget, PrefixCache
+from playground.decoding.prefix_cache import CacheBudget, PrefixCache
 from playground.errors import PlaygroundError
 from playground.lessons.basics.lesson import MarkdownLesson
 from playground.lru_cache import MEGABYTE, LRUCache
 from playground.models import Model, ModelInfo, Progress, Tokenizer
-from playground.models.graph_model import GraphModel
+from playground.models.runtime.context import GraphModel
 from playground.models.runtime.decoder import Decoder
 from playground.static_site.browser import RUN_IT_YOURSELF
 from playground.ui.model_list import ListedModel, ModelList, ModelSpec

@@ -18,11 +18,12 @@ from playground.errors import PlaygroundError
 from playground.files import check_target, writing_into
 from playground.lessons.basics.lesson import MarkdownLesson
 from playground.models import Model
-from playground.models.loader import entry_for, fetch, open_model
+from playground.models.loader import open_model
 from playground.models.python_file import names_an_object
 from playground.models.runtime.onnx_session import CPU
-from playground.models.sources.artifacts import ModelArtifacts
+from playground.models.sources.artifacts import ModelArtifacts, fetch
 from playground.models.sources.graph_copies import GraphFile
+from playground.models.sources.resolving import entry_for
 from playground.resources import ASSETS, PACKAGE
 from playground.static_site import parts, runtime
 from playground.static_site.browser import DATA
@@ -53,7 +54,7 @@ def write_site(folder: Path, source: str | None, lessons: tuple[MarkdownLesson, 
     model, artifacts = _open(spec, progress)
     libraries, python = runtime.browser_libraries(progress), runtime.python_files(progress)
     bundle = _bundle(spec, model, artifacts, lessons)
-    python |= {f"{DATA}/{name}": path.read_bytes() for name, path in _tokenizer_files(artifacts).items()}
+    python |= {f"{DATA}/{name}": path.read_bytes() for name, path in fetch_tokenizer(artifacts).items()}
     python[f"{DATA}/bundle.pickle"] = pickle.dumps(bundle)
     python[f"{DATA}/absent.json"] = json.dumps(runtime.absent_libraries(python)).encode()
     with writing_into(folder, _is_earlier_output) as staging:
@@ -160,7 +161,7 @@ def _bundle(spec: ModelSpec, model: Model, artifacts: ModelArtifacts, lessons: t
     )
 
 
-def _tokenizer_files(artifacts: ModelArtifacts) -> dict[str, Path]:
+def fetch_tokenizer(artifacts: ModelArtifacts) -> dict[str, Path]:
     """With the config.json that a tokenizer's rules may depend on."""
     config = next(iter(artifacts.tokenizer.values())).with_name("config.json")
     return {**artifacts.tokenizer, **({config.name: config} if config.is_file() else {})}

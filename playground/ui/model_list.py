@@ -23,8 +23,7 @@ from playground.models import (
     read_catalogue,
 )
 from playground.models.catalogue import shipped_entries
-from playground.models.hub_links import is_hub_link, short_form
-from playground.models.server_address import ServerAddress, is_server_url
+from playground.models.urls import ServerAddress, is_hub_link, is_server_url, short_form
 from playground.ui.errors import RequestError
 from playground.ui.fingerprint import fingerprint_of
 

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary, ref
 
 from typing_extensions import TypedDict
 
-from playground.decoding.caches.prefix_cache import PrefixCache
+from playground.decoding.prefix_cache import PrefixCache
 from playground.decoding.prompt import Prompt, PromptInput, checked_ids, prepare_prompt
 from playground.errors import ModelChangedError, PlaygroundError
 from playground.lessons.basics.lesson import MarkdownLesson
@@ -17,7 +17,7 @@ from playground.models.encoder_decoder.source import EncoderSource
 from playground.sampling import Settings, Stage
 from playground.sampling.distribution import Distribution
 from playground.sampling.maths import Floats
-from playground.sampling.order import with_order_for
+from playground.sampling.settings import with_order_for
 from playground.sampling.stages.processors import Processor, ProcessorValues, running_stages
 from playground.ui.audio import audio_of
 from playground.ui.fingerprint import matches

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from playground.decoding.run_record import RunRecord
+from playground.decoding.run import Run
 from playground.errors import PlaygroundError
 from playground.sampling.formatting import marked, percent
-from playground.sampling.spec import BEAMS
+from playground.sampling.settings import BEAMS
 from playground.sampling.values import OneOf
 from playground.views.figures import HEAT, VERMILION, Figure, figure, labelled_axis, plain
 from playground.views.search.beam_tree import tree_figure
@@ -34,13 +34,13 @@ _COLUMNS = {
 _PLOTTED_RANKS = 8
 
 
-def run_frame(run: RunRecord) -> "pd.DataFrame":
+def run_frame(run: Run) -> "pd.DataFrame":
     import pandas as pd
 
     return pd.DataFrame(_frame_rows(run), columns=list(_COLUMNS), dtype=object).astype(_COLUMNS)
 
 
-def _frame_rows(run: RunRecord) -> Iterator[tuple[Any, ...]]:
+def _frame_rows(run: Run) -> Iterator[tuple[Any, ...]]:
     for place, beam in enumerate(run.beams):
         for step, (move, best) in enumerate(run.choices_of(beam)):
             listed = zip(best.ids.tolist(), best.logits, best.logprobs, strict=True)
@@ -54,7 +54,7 @@ def _frame_rows(run: RunRecord) -> Iterator[tuple[Any, ...]]:
                 yield place, step, rank, token, label, *raw, is_chosen, *processed
 
 
-def run_figure(run: RunRecord, kind: str | None = None) -> Figure:
+def run_figure(run: Run, kind: str | None = None) -> Figure:
     kind = ("tree" if run.settings.strategy in BEAMS else "candidates") if kind is None else kind
     OneOf(("candidates", "tree", "similarity")).check("kind", kind)
     if not run.steps:
@@ -63,7 +63,7 @@ def run_figure(run: RunRecord, kind: str | None = None) -> Figure:
         raise PlaygroundError("Only contrastive search keeps hidden states. Run it with strategy='contrastive'.")
     if kind == "tree" and run.settings.strategy not in BEAMS:
         raise PlaygroundError("Only beam search grows a tree. Run it with strategy='beam' and num_beams of 2 or more.")
-    makers: dict[str, Callable[[RunRecord], Figure]] = {
+    makers: dict[str, Callable[[Run], Figure]] = {
         "candidates": steps_figure,
         "tree": tree_figure,
         "similarity": similarity_figure,
@@ -73,7 +73,7 @@ def run_figure(run: RunRecord, kind: str | None = None) -> Figure:
     return drawn
 
 
-def steps_figure(run: RunRecord) -> Figure:
+def steps_figure(run: Run) -> Figure:
     """The best text's candidates by step and rank. The chosen token is outlined, and named beside its step."""
     label, choices = run.model.tokenizer.label, run.choices_of(run.beams[0])
     ranked = [best.ids[:_PLOTTED_RANKS].tolist() for _, best in choices]

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from playground.decoding.prompt_sets.measures import SampleMeasures
 from playground.decoding.prompt_sets.sweep_result import SweepResult
+from playground.decoding.samples import SampleMeasures
 from playground.sampling.formatting import marked, number, percent
 from playground.views.figures import SERIES, Figure, PlotlyJson, figure, plain, to_plotly
 

@@ -120,7 +120,9 @@ def test_conversion_needs_less_than_twice_the_weights_and_half_a_gigabyte(precis
     save_file(weights, folder / "model.safetensors")
     edit_json(folder / "config.json", vocab_size=rows, tie_word_embeddings=True)
     program = (
-        "import sys; from playground.models.loader import *\n"
+        "import sys; from playground.convert.names import quiet\n"
+        "from playground.models.sources.artifacts import fetch\n"
+        "from playground.models.sources.resolving import entry_for\n"
         "fetch(entry_for(sys.argv[1], sys.argv[2], None, None), sys.argv[2], quiet)\n"
         "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
     )

@@ -15,8 +15,10 @@ import onnx
 import pytest
 
 from playground.convert.architectures.base import architecture_for
-from playground.models import loader
+from playground.convert.names import quiet
+from playground.models.sources.artifacts import fetch
 from playground.models.sources.disk_cache import RECIPE
+from playground.models.sources.resolving import entry_for
 from tests.models.support import SAMPLES, sample
 from tests.support import EXPORTS
 
@@ -36,7 +38,7 @@ def fingerprint(case):
         return real_rotary_tables()
     name, precision = case.split()
     adapter = SOURCES[name] / "adapter" if "lora" in name else None
-    graph = loader.fetch(loader.entry_for(SOURCES[name], precision, adapter, None), precision, loader.quiet).graphs[0]
+    graph = fetch(entry_for(SOURCES[name], precision, adapter, None), precision, quiet).graphs[0]
     home, digest, projection = (graph.copy or graph.path).parent, hashlib.sha256(), 0.0
     for file in sorted(home.rglob("[!.]*")):
         if file.suffix == ".onnx":

@@ -9,8 +9,8 @@ from playground.decoding.batch import BatchLimit, BatchRun, Lane
 from playground.decoding.prompt import Prompt
 from playground.decoding.samples import SampleWriter
 from playground.decoding.step import sampler_for
+from playground.models.readers import RaggedBatch
 from playground.models.runtime.context import Context
-from playground.models.runtime.ragged_batch import RaggedBatch
 from tests.models.support import SAMPLES
 from tests.support import EXPORTS, REFERENCE
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from playground import Settings, apply
-from playground.sampling.explain import explain
+from playground.sampling.candidate import explain
 from playground.sampling.formatting import percent
 
 

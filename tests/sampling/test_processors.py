@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from playground import PlaygroundError, Settings, apply, generate, stream
-from playground.sampling.explain import explain
+from playground.sampling.candidate import explain
 from playground.sampling.stages.processors import as_processors
 from tests.decoding.toy import EOS, A, B, C, garden_path
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from playground import PlaygroundError, Settings, apply
 from playground.sampling import ENGINES, STAGES
-from playground.sampling.explain import explain
-from playground.sampling.stages.fast_top_p import RoughSoftmax
+from playground.sampling.candidate import explain
+from playground.sampling.stages.cuts import RoughSoftmax
 
 FRACTION = st.floats(0, 1)
 # Every stage but those that ban, which may rightly leave nothing.

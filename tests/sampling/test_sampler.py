@@ -5,7 +5,7 @@ import pytest
 
 from playground import PlaygroundError, Settings
 from playground.sampling import Sampler, Stage
-from playground.sampling.explain import explain
+from playground.sampling.candidate import explain
 
 LOGITS = np.log([0.5, 0.3, 0.2])
 BAN_BEST = Stage(

@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 
 from playground import Settings, apply
 from playground.sampling import SamplerHooks
+from playground.sampling.candidate import explain, stretch
 from playground.sampling.distribution import Distribution
 from playground.sampling.draw import Drawable
-from playground.sampling.explain import explain, stretch
 from playground.sampling.formatting import percent
 from playground.sampling.maths import rough_entropy, top_ids
 from playground.sampling.stages import cuts
-from playground.sampling.stages.fast_top_p import RoughSoftmax
+from playground.sampling.stages.cuts import RoughSoftmax
 from playground.views.candidates import candidate_rows
 
 # No multiple of 512, so that some tokens lie past the last whole group.

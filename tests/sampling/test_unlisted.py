@@ -6,8 +6,8 @@ import pytest
 from playground import PlaygroundError, Settings, apply
 from playground.lessons.pitfalls import faulty_hooks
 from playground.sampling import ENGINES
+from playground.sampling.candidate import explain
 from playground.sampling.distribution import Distribution
-from playground.sampling.explain import explain
 from playground.sampling.maths import log_softmax
 from playground.sampling.sampler import NoTokenLeftError
 from playground.views.candidates import candidate_rows

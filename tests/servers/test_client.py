@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from playground import PlaygroundError
-from playground.models.server_address import ServerAddress, is_server_url
+from playground.models.urls import ServerAddress, is_server_url
 from playground.servers import client
 from playground.servers.discovery import connect
 from tests.processes import free_port

@@ -7,7 +7,7 @@ import pytest
 
 import playground
 from playground import PlaygroundError, Settings
-from playground.decoding.caches.prefix_cache import PrefixCache
+from playground.decoding.prefix_cache import PrefixCache
 from playground.servers.llama_server import softmax_rounding
 from tests.convert.gguf.support import SAMPLES
 from tests.engines import CONTEXT, running_router

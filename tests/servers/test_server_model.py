@@ -12,9 +12,9 @@ from playground.decoding.formats.run_json import run_document
 from playground.decoding.step import sampler_for
 from playground.diagnosis.compare.servers import listed_difference
 from playground.sampling.distribution import Distribution
+from playground.servers import readers
 from playground.servers.client import BudgetError
-from playground.servers.model import readers
-from playground.servers.model.readers import Listing
+from playground.servers.readers import Listing
 from playground.servers.responses import ResponsePosition, TokenLogprob
 from tests.stand_in import Reply, StandIn, refusal
 

@@ -13,7 +13,7 @@ from playground import PlaygroundError, Settings
 from playground.models import load_tokenizer
 from playground.models.tokenization.tokenizer import Tokenizer
 from playground.servers.discovery import connect
-from playground.servers.model import vocabularies
+from playground.servers.loader import end_ids
 from tests.convert.gguf.support import SAMPLES
 from tests.servers.variants import LlamaSwap, NewOllama, Reasoning, Scripted, SGLang
 from tests.stand_in import StandIn, refusal
@@ -67,7 +67,7 @@ def test_a_text_ends_where_the_server_ends_it(kind, end):
 def test_a_tokenizers_ends_are_known_before_the_server_writes_one(special, ends):
     ids = {name: token for token, name in enumerate(special)}
     codec = SimpleNamespace(ids=ids, pieces=[name.encode() for name in special], special=set(ids.values()))
-    assert [special[token] for token in vocabularies.end_ids(Tokenizer(codec))] == ends
+    assert [special[token] for token in end_ids(Tokenizer(codec))] == ends
 
 
 def test_names_without_their_space_are_corrected_and_marked():

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from playground.decoding.caches.prefix_cache import CacheBudget
+from playground.decoding.prefix_cache import CacheBudget
 from playground.serving.caches import SharedPrefixCache
 from playground.serving.jobs import Job, JobCancelled, Priority, running
 from playground.serving.shared_queue import SharedQueue

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from playground.lessons.pitfalls.runner import LessonRunner, LessonSetup
-from playground.models.graph_model import GraphModel
+from playground.models.runtime.context import GraphModel
 from playground.static_site.recorded_session import NeedsModelError, RecordedSession
 from playground.static_site.recording import RecordingSession
 from tests.lessons.pitfalls.support import WITHOUT_A_SOURCE

@@ -10,7 +10,7 @@ import pytest
 
 from playground import PlaygroundError
 from playground.convert.files import read_json
-from playground.models.loader import quiet
+from playground.convert.names import quiet
 from playground.models.tokenization.codecs import JsonCodec
 from playground.models.tokenization.prefix_space import with_llama_rule
 from playground.resources import ASSETS
@@ -81,9 +81,9 @@ PIECES = [
 @pytest.mark.model
 @pytest.mark.parametrize("source", [SMOL, DISTILGPT2, PYTHIA, "llama"])
 def test_the_browsers_tokenizer_agrees_with_the_servers(source, tmp_path):
-    from playground.models.loader import _tokenizer_files
+    from playground.models.sources.artifacts import fetch_tokenizer
 
-    files = _tokenizer_files(ROOT / "tests/models/tokenization/llama" if source == "llama" else source)
+    files = fetch_tokenizer(ROOT / "tests/models/tokenization/llama" if source == "llama" else source)
     spec = with_llama_rule(read_json(files["tokenizer.json"]), read_json(files["tokenizer_config.json"]), None)
     codec, rng = JsonCodec(spec), random.Random(0)
     texts = ["", *("".join(rng.choices(PIECES, k=rng.randrange(1, 9))) for _ in range(1000))]

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 from playground.decoding.formats.run_file import read_link
 from playground.servers import client
-from playground.servers.model.codecs import CAPACITY
+from playground.servers.tokens import CAPACITY
 from tests.servers.variants import Scripted
 from tests.stand_in import StandIn, refusal
 from tests.ui.explore_page import Explore

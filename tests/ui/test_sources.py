@@ -10,8 +10,8 @@ import soundfile
 
 import playground
 from playground import PlaygroundError, Settings
-from playground.decoding.formats.run_conversion import saved_run
 from playground.decoding.formats.run_file import read_file, read_link
+from playground.decoding.formats.saving import saved_run
 from playground.resources import SPEECH
 from playground.ui.audio import keep_source
 from playground.ui.errors import RequestError

@@ -4,8 +4,8 @@ import json
 import re
 
 from playground import Settings, generate
-from playground.decoding.caches.prefix_cache import PrefixCache
 from playground.decoding.formats.run_file import SavedRun
+from playground.decoding.prefix_cache import PrefixCache
 from playground.sampling.draw import random_number
 from playground.views.export.html import run_report
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from playground import PlaygroundError, Settings, generate
-from playground.decoding.prompt_sets.measures import repetition
-from playground.decoding.record import Contrast
+from playground.decoding.run import Contrast
+from playground.decoding.samples import repetition
 from playground.views.search.beam_scores import length_penalty_summary
 from playground.views.search.beam_tree import tree_columns, tree_figure
 from playground.views.search.contrastive import winning_alphas

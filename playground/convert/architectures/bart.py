@@ -7,13 +7,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from playground.convert.architectures.encoder_decoder import EncoderDecoder
+from playground.convert.architectures.encoder_decoder import Attention, EncoderDecoder, past_length, positions
 from playground.convert.graph.builder import GraphBuilder
 from playground.convert.names import HIDDEN, RESIDUAL
-from playground.convert.parts.activations import read_activation
-from playground.convert.parts.attention import Attention, past_length, positions
-from playground.convert.parts.layers import Layers, Network, Norm, Projection
-from playground.convert.parts.sizes import Sizes, head_size
+from playground.convert.parts.config import Sizes, head_size
+from playground.convert.parts.layers import Layers, Network, Norm, Projection, read_activation
 from playground.convert.weights.checkpoint import Checkpoint
 from playground.convert.weights.source import Weights
 

@@ -6,9 +6,8 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from playground.convert.architectures import ARCHITECTURES
-from playground.convert.parts.config import EXPORT_IT, Config
+from playground.convert.parts.config import EXPORT_IT, Config, Sizes
 from playground.convert.parts.layers import Layers, Norm, Projection
-from playground.convert.parts.sizes import Sizes
 from playground.convert.weights.checkpoint import Checkpoint
 from playground.errors import PlaygroundError
 

@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from playground.convert.architectures.llama import Llama
+from playground.convert.parts.config import layer_windows
 from playground.convert.parts.layers import Layers, Projection
-from playground.convert.parts.windows import layer_windows
 from playground.convert.weights.checkpoint import Checkpoint
 from playground.convert.weights.source import Weights
 

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from playground.convert.architectures.gemma2 import Gemma2
-from playground.convert.parts.config import Config
+from playground.convert.parts.config import FULL, SLIDING, Config, layer_types
 from playground.convert.parts.rope import Rope, read_rope, rope_option
-from playground.convert.parts.windows import FULL, SLIDING, layer_types
 
 
 class Gemma3Text(Gemma2):

@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from playground.convert.architectures.base import Architecture
-from playground.convert.parts.activations import read_activation
-from playground.convert.parts.layers import Layers, Norm, Projection
-from playground.convert.parts.sizes import Sizes, head_size
+from playground.convert.parts.config import Sizes, head_size
+from playground.convert.parts.layers import Layers, Norm, Projection, read_activation
 from playground.convert.weights.checkpoint import Checkpoint
 from playground.convert.weights.source import Weights
 

@@ -6,11 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from playground.convert.architectures.base import Architecture
-from playground.convert.parts.activations import read_activation
-from playground.convert.parts.layers import Layers, Norm, Projection
+from playground.convert.parts.config import NO_WINDOW, Sizes, head_size, layer_windows
+from playground.convert.parts.layers import Layers, Norm, Projection, read_activation
 from playground.convert.parts.rope import Rope, read_rope, rotated_size
-from playground.convert.parts.sizes import Sizes, head_size
-from playground.convert.parts.windows import NO_WINDOW, layer_windows
 from playground.convert.weights.checkpoint import Checkpoint
 from playground.convert.weights.source import Weights
 

@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from playground.convert.architectures.llama import Llama
-from playground.convert.parts.windows import layer_windows
+from playground.convert.parts.config import layer_windows
 
 
 class Mistral(Llama):

@@ -4,9 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from playground.convert.architectures.llama import Llama
-from playground.convert.parts.config import Config
+from playground.convert.parts.config import SLIDING, Config, layer_types, layer_windows
 from playground.convert.parts.rope import Rope, read_rope, rope_option
-from playground.convert.parts.windows import SLIDING, layer_types, layer_windows
 from playground.convert.weights.checkpoint import Checkpoint
 from playground.convert.weights.source import Weights
 

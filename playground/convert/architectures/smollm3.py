@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from playground.convert.architectures.llama import Llama
+from playground.convert.parts.config import layer_windows
 from playground.convert.parts.rope import Rope
-from playground.convert.parts.windows import layer_windows
 
 
 class SmolLM3(Llama):

@@ -7,13 +7,10 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from playground.convert.architectures.encoder_decoder import EncoderDecoder
+from playground.convert.architectures.encoder_decoder import Attention, EncoderDecoder, past_length, positions
 from playground.convert.graph.builder import GraphBuilder
-from playground.convert.parts.activations import read_activation
-from playground.convert.parts.attention import Attention, past_length, positions
-from playground.convert.parts.config import Config
-from playground.convert.parts.layers import Layers, Network, Norm, Projection
-from playground.convert.parts.sizes import Sizes
+from playground.convert.parts.config import Config, Sizes
+from playground.convert.parts.layers import Layers, Network, Norm, Projection, read_activation
 from playground.convert.weights.checkpoint import Checkpoint
 
 

@@ -5,8 +5,8 @@ from typing import ClassVar
 import numpy as np
 
 from playground.convert.architectures.bart import Bart
+from playground.convert.architectures.encoder_decoder import past_length, positions
 from playground.convert.graph.builder import GraphBuilder
-from playground.convert.parts.attention import past_length, positions
 from playground.convert.parts.layers import Layers, Projection
 from playground.convert.weights.checkpoint import Checkpoint
 

@@ -9,9 +9,8 @@ from pathlib import Path
 from gguf import LlamaFileType
 
 from playground.convert.architectures import family_names
-from playground.convert.gguf.configs import CONFIG_READERS
+from playground.convert.gguf.configs import CONFIG_READERS, USE_A_SERVER, Metadata
 from playground.convert.gguf.header import GgufHeader, read_header
-from playground.convert.gguf.metadata import USE_A_SERVER, Metadata
 from playground.convert.gguf.tensors import VISION_PREFIXES, checkpoint_tensors
 from playground.convert.gguf.vocabulary import GgufVocabulary
 from playground.convert.names import NEEDS_TOKENIZER_KEY, QUANTISATION_KEY, SAMPLING_KEY, WARNINGS_KEY

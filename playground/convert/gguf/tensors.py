@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from playground.convert.gguf.configs import ROPE_TENSORS
+from playground.convert.gguf.configs import ROPE_TENSORS, USE_A_SERVER, Metadata
 from playground.convert.gguf.header import GGUFTensor
-from playground.convert.gguf.metadata import USE_A_SERVER, Metadata
 from playground.convert.weights.source import StoredTensor, Weights
 from playground.errors import PlaygroundError
 

@@ -7,9 +7,8 @@ from typing import Any
 from gguf import TokenType
 
 from playground.convert.files import DOWNLOAD_AGAIN
-from playground.convert.gguf.end_tokens import end_tokens
 from playground.convert.gguf.pre_tokenizers import DEFAULT, PRE_TOKENIZERS, PreTokenizer, missing_name
-from playground.convert.tokenizer_json import SPACE, post_processor, sentencepiece_decoder, split_by
+from playground.convert.tokens import SPACE, end_tokens, post_processor, sentencepiece_decoder, split_by
 from playground.errors import PlaygroundError
 
 _SPECIAL = (TokenType.CONTROL, TokenType.UNKNOWN)

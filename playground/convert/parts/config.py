@@ -1,10 +1,13 @@
 """A checkpoint's config.json. An option that changes the maths is honoured or refused by name."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
+import numpy as np
+
+from playground.convert.weights.source import Weights
 from playground.errors import PlaygroundError
 
 EXPORT_IT = "Export the model with Optimum (`optimum-cli export onnx --model MODEL DIR`) and load that folder."
@@ -19,6 +22,8 @@ _NEUTRAL: Mapping[str, Any] = {
     "rope_traditional": False, "rotary_pct": 1, "use_bidirectional_attention": False, "use_mrope": False,
     "use_parallel_residual": False, "use_qk_norm": False,
 }  # fmt: skip
+NO_WINDOW = -1
+FULL, SLIDING = "full_attention", "sliding_attention"
 
 
 @dataclass(frozen=True)
@@ -77,3 +82,64 @@ class Config:
     def _invalid(self, name: str, wanted: str) -> NoReturn:
         found = f"it is {self.options[name]!r:.200}" if name in self.options else "it is missing"
         raise PlaygroundError(f"{name} in config.json must be {wanted}, but {found}. Correct the file.")
+
+
+@dataclass(frozen=True)
+class Sizes:
+    layers: int
+    hidden: int
+    heads: int
+    kv_heads: int
+    head: int
+    vocab: int
+    context: int
+    rotated: int = 0
+    """How many of each head's features the rotary embedding turns. They are the first ones."""
+
+    @property
+    def padded_head(self) -> int:
+        """GroupQueryAttention wants a multiple of 16. Zeros added to each head change no dot product."""
+        return math.ceil(self.head / 16) * 16
+
+    def pad_heads(self, weights: Weights) -> Weights:
+        """Lay out the heads along the first axis as GroupQueryAttention needs them.
+
+        It rotates feature i of a padded head with feature i + padded_head / 2. So each half starts with half of the
+        rotated features, and goes on with half of the others and then zeros. Queries and keys are rearranged alike,
+        which changes no dot product.
+        """
+        if self.padded_head == self.head and self.rotated in (0, self.head):
+            return weights
+        parts = 1 if self.head % 2 else 2
+        heads = weights.reshape(-1, self.head, weights[0].size)
+        pieces = [
+            piece.reshape(len(heads), parts, piece.shape[1] // parts, heads.shape[2])
+            for piece in np.split(heads, [self.rotated], axis=1)
+        ]
+        zeros = np.zeros((len(heads), parts, (self.padded_head - self.head) // parts, heads.shape[2]), np.float32)
+        return np.concatenate([*pieces, zeros], axis=2).reshape(-1, *weights.shape[1:])
+
+
+def head_size(config: Config, hidden: int, heads_option: str) -> int:
+    """The hidden size divided among the heads."""
+    heads = config.size(heads_option)
+    if hidden % heads:
+        config.refuse(heads_option, f"It must divide the hidden size, {hidden}.")
+    return hidden // heads
+
+
+def layer_types(config: Config, sizes: Sizes, window: int | None, slides: Callable[[int], bool]) -> list[str]:
+    """FULL or SLIDING for each layer. `slides` is the family's rule, for a config that does not list them."""
+    kinds = config.get("layer_types", [SLIDING if window and slides(layer) else FULL for layer in range(sizes.layers)])
+    allowed = [FULL, SLIDING] if window else [FULL]
+    if not isinstance(kinds, list) or len(kinds) != sizes.layers or any(kind not in allowed for kind in kinds):
+        config.refuse("layer_types")
+    return kinds
+
+
+def layer_windows(config: Config, sizes: Sizes, window: int | None, slides: Callable[[int], bool]) -> list[int]:
+    """Each layer's window in tokens, or NO_WINDOW if it sees the whole context."""
+    kinds = layer_types(config, sizes, window, slides)
+    if SLIDING not in kinds or (tokens := config.size("sliding_window", window)) >= sizes.context:
+        return [NO_WINDOW] * sizes.layers
+    return [tokens if kind == SLIDING else NO_WINDOW for kind in kinds]

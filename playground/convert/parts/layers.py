@@ -1,6 +1,6 @@
 """The parts that every architecture is built from, as onnxruntime's fused operators."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -8,12 +8,43 @@ from onnx import TensorProto
 
 from playground.convert.graph.builder import CONTRIB, GraphBuilder
 from playground.convert.names import HIDDEN, KEEP, LOGITS, RESIDUAL, USE_LONG_ROPE
+from playground.convert.parts.config import NO_WINDOW, Config, Sizes
 from playground.convert.parts.rope import Rope
-from playground.convert.parts.sizes import Sizes
-from playground.convert.parts.windows import NO_WINDOW
 from playground.convert.weights.int8 import BLOCK, mixing_matrix, quantise
 from playground.convert.weights.source import Weights
 from playground.lazy import lazy
+
+_TANH_GELU = ("FastGelu", {"domain": CONTRIB})
+_SILU = ("QuickGelu", {"domain": CONTRIB, "alpha": 1.0})
+_OPERATORS: dict[str, tuple[str, dict[str, Any]]] = {
+    "silu": _SILU,
+    "swish": _SILU,
+    "quick_gelu": ("QuickGelu", {"domain": CONTRIB, "alpha": 1.702}),
+    "gelu": ("Gelu", {}),
+    "gelu_new": _TANH_GELU,
+    "gelu_fast": _TANH_GELU,
+    "gelu_pytorch_tanh": _TANH_GELU,
+    "relu": ("Relu", {}),
+}
+
+
+@dataclass(frozen=True)
+class Activation:
+    """Two names for one function are equal."""
+
+    name: str = field(compare=False)
+    op_type: str
+    attributes: dict[str, Any]
+
+    def __call__(self, graph: GraphBuilder, x: str) -> str:
+        return graph.op(self.op_type, x, **self.attributes)
+
+
+def read_activation(config: Config, option: str, default: str) -> Activation:
+    kind = str(config.get(option, default))
+    if kind not in _OPERATORS:
+        config.refuse(option)
+    return Activation(kind, *_OPERATORS[kind])
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from playground.convert.parts.config import EXPORT_IT, Config
-from playground.convert.parts.sizes import Sizes
+from playground.convert.parts.config import EXPORT_IT, Config, Sizes
 from playground.convert.weights.source import Weights
 from playground.errors import PlaygroundError
 

@@ -1,10 +1,9 @@
-"""A run as plain data, as `generate --json` and the API endpoint report it."""
+"""A run as `generate --json` and the API endpoint report it. The API publishes these types."""
 
 from dataclasses import dataclass
 from typing import Any
 
-from playground.decoding.record import Beam
-from playground.decoding.run import Run
+from playground.decoding.run import Beam, Run
 
 
 @dataclass(frozen=True)

@@ -8,15 +8,14 @@ from typing import cast
 
 from playground.decoding.batch import BatchRun
 from playground.decoding.generate import DEFAULT_NEW_TOKENS, Generation
+from playground.decoding.notes import idle_settings
 from playground.decoding.prompt import prepare_prompt
-from playground.decoding.prompt_sets.cases import PromptSet
+from playground.decoding.prompt_sets.cases import Prompts, PromptSet, PromptSetReader
 from playground.decoding.prompt_sets.expect import Expectations
-from playground.decoding.prompt_sets.reading import Prompts, PromptSetReader
 from playground.decoding.prompt_sets.running import NEW_TOKENS, finish, lane_for, naming_the_line
 from playground.decoding.prompt_sets.sweep_result import SettingsResult, SweepResult, SweptText, settings_label
 from playground.decoding.samples import Sample, SampleWriter
 from playground.decoding.step import sampler_for
-from playground.decoding.unused_settings import idle_settings
 from playground.errors import PlaygroundError
 from playground.models import Model, Progress, TemplateOptions
 from playground.models.model import checked_model

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from playground.decoding.prompt_sets.cases import Case
 from playground.decoding.prompt_sets.expect import pass_rate
-from playground.decoding.prompt_sets.measures import SampleMeasures
-from playground.decoding.samples import Sample
+from playground.decoding.samples import Sample, SampleMeasures
 from playground.displayed import Displayed, SavedAsHtml
 from playground.lazy import lazy
 from playground.sampling import Settings

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from playground.decoding.prefill import common_length
 from playground.decoding.prompt import PromptInput, check_characters, prepare_prompt
 from playground.models import Model, TemplateOptions, Tokenizer, conversation_of
+from playground.models.readers import common_length
 
 #: How many tokens are encoded again with the text that follows them. No word is split into more.
 _WINDOW = 64

@@ -6,12 +6,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from playground.decoding.record import Beam, BeamStatus, Expansion, SearchUpdate, final_score
-from playground.decoding.strategies.beam_record import BeamStepRecord, GroupStep
+from playground.decoding.run import Beam, BeamStatus, BeamStepRecord, Expansion, GroupStep, SearchUpdate, final_score
 from playground.decoding.strategies.task import DecodeTask, LiveBeam
-from playground.sampling.hooks import CORRECT
 from playground.sampling.maths import Floats, Ids, top_ids
-from playground.sampling.sampler import NoTokenLeftError
+from playground.sampling.sampler import CORRECT, NoTokenLeftError
 
 
 @dataclass(eq=False)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from playground.decoding.record import Beam, Contrast, SearchUpdate, StepRecord
+from playground.decoding.run import Beam, Contrast, SearchUpdate, StepRecord
 from playground.decoding.strategies.task import DecodeTask
 from playground.sampling.maths import Floats, top_ids
 

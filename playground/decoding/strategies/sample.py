@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from playground.decoding.record import Beam, SearchUpdate, StepRecord
+from playground.decoding.run import Beam, SearchUpdate, StepRecord
 from playground.decoding.step import TopLists
 from playground.decoding.strategies.task import DecodeTask
 from playground.models import Model

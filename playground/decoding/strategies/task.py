@@ -6,9 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from playground.decoding.record import Beam, BeamStatus, Expansion, FinishReason, Sampled, TopLogits
-from playground.decoding.step import DecodeStep, decode_step
-from playground.decoding.stopping import finish_at
+from playground.decoding.run import Beam, BeamStatus, Expansion, FinishReason, Sampled, TopLogits
+from playground.decoding.step import DecodeStep, decode_step, finish_at
 from playground.errors import PlaygroundError
 from playground.lazy import lazy
 from playground.models import Model

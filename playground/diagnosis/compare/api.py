@@ -8,7 +8,7 @@ from typing import Any
 
 from playground.convert.names import Progress
 from playground.decoding.generate import DEFAULT_NEW_TOKENS
-from playground.decoding.prompt_sets.reading import Prompts, PromptSetReader
+from playground.decoding.prompt_sets.cases import Prompts, PromptSetReader
 from playground.decoding.prompt_sets.running import finish
 from playground.diagnosis.compare.comparison import Comparison
 from playground.diagnosis.compare.opening import SideOpener

@@ -6,10 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from playground.decoding.detokenize import detokenize
+from playground.decoding.notes import idle_settings
 from playground.decoding.prompt import Prepare, PromptInput, checked_ids, prepare_prompt
-from playground.decoding.step import DecodeStep, decode_step
-from playground.decoding.stopping import finish_at
-from playground.decoding.unused_settings import idle_settings
+from playground.decoding.step import DecodeStep, decode_step, finish_at
 from playground.diagnosis.compare import caveats, copies, servers
 from playground.diagnosis.compare.difference import difference
 from playground.diagnosis.compare.measurements import ComparedPosition, Measurements

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from playground.convert.parts.activations import Activation
-from playground.convert.parts.windows import NO_WINDOW
+from playground.convert.parts.config import NO_WINDOW
+from playground.convert.parts.layers import Activation
 from playground.convert.weights.checkpoint import BUFFERS
 from playground.convert.weights.source import StoredTensor, Weights, WeightsSource, rms, short_name
 from playground.errors import PlaygroundError

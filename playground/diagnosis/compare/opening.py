@@ -14,7 +14,7 @@ from playground.files import user_path
 from playground.loading import provider_for
 from playground.logits.files import Hints, read_array, read_file
 from playground.models import Model
-from playground.models.server_address import is_server_url
+from playground.models.urls import is_server_url
 
 _MODEL_FILES = (".onnx", ".ort", ".xml", ".safetensors", ".gguf")
 _LOGITS_FILES = (".npy", ".npz", ".json", ".csv", ".tsv", ".txt", ".bin", ".raw", ".f32", ".f16")

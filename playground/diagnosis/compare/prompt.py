@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from playground.decoding.prefill import common_characters, common_length
 from playground.decoding.prompt import Prepare
 from playground.diagnosis.report import Finding
 from playground.errors import PlaygroundError
 from playground.models import Conversation, Model, Tokenizer, conversation_of
 from playground.models.encoder_decoder.source import EncoderSource
+from playground.models.readers import common_characters, common_length
 
 _SHOWN_CHARACTERS, _SHOWN_TOKENS = 60, 4
 

@@ -7,7 +7,6 @@ from typing import Self
 
 import numpy as np
 
-from playground.decoding.prefill import logits_by_position
 from playground.decoding.step import sampler_for
 from playground.lazy import lazy
 from playground.logits.explanation import explain, places
@@ -16,7 +15,8 @@ from playground.logits.kinds import ScoreKind, rounding_error
 from playground.medium import worded
 from playground.models import Model
 from playground.models.description import cache_warning
-from playground.models.graph_model import GraphModel
+from playground.models.readers import logits_by_position
+from playground.models.runtime.context import GraphModel
 from playground.models.runtime.decoder import Capabilities
 from playground.models.runtime.session import Array
 from playground.sampling import Sampler, Settings, Stage

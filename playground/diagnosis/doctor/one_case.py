@@ -29,7 +29,7 @@ from playground.lessons.pitfalls.bugs.draw import ARGMAX_AFTER_TOP_K, RESEED_EAC
 from playground.lessons.pitfalls.bugs.softmax import SOFTMAX_OVERFLOW
 from playground.sampling import ENGINES, Settings
 from playground.sampling.maths import Floats, total_variation
-from playground.sampling.order import active_stages
+from playground.sampling.settings import active_stages
 
 #: Logits put through the chain in the search for two bugs at once, where one run costs at least `_OVERHEAD`.
 _WORK, _OVERHEAD = 20_000_000, 4000

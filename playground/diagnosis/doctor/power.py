@@ -15,7 +15,7 @@ from playground.lessons.pitfalls.bugs.repeated_softmax import DOUBLE_SOFTMAX
 from playground.lessons.pitfalls.bugs.softmax import SOFTMAX_OVERFLOW
 from playground.sampling import SPECS, Settings
 from playground.sampling.formatting import plural
-from playground.sampling.order import active_stages
+from playground.sampling.settings import active_stages
 
 #: What a visitor can give as their sampler's output.
 Output = Probabilities | ProcessedLogits | Draws

@@ -13,7 +13,7 @@ from playground.diagnosis.prompts.source import check_source, mask_finding
 from playground.diagnosis.report import Finding
 from playground.errors import PlaygroundError
 from playground.models import Tokenizer
-from playground.models.encoder_decoder.log_mel import LogMel
+from playground.models.encoder_decoder.audio import LogMel
 from playground.models.encoder_decoder.sessions import cross_outputs
 from playground.models.encoder_decoder.source import EncoderSource, SpeechReader, TextReader
 from playground.models.runtime.session import Array, Session

@@ -8,7 +8,6 @@ from itertools import pairwise
 import numpy as np
 
 from playground.convert.names import LOGITS
-from playground.decoding.prefill import common_length
 from playground.diagnosis.loops.choices import Choices, Fit
 from playground.diagnosis.loops.repair import cache_name
 from playground.diagnosis.loops.replay import Replay
@@ -21,6 +20,7 @@ from playground.diagnosis.prompts.formats import is_rendered
 from playground.diagnosis.report import Finding, listed
 from playground.lessons.pitfalls.bugs.kv_cache import TEXT_FED_AGAIN
 from playground.lessons.pitfalls.bugs.model_call import PADDED_POSITION, WRONG_AXIS
+from playground.models.readers import common_length
 from playground.models.runtime.session import Array
 from playground.sampling.formatting import plural
 

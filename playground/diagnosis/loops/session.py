@@ -19,7 +19,7 @@ from playground.diagnosis.prompts.tokenizer_objects import as_tokenizer
 from playground.errors import PlaygroundError
 from playground.models.catalogue import UnreadableModelError
 from playground.models.runtime.graph import Graph
-from playground.models.runtime.runtime_errors import plain_cause
+from playground.models.runtime.session import plain_cause
 
 #: A report runs each recorded call again, so later ones are only counted.
 MAX_CALLS = 2_048

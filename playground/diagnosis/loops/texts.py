@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from playground.decoding.prefill import common_length
 from playground.diagnosis.loops.calls import Call
 from playground.diagnosis.loops.sketches import SAME, SKETCH_SIZE, gaps, is_blank
 from playground.models import Tokenizer
 from playground.models.encoder_decoder.sessions import STATES
+from playground.models.readers import common_length
 from playground.models.runtime.session import Array
 
 

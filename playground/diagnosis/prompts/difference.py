@@ -4,11 +4,11 @@ import difflib
 from collections.abc import Iterator
 from itertools import zip_longest
 
-from playground.decoding.prefill import common_length
 from playground.diagnosis.loops.wording import quoted
 from playground.diagnosis.prompts.report import TokenPair
 from playground.diagnosis.report import Finding, listed
 from playground.models import Tokenizer
+from playground.models.readers import common_length
 
 #: Lining up two lists takes quadratic time, so a longer stretch of differences is shown side by side as it is.
 _MAX_ALIGNED = 2_000

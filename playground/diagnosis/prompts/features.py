@@ -6,8 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from playground.diagnosis.report import Finding
-from playground.models.encoder_decoder.audio import resampled
-from playground.models.encoder_decoder.log_mel import LogMel, floored_logs, scaled
+from playground.models.encoder_decoder.audio import LogMel, floored_logs, resampled, scaled
 from playground.models.encoder_decoder.source import EncoderSource
 from playground.models.runtime.session import Array
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from playground.decoding.prefill import common_length
 from playground.diagnosis.report import Report, Section, Table, Verdict
+from playground.models.readers import common_length
 from playground.sampling.formatting import plural
 
 PLAIN_ON_A_CHAT_MODEL = (

@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
-from playground.decoding.step import DecodeStep, decode_step, sampler_for
-from playground.decoding.stopping import StopReason, finish_at
+from playground.decoding.step import DecodeStep, StopReason, decode_step, finish_at, sampler_for
 from playground.errors import PlaygroundError
 from playground.lazy import lazy
 from playground.lessons.basics.lesson import OWN_SLIDERS, MarkdownLesson

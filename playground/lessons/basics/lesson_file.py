@@ -22,8 +22,7 @@ from playground.lessons.basics.lesson import (
 from playground.lessons.basics.question import Question
 from playground.sampling import Settings
 from playground.sampling.constraints.schema import as_saved
-from playground.sampling.order import full_order
-from playground.sampling.settings import SPECS
+from playground.sampling.settings import SPECS, full_order
 from playground.sampling.values import Biases, Number, OneOf
 from playground.strict_yaml import flag
 from playground.text_files import decode_text

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from playground.decoding.prefill import common_characters
 from playground.lessons.pitfalls.loop import GeneratedText
 from playground.lessons.pitfalls.runner import NothingToSee
 from playground.lessons.pitfalls.trial import NOTICEABLE, ROUNDING, Damage
+from playground.models.readers import common_characters
 from playground.sampling.formatting import percent
 
 #: "shifted" texts are the same, but one side's prompt holds what the other side writes first.

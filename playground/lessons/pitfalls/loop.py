@@ -8,8 +8,7 @@ import numpy as np
 
 from playground.decoding.detokenize import detokenize
 from playground.decoding.prompt import prepare_prompt
-from playground.decoding.step import DecodeStep, decode_step, sampler_for
-from playground.decoding.stopping import finish_at
+from playground.decoding.step import DecodeStep, decode_step, finish_at, sampler_for
 from playground.errors import PlaygroundError
 from playground.lessons.any_token import outcome_allows_any_token
 from playground.lessons.pitfalls.pieces import Piece, assemble

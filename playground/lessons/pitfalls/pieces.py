@@ -12,10 +12,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from playground.sampling import CORRECT, SPECS, STAGES, SamplerHooks
-from playground.sampling.context import SamplerContext
 from playground.sampling.draw import random_number
 from playground.sampling.maths import Floats, Ids, descending, softmax, top_ids, top_mask
-from playground.sampling.stage import StageFunction
+from playground.sampling.stage import SamplerContext, StageFunction
 from playground.sampling.stages import cuts
 from playground.sampling.stages.cuts import COLDEST, ROUNDING, keep
 

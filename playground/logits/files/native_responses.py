@@ -7,7 +7,6 @@ from itertools import zip_longest
 from typing import Any
 
 from playground.errors import PlaygroundError
-from playground.servers.consistency import check
 from playground.servers.responses import (
     MALFORMED,
     Api,
@@ -15,6 +14,7 @@ from playground.servers.responses import (
     ResponsePosition,
     ServerResponse,
     TokenLogprob,
+    check,
     json_objects,
 )
 

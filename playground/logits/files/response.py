@@ -10,8 +10,7 @@ import numpy as np
 from playground.logits.files.contents import Contents
 from playground.logits.files.lists import TokenList, from_texts
 from playground.logits.files.native_responses import parse_native
-from playground.servers.consistency import REPLACEMENT
-from playground.servers.responses import ResponseChoice, ResponsePosition, ServerResponse, parse_response
+from playground.servers.responses import REPLACEMENT, ResponseChoice, ResponsePosition, ServerResponse, parse_response
 
 
 def read_response(documents: Sequence[Any]) -> Contents | None:

@@ -15,7 +15,7 @@ from playground.errors import PlaygroundError
 from playground.lru_cache import MEGABYTE
 from playground.models.catalogue import CatalogueEntry
 from playground.models.config import ModelConfig
-from playground.models.encoder_decoder.log_mel import LogMel
+from playground.models.encoder_decoder.audio import LogMel
 from playground.models.encoder_decoder.model import EncoderDecoderModel
 from playground.models.encoder_decoder.sessions import BoundSession, Encoder, bind, whole
 from playground.models.encoder_decoder.source import SpeechReader, TextReader

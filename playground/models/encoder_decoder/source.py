@@ -9,8 +9,7 @@ import numpy as np
 
 from playground.errors import PlaygroundError
 from playground.lazy import lazy
-from playground.models.encoder_decoder.audio import DIGEST_DIGITS, AudioFile, Waveform
-from playground.models.encoder_decoder.log_mel import LogMel
+from playground.models.encoder_decoder.audio import DIGEST_DIGITS, AudioFile, LogMel, Waveform
 from playground.models.model import as_rows
 from playground.models.runtime.session import Array
 from playground.models.tokenization.tokenizer import Tokenizer

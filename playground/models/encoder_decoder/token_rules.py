@@ -9,9 +9,8 @@ import numpy as np
 from playground.errors import PlaygroundError
 from playground.models.encoder_decoder.languages import LANGUAGE_CODES
 from playground.sampling import Settings, Stage
-from playground.sampling.context import SamplerContext
 from playground.sampling.maths import Floats
-from playground.sampling.stage import TokenAtStage
+from playground.sampling.stage import SamplerContext, TokenAtStage
 
 
 @dataclass(frozen=True)

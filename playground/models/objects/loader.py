@@ -15,16 +15,16 @@ from playground.models.config import ModelConfig
 from playground.models.description import LAST_ONLY, describe_vocabulary, model_warnings
 from playground.models.faults import are_logprobs, are_probs, find_faults, tolerance_of
 from playground.models.info import UNLIMITED, LengthLimit, ModelInfo
-from playground.models.loader import TokenizerFor, check_fit, load_tokenizer, special_ids
+from playground.models.loader import TokenizerFor, check_fit, special_ids
 from playground.models.model import Model
-from playground.models.objects.function import TRIAL_TOKENS, Function
-from playground.models.objects.model import ObjectModel
+from playground.models.objects.function import TRIAL_TOKENS, Function, ObjectModel
 from playground.models.python_file import UserCodeError
 from playground.models.runtime.decoder import Capabilities
 from playground.models.runtime.session import Array
 from playground.models.tokenization.codecs import IdsCodec
 from playground.models.tokenization.objects import as_tokenizer
 from playground.models.tokenization.tokenizer import NO_CHAT, Tokenizer
+from playground.models.tokenization.tokenizer_files import load_tokenizer
 
 Kind = TypeVar("Kind", bound=ObjectModel)
 

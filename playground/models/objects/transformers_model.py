@@ -14,8 +14,7 @@ from playground.models.catalogue import CatalogueEntry
 from playground.models.config import ModelConfig, config_of
 from playground.models.faults import distance, tolerance_of
 from playground.models.model import ModelOutput
-from playground.models.objects.function import as_array, logits_in
-from playground.models.objects.model import ObjectContext, ObjectModel
+from playground.models.objects.function import ObjectContext, ObjectModel, as_array, logits_in
 from playground.models.objects.torch_module import TorchModule, forward_parameters, last_positions
 from playground.models.runtime.session import Array
 

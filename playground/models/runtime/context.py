@@ -1,4 +1,4 @@
-"""A batch of token sequences with their KV cache, which tokens can be added to and taken from."""
+"""A model whose graph runs on this machine, and its context: a batch of token sequences with their KV cache."""
 
 import copy
 from collections.abc import Callable, Sequence
@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 
 from playground.convert.names import HIDDEN, LOGITS
 from playground.errors import PlaygroundError
-from playground.models.model import ModelOutput, as_rows, check_truncation, checked_selection
-from playground.models.runtime.decoder import PREFILL_CHUNK, Decoder
+from playground.models.info import ModelInfo
+from playground.models.model import Model, ModelOutput, as_rows, check_truncation, checked_selection
+from playground.models.runtime.decoder import PREFILL_CHUNK, Decoder, PassQueue
 from playground.models.runtime.graph import ForwardCall
-from playground.models.runtime.in_place_kv_cache import in_whole_blocks
-from playground.models.runtime.kv_cache import KVCache
-from playground.models.runtime.pass_queue import PassQueue
+from playground.models.runtime.kv_cache import KVCache, in_whole_blocks
 from playground.models.runtime.session import Array
+from playground.models.tokenization.tokenizer import Tokenizer
 
 #: The most KV state in a batch that a caller is advised to make.
 _BATCH_BYTES = 96 * 2**20
@@ -175,3 +175,27 @@ class Context:
         if given.shape not in (shape, (1, shape[1])):
             raise PlaygroundError(f"Give one position for each token: {list(shape)}, not {list(given.shape)}.")
         return np.broadcast_to(given, shape)
+
+
+class GraphModel(Model):
+    def __init__(
+        self,
+        name: str,
+        decoder: Decoder,
+        tokenizer: Tokenizer,
+        info: ModelInfo,
+        eos_ids: tuple[int, ...],
+        bos_id: int | None,
+    ) -> None:
+        super().__init__(name, tokenizer, info, decoder.capabilities, eos_ids, bos_id)
+        self._decoder = decoder
+
+    @property
+    def decoder(self) -> Decoder:
+        return self._decoder
+
+    def start(self) -> Context:
+        return Context(self._decoder, self.require, self.queue)
+
+    def __repr__(self) -> str:
+        return f"<Model {self.name}: {self.info.precision}, {self.vocab_size:,} tokens>"

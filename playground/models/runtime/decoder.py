@@ -1,16 +1,16 @@
 """A model's graphs and what they can do: all that a `Context` needs to run forward passes."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from playground.convert.names import LOGITS, RESIDUAL
-from playground.models.runtime.graph import Graph
-from playground.models.runtime.in_place_kv_cache import InPlaceKVCache
-from playground.models.runtime.kv_cache import ConcatKVCache, KVCache, PerRowKVCache
+from playground.models.runtime.graph import ForwardCall, Graph
+from playground.models.runtime.kv_cache import ConcatKVCache, InPlaceKVCache, KVCache, PerRowKVCache
 from playground.models.runtime.onnx_session import OnnxSession
 from playground.models.runtime.session import Array, Session
 
@@ -104,3 +104,25 @@ class Decoder:
         end = min(total, max(1, PREFILL_CHUNK // rows)) if self.capabilities.prefills_after_cache else total
         # In a first pass it ignores position ids and counts from 0, so other positions go a token at a time.
         return end if np.all(positions[:, :end] == np.arange(end)) else 1
+
+
+class PassQueue:
+    """One forward pass at a time. A server's subclass also orders them, batches them and bounds their memory."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+
+    def hold(self) -> AbstractContextManager[object]:
+        """The model to oneself, for one forward pass."""
+        return self._lock
+
+    def advance(self, state: KVCache, call: ForwardCall) -> list[Array]:
+        with self.hold():
+            return state.advance(call)
+
+    def prompt_turn(self, text: Hashable, unread: int, is_last_part: bool = True) -> AbstractContextManager[None]:
+        """Surrounds the passes that read a part of `text`, which has `unread` tokens to go."""
+        return nullcontext()
+
+    def reserve(self, context: object, nbytes: int) -> None:
+        """Called before a context's KV state and logits grow to this size."""

@@ -10,10 +10,10 @@ from playground.convert.names import GraphSurvey
 from playground.errors import PlaygroundError
 from playground.models.catalogue import CatalogueEntry, needs_field
 from playground.models.config import ModelConfig
-from playground.models.graph_model import GraphModel
 from playground.models.info import ModelInfo
 from playground.models.machine import check_memory
 from playground.models.model import Model
+from playground.models.runtime.context import GraphModel
 from playground.models.runtime.decoder import Capabilities, Decoder, Lens
 from playground.models.runtime.embedded_session import EmbeddedSession
 from playground.models.runtime.graph import Graph

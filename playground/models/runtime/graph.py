@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from playground.models.runtime.onnx_adapter import StopSwitch
+from playground.models.runtime.onnx_session import StopSwitch
 from playground.models.runtime.session import Array, RunError, Session, TensorSpec
 
 

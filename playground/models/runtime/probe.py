@@ -9,11 +9,10 @@ from playground.convert.names import HIDDEN, LOGITS, GraphSurvey
 from playground.errors import PlaygroundError
 from playground.models.faults import ROUGH_TOLERANCE, are_logprobs, are_probs, distance, find_faults, tolerance_of
 from playground.models.runtime.context import Context
-from playground.models.runtime.decoder import Capabilities, Decoder
+from playground.models.runtime.decoder import Capabilities, Decoder, PassQueue
 from playground.models.runtime.graph import ForwardCall, Graph
 from playground.models.runtime.kv_cache import ConcatKVCache
 from playground.models.runtime.onnx_session import CPU
-from playground.models.runtime.pass_queue import PassQueue
 from playground.models.runtime.session import Array, RunError
 
 # Small enough for any vocabulary, and clear of the usual padding ids. The two differ after their third token.

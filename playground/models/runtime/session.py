@@ -1,5 +1,6 @@
 """The interface that onnxruntime and OpenVINO are both used through."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -8,9 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from playground.errors import PlaygroundError
-from playground.models.runtime.runtime_errors import plain_cause
 
 Array = NDArray[Any]
+_MAX_CHARACTERS = 400
+_PREFIX = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from .*? failed: ?")
+# A file and line, and then a function's name and parameters.
+_LOCATION = re.compile(r"\S+\.(cc|cpp|h|hpp):\d+ ([^()]{0,300}::[^()]{0,300}\(.*?\)( const)? (\[with .*?\] )?)?")
 
 
 class RunError(PlaygroundError):
@@ -44,3 +48,9 @@ class Session(Protocol):
     outputs: Mapping[str, TensorSpec]
 
     def run(self, feeds: Mapping[str, Array], names: Sequence[str]) -> list[Array]: ...
+
+
+def plain_cause(error: object) -> str:
+    text = _LOCATION.sub("", _PREFIX.sub("", " ".join(str(error).split())[:10_000])).strip()
+    text = text if len(text) <= _MAX_CHARACTERS else f"{text[: _MAX_CHARACTERS // 2]}…{text[-_MAX_CHARACTERS // 2 :]}"
+    return text if text.endswith(".") else f"{text}."

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from playground.convert import files
-from playground.convert.names import ENCODER_FILE, LENS_FILE, MODEL_FILE, WEIGHTS_FILE, Progress
+from playground.convert.names import ENCODER_FILE, LENS_FILE, MODEL_FILE, PRECISIONS, WEIGHTS_FILE, Progress, quiet
 from playground.convert.weights.source import WeightsSource
 from playground.errors import PlaygroundError
 from playground.models.catalogue import CatalogueEntry
@@ -18,18 +18,21 @@ from playground.models.sources import detection
 from playground.models.sources.detection import (
     ADAPTER_CONFIG,
     ADAPTER_WEIGHTS,
+    CONFIG_FILES,
     CONVERTED,
     ONLY_DECODERS,
     ModelFiles,
     beside,
     detect_model_files,
+    gguf_files,
+    is_gguf,
+    tokenizer_names,
 )
 from playground.models.sources.disk_cache import CachedFolder
 from playground.models.sources.folders import Folder, LocalFolder, digest_of
-from playground.models.sources.gguf_names import is_gguf
 from playground.models.sources.graph_copies import SMALLER, GraphFile, copy_of
-from playground.models.sources.resolving import open_folder, resolve
-from playground.models.tokenization.tokenizer_files import tokenizer_names
+from playground.models.sources.hub import pinned_listing
+from playground.models.sources.resolving import Source, open_folder, resolve
 
 if TYPE_CHECKING:
     from playground.convert.weights.lora import Adapter
@@ -63,6 +66,46 @@ class ModelArtifacts:
     weights: Callable[[], WeightsSource] | None = None
     embeddings: GraphFile | None = None
     """The graph that turns token ids into the decoder's inputs, if the export has that apart."""
+
+
+def fetch(entry: CatalogueEntry, precision: str, progress: Progress, verify: bool = False) -> ModelArtifacts:
+    """Download and convert all that loading will need. With `verify`, cached weights are read whole and checked."""
+    # First, since a wrong tokenizer should not cost the download of a model.
+    borrowed = fetch_tokenizer(entry.tokenizer) if entry.tokenizer else None
+    artifacts = prepare(entry, precision, progress, verify)
+    return replace(artifacts, tokenizer=borrowed) if borrowed else artifacts
+
+
+def is_cached(entry: CatalogueEntry, precision: str = "fp32") -> bool:
+    """Whether loading it is sure to download nothing. The network is not asked."""
+    return entry.repo is None or _finished_conversion(entry, precision) is not None
+
+
+def fetch_tokenizer(source: Source) -> Mapping[str, Path]:
+    entry = resolve(source)
+    entry = resolve(entry.tokenizer) if entry.tokenizer else entry
+    if conversion := _finished_conversion(entry, *PRECISIONS):
+        paths = conversion.prepared(quiet).tokenizer
+    else:
+        with open_folder(entry, quiet) as (folder, named):
+            paths = _tokenizer_in(folder, named)
+    if not paths:
+        raise PlaygroundError(
+            f"{source} has no tokenizer. Give a folder or repo with tokenizer.json, vocab.json and merges.txt, "
+            "a SentencePiece tokenizer.model, a GGUF file, or a JSON file that lists the tokens."
+        )
+    return paths
+
+
+def _tokenizer_in(folder: Folder, named: str | None) -> Mapping[str, Path]:
+    """A GGUF file that is named wins over the tokenizer files beside it. Otherwise those come first."""
+    near = named or "" if named is None or named in folder.names else f"{named}/"
+    names = tokenizer_names(folder, near, named)
+    if (named or not names) and (parts := gguf_files(folder, named)):
+        return gguf_tokenizer(folder, parts[0], quiet)
+    for config in filter(None, (beside(folder, near, name) for name in CONFIG_FILES if names)):
+        folder.get(config)  # Downloaded to lie beside the tokenizer, whose rules depend on the model's.
+    return {name: folder.get(place) for name, place in names.items()}
 
 
 def prepare(entry: CatalogueEntry, precision: str, progress: Progress, verify: bool = False) -> ModelArtifacts:
@@ -182,6 +225,18 @@ class Conversion:
                 raise PlaygroundError(f"{index} needs a weight_map that names files beside it. {files.DOWNLOAD_AGAIN}")
             names = tuple(posixpath.join(posixpath.dirname(names[0]), home) for home in sorted(set(homes.values())))
         return [self._folder.get(name, verify=True) for name in names]
+
+
+def _finished_conversion(entry: CatalogueEntry, *precisions: str) -> Conversion | None:
+    repo = pinned_listing(entry.repo, entry.revision, quiet) if entry.repo and not entry.adapter else None
+    if repo is None or not any(name.endswith((".safetensors", ".gguf")) for name in repo.names):
+        return None
+    try:
+        choices = {each: detect_model_files(repo, entry.file, each, wants_checkpoint=True) for each in precisions}
+    except PlaygroundError:  # Loading will report it.
+        return None
+    conversions = (Conversion(repo, choice, each) for each, choice in choices.items())
+    return next((conversion for conversion in conversions if conversion.cached.is_ready()), None)
 
 
 def gguf_tokenizer(folder: Folder, name: str, progress: Progress) -> dict[str, Path]:

@@ -13,8 +13,8 @@ from playground.convert.weights.lora import Adapter
 from playground.convert.weights.source import count_parameters
 from playground.errors import PlaygroundError
 from playground.models.machine import check_model_fits
+from playground.models.sources.detection import fewest_parameters
 from playground.models.sources.folders import Folder, LocalFolder
-from playground.models.sources.gguf_names import fewest_parameters
 
 _USE_A_SERVER = "run it as it is with --provider llama.cpp, which keeps it quantised"
 

@@ -49,8 +49,7 @@ def _write(folder: Folder, name: str, target: Path, progress: Progress) -> None:
     from playground.convert.graph import onnx_file
     from playground.convert.graph.builder import WeightsFile
     from playground.convert.graph.portable import hidden_state_names, set_hidden_state_outputs
-    from playground.convert.graph.survey import survey_and_expose
-    from playground.convert.graph.windowed_cache import unbound_windowed_caches
+    from playground.convert.graph.survey import survey_and_expose, unbound_windowed_caches
 
     progress("Reading the graph", None)
     model = onnx_file.read_graph(folder.get(name, verify=True))

@@ -4,20 +4,34 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
-from playground.convert.names import Progress
+from playground.convert.names import PRECISIONS, Progress
 from playground.errors import PlaygroundError
 from playground.keywords import closest
 from playground.models.catalogue import CatalogueEntry, find_entry, read_catalogue, shipped_entries
-from playground.models.hub_links import is_hub_link, short_form
 from playground.models.python_file import names_an_object
-from playground.models.server_address import ServerAddress, is_server_url
 from playground.models.sources.folders import Folder, LocalFolder
 from playground.models.sources.hub import open_repo
+from playground.models.urls import ServerAddress, is_hub_link, is_server_url, short_form
 
 _REPO = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(@(?P<revision>[\w./-]+))?([:/](?P<file>.+))?", re.ASCII)
 _FILE_SUFFIXES = (".onnx", ".xml", ".safetensors", ".gguf", ".json", ".model")
+
+
+Source = str | os.PathLike[str]
+
+
+def entry_for(source: Source, precision: str, adapter: Source | None, tokenizer: Source | None) -> CatalogueEntry:
+    if precision not in PRECISIONS:
+        raise PlaygroundError(f"The precision {precision!r} is not known. Choose {' or '.join(PRECISIONS)}.")
+    entry = resolve(source)
+    return replace(
+        entry,
+        adapter=os.fspath(adapter) if adapter else entry.adapter,
+        tokenizer=os.fspath(tokenizer) if tokenizer else entry.tokenizer,
+    )
 
 
 def resolve(source: str | os.PathLike[str]) -> CatalogueEntry:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from playground.convert.tokenizer_json import SPACE, sentencepiece_decoder
+from playground.convert.tokens import SPACE, sentencepiece_decoder
 
 # For these, AutoTokenizer disregards the class and takes the tokenizer's files as they are.
 _KEEP_THEIR_FILES = ("mistral", "mixtral", "ministral", "phi3")

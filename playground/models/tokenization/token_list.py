@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Any
 
-from playground.convert.gguf.end_tokens import END_TOKENS
+from playground.convert.tokens import END_TOKENS
 from playground.errors import PlaygroundError
 from playground.models.tokenization.codecs import Codec, pieces_by_id
 from playground.models.tokenization.tokenizer import Tokenizer

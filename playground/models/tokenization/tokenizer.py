@@ -6,6 +6,7 @@ import hashlib
 import heapq
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from playground.errors import PlaygroundError
@@ -13,12 +14,27 @@ from playground.lazy import lazy
 from playground.models.tokenization.chat_template import ChatTemplate
 from playground.models.tokenization.codecs import Codec, IdsCodec
 from playground.models.tokenization.conversation import Conversation, Messages, TemplateOptions, conversation_of
-from playground.models.tokenization.labels import VISIBLE, piece_label
 
 if TYPE_CHECKING:
-    from playground.models.encoder_decoder.log_mel import LogMel
+    from playground.models.encoder_decoder.audio import LogMel
 
+
+VISIBLE = {" ": "·", "\n": "↵", "\t": "⇥"}
 NO_CHAT = "This model has no chat template. Send the prompt as plain text, or choose an instruct model."
+
+
+@lru_cache(maxsize=8192)
+def piece_label(piece: bytes) -> str:
+    """Blanks are made visible, and part of a character is shown as its bytes."""
+    return "".join(map(_shown, piece.decode(errors="surrogateescape")))
+
+
+def _shown(character: str) -> str:
+    if character in VISIBLE:
+        return VISIBLE[character]
+    if character.isprintable() and character != "\ufffd":
+        return character
+    return "".join(f"<0x{byte:02X}>" for byte in character.encode(errors="surrogateescape"))
 
 
 class Tokenizer:

@@ -1,62 +1,44 @@
 """Reading a tokenizer from tokenizer.json, from vocab.json with merges.txt, or from a SentencePiece model."""
 
 import re
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from playground.convert.files import DOWNLOAD_AGAIN, check_real_file, read_json
-from playground.convert.tokenizer_json import QWEN2_WORDS, post_processor, split_by
+from playground.convert.parts.config import Config
+from playground.convert.tokens import QWEN2_WORDS, post_processor, split_by
 from playground.errors import PlaygroundError
 from playground.medium import worded
-from playground.models.sources.detection import beside
-from playground.models.sources.folders import Folder
+from playground.models.encoder_decoder.audio import LogMel
+from playground.models.encoder_decoder.token_rules import TokenRules, generation_options
+from playground.models.sources.artifacts import fetch_tokenizer
+from playground.models.sources.detection import CONFIG_FILES, TEMPLATE_FILES
+from playground.models.sources.resolving import Source
 from playground.models.tokenization.chat_template import ChatTemplate
-from playground.models.tokenization.codecs import Codec, JsonCodec, SentencePieceCodec
-from playground.models.tokenization.marian import MARIAN_FILES, MarianCodec
+from playground.models.tokenization.codecs import MARIAN_FILES, Codec, JsonCodec, MarianCodec, SentencePieceCodec
 from playground.models.tokenization.prefix_space import sentencepiece_rule, with_llama_rule
 from playground.models.tokenization.token_list import TokenListCodec, with_named_ends
 from playground.models.tokenization.tokenizer import Tokenizer
 from playground.strict_json import parse_json
 from playground.text_files import decode_text
 
-_VOCABULARIES = (
-    MARIAN_FILES,
-    ("tokenizer.json",),
-    ("vocab.json", "merges.txt"),
-    ("tokenizer.model",),
-    ("spiece.model",),
-)
-_TEMPLATE_FILES = {"default": "chat_template.jinja", "tool_use": "additional_chat_templates/tool_use.jinja"}
-_SETTINGS = (
-    "tokenizer_config.json",
-    "special_tokens_map.json",
-    "added_tokens.json",
-    "chat_template.json",
-    *_TEMPLATE_FILES.values(),
-)
 _EXTRA_KEYS = ("additional_special_tokens", "model_specific_special_tokens", "extra_special_tokens")
 
 Added = dict[int, tuple[str, bool]]
 """Added tokens, which are never split, by id: their text, and whether they are special."""
 
 
-def tokenizer_names(folder: Folder, near: str = "", named: str | None = None) -> dict[str, str]:
-    """The tokenizer's files, under their usual names. Empty if there is no tokenizer."""
-    found = {
-        name: place for group in (*_VOCABULARIES, _SETTINGS) for name in group if (place := beside(folder, near, name))
-    }
-    base = (named or "").rpartition("/")[2]
-    wanted = next((name for group in _VOCABULARIES for name in group if name == base), None)
-    if wanted == "vocab.json" and "merges.txt" not in found:  # It is then only a list of tokens.
-        wanted = None
-    if named and not wanted and base.endswith((".json", ".model")) and base not in _SETTINGS and "config" not in base:
-        wanted = "tokenizer.json" if base.endswith(".json") else "tokenizer.model"
-        found[wanted] = named
-    for group in _VOCABULARIES:
-        if set(group) <= set(found) and (wanted is None or wanted in group):
-            return {name: found[name] for name in (*group, *_SETTINGS) if name in found}
-    return {}
+def load_tokenizer(source: Source) -> Tokenizer:
+    """From a catalogue name, a repo id, a folder or a file. No weights are downloaded, unless it is in a GGUF file."""
+    paths = fetch_tokenizer(source)
+    tokenizer, folder = read_tokenizer(paths), next(iter(paths.values())).parent
+    files = {name: read_json(folder / name) for name in CONFIG_FILES if (folder / name).is_file()}
+    if not files.get("config.json", {}).get("is_encoder_decoder"):
+        return tokenizer
+    rules = TokenRules.read(generation_options(files), sys.maxsize)
+    return tokenizer.for_encoder_decoder(rules.places, LogMel.read(Config(files.get("preprocessor_config.json", {}))))
 
 
 def read_tokenizer(paths: Mapping[str, Path]) -> Tokenizer:
@@ -156,7 +138,7 @@ def _content(token: Any) -> Any:
 
 def _template_sources(paths: Mapping[str, Path], config: Mapping[str, Any]) -> dict[str, str]:
     """By name. As in transformers, any template in a file of its own replaces all those in the config."""
-    if files := {name: paths[file] for name, file in _TEMPLATE_FILES.items() if file in paths}:
+    if files := {name: paths[file] for name, file in TEMPLATE_FILES.items() if file in paths}:
         sources = {name: _read_lines(path) for name, path in files.items()}
     elif isinstance(given := config.get("chat_template"), list):
         sources = {named["name"]: named["template"] for named in given}

@@ -9,10 +9,9 @@ import numpy as np
 from playground.errors import PlaygroundError
 from playground.sampling.constraints.matcher import Matcher, ParserState, matcher_for
 from playground.sampling.constraints.reasons import why_out
-from playground.sampling.context import SamplerContext, Vocabulary
 from playground.sampling.maths import Floats
 from playground.sampling.settings import SPECS, STAGES, Settings
-from playground.sampling.stage import Stage, TokenAtStage
+from playground.sampling.stage import SamplerContext, Stage, TokenAtStage, Vocabulary
 
 MINIMUM_LENGTHS = ("min_new_tokens", "min_length")
 

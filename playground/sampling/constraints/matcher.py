@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from playground.errors import PlaygroundError
 from playground.sampling.constraints import compilation
 from playground.sampling.constraints.constraint import Constraint
-from playground.sampling.context import Vocabulary
+from playground.sampling.stage import Vocabulary
 
 _KEPT_MATCHERS = 16
 _KEPT_STATES = 256

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from playground.errors import PlaygroundError
-from playground.sampling.context import SamplerContext
 from playground.sampling.maths import Floats, Ids
+from playground.sampling.stage import SamplerContext
 from playground.sampling.values import BiasTable
 
 # DRY grows exponentially; past this it is as good as a ban, and it stays finite.

@@ -6,7 +6,7 @@ from playground.sampling.formatting import number, percent, plural, precise_perc
 from playground.sampling.maths import bits, entropy, log_softmax, rank
 from playground.sampling.stage import TokenAtStage
 from playground.sampling.stages import cuts, penalties
-from playground.sampling.stages.fast_top_p import RoughSoftmax
+from playground.sampling.stages.cuts import RoughSoftmax
 
 
 def temperature(case: TokenAtStage) -> str:

@@ -15,7 +15,7 @@ from typing_extensions import TypedDict
 
 from playground.decoding.batch import BatchLimit
 from playground.decoding.prompt import Prompt
-from playground.decoding.prompt_sets.reading import PromptSetReader
+from playground.decoding.prompt_sets.cases import PromptSetReader
 from playground.diagnosis.compare import Comparison, FileSide, ModelSide, with_cache, without_cache
 from playground.diagnosis.compare.prompt_set.comparison import PromptSetComparison
 from playground.diagnosis.compare.prompt_set.report import PromptSetReport

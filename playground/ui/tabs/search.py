@@ -10,26 +10,20 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from playground.decoding.generate import Generation
-from playground.decoding.prompt_sets.measures import SampleMeasures
 from playground.decoding.run import Run
-from playground.decoding.samples import Sample, sample_many
+from playground.decoding.samples import Sample, SampleMeasures, sample_many
 from playground.decoding.step import sampler_for
 from playground.decoding.strategies.contrastive import likeness
 from playground.errors import PlaygroundError
 from playground.lessons.any_token import settings_allow_any_token
 from playground.sampling import SPECS, Stage
 from playground.sampling.formatting import plural
-from playground.sampling.spec import BEAMS
+from playground.sampling.settings import BEAMS
 from playground.ui.errors import RequestError
 from playground.ui.json_types import Request, SettingValues, TypedPrompt
 from playground.ui.services import Services
 from playground.views.figures import Figure
-from playground.views.search.beam_scores import (
-    BeamRow,
-    beam_rows,
-    length_penalty_figure,
-    length_penalty_summary,
-)
+from playground.views.search.beam_scores import BeamRow, beam_rows, length_penalty_figure, length_penalty_summary
 from playground.views.search.beam_tree import ExplainedStep, explained_steps, tree_figure
 from playground.views.search.contrastive import ContrastView, contrast_view, similarity_figure
 from playground.views.search.side_by_side import SampleColumn, TextMeasures, sample_column, text_measures

@@ -9,13 +9,11 @@ from typing_extensions import TypedDict
 
 from playground.errors import ModelChangedError, PlaygroundError
 from playground.models import Progress
-from playground.models.server_address import ServerAddress, is_server_url
+from playground.models.urls import ServerAddress, is_server_url
 from playground.sampling import ENGINES, SPECS, STAGES, Settings
 from playground.sampling.engine_apis import APIS
-from playground.sampling.order import full_order
 from playground.sampling.recommended import Recommended
-from playground.sampling.settings import OWN_STAGE
-from playground.sampling.spec import BEAMS, SAMPLING, Spec
+from playground.sampling.settings import BEAMS, OWN_STAGE, SAMPLING, Spec, full_order
 from playground.sampling.stages.processors import Processor
 from playground.sampling.values import Number, OneOf
 from playground.ui.audio import as_wav, example_audio, keep_upload

@@ -13,11 +13,10 @@ import numpy as np
 
 from playground.lessons.basics.challenge import own_tokens
 from playground.lessons.basics.experiment import PHRASE, Experiment
-from playground.sampling.explain import stretch
+from playground.sampling.candidate import stretch
 from playground.sampling.formatting import number, percent, percent_such_that, plural
 from playground.sampling.maths import Floats, softmax, top_ids
-from playground.sampling.order import full_order
-from playground.sampling.settings import stage_label
+from playground.sampling.settings import full_order, stage_label
 from playground.sampling.stage import StageResult
 from playground.sampling.stages import cuts
 

@@ -7,11 +7,11 @@ import numpy as np
 from typing_extensions import TypedDict
 
 from playground.decoding.detokenize import detokenize, whole_characters
-from playground.decoding.stopping import describe_finish
+from playground.decoding.step import describe_finish
 from playground.lessons.any_token import settings_allow_any_token
 from playground.lessons.basics.challenge import own_tokens
 from playground.lessons.basics.experiment import Experiment, Text
-from playground.sampling.explain import stretch
+from playground.sampling.candidate import stretch
 from playground.sampling.formatting import plural
 from playground.sampling.maths import top_ids
 from playground.views.candidates import CandidatesView, candidate_columns, candidate_rows, candidates_view

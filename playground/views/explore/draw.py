@@ -8,9 +8,8 @@ import numpy as np
 from typing_extensions import TypedDict
 
 from playground.sampling import Outcome
-from playground.sampling.candidate import Labeller
+from playground.sampling.candidate import Labeller, explain, stretch
 from playground.sampling.draw import draw_many
-from playground.sampling.explain import explain, stretch
 from playground.sampling.formatting import percent, plural
 from playground.sampling.maths import top_ids
 from playground.views.figures import BLUE, GREY, ORANGE, SKY, Figure, NoView, PlotlyJson, figure, labelled_axis, plain

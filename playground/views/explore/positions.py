@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from typing_extensions import TypedDict
 
-from playground.decoding.caches.scores import TokenScore
+from playground.decoding.prefix_cache import TokenScore
 from playground.sampling.candidate import Labeller
 from playground.sampling.formatting import number, percent
 from playground.sampling.maths import bits

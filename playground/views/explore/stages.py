@@ -12,8 +12,7 @@ from playground.sampling import ENGINES, SPECS, Outcome, Settings
 from playground.sampling.candidate import Labeller
 from playground.sampling.formatting import marked, number, percent
 from playground.sampling.maths import Floats, bits, entropy, log, rank
-from playground.sampling.order import active_stages
-from playground.sampling.settings import stage_label
+from playground.sampling.settings import active_stages, stage_label
 from playground.sampling.stages.processors import ProcessorError
 from playground.views.candidates import Scale
 from playground.views.figures import DASHES, SERIES, Figure, PlotlyJson, figure, finite, plain

@@ -9,10 +9,9 @@ from typing import Any, NotRequired, cast
 import jinja2
 from typing_extensions import TypedDict
 
-from playground.decoding.caches.prefix_cache import PrefixCache
 from playground.decoding.formats.run_file import SavedNode, SavedRun, SavedSampler, prompt_length
-from playground.decoding.step import decode_step, sampler_for
-from playground.decoding.stopping import finish_at
+from playground.decoding.prefix_cache import PrefixCache
+from playground.decoding.step import decode_step, finish_at, sampler_for
 from playground.errors import PlaygroundError
 from playground.lessons.pitfalls import faulty_hooks
 from playground.models import Model, NoCandidatesError
@@ -22,7 +21,7 @@ from playground.sampling.candidate import Labeller
 from playground.sampling.distribution import Distribution
 from playground.sampling.formatting import plural
 from playground.sampling.maths import Floats, bits
-from playground.sampling.order import with_order_for
+from playground.sampling.settings import with_order_for
 from playground.sampling.stages.processors import Processor, recorded_stages
 from playground.views.candidates import CandidatesView, ChartRow, Scale, candidates_view
 from playground.views.explore.draw import draw_sentence, token_sentence

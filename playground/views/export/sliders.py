@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 from playground.logits.js_sampler import js_stages
 from playground.sampling import ENGINES, SPECS, Outcome, Sampler
 from playground.sampling.exactness import reads_sign
-from playground.sampling.order import with_order_for
+from playground.sampling.settings import with_order_for
 from playground.sampling.stages.cuts import xtc_coin
 
 SLIDERS = ("temperature", "top_k", "top_p", "min_p", "repetition_penalty")

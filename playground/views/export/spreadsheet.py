@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from playground.decoding.scoring.json_lines import ScoredLine
+from playground.decoding.scoring.score_file import ScoredLine
 from playground.sampling import Outcome
 from playground.sampling.candidate import Candidate, Labeller
 from playground.sampling.maths import log_softmax, rank

@@ -6,7 +6,7 @@ from functools import singledispatch
 from markupsafe import Markup
 
 from playground.decoding.run import Run
-from playground.decoding.scoring.result import HEADERS, ContinuationScore, ContinuationScores
+from playground.decoding.scoring.scorer import HEADERS, ContinuationScore, ContinuationScores
 from playground.diagnosis.compare import ComparisonReport
 from playground.diagnosis.report import Details, Report, Section, Table
 from playground.logits.report import LogitsReport

@@ -4,12 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby, pairwise
 
-from playground.decoding.prefill import common_length
-from playground.decoding.record import Beam, final_score
-from playground.decoding.run_record import RunRecord
-from playground.decoding.strategies.beam_record import BeamStepRecord, GroupStep
+from playground.decoding.run import Beam, BeamStepRecord, GroupStep, Run, final_score
 from playground.lazy import lazy
-from playground.models.tokenization.labels import piece_label
+from playground.models.readers import common_length
+from playground.models.tokenization.tokenizer import piece_label
 from playground.sampling.formatting import in_words, number, plural
 
 # A text's name has this many of its last tokens, and no fewer than this many are left out in one place.
@@ -36,7 +34,7 @@ class _LiveText:
     place: int = 0
 
 
-def step_reasons(run: RunRecord) -> Iterator[StepReasons]:
+def step_reasons(run: Run) -> Iterator[StepReasons]:
     live = [_LiveText()]
     for step, record in enumerate(run.steps):
         reasons = StepReasons()
@@ -62,7 +60,7 @@ def score_text(score: float) -> str:
 class _GroupExplainer:
     """Writes one group's sentences for one step, and enters their clauses in `reasons`."""
 
-    run: RunRecord
+    run: Run
     step: int
     record: BeamStepRecord
     group: GroupStep

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from typing_extensions import TypedDict
 
-from playground.decoding.run_record import RunRecord
+from playground.decoding.run import Run
 from playground.sampling import SPECS
 from playground.sampling.formatting import number, plural
 from playground.views.figures import DASHES, SERIES, Figure, figure
@@ -24,7 +24,7 @@ class BeamRow(TypedDict):
     score: str
 
 
-def beam_rows(run: RunRecord) -> list[BeamRow]:
+def beam_rows(run: Run) -> list[BeamRow]:
     """A row for each beam, best first, with the division that gives its score."""
     length_penalty = run.settings.length_penalty
     return [
@@ -41,7 +41,7 @@ def beam_rows(run: RunRecord) -> list[BeamRow]:
     ]
 
 
-def length_penalty_summary(run: RunRecord) -> str:
+def length_penalty_summary(run: Run) -> str:
     """How the length penalty ranks the texts that were found.
 
     A search with another penalty may find others, since it also decides which finished texts are kept and when to stop.
@@ -62,7 +62,7 @@ def length_penalty_summary(run: RunRecord) -> str:
     return f"{order} A search with another length penalty may find other texts."
 
 
-def length_penalty_figure(run: RunRecord) -> Figure:
+def length_penalty_figure(run: Run) -> Figure:
     """The rank that each of these texts would have under each length penalty."""
     low, high, step = SPECS["length_penalty"].slider or (0, 0, 1)
     used = run.settings.length_penalty

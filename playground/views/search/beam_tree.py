@@ -5,9 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from playground.decoding.record import Expansion, final_score
-from playground.decoding.run_record import RunRecord
-from playground.decoding.strategies.beam_record import BeamStepRecord
+from playground.decoding.run import BeamStepRecord, Expansion, Run, final_score
 from playground.sampling.formatting import number
 from playground.views.figures import GREY, SERIES, Figure, PlotlyJson, figure, plain
 from playground.views.search.beam_reasons import step_reasons
@@ -48,7 +46,7 @@ class ExplainedStep:
     width: float
 
 
-def tree_columns(run: RunRecord, pruned: bool = True) -> list[list[TreeNode]]:
+def tree_columns(run: Run, pruned: bool = True) -> list[list[TreeNode]]:
     """Each step's nodes. They are in the order of their parents, so that no two lines in a band cross."""
     standings = dict.fromkeys(_held(run), "alive") | dict.fromkeys(enumerate(run.beams[0].path), "best")
     notes = _notes(run)
@@ -74,7 +72,7 @@ def tree_columns(run: RunRecord, pruned: bool = True) -> list[list[TreeNode]]:
     return columns
 
 
-def _held(run: RunRecord) -> set[tuple[int, int]]:
+def _held(run: Run) -> set[tuple[int, int]]:
     """The step and place of each token of every text that the search still holds, even one outside `run.beams`."""
     groups = {group.number: group for step in run.steps if isinstance(step, BeamStepRecord) for group in step.groups}
     paths = [beam.path for group in groups.values() for beam in group.finished]
@@ -84,7 +82,7 @@ def _held(run: RunRecord) -> set[tuple[int, int]]:
     return {token for path in (*paths, *live) for token in enumerate(path)}
 
 
-def _notes(run: RunRecord) -> dict[tuple[int, int], tuple[str, ...]]:
+def _notes(run: Run) -> dict[tuple[int, int], tuple[str, ...]]:
     notes: dict[tuple[int, int], tuple[str, ...]] = {}
     for step, (record, reasons) in enumerate(zip(run.steps, step_reasons(run), strict=True)):
         found = [((step, place), f"Pruned: {reason}.") for place, reason in reasons.pruned.items()]
@@ -125,7 +123,7 @@ class _Grid:
         return self.left(node) + self.widths[node.step - 1]
 
 
-def _grid(run: RunRecord, columns: list[list[TreeNode]], pruned: bool) -> _Grid:
+def _grid(run: Run, columns: list[list[TreeNode]], pruned: bool) -> _Grid:
     lefts, widths = [], []
     left = float(_GAP)
     for column in columns:
@@ -139,7 +137,7 @@ def _grid(run: RunRecord, columns: list[list[TreeNode]], pruned: bool) -> _Grid:
     return _Grid(lefts, widths, max([usual, *(node.row + 1 for column in columns for node in column)]), groups)
 
 
-def explained_steps(run: RunRecord, pruned: bool = True) -> list[ExplainedStep]:
+def explained_steps(run: Run, pruned: bool = True) -> list[ExplainedStep]:
     grid = _grid(run, tree_columns(run, pruned), pruned)
     steps = []
     for step, (record, reasons) in enumerate(zip(run.steps, step_reasons(run), strict=True)):
@@ -150,7 +148,7 @@ def explained_steps(run: RunRecord, pruned: bool = True) -> list[ExplainedStep]:
     return steps
 
 
-def tree_figure(run: RunRecord, pruned: bool = True, overview: bool = False) -> Figure:
+def tree_figure(run: Run, pruned: bool = True, overview: bool = False) -> Figure:
     """The tree, as wide as its labels need. An `overview` has no labels and fits any width."""
     columns = tree_columns(run, pruned)
     grid = _grid(run, columns, pruned)

@@ -3,8 +3,7 @@
 import numpy as np
 from typing_extensions import TypedDict
 
-from playground.decoding.record import Contrast
-from playground.decoding.run_record import RunRecord
+from playground.decoding.run import Contrast, Run
 from playground.decoding.strategies.contrastive import cosine_matrix
 from playground.sampling.formatting import percent
 from playground.views.figures import GREY, HEAT, MODEL, VERMILION, Figure, figure, labelled_axis, plain
@@ -34,7 +33,7 @@ class ContrastView(TypedDict):
     summary: str
 
 
-def contrast_view(run: RunRecord, step: int, alpha: float) -> ContrastView:
+def contrast_view(run: Run, step: int, alpha: float) -> ContrastView:
     """One step, counted from 0, as it would go with this alpha."""
     record, ids, label = run.steps[step], run.prompt_ids + run.token_ids, run.model.tokenizer.label
     contrast = record.contrast
@@ -107,7 +106,7 @@ def contrast_figure(contrast: Contrast, labels: list[str], alpha: float) -> Figu
     )
 
 
-def similarity_figure(run: RunRecord) -> Figure:
+def similarity_figure(run: Run) -> Figure:
     """The cosine between the hidden states of every two tokens."""
     assert run.directions is not None
     ids = run.prompt_ids + run.token_ids

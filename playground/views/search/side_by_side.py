@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 from typing_extensions import TypedDict
 
-from playground.decoding.prompt_sets.measures import SampleMeasures, repetition
-from playground.decoding.run_record import RunRecord
-from playground.decoding.samples import Sample
+from playground.decoding.run import Run
+from playground.decoding.samples import Sample, SampleMeasures, repetition
 from playground.models import Model
 from playground.sampling.formatting import marked, number, percent
 
@@ -39,7 +38,7 @@ class SampleColumn(TypedDict):
     diversity: str | None
 
 
-def text_measures(run: RunRecord) -> TextMeasures:
+def text_measures(run: Run) -> TextMeasures:
     """The figures are an estimate if the model's whole logits might have given another text."""
     count = len(run.token_ids)
     is_estimate = any(step.estimate_reason or step.fell_in_unlisted for step in run.steps)

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from playground.decoding.caches.prefix_cache import PrefixCache
-from playground.decoding.prefill import CHUNK
+from playground.decoding.prefix_cache import PrefixCache
 from playground.models import Context
+from playground.models.readers import CHUNK
 from tests.support import EXPORTS, MODELS, SMOL
 
 

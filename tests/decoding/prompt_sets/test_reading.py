@@ -6,8 +6,8 @@ import pytest
 
 from playground import PlaygroundError
 from playground.decoding.prompt import Prompt
+from playground.decoding.prompt_sets.cases import PromptSetReader
 from playground.decoding.prompt_sets.expect import Expectations
-from playground.decoding.prompt_sets.reading import PromptSetReader
 
 CASES = [("Café, or tea?", r"\btea\b"), ('Say "hi"\nthen stop; now', None)]
 RECORDS = [{"prompt": prompt, "expect": expect} for prompt, expect in CASES]

@@ -5,7 +5,7 @@ import pytest
 
 import playground
 from playground import PlaygroundError, Settings, generate, sweep
-from playground.decoding.prompt_sets.measures import diversity
+from playground.decoding.samples import diversity
 
 PROMPTS = ["the cat sat on the mat", "a", "the dog ran"]
 

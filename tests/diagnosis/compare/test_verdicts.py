@@ -12,7 +12,7 @@ from playground.cli import main
 from playground.diagnosis.compare.servers import listed_difference
 from playground.diagnosis.compare.wording import totals
 from playground.sampling.distribution import Distribution
-from playground.servers.model.server_model import ServerModel
+from playground.servers.server_model import ServerModel
 from playground.views.compare import MEASURES, measure_figure, paired_figure, paired_table, positions_table, worst_table
 from tests.convert.gguf.support import edited
 from tests.stand_in import StandIn

@@ -7,8 +7,7 @@ import pytest
 import soundfile
 
 from playground import PlaygroundError
-from playground.models.encoder_decoder.audio import AudioFile
-from playground.models.encoder_decoder.log_mel import LogMel
+from playground.models.encoder_decoder.audio import AudioFile, LogMel
 from playground.models.encoder_decoder.source import SpeechReader
 from playground.resources import SPEECH
 from tests.models.encoder_decoder.support import SAMPLES, load

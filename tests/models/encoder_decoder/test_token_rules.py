@@ -8,7 +8,7 @@ from playground import PlaygroundError, Settings
 from playground.decoding.step import sampler_for
 from playground.models.encoder_decoder.token_rules import TokenRules
 from playground.resources import SPEECH
-from playground.sampling.explain import explain
+from playground.sampling.candidate import explain
 from tests.models.encoder_decoder.support import SAMPLES, TEXTS, copied, expected, load
 
 WHISPER = {"decoder_start_token_id": 50, "lang_to_id": {"<|en|>": 51, "<|de|>": 52}, "no_timestamps_token_id": 63}

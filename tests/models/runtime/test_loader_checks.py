@@ -9,7 +9,7 @@ import onnx
 import pytest
 
 import playground
-from playground.models.runtime.runtime_errors import plain_cause
+from playground.models.runtime.session import plain_cause
 from tests.models.runtime.test_graphs import HEAD, IDS, TABLE, head, read, running_sum, toy
 from tests.models.support import assert_steps_like, expected, refusal, sample
 

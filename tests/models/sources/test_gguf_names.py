@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from playground.errors import PlaygroundError
+from playground.models.sources.detection import fewest_parameters, gguf_files
 from playground.models.sources.folders import LocalFolder
-from playground.models.sources.gguf_names import fewest_parameters, gguf_files
 from playground.models.sources.resolving import resolve
 from tests.convert.gguf.support import EXPECTED, IDS, SAMPLES
 from tests.models.sources.test_hub import go_offline, hub, result  # noqa: F401

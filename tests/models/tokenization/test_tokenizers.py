@@ -31,7 +31,9 @@ def test_labels_show_blanks_and_parts_of_characters(distilgpt2):
 
 
 def test_vocab_and_merges(tmp_path, monkeypatch, distilgpt2):
-    from playground.models.loader import entry_for, fetch, quiet
+    from playground.convert.names import quiet
+    from playground.models.sources.artifacts import fetch
+    from playground.models.sources.resolving import entry_for
 
     monkeypatch.delenv("LOGIT_PLAYGROUND_CACHE")
     whole = fetch(entry_for(DISTILGPT2, "fp32", None, None), "fp32", quiet).tokenizer["tokenizer.json"]

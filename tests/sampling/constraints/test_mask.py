@@ -10,7 +10,7 @@ from playground import PlaygroundError, Settings
 from playground.decoding.generate import Generation
 from playground.logits.snippets import snippet
 from playground.sampling import Stage
-from playground.sampling.explain import explain
+from playground.sampling.candidate import explain
 from tests.sampling.constraints.support import (
     END,
     OTHER_END,

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from playground.decoding.batch_readers import Row, Rows, Text
 from playground.decoding.samples import SampleWriter
 from playground.diagnosis.compare import servers
 from playground.diagnosis.compare.difference import ESTIMATE, LOWER_BOUND, TOP, Difference, difference
@@ -14,6 +13,7 @@ from playground.diagnosis.compare.prompt_set.parting import Parting, Probs, find
 from playground.diagnosis.compare.prompt_set.results import Distances
 from playground.diagnosis.compare.vocabulary import same_width
 from playground.models import NoCandidatesError
+from playground.models.readers import Row, Rows, Text
 from playground.sampling.distribution import Distribution
 from playground.sampling.maths import log_softmax
 

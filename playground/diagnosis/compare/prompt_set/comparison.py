@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from playground.decoding.batch import BatchLimit, BatchRun, Lane
-from playground.decoding.prefill import common_characters
 from playground.decoding.prompt import Prepare, prepare_prompt
 from playground.decoding.prompt_sets.cases import Case, PromptSet, lines_from
 from playground.decoding.prompt_sets.expect import Expectations
@@ -23,6 +22,7 @@ from playground.diagnosis.compare.vocabulary import shared_width
 from playground.diagnosis.report import Finding
 from playground.errors import PlaygroundError
 from playground.models import Conversation, Model, Tokenizer
+from playground.models.readers import common_characters
 from playground.sampling import Settings
 from playground.sampling.formatting import plural
 

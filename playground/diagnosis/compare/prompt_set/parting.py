@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import NamedTuple
 
-from playground.decoding.prefill import common_length
 from playground.decoding.samples import SampleWriter
+from playground.models.readers import common_length
 
 #: A choice is close if A finds its own token less than twice as likely as B's.
 _CLOSE_MARGIN = math.log(2)

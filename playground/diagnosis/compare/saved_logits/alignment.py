@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from playground.decoding.prefill import common_length
 from playground.diagnosis.compare.saved_logits.placement import try_placements, usual_placements
 from playground.diagnosis.compare.sides import FileSide, ModelSide, Side
 from playground.errors import PlaygroundError
+from playground.models.readers import common_length
 from playground.sampling.formatting import plural
 
 

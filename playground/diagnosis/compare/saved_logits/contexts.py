@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from playground.decoding.prefill import common_length
 from playground.diagnosis.compare.saved_logits.known_bugs import MAX_STEPS, rms_distance
 from playground.diagnosis.loops.wording import labelled, quoted
 from playground.diagnosis.report import Finding
 from playground.models import Model
+from playground.models.readers import common_length
 from playground.sampling.formatting import plural
 from playground.sampling.maths import Floats
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from playground.decoding.prefill import common_length
 from playground.diagnosis.compare.measurements import Measurements
 from playground.diagnosis.compare.prompt import SharedPrompt
 from playground.diagnosis.compare.report import ComparisonReport
@@ -28,6 +27,7 @@ from playground.lessons.pitfalls.bugs.model_call import WRONG_AXIS
 from playground.logits.number_types import other_readings
 from playground.medium import worded
 from playground.models import Model
+from playground.models.readers import common_length
 from playground.sampling.formatting import percent, plural
 
 #: Most bugs need the prompt read again, so they are not run after a longer one.

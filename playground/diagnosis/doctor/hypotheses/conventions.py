@@ -7,8 +7,8 @@ from typing import Any
 
 from playground.diagnosis.doctor.case import Case, Traits
 from playground.sampling import ENGINES, STAGES, Settings
-from playground.sampling.context import penalty_window
-from playground.sampling.order import active_stages, full_order
+from playground.sampling.settings import active_stages, full_order
+from playground.sampling.stage import penalty_window
 
 #: How far rounding may move a running sum, so that a token right at a threshold falls on either side.
 _NUDGE = 1e-4

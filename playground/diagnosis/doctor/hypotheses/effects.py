@@ -14,8 +14,8 @@ from playground.diagnosis.doctor.answers import Fault
 from playground.diagnosis.doctor.case import COMMON
 from playground.diagnosis.doctor.hypotheses.search import UNNAMED, Cause, Evidence, Hypothesis, predict
 from playground.sampling import SPECS, STAGES, SamplerHooks
-from playground.sampling.context import SamplerContext
 from playground.sampling.maths import Floats, softmax
+from playground.sampling.stage import SamplerContext
 from playground.sampling.stages.cuts import keep
 
 #: What runs in place of a stage. It gets the right stage, as a function of the logits and the value, and those two.

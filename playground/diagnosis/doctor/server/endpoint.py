@@ -10,8 +10,7 @@ from urllib.parse import urlsplit
 from playground.errors import PlaygroundError
 from playground.models.tokenization.conversation import Conversation
 from playground.servers.client import ServerError
-from playground.servers.fields import Fields, RouteFields
-from playground.servers.openai import SHORTEST_REPLY
+from playground.servers.openai import SHORTEST_REPLY, Fields, RouteFields
 from playground.servers.responses import ResponsePosition
 from playground.servers.server import TOP, Server
 

@@ -5,16 +5,12 @@ from math import log
 
 import numpy as np
 
-from playground.lessons.pitfalls.pieces import (
-    CutsThatAreOff,
-    TopK,
-    TopP,
-)
+from playground.lessons.pitfalls.pieces import CutsThatAreOff, TopK, TopP
 from playground.lessons.pitfalls.record import Lesson, Pitfall, Probe, Variant
 from playground.lessons.pitfalls.trial import Trial
 from playground.sampling import Settings
-from playground.sampling.context import SamplerContext
 from playground.sampling.maths import Floats, descending
+from playground.sampling.stage import SamplerContext
 from playground.sampling.stages import cuts
 
 

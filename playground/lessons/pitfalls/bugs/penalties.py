@@ -5,17 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from playground.lessons.pitfalls.loop import Loop
-from playground.lessons.pitfalls.pieces import (
-    CountedPenalties,
-    History,
-    RepetitionPenalty,
-    StageOrder,
-)
+from playground.lessons.pitfalls.pieces import CountedPenalties, History, RepetitionPenalty, StageOrder
 from playground.lessons.pitfalls.record import GPT2_MODEL, Lesson, LessonSlider, Pitfall, Probe, Variant
 from playground.lessons.pitfalls.trial import logits_are_positive, penalised_logits
 from playground.sampling import Settings
-from playground.sampling.context import SamplerContext
 from playground.sampling.maths import Floats, Ids
+from playground.sampling.stage import SamplerContext
 
 REPETITIVE_PROMPT = "The dog chased the ball, and the dog caught the ball, and then the"
 SHIFT = LessonSlider("added to every logit", "Softmax alone would not notice it.", -100, 100, start=0, both_sides=True)

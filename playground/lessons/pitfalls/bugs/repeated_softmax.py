@@ -8,19 +8,14 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from playground.lessons.pitfalls.loop import Loop, PromptLogits
-from playground.lessons.pitfalls.pieces import (
-    Draw,
-    Piece,
-    SamplerInput,
-)
+from playground.lessons.pitfalls.pieces import Draw, Piece, SamplerInput
 from playground.lessons.pitfalls.record import Lesson, LessonSlider, Pitfall, Probe, Variant
 from playground.lessons.pitfalls.trial import Damage, EvidenceTable, Trial, probability_moved
 from playground.sampling import CORRECT, STAGES, SamplerHooks, Settings
-from playground.sampling.context import SamplerContext
 from playground.sampling.formatting import number, percent, precise_percent
 from playground.sampling.maths import Floats, softmax
-from playground.sampling.order import active_stages
-from playground.sampling.stage import StageFunction
+from playground.sampling.settings import active_stages
+from playground.sampling.stage import SamplerContext, StageFunction
 from playground.sampling.stages.cuts import keep
 
 if TYPE_CHECKING:

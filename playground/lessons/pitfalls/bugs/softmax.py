@@ -6,17 +6,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from playground.lessons.pitfalls.pieces import (
-    Draw,
-    Temperature,
-    TopP,
-)
+from playground.lessons.pitfalls.pieces import Draw, Temperature, TopP
 from playground.lessons.pitfalls.record import LARGE_LOGITS_MODEL, Lesson, Pitfall, Probe, Variant
 from playground.lessons.pitfalls.trial import Trial
 from playground.sampling import Settings
-from playground.sampling.context import SamplerContext
 from playground.sampling.formatting import number
 from playground.sampling.maths import Floats, log, softmax, top_mask
+from playground.sampling.stage import SamplerContext
 from playground.sampling.stages.cuts import keep
 
 

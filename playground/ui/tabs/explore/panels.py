@@ -7,10 +7,9 @@ from functools import partial
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from playground.decoding.caches.scores import TOP, score_of
+from playground.decoding.prefix_cache import TOP, score_of
 from playground.decoding.prompt import check_characters
-from playground.decoding.scoring.result import HEADERS
-from playground.decoding.scoring.scorer import score
+from playground.decoding.scoring.scorer import HEADERS, score
 from playground.errors import PlaygroundError
 from playground.models import Model
 from playground.sampling.candidate import Candidate
@@ -25,12 +24,7 @@ from playground.views.candidates import model_text, sampler_text
 from playground.views.explore.constraint import MaskReport, mask_report
 from playground.views.explore.draw import DrawView, draw_view
 from playground.views.explore.layers import LayersView, layers_view
-from playground.views.explore.positions import (
-    AlongView,
-    PositionsView,
-    along_view,
-    positions_view,
-)
+from playground.views.explore.positions import AlongView, PositionsView, along_view, positions_view
 from playground.views.explore.stages import (
     EngineRow,
     StagesTable,

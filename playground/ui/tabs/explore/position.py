@@ -6,8 +6,7 @@ from typing import Self
 from pydantic import Field
 
 from playground.decoding.prompt import checked_ids
-from playground.decoding.step import DecodeStep, decode_step, sampler_for
-from playground.decoding.stopping import cut_off_note, describe_finish, finish_at
+from playground.decoding.step import DecodeStep, cut_off_note, decode_step, describe_finish, finish_at, sampler_for
 from playground.errors import PlaygroundError
 from playground.lazy import lazy
 from playground.lessons.pitfalls import faulty_hooks

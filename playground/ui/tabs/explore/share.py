@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 from playground.decoding.formats.run_file import SavedRun, prompt_length, read_file, read_link
-from playground.decoding.formats.server_tokens import check_pieces, renumbered, with_pieces
+from playground.decoding.formats.saving import check_pieces, renumbered, with_pieces
 from playground.decoding.prompt import checked_ids
 from playground.errors import PlaygroundError
 from playground.lessons.pitfalls import faulty_hooks

@@ -9,14 +9,13 @@ from typing import NotRequired
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from playground.decoding.caches.scores import TokenScore, score_of
-from playground.decoding.prefill import CHUNK
+from playground.decoding.prefix_cache import TokenScore, score_of
 from playground.decoding.prompt import checked_ids
-from playground.decoding.step import decode_step
-from playground.decoding.stopping import describe_finish, finish_at
+from playground.decoding.step import decode_step, describe_finish, finish_at
 from playground.errors import PlaygroundError
 from playground.lessons.pitfalls import SAMPLER_BUGS
 from playground.models import Model, NoCandidatesError
+from playground.models.readers import CHUNK
 from playground.sampling.distribution import Distribution
 from playground.sampling.maths import Floats, bits, rank
 from playground.ui.json_types import Request

@@ -7,12 +7,12 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from playground.decoding.detokenize import detokenize, whole_characters
-from playground.decoding.prefill import common_length
 from playground.decoding.prompt import check_characters
 from playground.decoding.scoring.continuation import continue_ids
 from playground.decoding.turns import Turn, find_turns
 from playground.errors import PlaygroundError
 from playground.models import Conversation, Model
+from playground.models.readers import common_length
 from playground.ui.json_types import ChatFields, Message, conversation, dump_of
 from playground.ui.services import Services
 from playground.ui.tabs.explore.position import Position, PositionRequest, TextRequest

@@ -10,8 +10,14 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 
 from playground.sampling.formatting import is_text
-from playground.servers.consistency import DROPS_SPACES, REPLACEMENT, latin1_fragment
-from playground.servers.responses import ResponseChoice, ResponsePosition, TokenLogprob
+from playground.servers.responses import (
+    DROPS_SPACES,
+    REPLACEMENT,
+    ResponseChoice,
+    ResponsePosition,
+    TokenLogprob,
+    latin1_fragment,
+)
 from playground.servers.server import Server
 
 #: How special tokens are spelt, for a server whose vocabulary is not known.

@@ -1,4 +1,4 @@
-"""A server's URL, taken apart so that its secrets stay out of every name and message."""
+"""The URLs that name a model: a link to Hugging Face, and a server's, whose secrets stay out of every message."""
 
 import base64
 import html
@@ -7,10 +7,18 @@ import os
 import re
 from dataclasses import dataclass, field
 from typing import Self
-from urllib.parse import parse_qsl, quote, quote_plus, unquote, urlsplit
+from urllib.parse import parse_qs, parse_qsl, quote, quote_plus, unquote, urlsplit
 
 from playground.errors import PlaygroundError
-from playground.models.hub_links import is_hub_link
+
+_SITE = re.compile(r"\s*(https?://)?(www\.)?(huggingface|hf)\.co(?=[/?#]|\s*$)/*", re.IGNORECASE)
+_NOT_AN_OWNER = "models|datasets|spaces|collections|papers|docs|blog|posts|learn|tasks|organizations|settings|api"
+_VIEWS = "tree|blob|resolve|raw|blame|commits?"
+_PAGE = re.compile(
+    # The oldest repos, such as gpt2, have no owner in their links.
+    rf"(?!({_NOT_AN_OWNER})(/|$))(?P<repo>[^/]+(/(?!({_VIEWS})/[^/]+$)[^/]+)?)"
+    rf"(/({_VIEWS})/(?P<revision>refs/(pr|convert)/[^/]+|[^/]+)(/(?P<file>.+))?|/(tree|commits|discussions(/.*)?))?"
+)
 
 #: People paste the URL of an endpoint as often as that of the server.
 _ENDPOINT = re.compile(r"/(chat/completions|completions?|responses|models|api(/generate|/chat|/tags)?)$")
@@ -19,6 +27,27 @@ _API_PART = re.compile(r"v\d{1,2}((alpha|beta)\d*)?|api|openai|", re.I)
 #: In a path, a key is told from the name of a route or a model by a long unbroken run, or by how it starts.
 _KEY_IN_PATH = re.compile(r"[a-z0-9]{12}|/(sk|(api[-_]?)?key|token|secret)[-_=/]", re.I)
 _EXAMPLE = "http://127.0.0.1:8080, or http://127.0.0.1:11434#name for one of several models"
+
+
+def is_hub_link(text: str) -> bool:
+    return _SITE.match(text) is not None
+
+
+def short_form(link: str) -> str:
+    """owner/name, then @revision and :file if the link has them. Other text only loses a last slash."""
+    site = _SITE.match(link)
+    path, query = link.strip(), ""
+    if site:
+        path, _, query = link[site.end() :].strip().partition("#")[0].partition("?")
+    page = _PAGE.fullmatch(path := path.rstrip("/"))
+    if page is None:
+        return "" if re.match(rf"({_NOT_AN_OWNER})(/|$)", path) and site else path
+    # The site's viewer for GGUF files names its file in the query.
+    file = parse_qs(query).get("show_file_info", [unquote(page["file"] or "")])[0]
+    file = "" if file.endswith("README.md") else file
+    revision = unquote(page["revision"] or "")
+    revision = "" if revision == "main" and not file else revision
+    return page["repo"] + (f"@{revision}" if revision else "") + (f":{file}" if file else "")
 
 
 def is_server_url(source: object) -> bool:

@@ -1,14 +1,22 @@
-"""A `Run` from Python as the tree of tokens that Explore opens."""
+"""Between a model and a saved run: a `Run` from Python as the tree that Explore opens, and a server's tokens.
+
+For a server, ids alone are not enough: they may be made up, or it may run another model when the run is opened. So
+each token's bytes are stored too.
+"""
+
+from typing import Any
 
 from playground.decoding.formats.run_file import SavedNode, SavedPrompt, SavedRun, SavedSampler
+from playground.decoding.notes import running_strategy
 from playground.decoding.run import Run
-from playground.decoding.unused_settings import running_strategy
 from playground.errors import PlaygroundError
 from playground.models import Model
-from playground.sampling import SPECS
+from playground.models.tokenization.tokenizer import piece_label
+from playground.sampling import SPECS, Settings
 from playground.sampling.draw import random_number
 from playground.sampling.settings import OWN_STAGE, STAGES
 from playground.sampling.stages.processors import Processor
+from playground.servers.tokens import CollectedTokenizer
 
 
 def saved_run(run: Run, model_name: str) -> SavedRun:
@@ -79,3 +87,55 @@ def _prompt_text(run: Run) -> str:
     model, ids = run.model, run.prompt_ids
     without_start = model.decode(ids[1:]) if ids[0] == model.bos_id else ""
     return without_start if without_start and model.encode(without_start) == ids else model.decode(ids)
+
+
+def with_pieces(run: SavedRun, model: Model) -> SavedRun:
+    """The run as it is to be saved."""
+    if not model.is_remote:
+        return run
+    check_pieces(run, model)
+    return run.model_copy(update={"pieces": {token: model.tokenizer.piece(token).hex() for token in _tokens(run)}})
+
+
+def check_pieces(run: SavedRun, model: Model) -> None:
+    """Refuse a run whose ids would show as other tokens than it was made of."""
+    if isinstance(model.tokenizer, CollectedTokenizer):
+        model.tokenizer.decode(_tokens(run))  # It refuses an id that it never gave out.
+    for token, spelt in (run.pieces or {}).items():
+        if (piece := bytes.fromhex(spelt)) != model.tokenizer.piece(token):
+            raise PlaygroundError(
+                f"That run was made with another vocabulary: its token {token} is “{piece_label(piece)}”, and in "
+                f"{run.model} it is now “{model.tokenizer.label(token)}”. Open it with the model that wrote it."
+            )
+
+
+def renumbered(run: SavedRun, model: Model) -> SavedRun:
+    """For a server that gives no ids: the same tokens, under the ids that they have here."""
+    tokenizer = model.tokenizer
+    if not isinstance(tokenizer, CollectedTokenizer):
+        return run
+    pieces = run.pieces or {}
+    if not all(pieces.get(token) for token in _tokens(run)):
+        raise PlaygroundError(f"That run does not hold its tokens' text, and {run.model} gives no ids to find it by.")
+    new = {token: tokenizer.id_of(bytes.fromhex(pieces[token])) for token in _tokens(run)}
+
+    def sampler(saved: SavedSampler) -> SavedSampler:
+        biases: dict[Any, Any] = saved.settings.get("logit_bias") or {}
+        moved = {str(new[int(token)]): bias for token, bias in biases.items()}
+        return saved.model_copy(update={"settings": saved.settings | {"logit_bias": moved}}) if moved else saved
+
+    changes = {
+        "nodes": [node.model_copy(update={"id": new[node.id]}) for node in run.nodes],
+        "sampler": sampler(run.sampler),
+        "samplers": list(map(sampler, run.samplers)),
+        "pieces": {token: pieces[old] for old, token in new.items()},
+        "vocab_size": model.vocab_size,
+    }
+    return run.model_copy(update=changes)
+
+
+def _tokens(run: SavedRun) -> set[int]:
+    biased = (
+        token for saved in (run.sampler, *run.samplers) for token in Settings.from_dict(saved.settings).logit_bias
+    )
+    return {*(node.id for node in run.nodes), *biased}

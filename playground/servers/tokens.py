@@ -1,20 +1,31 @@
-"""A server's tokens: the vocabulary that llama-server lists, or one that is collected as a server names its tokens."""
+"""A server's tokens and chat template, in the forms that a local model has them.
+
+llama-server lists its vocabulary. With any other, tokens are collected as the server names them.
+"""
 
 import functools
 import heapq
+import json
 import re
 import secrets
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import cast
 
 from playground.errors import PlaygroundError
 from playground.models.tokenization.chat_template import ChatTemplate
-from playground.models.tokenization.labels import VISIBLE
-from playground.models.tokenization.tokenizer import Tokenizer
+from playground.models.tokenization.conversation import Conversation, text_of
+from playground.models.tokenization.tokenizer import VISIBLE, Tokenizer
 
 #: How many different tokens can be collected.
 CAPACITY = 2**16
+#: A chat API hides its template. These stand for it, so that a conversation can still be held as tokens.
+ROLE_MARKERS = {role: f"<|{role}|>" for role in ("system", "developer", "user", "assistant")}
+END_OF_REPLY = "<|endoftext|>"
+CANNOT_CONTINUE = (
+    "This server has only a chat API, which cannot continue a reply. It lists candidates only along the reply that it "
+    "writes itself, so take the likeliest token at each step (greedy)."
+)
 
 
 class ListedCodec:
@@ -118,3 +129,53 @@ class CollectedTokenizer(Tokenizer):
     def containing(self, strings: Iterable[str]) -> frozenset[int]:
         needles = [string.encode(errors="replace") for string in strings if string]
         return frozenset(token for piece, token in list(self.codec.known.items()) if any(n in piece for n in needles))
+
+
+class ServerTemplate(ChatTemplate):
+    """`render` has the server apply its template. It never sees a begun reply, which is appended here as text."""
+
+    def __init__(
+        self, render: Callable[[Conversation], str], start: str = "", options: Collection[str] | None = None
+    ) -> None:
+        """`start` is the start-of-text token, if the server adds it. `options` are all that it passes on, if known."""
+
+        @functools.lru_cache(maxsize=16)
+        def rendered(key: str) -> str:
+            messages, given = json.loads(key)
+            return start + render(Conversation(tuple(messages), given)).removeprefix(start)
+
+        self._rendered, self._options = rendered, options
+        self._words = frozenset(options or ())
+
+    def render(self, conversation: Conversation) -> str:
+        messages = conversation.messages
+        earlier, begun = (messages[:-1], text_of(messages[-1])) if conversation.continues_reply else (messages, "")
+        if not earlier:
+            raise PlaygroundError("A server needs a message before the reply that it is to continue.")
+        return self._rendered(json.dumps([earlier, conversation.options])) + begun
+
+    def reads(self, option: str) -> bool:
+        return self._options is None or option in self._options
+
+
+class HiddenTemplate(ServerTemplate):
+    """For a server with only a chat API."""
+
+    def __init__(self) -> None:
+        super().__init__(_marked, options=())
+
+    def render(self, conversation: Conversation) -> str:
+        if conversation.continues_reply:
+            raise PlaygroundError(CANNOT_CONTINUE)
+        return super().render(conversation)
+
+
+def _marked(conversation: Conversation) -> str:
+    text = ""
+    for message in conversation.messages:
+        if message["role"] not in ROLE_MARKERS or "tool_calls" in message:
+            raise PlaygroundError(f"With this server, a message is text from one of {', '.join(ROLE_MARKERS)}.")
+        text += ROLE_MARKERS[message["role"]] + text_of(message)
+        if message["role"] == "assistant":
+            text += END_OF_REPLY
+    return text + ROLE_MARKERS["assistant"]

@@ -13,14 +13,12 @@ from playground.models.model import NoCandidatesError
 from playground.models.tokenization.tokenizer import Tokenizer
 from playground.sampling.formatting import is_text
 from playground.sampling.maths import Floats, Ids
-from playground.servers.consistency import DROPS_SPACES
+from playground.servers.candidate_names import MARKER, CandidateNames
 from playground.servers.llama_server import EVERY_TOKEN, LlamaServer, softmax_rounding
-from playground.servers.model.candidate_names import MARKER, CandidateNames
-from playground.servers.model.codecs import CollectedTokenizer
-from playground.servers.model.template import CANNOT_CONTINUE, END_OF_REPLY, ROLE_MARKERS
 from playground.servers.openai import OpenAIServer
-from playground.servers.responses import ResponseChoice, ResponsePosition, TokenLogprob
+from playground.servers.responses import DROPS_SPACES, ResponseChoice, ResponsePosition, TokenLogprob
 from playground.servers.server import Server
+from playground.servers.tokens import CANNOT_CONTINUE, END_OF_REPLY, ROLE_MARKERS, CollectedTokenizer
 
 #: Tokens in the first request for a reply. Each later request asks for twice as many as the last.
 REPLY_TOKENS = 64

@@ -4,12 +4,11 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from playground.decoding.json_lines import parse_line
-from playground.decoding.scoring.result import ContinuationScores
-from playground.decoding.scoring.scorer import Scorer
+from playground.decoding.scoring.scorer import ContinuationScores, Scorer
 from playground.errors import PlaygroundError
 from playground.models import TemplateOptions
 from playground.models.tokenization.conversation import PROMPT_KEYS, prompt_of
+from playground.strict_json import parse_line
 
 _CONTINUATION_KEYS = ("continuations", "continuation", "choices")
 _KEY = re.compile(rb'"(prompt|messages|continuations?|choices)"\s*:')

@@ -13,17 +13,17 @@ from numpy.typing import NDArray
 
 from playground.errors import PlaygroundError
 from playground.lru_cache import LRUCache
-from playground.models.ids_context import IdsContext
 from playground.models.info import ModelInfo
-from playground.models.model import Model, ModelOutput
+from playground.models.model import IdsContext, Model, ModelOutput
 from playground.models.runtime.decoder import Capabilities
 from playground.models.tokenization.tokenizer import Tokenizer
 from playground.sampling.distribution import Distribution
-from playground.servers.model.codecs import CollectedTokenizer
+from playground.servers.tokens import CollectedTokenizer
 
 if TYPE_CHECKING:  # A local model does not wait for an HTTP library to be imported.
-    from playground.servers.model.readers import Listing, ListingReader
+    from playground.servers.readers import Listing, ListingReader
     from playground.servers.server import Server
+
 
 #: The memory for answers that are kept, so that no position is asked for twice.
 KEPT_BYTES = 256 * 2**20

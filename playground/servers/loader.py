@@ -1,35 +1,41 @@
 """From a server's URL to a model, by the best way that its kind allows."""
 
+import re
+import tempfile
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any
 
+from playground.convert.gguf.vocabulary import GgufVocabulary
 from playground.convert.names import Progress
+from playground.convert.tokens import END_TOKENS, end_tokens
 from playground.errors import PlaygroundError
 from playground.models.catalogue import CatalogueEntry
 from playground.models.info import UNLIMITED
-from playground.models.loader import load_tokenizer
+from playground.models.tokenization.chat_template import ChatTemplate
 from playground.models.tokenization.tokenizer import Tokenizer
+from playground.models.tokenization.tokenizer_files import load_tokenizer, read_tokenizer
 from playground.sampling.recommended import Recommended, from_gguf, from_llama_cpp
 from playground.servers.discovery import connect
 from playground.servers.llama_server import LlamaServer
-from playground.servers.model import vocabularies
-from playground.servers.model.codecs import CollectedTokenizer
-from playground.servers.model.readers import (
-    ONLY_CHAT,
-    ListingReader,
-    ReplyReader,
-    TextReader,
-    ids_reader,
-    llama_reader,
-)
-from playground.servers.model.server_model import ServerInfo, ServerModel
-from playground.servers.model.template import CANNOT_CONTINUE, HiddenTemplate, ServerTemplate
 from playground.servers.ollama import Ollama, modelfile_numbers
 from playground.servers.openai import OpenAIServer, Vllm
-from playground.servers.server import TOP, Server
+from playground.servers.readers import ONLY_CHAT, ListingReader, ReplyReader, TextReader, ids_reader, llama_reader
+from playground.servers.server import TOP, Server, start_token
+from playground.servers.server_model import ServerInfo, ServerModel
+from playground.servers.tokens import (
+    CANNOT_CONTINUE,
+    END_OF_REPLY,
+    ROLE_MARKERS,
+    CollectedCodec,
+    CollectedTokenizer,
+    HiddenTemplate,
+    ListedCodec,
+    ServerTemplate,
+)
 
 #: A space before this text is a token of its own.
 _PROBE = "\n1"
@@ -74,11 +80,11 @@ def open_server(entry: CatalogueEntry, own: Tokenizer | None, progress: Progress
     progress("Asking the server what it runs", None)
     server = connect(str(entry.url), entry.api_key_env)
     given = own or (load_tokenizer(entry.tokenizer) if entry.tokenizer else None)
-    if isinstance(server, Vllm) and given is None and (repo := vocabularies.repo_of(server.listing)):
+    if isinstance(server, Vllm) and given is None and (repo := repo_of(server.listing)):
         progress(f"Fetching the tokenizer of {repo}", None)
         with suppress(PlaygroundError):  # The model's own notes then say that the ids are made up.
             found = load_tokenizer(repo)
-            given = found if vocabularies.encodes_alike(found, server.tokenize) else None
+            given = found if encodes_alike(found, server.tokenize) else None
     progress("Waiting for the server's first answer", None)
     return server_model(entry, server, given)
 
@@ -93,7 +99,7 @@ def server_model(entry: CatalogueEntry, server: Server, given: Tokenizer | None)
             assert isinstance(server, OpenAIServer)
             plan = _vllm(server, given) if isinstance(server, Vllm) else _openai(server, given)
     tokenizer = plan.tokenizer
-    eos_ids = entry.eos_ids or plan.eos_ids or vocabularies.end_ids(tokenizer)
+    eos_ids = entry.eos_ids or plan.eos_ids or end_ids(tokenizer)
     read = plan.read or TextReader(server, tokenizer, eos_ids)
     info = _describe(server, plan, entry.context_length or plan.context_length)
     width = plan.width or tokenizer.size
@@ -106,7 +112,7 @@ def _llama_server(server: LlamaServer, given: Tokenizer | None) -> _Plan:
     if given is not None:
         raise PlaygroundError("llama-server gives its own tokenizer. Leave out --tokenizer.")
     props = server.props()
-    tokenizer, width = vocabularies.llama_server_tokenizer(server, props)
+    tokenizer, width = llama_server_tokenizer(server, props)
     meta = server.listing.get("meta") or {}
     defaults = props.get("default_generation_settings") or {}
     context = defaults.get("n_ctx") or meta.get("n_ctx")
@@ -138,14 +144,14 @@ def _ollama(server: Ollama, given: Tokenizer | None) -> _Plan:
 
 def _as_counted(label: str, metadata: Mapping[str, Any], count: int | None) -> tuple[Tokenizer, tuple[int, ...]]:
     """Of Ollama's engines, llama.cpp puts a space before SentencePiece text and the other does not. The count tells."""
-    found = vocabularies.gguf_tokenizer(label, metadata)
+    found = gguf_tokenizer(label, metadata)
     if metadata.get("tokenizer.ggml.model") == "llama" and len(found[0].encode(_PROBE)) - 1 == count:
-        return vocabularies.gguf_tokenizer(label, {**metadata, "tokenizer.ggml.add_space_prefix": False})
+        return gguf_tokenizer(label, {**metadata, "tokenizer.ggml.add_space_prefix": False})
     return found
 
 
 def _vllm(server: Vllm, given: Tokenizer | None) -> _Plan:
-    if given is not None and not vocabularies.encodes_alike(given, server.tokenize):
+    if given is not None and not encodes_alike(given, server.tokenize):
         raise PlaygroundError("That tokenizer encodes text differently from the server's. Give the served model's own.")
     tokenizer = _with_template(given, server, adds_start=False)
     if given is None:
@@ -156,7 +162,7 @@ def _vllm(server: Vllm, given: Tokenizer | None) -> _Plan:
 
 def _openai(server: OpenAIServer, given: Tokenizer | None) -> _Plan:
     if server.completions_top:
-        tokenizer = given or vocabularies.collected_tokenizer(None)
+        tokenizer = given or collected_tokenizer(None)
         missing = {} if tokenizer.has_chat_template else {"chat": _NO_TEMPLATE}
         return _Plan(tokenizer, None, server.completions_top, missing=missing)
     if given is not None:
@@ -164,7 +170,7 @@ def _openai(server: OpenAIServer, given: Tokenizer | None) -> _Plan:
             "This server has only a chat API for this model. It scores no given text, so it can take no tokenizer "
             "and cannot be compared."
         )
-    collected = vocabularies.collected_tokenizer(HiddenTemplate())
+    collected = collected_tokenizer(HiddenTemplate())
     missing = {"prompt_scores": ONLY_CHAT, "continuing": CANNOT_CONTINUE}
     return _Plan(
         collected, ReplyReader(server, collected), server.chat_top, missing=missing, warnings=(CANNOT_CONTINUE,)
@@ -176,7 +182,7 @@ def _with_template(
 ) -> Tokenizer:
     """With `adds_start`, the server puts the start-of-text token before what its template writes."""
     if tokenizer is None:
-        return vocabularies.collected_tokenizer(ServerTemplate(server.render, options=options))
+        return collected_tokenizer(ServerTemplate(server.render, options=options))
     adds_start = adds_start and tokenizer.encode_text("a", add_special=True)[:1] == [tokenizer.bos_id]
     start = tokenizer.text(tokenizer.bos_id or 0) if adds_start else ""
     return tokenizer.with_template(ServerTemplate(server.render, start, options))
@@ -219,3 +225,64 @@ def _describe(server: Server, plan: _Plan, context: object) -> ServerInfo:
         candidates=candidates,
         recommended=plan.recommended,
     )
+
+
+def llama_server_tokenizer(server: LlamaServer, props: Mapping[str, Any]) -> tuple[Tokenizer, int]:
+    """The tokenizer, and how many tokens the model scores. One position's candidates name every token."""
+    pieces = list(server.candidates([server.letter])[1].values())
+    width, special = len(pieces), [token for token, piece in enumerate(pieces) if not piece]
+    for token, name in zip(special, _special_names(server, special), strict=True):
+        pieces[token] = name.encode(errors="replace")
+    while len(pieces) > 1 and pieces[-1] in (b"", f"[PAD{len(pieces) - 1}]".encode()):
+        pieces.pop()
+    codec = ListedCodec(pieces, frozenset(token for token in special if token < len(pieces)), server.tokenize)
+    bos_id, eos_id = (codec.ids.get(name) if name else None for name in map(props.get, ("bos_token", "eos_token")))
+    if bos_id is None:  # Some proxies hide the settings. The start token still shows in what the server adds to a text.
+        bos_id = start_token(codec.encode)
+    return Tokenizer(codec, None, bos_id, eos_id), width
+
+
+def _special_names(server: LlamaServer, special: list[int]) -> list[str]:
+    """Candidates leave a special token's text out. One request decodes them all, with line breaks between them."""
+    newline = server.tokenize("\n", add_special=False)[-1:]
+    text = server.detokenize([token for each in special for token in (*newline, each)])
+    names = text.split("\n")[1:]
+    return names if len(names) == len(special) else [server.detokenize([token]) for token in special]
+
+
+def gguf_tokenizer(label: str, metadata: Mapping[str, Any]) -> tuple[Tokenizer, tuple[int, ...]]:
+    """The tokenizer and the end-of-text ids, from GGUF metadata that has been through JSON."""
+    given = {key: value for key, value in metadata.items() if value is not None and key != "tokenizer.chat_template"}
+    if scores := given.get("tokenizer.ggml.scores"):
+        given["tokenizer.ggml.scores"] = [float(score) for score in scores]
+    vocabulary = GgufVocabulary(label, given, as_served=True)
+    with tempfile.TemporaryDirectory() as folder:
+        files = vocabulary.files()
+        for name, contents in files.items():
+            Path(folder, name).write_bytes(contents)
+        return read_tokenizer({name: Path(folder, name) for name in files}), tuple(vocabulary.end_ids())
+
+
+def collected_tokenizer(template: ChatTemplate | None) -> CollectedTokenizer:
+    codec = CollectedCodec([*END_TOKENS, *ROLE_MARKERS.values()])
+    return CollectedTokenizer(codec, template, codec.id_of(END_OF_REPLY.encode()))
+
+
+def end_ids(tokenizer: Tokenizer) -> tuple[int, ...]:
+    """Until the server says otherwise, this goes by the special tokens' names, as llama.cpp does."""
+    if isinstance(tokenizer, CollectedTokenizer):
+        return tuple(tokenizer.id_of(name.encode()) for name in END_TOKENS)
+    special = {tokenizer.text(token): token for token in range(tokenizer.size) if tokenizer.is_special(token)}
+    found = [tokenizer.eos_id, *(special[name] for name in end_tokens(special))]
+    return tuple(dict.fromkeys(token for token in found if token is not None))
+
+
+def repo_of(listing: Mapping[str, Any]) -> str | None:
+    """The Hugging Face repo that vLLM says it serves. A path is on the server's machine, and is never opened here."""
+    root = str(listing.get("root"))
+    return root if re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", root, re.ASCII) and not Path(root).exists() else None
+
+
+def encodes_alike(tokenizer: Tokenizer, tokenize: Callable[[str, bool], list[int]]) -> bool:
+    probe = "The 2 quick foxes, naïve as ever,\n  wrote 12345 lines of print('hello')."
+    return tokenizer.encode_text(probe, add_special=False) == tokenize(probe, False)

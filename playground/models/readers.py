@@ -1,26 +1,55 @@
-"""The next token's logits for many texts at once, in as few forward passes as the model allows.
+"""Reading texts that are already known through a model: one in chunks, or many in as few passes as it allows.
 
-A reader is asked again and again as the texts grow. It knows a text by its ids alone: one that is a token longer than a
-text of the last call takes a decode step, and any other is a new prompt. So equal texts share a row, texts may branch
-or end at any call, and a caller keeps no account of rows.
+A `BatchReader` is asked again and again as the texts grow. It knows a text by its ids alone: one that is a token longer
+than a text of the last call takes a decode step, and any other is a new prompt. So equal texts share a row, texts may
+branch or end at any call, and a caller keeps no account of rows.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Protocol
 
-from playground.decoding.prefill import common_length
-from playground.lazy import lazy
-from playground.models import Model, NoCandidatesError
-from playground.models.model import ModelContext
-from playground.models.runtime.ragged_batch import RaggedBatch
-from playground.sampling.distribution import Distribution
-from playground.sampling.maths import Floats
+import numpy as np
 
+from playground.convert.names import LOGITS
+from playground.lazy import lazy
+from playground.models.model import Model, ModelContext, NoCandidatesError
+from playground.models.runtime.context import Context
+from playground.models.runtime.kv_cache import InPlaceKVCache, in_whole_blocks
+from playground.models.runtime.session import Array
+from playground.sampling.distribution import Distribution
+from playground.sampling.maths import Floats, Ids
+
+#: Positions in one model call while scoring, and so the most whose full logits are held at once.
+CHUNK = 64
 Text = tuple[int, ...]
 #: What a model says after a text: its logits, a server's answer, or why a server cannot show that position.
 Row = Floats | Distribution | NoCandidatesError
 Rows = Mapping[Text, Row]
+
+
+def common_length(first: Sequence[int] | Ids, second: Sequence[int] | Ids) -> int:
+    """How many tokens two sequences share at their start."""
+    length = min(len(first), len(second))
+    differences = np.flatnonzero(np.not_equal(first[:length], second[:length]))
+    return int(differences[0]) if len(differences) else length
+
+
+def common_characters(first: str, second: str) -> int:
+    return common_length(list(map(ord, first)), list(map(ord, second)))
+
+
+def logits_by_position(model: Model, ids: list[int], first: int, size: int = CHUNK) -> Iterator[Floats]:
+    """Yield the logits after `ids[first]`, after `ids[first + 1]` and so on.
+
+    The ids already in the list are prefilled `size` at a time. The caller may append a token between two yields, and
+    that token is then decoded through the KV cache.
+    """
+    context = model.start()
+    if first:
+        context.feed(ids[:first])
+    while True:
+        yield from context.feed(ids[context.length : context.length + size], all_logits=True).logits[0]
 
 
 class BatchReader(Protocol):
@@ -97,6 +126,46 @@ class ContextReader:
                 found.update(zip(batch, own.feed([text[-1:] for text in batch]).logits[:, -1], strict=True))
                 self._places.update((text, (own, row, len(batch))) for row, text in enumerate(batch))
         return found
+
+
+def ragged_row_bytes(model: Model, length: int) -> int | None:
+    """The KV state of a row of this length. None if the model cannot run such rows in a `RaggedBatch`."""
+    if not (model.capabilities.takes_ragged_batch and model.can("graph")):
+        return None
+    graph = model.decoder.later
+    if not isinstance(model.decoder.new_state(), InPlaceKVCache) or length > (graph.long_rope_after or length):
+        return None
+    return in_whole_blocks(length) * graph.kv_bytes_per_token
+
+
+class RaggedBatch:
+    """It has room for `rows` sequences of up to `length` tokens. The first rows are the ones in use."""
+
+    def __init__(self, model: Model, rows: int, length: int) -> None:
+        runner = model.decoder.new_state()
+        assert isinstance(runner, InPlaceKVCache)
+        self._runner, self._queue, self._capabilities = runner, model.queue, model.capabilities
+        self._cache = np.zeros(runner.buffer_shape(rows, length), runner.dtype)
+        self._lengths = np.zeros(rows, np.int64)
+        self._queue.reserve(self, self._cache.nbytes)
+
+    def put(self, row: int, context: ModelContext) -> None:
+        """Copy a context's one sequence into a row."""
+        assert isinstance(context, Context) and isinstance(context.kv_cache, InPlaceKVCache)
+        context.kv_cache.copy_into(self._cache[:, row : row + 1])
+        self._lengths[row] = context.length
+
+    def copy_row(self, source: int, target: int) -> None:
+        length = self._lengths[target] = self._lengths[source]
+        self._cache[:, target, :, :length] = self._cache[:, source, :, :length]
+
+    def step(self, tokens: Sequence[int]) -> Array:
+        """Add a token to each of the first rows. Returns their logits, [rows, vocab]."""
+        lengths, cache = self._lengths[: len(tokens)], self._cache[:, : len(tokens)]
+        with self._queue.hold():
+            (logits,) = self._runner.step_ragged(cache, lengths + 1, np.array(tokens), lengths, (LOGITS,))
+        lengths += 1
+        return self._capabilities.as_logits(logits[:, -1])
 
 
 class RaggedReader:

@@ -1,1 +1,0 @@
-"""What the page keeps between requests, bounded in bytes. Anything evicted is computed again."""
