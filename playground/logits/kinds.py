@@ -29,8 +29,8 @@ def rounding_error(row: Floats) -> Floats:
                 # Numbers this short were typed, and mean what they say.
                 if decimals <= 1:
                     return np.zeros(row.shape)
-                return np.maximum(0.5 * 10.0**-decimals, _significant_digits_error(row))
-        if (error := _significant_digits_error(row)).any():
+                return np.maximum(0.5 * 10.0**-decimals, significant_digits_error(row))
+        if (error := significant_digits_error(row)).any():
             return error
         is_bfloat16 = not np.any(finite.astype(np.float32).view(np.uint32) & 0xFFFF)
         if is_bfloat16 or np.array_equal(finite, finite.astype(np.float16)):
@@ -38,7 +38,7 @@ def rounding_error(row: Floats) -> Floats:
     return np.zeros(row.shape)
 
 
-def _significant_digits_error(row: Floats) -> Floats:
+def significant_digits_error(row: Floats) -> Floats:
     """The error of a format such as %.2g or %.3e. Zero if the numbers have over five significant digits."""
     has_digits = np.isfinite(row) & (row != 0)
     scale = np.where(has_digits, 10.0 ** np.floor(np.log10(np.abs(row)) + 1e-7), 0)
