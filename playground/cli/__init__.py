@@ -1,4 +1,4 @@
-"""The command line. Each command is a plain function in its own module, which imports what is heavy when it runs."""
+"""The command line. Each command is a plain function, which imports what is heavy when it runs."""
 
 import io
 import sys
@@ -8,38 +8,40 @@ from typing import Annotated
 
 import typer
 
-from playground.cli.check_prompt import check_prompt
 from playground.cli.compare import compare
-from playground.cli.doctor import doctor
+from playground.cli.doctor import check_prompt, doctor
 from playground.cli.explain import explain
 from playground.cli.generate import generate
 from playground.cli.inspect import inspect
 from playground.cli.models import bake, convert, fetch
+from playground.cli.options import with_groups
 from playground.cli.output import FAILED, say
 from playground.cli.score import score
-from playground.cli.serve import serve
+from playground.cli.serve import serve, site, space
 from playground.cli.settings import settings
-from playground.cli.site import site
-from playground.cli.space import space
 from playground.cli.sweep import sweep
 from playground.errors import PlaygroundError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-app.command()(serve)
-app.command()(inspect)
-app.command()(generate)
-app.command()(score)
-app.command()(settings)
-app.command()(explain)
-app.command()(compare)
-app.command()(sweep)
-app.command()(doctor)
-app.command()(check_prompt)
-app.command()(site)
-app.command()(space)
-app.command()(fetch)
-app.command()(convert)
-app.command()(bake)
+_COMMANDS = (
+    serve,
+    inspect,
+    generate,
+    score,
+    settings,
+    explain,
+    compare,
+    sweep,
+    doctor,
+    check_prompt,
+    site,
+    space,
+    fetch,
+    convert,
+    bake,
+)
+for _command in _COMMANDS:
+    app.command()(with_groups(_command))
 
 
 def _show_version(asked: bool) -> None:

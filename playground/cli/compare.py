@@ -2,13 +2,12 @@
 
 import functools
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from playground.cli import logits_options, options, prompt_options, prompt_sets, settings_options
-from playground.cli.output import print_json, say
-from playground.cli.reports import check_fields, print_comparison, print_report
+from playground.cli import options, prompt_options, prompt_sets, settings_options
+from playground.cli.output import print_json, print_result, print_table, say
 from playground.errors import PlaygroundError
 
 _SETTINGS = "sampler, as temperature=0.7,top_p=0.9 or as JSON."
@@ -17,19 +16,15 @@ _CACHE_MAX_KL, _ROUGH_CACHE_MAX_KL = 1e-3, 0.1
 
 
 def compare(
+    *,
     a: Annotated[str, typer.Argument(help="The reference: a model, a server's URL or a file of logits.")],
     b: Annotated[str | None, typer.Argument(help="The other model or file. Default: the same as A.")] = None,
-    prompt: Annotated[str | None, typer.Option(help="The text that both read.")] = None,
+    text: prompt_options.PromptFlags,
     prompts: Annotated[str | None, typer.Option(help=f"{prompt_sets.HELP} The greedy replies are compared.")] = None,
     ids: Annotated[str | None, typer.Option(help="The text as token ids, such as 5,17,5.")] = None,
-    source: options.SourceOption = None,
     text_file: Annotated[str | None, typer.Option(help="A long text for two models to read, in windows.")] = None,
     window: Annotated[int | None, typer.Option(help="Tokens in each window of --text-file. Default: 512.")] = None,
     max_windows: Annotated[int | None, typer.Option(help="Read only this many windows of --text-file.")] = None,
-    chat: options.ChatOption = False,
-    system: prompt_options.System = None,
-    messages: prompt_options.MessagesFile = None,
-    template_option: prompt_options.TemplateOptionFlags = None,
     max_new_tokens: Annotated[
         int | None,
         typer.Option(help="Go on for this many of A's tokens. Default: 0; 20 with --prompts, samplers or a source."),
@@ -63,47 +58,43 @@ def compare(
     ] = None,
     batch: Annotated[int | None, typer.Option(help="Which text or beam of a file. Default: the first.")] = None,
     kind: Annotated[str | None, typer.Option(help="What a file holds: logits, logprobs or probs.")] = None,
-    shape: logits_options.Shape = None,
-    dtype: logits_options.Dtype = "float32",
-    key: logits_options.Key = None,
-    header: logits_options.Header = None,
-    index: logits_options.Index = None,
-    decimal_comma: logits_options.DecimalComma = None,
-    transpose: logits_options.Transpose = False,
+    layout: options.LayoutFlags,
     as_json: options.JsonOption = False,
 ) -> None:
     """Compare two models, logits files or samplers on the same tokens, or two models' replies to your prompts."""
     from playground.diagnosis.compare import ComparisonReport, ModelSide, api
     from playground.diagnosis.compare.gates import Gates
     from playground.diagnosis.compare.opening import SideOpener
-    from playground.logits.files import Hints, parse_ids, parse_shape
+    from playground.logits.files import parse_ids
+    from playground.models import Model
     from playground.models.urls import ServerAddress, is_server_url
+    from playground.views.compare import TEXT_COLUMNS, comparison_tables
 
     gates = Gates(max_kl, max_mean_kl, max_changed, max_broken)
     prompt_sets.check_report(report)
     given, prompt_set = None, None
     if prompts is not None:
-        if all_positions or any(flag is not None for flag in (prompt, ids, messages, source, position)):
+        if all_positions or text.has_text or ids is not None or position is not None:
             raise PlaygroundError(api.ONLY_GREEDY)
-        prompt_set = prompt_sets.read_prompts(prompts, chat, system, template_option)
+        prompt_set = text.read_set(prompts)
         if max_broken is not None and not prompt_set.has_expectations:
             raise PlaygroundError(f'--max-broken counts cases by their "expect", and no case in {prompts} has one.')
     else:
         gates.refuse_counting_replies()
-        if source is not None and prompt is None and ids is None and text_file is None:
-            prompt, source = source, None  # With no text for the decoder, that is what --prompt means.
-        if template_option or any(flag is not None for flag in (prompt, system, messages)):
+        if text.prompt is None and ids is None and text_file is None:
+            text = replace(text, prompt=text.source, source=None)  # With no text for the decoder, they mean the same.
+        if text.template_option or any(flag is not None for flag in (text.prompt, text.system, text.messages)):
             if ids is not None:
                 raise PlaygroundError("Give the text once: as --prompt or --messages, or as --ids.")
-            given = prompt_options.read_prompt(prompt, chat, system, messages, template_option)
+            given = text.read()
     if b is None and not cache and (precision_a, adapter_a, settings_a) == (precision_b, adapter_b, settings_b):
         raise PlaygroundError(
             "Name a second model or file, or say how B differs: --precision-b, --adapter-b, --settings-b or --cache."
         )
-    hints = Hints(parse_shape(shape) if shape else None, dtype, key, header, index, decimal_comma, transpose)
+    hints = layout.hints()
     samplers = [
-        None if text is None else settings_options.parse_settings(f"--settings-{letter}", text)
-        for letter, text in zip("ab", (settings_a, settings_b), strict=True)
+        None if typed is None else settings_options.parse_settings(f"--settings-{letter}", typed)
+        for letter, typed in zip("ab", (settings_a, settings_b), strict=True)
     ]
     servers = {ServerAddress.parse(side).root for side in (a, b) if side and is_server_url(side)}
     if api_key_env and len(servers) != 1:
@@ -112,22 +103,18 @@ def compare(
             "catalogue."
         )
 
-    opener = SideOpener(
-        functools.cache(functools.partial(options.open_model, bound_to=source)),
-        tokenizer,
-        provider,
-        api_key_env,
-        hints,
-        batch,
-        kind,
-    )
+    @functools.cache
+    def open_model(name: str, *flags: Any, **named: Any) -> Model:
+        return options.LoadFlags(*flags, **named).open(name, text.source)
+
+    opener = SideOpener(open_model, tokenizer, provider, api_key_env, hints, batch, kind)
     sides = opener.open(a, "A", precision_a, adapter_a), opener.open(a if b is None else b, "B", precision_b, adapter_b)
     result, code = prompt_sets.run_keeping_results(
         lambda progress: api.compare(
             *sides,
             (parse_ids(ids) or None) if ids else given,
             prompts=prompt_set,
-            chat=chat,
+            chat=text.chat,
             max_new_tokens=max_new_tokens,
             cache=cache,
             settings_a=samplers[0],
@@ -148,11 +135,18 @@ def compare(
         gates = Gates(limit)
     failures = result.failures(gates) if gates or cache else None
     if as_json:
-        print_json(result.to_dict() | check_fields(result, gates, failures))
-    elif isinstance(result, ComparisonReport):
-        print_comparison(result, position, all_positions)
+        check = {"limit": gates.max_kl, "limits": gates.limits, "failures": failures or []}
+        print_json(result.to_dict() | check | {"passed": bool(result) if failures is None else not failures})
     else:
-        print_report(replace(result, notes=[]), as_json=False)
+        tables = (
+            comparison_tables(result.measurements, position, all_positions)
+            if isinstance(result, ComparisonReport)
+            else []
+        )
+        print_result(replace(result, notes=[]), as_json=False)
+        for title, table in tables:
+            print()
+            print_table(title, *table, left=TEXT_COLUMNS)
     for line in [*result.notes, *(failures or ())]:
         say(line)
     if gates and not failures:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from playground.cli import constraint_options, options, prompt_options, settings_options
+from playground.cli import options, prompt_options, settings_options
 from playground.cli.output import print_json, print_table, printable, progress_display, say
 from playground.decoding.detokenize import settled
 from playground.errors import PlaygroundError
@@ -18,24 +18,15 @@ if TYPE_CHECKING:
     from playground.decoding.run import Run
 
 
-@settings_options.with_settings("choice", "chain", "shape", "cuts", "penalties", "length", "search")
+@settings_options.with_settings(*settings_options.ALL)
 def generate(
-    context: typer.Context,
-    settings: Settings,
-    prompt: prompt_options.PromptText = None,
+    *,
+    given: settings_options.GivenSettings,
+    text: prompt_options.PromptFlags,
     model: options.ModelOption = None,
-    source: options.SourceOption = None,
     max_new_tokens: Annotated[
         int | None, typer.Option(help="Stop after this many tokens. Default: 20, or no limit with --max-length.")
     ] = None,
-    chat: options.ChatOption = False,
-    system: prompt_options.System = None,
-    messages: prompt_options.MessagesFile = None,
-    template_option: prompt_options.TemplateOptionFlags = None,
-    json_schema: constraint_options.SchemaFlag = None,
-    regex: constraint_options.RegexFlag = None,
-    choices: constraint_options.ChoicesFlags = None,
-    grammar: constraint_options.GrammarFlag = None,
     all_beams: Annotated[bool, typer.Option("--all-beams", help="List every beam with its score.")] = False,
     top: Annotated[int, typer.Option(help="How many candidates --json lists for each step and beam.")] = 5,
     save_logits: Annotated[
@@ -45,11 +36,7 @@ def generate(
         int | None, typer.Option(help="With --save-logits, keep this many candidates, not the whole vocabulary.")
     ] = None,
     settings_from_model: options.SettingsFromModelOption = False,
-    precision: options.PrecisionOption = "fp32",
-    adapter: options.AdapterOption = None,
-    tokenizer: options.TokenizerOption = None,
-    provider: options.ProviderOption = None,
-    api_key_env: options.ApiKeyOption = None,
+    loading: options.LoadFlags,
     as_json: options.JsonOption = False,
 ) -> None:
     """Continue a prompt by sampling, greedy decoding, beam search or contrastive search."""
@@ -57,7 +44,7 @@ def generate(
     from playground.decoding.formats.run_json import run_document
     from playground.decoding.generate import DEFAULT_NEW_TOKENS, KEPT_BYTES, TOP, Generation
 
-    settings = constraint_options.with_constraint(settings, json_schema, regex, choices, grammar)
+    settings = Settings(**given)
     TOP.check("--top", top)
     if save_top is not None:
         TOP.check("--save-top", save_top)
@@ -68,12 +55,13 @@ def generate(
     if max_new_tokens is None and not settings.max_length:
         max_new_tokens = DEFAULT_NEW_TOKENS
 
-    prompt = prompt if source is None else prompt or ""
-    given = prompt_options.read_prompt(prompt, chat, system, messages, template_option)
-    opened = options.open_model(model, precision, adapter, tokenizer, provider, api_key_env, source)
-    settings = settings_options.over_recommended(settings, opened, context)
+    prompt, opened = text.read(), loading.open(model, text.source)
+    if settings_from_model:
+        settings = settings_options.recommended_by(opened).replace(**given)
     kept_bytes = KEPT_BYTES if save_logits is not None and save_top is None else 0
-    generation = Generation(opened, given, settings, max_new_tokens, top=max(top, save_top or 0), kept_bytes=kept_bytes)
+    generation = Generation(
+        opened, prompt, settings, max_new_tokens, top=max(top, save_top or 0), kept_bytes=kept_bytes
+    )
     if save_logits is not None:
         opened.require("whole_vocabulary")
         logits_npz.check_size(generation.width, generation.max_steps, opened.vocab_size, save_top)

@@ -11,36 +11,27 @@ from playground.sampling.candidate import Candidate
 from playground.sampling.formatting import marked, number, percent
 
 
-@settings_options.with_settings("chain", "shape", "cuts", "penalties")
+@settings_options.with_settings(*settings_options.STAGES)
 def inspect(
-    context: typer.Context,
-    settings: Settings,
-    prompt: prompt_options.PromptText = None,
+    *,
+    given: settings_options.GivenSettings,
+    text: prompt_options.PromptFlags,
     model: options.ModelOption = None,
-    source: options.SourceOption = None,
     top: Annotated[int, typer.Option(help="How many candidates to show at each position.")] = 5,
-    chat: options.ChatOption = False,
-    system: prompt_options.System = None,
-    messages: prompt_options.MessagesFile = None,
-    template_option: prompt_options.TemplateOptionFlags = None,
     settings_from_model: options.SettingsFromModelOption = False,
-    precision: options.PrecisionOption = "fp32",
-    adapter: options.AdapterOption = None,
-    tokenizer: options.TokenizerOption = None,
-    provider: options.ProviderOption = None,
-    api_key_env: options.ApiKeyOption = None,
+    loading: options.LoadFlags,
     as_json: options.JsonOption = False,
 ) -> None:
     """Show the top candidates, with logits and probabilities, at every position of a prompt."""
     from playground.decoding.inspection import checked_top, inspect_prompt
     from playground.decoding.prompt import prepare_prompt
 
+    settings = Settings(**given)
     checked_top(top)
-    prompt = prompt if source is None else prompt or ""
-    given = prompt_options.read_prompt(prompt, chat, system, messages, template_option)
-    opened = options.open_model(model, precision, adapter, tokenizer, provider, api_key_env, source)
-    settings = settings_options.over_recommended(settings, opened, context)
-    inspection = inspect_prompt(opened, prepare_prompt(opened, given), settings, top)
+    prompt, opened = text.read(), loading.open(model, text.source)
+    if settings_from_model:
+        settings = settings_options.recommended_by(opened).replace(**given)
+    inspection = inspect_prompt(opened, prepare_prompt(opened, prompt), settings, top)
     for note in inspection.notes:
         say(note)
     if as_json:

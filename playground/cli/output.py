@@ -37,6 +37,13 @@ def print_json(document: Any) -> None:
     print(json.dumps(_finite(document), allow_nan=False))
 
 
+def print_result(result: Any, as_json: bool) -> None:
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        print(printable(str(result)))
+
+
 def _finite(value: Any) -> Any:
     if hasattr(value, "tolist"):
         value = value.tolist()

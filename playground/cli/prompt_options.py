@@ -1,6 +1,7 @@
-"""The flags that make a prompt a conversation."""
+"""The flags that give a prompt, or make it a conversation."""
 
 import json
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
@@ -8,14 +9,12 @@ import typer
 
 from playground.errors import PlaygroundError
 from playground.strict_json import json_cause, parse_json_lines
+from playground.text_files import read_text
 
 if TYPE_CHECKING:
+    from playground.decoding.prompt_sets.cases import PromptSet
     from playground.models import Conversation
 
-PromptText = Annotated[
-    str | None,
-    typer.Option("--prompt", help="The text to continue, the user's message, or an encoder's source."),
-]
 System = Annotated[str | None, typer.Option("--system", help="A system prompt. It implies --chat.")]
 MessagesFile = Annotated[
     Path | None,
@@ -32,35 +31,56 @@ _MAX_FILE_MB = 32
 _SHAPE = 'a list of messages, such as [{"role": "user", "content": "Hello"}]'
 
 
-def template_options(flags: list[str] | None) -> dict[str, Any]:
-    from playground.models.tokenization.conversation import parse_options
+@dataclass(frozen=True)
+class ChatFlags:
+    chat: Annotated[bool, typer.Option("--chat", help="Send the prompt as a user's turn in the chat template.")] = False
+    system: System = None
+    template_option: TemplateOptionFlags = None
 
-    return {name: value for flag in flags or () for name, value in parse_options(flag).items()}
+    @property
+    def options(self) -> dict[str, Any]:
+        from playground.models.tokenization.conversation import parse_options
+
+        return {name: value for flag in self.template_option or () for name, value in parse_options(flag).items()}
+
+    def read_set(self, file: str) -> "PromptSet":
+        from playground.decoding.prompt_sets.cases import PromptSetReader
+
+        return PromptSetReader(self.chat, self.system, self.options).read(file)
 
 
-def read_prompt(
-    prompt: str | None, chat: bool, system: str | None, file: Path | None, option_flags: list[str] | None
-) -> "str | Conversation":
-    """Plain text, or the conversation of --system, then --messages, then --prompt as the user's message."""
-    from playground.models.tokenization.conversation import prompt_of
+@dataclass(frozen=True)
+class PromptFlags(ChatFlags):
+    prompt: Annotated[str | None, typer.Option(help="The text, the user's message, or an encoder's source.")] = None
+    messages: MessagesFile = None
+    source: Annotated[
+        str | None,
+        typer.Option(help="An encoder-decoder's text or audio file. --prompt is then how its answer begins."),
+    ] = None
 
-    options = template_options(option_flags)
-    if file is None and prompt is None:
-        raise PlaygroundError("Give the text with --prompt, or a conversation with --messages FILE.")
-    request: dict[str, Any] = {"prompt": prompt} if file is None else _read_request(file)
-    if file is not None and prompt is not None:
-        request["messages"].append({"role": "user", "content": prompt})
-    if system is not None:
-        if request.get("system") is not None:
-            raise PlaygroundError(f'{file} already has a system message. Leave out --system, or its "system".')
-        request["system"] = system
-    return cast("str | Conversation", prompt_of(request, chat, options))
+    @property
+    def has_text(self) -> bool:
+        return any(flag is not None for flag in (self.prompt, self.messages, self.source))
+
+    def read(self) -> "str | Conversation":
+        """Plain text, or the conversation of --system, then --messages, then --prompt as the user's message."""
+        from playground.models.tokenization.conversation import prompt_of
+
+        if not self.has_text:
+            raise PlaygroundError("Give the text with --prompt, or a conversation with --messages FILE.")
+        file = self.messages
+        request: dict[str, Any] = {"prompt": self.prompt or ""} if file is None else _read_request(file)
+        if file is not None and self.prompt is not None:
+            request["messages"].append({"role": "user", "content": self.prompt})
+        if self.system is not None:
+            if request.get("system") is not None:
+                raise PlaygroundError(f'{file} already has a system message. Leave out --system, or its "system".')
+            request["system"] = self.system
+        return cast("str | Conversation", prompt_of(request, self.chat, self.options))
 
 
 def _read_request(file: Path) -> dict[str, Any]:
     """From a list of messages, a message on each line, or the body of a chat request."""
-    from playground.text_files import read_text
-
     try:
         values = parse_json_lines(read_text(str(file), _MAX_FILE_MB, "That is more than any model reads."))
     except json.JSONDecodeError as error:

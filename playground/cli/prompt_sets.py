@@ -7,22 +7,14 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 from playground.cli.output import FAILED, INTERRUPTED, progress_display, say
-from playground.cli.prompt_options import template_options
 from playground.errors import PlaygroundError
 
 if TYPE_CHECKING:
     from playground.convert.names import Progress
-    from playground.decoding.prompt_sets.cases import PromptSet
 
 Result = TypeVar("Result")
 HELP = "A file of prompts: JSON Lines or CSV with prompt or messages and perhaps expect, or text with one on each line."
 ReportOption = Annotated[Path | None, typer.Option("--report", help="Also write the result to this HTML file.")]
-
-
-def read_prompts(file: str, chat: bool, system: str | None, option_flags: list[str] | None) -> "PromptSet":
-    from playground.decoding.prompt_sets.cases import PromptSetReader
-
-    return PromptSetReader(chat, system, template_options(option_flags)).read(file)
 
 
 def run_keeping_results(work: Callable[["Progress"], Result]) -> tuple[Result, int]:

@@ -28,6 +28,7 @@ _MOST_NOTES = 10
 
 
 def score(
+    *,
     given: Annotated[
         list[str] | None,
         typer.Argument(
@@ -35,49 +36,35 @@ def score(
             help="After a prompt, the texts to score. Otherwise a JSON Lines file, or - for stdin.",
         ),
     ] = None,
-    prompt: prompt_options.PromptText = None,
+    text: prompt_options.PromptFlags,
     continuation: Annotated[
         list[str] | None, typer.Option(help="A text to score, even one that starts with a dash. Repeatable.")
     ] = None,
     model: options.ModelOption = None,
-    source: options.SourceOption = None,
-    chat: options.ChatOption = False,
-    system: prompt_options.System = None,
-    messages: prompt_options.MessagesFile = None,
-    template_option: prompt_options.TemplateOptionFlags = None,
     output: Annotated[Path | None, typer.Option(help="Write the table to this new CSV file, a line at a time.")] = None,
-    precision: options.PrecisionOption = "fp32",
-    adapter: options.AdapterOption = None,
-    tokenizer: options.TokenizerOption = None,
-    provider: options.ProviderOption = None,
-    api_key_env: options.ApiKeyOption = None,
+    loading: options.LoadFlags,
     as_json: options.JsonOption = False,
 ) -> None:
     """Rank continuations of a prompt by log-probability. Exits with 1 if a line of a file could not be scored."""
     from playground.decoding.scoring.score_file import ScoredLine, score_line
     from playground.decoding.scoring.scorer import HEADERS, TEXT_COLUMNS, Scorer
 
-    def open_scorer() -> Scorer:
-        return Scorer(options.open_model(model, precision, adapter, tokenizer, provider, api_key_env, source))
-
     texts = [*(given or ()), *(continuation or ())]
     if output is not None:
         check_target(user_path(output))
-    prompt = prompt if source is None else prompt or ""
-    if prompt is None and messages is None:
-        if len(texts) != 1 or continuation or system is not None:
+    if not text.has_text:
+        if len(texts) != 1 or continuation or text.system is not None:
             raise PlaygroundError(
                 'Give a prompt and its continuations, as in --prompt "The sky is" " blue", or a file.'
             )
-        lines, scorer = _read_lines(texts[0]), open_scorer()
-        variables = prompt_options.template_options(template_option)
-        results = (score_line(scorer, number, line, chat, variables) for number, line in lines)
+        lines, variables, scorer = _read_lines(texts[0]), text.options, Scorer(loading.open(model))
+        results = (score_line(scorer, number, line, text.chat, variables) for number, line in lines)
         raise typer.Exit(_score_file(results, len(lines), output, as_json))
 
     if not texts:
         raise PlaygroundError('Give the continuations after the prompt, as in --prompt "The sky is" " blue" " green".')
-    conversation = prompt_options.read_prompt(prompt, chat, system, messages, template_option)
-    scores = open_scorer().score(conversation, texts)
+    prompt = text.read()
+    scores = Scorer(loading.open(model, text.source)).score(prompt, texts)
     for note in scores.notes:
         say(note)
     if as_json:

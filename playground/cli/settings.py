@@ -1,26 +1,21 @@
 """`settings`: the same sampling, written for another engine."""
 
-import dataclasses
 from typing import Annotated
 
 import typer
 
-from playground.cli import constraint_options, options, settings_options
+from playground.cli import options, settings_options
 from playground.cli.output import print_json, say
 from playground.errors import PlaygroundError
 from playground.sampling import Settings
 from playground.sampling.engine_apis import APIS, engine_api
 
 
-@settings_options.with_settings("choice", "chain", "shape", "cuts", "penalties", "length", "search")
+@settings_options.with_settings(*settings_options.ALL)
 def settings(
-    context: typer.Context,
-    settings: Settings,
+    *,
+    given: settings_options.GivenSettings,
     engine: Annotated[str, typer.Option("--for", help=f"One of {', '.join(APIS)}.")],
-    json_schema: constraint_options.SchemaFlag = None,
-    regex: constraint_options.RegexFlag = None,
-    choices: constraint_options.ChoicesFlags = None,
-    grammar: constraint_options.GrammarFlag = None,
     settings_from_model: options.SettingsFromModelOption = False,
     model: options.ModelOption = None,
     provider: options.ProviderOption = None,
@@ -31,15 +26,15 @@ def settings(
     from playground.sampling.engine_settings import settings_for
 
     engine_api(engine)  # A wrong name should not cost the download of a model.
-    settings = constraint_options.with_constraint(settings, json_schema, regex, choices, grammar)
+    settings = Settings(**given)
     if settings_from_model:
-        opened = options.open_model(model, provider=provider, api_key_env=api_key_env)
-        settings = settings_options.over_recommended(settings, opened, context)
+        opened = options.LoadFlags(provider=provider, api_key_env=api_key_env).open(model)
+        settings = settings_options.recommended_by(opened).replace(**given)
     elif model is not None:
         raise PlaygroundError("--model is read only for its recommended settings. Add --settings-from-model.")
     result = settings_for(engine, settings)
     if as_json:
-        print_json(dataclasses.asdict(result))
+        print_json(result)
         return
     print(result.text, flush=True)
     for sentence in (result.usage, *(f"Not carried: {each}" for each in result.not_carried), *result.notes):

@@ -1,73 +1,69 @@
 """A sampler's settings on the command line: a flag for each, a list in one flag, or the model's own."""
 
-import functools
 import inspect
-import json
+import os
 import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from playground.cli.options import Command, with_flags
 from playground.cli.output import say
 from playground.errors import PlaygroundError
+from playground.files import user_path
 from playground.sampling import SPECS, Settings
 from playground.sampling.settings import Spec
-from playground.sampling.values import Biases, Number, OneOf
+from playground.sampling.values import Number, OneOf
 from playground.strict_json import parse_json
+from playground.text_files import read_text
 
 if TYPE_CHECKING:
     from playground.models import Model
 
-
-def with_settings(*groups: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Replace a command's `settings` parameter by a flag for each setting in these groups."""
-    specs = {name: spec for name, spec in SPECS.items() if spec.group in groups}
-
-    def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        @functools.wraps(command)
-        def with_flags(**arguments: Any) -> None:
-            given = {name: value for name in specs if (value := arguments.pop(name)) is not None}
-            if "logit_bias" in given:
-                given["logit_bias"] = _parse_biases(given["logit_bias"])
-            command(settings=Settings(**given), **arguments)
-
-        own = [parameter for name, parameter in inspect.signature(command).parameters.items() if name != "settings"]
-        parameters = [*own, *(_flag(name, spec) for name, spec in specs.items())]
-        with_flags.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        return with_flags
-
-    return decorate
+#: The settings that flags gave, by name. One that was given as "off" is here too, since it overrides the model's own.
+GivenSettings = dict[str, Any]
+#: The groups of settings that shape one position's probabilities, and those of a whole text.
+STAGES = ("chain", "shape", "cuts", "penalties")
+ALL = ("choice", *STAGES, "length", "search", "constraint")
+#: The type and the usage of each flag that is no number, word or plain list.
+_OWN_FORMS: dict[str, tuple[Any, str]] = {
+    "logit_bias": (list[str], " ID=BIAS or ID=-inf; repeatable."),
+    "json_schema": (str, " JSON text, or a file."),
+    "regex": (str, ""),
+    "choices": (list[str], " Repeatable, or one list: yes,no or a JSON array."),
+    "grammar": (str, " Text, or a file."),
+}
+_MAX_FILE_MB = 1
 
 
-def recommended_by(model: "Model") -> Settings:
-    """The model's own settings, which it names on stderr."""
-    recommended = model.info.recommended
-    say(f"The model recommends {recommended}" if recommended else f"{model.name} recommends no settings.")
-    return model.recommended_settings
-
-
-def over_recommended(settings: Settings, model: "Model", context: typer.Context) -> Settings:
-    """With --settings-from-model, the model's own settings, under those that were given by a flag, even as "off"."""
-    if not context.params["settings_from_model"]:
-        return settings
-    given = [name for name in SPECS if context.params.get(name) not in (None, (), [])]
-    return recommended_by(model).replace(**{name: getattr(settings, name) for name in given})
+def with_settings(*groups: str) -> Callable[[Command], Command]:
+    """Replace a command's parameter `given` by a flag for each setting in these groups."""
+    flags = [_flag(name, spec) for name, spec in SPECS.items() if spec.group in groups]
+    return lambda command: with_flags(command, "given", flags, _given)
 
 
 def _flag(name: str, spec: Spec) -> inspect.Parameter:
-    kind: Any
+    kind, usage = _OWN_FORMS.get(name, (list[str], " Repeatable."))
     if isinstance(spec.kind, Number):
         kind, usage = int if spec.kind.whole else float, ""
     elif isinstance(spec.kind, OneOf):
         kind, usage = str, f" {spec.kind.accepts[0].upper()}{spec.kind.accepts[1:]}."
-    else:
-        kind, usage = list[str], " ID=BIAS or ID=-inf; repeatable." if isinstance(spec.kind, Biases) else " Repeatable."
-    option = typer.Option(f"--{name.replace('_', '-')}", help=spec.help + usage)
-    return inspect.Parameter(
-        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option]
-    )
+    annotation = Annotated[kind | None, typer.Option(help=spec.help + usage)]  # type: ignore[valid-type]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+def _given(**flags: Any) -> GivenSettings:
+    given = {name: value for name, value in flags.items() if value is not None}
+    if "logit_bias" in given:
+        given["logit_bias"] = _parse_biases(given["logit_bias"])
+    if schema := given.get("json_schema"):
+        given["json_schema"] = _text_or_file("--json-schema", schema, schema.lstrip().startswith(("{", "[", "true")))
+    if grammar := given.get("grammar"):
+        given["grammar"] = _text_or_file("--grammar", grammar, ":" in grammar)
+    if len(given.get("choices", ())) == 1:
+        given["choices"] = _parse_choices(given["choices"][0])
+    return given
 
 
 def _parse_biases(entries: list[str]) -> dict[str, Any]:
@@ -76,13 +72,38 @@ def _parse_biases(entries: list[str]) -> dict[str, Any]:
     for entry in entries:
         try:
             if entry.lstrip().startswith("{"):
-                biases |= json.loads(entry)
+                biases |= parse_json(entry)
             else:
-                pairs = (pair.replace(":", "=").split("=") for pair in entry.split(","))
-                biases |= {token.strip(): float(bias) for token, bias in pairs}
-        except ValueError:
-            raise PlaygroundError(f"--logit-bias takes ID=BIAS, such as 198=2.5 or 198=-inf, not {entry!r}.") from None
+                parts = (pair.replace(":", "=").split("=") for pair in entry.split(","))
+                biases |= {token.strip(): float(bias) for token, bias in parts}
+        except (ValueError, RecursionError):
+            raise PlaygroundError(
+                f"--logit-bias takes ID=BIAS, such as 198=2.5 or 198=-inf, once for each token, not {entry!r:.200}."
+            ) from None
     return biases
+
+
+def _text_or_file(flag: str, value: str, could_be_text: bool) -> str:
+    if could_be_text and not os.path.isfile(user_path(value)):  # noqa: PTH113 - Path.is_file raises on a long text.
+        return value
+    try:
+        return re.sub(r"\r\n?", "\n", read_text(value, _MAX_FILE_MB, "No constraint is that long."))
+    except PlaygroundError as error:
+        raise PlaygroundError(f"{flag} takes text or a file. {error}") from None
+
+
+def _parse_choices(text: str) -> Any:
+    try:
+        return parse_json(text) if text.startswith("[") else text.split(",")
+    except (ValueError, RecursionError):
+        raise PlaygroundError(f'--choices takes yes,no or an array such as ["yes", "no"], not {text!r:.80}.') from None
+
+
+def recommended_by(model: "Model") -> Settings:
+    """The model's own settings, which it names on stderr."""
+    recommended = model.info.recommended
+    say(f"The model recommends {recommended}" if recommended else f"{model.name} recommends no settings.")
+    return model.recommended_settings
 
 
 def parse_settings(flag: str, text: str, base: Settings | None = None) -> Settings:

@@ -8,6 +8,7 @@ import time
 import webbrowser
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Self
 
 import gradio as gr
 from starlette.middleware import Middleware
@@ -25,16 +26,17 @@ from playground.ui.routes import TABS
 TITLE = "Logit Playground"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class PageServer:
+    """The page is served until `close` is called or Python exits."""
+
     blocks: gr.Blocks
+    #: It opens the run, if `playground.launch` was given one.
     url: str
     services: SharedServices
 
-    def wait(self, open_browser: bool) -> None:
+    def wait(self) -> None:
         """Serve until interrupted."""
-        if open_browser:
-            self.open_browser()
         with suppress(KeyboardInterrupt):
             while self.blocks.is_running:
                 time.sleep(0.1)
@@ -46,6 +48,15 @@ class PageServer:
     def close(self) -> None:
         self.services.stop(seconds=3)  # First, since the server waits for its open requests.
         self.blocks.close(verbose=False)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<{TITLE} at {self.url.partition('#')[0]}>"
 
 
 def launch(services: SharedServices, host: str, port: int, root_path: str | None = None) -> PageServer:

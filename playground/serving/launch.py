@@ -5,8 +5,8 @@ import os
 import sys
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from playground.decoding.formats.run_file import MAX_BYTES, SavedRun, read_file
 from playground.decoding.formats.saving import saved_run, with_pieces
@@ -21,32 +21,12 @@ from playground.serving.hosting import Hosting, claim_port
 from playground.serving.services import SharedServices
 from playground.ui.audio import keep_source
 from playground.ui.model_list import ModelSpec
+from playground.ui.tabs.explore.share import RunRequest, admit
 
 if TYPE_CHECKING:
     from playground.serving.app import PageServer
 
 FilePath = str | os.PathLike[str]
-
-
-@dataclass(frozen=True, repr=False)
-class RunningPage:
-    """The page is served until `close` is called or Python exits."""
-
-    #: It opens the run, if one was given.
-    url: str
-    _server: "PageServer"
-
-    def close(self) -> None:
-        self._server.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def __repr__(self) -> str:
-        return f"<Logit Playground at {self._server.url}>"
 
 
 def launch(
@@ -61,7 +41,7 @@ def launch(
     open_browser: bool | None = None,
     block: bool | None = None,
     height: int = 800,
-) -> RunningPage:
+) -> "PageServer":
     """Serve the page with a loaded model, or with one that `load` can find, and with your own `processors`.
 
     `run` is a `Run`, or a file that "Save run" wrote, to open on. A `Run` brings its model and its processors.
@@ -83,14 +63,16 @@ def launch(
         keep_source(services.memo, run.model.source)
     saved = with_pieces(saved_run(run, name), opened) if isinstance(run, Run) else file
     if saved is not None:
-        saved = _checked(saved, name, services)
+        saved = saved.model_copy(update={"model": name})
+        admit(RunRequest(run=saved), services)  # Refuse here what the page would refuse to open.
 
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "IProgress not found")  # From tqdm, about bars that are never shown.
         from playground.serving import app
 
-    server = app.launch(services, host, port)
-    page = RunningPage(server.url + (f"#run={saved.to_link()}" if saved else ""), server)
+    page = app.launch(services, host, port)
+    if saved:
+        page = replace(page, url=f"{page.url}#run={saved.to_link()}")
     for sentence in services.models.describe_budgets():
         print(sentence, file=sys.stderr, flush=True)
     in_notebook = _in_notebook()
@@ -99,9 +81,9 @@ def launch(
     else:
         print(f"Logit Playground is at {page.url}", file=sys.stderr, flush=True)
     if not in_notebook if open_browser is None else open_browser:
-        replace(server, url=page.url).open_browser()
+        page.open_browser()
     if not (in_notebook or hasattr(sys, "ps1") or sys.flags.interactive) if block is None else block:
-        server.wait(open_browser=False)
+        page.wait()
     return page
 
 
@@ -133,15 +115,6 @@ def _read(path: object) -> SavedRun:
             return read_file(file.read(8 * MAX_BYTES))
     except OSError as error:
         raise PlaygroundError(f"Cannot read {path}: {error.strerror}.") from None
-
-
-def _checked(saved: SavedRun, name: str, services: SharedServices) -> SavedRun:
-    """Refuse here what the page would refuse to open."""
-    from playground.ui.tabs.explore.share import RunRequest, admit
-
-    saved = saved.model_copy(update={"model": name})
-    admit(RunRequest(run=saved), services)
-    return saved
 
 
 def _in_notebook() -> bool:

@@ -17,22 +17,23 @@ from playground.ui.model_list import ModelList, ModelSpec
 
 # More than one, so that a download holds up no other model. Few, since each checks the free memory only as it starts.
 _LOADS_AT_ONCE = 2
+_ONLY_LISTED = "This server offers only the models in its list. Run your own to open any other."
 
 _log = logging.getLogger("playground")
 
 
 class ModelPool(ModelList):
-    """Threads may share it. It unloads the least recently used model when memory runs short."""
+    """Each model gets a `SharedQueue`. When hosted, it keeps the host's files and keys from the visitors."""
 
     def __init__(
         self, hosting: Hosting, first: Sequence[ModelSpec], with_catalogue: bool, on_unload: Callable[[Model], None]
     ) -> None:
         self._hosting = hosting
-        self._budget = total_memory() // 3
-        self._lock = threading.Lock()
         self._loading: WeakValueDictionary[ModelSpec, threading.Lock] = WeakValueDictionary()
         self._loads_at_once = threading.Semaphore(_LOADS_AT_ONCE)
-        super().__init__(first, ModelSpec.listed(hosting.hosted) if with_catalogue else [], on_unload)
+        held = {spec.name for spec in first if spec.loaded}  # These take the place of the catalogue's.
+        listed = [spec for spec in ModelSpec.listed(hosting.hosted) if spec.name not in held] if with_catalogue else []
+        super().__init__([*first, *listed], on_unload, _ONLY_LISTED if hosting.hosted else None, total_memory() // 3)
         self._budgeted = [name for name, spec in self._specs.items() if hosting.hosted and spec.has_key]
         if self._budgeted and not hosting.password:
             raise PlaygroundError(
@@ -54,16 +55,13 @@ class ModelPool(ModelList):
         ]
 
     def loaded(self, name: str) -> Model | None:
-        spec = self._spec(name)
-        with self._lock:
-            if model := self._loaded.get(spec):
-                self._loaded.move_to_end(spec)
+        model = super().loaded(name)
         return model and self._for_this_visitor(model)
 
     def get(self, name: str, progress: Progress | None = None) -> Model:
         if model := self.loaded(name):
             return model
-        spec = self._spec(name)
+        spec = self.spec(name)
 
         def name_only(text: str, fraction: float | None) -> None:
             if progress:
@@ -72,19 +70,10 @@ class ModelPool(ModelList):
         with self._loader_hidden(name):
             return self._for_this_visitor(self._load(spec, name_only if self._hosting.hosted else progress))
 
-    def open(self, spec: ModelSpec, progress: Progress | None = None, name: str = "") -> str:
-        if self._hosting.hosted:
-            raise PlaygroundError("This server offers only the models in its list. Run your own to open any other.")
-        return super().open(spec, progress, name)
-
     def tokenizer(self, name: str) -> Tokenizer:
-        self._spec(name)  # An unknown name is the visitor's mistake, which they may see.
+        self.spec(name)  # An unknown name is the visitor's mistake, which they may see.
         with self._loader_hidden(name):
             return super().tokenizer(name)
-
-    def unload(self, name: str) -> None:
-        with self._lock:
-            super().unload(name)
 
     def _for_this_visitor(self, model: Model) -> Model:
         """A server's model remembers words and texts, so each visitor has a copy."""
@@ -103,13 +92,6 @@ class ModelPool(ModelList):
             _log.warning("%s could not be opened: %s", name, error)
             raise PlaygroundError(f"{name} could not be opened. The host can see why in the server's log.") from None
 
-    def _advice(self) -> str:
-        return "" if self._hosting.hosted else super()._advice()
-
-    def _add(self, spec: ModelSpec, wanted: str = "") -> str:
-        with self._lock:
-            return super()._add(spec, wanted)
-
     def _load(self, spec: ModelSpec, progress: Progress | None, reload: bool = False) -> Model:
         with self._lock:
             loading = self._loading.setdefault(spec, threading.Lock())
@@ -121,12 +103,3 @@ class ModelPool(ModelList):
         if self._hosting.hosted and spec.has_key:
             model.limit_requests(self._hosting.max_requests)
         return model.for_page().with_queue(SharedQueue(model.queue))
-
-    def _keep(self, spec: ModelSpec, model: Model) -> None:
-        with self._lock:
-            super()._keep(spec, model)
-            # Two always stay, for Compare. So does a server's model, whose made-up ids would be lost.
-            for oldest in list(self._loaded)[:-2]:
-                is_over = sum(kept.info.nbytes for kept in self._loaded.values()) > self._budget
-                if is_over and not self._loaded[oldest].is_remote:
-                    self._on_unload(self._loaded.pop(oldest))

@@ -5,18 +5,13 @@ import gc
 import os
 import platform
 import threading
-from collections.abc import Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from playground.lessons.basics.lesson import MarkdownLesson
 from playground.lru_cache import MEGABYTE
 from playground.models import Progress
 from playground.models.machine import leave_a_core
-from playground.sampling.stages.processors import Processor
-from playground.serving.hosting import Hosting
 from playground.serving.services import SharedServices
-from playground.ui.model_list import ModelSpec
 
 if TYPE_CHECKING:
     from playground.serving.app import PageServer
@@ -29,21 +24,12 @@ _OBJECTS_BETWEEN_COLLECTIONS = 10_000
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
-def start(
-    hosting: Hosting,
-    specs: Sequence[ModelSpec],
-    with_catalogue: bool,
-    address: tuple[str, int, str | None],
-    progress: Progress,
-    lessons: tuple[MarkdownLesson, ...] = (),
-    processors: tuple[Processor, ...] = (),
-) -> "PageServer":
-    """`address` is the host, the port and the path prefix. The first model is open before the page is served."""
-    if hosting.hosted:
+def start(services: SharedServices, host: str, port: int, root_path: str | None, progress: Progress) -> "PageServer":
+    """For a process that does nothing else. The first model is open before the page is served."""
+    if services.hosted:
         leave_a_core()
         keep_the_heap_compact()
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    services = SharedServices.for_server(hosting, specs, with_catalogue, processors, lessons)
     for name in _SHARED:
         import_module(name)
     importing = threading.Thread(target=_import_the_page)  # It takes seconds, and the model can open meanwhile.
@@ -55,7 +41,7 @@ def start(
 
     from playground.serving.app import launch
 
-    return launch(services, *address)
+    return launch(services, host, port, root_path)
 
 
 def _import_the_page() -> None:

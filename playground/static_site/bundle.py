@@ -2,13 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NoReturn
 
 from playground.decoding.prefix_cache import CacheBudget, PrefixCache
-from playground.errors import PlaygroundError
 from playground.lessons.basics.lesson import MarkdownLesson
 from playground.lru_cache import MEGABYTE, LRUCache
-from playground.models import Model, ModelInfo, Progress, Tokenizer
+from playground.models import Model, ModelInfo, Tokenizer
 from playground.models.runtime.context import GraphModel
 from playground.models.runtime.decoder import Decoder
 from playground.static_site.browser import RUN_IT_YOURSELF
@@ -44,7 +42,8 @@ class Bundle:
 
 class _OneModel(ModelList):
     def __init__(self, model: Model, bundle: Bundle) -> None:
-        super().__init__([ModelSpec(model.name, loaded=model)], (), lambda model: None)
+        refusal = f"This site cannot open another model. {RUN_IT_YOURSELF}"
+        super().__init__([ModelSpec(model.name, loaded=model)], refusal=refusal)
         self._bundle = bundle
         self.get(self.default)
 
@@ -53,12 +52,6 @@ class _OneModel(ModelList):
 
     def fingerprint(self, name: str, model: Model, will_wait: Callable[[], None]) -> str:
         return self._bundle.fingerprint
-
-    def open(self, spec: ModelSpec, progress: Progress | None = None, name: str = "") -> NoReturn:
-        raise PlaygroundError(f"This site cannot open another model. {RUN_IT_YOURSELF}")
-
-    def _advice(self) -> str:
-        return f" A site holds one model. {RUN_IT_YOURSELF}"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -138,7 +138,7 @@ def _bundle(spec: ModelSpec, model: Model, artifacts: ModelArtifacts, lessons: t
     decoder = model.decoder
     session = decoder.first.session
     graph = replace(decoder.first, session=BrowserSession(MODEL_FILE, dict(session.inputs), dict(session.outputs)))
-    listed = ModelList([spec], (), lambda model: None).describe(spec.name)
+    listed = ModelList([spec]).describe(spec.name)
     info = replace(
         model.info,
         source=spec.name,  # Not a path of this machine.

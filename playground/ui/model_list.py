@@ -1,6 +1,8 @@
 """The models that a page may use, each under a name. A request holds only that name, never a path or a repo id."""
 
+import math
 import re
+import threading
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -10,6 +12,7 @@ from weakref import WeakKeyDictionary
 
 from typing_extensions import TypedDict
 
+from playground.errors import PlaygroundError
 from playground.lazy import lazy
 from playground.loading import load_files, provider_for
 from playground.models import (
@@ -134,18 +137,23 @@ class ListedModel(TypedDict):
 
 
 class ModelList:
-    """Loads a model when it is first asked for, and keeps it. For one caller at a time."""
+    """Loads a model when it is first asked for, and keeps it while there is room. Threads may share it."""
 
     def __init__(
-        self, first: Sequence[ModelSpec], listed: Sequence[ModelSpec], on_unload: Callable[[Model], None]
+        self,
+        specs: Sequence[ModelSpec],
+        on_unload: Callable[[Model], None] = lambda model: None,
+        refusal: str | None = None,
+        max_bytes: float = math.inf,
     ) -> None:
-        """A model of `first` that is already loaded takes the place of the `listed` one of that name."""
-        self._on_unload = on_unload
+        """With a `refusal`, no other model can be opened, and that sentence says so."""
+        self._on_unload, self._refusal, self._max_bytes = on_unload, refusal, max_bytes
+        self._lock = threading.Lock()
         self._specs: dict[str, ModelSpec] = {}
+        #: The least recently used comes first.
         self._loaded: OrderedDict[ModelSpec, Model] = OrderedDict()
         self._fingerprints: WeakKeyDictionary[Model, str] = WeakKeyDictionary()
-        held = {spec.name for spec in first if spec.loaded}
-        for spec in (*first, *(spec for spec in listed if spec.name not in held)):
+        for spec in specs:
             self._add(spec)
 
     @property
@@ -156,30 +164,47 @@ class ModelList:
     def names(self) -> tuple[str, ...]:
         return tuple(self._specs)
 
+    def spec(self, name: str) -> ModelSpec:
+        """By its name in the picker, or as `load` takes a catalogue's model: in any case, or by repo id."""
+        if spec := self._specs.get(name):
+            return spec
+        for listed, spec in self._specs.items():
+            if spec.entry and listed == spec.entry.name and name.lower() in _aliases(spec.entry):
+                return spec
+        advice = self._refusal or "To use your own, choose “Open another model…” in the picker."
+        sentence = f"This page has no model named {name[:100]!r}. It has {', '.join(self._specs)}. {advice}"
+        raise RequestError(sentence, "unknown-model")
+
     def loaded(self, name: str) -> Model | None:
         """The model if it is in memory, and otherwise None."""
-        return self._loaded.get(self._spec(name))
+        spec = self.spec(name)
+        with self._lock:
+            if model := self._loaded.get(spec):
+                self._loaded.move_to_end(spec)
+            return model
 
     def get(self, name: str, progress: Progress | None = None) -> Model:
-        return self._load(self._spec(name), progress)
+        return self.loaded(name) or self._load(self.spec(name), progress)
 
     def open(self, spec: ModelSpec, progress: Progress | None = None, name: str = "") -> str:
         """Load the user's own model and give it a name: `name`, which it had before a restart, if that is free."""
+        if self._refusal:
+            raise PlaygroundError(self._refusal)
         entry = spec.entry
-        self._load(
-            spec, progress, reload=entry is None or bool(entry.path or entry.url or spec.adapter or spec.tokenizer)
-        )
-        return self._add(spec, name)
+        may_have_changed = entry is None or bool(entry.path or entry.url or spec.adapter or spec.tokenizer)
+        self._load(spec, progress, reload=may_have_changed)
+        with self._lock:
+            return self._add(spec, name)
 
     def unload(self, name: str) -> None:
-        if model := self._loaded.pop(self._spec(name), None):
-            self._on_unload(model)
+        with self._lock:
+            self._drop(self.spec(name))
 
     def fingerprint(self, name: str, model: Model, will_wait: Callable[[], None]) -> str:
         """Of the model that is loaded under that name. The first call runs it, after `will_wait`."""
         if (found := self._fingerprints.get(model)) is None:
             will_wait()
-            found = self._fingerprints[model] = fingerprint_of(model, self._spec(name).repo)
+            found = self._fingerprints[model] = fingerprint_of(model, self.spec(name).repo)
         return found
 
     def namesakes(self, name: str) -> list[str]:
@@ -189,18 +214,11 @@ class ModelList:
 
     def tokenizer(self, name: str) -> Tokenizer:
         """A model's tokenizer, without loading its weights."""
-        spec, model = self._spec(name), self.loaded(name)
+        spec, model = self.spec(name), self.loaded(name)
         return model.tokenizer if model else load_tokenizer(spec.tokenizer or spec.source)
 
-    def source(self, name: str) -> str:
-        """It may name the host's files, or hold a server's credentials."""
-        return self._spec(name).source
-
-    def entry(self, name: str) -> CatalogueEntry | None:
-        return self._spec(name).entry
-
     def describe(self, name: str) -> ListedModel:
-        spec = self._spec(name)
+        spec = self.spec(name)
         entry, is_loaded = spec.entry, spec in self._loaded
         if entry is None:
             return {"name": name, "loaded": is_loaded, "description": "", "ready": True, "examples": []}
@@ -212,27 +230,6 @@ class ModelList:
             "ready": is_loaded or is_cached(entry, spec.precision),
             "examples": [{"text": example.text, "chat": example.chat} for example in entry.examples],
         }
-
-    def _spec(self, name: str) -> ModelSpec:
-        """By its name in the picker, or as `load` takes a catalogue's model: in any case, or by repo id."""
-        spec = self._specs.get(name) or next(
-            (
-                spec
-                for listed, spec in self._specs.items()
-                if spec.entry and listed == spec.entry.name and name.lower() in _aliases(spec.entry)
-            ),
-            None,
-        )
-        if spec is None:
-            names = ", ".join(self._specs)
-            raise RequestError(
-                f"This page has no model named {name[:100]!r}. It has {names}.{self._advice()}", "unknown-model"
-            )
-        return spec
-
-    def _advice(self) -> str:
-        """For someone who has asked for a model that is not listed."""
-        return " To use your own, choose “Open another model…” in the picker."
 
     def _add(self, spec: ModelSpec, wanted: str = "") -> str:
         is_numbered = re.fullmatch(rf"{re.escape(spec.name)} #\d+", wanted)
@@ -246,16 +243,22 @@ class ModelList:
 
     def _load(self, spec: ModelSpec, progress: Progress | None, reload: bool = False) -> Model:
         """`reload` reads the files again, since people export over a model that they are debugging."""
-        model = None if reload else self._loaded.get(spec)
-        if model is None:
-            model = self._read(spec, progress)
-            self._keep(spec, model)
+        if not reload and (model := self._loaded.get(spec)):
+            return model
+        model = self._read(spec, progress)
+        with self._lock:
+            self._drop(spec)
+            self._loaded[spec] = model
+            # Two always stay, for Compare. So does a server's model, whose made-up ids would be lost.
+            for oldest in list(self._loaded)[:-2]:
+                is_over = sum(kept.info.nbytes for kept in self._loaded.values()) > self._max_bytes
+                if is_over and not self._loaded[oldest].is_remote:
+                    self._drop(oldest)
         return model
 
     def _read(self, spec: ModelSpec, progress: Progress | None) -> Model:
         return spec.load(progress)
 
-    def _keep(self, spec: ModelSpec, model: Model) -> None:
-        if replaced := self._loaded.pop(spec, None):
-            self._on_unload(replaced)
-        self._loaded[spec] = model
+    def _drop(self, spec: ModelSpec) -> None:
+        if model := self._loaded.pop(spec, None):
+            self._on_unload(model)

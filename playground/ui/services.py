@@ -81,7 +81,7 @@ class Services:
     @classmethod
     def create(cls, models: Sequence[ModelSpec]) -> Self:
         cache = PrefixCache()
-        return cls(models=ModelList(models, (), cache.forget), cache=cache)
+        return cls(models=ModelList(models, cache.forget), cache=cache)
 
     def will_wait(self) -> None:
         """Call this before slow work in a quick route. A server then starts the handler again where it may wait."""
@@ -137,7 +137,7 @@ class Services:
 
     def tokenizer(self, name: str) -> Tokenizer:
         """A listed model's tokenizer. A catalogue's model is not loaded for it, unless it is on a server."""
-        entry = self.models.entry(name)
+        entry = self.models.spec(name).entry
         if self.models.loaded(name) or entry is None or entry.url:
             return self.model(name).tokenizer
         return self.remember(("tokenizer", name), lambda: self.models.tokenizer(name), lambda it: it.size * TOKEN_BYTES)

@@ -38,4 +38,4 @@ def test_a_file_as_windows_saves_it(cli, tmp_path, flag, text, encoding):
 def test_a_missing_file_is_named(cli):
     code, _, err = cli(*TINY, "--json-schema", "missing.json")
     assert code != 0
-    assert "'missing.json' cannot be read" in err
+    assert "--json-schema takes text or a file. Cannot read missing.json" in err

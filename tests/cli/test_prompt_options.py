@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from playground.cli.prompt_options import read_prompt
+from playground.cli.prompt_options import PromptFlags
 from tests.support import REFERENCE, SMOL
 
 CASE = json.loads((REFERENCE / "chat.json").read_text(encoding="utf-8"))["cases"][2]
@@ -22,7 +22,7 @@ USER = '{"role": "user", "content": "Café?"}'
 def test_each_form_of_a_file_gives_the_same_conversation(text, encoding, tmp_path):
     (file := tmp_path / "chat.json").write_bytes(text.encode(encoding))
     wanted = ({"role": "system", "content": "Be brief."}, {"role": "user", "content": "Café?"})
-    assert read_prompt(None, False, None, file, None).messages == wanted
+    assert PromptFlags(messages=file).read().messages == wanted
 
 
 @pytest.mark.model

@@ -38,7 +38,7 @@ def share(cli, monkeypatch):
     def run(tunnel, visit):
         monkeypatch.setattr("gradio.networking.setup_tunnel", create_autospec(setup_tunnel, side_effect=tunnel))
         monkeypatch.setattr("playground.serving.startup.leave_a_core", lambda: None)
-        monkeypatch.setattr(PageServer, "wait", lambda server, open_browser: (visit(server), server.close()))
+        monkeypatch.setattr(PageServer, "wait", lambda server: (visit(server), server.close()))
         return cli("serve", "--share", "--no-browser", "--port", free_port(), "--model", EXPORTS / "optimum-past")
 
     return run

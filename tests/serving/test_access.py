@@ -45,7 +45,7 @@ def visitor(page, **headers):
 
 def routes_of(page):
     """Each method and path of the running app, with x for a path's parameters."""
-    routes = page._server.blocks.app.routes
+    routes = page.blocks.app.routes
     found = {(method, route.path) for route in routes for method in getattr(route, "methods", None) or ()}
     included = get_openapi(title="", version="1", routes=routes)["paths"]  # FastAPI nests the routes of a router.
     found |= {(method.upper(), path) for path, methods in included.items() for method in methods}

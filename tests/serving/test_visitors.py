@@ -154,7 +154,7 @@ def test_visitors_share_one_budget(keyed, on_a_space, visitor, capsys):
 def test_the_budget_has_a_default_and_is_printed(keyed, cli, monkeypatch):
     left = []
 
-    def wait(server, open_browser):
+    def wait(server):
         left.append(server.services.model("paid").requests_left)
         server.close()
 

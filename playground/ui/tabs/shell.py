@@ -161,15 +161,13 @@ def _control(name: str, spec: Spec) -> SettingControl:
 
 def _listed(name: str, services: Services) -> ListedModel:
     models = services.models
-    listed = models.describe(name)
-    source = models.source(name)
-    entry = models.entry(name)
-    opened = models.loaded(name) if entry is None or entry.url else None
+    listed, spec = models.describe(name), models.spec(name)
+    opened = models.loaded(name) if spec.entry is None or spec.entry.url else None
     if opened and opened.is_remote:
         served = re.split(r"[/\\]", opened.info.source.partition("#")[2])[-1]  # It may be a path on the server.
         listed["detail"] = f"{served} on {opened.info.runtime}"
-    elif len(models.namesakes(name)) > 1 and not (services.hosted or is_server_url(source)):
-        listed["detail"] = source
+    elif len(models.namesakes(name)) > 1 and not (services.hosted or is_server_url(spec.source)):
+        listed["detail"] = spec.source
     return listed
 
 
