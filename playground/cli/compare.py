@@ -139,7 +139,7 @@ def compare(
         print_json(result.to_dict() | check | {"passed": bool(result) if failures is None else not failures})
     else:
         tables = (
-            comparison_tables(result.measurements, position, all_positions)
+            comparison_tables(result, position, all_positions)
             if isinstance(result, ComparisonReport)
             else []
         )

@@ -5,8 +5,7 @@ import math
 from typing_extensions import TypedDict
 
 from playground.diagnosis.compare.difference import ESTIMATE, LOWER_BOUND, TOP, TokenRating
-from playground.diagnosis.compare.measurements import ComparedPosition, Measurements
-from playground.diagnosis.compare.report import ComparisonReport, WrittenText
+from playground.diagnosis.compare.report import ComparedPosition, ComparisonReport, WrittenText
 from playground.diagnosis.compare.wording import amount, totals, where
 from playground.diagnosis.report import Verdict
 from playground.sampling.formatting import precise_percent
@@ -50,82 +49,81 @@ class ComparisonView(TypedDict):
 
 
 def comparison_view(report: ComparisonReport) -> ComparisonView:
-    measured = report.measurements
-    of_interest = measured.first_other_draw or next(iter(measured.top_changes), measured.worst)
+    of_interest = report.first_other_draw or next(iter(report.top_changes), report.worst[0])
     return {
-        "names": measured.names,
+        "names": (report.a, report.b),
         "notes": report.notes,
         "verdict": report.verdict,
         "headline": report.summary,
         "findings": report.findings,
-        "reply_from": measured.reply_from,
-        "totals": totals(measured),
-        "prompt_ids": measured.ids[: measured.prompt_length],
+        "reply_from": report.reply_from,
+        "totals": totals(report),
+        "prompt_ids": tuple(report.ids[: report.prompt_length]),
         "written": report.written,
-        "measures": {measure: measure_figure(measured, measure) for measure in MEASURES},
-        "table": positions_table(measured),
-        "first": measured.positions[0].index,
+        "measures": {measure: measure_figure(report, measure) for measure in MEASURES},
+        "table": positions_table(report),
+        "first": report.compared[0].index,
         "selected": of_interest.index,
         "positions": [
-            {"where": where(measured, at), "figure": paired_figure(measured, at), "table": paired_table(measured, at)}
-            for at in measured.positions
+            {"where": where(report, at), "figure": paired_figure(report, at), "table": paired_table(report, at)}
+            for at in report.compared
         ],
     }
 
 
-def comparison_tables(measured: Measurements, position: int | None, lists_all: bool) -> list[tuple[str, TextTable]]:
+def comparison_tables(report: ComparisonReport, position: int | None, lists_all: bool) -> list[tuple[str, TextTable]]:
     """What follows the verdict in a terminal, with titles: the worst positions or all, and one's candidates."""
     tables = []
     if lists_all:
-        tables.append(("Every position", positions_table(measured)))
-    elif measured.differing:
-        tables.append(("The positions with the highest KL", worst_table(measured)))
+        tables.append(("Every position", positions_table(report)))
+    elif report.differing:
+        tables.append(("The positions with the highest KL", worst_table(report)))
     if position is not None:
-        at = measured.with_candidates(position)
-        tables.append((f"Candidates at {where(measured, at)}", paired_table(measured, at)))
+        at = report.with_candidates(position)
+        tables.append((f"Candidates at {where(report, at)}", paired_table(report, at)))
     return tables
 
 
-def positions_table(measured: Measurements) -> TextTable:
+def positions_table(report: ComparisonReport) -> TextTable:
     def row(at: ComparedPosition) -> list[str]:
         found = at.difference
         figures = amount(found.kl), precise_percent(found.total_variation), amount(found.logit_gap), found.rank_changes
         return [
-            *(str(at.index), measured.label(at.token) + (" ?" if at.is_guessed else "")),
+            *(str(at.index), report.label(at.token) + (" ?" if at.is_guessed else "")),
             *(f"{found.mark}{each}" for each in figures),
-            *_two(measured, *found.tops),
-            *(_two(measured, *at.drawn) if at.drawn else ()),
+            *_two(report, *found.tops),
+            *(_two(report, *at.drawn) if at.drawn else ()),
         ]
 
     headers = ["position", "after", *MEASURES.values(), "top of A", "top of B"]
-    if measured.written:
+    if report.written:
         headers += ["A draws", "B draws"]
-    return headers, [row(at) for at in measured.positions]
+    return headers, [row(at) for at in report.compared]
 
 
-def worst_table(measured: Measurements) -> TextTable:
+def worst_table(report: ComparisonReport) -> TextTable:
     """The positions with the highest KL, each with the text that leads up to it."""
 
     def row(at: ComparedPosition) -> list[str]:
-        before = measured.ids[max(0, at.index + 1 - _CONTEXT_TOKENS) : at.index + 1] if at.token is not None else ()
+        before = report.ids[max(0, at.index + 1 - _CONTEXT_TOKENS) : at.index + 1] if at.token is not None else ()
         found = at.difference
         figures = found.mark + amount(found.kl), found.mark + precise_percent(found.total_variation)
-        return [str(at.index), "".join(map(measured.label, before)) or "–", *figures, *_two(measured, *found.tops)]
+        return [str(at.index), "".join(map(report.label, before)) or "–", *figures, *_two(report, *found.tops)]
 
     headers = ["position", "after", "KL", "probability moved", "top of A", "top of B"]
-    return headers, [row(at) for at in measured.worst_positions]
+    return headers, [row(at) for at in report.worst]
 
 
-def _two(measured: Measurements, mine: int | None, theirs: int | None) -> tuple[str, str]:
-    return measured.label(mine), ("" if mine == theirs else "≠ ") + measured.label(theirs)
+def _two(report: ComparisonReport, mine: int | None, theirs: int | None) -> tuple[str, str]:
+    return report.label(mine), ("" if mine == theirs else "≠ ") + report.label(theirs)
 
 
 def _marks(at: ComparedPosition) -> list[str]:
     """What goes before A's own figures, and B's."""
-    return [ESTIMATE if is_estimate else "" for is_estimate in at.difference.estimated]
+    return [ESTIMATE if caveat else "" for caveat in at.difference.caveats]
 
 
-def paired_table(measured: Measurements, at: ComparedPosition) -> TextTable:
+def paired_table(report: ComparisonReport, at: ComparedPosition) -> TextTable:
     def cells(score: TokenRating) -> tuple[str, str, str]:
         if math.isnan(score.prob):
             return "unlisted", "unknown", "unknown"
@@ -135,7 +133,7 @@ def paired_table(measured: Measurements, at: ComparedPosition) -> TextTable:
 
     rows = [
         [
-            measured.label(pair.token),
+            report.label(pair.token),
             *(
                 mark + cell
                 for both in zip(cells(pair.a), cells(pair.b), strict=True)
@@ -147,10 +145,10 @@ def paired_table(measured: Measurements, at: ComparedPosition) -> TextTable:
     return ["token", *(f"{name} {side}" for name in ("rank", "prob.", "logit") for side in "AB")], rows
 
 
-def paired_figure(measured: Measurements, at: ComparedPosition) -> Figure:
+def paired_figure(report: ComparisonReport, at: ComparedPosition) -> Figure:
     pairs = at.difference.pairs
     bar = {"type": "bar", "orientation": "h", "hovertemplate": "%{customdata}"}
-    names = [plain(measured.label(pair.token), _LABEL_WIDTH) for pair in pairs]
+    names = [plain(report.label(pair.token), _LABEL_WIDTH) for pair in pairs]
     hatched = {"color": ORANGE, "pattern": {"shape": "/", "size": 5, "fillmode": "overlay", "fgopacity": 0.4}}
     rows = max(len(pairs), TOP)
 
@@ -172,13 +170,13 @@ def paired_figure(measured: Measurements, at: ComparedPosition) -> Figure:
     )
 
 
-def measure_figure(measured: Measurements, measure: str) -> Figure:
+def measure_figure(report: ComparisonReport, measure: str) -> Figure:
     """One measure at every position. An infinite value is a hatched bar that reaches the top."""
-    values = [getattr(at.difference, measure) or 0 for at in measured.positions]
+    values = [getattr(at.difference, measure) or 0 for at in report.compared]
     ceiling = TOP if measure == "rank_changes" else max(filter(math.isfinite, values), default=0) or 1
     heights = [value if math.isfinite(value) else ceiling * 1.05 for value in values]
-    changed = {at.index for at in measured.known if at.difference.has_other_top}
-    indexes = [at.index for at in measured.positions]
+    changed = {at.index for at in report.known if at.difference.has_other_top}
+    indexes = [at.index for at in report.compared]
     show = precise_percent if measure == "total_variation" else amount
 
     def mark(at: ComparedPosition, value: float) -> str:
@@ -192,25 +190,25 @@ def measure_figure(measured: Measurements, measure: str) -> Figure:
         "y": heights,
         "marker": {
             "color": [VERMILION if index in changed else BLUE for index in indexes],
-            "opacity": [1 if measured.is_scored(at) else 0.3 for at in measured.positions],
+            "opacity": [1 if report.is_scored(at) else 0.3 for at in report.compared],
             "pattern": {"shape": ["" if math.isfinite(value) else "x" for value in values]},
         },
-        "text": list(map(mark, measured.positions, values)),
+        "text": list(map(mark, report.compared, values)),
         "textposition": "outside",
         "cliponaxis": False,
         "hovertext": [
-            f"{at.index}, after {plain(measured.label(at.token))}: {at.difference.mark}{show(value)}"
-            for at, value in zip(measured.positions, values, strict=True)
+            f"{at.index}, after {plain(report.label(at.token))}: {at.difference.mark}{show(value)}"
+            for at, value in zip(report.compared, values, strict=True)
         ],
         "hoverinfo": "text",
     }
     across = {"title": {"text": "position"}, "tickformat": "d"}
-    if all(at.token is not None for at in measured.positions):
-        labels = [plain(measured.label(at.token), 9) for at in measured.positions]
+    if all(at.token is not None for at in report.compared):
+        labels = [plain(report.label(at.token), 9) for at in report.compared]
         across = labelled_axis(labels, tickvals=indexes, tickangle=-40, tickfont={"size": 12})
     up: PlotlyJson = {"tickformat": ".3~%"} if measure == "total_variation" else {"exponentformat": "e"}
-    if measured.mark:
-        up["title"] = {"text": f"{measured.mark} {'lower bound' if measured.mark == LOWER_BOUND else 'estimate'}"}
+    if report.mark:
+        up["title"] = {"text": f"{report.mark} {'lower bound' if report.mark == LOWER_BOUND else 'estimate'}"}
     up["visible"] = any(map(math.isfinite, values))
     return figure(
         [bars],

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing_extensions import TypedDict
 
 from playground.diagnosis.compare import ComparisonReport
-from playground.diagnosis.compare.measurements import Measurements
 from playground.diagnosis.loops.wording import own_repetition
 from playground.diagnosis.prompts.report import PLAIN_ON_A_CHAT_MODEL, PromptReport, TokenPair
 from playground.diagnosis.report import Finding, Verdict
@@ -53,15 +52,14 @@ def prompt_view(report: PromptReport) -> LoopView:
 
 def saved_loop_view(report: ComparisonReport, prompt: PromptReport | None, warnings: Sequence[str]) -> LoopView:
     """A model's comparison with a loop's rows, and the check of that loop's own ids if it gave them."""
-    measured = report.measurements
     # The comparison's other faults speak of its two sides. `_on_the_rows` words them from the measurements.
     bugs = [bug for bug in report.bugs if bug.id or bug.expected]
     if prompt is not None and prompt.is_given:
         bugs = [bug for bug in bugs if bug.id not in (BOS_OR_TEMPLATE.id, TRAILING_SPACE.id)] + prompt.bugs
     verdict, summary = _on_the_rows(report)
     notes = [
-        f"Your {plural(len(measured.positions), 'row')} of logits were compared with the model's, from the one after "
-        f"token {measured.positions[0].index + 1:,} of the text.",
+        f"Your {plural(len(report.compared), 'row')} of logits were compared with the model's, from the one after "
+        f"token {report.compared[0].index + 1:,} of the text.",
         *warnings,
     ]
     if bugs:
@@ -75,7 +73,7 @@ def saved_loop_view(report: ComparisonReport, prompt: PromptReport | None, warni
     ):
         verdict, summary = "unknown", f"Your loop's logits are the model's own for its ids. {prompt.summary}"
     elif verdict == "correct":
-        notes += _what_is_left(measured, prompt)
+        notes += _what_is_left(report, prompt)
     table = prompt_view(prompt) if prompt is not None and prompt.is_given else None
     return {
         "verdict": verdict,
@@ -88,30 +86,30 @@ def saved_loop_view(report: ComparisonReport, prompt: PromptReport | None, warni
 
 
 def _on_the_rows(report: ComparisonReport) -> tuple[Verdict, str]:
-    measured, first = report.measurements, report.measurements.positions[0].index
-    if broken := [at for at in measured.positions if at.difference.broken[1]]:
+    first = report.compared[0].index
+    if broken := [at for at in report.compared if at.difference.broken[1]]:
         return "bug", f"Row {broken[0].index - first + 1:,} of your logits holds NaN or +inf, or allows no token."
-    if measured.differing:
-        at = measured.differing[0]
+    if report.differing:
+        at = report.differing[0]
         seen = f"Your logits first differ from the model's in row {at.index - first + 1:,}"
         if at.difference.divisor or at.difference.changed_tokens:
             return "unknown", f"{seen}, as they would after a sampler. Save them before any sampler changes them."
         if at.index > first:
             return "bug", f"{seen}. The rows before it match, so look at what your loop feeds in that step."
         return "unknown", f"{seen}. Check that your loop runs this very model, at the same precision."
-    if measured.guessed_from is not None:
-        row = measured.guessed_from - first + 1
+    if report.guessed_from is not None:
+        row = report.guessed_from - first + 1
         return "unknown", f"No token was found that gives row {row:,}. Give the ids that your loop chose, too."
     if report.doubts or report.faults:
         return "unknown", "Too little to tell: that needs every token's logit, from your loop and from a sound model."
-    if len(measured.positions) == 1:
+    if len(report.compared) == 1:
         return "unknown", "Too little to tell: the one row is right, but bugs show in later steps. Save a dozen rows."
-    return "correct", f"Your loop is right: all {len(measured.positions):,} rows are the model's own logits."
+    return "correct", f"Your loop is right: all {len(report.compared):,} rows are the model's own logits."
 
 
-def _what_is_left(measured: Measurements, prompt: PromptReport | None) -> list[str]:
+def _what_is_left(report: ComparisonReport, prompt: PromptReport | None) -> list[str]:
     notes = []
-    if repetition := own_repetition(measured.tokenizer, measured.ids[measured.prompt_length :]):
+    if repetition := own_repetition(report.tokenizer, report.ids[report.prompt_length :]):
         notes.append(repetition)
     if prompt is not None and prompt.may_lack_template:
         notes.append(f"{PLAIN_ON_A_CHAT_MODEL} {_SAY_WHICH}")

@@ -2,7 +2,7 @@
 
 from typing_extensions import TypedDict
 
-from playground.diagnosis.compare.measurements import WORST
+from playground.diagnosis.compare.gates import WORST
 from playground.diagnosis.compare.prompt_set import wording
 from playground.diagnosis.compare.prompt_set.parting import Choice
 from playground.diagnosis.compare.prompt_set.report import PromptSetReport

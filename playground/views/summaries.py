@@ -42,20 +42,19 @@ def summary_html(result: GatedReport | SweepResult, gates: Gates | None = None) 
 
 
 def _one_text(report: ComparisonReport) -> dict[str, Any]:
-    measured = report.measurements
     texts = [(f"{letter} writes", each["text"]) for letter, each in zip("AB", report.written, strict=False)]
-    if measured.tokenizer and measured.ids:
-        texts.insert(0, ("text", measured.tokenizer.decode(measured.ids)))
+    if report.tokenizer and report.ids:
+        texts.insert(0, ("text", report.tokenizer.decode(report.ids)))
     return {
         "headline": report.summary,
-        "names": measured.names,
+        "names": (report.a, report.b),
         "findings": report.findings,
         "notes": report.notes,
-        "scope": "Over the text" if measured.reply_from is None else "In the reply",
-        "totals": totals(measured),
+        "scope": "Over the text" if report.reply_from is None else "In the reply",
+        "totals": totals(report),
         "texts": texts,
-        "worst": worst_table(measured),
-        "positions": [(where(measured, at), paired_table(measured, at)) for at in measured.worst_positions],
+        "worst": worst_table(report),
+        "positions": [(where(report, at), paired_table(report, at)) for at in report.worst],
     }
 
 

@@ -10,7 +10,7 @@ import playground
 from playground import PlaygroundError, Settings
 from playground.decoding.formats.run_json import run_document
 from playground.decoding.step import sampler_for
-from playground.diagnosis.compare.servers import listed_difference
+from playground.diagnosis.compare.difference import difference
 from playground.sampling.distribution import Distribution
 from playground.servers import readers
 from playground.servers.client import BudgetError
@@ -91,7 +91,7 @@ def test_compare_bounds_the_distance_from_below(vllm, tiny):
 def test_an_unnamed_top_token_differs_only_from_one_that_is_listed():
     server = Distribution.from_logprobs(np.log([0.3]), [1], 4, top=0)
     for probs, tops in (([0.6, 0.3, 0.05, 0.05], (0, 0)), ([0.3, 0.6, 0.05, 0.05], (1, None))):
-        assert listed_difference(Distribution.from_logprobs(np.log(probs)), server).tops == tops
+        assert difference(Distribution.from_logprobs(np.log(probs)), server).tops == tops
 
 
 def test_a_catalogue_entry_names_its_key(vllm, tmp_path, monkeypatch):

@@ -15,8 +15,9 @@ from playground.diagnosis.compare.opening import SideOpener
 from playground.diagnosis.compare.prompt_set.comparison import PromptSetComparison
 from playground.diagnosis.compare.prompt_set.report import PromptSetReport
 from playground.diagnosis.compare.report import ComparisonReport
+from playground.diagnosis.compare.saved_logits.comparison import LoopComparison, TwoFileComparison
 from playground.diagnosis.compare.sides import FileSide, ModelSide, Side, with_cache, without_cache
-from playground.diagnosis.compare.windows import WindowedComparison
+from playground.diagnosis.compare.two_models import ModelComparison, SamplerComparison, WindowedComparison
 from playground.errors import PlaygroundError
 from playground.loading import load, open_tokenizer
 from playground.models import TemplateOptions, conversation_of
@@ -77,44 +78,55 @@ def compare(
     first = opener.open(a, "A")
     is_same = b is None or (isinstance(a, str | os.PathLike) and isinstance(b, str | os.PathLike) and a == b)
     second = first if is_same else opener.open(b, "B")
-    sides = _configured(first, cache, settings_a, is_a=True), _configured(second, cache, settings_b, is_a=False)
-    given = None if tokenizer is None else open_tokenizer(tokenizer, min(side.width for side in sides))
+    first, second = _configured(first, cache, settings_a, is_a=True), _configured(second, cache, settings_b, is_a=False)
+    given = None if tokenizer is None else open_tokenizer(tokenizer, min(first.width, second.width))
+    models = (first, second) if isinstance(first, ModelSide) and isinstance(second, ModelSide) else None
+    if max_new_tokens is None:
+        # A source gives the decoder no text to read, so the two are compared on what A writes.
+        writes = prompts is not None or any(samplers) or (models and all(side.model.needs_source for side in models))
+        max_new_tokens = DEFAULT_NEW_TOKENS if writes and text_file is None else 0
 
     if prompt_set is not None:
-        if not (isinstance(first, ModelSide) and isinstance(second, ModelSide)):
+        if not models:
             raise PlaygroundError("A logits file writes no replies. A set of prompts needs a model on both sides.")
-        limit = DEFAULT_NEW_TOKENS if max_new_tokens is None else max_new_tokens
-        return finish(PromptSetComparison(first, second, prompt_set, limit, given), progress)
+        return finish(PromptSetComparison(*models, prompt_set, max_new_tokens, given), progress)
 
-    comparison: Comparison | WindowedComparison
+    comparison: Comparison[Any]
     if text_file is not None:
         if prompt is not None or chat or max_new_tokens or cache or any(samplers) or start is not None:
             raise PlaygroundError(
                 "A text file is read as it is. Leave out the prompt, chat, new tokens, cache, samplers and start."
             )
-        if not (isinstance(sides[0], ModelSide) and isinstance(sides[1], ModelSide)):
+        if not models:
             raise PlaygroundError("A text file needs a model on both sides. For a logits file, give its prompt.")
-        comparison = WindowedComparison(sides[0], sides[1], _read_text(str(text_file)), window, max_windows, given)
+        comparison = WindowedComparison(*models, _read_text(str(text_file)), window, max_windows, given)
     elif window is not None or max_windows is not None:
         raise PlaygroundError("Windows are for a long text. Give it as a text file.")
     else:
-        new_tokens = max_new_tokens
-        if new_tokens is None:
-            # A source gives the decoder no text to read, so the two are compared on what A writes.
-            writes = all(isinstance(side, ModelSide) and side.model.needs_source for side in sides)
-            new_tokens = DEFAULT_NEW_TOKENS if writes or any(samplers) else 0
         if seed is None:
             seed = next((each.seed for each in samplers if each and each.seed is not None), 0)
-        comparison = Comparison(
-            *sides, prompt, chat=chat, new_tokens=new_tokens, seed=seed, start=start, tokenizer=given
-        )
-
-    positions = []
-    for at in comparison:
-        positions.append(at)
+        comparison = comparison_of(first, second, prompt, max_new_tokens, seed, start, chat=chat, tokenizer=given)
+    for fraction in comparison:
         if progress:
-            progress("Comparing", len(positions) / len(comparison.positions))
-    return comparison.report(positions)
+            progress("Comparing", fraction)
+    report = comparison.report()
+    if models and start is not None:
+        report.notes.append("The start has no effect, as it places the rows of a file.")
+    return report
+
+
+def comparison_of(
+    a: Side, b: Side, prompt: Any = None, new_tokens: int = 0, seed: int = 0, start: int | None = None, **how: Any
+) -> Comparison[Any]:
+    """The one for these sides. `how` has the keywords of `Comparison`."""
+    if isinstance(a, ModelSide) and isinstance(b, ModelSide):
+        if a.settings or b.settings:
+            return SamplerComparison(a, b, prompt, new_tokens, seed, **how)
+        return ModelComparison(a, b, prompt, new_tokens, **how)
+    if new_tokens or any(isinstance(side, ModelSide) and side.settings for side in (a, b)):
+        raise PlaygroundError("A file's positions are fixed. Samplers and new tokens need a model on both sides.")
+    are_files = isinstance(a, FileSide) and isinstance(b, FileSide)
+    return (TwoFileComparison if are_files else LoopComparison)(a, b, prompt, start, **how)
 
 
 def _configured(side: Side, cache: bool, settings: Settings | None, is_a: bool) -> Side:

@@ -2,313 +2,122 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Generic
 
-import numpy as np
-
-from playground.decoding.detokenize import detokenize
-from playground.decoding.notes import idle_settings
 from playground.decoding.prompt import Prepare, PromptInput, checked_ids, prepare_prompt
-from playground.decoding.step import DecodeStep, decode_step, finish_at
-from playground.diagnosis.compare import caveats, copies, servers
-from playground.diagnosis.compare.difference import difference
-from playground.diagnosis.compare.measurements import ComparedPosition, Measurements
+from playground.diagnosis.compare.difference import MAX_PADDING_PROB, UNLISTED, Scores, difference
 from playground.diagnosis.compare.prompt import shared_prompt, tokenizing_model
-from playground.diagnosis.compare.report import ComparisonReport
-from playground.diagnosis.compare.saved_logits import loop_bugs
-from playground.diagnosis.compare.saved_logits.alignment import align, shared_text
-from playground.diagnosis.compare.saved_logits.placement import without_padding
-from playground.diagnosis.compare.saved_logits.sources import saved_source
-from playground.diagnosis.compare.saved_logits.token_search import TokenSearch
-from playground.diagnosis.compare.sides import FileSide, ModelSide, Side
-from playground.diagnosis.compare.vocabulary import same_width, shared_width
+from playground.diagnosis.compare.report import ComparedPosition, ComparisonReport
+from playground.diagnosis.compare.sides import AnySide, FileSide, ModelSide, model_faults, model_warnings
+from playground.diagnosis.compare.vocabulary import shared_width, with_real_tokens
+from playground.diagnosis.report import Finding
 from playground.errors import PlaygroundError
-from playground.logits.kinds import as_logits
-from playground.medium import worded
 from playground.models import Tokenizer
-from playground.sampling import Settings
-from playground.sampling.maths import Floats, log_softmax
-from playground.sampling.values import Number
+from playground.sampling.formatting import percent, plural
 
 
-class Comparison:
-    """A request that has been checked. Iterate over it to run the sides, and give the positions to `report`.
+class Comparison(Generic[AnySide]):
+    """A request that has been checked. Iterating runs the sides and yields the fraction done; then ask for `report`.
 
-    Python, the command and the page all compare through this class, so each gives the same verdict and notes.
-
-    `prompt` is text, messages or ids. Two models read it and then `new_tokens` more, which A chooses: its top token, or
-    with samplers, its draw. `only` limits them to some positions of the prompt. `tokenizer` serves two files, or a
-    server that has none. With `chat`, text is put in the chat template, and ids should be in it already.
+    There is a subclass for each pair of sides, which chooses the positions and says how the text goes on. Python, the
+    command and the page all compare through these, so each gives the same verdict and notes.
     """
+
+    positions: range
 
     def __init__(
         self,
-        a: Side,
-        b: Side,
+        a: AnySide,
+        b: AnySide,
         prompt: PromptInput | None = None,
         *,
         chat: bool = False,
-        new_tokens: int = 0,
-        seed: int = 0,
-        start: int | None = None,
         tokenizer: Tokenizer | None = None,
-        only: range | None = None,
         prepare: Prepare = prepare_prompt,
     ) -> None:
-        Number(0, 10_000_000, whole=True).check("max_new_tokens", new_tokens)
-        a, b = servers.with_real_tokens(a, b, tokenizer), servers.with_real_tokens(b, a, tokenizer)
-        self._models = [side.model for side in (a, b) if isinstance(side, ModelSide)]
+        """With `chat`, text is put in the chat template, and ids should be in it already.
+
+        `tokenizer` serves two files, or a server that has none.
+        """
+        sides = with_real_tokens(a, b, tokenizer), with_real_tokens(b, a, tokenizer)
+        self._models = [side.model for side in sides if isinstance(side, ModelSide)]
         self._tokenizer = tokenizing_model(self._models).tokenizer if self._models else tokenizer
         self._prompt = shared_prompt(self._models, tokenizer, prompt, chat, prepare)
-        a, b = (
+        self._sides = [
             replace(side, model=self._prompt.bind(side.model)) if isinstance(side, ModelSide) else side
-            for side in (a, b)
-        )
-        self._width, width_notes = shared_width(a, b, self._tokenizer)
-        self._samples = any(isinstance(side, ModelSide) and side.settings for side in (a, b))
-        self._seed = seed
+            for side in sides
+        ]
+        self._width, width_notes = shared_width(self._sides[0], self._sides[1], self._tokenizer)
         self._notes = [*self._prompt.notes, *width_notes]
         self._doubts: list[str] = []
-        #: For "A" and "B": the first reason why its distributions are only estimates.
-        self._estimates: dict[str, str] = {}
-        #: Two models, of which at least one lists only its top tokens.
-        self._is_listed = (
-            len(self._models) == 2
-            and not self._samples
-            and not all(model.can("whole_vocabulary") for model in self._models)
-        )
-        self._sides: Sequence[Side] = (a, b)
-        self._ids, self._prompt_length = self._prompt.ids, len(self._prompt.ids)
-        self._search: TokenSearch | None = None
-        if isinstance(a, ModelSide) and isinstance(b, ModelSide):
-            self._plan_models(a, b, new_tokens)
-            self.positions: range = only or self.positions
-            if start is not None:
-                self._notes.append("The start has no effect, as it places the rows of a file.")
-        else:
-            self._plan_files(new_tokens, start)
-        normalised = next((side for side in (a, b) if side.kind != "logits"), None)
-        self._as_logprobs = normalised is not None and not self._samples
-        if normalised and self._as_logprobs:
-            self._notes.append(
-                f"The output of {normalised.name} is normalised, so both sides' logits are log-probabilities here."
-            )
+        #: The text that is known before the sides run, and that text with the tokens added since.
+        self._given, self._prompt_length = self._prompt.ids, len(self._prompt.ids)
+        self._ids: list[int] = []
+        self._compared: list[ComparedPosition] = []
+        #: A side that gives log-probabilities, which the other's logits must become too.
+        self._normalised = next((side for side in self._sides if side.kind != "logits"), None)
 
-    @property
-    def unknown_tokens(self) -> int:
-        """How many tokens are still to be written, or found from a file's rows."""
-        return self.positions.stop - len(self._ids)
-
-    def _check_text(self, length: int) -> None:
+    def _check_text(self, ids: Sequence[int], length: int = 0) -> None:
+        """`length` is that which the text grows to."""
+        length = max(length, len(ids))
         for model in self._models:
-            checked_ids(model, self._ids)
+            checked_ids(model, ids)
             if length > model.context_length:
                 raise PlaygroundError(
                     f"The text has {length:,} tokens, but {model.name} reads at most "
                     f"{model.context_length:,}. Shorten it."
                 )
 
-    def _plan_models(self, a: ModelSide, b: ModelSide, new_tokens: int) -> None:
-        length, context = len(self._ids), min(model.context_length for model in self._models)
-        if not length:
-            advice = worded(
-                "Give a prompt, a file of them as --prompts, or a long text as --text-file.", "Type a prompt."
-            )
-            raise PlaygroundError(f"Two models are compared on a text. {advice}")
-        self._check_text(length)
-        if length + new_tokens > context:
-            new_tokens = context - length
-            self._notes.append(f"The context holds {context:,} tokens, so at most {new_tokens:,} new ones follow.")
-        self.positions = range(length + new_tokens)
-        if a.model is b.model and a.reader is b.reader and not self._samples:
-            self._notes.append(caveats.SAME_MODEL)
-        if self._is_listed:
-            self.positions = self.positions[servers.first_position((a, b), self._ids) :]
-            self._notes.append(servers.LOWER_BOUNDS)
-        if self._samples:
-            if not new_tokens:
-                raise PlaygroundError(
-                    "Samplers act on new tokens. Ask for at least one, after a prompt that leaves room."
-                )
-            self._sides = self._seeded("A", a), self._seeded("B", b)
-            self.positions = range(length - 1, length - 1 + new_tokens)
+    def __iter__(self) -> Iterator[float]:
+        for at in self._run():
+            self._compared.append(at)
+            yield len(self._compared) / len(self.positions)
 
-    def _seeded(self, letter: str, side: ModelSide) -> ModelSide:
-        settings = side.settings or Settings()
-        if settings.strategy not in ("sample", "greedy"):
-            raise PlaygroundError(
-                f"The strategy {settings.strategy!r} has no one distribution at a position. Compare sample or greedy."
-            )
-        if settings.seed not in (None, self._seed):
-            raise PlaygroundError(
-                f"Both samplers draw with the seed {self._seed}. Take the seed out of {letter}'s settings."
-            )
-        self._notes += [f"{letter}: {note}" for note in idle_settings(settings, bool(side.model.eos_ids))]
-        return replace(side, settings=settings.replace(seed=self._seed))
-
-    def _plan_files(self, new_tokens: int, start: int | None) -> None:
-        if self._samples or new_tokens:
-            raise PlaygroundError("A file's positions are fixed. Samplers and new tokens need a model on both sides.")
-        if (pair := self._model_and_file()) and pair[0].model.source_kind:
-            self._bind_to_the_loops_source(*pair)
-        elif pair and start is None:
-            self._leave_out_padding(*pair)
-        if (pair := self._model_and_file()) and loop_bugs.has_faulty_prompt(*pair, self._ids):
-            self._ids = ()  # The file's own ids are compared, and the report names what is wrong with them.
-        self._ids, prompt_length = shared_text(self._sides, self._ids)
-        self._check_text(len(self._ids))
-        alignment = align(self._sides, self._ids, prompt_length, start)
-        self._whole_text = self._ids
-        self._sides, self.positions = alignment.sides, alignment.positions
-        self._ids, self._prompt_length = alignment.ids, alignment.prompt_length
-        if (pair := self._model_and_file()) and pair[0].model.source and not pair[1].prompt_length:
-            self._prompt_length = min(max(len(pair[0].model.start_ids), self.positions.start + 1), len(self._ids))
-        self._check_text(self.positions.stop)
-        self._notes += [note for side in self._sides if isinstance(side, FileSide) for note in side.notes]
-        self._notes += alignment.notes
-        self._doubts += alignment.doubts
-
-    def _bind_to_the_loops_source(self, side: ModelSide, file: FileSide) -> None:
-        """The rows are judged on what the loop fed. Its source and its start are checked apart."""
-        own, meant = saved_source(side.model, file), side.model.source
-        if not (own or meant):
-            advice = worded("Give it as the prompt", "Type its text as the prompt")
-            raise PlaygroundError(
-                f"{side.name} is an encoder-decoder, and {file.name} does not hold what its encoder read. {advice}, or "
-                'save it in the file as "source": token ids, or log-mel features.'
-            )
-        model = side.model.with_source(own) if own else side.model
-        self._sides = [replace(side, model=model) if each is side else each for each in self._sides]
-        if len(self._ids) <= self._prompt.start_length:
-            self._ids = () if file.ids else model.start_ids
-        self._prompt = replace(self._prompt, source=meant, start_length=0)
-
-    def _leave_out_padding(self, model: ModelSide, file: FileSide) -> None:
-        text = file.ids or self._ids
-        checked_ids(model.model, text)
-        if file.first is not None or not (unpadded := without_padding(model, file, text)):
-            return
-        self._sides = [unpadded[0] if side is file else side for side in self._sides]
-        if self._ids == text:
-            self._ids = unpadded[1]
-            self._prompt = replace(self._prompt, ids=self._ids)
-
-    def _model_and_file(self) -> tuple[ModelSide, FileSide] | None:
-        match self._sides:
-            case (ModelSide() as model, FileSide() as file) | (FileSide() as file, ModelSide() as model):
-                return model, file
-        return None
-
-    def __iter__(self) -> Iterator[ComparedPosition]:
-        return self._compare_lists() if self._is_listed else self._compare_rows()
-
-    def _compare_lists(self) -> Iterator[ComparedPosition]:
-        ids, leader = list(self._ids), self._sides[0]
-        assert isinstance(leader, ModelSide)
-        readers = [servers.distributions(side, ids, self.positions.start) for side in self._sides]
+    def _run(self) -> Iterator[ComparedPosition]:
+        ids = self._ids = list(self._given)
+        a, b = (side.scores(ids, self.positions.start) for side in self._sides)
         for index in self.positions:
-            mine, theirs = (next(reader) for reader in readers)
-            for letter, raw in (("A", mine), ("B", theirs)):
-                if raw.unlisted is None:
-                    raise PlaygroundError(f"{letter}, at position {index}: {raw.caveat} Compare a shorter text.")
-                if reason := servers.estimate_reason(raw):
-                    self._estimates.setdefault(letter, reason)
-                if servers.has_unnamed_leader(raw):
-                    self._notes.append(
-                        f"At position {index}, {letter} does not name its top token, so that cannot be checked. "
-                        "It counts as the same unless the other side's is listed below it."
-                    )
-            yield ComparedPosition(index, ids[index], servers.listed_difference(mine, theirs))
-            if index + 1 == len(ids) < self.positions.stop:
-                ids.append(int(mine.best(1)[0]))
-                if self._has_ended(leader, ids):
-                    return
+            yield (at := self._compare(index, next(a), next(b)))
+            if index + 1 == len(ids) < self.positions.stop and not self._go_on(at):
+                return
 
-    def _compare_rows(self) -> Iterator[ComparedPosition]:
-        ids, leader, pair = list(self._ids), self._sides[0], self._model_and_file()
-        readers = [side.rows(ids, self.positions.start) for side in self._sides]
-        search = self._search = TokenSearch(*pair, ids) if pair and self.positions.stop > len(ids) else None
-        for index in self.positions:
-            rows, padding = same_width([next(reader) for reader in readers], self._width)
-            drawn = None
-            if self._samples:
-                steps = list(map(self._sample, self._sides, rows, (ids, ids)))
-                rows, drawn = [step.outcome.logits[: self._width] for step in steps], (steps[0].token, steps[1].token)
-                reasons = [step.outcome.estimate_reason for step in steps]
-            else:
-                reasons = [side.caveat_at(ids, index) for side in self._sides]
-            if self._as_logprobs:
-                rows = [log_softmax(row) if np.isfinite(row.max()) else row for row in rows]
-            for letter, reason in zip("AB", reasons, strict=True):
-                if reason:
-                    self._estimates.setdefault(letter, reason)
-            following = self._ids[index + 1] if index + 1 < len(self._ids) else None
-            found = replace(
-                difference(rows[0], rows[1], following), padding=padding, estimated=(bool(reasons[0]), bool(reasons[1]))
-            )
-            is_guessed = search is not None and search.guessed_from is not None
-            yield ComparedPosition(index, ids[index] if index < len(ids) else None, found, drawn, is_guessed)
-            if index + 1 == len(ids) < self.positions.stop:
-                if search:
-                    ids.append(search.next_token(index + 1))
-                elif isinstance(leader, ModelSide):
-                    ids.append(drawn[0] if drawn else int(as_logits(rows[0][: self._width], "logits").argmax()))
-                    if self._has_ended(leader, ids):
-                        return
+    def _compare(self, index: int, a: Scores, b: Scores) -> ComparedPosition:
+        following = self._given[index + 1] if index + 1 < len(self._given) else None
+        found = difference(a, b, following, as_logprobs=self._normalised is not None)
+        return ComparedPosition(index, self._ids[index] if index < len(self._ids) else None, found)
 
-    def _sample(self, side: Side, logits: Floats, ids: Sequence[int]) -> DecodeStep:
-        assert isinstance(side, ModelSide)
-        # A server's own answer knows which settings it can only estimate.
-        raw = side.model.distribution(ids) if side.model.is_remote else logits[: self._width]
-        return decode_step(side.sampler, raw, ids, self._prompt_length)
+    def _go_on(self, at: ComparedPosition) -> bool:
+        """Add the token after this position to the ids, if it can be known. False if the text ends here."""
+        return True
 
-    def _has_ended(self, side: ModelSide, ids: Sequence[int]) -> bool:
-        # A full context still has logits at its last position.
-        return finish_at(side.model, side.settings or Settings(), ids, self._prompt_length) not in (None, "context")
+    def _untested(self) -> Iterator[str]:
+        if any(model.capabilities.had_windowed_cache for model in self._models):
+            yield "eviction from the export's sliding-window KV cache, which keeps every token here"
+        yield f"other texts, and any longer than {plural(len(self._ids) or self.positions.stop, 'token')}"
 
-    def take_caveats(self, other: "Comparison") -> None:
-        """Report what another comparison of these sides learnt about them while it ran."""
-        self._estimates = other._estimates | self._estimates
-
-    def report(self, positions: Sequence[ComparedPosition]) -> ComparisonReport:
-        """`positions` is everything that iterating gave."""
-        is_decoded = len(self._ids) < self.positions.stop
-        later = [at.token for at in positions if is_decoded and at.index >= len(self._ids) and at.token is not None]
+    def report(self) -> ComparisonReport:
         a, b = self._sides
-        ids = (*self._ids, *later)
-        estimates = (
-            f"{letter}'s distributions are only estimates, so figures are marked ≈. {reason}"
-            for letter, reason in self._estimates.items()
-        )
-        reply_from, notes = self._reply_from(), list(self._notes)
-        if reply_from is not None and positions[0].index < reply_from:
-            more = " Ask for new tokens to compare more than its first." if positions[-1].index == reply_from else ""
+        reply_from, notes = self._reply_from(), [*self._notes, *self._notes_on_scores()]
+        if reply_from is not None and self._compared[0].index < reply_from:
+            is_first_only = self._compared[-1].index == reply_from
+            more = " Ask for new tokens to compare more than its first." if is_first_only else ""
             notes.append(f"The totals cover the reply, from position {reply_from} on.{more}")
-        measurements = Measurements(
-            names=(a.name, b.name),
-            ids=ids,
+        return ComparisonReport(
+            a=a.name,
+            b=b.name,
+            ids=self._ids,
             prompt_length=self._prompt_length,
-            positions=tuple(positions),
+            compared=self._compared,
             tokenizer=self._tokenizer,
-            written=tuple(self._own_text(place, positions) for place in (0, 1)) if self._samples else (),
             reply_from=reply_from,
+            has_file=len(self._models) < 2,
             file_rounding=sum(side.rounding for side in (a, b) if isinstance(side, FileSide)),
-            files=2 - len(self._models),
-        )
-        report = ComparisonReport(
-            measurements=measurements,
-            bugs=[*self._prompt.faults, *caveats.faults(a, b, positions)],
-            doubts=[*self._doubts, *estimates, *caveats.doubts(a, b, positions)],
-            untested=list(caveats.untested(a, b, len(ids) or self.positions.stop, bool(later))),
-            observations=list(caveats.model_warnings(a, b, len(ids))),
+            bugs=[*self._prompt.faults, *model_faults(a, b), *self._faults_in_scores()],
+            doubts=[*self._doubts, *self._doubts_on_scores()],
+            untested=list(self._untested()),
+            observations=list(model_warnings(a, b, len(self._ids))),
             notes=notes,
         )
-        if isinstance(a, ModelSide) and isinstance(b, ModelSide) and not self._samples:
-            found = copies.differences(a.model, b.model, bool(measurements.differing))
-            return replace(report, observations=[*found, *report.observations])
-        if pair := self._model_and_file():
-            report = caveats.with_file_evidence(report, *pair, self._whole_text, self._search)
-            return loop_bugs.with_loop_bugs(report, *pair, self._whole_text, self._prompt)
-        return report
 
     def _reply_from(self) -> int | None:
         """Every chat begins with much the same text, which would otherwise set the totals whatever was asked."""
@@ -318,17 +127,41 @@ class Comparison:
         is_prompt_only_file = len(self._models) < 2 and self.positions.stop <= start
         return start - 1 if self._prompt.is_chat and start and not is_prompt_only_file else None
 
-    def _own_text(self, place: int, positions: Sequence[ComparedPosition]) -> tuple[tuple[int, ...], str]:
-        """What one sampler writes. Its recorded draws hold until one differs from A's; after that it runs alone."""
-        side, ids = self._sides[place], list(self._ids)
-        assert isinstance(side, ModelSide)
-        for drawn in (at.drawn for at in positions if at.drawn):
-            ids.append(drawn[place])
-            if drawn[place] != drawn[0] or self._has_ended(side, ids):
-                break
-        rows = side.rows(ids, len(ids) - 1)
-        while len(ids) <= self.positions.stop and not self._has_ended(side, ids):
-            ids.append(self._sample(side, next(rows), ids).token)
-        new = ids[self._prompt_length :]
-        shown = ids[:-1] if ids[-1] in side.model.eos_ids else ids
-        return tuple(new), detokenize(side.model.decode, shown, self._prompt_length).completion
+    def _faults_in_scores(self) -> Iterator[Finding]:
+        for place, letter in enumerate("AB"):
+            if broken := [at.index for at in self._compared if at.difference.broken[place]]:
+                yield Finding(
+                    f"{letter} has NaN or +inf, or allows no token, at {plural(len(broken), 'position')}, first at "
+                    f"position {broken[0]}. KL counts as infinite there.",
+                    position=broken[0],
+                )
+        if padded := [at for at in self._compared if at.difference.padding > MAX_PADDING_PROB]:
+            letter, most = "AB"[self._sides[0].width == self._width], max(at.difference.padding for at in padded)
+            yield Finding(
+                f"{letter}'s padding holds up to {percent(most)} of the probability, at "
+                f"{plural(len(padded), 'position')}. A sampler would draw ids that are no token: cut the logits to the "
+                f"first {self._width:,}.",
+                position=padded[0].index,
+            )
+
+    def _doubts_on_scores(self) -> Iterator[str]:
+        for place, letter in enumerate("AB"):
+            if reason := next(filter(None, (at.difference.caveats[place] for at in self._compared)), None):
+                yield f"{letter}'s distributions are only estimates, so figures are marked ≈. {reason}"
+        if any(at.difference.is_lower_bound for at in self._compared):
+            yield UNLISTED
+
+    def _notes_on_scores(self) -> Iterator[str]:
+        if any(at.difference.is_lower_bound for at in self._compared):
+            yield (
+                "A server lists only its top tokens. Those that both sides list are compared one by one, and all the "
+                "others as one group, so each figure marked ≥ is a lower bound."
+            )
+        if side := self._normalised:
+            yield f"The output of {side.name} is normalised, so both sides' logits are log-probabilities here."
+        for place, letter in enumerate("AB"):
+            if unnamed := [at.index for at in self._compared if at.difference.unnamed_tops[place]]:
+                yield (
+                    f"At {plural(len(unnamed), 'position')}, first at {unnamed[0]}, {letter} does not name its top "
+                    "token. It counts as the same unless the other side's is listed below it."
+                )

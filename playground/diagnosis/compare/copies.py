@@ -13,11 +13,11 @@ from playground.convert.parts.config import NO_WINDOW
 from playground.convert.parts.layers import Activation
 from playground.convert.weights.checkpoint import BUFFERS
 from playground.convert.weights.source import StoredTensor, Weights, WeightsSource, rms, short_name
+from playground.diagnosis.compare.prompt import encoding_differences
 from playground.errors import PlaygroundError
-from playground.models import Model
+from playground.models import Model, conversation_of
 from playground.sampling.maths import Ids
 
-TOO_MUCH = "The two copies differ by more than rounding explains."
 #: Options that leave the logits of a text alone.
 _HARMLESS = re.compile(r"token_id|use_cache|tie_word|vocab_size|position|n_ctx|drop|initializer")
 _HEAD, _EMBEDDINGS = "lm_head.weight", ("embed_tokens.weight", "wte.weight", "embed_in.weight")
@@ -31,24 +31,24 @@ _NEGLIGIBLE = 1e-6
 _START = 1024
 
 
-def differences(a: Model, b: Model, logits_differ: bool) -> list[str]:
-    """Sentences on two models that are in different files. The first may be `TOO_MUCH`."""
+def compare_copies(a: Model, b: Model, logits_differ: bool) -> tuple[bool, list[str]]:
+    """For one model in different files: whether they differ by more than rounding, and sentences on how."""
     if not (a.info.weights and b.info.weights) or a.info.source == b.info.source:
-        return []
+        return False, []
     try:
-        weights = _compare_weights(a.info.weights, b.info.weights, logits_differ=logits_differ)
+        found = _compare_weights(a.info.weights, b.info.weights, logits_differ=logits_differ)
     except PlaygroundError as error:
-        return [f"The weights were not compared. {error}"] if logits_differ else []
-    return [] if weights is None else [*weights, *_compare_prompts(a, b)]
+        return False, [f"The weights were not compared. {error}"] if logits_differ else []
+    return (False, []) if found is None else (found[0], [*found[1], *_compare_prompts(a, b)])
 
 
 @lru_cache(maxsize=8)
-def _compare_weights(*readers: Callable[[], WeightsSource], logits_differ: bool) -> tuple[str, ...] | None:
+def _compare_weights(*readers: Callable[[], WeightsSource], logits_differ: bool) -> tuple[bool, list[str]] | None:
     """None if they are different models."""
     sources = [read() for read in readers]
     is_export = any(source.is_export for source in sources)
     if is_export and not logits_differ:
-        return ()  # Its graph may undo whatever was done to its tensors.
+        return False, []  # Its graph may undo whatever was done to its tensors.
     a, b = ({short_name(name): tensor for name, tensor in source.tensors.items()} for source in sources)
     shared = [name for name in a if name in b and a[name].shape[1:] == b[name].shape[1:]]
     if len(shared) <= min(len(a), len(b)) / 2:
@@ -68,10 +68,8 @@ def _compare_weights(*readers: Callable[[], WeightsSource], logits_differ: bool)
     for letter, own, other in (("A", a, b), ("B", b, a)) if not is_export else ():
         if extra := [name for name in own if name not in other and not BUFFERS.search(name)]:
             faults.append(f"Only {letter} has {_grouped(extra)}.")
-    if faults:
-        return TOO_MUCH, *faults
-    if not logits_differ:
-        return ()
+    if faults or not logits_differ:
+        return bool(faults), faults
     worst = max(error for error, _ in results.values())
     seen = f"are within their rounding, {100 * worst:.2g}% at most"
     if worst < _NEGLIGIBLE:
@@ -81,7 +79,7 @@ def _compare_weights(*readers: Callable[[], WeightsSource], logits_differ: bool)
         cause = "So rounding may explain the difference, but a fault in an export's graph would not show here."
     else:
         cause = "So rounding explains the difference."
-    return (f"The {len(results):,} tensors that both have {seen}, and the configs agree. {cause}",)
+    return False, [f"The {len(results):,} tensors that both have {seen}, and the configs agree. {cause}"]
 
 
 def _compare_tensor(name: str, a: StoredTensor, b: StoredTensor) -> tuple[float, str]:
@@ -93,15 +91,19 @@ def _compare_tensor(name: str, a: StoredTensor, b: StoredTensor) -> tuple[float,
     size, error = rms(x) or 1.0, rms(x - y)
     if not error:
         return 0.0, ""
-    allowed = a.rounding(x) + b.rounding(y) + abs(_float_rounding(x) - _float_rounding(y)) * size + 2e-7
-    if x.ndim == 2 and 0 < len(ids := _wrong_rows(name, x, y, allowed / size)) < rows / 2:
-        if name in _TOKEN_TABLES:
-            return error / size, f"other rows for {len(ids):,} of the ids, first {ids[0]}"
-        if error <= allowed:
-            return error / size, "other values in a few rows"
-    if error <= allowed:
-        return error / size, ""
+    quantised = a.rounding(x) + b.rounding(y)
+    allowed = quantised + abs(_float_rounding(x) - _float_rounding(y)) * size + 2e-7
+    if x.ndim == 2 and name in _TOKEN_TABLES and 0 < len(ids := _wrong_lines(x, y, 1, allowed / size)) < rows / 2:
+        return error / size, f"other rows for {len(ids):,} of the ids, first {ids[0]}"
     scale, shift = float(np.vdot(x, y)) / (x.size * size**2), float(np.mean(y - x))
+    if error <= allowed:
+        # Quantising errs in both directions, so little of its error lies along the weights themselves.
+        if abs(scale - 1) * size > allowed - 0.75 * quantised + error**2 / size:
+            return error / size, f"each value times {scale:.3g}"
+        for axis, lines in ((1, "rows"), (0, "columns")) if x.ndim == 2 else ():
+            if 0 < len(_wrong_lines(x, y, axis, allowed / size)) < x.shape[1 - axis] / 2:
+                return error / size, f"other values in a few {lines}"
+        return error / size, ""
     if rms(y - x - shift) <= allowed:
         how = f"{shift:.2g} added to each value"
     elif rms(y - scale * x) <= allowed * min(abs(scale), 1) + 2e-7:
@@ -116,12 +118,12 @@ def _compare_tensor(name: str, a: StoredTensor, b: StoredTensor) -> tuple[float,
     return error / size, how
 
 
-def _wrong_rows(name: str, x: Weights, y: Weights, share: float) -> Ids:
-    """A few wrong rows hardly move the error of a whole matrix, which rounding may make this `share` of it."""
-    axis = 0 if ".c_" in name else 1  # GPT-2's matrices are transposed.
+def _wrong_lines(x: Weights, y: Weights, axis: int, share: float) -> Ids:
+    """A few wrong rows or columns hardly move the error of a matrix, which rounding may make this `share` of it."""
     sizes = np.linalg.norm(x, axis=axis)
     limits = min(4 * share, share + 0.5) * np.maximum(sizes, rms(sizes))
-    return np.flatnonzero(np.linalg.norm(x - y, axis=axis) > limits)
+    # Lines that share a block with a far larger one are rounded as coarsely as that is.
+    return np.flatnonzero(np.linalg.norm(x - y, axis=axis) > np.maximum(limits, share * sizes.max() / 2))
 
 
 def _misplaced(names: list[str], a: Mapping[str, StoredTensor], b: Mapping[str, StoredTensor]) -> Iterator[str]:
@@ -200,9 +202,8 @@ def _compare_prompts(a: Model, b: Model) -> Iterator[str]:
     """How each side would turn a text, and a conversation, into ids."""
     if a.can("chat") != b.can("chat"):
         yield f"Only {'A' if a.can('chat') else 'B'} has a chat template."
-    for what, prompt in (("tokenizers", "Hello"), ("chat templates", _CHAT)):
+    for what, prompt in (("a short text", "Hello"), ("a short conversation", conversation_of(_CHAT))):
         with suppress(PlaygroundError):
-            if (ids := [each.encode(prompt) for each in (a, b)])[0] != ids[1]:
-                same = next((at for at, (x, y) in enumerate(zip(*ids, strict=False)) if x != y), min(map(len, ids)))
-                first, second = (a.decode(each[same : same + 6]) for each in ids)
-                yield f"The {what} differ: after {a.decode(ids[0][:same])[-30:]!r}, A has {first!r} and B {second!r}."
+            for found in encoding_differences([a, b], prompt) if prompt else ():
+                if found.symptom:
+                    yield f"Tried on {what}: {found.symptom}"

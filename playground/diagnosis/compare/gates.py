@@ -1,31 +1,27 @@
-"""The limits that turn a comparison into a check."""
+"""What the reports on one text and on a set of prompts share, and the limits that turn either into a check."""
 
+import math
 from abc import abstractmethod
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
-from playground.diagnosis.compare.copies import TOO_MUCH
+import numpy as np
+
 from playground.diagnosis.compare.difference import ESTIMATE, LOWER_BOUND
-from playground.diagnosis.compare.measurements import percentile
-from playground.diagnosis.report import Report
+from playground.diagnosis.report import Report, Verdict
 from playground.displayed import SavedAsHtml
 from playground.errors import PlaygroundError
 from playground.sampling.maths import Floats
 from playground.sampling.values import Number
 
-FAULT = "A side has a fault, which fails the check whatever the limits."
-_RANGES = {
-    "max_kl": Number(0, 1e9),
-    "max_mean_kl": Number(0, 1e9),
-    "max_changed": Number(0, 1),
-    "max_broken": Number(0, 10**9, whole=True),
-}
-_DESCRIPTIONS = {
-    "max_kl": "No KL is above {:g}.",
-    "max_mean_kl": "The mean KL is at most {:g}.",
-    "max_changed": "The share of replies that changed is at most {:g}.",
-    "max_broken": "At most {:,} of the cases that A passes fail with B.",
+#: How many of the worst positions or cases a report lists.
+WORST = 10
+#: For each limit, its range and what passing it means.
+_LIMITS = {
+    "max_kl": (Number(0, 1e9), "No KL is above {:g}."),
+    "max_mean_kl": (Number(0, 1e9), "The mean KL is at most {:g}."),
+    "max_changed": (Number(0, 1), "The share of replies that changed is at most {:g}."),
+    "max_broken": (Number(0, 10**9, whole=True), "At most {:,} of the cases that A passes fail with B."),
 }
 
 
@@ -42,7 +38,7 @@ class Gates:
 
     def __post_init__(self) -> None:
         for name, limit in self.limits.items():
-            _RANGES[name].check(flag(name), limit)
+            _LIMITS[name][0].check(_flag(name), limit)
 
     def __bool__(self) -> bool:
         return bool(self.limits)
@@ -52,34 +48,33 @@ class Gates:
         return {name: limit for name, limit in asdict(self).items() if limit is not None}
 
     @property
-    def limits_kl(self) -> bool:
-        return self.max_kl is not None or self.max_mean_kl is not None
-
-    @property
     def description(self) -> str:
-        return " ".join(_DESCRIPTIONS[name].format(limit) for name, limit in self.limits.items())
-
-    def exceeded(self, name: str, value: float | None, seen: str) -> Iterator[str]:
-        """A sentence that begins with `seen`, if the value is above the limit of that name."""
-        if (limit := self.limits.get(name)) is not None and value is not None and not value <= limit:
-            yield f"{seen}, above {flag(name)} {limit:g}."
+        return " ".join(_LIMITS[name][1].format(limit) for name, limit in self.limits.items())
 
     def refuse_counting_replies(self) -> None:
         for name in ("max_changed", "max_broken"):
             if name in self.limits:
-                raise PlaygroundError(f"{flag(name)} counts the replies to a set of prompts. Give one with --prompts.")
+                raise PlaygroundError(f"{_flag(name)} counts the replies to a set of prompts. Give one with --prompts.")
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class GatedReport(Report, SavedAsHtml):
     """A comparison's report. A bug without a pitfall's id is a fault: something wrong with a side whatever its KL."""
 
+    #: The attributes that `compare --json` prints.
+    JSON_FIELDS: ClassVar[str]
+
+    a: str
+    b: str
     #: The models' warnings, and what else was seen while the sides ran.
     observations: list[str] = field(default_factory=list)
+    #: The sides are copies of one model whose tensors or configs differ by more than rounding.
+    copies_differ: bool = False
 
+    @property
     @abstractmethod
-    def failures(self, gates: Gates) -> list[str]:
-        """Why the comparison does not pass: a fault, a figure above its limit, or a doubt."""
+    def differs(self) -> bool:
+        """Whether the logits or the replies do."""
 
     @property
     @abstractmethod
@@ -91,10 +86,41 @@ class GatedReport(Report, SavedAsHtml):
     def mark(self) -> str:
         """What goes before each total, wherever it is shown."""
 
+    @abstractmethod
+    def gated_figures(self, gates: Gates) -> dict[str, tuple[float | None, str]]:
+        """By the name of each limit: the figure that it is on, and a clause that gives that figure."""
+
+    def gated_doubts(self, gates: Gates) -> list[str]:
+        """Those that bear on these limits."""
+        return self.doubts
+
+    def failures(self, gates: Gates) -> list[str]:
+        """Why the comparison does not pass: a fault, a figure above its limit, or a doubt."""
+        above = [
+            f"{seen}, above {_flag(name)} {limit:g}."
+            for name, (value, seen) in self.gated_figures(gates).items()
+            if (limit := gates.limits.get(name)) is not None and value is not None and not value <= limit
+        ]
+        if self.faults:
+            return ["A side has a fault, which fails the check whatever the limits."]
+        return above or [f"There is too little evidence to pass the check. {it}" for it in self.gated_doubts(gates)[:1]]
+
     def passes(self, max_kl: float | None = None, **limits: Any) -> bool:
         """Whether the command would exit with 0 under these limits. With none, whether the two agree."""
         gates = Gates(max_kl, **limits)
         return not self.failures(gates) if gates else bool(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.JSON_FIELDS.split()}
+
+    def with_copies(self, headline: str) -> str:
+        return f"The two copies differ by more than rounding explains. {headline}" if self.copies_differ else headline
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.faults or self.copies_differ or self.differs:
+            return "differ"
+        return "unknown" if self.doubts else "agree"
 
     @property
     def passed(self) -> bool:
@@ -103,19 +129,6 @@ class GatedReport(Report, SavedAsHtml):
     @property
     def faults(self) -> list[str]:
         return [bug.cause for bug in self.bugs if not bug.id]
-
-    @property
-    def copies_differ(self) -> bool:
-        """Whether the sides are copies of one model whose tensors or configs differ by more than rounding."""
-        return TOO_MUCH in self.observations
-
-    @property
-    def details(self) -> list[str]:
-        """The observations that are not in the headline."""
-        return [each for each in self.observations if each != TOO_MUCH]
-
-    def with_copies(self, headline: str) -> str:
-        return f"{TOO_MUCH} {headline}" if self.copies_differ else headline
 
     @property
     def headline(self) -> str:
@@ -127,15 +140,23 @@ class GatedReport(Report, SavedAsHtml):
 
     @property
     def median_kl(self) -> float | None:
-        return percentile(self.kls, 50) if len(self.kls) else None
+        return self._percentile(50)
 
     @property
     def p99_kl(self) -> float | None:
-        return percentile(self.kls, 99) if len(self.kls) else None
+        return self._percentile(99)
 
     @property
     def max_kl(self) -> float | None:
-        return float(self.kls.max()) if len(self.kls) else None
+        return self._percentile(100)
+
+    def _percentile(self, percent: float) -> float | None:
+        """Interpolated between the two nearest, as llama-perplexity does. numpy's would make NaN of an infinite KL."""
+        if not len(values := np.sort(self.kls)):
+            return None
+        place = percent / 100 * (len(values) - 1)
+        low, high = float(values[math.floor(place)]), float(values[math.ceil(place)])
+        return low if low == high else low + (high - low) * (place % 1)
 
     @property
     def lower_bound(self) -> bool:
@@ -146,9 +167,5 @@ class GatedReport(Report, SavedAsHtml):
         return self.mark == ESTIMATE
 
 
-def flag(name: str) -> str:
+def _flag(name: str) -> str:
     return f"--{name.replace('_', '-')}"
-
-
-def too_little(doubt: str) -> str:
-    return f"There is too little evidence to pass the check. {doubt}"

@@ -1,24 +1,19 @@
-"""The report on two sources of logits."""
+"""The report on two sources of logits: what was measured at each position, and the statistics over all of them."""
 
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
+import numpy as np
 from typing_extensions import TypedDict
 
 from playground.diagnosis.compare import wording
-from playground.diagnosis.compare.difference import ESTIMATE, LOWER_BOUND
-from playground.diagnosis.compare.gates import FAULT, GatedReport, Gates, too_little
-from playground.diagnosis.compare.measurements import ComparedPosition, Measurements
-from playground.diagnosis.report import Section, Verdict, capitalised
+from playground.diagnosis.compare.difference import ESTIMATE, LOWER_BOUND, Difference, weakest
+from playground.diagnosis.compare.gates import WORST, GatedReport, Gates
+from playground.diagnosis.report import Section
+from playground.errors import PlaygroundError
+from playground.lazy import lazy
+from playground.models import Tokenizer
 from playground.sampling.maths import Floats
-
-#: The attributes that `compare --json` prints.
-_FIELDS = """
-    a b verdict headline findings pitfalls faults notes max_kl mean_kl median_kl p99_kl max_logit_difference
-    top_agreement perplexity_a perplexity_b passed doubts untested lower_bound estimate ids window reply_from
-    guessed_from first_top_difference first_draw_difference written worst_positions positions
-"""
 
 
 class WrittenText(TypedDict):
@@ -26,20 +21,52 @@ class WrittenText(TypedDict):
     text: str
 
 
+@dataclass(frozen=True, slots=True)
+class ComparedPosition:
+    #: The logits here score the token after ids[index].
+    index: int
+    #: That is ids[index], if the text is known.
+    token: int | None
+    difference: Difference
+    #: For samplers: what A and B draw with the same random number.
+    drawn: tuple[int, int] | None = None
+    #: The text up to here holds a guessed token, so a difference proves nothing.
+    is_guessed: bool = False
+
+    @property
+    def severity(self) -> tuple[float, float]:
+        return self.difference.kl, self.difference.total_variation
+
+
 @dataclass(frozen=True, repr=False, kw_only=True)
 class ComparisonReport(GatedReport):
-    """Each field of `compare --json` is an attribute. A bug with a pitfall's id is in the loop that wrote a file."""
+    """A bug with a pitfall's id is in the loop that wrote a file."""
 
-    measurements: Measurements
+    JSON_FIELDS = """
+        a b verdict headline findings pitfalls faults notes max_kl mean_kl median_kl p99_kl max_logit_difference
+        top_agreement perplexity_a perplexity_b passed doubts untested lower_bound estimate ids window reply_from
+        guessed_from first_top_difference first_draw_difference written worst_positions positions
+    """
+
+    ids: list[int]
+    prompt_length: int
+    compared: list[ComparedPosition]
+    tokenizer: Tokenizer | None
+    #: In a chat, the position that scores the reply's first token.
+    reply_from: int | None
+    has_file: bool
+    #: How far printing or 16-bit storage can have moved a file's logits.
+    file_rounding: float
+    #: For samplers: what each writes by itself.
+    written: list[WrittenText] = field(default_factory=list)
+    #: For a long text: the number of tokens in each window that it was read in.
+    window: int | None = None
     #: How many of the bugs each give a file's rows alone, so that the loop need have only one of them.
     alternatives: int = 0
 
     @property
-    def verdict(self) -> Verdict:
-        measured = self.measurements
-        if self.faults or self.copies_differ or measured.differing or (self.bugs and not measured.matches_everywhere):
-            return "differ"
-        return "unknown" if self.doubts else "agree"
+    def differs(self) -> bool:
+        return bool(self.differing or (self.bugs and not self.matches_everywhere))
 
     @property
     def summary(self) -> str:
@@ -47,142 +74,155 @@ class ComparisonReport(GatedReport):
             return self.with_copies(" ".join(f"{bug.id}: {bug.cause}" if bug.id else bug.cause for bug in self.bugs))
         if self.verdict == "unknown":
             return f"Too little to tell, though what could be compared matches. {self.doubts[0]}"
-        return self.with_copies(wording.outcome(self.measurements))
+        return self.with_copies(wording.outcome(self))
 
     @property
     def findings(self) -> list[str]:
         fixes = dict.fromkeys(f"To fix {bug.id}: {bug.fix}" for bug in self.bugs if bug.id)
-        return [*fixes, *self.remarks()]
+        return [*fixes, *wording.remarks(self)]
 
-    def remarks(self) -> Iterator[str]:
-        """What was seen, beyond the summary and the bugs."""
-        measured = self.measurements
-        if measured.written:
-            yield capitalised(wording.top_tokens(measured))
-        yield from self.details
-        if not self.pitfalls or measured.matches_everywhere:  # Otherwise the bug explains what could not be matched.
-            is_first_in_summary = self.verdict == "unknown" and not self.bugs
-            yield from self.doubts[1:] if is_first_in_summary else self.doubts
-            yield from wording.guessed_tokens(measured)
-        yield from wording.cuts_and_offsets(measured)
-        if measured.differing:
-            yield from wording.differences(measured)
-        elif self.faults or self.copies_differ:
-            yield "Apart from that, the logits compared here match."
-        elif self.verdict == "agree" and self.bugs:
-            yield (
-                "The logits match the model's for these ids, so the fault is in the prompt and not in the model's "
-                "calls."
-            )
-        elif self.verdict == "agree":
-            yield f"{wording.agreement(measured)} Not tested: {'; '.join(self.untested)}."
-        yield from wording.shifts(measured)
-
-    def failures(self, gates: Gates) -> list[str]:
+    def gated_figures(self, gates: Gates) -> dict[str, tuple[float | None, str]]:
         gates.refuse_counting_replies()
-        if self.faults:
-            return [FAULT]
-        mark, worst = self.mark, self.measurements.worst
-        return [
-            *gates.exceeded("max_kl", self.max_kl, f"KL is {mark}{self.max_kl:.3g} at position {worst.index}"),
-            *gates.exceeded("max_mean_kl", self.mean_kl, f"The mean KL is {mark}{self.mean_kl:.3g}"),
-        ] or [too_little(doubt) for doubt in self.doubts[:1]]
+        return {
+            "max_kl": (self.max_kl, f"KL is {self.mark}{self.max_kl:.3g} at position {self.worst[0].index}"),
+            "max_mean_kl": (self.mean_kl, f"The mean KL is {self.mark}{self.mean_kl:.3g}"),
+        }
 
     def sections(self) -> list[Section]:
         written = [f"{letter} writes: {each['text']}" for letter, each in zip("AB", self.written, strict=False)]
-        totals = wording.totals_line(self.measurements)
+        scope = "" if self.reply_from is None else "In the reply: "
+        totals = scope + "; ".join(f"{name} {value}" for name, value in wording.totals(self))
         return [[f"A: {self.a}", f"B: {self.b}", *written, *self.findings, totals, *self.notes]]
 
-    def to_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _FIELDS.split()}
+    def label(self, token: int | None) -> str:
+        if token is None:
+            return "–"
+        return self.tokenizer.label(token) if self.tokenizer and token < self.tokenizer.size else f"#{token}"
+
+    @lazy
+    def known(self) -> list[ComparedPosition]:
+        """The positions whose tokens were given or found. The verdict is over these."""
+        return [at for at in self.compared if not at.is_guessed]
+
+    @lazy
+    def scored(self) -> list[ComparedPosition]:
+        """The positions that every statistic is over: those that are known, less a chat's prompt."""
+        return [at for at in self.compared if self.is_scored(at)]
+
+    def is_scored(self, at: ComparedPosition) -> bool:
+        return not at.is_guessed and at.index >= (self.reply_from or 0)
+
+    def tolerance(self, at: ComparedPosition) -> float:
+        """The largest difference in a logit that rounding explains."""
+        return at.difference.rounding + self.file_rounding
+
+    def agrees(self, at: ComparedPosition) -> bool:
+        found, tolerance = at.difference, self.tolerance(at)
+        is_close = found.kl < tolerance**2 and found.total_variation < tolerance
+        return is_close and found.logit_gap is not None and found.logit_gap < tolerance
+
+    @lazy
+    def differing(self) -> list[ComparedPosition]:
+        """The known positions that differ by more than rounding."""
+        return [at for at in self.known if not self.agrees(at)]
+
+    @lazy
+    def matches_everywhere(self) -> bool:
+        """Even where the text is guessed."""
+        return all(map(self.agrees, self.compared))
+
+    @lazy
+    def worst(self) -> list[ComparedPosition]:
+        return sorted(self.scored, key=lambda at: at.severity, reverse=True)[:WORST]
+
+    @lazy
+    def top_changes(self) -> list[ComparedPosition]:
+        return [at for at in self.scored if at.difference.has_other_top]
 
     @property
-    def a(self) -> str:
-        return self.measurements.names[0]
+    def first_other_draw(self) -> ComparedPosition | None:
+        return next((at for at in self.compared if at.drawn and at.drawn[0] != at.drawn[1]), None)
 
-    @property
-    def b(self) -> str:
-        return self.measurements.names[1]
+    def with_candidates(self, position: int) -> ComparedPosition:
+        """A position whose candidates were kept. -1 is the last."""
+        first, last = self.compared[0].index, self.compared[-1].index
+        index = position if position >= 0 else last + 1 + position
+        kept = {at.index: at for at in (self.worst if self.window else self.compared)}
+        if index in kept:
+            return kept[index]
+        if self.window:
+            listed = ", ".join(map(str, kept))
+            raise PlaygroundError(f"For a text file, candidates are kept only at the worst positions: {listed}.")
+        raise PlaygroundError(f"There is no position {position}: those compared run from {first} to {last}.")
 
-    @property
+    @lazy
     def kls(self) -> Floats:
-        return self.measurements.kls
+        return np.array([at.difference.kl for at in self.scored])
 
-    @property
+    @lazy
     def mark(self) -> str:
-        return self.measurements.mark
+        return weakest(at.difference.mark for at in self.scored)
 
     @property
     def max_logit_difference(self) -> float | None:
-        return self.measurements.logit_gap
+        return max((gap for at in self.scored if (gap := at.difference.logit_gap) is not None), default=None)
 
     @property
     def top_agreement(self) -> float:
-        return self.measurements.top_agreement
+        return 1 - len(self.top_changes) / len(self.scored)
 
     @property
     def perplexity_a(self) -> float | None:
-        return (self.measurements.perplexities or (None, None))[0]
+        return self._perplexity(0)
 
     @property
     def perplexity_b(self) -> float | None:
-        return (self.measurements.perplexities or (None, None))[1]
+        return self._perplexity(1)
 
-    @property
-    def ids(self) -> list[int]:
-        return list(self.measurements.ids)
-
-    @property
-    def window(self) -> int | None:
-        return self.measurements.window
-
-    @property
-    def reply_from(self) -> int | None:
-        return self.measurements.reply_from
+    def _perplexity(self, place: int) -> float | None:
+        """On the tokens of the given text. None if no position is followed by one."""
+        logprobs = [pair[place] for at in self.scored if (pair := at.difference.next_logprobs)]
+        with np.errstate(over="ignore"):
+            return float(np.exp(-np.mean(logprobs))) if logprobs else None
 
     @property
     def guessed_from(self) -> int | None:
-        return self.measurements.guessed_from
+        return next((at.index for at in self.compared if at.is_guessed), None)
 
     @property
     def first_top_difference(self) -> int | None:
-        return next((at.index for at in self.measurements.top_changes), None)
+        return next((at.index for at in self.top_changes), None)
 
     @property
     def first_draw_difference(self) -> int | None:
-        return at.index if (at := self.measurements.first_other_draw) else None
-
-    @property
-    def written(self) -> list[WrittenText]:
-        return [{"token_ids": list(token_ids), "text": text} for token_ids, text in self.measurements.written]
+        return at.index if (at := self.first_other_draw) else None
 
     @property
     def worst_positions(self) -> list[int]:
-        return [at.index for at in self.measurements.worst_positions]
+        return [at.index for at in self.worst]
 
     @property
     def positions(self) -> list[dict[str, Any]]:
-        return [_position(self.measurements, at) for at in self.measurements.positions]
+        return list(map(self._position_fields, self.compared))
 
-
-def _position(measured: Measurements, at: ComparedPosition) -> dict[str, Any]:
-    found = at.difference
-    return {
-        "position": at.index,
-        "id": at.token,
-        "guessed": at.is_guessed,
-        "lower_bound": found.mark == LOWER_BOUND,
-        "estimate": found.mark == ESTIMATE,
-        "kl": found.kl,
-        "total_variation": found.total_variation,
-        "max_logit_difference": found.logit_gap,
-        "max_logit_difference_id": found.gap_token,
-        "rank_changes": found.rank_changes,
-        "top_ids": found.tops,
-        "drawn_ids": at.drawn,
-        "next_logprobs": found.next_logprobs,
-        "candidates": [
-            {"id": pair.token, "token": measured.label(pair.token), "a": asdict(pair.a), "b": asdict(pair.b)}
-            for pair in found.pairs
-        ],
-    }
+    def _position_fields(self, at: ComparedPosition) -> dict[str, Any]:
+        found = at.difference
+        return {
+            "position": at.index,
+            "id": at.token,
+            "guessed": at.is_guessed,
+            "lower_bound": found.mark == LOWER_BOUND,
+            "estimate": found.mark == ESTIMATE,
+            "kl": found.kl,
+            "total_variation": found.total_variation,
+            "max_logit_difference": found.logit_gap,
+            "max_logit_difference_id": found.gap_token,
+            "rank_changes": found.rank_changes,
+            "top_ids": found.tops,
+            "drawn_ids": at.drawn,
+            "next_logprobs": found.next_logprobs,
+            "candidates": [
+                {"id": pair.token, "token": self.label(pair.token), "a": asdict(pair.a), "b": asdict(pair.b)}
+                for pair in found.pairs
+            ],
+        }

@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import count
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 
 from playground.decoding.step import sampler_for
+from playground.diagnosis.compare.difference import Scores
+from playground.diagnosis.report import Finding
 from playground.lazy import lazy
 from playground.logits.explanation import explain, places
 from playground.logits.files import Contents
@@ -15,14 +17,16 @@ from playground.logits.kinds import ScoreKind, rounding_error
 from playground.medium import worded
 from playground.models import Model
 from playground.models.description import cache_warning
+from playground.models.info import UNLIMITED
 from playground.models.readers import logits_by_position
 from playground.models.runtime.context import GraphModel
-from playground.models.runtime.decoder import Capabilities
 from playground.models.runtime.session import Array
 from playground.sampling import Sampler, Settings, Stage
 from playground.sampling.formatting import percent
 from playground.sampling.maths import Floats, log
 
+SAME_MODEL = "A and B are the same model, so they cannot differ."
+_CACHE_FAULTS = {"differs": "KV cache is wrong", "fails": "KV cache does not run"}
 _SAMPLED_ROWS, _MAX_ROUNDING = 32, 0.07
 
 #: Yields the logits after `ids[first]`, after `ids[first + 1]` and so on. The caller may add to `ids` between two rows.
@@ -61,19 +65,9 @@ class ModelSide:
         return self.model.vocab_size
 
     @property
-    def capabilities(self) -> Capabilities:
-        return self.model.capabilities
-
-    @property
     def kind(self) -> ScoreKind:
-        return "logprobs" if self.capabilities.gives_probs or self.capabilities.gives_logprobs else "logits"
-
-    def warnings_at(self, length: int) -> tuple[str, ...]:
-        """The model's, less the one that says its KV cache is switched off when that cache is being tested."""
-        warnings = self.model.warnings_at(length)
-        if self.reader in (with_cache, without_cache):
-            return tuple(each for each in warnings if each != cache_warning(self.capabilities))
-        return warnings
+        capabilities = self.model.capabilities
+        return "logprobs" if capabilities.gives_probs or capabilities.gives_logprobs else "logits"
 
     @lazy
     def sampler(self) -> Sampler:
@@ -82,9 +76,12 @@ class ModelSide:
     def rows(self, ids: list[int], first: int) -> Iterator[Floats]:
         return self.reader(self.model, ids, first)
 
-    def caveat_at(self, ids: list[int], position: int) -> str | None:
-        """Why the row that was read at this position is only an estimate, if it is."""
-        return self.model.distribution(ids[: position + 1]).caveat if self.model.is_remote else None
+    def scores(self, ids: list[int], first: int) -> Iterator[Scores]:
+        """As `rows`, but a server's answers are kept as they are, since they may list only its top tokens."""
+        if not self.model.is_remote or self.reader is with_cache:
+            return self.rows(ids, first)
+        self.model.require_budget(ids, first + 1)
+        return (self.model.distribution(ids[: position + 1]) for position in count(first))
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,14 +116,17 @@ class FileSide:
             notes.append(f"It holds {len(contents.values):,} texts; the one numbered {batch} is compared.")
         if _may_be_steps(contents):
             notes.append("If they are steps of one text, the rest go unchecked: save them as [steps, vocab].")
-        side = cls(name, contents.values[batch, :length], explanation.kind, tuple(f"{name}: {note}" for note in notes))
-        side = replace(side, source=contents.encoder_input)
         sampled = (explanation.distribution((batch, position)) for position in range(min(length, _SAMPLED_ROWS)))
-        if unlisted := max((raw.unlisted or 0 for raw in sampled if raw), default=0):
-            side = replace(
-                side,
-                caveat=f"{name} leaves out up to {percent(unlisted)} of the probability. Save every token's logit.",
-            )
+        unlisted = max((raw.unlisted or 0 for raw in sampled if raw), default=0)
+        caveat = f"{name} leaves out up to {percent(unlisted)} of the probability. Save every token's logit."
+        side = cls(
+            name,
+            contents.values[batch, :length],
+            explanation.kind,
+            tuple(f"{name}: {note}" for note in notes),
+            caveat=caveat if unlisted else None,
+            source=contents.encoder_input,
+        )
         if contents.prompt_ids is not None and (history := contents.history(batch, max(length - 1, 0))):
             ids, prompt_length = history
             return replace(side, ids=tuple(ids), first=len(ids) - length, prompt_length=prompt_length)
@@ -148,11 +148,8 @@ class FileSide:
         with np.errstate(invalid="ignore"):
             return log(self.values[index].astype(np.float64)) if self.kind == "probs" else self.values[index]
 
-    def rows(self, ids: list[int], first: int) -> Iterator[Floats]:
+    def scores(self, ids: list[int], first: int) -> Iterator[Scores]:
         return map(self.row, range(first - (self.first or 0), len(self.values)))
-
-    def caveat_at(self, ids: list[int], position: int) -> str | None:
-        return self.caveat
 
 
 def _may_be_steps(contents: Contents) -> bool:
@@ -161,3 +158,36 @@ def _may_be_steps(contents: Contents) -> bool:
 
 
 Side = ModelSide | FileSide
+AnySide = TypeVar("AnySide", bound=Side)
+
+
+def _models(a: Side, b: Side) -> list[tuple[str, ModelSide]]:
+    """Each model among the sides once, with what the report calls it."""
+    if isinstance(a, ModelSide) and isinstance(b, ModelSide) and a.model is b.model:
+        return [("The model", a)]
+    return [(letter, side) for letter, side in (("A", a), ("B", b)) if isinstance(side, ModelSide)]
+
+
+def model_faults(a: Side, b: Side) -> Iterator[Finding]:
+    """What the loader found wrong."""
+    for owner, side in _models(a, b):
+        found = side.model.capabilities
+        if side.settings is None and found.cache_fault:
+            yield Finding(f"{owner}'s {_CACHE_FAULTS[found.cache_fault]}.")
+        if side.settings is None and found.ignores_context and side.model.can("graph"):
+            yield Finding(f"{owner}'s logits ignore the earlier tokens.")
+        if side.settings is None and found.sees_later_tokens:
+            yield Finding(f"{owner}'s logits depend on later tokens.")
+        if found.is_random:
+            yield Finding(f"{owner}'s logits differ from one run to the next.")
+
+
+def model_warnings(a: Side, b: Side, length: int = UNLIMITED) -> Iterator[str]:
+    """Less the one that says that a KV cache is switched off, when that cache is being tested."""
+    for owner, side in _models(a, b):
+        found = side.model.capabilities
+        for warning in side.model.warnings_at(length):
+            if side.reader not in (with_cache, without_cache) or warning != cache_warning(found):
+                yield warning if owner == "The model" else f"{owner}: {warning}"
+        if side.reader is with_cache and found.quantises_dynamically:
+            yield "So a difference is to be expected here, and this comparison cannot tell whether the cache is right."

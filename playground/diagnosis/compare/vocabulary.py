@@ -1,16 +1,27 @@
 """Whether an id means the same token on both sides."""
 
-import numpy as np
+from dataclasses import replace
 
-from playground.diagnosis.compare.sides import FileSide, ModelSide, Side
+from playground.diagnosis.compare.difference import MAX_PADDING_PROB
+from playground.diagnosis.compare.sides import AnySide, FileSide, ModelSide, Side
 from playground.errors import PlaygroundError
+from playground.logits.kinds import MOST_PADDING
+from playground.medium import worded
 from playground.models import Tokenizer
-from playground.sampling.maths import Floats, softmax
 
-#: Padding with more of the probability than this is a fault, and stays in the comparison.
-MAX_PADDING_PROB = 1e-3
-_MOST_PADDING = 1024
 _WHY = "An id would mean a different token on each side. Compare two that share a tokenizer."
+
+
+def with_real_tokens(side: AnySide, other: Side, given: Tokenizer | None) -> AnySide:
+    """A server that gives no token ids gets the `given` tokenizer, or else the other side's."""
+    if not isinstance(side, ModelSide) or side.model.can("token_ids"):
+        return side
+    if given is None and isinstance(other, ModelSide) and other.model.can("token_ids"):
+        given = other.model.tokenizer
+    if given is None or given.is_ids_only:
+        advice = worded("name the model's repo with --tokenizer", "choose “Many prompts”, which needs only its text")
+        raise PlaygroundError(f"{side.name} gives no token ids. To compare it, {advice}.")
+    return replace(side, model=side.model.with_tokenizer(given))
 
 
 def shared_width(a: Side, b: Side, tokenizer: Tokenizer | None) -> tuple[int, list[str]]:
@@ -43,17 +54,5 @@ def shared_width(a: Side, b: Side, tokenizer: Tokenizer | None) -> tuple[int, li
     ]
 
 
-def same_width(rows: list[Floats], width: int) -> tuple[list[Floats], float]:
-    """The two rows at one width, and the probability that the wider one's padding holds."""
-    wide = max(rows, key=len)
-    if len(wide) == width:
-        return rows, 0.0
-    is_sound = bool(np.isfinite(wide.max()))
-    padding = float(softmax(wide)[width:].sum()) if is_sound else 0.0
-    if is_sound and padding <= MAX_PADDING_PROB:
-        return [row[:width] for row in rows], padding
-    return [np.pad(row, (0, len(wide) - len(row)), constant_values=-np.inf) for row in rows], padding
-
-
 def _padded(size: int, width: int) -> bool:
-    return size == width or (width % 8 == 0 and 0 < width - size <= min(_MOST_PADDING, size // 10))
+    return size == width or (width % 8 == 0 and 0 < width - size <= min(MOST_PADDING, size // 10))

@@ -16,9 +16,10 @@ from typing_extensions import TypedDict
 from playground.decoding.batch import BatchLimit
 from playground.decoding.prompt import Prompt
 from playground.decoding.prompt_sets.cases import PromptSetReader
-from playground.diagnosis.compare import Comparison, FileSide, ModelSide, with_cache, without_cache
+from playground.diagnosis.compare import Comparison, FileSide, LoopComparison, ModelSide, comparison_of
 from playground.diagnosis.compare.prompt_set.comparison import PromptSetComparison
 from playground.diagnosis.compare.prompt_set.report import PromptSetReport
+from playground.diagnosis.compare.sides import with_cache, without_cache
 from playground.errors import PlaygroundError
 from playground.logits.files import parse_ids
 from playground.lru_cache import MEGABYTE
@@ -140,7 +141,7 @@ def file(request: FileRequest, services: Services) -> Comparing:
     has_own_ids = bool(saved.ids) and not request.ids
     prompt = None if has_own_ids else parse_ids(request.ids) or request.prompt_input
     side = ModelSide(request.model, model)
-    comparison = Comparison(side, saved, prompt, chat=request.chat, start=request.start, prepare=services.prompt)
+    comparison = LoopComparison(side, saved, prompt, request.start, chat=request.chat, prepare=services.prompt)
     services.limits.check("new_tokens", comparison.unknown_tokens)
     view = yield from _compare(comparison, MAX_POSITIONS)
     return view | {"notes": [_OWN_IDS, *view["notes"]]} if has_own_ids else view
@@ -154,29 +155,26 @@ def _of_models(
     def work() -> Comparing:
         services.limits.check("new_tokens", request.new_tokens)
         seed = request.seed if isinstance(request, SamplersRequest) else 0
-        comparison = Comparison(
-            a, b, request.prompt_input, new_tokens=request.new_tokens, seed=seed, prepare=services.prompt
-        )
+        comparison = comparison_of(a, b, request.prompt_input, request.new_tokens, seed, prepare=services.prompt)
         return (yield from _compare(comparison, most))
 
     key = "compare", weakref.ref(a.model), weakref.ref(b.model), request.model_dump_json()
     return (yield from services.memo.get_or_stream(key, work, lambda it: _BYTES_PER_POSITION * len(it["positions"])))
 
 
-def _compare(comparison: Comparison, most: int) -> Comparing:
+def _compare(comparison: Comparison[Any], most: int) -> Comparing:
     planned = len(comparison.positions)
     if planned > most:
         raise PlaygroundError(
             f"That is {planned:,} positions, and this page compares at most {most:,} in this way. "
             "Shorten the text, or use the compare command, which has no limit."
         )
-    positions, due = [], 0.0
-    for at in comparison:
-        positions.append(at)
+    due = 0.0
+    for fraction in comparison:
         if time.monotonic() >= due:
-            yield {"fraction": len(positions) / planned}
+            yield {"fraction": fraction}
             due = time.monotonic() + _PROGRESS_SECONDS
-    return comparison_view(comparison.report(positions))
+    return comparison_view(comparison.report())
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from playground.diagnosis.compare import Comparison, FileSide, ModelSide
+from playground.diagnosis.compare import FileSide, LoopComparison, ModelSide
 from playground.diagnosis.compare.saved_logits.sources import saved_source
 from playground.diagnosis.doctor.case import Case
 from playground.diagnosis.doctor.one_case import diagnose, given_logits, given_probabilities, given_tokens
@@ -225,16 +225,14 @@ def loop(request: LoopRequest, services: Services) -> Generator[FractionDone, No
         services.limits.check("prompt_tokens", len(source.values) if source and source.kind == "text" else 0)
         saved, prompt, own_ids = replace(saved, ids=tuple(own_ids)), request.prompt or None, []
     side = ModelSide(request.model, model)
-    comparison = Comparison(side, saved, prompt, chat=bool(request.chat), prepare=services.prompt)
+    comparison = LoopComparison(side, saved, prompt, chat=bool(request.chat), prepare=services.prompt)
     services.limits.check("new_tokens", comparison.unknown_tokens)
-    positions = []
-    for at in comparison:
-        positions.append(at)
-        yield {"fraction": len(positions) / len(comparison.positions)}
-    report = comparison.report(positions)
+    for fraction in comparison:
+        yield {"fraction": fraction}
+    report = comparison.report()
     if not own_ids or model.tokenizer.is_ids_only:
         return saved_loop_view(report, None, model.warnings)
-    length = report.measurements.prompt_length
+    length = report.prompt_length
     return saved_loop_view(report, _check_prompt(model.tokenizer, own_ids, length, request), model.warnings)
 
 

@@ -167,10 +167,9 @@ def _section(section: Section) -> list[Markup]:
 @to_html.register
 def _comparison(report: ComparisonReport) -> str:
     """The report, and a table of its positions."""
-    measured = report.measurements
-    headers, rows = worst_table(measured) if measured.window else positions_table(measured)
-    if not measured.window:
-        values = [at.difference.kl for at in measured.positions]
+    headers, rows = worst_table(report) if report.window else positions_table(report)
+    if not report.window:
+        values = [at.difference.kl for at in report.compared]
         # Rounding alone gives a KL far below the floor, and so draws no bar.
         longest, column = max([0.01, *filter(math.isfinite, values)]), headers.index("KL")
         for row, value in zip(rows, values, strict=True):

@@ -7,7 +7,7 @@ import pytest
 
 from playground import PlaygroundError, Settings, generate
 from playground.decoding.formats.logits_npz import save_logits
-from playground.diagnosis.compare import Comparison, FileSide, ModelSide
+from playground.diagnosis.compare import FileSide, compare
 from playground.logits.files import read_file
 from tests.support import EXPORTS
 
@@ -26,7 +26,7 @@ def test_the_sample_is_read_with_its_text_and_transformers_logits():
 @pytest.mark.parametrize("beam", range(3))
 def test_every_beam_of_the_sample_agrees_with_its_model(tiny, beam):
     saved = FileSide.of("sample", read_file(SAMPLES / "logits-v1.npz"), beam)
-    positions = list(Comparison(ModelSide("tiny", tiny), saved))
+    positions = compare(tiny, saved).compared
     length = np.load(SAMPLES / "logits-v1.npz")["lengths"][beam]
     assert [at.index for at in positions] == list(range(18, 18 + length))
     assert max(at.difference.logit_gap for at in positions) < 1e-3

@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from playground import PlaygroundError, Settings, generate
-from playground.diagnosis.compare import Comparison, FileSide, ModelSide, with_cache, without_cache
+from playground.diagnosis.compare import FileSide, ModelSide, comparison_of
 from playground.diagnosis.compare.difference import difference
+from playground.diagnosis.compare.sides import with_cache, without_cache
 from playground.logits.files import Contents
 from tests.support import EXPORTS
 
@@ -16,8 +17,9 @@ IDS, LOGITS = EXPECTED["ids"].tolist(), EXPECTED["logits"]
 
 
 def compared(*arguments, **options):
-    comparison = Comparison(*arguments, **options)
-    return comparison.report(list(comparison))
+    comparison = comparison_of(*arguments, **options)
+    assert max(comparison) <= 1
+    return comparison.report()
 
 
 def saved(values, **text):
@@ -25,7 +27,7 @@ def saved(values, **text):
 
 
 def indexes(report):
-    return [at.index for at in report.measurements.positions]
+    return [at.index for at in report.compared]
 
 
 def said(report):
@@ -80,7 +82,7 @@ def test_a_broken_row_on_either_side_can_pass_no_limit(value, where, letter):
     broken[where] = value
     sides = [saved(broken), saved(LOGITS)]
     report = compared(*(sides if letter == "A" else reversed(sides)))
-    assert [at.difference.kl for at in report.measurements.positions] == [0] * 3 + [math.inf] + [0] * 15
+    assert [at.difference.kl for at in report.compared] == [0] * 3 + [math.inf] + [0] * 15
     assert f"{letter} has NaN or +inf, or allows no token, at 1 position, first at position 3" in said(report)
 
 
@@ -178,22 +180,22 @@ def test_two_files_are_compared_for_as_long_as_their_texts_agree():
 )
 def test_a_file_that_does_not_fit_is_refused_with_the_way_out(model, file, ids, options, message):
     with pytest.raises(PlaygroundError, match=message):
-        Comparison(model, file, ids, **options)
+        comparison_of(model, file, ids, **options)
 
 
 def test_two_files_that_do_not_fit_are_refused():
     with pytest.raises(PlaygroundError, match="19 positions and file has 5"):
-        Comparison(saved(LOGITS), saved(LOGITS[:5]))
+        comparison_of(saved(LOGITS), saved(LOGITS[:5]))
     with pytest.raises(PlaygroundError, match="no position of one text in common"):
-        Comparison(*(saved(LOGITS[:1], prompt_ids=[1, last], token_ids=[[3]]) for last in (2, 9)))
+        comparison_of(*(saved(LOGITS[:1], prompt_ids=[1, last], token_ids=[[3]]) for last in (2, 9)))
     # SmolLM2's and GPT-2's, which are close enough to be mistaken for padding.
     with pytest.raises(PlaygroundError, match="different tokenizers"):
-        Comparison(saved(np.arange(49152.0)), saved(np.arange(50257.0)))
+        comparison_of(saved(np.arange(49152.0)), saved(np.arange(50257.0)))
 
 
 def test_different_tokenizers_are_refused_with_the_reason(smol, distilgpt2):
     with pytest.raises(PlaygroundError, match="different tokenizers: one has 49,152 tokens and the other 50,257"):
-        Comparison(ModelSide("a", smol), ModelSide("b", distilgpt2), [1])
+        comparison_of(ModelSide("a", smol), ModelSide("b", distilgpt2), [1])
 
 
 @pytest.mark.parametrize("name", sorted(folder.name for folder in EXPORTS.iterdir()))
@@ -213,7 +215,7 @@ def test_a_faulty_cache_shows_from_the_second_position(tiny, monkeypatch):
     # Every call numbers its tokens from 0, as a loop does that forgets to add the cache's length.
     monkeypatch.setattr(context, "feed", lambda self, ids, **how: feed(self, ids, positions=range(len(ids)), **how))
     report = compared(ModelSide("a", tiny, with_cache), ModelSide("b", tiny, without_cache), IDS[:4])
-    assert [at.difference.logit_gap > 1e-3 for at in report.measurements.positions] == [False, True, True, True]
+    assert [at.difference.logit_gap > 1e-3 for at in report.compared] == [False, True, True, True]
 
 
 def test_new_tokens_are_as_greedy_ones_and_stop_at_the_end_of_the_context(model, tiny, loaded):
@@ -238,14 +240,14 @@ def test_new_tokens_are_as_greedy_ones_and_stop_at_the_end_of_the_context(model,
 def test_each_sampler_writes_what_generate_does_with_that_seed(tiny, settings):
     report = compared(*(ModelSide("tiny", tiny, settings=each) for each in settings), IDS[:4], new_tokens=8, seed=5)
     a, b = (generate(tiny, IDS[:4], each.replace(seed=5), 8) for each in settings)
-    assert report.measurements.written == ((tuple(a.token_ids), a.text), (tuple(b.token_ids), b.text))
+    assert report.written == [{"token_ids": run.token_ids, "text": run.text} for run in (a, b)]
     parting = next((3 + at for at, (x, y) in enumerate(zip(a.token_ids, b.token_ids, strict=False)) if x != y), None)
-    assert (report.measurements.first_other_draw and report.measurements.first_other_draw.index) == parting
+    assert report.first_draw_difference == parting
 
 
 def test_samplers_are_compared_after_their_settings(tiny):
     sides = (ModelSide("tiny", tiny, settings=each) for each in (Settings(top_k=2), Settings()))
     probs = np.exp(LOGITS[-1]) / np.exp(LOGITS[-1]).sum()
     kept = np.sort(probs)[-2:].sum()
-    found = compared(*sides, IDS, new_tokens=1).measurements.positions[0].difference
+    found = compared(*sides, IDS, new_tokens=1).compared[0].difference
     assert (found.kl, found.total_variation) == pytest.approx((-math.log(kept), 1 - kept), abs=1e-3)

@@ -76,6 +76,20 @@ def test_one_wrong_row_is_not_taken_for_four_bit_rounding(tmp_path):
     assert TOO_MUCH in text and "In layers.0.mlp.up_proj.weight" in text
 
 
+def without_a_column(weights):
+    return weights * (np.arange(weights.shape[1]) != np.linalg.norm(weights, axis=0).argmax())
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [(without_a_column, "a few columns"), (lambda w: w * 1.15, "times 0.86"), (lambda w: w * 0.87, "times 1.1")],
+)
+def test_a_lost_column_or_a_small_scale_is_not_taken_for_four_bit_rounding(tmp_path, change, words):
+    spoilt = edited("llama", tmp_path, tensors={"blk.0.ffn_up.weight": change(STORED["blk.0.ffn_up.weight"])})
+    text = said(spoilt, SAMPLES / "llama-Q4_0.gguf")
+    assert TOO_MUCH in text and "In layers.0.mlp.up_proj.weight" in text and words in text
+
+
 def test_a_config_that_differs_is_in_the_headline_though_this_text_does_not_show_it(tmp_path):
     copy = edited("llama", tmp_path, {"llama.attention.layer_norm_rms_epsilon": 1.01e-6})
     report = playground.compare(SAMPLES / "llama.gguf", copy, [5, 9, 33])

@@ -9,7 +9,7 @@ import pytest
 
 from playground import Settings, compare, generate, load
 from playground.cli import main
-from playground.diagnosis.compare.servers import listed_difference
+from playground.diagnosis.compare.difference import difference
 from playground.diagnosis.compare.wording import totals
 from playground.sampling.distribution import Distribution
 from playground.servers.server_model import ServerModel
@@ -152,7 +152,7 @@ def test_another_tokenisation_of_a_long_text_fails_too(models, tmp_path):
 
 
 def shown_figures(report):
-    at = report.positions[-1]
+    at = report.compared[-1]
     hovers = [measure_figure(report, measure)["data"][0]["hovertext"][-1].rpartition(": ")[2] for measure in MEASURES]
     cells = positions_table(report)[1][-1][2:6] + worst_table(report)[1][0][2:4]
     return [*hovers, *cells, *(value for _, value in totals(report))], at
@@ -170,7 +170,7 @@ def test_a_lower_bound_can_fail_a_limit_and_never_pass_it(tiny, capsys, is_a):
             True,
         )
         assert result.headline.startswith("Too little to tell") and "lists every token" in result.headline
-        assert {figure[0] for figure in shown_figures(result.measurements)[0]} == {"≥"}
+        assert {figure[0] for figure in shown_figures(result)[0]} == {"≥"}
         code, document = command(capsys, *sides, "--ids", "5,6,7", "--max-kl", 1000)
         assert (code, document["passed"], document["positions"][0]["lower_bound"]) == (1, False, True)
         assert compare(OTHER, vllm.url, IDS[:4]).verdict == "differ"
@@ -178,9 +178,9 @@ def test_a_lower_bound_can_fail_a_limit_and_never_pass_it(tiny, capsys, is_a):
 
 def test_a_list_with_a_guessed_token_is_an_estimate_and_no_bound():
     whole, listed = Distribution.from_logprobs(np.log([0.5, 0.3, 0.2])), Distribution.from_logprobs([-0.7], [0], 3)
-    assert listed_difference(whole, listed).mark == "≥"
+    assert difference(whole, listed).mark == "≥"
     listed.guessed = {0: "The server does not name it."}
-    assert listed_difference(whole, listed).mark == "≈"
+    assert difference(whole, listed).mark == "≈"
 
 
 def test_a_sampler_that_a_server_can_only_estimate_is_marked_and_passes_no_limit(tiny, monkeypatch):
@@ -197,9 +197,9 @@ def test_a_sampler_that_a_server_can_only_estimate_is_marked_and_passes_no_limit
         )
     assert exact and not exact.estimate
     assert (estimated.verdict, estimated.estimate, estimated.passes(1000)) == ("unknown", True, False)
-    figures, at = shown_figures(estimated.measurements)
-    figures += paired_table(estimated.measurements, at)[1][0][1:]
-    figures += paired_figure(estimated.measurements, at)["data"][0]["customdata"]
+    figures, at = shown_figures(estimated)
+    figures += paired_table(estimated, at)[1][0][1:]
+    figures += paired_figure(estimated, at)["data"][0]["customdata"]
     assert {figure[0] for figure in figures} == {"≈"}
 
 

@@ -223,7 +223,7 @@ def test_rows_alone_show_a_wrong_start():
 
 @pytest.mark.parametrize("name", ["t5-pair", "t5-merged", "whisper-merged", "safetensors-bart"])
 def test_transformers_own_logits_match_with_the_source_saved_beside_them(name):
-    assert compare(load(SAMPLES / name), SAMPLES / name / "expected.npz").measurements.matches_everywhere
+    assert compare(load(SAMPLES / name), SAMPLES / name / "expected.npz").matches_everywhere
 
 
 def test_a_file_with_no_source_asks_for_one_and_names_no_audio_file(tmp_path):

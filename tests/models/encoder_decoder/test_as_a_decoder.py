@@ -87,7 +87,7 @@ def test_scores_are_transformers_and_each_source_has_its_own():
 
 def test_compare_gives_both_sides_the_source():
     same = playground.compare(load("t5-merged"), load("t5-pair"), "the cat")
-    assert same and len(same.measurements.positions) > 10
+    assert same and len(same.positions) > 10
     assert playground.compare(load("t5-merged"), prompt="the cat", cache=True)
     assert not playground.compare(load("t5-merged"), load("safetensors-bart"), "the cat")
     model = load("t5-merged")

@@ -1,34 +1,33 @@
 """One case: both sides write their reply in step, and B also reads A's, so that no logits need be kept."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Sequence
 
 import numpy as np
 
+from playground.decoding.prompt_sets.cases import Case
+from playground.decoding.prompt_sets.expect import Expectations
 from playground.decoding.samples import SampleWriter
-from playground.diagnosis.compare import servers
-from playground.diagnosis.compare.difference import ESTIMATE, LOWER_BOUND, TOP, Difference, difference
-from playground.diagnosis.compare.measurements import float32_rounding
-from playground.diagnosis.compare.prompt_set.parting import Parting, Probs, find_parting
-from playground.diagnosis.compare.prompt_set.results import Distances
-from playground.diagnosis.compare.vocabulary import same_width
+from playground.diagnosis.compare.difference import ESTIMATE, LOWER_BOUND, TOP, caveat_of, difference, float32_rounding
+from playground.diagnosis.compare.prompt_set.parting import Probs, find_parting
+from playground.diagnosis.compare.prompt_set.results import CaseResult, Distances, Reply
 from playground.models import NoCandidatesError
-from playground.models.readers import Row, Rows, Text
+from playground.models.readers import Row, Rows, Text, common_characters
 from playground.sampling.distribution import Distribution
-from playground.sampling.maths import log_softmax
 
 _NOT_FINITE = "Its logits hold NaN or +inf, or allow no token."
 
 
 class CaseJob:
-    def __init__(self, index: int, a: SampleWriter, b: SampleWriter, width: int | None) -> None:
-        """`width` is that of the vocabulary that the sides share. With None, only their texts can be compared."""
-        self.index, self.a, self.b, self._width = index, a, b, width
+    def __init__(self, index: int, a: SampleWriter, b: SampleWriter, share_ids: bool) -> None:
+        """Unless the sides `share_ids`, only their texts can be compared."""
+        self.index, self.a, self.b, self._share_ids = index, a, b, share_ids
         self.steps, self.distances = 0, Distances()
         #: The letters of the sides whose logits were not finite.
         self.not_finite: set[str] = set()
         self._probs: list[Probs] = []
-        self._follows_a = width is not None
+        self._follows_a = share_ids
 
     @property
     def is_done(self) -> bool:
@@ -56,14 +55,27 @@ class CaseJob:
         elif followed and self.not_finite:
             self.distances.kls.append(math.inf)
         if mine:
-            of_b = [] if self._width is None else self.b.sample.token_ids[self.steps :]
+            of_b = self.b.sample.token_ids[self.steps :] if self._share_ids else ()
             tokens = *mine.best(TOP).tolist(), *of_b
             self._probs.append({each: (_prob(mine, each), _prob(theirs, each)) for each in tokens})
         self.steps += 1
 
-    def parting(self) -> Parting | None:
-        """For replies that differ."""
-        return find_parting(self.a, self.b, self._probs, share_ids=self._width is not None)
+    def result(self, case: Case, expectations: Expectations) -> CaseResult:
+        texts = self.a.text(), self.b.text()
+        parting = None if texts[0] == texts[1] else find_parting(self.a, self.b, self._probs, self._share_ids)
+        shared = common_characters(*texts)
+        if parting:
+            shared = min(shared, common_characters(texts[0], self.a.text(parting.position)))
+
+        def reply(writer: SampleWriter, text: str) -> Reply:
+            sample, end = writer.sample, shared
+            if shared < len(text):
+                counts = range(len(sample.token_ids))
+                end = len(writer.text(bisect_right(counts, shared, key=lambda count: len(writer.text(count)))))
+            passed = None if sample.problem else expectations.met(case, text)
+            return Reply(text, len(sample.token_ids), end, sample.is_cut_off, passed, sample.problem)
+
+        return CaseResult(case, reply(self.a, texts[0]), reply(self.b, texts[1]), parting, shared, self.distances)
 
     def _write(self, letter: str, writer: SampleWriter, rows: Rows) -> Distribution | None:
         """Add a token to a side's reply. Returns what it was chosen from."""
@@ -89,29 +101,19 @@ class CaseJob:
         distances = self.distances
         if plain := _plain_distance(a, b):
             (kl, gap), has_same_top = plain, a.likeliest == b.likeliest
-        elif found := self._difference(a, b):
+        elif a.unlisted is None or b.unlisted is None:  # A server gave no probabilities here.
+            return
+        else:
+            found = difference(a, b, as_logprobs=True)
             kl, has_same_top = found.kl, not found.has_other_top
             gap = found.logit_gap if found.is_lower_bound and found.logit_gap else found.total_variation
             distances.marks.add(LOWER_BOUND if found.is_lower_bound else "")
-        else:
-            return
-        tolerance = float32_rounding(abs(a.logits[a.likeliest]))
+        tolerance = float32_rounding(a.logits[a.likeliest])
         distances.kls.append(kl)
         distances.same_tops += has_same_top
         distances.differ |= bool(gap >= tolerance or kl >= tolerance**2)
-        if any(map(servers.estimate_reason, (a, b))):
+        if caveat_of(a) or caveat_of(b):
             distances.marks.add(ESTIMATE)
-
-    def _difference(self, a: Distribution, b: Distribution) -> Difference | None:
-        """None if a server gave no probabilities here."""
-        if a.is_whole and b.is_whole:
-            assert self._width is not None
-            rows, _ = same_width([a.logits, b.logits], self._width)
-            return difference(rows[0], rows[1])
-        if a.unlisted is None or b.unlisted is None:
-            return None
-        mine, theirs = (Distribution.from_logprobs(log_softmax(raw.logits)) if raw.is_whole else raw for raw in (a, b))
-        return servers.listed_difference(mine, theirs)
 
 
 def _prob(raw: Distribution | None, token: int) -> float | None:

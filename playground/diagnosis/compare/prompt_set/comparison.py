@@ -1,28 +1,25 @@
 """Running a prompt set on two models."""
 
-from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from playground.decoding.batch import BatchLimit, BatchRun, Lane
 from playground.decoding.prompt import Prepare, prepare_prompt
-from playground.decoding.prompt_sets.cases import Case, PromptSet, lines_from
+from playground.decoding.prompt_sets.cases import PromptSet, lines_from
 from playground.decoding.prompt_sets.expect import Expectations
 from playground.decoding.prompt_sets.running import NEW_TOKENS, lane_for, naming_the_line
 from playground.decoding.samples import SampleWriter
 from playground.decoding.step import sampler_for
-from playground.diagnosis.compare import caveats, copies
+from playground.diagnosis.compare.copies import compare_copies
 from playground.diagnosis.compare.prompt import encoding_differences
 from playground.diagnosis.compare.prompt_set.case import CaseJob
 from playground.diagnosis.compare.prompt_set.report import PromptSetReport
-from playground.diagnosis.compare.prompt_set.results import CaseResult, Reply
-from playground.diagnosis.compare.servers import with_real_tokens
-from playground.diagnosis.compare.sides import ModelSide
-from playground.diagnosis.compare.vocabulary import shared_width
+from playground.diagnosis.compare.prompt_set.results import CaseResult
+from playground.diagnosis.compare.sides import SAME_MODEL, ModelSide, model_faults, model_warnings
+from playground.diagnosis.compare.vocabulary import shared_width, with_real_tokens
 from playground.diagnosis.report import Finding
 from playground.errors import PlaygroundError
 from playground.models import Conversation, Model, Tokenizer
-from playground.models.readers import common_characters
 from playground.sampling import Settings
 from playground.sampling.formatting import plural
 
@@ -50,15 +47,12 @@ class PromptSetComparison:
         self._prompt_set, self._limit = prompt_set, limit
         self._sides = a, b = _with_tokens(a, b, tokenizer), _with_tokens(b, a, tokenizer)
         self._why_no_kl = _why_no_kl(a, b)
-        self._width: int | None = None
-        self._notes: list[str] = []
-        if not self._why_no_kl:
-            self._width, self._notes = shared_width(a, b, None)
+        self._notes = [] if self._why_no_kl else shared_width(a, b, None)[1]
         self._expectations = Expectations(prompt_set)
         self._lanes = [self._lane(a, prepare, 1), self._lane(b, prepare, 2)]
         self._findings = list(self._other_prompts())
-        #: How the weights differ, if the sides are two copies of one model.
-        self._weights: list[str] = []
+        #: Whether and how the weights differ, if the sides are two copies of one model.
+        self._copies: tuple[bool, list[str]] = False, []
         self._results: dict[int, CaseResult] = {}
         self._not_finite: dict[str, list[int]] = {}
 
@@ -93,37 +87,20 @@ class PromptSetComparison:
         for jobs in naming_the_line(run, self._prompt_set):
             for job in jobs:
                 if job.is_done:
-                    self._results[job.index] = self._result_of(job)
+                    case = self._prompt_set.cases[job.index]
+                    self._results[job.index] = job.result(case, self._expectations)
+                    for letter in job.not_finite:
+                        self._not_finite.setdefault(letter, []).append(case.line)
             yield run.fraction
         differ = any(each.differs for each in self._results.values())
-        self._weights = copies.differences(self._sides[0].model, self._sides[1].model, differ)
+        self._copies = compare_copies(self._sides[0].model, self._sides[1].model, differ)
 
     def _jobs(self, case: int, models: Sequence[Model]) -> list[CaseJob]:
         a, b = (
             SampleWriter(model, lane.prompts[case].ids, sampler_for(model, _GREEDY), self._new_tokens)
             for model, lane in zip(models, self._lanes, strict=True)
         )
-        return [CaseJob(case, a, b, self._width)]
-
-    def _result_of(self, job: CaseJob) -> CaseResult:
-        case, writers = self._prompt_set.cases[job.index], (job.a, job.b)
-        for letter in job.not_finite:
-            self._not_finite.setdefault(letter, []).append(case.line)
-        texts = [writer.text() for writer in writers]
-        parting = None if texts[0] == texts[1] else job.parting()
-        shared = common_characters(*texts)
-        if parting:
-            shared = min(shared, common_characters(texts[0], job.a.text(parting.position)))
-        a, b = (self._reply(case, writer, text, shared) for writer, text in zip(writers, texts, strict=True))
-        return CaseResult(case, a, b, parting, shared, job.distances)
-
-    def _reply(self, case: Case, writer: SampleWriter, text: str, shared: int) -> Reply:
-        sample, end = writer.sample, shared
-        if shared < len(text):
-            counts = range(len(sample.token_ids))
-            end = len(writer.text(bisect_right(counts, shared, key=lambda count: len(writer.text(count)))))
-        passed = None if sample.problem else self._expectations.met(case, text)
-        return Reply(text, len(sample.token_ids), end, sample.is_cut_off, passed, sample.problem)
+        return [CaseJob(case, a, b, share_ids=not self._why_no_kl)]
 
     def _logit_faults(self) -> Iterator[Finding]:
         for letter, lines in sorted(self._not_finite.items()):
@@ -136,7 +113,7 @@ class PromptSetComparison:
         a, b = self._sides
         notes = [*self._prompt_set.notes, *self._prompt_set.notes_on(self._lanes[0].prompts), *self._notes]
         if a.model is b.model:
-            notes.append(caveats.SAME_MODEL)
+            notes.append(SAME_MODEL)
         return PromptSetReport(
             a=a.name,
             b=b.name,
@@ -145,8 +122,9 @@ class PromptSetComparison:
             max_new_tokens=self._new_tokens,
             stopped=stopped if self.finished < len(self._prompt_set.cases) else None,
             why_no_kl=self._why_no_kl,
-            bugs=[*caveats.model_faults(a, b), *self._logit_faults()],
-            observations=[*self._findings, *self._weights, *caveats.model_warnings(a, b)],
+            bugs=[*model_faults(a, b), *self._logit_faults()],
+            observations=[*self._findings, *self._copies[1], *model_warnings(a, b)],
+            copies_differ=self._copies[0],
             untested=["other prompts", "sampled replies", f"any token after a reply's first {self._new_tokens:,}"],
             notes=notes,
         )

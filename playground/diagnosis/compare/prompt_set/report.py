@@ -9,34 +9,30 @@ import numpy as np
 
 from playground.decoding.prompt_sets.cases import lines_from
 from playground.decoding.prompt_sets.expect import pass_rate
-from playground.diagnosis.compare.difference import ESTIMATE, LOWER_BOUND, weakest
-from playground.diagnosis.compare.gates import FAULT, GatedReport, Gates, too_little
-from playground.diagnosis.compare.measurements import WORST
+from playground.diagnosis.compare.difference import ESTIMATE, LOWER_BOUND, UNLISTED, weakest
+from playground.diagnosis.compare.gates import WORST, GatedReport, Gates
 from playground.diagnosis.compare.prompt_set import wording
 from playground.diagnosis.compare.prompt_set.results import CaseResult, mean_interval
-from playground.diagnosis.compare.servers import UNLISTED
 from playground.diagnosis.compare.wording import amount
-from playground.diagnosis.report import Details, Section, Verdict
+from playground.diagnosis.report import Details, Section
 from playground.lazy import lazy
 from playground.sampling.formatting import one_line, plural
 from playground.sampling.maths import Floats
 
-#: The attributes that `compare --prompts --json` prints.
-_FIELDS = """
-    a b verdict headline findings faults doubts notes untested passed complete total max_new_tokens changed broken
-    pass_rate_a pass_rate_b tokens mean_kl mean_kl_interval median_kl p99_kl max_kl top_agreement lower_bound estimate
-    worst_cases cases
-"""
 #: How many characters of two replies are printed before the place where they part.
 _LEAD_IN = 40
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class PromptSetReport(GatedReport):
-    """Each field of the JSON is an attribute. `doubts` is worked out from the others."""
+    """`doubts` is worked out from the other fields."""
 
-    a: str
-    b: str
+    JSON_FIELDS = """
+        a b verdict headline findings faults doubts notes untested passed complete total max_new_tokens changed broken
+        pass_rate_a pass_rate_b tokens mean_kl mean_kl_interval median_kl p99_kl max_kl top_agreement lower_bound
+        estimate worst_cases cases
+    """
+
     #: The cases that were finished, in the file's order.
     results: Sequence[CaseResult]
     #: How many cases the set has.
@@ -69,10 +65,8 @@ class PromptSetReport(GatedReport):
             yield f"Figures marked {self.mark} may be too low. {UNLISTED}"
 
     @property
-    def verdict(self) -> Verdict:
-        if self.faults or self.copies_differ or any(each.differs for each in self.results):
-            return "differ"
-        return "unknown" if self.doubts else "agree"
+    def differs(self) -> bool:
+        return any(each.differs for each in self.results)
 
     @property
     def summary(self) -> str:
@@ -96,7 +90,7 @@ class PromptSetReport(GatedReport):
 
     @property
     def findings(self) -> list[str]:
-        found = [wording.expectations(self.results), *wording.closeness(self.results), *self.details, *self.doubts]
+        found = [wording.expectations(self.results), *wording.closeness(self.results), *self.observations, *self.doubts]
         if cut := sum(each.a.is_cut_off or each.b.is_cut_off for each in self.results):
             limit = plural(self.max_new_tokens, "new token")
             found.append(f"In {plural(cut, 'case')} a reply was cut off, at the limit of {limit} or a full context.")
@@ -104,21 +98,21 @@ class PromptSetReport(GatedReport):
             found.append(f"Not tested: {'; '.join(self.untested)}.")
         return [sentence for sentence in found if sentence]
 
-    def failures(self, gates: Gates) -> list[str]:
-        """A server's top tokens are enough to judge its replies, but not its KL."""
-        if self.faults:
-            return [FAULT]
+    def gated_figures(self, gates: Gates) -> dict[str, tuple[float | None, str]]:
         changed = wording.of_replies(sum(each.changed for each in self.results), len(self.results))
-        found = [
-            *gates.exceeded("max_broken", self.broken, f"B fails {plural(self.broken, 'case')} that A passes"),
-            *gates.exceeded("max_changed", self.changed, f"{changed} changed, a share of {self.changed:.3g}"),
-            *gates.exceeded("max_mean_kl", self.mean_kl, f"The mean KL is {self._figure(self.mean_kl)}"),
-            *gates.exceeded("max_kl", self.max_kl, f"The largest KL is {self._figure(self.max_kl)}"),
-        ]
-        doubts = self.doubts if gates.limits_kl else list(self._doubts_on_replies())
+        return {
+            "max_broken": (self.broken, f"B fails {plural(self.broken, 'case')} that A passes"),
+            "max_changed": (self.changed, f"{changed} changed, a share of {self.changed:.3g}"),
+            "max_mean_kl": (self.mean_kl, f"The mean KL is {self._figure(self.mean_kl)}"),
+            "max_kl": (self.max_kl, f"The largest KL is {self._figure(self.max_kl)}"),
+        }
+
+    def gated_doubts(self, gates: Gates) -> list[str]:
+        """A server's top tokens are enough to judge its replies, but not its KL."""
+        doubts = self.doubts if gates.limits.keys() & {"max_kl", "max_mean_kl"} else list(self._doubts_on_replies())
         if gates.max_broken is not None and not self.pass_rate_a:
-            doubts = [*doubts, "A passes no case, so none could be broken. Check each expect, and the new tokens."]
-        return found or [too_little(doubt) for doubt in doubts[:1]]
+            return [*doubts, "A passes no case, so none could be broken. Check each expect, and the new tokens."]
+        return doubts
 
     def totals(self) -> list[tuple[str, str]]:
         if self.top_agreement is None:
@@ -143,9 +137,6 @@ class PromptSetReport(GatedReport):
         notable = [each for each in self.worst_first if each.changed or each.problem]
         more = [f"{len(notable) - WORST:,} more are in the JSON and the HTML report."] if len(notable) > WORST else []
         return [[*lines, *self.notes], *map(_details, notable[:WORST]), more]
-
-    def to_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _FIELDS.split()}
 
     @lazy
     def worst_first(self) -> list[CaseResult]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from playground.diagnosis.compare.saved_logits.known_bugs import MAX_STEPS, rms_distance
+from playground.diagnosis.compare.saved_logits.matching import MATCH, MAX_STEPS, rms_distance
 from playground.diagnosis.loops.wording import labelled, quoted
 from playground.diagnosis.report import Finding
 from playground.models import Model
@@ -10,15 +10,13 @@ from playground.models.readers import common_length
 from playground.sampling.formatting import plural
 from playground.sampling.maths import Floats
 
-#: A context gives a row if their logits are this close (root mean square), beyond the rounding of the file.
-_MATCH = 0.01
 #: How far from either end of the text it is edited, and how many tokens the model reads in one search at most.
 _REACH, _MAX_TOKENS = 16, 4096
 
 
 class ContextSearch:
     def __init__(self, model: Model, file_rounding: float) -> None:
-        self._model, self._context, self._tolerance = model, model.start(), _MATCH + file_rounding
+        self._model, self._context, self._tolerance = model, model.start(), MATCH + file_rounding
         self._tokens_left = _MAX_TOKENS
 
     def finding(self, ids: Sequence[int], first: int, rows: Sequence[Floats], has_right_rows: bool) -> Finding | None:

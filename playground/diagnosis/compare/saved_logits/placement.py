@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from playground.diagnosis.compare.difference import CLOSE, EXACT, row_distance
+from playground.diagnosis.compare.saved_logits.matching import CLOSE, EXACT, row_distance
 from playground.diagnosis.compare.sides import FileSide, ModelSide
 from playground.diagnosis.prompts.padding import end_runs, padding_of
 from playground.models import Tokenizer
@@ -24,6 +24,21 @@ class Placement:
     meaning: str
     #: Whether the text ends in the tokens that these rows chose.
     text_includes_new_tokens: bool = False
+    #: Of the first rows from the model's, if it was tried and fits clearly.
+    distances: tuple[float, ...] = ()
+
+    def note(self, file: FileSide, length: int) -> str:
+        rows = len(file.values)
+        if rows == 1:
+            return f"{file.name} has one row, which is taken to be {self.meaning}."
+        if self.distances:
+            return f"The rows of {file.name} fit from position {self.first} on: they are {self.meaning}."
+        added = " Did your program add a start token, or a chat template?" if rows > length else ""
+        return (
+            f"{file.name} has {plural(rows, 'row')} for a text of {plural(length, 'token')}, and they fit none of the "
+            f"usual placements closely.{added} They are taken to be {self.meaning}, from position {self.first} on. "
+            "If they belong elsewhere, give the position of the first as the start."
+        )
 
 
 def usual_placements(file: FileSide, length: int) -> list[Placement]:
@@ -51,15 +66,15 @@ def usual_placements(file: FileSide, length: int) -> list[Placement]:
     return list({each.first: each for each in found}.values())
 
 
-def try_placements(model: ModelSide, file: FileSide, ids: tuple[int, ...]) -> tuple[Placement, list[float]]:
-    """The placement under which most rows match the model's, and its first rows' distances if it fits clearly."""
+def best_placement(model: ModelSide, file: FileSide, ids: tuple[int, ...]) -> Placement:
+    """The one under which most rows match the model's."""
     usual = usual_placements(file, len(ids))
     usual = [each for each in usual if each.first + len(file.values) <= model.model.context_length] or usual[:1]
     trials: dict[Placement, list[float]] = {}
     for placement in usual:
         trials[placement] = _distances(model, file, ids, placement.first)
         if max(trials[placement]) < EXACT:
-            return placement, trials[placement]
+            return replace(placement, distances=tuple(trials[placement]))
     for placement in usual[1:]:
         # The rows after any lone token are alike, so a near miss at position 0 is no reason to place a file there.
         if placement.first == 0 and len(trials[placement]) > 1 and trials[placement][0] >= EXACT:
@@ -68,26 +83,25 @@ def try_placements(model: ModelSide, file: FileSide, ids: tuple[int, ...]) -> tu
     matching = max(EXACT, 2.5 * min(nearest.values()))
     best = max(trials, key=lambda each: (sum(found <= matching for found in trials[each]), -nearest[each]))
     runner_up = min((found for each, found in nearest.items() if each is not best), default=math.inf)
-    fits = nearest[best] < EXACT or nearest[best] < min(CLOSE, runner_up / 2)
-    if fits:
-        return best, trials[best]
-    return best if nearest[best] < 0.7 * nearest[usual[0]] else usual[0], []
+    if nearest[best] < max(EXACT, min(CLOSE, runner_up / 2)):
+        return replace(best, distances=tuple(trials[best]))
+    return best if nearest[best] < 0.7 * nearest[usual[0]] else usual[0]
 
 
 def without_padding(model: ModelSide, file: FileSide, ids: tuple[int, ...]) -> tuple[FileSide, tuple[int, ...]] | None:
     """The file and its text less the padding at the text's ends, if the rows show that the loop masked it."""
-    readings = list(_unpadded(model.model.tokenizer, file, ids)) if ids and len(file.values) else []
+    readings = list(_unpadded(model.model.tokenizer, file, ids)) if ids else []
     if not readings:
         return None
-    placement, as_saved = try_placements(model, file, ids)
-    best, to_beat = None, as_saved or [math.inf]
+    as_saved = best_placement(model, file, ids)
+    best, to_beat = None, as_saved.distances or (math.inf,)
     if max(to_beat) < EXACT:
         # Padding on the right changes no earlier row, so it shows only in its own, which nobody reads.
-        has_every_row = placement.first == 0 and len(file.values) == len(ids)
+        has_every_row = as_saved.first == 0 and len(file.values) == len(ids)
         right = padding_of(model.model.tokenizer, ids)[1] if has_every_row else 0
         return _cut(file, ids, 0, right, file.values[:-right]) if right else None
     for reading in readings:
-        distances = try_placements(model, *reading)[1]
+        distances = best_placement(model, *reading).distances
         if distances and any(max(EXACT, 2 * each(distances)) < each(to_beat) for each in (min, max)):
             best, to_beat = reading, distances
     return best

@@ -6,9 +6,8 @@ from functools import cache
 
 import numpy as np
 
-from playground.diagnosis.compare.saved_logits.known_bugs import rms_distance
+from playground.diagnosis.compare.saved_logits.matching import MATCH, Cause, rms_distance
 from playground.diagnosis.compare.sides import FileSide
-from playground.diagnosis.compare.wording import amount
 from playground.diagnosis.loops.wording import labelled
 from playground.diagnosis.prompts.decoder_start import start_fault
 from playground.diagnosis.prompts.features import faulty_features
@@ -20,8 +19,6 @@ from playground.models import Model
 from playground.models.encoder_decoder.source import EncoderSource
 from playground.sampling.formatting import plural
 
-#: A text gives a row if their logits are this close (root mean square), beyond the rounding of the file.
-_MATCH = 0.01
 #: A loop's audio has been through another resampler, so this share of the row's error may be left.
 _LEFT_OVER = 1 / 3
 #: Another resampler alone moves Whisper's logits by less than this.
@@ -54,38 +51,24 @@ class SourceSearch:
     model: Model
     source: EncoderSource
     file: FileSide
-    #: The decoder's ids, and the position among them at which the first row was placed.
+    #: The decoder's ids, and the positions among them to which the first row may belong.
     text: Sequence[int]
-    first: int
+    places: Sequence[int]
 
-    def findings(self) -> list[Finding]:
-        error, tolerance = self._distance(self.source), _MATCH + self.file.rounding
-        if error < (2 * tolerance if self.source.kind == "text" else _RESAMPLING):
-            return []
-        tried = []
+    def causes(self) -> Iterator[Cause]:
+        error, tolerance = self._distance(self.source), MATCH + self.file.rounding
+        is_text = self.source.kind == "text"
+        if error < (2 * tolerance if is_text else _RESAMPLING):
+            return
         for distance, mistake in self._mistakes():
-            tried.append((distance, mistake))
+            if distance <= max(tolerance, 0 if is_text else _LEFT_OVER * error):
+                yield Cause(mistake, distance, error)
             if distance < tolerance / 10:
-                break
-        nearest = min((distance for distance, _ in tried), default=np.inf)
-        if nearest > max(tolerance, _LEFT_OVER * error if self.source.kind == "audio" else 0):
-            return []
-        return [
-            replace(
-                mistake,
-                cause=f"{mistake.cause} With that, the model gives the first row of {self.file.name}: logits differ by "
-                f"{amount(distance)}, against {amount(error)} without it (root mean square).",
-            )
-            for distance, mistake in tried
-            if distance <= 1.5 * nearest
-        ]
+                return
 
     def _distance(self, source: EncoderSource) -> float:
-        """A wrong row fits no position, so it is tried at each where it may belong."""
-        length, rows = len(self.text), len(self.file.values)
-        places = [place for place in {self.first, length - rows, length - rows - 1} if 0 <= place < length]
-        logits = self.model.with_source(source).logits(self.text[: max(places) + 1])
-        return min(rms_distance(logits[place], self.file.row(0)) for place in places)
+        logits = self.model.with_source(source).logits(self.text[: max(self.places) + 1])
+        return min(rms_distance(logits[place], self.file.row(0)) for place in self.places)
 
     def _mistakes(self) -> Iterator[tuple[float, Finding]]:
         source = self.source

@@ -3,11 +3,11 @@
 A step's logits depend on the token that was fed, so the token is the one after which the model gives the file's row.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from playground.diagnosis.compare.difference import CLOSE, EXACT, row_distance, standardised
+from playground.diagnosis.compare.saved_logits.matching import CLOSE, EXACT, row_distance, standardised
 from playground.diagnosis.compare.sides import FileSide, ModelSide
 from playground.logits.kinds import as_logits
 from playground.sampling.maths import Floats, top_ids
@@ -19,6 +19,7 @@ _FIRST_ROUND, _LATER_ROUNDS = 8, 32
 _BATCH_BYTES = 2**28
 #: Rows nearer than this differ by rounding, so the first candidate that matches is the token.
 _ROUNDING_NOISE = 0.005
+_LISTED_TOKENS = 12
 
 
 class TokenSearch:
@@ -35,9 +36,9 @@ class TokenSearch:
         self._steps_left = MAX_STEPS if self._noise < CLOSE else 0
         #: The position of the first token that was not found, and how many candidates were tried for it.
         self.guessed_from: int | None = None
-        self.tried = 0
+        self._tried = 0
         #: The tokens found, and whether each was the top token of the file's row before it.
-        self.found: list[tuple[int, bool]] = []
+        self._found: list[tuple[int, bool]] = []
 
     def next_token(self, position: int) -> int:
         """The token at this position, or else a guess: the top token of the row before."""
@@ -50,8 +51,23 @@ class TokenSearch:
             self.guessed_from = position
             return top
         self._context.feed([token])
-        self.found.append((token, token == top))
+        self._found.append((token, token == top))
         return token
+
+    def notes(self, label: Callable[[int], str]) -> Iterator[str]:
+        if self._found:
+            listed = " ".join(label(token) for token, _ in self._found[:_LISTED_TOKENS])
+            more = " …" if len(self._found) > _LISTED_TOKENS else ""
+            others = sum(not is_top for _, is_top in self._found)
+            how = f"For {others:,} of them, that was not the top token." if others else "Each was the top token."
+            yield f"The tokens that the loop fed were found from the rows of {self._file.name}: {listed}{more}. {how}"
+
+    def doubts(self) -> Iterator[str]:
+        if self.guessed_from is not None:
+            yield (
+                f"{self._file.name} does not say which token the loop fed at position {self.guessed_from}, and none "
+                f"of the {self._tried:,} candidates tried gives its row. Give the new tokens' ids too."
+            )
 
     def _row(self, position: int) -> Floats:
         return self._file.row(position - (self._file.first or 0))[: self._width]
@@ -70,16 +86,16 @@ class TokenSearch:
                 distances[token] = row_distance(row, wanted)
                 usual_row += standardised(row[: self._width])
             untried[tokens] = False
-            self.tried = len(distances)
+            self._tried = len(distances)
             if (token_found := self._standing_out(distances)) is not None:
                 return token_found
             self._steps_left -= len(tokens) * (1 if self._has_cache else self._context.length)
-            is_spent = self._steps_left <= 0 and self.tried >= _FIRST_ROUND
-            if is_spent or self.tried >= MAX_CANDIDATES or not untried.any():
+            is_spent = self._steps_left <= 0 and self._tried >= _FIRST_ROUND
+            if is_spent or self._tried >= MAX_CANDIDATES or not untried.any():
                 break
-            if self.tried >= _FIRST_ROUND:
-                evidence = standardised(standardised(wanted) - usual_row / self.tried)
-            size = _FIRST_ROUND - 1 if self.tried == 1 else min(_LATER_ROUNDS, MAX_CANDIDATES - self.tried)
+            if self._tried >= _FIRST_ROUND:
+                evidence = standardised(standardised(wanted) - usual_row / self._tried)
+            size = _FIRST_ROUND - 1 if self._tried == 1 else min(_LATER_ROUNDS, MAX_CANDIDATES - self._tried)
         return None
 
     def _standing_out(self, distances: dict[int, float]) -> int | None:
