@@ -10,17 +10,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from playground.diagnosis.loops.fit import LAPSE, Fit, certain, tempered
 from playground.diagnosis.loops.repair import cache_name
 from playground.diagnosis.loops.replay import Replay
 from playground.diagnosis.loops.report import TOKENS, Outcome
 from playground.diagnosis.loops.sketches import SAME, gaps
 from playground.diagnosis.loops.texts import Row, Text
+from playground.diagnosis.loops.watched_prompts import PromptSpec
 from playground.diagnosis.loops.wording import labelled, quoted
 from playground.diagnosis.report import Finding
 from playground.lessons.pitfalls import PITFALLS
 from playground.lessons.pitfalls.bugs.kv_cache import CACHE_NOT_UPDATED, MASK_NOT_EXTENDED
 from playground.lessons.pitfalls.bugs.model_call import FIRST_ROW_READ, PADDED_POSITION
-from playground.models import Tokenizer
 from playground.models.runtime.session import Array
 from playground.sampling.formatting import percent, plural
 
@@ -32,52 +33,15 @@ _CLEARED = math.log(20)
 _ALIKE = math.log(2)
 #: How many of a prompt's rows are tried as the source of the first token.
 _MAX_ROWS = 64
-#: How often a greedy loop takes another token than the top one, as after a penalty.
-_LAPSE = 0.05
-#: The chance that is allowed for any token in a loop that may force it.
+#: The chance that is allowed for any token in a loop that may force it. It is less where the prompts are known, since
+#: most forced tokens are the end of one.
 _FORCED = 1e-3
-_HOT = 2.5
 #: Even where beams lose their caches, this share of the tokens stay in their own row.
 _OWN_ROW = 0.7
 #: The chance, at most, that a loop which samples at temperature 1 is told of a token that was ruled out.
 _FALSE_DOUBT = 1e-3
 #: A loop that is otherwise greedy takes no token of a lower rank.
 _GREEDY_RANK = 20
-
-
-@dataclass(frozen=True)
-class Fit:
-    """How well a row of logits explains a token."""
-
-    prob: float = 0.0
-    #: Its probability at a high temperature.
-    hot: float = 0.0
-    top: int = -1
-    #: How many tokens are likelier, and the probability of all the others.
-    rank: int = 2**31
-    tail: float = 0.0
-
-    @classmethod
-    def of(cls, logits: Array, token: int) -> "Fit":
-        values = logits.astype(np.float32, copy=False)
-        top = int(values.argmax())
-        if not 0 <= token < len(values) or not np.isfinite(values[top]):
-            return cls(top=top)
-        is_probs = 0 <= values[top] <= 1 and values.min() >= 0 and abs(values.sum() - 1) < 0.01
-        scores = np.log(np.maximum(values, 1e-30)) if is_probs else np.maximum(values - values[top], -80)
-        weights, hot, is_likelier = np.exp(scores), np.exp(scores / _HOT), values > values[token]
-        total = float(weights.sum())
-        tail = float(weights @ ~is_likelier) / total
-        return cls(float(weights[token]) / total, float(hot[token] / hot.sum()), top, int(is_likelier.sum()), tail)
-
-    @property
-    def is_top(self) -> bool:
-        return self.rank == 0
-
-    @property
-    def chances(self) -> Array:
-        """In a greedy loop, a sampling one and a hot one."""
-        return np.array([(1 - _LAPSE) * self.is_top + _LAPSE * self.prob, self.prob, self.hot])
 
 
 @dataclass(frozen=True)
@@ -97,14 +61,14 @@ _PADDING_ROW = _Rival("come from the padding's row of the logits, and not the la
 _LATE = _Rival("come from the row before the right one, a step late")
 _LAST_BUT_ONE = _Rival("begin with one from the prompt's last row but one", prior=0.3)
 _EARLIER_ROW = _Rival("begin with one from an earlier row of the prompt than its last")
+_STALE = _Rival("all come from the prompt's logits, and not from those of each step")
 _ONE_BYTE = _Rival("are cut to 8 bits", fix="Keep token ids in 32 or 64 bits.")
 _DROPPED = _Rival("come from a call whose cache is then dropped", CACHE_NOT_UPDATED.id, role="past")
 _HIDDEN = _Rival("come from a call whose token the mask then leaves out", MASK_NOT_EXTENDED.id, role="attention_mask")
-_OTHER_ROW = _Rival(
-    "come from the logits of other sequences in the batch than those whose cache they join",
-    fix="Keep each token with its sequence. After choosing beams, reorder the cache's rows as the beams were.",
-    role="past",
-)
+_CROSSED = "come from the logits of other sequences in the batch than those whose cache they join"
+_OTHER_BEAM = _Rival(_CROSSED, fix="After choosing beams, reorder the cache's rows as the beams were.", role="past")
+_OTHER_TEXT = _Rival(_CROSSED, fix="Keep each token in the row of the batch whose logits chose it.")
+_WRONG_ROWS = _FIRST_ROW, _PADDING_ROW, _EARLIER_ROW, _LAST_BUT_ONE, _LATE, _STALE, _OTHER_BEAM, _OTHER_TEXT
 _STUCK = _Rival("repeat the token before, whatever the logits say")
 _TWICE = _Rival("begin with the prompt's last token, which the cache already holds")
 _INVERTED = _Rival("are the least likely ones")
@@ -120,13 +84,18 @@ class _Step:
     right: Fit
     #: The token's `chances` under each rival that differs from the right account here.
     rivals: dict[_Rival, Array]
+    #: Its chances in a loop that ignores the logits: under the mean of the steps before, or a draw at random.
+    unrelated: Array
 
 
 class Choices:
-    def __init__(self, replay: Replay, tokenizer: Tokenizer | None, may_force: bool) -> None:
-        self._replay, self._tokenizer, self._may_force = replay, tokenizer, may_force
+    def __init__(self, replay: Replay, spec: PromptSpec) -> None:
+        self._replay, self._spec, self._tokenizer = replay, spec, spec.tokenizer
         self._steps: list[_Step] = []
         self._vocab_size = 1
+        #: The sum of the steps' probabilities, and for each row of the batch, those of its text's first step.
+        self._total: Array | None = None
+        self._first: dict[int, tuple[Row, Array]] = {}
 
     @property
     def is_greedy(self) -> bool:
@@ -138,11 +107,15 @@ class Choices:
         logits = self._replay.logits_after(before) if before else None
         rivals = dict(self._dropped(row, previous[min(row.index, len(previous) - 1)])) if previous else {}
         if before and logits is not None and not self._may_be_padding(row, before):
-            self._vocab_size = len(logits)
-            rivals |= self._misread(token, before, logits, previous)
-            self._steps.append(_Step(row, Fit.of(logits, token), rivals))
+            self._vocab_size, probs = len(logits), tempered(logits)
+            if self._total is None:
+                self._total = np.full_like(probs, 1 / len(logits))
+            mean = self._total[:, token] / self._total.sum(axis=1) if token < len(logits) else np.zeros(2)
+            self._total += probs
+            rivals |= self._misread(row, before, logits, probs, previous)
+            self._steps.append(_Step(row, Fit.under(probs, token), rivals, np.array([0, *mean])))
         elif rivals and logits is None and not row.is_continued:
-            self._steps.append(_Step(row, Fit(), rivals))
+            self._steps.append(_Step(row, Fit(), rivals, np.zeros(3)))
 
     def _may_be_padding(self, row: Row, before: Text) -> bool:
         """A batch goes on feeding something to the sequences that have ended."""
@@ -154,15 +127,23 @@ class Choices:
         """The text of the call before, if this row does not go on from its end, and no other does."""
         source = row.before.row if row.before else None
         is_cut = source is latest and row.parent is not None and row.parent != latest.end
-        is_left = not latest.is_continued and not (source and source.call is latest.call)
+        is_left = not (latest.is_continued or latest.is_retried or (source and source.call is latest.call))
         if (is_cut or is_left) and latest.end and (logits := self._replay.logits_after(latest.end)) is not None:
             self._vocab_size, past = len(logits), row.call.past
             unread = past.slots[:, row.start :] if past else np.zeros(0)
             is_held = unread.size > 0 and gaps(unread, latest.sketches[-1]).min() < SAME
             yield _HIDDEN if is_held else _DROPPED, Fit.of(logits, row.added[0]).chances
 
-    def _misread(self, token: int, before: Text, logits: Array, previous: list[Row]) -> Iterator[tuple[_Rival, Array]]:
-        source, replay, tokenizer = before.row, self._replay, self._tokenizer
+    def _misread(
+        self, row: Row, before: Text, logits: Array, probs: Array, previous: list[Row]
+    ) -> Iterator[tuple[_Rival, Array]]:
+        token, source, replay, tokenizer = row.added[0], before.row, self._replay, self._tokenizer
+        right = Fit.under(probs, token)
+        root, first = self._first.get(row.index, (None, probs))
+        if root is row.root:
+            yield _STALE, Fit.under(first, token).chances
+        else:
+            self._first[row.index] = row.root, probs
         earlier = Text(source, before.length - 1) if before.length - 1 > source.start else source.parent
         last = len(source.is_real) - 1
         wrong_rows = {
@@ -180,28 +161,30 @@ class Choices:
             if fits := [Fit.of(values, token).chances for values in rows if values is not None]:
                 yield _EARLIER_ROW, np.mean(fits, axis=0)
         for by, rival in _OFF_BY.items():
-            yield rival, Fit.of(logits, (token - by) % len(logits)).chances
-        yield _SECOND, _certain(Fit.of(logits, token).rank == 1)
-        repeats = _certain(token == int(before.ids[-1]))
+            yield rival, Fit.under(probs, (token - by) % len(logits)).chances
+        yield _SECOND, certain(right.rank == 1)
+        repeats = certain(token == int(before.ids[-1]))
         yield _STUCK, repeats
         if not source.has_stepped:
             yield _TWICE, np.full(3, repeats[0])
         if len(previous) > 1 and source.call is previous[0].call:
             ends = (replay.logits_after(other.end) for other in previous if other.end and other is not source)
             if others := [Fit.of(values, token).chances for values in ends if values is not None]:
-                yield _OTHER_ROW, _OWN_ROW * Fit.of(logits, token).chances + (1 - _OWN_ROW) * np.mean(others, axis=0)
-        top = int(logits.argmax())
-        yield _ONE_BYTE, _certain(token == top % 256)
-        if tokenizer and max(token, top) < tokenizer.size:
-            word = tokenizer.text(top).strip()
+                are_beams = all(np.array_equal(other.root.ids, source.root.ids) for other in previous)
+                rival, own = (_OTHER_BEAM, _OWN_ROW) if are_beams else (_OTHER_TEXT, LAPSE)
+                yield rival, own * right.chances + (1 - own) * np.mean(others, axis=0)
+        yield _ONE_BYTE, certain(token == right.top % 256)
+        if tokenizer and max(token, right.top) < tokenizer.size:
+            word = tokenizer.text(right.top).strip()
             for space, rival in _RESPELT.items() if word else ():
-                yield rival, _certain(tokenizer.text(token) == space + word)
+                yield rival, certain(tokenizer.text(token) == space + word)
 
     def conclude(self, outcome: Outcome) -> None:
         steps = self._steps
         if not steps:
             return
-        floor = max(_FORCED if self._may_force else 0, _LAPSE / self._vocab_size) * np.array([_LAPSE, 1, 1])
+        forced = _FORCED * (LAPSE if self._spec.prompts else 1) if self._spec.may_force else 0
+        floor = max(forced, LAPSE / self._vocab_size) * np.array([LAPSE, 1, 1])
         right = np.log([step.right.chances + floor for step in steps])
         rivals = dict.fromkeys(rival for step in steps for rival in step.rivals)
         weighed = [(*self._weigh(rival, right, floor), rival) for rival in rivals]
@@ -229,16 +212,18 @@ class Choices:
     def _clear(self, outcome: Outcome, right: Array, floor: Array) -> None:
         """Tokens that a wrong loop would as soon have fed clear nothing."""
         steps, totals = self._steps, right.sum(axis=0)
+        least = LAPSE / self._vocab_size
+        own, unrelated = np.log([(step.right.chances + least, step.unrelated + least) for step in steps]).sum(axis=0)
         at_random = len(steps) * math.log(floor[1] + 1 / self._vocab_size)
-        if at_random - totals[:2].max() > _CONVINCING:
+        if max(at_random - totals[:2].max(), unrelated.max() - own.max()) > _CONVINCING:
             outcome.add_doubt(
                 "unlikely",
-                "Taken together, the logits all but ruled out the tokens fed back: draws at random explain them far "
+                "Taken together, the logits all but ruled out the tokens fed back: draws that ignore them fit far "
                 "better. Unless your loop forces them or samples at a high temperature, check how it chooses them.",
             )
         fits = {"are drawn without regard to the logits": at_random} | {
             rival.source: self._log_chances(rival, floor).sum(axis=0).max()
-            for rival in (_FIRST_ROW, _PADDING_ROW, _EARLIER_ROW, _LAST_BUT_ONE, _LATE, _OTHER_ROW)
+            for rival in _WRONG_ROWS
             if any(rival in step.rivals for step in steps)
         }
         source = max(fits, key=fits.__getitem__)
@@ -264,7 +249,7 @@ class Choices:
         # Tokens that follow no logits at all are no evidence for a rival either.
         at_random = np.arange(len(steps), 0, -1) * math.log(floor[1] + 1 / self._vocab_size)
         odds = for_it.max(axis=1) - np.maximum(against.max(axis=1), at_random) + math.log(rival.prior)
-        odds[1:] -= math.log(len(steps) / _LAPSE)  # Some late start fits by chance, so it has more to prove.
+        odds[1:] -= math.log(len(steps) / LAPSE)  # Some late start fits by chance, so it has more to prove.
         start = int(odds.argmax())
         gains = (wrong - right)[:, for_it[start].argmax()]
         # A dropped cache is wrong from the first time, even if that token happens to fit both accounts.
@@ -302,7 +287,8 @@ class Choices:
 
     def _doubt_unlikely(self, outcome: Outcome, steps: list[_Step], is_mostly_greedy: bool) -> None:
         # Many loops feed the prompt's last token as their first step.
-        later = [step for step in steps if not self._may_force or (step.row.before and step.row.before.row.has_stepped)]
+        may_force = self._spec.may_force and not self._spec.prompts
+        later = [step for step in steps if not may_force or (step.row.before and step.row.before.row.has_stepped)]
         odd = [step for step in later if is_mostly_greedy and step.right.rank > _GREEDY_RANK]
         odd += [step for step in steps if step.right.tail * len(steps) < _FALSE_DOUBT]
         if odd:
@@ -316,8 +302,3 @@ class Choices:
                 "high temperature, check its sampler with playground.doctor. If the token is part of the prompt, pass "
                 "prompt= to watch.",
             )
-
-
-def _certain(is_hit: bool) -> Array:
-    """The chances under a rival that names one token. That is a greedy loop, with the same lapses."""
-    return np.array([(1 - _LAPSE) * is_hit, 0, 0])

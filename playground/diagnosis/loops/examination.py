@@ -8,7 +8,7 @@ import numpy as np
 from playground.diagnosis.loops.calls import Call
 from playground.diagnosis.loops.choices import Choices
 from playground.diagnosis.loops.encoder_calls import EncoderCall, check_encoder
-from playground.diagnosis.loops.fed_ids import IdChecks
+from playground.diagnosis.loops.fed_ids import IdChecks, standstill
 from playground.diagnosis.loops.repair import FaultyCall, odd_inputs
 from playground.diagnosis.loops.replay import Replay, effect
 from playground.diagnosis.loops.report import Outcome
@@ -40,9 +40,9 @@ class Examination:
         self._encoded, self._source = encoded, spec.prompt
         spec = replace(spec, prompt=None) if outcome.has_source else spec
         self._spec, self._outcome, self._sources = spec, outcome, Sources(encoded, spec.tokenizer)
-        self._texts = Texts(calls, spec.tokenizer)
+        self._texts = Texts(calls, spec.tokenizer, [ids for _, ids in spec.prompts])
         self._replay = Replay(layout, self._texts.rows, self._sources)
-        self._choices = Choices(self._replay, spec.tokenizer, spec.may_force)
+        self._choices = Choices(self._replay, spec)
         self._id_checks = IdChecks(spec, self._replay, self._choices, outcome)
         self._has_tried_padding = False
 
@@ -65,8 +65,10 @@ class Examination:
             for finding in findings:
                 outcome.add_bug(finding)
             if self._replay.has(rows[0].call):
-                replayed += rows
+                replayed += [row for row in rows if not row.is_retried]
         self._choices.conclude(outcome)
+        if not outcome.bugs and (stuck := standstill(self._texts.rows, self._spec.tokenizer)):
+            outcome.add_bug(stuck)
         if outcome.has_source:
             check_encoder(self._encoded, self._spec.tokenizer, self._source, outcome)
             check_starts(self._spec.tokenizer, replayed, outcome)
@@ -76,10 +78,7 @@ class Examination:
         if not any(row.before for row in replayed):
             outcome.checked.clear()
             if not outcome.bugs and not outcome.doubts:
-                advice = "Write a few tokens before asking for a report."
-                if len(self._texts.rows) > 1 and len({row.call.ids.tobytes() for row in replayed}) == 1:
-                    name = replayed[0].call.name_of("input_ids")
-                    advice = f"Every call was fed the same {name}. To write a text, add each chosen token to them."
+                advice = "Write a few tokens before asking for a report, and add each to the text."
                 outcome.add_doubt("idle", f"No call went on from an earlier one. {advice}")
 
     def _examine(self, at: int, rows: list[Row]) -> list[Finding]:
@@ -104,7 +103,7 @@ class Examination:
         if not np.isfinite(result.logits[[row.is_real[-1] for row in rows], -1].max(axis=-1)).all():
             raise PlaygroundError("Its logits hold NaN or +inf even with the right inputs, so look at the model.")
         for row in rows:
-            if len(row.added) == 1 and not self._spec.is_within(row.ids.tolist()):
+            if len(row.added) == 1 and not row.is_retried and not self._spec.is_within(row.ids.tolist()):
                 self._choices.see(row, previous)
         replay.keep(at, call, result)
         self._record_pass(rows, right)

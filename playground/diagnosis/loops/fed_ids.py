@@ -8,7 +8,8 @@ from itertools import pairwise
 import numpy as np
 
 from playground.convert.names import LOGITS
-from playground.diagnosis.loops.choices import Choices, Fit
+from playground.diagnosis.loops.choices import Choices
+from playground.diagnosis.loops.fit import Fit
 from playground.diagnosis.loops.repair import cache_name
 from playground.diagnosis.loops.replay import Replay
 from playground.diagnosis.loops.report import Outcome
@@ -20,6 +21,7 @@ from playground.diagnosis.prompts.formats import is_rendered
 from playground.diagnosis.report import Finding, listed
 from playground.lessons.pitfalls.bugs.kv_cache import TEXT_FED_AGAIN
 from playground.lessons.pitfalls.bugs.model_call import PADDED_POSITION, WRONG_AXIS
+from playground.models import Tokenizer
 from playground.models.readers import common_length
 from playground.models.runtime.session import Array
 from playground.sampling.formatting import plural
@@ -30,6 +32,8 @@ _MIN_COLUMN = 3
 _MIN_REORDERED = 5
 #: Fewer pairs of equal tokens than this may be a prompt's chunks, or drafts.
 _MIN_DOUBLED = 4
+#: A call that is repeated this often stands still, and a text with this many steps is being written.
+_STUCK = 3
 #: A text this long may be cut on purpose, to fit the model's context.
 _FULL_CONTEXT = 512
 #: Encoding a text again may change this many of its last tokens.
@@ -85,7 +89,7 @@ class IdChecks:
         following = [each[0].call.ids for each in later[:_MIN_COLUMN]]
         is_varied = len(set(column)) >= _MIN_COLUMN
         signs = {
-            "they spell the prompt": column == self.spec.expected,
+            "they spell the prompt": self.spec.is_prompt(column),
             f"another input has the shape [1, {count}]": any(
                 values is not None and values.shape == (1, count) for values in (call.mask, call.positions)
             ),
@@ -223,6 +227,24 @@ class IdChecks:
                 f"Call {row.call.number} starts {' on an empty cache, and nothing goes on from '.join(texts)}. "
                 "If those are chunks of one prompt, it is cache-not-updated.",
             )
+
+
+def standstill(calls: Sequence[Sequence[Row]], tokenizer: Tokenizer | None) -> Finding | None:
+    """Call after call has the same text. That is a warm-up or a timing run only if some text does get written."""
+    rows = [each[0] for each in calls]
+    row = next((row.repeats[0] for row in rows if len(row.repeats) >= _STUCK), None)
+    steps = Counter(row.root for row in rows if row.is_step and not (row.repeats and row.repeats[-1] is not row))
+    if row is None or max(steps.values(), default=0) >= _STUCK:
+        return None
+    return Finding(
+        "Call after call reads the same text, so the model writes one token again and again.",
+        call=row.call.number,
+        input_name=row.call.name_of("input_ids"),
+        actual=listed(row.call.ids[0].tolist()),
+        expected="the token that was chosen, with the text before it or its cache",
+        read=quoted(tokenizer, row.ids.tolist()),
+        fix="Append each chosen token to the ids, or feed it with the cache that the call before returned.",
+    )
 
 
 def _is_likely(fit: Fit, logits: Array) -> bool:

@@ -20,6 +20,7 @@ from playground.lessons.pitfalls.bugs.kv_cache import (
     MASK_NOT_EXTENDED,
     WRONG_POSITION_IDS,
 )
+from playground.lessons.pitfalls.bugs.model_call import PADDED_POSITION
 from playground.models import Tokenizer
 from playground.models.runtime.session import Array
 from playground.sampling.formatting import plural
@@ -236,6 +237,8 @@ def _mask_finding(fed: Array, right: Array, row: Row, actual: str, expected: str
         cause = f"The attention mask hides {plural(int(hidden.sum()), 'real token')}, first at slot {hidden.argmax()}."
     else:
         cause = "The attention mask is not a row of ones and zeros for each sequence."
+    if row.parent is None and len(fed) == len(right) and (fed > right).any() and not row.is_real.all():
+        return Finding.of(PADDED_POSITION.id, cause, actual, expected, fix=_MASK_TOKENS)
     if row.parent is None:
         return Finding(cause, actual=actual, expected=expected, fix=_MASK_TOKENS)
     return Finding.of(MASK_NOT_EXTENDED.id, cause, actual, expected, fix="" if len(fed) < len(right) else _MASK_TOKENS)

@@ -1,7 +1,6 @@
 """What a right loop feeds a decoder from its encoder, and how a faulty call's inputs differ from that."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from playground.diagnosis.loops.encoder_calls import EncoderCall, are_same
 from playground.diagnosis.loops.report import Outcome
 from playground.diagnosis.loops.texts import Row
 from playground.diagnosis.prompts.source import mask_finding
-from playground.diagnosis.report import Finding, listed
+from playground.diagnosis.report import Finding
 from playground.errors import PlaygroundError
 from playground.models import Tokenizer
 from playground.models.encoder_decoder.sessions import CROSS_CACHE, MASK, STATES, as_inputs, empty_input
@@ -20,8 +19,6 @@ _KEEP_CROSS = (
     "Keep the present.N.encoder outputs of each text's first call, and feed those at every later step. A merged "
     "graph's later calls return them empty."
 )
-#: A loop that makes the same call this many times, and no other, is not warming up.
-_STUCK = 3
 
 
 class Sources:
@@ -88,15 +85,6 @@ class Sources:
         if self._encoded and not rows:
             advice = "Watch the decoder too: watch(decoder_session, shared_with=encoder)."
             outcome.add_doubt("encoder", f"Only an encoder's calls were seen. {advice}")
-        if len(rows) >= _STUCK and all(_is_repeat(row.call, rows[0].call) and not row.parent for row in rows):
-            call = rows[1].call
-            found = Finding(
-                "Every call has the same ids and no past, so the model writes its first token again and again.",
-                actual=listed(call.ids[0].tolist()),
-                expected="the token that was chosen, with the text before it or its cache",
-                fix="Append each chosen token to the decoder's ids.",
-            )
-            outcome.add_bug(replace(found, call=call.number, input_name=call.name_of("input_ids")))
         used = {id(each.states) for each in self._used}
         for each in self._encoded if rows and not outcome.bugs else ():
             if id(each.states) not in used and each.number < rows[-1].call.number:
@@ -137,8 +125,3 @@ def on_source(names: Sequence[str], inputs: Mapping[str, Array], right: Mapping[
     else:
         cause, fix = f"{name} is {state}.", "Feed the encoder's output and mask unchanged, a row for each sequence."
     return Finding(cause, input_name=name, actual=actual, expected=expected, fix=fix)
-
-
-def _is_repeat(call: Call, first: Call) -> bool:
-    has_same_source = call.inputs.get(STATES) is first.inputs.get(STATES)
-    return bool(call.source_names) and has_same_source and np.array_equal(call.ids, first.ids)

@@ -1,7 +1,7 @@
 """Which text each row of each call is meant to continue. Beams, rewinds and several requests make a tree of them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -58,6 +58,19 @@ class Row:
     #: It or a row before it adds a single token, as a step of decoding does.
     has_stepped: bool = False
     is_continued: bool = False
+    #: Where call after call has this very text: the rows of all but the first.
+    repeats: "list[Row]" = field(default_factory=list)
+    #: The row in which its text began, if that is another.
+    origin: "Row | None" = None
+
+    @property
+    def is_retried(self) -> bool:
+        """The next call has the same text and takes its place. More than one such call are no retries."""
+        return len(self.repeats) == 1 and self.repeats[0] is not self
+
+    @property
+    def root(self) -> "Row":
+        return self.origin or self
 
     @property
     def start(self) -> int:
@@ -80,8 +93,8 @@ class Row:
 class Texts:
     """The rows of every call."""
 
-    def __init__(self, calls: Sequence[Call], tokenizer: Tokenizer | None) -> None:
-        self._tokenizer = tokenizer
+    def __init__(self, calls: Sequence[Call], tokenizer: Tokenizer | None, prompts: Sequence[list[int]]) -> None:
+        self._tokenizer, self._prompts = tokenizer, prompts
         self.rows: list[list[Row]] = []
         self._by_ids: dict[bytes, Text] = {}
         #: Each token that a call put into a cache, and its sketch.
@@ -103,7 +116,9 @@ class Texts:
         return [int(text.ids[-1]) if text else None for text in found]
 
     def _follow(self, call: Call) -> None:
-        is_real = _real_tokens(call, self._tokenizer)
+        is_real = _prompts_tokens(call, self._prompts)
+        if is_real is None:
+            is_real = _real_tokens(call, self._tokenizer)
         rows = [self._row(call, index, is_real[index]) for index in range(len(call.ids))]
         width = max(len(row.past_mask) for row in rows)
         for row in rows:
@@ -171,10 +186,9 @@ class Texts:
         return max(equal, key=lambda text: (text.length == length, text == likely))
 
     def _link(self, row: Row) -> None:
-        row.before, stop = row.parent, len(row.ids)
+        row.before, stop, previous = row.parent, len(row.ids), self.previous(len(self.rows), row.index)
         if row.parent is None and not row.is_foreign and len(row.ids) > 1:
             row.before = self._by_ids.get(_key(row, row.ids[:-1]))
-            previous = self.previous(len(self.rows), row.index)
             if row.before is None and previous and previous.call.error is None:
                 shared = common_length(previous.ids, row.ids)
                 if len(previous.ids) == shared < len(row.ids):
@@ -184,7 +198,10 @@ class Texts:
         row.added = row.ids[row.before.length if row.before else 0 : stop].tolist()
         if row.before:
             row.before.row.is_continued = True
-            row.has_stepped = row.is_step or row.before.row.has_stepped
+            row.has_stepped, row.origin = row.is_step or row.before.row.has_stepped, row.before.row.root
+        if previous and previous.added == row.added and _key(previous, previous.ids) == _key(row, row.ids):
+            row.repeats = previous.repeats
+            row.repeats.append(row)
 
 
 def _key(row: Row, ids: Array) -> bytes:
@@ -217,6 +234,24 @@ def _layout(parent: Text | None, text: Array, slots: Array, shown: Array) -> Arr
         if mask.sum() == len(text) and (len(mask) != len(usual) or (gaps(slots[mask], text) < SAME).all()):
             return mask
     return usual
+
+
+def _prompts_tokens(call: Call, prompts: Sequence[list[int]]) -> Array | None:
+    """Which ids are not padding, if the call is a batch of known prompts, each padded at one end to the longest."""
+    if call.mask is None or call.cached or len(call.ids) == 1:
+        return None
+    rows, places = [], np.arange(call.ids.shape[1])
+    for ids in call.ids:
+        sides = (side for prompt in prompts for side in ((prompt, places[::-1]), (prompt, places)))
+        fits = [
+            is_real
+            for prompt, side in sides
+            if ids[is_real := side < len(prompt)].tolist() == prompt and len(set(ids[~is_real])) <= 1
+        ]
+        if not fits:
+            return None
+        rows.append(max(fits, key=np.sum))
+    return np.array(rows) if any(map(np.all, rows)) else None
 
 
 def _real_tokens(call: Call, tokenizer: Tokenizer | None) -> Array:

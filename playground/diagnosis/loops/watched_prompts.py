@@ -1,5 +1,6 @@
 """The prompts of a watched loop, gathered from its calls and held against the tokenizer."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -38,15 +39,33 @@ class PromptSpec:
     may_force: bool
 
     @lazy
-    def expected(self) -> list[int] | None:
+    def prompts(self) -> list[tuple[Any, list[int]]]:
+        """Each prompt that the loop runs, with its ids. A list is several prompts, unless it is of messages."""
         if self.tokenizer is None or self.prompt is None:
-            return None
-        return self.tokenizer.encode(self.prompt, bool(self.chat) or not isinstance(self.prompt, str))
+            return []
+        are_several = isinstance(self.prompt, list | tuple) and all(isinstance(one, str | list) for one in self.prompt)
+        return [
+            (one, self.tokenizer.encode(one, bool(self.chat) or not isinstance(one, str)))
+            for one in (self.prompt if are_several else [self.prompt])
+        ]
+
+    def nearest(self, ids: list[int], length: int) -> tuple[Any, list[int]]:
+        """The prompt that a text is most like, if any was given. `length` of its ids came before its first step."""
+
+        def likeness(prompt: tuple[Any, list[int]]) -> tuple[bool, int, int]:
+            wanted = prompt[1]
+            start, extra = ids[: max(length, len(wanted))], abs(length - len(wanted))
+            return start == wanted, (Counter(start) & Counter(wanted)).total() - extra, -extra
+
+        return max(self.prompts, key=likeness, default=(None, []))
+
+    def is_prompt(self, ids: list[int]) -> bool:
+        return any(ids == wanted for _, wanted in self.prompts)
 
     def is_within(self, ids: list[int]) -> bool:
         if self.tokenizer and self.tokenizer.decoder_start:
             return is_within_start(self.tokenizer, ids)
-        return self.expected is not None and ids == self.expected[: len(ids)]
+        return any(ids == wanted[: len(ids)] for _, wanted in self.prompts)
 
     def opens_a_prompt(self, ids: list[int]) -> bool:
         """Whether these begin as only a whole prompt does."""
@@ -54,7 +73,7 @@ class PromptSpec:
             return False
         template, starts = TemplateText.of(self.tokenizer), self.tokenizer.encode("")[:1]
         has_preamble = template and template.preamble and self.tokenizer.decode(ids).startswith(template.preamble)
-        return bool(has_preamble) or ids == self.expected or (ids[:1] == starts and ids[0] != self.tokenizer.eos_id)
+        return bool(has_preamble) or self.is_prompt(ids) or (ids[:1] == starts and ids[0] != self.tokenizer.eos_id)
 
 
 @dataclass(eq=False)
@@ -141,22 +160,25 @@ def _gathered(rows: Sequence[Row]) -> list[_Prompt]:
 def _check(spec: PromptSpec, tokenizer: Tokenizer, prompt: _Prompt, outcome: Outcome) -> int:
     """Returns how many of the ids are the prompt."""
     call, name = prompt.first.call.number, prompt.first.call.name_of("input_ids")
-    as_fed = check_prompt_ids(tokenizer, prompt.ids[: prompt.length], spec.prompt, spec.chat)
+    meant, wanted = spec.nearest(prompt.ids, prompt.length)
+    as_fed = check_prompt_ids(tokenizer, prompt.ids[: prompt.length], meant, spec.chat)
     report = as_fed if as_fed.is_right and prompt.length > 1 else _best_end(spec, tokenizer, prompt, as_fed)
     is_completed = len(report.ids) > prompt.length > 1 and not report.bugs and not _is_chunked(prompt)
     # A model writes the generation prompt itself, so naming the prompt's text does not settle that one.
-    is_writable = ends_a_turn(tokenizer, as_fed.ids) or (TRAILING_SPACE.id in as_fed.pitfalls and not spec.expected)
+    is_writable = ends_a_turn(tokenizer, as_fed.ids) or (TRAILING_SPACE.id in as_fed.pitfalls and not wanted)
     if is_completed and as_fed.bugs and is_writable:
         outcome.add_doubt(
             "pause",
             f"The prompt of call {call} is right only with the tokens that were then fed one at a time. If the model "
             f"wrote those, it is {as_fed.bug_names[0]}: {as_fed.bugs[0].cause} {_IF_NOT_FORCED}",
         )
-    for finding in (*_unmasked_padding(prompt, report), *report.bugs):
-        outcome.add_bug(replace(finding, call=call, input_name=name, read=quoted(tokenizer, report.ids)))
+    mask = prompt.first.call.name_of("attention_mask") or name
+    for at_fault, findings in ((mask, _unmasked_padding(prompt, report)), (name, report.bugs)):
+        for finding in findings:
+            outcome.add_bug(replace(finding, call=call, input_name=at_fault, read=quoted(tokenizer, report.ids)))
     if report.is_right or report.bugs:
         outcome.checked.add("the prompt")
-    elif prompt.length == 1 and not spec.expected:
+    elif prompt.length == 1 and not wanted:
         outcome.add_note("prompt", f"The prompt of call {call}: {report.summary}")
     else:
         advice = "playground.check_prompt shows the ids one by one."
@@ -175,8 +197,9 @@ def _best_end(spec: PromptSpec, tokenizer: Tokenizer, prompt: _Prompt, as_fed: P
     """Many loops feed the prompt's last tokens one at a time, and one that drafts feeds its output in chunks."""
     ids, ends = prompt.ids, list(prompt.chunks[:-1])
     may_go_on = spec.may_force or _is_chunked(prompt) or prompt.length == 1
-    if spec.expected:
-        ends += [len(spec.expected)] if may_go_on and prompt.length <= len(spec.expected) else []
+    meant, wanted = spec.nearest(ids, prompt.length)
+    if wanted:
+        ends += [len(wanted)] if may_go_on and prompt.length <= len(wanted) else []
     elif prompt.length == 1:  # Nothing shows where it ends.
         return check_prompt_ids(tokenizer, ids, None, spec.chat, is_whole=False)
     else:
@@ -186,11 +209,11 @@ def _best_end(spec: PromptSpec, tokenizer: Tokenizer, prompt: _Prompt, as_fed: P
         # A start of plain text is right by itself, and so proves nothing about the rest.
         ends = [*(end for end in ends if ids[end - 2 : end] == last), *later[:_NEAR_STEPS], *islice(far, _MAX_FAR_ENDS)]
     for end in ends:
-        if (report := check_prompt_ids(tokenizer, ids[:end], spec.prompt, spec.chat)).is_right:
+        if (report := check_prompt_ids(tokenizer, ids[:end], meant, spec.chat)).is_right:
             return report
     # A mistake at its start must not bring a charge against an end that the steps complete.
-    end = len(spec.expected or ()) if prompt.length == 1 else prompt.length + may_go_on
-    longer = check_prompt_ids(tokenizer, ids[:end], spec.prompt, spec.chat)
+    end = len(wanted) if prompt.length == 1 else prompt.length + may_go_on
+    longer = check_prompt_ids(tokenizer, ids[:end], meant, spec.chat)
     return longer if prompt.length == 1 or 0 < len(longer.bugs) < len(as_fed.bugs) else as_fed
 
 

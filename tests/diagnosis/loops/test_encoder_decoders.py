@@ -116,7 +116,7 @@ def test_onnxruntimes_refusal_carries_the_cause(bug, words):
 def test_a_loop_that_never_feeds_its_choice_is_told_so():
     faulty = loop("no-cache", "start-again")
     faulty.run([source()], START)
-    assert "first token again and again" in str(faulty.report()) and found(faulty.report()) == [(None, "input_ids", 3)]
+    assert "one token again and again" in str(faulty.report()) and found(faulty.report()) == [(None, "input_ids", 3)]
 
 
 def test_an_encoders_output_that_is_never_used_rules_out_a_pass():

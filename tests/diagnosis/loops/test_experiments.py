@@ -192,7 +192,7 @@ def test_enough_sampled_prompts_clear_the_tokens_fed_back():
 
 def test_tokens_drawn_without_the_logits_are_not_correct():
     report = write(watch(opened(ROTARY)), choose=lambda logits, written: sampled(0 * logits, written), steps=30)
-    assert not report and "draws at random explain them" in report.doubts[0]
+    assert not report and "draws that ignore them" in report.doubts[0]
 
 
 def test_the_summary_shows_the_prompt_that_it_holds_for(graph):
@@ -232,7 +232,16 @@ def test_a_loop_that_never_appends_its_token_is_told_which_input_stands_still(gr
     session = watch(graph)
     for _ in range(5):
         write(session, steps=1)
-    assert not session.report() and "Every call was fed the same input_ids" in session.report().summary
+    assert [(each.call, each.input_name) for each in session.report().findings] == [(2, "input_ids")]
+    assert write(session), "Once a text is written, those calls were a warm-up."
+
+
+def test_a_call_that_is_made_twice_is_harmless(graph):
+    def twice(session, feeds):
+        run(session, feeds)
+        return run(session, feeds)
+
+    assert write(watch(graph), runner=twice)
 
 
 def test_a_first_token_from_the_middle_of_the_prompt_is_not_correct():
