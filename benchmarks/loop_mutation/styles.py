@@ -1,12 +1,17 @@
 """Right decode loops in several styles. Their source is what gets edited.
 
-Each takes the session, two prompts, an empty past for one text, the outputs to ask for (the logits, then a present for
+Each takes the session, its prompts, an empty past for one text, the outputs to ask for (the logits, then a present for
 each past), the number of steps, and `choose`, which picks a token from a row of logits and is never edited.
 """
 
 # ruff: noqa: ANN001, ANN201
 
+import ast
+from collections.abc import Iterator
+
 import numpy as np
+
+from benchmarks.mutation.edits import changed
 
 
 def without_cache(session, prompts, empty, outputs, steps, choose):
@@ -114,4 +119,24 @@ def left_padded_batch(session, prompts, empty, outputs, steps, choose):
         positions = positions[:, -1:] + 1
 
 
-STYLES = without_cache, with_cache, prefill_apart, chunked_prefill, preallocated_cache, two_requests, left_padded_batch
+#: Each loop, and how many prompts it takes.
+STYLES = dict.fromkeys((without_cache, with_cache, prefill_apart, chunked_prefill, preallocated_cache), 1) | {
+    two_requests: 2,
+    left_padded_batch: 2,
+}
+
+
+def other_variable(node: ast.AST) -> Iterator[ast.AST]:
+    others = {"start": "end", "end": "start", "past": "empty", "length": "steps", "mask": "positions"}
+    if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load) and node.id in others:
+        yield changed(node, id=others[node.id])
+
+
+def spoiled_sequence(node: ast.AST) -> Iterator[ast.AST]:
+    names = "ids", "mask", "positions", "present", "logits", "tensor"
+    if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load) and node.id in names:
+        for template in ("{}[::-1]", "{}[-8:]", "{}[:1]", "np.roll({}, 1, -1)", "np.zeros_like({})"):
+            yield ast.parse(template.format(node.id), mode="eval").body
+
+
+OPERATORS = other_variable, spoiled_sequence

@@ -60,7 +60,7 @@ _FIRST_ROW = _Rival("come from the first row of the logits, and not the last rea
 _PADDING_ROW = _Rival("come from the padding's row of the logits, and not the last real token's", PADDED_POSITION.id)
 _LATE = _Rival("come from the row before the right one, a step late")
 _LAST_BUT_ONE = _Rival("begin with one from the prompt's last row but one", prior=0.3)
-_EARLIER_ROW = _Rival("begin with one from an earlier row of the prompt than its last")
+_EARLIER_ROW = _Rival("begin with one from an earlier row of the prompt than its last", prior=0.1)
 _STALE = _Rival("all come from the prompt's logits, and not from those of each step")
 _ONE_BYTE = _Rival("are cut to 8 bits", fix="Keep token ids in 32 or 64 bits.")
 _DROPPED = _Rival("come from a call whose cache is then dropped", CACHE_NOT_UPDATED.id, role="past")
@@ -93,6 +93,7 @@ class Choices:
         self._replay, self._spec, self._tokenizer = replay, spec, spec.tokenizer
         self._steps: list[_Step] = []
         self._vocab_size = 1
+        self._forced: set[int] = set()
         #: The sum of the steps' probabilities, and for each row of the batch, those of its text's first step.
         self._total: Array | None = None
         self._first: dict[int, tuple[Row, Array]] = {}
@@ -163,7 +164,10 @@ class Choices:
         for by, rival in _OFF_BY.items():
             yield rival, Fit.under(probs, (token - by) % len(logits)).chances
         yield _SECOND, certain(right.rank == 1)
-        repeats = certain(token == int(before.ids[-1]))
+        # A constraint may force one token again and again. Id 0 is more likely from a buffer that was never filled.
+        if token and token != before.ids[-1] and right.prob < _FORCED and self._spec.may_force:
+            self._forced.add(token)
+        repeats = certain(token == before.ids[-1] and token not in self._forced)
         yield _STUCK, repeats
         if not source.has_stepped:
             yield _TWICE, np.full(3, repeats[0])

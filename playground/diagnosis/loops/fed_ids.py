@@ -32,7 +32,7 @@ _MIN_COLUMN = 3
 _MIN_REORDERED = 5
 #: Fewer pairs of equal tokens than this may be a prompt's chunks, or drafts.
 _MIN_DOUBLED = 4
-#: A call that is repeated this often stands still, and a text with this many steps is being written.
+#: Fewer repeats of a call than this may be retries.
 _STUCK = 3
 #: A text this long may be cut on purpose, to fit the model's context.
 _FULL_CONTEXT = 512
@@ -230,11 +230,10 @@ class IdChecks:
 
 
 def standstill(calls: Sequence[Sequence[Row]], tokenizer: Tokenizer | None) -> Finding | None:
-    """Call after call has the same text. That is a warm-up or a timing run only if some text does get written."""
+    """Call after call has the same text. If some text does get written, those are a warm-up or a timing run."""
     rows = [each[0] for each in calls]
     row = next((row.repeats[0] for row in rows if len(row.repeats) >= _STUCK), None)
-    steps = Counter(row.root for row in rows if row.is_step and not (row.repeats and row.repeats[-1] is not row))
-    if row is None or max(steps.values(), default=0) >= _STUCK:
+    if row is None or row.repeats[-1].is_continued or any(each.is_step and each.is_continued for each in rows):
         return None
     return Finding(
         "Call after call reads the same text, so the model writes one token again and again.",
