@@ -20,6 +20,7 @@ from playground.ui.model_list import ModelSpec
 from tests.browser import launch_chromium
 from tests.static_site.host import Host, hosting
 from tests.static_site.site_page import SitePage
+from tests.ui.support import charted
 
 #: Notes when the first bar is in the page.
 FIRST_CHART = """new MutationObserver((_, observer) => {
@@ -96,8 +97,8 @@ def against_the_server(site: SitePage, model: playground.Model, name: str, steps
         seconds.append(time.perf_counter() - start)
     yield row("A step that was not computed ahead, p50", np.median(seconds) * 1000, "ms", 150)
     for length, logits in enumerate(model.logits(ids)[len(prompt) :], len(prompt) + 1):
-        rows = site.call("explore/view", **place, ids=ids[:length], top=100)["rows"]
-        gap = max(gap, *(abs(each["logit"] - logits[each["id"]]) for each in rows if each["logit"] is not None))
+        shown = charted(site.call("explore/view", **place, ids=ids[:length], top=100), "logit")
+        gap = max(gap, *(abs(logit - logits[token]) for token, logit in shown.items()))
     yield ["Largest difference from the server's logits", f"{gap:.5f}", "≤ 0.002", "met" if gap <= 0.002 else "MISSED"]
     written = playground.generate(model, prompt, playground.Settings(**settings), steps).token_ids
     is_same = list(written) == ids[len(prompt) :]

@@ -159,7 +159,11 @@ def likeness(first: dict[str, Any], second: dict[str, Any]) -> str:
     if "view" in first:
         return likeness(first["view"], second["view"]) if first["id"] == second["id"] else "unlike"
     ours, theirs = (
-        {row["id"]: [row["logit"], row["prob"], row["sampler_prob"]] for row in view["rows"] if row["id"] is not None}
+        {
+            row["id"]: [column["cells"][place]["value"] for column in view["columns"]]
+            for place, row in enumerate(view["rows"])
+            if row["id"] is not None
+        }
         for view in (first, second)
     )
     shared = ours.keys() & theirs.keys()

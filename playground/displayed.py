@@ -5,10 +5,10 @@ from importlib import import_module
 
 
 class Displayed:
-    """`views/notebook/results.py` has the view of each subclass. It is imported only when a notebook asks for one."""
+    """`views/notebook.py` has the view of each subclass. It is imported only when a notebook asks for one."""
 
     def _repr_html_(self) -> str:
-        return import_module("playground.views.notebook.results").to_html(self)
+        return import_module("playground.views.notebook").to_html(self)
 
 
 class SavedAsHtml:

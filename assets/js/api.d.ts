@@ -32,16 +32,6 @@ declare namespace Api {
       answer: string | null;
       item: string | null;
     };
-    "explore/check_constraint": {
-      request: ConstraintRequest;
-      answer: boolean;
-      item: boolean;
-    };
-    "explore/masks": {
-      request: MasksRequest;
-      answer: MaskReport[];
-      item: MaskReport[];
-    };
     "explore/prompt": {
       request: PromptRequest;
       answer: ReadPrompt;
@@ -64,8 +54,8 @@ declare namespace Api {
     };
     "explore/bugs": {
       request: Request;
-      answer: SamplerBug[];
-      item: SamplerBug[];
+      answer: LessonTitle[];
+      item: LessonTitle[];
     };
     "explore/score": {
       request: ScoreRequest;
@@ -137,6 +127,21 @@ declare namespace Api {
       answer: Ranking;
       item: Ranking;
     };
+    "explore/check_constraint": {
+      request: ConstraintRequest;
+      answer: boolean;
+      item: boolean;
+    };
+    "explore/masks": {
+      request: MasksRequest;
+      answer: MaskReport[];
+      item: MaskReport[];
+    };
+    "explore/settings_for": {
+      request: EngineRequest;
+      answer: EngineSettings;
+      item: EngineSettings;
+    };
     "explore/link": {
       request: RunRequest;
       answer: string;
@@ -175,11 +180,6 @@ declare namespace Api {
       request: RunRequest;
       answer: string;
       item: string;
-    };
-    "explore/settings_for": {
-      request: EngineRequest;
-      answer: EngineSettings;
-      item: EngineSettings;
     };
     "pitfalls/contents": {
       request: Request;
@@ -345,9 +345,9 @@ declare namespace Api {
     size?: string;
     ready: boolean;
     detail?: string;
-    examples: ExamplePrompt[];
+    examples: Example[];
   }
-  export interface ExamplePrompt {
+  export interface Example {
     text: string;
     chat: boolean;
   }
@@ -445,7 +445,7 @@ declare namespace Api {
     size?: string;
     ready: boolean;
     detail?: string;
-    examples: ExamplePrompt[];
+    examples: Example[];
     source_kind: "text" | "audio" | null;
     fingerprint: string;
     precision: string;
@@ -460,8 +460,8 @@ declare namespace Api {
     warnings: string[];
     rows: [string, string][];
     recommended: RecommendedSettings | null;
-    first_example: ExamplePrompt;
-    opening_example: ExamplePrompt;
+    first_example: Example;
+    opening_example: Example;
     opening_settings: SettingValues;
   }
   export interface RecommendedSettings {
@@ -482,25 +482,6 @@ declare namespace Api {
   export interface AudioRequest {
     model: string;
     source: string;
-  }
-  export interface ConstraintRequest {
-    model: string;
-    settings: SettingValues;
-  }
-  export interface MasksRequest {
-    model: string;
-    fingerprint?: string | null;
-    source?: string | null;
-    ids: number[];
-    prompt_length: number;
-    settings: SettingValues;
-    start: number;
-  }
-  export interface MaskReport {
-    sentence: string;
-    kept: number | null;
-    forced: boolean;
-    breaks: boolean;
   }
   export interface PromptRequest {
     chat?: boolean;
@@ -587,7 +568,7 @@ declare namespace Api {
     ids: number[];
     merged: string;
   }
-  export interface SamplerBug {
+  export interface LessonTitle {
     id: string;
     title: string;
   }
@@ -903,6 +884,45 @@ declare namespace Api {
     text: string;
     cells: string[];
   }
+  export interface ConstraintRequest {
+    model: string;
+    settings: SettingValues;
+  }
+  export interface MasksRequest {
+    model: string;
+    fingerprint?: string | null;
+    source?: string | null;
+    ids: number[];
+    prompt_length: number;
+    settings: SettingValues;
+    start: number;
+  }
+  export interface MaskReport {
+    sentence: string;
+    kept: number | null;
+    forced: boolean;
+    breaks: boolean;
+  }
+  export interface EngineRequest {
+    engine: string;
+    settings?: SettingValues;
+    bugs?: string[];
+    processors?: {
+      [k: string]: {
+        [k: string]: number;
+      };
+    };
+  }
+  export interface EngineSettings {
+    engine: string;
+    parameters: {
+      [k: string]: any;
+    };
+    text: string;
+    usage: string;
+    not_carried: string[];
+    notes: string[];
+  }
   export interface RunRequest {
     run: SavedRunInput;
   }
@@ -1013,26 +1033,6 @@ declare namespace Api {
     turns: TurnOutput[];
     after?: number;
   }
-  export interface EngineRequest {
-    engine: string;
-    settings?: SettingValues;
-    bugs?: string[];
-    processors?: {
-      [k: string]: {
-        [k: string]: number;
-      };
-    };
-  }
-  export interface EngineSettings {
-    engine: string;
-    parameters: {
-      [k: string]: any;
-    };
-    text: string;
-    usage: string;
-    not_carried: string[];
-    notes: string[];
-  }
   export interface LessonContents {
     own: LessonTitle[];
     basics: LessonTitle[];
@@ -1040,10 +1040,6 @@ declare namespace Api {
     reference: {
       [k: string]: LessonTitle[];
     };
-  }
-  export interface LessonTitle {
-    id: string;
-    title: string;
   }
   export interface LessonRequest {
     lesson: string;
@@ -1055,7 +1051,7 @@ declare namespace Api {
     fix: string;
     report: string | null;
     html: PitfallHtml;
-    question: LessonQuestion | null;
+    question: Question | null;
     prompt: string;
     chat: boolean;
     sliders: string[];
@@ -1068,7 +1064,7 @@ declare namespace Api {
     why: string;
     spot_it: string;
   }
-  export interface LessonQuestion {
+  export interface Question {
     text: string;
     answer: string;
     choices: string[];
@@ -1100,7 +1096,7 @@ declare namespace Api {
     title: string;
     kind: "markdown";
     model: string | null;
-    question: LessonQuestion | null;
+    question: Question | null;
     html: MarkdownLessonHtml;
     prompt: string;
     chat: boolean;
@@ -1256,13 +1252,9 @@ declare namespace Api {
     is_met: boolean | null;
   }
   export interface ExperimentInExplore {
-    prompt: ExperimentPrompt;
+    prompt: Example;
     settings: SettingValues;
     token_ids: number[];
-  }
-  export interface ExperimentPrompt {
-    text: string;
-    chat: boolean;
   }
   export interface WritingUpdate {
     text: TextPanel;
@@ -1749,8 +1741,6 @@ declare namespace Api {
     label: string;
     help: string;
     off: number;
-    min: number;
-    max: number;
-    step: number;
+    range: [number, number, number];
   }
 }

@@ -16,7 +16,7 @@ let moved = {};
 let live = null;
 
 /** @param {Api.ReportSlider} spec */
-function slider({ name, label, help, min, max, step }) {
+function slider({ name, label, help, range: [min, max, step] }) {
   /** @param {Event & {target: HTMLInputElement}} event */
   function oninput(event) {
     moved[name] = event.target.valueAsNumber;

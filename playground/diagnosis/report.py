@@ -1,7 +1,7 @@
 """What every diagnosis returns: a verdict, its findings, what was tested and what was not.
 
 A tool's subclass adds its own data, words its summary and lists its sections. This file prints those sections as text,
-and `views/notebook/results.py` as HTML.
+and `views/notebook.py` as HTML.
 """
 
 import json

@@ -1,13 +1,17 @@
-"""A model's queue on a server, where each forward pass belongs to a visitor's job, and decode steps run in batches.
+"""A model's queue on a server: whose forward pass runs next. Clicks go first, and waiting steps run as one batch.
 
 A step reads every weight once however many rows it has, so a row in a batch costs a fraction of a step. The graph wants
 one KV buffer, so each caller's state is copied into a shared one, and the new token's entry is copied back.
+
+The queue has no thread. Each caller runs its own pass when its turn comes, and the first of a batch runs it for all.
 """
 
 import math
-from collections.abc import Hashable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass, replace
+import threading
+import time
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Self
 
@@ -19,13 +23,19 @@ from playground.models.runtime.kv_cache import InPlaceKVCache, KVCache, in_whole
 from playground.models.runtime.onnx_session import StopSwitch
 from playground.models.runtime.session import Array
 from playground.serving.admission import LONG_PROMPT, KVBudget, PrefillQueue
-from playground.serving.jobs import Job, Priority, current_job
-from playground.serving.scheduler import Scheduler
+from playground.serving.jobs import Job, JobCancelled, Priority, Requesters, current_job, current_requesters, paused
 
 #: More rows gain little, and would keep a click waiting for longer.
 MAX_ROWS = 32
 #: The most KV state in a batch. It bounds the buffer, and the time that copying takes.
 MAX_BYTES = 96 * 2**20
+#: A text counts as being written for this many seconds after its last step.
+ACTIVE_SECONDS = 3.0
+#: Seconds of waiting for each text besides one's own, so a lone visitor never waits.
+WINDOW_PER_TEXT = 0.001
+LONGEST_WINDOW = 0.12
+#: After this many passes in a row for clicks, a long job gets one, so that a busy class cannot stop it for good.
+CLICKS_IN_A_ROW = 8
 
 
 class BatchBuffer:
@@ -51,6 +61,7 @@ class RaggedStep:
 
     @property
     def text(self) -> int:
+        """The same for every step of one text."""
         return id(self.state)  # Not the state itself, which would be kept in memory.
 
     def fits(self, batch: Sequence[Self]) -> bool:
@@ -67,6 +78,7 @@ class RaggedStep:
         return self.queue.advance(self.state, self.call)
 
     def run_batch(self, batch: Sequence[Self]) -> list[list[Array]]:
+        """The outputs of each step. If it fails, no step has been taken."""
         edges = np.cumsum([0, *(len(step.call.ids) for step in batch)]).tolist()
         spans = [slice(start, stop) for start, stop in pairwise(edges)]
         lengths = np.concatenate([np.full(len(step.call.ids), step.call.ids.shape[1]) for step in batch])
@@ -81,6 +93,182 @@ class RaggedStep:
         for step, span in zip(batch, spans, strict=True):
             step.state.append(cache[:, span, :, step.state.length])
         return [[output[span] for output in outputs] for span in spans]
+
+
+class BatchingWindow:
+    """How long after a pass a click's step waits for others to share the next one.
+
+    A pass costs nearly the same for one row as for eight. Run at once, many visitors' steps keep a core busy with small
+    batches, and the sliders need that core. So the window is longer the more texts are being written.
+
+    Not thread-safe: the scheduler calls it under its lock.
+    """
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        #: When each text last took a step, oldest first.
+        self._steps: dict[Hashable, float] = {}
+        self._pass_ended = -LONGEST_WINDOW
+
+    def note_step(self, text: Hashable) -> None:
+        now = self._clock()
+        self._steps.pop(text, None)
+        self._steps[text] = now
+        while self._steps[oldest := next(iter(self._steps))] < now - ACTIVE_SECONDS:
+            del self._steps[oldest]
+
+    def note_end_of_pass(self) -> None:
+        self._pass_ended = self._clock()
+
+    def seconds_left(self) -> float:
+        window = min((len(self._steps) - 1) * WINDOW_PER_TEXT, LONGEST_WINDOW)
+        return max(self._pass_ended + window - self._clock(), 0.0)
+
+
+@dataclass(eq=False)
+class _Turn:
+    requesters: Requesters
+    step: RaggedStep | None
+    #: Only a turn that has to wait has one.
+    woken: threading.Event | None = None
+    #: The other turns in the batch that this one runs.
+    batched: list["_Turn"] = field(default_factory=list)
+    outputs: list[Array] | None = None
+    is_dropped: bool = False
+
+    @property
+    def is_clicked_step(self) -> bool:
+        return self.step is not None and self.requesters.priority == Priority.CLICK
+
+    def wake(self) -> None:
+        if self.woken:
+            self.woken.set()
+
+
+class Scheduler:
+    """One for each model. It serves one forward pass at a time, and callers of one kind in order of arrival."""
+
+    def __init__(self, window: BatchingWindow | None = None) -> None:
+        self._lock = threading.Lock()
+        self._window = window or BatchingWindow()
+        self._other_work_arrived = threading.Condition(self._lock)
+        self._waiting: list[_Turn] = []
+        self._running: _Turn | None = None
+        self._clicks_in_a_row = 0
+
+    @property
+    def waiting(self) -> int:
+        return len(self._waiting)
+
+    def hold(self) -> AbstractContextManager[object]:
+        """The model to oneself, for one forward pass."""
+        return self._turn(None)
+
+    def run(self, step: RaggedStep) -> list[Array]:
+        with self._turn(step) as turn:
+            if turn.step and turn.outputs is None:
+                self._fill_batch(turn, step)
+            if turn.batched:
+                self._run_batch([turn, *turn.batched], step)
+            return step.run_alone() if turn.outputs is None else turn.outputs
+
+    def _fill_batch(self, turn: _Turn, step: RaggedStep) -> None:
+        """Fill the batch that `turn` runs. It waits for more steps only while the model has nothing else to do."""
+        batch = [step]
+        with self._lock:
+            self._add_to_batch(turn, batch)
+            if turn.is_clicked_step and not self._waiting and (seconds := self._window.seconds_left()):
+                self._other_work_arrived.wait(seconds)
+                self._add_to_batch(turn, batch)
+
+    def _add_to_batch(self, first: _Turn, batch: list[RaggedStep]) -> None:
+        priority = first.requesters.priority
+        for turn in [turn for turn in self._waiting if not turn.requesters.are_cancelled]:
+            if turn.step and turn.requesters.priority == priority and turn.step.fits(batch):
+                batch.append(turn.step)
+                first.batched.append(turn)
+                self._waiting.remove(turn)
+
+    def _run_batch(self, turns: list[_Turn], first: RaggedStep) -> None:
+        # After a failure each runs alone, so that an error reaches only the caller who caused it.
+        with suppress(Exception):
+            outputs = first.run_batch([turn.step for turn in turns if turn.step])
+            for turn, own in zip(turns, outputs, strict=True):
+                turn.outputs = own
+
+    @contextmanager
+    def _turn(self, step: RaggedStep | None) -> Iterator[_Turn]:
+        turn = _Turn(current_requesters(), step)
+        with paused():
+            try:
+                self._join(turn)
+                if turn.woken:
+                    turn.woken.wait()
+                if turn.is_dropped:
+                    raise JobCancelled
+                yield turn
+            finally:
+                self._leave(turn)
+
+    def _join(self, turn: _Turn) -> None:
+        with self._lock:
+            if turn.step and turn.is_clicked_step:
+                self._window.note_step(turn.step.text)
+            else:
+                self._other_work_arrived.notify()
+            if self._running is None:
+                self._running, self._clicks_in_a_row, turn.is_dropped = turn, 0, turn.requesters.are_cancelled
+                return
+            turn.woken = threading.Event()
+            self._waiting.append(turn)
+            if self._running.requesters.priority == Priority.AHEAD:
+                for job in filter(None, self._running.requesters.jobs):
+                    job.cancel()
+
+    def _leave(self, turn: _Turn) -> None:
+        with self._lock:
+            if turn in self._waiting:
+                self._waiting.remove(turn)
+            if turn is not self._running:
+                return
+            self._window.note_end_of_pass()
+            for other in reversed(turn.batched):
+                if other.outputs is None:
+                    other.step = None
+                    self._waiting.insert(0, other)
+            self._start_next()
+        for other in turn.batched:
+            if other.outputs is not None:
+                other.wake()
+
+    def _start_next(self) -> None:
+        for turn in [turn for turn in self._waiting if turn.requesters.are_cancelled]:
+            self._waiting.remove(turn)
+            turn.is_dropped = True
+            turn.wake()
+        was_a_step, self._running = bool(self._running and self._running.is_clicked_step), None
+        if not self._waiting:
+            return
+        self._running = self._most_urgent(was_a_step)
+        self._waiting.remove(self._running)
+        self._running.wake()
+
+    def _most_urgent(self, after_a_step: bool) -> _Turn:
+        """The first that waits, of the priority that is served next.
+
+        Steps share a pass and prompts do not, so a clicked step waits for one prompt, and not for a whole class's.
+        """
+        firsts: dict[Priority, _Turn] = {}
+        for turn in self._waiting:
+            firsts.setdefault(turn.requesters.priority, turn)
+        if not after_a_step and (step := next((turn for turn in self._waiting if turn.is_clicked_step), None)):
+            firsts[Priority.CLICK] = step
+        is_overtaking = Priority.CLICK in firsts and Priority.LONG in firsts
+        self._clicks_in_a_row = self._clicks_in_a_row + 1 if is_overtaking else 0
+        if self._clicks_in_a_row > CLICKS_IN_A_ROW:
+            self._clicks_in_a_row = 0
+            return firsts[Priority.LONG]
+        return firsts[min(firsts)]
 
 
 class SharedQueue(PassQueue):

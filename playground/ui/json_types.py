@@ -18,6 +18,11 @@ class Request(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
+class LessonTitle(TypedDict):
+    id: str
+    title: str
+
+
 class FractionDone(TypedDict):
     fraction: float
 

@@ -25,7 +25,7 @@ from playground.models import (
     load_tokenizer,
     read_catalogue,
 )
-from playground.models.catalogue import shipped_entries
+from playground.models.catalogue import Example, shipped_entries
 from playground.models.urls import ServerAddress, is_hub_link, is_server_url, short_form
 from playground.ui.errors import RequestError
 from playground.ui.fingerprint import fingerprint_of
@@ -118,11 +118,6 @@ def _aliases(entry: CatalogueEntry) -> list[str]:
     return [entry.name.lower(), *([entry.repo.lower()] if entry.repo and not (entry.adapter or entry.file) else [])]
 
 
-class ExamplePrompt(TypedDict):
-    text: str
-    chat: bool
-
-
 class ListedModel(TypedDict):
     """What the picker shows before a model is loaded."""
 
@@ -133,7 +128,7 @@ class ListedModel(TypedDict):
     ready: bool
     #: What tells it from others, where its name does not: a server's kind and model, or a path.
     detail: NotRequired[str]
-    examples: list[ExamplePrompt]
+    examples: Sequence[Example]
 
 
 class ModelList:
@@ -228,7 +223,7 @@ class ModelList:
             "description": entry.description,
             "size": entry.size,
             "ready": is_loaded or is_cached(entry, spec.precision),
-            "examples": [{"text": example.text, "chat": example.chat} for example in entry.examples],
+            "examples": entry.examples,
         }
 
     def _add(self, spec: ModelSpec, wanted: str = "") -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar
-from weakref import WeakKeyDictionary, ref
+from weakref import ref
 
 from typing_extensions import TypedDict
 
@@ -71,8 +71,6 @@ class Services:
     memo: LRUCache[Any] = field(default_factory=lambda: LRUCache(MEMO_BYTES))
     #: The distributions at the positions that visitors have selected.
     selected: LRUCache[Distribution] = field(default_factory=lambda: LRUCache(SELECTED_BYTES))
-    #: For a selected position: a hash of the newest chart's sampler and random number, and the token that they draw.
-    next_tokens: WeakKeyDictionary[Distribution, tuple[int, int]] = field(default_factory=WeakKeyDictionary)
     #: Those of the person who started the page. A request can name them, and never add one.
     processors: tuple[Processor, ...] = ()
     #: A teacher's own, from `serve --lessons`.

@@ -1,4 +1,4 @@
-"""The candidates chart: a row for each of the best tokens and one for all the others, and what each cell shows."""
+"""The candidates chart: a row for each of the best tokens and one for the rest, and the sentences under it."""
 
 import math
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ import numpy as np
 from typing_extensions import TypedDict
 
 from playground.sampling import Outcome
-from playground.sampling.candidate import Candidate, Labeller
+from playground.sampling.candidate import Candidate, Labeller, explain, stretch
 from playground.sampling.formatting import marked, number, percent, plural
 from playground.sampling.maths import Floats, bits, rank, rough_entropy, top_ids
 from playground.sampling.settings import stage_label
@@ -22,6 +22,7 @@ Shape = Literal["bar", "dot"]
 
 #: The sampler's bars may grow to this many times the model's longest before the scale has to change.
 _HEADROOM = 2
+NO_DRAW = "The sampler returned NaN, so no draw can work: the loop falls back on token 0."
 
 
 class ChartRow(TypedDict):
@@ -33,17 +34,6 @@ class ChartRow(TypedDict):
     cut_by: str | None
     #: For a token from below the model's best.
     rank: NotRequired[int]
-
-
-class CandidateRow(ChartRow):
-    """With the rest of a `Candidate`, which the chart does not read."""
-
-    token: str
-    logit: float
-    prob: float
-    sampler_logit: float
-    sampler_prob: float
-    is_estimate: bool
 
 
 class CandidateCell(TypedDict):
@@ -71,24 +61,24 @@ class CandidatesView(TypedDict):
     summary: str
 
 
-def shown_tokens(outcome: Outcome, top: int, also: Sequence[int] = ()) -> list[int]:
+def shown_tokens(outcome: Outcome, top: int, chosen: int | None = None) -> list[int]:
     """The model's best tokens in its order, so that rows stay put while a slider moves.
 
-    After them come those of `also`, and a few that the sampler lifts from further down, as a bias or a penalty can.
+    After them come the `chosen` one, and a few that the sampler lifts from further down, as a bias or a penalty can.
     One that a server does not list has no values to show, and is left out.
     """
-    best, also = outcome.raw.best(top).tolist(), [token for token in also if outcome.raw.lists(token)]
+    best, also = outcome.raw.best(top).tolist(), [chosen] if chosen is not None and outcome.raw.lists(chosen) else []
     probs = outcome.probs[best]
     lifted = outcome.drawable.ids[outcome.drawable.probs > max(probs.max() / 4, probs.min()) * (1 + 1e-9)]
     if len(lifted) > top or not set(best).issuperset(lifted.tolist()):
         lifted = lifted[top_ids(outcome.probs[lifted], top)]
     extra = [token for token in dict.fromkeys([*also, *lifted.tolist()]) if token not in best]
-    extra = extra[: max(top // 3, len(also), 1)]
+    extra = extra[: max(top // 3, 1)]
     return best + sorted(extra, key=lambda token: -outcome.raw_logits[token])
 
 
-def candidate_rows(outcome: Outcome, label: Labeller, top: int, also: Sequence[int] = ()) -> list[Candidate]:
-    tokens = shown_tokens(outcome, top, also)
+def candidate_rows(outcome: Outcome, label: Labeller, top: int, chosen: int | None = None) -> list[Candidate]:
+    tokens = shown_tokens(outcome, top, chosen)
     rows = Candidate.of_each(outcome, tokens, label)
     listed = outcome.raw.listed
     others = len(outcome.probs if listed is None else listed) - len(tokens)
@@ -128,7 +118,7 @@ def candidates_view(
     outcome: Outcome, label: Labeller, top: int, scale: Scale = "prob", chosen: int | None = None, mark: str = ""
 ) -> CandidatesView:
     """All that the page's candidates panel shows. The `chosen` token is always there, with `mark` beside it."""
-    rows = candidate_rows(outcome, label, top, () if chosen is None else (chosen,))
+    rows = candidate_rows(outcome, label, top, chosen)
     summary = (
         f"{outcome.survivors:,} of {plural(len(outcome.probs), 'token')} "
         f"{'survives' if outcome.survivors == 1 else 'survive'}. Entropy {bits(outcome.raw.entropy):.2f} bits from "
@@ -150,19 +140,9 @@ def candidates_view(
     }
 
 
-def _chart_row(outcome: Outcome, row: Candidate, is_below_top: bool) -> CandidateRow:
-    shown: CandidateRow = {
-        "id": row.id,
-        "token": row.token,
-        "label": row.label,
-        "logit": row.logit,
-        "prob": row.prob,
-        "sampler_logit": row.sampler_logit,
-        "sampler_prob": row.sampler_prob,
-        "cut_by": cut_text(row),
-        "is_estimate": row.is_estimate,
-        "text": f"{row.label}: model {model_text(outcome, row)}, sampler {sampler_text(row)}",
-    }
+def _chart_row(outcome: Outcome, row: Candidate, is_below_top: bool) -> ChartRow:
+    text = f"{row.label}: model {model_text(outcome, row)}, sampler {sampler_text(row)}"
+    shown: ChartRow = {"id": row.id, "label": row.label, "text": text, "cut_by": cut_text(row)}
     if is_below_top and row.id is not None:
         shown["rank"] = rank(outcome.raw_logits, row.id)
     return shown
@@ -277,3 +257,35 @@ def _cells(
         size = round((value - low) / (high - low or 1), 4) if is_known and row.id is not None else None
         cells.append({"text": text, "value": value if is_known else None, "size": size})
     return cells
+
+
+def token_sentence(outcome: Outcome, label: Labeller, token: int) -> str:
+    verb = "is" if outcome.logits[token] == -np.inf else "gets"
+    return outcome.marked_sentence(f"“{label(token)}” {verb} {explain(outcome, token)}.")
+
+
+def draw_sentence(outcome: Outcome, label: Labeller, number: float, recorded: int | None = None) -> str:
+    """Why this token and not the likeliest. `recorded` is the token that the number picked when it was drawn."""
+    return outcome.marked_sentence(_why_drawn(outcome, label, number, recorded))
+
+
+def _why_drawn(outcome: Outcome, label: Labeller, number: float, recorded: int | None) -> str:
+    if not np.isfinite(outcome.probs.sum()):
+        return NO_DRAW
+    token, best = outcome.draw(number), outcome.drawable.likeliest
+    start, end = stretch(outcome, token)
+    digits = min(max(1 - math.floor(math.log10(max(end - start, 1e-12))), 3), 9)
+    opening = f"The random number {number:.{digits}f}"
+    if recorded not in (None, token):
+        return f"{opening} picked “{label(recorded)}” then. With the present settings it picks “{label(token)}”."
+    if outcome.falls_in_unlisted(number):
+        return (
+            f"{opening} falls among the unlisted tokens, {1 - outcome.unlisted:.{digits}f} to 1. The server does not "
+            f"name those, so “{label(token)}” is drawn from the listed ones instead."
+        )
+    if len(outcome.drawable.ids) == 1 and not outcome.unlisted:
+        return f"Only “{label(token)}” is left, so every random number picks it."
+    sentence = f"{opening} falls in the stretch of “{label(token)}”, {start:.{digits}f} to {end:.{digits}f}"
+    if outcome.probs[token] == outcome.probs[best]:
+        return f"{sentence}."
+    return f"{sentence}. The likeliest, “{label(best)}”, needs a number below {outcome.probs[best]:.{digits}f}."

@@ -27,8 +27,7 @@ BLUE, ORANGE, GREEN, VERMILION = "#0072b2", "#e69f00", "#009e73", "#d55e00"
 SKY, PURPLE, GREY = "#56b4e9", "#cc79a7", "#8a8f98"
 MODEL, SAMPLER, RIGHT, WRONG = BLUE, ORANGE, BLUE, VERMILION
 SERIES = (BLUE, ORANGE, GREEN, VERMILION, SKY, PURPLE, GREY, "#b5a800")
-#: To go with SERIES, so that colour alone carries no meaning.
-DASHES = ("solid", "dash", "dot", "dashdot", "longdash", "longdashdot", "6px,2px", "2px,6px")
+_DASHES = ("solid", "dash", "dot", "dashdot", "longdash", "longdashdot", "6px,2px", "2px,6px")
 #: For heat maps. Dark text can be read on all of it.
 HEAT = [[0, "#f4f8fb"], [0.5, "#a5d3ee"], [1, "#3d9fd6"]]
 
@@ -58,13 +57,28 @@ def finite(values: Sequence[float] | Any) -> list[float | None]:
 
 def labelled_axis(labels: Sequence[str], **more: Any) -> PlotlyJson:
     """An axis whose items sit at 0, 1, 2... Plotly would merge equal labels if they were the values themselves."""
-    return {
-        "tickvals": list(range(len(labels))),
-        "ticktext": list(labels),
-        "showgrid": False,
-        "zeroline": False,
-        **more,
-    }
+    ticks = {"tickvals": list(range(len(labels))), "ticktext": list(labels)}
+    return {**ticks, "showgrid": False, "zeroline": False, **more}
+
+
+def rows_axis(labels: Sequence[str], rows: int = 0, **more: Any) -> PlotlyJson:
+    """Labelled rows from the top down, with room for at least `rows`."""
+    span = [max(len(labels), rows) - 0.5, -0.5]
+    return labelled_axis(labels, range=span, fixedrange=True, ticklabelstandoff=4, **more)
+
+
+def vertical_line(x: float, **look: Any) -> PlotlyJson:
+    return {"type": "line", "x0": x, "x1": x, "y0": 0, "y1": 1, "yref": "paper", "line": look}
+
+
+def note_above(x: float, text: str, **more: Any) -> PlotlyJson:
+    return {"x": x, "y": 1, "yref": "paper", "yanchor": "bottom", "showarrow": False, "text": text, **more}
+
+
+def series_line(place: int, width: float, **trace: Any) -> PlotlyJson:
+    """One of several lines. Each has its own dashes too, so that colour alone carries no meaning."""
+    look = {"color": SERIES[place % len(SERIES)], "dash": _DASHES[place % len(_DASHES)], "width": width}
+    return {"type": "scatter", "mode": "lines", "line": look, **trace}
 
 
 def figure(data: Sequence[PlotlyJson], **layout: Any) -> Figure:

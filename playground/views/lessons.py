@@ -7,7 +7,18 @@ from playground.lessons.pitfalls.record import Lesson
 from playground.lessons.pitfalls.trial import Trial, TrialSide
 from playground.sampling.formatting import number, percent, plural, precise_percent
 from playground.sampling.maths import bits, entropy, rank, top_ids
-from playground.views.figures import GREY, RIGHT, WRONG, Figure, PlotlyJson, figure, labelled_axis, plain
+from playground.views.figures import (
+    GREY,
+    RIGHT,
+    WRONG,
+    Figure,
+    PlotlyJson,
+    figure,
+    note_above,
+    plain,
+    rows_axis,
+    vertical_line,
+)
 
 ROWS = 8
 _LEADERS = 3
@@ -135,13 +146,11 @@ def _log_axis(trial: Trial, tokens: list[int]) -> PlotlyJson:
         "tickvals": [10.0**power for power in powers],
         "ticktext": [f"10<sup>{p}</sup>" if p else "1" for p in powers],
     }
-    line = {"type": "line", "x0": uniform, "x1": uniform, "yref": "paper", "y0": 0, "y1": 1}
-    caption = {"x": float(np.log10(uniform)), "yref": "paper", "y": 1, "yanchor": "bottom", "showarrow": False}
     return {
         "xaxis": {"type": "log", "range": [low, -0.05 * low], "showgrid": False, **ticks},
         "transition": {"duration": 350, "easing": "cubic-out"},
-        "shapes": [line | {"line": {"color": GREY, "width": 2, "dash": "dash"}}],
-        "annotations": [caption | {"text": f"<b>1/V</b> = 1/{len(trial.right.probs):,}"}],
+        "shapes": [vertical_line(uniform, color=GREY, width=2, dash="dash")],
+        "annotations": [note_above(float(np.log10(uniform)), f"<b>1/V</b> = 1/{len(trial.right.probs):,}")],
     }
 
 
@@ -161,9 +170,7 @@ def _bars(labels: list[str], values: list[float], texts: list[str], colours: lis
     names = [plain(label, _LABEL_WIDTH) for label in labels]
     fixed = {
         "xaxis": {"type": "linear", "fixedrange": True} | layout["xaxis"],
-        "yaxis": labelled_axis(
-            names, range=[len(labels) - 0.5, -0.5], fixedrange=True, ticklabelstandoff=4, automargin=True
-        ),
+        "yaxis": rows_axis(names, automargin=True),
         "margin": _MARGIN | layout.get("margin", {}),
     }
     return figure([bars], **layout | fixed, showlegend=False, bargap=0.25)

@@ -1,6 +1,6 @@
 """A run as a table or a chart, for a notebook."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from playground.sampling.formatting import marked, percent
 from playground.sampling.settings import BEAMS
 from playground.sampling.values import OneOf
 from playground.views.figures import HEAT, VERMILION, Figure, figure, labelled_axis, plain
-from playground.views.search.beam_tree import tree_figure
+from playground.views.search.beam_tree import BeamTree
 from playground.views.search.contrastive import similarity_figure
 
 if TYPE_CHECKING:
@@ -63,12 +63,10 @@ def run_figure(run: Run, kind: str | None = None) -> Figure:
         raise PlaygroundError("Only contrastive search keeps hidden states. Run it with strategy='contrastive'.")
     if kind == "tree" and run.settings.strategy not in BEAMS:
         raise PlaygroundError("Only beam search grows a tree. Run it with strategy='beam' and num_beams of 2 or more.")
-    makers: dict[str, Callable[[Run], Figure]] = {
-        "candidates": steps_figure,
-        "tree": tree_figure,
-        "similarity": similarity_figure,
-    }
-    drawn = makers[kind](run)
+    if kind == "tree":
+        drawn = BeamTree(run).figure()
+    else:
+        drawn = similarity_figure(run) if kind == "similarity" else steps_figure(run)
     drawn["layout"].setdefault("height", 640)
     return drawn
 

@@ -7,7 +7,7 @@ from playground.lessons.basics.challenge import MEASURES
 from playground.lessons.basics.course import basics, own_lessons
 from playground.lessons.basics.lesson import FORMULAS, OWN_SLIDERS, PANELS, Goal
 from playground.lessons.basics.question import Question
-from playground.views.basics.markdown import question_view, safe_html
+from playground.views.basics.panels import question_view, safe_html
 from tests.support import ROOT
 
 SAMPLE = ROOT / "tests" / "samples" / "lessons-v1"
@@ -183,4 +183,4 @@ def test_a_lessons_markdown_makes_no_script_and_no_image(tmp_path):
         '!<a href="d.png">d</a> <strong>e</strong></p>\n'
     )
     question = read(tmp_path, SOURCE.replace("It can only come close", "<img src=x>")).question
-    assert question_view(question)["choices"][1] == "&lt;img src=x&gt;"
+    assert question_view(question).choices[1] == "&lt;img src=x&gt;"

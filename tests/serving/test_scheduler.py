@@ -3,7 +3,7 @@
 import pytest
 
 from playground.serving.jobs import Job, JobCancelled, Priority, running
-from playground.serving.scheduler import CLICKS_IN_A_ROW, BatchingWindow, Scheduler
+from playground.serving.shared_queue import CLICKS_IN_A_ROW, BatchingWindow, Scheduler
 from tests.threads import in_thread, until
 
 CLICK, LONG, AHEAD = Priority

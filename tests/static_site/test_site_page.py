@@ -19,7 +19,7 @@ from tests.static_site.host import hosting
 from tests.static_site.site_page import PATIENCE, SitePage
 from tests.support import SAMPLES
 from tests.ui.explore_page import Explore
-from tests.ui.support import CLIENT, serving
+from tests.ui.support import CLIENT, charted, serving
 
 pytestmark = [pytest.mark.browser, pytest.mark.xdist_group("static site")]
 PREFIX = "a course/week-1/"
@@ -313,11 +313,9 @@ def test_the_logits_are_the_servers(with_model, tiny_server):
     ids = np.random.default_rng(0).integers(300, size=100).tolist()
     for length in (1, 99, 100, 70):  # A first pass, chunks, a cached step, and a cache that is cut back.
         request = {"model": MODEL, "ids": ids[:length], "prompt_length": 1, "top": 100, "scale": "logit"}
-        here, there = (side.call("explore/view", **request)["rows"] for side in (with_model, tiny_server))
+        here, there = (charted(side.call("explore/view", **request), "model") for side in (with_model, tiny_server))
         assert len(here) >= 100
-        assert {row["id"]: row["logit"] for row in here} == pytest.approx(
-            {row["id"]: row["logit"] for row in there}, abs=0.002
-        )
+        assert here == pytest.approx(there, abs=0.002)
 
 
 def test_a_seed_writes_the_same_chat_and_the_run_passes_to_a_server_and_back(with_model, tiny_server, tiny_chat, page):

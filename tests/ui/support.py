@@ -52,3 +52,9 @@ def serving(*models, hosted=False, password=None, lessons=(), processors=(), por
         yield Running(server.url, services)
     finally:
         server.close()
+
+
+def charted(view, column, by="id"):
+    """The unrounded values in one column of a candidates chart: "logit", "model" or "sampler"."""
+    (cells,) = (each["cells"] for each in view["columns"] if each["name"] == column)
+    return {row[by]: cell["value"] for row, cell in zip(view["rows"], cells, strict=True) if row["id"] is not None}

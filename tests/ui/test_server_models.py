@@ -44,7 +44,7 @@ def test_made_up_ids_never_show_as_other_tokens(tiny):
         assert "Secret" not in json.dumps(shown)
 
         pool = running.services.models
-        pool.open(pool._spec(name))  # As after a restart: the same server, with new ids.
+        pool.open(pool.spec(name))  # As after a restart: the same server, with new ids.
         assert "ids hold only while the model stays open" in running.refusal("explore/admit", run=run)
         assert labels_of(running, running.call("explore/open_link", link=link)) == before
 

@@ -10,7 +10,7 @@ import pytest
 
 from playground import PlaygroundError, Settings, generate
 from playground.views.search.beam_reasons import step_reasons
-from playground.views.search.beam_tree import tree_columns
+from playground.views.search.beam_tree import BeamTree
 from tests.decoding.toy import EOS, LETTERS, A, B, C, Toy, garden_path
 
 
@@ -98,7 +98,7 @@ def test_over_many_searches_every_loss_has_a_sentence_and_its_numbers_hold():
     seen = Counter()
     for probs, size, run in searches(400):
         settings, live, finished = run.settings, {}, {}
-        for step, (column, reasons) in enumerate(zip(tree_columns(run), step_reasons(run), strict=True), 1):
+        for step, (column, reasons) in enumerate(zip(BeamTree(run).columns, step_reasons(run), strict=True), 1):
             after = {}
             for group in range(settings.num_beam_groups):
                 prefix = f"Group {group + 1}: " * (settings.num_beam_groups > 1)
@@ -171,7 +171,7 @@ def check_pruned(said, text, move, nodes, kept, size, step, settings):
 def test_a_live_beam_is_never_drawn_as_dropped_and_a_dropped_box_says_why():
     seen = set()
     for _, _, run in searches(60):
-        columns = tree_columns(run)
+        columns = BeamTree(run).columns
         parents = {id(node.parent) for column in columns for node in column if node.move.status != "pruned"}
         for node in (node for column in columns for node in column if id(node) not in parents):
             is_lost = node.standing in ("pruned", "dead end")
@@ -184,7 +184,7 @@ def test_a_live_beam_is_never_drawn_as_dropped_and_a_dropped_box_says_why():
 def test_however_long_the_texts_are_their_names_tell_them_apart(tiny, groups):
     settings = Settings(strategy="beam", num_beams=6, num_beam_groups=groups, diversity_penalty=groups - 1)
     run = generate(tiny, "the cat", settings, 30)
-    for column, reasons in zip(tree_columns(run), step_reasons(run), strict=True):
+    for column, reasons in zip(BeamTree(run).columns, step_reasons(run), strict=True):
         said = [(line[:7] * (groups > 1), line) for line in reasons.sentences if " pruned: " in line]
         names = [(group, name) for group, line in said for name in re.findall(r"“(.*?)” \(-[\d.]+\)", line)]
         assert len(set(names)) == sum(node.standing == "pruned" for node in column)

@@ -9,7 +9,7 @@ from playground import PlaygroundError, Settings, generate
 from playground.decoding.run import Contrast
 from playground.decoding.samples import repetition
 from playground.views.search.beam_scores import length_penalty_summary
-from playground.views.search.beam_tree import tree_columns, tree_figure
+from playground.views.search.beam_tree import BeamTree
 from playground.views.search.contrastive import winning_alphas
 from tests.decoding.toy import EOS, A, B, C, Toy, garden_path
 
@@ -17,7 +17,7 @@ BEAMS = Settings(strategy="beam", num_beams=2)
 
 
 def test_the_tree_joins_each_token_to_the_text_that_it_extends():
-    first, second = tree_columns(generate(garden_path(), [EOS], BEAMS, 3))[:2]
+    first, second = BeamTree(generate(garden_path(), [EOS], BEAMS, 3)).columns[:2]
     assert [(node.label, node.standing) for node in first[:3]] == [("a", "alive"), ("b", "best"), ("c", "pruned")]
     found = {node.parent.label + node.label: (math.exp(node.move.running_score), node.move.status) for node in second}
     assert found == {
@@ -32,7 +32,7 @@ def test_the_tree_joins_each_token_to_the_text_that_it_extends():
 def test_no_two_boxes_overlap_at_8_beams_and_30_steps(tiny, groups):
     more = {"num_beam_groups": groups, "diversity_penalty": 1} if groups > 1 else {}
     run = generate(tiny, "the cat", BEAMS.replace(num_beams=8, min_new_tokens=30, **more), 30)
-    (boxes,) = (trace for trace in tree_figure(run)["data"] if trace["type"] == "bar")
+    (boxes,) = (trace for trace in BeamTree(run).figure()["data"] if trace["type"] == "bar")
     left, middle = np.array(boxes["base"]), np.array(boxes["y"])
     right = left + boxes["x"]
     touching = (left[:, None] < right) & (left < right[:, None]) & (abs(middle[:, None] - middle) < boxes["width"])

@@ -20,7 +20,7 @@ export function questionCard({ onVote, onAskAgain }) {
     element.focus({ preventScroll: true });
   };
 
-  /** @param {Api.LessonQuestion} question @param {string} skip */
+  /** @param {Api.Question} question @param {string} skip */
   function asked({ text, choices }, skip) {
     const buttons = choices.map((choice, place) =>
       h(
@@ -39,7 +39,7 @@ export function questionCard({ onVote, onAskAgain }) {
     ];
   }
 
-  /** @param {Api.LessonQuestion} question @param {number | null} vote */
+  /** @param {Api.Question} question @param {number | null} vote */
   function answered({ text, answer, choices, right }, vote) {
     const again =
       asksQuestions() &&

@@ -27,8 +27,7 @@ from playground.sampling import Outcome, Settings
 from playground.ui.json_types import FractionDone, Request, SettingValues
 from playground.ui.services import Services
 from playground.ui.uploads import contents_of, tokenizer_key, tokenizer_of, uploaded
-from playground.views.candidates import CandidatesView, Scale, candidates_view
-from playground.views.explore.draw import token_sentence
+from playground.views.candidates import CandidatesView, Scale, candidates_view, token_sentence
 from playground.views.loop_verdict import LoopView, prompt_view, saved_loop_view
 from playground.views.verdict import VerdictView, verdict_view
 from playground.views.written_tokens import WrittenToken, page_of, written_tokens

@@ -24,7 +24,7 @@ from playground.ui.json_types import Request, SettingValues, TypedPrompt
 from playground.ui.services import Services
 from playground.views.figures import Figure
 from playground.views.search.beam_scores import BeamRow, beam_rows, length_penalty_figure, length_penalty_summary
-from playground.views.search.beam_tree import ExplainedStep, explained_steps, tree_figure
+from playground.views.search.beam_tree import BeamTree, ExplainedStep
 from playground.views.search.contrastive import ContrastView, contrast_view, similarity_figure
 from playground.views.search.side_by_side import SampleColumn, TextMeasures, sample_column, text_measures
 from playground.views.sweep import trade_off_figure
@@ -243,10 +243,11 @@ def _progress(run: Run) -> SearchProgress:
 
 
 def _tree_view(run: Run, request: TreeRequest) -> TreeView:
+    tree = BeamTree(run, request.pruned)
     return {
         "step": len(run.steps),
-        "tree": tree_figure(run, request.pruned, request.overview),
-        "explained": explained_steps(run, request.pruned),
+        "tree": tree.figure(request.overview),
+        "explained": tree.explained_steps(),
         "beams": beam_rows(run),
         "ranks": length_penalty_figure(run),
         "verdict": length_penalty_summary(run),

@@ -8,7 +8,8 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from playground.errors import ModelChangedError, PlaygroundError
-from playground.models import Progress
+from playground.models import Model, Progress
+from playground.models.catalogue import Example
 from playground.models.urls import ServerAddress, is_server_url
 from playground.sampling import ENGINES, SPECS, STAGES, Settings
 from playground.sampling.engine_apis import APIS
@@ -18,7 +19,7 @@ from playground.sampling.stages.processors import Processor
 from playground.sampling.values import Number, OneOf
 from playground.ui.audio import as_wav, example_audio, keep_upload
 from playground.ui.json_types import Request, SettingValues
-from playground.ui.model_list import ExamplePrompt, ListedModel, ModelSpec
+from playground.ui.model_list import ListedModel, ModelSpec
 from playground.ui.services import Limits, LoadProgress, Services
 
 #: Explore opens on this example if the model has it: a few likely words, and a cut among the first ten.
@@ -69,9 +70,9 @@ class ModelDetails(ListedModel):
     rows: list[tuple[str, str]]
     recommended: RecommendedSettings | None
     #: What a prompt box starts with.
-    first_example: ExamplePrompt
+    first_example: Example
     #: What Explore starts with.
-    opening_example: ExamplePrompt
+    opening_example: Example
     opening_settings: SettingValues
 
 
@@ -202,18 +203,13 @@ def model(request: ModelRequest, services: Services) -> ModelDetails:
     name = _name_of(request, services)
     opened = services.model(name)
     info, listed = opened.info, _listed(name, services)
-    if opened.source_kind == "audio":
-        listed["examples"] = [{"text": example_audio(opened.longest_audio), "chat": False}]
-    needs_one = not (listed["examples"] or opened.is_remote or opened.tokenizer.is_ids_only)
-    if needs_one and (example := opened.tokenizer.writable(_USUAL_EXAMPLE)) != _USUAL_EXAMPLE:
-        listed["examples"] = [{"text": example, "chat": False}]
+    listed["examples"] = _examples(opened, listed["examples"])
     takes_ids = opened.tokenizer.is_ids_only and opened.source_kind != "audio"
-    fallback: ExamplePrompt = {"text": "1 2 3" if takes_ids else _USUAL_EXAMPLE, "chat": False}
-    examples = [fallback] if takes_ids or not listed["examples"] else listed["examples"]
+    examples = [Example("1 2 3")] if takes_ids else listed["examples"] or [Example(_USUAL_EXAMPLE)]
     return {
         **listed,
         "first_example": examples[0],
-        "opening_example": next((each for each in examples if each["text"] == _OPENING_EXAMPLE), examples[0]),
+        "opening_example": next((each for each in examples if each.text == _OPENING_EXAMPLE), examples[0]),
         "opening_settings": dict(_OPENING_SETTINGS),
         "fingerprint": services.fingerprint(name),
         "precision": info.precision,
@@ -229,6 +225,16 @@ def model(request: ModelRequest, services: Services) -> ModelDetails:
         # A hosted server does not show visitors the paths of its files.
         "rows": [row for row in info.rows() if not (services.hosted and row[1] == info.source)],
     }
+
+
+def _examples(opened: Model, listed: Sequence[Example]) -> Sequence[Example]:
+    """Those of the catalogue, or one of our own if the usual prompt does not suit the model."""
+    if opened.source_kind == "audio":
+        return [Example(example_audio(opened.longest_audio))]
+    if listed or opened.is_remote or opened.tokenizer.is_ids_only:
+        return listed
+    text = opened.tokenizer.writable(_USUAL_EXAMPLE)
+    return [] if text == _USUAL_EXAMPLE else [Example(text)]
 
 
 def _for_stepping(recommended: Recommended) -> RecommendedSettings:

@@ -1,9 +1,11 @@
-"""The panels that a Markdown lesson can show: the prompt's tokens, the chart, the draw and the text."""
+"""What a Markdown lesson shows: its prose, and panels for the prompt's tokens, the chart, the draw and the text."""
 
 from dataclasses import replace
+from functools import cache
 from itertools import groupby
 
 import numpy as np
+from markdown_it import MarkdownIt
 from typing_extensions import TypedDict
 
 from playground.decoding.detokenize import detokenize, whole_characters
@@ -11,6 +13,7 @@ from playground.decoding.step import describe_finish
 from playground.lessons.any_token import settings_allow_any_token
 from playground.lessons.basics.challenge import own_tokens
 from playground.lessons.basics.experiment import Experiment, Text
+from playground.lessons.basics.question import Question
 from playground.sampling.candidate import stretch
 from playground.sampling.formatting import plural
 from playground.sampling.maths import top_ids
@@ -66,7 +69,7 @@ def chart_panel(at: Experiment) -> ChartPanel:
         chosen, mark = at.step.token, "picked"
     view = candidates_view(outcome, label, ROWS, "prob", chosen, mark)
     if "softmax" in at.lesson.panels:
-        rows = candidate_rows(outcome, label, ROWS, () if chosen is None else (chosen,))
+        rows = candidate_rows(outcome, label, ROWS, chosen)
         rows = [replace(row, logit=row.sampler_logit, prob=row.sampler_prob) for row in rows]
         view["columns"] = candidate_columns(outcome, rows, "prob")[:2]
     summary = f"{outcome.survivors:,} of {plural(len(outcome.probs), 'token')} can be picked."
@@ -126,3 +129,20 @@ def text_panel(at: Experiment, text: Text) -> TextPanel:
         "may_hold_any_token": settings_allow_any_token(at.settings),
         "note": " ".join(notes),
     }
+
+
+@cache
+def _parser() -> MarkdownIt:
+    """HTML in the text is shown as text. There are no images, so a lesson makes no browser contact another host."""
+    return MarkdownIt("commonmark", {"html": False}).enable("table").disable("image")
+
+
+def safe_html(markdown: str) -> str:
+    """HTML that the page can trust, whoever wrote the Markdown."""
+    return str(_parser().render(markdown))
+
+
+def question_view(question: Question) -> Question:
+    """With each text as HTML."""
+    choices = tuple(str(_parser().renderInline(choice)) for choice in question.choices)
+    return replace(question, text=safe_html(question.text), answer=safe_html(question.answer), choices=choices)

@@ -1,6 +1,5 @@
-"""The draw: which token a random number picks and why, and how often each comes up in many draws."""
+"""The draw as charts: which token a random number picks, and how often each comes up in many draws."""
 
-import math
 from collections.abc import Sequence
 from typing import NotRequired
 
@@ -8,51 +7,31 @@ import numpy as np
 from typing_extensions import TypedDict
 
 from playground.sampling import Outcome
-from playground.sampling.candidate import Labeller, explain, stretch
+from playground.sampling.candidate import Labeller, stretch
 from playground.sampling.draw import draw_many
 from playground.sampling.formatting import percent, plural
 from playground.sampling.maths import top_ids
-from playground.views.figures import BLUE, GREY, ORANGE, SKY, Figure, NoView, PlotlyJson, figure, labelled_axis, plain
-
-_BROKEN = "The sampler returned NaN, so no draw can work: the loop falls back on token 0."
+from playground.views.candidates import NO_DRAW, draw_sentence
+from playground.views.figures import (
+    BLUE,
+    GREY,
+    ORANGE,
+    SKY,
+    Figure,
+    NoView,
+    PlotlyJson,
+    figure,
+    labelled_axis,
+    note_above,
+    plain,
+    vertical_line,
+)
 
 
 class DrawView(TypedDict):
     bar: Figure
     sentence: str
     counts: NotRequired[Figure]
-
-
-def token_sentence(outcome: Outcome, label: Labeller, token: int) -> str:
-    verb = "is" if outcome.logits[token] == -np.inf else "gets"
-    return outcome.marked_sentence(f"“{label(token)}” {verb} {explain(outcome, token)}.")
-
-
-def draw_sentence(outcome: Outcome, label: Labeller, number: float, recorded: int | None = None) -> str:
-    """Why this token and not the likeliest. `recorded` is the token that the number picked when it was drawn."""
-    return outcome.marked_sentence(_why_drawn(outcome, label, number, recorded))
-
-
-def _why_drawn(outcome: Outcome, label: Labeller, number: float, recorded: int | None) -> str:
-    if not np.isfinite(outcome.probs.sum()):
-        return _BROKEN
-    token, best = outcome.draw(number), outcome.drawable.likeliest
-    start, end = stretch(outcome, token)
-    digits = min(max(1 - math.floor(math.log10(max(end - start, 1e-12))), 3), 9)
-    opening = f"The random number {number:.{digits}f}"
-    if recorded not in (None, token):
-        return f"{opening} picked “{label(recorded)}” then. With the present settings it picks “{label(token)}”."
-    if outcome.falls_in_unlisted(number):
-        return (
-            f"{opening} falls among the unlisted tokens, {1 - outcome.unlisted:.{digits}f} to 1. The server does not "
-            f"name those, so “{label(token)}” is drawn from the listed ones instead."
-        )
-    if len(outcome.drawable.ids) == 1 and not outcome.unlisted:
-        return f"Only “{label(token)}” is left, so every random number picks it."
-    sentence = f"{opening} falls in the stretch of “{label(token)}”, {start:.{digits}f} to {end:.{digits}f}"
-    if outcome.probs[token] == outcome.probs[best]:
-        return f"{sentence}."
-    return f"{sentence}. The likeliest, “{label(best)}”, needs a number below {outcome.probs[best]:.{digits}f}."
 
 
 def draw_view(
@@ -63,7 +42,7 @@ def draw_view(
     `token` is what the text has at this position, if anything. `number` is None if no draw put it there.
     """
     if not np.isfinite(outcome.probs.sum()):
-        return {"problem": _BROKEN}
+        return {"problem": NO_DRAW}
     tokens = [int(each) for each in top_ids(outcome.probs, top) if outcome.probs[each] > 0]
     if number is not None:
         picked, sentence = outcome.draw(number), draw_sentence(outcome, label, number, token)
@@ -135,9 +114,8 @@ def _cumulative_bar(outcome: Outcome, label: Labeller, number: float | None, pic
 
 def _pointer(number: float, picked: str) -> PlotlyJson:
     anchor = "left" if number < 0.25 else "right" if number > 0.75 else "center"
-    place = {"x": number, "y": 1, "yref": "paper", "yanchor": "bottom", "xanchor": anchor, "showarrow": False}
-    line = {"type": "line", "x0": number, "x1": number, "y0": 0, "y1": 1, "yref": "paper", "line": {"width": 3}}
-    return {"shapes": [line], "annotations": [place | {"text": f"<b>{number:.3f} picks {plain(picked, 24)}</b>"}]}
+    note = note_above(number, f"<b>{number:.3f} picks {plain(picked, 24)}</b>", xanchor=anchor)
+    return {"shapes": [vertical_line(number, width=3)], "annotations": [note]}
 
 
 def _counts(outcome: Outcome, label: Labeller, tokens: list[int], numbers: Sequence[float]) -> Figure:
@@ -145,11 +123,9 @@ def _counts(outcome: Outcome, label: Labeller, tokens: list[int], numbers: Seque
     shares = outcome.probs[tokens] / (1 - outcome.unlisted)  # Only listed tokens can be drawn.
     names, counts, probs = [label(token) for token in tokens], drawn[tokens].tolist(), shares.tolist()
     if others := int(np.count_nonzero(outcome.probs)) - len(tokens):
-        names, counts, probs = (
-            [*names, plural(others, "other")],
-            [*counts, len(numbers) - sum(counts)],
-            [*probs, 1 - sum(probs)],
-        )
+        names.append(plural(others, "other"))
+        counts.append(len(numbers) - sum(counts))
+        probs.append(1 - sum(probs))
     expected = np.clip(probs, 0, 1) * len(numbers)
     spread = 2 * np.sqrt(expected * (1 - expected / len(numbers)))
     places = list(range(len(names)))

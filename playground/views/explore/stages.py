@@ -14,8 +14,8 @@ from playground.sampling.formatting import marked, number, percent
 from playground.sampling.maths import Floats, bits, entropy, log, rank
 from playground.sampling.settings import active_stages, stage_label
 from playground.sampling.stages.processors import ProcessorError
-from playground.views.candidates import Scale
-from playground.views.figures import DASHES, SERIES, Figure, PlotlyJson, figure, finite, plain
+from playground.views.candidates import Scale, shown_tokens
+from playground.views.figures import Figure, PlotlyJson, figure, finite, note_above, plain, series_line, vertical_line
 
 OutcomeFor = Callable[[Settings], Outcome]
 _SWEEP_POINTS = 41
@@ -29,10 +29,11 @@ class StagesRow(TypedDict):
     cells: list[str]
 
 
-class StagesTable(TypedDict):
+class StagesView(TypedDict):
     columns: list[str]
     rows: list[StagesRow]
     totals: list[list[str]]
+    chosen: int | None
 
 
 class EngineRow(TypedDict):
@@ -41,7 +42,7 @@ class EngineRow(TypedDict):
     order: str
 
 
-def stages_table(outcome: Outcome, label: Labeller, tokens: Sequence[int], scale: Scale, top: int) -> StagesTable:
+def stages_view(outcome: Outcome, label: Labeller, top: int, scale: Scale, chosen: int | None) -> StagesView:
     """A column for the model and one for each stage. A cell is the value after it, "cut", or empty once cut."""
     columns = [("model", outcome.raw_logits, outcome.raw_probs, "")]
     columns += [
@@ -80,9 +81,10 @@ def stages_table(outcome: Outcome, label: Labeller, tokens: Sequence[int], scale
                 "rank": None if place < top else rank(outcome.raw_logits, token),
                 "cells": cells(token),
             }
-            for place, token in enumerate(tokens)
+            for place, token in enumerate(shown_tokens(outcome, top, chosen))
         ],
         "totals": totals,
+        "chosen": chosen,
     }
 
 
@@ -152,23 +154,17 @@ def sweep_figure(sweep: Sweep, label: Labeller, tokens: Sequence[int], chosen: i
     if estimates := sum(is_estimate for _, is_estimate in points):
         title += f" (an estimate at {estimates} of {len(values)} values)"
     lines = [
-        {
-            "type": "scatter",
-            "mode": "lines",
-            "name": plain(label(token), 16) + (" ◀" if token == chosen else ""),
-            "customdata": [marked(percent(row[place]), is_estimate) for row, is_estimate in points],
-            "hovertemplate": "%{customdata}",
-            "x": values,
-            "y": finite(probs[:, place]),
-            "line": {
-                "color": SERIES[place % len(SERIES)],
-                "dash": DASHES[place % len(DASHES)],
-                "width": 4 if token == chosen else 2,
-            },
-        }
+        series_line(
+            place,
+            width=4 if token == chosen else 2,
+            name=plain(label(token), 16) + (" ◀" if token == chosen else ""),
+            customdata=[marked(percent(row[place]), is_estimate) for row, is_estimate in points],
+            hovertemplate="%{customdata}",
+            x=values,
+            y=finite(probs[:, place]),
+        )
         for place, token in enumerate(tokens)
     ]
-    now = {"x": present, "y": 1, "yref": "paper", "yanchor": "bottom", "showarrow": False, "text": f"now {present:g}"}
     return figure(
         lines,
         xaxis={"title": {"text": title}},
@@ -178,10 +174,8 @@ def sweep_figure(sweep: Sweep, label: Labeller, tokens: Sequence[int], chosen: i
             "rangemode": "tozero",
             "automargin": True,
         },
-        shapes=[
-            {"type": "line", "x0": present, "x1": present, "y0": 0, "y1": 1, "yref": "paper", "line": {"width": 1}}
-        ],
-        annotations=[now, *map(_fault_note, faults[:1])],
+        shapes=[vertical_line(present, width=1)],
+        annotations=[note_above(present, f"now {present:g}"), *map(_fault_note, faults[:1])],
         hovermode="x unified",
         margin={"l": 64, "r": 12, "t": 100 if faults else 26, "b": 48},
     )
@@ -189,8 +183,7 @@ def sweep_figure(sweep: Sweep, label: Labeller, tokens: Sequence[int], chosen: i
 
 def _fault_note(fault: str) -> PlotlyJson:
     text = "<br>".join(map(plain, textwrap.wrap(fault, 44, max_lines=4)))
-    above = {"x": 0, "y": 1, "xref": "paper", "yref": "paper", "xanchor": "left", "yanchor": "bottom", "yshift": 20}
-    return above | {"showarrow": False, "align": "left", "text": text}
+    return note_above(0, text, xref="paper", xanchor="left", yshift=20, align="left")
 
 
 def _probs_or_gap(sweep: Sweep, value: float, tokens: Sequence[int], faults: list[str]) -> tuple[Floats, bool]:

@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
-from typing import Any, NotRequired, cast
+from typing import Any, NotRequired
 
 import jinja2
 from typing_extensions import TypedDict
@@ -23,18 +23,16 @@ from playground.sampling.formatting import plural
 from playground.sampling.maths import Floats, bits
 from playground.sampling.settings import with_order_for
 from playground.sampling.stages.processors import Processor, recorded_stages
-from playground.views.candidates import CandidatesView, ChartRow, Scale, candidates_view
-from playground.views.explore.draw import draw_sentence, token_sentence
+from playground.views.candidates import CandidatesView, Scale, candidates_view, draw_sentence, token_sentence
 from playground.views.explore.positions import along_view
 from playground.views.export.bundle import report_script, report_style
 from playground.views.export.sliders import (
-    SLIDERS,
     JsSampler,
     LivePosition,
     ReportSlider,
     js_sampler,
     live_position,
-    report_slider,
+    report_sliders,
     why_fixed,
 )
 from playground.views.figures import encode
@@ -91,22 +89,17 @@ def run_report(
     scores = list(cache.scores(model, ids)) if model.can("prompt_scores") else []
     measures = [(0.0, 0.0)] * (len(ids) - len(scores))
     measures += [(min(bits(abs(score.logprob)), 99), bits(score.entropy)) for score in scores]
-    saved = _samplers_by_position(run, path)
-    samplers = {
-        each.model_dump_json(): (each, _sampler(each, model, processors))
-        for each in {id(each): each for each in saved}.values()
-    }
-    positions, live = _positions(run, model, cache, samplers, max_bytes // (4 * model.vocab_size) + 1)
+    saved, places = _samplers_along(run, path)
+    samplers = [(each, _sampler(each, model, processors)) for each in saved]
+    positions, live = _positions(run, model, cache, samplers, places, max_bytes // (4 * model.vocab_size) + 1)
     data: ReportData = {
         "tokens": [
             {"id": node.id, "label": label(node.id), "how": node.how, "surprisal": surprisal, "entropy": entropy}
             for node, (surprisal, entropy) in zip(path, measures, strict=True)
         ],
         "positions": positions,
-        "samplers": [
-            {**js_sampler(sampler), "description": _describe(each, label)} for each, sampler in samplers.values()
-        ],
-        "sliders": [report_slider(name) for name in SLIDERS],
+        "samplers": [{**js_sampler(sampler), "description": _describe(each, label)} for each, sampler in samplers],
+        "sliders": report_sliders(),
         "labels": [label(token) for token in range(model.vocab_size)] if live else [],
         "selected": run.selected,
         "top": run.top,
@@ -143,38 +136,46 @@ def _sampler(saved: SavedSampler, model: Model, processors: Sequence[Processor])
     return sampler_for(model, settings, faulty_hooks(saved.bugs), extra)
 
 
-def _samplers_by_position(run: SavedRun, path: Sequence[SavedNode]) -> list[SavedSampler]:
-    """As on the page: the present sampler everywhere, but a chat's earlier turns keep their own constraints."""
-    present, first = run.sampler, prompt_length(path) if run.conversations else 0
-    others = {name: value for name, value in present.settings.items() if SPECS[name].group != "constraint"}
+def _samplers_along(run: SavedRun, path: Sequence[SavedNode]) -> tuple[list[SavedSampler], list[int]]:
+    """The samplers in use, and which of them each position has.
+
+    As on the page, that is the present sampler everywhere, but a chat's earlier turns keep their own constraints.
+    """
+    first, samplers = prompt_length(path) if run.conversations else 0, [run.sampler]
+    others = {name: value for name, value in run.sampler.settings.items() if SPECS[name].group != "constraint"}
 
     @functools.cache
-    def under(index: int | None) -> SavedSampler:
+    def place_of(index: int | None) -> int:
         settings = {} if index is None else run.samplers[index].settings
         own = {name: value for name, value in settings.items() if SPECS[name].group == "constraint"}
-        return present.model_copy(update={"settings": others | own})
+        samplers.append(run.sampler.model_copy(update={"settings": others | own}))
+        return len(samplers) - 1
 
     earlier = [
-        under(before.sampler if node.sampler is None and before.how != "prompt" else node.sampler)
+        place_of(before.sampler if node.sampler is None and before.how != "prompt" else node.sampler)
         for before, node in pairwise([path[0], *path[:first]])
     ]
-    return earlier + [present] * (len(path) + 1 - first)
+    return samplers, earlier + [0] * (len(path) + 1 - first)
 
 
 def _positions(
-    run: SavedRun, model: Model, cache: PrefixCache, samplers: dict[str, tuple[SavedSampler, Sampler]], most_live: int
+    run: SavedRun,
+    model: Model,
+    cache: PrefixCache,
+    samplers: list[tuple[SavedSampler, Sampler]],
+    places: list[int],
+    most_live: int,
 ) -> tuple[list[ReportPosition], dict[int, LivePosition]]:
     """What each position shows, and the sliders' data for up to `most_live` of them, the most wanted first."""
     path, label = run.path(), model.tokenizer.label
-    ids, keys = [node.id for node in path], [each.model_dump_json() for each in _samplers_by_position(run, path)]
-    places = {key: place for place, key in enumerate(samplers)}
+    ids = [node.id for node in path]
 
     def remoteness(position: int) -> tuple[bool, bool, int]:
         """The selected position comes first, then the written ones nearest to it, then the prompt's."""
         in_prompt = position < len(path) and path[position].how == "prompt"
         return position != run.selected, in_prompt, abs(position - run.selected)
 
-    positions: list[ReportPosition] = [{"sampler": places[key], "view": None, "lines": []} for key in keys]
+    positions: list[ReportPosition] = [{"sampler": place, "view": None, "lines": []} for place in places]
     positions[0] |= {"fixed": "the first token has no probability, as nothing came before it"}
     live: dict[int, LivePosition] = {}
     for position, logits in enumerate(_logits(run, model, cache), 1):
@@ -182,7 +183,7 @@ def _positions(
         if isinstance(logits, str):
             at |= {"lines": [logits], "fixed": "the server gave no candidates for this position"}
             continue
-        (saved, sampler), history = samplers[keys[position]], ids[:position]
+        (saved, sampler), history = samplers[places[position]], ids[:position]
         prompt_tokens = prompt_length(path[:position])
         try:
             step = decode_step(sampler, logits, history, prompt_tokens, node.number if node else None)
@@ -197,10 +198,6 @@ def _positions(
         else:
             token, number, mark = step.token, step.number, "next"
         view = candidates_view(step.outcome, label, run.top, run.scale, token, mark)
-        view["rows"] = [
-            cast(ChartRow, {name: value for name, value in row.items() if name in ChartRow.__annotations__})
-            for row in view["rows"]
-        ]
         lines = [] if token is None else [token_sentence(step.outcome, label, token)]
         if number is not None:
             lines.append(draw_sentence(step.outcome, label, number, token))

@@ -20,9 +20,8 @@ class ReportSlider(TypedDict):
     label: str
     help: str
     off: float
-    min: float
-    max: float
-    step: float
+    #: Its lowest value, highest value and step.
+    range: tuple[float, float, float]
 
 
 class ReportStage(TypedDict):
@@ -66,19 +65,12 @@ class LivePosition(TypedDict):
     number: float | None
 
 
-def report_slider(name: str) -> ReportSlider:
-    spec = SPECS[name]
-    assert spec.slider is not None
-    low, high, step = spec.slider
-    return {
-        "name": name,
-        "label": spec.label,
-        "help": spec.help,
-        "off": spec.off,
-        "min": low,
-        "max": high,
-        "step": step,
-    }
+def report_sliders() -> list[ReportSlider]:
+    return [
+        {"name": name, "label": spec.label, "help": spec.help, "off": spec.off, "range": spec.slider}
+        for name in SLIDERS
+        if (spec := SPECS[name]).slider
+    ]
 
 
 def js_sampler(sampler: Sampler) -> JsSampler:

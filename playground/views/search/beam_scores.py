@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 from playground.decoding.run import Run
 from playground.sampling import SPECS
 from playground.sampling.formatting import number, plural
-from playground.views.figures import DASHES, SERIES, Figure, figure
+from playground.views.figures import Figure, figure, note_above, series_line, vertical_line
 from playground.views.search.beam_reasons import score_text
 
 _STATES = {None: "alive", "eos": "end of text", "stop": "stop string", "constraint": "constraint met"}
@@ -69,20 +69,10 @@ def length_penalty_figure(run: Run) -> Figure:
     penalties = np.union1d(np.arange(low, high + step / 2, step).round(6), [used])
     scores = np.array([[beam.score(penalty) for penalty in penalties] for beam in run.beams])
     ranks = np.argsort(np.argsort(-scores, axis=0, kind="stable"), axis=0) + 1
-    lines = [
-        {
-            "type": "scatter",
-            "mode": "lines",
-            "name": f"text {place + 1}",
-            "x": penalties.tolist(),
-            "y": ranks[place].tolist(),
-            "line": {"color": SERIES[place % len(SERIES)], "dash": DASHES[place % len(DASHES)], "width": 2.5},
-            "hovertemplate": "rank %{y} of these texts at length penalty %{x}",
-        }
-        for place in range(len(run.beams))
-    ]
+    shared = {"x": penalties.tolist(), "hovertemplate": "rank %{y} of these texts at length penalty %{x}"}
+    lines = [series_line(at, 2.5, name=f"text {at + 1}", y=row, **shared) for at, row in enumerate(ranks.tolist())]
     name = {"xref": "paper", "x": 1, "xanchor": "left", "showarrow": False}
-    marker = {"x": used, "yref": "paper", "y": 1, "yanchor": "bottom", "showarrow": False, "text": f"used: {used:g}"}
+    marker = note_above(used, f"used: {used:g}")
     return figure(
         lines,
         xaxis={"title": {"text": "length penalty"}, "zeroline": False},
@@ -93,7 +83,7 @@ def length_penalty_figure(run: Run) -> Figure:
             "showgrid": False,
             "ticklabelstandoff": 4,
         },
-        shapes=[{"type": "line", "x0": used, "x1": used, "yref": "paper", "y0": 0, "y1": 1, "line": {"width": 1}}],
+        shapes=[vertical_line(used, width=1)],
         annotations=[marker, *(name | {"y": line["y"][-1], "text": line["name"]} for line in lines)],
         margin={"l": 44, "r": 60, "t": 24, "b": 44},
         height=90 + 20 * max(run.settings.num_beams, 4),

@@ -4,11 +4,12 @@ import textwrap
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 from playground.decoding.run import BeamStepRecord, Expansion, Run, final_score
 from playground.sampling.formatting import number
 from playground.views.figures import GREY, SERIES, Figure, PlotlyJson, figure, plain
-from playground.views.search.beam_reasons import step_reasons
+from playground.views.search.beam_reasons import StepReasons, step_reasons
 
 # In pixels, for 12-pixel monospace type.
 _CHARACTER, _ROW, _GAP, _TOP = 7.3, 23, 28, 26
@@ -46,10 +47,145 @@ class ExplainedStep:
     width: float
 
 
-def tree_columns(run: Run, pruned: bool = True) -> list[list[TreeNode]]:
+class BeamTree:
+    """Places are in pixels across, and in rows down."""
+
+    def __init__(self, run: Run, pruned: bool = True) -> None:
+        """`pruned` is whether the pruned texts are shown."""
+        self._run, self.groups = run, run.settings.num_beam_groups
+        self.reasons = list(step_reasons(run))
+        self.columns = _columns(run, self.reasons, pruned)
+        self._nodes = [node for column in self.columns for node in column]
+        self.widths = [_column_width(column) for column in self.columns]
+        *self.lefts, end = accumulate((width + _GAP for width in self.widths), initial=float(_GAP))
+        self.width = (end - _GAP if self.columns else 100) + 8
+        # At least the usual number of rows, so that the tree keeps its height as it grows.
+        usual = run.settings.num_beams // self.groups * (2 if pruned else 1)
+        self.band_rows = max([usual, *(node.row + 1 for node in self._nodes)])
+        self.band = self.band_rows + (0.9 if self.groups > 1 else 0)
+
+    def explained_steps(self) -> list[ExplainedStep]:
+        steps = []
+        for step, (record, reasons) in enumerate(zip(self._run.steps, self.reasons, strict=True)):
+            counts = Counter(move.status for move in record.expansions)
+            summary = (
+                f"Step {step + 1}: {counts['kept']} kept, {counts['pruned']} pruned, {counts['finished']} finished."
+            )
+            left, width = self.lefts[step] - _GAP / 4, self.widths[step] + _GAP / 2
+            steps.append(ExplainedStep(summary, reasons.sentences, left / self.width, width / self.width))
+        return steps
+
+    def figure(self, overview: bool = False) -> Figure:
+        """The tree, as wide as its labels need. An `overview` has no labels and fits any width."""
+        width, rows = self.width, self.band * self.groups
+        steps = {
+            "tickvals": [left + wide / 2 for left, wide in zip(self.lefts, self.widths, strict=True)],
+            "ticktext": [str(step) if overview else f"step {step}" for step in range(1, len(self.columns) + 1)],
+        }
+        fixed = {"showgrid": False, "zeroline": False, "fixedrange": True}
+        layout = {
+            "xaxis": fixed | steps | {"range": [0, width], "side": "top", "tickangle": 0},
+            "yaxis": fixed | {"range": [rows, 0], "visible": False},
+            "height": round(rows * _ROW) + _TOP + 4,
+            "margin": {"l": 0, "r": 0, "t": _TOP, "b": 4},
+            "font": {"family": "ui-monospace, Menlo, Consolas, 'DejaVu Sans Mono', monospace", "size": 12},
+            "showlegend": False,
+            "hovermode": "closest",
+        }
+        traces = [*self._edges(), self._boxes()]
+        if overview:
+            return figure([*traces, self._marks()], **layout, **self._bands(self.lefts[:1]))
+        return figure([*traces, *self._labels()], **layout, **self._bands(self.lefts[::3]), width=round(width))
+
+    def y(self, node: TreeNode) -> float:
+        return (node.move.group + 1) * self.band - self.band_rows + node.row + 0.5
+
+    def left(self, node: TreeNode) -> float:
+        return self.lefts[node.step - 1]
+
+    def right(self, node: TreeNode) -> float:
+        return self.left(node) + self.widths[node.step - 1]
+
+    def _edges(self) -> list[PlotlyJson]:
+        """One trace for each look, with gaps between its lines: thousands of traces would be slow to draw."""
+        traces: dict[tuple[float, str], PlotlyJson] = {}
+        for node in self._nodes:
+            width, colour = look = _WEIGHTS[node.standing][1], _colour(node)
+            line = {"type": "scatter", "mode": "lines", "line": {"width": width, "color": colour}, "hoverinfo": "skip"}
+            trace = traces.setdefault(look, line | {"x": [], "y": []})
+            start = (self.right(node.parent), self.y(node.parent)) if node.parent else (2, self.y(node) - node.row)
+            trace["x"] += [start[0], self.left(node), None]
+            trace["y"] += [start[1], self.y(node), None]
+        return [traces[look] for look in sorted(traces)]
+
+    def _boxes(self) -> PlotlyJson:
+        nodes, length_penalty = self._nodes, self._run.settings.length_penalty
+        return {
+            "type": "bar",
+            "orientation": "h",
+            "base": [self.left(node) for node in nodes],
+            "x": [self.right(node) - self.left(node) for node in nodes],
+            "y": [self.y(node) for node in nodes],
+            "width": 0.82,
+            "marker": {
+                "color": [_colour(node, _WEIGHTS[node.standing][0]) for node in nodes],
+                "line": {
+                    "color": [_colour(node, 0.3 if node.standing in ("pruned", "dead end") else 1) for node in nodes],
+                    "width": [2.5 if node.move.status == "finished" else 1 for node in nodes],
+                },
+            },
+            "hovertext": [_hover(node, length_penalty) for node in nodes],
+            "hoverinfo": "text",
+        }
+
+    def _text(self, nodes: Sequence[TreeNode], x: list[float], texts: list[str], side: str) -> PlotlyJson:
+        trace = {"type": "scatter", "mode": "text", "textposition": f"middle {side}", "hoverinfo": "skip"}
+        return trace | {"x": x, "y": [self.y(node) for node in nodes], "text": texts}
+
+    def _labels(self) -> list[PlotlyJson]:
+        traces = []
+        for is_pruned, look in ((False, {}), (True, {"opacity": 0.62})):
+            some = [node for node in self._nodes if (node.standing == "pruned") == is_pruned]
+            labels = [plain(node.label, _LABEL_WIDTH) for node in some]
+            labels = [
+                f"<b>{text}</b>" if node.standing == "best" else text for node, text in zip(some, labels, strict=True)
+            ]
+            scores = [node.score_text for node in some]
+            traces.append(self._text(some, [self.left(node) + 4 for node in some], labels, "right") | look)
+            traces.append(self._text(some, [self.right(node) - 4 for node in some], scores, "left") | look)
+        return traces
+
+    def _marks(self) -> PlotlyJson:
+        finished = [node for node in self._nodes if node.move.status == "finished"]
+        middles = [(self.left(node) + self.right(node)) / 2 for node in finished]
+        return self._text(finished, middles, [_MARKS["finished"]] * len(finished), "center")
+
+    def _bands(self, named_at: Sequence[float]) -> PlotlyJson:
+        """A rule above each group, and its name often enough to be in view however far the tree is scrolled."""
+        if self.groups == 1:
+            return {}
+        rule = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "line": {"color": GREY, "width": 1, "dash": "dot"}}
+        name = {"showarrow": False, "xanchor": "left", "yanchor": "top"}
+        tops = [group * self.band + 0.08 for group in range(self.groups)]
+        return {
+            "shapes": [rule | {"y0": top, "y1": top} for top in tops],
+            "annotations": [
+                name | {"x": x, "y": top, "text": f"<i>group {group}</i>"}
+                for group, top in enumerate(tops, 1)
+                for x in named_at
+            ],
+        }
+
+
+def _column_width(column: Sequence[TreeNode]) -> int:
+    characters = max((min(len(node.label), _LABEL_WIDTH) + len(node.score_text) for node in column), default=0)
+    return round((characters + 2.6) * _CHARACTER)
+
+
+def _columns(run: Run, reasons: Sequence[StepReasons], pruned: bool) -> list[list[TreeNode]]:
     """Each step's nodes. They are in the order of their parents, so that no two lines in a band cross."""
     standings = dict.fromkeys(_held(run), "alive") | dict.fromkeys(enumerate(run.beams[0].path), "best")
-    notes = _notes(run)
+    notes = _notes(run, reasons)
     columns: list[list[TreeNode]] = []
     parents: list[TreeNode] = []
     for step, record in enumerate(run.steps):
@@ -82,9 +218,9 @@ def _held(run: Run) -> set[tuple[int, int]]:
     return {token for path in (*paths, *live) for token in enumerate(path)}
 
 
-def _notes(run: Run) -> dict[tuple[int, int], tuple[str, ...]]:
+def _notes(run: Run, by_step: Sequence[StepReasons]) -> dict[tuple[int, int], tuple[str, ...]]:
     notes: dict[tuple[int, int], tuple[str, ...]] = {}
-    for step, (record, reasons) in enumerate(zip(run.steps, step_reasons(run), strict=True)):
+    for step, (record, reasons) in enumerate(zip(run.steps, by_step, strict=True)):
         found = [((step, place), f"Pruned: {reason}.") for place, reason in reasons.pruned.items()]
         found += [(token, f"Dropped at step {step + 1}: {reason}.") for token, reason in reasons.dropped.items()]
         for group in record.groups if isinstance(record, BeamStepRecord) else ():
@@ -96,120 +232,9 @@ def _notes(run: Run) -> dict[tuple[int, int], tuple[str, ...]]:
     return notes
 
 
-@dataclass(frozen=True)
-class _Grid:
-    """Where things go, in pixels across and in rows down."""
-
-    lefts: Sequence[float]
-    widths: Sequence[float]
-    band_rows: int
-    groups: int
-
-    @property
-    def width(self) -> float:
-        return (self.lefts[-1] + self.widths[-1] if self.lefts else 100) + 8
-
-    @property
-    def band(self) -> float:
-        return self.band_rows + (0.9 if self.groups > 1 else 0)
-
-    def y(self, node: TreeNode) -> float:
-        return (node.move.group + 1) * self.band - self.band_rows + node.row + 0.5
-
-    def left(self, node: TreeNode) -> float:
-        return self.lefts[node.step - 1]
-
-    def right(self, node: TreeNode) -> float:
-        return self.left(node) + self.widths[node.step - 1]
-
-
-def _grid(run: Run, columns: list[list[TreeNode]], pruned: bool) -> _Grid:
-    lefts, widths = [], []
-    left = float(_GAP)
-    for column in columns:
-        characters = max((min(len(node.label), _LABEL_WIDTH) + len(node.score_text) for node in column), default=0)
-        lefts.append(left)
-        widths.append(round((characters + 2.6) * _CHARACTER))
-        left += widths[-1] + _GAP
-    groups = run.settings.num_beam_groups
-    # At least the usual number of rows, so that the tree keeps its height as it grows.
-    usual = run.settings.num_beams // groups * (2 if pruned else 1)
-    return _Grid(lefts, widths, max([usual, *(node.row + 1 for column in columns for node in column)]), groups)
-
-
-def explained_steps(run: Run, pruned: bool = True) -> list[ExplainedStep]:
-    grid = _grid(run, tree_columns(run, pruned), pruned)
-    steps = []
-    for step, (record, reasons) in enumerate(zip(run.steps, step_reasons(run), strict=True)):
-        counts = Counter(move.status for move in record.expansions)
-        summary = f"Step {step + 1}: {counts['kept']} kept, {counts['pruned']} pruned, {counts['finished']} finished."
-        left, width = grid.lefts[step] - _GAP / 4, grid.widths[step] + _GAP / 2
-        steps.append(ExplainedStep(summary, reasons.sentences, left / grid.width, width / grid.width))
-    return steps
-
-
-def tree_figure(run: Run, pruned: bool = True, overview: bool = False) -> Figure:
-    """The tree, as wide as its labels need. An `overview` has no labels and fits any width."""
-    columns = tree_columns(run, pruned)
-    grid = _grid(run, columns, pruned)
-    nodes = [node for column in columns for node in column]
-    width, rows = grid.width, grid.band * grid.groups
-    steps = {
-        "tickvals": [left + wide / 2 for left, wide in zip(grid.lefts, grid.widths, strict=True)],
-        "ticktext": [str(step) if overview else f"step {step}" for step in range(1, len(columns) + 1)],
-    }
-    fixed = {"showgrid": False, "zeroline": False, "fixedrange": True}
-    layout = {
-        "xaxis": fixed | steps | {"range": [0, width], "side": "top", "tickangle": 0},
-        "yaxis": fixed | {"range": [rows, 0], "visible": False},
-        "height": round(rows * _ROW) + _TOP + 4,
-        "margin": {"l": 0, "r": 0, "t": _TOP, "b": 4},
-        "font": {"family": "ui-monospace, Menlo, Consolas, 'DejaVu Sans Mono', monospace", "size": 12},
-        "showlegend": False,
-        "hovermode": "closest",
-    }
-    traces = [*_edges(nodes, grid), _boxes(nodes, grid, run.settings.length_penalty)]
-    if overview:
-        return figure([*traces, _marks(nodes, grid)], **layout, **_bands(grid, grid.lefts[:1]))
-    return figure([*traces, *_labels(nodes, grid)], **layout, **_bands(grid, grid.lefts[::3]), width=round(width))
-
-
 def _colour(node: TreeNode, opacity: float = 1.0) -> str:
     colour = GREY if node.standing == "pruned" else SERIES[node.move.group % len(SERIES)]
     return f"rgba({','.join(str(int(colour[at : at + 2], 16)) for at in (1, 3, 5))},{opacity})"
-
-
-def _edges(nodes: Sequence[TreeNode], grid: _Grid) -> list[PlotlyJson]:
-    """One trace for each look, with gaps between its lines: thousands of traces would be slow to draw."""
-    traces: dict[tuple[float, str], PlotlyJson] = {}
-    for node in nodes:
-        width, colour = look = _WEIGHTS[node.standing][1], _colour(node)
-        line = {"type": "scatter", "mode": "lines", "line": {"width": width, "color": colour}, "hoverinfo": "skip"}
-        trace = traces.setdefault(look, line | {"x": [], "y": []})
-        start = (grid.right(node.parent), grid.y(node.parent)) if node.parent else (2, grid.y(node) - node.row)
-        trace["x"] += [start[0], grid.left(node), None]
-        trace["y"] += [start[1], grid.y(node), None]
-    return [traces[look] for look in sorted(traces)]
-
-
-def _boxes(nodes: Sequence[TreeNode], grid: _Grid, length_penalty: float) -> PlotlyJson:
-    return {
-        "type": "bar",
-        "orientation": "h",
-        "base": [grid.left(node) for node in nodes],
-        "x": [grid.right(node) - grid.left(node) for node in nodes],
-        "y": [grid.y(node) for node in nodes],
-        "width": 0.82,
-        "marker": {
-            "color": [_colour(node, _WEIGHTS[node.standing][0]) for node in nodes],
-            "line": {
-                "color": [_colour(node, 0.3 if node.standing in ("pruned", "dead end") else 1) for node in nodes],
-                "width": [2.5 if node.move.status == "finished" else 1 for node in nodes],
-            },
-        },
-        "hovertext": [_hover(node, length_penalty) for node in nodes],
-        "hoverinfo": "text",
-    }
 
 
 def _hover(node: TreeNode, length_penalty: float) -> str:
@@ -225,45 +250,3 @@ def _hover(node: TreeNode, length_penalty: float) -> str:
         f"<br>running score {number(move.running_score)}, "
         f"after the length penalty {final_score(move.running_score, node.step, length_penalty):.3f}{notes}"
     )
-
-
-def _text(nodes: Sequence[TreeNode], grid: _Grid, x: list[float], texts: list[str], side: str) -> PlotlyJson:
-    trace = {"type": "scatter", "mode": "text", "textposition": f"middle {side}", "hoverinfo": "skip"}
-    return trace | {"x": x, "y": [grid.y(node) for node in nodes], "text": texts}
-
-
-def _labels(nodes: Sequence[TreeNode], grid: _Grid) -> list[PlotlyJson]:
-    traces = []
-    for is_pruned, look in ((False, {}), (True, {"opacity": 0.62})):
-        some = [node for node in nodes if (node.standing == "pruned") == is_pruned]
-        labels = [plain(node.label, _LABEL_WIDTH) for node in some]
-        labels = [
-            f"<b>{text}</b>" if node.standing == "best" else text for node, text in zip(some, labels, strict=True)
-        ]
-        scores = [node.score_text for node in some]
-        traces.append(_text(some, grid, [grid.left(node) + 4 for node in some], labels, "right") | look)
-        traces.append(_text(some, grid, [grid.right(node) - 4 for node in some], scores, "left") | look)
-    return traces
-
-
-def _marks(nodes: Sequence[TreeNode], grid: _Grid) -> PlotlyJson:
-    finished = [node for node in nodes if node.move.status == "finished"]
-    middles = [(grid.left(node) + grid.right(node)) / 2 for node in finished]
-    return _text(finished, grid, middles, [_MARKS["finished"]] * len(finished), "center")
-
-
-def _bands(grid: _Grid, named_at: Sequence[float]) -> PlotlyJson:
-    """A rule above each group, and its name often enough to be in view however far the tree is scrolled."""
-    if grid.groups == 1:
-        return {}
-    rule = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "line": {"color": GREY, "width": 1, "dash": "dot"}}
-    name = {"showarrow": False, "xanchor": "left", "yanchor": "top"}
-    tops = [group * grid.band + 0.08 for group in range(grid.groups)]
-    return {
-        "shapes": [rule | {"y0": top, "y1": top} for top in tops],
-        "annotations": [
-            name | {"x": x, "y": top, "text": f"<i>group {group}</i>"}
-            for group, top in enumerate(tops, 1)
-            for x in named_at
-        ],
-    }

@@ -6,7 +6,7 @@ from typing_extensions import TypedDict
 from playground.decoding.run import Contrast, Run
 from playground.decoding.strategies.contrastive import cosine_matrix
 from playground.sampling.formatting import percent
-from playground.views.figures import GREY, HEAT, MODEL, VERMILION, Figure, figure, labelled_axis, plain
+from playground.views.figures import GREY, HEAT, MODEL, VERMILION, Figure, figure, plain, rows_axis, vertical_line
 
 #: The heat map has a cell for each pair, so it shows only this many tokens, the last.
 MAX_HEAT_TOKENS = 160
@@ -88,7 +88,6 @@ def contrast_figure(contrast: Contrast, labels: list[str], alpha: float) -> Figu
     confidences = {"name": "(1 − α) × confidence", "x": ((1 - alpha) * contrast.confidence).tolist()}
     diamond = {"symbol": "diamond", "size": 13, "color": "white", "line": {"color": "black", "width": 2}}
     dots = {"type": "scatter", "mode": "markers", "name": "score", "x": scores.tolist(), "y": rows, "marker": diamond}
-    best = {"type": "line", "x0": float(scores[winner]), "x1": float(scores[winner]), "yref": "paper", "y0": 0, "y1": 1}
     return figure(
         [
             bar | penalties | {"marker": {"color": VERMILION}},
@@ -98,8 +97,8 @@ def contrast_figure(contrast: Contrast, labels: list[str], alpha: float) -> Figu
         barmode="relative",
         # The same range for every alpha, so that the bars move and the axis does not.
         xaxis={"range": [-1.03, float(contrast.confidence.max()) + 0.05], "fixedrange": True},
-        yaxis=labelled_axis(names, range=[len(rows) - 0.5, -0.5], fixedrange=True, ticklabelstandoff=4),
-        shapes=[best | {"line": {"color": GREY, "dash": "dot", "width": 1.5}}],
+        yaxis=rows_axis(names),
+        shapes=[vertical_line(float(scores[winner]), color=GREY, dash="dot", width=1.5)],
         legend={"orientation": "h", "x": 1, "xanchor": "right", "y": 1, "yanchor": "bottom", "font": {"size": 12}},
         margin={"l": 120, "r": 8, "t": 30, "b": 26},
         height=70 + 30 * max(len(rows), 3),

@@ -10,6 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support import EXPORTS, ROOT
+from tests.ui.support import charted
 
 RESPONSES = ROOT / "tests/servers/responses"
 
@@ -29,8 +30,8 @@ def test_raw_floats_with_a_shape_at_a_chosen_batch_and_position(server):
     values = np.zeros((2, 3, 4), np.float32)
     values[1, 0] = np.log([1, 6, 2, 1]) + 3
     key = send(server, values.tobytes(), name="out.bin", shape="2,3,4")["key"]
-    rows = server.call("doctor/view", logits=key, batch=1, position=0, settings={"top_k": 2})["candidates"]["rows"]
-    assert [(row["label"], row["sampler_prob"]) for row in rows[:2]] == [
+    view = server.call("doctor/view", logits=key, batch=1, position=0, settings={"top_k": 2})["candidates"]
+    assert list(charted(view, "sampler", by="label").items())[:2] == [
         ("#1", pytest.approx(0.75)),
         ("#2", pytest.approx(0.25)),
     ]

@@ -6,6 +6,7 @@ from playground import Settings, apply
 from playground.lessons.basics.course import basics
 from playground.lessons.pitfalls.runner import SIDES, LessonRunner, LessonSetup
 from tests.support import ROOT
+from tests.ui.support import charted
 from tests.ui.tabs.test_basics_routes import MODEL, SOLUTIONS, run
 
 
@@ -24,8 +25,9 @@ def test_the_plan_gives_the_solutions_that_are_tested():
 
 def test_the_tasks_of_the_basics(server, smol):
     assert len(run(server, "tokens", prompt="1234567")["tokens"]) == 7
-    bests = [run(server, "greedy", values={"steps": steps})["chart"]["rows"][0] for steps in (0, 15)]
-    assert [(row["label"], round(row["prob"], 2)) for row in bests] == [("·likes", 0.40), ("·likes", 0.74)]
+    charts = [run(server, "greedy", values={"steps": steps})["chart"] for steps in (0, 15)]
+    bests = [next(iter(charted(chart, "model", by="label").items())) for chart in charts]
+    assert [(label, round(prob, 2)) for label, prob in bests] == [("·likes", 0.40), ("·likes", 0.74)]
     blue = run(server, "draw")["draw"]["stretches"][0]
     assert (blue["label"], round(blue["size"], 1)) == ("·blue", 0.3)
     assert written(server, "temperature", temperature=0, seed=1) == written(server, "temperature", temperature=0)

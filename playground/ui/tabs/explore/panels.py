@@ -23,15 +23,21 @@ from playground.ui.tabs.explore.position import Position, PositionRequest, TextR
 from playground.views.candidates import model_text, sampler_text
 from playground.views.explore.constraint import MaskReport, mask_report
 from playground.views.explore.draw import DrawView, draw_view
-from playground.views.explore.layers import LayersView, layers_view
-from playground.views.explore.positions import AlongView, PositionsView, along_view, positions_view
+from playground.views.explore.positions import (
+    AlongView,
+    LayersView,
+    PositionsView,
+    along_view,
+    layers_view,
+    positions_view,
+)
 from playground.views.explore.stages import (
     EngineRow,
-    StagesTable,
+    StagesView,
     Sweep,
     engines_table,
     setting_sweep,
-    stages_table,
+    stages_view,
     sweep_figure,
 )
 from playground.views.figures import Figure, NoView
@@ -68,10 +74,6 @@ class PositionsRequest(TextRequest):
     ranks: int = Field(5, ge=1, le=TOP)
 
 
-class StagesView(StagesTable):
-    chosen: int | None
-
-
 class FoundToken(TypedDict):
     id: int
     label: str
@@ -83,8 +85,7 @@ class FoundToken(TypedDict):
 
 def stages(request: PositionRequest, services: Services) -> StagesView:
     at = Position.of(request, services)
-    tokens = at.shown_tokens(request.top)
-    return {**stages_table(at.outcome, at.label, tokens, request.scale, request.top), "chosen": at.chosen}
+    return stages_view(at.outcome, at.label, request.top, request.scale, at.chosen)
 
 
 def engines(request: PositionRequest, services: Services) -> list[EngineRow]:
@@ -98,7 +99,8 @@ def draw(request: DrawRequest, services: Services) -> DrawView | NoView:
         return {"problem": f"{at.finish} So nothing is drawn here. Select a token to see its draw."}
     first = len(at.ids) + request.batch * request.draws
     numbers = [at.sampler.random_number(first + index) for index in range(request.draws)]
-    return draw_view(at.outcome, at.label, at.number if request.is_drawn else None, request.token, request.top, numbers)
+    used = at.step.number if request.is_drawn else None
+    return draw_view(at.outcome, at.label, used, request.token, request.top, numbers)
 
 
 def sweep(request: SweepRequest, services: Services) -> Figure:

@@ -102,10 +102,6 @@ class Position:
         return self.decode(sampler_for(self.model, self.settings, self.sampler.hooks, extra)).outcome
 
     @property
-    def number(self) -> float:
-        return self.step.number
-
-    @property
     def chosen(self) -> int | None:
         """The token that the sequence has here, or else the one that Step would draw. None once the text has ended."""
         if self.request.token is not None or self.finish:
@@ -125,20 +121,7 @@ class Position:
         return f"This page writes at most {limit:,} new tokens." if len(self.ids) - prompt_length >= limit else None
 
     def shown_tokens(self, top: int) -> list[int]:
-        return shown_tokens(self.outcome, top, [] if self.chosen is None else [self.chosen])
-
-    def keep_next_token(self) -> None:
-        """For `draw`, so that Step need not run the sampler that the chart has just run."""
-        self.services.next_tokens[self.raw] = self._draw_key(self.number), self.step.token
-
-    def draw(self, number: float) -> int:
-        """The token that this random number picks."""
-        key, token = self.services.next_tokens.get(self.raw, (None, 0))
-        return token if key == self._draw_key(number) else self.decode(self.sampler, number).token
-
-    def _draw_key(self, number: float) -> int:
-        request = self.request
-        return hash(repr((request.prompt_length, request.settings, request.bugs, request.processors, number)))
+        return shown_tokens(self.outcome, top, self.chosen)
 
     def label(self, token: int) -> str:
         return self.model.tokenizer.label(token)

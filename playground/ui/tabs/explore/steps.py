@@ -18,11 +18,10 @@ from playground.models import Model, NoCandidatesError
 from playground.models.readers import CHUNK
 from playground.sampling.distribution import Distribution
 from playground.sampling.maths import Floats, bits, rank
-from playground.ui.json_types import Request
+from playground.ui.json_types import LessonTitle, Request
 from playground.ui.services import Services
 from playground.ui.tabs.explore.position import Position, PositionRequest, TextRequest
-from playground.views.candidates import CandidatesView, candidates_view
-from playground.views.explore.draw import draw_sentence, token_sentence
+from playground.views.candidates import CandidatesView, candidates_view, draw_sentence, token_sentence
 from playground.views.figures import NoView
 
 _ENDED = "The text has ended, so nothing is drawn here. The chart shows what the model would give if it went on."
@@ -56,11 +55,6 @@ class ReplayRequest(PositionRequest):
     """`ids` are a prompt and all that was written after it."""
 
     draws: list[RecordedDraw]
-
-
-class SamplerBug(TypedDict):
-    id: str
-    title: str
 
 
 class Rating(TypedDict):
@@ -110,7 +104,7 @@ class WhatIf(TypedDict):
     is_estimate: bool
 
 
-def bugs(request: Request, services: Services) -> list[SamplerBug]:
+def bugs(request: Request, services: Services) -> list[LessonTitle]:
     return [{"id": bug.id, "title": bug.title} for bug in SAMPLER_BUGS.values()]
 
 
@@ -158,9 +152,8 @@ def _chart(at: Position) -> PositionChart:
     if chosen is not None:
         mark = "next" if request.token is None else "in the text" if request.number is None else "drawn"
         sentence = token_sentence(outcome, at.label, chosen)
-        draw = draw_sentence(outcome, at.label, at.number, request.token) if request.is_drawn else ""
+        draw = draw_sentence(outcome, at.label, at.step.number, request.token) if request.is_drawn else ""
         if request.token is None:
-            at.keep_next_token()
             at.services.expect(at.model, (*at.ids, chosen))
     return {
         **candidates_view(outcome, at.label, request.top, request.scale, chosen, mark),
@@ -183,8 +176,8 @@ def step(request: StepRequest, services: Services) -> TakenStep:
         raise PlaygroundError(f"{at.finish} Select an earlier token, or go back, to try another way.")
     number: float | None
     if request.force is None:
-        number = at.sampler.random_number(len(at.ids)) if request.redraw is None else request.redraw
-        token = at.draw(number)
+        drawn = at.decode(at.sampler, request.redraw)
+        number, token = drawn.number, drawn.token
     else:
         number, (token,) = None, checked_ids(at.model, [request.force])
     after = replace(at, ids=(*at.ids, token), request=request.model_copy(update={"token": None, "number": None}))

@@ -12,11 +12,12 @@ from playground.lessons.basics.challenge import GoalStatus, check_goals
 from playground.lessons.basics.course import basics
 from playground.lessons.basics.experiment import NEW_TOKENS, Experiment
 from playground.lessons.basics.lesson import OWN_SLIDERS, MarkdownLesson, OwnSlider
+from playground.lessons.basics.question import Question
 from playground.lessons.requirements import why_unsuited
-from playground.ui.json_types import Request, SettingValues
+from playground.models.catalogue import Example
+from playground.ui.json_types import LessonTitle, Request, SettingValues
 from playground.ui.services import Services
 from playground.views.basics.formulas import Formula, formulas
-from playground.views.basics.markdown import LessonQuestion, question_view, safe_html
 from playground.views.basics.panels import (
     ChartPanel,
     DrawPanel,
@@ -24,6 +25,8 @@ from playground.views.basics.panels import (
     TextPanel,
     chart_panel,
     draw_panel,
+    question_view,
+    safe_html,
     text_panel,
     tokens_panel,
 )
@@ -37,11 +40,6 @@ class ExperimentRequest(Request):
     values: dict[str, int | float] = Field(default_factory=dict)
 
 
-class LessonTitle(TypedDict):
-    id: str
-    title: str
-
-
 class MarkdownLessonHtml(TypedDict):
     text: str
     challenge: str
@@ -52,7 +50,7 @@ class MarkdownLessonView(LessonTitle):
     kind: Literal["markdown"]
     #: The model that it was written for.
     model: str | None
-    question: LessonQuestion | None
+    question: Question | None
     html: MarkdownLessonHtml
     prompt: str
     chat: bool
@@ -67,13 +65,8 @@ class MarkdownLessonView(LessonTitle):
     new_tokens: int
 
 
-class ExperimentPrompt(TypedDict):
-    text: str
-    chat: bool
-
-
 class ExperimentInExplore(TypedDict):
-    prompt: ExperimentPrompt
+    prompt: Example
     settings: SettingValues
     token_ids: Sequence[int]
 
@@ -153,7 +146,7 @@ def experiment(request: ExperimentRequest, services: Services) -> ExperimentResu
         "formulas": formulas(at),
         "goals": check_goals(at, text),
         "explore": {
-            "prompt": {"text": at.prompt, "chat": at.lesson.chat and at.model.tokenizer.has_chat_template},
+            "prompt": Example(at.prompt, at.lesson.chat and at.model.tokenizer.has_chat_template),
             "settings": at.settings.to_dict() | ({"temperature": 0} if at.is_greedy else {}),
             "token_ids": at.position.written if has_steps else (),
         },

@@ -10,9 +10,9 @@ from playground.lessons.basics.course import basics
 from playground.lessons.basics.lesson import MarkdownLesson
 from playground.lessons.pitfalls.record import Pitfall
 from playground.lessons.pitfalls.registry import COURSE, GROUPS, PITFALLS
-from playground.ui.json_types import Request
+from playground.ui.json_types import LessonTitle, Request
 from playground.ui.services import Services
-from playground.ui.tabs.learn.basics import LessonTitle, MarkdownLessonView, lesson_view, markdown_lessons
+from playground.ui.tabs.learn.basics import MarkdownLessonView, lesson_view, markdown_lessons
 from playground.ui.tabs.learn.pitfalls import PitfallLessonView, pitfall_view
 
 

@@ -26,10 +26,9 @@ from playground.lessons.pitfalls.runner import (
 )
 from playground.lessons.pitfalls.trial import EvidenceTable
 from playground.sampling.formatting import number, plural
-from playground.ui.json_types import Request, SettingValues
+from playground.ui.json_types import LessonTitle, Request, SettingValues
 from playground.ui.services import Services
-from playground.ui.tabs.learn.basics import LessonTitle
-from playground.views.basics.markdown import LessonQuestion, question_view
+from playground.views.basics.panels import question_view
 from playground.views.lessons import SideView, sides_view
 
 _MAX_PROMPT_CHARACTERS = 20_000
@@ -80,7 +79,7 @@ class PitfallLessonView(LessonTitle):
     fix: str
     report: str | None
     html: PitfallHtml
-    question: LessonQuestion | None
+    question: Question | None
     prompt: str
     chat: bool
     sliders: Sequence[str]
