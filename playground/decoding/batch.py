@@ -15,7 +15,6 @@ from playground.models.readers import (
     BatchReader,
     ContextReader,
     PromptReader,
-    RaggedBatch,
     RaggedReader,
     Rows,
     ServerReader,
@@ -126,7 +125,7 @@ class BatchRun(Generic[Job]):
 
     def _reader(self, prompts: PromptReader, rows: int, length: int) -> BatchReader:
         if self._mixes_cases and ragged_row_bytes(prompts.model, length):
-            return RaggedReader(prompts, RaggedBatch(prompts.model, rows, length))
+            return RaggedReader(prompts, rows, length)
         return ServerReader(prompts.model) if prompts.model.is_remote else ContextReader(prompts)
 
     def _length(self, lane: Lane, cases: Iterable[int]) -> int:

@@ -1,12 +1,11 @@
 """Sizes and special token ids from a model's config files. Each family has its own names for them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import Any
 
-from playground.convert.files import read_json
 from playground.convert.names import SAMPLING_KEY
+from playground.convert.parts.config import Config
 from playground.models.catalogue import CatalogueEntry
 from playground.sampling.recommended import Recommended, from_generation_config, from_gguf
 
@@ -33,17 +32,15 @@ class ModelConfig:
     bos_id: int | None = None
     is_genai: bool = False
     recommended: Recommended | None = None
+    #: The files themselves, by name.
+    files: Mapping[str, dict[str, Any]] = field(default_factory=dict)
+
+    def file(self, name: str = "config.json") -> Config:
+        return Config(self.files.get(name, {}))
 
 
-def read_config(paths: Mapping[str, Path], entry: CatalogueEntry) -> ModelConfig:
-    names = ("config.json", "generation_config.json", "genai_config.json")
-    config, generation, genai = (read_json(paths[name]) if name in paths else {} for name in names)
-    return config_of(entry, config, generation, genai)
-
-
-def config_of(
-    entry: CatalogueEntry, config: dict[str, Any], generation: dict[str, Any], genai: dict[str, Any]
-) -> ModelConfig:
+def read_config(entry: CatalogueEntry, files: Mapping[str, dict[str, Any]]) -> ModelConfig:
+    config, generation, genai = (files.get(f"{kind}config.json", {}) for kind in ("", "generation_", "genai_"))
     genai_model = _section(genai, "model")
     options = _section(genai_model, "decoder") | genai_model | config | _section(config, "text_config")
 
@@ -66,6 +63,7 @@ def config_of(
         bos_id=bos_ids[0] if bos_ids else None,
         is_genai=bool(genai),
         recommended=from_generation_config(generation) or from_gguf(_section(config, SAMPLING_KEY)),
+        files=files,
     )
 
 

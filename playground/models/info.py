@@ -36,48 +36,58 @@ class LengthLimit:
 
 @dataclass(frozen=True)
 class ModelInfo:
+    """What does not apply to a model is left empty, and gets no row."""
+
     source: str
     family: str
     runtime: str
-    provider: str
-    precision: str
-    """The precision that the graph runs in, which may not be the one asked for."""
-    inputs: tuple[str, ...]
-    outputs: tuple[str, ...]
-    cache_layout: str
-    nbytes: int
-    """The size of the weights."""
-    vocabulary: str
-    context_length: int
-    missing: Mapping[str, str]
-    """Each ability that the model lacks, and why."""
-    notes: tuple[str, ...]
+    provider: str = ""
+    #: The precision that the graph runs in, which may not be the one asked for.
+    precision: str = ""
+    inputs: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+    cache_layout: str = ""
+    #: The size of the weights.
+    nbytes: int = 0
+    vocabulary: str = ""
+    context_length: int = UNLIMITED
+    #: Each ability that the model lacks, and why.
+    missing: Mapping[str, str] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    #: The notes that bear on every result, such as a KV cache that had to be switched off.
     warnings: tuple[str, ...] = ()
-    """The notes that bear on every result, such as a KV cache that had to be switched off."""
+    #: How the GGUF file that the model came from stores its weights, such as "Q8_0".
     quantisation: str | None = None
-    """How the GGUF file that the model came from stores its weights, such as "Q8_0"."""
+    #: If an execution provider other than the CPU was asked for: a sentence on how much of the graph it runs.
     placement: str | None = None
-    """If an execution provider other than the CPU was asked for: a sentence on how much of the graph it runs."""
+    #: For a server: what it lists at each position.
+    candidates: str = ""
     limit: LengthLimit | None = None
     recommended: Recommended | None = None
+    #: Reads the config and the tensors in the model's own files, for a format whose tensors can be told apart.
     weights: Callable[[], WeightsSource] | None = field(default=None, compare=False, repr=False)
-    """Reads the config and the tensors in the model's own files, for a format whose tensors can be told apart."""
+    #: Reads the model's own files whole, and gives what is the same for every copy of them.
     digest: Callable[[], str] | None = field(default=None, compare=False, repr=False)
-    """Reads the model's own files whole, and gives what is the same for every copy of them."""
 
     @property
     def where_it_runs(self) -> str:
+        if self.candidates:
+            return self.placement or f"This model runs on {self.runtime}, so no execution provider applies."
         return self.placement or f"{self.runtime} runs this model on {self.provider}."
 
     def rows(self) -> list[tuple[str, str]]:
-        rows = [
-            ("Source", self.source),
+        on_a_server = [("Server", self.runtime), ("Candidates", self.candidates)]
+        here = [
             ("Format", self.family),
             ("Runtime", f"{self.runtime} on {self.provider}"),
             # A provider that runs none of the nodes has a note, which names it.
-            *([("Nodes", self.placement)] if self.placement and not self.provider.startswith("CPU") else []),
-            *([("GGUF quantisation", self.quantisation)] if self.quantisation else []),
+            ("Nodes", "" if self.provider.startswith("CPU") else self.placement),
+            ("GGUF quantisation", self.quantisation),
             ("Precision", self.precision),
+        ]
+        rows = [
+            ("Source", self.source),
+            *(on_a_server if self.candidates else here),
             ("Weights", gigabytes(self.nbytes) if self.nbytes else ""),
             ("Vocabulary", self.vocabulary),
             ("Context length", "" if self.context_length == UNLIMITED else f"{self.context_length:,} tokens"),
@@ -85,11 +95,11 @@ class ModelInfo:
             ("Inputs", "\n".join(self.inputs)),
             ("Outputs", "\n".join(self.outputs)),
             ("Cache layout", self.cache_layout),
-            *((heading, reason) for ability, reason in self.missing.items() if (heading := ABILITIES[ability])),
+            *((heading, self.missing.get(ability)) for ability, heading in ABILITIES.items()),
             *(("Warning" if note in self.warnings else "Note", note) for note in self.notes),
-            *([("Note", self.limit.note)] if self.limit else []),
+            ("Note", self.limit.note if self.limit else ""),
         ]
-        return [row for row in rows if row[1]]
+        return [(heading, text) for heading, text in rows if heading and text]
 
 
 def summarise(tensors: Iterable[TensorSpec]) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, cast
+from typing import TYPE_CHECKING, Any, Literal, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,19 +37,26 @@ class ModelOutput:
     lens: NDArray[np.float32] | None = None
 
 
-class ModelContext(Protocol):
+class ModelContext(ABC):
     """A batch of equally long token sequences, and what the model caches for them. It serves one caller at a time."""
 
-    @property
-    def ids(self) -> NDArray[np.int64]:
-        """[rows, length]"""
+    def __init__(self, vocab_size: int, context_length: int, require: Callable[[str], None]) -> None:
+        self._vocab_size, self._context_length, self._require = vocab_size, context_length, require
+        #: [rows, length]. It is replaced and never written to, so copies may share it.
+        self.ids: NDArray[np.int64] = np.zeros((1, 0), np.int64)
 
     @property
-    def length(self) -> int: ...
+    def rows(self) -> int:
+        return self.ids.shape[0]
+
+    @property
+    def length(self) -> int:
+        return self.ids.shape[1]
 
     @property
     def nbytes(self) -> int:
         """The memory that it holds."""
+        return self.ids.nbytes
 
     def feed(
         self, tokens: Any, *, all_logits: bool = False, hidden: bool = False, positions: Any = None, lens: bool = False
@@ -58,17 +65,50 @@ class ModelContext(Protocol):
 
         `all_logits` asks for the logits after every new token. If the call fails, the sequences are as they were.
         """
+        new = as_rows(tokens, "Token ids", self._vocab_size)
+        if self.length and len(new) != self.rows:
+            raise PlaygroundError(f"The context has {self.rows} rows, but was given tokens for {len(new)}.")
+        if (length := self.length + new.shape[1]) > self._context_length:
+            raise PlaygroundError(
+                f"The text has {length:,} tokens, and this model reads at most {self._context_length:,}. Shorten it."
+            )
+        for ability, wanted in (("hidden_states", hidden), ("lens", lens), ("positions", positions is not None)):
+            if wanted:
+                self._require(ability)
+        if len(new) != self.rows:
+            self.select([0] * len(new))
+        ids = np.concatenate([self.ids, new], axis=1)
+        output = self._read(ids, all_logits, hidden, positions=positions, lens=lens)
+        self.ids = ids
+        return output
+
+    @abstractmethod
+    def _read(self, ids: Array, all_logits: bool, hidden: bool, *, positions: Any, lens: bool) -> ModelOutput:
+        """Run the model on `ids`, which are `self.ids` followed by the new tokens."""
 
     def truncate(self, length: int) -> None:
         """Go back to the first `length` tokens."""
+        if not 0 <= length <= self.length:
+            raise PlaygroundError(f"A text of {self.length:,} tokens cannot go back to {length:,}.")
+        self.ids = self.ids[:, :length]
 
     def select(self, rows: Sequence[int]) -> None:
         """Keep, reorder or repeat rows, as beam search does after each step."""
+        chosen = [int(row) for row in rows]
+        if not chosen or min(chosen) < 0 or max(chosen) >= self.rows:
+            raise PlaygroundError(f"Select one or more of the rows 0 to {self.rows - 1}, not {chosen}.")
+        self._select_state(chosen)
+        self.ids = self.ids[chosen]
 
-    def copy(self) -> Self: ...
+    def _select_state(self, rows: list[int]) -> None:  # noqa: B027  Not every context has any.
+        """The same for whatever it caches."""
+
+    def copy(self) -> Self:
+        return copy.copy(self)
 
     def batch_size(self, length: int) -> int:
         """How many sequences of this length are best stepped together. 1 if a batch is no quicker, or not as exact."""
+        return 1
 
 
 class Model(Displayed, ABC):
@@ -108,6 +148,9 @@ class Model(Displayed, ABC):
         #: What was found wrong with the model or worked round. Every result repeats them in its notes.
         self.warnings = info.warnings
         self.queue = PassQueue()
+
+    def __repr__(self) -> str:
+        return f"<Model {self.name}: {self.info.precision}, {self.vocab_size:,} tokens>"
 
     @abstractmethod
     def start(self) -> ModelContext:
@@ -253,63 +296,3 @@ def as_rows(values: Any, what: str, limit: int) -> Array:
         wrong = array[(array < 0) | (array >= limit)][0]
         raise PlaygroundError(f"{what} run from 0 to {limit - 1:,} in this model, so {wrong} is not one.")
     return array.astype(np.int64, copy=False).reshape(-1, array.shape[-1])
-
-
-def check_truncation(length: int, held: int) -> None:
-    if not 0 <= length <= held:
-        raise PlaygroundError(f"A text of {held:,} tokens cannot go back to {length:,}.")
-
-
-def checked_selection(rows: Sequence[int] | Array, held: int) -> list[int]:
-    chosen = [int(row) for row in rows]
-    if not chosen or min(chosen) < 0 or max(chosen) >= held:
-        raise PlaygroundError(f"Select one or more of the rows 0 to {held - 1}, not {chosen}.")
-    return chosen
-
-
-class IdsContext(ABC):
-    """It holds the ids, and a subclass says how to get their logits."""
-
-    def __init__(self, model: Model) -> None:
-        self._model = model
-        self.ids: NDArray[np.int64] = np.zeros((1, 0), np.int64)
-
-    @abstractmethod
-    def _read(self, ids: Array, count: int, hidden: bool) -> ModelOutput:
-        """The outputs at the last `count` positions of each row."""
-
-    @property
-    def length(self) -> int:
-        return self.ids.shape[1]
-
-    @property
-    def nbytes(self) -> int:
-        return self.ids.nbytes
-
-    def feed(
-        self, tokens: Any, *, all_logits: bool = False, hidden: bool = False, positions: Any = None, lens: bool = False
-    ) -> ModelOutput:
-        for ability, wanted in (("hidden_states", hidden), ("lens", lens), ("positions", positions is not None)):
-            if wanted:
-                self._model.require(ability)
-        new = as_rows(tokens, "Token ids", self._model.vocab_size)
-        if self.length and len(new) != len(self.ids):
-            raise PlaygroundError(f"The context has {len(self.ids)} rows, but was given tokens for {len(new)}.")
-        ids = np.hstack([self.ids, new]) if self.length else new.copy()
-        output = self._read(ids, new.shape[1] if all_logits or hidden else 1, hidden)
-        self.ids = ids
-        return output if all_logits else ModelOutput(output.logits[:, -1:], output.hidden)
-
-    def batch_size(self, length: int) -> int:
-        return 1
-
-    def truncate(self, length: int) -> None:
-        check_truncation(length, self.length)
-        self.ids = self.ids[:, :length]
-
-    def select(self, rows: Sequence[int]) -> None:
-        chosen = checked_selection(rows, len(self.ids))
-        self.ids = self.ids[chosen]
-
-    def copy(self) -> Self:
-        return copy.copy(self)

@@ -7,7 +7,7 @@ branch or end at any call, and a caller keeps no account of rows.
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Protocol
+from typing import Protocol, cast
 
 import numpy as np
 
@@ -129,63 +129,45 @@ class ContextReader:
 
 
 def ragged_row_bytes(model: Model, length: int) -> int | None:
-    """The KV state of a row of this length. None if the model cannot run such rows in a `RaggedBatch`."""
+    """The KV state of a row of this length. None if the model cannot run such rows in a `RaggedReader`."""
     if not (model.capabilities.takes_ragged_batch and model.can("graph")):
         return None
     graph = model.decoder.later
-    if not isinstance(model.decoder.new_state(), InPlaceKVCache) or length > (graph.long_rope_after or length):
+    if not isinstance(model.decoder.new_kv_cache(), InPlaceKVCache) or length > (graph.long_rope_after or length):
         return None
     return in_whole_blocks(length) * graph.kv_bytes_per_token
-
-
-class RaggedBatch:
-    """It has room for `rows` sequences of up to `length` tokens. The first rows are the ones in use."""
-
-    def __init__(self, model: Model, rows: int, length: int) -> None:
-        runner = model.decoder.new_state()
-        assert isinstance(runner, InPlaceKVCache)
-        self._runner, self._queue, self._capabilities = runner, model.queue, model.capabilities
-        self._cache = np.zeros(runner.buffer_shape(rows, length), runner.dtype)
-        self._lengths = np.zeros(rows, np.int64)
-        self._queue.reserve(self, self._cache.nbytes)
-
-    def put(self, row: int, context: ModelContext) -> None:
-        """Copy a context's one sequence into a row."""
-        assert isinstance(context, Context) and isinstance(context.kv_cache, InPlaceKVCache)
-        context.kv_cache.copy_into(self._cache[:, row : row + 1])
-        self._lengths[row] = context.length
-
-    def copy_row(self, source: int, target: int) -> None:
-        length = self._lengths[target] = self._lengths[source]
-        self._cache[:, target, :, :length] = self._cache[:, source, :, :length]
-
-    def step(self, tokens: Sequence[int]) -> Array:
-        """Add a token to each of the first rows. Returns their logits, [rows, vocab]."""
-        lengths, cache = self._lengths[: len(tokens)], self._cache[:, : len(tokens)]
-        with self._queue.hold():
-            (logits,) = self._runner.step_ragged(cache, lengths + 1, np.array(tokens), lengths, (LOGITS,))
-        lengths += 1
-        return self._capabilities.as_logits(logits[:, -1])
 
 
 class RaggedReader:
     """For a graph that takes a length for each row: all the texts take one step together, whatever their prompts."""
 
-    def __init__(self, prompts: PromptReader, batch: RaggedBatch) -> None:
-        self._prompts, self._batch = prompts, batch
+    def __init__(self, prompts: PromptReader, rows: int, length: int) -> None:
+        """They stay in one KV buffer, which has room for `rows` texts of up to `length` tokens."""
+        self._prompts, self._model = prompts, prompts.model
+        self._runner = cast(InPlaceKVCache, self._model.decoder.new_kv_cache())
+        self._buffer = np.zeros(self._runner.buffer_shape(rows, length), self._runner.dtype)
+        self._model.queue.reserve(self, self._buffer.nbytes)
         self._rows: dict[Text, int] = {}
 
     def read(self, texts: Collection[Text]) -> Rows:
         growing = self._arranged([text for text in texts if text[:-1] in self._rows])
         found: dict[Text, Row] = {}
         if growing:
-            found.update(zip(growing, self._batch.step([text[-1] for text in growing]), strict=True))
+            found.update(zip(growing, self._step(growing), strict=True))
         for text in texts:
             if text not in found:
                 found[text] = self._prompts.read(text)
-                self._batch.put(len(found) - 1, self._prompts.context)
+                kv_cache = cast(InPlaceKVCache, cast(Context, self._prompts.context).kv_cache)
+                kv_cache.copy_into(self._buffer[:, len(found) - 1 : len(found)])
         self._rows = {text: row for row, text in enumerate(found)}
         return found
+
+    def _step(self, texts: list[Text]) -> Array:
+        """Add each text's last token to its row. Returns their logits, [rows, vocab]."""
+        lengths, tokens = np.array([(len(text), text[-1]) for text in texts]).T
+        with self._model.queue.hold():
+            (logits,) = self._runner.step_ragged(self._buffer[:, : len(texts)], lengths, tokens, lengths - 1, (LOGITS,))
+        return logits[:, -1]
 
     def _arranged(self, texts: list[Text]) -> list[Text]:
         """The texts in the order of their rows. Each stays where it grew if it can, and otherwise fills a gap."""
@@ -199,6 +181,6 @@ class RaggedReader:
                 moving.append((row, text))
         gaps = [row for row in range(len(texts)) if row not in placed]
         for gap, (row, text) in zip(gaps, moving, strict=True):
-            self._batch.copy_row(row, gap)
+            self._buffer[:, gap, :, : len(text) - 1] = self._buffer[:, row, :, : len(text) - 1]
             placed[gap] = text
         return [placed[row] for row in range(len(texts))]

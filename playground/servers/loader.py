@@ -14,7 +14,7 @@ from playground.convert.names import Progress
 from playground.convert.tokens import END_TOKENS, end_tokens
 from playground.errors import PlaygroundError
 from playground.models.catalogue import CatalogueEntry
-from playground.models.info import UNLIMITED
+from playground.models.info import UNLIMITED, ModelInfo
 from playground.models.tokenization.chat_template import ChatTemplate
 from playground.models.tokenization.tokenizer import Tokenizer
 from playground.models.tokenization.tokenizer_files import load_tokenizer, read_tokenizer
@@ -25,7 +25,7 @@ from playground.servers.ollama import Ollama, modelfile_numbers
 from playground.servers.openai import OpenAIServer, Vllm
 from playground.servers.readers import ONLY_CHAT, ListingReader, ReplyReader, TextReader, ids_reader, llama_reader
 from playground.servers.server import TOP, Server, start_token
-from playground.servers.server_model import ServerInfo, ServerModel
+from playground.servers.server_model import ServerModel
 from playground.servers.tokens import (
     CANNOT_CONTINUE,
     END_OF_REPLY,
@@ -188,7 +188,7 @@ def _with_template(
     return tokenizer.with_template(ServerTemplate(server.render, start, options))
 
 
-def _describe(server: Server, plan: _Plan, context: object) -> ServerInfo:
+def _describe(server: Server, plan: _Plan, context: object) -> ModelInfo:
     is_collected = isinstance(plan.tokenizer, CollectedTokenizer)
     candidates = (
         "Every token, as log-probabilities" if plan.top is None else f"The top {plan.top}, as log-probabilities"
@@ -207,16 +207,11 @@ def _describe(server: Server, plan: _Plan, context: object) -> ServerInfo:
         missing["token_ids"] = plan.missing.get("token_ids", _NO_IDS + way_out)
     warnings = (*plan.warnings, *([missing["token_ids"]] if is_collected else ()))
     stated = context if isinstance(context, int) and context > 0 else None
-    return ServerInfo(
+    return ModelInfo(
         source=f"{server.client.address.origin}#{server.model}",
         family="server",
         runtime=f"{server.title} {server.version}".strip(),
-        provider="",
         precision="server",
-        inputs=(),
-        outputs=(),
-        cache_layout="",
-        nbytes=0,
         vocabulary="not given" if is_collected else f"{plan.tokenizer.size:,} tokens",
         context_length=stated or UNLIMITED,  # The server itself refuses a text that is too long.
         missing=missing | plan.missing | _NEVER,

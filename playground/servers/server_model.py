@@ -5,8 +5,7 @@ import hashlib
 import secrets
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +13,9 @@ from numpy.typing import NDArray
 from playground.errors import PlaygroundError
 from playground.lru_cache import LRUCache
 from playground.models.info import ModelInfo
-from playground.models.model import IdsContext, Model, ModelOutput
+from playground.models.model import Model, ModelContext, ModelOutput
 from playground.models.runtime.decoder import Capabilities
+from playground.models.runtime.session import Array
 from playground.models.tokenization.tokenizer import Tokenizer
 from playground.sampling.distribution import Distribution
 from playground.servers.tokens import CollectedTokenizer
@@ -29,21 +29,6 @@ if TYPE_CHECKING:  # A local model does not wait for an HTTP library to be impor
 KEPT_BYTES = 256 * 2**20
 #: The memory for what each visitor has asked about and typed. Those who came longest ago are forgotten first.
 VISITORS_BYTES = 256 * 2**20
-_GRAPH_ROWS = ("Format", "Runtime", "Precision", "Nodes")
-
-
-@dataclass(frozen=True)
-class ServerInfo(ModelInfo):
-    #: What the server lists at each position.
-    candidates: str = ""
-
-    @property
-    def where_it_runs(self) -> str:
-        return self.placement or f"This model runs on {self.runtime}, so no execution provider applies."
-
-    def rows(self) -> list[tuple[str, str]]:
-        source, *others = (row for row in super().rows() if row[0] not in _GRAPH_ROWS)
-        return [source, ("Server", self.runtime), ("Candidates", self.candidates), *others]
 
 
 class ServerModel(Model):
@@ -57,7 +42,7 @@ class ServerModel(Model):
         server: "Server",
         read: "ListingReader",
         tokenizer: Tokenizer,
-        info: ServerInfo,
+        info: ModelInfo,
         vocab_size: int,
         eos_ids: tuple[int, ...],
         reopen: Callable[[Tokenizer], Model],
@@ -176,11 +161,15 @@ def _distribution(listing: "Listing", size: int) -> Distribution:
     return found
 
 
-class ServerContext(IdsContext):
+class ServerContext(ModelContext):
     """The server keeps the KV cache. Each row of logits takes one request."""
 
-    def _read(self, ids: NDArray[np.int64], count: int, hidden: bool) -> ModelOutput:
-        ends = range(ids.shape[1] - count + 1, ids.shape[1] + 1)
+    def __init__(self, model: ServerModel) -> None:
+        super().__init__(model.vocab_size, model.context_length, model.require)
+        self._model = model
+
+    def _read(self, ids: Array, all_logits: bool, hidden: bool, **_: Any) -> ModelOutput:
+        ends = range(self.length + 1 if all_logits else ids.shape[1], ids.shape[1] + 1)
         for row in ids:
             self._model.require_budget(row, ends.start)
         logits = [[self._model.distribution(row[:end]).logits for end in ends] for row in ids]

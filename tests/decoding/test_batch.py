@@ -9,7 +9,7 @@ from playground.decoding.batch import BatchLimit, BatchRun, Lane
 from playground.decoding.prompt import Prompt
 from playground.decoding.samples import SampleWriter
 from playground.decoding.step import sampler_for
-from playground.models.readers import RaggedBatch
+from playground.models.readers import RaggedReader
 from playground.models.runtime.context import Context
 from tests.models.support import SAMPLES
 from tests.support import EXPORTS, REFERENCE
@@ -47,9 +47,9 @@ def export(loaded):
 @pytest.fixture
 def passes(monkeypatch):
     """The number of tokens in each prefill, and of rows in each ragged step."""
-    fed, stepped, feed, step = [], [], Context.feed, RaggedBatch.step
+    fed, stepped, feed, step = [], [], Context.feed, RaggedReader._step
     monkeypatch.setattr(Context, "feed", lambda self, tokens: fed.append(np.size(tokens)) or feed(self, tokens))
-    monkeypatch.setattr(RaggedBatch, "step", lambda self, tokens: stepped.append(len(tokens)) or step(self, tokens))
+    monkeypatch.setattr(RaggedReader, "_step", lambda self, tokens: stepped.append(len(tokens)) or step(self, tokens))
     return fed, stepped
 
 

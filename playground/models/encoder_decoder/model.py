@@ -2,20 +2,21 @@
 
 import copy
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any, Self
 
+from playground.convert.architectures import ENCODER_DECODERS, family_names
 from playground.errors import PlaygroundError
 from playground.lazy import lazy
 from playground.lru_cache import MEGABYTE, LRUCache
 from playground.medium import worded
-from playground.models.encoder_decoder.sessions import Encoder, bind
-from playground.models.encoder_decoder.source import EncoderSource, SpeechReader, TextReader
+from playground.models.encoder_decoder.sessions import Encoder, bind, whole
+from playground.models.encoder_decoder.source import EncoderSource
 from playground.models.encoder_decoder.token_rules import TokenRules
-from playground.models.info import ModelInfo
-from playground.models.model import Model
-from playground.models.runtime.context import Context
+from playground.models.info import ModelInfo, summarise
+from playground.models.runtime.context import GraphModel
 from playground.models.runtime.decoder import Decoder
-from playground.models.runtime.session import Array
+from playground.models.runtime.session import Array, TensorSpec
 from playground.models.tokenization.conversation import Conversation, Messages, TemplateOptions
 from playground.models.tokenization.tokenizer import Tokenizer
 from playground.sampling import Settings, Stage
@@ -23,25 +24,31 @@ from playground.sampling import Settings, Stage
 #: For what the encoder made of recent sources. The last two are kept whatever their size.
 _ENCODED_BYTES = 256 * MEGABYTE
 _SPACED = (" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're")
+_WHY_MISSING = {
+    "lens": "The logit lens needs every layer's hidden state, which only a model converted here gives. "
+    f"Load the model's safetensors checkpoint ({family_names(ENCODER_DECODERS)}) to have it.",
+    "positions": "Its decoder counts positions itself.",
+    "chat": "An encoder-decoder reads a source, not a conversation. Give the source as it is.",
+}
 
 
-class EncoderDecoderModel(Model):
+class EncoderDecoderModel(GraphModel):
     def __init__(
         self,
         name: str,
-        encoder: Encoder,
         decoder: Decoder,
-        reader: TextReader | SpeechReader,
-        rules: TokenRules,
         tokenizer: Tokenizer,
         info: ModelInfo,
         eos_ids: tuple[int, ...],
+        encoder: Encoder,
+        rules: TokenRules,
     ) -> None:
-        tokenizer = tokenizer.for_encoder_decoder(rules.places, reader.log_mel)
-        super().__init__(name, tokenizer, info, decoder.capabilities, eos_ids, rules.start)
-        self._encoder, self._decoder, self.reader, self.rules = encoder, decoder, reader, rules
-        self.source_kind, self.trial_source = reader.kind, reader.trial()
-        self.longest_audio = reader.seconds
+        """`info` describes the decoder as if it stood alone."""
+        self._encoder, self.reader, self.rules = encoder, encoder.reader, rules
+        tokenizer = tokenizer.for_encoder_decoder(rules.places, self.reader.log_mel)
+        super().__init__(name, decoder, tokenizer, _with_encoder(info, encoder, decoder), eos_ids, rules.start)
+        self.source_kind, self.trial_source = self.reader.kind, self.reader.trial()
+        self.longest_audio = self.reader.seconds
         self._opens_paths = True
         self._bound: LRUCache[Self] = LRUCache(_ENCODED_BYTES)
 
@@ -91,9 +98,6 @@ class EncoderDecoderModel(Model):
             )
         return self._decoder
 
-    def start(self) -> Context:
-        return Context(self.decoder, self.require, self.queue)
-
     @lazy
     def start_ids(self) -> tuple[int, ...]:
         return self.rules.start_ids(lambda ids: self.distribution(ids).logits)
@@ -134,3 +138,18 @@ class EncoderDecoderModel(Model):
     def __repr__(self) -> str:
         source = f"bound to {self.source.label!r:.60}" if self.source else f"reads {self.reader}"
         return f"<Model {self.name}: {self.info.precision}, {self.vocab_size:,} tokens, {source}>"
+
+
+def _with_encoder(info: ModelInfo, encoder: Encoder, decoder: Decoder) -> ModelInfo:
+    session = whole(decoder.later.session)
+    return replace(
+        info,
+        inputs=_lines(encoder.session.inputs, session.inputs),
+        outputs=_lines(encoder.session.outputs, session.outputs),
+        missing={ability: _WHY_MISSING.get(ability, why) for ability, why in {"chat": "", **info.missing}.items()},
+        notes=(*info.notes, f"It is an encoder-decoder. Its source is {encoder.reader}."),
+    )
+
+
+def _lines(encoder: Mapping[str, TensorSpec], decoder: Mapping[str, TensorSpec]) -> tuple[str, ...]:
+    return *(f"encoder: {line}" for line in summarise(encoder.values())), *summarise(decoder.values())

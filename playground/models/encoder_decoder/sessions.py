@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from playground.errors import PlaygroundError
+from playground.models.encoder_decoder.source import SpeechReader, TextReader
 from playground.models.runtime.decoder import Decoder
 from playground.models.runtime.graph import ForwardCall
 from playground.models.runtime.session import Array, Session, TensorSpec
@@ -48,14 +49,13 @@ class BoundSession:
 @dataclass(frozen=True)
 class Encoder:
     session: Session
-    #: The name of the input that takes the source.
-    takes: str
+    reader: TextReader | SpeechReader
 
     def encode(self, values: Array, decoder: Decoder, masks: tuple[Array, Array] | None = None) -> dict[str, Array]:
         """Every input of the decoder that depends on the source. `masks` are the encoder's and the decoder's."""
         mask = masks[0][None] if masks else np.ones((1, values.shape[-1]), np.int64)
         feeds = {
-            name: np.asarray(values[None] if name == self.takes else mask, port.dtype)
+            name: np.asarray(mask if name == "attention_mask" else values[None], port.dtype)
             for name, port in self.session.inputs.items()
         }
         # A graph that was converted here gives the cross cache itself.

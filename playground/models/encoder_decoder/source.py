@@ -9,11 +9,14 @@ import numpy as np
 
 from playground.errors import PlaygroundError
 from playground.lazy import lazy
+from playground.models.config import ModelConfig
 from playground.models.encoder_decoder.audio import DIGEST_DIGITS, AudioFile, LogMel, Waveform
 from playground.models.model import as_rows
-from playground.models.runtime.session import Array
+from playground.models.runtime.session import Array, Session
 from playground.models.tokenization.tokenizer import Tokenizer
 
+#: T5 has no table of positions to run out of. Attention's memory grows with the square of the length.
+UNLIMITED_LENGTH = 2048
 # No tokenizer packs this many characters into a token on average, so longer text is refused without encoding it.
 _MAX_CHARACTERS_PER_TOKEN = 200
 # Resampling and lossy formats overshoot 1 a little. Far beyond it, the numbers are whole-number samples.
@@ -155,6 +158,30 @@ class SpeechReader:
             f"This model's source is the path of an audio file, one channel of floats at {mel.rate:,} Hz, or log-mel "
             f"features of shape [{mel.bins}, {mel.frames}]. It was given {found}."
         )
+
+
+def source_reader(encoder: Session, config: ModelConfig, width: int | None) -> TextReader | SpeechReader:
+    """`width` is how many logits the decoder gives, if it says."""
+    options, audio = config.file(), config.file("preprocessor_config.json")
+    takes = [name for name in encoder.inputs if name != "attention_mask"]
+    if takes == ["input_ids"]:
+        return TextReader(options.size("vocab_size", width), options.size("max_position_embeddings", UNLIMITED_LENGTH))
+    if takes != ["input_features"]:
+        raise PlaygroundError(
+            f"The encoder takes {', '.join(encoder.inputs)}. Only one that takes input_ids, as T5's does, or "
+            "input_features, as Whisper's does, can be run."
+        )
+    if (kind := audio.get("feature_extractor_type", "WhisperFeatureExtractor")) != "WhisperFeatureExtractor":
+        raise PlaygroundError(f"The encoder reads the features of {kind!s:.60}, and only Whisper's can be computed.")
+    bins, frames = ("", "", *encoder.inputs["input_features"].shape)[-2:]
+    bins = bins if isinstance(bins, int) else options.size("num_mel_bins", 80)
+    frames = frames if isinstance(frames, int) else 2 * options.size("max_source_positions", 1500)
+    return SpeechReader(replace(LogMel.read(audio), bins=bins, frames=frames))
+
+
+def target_length(config: ModelConfig) -> int:
+    """The decoder's context length."""
+    return config.context_length or config.file().size("max_target_positions", UNLIMITED_LENGTH)
 
 
 def _text_of(ids: Array, tokenizer: Tokenizer) -> str:

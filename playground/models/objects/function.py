@@ -10,9 +10,10 @@ from typing import Any, Self
 import numpy as np
 
 from playground.errors import PlaygroundError
-from playground.models.config import CONTEXT_NAMES
+from playground.models.config import CONTEXT_NAMES, ModelConfig
+from playground.models.description import with_tokenizer
 from playground.models.info import ModelInfo
-from playground.models.model import IdsContext, Model, ModelOutput
+from playground.models.model import Model, ModelContext, ModelOutput
 from playground.models.python_file import UserCodeError
 from playground.models.runtime.decoder import Capabilities
 from playground.models.runtime.session import Array
@@ -150,20 +151,15 @@ def logits_in(result: Any) -> Any:
 
 
 class ObjectModel(Model):
+    #: An exception's text may name the host's files, or hold what another visitor typed.
+    hides_errors = False
+
     def __init__(
-        self,
-        name: str,
-        function: Function,
-        tokenizer: Tokenizer,
-        info: ModelInfo,
-        capabilities: Capabilities,
-        eos_ids: tuple[int, ...],
-        bos_id: int | None,
+        self, function: Function, capabilities: Capabilities, tokenizer: Tokenizer, info: ModelInfo, config: ModelConfig
     ) -> None:
-        super().__init__(name, tokenizer, info, capabilities, eos_ids, bos_id)
+        info, eos_ids, bos_id = with_tokenizer(info, capabilities, config, tokenizer)
+        super().__init__(info.source, tokenizer, info, capabilities, eos_ids, bos_id)
         self.function = function
-        #: An exception's text may name the host's files, or hold what another visitor typed.
-        self.hides_errors = False
 
     def start(self) -> "ObjectContext":
         return ObjectContext(self)
@@ -176,26 +172,24 @@ class ObjectModel(Model):
         return f"<Model {self.name}: {self.info.family}, {self.vocab_size:,} tokens>"
 
 
-class ObjectContext(IdsContext):
+class ObjectContext(ModelContext):
     """With no KV cache: each step calls the function on the whole text, or on its last block."""
 
-    _model: ObjectModel
+    def __init__(self, model: ObjectModel) -> None:
+        super().__init__(model.vocab_size, model.context_length, model.require)
+        self._model = model
 
-    def _read(self, ids: Array, count: int, hidden: bool) -> ModelOutput:
+    def _read(self, ids: Array, all_logits: bool, hidden: bool, **_: Any) -> ModelOutput:
         model = self._model
-        if ids.shape[1] > model.context_length:
-            raise PlaygroundError(
-                f"The text has {ids.shape[1]:,} tokens, and this model reads at most {model.context_length:,}. "
-                "Shorten it."
-            )
         try:
-            output = self._run(ids, count, hidden)
+            output = self._run(ids, ids.shape[1] - self.length if all_logits or hidden else 1, hidden)
         except UserCodeError as error:
             if not model.hides_errors:
                 raise
             _log.warning("%s: %s", model.name, error)
             raise PlaygroundError(f"{model.name} failed. The host can see why in the server's log.") from None
-        return ModelOutput(model.capabilities.as_logits(output.logits), output.hidden)
+        logits = output.logits if all_logits else output.logits[:, -1:]
+        return ModelOutput(model.capabilities.as_logits(logits), output.hidden)
 
     def _run(self, ids: Array, count: int, hidden: bool) -> ModelOutput:
         model, length = self._model, ids.shape[1]

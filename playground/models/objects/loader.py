@@ -12,10 +12,10 @@ import numpy as np
 from playground.convert.names import LOGITS
 from playground.errors import PlaygroundError
 from playground.models.config import ModelConfig
-from playground.models.description import LAST_ONLY, describe_vocabulary, model_warnings
+from playground.models.description import LAST_ONLY, model_warnings
 from playground.models.faults import are_logprobs, are_probs, find_faults, tolerance_of
 from playground.models.info import UNLIMITED, LengthLimit, ModelInfo
-from playground.models.loader import TokenizerFor, check_fit, special_ids
+from playground.models.loader import TokenizerFor
 from playground.models.model import Model
 from playground.models.objects.function import TRIAL_TOKENS, Function, ObjectModel
 from playground.models.python_file import UserCodeError
@@ -23,7 +23,7 @@ from playground.models.runtime.decoder import Capabilities
 from playground.models.runtime.session import Array
 from playground.models.tokenization.codecs import IdsCodec
 from playground.models.tokenization.objects import as_tokenizer
-from playground.models.tokenization.tokenizer import NO_CHAT, Tokenizer
+from playground.models.tokenization.tokenizer import Tokenizer
 from playground.models.tokenization.tokenizer_files import load_tokenizer
 
 Kind = TypeVar("Kind", bound=ObjectModel)
@@ -87,9 +87,8 @@ def _model(kind: type[Kind], name: str, given: Function, tokenizer_for: Tokenize
     function, capabilities = _in_its_layout(given, config.context_length)
     width, block_size = function.vocab_size, function.block_size
     tokenizer = tokenizer_for(width)
-    notes, warnings = check_fit(tokenizer, width), (*function.warnings, *model_warnings(capabilities, "model"))
+    warnings = (*function.warnings, *model_warnings(capabilities, "model"))
     if width % 8 and width > tokenizer.size:  # A vocabulary is padded to a round number.
-        notes = []
         warnings += (
             f"The model scores {width:,} tokens, and the tokenizer has only {tokenizer.size:,}. Check that it is the "
             "one that the model was trained with.",
@@ -99,28 +98,21 @@ def _model(kind: type[Kind], name: str, given: Function, tokenizer_for: Tokenize
             f"The model reads at least {function.shortest} tokens, so a shorter text is padded on the left with token "
             f"0, {tokenizer.label(0)!r}. If it was trained with other padding, put that in the prompt.",
         )
-    eos_ids, bos_id = special_ids(config, tokenizer, width)
-    missing = _NEVER | ({} if function.find_head() else {"hidden_states": _NO_HEAD})
     cropping = f"The model's block size is {block_size or 0:,} tokens, so a longer text is cropped to its last block."
     info = ModelInfo(
-        recommended=config.recommended,
-        source=name,
-        family=function.family,
-        runtime=function.runtime,
-        provider=function.device,
-        precision=function.precision,
-        inputs=(),
-        outputs=(),
-        cache_layout="",
+        name,
+        function.family,
+        function.runtime,
+        function.device,
+        function.precision,
         nbytes=function.nbytes,
-        vocabulary=describe_vocabulary(width, tokenizer, eos_ids),
         context_length=UNLIMITED if block_size else config.context_length or UNLIMITED,
-        missing=missing if tokenizer.has_chat_template else missing | {"chat": NO_CHAT},
-        notes=(*warnings, *notes, *([LAST_ONLY] if capabilities.last_only else [])),
+        missing=_NEVER | ({} if function.find_head() else {"hidden_states": _NO_HEAD}),
+        notes=(LAST_ONLY,) if capabilities.last_only else (),
         warnings=warnings,
         limit=LengthLimit(block_size + 1, cropping) if block_size else None,
     )
-    return kind(name, function, tokenizer, info, capabilities, eos_ids, bos_id)
+    return kind(function, capabilities, tokenizer, info, config)
 
 
 def _in_its_layout(function: Function, longest: int | None) -> tuple[Function, Capabilities]:

@@ -1,7 +1,7 @@
 """A transformers model of any architecture, stepped through its own KV cache."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
@@ -11,7 +11,7 @@ import torch
 
 from playground.errors import PlaygroundError
 from playground.models.catalogue import CatalogueEntry
-from playground.models.config import ModelConfig, config_of
+from playground.models.config import read_config
 from playground.models.faults import distance, tolerance_of
 from playground.models.model import ModelOutput
 from playground.models.objects.function import ObjectContext, ObjectModel, as_array, logits_in
@@ -31,9 +31,8 @@ class TransformersModule(TorchModule):
         self._keeps_some_logits = "logits_to_keep" in forward_parameters(module)
         self._options = options = module.config.get_text_config().to_dict()
         generation = getattr(module, "generation_config", None)
-        self.config: ModelConfig = config_of(
-            CatalogueEntry(""), options, generation.to_dict() if generation else {}, {}
-        )
+        files = {"config.json": options, "generation_config.json": generation.to_dict() if generation else {}}
+        self.config = read_config(CatalogueEntry(""), files)
 
     def __call__(self, ids: Array, count: int, hidden: bool = False) -> ModelOutput:
         return self.run(ids[None], count, hidden, None)[0]
@@ -106,10 +105,9 @@ class CachedContext(ObjectContext):
         else:
             self._forget()
 
-    def select(self, rows: Sequence[int]) -> None:
-        super().select(rows)
+    def _select_state(self, rows: list[int]) -> None:
         try:
-            self._state.reorder_cache(torch.tensor([int(row) for row in rows]))
+            self._state.reorder_cache(torch.tensor(rows))
         except Exception:  # Not every kind of state can. It is then computed again.
             self._forget()
 

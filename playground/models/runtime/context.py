@@ -1,19 +1,17 @@
 """A model whose graph runs on this machine, and its context: a batch of token sequences with their KV cache."""
 
-import copy
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from playground.convert.names import HIDDEN, LOGITS
 from playground.errors import PlaygroundError
 from playground.models.info import ModelInfo
-from playground.models.model import Model, ModelOutput, as_rows, check_truncation, checked_selection
+from playground.models.model import Model, ModelContext, ModelOutput, as_rows
 from playground.models.runtime.decoder import PREFILL_CHUNK, Decoder, PassQueue
 from playground.models.runtime.graph import ForwardCall
-from playground.models.runtime.kv_cache import KVCache, in_whole_blocks
+from playground.models.runtime.kv_cache import in_whole_blocks
 from playground.models.runtime.session import Array
 from playground.models.tokenization.tokenizer import Tokenizer
 
@@ -21,81 +19,53 @@ from playground.models.tokenization.tokenizer import Tokenizer
 _BATCH_BYTES = 96 * 2**20
 
 
-class Context:
-    """Its rows are sequences of equal length. It works alike on every model format, and is not thread-safe."""
+class Context(ModelContext):
+    """It works alike on every format of graph."""
 
     def __init__(self, decoder: Decoder, require: Callable[[str], None], queue: PassQueue) -> None:
-        self._decoder, self._require, self._queue = decoder, require, queue
-        self._state = decoder.new_state()
+        super().__init__(decoder.capabilities.vocab_size, decoder.context_length, require)
+        self._decoder, self._queue = decoder, queue
+        self.kv_cache = decoder.new_kv_cache()
+        self._positions = self.ids
         self._has_long_rope = False
-        self._ids = self._positions = np.zeros((1, 0), np.int64)
-
-    @property
-    def ids(self) -> NDArray[np.int64]:
-        """[rows, length]"""
-        return self._ids.copy()
-
-    @property
-    def rows(self) -> int:
-        return self._ids.shape[0]
-
-    @property
-    def length(self) -> int:
-        return self._ids.shape[1]
 
     @property
     def nbytes(self) -> int:
-        return self._state.nbytes + self._ids.nbytes + self._positions.nbytes
+        return self.kv_cache.nbytes + self.ids.nbytes + self._positions.nbytes
 
-    @property
-    def kv_cache(self) -> KVCache:
-        return self._state
-
-    def feed(
-        self, tokens: Any, *, all_logits: bool = False, hidden: bool = False, positions: Any = None, lens: bool = False
-    ) -> ModelOutput:
-        """Add `tokens`, [rows, n] or a flat list for one row. If that fails, the context is unchanged."""
-        new = self._checked(tokens)
-        for ability, wanted in (("hidden_states", hidden), ("lens", lens), ("positions", positions is not None)):
-            if wanted:
-                self._require(ability)
-        numbered = self._numbered(positions, new.shape)
-        if self.length == 0 and len(new) != self.rows:
-            self.select([0] * len(new))
-        ids, numbered = np.concatenate([self._ids, new], 1), np.concatenate([self._positions, numbered], 1)
+    def _read(self, ids: Array, all_logits: bool, hidden: bool, *, positions: Any, lens: bool) -> ModelOutput:
+        rows, count = len(ids), ids.shape[1] - self.length
+        numbered = np.concatenate([self._positions, self._numbered(positions, (rows, count))], axis=1)
         everywhere: tuple[str, ...] = (HIDDEN,) if hidden else ()
         at_the_end = self._decoder.residuals if lens else ()
         if all_logits:
             everywhere = (LOGITS, *everywhere)
         else:
             at_the_end = (LOGITS, *at_the_end)
-        self._reserve(len(ids), ids.shape[1], new.size if all_logits else 0)
+        self._reserve(rows, ids.shape[1], rows * count if all_logits else 0)
         try:
-            with self._queue.prompt_turn(object(), new.shape[1]):
+            with self._queue.prompt_turn(object(), count):
                 found = self._run(ids, numbered, everywhere, at_the_end)
+            through_lens = self._through_lens(found) if lens else None
         except BaseException:
-            self._state.truncate(self.length)
+            self.kv_cache.truncate(self.length)
             raise
-        self._ids, self._positions = ids, numbered
-        logits = self._decoder.capabilities.as_logits(found[LOGITS])
-        return ModelOutput(logits, found.get(HIDDEN), self._through_lens(found) if lens else None)
+        self._positions = numbered
+        return ModelOutput(self._decoder.capabilities.as_logits(found[LOGITS]), found.get(HIDDEN), through_lens)
 
     def truncate(self, length: int) -> None:
-        """Go back to the first `length` tokens."""
-        check_truncation(length, self.length)
-        self._state.truncate(length)
-        self._ids, self._positions = self._ids[:, :length], self._positions[:, :length]
+        super().truncate(length)
+        self.kv_cache.truncate(length)
+        self._positions = self._positions[:, :length]
 
-    def select(self, rows: Sequence[int] | Array) -> None:
-        """Keep, reorder or repeat rows."""
-        chosen = checked_selection(rows, self.rows)
-        self._reserve(len(chosen), self.length)
-        self._state.select(chosen)
-        self._ids, self._positions = self._ids[chosen], self._positions[chosen]
+    def _select_state(self, rows: list[int]) -> None:
+        self._reserve(len(rows), self.length)
+        self.kv_cache.select(rows)
+        self._positions = self._positions[rows]
 
-    def copy(self) -> "Context":
-        duplicate = copy.copy(self)
-        duplicate._state = self._state.copy()
+    def copy(self) -> Self:
+        duplicate = super().copy()
+        duplicate.kv_cache = self.kv_cache.copy()
         return duplicate
 
     def batch_size(self, length: int) -> int:
@@ -119,11 +89,11 @@ class Context:
             if everywhere and old and done < (threshold := decoder.first.long_rope_after or 0):
                 stop = min(stop, threshold)
             long_rope = self._switch_rope(stop)
-            end = min(decoder.reach(self._state.length, positions), stop)
+            end = min(decoder.reach(self.kv_cache.length, positions), stop)
             call = ForwardCall(
                 ids[:, :end], positions[:, :end], everywhere + at_the_end, LOGITS in everywhere, long_rope
             )
-            outputs = dict(zip(call.outputs, self._queue.advance(self._state, call), strict=True))
+            outputs = dict(zip(call.outputs, self._queue.advance(self.kv_cache, call), strict=True))
             # A cache that `truncate` emptied must first read the old tokens again, whose outputs are not wanted.
             if end > done:
                 for name in everywhere:
@@ -144,29 +114,17 @@ class Context:
         threshold = self._decoder.first.long_rope_after
         is_long = threshold is not None and length > threshold
         if is_long != self._has_long_rope:
-            self._state.truncate(0)
+            self.kv_cache.truncate(0)
             self._has_long_rope = is_long
         return is_long
 
-    def _through_lens(self, found: dict[str, Array]) -> Array | None:
+    def _through_lens(self, found: dict[str, Array]) -> Array:
         decoder = self._decoder
-        if decoder.lens is None:
-            return None
+        assert decoder.lens
         with self._queue.hold():
             logits = decoder.lens(np.hstack([found[name] for name in decoder.residuals]))
         logits[:, -1] = found[LOGITS][:, -1]
         return logits
-
-    def _checked(self, tokens: Any) -> Array:
-        new = as_rows(tokens, "Token ids", self._decoder.capabilities.vocab_size)
-        if self.length and len(new) != self.rows:
-            raise PlaygroundError(f"The context has {self.rows} rows, but was given tokens for {len(new)}.")
-        length, limit = self.length + new.shape[1], self._decoder.context_length
-        if length > limit:
-            raise PlaygroundError(
-                f"The text has {length:,} tokens, and this model reads at most {limit:,}. Shorten it."
-            )
-        return new
 
     def _numbered(self, positions: Any, shape: tuple[int, ...]) -> Array:
         if positions is None:
@@ -195,7 +153,4 @@ class GraphModel(Model):
         return self._decoder
 
     def start(self) -> Context:
-        return Context(self._decoder, self.require, self.queue)
-
-    def __repr__(self) -> str:
-        return f"<Model {self.name}: {self.info.precision}, {self.vocab_size:,} tokens>"
+        return Context(self.decoder, self.require, self.queue)

@@ -3,8 +3,8 @@
 import threading
 from collections.abc import Callable, Hashable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -83,7 +83,10 @@ class Decoder:
     def residuals(self) -> tuple[str, ...]:
         return tuple(output for output in self.first.outputs if output.startswith(RESIDUAL))
 
-    def new_state(self) -> KVCache:
+    def having(self, **capabilities: Any) -> Self:
+        return replace(self, capabilities=replace(self.capabilities, **capabilities))
+
+    def new_kv_cache(self) -> KVCache:
         if self.capabilities.in_place and isinstance(self.first.session, OnnxSession):
             return InPlaceKVCache(
                 self.first, self.first.session, self.context_length, self.capabilities.takes_ragged_batch

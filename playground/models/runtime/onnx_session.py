@@ -26,36 +26,11 @@ _DTYPES = {"float": "float32", "double": "float64"}
 _UPGRADE = "Upgrade onnxruntime (pip install -U onnxruntime)"
 
 
-def stop_spinning_between_passes(options: Any) -> None:
-    """Threads still spin between the operators of a forward pass, but leave the cores to the page once it ends."""
-    options.add_session_config_entry("session.force_spinning_stop", "1")
-
-
-def read_weights_from(options: Any, folder: Path) -> None:
-    """Where a graph that is given as bytes finds its external data."""
-    options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(folder))
-
-
-def record_placement(options: Any) -> None:
-    """Needed for `node_placement`."""
-    options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
-
-
-def node_placement(session: Any) -> dict[str, Counter[str]]:
-    """For each execution provider that runs part of the graph, how many nodes of each operator it was given."""
-    placement: dict[str, Counter[str]] = {}
-    for part in session.get_provider_graph_assignment_info():
-        placement.setdefault(part.ep_name, Counter()).update(node.op_type for node in part.get_nodes())
-    return placement
-
-
 class StopSwitch:
     """Lets another thread stop a forward pass, which then fails after the operator that it is in."""
 
     def __init__(self) -> None:
-        import onnxruntime
-
-        self.options = onnxruntime.RunOptions()
+        self.options = _runtime().RunOptions()
 
     def stop(self) -> None:
         self.options.terminate = True
@@ -163,19 +138,24 @@ class OnnxSession:
         options.log_severity_level = _FATAL_ONLY
         options.intra_op_num_threads = thread_count()
         options.enable_mem_pattern = shapes_repeat
-        stop_spinning_between_passes(options)
+        # Threads still spin between the operators of a forward pass, but leave the cores to the page once it ends.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
         if provider != CPU:
-            record_placement(options)
+            options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
         if weights_folder:
-            read_weights_from(options, weights_folder)
+            options.add_session_config_entry(
+                "session.model_external_initializers_file_folder_path", str(weights_folder)
+            )
         try:
             source = path.read_bytes() if weights_folder else str(path)
             providers = [(name, _FULL_PRECISION.get(name, {})) for name in dict.fromkeys([provider, CPU])]
             self._session = ort.InferenceSession(source, options, providers, enable_fallback=False)
         except Exception as error:  # onnxruntime's errors share no base class.
             raise PlaygroundError(why_it_cannot_open(error, provider, ort.__version__)) from None
-        #: Empty unless another provider than the CPU was asked for.
-        self.placement = node_placement(self._session) if provider != CPU else {}
+        #: For each provider that runs part of the graph, its nodes by operator. Empty if only the CPU was asked for.
+        self.placement: dict[str, Counter[str]] = {}
+        for part in self._session.get_provider_graph_assignment_info() if provider != CPU else ():
+            self.placement.setdefault(part.ep_name, Counter()).update(node.op_type for node in part.get_nodes())
         # A provider whose libraries are missing, or that takes none of the nodes, is passed over without an error.
         self.provider: str = provider if provider in self.placement else CPU
         optional = [

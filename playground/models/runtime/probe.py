@@ -1,7 +1,7 @@
 """Short forward passes that show what an exported graph really does. What it declares may be symbolic or wrong."""
 
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -35,26 +35,25 @@ def probe(first: Graph, later: Graph, survey: GraphSurvey, context_length: int) 
         lambda ids: _read(decoder, ids[None], ids.size)[0], sequences[:1], decoder.capabilities.vocab_size, share
     )
     faults["sees_later_tokens"] &= not survey.quantises_dynamically
-    decoder = _with(
-        decoder,
+    decoder = decoder.having(
         **faults,
         quantises_dynamically=survey.quantises_dynamically,
         had_windowed_cache=survey.had_windowed_cache,
     )
     if faults["sees_later_tokens"]:  # Only the last position of a pass has nothing later to see.
-        return _with(decoder, last_only=frozenset({LOGITS, HIDDEN}))
+        return decoder.having(last_only=frozenset({LOGITS, HIDDEN}))
     if faults["is_random"]:  # No shortcut can be checked.
         return decoder
 
     def improved(capability: str, rows: int, step: int) -> Decoder:
-        trial = _with(decoder, **{capability: True})
+        trial = decoder.having(**{capability: True})
         return decoder if _fault(trial, sequences[:rows], step, expected[:rows], tolerance) else trial
 
     if later.slots and (first.fixed_length or 1) == 1:
         # Dynamic quantisation can move logits as far as other tokens would, so its cache need only not fail.
-        cached = _with(decoder, has_kv_cache=True)
+        cached = decoder.having(has_kv_cache=True)
         fault = _fault(cached, sequences[:1], 1, expected[:1], np.inf if survey.quantises_dynamically else tolerance)
-        decoder = _with(decoder, cache_fault=fault) if fault else cached
+        decoder = decoder.having(cache_fault=fault) if fault else cached
     if decoder.capabilities.has_kv_cache and not later.fixed_length:
         decoder = improved("prefills_after_cache", rows=1, step=3)
     has_rows = not (first.fixed_rows or later.fixed_rows) and all(slot.row_axis is not None for slot in later.slots)
@@ -68,10 +67,6 @@ def probe(first: Graph, later: Graph, survey: GraphSurvey, context_length: int) 
     ):
         decoder = improved("in_place", rows=2, step=1)
     return decoder
-
-
-def _with(decoder: Decoder, **capabilities: Any) -> Decoder:
-    return replace(decoder, capabilities=replace(decoder.capabilities, **capabilities))
 
 
 def _fault(

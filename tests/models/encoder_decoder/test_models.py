@@ -42,7 +42,7 @@ def test_an_export_with_no_cache(tmp_path):
 
 @pytest.mark.parametrize("file", ["encoder_model.onnx", "decoder_model.onnx", "decoder_with_past_model.onnx"])
 def test_any_file_of_an_export_names_the_whole(file):
-    assert "a pair of decoders" in playground.load(SAMPLES / "t5-pair" / file).info.family
+    assert "a pair of graphs" in playground.load(SAMPLES / "t5-pair" / file).info.family
 
 
 def test_a_variant_takes_its_own_encoder(tmp_path):
@@ -55,7 +55,7 @@ def test_a_variant_takes_its_own_encoder(tmp_path):
 
 
 def test_an_export_whose_source_is_large_runs_its_rows_one_by_one(monkeypatch):
-    monkeypatch.setattr("playground.models.encoder_decoder.loader._LARGEST_REPEATED", 100)
+    monkeypatch.setattr("playground.models.loader._LARGEST_REPEATED", 100)
     model = load("whisper-merged")
     assert not model.capabilities.supports_batch
     assert_right(model, "whisper-merged")
@@ -78,7 +78,7 @@ def test_a_checkpoints_lens_of_the_last_layer_is_its_logits(name):
 
 
 def test_an_export_says_why_it_has_no_lens():
-    with pytest.raises(PlaygroundError, match=r"exported graph does not give.*T5, BART, Marian or Whisper"):
+    with pytest.raises(PlaygroundError, match=r"only a model converted here gives.*T5, BART, Marian or Whisper"):
         load("t5-merged").with_source([5]).lens([1])
 
 
