@@ -10,7 +10,7 @@ import onnx
 from playground.convert.graph import onnx_file
 from playground.convert.graph.bake import Logits, append_sampling, is_baked
 from playground.convert.graph.builder import WeightsFile
-from playground.convert.graph.portable import honour_mask, set_hidden_state_outputs
+from playground.convert.graph.portable import declare_types, honour_mask, set_hidden_state_outputs
 from playground.convert.names import LOGITS, NEXT_TOKEN, TOP_IDS, TOP_PROBS, Progress
 from playground.errors import PlaygroundError
 from playground.files import check_target, remove_abandoned_staging, writing_into
@@ -101,6 +101,7 @@ def _portable(file: GraphFile, hidden_states: bool = False) -> onnx.ModelProto:
     if onnx_file.description(model):
         honour_mask(model)
         set_hidden_state_outputs(model, hidden_states)
+        declare_types(model)
     return model
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from onnxruntime.quantization import quantize_dynamic
 
 import playground
 from playground.lessons.pitfalls.bugs.model_call import padded_rows
@@ -124,3 +125,12 @@ def test_the_cached_graph_reads_a_prompt_padded_on_the_right_as_the_portable_one
     wanted = loop.feed([[*ids, 7, 7]], [[1, 1, 1, 0, 0]])[0, 3:]
     found = padded_rows(playground.load(sample(name)), ids, pad=7, length=5, is_masked=True, position=1)
     np.testing.assert_allclose(found, wanted, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["safetensors-gpt2", "safetensors-llama3"])
+def test_onnxruntime_can_quantise_it(tmp_path, capsys, name):
+    quantize_dynamic(converted(capsys, sample(name), tmp_path / "float"), tmp_path / "int8.onnx")
+    ids, logits, *_ = expected(name)
+    assert any(node.op_type == "MatMulInteger" for node in onnx.load(tmp_path / "int8.onnx").graph.node)
+    found = Loop(tmp_path / "int8.onnx").feed([ids], [[1] * len(ids)])[0]
+    assert np.corrcoef(found.ravel(), logits.ravel())[0, 1] > 0.99

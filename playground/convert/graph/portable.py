@@ -51,6 +51,16 @@ def set_hidden_state_outputs(model: onnx.ModelProto, wanted: bool) -> None:
     model.graph.output.extend(outputs)
 
 
+def declare_types(model: onnx.ModelProto) -> None:
+    """ONNX cannot infer the types that onnxruntime's own operators give, and `quantize_dynamic` needs them."""
+    graph = model.graph
+    declared = {value.name for value in (*graph.output, *graph.value_info)}
+    names = [name for node in graph.node if node.domain == CONTRIB or node.op_type == "MatMul" for name in node.output]
+    graph.value_info.extend(
+        helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in names if name and name not in declared
+    )
+
+
 def hidden_state_names(model: onnx.ModelProto) -> list[str]:
     computed = [name for node in model.graph.node for name in node.output if _HIDDEN_STATE.fullmatch(name)]
     return sorted(computed, key=lambda name: name != HIDDEN)
