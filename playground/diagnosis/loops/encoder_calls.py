@@ -67,11 +67,13 @@ def are_same(states: Array, others: Array) -> bool:
     return states.shape == others.shape and all(np.abs(a - b).sum() <= _SAME * np.abs(b).sum() for a, b in pairs)
 
 
-def check_encoder(calls: Sequence[EncoderCall], tokenizer: Tokenizer | None, prompt: object, outcome: Outcome) -> None:
-    """`prompt` is the text or the audio that every call should have been given."""
+def check_encoder(
+    calls: Sequence[EncoderCall], tokenizer: Tokenizer | None, prompts: list[object], outcome: Outcome
+) -> None:
+    """Each row of each call should hold one of the `prompts`, which are text or audio."""
     for call in {tuple(map(id, call.inputs.values())): call for call in reversed(calls)}.values():
         try:
-            found = list(_faults(call, tokenizer, _meant(call, tokenizer, prompt)))
+            found = list(_faults(call, tokenizer, [_meant(call, tokenizer, one) for one in prompts]))
         except PlaygroundError as error:
             found = [f"The source could not be checked. {error}"]
         for each in found:
@@ -82,12 +84,12 @@ def check_encoder(calls: Sequence[EncoderCall], tokenizer: Tokenizer | None, pro
         if call.source.ndim == 2:
             rows = zip(call.source, np.broadcast_to(call.inputs.get(_MASK, 1), call.source.shape) != 0, strict=True)
             outcome.read[:0] = [f"The encoder read {quoted(tokenizer, ids[shown].tolist())}." for ids, shown in rows]
-        if tokenizer and (prompt is not None or call.source.ndim == 2):
+        if tokenizer and (prompts or call.source.ndim == 2):
             outcome.checked.add("the source")
 
 
 def _meant(call: EncoderCall, tokenizer: Tokenizer | None, prompt: object) -> EncoderSource | None:
-    if tokenizer is None or prompt is None:
+    if tokenizer is None:
         return None
     if call.source.ndim == 2:
         return TextReader(tokenizer.size, call.source.shape[1] + 2**20)(prompt, tokenizer)
@@ -95,14 +97,20 @@ def _meant(call: EncoderCall, tokenizer: Tokenizer | None, prompt: object) -> En
     return SpeechReader(replace(tokenizer.log_mel or LogMel(0, 0), bins=bins, frames=frames))(prompt, tokenizer)
 
 
-def _faults(call: EncoderCall, tokenizer: Tokenizer | None, meant: EncoderSource | None) -> Iterator[Finding | str]:
+def _faults(
+    call: EncoderCall, tokenizer: Tokenizer | None, meant: list[EncoderSource | None]
+) -> Iterator[Finding | str]:
+    def against_nearest(fed: Array) -> list[Finding | str]:
+        nearest = sorted(meant, key=lambda source: abs(source.values.size - fed.size) if source else 0)
+        return min((check_source(fed, tokenizer, source) for source in nearest or [None]), key=len)
+
     if call.source.ndim > 2:
         for features in call.source:
-            yield from check_source(features, tokenizer, meant)
+            yield from against_nearest(features)
         return
     is_real, mask = call.real_positions(tokenizer), call.inputs.get(_MASK)
     for ids in (row[real] for row, real in zip(call.source, is_real, strict=True)):
-        yield from check_source(ids, tokenizer, meant)
+        yield from against_nearest(ids)
         if tokenizer is None and (run := end_runs(ids.tolist())[1]) >= _LIKELY_PADDING:
             yield f"The source ends in {run} of {labelled(None, ids[-1])}. If that is padding, the mask must hide it."
     if mask is None:

@@ -15,7 +15,7 @@ from playground.diagnosis.loops.report import Outcome
 from playground.diagnosis.loops.sketches import CacheLayout
 from playground.diagnosis.loops.sources import Sources
 from playground.diagnosis.loops.texts import Row, Texts
-from playground.diagnosis.loops.watched_prompts import PromptSpec, check_prompts, check_starts
+from playground.diagnosis.loops.watched_prompts import PromptSpec, check_prompts, check_starts, each_of
 from playground.diagnosis.report import Finding, listed
 from playground.errors import PlaygroundError
 from playground.lessons.pitfalls.bugs.model_call import PADDED_POSITION
@@ -37,7 +37,7 @@ class Examination:
         outcome: Outcome,
     ) -> None:
         outcome.has_source = bool(encoded) or any(call.source_names for call in calls)
-        self._encoded, self._source = encoded, spec.prompt
+        self._encoded, self._source = encoded, each_of(spec.prompt)
         spec = replace(spec, prompt=None) if outcome.has_source else spec
         self._spec, self._outcome, self._sources = spec, outcome, Sources(encoded, spec.tokenizer)
         self._texts = Texts(calls, spec.tokenizer, [ids for _, ids in spec.prompts])

@@ -47,7 +47,8 @@ def watch(
     Use the result in the session's place, run your loop, and print its `report()`. No result is changed.
 
     With `tokenizer` (a folder, a file, a repo id, a loaded model or a Hugging Face tokenizer), the prompt is checked
-    too. `chat=True` says that it should be in the chat template, and `prompt` is the text that it should spell.
+    too. `chat=True` says that it should be in the chat template, and `prompt` is the text or messages that it should
+    spell, or a list of those if the loop runs several.
     `forces_tokens=False` says that the loop chooses every token after the prompt's call from the logits. That
     settles the few faults whose calls a loop that forces tokens could make too, which are otherwise doubts.
 
@@ -68,6 +69,8 @@ def watch(
     spec = PromptSpec(None if tokenizer is None else as_tokenizer(tokenizer, chat), prompt, chat, forces_tokens)
     if spec.tokenizer and chat:
         spec.tokenizer.encode("a", chat=True)  # Refuses a tokenizer with no template now, and not in the report.
+    if spec.tokenizer and not spec.tokenizer.decoder_start and not is_encoder(UsersSession(session)):
+        _ = spec.prompts  # Likewise a prompt that cannot be encoded.
     return WatchedSession(session, _Recording(spec), inputs or {})
 
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from playground.diagnosis.loops.report import Outcome
@@ -29,6 +30,13 @@ _NEAR_STEPS, _MAX_FAR_ENDS = 64, 8
 _IF_NOT_FORCED = "If your loop chooses every token after the prompt from the logits, pass forces_tokens=False to watch."
 
 
+def each_of(prompt: Any) -> list[Any]:
+    """A list is several prompts, unless it is one prompt's messages, ids or samples of sound."""
+    if isinstance(prompt, list | tuple) and all(isinstance(one, str | list | Path) for one in prompt):
+        return list(prompt)
+    return [] if prompt is None else [prompt]
+
+
 @dataclass(frozen=True)
 class PromptSpec:
     """What the user told `watch` about the loop's text."""
@@ -40,13 +48,12 @@ class PromptSpec:
 
     @lazy
     def prompts(self) -> list[tuple[Any, list[int]]]:
-        """Each prompt that the loop runs, with its ids. A list is several prompts, unless it is of messages."""
-        if self.tokenizer is None or self.prompt is None:
+        """Each prompt that the loop runs, with its ids."""
+        if self.tokenizer is None:
             return []
-        are_several = isinstance(self.prompt, list | tuple) and all(isinstance(one, str | list) for one in self.prompt)
         return [
             (one, self.tokenizer.encode(one, bool(self.chat) or not isinstance(one, str)))
-            for one in (self.prompt if are_several else [self.prompt])
+            for one in each_of(self.prompt)
         ]
 
     def nearest(self, ids: list[int], length: int) -> tuple[Any, list[int]]:
@@ -57,7 +64,8 @@ class PromptSpec:
             start, extra = ids[: max(length, len(wanted))], abs(length - len(wanted))
             return start == wanted, (Counter(start) & Counter(wanted)).total() - extra, -extra
 
-        return max(self.prompts, key=likeness, default=(None, []))
+        exact = (prompt for prompt in self.prompts if len(prompt[1]) == length and prompt[1] == ids[:length])
+        return next(exact, None) or max(self.prompts, key=likeness, default=(None, []))
 
     def is_prompt(self, ids: list[int]) -> bool:
         return any(ids == wanted for _, wanted in self.prompts)
@@ -97,7 +105,7 @@ def check_prompts(spec: PromptSpec, rows: Sequence[Row], outcome: Outcome) -> No
     prompts = [prompt for prompt in prompts if len(prompt.ids) > prompt.length] or prompts
     if len(prompts) > MAX_PROMPTS:
         outcome.add_note("prompts", f"Only the first {MAX_PROMPTS} prompts were checked.")
-    if spec.prompt is None and prompts:
+    if not spec.prompts and prompts:
         outcome.add_note("meant", "To check that the model read the prompt that you meant, pass prompt= to watch.")
     for prompt in prompts[:MAX_PROMPTS]:
         try:
@@ -107,6 +115,10 @@ def check_prompts(spec: PromptSpec, rows: Sequence[Row], outcome: Outcome) -> No
             continue
         _doubt_padding(spec.tokenizer, prompt, outcome)
         _note_text(spec.tokenizer, prompt, length, outcome)
+    if prompts and not outcome.bugs and not outcome.doubts:
+        read = [spec.nearest(prompt.ids, prompt.length)[1] for prompt in prompts]
+        if unread := [ids for _, ids in spec.prompts if ids not in read]:
+            outcome.add_doubt("prompt", f"No text begins with the prompt {quoted(spec.tokenizer, unread[0])}.")
 
 
 def check_starts(tokenizer: Tokenizer | None, rows: Sequence[Row], outcome: Outcome) -> None:

@@ -127,8 +127,9 @@ def test_an_encoders_output_that_is_never_used_rules_out_a_pass():
 
 
 def test_the_source_is_held_against_the_prompt():
-    for ids, verdict in ((source(), "correct"), (source()[:-1], "bug")):
-        watched = loop("merged", prompt=TEXT)
+    cases = (source(), TEXT, "correct"), (source(), ["another", TEXT], "correct"), (source()[:-1], TEXT, "bug")
+    for ids, prompt, verdict in cases:
+        watched = loop("merged", prompt=prompt)
         watched.run([ids], START)
         assert watched.report().verdict == verdict
 

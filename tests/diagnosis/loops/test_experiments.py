@@ -8,7 +8,7 @@ import onnxruntime
 import pytest
 from onnxruntime.quantization import quantize_dynamic
 
-from playground import watch
+from playground import PlaygroundError, load, watch
 from tests.diagnosis.loops.hand_loop import FAMILIES, PROMPT, opened
 
 ROTARY, LEARNED = FAMILIES["optimum-past"][0], FAMILIES["optimum-opt"][0]
@@ -393,3 +393,67 @@ def test_a_long_greedy_text_after_a_prompt_fed_token_by_token_fits_no_rival():
         return np.array([40 + len(written)]) if len(written) < 20 else top(logits, written)
 
     assert not write(watch(opened(LEARNED)), choose=choose, steps=50).findings
+
+
+TEXTS = ["the quick fox and the cat read the next word", "a small model"]
+
+
+def batch_of(texts, prompt, edit=None, choose=top):
+    """Writes on these texts in a batch that is padded on the left with an ordinary token."""
+    model = load(ROTARY.parent)
+    session, rows = watch(opened(ROTARY), model, prompt=prompt), [model.encode(text) for text in texts]
+    width = max(map(len, rows))
+    ids = np.array([[70] * (width - len(row)) + row for row in rows])
+    mask = np.array([[0] * (width - len(row)) + [1] * len(row) for row in rows])
+    past, positions = blank(session, len(rows)), np.maximum(mask.cumsum(axis=1) - 1, 0)
+    for call in range(1, 9):
+        feeds = {"input_ids": ids, "attention_mask": mask, "position_ids": positions, **past}
+        logits, past = run(session, feeds | ((edit and edit(feeds, call)) or {}))
+        ids, positions = choose(logits[:, -1], [])[:, None], mask.sum(axis=1, keepdims=True)
+        mask = np.pad(mask, ((0, 0), (0, 1)), constant_values=1)
+    return session.report()
+
+
+def test_each_text_is_held_against_the_prompt_that_it_is_most_like():
+    assert batch_of(TEXTS, TEXTS) and batch_of(TEXTS, TEXTS[::-1])
+    (finding,) = batch_of([TEXTS[0], "a model"], TEXTS).findings
+    assert (finding.input_name, finding.cause) == ("input_ids", "The ids lack “ small”.")
+
+
+def test_a_prompt_that_no_text_begins_with_rules_out_a_pass():
+    report = batch_of(TEXTS[:1] * 2, TEXTS)
+    assert report.verdict == "unknown" and report.doubts == ["No text begins with the prompt “a small model”."]
+
+
+def test_the_prompts_show_where_the_padding_is():
+    (finding,) = batch_of(TEXTS, TEXTS, on("attention_mask", np.ones_like, 1)).findings
+    assert (finding.id, finding.call, finding.input_name) == ("padded-position", 1, "attention_mask")
+
+
+def test_tokens_that_cross_between_two_prompts_are_the_fault_of_the_ids():
+    (finding,) = batch_of(TEXTS, None, choose=lambda logits, written: top(logits, written)[::-1]).findings
+    assert finding.input_name == "input_ids" and "other sequences" in finding.cause
+
+
+def test_a_prompt_that_cannot_be_encoded_is_refused_before_the_loop_runs():
+    with pytest.raises(PlaygroundError):
+        watch(opened(ROTARY), ROTARY.parent, prompt=5)
+
+
+def test_draws_from_logits_that_are_never_replaced():
+    kept = []
+
+    def stale(logits, written):
+        kept.append(logits)
+        return sampled(kept[0] * 2, written)
+
+    (finding,) = write(watch(opened(ROTARY)), choose=stale, steps=40).findings
+    assert finding.input_name == "input_ids" and "all come from the prompt's logits" in finding.cause
+
+
+def test_a_constraint_that_forces_one_unlikely_token_again_and_again_is_not_accused():
+    def choose(logits, written):
+        return written[0][0] if written else logits.argmin(axis=-1)
+
+    assert not write(watch(opened(ROTARY)), choose=choose, steps=12).findings
+    assert write(watch(opened(ROTARY), forces_tokens=False), choose=choose, steps=12).findings
