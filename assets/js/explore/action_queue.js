@@ -65,10 +65,10 @@ export class ActionQueue {
     return isStep;
   }
 
-  /** Cancel the actions that need the model, back to the last one that does not. */
+  /** Cancel every action that needs the model. */
   interrupt() {
-    const start = this.#actions.findLastIndex(({ kind }) => kind === "local") + 1;
-    if (start < this.#actions.length) this.#cancel(start);
+    for (let place = this.#actions.length - 1; place >= 0; place--)
+      if (this.#actions[place].kind !== "local") this.#cancel(place, place + 1);
   }
 
   /** The actions from `start` up to `end`. @param {number} start @param {number} [end] */

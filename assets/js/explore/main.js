@@ -14,6 +14,7 @@ import { mainChart } from "./main_chart.js";
 import { begin, receive, restore } from "./opening.js";
 import { processorControls } from "./processors.js";
 import { promptBar } from "./prompt.js";
+import { rareTokenCover } from "./rare_tokens.js";
 import { Session } from "./session.js";
 import { openLink, shareBar } from "./share.js";
 import { bugControls, statusLine } from "./status.js";
@@ -60,9 +61,10 @@ function layOut(root, session) {
   session.on("run sampler", follow);
   const bugs = bugControls(session);
   const choice = mainChart(session);
+  const texts = h(".texts", transcript(session), tokenStrip(session));
   const main = h(
     ".main",
-    h(".texts", transcript(session), tokenStrip(session)),
+    texts,
     answerBar(session),
     h(".row.spread", stepControls(session), choice.controls),
     keepingHeight(statusLine(session, prompt.buttons)),
@@ -75,6 +77,7 @@ function layOut(root, session) {
   const side = h(".side.stack", h(".card.stack", controls), shareBar(session));
   const below = h(".below.stack", viewTabs(session, sampler), wholeText(session));
   const workbench = h(".workbench", prompt.elements, h(".chart-and-sliders", main, side), below);
+  texts.append(rareTokenCover(session, workbench));
   session.on("run", () => main.classList.toggle("in-chat", session.run.saved.prompt.chat));
   session.on("unused", () => workbench.classList.toggle("outdated", session.isPromptUnused));
   fill(root, welcomeLine(), bugs.banner, workbench);

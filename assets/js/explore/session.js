@@ -110,21 +110,17 @@ export class Session {
 
   /**
    * Queue an action on the run in view. It ends a Run, and first applies whatever has been typed.
+   * A local one acts on the text that is on the screen now, in place of what still waits for the model.
    * @param {() => unknown} action
    * @param {ActionKind} [kind]
    */
   act(action, kind = "model") {
+    if (kind === "local") this.queue.interrupt();
     const run = async () => {
       for (const apply of this.typedInputs) await apply();
       await action();
     };
     return this.queue.add(() => this.#attempt(run, kind === "local"), kind);
-  }
-
-  /** Act on the text that is on the screen now, in place of what still waits for the model. @param {() => unknown} action */
-  actAtOnce(action) {
-    this.queue.interrupt();
-    return this.act(action, "local");
   }
 
   /**

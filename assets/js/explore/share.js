@@ -88,7 +88,7 @@ export function shareBar(session) {
   };
 
   /** @param {string} text @param {string} title @param {() => unknown} action */
-  const atOnce = (text, title, action) => button(text, () => session.actAtOnce(action), { small: true, title });
+  const atOnce = (text, title, action) => button(text, () => session.act(action, "local"), { small: true, title });
   /** @type {typeof atOnce} */
   const inTurn = (text, title, action) => button(text, () => session.act(action), { small: true, title });
   const files = h(

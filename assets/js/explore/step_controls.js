@@ -35,7 +35,7 @@ export function stepControls(session) {
   const run = act(async () => (await canWrite()) && session.stepMany(count()));
   const actions = {
     // A step that has not yet come back is cancelled, which leaves the text as taking its token away would.
-    back: () => session.queue.cancelStep() || session.actAtOnce(() => session.back()),
+    back: () => session.queue.cancelStep() || session.act(() => session.back(), "local"),
     step: act(async () => (await canWrite()) && session.step(), "step"),
     run: () => session.running || run(),
     stop: () => session.stop(),

@@ -2,6 +2,7 @@
 
 import { h, targetOf } from "../lib/dom.js";
 import { count, marked, percent, plural } from "../lib/format.js";
+import { isRare } from "./rare_tokens.js";
 import { isTemplateToken, lastTurns } from "./turns.js";
 
 /** @import { Session } from "./session.js" */
@@ -51,7 +52,7 @@ export function tokenStrip(session) {
     );
     const shade = rating ? Math.min((rating.surprisal ?? DARKEST_BITS) / DARKEST_BITS, 1) : 0;
     return h(
-      `span.token.${node.how}`,
+      `span.token.${node.how}${isRare(node, rating) ? ".rare" : ""}`,
       { role: "option", "data-testid": "token", title, style: `--shade: ${shade}` },
       label,
     );

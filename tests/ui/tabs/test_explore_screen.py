@@ -1,5 +1,6 @@
 """What is on Explore's screen is what its buttons act on. It waits visibly, and keeps the focus. On tiny models."""
 
+import json
 import re
 import threading
 
@@ -83,6 +84,49 @@ def test_back_save_and_share_wait_for_no_step_and_quick_clicks_keep_their_order(
     page.clock.resume()
     explore.step()
     assert explore.download("Save run").count(b'"drawn"') == 2
+
+
+def test_selecting_a_token_waits_for_no_step_and_holds_up_no_save(explore, page):
+    explore.step(2)
+    count = explore.tokens.count()
+    page.clock.install()
+    page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 1)  # No wait ever becomes a slow one.
+    page.route("**/explore/step", lambda route: None)
+    for place, select in (
+        (count - 1, explore.tokens.last.click),
+        (count - 2, lambda: page.keyboard.press("ArrowLeft")),
+    ):
+        with page.expect_request("**/explore/step"):
+            page.keyboard.press("s")
+        select()
+        expect(explore.tokens.nth(place)).to_have_attribute("aria-selected", "true")
+        assert json.loads(explore.download("Save run"))["selected"] == place
+    expect(explore.tokens).to_have_count(count)
+
+
+def test_presenter_mode_hides_a_token_that_is_drawn_from_far_down(explore, page):
+    explore.button("All off").click()
+    explore.slide("temperature", 2)
+    explore.step(12)
+    ranks = [int(re.search(r"rank (\d+)", each.get_attribute("title"))[1]) for each in explore.tokens.all()[-12:]]
+    assert min(ranks) <= 100 < max(ranks)
+
+    def hidden():
+        return explore.tokens.evaluate_all(
+            "all => all.map(each => getComputedStyle(each).color === 'rgba(0, 0, 0, 0)')"
+        )
+
+    assert not any(hidden())
+    page.keyboard.press("p")
+    assert hidden() == [False] * (explore.tokens.count() - 12) + [rank > 100 for rank in ranks]
+    explore.tokens.all()[ranks.index(max(ranks)) - 12].click()
+    named = [explore.chart.locator(".chosen .name"), page.locator(".explore .why")]
+    for each in named:
+        expect(each).to_be_hidden()
+    page.keyboard.press("PageDown")
+    assert not any(hidden())
+    for each in named:
+        expect(each).to_be_visible()
 
 
 @pytest.mark.parametrize("width", [390, 1366])
