@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing_extensions import TypedDict
 
 from playground.diagnosis.compare import ComparisonReport
-from playground.diagnosis.loops.wording import own_repetition
 from playground.diagnosis.prompts.report import PLAIN_ON_A_CHAT_MODEL, PromptReport, TokenPair
 from playground.diagnosis.report import Finding, Verdict
+from playground.diagnosis.token_text import own_repetition
 from playground.lessons.pitfalls.bugs.prompt import BOS_OR_TEMPLATE, TRAILING_SPACE
 from playground.sampling.formatting import plural
 from playground.views.verdict import FindingView, finding_view

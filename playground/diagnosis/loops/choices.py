@@ -17,8 +17,8 @@ from playground.diagnosis.loops.report import TOKENS, Outcome
 from playground.diagnosis.loops.sketches import SAME, gaps
 from playground.diagnosis.loops.texts import Row, Text
 from playground.diagnosis.loops.watched_prompts import PromptSpec
-from playground.diagnosis.loops.wording import labelled, quoted
 from playground.diagnosis.report import Finding
+from playground.diagnosis.token_text import labelled, quoted
 from playground.lessons.pitfalls import PITFALLS
 from playground.lessons.pitfalls.bugs.kv_cache import CACHE_NOT_UPDATED, MASK_NOT_EXTENDED
 from playground.lessons.pitfalls.bugs.model_call import FIRST_ROW_READ, PADDED_POSITION

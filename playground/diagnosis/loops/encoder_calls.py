@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from playground.diagnosis.loops.report import Outcome
-from playground.diagnosis.loops.wording import labelled, quoted
 from playground.diagnosis.prompts.padding import end_runs, padding_of
 from playground.diagnosis.prompts.source import check_source, mask_finding
 from playground.diagnosis.report import Finding
+from playground.diagnosis.token_text import labelled, quoted
 from playground.errors import PlaygroundError
 from playground.models import Tokenizer
 from playground.models.encoder_decoder.audio import LogMel

@@ -15,10 +15,10 @@ from playground.diagnosis.loops.replay import Replay
 from playground.diagnosis.loops.report import Outcome
 from playground.diagnosis.loops.texts import Row, Text
 from playground.diagnosis.loops.watched_prompts import PromptSpec
-from playground.diagnosis.loops.wording import labelled, quoted
 from playground.diagnosis.prompts.check import is_templated
 from playground.diagnosis.prompts.formats import is_rendered
 from playground.diagnosis.report import Finding, listed
+from playground.diagnosis.token_text import labelled, quoted
 from playground.lessons.pitfalls.bugs.kv_cache import TEXT_FED_AGAIN
 from playground.lessons.pitfalls.bugs.model_call import PADDED_POSITION, WRONG_AXIS
 from playground.models import Tokenizer

@@ -11,8 +11,8 @@ from playground.diagnosis.loops.replay import Replay, Result, effect
 from playground.diagnosis.loops.sketches import SAME, CacheLayout, CacheSketch, gaps, is_blank
 from playground.diagnosis.loops.sources import on_source, source_groups
 from playground.diagnosis.loops.texts import Row, Texts, shown_slots
-from playground.diagnosis.loops.wording import quoted
 from playground.diagnosis.report import Finding, listed
+from playground.diagnosis.token_text import quoted
 from playground.lessons.pitfalls.bugs.encoder_decoder import CACHE_BRANCH_OFF
 from playground.lessons.pitfalls.bugs.kv_cache import (
     CACHE_MISORDERED,

@@ -9,13 +9,13 @@ from typing import Any
 
 from playground.diagnosis.loops.report import Outcome
 from playground.diagnosis.loops.texts import Row
-from playground.diagnosis.loops.wording import labelled, own_repetition, quoted
 from playground.diagnosis.prompts.check import check_prompt_ids, ends_a_turn
 from playground.diagnosis.prompts.decoder_start import is_within_start, start_fault
 from playground.diagnosis.prompts.formats import TemplateText
 from playground.diagnosis.prompts.padding import end_runs, unmasked_left_padding
 from playground.diagnosis.prompts.report import PLAIN_ON_A_CHAT_MODEL, PromptReport
 from playground.diagnosis.report import Finding, listed
+from playground.diagnosis.token_text import labelled, own_repetition, quoted
 from playground.errors import PlaygroundError
 from playground.lazy import lazy
 from playground.lessons.pitfalls.bugs.model_call import PADDED_POSITION

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from itertools import dropwhile
 
-from playground.diagnosis.loops.wording import labelled
 from playground.diagnosis.prompts.difference import token_pairs
 from playground.diagnosis.prompts.formats import WHISPER_SLOTS, whisper_slot
 from playground.diagnosis.prompts.report import PromptReport
 from playground.diagnosis.report import Finding, listed
+from playground.diagnosis.token_text import labelled
 from playground.lessons.pitfalls.bugs.encoder_decoder import WRONG_START_TOKEN
 from playground.models import Tokenizer
 

@@ -4,9 +4,9 @@ import difflib
 from collections.abc import Iterator
 from itertools import zip_longest
 
-from playground.diagnosis.loops.wording import quoted
 from playground.diagnosis.prompts.report import TokenPair
 from playground.diagnosis.report import Finding, listed
+from playground.diagnosis.token_text import quoted
 from playground.models import Tokenizer
 from playground.models.readers import common_length
 

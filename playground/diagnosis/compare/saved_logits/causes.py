@@ -13,14 +13,14 @@ from playground.diagnosis.compare.saved_logits.matching import CLOSE, MAX_STEPS,
 from playground.diagnosis.compare.saved_logits.placement import position_of_first_row
 from playground.diagnosis.compare.saved_logits.sources import SourceSearch
 from playground.diagnosis.compare.sides import FileSide, ModelSide
-from playground.diagnosis.loops.choices import Fit
-from playground.diagnosis.loops.wording import own_repetition
+from playground.diagnosis.loops.fit import Fit
 from playground.diagnosis.prompts.check import check_prompt_ids, ends_in_lone_space, is_templated
 from playground.diagnosis.prompts.decoder_start import start_fault
 from playground.diagnosis.prompts.padding import padding_of, unmasked_left_padding
 from playground.diagnosis.prompts.report import PLAIN_ON_A_CHAT_MODEL, PromptReport
 from playground.diagnosis.prompts.source import check_source
 from playground.diagnosis.report import Finding
+from playground.diagnosis.token_text import own_repetition
 from playground.errors import PlaygroundError
 from playground.lessons.pitfalls.bugs.model_call import WRONG_AXIS
 from playground.logits.number_types import other_readings

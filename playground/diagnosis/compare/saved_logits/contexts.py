@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from playground.diagnosis.compare.saved_logits.matching import MATCH, MAX_STEPS, rms_distance
-from playground.diagnosis.loops.wording import labelled, quoted
 from playground.diagnosis.report import Finding
+from playground.diagnosis.token_text import labelled, quoted
 from playground.models import Model
 from playground.models.readers import common_length
 from playground.sampling.formatting import plural

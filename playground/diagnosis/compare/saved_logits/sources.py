@@ -8,12 +8,12 @@ import numpy as np
 
 from playground.diagnosis.compare.saved_logits.matching import MATCH, Cause, rms_distance
 from playground.diagnosis.compare.sides import FileSide
-from playground.diagnosis.loops.wording import labelled
 from playground.diagnosis.prompts.decoder_start import start_fault
 from playground.diagnosis.prompts.features import faulty_features
 from playground.diagnosis.prompts.padding import is_pad_token, padding_of
 from playground.diagnosis.prompts.source import MASK_SOURCE
 from playground.diagnosis.report import Finding
+from playground.diagnosis.token_text import labelled
 from playground.errors import PlaygroundError
 from playground.models import Model
 from playground.models.encoder_decoder.source import EncoderSource

@@ -1,4 +1,4 @@
-"""A loop's text in words: what the model read, and whether its repeats are the model's own."""
+"""Token ids in words: what a model read, and whether its repeats are its own."""
 
 from collections.abc import Sequence
 
