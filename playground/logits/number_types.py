@@ -7,17 +7,25 @@ import numpy as np
 from playground.logits.kinds import LARGE_VOCABULARY
 from playground.sampling.maths import Floats
 
-_SIZES = {"bfloat16": 2, "float16": 2, "float32": 4, "float64": 8}
+#: In bytes.
+SIZES = {"bfloat16": 2, "float16": 2, "float32": 4, "float64": 8}
+
+
+def decoded(data: bytes, name: str) -> Floats:
+    """Little-endian numbers of one of the `SIZES`."""
+    if name == "bfloat16":  # the upper half of a float32
+        return (np.frombuffer(data, "<u2").astype("<u4") << 16).view("<f4")
+    return np.frombuffer(data, f"<f{SIZES[name]}")
 
 
 def other_readings(row: Floats) -> Iterator[tuple[str, Floats]]:
     """For each way in which the row may have been misread: a sentence on it, and the numbers that were meant."""
     with np.errstate(all="ignore"):
         for read_as, data in _as_bytes(row):
-            for name, size in _SIZES.items():
+            for name, size in SIZES.items():
                 if name != read_as:
                     # A buffer that was sized for the wrong type is left with zeros at its end.
-                    meant = np.trim_zeros(_decoded(data[: len(data) // size * size], name), "b")
+                    meant = np.trim_zeros(decoded(data[: len(data) // size * size], name).astype(np.float32), "b")
                     yield f"The bytes of {name} numbers were read as {read_as}.", meant
 
 
@@ -40,12 +48,6 @@ def _as_bytes(row: Floats) -> Iterator[tuple[str, bytes]]:
     halves = row.astype("<f4").view("<u2")
     if not halves[::2].any():
         yield "bfloat16", halves[1::2].tobytes()
-
-
-def _decoded(data: bytes, name: str) -> Floats:
-    if name == "bfloat16":
-        return (np.frombuffer(data, "<u2").astype("<u4") << 16).view("<f4")
-    return np.frombuffer(data, name).astype(np.float32)
 
 
 def _could_be_logits(values: Floats) -> bool:

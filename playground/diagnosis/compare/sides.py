@@ -104,18 +104,18 @@ class FileSide:
     @classmethod
     def of(cls, name: str, contents: Contents, batch: int | None = None, kind: str | None = None) -> Self:
         """Without a `batch`, [n, 1, vocab] is n steps of one text, as a loop leaves it that stacks its outputs."""
-        if batch is None and _may_be_steps(contents):
-            advice = worded("pass --batch", "give its number under “Batch”")
-            note = f"Its {len(contents.values):,} rows are read as steps of one text. If each is a text, {advice}."
-            contents = replace(contents, values=contents.values.swapaxes(0, 1), notes=(*contents.notes, note))
+        may_be_steps, advice = contents.as_steps() is not contents, []
+        if may_be_steps and batch is None:
+            contents = contents.as_steps()
+            advice.append(f"If each row is a text, {worded('pass --batch', 'give its number under “Batch”')}.")
+        elif may_be_steps:
+            advice.append("If its rows are steps of one text, the rest go unchecked: save them as [steps, vocab].")
         batch = batch or 0
         explanation = explain(contents, kind=kind)
-        notes = [*explanation.notes, *explanation.warnings]
+        notes = [*explanation.notes, *advice, *explanation.warnings]
         length = len(places(contents, batch))
         if len(contents.values) > 1:
             notes.append(f"It holds {len(contents.values):,} texts; the one numbered {batch} is compared.")
-        if _may_be_steps(contents):
-            notes.append("If they are steps of one text, the rest go unchecked: save them as [steps, vocab].")
         sampled = (explanation.distribution((batch, position)) for position in range(min(length, _SAMPLED_ROWS)))
         unlisted = max((raw.unlisted or 0 for raw in sampled if raw), default=0)
         caveat = f"{name} leaves out up to {percent(unlisted)} of the probability. Save every token's logit."
@@ -130,8 +130,7 @@ class FileSide:
         if contents.prompt_ids is not None and (history := contents.history(batch, max(length - 1, 0))):
             ids, prompt_length = history
             return replace(side, ids=tuple(ids), first=len(ids) - length, prompt_length=prompt_length)
-        text = contents.text_ids if contents.input_ids is None else contents.input_ids
-        return side if text is None else replace(side, ids=tuple(text.tolist()))
+        return side if contents.input_ids is None else replace(side, ids=tuple(contents.input_ids.tolist()))
 
     @property
     def width(self) -> int:
@@ -150,11 +149,6 @@ class FileSide:
 
     def scores(self, ids: list[int], first: int) -> Iterator[Scores]:
         return map(self.row, range(first - (self.first or 0), len(self.values)))
-
-
-def _may_be_steps(contents: Contents) -> bool:
-    texts, positions, _ = contents.values.shape
-    return texts > 1 and positions == 1 and contents.token_ids is None
 
 
 Side = ModelSide | FileSide

@@ -167,8 +167,6 @@ def _shaped(contents: Contents, hints: Hints) -> Contents:
     hints.limits.check_rows(values.shape[0] * values.shape[1])
     if values.shape[-1] != contents.values.shape[-1] and len(contents.pieces) != values.shape[-1]:
         contents = replace(contents, pieces={})
-    if values.shape != contents.values.shape and contents.token_ids is not None:
+    if contents.token_ids is not None and contents.token_ids.shape != values.shape[:2]:
         contents = replace(contents, token_ids=None)
-    fits = contents.input_ids is not None and values.shape[:2] == (1, len(contents.input_ids))
-    values = values.astype(np.promote_types(values.dtype, np.float32), copy=False)
-    return replace(contents, values=values, input_ids=contents.input_ids if fits else None)
+    return replace(contents, values=values.astype(np.promote_types(values.dtype, np.float32), copy=False))

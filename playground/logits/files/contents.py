@@ -113,10 +113,8 @@ class Contents:
     prompt_ids: Ids | None = None
     #: [batch, positions]: the token chosen at each position, negative once a text has ended.
     token_ids: Ids | None = None
-    #: [positions]: the model's input, where row i scores the token after ids[i].
+    #: The ids of one text. If there is a row for each, row i scores the token after ids[i].
     input_ids: Ids | None = None
-    #: The ids of one text, whether or not there is a row for each.
-    text_ids: Ids | None = None
     #: What an encoder-decoder's encoder read: text, ids or features.
     encoder_input: str | NDArray[Any] | None = field(default=None, kw_only=True)
     #: What the file calls its numbers.
@@ -176,7 +174,7 @@ class Contents:
             prompt = [] if self.prompt_ids is None else self.prompt_ids.tolist()
             written = [token for token in self.token_ids[batch, :position].tolist() if token >= 0]
             return [*prompt, *written], len(prompt)
-        if self.input_ids is not None:
+        if self.input_ids is not None and self.values.shape[:2] == (1, len(self.input_ids)):
             return self.input_ids[: position + 1].tolist(), position + 1
         return None
 

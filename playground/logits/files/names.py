@@ -1,11 +1,16 @@
 """What the name of a column, an array or a field says that it holds."""
 
 import re
-from collections.abc import Collection, Sequence
-from typing import Literal
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
 
 from playground.errors import PlaygroundError
-from playground.logits.files.contents import choose_name, quoted
+from playground.logits.files.contents import Contents, choose_name, listed, quoted
 from playground.logits.kinds import ScoreKind
 
 #: A "token" is an id or text, as its values show. An "index" is an id or a row number.
@@ -50,13 +55,6 @@ def kind_of_name(name: str | None) -> ScoreKind | None:
     return _SCORES.get(_known_name(name) or "")
 
 
-def text_names(names: Collection[str]) -> tuple[str | None, str | None]:
-    """The names of the text's ids and of an encoder's input. Beside `decoder_input_ids`, `input_ids` is the latter."""
-    ids = next((name for name in ("decoder_input_ids", "input_ids", "ids") if name in names), None)
-    sources = ("input_features", "encoder_input_ids", "source_ids", "source", "input_ids")
-    return ids, next((name for name in sources if name in names and name != ids), None)
-
-
 def pick_name(names: Sequence[str], key: str | None) -> str | None:
     """The name that was asked for, or else the one that sounds most like logits."""
     if key is not None:
@@ -68,3 +66,36 @@ def pick_name(names: Sequence[str], key: str | None) -> str | None:
     if by_known_name.get("logit", "").startswith("top") and "logprob" in by_known_name:
         return by_known_name["logprob"]  # Of the top few, these tell more: they show what is left for the others.
     return next((by_known_name[name] for name in _SCORES if name in by_known_name), None)
+
+
+def name_of_scores(names: Sequence[str], key: str | None, further_in: Iterable[str] = ()) -> str:
+    """Among the arrays of an .npz file or of an object."""
+    name = pick_name(names, key) or (names[0] if len(names) == 1 else None)
+    if name is None:
+        raise choose_name("There is no list named logits.", [*names, *further_in])
+    return name
+
+
+def with_its_text(contents: Contents, name: str, names: Sequence[str], read: Callable[[str], Any]) -> Contents:
+    """The array `name` with the token ids and an encoder's input, if those are among the other `names`.
+
+    Beside `decoder_input_ids`, `input_ids` is the encoder's.
+    """
+    ids_name = next((each for each in ("decoder_input_ids", "input_ids", "ids") if each in names), name)
+    sources = ("input_features", "encoder_input_ids", "source_ids", "source", "input_ids")
+    source_name = next((each for each in sources if each in names and each != ids_name), name)
+    ids = None if ids_name == name or contents.lists else _numbers(read(ids_name))
+    if ids is not None and ids.dtype.kind in "iu" and ids.size and ids.squeeze().ndim <= 1:
+        contents = replace(contents, input_ids=ids.ravel()) if 0 <= ids.min() <= ids.max() < 2**31 else contents
+    if source_name != name:
+        source = read(source_name)
+        contents = replace(contents, encoder_input=source if isinstance(source, str) else _numbers(source))
+    notes = [f"Read {quoted(name)}, of {listed(names)}."] if len(names) > 1 else []
+    return replace(contents, notes=(*notes, *contents.notes))
+
+
+def _numbers(value: Any) -> NDArray[Any] | None:
+    with suppress(ValueError):
+        if (array := np.asarray(value)).dtype.kind in "iuf" and array.ndim:
+            return array
+    return None

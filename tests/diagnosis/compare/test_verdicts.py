@@ -244,6 +244,13 @@ def test_without_a_limit_passed_is_the_verdict(capsys):
     assert [(code, document["passed"]) for code, document in found] == [(0, True), (0, False)]
 
 
+def test_logits_as_far_below_zero_as_gpt2s_agree_with_their_float16():
+    # In float16 these are sixteenths, which have only four decimals.
+    logits = np.random.default_rng(0).uniform(-120, -70, (3, 300))
+    assert compare(logits, logits.astype(np.float16))
+    assert compare(logits * 1.002, logits.astype(np.float16)).verdict == "differ"
+
+
 def test_logits_stored_in_bfloat16_agree_while_their_rounding_is_within_the_limit():
     logits = np.random.default_rng(0).uniform(-31, 31, (3, 200)).astype(np.float32)
     stored = (logits.view(np.uint32) + 0x8000 & 0xFFFF0000).view(np.float32)

@@ -5,16 +5,14 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from playground.errors import PlaygroundError
-from playground.logits.files.contents import Contents, Hints, choose_name, either, listed, quoted
+from playground.logits.files.contents import Contents, Hints, either, listed, quoted
 from playground.logits.files.lists import (
     LARGEST_LOGIT,
     TokenList,
@@ -24,7 +22,7 @@ from playground.logits.files.lists import (
     ids_note,
     rows_of,
 )
-from playground.logits.files.names import kind_of_name, pick_name, role_of, text_names
+from playground.logits.files.names import kind_of_name, name_of_scores, pick_name, role_of, with_its_text
 from playground.logits.files.text.blocks import headed_blocks, spaced_blocks
 from playground.logits.files.text.columns import read_columns
 from playground.logits.files.text.table import NARROW, NO_NUMBERS, Table, check_title, not_a_number, to_number
@@ -183,17 +181,13 @@ def _from_object(members: dict[str, Any], hints: Hints, depth: int) -> Contents:
     holder = next((name for name in names if hints.key and hints.key in _names_in(members[name])), None)
     if hints.key not in names and holder is not None:
         return _contents(members[holder], hints, depth + 1)
-    name = pick_name(names, hints.key) or (names[0] if len(names) == 1 else None)
-    if name is None:
-        raise choose_name("There is no list named logits.", [*names, *_names_in(members)])
+    name = name_of_scores(names, hints.key, _names_in(members))
     contents = _contents(members[name], replace(hints, key=None), depth + 1)
     contents = replace(contents, kind=contents.kind or kind_of_name(name))
     if paired := _with_tokens(contents, name, {other: members[other] for other in names}, hints):
         return paired
-    ids, source = (members.get(key) if key and key != name else None for key in text_names(members))
-    contents = replace(_with_input_ids(contents, ids), encoder_input=_encoder_input(source, contents))
-    if len(names) > 1:
-        contents = replace(contents, notes=(f"Read {quoted(name)}, of {listed(names)}.", *contents.notes))
+    source = ["source"] if isinstance(members.get("source"), str) else []
+    contents = with_its_text(contents, name, [*names, *source], members.get)
     # JavaScript writes a typed array as an object with the keys "0", "1" and so on, which is read as one row.
     if shape and not contents.lists and contents.values.shape[:-1] in ((), (1,)):
         try:
@@ -238,23 +232,6 @@ def _with_tokens(contents: Contents, name: str, members: dict[str, Any], hints: 
     return _from_columns(
         [*columns], [*columns.values()], hints if hints.key or role_of(name) else replace(hints, key=name)
     )
-
-
-def _with_input_ids(contents: Contents, ids: Any) -> Contents:
-    """The logits with the token ids of their text, if `ids` is a list of them, or a batch of one such list."""
-    ids = ids[0] if _shape(ids)[:-1] == (1,) else ids
-    if contents.lists or not _shape(ids) or set(map(type, ids)) != {int} or not 0 <= min(ids) <= max(ids) < 2**31:
-        return contents
-    return replace(contents, input_ids=np.array(ids), text_ids=np.array(ids))
-
-
-def _encoder_input(value: Any, contents: Contents) -> str | NDArray[Any] | None:
-    if isinstance(value, str):
-        return value
-    with suppress(ValueError):
-        if isinstance(value, list) and (array := np.array(value)).dtype.kind in "iuf":
-            return array
-    return contents.encoder_input
 
 
 def _names_in(value: Any, depth: int = 0) -> Iterator[str]:
