@@ -138,11 +138,7 @@ def compare(
         check = {"limit": gates.max_kl, "limits": gates.limits, "failures": failures or []}
         print_json(result.to_dict() | check | {"passed": bool(result) if failures is None else not failures})
     else:
-        tables = (
-            comparison_tables(result, position, all_positions)
-            if isinstance(result, ComparisonReport)
-            else []
-        )
+        tables = comparison_tables(result, position, all_positions) if isinstance(result, ComparisonReport) else []
         print_result(replace(result, notes=[]), as_json=False)
         for title, table in tables:
             print()

@@ -1,12 +1,9 @@
 """What every lesson needs of a model."""
 
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from playground.models import Model
+from playground.models import Model
 
 
-def why_unsuited(model: "Model", has_source: bool = False) -> str | None:
+def why_unsuited(model: Model, has_source: bool = False) -> str | None:
     """None if a lesson can run on it. With `has_source`, the lesson's prompt is for an encoder."""
     if model.is_remote:
         return "It runs on a server, and the lessons need every logit. Choose a local model."

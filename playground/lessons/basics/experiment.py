@@ -2,17 +2,15 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from playground.decoding.step import DecodeStep, StopReason, decode_step, finish_at, sampler_for
 from playground.errors import PlaygroundError
 from playground.lazy import lazy
 from playground.lessons.basics.lesson import OWN_SLIDERS, MarkdownLesson
+from playground.models import Model
 from playground.sampling import Outcome, Sampler, Settings
 from playground.sampling.distribution import Distribution
-
-if TYPE_CHECKING:
-    from playground.models import Model
 
 #: The length of a lesson's text, unless the `steps` slider sets it.
 NEW_TOKENS = 30
@@ -47,7 +45,7 @@ class Text:
 @dataclass(frozen=True)
 class Experiment:
     lesson: MarkdownLesson
-    model: "Model"
+    model: Model
     prompt: str
     prompt_ids: tuple[int, ...]
     #: The lesson's settings, with its reader's changes.
@@ -61,7 +59,7 @@ class Experiment:
     def of(
         cls,
         lesson: MarkdownLesson,
-        model: "Model",
+        model: Model,
         prompt: tuple[str, tuple[int, ...]],
         values: Mapping[str, float],
         predict: Callable[[Sequence[int]], Distribution],

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,9 +10,6 @@ from playground.models import ModelContext
 from playground.models.runtime.context import Context
 from playground.models.runtime.session import Array, Session
 from playground.sampling.maths import Floats
-
-if TYPE_CHECKING:
-    from playground.models.runtime.graph import Graph
 
 
 class CachedLoop(Loop):
@@ -112,7 +108,7 @@ class WritesTheFeeds(CachedLoop):
         return self.rewritten(feeds) if self._is_stepping else feeds
 
     def rewritten(self, feeds: Mapping[str, Array]) -> Mapping[str, Array]:
-        graph: Graph = self.model.decoder.later
+        graph = self.model.decoder.later
         names = [slot.past.name for slot in graph.slots]
         sources = zip(names, self.past_order(names), strict=True)
         changed = {name: self.past_tensor(place, feeds[source]) for place, (name, source) in enumerate(sources)}

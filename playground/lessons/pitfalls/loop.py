@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -12,11 +12,9 @@ from playground.decoding.step import DecodeStep, decode_step, finish_at, sampler
 from playground.errors import PlaygroundError
 from playground.lessons.any_token import outcome_allows_any_token
 from playground.lessons.pitfalls.pieces import Piece, assemble
+from playground.models import Model, ModelContext
 from playground.sampling import Outcome, Sampler, Settings
 from playground.sampling.maths import Floats, log
-
-if TYPE_CHECKING:
-    from playground.models import Model, ModelContext
 
 MAX_PROMPT_TOKENS = 512
 
@@ -57,7 +55,7 @@ class Loop(Piece):
     extra_positions: ClassVar[int] = 0
     max_prompt_tokens: ClassVar[int] = MAX_PROMPT_TOKENS
 
-    def __init__(self, model: "Model", amount: int = 0, piece: type[Piece] = Piece) -> None:
+    def __init__(self, model: Model, amount: int = 0, piece: type[Piece] = Piece) -> None:
         self.model = model
         self.amount = amount
         self.hooks = assemble([piece])
@@ -75,10 +73,10 @@ class Loop(Piece):
         if tokens > limit:
             raise PlaygroundError(f"The prompt has {tokens:,} tokens, but this lesson reads {limit:,}. Shorten it.")
 
-    def start(self) -> "ModelContext":
+    def start(self) -> ModelContext:
         return self.model.start()
 
-    def forward(self, context: "ModelContext", tokens: Sequence[int]) -> Floats:
+    def forward(self, context: ModelContext, tokens: Sequence[int]) -> Floats:
         """[rows, vocab], starting with the last token's logits."""
         return context.feed(tokens).logits[0]
 

@@ -1,8 +1,8 @@
 """What is known about one pitfall. The lessons, the doctor and the Explore tab all read these records."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
 
 from playground.lessons.pitfalls.loop import Loop
 from playground.lessons.pitfalls.pieces import Piece
@@ -11,6 +11,7 @@ from playground.sampling import Settings
 
 PitfallKind = Literal["sampler", "loop", "surprise"]
 
+_COOL = Settings(temperature=0.7)
 STORY = "The lighthouse keeper climbed the stairs and"
 # Names in the catalogue.
 CHAT_MODEL = "SmolLM2-135M-Instruct"
@@ -49,12 +50,24 @@ class Variant:
     probe: Probe = NO_PROBE
     #: The settings that make this variant show, where the lesson's own do not.
     settings: Settings | None = None
-    #: Whether the lesson offers this variant. Diagnosis looks for every variant.
+    #: Whether the lesson offers it. Either way `faulty_hooks` takes a sampler bug's variant.
     taught: bool = True
 
     @property
     def fixed_code(self) -> type[Piece]:
         return self.code.__bases__[0]
+
+
+class Form(NamedTuple):
+    """A way of making the mistake that diagnosis looks for. It needs no id, probe or readable diff."""
+
+    description: str
+    code: type[Piece]
+
+
+def forms_of(base: type[Piece], method: str, rules: Mapping[str, Callable[..., Any]]) -> tuple[Form, ...]:
+    """For each description, the correct code with that rule in place of one of its methods."""
+    return tuple(Form(description, type(base.__name__, (base,), {method: rule})) for description, rule in rules.items())
 
 
 @dataclass(frozen=True)
@@ -80,11 +93,11 @@ class Lesson:
     chat: bool = False
     #: The prompt is the source of an encoder-decoder.
     has_source: bool = False
-    settings: Settings = field(default_factory=Settings)
+    settings: Settings = _COOL
     #: Before changing it, read the texts that the new seed writes: they go on a projector.
     seed: int = 7
     #: The settings that the visitor can move.
-    sliders: tuple[str, ...] = ()
+    sliders: tuple[str, ...] = ("temperature",)
     dial: LessonSlider | None = None
     #: Its place in the course, from 1. The rest are the reference.
     course: int | None = None
@@ -121,25 +134,30 @@ class Lesson:
 @dataclass(frozen=True, kw_only=True)
 class Pitfall:
     id: str
-    kind: PitfallKind = "sampler"
     title: str
     #: One sentence.
     fix: str
     #: The address of a public report.
-    report: str | None
+    report: str | None = None
+    #: It looks like a bug, and is none.
+    is_surprise: bool = False
     #: The first is the one that the plain id means.
     variants: tuple[Variant, ...]
-    #: More forms that it takes in real code. Only diagnosis uses them, so they have no probe and no id.
-    other_forms: tuple[Variant, ...] = ()
+    #: More forms that it takes in real code.
+    other_forms: tuple[Form, ...] = ()
     #: For a sampler bug: the doctor's groups of probes that may be the first to show it, from `probing/groups.py`.
     revealed_by: tuple[str, ...] = ()
     #: Among the pitfalls that one group reveals, those with a lower rank are tried, and reported, first.
     search_rank: int = 0
-    lesson: Lesson
+    lesson: Lesson = Lesson()
 
     @property
-    def forms(self) -> tuple[Variant, ...]:
-        return self.variants + self.other_forms
+    def kind(self) -> PitfallKind:
+        return "surprise" if self.is_surprise else "loop" if issubclass(self.variants[0].code, Loop) else "sampler"
+
+    @property
+    def forms(self) -> tuple[Form, ...]:
+        return *(Form(variant.description, variant.code) for variant in self.variants), *self.other_forms
 
     @property
     def probe(self) -> Probe:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 from playground.errors import PlaygroundError
 from playground.lessons.pitfalls.content import prose_of
@@ -11,13 +11,11 @@ from playground.lessons.pitfalls.record import Lesson, Pitfall, Variant
 from playground.lessons.pitfalls.registry import find_pitfall
 from playground.lessons.pitfalls.trial import NOTICEABLE, ROUNDING, Trial, TrialSide
 from playground.lessons.requirements import why_unsuited
+from playground.models import Model
 from playground.sampling import Settings
 from playground.sampling.formatting import percent
 from playground.sampling.settings import SPECS
 from playground.sampling.values import Number, OneOf
-
-if TYPE_CHECKING:
-    from playground.models import Model
 
 SideName = Literal["right", "wrong"]
 SIDES: tuple[SideName, SideName] = ("right", "wrong")
@@ -89,7 +87,7 @@ class NothingToSee:
 
 @dataclass(frozen=True)
 class LessonRunner:
-    model: "Model"
+    model: Model
     remember: GetOrCompute = lambda key, compute: compute()
 
     def obstacle(self, setup: LessonSetup) -> NothingToSee | None:

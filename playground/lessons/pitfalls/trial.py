@@ -1,18 +1,15 @@
 """The right and the wrong code, run at one position of one prompt, and the measurements that lessons share."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from playground.lazy import lazy
 from playground.lessons.pitfalls.loop import Loop, PromptLogits
+from playground.models import Model
 from playground.sampling import Outcome, Settings
 from playground.sampling.formatting import number
 from playground.sampling.maths import Floats, top_ids, total_variation
-
-if TYPE_CHECKING:
-    from playground.models import Model
 
 TABLE_ROWS = 6
 #: Damage below this would go unseen on a chart.
@@ -48,7 +45,7 @@ class TrialSide:
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    model: "Model"
+    model: Model
     settings: Settings
     right: TrialSide
     wrong: TrialSide

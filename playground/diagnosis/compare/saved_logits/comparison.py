@@ -1,5 +1,6 @@
 """Comparing with a file: which text its rows belong to, and where. Position i scores the token after ids[i]."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -19,7 +20,7 @@ from playground.models.readers import common_length
 from playground.sampling.formatting import plural
 
 
-class _FileComparison(Comparison[Side]):
+class _FileComparison(Comparison[Side], ABC):
     def __init__(
         self, a: Side, b: Side, prompt: PromptInput | None = None, start: int | None = None, **how: Any
     ) -> None:
@@ -33,9 +34,9 @@ class _FileComparison(Comparison[Side]):
         self._given = self._given[: self.positions.stop]
         self._notes += [note for file in self._files for note in file.notes]
 
+    @abstractmethod
     def _plan(self, start: int | None) -> range:
         """Settle the text, and give each file the position of its first row."""
-        raise NotImplementedError
 
     @property
     def _files(self) -> list[FileSide]:

@@ -57,15 +57,13 @@ def choice_probabilities(trial: Trial) -> EvidenceTable:
 
 MASK_CHANGES_ANSWER = Pitfall(
     id="mask-changes-answer",
-    kind="surprise",
+    is_surprise=True,
     title="A mask can change the answer",
     fix="To pick the likeliest of a few answers, score each one whole. A mask compares only their next tokens.",
-    report=None,
     variants=(Variant("choices", "the text is held to three choices", Masked),),
     lesson=Lesson(
         prompt="The largest city in the United States is",
         settings=Settings(choices=CHOICES, temperature=0.5),
-        sliders=("temperature",),
         new_tokens=12,
         sides=("No mask", "Masked to three choices"),
         table=choice_probabilities,

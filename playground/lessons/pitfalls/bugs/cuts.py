@@ -6,7 +6,7 @@ from math import log
 import numpy as np
 
 from playground.lessons.pitfalls.pieces import CutsThatAreOff, TopK, TopP
-from playground.lessons.pitfalls.record import Lesson, Pitfall, Probe, Variant
+from playground.lessons.pitfalls.record import Form, Lesson, Pitfall, Probe, Variant
 from playground.lessons.pitfalls.trial import Trial
 from playground.sampling import Settings
 from playground.sampling.maths import Floats, descending
@@ -171,9 +171,9 @@ OFF_MEANS_GREEDY = Pitfall(
             taught=False,  # The slider ends far below any model's vocabulary.
         ),
     ),
-    other_forms=(Variant("both", "top-k 0 and top-p 1 each keep only the best token", BothCutsKeepOne),),
+    other_forms=(Form("top-k 0 and top-p 1 each keep only the best token", BothCutsKeepOne),),
     revealed_by=("a cut that should keep all",),
-    lesson=Lesson(settings=Settings(temperature=0.7), sliders=("top_p", "top_k", "temperature")),
+    lesson=Lesson(sliders=("top_p", "top_k", "temperature")),
 )
 
 PITFALLS = TOP_P_DROPS_CROSSING, NO_RENORMALISE, TOP_K_OFF_BY_ONE, TOP_P_INVERTED, OFF_MEANS_GREEDY

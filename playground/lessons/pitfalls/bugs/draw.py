@@ -10,7 +10,7 @@ from playground.lessons.pitfalls.pieces import (
     RandomNumbers,
     SortedCandidates,
 )
-from playground.lessons.pitfalls.record import Lesson, Pitfall, Probe, Variant
+from playground.lessons.pitfalls.record import Lesson, Pitfall, Probe, Variant, forms_of
 from playground.sampling import Outcome, Settings
 from playground.sampling.draw import draw_many, random_number
 from playground.sampling.maths import Floats, Ids
@@ -36,7 +36,6 @@ ARGMAX_AFTER_TOP_K = Pitfall(
     id="argmax-after-top-k",
     title="Top-k, then argmax",
     fix="After temperature and the cuts, draw a token from the probabilities instead of taking the largest.",
-    report=None,
     variants=(
         Variant(
             "argmax",
@@ -58,30 +57,21 @@ class FallsThrough(Draw):
         return probs
 
 
-class FallsToTheLastId(Draw):
+class FallsBack(Draw):
     def fallback_token(self, probs: Floats) -> int:
-        return len(probs) - 1
+        raise NotImplementedError
 
     def draw_shares(self, probs: Floats, mass_kept: float) -> Floats:
-        return probs * mass_kept + (np.arange(len(probs)) == self.fallback_token(probs)) * (1 - mass_kept)
-
-
-class FallsToTheLastSurvivingId(FallsToTheLastId):
-    def fallback_token(self, probs: Floats) -> int:
-        return len(probs) - 1 - int(np.argmax(probs[::-1] > 0))
-
-
-class FallsToIdZero(FallsToTheLastId):
-    def fallback_token(self, probs: Floats) -> int:
-        return 0
-
-
-class FallsToTheBest(FallsToTheLastId):
-    def fallback_token(self, probs: Floats) -> int:
-        return int(probs.argmax())
+        return probs * mass_kept + one_hot(self.fallback_token(probs), probs) * (1 - mass_kept)
 
 
 _FALLS = "the survivors are not renormalised, and {} takes all the mass that was cut"
+_FALLBACKS = {
+    _FALLS.format("the survivor with the highest id"): lambda _, probs: len(probs) - 1 - np.argmax(probs[::-1] > 0),
+    _FALLS.format("the last token of the vocabulary"): lambda _, probs: len(probs) - 1,
+    _FALLS.format("token 0"): lambda _, probs: 0,
+    _FALLS.format("the best token"): lambda _, probs: probs.argmax(),
+}
 
 DRAW_FALLS_THROUGH = Pitfall(
     id="draw-falls-through",
@@ -101,12 +91,7 @@ DRAW_FALLS_THROUGH = Pitfall(
             ),
         ),
     ),
-    other_forms=(
-        Variant("last-survivor", _FALLS.format("the survivor with the highest id"), FallsToTheLastSurvivingId),
-        Variant("last-id", _FALLS.format("the last token of the vocabulary"), FallsToTheLastId),
-        Variant("id-zero", _FALLS.format("token 0"), FallsToIdZero),
-        Variant("best", _FALLS.format("the best token"), FallsToTheBest),
-    ),
+    other_forms=forms_of(FallsBack, "fallback_token", _FALLBACKS),
     revealed_by=("top-k", "top-p", "min-p"),
     search_rank=2,
     lesson=Lesson(settings=Settings(top_k=6), sliders=("top_k", "temperature")),
@@ -153,25 +138,15 @@ class ReturnsThePlace(SortedCandidates):
         return place
 
 
-class PlaceFromTheWorst(SortedCandidates):
-    token_id = ReturnsThePlace.token_id
-
-    def candidate_ids(self, probs: Floats) -> Ids:
-        return np.argsort(probs, kind="stable")
-
-
-class PlaceAmongSurvivors(SortedCandidates):
-    token_id = ReturnsThePlace.token_id
-
-    def candidate_ids(self, probs: Floats) -> Ids:
-        return np.flatnonzero(probs)
-
+_OTHER_LISTS = {
+    "a token's place in a list sorted worst first is returned as its id": lambda _, probs: probs.argsort(kind="stable"),
+    "a token's place among the survivors is returned as its id": lambda _, probs: np.flatnonzero(probs),
+}
 
 SORTED_INDEX = Pitfall(
     id="sorted-index",
     title="A rank returned as a token id",
     fix="Sort the token ids along with the probabilities, and return the id at the place that was drawn.",
-    report=None,
     variants=(
         Variant(
             "place",
@@ -180,10 +155,7 @@ SORTED_INDEX = Pitfall(
             Probe((0, 2, 1), Settings(top_k=2), right=(0, 0.731, 0.269), wrong=(0.731, 0.269, 0)),
         ),
     ),
-    other_forms=(
-        Variant("ascending", "a token's place in a list sorted worst first is returned as its id", PlaceFromTheWorst),
-        Variant("survivors", "a token's place among the survivors is returned as its id", PlaceAmongSurvivors),
-    ),
+    other_forms=forms_of(ReturnsThePlace, "candidate_ids", _OTHER_LISTS),
     revealed_by=("softmax", "top-k", "top-p", "min-p"),
     search_rank=3,
     lesson=Lesson(settings=Settings(top_k=8), sliders=("top_k", "temperature")),

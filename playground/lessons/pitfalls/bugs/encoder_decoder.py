@@ -5,7 +5,6 @@ from playground.lessons.pitfalls.loop import Loop
 from playground.lessons.pitfalls.record import TRANSLATION_MODEL, Lesson, Pitfall, Variant
 from playground.lessons.pitfalls.trial import Trial, tokens_read
 from playground.models import ModelContext
-from playground.sampling import Settings
 from playground.sampling.maths import Floats
 
 
@@ -43,7 +42,6 @@ def starts_so_itself(trial: Trial) -> str | None:
 
 WRONG_START_TOKEN = Pitfall(
     id="wrong-start-token",
-    kind="loop",
     title="The decoder starts with the wrong token",
     fix="Begin the decoder's ids with decoder_start_token_id from the model's config, and then any forced tokens.",
     report="https://github.com/OpenNMT/CTranslate2/pull/1552",
@@ -54,8 +52,6 @@ WRONG_START_TOKEN = Pitfall(
     ),
     lesson=Lesson(
         prompt="translate English to German: The house is wonderful.",
-        settings=Settings(temperature=0.7),
-        sliders=("temperature",),
         has_source=True,
         table=tokens_read,
         why_hidden=starts_so_itself,
@@ -85,12 +81,10 @@ class BranchStaysOff(ChoosesTheBranch):
 
 CACHE_BRANCH_OFF = Pitfall(
     id="cache-branch-off",
-    kind="loop",
     title="A merged graph told to ignore its cache",
     fix="Feed use_cache_branch as false in a text's first call, and as true in every call that has a past.",
-    report=None,
     variants=(Variant("off", "with use_cache_branch false, each step sees only its own token", BranchStaysOff),),
-    lesson=Lesson(settings=Settings(temperature=0.7), sliders=("temperature",), needs=("cache",)),
+    lesson=Lesson(needs=("cache",)),
 )
 
 PITFALLS = WRONG_START_TOKEN, CACHE_BRANCH_OFF

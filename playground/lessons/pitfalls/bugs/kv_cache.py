@@ -1,18 +1,14 @@
 """Decode-loop bugs in what is fed along with a KV cache."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from playground.lessons.pitfalls.cached_loop import FeedsNewTokens, KeepsTheCache, NumbersPositions, WritesTheFeeds
 from playground.lessons.pitfalls.loop import Loop
-from playground.lessons.pitfalls.record import Lesson, Pitfall, Variant
+from playground.lessons.pitfalls.record import Form, Lesson, Pitfall, Variant, forms_of
 from playground.lessons.pitfalls.trial import Trial
 from playground.models import ModelContext
-from playground.sampling import Settings
 from playground.sampling.formatting import percent
 from playground.sampling.maths import Floats
-
-_LESSON = Lesson(settings=Settings(temperature=0.7), sliders=("temperature",), needs=("cache",))
 
 
 class PositionsStayAtZero(NumbersPositions):
@@ -30,19 +26,11 @@ class PositionsCountSteps(NumbersPositions):
         return [cached_tokens - self.prefilled]  # the step's number
 
 
-class PositionsCountStepsFromOne(NumbersPositions):
-    def position_ids(self, cached_tokens: int) -> list[int]:
-        return [cached_tokens - self.prefilled + 1]
-
-
-class PositionsLag(NumbersPositions):
-    def position_ids(self, cached_tokens: int) -> list[int]:
-        return [cached_tokens - 1]
-
-
-class PositionsFreeze(NumbersPositions):
-    def position_ids(self, cached_tokens: int) -> list[int]:
-        return [self.prefilled]
+_OTHER_POSITIONS = {
+    "positions count the steps from 1": lambda loop, cached: [cached - loop.prefilled + 1],
+    "each cached step's position is one too low": lambda loop, cached: [cached - 1],
+    "every cached step has the position of the first": lambda loop, cached: [loop.prefilled],
+}
 
 
 class PositionsCountFromOne(Loop):
@@ -61,7 +49,6 @@ def position_matters_little(trial: Trial) -> str:
 
 WRONG_POSITION_IDS = Pitfall(
     id="wrong-position-ids",
-    kind="loop",
     title="Wrong position ids with a KV cache",
     fix="Give a new token the position id that equals the number of tokens already in the cache.",
     report="https://github.com/microsoft/onnxruntime-genai/pull/2354",
@@ -69,15 +56,13 @@ WRONG_POSITION_IDS = Pitfall(
         Variant("restart", "every cached step starts again at position 0", PositionsStayAtZero),
         Variant("skip", "one position is skipped when the cache takes over", PositionsSkip),
         Variant("steps", "positions count the steps from 0, and leave out the prompt", PositionsCountSteps),
-        Variant("steps-from-1", "positions count the steps from 1", PositionsCountStepsFromOne, taught=False),
-        Variant("lag", "each cached step's position is one too low", PositionsLag, taught=False),
-        Variant("frozen", "every cached step has the position of the first", PositionsFreeze, taught=False),
     ),
     other_forms=(
-        Variant("from-1", "positions count from 1", PositionsCountFromOne),
-        Variant("all-0", "every position id is 0", PositionsAllZero),
+        *forms_of(NumbersPositions, "position_ids", _OTHER_POSITIONS),
+        Form("positions count from 1", PositionsCountFromOne),
+        Form("every position id is 0", PositionsAllZero),
     ),
-    lesson=replace(_LESSON, needs=("positions",), why_hidden=position_matters_little),
+    lesson=Lesson(needs=("positions",), why_hidden=position_matters_little),
 )
 
 
@@ -86,40 +71,20 @@ class MaskGainsZeros(WritesTheFeeds):
         return [1] * self.prefilled + [0] * (cached_tokens + 1 - self.prefilled)
 
 
-class MaskOfThePrompt(WritesTheFeeds):
-    def attention_mask(self, cached_tokens: int) -> list[int]:
-        return [1] * self.prefilled
-
-
-class MaskOfTheNewToken(WritesTheFeeds):
-    def attention_mask(self, cached_tokens: int) -> list[int]:
-        return [1]
-
-
-class MaskOneShort(WritesTheFeeds):
-    def attention_mask(self, cached_tokens: int) -> list[int]:
-        return [1] * cached_tokens
-
-
-class MaskHidesThePast(WritesTheFeeds):
-    def attention_mask(self, cached_tokens: int) -> list[int]:
-        return [0] * cached_tokens + [1]
-
+_OTHER_MASKS = {
+    "the prompt's mask is fed at every step": lambda loop, cached: [1] * loop.prefilled,
+    "the mask is only as long as the new token": lambda loop, cached: [1],
+    "the mask covers the cached tokens, but not the new one": lambda loop, cached: [1] * cached,
+    "the mask has 0 for every cached token": lambda loop, cached: [0] * cached + [1],
+}
 
 MASK_NOT_EXTENDED = Pitfall(
     id="mask-not-extended",
-    kind="loop",
     title="An attention mask that does not grow",
     fix="Append a 1 to the attention mask for each new token, so that it covers the cached tokens and the new ones.",
-    report=None,
-    variants=(
-        Variant("zeros", "the mask has 0 for every token after the prompt", MaskGainsZeros),
-        Variant("prompt", "the prompt's mask is fed at every step", MaskOfThePrompt, taught=False),
-        Variant("new-only", "the mask is only as long as the new token", MaskOfTheNewToken, taught=False),
-        Variant("one-short", "the mask covers the cached tokens, but not the new one", MaskOneShort, taught=False),
-        Variant("past-hidden", "the mask has 0 for every cached token", MaskHidesThePast, taught=False),
-    ),
-    lesson=replace(_LESSON, needs=("cache", "graph")),
+    variants=(Variant("zeros", "the mask has 0 for every token after the prompt", MaskGainsZeros),),
+    other_forms=forms_of(WritesTheFeeds, "attention_mask", _OTHER_MASKS),
+    lesson=Lesson(needs=("cache", "graph")),
 )
 
 
@@ -147,18 +112,14 @@ class NoPast(KeepsTheCache):
 
 CACHE_NOT_UPDATED = Pitfall(
     id="cache-not-updated",
-    kind="loop",
     title="A KV cache that is never updated",
     fix="After every call, feed each present output back as the matching past input of the next.",
-    report=None,
-    variants=(
-        Variant("same", "the prompt's cache is fed at every step", SamePast),
-        Variant(
-            "counting", "the prompt's cache is fed at every step, at new positions", SamePastCountingOn, taught=False
-        ),
-        Variant("none", "each new token is fed alone, with an empty cache", NoPast, taught=False),
+    variants=(Variant("same", "the prompt's cache is fed at every step", SamePast),),
+    other_forms=(
+        Form("the prompt's cache is fed at every step, at new positions", SamePastCountingOn),
+        Form("each new token is fed alone, with an empty cache", NoPast),
     ),
-    lesson=_LESSON,
+    lesson=Lesson(needs=("cache",)),
 )
 
 
@@ -167,39 +128,27 @@ class SortedAsText(WritesTheFeeds):
         return sorted(names)  # 0, 1, 10, 11, ... 2
 
 
-class SortedInputs(WritesTheFeeds):
-    def past_order(self, names: list[str]) -> list[str]:
-        return [names[sorted(names).index(name)] for name in names]
-
-
 class KeysForValues(WritesTheFeeds):
     def past_order(self, names: list[str]) -> list[str]:
         return [name for place in range(0, len(names), 2) for name in names[place : place + 2][::-1]]
 
 
-class KeysThenValues(WritesTheFeeds):
-    def past_order(self, names: list[str]) -> list[str]:
-        return names[0::2] + names[1::2]
+def _keys_first(names: list[str]) -> list[str]:
+    return names[0::2] + names[1::2]
 
 
-class Interleaved(WritesTheFeeds):
-    def past_order(self, names: list[str]) -> list[str]:
-        return [names[(names[0::2] + names[1::2]).index(name)] for name in names]
+def _undone(order: list[str], names: list[str]) -> list[str]:
+    return [names[order.index(name)] for name in names]
 
 
-class LayersReversed(WritesTheFeeds):
-    def past_order(self, names: list[str]) -> list[str]:
-        return [name for place in reversed(range(0, len(names), 2)) for name in names[place : place + 2]]
-
-
-class FirstLayerForAll(WritesTheFeeds):
-    def past_order(self, names: list[str]) -> list[str]:
-        return [names[place % 2] for place in range(len(names))]
-
-
-class LastLayerForAll(WritesTheFeeds):
-    def past_order(self, names: list[str]) -> list[str]:
-        return [names[place % 2 - 2] for place in range(len(names))]
+_OTHER_ORDERS = {
+    "the inputs are sorted as text, and the outputs are not": lambda _, names: _undone(sorted(names), names),
+    "all the keys are fed first, and then all the values": lambda _, names: _keys_first(names),
+    "the outputs are taken for all keys, then all values": lambda _, names: _undone(_keys_first(names), names),
+    "the layers are fed in reverse order": lambda loop, names: KeysForValues.past_order(loop, names[::-1]),
+    "every layer reads the first layer's cache": lambda _, names: names[:2] * (len(names) // 2),
+    "all layers share one cache, so each reads what the last wrote": lambda _, names: names[-2:] * (len(names) // 2),
+}
 
 
 def has_few_layers(trial: Trial) -> str | None:
@@ -209,23 +158,14 @@ def has_few_layers(trial: Trial) -> str | None:
 
 CACHE_MISORDERED = Pitfall(
     id="cache-misordered",
-    kind="loop",
     title="Cache outputs fed to the wrong inputs",
     fix="Pair each present output with its past input by name, and never by sorting the names.",
-    report=None,
     variants=(
         Variant("sorted", "the outputs are sorted as text, so layer 10 comes before layer 2", SortedAsText),
         Variant("swapped", "keys and values are swapped", KeysForValues),
-        Variant("sorted-inputs", "the inputs are sorted as text, and the outputs are not", SortedInputs, taught=False),
-        Variant("grouped", "all the keys are fed first, and then all the values", KeysThenValues, taught=False),
-        Variant("interleaved", "the outputs are taken for all keys, then all values", Interleaved, taught=False),
-        Variant("reversed", "the layers are fed in reverse order", LayersReversed, taught=False),
     ),
-    other_forms=(
-        Variant("first-for-all", "every layer reads the first layer's cache", FirstLayerForAll),
-        Variant("last-for-all", "all layers share one cache, so each reads what the last one wrote", LastLayerForAll),
-    ),
-    lesson=replace(_LESSON, seed=3, needs=("cache", "graph"), why_hidden=has_few_layers),
+    other_forms=forms_of(WritesTheFeeds, "past_order", _OTHER_ORDERS),
+    lesson=Lesson(seed=3, needs=("cache", "graph"), why_hidden=has_few_layers),
 )
 
 
@@ -234,30 +174,18 @@ class FeedsTheWholeText(FeedsNewTokens):
         return text  # though the cache holds all but the last
 
 
-class FeedsTheWholeTextFromZero(FeedsNewTokens):
-    def input_ids(self, text: Sequence[int]) -> Sequence[int]:
-        return text
-
+class FeedsTheWholeTextFromZero(FeedsTheWholeText):
     def position_ids(self, count: int) -> list[int] | None:
         return list(range(count))
 
 
 TEXT_FED_AGAIN = Pitfall(
     id="text-fed-again",
-    kind="loop",
     title="The whole text fed on top of the cache",
     fix="With a KV cache, feed only the tokens that it does not hold yet: after the prompt, one at each step.",
-    report=None,
-    variants=(
-        Variant("whole", "the whole text is fed at every step, on top of the cache", FeedsTheWholeText),
-        Variant(
-            "from-0",
-            "the whole text is fed on top of the cache, numbered from 0",
-            FeedsTheWholeTextFromZero,
-            taught=False,
-        ),
-    ),
-    lesson=replace(_LESSON, new_tokens=16),
+    variants=(Variant("whole", "the whole text is fed at every step, on top of the cache", FeedsTheWholeText),),
+    other_forms=(Form("the whole text is fed on top of the cache, numbered from 0", FeedsTheWholeTextFromZero),),
+    lesson=Lesson(new_tokens=16, needs=("cache",)),
 )
 
 PITFALLS = WRONG_POSITION_IDS, MASK_NOT_EXTENDED, CACHE_NOT_UPDATED, CACHE_MISORDERED, TEXT_FED_AGAIN

@@ -1,22 +1,18 @@
 """Decode-loop bugs in how the model is called and its output read."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from playground.convert.names import LOGITS
 from playground.errors import PlaygroundError
 from playground.lessons.pitfalls.loop import Loop
-from playground.lessons.pitfalls.record import Lesson, LessonSlider, Pitfall, Variant
+from playground.lessons.pitfalls.record import Form, Lesson, LessonSlider, Pitfall, Variant
 from playground.lessons.pitfalls.trial import EvidenceTable, Trial
+from playground.models import Model, ModelContext
 from playground.models.runtime.graph import ForwardCall
-from playground.sampling import Settings
 from playground.sampling.formatting import percent
 from playground.sampling.maths import Floats, Ids, softmax
-
-if TYPE_CHECKING:
-    from playground.models import Model, ModelContext
 
 MOST_PADDING = 6
 
@@ -30,7 +26,7 @@ class Padded(Loop):
     def pad(self) -> int:
         return next(iter(self.model.eos_ids), 0)
 
-    def forward(self, context: "ModelContext", tokens: Sequence[int]) -> Floats:
+    def forward(self, context: ModelContext, tokens: Sequence[int]) -> Floats:
         if len(tokens) > 1:
             context.feed(tokens[:-1])
         rows = context.feed([tokens[-1], *[self.pad] * MOST_PADDING], all_logits=True).logits[0]
@@ -50,7 +46,7 @@ class ReadsTheLastRow(Padded):
 
 
 def padded_rows(
-    model: "Model", ids: Sequence[int], pad: int, length: int, is_masked: bool, position: int | None = None
+    model: Model, ids: Sequence[int], pad: int, length: int, is_masked: bool, position: int | None = None
 ) -> Floats:
     """The logits at each padding token, when the text is padded on the right to `length`.
 
@@ -88,15 +84,12 @@ def rows_returned(trial: Trial) -> EvidenceTable:
 
 PADDED_POSITION = Pitfall(
     id="padded-position",
-    kind="loop",
     title="Reading the padding's logits",
     fix="Read the logits at the last real token, or pad on the left and pass the mask and position ids.",
     report="https://github.com/huggingface/transformers/issues/3167",
     variants=(Variant("last-row", "the logits come from the last row of a padded input", ReadsTheLastRow),),
     lesson=Lesson(
         course=7,
-        settings=Settings(temperature=0.7),
-        sliders=("temperature",),
         dial=LessonSlider("padding tokens", "As if the batch held a longer text.", 0, MOST_PADDING, 3),
         table=rows_returned,
         needs=("graph",),
@@ -105,7 +98,7 @@ PADDED_POSITION = Pitfall(
 
 
 class ReadsARow(Loop):
-    def forward(self, context: "ModelContext", tokens: Sequence[int]) -> Floats:
+    def forward(self, context: ModelContext, tokens: Sequence[int]) -> Floats:
         # No token sees a later one, so the first token alone gives the first row, even on a graph that returns one.
         ends = [tokens[:1], tokens[1:]] if len(tokens) > 1 else [tokens]
         return self.row(np.concatenate([context.feed(part).logits[0] for part in ends]))[None]
@@ -120,7 +113,7 @@ class ReadsTheFirstRow(ReadsARow):
 
 
 class AlwaysReadsTheFirstRow(ReadsARow):
-    def forward(self, context: "ModelContext", tokens: Sequence[int]) -> Floats:
+    def forward(self, context: ModelContext, tokens: Sequence[int]) -> Floats:
         if context.length == 0:
             context.feed(tokens[:1])
         return self.model.start().feed(context.ids).logits[0]
@@ -128,24 +121,17 @@ class AlwaysReadsTheFirstRow(ReadsARow):
 
 FIRST_ROW_READ = Pitfall(
     id="first-row-read",
-    kind="loop",
     title="Reading the first row of logits",
     fix="Read the last row of the logits: in a flat buffer it starts at (tokens fed - 1) * vocabulary size.",
-    report=None,
-    variants=(
-        Variant("prompt", "the prompt's first row of logits is read, not its last", ReadsTheFirstRow),
-        Variant(
-            "always", "the whole text is fed at each step, and its first row read", AlwaysReadsTheFirstRow, taught=False
-        ),
-    ),
-    lesson=Lesson(settings=Settings(temperature=0.7), sliders=("temperature",)),
+    variants=(Variant("prompt", "the prompt's first row of logits is read, not its last", ReadsTheFirstRow),),
+    other_forms=(Form("the whole text is fed at each step, and its first row read", AlwaysReadsTheFirstRow),),
 )
 
 
 class ShapesTheIds(Loop):
     """Continues the batch's last sequence. Sequences do not see each other, so the others need not be run."""
 
-    def forward(self, context: "ModelContext", tokens: Sequence[int]) -> Floats:
+    def forward(self, context: ModelContext, tokens: Sequence[int]) -> Floats:
         return context.feed(self.input_ids(np.array(tokens))[-1:]).logits[0]
 
     def input_ids(self, tokens: Ids) -> Ids:
@@ -158,21 +144,19 @@ class IdsInAColumn(ShapesTheIds):
 
 
 class WholeTextInAColumn(ShapesTheIds):
-    def forward(self, context: "ModelContext", tokens: Sequence[int]) -> Floats:
+    def forward(self, context: ModelContext, tokens: Sequence[int]) -> Floats:
         return self.model.start().feed(tokens[-1:]).logits[0]
 
 
 WRONG_AXIS = Pitfall(
     id="wrong-axis",
-    kind="loop",
     title="Token ids on the batch axis",
     fix="Give input_ids the shape [1, tokens], and the mask and position ids likewise.",
     report="https://github.com/onnx/models/issues/475",
     variants=(
         Variant("column", "the prompt is fed as [tokens, 1], so each token is a sequence of its own", IdsInAColumn),
-        Variant("always", "the whole text is fed as [tokens, 1] at each step", WholeTextInAColumn, taught=False),
     ),
-    lesson=Lesson(settings=Settings(temperature=0.7), sliders=("temperature",)),
+    other_forms=(Form("the whole text is fed as [tokens, 1] at each step", WholeTextInAColumn),),
 )
 
 PITFALLS = PADDED_POSITION, FIRST_ROW_READ, WRONG_AXIS

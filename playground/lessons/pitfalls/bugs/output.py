@@ -64,15 +64,12 @@ def characters_lost(trial: Trial) -> Damage:
 
 PER_TOKEN_DECODE = Pitfall(
     id="per-token-decode",
-    kind="loop",
     title="Decoding one token at a time",
     fix="Decode the ids together and print what is new, holding back an incomplete character.",
     report="https://github.com/huggingface/transformers/issues/22710",
     variants=(Variant("alone", "each token is decoded without its neighbours", DecodesEachToken),),
     lesson=Lesson(
         prompt="apple 🍎, lemon 🍋, grapes 🍇, banana",
-        settings=Settings(temperature=0.7),
-        sliders=("temperature",),
         axis="probability, by what would be printed",
         label=printed_next,
         table=printed_by_token,
@@ -142,7 +139,6 @@ def has_one_end(trial: Trial) -> str | None:
 
 MISSED_EOS = Pitfall(
     id="missed-eos",
-    kind="loop",
     title="An end token that does not stop the loop",
     fix="Stop at every id in the generation config's eos_token_id, which may be a list.",
     report="https://github.com/vllm-project/vllm/issues/4180",
@@ -152,7 +148,6 @@ MISSED_EOS = Pitfall(
         chat=True,
         # So that the texts are the answer whose end is charted, and go on past it.
         settings=Settings(temperature=0),
-        sliders=("temperature",),
         new_tokens=_LONGEST_ANSWER + 8,
         axis="probability at the end of the likeliest answer",
         label=stops_or_not,

@@ -6,7 +6,7 @@ import numpy as np
 
 from playground.lessons.pitfalls.loop import Loop
 from playground.lessons.pitfalls.pieces import CountedPenalties, History, RepetitionPenalty, StageOrder
-from playground.lessons.pitfalls.record import GPT2_MODEL, Lesson, LessonSlider, Pitfall, Probe, Variant
+from playground.lessons.pitfalls.record import GPT2_MODEL, Form, Lesson, LessonSlider, Pitfall, Probe, Variant
 from playground.lessons.pitfalls.trial import logits_are_positive, penalised_logits
 from playground.sampling import Settings
 from playground.sampling.maths import Floats, Ids
@@ -47,7 +47,7 @@ PENALTY_SIGN = Pitfall(
             Probe((-2, -1.5), Settings(repetition_penalty=2), (0.076, 0.924), wrong=(0.622, 0.378), history=(0,)),
         ),
     ),
-    other_forms=(Variant("multiplies", "positive logits are multiplied too, which raises them", AlwaysMultiplies),),
+    other_forms=(Form("positive logits are multiplied too, which raises them", AlwaysMultiplies),),
     revealed_by=("repetition penalty",),
     lesson=Lesson(
         course=3,
@@ -207,7 +207,6 @@ PENALTY_AFTER_CUT = Pitfall(
     id="penalty-after-cut",
     title="The penalty that comes too late",
     fix="Apply the penalties to the whole vocabulary first, and cut afterwards.",
-    report=None,
     variants=(
         Variant(
             "last",
@@ -224,8 +223,8 @@ PENALTY_AFTER_CUT = Pitfall(
         ),
     ),
     other_forms=(
-        Variant("top-k", "the penalties run after top-k", PenaltiesAfterTopK),
-        Variant("cuts", "the penalties run after the cuts and before the temperature", PenaltiesBeforeTemperature),
+        Form("the penalties run after top-k", PenaltiesAfterTopK),
+        Form("the penalties run after the cuts and before the temperature", PenaltiesBeforeTemperature),
     ),
     revealed_by=("a penalty with a cut",),
     lesson=Lesson(

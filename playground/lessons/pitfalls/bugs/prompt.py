@@ -3,7 +3,6 @@
 from playground.lessons.pitfalls.loop import Loop
 from playground.lessons.pitfalls.record import Lesson, Pitfall, Variant
 from playground.lessons.pitfalls.trial import Trial, tokens_read
-from playground.sampling import Settings
 
 
 class Trimming(Loop):
@@ -27,7 +26,6 @@ def drops_the_space(trial: Trial) -> str | None:
 
 TRAILING_SPACE = Pitfall(
     id="trailing-space",
-    kind="loop",
     title="A space at the end of the prompt",
     fix="Strip trailing spaces from the prompt, and let the model write the space as part of its next token.",
     report="https://github.com/allenai/allennlp/issues/4484",
@@ -35,8 +33,6 @@ TRAILING_SPACE = Pitfall(
     lesson=Lesson(
         course=8,
         prompt="The capital of France is",
-        settings=Settings(temperature=0.7),
-        sliders=("temperature",),
         table=tokens_read,
         why_hidden=drops_the_space,
     ),
@@ -74,7 +70,6 @@ def takes_the_prompt_either_way(trial: Trial) -> str | None:
 
 BOS_OR_TEMPLATE = Pitfall(
     id="bos-or-template",
-    kind="loop",
     title="No chat template, or two start tokens",
     fix="Render the model's chat template, and check that the ids begin with as many start tokens as in training.",
     report="https://github.com/huggingface/open-r1/pull/462",
@@ -86,8 +81,6 @@ BOS_OR_TEMPLATE = Pitfall(
     lesson=Lesson(
         prompt="Name three animals that live in the sea",
         chat=True,
-        settings=Settings(temperature=0.7),
-        sliders=("temperature",),
         table=tokens_read,
         why_hidden=takes_the_prompt_either_way,
     ),

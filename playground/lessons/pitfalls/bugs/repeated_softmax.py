@@ -3,23 +3,21 @@
 from dataclasses import replace
 from itertools import takewhile
 from math import e
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from playground.lessons.pitfalls.loop import Loop, PromptLogits
 from playground.lessons.pitfalls.pieces import Draw, Piece, SamplerInput
-from playground.lessons.pitfalls.record import Lesson, LessonSlider, Pitfall, Probe, Variant
+from playground.lessons.pitfalls.record import Form, Lesson, LessonSlider, Pitfall, Probe, Variant
 from playground.lessons.pitfalls.trial import Damage, EvidenceTable, Trial, probability_moved
+from playground.models import Model
 from playground.sampling import CORRECT, STAGES, SamplerHooks, Settings
 from playground.sampling.formatting import number, percent, precise_percent
 from playground.sampling.maths import Floats, softmax
 from playground.sampling.settings import active_stages
 from playground.sampling.stage import SamplerContext, StageFunction
 from playground.sampling.stages.cuts import keep
-
-if TYPE_CHECKING:
-    from playground.models import Model
 
 MOST_SOFTMAXES = 4
 # Positions read at a time, which bounds the memory that a long prompt takes.
@@ -84,7 +82,7 @@ class NoSoftmax(Draw):
 class Repeating(Loop):
     """Makes the mistake as often as it takes for softmax to run `amount` times in all."""
 
-    def __init__(self, model: "Model", amount: int, piece: type[Piece]) -> None:
+    def __init__(self, model: Model, amount: int, piece: type[Piece]) -> None:
         super().__init__(model, amount, piece)
         if piece is ProbabilitiesAsLogits:
             self.hooks = CORRECT if amount else NoSoftmax().install(CORRECT)
@@ -175,14 +173,16 @@ DOUBLE_SOFTMAX = Pitfall(
         ),
     ),
     other_forms=(
-        Variant("after-penalties", "an extra softmax follows the penalties", SoftmaxAfterPenalties),
-        Variant("after-temperature", "an extra softmax follows the temperature", SoftmaxAfterTemperature),
-        Variant("three-times", "softmax is applied three times", SoftmaxThreeTimes),
+        Form("an extra softmax follows the penalties", SoftmaxAfterPenalties),
+        Form("an extra softmax follows the temperature", SoftmaxAfterTemperature),
+        Form("softmax is applied three times", SoftmaxThreeTimes),
     ),
     revealed_by=("softmax", "repetition penalty", "frequency penalty", "presence penalty"),
     search_rank=2,
     lesson=Lesson(
         course=1,
+        settings=Settings(),
+        sliders=(),
         seed=3,
         dial=LessonSlider(
             "number of softmaxes",

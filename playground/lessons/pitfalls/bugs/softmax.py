@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from playground.lessons.pitfalls.pieces import Draw, Temperature, TopP
-from playground.lessons.pitfalls.record import LARGE_LOGITS_MODEL, Lesson, Pitfall, Probe, Variant
+from playground.lessons.pitfalls.record import LARGE_LOGITS_MODEL, Form, Lesson, Pitfall, Probe, Variant
 from playground.lessons.pitfalls.trial import Trial
 from playground.sampling import Settings
 from playground.sampling.formatting import number
@@ -55,9 +55,9 @@ TOP_P_SOFTMAX = Pitfall(
         ),
     ),
     other_forms=(
-        Variant("renormalised", _TOP_P.format("renormalised probabilities"), TopPReturnsRenormalised),
-        Variant("zeros", _TOP_P.format("probabilities and zeros"), TopPReturnsZeros),
-        Variant("both", _TOP_P.format("renormalised probabilities and zeros"), TopPReturnsRenormalisedWithZeros),
+        Form(_TOP_P.format("renormalised probabilities"), TopPReturnsRenormalised),
+        Form(_TOP_P.format("probabilities and zeros"), TopPReturnsZeros),
+        Form(_TOP_P.format("renormalised probabilities and zeros"), TopPReturnsRenormalisedWithZeros),
     ),
     revealed_by=("top-p",),
     lesson=Lesson(
@@ -136,7 +136,6 @@ SOFTMAX_OVERFLOW = Pitfall(
     revealed_by=("large and small logits", "temperature near 0"),
     lesson=Lesson(
         settings=Settings(temperature=0.1),
-        sliders=("temperature",),
         why_hidden=stays_in_range,
         shown_by=LARGE_LOGITS_MODEL,
     ),
@@ -163,7 +162,7 @@ TEMPERATURE_TWICE = Pitfall(
         ),
     ),
     revealed_by=("temperature", "temperature with top-k", "order of temperature and top-p"),
-    lesson=Lesson(settings=Settings(temperature=0.6), sliders=("temperature",)),
+    lesson=Lesson(settings=Settings(temperature=0.6)),
 )
 
 
@@ -186,7 +185,7 @@ TEMPERATURE_ZERO = Pitfall(
         ),
     ),
     revealed_by=("temperature 0",),
-    lesson=Lesson(settings=Settings(temperature=0), sliders=("temperature",)),
+    lesson=Lesson(settings=Settings(temperature=0)),
 )
 
 
@@ -204,7 +203,6 @@ TEMPERATURE_MULTIPLIED = Pitfall(
     id="temperature-multiplied",
     title="Temperature, upside down",
     fix="Divide the logits by the temperature.",
-    report=None,
     variants=(
         Variant(
             "multiplies",
@@ -214,7 +212,7 @@ TEMPERATURE_MULTIPLIED = Pitfall(
             Probe((1, 0), Settings(temperature=0.5), right=(0.881, 0.119), wrong=(0.622, 0.378)),
         ),
     ),
-    other_forms=(Variant("no-greedy", "the logits are multiplied by the temperature", MultipliesEvenByZero),),
+    other_forms=(Form("the logits are multiplied by the temperature", MultipliesEvenByZero),),
     revealed_by=("temperature",),
     lesson=Lesson(settings=Settings(temperature=0.6, top_k=40), sliders=("temperature", "top_k")),
 )
@@ -235,7 +233,6 @@ TEMPERATURE_ON_PROBS = Pitfall(
     id="temperature-on-probs",
     title="A temperature that does nothing",
     fix="Divide the logits by the temperature, before softmax and before any noise is added.",
-    report=None,
     variants=(
         Variant(
             "cancels",
@@ -246,11 +243,11 @@ TEMPERATURE_ON_PROBS = Pitfall(
         ),
     ),
     other_forms=(
-        Variant("noise", "a draw adds Gumbel noise before it divides, which leaves the argmax", DividesProbabilities),
-        Variant("unread", "the temperature is never read", NeverReadsTemperature),
+        Form("a draw adds Gumbel noise before it divides, which leaves the argmax", DividesProbabilities),
+        Form("the temperature is never read", NeverReadsTemperature),
     ),
     revealed_by=("temperature",),
-    lesson=Lesson(settings=Settings(temperature=0.3), sliders=("temperature",)),
+    lesson=Lesson(settings=Settings(temperature=0.3)),
 )
 
 

@@ -21,7 +21,7 @@ class TemperatureLast(TemperatureFirst):
 
 TEMPERATURE_ORDER = Pitfall(
     id="temperature-order",
-    kind="surprise",
+    is_surprise=True,
     title="Temperature: before or after the cut?",
     fix="When you move settings between engines, carry the order of the stages over too.",
     report="https://github.com/ggml-org/llama.cpp/issues/4091",
@@ -39,7 +39,7 @@ TEMPERATURE_ORDER = Pitfall(
 
 PENALTY_SHIFT = Pitfall(
     id="penalty-shift",
-    kind="surprise",
+    is_surprise=True,
     title="The same penalty, a different strength",
     fix="Tune the repetition penalty for each model, or use a presence penalty, which ignores a constant.",
     report="https://github.com/oobabooga/textgen/pull/3627",
@@ -61,7 +61,7 @@ class ReportsRaw(Loop):
 
 RAW_OR_PROCESSED = Pitfall(
     id="raw-or-processed",
-    kind="surprise",
+    is_surprise=True,
     title="Which probabilities are reported?",
     fix="Find out whether an API reports probabilities from before or after the sampler, and compare like with like.",
     report="https://github.com/vllm-project/vllm/issues/9453",
@@ -88,7 +88,7 @@ class SoftmaxThenLog(Loop):
 
 LOG_SOFTMAX = Pitfall(
     id="log-softmax",
-    kind="surprise",
+    is_surprise=True,
     title="A second softmax that does no harm",
     fix="Leave it: log-probabilities are the logits minus a constant, which temperature, cuts and softmax ignore.",
     report="https://github.com/keras-team/keras/issues/6897",
