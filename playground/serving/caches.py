@@ -37,28 +37,12 @@ class SharedCache(LRUCache[Value]):
             with self._lock:
                 if (value := self.get(key)) is not None:
                     return value
-                if (shared := self._running.get(key)) is None:
-                    shared = self._running[key] = _SharedWork(self._run_and_store(key, work, size))
+                if (shared := self._running.get(key)) is None or shared.has_ended:
+                    shared = self._running[key] = _SharedWork(super().get_or_stream(key, work, size))
             try:
                 return (yield from shared.follow())
             except JobCancelled:
                 current_requesters().check()  # Otherwise this caller joined just as the last of the others left.
-
-    def _run_and_store(
-        self, key: Hashable, work: Callable[[], Generator[Update, None, Value]], size: Callable[[Value], int]
-    ) -> Generator[Update, None, Value]:
-        try:
-            value = yield from work()
-            self.put(key, value, size(value))
-        except (Exception, JobCancelled):
-            self._finish(key)
-            raise
-        self._finish(key)
-        return value
-
-    def _finish(self, key: Hashable) -> None:
-        with self._lock:
-            self._running.pop(key, None)
 
 
 class _SharedWork(Generic[Update, Value]):
@@ -74,13 +58,17 @@ class _SharedWork(Generic[Update, Value]):
         self._result: tuple[Value] | None = None
         self._error: BaseException | None = None
 
+    @property
+    def has_ended(self) -> bool:
+        return self._result is not None or self._error is not None
+
     def follow(self) -> Generator[Update, None, Value]:
         seen, reader = 0, current_requesters()
         with self._joining:
             self._readers.members += (reader,)
         while True:
             with self._turn():
-                if seen == self._count and self._result is None and self._error is None:
+                if seen == self._count and not self.has_ended:
                     with on_behalf_of(self._readers):
                         self._advance()
                 if self._error is not None:

@@ -5,12 +5,15 @@ Code that runs outside any job, such as `generate` in a script, is never cancell
 
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from enum import IntEnum
+from typing import TypeVar
 
 from playground.ui.errors import RequestError
 
+Result = TypeVar("Result")
 BUSY = "The server is busy with other visitors. Try again in a moment."
 _STOPPED = "The server has stopped. Nothing on this page is lost: try again when it is back."
 
@@ -128,6 +131,21 @@ def waiting_for_a_processor() -> Iterator[None]:
     job = _JOB.get()
     with paused(), job.release_api_slot() if job else nullcontext():
         yield
+
+
+def in_background(work: Callable[[], Result]) -> tuple[threading.Thread, Future[Result]]:
+    """Start work that may never end, on a thread that belongs to no job and does not keep Python from exiting."""
+    future: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
+    return thread, future
 
 
 class OpenJobs:

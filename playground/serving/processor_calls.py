@@ -13,7 +13,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 from playground.sampling.maths import Floats
-from playground.serving.jobs import BUSY, JobCancelled, current_requesters, waiting_for_a_processor
+from playground.serving.jobs import BUSY, JobCancelled, current_requesters, in_background, waiting_for_a_processor
 from playground.ui.errors import ProcessorTimeoutError, RequestError
 
 #: How long a call may take, and how long it may wait for its turn.
@@ -111,8 +111,8 @@ class ProcessorCalls:
             return False
         self._waiting.remove(call)
         self._running.append(call)
-        call.since, call.thread = time.monotonic(), threading.Thread(target=_work, args=[call], daemon=True)
-        call.thread.start()
+        call.since = time.monotonic()
+        call.thread, call.result = in_background(call.work)
         self._changed.notify_all()
         return True
 
@@ -136,13 +136,6 @@ class ProcessorCalls:
 
     def _timeout(self, problem: str) -> ProcessorTimeoutError:
         return ProcessorTimeoutError(f"The processor {self._name} {problem}. Change its values, or go on without it.")
-
-
-def _work(call: _Call) -> None:
-    try:
-        call.result.set_result(call.work())
-    except BaseException as error:
-        call.result.set_exception(error)
 
 
 def _interrupt(thread: threading.Thread) -> None:

@@ -1,8 +1,8 @@
 """What a handler may use on a server, where many visitors share the models and the caches."""
 
 import asyncio
-import queue
 import threading
+from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -17,7 +17,16 @@ from playground.sampling.stages.processors import Processor
 from playground.sampling.values import Number, OneOf
 from playground.serving.caches import SharedCache, SharedPrefixCache
 from playground.serving.hosting import Hosting
-from playground.serving.jobs import Job, JobCancelled, OpenJobs, Priority, current_requesters, paused, running
+from playground.serving.jobs import (
+    Job,
+    JobCancelled,
+    OpenJobs,
+    Priority,
+    current_requesters,
+    in_background,
+    paused,
+    running,
+)
 from playground.serving.model_pool import ModelPool
 from playground.serving.processor_calls import ProcessorCalls
 from playground.ui.model_list import ModelSpec
@@ -27,6 +36,7 @@ from playground.ui.services import MEMO_BYTES, SELECTED_BYTES, LoadProgress, Ser
 _INSTANT_SETTINGS = {name for name, spec in SPECS.items() if isinstance(spec.kind, Number | OneOf)} - {"dry_multiplier"}
 #: Longer than the gap between two requests of a slider that is being dragged.
 IDLE_SECONDS = 0.03
+_PROGRESS_SECONDS = 0.1
 
 
 class WouldWaitError(Exception):
@@ -139,27 +149,17 @@ class SharedServices(Services):
             self.ahead.offer(lambda: self.cache.read_ahead(model, ids))
 
     def with_progress(self, work: Callable[[Progress | None], Value]) -> Generator[LoadProgress, None, Value]:
-        events: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
+        """Waiting holds up no other job, and ends when the visitor leaves. The work itself goes on."""
+        newest: deque[LoadProgress] = deque(maxlen=1)
 
-        def run() -> None:
-            try:
-                events.put(("result", work(lambda text, fraction: events.put(("progress", (text, fraction))))))
-            except Exception as error:
-                events.put(("error", error))
+        def report(text: str, fraction: float | None) -> None:
+            newest.append({"progress": text, "fraction": fraction})
 
-        threading.Thread(target=run, daemon=True).start()
-        while (event := _next_event(events))[0] == "progress":
-            if events.empty():
-                yield {"progress": event[1][0], "fraction": event[1][1]}
-        if event[0] == "error":
-            raise event[1]
-        return event[1]
-
-
-def _next_event(events: "queue.SimpleQueue[tuple[str, Any]]") -> tuple[str, Any]:
-    """Waiting for it holds up no other job, and ends when the visitor leaves. The work itself goes on."""
-    with paused():
-        while True:
-            with suppress(queue.Empty):
-                return events.get(timeout=0.2)
+        thread, result = in_background(lambda: work(report))
+        while not result.done():
+            with paused():
+                thread.join(_PROGRESS_SECONDS)
             current_requesters().check()
+            if newest:
+                yield newest.pop()
+        return result.result()

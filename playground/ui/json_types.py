@@ -59,8 +59,9 @@ class ChatFields(Request):
 
 
 class TypedPrompt(ChatFields):
-    """The base of a request that holds `promptFields(prompt)`, from assets/js/lib/controls/prompt_box.js."""
+    """The base of a request with a model and `promptFields(prompt)`, from assets/js/lib/controls/prompt_box.js."""
 
+    model: str
     prompt: str
 
     @property

@@ -50,11 +50,7 @@ class PartnerRequest(Request):
     model: str
 
 
-class PromptedRequest(TypedPrompt):
-    model: str
-
-
-class ContinuedRequest(PromptedRequest):
+class ContinuedRequest(TypedPrompt):
     new_tokens: int = Field(0, ge=0)
 
 
@@ -69,7 +65,7 @@ class SamplersRequest(ContinuedRequest):
     seed: int = Field(ge=0, le=MAX_SEED)
 
 
-class FileRequest(PromptedRequest):
+class FileRequest(TypedPrompt):
     #: From the route doctor/read.
     key: str
     name: str = Field(max_length=1024)

@@ -38,7 +38,6 @@ _SECONDS_PER_NODE = 0.0005
 
 
 class SearchRequest(TypedPrompt):
-    model: str
     settings: SettingValues
     #: The server's processors that run, with their arguments. If left out, all run with their defaults.
     processors: dict[str, dict[str, float]] | None = None

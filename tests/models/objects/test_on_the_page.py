@@ -47,11 +47,11 @@ def test_the_basics_run(services):
 def test_our_own_prompts_are_cut_down_to_a_small_vocabulary_and_the_users_are_not():
     model = playground.load(lambda ids: TABLE[ids, :27].cumsum(axis=0), tokenizer=list(" abcdefghijklmnopqrstuvwxyz"))
     small = Services.create([ModelSpec.holding(model)])
-    assert shell.model(shell.ModelRequest(model="lambda"), small)["examples"][0]["text"] == "once upon a time"
+    assert shell.model(shell.ModelRequest(model="lambda"), small)["examples"][0].text == "once upon a time"
     assert pitfalls.compare(pitfalls.SetupRequest(lesson="double-softmax", model="lambda"), small)["sides"]
     for lesson in basics.markdown_lessons(small):
         prompt = basics.experiment(basics.ExperimentRequest(lesson=lesson, model="lambda"), small)["explore"]["prompt"]
-        assert prompt["text"].islower()
+        assert prompt.text.islower()
     with pytest.raises(playground.PlaygroundError, match="no token for 'A'"):
         pitfalls.compare(pitfalls.SetupRequest(lesson="double-softmax", model="lambda", prompt="A"), small)
 

@@ -19,7 +19,7 @@ from playground.sampling.formatting import marked, number
 from playground.sampling.maths import Floats, rank
 from playground.ui.json_types import Request, SettingValues
 from playground.ui.services import Services
-from playground.ui.tabs.explore.position import Position, PositionRequest, TextRequest
+from playground.ui.tabs.explore.steps import Position, PositionRequest, TextRequest
 from playground.views.candidates import model_text, sampler_text
 from playground.views.explore.constraint import MaskReport, mask_report
 from playground.views.explore.draw import DrawView, draw_view

@@ -11,7 +11,7 @@ from playground.lru_cache import MEGABYTE
 from playground.sampling import Settings
 from playground.ui.json_types import Request, dump_of
 from playground.ui.services import Services
-from playground.ui.tabs.explore.position import Position, PositionRequest
+from playground.ui.tabs.explore.steps import Position, PositionRequest
 from playground.views.export.html import run_report
 from playground.views.export.spreadsheet import candidates_csv
 

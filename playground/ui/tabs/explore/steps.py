@@ -1,30 +1,72 @@
-"""Showing one position, taking a step, and replaying the steps under other settings."""
+"""A position in a text, and the sampler to use there: showing it, taking a step, and replaying the steps."""
 
 import math
 from collections.abc import Container, Generator, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from typing import NotRequired
+from dataclasses import dataclass, replace
+from typing import NotRequired, Self
 
 from pydantic import Field
 from typing_extensions import TypedDict
 
 from playground.decoding.prefix_cache import TokenScore, score_of
 from playground.decoding.prompt import checked_ids
-from playground.decoding.step import decode_step, describe_finish, finish_at
+from playground.decoding.step import DecodeStep, cut_off_note, decode_step, describe_finish, finish_at, sampler_for
 from playground.errors import PlaygroundError
-from playground.lessons.pitfalls import SAMPLER_BUGS
+from playground.lazy import lazy
+from playground.lessons.pitfalls import SAMPLER_BUGS, faulty_hooks
 from playground.models import Model, NoCandidatesError
 from playground.models.readers import CHUNK
+from playground.sampling import Outcome, Sampler, Settings
 from playground.sampling.distribution import Distribution
 from playground.sampling.maths import Floats, bits, rank
-from playground.ui.json_types import LessonTitle, Request
+from playground.ui.json_types import LessonTitle, Request, SettingValues
 from playground.ui.services import Services
-from playground.ui.tabs.explore.position import Position, PositionRequest, TextRequest
-from playground.views.candidates import CandidatesView, candidates_view, draw_sentence, token_sentence
+from playground.views.candidates import (
+    CandidatesView,
+    Scale,
+    candidates_view,
+    draw_sentence,
+    shown_tokens,
+    token_sentence,
+)
 from playground.views.figures import NoView
 
 _ENDED = "The text has ended, so nothing is drawn here. The chart shows what the model would give if it went on."
+
+
+class TextRequest(Request):
+    model: str
+    #: Of the model that wrote the text.
+    fingerprint: str | None = Field(None, max_length=200)
+    #: An encoder-decoder's: text, or a reference to audio.
+    source: str | None = None
+    ids: list[int]
+    prompt_length: int
+
+    def opened(self, services: Services) -> tuple[Model, tuple[int, ...]]:
+        """The model and the ids, both checked."""
+        model = services.bound(services.same_model(self.model, self.fingerprint), self.source)
+        return model, services.text(model, self.ids, self.prompt_length)
+
+
+class PositionRequest(TextRequest):
+    """`ids` are the tokens before the position."""
+
+    settings: SettingValues = Field(default_factory=dict)
+    bugs: list[str] = Field(default_factory=list, max_length=32)
+    #: The server's processors that run, with the values of their numeric arguments.
+    processors: dict[str, dict[str, float]] = Field(default_factory=dict)
+    top: int = Field(10, ge=1)
+    scale: Scale = "prob"
+    #: The token at this position, unless the sequence ends here, and the random number that drew it, if one did.
+    token: int | None = None
+    number: float | None = Field(None, ge=0, lt=1)
+
+    @property
+    def is_drawn(self) -> bool:
+        """A random number picks the token here: it was not typed or forced."""
+        return self.token is None or self.number is not None
 
 
 class ScoreRequest(TextRequest):
@@ -104,6 +146,81 @@ class WhatIf(TypedDict):
     is_estimate: bool
 
 
+@dataclass(frozen=True)
+class Position:
+    request: PositionRequest
+    services: Services
+    model: Model
+    ids: tuple[int, ...]
+    sampler: Sampler
+
+    @classmethod
+    def of(cls, request: PositionRequest, services: Services) -> Self:
+        services.limits.check("top", request.top)
+        extra = services.processor_stages(request.processors)
+        settings = services.settings(request.settings, extra)
+        if settings.strategy not in ("sample", "greedy"):
+            raise PlaygroundError(f"Explore chooses one token at a time. For {settings.strategy}, use the Search tab.")
+        model, ids = request.opened(services)
+        checked_ids(model, [] if request.token is None else [request.token])
+        return cls(request, services, model, ids, sampler_for(model, settings, faulty_hooks(request.bugs), extra))
+
+    @property
+    def settings(self) -> Settings:
+        return self.sampler.settings
+
+    @lazy
+    def raw(self) -> Distribution:
+        return self.services.distribution(self.model, self.ids)
+
+    @lazy
+    def step(self) -> DecodeStep:
+        """With the random number that was recorded here, or else the one that Step would use."""
+        return self.decode(self.sampler, self.request.number)
+
+    def decode(self, sampler: Sampler, number: float | None = None) -> DecodeStep:
+        return decode_step(sampler, self.raw, self.ids, self.request.prompt_length, number)
+
+    @property
+    def outcome(self) -> Outcome:
+        return self.step.outcome
+
+    def under(self, settings: Settings) -> Outcome:
+        """What other settings would make of the same logits."""
+        return self.decode(self.sampler.with_settings(settings)).outcome
+
+    def with_argument(self, processor: str, argument: str, value: float) -> Outcome:
+        """The same for another value of one processor's argument."""
+        wanted = self.request.processors
+        extra = self.services.processor_stages(wanted | {processor: wanted[processor] | {argument: value}})
+        return self.decode(sampler_for(self.model, self.settings, self.sampler.hooks, extra)).outcome
+
+    @property
+    def chosen(self) -> int | None:
+        """The token that the sequence has here, or else the one that Step would draw. None once the text has ended."""
+        if self.request.token is not None or self.finish:
+            return self.request.token
+        return self.step.token
+
+    @lazy
+    def finish(self) -> str | None:
+        """If the sequence ends here and no token may follow: why."""
+        if self.request.token is not None:
+            return None
+        model, settings, prompt_length = self.model, self.settings, self.request.prompt_length
+        if finish := finish_at(model, settings, self.ids, prompt_length):
+            note = cut_off_note(model, settings, self.ids[prompt_length:])
+            return describe_finish(finish, model, settings) + (f" {note}" if note else "")
+        limit = self.services.limits.new_tokens
+        return f"This page writes at most {limit:,} new tokens." if len(self.ids) - prompt_length >= limit else None
+
+    def shown_tokens(self, top: int) -> list[int]:
+        return shown_tokens(self.outcome, top, self.chosen)
+
+    def label(self, token: int) -> str:
+        return self.model.tokenizer.label(token)
+
+
 def bugs(request: Request, services: Services) -> list[LessonTitle]:
     return [{"id": bug.id, "title": bug.title} for bug in SAMPLER_BUGS.values()]
 
@@ -113,7 +230,7 @@ def score(request: ScoreRequest, services: Services) -> list[Rating | None]:
     model, ids = request.opened(services)
     if not model.can("prompt_scores"):  # Scoring would take a request for each token.
         places = range(request.start, min(request.start + CHUNK, len(ids)))
-        return [_server_rating(model, ids[:at], ids[at]) if model.knows(ids[:at]) else None for at in places]
+        return [_server_rating(model, ids[:at], ids[at]) for at in places]
     return [_rating(found) for found in services.cache.scores(model, ids, request.start, request.start + CHUNK)]
 
 
@@ -123,8 +240,9 @@ def _rating(found: TokenScore) -> Rating:
 
 
 def _server_rating(model: Model, ids: Sequence[int], token: int) -> Rating | None:
-    raw = model.distribution(ids)
-    return None if raw.unlisted is None or not raw.lists(token) else _rating_in(raw, token)
+    """Only from what the server has said already."""
+    raw = model.distribution(ids) if model.knows(ids) else None
+    return None if raw is None or raw.unlisted is None or not raw.lists(token) else _rating_in(raw, token)
 
 
 def _rating_in(raw: Distribution, token: int) -> Rating:
@@ -189,7 +307,7 @@ def step(request: StepRequest, services: Services) -> TakenStep:
     except PlaygroundError:
         next_view = None  # The step stands, even if the settings leave no token to follow it.
     if at.model.is_remote:
-        rating = _server_rating(at.model, at.ids, token) if at.model.knows(at.ids) else None
+        rating = _server_rating(at.model, at.ids, token)
     else:
         rating = _rating_in(at.raw, token)
         if not rating["prob"]:  # Too small for a float, though its logarithm is not.

@@ -15,7 +15,7 @@ from playground.models import Conversation, Model
 from playground.models.readers import common_length
 from playground.ui.json_types import ChatFields, Message, conversation, dump_of
 from playground.ui.services import Services
-from playground.ui.tabs.explore.position import Position, PositionRequest, TextRequest
+from playground.ui.tabs.explore.steps import Position, PositionRequest, TextRequest
 
 _KEPT = "The model now reads what a chat program would send it. The old tokens are in Branches."
 
