@@ -81,7 +81,7 @@ def load_files(
     own = None if tokenizer is None or isinstance(tokenizer, str | os.PathLike) else partial(as_tokenizer, tokenizer)
     entry = entry_for(source, precision, adapter, None if own else tokenizer)
     if entry.url:
-        from playground.servers.loader import open_server
+        from playground.servers.server_model import open_server
 
         if precision != "fp32" or entry.adapter:
             raise PlaygroundError("A server runs its model as it is. Leave out the precision and the adapter.")

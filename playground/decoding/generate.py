@@ -1,16 +1,21 @@
-"""One entry point for every strategy."""
+"""`generate` and `stream`: one entry point for every strategy.
+
+A `Generation` checks the request and builds the sampler. Its strategy, in `strategies/`, then takes turns at
+`context.feed`, which gives logits, and `decode_step`, which runs the sampler on them and draws a token.
+"""
 
 import time
 import warnings
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from playground.decoding.notes import constraint_notes, dead_end_notes, exactness_notes, idle_settings, running_strategy
 from playground.decoding.prompt import Prompt, PromptInput, prepare_prompt
 from playground.decoding.run import Beam, Run, SearchUpdate, StepRecord
 from playground.decoding.step import sampler_for
 from playground.decoding.strategies.beam import beam_search
-from playground.decoding.strategies.contrastive import MAX_CANDIDATES, contrastive_search, likeness_notes
+from playground.decoding.strategies.contrastive import check_contrastive, contrastive_search, likeness_notes
 from playground.decoding.strategies.sample import sample
 from playground.decoding.strategies.task import DecodeTask
 from playground.errors import PlaygroundError
@@ -30,7 +35,7 @@ TOP = Number(1, 1000, whole=True)
 #: A run keeps this much of its logits. The rest are computed again if they are asked for.
 KEPT_BYTES = 256 * 2**20
 
-_SEARCHES: Mapping[str, Callable[[DecodeTask], Iterator[SearchUpdate]]] = {
+_STRATEGIES: Mapping[str, Callable[[DecodeTask], Iterator[SearchUpdate]]] = {
     "sample": sample,
     "greedy": sample,
     "beam": beam_search,
@@ -70,18 +75,11 @@ def generate(
     `processors` are your own stages: functions of `(input_ids, logits)` that return logits. If one fails, the error's
     `run` holds what was written until then.
     """
+    prepared = prepare_prompt(checked_model(model), prompt, chat, template_options)
     runs = Generation(
-        model,
-        prompt,
-        settings,
-        max_new_tokens,
-        chat=chat,
-        template_options=template_options,
-        top=top,
-        hooks=parts,
-        extra=processor_stages(processors),
+        model, prepared, settings, max_new_tokens, top=top, hooks=parts, extra=processor_stages(processors)
     )
-    _warn(runs)
+    runs.warn()
     return runs.result()
 
 
@@ -99,24 +97,12 @@ def stream(
     parts: SamplerHooks = CORRECT,
 ) -> Iterator[Run]:
     """Like `generate`, but yield the run so far after each step. Only the last has a `finish`."""
+    prepared = prepare_prompt(checked_model(model), prompt, chat, template_options)
     runs = Generation(
-        model,
-        prompt,
-        settings,
-        max_new_tokens,
-        chat=chat,
-        template_options=template_options,
-        top=top,
-        hooks=parts,
-        extra=processor_stages(processors),
+        model, prepared, settings, max_new_tokens, top=top, hooks=parts, extra=processor_stages(processors)
     )
-    _warn(runs)
+    runs.warn()
     return iter(runs)
-
-
-def _warn(runs: "Generation") -> None:
-    for note in runs.idle:
-        warnings.warn(note, stacklevel=4)
 
 
 class Generation:
@@ -129,92 +115,69 @@ class Generation:
         settings: Settings | None,
         max_new_tokens: int | None,
         *,
-        chat: bool = False,
-        template_options: TemplateOptions | None = None,
         top: int = 10,
         hooks: SamplerHooks = CORRECT,
         extra: Sequence[Stage] = (),
         kept_bytes: int = KEPT_BYTES,
     ) -> None:
-        model = checked_model(model)
-        settings = checked_settings(settings)
+        settings, top = checked_settings(settings), int(TOP.check("top", top))
         if max_new_tokens is not None:
             max_new_tokens = int(Number(0, 10_000_000, whole=True).check("max_new_tokens", max_new_tokens))
-        top = int(TOP.check("top", top))
-        prepared = prompt if isinstance(prompt, Prompt) else prepare_prompt(model, prompt, chat, template_options)
-        model = prepared.bind(model)
-        _check_strategy(model, settings)
-        room = _room(model, settings, len(prepared.ids))
-
-        self.idle = tuple(idle_settings(settings, bool(model.eos_ids)))
-        self.notes = (
-            *model.warnings_at(len(prepared.ids) + min(room, max_new_tokens or room)),
-            *prepared.notes,
-            *self.idle,
-        )
-        if settings.constraint and prepared.starts_reply:
+        prompt = prompt if isinstance(prompt, Prompt) else prepare_prompt(model, prompt)
+        model = prompt.bind(model)
+        if settings.strategy == "contrastive":
+            check_contrastive(model, settings)
+        room = _room(model, settings, len(prompt.ids))
+        #: The most beams, and the most steps, that the run can come to.
+        self.width = settings.num_beams if settings.strategy in BEAMS else 1
+        self.max_steps = room if max_new_tokens is None else min(room, max_new_tokens)
+        self.idle = idle_settings(settings, bool(model.eos_ids))
+        self.notes = (*model.warnings_at(len(prompt.ids) + (self.max_steps or room)), *prompt.notes, *self.idle)
+        if settings.constraint and prompt.starts_reply:
             self.notes += (
                 f"{settings.constraint.name} covers only the new text, not the reply's start that you gave.",
             )
         if settings.strategy in SAMPLING and settings.seed is None:
             settings = settings.replace(seed=fresh_seed())
         self.settings = settings
-        #: The most beams, and the most steps, that the run can come to.
-        self.width = settings.num_beams if settings.strategy in BEAMS else 1
-        self.max_steps = room if max_new_tokens is None else min(room, max_new_tokens)
-        kept_steps = kept_bytes // (4 * model.vocab_size * self.width)
         sampler = sampler_for(model, settings.replace(strategy=running_strategy(settings)), hooks, extra)
-        self._task = DecodeTask(model, sampler, prepared.ids, max_new_tokens, self.max_steps, top, kept_steps)
+        kept_steps = kept_bytes // (4 * model.vocab_size * self.width)
+        self._task = DecodeTask(model, sampler, prompt.ids, max_new_tokens, self.max_steps, top, kept_steps)
+
+    def warn(self) -> None:
+        """Of settings that have no effect, at the line that called `generate` or `stream`."""
+        for note in self.idle:
+            warnings.warn(note, stacklevel=4)
 
     def __iter__(self) -> Iterator[Run]:
-        run = None
-        try:
-            for run in self._runs():
-                yield run
-        except PlaygroundError as error:
-            error.run = run
-            raise
-
-    def _runs(self) -> Iterator[Run]:
-        model, prompt_ids, extra = self._task.model, list(self._task.prompt_ids), self._task.sampler.extra
+        task, run = self._task, None
+        empty = Run(task.model, self.settings, list(task.prompt_ids), notes=self.notes, extra_stages=task.sampler.extra)
         if self.max_steps == 0:
-            beams = (Beam(finish="max_new_tokens"),)
-            notes = self.notes + constraint_notes(model, self.settings, len(prompt_ids), ())
-            yield Run(model, self.settings, prompt_ids, beams, (), "max_new_tokens", notes, 0.0, None, extra)
+            yield _finished(replace(empty, beams=(Beam(finish="max_new_tokens"),)))
             return
         steps: tuple[StepRecord, ...] = ()
         seconds, resumed = 0.0, time.perf_counter()
-        for update in _SEARCHES[self._task.settings.strategy](self._task):
-            steps += (update.record,)
-            finish, notes = update.beams[0].finish if update.is_last else None, self.notes
-            if finish:
-                notes += dead_end_notes(steps) + exactness_notes(steps)
-                notes += constraint_notes(model, self.settings, len(prompt_ids), update.beams[0].token_ids)
-            if finish and update.directions is not None:
-                notes += likeness_notes(model.name, self._task.history(update.beams[0]), update.directions)
-            seconds += time.perf_counter() - resumed
-            yield Run(
-                model, self.settings, prompt_ids, update.beams, steps, finish, notes, seconds, update.directions, extra
-            )
-            # What the caller does between steps is not the search's time.
-            resumed = time.perf_counter()
+        try:
+            for update in _STRATEGIES[task.settings.strategy](task):
+                steps += (update.record,)
+                seconds += time.perf_counter() - resumed
+                run = replace(empty, beams=update.beams, steps=steps, seconds=seconds, directions=update.directions)
+                yield _finished(run) if update.is_last else run
+                resumed = time.perf_counter()  # What the caller does between steps is not the search's time.
+        except PlaygroundError as error:
+            error.run = run
+            raise
 
     def result(self) -> Run:
         return deque(self, maxlen=1)[0]
 
 
-def _check_strategy(model: Model, settings: Settings) -> None:
-    if settings.strategy != "contrastive":
-        return
-    try:
-        model.require("hidden_states")
-    except PlaygroundError as error:
-        raise PlaygroundError(f"Contrastive search compares hidden states, so it cannot run. {error}") from None
-    if not 1 <= settings.top_k <= MAX_CANDIDATES:
-        raise PlaygroundError(
-            f"Contrastive search runs the model on each of top_k candidates, so top_k must be from 1 to "
-            f"{MAX_CANDIDATES}, not {settings.top_k}. Try top_k 4 with penalty_alpha 0.6."
-        )
+def _finished(run: Run) -> Run:
+    notes = (*run.notes, *dead_end_notes(run.steps), *exactness_notes(run.steps))
+    notes += constraint_notes(run.model, run.settings, len(run.prompt_ids), run.token_ids)
+    if run.directions is not None:
+        notes += likeness_notes(run.model.name, run.prompt_ids + run.token_ids, run.directions)
+    return replace(run, finish=run.beams[0].finish, notes=notes)
 
 
 def _room(model: Model, settings: Settings, prompt_length: int) -> int:

@@ -81,7 +81,7 @@ def exactness_notes(steps: Sequence[StepRecord]) -> tuple[str, ...]:
     return tuple(notes)
 
 
-def constraint_notes(model: "Model", settings: Settings, prompt_length: int, written: Sequence[int]) -> tuple[str, ...]:
+def constraint_notes(model: Model, settings: Settings, prompt_length: int, written: Sequence[int]) -> tuple[str, ...]:
     """What the user should know about a constrained text that has ended."""
     if note := cut_off_note(model, settings, written):
         return (note,)

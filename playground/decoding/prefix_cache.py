@@ -9,19 +9,15 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from playground.errors import PlaygroundError
 from playground.lru_cache import MEGABYTE, LRUCache
+from playground.models import Model, ModelContext
 from playground.models.readers import CHUNK, common_length
 from playground.sampling.maths import Floats, Ids, rank, top_ids
-
-if TYPE_CHECKING:
-    from playground.models import Model, ModelContext
-
 
 #: Candidates kept for each position.
 TOP = 10
@@ -82,8 +78,8 @@ class CacheBudget:
 
 @dataclass
 class KeptContext:
-    model: "Model"
-    context: "ModelContext"
+    model: Model
+    context: ModelContext
     #: When it last read a token.
     used_at: float
     #: Its last token was read ahead of time, and nobody has asked for it yet.
@@ -107,11 +103,11 @@ class PrefixCache:
     def nbytes(self) -> int:
         return self._logits.nbytes + self._scores.nbytes + self._contexts.nbytes
 
-    def key(self, model: "Model", ids: Sequence[int] | Ids) -> bytes:
+    def key(self, model: Model, ids: Sequence[int] | Ids) -> bytes:
         """A hash of these ids and this model object."""
         return _hasher(self._salt(model))(np.asarray(ids, dtype="<u4").tobytes())
 
-    def logits(self, model: "Model", ids: Sequence[int], will_wait: Callable[[], None] | None = None) -> Floats:
+    def logits(self, model: Model, ids: Sequence[int], will_wait: Callable[[], None] | None = None) -> Floats:
         """[vocab], read-only: the logits of the token after `ids`. On a miss, `will_wait` is called first."""
 
         def compute() -> Floats:
@@ -120,7 +116,7 @@ class PrefixCache:
 
         return self._logits.get_or_compute(self.key(model, ids), compute, lambda row: row.nbytes, will_wait)
 
-    def rows(self, model: "Model", ids: Sequence[int], start: int, keep_from: int = 0) -> Iterator[Floats]:
+    def rows(self, model: Model, ids: Sequence[int], start: int, keep_from: int = 0) -> Iterator[Floats]:
         """The logits that `ids[start]`, `ids[start + 1]` and so on were chosen from; `start` is at least 1.
 
         Those that must be computed are kept only from the position `keep_from` on.
@@ -139,9 +135,7 @@ class PrefixCache:
                 for place, logits in enumerate(context.feed(chunk, all_logits=True).logits[0], first):
                     yield self._keep(keys[place], logits) if place >= keep_from else logits
 
-    def scores(
-        self, model: "Model", ids: Sequence[int], start: int = 1, stop: int | None = None
-    ) -> Iterator[TokenScore]:
+    def scores(self, model: Model, ids: Sequence[int], start: int = 1, stop: int | None = None) -> Iterator[TokenScore]:
         """How the model rated each token of `ids[start:stop]`. Of a long sequence, only the last logits are kept."""
         keys, part = _keys(self._salt(model), ids), ids[:stop]
         while start < len(part) and (score := self._scores.get(keys[start + 1])) is not None:
@@ -156,13 +150,13 @@ class PrefixCache:
                 self._scores.put(keys[place + 1], scores[-1], scores[-1].nbytes)
         yield from scores
 
-    def forget(self, model: "Model") -> None:
+    def forget(self, model: Model) -> None:
         """Drop an unloaded model's KV state, which would keep it in memory."""
         for key, kept in self._contexts.items():
             if kept.model is model or (kept.model.source and kept.model.queue is model.queue):
                 self._contexts.pop(key)
 
-    def _salt(self, model: "Model") -> bytes:
+    def _salt(self, model: Model) -> bytes:
         """Random bytes that keep each model's keys apart. A name can be reused, and so can an object's `id`."""
         return self._salts.get(model) or self._salts.setdefault(model, secrets.token_bytes(16))
 
@@ -172,7 +166,7 @@ class PrefixCache:
         return row
 
     @contextmanager
-    def _context(self, model: "Model", ids: Sequence[int]) -> Iterator["ModelContext"]:
+    def _context(self, model: Model, ids: Sequence[int]) -> Iterator[ModelContext]:
         """A context that has read as long a prefix of `ids` as the cache has. It is out of the cache meanwhile."""
         context = self._context_for(model, np.asarray(ids))
         try:
@@ -183,11 +177,11 @@ class PrefixCache:
             raise
         self._put_back(KeptContext(model, context, self._clock()))
 
-    def _in_use(self, context: "ModelContext") -> AbstractContextManager[None]:
+    def _in_use(self, context: ModelContext) -> AbstractContextManager[None]:
         """Surrounds the time that a context spends out of the cache."""
         return nullcontext()
 
-    def _context_for(self, model: "Model", ids: Ids) -> "ModelContext":
+    def _context_for(self, model: Model, ids: Ids) -> ModelContext:
         kept, shared = self._take_closest(model, ids)
         if kept is None:
             return model.start()
@@ -199,7 +193,7 @@ class PrefixCache:
         branch.truncate(shared)
         return branch.copy() if dropped > CHUNK else branch  # A copy has no room to spare.
 
-    def _take_closest(self, model: "Model", ids: Ids) -> tuple[KeptContext | None, int]:
+    def _take_closest(self, model: Model, ids: Ids) -> tuple[KeptContext | None, int]:
         """The context that shares the longest prefix with `ids`, if it is worth a copy, and that prefix's length."""
         if exact := self._take(model, ids):
             return exact, len(ids)
@@ -210,7 +204,7 @@ class PrefixCache:
             return None, 0
         return self._contexts.pop(kept[best][0]), shares[best][0]
 
-    def _take(self, model: "Model", ids: Ids) -> KeptContext | None:
+    def _take(self, model: Model, ids: Ids) -> KeptContext | None:
         """The context that has read exactly `ids`."""
         return self._contexts.pop(self.key(model, ids))
 

@@ -1,20 +1,18 @@
 """The result of `generate`: the texts that a strategy wrote, and the tokens that it considered at each step."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from itertools import islice
+from dataclasses import dataclass, field
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 
-from playground.decoding.detokenize import detokenize
-from playground.decoding.step import StopReason, cut_off_note, describe_finish
+from playground.decoding.step import StopReason, cut_off_note, describe_finish, new_text
 from playground.displayed import Displayed
 from playground.lazy import lazy
 from playground.models import Model
 from playground.models.readers import logits_by_position
 from playground.sampling import Settings, Stage
-from playground.sampling.distribution import Distribution
 from playground.sampling.maths import Floats, Ids, top_ids
 
 if TYPE_CHECKING:
@@ -22,7 +20,6 @@ if TYPE_CHECKING:
     import plotly.graph_objects as go
 
 
-FinishReason = StopReason | Literal["max_new_tokens"]
 BeamStatus = Literal["kept", "pruned", "finished"]
 
 
@@ -45,14 +42,6 @@ class TopLogits:
         best = logits[ids[0]]
         # Exponentials in the logits' own float32 are several times quicker; the sum is what needs float64.
         return cls(ids, logits[ids], float(best) + float(np.log(np.exp(logits - best).sum(dtype=np.float64))))
-
-    @classmethod
-    def of_distribution(cls, raw: Distribution, count: int) -> Self:
-        """A list of some tokens already holds log-probabilities, and must not be normalised again."""
-        if raw.is_whole:
-            return replace(cls.of(raw.logits, count), is_estimate=raw.is_estimate)
-        ids = raw.best(count)
-        return cls(ids, raw.logits[ids], 0.0, np.nan if raw.unlisted is None else raw.unlisted, raw.is_estimate)
 
     @property
     def logprobs(self) -> Floats:
@@ -124,7 +113,7 @@ class Beam:
     logprob: float = 0.0
     running_score: float = 0.0
     group: int = 0
-    finish: FinishReason | None = None
+    finish: StopReason | None = None
     #: For each token, its place among the expansions of its step.
     path: tuple[int, ...] = field(default=(), repr=False)
     #: The logits that its first tokens were chosen from, up to a memory limit. Beams share those of a common prefix.
@@ -157,7 +146,7 @@ class GroupStep:
 
     number: int
     #: The places of its expansions within the step, best first, or in the order drawn. Each maps to how it would end.
-    picks: Mapping[int, FinishReason | None]
+    picks: Mapping[int, StopReason | None]
     #: The tokens that cost it the diversity penalty, and how many times each.
     penalised: Mapping[int, int]
     #: How many of those times are the end-of-text tokens that pad the groups that are done.
@@ -184,13 +173,13 @@ class Run(Displayed):
     settings: Settings
     prompt_ids: list[int]
     #: Best first. Beam search leaves up to `num_beams`, and the other strategies one.
-    beams: tuple[Beam, ...]
-    steps: tuple[StepRecord, ...]
+    beams: tuple[Beam, ...] = ()
+    steps: tuple[StepRecord, ...] = ()
     #: Why the best text ended; None while the run goes on.
-    finish: FinishReason | None
+    finish: StopReason | None = None
     #: Settings that had no effect, and anything else that the user should know.
-    notes: tuple[str, ...]
-    seconds: float
+    notes: tuple[str, ...] = ()
+    seconds: float = 0.0
     #: Contrastive search only: the hidden state of every token, the prompt's too, scaled to length 1.
     directions: Floats | None = None
     #: The stages that `processors` added.
@@ -219,24 +208,22 @@ class Run(Displayed):
     def why_it_ended(self) -> str:
         if self.finish is None:
             return "The run goes on."
-        if self.finish == "max_new_tokens":
-            reason = "The text reached the limit on new tokens."
-        else:
-            reason = describe_finish(self.finish, self.model, self.settings)
+        reason = describe_finish(self.finish, self.model, self.settings)
         note = cut_off_note(self.model, self.settings, self.token_ids)
         return f"{reason} {note}" if note else reason
 
     def text_of(self, beam: Beam) -> str:
-        """The new text, without the end-of-text token."""
-        ids = [*self.prompt_ids, *(beam.token_ids[:-1] if beam.finish == "eos" else beam.token_ids)]
-        return detokenize(self.model.decode, ids, len(self.prompt_ids)).completion
+        return new_text(self.model, self.prompt_ids, beam.token_ids, beam.finish)
 
     def logits_of(self, beam: Beam) -> Floats:
-        logits = np.empty((len(beam.token_ids), self.model.vocab_size), dtype=np.float32)
-        for step, row in enumerate(beam.rows):
+        """The rows that were not kept are computed again."""
+        ids, logits = (
+            [*self.prompt_ids, *beam.token_ids[:-1]],
+            np.empty((len(beam.token_ids), self.model.vocab_size), np.float32),
+        )
+        later = logits_by_position(self.model, ids, len(self.prompt_ids) + len(beam.rows) - 1)
+        for step, row in enumerate(islice(chain(beam.rows, later), len(logits))):
             logits[step] = row
-        if len(beam.rows) < len(logits):
-            self._compute_again([*self.prompt_ids, *beam.token_ids[:-1]], logits[len(beam.rows) :])
         return logits
 
     def choices_of(self, beam: Beam) -> list[tuple[Expansion, TopLogits]]:
@@ -246,11 +233,6 @@ class Run(Displayed):
             (expansion, step.candidates[expansion.source])
             for step, expansion in zip(self.steps, expansions, strict=False)
         ]
-
-    def _compute_again(self, ids: list[int], logits: Floats) -> None:
-        """Fill `logits` with the rows of the last positions of `ids`."""
-        for place, row in enumerate(islice(logits_by_position(self.model, ids, len(ids) - len(logits)), len(logits))):
-            logits[place] = row
 
     def __repr__(self) -> str:
         return f"Run(text={self.text!r}, tokens={len(self.token_ids)}, finish={self.finish!r})"

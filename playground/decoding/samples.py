@@ -7,10 +7,9 @@ from statistics import fmean
 from typing import Self
 
 from playground.decoding.batch import BatchLimit, BatchRun, Lane
-from playground.decoding.detokenize import detokenize
 from playground.decoding.prompt import Prompt
-from playground.decoding.run import FinishReason
-from playground.decoding.step import DecodeStep, TopLists, decode_step, finish_at
+from playground.decoding.step import DecodeStep, StopReason, decode_step, finish_at, new_text
+from playground.decoding.strategies.sample import TopLists
 from playground.lazy import lazy
 from playground.models import Model, NoCandidatesError
 from playground.models.readers import Row, Rows, Text
@@ -28,7 +27,7 @@ class Sample:
     numbers: Sequence[float] = ()
     #: The raw model's log-probability of each token that it gives one for.
     logprobs: Sequence[float] = ()
-    finish: FinishReason | None = None
+    finish: StopReason | None = None
     #: Why it could not go on, as when its sampler left no token. The other samples carry on.
     problem: str | None = None
     #: At some step, the model's whole logits might have given another token than a server's answer did.
@@ -44,9 +43,7 @@ class Sample:
         return self.finish in ("max_new_tokens", "max_length", "context")
 
     def text(self, model: Model, prompt_ids: Sequence[int]) -> str:
-        """Without the end-of-text token."""
-        shown = self.token_ids[:-1] if self.finish == "eos" else self.token_ids
-        return detokenize(model.decode, [*prompt_ids, *shown], len(prompt_ids)).completion
+        return new_text(model, prompt_ids, self.token_ids, self.finish)
 
 
 @dataclass(eq=False)
@@ -110,13 +107,11 @@ class SampleWriter:
                 return
             token = step.token
             is_estimate = is_estimate or not step.outcome.is_exact or step.outcome.falls_in_unlisted(number)
-        token_ids = (*sample.token_ids, token)
-        finish: FinishReason | None = finish_at(self.model, self.sampler.settings, (*history, token), start)
         self.sample = Sample(
-            token_ids,
+            (*sample.token_ids, token),
             (*sample.numbers, number),
             sample.logprobs if raw.unlisted is None else (*sample.logprobs, raw.logprob(token)),
-            finish or ("max_new_tokens" if len(token_ids) == self.max_new_tokens else None),
+            finish_at(self.model, self.sampler.settings, (*history, token), start, self.max_new_tokens),
             is_estimate=is_estimate,
         )
 

@@ -4,27 +4,19 @@
 """
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
+from playground.decoding.detokenize import detokenize
 from playground.lazy import lazy
+from playground.models import Model
 from playground.sampling import CORRECT, Outcome, Sampler, SamplerHooks, Settings, Stage
 from playground.sampling.constraints.mask import state_after
 from playground.sampling.constraints.matcher import ParserState, matcher_for
 from playground.sampling.distribution import Distribution
 from playground.sampling.maths import Floats, Ids
-from playground.sampling.sampler import NoTokenLeftError
 
-if TYPE_CHECKING:
-    from playground.models import Model
-
-
-#: The first list settles most steps and adds little to a request. The others are for a flat distribution.
-_USUAL_LIST, _LONGER_LISTS = 256, (2048, 8192)
-#: Listed beyond those that a cut keeps, since a penalty may lower some of them.
-_SPARE_TOKENS = 20
-StopReason = Literal["eos", "stop", "max_length", "context", "constraint"]
+StopReason = Literal["eos", "stop", "max_length", "context", "constraint", "max_new_tokens"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +31,7 @@ class DecodeStep:
 
 
 def sampler_for(
-    model: "Model", settings: Settings, hooks: SamplerHooks = CORRECT, extra: Sequence[Stage] = ()
+    model: Model, settings: Settings, hooks: SamplerHooks = CORRECT, extra: Sequence[Stage] = ()
 ) -> Sampler:
     """A sampler that knows the model's end-of-text ids and the bytes of its tokens."""
     if settings.constraint:
@@ -66,34 +58,9 @@ def decode_step(
     return DecodeStep(outcome, sampler.random_number(len(history)) if number is None else number)
 
 
-class TopLists:
-    """Steps of one text from a model's `top_list`, which spares a server from sending the whole vocabulary."""
-
-    def __init__(self, model: "Model", sampler: Sampler, prompt_length: int, recorded: int = 1) -> None:
-        self._model, self._sampler, self._prompt_length = model, sampler, prompt_length
-        settings = sampler.settings
-        kept = 1 if settings.strategy == "greedy" or settings.temperature == 0 else settings.top_k
-        shortest = max(recorded, kept + _SPARE_TOKENS if kept else _USUAL_LIST)
-        counts = [shortest, *(count for count in _LONGER_LISTS if count > shortest)]
-        # No list can settle a step that runs a processor, a constraint or a bug.
-        can_settle = not (sampler.extra or settings.constraint) and sampler.hooks is CORRECT
-        #: By a list's length. One that is too short wastes a forward pass, so it is given up if it mostly has been.
-        self._misses_left = dict.fromkeys(counts if can_settle else (), 3)
-
-    def step(self, history: Sequence[int]) -> DecodeStep | None:
-        """The step that the whole vocabulary would give. None if no list settles it."""
-        for count, misses_left in self._misses_left.items():
-            if misses_left and (listed := self._model.top_list(history, count)):
-                with suppress(NoTokenLeftError):
-                    step = decode_step(self._sampler, listed, history, self._prompt_length)
-                    if step.outcome.settles(step.number):
-                        self._misses_left[count] += 2
-                        return step
-                self._misses_left[count] -= 1
-        return None
-
-
-def finish_at(model: "Model", settings: Settings, history: Sequence[int], prompt_length: int) -> StopReason | None:
+def finish_at(
+    model: Model, settings: Settings, history: Sequence[int], prompt_length: int, max_new_tokens: int | None = None
+) -> StopReason | None:
     """Why no token may follow `history`, or None if one may."""
     written = history[prompt_length:]
     if len(written) and written[-1] in model.eos_ids:
@@ -107,10 +74,12 @@ def finish_at(model: "Model", settings: Settings, history: Sequence[int], prompt
         return "constraint"
     if settings.max_length and len(history) >= settings.max_length:
         return "max_length"
-    return "context" if len(history) >= model.context_length else None
+    if len(history) >= model.context_length:
+        return "context"
+    return "max_new_tokens" if len(written) == max_new_tokens else None
 
 
-def _completes_stop(model: "Model", settings: Settings, history: Sequence[int], prompt_length: int) -> bool:
+def _completes_stop(model: Model, settings: Settings, history: Sequence[int], prompt_length: int) -> bool:
     """Whether a stop string lies in the new text and ends inside its last token."""
     stops = [stop.encode(errors="replace") for stop in settings.stop]
     start = max(prompt_length, len(history) - max(map(len, stops)))
@@ -119,24 +88,31 @@ def _completes_stop(model: "Model", settings: Settings, history: Sequence[int], 
     return any(stop in earlier[max(len(earlier) - len(stop) + 1, 0) :] + last for stop in stops)
 
 
-def describe_finish(finish: StopReason, model: "Model", settings: Settings) -> str:
+def new_text(model: Model, prompt_ids: Sequence[int], token_ids: Sequence[int], finish: StopReason | None) -> str:
+    """The text of the new tokens, without the end-of-text token."""
+    shown = token_ids[:-1] if finish == "eos" else token_ids
+    return detokenize(model.decode, [*prompt_ids, *shown], len(prompt_ids)).completion
+
+
+def describe_finish(finish: StopReason, model: Model, settings: Settings) -> str:
     return {
         "eos": "The model wrote its end-of-text token.",
         "constraint": "The text satisfies the constraint, which allows nothing more.",
+        "max_new_tokens": "The text reached the limit on new tokens.",
         "stop": "The text reached a stop string.",
         "max_length": f"The text reached the maximum length of {settings.max_length:,} tokens.",
         "context": f"The text fills the model's context of {model.context_length:,} tokens.",
     }[finish]
 
 
-def constraint_state(model: "Model", settings: Settings, written: Sequence[int]) -> ParserState | None:
+def constraint_state(model: Model, settings: Settings, written: Sequence[int]) -> ParserState | None:
     """Where the constraint stands after the new tokens. None if there is no constraint."""
     if settings.constraint is None:
         return None
     return state_after(matcher_for(model.tokenizer, settings.constraint), list(map(int, written)), model.eos_ids)
 
 
-def cut_off_note(model: "Model", settings: Settings, written: Sequence[int]) -> str | None:
+def cut_off_note(model: Model, settings: Settings, written: Sequence[int]) -> str | None:
     """For a text that has ended: a sentence if it does not satisfy its constraint."""
     state = constraint_state(model, settings, written)
     if settings.constraint is None or state is None or state.is_complete:

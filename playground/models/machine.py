@@ -12,7 +12,6 @@ from playground.errors import PlaygroundError
 _CGROUP = Path("/sys/fs/cgroup")
 # A step is limited by memory bandwidth, and more threads than this do not speed it up.
 _MOST_THREADS = 8
-_BYTES_PER_WEIGHT = {"fp32": 4.0, "int8": 1.25}
 
 
 def thread_count(cgroup: Path = _CGROUP) -> int:
@@ -56,42 +55,11 @@ def _memory_limit(cgroup: Path) -> list[int]:
     return _numbers(cgroup / "memory.max") or _numbers(cgroup / "memory/memory.limit_in_bytes")
 
 
-def check_memory(name: str, nbytes: int, way_out: str) -> None:
+def check_memory(name: str, nbytes: int, way_out: str, about: str = "about") -> None:
     if nbytes > (free := free_memory()):
         raise PlaygroundError(
-            f"{name} needs about {gigabytes(nbytes)} of memory, and {gigabytes(free)} is free. {way_out}"
+            f"{name} needs {about} {gigabytes(nbytes)} of memory, and {gigabytes(free)} is free. {way_out}"
         )
-
-
-def check_model_fits(
-    name: str,
-    parameters: int,
-    precision: str,
-    last_resort: str,
-    *,
-    embedding: int = 0,
-    is_tied: bool = False,
-    is_exact: bool = True,
-) -> None:
-    """Refuse to convert a model that is too large, and offer int8 if that would fit. `last_resort` is a clause.
-
-    `embedding` is how many of the parameters are the token embedding. It stays in float32 in an int8 model, where an
-    LM head that is tied to it becomes an 8-bit copy.
-    """
-    quantised = parameters if is_tied else parameters - embedding
-    as_int8 = int(quantised * _BYTES_PER_WEIGHT["int8"] + embedding * _BYTES_PER_WEIGHT["fp32"])
-    needed = as_int8 if precision == "int8" else int(parameters * _BYTES_PER_WEIGHT[precision])
-    if needed <= (free := free_memory()):
-        return
-    about = "about" if is_exact else "at least"
-    way_out = (
-        f'Use precision "int8", which needs {about} {gigabytes(as_int8)}, or {last_resort}.'
-        if as_int8 <= free
-        else f"{last_resort[0].upper()}{last_resort[1:]}."
-    )
-    raise PlaygroundError(
-        f"{name} needs {about} {gigabytes(needed)} of memory, and {gigabytes(free)} is free. {way_out}"
-    )
 
 
 def _numbers(*files: Path) -> list[int]:

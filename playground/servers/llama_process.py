@@ -25,9 +25,9 @@ from playground.models.model import Model
 from playground.models.sources.detection import gguf_files
 from playground.models.sources.resolving import open_folder
 from playground.models.urls import ServerAddress
-from playground.servers.client import ServerClient
+from playground.servers.client import ServerClient, ServerError
 from playground.servers.llama_server import LlamaServer
-from playground.servers.loader import server_model
+from playground.servers.server_model import ServerModel
 
 #: Tokens. A model's whole trained length can take more memory than its weights.
 _CONTEXT = 8192
@@ -57,8 +57,8 @@ def open_with_llama_cpp(entry: CatalogueEntry, progress: Progress) -> Model:
     process = _Process(program, first, entry.context_length)
     try:
         process.wait_until_ready()
-        client = ServerClient(process.address)
-        model = server_model(entry, LlamaServer(client, _ALIAS, {}), None)
+        client = _Client(process)
+        model = ServerModel(entry, LlamaServer(client, _ALIAS, {}), None)
     except BaseException:
         process.end()
         raise
@@ -71,7 +71,7 @@ def open_with_llama_cpp(entry: CatalogueEntry, progress: Progress) -> Model:
 
 class _Process:
     def __init__(self, program: str, file: Path, context_length: int | None) -> None:
-        self._file, port, key = file, _free_port(), secrets.token_hex(16)
+        self.file, port, key = file, _free_port(), secrets.token_hex(16)
         self.address = ServerAddress(f"http://127.0.0.1:{port}", authorization=f"Bearer {key}", secrets=(key,))
         command = [program, "--model", str(file), "--alias", _ALIAS, "--host", "127.0.0.1", "--port", str(port)]
         command += ["--ctx-size", str(context_length)] if context_length else []
@@ -99,20 +99,48 @@ class _Process:
                         return
                 time.sleep(0.05)
         if self._guard.poll() is None:
-            raise PlaygroundError(f"llama-server has not opened {self._file.name} after {_LONGEST_START} seconds.")
-        self._reader.join(5)
-        lines = [line.decode(errors="replace").strip() for line in list(self._log)]
-        cause = next((line for line in lines if re.search("error|failed", line, re.IGNORECASE)), "".join(lines[-1:]))
+            raise PlaygroundError(f"llama-server has not opened {self.file.name} after {_LONGEST_START} seconds.")
         raise PlaygroundError(
-            f"llama-server could not open {self._file.name}. It said: {cause[:400]!r}. "
+            f"llama-server could not open {self.file.name}. It said: {self.complaint()!r}. "
             "If the model is of a new family, upgrade llama.cpp."
         )
+
+    def exit_code(self) -> int | None:
+        """None if it is still running. Its port closes a moment before it ends."""
+        with suppress(subprocess.TimeoutExpired):
+            return self._guard.wait(1)
+        return None
+
+    def complaint(self) -> str:
+        """Once it has ended: the first line near the end of its log that tells of an error, or else the last line."""
+        self._reader.join(5)
+        lines = [self.address.redact(line.decode(errors="replace").strip()) for line in list(self._log)]
+        return next((line for line in lines if re.search("error|failed", line, re.IGNORECASE)), "".join(lines[-1:]))[
+            :400
+        ]
 
     def end(self) -> None:
         assert self._guard.stdin is not None
         self._guard.stdin.close()
         with suppress(subprocess.TimeoutExpired):  # A process forked from this one may hold the pipe open for longer.
             self._guard.wait(5)
+
+
+class _Client(ServerClient):
+    """The user gave no URL, and has no log to look at. So if no answer comes, it says what became of the process."""
+
+    def __init__(self, process: _Process) -> None:
+        super().__init__(process.address)
+        self._process = process
+
+    def error(self, problem: str, status: int | None = None, said: str = "") -> ServerError:
+        if status is None and (code := self._process.exit_code()) is not None:
+            problem = (
+                f"was the llama-server for {self._process.file.name}, and it has stopped (exit code {code}). "
+                "Open the model again. If memory ran out, choose a smaller file."
+            )
+            said = self._process.complaint()
+        return super().error(problem, status, said)
 
 
 def _free_port() -> int:

@@ -4,26 +4,30 @@ import copy
 import hashlib
 import secrets
 import threading
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from playground.convert.names import Progress
 from playground.errors import PlaygroundError
 from playground.lru_cache import LRUCache
-from playground.models.info import ModelInfo
+from playground.models.catalogue import CatalogueEntry
 from playground.models.model import Model, ModelContext, ModelOutput
 from playground.models.runtime.decoder import Capabilities
 from playground.models.runtime.session import Array
 from playground.models.tokenization.tokenizer import Tokenizer
+from playground.models.tokenization.tokenizer_files import load_tokenizer
 from playground.sampling.distribution import Distribution
+from playground.servers.discovery import connect
+from playground.servers.llama_server import LlamaServer
+from playground.servers.openai import Vllm
+from playground.servers.plans import describe, encodes_alike, end_ids, plan_for, repo_of
+from playground.servers.readers import Listing, ListingReader, TextReader, llama_reader
+from playground.servers.server import Server
 from playground.servers.tokens import CollectedTokenizer
-
-if TYPE_CHECKING:  # A local model does not wait for an HTTP library to be imported.
-    from playground.servers.readers import Listing, ListingReader
-    from playground.servers.server import Server
-
 
 #: The memory for answers that are kept, so that no position is asked for twice.
 KEPT_BYTES = 256 * 2**20
@@ -36,30 +40,16 @@ class ServerModel(Model):
 
     is_remote = True
 
-    def __init__(
-        self,
-        name: str,
-        server: "Server",
-        read: "ListingReader",
-        tokenizer: Tokenizer,
-        info: ModelInfo,
-        vocab_size: int,
-        eos_ids: tuple[int, ...],
-        reopen: Callable[[Tokenizer], Model],
-        learns_ends: bool = True,
-        top_reader: "Callable[[int], ListingReader] | None" = None,
-    ) -> None:
-        """`reopen` gives the same server with a real tokenizer in place of made-up ids.
-
-        With `learns_ends`, `eos_ids` change whenever the server is seen to end, or not end, a text at a token.
-        `top_reader(count)` lists only so many tokens, for a server that can list them all.
-        """
-        super().__init__(
-            name, tokenizer, info, Capabilities(vocab_size, gives_logprobs=True), eos_ids, tokenizer.bos_id
-        )
-        self.server, self._reopen = server, reopen
+    def __init__(self, entry: CatalogueEntry, server: Server, given: Tokenizer | None) -> None:
+        plan = plan_for(server, given)
+        tokenizer, info = plan.tokenizer, describe(server, plan, entry.context_length or plan.context_length)
+        capabilities = Capabilities(plan.width or tokenizer.size, gives_logprobs=True)
+        eos_ids = entry.eos_ids or plan.eos_ids or end_ids(tokenizer)
+        super().__init__(entry.name, tokenizer, info, capabilities, eos_ids, tokenizer.bos_id)
+        self.server, self._read = server, plan.read or TextReader(server, tokenizer, eos_ids)
         self.has_key, self.identity = server.client.address.has_key, repr(server.weights_in(server.listing))
-        self._read, self._learns_ends, self._top_reader = read, learns_ends, top_reader
+        #: `eos_ids` change whenever the server is seen to end, or not end, a text at a token.
+        self._learns_ends = not entry.eos_ids
         self._kept: LRUCache[Listing] = LRUCache(KEPT_BYTES)
         self._visitors: LRUCache[Self] = LRUCache(VISITORS_BYTES)
         self._new_visitor = threading.Lock()
@@ -80,7 +70,7 @@ class ServerModel(Model):
             return model
 
     def with_tokenizer(self, tokenizer: Tokenizer) -> Model:
-        return self._reopen(tokenizer)
+        return ServerModel(CatalogueEntry(self.name), self.server, tokenizer)
 
     def knows(self, ids: Sequence[int] | NDArray[np.int64]) -> bool:
         key = self._key(ids)
@@ -110,11 +100,12 @@ class ServerModel(Model):
 
     def top_list(self, ids: Sequence[int], count: int) -> Distribution | None:
         # A list that turns out too short costs a second request, which a budget may not allow.
-        if self._top_reader is None or count >= self.vocab_size or self.requests_left is not None or self.knows(ids):
+        is_worth_it = count < self.vocab_size and self.requests_left is None and not self.knows(ids)
+        if not (is_worth_it and isinstance(self.server, LlamaServer)):
             return None
-        return self._answer(ids, self._top_reader(count), b"top %d" % count)
+        return self._answer(ids, llama_reader(self.server, self.vocab_size, count), b"top %d" % count)
 
-    def _answer(self, ids: Sequence[int], read: "ListingReader", kind: bytes = b"") -> Distribution:
+    def _answer(self, ids: Sequence[int], read: ListingReader, kind: bytes = b"") -> Distribution:
         key = self._key(tokens := self._one_text(ids)[0].tolist()) + kind
         listing = self._kept.get(key) or read(tokens, self.tokenizer)
         try:
@@ -150,7 +141,20 @@ class ServerModel(Model):
         return hashlib.blake2b(np.asarray(ids, dtype=np.int64).tobytes(), digest_size=16, salt=self._salt).digest()
 
 
-def _distribution(listing: "Listing", size: int) -> Distribution:
+def open_server(entry: CatalogueEntry, own: Tokenizer | None, progress: Progress) -> ServerModel:
+    progress("Asking the server what it runs", None)
+    server = connect(str(entry.url), entry.api_key_env)
+    given = own or (load_tokenizer(entry.tokenizer) if entry.tokenizer else None)
+    if isinstance(server, Vllm) and given is None and (repo := repo_of(server.listing)):
+        progress(f"Fetching the tokenizer of {repo}", None)
+        with suppress(PlaygroundError):  # The model's own notes then say that the ids are made up.
+            found = load_tokenizer(repo)
+            given = found if encodes_alike(found, server.tokenize) else None
+    progress("Waiting for the server's first answer", None)
+    return ServerModel(entry, server, given)
+
+
+def _distribution(listing: Listing, size: int) -> Distribution:
     if listing.logprobs is None:
         found = Distribution.from_listed_logits([0.0], np.asarray(listing.ids), size)
     else:

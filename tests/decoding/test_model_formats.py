@@ -21,7 +21,7 @@ class Forgetful:
         return getattr(self.model, name)
 
     def start(self):
-        self.texts = [[]]
+        self.texts, self.length = [[]], 0
         return self
 
     def select(self, rows):

@@ -1,10 +1,13 @@
 """Each message names the cause and the way out."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 import playground
 from playground.models import machine
+from playground.models.sources.conversion import check_fits
 from tests.models.support import copied, edit_json, expected, refusal, sample
 
 LFS = b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n"
@@ -98,11 +101,11 @@ def test_a_model_too_large_for_memory(name, monkeypatch):
 def test_an_int8_model_needs_room_for_its_float32_embedding(is_tied, size, monkeypatch):
     """The embedding takes 2.4 GB. At 1.25 bytes each, the other weights take 0.5 GB, and a tied head 0.75 GB more."""
     monkeypatch.setattr(machine, "free_memory", lambda: 2 * 10**9)
-    sizes = {"embedding": 600_000_000, "is_tied": is_tied}
+    architecture = SimpleNamespace(embedding_parameters=600_000_000, is_tied=is_tied)
     with pytest.raises(playground.PlaygroundError, match=f"needs about {size}"):
-        machine.check_model_fits("it", 1_000_000_000, "int8", "give up", **sizes)
+        check_fits("it", 1_000_000_000, architecture, "int8", "give up")
     with pytest.raises(playground.PlaygroundError, match=r"is free\. Give up"):
-        machine.check_model_fits("it", 1_000_000_000, "fp32", "give up", **sizes)
+        check_fits("it", 1_000_000_000, architecture, "int8", "give up")
 
 
 def test_a_converted_model_too_large_for_what_is_free_now(monkeypatch):

@@ -61,6 +61,19 @@ def test_the_server_ends_even_if_python_is_killed(on_path):
 
 
 @pytest.mark.engine
+def test_a_server_that_has_died_is_named_and_no_url_is_blamed(on_path):
+    before = servers_of(psutil.Process())
+    model = playground.load(GGUF / "llama.gguf", provider="llama.cpp")
+    (server,) = [each for each in servers_of(psutil.Process()) if each not in before and not each.children()]
+    server.kill()
+    with pytest.raises(
+        playground.PlaygroundError, match=r"for llama\.gguf, and it has stopped \(exit code 9\)"
+    ) as caught:
+        model.logits([5, 6])
+    assert "URL" not in str(caught.value)
+
+
+@pytest.mark.engine
 def test_compare_runs_only_the_gguf_side_on_it(on_path, capsys):
     _, _, err = command(
         capsys, "compare", GGUF / "llama.gguf", sample("safetensors-llama3"), "--provider", "llama.cpp", "--prompt", "a"

@@ -13,7 +13,7 @@ from playground import PlaygroundError, Settings
 from playground.models import load_tokenizer
 from playground.models.tokenization.tokenizer import Tokenizer
 from playground.servers.discovery import connect
-from playground.servers.loader import end_ids
+from playground.servers.plans import end_ids
 from tests.convert.gguf.support import SAMPLES
 from tests.servers.variants import LlamaSwap, NewOllama, Reasoning, Scripted, SGLang
 from tests.stand_in import StandIn, refusal

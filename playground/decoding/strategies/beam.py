@@ -130,12 +130,12 @@ def score_tokens(task: DecodeTask, branch: LiveBeam, frontier: Frontier, scores:
     np.subtract.at(logprobs, frontier.taken, task.settings.diversity_penalty)
     if task.sampler.stages or task.sampler.hooks is not CORRECT or frontier.taken:
         try:
-            outcome = task.step(branch.beam, logprobs).outcome
+            outcome = task.outcome(branch.beam, logprobs)
         except NoTokenLeftError as error:
             frontier.dead_ends[branch.row] = error
             scores.fill(-np.inf)
             return branch
-        branch, logprobs = branch.after(outcome), outcome.logits
+        branch, logprobs = replace(branch, outcome=outcome), outcome.logits  # A copy: groups share the first branch.
     np.add(logprobs, branch.beam.running_score, out=scores)
     return branch
 

@@ -6,7 +6,10 @@ import numpy as np
 
 from playground.decoding.run import Beam, Contrast, SearchUpdate, StepRecord
 from playground.decoding.strategies.task import DecodeTask
+from playground.errors import PlaygroundError
+from playground.models.model import Model
 from playground.sampling.maths import Floats, top_ids
+from playground.sampling.settings import Settings
 
 MAX_CANDIDATES = 256
 # With a likeness above this, most candidates get much the same penalty.
@@ -25,8 +28,7 @@ def contrastive_search(task: DecodeTask) -> Iterator[SearchUpdate]:
     beam, best = Beam(), 0
     while not beam.finish:
         branch = task.branch(beam, 0, output.logits[best, -1])
-        outcome = task.step(beam, branch.logits).outcome
-        branch = branch.after(outcome)
+        outcome = branch.outcome = task.outcome(beam, branch.logits)
         tokens = top_ids(outcome.logits, min(task.settings.top_k, outcome.survivors))
 
         # One batch gives every candidate's hidden state, and with it the winner's next logits.
@@ -46,6 +48,18 @@ def contrastive_search(task: DecodeTask) -> Iterator[SearchUpdate]:
         length += 1
         record = StepRecord((branch.candidates,), tuple(expansions), contrast)
         yield SearchUpdate(record, (beam,), bool(finish), directions[:length])
+
+
+def check_contrastive(model: Model, settings: Settings) -> None:
+    try:
+        model.require("hidden_states")
+    except PlaygroundError as error:
+        raise PlaygroundError(f"Contrastive search compares hidden states, so it cannot run. {error}") from None
+    if not 1 <= settings.top_k <= MAX_CANDIDATES:
+        raise PlaygroundError(
+            f"Contrastive search runs the model on each of top_k candidates, so top_k must be from 1 to "
+            f"{MAX_CANDIDATES}, not {settings.top_k}. Try top_k 4 with penalty_alpha 0.6."
+        )
 
 
 def unit(hidden: Floats) -> Floats:

@@ -2,12 +2,11 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
 
-from playground.decoding.run import Beam, BeamStatus, Expansion, FinishReason, Sampled, TopLogits
-from playground.decoding.step import DecodeStep, decode_step, finish_at
+from playground.decoding.run import Beam, BeamStatus, Expansion, Sampled, TopLogits
+from playground.decoding.step import StopReason, finish_at
 from playground.errors import PlaygroundError
 from playground.lazy import lazy
 from playground.models import Model
@@ -16,7 +15,7 @@ from playground.sampling.distribution import Distribution
 from playground.sampling.maths import Floats
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class LiveBeam:
     """A sequence that has not ended, with the logits of its next token."""
 
@@ -25,13 +24,10 @@ class LiveBeam:
     row: int
     logits: Floats
     candidates: TopLogits
-    #: What the sampler made of the logits. None leaves the model's probabilities as they are.
+    #: What the sampler made of the logits, to be set before `expand`. None leaves the model's probabilities.
     outcome: Outcome | None = None
     #: False for a server's top list, whose unlisted tokens would pass for impossible ones if `logits` were kept.
     is_whole: bool = True
-
-    def after(self, outcome: Outcome) -> Self:
-        return replace(self, outcome=outcome)
 
     @lazy
     def _sampled_candidates(self) -> dict[int, Sampled]:
@@ -70,12 +66,7 @@ class DecodeTask:
     def settings(self) -> Settings:
         return self.sampler.settings
 
-    def branch(self, beam: Beam, row: int, logits: Floats | Distribution) -> LiveBeam:
-        if isinstance(logits, Distribution):
-            candidates = TopLogits.of_distribution(logits, self.top)
-            if self.model.can("whole_vocabulary"):  # It leaves no token out. The others were not asked for.
-                candidates = replace(candidates, unlisted=0.0)
-            return LiveBeam(beam, row, logits.logits.astype(np.float32), candidates, is_whole=logits.is_whole)
+    def branch(self, beam: Beam, row: int, logits: Floats) -> LiveBeam:
         if not np.isfinite(logits.max()):
             raise PlaygroundError(
                 f"{self.model.name} gave logits that are not finite after {len(beam.token_ids)} new tokens. "
@@ -84,18 +75,29 @@ class DecodeTask:
         # A copy, since a view would keep the whole batch's logits alive.
         return LiveBeam(beam, row, logits.copy(), TopLogits.of(logits, self.top))
 
+    def listed_branch(self, beam: Beam, raw: Distribution) -> LiveBeam:
+        """From a server's answer. A list of some tokens holds log-probabilities, and must not be normalised again."""
+        if raw.is_whole:
+            candidates = replace(TopLogits.of(raw.logits, self.top), is_estimate=raw.is_estimate)
+        else:
+            # A server that can list every token leaves none out. The others were not asked for.
+            unlisted = 0.0 if self.model.can("whole_vocabulary") else np.nan if raw.unlisted is None else raw.unlisted
+            candidates = TopLogits(best := raw.best(self.top), raw.logits[best], 0.0, unlisted, raw.is_estimate)
+        return LiveBeam(beam, 0, raw.logits.astype(np.float32), candidates, is_whole=raw.is_whole)
+
     def history(self, beam: Beam) -> list[int]:
         return [*self.prompt_ids, *beam.token_ids]
 
-    def step(self, beam: Beam, scores: Floats | Distribution) -> DecodeStep:
-        return decode_step(self.sampler, scores, self.history(beam), len(self.prompt_ids))
+    def outcome(self, beam: Beam, scores: Floats) -> Outcome:
+        """For a search, which draws no token."""
+        return self.sampler(scores, self.history(beam), len(self.prompt_ids))
 
-    def ending(self, beam: Beam, token: int) -> FinishReason | None:
+    def ending(self, beam: Beam, token: int) -> StopReason | None:
         """Why the sequence would end with this token, if it would."""
-        finish = finish_at(self.model, self.settings, [*self.history(beam), token], len(self.prompt_ids))
-        return finish or ("max_new_tokens" if len(beam.token_ids) + 1 == self.max_new_tokens else None)
+        history = [*self.history(beam), token]
+        return finish_at(self.model, self.settings, history, len(self.prompt_ids), self.max_new_tokens)
 
-    def extend(self, branch: LiveBeam, expansion: Expansion, place: int, finish: FinishReason | None) -> Beam:
+    def extend(self, branch: LiveBeam, expansion: Expansion, place: int, finish: StopReason | None) -> Beam:
         """The beam with the expansion's token appended. `place` is the expansion's index within its step."""
         beam = branch.beam
         keeps_row = branch.is_whole and len(beam.token_ids) == len(beam.rows) < self.kept_steps

@@ -1,31 +1,31 @@
 """From an entry to files on this machine that a runtime can open: choosing, downloading and converting."""
 
 import posixpath
-import shutil
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from playground.convert import files
 from playground.convert.names import ENCODER_FILE, LENS_FILE, MODEL_FILE, PRECISIONS, WEIGHTS_FILE, Progress, quiet
 from playground.convert.weights.source import WeightsSource
 from playground.errors import PlaygroundError
 from playground.models.catalogue import CatalogueEntry
-from playground.models.machine import check_memory, check_model_fits
+from playground.models.machine import check_memory
 from playground.models.sources import detection
 from playground.models.sources.detection import (
     ADAPTER_CONFIG,
     ADAPTER_WEIGHTS,
     CONFIG_FILES,
     CONVERTED,
-    ONLY_DECODERS,
     ModelFiles,
+    adapter_names,
     beside,
+    decoder_config,
     detect_model_files,
     gguf_files,
-    is_gguf,
+    settings_names,
     tokenizer_names,
 )
 from playground.models.sources.disk_cache import CachedFolder
@@ -33,23 +33,6 @@ from playground.models.sources.folders import Folder, LocalFolder, digest_of
 from playground.models.sources.graph_copies import SMALLER, GraphFile, copy_of
 from playground.models.sources.hub import pinned_listing
 from playground.models.sources.resolving import Source, open_folder, resolve
-
-if TYPE_CHECKING:
-    from playground.convert.weights.lora import Adapter
-
-_NOT_LANGUAGE_MODELS = ("ForMaskedLM", "Classification", "ForQuestionAnswering", "ForPreTraining", "ForMultipleChoice")
-_ENCODERS = (
-    "albert",
-    "bert",
-    "deberta",
-    "deberta-v2",
-    "distilbert",
-    "electra",
-    "modernbert",
-    "mpnet",
-    "roberta",
-    "xlm-roberta",
-)
 
 
 @dataclass(frozen=True)
@@ -70,10 +53,24 @@ class ModelArtifacts:
 
 def fetch(entry: CatalogueEntry, precision: str, progress: Progress, verify: bool = False) -> ModelArtifacts:
     """Download and convert all that loading will need. With `verify`, cached weights are read whole and checked."""
-    # First, since a wrong tokenizer should not cost the download of a model.
-    borrowed = fetch_tokenizer(entry.tokenizer) if entry.tokenizer else None
-    artifacts = prepare(entry, precision, progress, verify)
-    return replace(artifacts, tokenizer=borrowed) if borrowed else artifacts
+    if entry.tokenizer:
+        borrowed = fetch_tokenizer(entry.tokenizer)  # First, since a wrong one should not cost the download of a model.
+        return replace(fetch(replace(entry, tokenizer=None), precision, progress, verify), tokenizer=borrowed)
+    with ExitStack() as stack:
+        folder, named = stack.enter_context(open_folder(entry, progress))
+        if base := _base_of_adapter(folder, named, entry):
+            return fetch(base, precision, progress, verify)
+        choice = detect_model_files(folder, named, precision, wants_checkpoint=entry.adapter is not None)
+        if choice.kind in CONVERTED:
+            own = resolve(entry.adapter, "adapter") if entry.adapter else None
+            adapter = stack.enter_context(open_folder(own, progress)) if own else None
+            return Conversion(folder, choice, precision, adapter).prepared(progress, verify)
+        if entry.adapter:
+            raise PlaygroundError(
+                f"An adapter is merged into safetensors weights, and {entry.name} is an exported graph. "
+                "Load the base model's safetensors checkpoint with the adapter."
+            )
+        return _exported(folder, choice, progress, verify)
 
 
 def is_cached(entry: CatalogueEntry, precision: str = "fp32") -> bool:
@@ -82,8 +79,8 @@ def is_cached(entry: CatalogueEntry, precision: str = "fp32") -> bool:
 
 
 def fetch_tokenizer(source: Source) -> Mapping[str, Path]:
-    entry = resolve(source)
-    entry = resolve(entry.tokenizer) if entry.tokenizer else entry
+    entry = resolve(source, "tokenizer")
+    entry = resolve(entry.tokenizer, "tokenizer") if entry.tokenizer else entry
     if conversion := _finished_conversion(entry, *PRECISIONS):
         paths = conversion.prepared(quiet).tokenizer
     else:
@@ -108,23 +105,6 @@ def _tokenizer_in(folder: Folder, named: str | None) -> Mapping[str, Path]:
     return {name: folder.get(place) for name, place in names.items()}
 
 
-def prepare(entry: CatalogueEntry, precision: str, progress: Progress, verify: bool = False) -> ModelArtifacts:
-    with ExitStack() as stack:
-        folder, named = stack.enter_context(open_folder(entry, progress))
-        if base := _base_of_adapter(folder, named, entry):
-            return prepare(base, precision, progress, verify)
-        choice = detect_model_files(folder, named, precision, wants_checkpoint=entry.adapter is not None)
-        if choice.kind in CONVERTED:
-            adapter = stack.enter_context(open_folder(resolve(entry.adapter), progress)) if entry.adapter else None
-            return Conversion(folder, choice, precision, adapter).prepared(progress, verify)
-        if entry.adapter:
-            raise PlaygroundError(
-                f"An adapter is merged into safetensors weights, and {entry.name} is an exported graph. "
-                "Load the base model's safetensors checkpoint with the adapter."
-            )
-        return _exported(folder, choice, progress, verify)
-
-
 class Conversion:
     """A checkpoint's ONNX conversion in the cache. It has its own tokenizer and config, so it works offline."""
 
@@ -132,10 +112,10 @@ class Conversion:
         self, folder: Folder, choice: ModelFiles, precision: str, adapter: tuple[Folder, str | None] | None = None
     ) -> None:
         self._folder, self._choice, self._precision = folder, choice, precision
-        self._adapter = (adapter[0], _adapter_names(*adapter)) if adapter else None
+        self._adapter = (adapter[0], adapter_names(*adapter)) if adapter else None
         # A GGUF file holds its own config and tokenizer, whatever lies beside it.
         from_gguf = choice.kind == "gguf"
-        self._settings = {} if from_gguf else _settings_names(folder, choice)
+        self._settings = {} if from_gguf else settings_names(folder, choice)
         self._tokenizer = {} if from_gguf else tokenizer_names(folder, choice.names[0])
         place = posixpath.dirname(choice.names[0])
         shards = [name for name in folder.names if name.endswith(".safetensors") and posixpath.dirname(name) == place]
@@ -168,63 +148,17 @@ class Conversion:
         return f"{self._precision} {self._folder.digest(self._names)} {adapter}"
 
     def _weights(self) -> WeightsSource:
-        from playground.convert.gguf.model import read_gguf
-        from playground.convert.weights.safetensors_file import list_tensors
+        from playground.models.sources.conversion import read_weights
 
-        if self._choice.kind == "gguf":
-            return read_gguf(self._label, [self._folder.get(name) for name in self._choice.names]).source
-        return WeightsSource(_decoder_config(self._folder, self._settings), list_tensors(self._shards()))
+        return read_weights(self._folder, self._choice)
 
     def _write(self, target: Path, progress: Progress) -> None:
-        (self._write_gguf if self._choice.kind == "gguf" else self._write_safetensors)(target, progress)
-
-    def _write_gguf(self, target: Path, progress: Progress) -> None:
-        from playground.models.sources.gguf_conversion import write_model
-
-        write_model(self._folder, self._choice.names, self._read_adapter(), self._precision, target, progress)
-
-    def _write_safetensors(self, target: Path, progress: Progress) -> None:
-        from playground.convert.architectures.base import architecture_for
-        from playground.convert.build import convert_checkpoint
-        from playground.convert.weights.safetensors_file import list_tensors
-
-        folder = self._folder
-        if "config.json" not in self._settings:
-            raise PlaygroundError(
-                f"{folder.label} has safetensors weights but no config.json to say what they are. "
-                "Put the model's config.json beside them."
-            )
-        options = _decoder_config(folder, self._settings)
-        architecture = architecture_for(options)
-        check_model_fits(
-            folder.label,
-            architecture.estimate_parameters(),
-            self._precision,
-            "use a smaller model",
-            embedding=architecture.embedding_parameters,
-            is_tied=architecture.is_tied,
-        )
-        adapter = self._read_adapter()
-        for name, place in (self._settings | self._tokenizer).items():
-            (target / name).parent.mkdir(exist_ok=True)
-            shutil.copyfile(folder.get(place), target / name)
-        source = WeightsSource(options, list_tensors(self._shards()))
-        convert_checkpoint(source, adapter, self._precision, target, progress)
-
-    def _read_adapter(self) -> "Adapter | None":
         from playground.convert.weights.lora import Adapter
+        from playground.models.sources.conversion import write_checkpoint, write_gguf
 
-        return Adapter(*map(self._adapter[0].get, self._adapter[1])) if self._adapter else None
-
-    def _shards(self) -> list[Path]:
-        names = self._choice.names
-        if names[0].endswith(".json"):
-            index = self._folder.get(names[0])
-            homes = files.read_json(index).get("weight_map")
-            if not isinstance(homes, dict) or any(posixpath.basename(str(home)) != home for home in homes.values()):
-                raise PlaygroundError(f"{index} needs a weight_map that names files beside it. {files.DOWNLOAD_AGAIN}")
-            names = tuple(posixpath.join(posixpath.dirname(names[0]), home) for home in sorted(set(homes.values())))
-        return [self._folder.get(name, verify=True) for name in names]
+        adapter = Adapter(*map(self._adapter[0].get, self._adapter[1])) if self._adapter else None
+        write = write_gguf if self._choice.kind == "gguf" else write_checkpoint
+        write(self._folder, self._choice, adapter, self._precision, target, progress)
 
 
 def _finished_conversion(entry: CatalogueEntry, *precisions: str) -> Conversion | None:
@@ -241,10 +175,10 @@ def _finished_conversion(entry: CatalogueEntry, *precisions: str) -> Conversion 
 
 def gguf_tokenizer(folder: Folder, name: str, progress: Progress) -> dict[str, Path]:
     """The files of the tokenizer in a GGUF file. Its weights are not read."""
-    from playground.models.sources.gguf_conversion import write_tokenizer
+    from playground.models.sources.conversion import write_gguf_tokenizer
 
     cached = CachedFolder(f"{folder.label}/{name} tokenizer", [folder.label, name, "tokenizer"], folder.stamp([name]))
-    return _gguf_tokenizer_in(cached.ensure(lambda target: write_tokenizer(folder, name, target), progress))
+    return _gguf_tokenizer_in(cached.ensure(lambda target: write_gguf_tokenizer(folder, name, target), progress))
 
 
 def _gguf_tokenizer_in(home: Path) -> dict[str, Path]:
@@ -252,9 +186,9 @@ def _gguf_tokenizer_in(home: Path) -> dict[str, Path]:
 
 
 def _exported(folder: Folder, choice: ModelFiles, progress: Progress, verify: bool) -> ModelArtifacts:
-    settings = _settings_names(folder, choice)
+    settings = settings_names(folder, choice)
     encoder = detection.encoder_for(folder, choice.names[0])
-    if _decoder_config(folder, settings).get("is_encoder_decoder") and not encoder:
+    if decoder_config(folder, choice).get("is_encoder_decoder") and not encoder:
         raise PlaygroundError(
             f"{folder.label} is an encoder-decoder, and has no {ENCODER_FILE} beside {choice.names[0]}. "
             "Put it there, or export the whole model to ONNX with Optimum."
@@ -272,7 +206,7 @@ def _exported(folder: Folder, choice: ModelFiles, progress: Progress, verify: bo
     def weights() -> WeightsSource:
         from playground.convert.weights.onnx_export import read_export
 
-        return read_export(graphs[0].path, graphs[0].data, _decoder_config(folder, settings))
+        return read_export(graphs[0].path, graphs[0].data, decoder_config(folder, choice))
 
     encoder_graph, embeddings_graph = (
         copy_of(folder, name, progress, verify) if name else None for name in (encoder, embeddings)
@@ -299,46 +233,6 @@ def _openvino(folder: Folder, name: str, verify: bool) -> GraphFile:
     for needed in (name, weights):
         files.check_real_file(folder.get(needed, verify))
     return GraphFile(folder.get(name), {posixpath.basename(weights): folder.get(weights)})
-
-
-def _settings_names(folder: Folder, choice: ModelFiles) -> dict[str, str]:
-    return {name: place for name in detection.SETTINGS_FILES if (place := beside(folder, choice.names[0], name))}
-
-
-def _decoder_config(folder: Folder, settings: Mapping[str, str]) -> dict[str, Any]:
-    """Read config.json, and refuse a model that is not a decoder before its weights are downloaded."""
-    config = files.read_json(folder.get(settings["config.json"])) if "config.json" in settings else {}
-    family, classes = config.get("model_type"), str(config.get("architectures"))
-    if (family in _ENCODERS and not config.get("is_decoder")) or "EncoderModel" in classes:
-        raise PlaygroundError(
-            f"{folder.label} is an encoder ({family}) with no decoder, so it predicts no next token. {ONLY_DECODERS}"
-        )
-    if any(ending in classes for ending in _NOT_LANGUAGE_MODELS):
-        raise PlaygroundError(f"{folder.label} is {classes}, which has no LM head for the next token. {ONLY_DECODERS}")
-    return config
-
-
-def _adapter_names(folder: Folder, named: str | None) -> tuple[str, str]:
-    """The adapter's config and weights."""
-    if named and is_gguf(folder, named):
-        raise PlaygroundError(
-            f"{folder.label}/{named} is a GGUF file, and only PEFT's adapters can be merged here. Give the adapter's "
-            "PEFT folder, or merge it into a GGUF base model with `llama-export-lora` and load the result."
-        )
-    place = posixpath.dirname(named) if named in folder.names else named
-    config, weights, pickled = (
-        posixpath.join(place or "", name) for name in (ADAPTER_CONFIG, ADAPTER_WEIGHTS, "adapter_model.bin")
-    )
-    if named and named.endswith(".safetensors"):
-        weights = named
-    if weights not in folder.names and pickled in folder.names:
-        raise files.pickle_error(f"{folder.label}/{pickled}")
-    if missing := [name for name in (config, weights) if name not in folder.names]:
-        raise PlaygroundError(
-            f"{folder.label} is not a PEFT adapter: it has no {' or '.join(missing)}. "
-            "Give the folder that PEFT's `save_pretrained` wrote."
-        )
-    return config, weights
 
 
 def _base_of_adapter(folder: Folder, named: str | None, entry: CatalogueEntry) -> CatalogueEntry | None:

@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from playground.convert import files
 from playground.convert.architectures import ARCHITECTURES
@@ -21,7 +21,21 @@ SHARD_INDEX = "model.safetensors.index.json"
 ADAPTER_CONFIG, ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 SETTINGS_FILES = ("config.json", "generation_config.json", "genai_config.json", "preprocessor_config.json")
 CONFIG_FILES = ("config.json", "generation_config.json", "preprocessor_config.json")
-ONLY_DECODERS = "Only a model with a decoder, such as GPT-2, Llama, T5 or Whisper, can be stepped."
+_ONLY_DECODERS = "Only a model with a decoder, such as GPT-2, Llama, T5 or Whisper, can be stepped."
+_NOT_LANGUAGE_MODELS = ("ForMaskedLM", "Classification", "ForQuestionAnswering", "ForPreTraining", "ForMultipleChoice")
+
+_ENCODERS = (
+    "albert",
+    "bert",
+    "deberta",
+    "deberta-v2",
+    "distilbert",
+    "electra",
+    "modernbert",
+    "mpnet",
+    "roberta",
+    "xlm-roberta",
+)
 
 # Names decide only which file to open. What it is comes from its graph.
 _USUAL_GRAPHS = ("model", "decoder_model_merged", "decoder_model", "openvino_model")
@@ -68,7 +82,9 @@ def detect_model_files(folder: Folder, named: str | None, precision: str, wants_
     graphs = [name for name in names if name.endswith(".onnx") or (name.endswith(".xml") and weights_of(name) in names)]
     shards = [name for name in top if name.endswith(".safetensors") and name != ADAPTER_WEIGHTS]
     # A checkpoint converts to a graph that is quicker and has the logit lens, if its architecture is known.
-    if (shards or SHARD_INDEX in top) and (wants_checkpoint or not graphs or _converts(folder, prefix)):
+    if (shards or SHARD_INDEX in top) and (
+        wants_checkpoint or not graphs or _config_beside(folder, prefix).get("model_type") in ARCHITECTURES
+    ):
         usual = [name for name in (SHARD_INDEX, "model.safetensors") if name in top][:1]
         return ModelFiles("safetensors", tuple(prefix + name for name in usual or shards))
     if graphs:
@@ -90,6 +106,46 @@ def beside(folder: Folder, model: str, name: str) -> str | None:
     parts = model.split("/")[:-1]
     places = ("/".join([*parts[:depth], name]) for depth in range(len(parts), -1, -1))
     return next((place for place in places if place in folder.names), None)
+
+
+def settings_names(folder: Folder, choice: ModelFiles) -> dict[str, str]:
+    return {name: place for name in SETTINGS_FILES if (place := beside(folder, choice.names[0], name))}
+
+
+def decoder_config(folder: Folder, choice: ModelFiles) -> dict[str, Any]:
+    """Read config.json, and refuse a model that is not a decoder before its weights are downloaded."""
+    config = _config_beside(folder, choice.names[0])
+    family, classes = config.get("model_type"), str(config.get("architectures"))
+    if (family in _ENCODERS and not config.get("is_decoder")) or "EncoderModel" in classes:
+        raise PlaygroundError(
+            f"{folder.label} is an encoder ({family}) with no decoder, so it predicts no next token. {_ONLY_DECODERS}"
+        )
+    if any(ending in classes for ending in _NOT_LANGUAGE_MODELS):
+        raise PlaygroundError(f"{folder.label} is {classes}, which has no LM head for the next token. {_ONLY_DECODERS}")
+    return config
+
+
+def adapter_names(folder: Folder, named: str | None) -> tuple[str, str]:
+    """The adapter's config and weights."""
+    if named and is_gguf(folder, named):
+        raise PlaygroundError(
+            f"{folder.label}/{named} is a GGUF file, and only PEFT's adapters can be merged here. Give the adapter's "
+            "PEFT folder, or merge it into a GGUF base model with `llama-export-lora` and load the result."
+        )
+    place = posixpath.dirname(named) if named in folder.names else named
+    config, weights, pickled = (
+        posixpath.join(place or "", name) for name in (ADAPTER_CONFIG, ADAPTER_WEIGHTS, "adapter_model.bin")
+    )
+    if named and named.endswith(".safetensors"):
+        weights = named
+    if weights not in folder.names and pickled in folder.names:
+        raise files.pickle_error(f"{folder.label}/{pickled}")
+    if missing := [name for name in (config, weights) if name not in folder.names]:
+        raise PlaygroundError(
+            f"{folder.label} is not a PEFT adapter: it has no {' or '.join(missing)}. "
+            "Give the folder that PEFT's `save_pretrained` wrote."
+        )
+    return config, weights
 
 
 def embeddings_for(folder: Folder, decoder: str) -> str | None:
@@ -123,9 +179,9 @@ def _decoder_for(folder: Folder, encoder: str) -> str:
     )
 
 
-def _converts(folder: Folder, prefix: str) -> bool:
-    config = beside(folder, prefix, "config.json")
-    return config is not None and files.read_json(folder.get(config)).get("model_type") in ARCHITECTURES
+def _config_beside(folder: Folder, model: str) -> dict[str, Any]:
+    name = beside(folder, model, "config.json")
+    return files.read_json(folder.get(name)) if name else {}
 
 
 def _best_graph(folder: Folder, graphs: list[str], precision: str) -> str:

@@ -18,6 +18,13 @@ from playground.models.urls import ServerAddress, is_hub_link, is_server_url, sh
 
 _REPO = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(@(?P<revision>[\w./-]+))?([:/](?P<file>.+))?", re.ASCII)
 _FILE_SUFFIXES = (".onnx", ".xml", ".safetensors", ".gguf", ".json", ".model")
+#: What to give in place of a name that was not found. For a model, the catalogue's names follow.
+_ADVICE = {
+    "model": "Give a folder, a model file, a Hugging Face repo id (owner/name), or one of",
+    "adapter": "Give the folder that PEFT wrote, or its Hugging Face repo id (owner/name).",
+    "tokenizer": "Give a folder, a file, a Hugging Face repo id (owner/name) or a catalogue name. Give a model's own "
+    "characters as a list: tokenizer=list(characters) in Python, or else a JSON file that lists them.",
+}
 
 
 Source = str | os.PathLike[str]
@@ -34,10 +41,10 @@ def entry_for(source: Source, precision: str, adapter: Source | None, tokenizer:
     )
 
 
-def resolve(source: str | os.PathLike[str]) -> CatalogueEntry:
+def resolve(source: Source, wanted: str = "model") -> CatalogueEntry:
     """What the user typed, as an entry. Text is a catalogue name first, then a path, then a repo id."""
     if not isinstance(source, str | os.PathLike) or not str(source).strip():
-        raise PlaygroundError(f"{source!r} names no model. Give a catalogue name, a repo id, a folder or a file.")
+        raise PlaygroundError(f"{source!r} names no {wanted}. Give a catalogue name, a repo id, a folder or a file.")
     text = os.fspath(source)
     if isinstance(source, str) and is_hub_link(text):
         short = short_form(text)
@@ -69,14 +76,19 @@ def resolve(source: str | os.PathLike[str]) -> CatalogueEntry:
         return CatalogueEntry(name="/".join(Path(path).parts[-1 if Path(path).is_dir() else -2 :]), path=path)
     if isinstance(source, str) and (entry := _repo_entry(short_form(text))):
         return entry
+    raise _not_found(text, wanted)
+
+
+def _not_found(text: str, wanted: str) -> PlaygroundError:
     if re.search(r"://|:\d+($|[/#?])|:[^/]*@", text):  # The text is not repeated, since it may hold a key.
-        raise PlaygroundError("There is no such file. If that is a server, start its URL with http:// or https://.")
+        advice = (
+            "If that is a server, start its URL with http:// or https://." if wanted == "model" else _ADVICE[wanted]
+        )
+        return PlaygroundError(f"There is no such file. {advice}")
     names = [entry.name for entry in read_catalogue()]
-    meant = closest(text, names)
-    raise PlaygroundError(
-        f"There is no model, folder or file called {text[:300]!r}. {f'Did you mean {meant}? ' if meant else ''}"
-        f"Give a folder, a model file, a Hugging Face repo id (owner/name), or one of {', '.join(names)}."
-    )
+    hint = f"Did you mean {meant}? " if wanted != "adapter" and (meant := closest(text, names)) else ""
+    advice = f"{_ADVICE[wanted]} {', '.join(names)}." if wanted == "model" else _ADVICE[wanted]
+    return PlaygroundError(f"There is no {wanted}, folder or file called {text[:300]!r}. {hint}{advice}")
 
 
 def _repo_entry(text: str) -> CatalogueEntry | None:

@@ -1,6 +1,7 @@
 """Lists, dicts, their JSON files and objects as tokenizers."""
 
 import json
+import string
 
 import numpy as np
 import pytest
@@ -115,3 +116,9 @@ def test_an_export_takes_a_list_too():
 def test_a_list_that_is_too_short_for_the_model_is_a_warning():
     model = playground.load(lambda ids: np.cos(np.arange(65) * sum(ids)), tokenizer=TOKENS)
     assert "scores 65 tokens, and the tokenizer has only 7" in model.warnings[0]
+
+
+@pytest.mark.parametrize("characters", ["\n !',.:abc", string.printable])
+def test_a_string_of_characters_is_refused_with_the_way_to_give_them(characters):
+    with pytest.raises(playground.PlaygroundError, match=r"tokenizer=list\(characters\)"):
+        playground.load(lambda ids: np.zeros(len(characters)), tokenizer=characters)

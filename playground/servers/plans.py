@@ -1,31 +1,25 @@
-"""From a server's URL to a model, by the best way that its kind allows."""
+"""How to work with each kind of server: where its tokenizer comes from, and how its candidates are read."""
 
 import re
 import tempfile
 from collections.abc import Callable, Collection, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from playground.convert.gguf.vocabulary import GgufVocabulary
-from playground.convert.names import Progress
 from playground.convert.tokens import END_TOKENS, end_tokens
 from playground.errors import PlaygroundError
-from playground.models.catalogue import CatalogueEntry
 from playground.models.info import UNLIMITED, ModelInfo
 from playground.models.tokenization.chat_template import ChatTemplate
 from playground.models.tokenization.tokenizer import Tokenizer
-from playground.models.tokenization.tokenizer_files import load_tokenizer, read_tokenizer
+from playground.models.tokenization.tokenizer_files import read_tokenizer
 from playground.sampling.recommended import Recommended, from_gguf, from_llama_cpp
-from playground.servers.discovery import connect
 from playground.servers.llama_server import LlamaServer
 from playground.servers.ollama import Ollama, modelfile_numbers
 from playground.servers.openai import OpenAIServer, Vllm
-from playground.servers.readers import ONLY_CHAT, ListingReader, ReplyReader, TextReader, ids_reader, llama_reader
+from playground.servers.readers import ONLY_CHAT, ListingReader, ReplyReader, ids_reader, llama_reader
 from playground.servers.server import TOP, Server, start_token
-from playground.servers.server_model import ServerModel
 from playground.servers.tokens import (
     CANNOT_CONTINUE,
     END_OF_REPLY,
@@ -59,7 +53,7 @@ _UNNAMED_SPLIT = (
 
 
 @dataclass
-class _Plan:
+class Plan:
     """How to work with one server."""
 
     tokenizer: Tokenizer
@@ -73,42 +67,19 @@ class _Plan:
     missing: dict[str, str] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
     recommended: Recommended | None = None
-    top_reader: Callable[[int], ListingReader] | None = None
 
 
-def open_server(entry: CatalogueEntry, own: Tokenizer | None, progress: Progress) -> ServerModel:
-    progress("Asking the server what it runs", None)
-    server = connect(str(entry.url), entry.api_key_env)
-    given = own or (load_tokenizer(entry.tokenizer) if entry.tokenizer else None)
-    if isinstance(server, Vllm) and given is None and (repo := repo_of(server.listing)):
-        progress(f"Fetching the tokenizer of {repo}", None)
-        with suppress(PlaygroundError):  # The model's own notes then say that the ids are made up.
-            found = load_tokenizer(repo)
-            given = found if encodes_alike(found, server.tokenize) else None
-    progress("Waiting for the server's first answer", None)
-    return server_model(entry, server, given)
-
-
-def server_model(entry: CatalogueEntry, server: Server, given: Tokenizer | None) -> ServerModel:
+def plan_for(server: Server, given: Tokenizer | None) -> Plan:
     with server.reading():
         if isinstance(server, LlamaServer):
-            plan = _llama_server(server, given)
-        elif isinstance(server, Ollama):
-            plan = _ollama(server, given)
-        else:
-            assert isinstance(server, OpenAIServer)
-            plan = _vllm(server, given) if isinstance(server, Vllm) else _openai(server, given)
-    tokenizer = plan.tokenizer
-    eos_ids = entry.eos_ids or plan.eos_ids or end_ids(tokenizer)
-    read = plan.read or TextReader(server, tokenizer, eos_ids)
-    info = _describe(server, plan, entry.context_length or plan.context_length)
-    width = plan.width or tokenizer.size
-    reopen = partial(server_model, CatalogueEntry(entry.name), server)
-    learns_ends = not entry.eos_ids
-    return ServerModel(entry.name, server, read, tokenizer, info, width, eos_ids, reopen, learns_ends, plan.top_reader)
+            return _llama_server(server, given)
+        if isinstance(server, Ollama):
+            return _ollama(server, given)
+        assert isinstance(server, OpenAIServer)
+        return _vllm(server, given) if isinstance(server, Vllm) else _openai(server, given)
 
 
-def _llama_server(server: LlamaServer, given: Tokenizer | None) -> _Plan:
+def _llama_server(server: LlamaServer, given: Tokenizer | None) -> Plan:
     if given is not None:
         raise PlaygroundError("llama-server gives its own tokenizer. Leave out --tokenizer.")
     props = server.props()
@@ -118,11 +89,11 @@ def _llama_server(server: LlamaServer, given: Tokenizer | None) -> _Plan:
     context = defaults.get("n_ctx") or meta.get("n_ctx")
     eos_ids = tuple(sorted(server.end_ids(), key=lambda token: token != tokenizer.eos_id))
     recommended = from_llama_cpp(defaults.get("params") or {}, "llama-server's defaults for this model")
-    tokenizer, reader = _with_template(tokenizer, server), partial(llama_reader, server, width)
-    return _Plan(tokenizer, reader(), None, context, width, eos_ids, recommended=recommended, top_reader=reader)
+    tokenizer = _with_template(tokenizer, server)
+    return Plan(tokenizer, llama_reader(server, width), None, context, width, eos_ids, recommended=recommended)
 
 
-def _ollama(server: Ollama, given: Tokenizer | None) -> _Plan:
+def _ollama(server: Ollama, given: Tokenizer | None) -> Plan:
     count = server.next_token(_PROBE).prompt_tokens  # Only once the model is loaded does Ollama give its context.
     shown = server.show()
     metadata = shown.get("model_info") or {}
@@ -137,7 +108,7 @@ def _ollama(server: Ollama, given: Tokenizer | None) -> _Plan:
         warnings = (_UNNAMED_SPLIT,)
     tokenizer = _with_template(tokenizer, server, options=("enable_thinking", "tools"))
     context = server.running_context_length()
-    return _Plan(
+    return Plan(
         tokenizer, None, TOP, context, eos_ids=eos_ids, missing=missing, warnings=warnings, recommended=recommended
     )
 
@@ -150,21 +121,21 @@ def _as_counted(label: str, metadata: Mapping[str, Any], count: int | None) -> t
     return found
 
 
-def _vllm(server: Vllm, given: Tokenizer | None) -> _Plan:
+def _vllm(server: Vllm, given: Tokenizer | None) -> Plan:
     if given is not None and not encodes_alike(given, server.tokenize):
         raise PlaygroundError("That tokenizer encodes text differently from the server's. Give the served model's own.")
     tokenizer = _with_template(given, server, adds_start=False)
     if given is None:
         server.learn_start()
     read = None if given is None else ids_reader(server)
-    return _Plan(tokenizer, read, server.completions_top or TOP, server.listing.get("max_model_len"))
+    return Plan(tokenizer, read, server.completions_top or TOP, server.listing.get("max_model_len"))
 
 
-def _openai(server: OpenAIServer, given: Tokenizer | None) -> _Plan:
+def _openai(server: OpenAIServer, given: Tokenizer | None) -> Plan:
     if server.completions_top:
         tokenizer = given or collected_tokenizer(None)
         missing = {} if tokenizer.has_chat_template else {"chat": _NO_TEMPLATE}
-        return _Plan(tokenizer, None, server.completions_top, missing=missing)
+        return Plan(tokenizer, None, server.completions_top, missing=missing)
     if given is not None:
         raise PlaygroundError(
             "This server has only a chat API for this model. It scores no given text, so it can take no tokenizer "
@@ -172,7 +143,7 @@ def _openai(server: OpenAIServer, given: Tokenizer | None) -> _Plan:
         )
     collected = collected_tokenizer(HiddenTemplate())
     missing = {"prompt_scores": ONLY_CHAT, "continuing": CANNOT_CONTINUE}
-    return _Plan(
+    return Plan(
         collected, ReplyReader(server, collected), server.chat_top, missing=missing, warnings=(CANNOT_CONTINUE,)
     )
 
@@ -188,7 +159,7 @@ def _with_template(
     return tokenizer.with_template(ServerTemplate(server.render, start, options))
 
 
-def _describe(server: Server, plan: _Plan, context: object) -> ModelInfo:
+def describe(server: Server, plan: Plan, context: object) -> ModelInfo:
     is_collected = isinstance(plan.tokenizer, CollectedTokenizer)
     candidates = (
         "Every token, as log-probabilities" if plan.top is None else f"The top {plan.top}, as log-probabilities"
