@@ -1271,8 +1271,8 @@ declare namespace Api {
     earlier?: Message[];
     reply?: string;
     options?: string;
-    prompt: string;
     model: string;
+    prompt: string;
     settings: SettingValues;
     processors?: {
       [k: string]: {
@@ -1428,8 +1428,8 @@ declare namespace Api {
     earlier?: Message[];
     reply?: string;
     options?: string;
-    prompt: string;
     model: string;
+    prompt: string;
     new_tokens?: number;
     other: string;
   }
@@ -1469,8 +1469,8 @@ declare namespace Api {
     earlier?: Message[];
     reply?: string;
     options?: string;
-    prompt: string;
     model: string;
+    prompt: string;
     new_tokens?: number;
   }
   export interface SamplersRequest {
@@ -1479,8 +1479,8 @@ declare namespace Api {
     earlier?: Message[];
     reply?: string;
     options?: string;
-    prompt: string;
     model: string;
+    prompt: string;
     new_tokens?: number;
     settings: [SettingValues, SettingValues];
     processors?: [
@@ -1503,8 +1503,8 @@ declare namespace Api {
     earlier?: Message[];
     reply?: string;
     options?: string;
-    prompt: string;
     model: string;
+    prompt: string;
     key: string;
     name: string;
     ids?: string;
@@ -1665,10 +1665,10 @@ declare namespace Api {
     summary: string;
     findings: FindingView[];
     source: string;
-    rows: (TokenPairView | null)[];
+    rows: (TokenPair | null)[];
     notes: string[];
   }
-  export interface TokenPairView {
+  export interface TokenPair {
     place: number | null;
     fed: number | null;
     fed_label: string;

@@ -31,8 +31,7 @@ from playground.static_site.browser.session import BrowserSession
 from playground.static_site.bundle import Bundle
 from playground.static_site.recorded_session import ROWS
 from playground.static_site.recording import record
-from playground.ui.fingerprint import fingerprint_of
-from playground.ui.model_list import ModelList, ModelSpec
+from playground.ui.model_list import ModelList, ModelSpec, fingerprint_of
 from playground.ui.page_files import first_scripts, page_files
 from playground.ui.routes import TABS
 

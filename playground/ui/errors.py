@@ -7,12 +7,12 @@ page or a client can do something more than show the sentence.
 import logging
 
 from pydantic import ValidationError
+from pydantic_core import to_json
 from typing_extensions import TypedDict
 
 from playground.errors import ModelChangedError, PlaygroundError, describe_invalid
 from playground.sampling.stages.processors import ProcessorError
 from playground.servers.client import ServerError
-from playground.views.figures import encode
 
 #: Each kind of error, with its status on a server, and what the page does about it.
 KINDS = {
@@ -45,7 +45,7 @@ class RequestError(PlaygroundError):
 
     def to_json(self) -> bytes:
         sentence = str(self).encode(errors="replace").decode()  # It may quote half of a surrogate pair.
-        return encode(ErrorResponse(error=sentence, kind=self.kind)) + b"\n"
+        return to_json(ErrorResponse(error=sentence, kind=self.kind)) + b"\n"
 
 
 class ProcessorTimeoutError(Exception):

@@ -9,6 +9,8 @@ from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from pydantic_core import to_json
+
 from playground.lazy import lazy
 from playground.medium import for_the_page
 from playground.ui import uploads
@@ -17,7 +19,6 @@ from playground.ui.services import Services
 from playground.ui.tabs import compare, doctor, search, shell
 from playground.ui.tabs.explore import panels, share, steps, text_input
 from playground.ui.tabs.learn import basics, contents, pitfalls
-from playground.views.figures import encode
 
 #: Titles by id, in the order of the page. A tab's script is assets/js/<id>/main.js.
 TABS = {"explore": "Explore", "learn": "Learn", "search": "Search", "compare": "Compare", "doctor": "Doctor"}
@@ -51,11 +52,16 @@ class Route:
         result = for_the_page(self.handler, self.request_type.model_validate_json(request), services, *files)
         while isinstance(result, Generator):
             try:
-                yield encode(for_the_page(next, result)) + b"\n", True
+                yield _encode(for_the_page(next, result)) + b"\n", True
             except StopIteration as end:
                 if (result := end.value) is None:
                     return
-        yield encode(result) + b"\n", False
+        yield _encode(result) + b"\n", False
+
+
+def _encode(result: Any) -> bytes:
+    """A result as JSON, which has null for infinity and NaN."""
+    return to_json(result, inf_nan_mode="null", fallback=lambda array: array.tolist())
 
 
 #: By the name that a script passes to `call`, which is the route's path under /live/.

@@ -20,8 +20,7 @@ from playground.sampling.maths import Floats
 from playground.sampling.settings import with_order_for
 from playground.sampling.stages.processors import Processor, ProcessorValues, running_stages
 from playground.ui.audio import audio_of
-from playground.ui.fingerprint import matches
-from playground.ui.model_list import ModelList, ModelSpec
+from playground.ui.model_list import ModelList, ModelSpec, matches
 
 Value = TypeVar("Value")
 #: About what the largest tokenizers take for each token.

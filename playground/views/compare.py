@@ -9,7 +9,18 @@ from playground.diagnosis.compare.report import ComparedPosition, ComparisonRepo
 from playground.diagnosis.compare.wording import amount, totals, where
 from playground.diagnosis.report import Verdict
 from playground.sampling.formatting import precise_percent
-from playground.views.figures import BLUE, ORANGE, VERMILION, Figure, PlotlyJson, figure, finite, labelled_axis, plain
+from playground.views.figures import (
+    BLUE,
+    ORANGE,
+    VERMILION,
+    Figure,
+    PlotlyJson,
+    figure,
+    finite,
+    labelled_axis,
+    plain,
+    rows_axis,
+)
 
 TextTable = tuple[list[str], list[list[str]]]
 
@@ -163,7 +174,7 @@ def paired_figure(report: ComparisonReport, at: ComparedPosition) -> Figure:
             side(1, [pair.b.prob for pair in pairs]) | {"marker": hatched},
         ],
         xaxis={"tickformat": ".3~%", "rangemode": "tozero", "fixedrange": True},
-        yaxis=labelled_axis(names, range=[rows - 0.5, -0.5], fixedrange=True, ticklabelstandoff=4),
+        yaxis=rows_axis(names, rows),
         legend={"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
         margin={"l": 120, "r": 20, "t": 28, "b": 26},
         height=54 + 27 * rows,

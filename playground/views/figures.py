@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from pydantic_core import to_json
 from typing_extensions import TypedDict
 
 from playground.sampling.formatting import number, percent, shortened
@@ -43,11 +42,6 @@ def plain(text: str, width: int | None = None) -> str:
     if width is not None:
         text = shortened(text, width)
     return html.escape(text, quote=False).replace("%{", "%&#123;").replace("$", "&#36;")
-
-
-def encode(view: Any) -> bytes:
-    """A view as JSON, which has null for infinity and NaN."""
-    return to_json(view, inf_nan_mode="null", fallback=lambda array: array.tolist())
 
 
 def finite(values: Sequence[float] | Any) -> list[float | None]:

@@ -2,8 +2,8 @@
 
 import pytest
 
-from playground.serving.admission import KVBudget, PrefillQueue
 from playground.serving.jobs import Job, JobCancelled, Priority, running
+from playground.serving.shared_queue import KVBudget, PrefillQueue
 from tests.threads import in_thread, until
 
 

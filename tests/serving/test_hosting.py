@@ -114,7 +114,7 @@ def test_sliders_and_steps_are_answered_while_a_long_job_is_under_way(hosted, mo
 
 def test_a_slider_never_runs_the_model(hosted, monkeypatch):
     hosted.call("explore/view", **PLACE)
-    monkeypatch.delattr(Context, "feed")
+    monkeypatch.setattr(Context, "feed", None)
     assert "3 of 49,152" in hosted.call("explore/view", **PLACE, settings={"top_k": 3})["summary"]
 
 

@@ -67,6 +67,26 @@ def test_a_cached_view_is_answered_while_thirty_searches_wait_and_their_work_is_
     assert passes == []
 
 
+def test_a_search_ends_when_its_visitor_leaves_in_the_middle_of_the_stream(small, monkeypatch):
+    graph, passes, has_left = type(small.services.model(TINY).decoder.first), [], threading.Event()
+    feeds = graph.feeds
+
+    def counted(*arguments):
+        passes.append(True)
+        assert len(passes) < 3 or has_left.wait(60)
+        return feeds(*arguments)
+
+    monkeypatch.setattr(graph, "feeds", counted)
+    with visitor(small.url, "search/beams", search(99, steps=20), page="leaves") as connection:
+        assert b"200 OK" in connection.recv(100)
+        until(lambda: len(passes) == 3)
+        (job,) = small.services.jobs.of_page("leaves")
+    until(lambda: job.is_cancelled)
+    has_left.set()
+    until(lambda: not small.services.jobs.of_page("leaves"))
+    assert len(passes) == 3
+
+
 def test_whoever_pastes_a_long_text_behind_others_is_told_their_place(small, monkeypatch):
     monkeypatch.setattr("playground.serving.shared_queue.LONG_PROMPT", 8)
     queue = small.services.model(TINY).queue

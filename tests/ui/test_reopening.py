@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from playground import load
-from playground.ui.fingerprint import fingerprint_of, matches
+from playground.ui.model_list import fingerprint_of, matches
 from playground.ui.services import Services
 from playground.ui.uploads import tokenizer_of
 from tests.engines import required

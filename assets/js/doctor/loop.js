@@ -126,7 +126,7 @@ function verdictOf({ verdict, summary, findings, source, rows, notes }) {
     );
   /** @param {number | null} id @param {string} label */
   const token = (id, label) => (id === null ? "–" : h("span.mono", `${id} ${label}`));
-  /** @param {Api.TokenPairView | null} row */
+  /** @param {Api.TokenPair | null} row */
   function cells(row) {
     if (!row) return ["…", "", "", ""];
     const mark = row.fed === row.expected ? "" : h("strong", { title: "differs" }, "≠");

@@ -28,8 +28,7 @@ from playground.ui.json_types import FractionDone, Request, SettingValues
 from playground.ui.services import Services
 from playground.ui.uploads import contents_of, tokenizer_key, tokenizer_of, uploaded
 from playground.views.candidates import CandidatesView, Scale, candidates_view, token_sentence
-from playground.views.loop_verdict import LoopView, prompt_view, saved_loop_view
-from playground.views.verdict import VerdictView, verdict_view
+from playground.views.doctor import LoopView, VerdictView, prompt_view, saved_loop_view, verdict_view
 from playground.views.written_tokens import WrittenToken, page_of, written_tokens
 
 #: A loop's bug shows in its first steps, so the page needs no more of a file. The command has no limit.

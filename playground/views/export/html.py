@@ -7,6 +7,7 @@ from itertools import groupby, pairwise
 from typing import Any, NotRequired
 
 import jinja2
+from pydantic_core import to_json
 from typing_extensions import TypedDict
 
 from playground.decoding.formats.run_file import SavedNode, SavedRun, SavedSampler, prompt_length
@@ -35,7 +36,6 @@ from playground.views.export.sliders import (
     report_sliders,
     why_fixed,
 )
-from playground.views.figures import encode
 
 #: Positions get their logits, and so their sliders, while the file stays under this size. The first always does.
 MAX_BYTES = 10_000_000
@@ -247,7 +247,7 @@ def _live_sentence(positions: Sequence[int], vocab_size: int, limit: int | None,
 
 def _json(value: Any) -> str:
     """For a script element, where "<" is all that could end it early."""
-    return encode(value).decode().replace("<", "\\u003c")
+    return to_json(value, inf_nan_mode="null", fallback=lambda array: array.tolist()).decode().replace("<", "\\u003c")
 
 
 def _describe(saved: SavedSampler, label: Labeller) -> str:

@@ -9,7 +9,7 @@ import pytest
 import playground
 from playground import PlaygroundError, check_prompt, compare, watch
 from playground.diagnosis.compare.saved_logits.sources import _least
-from playground.views.loop_verdict import saved_loop_view
+from playground.views.doctor import saved_loop_view
 from tests.diagnosis.loops.hand_loop import opened
 from tests.diagnosis.loops.hand_seq2seq import LAYOUTS, Seq2Seq
 from tests.models.encoder_decoder.support import SAMPLES, expected

@@ -1,27 +1,87 @@
-"""The Doctor tab's verdict on a decode loop, from its prompt's ids or from the logits that it saved."""
+"""The Doctor tab's verdicts: on one case of a sampler, and on a decode loop, from its prompt's ids or its logits."""
 
 from collections.abc import Sequence
 
+import numpy as np
 from typing_extensions import TypedDict
 
 from playground.diagnosis.compare import ComparisonReport
+from playground.diagnosis.doctor.report import DoctorReport
 from playground.diagnosis.prompts.report import PLAIN_ON_A_CHAT_MODEL, PromptReport, TokenPair
-from playground.diagnosis.report import Finding, Verdict
+from playground.diagnosis.report import Finding, Verdict, capitalised
 from playground.diagnosis.token_text import own_repetition
+from playground.lessons.pitfalls import PITFALLS
 from playground.lessons.pitfalls.bugs.prompt import BOS_OR_TEMPLATE, TRAILING_SPACE
-from playground.sampling.formatting import plural
-from playground.views.verdict import FindingView, finding_view
+from playground.sampling.candidate import Labeller
+from playground.sampling.formatting import plural, precise_percent
+from playground.sampling.maths import top_ids
 
+#: Rows in the table of probabilities.
+_PROBABILITY_ROWS = 8
 _MAX_ID_ROWS = 400
 _SAY_WHICH = "Set “Chat template” to say which you mean."
 
 
-class TokenPairView(TypedDict):
-    place: int | None
-    fed: int | None
-    fed_label: str
-    expected: int | None
-    expected_label: str
+class PitfallView(TypedDict):
+    id: str | None
+    title: str
+
+
+class FindingView(PitfallView):
+    cause: str
+    fix: str
+
+
+class VerdictView(TypedDict):
+    verdict: Verdict
+    presets: list[str]
+    pitfalls: list[str]
+    summary: str
+    findings: list[FindingView]
+    alternatives: list[list[PitfallView]]
+    #: A token, its right probability and the one given.
+    rows: list[list[str]]
+    notes: list[str]
+
+
+def verdict_view(report: DoctorReport, label: Labeller) -> VerdictView:
+    case = next(iter(report.bugs), None)
+    seen = f" {capitalised(case.symptom)}." if case and case.symptom not in report.summary else ""
+    return {
+        "verdict": report.verdict,
+        "presets": report.presets,
+        "pitfalls": report.pitfalls,
+        "summary": report.summary + seen,
+        "findings": [finding_view(bug) for bug in report.bugs],
+        "alternatives": [
+            [{"id": name, "title": PITFALLS[name].title} for name in pitfalls] for pitfalls in report.other_causes
+        ],
+        "rows": _rows(case, label) if case else [],
+        "notes": [case.remark, *report.notes] if case and case.remark else report.notes,
+    }
+
+
+def finding_view(bug: Finding) -> FindingView:
+    return {"id": bug.id, "title": bug.title, "cause": bug.cause, "fix": bug.fix}
+
+
+def _rows(case: Finding, label: Labeller) -> list[list[str]]:
+    """The tokens on which the expected and the actual output differ most, likeliest first."""
+    expected, actual = np.array(case.expected), np.array(case.actual)
+    gaps = np.abs(np.nan_to_num(actual, nan=2, posinf=2, neginf=2) - expected)
+    with np.errstate(invalid="ignore"):
+        ratios = np.nan_to_num(gaps / (np.abs(actual) + expected))
+    # Always show the token that is furthest off in proportion, such as one survivor too many, however unlikely.
+    gaps[np.lexsort((gaps, ratios.round(3)))[-1]] += 1
+    tokens = top_ids(gaps + expected / 1e3, _PROBABILITY_ROWS)
+    return [
+        [label(token), precise_percent(expected[token]), _as_given(actual[token])]
+        for token in sorted(tokens.tolist(), key=lambda token: -expected[token])
+    ]
+
+
+def _as_given(value: float) -> str:
+    return f"{value:g}" if value < 0 or value > 1 else precise_percent(value)
 
 
 class LoopView(TypedDict):
@@ -31,7 +91,7 @@ class LoopView(TypedDict):
     #: What the right ids come from.
     source: str
     #: None stands for equal rows that are left out.
-    rows: list[TokenPairView | None]
+    rows: Sequence[TokenPair | None]
     notes: list[str]
 
 
@@ -45,7 +105,7 @@ def prompt_view(report: PromptReport) -> LoopView:
         "summary": _found(report.bugs) if report.bugs else report.summary,
         "findings": [finding_view(bug) for bug in report.bugs],
         "source": report.source,
-        "rows": [_token_pair(row) if row else None for row in shown[:_MAX_ID_ROWS]],
+        "rows": shown[:_MAX_ID_ROWS],
         "notes": [*notes, *report.notes],
     }
 
@@ -118,13 +178,3 @@ def _what_is_left(report: ComparisonReport, prompt: PromptReport | None) -> list
 
 def _found(bugs: Sequence[Finding]) -> str:
     return f"Found {plural(len(bugs), 'bug')}."
-
-
-def _token_pair(row: TokenPair) -> TokenPairView:
-    return {
-        "place": row.place,
-        "fed": row.fed,
-        "fed_label": row.fed_label,
-        "expected": row.expected,
-        "expected_label": row.expected_label,
-    }
