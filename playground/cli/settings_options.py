@@ -68,18 +68,20 @@ def _given(**flags: Any) -> GivenSettings:
 
 def _parse_biases(entries: list[str]) -> dict[str, Any]:
     """From "198=-inf", "198:2,11:-1" or a JSON object."""
-    biases: dict[str, Any] = {}
+    pairs: list[tuple[str, Any]] = []
+    usage = "--logit-bias takes ID=BIAS, such as 198=2.5 or 198=-inf, once for each token"
     for entry in entries:
         try:
             if entry.lstrip().startswith("{"):
-                biases |= parse_json(entry)
+                pairs += parse_json(entry).items()
             else:
                 parts = (pair.replace(":", "=").split("=") for pair in entry.split(","))
-                biases |= {token.strip(): float(bias) for token, bias in parts}
+                pairs += [(token.strip(), float(bias)) for token, bias in parts]
         except (ValueError, RecursionError):
-            raise PlaygroundError(
-                f"--logit-bias takes ID=BIAS, such as 198=2.5 or 198=-inf, once for each token, not {entry!r:.200}."
-            ) from None
+            raise PlaygroundError(f"{usage}, not {entry!r:.200}.") from None
+    biases = dict(pairs)
+    if twice := [token for token, bias in pairs if (token, bias) not in biases.items()]:
+        raise PlaygroundError(f"{usage}, but {twice[0]:.20} has two values.")
     return biases
 
 

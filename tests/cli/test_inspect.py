@@ -48,6 +48,8 @@ def test_token_text_is_neither_markup_nor_a_terminal_code(cli):
         ((*INSPECT, "a", "--top", 0), "top must be"),
         ((*INSPECT, "a", "--top-p", 2), "top_p must be a number from 0 to 1"),
         ((*INSPECT, "a", "--logit-bias", "seven"), "ID=BIAS"),
+        ((*INSPECT, "a", "--logit-bias", '{"7": 1, "7": 2}'), "once for each token"),
+        ((*INSPECT, "a", "--logit-bias", "7=1,8=1", "--logit-bias", "7=2"), "7 has two values"),
         ((*INSPECT, "a", "--chat"), "chat template"),
         (("inspect", "--model", "distilgtp2", "--prompt", "a"), "distilgpt2"),
     ],
