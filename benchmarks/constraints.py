@@ -51,9 +51,9 @@ def main() -> None:
         settings = playground.Settings(seed=0, **constraint)
         run = playground.generate(model, PROMPT, settings, 80)
         start = time.perf_counter()
-        masked = Sampler.build(settings, eos_ids=model.eos_ids, vocabulary=copy.copy(model.tokenizer))
+        masked = Sampler(settings, eos_ids=model.eos_ids, vocabulary=copy.copy(model.tokenizer))
         setup = 1000 * (time.perf_counter() - start)
-        plain = step_times(Sampler.build(), run)
+        plain = step_times(Sampler(), run)
         added = [time - without for time, without in zip(step_times(masked, run), plain, strict=True)]
         mean = statistics.mean(added)
         verdict = f"{mean / TARGET_MS:.2f}×, {'met' if mean < TARGET_MS else 'MISSED'}"

@@ -18,9 +18,6 @@ _NOT_AN_END = {
     "</s>": (("<|tool_response>",), ("<|plamo:eos|>",)),
 }
 SPACE = "▁"
-QWEN2_WORDS = (
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
-)
 
 
 def end_tokens(names: Container[str]) -> list[str]:

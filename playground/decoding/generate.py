@@ -151,7 +151,9 @@ class Generation:
 
     def __iter__(self) -> Iterator[Run]:
         task, run = self._task, None
-        empty = Run(task.model, self.settings, list(task.prompt_ids), notes=self.notes, extra_stages=task.sampler.extra)
+        empty = Run(
+            task.model, self.settings, list(task.prompt_ids), notes=self.notes, extra_stages=tuple(task.sampler.extra)
+        )
         if self.max_steps == 0:
             yield _finished(replace(empty, beams=(Beam(finish="max_new_tokens"),)))
             return

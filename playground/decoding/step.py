@@ -36,7 +36,7 @@ def sampler_for(
     """A sampler that knows the model's end-of-text ids and the bytes of its tokens."""
     if settings.constraint:
         model.require("token_ids")
-    return Sampler.build(
+    return Sampler(
         settings,
         eos_ids=model.eos_ids,
         vocabulary=model.tokenizer,

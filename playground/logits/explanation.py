@@ -158,7 +158,7 @@ class Explanation:
         raw = self.distribution(place, min(highest + 1, MAX_ID))
         if raw is None:
             return None
-        return Sampler.build(settings, vocabulary=vocabulary)(raw, ids, prompt_length)
+        return Sampler(settings, vocabulary=vocabulary)(raw, ids, prompt_length)
 
     def idle_penalties(self, settings: Settings, history: Sequence[int] | None) -> str | None:
         """A note if a penalty is on but does not have the whole history to act on."""

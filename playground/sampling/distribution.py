@@ -61,7 +61,7 @@ class Distribution:
         `top` says how many of the listed tokens are known to be the model's likeliest; by default all are. A response
         that adds the drawn token to its top 20 has `top=20`, and a list of arbitrary tokens has `top=0`.
         """
-        self = cls(logprobs) if ids is None else cls._from_listed(logprobs, ids, size, top)
+        self = cls(logprobs) if ids is None else cls.from_listed_logits(logprobs, ids, size, top=top)
         self.is_logprobs = True
         if self.listed is None:
             return self
@@ -84,11 +84,7 @@ class Distribution:
 
         Logits do not tell how much the other tokens hold. So `unlisted` is None, and `probs` are shares of the list.
         """
-        return cls._from_listed(logits, ids, size, top)
-
-    @classmethod
-    def _from_listed(cls, values: ArrayLike, ids: ArrayLike, size: int | None, top: int | None) -> Self:
-        row, tokens = np.asarray(values, dtype=np.float64), np.asarray(ids)
+        row, tokens = np.asarray(logits, dtype=np.float64), np.asarray(ids)
         if row.ndim != 1 or row.size == 0 or tokens.shape != row.shape or tokens.dtype.kind not in "iu":
             raise PlaygroundError("A list of tokens needs one whole-number id for each value, and at least one.")
         if tokens.min() < 0 or (size is not None and tokens.max() >= size):
@@ -96,9 +92,9 @@ class Distribution:
             raise PlaygroundError(f"The list holds the id {wrong}, which is outside the vocabulary.")
         if len(np.unique(tokens)) < len(tokens):
             raise PlaygroundError(f"The list holds the id {np.bincount(tokens).argmax()} more than once.")
-        logits = np.full(size or int(tokens.max()) + 1, -np.inf)
-        logits[tokens] = row
-        self = cls(logits)
+        every = np.full(size or int(tokens.max()) + 1, -np.inf)
+        every[tokens] = row
+        self = cls(every)
         if len(tokens) != size:
             self.listed = tokens[np.lexsort((tokens, -row))].astype(np.int64)
             self.unlisted = None
@@ -108,6 +104,11 @@ class Distribution:
     @property
     def is_whole(self) -> bool:
         return self.listed is None
+
+    @property
+    def is_models_own(self) -> bool:
+        """These are all of the model's own logits, so whatever a sampler makes of them is exact."""
+        return self.is_whole and not (self.is_logprobs or self.caveat or self.history_caveat or self.guessed)
 
     @property
     def unlisted_bounds(self) -> tuple[float, float]:
@@ -137,10 +138,6 @@ class Distribution:
     @lazy
     def entropy(self) -> float:
         """In nats. With unlisted mass it is a lower bound, since that mass may be spread over any number of tokens."""
-        if not self.unlisted and self.logits.min() > -np.inf:
-            # Each log-probability is the logit less one constant, so only one logarithm is needed.
-            best = self.likeliest
-            return abs(float(np.einsum("i,i", self.probs, self.logits[best] - self.logits) - np.log(self.probs[best])))
         return entropy(self.probs) + (self.unlisted * max(-self.ceiling, 0) if self.unlisted else 0)
 
     @lazy

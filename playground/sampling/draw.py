@@ -10,12 +10,6 @@ from playground.lazy import lazy
 from playground.sampling.maths import Floats, Ids, above, descending, top_ids
 
 MAX_SEED = 2**53 - 1  # the largest integer that JavaScript, and so the page, holds exactly
-# Most draws pick a token that is at least this likely, and few tokens are.
-_LIKELY = 1e-4
-# So few tokens are as quick to sort as to sift.
-_FEW = 1024
-# More than the order of adding can move a sum of probabilities, as a share of it.
-_MARGIN = 1e-9
 
 
 def random_number(seed: int, position: int, purpose: str = "draw") -> float:
@@ -38,36 +32,24 @@ class Drawable:
         self.ids: Ids = (probs > 0).nonzero()[0]
         self.probs: Floats = probs if len(self.ids) == len(probs) else probs[self.ids]
         self.total = float(self.probs.sum())
-        self._drawn: dict[float, int] = {}
 
     @property
     def likeliest(self) -> int:
         return int(self.ids[self.probs.argmax()]) if len(self.ids) else 0
 
-    @lazy
-    def _likely(self) -> tuple[Floats, Floats]:
-        return _end_to_end(self.probs[self.probs >= _LIKELY]) if len(self.ids) > _FEW else self._all
-
-    @lazy
-    def _all(self) -> tuple[Floats, Floats]:
-        return _end_to_end(self.probs)
-
     def draw(self, number: float) -> int:
         """The token whose stretch of the cumulative bar holds `number`."""
-        if number not in self._drawn:  # A chart asks once for the token, and again for the sentence on it.
-            self._drawn[number] = self._draw(number)
-        return self._drawn[number]
-
-    def _draw(self, number: float) -> int:
         if len(self.ids) == 0:
             return 0  # Only a faulty sampler gets here, with NaN everywhere; argmax of that is 0 too.
-        ranked, ends = self._likely
-        place = int(ends.searchsorted((number - _MARGIN) * self.total))
-        if place == len(ranked) or ends[place] < (number + _MARGIN) * self.total:
-            ranked, ends = self._all  # The number is past the likely tokens, or near an edge.
-            place = min(int(ends.searchsorted(number * ends[-1], side="right")), len(ranked) - 1)
-        equals = self.ids[self.probs == ranked[place]]
-        return int(equals[0 if len(equals) == 1 else place - np.count_nonzero(ranked > ranked[place])])
+        ranked, ends = self._end_to_end
+        place = min(int(ends.searchsorted(number * ends[-1], side="right")), len(ranked) - 1)
+        # Sorting the values is several times quicker than sorting the ids. Equal ones lie in the order of their ids.
+        return int(self.ids[self.probs == ranked[place]][place - np.count_nonzero(ranked > ranked[place])])
+
+    @lazy
+    def _end_to_end(self) -> tuple[Floats, Floats]:
+        ranked = descending(self.probs)
+        return ranked, ranked.cumsum()
 
     def mass_before(self, token: int) -> float:
         """Where the token's stretch starts. One that cannot be drawn has an empty stretch, at the end."""
@@ -75,11 +57,6 @@ class Drawable:
         if place == len(self.ids) or self.ids[place] != token:
             return self.total
         return float(self.probs[above(self.probs, place)].sum())
-
-
-def _end_to_end(probs: Floats) -> tuple[Floats, Floats]:
-    ranked = descending(probs)
-    return ranked, ranked.cumsum()
 
 
 def draw_many(probs: Floats, numbers: Sequence[float]) -> Ids:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Container, Sequence
-from functools import lru_cache
 from itertools import zip_longest
 
 
@@ -11,12 +10,7 @@ def percent(prob: float) -> str:
 
     The page's lib/format.js writes the same.
     """
-    return _percent(float(prob) + 0.0)  # The cache cannot tell -0.0 from 0.0, and the sum is always the second.
-
-
-@lru_cache(maxsize=4096)  # A chart writes each figure twice, and the model's again at every move of a slider.
-def _percent(prob: float) -> str:
-    return "<0.001%" if 0 < prob < 1e-5 else precise_percent(prob)
+    return "<0.001%" if 0 < prob < 1e-5 else precise_percent(float(prob) + 0.0)  # The sum turns -0.0 into 0.0.
 
 
 def precise_percent(prob: float) -> str:

@@ -9,9 +9,6 @@ Floats = NDArray[np.floating[Any]]
 Ids = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 
-# `top_ids` narrows a long array down by the largest value in each of this many groups.
-_GROUPS = 512
-
 
 def softmax(logits: Floats) -> Floats:
     """Logits to probabilities along the last axis, in float64."""
@@ -55,12 +52,6 @@ def entropy(probs: Floats) -> float:
     return abs(float((possible * np.log(possible)).sum()))
 
 
-def rough_entropy(probs: Floats) -> float:
-    """`entropy` to about six figures, which is enough for a sentence. Logarithms are far quicker in float32."""
-    possible = np.fmax(probs, np.finfo(np.float32).tiny, dtype=np.float32, casting="same_kind")
-    return abs(float((possible * np.log(possible)).sum(dtype=np.float64)))
-
-
 def bits(nats: float) -> float:
     return nats / float(np.log(2))
 
@@ -74,46 +65,23 @@ def descending(values: Floats) -> Floats:
     return np.sort(values)[::-1]
 
 
-def top_mask(values: Floats, count: int) -> NDArray[np.bool_]:
+def top_mask(values: Floats, count: int) -> Mask:
     """True for exactly the `count` largest values. Among equals the lower id wins, here and everywhere."""
-    if (ids := _few_best(values, count)) is None:
-        return _mask_by_partition(values, count)
-    mask = np.zeros(len(values), dtype=bool)
-    mask[ids] = True
-    return mask
-
-
-def _mask_by_partition(values: Floats, count: int) -> Mask:
-    if count >= len(values):
-        return np.ones(len(values), dtype=bool)
-    if count <= 0:
-        return np.zeros(len(values), dtype=bool)
+    if not 0 < count < len(values):
+        return np.full(len(values), count > 0)
     last = np.partition(values, -count)[-count]
     mask = values > last
     mask[np.flatnonzero(values == last)[: count - np.count_nonzero(mask)]] = True
     return mask
 
 
-def _few_best(values: Floats, count: int) -> Ids | None:
-    """`top_ids` for a few of many values. None where this way would save no time."""
-    if len(values) < 16 * _GROUPS or not 0 < count <= _GROUPS // 2:
-        return None
-    maxima = np.sort(values[: len(values) // _GROUPS * _GROUPS].reshape(-1, _GROUPS).max(axis=0))
-    if np.isnan(maxima[-1]) or np.isnan(values[-_GROUPS:]).any():
-        return None
-    ids = np.flatnonzero(values >= maxima[-count])
-    return ids[np.argsort(-values[ids], kind="stable")[:count]] if len(ids) <= 2 * _GROUPS else None
-
-
 def top_ids(values: Floats, count: int) -> Ids:
     """The ids of the `count` largest values, best first, without sorting the rest."""
-    if (best := _few_best(values, count)) is not None:
-        return best
-    ids = np.flatnonzero(_mask_by_partition(values, count))
+    ids = np.flatnonzero(top_mask(values, count))
     return ids[np.argsort(-values[ids], kind="stable")]
 
 
-def above(values: Floats, token: int) -> NDArray[np.bool_]:
+def above(values: Floats, token: int) -> Mask:
     """True for the tokens that rank before `token`."""
     mask = values > values[token]
     mask[:token] |= values[:token] == values[token]

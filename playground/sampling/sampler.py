@@ -1,8 +1,8 @@
 """The sampler runs its stages in order on one position's logits, and gives an `Outcome` to draw a token from."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Self
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +12,7 @@ from playground.errors import PlaygroundError
 from playground.lazy import lazy
 from playground.sampling.constraints.constraint import NOUNS
 from playground.sampling.constraints.mask import with_mask
+from playground.sampling.constraints.matcher import matcher_for
 from playground.sampling.distribution import Distribution
 from playground.sampling.draw import Drawable, random_number
 from playground.sampling.exactness import why_estimate
@@ -65,7 +66,7 @@ class Outcome(Displayed):
     @lazy
     def estimate_reason(self) -> str | None:
         """A sentence on why `probs` may differ from what the model's whole logits would give. None if they cannot."""
-        return why_estimate(self.raw, self.context, self.is_faulty)
+        return None if self.raw.is_models_own else why_estimate(self.raw, self.context, self.is_faulty)
 
     @property
     def is_exact(self) -> bool:
@@ -155,54 +156,43 @@ class NoTokenLeftError(PlaygroundError):
         self.stage = stage
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Sampler:
-    """It keeps no state, so one sampler serves every position, branch and beam, in any order."""
+    """The stages that `settings` switches on, bound to one model's tokens.
 
-    settings: Settings
-    stages: tuple[Stage, ...]
-    eos_ids: Collection[int]
-    #: The tokens that end a repeat for DRY.
-    breaker_ids: Collection[int]
-    vocabulary: Vocabulary | None
-    #: The stages that are not fields of `Settings`.
-    extra: tuple[Stage, ...]
-    hooks: SamplerHooks
-    #: The stages that the model's config asks for.
-    of_model: tuple[Stage, ...] = ()
+    It keeps no state, so one sampler serves every position, branch and beam, in any order.
+    """
 
-    @classmethod
-    def build(
-        cls,
-        settings: Settings | None = None,
-        *,
-        eos_ids: Collection[int] = (),
-        vocabulary: Vocabulary | None = None,
-        breaker_ids: Collection[int] = (),
-        extra: Sequence[Stage] = (),
-        hooks: SamplerHooks = CORRECT,
-        of_model: Sequence[Stage] = (),
-    ) -> Self:
-        """The stages that `settings` switches on, bound to one model's tokens.
+    settings: Settings = field(default_factory=Settings)
+    _: KW_ONLY
+    eos_ids: Collection[int] = ()
+    vocabulary: Vocabulary | None = None
+    #: The tokens that end a repeat for DRY. They are looked up in the `vocabulary`, if there is one.
+    breaker_ids: Collection[int] = ()
+    #: Stages that are not fields of `Settings`. They run after the penalties, unless `settings.order` names them.
+    extra: Sequence[Stage] = ()
+    hooks: SamplerHooks = CORRECT
+    #: The stages that the model's config asks for, which run before the others.
+    of_model: Sequence[Stage] = ()
 
-        DRY's breakers are looked up in the `vocabulary`, or given as `breaker_ids` where there is none. The `extra`
-        stages run after the penalties, unless `settings.order` names them. Those `of_model` run before them all.
-        """
-        settings = checked_settings(settings)
-        if vocabulary is not None and settings.dry_multiplier:
-            breaker_ids = vocabulary.containing(settings.dry_sequence_breakers)
-        own = {stage.name: stage for stage in extra}
-        names = hooks.reorder(active_stages(settings, [stage.name for stage in extra]))
-        stages = [own.get(name) or _built_in(name, getattr(settings, name), hooks) for name in names]
+    def __post_init__(self) -> None:
+        settings, extra = self.settings, {stage.name: stage for stage in self.extra}
+        if self.vocabulary is not None and settings.dry_multiplier:
+            self.breaker_ids = self.vocabulary.containing(settings.dry_sequence_breakers)
+        names = self.hooks.reorder(active_stages(settings, [stage.name for stage in self.extra]))
+        stages = [*self.of_model, *(extra.get(name) or self._built_in(name, getattr(settings, name)) for name in names)]
         if settings.strategy == "greedy":
-            stages.append(_built_in("temperature", 0.0, hooks))
-        stages = with_mask([*of_model, *stages], settings, vocabulary)
-        return cls(settings, tuple(stages), eos_ids, breaker_ids, vocabulary, tuple(extra), hooks, tuple(of_model))
+            stages.append(self._built_in("temperature", 0.0))
+        if constraint := settings.constraint:
+            stages = with_mask(stages, matcher_for(self.vocabulary, constraint))
+        self.stages = tuple(stages)
+
+    def _built_in(self, name: str, value: object) -> Stage:
+        spec = STAGES[name]
+        return Stage(name, SPECS[name].label, self.hooks.stages.get(name, spec.run), value, spec.reason, spec.adjusts)
 
     def with_settings(self, settings: Settings) -> Self:
-        """A sampler for other settings, with the same tokens, extra stages and hooks."""
-        tokens: dict[str, Any] = {"eos_ids": self.eos_ids, "breaker_ids": self.breaker_ids, "of_model": self.of_model}
-        return self.build(settings, vocabulary=self.vocabulary, extra=self.extra, hooks=self.hooks, **tokens)
+        return replace(self, settings=settings)
 
     def random_number(self, position: int) -> float:
         """The number in [0, 1) that draws the token at this position. The seed alone fixes it."""
@@ -252,11 +242,6 @@ def _run_stage(stage: Stage, logits: Floats, stand_ins: Floats, context: Sampler
     return StageResult(stage, logits, after[: len(logits)], StageResult(stage, before, after))
 
 
-def _built_in(name: str, value: object, hooks: SamplerHooks) -> Stage:
-    spec = STAGES[name]
-    return Stage(name, SPECS[name].label, hooks.stages.get(name, spec.run), value, spec.reason, spec.adjusts)
-
-
 def apply(
     logits: ArrayLike | Distribution,
     settings: Settings | None = None,
@@ -275,7 +260,7 @@ def apply(
     own stages: functions of `(input_ids, logits)` that return logits.
     """
     extra = processor_stages(processors)
-    sampler = Sampler.build(settings, eos_ids=eos_ids, breaker_ids=breaker_ids, extra=extra, hooks=parts)
+    sampler = Sampler(checked_settings(settings), eos_ids=eos_ids, breaker_ids=breaker_ids, extra=extra, hooks=parts)
     return sampler(logits, history, prompt_length)
 
 

@@ -1,8 +1,8 @@
 """One stage of a sampler: a pure function from logits to logits. With it, what it may know and what it gives."""
 
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
 
@@ -50,7 +50,7 @@ class TokenAtStage:
 
 @dataclass(frozen=True, eq=False)
 class Stage:
-    """A built-in stage is made from a field of `Settings`. Any other joins through `Sampler.build(extra=...)`."""
+    """A built-in stage is made from a field of `Settings`. Any other joins through `Sampler(extra=...)`."""
 
     name: str
     #: The name as a reader sees it, such as "top-p".
@@ -137,8 +137,6 @@ class SamplerContext:
     vocabulary: Vocabulary | None = None
     #: The stages that have already run.
     earlier: tuple[StageResult, ...] = ()
-    #: By a stage's name: what it worked out on the way, which the sentence that explains it may use again.
-    workings: dict[str, Any] = field(default_factory=dict, repr=False)
 
     @property
     def engine(self) -> Engine:
@@ -161,10 +159,9 @@ class SamplerContext:
         window = penalty_window(self.settings)
         return max(len(self.history) - window, 0) if window else 0
 
-    def after(self, earlier: tuple[StageResult, ...]) -> "SamplerContext":
+    def after(self, earlier: tuple[StageResult, ...]) -> Self:
         """The same position once these stages have run."""
-        fields: dict[str, Any] = vars(self) | {"earlier": earlier}
-        return SamplerContext(**fields)  # `dataclasses.replace` takes three times as long.
+        return replace(self, earlier=earlier)
 
     def result_of(self, stage: str) -> StageResult | None:
         return next((result for result in self.earlier if result.name == stage), None)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from playground import PlaygroundError, Settings, apply
 from playground.sampling import ENGINES, STAGES
 from playground.sampling.candidate import explain
-from playground.sampling.stages.cuts import RoughSoftmax
+from playground.sampling.stages.cuts import _clear_nucleus
 
 FRACTION = st.floats(0, 1)
 # Every stage but those that ban, which may rightly leave nothing.
@@ -95,8 +95,8 @@ def test_top_p_equals_a_full_sort_on_a_real_size_of_vocabulary(seed, spread, dec
 def test_the_shortcut_answers_a_clear_case_and_leaves_a_close_one_to_the_definition():
     logits = np.full(5000, -60.0)
     logits[:3] = np.log([0.5, 0.3, 0.2])
-    assert np.flatnonzero(RoughSoftmax(logits).clear_nucleus(0.7) > -np.inf).tolist() == [0, 1]
-    assert RoughSoftmax(logits).clear_nucleus(0.8) is None
+    assert np.flatnonzero(_clear_nucleus(logits, 0.7) > -np.inf).tolist() == [0, 1]
+    assert _clear_nucleus(logits, 0.8) is None
     assert [apply(logits, Settings(top_p=p)).survivors for p in (0.8, 0.8 + 1e-9)] == [2, 3]
 
 

@@ -14,7 +14,7 @@ BAN_BEST = Stage(
 
 
 def names(settings):
-    return [stage.name for stage in Sampler.build(settings, extra=[BAN_BEST]).stages]
+    return [stage.name for stage in Sampler(settings, extra=[BAN_BEST]).stages]
 
 
 @pytest.mark.parametrize("preset", ["transformers", "llama.cpp", "vllm", "onnxruntime-genai", "openvino-genai"])
@@ -24,7 +24,7 @@ def test_an_extra_stage_runs_after_the_penalties_and_before_the_cuts(preset):
 
 
 def test_an_extra_stage_can_be_reordered():
-    first = Sampler.build(Settings(top_k=2), extra=[BAN_BEST])
+    first = Sampler(Settings(top_k=2), extra=[BAN_BEST])
     last = first.with_settings(Settings(top_k=2, order=["top_k", "ban_best"]))
     assert first(LOGITS).probs == pytest.approx([0, 0.6, 0.4])
     assert last(LOGITS).probs == pytest.approx([0, 1, 0])
@@ -32,18 +32,18 @@ def test_an_extra_stage_can_be_reordered():
 
 
 def test_an_extra_stage_runs_before_a_greedy_choice():
-    assert Sampler.build(Settings(strategy="greedy"), extra=[BAN_BEST])(LOGITS).probs.tolist() == [0, 1, 0]
+    assert Sampler(Settings(strategy="greedy"), extra=[BAN_BEST])(LOGITS).probs.tolist() == [0, 1, 0]
 
 
 def test_an_order_may_name_only_stages_that_the_sampler_has():
     with pytest.raises(PlaygroundError, match="'ban_best', which is not a stage"):
-        Sampler.build(Settings(order=["ban_best", "top_k"]))
+        Sampler(Settings(order=["ban_best", "top_k"]))
 
 
 @pytest.mark.parametrize("name", ["ban_best", "top_k"])
 def test_two_stages_cannot_share_a_name(name):
     with pytest.raises(PlaygroundError, match=f"already named {name}"):
-        Sampler.build(extra=[BAN_BEST, Stage(name, name, BAN_BEST.run)])
+        Sampler(extra=[BAN_BEST, Stage(name, name, BAN_BEST.run)])
 
 
 @pytest.mark.parametrize("make", [Settings, Settings().replace])

@@ -15,12 +15,10 @@ from playground.sampling.candidate import explain, stretch
 from playground.sampling.distribution import Distribution
 from playground.sampling.draw import Drawable
 from playground.sampling.formatting import percent
-from playground.sampling.maths import rough_entropy, top_ids
+from playground.sampling.maths import top_ids
 from playground.sampling.stages import cuts
-from playground.sampling.stages.cuts import RoughSoftmax
 from playground.views.candidates import candidate_rows
 
-# No multiple of 512, so that some tokens lie past the last whole group.
 SIZE = 9_001
 
 
@@ -55,14 +53,13 @@ def test_a_draw_picks_what_a_running_sum_picks_also_on_the_edge_of_a_stretch(log
 
 
 @given(wide_logits())
-def test_both_entropies_are_the_sum_of_the_definition(logits):
+def test_the_entropy_is_the_sum_of_the_definition(logits):
     raw = Distribution(logits)
     expected = -math.fsum(prob * math.log(prob) for prob in raw.probs.tolist() if prob)
     assert raw.entropy == pytest.approx(expected, abs=1e-12)
-    assert rough_entropy(raw.probs) == pytest.approx(expected, abs=2e-6)
 
 
-def test_a_remembered_percentage_takes_any_kind_of_number_and_writes_no_negative_zero():
+def test_a_percentage_takes_any_kind_of_number_and_writes_no_negative_zero():
     assert [percent(prob) for prob in (-0.0, 0.0, np.array(0.25), np.float32(0.25))] == ["0%", "0%", "25.0%", "25.0%"]
 
 
@@ -83,14 +80,6 @@ def test_top_p_is_right_on_both_sides_of_a_running_sum(logits, share, distance, 
     for p in (p for p in (edge - distance, edge + distance) if 0 < p < 1 - 1e-9):
         kept = apply(logits, Settings(top_p=p)).logits > -np.inf
         assert np.flatnonzero(kept).tolist() == sorted(order[: bisect.bisect_left(ends, p - 1e-12) + 1])
-
-
-@given(wide_logits(), st.integers(0, 3000))
-def test_the_mass_ahead_of_a_token_is_a_running_sum_inside_the_nucleus_and_outside(logits, place):
-    order, rough = best_first(logits), RoughSoftmax(logits)
-    weights = np.exp(logits - logits.max())
-    rough.clear_nucleus(0.9)
-    assert rough.ahead_of(order[place]) == (place, pytest.approx(weights[order[:place]].sum() / weights.sum(), 1e-5))
 
 
 @given(wide_logits(), st.sampled_from([0.2, 1, 3]), st.sampled_from([0.5, 1]))

@@ -127,9 +127,9 @@ def test_a_bug_a_processor_or_a_short_list_switches_the_sliders_off_with_the_rea
     html, data = export(saved_run(tiny, "the cat", {"seed": 1}, 2, bugs=["double-softmax"]), tiny)
     assert "work at no position" in html
     assert "cannot apply the bug double-softmax" in data["positions"][-1]["fixed"]
-    own = Sampler.build(extra=[Stage("halve", "halve", lambda logits, value, context: logits / 2)])
+    own = Sampler(extra=[Stage("halve", "halve", lambda logits, value, context: logits / 2)])
     assert "processor halve" in why_fixed(own([0.0, 1.0]), own, [])
-    plain = Sampler.build()
+    plain = Sampler()
     assert "whole vocabulary" in why_fixed(plain(Distribution.from_logprobs([-1.0, -2.0], [0, 1], 9)), plain, [])
 
 

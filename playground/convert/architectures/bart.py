@@ -15,7 +15,6 @@ from playground.convert.parts.layers import Layers, Network, Norm, Projection, r
 from playground.convert.weights.checkpoint import Checkpoint
 from playground.convert.weights.source import Weights
 
-_EPSILON = 1e-5
 # BART's table of positions starts with two rows that no token uses.
 _UNUSED_POSITIONS = 2
 
@@ -37,17 +36,8 @@ class Bart(EncoderDecoder):
             self._attention[side] = Attention(self.sizes.hidden // head, head, scale=head**-0.5)
 
     def read_sizes(self) -> Sizes:
-        config = self.config
-        hidden, heads = config.size("d_model"), config.size("decoder_attention_heads")
-        return Sizes(
-            layers=config.size("decoder_layers"),
-            hidden=hidden,
-            heads=heads,
-            kv_heads=heads,
-            head=head_size(config, hidden, "decoder_attention_heads"),
-            vocab=config.size("vocab_size"),
-            context=config.size(self.context_option),
-        )
+        heads, context = "decoder_attention_heads", self.config.size(self.context_option)
+        return Sizes.read(self.config, layers="decoder_layers", hidden="d_model", heads=heads, context=context)
 
     @property
     def encoder_layers(self) -> int:
@@ -82,7 +72,7 @@ class Bart(EncoderDecoder):
         return weights.matrix(module, _UNUSED_POSITIONS + self.sizes.context, self.sizes.hidden)[_UNUSED_POSITIONS:]
 
     def norm_embedding(self, graph: GraphBuilder, weights: Checkpoint, side: str, x: str) -> str:
-        return self._norm(graph, weights, f"{side}.layernorm_embedding")(graph, x)
+        return self.layer_norm(graph, weights, f"{side}.layernorm_embedding")(graph, x)
 
     def _encoder(self, net: Network, weights: Checkpoint, x: str) -> str:
         graph, attention = net.graph, self._attention["encoder"]
@@ -90,7 +80,7 @@ class Bart(EncoderDecoder):
             module = f"encoder.layers.{layer}"
             x = self._attend(net, weights, f"{module}.self_attn", x, "qkv", partial(attention.over_source, graph))
             x = self._mlp(net, weights, module, x, self.config.size("encoder_ffn_dim"))
-        return self._norm(graph, weights, "encoder.layer_norm")(graph, x) if self.norms_first else x
+        return self.layer_norm(graph, weights, "encoder.layer_norm")(graph, x) if self.norms_first else x
 
     def _decoder(self, net: Layers, weights: Checkpoint, x: str, source: str) -> Norm | None:
         graph, attention = net.graph, self._attention["decoder"]
@@ -104,7 +94,7 @@ class Bart(EncoderDecoder):
         if not self.norms_first:
             graph.op("Identity", x, name=HIDDEN)
             return None
-        norm = self._norm(graph, weights, "decoder.layer_norm")
+        norm = self.layer_norm(graph, weights, "decoder.layer_norm")
         norm(graph, x, HIDDEN)
         return norm
 
@@ -117,7 +107,7 @@ class Bart(EncoderDecoder):
                 f"{module}.out_proj", mixed, *weights.linear(f"{module}.out_proj", hidden, hidden, bias=True)
             )
 
-        return self._add(net.graph, self._norm(net.graph, weights, f"{module}_layer_norm"), x, update)
+        return self._add(net.graph, self.layer_norm(net.graph, weights, f"{module}_layer_norm"), x, update)
 
     def _mlp(self, net: Network, weights: Checkpoint, module: str, x: str, inner: int, name: str = "") -> str:
         def update(x: str) -> str:
@@ -125,7 +115,7 @@ class Bart(EncoderDecoder):
             x = self._activation(net.graph, x)
             return net.linear(f"{module}.fc2", x, *weights.linear(f"{module}.fc2", self.sizes.hidden, inner, bias=True))
 
-        return self._add(net.graph, self._norm(net.graph, weights, f"{module}.final_layer_norm"), x, update, name)
+        return self._add(net.graph, self.layer_norm(net.graph, weights, f"{module}.final_layer_norm"), x, update, name)
 
     def _add(self, graph: GraphBuilder, norm: Norm, x: str, update: Callable[[str], str], name: str = "") -> str:
         """The residual stream after one part of a layer."""
@@ -143,10 +133,6 @@ class Bart(EncoderDecoder):
             matrices.append(matrix)
             biases += bias or [np.zeros(hidden, np.float32)]
         return net.linear(f"{module}.{kinds}_proj", x, np.concatenate(matrices), np.concatenate(biases))
-
-    def _norm(self, graph: GraphBuilder, weights: Checkpoint, module: str) -> Norm:
-        names = (f"{module}.weight", f"{module}.bias")
-        return Norm(_EPSILON, *(graph.weight(name, weights.vector(name, self.sizes.hidden)) for name in names))
 
 
 ARCHITECTURE = Bart

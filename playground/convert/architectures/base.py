@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from playground.convert.architectures import ARCHITECTURES
+from playground.convert.graph.builder import GraphBuilder
 from playground.convert.parts.config import EXPORT_IT, Config, Sizes
 from playground.convert.parts.layers import Layers, Norm, Projection
 from playground.convert.weights.checkpoint import Checkpoint
@@ -40,6 +41,10 @@ class Architecture(ABC):
     @abstractmethod
     def build(self, net: Layers, weights: Checkpoint) -> tuple[Norm | None, Projection]:
         """Add the embedding and every layer to `net`. Returns any final norm and the LM head, for the logit lens."""
+
+    def layer_norm(self, graph: GraphBuilder, weights: Checkpoint, module: str, epsilon: float = 1e-5) -> Norm:
+        names = (f"{module}.weight", f"{module}.bias")
+        return Norm(epsilon, *(graph.weight(name, weights.vector(name, self.sizes.hidden)) for name in names))
 
     @property
     def embedding_parameters(self) -> int:

@@ -49,7 +49,7 @@ class Gemma2(Llama):
             for place in ("post_attention", "pre_feedforward", "post_feedforward")
         )
         update = after_attention(net.graph, self.attention(net, weights, layer, normed))
-        normed, x = before_mlp.after_adding(net.graph, x, update, None, None)
+        normed, x = before_mlp.after_adding(net.graph, x, update)
         return x, after_mlp(net.graph, self.mlp(net, weights, f"layers.{layer}.mlp", normed))
 
     def norm_scale(self, weights: Checkpoint, module: str, size: int) -> Weights:

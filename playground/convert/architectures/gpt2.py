@@ -1,10 +1,11 @@
 """GPT-2: learnt positions, LayerNorm, and linear layers that are stored transposed."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, ClassVar
 
 from playground.convert.architectures.base import Architecture
-from playground.convert.parts.config import Sizes, head_size
+from playground.convert.parts.config import Sizes
 from playground.convert.parts.layers import Layers, Norm, Projection, read_activation
 from playground.convert.weights.checkpoint import Checkpoint
 from playground.convert.weights.source import Weights
@@ -26,29 +27,15 @@ class GPT2(Architecture):
         self._activation = read_activation(self.config, "activation_function", "gelu_new")
 
     def read_sizes(self) -> Sizes:
-        config = self.config
-        hidden, heads = config.size("n_embd"), config.size("n_head")
-        return Sizes(
-            layers=config.size("n_layer"),
-            hidden=hidden,
-            heads=heads,
-            kv_heads=heads,
-            head=head_size(config, hidden, "n_head"),
-            vocab=config.size("vocab_size"),
-            context=config.size("n_positions", 1024),
-        )
+        context = self.config.size("n_positions", 1024)
+        return Sizes.read(self.config, layers="n_layer", hidden="n_embd", heads="n_head", context=context)
 
     def mlp_width(self) -> int:
         return 2 * self._inner_size()
 
     def build(self, net: Layers, weights: Checkpoint) -> tuple[Norm, Projection]:
         graph, size = net.graph, self.sizes
-
-        def norm(module: str) -> Norm:
-            names = (f"{module}.weight", f"{module}.bias")
-            scale, bias = (graph.weight(name, weights.vector(name, size.hidden)) for name in names)
-            return Norm(self.config.number("layer_norm_epsilon", 1e-5), scale, bias)
-
+        norm = partial(self.layer_norm, graph, weights, epsilon=self.config.number("layer_norm_epsilon", 1e-5))
         tied = self.config.get("tie_word_embeddings", True)
         tokens, head = net.embed("wte", *weights.embedding_and_head("wte", size.vocab, size.hidden, tied=tied))
         wpe = graph.weight("wpe.weight", weights.matrix("wpe", size.context, size.hidden))
@@ -57,7 +44,7 @@ class GPT2(Architecture):
         normed = next_norm(graph, x)
         for layer in range(size.layers):
             update = self._attention(net, weights, layer, normed)
-            normed, x = norm(f"h.{layer}.ln_2").after_adding(graph, x, update, None, None)
+            normed, x = norm(f"h.{layer}.ln_2").after_adding(graph, x, update)
             update = self._mlp(net, weights, f"h.{layer}.mlp", normed)
             next_norm = norm(f"h.{layer + 1}.ln_1" if layer + 1 < size.layers else "ln_f")
             normed, x = net.end_layer(layer, x, update, next_norm)

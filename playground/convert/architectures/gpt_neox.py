@@ -1,10 +1,12 @@
 """GPT-NeoX and Pythia: LayerNorm, rotation of a part of each head, and attention and the MLP side by side."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 from playground.convert.architectures.base import Architecture
-from playground.convert.parts.config import Config, Sizes, head_size
+from playground.convert.parts.config import Config, Sizes
 from playground.convert.parts.layers import Layers, Norm, Projection, read_activation
 from playground.convert.parts.rope import read_rope, rotated_size
 from playground.convert.weights.checkpoint import Checkpoint
@@ -26,35 +28,21 @@ class GPTNeoX(Architecture):
         self._activation = read_activation(self.config, "hidden_act", "gelu")
 
     def read_sizes(self) -> Sizes:
-        config = self.config
-        hidden, heads = config.size("hidden_size"), config.size("num_attention_heads")
-        head = head_size(config, hidden, "num_attention_heads")
-        return Sizes(
-            layers=config.size("num_hidden_layers"),
-            hidden=hidden,
-            heads=heads,
-            kv_heads=heads,
-            head=head,
-            vocab=config.size("vocab_size"),
-            context=config.size("max_position_embeddings", 2048),
-            rotated=rotated_size(config, head, partial=True),
-        )
+        heads, context = "num_attention_heads", self.config.size("max_position_embeddings", 2048)
+        sizes = Sizes.read(self.config, layers="num_hidden_layers", hidden="hidden_size", heads=heads, context=context)
+        return replace(sizes, rotated=rotated_size(self.config, sizes.head, partial=True))
 
     def mlp_width(self) -> int:
         return 2 * self.config.size("intermediate_size")
 
     def build(self, net: Layers, weights: Checkpoint) -> tuple[Norm, Projection]:
         graph, size = net.graph, self.sizes
-
-        def norm(module: str) -> Norm:
-            names = (f"{module}.weight", f"{module}.bias")
-            scale, bias = (graph.weight(name, weights.vector(name, size.hidden)) for name in names)
-            return Norm(self.config.number("layer_norm_eps", 1e-5), scale, bias)
-
-        tied = self.config.get("tie_word_embeddings", False)
+        norm = partial(self.layer_norm, graph, weights, epsilon=self.config.number("layer_norm_eps", 1e-5))
         # Pythia's head adds about 1,000 to every likely token's logit, through a part that all of its rows share.
         x, head = net.embed(
-            "embed_in", *weights.embedding_and_head("embed_in", size.vocab, size.hidden, tied=tied), centre_head=True
+            "embed_in",
+            *weights.embedding_and_head("embed_in", size.vocab, size.hidden, tied=self.is_tied),
+            centre_head=True,
         )
         next_norm = norm("layers.0.input_layernorm")
         normed = next_norm(graph, x)
@@ -64,7 +52,7 @@ class GPTNeoX(Architecture):
             if self.config.get("use_parallel_residual"):
                 update = graph.op("Add", self._mlp(net, weights, mlp, mlp_norm(graph, x)), update)
             else:
-                normed, x = mlp_norm.after_adding(graph, x, update, None, None)
+                normed, x = mlp_norm.after_adding(graph, x, update)
                 update = self._mlp(net, weights, mlp, normed)
             next_norm = norm(f"layers.{layer + 1}.input_layernorm" if layer + 1 < size.layers else "final_layer_norm")
             normed, x = net.end_layer(layer, x, update, next_norm)

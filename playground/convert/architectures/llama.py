@@ -73,15 +73,14 @@ class Llama(Architecture):
         return next_norm, head
 
     def embed(self, net: Layers, weights: Checkpoint) -> tuple[str, Projection]:
-        size, tied = self.sizes, self.config.get("tie_word_embeddings", False)
-        tables = weights.embedding_and_head("embed_tokens", size.vocab, size.hidden, tied=tied)
+        tables = weights.embedding_and_head("embed_tokens", self.sizes.vocab, self.sizes.hidden, tied=self.is_tied)
         return net.embed("embed_tokens", *tables)
 
     def block(self, net: Layers, weights: Checkpoint, layer: int, x: str, normed: str) -> tuple[str, str]:
         """One layer. Returns the residual stream after attention, and the MLP's update, which is not yet added."""
         update = self.attention(net, weights, layer, normed)
         norm = self.norm(net, weights, f"layers.{layer}.post_attention_layernorm")
-        normed, x = norm.after_adding(net.graph, x, update, None, None)
+        normed, x = norm.after_adding(net.graph, x, update)
         return x, self.mlp(net, weights, f"layers.{layer}.mlp", normed)
 
     def norm(self, net: Layers, weights: Checkpoint, module: str) -> Norm:

@@ -61,7 +61,7 @@ class T5(EncoderDecoder):
             normed = self._norm(graph, weights, f"{own}.layer_norm")(graph, x)
             qkv = self._project(net, weights, f"{own}.SelfAttention", normed, "qkv")
             update = self._output(net, weights, f"{own}.SelfAttention", self._attention.over_source(graph, qkv, bias))
-            normed, x = self._norm(graph, weights, f"{mlp}.layer_norm").after_adding(graph, x, update, None, None)
+            normed, x = self._norm(graph, weights, f"{mlp}.layer_norm").after_adding(graph, x, update)
             x = graph.op("Add", x, self._mlp(net, weights, f"{mlp}.DenseReluDense", normed))
         return self._norm(graph, weights, "encoder.final_layer_norm")(graph, x)
 
@@ -76,7 +76,7 @@ class T5(EncoderDecoder):
             qkv = self._project(net, weights, module, normed, "qkv")
             update = self._output(net, weights, module, self._attention.over_past(graph, layer, qkv, bias))
 
-            normed, x = self._norm(graph, weights, f"{cross}.layer_norm").after_adding(graph, x, update, None, None)
+            normed, x = self._norm(graph, weights, f"{cross}.layer_norm").after_adding(graph, x, update)
             module = f"{cross}.EncDecAttention"
             kv = [self._project(net.encoder, weights, module, source, kind) for kind in "kv"]
             query = self._project(net, weights, module, normed, "q")
@@ -84,7 +84,7 @@ class T5(EncoderDecoder):
                 net, weights, module, self._attention.across(net.encoder.graph, graph, layer, query, kv)
             )
 
-            normed, x = self._norm(graph, weights, f"{mlp}.layer_norm").after_adding(graph, x, update, None, None)
+            normed, x = self._norm(graph, weights, f"{mlp}.layer_norm").after_adding(graph, x, update)
             update = self._mlp(net, weights, f"{mlp}.DenseReluDense", normed)
             if layer + 1 < size.layers:
                 next_norm = self._norm(graph, weights, f"decoder.block.{layer + 1}.layer.0.layer_norm")

@@ -27,7 +27,7 @@ _QUANTISE_AGAIN = "Use another quantisation of the model, such as Q4_K_M or Q8_0
 
 @dataclass(frozen=True)
 class GGUFTensor:
-    """A `StoredTensor` in a GGUF file, in llama.cpp's layout."""
+    """A tensor in a GGUF file, in llama.cpp's layout."""
 
     path: Path
     name: str

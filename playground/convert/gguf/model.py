@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from gguf import LlamaFileType
@@ -21,13 +20,7 @@ from playground.sampling.recommended import GGUF_PREFIX
 _FILE_TYPES = {kind.value: kind.name.partition("_")[2] for kind in LlamaFileType if "_" in kind.name}
 
 
-@dataclass(frozen=True)
-class GGUFModel:
-    source: WeightsSource
-    vocabulary: GgufVocabulary
-
-
-def read_gguf(label: str, paths: Sequence[Path]) -> GGUFModel:
+def read_gguf(label: str, paths: Sequence[Path]) -> tuple[WeightsSource, GgufVocabulary]:
     """`paths` are the parts in order. Only their headers are read."""
     headers = [read_header(path) for path in paths]
     everything = headers[0].metadata
@@ -50,7 +43,7 @@ def read_gguf(label: str, paths: Sequence[Path]) -> GGUFModel:
         config[SAMPLING_KEY] = sampling
     if refusal := vocabulary.unknown_pre_tokenizer:
         config[NEEDS_TOKENIZER_KEY] = refusal
-    return GGUFModel(WeightsSource(config, checkpoint_tensors(file, config)), vocabulary)
+    return WeightsSource(config, checkpoint_tensors(file, config)), vocabulary
 
 
 def _check_parts(headers: Sequence[GgufHeader]) -> None:

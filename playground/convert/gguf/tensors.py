@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -44,21 +43,6 @@ _NAME = re.compile(r"(?:blk\.(?P<layer>\d+)\.)?(?P<module>.*)\.(?P<kind>weight|b
 VISION_PREFIXES = ("v.", "mm.")
 
 
-@dataclass(frozen=True)
-class _Restored:
-    """A `StoredTensor` that is rearranged as it is read."""
-
-    stored: GGUFTensor
-    shape: tuple[int, ...]
-    restore: Callable[[Weights], Weights]
-
-    def read(self) -> Weights:
-        return self.restore(self.stored.read())
-
-    def rounding(self, weights: Weights) -> float:
-        return self.stored.rounding(weights)
-
-
 def checkpoint_tensors(file: Metadata, config: Mapping[str, Any]) -> dict[str, StoredTensor]:
     """The language model's tensors. An image encoder's are left out."""
     names, tensors = _NAMES.get(file.architecture, _LLAMA), {}
@@ -91,19 +75,23 @@ def _unfused(tensors: Mapping[str, GGUFTensor], config: Mapping[str, Any]) -> It
 
 def _restored(architecture: str, module: str, tensor: GGUFTensor, config: Mapping[str, Any]) -> StoredTensor:
     shape = tensor.shape
+
+    def restored(restore: Callable[[Weights], Weights], shape: tuple[int, ...] = shape) -> StoredTensor:
+        return StoredTensor(shape, lambda: restore(tensor.read()), tensor.rounding)
+
     if architecture in ("llama", "smollm3") and module in ("attn_q", "attn_k"):
         # llama.cpp rotates neighbouring features together, and transformers pairs each half of a head with the other.
-        return _Restored(tensor, shape, lambda weights: _swap_rows(weights, -1, config["head_dim"] // 2, 2))
+        return restored(lambda weights: _swap_rows(weights, -1, config["head_dim"] // 2, 2))
     if architecture == "gptneox" and module == "attn_qkv":
         # llama.cpp has all queries, then keys, then values. transformers has the three of each head together.
         heads = config["num_attention_heads"]
-        return _Restored(tensor, shape, lambda weights: _swap_rows(weights, 1, 3, heads, shape[0] // (3 * heads)))
+        return restored(lambda weights: _swap_rows(weights, 1, 3, heads, shape[0] // (3 * heads)))
     if architecture.startswith("gemma") and module.endswith("norm"):
         # transformers stores each scale less 1.
-        return _Restored(tensor, shape, lambda weights: weights - np.float32(1))
+        return restored(lambda weights: weights - np.float32(1))
     if architecture == "gpt2" and module.startswith(("attn", "ffn")):
-        return _Restored(tensor, shape[::-1], np.transpose)
-    return tensor
+        return restored(np.transpose, shape[::-1])
+    return StoredTensor(shape, tensor.read, tensor.rounding)
 
 
 def _swap_rows(weights: Weights, groups: int, first: int, second: int, run: int = 1) -> Weights:

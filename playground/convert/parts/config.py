@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
@@ -95,6 +95,13 @@ class Sizes:
     context: int
     rotated: int = 0
     """How many of each head's features the rotary embedding turns. They are the first ones."""
+
+    @classmethod
+    def read(cls, config: Config, *, layers: str, hidden: str, heads: str, context: int) -> Self:
+        """For a model whose heads share out the hidden size, each with its own keys. The strings name its options."""
+        width, count = config.size(hidden), config.size(heads)
+        head = head_size(config, width, heads)
+        return cls(config.size(layers), width, count, count, head, config.size("vocab_size"), context)
 
     @property
     def padded_head(self) -> int:

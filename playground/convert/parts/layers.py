@@ -61,7 +61,7 @@ class Norm:
         return graph.op("SimplifiedLayerNormalization", x, self.scale, epsilon=self.epsilon, axis=-1, name=name)
 
     def after_adding(
-        self, graph: GraphBuilder, x: str, update: str, normed: str | None, total: str | None
+        self, graph: GraphBuilder, x: str, update: str, normed: str | None = None, total: str | None = None
     ) -> tuple[str, str]:
         """Returns norm(x + update) and x + update. `normed` and `total` name them, unless they are None."""
         if self.bias:

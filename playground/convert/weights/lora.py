@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from playground.convert.files import read_json
-from playground.convert.weights.safetensors_file import SafetensorsTensor, list_tensors
+from playground.convert.weights.safetensors_file import list_tensors
 from playground.convert.weights.source import Weights, short_name
 from playground.errors import PlaygroundError
 
@@ -32,7 +32,9 @@ class Adapter:
     def __init__(self, config_file: Path, weights_file: Path) -> None:
         self._config = read_json(config_file)
         _check_options(self._config)
-        self._unmerged = {_name(key): tensor for key, tensor in list_tensors([weights_file]).items()}
+        stored = list_tensors([weights_file])
+        self._keys = {_name(key): key for key in stored}
+        self._unmerged = {name: stored[key] for name, key in self._keys.items()}
         if not self._unmerged:
             raise PlaygroundError(f"{weights_file} holds no weights. Save the adapter again.")
 
@@ -65,19 +67,19 @@ class Adapter:
         if a_name not in self._unmerged or b_name not in self._unmerged:
             return None
         a, b = self._unmerged.pop(a_name), self._unmerged.pop(b_name)
-        rank = self._setting("rank_pattern", "r", a)
+        rank = self._setting("rank_pattern", "r", a_name)
         if a.shape[:-1] != (rank,) or b.shape[1:] != (rank,):
             raise PlaygroundError(
                 f"adapter_config.json gives {module} the rank r = {rank}, but its matrices are {list(a.shape)} and "
                 f"{list(b.shape)}. Use the config saved with these weights."
             )
-        alpha = self._setting("alpha_pattern", "lora_alpha", a)
+        alpha = self._setting("alpha_pattern", "lora_alpha", a_name)
         scale = alpha / (math.sqrt(rank) if self._config.get("use_rslora") else rank)
         return b.read() * scale, a.read()
 
-    def _setting(self, patterns: str, option: str, tensor: SafetensorsTensor) -> float:
+    def _setting(self, patterns: str, option: str, name: str) -> float:
         """An option's value for one module. As in PEFT, a pattern matches the end of the module's full name."""
-        module = tensor.key.removeprefix("base_model.model.").partition(".lora_")[0]
+        module = self._keys[name].removeprefix("base_model.model.").partition(".lora_")[0]
         value = self._config.get(option, 8)
         try:
             own = self._config.get(patterns) or {}

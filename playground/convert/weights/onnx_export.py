@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,16 +10,9 @@ import numpy as np
 import onnx
 
 from playground.convert.graph import onnx_file
-from playground.convert.weights.source import Weights, WeightsSource, block_rounding
+from playground.convert.weights.source import StoredTensor, Weights, WeightsSource, block_rounding
 
 _Array = Callable[[str], Any]
-
-
-@dataclass(frozen=True)
-class _Exported:
-    shape: tuple[int, ...]
-    read: Callable[[], Weights]
-    rounding: Callable[[Weights], float]
 
 
 def read_export(path: Path, files: Mapping[str, Path], config: Mapping[str, Any]) -> WeightsSource:
@@ -37,10 +29,10 @@ def read_export(path: Path, files: Mapping[str, Path], config: Mapping[str, Any]
             if node.op_type == "MatMulNBits":
                 sizes = {attribute.name: attribute.i for attribute in node.attribute}
                 read = partial(_unpacked, array, node, sizes)
-                tensors[name] = _Exported((sizes["N"], sizes["K"]), read, partial(block_rounding, sizes["bits"]))
+                tensors[name] = StoredTensor((sizes["N"], sizes["K"]), read, partial(block_rounding, sizes["bits"]))
             elif name.endswith((".weight", ".bias")):
                 shape = tuple(stored[key].dims)[:: -1 if is_linear else 1]
-                tensors[name] = _Exported(shape, partial(_scaled, array, key, is_linear), partial(_step, array, key))
+                tensors[name] = StoredTensor(shape, partial(_scaled, array, key, is_linear), partial(_step, array, key))
     return WeightsSource(config, tensors, is_export=True)
 
 

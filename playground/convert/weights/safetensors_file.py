@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,44 +11,32 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from playground.convert.files import DOWNLOAD_AGAIN, check_real_file
-from playground.convert.weights.source import Weights
+from playground.convert.weights.source import StoredTensor, Weights
 from playground.errors import PlaygroundError
 
 _FLOATS = ("F64", "F32", "F16", "BF16")
 
 
-@dataclass(frozen=True)
-class SafetensorsTensor:
-    """A `StoredTensor` in a safetensors file."""
-
-    path: Path
-    key: str
-    shape: tuple[int, ...]
-    dtype: str
-
-    def rounding(self, weights: Weights) -> float:
-        return 0.0
-
-    def read(self) -> Weights:
-        if self.dtype not in _FLOATS:
-            raise PlaygroundError(
-                f"{self.key} in {self.path} is stored as {self.dtype}, so the checkpoint is quantised. "
-                'Load the unquantised model, with precision "int8" if it should be small.'
-            )
-        # Opened afresh each time: a mapping that stayed open would keep every page read so far resident.
-        with _opened(self.path) as file:
-            return file.get_tensor(self.key).astype(np.float32, copy=False)
-
-
-def list_tensors(paths: Iterable[Path]) -> dict[str, SafetensorsTensor]:
+def list_tensors(paths: Iterable[Path]) -> dict[str, StoredTensor]:
     tensors = {}
     for path in paths:
         check_real_file(path)
         with _opened(path) as file:
             for key in file.keys():  # noqa: SIM118  It is not a dict.
                 header = file.get_slice(key)
-                tensors[key] = SafetensorsTensor(path, key, tuple(header.get_shape()), header.get_dtype())
+                tensors[key] = StoredTensor(tuple(header.get_shape()), partial(_read, path, key, header.get_dtype()))
     return tensors
+
+
+def _read(path: Path, key: str, dtype: str) -> Weights:
+    if dtype not in _FLOATS:
+        raise PlaygroundError(
+            f"{key} in {path} is stored as {dtype}, so the checkpoint is quantised. "
+            'Load the unquantised model, with precision "int8" if it should be small.'
+        )
+    # Opened afresh each time: a mapping that stayed open would keep every page read so far resident.
+    with _opened(path) as file:
+        return file.get_tensor(key).astype(np.float32, copy=False)
 
 
 @contextmanager

@@ -2,9 +2,9 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,18 +13,16 @@ Weights = NDArray[np.float32]
 _PREFIXES = re.compile(r"^((_orig_mod|base_model|model|transformer|language_model|gpt_neox)\.)+")
 
 
-class StoredTensor(Protocol):
+@dataclass(frozen=True)
+class StoredTensor:
     """A tensor that is still in its file. Tensors are read one at a time, so a whole model is never in memory."""
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """As in the Hugging Face checkpoint: [outputs, inputs] for a linear layer, and the reverse for GPT-2's."""
-
-    def read(self) -> Weights:
-        """The values as transformers holds them, in float32. The converter never writes to the array."""
-
-    def rounding(self, weights: Weights, /) -> float:
-        """The largest RMS error that quantising can have left in these values, which are its own. 0 for floats."""
+    #: As in the Hugging Face checkpoint: [outputs, inputs] for a linear layer, and the reverse for GPT-2's.
+    shape: tuple[int, ...]
+    #: Gives the values as transformers holds them, in float32. The converter never writes to the array.
+    read: Callable[[], Weights]
+    #: Given those values: the largest RMS error that quantising can have left in them.
+    rounding: Callable[[Weights], float] = lambda weights: 0.0
 
 
 @dataclass(frozen=True)

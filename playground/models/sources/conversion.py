@@ -9,7 +9,7 @@ from playground.convert.architectures.base import Architecture, architecture_for
 from playground.convert.build import convert_checkpoint
 from playground.convert.files import DOWNLOAD_AGAIN, gigabytes, read_json
 from playground.convert.gguf.header import read_header
-from playground.convert.gguf.model import GGUFModel, read_gguf
+from playground.convert.gguf.model import read_gguf
 from playground.convert.gguf.vocabulary import GgufVocabulary
 from playground.convert.names import Progress
 from playground.convert.weights.lora import Adapter
@@ -31,7 +31,7 @@ _USE_A_SERVER = "run it as it is with --provider llama.cpp, which keeps it quant
 
 def read_weights(folder: Folder, choice: ModelFiles) -> WeightsSource:
     if choice.kind == "gguf":
-        return _read_gguf(folder, choice).source
+        return _read_gguf(folder, choice)[0]
     return WeightsSource(decoder_config(folder, choice), list_tensors(_shards(folder, choice.names)))
 
 
@@ -60,14 +60,14 @@ def write_gguf(
     label = f"{folder.label}/{choice.names[0]}"
     if not isinstance(folder, LocalFolder):
         check_fits(label, fewest_parameters(folder, choice.names), None, precision, _USE_A_SERVER)
-    model = _read_gguf(folder, choice)
+    source, vocabulary = _read_gguf(folder, choice)
     # Without a tokenizer that can be read, the model still opens: with token ids for text, or with --tokenizer.
-    files = {} if model.vocabulary.problem else model.vocabulary.files()
-    _write(target, files | {"config.json": json.dumps(model.source.config, indent=1).encode()})
+    files = {} if vocabulary.problem else vocabulary.files()
+    _write(target, files | {"config.json": json.dumps(source.config, indent=1).encode()})
     try:
-        parameters = count_parameters(model.source.tensors.values())
-        check_fits(label, parameters, architecture_for(model.source.config), precision, _USE_A_SERVER)
-        convert_checkpoint(model.source, adapter, precision, target, progress)
+        parameters = count_parameters(source.tensors.values())
+        check_fits(label, parameters, architecture_for(source.config), precision, _USE_A_SERVER)
+        convert_checkpoint(source, adapter, precision, target, progress)
     except PlaygroundError as error:
         if "config.json" not in str(error) or "adapter_config.json" in str(error):
             raise
@@ -83,7 +83,7 @@ def write_gguf_tokenizer(folder: Folder, name: str, target: Path) -> None:
     _write(target, GgufVocabulary(f"{folder.label}/{name}", read_header(folder.get(name)).metadata).files())
 
 
-def _read_gguf(folder: Folder, choice: ModelFiles) -> GGUFModel:
+def _read_gguf(folder: Folder, choice: ModelFiles) -> tuple[WeightsSource, GgufVocabulary]:
     return read_gguf(f"{folder.label}/{choice.names[0]}", [folder.get(name, verify=True) for name in choice.names])
 
 

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from playground.convert.files import DOWNLOAD_AGAIN, check_real_file, read_json
+from playground.convert.gguf.pre_tokenizers import PRE_TOKENIZERS
 from playground.convert.parts.config import Config
-from playground.convert.tokens import QWEN2_WORDS, post_processor, split_by
+from playground.convert.tokens import post_processor, split_by
 from playground.errors import PlaygroundError
 from playground.medium import worded
 from playground.models.encoder_decoder.audio import LogMel
@@ -173,7 +174,7 @@ def _byte_level_bpe(
     spec: dict[str, Any] = {"version": "1.0", "normalizer": None, "pre_tokenizer": byte_level, "decoder": byte_level}
     spec |= {"model": {"type": "BPE", "vocab": vocab, "merges": pairs}, "post_processor": None}
     if str(config.get("tokenizer_class")).startswith("Qwen2"):
-        words = split_by(QWEN2_WORDS)
+        words = split_by(*PRE_TOKENIZERS["qwen2"].patterns)
         spec["normalizer"] = {"type": "NFC"}
         spec["pre_tokenizer"] = {"type": "Sequence", "pretokenizers": [words, byte_level | {"use_regex": False}]}
     if config.get("add_bos_token") and (bos := named.get("bos_token", "")) in vocab:

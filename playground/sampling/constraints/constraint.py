@@ -11,6 +11,7 @@ from typing import Any
 from playground.errors import PlaygroundError
 from playground.sampling.constraints import compilation
 from playground.sampling.constraints.schema import JsonSchema, schema_grammar
+from playground.sampling.values import refuse
 
 MAX_CHARACTERS = 100_000
 #: Each kind's setting, and what a sentence calls it.
@@ -56,16 +57,13 @@ class ConstraintValue:
             is_list = isinstance(value, Iterable) and not isinstance(value, str | Mapping)
             checked = tuple(value) if is_list else ()
             if not checked or not all(isinstance(choice, str) and choice for choice in checked):
-                raise self._refusal(name, value)
+                raise refuse(name, self.accepts, value)
         elif isinstance(value, str) and value:
             checked = value
         else:
-            raise self._refusal(name, value)
+            raise refuse(name, self.accepts, value)
         compile_constraint(name, checked)
         return checked
-
-    def _refusal(self, name: str, value: object) -> PlaygroundError:
-        return PlaygroundError(f"{name} must be {self.accepts}, not {value!r:.80}.")
 
 
 @lru_cache(maxsize=64)

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from playground.errors import PlaygroundError
-from playground.sampling.constraints.matcher import Matcher, ParserState, matcher_for
+from playground.sampling.constraints.matcher import Matcher, ParserState
 from playground.sampling.constraints.reasons import why_out
 from playground.sampling.maths import Floats
-from playground.sampling.settings import SPECS, STAGES, Settings
-from playground.sampling.stage import SamplerContext, Stage, TokenAtStage, Vocabulary
+from playground.sampling.settings import SPECS, STAGES
+from playground.sampling.stage import SamplerContext, Stage, TokenAtStage
 
 MINIMUM_LENGTHS = ("min_new_tokens", "min_length")
 
@@ -20,11 +20,8 @@ class BrokenConstraintError(PlaygroundError):
     """The text so far does not fit the constraint, as when a token was forced, so no token can follow it."""
 
 
-def with_mask(stages: Sequence[Stage], settings: Settings, vocabulary: Vocabulary | None) -> list[Stage]:
-    """The constraint's mask, then the stages, kept from undoing it. With no constraint, the stages as they are."""
-    if settings.constraint is None:
-        return list(stages)
-    matcher = matcher_for(vocabulary, settings.constraint)
+def with_mask(stages: Sequence[Stage], matcher: Matcher) -> list[Stage]:
+    """The constraint's mask, then the stages, kept from undoing it."""
     name = matcher.constraint.name
     return [Stage(name, SPECS[name].label, mask, matcher, _reason), *map(_held_to_mask, stages)]
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from playground.sampling.draw import random_number
-from playground.sampling.maths import Floats, Ids, above, descending, entropy, log_softmax, softmax, top_mask
+from playground.sampling.maths import Floats, descending, entropy, log_softmax, softmax, top_mask
 from playground.sampling.stage import SamplerContext
 
 # Sums within this of a threshold count as on it, so that 0.5 + 0.3 reaches 0.8 as it does on paper.
@@ -15,9 +15,8 @@ ROUNDING = 1e-12
 # Below this a temperature is taken as 0: the division could overflow, and the result is greedy anyway.
 COLDEST = 1e-30
 # More than float32 can move a weight that matters, as a share of it: 1e-6 from the logit and 3e-7 from the exponential.
-_ERROR = 2e-6
-#: A vocabulary this small is as quick to sort.
-FEW = 1024
+_FLOAT32_ERROR = 2e-6
+_QUICK_TO_SORT = 1024
 
 
 def keep(logits: Floats, mask: NDArray[np.bool_]) -> Floats:
@@ -40,13 +39,35 @@ def top_k(logits: Floats, k: int, context: SamplerContext) -> Floats:
 
 def top_p(logits: Floats, p: float, context: SamplerContext) -> Floats:
     """Nucleus sampling (Holtzman et al. 2020): the fewest best tokens that hold p of the probability."""
-    if len(logits) > FEW:
-        rough = context.workings["top_p"] = RoughSoftmax(logits)
-        if (nucleus := rough.clear_nucleus(p / share_left(context))) is not None:
-            return nucleus
+    if (nucleus := _clear_nucleus(logits, p / share_left(context))) is not None:
+        return nucleus
     mass = np.cumsum(descending(top_p_probs(logits, context)))
     short = mass <= p + ROUNDING if context.engine.top_p_must_exceed else mass < p - ROUNDING
     return keep(logits, top_mask(logits, int(np.count_nonzero(short)) + 1))
+
+
+def _clear_nucleus(logits: Floats, p: float) -> Floats | None:
+    """Top-p in float32 and without a full sort, which is several times quicker. None if rounding could matter."""
+    if p >= 1 or len(logits) <= _QUICK_TO_SORT:
+        return None
+    with np.errstate(over="ignore"):
+        weights = np.subtract(logits, logits.max(), out=np.empty(len(logits), np.float32), casting="same_kind")
+    total = float(np.exp(weights, out=weights).sum(dtype=np.float64))
+    # All the tokens below this floor together hold less than 1 - p, so the nucleus lies among the others.
+    contenders = (weights >= total * (1 - p) / len(logits)).nonzero()[0]
+    weights = weights.take(contenders)
+    ranked = descending(weights)
+    mass = ranked.cumsum(dtype=np.float64)
+    # A sum of p is furthest off if all its weights err one way and all the others the other way.
+    margin = 2 * _FLOAT32_ERROR * p * (1 - p) + 1e-9
+    last = int(mass.searchsorted((p - margin) * total))
+    if last == len(mass) or mass[last] < (p + margin) * total:
+        return None
+    nucleus = contenders.compress(weights >= ranked[last] * (1 - _FLOAT32_ERROR))
+    nucleus = nucleus[top_mask(logits[nucleus], last + 1)]  # Several may be level with the last in float32.
+    result = np.full_like(logits, -np.inf)
+    result[nucleus] = logits[nucleus]
+    return result
 
 
 def top_p_probs(logits: Floats, context: SamplerContext) -> Floats:
@@ -111,47 +132,3 @@ def xtc(logits: Floats, probability: float, context: SamplerContext) -> Floats:
 
 def xtc_coin(context: SamplerContext) -> float:
     return random_number(context.settings.seed or 0, len(context.history), "xtc")
-
-
-class RoughSoftmax:
-    """The softmax of some logits to about six figures, as weights and their total."""
-
-    def __init__(self, logits: Floats) -> None:
-        self.logits = logits
-        with np.errstate(over="ignore"):
-            shifted = np.subtract(logits, logits.max(), out=np.empty(len(logits), np.float32), casting="same_kind")
-        self._weights = np.exp(shifted, out=shifted)
-        self._total = float(self._weights.sum(dtype=np.float64))
-        self._nucleus: Ids | None = None
-
-    def ahead_of(self, token: int) -> tuple[int, float]:
-        """How many tokens rank before this one, and their probability, which is exact enough for a sentence."""
-        ids = self._nucleus
-        if ids is not None and (place := int(ids.searchsorted(token))) < len(ids) and ids[place] == token:
-            weights = self._weights[ids[above(self.logits[ids], place)]]
-        else:
-            weights = self._weights.compress(above(self.logits, token))
-        return len(weights), float(weights.sum(dtype=np.float64)) / self._total
-
-    def clear_nucleus(self, p: float) -> Floats | None:
-        """The logits cut to their nucleus, found without a full sort. None if rounding could matter."""
-        if p >= 1:
-            return None
-        logits, total = self.logits, self._total
-        # All the tokens below this floor together hold less than 1 - p, so the nucleus lies among the others.
-        contenders = (self._weights >= total * (1 - p) / len(logits)).nonzero()[0]
-        weights = self._weights.take(contenders)
-        ranked = descending(weights)
-        mass = ranked.cumsum(dtype=np.float64)
-        # A sum of p is furthest off if all its weights err one way and all the others the other way.
-        margin = 2 * _ERROR * p * (1 - p) + 1e-9
-        last = int(mass.searchsorted((p - margin) * total))
-        if last == len(mass) or mass[last] < (p + margin) * total:
-            return None
-        nucleus = contenders.compress(weights >= ranked[last] * (1 - _ERROR))
-        if len(nucleus) > last + 1:  # Several are level with the last in float32.
-            nucleus = nucleus[top_mask(logits[nucleus], last + 1)]
-        self._nucleus = nucleus
-        result = np.full_like(logits, -np.inf)
-        result[nucleus] = logits[nucleus]
-        return result

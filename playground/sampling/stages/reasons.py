@@ -3,10 +3,9 @@
 import numpy as np
 
 from playground.sampling.formatting import number, percent, plural, precise_percent
-from playground.sampling.maths import bits, entropy, log_softmax, rank
+from playground.sampling.maths import above, bits, entropy, log_softmax, rank
 from playground.sampling.stage import TokenAtStage
 from playground.sampling.stages import cuts, penalties
-from playground.sampling.stages.cuts import RoughSoftmax
 
 
 def temperature(case: TokenAtStage) -> str:
@@ -21,13 +20,11 @@ def top_k(case: TokenAtStage) -> str:
 
 
 def top_p(case: TokenAtStage) -> str:
-    rough = case.context.workings.get("top_p")
-    if rough is None or rough.logits is not case.result.before:
-        rough = RoughSoftmax(case.result.before)
-    count, share = rough.ahead_of(case.token)
+    ahead = above(case.result.before, case.token)
+    count = int(np.count_nonzero(ahead))
     if count == 0:
         return "the best token always stays"
-    mass = share * cuts.share_left(case.context)
+    mass = float(case.result.probs_before[ahead].sum()) * cuts.share_left(case.context)
     holders = "the token above it" if count == 1 else f"the {count:,} tokens above it"
     hold = "holds" if count == 1 else "hold"
     return f"{holders} already {hold} {percent(mass)}" if case.is_cut else f"{holders} {hold} only {percent(mass)}"

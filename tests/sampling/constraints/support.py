@@ -57,7 +57,7 @@ class Noise(Model):
             tokens = np.atleast_2d(tokens)
             return SimpleNamespace(logits=self.table[tokens[:, -1:]], hidden=self.table[tokens][..., :8])
 
-        return SimpleNamespace(feed=feed, select=lambda rows: None)
+        return SimpleNamespace(feed=feed, select=lambda rows: None, length=0)
 
 
 def token(text):
@@ -67,7 +67,7 @@ def token(text):
 def outcome_after(written, extra=(), **settings):
     """The sampler's outcome for equal logits, after a prompt and then `written`: text, a token a byte, or ids."""
     ids = list(written.encode()) if isinstance(written, str) else written
-    sampler = Sampler.build(Settings(**settings), eos_ids=(END, OTHER_END), vocabulary=TOKENIZER, extra=extra)
+    sampler = Sampler(Settings(**settings), eos_ids=(END, OTHER_END), vocabulary=TOKENIZER, extra=extra)
     return sampler(np.zeros(Noise.vocab_size), [SPECIAL, token("x"), *ids], 2)
 
 

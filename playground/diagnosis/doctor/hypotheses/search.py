@@ -60,7 +60,7 @@ def _hooks(hypothesis: Hypothesis) -> SamplerHooks:
 
 @lru_cache(maxsize=1024)
 def _sampler(settings: Settings, hypothesis: Hypothesis, breaker_ids: frozenset[int]) -> Sampler:
-    return Sampler.build(settings, breaker_ids=breaker_ids, hooks=_hooks(hypothesis))
+    return Sampler(settings, breaker_ids=breaker_ids, hooks=_hooks(hypothesis))
 
 
 def predict(case: Case, settings: Settings, hypothesis: Hypothesis = ()) -> Prediction:
