@@ -7,7 +7,7 @@ NPM := PATH="$(abspath $(BIN)):$$PATH" $(BIN)/npm --no-update-notifier
 WORKERS ?= 2
 # Without bytecode, each process that a test starts would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
-PYTEST := LOGIT_PLAYGROUND_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest \
+PYTEST := PYTHONHASHSEED=0 LOGIT_PLAYGROUND_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest \
 	--numprocesses $(WORKERS) --dist loadgroup --no-loadscope-reorder
 
 # PyTorch gets an environment of its own: it is large, and transformers would hold back the version of tokenizers.
@@ -16,13 +16,16 @@ TORCH ?= torch==2.13.0
 
 BENCHMARKS ?= engines conversion templates constraints watch servers own_model prompt_sets page static_site wide_vocabulary uploads classroom
 
-.PHONY: run quick test test-torch lint check-js bench
+.PHONY: run quick quick-tests test test-torch lint check-js bench
 
 run: $(VENV)/.installed
 	$(BIN)/logit-playground $(ARGS)
 
 # Every check that needs no real model, browser, fresh install, other engine or process of its own.
-quick: lint check-js
+quick:
+	@$(MAKE) --no-print-directory --jobs 2 quick-tests lint check-js
+
+quick-tests: node_modules/.package-lock.json
 	$(PYTEST) -m quick $(ARGS)
 
 test: lint check-js
@@ -36,7 +39,7 @@ else
 endif
 
 test-torch: $(TORCH_VENV)/.installed
-	LOGIT_PLAYGROUND_THREADS=1 OPENBLAS_NUM_THREADS=1 CI=1 $(TORCH_VENV)/bin/python -m pytest -m torch
+	PYTHONHASHSEED=0 LOGIT_PLAYGROUND_THREADS=1 OPENBLAS_NUM_THREADS=1 CI=1 $(TORCH_VENV)/bin/python -m pytest -m torch
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -3,14 +3,18 @@ import signal
 
 import pytest
 from hypothesis import settings
+from hypothesis.internal.conjecture import providers
 
 import playground
 from tests.support import DISTILGPT2, EXPORTS, REFERENCE, SAMPLES, SMOL, on_path
 
-pytest_plugins = ["tests.markers", "tests.engines", "tests.pytorch", "tests.ui.fixtures"]
+pytest_plugins = ["tests.markers", "tests.overhead", "tests.engines", "tests.pytorch", "tests.ui.fixtures"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
+# Hypothesis also draws constants from whichever of our modules are imported, so its examples would depend on the tests
+# that ran before. It has no setting for that.
+providers._get_local_constants = lambda: providers._local_constants
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -54,6 +54,8 @@ def pytest_collection_modifyitems(items):
             item.add_marker("model")
         if not any(map(item.get_closest_marker, NEEDS)):
             item.add_marker("quick")
+            if not item.get_closest_marker("xdist_group"):  # One worker per file, so its fixtures are built once.
+                item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}/{item.path.stem}"))
     # Quick tests go first, so that no server left running by a slow test meets their guard. Installs go next,
     # since they are the longest job and cannot be split among workers.
     items.sort(key=lambda item: (not item.get_closest_marker("quick"), not item.get_closest_marker("install")))

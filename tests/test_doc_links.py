@@ -1,6 +1,7 @@
 """Every link in the manual, and every mention of one of its pages in the code, leads somewhere."""
 
 import re
+from functools import cache
 from urllib.parse import unquote, urlsplit
 
 import pytest
@@ -13,6 +14,7 @@ CODE_FOLDERS = ("playground", "assets", "examples", "benchmarks")
 MENTION = re.compile(rb"(?<![\w/])docs/[\w-]+\.md(?:#[\w-]+)?")
 
 
+@cache
 def parsed(page):
     return MarkdownIt().enable("table").parse(page.read_text(encoding="utf-8"))
 

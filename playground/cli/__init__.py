@@ -2,7 +2,8 @@
 
 import io
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from typing import Annotated
 
@@ -60,6 +61,12 @@ def _root(
     """Step a real language model one token at a time. With no command, opens the page."""
 
 
+@cache
+def _parser() -> Callable[..., object]:
+    """Calling `app` would build it again each time."""
+    return typer.main.get_command(app)
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. A user's mistake is one message on stderr, and exit code 2."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
@@ -68,7 +75,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Tokens come in every script; not every terminal does.
     try:
-        app(arguments, prog_name="logit-playground")
+        _parser()(arguments, prog_name="logit-playground")
     except PlaygroundError as error:
         say(f"Error: {error}")
         sys.exit(FAILED)

@@ -16,8 +16,13 @@ from playground.models.sources import disk_cache
 from tests.models.support import assert_steps_like, command, copied, expected, refusal, sample
 
 
-def run_alone(path, ids, outputs, **more):
-    session = onnxruntime.InferenceSession(path)
+def opened(path):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(path, options)
+
+
+def run_alone(session, ids, outputs, **more):
     feeds = {"input_ids": ids, "attention_mask": np.ones_like(ids), "position_ids": np.arange(len(ids))}
     feeds = {name: values[None] for name, values in feeds.items()} | {"use_cache_branch": np.array([False])}
     for port in session.get_inputs():
@@ -28,9 +33,9 @@ def run_alone(path, ids, outputs, **more):
     return session.run(outputs, {port.name: feeds[port.name] for port in session.get_inputs()} | more)
 
 
-def assert_samples(path, name, temperature, /, **more):
+def assert_samples(session, name, temperature, /, **more):
     ids, logits, _ = expected(name)
-    token, top_ids, top_probs = run_alone(path, ids, ["next_token", "top_ids", "top_probs"], **more)
+    token, top_ids, top_probs = run_alone(session, ids, ["next_token", "top_ids", "top_probs"], **more)
     best, weights = np.argsort(-logits[-1])[:4], np.exp(logits[-1].astype(np.float64) / temperature)
     assert (token.tolist(), top_ids.tolist()) == ([best[0]], [best.tolist()])
     np.testing.assert_allclose(top_probs[0], weights[best] / weights.sum(), atol=1e-4)
@@ -55,17 +60,18 @@ def test_a_baked_graph_gives_tokens_and_candidates(name, tmp_path, capsys):
     assert code == 0
     assert sorted(json.loads(printed)["files"]) == sorted(map(str, tmp_path.iterdir()))
     assert len(list(tmp_path.iterdir())) == (2 if name == "optimum-pair" else 1)
-    assert_samples(out, name, 0.7)
-    assert_samples(out, name, 2, temperature=np.float32([2]))
+    session = opened(out)
+    assert_samples(session, name, 0.7)
+    assert_samples(session, name, 2, temperature=np.float32([2]))
     ids = expected(name)[0]
-    assert run_alone(out, ids, ["top_probs"], temperature=np.float32([0]))[0].tolist() == [[1, 0, 0, 0]]
+    assert run_alone(session, ids, ["top_probs"], temperature=np.float32([0]))[0].tolist() == [[1, 0, 0, 0]]
 
 
 def test_a_graph_too_large_for_one_file_is_baked_with_its_data_beside_it(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(export, "LARGEST_SINGLE_FILE", 1000)
     assert command(capsys, "bake", sample("genai"), tmp_path / "big.onnx", "--top", 4)[0] == 0
     assert (tmp_path / "big.onnx.data").stat().st_size > (tmp_path / "big.onnx").stat().st_size
-    assert_samples(tmp_path / "big.onnx", "genai", 1)
+    assert_samples(opened(tmp_path / "big.onnx"), "genai", 1)
 
 
 def test_a_baked_graph_that_disagrees_is_not_written(tmp_path, capsys, monkeypatch):
@@ -97,7 +103,7 @@ def test_a_converted_folder_stands_alone(tmp_path, capsys, own_cache):
     shutil.rmtree(source)
     shutil.rmtree(own_cache)
     ids, logits, hidden = expected("safetensors-lora")
-    np.testing.assert_allclose(run_alone(target / "model.onnx", ids, ["logits"])[0][0], logits, atol=1e-3)
+    np.testing.assert_allclose(run_alone(opened(target / "model.onnx"), ids, ["logits"])[0][0], logits, atol=1e-3)
     model = playground.load(target)
     assert_steps_like(model, ids, logits, hidden)
     assert model.lens(ids).shape == (2, 300)

@@ -1,5 +1,6 @@
 """The prefix cache as visitors share it: what it holds, reading ahead, and that it changes no answer."""
 
+import functools
 import random
 from concurrent.futures import ThreadPoolExecutor
 
@@ -23,6 +24,11 @@ def test_visitors_who_ask_the_same_cost_one_call(smol, fed):
     assert len(fed) == 1
 
 
+@functools.cache
+def alone(model, *ids):
+    return model.logits(list(ids))[-1]
+
+
 @pytest.mark.parametrize("export", ["safetensors-llama3", "genai-last-only", "optimum-merged", "openvino-stateful"])
 @pytest.mark.parametrize(
     "budget", [CacheBudget(0, 0, 0), CacheBudget(5000, 100_000, 3000), CacheBudget()], ids=["none", "few", "all"]
@@ -34,7 +40,7 @@ def test_visitors_who_step_go_back_and_branch_get_what_they_would_get_alone(load
         chance, ids = random.Random(seed), [1, 2]
         for _ in range(25):
             ids = [*ids[: max(len(ids) - chance.choice([0, 0, 0, 1, 3]), 1)], chance.randrange(3, 6)]
-            np.testing.assert_allclose(cache.logits(model, ids), model.logits(ids)[-1], atol=2e-3)
+            np.testing.assert_allclose(cache.logits(model, ids), alone(model, *ids), atol=2e-3)
 
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(visit, range(4)))

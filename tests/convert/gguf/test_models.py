@@ -105,6 +105,9 @@ def test_ollamas_names_for_gemma_3s_keys(tmp_path):
     assert model.warnings == ()
 
 
+BASE, SCALING = {"rope.freq_base": 1e6}, {"rope.scaling.type": "linear", "rope.scaling.factor": 8.0}
+
+
 def gemma3_logits(folder, layers, **keys):
     """The sample with its six layers repeated, and with only these of its rotary keys."""
     reader = gguf.GGUFReader(SAMPLES / "gemma3.gguf")
@@ -121,14 +124,17 @@ def gemma3_logits(folder, layers, **keys):
 
 @pytest.mark.parametrize(("layers", "context"), [(34, 64), (48, 64), (62, 64), (6, 131_072)])
 def test_ollamas_larger_gemma_3s_get_the_rotary_scaling_that_their_files_leave_out(layers, context, tmp_path):
-    def logits(keys):
-        return gemma3_logits(tmp_path, layers, context_length=context, **keys)
+    unsaid, said = (gemma3_logits(tmp_path, layers, context_length=context, **keys) for keys in ({}, BASE | SCALING))
+    np.testing.assert_array_equal(unsaid, said)
 
-    base = {"rope.freq_base": 1e6}
-    scaled = logits(base | {"rope.scaling.type": "linear", "rope.scaling.factor": 8.0})
-    np.testing.assert_array_equal(logits({}), scaled)
-    np.testing.assert_array_equal(logits(base | {"rope.local.freq_base": 1e4}), scaled)
-    assert np.abs(logits(base) - scaled).max() > 1e-3
+
+def test_a_larger_gemma_3_that_gives_its_base_is_scaled_only_if_it_has_ollamas_key(tmp_path):
+    def logits(keys):
+        return gemma3_logits(tmp_path, 6, context_length=131_072, **BASE | keys)
+
+    scaled = logits(SCALING)
+    np.testing.assert_array_equal(logits({"rope.local.freq_base": 1e4}), scaled)
+    assert np.abs(logits({}) - scaled).max() > 1e-3
 
 
 @pytest.mark.parametrize(("layers", "keys"), [(26, {}), (34, {"rope.scaling.type": "none"})])

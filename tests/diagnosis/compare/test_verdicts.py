@@ -50,6 +50,12 @@ def folders(tmp_path_factory):
     }
 
 
+@pytest.fixture(scope="module")
+def running(folders):
+    with serving(*map(str, folders.values())) as server:
+        yield server
+
+
 @pytest.fixture
 def models(folders, loaded):
     return lambda *names: [loaded(str(folders[name])) for name in names]
@@ -124,14 +130,15 @@ def test_a_chats_prompt_still_decides_the_verdict_and_may_not_hold_nan(models):
         ("lowercase", False, "The tokenisation differs from token 1 on"),
     ],
 )
-def test_right_weights_that_would_read_another_prompt_fail_alike_everywhere(folders, capsys, name, chat, fault):
+def test_right_weights_that_would_read_another_prompt_fail_alike_everywhere(
+    folders, running, capsys, name, chat, fault
+):
     a, b = folders["chat"], folders[name]
     result = compare(a, b, "the Cat", chat=chat)
     assert (result.verdict, result.max_kl, result.passes(1000)) == ("differ", 0, False)
     assert result.headline.startswith(fault)
     code, document = command(capsys, a, b, "--prompt", "the Cat", "--max-kl", 1000, *(["--chat"] if chat else []))
-    with serving(str(a), str(b)) as running:
-        view = running.call("compare/models", model="chat", other=name, prompt="the Cat", chat=chat)
+    view = running.call("compare/models", model="chat", other=name, prompt="the Cat", chat=chat)
     for field in ("verdict", "headline", "findings", "notes"):
         assert document[field] == view[field] == getattr(result, field)
     assert code == 1 and compare(a, b, result.ids)

@@ -12,6 +12,8 @@ from tests.support import ROOT
 
 def ids_spelt_in(source):
     """As a whole string, or with a variant after a colon. Comments and sentences may mention an id."""
+    if not any(name in source for name in PITFALLS):
+        return set()
     strings = (node.value for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Constant))
     return {text.partition(":")[0] for text in strings if isinstance(text, str)} & set(PITFALLS)
 
