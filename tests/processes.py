@@ -9,11 +9,30 @@ import time
 from contextlib import contextmanager
 
 import httpx
+import psutil
+
+# Below the ports that any system gives to outgoing connections, or to a server that asks for port 0.
+_PORTS = iter(range(21_000, 32_000))
+_CLAIMS = []
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """A port that nothing else will take before its server starts, even if that server is stopped and started again.
+
+    Test processes keep off each other's ports by holding the UDP port of the same number.
+    """
+    for port in _PORTS:
+        claim = socket.socket(type=socket.SOCK_DGRAM)
+        try:
+            claim.bind(("127.0.0.1", port))
+            with socket.socket() as trial:
+                trial.bind(("127.0.0.1", port))
+        except OSError:
+            claim.close()
+        else:
+            _CLAIMS.append(claim)
+            return port
+    raise RuntimeError("No port is free.")
 
 
 def serve_command(port, *arguments):
@@ -36,6 +55,13 @@ def started(command, port, cwd=None, ready="/", **environment):
         finally:
             process.kill()
             process.wait()
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def _answers(port, path):

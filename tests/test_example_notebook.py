@@ -19,7 +19,8 @@ def test_every_cell_runs_and_shows_one_rich_result():
     notebook = nbformat.read(ROOT / "examples" / "tour.ipynb", as_version=4)
     cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
     assert not any(cell.outputs for cell in cells)
-    notebook.cells.append(nbformat.v4.new_code_cell("import httpx\nhttpx.get(page.url, trust_env=False).status_code"))
+    fetch = "import httpx\nhttpx.get(page.url, trust_env=False, timeout=120).status_code"
+    notebook.cells.append(nbformat.v4.new_code_cell(fetch))
     # With no folders to search, the kernel is this Python and not one that the machine has installed.
     manager = AsyncKernelManager(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
     NotebookClient(notebook, km=manager, timeout=600).execute(cwd=str(ROOT), cleanup_kc=True)

@@ -11,6 +11,7 @@ from playground.servers import client
 from playground.servers.discovery import connect
 from tests.processes import free_port
 from tests.stand_in import Reply, StandIn, refusal
+from tests.threads import until
 
 KEY = "sk-Secret123"
 
@@ -84,6 +85,7 @@ def test_a_fault_is_named_after_a_bounded_number_of_tries(stand_in, fault, reque
     with pytest.raises(PlaygroundError, match=message):
         server.next_token([5])
     server.client.timeout = 60
+    until(lambda: not stand_in.faults)  # A busy server may read the request after its client has given up.
     assert server.next_token([5]).position.top
     assert len(stand_in.received) - before == requests + 1
 

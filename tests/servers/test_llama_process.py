@@ -4,6 +4,7 @@ import gc
 import os
 import subprocess
 import sys
+from contextlib import suppress
 
 import gguf
 import httpx
@@ -15,7 +16,9 @@ import playground
 from playground.sampling.maths import log_softmax
 from tests.engines import required
 from tests.models.support import command, refusal, sample
+from tests.processes import has_ended
 from tests.support import ROOT
+from tests.threads import until
 
 GGUF = ROOT / "tests/convert/gguf/samples"
 
@@ -26,23 +29,30 @@ def on_path(monkeypatch):
 
 
 def servers_of(process):
-    return [child for child in process.children(recursive=True) if "--alias gguf" in " ".join(child.cmdline())]
+    found = set()
+    for child in process.children(recursive=True):
+        with suppress(psutil.NoSuchProcess):  # Other tests' processes, such as a browser's, come and go.
+            if "--alias gguf" in " ".join(child.cmdline()):
+                found.add(child)
+    return found
 
 
 @pytest.mark.engine
 @pytest.mark.parametrize("name", ["llama.gguf", "split-00002-of-00002.gguf"])
 def test_it_gives_the_converted_models_numbers_and_ends_with_the_model(on_path, name):
+    earlier = servers_of(psutil.Process())
     model, converted, ids = playground.load(GGUF / name, provider="llama.cpp"), playground.load(GGUF / name), [5, 9, 7]
     assert model.encode("the cat") == converted.encode("the cat")
     np.testing.assert_allclose(model.logits(ids), [log_softmax(row) for row in converted.logits(ids)], atol=0.05)
     assert model.context_length == converted.context_length
-    running = servers_of(psutil.Process())
+    running = servers_of(psutil.Process()) - earlier
     (listening,) = [each.laddr for child in running for each in child.net_connections() if each.status == "LISTEN"]
     assert listening.ip == "127.0.0.1"
-    assert httpx.post(f"http://127.0.0.1:{listening.port}/completion", json={}, trust_env=False).status_code == 401
+    url = f"http://127.0.0.1:{listening.port}/completion"
+    assert httpx.post(url, json={}, trust_env=False, timeout=120).status_code == 401
     del model
     gc.collect()
-    assert psutil.wait_procs(running, timeout=30)[1] == []
+    until(lambda: all(map(has_ended, running)))
 
 
 @pytest.mark.engine
@@ -57,7 +67,7 @@ def test_the_server_ends_even_if_python_is_killed(on_path):
         running = servers_of(psutil.Process(python.pid))
         python.kill()
     assert running
-    assert all(each.status() == "zombie" for each in psutil.wait_procs(running, timeout=10)[1])
+    until(lambda: all(map(has_ended, running)))
 
 
 @pytest.mark.engine

@@ -40,7 +40,7 @@ def locked():
 
 
 def visitor(page, **headers):
-    return httpx.Client(base_url=page.url, trust_env=False, headers=headers)
+    return httpx.Client(base_url=page.url, trust_env=False, timeout=120, headers=headers)
 
 
 def routes_of(page):

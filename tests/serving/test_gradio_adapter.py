@@ -36,7 +36,7 @@ def client():
         gradio_adapter.add_api_endpoint(double, concurrency_limit=1)
     kwargs = gradio_adapter.app_kwargs([Route("/signed-in", signed_in)], [Middleware(BaseHTTPMiddleware, stamp)])
     _, url, _ = blocks.launch(server_port=free_port(), auth=("name", "secret"), app_kwargs=kwargs, **QUIETLY)
-    with httpx.Client(base_url=url, trust_env=False) as client:
+    with httpx.Client(base_url=url, trust_env=False, timeout=120) as client:
         yield client
     blocks.close(verbose=False)
 
@@ -96,7 +96,7 @@ def test_only_the_app_that_is_launched_is_built(monkeypatch):
         gr.HTML()
     _, url, _ = blocks.launch(server_port=free_port(), **QUIETLY)
     try:
-        assert httpx.get(url, trust_env=False).status_code == 200
+        assert httpx.get(url, trust_env=False, timeout=120).status_code == 200
         assert gradio_adapter.server_config(blocks).port == blocks.server_port
         assert len(built) == 1, "gradio.blocks no longer builds its apps through the name App"
     finally:

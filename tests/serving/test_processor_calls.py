@@ -1,5 +1,6 @@
 """A processor that hangs fails its own request, and holds up no other."""
 
+import math
 import signal
 import threading
 from contextlib import closing
@@ -66,6 +67,13 @@ def limit(monkeypatch):
     return set_limit
 
 
+@pytest.fixture
+def overdue(hang, monkeypatch):
+    """A call's time is up as soon as it hangs, and never before."""
+    seconds = property(lambda call: math.inf if call.thread in hang.threads else 0)
+    monkeypatch.setattr(processor_calls._Call, "seconds", seconds)
+
+
 def view(running, way):
     return running.post("explore/view", **PLACE, processors={"Hang": {"way": way}})
 
@@ -96,18 +104,15 @@ def test_api_calls_that_hang_hold_up_no_other(running, client, hang, limit):
             job.result(60)
 
 
-def test_a_call_that_spins_is_stopped_and_one_that_blocks_is_not_repeated(running, hang, limit):
-    limit(0.3)
-    assert "Hang did not return within 0.3 s" in view(running, SPINS).json()["error"]
+def test_a_call_that_spins_is_stopped_and_one_that_blocks_is_not_repeated(running, hang, overdue):
+    assert "Hang did not return within 5 s" in view(running, SPINS).json()["error"]
     until(lambda: not hang.threads[0].is_alive())
     assert {view(running, BLOCKS).json()["kind"] for _ in range(20)} == {"processor"}
     assert len(hang.threads) == 2
-    limit(600)
     assert view(running, 0).status_code == 200
 
 
-def test_a_sweep_ends_at_the_first_call_that_hangs(running, hang, limit):
-    limit(1)
+def test_a_sweep_ends_at_the_first_call_that_hangs(running, hang, overdue):
     assert "did not return" in running.refusal("explore/sweep", **PLACE, processors={"Hang": {}}, setting="Hang.way")
     assert len(hang.threads) == 1
 
@@ -131,8 +136,7 @@ def test_waiting_calls_are_bounded(hang, limit, monkeypatch):
     assert {each.exception().kind for each in hung if each.done()} == {"busy"}
 
 
-def test_threads_that_never_end_are_bounded(hang, limit, monkeypatch):
-    limit(0.01)
+def test_threads_that_never_end_are_bounded(hang, overdue, monkeypatch):
     monkeypatch.setattr(processor_calls, "MAX_STUCK", 3)
     calls = ProcessorCalls("mine")
     for number in range(10):
@@ -141,7 +145,6 @@ def test_threads_that_never_end_are_bounded(hang, limit, monkeypatch):
     assert len(hang.threads) == 3
     hang.release.set()
     until(lambda: not any(thread.is_alive() for thread in hang.threads))
-    limit(600)
     assert calls.run(0, lambda: 7) == 7
 
 

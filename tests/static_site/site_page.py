@@ -6,8 +6,6 @@ from playwright.sync_api import expect
 
 from tests.ui.explore_page import Explore
 
-#: Python takes some seconds to start, and far longer on a busy machine.
-PATIENCE = 180_000
 _CALL = """async ([route, request, text]) => {
     const { call } = await import(new URL("../lib/api.js", document.querySelector("script[type=module]").src));
     const file = text === null ? undefined : new Blob([text]);
@@ -30,7 +28,7 @@ class SitePage(Explore):
         assert error.startswith("There is no lesson"), error
 
     def expect_status(self, text):
-        expect(self.model_status).to_contain_text(text, timeout=PATIENCE)
+        expect(self.model_status).to_contain_text(text)
 
     def load_model(self):
         self.load_button.click()

@@ -16,9 +16,10 @@ from playground.sampling.draw import MAX_SEED
 from playground.ui.routes import TABS
 from tests.static_site.every_route import MODEL, REFUSED, RUN, UNLIKE_A_SERVERS, UPLOADS, every_request
 from tests.static_site.host import hosting
-from tests.static_site.site_page import PATIENCE, SitePage
+from tests.static_site.site_page import SitePage
 from tests.support import SAMPLES
 from tests.ui.explore_page import Explore
+from tests.ui.fixtures import PATIENCE
 from tests.ui.support import CLIENT, charted, serving
 
 pytestmark = [pytest.mark.browser, pytest.mark.xdist_group("static site")]
@@ -50,6 +51,7 @@ def tiny_server(tiny_chat):
 def with_model(root, browser):
     """One page with the model loaded, for the tests that do not mind what came before."""
     with hosting(root) as host, browser.new_context() as context:
+        context.set_default_timeout(PATIENCE)
         requested, errors = [], []
         context.on("request", lambda request: requested.append(request.url))
         context.on("weberror", lambda event: errors.append(event.error))
@@ -167,7 +169,7 @@ def test_ones_own_prompt_offers_the_model_which_survives_failures_and_a_reload(h
     site.expect_status("Opening the model")
     page.reload()
     site.expect_status("probably for lack of memory")
-    expect(site.tokens).to_have_count(count + 1, timeout=PATIENCE)
+    expect(site.tokens).to_have_count(count + 1)
     expect(site.load_button).to_be_visible()
 
 
@@ -201,7 +203,7 @@ def test_with_a_full_store_and_too_little_memory_the_visitor_is_told_and_keeps_t
     site.expect_status("There is too little memory for the model")
     expect(page.locator(".notice", has_text="storage is full")).to_be_visible()
     site.button("Step").click()
-    expect(site.tokens).to_have_count(count + 1, timeout=PATIENCE)
+    expect(site.tokens).to_have_count(count + 1)
 
 
 def test_a_browser_without_webassembly_is_told_why_and_gets_the_lessons(host, page):
@@ -230,9 +232,9 @@ def test_a_lessons_snippet_shows_it_alone_on_another_origin(host, page, tmp_path
         assert page.frames[1].evaluate("crossOriginIsolated") is False
         frame.get_by_role("button", name="New seed").click()
         texts = frame.locator(".sample .note").first
-        expect(texts).to_contain_text("That needs the model", timeout=PATIENCE)
+        expect(texts).to_contain_text("That needs the model")
         frame.get_by_role("button", name=re.compile("^Load the model")).click()
-        expect(texts).to_contain_text("Seed", timeout=PATIENCE)
+        expect(texts).to_contain_text("Seed")
 
 
 def unequal_parts(here, there):

@@ -15,7 +15,7 @@ class Explore:
         self.error = page.locator(".notice.error")
         if url:
             page.goto(url)
-            expect(self.chart.locator(".candidate, .main-svg").first).to_be_visible(timeout=120_000)
+            expect(self.chart.locator(".candidate, .main-svg").first).to_be_visible()
 
     def button(self, name):
         return self.page.get_by_role("button", name=name, exact=True)

@@ -8,7 +8,9 @@ from playwright.sync_api import Error, expect, sync_playwright
 from tests.browser import NO_CHROMIUM, launch_chromium
 from tests.support import missing
 
-expect.set_options(timeout=30_000)
+# In milliseconds. Any wait may include downloading and converting a model, on a busy machine.
+PATIENCE = 180_000
+expect.set_options(timeout=PATIENCE)
 
 
 @pytest.fixture(scope="session")
@@ -51,6 +53,7 @@ def new_page(browser):
 
     def open_page(**options):
         contexts.append(browser.new_context(**{"viewport": {"width": 1366, "height": 768}, **options}))
+        contexts[-1].set_default_timeout(PATIENCE)
         page = contexts[-1].new_page()
         page.on("request", watch)
         page.on("pageerror", lambda error: faults.append(f"script error: {error}"))

@@ -10,7 +10,7 @@ class TabPage:
         self.settle()
 
     def settle(self):
-        expect(self.root.locator(".outcome")).to_have_attribute("aria-busy", "false", timeout=180_000)
+        expect(self.root.locator(".outcome")).to_have_attribute("aria-busy", "false")
 
     def check(self, name):
         self.root.get_by_role("radio", name=name, exact=True).check()

@@ -3,12 +3,11 @@
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import httpx
 import pytest
 from playwright.sync_api import expect
 
 from tests.support import EXPORTS
-from tests.ui.support import serving
+from tests.ui.support import CLIENT, serving
 
 # The host's half of iframe-resizer: greet the frame until it answers, then give it each height that it asks for.
 HOST_PAGE = """<!doctype html><body style="margin: 0"><header style="height: 120px">A host page</header>
@@ -63,6 +62,7 @@ def test_presenter_mode_fills_the_hosts_window(new_page, host_url):
     frame = page.frame_locator("iframe")
     expect(frame.get_by_test_id("candidates")).to_contain_text("next")
     frame.get_by_role("button", name="Present").click()
+    page.wait_for_function("document.querySelector('iframe').offsetHeight < 1080")
     page.wait_for_timeout(1500)  # A frame that is sized by its own height shrinks in several rounds.
     assert 850 < page.locator("iframe").bounding_box()["height"] < 1080
     expect(frame.get_by_test_id("candidates")).to_be_in_viewport(ratio=0.99)
@@ -71,4 +71,4 @@ def test_presenter_mode_fills_the_hosts_window(new_page, host_url):
 def test_a_space_with_a_password_links_its_sign_in_page_to_its_own_address(monkeypatch):
     monkeypatch.setenv("SPACE_HOST", "you-playground.hf.space")
     with serving(MODEL, hosted=True, password="secret") as app:
-        assert "https://you-playground.hf.space/" in httpx.get(app.url, trust_env=False).text
+        assert "https://you-playground.hf.space/" in CLIENT.get(app.url).text

@@ -155,8 +155,8 @@ def test_a_visitor_cannot_find_or_ask_for_what_another_typed_or_was_told():
     with (
         StandIn(scripted, "completions") as stand_in,
         serving(stand_in.url, hosted=True) as running,
-        httpx.Client(trust_env=False) as one,
-        httpx.Client(trust_env=False) as other,
+        httpx.Client(trust_env=False, timeout=120) as one,
+        httpx.Client(trust_env=False, timeout=120) as other,
     ):
         first, second = Visitor(running, one), Visitor(running, other)
         (secret_position, secret), (position, _) = first.run("Zanzibar"), second.run("Hello")

@@ -189,10 +189,10 @@ def _place_of(cause: str, root: dict[str, Any]) -> str | None:
     """The innermost schema that fails alone for the same cause, as llguidance names no place. None if time runs out."""
     for _, schema in _reachable(root):
         schema.pop("$ref", None)  # A part that is compiled alone has nothing to refer to.
-    deadline = time.monotonic() + _SECONDS_TO_FIND_PLACE
+    deadline = time.thread_time() + _SECONDS_TO_FIND_PLACE
     place, children = "#", _children(root)
     while children:
-        if time.monotonic() > deadline:
+        if time.thread_time() > deadline:
             return None
         step, inner = children.pop(0)
         if compilation.cause(compilation.compile_error_here(_lark(inner)) or "") == cause:

@@ -101,10 +101,11 @@ def test_past_the_block_size_each_position_reads_the_last_block_and_results_say_
 
 
 WITH_MEAN = 1 + 1 / np.arange(1, 11)[:, None]
+NOISE = np.random.default_rng(0)
 
 
 def noisy(ids):
-    return running_sum(ids) * np.random.default_rng().random((len(ids), 8))
+    return running_sum(ids) * NOISE.random((len(ids), 8))
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from playground.ui.model_list import ModelSpec
 from playground.ui.services import Services
 from playground.ui.tabs import shell
 from playground.ui.tabs.learn import basics, pitfalls
+from tests.processes import free_port
 
 BYTES = SimpleNamespace(encode=lambda text: list(text.encode()), decode=lambda ids: bytes(ids).decode())
 TABLE = np.random.default_rng(0).normal(size=(256, 256))
@@ -58,7 +59,7 @@ def test_our_own_prompts_are_cut_down_to_a_small_vocabulary_and_the_users_are_no
 
 def test_the_page_steps_it_and_shows_its_findings(page):
     model = playground.load(sees_everything, tokenizer=BYTES, block_size=8)
-    with playground.launch(model, block=False, open_browser=False) as running:
+    with playground.launch(model, port=free_port(), block=False, open_browser=False) as running:
         page.goto(running.url)
         warning = page.locator(".model-warning:visible")
         expect(warning).to_contain_text("sees later tokens")

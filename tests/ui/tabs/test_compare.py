@@ -2,7 +2,6 @@
 
 import io
 
-import httpx
 import numpy as np
 import pytest
 from playwright.sync_api import expect
@@ -10,7 +9,7 @@ from playwright.sync_api import expect
 from tests.edited_exports import edited_export
 from tests.models.support import SAMPLES
 from tests.support import EXPORTS
-from tests.ui.support import serving
+from tests.ui.support import CLIENT, serving
 from tests.ui.tab_page import TabPage
 
 TINY, OTHER = "safetensors-llama3", "safetensors-qwen2"
@@ -60,7 +59,7 @@ def test_a_long_text_is_not_run_without_a_cache(small):
 )
 def test_a_file_is_refused_with_the_cause(small, arrays, more, message):
     headers = {"content-type": "application/octet-stream"}
-    sent = httpx.post(f"{small.url}live/doctor/read", content=npz(**arrays), headers=headers, trust_env=False).json()
+    sent = CLIENT.post(f"{small.url}live/doctor/read", content=npz(**arrays), headers=headers).json()
     assert message in small.refusal("compare/file", model=TINY, prompt=TEXT, name="mine", key=sent["key"], **more)
 
 
@@ -68,7 +67,7 @@ def test_stacked_steps_are_all_compared_on_the_files_own_ids(small):
     ids = small.services.model(TINY).encode(TEXT)
     content = npz(logits=EXPECTED["logits"][-3:, None], input_ids=np.array(ids))
     headers = {"content-type": "application/octet-stream"}
-    key = httpx.post(f"{small.url}live/doctor/read", content=content, headers=headers, trust_env=False).json()["key"]
+    key = CLIENT.post(f"{small.url}live/doctor/read", content=content, headers=headers).json()["key"]
     view = small.call("compare/file", model=TINY, prompt="other", name="mine", key=key, start=len(ids) - 3)
     assert len(view["positions"]) == 3
     assert "float32 rounding" in " ".join(view["findings"])

@@ -19,7 +19,7 @@ def test_an_example_writes_valid_json_that_a_link_reopens_with_its_marks(page, n
     line = page.locator(".mask-line [role=status]")
     expect(line).to_contain_text("The schema allows")
     page.get_by_role("button", name=re.compile(r"^Run \d+$")).click()
-    expect(line).to_have_text("The text has ended, and satisfies the schema.", timeout=60_000)
+    expect(line).to_have_text("The text has ended, and satisfies the schema.")
     written = page.get_by_label("The text so far").locator("strong")
     expect(written).to_contain_text("}")
     assert list(json.loads(written.inner_text().rpartition("<")[0])) == ["name", "age"]

@@ -4,13 +4,12 @@ import io
 import json
 import re
 
-import httpx
 import numpy as np
 import pytest
 from playwright.sync_api import expect
 
 from tests.support import EXPORTS, ROOT
-from tests.ui.support import charted
+from tests.ui.support import CLIENT, charted
 
 RESPONSES = ROOT / "tests/servers/responses"
 
@@ -23,7 +22,7 @@ def saved(array, save=np.save):
 def send(server, data, **request):
     headers = {"content-type": "application/octet-stream"}
     url = f"{server.url}live/doctor/read"
-    return httpx.post(url, params={"q": json.dumps(request)}, content=data, headers=headers, trust_env=False).json()
+    return CLIENT.post(url, params={"q": json.dumps(request)}, content=data, headers=headers).json()
 
 
 def test_raw_floats_with_a_shape_at_a_chosen_batch_and_position(server):

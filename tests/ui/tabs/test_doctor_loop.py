@@ -30,22 +30,24 @@ def test_a_saved_file_names_its_bug_and_leads_to_the_lesson(page, server, smol, 
     section, verdict = page.locator(".loop"), page.get_by_test_id("loop-verdict")
     section.get_by_label("Token ids that you fed").fill("504, 3575, 216")
     section.get_by_role("button", name="Check the loop").click()
-    expect(verdict).to_contain_text("trailing-space", timeout=120_000)
+    expect(verdict).to_contain_text("trailing-space")
     section.get_by_label("Token ids that you fed").fill("")
     expect(verdict).to_be_empty()
 
     section.locator("input[type=file]").set_input_files(tmp_path / "steps.json")
     section.get_by_role("button", name="Check the loop").click()
-    expect(verdict).to_contain_text("wrong-position-ids", timeout=120_000)
+    expect(verdict).to_contain_text("wrong-position-ids")
     verdict.get_by_role("link", name="Open the lesson").click()
-    expect(page.locator(".lp.learn").get_by_role("heading", name="Wrong position ids")).to_be_visible(timeout=60_000)
+    expect(page.locator(".lp.learn").get_by_role("heading", name="Wrong position ids")).to_be_visible()
 
 
 def checked(server, ids, rows, **fields):
     file = io.BytesIO()
     np.savez(file, input_ids=ids, logits=rows)
     headers = {"content-type": "application/octet-stream"}
-    sent = httpx.post(f"{server.url}live/doctor/read", content=file.getvalue(), headers=headers, trust_env=False)
+    sent = httpx.post(
+        f"{server.url}live/doctor/read", content=file.getvalue(), headers=headers, trust_env=False, timeout=120
+    )
     view = server.call("doctor/loop", model="SmolLM2-135M-Instruct", logits=sent.json()["key"], **fields)
     assert not re.search(r"\b[AB]( has|'s|:)|--\w|chat=", json.dumps(view))
     return view

@@ -32,7 +32,7 @@ def shown(page, name):
 
 
 def texts(tab):
-    expect(tab.locator(".sample[aria-busy=false]")).to_have_count(2, timeout=90_000)
+    expect(tab.locator(".sample[aria-busy=false]")).to_have_count(2)
     return tab.locator(".sample .new").all_text_contents()
 
 
@@ -54,7 +54,7 @@ def test_next_goes_through_every_lesson_and_each_is_whole(page, server):
         tab = shown(page, pitfall.id)
         if pitfall.lesson.has_source:
             tab.get_by_role("button", name="Show it on t5-small").click()
-            expect(tab.get_by_test_id("lesson-chart").first).to_be_visible(timeout=90_000)
+            expect(tab.get_by_test_id("lesson-chart").first).to_be_visible()
         expect(tab.get_by_role("heading", level=2)).to_have_text(pitfall.title)
         assert page.url == f"{server.url}?lesson={pitfall.id}&question=off"
         expect(tab.locator(".question")).to_be_visible(visible=pitfall in COURSE)
@@ -107,7 +107,7 @@ def test_the_offered_model_shows_the_bug_for_that_lesson_alone_and_survives_a_re
     expect(damage(tab)).to_have_text("0%")
     tab.get_by_role("slider", name="repetition").fill("1")  # That would hide it on any model.
     tab.get_by_role("button", name="Show it on distilgpt2").click()
-    expect(damage(tab)).to_have_text(">99.9%", timeout=90_000)
+    expect(damage(tab)).to_have_text(">99.9%")
     page.reload()
     expect(damage(shown(page, "penalty-sign"))).to_have_text(">99.9%")
     expect(tab.get_by_label("Model", exact=True)).to_have_value("distilgpt2")
@@ -153,9 +153,9 @@ def test_a_prompt_stays_text_and_one_too_long_is_kept_and_explained(page, server
     expect(box).to_have_value(" a" * 600)
     expect(tab.locator(".guarded-body")).to_have_attribute("aria-busy", "true")
     box.fill(prompt)
-    expect(tab.locator(".sample .given")).to_have_text([prompt, prompt], timeout=90_000)
+    expect(tab.locator(".sample .given")).to_have_text([prompt, prompt])
     # The table comes with the charts, in another request, which may be answered after the texts have begun.
-    expect(tab.locator(".guarded-body")).to_have_attribute("aria-busy", "false", timeout=90_000)
+    expect(tab.locator(".guarded-body")).to_have_attribute("aria-busy", "false")
     assert "".join(tab.locator("td:first-child").all_text_contents()) == prompt.replace(" ", "·")
     expect(page.locator(".notice.error, .learn img")).to_have_count(0)
 
@@ -224,7 +224,7 @@ def test_on_a_phone_the_chart_is_in_view_while_any_slider_moves(new_page, server
     page = new_page(viewport={"width": 390, "height": 664}, color_scheme="dark")
     page.goto(f"{server.url}?{address}&question=off")
     chart = page.get_by_test_id(chart).last
-    expect(chart).to_contain_text(re.compile(r"\d"), timeout=90_000)
+    expect(chart).to_contain_text(re.compile(r"\d"))
     for slider in page.locator(".knobs:visible").get_by_role("slider").all():
         if slider.evaluate("slider => !slider.closest('[inert]')"):
             slider.evaluate("slider => slider.scrollIntoView({block: 'center'})")

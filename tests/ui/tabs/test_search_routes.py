@@ -1,3 +1,4 @@
+import threading
 import time
 from itertools import islice
 
@@ -5,7 +6,9 @@ import numpy as np
 import pytest
 
 from playground.lru_cache import LRUCache
+from playground.serving.jobs import current_requesters
 from tests.support import DISTILGPT2, EXPORTS, MODELS
+from tests.threads import until
 from tests.ui.support import CLIENT, serving
 
 CASE = MODELS[DISTILGPT2][1]
@@ -113,23 +116,24 @@ def test_a_grid_is_streamed_and_each_cell_is_what_explore_steps_to(small):
 
 def test_a_grid_keeps_to_the_hosted_batch_and_stops_when_its_visitor_leaves(small, monkeypatch):
     context, rows = type(small.services.model("safetensors-llama3").start()), []
-    feed = context.feed
+    feed, has_left = context.feed, threading.Event()
 
     def counted(self, tokens, **options):
         rows.append(len(np.atleast_2d(tokens)))
-        time.sleep(0.01)
+        if len(rows) == 20:
+            until(lambda: current_requesters().are_cancelled)
+            has_left.set()
         return feed(self, tokens, **options)
 
     monkeypatch.setattr(context, "feed", counted)
     request = grid(search=search({"min_new_tokens": 42}, steps=42), values=[1, 2, 3], seeds=list(range(8)))
     with CLIENT.stream("POST", f"{small.url}live/search/samples", json=request) as response:
-        assert len(list(islice(response.iter_lines(), 5))) == 5
-    count = None
-    while count != len(rows):
-        count = len(rows)
-        time.sleep(0.4)
-    assert max(rows) == 8
-    assert count < 100  # The whole grid takes 1 + 3 * 41 calls.
+        lines = response.iter_lines()
+        assert len(list(islice(lines, 5))) == 5
+        until(lambda: len(rows) == 20)
+    assert has_left.wait(60)
+    time.sleep(0.1)  # Work that went on would make more calls: the whole grid takes 1 + 3 * 41.
+    assert max(rows) == 8 and len(rows) < 25
 
 
 @pytest.mark.parametrize(

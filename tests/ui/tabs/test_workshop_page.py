@@ -8,7 +8,6 @@ from tests.support import ROOT
 from tests.ui.explore_page import Explore
 
 PLAN = (ROOT / "docs" / "workshop.md").read_text(encoding="utf-8")
-SLOW = 120_000
 
 
 class Teacher:
@@ -50,7 +49,7 @@ class Teacher:
         self.at(minute)
 
     def wait(self):
-        expect(self.tab.locator("[aria-busy=true]")).to_have_count(0, timeout=SLOW)
+        expect(self.tab.locator("[aria-busy=true]")).to_have_count(0)
 
     def press(self, name):
         self.page.get_by_role("button", name=name, exact=True).last.click()
@@ -151,7 +150,7 @@ def test_part_1(page, server):
     tab.get_by_role("link", name="Lesson 5").click()
     tab.get_by_role("link", name="Compare many samples").click()
     cold, hot = (page.get_by_role("region", name=f"temperature {value}", exact=True) for value in (0, 1.5))
-    expect(cold).to_contain_text("diversity 0%", timeout=SLOW)
+    expect(cold).to_contain_text("diversity 0%")
     expect(cold.locator(".written").first).to_be_in_viewport()
     expect(hot.locator(".written").first).to_be_hidden()
     page.keyboard.press("PageDown")
@@ -166,7 +165,7 @@ def test_part_2(page, server):
     tab, explore, headline = teacher.tab, teacher.explore, teacher.headline
     teacher.at(0)
     teacher.press("Explore")
-    expect(explore.candidates.first).to_be_visible(timeout=SLOW)
+    expect(explore.candidates.first).to_be_visible()
     explore.step(5)
     explore.slide("temperature", 1.2)
     explore.slide("top_p", 0.5)
@@ -183,7 +182,7 @@ def test_part_2(page, server):
     teacher.type("One, two, three, four, five,")
     teacher.uncover()
     page.reload()
-    expect(headline).to_contain_text("The texts part", timeout=SLOW)
+    expect(headline).to_contain_text("The texts part")
     expect(teacher.texts.last).to_be_hidden()
     for _ in range(2):
         page.keyboard.press("PageDown")
@@ -205,7 +204,7 @@ def test_part_2(page, server):
     expect(headline).to_contain_text(">99.9%")
     teacher.press("Reset")
     teacher.press("Show it on distilgpt2")
-    expect(headline).to_contain_text(">99.9%", timeout=SLOW)
+    expect(headline).to_contain_text(">99.9%")
 
     teacher.next_lesson(21)
     teacher.slide("repetition", 2.5)
@@ -239,7 +238,7 @@ def test_part_2(page, server):
     page.get_by_role("checkbox", name="Top-k, then argmax").check()
     count = explore.tokens.count()
     teacher.press("Run 20")
-    expect(explore.tokens).to_have_count(count + 20, timeout=SLOW)
+    expect(explore.tokens).to_have_count(count + 20)
 
     teacher.at(43)
     page.keyboard.press("PageUp")
