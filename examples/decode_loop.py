@@ -47,6 +47,7 @@ def generate(
 
 
 def main(folder: str, prompt: str) -> None:
+    onnxruntime.set_default_logger_severity(3)  # Errors only. It warns of every optional input.
     session = onnxruntime.InferenceSession(Path(folder, "model.onnx"))
     session = playground.watch(session, folder, chat=False, forces_tokens=False)
     tokenizer = Tokenizer.from_file(str(Path(folder, "tokenizer.json")))

@@ -6,44 +6,26 @@ The names exported here are the public interface; everything in the subpackages 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from playground.errors import PlaygroundError
+from playground.errors import PlaygroundError as PlaygroundError
 
 if TYPE_CHECKING:
-    from playground.decoding.generate import generate, stream
-    from playground.decoding.prompt_sets.sweep import sweep
-    from playground.decoding.run import Run
-    from playground.decoding.scoring.scorer import score
-    from playground.diagnosis.compare import compare
-    from playground.diagnosis.doctor import doctor
-    from playground.diagnosis.loops.session import watch
-    from playground.diagnosis.prompts.check import check_prompt
-    from playground.loading import load
-    from playground.logits.report import explain
-    from playground.models import Model
-    from playground.sampling import Outcome, Settings, apply
-    from playground.sampling.engine_settings import settings_for
-    from playground.serving.launch import launch
-
-__all__ = [
-    "Model",
-    "Outcome",
-    "PlaygroundError",
-    "Run",
-    "Settings",
-    "apply",
-    "check_prompt",
-    "compare",
-    "doctor",
-    "explain",
-    "generate",
-    "launch",
-    "load",
-    "score",
-    "settings_for",
-    "stream",
-    "sweep",
-    "watch",
-]
+    from playground.decoding.generate import generate as generate
+    from playground.decoding.generate import stream as stream
+    from playground.decoding.prompt_sets.sweep import sweep as sweep
+    from playground.decoding.run import Run as Run
+    from playground.decoding.scoring.scorer import score as score
+    from playground.diagnosis.compare import compare as compare
+    from playground.diagnosis.doctor import doctor as doctor
+    from playground.diagnosis.loops.session import watch as watch
+    from playground.diagnosis.prompts.check import check_prompt as check_prompt
+    from playground.loading import load as load
+    from playground.logits.report import explain as explain
+    from playground.models import Model as Model
+    from playground.sampling import Outcome as Outcome
+    from playground.sampling import Settings as Settings
+    from playground.sampling import apply as apply
+    from playground.sampling.engine_settings import settings_for as settings_for
+    from playground.serving.launch import launch as launch
 
 # Each name is imported on first use, so that `import playground` costs next to nothing.
 _HOMES = {
@@ -65,6 +47,7 @@ _HOMES = {
     "check_prompt": "diagnosis.prompts.check",
     "explain": "logits.report",
 }
+__all__ = sorted([*_HOMES, "PlaygroundError"])
 
 
 def __getattr__(name: str) -> Any:

@@ -142,7 +142,7 @@ class Generation:
         self.settings = settings
         sampler = sampler_for(model, settings.replace(strategy=running_strategy(settings)), hooks, extra)
         kept_steps = kept_bytes // (4 * model.vocab_size * self.width)
-        self._task = DecodeTask(model, sampler, prompt.ids, max_new_tokens, self.max_steps, top, kept_steps)
+        self._task = DecodeTask(model, sampler, prompt.ids, self.max_steps, top, kept_steps)
 
     def warn(self) -> None:
         """Of settings that have no effect, at the line that called `generate` or `stream`."""

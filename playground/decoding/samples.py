@@ -13,11 +13,8 @@ from playground.decoding.strategies.sample import TopLists
 from playground.lazy import lazy
 from playground.models import Model, NoCandidatesError
 from playground.models.readers import Row, Rows, Text
-from playground.sampling import CORRECT, Sampler, Settings
-from playground.sampling.distribution import Distribution
+from playground.sampling import Sampler
 from playground.sampling.sampler import NoTokenLeftError
-
-_GREEDY = Settings(strategy="greedy"), Settings(temperature=0)
 
 
 @dataclass(frozen=True)
@@ -95,32 +92,19 @@ class SampleWriter:
                 raise row
             self.give_up(str(row))
             return
-        raw = row if isinstance(row, Distribution) else Distribution(row)
-        number, is_estimate = self.sampler.random_number(len(history)), sample.is_estimate
-        if self._takes_top_token:
-            token = raw.likeliest
-        else:
-            try:
-                step = decode_step(self.sampler, raw, history, start, number)
-            except NoTokenLeftError as error:
-                self.give_up(str(error))
-                return
-            token = step.token
-            is_estimate = is_estimate or not step.outcome.is_exact or step.outcome.falls_in_unlisted(number)
+        try:
+            step = decode_step(self.sampler, row, history, start)
+        except NoTokenLeftError as error:
+            self.give_up(str(error))
+            return
+        outcome, raw = step.outcome, step.outcome.raw
         self.sample = Sample(
-            (*sample.token_ids, token),
-            (*sample.numbers, number),
-            sample.logprobs if raw.unlisted is None else (*sample.logprobs, raw.logprob(token)),
-            finish_at(self.model, self.sampler.settings, (*history, token), start, self.max_new_tokens),
-            is_estimate=is_estimate,
+            (*sample.token_ids, step.token),
+            (*sample.numbers, step.number),
+            sample.logprobs if raw.unlisted is None else (*sample.logprobs, raw.logprob(step.token)),
+            finish_at(self.model, self.sampler.settings, (*history, step.token), start, self.max_new_tokens),
+            is_estimate=sample.is_estimate or not outcome.is_exact or outcome.falls_in_unlisted(step.number),
         )
-
-    @lazy
-    def _takes_top_token(self) -> bool:
-        """Plain greedy decoding needs no sampler, which would take a tenth of a batch's time."""
-        sampler = self.sampler
-        is_plain = sampler.settings.replace(seed=None) in _GREEDY and len(sampler.stages) == 1
-        return is_plain and sampler.hooks is CORRECT and not self.model.is_remote
 
     def give_up(self, problem: str) -> None:
         self.sample = replace(self.sample, problem=problem)

@@ -114,23 +114,6 @@ class ModelContext(ABC):
 class Model(Displayed, ABC):
     """A language model and its tokenizer. Threads may share it."""
 
-    #: Each position is a request, which takes time and may cost money. So ask `distribution` for only those that are
-    #: wanted, and do no work ahead of time.
-    is_remote = False
-    #: Its requests carry a key or a password.
-    has_key = False
-    #: What a server says of the weights that it runs. It is empty for a model on this machine.
-    identity = ""
-    #: What an encoder-decoder's encoder reads, and the source that it is bound to.
-    source_kind: Literal["text", "audio"] | None = None
-    source: "EncoderSource | None" = None
-    #: The most seconds of audio that a source may have.
-    longest_audio = 0.0
-    #: A fixed source, for a pass that is only to tell it from other models.
-    trial_source: Any = None
-    #: The tokens that a bound model's text starts with, as its config has them.
-    start_ids: tuple[int, ...] = ()
-
     def __init__(
         self,
         name: str,
@@ -212,6 +195,32 @@ class Model(Displayed, ABC):
         """What the model says of the token after `ids`. Every model gives this, even one that lists only some."""
         return Distribution(self.start().feed(self._one_text(ids)).logits[0, -1])
 
+    def with_tokenizer(self, tokenizer: Tokenizer) -> "Model":
+        model = copy.copy(self)
+        model.tokenizer = tokenizer
+        return model
+
+    def with_queue(self, queue: PassQueue) -> Self:
+        model = copy.copy(self)
+        model.queue = queue
+        return model
+
+    def _one_text(self, ids: object) -> Array:
+        rows = as_rows(ids, "Token ids", self.vocab_size)
+        if len(rows) > 1:
+            raise PlaygroundError(f"Give the ids of one text as a flat list, not {len(rows)} rows.")
+        return rows
+
+    # What a server overrides.
+
+    #: Each position is a request, which takes time and may cost money. So ask `distribution` for only those that are
+    #: wanted, and do no work ahead of time.
+    is_remote = False
+    #: Its requests carry a key or a password.
+    has_key = False
+    #: What a server says of the weights that it runs. It is empty for a model on this machine.
+    identity = ""
+
     def top_list(self, ids: Sequence[int], count: int) -> Distribution | None:
         """Only the likeliest tokens of `distribution(ids)`. None unless that saves time."""
         return None
@@ -228,6 +237,22 @@ class Model(Displayed, ABC):
 
     def require_budget(self, ids: Sequence[int], first: int = 1) -> None:
         """Refuse now if too few requests are left for the distributions after `ids[:first]` and each longer prefix."""
+
+    def for_visitor(self, visitor: str | None) -> Self:
+        """The model as one visitor sees it: no id, label or search shows what another has typed or been told."""
+        return self
+
+    # What an encoder-decoder overrides.
+
+    #: What an encoder-decoder's encoder reads, and the source that it is bound to.
+    source_kind: Literal["text", "audio"] | None = None
+    source: "EncoderSource | None" = None
+    #: The most seconds of audio that a source may have.
+    longest_audio = 0.0
+    #: A fixed source, for a pass that is only to tell it from other models.
+    trial_source: Any = None
+    #: The tokens that a bound model's text starts with, as its config has them.
+    start_ids: tuple[int, ...] = ()
 
     @property
     def needs_source(self) -> bool:
@@ -254,26 +279,6 @@ class Model(Displayed, ABC):
         """
         self.read_source(source)
         return self
-
-    def with_tokenizer(self, tokenizer: Tokenizer) -> "Model":
-        model = copy.copy(self)
-        model.tokenizer = tokenizer
-        return model
-
-    def with_queue(self, queue: PassQueue) -> Self:
-        model = copy.copy(self)
-        model.queue = queue
-        return model
-
-    def for_visitor(self, visitor: str | None) -> Self:
-        """The model as one visitor sees it: no id, label or search shows what another has typed or been told."""
-        return self
-
-    def _one_text(self, ids: object) -> Array:
-        rows = as_rows(ids, "Token ids", self.vocab_size)
-        if len(rows) > 1:
-            raise PlaygroundError(f"Give the ids of one text as a flat list, not {len(rows)} rows.")
-        return rows
 
 
 def checked_model(model: object) -> Model:

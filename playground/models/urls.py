@@ -11,13 +11,13 @@ from urllib.parse import parse_qs, parse_qsl, quote, quote_plus, unquote, urlspl
 
 from playground.errors import PlaygroundError
 
-_SITE = re.compile(r"\s*(https?://)?(www\.)?(huggingface|hf)\.co(?=[/?#]|\s*$)/*", re.IGNORECASE)
+_HUB = re.compile(r"\s*(https?://)?(www\.)?(huggingface|hf)\.co(?=[/?#]|\s*$)/*", re.IGNORECASE)
 _NOT_AN_OWNER = "models|datasets|spaces|collections|papers|docs|blog|posts|learn|tasks|organizations|settings|api"
-_VIEWS = "tree|blob|resolve|raw|blame|commits?"
-_PAGE = re.compile(
+_HUB_VIEWS = "tree|blob|resolve|raw|blame|commits?"
+_HUB_PAGE = re.compile(
     # The oldest repos, such as gpt2, have no owner in their links.
-    rf"(?!({_NOT_AN_OWNER})(/|$))(?P<repo>[^/]+(/(?!({_VIEWS})/[^/]+$)[^/]+)?)"
-    rf"(/({_VIEWS})/(?P<revision>refs/(pr|convert)/[^/]+|[^/]+)(/(?P<file>.+))?|/(tree|commits|discussions(/.*)?))?"
+    rf"(?!({_NOT_AN_OWNER})(/|$))(?P<repo>[^/]+(/(?!({_HUB_VIEWS})/[^/]+$)[^/]+)?)"
+    rf"(/({_HUB_VIEWS})/(?P<revision>refs/(pr|convert)/[^/]+|[^/]+)(/(?P<file>.+))?|/(tree|commits|discussions(/.*)?))?"
 )
 
 #: People paste the URL of an endpoint as often as that of the server.
@@ -30,16 +30,16 @@ _EXAMPLE = "http://127.0.0.1:8080, or http://127.0.0.1:11434#name for one of sev
 
 
 def is_hub_link(text: str) -> bool:
-    return _SITE.match(text) is not None
+    return _HUB.match(text) is not None
 
 
 def short_form(link: str) -> str:
     """owner/name, then @revision and :file if the link has them. Other text only loses a last slash."""
-    site = _SITE.match(link)
+    site = _HUB.match(link)
     path, query = link.strip(), ""
     if site:
         path, _, query = link[site.end() :].strip().partition("#")[0].partition("?")
-    page = _PAGE.fullmatch(path := path.rstrip("/"))
+    page = _HUB_PAGE.fullmatch(path := path.rstrip("/"))
     if page is None:
         return "" if re.match(rf"({_NOT_AN_OWNER})(/|$)", path) and site else path
     # The site's viewer for GGUF files names its file in the query.

@@ -1,4 +1,4 @@
-"""What conversion honours and what it refuses. tests/models/test_formats.py has each architecture's logits."""
+"""What conversion honours and what it refuses. tests/models/runtime/test_formats.py has each architecture's logits."""
 
 import json
 import subprocess

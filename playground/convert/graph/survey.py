@@ -26,12 +26,12 @@ _PRODUCTS = {
     "DynamicQuantizeMatMul", "QLinearMatMul", "QGemm",
 }  # fmt: skip
 # Before the head, graphs pick out the last positions and change precision.
-_BEFORE = {
+_BEFORE_HEAD = {
     "Identity", "Cast", "Gather", "Slice", "Squeeze", "Unsqueeze", "QuantizeLinear", "DequantizeLinear",
     "DynamicQuantizeLinear",
 }  # fmt: skip
 # After it they may also add a bias, scale, cap or normalise.
-_AFTER = _BEFORE | {"Reshape", "Flatten", "Add", "Mul", "Div", "Tanh", "Softmax", "LogSoftmax"}
+_AFTER_HEAD = _BEFORE_HEAD | {"Reshape", "Flatten", "Add", "Mul", "Div", "Tanh", "Softmax", "LogSoftmax"}
 _MOST_STEPS = 12
 GraphValue = tuple[onnx.GraphProto, "str | Fork"]
 """A graph, and either the name of a value in it or the `If` that chooses the value."""
@@ -131,7 +131,7 @@ def expose_head_inputs(model: onnx.ModelProto) -> dict[str, str]:
     exposed: dict[str, str] = {}
     for output in list(model.graph.output):
         is_cache = len(output.type.tensor_type.shape.dim) > 4 or "present" in output.name
-        if not is_cache and (place := _find(model.graph, output.name, varying)):
+        if not is_cache and (place := _head_input(model.graph, output.name, varying)):
             exposed[output.name] = HEAD_INPUT + (f".{len(exposed)}" if exposed else "")
             _expose(place, exposed[output.name])
     return exposed
@@ -147,7 +147,7 @@ def _varying(graph: onnx.GraphProto) -> set[str]:
     return varying
 
 
-def _find(graph: onnx.GraphProto, output: str, varying: set[str]) -> GraphValue | None:
+def _head_input(graph: onnx.GraphProto, output: str, varying: set[str]) -> GraphValue | None:
     makers = {name: node for node in graph.node for name in node.output}
 
     def upstream(name: str, steps: int) -> Iterator[tuple[str, onnx.NodeProto]]:
@@ -155,18 +155,18 @@ def _find(graph: onnx.GraphProto, output: str, varying: set[str]) -> GraphValue 
             yield name, node
             sources = [source for source in node.input if source in varying]
             # A sum of two varying values is a residual connection, not a bias.
-            if node.op_type in _AFTER and not (node.op_type == "Add" and len(sources) > 1):
+            if node.op_type in _AFTER_HEAD and not (node.op_type == "Add" and len(sources) > 1):
                 for source in sources if node.op_type == "Mul" else sources[:1]:
                     yield from upstream(source, steps - 1)
 
     for name, node in upstream(output, _MOST_STEPS):
         if node.op_type == "If":
             index = list(node.output).index(name)
-            found = [_find(branch, branch.output[index].name, varying) for branch in branches(node)]
+            found = [_head_input(branch, branch.output[index].name, varying) for branch in branches(node)]
             return (graph, (node, [place for place in found if place])) if all(found) else None
         if node.op_type in _PRODUCTS and node.input[0] in varying and not varying.issuperset(node.input):
             value = node.input[0]
-            while (maker := makers.get(value)) and maker.op_type in _BEFORE and maker.input[0] in varying:
+            while (maker := makers.get(value)) and maker.op_type in _BEFORE_HEAD and maker.input[0] in varying:
                 value = maker.input[0]
             return graph, value
     return None

@@ -21,7 +21,7 @@ from playground.servers.tokens import CollectedTokenizer
 
 def saved_run(run: Run, model_name: str) -> SavedRun:
     """Each beam is a branch. A search chose its tokens with no random number, so they count as forced."""
-    strategy, sampler = running_strategy(run.settings), _sampler(run)
+    strategy, sampler = running_strategy(run.settings), _saved_sampler(run)
     nodes = [SavedNode(id=token, parent=place - 1, how="prompt") for place, token in enumerate(run.prompt_ids)]
     places: dict[tuple[int, int], int] = {}
     leaves = []
@@ -52,7 +52,7 @@ def saved_run(run: Run, model_name: str) -> SavedRun:
     )
 
 
-def _sampler(run: Run) -> SavedSampler:
+def _saved_sampler(run: Run) -> SavedSampler:
     """The settings that acted on each position. Explore has no strategies: there, greedy is a temperature of 0."""
     strategy = running_strategy(run.settings)
     settings = {

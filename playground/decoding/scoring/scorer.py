@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_right
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
@@ -88,9 +88,6 @@ class ContinuationScores(Displayed, Sequence[ContinuationScore]):
 
     def __len__(self) -> int:
         return len(self.scores)
-
-    def __iter__(self) -> Iterator[ContinuationScore]:
-        return iter(self.scores)
 
     @property
     def ranked(self) -> list[ContinuationScore]:

@@ -54,7 +54,6 @@ class DecodeTask:
     model: Model
     sampler: Sampler
     prompt_ids: tuple[int, ...]
-    max_new_tokens: int | None
     #: The most steps that any limit allows.
     max_steps: int
     #: How many candidates to record for each sequence at each step.
@@ -95,7 +94,7 @@ class DecodeTask:
     def ending(self, beam: Beam, token: int) -> StopReason | None:
         """Why the sequence would end with this token, if it would."""
         history = [*self.history(beam), token]
-        return finish_at(self.model, self.settings, history, len(self.prompt_ids), self.max_new_tokens)
+        return finish_at(self.model, self.settings, history, len(self.prompt_ids), self.max_steps)
 
     def extend(self, branch: LiveBeam, expansion: Expansion, place: int, finish: StopReason | None) -> Beam:
         """The beam with the expansion's token appended. `place` is the expansion's index within its step."""

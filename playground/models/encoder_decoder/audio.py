@@ -30,7 +30,7 @@ _TOP_HERTZ = 8000.0
 # Slaney's mel scale is linear up to 1 kHz, which is 15 mels, and logarithmic above.
 _KNEE_HERTZ, _KNEE_MELS, _LOG_STEP = 1000.0, 15.0, np.log(6.4) / 27
 #: Powers of ten below the loudest value that are kept.
-_RANGE = 8.0
+_DYNAMIC_RANGE = 8.0
 
 
 @dataclass(frozen=True)
@@ -181,4 +181,4 @@ def floored_logs(power: NDArray[np.float64]) -> NDArray[np.float64]:
 
 
 def scaled(logs: NDArray[np.float64]) -> NDArray[np.float32]:
-    return ((np.maximum(logs, logs.max() - _RANGE) + 4) / 4).astype(np.float32)
+    return ((np.maximum(logs, logs.max() - _DYNAMIC_RANGE) + 4) / 4).astype(np.float32)

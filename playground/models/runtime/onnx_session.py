@@ -26,67 +26,6 @@ _DTYPES = {"float": "float32", "double": "float64"}
 _UPGRADE = "Upgrade onnxruntime (pip install -U onnxruntime)"
 
 
-class StopSwitch:
-    """Lets another thread stop a forward pass, which then fails after the operator that it is in."""
-
-    def __init__(self) -> None:
-        self.options = _runtime().RunOptions()
-
-    def stop(self) -> None:
-        self.options.terminate = True
-
-
-class Binding:
-    """Forward passes that read the past KV state from our arrays and write the present to the same ones, uncopied.
-
-    `buffers` holds (input name, output name, array). `names` are the other outputs, which `run` returns in order.
-    They lie in the runtime's own memory, so copy what is to be kept for long.
-    """
-
-    def __init__(self, session: Any, names: Sequence[str], buffers: Sequence[tuple[str, str, Array]]) -> None:
-        self._session, self.names = session, names
-        # The runtime is given bare addresses, which stay valid only while the arrays are held.
-        self._buffers = buffers
-        self._inputs: dict[str, Array] = {}
-        self._io = session.io_binding()
-        self._release_outputs()  # First, since outputs come back in the order in which they were first bound.
-        for past, present, buffer in buffers:
-            self._io.bind_input(past, *_address(buffer))
-            self._io.bind_output(present, *_address(buffer))
-
-    def run(self, feeds: Mapping[str, Array], switch: StopSwitch | None = None) -> list[Array]:
-        try:
-            for name, array in feeds.items():
-                self._feed(name, array)
-            self._session.run_with_iobinding(self._io, switch.options if switch else None)
-            outputs = self._io.get_outputs_as_ortvaluevector()
-            return [outputs[index].numpy() for index in range(len(self.names))]
-        except Exception as error:
-            raise RunError(error) from None
-        finally:
-            self._release_outputs()
-
-    def _feed(self, name: str, values: Array) -> None:
-        """Most inputs keep their shape from step to step, and writing over one is quicker than binding another."""
-        bound = self._inputs.get(name)
-        if bound is not None and bound.shape == values.shape:
-            bound[...] = values
-        else:
-            bound = values.copy()
-            self._io.bind_input(name, *_address(bound))
-            self._inputs[name] = bound
-
-    def _release_outputs(self) -> None:
-        """Otherwise the next pass would have to give outputs of the same shapes as the last."""
-        for name in self.names:
-            self._io.bind_output(name)
-
-
-def _address(array: Array) -> tuple[Any, ...]:
-    """The arguments that bind an array by its address: device, device id, element type, shape and pointer."""
-    return "cpu", 0, array.dtype.type, array.shape, array.ctypes.data
-
-
 def _runtime() -> Any:
     # Read when the library loads, so the call below would come too late for its first event.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -171,8 +110,69 @@ class OnnxSession:
         except Exception as error:
             raise RunError(error) from None
 
-    def bind(self, names: Sequence[str], buffers: Sequence[tuple[str, str, Array]]) -> Binding:
+    def bind(self, names: Sequence[str], buffers: Sequence[tuple[str, str, Array]]) -> "Binding":
         return Binding(self._session, names, buffers)
+
+
+class StopSwitch:
+    """Lets another thread stop a forward pass, which then fails after the operator that it is in."""
+
+    def __init__(self) -> None:
+        self.options = _runtime().RunOptions()
+
+    def stop(self) -> None:
+        self.options.terminate = True
+
+
+class Binding:
+    """Forward passes that read the past KV state from our arrays and write the present to the same ones, uncopied.
+
+    `buffers` holds (input name, output name, array). `names` are the other outputs, which `run` returns in order.
+    They lie in the runtime's own memory, so copy what is to be kept for long.
+    """
+
+    def __init__(self, session: Any, names: Sequence[str], buffers: Sequence[tuple[str, str, Array]]) -> None:
+        self._session, self.names = session, names
+        # The runtime is given bare addresses, which stay valid only while the arrays are held.
+        self._buffers = buffers
+        self._inputs: dict[str, Array] = {}
+        self._io = session.io_binding()
+        self._release_outputs()  # First, since outputs come back in the order in which they were first bound.
+        for past, present, buffer in buffers:
+            self._io.bind_input(past, *_address(buffer))
+            self._io.bind_output(present, *_address(buffer))
+
+    def run(self, feeds: Mapping[str, Array], switch: StopSwitch | None = None) -> list[Array]:
+        try:
+            for name, array in feeds.items():
+                self._feed(name, array)
+            self._session.run_with_iobinding(self._io, switch.options if switch else None)
+            outputs = self._io.get_outputs_as_ortvaluevector()
+            return [outputs[index].numpy() for index in range(len(self.names))]
+        except Exception as error:
+            raise RunError(error) from None
+        finally:
+            self._release_outputs()
+
+    def _feed(self, name: str, values: Array) -> None:
+        """Most inputs keep their shape from step to step, and writing over one is quicker than binding another."""
+        bound = self._inputs.get(name)
+        if bound is not None and bound.shape == values.shape:
+            bound[...] = values
+        else:
+            bound = values.copy()
+            self._io.bind_input(name, *_address(bound))
+            self._inputs[name] = bound
+
+    def _release_outputs(self) -> None:
+        """Otherwise the next pass would have to give outputs of the same shapes as the last."""
+        for name in self.names:
+            self._io.bind_output(name)
+
+
+def _address(array: Array) -> tuple[Any, ...]:
+    """The arguments that bind an array by its address: device, device id, element type, shape and pointer."""
+    return "cpu", 0, array.dtype.type, array.shape, array.ctypes.data
 
 
 def tensor_specs(declared: Sequence[Any]) -> dict[str, TensorSpec]:

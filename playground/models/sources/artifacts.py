@@ -17,8 +17,8 @@ from playground.models.sources import detection
 from playground.models.sources.detection import (
     ADAPTER_CONFIG,
     ADAPTER_WEIGHTS,
-    CONFIG_FILES,
     CONVERTED,
+    SETTINGS_FILES,
     ModelFiles,
     adapter_names,
     beside,
@@ -29,7 +29,7 @@ from playground.models.sources.detection import (
     tokenizer_names,
 )
 from playground.models.sources.disk_cache import CachedFolder
-from playground.models.sources.folders import Folder, LocalFolder, digest_of
+from playground.models.sources.folders import Folder, digest_of
 from playground.models.sources.graph_copies import SMALLER, GraphFile, copy_of
 from playground.models.sources.hub import pinned_listing
 from playground.models.sources.resolving import Source, open_folder, resolve
@@ -100,7 +100,7 @@ def _tokenizer_in(folder: Folder, named: str | None) -> Mapping[str, Path]:
     names = tokenizer_names(folder, near, named)
     if (named or not names) and (parts := gguf_files(folder, named)):
         return gguf_tokenizer(folder, parts[0], quiet)
-    for config in filter(None, (beside(folder, near, name) for name in CONFIG_FILES if names)):
+    for config in filter(None, (beside(folder, near, name) for name in SETTINGS_FILES if names)):
         folder.get(config)  # Downloaded to lie beside the tokenizer, whose rules depend on the model's.
     return {name: folder.get(place) for name, place in names.items()}
 
@@ -182,7 +182,7 @@ def gguf_tokenizer(folder: Folder, name: str, progress: Progress) -> dict[str, P
 
 
 def _gguf_tokenizer_in(home: Path) -> dict[str, Path]:
-    return {name: home / name for name in tokenizer_names(LocalFolder(home))}
+    return {name: home / name for name in tokenizer_names(Folder(home))}
 
 
 def _exported(folder: Folder, choice: ModelFiles, progress: Progress, verify: bool) -> ModelArtifacts:

@@ -24,7 +24,7 @@ from playground.models.sources.detection import (
     settings_names,
     tokenizer_names,
 )
-from playground.models.sources.folders import Folder, LocalFolder
+from playground.models.sources.folders import Folder
 
 _USE_A_SERVER = "run it as it is with --provider llama.cpp, which keeps it quantised"
 
@@ -58,7 +58,7 @@ def write_gguf(
 ) -> None:
     """Write the graphs, config.json and the tokenizer's files."""
     label = f"{folder.label}/{choice.names[0]}"
-    if not isinstance(folder, LocalFolder):
+    if not folder.is_local:
         check_fits(label, fewest_parameters(folder, choice.names), None, precision, _USE_A_SERVER)
     source, vocabulary = _read_gguf(folder, choice)
     # Without a tokenizer that can be read, the model still opens: with token ids for text, or with --tokenizer.

@@ -11,7 +11,7 @@ from playground.convert.architectures import ARCHITECTURES
 from playground.convert.files import DOWNLOAD_AGAIN, GGUF_MAGIC, first_bytes, gigabytes
 from playground.errors import PlaygroundError
 from playground.models.catalogue import needs_field
-from playground.models.sources.folders import Folder, LocalFolder
+from playground.models.sources.folders import Folder
 from playground.models.tokenization.codecs import MARIAN_FILES
 
 FileFormat = Literal["safetensors", "gguf", "onnx", "openvino"]
@@ -20,7 +20,6 @@ CONVERTED = ("safetensors", "gguf")
 SHARD_INDEX = "model.safetensors.index.json"
 ADAPTER_CONFIG, ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 SETTINGS_FILES = ("config.json", "generation_config.json", "genai_config.json", "preprocessor_config.json")
-CONFIG_FILES = ("config.json", "generation_config.json", "preprocessor_config.json")
 _ONLY_DECODERS = "Only a model with a decoder, such as GPT-2, Llama, T5 or Whisper, can be stepped."
 _NOT_LANGUAGE_MODELS = ("ForMaskedLM", "Classification", "ForQuestionAnswering", "ForPreTraining", "ForMultipleChoice")
 
@@ -44,9 +43,9 @@ _NOT_THE_MODEL = re.compile(r"(^|/)(lens\.onnx|openvino_(de)?tokenizer\.xml)$")
 _EMBEDDINGS = re.compile(r"(?<![^/])embed_tokens(?=[^/]*\.onnx$)")
 _WITH_PAST = ("decoder_model", "decoder_with_past_model")
 _ENCODER = "encoder_model"
-_PART = re.compile(r"-(\d{5})-of-(\d{5})(?=\.gguf$)", re.IGNORECASE)
-_COMPANION = re.compile(r"mmproj|imatrix\.gguf$", re.IGNORECASE)
-_BITS = re.compile(r"(?<![a-z0-9])(?:[it]?q|b?fp?)(\d+)(?![a-z0-9])", re.IGNORECASE)
+_GGUF_PART = re.compile(r"-(\d{5})-of-(\d{5})(?=\.gguf$)", re.IGNORECASE)
+_GGUF_COMPANION = re.compile(r"mmproj|imatrix\.gguf$", re.IGNORECASE)
+_GGUF_BITS = re.compile(r"(?<![a-z0-9])(?:[it]?q|b?fp?)(\d+)(?![a-z0-9])", re.IGNORECASE)
 _MOST_LISTED = 30
 _VOCABULARIES = (
     MARIAN_FILES,
@@ -231,9 +230,9 @@ def _named(folder: Folder, name: str) -> ModelFiles:
 
 def is_gguf(folder: Folder, name: str) -> bool:
     """A local file is also known by its first bytes, since Ollama's files have no suffix."""
-    if _has_suffix(name):
+    if _has_gguf_suffix(name):
         return True
-    return isinstance(folder, LocalFolder) and name in folder.names and first_bytes(folder.get(name), 4) == GGUF_MAGIC
+    return folder.is_local and name in folder.names and first_bytes(folder.get(name), 4) == GGUF_MAGIC
 
 
 def gguf_files(folder: Folder, named: str | None) -> tuple[str, ...]:
@@ -251,29 +250,29 @@ def gguf_files(folder: Folder, named: str | None) -> tuple[str, ...]:
     if "." in named or any(name == named or name.startswith(f"{named.rstrip('/')}/") for name in folder.names):
         return ()
     tag = re.compile(rf"(^|[-._/]){re.escape(named)}\.gguf$", re.IGNORECASE)
-    if tagged := [name for name in models if tag.search(_PART.sub("", name))]:
+    if tagged := [name for name in models if tag.search(_GGUF_PART.sub("", name))]:
         return _only(folder, tagged)
     raise _choose_one(folder, models, f"{folder.label} has no GGUF file for {named!r:.60}. It has")
 
 
 def fewest_parameters(folder: Folder, names: tuple[str, ...]) -> int:
     """A lower bound from the files' sizes and the quantisation in their name, for use before they are downloaded."""
-    stated = _BITS.findall(posixpath.basename(names[0]))
+    stated = _GGUF_BITS.findall(posixpath.basename(names[0]))
     # Scales, and the tensors that are kept more exact, add to the bits in the name.
     bits = min(int(stated[-1]) + 4, 32) if stated else 32
     return 8 * sum(map(folder.size, names)) // bits
 
 
-def _has_suffix(name: str) -> bool:
+def _has_gguf_suffix(name: str) -> bool:
     return name.lower().endswith(".gguf")
 
 
 def _first_parts(names: Iterable[str]) -> list[str]:
     """One name for each model. Image encoders and importance matrices count only if there is nothing else."""
     first: dict[str, str] = {}
-    for name in sorted(filter(_has_suffix, names)):
-        first.setdefault(_PART.sub(r"-of-\2", name), name)
-    return [name for name in first.values() if not _COMPANION.search(name)] or list(first.values())
+    for name in sorted(filter(_has_gguf_suffix, names)):
+        first.setdefault(_GGUF_PART.sub(r"-of-\2", name), name)
+    return [name for name in first.values() if not _GGUF_COMPANION.search(name)] or list(first.values())
 
 
 def _only(folder: Folder, models: list[str]) -> tuple[str, ...]:
@@ -293,9 +292,9 @@ def _choose_one(folder: Folder, models: list[str], opening: str) -> PlaygroundEr
 
 
 def _part_names(name: str) -> tuple[str, ...]:
-    match = _PART.search(name)
+    match = _GGUF_PART.search(name)
     numbers = range(1, int(match[2]) + 1) if match else ()
-    return tuple(_PART.sub(rf"-{number:05}-of-\2", name) for number in numbers) or (name,)
+    return tuple(_GGUF_PART.sub(rf"-{number:05}-of-\2", name) for number in numbers) or (name,)
 
 
 def _parts(folder: Folder, name: str) -> tuple[str, ...]:

@@ -38,7 +38,7 @@ def copy_of(folder: Folder, name: str, progress: Progress, verify: bool) -> Grap
     path = folder.get(name)
     links = sorted(str(file.resolve()) for file in path.parent.iterdir() if file.is_symlink())
     # Links count only in a local folder: a repo gains one with each download, and its commit fixes their targets.
-    stamp = [folder.stamp([name]), links if Path(folder.label).is_absolute() else None]
+    stamp = [folder.stamp([name]), links if folder.is_local else None]
     cached = CachedFolder(f"{folder.label} {name}", [folder.label, name], stamp)
     home = cached.ensure(lambda target: _write(folder, name, target, progress), progress, verify)
     survey = GraphSurvey(**json.loads((home / _SURVEY_FILE).read_bytes()))

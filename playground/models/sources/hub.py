@@ -16,7 +16,7 @@ from playground.convert.names import Progress
 from playground.errors import PlaygroundError
 from playground.files import WriteError, remove_if_abandoned, writing_into
 from playground.models.sources.disk_cache import CachedFolder, cache_folder
-from playground.models.sources.folders import Folder, LocalFolder
+from playground.models.sources.folders import Folder
 
 _LISTING_SECONDS = 10
 _DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
@@ -24,8 +24,10 @@ _DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 _XET_DISK_ERROR = re.compile(r"no space left on device|not enough space on the disk|dis[kc] quota exceeded", re.I)
 
 
-class Repo:
+class Repo(Folder):
     """One commit of a repo."""
+
+    is_local = False
 
     def __init__(self, repo: str, commit: str, sizes: Mapping[str, int], progress: Progress) -> None:
         self.label, self.commit, self.sizes, self._progress = repo, commit, sizes, progress
@@ -121,7 +123,7 @@ def _snapshot(repo: str, revision: str | None) -> Folder | None:
 
     with suppress(ValueError):
         if isinstance(config := try_to_load_from_cache(repo, "config.json", revision=revision), str):
-            folder = LocalFolder(Path(config).parent)
+            folder = Folder(Path(config).parent)
             return folder if any(name.endswith((".safetensors", ".onnx", ".xml")) for name in folder.names) else None
     return None
 

@@ -12,7 +12,7 @@ from playground.errors import PlaygroundError
 from playground.keywords import closest
 from playground.models.catalogue import CatalogueEntry, find_entry, read_catalogue, shipped_entries
 from playground.models.python_file import names_an_object
-from playground.models.sources.folders import Folder, LocalFolder
+from playground.models.sources.folders import Folder
 from playground.models.sources.hub import open_repo
 from playground.models.urls import ServerAddress, is_hub_link, is_server_url, short_form
 
@@ -114,11 +114,11 @@ def open_folder(entry: CatalogueEntry, progress: Progress) -> Iterator[tuple[Fol
         return
     path = Path(entry.path or "")
     if path.is_dir():
-        yield LocalFolder(path), entry.file
+        yield Folder(path), entry.file
     elif not path.exists():
         raise PlaygroundError(f"{path}, the path of {entry.name}, does not exist. Correct it in the catalogue.")
     elif path.parent.name in ("onnx", "openvino"):
         # The tokenizer and config of such a file are one folder up.
-        yield LocalFolder(path.parent.parent), f"{path.parent.name}/{path.name}"
+        yield Folder(path.parent.parent), f"{path.parent.name}/{path.name}"
     else:
-        yield LocalFolder(path.parent), path.name
+        yield Folder(path.parent), path.name

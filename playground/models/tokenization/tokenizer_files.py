@@ -15,7 +15,7 @@ from playground.medium import worded
 from playground.models.encoder_decoder.audio import LogMel
 from playground.models.encoder_decoder.token_rules import TokenRules, generation_options
 from playground.models.sources.artifacts import fetch_tokenizer
-from playground.models.sources.detection import CONFIG_FILES, TEMPLATE_FILES
+from playground.models.sources.detection import SETTINGS_FILES, TEMPLATE_FILES
 from playground.models.sources.resolving import Source
 from playground.models.tokenization.chat_template import ChatTemplate
 from playground.models.tokenization.codecs import MARIAN_FILES, Codec, JsonCodec, MarianCodec, SentencePieceCodec
@@ -35,7 +35,7 @@ def load_tokenizer(source: Source) -> Tokenizer:
     """From a catalogue name, a repo id, a folder or a file. No weights are downloaded, unless it is in a GGUF file."""
     paths = fetch_tokenizer(source)
     tokenizer, folder = read_tokenizer(paths), next(iter(paths.values())).parent
-    files = {name: read_json(folder / name) for name in CONFIG_FILES if (folder / name).is_file()}
+    files = {name: read_json(folder / name) for name in SETTINGS_FILES if (folder / name).is_file()}
     if not files.get("config.json", {}).get("is_encoder_decoder"):
         return tokenizer
     rules = TokenRules.read(generation_options(files), sys.maxsize)

@@ -9,7 +9,7 @@ import pytest
 
 from playground.errors import PlaygroundError
 from playground.models.sources.detection import fewest_parameters, gguf_files
-from playground.models.sources.folders import LocalFolder
+from playground.models.sources.folders import Folder
 from playground.models.sources.resolving import resolve
 from tests.convert.gguf.support import EXPECTED, IDS, SAMPLES
 from tests.models.sources.test_hub import go_offline, hub, result  # noqa: F401
@@ -30,7 +30,7 @@ def folder(tmp_path):
     (tmp_path / "F16").mkdir()
     for name in NAMES:
         (tmp_path / name).write_bytes(bytes(1000))
-    return LocalFolder(tmp_path)
+    return Folder(tmp_path)
 
 
 @pytest.mark.parametrize(
