@@ -68,7 +68,7 @@ def test_back_save_and_share_wait_for_no_step_and_quick_clicks_keep_their_order(
     explore.step()
     count, held = explore.tokens.count(), []
     page.clock.install()
-    page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 1)  # No wait ever becomes a slow one.
+    page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 60)  # No wait ever becomes a slow one.
     page.route("**/explore/step", lambda route: held.append(route))
     page.keyboard.press("r")
     assert explore.download("Save run").count(b'"drawn"') == 1
@@ -90,7 +90,7 @@ def test_selecting_a_token_waits_for_no_step_and_holds_up_no_save(explore, page)
     explore.step(2)
     count = explore.tokens.count()
     page.clock.install()
-    page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 1)  # No wait ever becomes a slow one.
+    page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 60)  # No wait ever becomes a slow one.
     page.route("**/explore/step", lambda route: None)
     for place, select in (
         (count - 1, explore.tokens.last.click),
