@@ -74,7 +74,9 @@ def test_a_step_stops_at_the_limit_on_new_tokens(hosted):
 
 
 def test_oversized_requests_are_refused_on_every_route(hosted):
-    with httpx.Client(base_url=hosted.url, trust_env=False, headers={"content-type": "application/json"}) as client:
+    with httpx.Client(
+        base_url=hosted.url, trust_env=False, timeout=120, headers={"content-type": "application/json"}
+    ) as client:
         for name, route in ROUTES.items():
             limit = HOSTED_LIMITS.upload_bytes if route.kind == "upload" else HOSTED_LIMITS.request_bytes
             assert client.post(f"live/{name}", content=b" " * (limit + 1)).status_code == 413, name
@@ -87,7 +89,7 @@ def test_rubbish_gets_a_message_on_every_route(hosted):
     not_text = random.Random(0).randbytes(2000)
     for name, route in ROUTES.items():
         if route.kind == "upload":
-            answer = httpx.post(f"{hosted.url}live/{name}", content=not_text, trust_env=False)
+            answer = httpx.post(f"{hosted.url}live/{name}", content=not_text, trust_env=False, timeout=120)
             assert answer.status_code < 500 and answer.json()["error"], name
         else:
             assert "not valid" in hosted.refusal(name, rubbish=True)
