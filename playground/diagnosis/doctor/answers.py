@@ -1,13 +1,13 @@
 """What a sampler can answer, and whether an answer fits a prediction."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Literal, Self
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from playground.lazy import lazy
-from playground.logits.kinds import rounding_error
+from playground.logits.kinds import rounding_error, significant_digits_error
 from playground.sampling.maths import Floats, Ids, Mask, log, softmax
 
 #: The chance, at most, that a correct sampler's draws are found wrong anywhere in one examination.
@@ -58,16 +58,8 @@ class Prediction:
 
 def printing_error(values: Floats) -> Floats:
     """How far printing may have moved each number, whether it kept some decimals or some significant digits."""
-    error = rounding_error(values)
-    shown = np.isfinite(values) & (values != 0)
-    numbers = np.abs(values[shown]).astype(np.float64).clip(min=1e-300)
-    scale = 10.0 ** np.floor(np.log10(numbers) + 1e-7)
-    for digits in range(2, 6):
-        units = numbers / scale * 10 ** (digits - 1)
-        if np.allclose(units, units.round(), rtol=2e-7, atol=0):
-            error[shown] = np.maximum(error[shown], 0.5 * scale / 10 ** (digits - 1))
-            break
-    return error
+    with np.errstate(all="ignore"):
+        return np.maximum(rounding_error(values), significant_digits_error(values))
 
 
 def is_typed(values: Floats) -> bool:
@@ -76,20 +68,28 @@ def is_typed(values: Floats) -> bool:
     return bool(np.allclose(finite, finite.round(1), rtol=1e-7, atol=0))
 
 
-@dataclass(frozen=True, eq=False)
-class Probabilities:
-    values: Floats
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Allowances:
+    """How much of an answer may be the sampler's rounding."""
+
     relative_error: float = RELATIVE_ERROR
-    #: How far the sampler's logits may be from those that the prediction used, after temperature.
-    input_error: float = 0.0
-    #: The largest probability that the sampler prints as 0, if its other answers have shown that.
-    resolution: float | None = None
     threshold_error: float = THRESHOLD_ERROR
     stray_mass: float = STRAY_MASS
+    #: How far the sampler's logits may be from those that the prediction used, after temperature.
+    input_error: float = 0.0
 
-    def to_the_digit(self) -> Self:
-        """With no allowance for the sampler's own rounding, beyond float32's in a softmax."""
-        return replace(self, relative_error=CLOSE_ERROR, threshold_error=0.0, stray_mass=0.0)
+    def _across_the_cut(self, prediction: Prediction, ids: Ids, crossing: Mask) -> Floats:
+        """The probabilities of `ids`, once rounding has taken the `crossing` ones across a cut, where it can."""
+        probs, if_kept = prediction.probs[ids], prediction.borderline(self.threshold_error, self.input_error)[ids]
+        moved = np.where(crossing & ~np.isnan(if_kept), np.where(probs > 0, 0, if_kept), probs)
+        return moved / (moved.sum() or 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Probabilities(_Allowances):
+    values: Floats
+    #: The largest probability that the sampler prints as 0, if its other answers have shown that.
+    resolution: float | None = None
 
     @lazy
     def error(self) -> Floats:
@@ -111,11 +111,9 @@ class Probabilities:
         extra = (probs == 0) & (np.abs(values) > NEGLIGIBLE)
         missing = (values == 0) & (probs * (1 - relative) > error)
         if (extra | missing).any():
-            if_kept = prediction.borderline(self.threshold_error, self.input_error)[ours]
-            if np.isnan(if_kept[extra | missing]).any():
+            probs = self._across_the_cut(prediction, ours, extra | missing)
+            if not probs[extra].all() or probs[missing].any():
                 return False
-            probs = np.where(extra, if_kept, np.where(missing, 0, probs))
-            probs = probs / (probs.sum() or 1)
         return bool((np.abs(values - probs) - error - relative * probs).clip(min=0).sum() <= self.stray_mass)
 
     @lazy
@@ -130,16 +128,10 @@ class Probabilities:
 
 
 @dataclass(frozen=True, eq=False)
-class ProcessedLogits:
+class ProcessedLogits(_Allowances):
     """Logits after the penalties, the temperature and the cuts. A constant added to all of them does not matter."""
 
     logits: Floats
-    #: How far the sampler's logits may be from those that the prediction used, after temperature.
-    input_error: float = 0.0
-    threshold_error: float = THRESHOLD_ERROR
-
-    def to_the_digit(self) -> Self:
-        return replace(self, threshold_error=0.0)
 
     @lazy
     def values(self) -> Floats:
@@ -173,14 +165,14 @@ class ProcessedLogits:
         agree |= is_cut & (should_be_cut | (expected < expected[best] - 9000))
         if np.any(~agree & (is_cut == should_be_cut)):
             return False
-        wrong = ours[~agree]
-        return (
-            not len(wrong) or not np.isnan(prediction.borderline(self.threshold_error, self.input_error)[wrong]).any()
+        return bool(
+            agree.all()
+            or np.isfinite(prediction.borderline(self.threshold_error, self.input_error)[ours[~agree]]).all()
         )
 
 
 @dataclass(frozen=True, eq=False)
-class Draws:
+class Draws(_Allowances):
     """How often each token came up in independent draws."""
 
     counts: Ids
@@ -196,15 +188,23 @@ class Draws:
         return self.counts / self.total
 
     def fits(self, prediction: Prediction) -> bool:
+        if prediction.is_broken:
+            return bool(np.count_nonzero(self.counts) == 1)
+        ours, theirs = prediction.paired_with(self.values, (self.counts > 0) | (prediction.probs > 0))
+        probs, shares, scores = prediction.probs[ours], self.values[theirs], prediction.scores[ours]
+        if self._may_come_from(probs, shares, scores):
+            return True
+        crossing = (shares > 0) != (probs > 0)
+        return bool(crossing.any()) and self._may_come_from(
+            self._across_the_cut(prediction, ours, crossing), shares, scores
+        )
+
+    def _may_come_from(self, probs: Floats, shares: Floats, scores: Floats) -> bool:
         """Tests each token's share, and the share of each token together with all worse ones.
 
         By Chernoff's bound, a share strays from p with a chance of at most 2 exp(-n KL(share || p)), for any n. Half of
         the error rate is spread evenly over the tokens and half by probability, so a long tail does not blunt the test.
         """
-        if prediction.is_broken:
-            return bool(np.count_nonzero(self.counts) == 1)
-        ours, theirs = prediction.paired_with(self.values, (self.counts > 0) | (prediction.probs > 0))
-        probs, shares, scores = prediction.probs[ours], self.values[theirs], prediction.scores[ours]
         if np.any(shares[probs == 0]):
             return False
         limits = np.log(8 / (self.error_rate * (probs + 1 / len(probs)))) / self.total
@@ -230,8 +230,7 @@ def _divergence(shares: Floats, probs: Floats) -> Floats:
     return divergence
 
 
-@dataclass(frozen=True)
-class FixedRandomNumber:
+class FixedRandomNumber(NamedTuple):
     """The one random number of a sampler that reseeds, and how it lays the tokens end to end."""
 
     value: float
@@ -243,22 +242,18 @@ class FixedRandomNumber:
 class FixedDraw:
     """The token that a sampler always draws for one case."""
 
-    token: int
-    vocab_size: int
+    #: 1 for that token, and 0 for the others.
+    values: Floats
     number: FixedRandomNumber | None
-
-    @property
-    def values(self) -> Floats:
-        return (np.arange(self.vocab_size) == self.token).astype(np.float64)
 
     def fits(self, prediction: Prediction) -> bool:
         if prediction.is_broken:
             return True
-        probs, scores = prediction.probs, prediction.scores
-        if self.number is None or probs[self.token] == 0:
-            return bool(probs[self.token] > 1e-6)
-        start = probs[scores > scores[self.token]].sum() if self.number.best_first else probs[: self.token].sum()
-        return bool(start - self.number.error <= self.number.value <= start + probs[self.token] + self.number.error)
+        token, probs, scores = self.values.argmax(), prediction.probs, prediction.scores
+        if self.number is None or probs[token] == 0:
+            return bool(probs[token] > 1e-6)
+        start = probs[scores > scores[token]].sum() if self.number.best_first else probs[:token].sum()
+        return bool(start - self.number.error <= self.number.value <= start + probs[token] + self.number.error)
 
 
 @dataclass(frozen=True)
@@ -274,4 +269,6 @@ class Fault:
         return prediction.is_broken and self.kind != "rubbish"
 
 
-Answer = Probabilities | ProcessedLogits | Draws | FixedDraw | Fault
+#: What a visitor can give as their sampler's output.
+Output = Probabilities | ProcessedLogits | Draws
+Answer = Output | FixedDraw | Fault

@@ -1,8 +1,8 @@
 """One input for a sampler."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -11,16 +11,9 @@ from playground.medium import worded
 from playground.sampling import SPECS, STAGES, Settings
 from playground.sampling.maths import Floats
 
+PENALTIES = ("repetition_penalty", "frequency_penalty", "presence_penalty")
 #: A sampler that takes one of these and ignores it is wrong. It may ignore any other.
-COMMON = ("temperature", "top_k", "top_p", "min_p", "repetition_penalty", "frequency_penalty", "presence_penalty")
-
-
-class Traits(NamedTuple):
-    """All that decides whether two engines do the same with a case, besides its settings."""
-
-    has_ties: bool
-    has_prompt: bool
-    history_length: int
+COMMON = ("temperature", "top_k", "top_p", "min_p", *PENALTIES)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,26 +29,17 @@ class Case:
 
     @lazy
     def sent_settings(self) -> dict[str, Any]:
-        return {
-            name: {} if name == "logit_bias" else SPECS[name].off for name in self.explicit
-        } | self.settings.to_dict()
-
-    @lazy
-    def setting_names(self) -> frozenset[str]:
-        return frozenset(self.sent_settings)
+        off: dict[str, Any] = {name: {} if name == "logit_bias" else SPECS[name].off for name in self.explicit}
+        return off | self.settings.to_dict()
 
     @lazy
     def stages(self) -> frozenset[str]:
         """The stages that are on."""
-        return frozenset(self.settings.to_dict()).intersection(STAGES)
+        return frozenset(filter(self.settings.is_on, STAGES))
 
-    @lazy
-    def traits(self) -> Traits:
-        has_ties = bool(self.history) or len(np.unique(self.logits)) < len(self.logits)  # A penalty can make one.
-        return Traits(has_ties, self.prompt_length > 0, len(self.history))
-
-    def without(self, *names: str) -> "Case":
-        return replace(self, settings=self.settings.replace(**dict.fromkeys(names)))
+    def with_settings(self, **values: Any) -> "Case":
+        """None switches a setting off."""
+        return replace(self, settings=self.settings.replace(**values))
 
     def describe_settings(self) -> str:
         values = (
@@ -64,11 +48,12 @@ class Case:
         )
         return " and ".join(values) or "every setting off"
 
-    @property
-    def size(self) -> tuple[int, int, int]:
-        return len(self.sent_settings), len(self.logits), len(self.history)
-
     def request(self) -> dict[str, Any]:
         """As the protocol sends it."""
-        request = {"logits": self.logits.tolist(), "history": list(self.history), "settings": dict(self.sent_settings)}
+        settings = {name: value.copy() if type(value) is dict else value for name, value in self.sent_settings.items()}
+        request = {"logits": self.logits.tolist(), "history": list(self.history), "settings": settings}
         return request | ({"prompt_length": self.prompt_length} if self.prompt_length else {})
+
+
+def case(logits: Sequence[float] | Floats, history: Sequence[int] = (), prompt_length: int = 0, **values: Any) -> Case:
+    return Case(np.array(logits, dtype=np.float64), Settings(**values), tuple(history), prompt_length)

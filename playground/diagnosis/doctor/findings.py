@@ -7,6 +7,7 @@ import numpy as np
 
 from playground.diagnosis.doctor.answers import (
     NEGLIGIBLE,
+    Answer,
     Draws,
     Fault,
     FixedDraw,
@@ -14,9 +15,8 @@ from playground.diagnosis.doctor.answers import (
     Probabilities,
     ProcessedLogits,
 )
-from playground.diagnosis.doctor.case import Case
-from playground.diagnosis.doctor.hypotheses.conventions import as_engine
-from playground.diagnosis.doctor.hypotheses.search import Cause, Evidence, predict
+from playground.diagnosis.doctor.causes import Cause, Evidence, predict
+from playground.diagnosis.doctor.conventions import as_engine
 from playground.diagnosis.report import Finding, capitalised
 from playground.lessons.pitfalls import PITFALLS
 from playground.lessons.pitfalls.bugs.penalties import FREQUENCY_SIGN
@@ -39,11 +39,11 @@ def finding(
 ) -> SamplerFinding:
     """One wrong answer beside the right one under this engine's conventions. Each of the `causes` gives it.
 
-    The `settings` are those that it takes to show it. `scope` says where the causes hold, if not everywhere.
+    The `settings` are those that are blamed. `scope` says where the causes hold, if not everywhere.
     """
     case, answer = evidence.case, evidence.answer
-    expected = predict(case, as_engine(case.settings, engine))
-    symptom = f"with {case.describe_settings()}, {_difference(evidence, expected)}"
+    expected = predict(case, (), as_engine(case.settings, engine))
+    symptom = f"with {case.describe_settings()}, {_difference(answer, expected)}"
     described = list(dict.fromkeys(cause.description + scope for cause in causes)) or [symptom]
     pitfall = PITFALLS[causes[0].pitfall] if causes and causes[0].pitfall else None
     cause = capitalised("; or ".join(described)) + "."
@@ -53,33 +53,27 @@ def finding(
         cause,
         id=pitfall.id if pitfall else None,
         name=pitfall.id if pitfall else ", or ".join(described),
-        fix=pitfall.fix if pitfall else " ".join(map(_definition, dict.fromkeys(settings))),
-        setting=joined(settings, case),
+        fix=pitfall.fix if pitfall else " ".join(map(_definition, settings)),
+        # Settings that are on show the fault together. Of those that are off, any one may be at fault.
+        setting=(" and " if case.stages else " or ").join(settings) or None,
         input=case.request(),
         expected=expected.probs.tolist(),
         actual=None if isinstance(answer, Fault) else answer.values.tolist(),
         symptom=symptom,
-        remark=_remark(evidence),
+        remark=_remark(answer),
     )
-
-
-def joined(settings: Sequence[str], case: Case) -> str | None:
-    """Settings that are on show the fault together. Of those that are off, any one may be at fault."""
-    return (" and " if case.stages else " or ").join(dict.fromkeys(settings)) or None
 
 
 def _definition(name: str) -> str:
     return f"Hold {SPECS[name].label} to its definition: {SPECS[name].help[0].lower()}{SPECS[name].help[1:]}"
 
 
-def _remark(evidence: Evidence) -> str:
-    match evidence.answer:
+def _remark(answer: Answer) -> str:
+    match answer:
         case Fault(message=message):
             return message
         case Draws(total=total):
             return f"Shares of {plural(total, 'draw')}."
-        case FixedDraw(token=token):
-            return f"It always draws token {token}."
         case Probabilities(values=values) if not np.isfinite(values).all():
             return "Not all of these are finite numbers."
         case Probabilities(values=values) if values.min() < 0:
@@ -89,18 +83,18 @@ def _remark(evidence: Evidence) -> str:
     return ""
 
 
-def _difference(evidence: Evidence, expected: Prediction) -> str:
-    answer = evidence.answer
-    if isinstance(answer, Fault):
-        return "it gives no answer" if answer.kind in ("hung", "rubbish") else "it fails"
-    if not np.isfinite(answer.values).all():
-        return "it gives NaN or infinity"
-    if isinstance(answer, FixedDraw):
-        return f"it always draws token {answer.token}"
-    if isinstance(answer, Draws):
-        return _in_draws(answer, expected)
-    if isinstance(answer, ProcessedLogits):
-        return _in_logits(answer, expected)
+def _difference(answer: Answer, expected: Prediction) -> str:
+    match answer:
+        case Fault(kind=kind):
+            return "it gives no answer" if kind in ("hung", "rubbish") else "it fails"
+        case _ if not np.isfinite(answer.values).all():
+            return "it gives NaN or infinity"
+        case FixedDraw():
+            return f"it always draws token {answer.values.argmax()}"
+        case Draws():
+            return _in_draws(answer, expected)
+        case ProcessedLogits():
+            return _in_logits(answer, expected)
     return _in_probabilities(answer, expected)
 
 

@@ -7,9 +7,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from playground.diagnosis.doctor.answers import Probabilities, ProcessedLogits, is_typed, printing_error
+from playground.diagnosis.doctor.answers import CLOSE_ERROR, Probabilities, ProcessedLogits, is_typed, printing_error
 from playground.diagnosis.doctor.case import Case
-from playground.diagnosis.doctor.hypotheses.search import Evidence, predict
+from playground.diagnosis.doctor.causes import Evidence, predict
 from playground.logits.kinds import rounding_error
 from playground.sampling import STAGES
 from playground.sampling.maths import Floats
@@ -60,12 +60,10 @@ def in_16_bits(case: Case, answer: Numbers) -> Numbers:
 def fits_in_16_bits(case: Case, answer: Probabilities | ProcessedLogits) -> bool:
     """Whether a right sampler gives the answer when its first stages, or all of them, run in float16 or bfloat16."""
     for rounding in (_FLOAT16, _BFLOAT16):
-        allowed = answer.to_the_digit()
+        allowed = replace(answer, relative_error=CLOSE_ERROR, threshold_error=0.0, stray_mass=0.0)
         if _may_be_of_type(_numbers(answer), rounding):
-            allowed = replace(answer, threshold_error=3 * rounding)
-            if isinstance(allowed, Probabilities):
-                allowed = replace(allowed, relative_error=3 * rounding)
-        if any(Evidence(each, allowed).fits(()) for each in _rounded_cases(case, rounding)):
+            allowed = replace(answer, relative_error=3 * rounding, threshold_error=3 * rounding)
+        if any(Evidence(each, allowed).fits() for each in _rounded_cases(case, rounding)):
             return True
     return False
 
@@ -75,8 +73,8 @@ def _rounded_cases(case: Case, rounding: float) -> Iterator[Case]:
     stored = replace(case, logits=_rounded(case.logits, rounding))
     yield stored
     temperature = case.settings.temperature or 1
-    scores = _rounded(predict(stored, case.settings).scores, rounding)
-    rest = case.without(*(name for name in case.stages if STAGES[name].adjusts)).settings
+    scores = _rounded(predict(stored).scores, rounding)
+    rest = case.settings.replace(**{name: None for name in case.stages if STAGES[name].adjusts})
     for divisor in {temperature, float(_rounded(np.array(temperature), rounding))}:
         yield replace(case, logits=_rounded(scores / divisor, rounding) * temperature, settings=rest)
 
@@ -116,12 +114,12 @@ def _rounding_of_type(numbers: Floats) -> float | None:
 
 def _has_exact_logits(case: Case, answer: Probabilities | ProcessedLogits) -> bool:
     """Whether logits that look rounded are what the sampler had, as with a model in 16 bits. Its output shows that."""
-    right = predict(case, case.settings)
-    if isinstance(answer, ProcessedLogits):
-        return answer.to_the_digit().fits(right)
-    if replace(answer.to_the_digit(), relative_error=_SAME_LOGITS).fits(right):
+    right = predict(case)
+    if replace(answer, relative_error=_SAME_LOGITS, threshold_error=0.0, stray_mass=0.0).fits(right):
         return True
     # It may cut in the wrong place, and still give the survivors their exact proportions.
     shared = (answer.values > 0) & (right.probs > 0)
     ratios = answer.values[shared] / right.probs[shared]
-    return len(ratios) >= 3 and bool(np.ptp(ratios) <= _SAME_LOGITS * ratios.max())
+    return (
+        isinstance(answer, Probabilities) and len(ratios) >= 3 and bool(np.ptp(ratios) <= _SAME_LOGITS * ratios.max())
+    )

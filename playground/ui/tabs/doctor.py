@@ -10,9 +10,9 @@ from typing_extensions import TypedDict
 
 from playground.diagnosis.compare import FileSide, LoopComparison, ModelSide
 from playground.diagnosis.compare.saved_logits.sources import saved_source
+from playground.diagnosis.doctor.answers import Output
 from playground.diagnosis.doctor.case import Case
 from playground.diagnosis.doctor.one_case import diagnose, given_logits, given_probabilities, given_tokens
-from playground.diagnosis.doctor.power import Output
 from playground.diagnosis.doctor.report import DoctorReport
 from playground.diagnosis.prompts.check import check_prompt_ids
 from playground.diagnosis.prompts.report import PromptReport

@@ -89,7 +89,7 @@ def test_a_failure_says_what_a_parameter_with_another_name_was_given():
     assert "The parameter rng was given the history." in report.notes
 
 
-def test_without_pytorch_a_sampler_is_called_once_and_told_its_own_error(monkeypatch):
+def test_without_pytorch_a_sampler_gets_only_arrays_and_is_told_its_own_error(monkeypatch):
     monkeypatch.delitem(sys.modules, "torch", raising=False)
     given = []
 
@@ -98,7 +98,7 @@ def test_without_pytorch_a_sampler_is_called_once_and_told_its_own_error(monkeyp
         return logits.softmax()
 
     assert "'numpy.ndarray' object has no attribute 'softmax'" in doctor(sampler).problem
-    assert given == [np.ndarray]
+    assert set(given) == {np.ndarray}
 
 
 def test_a_second_try_with_a_list_that_fails_too_is_reported_after_the_first():

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from playground import PlaygroundError
+from playground.diagnosis.doctor.case import case
 from playground.diagnosis.doctor.one_case import diagnose, given_logits, given_probabilities, given_tokens
-from playground.diagnosis.doctor.probing.groups import case
 from tests.diagnosis.doctor.samplers import BUGS, ORDERS, ListSampler, array_sampler
 
 LONG = np.random.default_rng(1).normal(-3, 2.5, 32_000).astype(np.float32)

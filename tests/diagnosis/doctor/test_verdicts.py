@@ -294,7 +294,9 @@ def test_the_stated_error_rate_holds_by_the_exact_binomial_sum():
         3 * sum(len(group.cases) for group in (*PROBE_GROUPS, *sweep(frozenset(SPECS)))) <= MOST_TESTS
     )  # Up to three sets a case.
     for p in (0.002, 0.1, 0.5):
-        prediction = Prediction(np.array([p, 1 - p]), np.array([0.0, 1.0]), np.log([p, 1 - p]), None)
+        prediction = Prediction(
+            np.array([p, 1 - p]), np.array([0.0, 1.0]), np.log([p, 1 - p]), lambda *errors: np.full(2, np.nan)
+        )
         rejected = [k for k in range(1001) if not Draws(np.array([k, 1000 - k])).fits(prediction)]
         chance = sum(math.comb(1000, k) * p**k * (1 - p) ** (1000 - k) for k in rejected)
         assert 1e-14 < chance < 1e-6 / MOST_TESTS

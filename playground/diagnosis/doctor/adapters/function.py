@@ -2,22 +2,23 @@
 
 import inspect
 import math
-import queue
-import threading
+import re
+import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-from playground.diagnosis.doctor.adapters.forms import ARRAY, Form, forms_after
-from playground.diagnosis.doctor.adapters.protocol import Reply, excerpt, read_reply
+from playground.diagnosis.doctor.adapters.protocol import Adapter, Reply, excerpt, read_reply, unwrapped
 from playground.diagnosis.doctor.answers import Fault
+from playground.diagnosis.doctor.case import Case
 from playground.errors import PlaygroundError
 from playground.sampling import SPECS
+from playground.sampling.maths import Floats
 
 _USAGE = (
     "Write it as fn(logits, history, settings), or with keywords, as fn(logits, history, temperature=1.0, top_k=0)."
@@ -25,151 +26,130 @@ _USAGE = (
 _KNOWN = ("history", "settings", "prompt_length", *SPECS)
 
 
-class FunctionAdapter:
+@dataclass(frozen=True)
+class _Form:
+    """How a sampler may want its logits and its history."""
+
+    name: str
+    logits: Callable[[Floats], Any]
+    history: Callable[[Sequence[int]], Any] = list
+
+
+def _tensor(values: Any, dtype: type, axes: int) -> Any:
+    return sys.modules["torch"].from_numpy(np.array(values, dtype, ndmin=axes))
+
+
+_ARRAY, _LIST = _Form("a numpy array", np.array), _Form("a list", np.ndarray.tolist)
+# The fewest axes first: code for a batch fails on one row, but code for one row can run on a batch and be wrong.
+_TENSORS = [
+    _Form(f"a tensor of {shape}", partial(_tensor, dtype=np.float32, axes=axes), history)
+    for axes, shape in enumerate(("[vocab]", "[1, vocab]", "[1, 1, vocab]"), start=1)
+    for history in (list, partial(_tensor, dtype=np.int64, axes=min(axes, 2)))
+]
+
+
+class FunctionAdapter(Adapter):
     def __init__(self, function: Callable[..., Any], timeout: float) -> None:
+        super().__init__(timeout)
         try:
             parameters = list(inspect.signature(function).parameters.values())
         except (TypeError, ValueError):
             raise PlaygroundError(f"The doctor needs a function, not {excerpt(function)}. {_USAGE}") from None
-        self._function = function
-        self._timeout = timeout
-        self._takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
         named = [each for each in parameters if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)]
         if not named:
             raise PlaygroundError(f"The function has no parameter for the logits. {_USAGE}")
-        self._roles = _roles(named[1:])
+        self._function, self._roles = function, _roles(named[1:])
+        self._takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters)
         self._takes_request = not self._roles and not self._takes_any and named[0].name != "logits"
-        self._form, self._has_answered = ARRAY, False
-        #: Such as temp=0.8: by its default a setting, under a name that the doctor does not know.
-        self._unknown = [
-            each.name for each in named[1:] if each.name not in _KNOWN and type(each.default) in (int, float)
-        ]
-        has_settings = self._takes_any or any(role == "settings" or role in SPECS for _, role in self._roles)
-        if self._unknown and not has_settings and not self._takes_request:
-            raise PlaygroundError(f"No setting would be tested. {self._unknown_names()}")
-
-    @property
-    def named_settings(self) -> list[str]:
-        """The settings that have a parameter of their own."""
-        return [role for _, role in self._roles if role in SPECS]
-
-    @property
-    def needs(self) -> str | None:
-        """What keeps a setting that it names from being tested, if anything does."""
-        penalties = [name for name in self.named_settings if SPECS[name].group == "penalties" and name != "logit_bias"]
-        if penalties and not self._takes_any and all(role != "history" for _, role in self._roles):
-            return f"{' and '.join(penalties)} could not be tested. Name the parameter for the earlier ids history."
-        return None
-
-    def _unknown_names(self) -> str:
-        return (
-            f"The doctor knows no setting named {' or '.join(self._unknown)}: "
+        self._form, self._has_answered = _ARRAY, False
+        self.declared = [role for role in self._roles if role in SPECS]
+        penalties = [name for name in self.declared if SPECS[name].group == "penalties"]
+        if penalties and not self._takes_any and "history" not in self._roles:
+            self.doubts = [
+                f"{' and '.join(penalties)} could not be tested. Name the parameter for the earlier ids history."
+            ]
+        # Such as temp=0.8: by its default a setting, under a name that the doctor does not know.
+        unknown = " or ".join(e.name for e in named[1:] if e.name not in _KNOWN and type(e.default) in (int, float))
+        self._unknown = unknown and (
+            f"The doctor knows no setting named {unknown}: "
             "it goes by names such as temperature, top_k, top_p and repetition_penalty."
         )
+        if unknown and not (self._takes_any or self._takes_request or self.declared or "settings" in self._roles):
+            raise PlaygroundError(f"No setting would be tested. {self._unknown}")
 
     def notes(self, has_failed: bool) -> list[str]:
         """What was made of the parameters with other names."""
-        guesses = [(each.name, role) for each, role in self._roles if has_failed and each.name != role]
+        guesses = [(each.name, role) for role, each in self._roles.items() if has_failed and each.name != role]
         notes = [f"The parameter {name} was given the {role}." for name, role in guesses]
-        if self._unknown:
-            notes.append(self._unknown_names())
-        return notes
+        return [*notes, self._unknown] if self._unknown else notes
 
-    def ask(self, requests: Sequence[Mapping[str, Any]]) -> list[Reply]:
-        """In a thread, which is left behind if the function never returns."""
-        replies: list[Reply] = []
-        done: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
-        given_up = threading.Event()
+    def _why_silent(self) -> str:
+        return f"It did not return in {self._timeout:g} s. If it is only slow, raise timeout."
 
-        def work() -> None:
-            try:
-                with np.errstate(all="ignore"):
-                    for reply in self._replies(requests):
-                        replies.append(reply)
-                        if isinstance(reply, Fault) or given_up.is_set():
-                            break
-            except BaseException as error:  # Such as pytest's own outcomes, which are the caller's to see.
-                done.put(error)
-            else:
-                done.put(None)
+    def _replies(self, cases: Sequence[Case]) -> Iterator[Reply]:
+        """A sampler that draws gets one case a thousand times in a row, so its arguments are worked out once."""
+        with np.errstate(all="ignore"):
+            for case, repeats in groupby(cases):
+                call = self._bound(case)
+                yield from (self._reply(call, len(case.logits)) for _ in repeats)
 
-        threading.Thread(target=work, daemon=True).start()
-        try:
-            answered = -1
-            while answered < (answered := len(replies)):
-                try:
-                    error = done.get(timeout=self._timeout)
-                except queue.Empty:
-                    continue
-                if error:
-                    raise error
-                return replies
-        finally:
-            given_up.set()
-        return [
-            *replies,
-            Fault("hung", f"It did not return in {self._timeout:g} s. If it is only slow, raise timeout."),
-        ]
-
-    def _replies(self, requests: Sequence[Mapping[str, Any]]) -> Iterator[Reply]:
-        """A sampler that draws gets one request a thousand times in a row, so its arguments are worked out once."""
-        for request, repeats in groupby(requests):
-            call = self._bound(request)
-            yield from (self._reply(call, len(request["logits"])) for _ in repeats)
-
-    def _reply(self, call: Callable[[Form], Any], vocab_size: int) -> Reply:
+    def _reply(self, call: Callable[[_Form], Any], vocab_size: int) -> Reply:
         """A function that fails may be written for another form of its arguments, which it then goes on getting."""
         reply, error = _attempt(call, self._form, vocab_size)
-        if isinstance(reply, Fault) and not self._takes_request:
-            others = forms_after(self._form, error, self._has_answered)
-            failures = []
-            for form in others:
-                other, other_error = _attempt(call, form, vocab_size)
-                if not isinstance(other, Fault):
-                    self._form, self._has_answered = form, True
-                    return other
-                failures.append((_line_reached(other_error), form, other))
-            if failures:
-                _, form, furthest = max(failures, key=itemgetter(0))
-                if furthest.message != reply.message:
-                    return replace(reply, message=f"{reply.message} It was then given {form.name}. {furthest.message}")
-        self._has_answered |= reply is not None and not isinstance(reply, Fault)
-        return reply
+        if not isinstance(reply, Fault):
+            self._has_answered |= reply is not None
+            return reply
+        failures = []
+        for form in () if self._takes_request else self._forms_after(error):
+            other, other_error = _attempt(call, form, vocab_size)
+            if not isinstance(other, Fault):
+                self._form, self._has_answered = form, True
+                return other
+            failures.append((_line_reached(other_error), form.name, other.message))
+        _, name, message = max(failures, key=lambda failure: failure[0], default=(0, "", reply.message))
+        if message == reply.message:
+            return reply
+        return replace(reply, message=f"{reply.message} It was then given {name}. {message}")
 
-    def _bound(self, request: Mapping[str, Any]) -> Callable[[Form], Any]:
-        """The function with this request's arguments. Each call gets its own copy of them, which it may change."""
+    def _forms_after(self, error: BaseException | None) -> list[_Form]:
+        """Tensors are only for a program that has imported PyTorch."""
+        if self._form in _TENSORS:
+            return _TENSORS[_TENSORS.index(self._form) + 1 :]
+        if self._form is _LIST or error is None:
+            return []
+        lacking = error.name if isinstance(error, AttributeError) and isinstance(error.obj, np.ndarray) else None
+        lists = [_LIST] if lacking and hasattr(list, lacking) else []
+        may_be_for_torch = not self._has_answered or re.search("Tensor|numpy.ndarray", str(error))
+        return lists + _TENSORS if may_be_for_torch and "torch" in sys.modules else lists
+
+    def _bound(self, case: Case) -> Callable[[_Form], Any]:
+        """The function with this case's arguments. Each call gets its own copy of them, which it may change."""
         if self._takes_request:
-            return lambda form: self._function(_copy(request))
-        roles, settings = {role for _, role in self._roles}, dict(request["settings"])
+            return lambda form: self._function(case.request())
+        roles, settings = self._roles, dict(case.sent_settings)
         if "logit_bias" in settings:
             settings["logit_bias"] = {int(token): bias for token, bias in settings["logit_bias"].items()}
         loose = {} if "settings" in roles else {name: value for name, value in settings.items() if name not in roles}
-        if request["history"] and "history" not in roles and any(SPECS[n].group == "penalties" for n in settings):
-            loose["history"] = list(request["history"])
+        if case.history and "history" not in roles and any(SPECS[name].group == "penalties" for name in settings):
+            loose["history"] = case.history
         if loose and not self._takes_any:
             return lambda form: NotImplemented
+        known = {"history": case.history, "prompt_length": case.prompt_length, "settings": settings, **settings}
+        values = {each.name: known[role] if role in known else _off(each) for role, each in roles.items()} | loose
+        history = roles["history"].name if "history" in roles else "history"
+        by_place = [each.name for each in roles.values() if each.kind is each.POSITIONAL_ONLY]
 
-        known = {"history": list(request["history"]), "prompt_length": request.get("prompt_length", 0)}
-        known |= {"settings": settings, **settings}
-        values = {each.name: known[role] if role in known else _off(each) for each, role in self._roles} | loose
-        histories = [name for name, value in values.items() if type(value) is list]
-        dicts = [name for name, value in values.items() if type(value) is dict]
-        by_place = [each.name for each, _ in self._roles if each.kind is each.POSITIONAL_ONLY]
-        logits = np.array(request["logits"])
-
-        def call(form: Form) -> Any:
-            own = values.copy()
-            for name in histories:
-                own[name] = form.history(own[name])
-            for name in dicts:
-                own[name] = _copy(own[name])
+        def call(form: _Form) -> Any:
+            own = _copy(values)
+            if history in own:
+                own[history] = form.history(case.history)
             placed = [*map(own.pop, by_place)]
-            return self._function(form.logits(logits), *placed, **own)
+            return self._function(form.logits(case.logits), *placed, **own)
 
         return call
 
 
-def _attempt(call: Callable[[Form], Any], form: Form, vocab_size: int) -> tuple[Reply, BaseException | None]:
+def _attempt(call: Callable[[_Form], Any], form: _Form, vocab_size: int) -> tuple[Reply, BaseException | None]:
     try:
         result = call(form)
     except NotImplementedError:
@@ -187,9 +167,7 @@ def _as_reply(result: Any, vocab_size: int) -> Reply:
     if result is NotImplemented:
         return None
     if not isinstance(result, Mapping):
-        result = result.tolist() if hasattr(result, "tolist") else result
-        while isinstance(result, list) and len(result) == 1:  # A batch of one, or a draw as torch.multinomial gives it.
-            result = result[0].tolist() if hasattr(result[0], "tolist") else result[0]
+        result = unwrapped(result)
         result = {"token" if isinstance(result, int | float) else "probs": result}
     return read_reply(result, vocab_size)
 
@@ -200,11 +178,9 @@ def _line_reached(error: BaseException | None) -> float:
     return next((frame.lineno or 0 for frame in frames if frame.filename != __file__), math.inf)
 
 
-def _copy(value: Any) -> Any:
-    """A deep copy of arguments, whose lists hold only numbers or text. `copy.deepcopy` would outlast most samplers."""
-    if type(value) is dict:
-        return {name: _copy(each) for name, each in value.items()}
-    return value.copy() if type(value) is list else value
+def _copy(values: dict[str, Any]) -> dict[str, Any]:
+    """`copy.deepcopy` would outlast most samplers."""
+    return {name: _copy(value) if type(value) is dict else value for name, value in values.items()}
 
 
 def _off(parameter: inspect.Parameter) -> Any:
@@ -212,17 +188,17 @@ def _off(parameter: inspect.Parameter) -> Any:
     return None if parameter.default is None else SPECS[parameter.name].off
 
 
-def _roles(parameters: Sequence[inspect.Parameter]) -> list[tuple[inspect.Parameter, str]]:
-    """Required parameters with other names get the history and the settings, in that order."""
+def _roles(parameters: Sequence[inspect.Parameter]) -> dict[str, inspect.Parameter]:
+    """By what each is given. Required parameters with other names get the history and the settings, in that order."""
     names = {parameter.name for parameter in parameters}
     spare = [role for role in ("history", "settings") if role not in names]
     spare = spare[:-1] if names & SPECS.keys() and "settings" in spare else spare
-    roles = []
+    roles = {}
     for parameter in parameters:
         if parameter.name in _KNOWN:
-            roles.append((parameter, parameter.name))
+            roles[parameter.name] = parameter
         elif parameter.default is parameter.empty:
             if not spare:
                 raise PlaygroundError(f"The doctor has nothing to pass for the parameter {parameter.name}. {_USAGE}")
-            roles.append((parameter, spare.pop(0)))
+            roles[spare.pop(0)] = parameter
     return roles

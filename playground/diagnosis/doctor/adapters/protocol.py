@@ -2,32 +2,78 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from numbers import Integral, Real
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from playground.diagnosis.doctor.answers import Fault
+from playground.diagnosis.doctor.case import Case
 from playground.sampling.formatting import shortened
 from playground.sampling.maths import Floats
+from playground.sampling.values import Number
 
 #: Probabilities, a token, a fault, or None for "unsupported".
 Reply = Floats | int | Fault | None
 
+SECONDS = Number(0, 3600, above=True)
 _FORMS = '{"probs": [...]}, {"token": 3} or {"unsupported": true}'
 # As C, C#, Go, Rust and Python print them.
 _NOT_FINITE = re.compile(r'(?<=[\[,:\s])"?[-+]?(?:nan(?:\(\w*\))?|inf(?:inity)?|∞)"?(?=\s*[,\]}])', re.IGNORECASE)
 
 
-class SamplerUnderTest(Protocol):
-    def ask(self, requests: Sequence[Mapping[str, Any]]) -> list[Reply]:
-        """A reply to each request, all of one vocabulary, up to and including the first fault."""
+class Adapter(ABC):
+    """A sampler under test."""
+
+    #: The settings that it says it has, so that ignoring one is a fault.
+    declared: Collection[str] = ()
+    #: What keeps one of those from being tested.
+    doubts: Sequence[str] = ()
+
+    def __init__(self, timeout: float) -> None:
+        self._timeout = SECONDS.check("timeout", timeout)
+
+    def ask(self, cases: Sequence[Case]) -> list[Reply]:
+        """A reply to each case, up to and including the first fault. They come in a thread, since it may hang."""
+        replies: list[Reply] = []
+        errors: list[BaseException] = []
+        given_up = threading.Event()
+
+        def work() -> None:
+            try:
+                for reply in self._replies(cases):
+                    replies.append(reply)
+                    if isinstance(reply, Fault) or given_up.is_set():
+                        break
+            except BaseException as error:  # Such as pytest's own outcomes, which are the caller's to see.
+                errors.append(error)
+
+        thread, answered = threading.Thread(target=work, daemon=True), -1
+        thread.start()
+        try:
+            while thread.is_alive() and answered < (answered := len(replies)):
+                thread.join(self._timeout)
+            if errors:
+                raise errors[0]
+            return [*replies, Fault("hung", self._why_silent())] if thread.is_alive() else replies
+        finally:
+            given_up.set()
+
+    def notes(self, has_failed: bool) -> list[str]:
+        return []
+
+    @abstractmethod
+    def _replies(self, cases: Sequence[Case]) -> Iterator[Reply]: ...
+
+    @abstractmethod
+    def _why_silent(self) -> str: ...
 
 
 def excerpt(value: object) -> str:
-    text = repr(value)
-    return shortened(text, 160)
+    return shortened(repr(value), 160)
 
 
 def read_line(line: str, vocab_size: int) -> Reply:
@@ -53,10 +99,14 @@ def read_reply(reply: Mapping[str, Any], vocab_size: int) -> Reply:
     return Fault("rubbish", f"It answered {excerpt(reply)}, but an answer is {_FORMS}.")
 
 
+def unwrapped(value: Any) -> Any:
+    """In plain Python, and out of a batch of one, or a draw as torch.multinomial gives it."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return unwrapped(value[0]) if isinstance(value, list) and len(value) == 1 else value
+
+
 def _probs(probs: Any, vocab_size: int) -> Reply:
-    probs = probs.tolist() if hasattr(probs, "tolist") else probs
-    if isinstance(probs, list | tuple) and len(probs) == 1 and isinstance(probs[0], list):
-        probs = probs[0]  # A batch of one.
+    probs = [probs] if isinstance(probs := unwrapped(probs), Real) else probs
     # JavaScript writes NaN as null.
     if not isinstance(probs, list | tuple) or not all(issubclass(kind, Real | None) for kind in set(map(type, probs))):
         return Fault("rubbish", f"Its probabilities are {excerpt(probs)}, which is not a list of numbers.")

@@ -1,133 +1,117 @@
-"""From a wrong answer to a finding: shrink its input, find the setting, vary that, and see which causes fit."""
+"""From a fault to a finding: vary the setting that is blamed, and see which causes give all the answers."""
 
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import replace
-from itertools import product
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import NamedTuple
 
 from playground.diagnosis.doctor.answers import Fault
-from playground.diagnosis.doctor.case import COMMON, Case
-from playground.diagnosis.doctor.findings import SamplerFinding, finding, joined
-from playground.diagnosis.doctor.hypotheses.effects import effects, ignored
-from playground.diagnosis.doctor.hypotheses.search import (
-    CATALOGUE,
-    Cause,
-    Evidence,
-    Hypothesis,
-    explain,
-    predict,
-    without,
-)
-from playground.diagnosis.doctor.probing.prober import Prober, UntestableError
-from playground.diagnosis.doctor.probing.sweep import RICH, varied
-from playground.sampling import SPECS, Settings
-
-#: Values that a sampler might take for "off": one that is all but off, and those that are off by another convention.
-_NEUTRAL: dict[str, tuple[float | None, ...]] = {
-    "temperature": (1.0001, 2),
-    "top_k": (None, 1),  # None stands for the size of the vocabulary.
-    "top_p": (0.99999, 0),
-    "min_p": (1e-9, 1),
-    "repetition_penalty": (1.0001, 2),
-    "frequency_penalty": (1e-6, 1, -1),
-    "presence_penalty": (1e-6, 1, -1),
-}
+from playground.diagnosis.doctor.case import COMMON
+from playground.diagnosis.doctor.causes import CATALOGUE, Cause, Evidence, Hypothesis, explain, predict, without
+from playground.diagnosis.doctor.effects import effects, giving, ignored, reads_other
+from playground.diagnosis.doctor.findings import SamplerFinding, finding
+from playground.diagnosis.doctor.probing.blame import blame, has
+from playground.diagnosis.doctor.probing.prober import Prober
+from playground.diagnosis.doctor.probing.sweep import RICH, WIDE, varied
+from playground.sampling import SPECS
 
 
+class Failure(NamedTuple):
+    #: The smallest wrong answer.
+    shown: Evidence
+    #: The answers that led to it, and a pitfall that gives them all.
+    group: Sequence[Evidence] = ()
+    suspect: Cause | None = None
+
+
+@dataclass(frozen=True)
 class Experiments:
-    def __init__(self, prober: Prober, explained: Sequence[Evidence], known: Hypothesis, engine: str) -> None:
-        """`explained` are the answers that a right sampler gives, or one with some of the `known` bugs."""
-        self._prober, self._explained, self._known, self._engine = prober, explained, known, engine
+    prober: Prober
+    #: The answers that a right sampler gives, or one with some of the `known` bugs.
+    explained: Sequence[Evidence]
+    known: Hypothesis
+    engine: str
 
-    def finding(self, shown: Evidence, group: Sequence[Evidence], suspect: Cause | None = None) -> SamplerFinding:
-        """`shown` is the smallest wrong answer, `group` has the probes that led to it, and `suspect` gives them all."""
-        seen = [shown, *group]
-        if not shown.case.setting_names and not suspect and not isinstance(shown.answer, Fault):
-            seen += self._ask(RICH)  # The smallest input alone would fit many causes by chance.
-        names = sorted(shown.case.setting_names) or self._settings_that_mend([shown.case, RICH])
-        more = [each for name in names for case in varied(name, shown.case.settings) for each in self._ask(case)]
-        if not shown.case.setting_names and len(names) == 1:
+    def finding(self, failure: Failure) -> SamplerFinding:
+        shown, group, suspect = failure
+        seen, others, is_all_off = [shown, *group], without(self.known, suspect), not shown.case.sent_settings
+        # Any fault can give NaN, or one token whatever is on.
+        tops = [predict(each.case, (suspect,)).probs.max() for each in seen if suspect and not each.fits()]
+        is_telling = any(top < 1 or (top == 1 and not is_all_off) for top in tops)
+        names = []
+        if not (is_all_off and is_telling):
+            names = blame(shown, self.prober, lambda each: explain([each], others) is None)
+        if is_all_off and not suspect and not isinstance(shown.answer, Fault):
+            seen += self.prober.ask(RICH, WIDE)  # The smallest input alone would fit many causes by chance.
+        if is_all_off and len(names) == 1:
             # Show the off value in the input. If that mends it too, the adapter only wants the setting to be given.
-            wrong = [each for each in self._ask(replace(shown.case, explicit=(names[0],))) if not each.fits(())]
-            shown, names = (wrong[0], names) if wrong else (shown, [])
-        if suspect and (named := self._named(suspect, shown, seen, more)):
-            return replace(named, setting=joined(names, shown.case))
-        others, on = without(self._known, suspect), shown.case.stages
-        # A stage that is off is not predicted at all, so what it does is learnt where it is on.
-        attempts = [(names, seen + more if on else more, ""), (on, seen, " on some inputs" if on else "")]
-        for (settings, evidence, scope), beside in product(attempts, dict.fromkeys([(), others])):
-            if found := effects(sorted(settings), evidence, beside):
-                # Where one setting acts wrongly, the others that must be on only set the fault off.
-                blamed = {cause.setting for cause in found}
-                names = [name for name in names if blamed == {name}] or names
-                if len(on) > 1:
-                    needed = [SPECS[name].label for name in sorted(on) if blamed != {name}]
+            named = self.prober.ask(replace(shown.case, explicit=tuple(names)))
+            alike = [each for each in named if not each.fits() and type(each.answer) is type(shown.answer)]
+            shown, names = (alike[0], names) if alike else (shown, [])
+        more = {name: self.prober.ask(*varied(name, shown.case.settings)) for name in names}
+        if suspect and (found := self._pitfall(suspect, shown, seen, more, is_telling)):
+            return found
+        for causes, scope in self._effects(seen, more, others):
+            if causes:
+                blamed = _narrowed(names, causes, self.prober)
+                if len(shown.case.stages) > 1:
+                    needed = [SPECS[name].label for name in sorted(shown.case.stages) if [name] != blamed]
                     scope = f" when {' and '.join(needed)} {'is' if len(needed) == 1 else 'are'} on{scope}"
-                names = names or [cause.setting for cause in found if cause.setting and self._has(cause.setting)]
-                return finding(shown, self._engine, found, names, scope)
-        return finding(shown, self._engine, [], names or self._penalties_at_fault(shown.case))
+                return finding(shown, self.engine, causes, blamed, scope)
+        return finding(shown, self.engine, [], names)
 
-    def _named(
-        self, suspect: Cause, shown: Evidence, seen: list[Evidence], more: list[Evidence]
+    def _pitfall(
+        self, suspect: Cause, shown: Evidence, seen: list[Evidence], more: dict[str, list[Evidence]], is_telling: bool
     ) -> SamplerFinding | None:
         """The pitfalls that give every answer. Failing that, the suspect, if it gives the numbers with its setting."""
-        others = without(self._known, suspect)
+        others, varied_answers = without(self.known, suspect), [*chain(*more.values())]
 
-        def contradiction(cause: Cause, evidence: Sequence[Evidence]) -> Evidence | None:
+        def contradiction(cause: Cause, *evidence: Evidence) -> Evidence | None:
             return next((each for each in evidence if explain([each], others, given=cause) is None), None)
 
         taken = {cause.pitfall for cause in others}
-        rivals = [cause for forms in CATALOGUE.values() for cause in forms if cause.pitfall not in taken]
-        rivals = [cause for cause in dict.fromkeys([suspect, *rivals]) if cause.acts_on(shown.case.settings)]
-        if causes := [cause for cause in rivals if not contradiction(cause, [*seen, *more, *self._explained])]:
-            named = finding(shown, self._engine, causes)
+        rivals = [
+            cause for cause in dict.fromkeys([suspect, *chain(*CATALOGUE.values())]) if cause.pitfall not in taken
+        ]
+        usable = [*seen, *(each for each in varied_answers if each.survivors)]
+        rivals = [cause for cause in rivals if cause.acts_on(shown.case.settings) and not contradiction(cause, *usable)]
+        if causes := [cause for cause in rivals if not contradiction(cause, *varied_answers, *self.explained)]:
+            found = finding(shown, self.engine, causes, _narrowed([*more], causes))
             # Where several mistakes in the code would do the same, the headline says only what was seen.
-            alike = ignored(shown.case.stages, seen + more) if len(causes) > 1 else []
-            return replace(named, name=alike[0].description) if alike else named
-        # A bug need not be on every path through the code. But any fault can give NaN, or one token whatever is on.
-        tops = [predict(each.case, each.case.settings, (suspect,)).probs.max() for each in seen if not each.fits(())]
-        is_telling = any(top < 1 or (top == 1 and seen[0].case.setting_names) for top in tops)
-        usable = [*seen, *(each for each in more if each.survivors)]
-        forms = [cause for cause in rivals if cause.pitfall == suspect.pitfall and not contradiction(cause, usable)]
-        if not is_telling or not forms:
+            alike = ignored(shown.case.stages, seen + varied_answers) if len(causes) > 1 else []
+            return replace(found, name=alike[0].description) if alike else found
+        # A bug need not be on every path through the code.
+        if not is_telling or not (forms := [cause for cause in rivals if cause.pitfall == suspect.pitfall]):
             return None
-        named = finding(shown, self._engine, forms)
-        exception = contradiction(forms[0], [*self._explained, *more]) or shown
+        found = finding(shown, self.engine, forms, _narrowed([*more], forms))
+        exception = contradiction(forms[0], *self.explained, *varied_answers) or shown
         caveat = f"Not every input shows it: one with {exception.case.describe_settings()} did not."
-        return replace(named, cause=f"{named.cause} {caveat}")
+        return replace(found, cause=f"{found.cause} {caveat}")
 
-    def _settings_that_mend(self, cases: list[Case]) -> list[str]:
-        """For a wrong answer with every setting off: those that have a value at which the answer is right."""
+    def _effects(
+        self, seen: list[Evidence], more: dict[str, list[Evidence]], others: Hypothesis
+    ) -> Iterator[tuple[list[Cause], str]]:
+        """The effects that give the answers, and where they hold, for ever fewer of the answers."""
+        names, on, varied_answers = [*more], seen[0].case.stages, [*chain(*more.values())]
+        # A stage that is off is not predicted at all, so what it does is learnt where it is on.
+        everything = seen + varied_answers if on else varied_answers
+        besides = dict.fromkeys([(), others])
+        yield from ((effects(names, everything, beside), "") for beside in besides)
+        usable = [each for each in everything if each.survivors > 1]
+        if len(names) == 1 and not all(each.fits() for each in usable):
+            # Its value may reach another stage. That stage then ignores its own, which is tried with this one held.
+            for other in (other for other in COMMON if other not in on.union(names)):
+                if causes := [*giving(reads_other(other, *names), usable)]:
+                    held = self.prober.ask(*varied(other, usable[-1].case.settings))
+                    yield [*giving(causes, held)], ""
+        for name in names if len(names) > 1 else ():
+            yield effects([name], [seen[0], *more[name]]), " on some inputs"
+        yield from ((effects(names, seen, beside), " on some inputs" if on else "") for beside in besides)
 
-        def is_right(each: Evidence, name: str) -> bool:
-            """As if it were off, or for its value. A cut to one token would hide any fault, and so does not count."""
-            as_if_off = Evidence(each.case.without(name), each.answer)
-            return as_if_off.fits(()) or (SPECS[name].group != "cuts" and each.fits(()))
 
-        def mends(name: str, value: float | None) -> bool:
-            values = (len(case.logits) if value is None else value for case in cases)
-            on = (replace(case, settings=Settings.from_dict({name: v})) for case, v in zip(cases, values, strict=True))
-            return all(answers and all(is_right(each, name) for each in answers) for answers in map(self._ask, on))
-
-        return [name for name, values in _NEUTRAL.items() if any(mends(name, value) for value in values)]
-
-    def _penalties_at_fault(self, case: Case) -> list[str]:
-        """Only a penalty reads the history, and only the repetition penalty reads the logits' signs."""
-
-        def is_right(other: Case) -> bool:
-            return bool(answers := self._ask(other)) and all(each.fits(()) for each in answers)
-
-        if not case.history or not is_right(replace(case, history=(), prompt_length=0)):
-            return []
-        names = [name for name in COMMON if SPECS[name].group == "penalties" and self._has(name)]
-        signed = case.logits - case.logits.max() - 1, case.logits - case.logits.min() + 1
-        reads_signs = "repetition_penalty" in names and any(is_right(replace(case, logits=each)) for each in signed)
-        return ["repetition_penalty"] if reads_signs else names
-
-    def _has(self, name: str) -> bool:
-        return bool(self._ask(varied(name, Settings())[0]))
-
-    def _ask(self, case: Case) -> list[Evidence]:
-        with suppress(UntestableError):
-            return self._prober.evidence(case, 1)
-        return []
+def _narrowed(names: list[str], causes: Sequence[Cause], prober: Prober | None = None) -> list[str]:
+    """Those of the settings that the causes are in. With a `prober`, any that the sampler has may be."""
+    owners = dict.fromkeys(name for cause in causes for name in cause.settings)
+    if not all(cause.settings for cause in causes):
+        return names
+    return [name for name in owners if name in names or (prober and name in COMMON and has(name, prober))] or names

@@ -4,16 +4,13 @@ The cases are chosen so that a bug moves a lot of probability, which draws can s
 changes the best token, which even a sampler that takes the argmax shows.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
-import numpy as np
-
-from playground.diagnosis.doctor.case import Case
+from playground.diagnosis.doctor.case import PENALTIES, Case, case
 from playground.lazy import lazy
 from playground.lessons.pitfalls import SAMPLER_BUGS
-from playground.sampling import STAGES, Settings
+from playground.sampling import STAGES
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,19 +31,10 @@ class ProbeGroup:
         return [bug.id for bug in sorted(revealed, key=lambda bug: bug.search_rank)]
 
     @lazy
-    def settings(self) -> frozenset[str]:
-        return frozenset(name for case in self.cases for name in case.settings.to_dict())
-
-    @property
-    def new_settings(self) -> frozenset[str]:
+    def new_settings(self) -> set[str]:
         """The setting that it is the first to test: one that tunes a stage, or else the stage itself."""
-        if self.role not in ("common", "rare"):
-            return frozenset()
-        return self.settings.difference(STAGES) or self.settings
-
-
-def case(logits: Sequence[float], history: Sequence[int] = (), prompt_length: int = 0, **settings: Any) -> Case:
-    return Case(np.array(logits, dtype=np.float64), Settings(**settings), tuple(history), prompt_length)
+        names = {name for each in self.cases for name in each.sent_settings if self.role in ("common", "rare")}
+        return names.difference(STAGES) or names
 
 
 # Probabilities 0.09, 0.32, 0.03, 0.19, 0.15, 0.05, 0.12, 0.04. Neither end is the best, the worst or a last survivor.
@@ -57,7 +45,6 @@ _STEEP = (1, 3, -1, 2, 0.5, 0)
 _CLOSE = (0, 0.25, -0.25)
 
 _REPEAT = (0, 2, 4, 1, 5, 0, 2, 4)
-_PENALTIES = ("repetition_penalty", "frequency_penalty", "presence_penalty")
 
 
 def _counted(name: str) -> tuple[Case, ...]:
@@ -152,12 +139,12 @@ PROBE_GROUPS = (
     ProbeGroup(
         "how far back the penalties look",
         "edge",
-        tuple(case((3, 2.5, 2, -4), [0, *[3] * 9, 1, *[3] * 59], **{name: 2}) for name in _PENALTIES),
+        tuple(case((3, 2.5, 2, -4), [0, *[3] * 9, 1, *[3] * 59], **{name: 2}) for name in PENALTIES),
     ),
     ProbeGroup(
         "penalty window",
         "rare",
-        tuple(case((3, 2.5, 2), [0, 1, 2], penalty_window=2, **{name: 2}) for name in _PENALTIES),
+        tuple(case((3, 2.5, 2), [0, 1, 2], penalty_window=2, **{name: 2}) for name in PENALTIES),
     ),
     ProbeGroup("repetition in the prompt", "edge", (case((3, 2.5, 2), [0, 1], 1, repetition_penalty=2),)),
     ProbeGroup("frequency in the prompt", "edge", (case((4, 3.5, 2.5), [0, 1], 1, frequency_penalty=2),)),

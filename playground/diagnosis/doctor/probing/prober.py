@@ -1,12 +1,12 @@
 """Turning a sampler's replies into evidence, whether it gives probabilities or can only draw."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from playground.diagnosis.doctor.adapters.protocol import Reply, SamplerUnderTest
+from playground.diagnosis.doctor.adapters.protocol import Adapter, Reply
 from playground.diagnosis.doctor.answers import (
     Answer,
     Draws,
@@ -16,13 +16,13 @@ from playground.diagnosis.doctor.answers import (
     Probabilities,
     is_typed,
 )
-from playground.diagnosis.doctor.case import Case
-from playground.diagnosis.doctor.hypotheses.search import Evidence
+from playground.diagnosis.doctor.case import Case, case
+from playground.diagnosis.doctor.causes import Evidence
 from playground.lessons.pitfalls.bugs.draw import RESEED_EACH_STEP
 from playground.logits.kinds import rounding_error
 from playground.sampling.maths import Floats
 
-FLAT = Case(np.array(RESEED_EACH_STEP.probe.logits, dtype=np.float64))
+FLAT = case(RESEED_EACH_STEP.probe.logits)
 #: Working draws give one token this often in a row with a chance of 4^-47.
 _STEPS = 48
 #: A sampler with one fixed random number tells little about one case, so it gets this many like it.
@@ -42,7 +42,7 @@ class UntestableError(Exception):
 
 
 class Prober:
-    def __init__(self, sampler: SamplerUnderTest, draws: int) -> None:
+    def __init__(self, sampler: Adapter, draws: int) -> None:
         self._sampler = sampler
         self._draws = draws
         self._hangs = 0
@@ -54,45 +54,49 @@ class Prober:
         #: The largest probability that it prints as 0, going by the answer with the most digits.
         self._resolution: float | None = None
         self.has_drawn = False
-        self.requests = 0
+        #: Whether it has answered any input that names no setting.
+        self.has_answered = False
 
-    def begin(self) -> None:
-        """Learn whether it answers at all, and where its random numbers come from."""
-        first = self._ask(FLAT, [FLAT.request()])[0]
+    def begin(self) -> Fault | None:
+        """Learn where its random numbers come from, unless it fails."""
+        first = self._ask([FLAT])[0]
         if first is None:
             raise UntestableError(FLAT, Fault("failed", "It answered unsupported, though no setting was on."))
-        if isinstance(first, Fault):
+        if isinstance(first, Fault) and first.kind == "hung":
             raise UntestableError(FLAT, first)
-        if not isinstance(first, int) or len(set(self._tokens(FLAT, [FLAT.request()] * _STEPS))) > 1:
-            return
-        steps = self._tokens(FLAT, [replace(FLAT, history=(first,) * step).request() for step in range(_STEPS)])
-        if len(set(steps)) > 1:
-            self._by_position = True
-        elif self._draws_with_one_number():
-            self.reseed_evidence = Evidence(FLAT, Draws(np.bincount(steps, minlength=len(FLAT.logits))))
+        if isinstance(first, int) and len(set(self._tokens([FLAT] * _STEPS))) == 1:
+            steps = self._tokens([replace(FLAT, history=(first,) * step) for step in range(_STEPS)])
+            self._by_position = len(set(steps)) > 1
+            if not self._by_position and self._draws_with_one_number():
+                self.reseed_evidence = Evidence(FLAT, Draws(np.bincount(steps, minlength=len(FLAT.logits))))
+        return first if isinstance(first, Fault) else None
 
-    def can_ask(self, case: Case) -> bool:
-        """Not if it draws by position and a negative frequency penalty would lift the ever more frequent filler."""
-        return not (self._by_position and case.settings.frequency_penalty < 0)
-
-    def evidence(self, case: Case, effort: float) -> list[Evidence]:
-        """Empty if the sampler lacks one of the settings. `effort` multiplies the number of draws."""
-        if not self.can_ask(case):
-            return []
+    def evidence(self, case: Case, effort: float) -> list[Evidence] | None:
+        """None if the sampler refuses the case. `effort` multiplies the number of draws."""
+        if self._by_position and case.settings.frequency_penalty < 0:
+            return []  # It would lift the ever more frequent filler.
         found = []
         for each in _variations(case) if self.reseed_evidence else [_with_filler(case) if self._by_position else case]:
             if (answer := self.answer(each, effort)) is None:
-                break
+                return None
             found.append(Evidence(each, answer))
             if isinstance(answer, Fault):
                 break
+            self.has_answered |= not case.sent_settings
+        return found
+
+    def ask(self, *cases: Case) -> list[Evidence]:
+        """For the experiments on a fault, which go on with whatever answers there are."""
+        found: list[Evidence] = []
+        with suppress(UntestableError):
+            for each in cases if self._hangs < _MOST_HANGS else ():
+                found += self.evidence(each, 1) or ()
         return found
 
     def answer(self, case: Case, effort: float = 1) -> Answer | None:
         if self._by_position and not _has_filler(case):
             return None  # Without its filler token it cannot be asked at other positions.
-        request = case.request()
-        first = self._ask(case, [request])[0]
+        first = self._ask([case])[0]
         if first is None or isinstance(first, Fault):
             return first
         if not isinstance(first, int):
@@ -102,10 +106,10 @@ class Prober:
             return Probabilities(first, resolution=self._resolution)
         self.has_drawn = True
         if self.reseed_evidence:
-            return FixedDraw(first, len(case.logits), self._number)
+            return FixedDraw(np.eye(1, len(case.logits), first)[0], self._number)
         share = min(1, _SHORT_VOCABULARY / len(case.logits))
         more = range(1, max(int(self._draws * effort * share), _FEWEST_DRAWS))
-        replies = self._ask(case, [_later(request, n) for n in more] if self._by_position else [request] * len(more))
+        replies = self._ask([_later(case, n) for n in more] if self._by_position else [case] * len(more))
         if isinstance(replies[-1], Fault):
             return replies[-1]
         return Draws(np.bincount([first, *_only_tokens(case, replies)], minlength=len(case.logits)))
@@ -131,21 +135,20 @@ class Prober:
         return all(self._token((np.arange(size) == best) * float(lead)) == best for best in (size // 5, size - 2))
 
     def _token(self, logits: Floats) -> int:
-        return self._tokens(Case(logits), [Case(logits).request()])[0]
+        return self._tokens([Case(logits)])[0]
 
-    def _tokens(self, case: Case, requests: list[dict[str, Any]]) -> list[int]:
-        return _only_tokens(case, self._ask(case, requests))
+    def _tokens(self, cases: Sequence[Case]) -> list[int]:
+        return _only_tokens(cases[0], self._ask(cases))
 
-    def _ask(self, case: Case, requests: list[dict[str, Any]]) -> list[Reply]:
-        replies = self._sampler.ask(requests)
-        self.requests += len(replies)
+    def _ask(self, cases: Sequence[Case]) -> list[Reply]:
+        case, replies = cases[0], self._sampler.ask(cases)
         fault = replies[-1]
         if not isinstance(fault, Fault):
             return replies
         self._hangs += fault.kind == "hung"
         if fault.kind == "rubbish" or self._hangs >= _MOST_HANGS:
             raise UntestableError(case, fault)
-        if fault.kind != "hung" and self.requests > 1 and not isinstance(self._sampler.ask(requests[:1])[0], Fault):
+        if fault.kind != "hung" and not isinstance(self._sampler.ask([case])[0], Fault):
             advice = "Asked again, it answered the same input."
             if fault.kind == "crashed":
                 advice += " It must go on reading until its input ends."
@@ -179,9 +182,7 @@ def _has_filler(case: Case) -> bool:
     return case.history[:1] == (len(case.logits) - 1,) and case.logits[-1] < case.logits[:-1].min() - 30
 
 
-def _later(request: dict[str, Any], steps: int) -> dict[str, Any]:
-    """The same request at a later position: the filler token comes `steps` more times."""
-    later = request | {"history": request["history"][:1] * steps + request["history"]}
-    if "prompt_length" in request:
-        later["prompt_length"] += steps
-    return later
+def _later(case: Case, steps: int) -> Case:
+    """The same case at a later position: the filler token comes `steps` more times."""
+    prompt_length = case.prompt_length and case.prompt_length + steps
+    return replace(case, history=case.history[:1] * steps + case.history, prompt_length=prompt_length)

@@ -6,12 +6,12 @@ A sampler is called correct only after it has passed all of these.
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, lru_cache
-from itertools import combinations
+from itertools import combinations, cycle
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from playground.diagnosis.doctor.case import COMMON, Case
+from playground.diagnosis.doctor.case import COMMON, Case, case
 from playground.diagnosis.doctor.probing.groups import ProbeGroup
 from playground.sampling import SPECS, Settings
 from playground.sampling.maths import Floats
@@ -44,13 +44,13 @@ class _Values(NamedTuple):
 
 
 _VALUES = {
-    "temperature": _Values(0.64, 1.86, (0.02, 0.1, 0.9, 1.1, 5, 100), 0.7),
+    "temperature": _Values(0.64, 1.86, (0.02, 0.1, 0.9, 1.04, 5, 100), 0.7),
     "top_k": _Values(5, 3, (1, 2, len(_MIXED) - 1), 50),
     "top_p": _Values(0.78, 0.52, (0, 0.02, 0.9, 0.99), 0.95),
     "min_p": _Values(0.33, 0.54, (0.01, 0.95, 1), 0.02),
-    "repetition_penalty": _Values(1.74, 4.36, (0.4, 1.1, 10), 1.2),
-    "frequency_penalty": _Values(0.35, 0.84, (-0.7, 0.1, 2), 0.4),
-    "presence_penalty": _Values(0.55, 1.34, (-1.2, 0.2, 2), 0.6),
+    "repetition_penalty": _Values(1.74, 4.36, (0.4, 1.04, 10), 1.2),
+    "frequency_penalty": _Values(0.35, 0.84, (-1, 0.04, 2), 0.4),
+    "presence_penalty": _Values(0.55, 1.34, (-1, 0.04, 2), 0.6),
     "typical_p": _Values(0.8, 0.45, (0.02, 0.99), 0.9),
     "epsilon_cutoff": _Values(0.08, 0.12, (0.001, 0.9), 0.0003),
     "eta_cutoff": _Values(0.2, 0.6, (0.001, 0.99), 0.002),
@@ -62,7 +62,9 @@ _VALUES = {
 }
 _RANDOM_CASES = 40
 #: With every setting off, it shows any of them that acts.
-RICH = Case(_SHAPES[2], history=_HISTORY)
+RICH = Case(2 * _MIXED, history=_HISTORY)
+#: The same, for a cut too mild to show there.
+WIDE = Case(_WIDE, history=_HISTORY)
 
 
 @lru_cache(maxsize=64)
@@ -71,10 +73,11 @@ def varied(name: str, others: Settings) -> list[Case]:
     if name not in _VALUES:
         return []
     mild, strong, _, _ = _VALUES[name]
-    pairs = [(_SHAPES[0], strong), (_SHAPES[2], mild), (_LEVEL, mild), (_LEVEL, strong)]
+    tried = [(_SHAPES[0], strong), (_SHAPES[2], mild), (_LEVEL, mild), (_LEVEL, strong)]
     if name in ("top_p", "min_p"):
-        pairs.append((_MIXED, 0.12))
-    return [Case(logits.round(5), others.replace(**{name: value}), _HISTORY) for logits, value in pairs]
+        tried.append((_MIXED, 0.12))
+    histories = cycle([(1, 3, 3, 4), _HISTORY])
+    return [Case(logits.round(5), others.replace(**{name: value}), next(histories)) for logits, value in tried]
 
 
 @lru_cache(maxsize=4)
@@ -113,7 +116,7 @@ def _group(name: str, *cases: Case, kind: str | None = None) -> ProbeGroup:
 
 
 def _case(logits: Floats, history: tuple[int, ...] = _HISTORY, **settings: Any) -> Case:
-    return Case(logits.round(5), Settings(**settings), history)
+    return case(logits.round(5), history, **settings)
 
 
 def _alone(name: str, supported: list[str]) -> Iterator[ProbeGroup]:
@@ -136,6 +139,7 @@ def _alone(name: str, supported: list[str]) -> Iterator[ProbeGroup]:
             cases += [_case(logits, (), **{name: value}) for logits in (_HALVING, _LEVEL, _TWO)]
     if name == "temperature":
         cases += [_case(logits, (1,), temperature=0) for logits in (*_SHAPES, _TWO)]
+        cases.append(_case(2 * _PEAKED, (), temperature=20))  # It brings back what rounding cut before it.
     if name != "logit_bias":
         cases += [_case(_PEAKED, (3, 2, 3), **{name: strong}), _case(_TWO, (1,), **{name: strong})]
     if SPECS[name].group == "penalties":

@@ -9,12 +9,10 @@ import numpy as np
 
 from playground.diagnosis.doctor.answers import STRAY_MASS, Answer, Fault, Prediction
 from playground.diagnosis.doctor.case import Case
-from playground.diagnosis.doctor.hypotheses.conventions import THRESHOLDS, as_engine, conventions
+from playground.diagnosis.doctor.conventions import as_engine, conventions
 from playground.errors import PlaygroundError
-from playground.lazy import lazy
 from playground.lessons.pitfalls import SAMPLER_BUGS
 from playground.lessons.pitfalls.bugs.draw import ARGMAX_AFTER_TOP_K, SORTED_INDEX
-from playground.lessons.pitfalls.bugs.softmax import UNNAMED_VARIANTS
 from playground.lessons.pitfalls.pieces import Piece, assemble
 from playground.sampling import Sampler, SamplerHooks, Settings
 from playground.sampling.maths import Floats, log
@@ -27,7 +25,8 @@ class Cause:
     description: str
     pitfall: str | None = None
     code: type[Piece] = Piece
-    setting: str | None = None
+    #: The settings whose code it can be in, if it is not in code that they all share.
+    settings: tuple[str, ...] = ()
     #: A change that is made without a `code`.
     install: Callable[[SamplerHooks], SamplerHooks] = lambda hooks: hooks
 
@@ -39,9 +38,10 @@ class Cause:
 Hypothesis = tuple[Cause, ...]
 
 CATALOGUE: Mapping[str, tuple[Cause, ...]] = {
-    name: tuple(Cause(form.description, name, form.code) for form in bug.forms) for name, bug in SAMPLER_BUGS.items()
+    name: tuple(Cause(form.description, name, form.code, form.code.runs_with or ()) for form in bug.forms)
+    for name, bug in SAMPLER_BUGS.items()
 }
-UNNAMED = tuple(Cause(variant.description, code=variant.code) for variant in UNNAMED_VARIANTS)
+_THRESHOLDS = ("top_p", "min_p", "typical_p", "epsilon_cutoff", "eta_cutoff", "top_n_sigma")
 #: The most bugs that one group of probes may name at once. With more, some combination would fit by chance.
 _MOST_NEW = 2
 #: In logits and tokens of history. It keeps the cache of predictions to a few tens of megabytes.
@@ -58,25 +58,20 @@ def _hooks(hypothesis: Hypothesis) -> SamplerHooks:
     return reduce(lambda hooks, form: form.install(hooks), hypothesis, assemble([form.code for form in hypothesis]))
 
 
-@lru_cache(maxsize=1024)
-def _sampler(settings: Settings, hypothesis: Hypothesis, breaker_ids: frozenset[int]) -> Sampler:
-    return Sampler(settings, breaker_ids=breaker_ids, hooks=_hooks(hypothesis))
-
-
-def predict(case: Case, settings: Settings, hypothesis: Hypothesis = ()) -> Prediction:
+def predict(case: Case, hypothesis: Hypothesis = (), convention: Settings | None = None) -> Prediction:
     """Small cases are cached: an examination predicts each several times, and all examinations send the same ones."""
     is_small = len(case.logits) + len(case.history) <= _LARGEST_CACHED
-    return (_cached_prediction if is_small else _prediction)(case, settings, hypothesis)
+    return (_cached_prediction if is_small else _prediction)(case, convention or case.settings, hypothesis)
 
 
 def _prediction(case: Case, settings: Settings, hypothesis: Hypothesis) -> Prediction:
     # An argmax would hide NaN from the arithmetic before it, though a real program may well crash there.
     others = without(hypothesis, CATALOGUE[ARGMAX_AFTER_TOP_K.id][0])
-    if others != hypothesis and (before := predict(case, settings, others)).is_broken:
+    if others != hypothesis and (before := predict(case, others, settings)).is_broken:
         return before
     try:
         with np.errstate(all="ignore"):
-            sampler = _sampler(settings, hypothesis, frozenset(case.breaker_ids))
+            sampler = Sampler(settings, breaker_ids=case.breaker_ids, hooks=_hooks(hypothesis))
             outcome = sampler(case.logits, case.history, case.prompt_length)
     except (PlaygroundError, ValueError):  # A faulty stage left no token, or NaN.
         if not hypothesis:
@@ -100,15 +95,15 @@ def _borderline(
     if_kept = np.full(len(case.logits), np.nan)
     if not threshold_error and not input_error:
         return if_kept
-    unmoved = predict(case, settings, hypothesis)
+    unmoved = predict(case, hypothesis, settings)
     probs, alive = unmoved.probs, unmoved.logits > -np.inf
-    for name, sign in product(filter(settings.is_on, THRESHOLDS), (-1, 1)):
+    for name, sign in product(filter(settings.is_on, _THRESHOLDS), (-1, 1)):
         value = getattr(settings, name)
         # An error in the logits changes the odds of a running sum, which moves a sum near 1 very little.
         error = threshold_error + input_error * (1 - value if name == "top_p" else 1)
         value *= max(1 + sign * error, 0.5)
         moved_settings = settings.replace(**{name: value if name == "top_n_sigma" else min(value, 1)})
-        moved = predict(case, moved_settings, hypothesis)
+        moved = predict(case, hypothesis, moved_settings)
         moved_alive = moved.logits > -np.inf
         if shared := moved.probs[alive].sum():
             changed = moved_alive != alive
@@ -137,27 +132,22 @@ class Evidence:
     answer: Answer
     _tried: dict[tuple[Hypothesis, Settings], bool] = field(default_factory=dict, init=False, repr=False)
 
-    @lazy
-    def conventions(self) -> tuple[Settings, ...]:
-        return conventions(self.case)
-
     @property
     def survivors(self) -> int:
         """How many tokens have a chance. None do after a crash or NaN."""
         return 0 if isinstance(self.answer, Fault) else int(np.count_nonzero(self.answer.values > 0))
 
-    def fits(self, hypothesis: Hypothesis, settings: Settings | None = None) -> bool:
-        """Under those settings, or else under any convention."""
-        hypothesis = tuple(form for form in hypothesis if form.acts_on(self.case.settings))
-        first = settings or as_engine(self.case.settings, self.case.settings.preset)
-        if self._fits(hypothesis, first):
+    def fits(self, hypothesis: Hypothesis = (), engine: str | None = None) -> bool:
+        """Under that engine's conventions, or else under any."""
+        settings = self.case.settings
+        hypothesis = tuple(form for form in hypothesis if form.acts_on(settings))
+        if self._fits(hypothesis, as_engine(settings, engine or settings.preset)):
             return True  # The other conventions take longer to list than one takes to try.
-        others = self.conventions[1:] if settings is None else ()
-        return any(self._fits(hypothesis, convention) for convention in others)
+        return not engine and any(self._fits(hypothesis, other) for other in conventions(settings)[1:])
 
-    def _fits(self, hypothesis: Hypothesis, settings: Settings) -> bool:
-        if (fits := self._tried.get((hypothesis, settings))) is None:
-            fits = self._tried[hypothesis, settings] = self.answer.fits(predict(self.case, settings, hypothesis))
+    def _fits(self, hypothesis: Hypothesis, convention: Settings) -> bool:
+        if (fits := self._tried.get((hypothesis, convention))) is None:
+            fits = self._tried[hypothesis, convention] = self.answer.fits(predict(self.case, hypothesis, convention))
         return fits
 
 

@@ -1,1 +1,0 @@
-"""What a correct sampler, or one with some known bugs, would answer."""
