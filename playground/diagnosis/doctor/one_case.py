@@ -19,6 +19,7 @@ from playground.diagnosis.doctor.answers import (
     Prediction,
     Probabilities,
     ProcessedLogits,
+    is_typed,
 )
 from playground.diagnosis.doctor.case import Case
 from playground.diagnosis.doctor.causes import CATALOGUE, Evidence, Hypothesis, hypotheses, predict
@@ -44,6 +45,7 @@ _WORK, _OVERHEAD = 20_000_000, 4000
 _FEWEST_DRAWS, _MOST_DRAWS = 5, 100_000
 #: A running sum in float32 is no finer than this, so a bug that moves a cut by less is no different from none.
 _FLOAT32_SUM = 1e-6
+_MORE_DIGITS = "Its rounding could hide a bug. Give the logits and the output with more digits, or as .npy files."
 
 
 def given_probabilities(case: Case, probs: Floats) -> Probabilities:
@@ -108,23 +110,30 @@ class _OneCase:
         # A bug in the unlikely tokens moves next to no probability, so each token is held to its own value.
         self.strict = replace(answer, stray_mass=0.0)
         self.close = replace(self.strict, relative_error=CLOSE_ERROR)
+        #: What a cause must fit, where no right sampler does.
+        self.digits = replace(answer, relative_error=CLOSE_ERROR)
         self.exact = replace(self.close, threshold_error=0.0)
 
     def report(self) -> DoctorReport:
         rights = list(self._fits(self.answer, [()], self.conventions))
         is_right = any(self.strict.fits(each.prediction) for each in rights)
-        causes = [] if is_right else self._ranked(self._single_bugs())
+        causes = [] if is_right else self._ranked(self._single_bugs(self.close if rights else self.digits))
         # Short of NaN, arithmetic in fewer bits is only rounding.
         is_rounding = all(each.pitfalls == (SOFTMAX_OVERFLOW.id,) and not each.prediction.is_broken for each in causes)
         if rights and is_rounding:
             best = max(rights, key=lambda each: each.score)
             return self._no_fault_seen(next(each for each in rights if each.is_as_good_as(best)))
+        pitfalls = list(dict.fromkeys(cause.pitfalls for cause in causes))
+        # Such as [1, 0, 0], which may have been printed with two decimals.
+        is_short = isinstance(self.answer, Probabilities) and is_typed(self.answer.values)
+        if is_short and Evidence(self.case, Probabilities(self.answer.values, resolution=0.005)).fits():
+            return DoctorReport(other_causes=pitfalls, doubts=[_MORE_DIGITS])
         # The wide allowance for any order of roundings is too little against a cause that gives the output's digits.
         if not isinstance(self.answer, Draws) and (
             fits_in_16_bits(self.case, self.answer)
             or (is_rounding and Evidence(self.case, in_16_bits(self.case, self.answer)).fits())
         ):
-            return DoctorReport(other_causes=[*dict.fromkeys(c.pitfalls for c in causes)], doubts=[ROUNDS_TO_16_BITS])
+            return DoctorReport(other_causes=pitfalls, doubts=[ROUNDS_TO_16_BITS])
         return self._fault_seen(causes)
 
     def _fits(self, answer: Output, tried: Iterable[Hypothesis], under: Iterable[Settings]) -> Iterator[_Fit]:
@@ -146,8 +155,8 @@ class _OneCase:
         allowances = sum(not each.fits(prediction) for each in (self.strict, self.close, self.exact))
         return -2 * _STRONG_EVIDENCE * allowances - total_variation(values, prediction.probs)
 
-    def _single_bugs(self) -> Iterator[_Fit]:
-        yield from self._fits(self.close, hypotheses(CATALOGUE, 1, [self.case.settings]), self.conventions)
+    def _single_bugs(self, answer: Output) -> Iterator[_Fit]:
+        yield from self._fits(answer, hypotheses(CATALOGUE, 1, [self.case.settings]), self.conventions)
         # One random number, used again and again, lands on a token as often as a single draw would.
         right = predict(self.case, (), self.conventions[0])
         if isinstance(self.answer, Draws) and (chance := right.probs[self.answer.values == 1].sum()):
@@ -158,7 +167,7 @@ class _OneCase:
         if not isinstance(self.answer, Draws) and np.count_nonzero(self.answer.values) >= 3:
             trials = product(self.conventions, hypotheses(CATALOGUE, 2, [self.case.settings]))
             for convention, pair in islice(trials, _WORK // (len(self.case.logits) + _OVERHEAD)):
-                yield from self._fits(self.close, [pair], [convention])
+                yield from self._fits(self.digits, [pair], [convention])
 
     def _ranked(self, causes: Iterable[_Fit]) -> list[_Fit]:
         """Best first. Among equals, a bug in a stage that is on comes before one that shows under any settings."""
@@ -211,13 +220,14 @@ class _OneCase:
         unseen = [bug for bug in bugs if bug[0].code.is_in_the_draw and isinstance(answer, ProcessedLogits)]
         rivals = list(self._fits(answer, [bug for bug in bugs if bug not in unseen], truths))
         rivals += self._fits(answer, [(no_effect(name),) for name in self.on], [right.convention])
+        slack = 0.0 if self.exact.fits(right.prediction) else _FLOAT32_SUM
         still_open = [
             each
             for each in rivals
             if each.is_as_good_as(right) and not each.prediction.is_broken and each.pitfalls != (SOFTMAX_OVERFLOW.id,)
-            if not right.is_as_good_as(each) or not self._is_same(each, truths[each.convention])
+            if not right.is_as_good_as(each) or not self._is_same(each, truths[each.convention], slack)
         ]
-        alike = [each for each in rivals if each not in still_open and self._is_same(each, right.prediction)]
+        alike = [each for each in rivals if each not in still_open and self._is_same(each, right.prediction, slack)]
         idle = [SPECS[each.hypothesis[0].settings[0]].label for each in alike if not each.pitfalls]
         not_ruled_out = [each.pitfalls for each in still_open if each.pitfalls]
         invisible = [form.pitfall for (form,) in (*(each.hypothesis for each in alike), *unseen) if form.pitfall]
@@ -234,11 +244,11 @@ class _OneCase:
         notes = ["That holds for this one case. A bug may show only with other logits or settings.", *notes]
         return DoctorReport(presets=presets, untested=idle, notes=notes)
 
-    def _is_same(self, rival: _Fit, truth: Prediction) -> bool:
+    def _is_same(self, rival: _Fit, truth: Prediction, threshold_error: float = 0.0) -> bool:
         """Whether the two would look alike in the answer's form, even with every digit of it."""
         if isinstance(self.answer, ProcessedLogits):
-            return ProcessedLogits(truth.logits, threshold_error=_FLOAT32_SUM).fits(rival.prediction)
-        return Probabilities(truth.probs, resolution=0.0, threshold_error=_FLOAT32_SUM).fits(rival.prediction)
+            return ProcessedLogits(truth.logits, threshold_error=threshold_error).fits(rival.prediction)
+        return Probabilities(truth.probs, resolution=0.0, threshold_error=threshold_error).fits(rival.prediction)
 
     def _needs(self, right: _Fit, still_open: list[_Fit], idle: list[str]) -> str | None:
         """A sentence that says what would settle the case, unless it is settled."""
@@ -256,7 +266,12 @@ class _OneCase:
             return None
         is_settled = np.isnan(right.prediction.borderline(answer.threshold_error, answer.input_error))
         differences = ((each.prediction.probs > 0) != (probs > 0) for each in still_open)
-        if any(differs.any() and not is_settled[differs].any() for differs in differences):
+        is_unseen = isinstance(answer, Draws) and self.exact.fits(right.prediction)  # Draws miss any unlikely token.
+        if (
+            "cuts" in groups
+            and not is_unseen
+            and any(differs.any() and not is_settled[differs].any() for differs in differences)
+        ):
             return (
                 "A token lies within rounding of a cut's threshold, so a right sampler and a faulty one could both "
                 "give this. Try other logits, or a cut that keeps fewer tokens."
@@ -270,7 +285,7 @@ class _OneCase:
             return _more_draws(answer, max(float(np.sqrt(probs * each.prediction.probs).sum()) for each in still_open))
         if answer.threshold_error > THRESHOLD_ERROR:
             return "Its rounding to 16 bits could hide a bug. Run the sampler in float32."
-        return "Its rounding could hide a bug. Give the logits and the output with more digits, or as .npy files."
+        return _MORE_DIGITS
 
 
 def _more_draws(draws: Draws, overlap: float) -> str:

@@ -7,8 +7,10 @@ from operator import itemgetter
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
+from playground.diagnosis.doctor.case import COMMON
 from playground.errors import PlaygroundError
 from playground.models.tokenization.conversation import Conversation
+from playground.sampling import SPECS
 from playground.servers.client import ServerError
 from playground.servers.openai import SHORTEST_REPLY, Fields, RouteFields
 from playground.servers.responses import ResponsePosition
@@ -19,15 +21,7 @@ RouteKind = Literal["llama-server", "ollama", "completions", "chat"]
 #: The most tokens that one request asks for. It is under the 64 that llama.cpp's and Ollama's penalties look back.
 MAX_TOKENS = 48
 #: Every request sends these, so that the server's own defaults are off.
-_OFF: dict[str, float] = {
-    "temperature": 1,
-    "top_k": 0,
-    "top_p": 1,
-    "min_p": 0,
-    "repetition_penalty": 1,
-    "frequency_penalty": 0,
-    "presence_penalty": 0,
-}
+_OFF = {name: int(SPECS[name].off) for name in COMMON}
 #: The further settings of llama.cpp and Ollama, which a model's own file or a flag may have switched on.
 _OLLAMA_OFF = {"typical_p": 1, "repeat_last_n": 64, "stop": []}
 _LLAMA_OFF = {"typical_p": 1, "mirostat": 0, "repeat_last_n": 64, "dry_multiplier": 0, "xtc_probability": 0}
@@ -46,19 +40,23 @@ class Completion:
 
 
 class Endpoint:
-    """Creating one sends a few short requests, to find a route that lists candidates."""
+    kind: RouteKind
 
-    def __init__(self, server: Server, url: str) -> None:
-        self.server = server
-        self._template = ""
+    def __init__(self, server: Server) -> None:
+        self.server, self._template = server, ""
+        #: How many candidates it lists. 0 until it is open.
+        self.listed = 0
         #: What was not believed in the last response that had any such thing.
         self.warnings: list[str] = []
+
+    def open(self, url: str) -> None:
+        """Sends a few short requests, to find the route that lists the most candidates."""
         opened: list[tuple[int, RouteKind, RouteFields]] = []
         failure: ServerError | None = None
-        for self.kind in _routes(server, url):
-            self._fields, self.listed = RouteFields(), TOP
+        for kind in _routes(self.server, url):
+            self.kind, self._fields = kind, RouteFields()
             try:
-                opened.append((self._open(), self.kind, self._fields))
+                opened.append((self._try_route(), kind, self._fields))
             except ServerError as error:
                 if not (error.is_refusal or error.status == 200):
                     raise
@@ -66,7 +64,7 @@ class Endpoint:
             if opened and opened[-1][0] == TOP:
                 break
         if not opened:
-            raise failure or server.unreadable()
+            raise failure or self.server.unreadable()
         self.listed, self.kind, self._fields = max(opened, key=itemgetter(0))
         if self.kind == "chat":
             self._template = self._chat_template()
@@ -87,7 +85,7 @@ class Endpoint:
         positions = self._send(self._fields.body(*self._request(prompt, settings, seed, tokens)))[:tokens]
         return Completion(positions, f" {prompt} {self._template}".encode(errors="replace"))
 
-    def _open(self) -> int:
+    def _try_route(self) -> int:
         """Find out what the route accepts. Returns how many candidates it lists."""
         positions = self._fields.learn(self._send, *self._request("Once upon", {}, 1, 2))
         listed = min(TOP, max((len(position.top) for position in positions), default=0))
@@ -111,15 +109,16 @@ class Endpoint:
         if self.server.kind == "llama-server":
             optional |= _LLAMA_OFF
         needed: dict[str, Any] = {self.field(name): value for name, value in settings.items()}
-        top = {"logprobs": True, "top_logprobs": self.listed}
+        listed = self.listed or TOP
+        top = {"logprobs": True, "top_logprobs": listed}
         match self.kind:
             case "llama-server":
-                needed |= {"prompt": prompt, "n_predict": tokens, "n_probs": self.listed}
+                needed |= {"prompt": prompt, "n_predict": tokens, "n_probs": listed}
             case "ollama":
                 needed |= {"prompt": prompt, "raw": True, "num_predict": tokens, **top}
                 optional |= _OLLAMA_OFF
             case "completions":
-                needed |= {"prompt": prompt, "max_tokens": tokens, "logprobs": self.listed}
+                needed |= {"prompt": prompt, "max_tokens": tokens, "logprobs": listed}
             case "chat":
                 needed |= {"messages": _messages(prompt), "max_tokens": max(tokens, SHORTEST_REPLY), **top}
         return needed, optional

@@ -1,35 +1,26 @@
 """The order of the probes, and what each may conclude given those before it."""
 
-from collections.abc import Callable, Mapping, Sequence
-from itertools import compress, islice
+from collections.abc import Callable, Mapping
+from itertools import islice
 from random import Random
 
 import numpy as np
 
 from playground.convert.names import Progress
+from playground.diagnosis.doctor.adapters.protocol import SECONDS
+from playground.diagnosis.doctor.case import COMMON, PENALTIES
 from playground.diagnosis.doctor.server import probes
 from playground.diagnosis.doctor.server.endpoint import MAX_TOKENS, Completion, Endpoint
 from playground.diagnosis.doctor.server.likelihood import LikelihoodTest
 from playground.diagnosis.doctor.server.listed_penalty import check_listed_penalty
 from playground.diagnosis.doctor.server.observations import TIE, Observations, list_difference, list_scale
 from playground.diagnosis.doctor.server.predictions import HiddenCuts, SamplerGuess
-from playground.diagnosis.doctor.server.report import (
-    FAULTS,
-    NOT_TESTABLE,
-    ODDS_AGAINST_NEAR_MISS,
-    ODDS_TO_ACCUSE,
-    SETTINGS,
-    ServerReport,
-    SettingResult,
-)
+from playground.diagnosis.doctor.server.report import NOT_TESTABLE, ODDS_AGAINST_NEAR_MISS, ServerReport, SettingResult
 from playground.diagnosis.doctor.server.seed import FIXED_SEED, check_seed
-from playground.diagnosis.report import Finding
-from playground.sampling.formatting import plural
 from playground.sampling.values import Number
 from playground.servers.client import BudgetError, ServerError
 from playground.servers.discovery import connect
 
-_SECONDS = Number(0, 3600, above=True)
 _BUDGET = Number(5, 1000, whole=True)
 #: Log-probabilities that move by more than this when a setting is sent were taken after it. Batching moves them less.
 _MOVED = 0.5
@@ -37,7 +28,7 @@ _MOVED = 0.5
 _GREEDY_TEXTS = 6
 #: How many texts without a cut are enough to see a draw that the cut would forbid.
 _UNCUT_TEXTS = 4
-_ORDERED_CUTS = ("top_p", "min_p")
+_UNREACHED = SettingResult(NOT_TESTABLE, "The examination stopped before this was settled.")
 
 
 class _NotTestableError(Exception):
@@ -60,47 +51,35 @@ def doctor_url(
 ) -> ServerReport:
     """Test a server's own sampler with at most `budget` requests. An error before the first probe is raised."""
     budget = int(_BUDGET.check("budget", budget))
-    server = connect(url, api_key_env, None if timeout is None else _SECONDS.check("timeout", timeout), budget)
-    examination, problem = None, None
+    server = connect(url, api_key_env, None if timeout is None else SECONDS.check("timeout", timeout), budget)
+    endpoint = Endpoint(server)
+    examination, problem = _ServerExamination(endpoint, budget, random or Random(), progress), None
     try:
-        examination = _ServerExamination(Endpoint(server, url), budget, random or Random(), progress)
+        endpoint.open(url)
         examination.run()
     except BudgetError:
         problem = "The budget ran out. Give a larger --budget."
     except ServerError as error:
-        if examination is None:
+        if not endpoint.listed:
             raise
         problem = str(error)
-    settings = _completed(examination.settings if examination else {}, SETTINGS)
     return ServerReport(
-        bugs=[
-            Finding(result.detail, setting=name, actual=result.status, expected="honoured")
-            for name, result in settings.items()
-            if result.status in FAULTS
-        ],
-        checked=[name for name, result in settings.items() if result.status != NOT_TESTABLE],
-        untested=[name for name, result in settings.items() if result.status == NOT_TESTABLE],
-        notes=examination.all_notes() if examination else [],
+        notes=[*examination.notes, *(f"About one of its responses: {warning}" for warning in endpoint.warnings)],
         server=f"{server.model} at {server.client.address.host} ({server.title})",
-        endpoint=examination.endpoint.path if examination else None,
+        endpoint=endpoint.path if endpoint.listed else None,
         requests=server.client.requests,
         budget=budget,
-        settings=settings,
-        temperature_order=_completed(examination.temperature_order if examination else {}, _ORDERED_CUTS),
+        settings=examination.settings,
+        temperature_order=examination.temperature_order,
         problem=problem,
-    )
-
-
-def _completed(results: Mapping[str, SettingResult], names: Sequence[str]) -> dict[str, SettingResult]:
-    unreached = SettingResult(NOT_TESTABLE, "The examination stopped before this was settled.")
-    return {name: results.get(name, unreached) for name in names}
+    ).with_findings()
 
 
 class _ServerExamination:
     def __init__(self, endpoint: Endpoint, budget: int, random: Random, progress: Progress) -> None:
         self.endpoint, self.budget, self.random, self.progress = endpoint, budget, random, progress
-        self.settings: dict[str, SettingResult] = {}
-        self.temperature_order: dict[str, SettingResult] = {}
+        self.settings = dict.fromkeys((*COMMON, "seed"), _UNREACHED)
+        self.temperature_order = dict.fromkeys(("top_p", "min_p"), _UNREACHED)
         self.notes: list[str] = []
         self.prompts = probes.openings(random)
         #: The most requests for one probe's draws.
@@ -125,23 +104,18 @@ class _ServerExamination:
         results = self.settings
         self._record(results, "seed", self._seed)
         self._record(results, "temperature", self._temperature)
-        for cut in probes.CUTS:
+        for cut in ("top_k", "top_p", "min_p"):
             self._record(results, cut, self._cut)
         if self.greedy is None and results["top_k"].status == "honoured":
             self._try_greedy({"top_k": 1})
-        for penalty in probes.PENALTIES:
+        for penalty in PENALTIES:
             self._record(results, penalty, self._penalty)
-        for cut in _ORDERED_CUTS:
+        for cut in self.temperature_order:
             self._record(self.temperature_order, cut, self._order)
 
-    def all_notes(self) -> list[str]:
-        return [*self.notes, *(f"About one of its responses: {warning}" for warning in self.endpoint.warnings)]
-
     def _record(self, results: dict[str, SettingResult], name: str, check: Callable[[str], SettingResult]) -> None:
-        self.progress(
-            f"Testing {name if results is self.settings else 'the order'}",
-            self.endpoint.server.client.requests / self.budget,
-        )
+        is_setting, spent = results is self.settings, self.endpoint.server.client.requests
+        self.progress(f"Testing {name if is_setting else 'the order'}", spent / self.budget)
         try:
             results[name] = check(name)
         except _NotTestableError as reason:
@@ -150,8 +124,9 @@ class _ServerExamination:
             if error.status not in (400, 422, 501):
                 raise
             self._write({})  # If this is refused too, the setting was not the cause, and the examination stops.
-            status = "refused" if results is self.settings else NOT_TESTABLE
-            results[name] = SettingResult(status, f"HTTP {error.status}: {error.said!r}")
+            results[name] = SettingResult(
+                "refused" if is_setting else NOT_TESTABLE, f"HTTP {error.status}: {error.said!r}"
+            )
 
     def _write(self, settings: Mapping[str, float], prompt: str | None = None, tokens: int = MAX_TOKENS) -> Completion:
         return self.endpoint.write(prompt or next(self.prompts), settings, self.random.randrange(1, 2**30), tokens)
@@ -192,7 +167,6 @@ class _ServerExamination:
         return int((passed & ~may_repeat).any(axis=1).sum())
 
     def _temperature(self, _: str) -> SettingResult:
-        probe = probes.temperature_probe()
         misses, is_zero_refused = 0, False
         try:
             misses = self._try_greedy({"temperature": 0})
@@ -201,7 +175,7 @@ class _ServerExamination:
                 raise
             is_zero_refused = True
             self.notes.append(f"Temperature 0 was refused: {error.said!r}")
-        result, test = self._sampled(probe)
+        result, test = self._sampled(probes.temperature_probe())
         if result.status == "honoured":
             self.temperatures = [1]
             if misses >= 3:
@@ -211,17 +185,16 @@ class _ServerExamination:
                 detail = f"{result.detail} But temperature 0 was not seen to give the likeliest token every time."
                 return SettingResult(NOT_TESTABLE, detail, result.draws)
         else:
-            fitting = zip(probe.hypotheses, ~test.refuted(ODDS_TO_ACCUSE), strict=True)
-            self.temperatures = sorted({hypothesis.guesses[0].temperature for hypothesis, fits in fitting if fits})
+            self.temperatures = sorted({guess.temperature for _, guess in test.fitting()})
         return result
 
     def _cut(self, setting: str) -> SettingResult:
         if not any(self.temperatures):
             raise _NotTestableError("With every setting off, the draws do not follow the listed probabilities.")
-        probe = probes.cut_probe(setting, self.temperatures, self.endpoint.listed)
-        result, test = self._sampled(probe)
-        hypotheses = compress(probe.hypotheses, ~test.refuted(ODDS_TO_ACCUSE))
-        fitting = [hypothesis.guesses[0] for hypothesis in hypotheses if hypothesis.outcome == "honoured"]
+        bases = [SamplerGuess(each) for each in self.temperatures]
+        bases += [SamplerGuess(each, temperature_first=False) for each in self.temperatures if each != 1]
+        result, test = self._sampled(probes.setting_probe(setting, bases, {}, self.endpoint.listed))
+        fitting = [guess for outcome, guess in test.fitting() if outcome == "honoured"]
         if result.status == "honoured" and not all(map(self._is_broken_when_off, fitting)):
             raise _NotTestableError("The draws fit it, but so do those without it. The server may always cut as hard.")
         return result
@@ -243,7 +216,8 @@ class _ServerExamination:
         return self._sampled(probes.order_probe(cut))[0]
 
     def _penalty(self, setting: str) -> SettingResult:
-        probe = probes.penalty_probe(setting, self.greedy or {})
+        """The server takes its best token, so each draw shows which token the penalty left on top."""
+        probe = probes.setting_probe(setting, [SamplerGuess(0)], self.greedy or {}, self.endpoint.listed)
         if self.greedy is None:
             self._write(probe.requests[0], tokens=1)  # It may still be refused.
             raise _NotTestableError(
@@ -298,7 +272,7 @@ class _ServerExamination:
         return scale
 
     def _run(self, probe: probes.SettingProbe) -> tuple[SettingResult, LikelihoodTest]:
-        test = LikelihoodTest(len(probe.hypotheses), self.hidden)
+        test = LikelihoodTest(probe, self.hidden)
         for number in range(self.share):
             turn = number % len(probe.requests)
             settings = probe.requests[turn]
@@ -306,15 +280,10 @@ class _ServerExamination:
             if settings == {"temperature": 1}:
                 self.uncut.append(seen)
             scale = self.scales.get(settings.get("temperature", 1), 1)
-            guesses = [hypothesis.guesses[turn].on_lists_scaled_by(scale) for hypothesis in probe.hypotheses]
+            guesses = [each[turn].on_lists_scaled_by(scale) for _, each in probe.hypotheses]
             test.add(seen.without_repeats() if self.has_own_penalty else seen, guesses, self.hidden)
             if guesses[0].temperature and not self.has_own_penalty:
                 self.hidden = self.hidden.narrowed(seen, scale)
-            if outcome := probes.settled_outcome(probe, test):
-                return SettingResult(
-                    outcome, probes.describe(outcome, probe, test, self.endpoint.field), test.draws
-                ), test
-        detail = (
-            f"{plural(test.draws, 'draw')} did not settle it. {probes.describe(None, probe, test, self.endpoint.field)}"
-        )
-        return SettingResult(NOT_TESTABLE, detail, test.draws), test
+            if test.outcome():
+                break
+        return SettingResult(test.outcome() or NOT_TESTABLE, test.detail(self.endpoint.field), test.draws), test

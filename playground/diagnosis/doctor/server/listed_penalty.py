@@ -36,15 +36,14 @@ def check_listed_penalty(
             return None
         if (np.abs(falls) > _NOISE).any() and Observations.of(penalised, listed).passed_over.any():
             return SettingResult(NOT_TESTABLE, "It moves the listed probabilities, and the draws do not follow them.")
-        misfits = {}
-        for hypothesis in probe.hypotheses:
-            guess = hypothesis.guesses[0]
+        misfits = []
+        for _, (guess,) in probe.hypotheses:
             expected = guess.frequency_penalty * counts + guess.presence_penalty
             is_off = falls < _NOISE if guess.repetition_penalty != 1 else np.abs(falls - expected) > _NOISE
-            misfits[hypothesis] = int(is_off.sum())
-        own = next(count for hypothesis, count in misfits.items() if hypothesis.outcome == "honoured")
+            misfits.append(int(is_off.sum()))
+        own, *rivals = misfits
         seen = f"The server lists probabilities after its penalties. Those of {plural(len(repeats), 'repeated token')}"
-        if own <= len(repeats) // 10 and sorted(misfits.values())[1] >= own + _ENOUGH:
+        if own <= len(repeats) // 10 and min(rivals) >= own + _ENOUGH:
             how = f"by the right amount, and not as for {probe.rivals}" if probe.rivals else "behind the others"
             return SettingResult("honoured", f"{seen} fell {how}.", len(repeats))
         if own >= 3 * _ENOUGH and own > len(repeats) // 5:

@@ -1,22 +1,12 @@
 """The report on what a server does with each setting."""
 
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
 
 from playground.diagnosis.doctor.answers import FALSE_ALARM
-from playground.diagnosis.report import Report, Section, Table, Verdict
+from playground.diagnosis.report import Finding, Report, Section, Table, Verdict
 from playground.sampling.formatting import plural
 
-SETTINGS = (
-    "temperature",
-    "top_k",
-    "top_p",
-    "min_p",
-    "repetition_penalty",
-    "frequency_penalty",
-    "presence_penalty",
-    "seed",
-)
 NOT_TESTABLE = "not testable"
 FAULTS = ("ignored", "applied wrongly")
 #: The odds at which a hypothesis is given up. No more than ten tests can accuse a server, and they share FALSE_ALARM.
@@ -48,8 +38,13 @@ class ServerReport(Report):
     #: Why the examination stopped early.
     problem: str | None
 
+    def with_findings(self) -> Self:
+        faults = {name: self.settings[name] for name in self.having(*FAULTS)}
+        bugs = [Finding(it.detail, setting=name, actual=it.status, expected="honoured") for name, it in faults.items()]
+        return replace(self, bugs=bugs, untested=self.having(NOT_TESTABLE))
+
     def having(self, *statuses: str) -> list[str]:
-        return [name for name in SETTINGS if self.settings[name].status in statuses]
+        return [name for name, result in self.settings.items() if result.status in statuses]
 
     @property
     def verdict(self) -> Verdict:
