@@ -91,7 +91,7 @@ def _notes_on_fit(tokenizer: Tokenizer, width: int) -> list[str]:
             "Give the tokenizer that the model was trained with, as --tokenizer."
         )
     if width > tokenizer.size:
-        return [f"The last {width - tokenizer.size:,} logits are padding: no token has those ids."]
+        return [f"No token has an id from {tokenizer.size:,} up, so those logits are taken for padding."]
     return []
 
 
