@@ -81,6 +81,8 @@ _RESPELT = {" ": _Rival("each gain a space in front", fix=_KEEP_IDS), "": _Rival
 @dataclass(frozen=True, eq=False)
 class _Step:
     row: Row
+    before: Text | None
+    token: int
     right: Fit
     #: The token's `chances` under each rival that differs from the right account here.
     rivals: dict[_Rival, Array]
@@ -104,19 +106,31 @@ class Choices:
 
     def see(self, row: Row, previous: list[Row]) -> None:
         """`row` adds one token to a text, or is one token alone. `previous` are the rows of the call before."""
-        token, before = row.added[0], row.before
-        logits = self._replay.logits_after(before) if before else None
+        before = row.before
         rivals = dict(self._dropped(row, previous[min(row.index, len(previous) - 1)])) if previous else {}
-        if before and logits is not None and not self._may_be_padding(row, before):
-            self._vocab_size, probs = len(logits), tempered(logits)
-            if self._total is None:
-                self._total = np.full_like(probs, 1 / len(logits))
-            mean = self._total[:, token] / self._total.sum(axis=1) if token < len(logits) else np.zeros(2)
-            self._total += probs
-            rivals |= self._misread(row, before, logits, probs, previous)
-            self._steps.append(_Step(row, Fit.under(probs, token), rivals, np.array([0, *mean])))
-        elif rivals and logits is None and not row.is_continued:
-            self._steps.append(_Step(row, Fit(), rivals, np.zeros(3)))
+        if before and (logits := self._replay.logits_after(before)) is not None:
+            if not self._may_be_padding(row, before):
+                self._add_step(row, before, logits, rivals, previous)
+        elif rivals and not row.is_continued:
+            self._steps.append(_Step(row, before, row.added[0], Fit(), rivals, np.zeros(3)))
+
+    def see_draft(self, row: Row) -> None:
+        """Each guess that the loop keeps must be one that the logits before it would choose."""
+        first = row.before.length + 1 if row.before else row.kept
+        for before in (Text(row, length) for length in range(first, row.kept)):
+            if (logits := self._replay.logits_after(before)) is not None:
+                self._add_step(row, before, logits, {}, [])
+
+    def _add_step(
+        self, row: Row, before: Text, logits: Array, rivals: dict[_Rival, Array], previous: list[Row]
+    ) -> None:
+        self._vocab_size, probs, token = len(logits), tempered(logits), int(row.ids[before.length])
+        if self._total is None:
+            self._total = np.full_like(probs, 1 / len(logits))
+        mean = self._total[:, token] / self._total.sum(axis=1) if token < len(logits) else np.zeros(2)
+        self._total += probs
+        rivals |= self._misread(row, before, logits, probs, previous)
+        self._steps.append(_Step(row, before, token, Fit.under(probs, token), rivals, np.array([0, *mean])))
 
     def _may_be_padding(self, row: Row, before: Text) -> bool:
         """A batch goes on feeding something to the sequences that have ended."""
@@ -127,7 +141,7 @@ class Choices:
     def _dropped(self, row: Row, latest: Row) -> Iterator[tuple[_Rival, Array]]:
         """The text of the call before, if this row does not go on from its end, and no other does."""
         source = row.before.row if row.before else None
-        is_cut = source is latest and row.parent is not None and row.parent != latest.end
+        is_cut = source is latest and row.parent is not None and row.before != latest.end
         is_left = not (latest.is_continued or latest.is_retried or (source and source.call is latest.call))
         if (is_cut or is_left) and latest.end and (logits := self._replay.logits_after(latest.end)) is not None:
             self._vocab_size, past = len(logits), row.call.past
@@ -138,7 +152,7 @@ class Choices:
     def _misread(
         self, row: Row, before: Text, logits: Array, probs: Array, previous: list[Row]
     ) -> Iterator[tuple[_Rival, Array]]:
-        token, source, replay, tokenizer = row.added[0], before.row, self._replay, self._tokenizer
+        token, source, replay, tokenizer = int(row.ids[before.length]), before.row, self._replay, self._tokenizer
         right = Fit.under(probs, token)
         root, first = self._first.get(row.index, (None, probs))
         if root is row.root:
@@ -265,14 +279,14 @@ class Choices:
         row, layout, tokenizer = step.row, self._replay.layout, self._tokenizer
         name = cache_name(layout) if rival.role == "past" and layout else row.call.name_of(rival.role)
         last = next(each.row for each in reversed(self._steps) if each.row.index == row.index or each is step)
-        length = plural(row.before.length if row.before else 0, "token")
+        length = plural(step.before.length if step.before else 0, "token")
         finding = Finding(
             f"The tokens fed back {rival.source}.",
             id=rival.pitfall,
             fix=PITFALLS[rival.pitfall].fix if rival.pitfall else rival.fix,
             call=row.call.number,
             input_name=name or row.call.name_of("input_ids"),
-            actual=f"{labelled(tokenizer, row.added[0])} after {length}",
+            actual=f"{labelled(tokenizer, step.token)} after {length}",
             expected="a past that holds the text so far, with the token of the call before",
             read=f"{quoted(tokenizer, last.ids.tolist())} by call {last.call.number}",
         )
@@ -292,14 +306,14 @@ class Choices:
     def _doubt_unlikely(self, outcome: Outcome, steps: list[_Step], is_mostly_greedy: bool) -> None:
         # Many loops feed the prompt's last token as their first step.
         may_force = self._spec.may_force and not self._spec.prompts
-        later = [step for step in steps if not may_force or (step.row.before and step.row.before.row.has_stepped)]
+        later = [step for step in steps if not may_force or (step.before and step.before.row.has_stepped)]
         odd = [step for step in later if is_mostly_greedy and step.right.rank > _GREEDY_RANK]
         odd += [step for step in steps if step.right.tail * len(steps) < _FALSE_DOUBT]
         if odd:
             step = min(odd, key=lambda each: each.row.call.number)
             outcome.add_doubt(
                 "unlikely",
-                f"Call {step.row.call.number} was fed {labelled(self._tokenizer, step.row.added[0])}, which the last "
+                f"Call {step.row.call.number} was fed {labelled(self._tokenizer, step.token)}, which the last "
                 f"logits all but ruled out: they gave it {percent(step.right.prob)}, and their top token was "
                 f"{labelled(self._tokenizer, step.right.top)}. The model read "
                 f"{quoted(self._tokenizer, step.row.ids.tolist())}. Unless your loop forces that token or samples at a "

@@ -52,7 +52,7 @@ class Examination:
         for at, rows in enumerate(self._texts.rows):
             # What follows a faulty call is wrong because of it, and proves nothing more until a new text starts.
             is_after_fault &= any(row.before for row in rows) or rows[0].call.ids.shape[1] == 1
-            is_known = all(self._replay.has(row.before.row.call) for row in rows if row.before)
+            is_known = all(self._replay.has(call) for row in rows for call in row.earlier_calls)
             if is_after_fault or not is_known or faults == _MAX_FAULTS:
                 continue
             try:
@@ -102,10 +102,13 @@ class Examination:
             return FaultyCall(rows, right, result, replay, self._texts, self._spec.tokenizer).findings()
         if not np.isfinite(result.logits[[row.is_real[-1] for row in rows], -1].max(axis=-1)).all():
             raise PlaygroundError("Its logits hold NaN or +inf even with the right inputs, so look at the model.")
-        for row in rows:
-            if len(row.added) == 1 and not row.is_retried and not self._spec.is_within(row.ids.tolist()):
-                self._choices.see(row, previous)
+        steps = [row for row in rows if len(row.added) == 1 and not row.is_retried]
+        steps = [row for row in steps if not self._spec.is_within(row.ids.tolist())]
+        for row in steps:
+            self._choices.see(row, previous)
         replay.keep(at, call, result)
+        for row in (row for row in steps if row.is_draft):
+            self._choices.see_draft(row)
         self._record_pass(rows, right)
         return self._read_padding(rows)
 

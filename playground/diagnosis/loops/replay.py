@@ -44,7 +44,7 @@ class Replay:
         self.layout, self._sources = layout, sources
         self._results: dict[Call, Result] = {}
         #: For each call, the last that goes on from it.
-        self._last_use = {row.before.row.call: at for at, rows in enumerate(calls) for row in rows if row.before}
+        self._last_use = {call: at for at, rows in enumerate(calls) for row in rows for call in row.earlier_calls}
         self._last_use = {rows[0].call: at for at, rows in enumerate(calls)} | self._last_use
         #: For each row, the position of its text's first token.
         self.first_positions: dict[Row, int] = {}

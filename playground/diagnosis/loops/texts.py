@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -57,11 +58,23 @@ class Row:
     added: Sequence[int] = ()
     #: It or a row before it adds a single token, as a step of decoding does.
     has_stepped: bool = False
-    is_continued: bool = False
+    #: Its new tokens after the first are guesses, which `added` leaves out.
+    is_draft: bool = False
+    #: How much of its text the calls after it go on from.
+    kept: int = 0
     #: Where call after call has this very text: the rows of all but the first.
     repeats: "list[Row]" = field(default_factory=list)
     #: The row in which its text began, if that is another.
     origin: "Row | None" = None
+
+    @property
+    def earlier_calls(self) -> list[Call]:
+        """Those whose cache or logits it goes on from."""
+        return [text.row.call for text in (self.parent, self.before) if text]
+
+    @property
+    def is_continued(self) -> bool:
+        return self.kept > 0
 
     @property
     def is_retried(self) -> bool:
@@ -96,6 +109,7 @@ class Texts:
     def __init__(self, calls: Sequence[Call], tokenizer: Tokenizer | None, prompts: Sequence[list[int]]) -> None:
         self._tokenizer, self._prompts = tokenizer, prompts
         self.rows: list[list[Row]] = []
+        self._padding: set[int] = set()
         self._by_ids: dict[bytes, Text] = {}
         #: Each token that a call put into a cache, and its sketch.
         self._cached: list[Text] = []
@@ -105,6 +119,7 @@ class Texts:
         self._feeds_cache = any(call.cached for call in calls)
         for call in calls:
             self._follow(call)
+        _mark_drafts(self.rows)
 
     def previous(self, at: int, index: int) -> Row | None:
         """The row in the same place of the call before the one at `at`."""
@@ -118,7 +133,8 @@ class Texts:
     def _follow(self, call: Call) -> None:
         is_real = _prompts_tokens(call, self._prompts)
         if is_real is None:
-            is_real = _real_tokens(call, self._tokenizer)
+            is_real = _real_tokens(call, self._tokenizer, self._padding)
+        self._padding.update(call.ids[~is_real].tolist())
         rows = [self._row(call, index, is_real[index]) for index in range(len(call.ids))]
         width = max(len(row.past_mask) for row in rows)
         for row in rows:
@@ -191,17 +207,32 @@ class Texts:
             row.before = self._by_ids.get(_key(row, row.ids[:-1]))
             if row.before is None and previous and previous.call.error is None:
                 shared = common_length(previous.ids, row.ids)
-                if len(previous.ids) == shared < len(row.ids):
-                    row.before = previous.end
-                elif previous.parent is None and _overwrites_padding(previous.ids, row.ids, shared):
+                if previous.parent is None and _overwrites_padding(previous, row.ids, shared):
                     row.before, stop = Text(previous, shared), shared + 1
+                elif len(previous.ids) == shared < len(row.ids):
+                    row.before = previous.end
+        elif row.parent and previous and previous.call.error is None:
+            # A loop may go back further than it must, and feed the same tokens again.
+            shared = common_length(previous.ids, row.ids)
+            if max(row.start, previous.start) < shared < len(row.ids):
+                row.before = Text(previous, shared)
         row.added = row.ids[row.before.length if row.before else 0 : stop].tolist()
         if row.before:
-            row.before.row.is_continued = True
+            row.before.row.kept = max(row.before.row.kept, row.before.length)
             row.has_stepped, row.origin = row.is_step or row.before.row.has_stepped, row.before.row.root
         if previous and previous.added == row.added and _key(previous, previous.ids) == _key(row, row.ids):
             row.repeats = previous.repeats
             row.repeats.append(row)
+
+
+def _mark_drafts(calls: Sequence[Sequence[Row]]) -> None:
+    """A loop that feeds several tokens and at once drops some is guessing ahead, as speculative decoding does."""
+    pairs = ((earlier, row.before) for earlier, rows in pairwise(calls) for row in rows if row.parent and row.before)
+    if not any(before.row in earlier and before != before.row.end for earlier, before in pairs):
+        return
+    for row in (row for rows in calls for row in rows if row.parent):
+        if row.added[: row.start] != row.ids[: row.start].tolist():  # A text that is fed again is no guess.
+            row.added, row.has_stepped, row.is_draft = row.added[:1], True, True
 
 
 def _key(row: Row, ids: Array) -> bytes:
@@ -254,8 +285,8 @@ def _prompts_tokens(call: Call, prompts: Sequence[list[int]]) -> Array | None:
     return np.array(rows) if any(map(np.all, rows)) else None
 
 
-def _real_tokens(call: Call, tokenizer: Tokenizer | None) -> Array:
-    """Which ids are not padding. The mask is believed only where it hides what padding looks like."""
+def _real_tokens(call: Call, tokenizer: Tokenizer | None, padding: set[int]) -> Array:
+    """Which ids are not padding. The mask is believed only where it hides what looks like it, or was `padding`."""
     rows, new = call.ids.shape
     is_real = np.ones((rows, new), bool)
     if call.mask is None or call.mask.shape[1] < call.cached + new:
@@ -267,7 +298,7 @@ def _real_tokens(call: Call, tokenizer: Tokenizer | None) -> Array:
     def is_text(hidden: Array) -> bool:
         """Padding is one id. A lone ordinary token is text, unless it lines its row up with a longer one."""
         if len(hidden) == 1 and tokenizer and not shown.all(axis=1).max():
-            return bool(hidden[0]) and not tokenizer.is_special(int(hidden[0]))
+            return hidden[0] not in {0, *padding} and not tokenizer.is_special(int(hidden[0]))
         return len(set(hidden.tolist())) > 1
 
     for index, ids in enumerate(call.ids):
@@ -279,10 +310,11 @@ def _real_tokens(call: Call, tokenizer: Tokenizer | None) -> Array:
     return is_real
 
 
-def _overwrites_padding(old: Array, new: Array, at: int) -> bool:
-    """A loop with no cache and a fixed length may write each token over padding that no mask marks."""
-    is_one_change = len(old) == len(new) and np.array_equal(old[at + 1 :], new[at + 1 :])
-    return 0 < at < len(old) - 1 and is_one_change and bool((old[at:] == old[-1]).all())
+def _overwrites_padding(previous: Row, new: Array, at: int) -> bool:
+    """A loop with no cache may write each token over padding that no mask marks, in a buffer that may grow."""
+    old_padding, new_padding = previous.ids[at:].tolist(), new[at + 1 :].tolist()
+    is_one_id = len({*old_padding, *new_padding}) == 1
+    return 0 < at < len(new) and is_one_id and len(old_padding + new_padding) > (0 if previous.is_step else 1)
 
 
 def _real_positions(call: Call, index: int, is_real: Array) -> Array | None:

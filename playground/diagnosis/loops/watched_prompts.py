@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from playground.models.readers import common_length
 from playground.diagnosis.loops.report import Outcome
 from playground.diagnosis.loops.texts import Row
 from playground.diagnosis.prompts.check import check_prompt_ids, ends_a_turn
@@ -92,6 +93,8 @@ class _Prompt:
     #: Where each call before the first step ended.
     chunks: list[int] = field(default_factory=list)
     is_cached: bool = False
+    #: Its first call may end in guesses.
+    has_drafts: bool = False
 
     @property
     def length(self) -> int:
@@ -107,9 +110,14 @@ def check_prompts(spec: PromptSpec, rows: Sequence[Row], outcome: Outcome) -> No
         outcome.add_note("prompts", f"Only the first {MAX_PROMPTS} prompts were checked.")
     if not spec.prompts and prompts:
         outcome.add_note("meant", "To check that the model read the prompt that you meant, pass prompt= to watch.")
-    for prompt in prompts[:MAX_PROMPTS]:
+    for place, prompt in enumerate(prompts[:MAX_PROMPTS]):
+        # A text that holds what the model wrote earlier, such as a second turn, is not among the prompts given.
+        is_later = any(
+            common_length(earlier.ids, prompt.ids[: prompt.length]) > earlier.length for earlier in prompts[:place]
+        )
+        known = replace(spec, prompt=None) if is_later and not spec.is_prompt(prompt.ids[: prompt.length]) else spec
         try:
-            length = _check(spec, spec.tokenizer, prompt, outcome) if spec.tokenizer else prompt.length
+            length = _check(known, spec.tokenizer, prompt, outcome) if spec.tokenizer else prompt.length
         except PlaygroundError as error:
             outcome.add_doubt("prompt", f"The prompt of call {prompt.first.call.number} could not be checked. {error}")
             continue
@@ -159,8 +167,8 @@ def _gathered(rows: Sequence[Row]) -> list[_Prompt]:
         elif row.before and row.added and (prompt := by_end.pop(row.before.row, None)):
             if row.has_stepped and not row.is_step:
                 continue
-            del prompt.ids[row.before.length :]
-            prompt.ids += row.added
+            prompt.ids = [*row.before.ids.tolist(), *row.added]
+            prompt.has_drafts = row.is_draft
             prompt.chunks = [min(end, row.before.length) for end in prompt.chunks]
             prompt.is_cached = row.parent is not None
             if not row.has_stepped:
@@ -211,7 +219,7 @@ def _best_end(spec: PromptSpec, tokenizer: Tokenizer, prompt: _Prompt, as_fed: P
     may_go_on = spec.may_force or _is_chunked(prompt) or prompt.length == 1
     meant, wanted = spec.nearest(ids, prompt.length)
     if wanted:
-        ends += [len(wanted)] if may_go_on and prompt.length <= len(wanted) else []
+        ends += [len(wanted)] if prompt.has_drafts or (may_go_on and prompt.length <= len(wanted)) else []
     elif prompt.length == 1:  # Nothing shows where it ends.
         return check_prompt_ids(tokenizer, ids, None, spec.chat, is_whole=False)
     else:

@@ -9,7 +9,7 @@ import pytest
 from onnxruntime.quantization import quantize_dynamic
 
 from playground import PlaygroundError, load, watch
-from tests.diagnosis.loops.hand_loop import FAMILIES, PROMPT, opened
+from tests.diagnosis.loops.hand_loop import FAMILIES, PROMPT, HandLoop, opened
 
 ROTARY, LEARNED = FAMILIES["optimum-past"][0], FAMILIES["optimum-opt"][0]
 PAST, LAST_KEY, FIRST_VALUE = "past_key_values", "past_key_values.1.key", "past_key_values.0.value"
@@ -457,3 +457,55 @@ def test_a_constraint_that_forces_one_unlikely_token_again_and_again_is_not_accu
 
     assert not write(watch(opened(ROTARY)), choose=choose, steps=12).findings
     assert write(watch(opened(ROTARY), forces_tokens=False), choose=choose, steps=12).findings
+
+
+def speculate(session, accepts, back=0):
+    """Each call feeds the chosen token and the text's last two again as guesses. It keeps those that it `accepts`."""
+    text, past, held = list(PROMPT), blank(session), 0
+    for turn in range(10):
+        guesses = text[-2:] if turn else []
+        total = len(text) + len(guesses)
+        feeds = {"attention_mask": np.ones((1, total), int), "position_ids": np.arange(held, total)[None]}
+        logits, past = run(session, {"input_ids": np.array([text[held:] + guesses])} | feeds | past)
+        for row, guess in zip(logits[0, -len(guesses) - 1 :], [*guesses, None], strict=True):
+            is_kept = guess is not None and accepts(turn, guess == row.argmax())
+            text.append(guess if is_kept else int(row.argmax()))
+            if not is_kept:
+                break
+        held = len(text) - 1 - back
+        past = {name: tensor[:, :, :held] for name, tensor in past.items()}
+    return session.report()
+
+
+@pytest.mark.parametrize("back", [0, 3])
+def test_guesses_that_the_loop_drops_are_no_part_of_its_text(graph, back):
+    report = speculate(watch(graph), lambda turn, is_top: is_top, back)
+    assert report and "the tokens fed back" in report.checked, report
+
+
+def test_guesses_that_are_kept_against_the_logits_are_not_correct():
+    assert not speculate(watch(opened(ROTARY)), lambda turn, is_top: turn % 2)
+
+
+@pytest.mark.parametrize("shown", [1, 100])
+def test_a_growing_buffer_whose_mask_shows_padding_after_the_text(shown):
+    """No token reads those after it, so that is harmless in a loop with no cache."""
+    model = load(ROTARY.parent)
+    session, text, width = watch(opened(ROTARY), model, prompt=TEXTS[1]), model.encode(TEXTS[1]), 0
+    for _ in range(10):
+        width = width if len(text) < width else len(text) + 4
+        ids, places = np.array([text + [70] * (width - len(text))]), np.arange(width)[None]
+        feeds = {"input_ids": ids, "attention_mask": (places < len(text) + shown) * 1, "position_ids": places}
+        text.append(int(run(session, feeds | blank(session))[0][0, len(text) - 1].argmax()))
+    assert session.report(), session.report()
+
+
+def test_a_later_turn_is_not_held_against_the_first_prompt():
+    model = load(ROTARY.parent)
+    loop, first = HandLoop(watch(opened(ROTARY), model, prompt=TEXTS[1])), model.encode(TEXTS[1])
+    text, _ = loop.write(first)
+    loop.call([40, 41])  # Another user's
+    loop.write(text + model.encode(" the cat")[1:])
+    assert not loop.first.report().findings
+    loop.write(first + model.encode(" the cat")[1:])
+    assert "extra" in loop.first.report().findings[0].cause
