@@ -311,12 +311,12 @@ class Choices:
         odd += [step for step in steps if step.right.tail * len(steps) < _FALSE_DOUBT]
         if odd:
             step = min(odd, key=lambda each: each.row.call.number)
+            advice = "" if self._spec.prompts else " If the token is part of the prompt, pass prompt= to watch."
             outcome.add_doubt(
                 "unlikely",
                 f"Call {step.row.call.number} was fed {labelled(self._tokenizer, step.token)}, which the last "
                 f"logits all but ruled out: they gave it {percent(step.right.prob)}, and their top token was "
                 f"{labelled(self._tokenizer, step.right.top)}. The model read "
                 f"{quoted(self._tokenizer, step.row.ids.tolist())}. Unless your loop forces that token or samples at a "
-                "high temperature, check its sampler with playground.doctor. If the token is part of the prompt, pass "
-                "prompt= to watch.",
+                f"high temperature, check its sampler with playground.doctor.{advice}",
             )

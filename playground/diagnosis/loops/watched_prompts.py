@@ -7,7 +7,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from playground.models.readers import common_length
 from playground.diagnosis.loops.report import Outcome
 from playground.diagnosis.loops.texts import Row
 from playground.diagnosis.prompts.check import check_prompt_ids, ends_a_turn
@@ -22,6 +21,7 @@ from playground.lazy import lazy
 from playground.lessons.pitfalls.bugs.model_call import PADDED_POSITION
 from playground.lessons.pitfalls.bugs.prompt import TRAILING_SPACE
 from playground.models import Tokenizer
+from playground.models.readers import common_length
 from playground.sampling.formatting import plural
 
 #: Later prompts on the same session go unchecked.

@@ -505,7 +505,7 @@ def test_a_later_turn_is_not_held_against_the_first_prompt():
     loop, first = HandLoop(watch(opened(ROTARY), model, prompt=TEXTS[1])), model.encode(TEXTS[1])
     text, _ = loop.write(first)
     loop.call([40, 41])  # Another user's
-    loop.write(text + model.encode(" the cat")[1:])
+    loop.write(text + model.encode(" the cat"))
     assert not loop.first.report().findings
-    loop.write(first + model.encode(" the cat")[1:])
+    loop.write(first + model.encode(" the cat"))
     assert "extra" in loop.first.report().findings[0].cause
