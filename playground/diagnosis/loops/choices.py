@@ -136,7 +136,8 @@ class Choices:
         """A batch goes on feeding something to the sequences that have ended."""
         tokens = row.added[0], int(before.ids[-1])
         is_special = self._tokenizer is not None and any(map(self._tokenizer.is_special, tokens))
-        return len(row.call.ids) > 1 and (tokens[0] in (0, tokens[1]) or is_special)
+        others_go_on = before.row.has_stepped and not np.array_equal(row.call.ids, before.row.call.ids)
+        return len(row.call.ids) > 1 and (is_special or not tokens[0] or (tokens[0] == tokens[1] and others_go_on))
 
     def _dropped(self, row: Row, latest: Row) -> Iterator[tuple[_Rival, Array]]:
         """The text of the call before, if this row does not go on from its end, and no other does."""

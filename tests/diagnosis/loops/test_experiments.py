@@ -509,3 +509,11 @@ def test_a_later_turn_is_not_held_against_the_first_prompt():
     assert not loop.first.report().findings
     loop.write(first + model.encode(" the cat"))
     assert "extra" in loop.first.report().findings[0].cause
+
+
+def test_a_batch_whose_ids_are_never_replaced():
+    def first_again(logits, written):
+        return written[0][:, 0] if written else top(logits, written)
+
+    (finding,) = write(watch(opened(ROTARY)), choose=first_again, mask=LEFT).findings
+    assert finding.input_name == "input_ids"
