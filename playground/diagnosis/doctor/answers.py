@@ -110,11 +110,18 @@ class Probabilities(_Allowances):
         probs, values, error = prediction.probs[ours], self.values[theirs], self.error[theirs]
         extra = (probs == 0) & (np.abs(values) > NEGLIGIBLE)
         missing = (values == 0) & (probs * (1 - relative) > error)
-        if (extra | missing).any():
-            probs = self._across_the_cut(prediction, ours, extra | missing)
-            if not probs[extra].all() or probs[missing].any():
-                return False
-        return bool((np.abs(values - probs) - error - relative * probs).clip(min=0).sum() <= self.stray_mass)
+
+        def is_close(probs: Floats) -> bool:
+            return bool((np.abs(values - probs) - error - relative * probs).clip(min=0).sum() <= self.stray_mass)
+
+        if not (extra | missing).any():
+            return is_close(probs)
+        # Asking what rounding could do at a cut is slow, so first suppose that it could do anything.
+        rest = np.where(missing, 0, probs)
+        if not rest.any() or not is_close(np.where(extra, values, rest * (1 - values[extra].sum()) / rest.sum())):
+            return False
+        probs = self._across_the_cut(prediction, ours, extra | missing)
+        return bool(probs[extra].all()) and not probs[missing].any() and is_close(probs)
 
     @lazy
     def zeros_are_exact(self) -> bool:

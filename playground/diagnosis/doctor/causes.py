@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache, partial, reduce
+from functools import cache, lru_cache, partial, reduce
 from itertools import combinations, product
 
 import numpy as np
@@ -82,7 +82,7 @@ def _prediction(case: Case, settings: Settings, hypothesis: Hypothesis) -> Predi
     is_in_the_draw = any(form.code.is_in_the_draw for form in hypothesis)
     logits = log(outcome.probs.clip(min=0)) if is_in_the_draw else outcome.logits
     scores = adjusted[-1] if adjusted else case.logits
-    return Prediction(outcome.probs, scores, logits, partial(_borderline, case, settings, hypothesis))
+    return Prediction(outcome.probs, scores, logits, cache(partial(_borderline, case, settings, hypothesis)))
 
 
 _cached_prediction = lru_cache(maxsize=16_384)(_prediction)

@@ -155,6 +155,11 @@ def no_effect(name: str) -> Cause:
 
 
 @cache
+def runs_last(name: str) -> Cause:
+    return _instead(name, "runs after the other stages", _Call.run, "last")
+
+
+@cache
 def reads_other(name: str, other: str) -> list[Cause]:
     text = f"takes the value of {SPECS[other].label}, not its own"
     return [
@@ -200,7 +205,7 @@ def _fixed_effects(name: str, is_varied: bool) -> list[Cause]:
         *(_by_law(name, f"acts as {text}", law) for text, law in _LAWS.items() if is_varied),
         *(_acts_as(name, other) for other in COMMON if other != name),
         *(_instead(name, text, rule) for text, rule in rules.items()),
-        _instead(name, "runs after the other stages", _Call.run, "last"),
+        runs_last(name),
     ]
 
 

@@ -6,7 +6,7 @@ A right sampler and each faulty one are scored against the output. It is correct
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice, product
+from itertools import islice, product, takewhile
 
 import numpy as np
 
@@ -152,7 +152,7 @@ class _OneCase:
             return -math.log(len(logits)) if values.argmax() in others else -math.inf
         if isinstance(self.answer, Draws):
             return max(self.answer.log_likelihood(prediction), -1e12)  # A token at a threshold may have no chance.
-        allowances = sum(not each.fits(prediction) for each in (self.strict, self.close, self.exact))
+        allowances = len([*takewhile(lambda each: not each.fits(prediction), (self.exact, self.close, self.strict))])
         return -2 * _STRONG_EVIDENCE * allowances - total_variation(values, prediction.probs)
 
     def _single_bugs(self, answer: Output) -> Iterator[_Fit]:

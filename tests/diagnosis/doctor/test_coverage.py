@@ -1,5 +1,7 @@
 """Faults that show only at an edge, beside one other setting, or on a long vocabulary."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -24,7 +26,7 @@ def test_a_pair_of_settings_is_probed_though_all_others_are_missing():
         counts = np.bincount(history, minlength=len(logits))
         return softmax(best(logits, top_k or len(logits)) - frequency_penalty * counts)
 
-    assert doctor(sample).pitfalls == ["penalty-after-cut"]
+    assert [(each.id, each.setting) for each in doctor(sample).findings] == [("penalty-after-cut", "frequency_penalty")]
 
 
 @pytest.mark.parametrize(
@@ -143,6 +145,77 @@ def test_a_setting_that_another_switches_off_is_blamed_alone():
 
     (finding,) = doctor(sample).findings
     assert (finding.setting, finding.cause) == ("top_k", "Top-k has no effect when temperature is on.")
+
+
+def chain(
+    fault,
+    logits,
+    history,
+    temperature=1.0,
+    top_k=0,
+    repetition_penalty=1.0,
+    frequency_penalty=0.0,
+    presence_penalty=0.0,
+):
+    counts = np.bincount(history, minlength=len(logits))
+    is_divided = (logits > 0) & (temperature == 1 or fault != "a branch that temperature switches")
+    z = np.where(counts > 0, np.where(is_divided, logits / repetition_penalty, logits * repetition_penalty), logits)
+    z = counts * frequency_penalty if fault == "the logits are dropped" else z - counts * frequency_penalty
+    z = z - (counts > 0) * (frequency_penalty if fault == "another setting's value" else presence_penalty)
+    z = best(z, top_k or len(z))
+    probs = softmax(z / temperature if temperature else best(z, 1))
+    return probs / probs.max() if fault == "no sum" else probs
+
+
+@pytest.mark.parametrize(
+    ("fault", "setting", "said"),
+    [
+        ("a branch that temperature switches", "repetition_penalty", "and temperature"),
+        ("the logits are dropped", "frequency_penalty", "with frequency_penalty 0,"),
+        ("another setting's value", "presence_penalty", "presence penalty takes the value of frequency penalty"),
+        ("no sum", None, "with every setting off"),
+    ],
+)
+def test_only_the_setting_whose_code_is_wrong_is_blamed(fault, setting, said):
+    report = doctor(partial(chain, fault))
+    assert [finding.setting for finding in report.findings] == [setting] and said in report.summary
+
+
+def test_a_setting_that_only_shapes_the_logits_is_left_out_of_the_input():
+    def sample(logits, temperature=1.0, top_k=0):
+        z = logits / temperature if temperature else best(logits, 1)
+        return softmax(best(z, top_k + 2 * (2.9 < z.max() < 3.01 and len(z) > 6)) if top_k else z)
+
+    (finding,) = doctor(sample).findings
+    assert list(finding.input["settings"]) == [finding.setting] == ["top_k"]
+
+
+def test_a_sampler_that_fails_only_on_some_plain_logits_has_a_bug():
+    def sample(logits, history, presence_penalty=0.0):
+        logits[np.array(history)] -= presence_penalty  # An empty array holds floats.
+        return softmax(logits)
+
+    report = doctor(sample)
+    assert (report.verdict, report.unexplained.setting) == ("bug", "presence_penalty") and "IndexError" in str(report)
+    assert doctor(lambda logits: softmax(logits) * (float(logits[0]) / float(logits[0]))).verdict == "bug"
+
+
+def test_a_window_on_the_history_is_measured_exactly():
+    def sample(logits, history, presence_penalty=0.0):
+        return softmax(logits - presence_penalty * np.isin(np.arange(len(logits)), history[-16:]))
+
+    assert "sees only the last 16 of" in doctor(sample).summary
+
+
+@pytest.mark.parametrize("change", [lambda penalty: 0.95 * penalty, lambda penalty: penalty * (abs(penalty) > 0.05)])
+def test_a_slight_error_in_a_penalty_shows_in_draws(change):
+    rng = np.random.default_rng(0)
+
+    def draw(logits, history, frequency_penalty=0.0):
+        counts = np.bincount(history, minlength=len(logits))
+        return int((logits - change(frequency_penalty) * counts + rng.gumbel(size=len(logits))).argmax())
+
+    assert doctor(draw, draws=200).unexplained.setting == "frequency_penalty"
 
 
 def test_a_cut_that_leaves_one_token_is_given_no_value():

@@ -189,6 +189,11 @@ def test_a_print_too_coarse_to_count_the_survivors_is_too_little_to_tell():
     assert report.summary.startswith("Too little to tell.") and "more digits" in report.summary and not report
 
 
+def test_a_right_output_that_two_decimals_leave_as_1_and_0_is_not_accused():
+    report = verdict(case([6, 0, -1]), printed(normalised(np.array([6.0, 0, -1])), "%.2f"))
+    assert report.verdict == "inconclusive" and "more digits" in report.summary
+
+
 @pytest.mark.parametrize("form", ["%.2g", "%.3g", "%.1e", "%.2f", "%.4f"])
 def test_a_right_output_is_right_however_it_is_printed(form):
     assert verdict(case([4, 2, 0, -3]), printed(normalised(np.array([4.0, 2, 0, -3])), form)).verdict == "correct"

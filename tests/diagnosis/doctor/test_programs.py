@@ -126,12 +126,9 @@ def test_a_program_that_crashes_or_prints_rubbish(examine, python, source, cause
     assert cause in document["problem"]
 
 
-def test_a_program_that_hangs_is_reported_and_ended_with_its_children(examine, python, tmp_path):
-    source = f"""import subprocess, sys, time
-child = subprocess.Popen([sys.executable, "-S", "-c", "import time; time.sleep(120)"])
-open({str(tmp_path / "pid")!r}, "w").write(str(child.pid))
-time.sleep(60)"""
-    assert "no answer in 2 s" in examine(python(source), "--timeout", "2")["problem"]
+def test_a_program_that_hangs_is_reported_and_ended_with_its_children(examine, tmp_path):
+    command = f"sleep 120 & echo $! > {shlex.quote(str(tmp_path / 'pid'))}; wait"
+    assert "no answer in 1 s" in examine(command, "--timeout", "1")["problem"]
     pid = int((tmp_path / "pid").read_text())
     with suppress(psutil.NoSuchProcess):  # A killed process takes a moment to end, and may then be gone altogether.
         until(lambda: psutil.Process(pid).status() == psutil.STATUS_ZOMBIE)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from playground.diagnosis.doctor.answers import Fault
 from playground.diagnosis.doctor.case import COMMON
 from playground.diagnosis.doctor.causes import CATALOGUE, Cause, Evidence, Hypothesis, explain, predict, without
-from playground.diagnosis.doctor.effects import effects, giving, ignored, reads_other
+from playground.diagnosis.doctor.effects import effects, giving, ignored, reads_other, runs_last
 from playground.diagnosis.doctor.findings import SamplerFinding, finding
 from playground.diagnosis.doctor.probing.blame import blame, has
 from playground.diagnosis.doctor.probing.prober import Prober
@@ -56,7 +56,7 @@ class Experiments:
                 blamed = _narrowed(names, causes, self.prober)
                 if len(shown.case.stages) > 1:
                     needed = [SPECS[name].label for name in sorted(shown.case.stages) if [name] != blamed]
-                    scope = f" when {' and '.join(needed)} {'is' if len(needed) == 1 else 'are'} on{scope}"
+                    scope += f" when {' and '.join(needed)} {'is' if len(needed) == 1 else 'are'} on"
                 return finding(shown, self.engine, causes, blamed, scope)
         return finding(shown, self.engine, [], names)
 
@@ -104,9 +104,10 @@ class Experiments:
                 if causes := [*giving(reads_other(other, *names), usable)]:
                     held = self.prober.ask(*varied(other, usable[-1].case.settings))
                     yield [*giving(causes, held)], ""
-        for name in names if len(names) > 1 else ():
-            yield effects([name], [seen[0], *more[name]]), " on some inputs"
         yield from ((effects(names, seen, beside), " on some inputs" if on else "") for beside in besides)
+        if len(names) > 1 and on:  # Each in turn, with the others held.
+            yield [cause for name in names for cause in giving([runs_last(name)], [seen[0], *more[name]])], ""
+            yield ignored(names, seen[:1]), " on some inputs"
 
 
 def _narrowed(names: list[str], causes: Sequence[Cause], prober: Prober | None = None) -> list[str]:

@@ -45,7 +45,7 @@ class Prober:
     def __init__(self, sampler: Adapter, draws: int) -> None:
         self._sampler = sampler
         self._draws = draws
-        self._hangs = 0
+        self._hangs, self._has_replied = 0, False
         self._number: FixedRandomNumber | None = None
         #: Its random number is a function of the position, which is correct, so each draw needs another position.
         self._by_position = False
@@ -144,11 +144,12 @@ class Prober:
         case, replies = cases[0], self._sampler.ask(cases)
         fault = replies[-1]
         if not isinstance(fault, Fault):
+            self._has_replied |= fault is not None
             return replies
         self._hangs += fault.kind == "hung"
         if fault.kind == "rubbish" or self._hangs >= _MOST_HANGS:
             raise UntestableError(case, fault)
-        if fault.kind != "hung" and not isinstance(self._sampler.ask([case])[0], Fault):
+        if fault.kind != "hung" and self._has_replied and not isinstance(self._sampler.ask([case])[0], Fault):
             advice = "Asked again, it answered the same input."
             if fault.kind == "crashed":
                 advice += " It must go on reading until its input ends."

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from playground.diagnosis.doctor.case import COMMON, Case, case
+from playground.diagnosis.doctor.case import COMMON, PENALTIES, Case, case
+from playground.diagnosis.doctor.causes import predict
 from playground.diagnosis.doctor.probing.groups import ProbeGroup
 from playground.sampling import SPECS, Settings
 from playground.sampling.maths import Floats
@@ -48,9 +49,9 @@ _VALUES = {
     "top_k": _Values(5, 3, (1, 2, len(_MIXED) - 1), 50),
     "top_p": _Values(0.78, 0.52, (0, 0.02, 0.9, 0.99), 0.95),
     "min_p": _Values(0.33, 0.54, (0.01, 0.95, 1), 0.02),
-    "repetition_penalty": _Values(1.74, 4.36, (0.4, 1.04, 10), 1.2),
-    "frequency_penalty": _Values(0.35, 0.84, (-1, 0.04, 2), 0.4),
-    "presence_penalty": _Values(0.55, 1.34, (-1, 0.04, 2), 0.6),
+    "repetition_penalty": _Values(1.74, 4.36, (0.4, 1.1, 10), 1.2),
+    "frequency_penalty": _Values(0.35, 0.84, (-1, 0.1, 2), 0.4),
+    "presence_penalty": _Values(0.55, 1.34, (-1, 0.2, 2), 0.6),
     "typical_p": _Values(0.8, 0.45, (0.02, 0.99), 0.9),
     "epsilon_cutoff": _Values(0.08, 0.12, (0.001, 0.9), 0.0003),
     "eta_cutoff": _Values(0.2, 0.6, (0.001, 0.99), 0.002),
@@ -144,11 +145,22 @@ def _alone(name: str, supported: list[str]) -> Iterator[ProbeGroup]:
         cases += [_case(_PEAKED, (3, 2, 3), **{name: strong}), _case(_TWO, (1,), **{name: strong})]
     if SPECS[name].group == "penalties":
         cases += [_case(_MIXED, history, **{name: strong}) for history in ((), (0,), (1,) * 7, tuple(range(8)))]
+    if name in PENALTIES:
+        cases += [each for shift in (-30, 30) for each in _cancelling(name, _MIXED + shift, (1, 3) * 30)]
     if name in COMMON:
         # A sampler must not care where the logits lie, nor how long ago a token was used.
         far_back = (1, 3, *(2,) * 40)
         cases += [_case(_MIXED + shift, far_back, **{name: mild}) for shift in (-110, 70)]
     yield _group(f"{label} at its edges", *cases)
+
+
+def _cancelling(penalty: str, result: Floats, history: tuple[int, ...], **others: float) -> Iterator[Case]:
+    """Logits that a penalty moves far, to `result`. Draws then show an error of a few percent in it."""
+    for value in (SPECS[penalty].off + 0.04, _VALUES[penalty].strong):
+        opposite = 1 / value if penalty == "repetition_penalty" else -value
+        yield _case(
+            predict(_case(result, history, **{penalty: opposite})).logits, history, **others, **{penalty: value}
+        )
 
 
 def _pair(first: str, second: str) -> ProbeGroup:
@@ -157,6 +169,8 @@ def _pair(first: str, second: str) -> ProbeGroup:
     cases = [_case(logits, _HISTORY, **{first: a, second: b}) for logits, (a, b) in zip(_SHAPES, values, strict=True)]
     if first == "temperature":
         cases.append(_case(_MIXED, temperature=0, **{second: _VALUES[second].strong}))
+    if first == "temperature" and second in PENALTIES:
+        cases += _cancelling(second, _MIXED / 30, (1, 3), temperature=0.033)
     if first not in COMMON or second not in COMMON:
         cases = cases[:2]
     kind = "a penalty with a cut" if setting_groups == {"penalties", "cuts"} and second in COMMON else None
