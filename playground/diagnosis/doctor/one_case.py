@@ -107,12 +107,13 @@ class _OneCase:
     def __init__(self, case: Case, answer: Output) -> None:
         self.case, self.answer = case, answer
         self.on, self.conventions = active_stages(case.settings), conventions(case.settings)
-        # A bug in the unlikely tokens moves next to no probability, so each token is held to its own value.
+        #: The answer with ever fewer allowances. A bug in the unlikely tokens moves next to no probability, so first
+        #: each token is held to its own value. Then it is held to float32's digits, and then to each cut's threshold.
         self.strict = replace(answer, stray_mass=0.0)
         self.close = replace(self.strict, relative_error=CLOSE_ERROR)
+        self.exact = replace(self.close, threshold_error=0.0)
         #: What a cause must fit, where no right sampler does.
         self.digits = replace(answer, relative_error=CLOSE_ERROR)
-        self.exact = replace(self.close, threshold_error=0.0)
 
     def report(self) -> DoctorReport:
         rights = list(self._fits(self.answer, [()], self.conventions))
@@ -266,12 +267,9 @@ class _OneCase:
             return None
         is_settled = np.isnan(right.prediction.borderline(answer.threshold_error, answer.input_error))
         differences = ((each.prediction.probs > 0) != (probs > 0) for each in still_open)
-        is_unseen = isinstance(answer, Draws) and self.exact.fits(right.prediction)  # Draws miss any unlikely token.
-        if (
-            "cuts" in groups
-            and not is_unseen
-            and any(differs.any() and not is_settled[differs].any() for differs in differences)
-        ):
+        # Draws miss any unlikely token, so they point at a threshold only if they need its allowance.
+        may_be_cut = "cuts" in groups and not (isinstance(answer, Draws) and self.exact.fits(right.prediction))
+        if may_be_cut and any(differs.any() and not is_settled[differs].any() for differs in differences):
             return (
                 "A token lies within rounding of a cut's threshold, so a right sampler and a faulty one could both "
                 "give this. Try other logits, or a cut that keeps fewer tokens."

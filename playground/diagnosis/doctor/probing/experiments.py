@@ -70,11 +70,12 @@ class Experiments:
             return next((each for each in evidence if explain([each], others, given=cause) is None), None)
 
         taken = {cause.pitfall for cause in others}
-        rivals = [
-            cause for cause in dict.fromkeys([suspect, *chain(*CATALOGUE.values())]) if cause.pitfall not in taken
-        ]
         usable = [*seen, *(each for each in varied_answers if each.survivors)]
-        rivals = [cause for cause in rivals if cause.acts_on(shown.case.settings) and not contradiction(cause, *usable)]
+        rivals = [
+            cause
+            for cause in dict.fromkeys([suspect, *chain(*CATALOGUE.values())])
+            if cause.pitfall not in taken and cause.acts_on(shown.case.settings) and not contradiction(cause, *usable)
+        ]
         if causes := [cause for cause in rivals if not contradiction(cause, *varied_answers, *self.explained)]:
             found = finding(shown, self.engine, causes, _narrowed([*more], causes))
             # Where several mistakes in the code would do the same, the headline says only what was seen.

@@ -45,7 +45,9 @@ class Prober:
     def __init__(self, sampler: Adapter, draws: int) -> None:
         self._sampler = sampler
         self._draws = draws
-        self._hangs, self._has_replied = 0, False
+        self._hangs = 0
+        #: Whether a failure is checked by asking again. One that has only ever failed is not worth another start.
+        self._asks_again = True
         self._number: FixedRandomNumber | None = None
         #: Its random number is a function of the position, which is correct, so each draw needs another position.
         self._by_position = False
@@ -69,6 +71,7 @@ class Prober:
             self._by_position = len(set(steps)) > 1
             if not self._by_position and self._draws_with_one_number():
                 self.reseed_evidence = Evidence(FLAT, Draws(np.bincount(steps, minlength=len(FLAT.logits))))
+        self._asks_again = not isinstance(first, Fault)
         return first if isinstance(first, Fault) else None
 
     def evidence(self, case: Case, effort: float) -> list[Evidence] | None:
@@ -144,12 +147,12 @@ class Prober:
         case, replies = cases[0], self._sampler.ask(cases)
         fault = replies[-1]
         if not isinstance(fault, Fault):
-            self._has_replied |= fault is not None
+            self._asks_again |= fault is not None
             return replies
         self._hangs += fault.kind == "hung"
         if fault.kind == "rubbish" or self._hangs >= _MOST_HANGS:
             raise UntestableError(case, fault)
-        if fault.kind != "hung" and self._has_replied and not isinstance(self._sampler.ask([case])[0], Fault):
+        if fault.kind != "hung" and self._asks_again and not isinstance(self._sampler.ask([case])[0], Fault):
             advice = "Asked again, it answered the same input."
             if fault.kind == "crashed":
                 advice += " It must go on reading until its input ends."

@@ -167,8 +167,10 @@ def _pair(first: str, second: str) -> ProbeGroup:
     setting_groups = {SPECS[first].group, SPECS[second].group}
     values = [(_VALUES[first][one], _VALUES[second][other]) for one, other in ((1, 1), (0, 1), (1, 0))]
     cases = [_case(logits, _HISTORY, **{first: a, second: b}) for logits, (a, b) in zip(_SHAPES, values, strict=True)]
-    if first == "temperature":
-        cases.append(_case(_MIXED, temperature=0, **{second: _VALUES[second].strong}))
+    # 0 and 1 are off for some settings and not for others, so code is apt to treat them apart.
+    for one, other in ((first, second), (second, first)):
+        if one in COMMON and one != "repetition_penalty":
+            cases.append(_case(_MIXED, **{one: 1 - SPECS[one].off, other: _VALUES[other].strong}))
     if first == "temperature" and second in PENALTIES:
         cases += _cancelling(second, _MIXED / 30, (1, 3), temperature=0.033)
     if first not in COMMON or second not in COMMON:
