@@ -13,7 +13,7 @@ from playground.sampling.maths import Floats, Ids, Mask, log, softmax
 #: The chance, at most, that a correct sampler's draws are found wrong anywhere in one examination.
 FALSE_ALARM = 1e-6
 #: That chance is shared out among this many sets of draws.
-MOST_TESTS = 2000
+MOST_TESTS = 2200
 #: How far rounding may move a probability, as a share of it. It allows for a softmax in float16.
 RELATIVE_ERROR = 5e-3
 #: The same in float32. Among hundreds of hypotheses one would fit by chance, if it were allowed more.

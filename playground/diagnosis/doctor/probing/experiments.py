@@ -8,7 +8,7 @@ from typing import NamedTuple
 from playground.diagnosis.doctor.answers import Fault
 from playground.diagnosis.doctor.case import COMMON
 from playground.diagnosis.doctor.causes import CATALOGUE, Cause, Evidence, Hypothesis, explain, predict, without
-from playground.diagnosis.doctor.effects import effects, giving, ignored, reads_other, runs_last
+from playground.diagnosis.doctor.effects import effects, giving, ignored, no_effect, reads_other, runs_last
 from playground.diagnosis.doctor.findings import SamplerFinding, finding
 from playground.diagnosis.doctor.probing.blame import blame, has
 from playground.diagnosis.doctor.probing.prober import Prober
@@ -107,7 +107,8 @@ class Experiments:
                     yield [*giving(causes, held)], ""
         yield from ((effects(names, seen, beside), " on some inputs" if on else "") for beside in besides)
         if len(names) > 1 and on:  # Each in turn, with the others held.
-            yield [cause for name in names for cause in giving([runs_last(name)], [seen[0], *more[name]])], ""
+            held = (giving([no_effect(name), runs_last(name)], [seen[0], *more[name]]) for name in names)
+            yield [*chain(*held)], " on some inputs"
             yield ignored(names, seen[:1]), " on some inputs"
 
 
