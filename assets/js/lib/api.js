@@ -183,8 +183,11 @@ function rethrowAsAway(error) {
  * @param {(item: never) => unknown} onItem
  */
 async function read(response, onItem) {
-  if (!response.body || !response.headers.get("content-type")?.includes("ndjson"))
-    return response.json().catch(rethrowAsAway);
+  if (!response.body || !response.headers.get("content-type")?.includes("ndjson")) {
+    const only = await response.json().catch(rethrowAsAway);
+    onItem(/** @type {never} */ (only));
+    return only;
+  }
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let rest = "";
   /** @type {Problem | undefined} */
