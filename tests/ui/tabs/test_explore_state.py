@@ -12,8 +12,11 @@ from tests.ui.support import CLIENT
 def test_quick_keys_double_clicks_and_the_keyboard(page, server, smol):
     explore = Explore(page, server.url)
     start = explore.tokens.count()
+    page.clock.install()
+    page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 60)  # Back would cancel every step once a wait is slow.
     page.keyboard.type("s" * 12 + "bb")
     expect(explore.tokens).to_have_count(start + 10)
+    page.clock.resume()
     page.keyboard.type("bbb2")
     expect(explore.tokens.nth(start + 7)).to_contain_class("forced")
     expect(explore.tokens).to_have_count(start + 8)
