@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from types import MappingProxyType
 from typing import Any
 
@@ -14,6 +15,8 @@ from playground.models.tokenization.template_process import TemplateProcess
 _END_MARK = "END_OF_THE_BEGUN_REPLY "
 #: Templates read a message's reasoning under different names.
 _REASONING = ("reasoning_content", "thinking", "reasoning")
+#: Models with the same template share its process, as the two sides of a comparison often can.
+_process_for = lru_cache(maxsize=8)(TemplateProcess)
 
 
 class ChatTemplate:
@@ -25,7 +28,7 @@ class ChatTemplate:
     def __init__(self, source: str | Mapping[str, str], special_tokens: Mapping[str, str]) -> None:
         """Of several templates by name, "tool_use" renders a conversation that has tools, and "default" any other."""
         self._sources = {"default": source} if isinstance(source, str) else source
-        self._processes = {name: TemplateProcess(text) for name, text in self._sources.items()}
+        self._processes = {name: _process_for(text) for name, text in self._sources.items()}
         self._special_tokens = special_tokens
         used = "\n".join(self._sources.get(name, "") for name in ("default", "tool_use"))
         self._words = frozenset(re.findall(r"\w+", used))
