@@ -9,6 +9,7 @@ WORKERS ?= 2
 unexport PYTHONDONTWRITEBYTECODE
 PYTEST := PYTHONHASHSEED=0 LOGIT_PLAYGROUND_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest \
 	--numprocesses $(WORKERS) --dist loadgroup --no-loadscope-reorder
+TWO_AT_ONCE := $(MAKE) --no-print-directory --jobs 2
 
 # PyTorch gets an environment of its own: it is large, and transformers would hold back the version of tokenizers.
 TORCH_VENV := .venv-torch
@@ -16,27 +17,30 @@ TORCH ?= torch==2.13.0
 
 BENCHMARKS ?= engines conversion templates constraints watch servers own_model prompt_sets page static_site wide_vocabulary uploads classroom
 
-.PHONY: run quick quick-tests test test-torch lint check-js bench
+.PHONY: run quick quick-tests test test-programs test-torch lint check-js bench
 
 run: $(VENV)/.installed
 	$(BIN)/logit-playground $(ARGS)
 
 # Every check that needs no real model, browser, fresh install, other engine or process of its own.
 quick:
-	@$(MAKE) --no-print-directory --jobs 2 quick-tests lint check-js
+	+@$(TWO_AT_ONCE) quick-tests lint check-js
 
 quick-tests: node_modules/.package-lock.json
 	$(PYTEST) -m quick $(ARGS)
 
-test: lint check-js
-	$(BIN)/python -m tests.browser
-	$(BIN)/python -m tests.engines
+test:
+	+@$(TWO_AT_ONCE) lint check-js test-programs
 ifdef CI
 	$(PYTEST) -m "not torch" $(ARGS)
 	$(MAKE) test-torch
 else
 	$(PYTEST) $(ARGS)
 endif
+
+test-programs: $(VENV)/.installed-dev
+	$(BIN)/python -m tests.browser
+	$(BIN)/python -m tests.engines
 
 test-torch: $(TORCH_VENV)/.installed
 	PYTHONHASHSEED=0 LOGIT_PLAYGROUND_THREADS=1 OPENBLAS_NUM_THREADS=1 CI=1 $(TORCH_VENV)/bin/python -m pytest -m torch
