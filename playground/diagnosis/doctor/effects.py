@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from itertools import islice, pairwise
+from itertools import islice, pairwise, product
 from statistics import median_low
 
 import numpy as np
@@ -53,7 +53,8 @@ def effects(names: Sequence[str], evidence: Sequence[Evidence], known: Hypothesi
 
     def fitted(make: Callable[[float], Cause], constants: list[float]) -> Iterator[Cause]:
         """With the roundest constant that fits."""
-        rounded = dict.fromkeys(round(c, decimals) + 0.0 for decimals in range(5) for c in constants)
+        near = product((1, 10, 100, 1000, 10_000), (0, -0.5, 0.5), constants)  # Nearest, then down, then up.
+        rounded = dict.fromkeys(round(c * scale + nudge) / scale for scale, nudge, c in near)
         return islice(giving(map(make, rounded), evidence, known), 1)
 
     if not any(each.case.stages for each in evidence):

@@ -107,8 +107,8 @@ class Experiments:
                     yield [*giving(causes, held)], ""
         yield from ((effects(names, seen, beside), " on some inputs" if on else "") for beside in besides)
         if len(names) > 1 and on:  # Each in turn, with the others held.
-            held = (giving([no_effect(name), runs_last(name)], [seen[0], *more[name]]) for name in names)
-            yield [*chain(*held)], " on some inputs"
+            found = (giving([no_effect(name), runs_last(name)], [seen[0], *more[name]]) for name in names)
+            yield [*chain(*found)], " on some inputs"
             yield ignored(names, seen[:1]), " on some inputs"
 
 

@@ -74,7 +74,7 @@ def varied(name: str, others: Settings) -> list[Case]:
     if name not in _VALUES:
         return []
     mild, strong, _, _ = _VALUES[name]
-    tried = [(_SHAPES[0], strong), (_SHAPES[2], mild), (_LEVEL, mild), (_LEVEL, strong)]
+    tried = [(_SHAPES[0], strong), (_SHAPES[1], mild), (_SHAPES[2], mild), (_LEVEL, mild), (_LEVEL, strong)]
     if name in ("top_p", "min_p"):
         tried.append((_MIXED, 0.12))
     histories = cycle([(1, 3, 3, 4), _HISTORY])
@@ -140,7 +140,6 @@ def _alone(name: str, supported: list[str]) -> Iterator[ProbeGroup]:
             cases += [_case(logits, (), **{name: value}) for logits in (_HALVING, _LEVEL, _TWO)]
     if name == "temperature":
         cases += [_case(logits, (1,), temperature=0) for logits in (*_SHAPES, _TWO)]
-        cases.append(_case(2 * _PEAKED, (), temperature=20))  # It brings back what rounding cut before it.
     if name != "logit_bias":
         cases += [_case(_PEAKED, (3, 2, 3), **{name: strong}), _case(_TWO, (1,), **{name: strong})]
     if SPECS[name].group == "penalties":
