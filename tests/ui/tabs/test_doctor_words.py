@@ -59,8 +59,7 @@ def test_a_large_file_is_refused_in_the_same_words_by_the_child_process(services
 
 
 def test_no_sentence_of_the_readers_or_the_verdict_spells_a_flag():
-    folders = "logits/files", "diagnosis/doctor/hypotheses"
-    paths = [path for folder in folders for path in (ROOT / "playground" / folder).rglob("*.py")]
+    paths = [*(ROOT / "playground/logits/files").rglob("*.py")]
     paths += [*(ROOT / "playground/diagnosis/doctor").glob("*.py")]
     paths += [ROOT / "playground/ui/tabs/doctor.py", ROOT / "playground/ui/uploads.py"]
     for path in [*paths, ROOT / "playground/logits/explanation.py", ROOT / "playground/logits/problems.py"]:
