@@ -9,7 +9,7 @@ import pytest
 import playground
 from playground.convert.gguf import header
 from playground.models import machine
-from tests.convert.gguf.support import EXPECTED, IDS, SAMPLES, assert_like_transformers, edited, finish
+from tests.convert.gguf.support import EXPECTED, IDS, SAMPLES, assert_like_transformers, contents, edited, finish
 from tests.models.support import assert_roughly_like, command, refusal, sample
 
 FAMILIES = [name for name in EXPECTED if (SAMPLES / f"{name}.gguf").exists()]
@@ -110,13 +110,13 @@ BASE, SCALING = {"rope.freq_base": 1e6}, {"rope.scaling.type": "linear", "rope.s
 
 def gemma3_logits(folder, layers, **keys):
     """The sample with its six layers repeated, and with only these of its rotary keys."""
-    reader = gguf.GGUFReader(SAMPLES / "gemma3.gguf")
+    values, stored = contents("gemma3")
     tensors = {
-        tensor.name.replace(f"blk.{layer % 6}.", f"blk.{layer}."): tensor.data
+        name.replace(f"blk.{layer % 6}.", f"blk.{layer}."): array
         for layer in range(layers)
-        for tensor in reader.tensors
+        for name, array in stored.items()
     }
-    given = {key: None for key in reader.fields if key.startswith("gemma3.rope.")} | {"gemma3.block_count": layers}
+    given = {key: None for key in values if key.startswith("gemma3.rope.")} | {"gemma3.block_count": layers}
     folder = Path(tempfile.mkdtemp(dir=folder))
     path = edited("gemma3", folder, given | {f"gemma3.{key}": value for key, value in keys.items()}, tensors)
     return playground.load(path).logits(IDS)
