@@ -4,7 +4,6 @@ import json
 from functools import partial
 from types import SimpleNamespace
 
-import gguf
 import numpy as np
 import pytest
 
@@ -14,7 +13,7 @@ from playground.models import load_tokenizer
 from playground.models.tokenization.tokenizer import Tokenizer
 from playground.servers.discovery import connect
 from playground.servers.plans import end_ids
-from tests.convert.gguf.support import SAMPLES
+from tests.convert.gguf.support import SAMPLES, contents
 from tests.servers.variants import LlamaSwap, NewOllama, Reasoning, Scripted, SGLang
 from tests.stand_in import StandIn, refusal
 from tests.support import SMOL
@@ -133,8 +132,8 @@ def test_ollamas_nameless_control_token_is_found_by_what_follows_it(smol, contro
 
 
 def metadata_of(name, **changes):
-    fields = gguf.GGUFReader(SAMPLES / f"{name}.gguf").fields
-    values = {key: field.contents() for key, field in fields.items() if key.startswith("tokenizer.ggml")}
+    fields, _ = contents(name)
+    values = {key: value for key, value in fields.items() if key.startswith("tokenizer.ggml")}
     return values | {f"tokenizer.ggml.{key}": value for key, value in changes.items()}
 
 

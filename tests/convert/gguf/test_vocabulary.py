@@ -2,7 +2,6 @@ import json
 import re
 from pathlib import Path
 
-import gguf
 import pytest
 
 import playground
@@ -10,7 +9,7 @@ from playground.convert.gguf.header import read_header
 from playground.convert.gguf.pre_tokenizers import PRE_TOKENIZERS
 from playground.convert.gguf.vocabulary import GgufVocabulary
 from playground.models import load_tokenizer
-from tests.convert.gguf.support import SAMPLES, edited
+from tests.convert.gguf.support import SAMPLES, contents, edited
 from tests.models.support import refusal
 from tests.support import DISTILGPT2, SMOL
 
@@ -23,8 +22,8 @@ def listed(name, key):
 
 
 def as_served(path):
-    for name, contents in GgufVocabulary("served", read_header(path).metadata, as_served=True).files().items():
-        path.with_name(name).write_bytes(contents)
+    for name, data in GgufVocabulary("served", read_header(path).metadata, as_served=True).files().items():
+        path.with_name(name).write_bytes(data)
     return load_tokenizer(path.parent)
 
 
@@ -149,7 +148,7 @@ def test_the_ends_of_text_are_those_of_llama_cpp(tokens, ends):
 
 def test_the_converters_padding_is_not_part_of_the_tokenizer(tmp_path):
     """Otherwise a file and its checkpoint would seem to have different tokenizers, and could not be compared."""
-    tokens = gguf.GGUFReader(SAMPLES / "mistral.gguf").fields["tokenizer.ggml.tokens"].contents()
+    tokens = contents("mistral")[0]["tokenizer.ggml.tokens"]
     padded = edited("mistral", tmp_path, {"tokenizer.ggml.tokens": [*tokens[:318], "[PAD318]", "[PAD319]"]})
     model = playground.load(padded)
     assert (model.tokenizer.size, model.vocab_size) == (318, 320)
@@ -157,8 +156,8 @@ def test_the_converters_padding_is_not_part_of_the_tokenizer(tmp_path):
 
 def test_an_added_token_may_have_the_bytes_of_an_ordinary_one(tmp_path):
     """As GPT-NeoX's runs of spaces do."""
-    fields = gguf.GGUFReader(SAMPLES / "vocab-bpe.gguf").fields
-    tokens, types = (fields[f"tokenizer.ggml.{key}"].contents() for key in ("tokens", "token_type"))
+    fields, _ = contents("vocab-bpe")
+    tokens, types = (fields[f"tokenizer.ggml.{key}"] for key in ("tokens", "token_type"))
     keys = {"tokenizer.ggml.tokens": [*tokens, "  "], "tokenizer.ggml.token_type": [*types, 4]}
     keys["tokenizer.ggml.pre"] = "olmo"
     tokenizer = load_tokenizer(edited("vocab-bpe", tmp_path, keys))
@@ -168,8 +167,8 @@ def test_an_added_token_may_have_the_bytes_of_an_ordinary_one(tmp_path):
 
 def test_a_special_token_beyond_the_logits_does_not_stop_a_comparison(tmp_path):
     """Gemma 3's checkpoints have such a token, for images, and their GGUF files do not."""
-    fields = gguf.GGUFReader(SAMPLES / "qwen2.gguf").fields
-    tokens, types = (fields[f"tokenizer.ggml.{key}"].contents() for key in ("tokens", "token_type"))
+    fields, _ = contents("qwen2")
+    tokens, types = (fields[f"tokenizer.ggml.{key}"] for key in ("tokens", "token_type"))
     keys = {"tokenizer.ggml.tokens": [*tokens, "<image>"], "tokenizer.ggml.token_type": [*types, 3]}
     plain, longer = load_tokenizer(SAMPLES / "qwen2.gguf"), load_tokenizer(edited("qwen2", tmp_path, keys))
     assert plain.mismatch(longer, width=320) is None
@@ -177,13 +176,13 @@ def test_a_special_token_beyond_the_logits_does_not_stop_a_comparison(tmp_path):
 
 
 def test_a_start_of_text_is_added_whatever_its_type(tmp_path):
-    marker = gguf.GGUFReader(SAMPLES / "vocab-llama.gguf").fields["tokenizer.ggml.tokens"].contents().index("<b>")
+    marker = contents("vocab-llama")[0]["tokenizer.ggml.tokens"].index("<b>")
     tokenizer = load_tokenizer(edited("vocab-llama", tmp_path, {"tokenizer.ggml.bos_token_id": marker}))
     assert tokenizer.encode(TEXTS[0]) == [marker, *TOKEN_IDS["vocab-llama"][0][1:]]
 
 
 def test_an_html_tag_does_not_end_a_text(tmp_path):
-    tokens = gguf.GGUFReader(SAMPLES / "gemma3.gguf").fields["tokenizer.ggml.tokens"].contents()
+    tokens = contents("gemma3")[0]["tokenizer.ggml.tokens"]
     renamed = [{"</s>": "<eos>", "<b>": "</s>"}.get(text, text) for text in tokens]
     model = playground.load(edited("gemma3", tmp_path, {"tokenizer.ggml.tokens": renamed}))
     assert [model.tokenizer.text(token) for token in model.eos_ids] == ["<eos>", "<|im_end|>"]
