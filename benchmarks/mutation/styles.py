@@ -85,44 +85,6 @@ SORTING = Style(
     return int(order[np.searchsorted(ends, uniform() * ends[-1])])""",
 )  # fmt: skip
 
-PARTITIONING = Style(
-    "partitioning",
-    (
-        (None, """
-            x = np.array(logits, dtype=np.float64)
-            counts = np.bincount(np.array(history, dtype=int), minlength=len(x))"""),
-        ("repetition_penalty", """
-            penalised = np.where(x < 0, x * repetition_penalty, x / repetition_penalty)
-            x = np.where(counts > 0, penalised, x)"""),
-        ("frequency_penalty", "x = x - counts * frequency_penalty"),
-        ("presence_penalty", "x = x - np.minimum(counts, 1) * presence_penalty"),
-        (None, "ids = np.arange(len(x))"),
-        ("top_k", """
-            if top_k > 0 and top_k < len(x):
-                ids = np.argpartition(-x, top_k - 1)[:top_k]"""),
-        ("top_p", """
-            if top_p < 1:
-                ids = ids[np.argsort(-x[ids])]
-                weights = np.exp(x[ids] - x.max())
-                before = np.cumsum(weights) - weights
-                ids = ids[: max(np.count_nonzero(before < top_p * weights.sum()), 1)]"""),
-        ("min_p", """
-            if min_p > 0:
-                ids = ids[x[ids] >= x.max() + np.log(min_p)]"""),
-        (None, "gaps = x[ids] - x.max()"),
-        ("temperature", """
-            if temperature > 0:
-                gaps = gaps / temperature
-            else:
-                gaps = np.where(gaps == 0, 0, -np.inf)"""),
-        (None, """
-            probs = np.zeros(len(x))
-            probs[ids] = np.exp(gaps)
-            probs /= probs.sum()"""),
-    ),
-    "return int(ids[np.count_nonzero(np.cumsum(probs[ids])[:-1] <= uniform())])",
-)  # fmt: skip
-
 MASKS = Style(
     "thresholds",
     (
@@ -159,146 +121,213 @@ MASKS = Style(
     return int(np.argmax(ends > uniform() * ends[-1]))""",
 )  # fmt: skip
 
-DICTIONARY = Style(
-    "dictionary",
+PROCESSORS = Style(
+    "processors",
     (
         (None, """
-            scores = dict(enumerate(logits.tolist()))
-            uses = {token: history.count(token) for token in history}"""),
+            def log_softmax(scores):
+                shifted = scores - np.max(scores)
+                return shifted - np.log(np.sum(np.exp(shifted)))
+            previous = np.asarray(history, dtype=np.intp)
+            pipeline = []"""),
         ("repetition_penalty", """
-            for token in uses:
-                scores[token] *= repetition_penalty ** (1 if scores[token] <= 0 else -1)"""),
-        ("presence_penalty", "scores.update({token: scores[token] - presence_penalty for token in uses})"),
-        ("frequency_penalty", "scores.update({t: scores[t] - n * frequency_penalty for t, n in uses.items()})"),
-        (None, """
-            queue = sorted(scores, key=scores.get, reverse=True)
-            best = scores[queue[0]]
-            scale = 1"""),
-        ("top_k", "del queue[top_k or len(queue) :]"),
-        ("temperature", """
-            if temperature < 1e-06:
-                del queue[1:]
-            else:
-                scale = 1 / temperature"""),
-        (None, "weights = {token: math.exp((scores[token] - best) * scale) for token in queue}"),
-        ("min_p", "weights = {token: weight for token, weight in weights.items() if weight >= min_p}"),
-        ("top_p", """
-            left, nucleus = top_p * math.fsum(weights.values()), {}
-            for token, weight in weights.items():
-                nucleus[token] = weight
-                left -= weight
-                if left <= 0 and top_p < 1:
-                    break
-            weights = nucleus"""),
-        (None, """
-            total = math.fsum(weights.values())
-            probs = [weights.get(token, 0) / total for token in range(len(logits))]"""),
-    ),
-    """
-    number = uniform()
-    for token in weights:
-        number -= probs[token]
-        if number < 0:
-            break
-    return token""",
-)  # fmt: skip
-
-CANDIDATES = Style(
-    "candidates",
-    (
-        (None, """
-            def shares(pairs):
-                weights = [math.exp(logit - pairs[0][0]) for logit, _ in pairs]
-                total = sum(weights)
-                return [weight / total for weight in weights]
-            row = [float(logit) for logit in logits]
-            times = {}
-            for token in history:
-                times[token] = times.get(token, 0) + 1"""),
-        ("repetition_penalty", """
-            for token in times:
-                if row[token] <= 0:
-                    row[token] *= repetition_penalty
-                else:
-                    row[token] /= repetition_penalty"""),
+            def repetition(scores):
+                picked = np.take(scores, previous)
+                picked = np.maximum(picked, 0) / repetition_penalty + np.minimum(picked, 0) * repetition_penalty
+                np.put(scores, previous, picked)
+                return scores
+            if repetition_penalty != 1:
+                pipeline.append(repetition)"""),
         ("frequency_penalty", """
-            for token, count in times.items():
-                row[token] -= count * frequency_penalty"""),
+            def frequency(scores):
+                np.subtract.at(scores, previous, frequency_penalty)
+                return scores
+            if frequency_penalty != 0:
+                pipeline.append(frequency)"""),
         ("presence_penalty", """
-            for token, count in times.items():
-                row[token] -= float(count > 0) * presence_penalty"""),
-        (None, "cur = sorted(zip(row, range(len(row))), reverse=True)"),
+            pipeline.append(lambda s: s - presence_penalty * np.isin(np.arange(s.size), previous))"""),
+        ("temperature", """
+            if temperature > 0:
+                pipeline.append(lambda s: s / temperature)
+            else:
+                pipeline.append(lambda s: np.where(np.arange(s.size) == s.argmax(), 0.0, -np.inf))"""),
         ("top_k", """
-            if top_k >= 1:
-                cur = cur[: min(top_k, len(cur))]"""),
+            def best_few(scores):
+                scores[np.argsort(scores)[:-top_k]] = -np.inf
+                return scores
+            if top_k > 0:
+                pipeline.append(best_few)"""),
         ("top_p", """
+            def nucleus(scores):
+                descending = np.flip(np.argsort(scores))
+                drop = np.roll(np.exp(log_softmax(scores))[descending].cumsum() >= top_p, 1)
+                drop[0] = False
+                scores[descending[drop]] = -np.inf
+                return scores
             if top_p < 1:
-                running, last = 0.0, len(cur)
-                for i, share in enumerate(shares(cur)):
-                    running += share
-                    if running >= top_p:
-                        last = i + 1
-                        break
-                cur = cur[:last]"""),
+                pipeline.append(nucleus)"""),
         ("min_p", """
             if min_p > 0:
-                floor = cur[0][0] + math.log(min_p)
-                for i in range(1, len(cur)):
-                    if cur[i][0] < floor:
-                        cur = cur[:i]
-                        break"""),
-        ("temperature", """
-            if temperature <= 0:
-                cur = [cur[0]]
-            else:
-                cur = [(logit / temperature, token) for logit, token in cur]"""),
+                pipeline.append(lambda s: np.where(s - s.max() < math.log(min_p), -np.inf, s))"""),
         (None, """
-            probs = [0.0] * len(row)
-            for (_, token), share in zip(cur, shares(cur)):
-                probs[token] = share"""),
+            current = logits.astype(np.float64)
+            for process in pipeline:
+                current = process(current)
+            probs = np.exp(log_softmax(current))"""),
     ),
     """
-    target, reached = uniform(), 0.0
-    for _, token in cur:
-        reached += probs[token]
-        if reached > target:
-            return token
-    return cur[-1][1]""",
+    alive = np.flatnonzero(probs)
+    place = probs[alive].cumsum().searchsorted(uniform(), side="right")
+    return int(alive[min(place, alive.size - 1)])""",
     any_order=True,
 )  # fmt: skip
 
-RANKS = Style(
-    "ranks",
+RENORMALISING = Style(
+    "renormalising",
     (
         (None, """
-            z = np.asarray(logits, dtype=np.float64) + 0.0
-            hits = np.zeros(len(z))
-            np.add.at(hits, list(history), 1)"""),
-        ("repetition_penalty", "z = z * np.power(repetition_penalty, -np.sign(z) * (hits > 0))"),
-        ("presence_penalty", "z = z - presence_penalty * (hits >= 1)"),
-        ("frequency_penalty", "z = z - frequency_penalty * hits"),
+            raw = np.array(logits, dtype=float)
+            bias = np.zeros_like(raw)"""),
+        ("repetition_penalty", """
+            for place, token in enumerate(history):
+                if token not in history[:place]:
+                    raw[token] /= repetition_penalty if raw[token] >= 0 else 1 / repetition_penalty"""),
+        ("presence_penalty", "bias[list(history)] = -presence_penalty"),
+        ("frequency_penalty", """
+            if len(history) > 0:
+                bias -= frequency_penalty * np.equal.outer(history, np.arange(raw.size)).sum(axis=0)"""),
         (None, """
-            by_rank = np.argsort(z)[::-1]
-            rank = np.argsort(by_rank)
-            z = z - z.max()
-            keep = np.ones(len(z), dtype=bool)"""),
+            raw += bias
+            probs = np.exp(raw - np.max(raw))
+            probs /= np.sum(probs)"""),
         ("temperature", """
-            keep &= (rank == 0) | (temperature > 0)
-            z = z / (temperature or 1)"""),
-        ("top_k", "keep &= (rank < top_k) | (top_k <= 0)"),
+            if temperature < 1e-05:
+                probs = (probs == probs.max()).astype(float)
+            elif temperature != 1:
+                probs = (probs / probs.max()) ** (1 / temperature)
+            probs /= np.sum(probs)"""),
+        ("top_k", """
+            if 0 < top_k < probs.size:
+                probs *= probs >= np.partition(probs, -top_k)[-top_k]
+                probs /= np.sum(probs)"""),
         ("top_p", """
-            mass = (np.exp(z) * keep)[by_rank]
-            ahead = np.concatenate([[0], np.cumsum(mass)[:-1]]) / mass.sum()
-            keep &= (ahead[rank] < top_p) | (rank == 0) | (top_p >= 1)"""),
-        ("min_p", "keep &= np.exp(z) >= min_p"),
-        (None, """
-            z = np.where(keep, z, -np.inf)
-            probs = np.exp(z - np.logaddexp.reduce(z))"""),
+            if top_p < 1:
+                falling = -np.sort(-probs)
+                enough = falling.cumsum() >= top_p
+                if enough.any():
+                    probs[probs < falling[enough.argmax()]] = 0
+                probs /= np.sum(probs)"""),
+        ("min_p", """
+            probs = np.where(probs / probs.max() < min_p, 0, probs)
+            probs /= np.sum(probs)"""),
     ),
     """
-    ends = np.cumsum(probs)
-    return int(np.digitize(uniform(), ends / ends[-1]))""",
+    coin, cdf = uniform(), probs.cumsum()
+    low, high = 0, probs.size - 1
+    for _ in range(probs.size.bit_length()):
+        middle = (low + high) // 2
+        if coin < cdf[middle]:
+            high = middle
+        else:
+            low = middle + 1
+    return high""",
     any_order=True,
 )  # fmt: skip
 
-STYLES = {style.name: style for style in (SORTING, PARTITIONING, MASKS, DICTIONARY, CANDIDATES, RANKS)}
+ONE_PASS = Style(
+    "one-pass",
+    (
+        (None, """
+            values = list(map(float, logits))
+            runs = {}
+            for place, token in enumerate(history):
+                runs.setdefault(token, []).append(place)
+            heat, quota, goal, least = 1.0, len(values), math.inf, 0.0"""),
+        ("repetition_penalty", """
+            for token in runs:
+                old = values[token]
+                values[token] = old * repetition_penalty if old < 0 else old / repetition_penalty"""),
+        ("frequency_penalty", """
+            for token, places in runs.items():
+                values[token] = values[token] - len(places) * frequency_penalty"""),
+        ("presence_penalty", """
+            values = [value - presence_penalty if i in runs else value for i, value in enumerate(values)]"""),
+        ("top_k", """
+            if top_k:
+                quota = min(quota, top_k)"""),
+        ("temperature", """
+            if temperature:
+                heat = temperature
+            else:
+                quota = 1"""),
+        (None, """
+            peak = max(values)
+            shortlist = sorted(range(len(values)), key=lambda i: peak - values[i])[:quota]
+            odds = [math.exp((values[i] - peak) / heat) for i in shortlist]"""),
+        ("top_p", """
+            if top_p < 1:
+                goal = sum(odds) * top_p"""),
+        ("min_p", "least = odds[0] * min_p"),
+        (None, """
+            taken, gathered = [], 0.0
+            for token, odd in zip(shortlist, odds):
+                if taken and (gathered >= goal or odd < least):
+                    break
+                gathered += odd
+                taken.append((token, odd, gathered))
+            probs = [0.0 for _ in values]
+            for token, odd, _ in taken:
+                probs[token] = odd / gathered"""),
+    ),
+    """
+    dart = uniform() * gathered
+    return next((token for token, _, edge in taken if dart < edge), shortlist[0])""",
+)  # fmt: skip
+
+BATCHED = Style(
+    "batched",
+    (
+        (None, """
+            batch = np.array(logits, dtype=np.float32, ndmin=2)
+            vocab = batch.shape[-1]
+            padded = np.array([[*history, vocab]])
+            bins = np.zeros((1, vocab + 1), dtype=np.int32)
+            np.add.at(bins, (0, padded), 1)
+            bins = bins[:, :vocab]"""),
+        ("repetition_penalty", """
+            factors = np.full_like(batch, repetition_penalty)
+            factors[bins == 0] = 1
+            batch = np.where(batch > 0, batch / factors, batch * factors)"""),
+        ("frequency_penalty", "batch -= np.float32(frequency_penalty) * bins"),
+        ("presence_penalty", "batch -= np.float32(presence_penalty) * bins.astype(bool)"),
+        (None, """
+            index = batch.argsort(axis=-1)
+            rising = np.take_along_axis(batch, index, axis=-1).astype(np.float64)
+            rising = rising - rising[:, -1:]"""),
+        ("temperature", """
+            greedy = temperature < 1e-05
+            rising /= 1.0 if greedy else temperature
+            if greedy:
+                rising[:, :-1] = -np.inf"""),
+        ("min_p", "np.putmask(rising, np.exp(rising) < min_p, -np.inf)"),
+        ("top_k", """
+            k = vocab if top_k <= 0 else min(top_k, vocab)
+            rising[:, : vocab - k] = -np.inf"""),
+        ("top_p", """
+            tail = np.exp(rising).cumsum(axis=-1)
+            outside = tail <= (1 - top_p) * tail[:, -1:]
+            rising[:, :-1][outside[:, :-1]] = -np.inf"""),
+        (None, """
+            shares = np.exp(rising)
+            shares /= shares.sum(axis=-1, keepdims=True)
+            scattered = np.zeros_like(shares)
+            np.put_along_axis(scattered, index, shares, axis=-1)
+            probs = scattered[0]"""),
+    ),
+    """
+    passed = (shares.cumsum(axis=-1) <= uniform()).sum(axis=-1)
+    return index[0, np.minimum(passed, vocab - 1)].item()""",
+    any_order=True,
+)  # fmt: skip
+
+STYLES = {style.name: style for style in (SORTING, MASKS, PROCESSORS, RENORMALISING, ONE_PASS, BATCHED)}
