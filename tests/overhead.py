@@ -1,9 +1,11 @@
 """A pytest plugin that spares the tests work which none of them checks, and which thousands of them would repeat."""
 
+import asyncio
 import functools
 import gc
 import os
 import ssl
+from types import SimpleNamespace
 
 import pytest
 
@@ -34,4 +36,13 @@ def no_waiting_for_the_disk():
     """Nothing that a test writes has to outlast a power cut."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(os, "fsync", lambda descriptor: None)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def servers_stop_soon():
+    """uvicorn sleeps for a tenth of a second between looks at whether to stop, and once more when it does."""
+    hurried = SimpleNamespace(**vars(asyncio) | {"sleep": lambda seconds, sleep=asyncio.sleep: sleep(seconds / 10)})
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("uvicorn.server.asyncio", hurried, raising=False)
         yield

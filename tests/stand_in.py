@@ -50,7 +50,7 @@ class StandIn:
         self.url = f"http://127.0.0.1:{self._http.server_port}"
 
     def __enter__(self):
-        threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
+        threading.Thread(target=self._http.serve_forever, args=(0.002,), daemon=True).start()
         return self
 
     def __exit__(self, *_):

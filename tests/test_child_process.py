@@ -1,34 +1,15 @@
-"""The functions here run in a child, which loads this file."""
-
 import os
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
 
 from playground.child_process import ChildError, ChildProcess, Limits, call_in_child
+from tests.child_actions import act
 
 GENEROUS = Limits(60, 30, 2**28)
-
-
-def act(action="", value=None):
-    print("What a function prints is no part of its answer.")
-    match action:
-        case "loop":
-            while True:
-                pass
-        case "sleep":
-            time.sleep(60)
-        case "allocate":
-            return len(b"a" * 2**30)
-        case "exit":
-            os._exit(3)
-        case "raise":
-            raise KeyError("a mistake")
-    return os.getpid(), value
 
 
 def test_threads_share_one_process_and_each_gets_its_own_result():
@@ -45,8 +26,8 @@ def test_threads_share_one_process_and_each_gets_its_own_result():
 @pytest.mark.parametrize(
     ("action", "limits", "failure"),
     [
-        ("loop", Limits(60, cpu_seconds=0.3), "cpu_time"),
-        ("sleep", Limits(0.3), "wall_time"),
+        ("loop", Limits(60, cpu_seconds=0.15), "cpu_time"),
+        ("sleep", Limits(0.15), "wall_time"),
         ("allocate", GENEROUS, "memory"),
         ("exit", GENEROUS, "crash"),
     ],

@@ -118,7 +118,7 @@ def test_a_sweep_ends_at_the_first_call_that_hangs(running, hang, overdue):
 
 
 def test_a_new_call_gets_its_turn_while_different_calls_hang(hang, limit):
-    limit(600, when_busy=0.5)
+    limit(600, when_busy=0.1)
     calls = ProcessorCalls("mine")
     hung = [in_thread(calls.run, number, hang.release.wait) for number in range(processor_calls.AT_ONCE)]
     until(lambda: len(calls._running) == len(hung))

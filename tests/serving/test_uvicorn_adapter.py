@@ -81,9 +81,10 @@ def test_an_unusual_request_is_answered_and_its_connection_goes_on(port, earlier
         for request in earlier:
             connection.sendall(request)
             assert status_of_next(answers) == 200
-        for part in parts:
-            connection.sendall(part)
+        connection.sendall(parts[0])
+        for part in parts[1:]:
             time.sleep(0.05)  # So that the server reads each part by itself.
+            connection.sendall(part)
         assert status_of_next(answers) == status
         connection.sendall(ORDINARY)
         assert status_of_next(answers) == 200

@@ -136,7 +136,7 @@ def test_a_program_that_hangs_is_reported_and_ended_with_its_children(examine, t
 
 def test_a_program_that_does_not_flush_is_told_to(examine, python, monkeypatch):
     monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
-    assert "flush its output" in examine(python(changed(ADAPTER, ", flush=True", "")), "--timeout", "0.5")["problem"]
+    assert "flush its output" in examine(python(changed(ADAPTER, ", flush=True", "")), "--timeout", "0.2")["problem"]
 
 
 @pytest.mark.parametrize(
