@@ -12,7 +12,6 @@ from playground.sampling import Settings
 @settings_options.with_settings("choice", *settings_options.STAGES)
 def explain(
     *,
-    given: settings_options.GivenSettings,
     file: Annotated[str, typer.Argument(help=".npy, .npz, JSON, CSV, a print, raw floats or a response; - is stdin.")],
     tokenizer: Annotated[str | None, options.TOKENIZER_OR_MODEL] = None,
     top: Annotated[int, typer.Option(help="How many candidates to show at each position.")] = 10,
@@ -23,6 +22,7 @@ def explain(
     code: Annotated[str | None, typer.Option(help="Also print these settings as code: numpy, csharp or js.")] = None,
     layout: options.LayoutFlags,
     as_json: options.JsonOption = False,
+    given: settings_options.GivenSettings,
 ) -> None:
     """Say what a file of logits or a server's response holds and what is wrong with it. Needs no model."""
     from playground.decoding.inspection import checked_top

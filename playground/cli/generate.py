@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 @settings_options.with_settings(*settings_options.ALL)
 def generate(
     *,
-    given: settings_options.GivenSettings,
     text: prompt_options.PromptFlags,
     model: options.ModelOption = None,
     max_new_tokens: Annotated[
@@ -38,6 +37,7 @@ def generate(
     settings_from_model: options.SettingsFromModelOption = False,
     loading: options.LoadFlags,
     as_json: options.JsonOption = False,
+    given: settings_options.GivenSettings,
 ) -> None:
     """Continue a prompt by sampling, greedy decoding, beam search or contrastive search."""
     from playground.decoding.formats import logits_npz

@@ -14,13 +14,13 @@ from playground.sampling.formatting import marked, number, percent
 @settings_options.with_settings(*settings_options.STAGES)
 def inspect(
     *,
-    given: settings_options.GivenSettings,
     text: prompt_options.PromptFlags,
     model: options.ModelOption = None,
     top: Annotated[int, typer.Option(help="How many candidates to show at each position.")] = 5,
     settings_from_model: options.SettingsFromModelOption = False,
     loading: options.LoadFlags,
     as_json: options.JsonOption = False,
+    given: settings_options.GivenSettings,
 ) -> None:
     """Show the top candidates, with logits and probabilities, at every position of a prompt."""
     from playground.decoding.inspection import checked_top, inspect_prompt

@@ -14,13 +14,13 @@ from playground.sampling.engine_apis import APIS, engine_api
 @settings_options.with_settings(*settings_options.ALL)
 def settings(
     *,
-    given: settings_options.GivenSettings,
     engine: Annotated[str, typer.Option("--for", help=f"One of {', '.join(APIS)}.")],
     settings_from_model: options.SettingsFromModelOption = False,
     model: options.ModelOption = None,
     provider: options.ProviderOption = None,
     api_key_env: options.ApiKeyOption = None,
     as_json: options.JsonOption = False,
+    given: settings_options.GivenSettings,
 ) -> None:
     """Print the parameters that make another engine sample as these settings do."""
     from playground.sampling.engine_settings import settings_for
