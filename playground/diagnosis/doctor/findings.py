@@ -23,6 +23,13 @@ from playground.lessons.pitfalls.bugs.penalties import FREQUENCY_SIGN
 from playground.sampling import ENGINES, SPECS
 from playground.sampling.formatting import number, plural, precise_percent
 
+#: For the settings whose help gives only the direction of their effect, which a faulty sampler may well have right.
+_FORMULAS = {
+    "temperature": "Divide the logits by it before the softmax; 0 is greedy.",
+    "repetition_penalty": "Divide a used token's logit by it once, or multiply if the logit is negative.",
+    "dry_multiplier": "Subtract multiplier * base ** (length - allowed length) from a token that extends a repeat.",
+}
+
 
 @dataclass(frozen=True, kw_only=True)
 class SamplerFinding(Finding):
@@ -65,7 +72,8 @@ def finding(
 
 
 def _definition(name: str) -> str:
-    return f"Hold {SPECS[name].label} to its definition: {SPECS[name].help[0].lower()}{SPECS[name].help[1:]}"
+    rule = _FORMULAS.get(name, SPECS[name].help)
+    return f"Hold {SPECS[name].label} to its definition: {rule[0].lower()}{rule[1:]}"
 
 
 def _remark(answer: Answer) -> str:

@@ -160,3 +160,13 @@ def test_a_sampler_that_changes_its_arguments_gets_fresh_ones_for_each_draw():
 
     report = doctor(draw, draws=200)
     assert report and "presence_penalty" not in report.unsupported
+
+
+def test_the_fix_gives_the_formula_to_a_sampler_that_has_only_the_direction_right():
+    def subtracting(logits, history, repetition_penalty=1.0):
+        logits[list(set(history))] -= repetition_penalty - 1
+        weights = np.exp(logits - logits.max())
+        return weights / weights.sum()
+
+    (finding,) = doctor(subtracting).findings
+    assert "divide a used token's logit by it" in finding.fix
