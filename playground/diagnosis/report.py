@@ -102,7 +102,10 @@ class Finding:
     def to_dict(self) -> dict[str, Any]:
         """The cause's fields if there is one, and those of the evidence. A number that is not finite is None."""
         names = ["id", "title", "cause", "fix", "lesson", "report"] if self.cause else []
-        names += ["call", "fed", "expected"] if self.input is None else ["input", "expected", "remark", "symptom"]
+        if self.input is None:
+            names += ["call", "fed", "expected"]
+        else:
+            names += ["setting", "input", "expected", "remark", "symptom"]
         names += [name for name in ("position", "setting", "input_name", "read") if getattr(self, name) is not None]
         document = {name: getattr(self, name) for name in names}
         if not isinstance(self.actual, str):

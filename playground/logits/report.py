@@ -76,9 +76,13 @@ class LogitsReport(Displayed):
     positions: tuple[ExplainedPosition, ...]
     settings: Settings
 
+    @property
+    def code(self) -> dict[str, str]:
+        """The settings as code, by language."""
+        return {language: snippet(self.settings, language) for language in LANGUAGES}
+
     def to_dict(self) -> dict[str, Any]:
         """What `explain --json` prints, except that -inf and NaN are kept."""
-        code = {language: snippet(self.settings, language) for language in LANGUAGES}
         about = {name: getattr(self, name) for name in ("summary", "kind", "shape", "warnings", "notes")}
         positions = [
             vars(each)
@@ -88,7 +92,7 @@ class LogitsReport(Displayed):
             }
             for each in self.positions
         ]
-        return about | {"positions": positions, "code": code}
+        return about | {"positions": positions, "code": self.code}
 
     def strips(self) -> Iterator[str]:
         """Each text that the input holds, with a bar between its tokens."""

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import playground
 from playground import PlaygroundError, Settings
 from playground.logits.explanation import explain, places
 from playground.logits.files import Contents, read_text
@@ -139,3 +140,8 @@ def test_hidden_states_are_called_so_and_other_logits_blame_the_tokenizer(tokeni
     assert "probably hidden states" in explained(states[:, :64], tokenizer).warnings[0]
     assert "may be hidden states" in explained(states).notes[0]
     assert "do not fit the tokenizer" in explained(states[:, :64] - 9, tokenizer).warnings[0]
+
+
+def test_every_field_of_the_json_is_an_attribute():
+    report = playground.explain([1.0, 2.0, 3.0])
+    assert [name for name in report.to_dict() if not hasattr(report, name)] == []

@@ -170,3 +170,8 @@ def test_the_fix_gives_the_formula_to_a_sampler_that_has_only_the_direction_righ
 
     (finding,) = doctor(subtracting).findings
     assert "divide a used token's logit by it" in finding.fix
+
+
+def test_a_finding_that_blames_no_setting_still_has_the_field():
+    report = doctor(lambda logits, history: np.full(len(logits), 1 / len(logits)))
+    assert [finding["setting"] for finding in report.to_dict()["findings"]] == [None]
