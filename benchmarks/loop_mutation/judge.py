@@ -29,7 +29,8 @@ class Trace:
     def choose(self, row: np.ndarray) -> int:
         if row.tobytes() not in self.chosen:
             best = np.argsort(-row)[: TOP_K if self.samples else 1]
-            noise = np.random.default_rng(len(self.rows)).gumbel(size=len(row))
+            # Seeded by the row, so that the order in which a loop serves its texts does not change them.
+            noise = np.random.default_rng(best[0]).gumbel(size=len(row))
             self.chosen[row.tobytes()] = int(best[np.argmax(row[best] / TEMPERATURE + noise[best])])
             self.rows.append(row.copy())
         return self.chosen[row.tobytes()]
@@ -52,8 +53,14 @@ def traced(source: str, session: Any, prompts: list[list[int]], samples: bool) -
 
 
 def is_wrong(trace: Trace, right: Trace) -> bool:
-    """The tokens follow from the rows, so equal rows mean equal tokens."""
-    return not all(map(_same, trace.rows, right.rows))
+    """The tokens follow from the rows, so the same rows in any order mean the same texts."""
+    left = list(right.rows)
+    for row in trace.rows:
+        place = next((place for place, other in enumerate(left) if _same(row, other)), None)
+        if place is None:
+            return True
+        del left[place]
+    return False
 
 
 def first_wrong_inputs(trace: Trace, right: Trace) -> set[str]:
