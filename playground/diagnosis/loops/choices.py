@@ -248,13 +248,12 @@ class Choices:
         source = max(fits, key=fits.__getitem__)
         margin = totals.max() - fits[source]
         # If every token is the right row's top one, such a fault has had no effect on this run.
-        if self.is_greedy or margin > _CLEARED:
-            outcome.checked.add(TOKENS)
-        else:
-            outcome.caveat = f"It cannot be ruled out that {TOKENS} {source}."
-        if margin <= (_ALIKE if self.is_greedy else _CLEARED) and not outcome.doubts.keys() & {"rival", "unlikely"}:
-            advice = "Try a second prompt, greedily if you can."
-            outcome.add_note("untested", f"This run cannot rule out that the tokens fed back {source}. {advice}")
+        if not self.is_greedy and margin <= _CLEARED:
+            outcome.caveat = f"It cannot be ruled out that {TOKENS} {source}, which a greedy run would settle."
+            return
+        outcome.checked.add(TOKENS)
+        if margin <= _ALIKE and not outcome.doubts.keys() & {"rival", "unlikely"}:
+            outcome.add_note("untested", f"This run cannot rule out that {TOKENS} {source}. Try a second prompt.")
 
     def _log_chances(self, rival: _Rival, floor: Array) -> Array:
         """[steps, ways of choosing]"""

@@ -15,7 +15,7 @@ from playground.diagnosis.loops.report import Outcome
 from playground.diagnosis.loops.sketches import CacheLayout
 from playground.diagnosis.loops.sources import Sources
 from playground.diagnosis.loops.texts import Row, Texts
-from playground.diagnosis.loops.watched_prompts import PromptSpec, check_prompts, check_starts, each_of
+from playground.diagnosis.loops.watched_prompts import PromptSpec, check_prompts, check_starts, each_of, missing_prompt
 from playground.diagnosis.report import Finding, listed
 from playground.errors import PlaygroundError
 from playground.lessons.pitfalls.bugs.model_call import PADDED_POSITION
@@ -99,7 +99,8 @@ class Examination:
         if effect(rows, call, result.call):
             if effect(rows, result.call, replay.attempt(call, right)):
                 raise PlaygroundError("The graph gives other logits each time. Export the model with dropout off.")
-            return FaultyCall(rows, right, result, replay, self._texts, self._spec.tokenizer).findings()
+            faulty = FaultyCall(rows, right, result, replay, self._texts, self._spec.tokenizer)
+            return missing_prompt(self._spec, rows) or faulty.findings()
         if not np.isfinite(result.logits[[row.is_real[-1] for row in rows], -1].max(axis=-1)).all():
             raise PlaygroundError("Its logits hold NaN or +inf even with the right inputs, so look at the model.")
         steps = [row for row in rows if len(row.added) == 1 and not row.is_retried]

@@ -11,6 +11,7 @@ from playground.diagnosis.loops.report import Outcome
 from playground.diagnosis.loops.texts import Row
 from playground.diagnosis.prompts.check import check_prompt_ids, ends_a_turn
 from playground.diagnosis.prompts.decoder_start import is_within_start, start_fault
+from playground.diagnosis.prompts.difference import difference
 from playground.diagnosis.prompts.formats import TemplateText
 from playground.diagnosis.prompts.padding import end_runs, unmasked_left_padding
 from playground.diagnosis.prompts.report import PLAIN_ON_A_CHAT_MODEL, PromptReport
@@ -22,6 +23,7 @@ from playground.lessons.pitfalls.bugs.model_call import PADDED_POSITION
 from playground.lessons.pitfalls.bugs.prompt import TRAILING_SPACE
 from playground.models import Tokenizer
 from playground.models.readers import common_length
+from playground.models.runtime.session import Array
 from playground.sampling.formatting import plural
 
 #: Later prompts on the same session go unchecked.
@@ -127,6 +129,22 @@ def check_prompts(spec: PromptSpec, rows: Sequence[Row], outcome: Outcome) -> No
         read = [spec.nearest(prompt.ids, prompt.length)[1] for prompt in prompts]
         if unread := [ids for _, ids in spec.prompts if ids not in read]:
             outcome.add_doubt("prompt", f"No text begins with the prompt {quoted(spec.tokenizer, unread[0])}.")
+
+
+def missing_prompt(spec: PromptSpec, rows: Sequence[Row]) -> list[Finding]:
+    """A first call's mask seems wrong if its ids are. They are, if no given prompt is anywhere in a row."""
+    if not (spec.tokenizer and spec.prompts) or rows[0].call.error or rows[0].call.number > 1:
+        return []
+    for row in rows:
+        ids = row.call.ids[row.index]
+        if not any(_holds(ids, wanted[: len(row.ids)]) for _, wanted in spec.prompts):
+            found = difference(spec.tokenizer, ids.tolist(), spec.nearest(ids.tolist(), len(ids))[1])
+            return [replace(found, call=row.call.number, input_name=row.call.name_of("input_ids"))]
+    return []
+
+
+def _holds(ids: Array, part: list[int]) -> bool:
+    return any(ids[at : at + len(part)].tolist() == part for at in range(len(ids)))
 
 
 def check_starts(tokenizer: Tokenizer | None, rows: Sequence[Row], outcome: Outcome) -> None:

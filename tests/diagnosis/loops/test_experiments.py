@@ -182,7 +182,7 @@ def test_a_sampled_loop_is_not_cleared_of_a_fault_that_it_could_not_show(graph, 
     """These models are so flat that one draw does not show which of a prompt's rows it came from. Row 6 is right."""
     report = write(watch(graph), choose=sampled, steps=20, runner=reading(column))
     assert "the tokens fed back" not in report.checked and "cannot be ruled out that the tokens" in report.summary
-    assert report and any("cannot rule out" in note for note in report.notes)
+    assert report and "a greedy run would settle" in report.summary
 
 
 def test_enough_sampled_prompts_clear_the_tokens_fed_back():
@@ -517,3 +517,8 @@ def test_a_batch_whose_ids_are_never_replaced():
 
     (finding,) = write(watch(opened(ROTARY)), choose=first_again, mask=LEFT).findings
     assert finding.input_name == "input_ids"
+
+
+def test_ids_that_do_not_fit_a_right_mask_are_the_input_at_fault():
+    (finding,) = batch_of(TEXTS, TEXTS, on("input_ids", lambda ids: ids[:, ::-1], 1)).findings
+    assert (finding.call, finding.input_name) == (1, "input_ids")
