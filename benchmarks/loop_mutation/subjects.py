@@ -32,6 +32,8 @@ class CachedSession:
         self._answers = cachetools.LRUCache(_KEPT_BYTES, lambda outputs: sum(each.nbytes for each in outputs.values()))
 
     def run(self, names: list[str] | None, feeds: dict[str, np.ndarray], options: Any = None) -> list[np.ndarray]:
+        if not all(np.size(value) for name, value in feeds.items() if not name.startswith("past")):
+            raise ValueError("An input is empty.")  # onnxruntime may divide by its size, which ends the process.
         digest = hashlib.sha1()
         for name, value in sorted(feeds.items()):
             digest.update(f"{name} {value.dtype} {value.shape}".encode())
