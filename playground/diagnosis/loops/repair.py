@@ -105,6 +105,11 @@ class FaultyCall:
         return self.call.cached != len(self.rows[0].past_mask)
 
     @property
+    def _keeps_width(self) -> bool:
+        """Every call's past is as long as this one's, as in a buffer."""
+        return len(self.texts.rows) > 1 and all(rows[0].call.cached == self.call.cached for rows in self.texts.rows)
+
+    @property
     def _mask_excess(self) -> int | None:
         call = self.call
         return None if call.mask is None else call.mask.shape[1] - call.cached - call.ids.shape[1]
@@ -177,7 +182,8 @@ class FaultyCall:
                 cause = "The past holds NaN or infinity. That spreads to every logit, even from a slot that is masked."
                 fix = "Start with a past of length 0, or fill its unused slots with zeros and mask them."
                 return Finding(cause, input_name=name, actual="NaN or infinity", expected="finite numbers", fix=fix)
-            if not text and shown.any() and not shown.all() and (mask := self.call.name_of("attention_mask")):
+            is_buffer = not shown.all() or self._keeps_width
+            if not text and shown.any() and is_buffer and (mask := self.call.name_of("attention_mask")):
                 count = plural(int(shown.sum()), "slot")
                 cause = f"The attention mask shows {count} of the past before this text has filled any."
                 actual, expected = f"a 1 at slot {shown.argmax()}", "a 0 for every slot of the past"

@@ -185,6 +185,9 @@ class Texts:
                 return latest, False
             is_filler = is_blank(shown).all() or (len(shown) > 1 and (shown == shown[0]).all())
             return None, not is_filler
+        if held and self.rows and len(self.rows[-1]) > 1 and held in (ends := [row.end for row in self.rows[-1]]):
+            # A batch may drop or reorder its rows, so the place says nothing, and the witnesses vote.
+            return max((held, *ends), key=lambda text: len(fits(text)) + (text == held)), False
         if latest and previous and fits(latest) - fits(held):
             # A new request on an empty cache may still have the last request's mask, or its positions.
             is_new_request = held is None and new > 1 and previous.has_stepped and len(fits(latest)) < 2
@@ -261,10 +264,9 @@ def _layout(parent: Text | None, text: Array, slots: Array, shown: Array) -> Arr
     """
     usual = parent.mask if parent else shown[:0]
     is_buffer = parent is not None and 0 < len(parent.row.past_mask) == len(slots)
-    for mask in (shown, ~is_blank(slots)) if is_buffer else (shown,):
-        if mask.sum() == len(text) and (len(mask) != len(usual) or (gaps(slots[mask], text) < SAME).all()):
-            return mask
-    return usual
+    masks = [mask for mask in ((shown, ~is_blank(slots)) if is_buffer else (shown,)) if mask.sum() == len(text)]
+    holding = [mask for mask in masks if (gaps(slots[mask], text) < SAME).all()]
+    return next(iter(holding + [mask for mask in masks if len(mask) != len(usual)]), usual)
 
 
 def _prompts_tokens(call: Call, prompts: Sequence[list[int]]) -> Array | None:

@@ -522,3 +522,30 @@ def test_a_batch_whose_ids_are_never_replaced():
 def test_ids_that_do_not_fit_a_right_mask_are_the_input_at_fault():
     (finding,) = batch_of(TEXTS, TEXTS, on("input_ids", lambda ids: ids[:, ::-1], 1)).findings
     assert (finding.call, finding.input_name) == (1, "input_ids")
+
+
+@pytest.mark.parametrize(("change", "call"), [(np.ones_like, 1), (lambda mask: np.roll(mask[:, :20], 3), 4)])
+def test_a_mask_that_shows_the_wrong_slots_of_a_buffer(graph, change, call):
+    def spoiled(mask):
+        mask[:, :20] = change(mask[:, :20])
+        return mask
+
+    edit = on("attention_mask", spoiled, call if call > 1 else -5)
+    report = write(watch(graph), runner=lambda session, feeds: in_a_buffer(session, feeds, edit))
+    assert [(each.call, each.input_name) for each in report.findings] == [(call, "attention_mask")]
+
+
+@pytest.mark.parametrize("stale", [None, PAST, "attention_mask", "position_ids"])
+def test_a_batch_drops_its_first_row_from_all_inputs_but_one(graph, stale):
+    def prefill_alone(session, feeds):
+        if feeds["input_ids"].shape[1] > 1:
+            return run(session, feeds)
+        raise StopIteration(feeds)
+
+    session = watch(graph)
+    with pytest.raises(StopIteration) as stop:
+        write(session, mask=LEFT, runner=prefill_alone)
+    run(
+        session, {name: value[:1] if stale and stale in name else value[1:] for name, value in stop.value.value.items()}
+    )
+    assert [each.input_name for each in session.report().findings] == ([stale] if stale else [])
