@@ -78,7 +78,8 @@ def is_blank(sketches: Array) -> Array:
 
 
 def _projected(entries: Array) -> Array:
-    return entries.astype(np.float32, copy=False) @ _directions(entries.shape[-1])
+    """One small product for each entry. A large one wakes the threads of BLAS, which then slow the model's."""
+    return (entries.astype(np.float32, copy=False)[..., None, :] @ _directions(entries.shape[-1]))[..., 0, :]
 
 
 @lru_cache(maxsize=16)
