@@ -71,7 +71,7 @@ def score_of(logits: Floats, token: int) -> TokenScore:
 class CacheBudget:
     """Bytes for each kind of thing kept. With the default model a token has 197 kB of logits and 46 kB of KV state."""
 
-    logits: int = 256 * MEGABYTE
+    logits: int = 192 * MEGABYTE
     contexts: int = 512 * MEGABYTE
     scores: int = 32 * MEGABYTE
 
