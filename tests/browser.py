@@ -5,12 +5,15 @@ import shutil
 import subprocess
 import sys
 
-from playwright.sync_api import Error, sync_playwright
+from playwright.sync_api import Error, expect, sync_playwright
 
 # The headless shell is Chromium without its windows, and opens a page with less work.
 NAMES = ["chromium-headless-shell", "chromium", "chromium-browser", "google-chrome", "google-chrome-stable"]
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 NO_CHROMIUM = "No working Chromium was found. Install one, or name it in $CHROMIUM."
+# In milliseconds. Any wait may include downloading and converting a model, on a busy machine.
+PATIENCE = 180_000
+expect.set_options(timeout=PATIENCE)
 
 
 def launch_chromium(playwright):

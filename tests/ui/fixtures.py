@@ -3,14 +3,10 @@
 from urllib.parse import urlparse
 
 import pytest
-from playwright.sync_api import Error, expect, sync_playwright
+from playwright.sync_api import Error, sync_playwright
 
-from tests.browser import NO_CHROMIUM, launch_chromium
+from tests.browser import NO_CHROMIUM, PATIENCE, launch_chromium
 from tests.support import missing
-
-# In milliseconds. Any wait may include downloading and converting a model, on a busy machine.
-PATIENCE = 180_000
-expect.set_options(timeout=PATIENCE)
 
 
 @pytest.fixture(scope="session")
