@@ -104,9 +104,9 @@ def downloaded(name: str, pattern: str = "*.safetensors") -> Path:
 def parameters_in(source: Path) -> int:
     if source.suffix == ".gguf":
         return count_parameters(read_header(source).tensors.values())
-    # Pythia's checkpoint also holds attention masks, which are not floats and not weights.
-    tensors = list_tensors([source / "model.safetensors"]).values()
-    return count_parameters(tensor for tensor in tensors if "F" in tensor.dtype)
+    # Pythia's checkpoint also holds attention masks, which are not weights.
+    tensors = list_tensors([source / "model.safetensors"]).items()
+    return count_parameters(tensor for name, tensor in tensors if not name.endswith(".attention.bias"))
 
 
 def measure(name: str, source: Path, precision: str, adapter: Path | None) -> list[str]:
