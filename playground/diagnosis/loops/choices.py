@@ -129,8 +129,9 @@ class Choices:
             self._total = np.full_like(probs, 1 / len(logits))
         mean = self._total[:, token] / self._total.sum(axis=1) if token < len(logits) else np.zeros(2)
         self._total += probs
-        rivals |= self._misread(row, before, logits, probs, previous)
-        self._steps.append(_Step(row, before, token, Fit.under(probs, token), rivals, np.array([0, *mean])))
+        step = _Step(row, before, token, Fit.under(probs, token), rivals, np.array([0, *mean]))
+        step.rivals.update(self._misread(step, before, logits, probs, previous))
+        self._steps.append(step)
 
     def _may_be_padding(self, row: Row, before: Text) -> bool:
         """A batch goes on feeding something to the sequences that have ended."""
@@ -151,10 +152,10 @@ class Choices:
             yield _HIDDEN if is_held else _DROPPED, Fit.of(logits, row.added[0]).chances
 
     def _misread(
-        self, row: Row, before: Text, logits: Array, probs: Array, previous: list[Row]
+        self, step: _Step, before: Text, logits: Array, probs: Array, previous: list[Row]
     ) -> Iterator[tuple[_Rival, Array]]:
-        token, source, replay, tokenizer = int(row.ids[before.length]), before.row, self._replay, self._tokenizer
-        right = Fit.under(probs, token)
+        row, token, right = step.row, step.token, step.right
+        source, replay, tokenizer = before.row, self._replay, self._tokenizer
         root, first = self._first.get(row.index, (None, probs))
         if root is row.root:
             yield _STALE, Fit.under(first, token).chances
