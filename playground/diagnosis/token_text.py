@@ -23,9 +23,14 @@ def quoted(tokenizer: Tokenizer | None, ids: Sequence[int | None]) -> str:
         text = tokenizer.decode(known)
     else:
         text = "".join(tokenizer.text(token) if token is not None and token in known else "<?>" for token in ids)
+    return quoted_text(text)
+
+
+def quoted_text(text: str) -> str:
+    """Characters that would not show, such as a carriage return, are written as Python escapes them."""
     if len(text) > 2 * _SHOWN_CHARACTERS:
         text = f"{text[:_SHOWN_CHARACTERS]} … {text[-_SHOWN_CHARACTERS:]}"
-    return "“" + text.replace("\n", "↵") + "”"
+    return "“" + "".join(each if each.isprintable() else repr(each)[1:-1] for each in text.replace("\n", "↵")) + "”"
 
 
 def own_repetition(tokenizer: Tokenizer | None, written: Sequence[int], is_right: bool = True) -> str | None:

@@ -7,7 +7,8 @@ from typing_extensions import TypedDict
 
 from playground.diagnosis.compare import ComparisonReport
 from playground.diagnosis.doctor.report import DoctorReport
-from playground.diagnosis.prompts.report import PLAIN_ON_A_CHAT_MODEL, PromptReport, TokenPair
+from playground.diagnosis.prompts.difference import TokenPair
+from playground.diagnosis.prompts.report import PLAIN_ON_A_CHAT_MODEL, PromptReport
 from playground.diagnosis.report import Finding, Verdict, capitalised
 from playground.diagnosis.token_text import own_repetition
 from playground.lessons.pitfalls import PITFALLS

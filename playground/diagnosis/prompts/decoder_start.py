@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from itertools import dropwhile
 
-from playground.diagnosis.prompts.difference import token_pairs
 from playground.diagnosis.prompts.formats import WHISPER_SLOTS, whisper_slot
 from playground.diagnosis.prompts.report import PromptReport
 from playground.diagnosis.report import Finding, listed
@@ -41,12 +40,8 @@ def check_start(tokenizer: Tokenizer, ids: list[int]) -> PromptReport:
         notes=["The ids were read as the decoder's, and only their start was checked."],
         ids=ids,
         expected=expected,
-        rows=list(token_pairs(tokenizer, ids, expected)),
+        tokenizer=tokenizer,
         source="the model's config",
-        may_lack_template=False,
-        is_given=False,
-        is_contradicted=False,
-        padding=(0, 0),
     )
 
 

@@ -50,6 +50,20 @@ class TemplateText:
         opening = head.rpartition(turn_end)[2] if has_system_turn else head.removeprefix(start)
         return cls(head.removesuffix(opening), has_system_turn, opening, turn_end, generation_prompt)
 
+    def completed(self, text: str, is_whole: bool) -> str:
+        """With the default system turn if it has none, and with the generation prompt after a user's last turn."""
+        before, opening, after = text.partition(self.user_opening or text)
+        if self.has_system_turn and opening and self.preamble.startswith(before) and self.turn_end not in before:
+            text = self.preamble + opening + after
+        ending, end = self.turn_end + self.generation_prompt, self.turn_end.strip()
+        last_turn = text.rpartition(self.user_opening)[2] if self.user_opening else text
+        if not is_whole or ending in last_turn:
+            return text.removesuffix(" ") if is_whole and text.endswith(ending + " ") else text
+        message, _, rest = last_turn.partition(end) if end else (last_turn, "", "")
+        if end and end in rest:
+            return text  # Turns of other roles follow, such as a tool's.
+        return text.removesuffix(last_turn) + message.removesuffix(self.generation_prompt) + ending
+
     def respaced(self, text: str) -> str:
         """With the template's own white space at the start, between the turns and after the generation prompt."""
         end, opening = self.turn_end.strip(), self.generation_prompt.strip()
@@ -62,6 +76,14 @@ class TemplateText:
 
     def is_in(self, text: str) -> bool:
         return (self.user_opening.strip() or self.generation_prompt or self.turn_end.strip()) in text
+
+    def is_closed_in(self, text: str) -> bool:
+        return bool(self.turn_end.strip()) and self.turn_end.strip() in text
+
+    def writes(self, text: str) -> bool:
+        """Whether this is part of the template's own text."""
+        turn = self.user_opening + _MARKER + self.turn_end
+        return text in self.preamble + turn + turn + self.generation_prompt
 
 
 def is_rendered(tokenizer: Tokenizer, text: str) -> bool:

@@ -3,7 +3,10 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from playground.diagnosis.prompts.difference import TokenPair, token_pairs
 from playground.diagnosis.report import Report, Section, Table, Verdict
+from playground.lazy import lazy
+from playground.models import Tokenizer
 from playground.models.readers import common_length
 from playground.sampling.formatting import plural
 
@@ -15,37 +18,25 @@ PLAIN_ON_A_CHAT_MODEL = (
 _CONTEXT_ROWS = 8
 
 
-@dataclass(frozen=True)
-class TokenPair:
-    """One row of a prompt's table. Either side may have no token there."""
-
-    place: int | None
-    fed: int | None
-    fed_label: str
-    expected: int | None
-    expected_label: str
-
-    def cells(self) -> list[str]:
-        mark = "" if self.fed == self.expected else "!"
-        values = mark, self.place, self.fed, self.fed_label, self.expected, self.expected_label
-        return ["" if value is None else str(value) for value in values]
-
-
 @dataclass(frozen=True, repr=False, kw_only=True)
 class PromptReport(Report):
+    tokenizer: Tokenizer
     ids: list[int]
     expected: list[int]
-    rows: list[TokenPair]
     #: What `expected` comes from.
     source: Literal["the tokenizer", "the chat template", "Whisper's format", "the model's config"]
     #: The ids are plain text for a chat model, and nobody said whether that is meant.
-    may_lack_template: bool
+    may_lack_template: bool = False
     #: The user gave the text that the ids should spell.
-    is_given: bool
+    is_given: bool = False
     #: The ids are in the chat template, and the user said that they should not be.
-    is_contradicted: bool
+    is_contradicted: bool = False
     #: How many ids on the left and on the right were taken for padding.
-    padding: tuple[int, int]
+    padding: tuple[int, int] = (0, 0)
+
+    @lazy
+    def rows(self) -> list[TokenPair]:
+        return list(token_pairs(self.tokenizer, self.ids, self.expected))
 
     @property
     def is_right(self) -> bool:

@@ -69,7 +69,7 @@ def test_ids_that_no_mistake_explains_are_not_called_correct(distilgpt2):
     [
         ("The capital of is", "lack “ France”"),
         ("The capital of old France is", "an extra “ old”"),
-        ("The capital of Spain is", "have “ Spain” where the prompt has “ France”"),
+        ("The capital of Spain is", "have “ Spain” in place of “ France”"),
     ],
 )
 def test_a_difference_from_the_given_prompt_is_a_bug_with_no_name_and_no_fix(distilgpt2, text, cause):
@@ -90,6 +90,40 @@ def test_a_difference_from_the_given_prompt_is_a_bug_with_no_name_and_no_fix(dis
 def test_white_space_between_turns_is_named(smol, text, cause, prompt):
     (finding,) = check_prompt(smol, smol.encode(text), prompt, chat=True).findings
     assert cause in finding.cause and "trim_blocks" in finding.fix
+
+
+CHAT = SYSTEM + USER + OPENING
+
+
+@pytest.mark.parametrize(
+    ("text", "summary"),
+    [
+        (CHAT.replace("\n", "\r\n"), "The ids have an extra “\\r”, in 5 places."),
+        ("\ufeff" + CHAT, "The ids have an extra “\\ufeff”."),
+        (CHAT.replace("<|im_end|>", ""), "The ids lack “<|im_end|>”, in 2 places."),
+        (CHAT.replace("user", "human"), "The ids have “human” in place of “user”."),
+        (CHAT + "<|im_end|>", "The ids have an extra “<|im_end|>”."),
+        (
+            "<|im_start|>" + SYSTEM + USER,
+            "The start token <|im_start|> is doubled. The generation prompt, which opens the assistant's turn, is "
+            "missing.",
+        ),
+    ],
+)
+def test_a_report_says_only_how_the_ids_differ_from_the_templates(smol, text, summary):
+    report = check_prompt(smol, smol.encode(text), "Name a fish.", chat=True)
+    assert (report.summary, report.pitfalls) == (summary, ["bos-or-template"])
+
+
+def test_special_tokens_that_are_spelt_out_are_not_called_missing(smol):
+    ids = [token for part in CHAT.replace("<|", "<\0|").split("\0") for token in smol.encode(part)]
+    for prompt in (None, "Name a fish."):
+        (finding,) = check_prompt(smol, ids, prompt, chat=True).findings
+        assert finding.cause.startswith("The special token “<|im_start|>” is spelt out in ordinary tokens, in 3 places")
+
+
+def test_a_difference_that_does_not_show_in_print_is_put_into_words(distilgpt2):
+    assert "another Unicode normal form" in check_prompt(distilgpt2, distilgpt2.encode("cafe\u0301"), "café").summary
 
 
 def test_a_fix_that_would_not_give_the_right_ids_is_not_suggested(smol):
