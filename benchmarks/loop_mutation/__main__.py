@@ -15,7 +15,7 @@ from pathlib import Path
 
 import playground
 from benchmarks.common import print_table
-from benchmarks.loop_mutation.judge import first_wrong_inputs, is_wrong, traced
+from benchmarks.loop_mutation.judge import STEPS, first_wrong_inputs, is_wrong, traced
 from benchmarks.loop_mutation.styles import OPERATORS, STYLES
 from benchmarks.loop_mutation.subjects import Subject, subjects
 from benchmarks.mutation.edits import GENERAL_OPERATORS, mutants
@@ -38,7 +38,9 @@ def outcomes(
     """For each way of calling `watch`, the columns that one loop counts in. Disagreements are printed."""
     prompts = [subject.tokenizer.encode(text) for text in texts]
     right = traced(original, subject.unquantised, prompts, samples)
-    assert right
+    # An edit may give one text more of the steps, and that is no fault.
+    longer = traced(original, subject.unquantised, prompts, samples, 2 * STEPS)
+    assert right and longer
     trace = traced(source, subject.unquantised, prompts, samples)
     for given, options in ((ALONE, {}), (TOLD, {"prompt": texts})):
         watched = playground.watch(subject.session, subject.tokenizer, **options)
@@ -47,7 +49,7 @@ def outcomes(
             continue
         report = watched.report()
         inputs, named = first_wrong_inputs(trace, right), {str(each.input_name) for each in report.findings}
-        if not is_wrong(trace, right):
+        if not is_wrong(trace, longer):
             column = {"correct": [], "bug": ["Accused"], "unknown": ["Right but unknown"]}[report.verdict]
             columns = ["Right", *column]
         elif report.verdict == "bug" and inputs & {name.partition(".")[0] for name in named}:

@@ -30,13 +30,13 @@ class Trace:
         if row.tobytes() not in self.chosen:
             best = np.argsort(-row)[: TOP_K if self.samples else 1]
             # Seeded by the row, so that the order in which a loop serves its texts does not change them.
-            noise = np.random.default_rng(best[0]).gumbel(size=len(row))
+            noise = np.random.default_rng([best[0], sum(_same(row, each) for each in self.rows)]).gumbel(size=len(row))
             self.chosen[row.tobytes()] = int(best[np.argmax(row[best] / TEMPERATURE + noise[best])])
             self.rows.append(row.copy())
         return self.chosen[row.tobytes()]
 
 
-def traced(source: str, session: Any, prompts: list[list[int]], samples: bool) -> Trace | None:
+def traced(source: str, session: Any, prompts: list[list[int]], samples: bool, steps: int = STEPS) -> Trace | None:
     """None if the loop raises an error."""
     ports = [port for port in session.get_inputs() if port.name.startswith("past")]
     empty = {port.name: np.zeros((1, port.shape[1], 0, port.shape[3]), np.float32) for port in ports}
@@ -46,14 +46,14 @@ def traced(source: str, session: Any, prompts: list[list[int]], samples: bool) -
     (loop,) = defined.values()
     trace = Trace(session, samples)
     try:
-        loop(trace, tuple(map(tuple, prompts)), empty, outputs, STEPS, trace.choose)
+        loop(trace, tuple(map(tuple, prompts)), empty, outputs, steps, trace.choose)
     except Exception:
         return None
     return trace
 
 
 def is_wrong(trace: Trace, right: Trace) -> bool:
-    """The tokens follow from the rows, so the same rows in any order mean the same texts."""
+    """The tokens follow from the rows. So a loop that reads only a right one's rows, in any order, writes its texts."""
     left = list(right.rows)
     for row in trace.rows:
         place = next((place for place, other in enumerate(left) if _same(row, other)), None)

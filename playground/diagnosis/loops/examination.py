@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from playground.diagnosis.loops.calls import Call
-from playground.diagnosis.loops.choices import Choices
+from playground.diagnosis.loops.choices import ChoiceChecks
 from playground.diagnosis.loops.encoder_calls import EncoderCall, check_encoder
 from playground.diagnosis.loops.fed_ids import IdChecks, standstill
 from playground.diagnosis.loops.repair import FaultyCall, odd_inputs
@@ -14,6 +14,7 @@ from playground.diagnosis.loops.replay import Replay, effect
 from playground.diagnosis.loops.report import Outcome
 from playground.diagnosis.loops.sketches import CacheLayout
 from playground.diagnosis.loops.sources import Sources
+from playground.diagnosis.loops.steps import Steps
 from playground.diagnosis.loops.texts import Row, Texts
 from playground.diagnosis.loops.watched_prompts import PromptSpec, check_prompts, check_starts, each_of, missing_prompt
 from playground.diagnosis.report import Finding, listed
@@ -42,8 +43,8 @@ class Examination:
         self._spec, self._outcome, self._sources = spec, outcome, Sources(encoded, spec.tokenizer)
         self._texts = Texts(calls, spec.tokenizer, [ids for _, ids in spec.prompts])
         self._replay = Replay(layout, self._texts.rows, self._sources)
-        self._choices = Choices(self._replay, spec)
-        self._id_checks = IdChecks(spec, self._replay, self._choices, outcome)
+        self._steps = Steps(self._replay, spec)
+        self._id_checks = IdChecks(spec, self._replay, self._steps, outcome)
         self._has_tried_padding = False
 
     def run(self) -> None:
@@ -66,7 +67,7 @@ class Examination:
                 outcome.add_bug(finding)
             if self._replay.has(rows[0].call):
                 replayed += [row for row in rows if not row.is_retried]
-        self._choices.conclude(outcome)
+        ChoiceChecks(self._steps, self._spec, self._replay.layout, outcome).run()
         if not outcome.bugs and (stuck := standstill(self._texts.rows, self._spec.tokenizer)):
             outcome.add_bug(stuck)
         if outcome.has_source:
@@ -106,10 +107,10 @@ class Examination:
         steps = [row for row in rows if len(row.added) == 1 and not row.is_retried]
         steps = [row for row in steps if not self._spec.is_within(row.ids.tolist())]
         for row in steps:
-            self._choices.see(row, previous)
+            self._steps.see(row, previous)
         replay.keep(at, call, result)
         for row in (row for row in steps if row.is_draft):
-            self._choices.see_draft(row)
+            self._steps.see_draft(row)
         self._record_pass(rows, right)
         return self._read_padding(rows)
 

@@ -8,11 +8,11 @@ from itertools import pairwise
 import numpy as np
 
 from playground.convert.names import LOGITS
-from playground.diagnosis.loops.choices import Choices
-from playground.diagnosis.loops.fit import Fit
+from playground.diagnosis.loops.fit import UNLIKELY, Fit
 from playground.diagnosis.loops.repair import cache_name
 from playground.diagnosis.loops.replay import Replay
 from playground.diagnosis.loops.report import Outcome
+from playground.diagnosis.loops.steps import Steps
 from playground.diagnosis.loops.texts import Row, Text
 from playground.diagnosis.loops.watched_prompts import PromptSpec
 from playground.diagnosis.prompts.check import is_templated
@@ -38,15 +38,13 @@ _STUCK = 3
 _FULL_CONTEXT = 512
 #: Encoding a text again may change this many of its last tokens.
 _RETOKENISED = 3
-#: A token is unlikely if it and all the less likely ones have this little probability.
-_UNLIKELY = 0.01
 
 
 @dataclass(frozen=True)
 class IdChecks:
     spec: PromptSpec
     replay: Replay
-    choices: Choices
+    steps: Steps
     outcome: Outcome
 
     def mistake(self, rows: Sequence[Row], previous: Sequence[Row], later: Sequence[Sequence[Row]]) -> Finding | None:
@@ -156,7 +154,7 @@ class IdChecks:
                 cause = f"Call {row.call.number} begins with what the call before ended in, to make {read}."
                 self.outcome.add_doubt("overlap", f"{cause} If that is not the prompt, its chunks overlap.")
             return None
-        is_chosen = first.is_top or (_is_likely(first, logits) and not self.choices.is_greedy)
+        is_chosen = first.is_top or (_is_likely(first, logits) and not self.steps.is_greedy)
         has_turn = tokenizer is not None and any(map(tokenizer.is_special, added)) and is_templated(tokenizer, text)
         if tokenizer and has_turn and is_rendered(tokenizer, tokenizer.decode(row.ids.tolist())):
             return None
@@ -171,7 +169,7 @@ class IdChecks:
             cause += ", and the result is not what the chat template makes."
         else:
             cause += f". That text's next token, most likely {labelled(tokenizer, first.top)}, was never fed."
-        is_forced = not is_chosen and (self.choices.is_greedy or first.tail < _UNLIKELY)
+        is_forced = not is_chosen and (self.steps.is_greedy or first.tail < UNLIKELY)
         fix = "Start each request with an empty cache. To go on with one text, first feed the token chosen last."
         if not is_request and (self.spec.may_force or not is_forced):
             self.outcome.add_doubt("added", f"{cause} So the model read {read}. If that is not meant: {fix}")

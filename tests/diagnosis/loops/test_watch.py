@@ -122,7 +122,7 @@ def test_rewinding_prefix_reuse_and_chunked_prefill_are_no_bugs(loop):
             logits, past = loop.call([8], [tensor[..., :-2, :] for tensor in past])
             logits, past = loop.call([logits[0, -1].argmax()], past)
     report = loop.first.report()  # A forced token may be ruled out, or be a wrong row's top token: a doubt.
-    assert not report.findings and all("first row" in doubt or "ruled out" in doubt for doubt in report.doubts), report
+    assert not report.findings and all("Unless your loop forces" in doubt for doubt in report.doubts), report
 
 
 def test_beams_are_followed_through_reordering(loop, family):
@@ -201,7 +201,7 @@ def test_scoring_a_text_token_by_token_is_no_bug(loop):
     for token in PROMPT * 2:
         _, past = loop.call([token], past)
     report = loop.first.report()  # These ids are no text, so a model may all but rule one out.
-    assert not report.findings and all("ruled out" in doubt for doubt in report.doubts)
+    assert not report.findings and all("Unless your loop forces" in doubt for doubt in report.doubts)
 
 
 def test_a_buffer_longer_than_the_text_is_followed():

@@ -1,0 +1,178 @@
+"""Each token that a loop feeds back, with its chances under the right logits and under each rival source."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from playground.diagnosis.loops.fit import LAPSE, WAYS, Fit, certain, tempered
+from playground.diagnosis.loops.replay import Replay
+from playground.diagnosis.loops.sketches import SAME, gaps
+from playground.diagnosis.loops.texts import Row, Text
+from playground.diagnosis.loops.watched_prompts import PromptSpec
+from playground.lessons.pitfalls.bugs.kv_cache import CACHE_NOT_UPDATED, MASK_NOT_EXTENDED
+from playground.lessons.pitfalls.bugs.model_call import FIRST_ROW_READ, PADDED_POSITION
+from playground.models.runtime.session import Array
+
+#: The chance that is allowed for any token in a loop that may force it.
+FORCED = 1e-3
+#: How many of a prompt's rows are tried as the source of the first token.
+_MAX_ROWS = 64
+#: Even where beams lose their caches, this share of the tokens stay in their own row.
+_OWN_ROW = 0.7
+
+
+@dataclass(frozen=True)
+class Rival:
+    #: Follows "The tokens fed back".
+    source: str
+    pitfall: str | None = None
+    fix: str = "Feed the id that was chosen from the last row of the latest logits, unchanged."
+    #: The role of the input at fault, or "past".
+    role: str = "input_ids"
+    #: The odds for it before any token is seen. They are low for one that a right sampler often resembles.
+    prior: float = 1.0
+
+
+_FIRST_ROW = Rival("come from the first row of the logits, and not the last real token's", FIRST_ROW_READ.id)
+_PADDING_ROW = Rival("come from the padding's row of the logits, and not the last real token's", PADDED_POSITION.id)
+_LATE = Rival("come from the row before the right one, a step late")
+_LAST_BUT_ONE = Rival("begin with one from the prompt's last row but one", prior=0.3)
+_EARLIER_ROW = Rival("begin with one from an earlier row of the prompt than its last", prior=0.1)
+_STALE = Rival("all come from the prompt's logits, and not from those of each step")
+_ONE_BYTE = Rival("are cut to 8 bits", fix="Keep token ids in 32 or 64 bits.")
+DROPPED = Rival("come from a call whose cache is then dropped", CACHE_NOT_UPDATED.id, role="past")
+HIDDEN = Rival("come from a call whose token the mask then leaves out", MASK_NOT_EXTENDED.id, role="attention_mask")
+_CROSSED = "come from the logits of other sequences in the batch than those whose cache they join"
+_OTHER_BEAM = Rival(_CROSSED, fix="After choosing beams, reorder the cache's rows as the beams were.", role="past")
+_OTHER_TEXT = Rival(_CROSSED, fix="Keep each token in the row of the batch whose logits chose it.")
+WRONG_ROWS = _FIRST_ROW, _PADDING_ROW, _EARLIER_ROW, _LAST_BUT_ONE, _LATE, _STALE, _OTHER_BEAM, _OTHER_TEXT
+_STUCK = Rival("repeat the token before, whatever the logits say")
+_TWICE = Rival("begin with the prompt's last token, which the cache already holds")
+_INVERTED = Rival("are the least likely ones")
+_SECOND = Rival("are always the second likeliest", prior=1e-3)
+_OFF_BY = {by: Rival(f"have ids one too {'high' if by > 0 else 'low'}") for by in (1, -1)}
+_KEEP_IDS = "Append the chosen id to the ids. Decoding tokens and joining the pieces changes the text."
+_RESPELT = {" ": Rival("each gain a space in front", fix=_KEEP_IDS), "": Rival("lose their spaces", fix=_KEEP_IDS)}
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    row: Row
+    before: Text | None
+    token: int
+    right: Fit
+    #: The token's `chances` under each rival that differs from the right account here.
+    rivals: dict[Rival, Array]
+    #: Its chances in a loop that ignores the logits: under the mean of the steps before, or a draw at random.
+    unrelated: Array
+
+
+class Steps:
+    """Gathered during the replay, since logits are not kept for long."""
+
+    def __init__(self, replay: Replay, spec: PromptSpec) -> None:
+        self._replay, self._spec, self._tokenizer = replay, spec, spec.tokenizer
+        self.seen: list[Step] = []
+        self.vocab_size = 1
+        self._forced: set[int] = set()
+        #: The sum of the steps' probabilities, and for each row of the batch, those of its text's first step.
+        self._total: Array | None = None
+        self._first: dict[int, tuple[Row, Array]] = {}
+
+    @property
+    def is_greedy(self) -> bool:
+        return all(step.right.is_top for step in self.seen)
+
+    def see(self, row: Row, previous: list[Row]) -> None:
+        """`row` adds one token to a text, or is one token alone. `previous` are the rows of the call before."""
+        before = row.before
+        rivals = dict(self._dropped(row, previous[min(row.index, len(previous) - 1)])) if previous else {}
+        if before and (logits := self._replay.logits_after(before)) is not None:
+            if not self._may_be_padding(row, before):
+                self._add_step(row, before, logits, rivals, previous)
+        elif rivals and not row.is_continued:
+            self.seen.append(Step(row, before, row.added[0], Fit(), rivals, np.zeros(WAYS)))
+
+    def see_draft(self, row: Row) -> None:
+        """Each guess that the loop keeps must be one that the logits before it would choose."""
+        first = row.before.length + 1 if row.before else row.kept
+        for before in (Text(row, length) for length in range(first, row.kept)):
+            if (logits := self._replay.logits_after(before)) is not None:
+                self._add_step(row, before, logits, {}, [])
+
+    def _add_step(self, row: Row, before: Text, logits: Array, rivals: dict[Rival, Array], previous: list[Row]) -> None:
+        self.vocab_size, probs, token = len(logits), tempered(logits), int(row.ids[before.length])
+        if self._total is None:
+            self._total = np.full_like(probs, 1 / len(logits))
+        mean = self._total[:, token] / self._total.sum(axis=1) if token < len(logits) else np.zeros(len(probs))
+        self._total += probs
+        step = Step(row, before, token, Fit.under(probs, token), rivals, np.array([0, *mean]))
+        step.rivals.update(self._misread(step, before, logits, probs, previous))
+        self.seen.append(step)
+
+    def _may_be_padding(self, row: Row, before: Text) -> bool:
+        """A batch goes on feeding something to the sequences that have ended."""
+        tokens = row.added[0], int(before.ids[-1])
+        is_special = self._tokenizer is not None and any(map(self._tokenizer.is_special, tokens))
+        others_go_on = before.row.has_stepped and not np.array_equal(row.call.ids, before.row.call.ids)
+        return len(row.call.ids) > 1 and (is_special or not tokens[0] or (tokens[0] == tokens[1] and others_go_on))
+
+    def _dropped(self, row: Row, latest: Row) -> Iterator[tuple[Rival, Array]]:
+        """The text of the call before, if this row does not go on from its end, and no other does."""
+        source = row.before.row if row.before else None
+        is_cut = source is latest and row.parent is not None and row.before != latest.end
+        is_left = not (latest.is_continued or latest.is_retried or (source and source.call is latest.call))
+        if (is_cut or is_left) and latest.end and (logits := self._replay.logits_after(latest.end)) is not None:
+            self.vocab_size, past = len(logits), row.call.past
+            unread = past.slots[:, row.start :] if past else np.zeros(0)
+            is_held = unread.size > 0 and gaps(unread, latest.sketches[-1]).min() < SAME
+            yield HIDDEN if is_held else DROPPED, Fit.of(logits, row.added[0]).chances
+
+    def _misread(
+        self, step: Step, before: Text, logits: Array, probs: Array, previous: list[Row]
+    ) -> Iterator[tuple[Rival, Array]]:
+        row, token, right = step.row, step.token, step.right
+        source, replay, tokenizer = before.row, self._replay, self._tokenizer
+        root, first = self._first.get(row.index, (None, probs))
+        if root is row.root:
+            yield _STALE, Fit.under(first, token).chances
+        else:
+            self._first[row.index] = row.root, probs
+        earlier = Text(source, before.length - 1) if before.length - 1 > source.start else source.parent
+        last = len(source.is_real) - 1
+        wrong_rows = {
+            _FIRST_ROW: replay.logits_at(source, 0) if before.column else None,
+            _PADDING_ROW: replay.logits_at(source, last) if before.column < last else None,
+            _LATE: replay.logits_after(earlier) if earlier else None,
+            _LAST_BUT_ONE: replay.logits_after(earlier) if earlier and not source.has_stepped else None,
+            _INVERTED: -logits,
+        }
+        for rival, values in wrong_rows.items():
+            if values is not None:
+                yield rival, Fit.of(values, token).chances
+        if not source.has_stepped:
+            rows = (replay.logits_at(source, column) for column in range(before.column)[:_MAX_ROWS])
+            if fits := [Fit.of(values, token).chances for values in rows if values is not None]:
+                yield _EARLIER_ROW, np.mean(fits, axis=0)
+        for by, rival in _OFF_BY.items():
+            yield rival, Fit.under(probs, (token - by) % len(logits)).chances
+        yield _SECOND, certain(right.rank == 1)
+        # A constraint may force one token again and again. Id 0 is more likely from a buffer that was never filled.
+        if token and token != before.ids[-1] and right.prob < FORCED and self._spec.may_force:
+            self._forced.add(token)
+        repeats = certain(token == before.ids[-1] and token not in self._forced)
+        yield _STUCK, repeats
+        if not source.has_stepped:
+            yield _TWICE, np.full(WAYS, repeats[0])
+        if len(previous) > 1 and source.call is previous[0].call:
+            ends = (replay.logits_after(other.end) for other in previous if other.end and other is not source)
+            if others := [Fit.of(values, token).chances for values in ends if values is not None]:
+                are_beams = all(np.array_equal(other.root.ids, source.root.ids) for other in previous)
+                rival, own = (_OTHER_BEAM, _OWN_ROW) if are_beams else (_OTHER_TEXT, LAPSE)
+                yield rival, own * right.chances + (1 - own) * np.mean(others, axis=0)
+        yield _ONE_BYTE, certain(token == right.top % 256)
+        if tokenizer and max(token, right.top) < tokenizer.size:
+            word = tokenizer.text(right.top).strip()
+            for space, rival in _RESPELT.items() if word else ():
+                yield rival, certain(tokenizer.text(token) == space + word)
