@@ -10,6 +10,10 @@ from playground.lazy import lazy
 from playground.sampling.maths import Floats, Ids, above, descending, top_ids
 
 MAX_SEED = 2**53 - 1  # the largest integer that JavaScript, and so the page, holds exactly
+# Most draws pick a token that is at least this likely, and few tokens are. So those are sorted first.
+_LIKELY = 1e-4
+# More than the order of adding can move a sum of probabilities, as a share of it.
+_MARGIN = 1e-9
 
 
 def random_number(seed: int, position: int, purpose: str = "draw") -> float:
@@ -41,13 +45,21 @@ class Drawable:
         """The token whose stretch of the cumulative bar holds `number`."""
         if len(self.ids) == 0:
             return 0  # Only a faulty sampler gets here, with NaN everywhere; argmax of that is 0 too.
-        ranked, ends = self._end_to_end
-        place = min(int(ends.searchsorted(number * ends[-1], side="right")), len(ranked) - 1)
+        ranked, ends = self._likely
+        place = int(ends.searchsorted((number - _MARGIN) * self.total))
+        if place == len(ranked) or ends[place] < (number + _MARGIN) * self.total:
+            ranked, ends = self._all  # The number is past the likely tokens, or near the edge of an interval.
+            place = min(int(ends.searchsorted(number * ends[-1], side="right")), len(ranked) - 1)
         # Sorting the values is several times quicker than sorting the ids. Equal ones lie in the order of their ids.
         return int(self.ids[self.probs == ranked[place]][place - np.count_nonzero(ranked > ranked[place])])
 
     @lazy
-    def _end_to_end(self) -> tuple[Floats, Floats]:
+    def _likely(self) -> tuple[Floats, Floats]:
+        ranked = descending(self.probs[self.probs >= _LIKELY])
+        return ranked, ranked.cumsum()
+
+    @lazy
+    def _all(self) -> tuple[Floats, Floats]:
         ranked = descending(self.probs)
         return ranked, ranked.cumsum()
 

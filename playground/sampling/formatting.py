@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Container, Sequence
+from functools import lru_cache
 from itertools import zip_longest
 
 
@@ -10,15 +11,16 @@ def percent(prob: float) -> str:
 
     The page's lib/format.js writes the same.
     """
-    return "<0.001%" if 0 < prob < 1e-5 else precise_percent(float(prob) + 0.0)  # The sum turns -0.0 into 0.0.
+    return "<0.001%" if 0 < prob < 1e-5 else precise_percent(prob)
 
 
+@lru_cache(maxsize=4096)  # A chart writes each figure twice, and the model's again at every move of a slider.
 def precise_percent(prob: float) -> str:
     """Like `percent`, for where the size of a tiny probability is the point."""
     if math.isnan(prob):
         return "NaN"
     if prob <= 0 or prob >= 1 - 1e-12:
-        return f"{prob:.0%}"
+        return f"{prob:z.0%}"
     if prob >= 0.9995:
         return ">99.9%"
     if prob < 1e-6:

@@ -9,6 +9,9 @@ Floats = NDArray[np.floating[Any]]
 Ids = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 
+# A long array is narrowed down by the largest value in each of this many groups.
+_GROUPS = 512
+
 
 def softmax(logits: Floats) -> Floats:
     """Logits to probabilities along the last axis, in float64."""
@@ -52,6 +55,19 @@ def entropy(probs: Floats) -> float:
     return abs(float((possible * np.log(possible)).sum()))
 
 
+def rough_weights(logits: Floats) -> Floats:
+    """Softmax before its division, in float32: good to about six figures, and several times quicker."""
+    with np.errstate(over="ignore"):
+        shifted = np.subtract(logits, logits.max(), out=np.empty(len(logits), np.float32), casting="same_kind")
+    return np.exp(shifted, out=shifted)
+
+
+def rough_entropy(probs: Floats) -> float:
+    """`entropy` to about six figures, which is enough for a sentence. Logarithms are far quicker in float32."""
+    possible = np.fmax(probs, np.finfo(np.float32).tiny, dtype=np.float32, casting="same_kind")
+    return abs(float((possible * np.log(possible)).sum(dtype=np.float64)))
+
+
 def bits(nats: float) -> float:
     return nats / float(np.log(2))
 
@@ -69,10 +85,18 @@ def top_mask(values: Floats, count: int) -> Mask:
     """True for exactly the `count` largest values. Among equals the lower id wins, here and everywhere."""
     if not 0 < count < len(values):
         return np.full(len(values), count > 0)
-    last = np.partition(values, -count)[-count]
+    last = np.partition(_contenders(values, count), -count)[-count]
     mask = values > last
     mask[np.flatnonzero(values == last)[: count - np.count_nonzero(mask)]] = True
     return mask
+
+
+def _contenders(values: Floats, count: int) -> Floats:
+    """A few of a long array's values, with the `count` largest among them."""
+    if len(values) < 16 * _GROUPS or count > _GROUPS // 2:
+        return values
+    maxima = values[: len(values) // _GROUPS * _GROUPS].reshape(-1, _GROUPS).max(axis=0)
+    return values[~(values < np.sort(maxima)[-count])]  # NaN stays, as it sorts last.
 
 
 def top_ids(values: Floats, count: int) -> Ids:

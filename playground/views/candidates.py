@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 from playground.sampling import Outcome
 from playground.sampling.candidate import Candidate, Labeller, explain, stretch
 from playground.sampling.formatting import marked, number, percent, plural
-from playground.sampling.maths import Floats, bits, entropy, rank, top_ids
+from playground.sampling.maths import Floats, bits, rank, rough_entropy, top_ids
 from playground.sampling.settings import stage_label
 
 #: `cut_by` of the row for all other tokens, when none of them survives. Different stages may have cut them.
@@ -122,7 +122,7 @@ def candidates_view(
     summary = (
         f"{outcome.survivors:,} of {plural(len(outcome.probs), 'token')} "
         f"{'survives' if outcome.survivors == 1 else 'survive'}. Entropy {bits(outcome.raw.entropy):.2f} bits from "
-        f"the model, {bits(entropy(outcome.drawable.probs)):.2f} from the sampler."
+        f"the model, {bits(rough_entropy(outcome.drawable.probs)):.2f} from the sampler."
     )
     if outcome.raw.listed is not None:
         summary = f"{outcome.survivors:,} of {plural(len(outcome.raw.listed), 'listed token')} "

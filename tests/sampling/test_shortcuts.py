@@ -14,10 +14,10 @@ from playground.sampling import SamplerHooks
 from playground.sampling.candidate import explain, stretch
 from playground.sampling.distribution import Distribution
 from playground.sampling.draw import Drawable
-from playground.sampling.formatting import percent
-from playground.sampling.maths import top_ids
+from playground.sampling.formatting import percent, precise_percent
+from playground.sampling.maths import rough_entropy, top_ids
 from playground.sampling.stages import cuts
-from playground.views.candidates import candidate_rows
+from playground.views.candidates import candidate_rows, candidates_view
 
 SIZE = 9_001
 
@@ -89,3 +89,27 @@ def test_the_others_row_is_the_sum_of_the_tokens_not_shown_however_small(logits,
     hidden = sorted(set(range(SIZE)) - {row.id for row in shown})
     expected = [math.fsum(probs[hidden]) for probs in (outcome.raw_probs, outcome.probs)]
     assert [others.prob, others.sampler_prob] == pytest.approx(expected, rel=1e-9, abs=0)
+
+
+def test_a_move_of_a_slider_sorts_only_likely_tokens_and_writes_the_models_figures_no_second_time(monkeypatch):
+    raw, sorted_sizes = Distribution(np.random.default_rng(0).normal(size=50_000) * 4), []
+    sort = np.sort
+    monkeypatch.setattr(np, "sort", lambda values: sorted_sizes.append(len(values)) or sort(values))
+
+    def move(temperature):
+        outcome = apply(raw, Settings(temperature=temperature))
+        outcome.draw(0.5)
+        candidates_view(outcome, str, 10)
+
+    precise_percent.cache_clear()
+    move(0.8)
+    written = precise_percent.cache_info().misses
+    move(0.9)
+    assert 0 < max(sorted_sizes) < 1000
+    assert precise_percent.cache_info().misses - written == 11  # The sampler's column: ten tokens and the rest.
+
+
+@given(wide_logits())
+def test_the_entropy_in_a_sentence_is_right_to_its_digits(logits):
+    raw = Distribution(logits)
+    assert rough_entropy(raw.probs) == pytest.approx(raw.entropy, abs=1e-5)

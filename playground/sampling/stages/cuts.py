@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from playground.sampling.draw import random_number
-from playground.sampling.maths import Floats, descending, entropy, log_softmax, softmax, top_mask
+from playground.sampling.maths import Floats, descending, entropy, log_softmax, rough_weights, softmax, top_mask
 from playground.sampling.stage import SamplerContext
 
 # Sums within this of a threshold count as on it, so that 0.5 + 0.3 reaches 0.8 as it does on paper.
@@ -50,9 +50,8 @@ def _clear_nucleus(logits: Floats, p: float) -> Floats | None:
     """Top-p in float32 and without a full sort, which is several times quicker. None if rounding could matter."""
     if p >= 1 or len(logits) <= _QUICK_TO_SORT:
         return None
-    with np.errstate(over="ignore"):
-        weights = np.subtract(logits, logits.max(), out=np.empty(len(logits), np.float32), casting="same_kind")
-    total = float(np.exp(weights, out=weights).sum(dtype=np.float64))
+    weights = rough_weights(logits)
+    total = float(weights.sum(dtype=np.float64))
     # All the tokens below this floor together hold less than 1 - p, so the nucleus lies among the others.
     contenders = (weights >= total * (1 - p) / len(logits)).nonzero()[0]
     weights = weights.take(contenders)

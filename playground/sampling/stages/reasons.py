@@ -3,7 +3,7 @@
 import numpy as np
 
 from playground.sampling.formatting import number, percent, plural, precise_percent
-from playground.sampling.maths import above, bits, entropy, log_softmax, rank
+from playground.sampling.maths import above, bits, entropy, log_softmax, rank, rough_weights
 from playground.sampling.stage import TokenAtStage
 from playground.sampling.stages import cuts, penalties
 
@@ -24,7 +24,8 @@ def top_p(case: TokenAtStage) -> str:
     count = int(np.count_nonzero(ahead))
     if count == 0:
         return "the best token always stays"
-    mass = float(case.result.probs_before[ahead].sum()) * cuts.share_left(case.context)
+    weights = rough_weights(case.result.before)
+    mass = float(weights[ahead].sum(dtype=np.float64) / weights.sum(dtype=np.float64)) * cuts.share_left(case.context)
     holders = "the token above it" if count == 1 else f"the {count:,} tokens above it"
     hold = "holds" if count == 1 else "hold"
     return f"{holders} already {hold} {percent(mass)}" if case.is_cut else f"{holders} {hold} only {percent(mass)}"
