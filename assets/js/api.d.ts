@@ -614,6 +614,7 @@ declare namespace Api {
     draw: string;
     finish: string | null;
     estimate_reason: string | null;
+    redrawn_rank?: number;
   }
   export interface ChartRow {
     id: number | null;
@@ -712,6 +713,7 @@ declare namespace Api {
     position: number | null;
     id?: number;
     label?: string;
+    rank?: number;
     finish?: string;
     is_estimate: boolean;
   }

@@ -11,7 +11,7 @@ def percent(prob: float) -> str:
 
     The page's lib/format.js writes the same.
     """
-    return "<0.001%" if 0 < prob < 1e-5 else precise_percent(prob)
+    return "<0.001%" if 0 < prob < 1e-5 else precise_percent(float(prob))
 
 
 @lru_cache(maxsize=4096)  # A chart writes each figure twice, and the model's again at every move of a slider.

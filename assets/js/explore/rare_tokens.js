@@ -15,22 +15,23 @@ export const isRare = (node, rating) =>
   node.how === "drawn" && rating !== null && (rating === undefined || rating.rank > LIKELY_TOKENS);
 
 /**
- * Marks `container` while the text or the chart has such a token, and returns the button that shows them.
+ * Marks `container` while the text, the chart or the what-if sentence has such a token, and returns the button that shows them.
  * @param {Session} session
  * @param {HTMLElement} container
  */
 export function rareTokenCover(session, container) {
   const cover = anyTokenCover(container);
   session.on("run", cover.reset);
-  session.on("text view", () => {
-    const { run, view } = session;
+  session.on("text view whatif", () => {
+    const { run, view, whatIf } = session;
     const inText = run.path.some((index) => isRare(run.saved.nodes[index], run.ratings.get(index)));
-    const inChart = Boolean(
-      view?.draw && view.rows?.some(({ id, rank = 0 }) => id === view.chosen && rank > LIKELY_TOKENS),
-    );
+    const ranks = [view?.rows?.find(({ id }) => id === view.chosen)?.rank, view?.redrawn_rank];
+    const inChart = Boolean(view?.draw) && ranks.some((rank = 0) => rank > LIKELY_TOKENS);
+    const inWhatIf = (whatIf?.rank ?? 0) > LIKELY_TOKENS;
     container.classList.toggle("rare-in-text", inText);
     container.classList.toggle("rare-in-chart", inChart);
-    cover.set(inText || inChart);
+    container.classList.toggle("rare-in-what-if", inWhatIf);
+    cover.set(inText || inChart || inWhatIf);
   });
   return cover.element;
 }

@@ -7,6 +7,7 @@ import threading
 import pytest
 from playwright.sync_api import expect
 
+from playground.sampling.draw import random_number
 from tests.servers.variants import NewOllama
 from tests.stand_in import StandIn
 from tests.support import EXPORTS
@@ -126,6 +127,28 @@ def test_presenter_mode_hides_a_token_that_is_drawn_from_far_down(explore, page)
     page.keyboard.press("PageDown")
     assert not any(hidden())
     for each in named:
+        expect(each).to_be_visible()
+
+
+def test_presenter_mode_hides_a_far_token_that_other_settings_would_have_drawn(explore, page):
+    explore.button("All off").click()
+    seed = next(seed for seed in range(100) if random_number(seed, explore.tokens.count()) > 0.9)
+    page.get_by_role("spinbutton", name="seed").fill(str(seed))
+    explore.slide("temperature", 0)
+    explore.step()
+    explore.tokens.last.click()
+    page.keyboard.press("p")
+    what_if, why = page.locator(".explore .status > span"), page.locator(".explore .why")
+    expect(why).to_be_visible()
+    with page.expect_response("**/explore/replay") as replay:
+        explore.slide("temperature", 3)
+    assert json.loads(replay.value.text())["rank"] > 100
+    expect(what_if).to_contain_text("would have been")
+    expect(why).to_contain_text("With the present settings it picks")
+    for each in (what_if, why):
+        expect(each).to_be_hidden()
+    page.keyboard.press("PageDown")
+    for each in (what_if, why):
         expect(each).to_be_visible()
 
 

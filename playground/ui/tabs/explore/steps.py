@@ -114,6 +114,8 @@ class PositionChart(CandidatesView):
     draw: str
     finish: str | None
     estimate_reason: str | None
+    #: If `draw` names another token than the text's: the model's rank of it, by which presenter mode hides it.
+    redrawn_rank: NotRequired[int]
 
 
 class EndWithoutChart(NoView):
@@ -142,6 +144,7 @@ class WhatIf(TypedDict):
     #: The token that they pick there, or else why they end the text there.
     id: NotRequired[int]
     label: NotRequired[str]
+    rank: NotRequired[int]
     finish: NotRequired[str]
     is_estimate: bool
 
@@ -273,13 +276,16 @@ def _chart(at: Position) -> PositionChart:
         draw = draw_sentence(outcome, at.label, at.step.number, request.token) if request.is_drawn else ""
         if request.token is None:
             at.services.expect(at.model, (*at.ids, chosen))
-    return {
+    chart: PositionChart = {
         **candidates_view(outcome, at.label, request.top, request.scale, chosen, mark),
         "sentence": sentence,
         "draw": draw,
         "finish": at.finish,
         "estimate_reason": outcome.estimate_reason,
     }
+    if draw and at.step.token != chosen:
+        chart["redrawn_rank"] = rank(outcome.raw_logits, at.step.token)
+    return chart
 
 
 def explain(request: ExplainRequest, services: Services) -> str:
@@ -336,7 +342,13 @@ def replay(request: ReplayRequest, services: Services) -> Generator[ReplayProgre
             redrawn = decode_step(sampler, logits, at.ids[:position], prompt_length, draw.number)
             is_estimate |= not redrawn.outcome.is_exact or redrawn.outcome.falls_in_unlisted(redrawn.number)
             if (token := redrawn.token) != at.ids[position]:
-                return {"position": position, "id": token, "label": at.label(token), "is_estimate": is_estimate}
+                return {
+                    "position": position,
+                    "id": token,
+                    "label": at.label(token),
+                    "rank": rank(redrawn.outcome.raw_logits, token),
+                    "is_estimate": is_estimate,
+                }
     return {"position": None, "is_estimate": is_estimate}
 
 
