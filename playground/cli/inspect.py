@@ -39,7 +39,7 @@ def inspect(
         return
 
     has_sampler = bool(settings.to_dict())
-    value = "log-probability" if opened.is_remote else "logit"
+    value = "logit" if opened.can("logits") else "log-probability"
     headers = ["id", "token", value, "probability", *(["sampler"] if has_sampler else []), ""]
     for position in inspection.positions:
         rows = [

@@ -126,7 +126,7 @@ class BatchRun(Generic[Job]):
     def _reader(self, prompts: PromptReader, rows: int, length: int) -> BatchReader:
         if self._mixes_cases and ragged_row_bytes(prompts.model, length):
             return RaggedReader(prompts, rows, length)
-        return ServerReader(prompts.model) if prompts.model.is_remote else ContextReader(prompts)
+        return ContextReader(prompts) if prompts.model.can("logits") else ServerReader(prompts.model)
 
     def _length(self, lane: Lane, cases: Iterable[int]) -> int:
         """The longest text that these cases can come to."""
@@ -165,4 +165,4 @@ class BatchRun(Generic[Job]):
 
 def _context_rows(model: Model, length: int) -> int:
     """A server keeps one text's KV state, and would read each prompt again if requests took turns."""
-    return 1 if model.is_remote else model.start().batch_size(length)
+    return model.start().batch_size(length) if model.can("logits") else 1

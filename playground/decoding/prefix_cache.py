@@ -17,6 +17,7 @@ from playground.errors import PlaygroundError
 from playground.lru_cache import MEGABYTE, LRUCache
 from playground.models import Model, ModelContext
 from playground.models.readers import CHUNK, common_length
+from playground.sampling.distribution import Distribution
 from playground.sampling.maths import Floats, Ids, rank, top_ids
 
 #: Candidates kept for each position.
@@ -134,6 +135,14 @@ class PrefixCache:
                 chunk = list(ids[first - 1 : min(first + CHUNK, len(ids)) - 1])
                 for place, logits in enumerate(context.feed(chunk, all_logits=True).logits[0], first):
                     yield self._keep(keys[place], logits) if place >= keep_from else logits
+
+    def known_rows(
+        self, model: Model, ids: Sequence[int], start: int, keep_from: int = 0
+    ) -> Iterator[Floats | Distribution | None]:
+        """`rows`, for any model. A server is sent no request, so a position that it was not asked about is None."""
+        if model.can("prompt_scores"):
+            return self.rows(model, ids, start, keep_from)
+        return (model.distribution(ids[:end]) if model.knows(ids[:end]) else None for end in range(start, len(ids)))
 
     def scores(self, model: Model, ids: Sequence[int], start: int = 1, stop: int | None = None) -> Iterator[TokenScore]:
         """How the model rated each token of `ids[start:stop]`. Of a long sequence, only the last logits are kept."""

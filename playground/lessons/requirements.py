@@ -5,7 +5,7 @@ from playground.models import Model
 
 def why_unsuited(model: Model, has_source: bool = False) -> str | None:
     """None if a lesson can run on it. With `has_source`, the lesson's prompt is for an encoder."""
-    if model.is_remote:
+    if not model.can("logits"):
         return "It runs on a server, and the lessons need every logit. Choose a local model."
     if has_source and model.source_kind != "text":
         return "It has no encoder for text, and this lesson needs a translation model."

@@ -14,6 +14,8 @@ UNLIMITED = 2**20
 #: Each has the heading of its row in the Model view, where a model lacks it. One with None has no row.
 ABILITIES = {
     "graph": None,
+    "logits": None,
+    "local_tokenizer": None,
     "hidden_states": "No hidden states",
     "lens": "No logit lens",
     "chat": "No chat",
@@ -62,6 +64,8 @@ class ModelInfo:
     placement: str | None = None
     #: For a server: what it lists at each position.
     candidates: str = ""
+    #: For a server: which model it runs, and on what, to stand beside an address in a list of models.
+    served_as: str = ""
     limit: LengthLimit | None = None
     recommended: Recommended | None = None
     #: Reads the config and the tensors in the model's own files, for a format whose tensors can be told apart.

@@ -213,9 +213,6 @@ class Model(Displayed, ABC):
 
     # What a server overrides.
 
-    #: Each position is a request, which takes time and may cost money. So ask `distribution` for only those that are
-    #: wanted, and do no work ahead of time.
-    is_remote = False
     #: Its requests carry a key or a password.
     has_key = False
     #: What a server says of the weights that it runs. It is empty for a model on this machine.
@@ -227,10 +224,10 @@ class Model(Displayed, ABC):
 
     def knows(self, ids: Sequence[int] | Array) -> bool:
         """Whether `distribution(ids)` would send no request."""
-        return not self.is_remote
+        return True
 
-    def check_unchanged(self) -> None:
-        """Raise `ModelChangedError` if its server now runs other weights."""
+    def check_unchanged(self, will_wait: Callable[[], None] = lambda: None) -> None:
+        """Raise `ModelChangedError` if its server now runs other weights. `will_wait` is called before it is asked."""
 
     def limit_requests(self, most: int) -> None:
         """Send at most this many requests from now on, retries included."""

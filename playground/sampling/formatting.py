@@ -59,6 +59,11 @@ def and_more(count: int) -> str:
     return f" and {count:,} more" if count > 0 else ""
 
 
+def first_few(items: Sequence[str], most: int) -> str:
+    """Such as "a, b, c, ..."."""
+    return ", ".join([*items[:most], "..."] if len(items) > most else items)
+
+
 def in_words(items: Sequence[str], conjunction: str) -> str:
     """Such as "a, b or c"."""
     return f"{', '.join(items[:-1])} {conjunction} {items[-1]}" if len(items) > 1 else "".join(items)

@@ -65,7 +65,7 @@ def open_with_llama_cpp(entry: CatalogueEntry, progress: Progress) -> Model:
     weakref.finalize(client, process.end)
     model.has_key = False  # The key is ours, and only keeps other programs out. Requests cost nothing.
     placement = f"llama.cpp runs this model, in a llama-server at {process.address.host}."
-    model.info = replace(model.info, source=f"{folder.label}/{parts[0]}", placement=placement)
+    model.info = replace(model.info, source=f"{folder.label}/{parts[0]}", placement=placement, served_as="")
     return model
 
 

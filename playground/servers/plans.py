@@ -35,6 +35,7 @@ from playground.servers.tokens import (
 _PROBE = "\n1"
 _NEVER = {
     "graph": "That needs the model's graph, and this model runs on a server. Choose a local model.",
+    "logits": "A server gives log-probabilities in place of logits, and takes a request for each position.",
     "hidden_states": "A server does not give its hidden states. Open the model's files for those.",
     "lens": "A server does not give its layers' outputs, which the logit lens needs. Open the model's files for it.",
     "positions": "A server numbers the positions itself. Open the model's files to change them.",
@@ -90,7 +91,8 @@ def _llama_server(server: LlamaServer, given: Tokenizer | None) -> Plan:
     eos_ids = tuple(sorted(server.end_ids(), key=lambda token: token != tokenizer.eos_id))
     recommended = from_llama_cpp(defaults.get("params") or {}, "llama-server's defaults for this model")
     tokenizer = _with_template(tokenizer, server)
-    return Plan(tokenizer, llama_reader(server, width), None, context, width, eos_ids, recommended=recommended)
+    missing = {"local_tokenizer": "llama-server splits each text into tokens itself, which takes a request."}
+    return Plan(tokenizer, llama_reader(server, width), None, context, width, eos_ids, missing, recommended=recommended)
 
 
 def _ollama(server: Ollama, given: Tokenizer | None) -> Plan:
@@ -178,10 +180,12 @@ def describe(server: Server, plan: Plan, context: object) -> ModelInfo:
         missing["token_ids"] = plan.missing.get("token_ids", _NO_IDS + way_out)
     warnings = (*plan.warnings, *([missing["token_ids"]] if is_collected else ()))
     stated = context if isinstance(context, int) and context > 0 else None
+    runtime = f"{server.title} {server.version}".strip()
+    served = re.split(r"[/\\]", server.model)[-1]  # It may be a path on the server.
     return ModelInfo(
         source=f"{server.client.address.origin}#{server.model}",
         family="server",
-        runtime=f"{server.title} {server.version}".strip(),
+        runtime=runtime,
         precision="server",
         vocabulary="not given" if is_collected else f"{plan.tokenizer.size:,} tokens",
         context_length=stated or UNLIMITED,  # The server itself refuses a text that is too long.
@@ -189,6 +193,7 @@ def describe(server: Server, plan: Plan, context: object) -> ModelInfo:
         notes=plan.warnings,
         warnings=warnings,
         candidates=candidates,
+        served_as=f"{served} on {runtime}",
         recommended=plan.recommended,
     )
 

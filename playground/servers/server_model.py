@@ -4,7 +4,7 @@ import copy
 import hashlib
 import secrets
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, Self
 
@@ -37,8 +37,6 @@ VISITORS_BYTES = 256 * 2**20
 
 class ServerModel(Model):
     """Every server gives `distribution`. What needs each token's value, as `logits` does, refuses a top list."""
-
-    is_remote = True
 
     def __init__(self, entry: CatalogueEntry, server: Server, given: Tokenizer | None) -> None:
         plan = plan_for(server, given)
@@ -76,7 +74,8 @@ class ServerModel(Model):
         key = self._key(ids)
         return key in self._kept and (self._asked is None or key in self._asked)
 
-    def check_unchanged(self) -> None:
+    def check_unchanged(self, will_wait: Callable[[], None] = lambda: None) -> None:
+        will_wait()
         self.server.check_unchanged()
 
     def limit_requests(self, most: int) -> None:
@@ -90,7 +89,7 @@ class ServerModel(Model):
         return None if client.max_requests is None else client.max_requests - client.requests
 
     def require_budget(self, ids: Sequence[int], first: int = 1) -> None:
-        if self.requests_left is not None and "continuing" not in self.info.missing:  # A chat API lists a whole reply.
+        if self.requests_left is not None and self.can("continuing"):  # A chat API lists a whole reply.
             tokens = np.asarray(ids, dtype=np.int64)
             self.server.client.require_budget(sum(not self.knows(tokens[:end]) for end in range(first, len(ids) + 1)))
 
@@ -112,7 +111,7 @@ class ServerModel(Model):
             found = _distribution(listing, self.vocab_size)
         except PlaygroundError as error:
             raise self.server.client.error(f"gave numbers that cannot be used. {error}", 200) from None
-        if "token_ids" in self.info.missing:
+        if not self.can("token_ids"):
             found.history_caveat = "the server does not show how it splits the prompt"
         self._kept.put(key, listing, listing.nbytes)
         if self._asked is not None:

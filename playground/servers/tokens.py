@@ -107,13 +107,16 @@ class CollectedTokenizer(Tokenizer):
 
     def __init__(self, codec: CollectedCodec, template: ChatTemplate | None, eos_id: int) -> None:
         super().__init__(codec, template, eos_id=eos_id)
-        self.codec, self.id_of, self._eos_id = codec, codec.id_of, eos_id
+        self.codec, self._eos_id = codec, eos_id
         #: The tokens that the server has named. A word of a prompt need not be a token of the model's at all.
         self._named = set(codec.special)
 
     def emptied(self) -> "CollectedTokenizer":
         """A tokenizer for the same server that has seen no text."""
         return CollectedTokenizer(CollectedCodec(self.codec.markers), self._template, self._eos_id)
+
+    def id_of(self, piece: bytes) -> int:
+        return self.codec.id_of(piece)
 
     def id_of_candidate(self, piece: bytes) -> int:
         self._named.add(token := self.id_of(piece))

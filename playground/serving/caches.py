@@ -124,13 +124,13 @@ class SharedPrefixCache(PrefixCache):
         return super().logits(model, ids, will_wait)
 
     def read_ahead(self, model: Model, ids: Sequence[int]) -> None:
-        """Compute `logits(model, ids)` before they are asked for, if that takes one decode step that can be cancelled.
+        """Compute `logits(model, ids)` before they are asked for, if that takes only one decode step.
 
         The last of `ids` is the predicted next token. Each prediction reuses the context of the one before it, so that
         moving a slider does not fill the cache with contexts.
         """
         key = self.key(model, ids)
-        if not model.capabilities.in_place or self._logits.get(key) is not None:
+        if self._logits.get(key) is not None:
             return
         with self._reading_ahead:
             with self._lock:

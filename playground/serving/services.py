@@ -135,7 +135,7 @@ class SharedServices(Services):
 
     def model(self, name: str) -> Model:
         model = super().model(name)
-        if self.is_instant and model.is_remote:
+        if self.is_instant and not model.can("logits"):
             raise WouldWaitError
         return model
 
@@ -145,7 +145,7 @@ class SharedServices(Services):
         return super().settings(values, extra)
 
     def expect(self, model: Model, ids: Sequence[int]) -> None:
-        if not model.is_remote:
+        if model.capabilities.in_place:  # Only such a pass can be stopped when a request arrives.
             self.ahead.offer(lambda: self.cache.read_ahead(model, ids))
 
     def with_progress(self, work: Callable[[Progress | None], Value]) -> Generator[LoadProgress, None, Value]:

@@ -251,10 +251,10 @@ class ModelList:
         with self._lock:
             self._drop(spec)
             self._loaded[spec] = model
-            # Two always stay, for Compare. So does a server's model, whose made-up ids would be lost.
+            # Two always stay, for Compare. So does one that holds no weights: a server's made-up ids would be lost.
             for oldest in list(self._loaded)[:-2]:
                 is_over = sum(kept.info.nbytes for kept in self._loaded.values()) > self._max_bytes
-                if is_over and not self._loaded[oldest].is_remote:
+                if is_over and self._loaded[oldest].info.nbytes:
                     self._drop(oldest)
         return model
 
@@ -273,9 +273,9 @@ def fingerprint_of(model: Model, repo: str | None) -> str:
     tokens after a fixed text. Either part is enough. The digest holds on any processor, though logits in 8 or 16 bits
     do not. The logits hold for a copy in another format, and for a model in Python. A server is sent no request for it.
     """
-    origin = model.identity if model.is_remote else repo or _digest(model)
+    origin = model.identity or repo or _digest(model)
     parts = [hashlib.blake2b(origin.encode(errors="replace"), digest_size=8).hexdigest() if origin else _UNKNOWN]
-    if not model.is_remote:
+    if model.can("logits"):
         ids = [model.vocab_size * (place + 1) // (_FINGERPRINT_TOKENS + 1) for place in range(_FINGERPRINT_TOKENS)]
         with suppress(PlaygroundError):  # The first real request reports what is wrong with the model.
             model = model.with_source(model.trial_source) if model.needs_source else model

@@ -148,7 +148,7 @@ class Services:
         key = self.cache.key(model, ids)
         if (found := self.selected.get(key)) is not None:
             return found
-        if model.is_remote:
+        if not model.can("logits"):
             will_wait = None if model.knows(ids) else self.will_wait
             return self.selected.get_or_compute(key, lambda: model.distribution(ids), _bytes_with_probs, will_wait)
         found = Distribution(self.logits(model, ids))
@@ -160,7 +160,8 @@ class Services:
     ) -> Prompt:
         """A visitor's prompt as ids, within the limits."""
         # A chat template may take seconds, and so may a server that is asked to encode.
-        if chat or not isinstance(prompt, str) or len(prompt) > 20_000 or model.is_remote or model.needs_source:
+        is_short_text = not chat and isinstance(prompt, str) and len(prompt) <= 20_000
+        if not is_short_text or model.needs_source or not model.can("local_tokenizer"):
             self.will_wait()
         if model.needs_source and isinstance(prompt, str) and not chat:
             prompt = self.source(model, prompt)

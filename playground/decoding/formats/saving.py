@@ -16,7 +16,6 @@ from playground.sampling import SPECS, Settings
 from playground.sampling.draw import random_number
 from playground.sampling.settings import OWN_STAGE, STAGES
 from playground.sampling.stages.processors import Processor
-from playground.servers.tokens import CollectedTokenizer
 
 
 def saved_run(run: Run, model_name: str) -> SavedRun:
@@ -91,7 +90,7 @@ def _prompt_text(run: Run) -> str:
 
 def with_pieces(run: SavedRun, model: Model) -> SavedRun:
     """The run as it is to be saved."""
-    if not model.is_remote:
+    if not model.identity:
         return run
     check_pieces(run, model)
     return run.model_copy(update={"pieces": {token: model.tokenizer.piece(token).hex() for token in _tokens(run)}})
@@ -99,7 +98,7 @@ def with_pieces(run: SavedRun, model: Model) -> SavedRun:
 
 def check_pieces(run: SavedRun, model: Model) -> None:
     """Refuse a run whose ids would show as other tokens than it was made of."""
-    if isinstance(model.tokenizer, CollectedTokenizer):
+    if not model.can("token_ids"):
         model.tokenizer.decode(_tokens(run))  # It refuses an id that it never gave out.
     for token, spelt in (run.pieces or {}).items():
         if (piece := bytes.fromhex(spelt)) != model.tokenizer.piece(token):
@@ -111,13 +110,12 @@ def check_pieces(run: SavedRun, model: Model) -> None:
 
 def renumbered(run: SavedRun, model: Model) -> SavedRun:
     """For a server that gives no ids: the same tokens, under the ids that they have here."""
-    tokenizer = model.tokenizer
-    if not isinstance(tokenizer, CollectedTokenizer):
+    if model.can("token_ids"):
         return run
     pieces = run.pieces or {}
     if not all(pieces.get(token) for token in _tokens(run)):
         raise PlaygroundError(f"That run does not hold its tokens' text, and {run.model} gives no ids to find it by.")
-    new = {token: tokenizer.id_of(bytes.fromhex(pieces[token])) for token in _tokens(run)}
+    new = {token: model.tokenizer.id_of(bytes.fromhex(pieces[token])) for token in _tokens(run)}
 
     def sampler(saved: SavedSampler) -> SavedSampler:
         biases: dict[Any, Any] = saved.settings.get("logit_bias") or {}

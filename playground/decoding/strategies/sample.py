@@ -18,7 +18,7 @@ _SPARE_TOKENS = 20
 
 def sample(task: DecodeTask) -> Iterator[SearchUpdate]:
     model, sampler, prompt_length, beam = task.model, task.sampler, len(task.prompt_ids), Beam()
-    context = None if model.is_remote else model.start()
+    context = model.start() if model.can("logits") else None
     top_lists = TopLists(model, sampler, prompt_length, task.top)
     while not beam.finish:
         history = task.history(beam)

@@ -78,7 +78,7 @@ class ModelSide:
 
     def scores(self, ids: list[int], first: int) -> Iterator[Scores]:
         """As `rows`, but a server's answers are kept as they are, since they may list only its top tokens."""
-        if not self.model.is_remote or self.reader is with_cache:
+        if self.model.can("logits") or self.reader is with_cache:
             return self.rows(ids, first)
         self.model.require_budget(ids, first + 1)
         return (self.model.distribution(ids[: position + 1]) for position in count(first))

@@ -9,6 +9,7 @@ from playground.models.catalogue import CatalogueEntry, UnreadableModelError, ne
 from playground.models.config import ModelConfig
 from playground.models.runtime.graph import CacheSlot, Graph
 from playground.models.runtime.session import Session, TensorSpec
+from playground.sampling.formatting import first_few
 
 _ROLES = {
     "use_cache_branch": r"use_cache(_branch)?",
@@ -221,4 +222,4 @@ def _configured(past: TensorSpec, axis: int, config: ModelConfig) -> int:
 
 
 def _listed(ports: Mapping[str, TensorSpec]) -> str:
-    return ", ".join(list(ports)[:6]) + (", ..." if len(ports) > 6 else "")
+    return first_few(list(ports), 6)

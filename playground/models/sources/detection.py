@@ -13,6 +13,7 @@ from playground.errors import PlaygroundError
 from playground.models.catalogue import needs_field
 from playground.models.sources.folders import Folder
 from playground.models.tokenization.codecs import MARIAN_FILES
+from playground.sampling.formatting import first_few
 
 FileFormat = Literal["safetensors", "gguf", "onnx", "openvino"]
 CONVERTED = ("safetensors", "gguf")
@@ -94,7 +95,7 @@ def detect_model_files(folder: Folder, named: str | None, precision: str, wants_
         return _named(folder, prefix + xml)
     if pickled := next((name for name in top if name.endswith(files.PICKLE_SUFFIXES)), None):
         raise files.pickle_error(f"{folder.label}/{pickled}")
-    found = f"It has {', '.join(names[:6])}{', ...' if len(names) > 6 else ''}" if names else "It is empty"
+    found = f"It has {first_few(names, 6)}" if names else "It is empty"
     raise PlaygroundError(
         f"{folder.label} holds no model. {found}. Give a folder with .safetensors, .gguf, .onnx or OpenVINO .xml files."
     )
@@ -287,7 +288,7 @@ def _choose_one(folder: Folder, models: list[str], opening: str) -> PlaygroundEr
         return f"{model} ({gigabytes(size)})" if size else model
 
     example = next((name for name in models if "q4_k_m" in name.lower()), models[0])
-    listed = ", ".join(map(described, models[:_MOST_LISTED])) + ", ..." * (len(models) > _MOST_LISTED)
+    listed = first_few([described(model) for model in models], _MOST_LISTED)
     return needs_field(f"{opening} {listed}. Load one by name, as {folder.label}/{example}.", "file", example)
 
 

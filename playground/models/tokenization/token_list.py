@@ -9,6 +9,7 @@ from playground.convert.tokens import END_TOKENS
 from playground.errors import PlaygroundError
 from playground.models.tokenization.codecs import Codec, pieces_by_id
 from playground.models.tokenization.tokenizer import Tokenizer
+from playground.sampling.formatting import first_few
 
 #: Such as <eos>, </s>, <|endoftext|> and [PAD].
 SPECIAL_TOKEN = re.compile(r"<\|?/?\w[\w-]*\|?>|\[[A-Z]{3,}\]")
@@ -67,7 +68,7 @@ class TokenListCodec:
 
     def _missing(self, part: str) -> int:
         if self._unknown is None:
-            known = ", ".join(map(repr, list(self.ids)[:100])) + (", ..." if len(self.ids) > 100 else "")
+            known = first_few(list(map(repr, self.ids)), 100)
             raise PlaygroundError(f"The tokenizer has no token for {part[:40]!r}. Its tokens are {known}.")
         return self._unknown
 

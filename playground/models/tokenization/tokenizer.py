@@ -112,6 +112,10 @@ class Tokenizer:
         """The token's own bytes, a leading space included."""
         return self._codec.pieces[token] if 0 <= token < self.size else b""
 
+    def id_of(self, piece: bytes) -> int:
+        """The token that has these bytes."""
+        return self._codec.pieces.index(piece)
+
     def text(self, token: int) -> str:
         """The token's own text. Part of a character is spelt out as bytes."""
         return self.piece(token).decode(errors="backslashreplace")

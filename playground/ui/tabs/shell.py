@@ -1,6 +1,5 @@
 """The routes that every tab uses: what the server offers, and opening a model."""
 
-import re
 from collections.abc import Generator, Sequence
 from typing import Any, Literal
 
@@ -164,9 +163,8 @@ def _listed(name: str, services: Services) -> ListedModel:
     models = services.models
     listed, spec = models.describe(name), models.spec(name)
     opened = models.loaded(name) if spec.entry is None or spec.entry.url else None
-    if opened and opened.is_remote:
-        served = re.split(r"[/\\]", opened.info.source.partition("#")[2])[-1]  # It may be a path on the server.
-        listed["detail"] = f"{served} on {opened.info.runtime}"
+    if opened and opened.info.served_as:
+        listed["detail"] = opened.info.served_as
     elif len(models.namesakes(name)) > 1 and not (services.hosted or is_server_url(spec.source)):
         listed["detail"] = spec.source
     return listed
@@ -188,11 +186,8 @@ def _name_of(request: ModelRequest, services: Services) -> str:
 
 def _follow_server(name: str, services: Services) -> None:
     """Open the model again if its server was restarted with other weights."""
-    if not services.model(name).is_remote:
-        return
-    services.will_wait()
     try:
-        services.model(name).check_unchanged()
+        services.model(name).check_unchanged(services.will_wait)
     except ModelChangedError:
         services.models.unload(name)
         services.model(name).check_unchanged()  # One that `launch` was given cannot be opened again.
@@ -231,7 +226,7 @@ def _examples(opened: Model, listed: Sequence[Example]) -> Sequence[Example]:
     """Those of the catalogue, or one of our own if the usual prompt does not suit the model."""
     if opened.source_kind == "audio":
         return [Example(example_audio(opened.longest_audio))]
-    if listed or opened.is_remote or opened.tokenizer.is_ids_only:
+    if listed or opened.tokenizer.is_ids_only or not opened.can("local_tokenizer"):
         return listed
     text = opened.tokenizer.writable(_USUAL_EXAMPLE)
     return [] if text == _USUAL_EXAMPLE else [Example(text)]

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Iterator, Sequence
-from itertools import groupby, pairwise
+from itertools import chain, groupby, pairwise
 from typing import Any, NotRequired
 
 import jinja2
@@ -217,19 +217,16 @@ def _logits(run: SavedRun, model: Model, cache: PrefixCache) -> Iterator[Floats 
     """For each position from 1 to the next one: its logits, or a sentence on why there are none."""
     path = run.path()
     ids = [node.id for node in path]
-    if model.can("prompt_scores"):
-        yield from cache.rows(model, ids, 1, keep_from=len(ids))
-        yield cache.logits(model, ids)
-        return
-    for position in range(1, len(ids) + 1):
-        in_prompt = position < len(path) and path[position].how == "prompt"
-        if in_prompt and position != run.selected and not model.knows(ids[:position]):
+    for position, row in enumerate(chain(cache.known_rows(model, ids, 1, keep_from=len(ids)), [None]), 1):
+        if row is not None:
+            yield row
+        elif position < len(path) and path[position].how == "prompt" and position != run.selected:
             yield "The server was not asked about this position of the prompt."
-            continue
-        try:
-            yield model.distribution(ids[:position])
-        except NoCandidatesError as error:
-            yield str(error)
+        else:
+            try:
+                yield cache.logits(model, ids) if model.can("logits") else model.distribution(ids[:position])
+            except NoCandidatesError as error:
+                yield str(error)
 
 
 def _live_sentence(positions: Sequence[int], vocab_size: int, limit: int | None, is_logprobs: bool) -> str:

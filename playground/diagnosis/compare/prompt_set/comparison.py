@@ -132,7 +132,7 @@ class PromptSetComparison:
 
 def _with_tokens(side: ModelSide, other: ModelSide, given: Tokenizer | None) -> ModelSide:
     """A graph with no tokenizer borrows the other side's. A server does not, since it may run any model."""
-    if given and side.model.is_remote:
+    if given and not side.model.can("token_ids"):
         return with_real_tokens(side, other, given)
     own, theirs = side.model.tokenizer, other.model.tokenizer
     if not own.is_ids_only or theirs.is_ids_only or own.mismatch(theirs) or not other.model.can("token_ids"):

@@ -69,7 +69,7 @@ class LoopDiagnosis:
             report.observations.append(
                 "These bugs give the same rows, so the file cannot show which of them the loop has."
             )
-        if not named and report.differing and not model.is_remote:
+        if not named and report.differing and model.can("logits"):
             named += filter(None, [self._other_context()])
         if model.source and model.source.waveform is not None and report.differing and not named:
             report.doubts.append(_SAVE_FEATURES)

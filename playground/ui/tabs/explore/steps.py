@@ -1,7 +1,7 @@
 """A position in a text, and the sampler to use there: showing it, taking a step, and replaying the steps."""
 
 import math
-from collections.abc import Container, Generator, Iterator, Sequence
+from collections.abc import Generator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NotRequired, Self
@@ -9,7 +9,6 @@ from typing import NotRequired, Self
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from playground.decoding.prefix_cache import TokenScore, score_of
 from playground.decoding.prompt import checked_ids
 from playground.decoding.step import DecodeStep, cut_off_note, decode_step, describe_finish, finish_at, sampler_for
 from playground.errors import PlaygroundError
@@ -19,7 +18,7 @@ from playground.models import Model, NoCandidatesError
 from playground.models.readers import CHUNK
 from playground.sampling import Outcome, Sampler, Settings
 from playground.sampling.distribution import Distribution
-from playground.sampling.maths import Floats, bits, rank
+from playground.sampling.maths import bits, rank
 from playground.ui.json_types import LessonTitle, Request, SettingValues
 from playground.ui.services import Services
 from playground.views.candidates import (
@@ -232,26 +231,22 @@ def score(request: ScoreRequest, services: Services) -> list[Rating | None]:
     """Rate one chunk of tokens from `start` on. Each chunk is a request, so a long prompt does not hold up others."""
     model, ids = request.opened(services)
     if not model.can("prompt_scores"):  # Scoring would take a request for each token.
-        places = range(request.start, min(request.start + CHUNK, len(ids)))
-        return [_server_rating(model, ids[:at], ids[at]) for at in places]
-    return [_rating(found) for found in services.cache.scores(model, ids, request.start, request.start + CHUNK)]
+        rows = services.cache.known_rows(model, ids[: request.start + CHUNK], request.start)
+        return [
+            _rating_in(raw, ids[at]) if isinstance(raw, Distribution) else None
+            for at, raw in enumerate(rows, request.start)
+        ]
+    scores = services.cache.scores(model, ids, request.start, request.start + CHUNK)
+    return [_rating(found.logprob, found.rank) for found in scores]
 
 
-def _rating(found: TokenScore) -> Rating:
-    surprisal = bits(abs(found.logprob))
-    return {"prob": math.exp(found.logprob), "surprisal": surprisal, "rank": found.rank, "is_estimate": False}
+def _rating_in(raw: Distribution, token: int) -> Rating | None:
+    is_known = raw.unlisted is not None and raw.lists(token)
+    return _rating(raw.logprob(token), rank(raw.logits, token), raw.is_estimate) if is_known else None
 
 
-def _server_rating(model: Model, ids: Sequence[int], token: int) -> Rating | None:
-    """Only from what the server has said already."""
-    raw = model.distribution(ids) if model.knows(ids) else None
-    return None if raw is None or raw.unlisted is None or not raw.lists(token) else _rating_in(raw, token)
-
-
-def _rating_in(raw: Distribution, token: int) -> Rating:
-    prob = float(raw.probs[token])
-    surprisal = bits(abs(math.log(prob))) if prob else math.inf
-    return {"prob": prob, "surprisal": surprisal, "rank": rank(raw.logits, token), "is_estimate": raw.is_estimate}
+def _rating(logprob: float, place: int, is_estimate: bool = False) -> Rating:
+    return {"prob": math.exp(logprob), "surprisal": bits(abs(logprob)), "rank": place, "is_estimate": is_estimate}
 
 
 def view(request: PositionRequest, services: Services) -> PositionChart | EndWithoutChart:
@@ -312,12 +307,7 @@ def step(request: StepRequest, services: Services) -> TakenStep:
         next_view = _view(after)
     except PlaygroundError:
         next_view = None  # The step stands, even if the settings leave no token to follow it.
-    if at.model.is_remote:
-        rating = _server_rating(at.model, at.ids, token)
-    else:
-        rating = _rating_in(at.raw, token)
-        if not rating["prob"]:  # Too small for a float, though its logarithm is not.
-            rating = _rating(score_of(services.logits(at.model, at.ids), token))
+    rating = _rating_in(at.raw, token) if at.model.knows(at.ids) else None
     return {"id": token, "label": at.label(token), "number": number, "rating": rating, "view": next_view}
 
 
@@ -329,13 +319,15 @@ def replay(request: ReplayRequest, services: Services) -> Generator[ReplayProgre
     at = Position.of(request, services)
     draws = {draw.position: draw for draw in request.draws}
     prompt_length, is_estimate = request.prompt_length, False
-    for position, logits in _rows(at, prompt_length, draws):
+    for position, logits in enumerate(services.cache.known_rows(at.model, at.ids, prompt_length), prompt_length):
         if (position - prompt_length) % 16 == 15:
             yield {"checked": position}  # A chance to stop, if the slider has moved on.
         if finish := finish_at(at.model, at.settings, at.ids[:position], prompt_length):
             ending = describe_finish(finish, at.model, at.settings)
             return {"position": position, "finish": ending, "is_estimate": is_estimate}
-        if (draw := draws.get(position)) and logits is not None:
+        if draw := draws.get(position):
+            if logits is None:  # A slider never asks a server.
+                raise PlaygroundError(f"The server has not been asked about position {position}. Select it first.")
             sampler = at.sampler
             if at.settings.xtc_probability:
                 sampler = sampler.with_settings(at.settings.replace(seed=draw.seed))
@@ -350,14 +342,3 @@ def replay(request: ReplayRequest, services: Services) -> Generator[ReplayProgre
                     "is_estimate": is_estimate,
                 }
     return {"position": None, "is_estimate": is_estimate}
-
-
-def _rows(at: Position, first: int, drawn: Container[int]) -> Iterator[tuple[int, Floats | Distribution | None]]:
-    """Each position with its logits. A slider never asks a server, so that must already have given the `drawn` ones."""
-    if at.model.can("prompt_scores"):
-        yield from enumerate(at.services.cache.rows(at.model, at.ids, first), first)
-        return
-    for position in range(first, len(at.ids)):
-        if position in drawn and not at.model.knows(at.ids[:position]):
-            raise PlaygroundError(f"The server has not been asked about position {position}. Select it first.")
-        yield position, at.model.distribution(at.ids[:position]) if position in drawn else None
