@@ -74,12 +74,22 @@ def pytest_runtest_protocol(item):
         if item.get_closest_marker("quick"):
             for target, marker in GUARDED.items():
                 patch.setattr(target, _refuser(marker, refusals))
-            caches = item.config._tmp_path_factory.getbasetemp() / "quick"
+            caches = _quick_caches(item.config)
             patch.setenv("LOGIT_PLAYGROUND_CACHE", str(caches / "playground"))
             # Only child processes see these two: huggingface_hub was imported above, and reads them once.
             patch.setenv("HF_HOME", str(caches / "hf"))
             patch.setenv("HF_HUB_OFFLINE", "1")
         return (yield)
+
+
+def _quick_caches(config):
+    return config._tmp_path_factory.getbasetemp() / "quick"
+
+
+@pytest.fixture(scope="session")
+def quick_cache(pytestconfig):
+    """The cache of converted models that one worker's quick tests share."""
+    return _quick_caches(pytestconfig) / "playground"
 
 
 def _refuser(marker, refusals):

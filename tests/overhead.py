@@ -9,6 +9,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from playground.models import loader
+
 # Gradio makes an httpx client each time it launches, and each client would read every certificate again.
 ssl.create_default_context = functools.cache(ssl.create_default_context)
 
@@ -36,6 +38,19 @@ def no_waiting_for_the_disk():
     """Nothing that a test writes has to outlast a power cut."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(os, "fsync", lambda descriptor: None)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def graphs_open_once(quick_cache):
+    """A session keeps no state, and no test writes to a graph in the shared cache, so one session serves them all."""
+    fresh, kept = loader.OnnxSession, functools.cache(loader.OnnxSession)
+
+    def session(path, *arguments, **options):
+        return (kept if path.is_relative_to(quick_cache) else fresh)(path, *arguments, **options)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(loader, "OnnxSession", session)
         yield
 
 

@@ -31,9 +31,7 @@ def variants(tmp_path_factory):
     edited_export(home / "bad-cache", "present.0.key", "Neg")
     edited_export(home / "softmax", "logits", "Softmax")
     edited_export(home / "log-softmax", "logits", "LogSoftmax")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("LOGIT_PLAYGROUND_CACHE", str(home / "cache"))
-        yield home
+    return home
 
 
 @pytest.mark.parametrize(("name", "warning"), WARNINGS.items())

@@ -90,6 +90,7 @@ def with_aliases(levels, form):
         ("version: 1\nmodels: [{name: a, path: b, examples: &loop [*loop]}]", "must be quoted text"),
     ],
 )
+@pytest.mark.usefixtures("shared_cache")
 def test_a_mistake_is_named_and_other_models_still_open(text, words, own_cache):
     (own_cache.parent / "models.yaml").write_text(text, encoding="utf-8")
     assert words in refusal("a")

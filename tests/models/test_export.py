@@ -54,6 +54,7 @@ def assert_samples(session, name, temperature, /, **more):
         "static-32",
     ],
 )
+@pytest.mark.usefixtures("shared_cache")
 def test_a_baked_graph_gives_tokens_and_candidates(name, tmp_path, capsys):
     out = tmp_path / "baked.onnx"
     code, printed, _ = command(capsys, "bake", sample(name), out, "--top", 4, "--temperature", 0.7, "--json")
@@ -67,6 +68,7 @@ def test_a_baked_graph_gives_tokens_and_candidates(name, tmp_path, capsys):
     assert run_alone(session, ids, ["top_probs"], temperature=np.float32([0]))[0].tolist() == [[1, 0, 0, 0]]
 
 
+@pytest.mark.usefixtures("shared_cache")
 def test_a_graph_too_large_for_one_file_is_baked_with_its_data_beside_it(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(export, "LARGEST_SINGLE_FILE", 1000)
     assert command(capsys, "bake", sample("genai"), tmp_path / "big.onnx", "--top", 4)[0] == 0
@@ -74,6 +76,7 @@ def test_a_graph_too_large_for_one_file_is_baked_with_its_data_beside_it(tmp_pat
     assert_samples(opened(tmp_path / "big.onnx"), "genai", 1)
 
 
+@pytest.mark.usefixtures("shared_cache")
 def test_a_baked_graph_that_disagrees_is_not_written(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(bake, "COLDEST", 3.0)
     code, _, message = command(capsys, "bake", sample("genai"), tmp_path / "baked.onnx")
@@ -112,6 +115,7 @@ def test_a_converted_folder_stands_alone(tmp_path, capsys, own_cache):
 
 
 @pytest.mark.parametrize("name", ["genai", "optimum-pair", "openvino-stateful"])
+@pytest.mark.usefixtures("shared_cache")
 def test_convert_gathers_an_exports_files(name, tmp_path, capsys):
     assert command(capsys, "convert", sample(name), tmp_path)[0] == 0
     assert_steps_like(playground.load(tmp_path), *expected(name))

@@ -15,6 +15,8 @@ from playground.sampling.maths import log_softmax
 from tests.models.encoder_decoder.support import SAMPLES, count_encoder_runs, expected, load
 from tests.models.support import command
 
+pytestmark = pytest.mark.usefixtures("shared_cache")
+
 GREEDY = Settings(strategy="greedy")
 STRATEGIES = [
     Settings(seed=3),

@@ -14,6 +14,8 @@ from playground.convert.files import read_json
 from tests.models.encoder_decoder.support import SAMPLES, TEXTS, copied, count_encoder_runs, expected, load
 from tests.models.support import assert_roughly_like, assert_steps_like, command, edit_json, refusal
 
+pytestmark = pytest.mark.usefixtures("shared_cache")
+
 NAMES = sorted(path.parent.name for path in SAMPLES.glob("*/expected.npz"))
 CHECKPOINTS = [name for name in NAMES if (SAMPLES / name / "model.safetensors").exists()]
 

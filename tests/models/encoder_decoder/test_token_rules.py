@@ -11,6 +11,8 @@ from playground.resources import SPEECH
 from playground.sampling.candidate import explain
 from tests.models.encoder_decoder.support import SAMPLES, TEXTS, copied, expected, load
 
+pytestmark = pytest.mark.usefixtures("shared_cache")
+
 WHISPER = {"decoder_start_token_id": 50, "lang_to_id": {"<|en|>": 51, "<|de|>": 52}, "no_timestamps_token_id": 63}
 WHISPER |= {"task_to_id": {"transcribe": 54, "translate": 55}}
 

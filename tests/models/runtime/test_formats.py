@@ -9,6 +9,8 @@ import playground
 from tests.models.support import SAMPLES, assert_steps_like, command, copied, expected, refusal, sample
 from tests.support import EXPORTS
 
+pytestmark = pytest.mark.usefixtures("shared_cache")
+
 NAMES = sorted(folder.name for root in (EXPORTS, SAMPLES) for folder in root.iterdir())
 
 
