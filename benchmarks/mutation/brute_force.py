@@ -1,4 +1,4 @@
-"""Decides whether a sampler is right by running it on many random inputs. It shares no code with the product.
+"""Decides whether a sampler is right by running it on boundary values and random inputs. It shares no code with the product.
 
 A sampler is right if, on every input, it gives what the definitions give under one order of temperature and the cuts,
 with top-k before top-p. The logits are continuous, so ties, on which engines differ, do not come up.
@@ -8,16 +8,16 @@ import math
 import random
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from itertools import permutations
+from itertools import permutations, product
 from typing import Any
 
 import numpy as np
 
 from benchmarks.mutation.styles import OFF
 
-INPUTS = 400
-#: A probability counts as changed when it moves by more than this. float32 alone moves one by up to a tenth of it.
-TOLERANCE = 1e-3
+MIXTURES = 400
+#: A probability counts as changed when it moves by more than this, or by more than the next share of itself.
+TOLERANCE, RELATIVE_TOLERANCE = 1e-3, 0.02
 #: A token less likely than this may be missing: a running sum in float64 reaches 1 before it.
 LOST_TO_ROUNDING = 1e-12
 #: A sampler that draws is given this many evenly spaced random numbers.
@@ -32,32 +32,63 @@ def compile_sampler(source: str, uniform: Callable[[], float]) -> Callable[..., 
     return names["sample"]
 
 
-def _value(name: str, rng: random.Random, size: int) -> float:
-    """The off value, an edge, or anything in the usual range."""
-    off, edges, usual = {
-        "temperature": (1.0, (0.0, 0.02, 10.0), rng.uniform(0.2, 2)),
-        "top_k": (0, (1, size - 1, size, size + 1, 10 * size), round(size ** rng.random())),
-        "top_p": (1.0, (0.0, 0.01, 0.99), rng.random()),
-        "min_p": (0.0, (0.001, 1.0), rng.random() ** 2),
-        "repetition_penalty": (1.0, (0.5, 5.0), rng.uniform(1, 2)),
-        "frequency_penalty": (0.0, (-1.0, 2.0), rng.uniform(0, 1.5)),
-        "presence_penalty": (0.0, (-1.0, 2.0), rng.uniform(0, 1.5)),
+def _boundaries(name: str, size: int) -> tuple[float, ...]:
+    """The ends of a setting's range, values just beside its off value, and 0, 1 and 2, which code compares with."""
+    return {
+        "temperature": (0.0, 0.005, 0.02, 0.96, 2.0, 10.0, 100.0),
+        "top_k": (1, 2, size - 1, size, size + 1, 10 * size, 2**16 + 1),
+        "top_p": (0.0, 0.01, 0.5, 0.99),
+        "min_p": (0.001, 0.02, 0.96, 1.0),
+        "repetition_penalty": (0.5, 1.04, 2.0, 10.0),
+        "frequency_penalty": (-1.0, 0.04, 1.0, 2.0),
+        "presence_penalty": (-1.0, 0.04, 1.0, 2.0),
     }[name]
-    return rng.choices([off, rng.choice(edges), usual], [4, 2, 4])[0]
+
+
+def _usual(name: str, rng: random.Random, size: int) -> float:
+    if name == "top_k":
+        return round(size ** rng.random())
+    ranges = {"temperature": (0.2, 2), "top_p": (0, 1), "min_p": (0, 0.7), "repetition_penalty": (1, 2)}
+    return rng.uniform(*ranges.get(name, (0, 1.5)))
+
+
+def _step(rng: random.Random, size: int, history_length: int) -> tuple[np.ndarray, list[int]]:
+    """Logits, and a history of likely tokens. In a long one, the middle is all one token, so that each end counts."""
+    centre, spread = rng.choice([0, 0, 0, 15, 70, -110]), rng.choice([0.5, 1, 2, 5])
+    logits = np.array([rng.gauss(centre, spread) for _ in range(size)], dtype=np.float32).astype(np.float64)
+    history = rng.choices([*np.argsort(-logits)[:4].tolist(), 0, size - 1], k=history_length)
+    if history_length > 20:
+        history[2:-2] = [int(logits.argmin())] * (history_length - 4)
+    return logits, history
 
 
 @cache
 def inputs(settings: tuple[str, ...]) -> list[Input]:
-    rng, made = random.Random(" ".join(settings)), []
-    for number in range(INPUTS):
+    """Each boundary value alone and beside each other setting, then random mixtures of off, boundary and usual."""
+    rng, off = random.Random(" ".join(settings)), {name: OFF[name] for name in settings}
+    # Far enough out to overflow, and to underflow, a float64 softmax that subtracts no maximum.
+    made: list[Input] = [(np.array([centre, centre + 1]), [], off) for centre in (900.0, -900.0)]
+    for name in settings:
+        for size, length in ((2, 1), (8, 0), (8, 8), (30, 60), (300, 3)):
+            made += [(*_step(rng, size, length), off | {name: value}) for value in _boundaries(name, size)]
+        for other, value in product(settings, _boundaries(name, 8)):
+            made.append((*_step(rng, 8, 8), off | {other: _usual(other, rng, 8), name: value}))
+    for number in range(MIXTURES):
         size = 3000 if number % 20 == 19 else rng.choice([2, 3, 5, 8, 12, 30, 100])
-        centre, spread = rng.choice([0, 0, 0, 15, -110]), rng.choice([0.5, 1, 2, 5])
-        logits = np.array([rng.gauss(centre, spread) for _ in range(size)], dtype=np.float32).astype(np.float64)
-        likely = [*np.argsort(-logits)[:4].tolist(), 0, size - 1]
-        history = rng.choices(likely, k=rng.choice([0, 1, 3, 8, 20]))
-        made.append((logits, history, {name: _value(name, rng, size) for name in settings}))
-    # Far enough out to overflow a float64 softmax that subtracts no maximum.
-    return [*made, (np.array([900.0, 901.0]), [], {name: OFF[name] for name in settings})]
+        kinds = {name: (OFF[name], rng.choice(_boundaries(name, size)), _usual(name, rng, size)) for name in settings}
+        values = {name: rng.choices(kinds[name], [4, 2, 4])[0] for name in settings}
+        made.append((*_step(rng, size, rng.choice([0, 1, 3, 8, 20])), values))
+    return [each for each in made if _is_stable(*each)]
+
+
+def _is_stable(logits: np.ndarray, history: list[int], settings: dict[str, float]) -> bool:
+    """Whether the right answer stays the same when the logits move as far as float32 arithmetic may move them."""
+    noise = np.random.default_rng(0).choice([-1, 1], len(logits)) * 3e-7 * (1 + np.abs(logits))
+    for order in right_orders(tuple(settings)):
+        right, *moved = (by_definition(logits + sign * noise, history, settings, order) for sign in (0, 1, -1))
+        if not all(_same(each, right, draws=False) for each in moved):
+            return False
+    return True
 
 
 def by_definition(
@@ -105,9 +136,9 @@ def first_wrong_input(source: str, settings: tuple[str, ...], draws: bool) -> In
         try:
             with np.errstate(all="ignore"):
                 if draws:
-                    tokens = []
+                    tokens, start = [], random.Random(number).uniform(0.01, 0.99)
                     for step in range(GRID):
-                        numbers[:] = [(step + 0.5) / GRID]
+                        numbers[:] = [(step + start) / GRID]
                         tokens.append(sample(logits.copy(), list(history), **values))
                     actual = np.bincount(tokens, minlength=len(logits)) / GRID
                 else:
@@ -125,6 +156,5 @@ def _same(actual: np.ndarray, expected: np.ndarray, draws: bool) -> bool:
         return False
     if draws:  # A stretch of the random numbers holds its share of the grid's points, give or take one.
         return bool(np.abs(actual - expected).max() <= 1 / GRID + TOLERANCE)
-    return bool(
-        np.abs(actual - expected).max() <= TOLERANCE and not np.any((actual == 0) & (expected > LOST_TO_ROUNDING))
-    )
+    allowed = np.minimum(TOLERANCE, RELATIVE_TOLERANCE * expected + LOST_TO_ROUNDING)
+    return bool(np.all(np.abs(actual - expected) <= allowed))
