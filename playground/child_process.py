@@ -10,6 +10,7 @@ its memory, and those limits are most of this file.
 
 import contextlib
 import faulthandler
+import functools
 import importlib.util
 import logging
 import math
@@ -26,6 +27,9 @@ import weakref
 from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any, ClassVar, Generic, Literal, NamedTuple, ParamSpec, TypeVar, cast
+
+from playground.errors import PlaygroundError
+from playground.medium import for_the_page, is_for_the_page
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -57,7 +61,8 @@ class ChildProcess(Generic[Parameters, Result]):
     """Calls one top-level function. The process starts on first use, and is kept until a call fails or `stop`.
 
     The child loads the function's file without the packages around it, so it starts as quickly as that file's own
-    imports allow. Arguments and results are pickled. Threads may share it, and then take turns.
+    imports allow. Arguments and results are pickled, and a `PlaygroundError` is raised again here. Threads may share
+    it, and then take turns.
     """
 
     #: A browser, which has no processes, puts another kind of child here.
@@ -74,6 +79,8 @@ class ChildProcess(Generic[Parameters, Result]):
                 if self._child is None or not self._child.is_usable():
                     self._child = (ChildProcess.start_child or _Child)(self._function, self._limits)
                 return self._child.call(arguments, keywords)
+            except PlaygroundError:
+                raise
             except BaseException:  # After Ctrl+C too, or the next call would get this one's result.
                 self.stop()
                 raise
@@ -131,6 +138,8 @@ class _Child:
             failure, result = self._answer(request)
         except (OSError, psutil.Error):
             failure, result = "crash", ""
+        if isinstance(result, PlaygroundError):
+            raise result
         if failure == "exception":
             logging.getLogger("playground").error("In a child process: %s", result)
         if failure:
@@ -140,7 +149,7 @@ class _Child:
     def _answer(self, request: Any) -> tuple[Failure | None, Any]:
         cpu_limit = self._cpu_seconds() + self._limits.cpu_seconds
         deadline = time.monotonic() + self._limits.wall_seconds
-        _send(request, cast(IO[bytes], self._process.stdin))
+        _send((*request, is_for_the_page()), cast(IO[bytes], self._process.stdin))
         while time.monotonic() < deadline:
             with contextlib.suppress(queue.Empty):
                 return self._answers.get(timeout=_POLL_SECONDS)
@@ -190,10 +199,13 @@ def _serve(file: str, name: str, *given_limits: str) -> None:
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     while True:
-        arguments, keywords = pickle.load(sys.stdin.buffer)
+        arguments, keywords, is_for_page = pickle.load(sys.stdin.buffer)
         faulthandler.dump_traceback_later(limits.wall_seconds + _ORPHAN_SECONDS, exit=True)
+        call = functools.partial(getattr(module, name), *arguments, **keywords)
         try:
-            _send((None, getattr(module, name)(*arguments, **keywords)), answers)
+            _send((None, for_the_page(call) if is_for_page else call()), answers)
+        except PlaygroundError as error:
+            _send((None, PlaygroundError(str(error))), answers)
         except MemoryError:
             _send(("memory", ""), answers)
         except Exception:

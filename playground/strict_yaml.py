@@ -23,8 +23,8 @@ _SLIPS = {
 }
 
 
-class YamlError(PlaygroundError):
-    """Whoever opened the file adds its name."""
+class LineError(PlaygroundError):
+    """A mistake at a line of a file. Whoever opened the file adds its name."""
 
     def __init__(self, line: int, message: str) -> None:
         super().__init__(message)
@@ -62,7 +62,7 @@ def compose(text: str, *, max_depth: int, allows_aliases: bool) -> yaml.Node | N
     except yaml.MarkedYAMLError as error:
         raise _invalid(error, text) from None
     except yaml.reader.ReaderError as error:
-        raise YamlError(text.count("\n", 0, error.position) + 1, "This line has a control character.") from None
+        raise LineError(text.count("\n", 0, error.position) + 1, "This line has a control character.") from None
     return node
 
 
@@ -73,7 +73,7 @@ def construct(node: yaml.Node, *, as_text: bool) -> Any:
     except yaml.MarkedYAMLError as error:
         raise _invalid(error) from None
     except (ValueError, LookupError, AttributeError) as error:
-        raise YamlError(line_of(node), f"A value cannot be read ({error!s:.100}).") from None
+        raise LineError(line_of(node), f"A value cannot be read ({error!s:.100}).") from None
 
 
 def flag(value: object) -> bool | None:
@@ -85,14 +85,14 @@ def line_of(item: yaml.Node | yaml.Event) -> int:
     return int(item.start_mark.line) + 1 if item.start_mark else 1
 
 
-def _invalid(error: yaml.MarkedYAMLError, text: str = "") -> YamlError:
+def _invalid(error: yaml.MarkedYAMLError, text: str = "") -> LineError:
     # A quote or a bracket that is never closed is noticed at the end, but the mistake is where it opens.
     mark = (error.context_mark if "stream" in str(error.problem) else None) or error.problem_mark
     hint = " Text with a colon in it needs quotes." if "mapping values" in str(error.problem) else ""
     # The parser may notice a slip a line after it.
     nearby = "\n".join(text.splitlines()[max(mark.line - 1, 0) : mark.line + 1]) if mark else ""
     hint = next((advice for slip, advice in _SLIPS.items() if re.search(slip, nearby, re.MULTILINE)), hint)
-    return YamlError(mark.line + 1 if mark else 1, f"This is not valid YAML: {error.problem}.{hint}")
+    return LineError(mark.line + 1 if mark else 1, f"This is not valid YAML: {error.problem}.{hint}")
 
 
 def _check(text: str, max_depth: int, allows_aliases: bool) -> None:
@@ -116,13 +116,13 @@ def _check(text: str, max_depth: int, allows_aliases: bool) -> None:
             total += anchored[event.anchor]
         elif isinstance(event, yaml.AliasEvent):
             if not allows_aliases:
-                raise YamlError(line_of(event), "This file can have no YAML aliases. Put text with * in quotes.")
+                raise LineError(line_of(event), "This file can have no YAML aliases. Put text with * in quotes.")
             total += anchored.get(event.anchor, 1)
         if len(opened) > max_depth:
-            raise YamlError(line_of(event), f"This is nested more than {max_depth} levels deep.")
+            raise LineError(line_of(event), f"This is nested more than {max_depth} levels deep.")
         if total > _MAX_CHARACTERS:
             size = f"more than {_MAX_CHARACTERS:,} characters"
-            raise YamlError(line_of(event), f"With its aliases (*name) written out, the file has {size}.")
+            raise LineError(line_of(event), f"With its aliases (*name) written out, the file has {size}.")
 
 
 def _check_keys(keys: list[yaml.Event]) -> None:
@@ -130,4 +130,4 @@ def _check_keys(keys: list[yaml.Event]) -> None:
     for key in keys:
         if isinstance(key, yaml.ScalarEvent) and key.value != "<<" and seen.setdefault(key.value, key) is not key:
             first = line_of(seen[key.value])
-            raise YamlError(line_of(key), f"{key.value[:80]} is given twice. The first is on line {first}.")
+            raise LineError(line_of(key), f"{key.value[:80]} is given twice. The first is on line {first}.")

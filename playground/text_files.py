@@ -1,28 +1,49 @@
 """How the bytes of a user's file become text."""
 
 import json
+import os
 import re
 import sys
+from collections.abc import Callable
 
 from charset_normalizer import from_bytes
 
 from playground.errors import PlaygroundError
 from playground.files import user_path
 
+#: Enough of a file to tell what kind it is.
+START_BYTES = 4 * 2**20
 #: Western words have an accented letter or two in a row. In other code pages, whole words are outside ASCII.
 _OTHER_ALPHABET = re.compile(rb"[\xc0-\xff][\xa1-\xff]{4}")
 
 
-def read_text(name: str, max_megabytes: int, if_larger: str) -> str:
-    """The text of a file, or of standard input for "-". `if_larger` is advice on a file that is past the limit."""
-    path = user_path(name)
+class UnreadableFileError(PlaygroundError):
+    """There is no such file, or it may not be read."""
+
+
+def read_bytes(
+    name: str, max_megabytes: int, if_larger: str, check_start: Callable[[bytes], None] = lambda start: None
+) -> bytes:
+    """A file, or standard input for "-". `if_larger` is advice on a file that is past the limit.
+
+    `check_start` may refuse a long file by its first bytes, so that the rest is not read.
+    """
+    most = max_megabytes * 2**20
     try:
-        with sys.stdin.buffer if name == "-" else path.open("rb") as file:
-            data = file.read(max_megabytes * 2**20 + 1)
+        with sys.stdin.buffer if name == "-" else user_path(name).open("rb") as file:
+            if name == "-" or os.fstat(file.fileno()).st_size <= most:
+                if len(data := file.read(START_BYTES)) == START_BYTES:
+                    check_start(data)
+                    data += file.read(max(most + 1 - len(data), 0))
+                if len(data) <= most:
+                    return data
     except OSError as error:
-        raise PlaygroundError(f"Cannot read {name:.200}: {error.strerror}. Give the path of a text file.") from None
-    if len(data) > max_megabytes * 2**20:
-        raise PlaygroundError(f"{name} is larger than {max_megabytes} MB. {if_larger}")
+        raise UnreadableFileError(f"Cannot read {name:.200}: {error.strerror}.") from None
+    raise PlaygroundError(f"{name} is larger than {max_megabytes:,} MB. {if_larger}")
+
+
+def read_text(name: str, max_megabytes: int, if_larger: str) -> str:
+    data = read_bytes(name, max_megabytes, if_larger)
     try:
         return decode_text(data)
     except PlaygroundError as error:

@@ -1,6 +1,5 @@
 """The flags that give a prompt, or make it a conversation."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 import typer
 
 from playground.errors import PlaygroundError
-from playground.strict_json import json_cause, parse_json_lines
+from playground.strict_json import JsonError, parse_json_lines
 from playground.text_files import read_text
 
 if TYPE_CHECKING:
@@ -83,11 +82,8 @@ def _read_request(file: Path) -> dict[str, Any]:
     """From a list of messages, a message on each line, or the body of a chat request."""
     try:
         values = parse_json_lines(read_text(str(file), _MAX_FILE_MB, "That is more than any model reads."))
-    except json.JSONDecodeError as error:
-        place = f"line {error.lineno}, column {error.colno}"
-        raise PlaygroundError(f"{file} is not JSON at {place}: {json_cause(error)}. It must hold {_SHAPE}.") from None
-    except (ValueError, RecursionError) as error:
-        raise PlaygroundError(f"{file} cannot be read: {error}.") from None
+    except JsonError as error:
+        raise PlaygroundError(f"{file} {error.problem}. It must hold {_SHAPE}.") from None
     is_whole = [isinstance(value, list) or (isinstance(value, dict) and "messages" in value) for value in values]
     if len(values) > 1 and any(is_whole):
         raise PlaygroundError(

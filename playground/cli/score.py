@@ -1,11 +1,8 @@
-"""`score`: continuations of a prompt, or a JSON Lines file of them, ranked by log-probability."""
+"""`score`: continuations of a prompt, or a file of them, ranked by log-probability."""
 
 import csv
 import io
-import os
-import sys
 from codecs import BOM_UTF8
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,13 +14,11 @@ from playground.cli import options, prompt_options
 from playground.cli.output import FAILED, INTERRUPTED, print_json, print_table, progress_display, say
 from playground.errors import PlaygroundError
 from playground.files import WriteError, appending_to, check_target, user_path
-from playground.sampling.formatting import and_more, plural
+from playground.sampling.formatting import plural
 
 if TYPE_CHECKING:
     from playground.decoding.scoring.score_file import ScoredLine
 
-_MAX_FILE_MB = 1024
-_HEAD_BYTES = 4 * 2**20
 _MOST_NOTES = 10
 
 
@@ -33,7 +28,7 @@ def score(
         list[str] | None,
         typer.Argument(
             metavar="[CONTINUATION... | FILE]",
-            help="After a prompt, the texts to score. Otherwise a JSON Lines file, or - for stdin.",
+            help="After a prompt, the texts to score. Otherwise a JSON Lines or CSV file, or - for stdin.",
         ),
     ] = None,
     text: prompt_options.PromptFlags,
@@ -46,19 +41,19 @@ def score(
     as_json: options.JsonOption = False,
 ) -> None:
     """Rank continuations of a prompt by log-probability. Exits with 1 if a line of a file could not be scored."""
-    from playground.decoding.scoring.score_file import ScoredLine, score_line
+    from playground.decoding.scoring.score_file import ScoredLine, read_lines, score_line
     from playground.decoding.scoring.scorer import HEADERS, TEXT_COLUMNS, Scorer
 
     texts = [*(given or ()), *(continuation or ())]
     if output is not None:
         check_target(user_path(output))
     if not text.has_text:
-        if len(texts) != 1 or continuation or text.system is not None:
+        if len(texts) != 1 or continuation:
             raise PlaygroundError(
                 'Give a prompt and its continuations, as in --prompt "The sky is" " blue", or a file.'
             )
-        lines, variables, scorer = _read_lines(texts[0]), text.options, Scorer(loading.open(model))
-        results = (score_line(scorer, number, line, text.chat, variables) for number, line in lines)
+        lines, variables, scorer = read_lines(texts[0]), text.options, Scorer(loading.open(model))
+        results = (score_line(scorer, number, line, text.chat, text.system, variables) for number, line in lines)
         raise typer.Exit(_score_file(results, len(lines), output, as_json))
 
     if not texts:
@@ -73,26 +68,6 @@ def score(
         print_table("", HEADERS, [each.cells() for each in scores.ranked], left=TEXT_COLUMNS)
     with _spreadsheet(output) as write:
         write(ScoredLine(1, scores))
-
-
-def _read_lines(name: str) -> list[tuple[int, bytes]]:
-    from playground.decoding.scoring.score_file import check_start
-    from playground.strict_json import numbered_lines
-
-    most, too_large = _MAX_FILE_MB * 2**20, PlaygroundError(f"It is larger than {_MAX_FILE_MB:,} MB. Split it.")
-    try:
-        with sys.stdin.buffer if name == "-" else user_path(name).open("rb") as source:
-            if name != "-" and os.fstat(source.fileno()).st_size > most:
-                raise too_large
-            if len(data := source.read(_HEAD_BYTES)) == _HEAD_BYTES:
-                check_start(data)
-            if len(data := data + source.read(most + 1 - len(data))) > most:
-                raise too_large
-        return numbered_lines(data)
-    except OSError as error:
-        raise PlaygroundError(f"Cannot read {name}: {error.strerror}. To score that text, add --prompt.") from None
-    except PlaygroundError as error:
-        raise PlaygroundError(f"{'The input' if name == '-' else name} cannot be scored. {error}") from None
 
 
 def _score_file(results: Iterator["ScoredLine"], count: int, output: Path | None, as_json: bool) -> int:
@@ -136,12 +111,13 @@ def _print_lines(done: Sequence["ScoredLine"]) -> None:
 
 
 def _say_notes(done: Sequence["ScoredLine"]) -> None:
-    notes = [(note, scored.line) for scored in done if scored.scores for note in scored.scores.notes]
-    counts, first_lines = Counter(note for note, _ in notes), dict(reversed(notes))
-    for note, count in list(counts.items())[:_MOST_NOTES]:
-        say(f"Line {first_lines[note]}{and_more(count - 1)}: {note}")
-    if len(counts) > _MOST_NOTES:
-        say(f"--json and --output hold {plural(len(counts) - _MOST_NOTES, 'more note')}.")
+    from playground.decoding.prompt_sets.records import notes_with_lines
+
+    notes = notes_with_lines((note, scored.line) for scored in done if scored.scores for note in scored.scores.notes)
+    for note in notes[:_MOST_NOTES]:
+        say(note)
+    if len(notes) > _MOST_NOTES:
+        say(f"--json and --output hold {plural(len(notes) - _MOST_NOTES, 'more note')}.")
 
 
 @contextmanager

@@ -77,7 +77,7 @@ def _parse_biases(entries: list[str]) -> dict[str, Any]:
             else:
                 parts = (pair.replace(":", "=").split("=") for pair in entry.split(","))
                 pairs += [(token.strip(), float(bias)) for token, bias in parts]
-        except (ValueError, RecursionError):
+        except ValueError:
             raise PlaygroundError(f"{usage}, not {entry!r:.200}.") from None
     biases = dict(pairs)
     if twice := [token for token, bias in pairs if (token, bias) not in biases.items()]:
@@ -97,7 +97,7 @@ def _text_or_file(flag: str, value: str, could_be_text: bool) -> str:
 def _parse_choices(text: str) -> Any:
     try:
         return parse_json(text) if text.startswith("[") else text.split(",")
-    except (ValueError, RecursionError):
+    except ValueError:
         raise PlaygroundError(f'--choices takes yes,no or an array such as ["yes", "no"], not {text!r:.80}.') from None
 
 
@@ -119,10 +119,10 @@ def parse_settings(flag: str, text: str, base: Settings | None = None) -> Settin
         if len(values) < len(pairs):
             raise PlaygroundError(f"{text!r} gives a setting twice.")
         return Settings.from_dict(start | values)
+    except ValueError:
+        raise PlaygroundError(f"{flag} takes temperature=0.7,top_p=0.9 or a JSON object, not {text!r}.") from None
     except PlaygroundError as error:
         raise PlaygroundError(f"{flag}: {error}") from None
-    except (ValueError, RecursionError):
-        raise PlaygroundError(f"{flag} takes temperature=0.7,top_p=0.9 or a JSON object, not {text!r}.") from None
 
 
 def _number_or_text(text: str) -> Any:

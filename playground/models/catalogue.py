@@ -15,7 +15,7 @@ from playground.files import user_path
 from playground.keywords import closest
 from playground.models.urls import is_server_url
 from playground.resources import CATALOGUE
-from playground.strict_yaml import YamlError, compose, construct, flag
+from playground.strict_yaml import LineError, compose, construct, flag
 from playground.text_files import decode_text
 
 VERSION = 1
@@ -112,7 +112,7 @@ def _read(path: Path, taken: tuple[CatalogueEntry, ...]) -> tuple[CatalogueEntry
     except OSError as error:
         raise PlaygroundError(f"The catalogue {path} cannot be read: {error.strerror}. Check the path.") from None
     except PlaygroundError as error:
-        line = f", line {error.line}" if isinstance(error, YamlError) else ""
+        line = f", line {error.line}" if isinstance(error, LineError) else ""
         raise PlaygroundError(f"The catalogue {path}{line}: {error}") from None
     except ValueError as error:
         raise PlaygroundError(f"The catalogue {path} has a mistake: {error}.") from None

@@ -71,13 +71,11 @@ class PromptReader:
     def read(self, prompt: Text) -> Floats:
         """The logits after the prompt, which `context` then holds."""
         if self._last is None or self._last[0] != prompt:
-            shared = 0
-            if self._last is not None:
-                # Dynamic quantisation gives other logits if a prompt is cut into other passes.
-                shared = (
-                    0 if self.model.capabilities.quantises_dynamically else common_length(self._last[0], prompt[:-1])
-                )
-                self.context.truncate(shared)
+            # Dynamic quantisation gives other logits if a prompt is cut into other passes.
+            may_share = self.context.length and not self.model.capabilities.quantises_dynamically
+            shared = common_length(self.context.ids[0], prompt[:-1]) if may_share else 0
+            self._last = None  # In case the pass fails.
+            self.context.truncate(shared)
             self._last = prompt, self.context.feed(list(prompt[shared:])).logits[0, -1]
         return self._last[1]
 

@@ -12,13 +12,13 @@ from playground.decoding.formats.run_file import MAX_BYTES, SavedRun, read_file
 from playground.decoding.formats.saving import saved_run, with_pieces
 from playground.decoding.run import Run
 from playground.errors import PlaygroundError
-from playground.files import user_path
 from playground.loading import load
 from playground.models import Model
 from playground.models.python_file import names_an_object
 from playground.sampling.stages.processors import Processor, ProcessorFunction, as_processors
 from playground.serving.hosting import Hosting, claim_port
 from playground.serving.services import SharedServices
+from playground.text_files import read_bytes
 from playground.ui.audio import keep_source
 from playground.ui.model_list import ModelSpec
 from playground.ui.tabs.explore.share import RunRequest, admit
@@ -110,11 +110,7 @@ def _model_spec(model: object, run: object, file: SavedRun | None, hosting: Host
 def _read(path: object) -> SavedRun:
     if not isinstance(path, str | os.PathLike):
         raise PlaygroundError(f"run must be a Run or a saved run's path, not a {type(path).__name__}.")
-    try:
-        with user_path(path).open("rb") as file:
-            return read_file(file.read(8 * MAX_BYTES))
-    except OSError as error:
-        raise PlaygroundError(f"Cannot read {path}: {error.strerror}.") from None
+    return read_file(read_bytes(os.fspath(path), 8 * MAX_BYTES // 2**20, "No saved run is that large."))
 
 
 def _in_notebook() -> bool:

@@ -16,7 +16,6 @@ import numpy as np
 from playground.child_process import ChildError, Limits, call_in_child
 from playground.errors import PlaygroundError
 from playground.lru_cache import MEGABYTE, LRUCache
-from playground.medium import for_the_page
 from playground.models.encoder_decoder.audio import DIGEST_DIGITS, AudioFile, Waveform
 from playground.models.encoder_decoder.source import EncoderSource
 from playground.resources import SPEECH
@@ -33,19 +32,13 @@ class UploadedAudio(AudioFile):
 
     def read(self, rate: int, most_samples: int) -> Waveform:
         try:
-            result = call_in_child(_read, AudioFile(**vars(self)), rate, most_samples, limits=_LIMITS)
+            return call_in_child(_read, AudioFile(**vars(self)), rate, most_samples, limits=_LIMITS)
         except ChildError:
             raise PlaygroundError(f"{self.name} could not be read. Save it again as WAV or FLAC.") from None
-        if isinstance(result, str):
-            raise PlaygroundError(result)
-        return result
 
 
-def _read(file: AudioFile, rate: int, most_samples: int) -> Waveform | str:
-    try:
-        return for_the_page(file.read, rate, most_samples)
-    except PlaygroundError as error:
-        return str(error)
+def _read(file: AudioFile, rate: int, most_samples: int) -> Waveform:
+    return file.read(rate, most_samples)
 
 
 def example_audio(longest: float) -> str:

@@ -6,6 +6,7 @@ import tracemalloc
 
 import pytest
 
+import playground
 from playground import score
 from playground.decoding.scoring.scorer import Scorer
 from tests.support import EXPORTS
@@ -116,3 +117,15 @@ def test_a_lines_system_prompt_and_chat_are_honoured(cli, smol, tmp_path):
     assert texts[0] == texts[2] == f"<|im_start|>system\nBe brief.<|im_end|>\n{turn}"
     assert texts[1].endswith(turn) and "SmolLM" in texts[1]
     assert (found[2]["fields"], '"chat" must be true or false' in found[3]["error"]) == ({"id": 3}, True)
+
+
+def test_a_table_scores_as_json_lines_do(cli, tiny, tmp_path):
+    rows = ["id;Prompt;Continuation;choices", "1;Hi; b;", '2;Hi;;"["" a"", ""b""]"', "3;Hi;;a|b"]
+    (path := tmp_path / "questions.csv").write_text("\r\n".join(rows), "utf-8-sig")
+    code, out, err = cli("score", *MODEL, path, "--json")
+    one, two, bad = json.loads(out)["lines"]
+    assert (code, one["fields"], bad["line"]) == (1, {"id": "1"}, 4)
+    for line, texts in ((one, [" b"]), (two, [" a", "b"])):
+        expected = playground.score(tiny, "Hi", texts)
+        assert [each["logprob"] for each in line["scores"]] == pytest.approx([each.logprob for each in expected])
+    assert 'Line 4: "choices" must be a list of choices in JSON' in err

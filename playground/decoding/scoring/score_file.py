@@ -1,17 +1,28 @@
-"""Scoring a JSON Lines file. A line that cannot be scored keeps its place in the results, with the reason."""
+"""Scoring a file of records. A line that cannot be scored keeps its place in the results, with the reason."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from playground.decoding.prompt_sets.records import (
+    NumberedItems,
+    as_record,
+    list_in_cell,
+    naming_the_file,
+    prompt_in,
+    split_records,
+)
 from playground.decoding.scoring.scorer import ContinuationScores, Scorer
 from playground.errors import PlaygroundError
 from playground.models import TemplateOptions
-from playground.models.tokenization.conversation import PROMPT_KEYS, prompt_of
-from playground.strict_json import parse_line
+from playground.models.tokenization.conversation import PROMPT_KEYS
+from playground.text_files import UnreadableFileError, read_bytes
 
 _CONTINUATION_KEYS = ("continuations", "continuation", "choices")
-_KEY = re.compile(rb'"(prompt|messages|continuations?|choices)"\s*:')
+_MAX_MEGABYTES = 1024
+#: A key in JSON, or a column in a table's header.
+_KEY = re.compile(rb'"(prompt|messages|continuations?|choices)"\s*:|\A.{0,200}\b(continuations?|choices)\b', re.I)
 _SHAPE = '{"prompt": "The sky is", "continuations": [" blue", " green"]}'
 
 
@@ -29,30 +40,40 @@ class ScoredLine:
         return {"line": self.line, "error": self.error, "fields": self.fields} | found
 
 
-def check_start(head: bytes) -> None:
-    """Refuse a long file of another kind from its first bytes, so that the rest need not be read."""
+def read_lines(name: str) -> NumberedItems:
+    try:
+        data = read_bytes(name, _MAX_MEGABYTES, "Split it.", _check_start)
+    except UnreadableFileError as error:
+        raise PlaygroundError(f"{error} To score that text, add --prompt.") from None
+    with naming_the_file(name):
+        return split_records(data, name)
+
+
+def _check_start(head: bytes) -> None:
     if not _KEY.search(head.replace(b"\0", b"")):  # Without its zeros, ASCII in UTF-16 is ASCII.
-        raise PlaygroundError(f"It is not a file of prompts: no line near its start looks like {_SHAPE}.")
+        raise PlaygroundError(f"That is not a file of prompts: no line near its start looks like {_SHAPE}.")
 
 
 def score_line(
-    scorer: Scorer, number: int, line: bytes, chat: bool = False, options: TemplateOptions | None = None
+    scorer: Scorer, number: int, item: Any, chat: bool, system: str | None, options: TemplateOptions | None
 ) -> ScoredLine:
     others: dict[str, Any] = {}
     try:
-        if not isinstance(record := parse_line(line), dict):
-            raise PlaygroundError(f"A line must be one object, such as {_SHAPE}.")
+        record = as_record(item)
         others = {key: value for key, value in record.items() if key not in (*PROMPT_KEYS, *_CONTINUATION_KEYS)}
-        prompt = prompt_of({key: record[key] for key in PROMPT_KEYS if key in record}, chat, options)
-        return ScoredLine(number, scorer.score(prompt, _one_of(record, _CONTINUATION_KEYS)), fields=others)
+        prompt, key = prompt_in(record, chat, system, options), _continuation_key(record)
+        is_cell = isinstance(item, dict) and key != "continuation"
+        return ScoredLine(
+            number, scorer.score(prompt, list_in_cell(record, key) if is_cell else record[key]), fields=others
+        )
     except PlaygroundError as error:
         return ScoredLine(number, error=str(error), fields=others)
 
 
-def _one_of(record: dict[str, Any], keys: tuple[str, ...]) -> Any:
-    given = [key for key in keys if record.get(key) is not None]
+def _continuation_key(record: Mapping[str, Any]) -> str:
+    given = [key for key in _CONTINUATION_KEYS if record.get(key) is not None]
     if len(given) > 1:
         raise PlaygroundError(f'It has both "{given[0]}" and "{given[1]}". Keep one.')
     if not given:
-        raise PlaygroundError(f'It has no "{keys[0]}". A line looks like {_SHAPE}.')
-    return record[given[0]]
+        raise PlaygroundError(f'It has no "continuations". A line looks like {_SHAPE}.')
+    return given[0]

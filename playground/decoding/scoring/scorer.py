@@ -14,9 +14,9 @@ from playground.decoding.prompt import PromptInput, checked_ids, prepare_prompt
 from playground.decoding.scoring.continuation import PromptEncoder
 from playground.displayed import Displayed
 from playground.errors import PlaygroundError
-from playground.models import Model, TemplateOptions
+from playground.models import Model, ModelContext, TemplateOptions
 from playground.models.model import checked_model
-from playground.models.readers import CHUNK, common_length
+from playground.models.readers import CHUNK, PromptReader, common_length
 from playground.sampling.formatting import aligned, and_more, number, percent
 from playground.sampling.maths import Floats
 
@@ -141,14 +141,13 @@ class Scorer:
 
     def __init__(self, model: Model) -> None:
         self._model = checked_model(model)
-        self._reader: Model | None = None
+        self._prompts = PromptReader(self._model)
         if not self._model.needs_source:
-            self._read_with(self._model)
+            self._model.require("whole_vocabulary")
 
-    def _read_with(self, model: Model) -> None:
-        """Each source of an encoder-decoder needs a context of its own."""
-        if model is not self._reader:
-            self._reader, self._context = model, model.start()
+    @property
+    def _context(self) -> ModelContext:
+        return self._prompts.context
 
     def score(
         self,
@@ -159,7 +158,8 @@ class Scorer:
     ) -> ContinuationScores:
         given = _listed(continuations)
         encoder = PromptEncoder(self._model, prompt, chat, template_options)
-        self._read_with(model := encoder.model)
+        if (model := encoder.model) is not self._prompts.model:  # An encoder-decoder's, for another source.
+            self._prompts = PromptReader(model)
         sequences = [self._encode(encoder, each, place) for place, each in enumerate(given, 1)]
         prompt_ids, notes = encoder.ids, [*model.warnings_at(max(map(len, sequences))), *encoder.notes]
         texts = [each if isinstance(each, str) else model.decode(each) for each in given]
@@ -210,11 +210,8 @@ class Scorer:
 
     def _logprobs(self, prompt_ids: list[int], endings: Sequence[list[int]]) -> list[list[float]]:
         """Alone, a continuation takes a forward pass. A batch takes one for each token of its longest continuation."""
-        context = self._context
-        if context.length:
-            self._back_to(common_length(context.ids[0], prompt_ids[:-1]))
-        scored = [_Scored(ending, []) for ending in endings]
-        _record(context.feed(prompt_ids[context.length :]).logits[0, -1], scored, 0)
+        context, scored = self._context, [_Scored(ending, []) for ending in endings]
+        _record(self._prompts.read(tuple(prompt_ids)), scored, 0)
         # The last token is never fed, so continuations that differ only there are one sequence to the model.
         sequences = defaultdict(list)
         for each in sorted(scored, key=lambda each: (-len(each.ids), each.ids)):
@@ -224,13 +221,16 @@ class Scorer:
         while waiting:
             steps = len(waiting[0][0].ids) - 1
             size = min(len(waiting), context.batch_size(len(prompt_ids) + steps))
-            if size > steps:
-                # The prompt is copied to every row once, and not each time that rows branch.
-                context.select([0] * size)
-                self._score_batch([each for _ in range(size) for each in waiting.popleft()])
-            else:
-                self._score_alone(waiting.popleft())
-            self._back_to(len(prompt_ids))
+            try:
+                if size > steps:
+                    # The prompt is copied to every row once, and not each time that rows branch.
+                    context.select([0] * size)
+                    self._score_batch([each for _ in range(size) for each in waiting.popleft()])
+                else:
+                    self._score_alone(waiting.popleft())
+            finally:
+                context.truncate(len(prompt_ids))
+                context.select([0])
         return [each.logprobs for each in scored]
 
     def _score_alone(self, sequence: list[_Scored]) -> None:
@@ -254,10 +254,6 @@ class Scorer:
             rows = list(branches.values())
             for row_logits, sharing in zip(logits, rows, strict=True):
                 _record(row_logits, sharing, place)
-
-    def _back_to(self, length: int) -> None:
-        self._context.truncate(length)
-        self._context.select([0])
 
 
 def _record(logits: Floats, continuations: list[_Scored], place: int) -> None:

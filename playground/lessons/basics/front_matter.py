@@ -9,17 +9,9 @@ import yaml
 
 from playground.errors import PlaygroundError
 from playground.keywords import closest
-from playground.strict_yaml import YamlError, compose, construct, line_of
+from playground.strict_yaml import LineError, compose, construct, line_of
 
 _MAX_DEPTH = 6
-
-
-class LineError(PlaygroundError):
-    """A mistake in a lesson's file. Whoever opened the file adds its name."""
-
-    def __init__(self, line: int, message: str) -> None:
-        super().__init__(message)
-        self.line = line
 
 
 def unknown(noun: str, name: str, known: Collection[str]) -> str:
@@ -54,7 +46,7 @@ class Field:
     def value(self, *, as_text: bool = False) -> Any:
         try:
             return construct(self.node, as_text=as_text)
-        except YamlError:
+        except LineError:
             raise self.error(f"The value of {self.name} cannot be read.") from None
 
     def text(self) -> str:
@@ -93,8 +85,5 @@ class Field:
 
 def parse_front_matter(source: str) -> Field:
     """`source` starts at the file's first line."""
-    try:
-        node = compose(source, max_depth=_MAX_DEPTH, allows_aliases=False)
-    except YamlError as error:
-        raise LineError(error.line, str(error)) from None
+    node = compose(source, max_depth=_MAX_DEPTH, allows_aliases=False)
     return Field("The front matter", 1, node or yaml.MappingNode("", []))

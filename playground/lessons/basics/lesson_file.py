@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 
 from playground.errors import PlaygroundError
 from playground.lessons.basics.challenge import MEASURES
-from playground.lessons.basics.front_matter import Field, LineError, parse_front_matter, unknown
+from playground.lessons.basics.front_matter import Field, parse_front_matter, unknown
 from playground.lessons.basics.lesson import (
     CONTROLS,
     FORMULAS,
@@ -24,7 +24,7 @@ from playground.sampling import Settings
 from playground.sampling.constraints.schema import as_saved
 from playground.sampling.settings import SPECS, full_order
 from playground.sampling.values import Biases, Number, OneOf
-from playground.strict_yaml import flag
+from playground.strict_yaml import LineError, flag
 from playground.text_files import decode_text
 
 VERSION = 1

@@ -14,7 +14,7 @@ from playground.files import user_path
 from playground.logits.files.binary import read_npy
 from playground.logits.files.contents import Hints, ReadLimits, quoted
 from playground.logits.files.text import parse_text
-from playground.text_files import decode_text
+from playground.text_files import decode_text, read_bytes
 
 _LIMITS = ReadLimits(values=2**20, text_bytes=2**21)
 _ID_HEADER = re.compile(r"""(?:^|[,;\t])"?((?:token|input)?[ _]?ids?(?: \(.*\))?)"?(?:[,;\t]|\r?$)""", re.M | re.I)
@@ -56,11 +56,7 @@ def read_ids(source: str) -> list[int]:
         is_file = False
     if not is_file and not source.endswith(".npy"):
         return parse_ids(source)
-    try:
-        with user_path(source).open("rb") as file:
-            return ids_from_bytes(file.read(16 * _LIMITS.values))
-    except OSError as error:
-        raise PlaygroundError(f"Cannot read {source}: {error.strerror or error}.") from None
+    return ids_from_bytes(read_bytes(source, 16, "No model reads that many ids."))
 
 
 def _values(text: str) -> NDArray[Any]:

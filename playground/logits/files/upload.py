@@ -10,7 +10,6 @@ from playground.child_process import ChildError, Limits, call_in_child
 from playground.errors import PlaygroundError
 from playground.logits.files import read_bytes
 from playground.logits.files.contents import Contents, Hints
-from playground.medium import for_the_page
 
 #: Less than this is read sooner than a process starts.
 SMALL_BYTES = 2**16
@@ -22,20 +21,14 @@ def read_upload(data: bytes, name: str, hints: Hints) -> Contents:
     if len(data) < SMALL_BYTES or data.startswith(b"\x93NUMPY"):
         return read_bytes(data, name, hints)
     try:
-        result = call_in_child(_contents_or_refusal, data, name, hints, limits=Limits(MAX_SECONDS))
+        return call_in_child(_read_at_low_priority, data, name, hints, limits=Limits(MAX_SECONDS))
     except ChildError as error:
         if error.failure == "wall_time":
             raise PlaygroundError(f"Reading it took over {MAX_SECONDS} s. Save fewer positions, or .npy.") from None
         raise PlaygroundError("The reader stopped, perhaps for lack of memory. Save it as .npy.") from None
-    if isinstance(result, str):
-        raise PlaygroundError(result)
-    return result
 
 
-def _contents_or_refusal(data: bytes, name: str, hints: Hints) -> Contents | str:
+def _read_at_low_priority(data: bytes, name: str, hints: Hints) -> Contents:
     if hasattr(os, "nice"):
         os.nice(5)
-    try:
-        return for_the_page(read_bytes, data, name, hints)
-    except PlaygroundError as error:
-        return str(error)
+    return read_bytes(data, name, hints)

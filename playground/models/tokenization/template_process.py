@@ -48,8 +48,6 @@ class TemplateProcess:
             kind, text = error.failure, str(error)
         if kind == "text":
             return text
-        if kind == "refused":
-            raise PlaygroundError(f"The model's chat template does not accept these messages: {text.rstrip('.')}.")
         if kind == "start":
             raise PlaygroundError(f"No process could be started to render the chat template: {text}.")
         if kind in ("length", "recursion"):
@@ -67,9 +65,7 @@ def _render(source: str, variables_json: str) -> tuple[str, str]:
             length += len(piece)
             if length > max_length:
                 return "length", f"{max_length:,}"
-    except PlaygroundError as error:
-        return "refused", str(error)[:300]
-    except MemoryError:
+    except (PlaygroundError, MemoryError):
         raise
     except RecursionError:
         return "recursion", ""
@@ -91,7 +87,7 @@ def _compiled(source: str) -> "Template":
 
 def _refuse(reason: str) -> NoReturn:
     """The template does not accept these messages, and says why."""
-    raise PlaygroundError(reason)
+    raise PlaygroundError(f"The model's chat template does not accept these messages: {str(reason)[:300].rstrip('.')}.")
 
 
 def _to_json(

@@ -82,11 +82,9 @@ def _token_list(path: Path) -> TokenListCodec | None:
     if re.search(rb'"model"\s*:\s*\{', data):
         return None
     try:
-        vocabulary = parse_json(decode_text(data))
-        return TokenListCodec(vocabulary)
-    except (ValueError, PlaygroundError) as error:
-        cause = error if isinstance(error, PlaygroundError) else f"It is not valid JSON ({error})."
-        raise PlaygroundError(f"{path} is not a tokenizer that can be read. {cause}") from None
+        return TokenListCodec(parse_json(decode_text(data)))
+    except PlaygroundError as error:
+        raise PlaygroundError(f"{path} is not a tokenizer that can be read. {error}") from None
 
 
 def _codec(paths: Mapping[str, Path], config: Mapping[str, Any], named: Mapping[str, str], added: Added) -> Codec:

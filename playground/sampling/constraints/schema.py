@@ -17,7 +17,7 @@ from playground.sampling.constraints.schema_keywords import (
     only_annotates,
     unwrapped,
 )
-from playground.strict_json import json_cause, parse_json
+from playground.strict_json import JsonError, parse_json
 
 MAX_DEPTH = 100
 MAX_INDENT = 12
@@ -58,9 +58,8 @@ class JsonSchema(dict[str, Any]):
             if _depth(schema) > MAX_DEPTH:
                 raise RecursionError
             return cls(json.dumps(unwrapped(schema), ensure_ascii=False, allow_nan=False))
-        except json.JSONDecodeError as error:
-            place = f"line {error.lineno}, column {error.colno}"
-            raise PlaygroundError(f"The JSON schema is not valid JSON at {place}: {json_cause(error)}.") from None
+        except JsonError as error:
+            raise PlaygroundError(f"The JSON schema {error.problem}.") from None
         except RecursionError:
             raise PlaygroundError(f"The JSON schema is nested more than {MAX_DEPTH} levels deep.") from None
         except (TypeError, ValueError) as error:

@@ -87,6 +87,8 @@ class _InThisWorker:
         browser_host.limitTime(self._limits.wall_seconds)
         try:
             return self._function(*arguments, **keywords)
+        except PlaygroundError:
+            raise
         except MemoryError:
             raise ChildError("memory") from None
         except Exception:

@@ -26,7 +26,7 @@ PLACE = "at #/properties/a~1b/items: "
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"json_schema": '{\n "type": }'}, "not valid JSON at line 2, column 10"),
+        ({"json_schema": '{\n "type": }'}, "not JSON at line 2, column 10"),
         ({"json_schema": '{"type": "null",}'}, "comma"),
         ({"json_schema": "{'type': 'null'}"}, "double quotes"),
         ({"json_schema": "// mine\n{}"}, "no comments"),

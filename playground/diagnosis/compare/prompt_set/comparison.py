@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from playground.decoding.batch import BatchLimit, BatchRun, Lane
 from playground.decoding.prompt import Prepare, prepare_prompt
-from playground.decoding.prompt_sets.cases import PromptSet, lines_from
+from playground.decoding.prompt_sets.cases import PromptSet
 from playground.decoding.prompt_sets.expect import Expectations
+from playground.decoding.prompt_sets.records import lines_from
 from playground.decoding.prompt_sets.running import NEW_TOKENS, lane_for, naming_the_line
 from playground.decoding.samples import SampleWriter
 from playground.decoding.step import sampler_for

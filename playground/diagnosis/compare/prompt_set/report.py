@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from playground.decoding.prompt_sets.cases import lines_from
 from playground.decoding.prompt_sets.expect import pass_rate
+from playground.decoding.prompt_sets.records import lines_from
 from playground.diagnosis.compare.difference import ESTIMATE, LOWER_BOUND, UNLISTED, weakest
 from playground.diagnosis.compare.gates import WORST, GatedReport, Gates
 from playground.diagnosis.compare.prompt_set import wording
