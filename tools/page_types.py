@@ -21,7 +21,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode, JsonSchemaV
 from pydantic_core import core_schema
 
 from playground.sampling import Settings
-from playground.serving.endpoints import PlaceInLine
+from playground.serving.jobs import PlaceInLine
 from playground.ui.errors import ErrorResponse
 from playground.ui.routes import ROUTES
 from playground.views.export.html import ReportData

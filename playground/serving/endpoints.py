@@ -12,11 +12,10 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route as HttpRoute
 from starlette.types import Receive, Scope, Send
-from typing_extensions import TypedDict
 
 from playground.errors import PlaygroundError
 from playground.serving.access import KEY_HEADER, error_response
-from playground.serving.jobs import Job, Priority
+from playground.serving.jobs import Job, PlaceInLine, Priority
 from playground.serving.services import SharedServices, WouldWaitError
 from playground.serving.workers import WorkerPool, WorkerPools
 from playground.ui.errors import as_request_error
@@ -31,10 +30,6 @@ INSTANT_BYTES = 16 * 1024
 _UPLOAD_SECONDS = 300
 # No form can send these, and a browser sends them across sites only after a CORS check.
 _TYPES = ("application/json", "application/octet-stream")
-
-
-class PlaceInLine(TypedDict):
-    place: int
 
 
 class _Exchange:

@@ -11,6 +11,8 @@ from contextvars import ContextVar
 from enum import IntEnum
 from typing import TypeVar
 
+from typing_extensions import TypedDict
+
 from playground.ui.errors import RequestError
 
 Result = TypeVar("Result")
@@ -25,6 +27,10 @@ class Priority(IntEnum):
     LONG = 1
     #: Work that nobody has asked for yet.
     AHEAD = 2
+
+
+class PlaceInLine(TypedDict):
+    place: int
 
 
 class JobCancelled(BaseException):
