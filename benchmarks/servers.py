@@ -10,12 +10,14 @@ import time
 from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
+from typing import cast
 
 import psutil
 
 import playground
 from benchmarks.common import HEADERS, STORY, print_table, row
 from playground import Settings
+from playground.servers.server_model import ServerModel
 from tests.engines import gguf_file, required
 from tests.stand_in import Received, Reply, StandIn
 from tests.support import SMOL
@@ -70,7 +72,7 @@ def in_explore(server: TimedStandIn) -> float:
 
 def on_llama_cpp(file: Path, tokens: int) -> list[list[str]]:
     """Each row has a prompt of its own, since answers are kept. The server has read it before either side is timed."""
-    model = playground.load(file, provider="llama.cpp")
+    model = cast(ServerModel, playground.load(file, provider="llama.cpp"))
     processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
 
     def processor_time() -> float:

@@ -48,7 +48,7 @@ def outcomes(
             yield given, ["Left out"]
             continue
         report = watched.report()
-        inputs, named = first_wrong_inputs(trace, right), {str(each.input_name) for each in report.findings}
+        inputs, named = first_wrong_inputs(trace, right), {str(each.input_name) for each in report.bugs}
         if not is_wrong(trace, longer):
             column = {"correct": [], "bug": ["Accused"], "unknown": ["Right but unknown"]}[report.verdict]
             columns = ["Right", *column]

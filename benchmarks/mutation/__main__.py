@@ -10,6 +10,7 @@ import random
 from collections import Counter
 from itertools import combinations
 from textwrap import dedent
+from typing import cast
 
 import playground
 from benchmarks.common import print_table
@@ -46,7 +47,8 @@ def edited_settings(style: Style, settings: tuple[str, ...], original: str, sour
     """The settings whose code an edit changed: none in shared code, and two if it swapped their statements."""
     blocks = [(name, code) for name, code in style.blocks if name is None or name in settings]
     owners = [name for name, code in blocks for _ in ast.parse(dedent(code)).body]
-    before, after = ([ast.unparse(each) for each in ast.parse(text).body[0].body] for text in (original, source))
+    functions = [cast(ast.FunctionDef, ast.parse(text).body[0]) for text in (original, source)]
+    before, after = ([ast.unparse(each) for each in function.body] for function in functions)
     changed = [i for i, (old, new) in enumerate(zip(before, after, strict=False)) if old != new]
     if len(after) > len(before):  # The statement before the first difference was doubled.
         changed = [i - 1 for i in changed[:1]]

@@ -84,7 +84,7 @@ def _reads(node: ast.AST, *names: str) -> bool:
 
 
 def other_setting(node: ast.AST) -> Iterator[ast.AST]:
-    if _reads(node, *OFF):
+    if isinstance(node, ast.Name) and _reads(node, *OFF):
         names = list(OFF)
         yield changed(node, id=names[names.index(node.id) - 1])
 

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -53,4 +54,5 @@ def gguf(folder: str, target: str) -> None:
 
 
 if __name__ == "__main__":
-    {"checkpoint": checkpoint, "gguf": gguf}[sys.argv[1]](*sys.argv[2:])
+    commands: dict[str, Callable[..., None]] = {"checkpoint": checkpoint, "gguf": gguf}
+    commands[sys.argv[1]](*sys.argv[2:])

@@ -22,7 +22,8 @@ def llama_cpp() -> list[str]:
 
 
 def processor() -> list[str]:
-    return [name for name, has in np._core._multiarray_umath.__cpu_features__.items() if has and _VECTOR.match(name)]
+    features = np._core._multiarray_umath.__cpu_features__  # type: ignore[attr-defined]
+    return [name for name, has in features.items() if has and _VECTOR.match(name)]
 
 
 if __name__ == "__main__":
