@@ -21,6 +21,16 @@ def closest(name: object, known: Collection[str]) -> str | None:
     return next(iter(difflib.get_close_matches(str(name)[:100], known, n=1)), None)
 
 
+def did_you_mean(name: object, known: Collection[str], otherwise: str = "") -> str:
+    """A sentence on the known name that was probably meant, or else `otherwise`."""
+    return f"Did you mean {meant}?" if (meant := closest(name, known)) else otherwise
+
+
+def no_such(noun: str, name: object, known: Collection[str]) -> str:
+    hint = did_you_mean(name, known, f"Choose from {', '.join(known)}.")
+    return f"There is no {noun} {str(name)[:80]!r}. {hint}"
+
+
 def explains_unknown_keywords(
     message: Callable[[str, Collection[str]], str],
 ) -> Callable[[Callable[Parameters, Result]], Callable[Parameters, Result]]:

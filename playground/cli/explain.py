@@ -1,6 +1,7 @@
 """`explain`: a logits file to candidates."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
@@ -25,15 +26,11 @@ def explain(
     given: settings_options.GivenSettings,
 ) -> None:
     """Say what a file of logits or a server's response holds and what is wrong with it. Needs no model."""
-    from playground.decoding.inspection import checked_top
-    from playground.logits import explanation as explaining
-    from playground.logits.files import read_file, read_ids
-    from playground.logits.report import report_on
+    from playground.logits import report as api
+    from playground.logits.files import parse_shape, read_ids
     from playground.logits.snippets import snippet
 
     settings = Settings(**given)
-    checked_top(top)
-    explaining.checked_strategy(settings)
     lines = snippet(settings, code) if code else None
     ids = None if history is None else read_ids(history)
     opened = None
@@ -43,10 +40,10 @@ def explain(
         with progress_display() as progress:
             progress("Opening the tokenizer", None)
             opened = open_tokenizer(tokenizer)
-    contents = read_file(file, layout.hints(allows_lists=True, vocabulary=opened.size if opened else None))
-    explanation = explaining.explain(contents, opened, kind)
-    report = report_on(explanation, settings, ids, top, batch, position)
-
+    hints: dict[str, Any] = vars(layout) | {"shape": parse_shape(layout.shape) if layout.shape else None}
+    report = api.explain(
+        Path(file), settings, tokenizer=opened, kind=kind, history=ids, top=top, position=position, batch=batch, **hints
+    )
     for note in report.notes:
         say(note)
     for warning in report.warnings:

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass, is_dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -79,11 +79,10 @@ class LayoutFlags:
     ] = None
     transpose: Annotated[bool, typer.Option("--transpose", help="The vocabulary runs down the rows.")] = False
 
-    def hints(self, **others: Any) -> "Hints":
+    def hints(self) -> "Hints":
         from playground.logits.files import Hints, parse_shape
 
-        others["shape"] = parse_shape(self.shape) if self.shape else None
-        return Hints(**vars(self) | others)
+        return replace(Hints(**vars(self)), shape=parse_shape(self.shape) if self.shape else None)
 
 
 def with_groups(command: Command) -> Command:

@@ -19,7 +19,7 @@ from playground.decoding.strategies.contrastive import check_contrastive, contra
 from playground.decoding.strategies.sample import sample
 from playground.decoding.strategies.task import DecodeTask
 from playground.errors import PlaygroundError
-from playground.keywords import closest, explains_unknown_keywords
+from playground.keywords import closest, explains_unknown_keywords, no_such
 from playground.models import Model, TemplateOptions
 from playground.models.model import checked_model
 from playground.sampling import CORRECT, SPECS, SamplerHooks, Settings, Stage
@@ -45,12 +45,9 @@ _STRATEGIES: Mapping[str, Callable[[DecodeTask], Iterator[SearchUpdate]]] = {
 
 
 def _no_such_argument(name: str, known: Collection[str]) -> str:
-    meant = closest(name, [*known, *SPECS])
-    if meant in SPECS:
-        hint = f"Did you mean settings=Settings({meant}=...)?"
-    else:
-        hint = f"Did you mean {meant}?" if meant else f"The arguments are {', '.join(known)}."
-    return f"There is no argument {name!r}. {hint}"
+    if (meant := closest(name, [*known, *SPECS])) in SPECS:
+        return f"There is no argument {name!r}. Did you mean settings=Settings({meant}=...)?"
+    return no_such("argument", name, known)
 
 
 @explains_unknown_keywords(_no_such_argument)
@@ -64,7 +61,6 @@ def generate(
     template_options: TemplateOptions | None = None,
     top: int = 10,
     processors: Iterable[ProcessorFunction] = (),
-    parts: SamplerHooks = CORRECT,
 ) -> Run:
     """Continue a prompt, given as text, messages or ids, by the strategy in `settings`.
 
@@ -76,9 +72,7 @@ def generate(
     `run` holds what was written until then.
     """
     prepared = prepare_prompt(checked_model(model), prompt, chat, template_options)
-    runs = Generation(
-        model, prepared, settings, max_new_tokens, top=top, hooks=parts, extra=processor_stages(processors)
-    )
+    runs = Generation(model, prepared, settings, max_new_tokens, top=top, extra=processor_stages(processors))
     runs.warn()
     return runs.result()
 
@@ -94,13 +88,10 @@ def stream(
     template_options: TemplateOptions | None = None,
     top: int = 10,
     processors: Iterable[ProcessorFunction] = (),
-    parts: SamplerHooks = CORRECT,
 ) -> Iterator[Run]:
     """Like `generate`, but yield the run so far after each step. Only the last has a `finish`."""
     prepared = prepare_prompt(checked_model(model), prompt, chat, template_options)
-    runs = Generation(
-        model, prepared, settings, max_new_tokens, top=top, hooks=parts, extra=processor_stages(processors)
-    )
+    runs = Generation(model, prepared, settings, max_new_tokens, top=top, extra=processor_stages(processors))
     runs.warn()
     return iter(runs)
 

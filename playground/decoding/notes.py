@@ -8,9 +8,8 @@ from playground.decoding.step import cut_off_note
 from playground.models.model import Model
 from playground.sampling import SPECS, Settings
 from playground.sampling.formatting import percent, plural
+from playground.sampling.presets import WINDOWED_PENALTIES
 from playground.sampling.settings import BEAMS
-
-_WINDOWED = ("repetition_penalty", "frequency_penalty", "presence_penalty")
 
 
 def running_strategy(settings: Settings) -> str:
@@ -41,7 +40,7 @@ def _why_idle(name: str, settings: Settings, has_eos: bool) -> str | None:
         users = " or ".join(repr(strategy) for strategy in SPECS[name].used_by)
         return f"under strategy {settings.strategy!r}. It needs strategy {users}"
     if tuned := SPECS[name].tunes:
-        needed = _WINDOWED if name == "penalty_window" else (tuned,)
+        needed = WINDOWED_PENALTIES if name == "penalty_window" else (tuned,)
         return None if any(map(settings.is_on, needed)) else f"without {' or '.join(needed)}"
     if name == "diversity_penalty" and settings.num_beam_groups == 1:
         return "with one group. Set num_beam_groups to 2 or more"

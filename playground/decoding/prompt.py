@@ -9,13 +9,11 @@ from typing import Any, cast
 from playground.errors import PlaygroundError
 from playground.models import Conversation, Messages, Model, TemplateOptions, conversation_of
 from playground.models.encoder_decoder.source import EncoderSource
+from playground.models.tokenization.tokenizer import MAX_CHARACTERS_PER_TOKEN
 from playground.sampling.maths import Floats, Ids
 
 #: What a caller may give as a prompt. The last three are for an encoder-decoder, whose prompt is its source.
 PromptInput = str | Messages | Conversation | Sequence[int] | Ids | os.PathLike[str] | Floats | EncoderSource
-
-# No tokenizer packs this many characters into a token on average, so longer text is refused without encoding it.
-_MAX_CHARACTERS_PER_TOKEN = 200
 
 
 @dataclass(frozen=True)
@@ -72,7 +70,7 @@ def prepare_prompt(
 
 
 def check_characters(model: Model, count: int) -> None:
-    if count > model.context_length * _MAX_CHARACTERS_PER_TOKEN:
+    if count > model.context_length * MAX_CHARACTERS_PER_TOKEN:
         raise _too_long(model, f"{count:,} characters")
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from playground.sampling import Outcome, Settings
-from playground.sampling.settings import active_stages
+from playground.sampling.settings import SAMPLING, active_stages
 
 #: A draw among this many of the model's likeliest tokens is not a draw of just any token.
 LIKELY_TOKENS = 100
@@ -11,7 +11,7 @@ LIKELY_TOKENS = 100
 
 def settings_allow_any_token(settings: Settings) -> bool:
     """For a sampler that is correct."""
-    is_drawn = settings.strategy in ("sample", "beam-sample") and settings.temperature > 0 and not settings.choices
+    is_drawn = settings.strategy in SAMPLING and settings.temperature > 0 and not settings.choices
     return is_drawn and not ("top_k" in active_stages(settings) and settings.top_k <= LIKELY_TOKENS)
 
 

@@ -19,7 +19,7 @@ from playground.sampling import SPECS, Outcome, Sampler, Settings
 from playground.sampling.distribution import MAX_TOTAL, Distribution
 from playground.sampling.formatting import percent, plural
 from playground.sampling.maths import Floats, Ids, softmax
-from playground.sampling.settings import active_stages
+from playground.sampling.settings import STEPWISE, active_stages
 
 if TYPE_CHECKING:
     from playground.models import Tokenizer
@@ -189,7 +189,7 @@ def _listed(contents: Contents, place: RowIndex, kind: ScoreKind) -> tuple[Ids, 
 
 
 def checked_strategy(settings: Settings) -> Settings:
-    if settings.strategy not in ("sample", "greedy"):
+    if settings.strategy not in STEPWISE:
         raise PlaygroundError(f"The {settings.strategy} strategy needs a model. Use sample or greedy here.")
     return settings
 

@@ -178,26 +178,15 @@ def explain(
     hints = Hints(*layout, allows_lists=True, vocabulary=opened.size if opened else None)
     explanation = explaining.explain(_read(logits, hints), opened, kind)
     ids = None if history is None else np.asarray(history).reshape(-1).tolist()
-    return report_on(explanation, settings, ids, top, batch, position)
-
-
-def report_on(
-    explanation: Explanation,
-    settings: Settings,
-    history: Sequence[int] | None,
-    top: int,
-    batch: int | None,
-    position: int | None,
-) -> LogitsReport:
     contents = explanation.contents
     places = explaining.places(contents, batch, position)
     notes = [
         *explanation.notes,
-        *filter(None, [explanation.idle_penalties(settings, history), missing_stages_note(settings)]),
+        *filter(None, [explanation.idle_penalties(settings, ids), missing_stages_note(settings)]),
     ]
     if len(places) > MAX_POSITIONS:
         notes.append(f"Only the first {MAX_POSITIONS:,} positions are listed. For a later one, pass --position.")
-    positions = tuple(_position(explanation, place, settings, history, top) for place in places[:MAX_POSITIONS])
+    positions = tuple(_position(explanation, place, settings, ids, top) for place in places[:MAX_POSITIONS])
     about = explanation.summary, explanation.kind, contents.values.shape
     return LogitsReport(*about, explanation.warnings, tuple(notes), positions, settings)
 

@@ -12,7 +12,7 @@ from playground.errors import PlaygroundError
 from playground.logits.js_sampler import js_source, js_stages
 from playground.resources import ASSETS
 from playground.sampling import Settings
-from playground.sampling.presets import ENGINES
+from playground.sampling.presets import COUNTED_PENALTIES, ENGINES
 from playground.sampling.settings import active_stages
 from playground.sampling.stage import penalty_window
 from playground.sampling.stages.cuts import COLDEST
@@ -47,7 +47,7 @@ def snippet(settings: Settings, language: str) -> str:
     ]
     if settings.strategy == "greedy":
         stages.append("greedy")
-    counts = [name for name in stages if name in ("frequency_penalty", "presence_penalty")]
+    counts = [name for name in stages if name in COUNTED_PENALTIES]
     needs = {need for need, users in _NEEDS.items() if set(users) & set(stages)}
     if "min_new_tokens" in stages or (counts and not engine.counts_prompt):
         needs.add("prompt_length")

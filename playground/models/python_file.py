@@ -16,7 +16,7 @@ from types import FrameType, ModuleType
 
 from playground.errors import PlaygroundError
 from playground.files import user_path
-from playground.keywords import closest
+from playground.keywords import did_you_mean
 from playground.medium import is_for_the_page
 from playground.sampling.stages.processors import describe_exception
 
@@ -51,8 +51,7 @@ def named_object(reference: str) -> object:
     try:
         return attrgetter(name)(module)
     except AttributeError:
-        meant = closest(name, list(vars(module)))
-        hint = f"Did you mean {meant}?" if meant else 'Define it at the top level, outside `if __name__ == "__main__"`.'
+        hint = did_you_mean(name, vars(module), 'Define it at the top level, outside `if __name__ == "__main__"`.')
         raise PlaygroundError(f"{file} has nothing named {name}. {hint}") from None
 
 

@@ -71,11 +71,12 @@ class PromptReader:
     def read(self, prompt: Text) -> Floats:
         """The logits after the prompt, which `context` then holds."""
         if self._last is None or self._last[0] != prompt:
-            # Dynamic quantisation gives other logits if a prompt is cut into other passes.
-            may_share = self.context.length and not self.model.capabilities.quantises_dynamically
-            shared = common_length(self.context.ids[0], prompt[:-1]) if may_share else 0
-            self._last = None  # In case the pass fails.
-            self.context.truncate(shared)
+            self._last, shared = None, 0
+            if self.context.length:
+                # Dynamic quantisation gives other logits if a prompt is cut into other passes.
+                if not self.model.capabilities.quantises_dynamically:
+                    shared = common_length(self.context.ids[0], prompt[:-1])
+                self.context.truncate(shared)
             self._last = prompt, self.context.feed(list(prompt[shared:])).logits[0, -1]
         return self._last[1]
 

@@ -11,6 +11,7 @@ from urllib.parse import parse_qs, parse_qsl, quote, quote_plus, unquote, urlspl
 
 from playground.errors import PlaygroundError
 
+REPO_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 _HUB = re.compile(r"\s*(https?://)?(www\.)?(huggingface|hf)\.co(?=[/?#]|\s*$)/*", re.IGNORECASE)
 _NOT_AN_OWNER = "models|datasets|spaces|collections|papers|docs|blog|posts|learn|tasks|organizations|settings|api"
 _HUB_VIEWS = "tree|blob|resolve|raw|blame|commits?"

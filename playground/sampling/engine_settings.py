@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from playground.sampling.engine_apis import APIS, LLAMA_SAMPLERS, EngineApi, engine_api
-from playground.sampling.presets import ENGINES
+from playground.sampling.presets import COUNTED_PENALTIES, ENGINES, WINDOWED_PENALTIES
 from playground.sampling.sampler import checked_settings
 from playground.sampling.settings import SAMPLING, SPECS, STAGES, Settings, active_stages, preset_order, stage_label
 from playground.sampling.stage import penalty_window
@@ -16,8 +16,8 @@ from playground.sampling.stage import penalty_window
 #: A window that holds the whole text. Newer llama-servers refuse -1, and Ollama takes it to mean no penalty.
 WHOLE_TEXT = 2**20
 
-_COUNTED = {"frequency_penalty", "presence_penalty"}
-_PENALTIES = {"repetition_penalty", *_COUNTED}
+_COUNTED = set(COUNTED_PENALTIES)
+_PENALTIES = set(WINDOWED_PENALTIES)
 _BANS = {"no_repeat_ngram_size", "min_new_tokens", "min_length"}
 _KEEP_THE_TOP_TOKEN = {"top_k", "top_p", "min_p", "epsilon_cutoff", "eta_cutoff", "top_n_sigma"}
 #: Any two stages of one set give the same result in either order. `_rescaled_min_p` sees to the last set.

@@ -14,7 +14,7 @@ from playground.sampling.constraints.constraint import NOUNS
 from playground.sampling.distribution import Distribution
 from playground.sampling.formatting import percent, plural
 from playground.sampling.maths import Floats, Mask, descending, top_mask
-from playground.sampling.presets import Engine
+from playground.sampling.presets import COUNTED_PENALTIES, Engine
 from playground.sampling.settings import STAGES
 from playground.sampling.stage import SamplerContext, StageResult
 from playground.sampling.stages.cuts import COLDEST, xtc_coin
@@ -44,7 +44,7 @@ def why_estimate(raw: Distribution, context: SamplerContext, is_faulty: bool = F
 
 def reads_sign(stage: str, engine: Engine) -> bool:
     """Whether the stage treats negative logits differently, so that log-probabilities cannot stand in for them."""
-    is_counted = stage in ("frequency_penalty", "presence_penalty")
+    is_counted = stage in COUNTED_PENALTIES
     return stage == "repetition_penalty" or (is_counted and engine.adds_below_zero)
 
 

@@ -7,6 +7,10 @@ new behaviour gets a new preset. `defaults` may change: the page copies them int
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+#: The penalties that count a token's uses, and with the repetition penalty, those that look back over a window.
+COUNTED_PENALTIES = ("frequency_penalty", "presence_penalty")
+WINDOWED_PENALTIES = ("repetition_penalty", *COUNTED_PENALTIES)
+
 
 @dataclass(frozen=True)
 class Engine:

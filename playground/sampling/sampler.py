@@ -251,7 +251,6 @@ def apply(
     eos_ids: Collection[int] = (),
     breaker_ids: Collection[int] = (),
     processors: Iterable[ProcessorFunction] = (),
-    parts: SamplerHooks = CORRECT,
 ) -> Outcome:
     """Run the sampler on one position's logits.
 
@@ -260,7 +259,7 @@ def apply(
     own stages: functions of `(input_ids, logits)` that return logits.
     """
     extra = processor_stages(processors)
-    sampler = Sampler(checked_settings(settings), eos_ids=eos_ids, breaker_ids=breaker_ids, extra=extra, hooks=parts)
+    sampler = Sampler(checked_settings(settings), eos_ids=eos_ids, breaker_ids=breaker_ids, extra=extra)
     return sampler(logits, history, prompt_length)
 
 

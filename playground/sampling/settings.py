@@ -3,13 +3,13 @@
 import dataclasses
 import difflib
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from typing import Any, Literal, Self
 
 from playground.errors import PlaygroundError
-from playground.keywords import closest, explains_unknown_keywords
+from playground.keywords import explains_unknown_keywords, no_such
 from playground.sampling.constraints.constraint import NOUNS, Constraint, ConstraintValue, compile_constraint
 from playground.sampling.constraints.schema import JsonSchema
 from playground.sampling.draw import MAX_SEED
@@ -23,6 +23,8 @@ SettingGroup = Literal["choice", "chain", "shape", "cuts", "penalties", "length"
 STRATEGIES = ("sample", "greedy", "beam", "beam-sample", "contrastive")
 #: The strategies that draw tokens at random.
 SAMPLING = ("sample", "beam-sample")
+#: The strategies that write one text, and choose each token from its own logits alone.
+STEPWISE = ("sample", "greedy")
 #: The strategies that keep several sequences alive.
 BEAMS = ("beam", "beam-sample")
 #: Ends a name in `order` that is a processor's, however like a setting it looks: "top_a()".
@@ -224,7 +226,7 @@ class Settings:
         object.__setattr__(self, "order", _stage_names(self.order))
         if len(given := [name for name in NOUNS if self.is_on(name)]) > 1:
             raise PlaygroundError(f"{' and '.join(given)} are each a constraint, and a text can have only one.")
-        if self.strategy.startswith("beam") and self.num_beams % self.num_beam_groups:
+        if self.strategy in BEAMS and self.num_beams % self.num_beam_groups:
             raise PlaygroundError(
                 f"num_beams ({self.num_beams}) must be a multiple of num_beam_groups ({self.num_beam_groups})."
             )
@@ -251,7 +253,7 @@ class Settings:
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
         for name in values.keys() - SPECS.keys():
-            raise PlaygroundError(_no_such_setting(name, SPECS))
+            raise PlaygroundError(no_such("setting", name, SPECS))
         return cls(**values)
 
 
@@ -259,13 +261,7 @@ SPECS: Mapping[str, Spec] = {field.name: field.metadata["spec"] for field in dat
 STAGES: Mapping[str, StageSpec] = {name: spec.stage for name, spec in SPECS.items() if spec.stage}
 
 
-def _no_such_setting(name: object, known: Collection[str]) -> str:
-    meant = closest(name, known)
-    hint = f"Did you mean {meant}?" if meant else f"The settings are {', '.join(known)}."
-    return f"There is no setting {name!r}. {hint}"
-
-
-Settings.__init__ = explains_unknown_keywords(_no_such_setting)(Settings.__init__)  # type: ignore[method-assign]
+Settings.__init__ = explains_unknown_keywords(partial(no_such, "setting"))(Settings.__init__)  # type: ignore[method-assign]
 
 
 def stage_label(name: str) -> str:

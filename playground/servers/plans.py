@@ -14,6 +14,7 @@ from playground.models.info import UNLIMITED, ModelInfo
 from playground.models.tokenization.chat_template import ChatTemplate
 from playground.models.tokenization.tokenizer import Tokenizer
 from playground.models.tokenization.tokenizer_files import read_tokenizer
+from playground.models.urls import REPO_ID
 from playground.sampling.recommended import Recommended, from_gguf, from_llama_cpp
 from playground.servers.llama_server import LlamaServer
 from playground.servers.ollama import Ollama, modelfile_numbers
@@ -251,7 +252,7 @@ def end_ids(tokenizer: Tokenizer) -> tuple[int, ...]:
 def repo_of(listing: Mapping[str, Any]) -> str | None:
     """The Hugging Face repo that vLLM says it serves. A path is on the server's machine, and is never opened here."""
     root = str(listing.get("root"))
-    return root if re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", root, re.ASCII) and not Path(root).exists() else None
+    return root if REPO_ID.fullmatch(root) and not Path(root).exists() else None
 
 
 def encodes_alike(tokenizer: Tokenizer, tokenize: Callable[[str, bool], list[int]]) -> bool:

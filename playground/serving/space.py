@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import re
 import shutil
 import sys
 from collections.abc import Sequence
@@ -17,10 +16,9 @@ from playground.errors import PlaygroundError
 from playground.files import writing_into
 from playground.models import find_entry
 from playground.models.catalogue import shipped_entries
-from playground.models.urls import is_server_url
+from playground.models.urls import REPO_ID, is_server_url
 from playground.resources import ASSETS, CATALOGUE, PACKAGE
 
-_REPO_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 _WRITTEN = ("README.md", "app.py", "requirements.txt", "playground")
 _CHECKSUMS = "playground/space-checksums.json"
 
@@ -61,7 +59,7 @@ def _name_and_repo(source: str) -> tuple[str, str]:
     entry = find_entry(source)
     if entry in shipped_entries() and entry and entry.repo:
         return entry.name, entry.repo
-    if not _REPO_ID.fullmatch(source) or Path(source).exists():
+    if not REPO_ID.fullmatch(source) or Path(source).exists():
         raise PlaygroundError(
             f"A Space cannot open {source!r}: it sees neither this machine's files nor your own catalogue. Name one of "
             f"{', '.join(entry.name for entry in shipped_entries())}, or upload the model and give its repo id."

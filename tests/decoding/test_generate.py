@@ -25,7 +25,7 @@ EVERY_STRATEGY = pytest.mark.parametrize(
 @pytest.mark.parametrize(("number", "token"), [(0.49, A), (0.51, B), (0.95, C), (0.97, EOS)])
 def test_the_random_number_of_the_seed_and_position_picks_the_token(number, token):
     parts = SamplerHooks(random_number=lambda seed, position: {(9, 2): number}[seed, position])
-    assert generate(garden_path(), [A, EOS], Settings(seed=9), 1, parts=parts).token_ids == [token]
+    assert Generation(garden_path(), [A, EOS], Settings(seed=9), 1, hooks=parts).result().token_ids == [token]
 
 
 def test_a_fresh_seed_is_recorded_and_repeats_the_run(tiny):
@@ -171,7 +171,7 @@ def test_a_model_that_gives_nan_is_named(settings):
     [
         ("max_tokens", r"Did you mean max_new_tokens\?"),
         ("temperature", r"Did you mean settings=Settings\(temperature=...\)\?"),
-        ("zzz", "The arguments are model, prompt, settings"),
+        ("zzz", "Choose from model, prompt, settings"),
     ],
 )
 def test_an_unknown_keyword_is_a_type_error_with_a_hint(function, keyword, hint):

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from playground import Settings, apply
-from playground.sampling import SamplerHooks
+from playground.sampling import Sampler, SamplerHooks
 from playground.sampling.candidate import explain, stretch
 from playground.sampling.distribution import Distribution
 from playground.sampling.draw import Drawable
@@ -68,7 +68,7 @@ def test_top_p_is_explained_by_its_own_input_even_if_a_planted_bug_cut_other_log
     logits[:3] = np.log([0.5, 0.3, 0.2])
     sharper = SamplerHooks(stages={"top_p": lambda logits, p, context: cuts.top_p(2 * logits, p, context)})
     for hooks in (SamplerHooks(), sharper):
-        assert "the token above it holds only 50.0%" in explain(apply(logits, Settings(top_p=0.7), parts=hooks), 1)
+        assert "the token above it holds only 50.0%" in explain(Sampler(Settings(top_p=0.7), hooks=hooks)(logits), 1)
 
 
 @given(wide_logits(), st.floats(0, 1), st.sampled_from([1e-10, 1e-8, 1e-7, 3e-7, 1e-6, 1e-5]), st.floats(-40, 40))

@@ -5,7 +5,7 @@ import pytest
 
 from playground import PlaygroundError, Settings, apply
 from playground.lessons.pitfalls import faulty_hooks
-from playground.sampling import ENGINES
+from playground.sampling import ENGINES, Sampler
 from playground.sampling.candidate import explain
 from playground.sampling.distribution import Distribution
 from playground.sampling.maths import log_softmax
@@ -145,5 +145,5 @@ def test_code_that_may_read_the_level_of_the_logits_is_an_estimate_on_log_probab
     # The logits leave two tokens, and the log-probabilities, -0.35, -1.35 and -3.35, leave one.
     assert (apply(logits, processors=[floor]).survivors, apply(raw, processors=[floor]).survivors) == (2, 1)
     assert not apply(raw, processors=[floor]).is_exact
-    assert not apply(raw, Settings(frequency_penalty=1), [0], parts=faulty_hooks(["frequency-sign"])).is_exact
+    assert not Sampler(Settings(frequency_penalty=1), hooks=faulty_hooks(["frequency-sign"]))(raw, [0]).is_exact
     assert apply(raw, Settings(frequency_penalty=1), [0]).is_exact

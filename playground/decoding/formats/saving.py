@@ -14,7 +14,7 @@ from playground.models import Model
 from playground.models.tokenization.tokenizer import piece_label
 from playground.sampling import SPECS, Settings
 from playground.sampling.draw import random_number
-from playground.sampling.settings import OWN_STAGE, STAGES
+from playground.sampling.settings import OWN_STAGE, STAGES, STEPWISE
 from playground.sampling.stages.processors import Processor
 
 
@@ -29,7 +29,7 @@ def saved_run(run: Run, model_name: str) -> SavedRun:
         for position, token in enumerate(beam.token_ids, len(run.prompt_ids)):
             if (last, token) not in places:
                 places[last, token] = len(nodes)
-                number = random_number(run.settings.seed or 0, position) if strategy in ("sample", "greedy") else None
+                number = random_number(run.settings.seed or 0, position) if strategy in STEPWISE else None
                 nodes.append(
                     SavedNode(
                         id=token, parent=last, how="forced" if number is None else "drawn", number=number, sampler=0

@@ -23,12 +23,12 @@ from playground.sampling import Settings
 from playground.sampling.draw import MAX_SEED
 from playground.sampling.formatting import plural
 from playground.sampling.sampler import checked_settings
+from playground.sampling.settings import STEPWISE
 from playground.sampling.values import Number
 
 DEFAULT_SEEDS = 4
 SEEDS = Number(1, 1000, whole=True)
 MAX_TEXTS = 1_000_000
-_BATCHED = ("sample", "greedy")
 
 
 def sweep(
@@ -92,7 +92,7 @@ class Sweep:
 
     def __iter__(self) -> Iterator[float]:
         pairs = [(case, seed) for case in range(len(self._prompt_set.cases)) for seed in self._seeds]
-        batched = [place for place, each in enumerate(self._settings) if each.strategy in _BATCHED]
+        batched = [place for place, each in enumerate(self._settings) if each.strategy in STEPWISE]
         if not batched:
             for case, seed in pairs:
                 self._finish(case, seed, {})

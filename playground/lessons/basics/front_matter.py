@@ -8,17 +8,10 @@ from typing import Any
 import yaml
 
 from playground.errors import PlaygroundError
-from playground.keywords import closest
+from playground.keywords import no_such
 from playground.strict_yaml import LineError, compose, construct, line_of
 
 _MAX_DEPTH = 6
-
-
-def unknown(noun: str, name: str, known: Collection[str]) -> str:
-    meant = closest(name, known)
-    return f"There is no {noun} {name[:80]!r}. " + (
-        f"Did you mean {meant}?" if meant else f"Choose from {', '.join(known)}."
-    )
 
 
 @dataclass(frozen=True)
@@ -63,7 +56,7 @@ class Field:
         names: list[str] = []
         for item in (Field(f"Each entry of {self.name}", line_of(node), node) for node in nodes):
             if (name := item.text()) not in known:
-                raise item.error(unknown(noun, name, known))
+                raise item.error(no_such(noun, name, known))
             if name in names:
                 raise item.error(f"{self.name} lists {name} twice.")
             names.append(name)
@@ -78,7 +71,7 @@ class Field:
             line = line_of(key)
             name = Field("A name", line, key).text()
             if known is not None and name not in known:
-                raise LineError(line, unknown(noun, name, known))
+                raise LineError(line, no_such(noun, name, known))
             fields[name] = Field(name, line, node)
         return fields
 

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 from playground.lessons.basics.question import Question
 from playground.sampling import Settings
+from playground.sampling.presets import WINDOWED_PENALTIES
 from playground.sampling.settings import SPECS
 from playground.sampling.values import Number
 
 PANELS = ("tokens", "softmax", "candidates", "draw", "text")
 FORMULAS = (
     *("tokens", "softmax", "greedy", "draw", "temperature", "top_k", "top_p", "min_p"),
-    *("repetition_penalty", "frequency_penalty", "presence_penalty"),
+    *WINDOWED_PENALTIES,
 )
 
 

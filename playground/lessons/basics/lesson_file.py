@@ -8,8 +8,9 @@ from typing import NamedTuple
 from markdown_it import MarkdownIt
 
 from playground.errors import PlaygroundError
+from playground.keywords import no_such
 from playground.lessons.basics.challenge import MEASURES
-from playground.lessons.basics.front_matter import Field, parse_front_matter, unknown
+from playground.lessons.basics.front_matter import Field, parse_front_matter
 from playground.lessons.basics.lesson import (
     CONTROLS,
     FORMULAS,
@@ -22,7 +23,7 @@ from playground.lessons.basics.lesson import (
 from playground.lessons.basics.question import Question
 from playground.sampling import Settings
 from playground.sampling.constraints.schema import as_saved
-from playground.sampling.settings import SPECS, full_order
+from playground.sampling.settings import SPECS, STEPWISE, full_order
 from playground.sampling.values import Biases, Number, OneOf
 from playground.strict_yaml import LineError, flag
 from playground.text_files import decode_text
@@ -125,7 +126,7 @@ def _settings(given: Field | None, controls: tuple[str, ...]) -> tuple[Settings,
             elif SPECS[name].group == "search":
                 raise field.error(f"{name} is for searches, and a lesson takes one token at a time.")
             elif name == "strategy":
-                settings = settings.replace(strategy=OneOf(("sample", "greedy")).check(name, field.value()))
+                settings = settings.replace(strategy=OneOf(STEPWISE).check(name, field.value()))
             elif name == "json_schema":
                 settings = settings.replace(json_schema=as_saved(_with_flags(field.value())))
             else:
@@ -186,7 +187,7 @@ def _sections(lines: list[str], start: int) -> dict[str, _Section]:
     sections: dict[str, _Section] = {}
     for (place, heading), end in zip(headings, edges[1:], strict=True):
         if heading not in _HEADINGS:
-            raise LineError(place + 1, f"{unknown('section', heading, _HEADINGS)} Your own headings take ###.")
+            raise LineError(place + 1, f"{no_such('section', heading, _HEADINGS)} Your own headings take ###.")
         if heading in sections:
             raise LineError(place + 1, f"`## {heading}` comes twice. The first is on line {sections[heading].line}.")
         sections[heading] = _Section(place + 1, "\n".join(lines[place + 1 : end]).strip())

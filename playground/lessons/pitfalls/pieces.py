@@ -14,6 +14,7 @@ import numpy as np
 from playground.sampling import CORRECT, SPECS, STAGES, SamplerHooks
 from playground.sampling.draw import random_number
 from playground.sampling.maths import Floats, Ids, descending, softmax, top_ids, top_mask
+from playground.sampling.presets import COUNTED_PENALTIES
 from playground.sampling.stage import SamplerContext, StageFunction
 from playground.sampling.stages import cuts
 from playground.sampling.stages.cuts import COLDEST, ROUNDING, keep
@@ -87,8 +88,8 @@ class RepetitionPenalty(Piece):
 
 
 class CountedPenalties(Piece):
-    runs_with = ("frequency_penalty", "presence_penalty")
-    stages: ClassVar[tuple[str, ...]] = ("frequency_penalty", "presence_penalty")
+    runs_with = COUNTED_PENALTIES
+    stages: ClassVar[tuple[str, ...]] = COUNTED_PENALTIES
 
     def penalise(self, logits: Floats, amounts: Floats) -> Floats:
         return logits - amounts

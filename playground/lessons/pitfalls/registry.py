@@ -1,11 +1,11 @@
 """Every pitfall, by id."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from playground.errors import PlaygroundError
-from playground.keywords import closest
+from playground.keywords import no_such
 from playground.lessons.pitfalls.bugs import (
     constraint,
     cuts,
@@ -57,17 +57,12 @@ def faulty_hooks(ids: Iterable[str]) -> SamplerHooks:
         shift += int(shifted[2]) if shifted else 0
     for name in names:
         if name not in _VARIANTS:
-            raise PlaygroundError(f"{str(name)[:80]!r} is not a sampler bug. {_hint(str(name), SAMPLER_BUGS)}")
+            raise PlaygroundError(no_such("sampler bug", name, SAMPLER_BUGS))
     hooks = assemble([_VARIANTS[name].code for name in names])
     return replace(hooks, receive=lambda logits, context: hooks.receive(logits + shift, context)) if shift else hooks
 
 
 def find_pitfall(name: object) -> Pitfall:
     if not isinstance(name, str) or name not in PITFALLS:
-        raise PlaygroundError(f"There is no lesson {str(name)[:80]!r}. {_hint(str(name), PITFALLS)}")
+        raise PlaygroundError(no_such("lesson", name, PITFALLS))
     return PITFALLS[name]
-
-
-def _hint(name: str, known: Collection[str]) -> str:
-    meant = closest(name[:80], known)
-    return f"Did you mean {meant}?" if meant else f"Choose from {', '.join(known)}."

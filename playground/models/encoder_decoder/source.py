@@ -13,12 +13,10 @@ from playground.models.config import ModelConfig
 from playground.models.encoder_decoder.audio import DIGEST_DIGITS, AudioFile, LogMel, Waveform
 from playground.models.model import as_rows
 from playground.models.runtime.session import Array, Session
-from playground.models.tokenization.tokenizer import Tokenizer
+from playground.models.tokenization.tokenizer import MAX_CHARACTERS_PER_TOKEN, Tokenizer
 
 #: T5 has no table of positions to run out of. Attention's memory grows with the square of the length.
 UNLIMITED_LENGTH = 2048
-# No tokenizer packs this many characters into a token on average, so longer text is refused without encoding it.
-_MAX_CHARACTERS_PER_TOKEN = 200
 # Resampling and lossy formats overshoot 1 a little. Far beyond it, the numbers are whole-number samples.
 _LOUDEST = 16
 
@@ -71,7 +69,7 @@ class TextReader:
     def __call__(self, given: Any, tokenizer: Tokenizer) -> EncoderSource:
         if isinstance(given, os.PathLike | AudioFile):
             raise PlaygroundError("This model's source is text, not a file. Give the text itself, or its token ids.")
-        if isinstance(given, str) and len(given) > self.most_tokens * _MAX_CHARACTERS_PER_TOKEN:
+        if isinstance(given, str) and len(given) > self.most_tokens * MAX_CHARACTERS_PER_TOKEN:
             raise self._too_long(f"{len(given):,} characters")
         ids = given
         if isinstance(given, str):

@@ -4,7 +4,6 @@ The library retries a connection that drops. A download that was killed starts a
 """
 
 import errno
-import hashlib
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -16,7 +15,7 @@ from playground.convert.names import Progress
 from playground.errors import PlaygroundError
 from playground.files import WriteError, remove_if_abandoned, writing_into
 from playground.models.sources.disk_cache import CachedFolder, cache_folder
-from playground.models.sources.folders import Folder
+from playground.models.sources.folders import Folder, digest_of
 
 _LISTING_SECONDS = 10
 _DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
@@ -143,8 +142,7 @@ def _fails_its_checksum(path: Path) -> bool:
     expected = path.resolve().name
     if not re.fullmatch(r"[0-9a-f]{64}", expected):
         return False
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest() != expected
+    return digest_of([path]) != expected
 
 
 def _remove_killed_downloads(repo: str) -> None:

@@ -14,9 +14,9 @@ from playground.models.catalogue import CatalogueEntry, find_entry, read_catalog
 from playground.models.python_file import names_an_object
 from playground.models.sources.folders import Folder
 from playground.models.sources.hub import open_repo
-from playground.models.urls import ServerAddress, is_hub_link, is_server_url, short_form
+from playground.models.urls import REPO_ID, ServerAddress, is_hub_link, is_server_url, short_form
 
-_REPO = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(@(?P<revision>[\w./-]+))?([:/](?P<file>.+))?", re.ASCII)
+_REPO = re.compile(rf"(?P<repo>{REPO_ID.pattern})(@(?P<revision>[\w./-]+))?([:/](?P<file>.+))?", re.ASCII)
 _FILE_SUFFIXES = (".onnx", ".xml", ".safetensors", ".gguf", ".json", ".model")
 #: What to give in place of a name that was not found. For a model, the catalogue's names follow.
 _ADVICE = {

@@ -7,7 +7,7 @@ from types import MappingProxyType
 from typing import Any
 
 from playground.errors import PlaygroundError
-from playground.keywords import closest
+from playground.keywords import did_you_mean
 from playground.models.tokenization.conversation import ROLES, Conversation, text_of
 from playground.models.tokenization.template_process import TemplateProcess
 
@@ -70,8 +70,10 @@ class ChatTemplate:
         notes = []
         for name in conversation.options:
             if not self.reads(name):
-                hint = f" Did you mean {meant}?" if (meant := closest(name, sorted(self._words))) else ""
-                notes.append(f"The model's chat template does not read {name}, so that option has no effect.{hint}")
+                hint = did_you_mean(name, sorted(self._words))
+                notes.append(
+                    f"The model's chat template does not read {name}, so that option has no effect. {hint}".strip()
+                )
         fields = {name for message in conversation.messages for name, value in message.items() if value}
         if self._sources and (unread := sorted(fields - {"role", "content", *_REASONING} - self._words)):
             notes.append(f"The model's chat template does not read a message's {', '.join(unread):.200}.")

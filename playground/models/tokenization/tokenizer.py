@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 
 VISIBLE = {" ": "·", "\n": "↵", "\t": "⇥"}
+#: No tokenizer packs this many characters into a token on average, so longer text is refused without encoding it.
+MAX_CHARACTERS_PER_TOKEN = 200
 NO_CHAT = "This model has no chat template. Send the prompt as plain text, or choose an instruct model."
 
 

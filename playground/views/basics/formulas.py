@@ -16,6 +16,7 @@ from playground.lessons.basics.experiment import PHRASE, Experiment
 from playground.sampling.candidate import stretch
 from playground.sampling.formatting import number, percent, percent_such_that, plural
 from playground.sampling.maths import Floats, softmax, top_ids
+from playground.sampling.presets import WINDOWED_PENALTIES
 from playground.sampling.settings import full_order, stage_label
 from playground.sampling.stage import StageResult
 from playground.sampling.stages import cuts
@@ -244,5 +245,5 @@ _FORMULAS: Mapping[str, Callable[[Experiment], Formula]] = {
     "top_k": _top_k,
     "top_p": _top_p,
     "min_p": _min_p,
-    **{name: partial(_penalty, name) for name in ("repetition_penalty", "frequency_penalty", "presence_penalty")},
+    **{name: partial(_penalty, name) for name in WINDOWED_PENALTIES},
 }

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from playground import Settings, generate
+from playground.decoding.generate import Generation
 from playground.lessons.pitfalls import PITFALLS, faulty_hooks
 from playground.lessons.pitfalls.runner import LessonRunner, LessonSetup
 from playground.sampling.maths import bits, entropy
@@ -92,7 +93,7 @@ def test_softmax_inside_top_p_is_wilder_at_99_than_at_100_percent(smol):
 
 def test_a_greedy_test_cannot_catch_softmax_inside_top_p(smol):
     settings = Settings(temperature=0, top_p=0.9, order=("top_p", "temperature"))
-    faulty = generate(smol, "This is a test", settings, 12, parts=faulty_hooks(["top-p-softmax"]))
+    faulty = Generation(smol, "This is a test", settings, 12, hooks=faulty_hooks(["top-p-softmax"])).result()
     assert faulty.token_ids == generate(smol, "This is a test", Settings(strategy="greedy"), 12).token_ids
 
 

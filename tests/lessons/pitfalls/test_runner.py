@@ -1,6 +1,7 @@
 import pytest
 
-from playground import PlaygroundError, generate
+from playground import PlaygroundError
+from playground.decoding.generate import Generation
 from playground.lessons.pitfalls import PITFALLS, SAMPLER_BUGS, faulty_hooks
 from playground.lessons.pitfalls.runner import LessonRunner, LessonSetup, why_no_difference
 from playground.models import find_entry
@@ -100,7 +101,7 @@ def test_every_lesson_runs_on_a_users_own_model(loaded, export):
 def test_a_lessons_texts_are_those_that_generate_writes(tiny, name):
     setup = LessonSetup.of(name, prompt="a b a b")
     for which, bugs in (("right", []), ("wrong", [name])):
-        run = generate(tiny, setup.prompt, setup.settings, setup.lesson.new_tokens, parts=faulty_hooks(bugs))
+        run = Generation(tiny, setup.prompt, setup.settings, setup.lesson.new_tokens, hooks=faulty_hooks(bugs)).result()
         assert list(LessonRunner(tiny).text(setup, which).token_ids) == run.token_ids
 
 

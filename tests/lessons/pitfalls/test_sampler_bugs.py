@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from playground import PlaygroundError, Settings, apply
 from playground.lessons.pitfalls import SAMPLER_BUGS, faulty_hooks
 from playground.lessons.pitfalls.pieces import SAMPLER_PIECES, assemble
-from playground.sampling import CORRECT, ENGINES
+from playground.sampling import CORRECT, ENGINES, Sampler
 
 VARIANTS = {name: variant for bug in SAMPLER_BUGS.values() for name, variant in bug.variant_ids.items()}
 
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 
 def answer(probe, parts):
-    outcome = apply(probe.logits, probe.settings, probe.history, parts=parts)
+    outcome = Sampler(probe.settings, hooks=parts)(probe.logits, probe.history)
     if not probe.over_steps:
         return outcome.probs
     tokens = [outcome.draw(parts.random_number(probe.settings.seed, position)) for position in range(4000)]
@@ -24,7 +24,7 @@ def answer(probe, parts):
 
 
 def probs_with(bugs, logits, history=(), **settings):
-    return apply(logits, Settings(**settings), history, parts=faulty_hooks(bugs)).probs
+    return Sampler(Settings(**settings), hooks=faulty_hooks(bugs))(logits, history).probs
 
 
 @pytest.mark.parametrize("name", VARIANTS)
@@ -57,7 +57,10 @@ def test_a_probe_gives_the_values_worked_out_by_hand(name):
 )
 def test_the_textbook_pieces_equal_the_real_chain(logits, history, preset, values):
     arguments = logits, Settings(preset=preset, **values), history, len(history) // 2
-    np.testing.assert_allclose(apply(*arguments, parts=assemble(SAMPLER_PIECES)).probs, apply(*arguments).probs)
+    np.testing.assert_allclose(
+        Sampler(arguments[1], hooks=assemble(SAMPLER_PIECES))(arguments[0], *arguments[2:]).probs,
+        apply(*arguments).probs,
+    )
 
 
 @pytest.mark.parametrize(
@@ -101,7 +104,7 @@ def test_every_pair_of_bugs_gives_a_distribution_or_nan(logits, temperature):
 )
 def test_each_way_of_losing_the_history_keeps_its_own_part(variant, penalised):
     parts = faulty_hooks([f"history-lost:{variant}"])
-    outcome = apply([2, 2, 2], Settings(repetition_penalty=2), [0, 1, 2], prompt_length=1, parts=parts)
+    outcome = Sampler(Settings(repetition_penalty=2), hooks=parts)([2, 2, 2], [0, 1, 2], prompt_length=1)
     assert (outcome.logits == 1).tolist() == penalised
 
 
@@ -121,5 +124,5 @@ def test_an_unknown_bug_is_refused_with_the_way_out(name, hint):
 
 def test_the_first_stage_is_measured_after_the_extra_softmax():
     """Softmax of (0.75, 0.25) gives the second token 1 / (1 + e^0.5)."""
-    outcome = apply(np.log([0.75, 0.25]), Settings(top_k=1), parts=faulty_hooks(["double-softmax"]))
+    outcome = Sampler(Settings(top_k=1), hooks=faulty_hooks(["double-softmax"]))(np.log([0.75, 0.25]))
     assert outcome.stages[0].mass_removed == pytest.approx(1 / (1 + np.exp(0.5)))

@@ -14,6 +14,7 @@ from playground.lessons.pitfalls.content import LESSONS, diff, probe_source, pro
 from playground.lessons.pitfalls.pieces import assemble
 from playground.lessons.pitfalls.registry import COURSE
 from playground.lessons.pitfalls.runner import LessonRunner, LessonSetup
+from playground.sampling import Sampler
 from tests.lessons.pitfalls.support import suited
 from tests.support import ROOT
 
@@ -53,7 +54,7 @@ def test_the_manuals_new_pitfall_works_as_written():
     exec(manual.split("```python\n")[1].split("```")[0], names)
     (variant,) = names["TEMPERATURE_ROOT"].variants
     for code, expected in ((variant.fixed_code, variant.probe.right), (variant.code, variant.probe.wrong)):
-        probs = apply(variant.probe.logits, variant.probe.settings, parts=assemble([code])).probs
+        probs = Sampler(variant.probe.settings, hooks=assemble([code]))(variant.probe.logits).probs
         assert probs == pytest.approx(expected, abs=1e-3)
 
 
@@ -107,7 +108,7 @@ def readers_code(loop):
 
     def your_sampler(logits, history=(), **settings):
         settings = Settings(**settings, order=loop.order())
-        return apply(loop.scores(np.array(logits)), settings, history, parts=loop.hooks).probs
+        return Sampler(settings, hooks=loop.hooks)(loop.scores(np.array(logits)), history).probs
 
     def your_loop(logits, steps, seed):
         return [apply(logits).draw(loop.hooks.random_number(seed, step)) for step in range(steps)]

@@ -19,6 +19,7 @@ from playground.models.readers import CHUNK
 from playground.sampling import Outcome, Sampler, Settings
 from playground.sampling.distribution import Distribution
 from playground.sampling.maths import bits, rank
+from playground.sampling.settings import STEPWISE
 from playground.ui.json_types import LessonTitle, Request, SettingValues
 from playground.ui.services import Services
 from playground.views.candidates import (
@@ -161,7 +162,7 @@ class Position:
         services.limits.check("top", request.top)
         extra = services.processor_stages(request.processors)
         settings = services.settings(request.settings, extra)
-        if settings.strategy not in ("sample", "greedy"):
+        if settings.strategy not in STEPWISE:
             raise PlaygroundError(f"Explore chooses one token at a time. For {settings.strategy}, use the Search tab.")
         model, ids = request.opened(services)
         checked_ids(model, [] if request.token is None else [request.token])

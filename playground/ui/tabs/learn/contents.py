@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing_extensions import TypedDict
 
 from playground.errors import PlaygroundError
-from playground.keywords import closest
+from playground.keywords import did_you_mean
 from playground.lessons.basics.course import basics
 from playground.lessons.basics.lesson import MarkdownLesson
 from playground.lessons.pitfalls.record import Pitfall
@@ -47,7 +47,6 @@ def lesson(request: LessonRequest, services: Services) -> PitfallLessonView | Ma
     if request.lesson in written:
         return lesson_view(written[request.lesson])
     if request.lesson not in PITFALLS:
-        meant = closest(request.lesson, [*written, *PITFALLS])
-        hint = f"Did you mean {meant}?" if meant else "Choose one from the list."
+        hint = did_you_mean(request.lesson, [*written, *PITFALLS], "Choose one from the list.")
         raise PlaygroundError(f"There is no lesson {request.lesson[:80]!r}. {hint}")
     return pitfall_view(PITFALLS[request.lesson])
