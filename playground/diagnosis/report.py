@@ -166,9 +166,12 @@ class Report(Displayed, ABC):
 
     @property
     def bug_names(self) -> list[str]:
-        """For a summary: each pitfall once, and then every bug that has no id."""
-        nameless = [bug.input_name for bug in self.bugs if not bug.id]
-        return self.pitfalls + [f"wrong {name}" if name else "one with no name" for name in nameless]
+        """For a summary: each pitfall once, and every bug that has no id."""
+        names = {
+            bug.id or place: bug.id or (f"wrong {bug.input_name}" if bug.input_name else "one with no name")
+            for place, bug in enumerate(self.bugs)
+        }
+        return list(names.values())
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -33,17 +33,17 @@ def quoted_text(text: str) -> str:
     return "“" + "".join(each if each.isprintable() else repr(each)[1:-1] for each in text.replace("\n", "↵")) + "”"
 
 
-def own_repetition(tokenizer: Tokenizer | None, written: Sequence[int], is_right: bool = True) -> str | None:
-    """A sentence on the phrase that these tokens end by repeating, if they do."""
+def own_repetition(tokenizer: Tokenizer | None, written: Sequence[int], is_greedy: bool = True) -> str | None:
+    """A sentence on the phrase that these tokens end by repeating, if they do. A faulty sampler can cause that too."""
     tokens = list(written)
     for period in range(1, min(len(tokens) // 2, _LONGEST_PHRASE) + 1):
         phrase, times = tokens[-period:], 1
         while tokens[-(times + 1) * period : -times * period] == phrase:
             times += 1
         if times > 1 and times * period >= _FEWEST_TOKENS:
-            opening = "The loop is right, and the" if is_right else "The"
+            opening = "The loop is right, and" if is_greedy else "If its sampler is right, which the doctor tests,"
             return (
-                f"{opening} model itself repeats: it wrote {quoted(tokenizer, phrase)} {times} times in a row. "
+                f"{opening} the model itself repeats: it wrote {quoted(tokenizer, phrase)} {times} times in a row. "
                 "Sample with a higher temperature, or add a repetition penalty."
             )
     return None

@@ -94,10 +94,11 @@ def before_run(
 ) -> Call:
     """Copies, taken first, since the loop reuses its buffers and the graph may write into the past."""
     pasts = layout.pasts if layout and graph.slots else []
+    ports = graph.session.inputs  # These leave out the optional inputs.
     inputs = {
-        name: (kept.copy_of if is_of_source(name) else np.copy)(_array(feeds[name], port.dtype))
-        for name, port in graph.session.inputs.items()
-        if name in feeds and name not in pasts
+        name: (kept.copy_of if is_of_source(name) else np.copy)(_array(value, getattr(ports.get(name), "dtype", None)))
+        for name, value in feeds.items()
+        if name not in pasts
     }
     fed = {role: _rows(inputs[name], graph.token_axis) for name, role in graph.roles.items() if name in inputs}
     ids, mask = fed["input_ids"], fed.get("attention_mask")

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from playground.diagnosis.loops.fit import GREEDY, HOT, LAPSE, PLAIN, UNLIKELY, WAYS
+from playground.diagnosis.loops.fit import GREEDY, HOT, LAPSE, PLAIN, WAYS
 from playground.diagnosis.loops.repair import cache_name
 from playground.diagnosis.loops.report import TOKENS, Outcome
 from playground.diagnosis.loops.sketches import CacheLayout
@@ -31,6 +31,8 @@ _ALIKE = math.log(2)
 _FALSE_DOUBT = 1e-3
 #: A loop that is otherwise greedy takes no token of a lower rank.
 _GREEDY_RANK = 20
+#: A prompt's last token is seldom less likely than this.
+_RAREST_END = 1e-4
 _ONE_TOKEN = "One token shows this, so it is no bug if your loop forces that token."
 
 
@@ -68,10 +70,10 @@ class _Evidence:
     def under(self, rival: Rival) -> Array:
         return np.log([step.rivals.get(rival, step.right.chances) + self.floor for step in self.steps])
 
-    def likeliest_rival(self) -> _Suspect:
+    def likeliest_rival(self, may_force: bool = False) -> _Suspect:
         """Of rivals that fit equally, one with a lesson."""
         right, rivals = self.right, dict.fromkeys(rival for step in self.steps for rival in step.rivals)
-        suspects = (self._weigh(rival, right) for rival in rivals)
+        suspects = (self._weigh(rival, right) for rival in rivals if not (may_force and rival.is_like_forcing))
         return max(suspects, key=lambda each: (round(each.log_odds, 3), each.rival.pitfall is not None))
 
     def _weigh(self, rival: Rival, right: Array) -> _Suspect:
@@ -105,19 +107,19 @@ class ChoiceChecks:
         # Most forced tokens are the end of a prompt, so there are fewer where the prompts are known.
         forced = FORCED * (LAPSE if spec.prompts else 1) if spec.may_force else 0
         lenient = _Evidence.of(steps, forced, forced)
-        if (suspect := lenient.likeliest_rival()).log_odds > _CONVINCING:
+        if (suspect := lenient.likeliest_rival(spec.may_force)).log_odds > _CONVINCING:
             outcome.add_bug(self._finding(suspect))
             return
+        self._doubt_unlikely(lenient)
         # That a sampled token may have been forced saves a loop from a charge, and does not clear it.
         if (suspect := _Evidence.of(steps, 0, forced).likeliest_rival()).log_odds > _SUSPICIOUS:
             found = self._finding(suspect)
             outcome.add_doubt(
                 "rival",
                 f"Call {found.call} was fed {found.actual}. It may be that {TOKENS} {suspect.rival.source}. "
-                "Unless your loop forces that token, try another prompt, greedily.",
+                "Unless your loop forces tokens, settle it with a greedy run and forces_tokens=False.",
             )
         if any(step.right.top >= 0 for step in steps.seen):
-            self._doubt_unlikely(lenient)
             self._clear(lenient)
         dropped = [step.row for step in steps.seen if step.rivals.keys() & {DROPPED, HIDDEN}]
         if len(dropped := [row for row in dropped if not row.is_continued]) > 1:
@@ -178,7 +180,7 @@ class ChoiceChecks:
     def _may_end_prompt(self, step: Step) -> bool:
         """Many loops feed the prompt's last token as their first step."""
         is_first = step.before is not None and not step.before.row.has_stepped
-        return is_first and self.spec.may_force and not self.spec.prompts and step.right.tail > UNLIKELY
+        return is_first and self.spec.may_force and not self.spec.prompts and step.right.prob > _RAREST_END
 
     def _finding(self, suspect: _Suspect) -> Finding:
         rival, step, tokenizer = suspect.rival, suspect.shown_by[0], self.spec.tokenizer

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 
@@ -41,7 +42,7 @@ class Examination:
         self._encoded, self._source = encoded, each_of(spec.prompt)
         spec = replace(spec, prompt=None) if outcome.has_source else spec
         self._spec, self._outcome, self._sources = spec, outcome, Sources(encoded, spec.tokenizer)
-        self._texts = Texts(calls, spec.tokenizer, [ids for _, ids in spec.prompts])
+        self._texts = Texts(_after_warm_up(calls), spec.tokenizer, [ids for _, ids in spec.prompts])
         self._replay = Replay(layout, self._texts.rows, self._sources)
         self._steps = Steps(self._replay, spec)
         self._id_checks = IdChecks(spec, self._replay, self._steps, outcome)
@@ -67,6 +68,7 @@ class Examination:
                 outcome.add_bug(finding)
             if self._replay.has(rows[0].call):
                 replayed += [row for row in rows if not row.is_retried]
+        outcome.is_greedy = self._steps.is_greedy
         ChoiceChecks(self._steps, self._spec, self._replay.layout, outcome).run()
         if not outcome.bugs and (stuck := standstill(self._texts.rows, self._spec.tokenizer)):
             outcome.add_bug(stuck)
@@ -145,3 +147,11 @@ class Examination:
         fix = "Run texts of different lengths one at a time, or export a graph that honours the mask and position ids."
         found = Finding.of(PADDED_POSITION.id, cause, listed(row.call.ids[row.index].tolist()), "no padding", fix=fix)
         return [replace(found, call=row.call.number, input_name=row.call.name_of("attention_mask"))]
+
+
+def _after_warm_up(calls: Sequence[Call]) -> Sequence[Call]:
+    """Calls on dummy ids may have any other inputs, if the first real text then starts afresh."""
+    dummies = len(list(takewhile(lambda call: (call.ids == calls[0].ids.flat[0]).all() and not call.error, calls)))
+    rest = calls[dummies:]
+    is_fresh = bool(rest) and rest[0].ids.shape[1] > 1 and not (rest[0].past and rest[0].past.slots.any())
+    return rest if is_fresh and rest[0].ids.flat[0] != calls[0].ids.flat[0] else calls

@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from playground.convert.names import LOGITS
-from playground.diagnosis.loops.fit import UNLIKELY, Fit
+from playground.diagnosis.loops.fit import Fit
 from playground.diagnosis.loops.repair import cache_name
 from playground.diagnosis.loops.replay import Replay
 from playground.diagnosis.loops.report import Outcome
@@ -34,10 +34,12 @@ _MIN_REORDERED = 5
 _MIN_DOUBLED = 4
 #: Fewer repeats of a call than this may be retries.
 _STUCK = 3
-#: A text this long may be cut on purpose, to fit the model's context.
-_FULL_CONTEXT = 512
+#: A text that is cut to this length or more, or to a multiple of the second, is taken to fill the model's context.
+_FULL_CONTEXT, _ROUND_CONTEXT = 512, 32
 #: Encoding a text again may change this many of its last tokens.
 _RETOKENISED = 3
+#: A token is unlikely if it and all the less likely ones have this little probability.
+_UNLIKELY = 0.01
 
 
 @dataclass(frozen=True)
@@ -152,25 +154,30 @@ class IdChecks:
         if not before.row.has_stepped:
             if not first.is_top and any(text[-count:] == added[:count] for count in range(1, _RETOKENISED + 1)):
                 cause = f"Call {row.call.number} begins with what the call before ended in, to make {read}."
-                self.outcome.add_doubt("overlap", f"{cause} If that is not the prompt, its chunks overlap.")
+                causes = "its chunks overlap, or guesses that were rejected stay in the cache"
+                self.outcome.add_doubt("overlap", f"{cause} If that is not the text, {causes}.")
             return None
         is_chosen = first.is_top or (_is_likely(first, logits) and not self.steps.is_greedy)
         has_turn = tokenizer is not None and any(map(tokenizer.is_special, added)) and is_templated(tokenizer, text)
         if tokenizer and has_turn and is_rendered(tokenizer, tokenizer.decode(row.ids.tolist())):
+            unfed = "" if is_chosen else f" The likeliest token, {labelled(tokenizer, first.top)}, was not fed first."
+            self.outcome.add_note("turn", f"Call {row.call.number} adds a turn, to make {read}.{unfed}")
             return None
         is_request = self.spec.opens_a_prompt(added)
         if is_chosen and not (is_request or has_turn):
             self.outcome.add_note("added", f"Call {row.call.number} adds several tokens to a text, to make {read}.")
             return None
         cause = f"Call {row.call.number} adds {plural(len(added), 'token')} to the text that was being written"
+        start = "Start each request with an empty cache" if row.parent else "Keep the ids, and never encode them again"
+        fix = f"{start}. To go on with one text, first feed the token chosen last."
         if is_request:
             cause += ", and they open a prompt of their own."
         elif is_chosen:
             cause += ", and the result is not what the chat template makes."
+            fix = "Render the whole conversation with the template, and feed the part that the cache lacks."
         else:
             cause += f". That text's next token, most likely {labelled(tokenizer, first.top)}, was never fed."
-        is_forced = not is_chosen and (self.steps.is_greedy or first.tail < UNLIKELY)
-        fix = "Start each request with an empty cache. To go on with one text, first feed the token chosen last."
+        is_forced = not is_chosen and (self.steps.is_greedy or first.tail < _UNLIKELY)
         if not is_request and (self.spec.may_force or not is_forced):
             self.outcome.add_doubt("added", f"{cause} So the model read {read}. If that is not meant: {fix}")
             return None
@@ -200,9 +207,10 @@ class IdChecks:
         shared, read = common_length(old, new), quoted(tokenizer, new)
         if len(new) <= len(old) and old[1 - len(new) :] == new[:-1]:
             cause = f"Call {row.call.number} leaves out {plural(len(old) + 1 - len(new), 'token')} at the text's start."
-            if len(new) < _FULL_CONTEXT and not row.call.graph.fixed_length:
+            if len(new) < _FULL_CONTEXT and len(new) % _ROUND_CONTEXT and not row.call.graph.fixed_length:
                 expected = f"all {len(old) + 1:,} tokens"
-                return Finding(cause, actual=listed(new), expected=expected, read=read, fix="Feed the whole text.")
+                fix = "Feed the whole text, or cut it to a window as long as the model's context."
+                return Finding(cause, actual=listed(new), expected=expected, read=read, fix=fix)
             self.outcome.add_note("cut", f"{cause} That is right if the model's context is full.")
         elif previous.has_stepped and max(2, max(len(old), len(new) - 2) - _RETOKENISED) <= shared < len(new):
             if not (tokenizer and tokenizer.decode(new).startswith(tokenizer.decode(old))):
@@ -228,10 +236,12 @@ class IdChecks:
 
 
 def standstill(calls: Sequence[Sequence[Row]], tokenizer: Tokenizer | None) -> Finding | None:
-    """Call after call has the same text. If some text does get written, those are a warm-up or a timing run."""
+    """Call after call has the same text. If another text does get written, those are a warm-up or a timing run."""
     rows = [each[0] for each in calls]
     row = next((row.repeats[0] for row in rows if len(row.repeats) >= _STUCK), None)
-    if row is None or row.repeats[-1].is_continued or any(each.is_step and each.is_continued for each in rows):
+    if row is None or row.repeats[-1].is_continued:
+        return None
+    if any(each.is_step and each.is_continued and each.root is not row.root for each in rows):
         return None
     return Finding(
         "Call after call reads the same text, so the model writes one token again and again.",

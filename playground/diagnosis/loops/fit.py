@@ -8,8 +8,6 @@ from playground.models.runtime.session import Array
 
 #: How often a greedy loop takes another token than the top one, as after a penalty.
 LAPSE = 0.05
-#: A token is unlikely if it and all the less likely ones have this little probability.
-UNLIKELY = 0.01
 #: A sampling loop is taken to draw at one of these. The low one also stands for top-k and top-p.
 _TEMPERATURES = np.array([[1.0], [0.6], [2.5]], np.float32)
 #: The ways of choosing are greedy decoding, and then sampling at each temperature.

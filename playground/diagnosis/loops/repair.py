@@ -13,6 +13,7 @@ from playground.diagnosis.loops.sources import on_source, source_groups
 from playground.diagnosis.loops.texts import Row, Texts, shown_slots
 from playground.diagnosis.report import Finding, listed
 from playground.diagnosis.token_text import quoted
+from playground.errors import PlaygroundError
 from playground.lessons.pitfalls.bugs.encoder_decoder import CACHE_BRANCH_OFF
 from playground.lessons.pitfalls.bugs.kv_cache import (
     CACHE_MISORDERED,
@@ -26,8 +27,11 @@ from playground.models.runtime.session import Array
 from playground.sampling.formatting import plural
 
 _FEED_BACK = "Feed each present output back unchanged, as the matching past input of the next call."
+_KEEP_ROWS = "Give each sequence of the batch its own row of the present outputs, in every tensor alike."
 _NUMBER_TOKENS = "Number the real tokens from 0: a token's position id is the count of real tokens before it."
 _MASK_TOKENS = "Give the attention mask a 1 for every real token, cached or new, and a 0 for every slot of padding."
+#: Entries that were kept in 4 bits or more are this close to the right ones, relative to their size.
+_QUANTISED = 0.3
 
 
 def odd_inputs(call: Call, right: Mapping[str, Array]) -> list[str]:
@@ -77,9 +81,10 @@ class FaultyCall:
         past is at fault too. That needs no copy of the loop's cache."""
         call, layout = self.call, self.replay.layout
         odd = odd_inputs(call, self.right)
-        is_past_wrong = bool(call.past) and (
-            bool(effect(self.rows, call, self._with_own(odd))) or bool(call.error and self._has_other_width)
-        )
+        is_unexplained = bool(effect(self.rows, call, self._with_own(odd)))
+        if is_unexplained and not (call.error or call.cached or self._has_other_width):
+            raise PlaygroundError("The same inputs give other logits when they are run again, without its run options.")
+        is_past_wrong = bool(call.past) and (is_unexplained or bool(call.error and self._has_other_width))
         if layout and call.past and is_past_wrong and (finding := self._on_past(layout, call.past)):
             yield finding
         of_source = [name for name in odd if name in call.source_names]
@@ -165,13 +170,15 @@ class FaultyCall:
 
     def _on_past(self, layout: CacheLayout, past: CacheSketch) -> Finding | None:
         tensors = [self.right[name] for name in layout.pasts]
-        right = layout.sketch(tensors, slice(0), past.column)
+        right = layout.sketch(tensors, slice(None), past.column)
         found = _wrong_form(layout, past, right)
-        if not self._has_other_width:
-            found = found or _wrong_tensors(layout, past, right)
+        if found is None and not self._has_other_width:
+            _refuse_quantised(past, right)
+            found = _wrong_tensors(layout, past, right)
         if found is None or found.input_name == cache_name(layout):  # No one tensor stands out.
             found = self._wrong_slots(layout) or found
-        return found or (None if self.call.error else self._wrong_layer(layout))
+        found = found or (None if self.call.error else self._wrong_layer(layout))
+        return replace(found, fix=_KEEP_ROWS) if found and found.fix == _FEED_BACK and len(self.rows) > 1 else found
 
     def _wrong_slots(self, layout: CacheLayout) -> Finding | None:
         """The text that the past spells, slot by slot, where it is not the loop's."""
@@ -255,14 +262,17 @@ def _held_finding(held: Sequence[int | None], text: Sequence[int], blank: Array,
     if lost > 0 and is_same.all():
         what = f"The past lacks {plural(lost, 'token')} at the end of the text." if held else "The past is empty."
         return Finding.of(CACHE_NOT_UPDATED.id, what)
-    if lost > 0 and list(held) == list(text[lost:]):
-        cause = f"The past has lost {plural(lost, 'token')} at the start of the text."
+    place = int(is_same.argmin()) if not is_same.all() else len(is_same)
+    if lost > 0 and list(held[place:]) == list(text[place + lost :]):
+        where = f"after the first {place:,}" if place else "at the start"
+        cause = f"The past has lost {plural(lost, 'token')} {where} of the text, as in a sliding window."
         return Finding(cause, fix="Keep the whole cache. To shorten a text, feed what is left to an empty cache.")
     if not text:
-        what = "hold no token" if all(token is None for token in held) else "are left from an earlier text"
-        cause = f"A new text starts on a past whose {plural(len(held), 'slot')} {what}, and the model reads them."
-        return Finding(cause, fix="Start each text with a past of length 0.")
-    place = int(is_same.argmin()) if not is_same.all() else len(is_same)
+        slots, fix = plural(len(held), "slot"), "Start each text with a past of length 0."
+        if all(token is None for token in held):
+            return Finding(f"A new text starts on a past of {slots} that no token made, and reads it.", fix=fix)
+        fix += " If this call is meant to go on with the earlier text, its position ids and mask must count that too."
+        return Finding(f"A new text starts on a past of {slots} left from an earlier text, and reads it.", fix=fix)
     what = "zeros" if place < len(blank) and blank[place] else "another entry"
     return Finding(f"Slot {place} of the past holds {what}, so the past does not spell the text.", fix=_FEED_BACK)
 
@@ -286,6 +296,18 @@ def _wrong_form(layout: CacheLayout, past: CacheSketch, right: CacheSketch) -> F
         found = Finding.of(CACHE_NOT_UPDATED.id, "Only some of the past inputs are updated.", actual, expected)
         return replace(found, input_name=name)
     return Finding(cause, input_name=name, actual=actual, expected=expected, fix=_FEED_BACK)
+
+
+def _refuse_quantised(past: CacheSketch, right: CacheSketch) -> None:
+    """Whether so small a change in every tensor is harmless is for the user to judge."""
+    if past.tensors is None or right.tensors is None:
+        return
+    apart = gaps(past.tensors, right.tensors)
+    if apart.min() > 1e-4 and apart.max() < _QUANTISED and (gaps(past.slots, right.slots) < _QUANTISED).all():
+        raise PlaygroundError(
+            f"Every tensor of its past is off by about {np.median(apart):.1%}, as in a quantised cache. "
+            "Watch a run that keeps the cache as it is returned."
+        )
 
 
 def _wrong_tensors(layout: CacheLayout, past: CacheSketch, right: CacheSketch) -> Finding | None:

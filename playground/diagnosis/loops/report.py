@@ -14,6 +14,7 @@ _NEEDS = {
     "the start token": "the model's folder as tokenizer=",
 }
 _NEVER_CHECKED = "the sampler (see playground.doctor)", "when the loop stops", "how it turns ids into text"
+_NO_STEP = "No call added a single token, so how the loop chooses its tokens was not checked."
 #: The most texts that a summary quotes.
 _MAX_READ = 4
 
@@ -44,7 +45,7 @@ class LoopReport(Report):
         more = [f"And {plural(len(self.read) - _MAX_READ, 'more text')}."] if len(self.read) > _MAX_READ else []
         sentences = [
             f"Correct in {calls} for the prompt that the model read, as far as these go: {', '.join(self.checked)}.",
-            self.caveat or (None if TOKENS in self.checked else "No token was held against the logits before it."),
+            self.caveat or (None if TOKENS in self.checked else _NO_STEP),
             *self.read[:_MAX_READ],
             *more,
             self.repetition,
@@ -72,6 +73,7 @@ class Outcome:
     caveat: str | None = None
     repetition: str | None = None
     has_source: bool = False
+    is_greedy: bool = False
 
     def add_bug(self, finding: Finding) -> None:
         self.bugs.setdefault((finding.id, finding.input_name), finding)

@@ -8,7 +8,7 @@ import numpy as np
 from playground.diagnosis.loops.fit import LAPSE, WAYS, Fit, certain, tempered
 from playground.diagnosis.loops.replay import Replay
 from playground.diagnosis.loops.sketches import SAME, gaps
-from playground.diagnosis.loops.texts import Row, Text
+from playground.diagnosis.loops.texts import Row, Text, text_key
 from playground.diagnosis.loops.watched_prompts import PromptSpec
 from playground.lessons.pitfalls.bugs.kv_cache import CACHE_NOT_UPDATED, MASK_NOT_EXTENDED
 from playground.lessons.pitfalls.bugs.model_call import FIRST_ROW_READ, PADDED_POSITION
@@ -18,6 +18,8 @@ from playground.models.runtime.session import Array
 FORCED = 1e-3
 #: How many of a prompt's rows are tried as the source of the first token.
 _MAX_ROWS = 64
+#: A sampler that sorts the logits seldom draws from further down.
+_MAX_RANK = 1_000
 #: Even where beams lose their caches, this share of the tokens stay in their own row.
 _OWN_ROW = 0.7
 
@@ -32,6 +34,8 @@ class Rival:
     role: str = "input_ids"
     #: The odds for it before any token is seen. They are low for one that a right sampler often resembles.
     prior: float = 1.0
+    #: A right loop that forces its tokens may look like this at every step, so it is a bug only in one that does not.
+    is_like_forcing: bool = False
 
 
 _FIRST_ROW = Rival("come from the first row of the logits, and not the last real token's", FIRST_ROW_READ.id)
@@ -40,12 +44,17 @@ _LATE = Rival("come from the row before the right one, a step late")
 _LAST_BUT_ONE = Rival("begin with one from the prompt's last row but one", prior=0.3)
 _EARLIER_ROW = Rival("begin with one from an earlier row of the prompt than its last", prior=0.1)
 _STALE = Rival("all come from the prompt's logits, and not from those of each step")
+_RANKS = Rival("are places in the sorted logits, and not ids", fix="Look each place's id up.", is_like_forcing=True)
 _ONE_BYTE = Rival("are cut to 8 bits", fix="Keep token ids in 32 or 64 bits.")
 DROPPED = Rival("come from a call whose cache is then dropped", CACHE_NOT_UPDATED.id, role="past")
-HIDDEN = Rival("come from a call whose token the mask then leaves out", MASK_NOT_EXTENDED.id, role="attention_mask")
+HIDDEN = Rival("follow a token that the next call's mask hides", MASK_NOT_EXTENDED.id, role="attention_mask")
 _CROSSED = "come from the logits of other sequences in the batch than those whose cache they join"
-_OTHER_BEAM = Rival(_CROSSED, fix="After choosing beams, reorder the cache's rows as the beams were.", role="past")
+_OTHER_BEAM = Rival(
+    _CROSSED, fix="After choosing beams, reorder the cache's rows as the beams were.", role="past", prior=0.15
+)
 _OTHER_TEXT = Rival(_CROSSED, fix="Keep each token in the row of the batch whose logits chose it.")
+#: Classifier-free guidance does this on purpose.
+_ONE_FOR_ALL = Rival("are one sequence's, given to the whole batch", fix=_OTHER_TEXT.fix, is_like_forcing=True)
 WRONG_ROWS = _FIRST_ROW, _PADDING_ROW, _EARLIER_ROW, _LAST_BUT_ONE, _LATE, _STALE, _OTHER_BEAM, _OTHER_TEXT
 _STUCK = Rival("repeat the token before, whatever the logits say")
 _TWICE = Rival("begin with the prompt's last token, which the cache already holds")
@@ -75,6 +84,7 @@ class Steps:
         self._replay, self._spec, self._tokenizer = replay, spec, spec.tokenizer
         self.seen: list[Step] = []
         self.vocab_size = 1
+        self._texts: set[bytes] = set()
         self._forced: set[int] = set()
         #: The sum of the steps' probabilities, and for each row of the batch, those of its text's first step.
         self._total: Array | None = None
@@ -102,6 +112,10 @@ class Steps:
                 self._add_step(row, before, logits, {}, [])
 
     def _add_step(self, row: Row, before: Text, logits: Array, rivals: dict[Rival, Array], previous: list[Row]) -> None:
+        key = text_key(row, row.ids[: before.length + 1])
+        if key in self._texts and not rivals:  # A text that is written again is no new evidence.
+            return
+        self._texts.add(key)
         self.vocab_size, probs, token = len(logits), tempered(logits), int(row.ids[before.length])
         if self._total is None:
             self._total = np.full_like(probs, 1 / len(logits))
@@ -122,7 +136,8 @@ class Steps:
         """The text of the call before, if this row does not go on from its end, and no other does."""
         source = row.before.row if row.before else None
         is_cut = source is latest and row.parent is not None and row.before != latest.end
-        is_left = not (latest.is_continued or latest.is_retried or (source and source.call is latest.call))
+        is_repeat = row.repeats is latest.repeats and row.parent is None and row.before is not None
+        is_left = not (latest.is_continued or latest.is_retried or is_repeat or (source and source.call is latest.call))
         if (is_cut or is_left) and latest.end and (logits := self._replay.logits_after(latest.end)) is not None:
             self.vocab_size, past = len(logits), row.call.past
             unread = past.slots[:, row.start :] if past else np.zeros(0)
@@ -135,10 +150,10 @@ class Steps:
         row, token, right = step.row, step.token, step.right
         source, replay, tokenizer = before.row, self._replay, self._tokenizer
         root, first = self._first.get(row.index, (None, probs))
-        if root is row.root:
-            yield _STALE, Fit.under(first, token).chances
-        else:
+        if root is not row.root:
             self._first[row.index] = row.root, probs
+        elif token not in self._forced:
+            yield _STALE, Fit.under(first, token).chances
         earlier = Text(source, before.length - 1) if before.length - 1 > source.start else source.parent
         last = len(source.is_real) - 1
         wrong_rows = {
@@ -169,8 +184,11 @@ class Steps:
             ends = (replay.logits_after(other.end) for other in previous if other.end and other is not source)
             if others := [Fit.of(values, token).chances for values in ends if values is not None]:
                 are_beams = all(np.array_equal(other.root.ids, source.root.ids) for other in previous)
-                rival, own = (_OTHER_BEAM, _OWN_ROW) if are_beams else (_OTHER_TEXT, LAPSE)
+                crossed = _OTHER_TEXT if np.ptp(row.call.ids) or len(row.call.ids) == 1 else _ONE_FOR_ALL
+                rival, own = (_OTHER_BEAM, _OWN_ROW) if are_beams else (crossed, LAPSE)
                 yield rival, own * right.chances + (1 - own) * np.mean(others, axis=0)
+        is_rank = token < min(_MAX_RANK, len(logits))
+        yield _RANKS, np.array([0, *(-np.partition(-probs, token)[:, token] if is_rank else np.zeros(len(probs)))])
         yield _ONE_BYTE, certain(token == right.top % 256)
         if tokenizer and max(token, right.top) < tokenizer.size:
             word = tokenizer.text(right.top).strip()

@@ -143,7 +143,7 @@ class Texts:
         self.rows.append(rows)
         for row in rows if call.error is None else ():
             if row.end:
-                self._by_ids[_key(row, row.ids)] = row.end
+                self._by_ids[text_key(row, row.ids)] = row.end
             if call.present and self._feeds_cache:
                 known = len(self._cached)
                 self._cached += [Text(row, length + 1) for length in range(row.start, len(row.ids))]
@@ -186,6 +186,9 @@ class Texts:
             is_filler = is_blank(shown).all() or (len(shown) > 1 and (shown == shown[0]).all())
             return None, not is_filler
         if held and self.rows and len(self.rows[-1]) > 1 and held in (ends := [row.end for row in self.rows[-1]]):
+            is_one_mask = call.mask is not None and (call.mask == call.mask[0]).all()
+            if held == latest and len(ends) == len(call.ids) and is_one_mask:
+                return held, False  # Such a mask follows no row, and the positions may be counted from it.
             # A batch may drop or reorder its rows, so the place says nothing, and the witnesses vote.
             return max((held, *ends), key=lambda text: len(fits(text)) + (text == held)), False
         if latest and previous and fits(latest) - fits(held):
@@ -207,7 +210,7 @@ class Texts:
     def _link(self, row: Row) -> None:
         row.before, stop, previous = row.parent, len(row.ids), self.previous(len(self.rows), row.index)
         if row.parent is None and not row.is_foreign and len(row.ids) > 1:
-            row.before = self._by_ids.get(_key(row, row.ids[:-1]))
+            row.before = self._by_ids.get(text_key(row, row.ids[:-1]))
             if row.before is None and previous and previous.call.error is None:
                 shared = common_length(previous.ids, row.ids)
                 if previous.parent is None and _overwrites_padding(previous, row.ids, shared):
@@ -223,7 +226,7 @@ class Texts:
         if row.before:
             row.before.row.kept = max(row.before.row.kept, row.before.length)
             row.has_stepped, row.origin = row.is_step or row.before.row.has_stepped, row.before.row.root
-        if previous and previous.added == row.added and _key(previous, previous.ids) == _key(row, row.ids):
+        if previous and previous.added == row.added and text_key(previous, previous.ids) == text_key(row, row.ids):
             row.repeats = previous.repeats
             row.repeats.append(row)
 
@@ -238,7 +241,7 @@ def _mark_drafts(calls: Sequence[Sequence[Row]]) -> None:
             row.added, row.has_stepped, row.is_draft = row.added[:1], True, True
 
 
-def _key(row: Row, ids: Array) -> bytes:
+def text_key(row: Row, ids: Array) -> bytes:
     """The same ids are another text after another source."""
     states = row.call.inputs.get(STATES)
     source = (

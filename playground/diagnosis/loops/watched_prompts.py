@@ -172,7 +172,7 @@ def _note_text(tokenizer: Tokenizer | None, prompt: _Prompt, length: int, outcom
         label = labelled(tokenizer, end or 0)
         outcome.add_note("end", f"A text went on after the end token {label}. If it should stop, see missed-eos.")
     elif not outcome.repetition:
-        outcome.repetition = own_repetition(tokenizer, written, is_right=not outcome.caveat)
+        outcome.repetition = own_repetition(tokenizer, written, outcome.is_greedy)
 
 
 def _gathered(rows: Sequence[Row]) -> list[_Prompt]:
@@ -182,8 +182,11 @@ def _gathered(rows: Sequence[Row]) -> list[_Prompt]:
         if row.before is None and not row.has_stepped:
             prompts.append(_Prompt(row, row.ids.tolist(), [len(row.ids)]))
             by_end[row] = prompts[-1]
-        elif row.before and row.added and (prompt := by_end.pop(row.before.row, None)):
-            if row.has_stepped and not row.is_step:
+        elif row.before and row.added:
+            prompt = by_end.pop(row.before.row, None)
+            if prompt is None and not row.has_stepped:  # Another prompt has gone on from the same cached start.
+                prompts.append(prompt := _Prompt(row, [], [row.before.length]))
+            if prompt is None or (row.has_stepped and not row.is_step):
                 continue
             prompt.ids = [*row.before.ids.tolist(), *row.added]
             prompt.has_drafts = row.is_draft

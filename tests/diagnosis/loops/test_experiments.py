@@ -1,6 +1,7 @@
 """`watch` on faults that have no name and on harmless oddities, with rotary, learned and quantised models."""
 
 import contextlib
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -225,7 +226,7 @@ def test_a_text_that_grows_in_the_wrong_way_is_a_bug(graph, arrange, words):
 
 def test_a_text_fed_only_in_chunks_says_that_no_token_was_checked(graph):
     report = without_a_cache(watch(graph), lambda prompt, new: [*prompt, *range(50, 50 + 2 * len(new))])
-    assert report and "No token was held against the logits" in report.summary
+    assert report and "No call added a single token" in report.summary
 
 
 def test_a_loop_that_never_appends_its_token_is_told_which_input_stands_still(graph):
@@ -257,7 +258,7 @@ def test_a_mask_that_shows_a_buffers_empty_slot_is_the_input_at_fault(graph):
 def test_a_dummy_past_is_correct_only_if_it_is_masked(graph, fill):
     assert write(watch(graph), past=blank(graph, 1, 2, fill))
     report = write(watch(graph), on("attention_mask", np.ones_like, 1), past=blank(graph, 1, 2, fill))
-    assert "2 slots hold no token" in report.findings[0].cause
+    assert "2 slots that no token made" in report.findings[0].cause
 
 
 def test_shifted_positions_are_a_bug_only_where_they_are_learned(graph, kind):
@@ -549,3 +550,120 @@ def test_a_batch_drops_its_first_row_from_all_inputs_but_one(graph, stale):
         session, {name: value[:1] if stale and stale in name else value[1:] for name, value in stop.value.value.items()}
     )
     assert [each.input_name for each in session.report().findings] == ([stale] if stale else [])
+
+
+def test_a_sampled_token_that_a_wrong_row_explains_far_better_is_not_correct():
+    """The first token is the first row's top one, and the others are drawn from the right rows."""
+
+    def choose(logits, written):
+        return sampled(logits, written) if written else top(logits, written)
+
+    report = write(watch(opened(ROTARY)), choose=choose, steps=20, runner=reading(0))
+    assert report.verdict == "unknown" and "first row of the logits" in report.doubts[0]
+
+
+def test_a_charge_that_rests_on_one_token_says_that_it_may_be_forced():
+    for forces in (True, False):
+        (finding,) = write(watch(opened(ROTARY), forces_tokens=forces), runner=reading(0), steps=12).findings
+        assert finding.id == "first-row-read" and ("if your loop forces" in finding.cause) == forces
+
+
+def place_as_id(logits, written):
+    return sampled(-np.sort(-logits), written)
+
+
+def one_for_all(logits, written):
+    return top(logits, written)[[0, 0]]
+
+
+@pytest.mark.parametrize(("choose", "words"), [(place_as_id, "places in the sorted"), (one_for_all, "whole batch")])
+def test_what_a_constraint_or_guidance_does_too_is_a_bug_only_if_no_token_is_forced(choose, words):
+    for forces, verdict in ((True, "unknown"), (False, "bug")):
+        report = write(watch(opened(ROTARY), forces_tokens=forces), choose=choose, mask=LEFT, steps=12)
+        assert report.verdict == verdict and words in str(report)
+
+
+def test_an_optional_input_is_replayed(tmp_path):
+    """onnxruntime leaves an input that has a default out of `get_inputs`."""
+    model = onnx.load(ROTARY)
+    next(node for node in model.graph.node if "logits" in node.output).output[0] = "unscaled"
+    model.graph.node.append(onnx.helper.make_node("Mul", ["unscaled", "scale"], ["logits"]))
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.ones(1, "f"), "scale"))
+    model.graph.input.append(onnx.helper.make_tensor_value_info("scale", onnx.TensorProto.FLOAT, [1]))
+    onnx.save(model, tmp_path / "model.onnx")
+    assert write(watch(opened(tmp_path / "model.onnx")), lambda feeds, call: {"scale": np.full(1, 2, "f")})
+
+
+def test_logits_that_no_input_explains_are_not_blamed_on_an_empty_past():
+    graph = opened(ROTARY)
+    adapted = SimpleNamespace(get_inputs=graph.get_inputs, get_outputs=graph.get_outputs)
+    adapted.run = lambda names, feeds, options: [each * (1 if options else 2) for each in graph.run(names, feeds)]
+    report = write(watch(adapted))
+    assert report.verdict == "unknown" and "run options" in report.doubts[0]
+
+
+def test_a_warm_up_on_dummy_ids_may_have_any_past(graph):
+    session = watch(graph)
+    for new, slots in ((8, 0), (1, 8), (1, 8)):
+        feeds = {"attention_mask": np.ones((1, new + slots), int), "position_ids": np.zeros((1, new), int)}
+        run(session, {"input_ids": np.zeros((1, new), int)} | feeds | blank(session, 1, slots))
+    assert write(session)
+    assert write(session, FAULTS["all zeroed"][0]).findings[0].call == 3 + 8 + 4
+
+
+def test_a_cache_that_is_kept_in_8_bits_is_not_accused():
+    def rounded(tensor):
+        step = np.abs(tensor).max(axis=-1, keepdims=True) / 127
+        return np.round(tensor / step) * step
+
+    report = write(watch(opened(ROTARY)), on_cache(rounded, at=2))
+    assert report.verdict == "unknown" and "quantised cache" in report.doubts[0]
+
+
+def test_a_batch_whose_mask_forgets_its_padding_is_not_taken_for_one_that_reorders(graph):
+    def forget(feeds, call):
+        mask = np.ones_like(feeds["attention_mask"])
+        return {"attention_mask": mask, "position_ids": mask.sum(axis=1, keepdims=True) - 1} if call > 1 else None
+
+    names = [each.input_name for each in write(watch(graph), forget, mask=LEFT).findings]
+    assert names == ["attention_mask", "position_ids"]
+
+
+def test_a_window_that_keeps_the_first_tokens_is_named(graph):
+    def drop_one(feeds, call):
+        edit = on_cache(lambda tensor: np.delete(tensor, 4, axis=2))(feeds, call)
+        return edit and edit | {"attention_mask": feeds["attention_mask"][:, 1:]}
+
+    assert "lost 1 token after the first 4" in write(watch(graph), drop_one, steps=4).findings[0].cause
+
+
+def test_a_text_that_stops_growing_stands_still(graph):
+    (finding,) = without_a_cache(watch(graph), lambda prompt, new: [*prompt, *new][:9]).findings
+    assert finding.call == 4 and "reads the same text" in finding.cause
+
+
+def test_a_text_that_is_cut_to_a_round_length_fills_the_context():
+    loop, ids = HandLoop(watch(opened(ROTARY))), list(range(30, 60))
+    for _ in range(6):
+        ids.append(int(loop.call(ids[-32:])[0][0, -1].argmax()))
+    assert loop.first.report() and "if the model's context is full" in str(loop.first.report())
+
+
+def test_each_prompt_after_a_cached_start_is_checked():
+    model = load(ROTARY.parent)
+    start, ends = "the quick fox and", (" the cat read", " a small model")
+    for second, is_right in ((ends[1], True), (" a small cat", False)):
+        loop = HandLoop(watch(opened(ROTARY), model, prompt=[start + end for end in ends]))
+        _, shared = loop.call(model.encode(start))
+        for end in (ends[0], second):
+            logits, past = loop.call(model.encode(start + end)[len(model.encode(start)) :], shared)
+            loop.call([logits[0, -1].argmax()], past)
+        assert loop.first.report().verdict == ("correct" if is_right else "bug"), loop.first.report()
+
+
+def test_repeats_are_not_laid_on_the_model_if_the_sampler_had_a_say():
+    def choose(logits, written):
+        return sampled(logits, written) if len(written) < 6 else top(logits, written)
+
+    report = write(watch(opened(LEARNED)), choose=choose, steps=40)
+    assert "If its sampler is right" in report.summary and "The loop is right" not in report.summary
