@@ -41,7 +41,7 @@ _POLL_SECONDS = 0.01
 _ORPHAN_SECONDS = 10
 
 
-class Limits(NamedTuple):
+class ChildLimits(NamedTuple):
     """For each call. Processor time is the fairer limit, since a busy machine does not use it up."""
 
     wall_seconds: float
@@ -66,9 +66,9 @@ class ChildProcess(Generic[Parameters, Result]):
     """
 
     #: A browser, which has no processes, puts another kind of child here.
-    start_child: ClassVar[Callable[[Callable[..., Any], Limits], Any] | None] = None
+    start_child: ClassVar[Callable[[Callable[..., Any], ChildLimits], Any] | None] = None
 
-    def __init__(self, function: Callable[Parameters, Result], limits: Limits) -> None:
+    def __init__(self, function: Callable[Parameters, Result], limits: ChildLimits) -> None:
         self._function, self._limits = function, limits
         self._lock = threading.RLock()
         self._child: _Child | None = None
@@ -92,7 +92,7 @@ class ChildProcess(Generic[Parameters, Result]):
             self._child = None
 
 
-def call_in_child(function: Callable[..., Result], *arguments: Any, limits: Limits) -> Result:
+def call_in_child(function: Callable[..., Result], *arguments: Any, limits: ChildLimits) -> Result:
     """One call, in a process that ends with it."""
     child = ChildProcess(function, limits)
     try:
@@ -104,7 +104,7 @@ def call_in_child(function: Callable[..., Result], *arguments: Any, limits: Limi
 class _Child:
     """One running process, as its parent sees it."""
 
-    def __init__(self, function: Callable[..., Any], limits: Limits) -> None:
+    def __init__(self, function: Callable[..., Any], limits: ChildLimits) -> None:
         import psutil  # Here, so that the child does not import it.
 
         # In a Windows environment, sys.executable is only a launcher, whose time and memory say nothing.
@@ -191,7 +191,7 @@ def _kill(process: Any, parent: int) -> None:
 
 def _serve(file: str, name: str, *given_limits: str) -> None:
     """The child's program. It answers calls until the parent closes the pipe."""
-    limits = Limits(*map(float, given_limits))
+    limits = ChildLimits(*map(float, given_limits))
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C is the parent's to handle.
     _limit_resources(limits)
     answers, sys.stdout = sys.stdout.buffer, sys.stderr
@@ -213,7 +213,7 @@ def _serve(file: str, name: str, *given_limits: str) -> None:
         faulthandler.cancel_dump_traceback_later()
 
 
-def _limit_resources(limits: Limits) -> None:
+def _limit_resources(limits: ChildLimits) -> None:
     """A crash leaves no core file. Linux refuses a huge allocation outright; elsewhere the parent sees the growth."""
     if sys.platform != "win32":
         import resource

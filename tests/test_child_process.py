@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from playground.child_process import ChildError, ChildProcess, Limits, call_in_child
+from playground.child_process import ChildError, ChildLimits, ChildProcess, call_in_child
 from tests.child_actions import act
 
-GENEROUS = Limits(60, 30, 2**28)
+GENEROUS = ChildLimits(60, 30, 2**28)
 
 
 def test_threads_share_one_process_and_each_gets_its_own_result():
@@ -26,8 +26,8 @@ def test_threads_share_one_process_and_each_gets_its_own_result():
 @pytest.mark.parametrize(
     ("action", "limits", "failure"),
     [
-        ("loop", Limits(60, cpu_seconds=0.15), "cpu_time"),
-        ("sleep", Limits(0.15), "wall_time"),
+        ("loop", ChildLimits(60, cpu_seconds=0.15), "cpu_time"),
+        ("sleep", ChildLimits(0.15), "wall_time"),
         ("allocate", GENEROUS, "memory"),
         ("exit", GENEROUS, "crash"),
     ],

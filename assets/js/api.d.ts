@@ -614,7 +614,7 @@ declare namespace Api {
     draw: string;
     finish: string | null;
     estimate_reason: string | null;
-    redrawn_rank?: number;
+    redrawn_rank: number | null;
   }
   export interface ChartRow {
     id: number | null;

@@ -55,7 +55,7 @@ class BatchLimit:
 
 
 @dataclass(frozen=True)
-class Lane:
+class Workload:
     """One model's part of the work."""
 
     model: Model
@@ -70,16 +70,16 @@ class BatchRun(Generic[Job]):
 
     def __init__(
         self,
-        lanes: Sequence[Lane],
+        workloads: Sequence[Workload],
         jobs_of: Callable[[int, Sequence[Model]], Iterable[Job]],
         jobs_per_case: int,
         new_tokens: int,
         limit: BatchLimit | None = None,
     ) -> None:
         """`jobs_of(case, models)` makes a case's jobs when the batch has room for them."""
-        self._lanes, self._jobs_of, self._jobs_per_case = lanes, jobs_of, jobs_per_case
+        self._workloads, self._jobs_of, self._jobs_per_case = workloads, jobs_of, jobs_per_case
         self._new_tokens, self._limit = new_tokens, limit or BatchLimit()
-        self._cases = range(len(lanes[0].prompts))
+        self._cases = range(len(workloads[0].prompts))
         self._done, self._live_steps = 0, 0
         #: The case that is being run, if cases are run one at a time.
         self.case: int | None = None
@@ -100,20 +100,20 @@ class BatchRun(Generic[Job]):
         for cases in self._of_like_length() if self._mixes_cases else ([case] for case in self._cases):
             self.case = None if self._mixes_cases else cases[0]
             # An encoder-decoder is another model for each source.
-            if (bound := [lane.prompts[cases[0]].bind(lane.model) for lane in self._lanes]) != models:
+            if (bound := [workload.prompts[cases[0]].bind(workload.model) for workload in self._workloads]) != models:
                 models, prompts = bound, list(map(PromptReader, bound))
-            lengths = [self._length(lane, cases) for lane in self._lanes]
+            lengths = [self._length(workload, cases) for workload in self._workloads]
             width = min(self._limit.jobs, len(cases) * self._jobs_per_case, *map(self._room, models, lengths))
-            rows = [width * lane.texts_per_job for lane in self._lanes]
+            rows = [width * workload.texts_per_job for workload in self._workloads]
             jobs = (job for case in cases for job in self._jobs_of(case, models))
             yield from self._stepped(list(map(self._reader, prompts, rows, lengths)), jobs, width)
 
     @lazy
     def _mixes_cases(self) -> bool:
         """Cases share a batch if some model can step them together, and every other can hold several meanwhile."""
-        if len(self._cases) == 1 or any(lane.model.needs_source for lane in self._lanes):
+        if len(self._cases) == 1 or any(workload.model.needs_source for workload in self._workloads):
             return False
-        longest = [(lane.model, self._length(lane, self._cases)) for lane in self._lanes]
+        longest = [(workload.model, self._length(workload, self._cases)) for workload in self._workloads]
         others = [each for each in longest if not ragged_row_bytes(*each)]
         return len(others) < len(longest) and all(_context_rows(*each) > 1 for each in others)
 
@@ -128,25 +128,27 @@ class BatchRun(Generic[Job]):
             return RaggedReader(prompts, rows, length)
         return ContextReader(prompts) if prompts.model.can("logits") else ServerReader(prompts.model)
 
-    def _length(self, lane: Lane, cases: Iterable[int]) -> int:
+    def _length(self, workload: Workload, cases: Iterable[int]) -> int:
         """The longest text that these cases can come to."""
-        return min(max(len(lane.prompts[case].ids) for case in cases) + self._new_tokens, lane.model.context_length)
+        return min(
+            max(len(workload.prompts[case].ids) for case in cases) + self._new_tokens, workload.model.context_length
+        )
 
     def _of_like_length(self) -> Iterator[list[int]]:
         """Groups of cases, shortest first, since every row of a batch takes the room of the longest.
 
         Within a group, prompts that start alike follow each other.
         """
-        lane = self._lanes[0]
+        workload = self._workloads[0]
         groups: list[list[int]] = []
         longest = 0
-        for length, case in sorted(((self._length(lane, [case]), case) for case in self._cases), reverse=True):
+        for length, case in sorted(((self._length(workload, [case]), case) for case in self._cases), reverse=True):
             if not groups or 3 * length < longest:
                 groups.append([])
                 longest = length
             groups[-1].append(case)
         for group in reversed(groups):
-            yield sorted(group, key=lambda case: lane.prompts[case].ids)
+            yield sorted(group, key=lambda case: workload.prompts[case].ids)
 
     def _stepped(self, readers: Sequence[BatchReader], waiting: Iterator[Job], width: int) -> Iterator[list[Job]]:
         """A job that ends gives its place to the next. But one case's jobs start together, to stay equally long."""

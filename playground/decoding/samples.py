@@ -6,7 +6,7 @@ from itertools import combinations, pairwise
 from statistics import fmean
 from typing import Self
 
-from playground.decoding.batch import BatchLimit, BatchRun, Lane
+from playground.decoding.batch import BatchLimit, BatchRun, Workload
 from playground.decoding.prompt import Prompt
 from playground.decoding.step import DecodeStep, StopReason, decode_step, finish_at, new_text
 from playground.decoding.strategies.sample import TopLists
@@ -116,7 +116,7 @@ def sample_many(
     """Yield all the samples of one prompt after each step. At most `width` of them are written at a time."""
     prompt = Prompt(tuple(prompt_ids))
     writers = [SampleWriter(model, prompt.ids, sampler, max_new_tokens) for sampler in samplers]
-    for _ in BatchRun([Lane(model, [prompt])], lambda *_: writers, len(writers), max_new_tokens, BatchLimit(width)):
+    for _ in BatchRun([Workload(model, [prompt])], lambda *_: writers, len(writers), max_new_tokens, BatchLimit(width)):
         yield tuple(writer.sample for writer in writers)
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from playground.child_process import ChildError, Limits, call_in_child
+from playground.child_process import ChildError, ChildLimits, call_in_child
 from playground.errors import PlaygroundError
 from playground.lru_cache import MEGABYTE, LRUCache
 from playground.models.encoder_decoder.audio import DIGEST_DIGITS, AudioFile, Waveform
@@ -23,7 +23,7 @@ from playground.ui.errors import RequestError
 
 _REFERENCE = re.compile(rf"(?P<label>.*) sha256:(?P<digest>[0-9a-f]{{{DIGEST_DIGITS}}})", re.DOTALL)
 _EXAMPLE_SECONDS = 4.28
-_LIMITS = Limits(wall_seconds=60, cpu_seconds=20, memory_bytes=2048 * MEGABYTE)
+_LIMITS = ChildLimits(wall_seconds=60, cpu_seconds=20, memory_bytes=2048 * MEGABYTE)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
-"""The Doctor tab's verdicts: on one case of a sampler, and on a decode loop, from its prompt's ids or its logits."""
+"""What the Doctor tab shows: a file's text as a strip of tokens, and verdicts on a sampler and on a decode loop."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,14 +14,48 @@ from playground.diagnosis.report import Finding, Verdict, capitalised
 from playground.diagnosis.token_text import own_repetition
 from playground.lessons.pitfalls import PITFALLS
 from playground.lessons.pitfalls.bugs.prompt import BOS_OR_TEMPLATE, TRAILING_SPACE
+from playground.logits.explanation import Explanation
 from playground.sampling.candidate import Labeller
-from playground.sampling.formatting import plural, precise_percent
+from playground.sampling.formatting import percent, plural, precise_percent
 from playground.sampling.maths import top_ids
 
 #: Rows in the table of probabilities.
 _PROBABILITY_ROWS = 8
 _MAX_ID_ROWS = 400
 _SAY_WHICH = "Set “Chat template” to say which you mean."
+
+
+#: A long text is shown a page at a time. A token of a whole vocabulary costs a softmax, so those pages are shorter.
+_LISTED_PAGE, _WHOLE_PAGE = 500, 50
+#: A token this surprising gets the darkest shade, as in Explore.
+_DARKEST_BITS = 16
+
+
+class WrittenToken(TypedDict):
+    position: int
+    label: str
+    prob: str
+    #: From 0 for a certain token to 1 for a very surprising one.
+    shade: float
+
+
+def page_of(explanation: Explanation, batch: int, position: int) -> range:
+    """The positions that are shown with this one: its page, and one more on each side to lead to the next page."""
+    size = _LISTED_PAGE if explanation.contents.values.shape[-1] <= 1000 else _WHOLE_PAGE
+    start = position - position % size
+    return range(max(start - 1, 0), min(start + size + 1, explanation.contents.length(batch)))
+
+
+def written_tokens(explanation: Explanation, batch: int, positions: range) -> list[WrittenToken]:
+    """Empty if the file holds no text."""
+    tokens: list[WrittenToken] = []
+    for position in positions:
+        if token := explanation.written((batch, position)):
+            is_known = not math.isnan(token.prob)
+            shade = min(-math.log2(max(token.prob, 1e-30)) / _DARKEST_BITS, 1) if is_known else 0
+            prob = percent(token.prob) if is_known else "probability not given"
+            tokens.append({"position": position, "label": token.label, "prob": prob, "shade": round(shade, 2)})
+    return tokens
 
 
 class PitfallView(TypedDict):

@@ -5,7 +5,7 @@ import pytest
 
 import playground
 from playground import Settings, generate, sweep
-from playground.decoding.batch import BatchLimit, BatchRun, Lane
+from playground.decoding.batch import BatchLimit, BatchRun, Workload
 from playground.decoding.prompt import Prompt
 from playground.decoding.samples import SampleWriter
 from playground.decoding.step import sampler_for
@@ -27,7 +27,7 @@ def prompts_of(lengths, shared=(5, 6, 7)):
 def written(model, prompts, settings, steps, limit=None):
     writers = [[SampleWriter(model, ids, sampler_for(model, each), steps) for each in settings] for ids in prompts]
     run = BatchRun(
-        [Lane(model, list(map(Prompt, prompts)))], lambda case, _: writers[case], len(settings), steps, limit
+        [Workload(model, list(map(Prompt, prompts)))], lambda case, _: writers[case], len(settings), steps, limit
     )
     fractions = [run.fraction for _ in run]
     assert fractions == sorted(fractions)

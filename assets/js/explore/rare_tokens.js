@@ -26,7 +26,7 @@ export function rareTokenCover(session, container) {
     const { run, view, whatIf } = session;
     const inText = run.path.some((index) => isRare(run.saved.nodes[index], run.ratings.get(index)));
     const ranks = [view?.rows?.find(({ id }) => id === view.chosen)?.rank, view?.redrawn_rank];
-    const inChart = Boolean(view?.draw) && ranks.some((rank = 0) => rank > LIKELY_TOKENS);
+    const inChart = Boolean(view?.draw) && ranks.some((rank) => (rank ?? 0) > LIKELY_TOKENS);
     const inWhatIf = (whatIf?.rank ?? 0) > LIKELY_TOKENS;
     container.classList.toggle("rare-in-text", inText);
     container.classList.toggle("rare-in-chart", inChart);

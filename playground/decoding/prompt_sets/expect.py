@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from statistics import fmean
 
-from playground.child_process import ChildError, ChildProcess, Limits
+from playground.child_process import ChildError, ChildLimits, ChildProcess
 from playground.decoding.prompt_sets.cases import Case, PromptSet
 from playground.decoding.prompt_sets.regex_search import timed_search
 from playground.errors import PlaygroundError
 
 MAX_CHARACTERS = 2000
-_LIMITS = Limits(wall_seconds=20, cpu_seconds=1, memory_bytes=512 * 2**20)
+_LIMITS = ChildLimits(wall_seconds=20, cpu_seconds=1, memory_bytes=512 * 2**20)
 #: All the searches of one run may take this many seconds, and this many more for each.
 _SECONDS, _SECONDS_EACH = 2.0, 0.01
 _TOO_SLOW = '"expect" takes too long to match. Simplify it: a repeat inside a repeat, as in (a+)+, is the usual cause.'

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Protocol, TypeVar
 
-from playground.decoding.batch import BatchRun, Job, Lane
+from playground.decoding.batch import BatchRun, Job, Workload
 from playground.decoding.generate import Generation
 from playground.decoding.prompt import Prepare, Prompt
 from playground.decoding.prompt_sets.cases import Case, PromptSet
@@ -27,16 +27,16 @@ class Work(Protocol[Result_co]):
         """Over what is finished, or None if nothing is. `stopped` is a sentence on why that is not everything."""
 
 
-def lane_for(
+def workload_for(
     model: Model, prompt_set: PromptSet, settings: Sequence[Settings], prepare: Prepare, texts_per_job: int = 1
-) -> Lane:
+) -> Workload:
     def encoded(case: Case) -> Prompt:
         prompt = prepare(model, case.prompt)
         for each in settings:
             Generation(model, prompt, each, 1)  # It refuses a prompt that leaves no room.
         return prompt
 
-    return Lane(model, prompt_set.map(encoded), texts_per_job)
+    return Workload(model, prompt_set.map(encoded), texts_per_job)
 
 
 def naming_the_line(run: BatchRun[Job], prompt_set: PromptSet) -> Iterator[list[Job]]:

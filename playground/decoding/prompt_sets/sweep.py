@@ -12,7 +12,7 @@ from playground.decoding.notes import idle_settings
 from playground.decoding.prompt import prepare_prompt
 from playground.decoding.prompt_sets.cases import Prompts, PromptSet, PromptSetReader
 from playground.decoding.prompt_sets.expect import Expectations
-from playground.decoding.prompt_sets.running import NEW_TOKENS, finish, lane_for, naming_the_line
+from playground.decoding.prompt_sets.running import NEW_TOKENS, finish, naming_the_line, workload_for
 from playground.decoding.prompt_sets.sweep_result import SettingsResult, SweepResult, SweptText, settings_label
 from playground.decoding.samples import Sample, SampleWriter
 from playground.decoding.step import sampler_for
@@ -86,7 +86,7 @@ class Sweep:
         if any(each.constraint for each in self._settings):  # Compiled now, so that a fault is not laid to a line.
             model.require("token_ids")
         self._expectations = Expectations(prompt_set)
-        self._lane = lane_for(model, prompt_set, self._settings, prepare_prompt)
+        self._workload = workload_for(model, prompt_set, self._settings, prepare_prompt)
         #: By case and seed: a text for each of the settings.
         self._finished: dict[tuple[int, int], list[SweptText]] = {}
 
@@ -100,13 +100,13 @@ class Sweep:
             return
 
         def writers(case: int, models: Sequence[Model]) -> Iterator[_Writer]:
-            (model,), ids = models, self._lane.prompts[case].ids
+            (model,), ids = models, self._workload.prompts[case].ids
             for seed in self._seeds:
                 for place in batched:
                     sampler = sampler_for(model, self._settings[place].replace(seed=seed))
                     yield _Writer(model, ids, sampler, self._new_tokens, case=case, seed=seed, place=place)
 
-        run = BatchRun([self._lane], writers, len(batched) * len(self._seeds), self._new_tokens)
+        run = BatchRun([self._workload], writers, len(batched) * len(self._seeds), self._new_tokens)
         written: dict[tuple[int, int], dict[int, Sample]] = defaultdict(dict)
         for jobs in naming_the_line(run, self._prompt_set):
             for job in (job for job in jobs if job.is_done):
@@ -117,7 +117,7 @@ class Sweep:
 
     def _finish(self, index: int, seed: int, written: dict[int, Sample]) -> None:
         """Keep one prompt's texts for one seed, all at once, so that every setting is measured on the same ones."""
-        case, prompt, texts = self._prompt_set.cases[index], self._lane.prompts[index], []
+        case, prompt, texts = self._prompt_set.cases[index], self._workload.prompts[index], []
         for place in range(len(self._settings)):
             sample = written.get(place) or self._searched(index, seed, place)
             text = sample.text(prompt.bind(self._model), prompt.ids)
@@ -130,7 +130,7 @@ class Sweep:
         settings = self._settings[place]
         if settings.strategy != "beam-sample" and (earlier := self._finished.get((case, self._seeds[0]))):
             return earlier[place].sample
-        prompt = self._lane.prompts[case]
+        prompt = self._workload.prompts[case]
         run = Generation(
             self._model, prompt, settings.replace(seed=seed), self._new_tokens, top=1, kept_bytes=0
         ).result()
@@ -147,11 +147,11 @@ class Sweep:
             for each in self._settings
             for note in idle_settings(each, bool(self._model.eos_ids))
         )
-        longest = max(len(prompt.ids) for prompt in self._lane.prompts) + self._new_tokens
+        longest = max(len(prompt.ids) for prompt in self._workload.prompts) + self._new_tokens
         notes = [
             *self._model.warnings_at(longest),
             *self._prompt_set.notes,
-            *self._prompt_set.notes_on(self._lane.prompts),
+            *self._prompt_set.notes_on(self._workload.prompts),
             *idle,
         ]
         return SweepResult(

@@ -15,7 +15,7 @@ from playground.errors import PlaygroundError
 from playground.models import Tokenizer
 from playground.models.encoder_decoder.audio import LogMel
 from playground.models.encoder_decoder.sessions import cross_outputs
-from playground.models.encoder_decoder.source import EncoderSource, SpeechReader, TextReader
+from playground.models.encoder_decoder.source import EncoderSource, SpeechSourceReader, TextSourceReader
 from playground.models.runtime.session import Array, Session
 
 #: The encoder's states are the same if they are this close, relative to their size, whatever type they were kept in.
@@ -92,9 +92,9 @@ def _meant(call: EncoderCall, tokenizer: Tokenizer | None, prompt: object) -> En
     if tokenizer is None:
         return None
     if call.source.ndim == 2:
-        return TextReader(tokenizer.size, call.source.shape[1] + 2**20)(prompt, tokenizer)
+        return TextSourceReader(tokenizer.size, call.source.shape[1] + 2**20)(prompt, tokenizer)
     bins, frames = call.source.shape[1:]
-    return SpeechReader(replace(tokenizer.log_mel or LogMel(0, 0), bins=bins, frames=frames))(prompt, tokenizer)
+    return SpeechSourceReader(replace(tokenizer.log_mel or LogMel(0, 0), bins=bins, frames=frames))(prompt, tokenizer)
 
 
 def _faults(

@@ -6,7 +6,7 @@ one visitor's upload would freeze every other visitor's sliders.
 
 import os
 
-from playground.child_process import ChildError, Limits, call_in_child
+from playground.child_process import ChildError, ChildLimits, call_in_child
 from playground.errors import PlaygroundError
 from playground.logits.files import read_bytes
 from playground.logits.files.contents import Contents, Hints
@@ -21,7 +21,7 @@ def read_upload(data: bytes, name: str, hints: Hints) -> Contents:
     if len(data) < SMALL_BYTES or data.startswith(b"\x93NUMPY"):
         return read_bytes(data, name, hints)
     try:
-        return call_in_child(_read_at_low_priority, data, name, hints, limits=Limits(MAX_SECONDS))
+        return call_in_child(_read_at_low_priority, data, name, hints, limits=ChildLimits(MAX_SECONDS))
     except ChildError as error:
         if error.failure == "wall_time":
             raise PlaygroundError(f"Reading it took over {MAX_SECONDS} s. Save fewer positions, or .npy.") from None

@@ -14,7 +14,8 @@ from playground.models.encoder_decoder.sessions import Encoder, bind, whole
 from playground.models.encoder_decoder.source import EncoderSource
 from playground.models.encoder_decoder.token_rules import TokenRules
 from playground.models.info import ModelInfo, summarise
-from playground.models.runtime.context import GraphModel
+from playground.models.model import Model
+from playground.models.runtime.context import Context
 from playground.models.runtime.decoder import Decoder
 from playground.models.runtime.session import Array, TensorSpec
 from playground.models.tokenization.conversation import Conversation, Messages, TemplateOptions
@@ -32,7 +33,7 @@ _WHY_MISSING = {
 }
 
 
-class EncoderDecoderModel(GraphModel):
+class EncoderDecoderModel(Model):
     def __init__(
         self,
         name: str,
@@ -44,9 +45,11 @@ class EncoderDecoderModel(GraphModel):
         rules: TokenRules,
     ) -> None:
         """`info` describes the decoder as if it stood alone."""
-        self._encoder, self.reader, self.rules = encoder, encoder.reader, rules
+        self._decoder, self._encoder, self.reader, self.rules = decoder, encoder, encoder.reader, rules
         tokenizer = tokenizer.for_encoder_decoder(rules.places, self.reader.log_mel)
-        super().__init__(name, decoder, tokenizer, _with_encoder(info, encoder, decoder), eos_ids, rules.start)
+        super().__init__(
+            name, tokenizer, _with_encoder(info, encoder, decoder), decoder.capabilities, eos_ids, rules.start
+        )
         self.source_kind, self.trial_source = self.reader.kind, self.reader.trial()
         self.longest_audio = self.reader.seconds
         self._opens_paths = True
@@ -97,6 +100,9 @@ class EncoderDecoderModel(GraphModel):
                 + worded("Give one with model.with_source(...) or --source.", "Choose a decoder-only model here.")
             )
         return self._decoder
+
+    def start(self) -> Context:
+        return Context(self.decoder, self.require, self.queue)
 
     @lazy
     def start_ids(self) -> tuple[int, ...]:

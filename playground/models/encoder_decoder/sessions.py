@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from playground.errors import PlaygroundError
-from playground.models.encoder_decoder.source import SpeechReader, TextReader
+from playground.models.encoder_decoder.source import SpeechSourceReader, TextSourceReader
 from playground.models.runtime.decoder import Decoder
 from playground.models.runtime.graph import ForwardCall
 from playground.models.runtime.session import Array, Session, TensorSpec
@@ -49,7 +49,7 @@ class BoundSession:
 @dataclass(frozen=True)
 class Encoder:
     session: Session
-    reader: TextReader | SpeechReader
+    reader: TextSourceReader | SpeechSourceReader
 
     def encode(self, values: Array, decoder: Decoder, masks: tuple[Array, Array] | None = None) -> dict[str, Array]:
         """Every input of the decoder that depends on the source. `masks` are the encoder's and the decoder's."""

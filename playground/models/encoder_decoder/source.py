@@ -59,7 +59,7 @@ class EncoderSource:
 
 
 @dataclass(frozen=True)
-class TextReader:
+class TextSourceReader:
     vocab_size: int
     most_tokens: int
     kind: Literal["text"] = "text"
@@ -94,7 +94,7 @@ class TextReader:
 
 
 @dataclass(frozen=True)
-class SpeechReader:
+class SpeechSourceReader:
     log_mel: LogMel
     kind: Literal["audio"] = "audio"
 
@@ -158,12 +158,14 @@ class SpeechReader:
         )
 
 
-def source_reader(encoder: Session, config: ModelConfig, width: int | None) -> TextReader | SpeechReader:
+def source_reader(encoder: Session, config: ModelConfig, width: int | None) -> TextSourceReader | SpeechSourceReader:
     """`width` is how many logits the decoder gives, if it says."""
     options, audio = config.file(), config.file("preprocessor_config.json")
     takes = [name for name in encoder.inputs if name != "attention_mask"]
     if takes == ["input_ids"]:
-        return TextReader(options.size("vocab_size", width), options.size("max_position_embeddings", UNLIMITED_LENGTH))
+        return TextSourceReader(
+            options.size("vocab_size", width), options.size("max_position_embeddings", UNLIMITED_LENGTH)
+        )
     if takes != ["input_features"]:
         raise PlaygroundError(
             f"The encoder takes {', '.join(encoder.inputs)}. Only one that takes input_ids, as T5's does, or "
@@ -174,7 +176,7 @@ def source_reader(encoder: Session, config: ModelConfig, width: int | None) -> T
     bins, frames = ("", "", *encoder.inputs["input_features"].shape)[-2:]
     bins = bins if isinstance(bins, int) else options.size("num_mel_bins", 80)
     frames = frames if isinstance(frames, int) else 2 * options.size("max_source_positions", 1500)
-    return SpeechReader(replace(LogMel.read(audio), bins=bins, frames=frames))
+    return SpeechSourceReader(replace(LogMel.read(audio), bins=bins, frames=frames))
 
 
 def target_length(config: ModelConfig) -> int:

@@ -160,9 +160,11 @@ class ObjectModel(Model):
         info, eos_ids, bos_id = with_tokenizer(info, capabilities, config, tokenizer)
         super().__init__(info.source, tokenizer, info, capabilities, eos_ids, bos_id)
         self.function = function
+        #: A transformers model whose KV cache works gets a kind of context that uses it.
+        self.context_type = ObjectContext
 
     def start(self) -> "ObjectContext":
-        return ObjectContext(self)
+        return self.context_type(self)
 
     def for_visitor(self, visitor: str | None) -> Self:
         self.hides_errors = True

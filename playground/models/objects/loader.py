@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -25,8 +25,6 @@ from playground.models.tokenization.codecs import IdsCodec
 from playground.models.tokenization.objects import as_tokenizer
 from playground.models.tokenization.tokenizer import Tokenizer
 from playground.models.tokenization.tokenizer_files import load_tokenizer
-
-Kind = TypeVar("Kind", bound=ObjectModel)
 
 _NEVER = {
     "graph": "That needs the model's graph, and this model is an object in Python. Choose a model from files.",
@@ -54,12 +52,12 @@ def open_object(source: Any, name: str | None, tokenizer_for: TokenizerFor | Non
     tokenizer_for = tokenizer_for or (lambda width: _own_tokenizer(source, width))
     torch = sys.modules.get("torch")
     if not (torch and isinstance(source, torch.nn.Module)):
-        return _model(ObjectModel, name, Function(source, block_size), tokenizer_for, ModelConfig())
+        return _model(name, Function(source, block_size), tokenizer_for, ModelConfig())
     from playground.models.objects.torch_module import TorchModule, is_transformers
 
     if not is_transformers(source):
-        return _model(ObjectModel, name, TorchModule(source, block_size), tokenizer_for, ModelConfig())
-    from playground.models.objects.transformers_model import TransformersModel, TransformersModule
+        return _model(name, TorchModule(source, block_size), tokenizer_for, ModelConfig())
+    from playground.models.objects.transformers_model import TransformersModule, with_cache_if_it_works
 
     module = TransformersModule(source, block_size)
     if source.config.is_encoder_decoder:
@@ -68,9 +66,9 @@ def open_object(source: Any, name: str | None, tokenizer_for: TokenizerFor | Non
         if block_size:
             raise PlaygroundError("An encoder-decoder's text is never cropped. Leave out block_size.")
         return open_seq2seq(name, module, tokenizer_for, _NEVER)
-    model = _model(TransformersModel, name, module, tokenizer_for, module.config)
+    model = _model(name, module, tokenizer_for, module.config)
     can = model.capabilities
-    return model if block_size or can.is_random or can.sees_later_tokens else model.with_cache_if_it_works()
+    return model if block_size or can.is_random or can.sees_later_tokens else with_cache_if_it_works(model)
 
 
 def _own_tokenizer(source: Any, width: int) -> Tokenizer:
@@ -83,7 +81,7 @@ def _own_tokenizer(source: Any, width: int) -> Tokenizer:
     return Tokenizer(IdsCodec(width))
 
 
-def _model(kind: type[Kind], name: str, given: Function, tokenizer_for: TokenizerFor, config: ModelConfig) -> Kind:
+def _model(name: str, given: Function, tokenizer_for: TokenizerFor, config: ModelConfig) -> ObjectModel:
     function, capabilities = _in_its_layout(given, config.context_length)
     width, block_size = function.vocab_size, function.block_size
     tokenizer = tokenizer_for(width)
@@ -112,7 +110,7 @@ def _model(kind: type[Kind], name: str, given: Function, tokenizer_for: Tokenize
         warnings=warnings,
         limit=LengthLimit(block_size + 1, cropping) if block_size else None,
     )
-    return kind(function, capabilities, tokenizer, info, config)
+    return ObjectModel(function, capabilities, tokenizer, info, config)
 
 
 def _in_its_layout(function: Function, longest: int | None) -> tuple[Function, Capabilities]:

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import torch
@@ -82,9 +82,9 @@ class TransformersModule(TorchModule):
 
 
 class CachedContext(ObjectContext):
-    def __init__(self, model: "TransformersModel") -> None:
+    def __init__(self, model: ObjectModel) -> None:
         super().__init__(model)
-        self._module = model.module
+        self._module = cast(TransformersModule, model.function)
         #: The model's state by its name, and how many tokens that has read.
         self._cache: dict[str, Any] = {}
         self._cached = 0
@@ -139,28 +139,19 @@ class CachedContext(ObjectContext):
         return output
 
 
-class TransformersModel(ObjectModel):
-    @property
-    def module(self) -> TransformersModule:
-        assert isinstance(self.function, TransformersModule)
-        return self.function
-
-    def start(self) -> ObjectContext:
-        return CachedContext(self) if self.capabilities.has_kv_cache else super().start()
-
-    def with_cache_if_it_works(self) -> Self:
-        """A cache is used only if it gives the logits of a pass over the whole text."""
-        text = np.arange(3, 11)[: self.context_length] % self.vocab_size
-        expected = self.function(text, len(text)).logits[0]
-        tolerance = tolerance_of(self.info.precision) * distance(expected[1:], expected[:-1])
-        missing = {ability: why for ability, why in self.info.missing.items() if ability != "cache"}
-        for takes_several in (True, False):
-            trial = copy.copy(self)
-            trial.info = replace(self.info, missing=missing, cache_layout="The model's own")
-            trial.capabilities = replace(self.capabilities, has_kv_cache=True, prefills_after_cache=takes_several)
-            context = CachedContext(trial)
-            with suppress(PlaygroundError):
-                parts = [context.feed(part, all_logits=True).logits[0] for part in np.split(text, [3, 4, 5])]
-                if context._cached and distance(np.concatenate(parts), expected) <= tolerance:
-                    return trial
-        return self
+def with_cache_if_it_works(model: ObjectModel) -> ObjectModel:
+    """A cache is used only if it gives the logits of a pass over the whole text."""
+    text = np.arange(3, 11)[: model.context_length] % model.vocab_size
+    expected = model.function(text, len(text)).logits[0]
+    tolerance = tolerance_of(model.info.precision) * distance(expected[1:], expected[:-1])
+    missing = {ability: why for ability, why in model.info.missing.items() if ability != "cache"}
+    for takes_several in (True, False):
+        trial = copy.copy(model)
+        trial.info = replace(model.info, missing=missing, cache_layout="The model's own")
+        trial.capabilities = replace(model.capabilities, has_kv_cache=True, prefills_after_cache=takes_several)
+        trial.context_type, context = CachedContext, CachedContext(trial)
+        with suppress(PlaygroundError):
+            parts = [context.feed(part, all_logits=True).logits[0] for part in np.split(text, [3, 4, 5])]
+            if context._cached and distance(np.concatenate(parts), expected) <= tolerance:
+                return trial
+    return model

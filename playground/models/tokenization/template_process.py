@@ -10,7 +10,7 @@ import re
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from playground.child_process import ChildError, ChildProcess, Limits
+from playground.child_process import ChildError, ChildLimits, ChildProcess
 from playground.errors import PlaygroundError
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ class TemplateProcess:
 
     def __init__(self, source: str) -> None:
         self._source = source
-        self._child = ChildProcess(_render, Limits(MAX_WAIT_SECONDS, MAX_CPU_SECONDS, MAX_MEMORY_MB * 2**20))
+        self._child = ChildProcess(_render, ChildLimits(MAX_WAIT_SECONDS, MAX_CPU_SECONDS, MAX_MEMORY_MB * 2**20))
 
     def render(self, variables: dict[str, Any]) -> str:
         try:

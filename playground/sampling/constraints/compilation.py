@@ -4,7 +4,7 @@ import re
 import threading
 from typing import TYPE_CHECKING
 
-from playground.child_process import ChildError, Limits, call_in_child
+from playground.child_process import ChildError, ChildLimits, call_in_child
 from playground.errors import PlaygroundError
 
 if TYPE_CHECKING:
@@ -39,7 +39,9 @@ def compile_error(lark: str) -> str | None:
     """
     if len(lark) > _SAFE_CHARACTERS:
         try:
-            call_in_child(_compile_on_small_stack, lark, limits=Limits(4 * MAX_COMPILE_SECONDS, MAX_COMPILE_SECONDS))
+            call_in_child(
+                _compile_on_small_stack, lark, limits=ChildLimits(4 * MAX_COMPILE_SECONDS, MAX_COMPILE_SECONDS)
+            )
         except ChildError as error:
             if error.failure == "start":
                 raise PlaygroundError(f"No process could be started to compile the constraint: {error}.") from None

@@ -11,7 +11,7 @@ from typing import Any
 
 import browser_host
 
-from playground.child_process import ChildError, ChildProcess, Limits
+from playground.child_process import ChildError, ChildLimits, ChildProcess
 from playground.errors import PlaygroundError
 from playground.models.runtime.decoder import Decoder, Lens
 from playground.models.tokenization.tokenizer_files import read_tokenizer
@@ -74,7 +74,7 @@ def _as_request_error(error: Exception) -> RequestError:
 class _InThisWorker:
     """A browser has no processes. The call is made here, and the page ends this whole worker if it takes too long."""
 
-    def __init__(self, function: Callable[..., Any], limits: Limits) -> None:
+    def __init__(self, function: Callable[..., Any], limits: ChildLimits) -> None:
         self._function, self._limits = function, limits
 
     def is_usable(self) -> bool:

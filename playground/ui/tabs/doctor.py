@@ -28,8 +28,16 @@ from playground.ui.json_types import FractionDone, Request, SettingValues
 from playground.ui.services import Services
 from playground.ui.uploads import contents_of, tokenizer_key, tokenizer_of, uploaded
 from playground.views.candidates import CandidatesView, Scale, candidates_view, token_sentence
-from playground.views.doctor import LoopView, VerdictView, prompt_view, saved_loop_view, verdict_view
-from playground.views.written_tokens import WrittenToken, page_of, written_tokens
+from playground.views.doctor import (
+    LoopView,
+    VerdictView,
+    WrittenToken,
+    page_of,
+    prompt_view,
+    saved_loop_view,
+    verdict_view,
+    written_tokens,
+)
 
 #: A loop's bug shows in its first steps, so the page needs no more of a file. The command has no limit.
 MAX_ROWS = 2048

@@ -120,7 +120,7 @@ def engines_table(sample: OutcomeFor, settings: Settings, extra: Sequence[str] =
 
 
 @dataclass(frozen=True)
-class Sweep:
+class SweptValue:
     """A number that can be varied: a setting, or a processor's argument."""
 
     label: str
@@ -130,15 +130,17 @@ class Sweep:
     outcome_at: Callable[[float], Outcome]
 
 
-def setting_sweep(sample: OutcomeFor, settings: Settings, name: str) -> Sweep:
+def setting_sweep(sample: OutcomeFor, settings: Settings, name: str) -> SweptValue:
     spec = SPECS.get(name)
     if spec is None or spec.slider is None or not (spec.stage or spec.tunes):
         raise PlaygroundError(f"{name[:40]!r} is not a sampler setting with a range to sweep.")
     is_whole, present = isinstance(spec.off, int), getattr(settings, name)
-    return Sweep(spec.label, spec.slider, is_whole, present, lambda value: sample(settings.replace(**{name: value})))
+    return SweptValue(
+        spec.label, spec.slider, is_whole, present, lambda value: sample(settings.replace(**{name: value}))
+    )
 
 
-def sweep_figure(sweep: Sweep, label: Labeller, tokens: Sequence[int], chosen: int | None) -> Figure:
+def sweep_figure(sweep: SweptValue, label: Labeller, tokens: Sequence[int], chosen: int | None) -> Figure:
     """The tokens' probabilities as one number crosses its slider's range, with all else as it is."""
     present, (low, high, step) = sweep.present, sweep.slider
     low, high = min(low, present), max(high, present)
@@ -186,7 +188,7 @@ def _fault_note(fault: str) -> PlotlyJson:
     return note_above(0, text, xref="paper", xanchor="left", yshift=20, align="left")
 
 
-def _probs_or_gap(sweep: Sweep, value: float, tokens: Sequence[int], faults: list[str]) -> tuple[Floats, bool]:
+def _probs_or_gap(sweep: SweptValue, value: float, tokens: Sequence[int], faults: list[str]) -> tuple[Floats, bool]:
     """The tokens' probabilities at one value, and whether they are an estimate."""
     try:
         outcome = sweep.outcome_at(value)

@@ -8,13 +8,13 @@ import soundfile
 
 from playground import PlaygroundError
 from playground.models.encoder_decoder.audio import AudioFile, LogMel
-from playground.models.encoder_decoder.source import SpeechReader
+from playground.models.encoder_decoder.source import SpeechSourceReader
 from playground.resources import SPEECH
 from tests.models.encoder_decoder.support import SAMPLES, load
 
-WHISPER = SpeechReader(LogMel(80, 3000))
+WHISPER = SpeechSourceReader(LogMel(80, 3000))
 #: Its window is one second.
-SHORT = SpeechReader(LogMel(80, 100))
+SHORT = SpeechSourceReader(LogMel(80, 100))
 
 
 def tone(rate, seconds=0.5, hertz=440):

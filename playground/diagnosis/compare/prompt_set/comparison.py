@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from playground.decoding.batch import BatchLimit, BatchRun, Lane
+from playground.decoding.batch import BatchLimit, BatchRun, Workload
 from playground.decoding.prompt import Prepare, prepare_prompt
 from playground.decoding.prompt_sets.cases import PromptSet
 from playground.decoding.prompt_sets.expect import Expectations
 from playground.decoding.prompt_sets.records import lines_from
-from playground.decoding.prompt_sets.running import NEW_TOKENS, lane_for, naming_the_line
+from playground.decoding.prompt_sets.running import NEW_TOKENS, naming_the_line, workload_for
 from playground.decoding.samples import SampleWriter
 from playground.decoding.step import sampler_for
 from playground.diagnosis.compare.copies import compare_copies
@@ -50,7 +50,7 @@ class PromptSetComparison:
         self._why_no_kl = _why_no_kl(a, b)
         self._notes = [] if self._why_no_kl else shared_width(a, b, None)[1]
         self._expectations = Expectations(prompt_set)
-        self._lanes = [self._lane(a, prepare, 1), self._lane(b, prepare, 2)]
+        self._workloads = [self._workload(a, prepare, 1), self._workload(b, prepare, 2)]
         self._findings = list(self._other_prompts())
         #: Whether and how the weights differ, if the sides are two copies of one model.
         self._copies: tuple[bool, list[str]] = False, []
@@ -61,9 +61,9 @@ class PromptSetComparison:
     def finished(self) -> int:
         return len(self._results)
 
-    def _lane(self, side: ModelSide, prepare: Prepare, texts: int) -> Lane:
+    def _workload(self, side: ModelSide, prepare: Prepare, texts: int) -> Workload:
         try:
-            return lane_for(side.model, self._prompt_set, [_GREEDY], prepare, texts)
+            return workload_for(side.model, self._prompt_set, [_GREEDY], prepare, texts)
         except PlaygroundError as error:
             raise PlaygroundError(f"{side.name} cannot read every prompt. {error}") from None
 
@@ -71,7 +71,7 @@ class PromptSetComparison:
         """It is no fault here if B makes other ids of a prompt, since the replies show what comes of it."""
         if self._why_no_kl:
             return
-        encoded = zip(self._prompt_set.cases, *(lane.prompts for lane in self._lanes), strict=True)
+        encoded = zip(self._prompt_set.cases, *(workload.prompts for workload in self._workloads), strict=True)
         if others := [case for case, mine, theirs in encoded if mine.ids != theirs.ids]:
             prompt, models = others[0].prompt, [side.model for side in self._sides]
             how = encoding_differences(models, prompt) if isinstance(prompt, str | Conversation) else ()
@@ -84,7 +84,7 @@ class PromptSetComparison:
             )
 
     def __iter__(self) -> Iterator[float]:
-        run = BatchRun(self._lanes, self._jobs, 1, self._new_tokens, self._limit)
+        run = BatchRun(self._workloads, self._jobs, 1, self._new_tokens, self._limit)
         for jobs in naming_the_line(run, self._prompt_set):
             for job in jobs:
                 if job.is_done:
@@ -98,8 +98,8 @@ class PromptSetComparison:
 
     def _jobs(self, case: int, models: Sequence[Model]) -> list[CaseJob]:
         a, b = (
-            SampleWriter(model, lane.prompts[case].ids, sampler_for(model, _GREEDY), self._new_tokens)
-            for model, lane in zip(models, self._lanes, strict=True)
+            SampleWriter(model, workload.prompts[case].ids, sampler_for(model, _GREEDY), self._new_tokens)
+            for model, workload in zip(models, self._workloads, strict=True)
         )
         return [CaseJob(case, a, b, share_ids=not self._why_no_kl)]
 
@@ -112,7 +112,7 @@ class PromptSetComparison:
         if not self._results:
             return None
         a, b = self._sides
-        notes = [*self._prompt_set.notes, *self._prompt_set.notes_on(self._lanes[0].prompts), *self._notes]
+        notes = [*self._prompt_set.notes, *self._prompt_set.notes_on(self._workloads[0].prompts), *self._notes]
         if a.model is b.model:
             notes.append(SAME_MODEL)
         return PromptSetReport(

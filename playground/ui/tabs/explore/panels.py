@@ -34,7 +34,7 @@ from playground.views.explore.positions import (
 from playground.views.explore.stages import (
     EngineRow,
     StagesView,
-    Sweep,
+    SweptValue,
     engines_table,
     setting_sweep,
     stages_view,
@@ -114,7 +114,7 @@ def sweep(request: SweepRequest, services: Services) -> Figure:
         raise PlaygroundError(f"Switch on a processor that has {request.setting[:80]} to sweep it.")
     declared = processor.arguments[argument]
     outcome_at = partial(at.with_argument, name, argument)
-    swept = Sweep(
+    swept = SweptValue(
         f"{argument} of {name}", declared.slider, declared.kind.whole, processor.all_values[argument], outcome_at
     )
     return sweep_figure(swept, at.label, tokens, at.chosen)

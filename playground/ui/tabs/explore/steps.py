@@ -115,7 +115,7 @@ class PositionChart(CandidatesView):
     finish: str | None
     estimate_reason: str | None
     #: If `draw` names another token than the text's: the model's rank of it, by which presenter mode hides it.
-    redrawn_rank: NotRequired[int]
+    redrawn_rank: int | None
 
 
 class EndWithoutChart(NoView):
@@ -272,16 +272,14 @@ def _chart(at: Position) -> PositionChart:
         draw = draw_sentence(outcome, at.label, at.step.number, request.token) if request.is_drawn else ""
         if request.token is None:
             at.services.expect(at.model, (*at.ids, chosen))
-    chart: PositionChart = {
+    return {
         **candidates_view(outcome, at.label, request.top, request.scale, chosen, mark),
+        "redrawn_rank": rank(outcome.raw_logits, at.step.token) if draw and at.step.token != chosen else None,
         "sentence": sentence,
         "draw": draw,
         "finish": at.finish,
         "estimate_reason": outcome.estimate_reason,
     }
-    if draw and at.step.token != chosen:
-        chart["redrawn_rank"] = rank(outcome.raw_logits, at.step.token)
-    return chart
 
 
 def explain(request: ExplainRequest, services: Services) -> str:
