@@ -5,12 +5,12 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from playground.convert.parts.config import NO_WINDOW
-from playground.convert.parts.layers import Activation
 from playground.convert.weights.checkpoint import BUFFERS
 from playground.convert.weights.source import StoredTensor, Weights, WeightsSource, rms, short_name
 from playground.diagnosis.compare.prompt import encoding_differences
@@ -167,7 +167,7 @@ def _config_differences(a: Mapping[str, Any], b: Mapping[str, Any], logits_diffe
 def _unequal(a: Mapping[str, Any], b: Mapping[str, Any]) -> Iterator[str]:
     for name in (name for name in a if name in b and not _HARMLESS.search(name)):
         first, second = a[name], b[name]
-        if isinstance(first, Activation):
+        if not isinstance(first, Real):  # An activation function.
             if first != second:
                 yield f"In the config, {name} is {first.name} in A and {second.name} in B."
         elif not math.isclose(first, second, rel_tol=1e-4):
@@ -181,6 +181,7 @@ def _stated(config: Mapping[str, Any]) -> dict[str, Any]:
 
 def _derived(config: Mapping[str, Any]) -> dict[str, Any]:
     from playground.convert.architectures.base import architecture_for
+    from playground.convert.parts.layers import Activation
 
     try:
         built = architecture_for(config)
