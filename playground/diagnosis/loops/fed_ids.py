@@ -1,8 +1,10 @@
 """Mistakes in a call's ids. A replay feeds the same ids, so these show only against the calls around them."""
 
+import operator
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import pairwise
 
 import numpy as np
@@ -28,10 +30,8 @@ from playground.sampling.formatting import plural
 
 #: Fewer distinct ids than this in a column are taken for a batch.
 _MIN_COLUMN = 3
-#: Fewer calls than this may be separate prompts that differ by a word.
-_MIN_REORDERED = 5
-#: Fewer pairs of equal tokens than this may be a prompt's chunks, or drafts.
-_MIN_DOUBLED = 4
+#: Fewer calls than this that grow a text in one odd way may be a prompt's chunks, or prompts that differ by a word.
+_MIN_HABIT = 4
 #: Fewer repeats of a call than this may be retries.
 _STUCK = 3
 #: A text that is cut to this length or more, or to a multiple of the second, is taken to fill the model's context.
@@ -54,12 +54,12 @@ class IdChecks:
         found = self._wrong_axis(rows, later)
         for row in rows:
             found = found or self._out_of_range(row)
+            latest = previous[min(row.index, len(previous) - 1)] if previous else None
+            if latest and not row.index:
+                found = found or self._misbuilt([latest, row, *(each[0] for each in later)])
             if row.before:
-                found = found or self._after_padding(row.before) or self._doubled(row, later)
-                found = found or self._added_text(row, row.before)
-            elif previous:
-                latest = previous[min(row.index, len(previous) - 1)]
-                found = found or self._reordered([latest, row, *(each[0] for each in later)])
+                found = found or self._after_padding(row.before) or self._added_text(row, row.before)
+            elif latest:
                 found = found or self._changed_text(row, latest)
                 self._doubt_lost_chunk(row, latest)
         call = rows[0].call
@@ -121,18 +121,33 @@ class IdChecks:
         cause = "The call before was padded on the right, and the graph returns only the last row, which is padding."
         return Finding.of(PADDED_POSITION.id, cause, "padding on the right", "padding on the left")
 
-    def _doubled(self, row: Row, later: Sequence[Sequence[Row]]) -> Finding | None:
-        """Call after call adds one token twice over."""
-        pairs = [tuple(row.added), *(tuple(each[0].added) for each in later if each[0].before)]
-        are_twins = len(pairs) >= _MIN_DOUBLED and all(len(pair) == 2 and pair[0] == pair[1] for pair in pairs)
-        if not are_twins or len(set(pairs)) == 1 or row.index or self.spec.is_within(row.ids.tolist()):
+    def _misbuilt(self, rows: Sequence[Row]) -> Finding | None:
+        """Call after call, the text gains one new token, and is not the text before with that token at its end."""
+        texts, tokenizer = [row.ids.tolist() for row in rows], self.spec.tokenizer
+        if len(rows) <= _MIN_HABIT or any(row.is_step for row in rows[1:]) or self.spec.is_within(texts[1]):
             return None
+        gains = [Counter(new) - Counter(old) for old, new in pairwise(texts)]
+        constant = reduce(operator.and_, gains)
+        tokens = [list(gain - constant) for gain in gains]
+        loses = any(Counter(old) - Counter(new) for old, new in pairwise(texts))
+        if loses or any(len(each) != 1 for each in tokens):
+            return None
+        ((token,), *_), extra = tokens, list(constant.elements())
+        if extra:  # A list that is scored item by item grows so too, but its items are not the model's choice.
+            logits = self.replay.logits_after(rows[0].end) if rows[0].end else None
+            if logits is None or not ((fit := Fit.of(logits, token)).is_top or _is_likely(fit, logits)):
+                return None
+            cause = f"Each new token is added to the text together with {quoted(tokenizer, extra)}."
+        elif gains[0][token] > 1:
+            cause = "Each new token is added to the text twice or more."
+        else:
+            cause = "Each call holds the ids of the call before and one more, but does not begin with them."
         return Finding(
-            "Each new token is added to the text twice.",
-            actual=listed(row.added),
-            expected=listed(row.added[:1]),
-            read=quoted(self.spec.tokenizer, later[-1][0].ids.tolist()),
-            fix="Append each chosen id once.",
+            cause,
+            actual=listed(texts[1]),
+            expected=listed([*texts[0], token]),
+            read=f"{quoted(tokenizer, texts[-1])} by call {rows[-1].call.number}",
+            fix="Append each chosen id once, at the end of the ids, and do not encode any text again.",
         )
 
     def _added_text(self, row: Row, before: Text) -> Finding | None:
@@ -184,20 +199,6 @@ class IdChecks:
         name = cache_name(self.replay.layout) if row.parent and self.replay.layout else None
         actual = f"{listed(added)} after {plural(len(text), 'token')}"
         return Finding(cause, input_name=name, actual=actual, expected="a text of its own", read=read, fix=fix)
-
-    def _reordered(self, rows: Sequence[Row]) -> Finding | None:
-        """Call after call holds the ids of the one before and one more, and none goes on from it."""
-        texts = [row.ids.tolist() for row in rows]
-        grows = (len(new) == len(old) + 1 and Counter(old) < Counter(new) for old, new in pairwise(texts))
-        if len(rows) < _MIN_REORDERED or any(row.before or len(row.call.ids) > 1 for row in rows) or not all(grows):
-            return None
-        return Finding(
-            "Each call holds the ids of the call before and one more, but does not begin with them.",
-            actual=listed(texts[1]),
-            expected=f"{listed(texts[0])} and then the new id",
-            read=quoted(self.spec.tokenizer, texts[1]),
-            fix="Keep the ids in the text's order, and put each new one at the end.",
-        )
 
     def _changed_text(self, row: Row, previous: Row) -> Finding | None:
         """A loop with no cache feeds its whole text at each step, so each should begin with the one before."""

@@ -224,6 +224,18 @@ def test_a_text_that_grows_in_the_wrong_way_is_a_bug(graph, arrange, words):
     assert (finding.call, finding.input_name) == (2, "input_ids") and words in finding.cause
 
 
+@pytest.mark.parametrize("is_chosen", [True, False])
+@pytest.mark.parametrize("has_cache", [True, False])
+def test_a_start_token_that_is_fed_before_every_new_token(has_cache, is_chosen):
+    loop, ids, new, past = HandLoop(watch(opened(ROTARY))), [], PROMPT, None
+    for _ in range(6):
+        ids += new
+        logits, present = loop.call(new if past else ids, past)
+        past, new = present if has_cache else None, [1, int((logits[0, -1] if is_chosen else -logits[0, -1]).argmax())]
+    causes = [finding.cause for finding in loop.first.report().findings]
+    assert causes == (["Each new token is added to the text together with “1”."] if is_chosen else [])
+
+
 def test_a_text_fed_only_in_chunks_says_that_no_token_was_checked(graph):
     report = without_a_cache(watch(graph), lambda prompt, new: [*prompt, *range(50, 50 + 2 * len(new))])
     assert report and "No call added a single token" in report.summary
