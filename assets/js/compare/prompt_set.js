@@ -2,7 +2,7 @@
 
 import { call, stream } from "../lib/api.js";
 import { prepareModel } from "../lib/controls/model_picker.js";
-import { button, field, fill, h, segmented } from "../lib/dom.js";
+import { button, field, fileChooser, fill, h, segmented } from "../lib/dom.js";
 import { outcomePanel } from "../lib/outcome.js";
 import { config } from "../lib/shell.js";
 import { newTokens, otherModel } from "./modes.js";
@@ -80,10 +80,8 @@ export function promptSetMode(state, listeners) {
     listeners.change();
   }
 
-  /** @param {File | undefined} file */
+  /** @param {File} file */
   async function take(file) {
-    if (!file) return;
-    chooser.value = "";
     try {
       area.value = (await call("compare/read_prompts", {}, { file })).text;
     } catch (error) {
@@ -110,7 +108,7 @@ export function promptSetMode(state, listeners) {
   const system = field("System prompt", systemBox, "For each case that has none of its own.");
   system.hidden = !typed.chat;
   /** @type {HTMLInputElement} */
-  const chooser = h("input", { type: "file", hidden: true, onchange: () => take(chooser.files?.[0]) });
+  const chooser = fileChooser(take);
   const actions = h(
     ".row",
     button("Compare", () => outcome.run(), { primary: true }),

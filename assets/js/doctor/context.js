@@ -1,6 +1,6 @@
 // What the numbers alone do not say: the tokenizer, what kind of numbers they are, and the tokens so far.
 
-import { button, field, h, select } from "../lib/dom.js";
+import { button, field, fileChooser, h, select } from "../lib/dom.js";
 import { config } from "../lib/shell.js";
 import { idsIn, KINDS, TYPING_PAUSE } from "../uploads/logits_input.js";
 
@@ -49,14 +49,12 @@ export function contextPanel(onChange, onEdit) {
     },
   });
   /** @type {HTMLInputElement} */
-  const chooser = h("input", { type: "file", hidden: true, onchange: takeHistory });
+  const chooser = fileChooser(takeHistory);
   const fileProblem = h("p.callout.warning", { role: "alert", hidden: true });
   const choose = button("History from a file…", () => chooser.click(), { small: true });
 
-  async function takeHistory() {
-    const file = chooser.files?.[0];
-    chooser.value = "";
-    if (!file) return;
+  /** @param {File} file */
+  async function takeHistory(file) {
     try {
       history.value = await idsIn(file);
       fileProblem.hidden = true;

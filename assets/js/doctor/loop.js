@@ -2,11 +2,12 @@
 
 import { stream } from "../lib/api.js";
 import { modelPicker, prepareModel } from "../lib/controls/model_picker.js";
-import { button, field, fill, h, inPage, select, table } from "../lib/dom.js";
+import { button, field, fill, h, select, table } from "../lib/dom.js";
 import { outcomePanel } from "../lib/outcome.js";
-import { config, openTab } from "../lib/shell.js";
+import { config } from "../lib/shell.js";
 import { loadState, saveState } from "../lib/store.js";
 import { logitsInput, withFiles } from "../uploads/logits_input.js";
+import { findingView } from "./verdict.js";
 
 const TEMPLATE = [
   ["", "go by the ids"],
@@ -110,20 +111,6 @@ export function loopPanel() {
 
 /** @param {Api.LoopView} view */
 function verdictOf({ verdict, summary, findings, source, rows, notes }) {
-  /** @param {Api.FindingView} finding */
-  const described = ({ id, title, cause, fix }) =>
-    h(
-      ".finding",
-      h("h3", title, " ", id && h("code", id)),
-      h("p", cause),
-      fix && h("p", h("strong", "Fix: "), fix),
-      id &&
-        h(
-          "a",
-          inPage(`?lesson=${id}`, () => openTab("learn", { lesson: id })),
-          "Open the lesson",
-        ),
-    );
   /** @param {number | null} id @param {string} label */
   const token = (id, label) => (id === null ? "–" : h("span.mono", `${id} ${label}`));
   /** @param {Api.TokenPair | null} row */
@@ -134,7 +121,7 @@ function verdictOf({ verdict, summary, findings, source, rows, notes }) {
   }
   return [
     h(`p.callout${verdict === "correct" ? "" : ".warning"}`, { role: "status" }, summary),
-    ...findings.map(described),
+    ...findings.map(findingView),
     rows.length > 0 && table(["at", "yours", "", source], rows.map(cells)),
     ...notes.map((note) => h("p.help", note)),
   ];

@@ -1,19 +1,20 @@
 // The verdict on the visitor's own output.
 
-import { button, codeBlock, fill, h, inPage, table } from "../lib/dom.js";
-import { openTab } from "../lib/shell.js";
+import { button, codeBlock, fill, h, table } from "../lib/dom.js";
+import { lessonLink } from "../lib/shell.js";
 
 const INVITATION = "Paste what your sampler made of these logits, and set the sliders as it had them.";
 const WHOLE_TEST = 'logit-playground doctor --command "./my-adapter"';
 
-/**
- * @param {string} id
- * @param {string} text
- */
-function lessonLink(id, text) {
-  const link = inPage(`?lesson=${id}`, () => openTab("learn", { lesson: id }));
-  return h("a", link, text);
-}
+/** @param {Api.FindingView} finding */
+export const findingView = ({ id, title, cause, fix }) =>
+  h(
+    ".finding",
+    h("h3", title, " ", id && h("code", id)),
+    h("p", cause),
+    fix && h("p", h("strong", "Fix: "), fix),
+    id && h("a", lessonLink(id), "Open the lesson"),
+  );
 
 /**
  * @param {Child[]} items
@@ -45,19 +46,10 @@ export function verdictPanel() {
 
   /** @param {Api.VerdictView} view */
   function draw(view) {
-    /** @param {Api.FindingView} finding */
-    const finding = ({ id, title, cause, fix }) =>
-      h(
-        ".finding",
-        h("h3", title, " ", id && h("code", id)),
-        h("p", cause),
-        fix && h("p", h("strong", "Fix: "), fix),
-        id && lessonLink(id, "Open the lesson"),
-      );
     /** @param {Api.PitfallView[]} bugs */
     const theory = (bugs) =>
       joined(
-        bugs.map(({ id, title }) => (id ? lessonLink(id, id) : title)),
+        bugs.map(({ id, title }) => (id ? h("a", lessonLink(id), id) : title)),
         " with ",
       );
     const others = joined(view.alternatives.map(theory), ", ");
@@ -65,7 +57,7 @@ export function verdictPanel() {
     show(
       view.verdict,
       view.summary,
-      view.findings.map(finding),
+      view.findings.map(findingView),
       others.length > 0 && h("p", isBug ? "These fit too, the likeliest first: " : "Not ruled out: ", others, "."),
       view.rows.length > 0 && table(["token", "expected", "actual"], view.rows),
       view.notes.map((note) => h("p.help", note)),

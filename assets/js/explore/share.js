@@ -1,7 +1,7 @@
 // Links, files and exports.
 
 import { ApiError, call } from "../lib/api.js";
-import { button, copyText, download, h } from "../lib/dom.js";
+import { button, copyText, download, fileChooser, h } from "../lib/dom.js";
 import { notify, showError, withProgress } from "../lib/notices.js";
 import { presenterButton } from "../lib/presenter.js";
 import { config, openTab } from "../lib/shell.js";
@@ -61,11 +61,7 @@ export function shareBar(session) {
     await restore(session, await session.ask("explore/open_file", {}, { file }));
   }
 
-  const chooser = h("input", { type: "file", accept: ".json,application/json", hidden: true });
-  chooser.addEventListener("change", () => {
-    const file = chooser.files?.[0];
-    if (file) session.replace(() => open(file)).then(() => (chooser.value = ""));
-  });
+  const chooser = fileChooser((file) => session.replace(() => open(file)), ".json,application/json");
 
   /** A tree that has outgrown what the server takes, or a server that is gone, must not cost the visitor their work. */
   async function save() {

@@ -238,6 +238,21 @@ export function table(headers, rows) {
 }
 
 /**
+ * A hidden file input, to be opened with `click`. The same file may be chosen twice in a row.
+ * @param {(file: File) => unknown} onChoose
+ * @param {string} [accept]
+ */
+export function fileChooser(onChoose, accept) {
+  const input = h("input", { type: "file", accept, hidden: true });
+  input.addEventListener("change", () => {
+    const file = input.files?.[0];
+    input.value = "";
+    if (file) onChoose(file);
+  });
+  return input;
+}
+
+/**
  * Hand the visitor a file. `content` is text or a Blob.
  * @param {string} name
  * @param {string | Blob} content

@@ -83,14 +83,9 @@ interface ChartOptions {
 
 // Settings and models
 
-/** In a chat, `text` is the user's last message. The other fields are those of `ChatFields` in ui/json_types.py. */
-interface Prompt {
-  text: string;
+/** In a chat, `text` is the user's last message. */
+interface Prompt extends Omit<Api.PromptRequest, "model" | "also"> {
   chat: boolean;
-  system?: string;
-  reply?: string;
-  options?: string;
-  earlier?: Api.Message[];
 }
 /** For each processor that runs, the values of its numeric arguments. */
 type ProcessorValues = Record<string, Record<string, number>>;

@@ -1,7 +1,7 @@
 // A box for numbers: pasted, chosen as a file, or dropped on it.
 
 import { call, retryIfForgotten } from "../lib/api.js";
-import { button, field, h, select } from "../lib/dom.js";
+import { button, field, fileChooser, h, select } from "../lib/dom.js";
 import { config } from "../lib/shell.js";
 
 export const TYPING_PAUSE = 300;
@@ -35,7 +35,7 @@ export function logitsInput({ label, placeholder, controls, tokenizer, onEdit, o
 
   const area = h("textarea.mono", { rows: 3, placeholder, spellcheck: "false", "aria-label": label, oninput });
   /** @type {HTMLInputElement} */
-  const chooser = h("input", { type: "file", hidden: true, onchange: () => take(chooser.files?.[0]) });
+  const chooser = fileChooser(take);
   const name = h("span.mono");
   const remove = button("Remove", () => take(null), { small: true, "aria-label": `Remove the file of ${label}` });
   const chosen = h(".chosen-file.row", name, remove);
@@ -62,7 +62,6 @@ export function logitsInput({ label, placeholder, controls, tokenizer, onEdit, o
     // Options describe one input. They are kept only if they are in view and were set before any file was chosen.
     if (saved.file ? saved.file !== next?.name : !options.isOpen()) clearHints();
     file = next ?? null;
-    chooser.value = "";
     Object.assign(saved, { file: file?.name ?? null, key: null });
     const hadFocus = document.activeElement === remove;
     render();

@@ -2,7 +2,7 @@
 // Its value is a reference such as "talk.mp3#t=30,45 sha256:0123456789abcdef", as playground/ui/audio.py describes.
 
 import { audioFiles, call, restartable } from "../api.js";
-import { button, h } from "../dom.js";
+import { button, fileChooser, h } from "../dom.js";
 import { showError, withProgress } from "../notices.js";
 
 const REFERENCE = /^(?<name>.*?)(#t=(?<start>[\d.]*)(,(?<end>[\d.]+))?)?( sha256:(?<digest>[0-9a-f]+))?$/s;
@@ -24,7 +24,7 @@ function referenceTo({ name, start, end, digest }) {
  */
 export function audioSource(onChange) {
   let shown = { model: "", source: "" };
-  const file = h("input", { type: "file", accept: "audio/*,.flac,.ogg,.opus", hidden: true, onchange: upload });
+  const file = fileChooser(upload, "audio/*,.flac,.ogg,.opus");
   const name = h("span.audio-name");
   const player = h("audio", { "aria-label": "The audio that the model hears" });
   player.controls = true;
@@ -36,9 +36,8 @@ export function audioSource(onChange) {
   const part = h("span.audio-part", "from", start, "to", end, "s");
   const element = h(".audio-source", { role: "group", "aria-label": "Prompt audio" }, choose, file, name, player, part);
 
-  async function upload() {
-    const chosen = file.files?.[0];
-    if (!chosen) return;
+  /** @param {File} chosen */
+  async function upload(chosen) {
     try {
       const digest = await withProgress("Sending the audio…", () => call("shell/add_audio", {}, { file: chosen }));
       audioFiles.set(digest, chosen);
@@ -49,8 +48,6 @@ export function audioSource(onChange) {
       onChange(reference);
     } catch (error) {
       showError(error);
-    } finally {
-      file.value = "";
     }
   }
 
