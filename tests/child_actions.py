@@ -3,6 +3,8 @@
 import os
 import time
 
+from playground.errors import PlaygroundError
+
 
 def act(action="", value=None):
     print("What a function prints is no part of its answer.")
@@ -18,4 +20,6 @@ def act(action="", value=None):
             os._exit(3)
         case "raise":
             raise KeyError("a mistake")
+        case "refuse":
+            raise PlaygroundError("The file is empty.")
     return os.getpid(), value

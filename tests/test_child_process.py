@@ -7,6 +7,7 @@ import psutil
 import pytest
 
 from playground.child_process import ChildError, ChildLimits, ChildProcess, call_in_child
+from playground.errors import PlaygroundError
 from tests.child_actions import act
 
 GENEROUS = ChildLimits(60, 30, 2**28)
@@ -48,6 +49,14 @@ def test_an_exception_is_logged_and_the_next_call_gets_a_new_process(caplog):
     assert caught.value.failure == "exception"
     assert "KeyError: 'a mistake'" in caplog.text
     assert child()[0] != first
+
+
+def test_a_refusal_is_raised_in_the_parent_and_the_process_is_kept():
+    child = ChildProcess(act, GENEROUS)
+    first, _ = child()
+    with pytest.raises(PlaygroundError, match="The file is empty"):
+        child("refuse")
+    assert child()[0] == first
 
 
 def test_a_script_with_no_main_guard_runs_once(tmp_path):

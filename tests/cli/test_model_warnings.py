@@ -64,6 +64,14 @@ def test_a_final_softmax_is_not_reported_as_a_constant(cli, variants, name):
     assert (code, "constant" in out, "The two agree" in out) == (0, False, True)
 
 
+def test_dynamic_quantisation_gives_a_line_the_scores_that_it_has_alone(cli, variants, tmp_path):
+    prompts = ["the cat sat on the mat", "the cat sat on a log"]
+    (path := tmp_path / "lines.csv").write_text("prompt,continuation\n" + "".join(f"{each},s\n" for each in prompts))
+    second = json.loads(cli("score", "--model", variants / "dynamic", path, "--json")[1])["lines"][1]
+    (alone,) = playground.score(playground.load(variants / "dynamic"), prompts[1], ["s"])
+    assert second["scores"][0]["logprobs"] == alone.logprobs
+
+
 def test_dynamic_quantisation_leaves_the_cache_undecided(cli, variants):
     out = cli("compare", variants / "dynamic", "--cache", *PROMPT)[1]
     assert WARNINGS["dynamic"] in out
