@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from playground.convert.names import Progress
-from playground.convert.weights.lora import Adapter
 from playground.convert.weights.source import StoredTensor, Weights, count_parameters, short_name
 from playground.errors import PlaygroundError
+
+if TYPE_CHECKING:  # It brings in ml_dtypes, which is slow to import.
+    from playground.convert.weights.lora import Adapter
 
 # Older checkpoints store masks and rotary frequencies, which follow from the config.
 BUFFERS = re.compile(r"(\.(attn|attention)\.(masked_)?bias|rotary_emb\.inv_freq)$")
@@ -21,7 +24,7 @@ class Checkpoint:
     def __init__(
         self,
         tensors: Mapping[str, StoredTensor],
-        adapter: Adapter | None,
+        adapter: "Adapter | None",
         progress: Progress,
         unused: tuple[str, ...] = (),
     ) -> None:

@@ -5,7 +5,6 @@ import math
 from typing import Any
 
 import numpy as np
-from onnx.helper import tensor_dtype_to_np_dtype
 
 from playground.errors import PlaygroundError
 
@@ -64,6 +63,8 @@ class WatchedBinding:
 
 
 def _at_address(device: str, element_type: Any, shape: tuple[int, ...], address: int) -> Any:
+    from onnx.helper import tensor_dtype_to_np_dtype
+
     if device.lower() != "cpu":
         raise PlaygroundError(f"Its tensors are on the device {device}, where they cannot be read.")
     dtype = np.dtype(tensor_dtype_to_np_dtype(element_type) if isinstance(element_type, int) else element_type)
