@@ -8,6 +8,7 @@ import ssl
 from types import SimpleNamespace
 
 import pytest
+from _pytest.runner import runtestprotocol
 
 from playground.models import loader
 
@@ -25,6 +26,16 @@ def pytest_collection():
         gc.freeze()
         gc.set_threshold(50_000, 5, 5)
         gc.enable()
+
+
+def pytest_runtest_protocol(item, nextitem):
+    """A worker sends a quick test's result, but no news of its start, its end, or a short setup that went well."""
+    if not (hasattr(item.config, "workerinput") and item.get_closest_marker("quick")):
+        return None
+    for report in runtestprotocol(item, log=False, nextitem=nextitem):
+        if report.when == "call" or not report.passed or report.duration > 0.01:
+            item.ihook.pytest_runtest_logreport(report=report)
+    return True
 
 
 @pytest.hookimpl(trylast=True)
