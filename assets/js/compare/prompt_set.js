@@ -4,7 +4,7 @@ import { call, stream } from "../lib/api.js";
 import { prepareModel } from "../lib/controls/model_picker.js";
 import { button, field, fileChooser, fill, h, segmented } from "../lib/dom.js";
 import { outcomePanel } from "../lib/outcome.js";
-import { config } from "../lib/shell.js";
+import { listedModel } from "../lib/shell.js";
 import { newTokens, otherModel } from "./modes.js";
 import { repliesPanel } from "./replies.js";
 
@@ -29,11 +29,9 @@ const READINGS = [
  * @returns {ComparePanel}
  */
 export function promptSetMode(state, listeners) {
-  /** @returns {Partial<Api.ModelDetails> | undefined} */
-  const details = () => config.models.find(({ name }) => name === state.model);
   const typed = (state.set ??= {
     prompts: EXAMPLE.map((each) => JSON.stringify(each)).join("\n"),
-    chat: details()?.chat ?? false,
+    chat: listedModel(state.model)?.chat ?? false,
     system: "",
   });
   const other = otherModel(state, listeners, "It may have another tokenizer, or run on a server.");

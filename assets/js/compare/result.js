@@ -2,7 +2,7 @@
 
 import { chart } from "../lib/chart.js";
 import { promptOf } from "../lib/controls/prompt_box.js";
-import { button, codeBlock, fill, h, segmented, table } from "../lib/dom.js";
+import { button, codeBlock, fill, h, segmented, table, tableRow } from "../lib/dom.js";
 import { showError } from "../lib/notices.js";
 import { openTab } from "../lib/shell.js";
 
@@ -82,11 +82,7 @@ export function resultPanel() {
     const [headers, rows] = view.table;
     /** @param {string[]} cells @param {number} place */
     const row = (cells, place) =>
-      h(
-        view.first + place === selected ? "tr.chosen" : "tr",
-        { onclick: () => select(view.first + place) },
-        cells.map((cell) => h("td", cell)),
-      );
+      tableRow(cells, { chosen: view.first + place === selected, onclick: () => select(view.first + place) });
     fill(everywhere, all.open && table(headers, rows.map(row)));
   }
 

@@ -1,8 +1,9 @@
 // What the numbers alone do not say: the tokenizer, what kind of numbers they are, and the tokens so far.
 
-import { button, field, fileChooser, h, select } from "../lib/dom.js";
+import { debounced } from "../lib/api.js";
+import { button, fileChooser, h, inlineField, select } from "../lib/dom.js";
 import { config } from "../lib/shell.js";
-import { idsIn, KINDS, TYPING_PAUSE } from "../uploads/logits_input.js";
+import { idsIn, KINDS } from "../uploads/logits_input.js";
 
 const OTHER = "\0other";
 
@@ -12,12 +13,10 @@ const OTHER = "\0other";
  * @param {() => unknown} onEdit Fires at each key, before the pause after which `onChange` does.
  */
 export function contextPanel(onChange, onEdit) {
-  /** @type {Timer} */
-  let timer;
+  const report = debounced(() => onChange({ history: history.value, prompt_length: readPromptLength() }));
   function oninput() {
     onEdit();
-    clearTimeout(timer);
-    timer = setTimeout(() => onChange({ history: history.value, prompt_length: readPromptLength() }), TYPING_PAUSE);
+    report();
   }
 
   const names = config.models.map((model) => model.name).filter((name, _, all) => !isInt8Twin(name, all));
@@ -82,21 +81,15 @@ export function contextPanel(onChange, onEdit) {
     [kind.value, history.value, promptLength.value] = [place.kind, place.history, String(place.prompt_length)];
   }
 
-  /** @param {string} label @param {Child} control @param {string} [help] */
-  const inline = (label, control, help) => {
-    const element = field(label, control, help);
-    element.classList.add("inline");
-    return element;
-  };
   return {
-    top: h(".stack", inline("tokenizer", tokenizer), path),
+    top: h(".stack", inlineField("tokenizer", tokenizer), path),
     bottom: h(
       ".stack",
-      inline("history", history, "The ids so far, for the penalties, such as 5, 17, 5."),
+      inlineField("history", history, "The ids so far, for the penalties, such as 5, 17, 5."),
       h(".row", choose, chooser),
       fileProblem,
-      inline("in prompt", promptLength, "How many of those ids are the prompt."),
-      inline("input is", kind, "Set this if the guess is wrong."),
+      inlineField("in prompt", promptLength, "How many of those ids are the prompt."),
+      inlineField("input is", kind, "Set this if the guess is wrong."),
     ),
     show,
   };

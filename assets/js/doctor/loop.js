@@ -4,7 +4,7 @@ import { stream } from "../lib/api.js";
 import { modelPicker, prepareModel } from "../lib/controls/model_picker.js";
 import { button, field, fill, h, select, table } from "../lib/dom.js";
 import { outcomePanel } from "../lib/outcome.js";
-import { config } from "../lib/shell.js";
+import { config, listedModel } from "../lib/shell.js";
 import { loadState, saveState } from "../lib/store.js";
 import { logitsInput, withFiles } from "../uploads/logits_input.js";
 import { findingView } from "./verdict.js";
@@ -25,7 +25,7 @@ export function loopPanel() {
     logits: { text: "", file: null, key: null, hints: {} },
     ...loadState("doctor-loop"),
   };
-  const model = () => config.models.find(({ name }) => name === state.model)?.name ?? config.models[0].name;
+  const model = () => listedModel(state.model)?.name ?? config.models[0].name;
   const result = h(".stack", { "data-testid": "loop-verdict" });
 
   const outcome = outcomePanel(async (signal) => {

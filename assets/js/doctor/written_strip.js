@@ -1,6 +1,8 @@
 // The text of a response or a saved run, token by token. Choosing a token shows its position's candidates.
 
 import { fill, h } from "../lib/dom.js";
+import { reveal, selectOption } from "../lib/listbox.js";
+import { same } from "../lib/same.js";
 
 /** @type {Record<string, number>} */
 const STEPS = { ArrowLeft: -1, ArrowUp: -1, ArrowRight: 1, ArrowDown: 1 };
@@ -28,14 +30,9 @@ export function writtenStrip(onChoose) {
   /** @param {number} position */
   function mark(position) {
     chosen = position;
-    for (const [place, token] of tokens.entries()) {
-      const option = /** @type {HTMLElement} */ (element.children[place]);
-      option.setAttribute("aria-selected", String(token.position === position));
-      if (token.position !== position) continue;
-      element.setAttribute("aria-activedescendant", option.id);
-      const top = option.offsetTop - element.scrollTop;
-      if (top < 0 || top + option.offsetHeight > element.clientHeight) element.scrollTop = option.offsetTop - 6;
-    }
+    const option = element.children[tokens.findIndex((token) => token.position === position)];
+    if (option) selectOption(element, option);
+    reveal(element, option);
   }
 
   /** @param {Api.WrittenToken} token */
@@ -51,7 +48,7 @@ export function writtenStrip(onChoose) {
 
   /** @param {Api.WrittenToken[]} next @param {number} position */
   function draw(next, position) {
-    const isSame = JSON.stringify(next) === JSON.stringify(tokens);
+    const isSame = same(next, tokens);
     element.hidden = next.length === 0;
     tokens = next;
     if (!isSame) fill(element, next.map(option));

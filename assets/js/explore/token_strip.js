@@ -2,6 +2,7 @@
 
 import { h, targetOf } from "../lib/dom.js";
 import { count, marked, percent, plural } from "../lib/format.js";
+import { reveal, selectOption } from "../lib/listbox.js";
 import { isRare } from "./rare_tokens.js";
 import { isTemplateToken, lastTurns } from "./turns.js";
 
@@ -70,14 +71,12 @@ export function tokenStrip(session) {
       drawn[position] = { node, rating, token };
     });
     fold();
-    selected?.removeAttribute("aria-selected");
     selected?.removeAttribute("id");
     selected = elementAt(run.selected);
-    selected.setAttribute("aria-selected", "true");
     selected.id = "selected-token";
-    element.setAttribute("aria-activedescendant", selected.id);
+    selectOption(element, selected);
     mark();
-    requestAnimationFrame(() => reveal(selected));
+    requestAnimationFrame(() => reveal(element, selected));
   }
 
   /** Each stretch of the template's tokens is followed by a label, which stands for them while they are folded. */
@@ -106,21 +105,10 @@ export function tokenStrip(session) {
     differing?.classList.add("differs");
   }
 
-  /**
-   * Scroll the strip alone, never the page.
-   * @param {Element | undefined} token
-   */
-  function reveal(token) {
-    if (!(token instanceof HTMLElement) || !token.isConnected) return;
-    const [top, bottom] = [token.offsetTop - 6, token.offsetTop + token.offsetHeight + 6];
-    if (top < element.scrollTop) element.scrollTop = top;
-    else if (bottom > element.scrollTop + element.clientHeight) element.scrollTop = bottom - element.clientHeight;
-  }
-
   session.on("text", update);
   session.on("whatif", () => {
     mark();
-    reveal(differing);
+    reveal(element, differing);
   });
   return element;
 }

@@ -1,5 +1,6 @@
 // What the visitor can change in a lesson.
 
+import { debounced } from "../lib/api.js";
 import { integerBetween } from "../lib/controls/integer_sliders.js";
 import { settingError, settingSlider, slider } from "../lib/controls/slider.js";
 import { button, field, h } from "../lib/dom.js";
@@ -67,14 +68,12 @@ const bound = (target, key, { preview, settle }) => ({
  * @param {LessonActions} actions
  */
 function promptBox(chosen, { outdate, settle }) {
-  /** @type {Timer} */
-  let pause;
+  const settleSoon = debounced(settle, TYPING_PAUSE);
   /** @param {Event & {target: HTMLTextAreaElement}} event */
   function oninput(event) {
     chosen.prompt = event.target.value;
     outdate();
-    clearTimeout(pause);
-    pause = setTimeout(settle, TYPING_PAUSE);
+    settleSoon();
   }
   return h("textarea", { rows: 2, spellcheck: "false", value: chosen.prompt, oninput });
 }

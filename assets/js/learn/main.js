@@ -5,7 +5,7 @@ import { modelPicker, prepareModel } from "../lib/controls/model_picker.js";
 import { fill, h } from "../lib/dom.js";
 import { showError } from "../lib/notices.js";
 import { presenterButton } from "../lib/presenter.js";
-import { config } from "../lib/shell.js";
+import { config, listedModel } from "../lib/shell.js";
 import { loadState, saveState } from "../lib/store.js";
 import { addressedLesson, asksQuestions, showAddress } from "./address.js";
 import { markdownLesson } from "./basics/lesson.js";
@@ -19,7 +19,7 @@ export async function start(root) {
   /** @type {LessonState} */
   const state = { borrowed: {}, choices: {}, values: {}, votes: {}, solved: {}, ...loadState("learn") };
   /** @param {string | undefined} name */
-  const listed = (name) => config.models.find((model) => model.name === name)?.name;
+  const listed = (name) => listedModel(name)?.name;
   /** @type {Api.PitfallLessonView | Api.MarkdownLessonView} */
   let lesson;
   /** @type {LessonView | undefined} */

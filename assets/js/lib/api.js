@@ -300,3 +300,18 @@ export function restartable(work) {
   start.cancel = () => controller?.abort();
   return start;
 }
+
+/**
+ * For typing: `work` runs once `start()` has not been called for this long, unless `start.cancel()` is called.
+ * @param {() => unknown} work
+ */
+export function debounced(work, milliseconds = 300) {
+  /** @type {Timer} */
+  let timer;
+  function start() {
+    start.cancel();
+    timer = setTimeout(work, milliseconds);
+  }
+  start.cancel = () => clearTimeout(timer);
+  return start;
+}

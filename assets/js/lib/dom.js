@@ -124,6 +124,13 @@ export function field(label, control, help) {
   return h("label.field", h("span.label", label), control, help && h("span.help", help));
 }
 
+/** @type {typeof field} The same, with the label beside the control. */
+export function inlineField(label, control, help) {
+  const element = field(label, control, help);
+  element.classList.add("inline");
+  return element;
+}
+
 /**
  * A drop-down of `[value, text]` pairs, or of plain values.
  * @param {(string | string[])[]} options
@@ -210,13 +217,21 @@ export function segmented(label, options, value, onChange) {
 }
 
 /**
- * A table that scrolls sideways when it must. A row is a list of cells, or a `tr`; a cell is text or an element.
+ * A cell is a `td`, a `th`, or what goes in a `td`.
+ * @param {Child[]} cells
+ * @param {{chosen?: boolean, onclick?: () => unknown}} [options]
+ */
+export function tableRow(cells, { chosen, ...props } = {}) {
+  const elements = cells.map((cell) => (cell instanceof HTMLTableCellElement ? cell : h("td", cell)));
+  return h(chosen ? "tr.chosen" : "tr", props, elements);
+}
+
+/**
+ * A table that scrolls sideways when it must. A row is a list of cells, or a `tr`.
  * @param {Child[]} headers
  * @param {(Child[] | HTMLElement)[]} rows
  */
 export function table(headers, rows) {
-  /** @param {Child} content */
-  const cell = (content) => (content instanceof HTMLTableCellElement ? content : h("td", content));
   return h(
     ".scroll",
     { tabindex: 0 },
@@ -231,7 +246,7 @@ export function table(headers, rows) {
       ),
       h(
         "tbody",
-        rows.map((row) => (Array.isArray(row) ? h("tr", row.map(cell)) : row)),
+        rows.map((row) => (Array.isArray(row) ? tableRow(row) : row)),
       ),
     ),
   );

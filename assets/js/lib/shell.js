@@ -9,6 +9,12 @@ import { loadPlotly } from "./plotly.js";
 
 /** What the server offers. It is filled before any tab starts. */
 export const config = /** @type {Api.Config} */ ({});
+/**
+ * It has all of a model's details once that is loaded.
+ * @param {string | null | undefined} name
+ * @returns {Partial<Api.ModelDetails> | undefined}
+ */
+export const listedModel = (name) => config.models.find((model) => model.name === name);
 
 const roots = new Map();
 const inboxes = new Map();

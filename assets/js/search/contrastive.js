@@ -3,7 +3,7 @@
 import { call, latest, retryIfForgotten, stream } from "../lib/api.js";
 import { chart } from "../lib/chart.js";
 import { settingSlider } from "../lib/controls/slider.js";
-import { fill, h, table } from "../lib/dom.js";
+import { fill, h, table, tableRow } from "../lib/dom.js";
 import { keptInView } from "../lib/keep_in_view.js";
 import { outcomePanel } from "../lib/outcome.js";
 import { controlsFor, pick } from "./controls.js";
@@ -149,8 +149,5 @@ function candidateRow(row, wins) {
     row.score,
     row.wins,
   ];
-  return h(
-    wins ? "tr.chosen" : "tr",
-    cells.map((cell) => h("td", cell)),
-  );
+  return tableRow(cells, { chosen: wins });
 }

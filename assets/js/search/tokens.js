@@ -1,6 +1,7 @@
 // A text as a row of tokens, of which one is selected by mouse or by the arrow keys.
 
 import { fill, h, targetOf } from "../lib/dom.js";
+import { reveal, selectOption } from "../lib/listbox.js";
 
 /**
  * Of what is returned, `mark(className, position)` moves that class to one token.
@@ -44,14 +45,9 @@ export function tokenList(name, onPick) {
 
   /** @param {number} position */
   function select(position) {
-    element.children[selected]?.removeAttribute("aria-selected");
     selected = position;
-    const chip = /** @type {HTMLElement} */ (element.children[position]);
-    chip.setAttribute("aria-selected", "true");
-    element.setAttribute("aria-activedescendant", chip.id);
-    // Scrolls the list alone, never the page.
-    const lowest = chip.offsetTop + chip.offsetHeight + 6 - element.clientHeight;
-    element.scrollTop = Math.min(Math.max(element.scrollTop, lowest), chip.offsetTop - 6);
+    selectOption(element, element.children[position]);
+    reveal(element, element.children[position]);
   }
 
   /** @param {string} className @param {number} position */

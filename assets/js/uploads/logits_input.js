@@ -1,10 +1,9 @@
 // A box for numbers: pasted, chosen as a file, or dropped on it.
 
-import { call, retryIfForgotten } from "../lib/api.js";
+import { call, debounced, retryIfForgotten } from "../lib/api.js";
 import { button, field, fileChooser, h, select } from "../lib/dom.js";
 import { config } from "../lib/shell.js";
 
-export const TYPING_PAUSE = 300;
 /** @type {ReadingHints} */
 const DEFAULTS = { dtype: "float32", transpose: false };
 /** What the numbers may be, as the options of a `select`. */
@@ -30,9 +29,7 @@ export function logitsInput({ label, placeholder, controls, tokenizer, onEdit, o
   let saved;
   /** @type {File | null} */
   let file = null;
-  /** @type {Timer} */
-  let timer;
-
+  const report = debounced(onChange);
   const area = h("textarea.mono", { rows: 3, placeholder, spellcheck: "false", "aria-label": label, oninput });
   /** @type {HTMLInputElement} */
   const chooser = fileChooser(take);
@@ -53,8 +50,7 @@ export function logitsInput({ label, placeholder, controls, tokenizer, onEdit, o
     if (event.inputType === "insertFromPaste" && !options.isOpen()) clearHints();
     Object.assign(saved, { text: area.value, key: null });
     onEdit?.();
-    clearTimeout(timer);
-    timer = setTimeout(onChange, TYPING_PAUSE);
+    report();
   }
 
   /** @param {File | null | undefined} next */

@@ -1,7 +1,7 @@
 // Views of the whole text: every position's best tokens, and its surprisal.
 
 import { chart } from "../../lib/chart.js";
-import { button, fill, h, segmented, table } from "../../lib/dom.js";
+import { button, fill, h, segmented, table, tableRow } from "../../lib/dom.js";
 import { count } from "../../lib/format.js";
 
 const PAGE = 50;
@@ -53,13 +53,7 @@ export function positionsView({ session, ask, refresh }) {
     const answer = await ask("positions", { ...run.text(), first, count: PAGE, ranks });
     if (!answer) return;
     heat.draw(answer.figure);
-    const rows = answer.rows.map((cells) =>
-      h(
-        "tr",
-        { onclick: () => go(Number(cells[0])) },
-        cells.map((cell) => h("td", cell)),
-      ),
-    );
+    const rows = answer.rows.map((cells) => tableRow(cells, { onclick: () => go(Number(cells[0])) }));
     fill(list, table(answer.headers, rows));
     range.textContent = `${count(first)} to ${count(first + rows.length - 1)} of ${count(total)}`;
     pager.hidden = total <= PAGE;

@@ -1,5 +1,6 @@
 // Texts that could follow, ranked by the model's log-probability, as `score` ranks them.
 
+import { debounced } from "../../lib/api.js";
 import { button, field, fill, h, table } from "../../lib/dom.js";
 import { isRepeatedClick } from "../../lib/double_click.js";
 import { unescaped } from "../../lib/format.js";
@@ -11,12 +12,10 @@ const HELP =
 
 /** @param {ViewContext} context */
 export function rankView({ session, ask, refresh, outdate }) {
-  /** @type {Timer} */
-  let timer;
+  const refreshSoon = debounced(refresh, PAUSE_MS);
   const oninput = () => {
     outdate();
-    clearTimeout(timer);
-    timer = setTimeout(refresh, PAUSE_MS);
+    refreshSoon();
   };
   const area = h("textarea.mono", { rows: 4, spellcheck: "false", placeholder: " Paris\n Lyon\n a city", oninput });
   const holder = h(".stack.ranking");

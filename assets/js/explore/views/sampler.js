@@ -2,7 +2,7 @@
 
 import { call } from "../../lib/api.js";
 import { chart } from "../../lib/chart.js";
-import { button, fill, h, select, table } from "../../lib/dom.js";
+import { button, fill, h, select, table, tableRow } from "../../lib/dom.js";
 import { count } from "../../lib/format.js";
 import { config } from "../../lib/shell.js";
 
@@ -136,13 +136,7 @@ export function enginesView({ session, sampler, ask }) {
       small: true,
       "aria-label": `Use ${engine}`,
     });
-    return h(
-      isPresent ? "tr.chosen" : "tr",
-      h("th", { scope: "row" }, engine),
-      h("td", kept),
-      h("td.left", order),
-      h("td", use),
-    );
+    return tableRow([h("th", { scope: "row" }, engine), kept, h("td.left", order), use], { chosen: isPresent });
   }
 
   async function update() {

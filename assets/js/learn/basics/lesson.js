@@ -3,7 +3,7 @@
 import { call, stream } from "../../lib/api.js";
 import { button, fill, h } from "../../lib/dom.js";
 import { showError } from "../../lib/notices.js";
-import { config } from "../../lib/shell.js";
+import { listedModel } from "../../lib/shell.js";
 import { staleGuard } from "../../lib/stale.js";
 import { controlMaker } from "../controls.js";
 import { prose } from "../lesson_text.js";
@@ -91,7 +91,7 @@ export function markdownLesson(lesson, host) {
   function showModelNote() {
     const { model: wanted } = lesson;
     modelNote.hidden = !wanted || wanted === host.model();
-    const offer = wanted && config.models.some((model) => model.name === wanted);
+    const offer = wanted && Boolean(listedModel(wanted));
     fill(
       modelNote,
       `This lesson was written for ${wanted}. Here its numbers differ, and its challenge may have no solution. `,

@@ -1,7 +1,7 @@
 // The folded control for a JSON schema, regex, list of choices or grammar. What is typed is checked before it is used.
 
 import { call, restartable } from "../api.js";
-import { button, field, h, select } from "../dom.js";
+import { button, h, inlineField, select } from "../dom.js";
 import { config } from "../shell.js";
 import { EXAMPLES } from "./constraint_examples.js";
 import { constraintOf, KINDS } from "./constraint_settings.js";
@@ -117,8 +117,7 @@ export function constraintControl({ model, onChange, onExample }) {
     };
     return button(example.title, load, { small: true });
   };
-  const kindField = field("kind of constraint", kind);
-  kindField.classList.add("inline");
+  const kindField = inlineField("kind of constraint", kind);
   const examples = h(".row", h("span.help", "Examples:"), EXAMPLES.map(exampleButton));
   showEditor();
   return {

@@ -3,7 +3,7 @@
 import { rememberOwnModel, stream } from "../api.js";
 import { actionMenu, button, field, fill, h, select } from "../dom.js";
 import { showError, withProgress } from "../notices.js";
-import { config } from "../shell.js";
+import { config, listedModel } from "../shell.js";
 import { loadState, saveState } from "../store.js";
 
 const OTHER = "\0other";
@@ -32,7 +32,7 @@ async function loadWithProgress(route, request, name, signal) {
  * @param {{fingerprint?: string, signal?: AbortSignal}} [options]
  */
 export function prepareModel(name, { fingerprint, signal } = {}) {
-  const isLoaded = config.models.find((model) => model.name === name)?.loaded;
+  const isLoaded = listedModel(name)?.loaded;
   return loadWithProgress(isLoaded ? "shell/model" : "shell/prepare", { model: name, fingerprint }, name, signal);
 }
 
@@ -85,8 +85,7 @@ export function modelPicker({ value = config.models[0].name, label = "Model", on
     );
     fill(list, options, !config.hosted && h("option", { value: OTHER }, "Open another model…"));
     list.value = loading ?? value;
-    /** @type {Partial<Api.ModelDetails> | undefined} */
-    const chosen = config.models.find((model) => model.name === value);
+    const chosen = listedModel(value);
     list.title = chosen?.detail ?? chosen?.description ?? "";
     const stored = chosen?.quantisation;
     quantisation.textContent = stored?.split(" ")[0] ?? "";

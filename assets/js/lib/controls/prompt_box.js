@@ -1,5 +1,6 @@
 // A prompt: plain text, a conversation or an encoder-decoder's source, with the model's examples.
 
+import { debounced } from "../api.js";
 import { actionMenu, fill, h, messageBox, segmented } from "../dom.js";
 import { same } from "../same.js";
 import { audioSource } from "./audio_source.js";
@@ -58,8 +59,7 @@ export function promptBox(onChange, { onEnter, takesEarlier = true, beside } = {
   let applied = null;
   /** @type {Prompt[]} */
   let offered = [];
-  /** @type {Timer} */
-  let timer;
+  const applySoon = debounced(apply, PAUSE_MS);
   const area = messageBox("Prompt", () => submit(onEnter), { placeholder: "Type a prompt" });
   const fields = chatFields(() => submit(), takesEarlier);
   const mode = segmented("Read the prompt as", MODES, false, showFields);
@@ -84,7 +84,7 @@ export function promptBox(onChange, { onEnter, takesEarlier = true, beside } = {
 
   /** Even an unchanged prompt is sent, in case the last attempt failed. @param {(prompt: Prompt) => unknown} [to] */
   function submit(to = onChange) {
-    clearTimeout(timer);
+    applySoon.cancel();
     applied = get();
     to(applied);
   }
@@ -100,10 +100,7 @@ export function promptBox(onChange, { onEnter, takesEarlier = true, beside } = {
     if (listener) audio.show(listener, area.value);
   }
 
-  area.addEventListener("input", () => {
-    clearTimeout(timer);
-    timer = setTimeout(apply, PAUSE_MS);
-  });
+  area.addEventListener("input", applySoon);
 
   /** @param {Prompt} prompt */
   function set(prompt) {

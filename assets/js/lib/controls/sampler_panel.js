@@ -1,6 +1,6 @@
 // The sampler's controls, built from the settings' declarations: the common ones in view, and the rest folded away.
 
-import { button, field, fill, h, select } from "../dom.js";
+import { button, field, fill, h, inlineField, select } from "../dom.js";
 import { unescaped } from "../format.js";
 import { same } from "../same.js";
 import { config } from "../shell.js";
@@ -122,7 +122,7 @@ export function samplerPanel({
   function seedControl() {
     const { label, help } = config.specs.seed;
     const input = h("input", { type: "number", min: 0, step: 1 });
-    const element = field(label, input, help);
+    const element = inlineField(label, input, help);
     input.addEventListener("change", () => {
       const message = settingError("seed", input.valueAsNumber);
       const note = element.children[2];
@@ -132,7 +132,6 @@ export function samplerPanel({
       else update({ seed: input.valueAsNumber });
     });
     follow("seed", (value) => (input.value = value));
-    element.classList.add("inline");
     return element;
   }
 
@@ -148,8 +147,7 @@ export function samplerPanel({
   const engine = select(Object.keys(config.engines), null, (preset) => update({ preset, order: [] }));
   const engineName = h("span.help");
   follow("preset", (preset) => (engine.value = engineName.textContent = preset));
-  const engineField = field(config.specs.preset.label, engine, config.specs.preset.help);
-  engineField.classList.add("inline");
+  const engineField = inlineField(config.specs.preset.label, engine, config.specs.preset.help);
   const loadDefaults = () => update({ ...allOff(), ...config.engines[currentValue("preset")].defaults });
   const order = orderList((stages) => update({ order: stages }), processors);
   setters.push(() => order.set(settings));
