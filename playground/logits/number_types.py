@@ -27,6 +27,9 @@ def other_readings(row: Floats) -> Iterator[tuple[str, Floats]]:
                     # A buffer that was sized for the wrong type is left with zeros at its end.
                     meant = np.trim_zeros(decoded(data[: len(data) // size * size], name).astype(np.float32), "b")
                     yield f"The bytes of {name} numbers were read as {read_as}.", meant
+        # A NaN does not keep its bytes when it is saved.
+        swapped = np.where(np.isnan(row), np.nan, row.astype("<f4").byteswap())
+    yield "The bytes of each float32 number were read in the wrong order.", swapped
 
 
 def misreading(row: Floats) -> str | None:
@@ -36,7 +39,7 @@ def misreading(row: Floats) -> str | None:
     could_be_logits = _could_be_logits(row)
     for sentence, meant in other_readings(row):
         if _could_be_logits(meant) and (not could_be_logits or len(meant) > len(row)):
-            return f"{sentence} Read the buffer as the type that the model's output declares."
+            return f"{sentence} Read the buffer as the type and the byte order that the model's output declares."
     return None
 
 

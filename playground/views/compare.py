@@ -4,8 +4,8 @@ import math
 
 from typing_extensions import TypedDict
 
-from playground.diagnosis.compare.difference import ESTIMATE, LOWER_BOUND, TOP, TokenRating
-from playground.diagnosis.compare.report import ComparedPosition, ComparisonReport, WrittenText
+from playground.diagnosis.compare.difference import ESTIMATE, LOWER_BOUND, TOP, ComparedPosition, TokenRating
+from playground.diagnosis.compare.report import ComparisonReport, WrittenText
 from playground.diagnosis.compare.wording import amount, totals, where
 from playground.diagnosis.report import Verdict
 from playground.sampling.formatting import precise_percent
@@ -97,12 +97,11 @@ def comparison_tables(report: ComparisonReport, position: int | None, lists_all:
 
 def positions_table(report: ComparisonReport) -> TextTable:
     def row(at: ComparedPosition) -> list[str]:
-        found = at.difference
-        figures = amount(found.kl), precise_percent(found.total_variation), amount(found.logit_gap), found.rank_changes
+        figures = amount(at.kl), precise_percent(at.total_variation), amount(at.logit_gap), at.rank_changes
         return [
             *(str(at.index), report.label(at.token) + (" ?" if at.is_guessed else "")),
-            *(f"{found.mark}{each}" for each in figures),
-            *_two(report, *found.tops),
+            *(f"{at.mark}{each}" for each in figures),
+            *_two(report, *at.tops),
             *(_two(report, *at.drawn) if at.drawn else ()),
         ]
 
@@ -117,9 +116,8 @@ def worst_table(report: ComparisonReport) -> TextTable:
 
     def row(at: ComparedPosition) -> list[str]:
         before = report.ids[max(0, at.index + 1 - _CONTEXT_TOKENS) : at.index + 1] if at.token is not None else ()
-        found = at.difference
-        figures = found.mark + amount(found.kl), found.mark + precise_percent(found.total_variation)
-        return [str(at.index), "".join(map(report.label, before)) or "–", *figures, *_two(report, *found.tops)]
+        figures = at.mark + amount(at.kl), at.mark + precise_percent(at.total_variation)
+        return [str(at.index), "".join(map(report.label, before)) or "–", *figures, *_two(report, *at.tops)]
 
     headers = ["position", "after", "KL", "probability moved", "top of A", "top of B"]
     return headers, [row(at) for at in report.worst]
@@ -131,7 +129,7 @@ def _two(report: ComparisonReport, mine: int | None, theirs: int | None) -> tupl
 
 def _marks(at: ComparedPosition) -> list[str]:
     """What goes before A's own figures, and B's."""
-    return [ESTIMATE if caveat else "" for caveat in at.difference.caveats]
+    return [ESTIMATE if caveat else "" for caveat in at.caveats]
 
 
 def paired_table(report: ComparisonReport, at: ComparedPosition) -> TextTable:
@@ -151,13 +149,13 @@ def paired_table(report: ComparisonReport, at: ComparedPosition) -> TextTable:
                 for mark, cell in zip(_marks(at), both, strict=True)
             ),
         ]
-        for pair in at.difference.pairs
+        for pair in at.pairs
     ]
     return ["token", *(f"{name} {side}" for name in ("rank", "prob.", "logit") for side in "AB")], rows
 
 
 def paired_figure(report: ComparisonReport, at: ComparedPosition) -> Figure:
-    pairs = at.difference.pairs
+    pairs = at.pairs
     bar = {"type": "bar", "orientation": "h", "hovertemplate": "%{customdata}"}
     names = [plain(report.label(pair.token), _LABEL_WIDTH) for pair in pairs]
     hatched = {"color": ORANGE, "pattern": {"shape": "/", "size": 5, "fillmode": "overlay", "fgopacity": 0.4}}
@@ -183,10 +181,10 @@ def paired_figure(report: ComparisonReport, at: ComparedPosition) -> Figure:
 
 def measure_figure(report: ComparisonReport, measure: str) -> Figure:
     """One measure at every position. An infinite value is a hatched bar that reaches the top."""
-    values = [getattr(at.difference, measure) or 0 for at in report.compared]
+    values = [getattr(at, measure) or 0 for at in report.compared]
     ceiling = TOP if measure == "rank_changes" else max(filter(math.isfinite, values), default=0) or 1
     heights = [value if math.isfinite(value) else ceiling * 1.05 for value in values]
-    changed = {at.index for at in report.known if at.difference.has_other_top}
+    changed = {at.index for at in report.known if at.has_other_top}
     indexes = [at.index for at in report.compared]
     show = precise_percent if measure == "total_variation" else amount
 
@@ -208,7 +206,7 @@ def measure_figure(report: ComparisonReport, measure: str) -> Figure:
         "textposition": "outside",
         "cliponaxis": False,
         "hovertext": [
-            f"{at.index}, after {plain(report.label(at.token))}: {at.difference.mark}{show(value)}"
+            f"{at.index}, after {plain(report.label(at.token))}: {at.mark}{show(value)}"
             for at, value in zip(report.compared, values, strict=True)
         ],
         "hoverinfo": "text",

@@ -11,9 +11,7 @@ from playground.diagnosis.doctor.report import DoctorReport
 from playground.diagnosis.prompts.difference import TokenPair
 from playground.diagnosis.prompts.report import PLAIN_ON_A_CHAT_MODEL, PromptReport
 from playground.diagnosis.report import Finding, Verdict, capitalised
-from playground.diagnosis.token_text import own_repetition
 from playground.lessons.pitfalls import PITFALLS
-from playground.lessons.pitfalls.bugs.prompt import BOS_OR_TEMPLATE, TRAILING_SPACE
 from playground.logits.explanation import Explanation
 from playground.sampling.candidate import Labeller
 from playground.sampling.formatting import percent, plural, precise_percent
@@ -146,12 +144,10 @@ def prompt_view(report: PromptReport) -> LoopView:
     }
 
 
-def saved_loop_view(report: ComparisonReport, prompt: PromptReport | None, warnings: Sequence[str]) -> LoopView:
-    """A model's comparison with a loop's rows, and the check of that loop's own ids if it gave them."""
+def saved_loop_view(report: ComparisonReport, warnings: Sequence[str]) -> LoopView:
+    """A model's comparison with a loop's rows."""
     # The comparison's other faults speak of its two sides. `_on_the_rows` words them from the measurements.
-    bugs = [bug for bug in report.bugs if bug.id or bug.expected]
-    if prompt is not None and prompt.is_given:
-        bugs = [bug for bug in bugs if bug.id not in (BOS_OR_TEMPLATE.id, TRAILING_SPACE.id)] + prompt.bugs
+    bugs, prompt = [bug for bug in report.bugs if bug.id or bug.expected], report.prompt_check
     verdict, summary = _on_the_rows(report)
     notes = [
         f"Your {plural(len(report.compared), 'row')} of logits were compared with the model's, from the one after "
@@ -162,11 +158,7 @@ def saved_loop_view(report: ComparisonReport, prompt: PromptReport | None, warni
         verdict, summary = "bug", _found(bugs)
         if report.alternatives > 1:
             summary = f"Found a bug. Any of the first {report.alternatives} below would give your loop's rows."
-    elif (
-        verdict == "correct"
-        and prompt is not None
-        and (prompt.is_contradicted or (prompt.is_given and not prompt.is_right))
-    ):
+    elif verdict == "correct" and prompt is not None and prompt.doubts and prompt.is_given:
         verdict, summary = "unknown", f"Your loop's logits are the model's own for its ids. {prompt.summary}"
     elif verdict == "correct":
         notes += _what_is_left(report, prompt)
@@ -183,12 +175,12 @@ def saved_loop_view(report: ComparisonReport, prompt: PromptReport | None, warni
 
 def _on_the_rows(report: ComparisonReport) -> tuple[Verdict, str]:
     first = report.compared[0].index
-    if broken := [at for at in report.compared if at.difference.broken[1]]:
+    if broken := [at for at in report.compared if at.broken[1]]:
         return "bug", f"Row {broken[0].index - first + 1:,} of your logits holds NaN or +inf, or allows no token."
     if report.differing:
         at = report.differing[0]
         seen = f"Your logits first differ from the model's in row {at.index - first + 1:,}"
-        if at.difference.divisor or at.difference.changed_tokens:
+        if at.divisor or at.changed_tokens:
             return "unknown", f"{seen}, as they would after a sampler. Save them before any sampler changes them."
         if at.index > first:
             return "bug", f"{seen}. The rows before it match, so look at what your loop feeds in that step."
@@ -204,9 +196,7 @@ def _on_the_rows(report: ComparisonReport) -> tuple[Verdict, str]:
 
 
 def _what_is_left(report: ComparisonReport, prompt: PromptReport | None) -> list[str]:
-    notes = []
-    if repetition := own_repetition(report.tokenizer, report.ids[report.prompt_length :]):
-        notes.append(repetition)
+    notes = [report.on_written_text] if report.on_written_text else []
     if prompt is not None and prompt.may_lack_template:
         notes.append(f"{PLAIN_ON_A_CHAT_MODEL} {_SAY_WHICH}")
     return [*notes, "Not checked: how your loop chooses a token, when it stops, and how it turns ids into text."]

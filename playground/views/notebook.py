@@ -177,7 +177,7 @@ def _comparison(report: ComparisonReport) -> str:
     """The report, and a table of its positions."""
     headers, rows = worst_table(report) if report.window else positions_table(report)
     if not report.window:
-        values = [at.difference.kl for at in report.compared]
+        values = [at.kl for at in report.compared]
         # Rounding alone gives a KL far below the floor, and so draws no bar.
         longest, column = max([0.01, *filter(math.isfinite, values)]), headers.index("KL")
         for row, value in zip(rows, values, strict=True):

@@ -3,10 +3,8 @@
 from typing_extensions import TypedDict
 
 from playground.diagnosis.compare.gates import WORST
-from playground.diagnosis.compare.prompt_set import wording
-from playground.diagnosis.compare.prompt_set.parting import Choice
 from playground.diagnosis.compare.prompt_set.report import PromptSetReport
-from playground.diagnosis.compare.prompt_set.results import CaseResult, Reply
+from playground.diagnosis.compare.prompt_set.results import CaseResult, Choice, Reply
 from playground.diagnosis.compare.wording import amount
 from playground.diagnosis.report import Verdict
 from playground.sampling.formatting import one_line, percent
@@ -74,13 +72,13 @@ def _case(result: CaseResult, is_among_worst: bool) -> CaseView:
     return {
         "line": result.case.line,
         "title": one_line(result.case.title),
-        "status": wording.status(result),
+        "status": result.status,
         "broken": result.broken,
         "open": is_among_worst and (result.changed or bool(result.problem)),
         "turns": result.case.turns,
         "expect": result.case.expect,
         "replies": [_reply(result, reply) for reply in (result.a, result.b)],
-        "sentence": (wording.how_they_part(result) + distance).strip(),
+        "sentence": (result.how_they_part + distance).strip(),
         "candidates": (["token", "under A", "under B"], list(map(_candidate, parting.candidates if parting else ()))),
     }
 

@@ -105,7 +105,9 @@ def compare(
     else:
         if seed is None:
             seed = next((each.seed for each in samplers if each and each.seed is not None), 0)
-        comparison = comparison_of(first, second, prompt, max_new_tokens, seed, start, chat=chat, tokenizer=given)
+        comparison = comparison_of(
+            first, second, prompt, max_new_tokens, seed, start, chat=chat or None, tokenizer=given
+        )
     for fraction in comparison:
         if progress:
             progress("Comparing", fraction)

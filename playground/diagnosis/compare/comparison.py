@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Generic
 
 from playground.decoding.prompt import Prepare, PromptInput, checked_ids, prepare_prompt
-from playground.diagnosis.compare.difference import MAX_PADDING_PROB, UNLISTED, Scores, difference
+from playground.diagnosis.compare.difference import MAX_PADDING_PROB, UNLISTED, ComparedPosition, Scores, difference
 from playground.diagnosis.compare.prompt import shared_prompt, tokenizing_model
-from playground.diagnosis.compare.report import ComparedPosition, ComparisonReport
+from playground.diagnosis.compare.report import ComparisonReport
 from playground.diagnosis.compare.sides import AnySide, FileSide, ModelSide, model_faults, model_warnings
 from playground.diagnosis.compare.vocabulary import shared_width, with_real_tokens
 from playground.diagnosis.report import Finding
@@ -31,11 +31,11 @@ class Comparison(Generic[AnySide]):
         b: AnySide,
         prompt: PromptInput | None = None,
         *,
-        chat: bool = False,
+        chat: bool | None = None,
         tokenizer: Tokenizer | None = None,
         prepare: Prepare = prepare_prompt,
     ) -> None:
-        """With `chat`, text is put in the chat template, and ids should be in it already.
+        """With `chat`, text is put in the chat template, and ids should be in it already. None leaves that open.
 
         `tokenizer` serves two files, or a server that has none.
         """
@@ -83,8 +83,9 @@ class Comparison(Generic[AnySide]):
 
     def _compare(self, index: int, a: Scores, b: Scores) -> ComparedPosition:
         following = self._given[index + 1] if index + 1 < len(self._given) else None
-        found = difference(a, b, following, as_logprobs=self._normalised is not None)
-        return ComparedPosition(index, self._ids[index] if index < len(self._ids) else None, found)
+        mine, theirs = (side.caveat if isinstance(side, FileSide) else None for side in self._sides)
+        found = difference(a, b, following, self._normalised is not None, (mine, theirs))
+        return replace(found, index=index, token=self._ids[index] if index < len(self._ids) else None)
 
     def _go_on(self, at: ComparedPosition) -> bool:
         """Add the token after this position to the ids, if it can be known. False if the text ends here."""
@@ -125,18 +126,18 @@ class Comparison(Generic[AnySide]):
             return min(self._prompt.start_length, self.positions.stop) - 1
         start = self._prompt_length - self._prompt.begun_reply
         is_prompt_only_file = len(self._models) < 2 and self.positions.stop <= start
-        return start - 1 if self._prompt.is_chat and start and not is_prompt_only_file else None
+        return start - 1 if self._prompt.chat and start and not is_prompt_only_file else None
 
     def _faults_in_scores(self) -> Iterator[Finding]:
         for place, letter in enumerate("AB"):
-            if broken := [at.index for at in self._compared if at.difference.broken[place]]:
+            if broken := [at.index for at in self._compared if at.broken[place]]:
                 yield Finding(
                     f"{letter} has NaN or +inf, or allows no token, at {plural(len(broken), 'position')}, first at "
                     f"position {broken[0]}. KL counts as infinite there.",
                     position=broken[0],
                 )
-        if padded := [at for at in self._compared if at.difference.padding > MAX_PADDING_PROB]:
-            letter, most = "AB"[self._sides[0].width == self._width], max(at.difference.padding for at in padded)
+        if padded := [at for at in self._compared if at.padding > MAX_PADDING_PROB]:
+            letter, most = "AB"[self._sides[0].width == self._width], max(at.padding for at in padded)
             yield Finding(
                 f"{letter}'s padding holds up to {percent(most)} of the probability, at "
                 f"{plural(len(padded), 'position')}. A sampler would draw ids that are no token: cut the logits to the "
@@ -146,13 +147,13 @@ class Comparison(Generic[AnySide]):
 
     def _doubts_on_scores(self) -> Iterator[str]:
         for place, letter in enumerate("AB"):
-            if reason := next(filter(None, (at.difference.caveats[place] for at in self._compared)), None):
+            if reason := next(filter(None, (at.caveats[place] for at in self._compared)), None):
                 yield f"{letter}'s distributions are only estimates, so figures are marked ≈. {reason}"
-        if any(at.difference.is_lower_bound for at in self._compared):
+        if any(at.is_lower_bound for at in self._compared):
             yield UNLISTED
 
     def _notes_on_scores(self) -> Iterator[str]:
-        if any(at.difference.is_lower_bound for at in self._compared):
+        if any(at.is_lower_bound for at in self._compared):
             yield (
                 "A server lists only its top tokens. Those that both sides list are compared one by one, and all the "
                 "others as one group, so each figure marked ≥ is a lower bound."
@@ -160,7 +161,7 @@ class Comparison(Generic[AnySide]):
         if side := self._normalised:
             yield f"The output of {side.name} is normalised, so both sides' logits are log-probabilities here."
         for place, letter in enumerate("AB"):
-            if unnamed := [at.index for at in self._compared if at.difference.unnamed_tops[place]]:
+            if unnamed := [at.index for at in self._compared if at.unnamed_tops[place]]:
                 yield (
                     f"At {plural(len(unnamed), 'position')}, first at {unnamed[0]}, {letter} does not name its top "
                     "token. It counts as the same unless the other side's is listed below it."

@@ -14,14 +14,18 @@ from playground.convert.parts.config import NO_WINDOW
 from playground.convert.weights.checkpoint import BUFFERS
 from playground.convert.weights.source import StoredTensor, Weights, WeightsSource, rms, short_name
 from playground.diagnosis.compare.prompt import encoding_differences
+from playground.diagnosis.token_text import labelled
 from playground.errors import PlaygroundError
 from playground.models import Model, conversation_of
+from playground.models.info import UNLIMITED
 from playground.sampling.maths import Ids
 
 #: Options that leave the logits of a text alone.
 _HARMLESS = re.compile(r"token_id|use_cache|tie_word|vocab_size|position|n_ctx|drop|initializer")
 _HEAD, _EMBEDDINGS = "lm_head.weight", ("embed_tokens.weight", "wte.weight", "embed_in.weight")
 _TOKEN_TABLES = (_HEAD, *_EMBEDDINGS)
+#: Digits, runs of white space and other scripts are where one pre-tokenizer differs from another.
+_TEXT = "Hello, it's 12345 o'clock.\n\n    Café  日本語!"
 _CHAT = [{"role": role, "content": text} for role, text in (("user", "Hi"), ("assistant", "Hello"), ("user", "Go on"))]
 #: What B has instead, where nothing shows that its tensor came from A's.
 _OTHER_VALUES, _OTHER_SHAPE = _UNRELATED = "other values", "the shape"
@@ -39,7 +43,7 @@ def compare_copies(a: Model, b: Model, logits_differ: bool) -> tuple[bool, list[
         found = _compare_weights(a.info.weights, b.info.weights, logits_differ=logits_differ)
     except PlaygroundError as error:
         return False, [f"The weights were not compared. {error}"] if logits_differ else []
-    return (False, []) if found is None else (found[0], [*found[1], *_compare_prompts(a, b)])
+    return (False, []) if found is None else (found[0], [*found[1], *_compare_use(a, b)])
 
 
 @lru_cache(maxsize=8)
@@ -79,7 +83,7 @@ def _compare_weights(*readers: Callable[[], WeightsSource], logits_differ: bool)
         cause = "So rounding may explain the difference, but a fault in an export's graph would not show here."
     else:
         cause = "So rounding explains the difference."
-    return False, [f"The {len(results):,} tensors that both have {seen}, and the configs agree. {cause}"]
+    return False, [f"The {len(results):,} tensors that both have {seen}, and the configs build the same model. {cause}"]
 
 
 def _compare_tensor(name: str, a: StoredTensor, b: StoredTensor) -> tuple[float, str]:
@@ -199,11 +203,16 @@ def _derived(config: Mapping[str, Any]) -> dict[str, Any]:
     return values
 
 
-def _compare_prompts(a: Model, b: Model) -> Iterator[str]:
-    """How each side would turn a text, and a conversation, into ids."""
+def _compare_use(a: Model, b: Model) -> Iterator[str]:
+    """What the logits do not show: where each side stops, and what ids it makes of a text and of a conversation."""
+    for letter, own, other in (("A", a, b), ("B", b, a)):
+        if ends := [labelled(own.tokenizer, token) for token in own.eos_ids if token not in other.eos_ids]:
+            yield f"Only {letter} stops at {' and '.join(ends)}."
+    if a.context_length != b.context_length and UNLIMITED not in (a.context_length, b.context_length):
+        yield f"The context holds {a.context_length:,} tokens in A and {b.context_length:,} in B."
     if a.can("chat") != b.can("chat"):
         yield f"Only {'A' if a.can('chat') else 'B'} has a chat template."
-    for what, prompt in (("a short text", "Hello"), ("a short conversation", conversation_of(_CHAT))):
+    for what, prompt in (("a short text", _TEXT), ("a short conversation", conversation_of(_CHAT))):
         with suppress(PlaygroundError):
             for found in encoding_differences([a, b], prompt) if prompt else ():
                 if found.symptom:

@@ -5,9 +5,10 @@ one group, which gives a lower bound.
 """
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass
 from itertools import zip_longest
+from typing import Any
 
 import numpy as np
 
@@ -55,7 +56,7 @@ class PairedCandidate:
 
 
 @dataclass(frozen=True, slots=True)
-class Difference:
+class ComparedPosition:
     """A pair of values holds A's and B's."""
 
     #: KL(A || B) in nats. Infinite if B rules out a token that A allows, or if either is broken.
@@ -91,6 +92,17 @@ class Difference:
     divisor: float | None
     #: How many tokens' logits differ, if they are few and all the others match.
     changed_tokens: int | None
+    #: The logits here score the token after ids[index]. That is `token`, if the text is known.
+    index: int = 0
+    token: int | None = None
+    #: For samplers: what A and B draw with the same random number.
+    drawn: tuple[int, int] | None = None
+    #: The text up to here holds a guessed token, so a difference proves nothing.
+    is_guessed: bool = False
+
+    @property
+    def severity(self) -> tuple[float, float]:
+        return self.kl, self.total_variation
 
     @property
     def has_other_top(self) -> bool:
@@ -101,6 +113,27 @@ class Difference:
     def mark(self) -> str:
         """What goes before each of these figures, wherever it is shown."""
         return ESTIMATE if any(self.caveats) else LOWER_BOUND if self.is_lower_bound else ""
+
+    def to_dict(self, label: Callable[[int], str]) -> dict[str, Any]:
+        return {
+            "position": self.index,
+            "id": self.token,
+            "guessed": self.is_guessed,
+            "lower_bound": self.mark == LOWER_BOUND,
+            "estimate": self.mark == ESTIMATE,
+            "kl": self.kl,
+            "total_variation": self.total_variation,
+            "max_logit_difference": self.logit_gap,
+            "max_logit_difference_id": self.gap_token,
+            "rank_changes": self.rank_changes,
+            "top_ids": self.tops,
+            "drawn_ids": self.drawn,
+            "next_logprobs": self.next_logprobs,
+            "candidates": [
+                {"id": pair.token, "token": label(pair.token), "a": asdict(pair.a), "b": asdict(pair.b)}
+                for pair in self.pairs
+            ],
+        }
 
 
 def weakest(marks: Iterable[str]) -> str:
@@ -149,8 +182,12 @@ class _Row:
 
 
 def difference(
-    scores_a: Scores, scores_b: Scores, next_token: int | None = None, as_logprobs: bool = False
-) -> Difference:
+    scores_a: Scores,
+    scores_b: Scores,
+    next_token: int | None = None,
+    as_logprobs: bool = False,
+    caveats: tuple[str | None, str | None] = (None, None),
+) -> ComparedPosition:
     """`as_logprobs` compares the log-probabilities in place of the logits, for a side that gives only those."""
     both = scores_a, scores_b
     rows, padding = _same_width([each.logits if isinstance(each, Distribution) else each for each in both])
@@ -162,7 +199,7 @@ def difference(
     widest = int(np.abs(gaps).argmax()) if len(shared) else None
     places = zip_longest(a.best, b.best) if is_whole else zip(a.best, b.best, strict=False)
     has_next = is_whole and next_token is not None and next_token < len(mine)
-    return Difference(
+    return ComparedPosition(
         kl=math.inf if any(broken) else _kl(mine, theirs),
         total_variation=min(total_variation(np.exp(mine), np.exp(theirs)), 1.0) if a.best and b.best else 1.0,
         logit_gap=None if widest is None else abs(float(gaps[widest])),
@@ -172,7 +209,7 @@ def difference(
         tops=(a.top(b), b.top(a)),
         unnamed_tops=(a.has_unnamed_top, b.has_unnamed_top),
         broken=broken,
-        caveats=(a.caveat, b.caveat),
+        caveats=(a.caveat or caveats[0], b.caveat or caveats[1]),
         pairs=tuple(PairedCandidate(each, a.rating(each), b.rating(each)) for each in dict.fromkeys(a.best + b.best)),
         next_logprobs=(float(mine[next_token]), float(theirs[next_token])) if has_next else None,
         padding=padding,

@@ -22,9 +22,10 @@ class SharedPrompt:
     notes: tuple[str, ...] = ()
     #: How B's chat template or tokenizer departs from A's.
     faults: tuple[Finding, ...] = ()
-    is_chat: bool = False
-    #: It was given as text or messages. Ids may go on with the tokens that a loop wrote.
-    is_text: bool = False
+    #: Whether it should be in the chat template. None if nobody said.
+    chat: bool | None = None
+    #: None if it was given as ids, which may go on with the tokens that a loop wrote.
+    text: str | Conversation | None = None
     #: How many of the last ids are a reply that the conversation has begun.
     begun_reply: int = 0
     #: An encoder-decoder's ids are its decoder's. The first `start_length` are the same for every text.
@@ -36,12 +37,12 @@ class SharedPrompt:
 
 
 def shared_prompt(
-    models: Sequence[Model], tokenizer: Tokenizer | None, prompt: Any, chat: bool, prepare: Prepare
+    models: Sequence[Model], tokenizer: Tokenizer | None, prompt: Any, chat: bool | None, prepare: Prepare
 ) -> SharedPrompt:
     """`prompt` is text, messages, ids or None. `tokenizer` encodes it if neither side is a model."""
-    prompt = conversation_of(prompt, chat) or prompt
+    prompt = conversation_of(prompt, bool(chat)) or prompt
     is_text = isinstance(prompt, str | Conversation)
-    empty = SharedPrompt(is_chat=chat or isinstance(prompt, Conversation), is_text=is_text)
+    empty = SharedPrompt(chat=isinstance(prompt, Conversation) or chat, text=prompt if is_text else None)
     if prompt is None or (not is_text and isinstance(prompt, Sized) and not len(prompt)):
         return empty
     if models:

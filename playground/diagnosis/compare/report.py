@@ -1,14 +1,15 @@
 """The report on two sources of logits: what was measured at each position, and the statistics over all of them."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from typing_extensions import TypedDict
 
 from playground.diagnosis.compare import wording
-from playground.diagnosis.compare.difference import ESTIMATE, LOWER_BOUND, Difference, weakest
+from playground.diagnosis.compare.difference import ComparedPosition, weakest
 from playground.diagnosis.compare.gates import WORST, GatedReport, Gates
+from playground.diagnosis.prompts.report import PromptReport
 from playground.diagnosis.report import Section
 from playground.errors import PlaygroundError
 from playground.lazy import lazy
@@ -19,23 +20,6 @@ from playground.sampling.maths import Floats
 class WrittenText(TypedDict):
     token_ids: list[int]
     text: str
-
-
-@dataclass(frozen=True, slots=True)
-class ComparedPosition:
-    #: The logits here score the token after ids[index].
-    index: int
-    #: That is ids[index], if the text is known.
-    token: int | None
-    difference: Difference
-    #: For samplers: what A and B draw with the same random number.
-    drawn: tuple[int, int] | None = None
-    #: The text up to here holds a guessed token, so a difference proves nothing.
-    is_guessed: bool = False
-
-    @property
-    def severity(self) -> tuple[float, float]:
-        return self.difference.kl, self.difference.total_variation
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -63,6 +47,9 @@ class ComparisonReport(GatedReport):
     window: int | None = None
     #: How many of the bugs each give a file's rows alone, so that the loop need have only one of them.
     alternatives: int = 0
+    #: For a loop's file: the check of its prompt's ids, and a sentence on the tokens that it wrote from right rows.
+    prompt_check: PromptReport | None = None
+    on_written_text: str | None = None
 
     @property
     def differs(self) -> bool:
@@ -101,7 +88,7 @@ class ComparisonReport(GatedReport):
 
     @lazy
     def known(self) -> list[ComparedPosition]:
-        """The positions whose tokens were given or found. The verdict is over these."""
+        """The positions whose tokens were given or at. The verdict is over these."""
         return [at for at in self.compared if not at.is_guessed]
 
     @lazy
@@ -114,12 +101,12 @@ class ComparisonReport(GatedReport):
 
     def tolerance(self, at: ComparedPosition) -> float:
         """The largest difference in a logit that rounding explains."""
-        return at.difference.rounding + self.file_rounding
+        return at.rounding + self.file_rounding
 
     def agrees(self, at: ComparedPosition) -> bool:
-        found, tolerance = at.difference, self.tolerance(at)
-        is_close = found.kl < tolerance**2 and found.total_variation < tolerance
-        return is_close and found.logit_gap is not None and found.logit_gap < tolerance
+        tolerance = self.tolerance(at)
+        is_close = at.kl < tolerance**2 and at.total_variation < tolerance
+        return is_close and at.logit_gap is not None and at.logit_gap < tolerance
 
     @lazy
     def differing(self) -> list[ComparedPosition]:
@@ -137,7 +124,7 @@ class ComparisonReport(GatedReport):
 
     @lazy
     def top_changes(self) -> list[ComparedPosition]:
-        return [at for at in self.scored if at.difference.has_other_top]
+        return [at for at in self.scored if at.has_other_top]
 
     @property
     def first_other_draw(self) -> ComparedPosition | None:
@@ -157,15 +144,15 @@ class ComparisonReport(GatedReport):
 
     @lazy
     def kls(self) -> Floats:
-        return np.array([at.difference.kl for at in self.scored])
+        return np.array([at.kl for at in self.scored])
 
     @lazy
     def mark(self) -> str:
-        return weakest(at.difference.mark for at in self.scored)
+        return weakest(at.mark for at in self.scored)
 
     @property
     def max_logit_difference(self) -> float | None:
-        return max((gap for at in self.scored if (gap := at.difference.logit_gap) is not None), default=None)
+        return max((gap for at in self.scored if (gap := at.logit_gap) is not None), default=None)
 
     @property
     def top_agreement(self) -> float:
@@ -181,7 +168,7 @@ class ComparisonReport(GatedReport):
 
     def _perplexity(self, place: int) -> float | None:
         """On the tokens of the given text. None if no position is followed by one."""
-        logprobs = [pair[place] for at in self.scored if (pair := at.difference.next_logprobs)]
+        logprobs = [pair[place] for at in self.scored if (pair := at.next_logprobs)]
         with np.errstate(over="ignore"):
             return float(np.exp(-np.mean(logprobs))) if logprobs else None
 
@@ -203,26 +190,4 @@ class ComparisonReport(GatedReport):
 
     @property
     def positions(self) -> list[dict[str, Any]]:
-        return list(map(self._position_fields, self.compared))
-
-    def _position_fields(self, at: ComparedPosition) -> dict[str, Any]:
-        found = at.difference
-        return {
-            "position": at.index,
-            "id": at.token,
-            "guessed": at.is_guessed,
-            "lower_bound": found.mark == LOWER_BOUND,
-            "estimate": found.mark == ESTIMATE,
-            "kl": found.kl,
-            "total_variation": found.total_variation,
-            "max_logit_difference": found.logit_gap,
-            "max_logit_difference_id": found.gap_token,
-            "rank_changes": found.rank_changes,
-            "top_ids": found.tops,
-            "drawn_ids": at.drawn,
-            "next_logprobs": found.next_logprobs,
-            "candidates": [
-                {"id": pair.token, "token": self.label(pair.token), "a": asdict(pair.a), "b": asdict(pair.b)}
-                for pair in found.pairs
-            ],
-        }
+        return [at.to_dict(self.label) for at in self.compared]

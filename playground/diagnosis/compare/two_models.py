@@ -10,10 +10,10 @@ from playground.decoding.prompt import PromptInput
 from playground.decoding.step import DecodeStep, decode_step, finish_at
 from playground.diagnosis.compare.comparison import Comparison
 from playground.diagnosis.compare.copies import compare_copies
-from playground.diagnosis.compare.difference import Scores
+from playground.diagnosis.compare.difference import ComparedPosition, Scores
 from playground.diagnosis.compare.gates import WORST
 from playground.diagnosis.compare.prompt import encoding_differences, tokenizing_model
-from playground.diagnosis.compare.report import ComparedPosition, ComparisonReport, WrittenText
+from playground.diagnosis.compare.report import ComparisonReport, WrittenText
 from playground.diagnosis.compare.sides import SAME_MODEL, ModelSide, with_cache
 from playground.errors import PlaygroundError
 from playground.medium import worded
@@ -68,7 +68,7 @@ class ModelComparison(Comparison[ModelSide]):
         return super()._compare(index, a, b)
 
     def _go_on(self, at: ComparedPosition) -> bool:
-        top = next((pair.token for pair in at.difference.pairs if pair.token < self._width), 0)
+        top = next((pair.token for pair in at.pairs if pair.token < self._width), 0)
         token = at.drawn[0] if at.drawn else top
         if self._has_ended(self._sides[0], [*self._ids, token]):
             return False
@@ -124,8 +124,8 @@ class SamplerComparison(ModelComparison):
     def _compare(self, index: int, a: Scores, b: Scores) -> ComparedPosition:
         mine, theirs = self._sample(self._sides[0], a, self._ids), self._sample(self._sides[1], b, self._ids)
         at = super()._compare(index, mine.outcome.logits[: self._width], theirs.outcome.logits[: self._width])
-        found = replace(at.difference, caveats=(mine.outcome.estimate_reason, theirs.outcome.estimate_reason))
-        return replace(at, difference=found, drawn=(mine.token, theirs.token))
+        caveats = mine.outcome.estimate_reason, theirs.outcome.estimate_reason
+        return replace(at, caveats=caveats, drawn=(mine.token, theirs.token))
 
     def _sample(self, side: ModelSide, scores: Scores, ids: Sequence[int]) -> DecodeStep:
         # A server's own answer knows which settings it can only estimate.
@@ -195,8 +195,8 @@ class WindowedComparison(ModelComparison):
                 compared.append(replace(at, index=offset + at.index))
                 worst = sorted([*worst, len(compared) - 1], key=lambda place: compared[place].severity, reverse=True)
                 if len(worst) > WORST:
-                    other = compared[place := worst.pop()]
-                    compared[place] = replace(other, difference=replace(other.difference, pairs=()))
+                    compared[worst[-1]] = replace(compared[worst[-1]], pairs=())
+                    worst.pop()
                 yield len(compared) / (len(self._offsets) * len(self.positions))
 
     def report(self) -> ComparisonReport:

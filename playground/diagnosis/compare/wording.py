@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from playground.diagnosis.compare.difference import ESTIMATE, ROUNDING
+from playground.diagnosis.compare.difference import ESTIMATE, ROUNDING, ComparedPosition
 from playground.diagnosis.report import capitalised
 from playground.sampling.formatting import plural, precise_percent
 
 if TYPE_CHECKING:
-    from playground.diagnosis.compare.report import ComparedPosition, ComparisonReport
+    from playground.diagnosis.compare.report import ComparisonReport
 
 
 def amount(value: float | None) -> str:
@@ -33,7 +33,7 @@ def totals(report: ComparisonReport) -> list[tuple[str, str]]:
     mark = report.mark
     largest, mean = ("largest KL", mark + amount(report.max_kl)), ("mean KL", mark + amount(report.mean_kl))
     if not report.window:
-        most = max(at.difference.total_variation for at in report.scored)
+        most = max(at.total_variation for at in report.scored)
         moved = "most probability moved", mark + precise_percent(most)
         return [largest, mean, moved, ("largest logit difference", mark + amount(report.max_logit_difference))]
     median, p99 = ("median KL", mark + amount(report.median_kl)), ("99th-percentile KL", mark + amount(report.p99_kl))
@@ -64,12 +64,6 @@ def remarks(report: ComparisonReport) -> Iterator[str]:
     if not report.pitfalls or report.matches_everywhere:  # Otherwise the bug explains what could not be matched.
         is_first_in_summary = report.verdict == "unknown" and not report.bugs
         yield from report.doubts[1:] if is_first_in_summary else report.doubts
-        if report.guessed_from is not None:
-            yield (
-                f"Either the loop drew a rarer token at position {report.guessed_from}, or that step is wrong. To "
-                "tell which, give all the token ids in place of the prompt. The rows marked ? use the file's top "
-                "tokens as a guess, and are left out of the totals."
-            )
     yield from _cuts_and_offsets(report)
     if report.differing:
         yield from _differences(report)
@@ -79,7 +73,8 @@ def remarks(report: ComparisonReport) -> Iterator[str]:
         yield "The logits match the model's for these ids, so the fault is in the prompt and not in the model's calls."
     elif report.verdict == "agree":
         yield f"{_agreement(report)} Not tested: {'; '.join(report.untested)}."
-    yield from _shifts(report)
+    if not report.alternatives:  # A cause that was shown needs no guess beside it.
+        yield from _shifts(report)
 
 
 def _draws(report: ComparisonReport) -> str:
@@ -101,7 +96,7 @@ def _top_tokens(report: ComparisonReport) -> str:
     how_often = f"at {len(changes):,} of {plural(count, 'position')}{scope}."
     if report.window:
         return f"the top token differs {how_often}"
-    mine, theirs = map(report.label, changes[0].difference.tops)
+    mine, theirs = map(report.label, changes[0].tops)
     return (
         f"the top token first differs at {where(report, changes[0])}: A has “{mine}” and B has “{theirs}”. "
         f"It differs {how_often}"
@@ -109,7 +104,7 @@ def _top_tokens(report: ComparisonReport) -> str:
 
 
 def _cuts_and_offsets(report: ComparisonReport) -> Iterator[str]:
-    known = [at.difference for at in report.known]
+    known = report.known
     if cut := [each for each in known if math.isinf(each.kl) and not any(each.broken)]:
         yield (
             f"KL is infinite at {plural(len(cut), 'position')}, where B rules out tokens that A allows. "
@@ -120,7 +115,7 @@ def _cuts_and_offsets(report: ComparisonReport) -> Iterator[str]:
 
 
 def _agreement(report: ComparisonReport) -> str:
-    if not any(at.difference.logit_gap or at.difference.kl for at in report.known):
+    if not any(at.logit_gap or at.kl for at in report.known):
         return "The two agree exactly."
     if report.file_rounding > ROUNDING / 10:
         return f"The two agree, to within the rounding of the saved numbers ({amount(report.file_rounding)})."
@@ -137,7 +132,7 @@ def _differences(report: ComparisonReport) -> Iterator[str]:
 
 def _sampler_traces(report: ComparisonReport) -> Iterator[str]:
     """Differences of the kind that a sampler makes, as when it changes the logits in place before they are saved."""
-    differing = [at.difference for at in report.differing]
+    differing = report.differing
     advice = " Save the logits before any sampler changes them." if report.has_file else ""
     divisors = [each.divisor for each in differing if each.divisor]
     counts = [each.changed_tokens for each in differing if each.changed_tokens]
@@ -154,10 +149,10 @@ def _divergence(report: ComparisonReport) -> Iterator[str]:
     """Where two sides that match elsewhere begin to differ."""
     start, *later = report.known
     first, *others = report.differing
-    if (first.difference.logit_gap or 0) < 10 * report.tolerance(first) or any(first.difference.broken):
+    if (first.logit_gap or 0) < 10 * report.tolerance(first) or any(first.broken):
         return
     if first is start:
-        if later and not others and start.index > 0:
+        if later and not others and start.index > 0 and not report.alternatives:
             yield "Only the first row differs. In a decode loop, that row should be the prompt's last: logits[:, -1]."
         return
     seen = f"The two match up to position {first.index - 1}, and first differ at {where(report, first)}."
@@ -170,7 +165,7 @@ def _divergence(report: ComparisonReport) -> Iterator[str]:
 
 
 def _shifts(report: ComparisonReport) -> Iterator[str]:
-    tops = [at.difference.tops for at in report.known]
+    tops = [at.tops for at in report.known]
     if report.window or len(tops) < 4 or sum(mine != theirs for mine, theirs in tops) < len(tops) / 2:
         return
     for when, (early, late) in (("later", (0, 1)), ("earlier", (1, 0))):

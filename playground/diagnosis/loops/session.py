@@ -15,7 +15,7 @@ from playground.diagnosis.loops.kept_tensors import KeptTensors
 from playground.diagnosis.loops.report import LoopReport, Outcome
 from playground.diagnosis.loops.sketches import CacheLayout
 from playground.diagnosis.loops.watched_prompts import PromptSpec
-from playground.diagnosis.prompts.tokenizer_objects import as_tokenizer
+from playground.diagnosis.prompts.check import as_tokenizer
 from playground.errors import PlaygroundError
 from playground.models.catalogue import UnreadableModelError
 from playground.models.runtime.graph import Graph

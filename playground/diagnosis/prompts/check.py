@@ -2,22 +2,22 @@
 
 import operator
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
-from playground.diagnosis.prompts.decoder_start import check_start, is_for_decoder, is_within_start
+from playground.diagnosis.prompts.decoder_start import check_decoder_ids, is_for_decoder
 from playground.diagnosis.prompts.difference import RENDER, difference, differences
-from playground.diagnosis.prompts.formats import TemplateText, is_rendered, may_follow, whisper_opening
+from playground.diagnosis.prompts.formats import TemplateText, is_rendered
 from playground.diagnosis.prompts.padding import is_end_token, padding_of
 from playground.diagnosis.prompts.report import PromptReport
-from playground.diagnosis.prompts.tokenizer_objects import as_tokenizer
 from playground.diagnosis.report import Finding
 from playground.errors import PlaygroundError
-from playground.lessons.pitfalls.bugs.encoder_decoder import WRONG_START_TOKEN
-from playground.lessons.pitfalls.bugs.prompt import BOS_OR_TEMPLATE, TRAILING_SPACE
+from playground.lessons.pitfalls.bugs.prompt import BOS_OR_TEMPLATE
+from playground.loading import open_tokenizer
 from playground.models import Tokenizer
+from playground.models.tokenization.objects import is_from_tokenizers
 from playground.sampling.formatting import plural
 
 MAX_TOKENS = 200_000
@@ -47,6 +47,14 @@ def check_prompt(tokenizer: Any, ids: Sequence[int], prompt: Any = None, chat: b
     return check_prompt_ids(as_tokenizer(tokenizer, chat), tokens, prompt, chat)
 
 
+def as_tokenizer(source: Any, chat: bool | None) -> Tokenizer:
+    if chat and is_from_tokenizers(source):
+        raise PlaygroundError(
+            "A tokenizer from the tokenizers library does not know the chat template. Pass the model's folder instead."
+        )
+    return open_tokenizer(source)
+
+
 def check_prompt_ids(
     tokenizer: Tokenizer, ids: Sequence[int], prompt: Any = None, chat: bool | None = None, *, is_whole: bool = True
 ) -> PromptReport:
@@ -56,28 +64,26 @@ def check_prompt_ids(
     prompt may go on after these ids, so its end is not judged.
     """
     padded = _checked(tokenizer, ids)
+    chat = chat if isinstance(prompt, str | None) else True
     if chat and not tokenizer.has_chat_template:
         raise PlaygroundError("This tokenizer has no chat template to check the ids against. Check them as plain text.")
     if is_for_decoder(tokenizer, padded):
-        start = check_start(tokenizer, padded)
-        if not start or (prompt is None and is_within_start(tokenizer, padded)):
-            return start
+        return check_decoder_ids(tokenizer, padded, prompt)
     template = TemplateText.of(tokenizer)
     # A prompt that is in the template already may hold the very mistake, so it is mended as the ids' own text is.
     is_prerendered = isinstance(prompt, str) and template is not None and template.is_in(prompt)
     is_known = prompt is not None and not is_prerendered
-    if is_prerendered or not isinstance(prompt, str | None):
-        chat = True
+    chat = is_prerendered or chat
     spelt = tokenizer.encode_text(prompt, add_special=not is_prerendered) if isinstance(prompt, str) else None
     left, right = (0, 0) if spelt and any(padding_of(tokenizer, spelt)) else padding_of(tokenizer, padded)
     fed = padded[left : len(padded) - right]
-    text, opening = tokenizer.decode(fed), whisper_opening(tokenizer, fed)
+    text = tokenizer.decode(fed)
 
     has_template = template is not None and (template.is_in(text) or (is_known and template.is_closed_in(text)))
     other_template = _OTHER_TEMPLATES.search(text) if template and not has_template else None
     is_chat = has_template or bool(chat) or (chat is None and other_template is not None)
     if not is_chat:
-        expected = _as_speech(tokenizer, fed, prompt) if opening else _as_plain_text(tokenizer, fed, spelt, is_whole)
+        expected = _as_plain_text(tokenizer, fed, spelt, is_whole)
     elif is_known:
         expected = tokenizer.encode(prompt, chat=True)
     else:
@@ -89,17 +95,13 @@ def check_prompt_ids(
         bugs = []
     elif is_chat and not has_template:
         bugs = _without_template(tokenizer, fed, expected, other_template and other_template[0])
-    elif fed[: len(opening)] != opening:
-        cause = "The control tokens are out of order: the start comes first, then the language, and then the task."
-        order = " ".join(map(tokenizer.label, opening))
-        bugs = [Finding.of(WRONG_START_TOKEN.id, cause, fix=f"Begin the ids with {order}.")]
     else:
         bugs = differences(tokenizer, template if is_chat else None, fed, expected)
     # Without the prompt, only the template itself can show that the expected ids are right.
     is_right_known = is_known or not (is_chat and is_whole) or is_rendered(tokenizer, tokenizer.decode(expected))
     if not is_right_known or not all(bug.id for bug in bugs):
         bugs = [replace(bug, fix="") for bug in bugs]  # The fixes would not be seen to give the right ids.
-    lacks_ends = bool(tokenizer.decoder_start) and not (left or opening) and fed in (expected[:-1], expected[1:-1])
+    lacks_ends = bool(tokenizer.decoder_start) and not left and fed in (expected[:-1], expected[1:-1])
     if prompt is None and not lacks_ends:
         bugs = [bug for bug in bugs if bug.id]  # Unusual ids may be meant.
 
@@ -116,10 +118,9 @@ def check_prompt_ids(
         tokenizer=tokenizer,
         ids=padded,
         expected=padded[:left] + expected + padded[len(padded) - right :],
-        source="the chat template" if is_chat else "Whisper's format" if opening else "the tokenizer",
+        source="the chat template" if is_chat else "the tokenizer",
         may_lack_template=chat is None and not is_chat and tokenizer.has_chat_template,
-        is_given=prompt is not None,
-        is_contradicted=chat is False and is_chat,
+        is_given=prompt is not None or (chat is False and is_chat),
         notes=notes,
         padding=(left, right),
         doubts=[doubt] if doubt and not bugs else [],
@@ -152,18 +153,6 @@ def _as_plain_text(tokenizer: Tokenizer, fed: list[int], spelt: list[int] | None
     return [fed[0], *ids] if is_start and ids[:1] != fed[:1] and not tokenizer.encode("") else ids
 
 
-def _as_speech(tokenizer: Tokenizer, fed: list[int], prompt: str | None) -> list[int]:
-    """Whisper's control tokens in their order, and then the text, which may be empty or closed by the end token."""
-    opening = whisper_opening(tokenizer, fed)
-    rest = fed[len(opening) :]
-    words = tokenizer.encode_text(tokenizer.decode(rest, skip_special=True) if prompt is None else prompt, False)
-    spelt = whisper_opening(tokenizer, words)
-    words = [token for token in words[len(spelt) :] if may_follow(tokenizer, opening, token)]
-    end = [token for token in rest[-1:] if words and token == tokenizer.eos_id and token not in words]
-    ids = (spelt or opening) + words + end
-    return ids[:-1] if ends_in_lone_space(tokenizer, ids) else ids
-
-
 def _with_starts(tokenizer: Tokenizer, ids: list[int], sample: list[int]) -> list[int]:
     """With as many start tokens as `sample` has. One more than none is left, and no mere blank comes before them."""
     bos, wanted = tokenizer.bos_id, _count_starts(tokenizer, sample)
@@ -194,7 +183,7 @@ def _stray(tokenizer: Tokenizer, fed: list[int], expected: list[int]) -> str | N
             f"The ids hold {tokenizer.label(extra[0])}, which the tokenizer does not add, so it may be misplaced. "
             "If it is part of the text, give the prompt."
         )
-    if all(map(tokenizer.is_special, fed)) and fed not in (tokenizer.encode(""), whisper_opening(tokenizer, fed)):
+    if all(map(tokenizer.is_special, fed)) and fed != tokenizer.encode(""):
         return "The ids hold no text to check. Give those of a whole prompt."
     return None
 
@@ -219,33 +208,6 @@ def ends_in_lone_space(tokenizer: Tokenizer, ids: Sequence[int]) -> bool:
     if len(ids) < 2 or tokenizer.piece(ids[-1]) != b" " or not tokenizer.piece(ids[-2])[-1:].strip():
         return False
     return any(piece[:1] == b" " and piece.strip() for piece in map(tokenizer.piece, range(tokenizer.size)))
-
-
-def faulty_prompts(tokenizer: Tokenizer, ids: list[int]) -> Iterator[tuple[str, str, list[int]]]:
-    """What each known mistake makes of a right prompt: the pitfall, a description and the ids."""
-    name, bos, text = BOS_OR_TEMPLATE.id, tokenizer.bos_id, tokenizer.decode(ids)
-    if bos is not None and ids[0] == bos:
-        yield name, "the start token comes twice", [bos, *ids]
-        yield name, "the start token is left out", ids[1:]
-    elif bos is not None:
-        yield name, "the prompt has a start token that this tokenizer does not add", [bos, *ids]
-    if ends_in_lone_space(tokenizer, spaced := ids + tokenizer.encode_text(text + " ", add_special=False)[-1:]):
-        yield TRAILING_SPACE.id, "the prompt ends in a lone space token", spaced
-    template = TemplateText.of(tokenizer)
-    if template and template.is_in(text):
-        bare = text.rpartition(template.user_opening or template.preamble or text)[2]
-        bare = bare.removesuffix(template.turn_end + template.generation_prompt)
-        yield name, "the prompt lacks the chat template", tokenizer.encode(bare)
-        cut = text.removesuffix(template.generation_prompt)
-        yield name, "the generation prompt is missing", tokenizer.encode_text(cut, add_special=False)
-        if template.has_system_turn:
-            needs_start = ids[0] == bos and not template.user_opening.startswith(tokenizer.text(ids[0]))
-            start = ids[:1] if needs_start else []
-            yield (
-                name,
-                "the system turn is missing",
-                start + tokenizer.encode_text(text.removeprefix(template.preamble), False),
-            )
 
 
 def _checked(tokenizer: Tokenizer, ids: Sequence[int]) -> list[int]:

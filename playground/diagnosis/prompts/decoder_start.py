@@ -1,15 +1,24 @@
 """Whether an encoder-decoder's text begins with the start token and the forced tokens of its config."""
 
+import re
 from collections.abc import Sequence
 from itertools import dropwhile
 
-from playground.diagnosis.prompts.formats import WHISPER_SLOTS, whisper_slot
+from playground.diagnosis.prompts.difference import difference
 from playground.diagnosis.prompts.report import PromptReport
 from playground.diagnosis.report import Finding, listed
 from playground.diagnosis.token_text import labelled
 from playground.lessons.pitfalls.bugs.encoder_decoder import WRONG_START_TOKEN
 from playground.models import Tokenizer
 
+#: In the order that Whisper was trained on: the start, the language, the task, and whether to leave out timestamps.
+WHISPER_SLOTS = {
+    "start token": re.compile(r"<\|startoftranscript\|>"),
+    "language": re.compile(r"<\|[a-z]{2,3}\|>"),
+    "task": re.compile(r"<\|(transcribe|translate)\|>"),
+    "<|notimestamps|>": re.compile(r"<\|notimestamps\|>"),
+}
+_TIMESTAMP = re.compile(r"<\|\d+\.\d+\|>")
 #: The one slot of Whisper's that may be left out, to have timestamps.
 _OPTIONAL = len(WHISPER_SLOTS) - 1
 
@@ -28,21 +37,36 @@ def is_within_start(tokenizer: Tokenizer, ids: Sequence[int]) -> bool:
     return len(text) <= len(tokenizer.decoder_start) and _first_misfit(tokenizer, text) is None
 
 
-def check_start(tokenizer: Tokenizer, ids: list[int]) -> PromptReport:
-    """The report on a decoder's first ids."""
+def check_decoder_ids(tokenizer: Tokenizer, ids: list[int], prompt: str | None) -> PromptReport:
+    """Their start, and then any text, which should spell `prompt` if that is given."""
     fault, doubts = start_fault(tokenizer, ids, len(ids)), []
     if not fault and len(_without_earlier_text(tokenizer, ids)) < len(_needed(tokenizer)):
         doubts.append("The ids stop before the tokens that the model's config forces, so the model must choose those.")
-    expected = with_right_start(tokenizer, ids) if fault or doubts else ids
+    expected = with_right_start(tokenizer, ids) if fault or doubts else _with_right_text(tokenizer, ids, prompt)
+    if prompt is not None and expected != ids and not doubts:
+        fault = fault or difference(tokenizer, ids, expected)
     return PromptReport(
         bugs=[fault] if fault else [],
         doubts=doubts,
-        notes=["The ids were read as the decoder's, and only their start was checked."],
+        notes=["The ids were read as the decoder's."],
         ids=ids,
         expected=expected,
         tokenizer=tokenizer,
         source="the model's config",
     )
+
+
+def _with_right_text(tokenizer: Tokenizer, ids: list[int], prompt: str | None) -> list[int]:
+    """For ids that start rightly. Their text may be closed by the end token."""
+    text = _without_earlier_text(tokenizer, ids)
+    forced = sum(_fits(tokenizer, *pair) for pair in zip(text, tokenizer.decoder_start, strict=False))
+    rest = text[forced:]
+    spelt = tokenizer.encode_text(tokenizer.decode(rest, skip_special=True) if prompt is None else prompt, False)
+    words = list(dropwhile(tokenizer.is_special, spelt))
+    if forced > _OPTIONAL:
+        words = [token for token in words if not _TIMESTAMP.fullmatch(tokenizer.text(token))]
+    end = rest[-1:] if words and rest[-1:] == [tokenizer.eos_id] != words[-1:] else []
+    return ids[: len(ids) - len(rest)] + words + end
 
 
 def with_right_start(tokenizer: Tokenizer, ids: Sequence[int]) -> list[int]:
@@ -95,3 +119,8 @@ def _without_earlier_text(tokenizer: Tokenizer, ids: Sequence[int]) -> list[int]
     if ids and tokenizer.text(ids[0]) == "<|startofprev|>":
         return list(dropwhile(lambda token: whisper_slot(tokenizer, token) != 0, ids)) or list(ids)
     return list(ids)
+
+
+def whisper_slot(tokenizer: Tokenizer, token: int) -> int | None:
+    fits = (slot for slot, pattern in enumerate(WHISPER_SLOTS.values()) if pattern.fullmatch(tokenizer.text(token)))
+    return next(fits, None)

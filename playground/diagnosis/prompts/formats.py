@@ -1,7 +1,7 @@
-"""What a model expects round a prompt: a chat template's text, or the control tokens that open Whisper's."""
+"""The text that a chat template puts round messages, and whether a text is one that it makes."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import cycle
 from typing import Self
@@ -11,15 +11,6 @@ from playground.models import Tokenizer
 
 _MARKER = "QZJX"
 _TURNS = ("user", "assistant")
-#: In the order that Whisper was trained on: the start, the language, the task, and whether to leave out timestamps.
-WHISPER_SLOTS = {
-    "start token": re.compile(r"<\|startoftranscript\|>"),
-    "language": re.compile(r"<\|[a-z]{2,3}\|>"),
-    "task": re.compile(r"<\|(transcribe|translate)\|>"),
-    "<|notimestamps|>": re.compile(r"<\|notimestamps\|>"),
-}
-_WHISPER_NEEDED = {0, 1, 2}
-_TIMESTAMP = re.compile(r"<\|\d+\.\d+\|>")
 
 
 @dataclass(frozen=True)
@@ -77,6 +68,10 @@ class TemplateText:
     def is_in(self, text: str) -> bool:
         return (self.user_opening.strip() or self.generation_prompt or self.turn_end.strip()) in text
 
+    def last_message(self, text: str) -> str:
+        last_turn = text.rpartition(self.user_opening or self.preamble or text)[2]
+        return last_turn.removesuffix(self.turn_end + self.generation_prompt)
+
     def is_closed_in(self, text: str) -> bool:
         return bool(self.turn_end.strip()) and self.turn_end.strip() in text
 
@@ -124,26 +119,3 @@ def _rendered(tokenizer: Tokenizer, messages: list[dict[str, str]]) -> str:
         return tokenizer.decode(tokenizer.encode(messages))
     except PlaygroundError:
         return ""
-
-
-def whisper_slot(tokenizer: Tokenizer, token: int) -> int | None:
-    fits = (slot for slot, pattern in enumerate(WHISPER_SLOTS.values()) if pattern.fullmatch(tokenizer.text(token)))
-    return next(fits, None)
-
-
-def whisper_opening(tokenizer: Tokenizer, ids: Sequence[int]) -> list[int]:
-    """The first ids in their right order, if they are a start, a language and a task, with or without the last slot."""
-    by_slot: dict[int, int] = {}
-    for token in ids:
-        slot = whisper_slot(tokenizer, token)
-        if slot is None:
-            break
-        if slot in by_slot:
-            return []
-        by_slot[slot] = token
-    return [by_slot[slot] for slot in sorted(by_slot)] if by_slot.keys() >= _WHISPER_NEEDED else []
-
-
-def may_follow(tokenizer: Tokenizer, opening: Sequence[int], token: int) -> bool:
-    """False for a timestamp after an opening that asks for none."""
-    return len(opening) < len(WHISPER_SLOTS) or not _TIMESTAMP.fullmatch(tokenizer.text(token))

@@ -24,13 +24,11 @@ class PromptReport(Report):
     ids: list[int]
     expected: list[int]
     #: What `expected` comes from.
-    source: Literal["the tokenizer", "the chat template", "Whisper's format", "the model's config"]
+    source: Literal["the tokenizer", "the chat template", "the model's config"]
     #: The ids are plain text for a chat model, and nobody said whether that is meant.
     may_lack_template: bool = False
-    #: The user gave the text that the ids should spell.
+    #: The user said what the ids should be: the text that they spell, or that it has no chat template.
     is_given: bool = False
-    #: The ids are in the chat template, and the user said that they should not be.
-    is_contradicted: bool = False
     #: How many ids on the left and on the right were taken for padding.
     padding: tuple[int, int] = (0, 0)
 

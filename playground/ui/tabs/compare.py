@@ -137,7 +137,7 @@ def file(request: FileRequest, services: Services) -> Comparing:
     has_own_ids = bool(saved.ids) and not request.ids
     prompt = None if has_own_ids else parse_ids(request.ids) or request.prompt_input
     side = ModelSide(request.model, model)
-    comparison = LoopComparison(side, saved, prompt, request.start, chat=request.chat, prepare=services.prompt)
+    comparison = LoopComparison(side, saved, prompt, request.start, chat=request.chat or None, prepare=services.prompt)
     services.limits.check("new_tokens", comparison.unknown_tokens)
     view = yield from _compare(comparison, MAX_POSITIONS)
     return view | {"notes": [_OWN_IDS, *view["notes"]]} if has_own_ids else view

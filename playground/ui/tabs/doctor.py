@@ -15,14 +15,12 @@ from playground.diagnosis.doctor.case import Case
 from playground.diagnosis.doctor.one_case import diagnose, given_logits, given_probabilities, given_tokens
 from playground.diagnosis.doctor.report import DoctorReport
 from playground.diagnosis.prompts.check import check_prompt_ids
-from playground.diagnosis.prompts.report import PromptReport
 from playground.errors import PlaygroundError
 from playground.logits.explanation import Explanation, checked_strategy, explain, places
 from playground.logits.files import parse_ids
 from playground.logits.files.contents import RowIndex
 from playground.logits.kinds import missing_mass
 from playground.logits.snippets import snippet
-from playground.models import Tokenizer
 from playground.sampling import Outcome, Settings
 from playground.ui.json_types import FractionDone, Request, SettingValues
 from playground.ui.services import Services
@@ -223,30 +221,12 @@ def loop(request: LoopRequest, services: Services) -> Generator[FractionDone, No
     shared = min(len(ids), len(saved.ids))
     if ids[:shared] != list(saved.ids[:shared]):
         raise PlaygroundError("The saved steps hold other token ids than those that you typed. Empty that box.")
-    # The rows are judged on the ids that the loop fed. Those ids are then held against the text.
-    own_ids = max(ids, list(saved.ids), key=len)
-    prompt = (ids or None) if own_ids else request.prompt
-    if model.needs_source:  # The prompt is its source, and the ids are its decoder's.
+    if model.needs_source:
         source = saved_source(model, saved)
         services.limits.check("prompt_tokens", len(source.values) if source and source.kind == "text" else 0)
-        saved, prompt, own_ids = replace(saved, ids=tuple(own_ids)), request.prompt or None, []
-    side = ModelSide(request.model, model)
-    comparison = LoopComparison(side, saved, prompt, chat=bool(request.chat), prepare=services.prompt)
+    side, saved = ModelSide(request.model, model), replace(saved, ids=max(tuple(ids), saved.ids, key=len))
+    comparison = LoopComparison(side, saved, request.prompt or None, chat=request.chat, prepare=services.prompt)
     services.limits.check("new_tokens", comparison.unknown_tokens)
     for fraction in comparison:
         yield {"fraction": fraction}
-    report = comparison.report()
-    if not own_ids or model.tokenizer.is_ids_only:
-        return saved_loop_view(report, None, model.warnings)
-    length = report.prompt_length
-    return saved_loop_view(report, _check_prompt(model.tokenizer, own_ids, length, request), model.warnings)
-
-
-def _check_prompt(tokenizer: Tokenizer, ids: list[int], length: int, request: LoopRequest) -> PromptReport:
-    """The ids may go on after the prompt, and the rows show only roughly where it ends."""
-    check = check_prompt_ids(tokenizer, ids[:length], request.prompt or None, request.chat)
-    spelt = ids[: len(check.expected)]
-    # One token more than the text's is a mistake in the prompt, such as a trailing space, and not a reply.
-    if request.prompt and spelt == check.expected and len(spelt) != length - 1:
-        return check_prompt_ids(tokenizer, spelt, request.prompt, request.chat)
-    return check
+    return saved_loop_view(comparison.report(), model.warnings)

@@ -29,7 +29,7 @@ def test_every_beam_of_the_sample_agrees_with_its_model(tiny, beam):
     positions = compare(tiny, saved).compared
     length = np.load(SAMPLES / "logits-v1.npz")["lengths"][beam]
     assert [at.index for at in positions] == list(range(18, 18 + length))
-    assert max(at.difference.logit_gap for at in positions) < 1e-3
+    assert max(at.logit_gap for at in positions) < 1e-3
 
 
 @pytest.mark.parametrize(("name", "top"), [("logits-v1.npz", None), ("top-v1.npz", 5)])

@@ -82,7 +82,7 @@ def test_a_broken_row_on_either_side_can_pass_no_limit(value, where, letter):
     broken[where] = value
     sides = [saved(broken), saved(LOGITS)]
     report = compared(*(sides if letter == "A" else reversed(sides)))
-    assert [at.difference.kl for at in report.compared] == [0] * 3 + [math.inf] + [0] * 15
+    assert [at.kl for at in report.compared] == [0] * 3 + [math.inf] + [0] * 15
     assert f"{letter} has NaN or +inf, or allows no token, at 1 position, first at position 3" in said(report)
 
 
@@ -215,7 +215,7 @@ def test_a_faulty_cache_shows_from_the_second_position(tiny, monkeypatch):
     # Every call numbers its tokens from 0, as a loop does that forgets to add the cache's length.
     monkeypatch.setattr(context, "feed", lambda self, ids, **how: feed(self, ids, positions=range(len(ids)), **how))
     report = compared(ModelSide("a", tiny, with_cache), ModelSide("b", tiny, without_cache), IDS[:4])
-    assert [at.difference.logit_gap > 1e-3 for at in report.compared] == [False, True, True, True]
+    assert [at.logit_gap > 1e-3 for at in report.compared] == [False, True, True, True]
 
 
 def test_new_tokens_are_as_greedy_ones_and_stop_at_the_end_of_the_context(model, tiny, loaded):
@@ -249,5 +249,5 @@ def test_samplers_are_compared_after_their_settings(tiny):
     sides = (ModelSide("tiny", tiny, settings=each) for each in (Settings(top_k=2), Settings()))
     probs = np.exp(LOGITS[-1]) / np.exp(LOGITS[-1]).sum()
     kept = np.sort(probs)[-2:].sum()
-    found = compared(*sides, IDS, new_tokens=1).compared[0].difference
+    found = compared(*sides, IDS, new_tokens=1).compared[0]
     assert (found.kl, found.total_variation) == pytest.approx((-math.log(kept), 1 - kept), abs=1e-3)

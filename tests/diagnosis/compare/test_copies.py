@@ -1,6 +1,7 @@
 """Two copies of one model: whether rounding explains their difference, and what differs if it does not."""
 
 import json
+import re
 import shutil
 
 import gguf
@@ -53,6 +54,13 @@ def test_a_config_value_and_the_template_are_named(tmp_path):
     keys = {"llama.rope.freq_base": 777.0, "tokenizer.chat_template": "{{ messages[0].content }}!"}
     text = said(SAMPLES / "llama.gguf", edited("llama", tmp_path, keys))
     assert "In the config, rope_theta is" in text and "777 in B" in text and "The chat templates differ" in text
+
+
+def test_what_the_logits_do_not_show_is_named_too(tmp_path):
+    keys = {"tokenizer.ggml.eos_token_id": 77, "llama.context_length": 40}
+    text = said(SAMPLES / "llama.gguf", edited("llama", tmp_path, keys))
+    assert re.search(r"Only B stops at \S+ \(id 77\)", text) and "tokens in A and 40 in B" in text
+    assert "stops at" not in said(SAMPLES / "llama.gguf", SAMPLES / "llama-Q4_0.gguf")
 
 
 def test_rotary_scaling_that_was_lost_is_named(tmp_path):

@@ -51,8 +51,7 @@ def test_rows_that_no_token_explains_are_not_blamed_on_anything(tiny):
     assert (result.verdict, result.to_dict()["guessed_from"], result.passes(1000)) == ("unknown", 6, False)
     assert result.headline.startswith("Too little to tell")
     assert result.max_kl < 1e-8
-    (only,) = result.findings
-    assert "give all the token ids" in only
+    assert "give all the token ids" in result.headline and not result.findings
     assert "cache" not in repr(result)
     # With the ids that it asked for, it can tell.
     assert compare(tiny, rows, IDS[:9]).verdict == "differ"

@@ -8,7 +8,7 @@ import pytest
 
 import playground
 from playground import PlaygroundError, check_prompt, compare, watch
-from playground.diagnosis.compare.saved_logits.sources import _least
+from playground.diagnosis.compare.saved_logits.experiment import least
 from playground.views.doctor import saved_loop_view
 from tests.diagnosis.loops.hand_loop import opened
 from tests.diagnosis.loops.hand_seq2seq import LAYOUTS, Seq2Seq
@@ -213,7 +213,7 @@ def test_saved_logits_name_the_bug_with_the_source_in_the_file_or_as_the_prompt(
 def test_the_page_says_that_bugs_with_the_same_rows_are_alternatives(tmp_path):
     (ids,), rows = loop("merged", "branch-off").run([source()], START)
     report = compare(load(FOLDERS["merged"]), saved(tmp_path, ids=ids, logits=rows), TEXT)
-    view = saved_loop_view(report, None, ())
+    view = saved_loop_view(report, ())
     assert view["summary"].startswith("Found a bug. Any of") and "cache-branch-off" in report.pitfalls
 
 
@@ -236,7 +236,7 @@ def test_a_file_with_no_source_asks_for_one_and_names_no_audio_file(tmp_path):
 @pytest.mark.parametrize("count", [1, 2, 37, 100, 499, 500])
 def test_the_length_of_the_padding_is_found_in_few_tries(count):
     tried = []
-    assert _least(lambda each: tried.append(each) or abs(np.log(each / count)), 500) == (0, count)
+    assert least(lambda each: tried.append(each) or abs(np.log(each / count)), 500) == count
     assert len(tried) < 30
 
 

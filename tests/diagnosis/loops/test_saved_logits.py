@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import playground
+from playground.diagnosis.token_text import quoted
 from tests.diagnosis.loops.hand_loop import FAMILIES, PROMPT, HandLoop, opened
 from tests.support import EXPORTS
 
@@ -210,15 +211,73 @@ def test_position_ids_that_are_wrong_from_the_prompt_on(compared, loaded, positi
     ("edit", "how", "read"),
     [
         (lambda ids: [*ids[:7], ids[6], *ids[7:-1]], "in place of", lambda ids: [*ids[:7], *ids[6:-2]]),
-        (lambda ids: ids[:4] + ids[5:], "at position 4 was never fed", lambda ids: ids[:4] + ids[5:-1]),
-        (lambda ids: ids[3:], "first 3 tokens are missing", lambda ids: ids[3:-1]),
+        (lambda ids: ids[:4] + ids[5:], "” at position 4.", lambda ids: ids[:4] + ids[5:-1]),
+        (lambda ids: ids[3:], "” at position 0.", lambda ids: ids[3:-1]),
     ],
 )
 def test_the_text_that_gives_the_rows_is_shown(compared, loaded, edit, how, read):
     model, ids = loaded(str(EXPORTS / "optimum-past")), [*PROMPT, 70, 71, 72, 73]
     rows = [model.logits(edit(ids[:length]) if length > 7 else PROMPT)[-1] for length in range(7, 11)]
     (bug,) = compared("optimum-past", ids, np.array(rows)).bugs
-    assert (bug.id, bug.position) == (None, 7) and how in bug.cause and bug.read == f"“{model.decode(read(ids))}”"
+    assert (bug.id, bug.position) == (None, 7) and how in bug.cause and bug.read == quoted(model.tokenizer, read(ids))
+
+
+@pytest.mark.parametrize(
+    ("fed", "words"),
+    [
+        (lambda start: [start, *PROMPT], "at position 0 as well."),
+        (lambda start: [start] * 5 + PROMPT, " 5 times at position 0 as well."),
+        (lambda _: PROMPT * 2, "at position 0 as well."),
+        (lambda _: PROMPT[:4], "” at position 4."),
+    ],
+)
+def test_a_prompt_that_is_not_the_saved_one_is_found(compared, loaded, fed, words):
+    model, written = loaded(str(EXPORTS / "optimum-past")), [70, 71, 72]
+    read = [*fed(model.eos_ids[0]), *written[:-1]]
+    (bug,) = compared("optimum-past", [*PROMPT, *written], model.logits(read)[-3:]).bugs
+    assert words in bug.cause and (bug.position, bug.read) == (6, quoted(model.tokenizer, read))
+
+
+@pytest.mark.parametrize(
+    ("misread", "words"),
+    [
+        (lambda flat: flat[-307:-7], "read from 7 values before its start"),
+        (lambda flat: np.append(flat[-299:], 0), "read from 1 value after its start"),
+        (lambda flat: flat[-300:].byteswap(), "read in the wrong order"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_a_row_that_was_taken_wrongly_from_its_buffer(tiny, misread, words):
+    result = playground.compare(tiny, misread(tiny.logits(PROMPT).ravel()), PROMPT)
+    assert words in result.summary and result.alternatives == 1
+
+
+@pytest.mark.parametrize("kept", [lambda rows: rows[0], lambda rows: rows[-1], lambda rows: rows[0] * 0])
+def test_rows_that_are_all_one_buffer_are_blamed_on_no_token(compared, kept):
+    ids, rows = HandLoop(opened(FAMILIES["optimum-past"][0])).write()
+    assert compared("optimum-past", ids, np.tile(kept(rows), (6, 1))).summary == "All the saved rows are the same."
+
+
+def test_right_rows_whose_worst_tokens_were_taken_do_not_pass_without_a_word(tiny):
+    for choose, is_odd in ((np.argmax, False), (np.argmin, True)):
+        ids = list(PROMPT)
+        for _ in range(4):
+            ids.append(int(choose(tiny.logits(ids)[-1])))
+        findings = playground.compare(tiny, tiny.logits(ids)[-5:-1], ids).findings
+        assert any("how it chooses a token" in each for each in findings) == is_odd
+
+
+def test_a_files_ids_are_held_against_the_prompt_and_not_refused(tiny, tmp_path):
+    ids = tiny.encode("the dog sat")
+    np.savez(tmp_path / "loop.npz", logits=tiny.logits(ids)[-1:], input_ids=ids)
+    result = playground.compare(tiny, tmp_path / "loop.npz", "the cat sat")
+    assert (result.summary, result.passes(1000)) == ("The ids have “ dog” in place of “ cat”.", False)
+
+
+def test_a_reply_is_not_held_against_a_prompt_that_was_given_without_its_start_token(distilgpt2, tmp_path):
+    ids = [50256, *distilgpt2.encode("My neighbour keeps bees on the roof")]
+    np.savez(tmp_path / "loop.npz", logits=distilgpt2.logits(ids)[-5:], input_ids=ids)
+    assert playground.compare(distilgpt2, tmp_path / "loop.npz", "My neighbour keeps")
 
 
 def test_layers_that_share_one_cache(compared):

@@ -286,7 +286,7 @@ def test_padding_with_the_start_token_is_told_from_a_doubled_start(tmp_path):
         ("startoftranscript transcribe en", "<|startoftranscript|><|transcribe|><|en|>", "bug"),
         ("startoftranscript notimestamps en transcribe e", None, "bug"),
         ("en startoftranscript transcribe", None, "bug"),
-        ("startoftranscript en haw transcribe", None, "unknown"),
+        ("startoftranscript en haw transcribe", None, "bug"),
         ("startoftranscript en transcribe e haw", None, "unknown"),
         ("startoftranscript en transcribe endoftext", None, "unknown"),
     ],
@@ -296,4 +296,7 @@ def test_whispers_language_comes_before_its_task(tmp_path, tokens, prompt, verdi
     specials = [f"<|{name}|>" for name in names]
     vocab = character_tokenizer(tmp_path, specials, [specials[1], specials[-1], "A", specials[0]])
     ids = [vocab[f"<|{token}|>" if token in names else token] for token in tokens.split()]
-    assert check_prompt(tmp_path, ids, prompt).verdict == verdict
+    start = tuple((vocab[f"<|{name}|>"],) for name in ("startoftranscript", "en", "transcribe", "notimestamps"))
+    bare = load_tokenizer(tmp_path)
+    assert check_prompt(bare.for_encoder_decoder(start, None), ids, prompt).verdict == verdict
+    assert not check_prompt(bare, ids, prompt), "Only the config says how the decoder starts."

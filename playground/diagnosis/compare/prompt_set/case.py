@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_right
 from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
 
@@ -10,12 +11,13 @@ from playground.decoding.prompt_sets.cases import Case
 from playground.decoding.prompt_sets.expect import Expectations
 from playground.decoding.samples import SampleWriter
 from playground.diagnosis.compare.difference import ESTIMATE, LOWER_BOUND, TOP, caveat_of, difference, float32_rounding
-from playground.diagnosis.compare.prompt_set.parting import Probs, find_parting
-from playground.diagnosis.compare.prompt_set.results import CaseResult, Distances, Reply
+from playground.diagnosis.compare.prompt_set.results import CaseResult, Choice, Distances, Parting, Reply
 from playground.models import NoCandidatesError
-from playground.models.readers import Row, Rows, Text, common_characters
+from playground.models.readers import Row, Rows, Text, common_characters, common_length
 from playground.sampling.distribution import Distribution
 
+#: How many of A's likeliest tokens are listed where the replies part.
+_LISTED = 5
 _NOT_FINITE = "Its logits hold NaN or +inf, or allow no token."
 
 
@@ -26,7 +28,8 @@ class CaseJob:
         self.steps, self.distances = 0, Distances()
         #: The letters of the sides whose logits were not finite.
         self.not_finite: set[str] = set()
-        self._probs: list[Probs] = []
+        #: At each step of A's reply: its likeliest tokens in order, and then B's, with their probabilities under both.
+        self._probs: list[dict[int, tuple[float | None, float | None]]] = []
         self._follows_a = share_ids
 
     @property
@@ -62,7 +65,7 @@ class CaseJob:
 
     def result(self, case: Case, expectations: Expectations) -> CaseResult:
         texts = self.a.text(), self.b.text()
-        parting = None if texts[0] == texts[1] else find_parting(self.a, self.b, self._probs, self._share_ids)
+        parting = None if texts[0] == texts[1] else self._parting()
         shared = common_characters(*texts)
         if parting:
             shared = min(shared, common_characters(texts[0], self.a.text(parting.position)))
@@ -76,6 +79,40 @@ class CaseJob:
             return Reply(text, len(sample.token_ids), end, sample.is_cut_off, passed, sample.problem)
 
         return CaseResult(case, reply(self.a, texts[0]), reply(self.b, texts[1]), parting, shared, self.distances)
+
+    def _parting(self) -> Parting | None:
+        """None if neither chose anything that the other did not, as when one only stops sooner."""
+        mine, theirs = self.a.sample.token_ids, self.b.sample.token_ids
+        position = common_length(mine, theirs)
+        has_own_token = self._share_ids and position < len(theirs)
+        position, other = (position, theirs[position]) if has_own_token else self._parting_by_text()
+        if position >= len(mine) or mine[position] not in self._probs[position]:
+            return None
+        label = self.a.model.tokenizer.label
+        choices = {token: Choice(label(token), *pair) for token, pair in self._probs[position].items()}
+        a, b = choices[mine[position]], None if other is None else choices.get(other)
+        is_bound = b is None or b.prob_a is None
+        least = min((each.prob_a for each in choices.values() if each.prob_a is not None), default=None)
+        prob = b.prob_a if b and not is_bound else least
+        margin = None if not a.prob_a or prob is None else math.log(a.prob_a / prob) if prob else math.inf
+        listed = [each for place, each in enumerate(choices.values()) if place < _LISTED or each is b]
+        return Parting(position, a, b, listed, margin, is_bound)
+
+    def _parting_by_text(self) -> tuple[int, int | None]:
+        """A's first token that B's text does not follow, and the longest of A's candidates there that it does."""
+        a, b = self.a, self.b
+        piece, ended = a.model.tokenizer.piece, b.sample.finish == "eos"
+        pieces = list(map(piece, a.sample.token_ids))
+        theirs = b"".join(map(b.model.tokenizer.piece, b.sample.token_ids[: -1 if ended else None]))
+        if ended and a.model.eos_ids:
+            theirs += piece(a.model.eos_ids[0])
+        shared = common_length(list(b"".join(pieces)), list(theirs))
+        position = sum(end <= shared for end in accumulate(map(len, pieces)))
+        if position == len(pieces) or (shared == len(theirs) and not ended):
+            return len(pieces), None
+        rest = theirs[sum(map(len, pieces[:position])) :]
+        fitting = [token for token in self._probs[position] if piece(token) and rest.startswith(piece(token))]
+        return position, max(fitting, key=lambda token: len(piece(token)), default=None)
 
     def _write(self, letter: str, writer: SampleWriter, rows: Rows) -> Distribution | None:
         """Add a token to a side's reply. Returns what it was chosen from."""

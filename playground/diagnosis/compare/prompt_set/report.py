@@ -1,5 +1,6 @@
 """The report on two models' replies to a set of prompts."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
@@ -11,7 +12,6 @@ from playground.decoding.prompt_sets.expect import pass_rate
 from playground.decoding.prompt_sets.records import lines_from
 from playground.diagnosis.compare.difference import ESTIMATE, LOWER_BOUND, UNLISTED, weakest
 from playground.diagnosis.compare.gates import WORST, GatedReport, Gates
-from playground.diagnosis.compare.prompt_set import wording
 from playground.diagnosis.compare.prompt_set.results import CaseResult, mean_interval
 from playground.diagnosis.compare.wording import amount
 from playground.diagnosis.report import Details, Section
@@ -70,9 +70,9 @@ class PromptSetReport(GatedReport):
 
     @property
     def summary(self) -> str:
-        count, changed = len(self.results), sum(each.changed for each in self.results)
-        if changed:
-            seen = f"{wording.of_replies(changed, count)} changed."
+        count = len(self.results)
+        if self.changed:
+            seen = f"{self._changed_in_words}."
         elif stuck := sum(bool(each.problem) for each in self.results):
             seen = f"No reply is seen to change, but {plural(stuck, 'case')} of {count:,} could not be finished."
         else:
@@ -90,19 +90,21 @@ class PromptSetReport(GatedReport):
 
     @property
     def findings(self) -> list[str]:
-        found = [wording.expectations(self.results), *wording.closeness(self.results), *self.observations, *self.doubts]
+        found = [*_expectations(self.results), *_closeness(self.results), *self.observations, *self.doubts]
         if cut := sum(each.a.is_cut_off or each.b.is_cut_off for each in self.results):
             limit = plural(self.max_new_tokens, "new token")
             found.append(f"In {plural(cut, 'case')} a reply was cut off, at the limit of {limit} or a full context.")
-        if self.verdict == "agree":
-            found.append(f"Not tested: {'; '.join(self.untested)}.")
-        return [sentence for sentence in found if sentence]
+        return [*found, f"Not tested: {'; '.join(self.untested)}."] if self.verdict == "agree" else found
+
+    @property
+    def _changed_in_words(self) -> str:
+        count, changed = len(self.results), sum(each.changed for each in self.results)
+        return f"{changed:,} of {count:,} {'reply' if count == 1 else 'replies'} changed"
 
     def gated_figures(self, gates: Gates) -> dict[str, tuple[float | None, str]]:
-        changed = wording.of_replies(sum(each.changed for each in self.results), len(self.results))
         return {
             "max_broken": (self.broken, f"B fails {plural(self.broken, 'case')} that A passes"),
-            "max_changed": (self.changed, f"{changed} changed, a share of {self.changed:.3g}"),
+            "max_changed": (self.changed, f"{self._changed_in_words}, a share of {self.changed:.3g}"),
             "max_mean_kl": (self.mean_kl, f"The mean KL is {self._figure(self.mean_kl)}"),
             "max_kl": (self.max_kl, f"The largest KL is {self._figure(self.max_kl)}"),
         }
@@ -203,6 +205,38 @@ def _details(result: CaseResult) -> Details:
         ("expect", result.case.expect),
         ("A", a or "(empty)"),
         ("B", b or "(empty)"),
-        ("", wording.how_they_part(result)),
+        ("", result.how_they_part),
     ]
-    return Details(f"Line {result.case.line}, {wording.status(result)}", [(name, text) for name, text in rows if text])
+    return Details(f"Line {result.case.line}, {result.status}", [(name, text) for name, text in rows if text])
+
+
+def _expectations(results: Sequence[CaseResult]) -> Iterator[str]:
+    judged = [each for each in results if each.a.passed is not None and each.b.passed is not None]
+    if not judged:
+        return
+    a, b = sum(bool(each.a.passed) for each in judged), sum(bool(each.b.passed) for each in judged)
+    seen = f"Of the {plural(len(judged), 'case')} with an expected reply, A passes {a:,} and B passes {b:,}."
+    if fixed := sum(each.fixed for each in judged):
+        seen += f" B passes {fixed:,} that A fails."
+    failed = (reply for each in judged for reply in (each.a, each.b) if not reply.passed)
+    if cut := sum(reply.is_cut_off for reply in failed):
+        seen += (
+            f" Of the replies that fail, {cut:,} {'was' if cut == 1 else 'were'} cut off by the limit on new tokens."
+        )
+    yield seen
+
+
+def _closeness(results: Sequence[CaseResult]) -> Iterator[str]:
+    counts = Counter(each.parting.is_close for each in results if each.parting)
+    if close := counts[True]:
+        yield (
+            f"In {plural(close, 'case')} they part at a close choice: A finds its token less than twice as likely as "
+            "B's. Any small change to the model can tip such a prompt."
+        )
+    if clear := counts[False]:
+        yield (
+            f"In {plural(clear, 'case')} they part where A's choice was clear: it finds its token at least twice as "
+            "likely as B's. That takes more than a small change to the model."
+        )
+    if sooner := sum(bool(each.cut_off_sooner) for each in results):
+        yield f"In {plural(sooner, 'case')} the only change is that the limit on new tokens cuts one reply off sooner."

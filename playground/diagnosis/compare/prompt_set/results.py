@@ -3,7 +3,7 @@
 import math
 from array import array
 from collections.abc import MutableSequence, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from statistics import fmean
 from typing import Any
 
@@ -11,12 +11,59 @@ import numpy as np
 
 from playground.decoding.prompt_sets.cases import Case
 from playground.diagnosis.compare.difference import weakest
-from playground.diagnosis.compare.prompt_set.parting import Parting
+from playground.sampling.formatting import percent, plural
 
+#: A choice is close if A finds its own token less than twice as likely as B's.
+_CLOSE_MARGIN = math.log(2)
 #: Fewer cases than this give no useful interval.
 _FEWEST_FOR_INTERVAL = 3
 #: Student's t for 95%, as a series in 1 / degrees of freedom. It is within 1% from two degrees on.
 _T_SERIES = (1.95996, 2.37227, 2.82250, 2.55585, 1.58953)
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    """A token with its probability under each side. None is not known."""
+
+    token: str
+    prob_a: float | None
+    prob_b: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Parting:
+    #: How many of A's tokens the replies share.
+    position: int
+    a: Choice
+    #: None if B goes on in a way that none of A's likeliest tokens spells, as it can with another tokenizer.
+    b: Choice | None
+    #: A's likeliest tokens, and B's choice.
+    candidates: list[Choice]
+    #: Under A, the log-probability of its token less that of B's, in nats. None if that is not known.
+    margin: float | None
+    #: B's token is not among those that A lists, so the margin is at least this.
+    margin_is_lower_bound: bool
+
+    @property
+    def is_close(self) -> bool | None:
+        if self.margin is not None and self.margin >= _CLOSE_MARGIN:
+            return False
+        return None if self.margin is None or self.margin_is_lower_bound else True
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self) | {"close": self.is_close}
+
+    def sentence(self) -> str:
+        a, b = self.a, self.b
+        seen = f"At token {self.position + 1:,} of the reply, A writes “{a.token}”"
+        seen += f" and B writes “{b.token}”." if b else " and B goes on otherwise."
+        if a.prob_a is None:
+            return seen
+        if b and b.prob_a is not None:
+            seen += f" A gives them {percent(a.prob_a)} and {percent(b.prob_a)}"
+        else:
+            seen += f" A gives its token {percent(a.prob_a)}, and B's is not among its likeliest"
+        return seen + {True: ": a close choice.", False: ": a clear choice.", None: "."}[self.is_close]
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,6 +149,29 @@ class CaseResult:
         margin = self.parting.margin if self.parting else None
         return self.broken, bool(self.problem), self.changed, margin or 0, self.mean_kl or 0
 
+    @property
+    def status(self) -> str:
+        if self.broken:
+            return "broken: A passes and B fails"
+        if self.problem:
+            return "unfinished"
+        change = "changed" if self.changed else "same reply"
+        if self.fixed:
+            return f"{change}: B passes and A fails"
+        return change if self.a.passed is None else f"{change}: both {'pass' if self.a.passed else 'fail'}"
+
+    @property
+    def how_they_part(self) -> str:
+        if self.problem:
+            return self.problem
+        if self.parting:
+            return self.parting.sentence()
+        if not self.changed:
+            return ""
+        if letter := self.cut_off_sooner:
+            return f"They are the same until the limit on new tokens cuts off {letter}'s."
+        return f"They part after {plural(self.shared_characters, 'character')}."
+
     def to_dict(self) -> dict[str, Any]:
         return self.case.to_dict() | {
             "text_a": self.a.text,
@@ -116,19 +186,7 @@ class CaseResult:
             "tokens": len(self.distances.kls),
             "mean_kl": self.mean_kl,
             "max_kl": max(self.distances.kls, default=None),
-            "parting": self.parting and self._parting_fields(self.parting),
-        }
-
-    def _parting_fields(self, parting: Parting) -> dict[str, Any]:
-        return {
-            "position": parting.position,
-            "character": self.shared_characters,
-            "a": parting.a._asdict(),
-            "b": parting.b and parting.b._asdict(),
-            "margin": parting.margin,
-            "margin_is_lower_bound": parting.is_lower_bound,
-            "close": parting.is_close,
-            "candidates": [each._asdict() for each in parting.candidates],
+            "parting": self.parting and self.parting.to_dict() | {"character": self.shared_characters},
         }
 
 

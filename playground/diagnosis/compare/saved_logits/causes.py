@@ -1,20 +1,19 @@
 """Naming the bug in the loop that wrote a logits file: in its prompt's ids, or in how it called the model."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from playground.diagnosis.compare.prompt import SharedPrompt
 from playground.diagnosis.compare.report import ComparisonReport
-from playground.diagnosis.compare.saved_logits.contexts import ContextSearch
-from playground.diagnosis.compare.saved_logits.known_bugs import Replay
-from playground.diagnosis.compare.saved_logits.matching import CLOSE, MAX_STEPS, Cause, nearest, rms_distance
-from playground.diagnosis.compare.saved_logits.placement import position_of_first_row
-from playground.diagnosis.compare.saved_logits.sources import SourceSearch
+from playground.diagnosis.compare.saved_logits.contexts import ContextSearch, misreadings
+from playground.diagnosis.compare.saved_logits.experiment import MATCH, MAX_STEPS, Cause, Steps, nearest
+from playground.diagnosis.compare.saved_logits.known_bugs import known_bugs, paddings
+from playground.diagnosis.compare.saved_logits.placement import DRAWN, other_start, surprise
+from playground.diagnosis.compare.saved_logits.sources import source_causes
 from playground.diagnosis.compare.sides import FileSide, ModelSide
-from playground.diagnosis.loops.fit import Fit
-from playground.diagnosis.prompts.check import check_prompt_ids, ends_in_lone_space, is_templated
+from playground.diagnosis.prompts.check import check_prompt_ids, ends_in_lone_space
 from playground.diagnosis.prompts.decoder_start import start_fault
 from playground.diagnosis.prompts.padding import padding_of, unmasked_left_padding
 from playground.diagnosis.prompts.report import PLAIN_ON_A_CHAT_MODEL, PromptReport
@@ -23,30 +22,25 @@ from playground.diagnosis.report import Finding
 from playground.diagnosis.token_text import own_repetition
 from playground.errors import PlaygroundError
 from playground.lessons.pitfalls.bugs.model_call import WRONG_AXIS
-from playground.logits.number_types import other_readings
 from playground.medium import worded
-from playground.models.readers import common_length
 from playground.sampling.formatting import percent
 
 #: Most bugs need the prompt read again, so they are not run after a longer one.
 MAX_PROMPT_TOKENS = 1024
+#: A row is plainly wrong if this much of its probability has moved.
+_MOVED = 1e-3
 #: A sampling loop may well have drawn a token with this probability.
 _LIKELY = 0.05
-#: How far a model that runs in bfloat16 may be from ours, as the root mean square of the logits' difference.
-_ROUNDED_TO_16_BITS = 0.5
+_TOO_LONG = f"Loop bugs are not tried after a prompt of over {MAX_PROMPT_TOKENS:,} tokens."
+_UNEXPLAINED = "No known loop bug gives the saved rows, nor does any other text or position that was tried."
 _SAVE_FEATURES = (
     "The model read our features of the audio, and another resampler alone changes its logits a little. Save your "
     'loop\'s features in the file as "source", to have them and the rows checked apart.'
 )
-
-
-def has_faulty_prompt(model: ModelSide, file: FileSide, given: Sequence[int]) -> bool:
-    """Whether the file's ids part from the `given` prompt because of a known mistake, and are not another text."""
-    if common_length(file.ids, given) == min(len(file.ids), len(given)):
-        return False
-    lengths = {file.prompt_length, len(file.ids), *(len(file.ids) - len(file.values) + extra for extra in (0, 1))}
-    checks = (_prompt_report(model, file.ids[:length], given) for length in lengths if length > 0)
-    return any(check is not None and check.bugs and check.expected == list(given) for check in checks)
+_NOT_DRAWN = (
+    "The tokens after the prompt are far less likely than draws from the loop's own rows. Unless it forces them or "
+    "samples at a high temperature, look at how it chooses a token from a row."
+)
 
 
 @dataclass(frozen=True)
@@ -58,173 +52,148 @@ class LoopDiagnosis:
     file: FileSide
     #: Every id that was given.
     text: tuple[int, ...]
+    #: The prompt that came with the request.
+    given: SharedPrompt
 
-    def report(self, given: SharedPrompt) -> ComparisonReport:
-        """`given` is the prompt that came with the request."""
-        report, model = self.measured, self.side.model
-        self._look_for_the_first_row()
-        causes, prompt_length = self._causes()
-        named = nearest(causes, self.file.name)
-        if (alternatives := len(named)) > 1:
-            report.observations.append(
-                "These bugs give the same rows, so the file cannot show which of them the loop has."
-            )
-        if not named and report.differing and model.can("logits"):
-            named += filter(None, [self._other_context()])
-        if model.source and model.source.waveform is not None and report.differing and not named:
+    def report(self) -> ComparisonReport:
+        report, source = self.measured, self.side.model.source
+        if report.compared[0].total_variation > _MOVED:
+            report.observations.extend(other_start(self.side, self.file, self.text))
+        named = next(filter(None, (nearest(list(causes)) for causes in self._experiments())), [])
+        if len(named) > 1:
+            report.observations.append("These bugs give the same rows, so the file cannot show which the loop has.")
+        if not (named or report.matches_everywhere):
+            report.notes.append(_TOO_LONG if self._first >= MAX_PROMPT_TOKENS else _UNEXPLAINED)
+        if not named and report.differing and source and source.waveform is not None:
             report.doubts.append(_SAVE_FEATURES)
         report.bugs.extend(named)
-        if model.source:
-            self._check_source(given)
-        else:
-            self._check_prompt(self.text[:prompt_length] if prompt_length else self._likely_prompt(given), given)
-        if report.matches_everywhere and not report.bugs:
-            repetition = own_repetition(report.tokenizer, report.ids[report.prompt_length :])
-            report.observations.extend(filter(None, [repetition]))
-        return replace(report, alternatives=alternatives)
+        check = None
+        if not any(bug.read and bug.position == self._first for bug in named):  # Else the model read other ids.
+            if source:
+                self._check_source()
+            else:
+                check = self._check_prompt()
+        remark = self._on_the_written_text(check) if report.matches_everywhere and not report.bugs else None
+        report.observations.extend(filter(None, [remark]))
+        return replace(report, alternatives=len(named), prompt_check=check, on_written_text=remark)
 
     @property
     def _first(self) -> int:
         return self.measured.compared[0].index
 
-    def _look_for_the_first_row(self) -> None:
-        if self.measured.compared[0].difference.total_variation > CLOSE / 100:
-            position = position_of_first_row(self.side, self.file, self.text)
-            if position not in (None, self._first):
-                self.measured.observations.append(
-                    f"The first row of {self.file.name} matches the model at position {position}, not {self._first}. "
-                    f"If it is meant to be that position, give a start of {position}."
-                )
-
-    def _causes(self) -> tuple[list[Cause], int | None]:
-        """The mistakes that give the rows, and the length of the prompt if they show it."""
-        report, model = self.measured, self.side.model
-        # A wrong row fits no position, so the first is tried at each where it may belong.
-        spare = len(self.text) - len(self.file.values)
-        places = [place for place in sorted({self._first, spare, spare - 1}) if 0 <= place < len(self.text)]
-        found = [] if report.matches_everywhere else list(self._misread_bytes(places))
-        if not found and model.source and report.differing:
-            found = list(SourceSearch(model, model.source, self.file, self.text, places).causes())
-        return (found, None) if found or not model.can("graph") else self._known_bugs()
-
-    def _misread_bytes(self, places: Sequence[int]) -> Iterator[Cause]:
-        row, declared = self.file.values[0], "the type that the model's output declares"
-        readings = [(sentence, meant) for sentence, meant in other_readings(row) if len(meant) >= self.side.width // 2]
-        for place in places:
-            right = next(self.side.rows(list(self.text[: place + 1]), place))
-            for sentence, meant in readings:
-                distance, error = rms_distance(right, meant), rms_distance(right, row)
-                if distance < min(_ROUNDED_TO_16_BITS, error / 5):
-                    fix = f"Read the buffer as {declared}, and then convert it."
-                    yield Cause(Finding(sentence, expected=declared, fix=fix), distance, error)
-
-    def _known_bugs(self) -> tuple[list[Cause], int | None]:
-        report, model, file = self.measured, self.side.model, self.file
+    def _experiments(self) -> Iterator[Iterable[Cause]]:
+        """The causes that each kind of mistake gives. Later kinds are tried only if the earlier give none."""
+        report, model, file, first = self.measured, self.side.model, self.file, self._first
+        has_graph, tolerance = model.can("graph"), MATCH + file.rounding
         # Saved ids may include the padding. A row read there is right for those ids, and wrong for the prompt.
-        prompt = self.text[: report.prompt_length]
-        count = padding_of(model.tokenizer, prompt)[1] if self._first + 1 == len(prompt) <= MAX_PROMPT_TOKENS else 0
-        if count and (found := Replay(model, prompt[:-count], (), [file.row(0)]).padding(prompt[-1:])):
-            return found, len(prompt) - count
+        count = padding_of(model.tokenizer, self.text[: first + 1])[1]
+        if count and has_graph and first + 1 == report.prompt_length <= MAX_PROMPT_TOKENS:
+            unpadded = Steps(model, self.text[: first + 1 - count], [file.row(0)])
+            yield unpadded.causes(paddings(unpadded, [self.text[first]]))
         if report.matches_everywhere:
-            return [], None
-        replays = list(self._replays())
-        for replay in replays:
-            if found := replay.known_bugs(may_be_another_prompt=not file.ids):
-                if (
-                    len(replay.prompt) == 1 < report.prompt_length
-                ):  # The rows are the prompt's, so no step lost a cache.
-                    found = [cause for cause in found if cause.finding.id == WRONG_AXIS.id] or found
-                return found, len(replay.prompt)
-        for replay in replays:
-            if found := replay.padding():
-                return found, len(replay.prompt)
-        if replays:
-            report.notes.append(f"No known loop bug reproduces the rows of {file.name}.")
-        else:
-            report.notes.append(f"Loop bugs are not tried after a prompt of over {MAX_PROMPT_TOKENS:,} tokens.")
-        return [], None
+            return
+        position = (report.differing or report.compared)[0].index
+        wrong = Steps(model, report.ids[: position + 1], [file.row(position - first)])
+        if report.differing:
+            yield misreadings(wrong)
+            if model.source and position == first:
+                yield source_causes(wrong, model.source, tolerance)
+        replays = list(self._replays()) if has_graph else []
+        for steps in replays:
+            found = list(steps.causes(known_bugs(steps)))
+            is_prompts_rows = len(steps.prompt) == 1 < report.prompt_length  # Then no step has lost a cache.
+            yield [cause for cause in found if is_prompts_rows and cause[0].id == WRONG_AXIS.id] or found
+        for steps in replays if not model.source else ():  # An encoder-decoder pads its source.
+            step = Steps(model, steps.prompt, steps.rows[:1])
+            yield step.causes(paddings(step))
+        if len(file.values) > 1 and (file.values == file.values[0]).all():
+            fix = "Run the model at each step, and copy the row out of its buffer before the next."
+            yield [(Finding("All the saved rows are the same.", expected="a row for each step", fix=fix), 0)]
+        if report.differing and position < MAX_PROMPT_TOKENS and model.can("logits") and wrong.error > 5 * tolerance:
+            later = [*map(file.row, range(position + 1 - first, len(file.values))[:MAX_STEPS])]
+            yield ContextSearch(wrong, tolerance).causes(report.ids[position + 1 :], later, position == first)
 
-    def _replays(self) -> Iterator[Replay]:
-        """The file's rows as a loop's steps, for each place where the prompt may end. A bug can mislead placement."""
+    def _replays(self) -> Iterator[Steps]:
+        """The file's rows as a loop's steps, for each place where the prompt may end."""
         report, model, text = self.measured, self.side.model, self.text
         first, count = self._first, len(self.file.values)
-        first_bad = next((at.index for at in report.compared if at.difference.total_variation > 1e-3), first)
-        # Each is the position of the file's first row, and the length of the prompt.
-        layouts = [(first, length) for length in (report.prompt_length, first + 1, first_bad, first_bad - 1)]
-        # The rows before the prompt's last are not replayed, so they have to be right already.
-        layouts = [(start, length) for start, length in layouts if length - 1 <= first_bad]
-        layouts += [(length - 1, length) for length in (len(text) - count, len(text) - count + 1, len(text))]
+        first_bad = next((at.index for at in report.compared if at.total_variation > _MOVED), first)
+        # Each is the position of the file's first row, and the length of the prompt. The rows before the prompt's last
+        # are not replayed, so they have to be right already.
+        lengths = report.prompt_length, first + 1, first_bad, first_bad - 1
+        layouts = [(first, length) for length in lengths if length - 1 <= first_bad]
+        if first_bad == first:  # A wrong first row may have been placed wrongly, with the ids all the prompt's.
+            layouts.append((len(text) - 1, len(text)))
         for start, length in dict.fromkeys(layouts):
             if not 0 <= start < length <= min(len(text), start + count, MAX_PROMPT_TOKENS):
                 continue
             steps = min(MAX_STEPS, start + count - length + 1, model.context_length - length + 1)
             rows = [self.file.row(length - 1 - start + step) for step in range(steps)]
-            ids = report.ids if start == first and len(report.ids) > len(text) else text
-            known = ids[length : length + steps - 1]
+            known = (report.ids if start == first else text)[length : length + steps - 1]
             # Where the tokens are not known, a bug that gives the next row after the top token confirms that guess.
             tops = [np.nan_to_num(row[: model.vocab_size], nan=-np.inf).argmax() for row in rows[len(known) : -1]]
-            yield Replay(model, text[:length], [*known, *map(int, tops)], rows)
+            yield Steps(model, text[:length], rows, [*known, *map(int, tops)])
 
-    def _other_context(self) -> Finding | None:
-        position = self.measured.differing[0].index
-        if position >= MAX_PROMPT_TOKENS:
-            return None
-        rows = list(map(self.file.row, range(position - self._first, len(self.file.values))[:MAX_STEPS]))
-        search = ContextSearch(self.side.model, self.file.rounding)
-        return search.finding(self.measured.ids, position, rows, has_right_rows=position > self._first)
+    def _on_the_written_text(self, check: PromptReport | None) -> str | None:
+        report = self.measured
+        prompt_length = len(check.ids) if check else report.prompt_length
+        start = max(prompt_length, self._first + 1)
+        if len(written := report.ids[start:]) > 1 and surprise(self.file, written, start - 1 - self._first) > 2 * DRAWN:
+            return _NOT_DRAWN
+        tops = [at.tops[0] for at in report.compared if at.index >= start - 1]
+        is_greedy = all(token == top for token, top in zip(written, tops, strict=False))
+        return own_repetition(report.tokenizer, report.ids[prompt_length:], is_greedy)
 
-    def _check_source(self, given: SharedPrompt) -> None:
+    def _check_source(self) -> None:
         report, model = self.measured, self.side.model
         checked: list[Finding | str | None] = [start_fault(model.tokenizer, report.ids)]
         if model.source and self.file.source is not None:
-            checked += check_source(model.source.values, model.tokenizer, given.source)
+            checked += check_source(model.source.values, model.tokenizer, self.given.source)
         report.bugs.extend(each for each in checked if isinstance(each, Finding))
         report.doubts.extend(each for each in checked if isinstance(each, str))
 
-    def _check_prompt(self, prompt: tuple[int, ...], given: SharedPrompt) -> None:
-        report = self.measured
-        if (check := _prompt_report(self.side, prompt, given.ids, given.is_chat)) is None:
-            return
+    def _check_prompt(self) -> PromptReport | None:
+        report, given, tokenizer = self.measured, self.given, self.side.model.tokenizer
+        if given.chat and not tokenizer.has_chat_template:
+            raise PlaygroundError(f"{self.side.name} has no chat template. Check the file's ids as plain text.")
+        prompt, meant = self._prompt(), given.text if self.file.ids else None
+        try:
+            check = check_prompt_ids(tokenizer, prompt, meant, given.chat)
+            # What follows a right prompt is the reply, unless it is one space or one special token.
+            right, extra = self.text[: len(check.expected)], prompt[len(check.expected) :]
+            is_mistake = len(extra) == 1 and (tokenizer.is_special(extra[0]) or tokenizer.piece(extra[0]) == b" ")
+            if meant is not None and not check and list(right) == check.expected and not is_mistake:
+                check = check_prompt_ids(tokenizer, right, meant, given.chat)
+        except PlaygroundError:  # There is no tokenizer, or an id is the model's padding.
+            return None
         report.bugs.extend(check.bugs)
         if check.padding[0] and report.matches_everywhere:
             report.bugs.append(unmasked_left_padding(prompt, check.padding[0]))
         if check.may_lack_template and self.file.ids and not given.ids:
             advice = worded("Pass --chat", "Choose “chat”")
             report.observations.append(f"{PLAIN_ON_A_CHAT_MODEL} {advice} if the template belongs.")
-        elif not check and not check.bugs and not given.is_text and not check.may_lack_template:
+        elif not check and not check.bugs and given.text is None and not check.may_lack_template:
             why = next(iter(check.doubts), check.summary)
             report.observations.append(f"The prompt's ids could not be confirmed. {why}")
+        return check
 
-    def _likely_prompt(self, given: SharedPrompt) -> tuple[int, ...]:
-        """Where nothing says how many of the ids the loop wrote, the prompt may end at the first row or with the text.
-
-        A space there is the prompt's only if the model would not have written it.
-        """
-        text, tokenizer = self.text, self.side.model.tokenizer
+    def _prompt(self) -> tuple[int, ...]:
+        """Those of the ids that the loop did not write."""
+        text, model = self.text, self.side.model
         prompt = text[: self.measured.prompt_length]
         begins_loop = self._first == len(prompt) - 1 and (len(self.file.values) > 1 or len(text) > len(prompt))
-        if self.file.prompt_length or begins_loop or (given.is_text and prompt == given.ids):
+        if self.file.prompt_length or begins_loop or (self.given.text is not None and prompt == self.given.ids):
             return prompt
-        for prompt in dict.fromkeys([text[: self._first + 1], text]):
-            if ends_in_lone_space(tokenizer, prompt):
-                fit = Fit.of(next(self.side.rows(list(prompt[:-1]), len(prompt) - 2)), prompt[-1])
-                if not fit.is_top and fit.prob < _LIKELY:
-                    return prompt
-                self.measured.observations.append(
-                    f"The space at position {len(prompt) - 1} is taken to be the model's own, as it gives a space "
-                    f"{percent(fit.prob)} there. If your prompt ends in that space, give the prompt to have it checked."
-                )
-        return text[:-1] if ends_in_lone_space(tokenizer, text) else text
-
-
-def _prompt_report(
-    model: ModelSide, ids: Sequence[int], given: Sequence[int], chat: bool = False
-) -> PromptReport | None:
-    tokenizer = model.model.tokenizer
-    if chat and not tokenizer.has_chat_template:
-        raise PlaygroundError(f"{model.name} has no chat template. Check the file's ids as plain text.")
-    try:
-        is_chat = chat or (given and is_templated(tokenizer, given))
-        return check_prompt_ids(tokenizer, ids, chat=True if is_chat else None)
-    except PlaygroundError:  # There is no tokenizer, or an id is the model's padding.
-        return None
+        # It ends at the first row or with the text. A space there is the prompt's unless the model would write it.
+        ends = text[: self._first + 1], text
+        for prompt in dict.fromkeys(each for each in ends if ends_in_lone_space(model.tokenizer, each)):
+            before = model.distribution(prompt[:-1])
+            if before.likeliest != prompt[-1] and before.probs[prompt[-1]] < _LIKELY:
+                return prompt
+            self.measured.observations.append(
+                f"The space at position {len(prompt) - 1} is taken to be the model's own, as it gives a space "
+                f"{percent(before.probs[prompt[-1]])} there. If it is your prompt's, give the prompt."
+            )
+        is_written = 0 < self._first < len(text) - 1 and surprise(self.file, text[self._first + 1 :]) < 0
+        prompt = ends[0] if is_written and not self.given.chat else text
+        return prompt[:-1] if ends_in_lone_space(model.tokenizer, prompt) else prompt

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from playground.decoding.prompt import PromptInput, checked_ids
+from playground.decoding.prompt import PromptInput
 from playground.diagnosis.compare.comparison import Comparison
-from playground.diagnosis.compare.difference import Scores
-from playground.diagnosis.compare.report import ComparedPosition, ComparisonReport
+from playground.diagnosis.compare.difference import ComparedPosition, Scores
+from playground.diagnosis.compare.report import ComparisonReport
 from playground.diagnosis.compare.saved_logits import placement
-from playground.diagnosis.compare.saved_logits.causes import LoopDiagnosis, has_faulty_prompt
+from playground.diagnosis.compare.saved_logits.causes import LoopDiagnosis
 from playground.diagnosis.compare.saved_logits.sources import saved_source
 from playground.diagnosis.compare.saved_logits.token_search import TokenSearch
 from playground.diagnosis.compare.sides import FileSide, ModelSide, Side
@@ -42,19 +42,6 @@ class _FileComparison(Comparison[Side], ABC):
     def _files(self) -> list[FileSide]:
         return [side for side in self._sides if isinstance(side, FileSide)]
 
-    def _take_longest_text(self, files: Sequence[FileSide], given: tuple[int, ...]) -> None:
-        """Of the `given` ids and those that the files hold."""
-        for file in files:
-            agreed = common_length(file.ids, given)
-            if agreed < min(len(file.ids), len(given)):
-                raise PlaygroundError(
-                    f"{file.name} was made from another text: its token {agreed} is id {file.ids[agreed]}, and the "
-                    f"prompt's is {given[agreed]}. Leave the prompt out, and the file's own ids are used."
-                )
-        longest = max(files, key=lambda file: len(file.ids))
-        self._given = max(longest.ids, given, key=len)
-        self._prompt_length = longest.prompt_length or len(given) or len(longest.ids)
-
     def _stated_start(self, file: FileSide, start: int | None) -> int | None:
         """As the file or the user gives it."""
         length = len(self._given)
@@ -63,14 +50,6 @@ class _FileComparison(Comparison[Side], ABC):
         if file.first is not None or start is None:
             return file.first
         return start % length if length else max(start, 0)
-
-    def _compare(self, index: int, a: Scores, b: Scores) -> ComparedPosition:
-        at = super()._compare(index, a, b)
-        mine, theirs = (
-            side.caveat if isinstance(side, FileSide) else caveat
-            for side, caveat in zip(self._sides, at.difference.caveats, strict=True)
-        )
-        return replace(at, difference=replace(at.difference, caveats=(mine, theirs)))
 
     def _untested(self) -> Iterator[str]:
         if all(len(file.values) == 1 for file in self._files):
@@ -86,22 +65,20 @@ class TwoFileComparison(_FileComparison):
 
     def _plan(self, start: int | None) -> range:
         a, b = self._files
-        self._take_longest_text([a, b], self._given)
+        for file in (a, b):
+            _refuse_another_text(file.name, file.ids, self._given)
+        longest = max(a, b, key=lambda file: len(file.ids))
+        self._prompt_length = longest.prompt_length or len(self._given) or len(longest.ids)
+        self._given = max(longest.ids, self._given, key=len)
         firsts = self._first(a, b, start), self._first(b, a, start)
         self._sides = [replace(a, first=firsts[0]), replace(b, first=firsts[1])]
         positions = range(max(firsts), min(firsts[0] + len(a.values), firsts[1] + len(b.values)))
         agreed = common_length(a.ids, b.ids)
         if agreed < min(len(a.ids), len(b.ids), positions.stop):
-            self._notes.append(
-                f"The files' texts differ from token {agreed} on, so later positions cannot be compared."
-            )
             positions = range(positions.start, agreed)
             # Two loops may draw different tokens, but they were meant to read one prompt.
-            if positions.start == 0 and agreed < self._prompt_length:
-                self._doubts.append(
-                    f"The files' ids differ from token {agreed} on, so the rows from there could not be compared. "
-                    "Save both from the same text."
-                )
+            lines = self._doubts if positions.start == 0 and agreed < self._prompt_length else self._notes
+            lines.append(f"The files' texts differ from token {agreed} on, so later positions cannot be compared.")
         elif len(a.values) != len(b.values):
             self._notes.append("The files differ in length, so only the positions that both hold are compared.")
         if not positions:
@@ -122,7 +99,7 @@ class TwoFileComparison(_FileComparison):
             raise PlaygroundError(f"{sizes}. Give a start of 0 if both begin at the same position.")
         if not length:
             return 0
-        usual = placement.usual_placements(other if is_as_long and other.ids else file, len(file.ids) or length)[0]
+        usual = placement.usual_placements(other if is_as_long and other.ids else file, file.ids or self._given)[0]
         if rows != length:
             self._notes.append(
                 f"{file.name} is taken to hold {usual.meaning}. Without a model, that cannot be checked."
@@ -150,22 +127,22 @@ class LoopComparison(_FileComparison):
             side = _bound_to_the_loops_source(side, file)
             if len(given) <= start_length:
                 given = () if file.ids else side.model.start_ids
-        elif start is None and file.first is None:
-            text = checked_ids(side.model, file.ids or given)
-            if unpadded := placement.without_padding(side, file, text):
-                file, given = unpadded[0], unpadded[1] if given == text else given
-                self._prompt = replace(self._prompt, ids=given)
-        # The file's own ids are compared if they are the prompt with a mistake, and the report names that.
-        self._take_longest_text([file], () if has_faulty_prompt(side, file, given) else given)
-        if not (text := self._given):
+        # The rows are judged on the file's own ids, and those are then held against the prompt.
+        text = given if given[: len(file.ids)] == file.ids else file.ids
+        if not text:
             raise PlaygroundError(f"{file.name} holds no token ids. Give the prompt that it was made from.")
         self._check_text(text)
+        self._given, written_from = text, None
         if (first := self._stated_start(file, start)) is None:
             found = placement.best_placement(side, file, text)
-            self._notes.append(found.note(file, len(text)))
-            first = found.first
-            if found.text_includes_new_tokens:
-                self._prompt_length = first + 1
+            given = found.text if given == text else given
+            file, text, first = found.file, found.text, found.first
+            written_from = first + 1 if found.text_includes_new_tokens else None
+            self._notes.append(found.note)
+        if self._prompt.text is None or side.model.source:
+            _refuse_another_text(file.name, text, given)
+        meant = len(given) if text[: len(given)] == given else 0
+        self._given, self._prompt_length = text, written_from or file.prompt_length or meant or len(text)
         stop = first + len(file.values)
         self._check_text(text, stop)
         if side.model.source and not file.prompt_length:
@@ -188,7 +165,15 @@ class LoopComparison(_FileComparison):
         if self._search:
             report.notes.extend(self._search.notes(report.label))
             report.doubts.extend(self._search.doubts())
-        return LoopDiagnosis(report, self._model, self._file, self._text).report(self._prompt)
+        return LoopDiagnosis(report, self._model, self._file, self._text, self._prompt).report()
+
+
+def _refuse_another_text(name: str, own: Sequence[int], given: Sequence[int]) -> None:
+    if (agreed := common_length(own, given)) < min(len(own), len(given)):
+        raise PlaygroundError(
+            f"{name} was made from another text: its token {agreed} is id {own[agreed]}, and the prompt's is "
+            f"{given[agreed]}. Leave the prompt out, and the file's own ids are used."
+        )
 
 
 def _bound_to_the_loops_source(side: ModelSide, file: FileSide) -> ModelSide:

@@ -1,77 +1,161 @@
-"""Finding the text after which the model gives a saved row, where the loop's own text does not."""
+"""Mistakes that need no name: the model read another text or position, or its output was misread."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import islice
 
-from playground.diagnosis.compare.saved_logits.matching import MATCH, MAX_STEPS, rms_distance
+import numpy as np
+
+from playground.diagnosis.compare.saved_logits.experiment import MAX_STEPS, Cause, Mistake, Steps, least, rms_distance
+from playground.diagnosis.compare.saved_logits.known_bugs import MAX_PADDING
+from playground.diagnosis.prompts.check import is_templated
+from playground.diagnosis.prompts.decoder_start import start_fault
+from playground.diagnosis.prompts.difference import differences
+from playground.diagnosis.prompts.formats import TemplateText
 from playground.diagnosis.report import Finding
-from playground.diagnosis.token_text import labelled, quoted
-from playground.models import Model
+from playground.diagnosis.token_text import quoted
+from playground.logits.number_types import other_readings
 from playground.models.readers import common_length
 from playground.sampling.formatting import plural
 from playground.sampling.maths import Floats
 
 #: How far from either end of the text it is edited, and how many tokens the model reads in one search at most.
-_REACH, _MAX_TOKENS = 16, 4096
+_REACH, _MAX_TOKENS = 16, 8192
+#: How far a model that runs in bfloat16 may be from ours, as the root mean square of the logits' difference.
+_ROUNDED_TO_16_BITS = 0.5
+
+
+@np.errstate(invalid="ignore")  # Misread bytes may be NaNs that signal.
+def misreadings(step: Steps) -> list[Cause]:
+    """The row is the right one, if its buffer is read as another type or from another offset."""
+    (row,), (right,) = step.rows, step.right
+    fix = "Read the buffer as the type and the byte order that the model's output declares."
+    readings = [(cause, fix, meant) for cause, meant in other_readings(row) if len(meant) >= len(right) // 2]
+    if 0 < abs(offset := _offset(right, row)) < len(right) // 2:
+        cause = f"The row was read from {plural(abs(offset), 'value')} {'after' if offset > 0 else 'before'} its start."
+        fix = "Take the offset of a row from the output's own shape and strides."
+        readings.append((cause, fix, np.concatenate([np.full(max(offset, 0), np.nan), row[max(-offset, 0) :]])))
+    return [
+        step.cause(Finding(cause, expected="the model's own row", fix=fix), distance)
+        for cause, fix, meant in readings
+        if (distance := rms_distance(right, meant)) < min(_ROUNDED_TO_16_BITS, step.error / 5)
+    ]
+
+
+def _offset(right: Floats, row: Floats) -> int:
+    """The shift at which two rows most often rise and fall together: `row[i]` is then like `right[i + shift]`."""
+    size = 2 * max(len(right), len(row))
+    mine, theirs = (np.fft.rfft(np.where(each[1:] > each[:-1], 1.0, -1.0), size) for each in (right, row))
+    return (int(np.fft.irfft(mine * theirs.conj(), size).argmax()) + size // 2) % size - size // 2
 
 
 class ContextSearch:
-    def __init__(self, model: Model, file_rounding: float) -> None:
-        self._model, self._context, self._tolerance = model, model.start(), MATCH + file_rounding
-        self._tokens_left = _MAX_TOKENS
+    """For one wrong row, whose text is the step's prompt."""
 
-    def finding(self, ids: Sequence[int], first: int, rows: Sequence[Floats], has_right_rows: bool) -> Finding | None:
-        """`rows` are saved from position `first` on, and the first of them is wrong."""
-        text, tokenizer = list(ids[: first + 1]), self._model.tokenizer
-        if rms_distance(self._row(text), rows[0]) < 5 * self._tolerance:
-            return None
-        expected = quoted(tokenizer, text)
-        for how, edited in self._edits(text, has_right_rows):
-            if self._tokens_left > 0 and 0 < len(edited) <= self._model.context_length and self._gives(edited, rows[0]):
-                read = quoted(tokenizer, self._followed(edited, ids, first, rows))
-                cause = f"The row for position {first} is the model's for another text: {how}. The model read {read}."
-                return Finding(cause, position=first, input_name="input_ids", expected=expected, read=read)
-        nearby = (
-            [*range(max(first - _REACH, 0), first + _REACH), *range(_REACH)] if self._model.can("positions") else []
+    def __init__(self, step: Steps, tolerance: float) -> None:
+        self._step, self._model, self._tolerance = step, step.model, tolerance
+        self._text, self._context, self._tokens_left = list(step.prompt), step.model.start(), _MAX_TOKENS
+        tokenizer = step.model.tokenizer
+        self._template = TemplateText.of(tokenizer) if is_templated(tokenizer, step.prompt) else None
+
+    def causes(self, tokens: Sequence[int], rows: Sequence[Floats], is_prompt: bool) -> Iterator[Cause]:
+        """The first that is found. `tokens` are the loop's next ones, and `rows` those that it saved after them."""
+        last, tokenizer = len(self._text) - 1, self._model.tokenizer
+        for start, stop, inserted in self._edits():
+            text = [*self._text[:start], *inserted, *self._text[stop:]]
+            if (
+                self._tokens_left > 0
+                and 0 < len(text) <= self._model.context_length
+                and self._distance(text) < self._tolerance
+            ):
+                found = (is_prompt and self._named(text)) or self._described(start, stop, inserted)
+                read, expected = (quoted(tokenizer, it) for it in (self._followed(text, tokens, rows), self._text))
+                found = replace(found, cause=f"{found.cause} The model read {read}.", read=read, expected=expected)
+                return iter([self._step.cause(replace(found, position=last), self._distance(text))])
+        return islice(self._step.causes(self._positions(), self._tolerance), 1)
+
+    def _edits(self) -> Iterator[tuple[int, int, list[int]]]:
+        """A start, a stop and the tokens to put there. The text is read again from the start, so late ones go first."""
+        model, tokenizer, text, end = self._model, self._model.tokenizer, self._text, len(self._text)
+        specials = dict.fromkeys(
+            each
+            for each in (tokenizer.bos_id, *model.eos_ids[:2], 0, *([1, 2] if model.source else []))
+            if each is not None
         )
-        for position in dict.fromkeys(nearby):
-            if position < self._model.context_length and self._gives(text, rows[0], position):
-                cause = f"The row for position {first} is the model's when that token has the position id {position}."
-                return Finding(cause, position=first, input_name="position_ids", expected=str(first))
-        return None
+        space = [] if tokenizer.is_ids_only else tokenizer.encode_text("a ", add_special=False)[-1:]
+        places = range(end - 1, max(end - 1 - _REACH, -1), -1)
+        yield from ((end - 1, end, [token]) for token in self._in_place_of(text))
+        yield from ((end, end, [token]) for token in (*specials, *space))
+        yield from ((place, end, []) for place in places)
+        for place in dict.fromkeys([*places, 0]):
+            yield from ((place, place + 1, []), (place, place, [text[place]]))
+        yield from ((0, stop, [token]) for token in specials for stop in (0, 1))
+        if model.source and model.source.kind == "text":
+            yield 0, end, model.source.values.tolist()
+        if self._template:
+            yield 0, end, tokenizer.encode(self._template.last_message(tokenizer.decode(text)))
+        turns = [place for place, token in enumerate(text) if tokenizer.is_special(token)][:_REACH]
+        yield from ((start, stop, []) for stop in turns for start in (0, 1) if start < stop)
+        yield 0, 0, text
+        yield from ((0, stop, []) for stop in dict.fromkeys([*places, *range(min(_REACH, end))]))
+        most = min(MAX_PADDING, model.context_length - end)
+        for pad in specials:
+            if most > 0 and self._tokens_left > 0:
+                yield 0, 0, [pad] * least(partial(self._distance_after, pad), most)
 
-    def _edits(self, text: list[int], has_right_rows: bool) -> Iterator[tuple[str, list[int]]]:
-        """The quickest to try come first."""
-        model, last = self._model, len(text) - 1
+    def _distance_after(self, pad: int, count: int) -> float:
+        return self._distance([pad] * count + self._text)
 
-        def name(token: int) -> str:
-            return labelled(model.tokenizer, token)
+    def _in_place_of(self, text: Sequence[int]) -> list[int]:
+        """What a loop may feed for the text's last token: an earlier one, the next id, or a constant."""
+        tokens = *text[-4:][::-1], text[-1] - 1, text[-1] + 1, *self._model.eos_ids[:1], 0
+        return [token for token in dict.fromkeys(tokens) if 0 <= token < self._model.vocab_size]
 
-        for token in (*text[-4:-1][::-1], text[-1] - 1, text[-1] + 1, *model.eos_ids[:1], 0):
-            if 0 <= token < model.vocab_size:
-                yield f"{name(token)} was fed in place of {name(text[-1])}", [*text[:-1], token]
-        # A first row that belongs to another position may only have been placed wrongly.
-        for count in range(1, min(_REACH, last) + 1) if has_right_rows else ():
-            yield f"it ends {plural(count, 'token')} early", text[:-count]
-        places = dict.fromkeys([*range(last, max(last - _REACH, -1), -1), 0])
-        for place in places:
-            if place < last:
-                yield f"{name(text[place])} at position {place} was never fed", text[:place] + text[place + 1 :]
-            yield f"{name(text[place])} at position {place} was fed twice", text[: place + 1] + text[place:]
-        for start in dict.fromkeys([*places, *range(min(_REACH, last))]):
-            yield f"its first {plural(start, 'token')} are missing", text[start:]
+    def _named(self, read: list[int]) -> Finding | None:
+        """The pitfall of a loop that built this prompt, if it has one."""
+        tokenizer = self._model.tokenizer
+        if self._model.source:
+            return start_fault(tokenizer, read)
+        found = differences(tokenizer, self._template, read, self._text)
+        return (
+            replace(found[0], cause=" ".join(each.cause for each in found)) if all(each.id for each in found) else None
+        )
 
-    def _followed(self, read: list[int], ids: Sequence[int], first: int, rows: Sequence[Floats]) -> list[int]:
-        """The text as it grows in the later steps, for as long as each adds one of the loop's latest tokens."""
-        for step, row in enumerate(rows[1:MAX_STEPS], 1):
-            latest = ids[max(first + step - 2, 0) : first + step + 1][::-1]
-            longer = ([*read, token] for token in latest if len(read) < self._model.context_length)
-            if not (found := next((text for text in longer if self._gives(text, row)), None)):
+    def _described(self, start: int, stop: int, inserted: list[int]) -> Finding:
+        new, old = (quoted(self._model.tokenizer, each) for each in (inserted, self._text[start:stop]))
+        if len(inserted) > 1 and len(set(inserted)) == 1:
+            new = f"{quoted(self._model.tokenizer, inserted[:1])} {len(inserted):,} times"
+        if inserted:
+            how = f"has {new} at position {start:,}" + (f", in place of {old}" if start < stop else " as well")
+        else:
+            how = f"lacks {old} at position {start:,}"
+        cause = f"The row for position {len(self._text) - 1:,} is the model's for a text that {how}."
+        return Finding(cause, input_name="input_ids")
+
+    def _positions(self) -> Iterator[Mistake]:
+        """Near the right one, near 0, and near where the text's length is counted twice."""
+        last = len(self._text) - 1
+        near = (centre + offset for centre in (last, 0, 2 * last) for offset in range(-_REACH, _REACH))
+        for position in dict.fromkeys(near) if self._model.can("positions") else ():
+            if 0 <= position < self._model.context_length:
+                cause = f"The token at position {last:,} was fed with the position id {position:,}."
+                found = Finding(cause, position=last, input_name="position_ids", expected=str(last))
+                yield found, [self._row(self._text, position)]
+
+    def _followed(self, read: list[int], tokens: Sequence[int], rows: Sequence[Floats]) -> list[int]:
+        """The text as it grows in the later steps, for as long as the token that each fed can be found."""
+        own = list(self._text)
+        for token, row in zip(tokens[:MAX_STEPS], rows, strict=False):
+            own.append(token)
+            longer = ([*read, each] for each in self._in_place_of(own) if len(read) < self._model.context_length)
+            if not (found := next((text for text in longer if self._distance(text, row) < self._tolerance), None)):
                 break
             read = found
         return read
 
-    def _gives(self, text: list[int], row: Floats, position: int | None = None) -> bool:
-        return rms_distance(self._row(text, position), row) < self._tolerance
+    def _distance(self, text: list[int], row: Floats | None = None) -> float:
+        return rms_distance(self._row(text), self._step.rows[0] if row is None else row)
 
     def _row(self, text: list[int], position: int | None = None) -> Floats:
         """`position` is the last token's. That token is not kept."""

@@ -1,114 +1,141 @@
 """Where in a text a file's rows belong, found by trying each usual placement against the model."""
 
-import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from playground.diagnosis.compare.saved_logits.matching import CLOSE, EXACT, row_distance
+import numpy as np
+
+from playground.diagnosis.compare.saved_logits.experiment import CLOSE, EXACT, MAX_STEPS, row_distance
 from playground.diagnosis.compare.sides import FileSide, ModelSide
 from playground.diagnosis.prompts.padding import end_runs, padding_of
+from playground.logits.kinds import as_logits
 from playground.models import Tokenizer
 from playground.sampling.formatting import plural
-from playground.sampling.maths import Floats
+from playground.sampling.maths import log_softmax
 
 #: How many of a file's rows each placement is tried on.
 _TRIAL_ROWS = 4
+#: Tokens that a loop drew from its rows have a mean `surprise` below this, unless its temperature is high.
+DRAWN = 2.0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Placement:
+    file: FileSide
+    text: tuple[int, ...]
     #: The position of the file's first row.
     first: int
     #: What the rows then are, to follow "They are".
     meaning: str
     #: Whether the text ends in the tokens that these rows chose.
     text_includes_new_tokens: bool = False
-    #: Of the first rows from the model's, if it was tried and fits clearly.
-    distances: tuple[float, ...] = ()
+    #: Whether the model's rows show that it is right.
+    fits: bool = False
 
-    def note(self, file: FileSide, length: int) -> str:
-        rows = len(file.values)
+    @property
+    def note(self) -> str:
+        name, rows, length = self.file.name, len(self.file.values), len(self.text)
         if rows == 1:
-            return f"{file.name} has one row, which is taken to be {self.meaning}."
-        if self.distances:
-            return f"The rows of {file.name} fit from position {self.first} on: they are {self.meaning}."
+            return f"{name} has one row, which is taken to be {self.meaning}."
+        if self.fits:
+            return f"The rows of {name} fit from position {self.first} on: they are {self.meaning}."
         added = " Did your program add a start token, or a chat template?" if rows > length else ""
         return (
-            f"{file.name} has {plural(rows, 'row')} for a text of {plural(length, 'token')}, and they fit none of the "
+            f"{name} has {plural(rows, 'row')} for a text of {plural(length, 'token')}, and they fit none of the "
             f"usual placements closely.{added} They are taken to be {self.meaning}, from position {self.first} on. "
             "If they belong elsewhere, give the position of the first as the start."
         )
 
 
-def usual_placements(file: FileSide, length: int) -> list[Placement]:
-    """The ways in which programs save the logits of a text of `length` tokens, the likeliest first.
+def usual_placements(file: FileSide, text: tuple[int, ...]) -> list[Placement]:
+    """The ways in which programs save the logits of a text, the likeliest first.
 
     Other offsets are left out on purpose: rows that are off by one are a bug to report, not a placement.
     """
-    rows = len(file.values)
+    rows, length = len(file.values), len(text)
+
+    def at(first: int, meaning: str, text_includes_new_tokens: bool = False) -> Placement:
+        return Placement(file, text, first, meaning, text_includes_new_tokens)
+
     if rows == 1:
-        last = Placement(length - 1, "the text's last position, which scores the next token")
+        last = at(length - 1, "the text's last position, which scores the next token")
         # A loop that fails at its second call leaves one row, and ids that end in the token which it chose.
         chose_last = 1 < length == len(file.ids) and file.ids[-1] == file.row(0).argmax()
-        step = Placement(length - 2, "the one step of a decode loop, which wrote the last token", True)
+        step = at(length - 2, "the one step of a decode loop, which wrote the last token", True)
         return [last, step] if chose_last else [last]
-    steps = Placement(length - 1, "the steps of a decode loop, a row for each new token")
+    steps = at(length - 1, "the steps of a decode loop, a row for each new token")
     if rows == length:
-        found = [Placement(0, "every position of the text"), steps]
+        found = [at(0, "every position of the text"), steps]
     elif rows > length:
-        found = [steps, Placement(0, "every position of the text, and then the steps of a decode loop")]
+        found = [steps, at(0, "every position of the text, and then the steps of a decode loop")]
     else:
-        start = Placement(0, "the first positions of the text")
-        wrote = Placement(length - rows - 1, f"the steps of a decode loop that wrote the last {rows:,} tokens", True)
-        ending = [wrote if wrote.first else start, Placement(length - rows, "the last positions of the text")]
+        start = at(0, "the first positions of the text")
+        wrote = at(length - rows - 1, f"the steps of a decode loop that wrote the last {rows:,} tokens", True)
+        ending = [wrote if wrote.first else start, at(length - rows, "the last positions of the text")]
         found = [*ending, steps, start] if file.ids else [steps, *ending, start]
     return list({each.first: each for each in found}.values())
 
 
-def best_placement(model: ModelSide, file: FileSide, ids: tuple[int, ...]) -> Placement:
-    """The one under which most rows match the model's."""
-    usual = usual_placements(file, len(ids))
-    usual = [each for each in usual if each.first + len(file.values) <= model.model.context_length] or usual[:1]
+def best_placement(side: ModelSide, file: FileSide, text: tuple[int, ...]) -> Placement:
+    """The one under which most rows match the model's. It may leave out padding that the loop masked."""
     trials: dict[Placement, list[float]] = {}
-    for placement in usual:
-        trials[placement] = _distances(model, file, ids, placement.first)
-        if max(trials[placement]) < EXACT:
-            return replace(placement, distances=tuple(trials[placement]))
-    for placement in usual[1:]:
-        # The rows after any lone token are alike, so a near miss at position 0 is no reason to place a file there.
-        if placement.first == 0 and len(trials[placement]) > 1 and trials[placement][0] >= EXACT:
-            trials[placement][0] = max(trials[placement][:2])
-    nearest = {placement: min(distances) for placement, distances in trials.items()}
-    matching = max(EXACT, 2.5 * min(nearest.values()))
-    best = max(trials, key=lambda each: (sum(found <= matching for found in trials[each]), -nearest[each]))
-    runner_up = min((found for each, found in nearest.items() if each is not best), default=math.inf)
-    if nearest[best] < max(EXACT, min(CLOSE, runner_up / 2)):
-        return replace(best, distances=tuple(trials[best]))
-    return best if nearest[best] < 0.7 * nearest[usual[0]] else usual[0]
+    for reading in _readings(side.model.tokenizer, file, text):
+        usual = usual_placements(*reading)
+        room = side.model.context_length - len(reading[0].values)
+        for each in [each for each in usual if each.first <= room] or usual[:1]:
+            trials[each] = _distances(side, each)
+            if max(trials[each]) < EXACT:
+                return replace(each, fits=True)
+    best = max(trials, key=lambda each: sum(distance < CLOSE / 10 for distance in trials[each]))
+    if min(trials[best]) < CLOSE / 10:
+        return replace(best, fits=True)
+    # A quantised model's rows are only near ours, so all whose tokens are known must be, and under no other placement.
+    worst = {each: max(distances[: len(each.text) - each.first]) for each, distances in trials.items()}
+    best = min(worst, key=worst.__getitem__)
+    if worst[best] < min([CLOSE, *(distance / 2 for distance in worst.values() if distance > 1.01 * worst[best])]):
+        return replace(best, fits=True)
+    # Wrong rows fit nowhere, but they still chose the tokens that follow them.
+    as_saved = [each for each in trials if each.file is file]
+    followed = (each for each in as_saved if each.first + 1 < len(text))
+    return next((each for each in followed if surprise(file, text[each.first + 1 :]) < DRAWN), as_saved[0])
 
 
-def without_padding(model: ModelSide, file: FileSide, ids: tuple[int, ...]) -> tuple[FileSide, tuple[int, ...]] | None:
-    """The file and its text less the padding at the text's ends, if the rows show that the loop masked it."""
-    readings = list(_unpadded(model.model.tokenizer, file, ids)) if ids else []
-    if not readings:
-        return None
-    as_saved = best_placement(model, file, ids)
-    best, to_beat = None, as_saved.distances or (math.inf,)
-    if max(to_beat) < EXACT:
-        # Padding on the right changes no earlier row, so it shows only in its own, which nobody reads.
-        has_every_row = as_saved.first == 0 and len(file.values) == len(ids)
-        right = padding_of(model.model.tokenizer, ids)[1] if has_every_row else 0
-        return _cut(file, ids, 0, right, file.values[:-right]) if right else None
-    for reading in readings:
-        distances = best_placement(model, *reading).distances
-        if distances and any(max(EXACT, 2 * each(distances)) < each(to_beat) for each in (min, max)):
-            best, to_beat = reading, distances
-    return best
+def other_start(side: ModelSide, file: FileSide, text: tuple[int, ...]) -> Iterator[str]:
+    """A sentence, if the model gives the file's first row at another position than the one where it was placed."""
+    rows = enumerate(islice(side.rows(list(text), 0), len(text)))
+    position = next((place for place, row in rows if row_distance(row, file.row(0)) < EXACT), file.first)
+    if position != file.first:
+        yield (
+            f"The first row of {file.name} matches the model at position {position}, not {file.first}. If it is meant "
+            f"to be that position, give a start of {position}."
+        )
 
 
-def _unpadded(tokenizer: Tokenizer, file: FileSide, ids: tuple[int, ...]) -> Iterator[tuple[FileSide, tuple[int, ...]]]:
-    """Each way in which the text may be padded, with rows for the padding and without."""
+def surprise(file: FileSide, tokens: Sequence[int], first_row: int = 0) -> float:
+    """How much less likely these tokens are than draws from their rows, in nats a token. Top tokens are below 0."""
+    gaps = []
+    for index, token in zip(range(first_row, len(file.values))[:MAX_STEPS], tokens, strict=False):
+        logits = as_logits(file.row(index), "logits")
+        if token >= len(logits) or logits[token] == -np.inf:
+            return np.inf
+        logprobs = log_softmax(logits)
+        gaps.append(np.exp(logprobs) @ np.maximum(logprobs, -1e3) - logprobs[token])
+    return float(np.mean(gaps))
+
+
+def _readings(tokenizer: Tokenizer, file: FileSide, ids: tuple[int, ...]) -> Iterator[tuple[FileSide, tuple[int, ...]]]:
+    """The file and its text as they are, and less each padding that they may have, with rows for it and without."""
+
+    def cut(left: int, right: int, rows: slice) -> tuple[FileSide, tuple[int, ...]]:
+        text, count = ids[left : len(ids) - right], plural(left + right, "id")
+        notes = *file.notes, f"The rows of {file.name} fit the text without its padding ({count}), so that is left out."
+        return replace(file, values=file.values[rows], ids=text if file.ids else (), notes=notes), text
+
+    # Padding on the right changes no earlier row, so it shows only in its own, which nobody reads.
+    if len(file.values) == len(ids) and (right := padding_of(tokenizer, ids)[1]):
+        yield cut(0, right, slice(-right))
+    yield file, ids
     left, right = (
         count if end == 0 or tokenizer.is_special(end) else 0
         for count, end in zip(end_runs(ids), (ids[0], ids[-1]), strict=True)
@@ -117,32 +144,18 @@ def _unpadded(tokenizer: Tokenizer, file: FileSide, ids: tuple[int, ...]) -> Ite
         left = 0
     for before, after in dict.fromkeys([(left, right), (left, 0), (0, right)]):
         if 0 < before + after < len(ids):
-            yield _cut(file, ids, before, after, file.values)
-            if len(file.values) >= len(ids) - 1:
-                yield _cut(file, ids, before, after, file.values[before : len(ids) - after if after else None])
+            yield cut(before, after, slice(None))
+            if len(file.values) >= len(ids) - 1 and len(file.values) > before:
+                yield cut(before, after, slice(before, len(ids) - after if after else None))
 
 
-def _cut(
-    file: FileSide, ids: tuple[int, ...], left: int, right: int, values: Floats
-) -> tuple[FileSide, tuple[int, ...]]:
-    text = ids[left : len(ids) - right]
-    note = (
-        f"The rows of {file.name} fit the text without its padding ({plural(left + right, 'id')}), so that is left out."
-    )
-    return replace(file, values=values, ids=text if file.ids else (), notes=(*file.notes, note)), text
-
-
-def position_of_first_row(model: ModelSide, file: FileSide, ids: tuple[int, ...]) -> int | None:
-    """The position at which the model gives the file's first row, if there is one."""
-    wanted = file.row(0)
-    rows = islice(model.rows(list(ids), 0), len(ids))
-    return next((position for position, row in enumerate(rows) if row_distance(row, wanted) < EXACT), None)
-
-
-def _distances(model: ModelSide, file: FileSide, ids: tuple[int, ...], first: int) -> list[float]:
+def _distances(side: ModelSide, placement: Placement) -> list[float]:
     """Of the file's first rows from the model's. Past its end, the text goes on with the file's top tokens."""
-    count = max(1, min(_TRIAL_ROWS, len(file.values), model.model.context_length - first))
-    text = list(ids[: first + count])
+    file, first = placement.file, placement.first
+    count = max(1, min(_TRIAL_ROWS, len(file.values), side.model.context_length - first))
+    text = list(placement.text[: first + count])
     while len(text) < first + count:
-        text.append(int(file.row(len(text) - 1 - first)[: model.width].argmax()))
-    return [row_distance(row, file.row(index)) for index, row in enumerate(islice(model.rows(text, first), count))]
+        text.append(int(file.row(len(text) - 1 - first)[: side.width].argmax()))
+    found = [row_distance(row, file.row(index)) for index, row in enumerate(islice(side.rows(text, first), count))]
+    # The rows after any lone token are alike, so a near miss at position 0 is no reason to place a file there.
+    return [max(found[:2]), *found[1:]] if first == 0 and found[0] >= EXACT else found

@@ -4,10 +4,11 @@ A step's logits depend on the token that was fed, so the token is the one after 
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, repeat
 
 import numpy as np
 
-from playground.diagnosis.compare.saved_logits.matching import CLOSE, EXACT, row_distance, standardised
+from playground.diagnosis.compare.saved_logits.experiment import CLOSE, EXACT, row_distance, standardised
 from playground.diagnosis.compare.sides import FileSide, ModelSide
 from playground.logits.kinds import as_logits
 from playground.sampling.maths import Floats, top_ids
@@ -15,8 +16,6 @@ from playground.sampling.maths import Floats, top_ids
 #: Candidates tried for one token, and the model steps spent on wrong candidates in a whole file.
 MAX_CANDIDATES, MAX_STEPS = 512, 4096
 _FIRST_ROUND, _LATER_ROUNDS = 8, 32
-#: Each candidate in a batch needs its own copy of the KV cache.
-_BATCH_BYTES = 2**28
 #: Rows nearer than this differ by rounding, so the first candidate that matches is the token.
 _ROUNDING_NOISE = 0.005
 _LISTED_TOKENS = 12
@@ -65,8 +64,9 @@ class TokenSearch:
     def doubts(self) -> Iterator[str]:
         if self.guessed_from is not None:
             yield (
-                f"{self._file.name} does not say which token the loop fed at position {self.guessed_from}, and none "
-                f"of the {self._tried:,} candidates tried gives its row. Give the new tokens' ids too."
+                f"None of the {self._tried:,} tokens tried at position {self.guessed_from} gives the row of "
+                f"{self._file.name}. Either the loop drew a rarer token, or that step is wrong. To tell which, give "
+                "all the token ids in place of the prompt. The rows marked ? are left out of the totals."
             )
 
     def _row(self, position: int) -> Floats:
@@ -74,38 +74,31 @@ class TokenSearch:
 
     def _search(self, scores: Floats, wanted: Floats) -> int | None:
         distances: dict[int, float] = {}
-        untried = np.ones(len(scores), dtype=bool)
-        usual_row = np.zeros(len(scores))
-        evidence: Floats = np.zeros(len(scores))
-        size = 1 if self._noise < _ROUNDING_NOISE else _FIRST_ROUND
-        for round_number in range(MAX_CANDIDATES):
+        untried, usual_row = np.maximum(scores, -1e4), np.zeros(len(scores))
+        most = min(MAX_CANDIDATES, len(scores))
+        first_rounds = (1, _FIRST_ROUND - 1) if self._noise < _ROUNDING_NOISE else (_FIRST_ROUND,)
+        for round_number, size in enumerate(chain(first_rounds, repeat(_LATER_ROUNDS))):
+            ranking = untried
             # A rare token tends to raise its own logit in the next row, so every other round also looks for that.
-            ranking = np.maximum(scores, -1e4) + (2 * evidence if round_number % 2 else 0)
-            tokens = top_ids(np.where(untried, ranking, -np.inf), min(size, int(untried.sum()))).tolist()
+            if round_number % 2 and len(distances) >= _FIRST_ROUND:
+                ranking = untried + 2 * standardised(standardised(wanted) - usual_row / len(distances))
+            tokens = top_ids(ranking, min(size, most - len(distances))).tolist()
             for token, row in zip(tokens, self._rows_after(tokens), strict=True):
-                distances[token] = row_distance(row, wanted)
+                distances[token], untried[token] = row_distance(row, wanted), -np.inf
                 usual_row += standardised(row[: self._width])
-            untried[tokens] = False
+            best, *others = sorted(distances, key=distances.__getitem__)
+            is_clear = distances[best] < EXACT or not others or distances[best] < 0.6 * distances[others[0]]
+            if distances[best] < self._tolerance and is_clear:
+                return best
             self._tried = len(distances)
-            if (token_found := self._standing_out(distances)) is not None:
-                return token_found
             self._steps_left -= len(tokens) * (1 if self._has_cache else self._context.length)
-            is_spent = self._steps_left <= 0 and self._tried >= _FIRST_ROUND
-            if is_spent or self._tried >= MAX_CANDIDATES or not untried.any():
+            if self._tried >= most or (self._steps_left <= 0 and self._tried >= _FIRST_ROUND):
                 break
-            if self._tried >= _FIRST_ROUND:
-                evidence = standardised(standardised(wanted) - usual_row / self._tried)
-            size = _FIRST_ROUND - 1 if self._tried == 1 else min(_LATER_ROUNDS, MAX_CANDIDATES - self._tried)
         return None
-
-    def _standing_out(self, distances: dict[int, float]) -> int | None:
-        best, *others = sorted(distances, key=distances.__getitem__)
-        is_clear = distances[best] < EXACT or not others or distances[best] < 0.6 * distances[others[0]]
-        return best if distances[best] < self._tolerance and is_clear else None
 
     def _rows_after(self, tokens: list[int]) -> Iterator[Floats]:
         """The model's logits after each candidate."""
-        size = max(1, _BATCH_BYTES // max(self._context.nbytes, 1))
+        size = self._context.batch_size(self._context.length + 1)
         for start in range(0, len(tokens), size):
             batch, trial = tokens[start : start + size], self._context.copy()
             trial.select([0] * len(batch))
