@@ -108,7 +108,7 @@ class Probabilities(_Allowances):
             return True  # And most right answers end here.
         ours, theirs = prediction.paired_with(self.values, (self.values != 0) | (prediction.probs > 0))
         probs, values, error = prediction.probs[ours], self.values[theirs], self.error[theirs]
-        extra = (probs == 0) & (np.abs(values) > NEGLIGIBLE)
+        extra = (prediction.logits[ours] == -np.inf) & (np.abs(values) > NEGLIGIBLE)
         missing = (values == 0) & (probs * (1 - relative) > error)
 
         def is_close(probs: Floats) -> bool:
@@ -216,8 +216,8 @@ class Draws(_Allowances):
             return False
         limits = np.log(8 / (self.error_rate * (probs + 1 / len(probs)))) / self.total
         last_of_tie = np.append(scores[1:] != scores[:-1], True)
-        running = _divergence(np.cumsum(shares).clip(max=1), np.cumsum(probs))
-        return bool(np.all(_divergence(shares, probs) <= limits) and np.all((running <= limits)[last_of_tie]))
+        running = divergence(np.cumsum(shares).clip(max=1), np.cumsum(probs))
+        return bool(np.all(divergence(shares, probs) <= limits) and np.all((running <= limits)[last_of_tie]))
 
     def log_likelihood(self, prediction: Prediction) -> float:
         ours: Ids = np.flatnonzero(self.counts)
@@ -228,13 +228,12 @@ class Draws(_Allowances):
         return float(self.counts[theirs] @ log(prediction.probs[ours]))
 
 
-def _divergence(shares: Floats, probs: Floats) -> Floats:
+def divergence(shares: Floats, probs: Floats) -> Floats:
     """KL(share || p) between two coins, for the p nearest to the share that rounding allows."""
     nearest = shares.clip(probs * (1 - RELATIVE_ERROR), probs * (1 + RELATIVE_ERROR))
     with np.errstate(all="ignore"):
         terms = np.stack([shares * np.log(shares / nearest), (1 - shares) * np.log((1 - shares) / (1 - nearest))])
-    divergence: Floats = np.nansum(terms, axis=0)
-    return divergence
+    return np.asarray(np.nansum(terms, axis=0))
 
 
 class FixedRandomNumber(NamedTuple):

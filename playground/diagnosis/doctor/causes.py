@@ -1,13 +1,13 @@
 """What a sampler with some bugs would answer, and the search for the fewest bugs that explain what one did answer."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache, partial, reduce
 from itertools import combinations, product
 
 import numpy as np
 
-from playground.diagnosis.doctor.answers import STRAY_MASS, Answer, Fault, Prediction
+from playground.diagnosis.doctor.answers import STRAY_MASS, Answer, Draws, Fault, Prediction
 from playground.diagnosis.doctor.case import Case
 from playground.diagnosis.doctor.conventions import as_engine, conventions
 from playground.errors import PlaygroundError
@@ -136,6 +136,10 @@ class Evidence:
     def survivors(self) -> int:
         """How many tokens have a chance. None do after a crash or NaN."""
         return 0 if isinstance(self.answer, Fault) else int(np.count_nonzero(self.answer.values > 0))
+
+    def at_error_rate(self, rate: float) -> "Evidence":
+        """Draws then fail to fit the distribution that they came from with at most this chance."""
+        return Evidence(self.case, replace(self.answer, error_rate=rate)) if isinstance(self.answer, Draws) else self
 
     def fits(self, hypothesis: Hypothesis = (), engine: str | None = None) -> bool:
         """Under that engine's conventions, or else under any."""

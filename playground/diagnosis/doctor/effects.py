@@ -14,7 +14,7 @@ from playground.diagnosis.doctor.case import COMMON
 from playground.diagnosis.doctor.causes import Cause, Evidence, Hypothesis, predict
 from playground.lessons.pitfalls.bugs.softmax import UNNAMED_VARIANTS
 from playground.sampling import SPECS, STAGES, SamplerHooks
-from playground.sampling.maths import Floats, Ids, softmax
+from playground.sampling.maths import Floats, Ids, log_softmax, softmax, top_mask
 from playground.sampling.stage import SamplerContext, StageFunction
 from playground.sampling.stages.cuts import keep
 
@@ -42,48 +42,40 @@ _MEASURED = 3
 
 
 def effects(names: Sequence[str], evidence: Sequence[Evidence], known: Hypothesis = ()) -> list[Cause]:
-    """The effects of these settings, or else of any that is off, that give all the answers beside the `known` bugs."""
+    """The effects of these settings that give all the answers, beside the `known` bugs."""
     if not (wrong := [each for each in evidence if not each.fits(known)]):
         return []
-    # The more tokens survive, the more closely they give the value of a cut.
-    wrong = sorted((each for each in wrong if each.survivors), key=lambda each: each.survivors)[-_MEASURED:]
-
-    def measured(make: Callable[[float], Cause]) -> list[float]:
-        return [_measure(make, each, known) for each in wrong]
-
-    def fitted(make: Callable[[float], Cause], constants: list[float]) -> Iterator[Cause]:
-        """With the roundest constant that fits."""
-        near = product((1, 10, 100, 1000, 10_000), (0, -0.5, 0.5), constants)  # Nearest, then down, then up.
-        rounded = dict.fromkeys(round(c * scale + nudge) / scale for scale, nudge, c in near)
-        return islice(giving(map(make, rounded), evidence, known), 1)
-
-    if not any(each.case.stages for each in evidence):
-        found: list[Cause] = []
-        for name in (name for name in COMMON if name in names or not names):
-            low, high = (1, math.inf) if name == "top_k" else (SPECS[name].slider or (0, 0))[:2]
-            make = partial(_when_off, name)
-            found += fitted(make, [c for c in measured(make) if low <= c <= high])
-        return found
     if found := ignored(names, evidence, known):
         return found
-    # One survivor is what any strict enough cut gives, so it measures no value.
-    cuts = [name for name in names if SPECS[name].group == "cuts"]
-    if cuts and len(evidence) > 1 and all(each.survivors == 1 for each in evidence):
-        return [*giving((_instead(name, "keeps only the best token", _best_only) for name in cuts), evidence, known)]
     found = [*giving(_UNNAMED, evidence, known)]
+    fitted = partial(_fitted, evidence, known)
     for name in (name for name in names if name in STAGES and isinstance(SPECS[name].off, int | float)):
+        is_cut, most = SPECS[name].group == "cuts", max(each.survivors for each in evidence)
+        if is_cut and len(evidence) > 1 and (capped := [*giving([_at_most(name, most)], evidence, known)]):
+            return capped
         # A single value that was sent fits every law, so it is only said what that value acts as.
         is_varied = len({getattr(each.case.settings, name) for each in evidence}) > 1
         found += giving(_fixed_effects(name, is_varied), evidence, known)
-        sent = [getattr(each.case.settings, name) for each in wrong]
-        real = measured(partial(_by_fitted_law, name, "acts as {}"))
+        real = _measured(partial(_by_fitted_law, name, "acts as {}"), wrong, known)
         for law, (_, constant) in islice(_FITTED_LAWS.items(), None if is_varied else 1):
-            found += fitted(partial(_by_fitted_law, name, law), list(map(constant, sent, real)))
-        if SPECS[name].group == "cuts":
-            found += fitted(partial(_masks_with, name), measured(partial(_masks_with, name)))
+            constants = [constant(getattr(each.case.settings, name), value) for each, value in real.items()]
+            found += fitted(partial(_by_fitted_law, name, law), constants)
+        if is_cut:
+            found += fitted(make := partial(_masks_with, name), _measured(make, wrong, known).values())
         elif SPECS[name].group == "penalties":  # The shortest history that goes wrong is one token too long.
-            longest = min((len(each.case.history) for each in wrong), default=1) - 1
-            found += fitted(partial(_looks_back, name), [longest, *measured(partial(_looks_back, name))])
+            longest = min(len(each.case.history) for each in wrong) - 1
+            for make in (partial(_sees_only, name, end) for end in ("last", "first")):
+                found += fitted(make, [longest, *_measured(make, wrong, known).values()])
+    return found
+
+
+def acting_when_off(names: Sequence[str], evidence: Sequence[Evidence], known: Hypothesis = ()) -> list[Cause]:
+    """Those of the settings that give all the answers, if they act with a usual value though every setting is off."""
+    found, wrong = [], [each for each in evidence if not each.fits(known)]
+    for name in names:
+        low, high = (1, math.inf) if name == "top_k" else (SPECS[name].slider or (0, 0))[:2]
+        values = _measured(make := partial(_when_off, name), wrong, known).values()
+        found += _fitted(evidence, known, make, [c for c in values if low <= c <= high])
     return found
 
 
@@ -97,6 +89,21 @@ def giving(causes: Iterable[Cause], evidence: Sequence[Evidence], known: Hypothe
 
 def ignored(names: Iterable[str], evidence: Sequence[Evidence], known: Hypothesis = ()) -> list[Cause]:
     return [*giving((no_effect(name) for name in names if name in STAGES), evidence, known)]
+
+
+def _fitted(
+    evidence: Sequence[Evidence], known: Hypothesis, make: Callable[[float], Cause], constants: Iterable[float]
+) -> list[Cause]:
+    """The cause with the roundest constant, near one of these, that gives all the answers."""
+    near = product((1, 10, 100, 1000, 10_000), (0, -0.5, 0.5), constants)  # Nearest, then down, then up.
+    rounded = dict.fromkeys(round(c * scale + nudge) / scale for scale, nudge, c in near)
+    return [*islice(giving(map(make, rounded), evidence, known), 1)]
+
+
+def _measured(make: Callable[[float], Cause], wrong: Sequence[Evidence], known: Hypothesis) -> dict[Evidence, float]:
+    """The more tokens survive, the more closely they give a constant. Any extreme one leaves a single token."""
+    telling = sorted((each for each in wrong if each.survivors > 1), key=lambda each: each.survivors)
+    return {each: _measure(make, each, known) for each in telling[-_MEASURED:]}
 
 
 def _measure(make: Callable[[float], Cause], evidence: Evidence, known: Hypothesis) -> float:
@@ -156,11 +163,6 @@ def no_effect(name: str) -> Cause:
 
 
 @cache
-def runs_last(name: str) -> Cause:
-    return _instead(name, "runs after the other stages", _Call.run, "last")
-
-
-@cache
 def reads_other(name: str, other: str) -> list[Cause]:
     text = f"takes the value of {SPECS[other].label}, not its own"
     return [
@@ -177,7 +179,9 @@ def _by_fitted_law(name: str, law: str, c: float) -> Cause:
     text = law.format(f"{c:g}" if c == round(c, 1) else f"about {c:g}")
     if name == "top_k" and "times" in law:
         text = f"keeps {'twice' if c == 2 else f'{c:g} times'} as many tokens as it should"
-    return _by_law(name, text, partial(_FITTED_LAWS[law][0], c))
+    return _by_law(
+        name, text.replace("plus -", "minus ").replace("plus about -", "minus about "), partial(_FITTED_LAWS[law][0], c)
+    )
 
 
 def _when_off(name: str, c: float) -> Cause:
@@ -189,10 +193,15 @@ def _masks_with(name: str, c: float) -> Cause:
     return _instead(name, text, lambda call: np.where(call.run() > -np.inf, call.logits, c))
 
 
-def _looks_back(name: str, c: float) -> Cause:
+def _sees_only(name: str, end: str, c: float) -> Cause:
     count = max(round(c), 1)
-    text = f"sees only the last {count:,} of the history's tokens"
-    return _instead(name, text, lambda call: call.run(history=slice(-count, None)))
+    part = slice(count) if end == "first" else slice(-count, None)
+    return _instead(name, f"sees only the {end} {count:,} of the history's tokens", lambda call: call.run(history=part))
+
+
+def _at_most(name: str, count: int) -> Cause:
+    text = "keeps only the best token" if count == 1 else f"keeps at most {count:,} tokens"
+    return _instead(name, text, lambda call: keep(call.run(), top_mask(call.logits, count)))
 
 
 def _acts_as(name: str, other: str) -> Cause:
@@ -205,13 +214,9 @@ def _fixed_effects(name: str, is_varied: bool) -> list[Cause]:
     return [
         *(_by_law(name, f"acts as {text}", law) for text, law in _LAWS.items() if is_varied),
         *(_acts_as(name, other) for other in COMMON if other != name),
-        *(_instead(name, text, rule) for text, rule in rules.items()),
-        runs_last(name),
+        *(_instead(name, text, rule) for text, rule in (_ANY_RULES | rules).items()),
+        _instead(name, "runs after the other stages", _Call.run, "last"),
     ]
-
-
-def _best_only(call: _Call) -> Floats:
-    return keep(call.logits, call.logits == call.logits.max())
 
 
 def _in_order(call: _Call, order: Ids) -> Floats:
@@ -221,6 +226,10 @@ def _in_order(call: _Call, order: Ids) -> Floats:
     return keep(call.logits, np.argsort(order) < count)
 
 
+_ANY_RULES: dict[str, Callable[[_Call], Floats]] = {
+    "is given log-probabilities, not logits": lambda call: replace(call, logits=log_softmax(call.logits)).run(),
+    "is given probabilities, not logits": lambda call: replace(call, logits=softmax(call.logits)).run(),
+}
 _PENALTY_RULES: dict[str, Callable[[_Call], Floats]] = {
     "misses the history's first token": lambda call: call.run(history=slice(1, None)),
     "misses the history's last token": lambda call: call.run(history=slice(-1)),
@@ -228,6 +237,7 @@ _PENALTY_RULES: dict[str, Callable[[_Call], Floats]] = {
 _CUT_RULES: dict[str, Callable[[_Call], Floats]] = {
     "keeps the least likely tokens": lambda call: _in_order(call, np.argsort(call.logits)),
     "takes the tokens by id, without sorting them": lambda call: _in_order(call, np.arange(len(call.logits))),
+    "gives all the tokens that it keeps the same chance": lambda call: np.where(call.run() > -np.inf, 0, -np.inf),
     "keeps the tokens that it should cut": lambda call: keep(call.logits, call.run() == -np.inf),
     "keeps the tokens whose own probability is above p": (
         lambda call: keep(call.logits, softmax(call.logits) > call.value)

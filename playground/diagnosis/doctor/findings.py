@@ -11,10 +11,13 @@ from playground.diagnosis.doctor.answers import (
     Draws,
     Fault,
     FixedDraw,
+    Output,
     Prediction,
     Probabilities,
     ProcessedLogits,
+    divergence,
 )
+from playground.diagnosis.doctor.case import Case
 from playground.diagnosis.doctor.causes import Cause, Evidence, predict
 from playground.diagnosis.doctor.conventions import as_engine
 from playground.diagnosis.report import Finding, capitalised
@@ -22,6 +25,7 @@ from playground.lessons.pitfalls import PITFALLS
 from playground.lessons.pitfalls.bugs.penalties import FREQUENCY_SIGN
 from playground.sampling import ENGINES, SPECS
 from playground.sampling.formatting import number, plural, precise_percent
+from playground.sampling.maths import log
 
 #: For the settings whose help gives only the direction of their effect, which a faulty sampler may well have right.
 _FORMULAS = {
@@ -51,15 +55,15 @@ def finding(
     case, answer = evidence.case, evidence.answer
     expected = predict(case, (), as_engine(case.settings, engine))
     symptom = f"with {case.describe_settings()}, {_difference(answer, expected)}"
-    described = list(dict.fromkeys(cause.description + scope for cause in causes)) or [symptom]
+    described = list(dict.fromkeys(cause.description + scope for cause in causes))
     pitfall = PITFALLS[causes[0].pitfall] if causes and causes[0].pitfall else None
-    cause = capitalised("; or ".join(described)) + "."
+    cause = capitalised("; or ".join(described) or symptom) + "." + ("" if causes else _gap(case, answer, expected))
     if pitfall is FREQUENCY_SIGN:
         cause += "".join(f" {name} does this too." for name, each in ENGINES.items() if each.adds_below_zero)
     return SamplerFinding(
         cause,
         id=pitfall.id if pitfall else None,
-        name=pitfall.id if pitfall else ", or ".join(described),
+        name=pitfall.id if pitfall else ", or ".join(described) or symptom,
         fix=pitfall.fix if pitfall else " ".join(map(_definition, settings)),
         # Settings that are on show the fault together. Of those that are off, any one may be at fault.
         setting=(" and " if case.stages else " or ").join(settings) or None,
@@ -68,6 +72,21 @@ def finding(
         actual=None if isinstance(answer, Fault) else answer.values.tolist(),
         symptom=symptom,
         remark=_remark(answer),
+    )
+
+
+def _gap(case: Case, answer: Answer, expected: Prediction) -> str:
+    """What the sampler did to the logits, read back from the two survivors that are furthest from their chances."""
+    if not isinstance(answer, Output) or len(ids := np.flatnonzero((answer.values > 0) & (expected.probs > 0))) < 2:
+        return ""
+    shares, probs = (each[ids] / each[ids].sum() for each in (answer.values, expected.probs))
+    pair = ids[np.argsort((shares - probs) / np.sqrt(probs))[[-1, 0]]]
+    before, after, right = (x[pair] @ (1, -1) for x in (case.logits, log(answer.values.clip(0)), expected.logits))
+    if not abs(after - right) > (0.3 if isinstance(answer, Draws) else 0.01) * max(abs(right), 1):
+        return ""
+    return (
+        f" Token {pair[0]}'s logit minus token {pair[1]}'s goes in as {before:.3g} and comes out as about {after:.3g}, "
+        f"where it should come out as {right:.3g}."
     )
 
 
@@ -144,6 +163,12 @@ def _in_logits(answer: ProcessedLogits, expected: Prediction) -> str:
 def _in_draws(answer: Draws, expected: Prediction) -> str:
     if len(impossible := np.flatnonzero((answer.counts > 0) & (expected.probs == 0))):
         return f"it drew token {impossible[0]}, which should be cut"
-    token = int(np.abs(answer.values - expected.probs).argmax())
+    # A cut shows in many unlikely tokens together, though each of them could have been missed by chance.
+    unseen = answer.counts == 0
+    surprise = divergence(np.append(answer.values, 0), np.append(expected.probs, expected.probs[unseen].sum()))
+    if (token := int(surprise.argmax())) == len(unseen):
+        missed = plural(int(np.count_nonzero(expected.probs[unseen])), "token")
+        chance = precise_percent(expected.probs[unseen].sum())
+        return f"{missed} with a chance of {chance} together came up in none of {plural(answer.total, 'draw')}"
     drawn = f"{answer.counts[token]:,} of {plural(answer.total, 'draw')}"
     return f"token {token} came up in {drawn}, where its chance is {precise_percent(expected.probs[token])}"

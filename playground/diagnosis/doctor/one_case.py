@@ -21,10 +21,10 @@ from playground.diagnosis.doctor.answers import (
     ProcessedLogits,
     is_typed,
 )
-from playground.diagnosis.doctor.case import Case
+from playground.diagnosis.doctor.case import COMMON, Case
 from playground.diagnosis.doctor.causes import CATALOGUE, Evidence, Hypothesis, hypotheses, predict
 from playground.diagnosis.doctor.conventions import conventions
-from playground.diagnosis.doctor.effects import effects, ignored, no_effect
+from playground.diagnosis.doctor.effects import acting_when_off, effects, ignored, no_effect
 from playground.diagnosis.doctor.findings import finding
 from playground.diagnosis.doctor.precision import ROUNDS_TO_16_BITS, fits_in_16_bits, in_16_bits, with_its_precision
 from playground.diagnosis.doctor.report import BY_STATISTICS, DoctorReport
@@ -45,6 +45,7 @@ _WORK, _OVERHEAD = 20_000_000, 4000
 _FEWEST_DRAWS, _MOST_DRAWS = 5, 100_000
 #: A running sum in float32 is no finer than this, so a bug that moves a cut by less is no different from none.
 _FLOAT32_SUM = 1e-6
+_ONE_CASE = "Another fault can give the same output on one case. Try a second, with one setting on."
 _MORE_DIGITS = "Its rounding could hide a bug. Give the logits and the output with more digits, or as .npy files."
 
 
@@ -189,18 +190,19 @@ class _OneCase:
             return DoctorReport(bugs=[finding(evidence, engine)], doubts=[advice])
         # Among the effects of many settings, one would give a single survivor by chance.
         is_telling = isinstance(answer, Draws) or evidence.survivors > 1 or len(self.on) <= 1
-        fitting = (effects if is_telling and not causes else ignored)(self.on, [evidence])
+        search = ignored if causes or not is_telling else effects if self.on else acting_when_off
+        fitting = search(self.on or (() if causes else COMMON), [evidence])
         if not causes and not fitting:
             causes = self._ranked(islice(self._two_bugs(), 8))
         if not causes:
             blamed = [name for name in self.on if any(name in each.settings for each in fitting)]
             advice = "Check that the settings and the history here are those that your sampler had."
-            return DoctorReport(bugs=[finding(evidence, engine, fitting, blamed)], notes=[advice])
+            return DoctorReport(bugs=[finding(evidence, engine, fitting, blamed)], notes=[advice, _ONE_CASE])
         likeliest, *others = dict.fromkeys(cause.pitfalls for cause in causes)
         alike = [cause.hypothesis for cause in causes if cause.pitfalls == likeliest]
         bugs: list[Finding] = [finding(evidence, engine, forms) for forms in zip(*alike, strict=True)]
         notes = [f"It is also what comes out if {each.description}." for each in fitting]
-        return DoctorReport(bugs=bugs, other_causes=others, notes=notes)
+        return DoctorReport(bugs=bugs, other_causes=others, notes=[*notes, _ONE_CASE])
 
     def _is_vague(self, cause: _Fit, draws: Draws) -> bool:
         """Whether the cause explains the draws under 20 times better than a setting that is ignored, or than chance."""

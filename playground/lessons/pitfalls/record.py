@@ -145,7 +145,7 @@ class Pitfall:
     variants: tuple[Variant, ...]
     #: More forms that it takes in real code.
     other_forms: tuple[Form, ...] = ()
-    #: For a sampler bug: the doctor's groups of probes that may be the first to show it, from `probing/groups.py`.
+    #: For a sampler bug: the doctor's groups of probes that may be the first to show it, from `probing/probes.py`.
     revealed_by: tuple[str, ...] = ()
     #: Among the pitfalls that one group reveals, those with a lower rank are tried, and reported, first.
     search_rank: int = 0

@@ -11,8 +11,7 @@ import pytest
 
 from playground import Settings, apply, doctor
 from playground.diagnosis.doctor.answers import MOST_TESTS, Draws, Prediction
-from playground.diagnosis.doctor.probing.groups import PROBE_GROUPS
-from playground.diagnosis.doctor.probing.sweep import sweep
+from playground.diagnosis.doctor.probing.probes import FIRST_PROBES, sweep
 from playground.lessons.pitfalls import SAMPLER_BUGS
 from playground.sampling import SPECS
 from tests.diagnosis.doctor.samplers import BUGS, ORDERS, ListSampler, array_sampler
@@ -222,7 +221,7 @@ def misreading(name, change, *bugs):
     ("name", "change", "effect"),
     [
         ("temperature", lambda t: t * 1.02, "acts as about 1.02 times its value"),
-        ("temperature", lambda t: t or 1, "temperature has no effect on some inputs"),
+        ("temperature", lambda t: t or 1, "temperature has no effect at 0"),
         ("top_k", lambda k: k and k + 2, "acts as its value plus 2"),
         ("top_k", lambda k: 2 * k, "top-k keeps twice as many"),
         ("top_k", lambda k: 1000, "top-k has no effect"),
@@ -291,7 +290,7 @@ def test_a_rare_setting_may_be_ignored_but_a_common_one_may_not():
 
 def test_the_stated_error_rate_holds_by_the_exact_binomial_sum():
     assert (
-        3 * sum(len(group.cases) for group in (*PROBE_GROUPS, *sweep(frozenset(SPECS)))) <= MOST_TESTS
+        3 * sum(len(group.cases) for group in (*FIRST_PROBES, *sweep(frozenset(SPECS)))) <= MOST_TESTS
     )  # Up to three sets a case.
     for p in (0.002, 0.1, 0.5):
         prediction = Prediction(

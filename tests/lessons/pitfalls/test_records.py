@@ -3,8 +3,7 @@
 import ast
 from collections import defaultdict
 
-from playground.diagnosis.doctor.probing.groups import PLAIN, PROBE_GROUPS
-from playground.diagnosis.doctor.probing.sweep import sweep
+from playground.diagnosis.doctor.probing.probes import FIRST_PROBES, PLAIN, sweep
 from playground.lessons.pitfalls import PITFALLS, SAMPLER_BUGS
 from playground.sampling import SPECS
 from tests.support import ROOT
@@ -33,7 +32,7 @@ def test_each_id_is_spelt_in_one_source_file():
 
 
 def test_a_sampler_bug_that_one_step_can_show_names_probes_that_exist():
-    names = {group.kind or group.name for group in (PLAIN, *PROBE_GROUPS, *sweep(frozenset(SPECS)))}
+    names = {group.kind or group.name for group in (PLAIN, *FIRST_PROBES, *sweep(frozenset(SPECS)))}
     for bug in SAMPLER_BUGS.values():
         assert bug.revealed_by or bug.probe.over_steps, bug.id
         assert set(bug.revealed_by) <= names, bug.id

@@ -10,23 +10,13 @@ from playground.diagnosis.doctor.answers import Answer, Draws, Fault, Probabilit
 from playground.diagnosis.doctor.case import COMMON, PENALTIES, Case
 from playground.diagnosis.doctor.causes import Evidence, predict
 from playground.diagnosis.doctor.probing.prober import Prober
-from playground.diagnosis.doctor.probing.sweep import RICH
-from playground.sampling import Settings
+from playground.diagnosis.doctor.probing.probes import RICH, VALUES, cancelled, varied
+from playground.sampling import SPECS, Settings
 from playground.sampling.maths import Floats, Mask, log
 
 _ATTEMPTS = 400
 #: A crash costs a new process, and an answer by draws costs many requests.
 _COSTLY_ATTEMPTS = 25
-#: For each setting, a value at which it is on but changes nothing, and one at which it changes `RICH` a lot.
-_VALUES = {
-    "temperature": (1.0001, 2.5),
-    "top_k": (None, 3),  # None stands for the size of the vocabulary.
-    "top_p": (0.99999, 0.15),
-    "min_p": (1e-9, 0.3),
-    "repetition_penalty": (1.0001, 1.7),
-    "frequency_penalty": (1e-6, 0.7),
-    "presence_penalty": (1e-6, 1.3),
-}
 
 
 def shrink(wrong: Sequence[Evidence], prober: Prober, fails: Callable[[Evidence], bool]) -> Evidence:
@@ -86,27 +76,43 @@ def _with_tokens(case: Case, is_kept: Mask) -> Case:
 
 
 def blame(shown: Evidence, prober: Prober, is_wrong: Callable[[Evidence], bool]) -> list[str]:
-    """The settings that the fault in this smallest wrong answer follows."""
-    case = shown.case
+    """The settings that the fault in this smallest wrong answer follows. Empty if it is in code that they share."""
+    case, answer, on = shown.case, shown.answer, sorted(shown.case.sent_settings)
+    draws = answer.total if isinstance(answer, Draws) else 0
 
     def stays(*cases: Case) -> bool:
-        return not (answers := prober.ask(*cases)) or any(map(is_wrong, answers))
+        return not (answers := prober.ask(*cases, draws=draws)) or any(map(is_wrong, answers))
 
     def stays_when_idle(name: str, *cases: Case) -> bool:
-        answers = prober.ask(*(each.with_settings(**{name: _VALUES[name][0] or len(each.logits)}) for each in cases))
+        idle = (each.with_settings(**{name: VALUES[name].idle or len(each.logits)}) for each in cases)
+        answers = prober.ask(*idle, draws=draws)
         return not answers or any(is_wrong(Evidence(e.case.with_settings(**{name: None}), e.answer)) for e in answers)
 
-    if names := sorted(case.sent_settings):
+    def is_mended_by(name: str) -> bool:
+        """Whether the right answer comes once a setting that is off is on, though that answer is the same."""
+        is_cancelled = name in PENALTIES and not stays(cancelled(case, name, VALUES[name].mild))
+        return is_cancelled or not stays_when_idle(name, case)
+
+    if on:
+        # Only a penalty reads the history. If none is on, the settings that are on only magnify its fault.
+        needs_history = case.history and all(SPECS[name].group != "penalties" for name in on)
+        if needs_history and not stays(replace(case, history=())) and (mending := [*filter(is_mended_by, PENALTIES)]):
+            return mending
+        # A failure that also comes when top-k leaves as many tokens is in the code that gets them.
+        by_top_k = Case(case.logits, Settings(top_k=int(np.count_nonzero(predict(case).probs))))
+        is_cut = isinstance(answer, Fault) and "top_k" not in on and by_top_k.settings.top_k < len(case.logits)
+        if is_cut and any(each.answer == answer for each in prober.ask(by_top_k)):
+            return []
         # A setting that only sets the fault off does so at any value, even one at which it changes nothing.
         rich = replace(RICH, settings=case.settings)
-        idle = [name for name in names if len(names) > 1 and name in _VALUES and stays_when_idle(name, case, rich)]
-        return [name for name in names if name not in idle] or names
+        idle = [name for name in on if len(on) > 1 and name in COMMON and stays_when_idle(name, case, rich)]
+        return [name for name in on if name not in idle] or on
 
     # Every setting is off, but their code still runs. Only a penalty's reads the history, or fails for want of one.
     other_history = replace(case, history=() if case.history else (0,), prompt_length=0)
-    is_penalty = (case.history or isinstance(shown.answer, Fault)) and not stays(other_history)
+    is_penalty = (case.history or isinstance(answer, Fault)) and not stays(other_history)
     suspects = [name for name in (PENALTIES if is_penalty else COMMON) if has(name, prober)]
-    names = [name for name in suspects if not stays_when_idle(name, case)]
+    names = [*filter(is_mended_by, suspects)]
     if len(names) != 1 and any(map(is_wrong, off := prober.ask(RICH))):
         names = [name for name in suspects if not _acts_rightly(name, _probs(off), prober)]
     if len(names) == 1 or not is_penalty:
@@ -117,17 +123,15 @@ def blame(shown: Evidence, prober: Prober, is_wrong: Callable[[Evidence], bool])
 
 
 def has(name: str, prober: Prober) -> bool:
-    return bool(prober.ask(RICH.with_settings(**{name: _VALUES[name][1]})))
+    return bool(prober.ask(RICH.with_settings(**{name: VALUES[name].mild})))
 
 
 def _acts_rightly(name: str, when_off: Floats, prober: Prober) -> bool:
     """Whether a setting does its own job in a sampler that is wrong with every setting off."""
-    case = RICH.with_settings(**{name: _VALUES[name][1]})
-    answers = prober.ask(case)
-    if (
-        np.count_nonzero(when_off) <= 1
-    ):  # One token, NaN or a crash leaves nothing to act on, unless the setting ends it.
-        return bool(np.count_nonzero(_probs(answers)) <= 1)
+    # One token, NaN or a crash leaves nothing to act on, unless the setting ends it.
+    if np.count_nonzero(when_off) <= 1:
+        return all(np.count_nonzero(_probs([each])) <= 1 for each in prober.ask(*varied(name, Settings())))
+    answers = prober.ask(case := RICH.with_settings(**{name: VALUES[name].mild}))
     if name not in PENALTIES or not (when_on := _probs(answers)).any():
         return True  # Any fault can upset a cut, which works out probabilities of its own.
     answer = answers[0].answer

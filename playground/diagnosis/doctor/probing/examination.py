@@ -1,7 +1,8 @@
 """Sending a sampler every probe that applies to it, and coming to a verdict."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from playground.convert.names import Progress
 from playground.diagnosis.doctor.adapters.protocol import Adapter
@@ -10,16 +11,15 @@ from playground.diagnosis.doctor.case import Case
 from playground.diagnosis.doctor.causes import CATALOGUE, Cause, Evidence, Hypothesis, explain, without
 from playground.diagnosis.doctor.findings import finding
 from playground.diagnosis.doctor.precision import ROUNDS_TO_16_BITS, fits_in_16_bits
-from playground.diagnosis.doctor.probing.blame import shrink
-from playground.diagnosis.doctor.probing.experiments import Experiments, Failure
-from playground.diagnosis.doctor.probing.groups import PLAIN, PROBE_GROUPS, ProbeGroup
+from playground.diagnosis.doctor.probing.blame import blame, shrink
+from playground.diagnosis.doctor.probing.experiments import Experiments, Failure, is_telling
 from playground.diagnosis.doctor.probing.prober import FLAT, Prober, UntestableError
-from playground.diagnosis.doctor.probing.sweep import sweep
+from playground.diagnosis.doctor.probing.probes import FIRST_PROBES, PLAIN, ProbeGroup, sweep
 from playground.diagnosis.doctor.report import BY_STATISTICS, DoctorReport
 from playground.lessons.pitfalls.bugs.draw import RESEED_EACH_STEP
 from playground.lessons.pitfalls.bugs.repeated_softmax import DOUBLE_SOFTMAX
 from playground.sampling import ENGINES, SPECS
-from playground.sampling.formatting import plural
+from playground.sampling.formatting import first_few, plural
 from playground.sampling.values import Number
 
 _DRAWS = Number(200, 100_000, whole=True)
@@ -48,19 +48,13 @@ class Examination:
     def run(self, progress: Progress) -> DoctorReport:
         try:
             if fault := self._prober.begin():
-                self._failures.append(Failure(Evidence(FLAT, fault)))
+                self._add(Evidence(FLAT, fault), [])
             else:
                 self._examine(PLAIN)
             if self._explained:
-                for done, group in enumerate(PROBE_GROUPS):
-                    progress("Probing each setting", done / len(PROBE_GROUPS))
-                    self._examine(group)
+                self._examine_all(FIRST_PROBES, partial(progress, "Probing each setting"))
                 groups = sweep(frozenset(SPECS.keys() - self._unusable))
-                for done, group in enumerate(groups):
-                    progress("Probing edges and combinations", done / len(groups))
-                    # Once it is known to be wrong, only a probe that can name another bug adds anything.
-                    if group.reveals or not (self._failures or self._prober.reseed_evidence):
-                        self._examine(group)
+                self._examine_all(groups, partial(progress, "Probing edges and combinations"))
         except UntestableError as stop:
             return self._report(stop.evidence)
         return self._report()
@@ -68,6 +62,13 @@ class Examination:
     @property
     def _known(self) -> Hypothesis:
         return tuple(each.suspect for each in self._failures if each.suspect)
+
+    def _examine_all(self, groups: Sequence[ProbeGroup], progress: Callable[[float], None]) -> None:
+        for done, group in enumerate(groups):
+            progress(done / len(groups))
+            # Once it is known to be wrong, the sweep adds nothing unless it can name another bug.
+            if group.role != "sweep" or group.reveals or not (self._failures or self._prober.reseed_evidence):
+                self._examine(group)
 
     def _examine(self, group: ProbeGroup) -> None:
         cases = [case for case in group.cases if self._unusable.isdisjoint(case.sent_settings)]
@@ -115,10 +116,9 @@ class Examination:
         return evidence
 
     def _needs_more_draws(self, evidence: Evidence) -> bool:
-        if not isinstance(answer := evidence.answer, Draws):
+        if not isinstance(evidence.answer, Draws) or not self._is_unexplained(evidence.at_error_rate(_SUSPICIOUS)):
             return False
-        is_odd = self._is_unexplained(Evidence(evidence.case, replace(answer, error_rate=_SUSPICIOUS)))
-        return is_odd and (answer.total < 0.8 * self._draws or not self._is_unexplained(evidence))
+        return evidence.answer.total < 0.8 * self._draws or not self._is_unexplained(evidence)
 
     def _is_unexplained(self, evidence: Evidence) -> bool:
         return explain([evidence], self._known) is None
@@ -128,18 +128,25 @@ class Examination:
             return each.fits(hypothesis) and not each.fits(without(hypothesis, cause)) and not each.fits()
 
         showing = [*filter(shows_it, evidence)] or [each for each in evidence if not each.fits()]
-        self._failures.append(Failure(shrink(showing, self._prober, shows_it), evidence, cause))
+        self._add(shrink(showing, self._prober, shows_it), evidence, cause, without(hypothesis, cause))
 
     def _add_unnamed(self, evidence: Sequence[Evidence]) -> None:
         wrong = [*filter(self._is_unexplained, evidence)] or [each for each in evidence if not each.fits()]
         if all(isinstance(each.answer, Probabilities) and fits_in_16_bits(each.case, each.answer) for each in wrong):
             self._doubts = [ROUNDS_TO_16_BITS]
             return
-        shown = shrink(wrong, self._prober, self._is_unexplained)
-        names = shown.case.sent_settings.keys()
-        self._unusable.update(names if len(names) == 1 else ())
-        if not any(each.shown.case.sent_settings.keys() <= names for each in self._failures if not each.suspect):
-            self._failures.append(Failure(shown, [each for each in evidence if each.case.stages == shown.case.stages]))
+        # A fault that needs none of the blamed settings to be on would explain any later wrong answer too.
+        if all(each.suspect or each.shown.case.sent_settings.keys() & each.blamed for each in self._failures):
+            shown = shrink(wrong, self._prober, self._is_unexplained)
+            self._add(shown, [each for each in evidence if each.case.stages == shown.case.stages], None, self._known)
+
+    def _add(
+        self, shown: Evidence, group: Sequence[Evidence], suspect: Cause | None = None, others: Hypothesis = ()
+    ) -> None:
+        is_shared = suspect and not shown.case.sent_settings and is_telling(suspect, group)
+        blamed = [] if is_shared else blame(shown, self._prober, lambda each: explain([each], others) is None)
+        self._failures.append(Failure(shown, group, blamed, suspect))
+        self._unusable.update(() if suspect else shown.case.sent_settings.keys() & blamed)
 
     def _agrees(self, engine: str, group: ProbeGroup) -> bool | None:
         """None if the engine lacks the group's stages."""
@@ -162,8 +169,7 @@ class Examination:
 
     def _notes(self) -> Iterator[str]:
         if refused := list(dict.fromkeys(map(_describe, self._refused))):
-            more = f", and {len(refused) - 5} more" if len(refused) > 5 else ""
-            yield f"It refused these values, so they were not tested: {'; '.join(refused[:5])}{more}."
+            yield f"It refused these values, so they were not tested: {first_few(refused, 5)}."
         for name in self._failed_when_off:
             yield f"It failed when {name} was sent as {SPECS[name].off} and not left out. That value means off."
         for name in self._ignored:

@@ -30,8 +30,10 @@ _VARIATIONS = 24
 #: Tokens among which a fixed random number is located.
 _LOCATING_TOKENS = 500
 _MOST_HANGS = 2
-#: A probe with a longer vocabulary than this gets fewer draws, in proportion, down to `_FEWEST_DRAWS`.
-_SHORT_VOCABULARY, _FEWEST_DRAWS = 300, 8
+#: An experiment on a fault accuses nobody, so it can hold draws to a prediction more closely than a probe can.
+_EXPERIMENT_ERROR_RATE = 0.01
+#: A probe with a longer vocabulary or history than this gets fewer draws, in proportion, down to `_FEWEST_DRAWS`.
+_SHORT, _FEWEST_DRAWS = 300, 8
 
 
 class UntestableError(Exception):
@@ -88,13 +90,13 @@ class Prober:
             self.has_answered |= not case.sent_settings
         return found
 
-    def ask(self, *cases: Case) -> list[Evidence]:
-        """For the experiments on a fault, which go on with whatever answers there are."""
+    def ask(self, *cases: Case, draws: int = 0) -> list[Evidence]:
+        """For the experiments on a fault, which go on with whatever answers there are. `draws` asks for more."""
         found: list[Evidence] = []
         with suppress(UntestableError):
             for each in cases if self._hangs < _MOST_HANGS else ():
-                found += self.evidence(each, 1) or ()
-        return found
+                found += self.evidence(each, max(draws / self._draws, 1)) or ()
+        return [each.at_error_rate(_EXPERIMENT_ERROR_RATE) for each in found]
 
     def answer(self, case: Case, effort: float = 1) -> Answer | None:
         if self._by_position and not _has_filler(case):
@@ -110,7 +112,7 @@ class Prober:
         self.has_drawn = True
         if self.reseed_evidence:
             return FixedDraw(np.eye(1, len(case.logits), first)[0], self._number)
-        share = min(1, _SHORT_VOCABULARY / len(case.logits))
+        share = min(1, _SHORT / max(len(case.logits), len(case.history)))
         more = range(1, max(int(self._draws * effort * share), _FEWEST_DRAWS))
         replies = self._ask([_later(case, n) for n in more] if self._by_position else [case] * len(more))
         if isinstance(replies[-1], Fault):
