@@ -63,7 +63,7 @@ def count(style: Style, draws: bool, edits: int, seed: int) -> Counter[str]:
         assert source != original or not wrong, f"{style.name} is not a correct sampler: {wrong}"
         report = playground.doctor(compile_sampler(source, random.Random(0).random))
         at_fault = edited_settings(style, settings, original, source) if wrong else set()
-        blamed = {bug.setting for bug in report.bugs if bug.setting}
+        blamed = {name for bug in report.bugs if bug.setting for name in bug.setting.split(" and ")}
         alone = bool(blamed) and blamed <= at_fault
         outcomes = {
             "Right": not wrong,

@@ -1,4 +1,4 @@
-"""Decides whether a sampler is right by running it on boundary values and random inputs. It shares no code with the product.
+"""Decides whether a sampler is right, on boundary values and random inputs. It shares no code with the product.
 
 A sampler is right if, on every input, it gives what the definitions give under one order of temperature and the cuts,
 with top-k before top-p. The logits are continuous, so ties, on which engines differ, do not come up.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from playground.sampling.maths import Floats, Ids, Mask, log, softmax
 FALSE_ALARM = 1e-6
 #: That chance is shared out among this many sets of draws.
 MOST_TESTS = 2200
+#: Naming a cause accuses nobody, so draws are held to one more closely: this is the chance of missing the true one.
+NAMING_ERROR = 0.01
 #: How far rounding may move a probability, as a share of it. It allows for a softmax in float16.
 RELATIVE_ERROR = 5e-3
 #: The same in float32. Among hundreds of hypotheses one would fit by chance, if it were allowed more.
@@ -236,32 +238,6 @@ def divergence(shares: Floats, probs: Floats) -> Floats:
     return np.asarray(np.nansum(terms, axis=0))
 
 
-class FixedRandomNumber(NamedTuple):
-    """The one random number of a sampler that reseeds, and how it lays the tokens end to end."""
-
-    value: float
-    error: float
-    best_first: bool
-
-
-@dataclass(frozen=True, eq=False)
-class FixedDraw:
-    """The token that a sampler always draws for one case."""
-
-    #: 1 for that token, and 0 for the others.
-    values: Floats
-    number: FixedRandomNumber | None
-
-    def fits(self, prediction: Prediction) -> bool:
-        if prediction.is_broken:
-            return True
-        token, probs, scores = self.values.argmax(), prediction.probs, prediction.scores
-        if self.number is None or probs[token] == 0:
-            return bool(probs[token] > 1e-6)
-        start = probs[scores > scores[token]].sum() if self.number.best_first else probs[:token].sum()
-        return bool(start - self.number.error <= self.number.value <= start + probs[token] + self.number.error)
-
-
 @dataclass(frozen=True)
 class Fault:
     """No usable answer."""
@@ -277,4 +253,4 @@ class Fault:
 
 #: What a visitor can give as their sampler's output.
 Output = Probabilities | ProcessedLogits | Draws
-Answer = Output | FixedDraw | Fault
+Answer = Output | Fault

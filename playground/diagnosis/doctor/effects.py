@@ -62,10 +62,13 @@ def effects(names: Sequence[str], evidence: Sequence[Evidence], known: Hypothesi
             found += fitted(partial(_by_fitted_law, name, law), constants)
         if is_cut:
             found += fitted(make := partial(_masks_with, name), _measured(make, wrong, known).values())
-        elif SPECS[name].group == "penalties":  # The shortest history that goes wrong is one token too long.
+        elif SPECS[name].group == "penalties":  # The shortest history that goes wrong may be one token too long.
             longest = min(len(each.case.history) for each in wrong) - 1
+            # A count is given only where the answers rule out one more and one fewer.
             for make in (partial(_sees_only, name, end) for end in ("last", "first")):
-                found += fitted(make, [longest, *_measured(make, wrong, known).values()])
+                for count in {longest, *map(round, _measured(make, wrong, known).values())}:
+                    near = [*map(make, (count - 1, count, count + 1))]
+                    found += near[1:2] if [*giving(near, evidence, known)] == near[1:2] else ()
     return found
 
 

@@ -10,8 +10,6 @@ from playground.diagnosis.doctor.answers import (
     Answer,
     Draws,
     Fault,
-    FixedDraw,
-    Output,
     Prediction,
     Probabilities,
     ProcessedLogits,
@@ -77,11 +75,12 @@ def finding(
 
 def _gap(case: Case, answer: Answer, expected: Prediction) -> str:
     """What the sampler did to the logits, read back from the two survivors that are furthest from their chances."""
-    if not isinstance(answer, Output) or len(ids := np.flatnonzero((answer.values > 0) & (expected.probs > 0))) < 2:
+    values = np.zeros(1) if isinstance(answer, Fault) else answer.values
+    if len(ids := np.flatnonzero(np.isfinite(values) & (values > 0) & (expected.probs > 0))) < 2:
         return ""
-    shares, probs = (each[ids] / each[ids].sum() for each in (answer.values, expected.probs))
+    shares, probs = (each[ids] / each[ids].sum() for each in (values, expected.probs))
     pair = ids[np.argsort((shares - probs) / np.sqrt(probs))[[-1, 0]]]
-    before, after, right = (x[pair] @ (1, -1) for x in (case.logits, log(answer.values.clip(0)), expected.logits))
+    before, after, right = (float(x[pair] @ (1, -1)) for x in (case.logits, log(abs(values)), expected.logits))
     if not abs(after - right) > (0.3 if isinstance(answer, Draws) else 0.01) * max(abs(right), 1):
         return ""
     return (
@@ -116,8 +115,6 @@ def _difference(answer: Answer, expected: Prediction) -> str:
             return "it gives no answer" if kind in ("hung", "rubbish") else "it fails"
         case _ if not np.isfinite(answer.values).all():
             return "it gives NaN or infinity"
-        case FixedDraw():
-            return f"it always draws token {answer.values.argmax()}"
         case Draws():
             return _in_draws(answer, expected)
         case ProcessedLogits():
@@ -161,7 +158,7 @@ def _in_logits(answer: ProcessedLogits, expected: Prediction) -> str:
 
 
 def _in_draws(answer: Draws, expected: Prediction) -> str:
-    if len(impossible := np.flatnonzero((answer.counts > 0) & (expected.probs == 0))):
+    if len(impossible := np.flatnonzero((answer.counts > 0) & (expected.logits == -np.inf))):
         return f"it drew token {impossible[0]}, which should be cut"
     # A cut shows in many unlikely tokens together, though each of them could have been missed by chance.
     unseen = answer.counts == 0

@@ -13,6 +13,7 @@ import numpy as np
 from playground.diagnosis.doctor.answers import (
     CLOSE_ERROR,
     FALSE_ALARM,
+    NAMING_ERROR,
     THRESHOLD_ERROR,
     Draws,
     Output,
@@ -45,7 +46,7 @@ _WORK, _OVERHEAD = 20_000_000, 4000
 _FEWEST_DRAWS, _MOST_DRAWS = 5, 100_000
 #: A running sum in float32 is no finer than this, so a bug that moves a cut by less is no different from none.
 _FLOAT32_SUM = 1e-6
-_ONE_CASE = "Another fault can give the same output on one case. Try a second, with one setting on."
+_ONE_CASE = "With several settings on, other faults can give such draws too. Try one setting, or the probabilities."
 _MORE_DIGITS = "Its rounding could hide a bug. Give the logits and the output with more digits, or as .npy files."
 
 
@@ -114,7 +115,9 @@ class _OneCase:
         self.close = replace(self.strict, relative_error=CLOSE_ERROR)
         self.exact = replace(self.close, threshold_error=0.0)
         #: What a cause must fit, where no right sampler does.
-        self.digits = replace(answer, relative_error=CLOSE_ERROR)
+        self.digits: Output = replace(answer, relative_error=CLOSE_ERROR)
+        if isinstance(answer, Draws):
+            self.digits = replace(answer, error_rate=NAMING_ERROR)
 
     def report(self) -> DoctorReport:
         rights = list(self._fits(self.answer, [()], self.conventions))
@@ -191,18 +194,19 @@ class _OneCase:
         # Among the effects of many settings, one would give a single survivor by chance.
         is_telling = isinstance(answer, Draws) or evidence.survivors > 1 or len(self.on) <= 1
         search = ignored if causes or not is_telling else effects if self.on else acting_when_off
-        fitting = search(self.on or (() if causes else COMMON), [evidence])
+        fitting = search(self.on or (() if causes else COMMON), [evidence.at_error_rate(NAMING_ERROR)])
         if not causes and not fitting:
             causes = self._ranked(islice(self._two_bugs(), 8))
         if not causes:
             blamed = [name for name in self.on if any(name in each.settings for each in fitting)]
             advice = "Check that the settings and the history here are those that your sampler had."
-            return DoctorReport(bugs=[finding(evidence, engine, fitting, blamed)], notes=[advice, _ONE_CASE])
+            return DoctorReport(bugs=[finding(evidence, engine, fitting, blamed)], notes=[advice])
         likeliest, *others = dict.fromkeys(cause.pitfalls for cause in causes)
         alike = [cause.hypothesis for cause in causes if cause.pitfalls == likeliest]
         bugs: list[Finding] = [finding(evidence, engine, forms) for forms in zip(*alike, strict=True)]
         notes = [f"It is also what comes out if {each.description}." for each in fitting]
-        return DoctorReport(bugs=bugs, other_causes=others, notes=[*notes, _ONE_CASE])
+        is_rough = isinstance(answer, Draws) and len(self.on) > 1
+        return DoctorReport(bugs=bugs, other_causes=others, notes=notes, doubts=[_ONE_CASE] if is_rough else [])
 
     def _is_vague(self, cause: _Fit, draws: Draws) -> bool:
         """Whether the cause explains the draws under 20 times better than a setting that is ignored, or than chance."""

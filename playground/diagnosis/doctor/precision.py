@@ -105,11 +105,7 @@ def _numbers(answer: Probabilities | ProcessedLogits) -> Floats:
 
 def _rounding_of_type(numbers: Floats) -> float | None:
     """Of the 16-bit type that holds all these numbers exactly, if one does."""
-    with np.errstate(over="ignore"):
-        single, half = numbers.astype(np.float32), numbers.astype(np.float16)
-    if np.array_equal(single, numbers) and not np.any(single.view(np.uint32) & 0xFFFF):
-        return _BFLOAT16
-    return _FLOAT16 if np.array_equal(half, numbers) else None
+    return next((each for each in (_BFLOAT16, _FLOAT16) if np.array_equal(_rounded(numbers, each), numbers)), None)
 
 
 def _has_exact_logits(case: Case, answer: Probabilities | ProcessedLogits) -> bool:

@@ -57,7 +57,8 @@ class DoctorReport(Report):
         if names and self.doubts and not self.pitfalls:
             return f"Wrong, but too little to tell why: {names[0]}. {self.doubts[0]}"
         if names:
-            return f"{plural(len(names), 'bug')} found: {('; ' if self.unexplained else ', ').join(names)}."
+            found = f"{plural(len(names), 'bug')} found: {('; ' if self.unexplained else ', ').join(names)}."
+            return " ".join([found, *self.doubts[:1]])
         if self.stopped:
             return "Unknown: the sampler could not be tested."
         if self.doubts:

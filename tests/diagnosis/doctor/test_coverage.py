@@ -1,6 +1,6 @@
 """Faults that show only at an edge, beside one other setting, or on a long vocabulary."""
 
-from functools import partial
+from functools import partial, wraps
 
 import numpy as np
 import pytest
@@ -248,3 +248,117 @@ def test_an_adapter_may_expect_off_values_to_be_left_out_and_the_headline_says_s
 
     report = doctor(sample)
     assert report and "does not cover top_k 0" in report.summary and "It failed when top_k was sent as 0" in str(report)
+
+
+def penalising(seen):
+    return lambda logits, history, presence_penalty=0.0: softmax(
+        logits - presence_penalty * np.isin(np.arange(len(logits)), seen(history))
+    )
+
+
+def nucleus(z, top_p):
+    return np.searchsorted(np.cumsum(np.sort(softmax(z))[::-1]), top_p) + 1 if top_p < 1 else len(z)
+
+
+@pytest.mark.parametrize(
+    ("sample", "cause"),
+    [
+        (penalising(lambda history: history[:64]), "Presence penalty sees only the first 64 of the history's tokens."),
+        (
+            penalising(lambda history: history[-256:]),
+            "Presence penalty sees only the last 256 of the history's tokens.",
+        ),
+        (lambda logits, top_p=1.0: softmax(best(logits, nucleus(logits, top_p or 1))), "Top-p has no effect at 0."),
+        (
+            lambda logits, top_p=1.0: softmax(best(logits, min(nucleus(logits, top_p), 2 if top_p < 1 else np.inf))),
+            "Top-p keeps at most 2 tokens.",
+        ),
+        (
+            lambda logits, top_k=0: softmax(np.where(best(logits, top_k) > -np.inf, 0, -np.inf) if top_k else logits),
+            "Top-k gives all the tokens that it keeps the same chance.",
+        ),
+        (
+            lambda logits, temperature=1.0: softmax(logits if temperature == 1 else softmax(logits) / temperature),
+            "Temperature is given probabilities, not logits.",
+        ),
+    ],
+    ids=lambda each: each if isinstance(each, str) else "",
+)
+def test_what_a_setting_really_does(sample, cause):
+    assert [finding.cause for finding in doctor(sample).findings] == [cause]
+
+
+def by_share_of_the_history(logits, history, frequency_penalty=0.0):
+    return softmax(logits - frequency_penalty * np.bincount(history, minlength=len(logits)) / max(len(history), 1))
+
+
+def test_where_no_cause_fits_the_finding_says_what_became_of_the_logits():
+    (finding,) = doctor(by_share_of_the_history).findings
+    assert finding.input == {"logits": [5, 3], "history": [0, 0], "settings": {"frequency_penalty": 1.25}}
+    assert "goes in as 2 and comes out as about 0.75, where it should come out as -0.5." in finding.cause
+
+
+def drawing(sample):
+    rng, last = np.random.default_rng(0), {}
+
+    @wraps(sample)
+    def draw(logits, history, **settings):
+        key = logits.tobytes(), *history, *settings.values()
+        if key not in last:  # The same input comes many times in a row.
+            last.clear()
+            last[key] = np.cumsum(sample(logits, history, **settings))
+        return int(np.searchsorted(last[key], rng.random() * last[key][-1], side="right"))
+
+    return draw
+
+
+@pytest.mark.draws
+def test_a_cause_that_only_nearly_gives_the_draws_is_not_named():
+    (finding,) = doctor(drawing(by_share_of_the_history)).findings
+    assert finding.setting == "frequency_penalty" and "acts as" not in finding.cause
+
+
+@pytest.mark.draws
+@pytest.mark.parametrize(
+    ("setting", "change"),
+    [
+        ("temperature", lambda t: t if t == 1 else 0.95 * t),
+        ("repetition_penalty", lambda penalty: 0.95 * penalty),
+        ("frequency_penalty", lambda penalty: max(penalty, 0.05)),
+        ("presence_penalty", lambda penalty: max(penalty, 0.05)),
+    ],
+)
+def test_from_draws_a_slight_fault_is_not_blamed_on_a_setting_that_magnifies_it(setting, change):
+    def sample(
+        logits, history, temperature=1.0, top_p=1.0, repetition_penalty=1.0, frequency_penalty=0.0, presence_penalty=0.0
+    ):
+        values = {"temperature": temperature, "repetition_penalty": repetition_penalty}
+        values |= {"frequency_penalty": frequency_penalty, "presence_penalty": presence_penalty}
+        probs = chain(None, logits, history, **values | {setting: change(values[setting])})
+        return np.where(best(probs, nucleus(np.log(probs), top_p)) > 0, probs, 0)
+
+    assert [finding.setting for finding in doctor(drawing(sample)).findings] == [setting]
+
+
+@pytest.mark.draws
+def test_a_cut_that_no_single_tokens_draws_show_is_reported_by_all_that_are_missing():
+    (finding,) = doctor(drawing(lambda logits, history: softmax(best(logits, 200)))).findings
+    assert "together came up in none of" in finding.symptom
+
+
+def test_a_crash_whenever_one_token_is_left_is_not_called_a_division_by_zero():
+    def sample(logits, temperature=1.0, top_k=0):
+        z = best(logits, (top_k or len(logits)) if temperature else 1) / (temperature or 1)
+        return softmax(z - np.sort(z[z > -np.inf])[-2])
+
+    report = doctor(sample)
+    assert (report.verdict, report.pitfalls, report.unexplained.setting) == ("bug", [], None)
+
+
+def test_rounding_that_lands_on_a_token_whose_probability_underflows_is_no_bug():
+    def sample(logits):
+        probs = softmax(logits)
+        probs[logits.argmin()] += 2e-16
+        return probs
+
+    assert doctor(sample)

@@ -408,3 +408,10 @@ def test_a_right_sampler_in_16_bits_is_not_accused_however_its_output_is_given(r
         given = case(logits, [best], repetition_penalty=1.03, temperature=0.3, top_k=3)
         for report in verdict(given, probs), verdict(given, probs.round(4)), of_logits(given, scores):
             assert report.verdict in ("correct", "inconclusive"), report
+
+
+def test_draws_under_several_settings_name_a_pitfall_only_as_one_that_fits():
+    given = case([2, 1, 0.5, 0], [0], repetition_penalty=1.1, temperature=0.5)
+    probs = ListSampler("temperature-twice").probs(**given.request())
+    report = of_draws(given, np.random.default_rng(0).choice(4, 2000, p=probs).tolist())
+    assert report.pitfalls == ["temperature-twice"] and "other faults can give such draws" in report.summary

@@ -155,12 +155,17 @@ def test_two_bugs_at_once(pair):
         ("top-p-softmax", "top-p-drops-crossing"),
         ("penalty-sign", ARGMAX),
         ("draw-falls-through", "top-k-off-by-one"),
-        *((RESEED, bug) for bug in ("penalty-sign", "double-softmax", "top-k-off-by-one", "temperature-zero")),
     ],
     ids="+".join,
 )
 def test_two_bugs_at_once_from_draws_alone(pair):
     assert set(doctor(ListSampler(*pair).draw, draws=FEW).pitfalls) == set(pair)
+
+
+@pytest.mark.parametrize("bug", ["penalty-sign", "double-softmax", "top-k-off-by-one", "temperature-zero"])
+def test_a_reseed_is_named_beside_another_bug_which_it_hides(bug):
+    report = doctor(ListSampler(RESEED, bug).draw, draws=FEW)
+    assert (report.pitfalls, report.unexplained) == ([RESEED], None) and "run the doctor again" in str(report)
 
 
 @pytest.mark.draws
@@ -299,3 +304,8 @@ def test_the_stated_error_rate_holds_by_the_exact_binomial_sum():
         rejected = [k for k in range(1001) if not Draws(np.array([k, 1000 - k])).fits(prediction)]
         chance = sum(math.comb(1000, k) * p**k * (1 - p) ** (1000 - k) for k in rejected)
         assert 1e-14 < chance < 1e-6 / MOST_TESTS
+
+
+def test_a_mistake_at_one_value_does_not_hide_a_pitfall_of_the_same_setting():
+    report = doctor(misreading("top_p", lambda p: p or 1, "no-renormalise"))
+    assert (report.pitfalls, report.unexplained.cause) == (["no-renormalise"], "Top-p has no effect at 0.")

@@ -32,7 +32,7 @@ def test_each_id_is_spelt_in_one_source_file():
 
 
 def test_a_sampler_bug_that_one_step_can_show_names_probes_that_exist():
-    names = {group.kind or group.name for group in (PLAIN, *FIRST_PROBES, *sweep(frozenset(SPECS)))}
+    names = {group.name for group in (PLAIN, *FIRST_PROBES, *sweep(frozenset(SPECS)))}
     for bug in SAMPLER_BUGS.values():
         assert bug.revealed_by or bug.probe.over_steps, bug.id
         assert set(bug.revealed_by) <= names, bug.id

@@ -53,7 +53,9 @@ def _smaller(case: Case) -> Iterator[Case]:
         )
     for k in dict.fromkeys([top_k // 2, top_k - 1]) if top_k > 1 else ():
         yield case.with_settings(top_k=k)
-    yield from (_with_history(case, kept) for kept in _parts(len(case.history)))
+    # In a history of repeats, many parts leave the same tokens.
+    shorter = (_with_history(case, kept) for kept in _parts(len(case.history)))
+    yield from {each.history: each for each in shorter}.values()
     if not np.array_equal(whole := case.logits.round() + 0.0, case.logits) and len(set(whole)) == len(whole):
         yield replace(case, logits=whole)
 

@@ -6,14 +6,14 @@ from functools import partial
 
 from playground.convert.names import Progress
 from playground.diagnosis.doctor.adapters.protocol import Adapter
-from playground.diagnosis.doctor.answers import FALSE_ALARM, Draws, Fault, Output, Probabilities
+from playground.diagnosis.doctor.answers import FALSE_ALARM, Draws, Fault, Probabilities
 from playground.diagnosis.doctor.case import Case
 from playground.diagnosis.doctor.causes import CATALOGUE, Cause, Evidence, Hypothesis, explain, without
 from playground.diagnosis.doctor.findings import finding
 from playground.diagnosis.doctor.precision import ROUNDS_TO_16_BITS, fits_in_16_bits
 from playground.diagnosis.doctor.probing.blame import blame, shrink
 from playground.diagnosis.doctor.probing.experiments import Experiments, Failure, is_telling
-from playground.diagnosis.doctor.probing.prober import FLAT, Prober, UntestableError
+from playground.diagnosis.doctor.probing.prober import Prober, UntestableError
 from playground.diagnosis.doctor.probing.probes import FIRST_PROBES, PLAIN, ProbeGroup, sweep
 from playground.diagnosis.doctor.report import BY_STATISTICS, DoctorReport
 from playground.lessons.pitfalls.bugs.draw import RESEED_EACH_STEP
@@ -27,6 +27,7 @@ _DRAWS = Number(200, 100_000, whole=True)
 _FIRST_EFFORT = 0.2
 #: Draws that fail a test at this error rate prove nothing yet, but are worth repeating in greater number.
 _SUSPICIOUS = 0.9
+_RUN_AGAIN = "One bug can hide another, so run the doctor again after the fix."
 
 
 class Examination:
@@ -47,10 +48,13 @@ class Examination:
 
     def run(self, progress: Progress) -> DoctorReport:
         try:
-            if fault := self._prober.begin():
-                self._add(Evidence(FLAT, fault), [])
-            else:
+            if not (first := self._prober.begin()):
                 self._examine(PLAIN)
+            elif isinstance(first.answer, Fault):
+                self._add(first, [])
+            else:  # Its draws are not independent, so they cannot show anything else.
+                reseeds = finding(first, first.case.settings.preset, CATALOGUE[RESEED_EACH_STEP.id][:1])
+                return DoctorReport(bugs=[reseeds], notes=[_RUN_AGAIN], error_rate=FALSE_ALARM)
             if self._explained:
                 self._examine_all(FIRST_PROBES, partial(progress, "Probing each setting"))
                 groups = sweep(frozenset(SPECS.keys() - self._unusable))
@@ -67,13 +71,14 @@ class Examination:
         for done, group in enumerate(groups):
             progress(done / len(groups))
             # Once it is known to be wrong, the sweep adds nothing unless it can name another bug.
-            if group.role != "sweep" or group.reveals or not (self._failures or self._prober.reseed_evidence):
+            if group.role != "sweep" or group.reveals or not self._failures:
                 self._examine(group)
 
     def _examine(self, group: ProbeGroup) -> None:
         cases = [case for case in group.cases if self._unusable.isdisjoint(case.sent_settings)]
         answers = {case: self._observe(case, group) for case in cases}
-        evidence, new = [each for found in answers.values() for each in found or ()], group.new_settings
+        evidence = [each for each in answers.values() if each and not self._fails_when_off(each)]
+        new = group.new_settings
         if group.role != "convention" and (evidence or not new):
             self._refused += (case for case, found in answers.items() if found is None)
         hypothesis = explain(evidence, self._known)
@@ -96,24 +101,26 @@ class Examination:
             self._unusable |= new
             self._ignored += new if is_ignored else ()
             # What a known bug does at an edge, or beside another stage, depends on details that no pitfall has.
-            if new or not (self._known or self._prober.reseed_evidence):
+            if new or not self._known:
                 self._add_unnamed(evidence)
 
-    def _observe(self, case: Case, group: ProbeGroup) -> list[Evidence] | None:
-        """Its answers to one case, or None if it refuses. Draws that look odd but prove nothing are taken afresh."""
+    def _observe(self, case: Case, group: ProbeGroup) -> Evidence | None:
+        """Its answer to one case, or None if it refuses. Draws that look odd but prove nothing are taken afresh."""
         # A second softmax squeezes all differences, so telling it from chance, or seeing past it, takes more draws.
         is_flat = group is PLAIN or any(cause.pitfall == DOUBLE_SOFTMAX.id for cause in self._known)
         effort = _FIRST_EFFORT if group.role == "sweep" or (self._failures and not is_flat) else 1
         effort *= 4 if is_flat and group.reveals and len(case.logits) <= 3 else 1
         evidence = self._prober.evidence(case, effort)
         for more in (4, 16):
-            if evidence and self._needs_more_draws(evidence[0]):
+            if evidence and self._needs_more_draws(evidence):
                 evidence = self._prober.evidence(case, effort * more)
-        if case.explicit and evidence and isinstance(evidence[0].answer, Fault):
-            # The protocol lets an adapter expect that a setting which is off is left out.
-            self._failed_when_off |= dict.fromkeys(case.explicit if len(case.explicit) == 1 else ())
-            return []
         return evidence
+
+    def _fails_when_off(self, evidence: Evidence) -> bool:
+        """The protocol lets an adapter expect that a setting which is off is left out."""
+        names = evidence.case.explicit if isinstance(evidence.answer, Fault) else ()
+        self._failed_when_off |= dict.fromkeys(names if len(names) == 1 else ())
+        return bool(names)
 
     def _needs_more_draws(self, evidence: Evidence) -> bool:
         if not isinstance(evidence.answer, Draws) or not self._is_unexplained(evidence.at_error_rate(_SUSPICIOUS)):
@@ -135,8 +142,9 @@ class Examination:
         if all(isinstance(each.answer, Probabilities) and fits_in_16_bits(each.case, each.answer) for each in wrong):
             self._doubts = [ROUNDS_TO_16_BITS]
             return
-        # A fault that needs none of the blamed settings to be on would explain any later wrong answer too.
-        if all(each.suspect or each.shown.case.sent_settings.keys() & each.blamed for each in self._failures):
+        # An earlier fault may explain any wrong answer that has the settings which it needs.
+        needs = [each.shown.case.sent_settings.keys() & each.blamed for each in self._failures if not each.suspect]
+        if wrong := [each for each in wrong if not any(each.case.sent_settings.keys() >= names for names in needs)]:
             shown = shrink(wrong, self._prober, self._is_unexplained)
             self._add(shown, [each for each in evidence if each.case.stages == shown.case.stages], None, self._known)
 
@@ -146,7 +154,6 @@ class Examination:
         is_shared = suspect and not shown.case.sent_settings and is_telling(suspect, group)
         blamed = [] if is_shared else blame(shown, self._prober, lambda each: explain([each], others) is None)
         self._failures.append(Failure(shown, group, blamed, suspect))
-        self._unusable.update(() if suspect else shown.case.sent_settings.keys() & blamed)
 
     def _agrees(self, engine: str, group: ProbeGroup) -> bool | None:
         """None if the engine lacks the group's stages."""
@@ -181,8 +188,6 @@ class Examination:
         presets, doubts = self._presets(), self._doubts
         engine, explained = (presets or [*ENGINES])[0], [e for found, _ in self._explained.values() for e in found]
         bugs = [*map(Experiments(self._prober, explained, self._known, engine).finding, self._failures)]
-        if self._prober.reseed_evidence and self._explained:
-            bugs.insert(0, finding(self._prober.reseed_evidence, engine, CATALOGUE[RESEED_EACH_STEP.id][:1]))
         stopped = finding(stop, engine) if stop else None
         # If it answers nothing and no setting is to blame, the fault may be in the adapter.
         if bugs and not self._prober.has_answered and not bugs[0].setting:
@@ -205,7 +210,7 @@ class Examination:
             unsupported=self._unsupported,
             untested=untested,
             doubts=doubts,
-            notes=[*notes, "One bug can hide another, so run the doctor again after the fix."] if bugs else notes,
+            notes=[*notes, _RUN_AGAIN] if bugs else notes,
             error_rate=FALSE_ALARM if self._prober.has_drawn else None,
         )
 
@@ -213,7 +218,7 @@ class Examination:
 def _to_the_threshold(evidence: Evidence) -> Evidence:
     """With no allowance at a cut, since the side that a token falls on is what tells engines apart."""
     answer = evidence.answer
-    return Evidence(evidence.case, replace(answer, threshold_error=0.0) if isinstance(answer, Output) else answer)
+    return evidence if isinstance(answer, Fault) else Evidence(evidence.case, replace(answer, threshold_error=0.0))
 
 
 def _describe(case: Case) -> str:

@@ -43,6 +43,9 @@ class Experiments:
             alike = [each for each in named if not each.fits() and type(each.answer) is type(shown.answer)]
             shown, names = (alike[0], names) if alike else (shown, [])
         more = [each for name in names for each in self.prober.ask(*varied(name, shown.case.settings))]
+        if (middle := len(history := shown.case.history) // 2) > 1 and not shown.case.prompt_length:
+            # If the fault is a limit on the history, one token fewer shows where that is.
+            seen += self.prober.ask(replace(shown.case, history=history[:middle] + history[middle + 1 :]))
         if suspect and (found := self._pitfall(failure._replace(shown=shown, blamed=names), more)):
             return found
         causes, scope = self._effects(names, seen, more, others)

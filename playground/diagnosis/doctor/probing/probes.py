@@ -29,15 +29,14 @@ Role = Literal["common", "rare", "edge", "sweep", "convention"]
 @dataclass(frozen=True, eq=False)
 class ProbeGroup:
     role: Role
+    #: As a pitfall's `revealed_by` has it, and as the report has a point on which engines differ.
     name: str
     cases: tuple[Case, ...]
-    #: A name that it shares with similar groups, which a pitfall's `revealed_by` then has in place of `name`.
-    kind: str | None = None
 
     @lazy
     def reveals(self) -> list[str]:
         """The pitfalls that it may be the first to show, in the order in which to try them."""
-        revealed = (bug for bug in SAMPLER_BUGS.values() if (self.kind or self.name) in bug.revealed_by)
+        revealed = (bug for bug in SAMPLER_BUGS.values() if self.name in bug.revealed_by)
         return [bug.id for bug in sorted(revealed, key=lambda bug: bug.search_rank)]
 
     @lazy
@@ -47,8 +46,8 @@ class ProbeGroup:
         return names.difference(STAGES) or names
 
 
-def _group(role: Role, name: str, *cases: Case, kind: str | None = None) -> ProbeGroup:
-    return ProbeGroup(role, name, cases, kind)
+def _group(role: Role, name: str, *cases: Case) -> ProbeGroup:
+    return ProbeGroup(role, name, cases)
 
 
 _common, _rare, _edge, _sweep, _convention = (partial(_group, role) for role in get_args(Role))
@@ -256,13 +255,13 @@ def _case(logits: Floats, history: tuple[int, ...] = _HISTORY, **settings: Any) 
 
 
 def _alone(name: str, supported: list[str]) -> Iterator[ProbeGroup]:
-    label, (mild, strong, edges) = SPECS[name].label, VALUES[name][:3]
-    kind = "a cut that should keep all" if name in ("top_k", "top_p") else None
-    yield _sweep(f"{label} at its off value", replace(_case(_MIXED), explicit=(name,)), kind=kind)
+    mild, strong, edges = VALUES[name][:3]
+    at_off = "a cut that should keep all" if name in ("top_k", "top_p") else "an off value"
+    yield _sweep(at_off, replace(_case(_MIXED), explicit=(name,)))
     if name == "top_k":
         past = (_case(_MIXED, top_k=k) for k in (len(_MIXED) + 1, 1000, 2**16 + 2))
-        yield _sweep("top-k past the vocabulary's size", *past, _case(_WIDE, top_k=len(_WIDE) + 1), kind=kind)
-        yield _sweep("top-k at the vocabulary's size", _case(_MIXED, top_k=len(_MIXED)), kind=kind)
+        yield _sweep(at_off, *past, _case(_WIDE, top_k=len(_WIDE) + 1))
+        yield _sweep(at_off, _case(_MIXED, top_k=len(_MIXED)))
     others = tuple(other for other in supported if other != name and other in COMMON)
     cases = [replace(_case(_MIXED, **{name: strong}), explicit=others)]
     cases += [_case(logits, **{name: value}) for logits in _SHAPES[1:] for value in (mild, strong)]
@@ -286,7 +285,7 @@ def _alone(name: str, supported: list[str]) -> Iterator[ProbeGroup]:
         # A sampler must not care where the logits lie, nor how long ago a token was used.
         far_back = (1, 3, *(2,) * 40)
         cases += [_case(_MIXED + shift, far_back, **{name: mild}) for shift in (-110, 70)]
-    yield _sweep(f"{label} at its edges", *cases)
+    yield _sweep("a setting at its edges", *cases)
 
 
 def cancelled(case: Case, penalty: str, value: float) -> Case:
@@ -302,7 +301,6 @@ def _cancelling(penalty: str, result: Case) -> list[Case]:
 
 
 def _pair(first: str, second: str) -> ProbeGroup:
-    setting_groups = {SPECS[first].group, SPECS[second].group}
     values = [(VALUES[first][one], VALUES[second][other]) for one, other in ((1, 1), (0, 1), (1, 0))]
     cases = [_case(logits, _HISTORY, **{first: a, second: b}) for logits, (a, b) in zip(_SHAPES, values, strict=True)]
     # 0 and 1 are off for some settings and not for others, so code is apt to treat them apart.
@@ -313,8 +311,8 @@ def _pair(first: str, second: str) -> ProbeGroup:
         cases += _cancelling(second, _case(_MIXED / 30, (1, 3), temperature=0.033))
     if first not in COMMON or second not in COMMON:
         cases = cases[:2]
-    kind = "a penalty with a cut" if setting_groups == {"penalties", "cuts"} and second in COMMON else None
-    return _sweep(f"{SPECS[first].label} with {SPECS[second].label}", *cases, kind=kind)
+    is_mixed = {SPECS[first].group, SPECS[second].group} == {"penalties", "cuts"} and second in COMMON
+    return _sweep("a penalty with a cut" if is_mixed else "two settings", *cases)
 
 
 def _long_vocabularies(names: list[str], common: list[str]) -> Iterator[ProbeGroup]:
