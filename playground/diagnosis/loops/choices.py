@@ -33,7 +33,7 @@ _FALSE_DOUBT = 1e-3
 _GREEDY_RANK = 20
 #: A prompt's last token is seldom less likely than this.
 _RAREST_END = 1e-4
-_ONE_TOKEN = "One token shows this, so it is no bug if your loop forces that token."
+_ONE_TOKEN = "That is no bug if your loop forces this one token."
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ class ChoiceChecks:
             outcome.add_doubt(
                 "rival",
                 f"Call {found.call} was fed {found.actual}. It may be that {TOKENS} {suspect.rival.source}. "
-                "Unless your loop forces tokens, settle it with a greedy run and forces_tokens=False.",
+                "Unless your loop forces tokens, pass forces_tokens=False and run a few prompts greedily.",
             )
         if any(step.right.top >= 0 for step in steps.seen):
             self._clear(lenient)
@@ -150,8 +150,7 @@ class ChoiceChecks:
         margin = totals.max() - fits[source]
         # If every token is the right row's top one, such a fault has had no effect on this run.
         if not self.steps.is_greedy and margin <= _CLEARED:
-            is_rest_greedy = all(step.right.is_top or self._may_end_prompt(step) for step in steps)
-            remedy = "a greedy run with prompt=" if is_rest_greedy else "a greedy run"
+            remedy = "a greedy run" if self.spec.prompts or totals.argmax() != GREEDY else "a greedy run with prompt="
             outcome.caveat = f"It cannot be ruled out that {TOKENS} {source}, which {remedy} would settle."
             return
         outcome.checked.add(TOKENS)

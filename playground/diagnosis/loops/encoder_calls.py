@@ -122,7 +122,8 @@ def _faults(
         if not are_same(call.states[is_real], states[is_real]):
             found = mask_finding(_MASK, mask, is_real)
             symptom = "the encoder's output differs from that with the right mask"
-            yield replace(found, symptom=symptom, read=quoted(tokenizer, call.source[0].tolist()))
+            ids = call.source[(mask != is_real).any(axis=1).argmax()]
+            yield replace(found, symptom=symptom, read=quoted(tokenizer, ids.tolist()))
 
 
 def _real(ids: list[int], mask: Array, tokenizer: Tokenizer | None) -> Array:

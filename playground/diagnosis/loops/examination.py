@@ -9,7 +9,7 @@ import numpy as np
 from playground.diagnosis.loops.calls import Call
 from playground.diagnosis.loops.choices import ChoiceChecks
 from playground.diagnosis.loops.encoder_calls import EncoderCall, check_encoder
-from playground.diagnosis.loops.fed_ids import IdChecks, standstill
+from playground.diagnosis.loops.fed_ids import IdChecks
 from playground.diagnosis.loops.repair import FaultyCall, odd_inputs
 from playground.diagnosis.loops.replay import Replay, effect
 from playground.diagnosis.loops.report import Outcome
@@ -70,7 +70,7 @@ class Examination:
                 replayed += [row for row in rows if not row.is_retried]
         outcome.is_greedy = self._steps.is_greedy
         ChoiceChecks(self._steps, self._spec, self._replay.layout, outcome).run()
-        if not outcome.bugs and (stuck := standstill(self._texts.rows, self._spec.tokenizer)):
+        if not outcome.bugs and (stuck := self._id_checks.standstill(self._texts.rows)):
             outcome.add_bug(stuck)
         if outcome.has_source:
             check_encoder(self._encoded, self._spec.tokenizer, self._source, outcome)
@@ -81,8 +81,14 @@ class Examination:
         if not any(row.before for row in replayed):
             outcome.checked.clear()
             if not outcome.bugs and not outcome.doubts:
-                advice = "Write a few tokens before asking for a report, and add each to the text."
-                outcome.add_doubt("idle", f"No call went on from an earlier one. {advice}")
+                outcome.add_doubt("idle", f"No call went on from an earlier one. {self._idle_advice(replayed)}")
+
+    def _idle_advice(self, replayed: Sequence[Row]) -> str:
+        end, tokenizer = replayed[-1].end if replayed else None, self._spec.tokenizer
+        logits = self._replay.logits_after(end) if end else None
+        if tokenizer and logits is not None and logits.argmax() == tokenizer.eos_id:
+            return "The model's likeliest first token is the end token, so check what it read: pass prompt= to watch."
+        return "Write a few tokens before asking for a report, and add each to the text."
 
     def _examine(self, at: int, rows: list[Row]) -> list[Finding]:
         call, replay, calls = rows[0].call, self._replay, self._texts.rows
@@ -141,12 +147,13 @@ class Examination:
         if row is None or self._has_tried_padding:
             return []
         self._has_tried_padding = True
-        if self._replay.ignores_padding(row) is not False:
+        if not (distance := self._replay.padding_effect(row)):
             return []
         cause = "This graph cannot take padding on the left: the text gives other logits when it is fed alone."
         fix = "Run texts of different lengths one at a time, or export a graph that honours the mask and position ids."
         found = Finding.of(PADDED_POSITION.id, cause, listed(row.call.ids[row.index].tolist()), "no padding", fix=fix)
-        return [replace(found, call=row.call.number, input_name=row.call.name_of("attention_mask"))]
+        symptom = f"the padding moves the logits by {distance:.3g} (root mean square)"
+        return [replace(found, call=row.call.number, input_name=row.call.name_of("attention_mask"), symptom=symptom)]
 
 
 def _after_warm_up(calls: Sequence[Call]) -> Sequence[Call]:

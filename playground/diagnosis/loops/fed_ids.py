@@ -21,9 +21,8 @@ from playground.diagnosis.prompts.check import is_templated
 from playground.diagnosis.prompts.formats import is_rendered
 from playground.diagnosis.report import Finding, listed
 from playground.diagnosis.token_text import labelled, quoted
-from playground.lessons.pitfalls.bugs.kv_cache import TEXT_FED_AGAIN
+from playground.lessons.pitfalls.bugs.kv_cache import CACHE_NOT_UPDATED, TEXT_FED_AGAIN
 from playground.lessons.pitfalls.bugs.model_call import PADDED_POSITION, WRONG_AXIS
-from playground.models import Tokenizer
 from playground.models.readers import common_length
 from playground.models.runtime.session import Array
 from playground.sampling.formatting import plural
@@ -235,24 +234,27 @@ class IdChecks:
                 "If those are chunks of one prompt, it is cache-not-updated.",
             )
 
-
-def standstill(calls: Sequence[Sequence[Row]], tokenizer: Tokenizer | None) -> Finding | None:
-    """Call after call has the same text. If another text does get written, those are a warm-up or a timing run."""
-    rows = [each[0] for each in calls]
-    row = next((row.repeats[0] for row in rows if len(row.repeats) >= _STUCK), None)
-    if row is None or row.repeats[-1].is_continued:
-        return None
-    if any(each.is_step and each.is_continued and each.root is not row.root for each in rows):
-        return None
-    return Finding(
-        "Call after call reads the same text, so the model writes one token again and again.",
-        call=row.call.number,
-        input_name=row.call.name_of("input_ids"),
-        actual=listed(row.call.ids[0].tolist()),
-        expected="the token that was chosen, with the text before it or its cache",
-        read=quoted(tokenizer, row.ids.tolist()),
-        fix="Append each chosen token to the ids, or feed it with the cache that the call before returned.",
-    )
+    def standstill(self, calls: Sequence[Sequence[Row]]) -> Finding | None:
+        """Call after call has the same text. If another text does get written, those are a warm-up or a timing run."""
+        rows = [each[0] for each in calls]
+        row = next((row.repeats[0] for row in rows if len(row.repeats) >= _STUCK), None)
+        if row is None or row.repeats[-1].is_continued:
+            return None
+        if any(each.is_step and each.is_continued and each.root is not row.root for each in rows):
+            return None
+        found = Finding(
+            "Call after call reads the same text, so the model writes one token again and again.",
+            call=row.call.number,
+            input_name=row.call.name_of("input_ids"),
+            actual=listed(row.call.ids[0].tolist()),
+            expected="the token that was chosen, with the text before it or its cache",
+            read=quoted(self.spec.tokenizer, row.ids.tolist()),
+            fix="Append each chosen token to the ids, or feed it with the cache that the call before returned.",
+        )
+        if not (row.parent and self.replay.layout):
+            return found
+        name, actual = cache_name(self.replay.layout), f"{found.actual} with the past of the call before"
+        return replace(found, id=CACHE_NOT_UPDATED.id, input_name=name, actual=actual, fix=CACHE_NOT_UPDATED.fix)
 
 
 def _is_likely(fit: Fit, logits: Array) -> bool:

@@ -10,7 +10,7 @@ from playground.diagnosis.loops.calls import Call
 from playground.diagnosis.loops.replay import Replay, Result, effect
 from playground.diagnosis.loops.sketches import SAME, CacheLayout, CacheSketch, gaps, is_blank
 from playground.diagnosis.loops.sources import on_source, source_groups
-from playground.diagnosis.loops.texts import Row, Texts, shown_slots
+from playground.diagnosis.loops.texts import Row, Text, Texts, shown_slots
 from playground.diagnosis.report import Finding, listed
 from playground.diagnosis.token_text import quoted
 from playground.errors import PlaygroundError
@@ -155,7 +155,7 @@ class FaultyCall:
         mine, theirs = (np.ravel(each[index] if each.ndim > 1 else each).astype(int) for each in (fed, right))
         actual, expected = f"{name} {listed(mine.tolist())}{where}", f"{listed(theirs.tolist())}{shape}"
         if role == "position_ids":
-            cause = _position_cause(mine, theirs)
+            cause = _position_cause(mine, theirs, self.rows[index].parent)
             found = Finding.of(WRONG_POSITION_IDS.id, cause, actual, expected, fix=_NUMBER_TOKENS)
         elif role == "attention_mask":
             found = _mask_finding(mine, theirs, self.rows[index], actual, expected)
@@ -206,7 +206,8 @@ class FaultyCall:
             found = _held_finding(held, text, is_blank(slots), is_same)
             read = quoted(self.tokenizer, [*held, *row.ids[row.start :].tolist()])
             expected = f"the {plural(row.start, 'token')} of {quoted(self.tokenizer, text)}" if text else "no past"
-            actual = f"a past of {plural(len(held), 'slot')}" + f" in sequence {row.index}" * (len(self.rows) > 1)
+            where = f" in sequence {row.index}" if len(self.rows) > 1 else ""
+            actual = f"a past of {plural(len(held), 'slot')}{where}"
             return replace(found, input_name=name, actual=actual, expected=expected, read=read)
         return None
 
@@ -228,13 +229,15 @@ def _not_fed(name: str) -> Finding:
     return Finding(f"{name} is not fed.", input_name=name)
 
 
-def _position_cause(fed: Array, right: Array) -> str:
+def _position_cause(fed: Array, right: Array, parent: Text | None) -> str:
     if len(fed) != len(right) or np.array_equal(fed, right):
         return "There is not one position id for each token fed."
     place = int((fed != right).argmax())
     off = int(fed[place] - right[place])
     if fed[place] == 0 and abs(off) > 1 and not place:
         return "The position ids go back to 0 after the cached tokens."
+    if parent and parent.row.has_stepped and np.array_equal(fed, np.asarray(parent.row.positions)):
+        return "The position ids are those of the call before."
     return f"The position ids are {'one' if abs(off) == 1 else abs(off)} too {'high' if off > 0 else 'low'}" + (
         "." if (fed - right == off).all() else f" at token {place} of this call."
     )
@@ -295,7 +298,8 @@ def _wrong_form(layout: CacheLayout, past: CacheSketch, right: CacheSketch) -> F
     if len(wrong) < len(layout.pasts) and past.shapes[first][axis : axis + 1] < right.shapes[first][axis : axis + 1]:
         found = Finding.of(CACHE_NOT_UPDATED.id, "Only some of the past inputs are updated.", actual, expected)
         return replace(found, input_name=name)
-    return Finding(cause, input_name=name, actual=actual, expected=expected, fix=_FEED_BACK)
+    fix = f"Start with an empty past of the type and shape that the graph declares. {_FEED_BACK}"
+    return Finding(cause, input_name=name, actual=actual, expected=expected, fix=fix)
 
 
 def _refuse_quantised(past: CacheSketch, right: CacheSketch) -> None:

@@ -101,19 +101,24 @@ class Replay:
         except RunError as error:
             return replace(call, error=error.cause)
 
-    def ignores_padding(self, row: Row) -> bool | None:
-        """Whether this padded row's logits are those of its text alone. None if the graph cannot show that."""
-        call, padded, text = row.call, self.logits_at(row, len(row.is_real) - 1), row.ids
-        first = self.first_positions[row]
-        try:
+    def padding_effect(self, row: Row) -> float:
+        """How far this row's padding moves its logits. 0 if only by rounding, or if the graph cannot show that.
+
+        A quantised graph may magnify rounding in attention, so the padding must also move a lone token, which has none.
+        """
+        call, first, pads = row.call, self.first_positions[row], row.call.ids[row.index, ~row.is_real].tolist()
+
+        def moved(text: list[int]) -> float:
             alone = self._last_logits(call, [text], first)
             # On a graph that quantises dynamically, any other row changes the logits.
-            beside_another = self._last_logits(call, [text, text // 2], first)
+            if _beyond_rounding(call, alone, self._last_logits(call, [text, [token // 2 for token in text]], first)):
+                return 0.0
+            return _beyond_rounding(call, alone, self._last_logits(call, [pads + text], first, len(pads)))
+
+        try:
+            return moved(row.ids[:1].tolist()) and moved(row.ids.tolist())
         except RunError:
-            return None
-        if padded is None or _beyond_rounding(call, alone, beside_another):
-            return None
-        return not _beyond_rounding(call, alone, sampled(padded))
+            return 0.0
 
     def _first_position(self, row: Row) -> int:
         """0, unless the model reads only the distances between positions. A lone token then has none to read."""
@@ -122,16 +127,18 @@ class Replay:
             return 0
         if self._is_relative is None:
             try:
-                at_0, shifted = (self._last_logits(row.call, [row.ids[:1]], first) for first in (0, int(fed[0])))
+                lone = [row.ids[:1].tolist()]
+                at_0, shifted = (self._last_logits(row.call, lone, first) for first in (0, int(fed[0])))
                 self._is_relative = not _beyond_rounding(row.call, at_0, shifted)
             except RunError:
                 return 0
         return int(fed[0]) if self._is_relative else 0
 
-    def _last_logits(self, call: Call, texts: Sequence[Array], first_position: int) -> Array:
-        """A sample of those after the first text, with no past and no padding."""
+    def _last_logits(self, call: Call, texts: Sequence[list[int]], first_position: int, padding: int = 0) -> Array:
+        """A sample of those after the first text, with no past. The mask hides `padding` ids at its start."""
         ids = np.array(texts)
-        feeds = self._feeds(call, ids, np.ones_like(ids), np.indices(ids.shape)[1] + first_position)
+        places = np.indices(ids.shape)[1] - padding
+        feeds = self._feeds(call, ids, (places >= 0).astype(int), np.maximum(places, 0) + first_position)
         feeds |= self._empty_past(call, len(ids), 0)
         (logits,) = call.graph.session.run(feeds, [call.graph.outputs[LOGITS]])
         return sampled(logits.reshape(len(ids), -1, logits.shape[-1])[0, -1])

@@ -19,6 +19,7 @@ from playground.diagnosis.report import Finding, listed
 from playground.diagnosis.token_text import labelled, own_repetition, quoted
 from playground.errors import PlaygroundError
 from playground.lazy import lazy
+from playground.lessons.pitfalls.bugs.encoder_decoder import WRONG_START_TOKEN
 from playground.lessons.pitfalls.bugs.model_call import PADDED_POSITION
 from playground.lessons.pitfalls.bugs.prompt import TRAILING_SPACE
 from playground.models import Tokenizer
@@ -156,16 +157,27 @@ def check_starts(tokenizer: Tokenizer | None, rows: Sequence[Row], outcome: Outc
             continue
         if tokenizer and tokenizer.decoder_start:
             outcome.checked.add("the start token")
-            if fault := start_fault(tokenizer, prompt.ids, prompt.length):
+            if fault := start_fault(tokenizer, prompt.ids, prompt.length) or _stray_end(tokenizer, prompt):
                 outcome.add_bug(replace(fault, call=call.number, input_name=call.name_of("input_ids")))
         _note_text(tokenizer, prompt, prompt.length, outcome)
 
 
+def _stray_end(tokenizer: Tokenizer, prompt: _Prompt) -> Finding | None:
+    """The decoder is made to write on after an end token, or after its start token once more."""
+    *before, last = prompt.ids[: prompt.length]
+    start = tokenizer.decoder_start[0]
+    if not set(before) & set(start) or last not in (*start, tokenizer.eos_id) or len(prompt.ids) == prompt.length:
+        return None
+    cause = f"The decoder's first ids end in {labelled(tokenizer, last)}, which belongs at a text's start or end."
+    fix = "Leave that id out. A tokenizer adds such ids unless it is given add_special_tokens=False."
+    return Finding.of(WRONG_START_TOKEN.id, cause, listed([*before, last]), listed(before), fix=fix)
+
+
 def _note_text(tokenizer: Tokenizer | None, prompt: _Prompt, length: int, outcome: Outcome) -> None:
     written, end = prompt.ids[length:], tokenizer.eos_id if tokenizer else None
-    # A prompt's last tokens may be fed as steps, so only the way of feeding is stated.
+    # A prompt's last tokens may be fed as steps, so the later ones are not said to be written.
     fed, stepped = prompt.ids[: prompt.length], prompt.ids[prompt.length :]
-    rest = f", and then one token at a time {quoted(tokenizer, stepped)}" if stepped else ""
+    rest = f", and in later calls {quoted(tokenizer, stepped)}" if stepped else ""
     reader = "decoder" if outcome.has_source else "model"
     outcome.read.append(f"The {reader} read {quoted(tokenizer, fed)} ({plural(len(fed), 'token')}){rest}.")
     if end in written[:-1]:

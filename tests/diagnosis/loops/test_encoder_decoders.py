@@ -264,3 +264,11 @@ def test_check_prompt_knows_how_the_real_models_start(name, ids, verdict):
 @pytest.mark.model
 def test_a_source_without_its_end_token_is_a_bug():
     assert check_prompt("t5-small", [37, 629, 1]) and "lack “</s>”" in check_prompt("t5-small", [37, 629]).summary
+
+
+@pytest.mark.parametrize("last", [1, 2])
+def test_a_start_that_ends_in_itself_or_in_the_end_token(last, monkeypatch):
+    monkeypatch.setattr(load(FOLDERS["merged"]).tokenizer, "eos_id", 2)  # The sample's tokenizer names none.
+    faulty = loop("merged")
+    faulty.run([source()], [*START, last])
+    assert found(faulty.report()) == [("wrong-start-token", "input_ids", 2)]

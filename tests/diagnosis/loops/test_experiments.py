@@ -679,3 +679,30 @@ def test_repeats_are_not_laid_on_the_model_if_the_sampler_had_a_say():
 
     report = write(watch(opened(LEARNED)), choose=choose, steps=40)
     assert "If its sampler is right" in report.summary and "The loop is right" not in report.summary
+
+
+def test_rounding_that_a_quantised_graph_magnifies_is_not_laid_on_the_padding():
+    """As with MatMulNBits at accuracy level 4, attention over padded tokens rounds otherwise, and that shows."""
+    graph = opened(ROTARY)
+
+    def magnified(names, feeds, options):
+        logits, *presents = graph.run(names, feeds)
+        mask = feeds["attention_mask"]
+        return [logits * np.where((mask.sum(1) > 1) & ~mask.all(1), 1.02, 1)[:, None, None].astype("f"), *presents]
+
+    assert write(
+        watch(SimpleNamespace(get_inputs=graph.get_inputs, get_outputs=graph.get_outputs, run=magnified)), mask=LEFT
+    )
+
+
+def test_positions_that_stop_counting_are_not_said_to_be_one_too_low(graph):
+    (finding,) = write(watch(graph), on("position_ids", lambda positions: np.minimum(positions, 8))).findings
+    assert finding.cause == "The position ids are those of the call before."
+
+
+def test_one_token_again_and_again_on_one_past_is_the_fault_of_the_past():
+    loop = HandLoop(watch(opened(LEARNED)))
+    logits, past = loop.call(PROMPT)
+    for _ in range(6):
+        loop.call([logits[0, -1].argmax()], past)
+    assert [(each.id, each.input_name) for each in loop.first.report().findings] == [("cache-not-updated", PAST)]
