@@ -6,7 +6,7 @@ from typing_extensions import TypedDict
 
 from playground.diagnosis.compare.difference import ESTIMATE, LOWER_BOUND, TOP, ComparedPosition, TokenRating
 from playground.diagnosis.compare.report import ComparisonReport, WrittenText
-from playground.diagnosis.compare.wording import amount, totals, where
+from playground.diagnosis.compare.wording import amount, where
 from playground.diagnosis.report import Verdict
 from playground.sampling.formatting import precise_percent
 from playground.views.figures import (
@@ -68,7 +68,7 @@ def comparison_view(report: ComparisonReport) -> ComparisonView:
         "headline": report.summary,
         "findings": report.findings,
         "reply_from": report.reply_from,
-        "totals": totals(report),
+        "totals": report.totals(),
         "prompt_ids": tuple(report.ids[: report.prompt_length]),
         "written": report.written,
         "measures": {measure: measure_figure(report, measure) for measure in MEASURES},

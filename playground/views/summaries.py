@@ -10,7 +10,7 @@ from playground.decoding.prompt_sets.sweep_result import NO_WINNER, SweepResult
 from playground.diagnosis.compare.gates import GatedReport, Gates
 from playground.diagnosis.compare.prompt_set.report import PromptSetReport
 from playground.diagnosis.compare.report import ComparisonReport
-from playground.diagnosis.compare.wording import totals, where
+from playground.diagnosis.compare.wording import where
 from playground.errors import PlaygroundError
 from playground.files import check_target, user_path, writing_into
 from playground.resources import ASSETS, plotly_script
@@ -51,7 +51,7 @@ def _one_text(report: ComparisonReport) -> dict[str, Any]:
         "findings": report.findings,
         "notes": report.notes,
         "scope": "Over the text" if report.reply_from is None else "In the reply",
-        "totals": totals(report),
+        "totals": report.totals(),
         "texts": texts,
         "worst": worst_table(report),
         "positions": [(where(report, at), paired_table(report, at)) for at in report.worst],

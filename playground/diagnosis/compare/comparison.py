@@ -154,10 +154,7 @@ class Comparison(Generic[AnySide]):
 
     def _notes_on_scores(self) -> Iterator[str]:
         if any(at.is_lower_bound for at in self._compared):
-            yield (
-                "A server lists only its top tokens. Those that both sides list are compared one by one, and all the "
-                "others as one group, so each figure marked ≥ is a lower bound."
-            )
+            yield "The tokens that a server does not list are one group here, so each figure marked ≥ is a lower bound."
         if side := self._normalised:
             yield f"The output of {side.name} is normalised, so both sides' logits are log-probabilities here."
         for place, letter in enumerate("AB"):

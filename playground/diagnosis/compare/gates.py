@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from playground.diagnosis.compare.difference import ESTIMATE, LOWER_BOUND
+from playground.diagnosis.compare.wording import amount
 from playground.diagnosis.report import Report, Verdict
 from playground.displayed import SavedAsHtml
 from playground.errors import PlaygroundError
@@ -16,12 +17,12 @@ from playground.sampling.values import Number
 
 #: How many of the worst positions or cases a report lists.
 WORST = 10
-#: For each limit, its range and what passing it means.
+#: For each limit: its range, the report's attribute that it is on, and what that is.
 _LIMITS = {
-    "max_kl": (Number(0, 1e9), "No KL is above {:g}."),
-    "max_mean_kl": (Number(0, 1e9), "The mean KL is at most {:g}."),
-    "max_changed": (Number(0, 1), "The share of replies that changed is at most {:g}."),
-    "max_broken": (Number(0, 10**9, whole=True), "At most {:,} of the cases that A passes fail with B."),
+    "max_kl": (Number(0, 1e9), "max_kl", "The largest KL"),
+    "max_mean_kl": (Number(0, 1e9), "mean_kl", "The mean KL"),
+    "max_changed": (Number(0, 1), "changed", "The share of replies that changed"),
+    "max_broken": (Number(0, 10**9, whole=True), "broken", "The number of cases that A passes and B fails"),
 }
 
 
@@ -49,7 +50,7 @@ class Gates:
 
     @property
     def description(self) -> str:
-        return " ".join(_LIMITS[name][1].format(limit) for name, limit in self.limits.items())
+        return " ".join(f"{_LIMITS[name][2]} is at most {limit:g}." for name, limit in self.limits.items())
 
     def refuse_counting_replies(self) -> None:
         for name in ("max_changed", "max_broken"):
@@ -86,24 +87,36 @@ class GatedReport(Report, SavedAsHtml):
     def mark(self) -> str:
         """What goes before each total, wherever it is shown."""
 
-    @abstractmethod
-    def gated_figures(self, gates: Gates) -> dict[str, tuple[float | None, str]]:
-        """By the name of each limit: the figure that it is on, and a clause that gives that figure."""
-
     def gated_doubts(self, gates: Gates) -> list[str]:
-        """Those that bear on these limits."""
+        """Those that bear on these limits. It refuses a limit that does not apply."""
+        gates.refuse_counting_replies()
         return self.doubts
 
     def failures(self, gates: Gates) -> list[str]:
         """Why the comparison does not pass: a fault, a figure above its limit, or a doubt."""
-        above = [
-            f"{seen}, above {_flag(name)} {limit:g}."
-            for name, (value, seen) in self.gated_figures(gates).items()
-            if (limit := gates.limits.get(name)) is not None and value is not None and not value <= limit
-        ]
+        doubts, above = self.gated_doubts(gates), []
         if self.faults:
             return ["A side has a fault, which fails the check whatever the limits."]
-        return above or [f"There is too little evidence to pass the check. {it}" for it in self.gated_doubts(gates)[:1]]
+        for name, limit in gates.limits.items():
+            _, attribute, what = _LIMITS[name]
+            if (value := getattr(self, attribute)) is not None and not value <= limit:
+                shown = self.figure(value) if name.endswith("kl") else f"{value:g}"
+                above.append(
+                    f"{what} is {shown}{self.worst_place() if name == 'max_kl' else ''}, above {_flag(name)} {limit:g}."
+                )
+        return above or [f"There is too little evidence to pass the check. {doubt}" for doubt in doubts[:1]]
+
+    def worst_place(self) -> str:
+        return ""
+
+    def figure(self, value: float | None) -> str:
+        return self.mark + amount(value)
+
+    def kl_totals(self, top_agreement: float) -> dict[str, str]:
+        kls = {"mean": self.mean_kl, "median": self.median_kl, "99th-percentile": self.p99_kl, "largest": self.max_kl}
+        # A lower bound on the distance is no bound on the top tokens.
+        same = f"{ESTIMATE if self.estimate else ''}{top_agreement:.1%}"
+        return {f"{name} KL": self.figure(kl) for name, kl in kls.items()} | {"same top token": same}
 
     def passes(self, max_kl: float | None = None, **limits: Any) -> bool:
         """Whether the command would exit with 0 under these limits. With none, whether the two agree."""

@@ -77,15 +77,13 @@ def encoding_differences(models: Sequence[Model], prompt: str | Conversation) ->
         theirs = tokenizers[1].template.render(prompt)
     except PlaygroundError as error:
         return (Finding(f"B cannot apply a chat template to this prompt, and reads A's text here. {error}"),)
-    return (*_other_text(mine, theirs), *_other_tokens(tokenizers, mine, add_special=False))
-
-
-def _other_text(mine: str, theirs: str) -> Iterator[Finding]:
-    if mine != theirs:
-        place = common_characters(mine, theirs)
-        a, b = (text[place : place + _SHOWN_CHARACTERS] for text in (mine, theirs))
-        seen = f"The chat templates differ from character {place:,} on: A writes {a!r} and B writes {b!r}."
-        yield Finding(f"{seen} Both read A's text here.", symptom=seen)
+    found = tuple(_other_tokens(tokenizers, mine, add_special=False))
+    if mine == theirs:
+        return found
+    place = common_characters(mine, theirs)
+    a, b = (text[place : place + _SHOWN_CHARACTERS] for text in (mine, theirs))
+    seen = f"The chat templates differ from character {place:,} on: A writes {a!r} and B writes {b!r}."
+    return Finding(f"{seen} Both read A's text here.", symptom=seen), *found
 
 
 def _other_tokens(tokenizers: Sequence[Tokenizer], text: str, add_special: bool) -> Iterator[Finding]:

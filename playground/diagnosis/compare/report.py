@@ -7,13 +7,14 @@ import numpy as np
 from typing_extensions import TypedDict
 
 from playground.diagnosis.compare import wording
-from playground.diagnosis.compare.difference import ComparedPosition, weakest
-from playground.diagnosis.compare.gates import WORST, GatedReport, Gates
+from playground.diagnosis.compare.difference import ESTIMATE, ComparedPosition, weakest
+from playground.diagnosis.compare.gates import WORST, GatedReport
 from playground.diagnosis.prompts.report import PromptReport
 from playground.diagnosis.report import Section
 from playground.errors import PlaygroundError
 from playground.lazy import lazy
 from playground.models import Tokenizer
+from playground.sampling.formatting import precise_percent
 from playground.sampling.maths import Floats
 
 
@@ -68,17 +69,27 @@ class ComparisonReport(GatedReport):
         fixes = dict.fromkeys(f"To fix {bug.id}: {bug.fix}" for bug in self.bugs if bug.id)
         return [*fixes, *wording.remarks(self)]
 
-    def gated_figures(self, gates: Gates) -> dict[str, tuple[float | None, str]]:
-        gates.refuse_counting_replies()
-        return {
-            "max_kl": (self.max_kl, f"KL is {self.mark}{self.max_kl:.3g} at position {self.worst[0].index}"),
-            "max_mean_kl": (self.mean_kl, f"The mean KL is {self.mark}{self.mean_kl:.3g}"),
-        }
+    def worst_place(self) -> str:
+        return f" at position {self.worst[0].index}"
+
+    def totals(self) -> list[tuple[str, str]]:
+        figures = self.kl_totals(self.top_agreement)
+        if not self.window:
+            figures = {name: figures[name] for name in ("largest KL", "mean KL")}
+            figures["most probability moved"] = self.mark + precise_percent(
+                max(at.total_variation for at in self.scored)
+            )
+            figures["largest logit difference"] = self.figure(self.max_logit_difference)
+        elif (a := self.perplexity_a) and (b := self.perplexity_b):
+            change = f" ({b / a - 1:+.2%})" if np.isfinite(a + b) else ""
+            mark = ESTIMATE if self.estimate else ""
+            figures |= {"perplexity of A": f"{mark}{a:,.3f}", "perplexity of B": f"{mark}{b:,.3f}{change}"}
+        return list(figures.items())
 
     def sections(self) -> list[Section]:
         written = [f"{letter} writes: {each['text']}" for letter, each in zip("AB", self.written, strict=False)]
         scope = "" if self.reply_from is None else "In the reply: "
-        totals = scope + "; ".join(f"{name} {value}" for name, value in wording.totals(self))
+        totals = scope + "; ".join(f"{name} {value}" for name, value in self.totals())
         return [[f"A: {self.a}", f"B: {self.b}", *written, *self.findings, totals, *self.notes]]
 
     def label(self, token: int | None) -> str:

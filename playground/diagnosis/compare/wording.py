@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from playground.diagnosis.compare.difference import ESTIMATE, ROUNDING, ComparedPosition
+from playground.diagnosis.compare.difference import ROUNDING, ComparedPosition
 from playground.diagnosis.report import capitalised
-from playground.sampling.formatting import plural, precise_percent
+from playground.sampling.formatting import plural
 
 if TYPE_CHECKING:
     from playground.diagnosis.compare.report import ComparisonReport
@@ -27,22 +27,6 @@ def amount(value: float | None) -> str:
 def where(report: ComparisonReport, at: ComparedPosition) -> str:
     guess = " (guessed text)" if at.is_guessed else ""
     return f"position {at.index}" + ("" if at.token is None else f", after “{report.label(at.token)}”{guess}")
-
-
-def totals(report: ComparisonReport) -> list[tuple[str, str]]:
-    mark = report.mark
-    largest, mean = ("largest KL", mark + amount(report.max_kl)), ("mean KL", mark + amount(report.mean_kl))
-    if not report.window:
-        most = max(at.total_variation for at in report.scored)
-        moved = "most probability moved", mark + precise_percent(most)
-        return [largest, mean, moved, ("largest logit difference", mark + amount(report.max_logit_difference))]
-    median, p99 = ("median KL", mark + amount(report.median_kl)), ("99th-percentile KL", mark + amount(report.p99_kl))
-    mark = ESTIMATE if report.estimate else ""  # A lower bound on the distance is no bound on the rest.
-    figures = [mean, median, p99, largest, ("same top token", f"{mark}{report.top_agreement:.1%}")]
-    if (a := report.perplexity_a) and (b := report.perplexity_b):
-        change = f" ({b / a - 1:+.2%})" if math.isfinite(a + b) else ""
-        figures += [("perplexity of A", f"{mark}{a:,.3f}"), ("perplexity of B", f"{mark}{b:,.3f}{change}")]
-    return figures
 
 
 def outcome(report: ComparisonReport) -> str:
@@ -152,8 +136,8 @@ def _divergence(report: ComparisonReport) -> Iterator[str]:
     if (first.logit_gap or 0) < 10 * report.tolerance(first) or any(first.broken):
         return
     if first is start:
-        if later and not others and start.index > 0 and not report.alternatives:
-            yield "Only the first row differs. In a decode loop, that row should be the prompt's last: logits[:, -1]."
+        if later and not others:
+            yield "Only the first row differs."
         return
     seen = f"The two match up to position {first.index - 1}, and first differ at {where(report, first)}."
     if first.token is None:

@@ -10,7 +10,6 @@ import pytest
 from playground import Settings, compare, generate, load
 from playground.cli import main
 from playground.diagnosis.compare.difference import difference
-from playground.diagnosis.compare.wording import totals
 from playground.sampling.distribution import Distribution
 from playground.servers.server_model import ServerModel
 from playground.views.compare import MEASURES, measure_figure, paired_figure, paired_table, positions_table, worst_table
@@ -162,7 +161,7 @@ def shown_figures(report):
     at = report.compared[-1]
     hovers = [measure_figure(report, measure)["data"][0]["hovertext"][-1].rpartition(": ")[2] for measure in MEASURES]
     cells = positions_table(report)[1][-1][2:6] + worst_table(report)[1][0][2:4]
-    return [*hovers, *cells, *(value for _, value in totals(report))], at
+    return [*hovers, *cells, *(value for _, value in report.totals())], at
 
 
 @pytest.mark.parametrize("is_a", [False, True])

@@ -280,6 +280,13 @@ def test_a_reply_is_not_held_against_a_prompt_that_was_given_without_its_start_t
     assert playground.compare(distilgpt2, tmp_path / "loop.npz", "My neighbour keeps")
 
 
+def test_a_start_token_that_was_fed_and_not_saved_is_no_pitfall(smol, tmp_path):
+    ids = smol.encode("Hi", chat=True)
+    np.savez(tmp_path / "loop.npz", logits=smol.logits(ids)[-1:], input_ids=ids[1:])
+    result = playground.compare(smol, tmp_path / "loop.npz")
+    assert "has “<|im_start|>” at position 0 as well" in result.summary and not result.pitfalls
+
+
 def test_layers_that_share_one_cache(compared):
     loop, ids, rows, past = HandLoop(opened(FAMILIES["optimum-past"][0])), list(PROMPT), [], None
     for _ in range(4):

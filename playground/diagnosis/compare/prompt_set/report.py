@@ -10,7 +10,7 @@ import numpy as np
 
 from playground.decoding.prompt_sets.expect import pass_rate
 from playground.decoding.prompt_sets.records import lines_from
-from playground.diagnosis.compare.difference import ESTIMATE, LOWER_BOUND, UNLISTED, weakest
+from playground.diagnosis.compare.difference import LOWER_BOUND, UNLISTED, weakest
 from playground.diagnosis.compare.gates import WORST, GatedReport, Gates
 from playground.diagnosis.compare.prompt_set.results import CaseResult, mean_interval
 from playground.diagnosis.compare.wording import amount
@@ -70,9 +70,9 @@ class PromptSetReport(GatedReport):
 
     @property
     def summary(self) -> str:
-        count = len(self.results)
-        if self.changed:
-            seen = f"{self._changed_in_words}."
+        count, changed = len(self.results), sum(each.changed for each in self.results)
+        if changed:
+            seen = f"{changed:,} of {count:,} {'reply' if count == 1 else 'replies'} changed."
         elif stuck := sum(bool(each.problem) for each in self.results):
             seen = f"No reply is seen to change, but {plural(stuck, 'case')} of {count:,} could not be finished."
         else:
@@ -96,19 +96,6 @@ class PromptSetReport(GatedReport):
             found.append(f"In {plural(cut, 'case')} a reply was cut off, at the limit of {limit} or a full context.")
         return [*found, f"Not tested: {'; '.join(self.untested)}."] if self.verdict == "agree" else found
 
-    @property
-    def _changed_in_words(self) -> str:
-        count, changed = len(self.results), sum(each.changed for each in self.results)
-        return f"{changed:,} of {count:,} {'reply' if count == 1 else 'replies'} changed"
-
-    def gated_figures(self, gates: Gates) -> dict[str, tuple[float | None, str]]:
-        return {
-            "max_broken": (self.broken, f"B fails {plural(self.broken, 'case')} that A passes"),
-            "max_changed": (self.changed, f"{self._changed_in_words}, a share of {self.changed:.3g}"),
-            "max_mean_kl": (self.mean_kl, f"The mean KL is {self._figure(self.mean_kl)}"),
-            "max_kl": (self.max_kl, f"The largest KL is {self._figure(self.max_kl)}"),
-        }
-
     def gated_doubts(self, gates: Gates) -> list[str]:
         """A server's top tokens are enough to judge its replies, but not its KL."""
         doubts = self.doubts if gates.limits.keys() & {"max_kl", "max_mean_kl"} else list(self._doubts_on_replies())
@@ -119,13 +106,10 @@ class PromptSetReport(GatedReport):
     def totals(self) -> list[tuple[str, str]]:
         if self.top_agreement is None:
             return []
-        interval = " (95% interval {} to {})".format(*map(amount, span)) if (span := self.mean_kl_interval) else ""
-        return [
-            ("mean KL", self._figure(self.mean_kl) + interval),
-            ("99th-percentile KL", self._figure(self.p99_kl)),
-            ("largest KL", self._figure(self.max_kl)),
-            ("same top token", f"{ESTIMATE if self.estimate else ''}{self.top_agreement:.1%}"),
-        ]
+        figures = self.kl_totals(self.top_agreement)
+        if interval := self.mean_kl_interval:
+            figures["mean KL"] += " (95% interval {} to {})".format(*map(amount, interval))
+        return list(figures.items())
 
     @property
     def totals_scope(self) -> str:
@@ -151,9 +135,6 @@ class PromptSetReport(GatedReport):
     @lazy
     def mark(self) -> str:
         return weakest(each.mark for each in self.results)
-
-    def _figure(self, kl: float | None) -> str:
-        return self.mark + amount(kl)
 
     @property
     def complete(self) -> bool:

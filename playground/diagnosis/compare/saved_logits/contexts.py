@@ -1,6 +1,7 @@
 """Mistakes that need no name: the model read another text or position, or its output was misread."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -9,14 +10,14 @@ import numpy as np
 
 from playground.diagnosis.compare.saved_logits.experiment import MAX_STEPS, Cause, Mistake, Steps, least, rms_distance
 from playground.diagnosis.compare.saved_logits.known_bugs import MAX_PADDING
-from playground.diagnosis.prompts.check import is_templated
+from playground.diagnosis.prompts.check import check_prompt_ids, is_templated
 from playground.diagnosis.prompts.decoder_start import start_fault
-from playground.diagnosis.prompts.difference import differences
 from playground.diagnosis.prompts.formats import TemplateText
 from playground.diagnosis.report import Finding
 from playground.diagnosis.token_text import quoted
+from playground.errors import PlaygroundError
 from playground.logits.number_types import other_readings
-from playground.models.readers import common_length
+from playground.models.readers import PromptReader, common_length
 from playground.sampling.formatting import plural
 from playground.sampling.maths import Floats
 
@@ -55,7 +56,7 @@ class ContextSearch:
 
     def __init__(self, step: Steps, tolerance: float) -> None:
         self._step, self._model, self._tolerance = step, step.model, tolerance
-        self._text, self._context, self._tokens_left = list(step.prompt), step.model.start(), _MAX_TOKENS
+        self._text, self._reader, self._tokens_left = list(step.prompt), PromptReader(step.model), _MAX_TOKENS
         tokenizer = step.model.tokenizer
         self._template = TemplateText.of(tokenizer) if is_templated(tokenizer, step.prompt) else None
 
@@ -113,14 +114,13 @@ class ContextSearch:
         return [token for token in dict.fromkeys(tokens) if 0 <= token < self._model.vocab_size]
 
     def _named(self, read: list[int]) -> Finding | None:
-        """The pitfall of a loop that built this prompt, if it has one."""
+        """The pitfall in a prompt that the model read, if it has one. It may be the saved ids that are wrong."""
         tokenizer = self._model.tokenizer
         if self._model.source:
             return start_fault(tokenizer, read)
-        found = differences(tokenizer, self._template, read, self._text)
-        return (
-            replace(found[0], cause=" ".join(each.cause for each in found)) if all(each.id for each in found) else None
-        )
+        with suppress(PlaygroundError):  # There is no tokenizer, or an id is the model's padding.
+            return next(iter(check_prompt_ids(tokenizer, read, chat=bool(self._template) or None).bugs), None)
+        return None
 
     def _described(self, start: int, stop: int, inserted: list[int]) -> Finding:
         new, old = (quoted(self._model.tokenizer, each) for each in (inserted, self._text[start:stop]))
@@ -137,11 +137,14 @@ class ContextSearch:
         """Near the right one, near 0, and near where the text's length is counted twice."""
         last = len(self._text) - 1
         near = (centre + offset for centre in (last, 0, 2 * last) for offset in range(-_REACH, _REACH))
+        self._reader.read(tuple(self._text))
+        context = self._reader.context
         for position in dict.fromkeys(near) if self._model.can("positions") else ():
             if 0 <= position < self._model.context_length:
                 cause = f"The token at position {last:,} was fed with the position id {position:,}."
                 found = Finding(cause, position=last, input_name="position_ids", expected=str(last))
-                yield found, [self._row(self._text, position)]
+                context.truncate(last)
+                yield found, context.feed(self._text[-1:], positions=[position]).logits[0]
 
     def _followed(self, read: list[int], tokens: Sequence[int], rows: Sequence[Floats]) -> list[int]:
         """The text as it grows in the later steps, for as long as the token that each fed can be found."""
@@ -155,15 +158,7 @@ class ContextSearch:
         return read
 
     def _distance(self, text: list[int], row: Floats | None = None) -> float:
-        return rms_distance(self._row(text), self._step.rows[0] if row is None else row)
-
-    def _row(self, text: list[int], position: int | None = None) -> Floats:
-        """`position` is the last token's. That token is not kept."""
-        context = self._context
-        context.truncate(common_length(context.ids[0], text[:-1]))
-        self._tokens_left -= len(text) - context.length
-        if unread := text[context.length : -1]:
-            context.feed(unread)
-        row = context.feed(text[-1:], positions=None if position is None else [position]).logits[0, -1]
-        context.truncate(len(text) - 1)
-        return row
+        """Of the model's row after this text from a saved one, which is the step's unless it is given."""
+        kept = () if self._model.capabilities.quantises_dynamically else self._reader.context.ids[0]
+        self._tokens_left -= len(text) - common_length(kept, text[:-1])
+        return rms_distance(self._reader.read(tuple(text)), self._step.rows[0] if row is None else row)
