@@ -38,10 +38,6 @@ class SamplerFinding(Finding):
     #: For a headline: the pitfall's id, or what the sampler does.
     name: str
 
-    @property
-    def title(self) -> str:
-        return super().title if self.id else "A fault that is not in the catalogue"
-
 
 def finding(
     evidence: Evidence, engine: str, causes: Sequence[Cause] = (), settings: Sequence[str] = (), scope: str = ""

@@ -362,3 +362,19 @@ def test_rounding_that_lands_on_a_token_whose_probability_underflows_is_no_bug()
         return probs
 
     assert doctor(sample)
+
+
+@pytest.mark.draws
+@pytest.mark.parametrize("fault", ["a negative logit is replaced", "the logit is dropped"])
+def test_from_draws_one_penaltys_code_is_blamed_though_all_are_off(fault):
+    def sample(logits, history, repetition_penalty=1.0, frequency_penalty=0.0, presence_penalty=0.0):
+        used, counts = np.unique(np.array(history, int), return_counts=True)
+        z = logits[used]
+        below = repetition_penalty if fault == "a negative logit is replaced" else z * repetition_penalty
+        z = np.where(z > 0, z / repetition_penalty, below)
+        z = counts * frequency_penalty if fault == "the logit is dropped" else z - counts * frequency_penalty
+        logits[used] = z - presence_penalty
+        return softmax(logits)
+
+    setting = "frequency_penalty" if fault == "the logit is dropped" else "repetition_penalty"
+    assert [finding.setting for finding in doctor(drawing(sample)).findings] == [setting]

@@ -56,8 +56,9 @@ def test_a_setting_without_a_parameter_is_unsupported():
 
 
 def test_an_exception_is_reported_with_its_input():
-    report = doctor(lambda logits, history, settings: settings["temperature"])
-    assert (report.verdict, report.problem) == ("unknown", "It raised KeyError('temperature').")
+    report = doctor(sampler := lambda logits, history, settings: settings["temperature"])
+    problem = f"It raised KeyError('temperature') at line {sampler.__code__.co_firstlineno} of test_functions.py."
+    assert (report.verdict, report.problem) == ("unknown", problem)
     assert '"settings": {}' in repr(report)
 
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -105,7 +106,9 @@ class FunctionAdapter(Adapter):
             if not isinstance(other, Fault):
                 self._form, self._has_answered = form, True
                 return other
-            failures.append((_line_reached(other_error), form.name, other.message))
+            # How far it got in the function. A call that raised nothing got to its end.
+            line = next((each.lineno or 0 for each in _frames(other_error)), math.inf)
+            failures.append((line, form.name, other.message))
         _, name, message = max(failures, key=lambda failure: failure[0], default=(0, "", reply.message))
         if message == reply.message:
             return reply
@@ -155,7 +158,9 @@ def _attempt(call: Callable[[_Form], Any], form: _Form, vocab_size: int) -> tupl
     except NotImplementedError:
         return None, None
     except (Exception, SystemExit) as error:
-        return Fault("failed", f"It raised {excerpt(error)}."), error
+        own = [each for each in _frames(error) if each.filename == _frames(error)[0].filename]
+        where = f" at line {own[-1].lineno} of {Path(own[-1].filename).name}" if own else ""
+        return Fault("failed", f"It raised {excerpt(error)}{where}."), error
     return _as_reply(result, vocab_size), None
 
 
@@ -172,10 +177,9 @@ def _as_reply(result: Any, vocab_size: int) -> Reply:
     return read_reply(result, vocab_size)
 
 
-def _line_reached(error: BaseException | None) -> float:
-    """How far a call got in the user's function. One that raised nothing got to its end."""
-    frames = traceback.extract_tb(error.__traceback__) if error else []
-    return next((frame.lineno or 0 for frame in frames if frame.filename != __file__), math.inf)
+def _frames(error: BaseException | None) -> list[traceback.FrameSummary]:
+    """From the user's function inwards."""
+    return [each for each in traceback.extract_tb(error.__traceback__) if each.filename != __file__] if error else []
 
 
 def _copy(values: dict[str, Any]) -> dict[str, Any]:

@@ -80,19 +80,18 @@ def _with_tokens(case: Case, is_kept: Mask) -> Case:
 def blame(shown: Evidence, prober: Prober, is_wrong: Callable[[Evidence], bool]) -> list[str]:
     """The settings that the fault in this smallest wrong answer follows. Empty if it is in code that they share."""
     case, answer, on = shown.case, shown.answer, sorted(shown.case.sent_settings)
-    draws = answer.total if isinstance(answer, Draws) else 0
 
     def stays(*cases: Case) -> bool:
-        return not (answers := prober.ask(*cases, draws=draws)) or any(map(is_wrong, answers))
+        return not (answers := prober.ask(*cases, like=answer)) or any(map(is_wrong, answers))
 
     def stays_when_idle(name: str, *cases: Case) -> bool:
         idle = (each.with_settings(**{name: VALUES[name].idle or len(each.logits)}) for each in cases)
-        answers = prober.ask(*idle, draws=draws)
+        answers = prober.ask(*idle, like=answer)
         return not answers or any(is_wrong(Evidence(e.case.with_settings(**{name: None}), e.answer)) for e in answers)
 
     def is_mended_by(name: str) -> bool:
         """Whether the right answer comes once a setting that is off is on, though that answer is the same."""
-        is_cancelled = name in PENALTIES and not stays(cancelled(case, name, VALUES[name].mild))
+        is_cancelled = name in PENALTIES and not stays(cancelled(case, name, 0.5), cancelled(case, name, 2))
         return is_cancelled or not stays_when_idle(name, case)
 
     if on:
@@ -117,11 +116,12 @@ def blame(shown: Evidence, prober: Prober, is_wrong: Callable[[Evidence], bool])
     names = [*filter(is_mended_by, suspects)]
     if len(names) != 1 and any(map(is_wrong, off := prober.ask(RICH))):
         names = [name for name in suspects if not _acts_rightly(name, _probs(off), prober)]
-    if len(names) == 1 or not is_penalty:
-        return names if len(names) == 1 else []  # A fault in the code that they share disturbs none of them, or many.
     # Only the repetition penalty reads the logits' signs.
     signed = (replace(case, logits=case.logits - edge) for edge in (case.logits.max() + 1, case.logits.min() - 1))
-    return ["repetition_penalty"] if "repetition_penalty" in suspects and not all(map(stays, signed)) else suspects
+    if "repetition_penalty" in (suspects if is_penalty else names) and not all(map(stays, signed)):
+        return ["repetition_penalty"]
+    # A fault in the code that they share disturbs none of them, or many.
+    return names if len(names) == 1 else suspects if is_penalty else []
 
 
 def has(name: str, prober: Prober) -> bool:
@@ -133,7 +133,7 @@ def _acts_rightly(name: str, when_off: Floats, prober: Prober) -> bool:
     # One token, NaN or a crash leaves nothing to act on, unless the setting ends it.
     if np.count_nonzero(when_off) <= 1:
         return all(np.count_nonzero(_probs([each])) <= 1 for each in prober.ask(*varied(name, Settings())))
-    answers = prober.ask(case := RICH.with_settings(**{name: VALUES[name].mild}))
+    answers = prober.ask(case := RICH.with_settings(**{name: VALUES[name].strong}))
     if name not in PENALTIES or not (when_on := _probs(answers)).any():
         return True  # Any fault can upset a cut, which works out probabilities of its own.
     answer = answers[0].answer

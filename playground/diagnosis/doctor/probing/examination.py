@@ -9,7 +9,7 @@ from playground.diagnosis.doctor.adapters.protocol import Adapter
 from playground.diagnosis.doctor.answers import FALSE_ALARM, Draws, Fault, Probabilities
 from playground.diagnosis.doctor.case import Case
 from playground.diagnosis.doctor.causes import CATALOGUE, Cause, Evidence, Hypothesis, explain, without
-from playground.diagnosis.doctor.findings import finding
+from playground.diagnosis.doctor.findings import SamplerFinding, finding
 from playground.diagnosis.doctor.precision import ROUNDS_TO_16_BITS, fits_in_16_bits
 from playground.diagnosis.doctor.probing.blame import blame, shrink
 from playground.diagnosis.doctor.probing.experiments import Experiments, Failure, is_telling
@@ -187,7 +187,13 @@ class Examination:
     def _report(self, stop: Evidence | None = None) -> DoctorReport:
         presets, doubts = self._presets(), self._doubts
         engine, explained = (presets or [*ENGINES])[0], [e for found, _ in self._explained.values() for e in found]
-        bugs = [*map(Experiments(self._prober, explained, self._known, engine).finding, self._failures)]
+        experiments = Experiments(self._prober, explained, self._known, engine)
+        bugs: list[SamplerFinding] = []
+        for failure in self._failures:
+            bug = experiments.finding(failure)
+            # With no name, it is an earlier fault of its setting, or an earlier one that only looked like a pitfall.
+            if bug.id or not any(each.setting == bug.setting or (failure.suspect and not each.id) for each in bugs):
+                bugs.append(bug)
         stopped = finding(stop, engine) if stop else None
         # If it answers nothing and no setting is to blame, the fault may be in the adapter.
         if bugs and not self._prober.has_answered and not bugs[0].setting:
@@ -195,8 +201,6 @@ class Examination:
         if not bugs and not stopped and not doubts:
             nothing = "It answered unsupported to plain logits, so nothing was tested. Answer for any logits."
             doubts = [*self._sampler.doubts] if self._explained else [nothing]
-        # A fault with no name is the same one as an earlier fault in its setting.
-        bugs = [bug for at, bug in enumerate(bugs) if bug.id or all(bug.setting != each.setting for each in bugs[:at])]
         is_unexplained = bool(stopped) or not all(bug.id for bug in bugs)
         untested = [f"{name} {SPECS[name].off}" for name in self._failed_when_off]
         if self._refused:

@@ -39,7 +39,7 @@ class Experiments:
         seen, others = [shown, *group], without(self.known, suspect)
         if not shown.case.sent_settings and len(names) == 1:
             # Show the off value in the input. If that mends it too, the adapter only wants the setting to be given.
-            named = self.prober.ask(replace(shown.case, explicit=tuple(names)))
+            named = self.prober.ask(replace(shown.case, explicit=tuple(names)), like=shown.answer)
             alike = [each for each in named if not each.fits() and type(each.answer) is type(shown.answer)]
             shown, names = (alike[0], names) if alike else (shown, [])
         more = [each for name in names for each in self.prober.ask(*varied(name, shown.case.settings))]

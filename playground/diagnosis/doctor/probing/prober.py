@@ -71,12 +71,13 @@ class Prober:
         self.has_answered |= not case.sent_settings and not isinstance(answer, Fault)
         return Evidence(case, answer)
 
-    def ask(self, *cases: Case, draws: int = 0) -> list[Evidence]:
-        """For the experiments on a fault, which go on with whatever answers there are. `draws` asks for more."""
+    def ask(self, *cases: Case, like: Answer | None = None) -> list[Evidence]:
+        """For experiments on a fault, which go on with whatever answers there are. `like` sets how many draws."""
         found: list[Evidence | None] = []
+        effort = max(like.total / self._draws, 1) if isinstance(like, Draws) else 1
         with suppress(UntestableError):
             for each in cases if self._hangs < _MOST_HANGS else ():
-                found.append(self.evidence(each, max(draws / self._draws, 1)))
+                found.append(self.evidence(each, effort))
         return [each.at_error_rate(NAMING_ERROR) for each in found if each]
 
     def answer(self, case: Case, effort: float = 1) -> Answer | None:
