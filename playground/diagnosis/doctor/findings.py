@@ -51,7 +51,7 @@ def finding(
     symptom = f"with {case.describe_settings()}, {_difference(answer, expected)}"
     described = list(dict.fromkeys(cause.description + scope for cause in causes))
     pitfall = PITFALLS[causes[0].pitfall] if causes and causes[0].pitfall else None
-    cause = capitalised("; or ".join(described) or symptom) + "." + ("" if causes else _gap(case, answer, expected))
+    cause = capitalised("; or ".join(described) or _gap(case, answer, expected) or symptom) + "."
     if pitfall is FREQUENCY_SIGN:
         cause += "".join(f" {name} does this too." for name, each in ENGINES.items() if each.adds_below_zero)
     return SamplerFinding(
@@ -80,8 +80,8 @@ def _gap(case: Case, answer: Answer, expected: Prediction) -> str:
     if not abs(after - right) > (0.3 if isinstance(answer, Draws) else 0.01) * max(abs(right), 1):
         return ""
     return (
-        f" Token {pair[0]}'s logit minus token {pair[1]}'s goes in as {before:.3g} and comes out as about {after:.3g}, "
-        f"where it should come out as {right:.3g}."
+        f"token {pair[0]}'s logit minus token {pair[1]}'s goes in as {before:.3g} and comes out as about {after:.3g}, "
+        f"where it should come out as {right:.3g}"
     )
 
 
