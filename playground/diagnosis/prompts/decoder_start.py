@@ -94,8 +94,9 @@ def start_fault(tokenizer: Tokenizer, ids: Sequence[int], given: int = 0) -> Fin
         cause = f"After {labelled(tokenizer, text[place - 1])} the model's config forces {wanted}, not {found}."
     else:
         cause = f"The decoder starts with {found}, and the model's config starts it with {wanted}."
-    right = with_right_start(tokenizer, text[: max(given, place + 1)])[: len(tokenizer.decoder_start)]
-    fed, expected = (listed([tokenizer.label(token) for token in each]) for each in (text[: len(right)], right))
+    own = text[: max(given, place + 1)]
+    right = with_right_start(tokenizer, own)[: len(tokenizer.decoder_start)]
+    fed, expected = (listed([tokenizer.label(token) for token in each]) for each in (own[: len(right)], right))
     return Finding.of(WRONG_START_TOKEN.id, cause, fed, expected, fix=f"Begin the decoder's ids with {listed(right)}.")
 
 

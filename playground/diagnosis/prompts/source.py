@@ -137,7 +137,7 @@ def _on_their_own(fed: Array) -> list[Finding | str]:
     found: list[Finding | str] = [_ZERO_PADDING] if end < fed.shape[1] else []
     low, high = (float(extreme(fed[:, : max(end, 1)])) for extreme in (np.min, np.max))
     if not (high - low <= _SPAN and _LOWEST <= low <= high <= _HIGHEST):
-        cause = f"The features run from {low:.3g} to {high:.3g}. Whisper's span at most 2, between -1.5 and about 2."
+        cause = f"The features run from {low:.3g} to {high:.3g}. Whisper's lie from -1.5 to about 2, at most 2 apart."
         found.append(_finding(cause, f"Use samples between -1 and 1. {_SCALE}"))
     return found
 

@@ -73,6 +73,11 @@ def test_a_loop_that_read_the_prompts_first_row_is_still_placed_as_steps(tiny):
     assert "matches the model at position 0, not 3" in " ".join(result.findings)
 
 
+def test_rows_that_are_only_shifted_are_blamed_on_no_other_text(tiny):
+    result = compare(tiny, LOGITS[:8], IDS, start=1)
+    assert not result.bugs and "give a start of 0" in str(result) and "one position later" in str(result)
+
+
 def test_rows_that_fit_nowhere_say_so(tiny):
     result = compare(tiny, np.random.default_rng(0).normal(size=(20, 300)), IDS)
     assert "fit none of the usual placements closely. Did your program add a start token" in " ".join(result.notes)

@@ -57,9 +57,14 @@ class LoopDiagnosis:
 
     def report(self) -> ComparisonReport:
         report, source = self.measured, self.side.model.source
-        if report.compared[0].total_variation > _MOVED:
-            report.observations.extend(other_start(self.side, self.file, self.text))
-        named = next(filter(None, (nearest(list(causes)) for causes in self._experiments())), [])
+        other = other_start(self.side, self.file, self.text) if report.compared[0].total_variation > _MOVED else None
+        if other:
+            report.observations.append(
+                f"The first row of {self.file.name} matches the model at position {other.first}, not {self._first}. "
+                f"If it is meant to be that position, give a start of {other.first}."
+            )
+        experiments = self._experiments(is_shifted=other is not None and other.fits)
+        named = next(filter(None, (nearest(list(causes)) for causes in experiments)), [])
         if len(named) > 1:
             report.observations.append("These bugs give the same rows, so the file cannot show which the loop has.")
         if not (named or report.matches_everywhere):
@@ -81,8 +86,11 @@ class LoopDiagnosis:
     def _first(self) -> int:
         return self.measured.compared[0].index
 
-    def _experiments(self) -> Iterator[Iterable[Cause]]:
-        """The causes that each kind of mistake gives. Later kinds are tried only if the earlier give none."""
+    def _experiments(self, is_shifted: bool) -> Iterator[Iterable[Cause]]:
+        """The causes that each kind of mistake gives. Later kinds are tried only if the earlier give none.
+
+        Rows that are only shifted are right for the text, so no other is looked for.
+        """
         report, model, file, first = self.measured, self.side.model, self.file, self._first
         has_graph, tolerance = model.can("graph"), MATCH + file.rounding
         # Saved ids may include the padding. A row read there is right for those ids, and wrong for the prompt.
@@ -109,7 +117,8 @@ class LoopDiagnosis:
         if len(file.values) > 1 and (file.values == file.values[0]).all():
             fix = "Run the model at each step, and copy the row out of its buffer before the next."
             yield [(Finding("All the saved rows are the same.", expected="a row for each step", fix=fix), 0)]
-        if report.differing and position < MAX_PROMPT_TOKENS and model.can("logits") and wrong.error > 5 * tolerance:
+        may_search = report.differing and not is_shifted and position < MAX_PROMPT_TOKENS and model.can("logits")
+        if may_search and wrong.error > 5 * tolerance:
             later = [*map(file.row, range(position + 1 - first, len(file.values))[:MAX_STEPS])]
             yield ContextSearch(wrong, tolerance).causes(report.ids[position + 1 :], later, position == first)
 

@@ -86,9 +86,9 @@ class ContextSearch:
         )
         space = [] if tokenizer.is_ids_only else tokenizer.encode_text("a ", add_special=False)[-1:]
         places = range(end - 1, max(end - 1 - _REACH, -1), -1)
+        yield from ((place, end, []) for place in places)
         yield from ((end - 1, end, [token]) for token in self._in_place_of(text))
         yield from ((end, end, [token]) for token in (*specials, *space))
-        yield from ((place, end, []) for place in places)
         for place in dict.fromkeys([*places, 0]):
             yield from ((place, place + 1, []), (place, place, [text[place]]))
         yield from ((0, stop, [token]) for token in specials for stop in (0, 1))

@@ -101,15 +101,14 @@ def best_placement(side: ModelSide, file: FileSide, text: tuple[int, ...]) -> Pl
     return next((each for each in followed if surprise(file, text[each.first + 1 :]) < DRAWN), as_saved[0])
 
 
-def other_start(side: ModelSide, file: FileSide, text: tuple[int, ...]) -> Iterator[str]:
-    """A sentence, if the model gives the file's first row at another position than the one where it was placed."""
+def other_start(side: ModelSide, file: FileSide, text: tuple[int, ...]) -> Placement | None:
+    """Where the model gives the file's first row, if that is not where it was placed. It fits if the next rows do."""
     rows = enumerate(islice(side.rows(list(text), 0), len(text)))
-    position = next((place for place, row in rows if row_distance(row, file.row(0)) < EXACT), file.first)
-    if position != file.first:
-        yield (
-            f"The first row of {file.name} matches the model at position {position}, not {file.first}. If it is meant "
-            f"to be that position, give a start of {position}."
-        )
+    first = next((place for place, row in rows if row_distance(row, file.row(0)) < EXACT), None)
+    if first is None or first == file.first:
+        return None
+    found = Placement(file, text, first, "")
+    return replace(found, fits=max(_distances(side, found)) < EXACT)
 
 
 def surprise(file: FileSide, tokens: Sequence[int], first_row: int = 0) -> float:
