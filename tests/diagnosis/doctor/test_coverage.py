@@ -378,3 +378,9 @@ def test_from_draws_one_penaltys_code_is_blamed_though_all_are_off(fault):
 
     setting = "frequency_penalty" if fault == "the logit is dropped" else "repetition_penalty"
     assert [finding.setting for finding in doctor(drawing(sample)).findings] == [setting]
+
+
+@pytest.mark.draws
+def test_from_draws_a_value_that_reaches_another_penalty_is_not_taken_for_a_stronger_one():
+    (finding,) = doctor(drawing(partial(chain, "another setting's value"))).findings
+    assert finding.cause == "Presence penalty takes the value of frequency penalty, not its own."

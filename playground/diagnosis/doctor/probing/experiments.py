@@ -85,12 +85,6 @@ class Experiments:
         on, settings = seen[0].case.stages, seen[0].case.settings
         # A stage that is off is not predicted at all, so what it does is learnt where it is on.
         answers = more if on.isdisjoint(names) else seen + more
-        if causes := effects(names, answers, others):
-            return causes, ""
-        if not on:  # The smallest input alone would fit many values by chance.
-            all_off = self.prober.ask(*ALL_OFF) if seen[0].survivors else []
-            if causes := acting_when_off(names or COMMON, seen + all_off, others):
-                return causes, ""
         usable = [each for each in answers if each.survivors > 1]
         if len(names) == 1 and not all(each.fits() for each in usable):
             # Its value may reach another stage. That stage then ignores its own, which is tried with this one held.
@@ -99,6 +93,12 @@ class Experiments:
                 held = self.prober.ask(*varied(other, usable[-1].case.settings)) if causes else []
                 if causes := [*giving(causes, held)]:
                     return causes, ""
+        if causes := effects(names, answers, others):
+            return causes, ""
+        if not on:  # The smallest input alone would fit many values by chance.
+            all_off = self.prober.ask(*ALL_OFF) if seen[0].survivors else []
+            if causes := acting_when_off(names or COMMON, seen + all_off, others):
+                return causes, ""
         wrong = [each for each in seen + more if not each.fits(others)]
         if len(names) == 1 and names[0] in COMMON and all(each.case.settings == settings for each in wrong):
             alike = self.prober.ask(*(replace(each, settings=settings) for each in varied(names[0], settings)))
